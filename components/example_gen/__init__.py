@@ -1,0 +1,1 @@
+"""ExampleGen: CSV or TFRecords in, split and sharded `tf.train.Example`s out."""

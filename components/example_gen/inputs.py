@@ -1,0 +1,41 @@
+"""Which files ExampleGen reads, and which split each belongs to."""
+
+import os
+import re
+
+from ..errors import ConfigError, DataError
+from ..tables.sources import find_files
+from .options import SPLITS, DataOptions, SplitOptions
+
+SPLIT_WORDS = {
+    "train": ("train", "training"),
+    "eval": ("eval", "evaluation", "valid", "validation", "validate", "val", "dev"),
+    "test": ("test", "testing", "holdout"),
+}
+POOLED = ""
+
+
+def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list[str]]:
+    """The files of each split, or all of them under `POOLED` if their rows are to be split."""
+    if split and split.files:
+        groups = {name: find_files(os.path.join(data.path or "", split.files[name])) for name in SPLITS if name in split.files}  # type: ignore[index]
+        everything = [path for group in groups.values() for path in group]
+        if len(set(everything)) < len(everything):
+            twice = next(path for path in everything if everything.count(path) > 1)
+            raise DataError(f"split.files puts {twice} in two splits. Narrow the patterns.")
+        return groups
+    if not data.path:
+        raise ConfigError("data.path is not set. Give a file, a folder or a glob.")
+    found = find_files(data.path)
+    if split and not split.model_dump(exclude_defaults=True):
+        base = os.path.dirname(os.path.commonprefix(found))
+        named = [_split_in_name(path[len(base) :]) for path in found]
+        if None not in named and "train" in named and len(set(named)) > 1:
+            return {name: [path for path, own in zip(found, named, strict=True) if own == name] for name in SPLITS if name in named}
+    return {POOLED: found}
+
+
+def _split_in_name(path: str) -> str | None:
+    words = set(re.findall(r"[a-z]+", path.lower()))
+    named = [name for name in SPLITS if words.intersection(SPLIT_WORDS[name])]
+    return named[0] if len(named) == 1 else None

@@ -1,0 +1,88 @@
+"""The `data` and `split` sections of the config."""
+
+import datetime
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from ..options import Options
+from ..tables.options import ReadOptions
+
+SPLITS = ("train", "eval", "test")
+
+
+class PackOptions(Options):
+    columns: list[str] = Field(description="Names, patterns like `pixel*`, or ranges like `col1..col784`, in order.")
+    shape: list[int] | None = Field(None, description="The vector's shape, such as [28, 28, 1]. Default: flat.")
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+
+class DataOptions(ReadOptions):
+    path: str | None = Field(None, description="A file, folder or glob of CSV or TFRecords.")
+    label: str | None = Field(None, description="The column to predict.")
+    pack: Literal["auto", "none"] | dict[str, PackOptions] | None = Field(
+        None, description="Vector features by name. Default: `auto` for `run`, `none` for `convert`."
+    )
+    shards: int | None = Field(None, ge=1, le=99_999, description="Files for each split. Default: one for 32 MB of input.")
+    compression: Literal["none", "gzip", "zlib"] = Field("none", description="Of the TFRecords written.")
+    compression_level: int = Field(1, ge=0, le=9, description="1 to 3 use ISA-L, which is far faster than zlib's 4 to 9.")
+
+    @field_validator("compression", mode="before")
+    @classmethod
+    def _any_case(cls, given: Any) -> Any:
+        return str(given).lower()
+
+
+class SplitOptions(Options):
+    train: float | None = Field(None, ge=0, description="The share of rows for training. Default: 0.8, or what is left.")
+    eval: float | None = Field(None, ge=0, description="The share that early stopping watches. Default: 0.1.")
+    test: float | None = Field(None, ge=0, description="The share kept for the final score. Default: 0.1.")
+    seed: int = Field(0, description="Seeds the hash that assigns rows.")
+    key: list[str] = Field([], description="Columns whose equal values stay in one split.")
+    column: str | None = Field(None, description="A column that names each row's split.")
+    files: dict[Literal["train", "eval", "test"], str] = Field(
+        {}, description="A file or glob for each split, inside `data.path` if that is set."
+    )
+    time: str | None = Field(None, description="A column of dates or numbers to split at the two cut-offs.")
+    eval_from: str | None = Field(None, description="The first moment that belongs to eval.")
+    test_from: str | None = Field(None, description="The first moment that belongs to test.")
+
+    @field_validator("key", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+    @field_validator("eval_from", "test_from", mode="before")
+    @classmethod
+    def _dates_as_text(cls, given: Any) -> Any:
+        return given.isoformat() if isinstance(given, datetime.date) else given
+
+    @model_validator(mode="after")
+    def _one_way(self) -> "SplitOptions":
+        ways = [name for name in ("column", "files", "time") if getattr(self, name)]
+        if len(ways) > 1 or (self.key and ways and not self.files):
+            raise ValueError("set only one of key, column, files and time")
+        if bool(self.time) != bool(self.eval_from or self.test_from):
+            raise ValueError("time goes with eval_from, test_from or both")
+        if self.files and "train" not in self.files:
+            raise ValueError("files needs an entry for train")
+        if self.shares["train"] <= 0:
+            raise ValueError("leave a share above 0 for train")
+        return self
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The three shares, summing to 1. Those not given take what is left of 1, or of 100."""
+        given = {name: share for name in SPLITS if (share := getattr(self, name)) is not None}
+        whole = 100 if any(share > 1 for share in given.values()) else 1
+        if "train" in given:
+            rest = max(whole - sum(given.values()), 0) / max(3 - len(given), 1)
+            shares = {name: given.get(name, rest if rest > 1e-9 else 0) for name in SPLITS}
+        else:
+            shares = {name: given.get(name, 0.1 * whole) for name in SPLITS[1:]}
+            shares = {"train": whole - sum(shares.values()), **shares}
+        return {name: share / (sum(shares.values()) or 1) for name, share in shares.items()}

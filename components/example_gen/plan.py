@@ -1,0 +1,61 @@
+"""Everything that ExampleGen works out before it converts: files, columns, splits and vectors."""
+
+from dataclasses import dataclass
+
+from ..errors import ConfigError, listing
+from ..events import Note
+from ..tables import names
+from ..tables.opening import open_table
+from ..tables.table import Needs, Table
+from ..workers import Workers
+from .inputs import POOLED, input_files
+from .options import DataOptions, SplitOptions
+from .packing import Packer, numbered_runs, stated_vectors
+from .splits import ByHash, Splitter, choose_splitters, mark_split_column
+
+
+@dataclass(frozen=True)
+class Request:
+    data: DataOptions
+    split: SplitOptions | None  # None: all rows stay together.
+    unused: tuple[str, ...] = ()  # Columns that the model leaves out, which may stay ambiguous.
+    kept_apart: tuple[str, ...] = ()  # Columns with settings of their own, which are never packed unasked.
+
+
+class Plan:
+    def __init__(self, request: Request, workers: Workers) -> None:
+        self.request = request
+        data, split = request.data, request.split
+        self.groups = input_files(data, split)
+        needs = Needs(data.label, request.unused, shards=data.shards)
+        self.table: Table = open_table(list(self.groups.values()), data, needs, workers)
+        self.update()
+
+    def update(self) -> None:
+        """Derives the rest from the table's columns, which a pass over the data may have changed."""
+        data, slots = self.request.data, self.table.reader.slots
+        packs = data.pack if isinstance(data.pack, dict) else {}
+        self.label = None
+        if data.label is not None:
+            if data.label not in slots.by_name and names.find(data.label, data.drop):
+                raise ConfigError(f"data.drop lists the label {data.label!r}. Take it out.")
+            self.label = names.require(data.label, [*slots.by_name, *packs], "data.label")
+        self.splitters: list[Splitter] = choose_splitters(self.request.split, list(self.groups), slots)
+        slots = mark_split_column(slots, self.splitters)
+        if data.pack == "auto":
+            given = (self.label or "", *self.request.unused, *self.request.kept_apart)
+            apart = set(filter(None, (names.find(name, slots.by_name) for name in given)))
+            vectors = numbered_runs(slots, apart, lambda: [rows for rows, _ in self.table.sample()])
+        else:
+            vectors = stated_vectors(packs, slots, self.label)
+        self.packer = Packer(slots, vectors)
+
+    def notes(self) -> list[Note]:
+        notes = self.table.notes() + self.packer.notes()
+        if self.label != self.request.data.label:
+            notes.append(Note(f"The label {self.request.data.label!r} is the column {self.label!r}."))
+        if POOLED not in self.groups:
+            splits = "; ".join(f"{name}: {listing(paths, 2)}" for name, paths in self.groups.items())
+            carved = " Eval is a part of the training files." if isinstance(self.splitters[0], ByHash) else ""
+            notes.append(Note(f"Split by file (split.files). {splits}.{carved}"))
+        return notes

@@ -1,0 +1,116 @@
+"""Converts one shard's byte ranges into one TFRecord file for each split."""
+
+import contextlib
+import csv
+import io
+import os
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .. import files
+from ..records.encode import Encoder
+from ..records.examples import Shard
+from ..records.rows import Rows, Slots
+from ..records.shards import ShardWriter, shard_name
+from ..tables.table import BadRow, Findings, Reader, Span
+from .options import DataOptions
+from .packing import Packer
+from .splits import UNASSIGNED, Splitter
+
+PREFIX = "data_tfrecord"
+
+
+@dataclass(frozen=True)
+class ShardTask:
+    group: int
+    index: int
+    count: int
+    spans: list[Span]
+
+
+@dataclass
+class ShardResult:
+    shards: dict[str, Shard] = field(default_factory=dict)
+    missing: dict[str, np.ndarray] = field(default_factory=dict)  # For each split, a count for each feature.
+    rejected: int = 0
+    rejects_path: str = ""
+    skipped: dict[str, int] = field(default_factory=dict)
+    evidence: dict[str, list[bytes]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ConvertShard:
+    reader: Reader
+    file_names: list[str]
+    splitters: list[Splitter]
+    packer: Packer
+    options: DataOptions
+    folder: str
+    hashed: bool
+
+    def __call__(self, task: ShardTask) -> ShardResult:
+        splitter, slots, result = self.splitters[task.group], self.packer.slots, ShardResult()
+        name = shard_name(PREFIX, task.index, task.count, self.options.compression)
+        paths = [name if split == "all" else f"Split-{split}/{name}" for split in splitter.names]
+        counts = np.zeros(len(paths), np.int64)
+        missing = np.zeros((len(paths), len(slots.features)), np.int64)
+        encoder = Encoder(slots)
+        with contextlib.ExitStack() as stack:
+            rejects = _Rejects(os.path.join(self.folder, f".rejects-{task.group}-{task.index}"), self.options.max_bad_rows, stack)
+            findings = Findings(rejects.add, result.skipped, result.evidence)
+            outputs = [stack.enter_context(files.atomic_writer(os.path.join(self.folder, path))) for path in paths]
+            compression = (self.options.compression, self.options.compression_level)
+            writers = [ShardWriter(output, *compression, self.hashed) for output in outputs]
+            for span in task.spans:
+                for rows in self.reader.read(span, findings):
+                    if findings.evidence:  # These files will be written again, so only gather more of it.
+                        continue
+                    assigned = splitter.assign(rows, self.reader.slots)
+                    for row in np.flatnonzero(assigned == UNASSIGNED):
+                        complaint = splitter.complaint(rows, self.reader.slots, row)
+                        line = 0 if rows.lines is None else int(rows.lines[row])
+                        rejects.add(BadRow(self.file_names[span.file], line, *complaint))
+                    rows = self.packer.pack(rows)
+                    absent = _absent(rows, slots)
+                    for index, writer in enumerate(writers):
+                        chosen = np.flatnonzero(assigned == index)
+                        writer.write(encoder.encode(rows, chosen))
+                        counts[index] += len(chosen)
+                        for features, where in absent:
+                            missing[index, features] += (where if len(paths) == 1 else where[:, chosen]).sum(axis=1)
+            for index, split in enumerate(splitter.names):
+                result.shards[split] = Shard(paths[index], int(counts[index]), writers[index].finish())
+                result.missing[split] = missing[index]
+        result.rejected, result.rejects_path = rejects.count, rejects.path
+        return result
+
+
+def _absent(rows: Rows, slots: Slots) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each kind, the features that some rows lack, and those rows. A vector of floats is always written."""
+    found = []
+    kinds, firsts, sizes = slots.table[:, :3].T
+    for kind, lacking in ((1, ~rows.has_text), (2, np.isnan(rows.floats)), (3, ~rows.has_int)):
+        if lacking.any():
+            features = np.flatnonzero((kinds == kind) & ((sizes == 1) | (kind != 2)))
+            features = features[lacking.any(axis=1)[firsts[features]]]
+            found.append((features, lacking[firsts[features]]))
+    return found
+
+
+class _Rejects:
+    """One shard's bad rows, as lines of the rejects file."""
+
+    def __init__(self, path: str, allowed: int, stack: contextlib.ExitStack) -> None:
+        self.path, self.count = path, 0
+        self._allowed, self._stack = allowed, stack
+
+    def add(self, bad: BadRow) -> None:
+        if self.count == self._allowed:
+            raise bad.error(self._allowed)
+        if self.count == 0:
+            self._file = self._stack.enter_context(files.atomic_writer(self.path))
+        line = io.StringIO()
+        csv.writer(line).writerow([bad.file, bad.line, bad.reason, bad.text])
+        self._file.write(line.getvalue().encode(errors="backslashreplace"))
+        self.count += 1

@@ -1,0 +1,206 @@
+"""Assigns rows to splits: by a hash of their cells or of a key, by a column that names the split, or by time."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import ConfigError, DataError, quoted
+from ..records.compiled import double_bits, kernel, load8
+from ..records.rows import Rows, Slots, buffers
+from ..tables import names
+from ..tables.dates import read_dates
+from ..tables.spellings import is_among, trimmed
+from .inputs import POOLED, SPLIT_WORDS
+from .options import SPLITS, SplitOptions
+
+UNASSIGNED = 255
+
+
+@kernel
+def _mix(value: np.uint64) -> np.uint64:
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@kernel
+def _hash_rows(
+    salts: np.ndarray,
+    floats: np.ndarray,
+    ints: np.ndarray,
+    has_int: np.ndarray,
+    offsets: np.ndarray,
+    text: np.ndarray,
+    has_text: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Sums a hash of each cell that is present. `salts` has one for each slot, in the order of the arrays, or 0.
+
+    A sum does not depend on the order of the columns, and a whole number counts the same as float or integer. So
+    neither saving the file again nor a row that widens a type moves any row.
+    """
+    for slot in range(len(floats)):
+        if salt := salts[slot]:
+            for row in range(len(out)):
+                value = floats[slot, row]
+                if not np.isnan(value):
+                    is_whole = abs(value) < 2.0**63 and np.float64(np.int64(value)) == value
+                    out[row] += _mix(salt + (np.uint64(np.int64(value)) if is_whole else double_bits(value)))
+    for slot in range(len(ints)):
+        if salt := salts[len(floats) + slot]:
+            for row in range(len(out)):
+                if has_int[slot, row]:
+                    out[row] += _mix(salt + np.uint64(ints[slot, row]))
+    for slot in range(len(has_text)):
+        if salt := salts[len(floats) + len(ints) + slot]:
+            for row in range(len(out)):
+                if has_text[slot, row]:
+                    cell = slot * len(out) + row
+                    at, end = trimmed(text, np.int64(offsets[cell]), np.int64(offsets[cell + 1]))
+                    state, rest = salt, np.uint64(1)
+                    while at + 8 <= end:
+                        state, at = _mix(state + load8(text, at)), at + 8
+                    for place in range(at, end):
+                        rest = rest << np.uint64(8) | np.uint64(text[place])
+                    out[row] += _mix(state + rest)
+    for row in range(len(out)):
+        out[row] = _mix(out[row])
+
+
+def _salt(*parts: object) -> int:
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8], "little") | 1
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Puts every row in one split. The subclasses choose among several."""
+
+    names: tuple[str, ...]
+
+    def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
+        """Each row's index in `names`, or `UNASSIGNED`."""
+        return np.zeros(len(rows), np.uint8)
+
+    def complaint(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
+        """Why a row is unassigned, and the remedy."""
+        raise AssertionError("Only a split by column or by time leaves rows unassigned.")
+
+
+@dataclass(frozen=True)
+class ByHash(Splitter):
+    limits: np.ndarray
+    salts: np.ndarray
+    start: int
+
+    def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
+        hashes = np.full(len(rows), self.start, np.uint64)
+        _hash_rows(self.salts, rows.floats, rows.ints, rows.has_int, *buffers(rows.texts), rows.has_text, hashes)
+        return np.searchsorted(self.limits, (hashes >> np.uint64(11)) / 2.0**53, "right").astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class ByColumn(Splitter):
+    column: str
+
+    def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
+        cells, assigned = rows.text(slots[self.column].start), np.full(len(rows), UNASSIGNED, np.uint8)
+        for index, name in enumerate(self.names):
+            assigned[is_among(cells, SPLIT_WORDS[name], any_case=True)] = index
+        return assigned
+
+    def complaint(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
+        cell = quoted(rows.text(slots[self.column].start)[row].as_py())
+        return f"in column {self.column!r}, {cell} names no split", "Write train, eval (or valid) or test."
+
+
+@dataclass(frozen=True)
+class ByTime(Splitter):
+    column: str
+    cutoffs: tuple[float, ...]
+
+    def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
+        (moments,) = rows.numbers(slots, self.column)
+        return np.where(np.isnan(moments), UNASSIGNED, np.searchsorted(self.cutoffs, moments, "right")).astype(np.uint8)
+
+    def complaint(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
+        return f"column {self.column!r} is empty, and the split goes by it", "Fill it in."
+
+
+def choose_splitters(options: SplitOptions | None, groups: Sequence[str], slots: Slots) -> list[Splitter]:
+    """A splitter for each group of files that `input_files` found."""
+    if options is None:
+        return [Splitter(("all",))]
+    if options.column:
+        column = names.require(options.column, slots.by_name, "split.column")
+        if slots.by_name[column].type != "text" or slots.by_name[column].shape:
+            raise DataError(f"split.column: {column!r} should hold the words train, eval and test. Choose another.")
+        return [ByColumn(SPLITS, column)]
+    if options.time:
+        return [_by_time(options, slots)]
+    shares = options.shares
+    if list(groups) == [POOLED]:
+        return [_by_hash(shares, options, slots)]
+    # With no files for eval, early stopping gets a part of the training files.
+    carved = {"train": shares["train"], "eval": 0 if "eval" in groups else shares["eval"]}
+    return [_by_hash(carved, options, slots) if name == "train" else Splitter((name,)) for name in groups]
+
+
+def _by_hash(shares: dict[str, float], options: SplitOptions, slots: Slots) -> Splitter:
+    shares = {name: share for name, share in shares.items() if share}
+    keys = {names.require(key, slots.by_name, "split.key") for key in options.key}
+    if len(shares) == 1:
+        return Splitter(tuple(shares))
+    salts = [
+        _salt(options.seed, feature.name.casefold(), element) * (feature.name in keys if keys else not feature.unused)
+        for kind in ("float", "int64", "bytes")
+        for feature in slots.features
+        if feature.kind == kind
+        for element in range(feature.size)
+    ]
+    limits = np.cumsum(list(shares.values()))[:-1] / sum(shares.values())
+    return ByHash(tuple(shares), limits, np.array(salts, np.uint64), _salt(options.seed))
+
+
+def _by_time(options: SplitOptions, slots: Slots) -> ByTime:
+    column = names.require(options.time or "", slots.by_name, "split.time")
+    feature = slots.by_name[column]
+    if feature.type not in ("date", "integer", "float") or feature.shape:
+        raise DataError(f"split.time: {column!r} is read as {feature.type}, not as dates or numbers. Set its type in data.columns.")
+    cutoffs = {}
+    for name, given in (("eval", options.eval_from), ("test", options.test_from)):
+        if given is None:
+            continue
+        sound, seconds = read_dates(pa.array([given.encode()]), "")
+        try:
+            cutoffs[name] = float(seconds[0] if sound[0] else given)
+        except ValueError:
+            sound[0] = feature.type != "date"
+        if sound[0] != (feature.type == "date"):
+            form = "a date like 2024-01-31" if feature.type == "date" else "a number"
+            raise ConfigError(f"split.{name}_from should be {form}, as in {column!r}. Got {given!r}.")
+    if len(cutoffs) == 2 and cutoffs["eval"] >= cutoffs["test"]:
+        raise ConfigError("split.eval_from should come before split.test_from. Swap them.")
+    return ByTime(("train", *cutoffs), column, tuple(cutoffs.values()))
+
+
+def mark_split_column(slots: Slots, splitters: Sequence[Splitter]) -> Slots:
+    """A column that names the split is no model input."""
+    named = {splitter.column for splitter in splitters if isinstance(splitter, ByColumn)}
+    return Slots([dataclasses.replace(f, unused="the name of the split") if f.name in named else f for f in slots.features])
+
+
+def why_empty(name: str, splitter: Splitter, rows: int) -> str:
+    if isinstance(splitter, ByColumn):
+        return f"No row has {name} in column {splitter.column!r} (split.column)."
+    if isinstance(splitter, ByTime):
+        return f"No value of {splitter.column!r} falls in its period. Move split.eval_from or split.test_from."
+    if isinstance(splitter, ByHash):
+        return (
+            f"Rows go to splits by a hash of their cells or key, and these {rows:,} rows have too few distinct ones. "
+            f"Add data, raise split.{name} or change split.seed."
+        )
+    return "Its files have no rows (split.files)."

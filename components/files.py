@@ -1,0 +1,153 @@
+"""File access for local paths, and through Beam's file systems for URLs. Beam is imported only for a URL."""
+
+import contextlib
+import glob
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from .errors import DataError, MachineError
+
+
+def is_local(path: str) -> bool:
+    return "://" not in path
+
+
+def _beam() -> Any:
+    from apache_beam.io.filesystems import FileSystems
+
+    return FileSystems
+
+
+def reader(path: str) -> BinaryIO:
+    return open(path, "rb") if is_local(path) else _beam().open(path, compression_type="uncompressed")
+
+
+def writer(path: str) -> BinaryIO:
+    if not is_local(path):
+        return _beam().create(path, compression_type="uncompressed")
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    return open(path, "wb")
+
+
+def read(path: str, start: int = 0, count: int = -1) -> bytes:
+    with reader(path) as file:
+        file.seek(start)
+        return file.read(count)
+
+
+def write(path: str, content: bytes) -> None:
+    with writer(path) as file:
+        file.write(content)
+
+
+@contextlib.contextmanager
+def atomic_writer(path: str) -> Iterator[BinaryIO]:
+    """A file that appears whole or not at all, even if two attempts write it at once."""
+    folder, name = os.path.split(path)
+    draft = os.path.join(folder, f".{name}.{uuid.uuid4().hex}")
+    try:
+        with writer(draft) as file:
+            yield file
+        rename(draft, path)
+    except BaseException:
+        remove(draft)
+        raise
+
+
+def exists(path: str) -> bool:
+    return os.path.exists(path) if is_local(path) else _beam().exists(path)
+
+
+def size(path: str) -> int:
+    return os.path.getsize(path) if is_local(path) else _beam().metadata(path).size_in_bytes
+
+
+def modified(path: str) -> float:
+    return os.path.getmtime(path) if is_local(path) else _beam().last_updated(path)
+
+
+def rename(source: str, target: str) -> None:
+    if is_local(target):
+        os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
+        os.replace(source, target)
+    else:
+        _beam().rename([source], [target])
+
+
+def remove(path: str) -> None:
+    """Removes a file or a whole folder, if it is there."""
+    if not is_local(path):
+        if found := [path] if _beam().exists(path) else walk(path):
+            _beam().delete(found)
+    elif os.path.isdir(path):
+        shutil.rmtree(path, ignore_errors=True)
+    elif os.path.exists(path):
+        os.remove(path)
+
+
+def walk(folder: str) -> list[str]:
+    """Every file below `folder`, sorted."""
+    if not is_local(folder):
+        return match(os.path.join(folder, "**"))
+    return sorted(os.path.join(at, name) for at, _, names in os.walk(folder, followlinks=True) for name in names)
+
+
+def match(pattern: str) -> list[str]:
+    if is_local(pattern):
+        return sorted(glob.glob(pattern, recursive=True))
+    return sorted(found.path for found in _beam().match([pattern])[0].metadata_list)
+
+
+def sha256(path: str) -> str:
+    digest = hashlib.sha256()
+    with reader(path) as file:
+        while piece := file.read(1 << 20):
+            digest.update(piece)
+    return digest.hexdigest()
+
+
+def write_json(path: str, version: int, document: dict[str, Any]) -> None:
+    write(path, json.dumps({"version": version, **document}, indent=1, ensure_ascii=False).encode() + b"\n")
+
+
+def read_json(path: str, version: int) -> dict[str, Any]:
+    """Reads what `write_json` wrote, refusing a format newer than `version`."""
+    document = json.loads(read(path))
+    if (found := document.pop("version")) > version:
+        raise DataError(f"{path} has format version {found}, and this Rowmill reads up to {version}. Upgrade Rowmill.")
+    return document
+
+
+@contextlib.contextmanager
+def scratch(parent: str) -> Iterator[str]:
+    """A hidden folder in `parent`, so on the same disk, that is removed afterwards."""
+    folder = os.path.join(parent, f".scratch-{uuid.uuid4().hex[:12]}")
+    try:
+        yield folder
+    finally:
+        remove(folder)
+
+
+def require_space(folder: str, needed: float, purpose: str, remedy: str) -> None:
+    """Refuses work that will not fit on the disk that holds `folder`."""
+    if not is_local(folder):
+        return
+    existing = os.path.abspath(folder)
+    while not os.path.exists(existing):
+        existing = os.path.dirname(existing)
+    free = shutil.disk_usage(existing).free
+    if needed > free:
+        raise MachineError(f"{purpose} needs about {amount(needed)}, and {existing} has {amount(free)} free. {remedy}")
+
+
+def amount(count: float) -> str:
+    """`1.5 GB`."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:,.1f} {unit}"
+    return f"{count:.0f} bytes"

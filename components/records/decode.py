@@ -1,0 +1,220 @@
+"""Decodes framed `tf.train.Example` records into a batch of rows, trusting no length that it reads."""
+
+import numpy as np
+
+from .compiled import bits_float, copy, kernel, load8, same
+from .encode import BYTES, FLOAT
+from .framing import FOOTER, HEADER
+from .rows import Rows, Slots, binary_array
+
+SOUND, MALFORMED, OTHER_KIND, OTHER_LENGTH, UNLISTED = 0, 1, 2, 3, 4
+IGNORED = 0  # In place of a feature's kind: known, and not wanted.
+
+
+class UnfitRecordError(Exception):
+    """Record `index` of the batch has the `fault`, in the feature at `feature` in the slots where that applies."""
+
+    def __init__(self, index: int, fault: int, feature: int) -> None:
+        super().__init__(index, fault, feature)
+        self.index, self.fault, self.feature = index, fault, feature
+
+
+@kernel
+def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
+    """A value and where it ends, which is beyond `end` if it is cut short."""
+    value, shift = 0, 0
+    while at < end and shift < 64:
+        byte = np.int64(data[at])
+        at += 1
+        value |= (byte & 127) << shift  # type: ignore[assignment]
+        if byte < 128:
+            return value, at
+        shift += 7
+    return 0, end + 1
+
+
+@kernel
+def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
+    """The next field's tag and the bounds of its content. The tag is -1 if the field is malformed."""
+    if at + 2 <= end and data[at] & 0x87 == 2 and data[at + 1] < 128:
+        tag, start, length = np.int64(data[at]), at + 2, np.int64(data[at + 1])
+    else:
+        tag, start = _varint(data, at, end)
+        if tag & 7 == 2:
+            length, start = _varint(data, start, end)
+        elif tag & 7 == 0:
+            length = _varint(data, start, end)[1] - start
+        elif tag & 7 == 5:
+            length = np.int64(4)
+        elif tag & 7 == 1:
+            length = np.int64(8)
+        else:
+            length = np.int64(-1)
+    if length < 0 or length > end - start or tag < 8:
+        return -1, end, end
+    return tag, start, start + length  # type: ignore[return-value]
+
+
+@kernel
+def _name_hash(data: np.ndarray, start: int, end: int) -> int:
+    value = 0
+    for at in range(start, end):
+        value = (value * 16777619 ^ np.int64(data[at])) & 0xFFFFFFFF  # type: ignore[assignment]
+    return value
+
+
+@kernel
+def _index_names(table: np.ndarray, names: np.ndarray, index: np.ndarray) -> None:
+    for feature in range(len(table)):
+        place = _name_hash(names, table[feature, 3], table[feature, 3] + table[feature, 4]) % len(index)
+        while index[place] >= 0:
+            place = (place + 1) % len(index)
+        index[place] = feature
+
+
+@kernel
+def _find(table: np.ndarray, names: np.ndarray, index: np.ndarray, data: np.ndarray, start: int, end: int) -> int:
+    place = _name_hash(data, start, end) % len(index)
+    while index[place] >= 0:
+        feature = index[place]
+        if table[feature, 4] == end - start and same(data, start, names, table[feature, 3], end - start):
+            return feature
+        place = (place + 1) % len(index)
+    return -1
+
+
+@kernel
+def _values(
+    data: np.ndarray,
+    at: int,
+    end: int,
+    kind: int,
+    first: int,
+    size: int,
+    row: int,
+    floats: np.ndarray,
+    ints: np.ndarray,
+    has_int: np.ndarray,
+    spans: np.ndarray,
+    has_text: np.ndarray,
+) -> int:
+    """Reads one list into the slots from `first`. An empty list is a missing value."""
+    slot = first
+    while at < end:
+        tag, start, at = _field(data, at, end)
+        if tag >> 3 != 1 or (kind == FLOAT and (at - start) % 4 != 0):
+            return MALFORMED
+        if kind == BYTES:
+            if slot == first + size:
+                return OTHER_LENGTH
+            spans[slot, row, 0], spans[slot, row, 1], has_text[slot, row] = start, at, True
+            slot += 1
+            continue
+        while start < at:
+            if slot == first + size:
+                return OTHER_LENGTH
+            if kind == FLOAT:
+                floats[slot, row] = bits_float(load8(data, start))  # The frame's footer makes up the eight bytes.
+                start += 4
+            else:
+                ints[slot, row], start = _varint(data, start, at)
+                has_int[slot, row] = True
+            slot += 1
+        if start > at:
+            return MALFORMED
+    return SOUND if slot == first or slot == first + size else OTHER_LENGTH
+
+
+@kernel
+def _decode(
+    data: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    table: np.ndarray,
+    names: np.ndarray,
+    index: np.ndarray,
+    floats: np.ndarray,
+    ints: np.ndarray,
+    has_int: np.ndarray,
+    spans: np.ndarray,
+    has_text: np.ndarray,
+    refuse_unlisted: bool,
+) -> tuple[int, int, int]:
+    for row in range(len(starts)):
+        outer, record_end, feature = starts[row] + HEADER, ends[row] - FOOTER, -1
+        while outer < record_end:
+            tag, at, outer = _field(data, outer, record_end)
+            if tag != 0x0A:
+                return row, MALFORMED, -1
+            while at < outer:
+                tag, part, at = _field(data, at, outer)
+                if tag != 0x0A:
+                    return row, MALFORMED, -1
+                name = name_end = value = value_end = part
+                while part < at:
+                    tag, start, part = _field(data, part, at)
+                    if tag == 0x0A:
+                        name, name_end = start, part
+                    elif tag == 0x12:
+                        value, value_end = start, part
+                    else:
+                        return row, MALFORMED, -1
+                feature += 1  # Rowmill's own records list their features in order.
+                if not (
+                    feature < len(table)
+                    and table[feature, 4] == name_end - name
+                    and same(data, name, names, table[feature, 3], name_end - name)
+                ):
+                    feature = _find(table, names, index, data, name, name_end)
+                if feature < 0 and refuse_unlisted:
+                    return row, UNLISTED, -1
+                if feature < 0 or table[feature, 0] == IGNORED or value == value_end:
+                    continue
+                kind, first, size = table[feature, 0], table[feature, 1], table[feature, 2]
+                tag, start, end = _field(data, value, value_end)
+                if tag < 0 or end != value_end:
+                    return row, MALFORMED, feature
+                if tag != kind << 3 | 2 and end > start:
+                    return row, OTHER_KIND, feature
+                if kind == FLOAT and size == 1 and end - start == 6 and data[start] == 0x0A and data[start + 1] == 4:
+                    floats[first, row] = bits_float(load8(data, start + 2))
+                elif fault := _values(data, start, end, kind, first, size, row, floats, ints, has_int, spans, has_text):
+                    return row, fault, feature
+    return 0, SOUND, -1
+
+
+@kernel
+def _gather(data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, text: np.ndarray) -> None:
+    at = 0
+    for cell in range(len(spans)):
+        offsets[cell] = at
+        at = copy(data, np.int64(spans[cell, 0]), np.int64(spans[cell, 1] - spans[cell, 0]), text, at)
+    offsets[len(spans)] = at
+
+
+class Decoder:
+    """Reads the features in `slots`. Others are skipped, or, if `others` lists those to skip, refused."""
+
+    def __init__(self, slots: Slots, others: Slots | None = None) -> None:
+        self._slots, self._refuse_unlisted = slots, others is not None
+        known = Slots([*slots.features, *(others.features if others else ())])
+        self._table, self._names = known.table.copy(), known.names
+        self._table[len(slots.features) :, 0] = IGNORED
+        self._index = np.full(4 * len(self._table) + 1, -1, np.int64)
+        _index_names(self._table, self._names, self._index)
+
+    def decode(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Rows:
+        """Decodes the frames at `data[starts[i] : ends[i]]`. Raises `UnfitRecordError`."""
+        count, totals = len(starts), self._slots.totals
+        floats = np.full((totals["float"], count), np.nan)
+        ints, has_int = np.zeros((totals["int64"], count), np.int64), np.zeros((totals["int64"], count), bool)
+        spans, has_text = np.zeros((totals["bytes"], count, 2), np.int32), np.zeros((totals["bytes"], count), bool)
+        arrays = (floats, ints, has_int, spans, has_text)
+        row, fault, feature = _decode(
+            data, starts, ends, self._table, self._names, self._index, *arrays, self._refuse_unlisted
+        )
+        if fault:
+            raise UnfitRecordError(row, fault, feature)
+        offsets, text = np.empty(has_text.size + 1, np.int32), np.empty(len(data) + 8 if has_text.size else 0, np.uint8)
+        _gather(data, spans.reshape(-1, 2), offsets, text)
+        return Rows(floats, ints, has_int, binary_array(offsets, text[: offsets[-1]]), has_text)

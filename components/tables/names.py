@@ -1,0 +1,27 @@
+"""Finds the column that a user means by a name."""
+
+import unicodedata
+from collections.abc import Collection
+
+from ..errors import ConfigError, listing, nearest
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip()
+
+
+def find(name: str, among: Collection[str]) -> str | None:
+    """`name` itself, or the one name that differs from it only in letter case or in how accents are stored."""
+    if name in among:
+        return name
+    folded = _folded(name)
+    alike = [other for other in among if _folded(other) == folded]
+    return alike[0] if len(alike) == 1 else None
+
+
+def require(name: str, among: Collection[str], key: str) -> str:
+    """`find`, for a name that the config key `key` gave."""
+    if (found := find(name, among)) is not None:
+        return found
+    hint = f" Did you mean {nearest(name, among)!r}? The columns are {listing(among)}." if among else ""
+    raise ConfigError(f"{key}: there is no column {name!r}.{hint}")

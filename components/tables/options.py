@@ -1,0 +1,88 @@
+"""How to read a table. Whatever is left unset is detected."""
+
+import codecs
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from ..options import Options
+
+MOST_RECORD_BYTES = 16 << 20
+MOST_COLUMNS = 100_000
+DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "spaces": " "}
+
+
+class ColumnOptions(Options):
+    type: Literal["integer", "float", "boolean", "text", "date", "time"] | None = Field(None, description="Its type.")
+    missing: list[str] = Field([], description="Further cells that mean missing in this column.")
+    default_missing: bool | None = Field(None, description="Overrides `data.default_missing`.")
+    decimal: Literal[".", ","] | None = Field(None, description="Overrides `data.decimal`.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="Overrides `data.date_order`.")
+
+
+class ReadOptions(Options):
+    drop: list[str] = Field([], description="Columns that are not read at all.")
+    columns: dict[str, ColumnOptions] = Field({}, description="Settings by column; `zip: text` sets the type alone.")
+    max_bad_rows: int = Field(0, ge=0, description="How many unreadable rows may go to the rejects file.")
+    encoding: str | None = Field(None, description="Any encoding that Python knows.")
+    delimiter: str | None = Field(None, description="comma, semicolon, tab, pipe, spaces, or any ASCII character.")
+    quote: str | None = Field(None, description="The quote character, or `none`.")
+    escape: str | None = Field(None, description="The character that escapes a quote, or `none`.")
+    comment: str | None = Field(None, description="The character that starts a comment line, or `none`.")
+    skip_spaces: bool | None = Field(None, description="Whether spaces around a cell are padding.")
+    header: bool | int | None = Field(None, description="true, false, or how many rows; the first holds the names.")
+    skip_lines: int | None = Field(None, ge=0, description="Lines above the table.")
+    skip_footer: int | None = Field(None, ge=0, description="Rows below the table, not counting empty ones.")
+    missing: list[str] = Field([], description="Further cells that mean missing, such as -200.")
+    default_missing: bool = Field(True, description="Whether NA, null, ? and the like mean missing.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="The order in dates like 01/02/2024.")
+    chunk_bytes: int = Field(2 << 20, ge=1, le=MOST_RECORD_BYTES, description="Bytes parsed at once. No result depends on it.")
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _type_alone(cls, columns: Any) -> Any:
+        if not isinstance(columns, dict):
+            return columns
+        return {name: {"type": given} if isinstance(given, str) else given for name, given in columns.items()}
+
+    @field_validator("drop", "missing", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | int | float) else given
+
+    @field_validator("delimiter")
+    @classmethod
+    def _named_delimiter(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        delimiter = DELIMITER_NAMES.get(given, "\t" if given == "\\t" else given)
+        if not _is_one_character(delimiter):
+            raise ValueError(f"should be one of {', '.join(DELIMITER_NAMES)}, or one ASCII character")
+        return delimiter
+
+    @field_validator("quote", "escape", "comment")
+    @classmethod
+    def _character_or_none(cls, given: str | None) -> str | None:
+        if given not in (None, "none") and not _is_one_character(given or ""):
+            raise ValueError("should be one ASCII character, or none")
+        return given
+
+    @field_validator("header")
+    @classmethod
+    def _not_negative(cls, given: bool | int | None) -> bool | int | None:
+        if given is not None and given < 0:
+            raise ValueError("should be true, false or a number of rows")
+        return given
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, given: str | None) -> str | None:
+        try:
+            return given and codecs.lookup(given).name
+        except LookupError:
+            raise ValueError("should be an encoding that Python knows, such as utf-8, utf-16 or cp1252") from None
+
+
+def _is_one_character(text: str) -> bool:
+    return len(text) == 1 and text.isascii() and text not in "\r\n\0"

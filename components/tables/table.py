@@ -1,0 +1,111 @@
+"""What a CSV table and a TFRecord table have in common: spans of files, read as batches of rows."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ..errors import DataError
+from ..events import Note
+from ..records.rows import Rows, Slots
+from .columns import Column
+from .sources import Source
+
+_SHARD_BYTES = 32_000_000
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the caller knows of the columns before the table is opened."""
+
+    label: str | None = None
+    unused: Sequence[str] = ()  # Kept in the records, but no model input.
+    text: Sequence[str] = ()  # Read as text unless the config says otherwise.
+    trained: Mapping[str, Column] | None = None  # For prediction: read these columns alone, as these types.
+    shards: int | None = None
+
+
+@dataclass(frozen=True)
+class Span:
+    """Whole records of one file."""
+
+    file: int
+    start: int
+    end: int
+    line: int  # Of the first record. In TFRecords, its number.
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+
+@dataclass(frozen=True)
+class BadRow:
+    file: str
+    line: int
+    reason: str
+    remedy: str
+    text: str = ""
+
+    def error(self, allowed: int) -> DataError:
+        escape = (
+            f"That is more bad rows than the {allowed:,} that data.max_bad_rows allows."
+            if allowed
+            else "Or set data.max_bad_rows to send such rows to a rejects file."
+        )
+        return DataError(f"{self.file}, line {self.line:,}: {self.reason}. {self.remedy} {escape}")
+
+
+@dataclass
+class Findings:
+    """All that reading finds besides rows."""
+
+    reject: Callable[[BadRow], None]
+    skipped: dict[str, int] = field(default_factory=dict)  # Such as empty rows, by kind.
+    # By column, cells that its inferred type does not fit. Once there are any, the rows are not to be used.
+    evidence: dict[str, list[bytes]] = field(default_factory=dict)
+
+
+class Reader(Protocol):
+    """Small enough to send to every worker."""
+
+    @property
+    def slots(self) -> Slots: ...
+
+    def read(self, span: Span, findings: Findings) -> Iterator[Rows]: ...
+
+
+class Table(Protocol):
+    reader: Reader
+    sources: list[Source]
+    shards: list[list[list[Span]]]  # For each group of files, for each shard, its spans.
+    columns: list[Column]  # Empty for TFRecords.
+
+    def notes(self) -> list[Note]: ...
+
+    def sample(self) -> list[tuple[Rows, int]]:
+        """Some rows, and the bytes of input that each batch came from."""
+
+    def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
+        """Infers again with the `evidence` of a whole pass. Returns whether the rows must be read again."""
+
+
+def shard_count(size: int) -> int:
+    """Depends on the data alone. Small inputs get smaller shards, so that they keep several workers busy."""
+    return max(1, -(-size // _SHARD_BYTES), min(16, size // 4_000_000))
+
+
+def even_cuts(bodies: Sequence[tuple[int, int, int]], count: int) -> list[list[tuple[int, int, int]]]:
+    """Cuts `(file, start, end)` ranges, laid end to end, into `count` parts of the same size, each a list of such."""
+    ends = list(itertools.accumulate(end - start for _, start, end in bodies))
+    total = ends[-1] if ends else 0
+    parts: list[list[tuple[int, int, int]]] = [[] for _ in range(count)]
+    part = 0
+    for (file, start, end), body_end in zip(bodies, ends, strict=True):
+        while start < end:
+            while total * (part + 1) // count <= body_end - (end - start):
+                part += 1
+            stop = min(end, end - (body_end - total * (part + 1) // count))
+            parts[part].append((file, start, stop))
+            start = stop
+    return parts
