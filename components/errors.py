@@ -1,6 +1,8 @@
 """The failures that Rowmill explains in a sentence, each with the exit code that it stands for."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
 
 
@@ -24,6 +26,12 @@ class DataError(RowmillError):
     """The data cannot be read as its author meant it."""
 
     exit_code = 2
+
+
+def is_disk_full(error: Exception) -> bool:
+    """TensorFlow, Beam, HDF5 and SQLite each report it in their own way."""
+    signs = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full")
+    return any(sign in str(error) for sign in signs)
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

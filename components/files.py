@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 from .errors import DataError, MachineError
@@ -103,11 +103,13 @@ def match(pattern: str) -> list[str]:
     return sorted(found.path for found in _beam().match([pattern])[0].metadata_list)
 
 
-def sha256(path: str) -> str:
+def sha256(path: str, advance: Callable[[int], object] = int) -> str:
+    """The file's hash. `advance` is told the size of each piece that is read."""
     digest = hashlib.sha256()
     with reader(path) as file:
         while piece := file.read(1 << 20):
             digest.update(piece)
+            advance(len(piece))
     return digest.hexdigest()
 
 
@@ -133,13 +135,19 @@ def scratch(parent: str) -> Iterator[str]:
         remove(folder)
 
 
+def nearest_folder(path: str) -> str:
+    """`path` if it exists, or the nearest folder above it that does."""
+    path = os.path.abspath(path)
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return path
+
+
 def require_space(folder: str, needed: float, purpose: str, remedy: str) -> None:
     """Refuses work that will not fit on the disk that holds `folder`."""
     if not is_local(folder):
         return
-    existing = os.path.abspath(folder)
-    while not os.path.exists(existing):
-        existing = os.path.dirname(existing)
+    existing = nearest_folder(folder)
     free = shutil.disk_usage(existing).free
     if needed > free:
         raise MachineError(f"{purpose} needs about {amount(needed)}, and {existing} has {amount(free)} free. {remedy}")

@@ -60,7 +60,7 @@ class Workers:
         watcher = threading.Thread(target=_watch, args=(folder, action, sizes, unit, finished), daemon=True)
         watcher.start()
         try:
-            with beam.Pipeline(argv=self._pipeline_arguments(len(tasks))) as pipeline:
+            with beam.Pipeline(argv=self.pipeline_arguments(len(tasks))) as pipeline:
                 _ = pipeline | action >> ForEach(tasks, _Attempt(pickle.dumps(work), folder))
         except KeyboardInterrupt:
             files.write(os.path.join(folder, "failed", "-1"), b"")
@@ -89,7 +89,7 @@ class Workers:
             pool.shutdown(cancel_futures=True)
         return results
 
-    def _pipeline_arguments(self, tasks: int) -> list[str]:
+    def pipeline_arguments(self, tasks: int) -> list[str]:
         if self._chosen().runner:
             return list(self.beam_args)
         count = max(1, min(self.count, tasks))

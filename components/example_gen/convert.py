@@ -41,7 +41,9 @@ def convert(request: Request, folder: str, beam_args: Sequence[str] = (), for_tr
         sizes = [sum(span.size for span in task.spans) for task in tasks]
         drafts, names = os.path.join(scratch, "shards"), [source.name for source in plan.table.sources]
         while True:
-            work = ConvertShard(plan.table.reader, names, plan.splitters, plan.packer, request.data, drafts, for_training)
+            work = ConvertShard(
+                plan.table.reader, names, plan.splitters, plan.packer, request.data, drafts, for_training
+            )
             results = list(workers.map("Converting", work, tasks, sizes))
             if not plan.table.reconsider(_evidence(results)):
                 break
@@ -85,7 +87,9 @@ def _describe(plan: Plan, results: Sequence[ShardResult]) -> Table:
     for name in (name for splitter in plan.splitters for name in splitter.names):
         own = [result for result in results if name in result.shards]
         missing = np.sum([result.missing[name] for result in own], axis=0).tolist()
-        splits[name] = Split([result.shards[name] for result in own], {f.name: n for f, n in zip(features, missing, strict=True)})
+        splits[name] = Split(
+            [result.shards[name] for result in own], {f.name: n for f, n in zip(features, missing, strict=True)}
+        )
     spellings = [dataclasses.asdict(column) for column in plan.table.columns]
     return Table(features, splits, plan.request.data.compression, sum(result.rejected for result in results), spellings)
 

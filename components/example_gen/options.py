@@ -27,9 +27,13 @@ class DataOptions(ReadOptions):
     pack: Literal["auto", "none"] | dict[str, PackOptions] | None = Field(
         None, description="Vector features by name. Default: `auto` for `run`, `none` for `convert`."
     )
-    shards: int | None = Field(None, ge=1, le=99_999, description="Files for each split. Default: one for 32 MB of input.")
+    shards: int | None = Field(
+        None, ge=1, le=99_999, description="Files for each split. Default: one for 32 MB of input."
+    )
     compression: Literal["none", "gzip", "zlib"] = Field("none", description="Of the TFRecords written.")
-    compression_level: int = Field(1, ge=0, le=9, description="1 to 3 use ISA-L, which is far faster than zlib's 4 to 9.")
+    compression_level: int = Field(
+        1, ge=0, le=9, description="1 to 3 use ISA-L, which is far faster than zlib's 4 to 9."
+    )
 
     @field_validator("compression", mode="before")
     @classmethod
@@ -38,7 +42,9 @@ class DataOptions(ReadOptions):
 
 
 class SplitOptions(Options):
-    train: float | None = Field(None, ge=0, description="The share of rows for training. Default: 0.8, or what is left.")
+    train: float | None = Field(
+        None, ge=0, description="The share of rows for training. Default: 0.8, or what is left."
+    )
     eval: float | None = Field(None, ge=0, description="The share that early stopping watches. Default: 0.1.")
     test: float | None = Field(None, ge=0, description="The share kept for the final score. Default: 0.1.")
     seed: int = Field(0, description="Seeds the hash that assigns rows.")

@@ -50,7 +50,9 @@ class Packer:
 
     def notes(self) -> list[Note]:
         return [
-            Note(f"Packed {vector.columns[0]} to {vector.columns[-1]} as {vector.name!r}, {'×'.join(map(str, vector.shape))} (data.pack).")
+            Note(
+                f"Packed {vector.columns[0]} to {vector.columns[-1]} as {vector.name!r}, {'×'.join(map(str, vector.shape))} (data.pack)."
+            )
             for vector in self.vectors
         ]
 
@@ -63,13 +65,17 @@ def stated_vectors(packs: Mapping[str, PackOptions], slots: Slots, label: str | 
         for column in columns:
             feature = slots.by_name[column]
             if feature.type not in _NUMERIC or feature.shape:
-                raise ConfigError(f"{key}: {column!r} is {feature.type}, and only single numbers can be packed. Leave it out.")
+                raise ConfigError(
+                    f"{key}: {column!r} is {feature.type}, and only single numbers can be packed. Leave it out."
+                )
             if column in used or column == label:
                 raise ConfigError(f"{key}: {column!r} is the label, or is packed already. Leave it out.")
             used.add(column)
         shape = tuple(pack.shape or [len(columns)])
         if not columns or math.prod(shape) != len(columns) or min(shape) < 1:
-            raise ConfigError(f"{key}.shape: {list(shape)} does not hold the {len(columns)} columns {listing(columns, 3)}. Mend either.")
+            raise ConfigError(
+                f"{key}.shape: {list(shape)} does not hold the {len(columns)} columns {listing(columns, 3)}. Mend either."
+            )
         if name in slots.by_name and name not in columns:
             raise ConfigError(f"{key}: a column has that name. Choose another.")
         vectors.append(Feature(name, "float", shape, tuple(columns)))
@@ -100,7 +106,11 @@ def numbered_runs(slots: Slots, kept_apart: set[str], sample: Callable[[], Seque
         if pattern is None or len(run) < _LONG_RUN:
             continue
         side, columns = math.isqrt(len(run)), tuple(feature.name for feature in run)
-        is_image = side * side == len(run) and all(feature.type == "integer" for feature in run) and _are_bytes(columns, slots, sample())
+        is_image = (
+            side * side == len(run)
+            and all(feature.type == "integer" for feature in run)
+            and _are_bytes(columns, slots, sample())
+        )
         name = re.sub(r"^[\W_]+|[\W_]+$", "", pattern.split("#")[0])
         name = ("image" if is_image else "vector") if name in ("", "col") else name
         while name in taken:

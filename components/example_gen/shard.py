@@ -57,7 +57,9 @@ class ConvertShard:
         missing = np.zeros((len(paths), len(slots.features)), np.int64)
         encoder = Encoder(slots)
         with contextlib.ExitStack() as stack:
-            rejects = _Rejects(os.path.join(self.folder, f".rejects-{task.group}-{task.index}"), self.options.max_bad_rows, stack)
+            rejects = _Rejects(
+                os.path.join(self.folder, f".rejects-{task.group}-{task.index}"), self.options.max_bad_rows, stack
+            )
             findings = Findings(rejects.add, result.skipped, result.evidence)
             outputs = [stack.enter_context(files.atomic_writer(os.path.join(self.folder, path))) for path in paths]
             compression = (self.options.compression, self.options.compression_level)

@@ -44,19 +44,22 @@ def _hash_rows(
     neither saving the file again nor a row that widens a type moves any row.
     """
     for slot in range(len(floats)):
-        if salt := salts[slot]:
+        salt = salts[slot]
+        if salt:
             for row in range(len(out)):
                 value = floats[slot, row]
                 if not np.isnan(value):
                     is_whole = abs(value) < 2.0**63 and np.float64(np.int64(value)) == value
                     out[row] += _mix(salt + (np.uint64(np.int64(value)) if is_whole else double_bits(value)))
     for slot in range(len(ints)):
-        if salt := salts[len(floats) + slot]:
+        salt = salts[len(floats) + slot]
+        if salt:
             for row in range(len(out)):
                 if has_int[slot, row]:
                     out[row] += _mix(salt + np.uint64(ints[slot, row]))
     for slot in range(len(has_text)):
-        if salt := salts[len(floats) + len(ints) + slot]:
+        salt = salts[len(floats) + len(ints) + slot]
+        if salt:
             for row in range(len(out)):
                 if has_text[slot, row]:
                     cell = slot * len(out) + row
@@ -169,7 +172,9 @@ def _by_time(options: SplitOptions, slots: Slots) -> ByTime:
     column = names.require(options.time or "", slots.by_name, "split.time")
     feature = slots.by_name[column]
     if feature.type not in ("date", "integer", "float") or feature.shape:
-        raise DataError(f"split.time: {column!r} is read as {feature.type}, not as dates or numbers. Set its type in data.columns.")
+        raise DataError(
+            f"split.time: {column!r} is read as {feature.type}, not as dates or numbers. Set its type in data.columns."
+        )
     cutoffs = {}
     for name, given in (("eval", options.eval_from), ("test", options.test_from)):
         if given is None:
@@ -190,7 +195,9 @@ def _by_time(options: SplitOptions, slots: Slots) -> ByTime:
 def mark_split_column(slots: Slots, splitters: Sequence[Splitter]) -> Slots:
     """A column that names the split is no model input."""
     named = {splitter.column for splitter in splitters if isinstance(splitter, ByColumn)}
-    return Slots([dataclasses.replace(f, unused="the name of the split") if f.name in named else f for f in slots.features])
+    return Slots(
+        [dataclasses.replace(f, unused="the name of the split") if f.name in named else f for f in slots.features]
+    )
 
 
 def why_empty(name: str, splitter: Splitter, rows: int) -> str:

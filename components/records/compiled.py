@@ -95,7 +95,9 @@ def crc_instruction(_: Any, crc: Any, word: Any) -> Any:
             return args[0]
         long = ir.IntType(64)
         name = "llvm.x86.sse42.crc32.64.64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(long, [long] * 2), name), args)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, ir.FunctionType(long, [long] * 2), name), args
+        )
 
     return types.uint64(types.uint64, types.uint64), generate
 

@@ -178,7 +178,9 @@ def _decode(
                     return row, OTHER_KIND, feature
                 if kind == FLOAT and size == 1 and end - start == 6 and data[start] == 0x0A and data[start + 1] == 4:
                     floats[first, row] = bits_float(load8(data, start + 2))
-                elif fault := _values(data, start, end, kind, first, size, row, floats, ints, has_int, spans, has_text):
+                    continue
+                fault = _values(data, start, end, kind, first, size, row, floats, ints, has_int, spans, has_text)
+                if fault:
                     return row, fault, feature
     return 0, SOUND, -1
 

@@ -62,7 +62,9 @@ def _open_scalar(out: np.ndarray, at: int, names: np.ndarray, name: int, length:
         return _open_field(out, _open_feature(out, at, names, name, length, kind, _wrapped(size)), 1, size)
     store8(out, at, np.uint64(0x0A | (length + size + 8) << 8 | 0x0A << 16 | length << 24))
     at = copy(names, name, length, out, at + 4)
-    store8(out, at, np.uint64(0x12 | (size + 4) << 8 | (kind << 3 | 2) << 16 | (size + 2) << 24 | 0x0A << 32 | size << 40))
+    store8(
+        out, at, np.uint64(0x12 | (size + 4) << 8 | (kind << 3 | 2) << 16 | (size + 2) << 24 | 0x0A << 32 | size << 40)
+    )
     return at + 6
 
 

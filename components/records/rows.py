@@ -133,3 +133,12 @@ def binary_array(offsets: np.ndarray, data: np.ndarray) -> pa.BinaryArray:
 
 
 NO_TEXT = binary_array(np.zeros(1, np.int32), np.zeros(0, np.uint8))
+
+
+def concatenate(batches: Sequence[Rows], slots: Slots) -> Rows:
+    def joined(part: str, kind: str, dtype: type) -> np.ndarray:
+        return np.concatenate([np.empty((slots.totals[kind], 0), dtype), *(getattr(rows, part) for rows in batches)], 1)
+
+    texts = pa.concat_arrays([NO_TEXT, *(rows.text(slot) for slot in range(slots.totals["bytes"]) for rows in batches)])
+    ints = joined("ints", "int64", np.int64), joined("has_int", "int64", bool)
+    return Rows(joined("floats", "float", float), *ints, texts, joined("has_text", "bytes", bool))

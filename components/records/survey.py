@@ -66,5 +66,7 @@ class Survey:
 
     def features(self) -> list[Feature]:
         """The features by name, each in the form first seen: a writer's map has no order of its own."""
-        first: dict[str, tuple[Type, int]] = {name: forms[0] if forms else ("float", 1) for name, forms in self.seen.items()}
+        first: dict[str, tuple[Type, int]] = {
+            name: forms[0] if forms else ("float", 1) for name, forms in self.seen.items()
+        }
         return [Feature(name, kind, () if size == 1 else (size,)) for name, (kind, size) in sorted(first.items())]

@@ -1,0 +1,1 @@
+"""SchemaGen: the schema that TFDV infers, corrected by exact counts."""

@@ -1,0 +1,1 @@
+"""StatisticsGen: TFDV statistics of a bounded, uniform sample, beside exact counts."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,10 @@ class Column:
     unit: str = ""
     orders: tuple[str, ...] = ("",)  # Of day, month and year. There are several until a date tells them apart.
     settled: bool = False  # A cell that does not fit is a bad cell, and no reason to infer the type again.
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> "Column":
+        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()})
 
     @property
     def spelling(self) -> "Column":

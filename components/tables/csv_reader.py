@@ -211,13 +211,21 @@ class CsvReader:
         if layout.header and all(column.type == "text" for column in self.columns):
             marks.append(max(layout.header, key=len).encode())  # Nothing else would give a repeated header away.
         keys = {spelling: [str(file.positions[name]) for name in names] for spelling, names in self._groups.items()}
-        native = [spelling for spelling in keys if (spelling.type, spelling.decimal, spelling.unit) == ("float", ".", "")]
-        types = {key: pa.float64() if spelling in native else pa.binary() for spelling in keys for key in keys[spelling]}
-        nulls = [word for word in ("", "NA", "NULL", "null", "?") if all(word.lower() in column.missing for column in native)]
+        native = [
+            spelling for spelling in keys if (spelling.type, spelling.decimal, spelling.unit) == ("float", ".", "")
+        ]
+        types = {
+            key: pa.float64() if spelling in native else pa.binary() for spelling in keys for key in keys[spelling]
+        }
+        nulls = [
+            word for word in ("", "NA", "NULL", "null", "?") if all(word.lower() in column.missing for column in native)
+        ]
         parse = csv.ParseOptions(delimiter=dialect.delimiter, quote_char=False)
         convert = csv.ConvertOptions(column_types=types, null_values=nulls, include_columns=list(types))
         layout_options = csv.ReadOptions(
-            use_threads=False, block_size=2 * MOST_RECORD_BYTES, column_names=[str(at) for at in range(len(layout.names))]
+            use_threads=False,
+            block_size=2 * MOST_RECORD_BYTES,
+            column_names=[str(at) for at in range(len(layout.names))],
         )
 
         def parse_lines(buffer: bytearray, size: int, line: int) -> Rows | None:
@@ -246,7 +254,9 @@ class CsvReader:
     @cached_property
     def _places(self) -> dict[Column, tuple[str, list[int]]]:
         """For each group that is kept, its kind and its slots."""
-        kept = {spelling: [name for name in names if name in self.slots.by_name] for spelling, names in self._groups.items()}
+        kept = {
+            spelling: [name for name in names if name in self.slots.by_name] for spelling, names in self._groups.items()
+        }
         return {
             spelling: (self.slots.by_name[names[0]].kind, [self.slots[name].start for name in names])
             for spelling, names in kept.items()
@@ -267,7 +277,9 @@ class CsvReader:
 
         texts = {spelling: slots for spelling, (kind, slots) in self._places.items() if kind == "bytes"}
         if len(texts) > 1:
-            pieces = {slot: read[key][1].slice(at * count, count) for key in texts for at, slot in enumerate(texts[key])}
+            pieces = {
+                slot: read[key][1].slice(at * count, count) for key in texts for at, slot in enumerate(texts[key])
+            }
             cells = pa.concat_arrays([pieces[slot] for slot in sorted(pieces)])
         else:
             cells = next((read[spelling][1] for spelling in texts), NO_TEXT)

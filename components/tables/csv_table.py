@@ -45,7 +45,9 @@ class _Ranges:
 class CsvTable:
     reader: Reader
 
-    def __init__(self, groups: Sequence[Sequence[Source]], options: ReadOptions, needs: Needs, workers: Workers) -> None:
+    def __init__(
+        self, groups: Sequence[Sequence[Source]], options: ReadOptions, needs: Needs, workers: Workers
+    ) -> None:
         self._options, self._needs, self._workers = options, needs, workers
         self._notes: list[Note] = []
         self._lay_out(groups)
@@ -96,7 +98,10 @@ class CsvTable:
     def _scan(self, cuts: list[list[int]]) -> list[_Ranges] | None:
         """Finds the record at each cut. Returns None after recoding a file that proved not to be UTF-8."""
         pieces = [
-            [Piece(file.source.path, file.dialect, *ends, ends[0] == file.start) for ends in itertools.pairwise(offsets)]
+            [
+                Piece(file.source.path, file.dialect, *ends, ends[0] == file.start)
+                for ends in itertools.pairwise(offsets)
+            ]
             for file, offsets in zip(self.layouts, cuts, strict=True)
         ]
         flat = list(itertools.chain(*pieces))
@@ -124,21 +129,32 @@ class CsvTable:
             self._names = [name for name in first.names if name not in dropped]
             if not self._names:
                 raise ConfigError("data.drop lists every column. Keep at least one.")
-            own = {names.require(name, first.names, "data.columns"): given for name, given in self._options.columns.items()}
-            self._options = self._options.model_copy(update={"columns": own})
+            own = {
+                names.require(name, first.names, "data.columns"): given for name, given in self._options.columns.items()
+            }
         else:
             self._names, self._unnamed = list(trained), frozenset()
+            own = {names.find(name, trained) or name: given for name, given in self._options.columns.items()}
+        self._options = self._options.model_copy(update={"columns": own})
         self._files = []
         for layout, found in zip(self.layouts, self._ranges, strict=True):
-            places = {name: at for at, name in enumerate(layout.names)}
+            places = {name: at for at, name in enumerate(self._names_in(layout))}
             matched = {name: names.find(name, places) for name in self._names}
-            absent = [name for name, match in matched.items() if match is None and (name not in self._unnamed or not layout.header)]
+            absent = [
+                name
+                for name, match in matched.items()
+                if match is None and (name not in self._unnamed or not layout.header)
+            ]
             known = {*matched.values(), *(names.find(name, places) for name in self._options.drop)}
-            extra = [name for name in layout.names if name not in known and (name not in layout.unnamed or not layout.header)]
+            extra = [
+                name for name in layout.names if name not in known and (name not in layout.unnamed or not layout.header)
+            ]
             if absent:
                 needs = f"{first.source.name} has" if trained is None else "the model needs"
                 remedy = "Add it to the file, or to data.drop." if trained is None else "Add it to the file."
-                raise DataError(f"{layout.source.name} has no column {listing(map(repr, absent))}, which {needs}. {remedy}")
+                raise DataError(
+                    f"{layout.source.name} has no column {listing(map(repr, absent))}, which {needs}. {remedy}"
+                )
             if extra and trained is None:
                 raise DataError(
                     f"{first.source.name} has no column {listing(map(repr, extra))}, which {layout.source.name} has. "
@@ -147,28 +163,43 @@ class CsvTable:
             positions = {name: places[match] for name, match in matched.items() if match is not None}
             self._files.append(AlignedFile(layout, positions, found.has_unsound_bytes))
 
+    def _names_in(self, layout: CsvFile) -> Sequence[str]:
+        """A file to predict for may lack the label, and with no header the columns after it then move up by one."""
+        label, trained = self._needs.label or "", self._needs.trained
+        width = len(layout.names)
+        if trained and not layout.header and re.fullmatch(r"col\d+", label) and f"col{width}" in trained:
+            return [name for at in range(width + 1) if (name := f"col{at}") != label]
+        return layout.names
+
     def _take_sample(self) -> None:
         self._chunks: list[tuple[AlignedFile, Chunk]] = []
         for span in self._sample_spans:
             file = self._files[span.file]
             size = max(span.size, 1) if self._is_whole else _SAMPLE_BYTES
-            self._chunks += [(file, chunk) for chunk in itertools.islice(chunks(file, span, size, {}), 1) if isinstance(chunk, Chunk)]
+            self._chunks += [
+                (file, chunk) for chunk in itertools.islice(chunks(file, span, size, {}), 1) if isinstance(chunk, Chunk)
+            ]
         counts = [len(chunk.kept) for _, chunk in self._chunks]
         cells = [chunk.cells([file.positions.get(name, -1) for name in self._names]) for file, chunk in self._chunks]
         self._cells = {
-            name: pa.concat_arrays([NO_TEXT, *(part.slice(at * count, count) for part, count in zip(cells, counts, strict=True))])
+            name: pa.concat_arrays(
+                [NO_TEXT, *(part.slice(at * count, count) for part, count in zip(cells, counts, strict=True))]
+            )
             for at, name in enumerate(self._names)
         }
         if self._is_whole and not any(counts) and not any(chunk.bad for _, chunk in self._chunks):
-            raise DataError(f"{self.sources[0].name}: the file has no rows, only a header. Check the export that wrote it.")
+            raise DataError(
+                f"{self.sources[0].name}: the file has no rows, only a header. Check the export that wrote it."
+            )
 
     def _infer(self, settled: frozenset[str] = frozenset()) -> None:
         first = self.layouts[0]
         sample = Sample(self._cells, first.source.name, first.dialect.delimiter, self._is_whole)
         unused = frozenset(filter(None, (names.find(name, self._cells) for name in self._needs.unused)))
-        as_text = {name: Column(name, "text", ("",), settled=True) for given in self._needs.text if (name := names.find(given, self._cells))}
-        columns, self._type_notes = infer(sample, self._options, unused, self._needs.trained or as_text)
-        self.columns = [dataclasses.replace(column, settled=True) if column.name in settled else column for column in columns]
+        columns, self._type_notes = infer(sample, self._options, unused, self._needs.trained or {})
+        self.columns = [
+            dataclasses.replace(column, settled=True) if column.name in settled else column for column in columns
+        ]
         features = [self._feature(at, column) for at, column in enumerate(self.columns)]
         # With no header, an empty column between others keeps its place.
         last = max((at for at, column in enumerate(self.columns) if column.type != "empty"), default=-1)
@@ -182,8 +213,12 @@ class CsvTable:
 
     def _feature(self, at: int, column: Column) -> Feature:
         unnamed_first = at == 0 and column.name in self._unnamed and bool(self.layouts[0].header)
-        is_index = (unnamed_first and column.type in ("integer", "text")) or re.fullmatch(r"Unnamed: 0(\.\d+)?", column.name)
-        return Feature(column.name, "float" if column.type == "empty" else column.type, unused="a row index" if is_index else "")
+        is_index = (unnamed_first and column.type in ("integer", "text")) or re.fullmatch(
+            r"Unnamed: 0(\.\d+)?", column.name
+        )
+        return Feature(
+            column.name, "float" if column.type == "empty" else column.type, unused="a row index" if is_index else ""
+        )
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
         before = {column.name: column for column in self.columns}
@@ -194,13 +229,17 @@ class CsvTable:
         self._is_whole = True
         settled = frozenset(name for name, column in before.items() if column.settled)
         self._infer(settled)
-        if unmoved := {column.name for column in self.columns if column.name in evidence and column == before[column.name]}:
+        if unmoved := {
+            column.name for column in self.columns if column.name in evidence and column == before[column.name]
+        }:
             self._infer(settled | unmoved)
         return True
 
     def sample(self) -> list[tuple[Rows, int]]:
         findings = Findings(reject=lambda bad: None)
-        return [(self._reader.typed(file, chunk, findings), int(chunk.records.starts[-1])) for file, chunk in self._chunks]
+        return [
+            (self._reader.typed(file, chunk, findings), int(chunk.records.starts[-1])) for file, chunk in self._chunks
+        ]
 
     def notes(self) -> list[Note]:
         forms = defaultdict(list)
@@ -210,13 +249,17 @@ class CsvTable:
             packed = "" if source.compression == "none" else f"{source.compression}, "
             forms[f"{packed}{source.encoding}, {layout.dialect}, {header}"].append(source.name)
         notes = [Note(f"{listing(found, 3)}: {form}.") for form, found in forms.items()] + self._notes
-        of_files = [note for file, found in zip(self.layouts, self._ranges, strict=True) for note in (*file.notes, *found.notes)]
+        of_files = [
+            note for file, found in zip(self.layouts, self._ranges, strict=True) for note in (*file.notes, *found.notes)
+        ]
         notes += of_files[:10]
         if len(of_files) > 10:
             notes.append(Note(f"There are {len(of_files) - 10:,} more such notes on other files.", warning=True))
         kinds = defaultdict(list)
         for column in self.columns:
-            kinds["empty and unnamed, so left out" if column.name in self._hidden else _described(column)].append(column.name)
+            kinds["empty and unnamed, so left out" if column.name in self._hidden else _described(column)].append(
+                column.name
+            )
         notes += [Note(f"{kind}: {listing(found)}") for kind, found in kinds.items()]
         for column in self.columns:
             if (earlier := self._first_types[column.name]) not in (column.type, "empty"):

@@ -51,7 +51,10 @@ def moves(dialect: Dialect) -> np.ndarray:
     table = np.zeros((12, 256), np.uint16)
     breaks, spaced = [LF, CR], dialect.delimiter == " "
     delimiters = [SPACE, TAB] if spaced else [ord(dialect.delimiter)]
-    quote, escape = list(dialect.quote.encode()), list(dialect.escape.encode() if dialect.escape != dialect.quote else b"")
+    quote, escape = (
+        list(dialect.quote.encode()),
+        list(dialect.escape.encode() if dialect.escape != dialect.quote else b""),
+    )
 
     def ends_cells(state: int) -> None:
         table[state, delimiters] = END_CELL | (GAP if spaced else CELL)

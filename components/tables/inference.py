@@ -62,7 +62,7 @@ def infer(
                 f"{sample.file}: in column {name!r}, {quoted(guess.doubt)} could have a decimal mark or a thousands "
                 "separator, and nothing in the file tells which. Set data.decimal to '.' or ','."
             )
-        elif sample.is_whole:
+        elif sample.is_whole or trained:
             raise DataError(
                 f"{sample.file}: in column {name!r}, dates like {quoted(guess.doubt)} could be day-first or month-first, "
                 f"and none tells which. Set data.date_order to {' or '.join(guess.column.orders)}, or add the column to data.drop."
@@ -81,7 +81,7 @@ def _guess(name: str, cells: pa.BinaryArray, options: ReadOptions, trained: Colu
     own = options.columns.get(name, ColumnOptions())
     defaults = options.default_missing if own.default_missing is None else own.default_missing
     markers = (*options.missing, *own.missing)
-    declared = own.type or (trained and {"integer": "float", "empty": "float"}.get(trained.type, trained.type))
+    declared = {"integer": "float", "empty": "float"}.get(trained.type, trained.type) if trained else own.type
     numbers = read_numbers(pa.array([word.replace(",", ".") for word in markers], pa.binary()), ".")
     typed = Column(
         name,
@@ -107,7 +107,7 @@ def _guess(name: str, cells: pa.BinaryArray, options: ReadOptions, trained: Colu
     if guess and guess.column.type != "text":
         return guess
     if trained and trained.type == "text":
-        return _Guess(trained)
+        return _Guess(dataclasses.replace(trained, missing=(*trained.missing, *markers)))
     text = _text(name, distinct, values, markers, defaults)
     return dataclasses.replace(text, notes=[*(guess.notes if guess else []), *text.notes])
 
@@ -130,7 +130,12 @@ def _first(values: pa.BinaryArray, where: np.ndarray) -> bytes:
 
 
 def _numbers(
-    values: pa.BinaryArray, weights: np.ndarray, typed: Column, declared: str | None, decimal: str, trained: Column | None
+    values: pa.BinaryArray,
+    weights: np.ndarray,
+    typed: Column,
+    declared: str | None,
+    decimal: str,
+    trained: Column | None,
 ) -> _Guess | None:
     name, unit = typed.name, ""
     if (read_numbers(values, ".", floats=False).findings == BAD).any():
@@ -142,7 +147,9 @@ def _numbers(
     if not declared and (not _is_mostly(either, weights) or _is_all_bracketed(values)):
         if weights[either].sum() * 2 <= weights.sum() or either.all():
             return None
-        text = f"{name!r} is read as text because of cells like {quoted(_first(values, ~either))}, though most are numbers"
+        text = (
+            f"{name!r} is read as text because of cells like {quoted(_first(values, ~either))}, though most are numbers"
+        )
         return _Guess(Column(name, "text"), [Note(f"{text} (data.missing, data.columns).", warning=True)])
     mark = max(fits, key=lambda mark: weights[fits[mark]].sum())
     guess = _Guess(typed)
@@ -176,7 +183,9 @@ def _float32_warning(name: str, read: Numbers) -> list[Note]:
     with np.errstate(over="ignore"):
         stored = exact.astype(np.float32)
     # Neighbours that differ only in the noise of a float64 are the same value.
-    merged = np.flatnonzero((stored[1:] == stored[:-1]) & np.isfinite(stored[1:]) & ~np.isclose(exact[1:], exact[:-1], 1e-14, 0))
+    merged = np.flatnonzero(
+        (stored[1:] == stored[:-1]) & np.isfinite(stored[1:]) & ~np.isclose(exact[1:], exact[:-1], 1e-14, 0)
+    )
     if len(merged) * 100 <= len(exact):  # Among many thousands of measurements, a few always fall together.
         return []
     pair = f"{float(exact[merged[0]])!r} and {float(exact[merged[0] + 1])!r}"
@@ -185,7 +194,12 @@ def _float32_warning(name: str, read: Numbers) -> list[Note]:
 
 
 def _dates(
-    values: pa.BinaryArray, weights: np.ndarray, typed: Column, declared: str | None, order: str | None, trained: Column | None
+    values: pa.BinaryArray,
+    weights: np.ndarray,
+    typed: Column,
+    declared: str | None,
+    order: str | None,
+    trained: Column | None,
 ) -> _Guess | None:
     shapes = b"\n".join(values[:100].to_pylist())
     if declared == "time":
@@ -213,7 +227,9 @@ def _dates(
     return _Guess(column, doubt=_first(values, differ) if differ.any() else b"")
 
 
-def _text(name: str, distinct: pa.BinaryArray, values: pa.BinaryArray, markers: tuple[str, ...], defaults: bool) -> _Guess:
+def _text(
+    name: str, distinct: pa.BinaryArray, values: pa.BinaryArray, markers: tuple[str, ...], defaults: bool
+) -> _Guess:
     if not defaults:
         return _Guess(Column(name, "text", ("", *markers) if markers else (), settled=True))
     # Among DE and US, or EU and APAC, NA is Namibia or North America.
@@ -223,7 +239,12 @@ def _text(name: str, distinct: pa.BinaryArray, values: pa.BinaryArray, markers: 
     keeps_na = (are_codes or has_pairs) and {b"YES", b"NO"} != set(others)
     missing = tuple(word for word in TEXT_MISSING if word != "NA" or not keeps_na)
     column = Column(name, "text", (*missing, *markers), settled=True)
-    seen = sorted({cell.strip().decode() for cell in distinct.filter(pa.array(is_among(distinct, TEXT_MISSING[1:], False))).to_pylist()})
+    seen = sorted(
+        {
+            cell.strip().decode()
+            for cell in distinct.filter(pa.array(is_among(distinct, TEXT_MISSING[1:], False))).to_pylist()
+        }
+    )
     notes = []
     if "NA" in seen and "NA" not in column.missing:
         notes.append(Note(f"In {name!r}, NA is a category like the other codes (data.missing)."))

@@ -39,6 +39,8 @@ class CsvFile:
     typed: frozenset[int]  # The columns that seem to hold numbers, dates or booleans.
     start: int  # Where the rows start, and on which line.
     line: int
+    skipped_lines: int
+    header_rows: int
     notes: tuple[Note, ...]
 
 
@@ -67,7 +69,9 @@ def read_layout(source: Source, options: ReadOptions, expected: Sequence[str] = 
     if not rows:
         if final:
             return None
-        raise too_long(source.name, line + int(records.lines[-1]), bool(dialect.quote) and dialect.quote.encode() in head)
+        raise too_long(
+            source.name, line + int(records.lines[-1]), bool(dialect.quote) and dialect.quote.encode() in head
+        )
     sound = {row.index for row in rows if records.findings[row.index] == SOUND}
     unmarked = [row.index for row in rows if not row.is_marked] or [row.index for row in rows]
     width = dialects.commonest_width(records, np.isin(np.arange(len(records)), unmarked))
@@ -78,10 +82,14 @@ def read_layout(source: Source, options: ReadOptions, expected: Sequence[str] = 
     notes = []
     if first:
         skipped = listing((quoted(" ".join(row.filled)) for row in rows[:first]), 3)
-        notes.append(Note(f"{source.name}: skipped {counted(first, 'row')} above the table: {skipped} (data.skip_lines)."))
+        notes.append(
+            Note(f"{source.name}: skipped {counted(first, 'row')} above the table: {skipped} (data.skip_lines).")
+        )
     for row in rows[first + 1 : first + header_rows]:
         where = f"{source.name}, line {line + records.lines[row.index]}"
-        notes.append(Note(f"{where}: skipped {quoted(' '.join(row.filled))} as a second header row (data.header).", True))
+        notes.append(
+            Note(f"{where}: skipped {quoted(' '.join(row.filled))} as a second header row (data.header).", True)
+        )
     if options.comment is None and _has_comments(rows[:first], data, records, head, width, typed):
         dialect = dataclasses.replace(dialect, comment="#")
     header = rows[first].cells if header_rows else []
@@ -94,7 +102,10 @@ def read_layout(source: Source, options: ReadOptions, expected: Sequence[str] = 
     column_names, unnamed = _name_columns(given, source.name, notes)
     begins = rows[first + header_rows - 1].index + 1 if header_rows else rows[first].index
     place = (start + int(records.starts[begins]), line + int(records.lines[begins]))
-    return CsvFile(source, dialect, column_names, unnamed, tuple(header), typed, *place, tuple(notes))
+    above = line - 1 + int(records.lines[rows[first].index])
+    return CsvFile(
+        source, dialect, column_names, unnamed, tuple(header), typed, *place, above, header_rows, tuple(notes)
+    )
 
 
 def too_long(name: str, line: int, quoted_cell: bool) -> DataError:
@@ -169,7 +180,9 @@ def _find_start(
     if options.skip_lines is None and stated != 0 and (found := _header_over_values(rows, width, typed)):
         return found[0], found[1] if stated is None else min(stated, len(rows) - found[0])
     first = 0
-    while options.skip_lines is None and first + 1 < len(rows) and _is_title(rows[first], rows[first + 1], width, typed):
+    while (
+        options.skip_lines is None and first + 1 < len(rows) and _is_title(rows[first], rows[first + 1], width, typed)
+    ):
         first += 1
     if stated is not None:
         return first, min(stated, len(rows) - first)
@@ -187,9 +200,13 @@ def _header_over_values(rows: list[_Row], width: int, typed: frozenset[int]) -> 
 
     above = list(itertools.takewhile(lambda row: not is_data(row), rows))
     headers = [at for at, row in enumerate(above) if _count(row, typed, False) > _count(row, typed, True)]
-    headers = [at for at in headers if len(rows[at].filled) >= min(width, 2) or _count(rows[at], typed, False) == len(typed)]
+    headers = [
+        at for at in headers if len(rows[at].filled) >= min(width, 2) or _count(rows[at], typed, False) == len(typed)
+    ]
     headers = [at for at in headers if len(rows[at].filled) * 2 >= width or len(rows[at].cells) == width]
-    headers = [at for at in headers if not rows[at].is_marked] or [at for at in headers[-1:] if len(rows[at].cells) == width]
+    headers = [at for at in headers if not rows[at].is_marked] or [
+        at for at in headers[-1:] if len(rows[at].cells) == width
+    ]
     if not headers or len(above) == len(rows):
         return None
     block = [headers[-1]]
@@ -207,8 +224,14 @@ def _header_over_values(rows: list[_Row], width: int, typed: frozenset[int]) -> 
 def _is_units(row: _Row, data: list[_Row], typed: frozenset[int]) -> bool:
     """Tells a row of units or of further names from a row of data with a bad cell."""
     texts = [cell for index, cell in enumerate(row.cells) if index in typed and _is_value(cell) is False]
-    others = [(index, cell) for index, cell in enumerate(row.cells) if index not in typed and _is_value(cell) is not None]
-    if not texts or _count(row, typed, True) or any(other.cells[at : at + 1] == [cell] for at, cell in others for other in data):
+    others = [
+        (index, cell) for index, cell in enumerate(row.cells) if index not in typed and _is_value(cell) is not None
+    ]
+    if (
+        not texts
+        or _count(row, typed, True)
+        or any(other.cells[at : at + 1] == [cell] for at, cell in others for other in data)
+    ):
         return False
     return len(set(texts)) > 1 or (not others and len(row.filled) < len(row.cells)) or texts[0][0] in "[("
 
@@ -217,7 +240,11 @@ def _is_title(row: _Row, following: _Row, width: int, typed: frozenset[int]) -> 
     if row.is_marked and (len(row.cells) != width or 0 in typed or row.cells[0].startswith("# ")):
         return True
     if len(row.filled) > 1:
-        return len(row.cells) != width and not _count(row, typed, True) and (len(row.cells) * 2 < width or following.after_gap)
+        return (
+            len(row.cells) != width
+            and not _count(row, typed, True)
+            and (len(row.cells) * 2 < width or following.after_gap)
+        )
     if not row.cells[0] or _is_value(row.cells[0]):
         return False
     return width > 2 or len(row.cells) < width or (width == 2 and following.after_gap)
@@ -246,7 +273,9 @@ def _is_header(row: _Row, below: list[_Row], typed: frozenset[int], expected: Se
         years_below = all(is_year(cell) for cell in below[0].cells if _is_value(cell))
         return all(map(is_year, numbers)) and len(steps) == 1 and not years_below
     is_date = re.compile(r"\d+[-/]\d+[-/]\d+").fullmatch  # A column for each day.
-    return any(is_date(cell) and column[0] and not is_date(column[0]) for cell, column in zip(row.cells, columns, strict=False))
+    return any(
+        is_date(cell) and column[0] and not is_date(column[0]) for cell, column in zip(row.cells, columns, strict=False)
+    )
 
 
 def _has_comments(
@@ -261,7 +290,8 @@ def _has_comments(
         return 0 in typed and any(row.is_marked for row in above)
     spreadsheet_error = re.compile(r"#(N/A|[A-Z/0]+[!?])")
     return all(
-        not spreadsheet_error.fullmatch(row[0]) and (len(row) != width or 0 in typed or (row[0].startswith("# ") and not any(row[1:])))
+        not spreadsheet_error.fullmatch(row[0])
+        and (len(row) != width or 0 in typed or (row[0].startswith("# ") and not any(row[1:])))
         for row in rows
     )
 
@@ -277,7 +307,11 @@ def _fit_header(header: list[str], body: list[_Row], width: int) -> list[str]:
     if len(header) < width and body:
         if not any(cell for row in body for cell in row.cells[len(header) :]):
             return header + [""] * (width - len(header))
-        if len(header) == width - 1 and len(body) > 2 and all(row.cells[0] == str(at) for at, row in enumerate(body, 1)):
+        if (
+            len(header) == width - 1
+            and len(body) > 2
+            and all(row.cells[0] == str(at) for at, row in enumerate(body, 1))
+        ):
             return ["", *header]  # R writes row numbers with no name above them.
     return header
 
@@ -324,7 +358,9 @@ def find_end(file: CsvFile, start: int, line: int, options: ReadOptions) -> tupl
         return size, []
     skipped = listing((quoted(" ".join(row.filled)) for row in rows[first:]), 3)
     where = f"{file.source.name}, line {line + records.lines[rows[first].index]:,}"
-    note = Note(f"{where}: skipped {counted(len(rows) - first, 'row')} below the table: {skipped} (data.skip_footer).", True)
+    note = Note(
+        f"{where}: skipped {counted(len(rows) - first, 'row')} below the table: {skipped} (data.skip_footer).", True
+    )
     return start + int(records.starts[rows[first].index]), [note]
 
 
@@ -338,7 +374,11 @@ def _may_be_footer(row: _Row, above: list[_Row], file: CsvFile) -> bool:
         return False
     if row.cells[0] and len(row.filled) == 1:
         return True
-    return len(row.cells) != len(file.names) and bool(_NOTE.match(lead) or row.after_gap) and not any(map(_is_value, row.cells[2:]))
+    return (
+        len(row.cells) != len(file.names)
+        and bool(_NOTE.match(lead) or row.after_gap)
+        and not any(map(_is_value, row.cells[2:]))
+    )
 
 
 def _starts_footer(row: _Row, file: CsvFile) -> bool:

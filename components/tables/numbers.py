@@ -50,7 +50,13 @@ def _unwrap(data: np.ndarray, start: int, end: int, unit: np.ndarray) -> tuple[i
             break
         if not signed and (data[start] == MINUS or data[start] == PLUS):
             signed, negative, start = True, data[start] == MINUS, start + 1
-        elif not signed and end - start > 3 and data[start] == 0xE2 and data[start + 1] == 0x88 and data[start + 2] == 0x92:
+        elif (
+            not signed
+            and end - start > 3
+            and data[start] == 0xE2
+            and data[start + 1] == 0x88
+            and data[start + 2] == 0x92
+        ):
             signed, negative, start = True, True, start + 3
         elif not signed and data[start] == 40 and data[end - 1] == 41:
             signed, negative, start, end = True, True, start + 1, end - 1

@@ -37,7 +37,9 @@ class ReadOptions(Options):
     default_missing: bool = Field(True, description="Whether NA, null, ? and the like mean missing.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="The order in dates like 01/02/2024.")
-    chunk_bytes: int = Field(2 << 20, ge=1, le=MOST_RECORD_BYTES, description="Bytes parsed at once. No result depends on it.")
+    chunk_bytes: int = Field(
+        2 << 20, ge=1, le=MOST_RECORD_BYTES, description="Bytes parsed at once. No result depends on it."
+    )
 
     @field_validator("columns", mode="before")
     @classmethod

@@ -105,7 +105,9 @@ def scan(piece: Piece) -> Scan:
             first_unsound = at + where if more_unsound and not unsound else first_unsound
             sound, unsound = sound + more_sound, unsound + more_unsound
             lines, at, at_line = lines + count_lines(data), at + size, ends_line
-    return Scan(start if start < piece.end else -1, lines, (outside, inside), first_record, sound, unsound, first_unsound)
+    return Scan(
+        start if start < piece.end else -1, lines, (outside, inside), first_record, sound, unsound, first_unsound
+    )
 
 
 def whole_lines(buffer: bytearray, size: int) -> int:

@@ -82,7 +82,9 @@ def _find_records(task: tuple[Source, list[int]]) -> list[tuple[int, int]]:
 class RecordTable:
     reader: Reader
 
-    def __init__(self, groups: Sequence[Sequence[Source]], options: ReadOptions, needs: Needs, workers: Workers) -> None:
+    def __init__(
+        self, groups: Sequence[Sequence[Source]], options: ReadOptions, needs: Needs, workers: Workers
+    ) -> None:
         self.sources = list(itertools.chain(*groups))
         self.columns: list[Column] = []
         self._options, self._needs = options, needs
@@ -118,7 +120,9 @@ class RecordTable:
         if trained is not None:
             if absent := [name for name in trained if name not in seen]:
                 raise DataError(f"{file} has no feature {listing(map(repr, absent))}, which the model needs. Add it.")
-            self.reader = RecordReader(self.sources, Slots([f for f in self._survey.features() if f.name in trained]), None)
+            self.reader = RecordReader(
+                self.sources, Slots([f for f in self._survey.features() if f.name in trained]), None
+            )
             return
         if not seen:
             raise DataError(f"{file}: its records have no features. Check the program that wrote them.")
@@ -132,7 +136,9 @@ class RecordTable:
             for feature in self._survey.features()
             if feature.name not in dropped
         ]
-        self.reader = RecordReader(self.sources, Slots(kept), Slots([Feature(name, "float") for name in sorted(dropped)]))
+        self.reader = RecordReader(
+            self.sources, Slots(kept), Slots([Feature(name, "float") for name in sorted(dropped)])
+        )
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
         self._survey.add(filter(None, map(parse_example, itertools.chain(*evidence.values()))))

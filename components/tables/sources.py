@@ -24,7 +24,13 @@ _NOT_DATA = re.compile(
     r"|\.(md|pdf|html?|ya?ml|py|ipynb|pbtxt|json|crc|md5|sha256|names|log|png|jpe?g)$",
     re.IGNORECASE,
 )
-_OTHER_FORMATS = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xd0\xcf\x11\xe0": "Excel", b"SQLite format": "SQLite", b"%PDF-": "PDF"}
+_OTHER_FORMATS = {
+    b"PAR1": "Parquet",
+    b"ARROW1": "Arrow",
+    b"\xd0\xcf\x11\xe0": "Excel",
+    b"SQLite format": "SQLite",
+    b"%PDF-": "PDF",
+}
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,15 @@ def unpack(path: str, encoding: str | None, target: str) -> list[Source]:
         raise DataError(f"{path} cannot be unpacked as {compression}: {error}. Copy or write the file again.") from None
 
 
+def holds_records(path: str) -> bool:
+    with files.reader(path) as file:
+        compression = shards.compression_of(head := file.read(4096))
+        file.seek(0)
+        return shards.starts_with_frame(
+            head if compression == "none" else next(shards.inflated(file, compression, path))
+        )
+
+
 def recode(source: Source, sample: bytes, target: str) -> Source:
     """A source that started as ASCII and proved not to be UTF-8 where `sample` was taken."""
     encoding = encodings.legacy(sample, source.name)
@@ -99,7 +114,12 @@ def recode(source: Source, sample: bytes, target: str) -> Source:
 def _compression(head: bytes) -> str:
     if shards.starts_with_frame(head):
         return "none"
-    patterns = {"bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P)", "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", "zip": rb"PK\x03\x04", "xz": rb"\xfd7zXZ\x00"}
+    patterns = {
+        "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
+        "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+        "zip": rb"PK\x03\x04",
+        "xz": rb"\xfd7zXZ\x00",
+    }
     return next((name for name, pattern in patterns.items() if re.match(pattern, head)), shards.compression_of(head))
 
 

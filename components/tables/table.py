@@ -20,7 +20,6 @@ class Needs:
 
     label: str | None = None
     unused: Sequence[str] = ()  # Kept in the records, but no model input.
-    text: Sequence[str] = ()  # Read as text unless the config says otherwise.
     trained: Mapping[str, Column] | None = None  # For prediction: read these columns alone, as these types.
     shards: int | None = None
 

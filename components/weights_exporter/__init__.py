@@ -1,0 +1,1 @@
+"""WeightsExporter: a model and its preprocessing as CSV files that need no TensorFlow to use."""

@@ -1,0 +1,56 @@
+# `make demo` and `make test` need only Python, a C++ compiler and make.
+
+# TFX 1.21, which Python 3.12 and 3.13 get, needs glibc 2.39. Older systems take Python 3.10 or 3.11, and TFX 1.16.
+OLD_GLIBC := $(shell getconf GNU_LIBC_VERSION 2>/dev/null | awk '{ split($$2, v, "."); if (v[2] < 39) print "yes" }')
+PYTHON ?= $(if $(OLD_GLIBC),>=3.10$(COMMA)<3.12,>=3.10$(COMMA)<3.14)
+COMMA := ,
+EXTRAS ?=
+UV := $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/bin/uv)
+BIN := .venv/bin
+READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
+
+.PHONY: setup demo test test-full lint bench constraints clean
+
+setup: $(READY)
+
+$(CURDIR)/.tools/bin/uv:
+	@echo "Installing uv into .tools"
+	@python3 -m pip install --quiet --target .tools uv 2>/dev/null || (python3 -m venv .tools && .tools/bin/pip install --quiet uv)
+
+$(READY): pyproject.toml $(wildcard constraints/*.txt) | $(UV)
+	@echo "Installing Rowmill into .venv, which takes a minute or two"
+	@test -x $(BIN)/python || $(UV) venv --quiet --python '$(PYTHON)' .venv
+	@$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev$(if $(EXTRAS),$(COMMA)$(EXTRAS))]' \
+		--constraints constraints/python$$($(BIN)/python -c 'import sys; print("%d.%d" % sys.version_info[:2])').txt
+	@$(BIN)/python -m rowmill.pipeline.warm_up
+	@touch $@
+
+demo: setup
+	$(BIN)/rowmill run configs/penguins.yaml
+
+test: setup
+	$(BIN)/pytest -m 'not slow'
+
+test-full: setup
+	$(BIN)/pytest
+
+# mypy needs the two folders under their installed names.
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@mkdir -p build/typed/rowmill && ln -sfn ../../../pipeline ../../../components build/typed/rowmill/
+	MYPYPATH=build/typed $(BIN)/mypy -p rowmill.pipeline -p rowmill.components
+
+bench: setup
+	$(BIN)/python -m benchmarks.run $(BENCH)
+
+constraints: | $(UV)
+	for stack in 3.10:35 3.11:35 3.12:39 3.13:39; do \
+		$(UV) pip compile --quiet --no-annotate --no-header pyproject.toml --extra dev --python-version $${stack%:*} \
+			--python-platform x86_64-manylinux_2_$${stack#*:} --output-file constraints/python$${stack%:*}.txt || exit 1; \
+	done
+
+# Also drops the compiled kernels.
+clean:
+	rm -rf build .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	find pipeline components -name __pycache__ -prune -exec rm -rf {} +

@@ -1,0 +1,103 @@
+"""ExampleGen as a TFX component."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tfx import types
+from tfx.dsl.components.base import base_beam_component, executor_spec
+from tfx.types import standard_artifacts
+from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+
+from .. import events, files
+from ..step import Call, StepExecutor, as_parameter
+from .inputs import input_files
+from .options import DataOptions, SplitOptions
+
+
+class Spec(types.ComponentSpec):
+    PARAMETERS = {name: ExecutionParameter(type=str) for name in ("data", "split", "unused", "kept_apart")}
+    INPUTS: dict[str, ChannelParameter] = {}
+    OUTPUTS = {"examples": ChannelParameter(type=standard_artifacts.Examples)}
+
+
+def _hash_inputs(data: DataOptions, split: SplitOptions) -> list[dict[str, Any]]:
+    listed = [(name, path, files.size(path)) for name, paths in input_files(data, split).items() for path in paths]
+    hashed, done, total = [], 0, sum(size for *_, size in listed)
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        events.emit(events.Progress("Hashing", done, total, "bytes"))
+
+    for name, path, size in listed:
+        hashed.append({"path": path, "split": name, "bytes": size, "sha256": files.sha256(path, advance)})
+    return hashed
+
+
+class Executor(StepExecutor):
+    INCIDENTAL = ("rejects.csv",)  # It names the files where they lay.
+
+    @classmethod
+    def identify(cls, parameters: dict[str, Any]) -> Any:
+        data, split = (
+            DataOptions.model_validate_json(parameters["data"]),
+            SplitOptions.model_validate_json(parameters["split"]),
+        )
+        hashed = _hash_inputs(data, split)
+        parameters["input_files"] = json.dumps(hashed)
+        return {
+            "files": [(file["split"], file["sha256"]) for file in hashed],
+            "data": data.model_dump(mode="json", exclude={"path", "chunk_bytes"}),
+            "split": split.model_dump(mode="json", exclude={"files"}),
+            "columns": (parameters["unused"], parameters["kept_apart"] if data.pack == "auto" else None),
+        }
+
+    def run(self, call: Call) -> None:
+        from .convert import convert
+        from .plan import Request
+
+        data, split, examples = (
+            call.section(DataOptions, "data"),
+            call.section(SplitOptions, "split"),
+            call.outputs["examples"],
+        )
+        hashed = call.parameters.get("input_files") or json.dumps(_hash_inputs(data, split))
+        columns = (tuple(json.loads(call.parameters[name])) for name in ("unused", "kept_apart"))
+        table = convert(Request(data, split, *columns), examples.uri, call.beam_args, for_training=True)
+        call.hashes["examples"] = {shard.path: shard.sha256 for part in table.splits.values() for shard in part.shards}
+        examples.split_names = json.dumps(list(table.splits))
+        examples.set_string_custom_property("payload_format", "FORMAT_TF_EXAMPLE")
+        examples.set_string_custom_property("file_format", "tfrecords_gzip")  # Stock readers go by the suffix.
+        examples.set_int_custom_property("span", 0)
+        examples.set_string_custom_property("input_files", hashed)
+        examples.set_int_custom_property("rejected_rows", table.rejected_rows)
+        for name, part in table.splits.items():
+            examples.set_int_custom_property(f"rows_{name}", part.rows)
+
+
+class ExampleGen(base_beam_component.BaseBeamComponent):
+    """Converts CSV files or TFRecords to split, sharded `tf.train.Example`s.
+
+    `data` and `split` are the config's sections of those names. An ambiguous column stays text if it is `unused`, and
+    `data.pack: auto` leaves out the columns that are `kept_apart`.
+    """
+
+    SPEC_CLASS = Spec
+    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
+
+    def __init__(
+        self,
+        data: DataOptions | Mapping[str, Any],
+        split: SplitOptions | Mapping[str, Any] | None = None,
+        unused: Sequence[str] = (),
+        kept_apart: Sequence[str] = (),
+    ) -> None:
+        spec = Spec(
+            data=as_parameter(DataOptions, data),
+            split=as_parameter(SplitOptions, split),
+            unused=json.dumps(sorted(unused)),
+            kept_apart=json.dumps(sorted(kept_apart)),
+            examples=types.Channel(type=standard_artifacts.Examples),
+        )
+        super().__init__(spec)

@@ -1,0 +1,105 @@
+"""The fitted transform as plain data: what Transform found, and what the Trainer and the exporter need of it.
+
+A model takes two matrices. `numbers` has a float for each `Number`. `categories` has, for each `Category`, a row of
+one embedding table that all categories share.
+"""
+
+import dataclasses
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from . import files
+from .records.examples import load_feature
+from .records.rows import Feature
+
+VERSION = 1
+FILE = "preprocessing.json"
+UNKNOWN, MISSING, FIRST_VALUE = 0, 1, 2  # A category's rows, counted from its `first_row`.
+
+
+@dataclass(frozen=True)
+class Number:
+    """`(x - mean) / scale`, where x is `fill` if it is missing or infinite. `log` first takes sign(x)·ln(1 + |x|)."""
+
+    feature: str
+    element: int  # Within a vector; 0 for a scalar.
+    method: Literal["z_score", "min_max", "log", "none", "is_missing", "custom"]
+    fill: float = 0.0
+    mean: float = 0.0
+    scale: float = 1.0
+
+
+@dataclass(frozen=True)
+class Category:
+    feature: str
+    method: Literal["vocabulary", "hash", "buckets", "custom"]
+    size: int  # Not counting the rows for unknown and missing.
+    values: list[Any] = field(default_factory=list)  # The vocabulary, or the bounds between buckets.
+    element: int = 0
+    first_row: int = 0
+
+
+@dataclass(frozen=True)
+class Label:
+    feature: Feature
+    task: Literal["regression", "binary", "multi-class"]
+    classes: list[Any] = field(default_factory=list)
+    means: list[float] = field(default_factory=list)
+    scales: list[float] = field(default_factory=list)
+
+    @property
+    def outputs(self) -> int:
+        return {"regression": len(self.means), "binary": 1, "multi-class": len(self.classes)}[self.task]
+
+    @property
+    def class_names(self) -> list[str]:
+        return [str(value) for value in self.classes]
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    inputs: list[Feature]  # What the model is served.
+    label: Label
+    numbers: list[Number]
+    categories: list[Category]
+    spellings: list[dict[str, Any]] = field(default_factory=list)
+    user_code_sha256: str = ""
+
+    @property
+    def is_custom(self) -> bool:
+        """With a user's `preprocessing_fn`, numbers and categories name its outputs, and not features."""
+        return bool(self.user_code_sha256)
+
+    @property
+    def embedding_rows(self) -> int:
+        return sum(category.size + FIRST_VALUE for category in self.categories)
+
+    @property
+    def widths(self) -> tuple[int, int, int]:
+        """The columns of `numbers`, of `categories` and of the label."""
+        return len(self.numbers), len(self.categories), self.label.feature.size
+
+    def save(self, folder: str) -> None:
+        files.write_json(os.path.join(folder, FILE), VERSION, dataclasses.asdict(self))
+
+    @classmethod
+    def load(cls, folder: str) -> "Preprocessing":
+        stored = files.read_json(os.path.join(folder, FILE), VERSION)
+        return cls(
+            [load_feature(feature) for feature in stored["inputs"]],
+            Label(**{**stored["label"], "feature": load_feature(stored["label"]["feature"])}),
+            [Number(**number) for number in stored["numbers"]],
+            [Category(**category) for category in stored["categories"]],
+            stored["spellings"],
+            stored["user_code_sha256"],
+        )
+
+
+def stacked(categories: list[Category]) -> list[Category]:
+    """Gives each category its own rows of the embedding table."""
+    placed, row = [], 0
+    for category in categories:
+        placed.append(dataclasses.replace(category, first_row=row))
+        row += category.size + FIRST_VALUE
+    return placed

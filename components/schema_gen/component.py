@@ -1,0 +1,26 @@
+"""SchemaGen as a TFX component."""
+
+import json
+
+from tfx import types
+from tfx.dsl.components.base import base_component, executor_spec
+from tfx.types import standard_artifacts, standard_component_specs
+
+from ..step import Call, StepExecutor
+from .schema import infer_schema
+
+
+class Executor(StepExecutor):
+    def run(self, call: Call) -> None:
+        statistics = call.inputs["statistics"]
+        infer_schema(statistics.uri, json.loads(statistics.split_names), call.outputs["schema"].uri)
+
+
+class SchemaGen(base_component.BaseComponent):
+    """TFDV's schema. A feature has a fixed shape only if no row of any split lacks it."""
+
+    SPEC_CLASS = standard_component_specs.SchemaGenSpec
+    EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
+
+    def __init__(self, statistics: types.BaseChannel) -> None:
+        super().__init__(self.SPEC_CLASS(statistics=statistics, schema=types.Channel(type=standard_artifacts.Schema)))

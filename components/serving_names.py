@@ -1,0 +1,27 @@
+"""The names of the serving signatures and of their inputs."""
+
+from collections.abc import Sequence
+
+RAW_SIGNATURE, EXAMPLES_SIGNATURE = "serving_default", "serving_examples"
+
+
+def keywords(names: Sequence[str]) -> dict[str, str]:
+    """For each feature, its keyword in a signature that `tf.saved_model.load` gives.
+
+    TensorFlow rewrites any keyword in this way, so callers can pass the features' own names. Only where two names
+    would then be the same does the later get a suffix.
+    """
+    chosen: dict[str, str] = {}
+    taken = {name for name in names if _rewritten(name) == name}
+    for name in names:
+        keyword = _rewritten(name)
+        while keyword != name and keyword in taken:
+            keyword += "_"
+        taken.add(keyword)
+        chosen[name] = keyword
+    return chosen
+
+
+def _rewritten(name: str) -> str:
+    keyword = "".join(letter if letter.isalnum() else "_" for letter in name)
+    return keyword if keyword[:1].isalpha() else f"arg_{keyword}"

@@ -1,0 +1,31 @@
+"""StatisticsGen as a TFX component."""
+
+import json
+
+from tfx import types
+from tfx.dsl.components.base import base_beam_component, executor_spec
+from tfx.types import standard_artifacts, standard_component_specs
+
+from ..step import Call, StepExecutor
+
+
+class Executor(StepExecutor):
+    def run(self, call: Call) -> None:
+        from .statistics import compute_statistics
+
+        statistics = call.outputs["statistics"]
+        described = compute_statistics(call.inputs["examples"].uri, statistics.uri, call.beam_args)
+        statistics.split_names = json.dumps(list(described))
+        for name, count in described.items():
+            statistics.set_int_custom_property(f"sampled_rows_{name}", count)
+
+
+class StatisticsGen(base_beam_component.BaseBeamComponent):
+    """TFDV statistics of up to 100,000 rows of each split, chosen by hash, with exact counts as custom statistics."""
+
+    SPEC_CLASS = standard_component_specs.StatisticsGenSpec
+    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
+
+    def __init__(self, examples: types.BaseChannel) -> None:
+        statistics = types.Channel(type=standard_artifacts.ExampleStatistics)
+        super().__init__(self.SPEC_CLASS(examples=examples, statistics=statistics))

@@ -1,0 +1,40 @@
+"""Chooses the devices to train on."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from ..errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Devices:
+    kind: str  # "GPU" or "CPU"
+    description: str
+    strategy: Any  # None for a single device.
+
+    def scope(self) -> Any:
+        return self.strategy.scope() if self.strategy else tf.device(f"/{self.kind}:0")
+
+
+def check_device(wanted: str) -> None:
+    if wanted == "gpu" and not tf.config.list_physical_devices("GPU"):
+        raise ConfigError(
+            "train.device is gpu, and TensorFlow sees no GPU. Run `rowmill doctor` to learn why, or set train.device to auto."
+        )
+
+
+def choose_devices(wanted: str) -> Devices:
+    """All the devices of the wanted kind. Several hold mirrored copies of the model and share each batch."""
+    check_device(wanted)
+    gpus = tf.config.get_visible_devices("GPU")
+    for gpu in gpus:
+        with contextlib.suppress(RuntimeError, ValueError):  # A program that has used its GPUs has made this choice.
+            tf.config.experimental.set_memory_growth(gpu, True)
+    kind = "GPU" if gpus and wanted != "cpu" else "CPU"
+    names = [device.name for device in tf.config.list_logical_devices(kind)]
+    card = tf.config.experimental.get_device_details(gpus[0]).get("device_name") if kind == "GPU" else None
+    description = (f"{len(names)} × " if len(names) > 1 else "") + (f"GPU ({card})" if card else kind)
+    return Devices(kind, description, tf.distribute.MirroredStrategy(names) if len(names) > 1 else None)

@@ -1,0 +1,106 @@
+"""The built-in preprocessing as TensorFlow operations, with its fitted constants."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_transform as tft
+
+from ..preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Category, Label, Preprocessing
+from ..records.rows import Feature
+from ..transform_graph import LABEL, REMAINDERS, dense, integer_inputs
+
+
+def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
+    """`numbers` (rows, n) as float32, `categories` (rows, c) as int64, and the label."""
+    outputs = {LABEL: encode_label(fitted.label, raw)}
+    ints = integer_inputs(fitted)
+    floats = [feature for feature in fitted.inputs if feature.kind == "float"]
+    first, matrix = {}, None
+    if ints or floats:
+        # All numeric features go through each operation together: a wide table would otherwise take minutes to trace.
+        parts = []
+        if floats:
+            parts.append(tf.cast(tf.concat([dense(raw[f.name], f.size, np.nan) for f in floats], 1), tf.float64))
+        if ints:
+            remainders = dense(raw[REMAINDERS], sum(feature.size for feature in ints), 0.0)
+            parts.append(tf.concat([_doubles(raw[f.name], f) for f in ints], 1) + tf.cast(remainders, tf.float64))
+        matrix = tf.concat(parts, 1)
+        starts = np.cumsum([0, *(feature.size for feature in floats + ints)]).tolist()
+        first = {feature.name: start for feature, start in zip(floats + ints, starts, strict=False)}
+    if fitted.numbers:
+        outputs["numbers"] = _numbers(fitted, matrix, first)
+    if fitted.categories:
+        columns = [
+            _number_rows(category, matrix[:, first[category.feature]])  # type: ignore[index]
+            if category.feature in first
+            else _text_rows(category, _stripped(raw[category.feature]))
+            for category in fitted.categories
+        ]
+        outputs["categories"] = tf.stack(columns, 1) + np.array([category.first_row for category in fitted.categories])
+    return outputs
+
+
+def encode_label(label: Label, raw: Mapping[str, Any]) -> Any:
+    """The scaled label, NaN if missing; or the class, -1 if missing or unknown. The shape is (rows, size)."""
+    tensor, feature = raw[label.feature.name], label.feature
+    if label.task == "regression":
+        return tf.cast((_doubles(tensor, feature) - np.array(label.means)) / np.array(label.scales), tf.float32)
+    if feature.type == "text":
+        return _table(label.classes, 0, -1, "label").lookup(_stripped(tensor))[:, None]
+    return _position(np.array(label.classes, np.float64), _doubles(tensor, feature)[:, 0])[:, None]
+
+
+def _doubles(tensor: Any, feature: Feature) -> Any:
+    return dense(tf.cast(tensor, tf.float64), feature.size, np.float64("nan"))
+
+
+def _stripped(tensor: Any) -> Any:
+    return tf.strings.strip(dense(tensor, 1, "")[:, 0])
+
+
+def _numbers(fitted: Preprocessing, matrix: Any, first: dict[str, int]) -> Any:
+    places = [first[number.feature] + number.element for number in fitted.numbers]
+    values = matrix if places == list(range(matrix.shape[1])) else tf.gather(matrix, places, axis=1)
+    fills, means, scales = np.array([(number.fill, number.mean, number.scale) for number in fitted.numbers]).T
+    methods = np.array([number.method for number in fitted.numbers])
+    is_finite = tf.math.is_finite(values)
+    values = tf.where(is_finite, values, fills)
+    if (methods == "log").any():
+        values = tf.where(methods == "log", tf.sign(values) * tf.math.log1p(tf.abs(values)), values)
+    if (methods == "is_missing").any():
+        values = tf.where(methods == "is_missing", tf.cast(~is_finite, tf.float64), values)
+    return tf.cast((values - means) / scales, tf.float32)
+
+
+def _table(values: list[str], first: int, default: int, name: str) -> Any:
+    def create() -> Any:
+        rows = tf.range(first, first + len(values), dtype=tf.int64)
+        return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(values, rows), default)
+
+    return tft.make_and_track_object(create, name)
+
+
+def _position(ordered: np.ndarray, values: Any) -> Any:
+    """Each value's index in `ordered`, or -1."""
+    index = tf.minimum(tf.searchsorted(ordered, values, out_type=tf.int64), len(ordered) - 1)
+    return tf.where(tf.gather(ordered, index) == values, index, tf.constant(-1, tf.int64))
+
+
+def _text_rows(category: Category, text: Any) -> Any:
+    if category.method == "hash":
+        hashed = tf.strings.to_hash_bucket_fast(text, category.size) + FIRST_VALUE
+        return tf.where(text == "", tf.constant(MISSING, tf.int64), hashed)
+    return _table(["", *category.values], MISSING, UNKNOWN, f"vocabulary_{category.first_row}").lookup(text)
+
+
+def _number_rows(category: Category, doubles: Any) -> Any:
+    # Serving takes float32, so values are compared as float32 everywhere.
+    values, known = tf.cast(doubles, tf.float32), np.array(category.values, np.float32)
+    if category.method == "buckets":
+        rows = tf.searchsorted(known, values, "right", tf.int64) + FIRST_VALUE
+    else:
+        index = _position(known, values)
+        rows = tf.where(index < 0, tf.constant(UNKNOWN, tf.int64), index + FIRST_VALUE)
+    return tf.where(tf.math.is_finite(values), rows, tf.constant(MISSING, tf.int64))

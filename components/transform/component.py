@@ -1,0 +1,105 @@
+"""Transform as a TFX component."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from tfx import types
+from tfx.dsl.components.base import base_beam_component, executor_spec
+from tfx.types import standard_artifacts
+from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+
+from ..artifacts import TransformedBlocks
+from ..step import Call, StepExecutor, as_parameter
+from .options import TransformOptions, user_function
+
+
+class Spec(types.ComponentSpec):
+    PARAMETERS = {
+        "label": ExecutionParameter(type=str),
+        "task": ExecutionParameter(type=str, optional=True),
+        "features": ExecutionParameter(type=str),
+    }
+    INPUTS = {
+        "examples": ChannelParameter(type=standard_artifacts.Examples),
+        "schema": ChannelParameter(type=standard_artifacts.Schema),
+    }
+    OUTPUTS = {
+        "transform_graph": ChannelParameter(type=standard_artifacts.TransformGraph),
+        "blocks": ChannelParameter(type=TransformedBlocks),
+        "transformed_examples": ChannelParameter(type=standard_artifacts.Examples, optional=True),
+    }
+
+
+class Executor(StepExecutor):
+    # TensorFlow numbers the functions in a graph by what else the process has traced.
+    INCIDENTAL = (
+        "transform_fn/saved_model.pb",
+        "transform_fn/fingerprint.pb",
+        "transform_fn/variables",
+        "transformed_metadata/asset_map",
+    )
+
+    @classmethod
+    def identify(cls, parameters: dict[str, Any]) -> Any:
+        options = TransformOptions.model_validate_json(parameters["features"])
+        function = user_function(options)
+        code = function and (function.sha256(), function.name)
+        return {**parameters, "features": options.model_dump(mode="json", exclude={"preprocessing_fn"}), "code": code}
+
+    def run(self, call: Call) -> None:
+        from .isolation import without_gpu
+        from .transform import Folders, transform
+
+        per_row = call.outputs.get("transformed_examples")
+        uris = (call.inputs["examples"], call.inputs["schema"], call.outputs["transform_graph"], call.outputs["blocks"])
+        folders = Folders(*(artifact.uri for artifact in uris), per_row.uri if per_row else None)
+        label, task, options = (
+            call.parameters["label"],
+            call.parameters.get("task"),
+            call.section(TransformOptions, "features"),
+        )
+        blocks, examples = without_gpu(transform, folders, label, task, options, call.beam_args)
+        call.hashes["blocks"] = {shard.path: shard.sha256 for split in blocks.splits.values() for shard in split.shards}
+        for name, split in blocks.splits.items():
+            for key, count in (
+                ("rows", split.rows),
+                ("unlabelled_rows", split.unlabelled_rows),
+                ("unknown_label_rows", split.unknown_label_rows),
+            ):
+                call.outputs["blocks"].set_int_custom_property(f"{key}_{name}", count)
+        if per_row:
+            call.hashes["transformed_examples"] = {shard.path: shard.sha256 for shard in examples}
+            per_row.split_names = json.dumps(list(blocks.splits))
+
+
+class Transform(base_beam_component.BaseBeamComponent):
+    """Fits the preprocessing on the training split, and applies it to every split.
+
+    `features` is the config's section of that name. The outputs are `transform_graph`, `blocks` for Rowmill's Trainer,
+    and, with `per_row`, `transformed_examples` for a stock one.
+    """
+
+    SPEC_CLASS = Spec
+    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
+
+    def __init__(
+        self,
+        examples: types.BaseChannel,
+        schema: types.BaseChannel,
+        label: str,
+        task: Literal["regression", "classification"] | None = None,
+        features: TransformOptions | Mapping[str, Any] | None = None,
+    ) -> None:
+        options = TransformOptions.model_validate(features or {})
+        spec = Spec(
+            examples=examples,
+            schema=schema,
+            label=label,
+            task=task,
+            features=as_parameter(TransformOptions, options),
+            transform_graph=types.Channel(type=standard_artifacts.TransformGraph),
+            blocks=types.Channel(type=TransformedBlocks),
+            transformed_examples=types.Channel(type=standard_artifacts.Examples) if options.per_row else None,
+        )
+        super().__init__(spec)

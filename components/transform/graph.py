@@ -1,0 +1,92 @@
+"""Builds the `TransformGraph` artifact with tensorflow-transform on Beam."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+from google.protobuf import text_format
+from tensorflow_metadata.proto.v0 import schema_pb2
+from tfx_bsl.tfxio import tf_example_record
+
+from .. import files
+from ..errors import DataError
+from ..preprocessing import Preprocessing
+from ..records.examples import read_rows
+from ..records.rows import Slots
+from ..transform_graph import REMAINDERS, integer_inputs
+from ..user_code import UserFunction
+from ..workers import Workers
+from . import builtin, custom
+
+
+@dataclass(frozen=True, eq=False)
+class _PreprocessingFn:
+    fitted: Preprocessing
+    function: UserFunction | None
+
+    def __call__(self, raw: Mapping[str, Any]) -> dict[str, Any]:
+        return (
+            custom.preprocess(self.function, self.fitted, raw)
+            if self.function
+            else builtin.preprocess(self.fitted, raw)
+        )
+
+
+def _batches(path: str, slots: Slots, names: list[str]) -> Iterator[pa.RecordBatch]:
+    for rows in read_rows(path, slots):
+        yield pa.RecordBatch.from_arrays([rows.lists(slots, name) for name in names], names)
+
+
+def write_graph(
+    fitted: Preprocessing,
+    function: UserFunction | None,
+    schema_folder: str,
+    train: Sequence[str],
+    folder: str,
+    workers: Workers,
+) -> Preprocessing:
+    """Saves the graph and `fitted` in `folder`. The analyzers of a user's `function` run over the `train` shards."""
+    schema = _raw_schema(schema_folder, fitted)
+    source = tf_example_record.TFExampleBeamRecord("inmem", ["rowmill"], schema=schema)
+    slots, names = Slots([*fitted.inputs, fitted.label.feature]), source.ArrowSchema().names
+    preprocessing = _PreprocessingFn(fitted, function)
+    # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
+    with (
+        beam.Pipeline(argv=workers.pipeline_arguments(1)) as pipeline,
+        tft_beam.Context(temp_dir=os.path.join(workers.scratch, "tft")),
+    ):
+        batches = (
+            pipeline
+            | "ListShards" >> beam.Create(list(train) if function else [], reshuffle=False).with_output_types(str)
+            | "ReadBatches" >> beam.FlatMap(_batches, slots, names)
+        )
+        graph = (batches, source.TensorAdapterConfig()) | "Analyze" >> tft_beam.AnalyzeDataset(
+            lambda raw: preprocessing(raw)
+        )
+        _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(folder)
+    files.write(os.path.join(folder, "metadata", "schema.pbtxt"), text_format.MessageToString(schema).encode())
+    if function:
+        fitted = custom.with_outputs(fitted, tft.TFTransformOutput(folder).transformed_metadata.schema)
+    fitted.save(folder)
+    return fitted
+
+
+def _raw_schema(folder: str, fitted: Preprocessing) -> Any:
+    (path,) = files.walk(folder)
+    given = {feature.name: feature for feature in text_format.Parse(files.read(path), schema_pb2.Schema()).feature}
+    schema = schema_pb2.Schema()
+    for feature in (*fitted.inputs, fitted.label.feature):
+        if feature.name not in given:
+            raise DataError(f"{path} has no feature {feature.name!r}. Add it, or list it in features.exclude.")
+        own = schema.feature.add()
+        own.CopyFrom(given[feature.name])
+        own.ClearField("domain_info")
+        own.type = {"float": schema_pb2.FLOAT, "int64": schema_pb2.INT, "bytes": schema_pb2.BYTES}[feature.kind]
+    if integer_inputs(fitted):
+        schema.feature.add(name=REMAINDERS, type=schema_pb2.FLOAT)
+    return schema

@@ -1,0 +1,187 @@
+"""Applies the saved graph to one shard, and writes its rows as shuffled blocks."""
+
+import contextlib
+import functools
+import itertools
+import os
+import threading
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .. import files
+from ..errors import DataError
+from ..records.encode import Encoder
+from ..records.examples import Shard, read_rows
+from ..records.framing import frame
+from ..records.rows import NO_TEXT, Feature, Rows, Slots, buffers
+from ..records.shards import ShardWriter, shard_name
+from ..transform_graph import LABEL, TransformGraph, Values
+from .analysis import has_label
+
+_FILE_BYTES = 96 << 20  # The most that is shuffled at once.
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class ShardTask:
+    path: str
+    split: str
+    index: int
+    count: int
+    rows: int
+    blocks_per_file: int
+
+
+@dataclass
+class ShardResult:
+    blocks: list[Shard] = field(default_factory=list)
+    examples: Shard | None = None
+    unlabelled: int = 0
+    unknown: int = 0
+    unknown_labels: list[Any] = field(default_factory=list)  # A few of them.
+
+
+@functools.lru_cache(maxsize=1)
+def _load(folder: str) -> tuple[TransformGraph, Slots, Callable[..., Any]]:
+    graph = TransformGraph(folder)
+    slots = Slots([*graph.preprocessing.inputs, graph.preprocessing.label.feature])
+
+    def transform(floats: Any, ints: Any, has_int: Any, text: Any, offsets: Any) -> tuple[Any, dict[str, Any]]:
+        # Cells are cut out of one string here, so that Python never makes an object for each.
+        lengths = offsets[1:] - offsets[:-1]
+        cells = tf.reshape(tf.strings.substr(text, offsets[:-1], lengths), [slots.totals["bytes"], tf.shape(floats)[1]])
+        given = {}
+        for kind, matrix, has in (
+            ("float", floats, ~tf.math.is_nan(floats)),
+            ("int64", ints, has_int),
+            ("bytes", cells, cells != ""),
+        ):
+            if features := [feature for feature in slots.features if feature.kind == kind]:
+                sizes = [feature.size for feature in features]
+                for feature, values, present in zip(
+                    features, tf.split(matrix, sizes), tf.split(has, sizes), strict=True
+                ):
+                    shaped = tf.reshape(values, [-1, 1]) if feature.size == 1 else tf.transpose(values)
+                    given[feature.name] = Values(shaped, tf.reduce_any(present, 0))
+        outputs = graph.apply(given)
+        parts = [*graph.model_inputs(outputs).values(), outputs[LABEL]]
+        return tf.concat([tf.cast(part, tf.float32) for part in parts], 1), outputs
+
+    totals = slots.totals
+    shapes = ([totals["float"], None], [totals["int64"], None], [totals["int64"], None], [], [None])
+    specs = map(tf.TensorSpec, shapes, (tf.float32, tf.int64, tf.bool, tf.string, tf.int32))
+    return graph, slots, tf.function(transform, autograph=False).get_concrete_function(*specs)
+
+
+@dataclass(frozen=True)
+class MaterializeShard:
+    graph_folder: str
+    blocks_folder: str
+    examples_folder: str | None
+
+    def __call__(self, task: ShardTask) -> ShardResult:
+        with _loading, tf.device("/CPU:0"):
+            graph, slots, transform = _load(self.graph_folder)
+        label, width, result = graph.preprocessing.label, sum(graph.preprocessing.widths), ShardResult()
+        files_needed = max(1, -(-task.rows * width * 4 // _FILE_BYTES))
+        pending, filled = np.empty((max(1, -(-task.rows // files_needed)), width), np.float32), 0
+        with contextlib.ExitStack() as stack:
+            per_row = None if self.examples_folder is None else _PerRow(self.examples_folder, task, stack)
+            for rows in read_rows(task.path, slots):
+                offsets, text = buffers(rows.texts)
+                arrays = (rows.floats.astype(np.float32), rows.ints, rows.has_int, text.tobytes(), offsets)
+                with tf.device("/CPU:0"):
+                    matrix, outputs = transform(*map(tf.constant, arrays))
+                matrix = np.asarray(memoryview(matrix))
+                kept = labelled = has_label(rows, slots, label.feature.name)
+                if label.classes:
+                    kept = labelled & (matrix[:, -1] >= 0)
+                if not kept.all():
+                    _count_left_out(rows, slots, label.feature, labelled, kept, result)
+                    matrix = matrix[kept]
+                if graph.preprocessing.is_custom and not np.isfinite(matrix).all():
+                    name = graph.preprocessing.numbers[int(np.isfinite(matrix).all(axis=0).argmin())].feature
+                    raise DataError(
+                        f"features.preprocessing_fn gives NaN or infinity in {name!r}. Fill or clip those values."
+                    )
+                if per_row:
+                    per_row.write({name: tensor.numpy()[kept] for name, tensor in outputs.items()})
+                while len(matrix):
+                    taken = min(len(matrix), len(pending) - filled)
+                    pending[filled : filled + taken], matrix, filled = matrix[:taken], matrix[taken:], filled + taken
+                    if filled == len(pending):
+                        result.blocks.append(self._write_blocks(pending, task, len(result.blocks)))
+                        filled = 0
+            if filled:
+                result.blocks.append(self._write_blocks(pending[:filled], task, len(result.blocks)))
+            result.examples = per_row and per_row.finish()
+        return result
+
+    def _write_blocks(self, matrix: np.ndarray, task: ShardTask, part: int) -> Shard:
+        name = f"Split-{task.split}/{shard_name('blocks', task.index, task.count)}" + (f".{part}" if part else "")
+        order = np.random.RandomState(zlib.crc32(name.encode())).permutation(len(matrix))  # Its stream never changes.
+        bounds = np.arange(task.blocks_per_file + 1) * len(matrix) // task.blocks_per_file
+        with files.atomic_writer(os.path.join(self.blocks_folder, name)) as file:
+            writer = ShardWriter(file)
+            for start, end in itertools.pairwise(bounds):
+                writer.write(frame(matrix.take(order[start:end], axis=0).tobytes()))
+            return Shard(name, len(matrix), writer.finish())
+
+
+def _count_left_out(
+    rows: Rows, slots: Slots, label: Feature, labelled: np.ndarray, kept: np.ndarray, result: ShardResult
+) -> None:
+    unknown, slot = np.flatnonzero(labelled & ~kept), slots[label.name].start
+    result.unlabelled += int((~labelled).sum())
+    result.unknown += len(unknown)
+    if label.kind == "bytes":
+        seen = [cell.decode(errors="replace") for cell in rows.text(slot).take(unknown[:100]).to_pylist()]
+    else:
+        seen = (rows.floats if label.kind == "float" else rows.ints)[slot, unknown[:100]].tolist()
+    result.unknown_labels = sorted({*result.unknown_labels, *seen})[:10]
+
+
+class _PerRow:
+    """Writes the graph's outputs as one `tf.train.Example` for each row."""
+
+    def __init__(self, folder: str, task: ShardTask, stack: contextlib.ExitStack) -> None:
+        # Stock Transform compresses its output, and code written for it assumes so.
+        self._name, self._rows = (
+            f"Split-{task.split}/{shard_name('transformed_examples', task.index, task.count, 'gzip')}",
+            0,
+        )
+        self._writer = ShardWriter(stack.enter_context(files.atomic_writer(os.path.join(folder, self._name))), "gzip")
+
+    def write(self, outputs: dict[str, np.ndarray]) -> None:
+        count = len(outputs[LABEL])
+        if not count:
+            return
+        flat = {name: values.reshape(count, -1).T for name, values in sorted(outputs.items())}
+        features = [
+            Feature(name, "float" if values.dtype.kind == "f" else "integer", (len(values),))
+            for name, values in flat.items()
+        ]
+        floats, ints = (
+            np.ascontiguousarray(
+                np.concatenate(
+                    [np.empty((0, count), dtype), *(values for values in flat.values() if values.dtype.kind == kind)]
+                )
+            )
+            for kind, dtype in (("f", np.float64), ("i", np.int64))
+        )
+        rows = Rows(floats, ints, np.ones(ints.shape, bool), NO_TEXT, np.empty((0, count), bool))
+        self._writer.write(Encoder(Slots(features)).encode(rows))
+        self._rows += count
+
+    def finish(self) -> Shard:
+        return Shard(self._name, self._rows, self._writer.finish())
+
+
+def unload() -> None:
+    """Frees the graph that this process's workers shared."""
+    _load.cache_clear()

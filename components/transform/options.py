@@ -1,0 +1,58 @@
+"""The `features` section of the config."""
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from ..options import Options
+from ..user_code import UserFunction
+
+NumberMethod = Literal["z_score", "min_max", "log", "buckets", "none"]
+
+
+class FeatureOptions(Options):
+    method: Literal["z_score", "min_max", "log", "buckets", "none", "vocabulary", "hash"] = Field(
+        description="How to prepare it."
+    )
+    size: int | None = Field(
+        None, ge=2, le=1_000_000, description="Buckets (10), hash rows (1,000) or the largest vocabulary."
+    )
+
+
+class TransformOptions(Options):
+    numbers: NumberMethod = Field("z_score", description="How to prepare numbers, booleans, dates and times.")
+    categories: Literal["vocabulary", "hash"] = Field("vocabulary", description="How to prepare text.")
+    columns: dict[str, FeatureOptions] = Field(
+        {}, description="Settings by feature; `fare: log` sets the method alone."
+    )
+    exclude: list[str] = Field([], description="Features that stay in the TFRecords and are no model input.")
+    max_vocabulary: int = Field(10_000, ge=1, le=1_000_000, description="The commonest values kept for a column.")
+    min_count: int | None = Field(
+        None, ge=1, description="Rarer values are unknown. Default: 1, or 5 if over 100 are distinct."
+    )
+    preprocessing_fn: str | None = Field(
+        None, description="Your own, as `file.py:function` or `package.module:function`."
+    )
+    per_row: bool = Field(False, description="Also write transformed `Examples`, as a stock Trainer reads them.")
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _method_alone(cls, columns: Any) -> Any:
+        if not isinstance(columns, dict):
+            return columns
+        return {name: {"method": given} if isinstance(given, str) else given for name, given in columns.items()}
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _own_function_or_columns(self) -> "TransformOptions":
+        if self.preprocessing_fn and self.columns:
+            raise ValueError("preprocessing_fn prepares every feature, so columns would have no effect: remove one")
+        return self
+
+
+def user_function(options: TransformOptions) -> UserFunction | None:
+    return UserFunction(options.preprocessing_fn, "features.preprocessing_fn") if options.preprocessing_fn else None

@@ -1,0 +1,89 @@
+"""The whole Transform step, as a plain function."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .. import events, files
+from ..blocks import Blocks, BlockSplit
+from ..errors import ConfigError, DataError, counted, listing
+from ..records.examples import Shard, Table
+from ..workers import Workers
+from .fitting import fit
+from .options import TransformOptions, user_function
+
+_BLOCK_ROWS, _MOST_BLOCKS, _MOST_EMBEDDING_ROWS = 256, 128, 1 << 24
+
+
+@dataclass(frozen=True)
+class Folders:
+    examples: str
+    schema: str
+    graph: str
+    blocks: str
+    transformed_examples: str | None = None
+
+
+def transform(
+    folders: Folders, label: str, task: str | None, options: TransformOptions, beam_args: Sequence[str] = ()
+) -> tuple[Blocks, list[Shard]]:
+    """Fits, saves and applies the transform. Returns the blocks, and the shards of per-row examples if asked for."""
+    from .graph import write_graph
+    from .materialize import MaterializeShard, ShardTask, unload
+
+    table = Table.load(folders.examples)
+    if "train" not in table.splits:
+        raise DataError(f"{folders.examples} has no split called train, only {listing(table.splits)}. Name one so.")
+    with files.scratch(folders.blocks) as scratch:
+        workers = Workers(scratch, beam_args)
+        fitted = fit(folders.examples, table, label, task, options, workers)
+        train = [os.path.join(folders.examples, shard.path) for shard in table.splits["train"].shards]
+        fitted = write_graph(fitted, user_function(options), folders.schema, train, folders.graph, workers)
+        if fitted.embedding_rows > _MOST_EMBEDDING_ROWS:  # Blocks hold the rows' numbers as float32.
+            raise ConfigError(
+                f"The categories have over {_MOST_EMBEDDING_ROWS:,} values in all. Lower features.max_vocabulary."
+            )
+        needed = 4 * sum(fitted.widths) * sum(split.rows for split in table.splits.values()) * (1 + options.per_row)
+        files.require_space(
+            folders.blocks, needed, "The transformed rows", "Free some space, or choose another disk with --root."
+        )
+        # A split in few files needs small blocks all the same, or its rows would always be read together.
+        blocks_per_file = {
+            name: max(1, min(_MOST_BLOCKS, split.rows // max(len(split.shards), 1) // _BLOCK_ROWS))
+            for name, split in table.splits.items()
+        }
+        tasks = [
+            ShardTask(
+                os.path.join(folders.examples, shard.path),
+                name,
+                index,
+                len(split.shards),
+                shard.rows,
+                blocks_per_file[name],
+            )
+            for name, split in table.splits.items()
+            for index, shard in enumerate(split.shards)
+        ]
+        work = MaterializeShard(folders.graph, folders.blocks, folders.transformed_examples)
+        try:
+            results = list(workers.map("Transforming", work, tasks, [task.rows for task in tasks], "rows"))
+        finally:
+            unload()
+    splits = {}
+    for name in table.splits:
+        own = [result for task, result in zip(tasks, results, strict=True) if task.split == name]
+        unlabelled, unknown = sum(result.unlabelled for result in own), sum(result.unknown for result in own)
+        splits[name] = BlockSplit(
+            [shard for result in own for shard in result.blocks], blocks_per_file[name], unlabelled, unknown
+        )
+        if unlabelled:
+            events.warn(f"Left out {counted(unlabelled, f'{name} row')} with no label.")
+        if unknown:
+            values = listing(map(repr, sorted({value for result in own for value in result.unknown_labels})), 5)
+            events.warn(
+                f"Left out {counted(unknown, f'{name} row')} whose label is unknown, as no training row has it: {values}. "
+                f"The classes are {listing(map(repr, fitted.label.classes), 5)}. Mend the labels, or change the split."
+            )
+    blocks = Blocks(folders.blocks, fitted.widths, splits)
+    blocks.save()
+    return blocks, [result.examples for result in results if result.examples]

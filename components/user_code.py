@@ -1,0 +1,75 @@
+"""Finds a function that the config names as `file.py:function` or `package.module:function`."""
+
+import hashlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from .errors import ConfigError
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    reference: str
+    key: str  # The config key that names it. Its last part is the function's default name.
+
+    @property
+    def _parts(self) -> tuple[str, str]:
+        module, colon, function = self.reference.rpartition(":")
+        return (module, function) if colon else (self.reference, self.key.rpartition(".")[2])
+
+    @property
+    def name(self) -> str:
+        return self._parts[1]
+
+    @property
+    def path(self) -> str:
+        module = self._parts[0]
+        try:
+            spec = None if module.endswith(".py") else importlib.util.find_spec(module)
+        except (ImportError, ValueError):
+            spec = None
+        path = spec.origin if spec and spec.origin else module
+        if not os.path.isfile(path):
+            raise ConfigError(f"{self.key}: there is no {module}. Give file.py:function or package.module:function.")
+        return path
+
+    def sha256(self) -> str:
+        """Of the file that holds the function, and not of what that imports."""
+        with open(self.path, "rb") as file:
+            return hashlib.sha256(file.read()).hexdigest()
+
+    def load(self) -> Callable[..., Any]:
+        name, function = self._parts
+        path = self.path
+        try:
+            module = self._execute(path) if name.endswith(".py") else importlib.import_module(name)
+        except Exception as error:
+            raise self.blame(error) from None
+        if not callable(found := getattr(module, function, None)):
+            raise ConfigError(f"{self.key}: {path} has no function {function}. Name it after a colon.")
+        return found
+
+    def _execute(self, path: str) -> ModuleType:
+        name = f"rowmill_user_{self.sha256()[:16]}"
+        if name not in sys.modules:
+            module = ModuleType(name)
+            module.__file__ = path
+            with open(path, "rb") as file:
+                exec(compile(file.read(), path, "exec"), module.__dict__)
+            sys.modules[name] = module
+        return sys.modules[name]
+
+    def blame(self, error: Exception) -> ConfigError:
+        """The error as one line that points into the user's file."""
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path]
+        line = lines[-1] if lines else getattr(error, "lineno", None)
+        where = f"{self.path}, line {line}" if line else self.path
+        return ConfigError(
+            f"{where}: {type(error).__name__}: {str(error).strip()[:400]} ({self.key}). Mend the function."
+        )

@@ -1,0 +1,136 @@
+"""Writes preprocessing.csv, and a linear model's coefficients.csv."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import files
+from ..preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Category, Preprocessing
+from ..records.rows import Feature
+
+_RISKY_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
+ESCAPING = {
+    "prefix": "'",
+    "before": list(_RISKY_STARTS),
+    "undo": "Remove one leading ' from any cell that starts with one. Numbers are never escaped.",
+}
+
+
+def escaped(cell: Any) -> Any:
+    """Keeps a spreadsheet from running a user's text as a formula."""
+    return "'" + cell if isinstance(cell, str) and cell.startswith(_RISKY_STARTS) else cell
+
+
+def _write(path: str, header: list[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    with io.TextIOWrapper(files.writer(path), "utf-8", newline="") as file:
+        writer = csv.DictWriter(file, header)
+        writer.writeheader()
+        writer.writerows({key: escaped(cell) for key, cell in row.items()} for row in rows)
+
+
+def _origin(name: str, element: int, features: Mapping[str, Feature]) -> dict[str, Any]:
+    """The column that a value came from, even if it was packed into a vector on the way."""
+    if (feature := features.get(name)) is None:
+        return {"column": name, "element": element}
+    if feature.columns:
+        return {"column": feature.columns[element], "type": feature.type}
+    return {"column": name, "element": element if feature.shape else "", "type": feature.type}
+
+
+def _category_rows(category: Category) -> Iterator[tuple[str, Any, int]]:
+    """The method, value and embedding row of each case. Hashing has one case, with its count and its first row."""
+    yield "unknown", "", category.first_row + UNKNOWN
+    yield "missing", "", category.first_row + MISSING
+    first = category.first_row + FIRST_VALUE
+    if category.method in ("hash", "custom"):
+        yield category.method, category.size, first
+    else:
+        values = category.values if category.method == "vocabulary" else [-np.inf, *category.values]
+        yield from ((category.method, value, first + at) for at, value in enumerate(values))
+
+
+def write_preprocessing(fitted: Preprocessing, path: str) -> None:
+    features = {} if fitted.is_custom else {feature.name: feature for feature in fitted.inputs}
+    label = fitted.label
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for index, number in enumerate(fitted.numbers):
+            constants = (
+                {}
+                if number.method in ("is_missing", "custom")
+                else {"fill": number.fill, "mean": number.mean, "scale": number.scale}
+            )
+            yield {
+                "input": "numbers",
+                "index": index,
+                **_origin(number.feature, number.element, features),
+                "method": number.method,
+                **constants,
+            }
+        for index, category in enumerate(fitted.categories):
+            origin = {"input": "categories", "index": index, **_origin(category.feature, category.element, features)}
+            for method, value, row in _category_rows(category):
+                yield {**origin, "method": method, "value": value, "row": row}
+        own = {label.feature.name: label.feature}
+        for index, value in enumerate(label.classes):
+            yield {
+                "input": "label",
+                "index": index,
+                **_origin(label.feature.name, 0, own),
+                "method": "class",
+                "value": value,
+            }
+        for index, (mean, scale) in enumerate(zip(label.means, label.scales, strict=True)):
+            yield {
+                "input": "label",
+                "index": index,
+                **_origin(label.feature.name, index, own),
+                "method": "z_score",
+                "mean": mean,
+                "scale": scale,
+            }
+
+    _write(
+        path, ["input", "index", "column", "element", "type", "method", "fill", "mean", "scale", "value", "row"], rows()
+    )
+
+
+def write_coefficients(fitted: Preprocessing, tensors: Mapping[tuple[str, str], np.ndarray], path: str) -> None:
+    """The linear model in the columns' own units: it gives the label itself, or the classes' logits."""
+    features, label = {feature.name: feature for feature in fitted.inputs}, fitted.label
+    units = np.array(label.scales or 1.0)
+    kernel = tensors["output", "kernel"].astype(np.float64) * units
+    means, scales = np.array([(number.mean, number.scale) for number in fitted.numbers]).reshape(-1, 2).T
+    slopes = kernel[: len(means)] / scales[:, None]
+    terms: list[tuple[dict[str, Any], np.ndarray]] = [
+        ({"term": "intercept"}, tensors["output", "bias"] * units + np.array(label.means or 0.0) - means @ slopes)
+    ]
+    for number, slope in zip(fitted.numbers, slopes, strict=True):
+        term = number.method if number.method in ("log", "is_missing") else "value"
+        terms.append(({**_origin(number.feature, number.element, features), "term": term}, slope))
+    for index, category in enumerate(fitted.categories):
+        table, origin = tensors["embedding", "embeddings"], _origin(category.feature, 0, features)
+        own = kernel[len(means) + index * table.shape[1] :][: table.shape[1]]
+        cases = list(_category_rows(category))
+        if category.method == "hash":
+            cases[-1:] = [("hash", bucket, cases[-1][2] + bucket) for bucket in range(category.size)]
+        terms += [({**origin, "term": method, "value": value}, table[row] @ own) for method, value, row in cases]
+    if label.classes:
+        outputs = label.classes[-label.outputs :]
+    else:
+        outputs = list(label.feature.columns) or [
+            label.feature.name + (f"[{at}]" if label.feature.shape else "") for at in range(label.outputs)
+        ]
+    rows = (
+        {
+            "output": output,
+            **{key: cell for key, cell in term.items() if key != "type"},
+            "coefficient": float(values[at]),
+        }
+        for at, output in enumerate(outputs)
+        for term, values in terms
+    )
+    _write(path, ["output", "column", "element", "term", "value", "coefficient"], rows)

@@ -1,0 +1,144 @@
+"""What a command shows: steps, notes, progress and summaries."""
+
+import json
+import os
+import threading
+import time
+from typing import IO, Any
+
+from rich import progress as bars
+from rich.console import Console
+from rich.text import Text
+
+from ..components import events, files
+from .runs import Run
+
+_QUIET_SECONDS, _PLAIN_SECONDS = 0.7, 10.0
+
+
+def _own_copy(descriptor: int) -> IO[str]:
+    """A stream that stays on the screen while the libraries' output is diverted."""
+    return open(os.dup(descriptor), "w", buffering=1, errors="replace")
+
+
+def _short(text: str) -> str:
+    """Paths below the current folder are shown relative to it."""
+    here = os.getcwd()
+    return text if here == os.sep else text.replace(here + os.sep, "")
+
+
+class Screen:
+    def __init__(self, as_json: bool = False) -> None:
+        self.as_json, self._out = as_json, _own_copy(1)
+        self._console = Console(file=_own_copy(2), highlight=False, soft_wrap=True)
+        self._lock, self._indent = threading.RLock(), ""
+        self._bar: bars.Progress | None = None
+        self._action, self._began, self._shown = "", 0.0, 0.0
+
+    def say(self, text: str, style: str = "") -> None:
+        self._console.print(Text(_short(text), style))
+
+    def result(self, document: Any, lines: list[str]) -> None:
+        """Standard output gets this and nothing else."""
+        self.clear()
+        self._out.write((json.dumps(document, indent=2) if self.as_json else _short("\n".join(lines))) + "\n")
+        self._out.flush()
+
+    def fail(self, message: str, exit_code: int, status: str = "failed") -> None:
+        self.clear()
+        self.say(f"error: {message}", "red")
+        if self.as_json:
+            self.result({"status": status, "error": message, "exit_code": exit_code}, [])
+
+    def clear(self) -> None:
+        with self._lock:
+            if self._bar:
+                self._bar.stop()
+            self._bar, self._action = None, ""
+
+    def show(self, event: events.Event) -> None:
+        with self._lock:
+            if isinstance(event, events.Progress):
+                self._progress(event)
+                return
+            self.clear()
+            if isinstance(event, events.StepStarted):
+                self.say(event.name, "bold")
+                self._indent = "  "
+            elif isinstance(event, events.StepFinished):
+                self.say("  cached" if event.cached else f"  done in {duration(event.seconds)}", "green")
+            elif isinstance(event, events.Note):
+                self.say(
+                    self._indent + ("warning: " if event.warning else "") + event.text,
+                    "yellow" if event.warning else "",
+                )
+            else:
+                metrics = "  ".join(f"{name} {value:.4f}" for name, value in event.metrics.items())
+                self.say(
+                    f"  epoch {event.number:>{len(str(event.of))}}/{event.of}  {metrics}  {event.rows_per_second:,.0f} rows/s",
+                    "dim",
+                )
+
+    def _progress(self, event: events.Progress) -> None:
+        now = time.monotonic()
+        if event.action != self._action:
+            self.clear()
+            self._action, self._began, self._shown = event.action, now, now
+        elapsed, detail = now - self._began, ""
+        if event.total:
+            if elapsed < _QUIET_SECONDS:  # Short work gets no bar.
+                return
+            rate = event.done / elapsed
+            speed = f"{files.amount(rate)}/s" if event.unit == "bytes" else f"{rate:,.0f} {event.unit}/s"
+            detail = f"{event.done / event.total:.0%}" + (
+                f"  {speed}  {duration((event.total - event.done) / rate)} left" if rate else ""
+            )
+        if self._console.is_terminal:
+            if not self._bar:
+                columns = (
+                    bars.TextColumn("{task.description}"),
+                    bars.BarColumn(24),
+                    bars.TextColumn("{task.fields[detail]}"),
+                )
+                self._bar = bars.Progress(
+                    *columns,
+                    console=self._console,
+                    transient=True,
+                    redirect_stdout=False,
+                    redirect_stderr=False,
+                    refresh_per_second=4,
+                )
+                self._bar.add_task(self._indent + event.action, total=event.total or None, detail=detail)
+                self._bar.start()
+            self._bar.update(self._bar.task_ids[0], completed=event.done, detail=detail)
+        elif now - self._shown >= _PLAIN_SECONDS:
+            self._shown = now
+            self.say(f"{self._indent}{event.action}  {detail}")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def rows_line(rows: dict[str, int], rejected: int) -> str:
+    parts = [f"{count:,} {name}" if len(rows) > 1 else f"{count:,}" for name, count in rows.items()]
+    return ", ".join([*parts, *([f"{rejected:,} rejected"] if rejected else [])])
+
+
+def run_summary(run: Run) -> list[str]:
+    facts = {"rows": rows_line(run.rows, run.rejected_rows)}
+    for split, metrics in run.metrics.items():
+        facts[split] = "  ".join(
+            f"{name} {value:,.{0 if abs(value) >= 1e4 else 4}f}" for name, value in metrics.items()
+        )
+    if training := run.training:
+        facts["training"] = (
+            f"{training['rows_per_second']:,.0f} rows/s on {training['device']}, limited by the {training['bottleneck']}"
+        )
+    last = [] if "model" in run.paths else [key for key in run.paths if key not in ("log", "rejects")]
+    facts |= {key: run.paths[key] for key in (*last, "rejects", "log", "model", "weights") if key in run.paths}
+    width = max(map(len, facts))
+    return ["", f"Run {run.run_id} {run.status}", *(f"  {name:<{width}}  {text}" for name, text in facts.items())]

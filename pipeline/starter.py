@@ -1,0 +1,154 @@
+"""`rowmill init`: a commented config that holds every guess, to be edited."""
+
+import json
+import os
+import re
+from typing import Any
+
+import numpy as np
+
+from ..components import events
+from ..components.example_gen.inputs import POOLED
+from ..components.example_gen.plan import Plan, Request
+from ..components.records.rows import concatenate
+from ..components.tables.csv_table import CsvTable
+from ..components.tables.options import DELIMITER_NAMES
+from ..components.transform.fitting import suits_classification
+from .config import Config, config_keys
+from .inspection import planned
+
+_SECTION_KEYS = {
+    "data": ("max_bad_rows", "drop", "missing", "compression"),
+    "split": ("seed", "key"),
+    "features": ("numbers", "categories", "exclude", "columns"),
+    "model": ("type", "hidden"),
+    "train": ("epochs", "batch_size", "learning_rate", "patience", "seed", "device"),
+    "beam": ("workers",),
+}
+
+
+def starter_config(config: Config, folder: str) -> tuple[str, dict[str, Any]]:
+    """The text of a config to be saved in `folder`, and its content."""
+    config.check_runnable()
+    features = config.features
+    with planned(
+        Request(config.data_for_training, config.split, tuple(features.exclude), tuple(features.columns)), config
+    ) as plan:
+        for note in plan.notes():
+            events.emit(note)
+        guesses = {
+            "data": {"path": None, "label": None} | _data_guesses(plan),
+            "split": config.split.shares,
+            "model": {"task": _task(plan)},
+        }
+        if POOLED not in plan.groups or config.split.column or config.split.time:
+            guesses["split"] = {}
+    given, everything = config.model_dump(mode="json", exclude_defaults=True), config.model_dump(mode="json")
+    document: dict[str, Any] = {"version": 1, "name": config.history}
+    for section, keys in _SECTION_KEYS.items():
+        document[section] = (
+            guesses.get(section, {}) | {key: everything[section][key] for key in keys} | given.get(section, {})
+        )
+    document["data"]["label"] = plan.label
+    document["data"]["columns"] = guesses["data"].get("columns", {}) | given["data"].get("columns", {})
+    for section, key in (("data", "path"), ("features", "preprocessing_fn")):
+        if (
+            (path := document[section].get(key))
+            and os.path.isabs(path)
+            and not os.path.relpath(path, folder).startswith("../..")
+        ):
+            document[section][key] = os.path.relpath(path, folder)
+    return _render(document), document
+
+
+def _task(plan: Plan) -> str:
+    slots, label = plan.packer.slots, plan.label or ""
+    feature = slots.by_name[label]
+    if feature.type == "text":
+        return "classification"
+    values = concatenate([plan.packer.pack(rows) for rows, _ in plan.table.sample()], slots).numbers(slots, label)
+    return (
+        "classification"
+        if suits_classification(feature, np.unique(values[np.isfinite(values)]).tolist())
+        else "regression"
+    )
+
+
+def _data_guesses(plan: Plan) -> dict[str, Any]:
+    packs = {
+        vector.name: {"columns": list(vector.columns), "shape": list(vector.shape)} for vector in plan.packer.vectors
+    }
+    order = list(plan.table.reader.slots.by_name)
+    for pack in packs.values():
+        first, last = pack["columns"][0], pack["columns"][-1]
+        if [name for name in order[order.index(first) : order.index(last) + 1] if name != plan.label] == pack[
+            "columns"
+        ]:
+            pack["columns"] = [f"{first}..{last}"]
+    if not isinstance(plan.table, CsvTable):
+        return {"pack": packs or "none"}
+    settings = [
+        {
+            "encoding": layout.source.encoding,
+            "delimiter": next(
+                (name for name, mark in DELIMITER_NAMES.items() if mark == layout.dialect.delimiter),
+                layout.dialect.delimiter,
+            ),
+            **{key: getattr(layout.dialect, key) or "none" for key in ("quote", "escape", "comment")},
+            "skip_spaces": layout.dialect.skip_spaces,
+            "header": layout.header_rows if layout.header_rows > 1 else bool(layout.header_rows),
+            "skip_lines": layout.skipped_lines,
+        }
+        for layout in plan.table.layouts
+    ]
+    # A setting holds for every file, so one in which they differ is left to be detected.
+    shared = {key: value for key, value in settings[0].items() if all(other[key] == value for other in settings)}
+    packed, columns = {name for vector in plan.packer.vectors for name in vector.columns}, {}
+    for column in plan.table.columns:
+        if column.name in packed or column.type == "empty" or len(column.orders) > 1:
+            continue
+        spelling = (
+            {"decimal": column.decimal}
+            if column.decimal != "."
+            else {"date_order": column.orders[0]}
+            if column.orders[0]
+            else {}
+        )
+        columns[column.name] = {"type": column.type, **spelling} if spelling else column.type
+    return {**shared, "pack": packs or "none", "columns": columns}
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_spelled(key)}: {_spelled(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_spelled, value)) + "]"
+    if (
+        isinstance(value, str)
+        and re.fullmatch(r"(?!(true|false|null|yes|no|on|off)$)[a-z_/.][\w./-]*(?<!\.\d)", value, re.IGNORECASE)
+        and not re.match(r"\.\d", value)
+    ):
+        return value
+    return json.dumps(round(value, 12) if isinstance(value, float) else value, ensure_ascii=False)
+
+
+def _render(document: dict[str, Any]) -> str:
+    fields = dict(config_keys())
+    lines = ["# Every guess is written out here. Edit any of them, or remove one to have it worked out in each run."]
+
+    def add(key: str, value: Any, indent: str) -> None:
+        nested = isinstance(value, dict) and bool(value)
+        line = f"{indent}{key.rpartition('.')[2]}:" + ("" if nested else f" {_spelled(value)}")
+        lines.append(f"{line:<30}  # {fields[key].description}")
+        lines.extend(
+            f"{indent}  {_spelled(name)}: {_spelled(inner)}" for name, inner in (value.items() if nested else ())
+        )
+
+    for section, content in document.items():
+        if not isinstance(content, dict):
+            add(section, content, "")
+            continue
+        lines += ["", f"{section}:"]
+        for key, value in content.items():
+            add(f"{section}.{key}", value, "  ")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,35 @@
+"""Compiles the kernels ahead of the first run, by converting and reading back a few rows. `make setup` runs it."""
+
+import logging
+import os
+import tempfile
+import warnings
+
+import numpy as np
+
+from ..components.records.examples import read_rows
+from ..components.records.framing import frame
+from ..components.records.rows import Slots
+from ..components.transform.summaries import Moments
+from .config_file import load_config
+
+
+def warm_up() -> None:
+    from ..components.example_gen.convert import convert
+    from ..components.example_gen.plan import Request
+
+    with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
+        path = os.path.join(folder, "rows.csv")
+        with open(path, "w") as file:
+            file.write("count,share,kind,day\n" + "".join(f'{row},0.{row},"a",2024-01-31\n' for row in range(50)))
+        config = load_config({"data": {"path": path}})
+        table = convert(Request(config.data, config.split), folder)
+        for rows in read_rows(os.path.join(folder, table.splits["train"].shards[0].path), Slots(table.features)):
+            Moments.of(rows.floats)
+    frame(np.zeros(1).tobytes())
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    warm_up()
