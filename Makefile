@@ -22,6 +22,7 @@ $(READY): pyproject.toml $(wildcard constraints/*.txt) | $(UV)
 	@test -x $(BIN)/python || $(UV) venv --quiet --python '$(PYTHON)' .venv
 	@$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev$(if $(EXTRAS),$(COMMA)$(EXTRAS))]' \
 		--constraints constraints/python$$($(BIN)/python -c 'import sys; print("%d.%d" % sys.version_info[:2])').txt
+	@$(BIN)/python -m compileall -q pipeline components
 	@$(BIN)/python -m rowmill.pipeline.warm_up
 	@touch $@
 

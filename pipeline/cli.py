@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import os
 import signal
 import sys
@@ -112,9 +113,10 @@ def convert(
     """Converts to TFRecords alone. No split, packing or compression unless set."""
     with _command(as_json) as screen, _logged(verbose):
         began, config = time.perf_counter(), _config(data, overrides)
-        from .conversion import convert_table
+        from .conversion import convert_table, skip_cloud_clients
         from .screen import duration, rows_line
 
+        skip_cloud_clients(config, out_dir)
         done = convert_table(config, out_dir)
         rows = rows_line({name: split["rows"] for name, split in done["splits"].items()}, done["rejected_rows"])
         facts = {"rows": rows, "files": sum(len(split["files"]) for split in done["splits"].values()), **done["paths"]}
@@ -239,6 +241,7 @@ def _logged(verbose: bool) -> Iterator[None]:
 
 
 def main() -> None:
+    gc.set_threshold(200_000, 20, 100)  # By default, searching for cycles takes a fifth of the time of the imports.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

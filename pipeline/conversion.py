@@ -1,6 +1,7 @@
 """`rowmill convert`: ExampleGen's work alone, with neither TensorFlow nor TFX."""
 
 import os
+import sys
 from typing import Any
 
 from ..components import files
@@ -11,6 +12,14 @@ from ..components.example_gen.plan import Request
 from ..components.records.examples import DESCRIPTION
 from ..components.records.schema_text import schema_text
 from .config import Config
+
+
+def skip_cloud_clients(config: Config, folder: str) -> None:
+    """Halves the time that Beam takes to load for local work, by hiding optional clients for the rest of the process."""
+    paths = (config.data.path or "", *config.split.files.values(), folder)
+    if not config.beam.args and all(map(files.is_local, paths)):
+        for client in ("apitools", "google.api_core", "google.auth", "google.cloud", "bson", "pymongo", "IPython"):
+            sys.modules.setdefault(client, None)  # type: ignore[arg-type]
 
 
 def convert_table(config: Config, folder: str) -> dict[str, Any]:

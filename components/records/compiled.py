@@ -21,6 +21,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(cache=True, nogil=True, _nrt=False)(function)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """A kernel that is small and hot enough to become part of each kernel that calls it."""
+    return numba.njit(cache=True, nogil=True, _nrt=False, forceinline=True)(function)
+
+
 def view(buffer: Any, dtype: Any = np.uint8) -> np.ndarray:
     """A read-only array over `buffer`. Kernels always get their input so, or each would be compiled twice."""
     array = np.frombuffer(b"" if buffer is None else buffer, dtype)
@@ -102,19 +107,22 @@ def crc_instruction(_: Any, crc: Any, word: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), generate
 
 
-@kernel
+@inlined
 def copy(source: np.ndarray, start: int, count: int, target: np.ndarray, at: int) -> int:
     """Copies `count` bytes, and returns where they end. `target` must have eight bytes to spare."""
     if start + count + 8 <= len(source):
-        for step in range(0, count, 8):
+        store8(target, at, load8(source, start))
+        step = 8
+        while step < count:
             store8(target, at + step, load8(source, start + step))
+            step += 8
     else:
         for step in range(count):
             target[at + step] = source[start + step]
     return at + count
 
 
-@kernel
+@inlined
 def same(left: np.ndarray, start: int, right: np.ndarray, other: int, count: int) -> bool:
     step = 0
     while step + 8 <= count:

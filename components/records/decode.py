@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compiled import bits_float, copy, kernel, load8, same
+from .compiled import bits_float, copy, inlined, kernel, load8, same
 from .encode import BYTES, FLOAT
 from .framing import FOOTER, HEADER
 from .rows import Rows, Slots, binary_array
@@ -19,7 +19,7 @@ class UnfitRecordError(Exception):
         self.index, self.fault, self.feature = index, fault, feature
 
 
-@kernel
+@inlined
 def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """A value and where it ends, which is beyond `end` if it is cut short."""
     value, shift = 0, 0
@@ -33,7 +33,7 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     return 0, end + 1
 
 
-@kernel
+@inlined
 def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     """The next field's tag and the bounds of its content. The tag is -1 if the field is malformed."""
     if at + 2 <= end and data[at] & 0x87 == 2 and data[at + 1] < 128:
@@ -83,7 +83,7 @@ def _find(table: np.ndarray, names: np.ndarray, index: np.ndarray, data: np.ndar
     return -1
 
 
-@kernel
+@inlined
 def _values(
     data: np.ndarray,
     at: int,

@@ -6,33 +6,37 @@ Example{1: Features{1: entry{1: name, 2: Feature{1|2|3: List{1: values}}}}}, whe
 
 import numpy as np
 
-from .compiled import copy, float_bits, kernel, store8
+from .compiled import copy, float_bits, inlined, kernel, store8
 from .framing import FOOTER, HEADER, seal
 from .rows import Rows, Slots, buffers
 
 BYTES, FLOAT, INT64 = 1, 2, 3
+_TILE = 64  # Rows that are encoded together, a feature at a time, while their records stay in the processor's cache.
+_SHORT = 119  # Up to this many bytes of name and value, every length in a scalar feature takes one byte.
 
 
-@kernel
+@inlined
 def _varint_size(value: int) -> int:
-    if value < 0:
-        return 10
-    size = 1
-    while value > 127:
-        value >>= 7
-        size += 1
+    if 0 <= value < 1 << 28:
+        return 1 + (value >= 1 << 7) + (value >= 1 << 14) + (value >= 1 << 21)
+    size = 10
+    while value > 0 and value >> (7 * size - 7) == 0:
+        size -= 1
     return size
 
 
-@kernel
+@inlined
 def _put_varint(out: np.ndarray, at: int, value: int) -> int:
-    rest = np.uint64(value)
-    while rest > np.uint64(127):
-        out[at] = (rest & np.uint64(127)) | np.uint64(128)
-        rest >>= np.uint64(7)
-        at += 1
-    out[at] = rest
-    return at + 1
+    size = _varint_size(value)
+    if size <= 4:
+        spread = (value & 0x7F) | (value << 1 & 0x7F00) | (value << 2 & 0x7F0000) | (value << 3 & 0x7F000000)
+        store8(out, at, np.uint64(spread | 0x808080 >> (32 - 8 * size)))
+    else:
+        for byte in range(size):
+            out[at + byte] = (np.uint64(value) >> np.uint64(7 * byte)) & np.uint64(127) | np.uint64(
+                128 * (byte < size - 1)
+            )
+    return at + size
 
 
 @kernel
@@ -41,37 +45,106 @@ def _open_field(out: np.ndarray, at: int, number: int, length: int) -> int:
     return _put_varint(out, at + 1, length)
 
 
-@kernel
+@inlined
 def _wrapped(length: int) -> int:
     return 1 + _varint_size(length) + length
+
+
+@kernel
+def _feature_size(name_length: int, list_size: int) -> int:
+    return _wrapped(_wrapped(name_length) + _wrapped(_wrapped(list_size)))
 
 
 @kernel
 def _open_feature(out: np.ndarray, at: int, names: np.ndarray, name: int, length: int, kind: int, size: int) -> int:
     """Writes all that comes before a list of `size` bytes."""
     feature = _wrapped(size)
-    at = _open_field(out, at, 1, _wrapped(length) + _wrapped(feature))
-    at = copy(names, name, length, out, _open_field(out, at, 1, length))
-    return _open_field(out, _open_field(out, at, 2, feature), kind, size)
+    at = _open_field(out, at, np.int64(1), _wrapped(length) + _wrapped(feature))
+    at = copy(names, name, length, out, _open_field(out, at, np.int64(1), length))
+    return _open_field(out, _open_field(out, at, np.int64(2), feature), kind, size)
+
+
+@inlined
+def _scalar_size(name_length: int, size: int) -> int:
+    return name_length + size + 10 if name_length + size <= _SHORT else _feature_size(name_length, _wrapped(size))
+
+
+@inlined
+def _open_scalar(
+    out: np.ndarray, at: int, names: np.ndarray, name: int, length: int, kind: int, size: int, template: np.ndarray
+) -> int:
+    """Writes all that comes before one value of `size` bytes."""
+    if length + size > _SHORT:
+        return _open_field(out, _open_feature(out, at, names, name, length, kind, _wrapped(size)), np.int64(1), size)
+    store8(out, at, template[0] + template[1] * np.uint64(size))
+    store8(out, at + 8, template[2] + template[3] * np.uint64(size))
+    for word in range(2, (length + 17) >> 3):
+        store8(out, at + 8 * word, template[2 * word] + template[2 * word + 1] * np.uint64(size))
+    return at + length + 10
+
+
+def _templates(slots: Slots) -> np.ndarray:
+    """For each feature, what precedes an empty value, and what each byte of value adds to that, as pairs of words."""
+    templates = np.zeros((len(slots.features), 2, 136), np.uint8)
+    for template, feature, kind in zip(templates, slots.features, slots.table[:, 0], strict=True):
+        name = feature.name.encode()
+        if len(name) <= _SHORT:
+            template[0, : len(name) + 10] = [10, len(name) + 8, 10, len(name), *name, 18, 4, kind << 3 | 2, 2, 10, 0]
+            template[1, [1, len(name) + 5, len(name) + 7, len(name) + 9]] = 1
+    return templates.view("<u8").transpose(0, 2, 1).reshape(len(templates), -1).copy()
 
 
 @kernel
-def _open_scalar(out: np.ndarray, at: int, names: np.ndarray, name: int, length: int, kind: int, size: int) -> int:
-    """Writes all that comes before one value of `size` bytes, in two stores when every length fits in a byte."""
-    if length + size > 119:
-        return _open_field(out, _open_feature(out, at, names, name, length, kind, _wrapped(size)), 1, size)
-    store8(out, at, np.uint64(0x0A | (length + size + 8) << 8 | 0x0A << 16 | length << 24))
-    at = copy(names, name, length, out, at + 4)
-    store8(
-        out, at, np.uint64(0x12 | (size + 4) << 8 | (kind << 3 | 2) << 16 | (size + 2) << 24 | 0x0A << 32 | size << 40)
-    )
-    return at + 6
+def _vector_size(kind: int, first: int, size: int, row: int, ints: np.ndarray, offsets: np.ndarray) -> int:
+    """The bytes of a vector's values, with their own headers if they are text."""
+    if kind == FLOAT:
+        return 4 * size
+    count = 0
+    for slot in range(first, first + size):
+        cell = slot * ints.shape[1] + row
+        count += (
+            _varint_size(ints[slot, row]) if kind == INT64 else _wrapped(np.int64(offsets[cell + 1] - offsets[cell]))
+        )
+    return count
+
+
+@kernel
+def _measure(
+    table: np.ndarray,
+    floats: np.ndarray,
+    ints: np.ndarray,
+    has_int: np.ndarray,
+    offsets: np.ndarray,
+    has_text: np.ndarray,
+    sizes: np.ndarray,
+) -> None:
+    """Adds up the size of every row's features."""
+    rows = len(sizes)
+    for feature in range(len(table)):
+        kind, first, size, length = table[feature, 0], table[feature, 1], table[feature, 2], table[feature, 4]
+        if size > 1:
+            for row in range(rows):
+                if kind == FLOAT or (has_int[first, row] if kind == INT64 else has_text[first, row]):
+                    count = _vector_size(kind, first, size, row, ints, offsets)
+                    sizes[row] += _feature_size(length, count if kind == BYTES else _wrapped(count))
+        elif kind == FLOAT:
+            whole = _scalar_size(length, 4)
+            for row in range(rows):
+                sizes[row] += whole * (not np.isnan(floats[first, row]))
+        elif kind == INT64:
+            for row in range(rows):
+                sizes[row] += _scalar_size(length, _varint_size(ints[first, row])) * has_int[first, row]
+        else:
+            own = offsets[first * rows :]
+            for row in range(rows):
+                sizes[row] += _scalar_size(length, np.int64(own[row + 1] - own[row])) * has_text[first, row]
 
 
 @kernel
 def _encode(
     table: np.ndarray,
     names: np.ndarray,
+    templates: np.ndarray,
     floats: np.ndarray,
     ints: np.ndarray,
     has_int: np.ndarray,
@@ -79,62 +152,66 @@ def _encode(
     text: np.ndarray,
     has_text: np.ndarray,
     chosen: np.ndarray,
+    sizes: np.ndarray,
+    cursors: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    rows, end, prefix = floats.shape[1], 0, 2
-    for row in chosen:
-        # The features are written behind a guess at the size of their length: that of the row before.
-        body = at = end + HEADER + prefix
+    """A store may run up to eight bytes past a row's end, into frame bytes that are written last."""
+    rows, end = floats.shape[1], 0
+    for tile in range(0, len(chosen), _TILE):
+        these, start = chosen[tile : tile + _TILE], end
+        for index, row in enumerate(these):
+            cursors[index] = _open_field(out, end + HEADER, np.int64(1), sizes[row])
+            end = cursors[index] + sizes[row] + FOOTER
         for feature in range(len(table)):
             kind, first, size = table[feature, 0], table[feature, 1], table[feature, 2]
-            name, length = table[feature, 3], table[feature, 4]
-            if size == 1:
-                if kind == FLOAT:
-                    if not np.isnan(floats[first, row]):
-                        at = _open_scalar(out, at, names, name, length, kind, 4)
-                        store8(out, at, float_bits(np.float32(floats[first, row])))
-                        at += 4
-                elif kind == INT64:
-                    if has_int[first, row]:
-                        at = _open_scalar(out, at, names, name, length, kind, _varint_size(ints[first, row]))
-                        at = _put_varint(out, at, ints[first, row])
-                elif has_text[first, row]:
-                    start = np.int64(offsets[first * rows + row])
-                    count = offsets[first * rows + row + 1] - start
-                    at = copy(text, start, count, out, _open_scalar(out, at, names, name, length, kind, count))
+            name, length, template = table[feature, 3], table[feature, 4], templates[feature]
+            if size > 1:
+                for index, row in enumerate(these):
+                    if kind != FLOAT and not (has_int[first, row] if kind == INT64 else has_text[first, row]):
+                        continue
+                    count = _vector_size(kind, first, size, np.int64(row), ints, offsets)
+                    at = _open_feature(
+                        out, cursors[index], names, name, length, kind, count if kind == BYTES else _wrapped(count)
+                    )
+                    at = at if kind == BYTES else _open_field(out, at, np.int64(1), count)
+                    for slot in range(first, first + size):
+                        if kind == FLOAT:
+                            store8(out, at, float_bits(np.float32(floats[slot, row])))
+                            at += 4
+                        elif kind == INT64:
+                            at = _put_varint(out, at, ints[slot, row])
+                        else:
+                            cell = slot * rows + np.int64(row)
+                            count = np.int64(offsets[cell + 1] - offsets[cell])
+                            at = copy(
+                                text, np.int64(offsets[cell]), count, out, _open_field(out, at, np.int64(1), count)
+                            )
+                    cursors[index] = at
             elif kind == FLOAT:
-                at = _open_feature(out, at, names, name, length, kind, _wrapped(4 * size))
-                at = _open_field(out, at, 1, 4 * size)
-                for slot in range(first, first + size):
-                    store8(out, at, float_bits(np.float32(floats[slot, row])))
-                    at += 4
+                values = floats[first]
+                for index, row in enumerate(these):
+                    if not np.isnan(values[row]):
+                        at = _open_scalar(out, cursors[index], names, name, length, kind, np.int64(4), template)
+                        store8(out, at, float_bits(np.float32(values[row])))
+                        cursors[index] = at + 4
             elif kind == INT64:
-                if has_int[first, row]:
-                    count = 0
-                    for slot in range(first, first + size):
-                        count += _varint_size(ints[slot, row])
-                    at = _open_field(out, _open_feature(out, at, names, name, length, kind, _wrapped(count)), 1, count)
-                    for slot in range(first, first + size):
-                        at = _put_varint(out, at, ints[slot, row])
-            elif has_text[first, row]:
-                count = 0
-                for cell in range(first * rows + row, (first + size) * rows, rows):
-                    count += _wrapped(np.int64(offsets[cell + 1] - offsets[cell]))
-                at = _open_feature(out, at, names, name, length, kind, count)
-                for cell in range(first * rows + row, (first + size) * rows, rows):
-                    count = np.int64(offsets[cell + 1] - offsets[cell])
-                    at = copy(text, np.int64(offsets[cell]), count, out, _open_field(out, at, 1, count))
-        count = at - body
-        shift = 1 + _varint_size(count) - prefix
-        if shift > 0:
-            for byte in range(at - 1, body - 1, -1):
-                out[byte + shift] = out[byte]
-        elif shift < 0:
-            for byte in range(body, at):
-                out[byte + shift] = out[byte]
-        prefix += shift
-        _open_field(out, end + HEADER, 1, count)
-        end = seal(out, end, at + shift)
+                numbers, present = ints[first], has_int[first]
+                for index, row in enumerate(these):
+                    if present[row]:
+                        at = _open_scalar(
+                            out, cursors[index], names, name, length, kind, _varint_size(numbers[row]), template
+                        )
+                        cursors[index] = _put_varint(out, at, numbers[row])
+            else:
+                starts, stops, present = offsets[first * rows :], offsets[first * rows + 1 :], has_text[first]
+                for index, row in enumerate(these):
+                    if present[row]:
+                        count = np.int64(stops[row] - starts[row])
+                        at = _open_scalar(out, cursors[index], names, name, length, kind, count, template)
+                        cursors[index] = copy(text, np.int64(starts[row]), count, out, at)
+        for index in range(len(these)):
+            start = seal(out, start, cursors[index])
     return end
 
 
@@ -142,18 +219,20 @@ class Encoder:
     """Encodes batches into one buffer, which each call overwrites: fresh memory costs more than the encoding."""
 
     def __init__(self, slots: Slots) -> None:
-        self._slots = slots
-        self._buffer = np.empty(0, np.uint8)
-        # A feature's five headers take up to 6 bytes each, and a value up to 10.
-        self._most_per_row = HEADER + FOOTER + 6 + len(slots.names) + 30 * len(slots.features)
-        self._most_per_row += 10 * sum(slots.totals.values())
+        self._slots, self._templates = slots, _templates(slots)
+        self._buffer, self._cursors = np.empty(0, np.uint8), np.empty(_TILE, np.int64)
+        self._measured: Rows | None = None
 
     def encode(self, rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
-        """The framed records of the `chosen` rows, each chosen once at most. A missing value leaves its feature out."""
+        """The framed records of the `chosen` rows. A missing value leaves its feature out."""
         chosen = np.arange(len(rows)) if chosen is None else chosen
-        offsets, text = buffers(rows.texts)
-        most = len(chosen) * self._most_per_row + len(text) + 16
+        table, (offsets, text) = self._slots.table, buffers(rows.texts)
+        if rows is not self._measured:  # A batch comes once for each split.
+            self._measured, self._sizes = rows, np.zeros(len(rows), np.int64)
+            _measure(table, rows.floats, rows.ints, rows.has_int, offsets, rows.has_text, self._sizes)
+        most = int(self._sizes[chosen].sum()) + len(chosen) * (HEADER + 6 + FOOTER) + 16
         if most > len(self._buffer):
             self._buffer = np.empty(most + most // 8, np.uint8)
-        arrays = (rows.floats, rows.ints, rows.has_int, offsets, text, rows.has_text)
-        return self._buffer[: _encode(self._slots.table, self._slots.names, *arrays, chosen, self._buffer)]
+        arrays = (rows.floats, rows.ints, rows.has_int, offsets, text, rows.has_text, chosen.view(np.uint64))
+        end = _encode(table, self._slots.names, self._templates, *arrays, self._sizes, self._cursors, self._buffer)
+        return self._buffer[:end]

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from ..records.compiled import kernel, view
+from ..records.compiled import inlined, kernel, view
 from ..records.rows import buffers
 
 # In a column of numbers, dates or booleans, in any letter case.
@@ -36,10 +36,12 @@ def looks_like_value(cell: str) -> bool:
     return len(cell) < 60 and _VALUE.fullmatch(cell) is not None
 
 
-@kernel
+@inlined
 def trimmed(data: np.ndarray, start: int, end: int) -> tuple[int, int]:
     """The bounds of a cell without the spaces, tabs, NULs and no-break spaces around it."""
     while start < end:
+        if 32 < data[start] < 128 and 32 < data[end - 1] < 128:
+            break
         if data[start] == 32 or data[start] == 9:
             start += 1
         elif data[end - 1] == 32 or data[end - 1] == 9 or data[end - 1] == 0:

@@ -63,12 +63,15 @@ def fit(
 ) -> History:
     """Trains on `train`, which gives one epoch's batches each time it is read, after `start_epoch` is told which.
 
-    With `validation` and `patience`, the model ends with the weights of its best epoch.
+    `train` may also be a pair of arrays in memory, inputs and labels. With `validation` and `patience`, the model ends with the weights of its best epoch.
     """
     reporter = _Reporter(schedule, start_epoch)
     stopping = keras.callbacks.EarlyStopping(patience=patience, restore_best_weights=True)
     stops = validation is not None and patience > 0
     callbacks = [reporter, stopping] if stops else [reporter]
-    model.fit(train, validation_data=validation, epochs=schedule.epochs, shuffle=False, verbose=0, callbacks=callbacks)
+    data = (
+        {"x": train[0], "y": train[1], "batch_size": schedule.batch_size} if isinstance(train, tuple) else {"x": train}
+    )
+    model.fit(**data, validation_data=validation, epochs=schedule.epochs, shuffle=False, verbose=0, callbacks=callbacks)
     reporter.history.best_epoch = stopping.best_epoch + 1 if stops else len(reporter.history.epochs)
     return reporter.history

@@ -1,0 +1,58 @@
+"""Times a whole process, and samples the memory of it and all its children together."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import psutil
+
+STEPS = ("ExampleGen", "StatisticsGen", "SchemaGen", "Transform", "Trainer", "WeightsExporter")
+
+
+@dataclass
+class Measured:
+    seconds: float = 0.0
+    peak_bytes: int = 0
+    # For a process that prints each step's name as it starts: the seconds and the peak of each, and of start-up.
+    steps: dict[str, list[float]] = field(default_factory=dict)
+    output: str = ""
+    errors: str = ""
+
+
+def measure(command: Sequence[object], expected_status: int = 0) -> Measured:
+    os.sync()  # The last command's writes must not be flushed on this one's time.
+    result, lines = Measured(steps={"start": [0.0, 0]}), []
+    with tempfile.TemporaryFile("w+") as output:
+        began = time.perf_counter()
+        process = psutil.Popen([str(part) for part in command], stdout=output, stderr=subprocess.PIPE, text=True)
+        starts = [("start", began)]
+
+        def follow() -> None:
+            for line in process.stderr:
+                lines.append(line)
+                if line.strip() in STEPS:
+                    result.steps[line.strip()] = [0.0, 0]
+                    starts.append((line.strip(), time.perf_counter()))
+
+        reader = threading.Thread(target=follow)
+        reader.start()
+        while reader.is_alive():
+            with contextlib.suppress(psutil.Error):
+                resident = sum(one.memory_info().rss for one in (process, *process.children(recursive=True)))
+                step = result.steps[starts[-1][0]]
+                step[1] = max(step[1], resident)
+            reader.join(0.1)
+        status, ended = process.wait(), time.perf_counter()
+        output.seek(0)
+        result.output, result.errors = output.read(), "".join(lines)
+    if status != expected_status:
+        raise RuntimeError(f"{command} ended with status {status}:\n{result.errors[-3000:]}")
+    for (name, start), (_, end) in zip(starts, [*starts[1:], ("", ended)], strict=True):
+        result.steps[name][0] = end - start
+    result.seconds, result.peak_bytes = ended - began, int(max(peak for _, peak in result.steps.values()))
+    return result

@@ -1,0 +1,102 @@
+"""Generates the benchmark's tables, the same bytes every time.
+
+floats   a label and 28 decimal numbers, like the HIGGS table
+clicks   a label, 13 counts and 26 hashed categories with empty cells, like the Criteo log
+pixels   a label and 784 grey values, like MNIST as CSV
+ids      floats with one more column, of text that differs in every row
+"""
+
+import functools
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+_RULES = 7  # Seeds what the label depends on, which all blocks of rows share.
+
+
+def _labels(random: np.random.Generator, logits: np.ndarray) -> np.ndarray:
+    return (random.logistic(size=len(logits)) < logits).astype(np.int8)
+
+
+def _hex(numbers: np.ndarray) -> pa.Array:
+    return pa.array(np.frombuffer(numbers.tobytes().hex().encode(), f"S{2 * numbers.itemsize}")).cast(pa.string())
+
+
+def _floats(random: np.random.Generator) -> dict:
+    rules = np.random.default_rng(_RULES)
+    effects = rules.normal(size=28) / 2
+    spreads, centres = 10 ** rules.uniform(-1, 3, 28), rules.normal(0, 50, 28)
+    hidden = random.normal(size=(28, 20_000))
+    columns = {f"f{at}": (centres[at] + spreads[at] * row).astype(np.float32) for at, row in enumerate(hidden)}
+    return {"label": _labels(random, effects @ hidden + 2 * hidden[0] * hidden[1]), **columns}
+
+
+@functools.cache
+def _categories(column: int) -> tuple[pa.Array, np.ndarray]:
+    rules, count = np.random.default_rng([_RULES, column]), 10 ** (1 + column % 5)
+    return _hex(rules.integers(2**32, size=count, dtype=np.uint32)), rules.normal(0, 0.3, count)
+
+
+def _clicks(random: np.random.Generator, rows: int = 20_000) -> dict:
+    columns, logits = {}, np.full(rows, -1.0)
+    for at, effect in enumerate(np.random.default_rng(_RULES).normal(0, 0.3, 13)):
+        centre = 1 + at % 5
+        counts = random.lognormal(centre, 1.2, rows).astype(np.int64)
+        logits += effect * (np.log1p(counts) - centre)
+        columns[f"n{at}"] = pa.array(counts, mask=random.random(rows) < at % 4 / 10)
+    for at in range(26):
+        names, effects = _categories(at)
+        picks = (random.zipf(1.2, rows) - 1) % len(names)
+        logits += effects[picks]
+        columns[f"c{at}"] = names.take(pa.array(picks, mask=random.random(rows) < at % 3 / 10))
+    return {"label": _labels(random, logits), **columns}
+
+
+def _pixels(random: np.random.Generator, rows: int = 2_000) -> dict:
+    digits = random.integers(10, size=rows)
+    inked = random.random((784, rows)) < np.random.default_rng(_RULES).beta(1, 4, (784, 10))[:, digits]
+    return {
+        "label": digits,
+        **{f"pixel{at}": row for at, row in enumerate(inked * random.integers(1, 256, inked.shape))},
+    }
+
+
+def _ids(random: np.random.Generator) -> dict:
+    return {**_floats(random), "id": _hex(random.integers(2**64, size=20_000, dtype=np.uint64))}
+
+
+SHAPES = {"floats": _floats, "clicks": _clicks, "pixels": _pixels, "ids": _ids}
+
+
+def write_table(shape: str, megabytes: float, path: Path, by_label: bool = False) -> Path:
+    """Writes at least `megabytes`. With `by_label`, the same rows are sorted by their label, which must be 0 or 1."""
+
+    def block(number: int) -> list[bytes]:
+        table = pa.table(SHAPES[shape](np.random.default_rng(number)))
+        parts = [table.filter(pc.equal(table["label"], label)) for label in (0, 1)] if by_label else [table]
+        texts = []
+        for part in parts:
+            csv.write_csv(part, sink := pa.BufferOutputStream(), csv.WriteOptions(include_header=False))
+            texts.append(sink.getvalue().to_pybytes().replace(b'"', b""))
+        return texts
+
+    with path.open("wb") as file, ThreadPoolExecutor(2) as pool:
+        file.write(",".join(SHAPES[shape](np.random.default_rng(0))).encode() + b"\n")
+        for part in range(2 if by_label else 1):
+            size = number = 0
+            while size < megabytes * 1e6:
+                for texts in pool.map(block, range(number, number + 4)):
+                    if size < megabytes * 1e6:
+                        file.write(texts[part])
+                        size += sum(map(len, texts))
+                number += 4
+    return path
+
+
+if __name__ == "__main__":
+    write_table(sys.argv[1], float(sys.argv[2]), Path(sys.argv[3]))
