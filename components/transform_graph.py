@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 import tensorflow_transform as tft
+from tensorflow_transform.saved import saved_transform_io_v2
 
 from .preprocessing import FIRST_VALUE, UNKNOWN, Preprocessing
 from .records.rows import Feature
@@ -34,7 +35,10 @@ class TransformGraph:
     def __init__(self, folder: str) -> None:
         output = tft.TFTransformOutput(folder)
         self.preprocessing = Preprocessing.load(folder)
-        self.layer = output.transform_features_layer()
+        # TFT's Keras layer does no more than this, and exporting it traces the whole graph several times over.
+        self._loader = saved_transform_io_v2.SavedModelLoader(output.transform_savedmodel_dir)
+        self.resources = tf.Module()  # What an export must track: the graph's tables and vocabulary files.
+        self.resources.loaded = dict(vars(self._loader))
         self._spec = output.raw_feature_spec()
 
     def apply(self, given: Mapping[str, Values]) -> dict[str, Any]:
@@ -46,7 +50,7 @@ class TransformGraph:
             raw[REMAINDERS] = _fed(
                 Values(tf.concat(remainders, 1), tf.ones([rows], bool)), self._spec[REMAINDERS], rows
             )
-        return self.layer(raw)
+        return self._loader.apply_transform_model(raw)
 
     def model_inputs(self, outputs: Mapping[str, Any]) -> dict[str, Any]:
         """`numbers` as float32 and `categories` as int32, each left out if it has no columns."""

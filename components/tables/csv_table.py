@@ -209,6 +209,10 @@ class CsvTable:
             if column.type == "empty" and column.name in self._unnamed and (first.header or at > last)
         ]
         kept = [feature for feature in features if feature.name not in self._hidden]
+        if not kept:
+            raise DataError(
+                f"{first.source.name}: no column has a name or a value. Check data.delimiter and data.header."
+            )
         self._reader = self.reader = CsvReader(self._files, self.columns, kept, self._options.chunk_bytes)
 
     def _feature(self, at: int, column: Column) -> Feature:

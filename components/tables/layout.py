@@ -246,11 +246,12 @@ def _is_title(row: _Row, following: _Row, width: int, typed: frozenset[int]) -> 
             and (len(row.cells) * 2 < width or following.after_gap)
         )
     if not row.cells[0] or _is_value(row.cells[0]):
-        return False
+        return not row.filled and len(row.cells) != width
     return width > 2 or len(row.cells) < width or (width == 2 and following.after_gap)
 
 
 def _is_header(row: _Row, below: list[_Row], typed: frozenset[int], expected: Sequence[str]) -> bool:
+    below = [other for other in below if other.cells != row.cells] or below  # Concatenated files repeat their header.
     if not below:
         return not any(_is_value(cell) for cell in row.cells)
     texts = [cell for cell in row.cells if not _is_value(cell)]

@@ -8,36 +8,8 @@ import tensorflow as tf
 from ..blocks import Blocks
 
 _MOST_OPEN_FILES = 256
-_WINDOW_BYTES = 24 << 20
+_WINDOW_BYTES, _LEAST_WINDOW_BLOCKS = 10 << 20, 64  # A larger window leaves the processor's cache, and is slower.
 _CACHED_BYTES = 128 << 20
-
-
-def _matrix(records: Any, width: int) -> Any:
-    return tf.reshape(tf.io.decode_raw(tf.strings.reduce_join(records), tf.float32), [-1, width])
-
-
-def _examples(matrix: Any, widths: tuple[int, int, int]) -> tuple[dict[str, Any], Any]:
-    numbers, categories, label = tf.split(matrix, widths, axis=1)
-    inputs = {"numbers": numbers, "categories": tf.cast(categories, tf.int32)}
-    return {name: values for name, values in inputs.items() if values.shape[1]}, label
-
-
-def _fits_in_memory(blocks: Blocks, split: str, cache: bool | None) -> bool:
-    return 4 * sum(blocks.widths) * blocks.splits[split].rows < _CACHED_BYTES if cache is None else cache
-
-
-def _whole(blocks: Blocks, split: str) -> Any:
-    count = len(blocks.paths(split)) * blocks.splits[split].blocks_per_file
-    return _matrix(tf.data.TFRecordDataset(blocks.paths(split)).batch(count).get_single_element(), sum(blocks.widths))
-
-
-def _permutation(count: Any, seed: Any) -> Any:
-    return tf.random.experimental.stateless_shuffle(tf.range(count), seed, alg="philox")
-
-
-def _window_blocks(blocks: Blocks, split: str) -> int:
-    own = blocks.splits[split]
-    return max(1, int(_WINDOW_BYTES * len(own.shards) * own.blocks_per_file / (4 * sum(blocks.widths) * own.rows)))
 
 
 def input_fn(
@@ -46,59 +18,92 @@ def input_fn(
     """One epoch of training batches: every row once, in an order that follows from `seed` and `epoch` alone.
 
     `epoch` may be a variable, which is read each time the dataset is. The epoch in which `steps` run out is cut short.
-
-    Rows in memory are shuffled as a whole. Otherwise the files are read side by side in a new order, the blocks are
-    shuffled, and the rows of each window of blocks are shuffled, so that a batch mixes the whole split even if the
-    data was sorted.
     """
-    paths, width, rows = blocks.paths("train"), sum(blocks.widths), blocks.splits["train"].rows
-    whole = _whole(blocks, "train") if _fits_in_memory(blocks, "train", cache) else None
-    # Beyond the limit, files are read in waves of equal size: a last wave of few files would end the epoch on them.
-    open_files = math.ceil(len(paths) / math.ceil(len(paths) / _MOST_OPEN_FILES))
-    window = max(_window_blocks(blocks, "train"), min(64, open_files))
-    total = len(paths) * blocks.splits["train"].blocks_per_file
-    window = math.ceil(total / math.ceil(total / window))
+    rows = blocks.splits["train"].rows
+    whole = _whole(blocks, "train") if _fits_in_memory(blocks, cache) else None
 
     def one_epoch(_: Any) -> tf.data.Dataset:
         number = tf.cast(epoch, tf.int64)
         key = tf.stack([tf.constant(seed, tf.int64), number * 2**32])
-
-        def batches(index: Any, matrix: Any) -> tf.data.Dataset:
-            order = _permutation(tf.shape(matrix)[0], key + [0, 1] + tf.stack([0, index]))
-            return tf.data.Dataset.from_tensors(tf.gather(matrix, order))
-
-        if whole is not None:
-            order = tf.data.Dataset.from_tensors(_permutation(rows, key))
-            dataset = order.rebatch(batch_size).map(lambda chosen: tf.gather(whole, chosen))
+        if whole is None:
+            batches = _shuffled_windows(blocks, key).rebatch(batch_size)
         else:
-            dataset = (
-                tf.data.Dataset.from_tensor_slices(tf.gather(paths, _permutation(len(paths), key)))
-                .interleave(lambda path: tf.data.TFRecordDataset(path, buffer_size=1 << 14), open_files, block_length=1)
-                .shuffle(window, seed=key[1] + seed + 1, reshuffle_each_iteration=False)
-                .batch(window)
-                .enumerate()
-                .flat_map(lambda index, records: batches(index, _matrix(records, width)))
-                .prefetch(1)
-                .rebatch(batch_size)
-            )
-        return dataset if steps is None else dataset.take(steps - number * math.ceil(rows / batch_size))
+            order = tf.data.Dataset.from_tensors(_shuffled(tf.range(rows), key))
+            batches = order.rebatch(batch_size).map(lambda chosen: tf.gather(whole, chosen))
+        return batches if steps is None else batches.take(steps - number * math.ceil(rows / batch_size))
 
-    dataset = tf.data.Dataset.from_tensors(0).flat_map(one_epoch)
-    return _finished(dataset, blocks)
+    return _finished(tf.data.Dataset.from_tensors(0).flat_map(one_epoch), blocks)
 
 
 def eval_fn(blocks: Blocks, split: str, batch_size: int, cache: bool | None = None) -> tf.data.Dataset:
     """A split's rows in batches, in the order in which they are stored."""
-    if _fits_in_memory(blocks, split, cache):
+    if _fits_in_memory(blocks, cache):
         matrices = tf.data.Dataset.from_tensors(_whole(blocks, split))
     else:
-        records = tf.data.TFRecordDataset(blocks.paths(split)).batch(max(1, _window_blocks(blocks, split) // 4))
-        matrices = records.map(lambda records: _matrix(records, sum(blocks.widths)))
+        matrices = tf.data.TFRecordDataset(blocks.paths(split)).map(lambda record: _matrix(record, blocks))
     return _finished(matrices.rebatch(batch_size), blocks)
 
 
+def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
+    """Reads the files side by side in a new order, shuffles their blocks, then the rows of each window of blocks.
+
+    A batch therefore mixes the whole split, even if the data was sorted.
+    """
+    split, paths, width = blocks.splits["train"], blocks.paths("train"), sum(blocks.widths)
+    longest = math.ceil(max(shard.rows for shard in split.shards) / split.blocks_per_file)
+    open_files = _even_share(len(paths), _MOST_OPEN_FILES)
+    most_blocks = max(_LEAST_WINDOW_BLOCKS, _WINDOW_BYTES // (4 * width * longest))
+    window = _even_share(len(paths) * split.blocks_per_file, most_blocks)
+
+    def shuffled_rows(index: Any, records: Any) -> Any:
+        # Padding the blocks to one length joins and decodes them in a single copy.
+        padded = tf.reshape(tf.io.decode_raw(records, tf.float32, fixed_length=4 * width * longest), [-1, width])
+        is_row = tf.reshape(tf.sequence_mask(tf.strings.length(records) // (4 * width), longest), [-1])
+        places = tf.cast(tf.where(is_row)[:, 0], tf.int32)
+        return tf.gather(padded, _shuffled(places, key + tf.stack([0, index + 1])))
+
+    return (
+        tf.data.Dataset.from_tensor_slices(_shuffled(tf.constant(paths), key))
+        .interleave(lambda path: tf.data.TFRecordDataset(path, buffer_size=0), open_files)
+        .shuffle(window, seed=key[0] + key[1] + 1, reshuffle_each_iteration=False)
+        .batch(window)
+        .enumerate()
+        .prefetch(1)
+        .map(shuffled_rows, num_parallel_calls=2, deterministic=True)
+    )
+
+
+def _even_share(count: int, most: int) -> int:
+    """The size of equal groups of at most `most`. A small last group would end the epoch on a narrow part of the data."""
+    return math.ceil(count / math.ceil(count / most))
+
+
+def _shuffled(values: Any, key: Any) -> Any:
+    return tf.random.experimental.stateless_shuffle(values, key, alg="philox")
+
+
+def _fits_in_memory(blocks: Blocks, cache: bool | None) -> bool:
+    total = 4 * sum(blocks.widths) * sum(own.rows for own in blocks.splits.values())
+    return total < _CACHED_BYTES if cache is None else cache
+
+
+def _matrix(record: Any, blocks: Blocks) -> Any:
+    return tf.reshape(tf.io.decode_raw(record, tf.float32), [-1, sum(blocks.widths)])
+
+
+def _whole(blocks: Blocks, split: str) -> Any:
+    count = len(blocks.paths(split)) * blocks.splits[split].blocks_per_file
+    records = tf.data.TFRecordDataset(blocks.paths(split)).batch(count).get_single_element()
+    return _matrix(tf.strings.reduce_join(records), blocks)
+
+
 def _finished(matrices: tf.data.Dataset, blocks: Blocks) -> tf.data.Dataset:
+    def inputs_and_label(matrix: Any) -> tuple[dict[str, Any], Any]:
+        numbers, categories, label = tf.split(matrix, blocks.widths, axis=1)
+        inputs = {"numbers": numbers, "categories": tf.cast(categories, tf.int32)}
+        return {name: values for name, values in inputs.items() if values.shape[1]}, label
+
     options = tf.data.Options()
     options.autotune.enabled = False  # It grows its buffers to half of the machine's memory.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    return matrices.map(lambda matrix: _examples(matrix, blocks.widths)).prefetch(4).with_options(options)
+    return matrices.map(inputs_and_label).prefetch(4).with_options(options)

@@ -42,7 +42,7 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
     }
     archive = keras.export.ExportArchive()
     archive.track(model)
-    archive.track(graph.layer)
+    archive.track(graph.resources)
     for name, function, spec in (
         (RAW_SIGNATURE, from_columns, columns),
         (EXAMPLES_SIGNATURE, from_examples, tf.TensorSpec([None], tf.string, "examples")),

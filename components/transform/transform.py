@@ -12,7 +12,7 @@ from ..workers import Workers
 from .fitting import fit
 from .options import TransformOptions, user_function
 
-_BLOCK_ROWS, _MOST_BLOCKS, _MOST_EMBEDDING_ROWS = 256, 128, 1 << 24
+_BLOCK_BYTES, _MOST_BLOCKS, _MOST_EMBEDDING_ROWS = 1 << 15, 128, 1 << 24
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,13 @@ def transform(
             raise ConfigError(
                 f"The categories have over {_MOST_EMBEDDING_ROWS:,} values in all. Lower features.max_vocabulary."
             )
-        needed = 4 * sum(fitted.widths) * sum(split.rows for split in table.splits.values()) * (1 + options.per_row)
+        row_bytes = 4 * sum(fitted.widths)
+        needed = row_bytes * sum(split.rows for split in table.splits.values()) * (1 + options.per_row)
         files.require_space(
             folders.blocks, needed, "The transformed rows", "Free some space, or choose another disk with --root."
         )
-        # A split in few files needs small blocks all the same, or its rows would always be read together.
         blocks_per_file = {
-            name: max(1, min(_MOST_BLOCKS, split.rows // max(len(split.shards), 1) // _BLOCK_ROWS))
+            name: max(1, min(_MOST_BLOCKS, row_bytes * split.rows // max(len(split.shards), 1) // _BLOCK_BYTES))
             for name, split in table.splits.items()
         }
         tasks = [

@@ -1,0 +1,91 @@
+"""Devices and precision, as far as a machine with no GPU can show them."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from rowmill import pipeline
+from rowmill.components.transform import isolation
+from support import PENGUINS, refusal, rowmill, write
+
+CONFIG = {
+    "data": {"path": str(PENGUINS), "label": "species"},
+    "train": {"epochs": 4, "batch_size": 39, "device": "cpu"},
+}
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("devices")
+
+
+@pytest.fixture(scope="module")
+def plain(root):
+    return pipeline.run(CONFIG, root)
+
+
+def test_a_run_records_its_device_rate_and_bottleneck(plain):
+    facts = plain.training
+    assert facts["device"] == "CPU" and facts["rows_per_second"] > 0 and facts["input_rows_per_second"] > 0
+    assert facts["bottleneck"] == (
+        "input" if facts["input_rows_per_second"] < 1.25 * facts["rows_per_second"] else "model"
+    )
+
+
+def test_two_logical_devices_train_the_same_model_as_one(plain, root):
+    """274 rows in batches of 39 leave a last batch of one row, so one device gets none."""
+    script = f"""
+import json, tensorflow as tf
+tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2)
+from rowmill import pipeline
+run = pipeline.run({ {**CONFIG, "train": {**CONFIG["train"], "deterministic": True}} }, "{root}")
+print(json.dumps([run.training["device"], run.metrics["test"]["loss"]]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert plain.rows["train"] % 39 == 1
+    assert json.loads(done.stdout) == ["2 × CPU", pytest.approx(plain.metrics["test"]["loss"], rel=0.02)]
+
+
+def test_mixed_precision_and_xla(plain, root):
+    run = pipeline.run({**CONFIG, "train": {**CONFIG["train"], "mixed_precision": True, "xla": True}}, root)
+    assert (run.training["precision"], run.training["xla"]) == ("mixed_bfloat16", True)
+    assert run.metrics["test"]["loss"] != plain.metrics["test"]["loss"]
+    assert run.metrics["test"]["loss"] == pytest.approx(plain.metrics["test"]["loss"], abs=0.02)
+
+
+def test_where_there_is_a_gpu_transform_runs_in_a_process_that_sees_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(isolation, "has_gpu", lambda: True)
+    assert isolation.without_gpu(os.getenv, "CUDA_VISIBLE_DEVICES") == "-1"
+    config = {
+        "data": {"path": write(tmp_path / "rows.csv", "x,same,y\n1,1,0\n2,1,1\n"), "label": "y"},
+        "split": {"train": 1},
+    }
+    run = pipeline.run(config, tmp_path, until="Transform")
+    assert "same value in 'same'" in run.warnings[0] and os.listdir(run.paths["blocks"])
+    assert "no column 'z'" in refusal(pipeline.run, {**config, "features": {"exclude": "z"}}, tmp_path)
+
+
+def test_doctor_explains_a_gpu_that_only_the_driver_sees(tmp_path):
+    write(tmp_path / "nvidia-smi", "#!/bin/sh\necho 'NVIDIA L4, 550.54'\n").chmod(0o755)
+    environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "-1"}
+    found = json.loads(rowmill("doctor", "--json", status=1, env=environment, cwd=tmp_path).stdout)
+    assert found["problems"] == [
+        "The driver sees NVIDIA L4, and TensorFlow does not. CUDA_VISIBLE_DEVICES is '-1', which hides it. Unset that variable."
+    ]
+    assert found["versions"]["tfx"].startswith("1.")
+
+
+@pytest.mark.parametrize(
+    ("driver", "cuda", "said"),
+    [("550.54", True, "gpu extra"), ("470.1", True, "Upgrade the driver"), ("550.54", False, "no CUDA support")],
+)
+def test_doctors_other_explanations(monkeypatch, driver, cuda, said):
+    from rowmill.pipeline import doctor
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(doctor, "_version", lambda package: None)
+    assert said in doctor._why_unseen(f"NVIDIA L4, {driver}", cuda)

@@ -1,0 +1,243 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+from sklearn import metrics
+
+from rowmill import pipeline
+from support import (
+    PENGUINS,
+    predict_with_numpy,
+    public_file,
+    read_csv,
+    read_records,
+    refusal,
+    rowmill,
+    write,
+    write_records,
+    write_rows,
+)
+
+
+def beside_weights(run, name):
+    return Path(run.paths["weights"]).with_name(name)
+
+
+def test_a_classifier_answers_in_its_own_names_and_keeps_its_best_epoch(tmp_path):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(600, 12)).round(3)
+    labels = np.where(x[:, 0] + random.normal(size=600) > 0, "yes", "no")
+    parts = ["train"] * 200 + ["eval"] * 200 + ["test"] * 200
+    rows = [[*row, label, part] for row, label, part in zip(x, labels, parts, strict=True)]
+    path = write_rows(tmp_path / "rows.csv", [[*"abcdefghijkl", "y", "part"], *rows, [*x[0], "maybe", "test"]])
+    run = pipeline.run(
+        {"data": {"path": path, "label": "y"}, "split": {"column": "part"}, "train": {"patience": 3}}, tmp_path
+    )
+    assert "Left out 1 test row whose label is unknown, as no training row has it: 'maybe'" in "".join(run.warnings)
+
+    losses = [
+        epoch["eval_loss"] for epoch in json.loads(Path(run.paths["model_run"], "training.json").read_text())["epochs"]
+    ]
+    assert len(losses) == np.argmin(losses) + 4 < 60
+    assert run.metrics["eval"]["loss"] == pytest.approx(min(losses), rel=1e-4)
+
+    frame = pandas.read_csv(path)[400:600]
+    found = pipeline.predict(run, frame.drop(columns=["y", "part"]))
+    assert list(found.columns) == ["prediction", "probability_no", "probability_yes"]
+    assert run.metrics["test"]["accuracy"] == metrics.accuracy_score(frame["y"], found["prediction"])
+    assert run.metrics["test"]["auc"] == pytest.approx(
+        metrics.roc_auc_score(frame["y"], found["probability_yes"]), abs=1e-3
+    )
+    by_numpy = predict_with_numpy(Path(run.paths["weights"]).parent, frame.to_dict("records"))
+    np.testing.assert_allclose(found[["probability_no", "probability_yes"]], by_numpy, atol=1e-4)
+
+
+def test_a_linear_model_on_tfrecords_recovers_its_coefficients(tmp_path):
+    random = np.random.default_rng(0)
+    truth, x = random.normal(size=(40, 10)), random.normal(5, 3, size=(4000, 40))
+    rows = [{"X": inputs, "Y": outputs} for inputs, outputs in zip(x, x @ truth + 7, strict=True)]
+    for part in range(2):
+        write_records(tmp_path / "records" / f"part{part}.tfrecord", rows[part::2], "ZLIB")
+    rowmill(
+        "init",
+        tmp_path / "records",
+        "--label=Y",
+        "--set=model.type=linear",
+        "--set=train.steps=700",
+        "-o",
+        tmp_path / "linear.yaml",
+    )
+    run = pipeline.run(tmp_path / "linear.yaml", tmp_path / "root")
+    assert run.training["steps"] == 700 and run.metrics["test"]["r2"] > 0.9999
+    terms = read_csv(beside_weights(run, "coefficients.csv"))
+    np.testing.assert_allclose(
+        np.reshape([float(term["coefficient"]) for term in terms], (10, 41)), np.c_[np.full(10, 7), truth.T], atol=0.02
+    )
+
+    rowmill(
+        "predict",
+        "latest",
+        write_records(tmp_path / "new", [{"X": x[0]}], "GZIP"),
+        "-o",
+        tmp_path / "out.csv",
+        "--root",
+        tmp_path / "root",
+    )
+    (row,) = read_csv(tmp_path / "out.csv")
+    np.testing.assert_allclose([float(row[f"prediction_{at}"]) for at in range(10)], rows[0]["Y"], atol=0.05)
+
+
+def test_an_image_with_no_header_is_packed_and_its_classes_keep_their_numbers(tmp_path):
+    random = np.random.default_rng(0)
+    digits = random.choice([3, 7, 9], 300)
+    pixels = random.integers(0, 100, (300, 64)) + 150 * (np.arange(64) % 10 == digits[:, None])
+    path = write_rows(tmp_path / "digits.csv", np.c_[digits, pixels])
+    run = pipeline.run(
+        {"data": {"path": path, "label": "col0"}, "model": {"type": "linear"}, "train": {"epochs": 5}}, tmp_path
+    )
+    assert set(read_records(Path(run.paths["examples"], "Split-test").iterdir())[0]) == {"col0", "image"}
+    rowmill(
+        "predict",
+        "latest",
+        write_rows(tmp_path / "new.csv", pixels[:20]),
+        "-o",
+        tmp_path / "out.csv",
+        "--root",
+        tmp_path,
+    )
+    found = pandas.read_csv(tmp_path / "out.csv")
+    assert found["prediction"].tolist() == digits[:20].tolist()
+    rows = [{f"col{at + 1}": value for at, value in enumerate(row)} for row in pixels[:20]]
+    by_numpy = predict_with_numpy(Path(run.paths["weights"]).parent, rows)
+    np.testing.assert_allclose(found[["probability_3", "probability_7", "probability_9"]], by_numpy, atol=1e-4)
+
+
+def test_categories_alone_a_stated_task_and_no_held_out_rows(tmp_path):
+    path = write_rows(
+        tmp_path / "rows.csv", [["kind", "y"], *([kind, 100 * (1 + "abc".index(kind))] for kind in "abcabcabca")]
+    )
+    train = {"batch_size": 4, "epochs": 60, "learning_rate": 0.1}
+    config = {
+        "data": {"path": path, "label": "y"},
+        "split": {"train": 1},
+        "model": {"task": "regression", "type": "linear"},
+        "train": train,
+    }
+    run = pipeline.run(config, tmp_path)
+    assert (run.rows, run.metrics, run.training["steps"]) == ({"train": 10}, {}, 180)
+    assert pipeline.predict(run, pandas.DataFrame({"kind": list("abc")}))["prediction"].tolist() == pytest.approx(
+        [100, 200, 300], abs=1
+    )
+    terms = {
+        term["value"] or term["term"]: float(term["coefficient"])
+        for term in read_csv(beside_weights(run, "coefficients.csv"))
+    }
+    assert terms["intercept"] + terms["c"] == pytest.approx(300, abs=1)
+
+
+OWN_FUNCTION = """
+import tensorflow_transform as tft
+
+def preprocessing_fn(inputs):
+    return {
+        "bill": tft.scale_to_z_score(inputs["bill_length_mm"]),
+        "flipper": tft.scale_to_z_score(inputs["flipper_length_mm"]),
+        "island": tft.compute_and_apply_vocabulary(inputs["island"], num_oov_buckets=1),
+        "sex": tft.compute_and_apply_vocabulary(inputs["sex"]),
+        "species_xf": tft.compute_and_apply_vocabulary(inputs["species"]),
+    }
+"""
+
+
+def test_a_users_own_preprocessing_fn(tmp_path):
+    module = write(tmp_path / "own.py", OWN_FUNCTION)
+    config = {
+        "data": {"path": PENGUINS, "label": "species", "shards": 3},
+        "features": {"preprocessing_fn": module.as_posix()},
+        "train": {"epochs": 8},
+    }
+    run = pipeline.run(config, tmp_path)
+    assert run.metrics["test"]["accuracy"] > 0.9
+    inputs = {
+        (step["input"], step["column"])
+        for step in read_csv(beside_weights(run, "preprocessing.csv"))
+        if step["input"] != "label"
+    }
+    assert inputs == {("numbers", "bill"), ("numbers", "flipper"), ("categories", "island"), ("categories", "sex")}
+    assert json.loads(beside_weights(run, "manifest.json").read_text())["self_contained"] is False
+    frame = pandas.read_csv(PENGUINS)
+    assert (pipeline.predict(run, frame)["prediction"] == frame["species"]).mean() > 0.9
+
+    write(module, OWN_FUNCTION.replace("bill_length_mm", "beak"))
+    assert "own.py, line 6: KeyError: 'beak'" in refusal(pipeline.run, config, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "said"),
+    [
+        ("x,y\n1,a\n2,a\n", {}, "is 'a' in every training row"),
+        ("x,y\n1,a\n2,b\n", {"model": {"task": "regression"}}, "is read as text, so regression cannot"),
+        ("x,y\n1,\n2,\n", {}, "No training row has a value in the label"),
+        ("x,y\n1,0\n1,1\n", {}, "No column is left to learn from"),
+        ("x,y\na,0\nb,1\n", {"features": {"columns": {"x": "log"}}}, "features.columns.x: log does not apply"),
+        ("x,y\n1,0\n2,1\n", {"features": {"exclude": ["z"]}}, "features.exclude: there is no column 'z'"),
+        ("x,why\n1,0\n2,1\n", {}, "there is no column 'y'. Did you mean 'why'?"),
+        ("x,y\n1,0\n2,1\n", {"train": {"device": "gpu"}}, "TensorFlow sees no GPU"),
+    ],
+)
+def test_what_cannot_be_learned_is_explained(tmp_path, text, settings, said):
+    if "GPU" in said and pytest.importorskip("tensorflow").config.list_physical_devices("GPU"):
+        pytest.skip("There is a GPU.")
+    config = {"data": {"path": write(tmp_path / "rows.csv", text), "label": "y"}, "split": {"train": 1}, **settings}
+    assert said in refusal(pipeline.run, config, tmp_path)
+
+
+def test_statistics_are_sampled_and_vocabularies_bounded_while_counts_stay_exact(tmp_path):
+    lines = (f"{'' if at == 77_777 else at},id{at},k{min(at % 100, 10)},{at % 2}\n" for at in range(150_000))
+    config = {
+        "data": {"path": write(tmp_path / "rows.csv", "x,id,kind,y\n" + "".join(lines)), "label": "y"},
+        "split": {"train": 1},
+    }
+    run = pipeline.run({**config, "features": {"max_vocabulary": 3}}, tmp_path, until="transform")
+    import tensorflow_data_validation as tfdv
+
+    (dataset,) = tfdv.load_stats_binary(f"{run.paths['statistics']}/Split-train/FeatureStats.pb").datasets
+    exact = {one.name: one.num for one in dataset.features[0].custom_stats}
+    assert (exact["exact_rows"], exact["exact_missing"], exact["sampled_rows"]) == (150_000, 1, dataset.num_examples)
+    assert dataset.num_examples == pytest.approx(100_000, rel=0.02) and dataset.features[
+        0
+    ].num_stats.mean == pytest.approx(75_000, rel=0.01)
+    assert not tfdv.get_feature(tfdv.load_schema_text(f"{run.paths['schema']}/schema.pbtxt"), "x").HasField("shape")
+    (category,) = json.loads(Path(run.paths["transform_graph"], "preprocessing.json").read_text())["categories"]
+    assert category["values"] == ["k10", "k0", "k1"] and "Hardly any value repeats in 'id'" in "".join(run.warnings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "label", "metric", "least"),
+    [
+        ("california_housing.csv.gz", "median_house_value", "r2", 0.75),
+        ("mnist_test_10k.csv.gz", "col0", "accuracy", 0.93),
+        ("titanic_train.csv", "Survived", "auc", 0.8),
+        ("walmart_train.csv.gz", "Weekly_Sales", "r2", 0.3),
+    ],
+)
+def test_real_data_is_learned_with_no_config(tmp_path, name, label, metric, least):
+    run = pipeline.run({"data": {"path": public_file(name), "label": label}}, tmp_path)
+    assert run.metrics["test"][metric] >= least
+    if "titanic" in name:
+        rowmill("predict", "latest", public_file("titanic_test.csv"), "-o", tmp_path / "out.csv", "--root", tmp_path)
+        found = pandas.read_csv(tmp_path / "out.csv")
+        assert len(found) == 418 and found.notna().all(axis=None)
+
+
+@pytest.mark.slow
+def test_adults_test_labels_are_reported_as_unknown(tmp_path):
+    files = {"train": public_file("adult.data.gz"), "test": public_file("adult.test.gz")}
+    run = pipeline.run({"data": {"label": "col14"}, "split": {"files": files}, "train": {"epochs": 3}}, tmp_path)
+    assert "Left out 16,281 test rows whose label is unknown, as no training row has it: '<=50K.', '>50K.'" in "".join(
+        run.warnings
+    )
+    assert list(run.metrics) == ["eval"] and run.metrics["eval"]["auc"] > 0.88

@@ -1,0 +1,77 @@
+import re
+
+import pytest
+
+from rowmill.pipeline import load_config
+from rowmill.pipeline.config import config_keys
+from support import REPOSITORY, refusal, write
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("train: {epoch: 3}", "train.epoch is not a config key. Did you mean train.epochs?"),
+        ("trian: {}", "Did you mean train?"),
+        ("model: {learning_rate: 1}", "Did you mean train.learning_rate?"),
+        ("data: {columns: {x: {typ: text}}}", "Did you mean data.columns.x.type?"),
+        ("data: {pack: {v: {columns: [a], shap: [1]}}}", "Did you mean data.pack.v.shape?"),
+        ("train: {epochs: many}", "train.epochs should be a valid integer"),
+        ("train: {epochs: 0}", "train.epochs should be greater than 0, and is 0"),
+        ("train: {epochs: 1, steps: 5}", "set epochs or steps, not both"),
+        ("data: {compression: lz4}", "data.compression should be 'none', 'gzip' or 'zlib'"),
+        ("data: {encoding: klingon}", "data.encoding: should be an encoding"),
+        ("split: {key: a, column: b}", "set only one of"),
+        ("version: 2", "version should be 1"),
+        ("name: ../up", "name should be up to 63 letters"),
+        ("data: file.csv", "data should hold keys"),
+        ("train: {seed: 1}\ntrain: {seed: 2}", "line 2: train is set twice"),
+        ("data:\n  path: [", "line 2"),
+    ],
+)
+def test_a_wrong_config_is_refused_with_its_key(tmp_path, text, said):
+    message = refusal(load_config, write(tmp_path / "config.yaml", text))
+    assert "config.yaml" in message and said in message
+
+
+def test_paths_are_relative_to_the_config_and_overrides_to_the_current_folder(tmp_path, monkeypatch):
+    path = write(
+        tmp_path / "configs" / "a.yaml", "data: {path: ../rows.csv}\nfeatures: {preprocessing_fn: 'own.py:prepare'}"
+    )
+    monkeypatch.chdir(tmp_path)
+    config = load_config(path)
+    assert (config.data.path, config.features.preprocessing_fn) == (
+        f"{tmp_path}/rows.csv",
+        f"{tmp_path}/configs/own.py:prepare",
+    )
+    assert load_config(path, ["data.path=other.csv"]).data.path == f"{tmp_path}/other.csv"
+
+
+def test_overrides_are_read_as_yaml():
+    overrides = [
+        "train.learning_rate=1e-3",
+        "model.hidden=[4, 2]",
+        "data.delimiter=|",
+        "data.label=no",
+        'data.columns."a.b"=text',
+    ]
+    config = load_config({}, [*overrides, "data.missing=[007, -200]"])
+    assert (config.train.learning_rate, config.model.hidden, config.data.delimiter, config.data.label) == (
+        0.001,
+        [4, 2],
+        "|",
+        "no",
+    )
+    assert config.data.columns["a.b"].type == "text" and config.data.missing == ["007", "-200"]
+    assert "key.path=value" in refusal(load_config, {}, ["train.epochs"])
+
+
+def test_history_is_named_after_the_data_and_the_label():
+    assert load_config({"data": {"path": "in/sales 2024.csv.gz", "label": "Mass (g)"}}).history == "sales_2024-Mass_g"
+    assert load_config({"data": {"path": "in/sales/*.csv", "label": "y"}}).history == "sales-y"
+
+
+def test_the_manual_lists_every_key_as_the_code_describes_it():
+    listed = dict(
+        re.findall(r"^\| `([\w.<>]+)` \|.*\| (.*) \|$", (REPOSITORY / "docs" / "config.md").read_text(), re.MULTILINE)
+    )
+    assert listed == {key: field.description for key, field in config_keys()}
