@@ -17,7 +17,7 @@ from .tables import write_table
 ROWMILL = Path(sys.executable).with_name("rowmill")
 PENGUINS = Path(__file__).parent.parent / "configs" / "data" / "penguins.csv"
 SMALL_MODEL = ("model.hidden=[64, 64]", "train.batch_size=4096")
-PARTS = ("convert", "graph", "feeding", "start")
+PARTS = ("graph", "convert", "feeding", "start")
 
 
 class Benchmark:

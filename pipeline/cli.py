@@ -1,4 +1,4 @@
-"""The `rowmill` command. Each command parses, calls one function and prints; heavy imports wait until they are needed."""
+"""The `rowmill` command. Each command parses, calls one function and prints; heavy imports are deferred."""
 
 import contextlib
 import dataclasses
@@ -113,10 +113,10 @@ def convert(
     """Converts to TFRecords alone. No split, packing or compression unless set."""
     with _command(as_json) as screen, _logged(verbose):
         began, config = time.perf_counter(), _config(data, overrides)
-        from .conversion import convert_table, skip_cloud_clients
+        from .conversion import convert_table, skip_unused_imports
         from .screen import duration, rows_line
 
-        skip_cloud_clients(config, out_dir)
+        skip_unused_imports(config, out_dir)
         done = convert_table(config, out_dir)
         rows = rows_line({name: split["rows"] for name, split in done["splits"].items()}, done["rejected_rows"])
         facts = {"rows": rows, "files": sum(len(split["files"]) for split in done["splits"].values()), **done["paths"]}

@@ -99,7 +99,8 @@ def _section_in(annotation: Any) -> tuple[Any, bool]:
 def _follow(location: tuple[Any, ...]) -> tuple[list[str], Any]:
     """The keys in an error's location, without pydantic's names for members of unions, and the last key's section."""
     keys: list[str] = []
-    owner = section = Config
+    owner: Any = Config
+    section: Any = Config
     takes_name = False
     for part in map(str, location):
         if re.match(r"(dict|literal|list|function-\w+)\[|\[key\]$", part) or (

@@ -13,13 +13,25 @@ from ..components.records.examples import DESCRIPTION
 from ..components.records.schema_text import schema_text
 from .config import Config
 
+_UNUSED_MODULES = (
+    "apitools",
+    "google.api_core",
+    "google.auth",
+    "google.cloud",
+    "bson",
+    "pymongo",
+    "IPython",
+    "pandas",
+    "scipy.linalg",
+)
 
-def skip_cloud_clients(config: Config, folder: str) -> None:
-    """Halves the time that Beam takes to load for local work, by hiding optional clients for the rest of the process."""
+
+def skip_unused_imports(config: Config, folder: str) -> None:
+    """Halves the start-up of local work, by hiding from this process what Beam, Arrow and Numba load if they can."""
     paths = (config.data.path or "", *config.split.files.values(), folder)
     if not config.beam.args and all(map(files.is_local, paths)):
-        for client in ("apitools", "google.api_core", "google.auth", "google.cloud", "bson", "pymongo", "IPython"):
-            sys.modules.setdefault(client, None)  # type: ignore[arg-type]
+        for module in _UNUSED_MODULES:
+            sys.modules.setdefault(module, None)  # type: ignore[arg-type]
 
 
 def convert_table(config: Config, folder: str) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def _why_unseen(gpu: str, built_with_cuda: bool) -> str:
         return f"The driver is version {driver}, and CUDA 12 needs 525 or later. Upgrade the driver."
     if not _version("nvidia-cudnn-cu12"):
         return "TensorFlow's CUDA libraries are not installed. Install Rowmill's gpu extra: `make setup EXTRAS=gpu`."
-    return "The CUDA libraries are installed and do not load. `rowmill doctor --verbose` shows which; check LD_LIBRARY_PATH."
+    return "A CUDA library does not load. `rowmill doctor --verbose` shows which; check LD_LIBRARY_PATH."
 
 
 def examine(root: str) -> dict[str, Any]:
@@ -83,10 +83,8 @@ def examine(root: str) -> dict[str, Any]:
         details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
         gpus = [detail.get("device_name", "GPU") for detail in details]
         if driver_gpus and not gpus:
-            name = driver_gpus[0].rpartition(",")[0]
-            problems.append(
-                f"The driver sees {name}, and TensorFlow does not. {_why_unseen(driver_gpus[0], tf.test.is_built_with_cuda())}"
-            )
+            name, why = driver_gpus[0].rpartition(",")[0], _why_unseen(driver_gpus[0], tf.test.is_built_with_cuda())
+            problems.append(f"The driver sees {name}, and TensorFlow does not. {why}")
     existing = files.nearest_folder(root)
     if not os.access(existing, os.W_OK):
         problems.append(f"{existing} is not writable. Choose another folder with --root.")

@@ -36,7 +36,7 @@ class Launched:
 
 
 def launch_node(pipeline: Any, node_id: str, use_cache: bool = True) -> Launched:
-    """Runs one node of a compiled pipeline whose run id is set. It shares only artifacts and the store with the others."""
+    """Runs one node of a compiled pipeline whose run id is set. Nodes share only artifacts and the store."""
     (node,) = (entry.pipeline_node for entry in pipeline.nodes if entry.pipeline_node.node_info.id == node_id)
     deployment = runner_utils.extract_local_deployment_config(pipeline)
     connection = deployment.metadata_connection_config
@@ -73,7 +73,7 @@ class _CachingLauncher(launcher.Launcher):
         return Launched({key: artifacts[0] for key, artifacts in outputs.items()}, self._cached)
 
     def _key(self, info: Any) -> str:
-        spec = getattr(self._executor_spec, "python_executor_spec", self._executor_spec)
+        spec: Any = getattr(self._executor_spec, "python_executor_spec", self._executor_spec)
         executor: type[StepExecutor] = import_utils.import_class_by_path(spec.class_path)
         inputs = {
             key: [artifact.get_string_custom_property(manifests.CONTENT_HASH) or artifact.uri for artifact in artifacts]

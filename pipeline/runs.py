@@ -78,7 +78,8 @@ def _matching(given: str, root: str) -> list[Run]:
     if not found or (len(found) > 1 and given != "latest"):
         problem = f"{len(found)} runs start" if found else "No run starts"
         raise ConfigError(
-            f"{problem} with {given!r}. Give `latest` or one of {listing((c.name for c in (found or contexts)[::-1]), 4)}."
+            f"{problem} with {given!r}. "
+            f"Give `latest` or one of {listing((c.name for c in (found or contexts)[::-1]), 4)}."
         )
     records = [json.loads(context.custom_properties[_RECORD].string_value) for context in found]
     if any(record.pop("version") > VERSION for record in records):

@@ -75,7 +75,8 @@ class Screen:
             else:
                 metrics = "  ".join(f"{name} {value:.4f}" for name, value in event.metrics.items())
                 self.say(
-                    f"  epoch {event.number:>{len(str(event.of))}}/{event.of}  {metrics}  {event.rows_per_second:,.0f} rows/s",
+                    f"  epoch {event.number:>{len(str(event.of))}}/{event.of}  {metrics}  "
+                    f"{event.rows_per_second:,.0f} rows/s",
                     "dim",
                 )
 
@@ -136,7 +137,8 @@ def run_summary(run: Run) -> list[str]:
         )
     if training := run.training:
         facts["training"] = (
-            f"{training['rows_per_second']:,.0f} rows/s on {training['device']}, limited by the {training['bottleneck']}"
+            f"{training['rows_per_second']:,.0f} rows/s on {training['device']}, "
+            f"limited by the {training['bottleneck']}"
         )
     last = [] if "model" in run.paths else [key for key in run.paths if key not in ("log", "rejects")]
     facts |= {key: run.paths[key] for key in (*last, "rejects", "log", "model", "weights") if key in run.paths}

@@ -36,7 +36,7 @@ def starter_config(config: Config, folder: str) -> tuple[str, dict[str, Any]]:
     ) as plan:
         for note in plan.notes():
             events.emit(note)
-        guesses = {
+        guesses: dict[str, Any] = {
             "data": {"path": None, "label": None} | _data_guesses(plan),
             "split": config.split.shares,
             "model": {"task": _task(plan)},
@@ -75,7 +75,7 @@ def _task(plan: Plan) -> str:
 
 
 def _data_guesses(plan: Plan) -> dict[str, Any]:
-    packs = {
+    packs: dict[str, Any] = {
         vector.name: {"columns": list(vector.columns), "shape": list(vector.shape)} for vector in plan.packer.vectors
     }
     order = list(plan.table.reader.slots.by_name)

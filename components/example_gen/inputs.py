@@ -18,9 +18,9 @@ POOLED = ""
 def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list[str]]:
     """The files of each split, or all of them under `POOLED` if their rows are to be split."""
     if split and split.files:
-        groups = {
+        groups: dict[str, list[str]] = {
             name: find_files(os.path.join(data.path or "", split.files[name])) for name in SPLITS if name in split.files
-        }  # type: ignore[index]
+        }
         everything = [path for group in groups.values() for path in group]
         if len(set(everything)) < len(everything):
             twice = next(path for path in everything if everything.count(path) > 1)
@@ -30,8 +30,8 @@ def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list
         raise ConfigError("data.path is not set. Give a file, a folder or a glob.")
     found = find_files(data.path)
     if split and not split.model_dump(exclude_defaults=True):
-        base = os.path.dirname(os.path.commonprefix(found))
-        named = [_split_in_name(path[len(base) :]) for path in found]
+        shared = len(os.path.commonpath(found).split("/"))
+        named = [_split_in_name(path.replace("://", ":/").split("/", shared)[-1]) for path in found]
         if None not in named and "train" in named and len(set(named)) > 1:
             return {
                 name: [path for path, own in zip(found, named, strict=True) if own == name]

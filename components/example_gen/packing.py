@@ -51,7 +51,8 @@ class Packer:
     def notes(self) -> list[Note]:
         return [
             Note(
-                f"Packed {vector.columns[0]} to {vector.columns[-1]} as {vector.name!r}, {'×'.join(map(str, vector.shape))} (data.pack)."
+                f"Packed {vector.columns[0]} to {vector.columns[-1]} as {vector.name!r}, "
+                f"{'×'.join(map(str, vector.shape))} (data.pack)."
             )
             for vector in self.vectors
         ]
@@ -74,7 +75,8 @@ def stated_vectors(packs: Mapping[str, PackOptions], slots: Slots, label: str | 
         shape = tuple(pack.shape or [len(columns)])
         if not columns or math.prod(shape) != len(columns) or min(shape) < 1:
             raise ConfigError(
-                f"{key}.shape: {list(shape)} does not hold the {len(columns)} columns {listing(columns, 3)}. Mend either."
+                f"{key}.shape: {list(shape)} does not hold the {len(columns)} columns {listing(columns, 3)}. "
+                "Mend either."
             )
         if name in slots.by_name and name not in columns:
             raise ConfigError(f"{key}: a column has that name. Choose another.")

@@ -86,7 +86,7 @@ def bits_float(_: Any, word: Any) -> Any:
 
 HAS_CRC_INSTRUCTION = (
     platform.machine() in ("x86_64", "AMD64")
-    and numba.config.CPU_NAME is None  # type: ignore[attr-defined]
+    and numba.config.CPU_NAME is None
     and bool(binding.get_host_cpu_features().get("sse4.2"))
 )
 

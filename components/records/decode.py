@@ -26,7 +26,7 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     while at < end and shift < 64:
         byte = np.int64(data[at])
         at += 1
-        value |= (byte & 127) << shift  # type: ignore[assignment]
+        value |= (byte & 127) << shift
         if byte < 128:
             return value, at
         shift += 7
@@ -52,14 +52,14 @@ def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
             length = np.int64(-1)
     if length < 0 or length > end - start or tag < 8:
         return -1, end, end
-    return tag, start, start + length  # type: ignore[return-value]
+    return tag, start, start + length
 
 
 @kernel
 def _name_hash(data: np.ndarray, start: int, end: int) -> int:
     value = 0
     for at in range(start, end):
-        value = (value * 16777619 ^ np.int64(data[at])) & 0xFFFFFFFF  # type: ignore[assignment]
+        value = (value * 16777619 ^ np.int64(data[at])) & 0xFFFFFFFF
     return value
 
 

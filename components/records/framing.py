@@ -38,7 +38,7 @@ def checksum(data: np.ndarray, start: int, end: int) -> int:
     for at in range(start, end):
         crc = _TABLES[0, (crc ^ np.uint64(data[at])) & np.uint64(255)] ^ (crc >> np.uint64(8))
     plain = np.int64(crc) ^ 0xFFFFFFFF
-    return (((plain >> 15) | (plain << 17)) + 0xA282EAD8) & 0xFFFFFFFF  # type: ignore[return-value]
+    return (((plain >> 15) | (plain << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 @kernel
@@ -55,7 +55,7 @@ def seal(out: np.ndarray, start: int, end: int) -> int:
 @kernel
 def _stored(data: np.ndarray, end: int) -> int:
     """The checksum that ends at `end`."""
-    return np.int64(load8(data, end - 8) >> np.uint64(32))  # type: ignore[return-value]
+    return np.int64(load8(data, end - 8) >> np.uint64(32))
 
 
 @kernel
@@ -71,14 +71,14 @@ def _walk(data: np.ndarray, check_content: bool, starts: np.ndarray) -> tuple[in
         end = at + HEADER + length
         if check_content and checksum(data, at + HEADER, end) != _stored(data, end + FOOTER):
             return count, BAD_CONTENT
-        at = end + FOOTER  # type: ignore[assignment]
+        at = end + FOOTER
         count += 1
         starts[count] = at
     return count, WHOLE
 
 
 def find_frames(data: np.ndarray, check_content: bool = True) -> tuple[np.ndarray, int]:
-    """The boundaries of the whole, sound frames that `data` starts with, and what is wrong with the next, if anything."""
+    """The boundaries of the whole, sound frames that `data` starts with, and any fault of the next."""
     starts = np.empty(len(data) // (HEADER + FOOTER) + 2, np.int64)
     count, fault = _walk(data, check_content, starts)
     return starts[: count + 1].copy(), fault

@@ -29,7 +29,8 @@ class Column:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Column":
-        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()})
+        lists: dict[str, Any] = {key: tuple(value) for key, value in stored.items() if isinstance(value, list)}
+        return cls(**stored | lists)
 
     @property
     def spelling(self) -> "Column":

@@ -270,7 +270,7 @@ class CsvReader:
             groups = [(spelling, slots) for spelling, (own, slots) in self._places.items() if own == kind]
             if len(groups) == 1 and groups[0][0].type != "empty":
                 return getattr(read[groups[0][0]][0], part).reshape(len(groups[0][1]), count)
-            whole = np.empty((self.slots.totals[kind], count), dtype)
+            whole: np.ndarray = np.empty((self.slots.totals[kind], count), dtype)
             for spelling, slots in groups:
                 whole[slots] = getattr(read[spelling][0], part)[: len(slots) * count].reshape(len(slots), count)
             return whole

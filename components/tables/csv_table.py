@@ -44,6 +44,7 @@ class _Ranges:
 
 class CsvTable:
     reader: Reader
+    columns: list[Column]
 
     def __init__(
         self, groups: Sequence[Sequence[Source]], options: ReadOptions, needs: Needs, workers: Workers
@@ -53,7 +54,6 @@ class CsvTable:
         self._lay_out(groups)
         self._align()
         self._take_sample()
-        self._first_types: dict[str, str] = {}
         self._infer()
         self._first_types = {column.name: column.type for column in self.columns}
 
@@ -76,9 +76,9 @@ class CsvTable:
         size = sum(end - start for _, start, end in bodies)
         self._is_whole = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
         shard_cuts = []
-        for group in ([bodies[at] for at in chosen] for chosen in members):
-            count = self._needs.shards or shard_count(sum(end - start for _, start, end in group))
-            shard_cuts.append(even_cuts(group, count))
+        for own in ([bodies[at] for at in chosen] for chosen in members):
+            count = self._needs.shards or shard_count(sum(end - start for _, start, end in own))
+            shard_cuts.append(even_cuts(own, count))
         samples = bodies if self._is_whole else [part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)]
         tails = [(at, max(start, end - _TAIL_BYTES), end) for at, start, end in bodies]
         if not self._is_whole:

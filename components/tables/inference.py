@@ -64,8 +64,10 @@ def infer(
             )
         elif sample.is_whole or trained:
             raise DataError(
-                f"{sample.file}: in column {name!r}, dates like {quoted(guess.doubt)} could be day-first or month-first, "
-                f"and none tells which. Set data.date_order to {' or '.join(guess.column.orders)}, or add the column to data.drop."
+                f"{sample.file}: in column {name!r}, "
+                f"dates like {quoted(guess.doubt)} could be day-first or month-first, "
+                f"and none tells which. Set data.date_order to {' or '.join(guess.column.orders)}, "
+                "or add the column to data.drop."
             )
     return [guess.column for guess in guesses.values()], [note for guess in guesses.values() for note in guess.notes]
 
@@ -74,6 +76,8 @@ def _usual_decimal(cell: bytes, shown: set[str], delimiter: str) -> str:
     """The decimal mark for a column of numbers like 1.234, by the file's other columns and by its delimiter."""
     if len(shown) == 1:
         return next(iter(shown))
+    if delimiter == ";" and b"," in cell:  # Semicolons are what the decimal comma forces on a file.
+        return ","
     return "." if not shown and (delimiter == "," or (delimiter != ";" and b"." in cell)) else ""
 
 

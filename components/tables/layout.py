@@ -24,7 +24,8 @@ from .spellings import TYPED_MISSING, looks_like_value
 _HEAD_BYTES = 1 << 18
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?|totaal:?|totale:?", re.IGNORECASE)
 _NOTE = re.compile(
-    r"\W*(sources?|notes?|quelle|generated|exported|created|printed|copyright|end of|total)\b|[#*©`\x1a]|\W*\d+ (rows?|records?)\b",
+    r"\W*(sources?|notes?|quelle|generated|exported|created|printed|copyright|end of|total)\b"
+    r"|[#*©`\x1a]|\W*\d+ (rows?|records?)\b",
     re.IGNORECASE,
 )
 
@@ -223,6 +224,8 @@ def _header_over_values(rows: list[_Row], width: int, typed: frozenset[int]) -> 
 
 def _is_units(row: _Row, data: list[_Row], typed: frozenset[int]) -> bool:
     """Tells a row of units or of further names from a row of data with a bad cell."""
+    if set(row.filled) == {"-"} and len(row.filled) < len(row.cells):  # A dash stands for no unit.
+        return True
     texts = [cell for index, cell in enumerate(row.cells) if index in typed and _is_value(cell) is False]
     others = [
         (index, cell) for index, cell in enumerate(row.cells) if index not in typed and _is_value(cell) is not None

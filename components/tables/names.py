@@ -6,7 +6,7 @@ from collections.abc import Collection
 from ..errors import ConfigError, listing, nearest
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip()
 
 
@@ -14,8 +14,8 @@ def find(name: str, among: Collection[str]) -> str | None:
     """`name` itself, or the one name that differs from it only in letter case or in how accents are stored."""
     if name in among:
         return name
-    folded = _folded(name)
-    alike = [other for other in among if _folded(other) == folded]
+    wanted = folded(name)
+    alike = [other for other in among if folded(other) == wanted]
     return alike[0] if len(alike) == 1 else None
 
 

@@ -59,7 +59,8 @@ class RecordReader:
                 kind, values = example[feature.name]
                 raise DataError(
                     f"{_label(source)}: in the record at offset {frames.offset + frames.bounds[error.index]:,}, "
-                    f"{feature.name!r} has {len(values)} of type {kind}, and in others {feature.size} of type {feature.type}. "
+                    f"{feature.name!r} has {len(values)} of type {kind}, "
+                    f"and in others {feature.size} of type {feature.type}. "
                     "Every feature needs one type and one length: add this one to data.drop."
                 ) from None
             rows.lines = np.arange(number, number + len(rows))

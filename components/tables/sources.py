@@ -132,7 +132,7 @@ def _text_encoding(head: bytes, name: str) -> str:
     return encodings.detect(head, name)
 
 
-def _pieces(file: IO[bytes] | Any) -> Iterator[bytes]:
+def _pieces(file: Any) -> Iterator[bytes]:
     while piece := file.read(_PIECE):
         yield piece
 
@@ -143,7 +143,7 @@ def _reported(pieces: Iterator[bytes], file: IO[bytes], total: int) -> Iterator[
         yield piece
 
 
-def _members(file: IO[bytes] | Any, path: str, compression: str) -> Iterator[tuple[str, Iterator[bytes]]]:
+def _members(file: Any, path: str, compression: str) -> Iterator[tuple[str, Iterator[bytes]]]:
     if compression == "zip":
         archive = zipfile.ZipFile(file)
         if "xl/workbook.xml" in archive.namelist() or "content.xml" in archive.namelist():

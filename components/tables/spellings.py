@@ -25,7 +25,8 @@ UNIT = re.compile(r"R?\$|[€£¥₹₩₽%]")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _VALUE = re.compile(
     rf"[-+−(]?\s?({UNIT.pattern})?\s?[-−]?(\d[\d.,'’\s]*|[.,]\d+)(e[-+]?\d+)?\s?({UNIT.pattern})?[-)]?|[-+]?inf(inity)?"
-    rf"|(\d+[-/.]\d+[-/.]\d+|([a-z]+,? )?(\d+[-/ ]?{_MONTH}[-/ ,]*\d+|{_MONTH} \d+[a-z]*,? \d+))([t, :]+\d[-+\d:., a-z]*)?"
+    rf"|(\d+[-/.]\d+[-/.]\d+|([a-z]+,? )?(\d+[-/ ]?{_MONTH}[-/ ,]*\d+|{_MONTH} \d+[a-z]*,? \d+))"
+    rf"([t, :]+\d[-+\d:., a-z]*)?"
     rf"|\d+:\d\d[\d:.]*( ?[ap]m)?|{'|'.join(TRUE + FALSE)}",
     re.IGNORECASE,
 )

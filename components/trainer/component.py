@@ -32,7 +32,8 @@ class Executor(StepExecutor):
 
         uris = (call.inputs["blocks"], call.inputs["transform_graph"], call.outputs["model"], call.outputs["model_run"])
         options = call.section(ModelOptions, "model_options"), call.section(TrainOptions, "train_options")
-        report = train(*(artifact.uri for artifact in uris), *options)
+        blocks, graph, model, model_run = (artifact.uri for artifact in uris)
+        report = train(blocks, graph, model, model_run, *options)
         call.outputs["model"].set_string_custom_property("metrics", json.dumps(report.pop("metrics")))
         call.outputs["model_run"].set_string_custom_property(
             "training", json.dumps({**report, "epochs": len(report["epochs"])})

@@ -18,11 +18,19 @@ class Devices:
     def scope(self) -> Any:
         return self.strategy.scope() if self.strategy else tf.device(f"/{self.kind}:0")
 
+    def prepare(self, model: Any, batches: tf.data.Dataset) -> None:
+        """Builds a mirrored model's loss and metrics. Keras would add up the devices' shares of a batch to do so,
+        which fails unless they happen to be the same size."""
+        if self.strategy:
+            model._symbolic_build(data_batch=next(iter(batches)))
+            model._maybe_symbolic_build = lambda **_: None
+
 
 def check_device(wanted: str) -> None:
     if wanted == "gpu" and not tf.config.list_physical_devices("GPU"):
         raise ConfigError(
-            "train.device is gpu, and TensorFlow sees no GPU. Run `rowmill doctor` to learn why, or set train.device to auto."
+            "train.device is gpu, and TensorFlow sees no GPU. Run `rowmill doctor` to learn why, "
+            "or set train.device to auto."
         )
 
 

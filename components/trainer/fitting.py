@@ -45,7 +45,8 @@ class _Reporter(keras.callbacks.Callback):
         metrics = {name.replace("val_", "eval_"): float(value) for name, value in logs.items()}
         if not math.isfinite(metrics["loss"]):
             raise ConfigError(
-                f"The loss became {metrics['loss']} in epoch {epoch + 1}. Lower train.learning_rate, or scale the features."
+                f"The loss became {metrics['loss']} in epoch {epoch + 1}. Lower train.learning_rate, "
+                "or scale the features."
             )
         self.history.epochs.append(metrics)
         rate = self._schedule.rows_in(epoch) / max(self._mark - self._began, 1e-9)
@@ -63,7 +64,8 @@ def fit(
 ) -> History:
     """Trains on `train`, which gives one epoch's batches each time it is read, after `start_epoch` is told which.
 
-    `train` may also be a pair of arrays in memory, inputs and labels. With `validation` and `patience`, the model ends with the weights of its best epoch.
+    `train` may also be a pair of arrays in memory, inputs and labels. With `validation` and `patience`, the model ends
+    with the weights of its best epoch.
     """
     reporter = _Reporter(schedule, start_epoch)
     stopping = keras.callbacks.EarlyStopping(patience=patience, restore_best_weights=True)

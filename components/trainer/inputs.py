@@ -62,10 +62,20 @@ def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
         places = tf.cast(tf.where(is_row)[:, 0], tf.int32)
         return tf.gather(padded, _shuffled(places, key + tf.stack([0, index + 1])))
 
+    ordered = tf.data.Dataset.from_tensor_slices(_shuffled(tf.constant(paths), key))
+    records = ordered.interleave(lambda path: tf.data.TFRecordDataset(path, buffer_size=0), open_files)
+    # `Dataset.shuffle` mixes the process's global seed into its own, and then cannot take a tensor for one.
+    mixed = tf.raw_ops.ShuffleDataset(
+        input_dataset=tf.data.experimental.to_variant(records),
+        buffer_size=window,
+        seed=key[0] + 1,
+        seed2=key[1],
+        output_types=[tf.string],
+        output_shapes=[[]],
+        reshuffle_each_iteration=False,
+    )
     return (
-        tf.data.Dataset.from_tensor_slices(_shuffled(tf.constant(paths), key))
-        .interleave(lambda path: tf.data.TFRecordDataset(path, buffer_size=0), open_files)
-        .shuffle(window, seed=key[0] + key[1] + 1, reshuffle_each_iteration=False)
+        tf.data.experimental.from_variant(mixed, records.element_spec)
         .batch(window)
         .enumerate()
         .prefetch(1)
@@ -74,7 +84,7 @@ def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
 
 
 def _even_share(count: int, most: int) -> int:
-    """The size of equal groups of at most `most`. A small last group would end the epoch on a narrow part of the data."""
+    """The size of equal groups of at most `most`. A small last group would end the epoch on a few files."""
     return math.ceil(count / math.ceil(count / most))
 
 

@@ -1,11 +1,13 @@
 """Exports the model with its transform as a SavedModel that answers in the label's own units and names."""
 
 import os
+import re
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from google.protobuf import text_format
 from tensorflow.core.protobuf import saved_model_pb2
 
 from .. import files
@@ -14,13 +16,17 @@ from ..records.rows import Feature
 from ..serving_names import EXAMPLES_SIGNATURE, RAW_SIGNATURE, keywords
 from ..transform_graph import TransformGraph, Values, dense
 
+_STAND_IN = "rowmill_input_"
 _DTYPES = {"float": tf.float32, "int64": tf.int64, "bytes": tf.string}
 _ISO_DATE = r"^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*(?:Z|([-+])(\d\d):?(\d\d)?)?)?$"
 
 
 def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
     inputs, label = graph.preprocessing.inputs, graph.preprocessing.label
-    keyword = keywords([feature.name for feature in inputs])
+    wanted = keyword = keywords([feature.name for feature in inputs])
+    if not all(name == own and name.isascii() for name, own in wanted.items()):
+        # TensorFlow exports only plain ASCII names. It orders inputs by name, so the stand-ins keep that order.
+        keyword = {name: f"{_STAND_IN}{at:06d}" for at, name in enumerate(sorted(wanted, key=wanted.__getitem__))}
 
     def answer(given: dict[str, Values]) -> dict[str, Any]:
         return _in_own_terms(model(graph.model_inputs(graph.apply(given)), training=False), label)
@@ -49,20 +55,26 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
     ):
         archive.add_endpoint(name, tf.function(function, input_signature=[spec], autograph=False), [spec])
     archive.write_out(folder, verbose=False)
-    if any(name != own for name, own in keyword.items()):
-        _restore_names(folder, keyword)
+    if keyword is not wanted:
+        _restore_names(folder, wanted, keyword)
     graph.preprocessing.save(os.path.join(folder, "assets.extra"))
 
 
-def _restore_names(folder: str, keyword: dict[str, str]) -> None:
-    """TF Serving finds inputs by the keys of the SignatureDef, which can be any text."""
+def _restore_names(folder: str, wanted: dict[str, str], used: dict[str, str]) -> None:
+    """Gives Python callers each input's `wanted` keyword, and TF Serving its exact name, in place of the one `used`."""
     path = os.path.join(folder, "saved_model.pb")
     saved = saved_model_pb2.SavedModel.FromString(files.read(path))
-    inputs = saved.meta_graphs[0].signature_def[RAW_SIGNATURE].inputs
-    for name, own in keyword.items():
-        if name != own:
-            inputs[name].CopyFrom(inputs[own])
-            del inputs[own]
+    (meta_graph,) = saved.meta_graphs
+    inputs = meta_graph.signature_def[RAW_SIGNATURE].inputs
+    for name, stand_in in used.items():
+        inputs[name].CopyFrom(inputs[stand_in])
+        del inputs[stand_in]
+    keyword = {stand_in: wanted[name] for name, stand_in in used.items()}
+    objects = text_format.MessageToString(meta_graph.object_graph_def)
+    meta_graph.object_graph_def.Clear()
+    text_format.Parse(
+        re.sub(f'"({_STAND_IN}\\d+)"', lambda found: f'"{keyword[found[1]]}"', objects), meta_graph.object_graph_def
+    )
     files.write(path, saved.SerializeToString())
     files.remove(os.path.join(folder, "fingerprint.pb"))  # It is optional, and now describes other bytes.
 

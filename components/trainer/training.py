@@ -61,9 +61,11 @@ def train(
         model = build_model(shape, shape_options, precision)
         # A mirrored step cannot run inside the loop that joins several steps into one call.
         compile_model(model, shape.task, options, schedule, xla, 1 if devices.strategy else 64)
+        devices.prepare(model, batches)
         events.note(
             f"Training a model of {model.count_params():,} weights ({shape_options.type}) on {devices.description}: "
-            f"{counted(schedule.rows, 'row')}, {counted(schedule.steps_per_epoch, 'step')} an epoch in batches of {schedule.batch_size:,}."
+            f"{counted(schedule.rows, 'row')}, "
+            f"{counted(schedule.steps_per_epoch, 'step')} an epoch in batches of {schedule.batch_size:,}."
         )
         history = fit(model, batches, held_out.get("eval"), schedule, options.patience, epoch.assign)
     if history.best_epoch < len(history.epochs):

@@ -53,7 +53,7 @@ class Executor(StepExecutor):
 
         per_row = call.outputs.get("transformed_examples")
         uris = (call.inputs["examples"], call.inputs["schema"], call.outputs["transform_graph"], call.outputs["blocks"])
-        folders = Folders(*(artifact.uri for artifact in uris), per_row.uri if per_row else None)
+        folders = Folders(*(artifact.uri for artifact in (*uris, per_row) if artifact))
         label, task, options = (
             call.parameters["label"],
             call.parameters.get("task"),

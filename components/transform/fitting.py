@@ -1,7 +1,8 @@
-"""Fits the preprocessing on the training split: the task, the label's classes or scale, and each feature's constants."""
+"""Fits the preprocessing on the training split: the task, the label's coding, and each feature's constants."""
 
 import os
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def fit(
     inputs = _choose_inputs(everything, target, options)
     methods = {} if options.preprocessing_fn else _choose_methods(inputs, options)
     tallied = {
-        name: 4 * (own.size or options.max_vocabulary) + 1
+        name: 4 * max(own.size or options.max_vocabulary, 1000)
         for name, own in methods.items()
         if own.method == "vocabulary"
     }
@@ -53,7 +54,7 @@ def fit(
     if not summary.rows:
         raise DataError(f"No training row has a value in the label {target.name!r}. Check data.label and data.missing.")
     fitted_label = _fit_label(target, task, summary, slots)
-    numbers, categories, doubts = list[Number](), list[Category](), defaultdict(list)
+    numbers, categories, doubts = list[Number](), list[Category](), defaultdict[str, list[str]](list)
     for name, own in methods.items():
         if own.method in ("vocabulary", "hash", "buckets"):
             categories += _fit_category(everything[name], own, summary, options, doubts)
@@ -64,11 +65,12 @@ def fit(
     if methods and not numbers and not categories:
         raise DataError("No column is left to learn from. Add a column of numbers or of repeated categories.")
     by_method = defaultdict(list)
-    for name in dict.fromkeys(part.feature for part in [*numbers, *categories]):
+    for name in dict.fromkeys([number.feature for number in numbers] + [category.feature for category in categories]):
         by_method[methods[name].method].append(name)
     for method, features in by_method.items():
         events.note(f"{method}: {listing(features)}")
-    code = function.sha256() if (function := user_function(options)) else ""
+    function = user_function(options)
+    code = function.sha256() if function else ""
     return Preprocessing(inputs, fitted_label, numbers, stacked(categories), table.spellings, code)
 
 
@@ -89,7 +91,8 @@ def _choose_inputs(everything: dict[str, Feature], label: Feature, options: Tran
             inputs.append(feature)
     if not inputs:
         raise DataError(
-            f"The table has no column to learn {label.name!r} from. Check data.delimiter, data.drop and features.exclude."
+            f"The table has no column to learn {label.name!r} from. Check data.delimiter, "
+            "data.drop and features.exclude."
         )
     return inputs
 
@@ -152,7 +155,8 @@ def _fit_label(feature: Feature, task: str | None, summary: Summary, slots: Slot
         )
     if len(values) < 2:
         raise DataError(
-            f"The label {name!r} is {listing(map(repr, values)) or 'blank'} in every training row, and a classifier needs two classes. "
+            f"The label {name!r} is {listing(map(repr, values)) or 'blank'} in every training row, "
+            "and a classifier needs two classes. "
             "Check data.label and the split."
         )
     if len(values) * 2 > summary.rows > 40:
@@ -161,10 +165,24 @@ def _fit_label(feature: Feature, task: str | None, summary: Summary, slots: Slot
         )
     if feature.type == "float" and all(value.is_integer() for value in values):
         values = [int(value) for value in values]
+    if feature.type == "text":
+        _warn_of_look_alikes(name, values)
     label = Label(feature, "binary" if len(values) == 2 else "multi-class", values)
     flag = "" if task or feature.type == "text" else " (--task regression changes it)"
     events.note(f"Task: {label.task} classification of {name!r} into {listing(label.class_names, 10)}{flag}.")
     return label
+
+
+def _warn_of_look_alikes(name: str, values: Collection[Any]) -> None:
+    """Categories that differ only in letter case, a final point or how letters are stored may be meant as one."""
+    first: dict[str, str] = {}
+    for value in sorted(values) if len(values) <= 1000 else ():
+        other = first.setdefault(names.folded(value).removesuffix("."), value)
+        if other != value and len(value) > 1:
+            events.warn(
+                f"In {name!r}, {other!a} and {value!a} count as different. If they mean the same, mend the data."
+            )
+            return
 
 
 def _nonzero(scales: np.ndarray) -> np.ndarray:
@@ -219,7 +237,9 @@ def _fit_category(
     if len(counts) == 1 and counts[values[0]] == summary.rows:
         doubts["Every training row has the same value in {}, so the model leaves it out."].append(name)
         return []
-    if feature.type != "text":
+    if feature.type == "text":
+        _warn_of_look_alikes(name, counts)
+    else:
         values = sorted(values)
         if len(np.unique(np.array(values, np.float32))) < len(values):
             raise DataError(

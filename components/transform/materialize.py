@@ -73,7 +73,7 @@ def _load(folder: str) -> tuple[TransformGraph, Slots, Callable[..., Any]]:
         return tf.concat([tf.cast(part, tf.float32) for part in parts], 1), outputs
 
     totals = slots.totals
-    shapes = ([totals["float"], None], [totals["int64"], None], [totals["int64"], None], [], [None])
+    shapes: Any = ([totals["float"], None], [totals["int64"], None], [totals["int64"], None], [], [None])
     specs = map(tf.TensorSpec, shapes, (tf.float32, tf.int64, tf.bool, tf.string, tf.int32))
     return graph, slots, tf.function(transform, autograph=False).get_concrete_function(*specs)
 
@@ -119,7 +119,7 @@ class MaterializeShard:
                         filled = 0
             if filled:
                 result.blocks.append(self._write_blocks(pending[:filled], task, len(result.blocks)))
-            result.examples = per_row and per_row.finish()
+            result.examples = per_row.finish() if per_row else None
         return result
 
     def _write_blocks(self, matrix: np.ndarray, task: ShardTask, part: int) -> Shard:

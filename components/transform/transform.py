@@ -81,7 +81,8 @@ def transform(
         if unknown:
             values = listing(map(repr, sorted({value for result in own for value in result.unknown_labels})), 5)
             events.warn(
-                f"Left out {counted(unknown, f'{name} row')} whose label is unknown, as no training row has it: {values}. "
+                f"Left out {counted(unknown, f'{name} row')} whose label is unknown, "
+                f"as no training row has it: {values}. "
                 f"The classes are {listing(map(repr, fitted.label.classes), 5)}. Mend the labels, or change the split."
             )
     blocks = Blocks(folders.blocks, fitted.widths, splits)

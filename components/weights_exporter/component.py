@@ -24,7 +24,7 @@ class Executor(StepExecutor):
 
 
 class WeightsExporter(base_component.BaseComponent):
-    """Writes the weights of the `model.keras` in a Model artifact as CSV, with its preprocessing if Rowmill fitted it."""
+    """Writes the weights of the `model.keras` in a Model artifact as CSV, and any preprocessing of Rowmill's."""
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)

@@ -187,7 +187,10 @@ def test_users_text_is_no_formula_in_the_exported_csv(messy):
 
 
 def test_reading_weights_needs_no_tensorflow(messy):
-    script = f"import sys; from rowmill.pipeline import read_weights; print(len(read_weights(root='{messy.root}')), 'tensorflow' in sys.modules)"
+    script = (
+        f"import sys; from rowmill.pipeline import read_weights; print(len(read_weights(root='{messy.root}')), "
+        "'tensorflow' in sys.modules)"
+    )
     count, imported = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()

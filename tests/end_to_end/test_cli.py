@@ -157,7 +157,7 @@ def test_a_disk_that_fills_leaves_no_half_written_artifact(tmp_path, monkeypatch
     put = shards.ShardWriter._put
 
     def until_full(writer, content):
-        if "blocks-00001" in writer._file.name:
+        if "blocks-00001" in getattr(writer._file, "name", ""):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         put(writer, content)
 

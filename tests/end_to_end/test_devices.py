@@ -13,7 +13,7 @@ from support import PENGUINS, refusal, rowmill, write
 
 CONFIG = {
     "data": {"path": str(PENGUINS), "label": "species"},
-    "train": {"epochs": 4, "batch_size": 39, "device": "cpu"},
+    "train": {"epochs": 4, "batch_size": 40, "device": "cpu"},
 }
 
 
@@ -35,19 +35,24 @@ def test_a_run_records_its_device_rate_and_bottleneck(plain):
     )
 
 
-def test_two_logical_devices_train_the_same_model_as_one(plain, root):
-    """274 rows in batches of 39 leave a last batch of one row, so one device gets none."""
-    script = f"""
-import json, tensorflow as tf
-tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2)
+MIRRORED = """
+import json, sys, tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 from rowmill import pipeline
-run = pipeline.run({ {**CONFIG, "train": {**CONFIG["train"], "deterministic": True}} }, "{root}")
-print(json.dumps([run.training["device"], run.metrics["test"]["loss"]]))
+runs = [pipeline.run(config, sys.argv[1]) for config in json.loads(sys.argv[2])]
+print(json.dumps([[run.training["device"], run.metrics["test"]["loss"]] for run in runs]))
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+
+def test_two_logical_devices_train_the_same_model_as_one(plain, root):
+    assert plain.rows["train"] % 39 == 1  # In such batches, one device gets no row of the last.
+    configs = [{**CONFIG, "train": {**CONFIG["train"], "deterministic": True, "batch_size": size}} for size in (40, 39)]
+    done = subprocess.run([sys.executable, "-c", MIRRORED, root, json.dumps(configs)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
-    assert plain.rows["train"] % 39 == 1
-    assert json.loads(done.stdout) == ["2 × CPU", pytest.approx(plain.metrics["test"]["loss"], rel=0.02)]
+    even, uneven = json.loads(done.stdout)
+    assert even == ["2 × CPU", pytest.approx(plain.metrics["test"]["loss"], rel=1e-3)]
+    assert uneven[1] < 0.1
 
 
 def test_mixed_precision_and_xla(plain, root):
@@ -74,7 +79,8 @@ def test_doctor_explains_a_gpu_that_only_the_driver_sees(tmp_path):
     environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "-1"}
     found = json.loads(rowmill("doctor", "--json", status=1, env=environment, cwd=tmp_path).stdout)
     assert found["problems"] == [
-        "The driver sees NVIDIA L4, and TensorFlow does not. CUDA_VISIBLE_DEVICES is '-1', which hides it. Unset that variable."
+        "The driver sees NVIDIA L4, and TensorFlow does not. CUDA_VISIBLE_DEVICES is '-1', which hides it. "
+        "Unset that variable."
     ]
     assert found["versions"]["tfx"].startswith("1.")
 

@@ -194,6 +194,14 @@ def test_what_cannot_be_learned_is_explained(tmp_path, text, settings, said):
     assert said in refusal(pipeline.run, config, tmp_path)
 
 
+def test_categories_that_look_alike_are_named_and_padding_is_ignored(tmp_path):
+    path = write(tmp_path / "rows.csv", "sex,y\nmale,no\n male ,yes\nfemale,yes\nMale,no\n")
+    run = pipeline.run({"data": {"path": path, "label": "y"}, "split": {"train": 1}}, tmp_path, until="Transform")
+    assert run.warnings == ["In 'sex', 'Male' and 'male' count as different. If they mean the same, mend the data."]
+    (category,) = json.loads(Path(run.paths["transform_graph"], "preprocessing.json").read_text())["categories"]
+    assert category["values"] == ["male", "Male", "female"]
+
+
 def test_statistics_are_sampled_and_vocabularies_bounded_while_counts_stay_exact(tmp_path):
     lines = (f"{'' if at == 77_777 else at},id{at},k{min(at % 100, 10)},{at % 2}\n" for at in range(150_000))
     config = {

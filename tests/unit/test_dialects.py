@@ -50,6 +50,7 @@ FORMS = {
     "export details": ("Exported,2024-01-31\nRows,3\nBy,Ann\nFrom,db\n\n" + TABLE, "skipped 4 rows above"),
     "group names": (",Values,\n" + TABLE, "skipped 1 row above"),
     "units": (f"{HEADER}\n,km,-\n{BODY}", "second header row"),
+    "no units": (f"{HEADER}\n,-,-\n{BODY}", "second header row"),
     "comments": (f"# made by a, b, c\n{FIRST}# a remark\n{REST}", "Skipped 1 comment line"),
     "header as a comment": ("# " + TABLE, ""),
     "empty rows": (f"{FIRST}\n,,\n   \n{REST},,\n", "Skipped 4 empty rows"),

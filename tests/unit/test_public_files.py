@@ -83,7 +83,10 @@ def test_cases_that_are_refused(convert):
     assert allowed.column("a") == [1, 5] and len(read_csv(allowed.report["paths"]["rejects"])) == 1
 
 
-SPECTRUM = "comma_in_quotes empty empty_crlf escaped_quotes json newlines newlines_crlf quotes_and_newlines simple simple_crlf utf8"
+SPECTRUM = (
+    "comma_in_quotes empty empty_crlf escaped_quotes json newlines newlines_crlf quotes_and_newlines simple "
+    "simple_crlf utf8"
+)
 
 
 @pytest.mark.parametrize("name", SPECTRUM.split())
@@ -93,7 +96,10 @@ def test_csv_spectrum(convert, name):
     assert [{column: str(row.get(column, "")) for column in done.features} for row in done.rows] == expected
 
 
-POLLOCK = "source file_escape_char_0x5C file_field_delimiter_0x2C_0x20 file_field_delimiter_0x3B file_no_header file_preamble file_quotation_char_0x27 file_record_delimiter_0xD"
+POLLOCK = (
+    "source file_escape_char_0x5C file_field_delimiter_0x2C_0x20 file_field_delimiter_0x3B file_no_header "
+    "file_preamble file_quotation_char_0x27 file_record_delimiter_0xD"
+)
 
 
 @pytest.mark.parametrize("name", POLLOCK.split())

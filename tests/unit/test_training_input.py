@@ -34,7 +34,8 @@ def test_ten_rows_in_batches_of_four(tmp_path, cache):
     dataset = inputs.input_fn(blocks, 4, epoch=epoch, steps=5, cache=cache)
     first = row_numbers(dataset)
     assert list(map(len, first)) == [4, 4, 2] and sorted(itertools.chain(*first)) == list(range(10))
-    assert row_numbers(dataset) == first
+    tf.random.set_seed(5)
+    assert row_numbers(inputs.input_fn(blocks, 4, cache=cache)) == first
     epoch.assign(1)
     second = row_numbers(dataset)
     assert list(map(len, second)) == [4, 4] and second != first[:2]

@@ -104,6 +104,7 @@ def test_doubts_and_faults_are_refused(convert, cells, said):
 
 def test_other_columns_and_the_delimiter_settle_the_decimal_mark(convert):
     assert convert("a;b\n1.234;2,5\n").rows == [{"a": 1234, "b": 2.5}]
+    assert convert("a;b\n7,875;1\n").rows == [{"a": 7.875, "b": 1}]
     assert convert('a,b\n1.234,"1,234"\n').rows == [{"a": f32(1.234), "b": 1234}]
 
 
