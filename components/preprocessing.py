@@ -9,6 +9,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from . import files
 from .records.examples import load_feature
 from .records.rows import Feature
@@ -54,7 +56,7 @@ class Label:
 
     @property
     def class_names(self) -> list[str]:
-        return [str(value) for value in self.classes]
+        return [str(np.float32(value) if isinstance(value, float) else value) for value in self.classes]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import argparse
 import os
 import pickle
 import threading
+import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,8 @@ from .options import cores
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+_WANTED = ".wanted"  # A file that exists for as long as someone waits for the results.
+_running: set[int] = set()  # The threads of this process that are in a task.
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Workers:
         from .for_each import ForEach
 
         folder = os.path.join(self.scratch, f"results-{uuid.uuid4().hex[:8]}")
-        files.write(os.path.join(folder, ".keep"), b"")
+        files.write(os.path.join(folder, _WANTED), b"")
         finished = threading.Event()
         watcher = threading.Thread(target=_watch, args=(folder, action, sizes, unit, finished), daemon=True)
         watcher.start()
@@ -63,7 +66,10 @@ class Workers:
             with beam.Pipeline(argv=self.pipeline_arguments(len(tasks))) as pipeline:
                 _ = pipeline | action >> ForEach(tasks, _Attempt(pickle.dumps(work), folder))
         except KeyboardInterrupt:
-            files.write(os.path.join(folder, "failed", "-1"), b"")
+            # Threads outlive the pipeline. They must start no task, and end the one they have, before the clean-up.
+            files.remove(os.path.join(folder, _WANTED))
+            while _running:
+                time.sleep(0.05)
             raise
         finally:
             finished.set()
@@ -110,8 +116,16 @@ class _Attempt:
     folder: str
 
     def __call__(self, index: int, task: Any) -> None:
-        if any(other < index for other in _failed(self.folder)):
-            return
+        _running.add(threading.get_ident())
+        try:
+            if files.exists(os.path.join(self.folder, _WANTED)) and all(
+                index <= other for other in _failed(self.folder)
+            ):
+                self._run(index, task)
+        finally:
+            _running.discard(threading.get_ident())
+
+    def _run(self, index: int, task: Any) -> None:
         path = os.path.join(self.folder, str(index))
         try:
             outcome = pickle.loads(self.work)(task)
@@ -141,6 +155,6 @@ def _watch(folder: str, action: str, sizes: Sequence[float], unit: str, finished
     total = sum(sizes)
     events.emit(events.Progress(action, 0, total, unit))
     while not finished.wait(0.5):
-        done = sum(sizes[index] for index in _numbered(folder) if index >= 0)
+        done = sum(sizes[index] for index in _numbered(folder))
         events.emit(events.Progress(action, done, total, unit))
     events.emit(events.Progress(action, total, total, unit))

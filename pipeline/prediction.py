@@ -37,8 +37,16 @@ def predict(run: str | Run, frame: Any, root: str | os.PathLike[str] | None = No
     """
     found = find_model_run(run, root)
     model = _Model(found.paths["model"])
-    options = {"delimiter": "comma", "quote": '"', "escape": "none", "comment": "none", "skip_spaces": False}
+    options: dict[str, Any] = {
+        "delimiter": "comma",
+        "quote": '"',
+        "escape": "none",
+        "comment": "none",
+        "skip_spaces": False,
+    }
     options |= {"encoding": "utf-8", "header": True, "skip_lines": 0, "skip_footer": 0}
+    stated = found.config.get("data", {}).get("columns", {})
+    options |= {"decimal": ".", "columns": {name: {**own, "decimal": None} for name, own in stated.items()}}
     with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
         path = os.path.join(folder, "DataFrame")
         # The row numbers keep a row whose cells are all missing from being skipped as empty.
@@ -119,6 +127,8 @@ class _Model:
         vectors = [] if holds_records(paths[0]) else [feature for feature in self.fitted.inputs if feature.shape]
         trained = {}
         for feature in self.fitted.inputs:
+            if feature.name in spelled and spelled[feature.name].type == "empty":
+                continue  # Training saw no value in it, so whatever it holds now means nothing to the model.
             for name in self._columns_of(feature) if feature in vectors else [feature.name]:
                 trained[name] = spelled.get(name, Column(name, feature.type))
         table = open_table([paths], options, Needs(self.fitted.label.feature.name, trained=trained), Workers(scratch))
@@ -142,7 +152,9 @@ class _Model:
         self._loaded = self._loaded or tf.saved_model.load(self._folder)
         columns = {}
         for feature in self.fitted.inputs:
-            given = slots.by_name[feature.name]
+            if (given := slots.by_name.get(feature.name)) is None:
+                columns[self._keywords[feature.name]] = tf.fill([len(rows)], np.nan)
+                continue
             if given.size != feature.size or (given.type == "text") != (feature.type == "text"):
                 raise DataError(
                     f"{data}: {feature.name!r} has {given.size} of type {given.type}, and the model needs "
@@ -152,7 +164,8 @@ class _Model:
         answer = {name: tensor.numpy() for name, tensor in self._loaded.signatures[RAW_SIGNATURE](**columns).items()}  # type: ignore[attr-defined]
         label = self.fitted.label
         if label.classes:
-            arrays = [pa.array(label.classes).take(answer["probabilities"].argmax(axis=1)), *answer["probabilities"].T]
+            classes = pa.array(label.classes, pa.float32() if isinstance(label.classes[0], float) else None)
+            arrays = [classes.take(answer["probabilities"].argmax(axis=1)), *answer["probabilities"].T]
         else:
             arrays = list(answer["prediction"].reshape(len(rows), -1).T)
         return pa.table(arrays, _output_names(label))

@@ -50,7 +50,13 @@ def starter_config(config: Config, folder: str) -> tuple[str, dict[str, Any]]:
             guesses.get(section, {}) | {key: everything[section][key] for key in keys} | given.get(section, {})
         )
     document["data"]["label"] = plan.label
-    document["data"]["columns"] = guesses["data"].get("columns", {}) | given["data"].get("columns", {})
+    stated = guesses["data"].get("columns", {})
+    left_open = [
+        f"{column.name}: {column.type}"
+        for column in plan.table.columns
+        if column.name not in stated and column.name in plan.packer.slots.by_name
+    ]
+    document["data"]["columns"] = stated | given["data"].get("columns", {})
     for section, key in (("data", "path"), ("features", "preprocessing_fn")):
         if (
             (path := document[section].get(key))
@@ -58,7 +64,7 @@ def starter_config(config: Config, folder: str) -> tuple[str, dict[str, Any]]:
             and not os.path.relpath(path, folder).startswith("../..")
         ):
             document[section][key] = os.path.relpath(path, folder)
-    return _render(document), document
+    return _render(document, left_open), document
 
 
 def _task(plan: Plan) -> str:
@@ -103,13 +109,19 @@ def _data_guesses(plan: Plan) -> dict[str, Any]:
     ]
     # A setting holds for every file, so one in which they differ is left to be detected.
     shared = {key: value for key, value in settings[0].items() if all(other[key] == value for other in settings)}
+    if any(
+        layout.header and layout.header[0].startswith(layout.dialect.comment or "\0") for layout in plan.table.layouts
+    ):
+        shared.pop("comment", None)  # Stated, it would hide the header.
     packed, columns = {name for vector in plan.packer.vectors for name in vector.columns}, {}
     for column in plan.table.columns:
         if column.name in packed or column.type == "empty" or len(column.orders) > 1:
             continue
+        if column.type in ("integer", "boolean") and not plan.table.sampled_all:
+            continue  # Stated, it could not widen for a row that the sample missed.
         spelling = (
             {"decimal": column.decimal}
-            if column.decimal != "."
+            if column.decimal == ","
             else {"date_order": column.orders[0]}
             if column.orders[0]
             else {}
@@ -132,7 +144,7 @@ def _spelled(value: Any) -> str:
     return json.dumps(round(value, 12) if isinstance(value, float) else value, ensure_ascii=False)
 
 
-def _render(document: dict[str, Any]) -> str:
+def _render(document: dict[str, Any], left_open: list[str]) -> str:
     fields = dict(config_keys())
     lines = ["# Every guess is written out here. Edit any of them, or remove one to have it worked out in each run."]
 
@@ -151,4 +163,7 @@ def _render(document: dict[str, Any]) -> str:
         lines += ["", f"{section}:"]
         for key, value in content.items():
             add(f"{section}.{key}", value, "  ")
+            if (section, key) == ("data", "columns") and left_open:
+                lines.append("    # These are left to each run, as a row that was not sampled may show another type.")
+                lines += [f"    # {' '.join(guess.split())}" for guess in left_open]
     return "\n".join(lines) + "\n"

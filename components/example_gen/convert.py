@@ -40,7 +40,12 @@ def convert(request: Request, folder: str, beam_args: Sequence[str] = (), for_tr
         ]
         sizes = [sum(span.size for span in task.spans) for task in tasks]
         drafts, names = os.path.join(scratch, "shards"), [source.name for source in plan.table.sources]
+        shown: list[events.Note] = []
         while True:
+            for note in plan.notes():
+                if note not in shown:
+                    shown.append(note)
+                    events.emit(note)
             work = ConvertShard(
                 plan.table.reader, names, plan.splitters, plan.packer, request.data, drafts, for_training
             )
@@ -51,8 +56,6 @@ def convert(request: Request, folder: str, beam_args: Sequence[str] = (), for_tr
         if changed := [path for path, stamp in stamps if files.modified(path) != stamp]:
             raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
         table = _describe(plan, results)
-        for note in plan.notes():
-            events.emit(note)
         _check(plan, table, results, folder)
         _publish(table, results, drafts, folder)
     return table

@@ -22,7 +22,7 @@ class Column:
     type: Type | Literal["empty"]  # "empty": no value has been seen yet.
     missing: tuple[str, ...] = ()
     missing_numbers: tuple[float, ...] = ()  # Compared by value, so that -200 also means -200,0.
-    decimal: str = "."
+    decimal: str = "."  # Empty for integers in which neither a point nor a comma has been seen.
     unit: str = ""
     orders: tuple[str, ...] = ("",)  # Of day, month and year. There are several until a date tells them apart.
     settled: bool = False  # A cell that does not fit is a bad cell, and no reason to infer the type again.

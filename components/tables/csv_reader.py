@@ -37,6 +37,7 @@ class AlignedFile:
     layout: CsvFile
     positions: dict[str, int]  # Where each of the table's columns is in this file. An unnamed one may be absent.
     has_unsound_bytes: bool
+    keeps_empty_rows: bool  # A row of separators alone is a row all the same.
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ def chunks(
 def _sort_records(file: AlignedFile, data: np.ndarray, records: Records, line: int, skipped: dict[str, int]) -> Chunk:
     layout, findings, widths = file.layout, records.findings, records.widths
     name, width = layout.source.name, len(layout.names)
+    if file.keeps_empty_rows and width > 1:
+        findings = np.where((findings == EMPTY) & (widths == width), SOUND, findings)
     repeats = _repeated_headers(layout, records)
     kinds = {"empty row": findings == EMPTY, "comment line": findings == COMMENTED, "repeated header": repeats}
     for kind, where in kinds.items():
@@ -208,8 +211,8 @@ class CsvReader:
         if dialect.delimiter == " " or dialect.skip_spaces or file.has_unsound_bytes or is_absent:
             return None
         marks = [mark.encode() for mark in (dialect.quote, dialect.escape, dialect.comment) if mark]
-        if layout.header and all(column.type == "text" for column in self.columns):
-            marks.append(max(layout.header, key=len).encode())  # Nothing else would give a repeated header away.
+        if layout.header and not any(_betrays_header(column, file) for column in self.columns):
+            marks.append(max(layout.header, key=lambda cell: (not looks_like_value(cell), len(cell))).encode())
         keys = {spelling: [str(file.positions[name]) for name in names] for spelling, names in self._groups.items()}
         native = [
             spelling for spelling in keys if (spelling.type, spelling.decimal, spelling.unit) == ("float", ".", "")
@@ -285,6 +288,12 @@ class CsvReader:
             cells = next((read[spelling][1] for spelling in texts), NO_TEXT)
         ints = gather("int64", "values", np.int64), gather("int64", "present", bool)
         return Rows(gather("float", "values", np.float64), *ints, cells, gather("bytes", "present", bool), lines)
+
+
+def _betrays_header(column: Column, file: AlignedFile) -> bool:
+    """Whether a repeated header would be a bad cell in this column, and so need no search of its own."""
+    cell = (*file.layout.header, "")[min(file.positions[column.name], len(file.layout.header))]
+    return column.type != "text" and not looks_like_value(cell) and cell.lower() not in column.missing
 
 
 def _floats(array: pa.Array) -> Cells:

@@ -74,14 +74,14 @@ class CsvTable:
         self.sources = [layout.source for layout in self.layouts]
         bodies = [(at, layout.start, layout.source.size) for at, layout in enumerate(self.layouts)]
         size = sum(end - start for _, start, end in bodies)
-        self._is_whole = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
+        self.sampled_all = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
         shard_cuts = []
         for own in ([bodies[at] for at in chosen] for chosen in members):
             count = self._needs.shards or shard_count(sum(end - start for _, start, end in own))
             shard_cuts.append(even_cuts(own, count))
-        samples = bodies if self._is_whole else [part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)]
+        samples = bodies if self.sampled_all else [part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)]
         tails = [(at, max(start, end - _TAIL_BYTES), end) for at, start, end in bodies]
-        if not self._is_whole:
+        if not self.sampled_all:
             samples.append(tails[-1])
         cuts: list[set[int]] = [{*range(start, end, _SCAN_BYTES), start, end} for _, start, end in bodies]
         for at, start, end in itertools.chain(samples, tails, *itertools.chain(*shard_cuts)):
@@ -161,7 +161,7 @@ class CsvTable:
                     "Add it to the file, or to data.drop."
                 )
             positions = {name: places[match] for name, match in matched.items() if match is not None}
-            self._files.append(AlignedFile(layout, positions, found.has_unsound_bytes))
+            self._files.append(AlignedFile(layout, positions, found.has_unsound_bytes, trained is not None))
 
     def _names_in(self, layout: CsvFile) -> Sequence[str]:
         """A file to predict for may lack the label, and with no header the columns after it then move up by one."""
@@ -175,7 +175,7 @@ class CsvTable:
         self._chunks: list[tuple[AlignedFile, Chunk]] = []
         for span in self._sample_spans:
             file = self._files[span.file]
-            size = max(span.size, 1) if self._is_whole else _SAMPLE_BYTES
+            size = max(span.size, 1) if self.sampled_all else _SAMPLE_BYTES
             self._chunks += [
                 (file, chunk) for chunk in itertools.islice(chunks(file, span, size, {}), 1) if isinstance(chunk, Chunk)
             ]
@@ -187,14 +187,14 @@ class CsvTable:
             )
             for at, name in enumerate(self._names)
         }
-        if self._is_whole and not any(counts) and not any(chunk.bad for _, chunk in self._chunks):
+        if self.sampled_all and not any(counts) and not any(chunk.bad for _, chunk in self._chunks):
             raise DataError(
                 f"{self.sources[0].name}: the file has no rows, only a header. Check the export that wrote it."
             )
 
     def _infer(self, settled: frozenset[str] = frozenset()) -> None:
         first = self.layouts[0]
-        sample = Sample(self._cells, first.source.name, first.dialect.delimiter, self._is_whole)
+        sample = Sample(self._cells, first.source.name, first.dialect.delimiter, self.sampled_all)
         unused = frozenset(filter(None, (names.find(name, self._cells) for name in self._needs.unused)))
         columns, self._type_notes = infer(sample, self._options, unused, self._needs.trained or {})
         self.columns = [
@@ -230,7 +230,7 @@ class CsvTable:
             return False
         for name, cells in evidence.items():
             self._cells[name] = pa.concat_arrays([self._cells[name], pa.array(cells, pa.binary())])
-        self._is_whole = True
+        self.sampled_all = True
         settled = frozenset(name for name, column in before.items() if column.settled)
         self._infer(settled)
         if unmoved := {

@@ -35,6 +35,7 @@ class _Guess:
     column: Column
     notes: list[Note] = field(default_factory=list)
     shown_decimal: str = ""  # The mark that its cells prove.
+    is_unmarked: bool = False  # Its numbers have neither points nor commas.
     doubt: bytes = b""  # A cell that has two readings, with nothing in the column to choose between them.
 
 
@@ -49,6 +50,10 @@ def infer(
     guesses = {name: _guess(name, cells, options, trained.get(name)) for name, cells in sample.cells.items()}
     shown = {guess.shown_decimal for guess in guesses.values()} - {""}
     for name, guess in guesses.items():
+        if guess.is_unmarked:
+            can_widen = guess.column.type == "integer" and not guess.column.settled
+            mark = "" if can_widen else next(iter(shown)) if len(shown) == 1 else _trained_decimal(trained.get(name))
+            guess.column = dataclasses.replace(guess.column, decimal=mark)
         if not guess.doubt:
             continue
         is_date = guess.column.type == "date"
@@ -70,6 +75,10 @@ def infer(
                 "or add the column to data.drop."
             )
     return [guess.column for guess in guesses.values()], [note for guess in guesses.values() for note in guess.notes]
+
+
+def _trained_decimal(trained: Column | None) -> str:
+    return (trained and trained.decimal) or "."
 
 
 def _usual_decimal(cell: bytes, shown: set[str], delimiter: str) -> str:
@@ -126,7 +135,7 @@ def _is_mostly(fits: np.ndarray, weights: np.ndarray) -> bool:
     fitting, unfitting = weights[fits].sum(), weights[~fits].sum()
     if (~fits).sum() > 3:
         return unfitting * 500 < fitting
-    return unfitting == 0 or unfitting * 100 < fitting or fits.sum() > 20 or (unfitting == 1 and fits.sum() >= 3)
+    return unfitting == 0 or unfitting * 100 < fitting or fits.sum() > 50 or (unfitting == 1 and fits.sum() >= 3)
 
 
 def _first(values: pa.BinaryArray, where: np.ndarray) -> bytes:
@@ -149,21 +158,21 @@ def _numbers(
     fits = {mark: read.findings != BAD for mark, read in reads.items()}
     either = np.any(list(fits.values()), axis=0)
     if not declared and (not _is_mostly(either, weights) or _is_all_bracketed(values)):
-        if weights[either].sum() * 2 <= weights.sum() or either.all():
+        if (weights[either].sum() * 2 <= weights.sum() and either.mean() < 0.8) or either.all():
             return None
-        text = (
-            f"{name!r} is read as text because of cells like {quoted(_first(values, ~either))}, though most are numbers"
-        )
+        text = f"{name!r} is text because of cells like {quoted(_first(values, ~either))}; most are numbers"
         return _Guess(Column(name, "text"), [Note(f"{text} (data.missing, data.columns).", warning=True)])
     mark = max(fits, key=lambda mark: weights[fits[mark]].sum())
     guess = _Guess(typed)
     if not decimal and (fits["."] != fits[","]).any():
         guess.shown_decimal = mark
     elif not decimal and (differ := reads["."].floats != reads[","].floats).any():
-        if trained:
+        if trained and trained.decimal:
             mark = trained.decimal
         else:
             guess.doubt = _first(values, differ)
+    else:
+        guess.is_unmarked = not decimal
     read = reads[mark]
     has_floats = (read.findings == FLOAT).any()
     if not declared and not has_floats and (codes := read.findings == CODE).any():
@@ -173,6 +182,9 @@ def _numbers(
     guess.column = dataclasses.replace(typed, type=kind, decimal=mark, unit=unit)  # type: ignore[arg-type]
     if kind == "float":
         guess.notes += _float32_warning(name, read)
+    if not declared and (padded := re.search(rb"(?m)^0\d.*", b"\n".join(values[:2000].to_pylist()))):
+        text = f"{name!r} is read as numbers, so {quoted(padded[0])} loses its leading zero."
+        guess.notes.append(Note(f"{text} If it holds codes, set its type to text in data.columns.", warning=True))
     return guess
 
 
@@ -221,7 +233,7 @@ def _dates(
         return None
     if best[0] == "time":
         return _Guess(dataclasses.replace(typed, type="time"))
-    if trained and trained.orders[0] in best[1:] and best[0]:
+    if trained and trained.orders[0] in best and best[0]:
         best = [trained.orders[0]]
     if not best[0] or "time" in orders[:3]:  # No country writes the month first with points.
         best = best[:1]

@@ -99,6 +99,10 @@ def read_layout(source: Source, options: ReadOptions, expected: Sequence[str] = 
             f"{source.name}, line {line + records.lines[rows[first].index]}: the header has a stray or unclosed quote. "
             "Mend it, or set data.quote."
         )
+    if options.header is None and sum(map(looks_like_value, header)) * 2 > len(header):
+        notes.append(
+            Note(f"{source.name}: the first row is taken for a header, though it is mostly values (data.header).", True)
+        )
     given = _fit_header(header, [row for row in data if len(row.cells) == width], width) if header else [""] * width
     column_names, unnamed = _name_columns(given, source.name, notes)
     begins = rows[first + header_rows - 1].index + 1 if header_rows else rows[first].index
@@ -263,7 +267,7 @@ def _is_header(row: _Row, below: list[_Row], typed: frozenset[int], expected: Se
     columns = list(itertools.zip_longest(*(other.cells for other in below), fillvalue=""))
     recurring = sum(cell in column for cell, column in zip(row.cells, columns, strict=False) if cell)
     if not typed:  # All is text, and names do not come again as values.
-        return recurring * 2 <= len(row.filled)
+        return recurring * 2 < len(row.filled)
     numbers = [cell for index, cell in enumerate(row.cells) if index in typed and cell]
     if not numbers:
         return bool(texts) and not recurring and len(row.filled) >= len(row.cells) - 1 and not row.cells[0]
@@ -275,7 +279,7 @@ def _is_header(row: _Row, below: list[_Row], typed: frozenset[int], expected: Se
             return not all(re.fullmatch(r"\d*", cell) for cell in below[0].cells[1:]) or len(numbers) > 3
         is_year = re.compile(r"(19|20)\d\d").fullmatch
         years_below = all(is_year(cell) for cell in below[0].cells if _is_value(cell))
-        return all(map(is_year, numbers)) and len(steps) == 1 and not years_below
+        return all(map(is_year, numbers)) and (min(steps) > 0 or max(steps) < 0) and not years_below
     is_date = re.compile(r"\d+[-/]\d+[-/]\d+").fullmatch  # A column for each day.
     return any(
         is_date(cell) and column[0] and not is_date(column[0]) for cell, column in zip(row.cells, columns, strict=False)

@@ -15,6 +15,7 @@ from .spellings import trimmed
 # What a cell is. A CODE is digits that an int64 would not give back: it has a leading zero, or is too long.
 BAD, INTEGER, FLOAT, CODE = range(4)
 ZERO, POINT, COMMA, MINUS, PLUS = 48, 46, 44, 45, 43
+_NO_MARK = 256  # As the decimal mark, it makes both points and commas bad.
 _INFINITY = view(b"infinity")
 
 
@@ -171,7 +172,17 @@ def read_numbers(cells: pa.BinaryArray, decimal: str, unit: str = "", floats: bo
     findings, integers = np.empty(len(cells), np.uint8), np.empty(len(cells), np.int64)
     out_offsets = np.empty(len(cells) + 1, np.int32)
     out = np.empty(offsets[-1] - offsets[0] + len(cells) + 8, np.uint8)
-    _read_all(offsets, data, ord(decimal), view(unit.encode()), floats, findings, integers, out_offsets, out)
+    _read_all(
+        offsets,
+        data,
+        ord(decimal) if decimal else _NO_MARK,
+        view(unit.encode()),
+        floats,
+        findings,
+        integers,
+        out_offsets,
+        out,
+    )
     if not floats:
         return Numbers(findings, integers, np.empty(0))
     plain = binary_array(out_offsets, out).view(pa.string()).cast(pa.float64())

@@ -20,7 +20,7 @@ from . import encodings
 
 _PIECE = 1 << 20
 _NOT_DATA = re.compile(
-    r"(^|/)(readme|licen[cs]e)[^/]*$|(^|/)(table|provenance)\.json$|(^|/)rejects\.csv$|(^|/)(thumbs\.db|desktop\.ini)$"
+    r"(^|/)((readme|licen[cs]e)(\.txt|\.rst)?|thumbs\.db|desktop\.ini)$"
     r"|\.(md|pdf|html?|ya?ml|py|ipynb|pbtxt|json|crc|md5|sha256|names|log|png|jpe?g)$",
     re.IGNORECASE,
 )
@@ -53,6 +53,12 @@ def find_files(data: str) -> list[str]:
     matches = files.match(data) if is_glob else [data]
     found = sorted({path for match in matches for path in files.walk(match) or ([match] if is_glob else [])})
     found = [path for path in found if not os.path.isdir(path) and _is_data(path[len(base) :])]
+    # What `convert` rejected lies beside what it wrote.
+    found = [
+        path
+        for path in found
+        if not (path.endswith("/rejects.csv") and files.exists(os.path.join(os.path.dirname(path), "table.json")))
+    ]
     if found:
         return found
     if is_glob or files.exists(data):

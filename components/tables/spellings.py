@@ -11,7 +11,7 @@ from ..records.rows import buffers
 # In a column of numbers, dates or booleans, in any letter case.
 TYPED_MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "(null)", "none", "nil", "missing"),
-    *("?", "-", "--", "---", "–", "—", ".", "..", "#n/a", "#na", "\\n", "<na>"),
+    *("?", "-", "--", "---", "–", "—", ".", "..", "#n/a", "#na", "\\n", "<na>", "0000-00-00", "0000-00-00 00:00:00"),
 )
 # In a column of text, exactly as spelled here: None, Nan and - are real categories too often.
 TEXT_MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A", "\\N", "<NA>")

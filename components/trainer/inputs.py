@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..blocks import Blocks
+from ..options import cores
 
 _MOST_OPEN_FILES = 256
 _WINDOW_BYTES, _LEAST_WINDOW_BLOCKS = 10 << 20, 64  # A larger window leaves the processor's cache, and is slower.
@@ -63,7 +64,13 @@ def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
         return tf.gather(padded, _shuffled(places, key + tf.stack([0, index + 1])))
 
     ordered = tf.data.Dataset.from_tensor_slices(_shuffled(tf.constant(paths), key))
-    records = ordered.interleave(lambda path: tf.data.TFRecordDataset(path, buffer_size=0), open_files)
+    # Reading is half of the work. It gets half of the cores, and the order does not depend on how many that is.
+    readers = min(cores() // 2, open_files, 8)
+    records = ordered.interleave(
+        lambda path: tf.data.TFRecordDataset(path, buffer_size=0),
+        open_files,
+        num_parallel_calls=readers if readers > 1 else None,
+    )
     # `Dataset.shuffle` mixes the process's global seed into its own, and then cannot take a tensor for one.
     mixed = tf.raw_ops.ShuffleDataset(
         input_dataset=tf.data.experimental.to_variant(records),

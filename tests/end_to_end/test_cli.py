@@ -167,3 +167,23 @@ def test_a_disk_that_fills_leaves_no_half_written_artifact(tmp_path, monkeypatch
     assert not [
         path for name in ("blocks", "transform_graph") for path in (tmp_path / "p" / "Transform" / name).rglob("*")
     ]
+
+
+def test_ctrl_c_stops_the_workers_and_leaves_no_folder(tmp_path):
+    path = write(tmp_path / "rows.csv", "a,b\n" + "1,2\n" * 1000)
+    command = [ROWMILL, "convert", path, tmp_path / "out", "--set=data.shards=2000", "--set=beam.workers=2"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not any(tmp_path.glob("out/.scratch-*/shards/data*")):
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 130 and "Interrupted" in errors and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("is_large", [False, True], ids=["a header that starts with #", "a row that the sample misses"])
+def test_a_config_from_init_reads_its_file_as_no_config_does(tmp_path, is_large):
+    large = "t,v,padding\n" + "".join(f"{'00501' if at == 4960 else 7},1.5,{'p' * 1000}\n" for at in range(8000))
+    path = write(tmp_path / "rows.csv", large if is_large else "# Logger 7\n# t,v\n0,1.5\n1,2.5\n2,3.5\n")
+    rowmill("init", path, "--label=v", cwd=tmp_path)
+    stated = pipeline.load_config(tmp_path / "rowmill.yaml").data.model_dump(exclude={"path"})
+    assert convert(path, tmp_path / "stated", **stated).rows == convert(path, tmp_path / "detected").rows

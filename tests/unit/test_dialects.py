@@ -88,6 +88,16 @@ def test_every_form_gives_the_same_rows_and_says_what_it_found(convert, form):
         ("from,to\na,b\n", [{"from": "a", "to": "b"}]),
         ("from,to\na,b\nfrom,to\nc,d\n", [{"from": "a", "to": "b"}, {"from": "c", "to": "d"}]),
         ("land,2019,2020\nDE,1.5,7\n", [{"land": "DE", "2019": 1.5, "2020": 7}]),
+        ("land,2000,2010,2015\nDE,1.5,7,8\n", [{"land": "DE", "2000": 1.5, "2010": 7, "2015": 8}]),
+        (
+            "land,2019,2020\nDE,1.5,2.5\nland,2019,2020\nFR,3.5,4.5\n",
+            [{"land": "DE", "2019": 1.5, "2020": 2.5}, {"land": "FR", "2019": 3.5, "2020": 4.5}],
+        ),
+        (",name\n0,Ann\n,name\n0,Bo\n", [{"col0": 0, "name": "Ann"}, {"col0": 0, "name": "Bo"}]),
+        (
+            "ham\tHi\nspam\tWin\nham\tOk\n",
+            [{"col0": "ham", "col1": "Hi"}, {"col0": "spam", "col1": "Win"}, {"col0": "ham", "col1": "Ok"}],
+        ),
         ("0,1\n0.5,1.5\n", [{"0": 0.5, "1": 1.5}]),
         ("price\n1,5\n2,25\n", [{"price": 1.5}, {"price": 2.25}]),
         ("name\nAnn Lee\nBo Ek\n", [{"name": "Ann Lee"}, {"name": "Bo Ek"}]),
@@ -174,3 +184,13 @@ def test_a_folder_is_aligned_by_name_and_its_clutter_ignored(convert, tmp_path):
 def test_a_wrong_path_gets_the_nearest_file(convert, tmp_path):
     write(tmp_path / "houses.csv", TABLE)
     assert "does not exist. Did you mean houses.csv?" in refusal(convert, tmp_path / "house.csv")
+
+
+def test_a_doubtful_header_gets_a_warning(convert):
+    assert "the first row is taken for a header" in convert("1,2,x\n3,4,5\n6,7,8\n").notes
+
+
+def test_data_files_are_read_whatever_their_names(convert, tmp_path):
+    for at, name in enumerate(("accepts.csv", "licenses_2023.csv", "rejects.csv")):
+        write(tmp_path / "in" / name, f"a,b\n{at},x\n")
+    assert convert(tmp_path / "in").column("a") == [0, 1, 2]

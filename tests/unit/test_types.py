@@ -37,6 +37,8 @@ JANUARY_31, FEBRUARY_1 = utc("2024-01-31T00:00"), utc("2024-02-01T00:00")
         (["00501", "90210"], "bytes", ["00501", "90210"]),
         (["12345678901234567890", "1"], "bytes", ["12345678901234567890", "1"]),
         (["1", "2", "3+", "3+"], "bytes", ["1", "2", "3+", "3+"]),
+        ([*map(str, range(1, 23)), "X", "Y"], "bytes", [*map(str, range(1, 23)), "X", "Y"]),
+        (["2024-01-31", "0000-00-00"], "int64", [JANUARY_31, None]),
         (["1.2.10", "1.3.11"], "bytes", ["1.2.10", "1.3.11"]),
         (["0x1A", "0x2B"], "bytes", ["0x1A", "0x2B"]),
         (["2024-01-31", "2024/2/1"], "int64", [JANUARY_31, FEBRUARY_1]),
@@ -153,3 +155,12 @@ def test_a_late_word_among_numbers_is_located(convert):
 
 def test_dates_that_no_row_of_a_large_file_settles_are_refused(convert):
     assert "data.date_order" in refusal(convert, with_late_cell("02/01/2024", "03/01/2024"))
+
+
+def test_a_late_decimal_comma_among_integers_is_no_thousands_separator(convert):
+    text = with_late_cell("7", "LATE").replace(",", ";").replace("LATE", "1,250")
+    assert convert(text).column("x")[LATE_ROW + 60] == 1.25
+
+
+def test_leading_zeros_among_decimals_get_a_warning(convert):
+    assert "'038.9' loses its leading zero" in convert(one_column(["038.9", "250.01"])).notes

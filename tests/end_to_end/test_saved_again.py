@@ -1,0 +1,57 @@
+"""A table that is saved again in another form trains the same model."""
+
+import datetime
+from pathlib import Path
+
+import pandas
+import pytest
+
+from rowmill import pipeline
+from support import PENGUINS, read_csv, rowmill, write
+
+
+def test_a_german_spreadsheet_export_gives_the_same_weights(tmp_path):
+    rows = [
+        {**row, "seen": datetime.date(2024, 1, 1) + datetime.timedelta(at)} for at, row in enumerate(read_csv(PENGUINS))
+    ]
+
+    def german(name, cell):
+        if name == "seen":
+            return cell.strftime("%d.%m.%Y")
+        return f"{int(cell):,}".replace(",", ".") if name == "body_mass_g" and cell != "NA" else cell.replace(".", ",")
+
+    plain = [",".join(rows[0]), *(",".join(map(str, row.values())) for row in rows)]
+    export = [
+        "Pinguine;;",
+        "",
+        ";".join(rows[0]),
+        *(";".join(german(*item) for item in row.items()) for row in rows),
+        "",
+        "Quelle: LTER",
+    ]
+    paths = (
+        write(tmp_path / "plain.csv", "\n".join(plain)),
+        write(tmp_path / "export.csv", "\r\n".join(export).encode("utf-16")),
+    )
+    runs = [
+        pipeline.run({"data": {"path": path, "label": "species"}, "train": {"epochs": 2}}, tmp_path / path.stem)
+        for path in paths
+    ]
+    for name in ("weights.csv", "preprocessing.csv"):
+        first, second = (Path(run.paths["weights"]).with_name(name).read_bytes() for run in runs)
+        assert first == second
+
+
+def test_new_data_is_read_with_what_training_learned_of_its_spelling(tmp_path):
+    lines = (f"{at},5;{at % 28 + 1}/01/2024;;{at}.25\n" for at in range(100))
+    config = {"data": {"path": write(tmp_path / "rows.csv", "x;day;remark;y\n" + "".join(lines)), "label": "y"}}
+    run = pipeline.run({**config, "train": {"epochs": 1}}, tmp_path)
+    new = write(tmp_path / "new.csv", "x;day;remark\n17,125;03/01/2024;late\n;;\n2,250;04/01/2024;\n")
+    rowmill("predict", "latest", new, "-o", tmp_path / "out.csv", "--root", tmp_path)
+    frame = pandas.DataFrame(
+        {"x": [17.125, None, 2.125], "day": pandas.to_datetime(["2024-01-03", None, "2024-01-04"])}
+    )
+    from_file = [float(row["prediction"]) for row in read_csv(tmp_path / "out.csv")]
+    assert len(from_file) == 3 and from_file[:2] == pytest.approx(
+        pipeline.predict(run, frame)["prediction"].tolist()[:2]
+    )
