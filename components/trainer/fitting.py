@@ -48,6 +48,11 @@ class _Reporter(keras.callbacks.Callback):
                 f"The loss became {metrics['loss']} in epoch {epoch + 1}. Lower train.learning_rate, "
                 "or scale the features."
             )
+        if self.model.steps_per_execution == 1:
+            # Keras then counts the call that finds the data's end as a step, which would hurry the learning rate down.
+            self.model.optimizer.iterations.assign(
+                min(self._schedule.steps, (epoch + 1) * self._schedule.steps_per_epoch)
+            )
         self.history.epochs.append(metrics)
         rate = self._schedule.rows_in(epoch) / max(self._mark - self._began, 1e-9)
         self.history.rows_per_second = self._timed_rows / self._timed_seconds if self._timed_rows else rate
