@@ -9,7 +9,7 @@ from ..blocks import Blocks
 from ..options import cores
 
 _MOST_OPEN_FILES = 256
-_WINDOW_BYTES, _LEAST_WINDOW_BLOCKS = 10 << 20, 64  # A larger window leaves the processor's cache, and is slower.
+_WINDOW_BYTES, _LEAST_WINDOW_BLOCKS = 6 << 20, 64  # A larger window leaves the processor's cache, and is slower.
 _CACHED_BYTES = 128 << 20
 
 
@@ -30,10 +30,10 @@ def input_fn(
             batches = _shuffled_windows(blocks, key).rebatch(batch_size)
         else:
             order = tf.data.Dataset.from_tensors(_shuffled(tf.range(rows), key))
-            batches = order.rebatch(batch_size).map(lambda chosen: tf.gather(whole, chosen))
+            batches = order.rebatch(batch_size).map(lambda chosen: _inputs_and_label(tf.gather(whole, chosen), blocks))
         return batches if steps is None else batches.take(steps - number * math.ceil(rows / batch_size))
 
-    return _finished(tf.data.Dataset.from_tensors(0).flat_map(one_epoch), blocks)
+    return _finished(tf.data.Dataset.from_tensors(0).flat_map(one_epoch))
 
 
 def eval_fn(blocks: Blocks, split: str, batch_size: int, cache: bool | None = None) -> tf.data.Dataset:
@@ -42,7 +42,7 @@ def eval_fn(blocks: Blocks, split: str, batch_size: int, cache: bool | None = No
         matrices = tf.data.Dataset.from_tensors(_whole(blocks, split))
     else:
         matrices = tf.data.TFRecordDataset(blocks.paths(split)).map(lambda record: _matrix(record, blocks))
-    return _finished(matrices.rebatch(batch_size), blocks)
+    return _finished(matrices.rebatch(batch_size).map(lambda matrix: _inputs_and_label(matrix, blocks)))
 
 
 def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
@@ -61,7 +61,7 @@ def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
         padded = tf.reshape(tf.io.decode_raw(records, tf.float32, fixed_length=4 * width * longest), [-1, width])
         is_row = tf.reshape(tf.sequence_mask(tf.strings.length(records) // (4 * width), longest), [-1])
         places = tf.cast(tf.where(is_row)[:, 0], tf.int32)
-        return tf.gather(padded, _shuffled(places, key + tf.stack([0, index + 1])))
+        return _inputs_and_label(tf.gather(padded, _shuffled(places, key + tf.stack([0, index + 1]))), blocks)
 
     ordered = tf.data.Dataset.from_tensor_slices(_shuffled(tf.constant(paths), key))
     # Reading is half of the work. It gets half of the cores, and the order does not depend on how many that is.
@@ -114,13 +114,14 @@ def _whole(blocks: Blocks, split: str) -> Any:
     return _matrix(tf.strings.reduce_join(records), blocks)
 
 
-def _finished(matrices: tf.data.Dataset, blocks: Blocks) -> tf.data.Dataset:
-    def inputs_and_label(matrix: Any) -> tuple[dict[str, Any], Any]:
-        numbers, categories, label = tf.split(matrix, blocks.widths, axis=1)
-        inputs = {"numbers": numbers, "categories": tf.cast(categories, tf.int32)}
-        return {name: values for name, values in inputs.items() if values.shape[1]}, label
+def _inputs_and_label(matrix: Any, blocks: Blocks) -> tuple[dict[str, Any], Any]:
+    numbers, categories, label = tf.split(matrix, blocks.widths, axis=1)
+    inputs = {"numbers": numbers, "categories": tf.cast(categories, tf.int32)}
+    return {name: values for name, values in inputs.items() if values.shape[1]}, label
 
+
+def _finished(batches: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.autotune.enabled = False  # It grows its buffers to half of the machine's memory.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    return matrices.map(inputs_and_label).prefetch(4).with_options(options)
+    return batches.prefetch(16).with_options(options)
