@@ -125,6 +125,11 @@ def test_long_work_gets_a_bar_with_its_rate_and_the_time_left(monkeypatch):
     assert "20%  100.0 MB/s  8.0 s left" in os.read(reading, 10_000).decode()
 
 
+def interruptible(command, **options):
+    """A shell's background job ignores Ctrl-C, and its children would inherit that."""
+    return subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options)
+
+
 def test_ctrl_c_leaves_no_partial_artifact(demo):
     command = [
         ROWMILL,
@@ -136,7 +141,7 @@ def test_ctrl_c_leaves_no_partial_artifact(demo):
     ]
     models = demo[0] / "rowmill-runs" / "penguins" / "Trainer" / "model"
     before = list(models.iterdir())
-    with subprocess.Popen(command, cwd=demo[0], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with interruptible(command, cwd=demo[0], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "/9999" in line)
         process.send_signal(signal.SIGINT)
         output, errors = process.communicate(timeout=60)
@@ -172,7 +177,7 @@ def test_a_disk_that_fills_leaves_no_half_written_artifact(tmp_path, monkeypatch
 def test_ctrl_c_stops_the_workers_and_leaves_no_folder(tmp_path):
     path = write(tmp_path / "rows.csv", "a,b\n" + "1,2\n" * 1000)
     command = [ROWMILL, "convert", path, tmp_path / "out", "--set=data.shards=2000", "--set=beam.workers=2"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with interruptible(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not any(tmp_path.glob("out/.scratch-*/shards/data*")):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
