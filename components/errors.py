@@ -28,6 +28,12 @@ class DataError(RowmillError):
     exit_code = 2
 
 
+class GateError(RowmillError):
+    """A check that the user asked for said no."""
+
+    exit_code = 3
+
+
 def is_disk_full(error: Exception) -> bool:
     """TensorFlow, Beam, HDF5 and SQLite each report it in their own way."""
     signs = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full")

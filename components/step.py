@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from tfx.dsl.components.base import base_executor
 from tfx.types.artifact import Artifact
 
-from . import manifests
+from . import manifests, properties
 from .options import Options
 
 Section = TypeVar("Section", bound=Options)
@@ -33,6 +33,15 @@ class Call:
     def section(self, model: type[Section], name: str) -> Section:
         return model.model_validate_json(self.parameters[name])
 
+    def record(self, output: str, **fields: Any) -> None:
+        """Gives fields to the record of every run that has this output."""
+        self.outputs[output].set_string_custom_property(properties.RECORD, json.dumps(fields))
+
+    def refuse(self, output: str, reasons: Sequence[str]) -> None:
+        """With any reasons, ends the run after this step."""
+        if reasons:
+            self.outputs[output].set_string_custom_property(properties.REFUSAL, json.dumps(list(reasons)))
+
 
 class StepExecutor(base_executor.BaseExecutor):
     """Runs a step, and records each output's manifest.
@@ -49,6 +58,11 @@ class StepExecutor(base_executor.BaseExecutor):
     def identify(cls, parameters: dict[str, Any]) -> Any:
         """What the outputs depend on besides the input artifacts and Rowmill's code. May add to `parameters`."""
         return parameters
+
+    @classmethod
+    def still_holds(cls, outputs: Mapping[str, Artifact]) -> bool:
+        """Whether what an earlier execution did outside its artifacts is still there, so that it counts as cached."""
+        return True
 
     def Do(
         self,

@@ -69,6 +69,8 @@ def run(
 
         record = local.run(_config(data, overrides, label, task), root, until, not no_cache, verbose)
         screen.result(dataclasses.asdict(record), run_summary(record))
+    if record.status == "rejected":
+        raise typer.Exit(3)
 
 
 @app.command()

@@ -65,6 +65,8 @@ class _CachingLauncher(launcher.Launcher):
     def run(self, use_cache: bool) -> Launched:
         self._use_cache, self._cached = use_cache, False
         execution_id = self.launch().execution_id
+        if self._system_node_handler:  # A resolver only points at earlier artifacts.
+            return Launched({}, False)
         with self._mlmd_connection as store:
             (execution,) = store.store.get_executions_by_id([execution_id])
             if not execution_lib.is_execution_successful(execution):  # TFX returns normally if it finds no inputs.
@@ -72,15 +74,23 @@ class _CachingLauncher(launcher.Launcher):
             outputs = execution_lib.get_output_artifacts(store, execution_id)
         return Launched({key: artifacts[0] for key, artifacts in outputs.items()}, self._cached)
 
+    @property
+    def _class_path(self) -> str:
+        return getattr(self._executor_spec, "python_executor_spec", self._executor_spec).class_path
+
+    @property
+    def _executor(self) -> type[StepExecutor]:
+        return import_utils.import_class_by_path(self._class_path)
+
     def _key(self, info: Any) -> str:
-        spec: Any = getattr(self._executor_spec, "python_executor_spec", self._executor_spec)
-        executor: type[StepExecutor] = import_utils.import_class_by_path(spec.class_path)
         inputs = {
             key: [artifact.get_string_custom_property(manifests.CONTENT_HASH) or artifact.uri for artifact in artifacts]
             for key, artifacts in info.input_dict.items()
         }
-        identity = executor.identify(info.exec_properties)
-        return manifests.fingerprint([spec.class_path, _code_fingerprint(), inputs, identity, sorted(info.output_dict)])
+        identity = self._executor.identify(info.exec_properties)
+        return manifests.fingerprint(
+            [self._class_path, _code_fingerprint(), inputs, identity, sorted(info.output_dict)]
+        )
 
     def _prepare_execution(self) -> Any:
         prepared = super()._prepare_execution()
@@ -95,7 +105,7 @@ class _CachingLauncher(launcher.Launcher):
         with self._mlmd_connection as store:
             prepared.contexts.append(context := context_lib.register_context_if_not_exists(store, _KEY_CONTEXT, key))
             outputs = _intact_outputs(store, context) if self._use_cache else None
-            if outputs is None:
+            if outputs is None or not self._executor.still_holds({key: found[0] for key, found in outputs.items()}):
                 self._contexts = prepared.contexts
                 return prepared
             execution_publish_utils.publish_cached_executions(

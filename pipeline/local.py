@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ..components import events
+from ..components import events, properties
 from ..components.errors import MachineError, is_disk_full
 from ..components.example_gen.inputs import input_files
 from ..components.transform.options import user_function
@@ -51,7 +51,7 @@ def run(
         save_run(record, folder)
         try:
             _run_steps(config, record, folder, last, cache)
-            record.status = "succeeded"
+            record.status = "rejected" if record.reasons else "succeeded"
         except KeyboardInterrupt:
             record.status = "interrupted"
             raise
@@ -91,7 +91,10 @@ def _run_steps(config: Config, record: Run, folder: str, last: str, cache: bool)
     runtime_parameter_utils.substitute_runtime_parameter(
         pipeline, {constants.PIPELINE_RUN_ID_PARAMETER_NAME: record.run_id}
     )
-    for name in (node.pipeline_node.node_info.id for node in pipeline.nodes):
+    nodes = {node.pipeline_node.node_info.id: node.pipeline_node for node in pipeline.nodes}
+    for name in (name for name in STEPS if name in nodes):
+        for resolver in (other for other in nodes[name].upstream_nodes if other not in STEPS):
+            launch_node(pipeline, resolver)
         events.emit(events.StepStarted(name))
         began = time.perf_counter()
         launched = launch_node(pipeline, name, cache)
@@ -100,6 +103,8 @@ def _run_steps(config: Config, record: Run, folder: str, last: str, cache: bool)
         _note_outputs(record, launched.outputs)
         save_run(record, folder)
         events.emit(events.StepFinished(name, seconds, launched.cached))
+        if record.reasons:
+            return
 
 
 def _note_outputs(record: Run, outputs: Mapping[str, Any]) -> None:
@@ -111,12 +116,9 @@ def _note_outputs(record: Run, outputs: Mapping[str, Any]) -> None:
         record.rejected_rows = examples.get_int_custom_property("rejected_rows")
         if record.rejected_rows:
             record.paths["rejects"] = os.path.join(examples.uri, "rejects.csv")
-    if model := outputs.get("model"):
-        record.metrics = json.loads(model.get_string_custom_property("metrics"))
-        record.training = json.loads(outputs["model_run"].get_string_custom_property("training"))
-        record.paths |= {
-            "model": os.path.join(model.uri, "Format-Serving"),
-            "keras": os.path.join(model.uri, "model.keras"),
-        }
-    if weights := outputs.get("weights"):
-        record.paths["weights"] = os.path.join(weights.uri, "weights.csv")
+    for artifact in outputs.values():
+        fields = json.loads(artifact.get_string_custom_property(properties.RECORD) or "{}")
+        record.paths |= {key: os.path.join(artifact.uri, path) for key, path in fields.pop("paths", {}).items()}
+        for name, value in fields.items():
+            setattr(record, name, value)
+        record.reasons += json.loads(artifact.get_string_custom_property(properties.REFUSAL) or "[]")

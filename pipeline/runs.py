@@ -22,6 +22,10 @@ class Run:
     rows: dict[str, int] = field(default_factory=dict)
     rejected_rows: int = 0
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)
+    baseline: dict[str, dict[str, float]] = field(default_factory=dict)  # The metrics of the mean or the majority.
+    evaluation: dict[str, Any] = field(default_factory=dict)
+    tuning: dict[str, Any] = field(default_factory=dict)
+    reasons: list[str] = field(default_factory=list)  # Why a gate said no.
     steps: list[dict[str, Any]] = field(default_factory=list)
     paths: dict[str, str] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)

@@ -1,6 +1,5 @@
 """Trainer as a TFX component."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,10 +33,8 @@ class Executor(StepExecutor):
         options = call.section(ModelOptions, "model_options"), call.section(TrainOptions, "train_options")
         blocks, graph, model, model_run = (artifact.uri for artifact in uris)
         report = train(blocks, graph, model, model_run, *options)
-        call.outputs["model"].set_string_custom_property("metrics", json.dumps(report.pop("metrics")))
-        call.outputs["model_run"].set_string_custom_property(
-            "training", json.dumps({**report, "epochs": len(report["epochs"])})
-        )
+        call.record("model", metrics=report.pop("metrics"), paths={"model": "Format-Serving", "keras": "model.keras"})
+        call.record("model_run", training={**report, "epochs": len(report["epochs"])})
 
 
 class Trainer(base_component.BaseComponent):

@@ -21,6 +21,7 @@ class Executor(StepExecutor):
 
         weights = call.outputs["weights"]
         weights.set_int_custom_property("numbers", export_weights(call.inputs["model"].uri, weights.uri))
+        call.record("weights", paths={"weights": "weights.csv"})
 
 
 class WeightsExporter(base_component.BaseComponent):

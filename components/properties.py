@@ -1,0 +1,8 @@
+"""The custom properties through which a step's artifacts speak to whatever runs the graph."""
+
+# JSON: fields for the run's record. Its `paths` are relative to the artifact, unless they are absolute.
+RECORD = "record"
+# JSON: a gate's reasons for saying no. The step succeeds and keeps its findings, and the run ends as rejected.
+REFUSAL = "refusal"
+# The execution property that names a folder which outlives a failed attempt, and is the same for the next.
+CHECKPOINTS = "checkpoints"
