@@ -9,7 +9,7 @@ UV := $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
 
-.PHONY: setup demo test test-full lint bench constraints clean
+.PHONY: setup demo test test-full lint docs bench constraints clean
 
 setup: $(READY)
 
@@ -41,6 +41,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	@mkdir -p build/typed/rowmill && ln -sfn ../../../pipeline ../../../components build/typed/rowmill/
 	MYPYPATH=build/typed $(BIN)/mypy -p rowmill.pipeline -p rowmill.components
+
+docs: setup
+	$(BIN)/python docs/generate.py
 
 bench: setup
 	$(BIN)/python -m benchmarks.run $(BENCH)

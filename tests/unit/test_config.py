@@ -1,6 +1,9 @@
-import re
+import json
+import runpy
 
+import jsonschema
 import pytest
+import yaml
 
 from rowmill.pipeline import load_config
 from rowmill.pipeline.config import config_keys
@@ -70,8 +73,52 @@ def test_history_is_named_after_the_data_and_the_label():
     assert load_config({"data": {"path": "in/sales/*.csv", "label": "y"}}).history == "sales-y"
 
 
-def test_the_manual_lists_every_key_as_the_code_describes_it():
-    listed = dict(
-        re.findall(r"^\| `([\w.<>]+)` \|.*\| (.*) \|$", (REPOSITORY / "docs" / "config.md").read_text(), re.MULTILINE)
-    )
-    assert listed == {key: field.description for key, field in config_keys()}
+def test_the_manual_and_the_schema_are_not_stale():
+    for name, text in runpy.run_path(str(REPOSITORY / "docs" / "generate.py"))["pages"]().items():
+        assert (REPOSITORY / "docs" / name).read_text(encoding="utf-8") == text, "Run `make docs`."
+
+
+def test_every_key_is_described():
+    assert [key for key, field in config_keys() if not field.description] == []
+
+
+@pytest.fixture(scope="module")
+def editor():
+    schema = json.loads((REPOSITORY / "docs" / "config.schema.json").read_text())
+    jsonschema.Draft202012Validator.check_schema(schema)
+    return jsonschema.Draft202012Validator(schema)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "data: {drop: id, missing: -200, label: 2020, compression: GZIP}",
+        "data: {drop: [id, 7], missing: [-200, n/a], header: 2}",
+        "data: {columns: {zip: text, day: {type: date, date_order: dmy}}}",
+        "data: {pack: {image: {columns: 'pixel*', shape: [28, 28]}}}",
+        "split: {key: user}\nfeatures: {exclude: id, columns: {fare: log, city: {method: hash, size: 9}}}",
+        "train:\nmodel:",
+        *(pytest.param(path.read_text(), id=path.name) for path in sorted((REPOSITORY / "configs").glob("*.yaml"))),
+    ],
+)
+def test_the_schema_accepts_what_rowmill_accepts(editor, text):
+    load_config(yaml.safe_load(text))
+    editor.validate(yaml.safe_load(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "trian: {}",
+        "train: {epochs: 0}",
+        "data: {compression: LZ4}",
+        "data: {columns: {zip: txt}}",
+        "data: {columns: {zip: {typ: text}}}",
+        "features: {columns: {fare: {size: 3}}}",
+        "model: {hidden: 8}",
+        "beam: {args: --runner=FlinkRunner}",
+    ],
+)
+def test_the_schema_refuses_what_rowmill_refuses(editor, text):
+    refusal(load_config, yaml.safe_load(text))
+    assert not editor.is_valid(yaml.safe_load(text))

@@ -1,0 +1,130 @@
+"""Writes config.md and config.schema.json, beside this file, from the config's model. `make docs` runs it."""
+
+import json
+import typing
+from pathlib import Path
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from rowmill.pipeline.config import Config, config_keys
+
+INTRODUCTION = """\
+<!-- `make docs` writes this page from the config's model. -->
+# Config
+
+A config is one YAML file, checked before anything heavy is loaded. `rowmill init` writes one, and
+[configs/penguins.yaml](../configs/penguins.yaml) is an example. Only `data.path` and `data.label` are needed. Paths are
+relative to the config, and in `--set` to the current folder.
+
+A key with no default here is detected or worked out, as its description says. [Input files](input.md) explains `data`
+and `split`, and [Features, models and serving](models.md) explains `features`, `model` and `train`.
+
+[config.schema.json](config.schema.json) gives editors completion and checking. With the YAML language server, which VS
+Code's YAML extension uses, make this the config's first line. The path is relative to the config.
+
+```yaml
+# yaml-language-server: $schema=../docs/config.schema.json
+```
+
+The schema checks each key by itself. Rules that span keys are checked when Rowmill reads the config.
+"""
+
+
+def manual():
+    tables = {"Top level": []}
+    for key, field in config_keys():
+        section = key.partition(".")[0] if "." in key else "Top level"
+        choices = ", ".join(map(_code, dict.fromkeys(_choices(field.annotation))))
+        default = "required" if field.is_required() else _code(field.get_default(call_default_factory=True))
+        cells = [f"`{key}`", default, choices, field.description or ""]
+        tables.setdefault(section, []).append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n")
+    heading = "| Key | Default | Choices | Meaning |\n| --- | --- | --- | --- |\n"
+    return INTRODUCTION + "".join(f"\n## {name}\n\n{heading}{''.join(rows)}" for name, rows in tables.items())
+
+
+def _choices(annotation):
+    members = typing.get_args(annotation)
+    if typing.get_origin(annotation) is typing.Literal:
+        return list(members)
+    if typing.get_origin(annotation) is dict:
+        return []
+    return [choice for member in members for choice in _choices(member)]
+
+
+def _code(value):
+    if value in (None, "", [], (), {}):
+        return ""
+    return f"`{value if isinstance(value, str) else json.dumps(value, default=lambda section: section.model_dump())}`"
+
+
+class _AsWritten(GenerateJsonSchema):
+    """Describes what a config may hold, which is more than the types that it is read into."""
+
+    def field_title_should_be_set(self, schema):
+        return False
+
+    def str_schema(self, schema):
+        return {**super().str_schema(schema), "type": ["string", "number"]}  # A column may be called 2020.
+
+    def model_schema(self, schema):
+        described = super().model_schema(schema)
+        section = schema["cls"]
+        for validator in section.__pydantic_decorators__.field_validators.values():
+            if validator.info.mode == "before":
+                for name in validator.info.fields:
+                    self._add_short_forms(described["properties"][name], getattr(section, validator.cls_var_name))
+        return described
+
+    def _add_short_forms(self, field, expand):
+        """Asks the field's own validator which short forms it expands, so that no list of them is kept here."""
+        for form in field.get("anyOf", [field]):
+            if form.get("type") == "array" and _tried(expand, "one") == ["one"]:
+                item = form["items"]
+                if _tried(expand, 1) != [1] and item.get("type") == ["string", "number"]:
+                    item = {**item, "type": "string"}
+                _allow(form, item)
+            elif "$ref" in str(form.get("additionalProperties")):
+                self._add_lone_key(form["additionalProperties"], lambda value: expand({"name": value})["name"])
+            elif "$ref" in form:
+                self._add_lone_key(form, expand)
+            elif "enum" in form:
+                others = [other for choice in form["enum"] for other in (str(choice).upper(), str(choice).title())]
+                if others := [other for other in others if other != _tried(expand, other) in form["enum"]]:
+                    _allow(form, {"enum": others})
+
+    def _add_lone_key(self, form, expand):
+        """A value in place of a section, such as `zip: text` for `zip: {type: text}`."""
+        for value in ("one", 1.5):
+            if isinstance(long := _tried(expand, value), dict) and list(long.values()) == [value]:
+                return _allow(form, self.resolve_ref_schema(form)["properties"][next(iter(long))])
+
+
+def _tried(expand, value):
+    try:
+        return expand(value)
+    except (TypeError, ValueError, KeyError):
+        return None
+
+
+def _allow(form, other):
+    """Lets `other` stand in place of `form`."""
+    usual = {key: form.pop(key) for key in list(form) if key not in ("description", "default")}
+    form["anyOf"] = [usual, other]
+
+
+def json_schema():
+    schema = Config.model_json_schema(schema_generator=_AsWritten)
+    for section in schema["properties"].values():
+        if "$ref" in section:
+            section.pop("default", None)
+            _allow(section, {"type": "null"})  # A heading with every key commented out.
+    return json.dumps({"$schema": _AsWritten.schema_dialect, **schema, "title": "Rowmill config"}, indent=1) + "\n"
+
+
+def pages():
+    return {"config.md": manual(), "config.schema.json": json_schema()}
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        Path(__file__).with_name(name).write_text(text, encoding="utf-8")
