@@ -6,16 +6,12 @@ import platform
 import shutil
 import subprocess
 import sys
-from importlib import metadata
 from typing import Any
 
 from ..components import files
 from ..components.options import cores
+from .provenance import PACKAGES, version
 
-_PACKAGES = (
-    *("rowmill", "tfx", "tensorflow", "keras", "tensorflow-transform", "tensorflow-data-validation"),
-    *("apache-beam", "ml-metadata", "pyarrow", "numba"),
-)
 _MODULES = (
     "tensorflow",
     "keras",
@@ -24,13 +20,6 @@ _MODULES = (
     "tensorflow_data_validation",
     "tfx.orchestration.portable.launcher",
 )
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
 
 
 def _driver_gpus() -> tuple[list[str], str]:
@@ -59,7 +48,7 @@ def _why_unseen(gpu: str, built_with_cuda: bool) -> str:
         return "This build of TensorFlow has no CUDA support. Use Linux on x86-64, or WSL 2."
     if driver.partition(".")[0].isdigit() and int(driver.partition(".")[0]) < 525:
         return f"The driver is version {driver}, and CUDA 12 needs 525 or later. Upgrade the driver."
-    if not _version("nvidia-cudnn-cu12"):
+    if not version("nvidia-cudnn-cu12"):
         return "TensorFlow's CUDA libraries are not installed. Install Rowmill's gpu extra: `make setup EXTRAS=gpu`."
     return "A CUDA library does not load. `rowmill doctor --verbose` shows which; check LD_LIBRARY_PATH."
 
@@ -85,18 +74,18 @@ def examine(root: str) -> dict[str, Any]:
         if driver_gpus and not gpus:
             name, why = driver_gpus[0].rpartition(",")[0], _why_unseen(driver_gpus[0], tf.test.is_built_with_cuda())
             problems.append(f"The driver sees {name}, and TensorFlow does not. {why}")
-    existing = files.nearest_folder(root)
-    if not os.access(existing, os.W_OK):
+    existing = files.nearest_folder(root) if files.is_local(root) else None
+    if existing and not os.access(existing, os.W_OK):
         problems.append(f"{existing} is not writable. Choose another folder with --root.")
     return {
         "ok": not problems,
         "python": platform.python_version(),
         "system": " ".join([platform.system(), platform.machine(), *platform.libc_ver()]).strip(),
-        "versions": {package: _version(package) for package in _PACKAGES},
+        "versions": {package: version(package) for package in PACKAGES},
         "cores": cores(),
         "gpus": gpus,
         "root": root,
-        "free_bytes": shutil.disk_usage(existing).free,
+        "free_bytes": shutil.disk_usage(existing).free if existing else None,
         "problems": problems,
     }
 
@@ -107,7 +96,7 @@ def doctor_lines(found: dict[str, Any]) -> list[str]:
         **{package: version or "not installed" for package, version in found["versions"].items()},
         "cores": found["cores"],
         "GPUs": ", ".join(found["gpus"]) or "none, so training uses the CPU",
-        "root": f"{found['root']} ({files.amount(found['free_bytes'])} free)",
+        "root": found["root"] + ("" if found["free_bytes"] is None else f" ({files.amount(found['free_bytes'])} free)"),
     }
     verdict = [f"problem: {problem}" for problem in found["problems"]] or ["Nothing to mend."]
     return [*(f"{name:<28}{text}" for name, text in facts.items()), "", *verdict]

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Iterator
 
+from ..components import files
 from ..components.errors import RowmillError
 
 
@@ -16,23 +18,43 @@ def diverted(path: str, echo: bool = False) -> Iterator[None]:
 
     An unexpected exception is logged, and leaves with the log's path as its `log` attribute.
     """
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with _appendable(path) as local, _diverted(local, echo):
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, RowmillError):
+                with contextlib.suppress(OSError):
+                    os.write(2, traceback.format_exc().encode(errors="replace"))
+                error.log = path  # type: ignore[attr-defined]
+            raise
+
+
+@contextlib.contextmanager
+def _appendable(path: str) -> Iterator[str]:
+    """`path`, or for a URL a local file that is added to it afterwards."""
+    if files.is_local(path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        yield path
+        return
+    with tempfile.NamedTemporaryFile(prefix="rowmill-", suffix=".log") as local:
+        try:
+            yield local.name
+        finally:
+            files.write(path, (files.read(path) if files.exists(path) else b"") + local.read())
+
+
+@contextlib.contextmanager
+def _diverted(path: str, echo: bool) -> Iterator[None]:
     _flush()
     saved, finished = [os.dup(1), os.dup(2)], threading.Event()
-    follower = threading.Thread(target=_follow, args=(path, saved[1], finished), daemon=True)
     with open(path, "ab") as log:
+        follower = threading.Thread(target=_follow, args=(path, log.tell(), saved[1], finished), daemon=True)
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     if echo:
         follower.start()
     try:
         yield
-    except Exception as error:
-        if not isinstance(error, RowmillError):
-            with contextlib.suppress(OSError):
-                os.write(2, traceback.format_exc().encode(errors="replace"))
-            error.log = path  # type: ignore[attr-defined]
-        raise
     finally:
         _flush()
         finished.set()
@@ -49,8 +71,9 @@ def _flush() -> None:
             stream.flush()
 
 
-def _follow(path: str, screen: int, finished: threading.Event) -> None:
+def _follow(path: str, start: int, screen: int, finished: threading.Event) -> None:
     with open(path, "rb") as log, open(screen, "wb", closefd=False) as out:
+        log.seek(start)
         last = False
         while not last:
             last = finished.wait(0.1)

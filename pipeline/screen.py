@@ -1,17 +1,21 @@
 """What a command shows: steps, notes, progress and summaries."""
 
+import contextlib
+import functools
+import itertools
 import json
 import os
 import threading
 import time
-from typing import IO, Any
-
-from rich import progress as bars
-from rich.console import Console
-from rich.text import Text
+from collections.abc import Iterable, Sequence
+from typing import IO, TYPE_CHECKING, Any
 
 from ..components import events, files
 from .runs import Run
+
+if TYPE_CHECKING:  # Commands that only print a result start sooner without Rich.
+    from rich import progress as bars
+    from rich.console import Console
 
 _QUIET_SECONDS, _PLAIN_SECONDS = 0.7, 10.0
 
@@ -30,19 +34,28 @@ def _short(text: str) -> str:
 class Screen:
     def __init__(self, as_json: bool = False) -> None:
         self.as_json, self._out = as_json, _own_copy(1)
-        self._console = Console(file=_own_copy(2), highlight=False, soft_wrap=True)
+        self._errors = _own_copy(2)
         self._lock, self._indent = threading.RLock(), ""
         self._bar: bars.Progress | None = None
         self._action, self._began, self._shown = "", 0.0, 0.0
 
+    @functools.cached_property
+    def _console(self) -> "Console":
+        from rich.console import Console
+
+        return Console(file=self._errors, highlight=False, soft_wrap=True)
+
     def say(self, text: str, style: str = "") -> None:
+        from rich.text import Text
+
         self._console.print(Text(_short(text), style))
 
     def result(self, document: Any, lines: list[str]) -> None:
         """Standard output gets this and nothing else."""
         self.clear()
-        self._out.write((json.dumps(document, indent=2) if self.as_json else _short("\n".join(lines))) + "\n")
-        self._out.flush()
+        with contextlib.suppress(BrokenPipeError):  # As with `rowmill runs | head`.
+            self._out.write((json.dumps(document, indent=2) if self.as_json else _short("\n".join(lines))) + "\n")
+            self._out.flush()
 
     def fail(self, message: str, exit_code: int, status: str = "failed") -> None:
         self.clear()
@@ -74,11 +87,8 @@ class Screen:
                 )
             else:
                 metrics = "  ".join(f"{name} {value:.4f}" for name, value in event.metrics.items())
-                self.say(
-                    f"  epoch {event.number:>{len(str(event.of))}}/{event.of}  {metrics}  "
-                    f"{event.rows_per_second:,.0f} rows/s",
-                    "dim",
-                )
+                count = f"{event.number:>{len(str(event.of))}}/{event.of}" if event.of else event.number
+                self.say(f"  epoch {count}  {metrics}  {event.rows_per_second:,.0f} rows/s", "dim")
 
     def _progress(self, event: events.Progress) -> None:
         now = time.monotonic()
@@ -96,6 +106,8 @@ class Screen:
             )
         if self._console.is_terminal:
             if not self._bar:
+                from rich import progress as bars
+
                 columns = (
                     bars.TextColumn("{task.description}"),
                     bars.BarColumn(24),
@@ -129,18 +141,40 @@ def rows_line(rows: dict[str, int], rejected: int) -> str:
     return ", ".join([*parts, *([f"{rejected:,} rejected"] if rejected else [])])
 
 
-def run_summary(run: Run) -> list[str]:
-    facts = {"rows": rows_line(run.rows, run.rejected_rows)}
+def number(value: float | None) -> str:
+    return "none" if value is None else f"{value:,.{0 if abs(value) >= 1e4 else 4}f}"
+
+
+def aligned(rows: Iterable[Sequence[object]], indent: str = "  ") -> list[str]:
+    """The rows as lines, with their columns under each other."""
+    table = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in itertools.zip_longest(*table, fillvalue="")]
+    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+
+
+def run_facts(run: Run) -> list[tuple[str, str]]:
+    """What a run found, as pairs of a heading and a text."""
+
+    def metrics_line(metrics: dict[str, float]) -> str:
+        return "  ".join(f"{name} {number(value)}" for name, value in metrics.items())
+
+    facts = [("reason", reason) for reason in run.reasons]
+    if run.rows:
+        facts.append(("rows", rows_line(run.rows, run.rejected_rows)))
     for split, metrics in run.metrics.items():
-        facts[split] = "  ".join(
-            f"{name} {value:,.{0 if abs(value) >= 1e4 else 4}f}" for name, value in metrics.items()
-        )
+        facts.append((split, metrics_line(metrics)))
+        if baseline := run.baseline.get(split):
+            facts.append(("  baseline", metrics_line(baseline)))
+    if best := run.tuning.get("best"):
+        facts.append(("tuned", "  ".join(f"{key}={json.dumps(value)}" for key, value in best.items())))
     if training := run.training:
-        facts["training"] = (
-            f"{training['rows_per_second']:,.0f} rows/s on {training['device']}, "
-            f"limited by the {training['bottleneck']}"
-        )
-    last = [] if "model" in run.paths else [key for key in run.paths if key not in ("log", "rejects")]
-    facts |= {key: run.paths[key] for key in (*last, "rejects", "log", "model", "weights") if key in run.paths}
-    width = max(map(len, facts))
-    return ["", f"Run {run.run_id} {run.status}", *(f"  {name:<{width}}  {text}" for name, text in facts.items())]
+        speed = f"{training['rows_per_second']:,.0f} rows/s on {training['device']}"
+        facts.append(("training", f"{speed}, limited by the {training['bottleneck']}"))
+    return facts
+
+
+def run_summary(run: Run) -> list[str]:
+    shown = ("rejects", "log", "report", "model", "pushed", "weights")
+    last = [] if "model" in run.paths else [key for key in run.paths if key not in shown]
+    paths = [(key, run.paths[key]) for key in (*last, *shown) if key in run.paths]
+    return ["", f"Run {run.run_id} {run.status}", *aligned([*run_facts(run), *paths])]

@@ -10,6 +10,7 @@ from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from .. import events, files
+from ..errors import DataError
 from ..step import Call, StepExecutor, as_parameter
 from .inputs import input_files
 from .options import DataOptions, SplitOptions
@@ -35,6 +36,11 @@ def _hash_inputs(data: DataOptions, split: SplitOptions) -> list[dict[str, Any]]
     return hashed
 
 
+def _stamps(data: DataOptions, split: SplitOptions) -> dict[str, list[float]]:
+    paths = (path for group in input_files(data, split).values() for path in group)
+    return {path: [files.size(path), files.modified(path)] for path in paths}
+
+
 class Executor(StepExecutor):
     INCIDENTAL = ("rejects.csv",)  # It names the files where they lay.
 
@@ -44,6 +50,7 @@ class Executor(StepExecutor):
             DataOptions.model_validate_json(parameters["data"]),
             SplitOptions.model_validate_json(parameters["split"]),
         )
+        parameters["input_stamps"] = json.dumps(_stamps(data, split))
         hashed = _hash_inputs(data, split)
         parameters["input_files"] = json.dumps(hashed)
         return {
@@ -62,15 +69,20 @@ class Executor(StepExecutor):
             call.section(SplitOptions, "split"),
             call.outputs["examples"],
         )
-        hashed = call.parameters.get("input_files") or json.dumps(_hash_inputs(data, split))
+        if "input_files" not in call.parameters:  # A stock runner does not ask for it.
+            self.identify(call.parameters)
         columns = (tuple(json.loads(call.parameters[name])) for name in ("unused", "kept_apart"))
         table = convert(Request(data, split, *columns), examples.uri, call.beam_args, for_training=True)
+        # The recorded hashes must be those of the bytes that were converted.
+        before, after = json.loads(call.parameters["input_stamps"]), _stamps(data, split)
+        if changed := [path for path in {**before, **after} if before.get(path) != after.get(path)]:
+            raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
         call.hashes["examples"] = {shard.path: shard.sha256 for part in table.splits.values() for shard in part.shards}
         examples.split_names = json.dumps(list(table.splits))
         examples.set_string_custom_property("payload_format", "FORMAT_TF_EXAMPLE")
         examples.set_string_custom_property("file_format", "tfrecords_gzip")  # Stock readers go by the suffix.
         examples.set_int_custom_property("span", 0)
-        examples.set_string_custom_property("input_files", hashed)
+        examples.set_string_custom_property("input_files", call.parameters["input_files"])
         examples.set_int_custom_property("rejected_rows", table.rejected_rows)
         for name, part in table.splits.items():
             examples.set_int_custom_property(f"rows_{name}", part.rows)

@@ -16,6 +16,7 @@ import pytest
 from rowmill import pipeline
 from rowmill.components import events
 from rowmill.components.records import shards
+from rowmill.pipeline.config import STEPS
 from rowmill.pipeline.screen import Screen
 from support import PENGUINS, REPOSITORY, ROWMILL, convert, rowmill, write
 
@@ -29,7 +30,7 @@ def demo(tmp_path_factory):
 def test_the_demo_shows_steps_guesses_epochs_and_a_summary_and_no_noise(demo):
     folder, done = demo
     headings = [line for line in done.stderr.splitlines() if not line.startswith("  ")]
-    assert headings == ["ExampleGen", "StatisticsGen", "SchemaGen", "Transform", "Trainer", "WeightsExporter"]
+    assert headings == [step for step in STEPS if step != "Tuner"]
     assert "Task: multi-class classification of 'species'" in done.stderr and "epoch 20/20" in done.stderr
     assert "tensorflow" not in (done.stderr + done.stdout).lower()
     assert re.search(r"test +loss [\d.]+ +accuracy (0\.9|1\.0)", done.stdout)
@@ -44,7 +45,9 @@ def test_json_verbose_and_the_root_variable(demo, tmp_path):
     )
     run = json.loads(done.stdout)
     assert run["status"] == "succeeded" and sum(run["rows"].values()) == 344 and set(run["metrics"]) == {"eval", "test"}
-    assert [(set(step), step["cached"]) for step in run["steps"]] == [({"name", "seconds", "cached"}, True)] * 6
+    assert [(step["name"], step["cached"], step["seconds"] > 0) for step in run["steps"]] == [
+        (step, True, True) for step in STEPS if step != "Tuner"
+    ]
     assert (
         Path(run["paths"]["model"], "saved_model.pb").exists() and Path(run["paths"]["weights"]).name == "weights.csv"
     )
@@ -76,6 +79,8 @@ def test_convert_help_and_a_wrong_config_import_neither_tensorflow_nor_tfx(tmp_p
         (["run", "nothing.csv", "--label=y"], "nothing.csv does not exist"),
         (["run", PENGUINS, "--label=species", "--until=Training"], "Did you mean Trainer?"),
         (["predict", "latest", PENGUINS, "-o", "out.csv"], "holds no run"),
+        (["show", "latest"], "holds no run"),
+        (["gc", "--older-than=soon"], "such as 30d"),
         (["init", PENGUINS, "--label=specis"], "Did you mean 'species'?"),
     ],
 )
