@@ -8,12 +8,15 @@ same on every backend and device, so the losses should agree to about three digi
 
 import json
 import sys
+from types import SimpleNamespace
 
 import keras
 import numpy as np
 
-from components.trainer.fitting import fit
-from components.trainer.models import Schedule, Shape, build_model, compile_model
+from components.trainer.design import Shape, choose_design
+from components.trainer.fitting import compile_model, fit
+from components.trainer.models import build_network
+from components.trainer.objective import losses
 from components.trainer.options import ModelOptions, TrainOptions
 
 
@@ -45,16 +48,20 @@ def main(rows: int = 1 << 21) -> None:
     )
     labels = (random.logistic(size=rows) < logits).astype(np.float32)[:, None]
     options = TrainOptions(epochs=3, batch_size=4096)
-    schedule = Schedule.of(rows, options)
-    for name, shape in {
+    # It stands in for a fitted label, whose module needs pyarrow and Numba.
+    label = SimpleNamespace(feature=SimpleNamespace(name="label", size=1), task="binary", outputs=1)
+    shape = Shape(28, 2, 100, [label])
+    for name, kind in {
         "linear": ModelOptions(type="linear"),
         "64x64": ModelOptions(hidden=[64, 64]),
         "default": ModelOptions(),
     }.items():
-        model = build_model(Shape(28, 2, 100, "binary", 1), shape)
+        design = choose_design(rows, shape, kind, options)
+        model = build_network(shape, kind, design).trained
         model.set_weights([random.normal(0, 0.1, weights.shape) for weights in model.get_weights()])
-        compile_model(model, "binary", options, schedule, xla=where != "cpu" or keras.backend.backend() == "jax")
-        history = fit(model, ({"numbers": numbers, "categories": categories}, labels), None, schedule, patience=0)
+        xla = where != "cpu" or keras.backend.backend() == "jax"
+        compile_model(model, losses(shape.labels, False, options), design, options, xla)
+        history = fit(model, ({"numbers": numbers, "categories": categories}, labels), design, options)
         found = {"loss": round(history.epochs[-1]["loss"], 5), "rows_per_second": round(history.rows_per_second)}
         print(json.dumps({"backend": keras.backend.backend(), "device": where, "model": name, **found}))
 

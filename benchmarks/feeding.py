@@ -12,9 +12,13 @@ import tensorflow as tf
 
 from rowmill.components import events
 from rowmill.components.blocks import Blocks
-from rowmill.components.trainer.fitting import fit
+from rowmill.components.preprocessing import Label
+from rowmill.components.records.rows import Feature
+from rowmill.components.trainer.design import Shape, choose_design
+from rowmill.components.trainer.fitting import compile_model, fit
 from rowmill.components.trainer.inputs import input_fn
-from rowmill.components.trainer.models import Schedule, Shape, build_model, compile_model
+from rowmill.components.trainer.models import build_network
+from rowmill.components.trainer.objective import losses
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
 
 BATCH = 4096
@@ -42,16 +46,17 @@ def per_record(examples: str, numbers: int) -> tf.data.Dataset:
     )
 
 
-def fit_rate(blocks: Blocks, hidden: list[int], data: Any) -> float:
+def fit_rate(blocks: Blocks, shape_options: ModelOptions, data: Any) -> float:
     """The median of three epochs, after one that traces the step."""
     options, rates = TrainOptions(epochs=4, batch_size=BATCH), []
-    schedule = Schedule.of(blocks.splits["train"].rows, options)
-    model = build_model(Shape(blocks.widths[0], 0, 0, "binary", 1), ModelOptions(hidden=hidden))
-    compile_model(model, "binary", options, schedule, xla=False)
+    shape = Shape(blocks.widths[0], 0, 0, [Label(Feature("label", "integer"), "binary", [0, 1])])
+    design = choose_design(blocks.splits["train"].rows, shape, shape_options, options)
+    model = build_network(shape, shape_options, design).trained
+    compile_model(model, losses(shape.labels, False, options), design, options, xla=False)
     with events.listening(
         lambda event: rates.append(event.rows_per_second) if isinstance(event, events.Epoch) else None
     ):
-        fit(model, data, None, schedule, patience=0)
+        fit(model, data, design, options)
     return statistics.median(rates[1:])
 
 
@@ -60,9 +65,9 @@ def main(examples: str, folder: str) -> None:
     ours = input_fn(blocks, BATCH, cache=False)
     rates = {"input_fn": rows_per_second(ours), "per_record": rows_per_second(per_record(examples, blocks.widths[0]))}
     numbers, labels = map(np.concatenate, zip(*((inputs["numbers"], label) for inputs, label in ours), strict=True))
-    for name, hidden in (("64x64", [64, 64]), ("default", ModelOptions().hidden)):
-        rates[f"fit_input_fn_{name}"] = fit_rate(blocks, hidden, ours)
-        rates[f"fit_arrays_{name}"] = fit_rate(blocks, hidden, ({"numbers": numbers}, labels))
+    for name, model in (("64x64", ModelOptions(hidden=[64, 64])), ("default", ModelOptions())):
+        rates[f"fit_input_fn_{name}"] = fit_rate(blocks, model, ours)
+        rates[f"fit_arrays_{name}"] = fit_rate(blocks, model, ({"numbers": numbers}, labels))
     print(json.dumps(rates))
 
 

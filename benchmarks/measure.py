@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
-STEPS = ("ExampleGen", "StatisticsGen", "SchemaGen", "Transform", "Trainer", "WeightsExporter")
+from rowmill.pipeline.config import STEPS
 
 
 @dataclass

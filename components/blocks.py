@@ -1,8 +1,8 @@
 """Transformed rows stored in blocks, because a record for each row cannot be read fast enough to feed a GPU.
 
 A file is a TFRecord file. Each record is a block: rows of little-endian float32 that hold the numbers, then the
-categories, then the label. Rows are shuffled within a file, and every file of a split has the same number of blocks,
-so that reading one block from each file gives a fair sample of the whole split.
+categories, the labels and any sample weight. Rows are shuffled within a file, and every file of a split has the same
+number of blocks, so that reading one block from each file gives a fair sample of the whole split.
 """
 
 import dataclasses
@@ -31,7 +31,7 @@ class BlockSplit:
 @dataclass(frozen=True)
 class Blocks:
     folder: str
-    widths: tuple[int, int, int]
+    widths: tuple[int, ...]
     splits: dict[str, BlockSplit]
 
     def paths(self, split: str) -> list[str]:

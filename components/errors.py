@@ -22,6 +22,10 @@ class ConfigError(RowmillError):
     exit_code = 2
 
 
+class DivergedError(ConfigError):
+    """The loss is no longer a number."""
+
+
 class DataError(RowmillError):
     """The data cannot be read as its author meant it."""
 

@@ -22,7 +22,10 @@ UNKNOWN, MISSING, FIRST_VALUE = 0, 1, 2  # A category's rows, counted from its `
 
 @dataclass(frozen=True)
 class Number:
-    """`(x - mean) / scale`, where x is `fill` if it is missing or infinite. `log` first takes sign(x)·ln(1 + |x|)."""
+    """`(x - mean) / scale`, where x is `fill` if it is missing or infinite. `log` first takes sign(x)·ln(1 + |x|).
+
+    The result is then kept between `low` and `high`.
+    """
 
     feature: str
     element: int  # Within a vector; 0 for a scalar.
@@ -30,6 +33,8 @@ class Number:
     fill: float = 0.0
     mean: float = 0.0
     scale: float = 1.0
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Category:
     values: list[Any] = field(default_factory=list)  # The vocabulary, or the bounds between buckets.
     element: int = 0
     first_row: int = 0
+    part: str = ""  # For a date or a time, the part of the calendar that is looked up.
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ class Label:
     classes: list[Any] = field(default_factory=list)
     means: list[float] = field(default_factory=list)
     scales: list[float] = field(default_factory=list)
+    shares: list[float] = field(default_factory=list)  # Of each class among the training rows.
 
     @property
     def outputs(self) -> int:
@@ -60,6 +67,14 @@ class Label:
 
 
 @dataclass(frozen=True)
+class Weight:
+    """How much a row counts in training: the feature's value over `mean`."""
+
+    feature: Feature
+    mean: float
+
+
+@dataclass(frozen=True)
 class Preprocessing:
     inputs: list[Feature]  # What the model is served.
     label: Label
@@ -67,6 +82,18 @@ class Preprocessing:
     categories: list[Category]
     spellings: list[dict[str, Any]] = field(default_factory=list)
     user_code_sha256: str = ""
+    further_labels: list[Label] = field(default_factory=list)
+    weight: Weight | None = None
+
+    @property
+    def labels(self) -> list[Label]:
+        return [self.label, *self.further_labels]
+
+    @property
+    def features(self) -> list[Feature]:
+        """All that training reads."""
+        weights = [self.weight.feature] if self.weight else []
+        return [*self.inputs, *(label.feature for label in self.labels), *weights]
 
     @property
     def is_custom(self) -> bool:
@@ -78,23 +105,31 @@ class Preprocessing:
         return sum(category.size + FIRST_VALUE for category in self.categories)
 
     @property
-    def widths(self) -> tuple[int, int, int]:
-        """The columns of `numbers`, of `categories` and of the label."""
-        return len(self.numbers), len(self.categories), self.label.feature.size
+    def widths(self) -> tuple[int, ...]:
+        """The columns of `numbers`, of `categories`, of each label, and of the weight if there is one."""
+        return len(self.numbers), len(self.categories), *(feature.size for feature in self.features[len(self.inputs) :])
 
     def save(self, folder: str) -> None:
         files.write_json(os.path.join(folder, FILE), VERSION, dataclasses.asdict(self))
 
     @classmethod
     def load(cls, folder: str) -> "Preprocessing":
-        stored = files.read_json(os.path.join(folder, FILE), VERSION)
+        return cls.of(files.read_json(os.path.join(folder, FILE), VERSION))
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> "Preprocessing":
+        def with_feature(kind: Any, entry: dict[str, Any]) -> Any:
+            return kind(**{**entry, "feature": load_feature(entry["feature"])})
+
         return cls(
             [load_feature(feature) for feature in stored["inputs"]],
-            Label(**{**stored["label"], "feature": load_feature(stored["label"]["feature"])}),
+            with_feature(Label, stored["label"]),
             [Number(**number) for number in stored["numbers"]],
             [Category(**category) for category in stored["categories"]],
             stored["spellings"],
             stored["user_code_sha256"],
+            [with_feature(Label, label) for label in stored.get("further_labels", [])],
+            with_feature(Weight, stored["weight"]) if stored.get("weight") else None,
         )
 
 

@@ -6,3 +6,5 @@ RECORD = "record"
 REFUSAL = "refusal"
 # The execution property that names a folder which outlives a failed attempt, and is the same for the next.
 CHECKPOINTS = "checkpoints"
+# The content hash of the artifact that a verdict or a push is about.
+SUBJECT = "subject"

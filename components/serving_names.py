@@ -1,8 +1,15 @@
-"""The names of the serving signatures and of their inputs."""
+"""The names of the serving signatures and of their inputs and outputs."""
 
 from collections.abc import Sequence
 
-RAW_SIGNATURE, EXAMPLES_SIGNATURE = "serving_default", "serving_examples"
+from .preprocessing import Label
+
+RAW_SIGNATURE, EXAMPLES_SIGNATURE, LABELS_SIGNATURE = "serving_default", "serving_examples", "tfma_labels"
+
+
+def output_name(kind: str, label: Label, labels: Sequence[Label]) -> str:
+    """`prediction`, or among several labels `prediction_price`."""
+    return f"{kind}_{label.feature.name}" if len(labels) > 1 else kind
 
 
 def keywords(names: Sequence[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from tfx.dsl.components.base import base_executor
 from tfx.types.artifact import Artifact
 
 from . import manifests, properties
+from .errors import GateError
 from .options import Options
 
 Section = TypeVar("Section", bound=Options)
@@ -41,6 +42,11 @@ class Call:
         """With any reasons, ends the run after this step."""
         if reasons:
             self.outputs[output].set_string_custom_property(properties.REFUSAL, json.dumps(list(reasons)))
+
+    def heed(self, gate: str) -> None:
+        """Stops a runner that went on although the input `gate` holds a refusal."""
+        if gate in self.inputs and (reasons := self.inputs[gate].get_string_custom_property(properties.REFUSAL)):
+            raise GateError(" ".join(json.loads(reasons)))
 
 
 class StepExecutor(base_executor.BaseExecutor):

@@ -11,7 +11,7 @@ from tensorflow_transform.saved import saved_transform_io_v2
 from .preprocessing import FIRST_VALUE, UNKNOWN, Preprocessing
 from .records.rows import Feature
 
-LABEL = "rowmill_label"
+LABEL, WEIGHT = "rowmill_label", "rowmill_weight"
 # An input that no Example holds: what to add to each integer feature. The graph's integer inputs parse from Examples,
 # yet serving takes floats, and an age that was whole in training may be 34.5 or NaN there.
 REMAINDERS = "rowmill_remainders"
@@ -24,6 +24,12 @@ class Values:
     values: Any
     present: Any
     remainder: Any = None
+
+
+def target_names(preprocessing: Preprocessing) -> list[str]:
+    """The graph's outputs that are no model input: one for each label, and the sample weight."""
+    further = (f"{LABEL}_{number}" for number, _ in enumerate(preprocessing.further_labels, 2))
+    return [LABEL, *further, *([WEIGHT] if preprocessing.weight else [])]
 
 
 def integer_inputs(preprocessing: Preprocessing) -> list[Feature]:

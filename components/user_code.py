@@ -16,12 +16,13 @@ from .errors import ConfigError
 @dataclass(frozen=True)
 class UserFunction:
     reference: str
-    key: str  # The config key that names it. Its last part is the function's default name.
+    key: str  # The config key that names it.
+    default_name: str = ""  # Or else the key's last part.
 
     @property
     def _parts(self) -> tuple[str, str]:
         module, colon, function = self.reference.rpartition(":")
-        return (module, function) if colon else (self.reference, self.key.rpartition(".")[2])
+        return (module, function) if colon else (self.reference, self.default_name or self.key.rpartition(".")[2])
 
     @property
     def name(self) -> str:

@@ -10,12 +10,39 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError
 
 from ..components.errors import ConfigError, nearest
+from ..components.evaluator.options import BlessingOptions
 from ..components.example_gen.options import DataOptions, SplitOptions
+from ..components.example_validator.options import ValidationOptions
 from ..components.options import BeamOptions, Options
+from ..components.pusher.options import ExportOptions
 from ..components.trainer.options import ModelOptions, TrainOptions
+from ..components.trainer.search import check_search
 from ..components.transform.options import TransformOptions
 
-STEPS = ("ExampleGen", "StatisticsGen", "SchemaGen", "Transform", "Trainer", "WeightsExporter")
+STEPS = (
+    "ExampleGen",
+    "StatisticsGen",
+    "SchemaGen",
+    "ExampleValidator",
+    "Transform",
+    "Tuner",
+    "Trainer",
+    "WeightsExporter",
+    "Evaluator",
+    "Pusher",
+)
+
+
+class EvaluateOptions(BlessingOptions, ValidationOptions):
+    """Two steps share the section, and each is cached on its own part."""
+
+    @property
+    def validation(self) -> dict[str, Any]:
+        return self.model_dump(include=set(ValidationOptions.model_fields))
+
+    @property
+    def blessing(self) -> dict[str, Any]:
+        return self.model_dump(include=set(BlessingOptions.model_fields))
 
 
 class Config(Options):
@@ -30,6 +57,8 @@ class Config(Options):
     features: TransformOptions = TransformOptions()
     model: ModelOptions = ModelOptions()
     train: TrainOptions = TrainOptions()
+    evaluate: EvaluateOptions = EvaluateOptions()
+    export: ExportOptions = ExportOptions()
     beam: BeamOptions = BeamOptions()
 
     @property
@@ -39,7 +68,7 @@ class Config(Options):
             return self.name
         parts = (self.data.path or self.split.files.get("train") or "data").rstrip("/").split("/")
         stem = next((part for part in reversed(parts) if not re.search(r"[*?]", part)), "data").split(".")[0]
-        name = re.sub(r"[^\w-]+", "_", f"{stem}-{self.data.label}").strip("_-") or "data"
+        name = re.sub(r"[^\w-]+", "_", f"{stem}-{'-'.join(self.data.labels)}").strip("_-") or "data"
         return (
             name
             if len(name.encode()) <= 60
@@ -49,6 +78,13 @@ class Config(Options):
     def check_runnable(self) -> None:
         if self.data.label is None:
             raise ConfigError("Say which column to predict, with --label COLUMN or data.label.")
+        check_search(self.model, self.train)
+
+    @property
+    def features_for_training(self) -> TransformOptions:
+        """A linear model's coefficients are of the columns as they are, unless the config asks for `auto`."""
+        is_plain = self.model.kind == "linear" and self.features.numbers is None
+        return self.features.model_copy(update={"numbers": "z_score"}) if is_plain else self.features
 
     @property
     def data_for_training(self) -> DataOptions:
@@ -103,8 +139,8 @@ def _follow(location: tuple[Any, ...]) -> tuple[list[str], Any]:
     section: Any = Config
     takes_name = False
     for part in map(str, location):
-        if re.match(r"(dict|literal|list|function-\w+)\[|\[key\]$", part) or (
-            section is None and part in ("bool", "int")
+        if re.match(r"(dict|literal|list|function-\w+)\[|\[key\]$|constrained-\w+$", part) or (
+            section is None and part in ("bool", "int", "float", "str")
         ):
             continue
         keys.append(part)

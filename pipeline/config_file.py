@@ -101,12 +101,20 @@ def _anchor(document: dict[str, Any], base: str) -> None:
             return path
         return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
 
-    data, split, features = (
-        found if isinstance(found := document.get(key), dict) else {} for key in ("data", "split", "features")
+    data, split, features, model, train, evaluate, export = (
+        found if isinstance(found := document.get(key), dict) else {}
+        for key in ("data", "split", "features", "model", "train", "evaluate", "export")
     )
     if "path" in data:
         data["path"] = anchored(data["path"])
     elif isinstance(split.get("files"), dict):
         split["files"] = {name: anchored(path) for name, path in split["files"].items()}
-    if isinstance(function := features.get("preprocessing_fn"), str) and re.search(r"\.py(:\w+)?$", function):
-        features["preprocessing_fn"] = anchored(function)
+    for section, key in ((features, "preprocessing_fn"), (model, "function")):
+        if isinstance(function := section.get(key), str | os.PathLike) and re.search(r"\.py(:\w+)?$", str(function)):
+            section[key] = anchored(function)
+    for section, key in ((evaluate, "pinned_schema"), (export, "path")):
+        if key in section:
+            section[key] = anchored(section[key])
+    start = train.get("start_from")  # Anything that is no path names a run.
+    if start and (re.search(r"/|\.csv$", str(start)) or os.path.exists(anchored(str(start)))):
+        train["start_from"] = anchored(start)

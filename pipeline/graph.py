@@ -1,11 +1,17 @@
 """The TFX graph. Building it opens no data."""
 
+import json
 import os
+from collections.abc import Iterator
+from typing import Any
 
-from tfx.dsl.components.base.base_component import BaseComponent
+from tfx import types
+from tfx.dsl.components.common.resolver import Resolver
 from tfx.orchestration import pipeline
+from tfx.types import standard_artifacts
 
 from .. import components
+from .baselines import LatestBlessedModel, PreviousStatistics
 from .config import STEPS, Config, default_root, step_named
 from .runs import connection_config
 
@@ -15,26 +21,80 @@ def create_pipeline(
 ) -> pipeline.Pipeline:
     """The graph as a `tfx.dsl.Pipeline`, ending at the step `until`. Any TFX runner can run it."""
     config.check_runnable()
-    folder, features = default_root(root), config.features
-    example_gen = components.ExampleGen(
-        config.data_for_training, config.split, features.exclude, list(features.columns)
-    )
-    examples = example_gen.outputs["examples"]
-    statistics_gen = components.StatisticsGen(examples)
-    schema_gen = components.SchemaGen(statistics_gen.outputs["statistics"])
-    transform = components.Transform(
-        examples, schema_gen.outputs["schema"], config.data.label, config.model.task, features
-    )
-    trainer = components.Trainer(
-        transform.outputs["blocks"], transform.outputs["transform_graph"], config.model, config.train
-    )
-    exporter = components.WeightsExporter(trainer.outputs["model"])
-    steps: list[BaseComponent] = [example_gen, statistics_gen, schema_gen, transform, trainer, exporter]
+    folder, wanted = default_root(root), STEPS[: STEPS.index(step_named(until)) + 1] if until else STEPS
+    own_folder = os.path.join(folder, config.history)
     return pipeline.Pipeline(
         pipeline_name=config.history,
-        pipeline_root=os.path.join(folder, config.history),
-        components=steps[: STEPS.index(step_named(until)) + 1] if until else steps,
+        pipeline_root=own_folder,
+        components=list(_nodes(config, own_folder, wanted)),
         metadata_connection_config=connection_config(folder),
         beam_pipeline_args=config.beam.arguments(),
         enable_cache=False,  # TFX's own cache does not see content or code; `launcher.py` has one that does.
     )
+
+
+def _nodes(config: Config, folder: str, wanted: tuple[str, ...]) -> Iterator[Any]:
+    """Makes no node that is not wanted: TFX would record it as following one that is."""
+    features, model, train = config.features_for_training, config.model, config.train
+    kept_apart = [*features.columns, *filter(None, [train.sample_weight]), *(config.evaluate.slices or ())]
+    yield (example_gen := components.ExampleGen(config.data_for_training, config.split, features.exclude, kept_apart))
+    examples = example_gen.outputs["examples"]
+    if "StatisticsGen" not in wanted:
+        return
+    yield (statistics_gen := components.StatisticsGen(examples))
+    statistics = statistics_gen.outputs["statistics"]
+    if "SchemaGen" not in wanted:
+        return
+    yield (schema_gen := components.SchemaGen(statistics))
+    if "ExampleValidator" not in wanted:
+        return
+    yield (
+        previous := Resolver(
+            PreviousStatistics,
+            {"settings": json.dumps(config.evaluate.max_drift)},
+            current=statistics,
+            statistics=types.Channel(type=standard_artifacts.ExampleStatistics),
+            anomalies=types.Channel(type=standard_artifacts.ExampleAnomalies),
+        ).with_id("PreviousStatistics")
+    )
+    validation = config.evaluate.validation
+    yield (validator := components.ExampleValidator(examples, statistics, validation, previous.outputs["statistics"]))
+    if "Transform" not in wanted:
+        return
+    yield (
+        transform := components.Transform(
+            examples,
+            schema_gen.outputs["schema"],
+            config.data.labels,
+            model.task,
+            features,
+            model.classes,
+            train.sample_weight,
+            validator.outputs["anomalies"],
+            train.start_from,
+        )
+    )
+    training, tuned = (transform.outputs["blocks"], transform.outputs["transform_graph"], model, train), None
+    if train.tuner.count and "Tuner" in wanted:
+        yield (tuner := components.Tuner(*training))
+        tuned = tuner.outputs["best_hyperparameters"]
+    if "Trainer" not in wanted:
+        return
+    yield (trainer := components.Trainer(*training, tuned))
+    trained = trainer.outputs["model"]
+    if "WeightsExporter" in wanted:
+        yield components.WeightsExporter(trained)
+    if "Evaluator" not in wanted:
+        return
+    yield (
+        blessed := Resolver(
+            LatestBlessedModel,
+            current=trained,
+            models=types.Channel(type=standard_artifacts.Model),
+            blessings=types.Channel(type=standard_artifacts.ModelBlessing),
+        ).with_id("LatestBlessedModel")
+    )
+    yield (evaluator := components.Evaluator(examples, trained, config.evaluate.blessing, blessed.outputs["models"]))
+    if config.export.push and "Pusher" in wanted:
+        destination = config.export.path or os.path.join(folder, "serving")
+        yield components.Pusher(trained, evaluator.outputs["blessing"], destination)

@@ -7,39 +7,56 @@ from typing import Any
 
 import numpy as np
 
-from ..components import events
+from ..components import events, files
+from ..components.errors import ConfigError
 from ..components.example_gen.inputs import POOLED
 from ..components.example_gen.plan import Plan, Request
 from ..components.records.rows import concatenate
 from ..components.tables.csv_table import CsvTable
 from ..components.tables.options import DELIMITER_NAMES
-from ..components.transform.fitting import suits_classification
+from ..components.transform.labels import suits_classification
 from .config import Config, config_keys
 from .inspection import planned
+from .pinning import pinned_schema
 
 _SECTION_KEYS = {
     "data": ("max_bad_rows", "drop", "missing", "compression"),
     "split": ("seed", "key"),
     "features": ("numbers", "categories", "exclude", "columns"),
-    "model": ("type", "hidden"),
+    "model": (),
     "train": ("epochs", "batch_size", "learning_rate", "patience", "seed", "device"),
+    "evaluate": ("thresholds", "slices", "max_drop", "max_drift"),
+    "export": ("path",),
     "beam": ("workers",),
 }
+_PATH_KEYS = (
+    ("data", "path"),
+    ("features", "preprocessing_fn"),
+    ("model", "function"),
+    ("evaluate", "pinned_schema"),
+    ("export", "path"),
+)
 
 
-def starter_config(config: Config, folder: str) -> tuple[str, dict[str, Any]]:
-    """The text of a config to be saved in `folder`, and its content."""
+def starter_config(config: Config, folder: str, schema: str | None = None) -> tuple[str, dict[str, Any]]:
+    """The text of a config to be saved in `folder`, and its content. Writes a pinned schema to `schema`."""
+    if schema and files.exists(schema):
+        raise ConfigError(f"{schema} exists. Remove it, or give another file with --schema.")
     config.check_runnable()
     features = config.features
     with planned(
         Request(config.data_for_training, config.split, tuple(features.exclude), tuple(features.columns)), config
     ) as plan:
+        if schema:
+            files.write(schema, pinned_schema(plan).encode())
         for note in plan.notes():
             events.emit(note)
         guesses: dict[str, Any] = {
             "data": {"path": None, "label": None} | _data_guesses(plan),
             "split": config.split.shares,
-            "model": {"task": _task(plan)},
+            "model": {"task": _task(plan)}
+            | dict.fromkeys(() if config.model.layers or config.model.function else ("type", "hidden")),
+            "evaluate": {"pinned_schema": schema and os.path.abspath(schema)},
         }
         if POOLED not in plan.groups or config.split.column or config.split.time:
             guesses["split"] = {}
@@ -49,7 +66,7 @@ def starter_config(config: Config, folder: str) -> tuple[str, dict[str, Any]]:
         document[section] = (
             guesses.get(section, {}) | {key: everything[section][key] for key in keys} | given.get(section, {})
         )
-    document["data"]["label"] = plan.label
+    document["data"]["label"] = plan.labels if plan.labels[1:] else plan.labels[0]
     stated = guesses["data"].get("columns", {})
     left_open = [
         f"{column.name}: {column.type}"
@@ -57,7 +74,7 @@ def starter_config(config: Config, folder: str) -> tuple[str, dict[str, Any]]:
         if column.name not in stated and column.name in plan.packer.slots.by_name
     ]
     document["data"]["columns"] = stated | given["data"].get("columns", {})
-    for section, key in (("data", "path"), ("features", "preprocessing_fn")):
+    for section, key in _PATH_KEYS:
         if (
             (path := document[section].get(key))
             and os.path.isabs(path)
@@ -67,8 +84,14 @@ def starter_config(config: Config, folder: str) -> tuple[str, dict[str, Any]]:
     return _render(document, left_open), document
 
 
-def _task(plan: Plan) -> str:
-    slots, label = plan.packer.slots, plan.label or ""
+def _task(plan: Plan) -> str | None:
+    """None if the labels differ in it."""
+    first, *others = (_task_of(plan, label) for label in plan.labels)
+    return first if set(others) <= {first} else None
+
+
+def _task_of(plan: Plan, label: str) -> str:
+    slots = plan.packer.slots
     feature = slots.by_name[label]
     if feature.type == "text":
         return "classification"
@@ -87,7 +110,7 @@ def _data_guesses(plan: Plan) -> dict[str, Any]:
     order = list(plan.table.reader.slots.by_name)
     for pack in packs.values():
         first, last = pack["columns"][0], pack["columns"][-1]
-        if [name for name in order[order.index(first) : order.index(last) + 1] if name != plan.label] == pack[
+        if [name for name in order[order.index(first) : order.index(last) + 1] if name not in plan.labels] == pack[
             "columns"
         ]:
             pack["columns"] = [f"{first}..{last}"]
@@ -151,7 +174,7 @@ def _render(document: dict[str, Any], left_open: list[str]) -> str:
     def add(key: str, value: Any, indent: str) -> None:
         nested = isinstance(value, dict) and bool(value)
         line = f"{indent}{key.rpartition('.')[2]}:" + ("" if nested else f" {_spelled(value)}")
-        lines.append(f"{line:<30}  # {fields[key].description}")
+        lines.append(f"{line:<30}  # {fields[key].description}" if key in fields else line)
         lines.extend(
             f"{indent}  {_spelled(name)}: {_spelled(inner)}" for name, inner in (value.items() if nested else ())
         )

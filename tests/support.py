@@ -1,7 +1,6 @@
 """Ways to drive Rowmill, and independent readers of what it writes."""
 
 import csv
-import json
 import os
 import subprocess
 import sys
@@ -140,72 +139,3 @@ def f32(value):
 
 def cached(run):
     return [step["name"] for step in run.steps if step["cached"]]
-
-
-def predict_with_numpy(folder, rows):
-    """The model's outputs for rows of raw values, from the exported CSV files alone, as docs/weights.md describes."""
-    import farmhash
-
-    folder = Path(folder)
-    manifest = json.loads((folder / "manifest.json").read_text())
-    steps = [
-        {key: cell.removeprefix("'") for key, cell in step.items()} for step in read_csv(folder / "preprocessing.csv")
-    ]
-
-    def raw(row, step):
-        value = row.get(step["column"])
-        return value if step["element"] == "" or value is None else value[int(step["element"])]
-
-    def number(row, step):
-        value = np.nan if raw(row, step) is None else float(raw(row, step))
-        if step["method"] == "is_missing":
-            return float(not np.isfinite(value))
-        value = value if np.isfinite(value) else float(step["fill"])
-        value = np.sign(value) * np.log1p(abs(value)) if step["method"] == "log" else value
-        return (value - float(step["mean"])) / float(step["scale"])
-
-    def embedding_row(row, cases):
-        unknown, missing, *known = cases
-        value = raw(row, unknown)
-        if value is None:
-            return int(missing["row"])
-        if known[0]["method"] == "hash":
-            return int(known[0]["row"]) + farmhash.fingerprint64(value.strip()) % int(known[0]["value"])
-        if known[0]["method"] == "buckets":
-            return int([case for case in known if float(case["value"]) <= f32(value)][-1]["row"])
-        matches = (
-            case
-            for case in known
-            if (case["value"] == value.strip() if case["type"] == "text" else float(case["value"]) == value)
-        )
-        return int(next(matches, unknown)["row"])
-
-    categories = {}
-    for step in steps:
-        if step["input"] == "categories":
-            categories.setdefault(step["index"], []).append(step)
-    values = {
-        "numbers": np.array([[number(row, step) for step in steps if step["input"] == "numbers"] for row in rows]),
-        "categories": np.array([[embedding_row(row, cases) for cases in categories.values()] for row in rows]),
-    }
-    activations = {
-        "linear": lambda x: x,
-        "relu": lambda x: np.maximum(x, 0),
-        "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-        "softmax": lambda x: np.exp(x) / np.exp(x).sum(axis=1, keepdims=True),
-    }
-    for layer in manifest["layers"]:
-        inputs = [values[name] for name in layer["inputs"]]
-        weights = {
-            w["name"]: np.loadtxt(folder / w["file"], delimiter=",").reshape(w["shape"]) for w in layer["weights"]
-        }
-        if layer["type"] == "Dense":
-            values[layer["name"]] = activations[layer["activation"]](inputs[0] @ weights["kernel"] + weights["bias"])
-        elif layer["type"] == "Embedding":
-            values[layer["name"]] = weights["embeddings"][inputs[0]]
-        elif inputs:  # Flatten, Concatenate and Dropout.
-            values[layer["name"]] = np.concatenate([part.reshape(len(rows), -1) for part in inputs], axis=1)
-    outputs, label = values[manifest["outputs"][0]], [step for step in steps if step["input"] == "label"]
-    if manifest["task"] == "regression":
-        return outputs * [float(step["scale"]) for step in label] + [float(step["mean"]) for step in label]
-    return np.hstack([1 - outputs, outputs]) if manifest["task"] == "binary" else outputs

@@ -23,7 +23,7 @@ class PackOptions(Options):
 
 class DataOptions(ReadOptions):
     path: str | None = Field(None, description="A file, folder or glob of CSV or TFRecords.")
-    label: str | None = Field(None, description="The column to predict.")
+    label: str | list[str] | None = Field(None, description="The column to predict, or a list of several.")
     pack: Literal["auto", "none"] | dict[str, PackOptions] | None = Field(
         None, description="Vector features by name. Default: `auto` for `run`, `none` for `convert`."
     )
@@ -39,6 +39,19 @@ class DataOptions(ReadOptions):
     @classmethod
     def _any_case(cls, given: Any) -> Any:
         return str(given).lower()
+
+    @field_validator("label")
+    @classmethod
+    def _each_once(cls, given: str | list[str] | None) -> str | list[str] | None:
+        if not isinstance(given, list):
+            return given
+        if not given or len(set(given)) < len(given):
+            raise ValueError("name one column or more, each once")
+        return given if len(given) > 1 else given[0]
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label] if isinstance(self.label, str) else self.label or []
 
 
 class SplitOptions(Options):

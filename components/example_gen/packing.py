@@ -58,18 +58,18 @@ class Packer:
         ]
 
 
-def stated_vectors(packs: Mapping[str, PackOptions], slots: Slots, label: str | None) -> list[Feature]:
+def stated_vectors(packs: Mapping[str, PackOptions], slots: Slots, labels: Sequence[str]) -> list[Feature]:
     vectors, used = [], set[str]()
     for name, pack in packs.items():
         key = f"data.pack.{name}"
-        columns = [column for given in pack.columns for column in _expand(given, slots, label, key)]
+        columns = [column for given in pack.columns for column in _expand(given, slots, labels, key)]
         for column in columns:
             feature = slots.by_name[column]
             if feature.type not in _NUMERIC or feature.shape:
                 raise ConfigError(
                     f"{key}: {column!r} is {feature.type}, and only single numbers can be packed. Leave it out."
                 )
-            if column in used or column == label:
+            if column in used or column in labels:
                 raise ConfigError(f"{key}: {column!r} is the label, or is packed already. Leave it out.")
             used.add(column)
         shape = tuple(pack.shape or [len(columns)])
@@ -84,14 +84,14 @@ def stated_vectors(packs: Mapping[str, PackOptions], slots: Slots, label: str | 
     return vectors
 
 
-def _expand(given: str, slots: Slots, label: str | None, key: str) -> list[str]:
+def _expand(given: str, slots: Slots, labels: Sequence[str], key: str) -> list[str]:
     order = list(slots.by_name)
     if found := names.find(given, slots.by_name):
         return [found]
     if ".." in given:
         first, last = (order.index(names.require(end, slots.by_name, key)) for end in given.split("..", 1))
-        return [name for name in order[first : last + 1] if name != label]
-    matches = [name for name in order if fnmatch.fnmatchcase(name, given) and name != label]
+        return [name for name in order[first : last + 1] if name not in labels]
+    matches = [name for name in order if fnmatch.fnmatchcase(name, given) and name not in labels]
     return matches or [names.require(given, slots.by_name, key)]
 
 

@@ -27,7 +27,7 @@ class Plan:
         self.request = request
         data, split = request.data, request.split
         self.groups = input_files(data, split)
-        needs = Needs(data.label, request.unused, shards=data.shards)
+        needs = Needs(data.labels, request.unused, shards=data.shards)
         self.table: Table = open_table(list(self.groups.values()), data, needs, workers)
         self.update()
 
@@ -35,25 +35,28 @@ class Plan:
         """Derives the rest from the table's columns, which a pass over the data may have changed."""
         data, slots = self.request.data, self.table.reader.slots
         packs = data.pack if isinstance(data.pack, dict) else {}
-        self.label = None
-        if data.label is not None:
-            if data.label not in slots.by_name and names.find(data.label, data.drop):
-                raise ConfigError(f"data.drop lists the label {data.label!r}. Take it out.")
-            self.label = names.require(data.label, [*slots.by_name, *packs], "data.label")
+        self.labels = []
+        for label in data.labels:
+            if label not in slots.by_name and names.find(label, data.drop):
+                raise ConfigError(f"data.drop lists the label {label!r}. Take it out.")
+            self.labels.append(names.require(label, [*slots.by_name, *packs], "data.label"))
+        if len(set(self.labels)) < len(self.labels):
+            raise ConfigError(f"data.label names a column twice: {listing(data.labels)}. Remove one.")
         self.splitters: list[Splitter] = choose_splitters(self.request.split, list(self.groups), slots)
         slots = mark_split_column(slots, self.splitters)
         if data.pack == "auto":
-            given = (self.label or "", *self.request.unused, *self.request.kept_apart)
+            given = (*self.labels, *self.request.unused, *self.request.kept_apart)
             apart = set(filter(None, (names.find(name, slots.by_name) for name in given)))
             vectors = numbered_runs(slots, apart, lambda: [rows for rows, _ in self.table.sample()])
         else:
-            vectors = stated_vectors(packs, slots, self.label)
+            vectors = stated_vectors(packs, slots, self.labels)
         self.packer = Packer(slots, vectors)
 
     def notes(self) -> list[Note]:
         notes = self.table.notes() + self.packer.notes()
-        if self.label != self.request.data.label:
-            notes.append(Note(f"The label {self.request.data.label!r} is the column {self.label!r}."))
+        for given, found in zip(self.request.data.labels, self.labels, strict=True):
+            if given != found:
+                notes.append(Note(f"The label {given!r} is the column {found!r}."))
         if POOLED not in self.groups:
             splits = "; ".join(f"{name}: {listing(paths, 2)}" for name, paths in self.groups.items())
             carved = " Eval is a part of the training files." if isinstance(self.splitters[0], ByHash) else ""

@@ -61,7 +61,9 @@ def _describe(rows: Rows, slots: Slots, total: int, missing: dict[str, int] | No
     if not len(rows):
         return statistics_pb2.DatasetFeatureStatisticsList(datasets=[statistics_pb2.DatasetFeatureStatistics()])
     batch = pa.RecordBatch.from_arrays([rows.lists(slots, name) for name in slots.by_name], list(slots.by_name))
-    statistics = stats_impl.generate_statistics_in_memory(batch, stats_options.StatsOptions())
+    statistics = stats_impl.generate_statistics_in_memory(
+        batch, stats_options.StatsOptions(num_quantiles_histogram_buckets=50)
+    )
     (dataset,) = statistics.datasets
     order = {name: at for at, name in enumerate(slots.by_name)}
     dataset.features.sort(key=lambda feature: order[feature.path.step[0]])

@@ -208,7 +208,8 @@ class CsvReader:
     def _arrow_parser(self, file: AlignedFile) -> Callable[[bytearray, int, int], Rows | None] | None:
         layout, dialect = file.layout, file.layout.dialect
         is_absent = any(column.name not in file.positions for column in self.columns)
-        if dialect.delimiter == " " or dialect.skip_spaces or file.has_unsound_bytes or is_absent:
+        is_read_twice = len(set(file.positions.values())) < len(file.positions)
+        if dialect.delimiter == " " or dialect.skip_spaces or file.has_unsound_bytes or is_absent or is_read_twice:
             return None
         marks = [mark.encode() for mark in (dialect.quote, dialect.escape, dialect.comment) if mark]
         if layout.header and not any(_betrays_header(column, file) for column in self.columns):

@@ -58,7 +58,7 @@ class CsvTable:
         self._first_types = {column.name: column.type for column in self.columns}
 
     def _lay_out(self, groups: Sequence[Sequence[Source]]) -> None:
-        expected = list(self._needs.trained or filter(None, [self._needs.label]))[:20]
+        expected = [self._needs.aliases.get(name, name) for name in self._needs.trained or self._needs.labels][:20]
         self.layouts: list[CsvFile] = []
         members: list[list[int]] = []
         for group in groups:
@@ -139,7 +139,7 @@ class CsvTable:
         self._files = []
         for layout, found in zip(self.layouts, self._ranges, strict=True):
             places = {name: at for at, name in enumerate(self._names_in(layout))}
-            matched = {name: names.find(name, places) for name in self._names}
+            matched = {name: names.find(self._needs.aliases.get(name, name), places) for name in self._names}
             absent = [
                 name
                 for name, match in matched.items()
@@ -149,6 +149,8 @@ class CsvTable:
             extra = [
                 name for name in layout.names if name not in known and (name not in layout.unnamed or not layout.header)
             ]
+            if absent and absent[0] in self._needs.aliases:
+                names.require(self._needs.aliases[absent[0]], places, f"--keep, in {layout.source.name}")
             if absent:
                 needs = f"{first.source.name} has" if trained is None else "the model needs"
                 remedy = "Add it to the file, or to data.drop." if trained is None else "Add it to the file."
@@ -165,10 +167,10 @@ class CsvTable:
 
     def _names_in(self, layout: CsvFile) -> Sequence[str]:
         """A file to predict for may lack the label, and with no header the columns after it then move up by one."""
-        label, trained = self._needs.label or "", self._needs.trained
-        width = len(layout.names)
-        if trained and not layout.header and re.fullmatch(r"col\d+", label) and f"col{width}" in trained:
-            return [name for at in range(width + 1) if (name := f"col{at}") != label]
+        labels = [label for label in self._needs.labels if re.fullmatch(r"col\d+", label)]
+        width, trained = len(layout.names), self._needs.trained or {}
+        if not layout.header and any(f"col{width + at}" in trained for at in range(len(labels))):
+            return [name for at in range(width + len(labels)) if (name := f"col{at}") not in labels]
         return layout.names
 
     def _take_sample(self) -> None:

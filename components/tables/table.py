@@ -18,10 +18,12 @@ _SHARD_BYTES = 32_000_000
 class Needs:
     """What the caller knows of the columns before the table is opened."""
 
-    label: str | None = None
+    labels: Sequence[str] = ()
     unused: Sequence[str] = ()  # Kept in the records, but no model input.
     trained: Mapping[str, Column] | None = None  # For prediction: read these columns alone, as these types.
     shards: int | None = None
+    # Of the `trained` names, those under which a CSV column is read once more, each with that column's name.
+    aliases: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

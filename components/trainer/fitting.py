@@ -1,84 +1,125 @@
-"""The fit loop, in Keras 3 alone."""
+"""The compile step and the fit loop, in Keras 3 alone."""
 
 import math
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import keras
+import numpy as np
 
 from .. import events
-from ..errors import ConfigError
-from .models import Schedule
+from ..errors import DivergedError
+from .design import Design
+from .objective import Loss, make_optimizer
+from .options import TrainOptions
 
 
 @dataclass
 class History:
     epochs: list[dict[str, float]] = field(default_factory=list)
-    best_epoch: int = 0  # Whose weights the model has, counted from 1.
+    best_epoch: int = 0  # Whose weights the model ends with, counted from 1.
+    best_weights: list[np.ndarray] = field(default_factory=list)
     rows_per_second: float = 0.0
+    was_interrupted: bool = False
+
+    def has_stalled(self, patience: int, min_delta: float) -> bool:
+        best, waited = math.inf, 0
+        for loss in (epoch["eval_loss"] for epoch in self.epochs if "eval_loss" in epoch):
+            best, waited = (loss, 0) if loss < best - min_delta else (best, waited + 1)
+        return 0 < patience <= waited
 
 
-class _Reporter(keras.callbacks.Callback):
-    def __init__(self, schedule: Schedule, start_epoch: Callable[[int], Any]) -> None:
+@dataclass(frozen=True)
+class Hooks:
+    start_epoch: Callable[[int], Any] = int
+    validate: Callable[[], dict[str, float]] = dict  # The eval split's metrics, `loss` among them.
+    end_epoch: Callable[[History], Any] = id
+    is_quiet: bool = False
+
+
+def compile_model(
+    model: keras.Model, losses: Sequence[Loss], design: Design, options: TrainOptions, xla: bool, joined_steps: int = 64
+) -> None:
+    optimizer = make_optimizer(design, options)
+    if any(layer.compute_dtype == "float16" for layer in model.layers):
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+    loss = list(losses) if losses[1:] else losses[0]
+    model.compile(optimizer, loss, jit_compile=xla, steps_per_execution=joined_steps)
+
+
+class _Overseer(keras.callbacks.Callback):
+    def __init__(self, design: Design, options: TrainOptions, hooks: Hooks, history: History) -> None:
         super().__init__()
-        self.history = History()
-        self._schedule, self._start_epoch = schedule, start_epoch
+        self._design, self._options, self._hooks, self._history = design, options, hooks, history
         self._timed_rows = self._timed_seconds = 0.0
+        self._is_traced = False
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._start_epoch(epoch)
+        self._hooks.start_epoch(epoch)
         self._epoch, self._done = epoch, 0
         self._began = self._mark = time.perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        now, rows = time.perf_counter(), self._schedule.rows_in(self._epoch)
-        done = min(rows, (batch + 1) * self._schedule.batch_size)
-        if self._epoch or self._done:  # The first call traces and compiles the step.
+        now, rows = time.perf_counter(), self._design.rows_in(self._epoch)
+        done = min(rows, (batch + 1) * self._design.batch_size)
+        if self._is_traced:  # The first call traces and compiles the step.
             self._timed_rows += done - self._done
             self._timed_seconds += now - self._mark
-        self._done, self._mark = max(done, self._done), now
+        self._done, self._mark, self._is_traced = max(done, self._done), now, True
         events.emit(events.Progress(f"Epoch {self._epoch + 1}", done, rows, "rows"))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        metrics = {name.replace("val_", "eval_"): float(value) for name, value in logs.items()}
-        if not math.isfinite(metrics["loss"]):
-            raise ConfigError(
-                f"The loss became {metrics['loss']} in epoch {epoch + 1}. Lower train.learning_rate, "
-                "or scale the features."
+        design, history, loss = self._design, self._history, float(logs["loss"])
+        if not math.isfinite(loss):
+            raise DivergedError(
+                f"The loss became {loss} in epoch {epoch + 1}. Lower train.learning_rate, or scale the features."
             )
         if self.model.steps_per_execution == 1:
             # Keras then counts the call that finds the data's end as a step, which would hurry the learning rate down.
-            self.model.optimizer.iterations.assign(
-                min(self._schedule.steps, (epoch + 1) * self._schedule.steps_per_epoch)
-            )
-        self.history.epochs.append(metrics)
-        rate = self._schedule.rows_in(epoch) / max(self._mark - self._began, 1e-9)
-        self.history.rows_per_second = self._timed_rows / self._timed_seconds if self._timed_rows else rate
-        events.emit(events.Epoch(epoch + 1, self._schedule.epochs, metrics, rate))
+            self.model.optimizer.iterations.assign(design.steps_after(epoch + 1))
+        rate = design.rows_in(epoch) / max(self._mark - self._began, 1e-9)
+        history.rows_per_second = self._timed_rows / self._timed_seconds if self._timed_rows else rate
+        metrics = {"loss": loss} | {f"eval_{name}": value for name, value in self._hooks.validate().items()}
+        keeps_best = "eval_loss" in metrics and history.epochs and (design.patience or not design.steps)
+        is_best = not keeps_best or metrics["eval_loss"] < history.epochs[history.best_epoch - 1]["eval_loss"]
+        best, weights = (epoch + 1, self.model.get_weights()) if is_best else (history.best_epoch, history.best_weights)
+        # One statement, so that Ctrl-C cannot come between its parts.
+        history.epochs, history.best_epoch, history.best_weights = [*history.epochs, metrics], best, weights
+        self._hooks.end_epoch(history)
+        if not self._hooks.is_quiet:
+            shown = {name: value for name, value in metrics.items() if name not in ("eval_mae", "eval_rmse")}
+            events.emit(events.Epoch(epoch + 1, design.epochs, shown, rate))
+        self.model.stop_training = history.has_stalled(design.patience, self._options.min_delta)
 
 
 def fit(
     model: keras.Model,
     train: Any,
-    validation: Any,
-    schedule: Schedule,
-    patience: int,
-    start_epoch: Callable[[int], Any] = int,
+    design: Design,
+    options: TrainOptions,
+    hooks: Hooks = Hooks(),
+    history: History | None = None,
 ) -> History:
     """Trains on `train`, which gives one epoch's batches each time it is read, after `start_epoch` is told which.
 
-    `train` may also be a pair of arrays in memory, inputs and labels. With `validation` and `patience`, the model ends
-    with the weights of its best epoch.
+    `train` may also be a pair of arrays in memory, inputs and labels. It goes on from `history`. Unless the patience is
+    0, the model ends with the weights of its best epoch. Ctrl-C ends endless training as if it had run its course.
     """
-    reporter = _Reporter(schedule, start_epoch)
-    stopping = keras.callbacks.EarlyStopping(patience=patience, restore_best_weights=True)
-    stops = validation is not None and patience > 0
-    callbacks = [reporter, stopping] if stops else [reporter]
-    data = (
-        {"x": train[0], "y": train[1], "batch_size": schedule.batch_size} if isinstance(train, tuple) else {"x": train}
-    )
-    model.fit(**data, validation_data=validation, epochs=schedule.epochs, shuffle=False, verbose=0, callbacks=callbacks)
-    reporter.history.best_epoch = stopping.best_epoch + 1 if stops else len(reporter.history.epochs)
-    return reporter.history
+    history = history or History()
+    last = min(design.epochs or sys.maxsize, options.stop_after_epochs or sys.maxsize)
+    data = {"x": train[0], "y": train[1], "batch_size": design.batch_size} if isinstance(train, tuple) else {"x": train}
+    try:
+        if len(history.epochs) < last and not history.has_stalled(design.patience, options.min_delta):
+            overseer = _Overseer(design, options, hooks, history)
+            model.fit(
+                **data, initial_epoch=len(history.epochs), epochs=last, shuffle=False, verbose=0, callbacks=[overseer]
+            )
+    except KeyboardInterrupt:
+        if design.steps or not history.epochs:
+            raise
+        history.was_interrupted = True
+    model.set_weights(history.best_weights)
+    return history

@@ -115,7 +115,8 @@ def _whole(blocks: Blocks, split: str) -> Any:
 
 
 def _inputs_and_label(matrix: Any, blocks: Blocks) -> tuple[dict[str, Any], Any]:
-    numbers, categories, label = tf.split(matrix, blocks.widths, axis=1)
+    """The second part holds the labels and any sample weight, side by side."""
+    numbers, categories, label = tf.split(matrix, [*blocks.widths[:2], sum(blocks.widths[2:])], axis=1)
     inputs = {"numbers": numbers, "categories": tf.cast(categories, tf.int32)}
     return {name: values for name, values in inputs.items() if values.shape[1]}, label
 

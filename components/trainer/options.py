@@ -1,32 +1,126 @@
 """The `model` and `train` sections of the config."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
 
 from ..options import Options
+from ..user_code import UserFunction
+
+Named = str | dict[str, Any]  # A Keras class: `Flatten`, `{Dropout: 0.1}` or `{Dense: {units: 10}}`.
+_SIZES = ("hidden", "activation", "dropout", "members", "bins", "l1", "l2")
 
 
 class ModelOptions(Options):
     task: Literal["regression", "classification"] | None = Field(None, description="Default: inferred from the label.")
-    type: Literal["mlp", "linear"] = Field("mlp", description="The kind of model.")
-    hidden: list[PositiveInt] = Field([128, 128], description="The MLP's units, layer by layer.")
-    activation: Literal["relu", "silu", "tanh"] = Field("relu", description="Of the hidden layers.")
-    dropout: float = Field(0, ge=0, lt=1, description="The rate after each hidden layer.")
-    embedding_size: PositiveInt = Field(8, description="The MLP's numbers for each category.")
+    classes: list[int | float | str] = Field([], description="All of the label's classes. Any other is an error.")
+    type: Literal["ensemble", "mlp", "linear"] | None = Field(
+        None, description="The built-in model. Default: `ensemble`, or `mlp` if `hidden` is set."
+    )
+    hidden: list[PositiveInt] | None = Field(None, description="Units, layer by layer. Default: by the number of rows.")
+    activation: Literal["relu", "silu", "tanh", "gelu", "elu", "selu", "sigmoid"] = Field(
+        "relu", description="Of the hidden layers."
+    )
+    dropout: float | None = Field(
+        None, ge=0, lt=1, description="The rate after each hidden layer. Default: 0, but the ensemble's is by the rows."
+    )
+    l1: NonNegativeFloat = Field(0, description="The L1 penalty on every kernel.")
+    l2: NonNegativeFloat = Field(0, description="The L2 penalty on every kernel.")
+    embedding_size: PositiveInt = Field(8, description="The numbers that stand for each category.")
+    members: PositiveInt | None = Field(None, description="The ensemble's networks. Default: by the number of rows.")
+    bins: int | None = Field(
+        None, ge=0, description="The ensemble's quantile steps for each number. Default: by the number of rows."
+    )
+    layers: list[Named] = Field([], description="Keras layers in place of a built-in model, the output layer included.")
+    function: str | None = Field(
+        None, description="Your own that builds the model, as `file.py:function` or `package.module:function`."
+    )
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _booleans_as_numbers(cls, given: Any) -> Any:
+        return [int(one) if isinstance(one, bool) else one for one in given] if isinstance(given, list) else given
+
+    @model_validator(mode="after")
+    def _one_model(self) -> "ModelOptions":
+        if len([name for name in ("type", "layers", "function") if getattr(self, name)]) > 1:
+            raise ValueError("set only one of type, layers and function")
+        if self.classes and self.task == "regression":
+            raise ValueError("a regression has no classes: remove one of task and classes")
+        idle = {"ensemble": (), "mlp": ("members", "bins"), "linear": ("members", "bins")}.get(self.kind, _SIZES)
+        if given := [name for name in idle if getattr(self, name) != type(self).model_fields[name].default]:
+            raise ValueError(f"{given[0]} has no effect on a model of {self.kind}: remove it")
+        return self
+
+    @property
+    def kind(self) -> str:
+        if self.layers or self.function:
+            return "layers" if self.layers else "function"
+        is_plain = self.hidden is not None and self.members is None and self.bins is None
+        return self.type or ("mlp" if is_plain else "ensemble")
+
+    @property
+    def user_function(self) -> UserFunction | None:
+        return UserFunction(self.function, "model.function", "build_model") if self.function else None
+
+
+class Interval(Options):
+    min: int | float = Field(description="The least value. With two integers, only integers are tried.")
+    max: int | float = Field(description="The greatest value.")
+    log: bool = Field(False, description="Sample on a logarithmic scale.")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> "Interval":
+        if self.min >= self.max or (self.log and self.min <= 0):
+            raise ValueError("min should be below max, and with log above 0")
+        return self
+
+
+class TunerOptions(Options):
+    trials: int = Field(0, ge=0, description="How many models the Tuner trains. Default: 10 if `search` is set.")
+    algorithm: Literal["random", "bayesian", "grid"] = Field("random", description="KerasTuner's way of choosing.")
+    search: dict[str, list[Any] | Interval] = Field(
+        {}, description="By key of `model` or `train`, a list of values or an interval. Default: rate and dropout."
+    )
+
+    @property
+    def count(self) -> int:
+        return self.trials or (10 if self.search else 0)
 
 
 class TrainOptions(Options):
-    epochs: PositiveInt | None = Field(
-        None, description="Default: from 60 for small data down to 1 for 4 million rows."
+    epochs: PositiveInt | Literal["endless"] | None = Field(
+        None, description="`endless` trains until Ctrl-C. Default: by the number of rows, down to 1 for 4 million."
     )
     steps: PositiveInt | None = Field(None, description="Train for this many batches instead.")
+    stop_after_epochs: PositiveInt | None = Field(None, description="Stops here, leaving the schedule as it is.")
     batch_size: PositiveInt | None = Field(None, description="Default: from 32 to 4,096, by the number of rows.")
-    learning_rate: float | None = Field(None, gt=0, description="Adam's. Default: 0.003, or 0.03 for a linear model.")
-    schedule: Literal["cosine", "constant"] = Field("cosine", description="How the learning rate falls.")
-    patience: int = Field(10, ge=0, description="Epochs with no better eval loss before stopping; 0 never stops early.")
+    eval_batch_size: PositiveInt = Field(4096, description="For scoring eval and test rows.")
+    optimizer: Named | None = Field(
+        None, description="A Keras optimizer, such as `SGD` or `{SGD: {momentum: 0.9}}`. Default: AdamW or Adam."
+    )
+    learning_rate: float | None = Field(None, gt=0, description="The highest rate. Default: by model and optimizer.")
+    schedule: Named | None = Field(
+        None, description="`cosine`, `constant` or a Keras schedule. Default: `cosine`, or `constant` if endless."
+    )
+    loss: Named | None = Field(None, description="A Keras loss. Default: cross-entropy, or mean squared error.")
+    metrics: list[Named] = Field([], description="Keras metrics to report besides the usual ones.")
+    class_weights: Literal["balanced"] | dict[str, NonNegativeFloat] | None = Field(
+        None, description="How much each class counts; those not listed count 1."
+    )
+    sample_weight: str | None = Field(None, description="A column that says how much each row counts.")
+    patience: int | None = Field(
+        None,
+        ge=0,
+        description="Epochs with no better eval loss before stopping; 0 never stops. Default: by the epochs.",
+    )
+    min_delta: NonNegativeFloat = Field(0, description="The least fall in eval loss that renews the patience.")
+    start_from: str | None = Field(None, description="A weights.csv, or a run, whose weights training starts with.")
+    tuner: TunerOptions = TunerOptions()
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the first weights and the shuffling.")
-    cache: bool | None = Field(None, description="Keep the rows in memory. Default: if they take under 128 MB.")
+    cache: bool | None = Field(
+        None, description="Keep the rows in memory, and shuffle the whole set. Default: if they take under 128 MB."
+    )
     device: Literal["auto", "gpu", "cpu"] = Field("auto", description="`auto` takes the GPUs if there are any.")
     mixed_precision: bool = Field(
         False, description="Compute in 16 bits. The weights and the exported model stay float32."
@@ -34,8 +128,38 @@ class TrainOptions(Options):
     xla: bool | None = Field(None, description="Compile the training step with XLA. Default: on a single GPU.")
     deterministic: bool = Field(False, description="Make a GPU repeat its results bit for bit, as a CPU does anyway.")
 
+    @field_validator("class_weights", mode="before")
+    @classmethod
+    def _booleans_as_numbers(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {int(name) if isinstance(name, bool) else name: weight for name, weight in given.items()}
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | dict) else given
+
     @model_validator(mode="after")
-    def _epochs_or_steps(self) -> "TrainOptions":
+    def _one_length(self) -> "TrainOptions":
         if self.epochs and self.steps:
             raise ValueError("set epochs or steps, not both")
+        if self.epochs == "endless" and (self.schedule == "cosine" or self.tuner.count):
+            raise ValueError("the cosine schedule and the tuner need an end: set epochs to a number")
         return self
+
+
+_FIXED = ("task", "classes", "function", "sample_weight", "start_from", "tuner", "device")
+
+
+def with_values(model: ModelOptions, train: TrainOptions, values: dict[str, Any]) -> tuple[ModelOptions, TrainOptions]:
+    """The two sections with `values`, whose keys are like `train.learning_rate`. Raises `ValueError`."""
+    sections = {"model": model.model_dump(exclude_defaults=True), "train": train.model_dump(exclude_defaults=True)}
+    if not (model.layers or model.function):
+        sections["model"]["type"] = model.kind  # Trying `hidden` must not turn the ensemble into an MLP.
+    for key, value in values.items():
+        section, _, name = key.partition(".")
+        if section not in sections or name in _FIXED:
+            raise ValueError("only keys of model and train that shape or train the network can be searched")
+        sections[section][name] = value
+    return ModelOptions.model_validate(sections["model"]), TrainOptions.model_validate(sections["train"])

@@ -13,7 +13,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 from .. import files
 from ..preprocessing import Label
 from ..records.rows import Feature
-from ..serving_names import EXAMPLES_SIGNATURE, RAW_SIGNATURE, keywords
+from ..serving_names import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, RAW_SIGNATURE, keywords, output_name
 from ..transform_graph import TransformGraph, Values, dense
 
 _STAND_IN = "rowmill_input_"
@@ -22,14 +22,19 @@ _ISO_DATE = r"^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?
 
 
 def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
-    inputs, label = graph.preprocessing.inputs, graph.preprocessing.label
+    inputs, labels = graph.preprocessing.inputs, graph.preprocessing.labels
     wanted = keyword = keywords([feature.name for feature in inputs])
     if not all(name == own and name.isascii() for name, own in wanted.items()):
         # TensorFlow exports only plain ASCII names. It orders inputs by name, so the stand-ins keep that order.
         keyword = {name: f"{_STAND_IN}{at:06d}" for at, name in enumerate(sorted(wanted, key=wanted.__getitem__))}
 
     def answer(given: dict[str, Values]) -> dict[str, Any]:
-        return _in_own_terms(model(graph.model_inputs(graph.apply(given)), training=False), label)
+        outputs = model(graph.model_inputs(graph.apply(given)), training=False)
+        return {
+            output_name(kind, label, labels): values
+            for label, own in zip(labels, tf.split(outputs, [label.outputs for label in labels], 1), strict=True)
+            for kind, values in _in_own_terms(own, label).items()
+        }
 
     def from_columns(columns: dict[str, Any]) -> dict[str, Any]:
         return answer({feature.name: _from_column(columns[keyword[feature.name]], feature) for feature in inputs})
@@ -40,6 +45,10 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
         )
         return answer({feature.name: _from_sparse(parsed[feature.name], feature) for feature in inputs})
 
+    def labels_of(examples: Any) -> dict[str, Any]:
+        return _labels_for_tfma(examples, labels)
+
+    serialized = tf.TensorSpec([None], tf.string, "examples")
     columns = {
         keyword[feature.name]: tf.TensorSpec(
             [None, *feature.shape], tf.string if feature.type in ("text", "date") else tf.float32, keyword[feature.name]
@@ -51,7 +60,8 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
     archive.track(graph.resources)
     for name, function, spec in (
         (RAW_SIGNATURE, from_columns, columns),
-        (EXAMPLES_SIGNATURE, from_examples, tf.TensorSpec([None], tf.string, "examples")),
+        (EXAMPLES_SIGNATURE, from_examples, serialized),
+        (LABELS_SIGNATURE, labels_of, serialized),
     ):
         archive.add_endpoint(name, tf.function(function, input_signature=[spec], autograph=False), [spec])
     archive.write_out(folder, verbose=False)
@@ -86,6 +96,23 @@ def _in_own_terms(outputs: Any, label: Label) -> dict[str, Any]:
     probabilities = tf.concat([1 - outputs, outputs], 1) if label.task == "binary" else outputs
     classes = tf.constant(label.classes, tf.int64 if isinstance(label.classes[0], int) else None)
     return {"prediction": tf.gather(classes, tf.argmax(probabilities, 1)), "probabilities": probabilities}
+
+
+def _labels_for_tfma(examples: Any, labels: list[Label]) -> dict[str, Any]:
+    """Each label as a value or a class's index, and a weight of 0 for a row whose label is missing or unknown."""
+    spec = {label.feature.name: tf.io.VarLenFeature(_DTYPES[label.feature.kind]) for label in labels}
+    parsed, outputs, counts = tf.io.parse_example(examples, spec), {}, tf.constant(True)
+    for label in labels:
+        given = _from_sparse(parsed[label.feature.name], label.feature)
+        if label.classes:
+            values = tf.strings.strip(given.values) if label.feature.type == "text" else given.values
+            matches = values == tf.constant(label.classes, values.dtype)
+            values, is_sound = tf.argmax(matches, 1)[:, None], tf.reduce_any(matches, 1)
+        else:
+            is_finite = tf.math.is_finite(values := tf.cast(given.values, tf.float32))
+            values, is_sound = tf.where(is_finite, values, 0), tf.reduce_all(is_finite, 1)
+        outputs[output_name("tfma_label", label, labels)], counts = values, counts & is_sound & given.present
+    return outputs | {"tfma_weight": tf.cast(counts, tf.float32)[:, None]}
 
 
 def _from_column(column: Any, feature: Feature) -> Values:

@@ -11,19 +11,17 @@ import tensorflow as tf
 
 from .. import events, files
 from ..blocks import Blocks
-from ..errors import counted
-from ..preprocessing import Label
+from ..metric_names import is_lower_better
+from ..network import Layers
+from ..preprocessing import Label, Preprocessing
 from ..transform_graph import TransformGraph
-from .devices import choose_devices
-from .fitting import fit
-from .inputs import eval_fn, input_fn
-from .models import Schedule, Shape, build_model, compile_model
+from .assessment import Assessor
+from .learning import Learning, Places
+from .objective import plain_loss
 from .options import ModelOptions, TrainOptions
-from .scoring import Scores
 from .serving import export
 
 VERSION = 1
-_EVAL_BATCH = 4096
 
 
 def train(
@@ -33,78 +31,67 @@ def train(
     run_folder: str,
     shape_options: ModelOptions,
     options: TrainOptions,
+    checkpoints: str | None = None,
 ) -> dict[str, Any]:
     """Trains, scores and exports a model. Returns what it also writes to `training.json`."""
-    devices = choose_devices(options.device)
-    if options.deterministic:
-        tf.config.experimental.enable_op_determinism()
     blocks = Blocks.load(blocks_folder)
-    with tf.device("/CPU:0"):
-        graph = TransformGraph(graph_folder)
-    fitted, schedule = graph.preprocessing, Schedule.of(blocks.splits["train"].rows, options)
-    shape = Shape(*fitted.widths[:2], fitted.embedding_rows, fitted.label.task, fitted.label.outputs)
-    scored = [name for name, split in blocks.splits.items() if name != "train" and split.rows]
-    with tf.device("/CPU:0"):
-        epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
-        batches = input_fn(blocks, schedule.batch_size, options.seed, epoch, options.steps, options.cache)
-        held_out = {name: eval_fn(blocks, name, _EVAL_BATCH, options.cache) for name in scored}
-    keras.utils.set_random_seed(options.seed)
-    precision = (
-        {"GPU": "mixed_float16", "CPU": "mixed_bfloat16"}[devices.kind] if options.mixed_precision else "float32"
-    )
-    xla = (
-        devices.kind == "GPU" and not devices.strategy and not options.deterministic
-        if options.xla is None
-        else options.xla
-    )
-    with devices.scope():
-        model = build_model(shape, shape_options, precision)
-        # A mirrored step cannot run inside the loop that joins several steps into one call.
-        compile_model(model, shape.task, options, schedule, xla, 1 if devices.strategy else 64)
-        devices.prepare(model, batches)
-        events.note(
-            f"Training a model of {model.count_params():,} weights ({shape_options.type}) on {devices.description}: "
-            f"{counted(schedule.rows, 'row')}, "
-            f"{counted(schedule.steps_per_epoch, 'step')} an epoch in batches of {schedule.batch_size:,}."
-        )
-        history = fit(model, batches, held_out.get("eval"), schedule, options.patience, epoch.assign)
+    learning = Learning(blocks, fitted := Preprocessing.load(graph_folder), shape_options, options)
+    history = learning.run(Places(checkpoints, os.path.join(run_folder, "tensorboard")))
     if history.best_epoch < len(history.epochs):
         events.note(f"Kept the weights of epoch {history.best_epoch}, which had the best eval loss.")
-    with tf.device("/CPU:0"):  # What is scored and served is float32, and tied to no device.
-        served = build_model(shape, shape_options)
-        served.set_weights(model.get_weights())
-        metrics = {name: _score(served, dataset, fitted.label) for name, dataset in held_out.items()}
-        epoch.assign(0)
-        input_rate = _input_rate(batches)
-        export(served, graph, os.path.join(model_folder, "Format-Serving"))
-    _save_keras(model, os.path.join(model_folder, "model.keras"))
+    served, optimizer = learning.plain_model(), learning.network.trained.optimizer
+    with tf.device("/CPU:0"):
+        is_same = served is learning.network.model
+        assessor = learning.assessor if is_same else Assessor(served, blocks, fitted, options)
+        scored = {name: assessor.score(name) for name in assessor.held_out}
+        importance = assessor.importance()
+        learning.epoch.assign(0)
+        input_rate = _input_rate(learning.batches)
+        export(served, TransformGraph(graph_folder), os.path.join(model_folder, "Format-Serving"))
+    Layers.of(served).save(model_folder)
+    with learning.devices.scope():
+        loss = None if fitted.further_labels else plain_loss(fitted.label, options)
+        learning.network.model.compile(optimizer, loss)
+    _save_keras(learning.network.model, os.path.join(model_folder, "model.keras"))
+    metrics, baseline = ({name: found[side] for name, found in scored.items()} for side in (0, 1))
+    _warn_if_trivial(fitted.labels, metrics, baseline)
     report = {
         "metrics": metrics,
-        "task": shape.task,
-        "device": devices.description,
-        "precision": precision,
-        "xla": xla,
-        "batch_size": schedule.batch_size,
-        "steps": int(keras.ops.convert_to_numpy(model.optimizer.iterations)),
+        "baseline": baseline,
+        "task": fitted.label.task,
+        "model": shape_options.kind,
+        "device": learning.devices.description,
+        "precision": learning.precision,
+        "xla": learning.xla,
+        "batch_size": learning.design.batch_size,
+        "steps": learning.design.steps_after(len(history.epochs)),
         "best_epoch": history.best_epoch,
+        "ended_by_user": history.was_interrupted,
         "rows_per_second": history.rows_per_second,
         "input_rows_per_second": input_rate,
         # The input runs beside the model, so it holds training back only if it is not clearly the faster.
         "bottleneck": "input" if input_rate < 1.25 * history.rows_per_second else "model",
         "epochs": history.epochs,
+        "importance": importance,
     }
     files.write_json(os.path.join(run_folder, "training.json"), VERSION, report)
     return report
 
 
-def _score(model: keras.Model, dataset: tf.data.Dataset, label: Label) -> dict[str, float]:
-    scores = Scores(label)
-    predict = tf.function(
-        lambda inputs: model(inputs, training=False), input_signature=dataset.element_spec[:1], autograph=False
-    )
-    for inputs, targets in dataset:
-        scores.add(targets.numpy(), predict(inputs).numpy())
-    return scores.metrics()
+def _warn_if_trivial(labels: list[Label], metrics: dict[str, Any], baseline: dict[str, Any]) -> None:
+    for split in list(metrics)[-1:]:
+        for label in labels:
+            suffix = f"/{label.feature.name}" if labels[1:] else ""
+            name = ("accuracy" if label.classes else "rmse") + suffix
+            ours, trivial = metrics[split][name], baseline[split][name]
+            if (ours < trivial) if is_lower_better(name) else (ours > trivial):
+                continue
+            guess = "commonest class" if label.classes else "mean"
+            auc = f", with an AUC of {found:.4g}" if (found := metrics[split].get("auc" + suffix)) else ""
+            events.warn(
+                f"The model does not beat always answering the {guess}: its {split} {name} is {ours:.4g} "
+                f"against {trivial:.4g}{auc}. Check the label and the columns, or train for longer."
+            )
 
 
 def _input_rate(batches: tf.data.Dataset) -> float:

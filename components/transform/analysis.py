@@ -1,12 +1,13 @@
 """One pass over a training shard, gathering all that fitting needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from ..records.examples import read_rows, sampled
-from ..records.rows import Rows, Slots
+from ..records.rows import Rows, Slots, concatenate
 from .summaries import Moments, Tally
 
 
@@ -17,7 +18,7 @@ class Summary:
     ints: Moments
     logs: dict[str, Moments]
     tallies: dict[str, Tally]
-    samples: dict[str, list[np.ndarray]]
+    sample: list[Rows]
 
     def merge(self, other: "Summary") -> None:
         self.rows += other.rows
@@ -25,8 +26,7 @@ class Summary:
         self.logs = {name: moments.merged(other.logs[name]) for name, moments in self.logs.items()}
         for name, tally in self.tallies.items():
             tally.merge(other.tallies[name])
-        for name, sample in self.samples.items():
-            sample += other.samples[name]
+        self.sample += other.sample
 
     def moments(self, slots: Slots, name: str) -> Moments:
         return (self.floats if slots.by_name[name].kind == "float" else self.ints).at(slots[name])
@@ -35,10 +35,9 @@ class Summary:
 @dataclass(frozen=True)
 class AnalyzeShard:
     slots: Slots
-    label: str
+    labels: list[str]
     logged: list[str]
     tallied: dict[str, int]  # With the capacity of each.
-    bucketed: list[str]
     sample_share: float
 
     def __call__(self, task: tuple[str, int]) -> Summary:
@@ -50,26 +49,24 @@ class AnalyzeShard:
             Moments.of(np.empty((totals["int64"], 0))),
             {name: Moments.of(np.empty((self.slots.by_name[name].size, 0))) for name in self.logged},
             {name: Tally(capacity) for name, capacity in self.tallied.items()},
-            {name: [] for name in self.bucketed},
+            [],
         )
         for rows in read_rows(path, self.slots):
-            if not (labelled := has_label(rows, self.slots, self.label)).all():
+            if not (labelled := has_labels(rows, self.slots, self.labels)).all():
                 rows = rows.take(np.flatnonzero(labelled))
             summary.rows += len(rows)
             summary.floats = summary.floats.merged(Moments.of(rows.floats))
             summary.ints = summary.ints.merged(Moments.of(np.where(rows.has_int, rows.ints, np.nan)))
             for name in self.logged:
-                values = rows.numbers(self.slots, name)
-                summary.logs[name] = summary.logs[name].merged(Moments.of(np.sign(values) * np.log1p(np.abs(values))))
+                summary.logs[name] = summary.logs[name].merged(Moments.of(logged(rows.numbers(self.slots, name))))
             for name, tally in summary.tallies.items():
-                if tally.is_exact or name != self.label:  # A label with too many values to count has no classes.
+                if tally.is_exact or name not in self.labels:  # A label with too many values to count has no classes.
                     tally.add(self._present(rows, name))
-            for name in self.bucketed:
-                values = rows.numbers(self.slots, name)[0, choose(np.arange(seen, seen + len(rows)))]
-                summary.samples[name].append(values[np.isfinite(values)])
+            summary.sample.append(rows.take(np.flatnonzero(choose(np.arange(seen, seen + len(rows))))))
             seen += len(rows)
         for tally in summary.tallies.values():
             tally.compact()
+        summary.sample = [concatenate(summary.sample, self.slots)]
         return summary
 
     def _present(self, rows: Rows, name: str) -> pa.Array:
@@ -81,7 +78,14 @@ class AnalyzeShard:
         return pa.array(rows.floats[slot][np.isfinite(rows.floats[slot])] + 0.0)  # The sum turns -0.0 into 0.0.
 
 
-def has_label(rows: Rows, slots: Slots, label: str) -> np.ndarray:
-    if slots.by_name[label].kind == "float":
-        return np.isfinite(rows.floats[slots[label]]).all(axis=0)
-    return rows.present(slots, label).all(axis=0)
+def logged(values: np.ndarray) -> np.ndarray:
+    return np.sign(values) * np.log1p(np.abs(values))
+
+
+def has_labels(rows: Rows, slots: Slots, labels: Sequence[str]) -> np.ndarray:
+    return np.concatenate(
+        [
+            np.isfinite(rows.floats[slots[name]]) if slots.by_name[name].kind == "float" else rows.present(slots, name)
+            for name in labels
+        ]
+    ).all(axis=0)

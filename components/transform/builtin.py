@@ -7,14 +7,15 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 
+from ..date_parts import date_part
 from ..preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Category, Label, Preprocessing
 from ..records.rows import Feature
-from ..transform_graph import LABEL, REMAINDERS, dense, integer_inputs
+from ..transform_graph import REMAINDERS, dense, integer_inputs, target_names
 
 
 def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
-    """`numbers` (rows, n) as float32, `categories` (rows, c) as int64, and the label."""
-    outputs = {LABEL: encode_label(fitted.label, raw)}
+    """`numbers` (rows, n) as float32, `categories` (rows, c) as int64, and the labels."""
+    outputs = encode_targets(fitted, raw)
     ints = integer_inputs(fitted)
     floats = [feature for feature in fitted.inputs if feature.kind == "float"]
     first, matrix = {}, None
@@ -42,13 +43,21 @@ def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
     return outputs
 
 
-def encode_label(label: Label, raw: Mapping[str, Any]) -> Any:
+def encode_targets(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
+    targets = [_encode_label(label, raw, f"label_{at}") for at, label in enumerate(fitted.labels)]
+    if weight := fitted.weight:
+        shares = _doubles(raw[weight.feature.name], weight.feature) / weight.mean
+        targets.append(tf.cast(tf.where(tf.math.is_finite(shares) & (shares > 0), shares, 0), tf.float32))
+    return dict(zip(target_names(fitted), targets, strict=True))
+
+
+def _encode_label(label: Label, raw: Mapping[str, Any], table_name: str) -> Any:
     """The scaled label, NaN if missing; or the class, -1 if missing or unknown. The shape is (rows, size)."""
     tensor, feature = raw[label.feature.name], label.feature
     if label.task == "regression":
         return tf.cast((_doubles(tensor, feature) - np.array(label.means)) / np.array(label.scales), tf.float32)
     if feature.type == "text":
-        return _table(label.classes, 0, -1, "label").lookup(_stripped(tensor))[:, None]
+        return _table(label.classes, 0, -1, table_name).lookup(_stripped(tensor))[:, None]
     return _position(np.array(label.classes, np.float64), _doubles(tensor, feature)[:, 0])[:, None]
 
 
@@ -71,7 +80,12 @@ def _numbers(fitted: Preprocessing, matrix: Any, first: dict[str, int]) -> Any:
         values = tf.where(methods == "log", tf.sign(values) * tf.math.log1p(tf.abs(values)), values)
     if (methods == "is_missing").any():
         values = tf.where(methods == "is_missing", tf.cast(~is_finite, tf.float64), values)
-    return tf.cast((values - means) / scales, tf.float32)
+    values = (values - means) / scales
+    if any(number.low is not None for number in fitted.numbers):
+        bounds = [(-np.inf, np.inf) if number.low is None else (number.low, number.high) for number in fitted.numbers]
+        lows, highs = np.array(bounds).T
+        values = tf.minimum(tf.maximum(values, lows), highs)
+    return tf.cast(values, tf.float32)
 
 
 def _table(values: list[str], first: int, default: int, name: str) -> Any:
@@ -96,6 +110,10 @@ def _text_rows(category: Category, text: Any) -> Any:
 
 
 def _number_rows(category: Category, doubles: Any) -> Any:
+    if category.part:
+        is_finite = tf.math.is_finite(doubles)
+        part = date_part(tf.cast(tf.where(is_finite, doubles, 0), tf.int64), category.part)
+        doubles = tf.where(is_finite, tf.cast(part, tf.float64), doubles)
     # Serving takes float32, so values are compared as float32 everywhere.
     values, known = tf.cast(doubles, tf.float32), np.array(category.values, np.float32)
     if category.method == "buckets":

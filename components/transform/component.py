@@ -1,7 +1,8 @@
 """Transform as a TFX component."""
 
+import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from tfx import types
@@ -10,6 +11,7 @@ from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from ..artifacts import TransformedBlocks
+from ..earlier import earlier_preprocessing
 from ..step import Call, StepExecutor, as_parameter
 from .options import TransformOptions, user_function
 
@@ -18,11 +20,16 @@ class Spec(types.ComponentSpec):
     PARAMETERS = {
         "label": ExecutionParameter(type=str),
         "task": ExecutionParameter(type=str, optional=True),
+        "further_labels": ExecutionParameter(type=str),
+        "classes": ExecutionParameter(type=str),
+        "sample_weight": ExecutionParameter(type=str, optional=True),
+        "start_from": ExecutionParameter(type=str, optional=True),
         "features": ExecutionParameter(type=str),
     }
     INPUTS = {
         "examples": ChannelParameter(type=standard_artifacts.Examples),
         "schema": ChannelParameter(type=standard_artifacts.Schema),
+        "anomalies": ChannelParameter(type=standard_artifacts.ExampleAnomalies, optional=True),
     }
     OUTPUTS = {
         "transform_graph": ChannelParameter(type=standard_artifacts.TransformGraph),
@@ -45,21 +52,25 @@ class Executor(StepExecutor):
         options = TransformOptions.model_validate_json(parameters["features"])
         function = user_function(options)
         code = function and (function.sha256(), function.name)
-        return {**parameters, "features": options.model_dump(mode="json", exclude={"preprocessing_fn"}), "code": code}
+        features, start = options.model_dump(mode="json", exclude={"preprocessing_fn"}), parameters.get("start_from")
+        earlier = earlier_preprocessing(start) if start else None
+        return {**parameters, "features": features, "code": code, "start_from": earlier and dataclasses.asdict(earlier)}
 
     def run(self, call: Call) -> None:
+        from .fitting import Goal
         from .isolation import without_gpu
         from .transform import Folders, transform
 
+        call.heed("anomalies")
         per_row = call.outputs.get("transformed_examples")
         uris = (call.inputs["examples"], call.inputs["schema"], call.outputs["transform_graph"], call.outputs["blocks"])
         folders = Folders(*(artifact.uri for artifact in (*uris, per_row) if artifact))
-        label, task, options = (
-            call.parameters["label"],
-            call.parameters.get("task"),
-            call.section(TransformOptions, "features"),
+        given, options = call.parameters, call.section(TransformOptions, "features")
+        labels = [given["label"], *json.loads(given["further_labels"])]
+        goal = Goal(
+            labels, given.get("task"), json.loads(given["classes"]), given.get("sample_weight"), given.get("start_from")
         )
-        blocks, examples = without_gpu(transform, folders, label, task, options, call.beam_args)
+        blocks, examples = without_gpu(transform, folders, goal, options, call.beam_args)
         call.hashes["blocks"] = {shard.path: shard.sha256 for split in blocks.splits.values() for shard in split.shards}
         for name, split in blocks.splits.items():
             for key, count in (
@@ -77,7 +88,8 @@ class Transform(base_beam_component.BaseBeamComponent):
     """Fits the preprocessing on the training split, and applies it to every split.
 
     `features` is the config's section of that name. The outputs are `transform_graph`, `blocks` for Rowmill's Trainer,
-    and, with `per_row`, `transformed_examples` for a stock one.
+    and, with `per_row`, `transformed_examples` for a stock one. It fails if `anomalies` holds any of Rowmill's.
+    With `start_from`, an exported weights.csv, it keeps the preprocessing that those weights were trained with.
     """
 
     SPEC_CLASS = Spec
@@ -87,15 +99,25 @@ class Transform(base_beam_component.BaseBeamComponent):
         self,
         examples: types.BaseChannel,
         schema: types.BaseChannel,
-        label: str,
+        label: str | Sequence[str],
         task: Literal["regression", "classification"] | None = None,
         features: TransformOptions | Mapping[str, Any] | None = None,
+        classes: Sequence[Any] = (),
+        sample_weight: str | None = None,
+        anomalies: types.BaseChannel | None = None,
+        start_from: str | None = None,
     ) -> None:
+        first, *further = [label] if isinstance(label, str) else label
         options = TransformOptions.model_validate(features or {})
         spec = Spec(
             examples=examples,
             schema=schema,
-            label=label,
+            anomalies=anomalies,
+            start_from=start_from,
+            label=first,
+            further_labels=json.dumps(further),
+            classes=json.dumps(list(classes)),
+            sample_weight=sample_weight,
             task=task,
             features=as_parameter(TransformOptions, options),
             transform_graph=types.Channel(type=standard_artifacts.TransformGraph),

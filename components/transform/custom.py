@@ -9,22 +9,22 @@ import tensorflow as tf
 from .. import events
 from ..errors import ConfigError, listing
 from ..preprocessing import Category, Number, Preprocessing, stacked
-from ..transform_graph import LABEL, dense
+from ..transform_graph import dense, target_names
 from ..user_code import UserFunction
-from .builtin import encode_label
+from .builtin import encode_targets
 
 
 def preprocess(function: UserFunction, fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
     """The function's outputs, made dense, and Rowmill's own label. Outputs computed from the label are left out."""
-    label, loaded = fitted.label.feature.name, function.load()
-    given = {name: raw[name] for name in (*(feature.name for feature in fitted.inputs), label)}
+    loaded, given = function.load(), {feature.name: raw[feature.name] for feature in fitted.features}
+    targets = [raw[feature.name] for feature in fitted.features[len(fitted.inputs) :]]
     try:
         outputs = dict(loaded(given))
     except Exception as error:
         raise function.blame(error) from None
     kept = {}
     for name, tensor in outputs.items():
-        if _depends_on(tensor, raw[label]):
+        if any(_depends_on(tensor, target) for target in targets):
             continue
         if not isinstance(tensor, tf.Tensor | tf.SparseTensor) or not (
             tensor.dtype.is_floating or tensor.dtype.is_integer
@@ -39,7 +39,7 @@ def preprocess(function: UserFunction, fitted: Preprocessing, raw: Mapping[str, 
         kept[name] = tensor if tensor.dtype in (tf.float32, tf.int64) else tf.cast(tensor, tf.float32)
     if not kept:
         raise ConfigError(f"{function.key} returns nothing besides the label. Return a dict of tensors.")
-    return {**kept, LABEL: encode_label(fitted.label, raw)}
+    return kept | encode_targets(fitted, raw)
 
 
 def _densified(tensor: tf.SparseTensor, size: int) -> Any:
@@ -79,7 +79,7 @@ def with_outputs(fitted: Preprocessing, schema: Any) -> Preprocessing:
     numbers, categories = [], []
     for feature in sorted(schema.feature, key=lambda feature: feature.name):
         elements = range(tf.TensorShape([dimension.size for dimension in feature.shape.dim]).num_elements())
-        if feature.name == LABEL:
+        if feature.name in target_names(fitted):
             continue
         if feature.int_domain.is_categorical:
             categories += [Category(feature.name, "custom", feature.int_domain.max + 1, element=at) for at in elements]

@@ -1,50 +1,123 @@
-"""Fits the preprocessing on the training split: the task, the label's coding, and each feature's constants."""
+"""Fits the preprocessing on the training split: which columns are inputs, and each one's method and constants."""
 
+import dataclasses
 import os
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from .. import events, files
-from ..errors import ConfigError, DataError, listing
-from ..preprocessing import Category, Label, Number, Preprocessing, stacked
-from ..records.examples import Table
-from ..records.rows import Feature, Slots
+from ..earlier import earlier_preprocessing
+from ..errors import ConfigError, DataError, counted, listing
+from ..preprocessing import Preprocessing, Weight, stacked
+from ..records.examples import Table, read_rows
+from ..records.rows import Feature, Slots, buffers, concatenate
 from ..tables import names
 from ..workers import Workers
 from .analysis import AnalyzeShard, Summary
+from .columns import Columns
+from .inheritance import inherit
+from .labels import MOST_CLASSES, fit_label
 from .options import FeatureOptions, TransformOptions, user_function
-from .summaries import Moments
+from .traits import Sample
 
-_MOST_CLASSES, _MOST_INTEGER_CLASSES, _QUANTILE_ROWS = 10_000, 20, 200_000
+_SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLE_BYTES = 100_000, 3_000_000, 50_000_000
 
 
-def fit(
-    examples: str, table: Table, label: str, task: str | None, options: TransformOptions, workers: Workers
-) -> Preprocessing:
-    """With a user's own function, only the label is fitted here."""
+@dataclass(frozen=True)
+class Goal:
+    """What is to be predicted."""
+
+    labels: Sequence[str]
+    task: str | None = None
+    classes: Sequence[Any] = ()
+    weight: str | None = None  # The column that says how much each row counts.
+    start_from: str | None = None
+
+
+def fit(examples: str, table: Table, goal: Goal, options: TransformOptions, workers: Workers) -> Preprocessing:
+    """With a user's own function, only the labels are fitted here."""
     everything = {feature.name: feature for feature in table.features}
-    target = everything[names.require(label, everything, "data.label")]
-    if target.type == "text" and target.shape:
-        raise DataError(f"The label {target.name!r} is a list of texts. Choose a single category, or numbers.")
-    inputs = _choose_inputs(everything, target, options)
+    targets = [everything[names.require(label, everything, "data.label")] for label in goal.labels]
+    if listed := [target.name for target in targets if target.type == "text" and target.shape]:
+        raise DataError(f"The label {listed[0]!r} is a list of texts. Choose a single category, or numbers.")
+    weights = [everything[names.require(goal.weight, everything, "train.sample_weight")]] if goal.weight else []
+    if any(weight.type == "text" or weight.shape or weight in targets for weight in weights):
+        raise ConfigError(f"train.sample_weight: {goal.weight!r} should be a column of numbers, and not the label.")
+    earlier = earlier_preprocessing(goal.start_from) if goal.start_from else None
+    if earlier and not (earlier.is_custom or options.preprocessing_fn):
+        slots = Slots([*targets, *weights])
+        summary = _analyse(examples, table, slots, targets, goal.task, {}, options, workers)
+        weight = _fit_weight(weights[0], summary, slots) if weights else None
+        excluded = {names.find(name, everything) for name in options.exclude}
+        usable = {
+            name: feature
+            for name, feature in everything.items()
+            if name not in excluded and feature not in slots.features
+        }
+        return dataclasses.replace(inherit(earlier, usable, targets, summary), spellings=table.spellings, weight=weight)
+    if goal.start_from:
+        events.warn(
+            "The preprocessing is fitted anew, as none is stored beside train.start_from. "
+            "The weights fit it only as far as the data is the same."
+        )
+    inputs = _choose_inputs(everything, targets, weights, options)
     methods = {} if options.preprocessing_fn else _choose_methods(inputs, options)
+    slots = Slots([*targets, *weights, *(everything[name] for name in methods)])
+    task = "classification" if goal.classes else goal.task
+    summary = _analyse(examples, table, slots, targets, task, methods, options, workers)
+    labels = [fit_label(target, task, goal.classes, summary, slots) for target in targets]
+    sample = Sample(concatenate(summary.sample, slots), slots, labels, sum(part.rows for part in table.splits.values()))
+    asked = {names.find(name, everything) for name in options.columns}
+    useless = {name: why for name in methods if name not in asked and (why := sample.why_useless(everything[name]))}
+    if len(useless) == len(methods):  # Then a running number is all that the user can have meant to learn from.
+        useless = {name: why for name, why in useless.items() if everything[name].type == "text"}
+    for name, why in useless.items():
+        events.note(f"{name!r} is no model input: it looks like {why} (features.columns keeps it).")
+    columns = Columns(summary, sample, options)
+    columns.fit({name: own for name, own in methods.items() if name not in useless})
+    if methods and not columns.numbers and not columns.categories:
+        raise DataError("No column is left to learn from. Add a column of numbers or of repeated categories.")
+    _report(columns, sample)
+    function = user_function(options)
+    return Preprocessing(
+        [feature for feature in inputs if feature.name not in useless],
+        labels[0],
+        columns.numbers,
+        stacked(columns.categories),
+        table.spellings,
+        function.sha256() if function else "",
+        labels[1:],
+        _fit_weight(weights[0], summary, slots) if weights else None,
+    )
+
+
+def _analyse(
+    examples: str,
+    table: Table,
+    slots: Slots,
+    targets: list[Feature],
+    task: str | None,
+    methods: dict[str, FeatureOptions],
+    options: TransformOptions,
+    workers: Workers,
+) -> Summary:
     tallied = {
         name: 4 * max(own.size or options.max_vocabulary, 1000)
         for name, own in methods.items()
         if own.method == "vocabulary"
     }
-    if not target.shape and task != "regression":
-        tallied[target.name] = _MOST_CLASSES
-    train, slots = table.splits["train"], Slots([target, *(everything[name] for name in methods)])
-    logged, bucketed = (
-        [name for name, own in methods.items() if own.method == method] for method in ("log", "buckets")
-    )
-    quantile_rows = min(_QUANTILE_ROWS, 50 * _QUANTILE_ROWS / max(len(bucketed), 1))
-    work = AnalyzeShard(slots, target.name, logged, tallied, bucketed, quantile_rows / max(train.rows, 1))
+    tallied |= {target.name: MOST_CLASSES for target in targets if not target.shape and task != "regression"}
+    train, labels = table.splits["train"], [target.name for target in targets]
     paths = [os.path.join(examples, shard.path) for shard in train.shards]
+    most = min(_SAMPLE_ROWS, _SAMPLE_VALUES / sum(slots.totals.values()))
+    if slots.totals["bytes"]:  # Long texts must not fill the memory. A few rows show how long they are.
+        first = next((rows for path in paths for rows in read_rows(path, slots) if len(rows)), None)
+        row_bytes = 1 + int(buffers(first.texts)[0][-1]) / len(first) if first else 1
+        most = min(most, max(1000, _SAMPLE_BYTES / row_bytes))
+    logged = [name for name, own in methods.items() if own.method == "log"]
+    work = AnalyzeShard(slots, labels, logged, tallied, most / max(train.rows, 1))
     summaries = workers.map(
         "Analysing", work, [(path, index) for index, path in enumerate(paths)], [files.size(path) for path in paths]
     )
@@ -52,38 +125,27 @@ def fit(
     for other in summaries:
         summary.merge(other)
     if not summary.rows:
-        raise DataError(f"No training row has a value in the label {target.name!r}. Check data.label and data.missing.")
-    fitted_label = _fit_label(target, task, summary, slots)
-    numbers, categories, doubts = list[Number](), list[Category](), defaultdict[str, list[str]](list)
-    for name, own in methods.items():
-        if own.method in ("vocabulary", "hash", "buckets"):
-            categories += _fit_category(everything[name], own, summary, options, doubts)
-        else:
-            numbers += _fit_numbers(everything[name], own.method, summary, slots, doubts)
-    for doubt, features in doubts.items():
-        events.warn(doubt.format(listing(map(repr, features))))
-    if methods and not numbers and not categories:
-        raise DataError("No column is left to learn from. Add a column of numbers or of repeated categories.")
-    by_method = defaultdict(list)
-    for name in dict.fromkeys([number.feature for number in numbers] + [category.feature for category in categories]):
-        by_method[methods[name].method].append(name)
-    for method, features in by_method.items():
-        events.note(f"{method}: {listing(features)}")
-    function = user_function(options)
-    code = function.sha256() if function else ""
-    return Preprocessing(inputs, fitted_label, numbers, stacked(categories), table.spellings, code)
+        raise DataError(
+            f"No training row has a value in the label {' and '.join(map(repr, labels))}. "
+            "Check data.label and data.missing."
+        )
+    return summary
 
 
-def _choose_inputs(everything: dict[str, Feature], label: Feature, options: TransformOptions) -> list[Feature]:
+def _choose_inputs(
+    everything: dict[str, Feature], labels: list[Feature], weights: list[Feature], options: TransformOptions
+) -> list[Feature]:
     excluded = {names.require(name, everything, "features.exclude") for name in options.exclude}
     asked = {names.require(name, everything, "features.columns") for name in options.columns}
-    if label.name in asked:
-        raise ConfigError(f"features.columns: {label.name!r} is the label, and no model input. Remove it there.")
+    for role, features in (("label", labels), ("sample weight", weights)):
+        if taken := [feature.name for feature in features if feature.name in asked]:
+            raise ConfigError(f"features.columns: {taken[0]!r} is the {role}, and no model input. Remove it there.")
+        excluded |= {feature.name for feature in features}
     inputs = []
     for feature in everything.values():
         is_list = feature.type == "text" and feature.shape and not options.preprocessing_fn
         reason = "a list of texts" if is_list else "" if feature.name in asked else feature.unused
-        if feature is label or feature.name in excluded:
+        if feature.name in excluded:
             continue
         if reason:
             events.note(f"{feature.name!r} is no model input: it is {reason}.")
@@ -91,7 +153,7 @@ def _choose_inputs(everything: dict[str, Feature], label: Feature, options: Tran
             inputs.append(feature)
     if not inputs:
         raise DataError(
-            f"The table has no column to learn {label.name!r} from. Check data.delimiter, "
+            f"The table has no column to learn {labels[0].name!r} from. Check data.delimiter, "
             "data.drop and features.exclude."
         )
     return inputs
@@ -108,13 +170,13 @@ def _choose_methods(inputs: list[Feature], options: TransformOptions) -> dict[st
             if is_text
             else "z_score"
             if feature.shape and options.numbers == "buckets"
-            else options.numbers
+            else options.numbers or "auto"
         )
         own = methods[feature.name] = asked.get(feature.name, FeatureOptions(method=usual))
         if is_text:
             valid = ["vocabulary", "hash"]
         else:
-            valid = ["z_score", "min_max", "log", "none", *([] if feature.shape else ["buckets", "vocabulary"])]
+            valid = ["auto", "z_score", "min_max", "log", "none", *([] if feature.shape else ["buckets", "vocabulary"])]
         if own.method not in valid:
             kind = "a vector" if feature.shape else f"read as {feature.type}"
             raise ConfigError(
@@ -124,125 +186,34 @@ def _choose_methods(inputs: list[Feature], options: TransformOptions) -> dict[st
     return methods
 
 
-def suits_classification(label: Feature, distinct: list[Any]) -> bool:
-    if label.shape or label.type in ("date", "time"):
-        return False
-    is_few = len(distinct) <= _MOST_INTEGER_CLASSES
-    return label.type == "text" or (is_few and all(float(value).is_integer() for value in distinct))
-
-
-def _fit_label(feature: Feature, task: str | None, summary: Summary, slots: Slots) -> Label:
-    name, tally = feature.name, summary.tallies.get(feature.name)
-    if task == "regression" and feature.type == "text":
-        raise DataError(
-            f"The label {name!r} is read as text, so regression cannot predict it. Set its type in data.columns."
-        )
-    if task == "classification" and feature.shape:
-        raise DataError(f"The label {name!r} is a vector, which only regression can predict. Leave out --task.")
-    values: list[Any] = sorted(tally.counts()) if tally else []
-    if task == "regression" or (task is None and not suits_classification(feature, values)):
-        moments = summary.moments(slots, name)
-        if (moments.low == moments.high).all():
-            events.warn(
-                f"The label {name!r} is {moments.low[0]:g} in every training row, so there is nothing to learn."
-            )
-        flag = "" if task or feature.shape else " (--task classification changes it)"
-        events.note(f"Task: regression on {name!r}{flag}.")
-        return Label(feature, "regression", [], moments.mean.tolist(), _nonzero(moments.deviation).tolist())
-    if not (tally and tally.is_exact):
-        raise DataError(
-            f"The label {name!r} has over {_MOST_CLASSES:,} classes. Check data.label, or use --task regression."
-        )
-    if len(values) < 2:
-        raise DataError(
-            f"The label {name!r} is {listing(map(repr, values)) or 'blank'} in every training row, "
-            "and a classifier needs two classes. "
-            "Check data.label and the split."
-        )
-    if len(values) * 2 > summary.rows > 40:
-        events.warn(
-            f"The label {name!r} has {len(values):,} classes in {summary.rows:,} rows. Check that it is a category."
-        )
-    if feature.type == "float" and all(value.is_integer() for value in values):
-        values = [int(value) for value in values]
-    if feature.type == "text":
-        _warn_of_look_alikes(name, values)
-    label = Label(feature, "binary" if len(values) == 2 else "multi-class", values)
-    flag = "" if task or feature.type == "text" else " (--task regression changes it)"
-    events.note(f"Task: {label.task} classification of {name!r} into {listing(label.class_names, 10)}{flag}.")
-    return label
-
-
-def _warn_of_look_alikes(name: str, values: Collection[Any]) -> None:
-    """Categories that differ only in letter case, a final point or how letters are stored may be meant as one."""
-    first: dict[str, str] = {}
-    for value in sorted(values) if len(values) <= 1000 else ():
-        other = first.setdefault(names.folded(value).removesuffix("."), value)
-        if other != value and len(value) > 1:
-            events.warn(
-                f"In {name!r}, {other!a} and {value!a} count as different. If they mean the same, mend the data."
-            )
-            return
-
-
-def _nonzero(scales: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(scales) & (scales > 0), scales, 1.0)
-
-
-def _fit_numbers(
-    feature: Feature, method: Any, summary: Summary, slots: Slots, doubts: dict[str, list[str]]
-) -> list[Number]:
-    own = summary.moments(slots, feature.name)
-    moments: Moments = summary.logs[feature.name] if method == "log" else own
-    if own.infinite.any():
-        doubts["Infinite values count as missing in {}."].append(feature.name)
-    if not own.count.any():
-        doubts["No training row has a value in {}, so the model leaves it out."].append(feature.name)
-        return []
-    if (own.low >= own.high).all() and (own.count == summary.rows).all():
-        doubts["Every training row has the same value in {}, so the model leaves it out."].append(feature.name)
-        return []
-    if len(feature.shape) > 1:  # An image has one scale: a corner that is nearly always blank must not be blown up.
-        moments = moments.pooled()
-    fills = np.sign(moments.mean) * np.expm1(np.abs(moments.mean)) if method == "log" else moments.mean
-    means, scales = {
-        "none": (np.zeros(feature.size), np.ones(feature.size)),
-        "min_max": (np.where(moments.count > 0, moments.low, 0), moments.high - moments.low),
-    }.get(method, (moments.mean, moments.deviation))
-    constants = zip(fills.tolist(), means.tolist(), _nonzero(scales).tolist(), strict=True)
-    numbers = [Number(feature.name, element, method, *values) for element, values in enumerate(constants)]
-    return numbers + [
-        Number(feature.name, int(element), "is_missing") for element in np.flatnonzero(own.count < summary.rows)
-    ]
-
-
-def _fit_category(
-    feature: Feature, own: FeatureOptions, summary: Summary, options: TransformOptions, doubts: dict[str, list[str]]
-) -> list[Category]:
-    name = feature.name
-    if own.method == "hash":
-        return [Category(name, "hash", own.size or 1000)]
-    if own.method == "buckets":
-        sample, count = np.concatenate([np.empty(0), *summary.samples[name]]), own.size or 10
-        bounds = np.quantile(sample, np.arange(1, count) / count, method="higher") if len(sample) else np.zeros(1)
-        bounds = np.unique(bounds.astype(np.float32))
-        return [Category(name, "buckets", len(bounds) + 1, bounds.tolist())]
-    counts = summary.tallies[name].counts()
-    least = options.min_count or (1 if len(counts) <= 100 else 5)
-    commonest = sorted((value for value in counts if counts[value] >= least), key=lambda value: (-counts[value], value))
-    values: list[Any] = commonest[: own.size or options.max_vocabulary]
-    if not values:
-        doubts["Hardly any value repeats in {}, so the model leaves it out (features.min_count)."].append(name)
-        return []
-    if len(counts) == 1 and counts[values[0]] == summary.rows:
-        doubts["Every training row has the same value in {}, so the model leaves it out."].append(name)
-        return []
-    if feature.type == "text":
-        _warn_of_look_alikes(name, counts)
+def _fit_weight(feature: Feature, summary: Summary, slots: Slots) -> Weight:
+    moments = summary.moments(slots, feature.name)
+    if lacking := summary.rows - int(moments.count[0]):
+        problem = f"has no number in {counted(lacking, 'training row')}"
+    elif moments.low[0] < 0 or not moments.mean[0]:
+        problem = f"goes down to {moments.low[0]:g}"
     else:
-        values = sorted(values)
-        if len(np.unique(np.array(values, np.float32))) < len(values):
-            raise DataError(
-                f"The codes in {name!r} are too long to tell apart as float32. Set data.columns.{name} to text."
+        return Weight(feature, float(moments.mean[0]))
+    raise DataError(f"The sample weight {feature.name!r} {problem}. Give every row a weight of 0 or more, not all 0.")
+
+
+def _report(columns: Columns, sample: Sample) -> None:
+    for doubt, features in columns.doubts.items():
+        events.warn(doubt.format(listing(map(repr, features))))
+    by_method: dict[str, dict[str, None]] = defaultdict(dict)
+    for number in columns.numbers:
+        if number.method != "is_missing":
+            by_method[number.method][number.feature] = None
+    for category in columns.categories:
+        name = f"{category.feature} ({category.part})" if category.part else category.feature
+        by_method["calendar" if category.part else category.method][name] = None
+    for method, used in by_method.items():
+        events.note(f"{method}: {listing(used)}")
+    if columns.clipped:
+        events.note(f"Outliers are clipped in {listing(dict.fromkeys(columns.clipped))}.")
+    for name in dict.fromkeys(part.feature for part in (*columns.numbers, *columns.categories)):  # type: ignore[attr-defined]
+        for label in sample.leaked_labels(sample.slots.by_name[name]):
+            events.warn(
+                f"{name!r} alone predicts {label!r} almost perfectly, so it may leak the label. "
+                "If it is unknown when you predict, add it to features.exclude."
             )
-    return [Category(name, "vocabulary", len(values), values)]

@@ -53,7 +53,7 @@ def write_graph(
     """Saves the graph and `fitted` in `folder`. The analyzers of a user's `function` run over the `train` shards."""
     schema = _raw_schema(schema_folder, fitted)
     source = tf_example_record.TFExampleBeamRecord("inmem", ["rowmill"], schema=schema)
-    slots, names = Slots([*fitted.inputs, fitted.label.feature]), source.ArrowSchema().names
+    slots, names = Slots(fitted.features), source.ArrowSchema().names
     preprocessing = _PreprocessingFn(fitted, function)
     # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
     with (
@@ -80,7 +80,7 @@ def _raw_schema(folder: str, fitted: Preprocessing) -> Any:
     (path,) = files.walk(folder)
     given = {feature.name: feature for feature in text_format.Parse(files.read(path), schema_pb2.Schema()).feature}
     schema = schema_pb2.Schema()
-    for feature in (*fitted.inputs, fitted.label.feature):
+    for feature in fitted.features:
         if feature.name not in given:
             raise DataError(f"{path} has no feature {feature.name!r}. Add it, or list it in features.exclude.")
         own = schema.feature.add()

@@ -20,8 +20,8 @@ from ..records.examples import Shard, read_rows
 from ..records.framing import frame
 from ..records.rows import NO_TEXT, Feature, Rows, Slots, buffers
 from ..records.shards import ShardWriter, shard_name
-from ..transform_graph import LABEL, TransformGraph, Values
-from .analysis import has_label
+from ..transform_graph import LABEL, TransformGraph, Values, target_names
+from .analysis import has_labels
 
 _FILE_BYTES = 96 << 20  # The most that is shuffled at once.
 _loading = threading.Lock()
@@ -43,13 +43,13 @@ class ShardResult:
     examples: Shard | None = None
     unlabelled: int = 0
     unknown: int = 0
-    unknown_labels: list[Any] = field(default_factory=list)  # A few of them.
+    unknown_labels: dict[str, list[Any]] = field(default_factory=dict)  # A few for each label.
 
 
 @functools.lru_cache(maxsize=1)
 def _load(folder: str) -> tuple[TransformGraph, Slots, Callable[..., Any]]:
     graph = TransformGraph(folder)
-    slots = Slots([*graph.preprocessing.inputs, graph.preprocessing.label.feature])
+    slots = Slots(graph.preprocessing.features)
 
     def transform(floats: Any, ints: Any, has_int: Any, text: Any, offsets: Any) -> tuple[Any, dict[str, Any]]:
         # Cells are cut out of one string here, so that Python never makes an object for each.
@@ -69,7 +69,7 @@ def _load(folder: str) -> tuple[TransformGraph, Slots, Callable[..., Any]]:
                     shaped = tf.reshape(values, [-1, 1]) if feature.size == 1 else tf.transpose(values)
                     given[feature.name] = Values(shaped, tf.reduce_any(present, 0))
         outputs = graph.apply(given)
-        parts = [*graph.model_inputs(outputs).values(), outputs[LABEL]]
+        parts = [*graph.model_inputs(outputs).values(), *(outputs[name] for name in target_names(graph.preprocessing))]
         return tf.concat([tf.cast(part, tf.float32) for part in parts], 1), outputs
 
     totals = slots.totals
@@ -87,7 +87,7 @@ class MaterializeShard:
     def __call__(self, task: ShardTask) -> ShardResult:
         with _loading, tf.device("/CPU:0"):
             graph, slots, transform = _load(self.graph_folder)
-        label, width, result = graph.preprocessing.label, sum(graph.preprocessing.widths), ShardResult()
+        labels, width, result = graph.preprocessing.labels, sum(graph.preprocessing.widths), ShardResult()
         files_needed = max(1, -(-task.rows * width * 4 // _FILE_BYTES))
         pending, filled = np.empty((max(1, -(-task.rows // files_needed)), width), np.float32), 0
         with contextlib.ExitStack() as stack:
@@ -98,11 +98,14 @@ class MaterializeShard:
                 with tf.device("/CPU:0"):
                     matrix, outputs = transform(*map(tf.constant, arrays))
                 matrix = np.asarray(memoryview(matrix))
-                kept = labelled = has_label(rows, slots, label.feature.name)
-                if label.classes:
-                    kept = labelled & (matrix[:, -1] >= 0)
+                kept = labelled = has_labels(rows, slots, [label.feature.name for label in labels])
+                for label, end in zip(labels, np.cumsum(graph.preprocessing.widths)[2:], strict=False):
+                    if label.classes and (unknown := labelled & (matrix[:, end - 1] < 0)).any():
+                        _note_unknown(rows, slots, label.feature, np.flatnonzero(unknown)[:100], result)
+                        kept = kept & ~unknown
                 if not kept.all():
-                    _count_left_out(rows, slots, label.feature, labelled, kept, result)
+                    result.unlabelled += int((~labelled).sum())
+                    result.unknown += int((labelled & ~kept).sum())
                     matrix = matrix[kept]
                 if graph.preprocessing.is_custom and not np.isfinite(matrix).all():
                     name = graph.preprocessing.numbers[int(np.isfinite(matrix).all(axis=0).argmin())].feature
@@ -133,17 +136,13 @@ class MaterializeShard:
             return Shard(name, len(matrix), writer.finish())
 
 
-def _count_left_out(
-    rows: Rows, slots: Slots, label: Feature, labelled: np.ndarray, kept: np.ndarray, result: ShardResult
-) -> None:
-    unknown, slot = np.flatnonzero(labelled & ~kept), slots[label.name].start
-    result.unlabelled += int((~labelled).sum())
-    result.unknown += len(unknown)
+def _note_unknown(rows: Rows, slots: Slots, label: Feature, unknown: np.ndarray, result: ShardResult) -> None:
+    slot = slots[label.name].start
     if label.kind == "bytes":
-        seen = [cell.decode(errors="replace") for cell in rows.text(slot).take(unknown[:100]).to_pylist()]
+        seen = [cell.decode(errors="replace") for cell in rows.text(slot).take(unknown).to_pylist()]
     else:
-        seen = (rows.floats if label.kind == "float" else rows.ints)[slot, unknown[:100]].tolist()
-    result.unknown_labels = sorted({*result.unknown_labels, *seen})[:10]
+        seen = (rows.floats if label.kind == "float" else rows.ints)[slot, unknown].tolist()
+    result.unknown_labels[label.name] = sorted({*result.unknown_labels.get(label.name, ()), *seen})[:10]
 
 
 class _PerRow:

@@ -7,11 +7,11 @@ from pydantic import Field, field_validator, model_validator
 from ..options import Options
 from ..user_code import UserFunction
 
-NumberMethod = Literal["z_score", "min_max", "log", "buckets", "none"]
+NumberMethod = Literal["auto", "z_score", "min_max", "log", "buckets", "none"]
 
 
 class FeatureOptions(Options):
-    method: Literal["z_score", "min_max", "log", "buckets", "none", "vocabulary", "hash"] = Field(
+    method: Literal["auto", "z_score", "min_max", "log", "buckets", "none", "vocabulary", "hash"] = Field(
         description="How to prepare it."
     )
     size: int | None = Field(
@@ -20,7 +20,9 @@ class FeatureOptions(Options):
 
 
 class TransformOptions(Options):
-    numbers: NumberMethod = Field("z_score", description="How to prepare numbers, booleans, dates and times.")
+    numbers: NumberMethod | None = Field(
+        None, description="For numbers, booleans, dates and times. Default: `auto`, or `z_score` for a linear model."
+    )
     categories: Literal["vocabulary", "hash"] = Field("vocabulary", description="How to prepare text.")
     columns: dict[str, FeatureOptions] = Field(
         {}, description="Settings by feature; `fare: log` sets the method alone."

@@ -73,6 +73,10 @@ class Moments:
         return np.sqrt(self.squares / np.maximum(self.count, 1))
 
 
+def nonzero(scales: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(scales) & (scales > 0), scales, 1.0)
+
+
 @dataclass
 class Tally:
     """Counts values in bounded memory: beyond `capacity` distinct ones, the rarest are forgotten."""

@@ -9,7 +9,8 @@ from ..blocks import Blocks, BlockSplit
 from ..errors import ConfigError, DataError, counted, listing
 from ..records.examples import Shard, Table
 from ..workers import Workers
-from .fitting import fit
+from .fitting import Goal, fit
+from .labels import outside_classes
 from .options import TransformOptions, user_function
 
 _BLOCK_BYTES, _MOST_BLOCKS, _MOST_EMBEDDING_ROWS = 1 << 15, 128, 1 << 24
@@ -25,7 +26,7 @@ class Folders:
 
 
 def transform(
-    folders: Folders, label: str, task: str | None, options: TransformOptions, beam_args: Sequence[str] = ()
+    folders: Folders, goal: Goal, options: TransformOptions, beam_args: Sequence[str] = ()
 ) -> tuple[Blocks, list[Shard]]:
     """Fits, saves and applies the transform. Returns the blocks, and the shards of per-row examples if asked for."""
     from .graph import write_graph
@@ -36,7 +37,7 @@ def transform(
         raise DataError(f"{folders.examples} has no split called train, only {listing(table.splits)}. Name one so.")
     with files.scratch(folders.blocks) as scratch:
         workers = Workers(scratch, beam_args)
-        fitted = fit(folders.examples, table, label, task, options, workers)
+        fitted = fit(folders.examples, table, goal, options, workers)
         train = [os.path.join(folders.examples, shard.path) for shard in table.splits["train"].shards]
         fitted = write_graph(fitted, user_function(options), folders.schema, train, folders.graph, workers)
         if fitted.embedding_rows > _MOST_EMBEDDING_ROWS:  # Blocks hold the rows' numbers as float32.
@@ -79,11 +80,14 @@ def transform(
         if unlabelled:
             events.warn(f"Left out {counted(unlabelled, f'{name} row')} with no label.")
         if unknown:
-            values = listing(map(repr, sorted({value for result in own for value in result.unknown_labels})), 5)
+            label = next(one for one in fitted.labels if any(one.feature.name in part.unknown_labels for part in own))
+            found = sorted({value for result in own for value in result.unknown_labels.get(label.feature.name, ())})
+            if goal.classes:
+                raise outside_classes(label.feature.name, found, unknown, name, label.classes)
             events.warn(
                 f"Left out {counted(unknown, f'{name} row')} whose label is unknown, "
-                f"as no training row has it: {values}. "
-                f"The classes are {listing(map(repr, fitted.label.classes), 5)}. Mend the labels, or change the split."
+                f"as no training row has it: {listing(map(repr, found), 5)}. "
+                f"The classes are {listing(map(repr, label.classes), 5)}. Mend the labels, or change the split."
             )
     blocks = Blocks(folders.blocks, fitted.widths, splits)
     blocks.save()

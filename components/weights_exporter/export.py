@@ -1,6 +1,6 @@
 """Writes weights.csv, the matrices and the manifest of a Keras model."""
 
-import itertools
+import dataclasses
 import os
 import re
 import shutil
@@ -9,76 +9,53 @@ from typing import Any
 
 import numpy as np
 
-from .. import files, preprocessing
+from .. import files, network, preprocessing
+from ..earlier import MANIFEST, MANIFEST_VERSION, WEIGHTS
 from ..errors import DataError
 from .tables import ESCAPING, escaped, write_coefficients, write_preprocessing
 
-VERSION = 1
-WEIGHTS, MANIFEST = "weights.csv", "manifest.json"
-
 
 def export_weights(model_folder: str, folder: str) -> int:
-    """Exports the `model.keras` in `model_folder`, and returns how many numbers it has."""
-    model = _load(os.path.join(model_folder, "model.keras"))
+    """Exports the model in `model_folder`, and returns how many numbers it has."""
+    model = _load(model_folder)
     beside = os.path.join(model_folder, "Format-Serving", "assets.extra")
     has_fitted = files.exists(os.path.join(beside, preprocessing.FILE))
     fitted = preprocessing.Preprocessing.load(beside) if has_fitted else None
-    layers, tensors = [], {}
     with files.writer(os.path.join(folder, WEIGHTS)) as weights:
         weights.write(b"layer,weight,index,value\n")
         for layer in model.layers:
-            layers.append(entry := _describe(layer))
-            for name, values in _named_weights(layer).items():
-                path = "matrices/" + re.sub(r"[^\w.-]", "_", f"{layer.name}.{name}") + ".csv"
-                with files.writer(os.path.join(folder, path)) as matrix:
-                    _write_tensor(values, f"{_cell(layer.name)},{_cell(name)}", weights, matrix)
-                entry["weights"].append({"name": name, "shape": list(values.shape), "file": path})
-                tensors[layer.name, name] = values
-    manifest = {"layers": layers, "outputs": [_source(tensor) for tensor in model.outputs], "escaping": ESCAPING}
-    if fitted:
-        write_preprocessing(fitted, os.path.join(folder, "preprocessing.csv"))
-        manifest |= {"task": fitted.label.task, "label": fitted.label.feature.name}
+            for weight in layer["weights"]:
+                names = layer["name"], weight["name"]
+                weight["file"] = "matrices/" + re.sub(r"[^\w.-]", "_", ".".join(names)) + ".csv"
+                with files.writer(os.path.join(folder, weight["file"])) as matrix:
+                    _write_tensor(model.tensors[names], ",".join(map(_cell, names)), weights, matrix)
+    manifest: dict[str, Any] = {"layers": model.layers, "outputs": model.outputs, "escaping": ESCAPING}
     manifest["self_contained"] = bool(fitted and not fitted.is_custom)
     if not manifest["self_contained"]:
         manifest["note"] = "The model's inputs come from code of your own, so these files alone cannot prepare them."
-    if fitted and not fitted.is_custom and {layer for layer, _ in tensors} <= {"embedding", "output"}:
-        write_coefficients(fitted, tensors, os.path.join(folder, "coefficients.csv"))
-    files.write_json(os.path.join(folder, MANIFEST), VERSION, manifest)
-    return sum(values.size for values in tensors.values())
+    if fitted:
+        write_preprocessing(fitted, os.path.join(folder, "preprocessing.csv"))
+        labels = [{"name": one.feature.name, "task": one.task, "outputs": one.outputs} for one in fitted.labels]
+        manifest |= {"task": fitted.label.task, "label": fitted.label.feature.name, "labels": labels}
+        manifest["preprocessing"] = dataclasses.asdict(dataclasses.replace(fitted, spellings=[]))
+        if not fitted.is_custom and model.name == "linear":
+            write_coefficients(fitted, model.tensors, os.path.join(folder, "coefficients.csv"))
+    files.write_json(os.path.join(folder, MANIFEST), MANIFEST_VERSION, manifest)
+    return sum(values.size for values in model.tensors.values())
 
 
-def _load(path: str) -> Any:
+def _load(folder: str) -> network.Layers:
+    """Rowmill's Trainer leaves the layers as plain data. Any other must leave a `model.keras`."""
+    if files.exists(os.path.join(folder, network.FILE)):
+        return network.Layers.load(folder)
     import keras
 
-    if not files.exists(path):
+    if not files.exists(path := os.path.join(folder, "model.keras")):
         raise DataError(f"{path} does not exist. Have the Trainer save its Keras 3 model there.")
-    with tempfile.TemporaryDirectory() as folder:  # Keras reads only local files.
-        with files.reader(path) as source, open(local := os.path.join(folder, "model.keras"), "wb") as target:
+    with tempfile.TemporaryDirectory() as scratch:  # Keras reads only local files.
+        with files.reader(path) as source, open(local := os.path.join(scratch, "model.keras"), "wb") as target:
             shutil.copyfileobj(source, target)
-        return keras.saving.load_model(local, compile=False)
-
-
-def _source(tensor: Any) -> str:
-    return tensor._keras_history.operation.name
-
-
-def _describe(layer: Any) -> dict[str, Any]:
-    import keras
-
-    entry = {"name": layer.name, "type": type(layer).__name__, "inputs": [], "shape": list(layer.output.shape[1:])}
-    if not isinstance(layer, keras.layers.InputLayer):
-        entry["inputs"] = [_source(tensor) for tensor in keras.tree.flatten(layer.input)]
-    if activation := layer.get_config().get("activation"):
-        entry["activation"] = activation
-    return {**entry, "weights": []}
-
-
-def _named_weights(layer: Any) -> dict[str, np.ndarray]:
-    named: dict[str, np.ndarray] = {}
-    for weight in layer.weights:
-        names = itertools.chain([weight.name], (f"{weight.name}_{copy}" for copy in itertools.count(2)))
-        named[next(name for name in names if name not in named)] = np.asarray(weight.numpy(), np.float32)
-    return named
+        return network.Layers.of(keras.saving.load_model(local, compile=False))
 
 
 def _cell(text: str) -> str:

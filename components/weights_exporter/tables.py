@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import files
-from ..preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Category, Preprocessing
+from ..preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Category, Label, Preprocessing
 from ..records.rows import Feature
 
 _RISKY_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
@@ -54,14 +54,19 @@ def _category_rows(category: Category) -> Iterator[tuple[str, Any, int]]:
 
 def write_preprocessing(fitted: Preprocessing, path: str) -> None:
     features = {} if fitted.is_custom else {feature.name: feature for feature in fitted.inputs}
-    label = fitted.label
 
     def rows() -> Iterator[dict[str, Any]]:
         for index, number in enumerate(fitted.numbers):
-            constants = (
+            constants: dict[str, Any] = (
                 {}
                 if number.method in ("is_missing", "custom")
-                else {"fill": number.fill, "mean": number.mean, "scale": number.scale}
+                else {
+                    "fill": number.fill,
+                    "mean": number.mean,
+                    "scale": number.scale,
+                    "low": number.low,
+                    "high": number.high,
+                }
             )
             yield {
                 "input": "numbers",
@@ -72,41 +77,40 @@ def write_preprocessing(fitted: Preprocessing, path: str) -> None:
             }
         for index, category in enumerate(fitted.categories):
             origin = {"input": "categories", "index": index, **_origin(category.feature, category.element, features)}
+            origin["part"] = category.part
             for method, value, row in _category_rows(category):
                 yield {**origin, "method": method, "value": value, "row": row}
-        own = {label.feature.name: label.feature}
-        for index, value in enumerate(label.classes):
-            yield {
-                "input": "label",
-                "index": index,
-                **_origin(label.feature.name, 0, own),
-                "method": "class",
-                "value": value,
-            }
-        for index, (mean, scale) in enumerate(zip(label.means, label.scales, strict=True)):
-            yield {
-                "input": "label",
-                "index": index,
-                **_origin(label.feature.name, index, own),
-                "method": "z_score",
-                "mean": mean,
-                "scale": scale,
-            }
+        for label in fitted.labels:
+            name, own = label.feature.name, {label.feature.name: label.feature}
+            for index, value in enumerate(label.classes):
+                yield {"input": "label", "index": index, **_origin(name, 0, own), "method": "class", "value": value}
+            for index, (mean, scale) in enumerate(zip(label.means, label.scales, strict=True)):
+                constants = {"method": "z_score", "mean": mean, "scale": scale}
+                yield {"input": "label", "index": index, **_origin(name, index, own), **constants}
 
-    _write(
-        path, ["input", "index", "column", "element", "type", "method", "fill", "mean", "scale", "value", "row"], rows()
-    )
+    header = ["input", "index", "column", "element", "type", "method", "fill", "mean", "scale", "value", "row"]
+    _write(path, [*header, "low", "high", "part"], rows())
 
 
 def write_coefficients(fitted: Preprocessing, tensors: Mapping[tuple[str, str], np.ndarray], path: str) -> None:
     """The linear model in the columns' own units: it gives the label itself, or the classes' logits."""
-    features, label = {feature.name: feature for feature in fitted.inputs}, fitted.label
-    units = np.array(label.scales or 1.0)
-    kernel = tensors["output", "kernel"].astype(np.float64) * units
+    rows = (
+        row
+        for at, label in enumerate(fitted.labels)
+        for row in _coefficients(fitted, label, tensors, f"output_{at + 1}" if at else "output")
+    )
+    _write(path, ["output", "column", "element", "term", "value", "coefficient"], rows)
+
+
+def _coefficients(
+    fitted: Preprocessing, label: Label, tensors: Mapping[tuple[str, str], np.ndarray], layer: str
+) -> Iterator[dict[str, Any]]:
+    features, units = {feature.name: feature for feature in fitted.inputs}, np.array(label.scales or 1.0)
+    kernel = tensors[layer, "kernel"].astype(np.float64) * units
     means, scales = np.array([(number.mean, number.scale) for number in fitted.numbers]).reshape(-1, 2).T
     slopes = kernel[: len(means)] / scales[:, None]
     terms: list[tuple[dict[str, Any], np.ndarray]] = [
-        ({"term": "intercept"}, tensors["output", "bias"] * units + np.array(label.means or 0.0) - means @ slopes)
+        ({"term": "intercept"}, tensors[layer, "bias"] * units + np.array(label.means or 0.0) - means @ slopes)
     ]
     for number, slope in zip(fitted.numbers, slopes, strict=True):
         term = number.method if number.method in ("log", "is_missing") else "value"
@@ -117,14 +121,27 @@ def write_coefficients(fitted: Preprocessing, tensors: Mapping[tuple[str, str], 
         cases = list(_category_rows(category))
         if category.method == "hash":
             cases[-1:] = [("hash", bucket, cases[-1][2] + bucket) for bucket in range(category.size)]
-        terms += [({**origin, "term": method, "value": value}, table[row] @ own) for method, value, row in cases]
+        terms += [
+            (
+                {
+                    **origin,
+                    "term": category.part if category.part and method == "vocabulary" else method,
+                    "value": value,
+                },
+                table[row] @ own,
+            )
+            for method, value, row in cases
+        ]
     if label.classes:
-        outputs = label.classes[-label.outputs :]
+        named = (
+            [f"{label.feature.name}={name}" for name in label.class_names] if fitted.further_labels else label.classes
+        )
+        outputs = named[-label.outputs :]
     else:
         outputs = list(label.feature.columns) or [
             label.feature.name + (f"[{at}]" if label.feature.shape else "") for at in range(label.outputs)
         ]
-    rows = (
+    return (
         {
             "output": output,
             **{key: cell for key, cell in term.items() if key != "type"},
@@ -133,4 +150,3 @@ def write_coefficients(fitted: Preprocessing, tensors: Mapping[tuple[str, str], 
         for at, output in enumerate(outputs)
         for term, values in terms
     )
-    _write(path, ["output", "column", "element", "term", "value", "coefficient"], rows)

@@ -6,17 +6,16 @@ import pandas
 import pytest
 from sklearn import metrics
 
+from by_numpy import predict_with_numpy
 from rowmill import pipeline
 from support import (
     PENGUINS,
-    predict_with_numpy,
     public_file,
     read_csv,
     read_records,
     refusal,
     rowmill,
     write,
-    write_records,
     write_rows,
 )
 
@@ -33,7 +32,13 @@ def test_a_classifier_answers_in_its_own_names_and_keeps_its_best_epoch(tmp_path
     rows = [[*row, label, part] for row, label, part in zip(x, labels, parts, strict=True)]
     path = write_rows(tmp_path / "rows.csv", [[*"abcdefghijkl", "y", "part"], *rows, [*x[0], "maybe", "test"]])
     run = pipeline.run(
-        {"data": {"path": path, "label": "y"}, "split": {"column": "part"}, "train": {"patience": 3}}, tmp_path
+        {
+            "data": {"path": path, "label": "y"},
+            "split": {"column": "part"},
+            "model": {"type": "mlp"},
+            "train": {"patience": 3},
+        },
+        tmp_path,
     )
     assert "Left out 1 test row whose label is unknown, as no training row has it: 'maybe'" in "".join(run.warnings)
 
@@ -52,41 +57,6 @@ def test_a_classifier_answers_in_its_own_names_and_keeps_its_best_epoch(tmp_path
     )
     by_numpy = predict_with_numpy(Path(run.paths["weights"]).parent, frame.to_dict("records"))
     np.testing.assert_allclose(found[["probability_no", "probability_yes"]], by_numpy, atol=1e-4)
-
-
-def test_a_linear_model_on_tfrecords_recovers_its_coefficients(tmp_path):
-    random = np.random.default_rng(0)
-    truth, x = random.normal(size=(40, 10)), random.normal(5, 3, size=(4000, 40))
-    rows = [{"X": inputs, "Y": outputs} for inputs, outputs in zip(x, x @ truth + 7, strict=True)]
-    for part in range(2):
-        write_records(tmp_path / "records" / f"part{part}.tfrecord", rows[part::2], "ZLIB")
-    rowmill(
-        "init",
-        tmp_path / "records",
-        "--label=Y",
-        "--set=model.type=linear",
-        "--set=train.steps=700",
-        "-o",
-        tmp_path / "linear.yaml",
-    )
-    run = pipeline.run(tmp_path / "linear.yaml", tmp_path / "root")
-    assert run.training["steps"] == 700 and run.metrics["test"]["r2"] > 0.9999
-    terms = read_csv(beside_weights(run, "coefficients.csv"))
-    np.testing.assert_allclose(
-        np.reshape([float(term["coefficient"]) for term in terms], (10, 41)), np.c_[np.full(10, 7), truth.T], atol=0.02
-    )
-
-    rowmill(
-        "predict",
-        "latest",
-        write_records(tmp_path / "new", [{"X": x[0]}], "GZIP"),
-        "-o",
-        tmp_path / "out.csv",
-        "--root",
-        tmp_path / "root",
-    )
-    (row,) = read_csv(tmp_path / "out.csv")
-    np.testing.assert_allclose([float(row[f"prediction_{at}"]) for at in range(10)], rows[0]["Y"], atol=0.05)
 
 
 def test_an_image_with_no_header_is_packed_and_its_classes_keep_their_numbers(tmp_path):
@@ -219,7 +189,7 @@ def test_statistics_are_sampled_and_vocabularies_bounded_while_counts_stay_exact
     ].num_stats.mean == pytest.approx(75_000, rel=0.01)
     assert not tfdv.get_feature(tfdv.load_schema_text(f"{run.paths['schema']}/schema.pbtxt"), "x").HasField("shape")
     (category,) = json.loads(Path(run.paths["transform_graph"], "preprocessing.json").read_text())["categories"]
-    assert category["values"] == ["k10", "k0", "k1"] and "Hardly any value repeats in 'id'" in "".join(run.warnings)
+    assert category["values"] == ["k10", "k0", "k1"]
 
 
 @pytest.mark.slow

@@ -1,0 +1,57 @@
+"""Runs stock TensorFlow Model Analysis on an exported model."""
+
+import os
+from collections.abc import Sequence
+
+import apache_beam as beam
+import tensorflow_model_analysis as tfma
+
+from ..errors import ConfigError
+from ..preprocessing import Label, Preprocessing
+from ..records.examples import Table
+from ..serving_names import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, output_name
+from ..workers import Workers
+
+
+def eval_config(label: Label, labels: Sequence[Label], slices: Sequence[str]) -> tfma.EvalConfig:
+    def spec(*names: str, **options: object) -> tfma.MetricsSpec:
+        weighted = tfma.ExampleWeightOptions(weighted=True)
+        return tfma.MetricsSpec(
+            metrics=[tfma.MetricConfig(class_name=name) for name in names], example_weights=weighted, **options
+        )
+
+    if label.classes:
+        specs = [spec("ExampleCount", "SparseCategoricalAccuracy", "SparseCategoricalCrossentropy")]
+        if label.task == "binary":
+            specs.append(spec("AUC", binarize=tfma.BinarizationOptions(class_ids={"values": [1]})))
+    else:
+        specs = [spec("ExampleCount", "RootMeanSquaredError", "MeanAbsoluteError")]
+    model = tfma.ModelSpec(
+        model_type=tfma.TF_GENERIC,
+        signature_name=EXAMPLES_SIGNATURE,
+        preprocessing_function_names=[LABELS_SIGNATURE],
+        label_key=output_name("tfma_label", label, labels),
+        example_weight_key="tfma_weight",
+        prediction_key=output_name("probabilities" if label.classes else "prediction", label, labels),
+    )
+    slicing = [tfma.SlicingSpec(), *(tfma.SlicingSpec(feature_keys=[name]) for name in slices)]
+    return tfma.EvalConfig(model_specs=[model], slicing_specs=slicing, metrics_specs=specs)
+
+
+def analyse(examples: str, split: str, model: str, slices: Sequence[str], folder: str, workers: Workers) -> None:
+    """Writes what `tfma.load_eval_result` reads to `folder`, or for several labels to its folders 1, 2, …"""
+    table, labels = Table.load(examples), Preprocessing.load(os.path.join(model, "assets.extra")).labels
+    if table.compression == "zlib":
+        raise ConfigError("evaluate.tfma: TFMA does not read ZLIB. Set data.compression to gzip or none.")
+    paths = [os.path.join(examples, shard.path) for shard in table.splits[split].shards if shard.rows]
+    for number, label in enumerate(labels, 1):
+        config = eval_config(label, labels, slices)
+        shared = tfma.default_eval_shared_model(model, eval_config=config, tags=["serve"])
+        output = os.path.join(folder, str(number)) if labels[1:] else folder
+        with beam.Pipeline(argv=workers.pipeline_arguments(1)) as pipeline:
+            _ = (
+                pipeline
+                | "ListShards" >> beam.Create(paths)
+                | "Read" >> beam.io.tfrecordio.ReadAllFromTFRecord()
+                | "Analyse" >> tfma.ExtractEvaluateAndWriteResults(shared, config, output_path=output)
+            )

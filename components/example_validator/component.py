@@ -1,0 +1,92 @@
+"""ExampleValidator as a TFX component."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from tfx import types
+from tfx.dsl.components.base import base_beam_component, executor_spec
+from tfx.types import standard_artifacts
+from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+
+from .. import files, manifests, properties
+from ..errors import ConfigError
+from ..step import Call, StepExecutor, as_parameter
+from .options import ValidationOptions
+
+SETTINGS, COMPARED_WITH = "settings", "compared_with"
+
+
+class Spec(types.ComponentSpec):
+    PARAMETERS = {"options": ExecutionParameter(type=str)}
+    INPUTS = {
+        "examples": ChannelParameter(type=standard_artifacts.Examples),
+        "statistics": ChannelParameter(type=standard_artifacts.ExampleStatistics),
+        "previous_statistics": ChannelParameter(type=standard_artifacts.ExampleStatistics, optional=True),
+    }
+    OUTPUTS = {"anomalies": ChannelParameter(type=standard_artifacts.ExampleAnomalies)}
+
+
+class Executor(StepExecutor):
+    # Only the verdict bears on later steps, so they stay cached while the data passes.
+    INCIDENTAL = ("anomalies.json",)
+
+    @classmethod
+    def identify(cls, parameters: dict[str, Any]) -> Any:
+        options = ValidationOptions.model_validate_json(parameters["options"])
+        if options.pinned_schema and not files.exists(options.pinned_schema):
+            raise ConfigError(
+                f"evaluate.pinned_schema: there is no {options.pinned_schema}. `rowmill init --schema` writes one."
+            )
+        return [options.max_drift, options.pinned_schema and files.sha256(options.pinned_schema)]
+
+    def run(self, call: Call) -> None:
+        from .validation import validate
+
+        self.identify(call.parameters)
+        statistics, previous, anomalies = (
+            call.inputs["statistics"],
+            call.inputs.get("previous_statistics"),
+            call.outputs["anomalies"],
+        )
+        options, splits = call.section(ValidationOptions, "options"), json.loads(statistics.split_names)
+        reasons = validate(
+            call.inputs["examples"].uri,
+            statistics.uri,
+            splits,
+            previous and previous.uri,
+            anomalies.uri,
+            options,
+            call.beam_args,
+        )
+        anomalies.split_names = statistics.split_names
+        anomalies.set_json_value_custom_property("blessed", dict.fromkeys(splits, int(not reasons)))
+        anomalies.set_string_custom_property(SETTINGS, json.dumps(options.max_drift))
+        for key, artifact in ((properties.SUBJECT, statistics), (COMPARED_WITH, previous)):
+            anomalies.set_string_custom_property(
+                key, artifact.get_string_custom_property(manifests.CONTENT_HASH) if artifact else ""
+            )
+        call.refuse("anomalies", reasons)
+
+
+class ExampleValidator(base_beam_component.BaseBeamComponent):
+    """Finds anomalies. `evaluate` holds the config's `pinned_schema` and `max_drift`. Give the output to Transform."""
+
+    SPEC_CLASS = Spec
+    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
+
+    def __init__(
+        self,
+        examples: types.BaseChannel,
+        statistics: types.BaseChannel,
+        evaluate: ValidationOptions | Mapping[str, Any] | None = None,
+        previous_statistics: types.BaseChannel | None = None,
+    ) -> None:
+        spec = Spec(
+            examples=examples,
+            statistics=statistics,
+            previous_statistics=previous_statistics,
+            options=as_parameter(ValidationOptions, evaluate),
+            anomalies=types.Channel(type=standard_artifacts.ExampleAnomalies),
+        )
+        super().__init__(spec)

@@ -1,0 +1,77 @@
+"""How far each column has moved between two sets of TFDV statistics."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_FEW_VALUES = 20
+
+
+@dataclass(frozen=True)
+class Drift:
+    feature: str
+    distance: float  # A share of the rows, from 0 to 1.
+    noise: float  # What two samples of these sizes from one source rarely exceed.
+    is_numeric: bool
+    how: str
+
+
+def measure_drift(before: Any, now: Any) -> list[Drift]:
+    """Takes two `DatasetFeatureStatistics`. Columns that only one has, or whose kind changed, are left out."""
+    earlier, found = {feature.path.step[0]: feature for feature in before.features}, []
+    for feature in now.features:
+        other, kind = earlier.get(name := feature.path.step[0]), feature.WhichOneof("stats")
+        if other is None or kind != other.WhichOneof("stats") or kind not in ("num_stats", "string_stats"):
+            continue
+        sides = getattr(other, kind), getattr(feature, kind)
+        counts = [side.common_stats.num_non_missing for side in sides]
+        gaps = [1 - count / dataset.num_examples for count, dataset in zip(counts, (before, now), strict=True)]
+        moves = [(abs(gaps[0] - gaps[1]), f"it was missing in {gaps[0]:.0%} of the rows and now is in {gaps[1]:.0%}")]
+        if all(counts):
+            moves.append(_numbers(*sides) if kind == "num_stats" else _categories(*sides))
+        distance, how = max(moves)
+        noise = 2 * math.sqrt(sum(1 / (count or now.num_examples) for count in counts))
+        found.append(Drift(name, round(distance, 6), noise, kind == "num_stats", how))
+    return found
+
+
+def _buckets(stats: Any) -> np.ndarray:
+    """The lows, highs and shares of the quantile histogram's buckets."""
+    buckets = [bucket for one in stats.histograms if one.type == one.QUANTILES for bucket in one.buckets]
+    table = np.array([(one.low_value, one.high_value, one.sample_count) for one in buckets]).reshape(-1, 3).T
+    return table / np.array([1, 1, table[2].sum() or 1])[:, None]
+
+
+def _numbers(before: Any, now: Any) -> tuple[float, str]:
+    """The Kolmogorov-Smirnov distance, as far as the histograms prove it."""
+    sides, distance = (_buckets(before), _buckets(now)), 0.0
+    for (_, highs, shares), (other_lows, other_highs, other_shares) in (
+        (sides, sides[::-1]) if all(map(np.size, sides)) else ()
+    ):
+        # A bucket holds the values above its low and up to its high. The first holds its low too.
+        may_reach = (other_lows < highs[:, None]) | (other_highs <= highs[:, None])
+        may_reach[:, 0] |= other_lows[0] <= highs
+        distance = max(distance, float(((highs <= highs[:, None]) @ shares - may_reach @ other_shares).max()))
+    said = (f"a mean of {side.mean:.6g} and a deviation of {side.std_dev:.6g}" for side in (before, now))
+    return distance, "it had {}, and now has {}".format(*said)
+
+
+def _categories(before: Any, now: Any) -> tuple[float, str]:
+    """The share of rows that would have to change value. Values too rare to be told from noise count as one."""
+    shares = [
+        {
+            one.label: one.sample_count / side.common_stats.tot_num_values
+            for one in side.rank_histogram.buckets
+            if one.sample_count > 1 or side.unique <= _FEW_VALUES
+        }
+        for side in (before, now)
+    ]
+    common = sorted({value for side in shares for value in side if side[value] >= 0.01})
+    changes = {value: shares[1].get(value, 0) - shares[0].get(value, 0) for value in common}
+    if not changes:
+        return 0.0, ""
+    most = max(changes, key=lambda value: abs(changes[value]))
+    distance = (sum(map(abs, changes.values())) + abs(sum(changes.values()))) / 2
+    return distance, f"{most!r} was {shares[0].get(most, 0):.0%} of its values and now is {shares[1].get(most, 0):.0%}"

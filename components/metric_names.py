@@ -1,0 +1,15 @@
+"""What a metric's name says about it. With several labels, a name like `rmse/price` is that of one label."""
+
+from collections.abc import Collection
+
+_LOWER_IS_BETTER = ("loss", "rmse", "mae", "error", "crossentropy", "hinge", "divergence", "poisson", "false_")
+
+
+def is_lower_better(metric: str) -> bool:
+    return any(word in metric.partition("/")[0] for word in _LOWER_IS_BETTER)
+
+
+def main_metric(metrics: Collection[str]) -> str:
+    """The one that says best how good a model is. Only the loss covers classes and measurements together."""
+    usual = () if "accuracy" in metrics and "rmse" in metrics else ("auc", "accuracy", "r2", "rmse")
+    return next((name for name in usual if name in metrics), "loss")

@@ -1,0 +1,1 @@
+"""Pusher: copies a blessed model to a versioned folder for TF Serving."""

@@ -1,0 +1,66 @@
+"""Pusher as a TFX component."""
+
+import os
+from collections.abc import Mapping
+
+from tfx import types
+from tfx.dsl.components.base import base_component, executor_spec
+from tfx.types import standard_artifacts
+from tfx.types.artifact import Artifact
+from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+
+from .. import events, files, manifests, properties
+from ..step import Call, StepExecutor
+from .pushing import copy_model, push, pushed_hash, pushed_versions
+
+
+class Spec(types.ComponentSpec):
+    PARAMETERS = {"destination": ExecutionParameter(type=str)}
+    INPUTS = {
+        "model": ChannelParameter(type=standard_artifacts.Model),
+        "model_blessing": ChannelParameter(type=standard_artifacts.ModelBlessing),
+    }
+    OUTPUTS = {"pushed_model": ChannelParameter(type=standard_artifacts.PushedModel)}
+
+
+class Executor(StepExecutor):
+    @classmethod
+    def still_holds(cls, outputs: Mapping[str, Artifact]) -> bool:
+        pushed = outputs["pushed_model"]
+        folder = pushed.get_string_custom_property("pushed_destination")
+        return not folder or pushed_hash(folder) == pushed.get_string_custom_property(properties.SUBJECT)
+
+    def run(self, call: Call) -> None:
+        model, pushed, destination = call.inputs["model"], call.outputs["pushed_model"], call.parameters["destination"]
+        is_blessed = call.inputs["model_blessing"].get_int_custom_property("blessed") == 1
+        pushed.set_int_custom_property("pushed", int(is_blessed))
+        if not is_blessed:
+            events.note("The model is not blessed, so it is not pushed.")
+            return
+        source = os.path.join(model.uri, "Format-Serving")
+        own = model.get_string_custom_property(manifests.CONTENT_HASH) or manifests.fingerprint(
+            [files.sha256(path) for path in files.walk(source)]
+        )
+        version, is_new = push(source, own, destination)
+        copy_model(source, pushed.uri)
+        pushed.set_string_custom_property("pushed_destination", folder := os.path.join(destination, str(version)))
+        pushed.set_string_custom_property("pushed_version", str(version))
+        pushed.set_string_custom_property(properties.SUBJECT, own)
+        call.record("pushed_model", paths={"pushed": folder})
+        events.note(f"Pushed to {folder}" if is_new else f"This model was pushed before, to {folder}")
+        if (latest := max(pushed_versions(destination))) > version:
+            events.warn(
+                f"TF Serving serves the latest version, {latest}. To serve this model, remove those after {version}."
+            )
+
+
+class Pusher(base_component.BaseComponent):
+    """Copies a blessed model to the next numbered folder in `destination`, unless one of them holds it already."""
+
+    SPEC_CLASS = Spec
+    EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
+
+    def __init__(self, model: types.BaseChannel, model_blessing: types.BaseChannel, destination: str) -> None:
+        pushed = types.Channel(type=standard_artifacts.PushedModel)
+        folder = os.path.abspath(destination) if files.is_local(destination) else destination
+        super().__init__(Spec(model=model, model_blessing=model_blessing, destination=folder, pushed_model=pushed))

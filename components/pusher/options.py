@@ -1,0 +1,10 @@
+"""The `export` section of the config."""
+
+from pydantic import Field
+
+from ..options import Options
+
+
+class ExportOptions(Options):
+    push: bool = Field(True, description="Whether a blessed model is pushed.")
+    path: str | None = Field(None, description="The folder that TF Serving watches. Default: `<root>/<name>/serving`.")

@@ -1,0 +1,49 @@
+"""Saves all of training's state after an epoch, so that an attempt that dies can be taken up with the same result."""
+
+import io
+import json
+import os
+import zipfile
+from typing import Any
+
+import keras
+import numpy as np
+
+from .. import files
+from .fitting import History
+
+VERSION = 1
+_FILE = "epoch.npz"
+
+
+def _variables(model: keras.Model) -> list[Any]:
+    """The weights, the dropout layers' random states, and the optimizer's."""
+    if not model.optimizer.built:
+        model.optimizer.build(model.trainable_variables)
+    return [*model.trainable_variables, *model.non_trainable_variables, *model.optimizer.variables]
+
+
+def save_checkpoint(folder: str, model: keras.Model, history: History) -> None:
+    state = [keras.ops.convert_to_numpy(variable) for variable in _variables(model)]
+    facts = {"version": VERSION, "epochs": history.epochs, "best": history.best_epoch, "rate": history.rows_per_second}
+    np.savez(content := io.BytesIO(), *state, *history.best_weights, facts=json.dumps(facts))
+    with files.atomic_writer(os.path.join(folder, _FILE)) as file:
+        file.write(content.getvalue())
+
+
+def restore_checkpoint(folder: str, model: keras.Model) -> History | None:
+    """Gives `model` the saved state. A checkpoint that is absent or damaged means starting afresh."""
+    if not files.exists(path := os.path.join(folder, _FILE)):
+        return None
+    variables = _variables(model)
+    try:
+        with np.load(io.BytesIO(files.read(path))) as stored:
+            facts = json.loads(str(stored["facts"]))
+            arrays = [stored[f"arr_{at}"] for at in range(len(variables) + len(model.weights))]
+    except (zipfile.BadZipFile, KeyError, ValueError, EOFError):
+        return None
+    if facts["version"] != VERSION:
+        return None
+    for variable, values in zip(variables, arrays, strict=False):
+        variable.assign(values)
+    return History(facts["epochs"], facts["best"], arrays[len(variables) :], facts["rate"])

@@ -1,0 +1,80 @@
+"""The whole Tuner step, as a plain function. KerasTuner chooses the values, and each trial is a training."""
+
+import json
+import os
+import tempfile
+from typing import Any
+
+import keras_tuner
+
+from .. import events, files
+from ..blocks import Blocks
+from ..errors import ConfigError, DivergedError
+from ..preprocessing import Preprocessing
+from .learning import Learning, Places
+from .options import Interval, ModelOptions, TrainOptions, with_values
+from .search import BEST, decoded, search_space
+
+_ORACLES = {
+    "random": keras_tuner.oracles.RandomSearchOracle,
+    "bayesian": keras_tuner.oracles.BayesianOptimizationOracle,
+    "grid": keras_tuner.oracles.GridSearchOracle,
+}
+_LOST = 1e9  # The score of a trial whose loss became infinite.
+
+
+def _space(model: ModelOptions, train: TrainOptions) -> keras_tuner.HyperParameters:
+    space = keras_tuner.HyperParameters()
+    for key, values in search_space(model, train.tuner).items():
+        if isinstance(values, Interval):
+            kind = space.Int if isinstance(values.min, int) and isinstance(values.max, int) else space.Float
+            kind(key, values.min, values.max, sampling="log" if values.log else "linear")
+        else:
+            space.Choice(key, [json.dumps(value) for value in values])
+    return space
+
+
+def tune(
+    blocks_folder: str, graph_folder: str, folder: str, model: ModelOptions, train: TrainOptions
+) -> dict[str, Any]:
+    """Writes the best values as stock Tuner does. Returns them, and every trial's values and eval loss."""
+    blocks, fitted, trials = Blocks.load(blocks_folder), Preprocessing.load(graph_folder), []
+    if not ("eval" in blocks.splits and blocks.splits["eval"].rows):
+        raise ConfigError("train.tuner compares its trials on the eval split, which has no rows. Set split.eval.")
+    objective, count = keras_tuner.Objective("eval_loss", "min"), train.tuner.count
+    oracle = _ORACLES[train.tuner.algorithm](
+        objective, count, seed=train.seed + 1, hyperparameters=_space(model, train)
+    )
+    with tempfile.TemporaryDirectory(prefix="rowmill-") as project:
+        oracle._set_project_dir(project, "trials")
+        oracle.verbose = 0
+        while (trial := oracle.create_trial("rowmill")).status == "RUNNING":
+            values = decoded(trial.hyperparameters.values)
+            loss = _eval_loss(blocks, fitted, *with_values(model, train, values))
+            trials.append({"values": values, "eval_loss": loss})
+            events.note(
+                f"Trial {len(trials)}: {_spelled(values)}: " + ("diverged" if loss is None else f"eval loss {loss:.4f}")
+            )
+            oracle.update_trial(trial.trial_id, {"eval_loss": _LOST if loss is None else loss})
+            trial.status = "COMPLETED"
+            oracle.end_trial(trial)
+        (best,) = oracle.get_best_trials(1)
+    if best.score == _LOST:
+        raise DivergedError("The loss became infinite in every trial. Lower train.learning_rate, or its search.")
+    files.write(os.path.join(folder, BEST), json.dumps(best.hyperparameters.get_config(), sort_keys=True).encode())
+    events.note(f"Best: {_spelled(chosen := decoded(best.hyperparameters.values))}")
+    return {"best": chosen, "trials": trials}
+
+
+def _eval_loss(blocks: Blocks, fitted: Preprocessing, model: ModelOptions, train: TrainOptions) -> float | None:
+    """By the standard loss, as trials may differ in the loss that they train with."""
+    learning = Learning(blocks, fitted, model, train)
+    try:
+        learning.run(Places(), is_quiet=True)
+    except DivergedError:
+        return None
+    return learning.assessor.score("eval")[0].get("loss")
+
+
+def _spelled(values: dict[str, Any]) -> str:
+    return ", ".join(f"{key} {f'{value:.3g}' if isinstance(value, float) else value}" for key, value in values.items())

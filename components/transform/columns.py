@@ -1,0 +1,125 @@
+"""Fits the numbers and categories that each input column becomes."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from ..preprocessing import Category, Number
+from ..records.rows import Feature
+from .analysis import Summary, logged
+from .labels import warn_of_look_alikes
+from .options import FeatureOptions, TransformOptions
+from .summaries import Moments, nonzero
+from .traits import Sample, fences, is_skewed
+
+_MOST_CODED_COLUMNS = 64  # More columns of small integers than this are counts or pixels.
+_CONSTANT = "Every training row has the same value in {}, so the model leaves it out."
+
+
+class Columns:
+    def __init__(self, summary: Summary, sample: Sample, options: TransformOptions) -> None:
+        self._summary, self._sample, self._options = summary, sample, options
+        self.numbers: list[Number] = []
+        self.categories: list[Category] = []
+        self.clipped: list[str] = []
+        self.doubts = defaultdict[str, list[str]](list)  # Warnings, with the columns that each is about.
+
+    def fit(self, methods: Mapping[str, FeatureOptions]) -> None:
+        features = self._sample.slots.by_name
+        automatic = [features[name] for name, own in methods.items() if own.method == "auto"]
+        codes = {feature.name: found for feature in automatic if (found := self._sample.codes(feature))}
+        for name, own in methods.items():
+            if own.method in ("vocabulary", "hash", "buckets"):
+                self.categories += self._categories(features[name], own)
+                continue
+            numbers = self._numbers(features[name], "z_score" if own.method == "auto" else own.method)
+            if own.method == "auto" and numbers:
+                if name in codes and len(codes) <= _MOST_CODED_COLUMNS:
+                    self.categories.append(Category(name, "vocabulary", len(codes[name]), codes[name]))
+                if features[name].type in ("date", "time"):
+                    for part, values in self._sample.date_parts(features[name]).items():
+                        self.categories.append(Category(name, "vocabulary", len(values), values, part=part))
+                elif len(features[name].shape) < 2:
+                    numbers = [self._tamed(number) if number.method == "z_score" else number for number in numbers]
+            self.numbers += numbers
+
+    def _numbers(self, feature: Feature, method: Any) -> list[Number]:
+        summary = self._summary
+        own = summary.moments(self._sample.slots, feature.name)
+        moments: Moments = summary.logs[feature.name] if method == "log" else own
+        if own.infinite.any():
+            self.doubts["Infinite values count as missing in {}."].append(feature.name)
+        if not own.count.any():
+            self.doubts["No training row has a value in {}, so the model leaves it out."].append(feature.name)
+            return []
+        if (own.low >= own.high).all() and (own.count == summary.rows).all():
+            self.doubts[_CONSTANT].append(feature.name)
+            return []
+        if len(feature.shape) > 1:  # An image has one scale: a corner that is nearly always blank must not be blown up.
+            moments = moments.pooled()
+        fills = np.sign(moments.mean) * np.expm1(np.abs(moments.mean)) if method == "log" else moments.mean
+        means, scales = {
+            "none": (np.zeros(feature.size), np.ones(feature.size)),
+            "min_max": (np.where(moments.count > 0, moments.low, 0), moments.high - moments.low),
+        }.get(method, (moments.mean, moments.deviation))
+        constants = zip(fills.tolist(), means.tolist(), nonzero(scales).tolist(), strict=True)
+        numbers = [Number(feature.name, element, method, *values) for element, values in enumerate(constants)]
+        return numbers + [
+            Number(feature.name, int(element), "is_missing") for element in np.flatnonzero(own.count < summary.rows)
+        ]
+
+    def _tamed(self, number: Number) -> Number:
+        """Takes the logarithm of a long tail, and clips what lies far outside the rest."""
+        values = self._sample.finite(number.feature, number.element)
+        bounds = fences(values)
+        if not bounds:
+            return number
+        exact = self._summary.moments(self._sample.slots, number.feature)
+        extremes = np.array([exact.low[number.element], exact.high[number.element]])
+        if takes_log := is_skewed(np.clip(values, *bounds)):
+            values, extremes = logged(values), logged(extremes)
+            bounds = fences(values) or bounds
+        has_outliers = extremes[0] < bounds[0] or extremes[1] > bounds[1]
+        if has_outliers:
+            self.clipped.append(number.feature)
+        if takes_log or has_outliers:
+            values = np.clip(values, *bounds)
+            mean = float(values.mean())
+            fill = float(np.sign(mean) * np.expm1(abs(mean))) if takes_log else mean
+            method: Any = "log" if takes_log else "z_score"
+            number = dataclasses.replace(number, method=method, fill=fill, mean=mean, scale=float(values.std()))
+        low, high = ((bound - number.mean) / number.scale for bound in bounds)
+        return dataclasses.replace(number, low=low, high=high)
+
+    def _categories(self, feature: Feature, own: FeatureOptions) -> list[Category]:
+        name = feature.name
+        if own.method == "hash":
+            return [Category(name, "hash", own.size or 1000)]
+        if own.method == "buckets":
+            sample, count = self._sample.finite(name), own.size or 10
+            bounds = np.quantile(sample, np.arange(1, count) / count, method="higher") if len(sample) else np.zeros(1)
+            bounds = np.unique(bounds.astype(np.float32))
+            return [Category(name, "buckets", len(bounds) + 1, bounds.tolist())]
+        counts = self._summary.tallies[name].counts()
+        least = self._options.min_count or (1 if len(counts) <= 100 else 5)
+        commonest = sorted((value for value in counts if counts[value] >= least), key=lambda one: (-counts[one], one))
+        values: list[Any] = commonest[: own.size or self._options.max_vocabulary]
+        if not values:
+            self.doubts["Hardly any value repeats in {}, so the model leaves it out (features.min_count)."].append(name)
+            return []
+        if len(counts) == 1 and counts[values[0]] == self._summary.rows:
+            self.doubts[_CONSTANT].append(name)
+            return []
+        if feature.type == "text":
+            warn_of_look_alikes(name, counts)
+        else:
+            values = sorted(values)
+            if len(np.unique(np.array(values, np.float32))) < len(values):
+                raise DataError(
+                    f"The codes in {name!r} are too long to tell apart as float32. Set data.columns.{name} to text."
+                )
+        return [Category(name, "vocabulary", len(values), values)]

@@ -1,0 +1,46 @@
+"""Carries an earlier model's preprocessing over to new data, so that its weights keep their meaning."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from .. import events
+from ..errors import ConfigError, listing
+from ..preprocessing import Preprocessing
+from ..records.rows import Feature
+from .analysis import Summary
+
+
+def inherit(
+    earlier: Preprocessing, usable: Mapping[str, Feature], targets: Sequence[Feature], summary: Summary
+) -> Preprocessing:
+    def refusal(problem: str) -> ConfigError:
+        return ConfigError(f"train.start_from: the earlier model {problem}. Give matching data, or start afresh.")
+
+    def check(old: Feature, new: Feature) -> Feature:
+        if (old.type == "text", old.type == "date", old.size, old.columns) != (
+            new.type == "text",
+            new.type == "date",
+            new.size,
+            new.columns,
+        ):
+            raise refusal(
+                f"has {old.size} of type {old.type} in {old.name!r}, and this data {new.size} of type {new.type}"
+            )
+        return new
+
+    if (theirs := [label.feature.name for label in earlier.labels]) != [target.name for target in targets]:
+        raise refusal(f"predicts {listing(map(repr, theirs))}")
+    used = {part.feature for parts in (earlier.numbers, earlier.categories) for part in parts}
+    if absent := sorted(used - set(usable)):
+        raise refusal(f"needs {listing(map(repr, absent))}")
+    labels = []
+    for label, target in zip(earlier.labels, targets, strict=True):
+        counts = tally.counts() if label.classes and (tally := summary.tallies.get(target.name)) else {}
+        check(label.feature, target)
+        if new := sorted(set(counts) - set(label.classes)):
+            raise refusal(f"has no class {listing(map(repr, new), 5)} in {target.name!r}")
+        shares = [counts.get(value, 0) / summary.rows for value in label.classes] if counts else label.shares
+        labels.append(dataclasses.replace(label, feature=target, shares=shares))
+    inputs = [check(feature, usable[feature.name]) for feature in earlier.inputs if feature.name in used]
+    events.note("Keeping the inputs, scales and vocabularies of train.start_from. A new category counts as unknown.")
+    return dataclasses.replace(earlier, inputs=inputs, label=labels[0], further_labels=labels[1:])

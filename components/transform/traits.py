@@ -1,0 +1,146 @@
+"""What a sample of the training rows shows about a column: an id, a code, a skew, outliers, a leak."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ..date_parts import DATE_PARTS, date_part
+from ..preprocessing import Label
+from ..records.rows import Feature, Rows, Slots
+from .analysis import logged
+
+_LEAST_ROWS = 30  # Fewer show nothing about a column.
+_ID_WORDS = {"id", "uid", "uuid", "guid", "key", "pk", "index", "idx", "row", "rowid", "rownum", "serial"}
+_NUMBER_WORDS = {"no", "nr", "num", "number"}
+_MOST_CODES, _ROWS_FOR_EACH_CODE = 128, 25
+_LEAK_ROWS, _LEAK_ERROR = 20_000, 0.02
+
+
+def is_named_as_id(name: str) -> bool:
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    return bool(words) and (words[-1] in _ID_WORDS or words[0] == "id")
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: Rows
+    slots: Slots
+    labels: list[Label]
+    table_rows: int  # In all splits.
+
+    def finite(self, name: str, element: int = 0) -> np.ndarray:
+        feature, slot = self.slots.by_name[name], self.slots[name].start + element
+        if feature.kind == "int64":
+            return self.rows.ints[slot][self.rows.has_int[slot]].astype(np.float64)
+        return self.rows.floats[slot][np.isfinite(self.rows.floats[slot])]
+
+    def why_useless(self, feature: Feature) -> str:
+        """`an id` or `free text` for a column whose values say nothing about other rows, and otherwise empty."""
+        slot = self.slots[feature.name].start
+        if feature.type == "text":
+            cells = self.rows.text(slot).take(np.flatnonzero(self.rows.has_text[slot]))
+            counts = cells.value_counts().field("counts").to_numpy()
+            if len(cells) < _LEAST_ROWS or len(counts) < len(cells) / 2 or counts[counts >= 5].sum() > len(cells) / 5:
+                return ""
+            has_words = pc.mean(pc.count_substring(cells.slice(0, 1000), " ")).as_py() >= 1
+            return "free text" if has_words else "an id"
+        if feature.type != "integer" or feature.shape:
+            return ""
+        values = self.rows.ints[slot][self.rows.has_int[slot]]
+        if len(values) < _LEAST_ROWS or len(np.unique(values)) < 0.95 * len(values):
+            return ""
+        if is_named_as_id(feature.name) or set(re.findall("[a-z]+", feature.name.lower())[-1:]) & _NUMBER_WORDS:
+            return "an id"
+        counts_rows = int(values.max()) - int(values.min()) < 1.05 * self.table_rows
+        return "an id" if counts_rows and not self._shows_trend(feature) else ""
+
+    def _shows_trend(self, feature: Feature) -> bool:
+        """A running number is a time or a position if a measured label follows it. A class that does is sorting."""
+        return any(
+            label.task == "regression" and self._unexplained(feature, label, 10) < 0.8
+            for label in self.labels
+            if not label.feature.shape
+        )
+
+    def codes(self, feature: Feature) -> list[int]:
+        """The values of a column of integers that has few enough for each to be learned on its own."""
+        if feature.type != "integer" or feature.shape:
+            return []
+        values = self.finite(feature.name)
+        distinct = np.unique(values)
+        fits = 2 < len(distinct) <= min(_MOST_CODES, len(values) / _ROWS_FOR_EACH_CODE)
+        return [int(value) for value in distinct] if fits and np.abs(distinct).max() <= 2**24 else []
+
+    def date_parts(self, feature: Feature) -> dict[str, list[int]]:
+        """The parts of the calendar that come round in a column, with the values of each."""
+        seconds = self.finite(feature.name).astype(np.int64)
+        moments, parts = len(np.unique(seconds)), dict[str, list[int]]()
+        for part in {"date": DATE_PARTS, "time": ("hour",)}.get(feature.type, ()):
+            values = np.unique(date_part(seconds, part))
+            if 1 < len(values) <= len(seconds) / 5 and (len(values) < moments or not parts):
+                parts[part] = values.tolist()
+        return parts
+
+    def leaked_labels(self, feature: Feature) -> list[str]:
+        """The labels that this column gives away by itself."""
+        return [
+            label.feature.name
+            for label in self.labels
+            if not (feature.shape or label.feature.shape) and self._unexplained(feature, label) < _LEAK_ERROR
+        ]
+
+    @cached_property
+    def _shuffled(self) -> np.ndarray:
+        """Sorted data would otherwise put equal labels side by side wherever a column has ties."""
+        return np.random.RandomState(0).permutation(len(self.rows))[:_LEAK_ROWS]
+
+    def _comparable(self, feature: Feature) -> np.ndarray:
+        if feature.type == "text":
+            return (
+                self.rows.text(self.slots[feature.name].start)
+                .take(self._shuffled)
+                .dictionary_encode()
+                .indices.to_numpy()
+            )
+        return self.rows.numbers(self.slots, feature.name)[0, self._shuffled]
+
+    @cached_property
+    def _ranks(self) -> dict[str, np.ndarray]:
+        ranks = {}
+        for label in (label for label in self.labels if not label.feature.shape):
+            values = self._comparable(label.feature)
+            ranks[label.feature.name] = np.searchsorted(np.sort(values), values).astype(np.float64)
+        return ranks
+
+    def _unexplained(self, feature: Feature, label: Label, least: int = _LEAST_ROWS) -> float:
+        """The error of guessing a row's label from its neighbour in this column's order, as a share of chance's."""
+        ranks = self._ranks[label.feature.name]
+        steps = np.diff(ranks[np.argsort(self._comparable(feature), kind="stable")])
+        if label.task == "regression":
+            return float(np.mean(steps**2) / (2 * ranks.var())) if len(ranks) >= least and ranks.var() else 1.0
+        shares = np.unique(ranks, return_counts=True)[1] / max(len(ranks), 1)
+        needed = len(shares) - 1  # Even a copy of the label changes class this often.
+        by_chance = len(steps) * (1 - np.sum(shares**2)) - needed
+        return (np.count_nonzero(steps) - needed) / by_chance if by_chance >= least / 2 else 1.0
+
+
+def fences(values: np.ndarray) -> tuple[float, float] | None:
+    """Bounds that lie well outside the bulk of the values, if they have a bulk."""
+    if len(values) < _LEAST_ROWS:
+        return None
+    outside = max(1, len(values) // 200)
+    low, high = np.partition(values, [outside, len(values) - 1 - outside])[[outside, -1 - outside]]
+    return (float(low - 2 * (high - low)), float(high + 2 * (high - low))) if low < high else None
+
+
+def is_skewed(values: np.ndarray) -> bool:
+    """Whether the values have a long tail that their logarithms lack."""
+
+    def skew(numbers: np.ndarray) -> float:
+        centred = (numbers - numbers.mean()) / (numbers.std() or 1)
+        return abs(float(np.mean(centred * centred * centred)))
+
+    return len(values) >= _LEAST_ROWS and (own := skew(values)) > 2 and skew(logged(values)) < own / 2

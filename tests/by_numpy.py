@@ -1,0 +1,99 @@
+"""Predicts from the exported CSV files alone, as docs/weights.md describes, with nothing of Rowmill or TensorFlow."""
+
+import csv
+import datetime
+import json
+from pathlib import Path
+
+import farmhash
+import numpy as np
+
+ACTIVATIONS = {
+    "linear": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "tanh": np.tanh,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "softmax": lambda x: np.exp(x) / np.exp(x).sum(axis=-1, keepdims=True),
+}
+
+
+def raw(row, step):
+    value = row.get(step["column"])
+    value = value if step["element"] == "" or value is None else value[int(step["element"])]
+    if value is None or not step["part"]:
+        return value
+    moment = datetime.datetime.fromtimestamp(value, datetime.timezone.utc)
+    parts = {"weekday": moment.weekday(), "week": (moment.timetuple().tm_yday - 1) // 7}
+    return parts[step["part"]] if step["part"] in parts else getattr(moment, step["part"])
+
+
+def number(row, step):
+    value = np.nan if raw(row, step) is None else float(raw(row, step))
+    if step["method"] == "is_missing":
+        return float(not np.isfinite(value))
+    value = value if np.isfinite(value) else float(step["fill"])
+    value = np.sign(value) * np.log1p(abs(value)) if step["method"] == "log" else value
+    value = (value - float(step["mean"])) / float(step["scale"])
+    return np.clip(value, float(step["low"] or "-inf"), float(step["high"] or "inf"))
+
+
+def embedding_row(row, cases):
+    unknown, missing, *known = cases
+    value = raw(row, unknown)
+    if value is None:
+        return int(missing["row"])
+    if known[0]["method"] == "hash":
+        return int(known[0]["row"]) + farmhash.fingerprint64(value.strip()) % int(known[0]["value"])
+    if known[0]["method"] == "buckets":
+        return int([case for case in known if float(case["value"]) <= float(np.float32(value))][-1]["row"])
+    matches = (
+        case
+        for case in known
+        if (case["value"] == value.strip() if case["type"] == "text" else float(case["value"]) == value)
+    )
+    return int(next(matches, unknown)["row"])
+
+
+def apply_layer(layer, inputs, weights):
+    if layer["type"] == "Embedding":
+        return weights["embeddings"][inputs[0]]
+    if layer["type"] in ("Dense", "EinsumDense", "Activation"):
+        equation = layer.get("equation", "bi,io->bo")
+        product = np.einsum(equation, inputs[0], weights["kernel"]) if weights else inputs[0]
+        return ACTIVATIONS[layer["activation"]](product + weights.get("bias", 0))
+    if layer["type"] == "GlobalAveragePooling1D":
+        return inputs[0].mean(axis=1)
+    if layer["type"] == "Dropout":
+        return inputs[0]
+    assert layer["type"] in ("Flatten", "Concatenate")
+    return np.concatenate([part.reshape(len(part), -1) for part in inputs], axis=1)
+
+
+def predict_with_numpy(folder, rows):
+    """Each label's values or probabilities side by side, for rows of raw values with None for missing."""
+    folder = Path(folder)
+    manifest = json.loads((folder / "manifest.json").read_text())
+    with open(folder / "preprocessing.csv", newline="", encoding="utf-8") as file:
+        steps = [{key: cell.removeprefix("'") for key, cell in step.items()} for step in csv.DictReader(file)]
+    categories = {}
+    for step in steps:
+        if step["input"] == "categories":
+            categories.setdefault(step["index"], []).append(step)
+    values = {
+        "numbers": np.array([[number(row, step) for step in steps if step["input"] == "numbers"] for row in rows]),
+        "categories": np.array([[embedding_row(row, cases) for cases in categories.values()] for row in rows]),
+    }
+    for layer in (layer for layer in manifest["layers"] if layer["inputs"]):
+        weights = {
+            w["name"]: np.loadtxt(folder / w["file"], delimiter=",").reshape(w["shape"]) for w in layer["weights"]
+        }
+        values[layer["name"]] = apply_layer(layer, [values[name] for name in layer["inputs"]], weights)
+    outputs, answers = values[manifest["outputs"][0]], []
+    scalings = [step for step in steps if (step["input"], step["method"]) == ("label", "z_score")]
+    for label in manifest["labels"]:
+        own, outputs = outputs[:, : label["outputs"]], outputs[:, label["outputs"] :]
+        if label["task"] == "regression":
+            used, scalings = scalings[: label["outputs"]], scalings[label["outputs"] :]
+            own = own * [float(step["scale"]) for step in used] + [float(step["mean"]) for step in used]
+        answers.append(np.hstack([1 - own, own]) if label["task"] == "binary" else own)
+    return np.hstack(answers)
