@@ -1,16 +1,27 @@
 """File access for local paths, and through Beam's file systems for URLs. Beam is imported only for a URL."""
 
 import contextlib
+import contextvars
 import glob
 import hashlib
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, BinaryIO, TypeVar
 
 from .errors import DataError, MachineError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_AT_ONCE = 16
+_drafting: contextvars.ContextVar[tuple[str, Callable[[], bool]]] = contextvars.ContextVar("drafting")
+
+
+class Unwanted(Exception):
+    """A file was finished after whoever asked for it had stopped waiting."""
 
 
 def is_local(path: str) -> bool:
@@ -49,14 +60,40 @@ def write(path: str, content: bytes) -> None:
 def atomic_writer(path: str) -> Iterator[BinaryIO]:
     """A file that appears whole or not at all, even if two attempts write it at once."""
     folder, name = os.path.split(path)
+    folder, is_wanted = _drafting.get((folder, lambda: True))
     draft = os.path.join(folder, f".{name}.{uuid.uuid4().hex}")
     try:
         with writer(draft) as file:
             yield file
+        if not is_wanted():
+            raise Unwanted(path)
         rename(draft, path)
     except BaseException:
         remove(draft)
         raise
+
+
+@contextlib.contextmanager
+def drafting(folder: str, is_wanted: Callable[[], bool]) -> Iterator[None]:
+    """Has this thread's `atomic_writer`s keep their drafts in `folder`, and raise `Unwanted` unless `is_wanted`.
+
+    A killed worker leaves its drafts behind, and stock components read even the hidden files among a split's shards.
+    """
+    token = _drafting.set((folder, is_wanted))
+    try:
+        yield
+    finally:
+        _drafting.reset(token)
+
+
+def each(access: Callable[[Item], Result], items: Sequence[Item], place: str) -> Iterator[Result]:
+    """`map` for accesses to files in `place`. A request to a URL mostly waits, so a few are made at once."""
+    if is_local(place):
+        yield from map(access, items)
+        return
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for start in range(0, len(items), _AT_ONCE):
+            yield from pool.map(access, items[start : start + _AT_ONCE])
 
 
 def exists(path: str) -> bool:

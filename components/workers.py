@@ -1,10 +1,11 @@
 """Runs a plain function over tasks on Beam, and hands back the results in the order of the tasks.
 
-Results travel as small files, not through a shuffle. That works on any runner, keeps memory flat, and lets the
-caller merge partial sums in an order that no scheduler can change.
+Tasks and results travel as small files, not through a shuffle. That works on any runner, keeps memory flat, and lets
+the caller merge partial sums in an order that no scheduler can change.
 """
 
 import argparse
+import functools
 import os
 import pickle
 import threading
@@ -17,13 +18,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from . import events, files
-from .errors import RowmillError
+from .errors import MachineError, RowmillError
 from .options import cores
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-_WANTED = ".wanted"  # A file that exists for as long as someone waits for the results.
-_running: set[int] = set()  # The threads of this process that are in a task.
+_JOB = "job"  # The work and its tasks. The file exists for as long as someone waits for the results.
+_running: dict[int, str] = {}  # The threads of this process that are in a task, with its folder.
 
 
 @dataclass(frozen=True)
@@ -53,30 +54,40 @@ class Workers:
 
         If tasks fail, the error of the earliest is raised, whichever failed first.
         """
-        import apache_beam as beam
-
-        from .for_each import ForEach
-
         folder = os.path.join(self.scratch, f"results-{uuid.uuid4().hex[:8]}")
-        files.write(os.path.join(folder, _WANTED), b"")
+        files.write(os.path.join(folder, _JOB), pickle.dumps([pickle.dumps(part) for part in (work, *tasks)]))
         finished = threading.Event()
         watcher = threading.Thread(target=_watch, args=(folder, action, sizes, unit, finished), daemon=True)
         watcher.start()
         try:
-            with beam.Pipeline(argv=self.pipeline_arguments(len(tasks))) as pipeline:
-                _ = pipeline | action >> ForEach(tasks, _Attempt(pickle.dumps(work), folder))
-        except KeyboardInterrupt:
-            # Threads outlive the pipeline. They must start no task, and end the one they have, before the clean-up.
-            files.remove(os.path.join(folder, _WANTED))
-            while _running:
-                time.sleep(0.05)
-            raise
+            self._run(action, folder, len(tasks))
         finally:
+            # Threads and lost workers outlive the pipeline. They must start no task and publish no file from here on.
+            files.remove(os.path.join(folder, _JOB))
+            while folder in list(_running.values()):
+                time.sleep(0.05)
             finished.set()
             watcher.join()
-        if failed := _failed(folder):
-            raise pickle.loads(files.read(os.path.join(folder, "failed", str(min(failed)))))
-        return (pickle.loads(files.read(os.path.join(folder, str(index)))) for index in range(len(tasks)))
+        if failed := _marked(folder, "failed"):
+            raise _outcome(folder, "failed", min(failed))
+        if _undone(folder, len(tasks)):
+            raise MachineError(
+                f"{action}: Beam's workers cannot see {self.scratch}. Keep the data and the output in a bucket, or on "
+                "a disk that every worker mounts at the same path."
+            )
+        return files.each(functools.partial(_outcome, folder, "done"), range(len(tasks)), folder)
+
+    def _run(self, action: str, folder: str, count: int) -> None:
+        import apache_beam as beam
+
+        from .cluster import run_tasks
+        from .for_each import ForEach
+
+        if self._chosen().runner:
+            run_tasks(action, _Attempt(folder), lambda: _undone(folder, count), self.beam_args)
+        elif count:
+            with beam.Pipeline(argv=self.pipeline_arguments(count)) as pipeline:
+                _ = pipeline | action >> ForEach(range(count), _Attempt(folder))
 
     def survey(
         self, action: str, work: Callable[[Task], Result], tasks: Sequence[Task], sizes: Sequence[float]
@@ -96,65 +107,80 @@ class Workers:
         return results
 
     def pipeline_arguments(self, tasks: int) -> list[str]:
-        if self._chosen().runner:
-            return list(self.beam_args)
+        """For a Beam pipeline that runs on this machine, whichever runner `map` uses."""
         count = max(1, min(self.count, tasks))
-        return [
+        local = [
             "--runner=FnApiRunner",  # The default runner tries to download Prism.
             # The work releases the GIL, so threads scale, and they start in a tenth of the time of processes.
             f"--direct_running_mode={'multi_threading' if count > 1 else 'in_memory'}",
-            *self.beam_args,
-            f"--direct_num_workers={count}",
         ]
+        ordered = [*self.beam_args, *local] if self._chosen().runner else [*local, *self.beam_args]  # The last wins.
+        return [*ordered, f"--direct_num_workers={count}"]
 
 
 @dataclass(frozen=True)
 class _Attempt:
-    """Runs one task and stores its result or its error. Safe to repeat."""
+    """Runs one task and stores its result or its error. Safe to repeat, and to kill at any point."""
 
-    work: bytes
     folder: str
 
-    def __call__(self, index: int, task: Any) -> None:
-        _running.add(threading.get_ident())
+    def __call__(self, index: int) -> None:
+        _running[threading.get_ident()] = self.folder
         try:
-            if files.exists(os.path.join(self.folder, _WANTED)) and all(
-                index <= other for other in _failed(self.folder)
-            ):
-                self._run(index, task)
+            if self._is_wanted() and all(index <= other for other in _marked(self.folder, "failed")):
+                with files.drafting(os.path.join(self.folder, "drafts"), self._is_wanted):
+                    self._run(index)
+        except files.Unwanted:
+            pass
         finally:
-            _running.discard(threading.get_ident())
+            del _running[threading.get_ident()]
 
-    def _run(self, index: int, task: Any) -> None:
-        path = os.path.join(self.folder, str(index))
+    def _is_wanted(self) -> bool:
+        return files.exists(os.path.join(self.folder, _JOB))
+
+    def _run(self, index: int) -> None:
         try:
-            outcome = pickle.loads(self.work)(task)
+            job = _job(self.folder)
+            outcome, mark = pickle.loads(job[0])(pickle.loads(job[1 + index])), "done"
+        except (files.Unwanted, ModuleNotFoundError):
+            raise
         except (RowmillError, OSError) as error:
-            outcome, path = error, os.path.join(self.folder, "failed", str(index))
+            outcome, mark = error, "failed"
         except Exception:
-            outcome, path = RuntimeError(traceback.format_exc()), os.path.join(self.folder, "failed", str(index))
+            outcome, mark = RuntimeError(traceback.format_exc()), "failed"
         try:
-            with files.atomic_writer(path) as file:
+            with files.atomic_writer(os.path.join(self.folder, mark, "outcomes", str(index))) as file:
                 pickle.dump(outcome, file)
+            # A rename that is a copy can be cut short, so only this empty file says that the outcome is whole.
+            files.write(os.path.join(self.folder, mark, "marks", str(index)), b"")
         except OSError:
             if isinstance(outcome, OSError):  # The disk is too full to record that it is full.
                 raise outcome from None
             raise
 
 
-def _numbered(folder: str) -> list[int]:
-    names = (os.path.basename(path) for path in files.walk(folder))
-    return [int(name) for name in names if not name.startswith(".")]
+@functools.lru_cache(maxsize=1)
+def _job(folder: str) -> list[bytes]:
+    return pickle.loads(files.read(os.path.join(folder, _JOB)))
 
 
-def _failed(folder: str) -> list[int]:
-    return _numbered(os.path.join(folder, "failed"))
+def _marked(folder: str, mark: str) -> list[int]:
+    return [int(os.path.basename(path)) for path in files.walk(os.path.join(folder, mark, "marks"))]
+
+
+def _undone(folder: str, count: int) -> list[int]:
+    """The tasks that have no outcome, and that no earlier task's failure has made needless."""
+    return sorted(set(range(min(_marked(folder, "failed"), default=count))) - set(_marked(folder, "done")))
+
+
+def _outcome(folder: str, mark: str, index: int) -> Any:
+    return pickle.loads(files.read(os.path.join(folder, mark, "outcomes", str(index))))
 
 
 def _watch(folder: str, action: str, sizes: Sequence[float], unit: str, finished: threading.Event) -> None:
     total = sum(sizes)
     events.emit(events.Progress(action, 0, total, unit))
-    while not finished.wait(0.5):
-        done = sum(sizes[index] for index in _numbered(folder))
+    while not finished.wait(0.5 if files.is_local(folder) else 5):
+        done = sum(sizes[index] for index in _marked(folder, "done"))
         events.emit(events.Progress(action, done, total, unit))
     events.emit(events.Progress(action, total, total, unit))
