@@ -7,9 +7,10 @@ COMMA := ,
 EXTRAS ?=
 UV := $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/bin/uv)
 BIN := .venv/bin
+VERSION_OF := -c 'import sys; print("%d.%d" % sys.version_info[:2])'
 READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
 
-.PHONY: setup demo test test-full lint docs bench constraints clean
+.PHONY: setup install demo test test-full lint docs bench constraints clean
 
 setup: $(READY)
 
@@ -21,10 +22,19 @@ $(READY): pyproject.toml $(wildcard constraints/*.txt) | $(UV)
 	@echo "Installing Rowmill into .venv, which takes a minute or two"
 	@test -x $(BIN)/python || $(UV) venv --quiet --python '$(PYTHON)' .venv
 	@$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev$(if $(EXTRAS),$(COMMA)$(EXTRAS))]' \
-		--constraints constraints/python$$($(BIN)/python -c 'import sys; print("%d.%d" % sys.version_info[:2])').txt
+		--constraints constraints/python$$($(BIN)/python $(VERSION_OF)).txt
 	@$(BIN)/python -m compileall -q pipeline components
 	@$(BIN)/python -m rowmill.pipeline.warm_up
 	@touch $@
+
+# The `rowmill` command, in an environment of its own that does not need this folder.
+install: | $(UV)
+	@rm -rf build/lib
+	version=$$($(UV) run --quiet --no-project --python '$(PYTHON)' python $(VERSION_OF)) && \
+		$(UV) tool install --quiet --reinstall-package rowmill --compile-bytecode --python $$version \
+			--constraints constraints/python$$version.txt '.$(if $(EXTRAS),[$(EXTRAS)])'
+	@"$$($(UV) tool dir)/rowmill/bin/python" -m rowmill.pipeline.warm_up
+	@echo "Installed $$($(UV) tool dir --bin)/rowmill. If that folder is not on your PATH, run: $(UV) tool update-shell"
 
 demo: setup
 	$(BIN)/rowmill run configs/penguins.yaml
@@ -34,6 +44,7 @@ test: setup
 
 test-full: setup
 	$(BIN)/pytest
+	.ci/debian13 make test
 
 # mypy needs the two folders under their installed names.
 lint: setup

@@ -193,6 +193,7 @@ def test_statistics_are_sampled_and_vocabularies_bounded_while_counts_stay_exact
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("name", "label", "metric", "least"),
     [
@@ -212,6 +213,7 @@ def test_real_data_is_learned_with_no_config(tmp_path, name, label, metric, leas
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_adults_test_labels_are_reported_as_unknown(tmp_path):
     files = {"train": public_file("adult.data.gz"), "test": public_file("adult.test.gz")}
     run = pipeline.run({"data": {"label": "col14"}, "split": {"files": files}, "train": {"epochs": 3}}, tmp_path)

@@ -1,0 +1,85 @@
+"""Rowmill installed as docs/install.md says, and used outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import PENGUINS, REPOSITORY, read_csv, write
+
+pytestmark = pytest.mark.slow
+
+
+def program(name):
+    found = shutil.which(name) or shutil.which(name, path=REPOSITORY / ".tools" / "bin")
+    return found or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+def call(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """The files of the working tree, committed to a repository of their own."""
+    git, folder = program("git"), tmp_path / "clone"
+    listed = call(git, "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=REPOSITORY)
+    for name in (name for name in listed.split("\0") if (REPOSITORY / name).is_file()):
+        write(folder / name, (REPOSITORY / name).read_bytes())
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "Everything"]):
+        call(git, *command, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("way", ["wheel", "git", "make"])
+def test_an_install_runs_beside_a_users_own_pipeline_and_components(clone, tmp_path, way):
+    uv, version = program("uv"), f"{sys.version_info.major}.{sys.version_info.minor}"
+    environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "MAKEFLAGS")}
+    environment |= {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+    install = [uv, "tool", "install", "--compile-bytecode", "--python", version]
+    if way == "wheel":
+        call(uv, "build", cwd=clone, env=environment)
+        call(*install, *clone.glob("dist/*.whl"), cwd=tmp_path, env=environment)
+    elif way == "git":
+        call(*install, f"git+file://{clone}", cwd=tmp_path, env=environment)
+    else:
+        call("make", "install", f"UV={uv}", cwd=clone, env=environment)
+    shutil.rmtree(clone)
+
+    project = tmp_path / "project"
+    for name in ("pipeline.py", "components/__init__.py"):
+        write(project / name, "raise SystemExit('Rowmill imported a module of the user')")
+    shutil.copy(PENGUINS, project)
+    rowmill, there = tmp_path / "bin" / "rowmill", {"cwd": project, "env": environment}
+    run = json.loads(call(rowmill, "run", "penguins.csv", "--label", "species", "--json", **there))
+    assert run["status"] == "succeeded" and run["metrics"]["test"]["accuracy"] > 0.9
+    assert {row["layer"] for row in read_csv(run["paths"]["weights"])} >= {"output"}
+    call(rowmill, "predict", "latest", "penguins.csv", "-o", "predictions.csv", **there)
+    assert len(read_csv(project / "predictions.csv")) == 344
+    # Beam's worker processes look in the current folder first.
+    processes = "--set=beam={workers: 2, args: [--direct_running_mode=multi_processing]}"
+    converted = call(rowmill, "convert", "penguins.csv", "records", "--set=data.shards=2", processes, "--json", **there)
+    assert json.loads(converted)["rows"] == 344
+    shutil.rmtree(tmp_path / "tools")  # Gigabytes.
+
+
+@pytest.mark.ci
+def test_the_documented_pipeline_of_ones_own_exports_weights_that_classify(tmp_path):
+    printed = call(sys.executable, "docs/own_pipeline.py", "configs/data/penguins.csv", tmp_path, cwd=REPOSITORY)
+    weights = Path(printed.splitlines()[-1])
+    assert len(read_csv(weights)) == 9
+    kernel, bias = (
+        np.loadtxt(weights.parent / "matrices" / f"species.{name}.csv", delimiter=",") for name in ("kernel", "bias")
+    )
+    rows = [row for row in read_csv(PENGUINS) if row["bill_length_mm"] != "NA"]
+    bills = (np.array([[row["bill_length_mm"], row["bill_depth_mm"]] for row in rows], float) - [44, 17]) / [5, 2]
+    guessed = np.array(["Adelie", "Chinstrap", "Gentoo"])[np.argmax(bills @ kernel + bias, axis=1)]
+    assert np.mean(guessed == [row["species"] for row in rows]) > 0.9
