@@ -17,7 +17,7 @@ WEIGHTS, MANIFEST, MANIFEST_VERSION = "weights.csv", "manifest.json", 1
 def _paths(given: str) -> tuple[str, str]:
     inside = os.path.join(given, WEIGHTS)
     path = inside if files.exists(inside) else given
-    if not files.exists(path) or os.path.isdir(path):
+    if not files.is_file(path):
         raise ConfigError(f"train.start_from: there is no {given}. Give an exported weights.csv, or a run.")
     return path, os.path.join(os.path.dirname(path), MANIFEST)
 

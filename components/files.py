@@ -1,7 +1,12 @@
-"""File access for local paths, and through Beam's file systems for URLs. Beam is imported only for a URL."""
+"""File access for local paths, and through Beam's file systems for URLs. Beam is imported only for a URL.
+
+A bucket has no folders, only names that share a start, and its rename is a copy and a delete.
+"""
 
 import contextlib
 import contextvars
+import errno
+import functools
 import glob
 import hashlib
 import json
@@ -12,11 +17,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, TypeVar
 
-from .errors import DataError, MachineError
+from .errors import ConfigError, DataError, MachineError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _AT_ONCE = 16
+_settings: list[str] = []
 _drafting: contextvars.ContextVar[tuple[str, Callable[[], bool]]] = contextvars.ContextVar("drafting")
 
 
@@ -28,19 +34,54 @@ def is_local(path: str) -> bool:
     return "://" not in path
 
 
-def _beam() -> Any:
+def configure(beam_args: Sequence[str]) -> None:
+    """Beam's file systems take settings, such as `--s3_endpoint_url`, from these arguments."""
+    _settings[:] = beam_args
+
+
+@functools.lru_cache(maxsize=1)
+def _options(beam_args: tuple[str, ...]) -> Any:
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    return PipelineOptions(list(beam_args))
+
+
+def _system(url: str) -> Any:
     from apache_beam.io.filesystems import FileSystems
 
-    return FileSystems
+    if _settings:
+        FileSystems.set_options(_options(tuple(_settings)))
+    try:
+        return FileSystems.get_filesystem(url)
+    except ValueError:
+        raise ConfigError(
+            f"{url}: Beam has no file system for {url.partition('://')[0]}:// here. Give a local path, or install "
+            "the extra of apache-beam that reads it: gcp, aws or azure."
+        ) from None
+
+
+@contextlib.contextmanager
+def _present(url: str) -> Iterator[Any]:
+    """The file system, for work on a file that should exist. Each has its own error for one that does not."""
+    system = _system(url)
+    try:
+        yield system
+    except Exception:
+        if system.exists(url):
+            raise
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
 
 
 def reader(path: str) -> BinaryIO:
-    return open(path, "rb") if is_local(path) else _beam().open(path, compression_type="uncompressed")
+    if is_local(path):
+        return open(path, "rb")
+    with _present(path) as system:
+        return system.open(path, compression_type="uncompressed")
 
 
 def writer(path: str) -> BinaryIO:
     if not is_local(path):
-        return _beam().create(path, compression_type="uncompressed")
+        return _system(path).create(path, compression_type="uncompressed")
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     return open(path, "wb")
 
@@ -97,15 +138,30 @@ def each(access: Callable[[Item], Result], items: Sequence[Item], place: str) ->
 
 
 def exists(path: str) -> bool:
-    return os.path.exists(path) if is_local(path) else _beam().exists(path)
+    """Whether there is a file or a folder."""
+    return os.path.exists(path) if is_local(path) else is_file(path) or bool(_below(path, 1))
+
+
+def is_file(path: str) -> bool:
+    return os.path.isfile(path) if is_local(path) else not path.endswith("/") and _system(path).exists(path)
+
+
+def absolute(path: str) -> str:
+    return os.path.abspath(path) if is_local(path) else path.rstrip("/")
 
 
 def size(path: str) -> int:
-    return os.path.getsize(path) if is_local(path) else _beam().metadata(path).size_in_bytes
+    if is_local(path):
+        return os.path.getsize(path)
+    with _present(path) as system:
+        return system.size(path)
 
 
 def modified(path: str) -> float:
-    return os.path.getmtime(path) if is_local(path) else _beam().last_updated(path)
+    if is_local(path):
+        return os.path.getmtime(path)
+    with _present(path) as system:
+        return system.last_updated(path)
 
 
 def rename(source: str, target: str) -> None:
@@ -113,14 +169,16 @@ def rename(source: str, target: str) -> None:
         os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
         os.replace(source, target)
     else:
-        _beam().rename([source], [target])
+        _system(target).rename([source], [target])
 
 
 def remove(path: str) -> None:
     """Removes a file or a whole folder, if it is there."""
     if not is_local(path):
-        if found := [path] if _beam().exists(path) else walk(path):
-            _beam().delete(found)
+        found = [path] if is_file(path) else _below(path)
+        list(each(lambda one: _system(one).delete([one]), [one for one in found if not one.endswith("/")], path))
+        for marker in sorted((one for one in found if one.endswith("/")), reverse=True):
+            _system(marker).delete([marker])
     elif os.path.isdir(path):
         shutil.rmtree(path, ignore_errors=True)
     elif os.path.exists(path):
@@ -130,14 +188,29 @@ def remove(path: str) -> None:
 def walk(folder: str) -> list[str]:
     """Every file below `folder`, sorted."""
     if not is_local(folder):
-        return match(os.path.join(folder, "**"))
+        return sorted(path for path in _below(folder) if not path.endswith("/"))
     return sorted(os.path.join(at, name) for at, _, names in os.walk(folder, followlinks=True) for name in names)
 
 
+def _below(folder: str, most: int | None = None) -> list[str]:
+    """Includes the empty objects, named like `folder/`, with which TensorFlow marks the folders that it makes."""
+    return _matching(os.path.join(glob.escape(folder), "**"), most)
+
+
+def _matching(pattern: str, most: int | None = None) -> list[str]:
+    return [found.path for found in _system(pattern).match([pattern], [most])[0].metadata_list]
+
+
 def match(pattern: str) -> list[str]:
+    """The files and folders that a glob names. `**/` stands for any number of folders, none included."""
     if is_local(pattern):
         return sorted(glob.glob(pattern, recursive=True))
-    return sorted(found.path for found in _beam().match([pattern])[0].metadata_list)
+    spellings = {pattern.rstrip("/"), pattern.rstrip("/").replace("/**/", "/")}
+    found = {path for one in spellings for path in _matching(one) if not path.endswith("/")}
+    if "**" not in pattern:
+        depth = pattern.rstrip("/").count("/") + 1
+        found |= {"/".join(path.split("/")[:depth]) for path in _matching(pattern.rstrip("/") + "/**")}
+    return sorted(found)
 
 
 def sha256(path: str, advance: Callable[[int], object] = int) -> str:

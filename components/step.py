@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from tfx.dsl.components.base import base_executor
 from tfx.types.artifact import Artifact
 
-from . import manifests, properties
+from . import files, manifests, properties
 from .errors import GateError
 from .options import Options
 
@@ -80,6 +80,7 @@ class StepExecutor(base_executor.BaseExecutor):
             {key: found[0] for key, found in given.items() if found} for given in (input_dict, output_dict)
         )
         call = Call(inputs, outputs, exec_properties, list(getattr(self._context, "beam_pipeline_args", None) or ()))
+        files.configure(call.beam_args)
         self.run(call)
         for key, artifact in outputs.items():
             manifest, content = manifests.describe(artifact.uri, call.hashes.get(key, {}), self.INCIDENTAL)

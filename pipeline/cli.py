@@ -68,6 +68,8 @@ def init(
         from ..components.errors import ConfigError
         from .starter import starter_config
 
+        if not files.is_local(output):
+            raise ConfigError(f"A config is a local file, and {output} is not. Give another file with -o.")
         if os.path.exists(output):
             raise ConfigError(f"{output} exists. Remove it, or give another file with -o.")
         config, folder = config_of(data, overrides, label, task), os.path.dirname(os.path.abspath(output))
@@ -140,6 +142,7 @@ def predict(
 ) -> None:
     """Writes a prediction for each row of the data, in order."""
     with command(as_json) as screen, logged(verbose):
+        from ..components import files
         from .prediction import predict_file
         from .runs import find_model_run
 
@@ -147,7 +150,7 @@ def predict(
         found = find_model_run(run, store.root, store.metadata)
         extras: dict[str, Any] = {"keep": keep} if keep else {}
         rows = predict_file(found, data, output, overrides or (), **extras)
-        document = {"run_id": found.run_id, "rows": rows, "path": os.path.abspath(output)}
+        document = {"run_id": found.run_id, "rows": rows, "path": files.absolute(output)}
         screen.result(document, [f"Wrote {rows:,} predictions of run {found.run_id} to {output}"])
 
 

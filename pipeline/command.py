@@ -47,12 +47,15 @@ Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Shows the librar
 def config_of(data: str, overrides: list[str] | None, label: str | None = None, task: Task | None = None) -> "Config":
     import json
 
+    from ..components import files
     from .config_file import load_config
 
     flags = {"data.label": label, "model.task": task and task.value}
     settings = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flags.items() if value is not None]
     source: Any = data if data.lower().endswith((".yaml", ".yml")) else {"data": {"path": data}}
-    return load_config(source, [*(overrides or ()), *settings])
+    config = load_config(source, [*(overrides or ()), *settings])
+    files.configure(config.beam.args)
+    return config
 
 
 def store_of(root: str | None, config: str | None = None, overrides: list[str] | None = None) -> "Store":

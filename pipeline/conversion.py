@@ -37,8 +37,8 @@ def skip_unused_imports(config: Config, folder: str) -> None:
 def convert_table(config: Config, folder: str) -> dict[str, Any]:
     """Converts to `folder`, and returns what `--json` prints."""
     split = config.split if "split" in config.model_fields_set else None
-    folder = os.path.abspath(folder) if files.is_local(folder) else folder
-    if os.path.isfile(folder):
+    folder = files.absolute(folder)
+    if files.is_file(folder):
         raise ConfigError(f"{folder} is a file. Give a folder for the TFRecords.")
     inputs = [path for group in input_files(config.data, split).values() for path in group]
     if files.exists(os.path.join(folder, DESCRIPTION)) and any(

@@ -64,7 +64,7 @@ def trace(target: str, store: Store) -> Lineage:
 
 
 def _files_at(path: str) -> list[str]:
-    if os.path.isfile(path):
+    if files.is_file(path):
         return [path]
     matches = files.walk(path) or [one for match in files.match(path) for one in files.walk(match) or [match]]
     if not (found := [one for one in matches if not os.path.isdir(one)]):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from ..components import files
 from ..components.example_gen.inputs import input_files
 from . import nodes, provenance
 from .config import STEPS, Config, step_named
@@ -29,6 +30,7 @@ def run(
         project = os.path.dirname(config)
     config = config if isinstance(config, Config) else load_config(config)
     config.check_runnable()
+    files.configure(config.beam.args)
     last = step_named(until) if until else STEPS[-1]
     input_files(config.data, config.split)  # Wrong paths are refused before the slow imports.
     store = nodes.store_of(config, root)

@@ -64,7 +64,8 @@ def predict(run: str | Run, frame: Any, root: str | os.PathLike[str] | None = No
 def predict_file(run: Run, data: str, output: str, overrides: Sequence[str] = (), keep: Sequence[str] = ()) -> int:
     """Writes a CSV row for each row of `data`, in order, led by the columns to `keep`. Returns how many there are."""
     if any(
-        os.path.exists(output) and os.path.samefile(output, path) for path in find_files(data) if files.is_local(path)
+        os.path.exists(output) and os.path.samefile(output, path) if files.is_local(path) else path == output
+        for path in find_files(data)
     ):
         raise ConfigError(f"{output} is the input. Give another file with -o.")
     options, model, count = _options(run, overrides), ServedModel(run.paths["model"]), 0

@@ -106,7 +106,7 @@ def attachment(key: str, reference: str) -> dict[str, Any]:
     path = UserFunction(reference, key).path if key in _FUNCTIONS else reference
     if key == START_FROM and files.exists(inside := os.path.join(path, "weights.csv")):
         path = inside
-    if not files.exists(path) or os.path.isdir(path):
+    if not files.is_file(path):
         raise ConfigError(f"{key}: there is no file {path}. Check the path.")
     if key == START_FROM:  # Weights may be large, and so are not copied.
         beside = (os.path.join(os.path.dirname(path), name) for name in ("manifest.json", "preprocessing.csv"))

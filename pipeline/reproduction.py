@@ -135,7 +135,7 @@ def _sources(run: Run, store: Store, data: str | None) -> list[dict[str, Any]]:
 
     def has_bytes(path: str, file: Mapping[str, Any]) -> bool:
         if path not in sizes:
-            sizes[path] = files.size(path) if files.exists(path) and not os.path.isdir(path) else -1
+            sizes[path] = files.size(path) if files.is_file(path) else -1
         if sizes[path] == file["bytes"] and path not in hashes:
             hashes[path] = files.sha256(path, advance)
         return hashes.get(path) == file["sha256"]

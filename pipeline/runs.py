@@ -293,10 +293,10 @@ def read_weights(run: "str | os.PathLike[str] | Run" = "latest", root: str | os.
     """A run's weights.csv, or the one at a path, as a DataFrame of `layer`, `weight`, `index` and float32 `value`."""
     import pandas
 
-    if isinstance(run, Run) or not os.path.exists(run):
+    if isinstance(run, Run) or not files.exists(os.fspath(run)):
         path = weights_of(find_model_run(run if isinstance(run, Run) else os.fspath(run), root))
     else:
-        path = os.path.join(run, "weights.csv") if os.path.isdir(run) else os.fspath(run)
+        path = os.fspath(run) if files.is_file(os.fspath(run)) else os.path.join(run, "weights.csv")
     with files.reader(path) as file:
         frame = pandas.read_csv(file, dtype=str, keep_default_na=False)
     names = {column: frame[column].str.removeprefix("'") for column in ("layer", "weight")}

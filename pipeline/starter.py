@@ -56,7 +56,7 @@ def starter_config(config: Config, folder: str, schema: str | None = None) -> tu
             "split": config.split.shares,
             "model": {"task": _task(plan)}
             | dict.fromkeys(() if config.model.layers or config.model.function else ("type", "hidden")),
-            "evaluate": {"pinned_schema": schema and os.path.abspath(schema)},
+            "evaluate": {"pinned_schema": schema and files.absolute(schema)},
         }
         if POOLED not in plan.groups or config.split.column or config.split.time:
             guesses["split"] = {}

@@ -46,7 +46,7 @@ class Source:
 
 def find_files(data: str) -> list[str]:
     """The data files that a file, folder or glob stands for, sorted by name."""
-    if os.path.isfile(data) or (not files.is_local(data) and files.match(data) == [data]):
+    if files.is_file(data):
         return [data]
     is_glob = not os.path.isdir(data) and bool(re.search(r"[*?\[]", data))
     base = os.path.dirname(re.split(r"[*?\[]", data)[0]) if is_glob else data
