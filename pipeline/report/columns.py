@@ -1,0 +1,158 @@
+"""What the page says of each column: how it was read and used, what is missing, and its distribution."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from .sources import Sources
+from .wording import cell, clipped, percent, plain
+
+_MOST_CARDS, _CARDS_IF_WIDE, _GROUP, _MOST_LISTED = 36, 12, 100, 3000
+_TOP_VALUES = 5
+_METHODS = {
+    "z_score": "standardised",
+    "min_max": "scaled to 0–1",
+    "log": "logarithm",
+    "none": "as it is",
+    "is_missing": "missing flag",
+    "hash": "hashed",
+}
+
+
+@dataclass
+class Column:
+    name: str
+    type: str
+    spelling: str = ""
+    role: str = ""  # `label`, `weight` or `unused`, and empty for an input.
+    use: str = ""
+    missing: float | None = None  # The share of all rows.
+    has_anomaly: bool = False
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    shares: list[tuple[str, float]] = field(default_factory=list)  # The commonest values.
+    rest: float = 0.0  # The share of all other values.
+    bins: list[float] = field(default_factory=list)  # The shares of equal steps from one of `ends` to the other.
+    ends: tuple[str, str] | None = None
+
+    @property
+    def outline(self) -> str:
+        """The bins or the shares, as a path in a box of 100 by 100."""
+        heights = self.bins or [share for _, share in self.shares]
+        width, top = 100 / max(len(heights), 10 * (not self.bins)), max(heights, default=0)
+        return "".join(
+            f"M{(at + 0.05) * width:.3g} 100v-{max(100 * height / top, 2):.0f}h{0.9 * width:.3g}V100z"
+            for at, height in enumerate(heights)
+            if height
+        )
+
+
+def columns(sources: Sources) -> dict[str, Any] | None:
+    """`cards` for all columns, or for the few that matter most; then `groups` that list them all."""
+    if not (table := sources.table):
+        return None
+    statistics, fitted = sources.statistics, sources.if_kept("preprocessing")
+    spellings = {one["name"]: one for one in table["spellings"]}
+    faulty = {one["feature"] for one in sources.if_kept("anomalies").get("anomalies", ())}
+    roles, uses = _roles(sources, fitted), _uses(fitted)
+    rows, found = sum(sources.run.rows.values()), []
+    for feature in table["features"]:
+        name, shape = feature["name"], "×".join(map(str, feature["shape"]))
+        column = Column(name, feature["type"] + (f" × {shape}" if shape else ""), has_anomaly=name in faulty)
+        column.spelling, column.use = _spelling(feature, spellings.get(name, {})), ", ".join(uses.get(name, ()))
+        is_left_out = fitted and not column.use and not fitted["user_code_sha256"]
+        column.role = roles.get(name) or ("unused" if feature["unused"] or is_left_out else "")
+        column.use = column.use or (feature["unused"] if column.role == "unused" else "")
+        if rows and all(split["missing"] is not None for split in table["splits"].values()):
+            column.missing = sum(split["missing"][name] for split in table["splits"].values()) / rows
+        if name in statistics and statistics[name].HasField("num_stats"):
+            _describe_numbers(column, statistics[name].num_stats, feature["type"])
+        elif name in statistics:
+            _describe_text(column, statistics[name].string_stats)
+        found.append(column)
+    is_wide, importance = len(found) > _MOST_CARDS, sources.if_kept("training").get("importance", {})
+    cards = sorted(
+        found, key=lambda one: (one.role != "label", not one.has_anomaly, -importance.get(one.name, -1) * is_wide)
+    )
+    listed = found[:_MOST_LISTED] if is_wide else []
+    counts = {stat.name: int(stat.num) for one in list(statistics.values())[:1] for stat in one.custom_stats}
+    return {
+        "count": len(found),
+        "described": counts.get("sampled_rows"),
+        "is_sampled": counts.get("sampled_rows") != counts.get("exact_rows"),
+        "is_ranked": bool(importance),
+        "cards": cards[:_CARDS_IF_WIDE] if is_wide else cards,
+        "groups": [(start + 1, listed[start : start + _GROUP]) for start in range(0, len(listed), _GROUP)],
+        "unlisted": len(found) - len(listed) if is_wide else 0,
+    }
+
+
+def _roles(sources: Sources, fitted: dict[str, Any]) -> dict[str, str]:
+    if not fitted:
+        given = sources.run.config.get("data", {}).get("label") or []
+        wanted = {str(name).casefold() for name in (given if isinstance(given, list) else [given])}
+        return {one["name"]: "label" for one in sources.table["features"] if one["name"].casefold() in wanted}
+    roles = {label["feature"]["name"]: "label" for label in (fitted["label"], *fitted.get("further_labels", ()))}
+    return roles | ({fitted["weight"]["feature"]["name"]: "weight"} if fitted.get("weight") else {})
+
+
+def _uses(fitted: dict[str, Any]) -> dict[str, dict[str, None]]:
+    """By feature, what the transform makes of it. A user's own function does not say."""
+    uses = defaultdict[str, dict[str, None]](dict)
+    for part in (*fitted["numbers"], *fitted["categories"]) if fitted and not fitted["user_code_sha256"] else ():
+        uses[part["feature"]][
+            "calendar parts" if part.get("part") else _METHODS.get(part["method"], part["method"])
+        ] = None
+    return uses
+
+
+def _spelling(feature: dict[str, Any], read: dict[str, Any]) -> str:
+    packed = feature["columns"]
+    remarks = (
+        packed and f"packed from {packed[0]} to {packed[-1]}",
+        read.get("decimal") == "," and "decimal comma",
+        read.get("unit") and f"in {read['unit']}",
+        feature["type"] == "date" and read.get("orders", [""])[0] and f"order {read['orders'][0]}",
+    )
+    return ", ".join(filter(None, remarks))
+
+
+def _describe_text(column: Column, stats: Any) -> None:
+    if total := stats.common_stats.tot_num_values:
+        top = stats.top_values[: _TOP_VALUES + (stats.unique == _TOP_VALUES + 1)]
+        column.shares = [(clipped(one.value), one.frequency / total) for one in top]
+        column.rest = (total - sum(one.frequency for one in top)) / total
+        column.facts = [("distinct", f"{stats.unique:,}")]
+
+
+def _describe_numbers(column: Column, stats: Any, kind: str) -> None:
+    buckets = [bucket for one in stats.histograms if one.type == one.STANDARD for bucket in one.buckets]
+    if not (total := sum(bucket.sample_count for bucket in buckets)):
+        return
+    if stats.min == stats.max:
+        column.shares = [(str(bool(stats.min)).lower() if kind == "boolean" else cell(stats.min, kind), 1.0)]
+        column.facts = [("always", column.shares[0][0])]
+        return
+    if kind in ("boolean", "integer") and stats.max - stats.min == 1:
+        names = ("false", "true") if kind == "boolean" else (plain(stats.min), plain(stats.max))
+        column.shares = list(zip(names, (stats.max - stats.mean, stats.mean - stats.min), strict=True))
+        column.facts = [(names[1] + " in", percent(column.shares[1][1]))]
+        return
+    bounds = [bound for one in buckets for bound in (one.low_value, one.high_value) if math.isfinite(bound)] or [0.0]
+    column.ends = cell(min(bounds), kind), cell(max(bounds), kind)
+    column.bins = [bucket.sample_count / total for bucket in buckets]
+    if kind == "integer" and stats.max - stats.min < len(buckets):
+        column.bins = _by_integer(buckets, stats.min, stats.max, total)
+    column.facts = [("median", cell(stats.median, kind))]
+    if kind not in ("date", "time") and math.isfinite(stats.mean) and math.isfinite(stats.std_dev):
+        column.facts += [("mean", plain(stats.mean)), ("sd", plain(stats.std_dev, 3))]
+    elif math.inf in (-stats.min, stats.max):
+        column.facts.append(("has", "infinite values"))
+
+
+def _by_integer(buckets: list[Any], low: float, high: float, total: float) -> list[float]:
+    """A bin for each integer, where TFDV's buckets are narrower than one and would leave gaps."""
+    shares = [0.0] * (round(high - low) + 1)
+    for bucket in buckets:
+        shares[min(math.floor(bucket.high_value - low + 1e-6), len(shares) - 1)] += bucket.sample_count / total
+    return shares

@@ -1,0 +1,87 @@
+"""Gathers the page's parts, and fills the template. Every value is escaped: nothing here builds markup."""
+
+import functools
+import os
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from ...components import files
+from ...components.errors import counted
+from ..changes import flattened, spelled
+from ..runs import Run
+from ..screen import duration
+from . import columns, learning, scores, steps, verdict, wording
+from .charts import Scale
+from .sources import LostError, Sources
+
+_MOST_REJECTS, _MOST_DRIFTS = 20, 10
+_NOTICE = b"<!--notice-->"  # Where a stored page takes one.
+
+
+def _findings(sources: Sources) -> dict[str, Any] | None:
+    if not (found := sources.anomalies):
+        return None
+    return found | {"drift": list(found["drift"].items())[:_MOST_DRIFTS], "compared": len(found["drift"])}
+
+
+_PARTS: dict[str, Callable[[Sources], Any]] = {
+    "errors": scores.errors,
+    "slices": scores.slices,
+    "importance": learning.importance,
+    "curves": learning.curves,
+    "rejects": lambda sources: sources.rejects(_MOST_REJECTS),
+    "findings": _findings,
+    "columns": columns.columns,
+}
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(os.path.join(os.path.dirname(__file__), "templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,  # It takes longer than it saves on one page.
+        finalize=lambda value: wording.visible(value) if type(value) is str else value,
+    )
+    filters = (wording.figure, wording.percent, wording.metric, wording.moment, wording.clipped)
+    environment.filters |= {one.__name__: one for one in (*filters, duration, counted, spelled, files.amount)}
+    environment.filters["thousands"] = "{:,}".format
+    environment.globals |= {"standing": verdict.standing, "scale_over": Scale.over}
+    return environment
+
+
+def render(sources: Sources) -> bytes:
+    run, parts, lost = sources.run, {}, {}
+    for name, gather in _PARTS.items():
+        try:
+            parts[name] = gather(sources)
+        except LostError as error:
+            parts[name], lost[name] = None, str(error)
+    page = _templates().get_template("page.html")
+    return page.render(
+        **parts,
+        lost=lost,
+        run=run,
+        notice=Markup(_NOTICE.decode()),
+        verdict=verdict.verdict(run),
+        split=verdict.judged_split(run),
+        headline_metrics=verdict.headline_metrics(run),
+        time_taken=verdict.time_taken(run),
+        graph=steps.graph(run),
+        config=flattened(run.config),
+        command=shlex.join(["rowmill", "reproduce", run.reproduction.get("of", run.run_id), "--root", run.root]),
+    ).encode()
+
+
+def with_notice(stored: bytes, run: Run) -> bytes | None:
+    """A page that the run left, saying that its files have gone since. None if the page is not whole."""
+    if not stored.rstrip().endswith(b"</html>"):
+        return None
+    return stored.replace(_NOTICE, _templates().get_template("notice.html").render(run=run).encode())

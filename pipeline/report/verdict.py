@@ -1,0 +1,75 @@
+"""The top of the page: how the run ended, and its main figures."""
+
+import datetime
+from dataclasses import dataclass
+from typing import Any
+
+from ...components.errors import counted
+from ...components.metric_names import is_lower_better, main_metric
+from ..runs import Run
+from ..screen import duration
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: str  # `good`, `bad`, `doubtful` or `neutral`.
+    headline: str
+    details: list[str]
+
+
+def verdict(run: Run) -> Verdict:
+    last = run.steps[-1]["name"] if run.steps else ""
+    where = f" in {run.unfinished_step}" if run.unfinished_step else ""
+    if run.status == "failed":
+        return Verdict("bad", f"The run failed{where}", [run.error])
+    if run.status == "interrupted":
+        advice = "Finished steps are kept, and the same command goes on from them."
+        return Verdict("doubtful", f"The run was interrupted{where}", [advice])
+    if run.status == "running":
+        return Verdict("neutral", f"The run is still going{where}", ["This page shows the steps that have finished."])
+    if "identical" in run.reproduction:
+        if run.reproduction["identical"]:
+            return Verdict("good", f"Reproduced run {run.reproduction['of']} bit for bit", run.reasons)
+        advice = f"`rowmill diff {run.reproduction['of']} {run.run_id}` shows what differs."
+        return Verdict("bad", f"Did not reproduce run {run.reproduction['of']}", [*run.reasons, advice])
+    if run.status == "rejected":
+        headline = "The model was not blessed" if run.evaluation else "The data was refused, and no model was trained"
+        return Verdict("bad", headline, run.reasons)
+    reasons = run.evaluation.get("reasons", [])
+    if last == "Pusher":
+        return Verdict("good", "The model was blessed" + (" and pushed" if "pushed" in run.paths else ""), reasons)
+    if run.evaluation:
+        return Verdict("good", "The model was blessed", [*reasons, f"The run stopped after {last}, as asked."])
+    return Verdict("neutral", f"The run stopped after {last}, as asked", [])
+
+
+def judged_split(run: Run) -> str | None:
+    return run.evaluation.get("split") or next((name for name in ("test", "eval") if name in run.metrics), None)
+
+
+def standing(name: str, ours: float | None, theirs: float | None) -> str:
+    """`better`, `worse` or `same`, and empty if either is unknown."""
+    if ours is None or theirs is None:
+        return ""
+    if abs(ours - theirs) <= 1e-9 * abs(theirs):
+        return "same"
+    return "better" if (ours < theirs) == is_lower_better(name) else "worse"
+
+
+def headline_metrics(run: Run) -> list[dict[str, Any]]:
+    split = judged_split(run) or ""
+    metrics, baseline = run.metrics.get(split, {}), run.baseline.get(split, {})
+    names = dict.fromkeys(name for name in (main_metric(metrics), "accuracy", "rmse", "loss") if name in metrics)
+    return [
+        {"split": split, "name": name, "value": metrics[name], "baseline": baseline.get(name)}
+        for name in list(names)[:2]
+    ]
+
+
+def time_taken(run: Run) -> tuple[str, str] | None:
+    """The figure, and the line below it."""
+    if not run.finished:
+        return None
+    began, ended = map(datetime.datetime.fromisoformat, (run.started, run.finished))
+    cached = sum(step["cached"] for step in run.steps)
+    return duration((ended - began).total_seconds()), f"{counted(len(run.steps), 'step')}, {cached or 'none'} cached"

@@ -1,0 +1,59 @@
+"""How the page spells numbers, times, metrics and users' text."""
+
+import datetime
+import math
+import re
+
+_METRICS = {"loss": "Loss", "accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+# Controls, and the marks that would reverse the text around them.
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def figure(value: float | None, digits: int = 4) -> str:
+    """With `digits` significant digits, and all those before the point."""
+    if value is None or math.isnan(value):
+        return "–"
+    if value and not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.{digits - 1}g}".replace("-", "−")
+    places = max(0, digits - 1 - math.floor(math.log10(abs(value)))) if value else 0
+    return f"{value + 0:,.{places}f}".replace("-", "−")
+
+
+def plain(value: float, digits: int = 4) -> str:
+    """Like `figure`, without zeros at the end of a fraction."""
+    text = figure(value, digits)
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def percent(share: float | None) -> str:
+    """Only none is 0%, and only all 100%."""
+    if share is None:
+        return "–"
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def metric(name: str) -> str:
+    kind, _, label = name.partition("/")
+    return _METRICS.get(kind, kind) + (f" of {label}" if label else "")
+
+
+def moment(stamp: str) -> str:
+    return f"{datetime.datetime.fromisoformat(stamp):%Y-%m-%d %H:%M} UTC"
+
+
+def cell(value: float, kind: str) -> str:
+    """A value of a column of this type, as its user knows it."""
+    if kind in ("date", "time") and -62_135_596_800 <= value < 253_402_300_800:
+        when = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=round(value))
+        return when.date().isoformat() if kind == "date" else f"{when:%H:%M}"
+    return plain(value)
+
+
+def clipped(text: str, most: int = 80) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def visible(text: str) -> str:
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
