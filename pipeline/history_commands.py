@@ -1,4 +1,4 @@
-"""The commands that look back at runs: `runs`, `show`, `lineage`, `diff`, `reproduce` and `gc`."""
+"""The commands that look back at runs: `runs`, `show`, `lineage`, `diff`, `reproduce`, `gc` and `report`."""
 
 import dataclasses
 from enum import Enum
@@ -130,4 +130,25 @@ def gc(
         screen.result(found, freeing_lines(found))
 
 
-COMMANDS = (runs, show, lineage, diff, reproduce, gc)
+def report(
+    run: RunId,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help="The page to write. Default: in the run's folder."),
+    ] = None,
+    config: StoreConfig = None,
+    overrides: Overrides = None,
+    root: Root = None,
+    as_json: Json = False,
+) -> None:
+    """Writes a run as one HTML file, which works offline."""
+    with command(as_json) as screen:
+        from .report import write_report
+        from .runs import find_run
+
+        found = find_run(run, store_of(root, config, overrides))
+        path = write_report(found, output)
+        screen.result({"run_id": found.run_id, "path": path}, [f"Wrote the page of run {found.run_id} to {path}"])
+
+
+COMMANDS = (runs, show, lineage, diff, reproduce, gc, report)

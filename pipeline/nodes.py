@@ -15,6 +15,7 @@ from ..components.errors import MachineError, RowmillError, is_disk_full
 from . import liveness, provenance, recovery, runs
 from .config import STEPS, Config, check_config
 from .noise import diverted
+from .report import leave_report
 from .runs import Run
 from .store import Store, channels, text_of
 
@@ -117,6 +118,7 @@ def finish(run: Run, store: Store, error: BaseException | None = None) -> None:
     if error is not None:
         recovery.discard_unfinished(run, store)
     runs.save_run(run, store)
+    leave_report(run, store)
 
 
 def compiled(config: Config, root: str | None, last: str | None = None) -> Any:

@@ -15,6 +15,7 @@ from .comparison import machine_differences, pairs_lines, weights_distance, weig
 from .config import Config, check_config
 from .config_file import load_config
 from .provenance import START_FROM, with_values
+from .report import leave_report
 from .runs import Run
 from .screen import aligned
 from .store import Store, text_of
@@ -73,6 +74,7 @@ def reproduce_run(
     hashes = {key: [original.hashes[key], run.hashes.get(key)] for key in compared}
     run.reproduction["identical"] = all(old == new for old, new in hashes.values())
     runs.save_run(run, store)
+    leave_report(run, store)
     settings = {key: pair for key, pair in changed.items() if not key.startswith("beam.")}
     return {
         "run_id": run.run_id,
@@ -223,7 +225,7 @@ def reproduction_lines(found: Mapping[str, Any]) -> list[str]:
     if found["from_records"]:
         rows.insert(0, ("examples", "taken from the original"))
     lines = ["", f"Run {found['run_id']} {verdict} {found['original_run_id']}"]
-    lines += aligned([*rows, *((key, found["paths"][key]) for key in ("weights",) if key in found["paths"])])
+    lines += aligned([*rows, *((key, found["paths"][key]) for key in ("report", "weights") if key in found["paths"])])
     if found["differences"]:
         lines += ["What is not as it was", *pairs_lines(found["differences"])]
     if found["weights"] and not found["weights"]["identical"]:
