@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import apache_beam as beam
 import tensorflow_model_analysis as tfma
+from tfx_bsl.tfxio import tf_example_record
 
 from ..errors import ConfigError
 from ..preprocessing import Label, Preprocessing
@@ -44,6 +45,9 @@ def analyse(examples: str, split: str, model: str, slices: Sequence[str], folder
     if table.compression == "zlib":
         raise ConfigError("evaluate.tfma: TFMA does not read ZLIB. Set data.compression to gzip or none.")
     paths = [os.path.join(examples, shard.path) for shard in table.splits[split].shards if shard.rows]
+    records = tf_example_record.TFExampleBeamRecord(
+        "inmem", ["rowmill"], raw_record_column_name=tfma.ARROW_INPUT_COLUMN
+    )
     for number, label in enumerate(labels, 1):
         config = eval_config(label, labels, slices)
         shared = tfma.default_eval_shared_model(model, eval_config=config, tags=["serve"])
@@ -53,5 +57,6 @@ def analyse(examples: str, split: str, model: str, slices: Sequence[str], folder
                 pipeline
                 | "ListShards" >> beam.Create(paths)
                 | "Read" >> beam.io.tfrecordio.ReadAllFromTFRecord()
+                | "Batch" >> records.BeamSource()
                 | "Analyse" >> tfma.ExtractEvaluateAndWriteResults(shared, config, output_path=output)
             )

@@ -12,7 +12,7 @@ from .options import ModelOptions, TrainOptions
 if TYPE_CHECKING:  # It imports pyarrow and Numba, which other backends' machines need not have.
     from ..preprocessing import Label, Preprocessing
 
-_ROWS_SEEN, _MOST_EPOCHS = 4e6, 60
+_ROWS_SEEN, _MOST_EPOCHS, _LEAST_STEPS, _FEW_ROWS = 4e6, 60, 300, 5000
 _ENSEMBLE_PRODUCTS = 1.5e11  # Weights times rows seen: about half a minute on two cores.
 _MOST_BINNED_NUMBERS, _MOST_BINNED_VALUES = 128, 2e8
 
@@ -75,10 +75,12 @@ def choose_design(
     batch_size = train.batch_size or min(4096, max(32, 2 ** round(math.log2(rows / (64 if is_ensemble else 256)))))
     usual_epochs = min(_MOST_EPOCHS, math.ceil(_ROWS_SEEN / rows))
     if is_ensemble:
-        usual_epochs = min(usual_epochs, max(8, min(40, round(3000 / math.sqrt(rows)))))
+        # Few rows are soon learned by heart, and their eval split is too small to say reliably when.
+        brief = max(15, math.ceil(_LEAST_STEPS / math.ceil(rows / batch_size)))
+        usual_epochs = min(usual_epochs, brief if rows < _FEW_ROWS else min(25, round(4000 / math.sqrt(rows))))
     epochs = 0 if train.epochs == "endless" else train.epochs or usual_epochs
     steps = train.steps or epochs * math.ceil(rows / batch_size)
-    patience = (max(3, min(15, usual_epochs // 2)) if steps else 0) if train.patience is None else train.patience
+    patience = (max(3, min(10, usual_epochs)) if steps else 0) if train.patience is None else train.patience
     hidden = tuple(_sizes(earlier or {}) or (128, 128) if model.hidden is None else model.hidden)
     if not is_ensemble:
         rate, hidden = (0.03, ()) if model.kind == "linear" else (0.003, hidden)
@@ -96,9 +98,9 @@ def choose_design(
         batch_size,
         steps,
         patience,
-        0.005,
+        0.003 if rows < _FEW_ROWS else 0.007,
         hidden,
-        (0.2 if rows < 5_000 else 0.1 if rows < 100_000 else 0.0) if model.dropout is None else model.dropout,
+        (0.1 if rows < 100_000 else 0.0) if model.dropout is None else model.dropout,
         model.members or members,
         (bins if model.bins is None else model.bins) if shape.numbers else 0,
         weight_decay=0.05 * min(1.0, 3000 / (steps or 3000)),

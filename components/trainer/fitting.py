@@ -40,13 +40,24 @@ class Hooks:
     is_quiet: bool = False
 
 
+class _RowLoss(keras.losses.Loss):
+    """Keras would squeeze the arguments of a plain function to one rank, and so lose the axis of members."""
+
+    def __init__(self, function: Loss) -> None:
+        super().__init__()
+        self._function = function
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        return self._function(y_true, y_pred)
+
+
 def compile_model(
     model: keras.Model, losses: Sequence[Loss], design: Design, options: TrainOptions, xla: bool, joined_steps: int = 64
 ) -> None:
     optimizer = make_optimizer(design, options)
     if any(layer.compute_dtype == "float16" for layer in model.layers):
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
-    loss = list(losses) if losses[1:] else losses[0]
+    loss = list(map(_RowLoss, losses)) if losses[1:] else _RowLoss(losses[0])
     model.compile(optimizer, loss, jit_compile=xla, steps_per_execution=joined_steps)
 
 

@@ -80,7 +80,7 @@ class Columns:
             return number
         exact = self._summary.moments(self._sample.slots, number.feature)
         extremes = np.array([exact.low[number.element], exact.high[number.element]])
-        if takes_log := is_skewed(np.clip(values, *bounds)):
+        if takes_log := is_skewed(values[(values >= bounds[0]) & (values <= bounds[1])]):
             values, extremes = logged(values), logged(extremes)
             bounds = fences(values) or bounds
         has_outliers = extremes[0] < bounds[0] or extremes[1] > bounds[1]
