@@ -11,7 +11,22 @@ from typing import Annotated, Any
 import typer
 
 from . import history_commands
-from .command import Data, Json, Label, Overrides, Root, RunId, TaskFlag, Verbose, command, config_of, logged, store_of
+from .command import (
+    Data,
+    Json,
+    Label,
+    Overrides,
+    Root,
+    RunId,
+    TaskFlag,
+    Verbose,
+    command,
+    config_of,
+    logged,
+    of_the_store,
+    store_of,
+)
+from .kubeflow import commands as kubeflow_commands
 
 app = typer.Typer(
     help="Rows in, weights out: CSV to TFRecords, a Keras model and its weights as CSV, on TFX.",
@@ -146,7 +161,7 @@ def predict(
         from .prediction import predict_file
         from .runs import find_model_run
 
-        store = store_of(root, overrides=[one for one in overrides or () if one.startswith("metadata.")])
+        store = store_of(root, overrides=of_the_store(overrides))
         found = find_model_run(run, store.root, store.metadata)
         extras: dict[str, Any] = {"keep": keep} if keep else {}
         rows = predict_file(found, data, output, overrides or (), **extras)
@@ -156,6 +171,7 @@ def predict(
 
 for _function in history_commands.COMMANDS:
     app.command()(_function)
+app.add_typer(kubeflow_commands.app, name="kubeflow")
 
 
 @app.command()

@@ -64,11 +64,17 @@ def store_of(root: str | None, config: str | None = None, overrides: list[str] |
 
     if not config and not overrides:
         return Store(root)
+    from ..components import files
     from .config_file import load_config
 
-    document = load_config(config or {}, overrides or ()).model_dump(mode="json", exclude_unset=True)
-    root = root or os.environ.get("ROWMILL_ROOT") or document.get("kubeflow", {}).get("root")
-    return Store(root, document.get("metadata"))
+    given = load_config(config or {}, overrides or ())
+    files.configure(given.beam.args)
+    return Store(root or os.environ.get("ROWMILL_ROOT") or given.kubeflow.root, given.metadata.stated)
+
+
+def of_the_store(overrides: list[str] | None) -> list[str]:
+    """Those that say how to reach the store and the root."""
+    return [one for one in overrides or () if one.startswith(("metadata.", "metadata=", "beam.args="))]
 
 
 @contextlib.contextmanager

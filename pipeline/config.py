@@ -1,7 +1,6 @@
 """The typed config. Checking it imports neither TensorFlow nor TFX, and opens no data."""
 
 import hashlib
-import os
 import re
 import typing
 from collections.abc import Iterator, Mapping
@@ -18,6 +17,8 @@ from ..components.pusher.options import ExportOptions
 from ..components.trainer.options import ModelOptions, TrainOptions
 from ..components.trainer.search import check_search
 from ..components.transform.options import TransformOptions
+from .kubeflow.options import KubeflowOptions
+from .store_options import MetadataOptions
 
 STEPS = (
     "ExampleGen",
@@ -60,6 +61,8 @@ class Config(Options):
     evaluate: EvaluateOptions = EvaluateOptions()
     export: ExportOptions = ExportOptions()
     beam: BeamOptions = BeamOptions()
+    metadata: MetadataOptions = MetadataOptions()
+    kubeflow: KubeflowOptions = KubeflowOptions()
 
     @property
     def history(self) -> str:
@@ -162,10 +165,6 @@ def config_keys(section: Any = Config, prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + name, field
         if inner:
             yield from config_keys(inner, f"{prefix}{name}.{'<name>.' if by_name else ''}")
-
-
-def default_root(root: str | os.PathLike[str] | None = None) -> str:
-    return os.path.abspath(os.path.expanduser(root or os.environ.get("ROWMILL_ROOT") or "rowmill-runs"))
 
 
 def step_named(name: str) -> str:

@@ -101,9 +101,9 @@ def _anchor(document: dict[str, Any], base: str) -> None:
             return path
         return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
 
-    data, split, features, model, train, evaluate, export = (
+    data, split, features, model, train, evaluate, export, metadata = (
         found if isinstance(found := document.get(key), dict) else {}
-        for key in ("data", "split", "features", "model", "train", "evaluate", "export")
+        for key in ("data", "split", "features", "model", "train", "evaluate", "export", "metadata")
     )
     if "path" in data:
         data["path"] = anchored(data["path"])
@@ -112,7 +112,7 @@ def _anchor(document: dict[str, Any], base: str) -> None:
     for section, key in ((features, "preprocessing_fn"), (model, "function")):
         if isinstance(function := section.get(key), str | os.PathLike) and re.search(r"\.py(:\w+)?$", str(function)):
             section[key] = anchored(function)
-    for section, key in ((evaluate, "pinned_schema"), (export, "path")):
+    for section, key in ((evaluate, "pinned_schema"), (export, "path"), (metadata, "path")):
         if key in section:
             section[key] = anchored(section[key])
     start = train.get("start_from")  # Anything that is no path names a run.

@@ -22,7 +22,8 @@ def free_runs(
 ) -> dict[str, Any]:
     """Returns what `--json` prints. A run is freed only if each rule that is given lets it go."""
     cutoff = _cutoff(older_than) if older_than else None
-    runs.find_run("latest", store)  # Says so if there is none.
+    if not runs.stored_summaries(store):
+        raise runs.no_run(store)
     if not store.root_id:
         raise ConfigError(f"{store.root} is not a root of this store. Give the root with --root.")
     if not dry_run:

@@ -12,8 +12,8 @@ from tfx.types import standard_artifacts
 
 from .. import components
 from .baselines import LatestBlessedModel, PreviousStatistics
-from .config import STEPS, Config, default_root, step_named
-from .runs import connection_config
+from .config import STEPS, Config, step_named
+from .nodes import store_of
 
 
 def create_pipeline(
@@ -21,13 +21,13 @@ def create_pipeline(
 ) -> pipeline.Pipeline:
     """The graph as a `tfx.dsl.Pipeline`, ending at the step `until`. Any TFX runner can run it."""
     config.check_runnable()
-    folder, wanted = default_root(root), STEPS[: STEPS.index(step_named(until)) + 1] if until else STEPS
-    own_folder = os.path.join(folder, config.history)
+    store, wanted = store_of(config, root), STEPS[: STEPS.index(step_named(until)) + 1] if until else STEPS
+    own_folder = store.path(config.history)
     return pipeline.Pipeline(
         pipeline_name=config.history,
         pipeline_root=own_folder,
         components=list(_nodes(config, own_folder, wanted)),
-        metadata_connection_config=connection_config(folder),
+        metadata_connection_config=store.connection_config(),
         beam_pipeline_args=config.beam.arguments(),
         enable_cache=False,  # TFX's own cache does not see content or code; `launcher.py` has one that does.
     )

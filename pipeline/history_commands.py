@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .command import Json, Overrides, Root, RunId, StoreConfig, Verbose, command, store_of
+from .command import Json, Overrides, Root, RunId, StoreConfig, Verbose, command, of_the_store, store_of
 
 
 class Drawing(str, Enum):
@@ -100,8 +100,8 @@ def reproduce(
     with command(as_json) as screen:
         from .reproduction import reproduce_run, reproduction_lines
 
-        store = store_of(root, config, overrides)
-        own = [one for one in overrides or () if not one.startswith("metadata.")]
+        store = store_of(root, config, of_the_store(overrides))
+        own = [one for one in overrides or () if not one.startswith("metadata")]
         found = reproduce_run(run, store, data, from_records, own, verbose)
         screen.result(found, reproduction_lines(found))
     if not found["identical"]:

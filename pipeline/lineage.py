@@ -38,8 +38,9 @@ def trace(target: str, store: Store) -> Lineage:
         run = runs.find_run(target, store)
         return _backward(run, store, f"Run {run.run_id} {run.status}", [run.run_id])
     path = os.path.abspath(os.path.expanduser(target)) if files.is_local(target) else target.rstrip("/")
-    runs.find_run("latest", store)  # Says so if there is none.
-    known, paths = runs.summaries(store), _files_at(path)
+    if not (known := runs.summaries(store)):
+        raise runs.no_run(store)
+    paths = _files_at(path)
     hashed: list[tuple[str, str]] = []
     if model := _saved_model(path, paths):
         candidates = [("model", model, "model")]

@@ -26,7 +26,7 @@ def document_of(config: Config, everything: bool = False) -> dict[str, Any]:
 
 
 def store_of(config: Config, root: str | os.PathLike[str] | None) -> Store:
-    return Store(root, document_of(config).get("metadata"))
+    return Store(root, config.metadata.stated)
 
 
 def with_start_resolved(config: Config, store: Store) -> Config:

@@ -117,10 +117,6 @@ def _moment(time: datetime.datetime) -> str:
     return time.isoformat(timespec="milliseconds")
 
 
-def connection_config(root: str) -> Any:
-    return Store(root).connection_config()
-
-
 def save_run(run: Run, store: Store) -> None:
     record = store.context(CONTEXT, run.run_id)
     record.custom_properties[_RECORD].string_value = json.dumps({"version": VERSION, **dataclasses.asdict(run)})
@@ -250,10 +246,14 @@ def summaries(store: Store) -> list[Summary]:
     return found
 
 
+def no_run(store: Store) -> ConfigError:
+    return ConfigError(f"{store.root} holds no run. Run `rowmill run` first, or give its folder with --root.")
+
+
 def find_run(given: str, store: Store, fits: Callable[[Summary], object] = bool) -> Run:
     """The run with this id or prefix. `latest` is the last one that `fits`, if any does."""
     if not (runs := stored_summaries(store)):
-        raise ConfigError(f"{store.root} holds no run. Run `rowmill run` first, or give its folder with --root.")
+        raise no_run(store)
     if given == "latest":
         return load_run(next(filter(fits, reversed(runs)), runs[-1]).run_id, store)
     found = [run for run in runs if run.run_id == given] or [run for run in runs if run.run_id.startswith(given)]

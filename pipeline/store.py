@@ -42,6 +42,8 @@ class Store:
         # Roots that share a database have an id each. It is None until a run has joined this root to the database.
         self.root_id: str | None = pointer.get("id") if self.metadata else _OWN
         self._type_ids: dict[str, int] = {}
+        if self.metadata and not self.metadata.keys() & {"host", "path"}:
+            raise ConfigError("The metadata section names no store. Set metadata.host or metadata.path, or remove it.")
         if not self.metadata and not files.is_local(self.root):
             raise ConfigError(f"SQLite cannot lie in {self.root}. Set metadata.host, or metadata.path to a local file.")
 

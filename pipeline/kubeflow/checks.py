@@ -1,0 +1,66 @@
+"""Refuses, before anything is sent, the settings that cannot work on a cluster."""
+
+import os
+import re
+
+from ...components import files
+from ...components.errors import ConfigError, listing, nearest
+from .. import provenance
+from ..config import STEPS, Config
+
+LOOPBACK = r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0"
+_SECRET_ARGUMENT = re.compile(r"--[\w-]*(password|secret|token|credential|access_key|connection_string)", re.IGNORECASE)
+
+
+def check_for_cluster(config: Config) -> None:
+    config.check_runnable()
+    cluster, document = config.kubeflow, config.model_dump(mode="json")
+    if not cluster.image:
+        raise ConfigError("kubeflow.image is not set. Build Rowmill's Dockerfile, push the image, and name it there.")
+    if not config.metadata.host:
+        raise ConfigError(
+            "metadata.host is not set, and pods cannot share SQLite: its locks do not hold on a shared volume. "
+            "Name a MySQL or MariaDB server; configs/kubernetes/store.yaml starts one."
+        )
+    if re.fullmatch(LOOPBACK, config.metadata.host):
+        raise ConfigError(
+            f"metadata.host is {config.metadata.host}, which in a pod is that pod. Name the store's Service."
+        )
+    if not cluster.root:
+        raise ConfigError("kubeflow.root is not set. Give a folder on one of kubeflow.volumes, or a bucket's URL.")
+    if not config.data.path and not config.split.files:
+        raise ConfigError("data.path is not set. Give a file, a folder or a glob on one of kubeflow.volumes.")
+    paths = {key: provenance.value_at(document, key) for key in ("kubeflow.root", "data.path", "export.path")}
+    paths |= {
+        f"split.files.{name}": os.path.join(config.data.path or "", path) for name, path in config.split.files.items()
+    }
+    if os.path.isabs(start := provenance.value_at(document, provenance.START_FROM) or ""):
+        paths[provenance.START_FROM] = start
+    for key, path in paths.items():
+        if path:
+            _check_shared(key, path, list(cluster.volumes.values()))
+    for name in cluster.steps:
+        if name not in STEPS:
+            raise ConfigError(f"kubeflow.steps: there is no step {name!r}. Did you mean {nearest(name, STEPS)}?")
+    if secret := next(filter(None, map(_SECRET_ARGUMENT.match, config.beam.args)), None):
+        raise ConfigError(
+            f"beam.args has {secret[0]}…, whose value would stand in the pipeline's YAML. "
+            "Pass it as an environment variable, with kubeflow.secrets."
+        )
+    if document["train"]["epochs"] == "endless" and not document["train"].get("stop_after_epochs"):
+        raise ConfigError("train.epochs is endless, and nobody can press Ctrl-C in a pod. Give a number.")
+    if config.train.device == "gpu" and not cluster.gpus:
+        raise ConfigError("train.device is gpu, and the Trainer's pod asks for none. Set kubeflow.gpus.")
+    if config.train.device == "cpu" and cluster.gpus:
+        raise ConfigError("kubeflow.gpus asks for a GPU that train.device: cpu would leave idle. Remove one of them.")
+
+
+def check_nodes(config: Config, nodes: list[str]) -> None:
+    if "Tuner" in nodes and config.train.device == "gpu":
+        raise ConfigError("train.device is gpu, and only the Trainer's pod has one, not the Tuner's. Set it to auto.")
+
+
+def _check_shared(key: str, path: str, mounts: list[str]) -> None:
+    if files.is_local(path) and not any(f"{os.path.normpath(path)}/".startswith(mount + "/") for mount in mounts):
+        volumes = f"below {listing(mounts)}" if mounts else "on a volume that kubeflow.volumes mounts"
+        raise ConfigError(f"{key} is {path}, which the pods cannot see. Give a path {volumes}, or a bucket's URL.")

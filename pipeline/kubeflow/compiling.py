@@ -1,0 +1,101 @@
+"""Writes the graph as a Kubeflow pipeline: a lightweight Python component for each TFX node, one after another.
+
+They run in a row because a gate's refusal must keep every later step from running, as it does locally.
+"""
+
+import json
+import os
+import re
+import tempfile
+from typing import Any
+
+from kfp import compiler, dsl, kubernetes
+
+from ...components import files
+from .. import nodes, provenance
+from ..config import STEPS, Config
+from ..store import PASSWORD_VARIABLE
+from .checks import check_for_cluster, check_nodes
+from .task import PLAN_VERSION
+
+_LIGHT = {"cpu": 0.5, "memory": "2Gi"}  # For the tasks that only talk to the store.
+# Argo starts no retry later than this after a step's first attempt, and kfp would cap it at an hour.
+_RETRY_WINDOW_SECONDS = 30 * 24 * 3600
+
+
+# kfp copies the source of these two into the YAML.
+def rowmill_node(node: str, plan: str, attached: str, run_id: str, data: str, overrides: list) -> None:
+    from rowmill.pipeline.kubeflow import task
+
+    task.run_task(node, plan, attached, run_id, data, overrides)
+
+
+def rowmill_summary(plan: str, run_id: str, metrics: dsl.Output[dsl.Metrics], report: dsl.Output[dsl.HTML]) -> None:
+    from rowmill.pipeline.kubeflow import task
+
+    task.summarize(plan, run_id, metrics, report.path)
+
+
+def compile_pipeline(config: Config, output: str, project: str = ".") -> dict[str, Any]:
+    """Writes the YAML to `output`, and returns what `--json` prints. `project` is the folder whose commit counts."""
+    check_for_cluster(config)
+    document = config.model_dump(mode="json", exclude_defaults=True) | {"name": config.history}
+    # The user's code travels in the YAML, so that changing it needs no new image.
+    attached = provenance.attached_files(provenance.with_values(document, {provenance.START_FROM: None}))
+    order = nodes.node_order(nodes.compiled(config, "root"))
+    check_nodes(config, order)
+    plan = _inert({"version": PLAN_VERSION, "config": document, "nodes": order, "git": provenance.git_state(project)})
+
+    def graph(data: str = config.data.path or "", overrides: list = []) -> None:  # noqa: B006
+        run_id = dsl.PIPELINE_JOB_ID_PLACEHOLDER  # The backend fills it in only where it is a whole parameter.
+        with dsl.ExitHandler(_task(rowmill_summary, "Summary", config, plan=plan, run_id=run_id), name="Steps"):
+            given = {"plan": plan, "run_id": run_id, "data": data, "overrides": overrides}
+            earlier: list[Any] = []
+            for node in order:  # The first puts the files in the run's record, where the others find them.
+                shipped = "{}" if earlier else _inert(attached)
+                earlier = [_task(rowmill_node, node, config, node=node, attached=shipped, **given).after(*earlier)]
+
+    name = re.sub(r"[^a-z0-9]+", "-", f"rowmill-{config.history}".lower()).strip("-")
+    pipeline = dsl.pipeline(graph, name=name, description="Rowmill: rows in, weights out.")
+    for component in pipeline.pipeline_spec.components.values():
+        for task in component.dag.tasks.values() if component.HasField("dag") else ():
+            if task.HasField("retry_policy"):
+                task.retry_policy.backoff_max_duration.seconds = _RETRY_WINDOW_SECONDS
+    with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
+        compiler.Compiler().compile(pipeline, draft := os.path.join(folder, "pipeline.yaml"))
+        with files.atomic_writer(output) as file:
+            file.write(files.read(draft))
+    return {"path": os.path.abspath(output) if files.is_local(output) else output, "name": name, "nodes": order}
+
+
+def _inert(document: Any) -> str:
+    """JSON that passes unchanged: Argo expands `{{…}}`, Kubernetes `$(…)`, and kfp.local replaces `python3`."""
+
+    def escaped(string: re.Match[str]) -> str:
+        return re.sub(r"[${}]|(?<=python)3", lambda sign: f"\\u{ord(sign[0]):04x}", string[0])
+
+    return re.sub(r'"(?:[^"\\]|\\.)*"', escaped, json.dumps(document, separators=(", ", ": ")))
+
+
+def _task(function: Any, name: str, config: Config, **arguments: Any) -> Any:
+    cluster = config.kubeflow
+    own = cluster.of_step(name) | ({} if name in STEPS else _LIGHT)
+    component = dsl.component(function, base_image=own["image"], install_kfp_package=False)
+    component.component_spec.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
+    # Kubeflow's cache does not see the data's content. The launcher's does.
+    task = component(**arguments).set_display_name(name).set_caching_options(False)
+    task.set_cpu_request(f"{own['cpu']:g}").set_memory_request(own["memory"]).set_memory_limit(own["memory"])
+    if own["retries"] and function is rowmill_node:
+        task.set_retry(own["retries"], backoff_duration="30s")
+    if name == "Trainer" and cluster.gpus:
+        task.set_accelerator_type(cluster.gpu_resource).set_accelerator_limit(cluster.gpus)
+    for claim, path in cluster.volumes.items():
+        kubernetes.mount_pvc(task, claim, path)
+    for variable, reference in {**cluster.secrets, PASSWORD_VARIABLE: cluster.password_secret}.items():
+        secret, key = reference.split("/")
+        kubernetes.use_secret_as_env(task, secret, {key: variable})
+    for label, value in own["node_selector"].items():
+        kubernetes.add_node_selector(task, label, value)
+    if cluster.image_pull_secrets:
+        kubernetes.set_image_pull_secrets(task, cluster.image_pull_secrets)
+    return task

@@ -1,0 +1,111 @@
+"""What runs in a pod. A compiled pipeline calls these two functions, so their arguments are a stored format."""
+
+import contextlib
+import html
+import json
+import math
+import signal
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import typer
+
+from ...components import files
+from ...components.errors import ConfigError, GateError, MachineError
+from .. import liveness, nodes, provenance, runs
+from ..command import command
+from ..config import Config, check_config
+from ..config_file import load_config
+from ..history import show_lines
+from ..screen import Screen, run_summary
+from ..store import Store
+
+PLAN_VERSION = 1
+_PATIENCE = 24 * 3600  # The next pod may wait this long for a node before the run counts as dead.
+
+
+def run_task(node: str, plan: str, attached: str, run_id: str, data: str, overrides: list[str]) -> None:
+    """Launches one node. The first starts the run's record, and the last ends it. Any may be repeated."""
+    with _as_task() as screen, tempfile.TemporaryDirectory(prefix="rowmill-") as scratch:
+        planned, store = _opened(plan)
+        stated = _with_parameters(planned["config"], data, overrides)
+        if not (run := runs.stored_run(run_id, store)):
+            compiled_with = {key: provenance.value_at(planned["config"], key) for key in provenance.READERS}
+            document = nodes.document_of(stated)
+            shipped = {
+                key: file
+                for key, file in json.loads(attached).items()
+                if provenance.value_at(document, key) == compiled_with[key]
+            }
+            stated = nodes.with_start_resolved(stated, store)
+            run = nodes.new_run(stated, store, run_id, shipped, orchestrator="kubeflow", git=planned["git"])
+        with nodes.attending(run, store, verbose=False, patience=_PATIENCE):
+            config = _with_workers(nodes.with_recorded_files(stated, run, scratch), node)
+            pipeline = nodes.compile_graph(config, run, store)
+            if nodes.node_order(pipeline) != planned["nodes"]:
+                raise ConfigError("The overrides add or remove a step. Put them in the config, and compile again.")
+            if node == "Trainer":  # This pod's machine is the one that decides the weights' last bits.
+                run.environment = provenance.environment()
+            nodes.run_node(pipeline, node, config, run, store)
+            if run.reasons or node == planned["nodes"][-1]:
+                nodes.finish(run, store)
+        if run.reasons:
+            raise GateError(" ".join([f"{node} said no.", *run.reasons]))
+        if run.status == "succeeded":
+            screen.result(None, run_summary(run))
+
+
+def summarize(plan: str, run_id: str, metrics: Any, report: str) -> None:
+    """Runs last, whatever has happened: ends the record if a pod died, and fills Kubeflow's outputs."""
+    with _as_task() as screen:
+        _, store = _opened(plan)
+        if not (run := runs.stored_run(run_id, store)):
+            raise MachineError(f"Run {run_id} never began. The first task's log says why.")
+        if run.status == "running":
+            where = f"The pod of {run.unfinished_step}" if run.unfinished_step else "A pod"
+            nodes.finish(run, store, MachineError(f"{where} died or never started. It may have run out of memory."))
+            liveness.forget(run.folder)
+        for split, values in run.metrics.items():
+            for name, value in values.items():
+                if value is not None and math.isfinite(value):  # Kubeflow reads them as strict JSON.
+                    metrics.log_metric(f"{split}_{name}", value)
+        lines = show_lines(run)
+        plain = '<!doctype html><meta charset="utf-8"><pre>' + html.escape("\n".join(lines)) + "</pre>"
+        files.write(report, files.read(run.paths["report"]) if "report" in run.paths else plain.encode())
+        screen.result(None, lines)
+
+
+@contextlib.contextmanager
+def _as_task() -> Iterator[Screen]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So Kubernetes evicts a pod.
+    try:
+        with command(as_json=False) as screen:
+            yield screen
+    except typer.Exit as ending:
+        raise SystemExit(ending.exit_code) from None
+
+
+def _opened(plan: str) -> tuple[dict[str, Any], Store]:
+    planned = json.loads(plan)
+    if planned["version"] > PLAN_VERSION:
+        raise ConfigError("A later Rowmill compiled this pipeline. Build the image again from that one.")
+    config = check_config(planned["config"])
+    files.configure(config.beam.args)
+    return planned, Store(config.kubeflow.root, config.metadata.model_dump(exclude_none=True))
+
+
+def _with_parameters(document: dict[str, Any], data: str, overrides: list[str]) -> Config:
+    config = load_config(
+        provenance.with_values(document, {"data.path": data} if data else {}), list(map(str, overrides))
+    )
+    compiled = check_config(document)
+    if (config.metadata, config.kubeflow) != (compiled.metadata, compiled.kubeflow):
+        raise ConfigError("The metadata and kubeflow sections cannot be overridden at run time. Compile again.")
+    return config
+
+
+def _with_workers(config: Config, node: str) -> Config:
+    """A pod sees all the cores of its machine, and has asked for only some."""
+    workers = config.beam.workers or math.ceil(config.kubeflow.of_step(node)["cpu"])
+    return config.model_copy(update={"beam": config.beam.model_copy(update={"workers": workers})})

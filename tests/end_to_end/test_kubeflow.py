@@ -1,0 +1,356 @@
+"""The compiled pipeline: its YAML, and its execution by kfp.local, a process for each node, against MariaDB."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from google.protobuf import json_format
+
+from rowmill import pipeline
+from rowmill.pipeline import RowmillError
+from rowmill.pipeline.config import STEPS
+from rowmill.pipeline.kubeflow import checks
+from rowmill.pipeline.store import PASSWORD_VARIABLE
+from support import PENGUINS, REPOSITORY, refusal, rowmill, write
+
+if sys.version_info < (3, 11):
+    pytest.skip("kfp and TFX need different versions of protobuf on Python 3.10", allow_module_level=True)
+
+from kfp import components, dsl, kubernetes, local
+from kfp.pipeline_spec import pipeline_spec_pb2
+
+from rowmill.pipeline.kubeflow import compiling, task
+
+EXAMPLE = REPOSITORY / "configs" / "kubeflow.yaml"
+PASSWORD = "open-sesame-4711"
+NODES = [step for step in STEPS if step != "Tuner"]
+NODES.insert(NODES.index("ExampleValidator"), "PreviousStatistics")
+NODES.insert(NODES.index("Evaluator"), "LatestBlessedModel")
+# What Argo, Kubernetes and kfp.local would each rewrite.
+CODE = """
+# {{workflow.name}} $(HOME) python3 "größe"
+def preprocessing_fn(inputs):
+    return {"bill": inputs["bill_length_mm"] / 50, "depth": inputs["bill_depth_mm"] / 20}
+"""
+
+
+class Compiled:
+    """The two documents of a compiled file, parsed strictly: a field that KFP's protos lack is an error."""
+
+    def __init__(self, path):
+        self.text = Path(path).read_text()
+        spec, platform = yaml.safe_load_all(self.text)
+        self.spec = json_format.ParseDict(spec, pipeline_spec_pb2.PipelineSpec())
+        self.platform = json_format.ParseDict(platform, pipeline_spec_pb2.PlatformSpec()).platforms["kubernetes"]
+        self.deployment = json_format.ParseDict(spec["deploymentSpec"], pipeline_spec_pb2.PipelineDeploymentConfig())
+        dags = [self.spec.root.dag, *(one.dag for one in self.spec.components.values() if one.HasField("dag"))]
+        self.keys = {one.task_info.name: key for dag in dags for key, one in dag.tasks.items()}
+        self.tasks = {one.task_info.name: one for dag in dags for one in dag.tasks.values()}
+
+    def _label(self, name):
+        return self.spec.components[self.tasks[name].component_ref.name].executor_label
+
+    def container(self, name):
+        return self.deployment.executors[self._label(name)].container
+
+    def pod(self, name):
+        found = json_format.MessageToDict(self.platform.deployment_spec.executors[self._label(name)])
+        return json_format.ParseDict(found, kubernetes.kubernetes_executor_config_pb2.KubernetesExecutorConfig())
+
+    def constants(self, name):
+        parameters = self.tasks[name].inputs.parameters
+        return {
+            key: one.runtime_value.constant.string_value
+            for key, one in parameters.items()
+            if one.HasField("runtime_value")
+        }
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    path = tmp_path_factory.mktemp("compiled") / "pipeline.yaml"
+    settings = ["kubeflow.secrets={AWS_KEY: bucket/key}", "kubeflow.image_pull_secrets=[registry]"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(PASSWORD_VARIABLE, PASSWORD)
+        compiling.compile_pipeline(pipeline.load_config(EXAMPLE, settings), str(path))
+    return Compiled(path)
+
+
+def test_each_node_is_a_task_after_the_last_and_the_summary_always_follows(example):
+    assert set(example.tasks) == {*NODES, "Steps", "Summary"}
+    for earlier, name in zip([None, *NODES], NODES, strict=False):
+        assert list(example.tasks[name].dependent_tasks) == ([example.keys[earlier]] if earlier else [])
+        assert example.constants(name)["node"] == name
+    summary = example.tasks["Summary"]
+    assert summary.trigger_policy.strategy == summary.trigger_policy.ALL_UPSTREAM_TASKS_COMPLETED
+    outputs = example.spec.components[summary.component_ref.name].output_definitions.artifacts
+    kinds = {name: output.artifact_type.schema_title for name, output in outputs.items()}
+    assert kinds == {"metrics": "system.Metrics", "report": "system.HTML"}
+    parameters = example.spec.root.input_definitions.parameters
+    assert set(parameters) == {"data", "overrides"}
+    assert parameters["data"].default_value.string_value == "/mnt/rowmill/data/penguins.csv"
+
+
+def test_every_pod_has_the_volume_the_secrets_and_no_cache_and_only_the_trainer_a_gpu(example):
+    for name in (*NODES, "Summary"):
+        pod, container = example.pod(name), example.container(name)
+        assert not example.tasks[name].caching_options.enable_cache
+        assert example.constants(name)["run_id"] == "{{$.pipeline_job_uuid}}"  # The backend matches it whole.
+        assert [(mount.constant, mount.mount_path) for mount in pod.pvc_mount] == [("rowmill", "/mnt/rowmill")]
+        secrets = {
+            key.env_var: (one.secret_name, key.secret_key) for one in pod.secret_as_env for key in one.key_to_env
+        }
+        assert secrets == {PASSWORD_VARIABLE: ("rowmill-metadata", "password"), "AWS_KEY": ("bucket", "key")}
+        assert [secret.secret_name for secret in pod.image_pull_secret] == ["registry"]
+        assert container.resources.HasField("accelerator") == container.image.endswith("-gpu") == (name == "Trainer")
+        assert dict(pod.node_selector.labels) == ({"nvidia.com/gpu.present": "true"} if name == "Trainer" else {})
+    trainer, policy = example.container("Trainer").resources, example.tasks["Trainer"].retry_policy
+    assert (trainer.accelerator.resource_type, trainer.accelerator.resource_count) == ("nvidia.com/gpu", "1")
+    assert (trainer.resource_cpu_request, trainer.resource_memory_limit) == ("4", "16Gi")
+    assert example.container("ExampleGen").resources.resource_memory_request == "4Gi"
+    assert policy.max_retry_count == 2 and policy.backoff_max_duration.seconds > 24 * 3600
+    assert PASSWORD not in example.text and "pip install" not in example.text
+
+
+def test_the_manifests_make_what_the_example_names():
+    from kubernetes import client
+
+    def check(document, kind):
+        """Against the models of Kubernetes' own client, with no field left over."""
+        if inner := re.fullmatch(r"list\[(.*)\]", kind, re.IGNORECASE):
+            return [check(one, inner[1]) for one in document]
+        if model := getattr(client, kind, None):
+            names = {key: name for name, key in model.attribute_map.items()}
+            return model(**{names[key]: check(one, model.openapi_types[names[key]]) for key, one in document.items()})
+        return document
+
+    texts = (path.read_text() for path in (REPOSITORY / "configs" / "kubernetes").iterdir())
+    made = {one["kind"]: check(one, f"V1{one['kind']}") for text in texts for one in yaml.safe_load_all(text)}
+    config, (server,) = pipeline.load_config(EXAMPLE), made["StatefulSet"].spec.template.spec.containers
+    variables = {one.name: one.value or one.value_from.secret_key_ref for one in server.env}
+    assert list(config.kubeflow.volumes) == [made["PersistentVolumeClaim"].metadata.name]
+    assert (made["Service"].metadata.name, made["Service"].spec.ports[0].port) == (
+        config.metadata.host,
+        config.metadata.port,
+    )
+    assert (variables["MARIADB_DATABASE"], variables["MARIADB_USER"]) == (
+        config.metadata.database,
+        config.metadata.user,
+    )
+    assert "{0.name}/{0.key}".format(variables["MARIADB_PASSWORD"]) == config.kubeflow.password_secret
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [
+        ("data.path=/home/me/penguins.csv", "data.path is /home/me/penguins.csv, which the pods cannot see"),
+        ("data.path=/mnt/rowmill-other/a.csv", "Give a path below /mnt/rowmill, or a bucket's URL"),
+        ("export.path=serving", "export.path is /"),
+        ("train.start_from=./weights.csv", "train.start_from is /"),
+        ("kubeflow.volumes={}", "kubeflow.root is /mnt/rowmill/runs, which the pods cannot see"),
+        ("kubeflow.root=null", "kubeflow.root is not set"),
+        ("kubeflow.image=null", "kubeflow.image is not set"),
+        ("metadata.host=null", "pods cannot share SQLite"),
+        ("metadata.host=127.0.0.1", "which in a pod is that pod"),
+        (f"metadata.password={PASSWORD}", f"put it in the variable {PASSWORD_VARIABLE}"),
+        (f"beam.args=[--s3_secret_access_key={PASSWORD}]", "with kubeflow.secrets"),
+        ("kubeflow.steps.Training.cpu=2", "Did you mean Trainer?"),
+        ("kubeflow.steps.Transform.gpus=1", "Did you mean kubeflow.gpus?"),
+        ("kubeflow.memory=4 GB", "like 8Gi"),
+        ("kubeflow.gpus=0", "Set kubeflow.gpus"),
+        ("train.device=cpu", "would leave idle"),
+        ("train.epochs=endless", "nobody can press Ctrl-C"),
+        ("train.tuner.trials=2", "not the Tuner's"),
+    ],
+)
+def test_what_cannot_work_on_a_cluster_is_refused_with_the_remedy(setting, said, tmp_path):
+    message = refusal(lambda: compiling.compile_pipeline(pipeline.load_config(EXAMPLE, [setting]), str(tmp_path / "a")))
+    assert said in message and PASSWORD not in message and not list(tmp_path.iterdir())
+
+
+def test_the_laptops_config_is_refused_by_the_command(tmp_path):
+    done = rowmill("kubeflow", "compile", REPOSITORY / "configs" / "penguins.yaml", status=2, cwd=tmp_path)
+    assert "kubeflow.image is not set" in done.stderr and not list(tmp_path.iterdir())
+
+
+def test_tfxs_runner_for_vertex_cannot_express_the_graph(tmp_path):
+    from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as vertex
+
+    graph = pipeline.create_pipeline(pipeline.load_config(REPOSITORY / "configs" / "penguins.yaml"), tmp_path)
+    runner = vertex.KubeflowV2DagRunner(vertex.KubeflowV2DagRunnerConfig(), output_dir=str(tmp_path))
+    with pytest.raises(TypeError, match="Unexpected resolver policy"):
+        runner.run(graph)
+
+
+@pytest.fixture(scope="module")
+def mariadb(tmp_path_factory):
+    """The `metadata` section of a server of its own, set up as configs/kubernetes/store.yaml sets one up."""
+    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+    if not (server := shutil.which("mariadbd", path=path)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("MariaDB's server is not installed")
+    folder = tmp_path_factory.mktemp("mariadb")
+    common = ["--no-defaults", f"--datadir={folder}/data", *(["--user=root"] if os.geteuid() == 0 else [])]
+    subprocess.run(["mariadb-install-db", *common, "--skip-test-db"], check=True, capture_output=True)
+    grant = f"CREATE DATABASE rowmill;\nGRANT ALL ON rowmill.* TO rowmill@'%' IDENTIFIED BY '{PASSWORD}';\n"
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/s", "--skip-name-resolve"]
+    command = [server, *common, *address, f"--init-file={write(folder / 'init.sql', grant)}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process, pytest.MonkeyPatch.context() as patch:
+        try:
+            next(line for line in process.stderr if "ready for connections" in line)
+            patch.setenv(PASSWORD_VARIABLE, PASSWORD)
+            yield {"host": "127.0.0.1", "port": port}
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+class Cluster:
+    def __init__(self, folder, metadata, patch):
+        self.folder, self.root = folder, folder / "volume" / "runs"
+        self.data = Path(shutil.copy(PENGUINS, write(folder / "volume" / "data" / "x", "").with_name("penguins.csv")))
+        self.local = {
+            "name": "größen",
+            "data": {"path": str(self.data), "label": "species"},
+            "features": {"preprocessing_fn": str(write(folder / "own.py", CODE))},
+            "model": {"hidden": [8]},
+            "train": {"epochs": 40, "patience": 0},
+        }
+        cluster = {"image": "python", "root": str(self.root), "volumes": {"rowmill": str(folder / "volume")}, "cpu": 1}
+        config = {**self.local, "metadata": metadata, "kubeflow": cluster}
+        config["data"] = {**config["data"], "path": str(self.data.with_name("unset.csv"))}
+        patch.setattr(checks, "LOOPBACK", "$^")  # These pods are processes, which do share the server's address.
+        compiling.compile_pipeline(pipeline.load_config(config), str(path := folder / "pipeline.yaml"))
+        self.compiled, self.pipeline = Compiled(path), components.load_component_from_file(str(path))
+        local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(folder / "kfp"))
+
+    def json(self, *arguments, **options):
+        return json.loads(rowmill(*arguments, "--json", "--root", self.root, **options).stdout)
+
+    def _arguments(self, name, run_id, *overrides):
+        """What the YAML gives one task's function."""
+        parameters = {} if name == "Summary" else {"data": str(self.data), "overrides": overrides}
+        return self.compiled.constants(name) | {"run_id": run_id} | parameters
+
+    def started(self, *arguments):
+        source = (
+            "import json, sys; from rowmill.pipeline.kubeflow import task; task.run_task(**json.loads(sys.argv[1]))"
+        )
+        command = [sys.executable, "-c", source, json.dumps(self._arguments(*arguments))]
+        return subprocess.Popen(command, cwd=self.folder, stderr=subprocess.PIPE, text=True)
+
+    def called(self, capfd, name, *arguments):
+        """Runs one task in this process, and returns its exit code and what it printed."""
+        given, status, handler = self._arguments(name, *arguments), 0, signal.getsignal(signal.SIGTERM)
+        try:
+            if name == "Summary":
+                task.summarize(**given, metrics=dsl.Metrics(), report=str(self.folder / "report.html"))
+            else:
+                task.run_task(**given)
+        except SystemExit as ending:
+            status = ending.code
+        signal.signal(signal.SIGTERM, handler)
+        return status, "".join(capfd.readouterr())
+
+
+@pytest.fixture(scope="module")
+def cluster(mariadb, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        return Cluster(tmp_path_factory.mktemp("cluster"), mariadb, patch)
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_the_yaml_runs_against_mariadb_to_a_local_runs_weights(cluster, mariadb, tmp_path, capfd):
+    expected = pipeline.run(pipeline.load_config(cluster.local, ["train.seed=5"]), tmp_path / "local")
+    (cluster.folder / "own.py").unlink()  # The pods never had it.
+    cluster.pipeline(data=str(cluster.data), overrides=["train.seed=5"])
+    printed = "".join(capfd.readouterr())
+    (listed,) = cluster.json("runs")["runs"]
+    run = cluster.json("show", listed["run_id"][:8])
+    assert (run["status"], run["orchestrator"], run["seed"]) == ("succeeded", "kubeflow", 5)
+    assert Path(run["paths"]["weights"]).read_bytes() == Path(expected.paths["weights"]).read_bytes()
+    assert run["attached"] == expected.attached and run["metrics"] == expected.metrics
+    assert not (cluster.root / "metadata.sqlite").exists() and Path(run["paths"]["pushed"], "saved_model.pb").exists()
+
+    (output,) = (cluster.folder / "kfp").glob("*/summary/executor_output.json")
+    artifacts = {name: one["artifacts"][0] for name, one in json.loads(output.read_text())["artifacts"].items()}
+    assert artifacts["metrics"]["metadata"]["test_accuracy"] == run["metrics"]["test"]["accuracy"]
+    assert run["run_id"] in Path(artifacts["report"]["uri"]).read_text()
+    written = [
+        path for folder in (cluster.root, cluster.folder / "kfp") for path in folder.rglob("*") if path.is_file()
+    ]
+    assert "epoch 40/40" in printed and PASSWORD not in printed + json.dumps(run)
+    assert not [path for path in written if PASSWORD.encode() in path.read_bytes()]
+
+    assert cluster.json("lineage", expected.paths["weights"])["inputs"] == run["inputs"]
+    assert cluster.json("reproduce", "latest")["identical"]
+    # From a machine that reaches the server and not the volume.
+    elsewhere = rowmill("runs", *(f"--set=metadata.{key}={value}" for key, value in mariadb.items()), cwd=tmp_path)
+    assert f"reproduction of {run['run_id']}" in elsewhere.stdout
+    wrong = cluster.json("runs", status=1, env={**os.environ, PASSWORD_VARIABLE: "wrong"})
+    assert "does not open" in wrong["error"] and PASSWORD_VARIABLE in wrong["error"]
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_a_failed_node_fails_its_task(cluster, capfd):
+    with pytest.raises(RuntimeError, match="example-gen"):
+        cluster.pipeline(data=str(cluster.data), overrides=["data.label=specis"])
+    run = cluster.json("show", "latest")
+    assert (run["status"], run["unfinished_step"]) == ("failed", "ExampleGen") and "'species'" in run["error"]
+    status, said = cluster.called(capfd, "ExampleGen", "other-store", "metadata.database=other")
+    assert status == 2 and "cannot be overridden at run time" in said
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_a_killed_pod_is_retried_to_one_result_and_a_gate_fails_its_task(cluster, capfd):
+    settings = ("retried", "train.seed=6", "evaluate.thresholds={loss: 0.0000001}")
+    before = set(cluster.root.glob("*/Trainer/model/*"))
+    for name in NODES[: NODES.index("Trainer")]:
+        assert cluster.called(capfd, name, *settings)[0] == 0
+    with cluster.started("Trainer", *settings) as process:
+        next(line for line in process.stderr if " 5/40" in line)
+        process.send_signal(signal.SIGKILL)
+    assert cluster.json("show", "retried")["status"] == "running"
+    assert cluster.called(capfd, "Summary", "retried")[0] == 0
+    assert "The pod of Trainer died" in cluster.json("show", "retried")["error"]
+
+    status, said = cluster.called(capfd, "Trainer", *settings)
+    assert status == 0 and "Resuming after epoch" in said
+    for name in ("Trainer", "WeightsExporter", "LatestBlessedModel", "LatestBlessedModel"):
+        assert cluster.called(capfd, name, *settings)[0] == 0
+    for _ in range(2):
+        status, said = cluster.called(capfd, "Evaluator", *settings)
+        assert status == 3 and "Evaluator said no" in said
+    run = cluster.json("show", "retried")
+    assert [step["name"] for step in run["steps"]] == [name for name in NODES if name in STEPS][:-1]
+    assert (run["status"], len(run["reasons"])) == ("rejected", 1)
+    assert set(cluster.root.glob("*/Trainer/model/*")) - before == {Path(run["outputs"]["model"]["uri"])}
+    assert cluster.json("reproduce", "retried")["identical"]
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_a_root_keeps_to_one_store(mariadb, tmp_path):
+    config = {"data": {"path": PENGUINS, "label": "species"}}
+    pipeline.run(config, tmp_path / "own", "ExampleGen")
+    with pytest.raises(RowmillError, match="has a store of its own"):
+        pipeline.run({**config, "metadata": mariadb}, tmp_path / "own")
+    first = pipeline.run({**config, "metadata": {"path": tmp_path / "store.sqlite"}}, tmp_path / "apart", "ExampleGen")
+    with pytest.raises(RowmillError, match="belongs to another store"):
+        pipeline.run({**config, "metadata": mariadb}, tmp_path / "apart")
+    moved = (tmp_path / "apart").rename(tmp_path / "moved")
+    again = pipeline.run(config, moved, "ExampleGen")
+    assert again.steps[0]["cached"] and again.paths["examples"] == first.paths["examples"].replace("apart", "moved")
