@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .sources import Sources
-from .wording import cell, clipped, percent, plain
+from .wording import cell, clipped, plain
 
 _MOST_CARDS, _CARDS_IF_WIDE, _GROUP, _MOST_LISTED = 36, 12, 100, 3000
 _TOP_VALUES = 5
@@ -36,9 +36,17 @@ class Column:
     ends: tuple[str, str] | None = None
 
     @property
+    def heights(self) -> list[float]:
+        return self.bins or [share for _, share in self.shares]
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.bins and self.heights == [1]
+
+    @property
     def outline(self) -> str:
         """The bins or the shares, as a path in a box of 100 by 100."""
-        heights = self.bins or [share for _, share in self.shares]
+        heights = [] if self.is_constant else self.heights
         width, top = 100 / max(len(heights), 10 * (not self.bins)), max(heights, default=0)
         return "".join(
             f"M{(at + 0.05) * width:.3g} 100v-{max(100 * height / top, 2):.0f}h{0.9 * width:.3g}V100z"
@@ -71,15 +79,20 @@ def columns(sources: Sources) -> dict[str, Any] | None:
             _describe_text(column, statistics[name].string_stats)
         found.append(column)
     is_wide, importance = len(found) > _MOST_CARDS, sources.if_kept("training").get("importance", {})
-    cards = sorted(
-        found, key=lambda one: (one.role != "label", not one.has_anomaly, -importance.get(one.name, -1) * is_wide)
-    )
+
+    def place(column: Column) -> tuple[bool, bool, float]:
+        interest = importance.get(column.name, -math.inf) if importance else -max(column.heights, default=1)
+        return column.role != "label", not column.has_anomaly, -interest if is_wide else 0
+
+    cards = sorted(found, key=place)
     listed = found[:_MOST_LISTED] if is_wide else []
     counts = {stat.name: int(stat.num) for one in list(statistics.values())[:1] for stat in one.custom_stats}
     return {
         "count": len(found),
         "described": counts.get("sampled_rows"),
         "is_sampled": counts.get("sampled_rows") != counts.get("exact_rows"),
+        "constant": sum(column.is_constant for column in found),
+        "with_gaps": sum(bool(column.missing) for column in found),
         "is_ranked": bool(importance),
         "cards": cards[:_CARDS_IF_WIDE] if is_wide else cards,
         "groups": [(start + 1, listed[start : start + _GROUP]) for start in range(0, len(listed), _GROUP)],
@@ -134,18 +147,20 @@ def _describe_numbers(column: Column, stats: Any, kind: str) -> None:
         column.facts = [("always", column.shares[0][0])]
         return
     if kind in ("boolean", "integer") and stats.max - stats.min == 1:
-        names = ("false", "true") if kind == "boolean" else (plain(stats.min), plain(stats.max))
+        names = ("false", "true") if kind == "boolean" else (cell(stats.min, kind), cell(stats.max, kind))
         column.shares = list(zip(names, (stats.max - stats.mean, stats.mean - stats.min), strict=True))
-        column.facts = [(names[1] + " in", percent(column.shares[1][1]))]
+        column.facts = [("distinct", "2")]
         return
     bounds = [bound for one in buckets for bound in (one.low_value, one.high_value) if math.isfinite(bound)] or [0.0]
     column.ends = cell(min(bounds), kind), cell(max(bounds), kind)
     column.bins = [bucket.sample_count / total for bucket in buckets]
     if kind == "integer" and stats.max - stats.min < len(buckets):
         column.bins = _by_integer(buckets, stats.min, stats.max, total)
+    # TFDV works the buckets out from 5,000 quantiles, which leaves up to one quantile's share in an empty one.
+    column.bins = [share if share > max(0.5 / total, 1 / 5000) else 0.0 for share in column.bins]
     column.facts = [("median", cell(stats.median, kind))]
     if kind not in ("date", "time") and math.isfinite(stats.mean) and math.isfinite(stats.std_dev):
-        column.facts += [("mean", plain(stats.mean)), ("sd", plain(stats.std_dev, 3))]
+        column.facts += [("mean", cell(stats.mean, kind)), ("sd", plain(stats.std_dev, 3))]
     elif math.inf in (-stats.min, stats.max):
         column.facts.append(("has", "infinite values"))
 

@@ -1,5 +1,6 @@
 """Gathers the page's parts, and fills the template. Every value is escaped: nothing here builds markup."""
 
+import contextlib
 import functools
 import os
 import shlex
@@ -19,7 +20,7 @@ from .charts import Scale
 from .sources import LostError, Sources
 
 _MOST_REJECTS, _MOST_DRIFTS = 20, 10
-_NOTICE = b"<!--notice-->"  # Where a stored page takes one.
+_NOTICE = b"<!--notice-->"  # A page that lacks nothing has two, and a later notice goes between them.
 
 
 def _findings(sources: Sources) -> dict[str, Any] | None:
@@ -39,15 +40,27 @@ _PARTS: dict[str, Callable[[Sources], Any]] = {
 }
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Kept beside Python's own bytecode, if that can be written. Compiling takes ten times as long as filling in."""
+
+    def __init__(self) -> None:
+        # Jinja checks a template's text, and not the settings below, which are compiled in too.
+        stamp = f"{jinja2.__version__}-{os.stat(__file__).st_mtime_ns}"
+        super().__init__(os.path.join(os.path.dirname(__file__), "__pycache__"), f"template-{stamp}-%s")
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with contextlib.suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
 @functools.cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(os.path.join(os.path.dirname(__file__), "templates")),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
-        optimized=False,  # It takes longer than it saves on one page.
+        bytecode_cache=_CompiledTemplates(),
         finalize=lambda value: wording.visible(value) if type(value) is str else value,
     )
     filters = (wording.figure, wording.percent, wording.metric, wording.moment, wording.clipped)
@@ -64,12 +77,14 @@ def render(sources: Sources) -> bytes:
             parts[name] = gather(sources)
         except LostError as error:
             parts[name], lost[name] = None, str(error)
+        except Exception as error:  # The other parts are still worth having.
+            parts[name], lost[name] = None, f"A fault in Rowmill, {error!r}, kept this part from being drawn."
     page = _templates().get_template("page.html")
-    return page.render(
+    text = page.render(
         **parts,
         lost=lost,
         run=run,
-        notice=Markup(_NOTICE.decode()),
+        notice=Markup("" if sources.lost or run.status == "running" else 2 * _NOTICE.decode()),
         verdict=verdict.verdict(run),
         split=verdict.judged_split(run),
         headline_metrics=verdict.headline_metrics(run),
@@ -77,11 +92,12 @@ def render(sources: Sources) -> bytes:
         graph=steps.graph(run),
         config=flattened(run.config),
         command=shlex.join(["rowmill", "reproduce", run.reproduction.get("of", run.run_id), "--root", run.root]),
-    ).encode()
+    )
+    return text.lstrip().encode()
 
 
 def with_notice(stored: bytes, run: Run) -> bytes | None:
-    """A page that the run left, saying that its files have gone since. None if the page is not whole."""
-    if not stored.rstrip().endswith(b"</html>"):
+    """A page that the run left, saying that its files have gone since. None if that page lacks anything itself."""
+    if len(parts := stored.split(_NOTICE)) != 3 or not stored.rstrip().endswith(b"</html>"):
         return None
-    return stored.replace(_NOTICE, _templates().get_template("notice.html").render(run=run).encode())
+    return _NOTICE.join([parts[0], _templates().get_template("notice.html").render(run=run).encode(), parts[2]])

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from ...components.errors import counted
 from ...components.metric_names import is_lower_better, main_metric
 from .charts import Axis, Plot, Scale
 from .sources import Sources
@@ -29,7 +30,8 @@ def errors(sources: Sources) -> dict[str, Any] | None:
     labels, is_alone = [], len(sources.evaluation["labels"]) == 1
     for label in sources.evaluation["labels"]:
         details = scored["details"].get(label["name"], {})
-        plots = _residuals(label["name"], details["pairs"]) if details.get("pairs") else []
+        pairs = details.get("pairs")
+        plots = _residuals(label["name"], pairs, len(pairs) != scored["rows"]) if pairs else []
         if "roc" in details:
             auc = scored["metrics"].get("auc" if is_alone else f"auc/{label['name']}")
             plots.append(_roc(details["roc"], auc, label["classes"][-1]))
@@ -46,10 +48,10 @@ def _roc(points: Sequence[Sequence[float]], auc: float | None, positive: str) ->
     return plot
 
 
-def _residuals(name: str, pairs: Sequence[Sequence[float]]) -> list[Plot]:
+def _residuals(name: str, pairs: Sequence[Sequence[float]], is_sample: bool) -> list[Plot]:
     name, values = clipped(name, 30), [value for pair in pairs for value in pair]
     fit = Plot("Predicted against true", Axis.over(f"True {name}", values), Axis.over("Predicted", values))
-    fit.caption = f"{len(pairs):,} values, chosen by hash."
+    fit.caption = f"{counted(len(pairs), 'value')}{', sampled' * is_sample}."
     fit.dots("first", pairs)
     fit.line("guide", [(fit.x.low, fit.y.low), (fit.x.high, fit.y.high)], "no error")
     points = [(predicted, true - predicted) for true, predicted in pairs]
@@ -71,7 +73,7 @@ def _residuals(name: str, pairs: Sequence[Sequence[float]]) -> list[Plot]:
 
 
 def _confusion(names: Sequence[str], matrix: Sequence[Sequence[int]]) -> dict[str, Any]:
-    """A table for a few classes. For more, `shades`: by opacity, a path of cells that are one unit wide."""
+    """A table for a few classes. For more, `shades`: by rightness and depth, a path of cells one unit wide."""
     true, predicted = [sum(row) for row in matrix], [sum(column) for column in zip(*matrix, strict=True)]
     classes = [
         {
@@ -86,17 +88,22 @@ def _confusion(names: Sequence[str], matrix: Sequence[Sequence[int]]) -> dict[st
     if len(names) <= _MOST_TABLE_CLASSES:
         return {"classes": classes, "shades": None}
     cells = [(count, row, column) for row, own in enumerate(matrix) for column, count in enumerate(own) if count]
-    shades = defaultdict[float, str](str)
+    shades = defaultdict[tuple[bool, float], str](str)
     for count, row, column in cells:
-        shades[math.ceil(_SHADES * count / true[row]) / _SHADES] += f"M{column} {row}h1v1h-1z"
+        shades[row == column, math.ceil(_SHADES * count / true[row]) / _SHADES] += f"M{column} {row}h1v1h-1z"
     wrong = sorted((one for one in cells if one[1] != one[2]), key=lambda one: -one[0])[:_MOST_MISTAKES]
     named = range(0, len(names), math.ceil(len(names) / _MOST_NAMED_CLASSES))
     return {
         "classes": sorted(classes, key=lambda one: 2 if one["recall"] is None else one["recall"]),
         "shades": shades,
-        "ticks": [(round(100 * (at + 0.5) / len(names), 2), clipped(names[at], 10)) for at in named],
+        "ticks": [(round(100 * (at + 0.5) / len(names), 2), _tick(names[at])) for at in named],
         "mistakes": [(clipped(names[row]), clipped(names[at]), count, count / true[row]) for count, row, at in wrong],
     }
+
+
+def _tick(name: str) -> str:
+    """Long names of classes often differ only at one end."""
+    return name if len(name) <= 10 else f"{name[:5]}…{name[-4:]}"
 
 
 def slices(sources: Sources) -> dict[str, Any] | None:

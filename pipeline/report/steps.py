@@ -1,14 +1,14 @@
 """Lays out the run's graph from top to bottom, with each step's time or cache hit."""
 
 import functools
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from ..runs import Run
 from ..screen import duration
 
-_WIDTH, _HEIGHT, _ACROSS, _DOWN = 148, 40, 164, 60
+_WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 144, 40, 158, 58, 22
+_RESOLVERS = ("PreviousStatistics", "LatestBlessedModel")
 
 
 @dataclass(frozen=True)
@@ -21,44 +21,38 @@ class Node:
 
 
 def graph(run: Run) -> dict[str, Any] | None:
-    """An edge is left out if a longer way joins the same two nodes."""
+    """The steps in their order, with each resolver to the right, just above the step that it feeds.
+
+    An edge is left out if a longer way joins the same two nodes.
+    """
     done = {step["name"]: step for step in run.steps}
-    names = list(dict.fromkeys([*done, *filter(None, [run.unfinished_step]), *(end for e in run.edges for end in e)]))
-    if not names:
+    named = [*done, *filter(None, [run.unfinished_step]), *(end for edge in run.edges for end in edge)]
+    if not (order := [name for name in dict.fromkeys(named) if name not in _RESOLVERS]):
         return None
-    above = {name: [source for source, target in run.edges if target == name] for name in names}
+    left = _MARGIN + _WIDTH / 2
+    nodes = {name: Node(name, *_state(name, run, done), left, 1 + at * _DOWN) for at, name in enumerate(order)}
+    for name, target in run.edges:
+        if name in _RESOLVERS:
+            nodes[name] = Node(name, "resolver", "from earlier runs", left + _ACROSS, nodes[target].y - _DOWN)
+    # A resolver's own input only tells it what to pass over.
+    above = {name: [source for source, target in run.edges if target == name] for name in order}
 
     @functools.cache
     def ancestors(name: str) -> frozenset[str]:
-        return frozenset(above[name]).union(*map(ancestors, above[name]))
-
-    @functools.cache
-    def depth(name: str) -> int:
-        return max((depth(source) + 1 for source in above[name]), default=0)
+        return frozenset(above.get(name, ())).union(*map(ancestors, above.get(name, ())))
 
     edges = [
-        (source, name)
-        for name in names
+        _curve(nodes[source], nodes[name], bulge=_MARGIN - 2 - 9 * (at % 2))
+        for at, name in enumerate(order)
         for source in above[name]
         if not any(source in ancestors(other) for other in above[name])
     ]
-    # Only the first step and the resolvers have no input. A resolver stands just above the step that it feeds.
-    resolvers = {source: name for source, name in edges if not above[source] and source != "ExampleGen"}
-    rows: dict[int, list[str]] = {}
-    for name in sorted(names, key=lambda name: name in resolvers):
-        rows.setdefault(depth(resolvers[name]) - 1 if name in resolvers else depth(name), []).append(name)
-    nodes = {}
-    for level, row in rows.items():
-        for at, name in enumerate(row):
-            state, remark = ("resolver", "from an earlier run") if name in resolvers else _state(name, run, done)
-            title = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).capitalize() if name in resolvers else name
-            nodes[name] = Node(title, state, remark, 1 + _WIDTH / 2 + at * _ACROSS, 1 + level * _DOWN)
     return {
         "nodes": list(nodes.values()),
-        "edges": [_curve(nodes[source], nodes[target]) for source, target in edges],
+        "edges": edges,
         "box": (_WIDTH, _HEIGHT),
-        "width": 2 + _WIDTH + _ACROSS * (max(map(len, rows.values())) - 1),
-        "height": 2 + _HEIGHT + _DOWN * max(rows),
+        "width": max(node.x for node in nodes.values()) + _WIDTH / 2 + 1,
+        "height": 2 + _HEIGHT + _DOWN * (len(order) - 1),
     }
 
 
@@ -68,12 +62,11 @@ def _state(name: str, run: Run, done: dict[str, dict[str, Any]]) -> tuple[str, s
     return (run.status, run.status) if name == run.unfinished_step else ("skipped", "not run")
 
 
-def _curve(source: Node, target: Node) -> str:
-    start, end = source.y + _HEIGHT, target.y - 1
-    if source.x == target.x:
-        return f"M{source.x:g} {start:g}V{end:g}"
-    side = 1 if source.x > target.x else -1
-    middle = target.y + _HEIGHT / 2
-    if side > 0:  # Down, and then into the target's side.
-        return f"M{source.x:g} {start:g}V{middle - 10:g}q0 10 -10 10H{target.x + _WIDTH / 2 + 1:g}"
-    return f"M{source.x + _WIDTH / 2:g} {source.y + _HEIGHT / 2:g}H{target.x - 10:g}q10 0 10 10V{end:g}"
+def _curve(source: Node, target: Node, bulge: float) -> str:
+    bottom, middle = source.y + _HEIGHT, target.y + _HEIGHT / 2
+    if source.x > target.x:  # Down, and into the target's right side.
+        return f"M{source.x:g} {bottom:g}V{middle - 8:g}q0 8 -8 8H{target.x + _WIDTH / 2 + 1:g}"
+    if target.y - source.y == _DOWN:
+        return f"M{source.x:g} {bottom:g}V{target.y - 1:g}"
+    # Around the left of the steps between them.
+    return f"M{_MARGIN} {bottom - 12:g}h{4 - bulge:g}q-4 0 -4 4V{middle - 10:g}q0 4 4 4H{_MARGIN - 1}"

@@ -31,7 +31,7 @@ def percent(share: float | None) -> str:
         return "–"
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}".replace(".0%", "%")
+    return f"{share:.{0 if share in (0, 1) else 1}%}"
 
 
 def metric(name: str) -> str:
@@ -48,7 +48,7 @@ def cell(value: float, kind: str) -> str:
     if kind in ("date", "time") and -62_135_596_800 <= value < 253_402_300_800:
         when = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=round(value))
         return when.date().isoformat() if kind == "date" else f"{when:%H:%M}"
-    return plain(value)
+    return plain(value).replace(",", "") if abs(value) < 10_000 else plain(value)  # It may be a year.
 
 
 def clipped(text: str, most: int = 80) -> str:
