@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from .. import events
 from ..blocks import Blocks
-from ..earlier import earlier_weights
+from ..earlier import earlier_preprocessing, earlier_weights
 from ..errors import ConfigError, RowmillError, counted
 from ..network import named_weights
 from ..preprocessing import Preprocessing
@@ -136,8 +136,12 @@ class Learning:
             f"{counted(design.rows, 'row')}, "
             f"{counted(design.steps_per_epoch, 'step')} an epoch in batches of {design.batch_size:,}."
         )
-        if self._earlier:
-            events.note(f"Starting from {self._options.start_from}")
+        if start := self._options.start_from:
+            events.note(f"Starting from {start}")
+            if self.fitted.is_custom or not earlier_preprocessing(start):
+                events.warn(
+                    "The preprocessing was fitted anew, so those weights fit it only as far as the data is the same."
+                )
         if not design.steps:
             events.note(f"Training until Ctrl-C, which exports the best weights. TensorBoard: {places.tensorboard}")
         if resumed:

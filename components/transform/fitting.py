@@ -56,11 +56,8 @@ def fit(examples: str, table: Table, goal: Goal, options: TransformOptions, work
             for name, feature in everything.items()
             if name not in excluded and feature not in slots.features
         }
-        return dataclasses.replace(inherit(earlier, usable, targets, summary), spellings=table.spellings, weight=weight)
-    if goal.start_from:
-        events.warn(
-            "The preprocessing is fitted anew, as none is stored beside train.start_from. "
-            "The weights fit it only as far as the data is the same."
+        return dataclasses.replace(
+            inherit(earlier, usable, targets, goal.task, summary), spellings=table.spellings, weight=weight
         )
     inputs = _choose_inputs(everything, targets, weights, options)
     methods = {} if options.preprocessing_fn else _choose_methods(inputs, options)

@@ -11,7 +11,11 @@ from .analysis import Summary
 
 
 def inherit(
-    earlier: Preprocessing, usable: Mapping[str, Feature], targets: Sequence[Feature], summary: Summary
+    earlier: Preprocessing,
+    usable: Mapping[str, Feature],
+    targets: Sequence[Feature],
+    task: str | None,
+    summary: Summary,
 ) -> Preprocessing:
     def refusal(problem: str) -> ConfigError:
         return ConfigError(f"train.start_from: the earlier model {problem}. Give matching data, or start afresh.")
@@ -37,6 +41,8 @@ def inherit(
     for label, target in zip(earlier.labels, targets, strict=True):
         counts = tally.counts() if label.classes and (tally := summary.tallies.get(target.name)) else {}
         check(label.feature, target)
+        if task and (task == "regression") != (label.task == "regression"):
+            raise refusal(f"is a {label.task} model of {target.name!r}, and model.task is {task}")
         if new := sorted(set(counts) - set(label.classes)):
             raise refusal(f"has no class {listing(map(repr, new), 5)} in {target.name!r}")
         shares = [counts.get(value, 0) / summary.rows for value in label.classes] if counts else label.shares

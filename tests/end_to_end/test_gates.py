@@ -1,0 +1,297 @@
+"""The validator, the Evaluator and the Pusher, over the history of one name."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas
+import pytest
+import tensorflow_data_validation as tfdv
+from sklearn import metrics
+from tensorflow_metadata.proto.v0 import schema_pb2
+
+from by_numpy import predict_with_numpy
+from rowmill import pipeline
+from rowmill.components import events
+from support import cached, read_csv, refusal, rowmill, write
+
+
+def customers(rows=1500, seed=0):
+    random = np.random.default_rng(seed)
+    table = pandas.DataFrame(
+        {
+            "CustomerID": [f"{at:05}" for at in range(rows)],
+            "plan": random.choice(["basic", "plus", "pro"], rows),
+            "age": random.normal(40, 10, rows).round(1),
+            "spent": random.lognormal(4, 1.3, rows).round(2),
+            "branch": random.integers(1, 9, rows),
+            "joined": np.datetime64("2021-01-01") + random.integers(0, 900, rows),
+            "part": (["train"] * 3 + ["eval", "test"]) * (rows // 5),
+        }
+    )
+    odds = (table["age"] - 40) / 8 + 2 * (table["joined"].dt.weekday > 4) + 2 * table["branch"].isin([2, 7]) - 1
+    return table.assign(left=np.where(random.logistic(size=rows) < odds, "yes", "no"))
+
+
+def saved(table, path):
+    table.to_csv(path, index=False)
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    """The default model on a table with an id, a long tail, a code and a date."""
+    folder, table = tmp_path_factory.mktemp("gates"), customers()
+    config = {
+        "name": "churn",
+        "data": {"path": saved(table, folder / "rows.csv"), "label": "left"},
+        "split": {"column": "part"},
+        "model": {"members": 2, "bins": 6},
+        "train": {"epochs": 8, "metrics": ["Precision", "f1"]},
+        "evaluate": {"slices": ["plan", "age"], "thresholds": {"auc": 0.7}},
+        "export": {"path": str(folder / "serving")},
+    }
+
+    def run(*settings, **options):
+        return pipeline.run(pipeline.load_config(config, settings), folder / "root", **options)
+
+    found = run()
+    test = table[table["part"] == "test"]
+    answers = pipeline.predict(found, test.drop(columns=["CustomerID", "left"]))
+    return SimpleNamespace(folder=folder, table=table, config=config, run=run, found=found, test=test.join(answers))
+
+
+def by_sklearn(rows):
+    return {
+        "loss": metrics.log_loss(rows["left"], rows["probability_yes"].astype(float)),
+        "accuracy": metrics.accuracy_score(rows["left"], rows["prediction"]),
+        "auc": metrics.roc_auc_score(rows["left"], rows["probability_yes"]),
+    }
+
+
+def evaluation(run):
+    return json.loads(Path(run.paths["evaluation"], "evaluation.json").read_text())["splits"]["test"]
+
+
+def test_the_defaults_leave_out_the_id_and_find_the_code_the_tail_and_the_calendar(first):
+    steps = read_csv(Path(first.found.paths["weights"]).with_name("preprocessing.csv"))
+    used = {(step["column"], step["method"], step["part"]) for step in steps}
+    assert used >= {("spent", "log", ""), ("branch", "z_score", ""), ("branch", "vocabulary", "")}
+    assert used >= {("joined", "vocabulary", "weekday"), ("joined", "vocabulary", "month"), ("age", "z_score", "")}
+    assert "CustomerID" not in {step["column"] for step in steps}
+    importance = json.loads(Path(first.found.paths["model_run"], "training.json").read_text())["importance"]
+    assert set(list(importance)[:3]) == {"age", "branch", "joined"}
+
+
+def test_numpy_predicts_as_the_default_model_does(first):
+    rows = first.test.assign(joined=first.test["joined"].astype("int64") // 10**9)
+    rows.iloc[0, rows.columns.get_loc("age")] = 1e6
+    by_numpy = predict_with_numpy(Path(first.found.paths["weights"]).parent, rows.to_dict("records"))
+    served = pipeline.predict(first.found, rows.assign(joined=first.test["joined"]))
+    np.testing.assert_allclose(served[["probability_no", "probability_yes"]], by_numpy, atol=1e-5)
+
+
+def test_the_metrics_equal_scikit_learns_on_the_predictions(first):
+    rows, found = first.test, evaluation(first.found)
+    further = {
+        "precision": metrics.precision_score(rows["left"], rows["prediction"], pos_label="yes"),
+        "f1_score": metrics.f1_score(rows["left"], rows["prediction"], pos_label="yes"),
+    }
+    assert first.found.metrics["test"] == pytest.approx(by_sklearn(rows) | further, abs=1e-6)
+    assert found["details"]["left"]["confusion"] == metrics.confusion_matrix(rows["left"], rows["prediction"]).tolist()
+    assert {one["value"]: one["metrics"] for one in found["slices"]["plan"]} == {
+        plan: pytest.approx(by_sklearn(own), abs=1e-6) for plan, own in rows.groupby("plan")
+    }
+    youngest, *others = found["slices"]["age"]
+    own = rows[rows["age"] < float(youngest["value"].removeprefix("below "))]
+    assert (len(others), youngest["rows"], youngest["metrics"]) == (
+        4,
+        len(own),
+        pytest.approx(by_sklearn(own), abs=1e-6),
+    )
+    commonest = first.table.query("part == 'train'")["left"].mode()[0]
+    assert first.found.baseline["test"]["accuracy"] == pytest.approx((rows["left"] == commonest).mean())
+
+
+def test_stock_tfma_finds_the_same_metrics(first):
+    import tensorflow_model_analysis as tfma
+
+    result = tfma.load_eval_result(first.run("evaluate.tfma=true", "evaluate.slices=plan").paths["tfma"])
+    for key, rows in (((), first.test), ((("plan", "pro"),), first.test.query("plan == 'pro'"))):
+        ours, theirs = by_sklearn(rows), result.get_metrics_for_slice(key)
+        assert theirs["sparse_categorical_accuracy"]["doubleValue"] == pytest.approx(ours["accuracy"], abs=1e-6)
+        assert theirs["sparse_categorical_crossentropy"]["doubleValue"] == pytest.approx(ours["loss"], abs=1e-5)
+        auc = result.get_metrics_for_slice(key, class_id=1)["auc"]["doubleValue"]
+        assert auc == pytest.approx(ours["auc"], abs=1e-3)  # TFMA counts scores in bins.
+
+
+def test_predict_carries_cells_through_as_they_were_written(first, tmp_path):
+    text = 'joined;CustomerID;age;spent;plan;branch;note\n31.01.2022;00007;41,50;1.234,5;pro;2;"a;""b"""\n;;;;;;\n'
+    command = ["predict", first.found.run_id, write(tmp_path / "new.csv", text), "--root", first.folder / "root"]
+    rowmill(*command, "-o", tmp_path / "out.csv", "--keep=CustomerID", "--keep=spent", "--keep=note")
+    full, empty = read_csv(tmp_path / "out.csv")
+    assert list(full) == ["CustomerID", "spent", "note", "prediction", "probability_no", "probability_yes"]
+    assert (list(full.values())[:3], list(empty.values())[:3]) == (["00007", "1.234,5", 'a;"b"'], [""] * 3)
+    row = {"joined": ["2022-01-31"], "age": [41.5], "spent": [1234.5], "plan": ["pro"], "branch": [2]}
+    wanted = pipeline.predict(first.found, pandas.DataFrame(row))["probability_yes"][0]
+    assert float(full["probability_yes"]) == pytest.approx(wanted, abs=1e-6)
+    assert "no column 'notes'" in rowmill(*command, "-o", tmp_path / "no.csv", "--keep=notes", status=2).stderr
+
+
+LOAD_BOTH_WAYS = """
+import json, sys, tensorflow as tf
+folder, columns = sys.argv[1], json.loads(sys.argv[2])
+tensors = {name: tf.constant(own, "string" if type(own[0]) is str else "float32") for name, own in columns.items()}
+eager = tf.saved_model.load(folder).signatures["serving_default"](**tensors)
+with tf.compat.v1.Session(graph=tf.Graph()) as session:
+    signature = tf.compat.v1.saved_model.load(session, ["serve"], folder).signature_def["serving_default"]
+    feeds = {signature.inputs[name].name: values for name, values in columns.items()}
+    graph = session.run({name: tensor.name for name, tensor in signature.outputs.items()}, feeds)
+answers = ({name: tensor.numpy() for name, tensor in eager.items()}, graph)
+print(json.dumps([[one["prediction"].astype(str).tolist(), one["probabilities"][:, 1].tolist()] for one in answers]))
+"""
+
+
+def test_the_pushed_model_answers_the_same_in_a_new_process_with_the_run_gone(first):
+    assert first.found.paths["pushed"] == str(first.folder / "serving" / "1")
+    columns = first.test[["plan", "age", "spent", "branch", "joined"]].astype({"joined": str}).to_dict("list")
+    away = shutil.move(first.folder / "root", first.folder / "away")
+    try:
+        command = [sys.executable, "-c", LOAD_BOTH_WAYS, first.found.paths["pushed"], json.dumps(columns)]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+    finally:
+        shutil.move(away, first.folder / "root")
+    wanted = [first.test["prediction"].tolist(), pytest.approx(first.test["probability_yes"].tolist(), abs=1e-6)]
+    assert json.loads(done.stdout) == [wanted, wanted]
+
+
+def versions(first):
+    return sorted(path.name for path in (first.folder / "serving").iterdir())
+
+
+def test_a_model_is_neither_compared_with_itself_nor_pushed_twice(first):
+    again = first.run()
+    assert len(cached(again)) == len(again.steps) and again.evaluation["previous"] is None and versions(first) == ["1"]
+    shutil.rmtree(first.folder / "serving")
+    assert "Pusher" not in cached(first.run()) and versions(first) == ["1"]
+
+
+def test_a_threshold_that_is_not_met_exits_with_3_and_pushes_nothing(first, tmp_path):
+    config = write(tmp_path / "config.yaml", json.dumps(first.config))
+    setting = "evaluate.thresholds={accuracy: 0.99, loss: {max: 0.01, slices: true}}"
+    done = rowmill("run", config, "--set", setting, "--json", "--root", first.folder / "root", status=3)
+    run = json.loads(done.stdout)
+    assert run["status"] == "rejected" and "pushed" not in run["paths"] and Path(run["paths"]["weights"]).exists()
+    reasons = Path(run["paths"]["blessing"], "NOT_BLESSED").read_text()
+    assert f"accuracy is {run['metrics']['test']['accuracy']:.6g}, below the least allowed, 0.99" in reasons
+    assert "Where 'plan' is pro (" in reasons and reasons.splitlines() == run["reasons"]
+    assert "has no metric 'rmse'. Choose among loss" in refusal(first.run, "evaluate.thresholds={rmse: 1}")
+    assert "evaluate.slices: there is no column 'plans'" in refusal(first.run, "evaluate.slices=plans")
+
+
+def test_a_worse_model_is_refused_if_the_config_says_so_and_otherwise_warned_of(first):
+    worse = ("model={type: linear}", "train={epochs: 2, learning_rate: 0.3, class_weights: {yes: 0}}", "evaluate={}")
+    refused = first.run(*worse, "evaluate.max_drop=0.01")
+    assert refused.status == "rejected" and "evaluate.max_drop allows 0.01" in refused.reasons[0]
+    assert refused.evaluation["previous"] == pytest.approx(by_sklearn(first.test), abs=1e-6)
+    assert "does not beat always answering the commonest class" in "".join(refused.warnings)
+    assert versions(first) == ["1"]
+    allowed = first.run(*worse)
+    assert allowed.status == "succeeded" and "Set evaluate.max_drop" in "".join(allowed.warnings)
+    assert versions(first) == ["1", "2"] and Path(allowed.paths["blessing"], "BLESSED").exists()
+
+
+def test_training_goes_on_from_an_earlier_run_with_its_preprocessing_and_sizes(first, tmp_path):
+    newer = customers(500, seed=1).assign(age=lambda table: table["age"] + 5)
+    settings = (
+        "name=later",
+        f"data.path={saved(newer, tmp_path / 'newer.csv')}",
+        "model={}",
+        "export={}",
+        "evaluate={}",
+    )
+    still = "train={epochs: 1, learning_rate: 1e-12}"
+    run = first.run(*settings, still, f"train.start_from={first.found.run_id}")
+    assert pipeline.predict(run, first.test)["probability_yes"].tolist() == pytest.approx(
+        first.test["probability_yes"].tolist(), abs=1e-5
+    )
+    assert run.evaluation["previous"] is None  # Another name has another history.
+    said = refusal(first.run, *settings, still, "model.members=3", f"train.start_from={first.found.paths['weights']}")
+    assert "for hidden_1.kernel, " in said and ", 2, 128] and this model has [" in said
+
+
+def test_a_model_with_other_inputs_or_outputs_is_not_compared(first, tmp_path):
+    def notes(table, *settings):
+        said, quick = [], ("model={type: linear}", "train={epochs: 1}", "evaluate={max_drop: 0}")
+        with events.listening(lambda event: said.append(getattr(event, "text", ""))):
+            run = first.run(f"data.path={saved(table, tmp_path / 'other.csv')}", *quick, *settings)
+        assert run.status == "succeeded" and run.evaluation["previous"] is None
+        return "\n".join(said)
+
+    fewer = first.table[["age", "branch", "part", "left"]]
+    assert "cannot be compared with this one: it needs 'plan', 'spent', 'joined', which the data lacks" in notes(fewer)
+    assert "cannot be compared with this one: it has other outputs, 'left' (no, yes)" in notes(fewer, "data.label=age")
+
+
+def test_data_that_breaks_the_pinned_schema_stops_before_training(tmp_path):
+    table = customers(500)
+    path = saved(table, tmp_path / "rows.csv")
+    rowmill("init", "rows.csv", "--label=left", "--schema=schema.pbtxt", cwd=tmp_path)
+    config = pipeline.load_config(tmp_path / "rowmill.yaml", ["data.columns={}"])
+    schema = tmp_path / "schema.pbtxt"
+    assert config.evaluate.pinned_schema == str(schema)
+    pinned = tfdv.load_schema_text(str(schema))
+    tfdv.get_feature(pinned, "age").float_domain.min = 0
+    tfdv.get_feature(pinned, "part").unique_constraints.MergeFrom(schema_pb2.UniqueConstraints(min=3, max=3))
+    tfdv.write_schema_text(pinned, str(schema))
+    assert pipeline.run(config, tmp_path, until="ExampleValidator").status == "succeeded"
+
+    table.loc[7, ["plan", "age", "spent"]] = "gold", -3, None
+    saved(table.drop(columns="joined").assign(branch="main", extra=1, part="train"), path)
+    run = pipeline.run(config, tmp_path)
+    assert (run.status, run.steps[-1]["name"]) == ("rejected", "ExampleValidator")
+    assert run.reasons[:6] == [
+        "The data has a column 'extra', which the schema lacks.",
+        "'branch' holds text, and the schema says integers.",
+        "The data lacks the schema's column 'joined'.",
+        "'plan' has 1 value that the schema does not list: 'gold'.",
+        "'age' has 1 value outside the schema's range of 0 to inf, such as -3.",
+        "'spent' is missing in 1 row of 500, and the schema allows none.",
+    ]
+    assert run.reasons[6].startswith("In 'part' of the train split: Expected at least 3 unique values")
+    found = tfdv.utils.anomalies_util.load_anomalies_binary(f"{run.paths['anomalies']}/Split-train/SchemaDiff.pb")
+    assert set(found.anomaly_info) == {"extra", "branch", "joined", "plan", "age", "spent", "part"}
+
+    from tfx import v1 as tfx
+
+    with pytest.raises(pipeline.RowmillError, match="does not list: 'gold'"):  # A stock runner stops as well.
+        tfx.orchestration.LocalDagRunner().run(pipeline.create_pipeline(config, tmp_path / "stock"))
+    write(schema, 'feature {\n  nam: "x"\n}')
+    assert "schema.pbtxt, line 2" in refusal(pipeline.run, config, tmp_path)
+
+
+def test_drift_from_the_previous_run_is_a_warning_or_with_a_limit_a_stop(tmp_path):
+    def run(table, **evaluate):
+        data = {"path": saved(table.drop(columns="part"), tmp_path / "rows.csv"), "label": "left"}
+        return pipeline.run({"data": data, "evaluate": evaluate}, tmp_path, until="ExampleValidator")
+
+    run(customers())
+    alike = run(customers(seed=1), max_drift=0.1)
+    assert (alike.status, alike.warnings) == ("succeeded", [])
+    moved = customers(seed=2).assign(age=lambda table: table["age"] + 10, plan="pro")
+    for _ in range(2):  # Data that was refused is no baseline.
+        refused = run(moved, max_drift=0.1)
+        assert refused.status == "rejected" and [reason.split()[0] for reason in refused.reasons[:-1]] == [
+            "'plan'",
+            "'age'",
+        ]
+    assert "'pro' was 3" in refused.reasons[0] and "of its values and now is 100%" in refused.reasons[0]
+    drift = json.loads(Path(refused.paths["anomalies"], "anomalies.json").read_text())["drift"]
+    assert drift["age"] == pytest.approx(0.38, abs=0.07)  # That of two normal distributions one deviation apart.
+    warned = run(moved)
+    assert warned.status == "succeeded" and warned.warnings == refused.reasons[:-1]
+    assert "ExampleValidator" in cached(run(moved)) and run(moved, max_drift=0.1).status == "succeeded"
