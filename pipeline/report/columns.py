@@ -113,9 +113,8 @@ def _uses(fitted: dict[str, Any]) -> dict[str, dict[str, None]]:
     """By feature, what the transform makes of it. A user's own function does not say."""
     uses = defaultdict[str, dict[str, None]](dict)
     for part in (*fitted["numbers"], *fitted["categories"]) if fitted and not fitted["user_code_sha256"] else ():
-        uses[part["feature"]][
-            "calendar parts" if part.get("part") else _METHODS.get(part["method"], part["method"])
-        ] = None
+        method = "calendar parts" if part.get("part") else _METHODS.get(part["method"], part["method"])
+        uses[part["feature"]][method] = None
     return uses
 
 
@@ -127,7 +126,7 @@ def _spelling(feature: dict[str, Any], read: dict[str, Any]) -> str:
         read.get("unit") and f"in {read['unit']}",
         feature["type"] == "date" and read.get("orders", [""])[0] and f"order {read['orders'][0]}",
     )
-    return ", ".join(filter(None, remarks))
+    return ", ".join(remark for remark in remarks if remark)
 
 
 def _describe_text(column: Column, stats: Any) -> None:
