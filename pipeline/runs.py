@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..components import files, manifests, properties
+from ..components import events, files, manifests, properties
 from ..components.errors import ConfigError, DataError, listing
 from . import liveness
 from .store import Store, channels, moved, text_of
@@ -275,6 +275,8 @@ def find_model_run(
         run = find_run(run, Store(root, metadata), lambda one: "model" in one.hashes and not one.reproduction_of)
     if "model" not in run.paths:
         raise ConfigError(f"Run {run.run_id} made no model: its status is {run.status}. Run the whole graph first.")
+    if run.status == "rejected":
+        events.warn(f"The model of run {run.run_id} was not blessed. {' '.join(run.reasons)}")
     if run.freed and "pushed" in run.paths and not files.exists(os.path.join(run.paths["model"], "saved_model.pb")):
         return dataclasses.replace(run, paths=run.paths | {"model": run.paths["pushed"]})
     return run

@@ -18,7 +18,7 @@ from ..store import PASSWORD_VARIABLE
 from .checks import check_for_cluster, check_nodes
 from .task import PLAN_VERSION
 
-_LIGHT = {"cpu": 0.5, "memory": "2Gi"}  # For the tasks that only talk to the store.
+_LIGHT: dict[str, Any] = {"cpu": 0.5, "memory": "2Gi"}  # For the tasks that only talk to the store.
 # Argo starts no retry later than this after a step's first attempt, and kfp would cap it at an hour.
 _RETRY_WINDOW_SECONDS = 30 * 24 * 3600
 
@@ -79,7 +79,7 @@ def _inert(document: Any) -> str:
 
 def _task(function: Any, name: str, config: Config, **arguments: Any) -> Any:
     cluster = config.kubeflow
-    own = cluster.of_step(name) | ({} if name in STEPS else _LIGHT)
+    own: dict[str, Any] = cluster.of_step(name) | ({} if name in STEPS else _LIGHT)
     component = dsl.component(function, base_image=own["image"], install_kfp_package=False)
     component.component_spec.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
     # Kubeflow's cache does not see the data's content. The launcher's does.

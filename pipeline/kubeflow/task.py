@@ -47,11 +47,12 @@ def run_task(node: str, plan: str, attached: str, run_id: str, data: str, overri
                 raise ConfigError("The overrides add or remove a step. Put them in the config, and compile again.")
             if node == "Trainer":  # This pod's machine is the one that decides the weights' last bits.
                 run.environment = provenance.environment()
-            nodes.run_node(pipeline, node, config, run, store)
+            if not run.reasons:
+                nodes.run_node(pipeline, node, config, run, store)
             if run.reasons or node == planned["nodes"][-1]:
                 nodes.finish(run, store)
         if run.reasons:
-            raise GateError(" ".join([f"{node} said no.", *run.reasons]))
+            raise GateError(" ".join([f"{run.steps[-1]['name']} said no.", *run.reasons]))
         if run.status == "succeeded":
             screen.result(None, run_summary(run))
 

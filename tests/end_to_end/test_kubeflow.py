@@ -271,13 +271,12 @@ def cluster(mariadb, tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.ci
-def test_the_yaml_runs_against_mariadb_to_a_local_runs_weights(cluster, mariadb, tmp_path, capfd):
+def test_the_yaml_runs_against_mariadb_to_a_local_runs_weights(cluster, tmp_path, capfd):
     expected = pipeline.run(pipeline.load_config(cluster.local, ["train.seed=5"]), tmp_path / "local")
     (cluster.folder / "own.py").unlink()  # The pods never had it.
     cluster.pipeline(data=str(cluster.data), overrides=["train.seed=5"])
     printed = "".join(capfd.readouterr())
-    (listed,) = cluster.json("runs")["runs"]
-    run = cluster.json("show", listed["run_id"][:8])
+    run = cluster.json("show", cluster.json("runs")["runs"][-1]["run_id"])
     assert (run["status"], run["orchestrator"], run["seed"]) == ("succeeded", "kubeflow", 5)
     assert Path(run["paths"]["weights"]).read_bytes() == Path(expected.paths["weights"]).read_bytes()
     assert run["attached"] == expected.attached and run["metrics"] == expected.metrics
@@ -295,11 +294,19 @@ def test_the_yaml_runs_against_mariadb_to_a_local_runs_weights(cluster, mariadb,
 
     assert cluster.json("lineage", expected.paths["weights"])["inputs"] == run["inputs"]
     assert cluster.json("reproduce", "latest")["identical"]
-    # From a machine that reaches the server and not the volume.
-    elsewhere = rowmill("runs", *(f"--set=metadata.{key}={value}" for key, value in mariadb.items()), cwd=tmp_path)
-    assert f"reproduction of {run['run_id']}" in elsewhere.stdout
-    wrong = cluster.json("runs", status=1, env={**os.environ, PASSWORD_VARIABLE: "wrong"})
-    assert "does not open" in wrong["error"] and PASSWORD_VARIABLE in wrong["error"]
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_the_store_is_read_without_the_volume_and_not_without_the_password(mariadb, tmp_path):
+    config = {"data": {"path": PENGUINS, "label": "species"}, "metadata": mariadb}
+    run = pipeline.run(config, tmp_path / "root", "ExampleGen")
+    flags = ["--config", EXAMPLE, *(f"--set=metadata.{key}={value}" for key, value in mariadb.items())]
+    assert run.run_id in rowmill("runs", *flags).stdout
+    assert run.inputs[0]["sha256"] in rowmill("lineage", run.run_id, *flags).stdout
+    assert "is not a root of this store" in rowmill("gc", "--keep=0", *flags, status=2).stderr
+    said = rowmill("runs", "--root", tmp_path / "root", status=1, env={**os.environ, PASSWORD_VARIABLE: "wrong"}).stderr
+    assert "does not open" in said and PASSWORD_VARIABLE in said
 
 
 @pytest.mark.slow

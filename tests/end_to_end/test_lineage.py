@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -20,6 +21,7 @@ import pytest
 from ml_metadata.proto import metadata_store_pb2
 
 from rowmill import pipeline
+from rowmill.components import events
 from rowmill.pipeline import RowmillError, provenance
 from rowmill.pipeline.reproduction import reproduce_run, reproduction_lines
 from rowmill.pipeline.store import Store
@@ -119,7 +121,7 @@ def test_a_run_records_all_that_it_depends_on_and_no_secret(project):
     assert [(file["path"], file["sha256"]) for file in run["inputs"]] == [(str(p), sha256(p)) for p in project.data]
     code = run["attached"]["features.preprocessing_fn"]
     assert (code["content"], code["sha256"]) == (CODE, sha256(project.folder / "own.py"))
-    assert (run["seed"], run["device"], run["resolved_config"]["train"]["patience"]) == (7, "CPU", 10)
+    assert (run["seed"], run["device"], run["resolved_config"]["data"]["compression"]) == (7, "CPU", "none")
     assert run["environment"]["tensorflow"] == metadata.version("tensorflow")
     assert run["hashes"]["weights"] == sha256(run["paths"]["weights"])
     assert all(len(output["content_hash"]) == 64 for output in run["outputs"].values())
@@ -161,7 +163,7 @@ def test_lineage_leads_from_a_copy_of_the_weights_or_the_model_to_the_bytes(proj
     model = shutil.copytree(project.first.paths["model"], tmp_path / "serving" / "3")
     cases = [(weights, project.second), (model, project.first), (model.parent, project.first)]
     cases += [(project.second.paths["keras"], project.second), (project.second.paths["blocks"], project.first)]
-    cases += [(run.paths["pushed"], run) for run in (project.first,) if "pushed" in run.paths]
+    cases += [(project.second.paths["pushed"], project.second)]
     for path, run in cases:
         found = project.json("lineage", path)
         assert (found["run_id"], found["inputs"]) == (run.run_id, run.inputs)
@@ -268,6 +270,56 @@ def test_the_same_bytes_elsewhere_or_the_records_serve_in_place_of_changed_data(
     assert "does not reproduce" in "\n".join(reproduction_lines(found))
 
 
+OWN_MODEL = """
+import keras
+
+def build_model(given):
+    return keras.Model(given.inputs, keras.layers.Dense(given.outputs)(given.features))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_an_endless_run_reproduces_without_its_model_function_and_pinned_schema(tmp_path):
+    def press_ctrl_c(event):
+        if isinstance(event, events.Epoch) and event.number == 3:
+            signal.raise_signal(signal.SIGINT)
+
+    rowmill("init", PENGUINS, "--label=species", "--schema=schema.txt", cwd=tmp_path)
+    own = [write(tmp_path / "own.py", OWN_MODEL), tmp_path / "schema.txt"]
+    config = {
+        "data": {"path": PENGUINS, "label": "species"},
+        "model": {"function": own[0]},
+        "train": {"epochs": "endless"},
+        "evaluate": {"pinned_schema": own[1]},
+    }
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with events.listening(press_ctrl_c):
+        original = pipeline.run(config, tmp_path / "root", "WeightsExporter")
+    signal.signal(signal.SIGINT, handler)
+    for path in own:
+        path.unlink()
+    found = reproduce_run("latest", Store(tmp_path / "root"))
+    assert found["identical"] and found["hashes"]["weights"][0] == original.hashes["weights"]
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_a_gate_does_not_stop_a_reproduction(tmp_path):
+    def run(path):
+        config = {"name": "p", "data": {"path": path, "label": "species"}, "evaluate": {"max_drift": 0.1}}
+        return pipeline.run(config, tmp_path, "Transform" if path == PENGUINS else "ExampleValidator")
+
+    original = run(PENGUINS)
+    pandas.read_csv(PENGUINS).assign(island="Elsewhere").to_csv(drifted := tmp_path / "new.csv", index=False)
+    assert run(drifted).status == "rejected"
+    # Once the drifted data has been let through, the original data is what drifts.
+    pipeline.run({"name": "p", "data": {"path": drifted, "label": "species"}}, tmp_path, "ExampleValidator")
+    assert run(PENGUINS).status == "rejected"
+    assert reproduce_run(original.run_id, Store(tmp_path))["identical"]
+    assert run(PENGUINS).status == "rejected"  # The reproduction has not moved the baseline.
+
+
 def test_a_reproduction_lists_the_versions_that_differ(project, copy, monkeypatch):
     early = pipeline.run(project.folder / "gone.yaml", copy, "ExampleGen")
     monkeypatch.setattr(provenance, "version", lambda name: "0.0" if name == "keras" else metadata.version(name))
@@ -303,6 +355,9 @@ def test_gc_frees_what_no_kept_run_shares_and_leaves_the_lineage(project, copy):
     project.text("gc", "--older-than=0s", root=copy)
     assert (files_in(Path(outside)), files_in(copy / "birds" / "serving")) == kept
     assert not os.path.exists(other.paths["examples"])
+    assert all(os.path.exists(other.paths[baseline]) for baseline in ("model", "weights", "statistics"))
+    frame = pandas.read_csv(PENGUINS)  # The freed model predicts through its pushed copy.
+    assert pipeline.predict(project.first.run_id, frame, copy).equals(pipeline.predict(project.first, frame))
     assert "freed or changed" in project.text("reproduce", "latest", "--from-records", root=copy, status=3)
     again = pipeline.run(project.folder / "gone.yaml", copy, "ExampleGen")
     assert again.steps[0]["why"] == "gc freed its earlier output"

@@ -26,6 +26,7 @@ from rowmill.pipeline.kubeflow import submission
 EXAMPLE = REPOSITORY / "configs" / "kubeflow.yaml"
 TOKEN = "t0ken-of-ada"
 CODEC = api.ApiClient()
+Status = getattr(api, "GoogleRpcStatus", None) or api.GooglerpcStatus  # As older versions spell it.
 KINDS = {
     "experiments": ("V2beta1Experiment", "experiment_id"),
     "runs": ("V2beta1Run", "run_id"),
@@ -47,7 +48,7 @@ class StandIn(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     def refuse(self, status, message):
-        self.reply(status, api.GooglerpcStatus(code=2, message=message))
+        self.reply(status, Status(code=2, message=message))
 
     def handle_request(self):
         url, state = urlparse(self.path), self.server.state
@@ -65,7 +66,7 @@ class StandIn(BaseHTTPRequestHandler):
             found = state.states.pop(0)
             if isinstance(found, int):
                 return self.refuse(found, "Try again")
-            error = api.GooglerpcStatus(message="The trainer failed") if found == "FAILED" else None
+            error = Status(message="The trainer failed") if found == "FAILED" else None
             return self.reply(200, api.V2beta1Run(run_id=name, state=found, error=error))
         if not body:
             query = parse_qs(url.query)
