@@ -44,7 +44,7 @@ def test_an_install_runs_beside_a_users_own_pipeline_and_components(clone, tmp_p
     uv, version = program("uv"), f"{sys.version_info.major}.{sys.version_info.minor}"
     environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "MAKEFLAGS")}
     environment |= {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
-    install = [uv, "tool", "install", "--compile-bytecode", "--python", version]
+    install = [uv, "tool", "install", "--python", version]
     if way == "wheel":
         call(uv, "build", cwd=clone, env=environment)
         call(*install, *clone.glob("dist/*.whl"), cwd=tmp_path, env=environment)
