@@ -5,6 +5,8 @@ OLD_GLIBC := $(shell getconf GNU_LIBC_VERSION 2>/dev/null | awk '{ split($$2, v,
 PYTHON ?= $(if $(OLD_GLIBC),>=3.10$(COMMA)<3.12,>=3.10$(COMMA)<3.14)
 COMMA := ,
 EXTRAS ?=
+# Emptying this saves minutes in an environment that runs only once.
+BYTECODE ?= --compile-bytecode
 UV := $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/bin/uv)
 BIN := .venv/bin
 VERSION_OF := -c 'import sys; print("%d.%d" % sys.version_info[:2])'
@@ -21,7 +23,7 @@ $(CURDIR)/.tools/bin/uv:
 $(READY): pyproject.toml $(wildcard constraints/*.txt) | $(UV)
 	@echo "Installing Rowmill into .venv, which takes a minute or two"
 	@test -x $(BIN)/python || $(UV) venv --quiet --python '$(PYTHON)' .venv
-	@$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev$(if $(EXTRAS),$(COMMA)$(EXTRAS))]' \
+	@$(UV) pip install --quiet $(BYTECODE) --python $(BIN)/python --editable '.[dev$(if $(EXTRAS),$(COMMA)$(EXTRAS))]' \
 		--constraints constraints/python$$($(BIN)/python $(VERSION_OF)).txt
 	@$(BIN)/python -m compileall -q pipeline components
 	@$(BIN)/python -m rowmill.pipeline.warm_up
@@ -31,7 +33,7 @@ $(READY): pyproject.toml $(wildcard constraints/*.txt) | $(UV)
 install: | $(UV)
 	@rm -rf build/lib
 	version=$$($(UV) run --quiet --no-project --python '$(PYTHON)' python $(VERSION_OF)) && \
-		$(UV) tool install --quiet --reinstall-package rowmill --compile-bytecode --python $$version \
+		$(UV) tool install --quiet --reinstall-package rowmill $(BYTECODE) --python $$version \
 			--constraints constraints/python$$version.txt '.$(if $(EXTRAS),[$(EXTRAS)])'
 	@"$$($(UV) tool dir)/rowmill/bin/python" -m rowmill.pipeline.warm_up
 	@echo "Installed $$($(UV) tool dir --bin)/rowmill. If that folder is not on your PATH, run: $(UV) tool update-shell"

@@ -12,6 +12,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -70,6 +71,16 @@ def _present(url: str) -> Iterator[Any]:
         if system.exists(url):
             raise
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
+
+
+def require_tensorflow(root: str) -> None:
+    """Refuses a root that only Beam can reach. TFX makes the folders, and saves and loads models, with TensorFlow."""
+    if is_local(root):
+        return
+    import tensorflow as tf
+
+    if (scheme := root.partition("://")[0]) not in tf.io.gfile.get_registered_schemes():
+        raise ConfigError(f"{root}: TensorFlow has no file system for {scheme}://. Give a folder or gs:// as --root.")
 
 
 def reader(path: str) -> BinaryIO:
@@ -243,6 +254,19 @@ def scratch(parent: str) -> Iterator[str]:
         yield folder
     finally:
         remove(folder)
+
+
+@contextlib.contextmanager
+def staged(folder: str) -> Iterator[str]:
+    """`folder`, or for a URL a local folder that is then copied there. It is for a library that renames folders."""
+    if is_local(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="rowmill-") as local:
+        yield local
+        for path in walk(local):
+            with reader(path) as source, writer(os.path.join(folder, os.path.relpath(path, local))) as target:
+                shutil.copyfileobj(source, target)
 
 
 def nearest_folder(path: str) -> str:

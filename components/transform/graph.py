@@ -57,8 +57,10 @@ def write_graph(
     preprocessing = _PreprocessingFn(fitted, function)
     # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
     with (
+        files.staged(folder) as local,
+        files.scratch(local) as scratch,
         beam.Pipeline(argv=workers.pipeline_arguments(1)) as pipeline,
-        tft_beam.Context(temp_dir=os.path.join(workers.scratch, "tft")),
+        tft_beam.Context(temp_dir=scratch),
     ):
         batches = (
             pipeline
@@ -68,7 +70,7 @@ def write_graph(
         graph = (batches, source.TensorAdapterConfig()) | "Analyze" >> tft_beam.AnalyzeDataset(
             lambda raw: preprocessing(raw)
         )
-        _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(folder)
+        _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(local)
     files.write(os.path.join(folder, "metadata", "schema.pbtxt"), text_format.MessageToString(schema).encode())
     if function:
         fitted = custom.with_outputs(fitted, tft.TFTransformOutput(folder).transformed_metadata.schema)

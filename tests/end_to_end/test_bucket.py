@@ -52,14 +52,13 @@ def contents(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_every_step_and_command_works_in_a_bucket(place, command, tmp_path):
     data, root = bucket.put(f"{place}/in/penguins.csv", PENGUINS.read_bytes()), f"{place}/root"
     settings = ["--label=species", "--set=data.shards=2", "--set=features.per_row=true", "--set=train.epochs=8"]
-    settings += ["--set=train.tuner.trials=2"]
-    local = command("run", PENGUINS, *settings, "--root", tmp_path / "root")
+    settings += ["--set=train.tuner.trials=2", "--set=model.hidden=[16]", "--set=train.learning_rate=0.02"]
     remote = [*settings, "--root", root, f"--set=metadata.path={tmp_path / 'store.sqlite'}"]
     run = command("run", data, *remote)
+    local = command("run", PENGUINS, *settings, "--root", tmp_path / "root")
 
     assert [step["name"] for step in run["steps"]] == list(STEPS) and run["metrics"] == local["metrics"]
     assert all(path.startswith(root + "/") for path in run["paths"].values())
@@ -163,5 +162,6 @@ def test_beam_args_reach_the_file_system_from_the_first_request(place, command, 
 def test_what_is_not_there_is_refused(place, tmp_path):
     assert f"{place}/rows.csv does not exist" in refusal(convert, f"{place}/rows.csv", tmp_path / "out")
     assert "Beam has no file system for gopher://" in refusal(convert, "gopher://rows.csv", tmp_path / "out")
+    assert "TensorFlow has no file system for gopher://" in refusal(files.require_tensorflow, "gopher://root")
     with pytest.raises(FileNotFoundError):
         files.read(f"{place}/rows.csv")

@@ -66,7 +66,7 @@ def test_rows_constants_and_weights_are_those_of_a_local_run(flink, folder, mess
         Path(local.paths["weights"]).parent, "*.csv"
     )
     log = (folder / "flink.log").read_text()
-    for action in ("Scanning", "Converting", "Sampling", "Analysing", "Transforming"):
+    for action in ("Scanning", "Converting", "Sampling", "Analysing", "Transforming", "Scoring"):
         assert any(f"{action}/Work" in line and "(2/2)" in line and "to FINISHED" in line for line in log.splitlines())
 
 

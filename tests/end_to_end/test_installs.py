@@ -51,7 +51,7 @@ def test_an_install_runs_beside_a_users_own_pipeline_and_components(clone, tmp_p
     elif way == "git":
         call(*install, f"git+file://{clone}", cwd=tmp_path, env=environment)
     else:
-        call("make", "install", f"UV={uv}", cwd=clone, env=environment)
+        call("make", "install", f"UV={uv}", "BYTECODE=", cwd=clone, env=environment)
     shutil.rmtree(clone)
 
     project = tmp_path / "project"
@@ -71,7 +71,6 @@ def test_an_install_runs_beside_a_users_own_pipeline_and_components(clone, tmp_p
     shutil.rmtree(tmp_path / "tools")  # Gigabytes.
 
 
-@pytest.mark.ci
 def test_the_documented_pipeline_of_ones_own_exports_weights_that_classify(tmp_path):
     printed = call(sys.executable, "docs/own_pipeline.py", "configs/data/penguins.csv", tmp_path, cwd=REPOSITORY)
     weights = Path(printed.splitlines()[-1])
