@@ -134,6 +134,7 @@ def compiled(config: Config, root: str | None, last: str | None = None) -> Any:
 def compile_graph(config: Config, run: Run, store: Store, last: str | None = None) -> Any:
     """The compiled graph, for this run."""
     pipeline = compiled(config, store.root, last)
+    files.require_tensorflow(store.root)
     from tfx.dsl.compiler import constants
     from tfx.orchestration.portable import runtime_parameter_utils
 
