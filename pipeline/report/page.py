@@ -91,6 +91,7 @@ def render(sources: Sources) -> bytes:
         time_taken=verdict.time_taken(run),
         graph=steps.graph(run),
         config=flattened(run.config),
+        paths={key: path for key, path in run.paths.items() if key != "report"},
         command=shlex.join(["rowmill", "reproduce", run.reproduction.get("of", run.run_id), "--root", run.root]),
     )
     return text.lstrip().encode()
