@@ -30,16 +30,17 @@ def measure_drift(before: Any, now: Any) -> list[Drift]:
         gaps = [1 - count / dataset.num_examples for count, dataset in zip(counts, (before, now), strict=True)]
         moves = [(abs(gaps[0] - gaps[1]), f"it was missing in {gaps[0]:.0%} of the rows and now is in {gaps[1]:.0%}")]
         if all(counts):
-            moves.append(_numbers(*sides) if kind == "num_stats" else _categories(*sides))
+            moves.append(_numbers(other, feature) if kind == "num_stats" else _categories(*sides))
         distance, how = max(moves)
         noise = 2 * math.sqrt(sum(1 / (count or now.num_examples) for count in counts))
         found.append(Drift(name, round(distance, 6), noise, kind == "num_stats", how))
     return found
 
 
-def _buckets(stats: Any) -> np.ndarray:
-    """The lows, highs and shares of the quantile histogram's buckets."""
-    buckets = [bucket for one in stats.histograms if one.type == one.QUANTILES for bucket in one.buckets]
+def _buckets(feature: Any) -> np.ndarray:
+    """The lows, highs and shares of the finest quantile histogram's buckets."""
+    histograms = [*(custom.histogram for custom in feature.custom_stats), *feature.num_stats.histograms]
+    buckets = next((one.buckets for one in histograms if one.type == one.QUANTILES), ())
     table = np.array([(one.low_value, one.high_value, one.sample_count) for one in buckets]).reshape(-1, 3).T
     return table / np.array([1, 1, table[2].sum() or 1])[:, None]
 
@@ -47,14 +48,12 @@ def _buckets(stats: Any) -> np.ndarray:
 def _numbers(before: Any, now: Any) -> tuple[float, str]:
     """The Kolmogorov-Smirnov distance, as far as the histograms prove it."""
     sides, distance = (_buckets(before), _buckets(now)), 0.0
-    for (_, highs, shares), (other_lows, other_highs, other_shares) in (
-        (sides, sides[::-1]) if all(map(np.size, sides)) else ()
-    ):
-        # A bucket holds the values above its low and up to its high. The first holds its low too.
-        may_reach = (other_lows < highs[:, None]) | (other_highs <= highs[:, None])
-        may_reach[:, 0] |= other_lows[0] <= highs
-        distance = max(distance, float(((highs <= highs[:, None]) @ shares - may_reach @ other_shares).max()))
-    said = (f"a mean of {side.mean:.6g} and a deviation of {side.std_dev:.6g}" for side in (before, now))
+    for (_, highs, shares), (other_lows, _, other_shares) in (sides, sides[::-1]) if all(map(np.size, sides)) else ():
+        surely_below, perhaps_below = (highs <= highs[:, None]) @ shares, (other_lows <= highs[:, None]) @ other_shares
+        distance = max(distance, float((surely_below - perhaps_below).max()))
+    said = (
+        f"a mean of {one.num_stats.mean:.6g} and a deviation of {one.num_stats.std_dev:.6g}" for one in (before, now)
+    )
     return distance, "it had {}, and now has {}".format(*said)
 
 

@@ -1,10 +1,12 @@
 """Computes each split's statistics with TFDV, on a sample whose size does not grow with the data."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from .. import events, files
@@ -13,6 +15,7 @@ from ..records.rows import Rows, Slots, concatenate
 from ..workers import Workers
 
 _MOST_ROWS, _MOST_VALUES, _MOST_BYTES = 100_000, 3_000_000, 50_000_000
+_FINE_QUANTILES = 50
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
         for name, split in table.splits.items():
             rows = concatenate([next(samples) for _ in split.shards], slots)
             statistics = _describe(rows, slots, split.rows, split.missing)
+            if name == "train" and len(rows):
+                _add_fine_quantiles(statistics.datasets[0], rows, slots)
             files.write(
                 os.path.join(folder, f"Split-{name}", "FeatureStats.pb"),
                 statistics.SerializeToString(deterministic=True),
@@ -61,9 +66,7 @@ def _describe(rows: Rows, slots: Slots, total: int, missing: dict[str, int] | No
     if not len(rows):
         return statistics_pb2.DatasetFeatureStatisticsList(datasets=[statistics_pb2.DatasetFeatureStatistics()])
     batch = pa.RecordBatch.from_arrays([rows.lists(slots, name) for name in slots.by_name], list(slots.by_name))
-    statistics = stats_impl.generate_statistics_in_memory(
-        batch, stats_options.StatsOptions(num_quantiles_histogram_buckets=50)
-    )
+    statistics = stats_impl.generate_statistics_in_memory(batch, stats_options.StatsOptions())
     (dataset,) = statistics.datasets
     order = {name: at for at, name in enumerate(slots.by_name)}
     dataset.features.sort(key=lambda feature: order[feature.path.step[0]])
@@ -75,3 +78,18 @@ def _describe(rows: Rows, slots: Slots, total: int, missing: dict[str, int] | No
         if missing is not None:
             feature.custom_stats.add(name="exact_missing", num=missing[name])
     return statistics
+
+
+def _add_fine_quantiles(dataset: Any, rows: Rows, slots: Slots) -> None:
+    """TFDV's deciles are too coarse to measure drift by, and it is very slow to give more."""
+    for feature in dataset.features:
+        if slots.by_name[name := feature.path.step[0]].kind == "bytes":
+            continue
+        values = rows.numbers(slots, name).ravel()
+        if len(values := np.sort(values[np.isfinite(values)])):
+            highs = np.unique(values[np.linspace(0, len(values) - 1, _FINE_QUANTILES + 1).astype(int)])
+            ends = np.searchsorted(values, highs, "right")
+            histogram = feature.custom_stats.add(name="fine_quantiles").histogram
+            histogram.type = histogram.QUANTILES
+            for start, end in itertools.pairwise([0, *ends.tolist()]):
+                histogram.buckets.add(low_value=values[start], high_value=values[end - 1], sample_count=end - start)

@@ -81,7 +81,8 @@ def choose_design(
     epochs = 0 if train.epochs == "endless" else train.epochs or usual_epochs
     steps = train.steps or epochs * math.ceil(rows / batch_size)
     patience = (max(3, min(10, usual_epochs)) if steps else 0) if train.patience is None else train.patience
-    hidden = tuple(_sizes(earlier or {}) or (128, 128) if model.hidden is None else model.hidden)
+    units = 64 if is_ensemble and rows < _FEW_ROWS else 128
+    hidden = tuple(_sizes(earlier or {}) or (units, units) if model.hidden is None else model.hidden)
     if not is_ensemble:
         rate, hidden = (0.03, ()) if model.kind == "linear" else (0.003, hidden)
         return Design(rows, batch_size, steps, patience, rate, hidden, model.dropout or 0.0)

@@ -62,9 +62,9 @@ def compile_model(
 
 
 class _Overseer(keras.callbacks.Callback):
-    def __init__(self, design: Design, options: TrainOptions, hooks: Hooks, history: History) -> None:
+    def __init__(self, design: Design, hooks: Hooks, history: History) -> None:
         super().__init__()
-        self._design, self._options, self._hooks, self._history = design, options, hooks, history
+        self._design, self._hooks, self._history = design, hooks, history
         self._timed_rows = self._timed_seconds = 0.0
         self._is_traced = False
 
@@ -88,9 +88,6 @@ class _Overseer(keras.callbacks.Callback):
             raise DivergedError(
                 f"The loss became {loss} in epoch {epoch + 1}. Lower train.learning_rate, or scale the features."
             )
-        if self.model.steps_per_execution == 1:
-            # Keras then counts the call that finds the data's end as a step, which would hurry the learning rate down.
-            self.model.optimizer.iterations.assign(design.steps_after(epoch + 1))
         rate = design.rows_in(epoch) / max(self._mark - self._began, 1e-9)
         history.rows_per_second = self._timed_rows / self._timed_seconds if self._timed_rows else rate
         metrics = {"loss": loss} | {f"eval_{name}": value for name, value in self._hooks.validate().items()}
@@ -103,7 +100,6 @@ class _Overseer(keras.callbacks.Callback):
         if not self._hooks.is_quiet:
             shown = {name: value for name, value in metrics.items() if name not in ("eval_mae", "eval_rmse")}
             events.emit(events.Epoch(epoch + 1, design.epochs, shown, rate))
-        self.model.stop_training = history.has_stalled(design.patience, self._options.min_delta)
 
 
 def fit(
@@ -122,12 +118,13 @@ def fit(
     history = history or History()
     last = min(design.epochs or sys.maxsize, options.stop_after_epochs or sys.maxsize)
     data = {"x": train[0], "y": train[1], "batch_size": design.batch_size} if isinstance(train, tuple) else {"x": train}
+    overseer = _Overseer(design, hooks, history)
     try:
-        if len(history.epochs) < last and not history.has_stalled(design.patience, options.min_delta):
-            overseer = _Overseer(design, options, hooks, history)
-            model.fit(
-                **data, initial_epoch=len(history.epochs), epochs=last, shuffle=False, verbose=0, callbacks=[overseer]
-            )
+        while (done := len(history.epochs)) < last and not history.has_stalled(design.patience, options.min_delta):
+            # Left to find the data's end, Keras would run half a step there, which counts and decays the weights.
+            steps = design.steps_after(done + 1) - design.steps_after(done)
+            span = {"initial_epoch": done, "epochs": done + 1, "steps_per_epoch": steps}
+            model.fit(**data, **span, shuffle=False, verbose=0, callbacks=[overseer])
     except KeyboardInterrupt:
         if design.steps or not history.epochs:
             raise

@@ -1,7 +1,7 @@
 """Trains one model on the blocks. The Trainer and each of the Tuner's trials go through here."""
 
+import itertools
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,7 @@ from .named import blame
 from .objective import losses
 from .options import ModelOptions, TrainOptions
 
-_QUANTILE_ROWS = 50_000
+_QUANTILE_ROWS, _JOINED_STEPS = 50_000, 64
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,9 @@ class Learning:
             model, trained = self.network.model, self.network.trained
             self._start(model)
             own_losses = losses(labels, bool(self.fitted.weight), options)
-            # A mirrored step cannot run inside the loop that joins several steps into one call.
-            compile_model(trained, own_losses, design, options, self.xla, 1 if devices.strategy else 64)
+            # The loop that joins several steps into one call is slow to trace, and cannot hold a mirrored step.
+            is_joined = not devices.strategy and design.steps_per_epoch >= _JOINED_STEPS
+            compile_model(trained, own_losses, design, options, self.xla, _JOINED_STEPS if is_joined else 1)
             devices.prepare(trained, batches)
             history = restore_checkpoint(places.checkpoints, trained) if places.checkpoints else None
         self.assessor = Assessor(model, self.blocks, self.fitted, options)
@@ -115,12 +116,8 @@ class Learning:
         if self._earlier:
             _take_weights(model, self._earlier, self._options.start_from or "")
         elif self.design.bins:
-            place_bins(model, np.concatenate(list(self._some_numbers())))
-
-    def _some_numbers(self) -> Iterator[np.ndarray]:
-        with tf.device("/CPU:0"):
-            for inputs, _ in input_fn(self.blocks, _QUANTILE_ROWS, cache=False).take(1):
-                yield inputs["numbers"].numpy()
+            some = itertools.islice(self.batches, -(-_QUANTILE_ROWS // self.design.batch_size))
+            place_bins(model, np.concatenate([inputs["numbers"].numpy() for inputs, _ in some]))
 
     def _announce(self, model: keras.Model, resumed: History | None, places: Places) -> None:
         design, kind = self.design, self._model.kind

@@ -221,7 +221,7 @@ def test_training_goes_on_from_an_earlier_run_with_its_preprocessing_and_sizes(f
     )
     assert run.evaluation["previous"] is None  # Another name has another history.
     said = refusal(first.run, *settings, still, "model.members=3", f"train.start_from={first.found.paths['weights']}")
-    assert "for hidden_1.kernel, " in said and ", 2, 128] and this model has [" in said
+    assert "for hidden_1.kernel, " in said and ", 2, 64] and this model has [" in said
 
 
 def test_a_model_with_other_inputs_or_outputs_is_not_compared(first, tmp_path):
