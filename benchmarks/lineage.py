@@ -8,6 +8,7 @@ import argparse
 import dataclasses
 import filecmp
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -71,9 +72,12 @@ def time_store(root: Path, count: int) -> None:
         "lineage DATA, read by every run": ["lineage", run.inputs[0]["path"]],
         "diff RUN RUN": ["diff", run.run_id, "latest"],
     }
-    print(f"| With {count:,} runs | Seconds, median of 7 |\n| --- | --- |")
+    print(f"| With {count:,} runs | Seconds, median of 7 | Processor seconds, mean |\n| --- | --- | --- |")
     for name, arguments in commands.items():
-        print(f"| `{name}` | {statistics.median(rowmill(root, *arguments)[1] for _ in range(7)):.2f} |", flush=True)
+        before = os.times()
+        seconds = statistics.median(rowmill(root, *arguments)[1] for _ in range(7))
+        used = os.times().children_user + os.times().children_system - before.children_user - before.children_system
+        print(f"| `{name}` | {seconds:.2f} | {used / 7:.2f} |", flush=True)
 
 
 def check_reproduction(folder: Path, source: Path | None, label: str, megabytes: float) -> None:
