@@ -9,6 +9,8 @@ EXTRAS ?=
 BYTECODE ?= --compile-bytecode
 UV := $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/bin/uv)
 BIN := .venv/bin
+# The tests of one file share their pipeline runs, so each file stays with one worker.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 VERSION_OF := -c 'import sys; print("%d.%d" % sys.version_info[:2])'
 READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
 
@@ -42,10 +44,10 @@ demo: setup
 	$(BIN)/rowmill run configs/penguins.yaml
 
 test: setup
-	$(BIN)/pytest -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 test-full: setup
-	$(BIN)/pytest
+	$(PYTEST)
 	.ci/debian13 make test
 
 # mypy needs the two folders under their installed names.

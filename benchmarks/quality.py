@@ -1,7 +1,8 @@
 """Compares Rowmill with no config to scikit-learn on identical splits: `python -m benchmarks.quality DATA_FOLDER`.
 
-Each seed deals the rows 80:10:10 into train.csv, eval.csv and test.csv. scikit-learn trains on the first two, as
-Rowmill sees both, and is told which columns are ids, categories and dates. All are scored here, from their predictions.
+Each seed deals the rows 80:10:10 into train.csv, eval.csv and test.csv. scikit-learn trains on the same rows as
+Rowmill, and is told which columns are ids, categories and dates. As Rowmill also looks at the eval rows, to stop,
+boosting is run once more with those added. All are scored here, from their predictions.
 """
 
 import argparse
@@ -116,7 +117,8 @@ def compare(problem: Problem, table: pandas.DataFrame, seed: int) -> dict[str, f
         )
         answers = pipeline.predict(run, parts["test"])
     ours = _score(problem, parts["test"][problem.label], answers["prediction"], answers.iloc[:, -1])
-    return _peers(problem, table[places < 0.9], parts["test"], seed) | {"Rowmill": ours}
+    same, more = (_peers(problem, table[places < share], parts["test"], seed) for share in (0.8, 0.9))
+    return same | {"Rowmill": ours, "boosting with the eval rows": more["boosting"]}
 
 
 def main() -> None:
@@ -125,7 +127,11 @@ def main() -> None:
     parser.add_argument("sets", nargs="*", metavar="SET", help=f"any of {', '.join(AVERAGED | FURTHER)}; default: all")
     parser.add_argument("--first-seed", type=int, default=0)
     arguments, leads = parser.parse_args(), {}
-    print("| Data | Metric | Seeds | Linear | Boosting | Rowmill | Lead |\n" + "| --- " * 7 + "|")
+    print(
+        "| Data | Metric | Seeds | Linear | Boosting | Rowmill | Boosting with eval rows | Lead |\n"
+        + "| --- " * 8
+        + "|"
+    )
     for name in arguments.sets or AVERAGED | FURTHER:
         problem = (AVERAGED | FURTHER)[name]
         table, seeds = problem.read(arguments.folder), range(arguments.first_seed, arguments.first_seed + problem.seeds)

@@ -26,7 +26,9 @@ Data = Annotated[
         metavar="DATA", help="A file, folder or glob of CSV or TFRecords, or a YAML config.", show_default=False
     ),
 ]
-Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column to predict.")]
+Label = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="The column to predict. Repeat it for several.")
+]
 TaskFlag = Annotated[Task | None, typer.Option("--task", help="Settles the task, which is otherwise inferred.")]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Overrides a config key; the value is YAML.")
@@ -44,13 +46,15 @@ Json = Annotated[bool, typer.Option("--json", help="Prints one JSON document on 
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Shows the libraries' logs.")]
 
 
-def config_of(data: str, overrides: list[str] | None, label: str | None = None, task: Task | None = None) -> "Config":
+def config_of(
+    data: str, overrides: list[str] | None, label: list[str] | None = None, task: Task | None = None
+) -> "Config":
     import json
 
     from ..components import files
     from .config_file import load_config
 
-    flags = {"data.label": label, "model.task": task and task.value}
+    flags = {"data.label": label or None, "model.task": task and task.value}
     settings = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flags.items() if value is not None]
     source: Any = data if data.lower().endswith((".yaml", ".yml")) else {"data": {"path": data}}
     config = load_config(source, [*(overrides or ()), *settings])

@@ -63,6 +63,8 @@ def apply_layer(layer, inputs, weights):
         return ACTIVATIONS[layer["activation"]](product + weights.get("bias", 0))
     if layer["type"] == "GlobalAveragePooling1D":
         return inputs[0].mean(axis=1)
+    if layer["type"] == "RepeatVector":
+        return np.repeat(inputs[0][:, None], layer["shape"][0], axis=1)
     if layer["type"] == "Dropout":
         return inputs[0]
     assert layer["type"] in ("Flatten", "Concatenate")

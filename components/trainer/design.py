@@ -12,8 +12,9 @@ from .options import ModelOptions, TrainOptions
 if TYPE_CHECKING:  # It imports pyarrow and Numba, which other backends' machines need not have.
     from ..preprocessing import Label, Preprocessing
 
-_ROWS_SEEN, _MOST_EPOCHS, _LEAST_STEPS, _FEW_ROWS = 4e6, 60, 300, 5000
+_ROWS_SEEN, _MOST_EPOCHS, _FEW_ROWS = 4e6, 60, 5000
 _ENSEMBLE_PRODUCTS = 1.5e11  # Weights times rows seen: about half a minute on two cores.
+_ENSEMBLE_WEIGHTS = 500_000
 _MOST_BINNED_NUMBERS, _MOST_BINNED_VALUES = 128, 2e8
 
 
@@ -45,8 +46,12 @@ class Design:
     dropout: float
     members: int = 1
     bins: int = 0
+    binned_size: int = 4  # The learned values that each number's bins add up to.
+    input_dropout: float = 0.0  # The share of the inputs that each member does not see in a training step.
+    binned_spread: float = 0.0  # Of the bins' first weights.
     weight_decay: float = 0.0
     warm_up: float = 0.0  # The share of the steps over which the learning rate rises.
+    slack: float = 0.0  # A later epoch is preferred while its eval loss is within this share of the best.
 
     @property
     def steps_per_epoch(self) -> int:
@@ -71,41 +76,55 @@ def choose_design(
     earlier: Mapping[tuple[str, str], tuple[int, ...]] | None = None,
 ) -> Design:
     """`earlier` has the shapes of weights to start from, whose sizes then take the place of the defaults."""
-    is_ensemble = model.kind == "ensemble"
-    batch_size = train.batch_size or min(4096, max(32, 2 ** round(math.log2(rows / (64 if is_ensemble else 256)))))
-    usual_epochs = min(_MOST_EPOCHS, math.ceil(_ROWS_SEEN / rows))
+    is_ensemble, earlier = model.kind == "ensemble", earlier or {}
+    # Few rows are soon learned by heart. Many members that each see other values then do best, as trees in a forest do.
+    is_forest = is_ensemble and rows < _FEW_ROWS
+    batches = 20 if is_forest else 64 if is_ensemble else 256
+    batch_size = train.batch_size or min(4096, max(32, 2 ** round(math.log2(rows / batches))))
+    steps_per_epoch, usual_epochs = math.ceil(rows / batch_size), min(_MOST_EPOCHS, math.ceil(_ROWS_SEEN / rows))
     if is_ensemble:
-        # Few rows are soon learned by heart, and their eval split is too small to say reliably when.
-        brief = max(15, math.ceil(_LEAST_STEPS / math.ceil(rows / batch_size)))
-        usual_epochs = min(usual_epochs, brief if rows < _FEW_ROWS else min(25, round(4000 / math.sqrt(rows))))
+        usual_epochs = min(usual_epochs, 25, round(4000 / math.sqrt(rows)))
     epochs = 0 if train.epochs == "endless" else train.epochs or usual_epochs
-    steps = train.steps or epochs * math.ceil(rows / batch_size)
+    steps = train.steps or epochs * steps_per_epoch
     patience = (max(3, min(10, usual_epochs)) if steps else 0) if train.patience is None else train.patience
-    units = 64 if is_ensemble and rows < _FEW_ROWS else 128
-    hidden = tuple(_sizes(earlier or {}) or (units, units) if model.hidden is None else model.hidden)
+    # Their eval split is too small to pick an epoch by, unless one is clearly the better.
+    if is_lenient := is_forest and not (train.epochs or train.steps) and train.patience is None:
+        patience = epochs
+    hidden = tuple(_sizes(earlier) or [64 if is_forest else 128] * 2 if model.hidden is None else model.hidden)
     if not is_ensemble:
         rate, hidden = (0.03, ()) if model.kind == "linear" else (0.003, hidden)
         return Design(rows, batch_size, steps, patience, rate, hidden, model.dropout or 0.0)
-    seen = rows * usual_epochs
-    is_binned = 0 < shape.numbers <= _MOST_BINNED_NUMBERS and len(shape.grid) < 2
-    bins = min(48, round(math.sqrt(rows) / 4)) if is_binned and seen * shape.numbers <= _MOST_BINNED_VALUES else 0
-    width = shape.numbers * (5 if bins else 1) + shape.categories * model.embedding_size
+    seen, binned_size = rows * usual_epochs, 12 if is_forest else 4
+    is_binned = len(shape.grid) < 2 and shape.numbers <= min(_MOST_BINNED_NUMBERS, _MOST_BINNED_VALUES / seen)
+    bins = (
+        min(48, round(math.sqrt(rows) / (2.25 if is_forest else 4))) * is_binned if model.bins is None else model.bins
+    )
+    width = shape.numbers * (1 + binned_size * bool(bins)) + shape.categories * model.embedding_size
     weights = sum(before * after for before, after in zip((width, *hidden), hidden, strict=False))
-    members = max(1, min(8, int(_ENSEMBLE_PRODUCTS / (seen * max(weights, 1)))))
-    if earlier and ("output", "bias") in earlier:
-        members, bins = earlier["output", "bias"][0], earlier.get(("bins", "bias"), (0,))[-1]
+    members = int(min(_ENSEMBLE_PRODUCTS / seen, _ENSEMBLE_WEIGHTS) / max(weights, 1))
+    members = max(1, min(16 if is_forest else 8, members))
+    if ("output", "bias") in earlier:
+        members, (*_, earlier_bins, binned_size) = (
+            earlier["output", "bias"][0],
+            earlier.get(("binned", "kernel"), (0, 0)),
+        )
+        bins = earlier_bins if model.bins is None else bins
     return Design(
         rows,
         batch_size,
         steps,
         patience,
-        0.003 if rows < _FEW_ROWS else 0.007,
+        0.003 if is_forest else 0.007,
         hidden,
-        (0.1 if rows < 100_000 else 0.0) if model.dropout is None else model.dropout,
+        (0.1 if _FEW_ROWS <= rows < 100_000 else 0.0) if model.dropout is None else model.dropout,
         model.members or members,
-        (bins if model.bins is None else model.bins) if shape.numbers else 0,
+        bins if shape.numbers else 0,
+        binned_size or 4,
+        input_dropout=0.25 if is_forest and model.dropout is None else 0.0,
+        binned_spread=1.0 if is_forest else 0.0,
         weight_decay=0.05 * min(1.0, 3000 / (steps or 3000)),
         warm_up=0.05,
+        slack=0.1 if is_lenient else 0.0,
     )
 
 

@@ -22,7 +22,6 @@ if TYPE_CHECKING:  # It imports pyarrow and Numba, which other backends' machine
     from ..preprocessing import Label
 
 ACTIVATIONS = {"regression": None, "binary": "sigmoid", "multi-class": "softmax"}
-_BINNED_SIZE = 4  # The learned values that each number's bins add up to.
 _BIAS = 0.01  # With categories alone the inputs start at zero, where a ReLU with no bias has no gradient.
 
 
@@ -69,7 +68,7 @@ def _inputs(shape: Shape, options: ModelOptions, design: Design) -> tuple[dict[s
         parts.append(inputs.setdefault("numbers", keras.Input((shape.numbers,), dtype="float32", name="numbers")))
     if design.bins:
         # Each number also passes through fixed soft steps at its quantiles. They let a network be as sharp in one
-        # column as a tree is. Their weights start at zero, so little data leaves the plain number in charge.
+        # column as a tree is.
         steps = layers.EinsumDense(
             "bn,nk->bnk",
             (shape.numbers, design.bins),
@@ -80,8 +79,9 @@ def _inputs(shape: Shape, options: ModelOptions, design: Design) -> tuple[dict[s
             trainable=False,
             dtype="float32",
         )
+        first = keras.initializers.RandomNormal(0, design.binned_spread)
         mixed = layers.EinsumDense(
-            "bnk,nkd->bnd", (shape.numbers, _BINNED_SIZE), kernel_initializer="zeros", name="binned"
+            "bnk,nkd->bnd", (shape.numbers, design.binned_size), kernel_initializer=first, name="binned"
         )
         parts.append(layers.Flatten(name="flatten_binned")(mixed(steps(inputs["numbers"]))))
     if shape.categories:
@@ -146,7 +146,7 @@ def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) 
     def side_by_side(values: Any, units: int, activation: str | None, name: str, is_output: bool = False) -> Any:
         spread = math.sqrt(3 / values.shape[-1] / (10 if is_output else 1))
         return layers.EinsumDense(
-            "bmi,mio->bmo" if len(values.shape) == 3 else "bi,imo->bmo",
+            "bmi,mio->bmo" if len(values.shape) == 3 else "bi,mio->bmo",
             (design.members, units),
             activation,
             "mo",
@@ -157,6 +157,9 @@ def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) 
             dtype="float32" if is_output else None,
         )(values)
 
+    if design.input_dropout:
+        copies = layers.RepeatVector(design.members, name="copies")(values)
+        values = layers.Dropout(design.input_dropout, name="input_dropout")(copies)
     for number, units in enumerate(design.hidden, 1):
         values = side_by_side(values, units, options.activation, f"hidden_{number}")
         if design.dropout:

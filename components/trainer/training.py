@@ -38,7 +38,7 @@ def train(
     learning = Learning(blocks, fitted := Preprocessing.load(graph_folder), shape_options, options)
     history = learning.run(Places(checkpoints, os.path.join(run_folder, "tensorboard")))
     if history.best_epoch < len(history.epochs):
-        events.note(f"Kept the weights of epoch {history.best_epoch}, which had the best eval loss.")
+        events.note(f"Kept the weights of epoch {history.best_epoch}, as the eval loss was higher after it.")
     served, optimizer = learning.plain_model(), learning.network.trained.optimizer
     with tf.device("/CPU:0"):
         is_same = served is learning.network.model

@@ -221,7 +221,7 @@ def test_training_goes_on_from_an_earlier_run_with_its_preprocessing_and_sizes(f
     )
     assert run.evaluation["previous"] is None  # Another name has another history.
     said = refusal(first.run, *settings, still, "model.members=3", f"train.start_from={first.found.paths['weights']}")
-    assert "for hidden_1.kernel, " in said and ", 2, 64] and this model has [" in said
+    assert "for hidden_1.kernel, " in said and "has [2, " in said and ", 64] and this model has [3, " in said
 
 
 def test_a_model_with_other_inputs_or_outputs_is_not_compared(first, tmp_path):
@@ -235,6 +235,13 @@ def test_a_model_with_other_inputs_or_outputs_is_not_compared(first, tmp_path):
     fewer = first.table[["age", "branch", "part", "left"]]
     assert "cannot be compared with this one: it needs 'plan', 'spent', 'joined', which the data lacks" in notes(fewer)
     assert "cannot be compared with this one: it has other outputs, 'left' (no, yes)" in notes(fewer, "data.label=age")
+
+
+def test_init_takes_several_labels(tmp_path):
+    saved(customers(100), tmp_path / "rows.csv")
+    rowmill("init", "rows.csv", "--label=left", "--label=Age", cwd=tmp_path)
+    config = pipeline.load_config(tmp_path / "rowmill.yaml")
+    assert (config.data.label, config.model.task, config.name) == (["left", "age"], None, "rows-left-Age")
 
 
 def test_data_that_breaks_the_pinned_schema_stops_before_training(tmp_path):
