@@ -6,6 +6,7 @@ boosting is run once more with those added. All are scored here, from their pred
 """
 
 import argparse
+import gc
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -122,6 +123,7 @@ def compare(problem: Problem, table: pandas.DataFrame, seed: int) -> dict[str, f
 
 
 def main() -> None:
+    gc.set_threshold(200_000, 20, 100)  # As the command does.
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds the public data sets")
     parser.add_argument("sets", nargs="*", metavar="SET", help=f"any of {', '.join(AVERAGED | FURTHER)}; default: all")

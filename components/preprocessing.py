@@ -56,6 +56,8 @@ class Label:
     means: list[float] = field(default_factory=list)
     scales: list[float] = field(default_factory=list)
     shares: list[float] = field(default_factory=list)  # Of each class among the training rows.
+    # The training rows' mean z-score, which is 0 unless the scaling is that of an earlier model.
+    centres: list[float] = field(default_factory=list)
 
     @property
     def outputs(self) -> int:
@@ -84,6 +86,8 @@ class Preprocessing:
     user_code_sha256: str = ""
     further_labels: list[Label] = field(default_factory=list)
     weight: Weight | None = None
+    # With a user's function, the training means of numeric inputs, for one that is missing only in serving.
+    fills: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def labels(self) -> list[Label]:
@@ -130,6 +134,7 @@ class Preprocessing:
             stored["user_code_sha256"],
             [with_feature(Label, label) for label in stored.get("further_labels", [])],
             with_feature(Weight, stored["weight"]) if stored.get("weight") else None,
+            stored.get("fills", {}),
         )
 
 

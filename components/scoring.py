@@ -15,7 +15,10 @@ _MOST_CONFUSED_CLASSES = 100
 def trivial_outputs(labels: Sequence[Label]) -> np.ndarray:
     """The outputs of a model that ignores its inputs: the training rows' mean, or their classes' shares."""
     return np.concatenate(
-        [np.array(label.shares[-label.outputs :] if label.shares else [0.0] * label.outputs) for label in labels]
+        [
+            np.array(label.shares[-label.outputs :] if label.shares else label.centres or [0.0] * label.outputs)
+            for label in labels
+        ]
     )
 
 

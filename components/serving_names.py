@@ -1,6 +1,7 @@
 """The names of the serving signatures and of their inputs and outputs."""
 
 from collections.abc import Sequence
+from keyword import iskeyword
 
 from .preprocessing import Label
 
@@ -16,7 +17,7 @@ def keywords(names: Sequence[str]) -> dict[str, str]:
     """For each feature, its keyword in a signature that `tf.saved_model.load` gives.
 
     TensorFlow rewrites any keyword in this way, so callers can pass the features' own names. Only where two names
-    would then be the same does the later get a suffix.
+    would then be the same does the later get a suffix, as does a word that Python reserves.
     """
     chosen: dict[str, str] = {}
     taken = {name for name in names if _rewritten(name) == name}
@@ -30,5 +31,6 @@ def keywords(names: Sequence[str]) -> dict[str, str]:
 
 
 def _rewritten(name: str) -> str:
-    keyword = "".join(letter if letter.isalnum() else "_" for letter in name)
-    return keyword if keyword[:1].isalpha() else f"arg_{keyword}"
+    keyword = "".join(letter if letter.isalnum() and f"a{letter}".isidentifier() else "_" for letter in name)
+    keyword = keyword if keyword[:1].isalpha() and keyword.isidentifier() else f"arg_{keyword}"
+    return f"{keyword}_" if iskeyword(keyword) or keyword == "self" else keyword

@@ -50,7 +50,8 @@ class TransformGraph:
     def apply(self, given: Mapping[str, Values]) -> dict[str, Any]:
         """The graph's outputs. Features that are not `given`, such as the label in serving, count as missing."""
         rows = tf.shape(next(iter(given.values())).present, tf.int64)[0]
-        raw = {name: _fed(given.get(name), spec, rows) for name, spec in self._spec.items()}
+        fills = self.preprocessing.fills
+        raw = {name: _fed(given.get(name), spec, rows, fills.get(name)) for name, spec in self._spec.items()}
         remainders = [given[feature.name].remainder for feature in integer_inputs(self.preprocessing)]
         if remainders and remainders[0] is not None:
             raw[REMAINDERS] = _fed(
@@ -82,11 +83,15 @@ class TransformGraph:
         return inputs
 
 
-def _fed(given: Values | None, spec: Any, rows: Any) -> Any:
+def _fed(given: Values | None, spec: Any, rows: Any, fill: list[float] | None = None) -> Any:
     if isinstance(spec, tf.io.FixedLenFeature):
         if given is None:
             return tf.zeros([rows, *spec.shape], spec.dtype)
-        return tf.reshape(given.values, [-1, *spec.shape])
+        values = given.values
+        if fill is not None:
+            means = fill if spec.dtype.is_floating else [round(mean) for mean in fill]
+            values = tf.where(given.present[:, None], values, tf.constant(means, spec.dtype))
+        return tf.reshape(values, [-1, *spec.shape])
     if given is None:
         return tf.SparseTensor(tf.zeros([0, 2], tf.int64), tf.zeros([0], spec.dtype), [rows, 0])
     size = given.values.shape[1]

@@ -94,7 +94,11 @@ def _nodes(config: Config, folder: str, wanted: tuple[str, ...]) -> Iterator[Any
             blessings=types.Channel(type=standard_artifacts.ModelBlessing),
         ).with_id("LatestBlessedModel")
     )
-    yield (evaluator := components.Evaluator(examples, trained, config.evaluate.blessing, blessed.outputs["models"]))
+    yield (
+        evaluator := components.Evaluator(
+            examples, trained, config.evaluate.blessing, blessed.outputs["models"], train.metrics
+        )
+    )
     if config.export.push and "Pusher" in wanted:
         destination = config.export.path or os.path.join(folder, "serving")
         yield components.Pusher(trained, evaluator.outputs["blessing"], destination)

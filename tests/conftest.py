@@ -1,3 +1,4 @@
+import gc
 import itertools
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import support
 
+gc.set_threshold(200_000, 20, 100)  # As the command does.
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

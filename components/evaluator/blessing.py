@@ -31,6 +31,8 @@ def judge(splits: dict[str, dict[str, Any]], options: BlessingOptions) -> Verdic
         return verdict
     for metric, threshold in options.thresholds.items():
         _require(metric, found["metrics"], "evaluate.thresholds")
+        if threshold.slices:
+            _require_own(metric, found, "evaluate.thresholds with slices")
         if metric not in found["metrics"]:
             verdict.refusals.append(f"The {name} rows' labels are all the same, so {metric} is undefined.")
             continue
@@ -44,6 +46,7 @@ def judge(splits: dict[str, dict[str, Any]], options: BlessingOptions) -> Verdic
                     verdict.refusals.append(f"{where}, the {metric} {said} (evaluate.thresholds).")
     metric = options.metric or main_metric(found["metrics"])
     _require(metric, found["metrics"], "evaluate.metric")
+    _require_own(metric, found, "evaluate.metric")
     if found["previous"]:
         _compare(metric, found, options.max_drop, verdict)
     elif options.max_drop is not None:
@@ -57,6 +60,14 @@ def _require(metric: str, metrics: dict[str, float], key: str) -> None:
     could_be = {"auc": "accuracy", "r2": "rmse"}.get(metric)
     if metric not in metrics and not (could_be in metrics and metric in _UNDEFINED_AT_TIMES):
         raise ConfigError(f"{key}: this model has no metric {metric!r}. Choose among {listing(metrics)}.")
+
+
+def _require_own(metric: str, found: dict[str, Any], key: str) -> None:
+    """Slices and the latest blessed model have only the metrics that the baseline has too."""
+    if metric in found["metrics"] and metric not in found["baseline"]:
+        raise ConfigError(
+            f"{key} cannot go by {metric}, from train.metrics. Choose among {listing(found['baseline'])}."
+        )
 
 
 def _against(value: float, threshold: Threshold) -> tuple[bool, str]:

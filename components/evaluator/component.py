@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tfx import types
@@ -18,7 +18,7 @@ from .options import BlessingOptions
 
 
 class Spec(types.ComponentSpec):
-    PARAMETERS = {"options": ExecutionParameter(type=str)}
+    PARAMETERS = {name: ExecutionParameter(type=str) for name in ("options", "trained_metrics")}
     INPUTS = {
         "examples": ChannelParameter(type=standard_artifacts.Examples),
         "model": ChannelParameter(type=standard_artifacts.Model),
@@ -47,9 +47,10 @@ class Executor(StepExecutor):
         # The Trainer has scored the Keras metrics that the config adds.
         trained = json.loads(model.get_string_custom_property(properties.RECORD) or "{}").get("metrics", {})
         for name, found in splits.items():
-            usual = ("loss", "accuracy", "auc", "rmse", "mae", "r2")
             found["metrics"] |= {
-                key: value for key, value in trained.get(name, {}).items() if key.partition("/")[0] not in usual
+                key: value
+                for key, value in trained.get(name, {}).items()
+                if key not in found["metrics"] and key != "loss"
             }
         verdict, paths = judge(splits, options), {}
         if options.tfma and verdict.split:
@@ -104,12 +105,15 @@ class Evaluator(base_beam_component.BaseBeamComponent):
         model: types.BaseChannel,
         evaluate: BlessingOptions | Mapping[str, Any] | None = None,
         baseline_model: types.BaseChannel | None = None,
+        trained_metrics: Sequence[Any] = (),
     ) -> None:
         spec = Spec(
             examples=examples,
             model=model,
             baseline_model=baseline_model,
             options=as_parameter(BlessingOptions, evaluate),
+            # A model with other `train.metrics` has the same content, and must not find this step cached.
+            trained_metrics=json.dumps(list(trained_metrics)),
             evaluation=types.Channel(type=standard_artifacts.ModelEvaluation),
             blessing=types.Channel(type=standard_artifacts.ModelBlessing),
         )

@@ -19,17 +19,19 @@ class Drift:
 
 
 def measure_drift(before: Any, now: Any) -> list[Drift]:
-    """Takes two `DatasetFeatureStatistics`. Columns that only one has, or whose kind changed, are left out."""
+    """Takes two `DatasetFeatureStatistics`. Columns that only one has are left out."""
     earlier, found = {feature.path.step[0]: feature for feature in before.features}, []
     for feature in now.features:
-        other, kind = earlier.get(name := feature.path.step[0]), feature.WhichOneof("stats")
-        if other is None or kind != other.WhichOneof("stats") or kind not in ("num_stats", "string_stats"):
+        if (other := earlier.get(name := feature.path.step[0])) is None:
             continue
-        sides = getattr(other, kind), getattr(feature, kind)
+        kind, earlier_kind = (one.WhichOneof("stats") or "num_stats" for one in (feature, other))
+        sides = getattr(other, earlier_kind), getattr(feature, kind)
         counts = [side.common_stats.num_non_missing for side in sides]
         gaps = [1 - count / dataset.num_examples for count, dataset in zip(counts, (before, now), strict=True)]
         moves = [(abs(gaps[0] - gaps[1]), f"it was missing in {gaps[0]:.0%} of the rows and now is in {gaps[1]:.0%}")]
-        if all(counts):
+        if all(counts) and kind != earlier_kind:
+            moves.append((1.0, "it has changed between numbers and text"))
+        elif all(counts) and kind in ("num_stats", "string_stats"):
             moves.append(_numbers(other, feature) if kind == "num_stats" else _categories(*sides))
         distance, how = max(moves)
         noise = 2 * math.sqrt(sum(1 / (count or now.num_examples) for count in counts))

@@ -82,12 +82,9 @@ def _shortened(sentences: list[str], most: int) -> list[str]:
 
 
 def _changes(before: Any, now: Any) -> list[str]:
-    old, new = ({one.path.step[0]: one.type == one.STRING for one in side.features} for side in (before, now))
+    old, new = (dict.fromkeys(one.path.step[0] for one in side.features) for side in (before, now))
     kinds = {
         "New since the previous run: {}.": [name for name in new if name not in old],
         "Gone since the previous run: {}.": [name for name in old if name not in new],
-        "Changed between numbers and text since the previous run: {}.": [
-            name for name in new if old.get(name, new[name]) != new[name]
-        ],
     }
     return [sentence.format(listing(map(repr, found))) for sentence, found in kinds.items() if found]

@@ -105,16 +105,18 @@ class Assessor:
 
 
 def _own_metrics(label: Label, options: TrainOptions) -> list[keras.metrics.Metric]:
-    usual = ("accuracy", "auc", "rmse", "mae", "r2")
+    usual = {"regression": ("rmse", "mae", "r2"), "binary": ("accuracy", "auc"), "multi-class": ("accuracy",)}[
+        label.task
+    ]
     chosen = [given for given in options.metrics if not (isinstance(given, str) and given.lower() in usual)]
     metrics = [named.make(given, keras.metrics, "train.metrics") for given in chosen]
-    taken: set[str] = set()
+    taken = {"loss", *usual}
     for metric, given in zip(metrics, chosen, strict=True):
         arguments = named.parts(given, "")[1]
         if not (isinstance(arguments, dict) and "name" in arguments):  # Keras may have numbered it.
             metric.name = metric.name.rstrip("0123456789").removesuffix("_")
         if metric.name in taken:
-            raise ConfigError(f"train.metrics has two called {metric.name}. Give one a `name`.")
+            raise ConfigError(f"train.metrics: there is a metric called {metric.name} already. Give this one a `name`.")
         taken.add(metric.name)
     return metrics
 

@@ -18,8 +18,6 @@ _FILE = "epoch.npz"
 
 def _variables(model: keras.Model) -> list[Any]:
     """The weights, the dropout layers' random states, and the optimizer's."""
-    if not model.optimizer.built:
-        model.optimizer.build(model.trainable_variables)
     return [*model.trainable_variables, *model.non_trainable_variables, *model.optimizer.variables]
 
 

@@ -83,7 +83,7 @@ def choose_design(
     batch_size = train.batch_size or min(4096, max(32, 2 ** round(math.log2(rows / batches))))
     steps_per_epoch, usual_epochs = math.ceil(rows / batch_size), min(_MOST_EPOCHS, math.ceil(_ROWS_SEEN / rows))
     if is_ensemble:
-        usual_epochs = min(usual_epochs, 25, round(4000 / math.sqrt(rows)))
+        usual_epochs = min(usual_epochs, 25, round(4000 / math.sqrt(rows)) or 1)
     epochs = 0 if train.epochs == "endless" else train.epochs or usual_epochs
     steps = train.steps or epochs * steps_per_epoch
     patience = (max(3, min(10, usual_epochs)) if steps else 0) if train.patience is None else train.patience

@@ -59,6 +59,7 @@ def compile_model(
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     loss = list(map(_RowLoss, losses)) if losses[1:] else _RowLoss(losses[0])
     model.compile(optimizer, loss, jit_compile=xla, steps_per_execution=joined_steps)
+    optimizer.build(model.trainable_variables)  # A step that has to make variables is traced twice.
 
 
 class _Overseer(keras.callbacks.Callback):
@@ -92,7 +93,7 @@ class _Overseer(keras.callbacks.Callback):
         history.rows_per_second = self._timed_rows / self._timed_seconds if self._timed_rows else rate
         metrics = {"loss": loss} | {f"eval_{name}": value for name, value in self._hooks.validate().items()}
         keeps_best = "eval_loss" in metrics and history.epochs and (design.patience or not design.steps)
-        is_best = not keeps_best or metrics["eval_loss"] < (1 + design.slack) * min(
+        is_best = not keeps_best or metrics["eval_loss"] < (1 + design.slack * (metrics["eval_loss"] > 0)) * min(
             one["eval_loss"] for one in history.epochs
         )
         best, weights = (epoch + 1, self.model.get_weights()) if is_best else (history.best_epoch, history.best_weights)

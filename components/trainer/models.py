@@ -22,6 +22,16 @@ if TYPE_CHECKING:  # It imports pyarrow and Numba, which other backends' machine
     from ..preprocessing import Label
 
 ACTIVATIONS = {"regression": None, "binary": "sigmoid", "multi-class": "softmax"}
+_PASSING = (
+    layers.Flatten,
+    layers.Reshape,
+    layers.Dropout,
+    layers.Identity,
+    layers.Average,
+    layers.Concatenate,
+    layers.GlobalAveragePooling1D,
+    layers.GlobalAveragePooling2D,
+)
 _BIAS = 0.01  # With categories alone the inputs start at zero, where a ReLU with no bias has no gradient.
 
 
@@ -212,22 +222,28 @@ def _output_of(built: Any, inputs: dict[str, Any], features: Any) -> Any:
     return built
 
 
+def _last_activation(values: Any) -> str:
+    """That of the last layer that does more than rearrange, drop or average its inputs."""
+    last, place = values._keras_history[:2]
+    if isinstance(last, keras.Model):
+        return _last_activation(last.outputs[0])
+    if isinstance(last, _PASSING):
+        return _last_activation(last._inbound_nodes[place].input_tensors[0])
+    if (kind := type(last).__name__.lower()) in ("sigmoid", "softmax", "relu"):  # A layer, or one of `keras.ops`.
+        return kind
+    return getattr(getattr(last, "activation", None), "__name__", "linear")
+
+
 def _as_outputs(values: Any, label: Label, key: str) -> Any:
     """A classifier's last layer may give probabilities or logits, and for two classes one value or two."""
-    last, size = values._keras_history.operation, math.prod(values.shape[1:])
-    while isinstance(last, keras.Model):
-        last = last.layers[-1]
-    activation = (
-        "softmax"
-        if isinstance(last, layers.Softmax)
-        else getattr(getattr(last, "activation", None), "__name__", "linear")
-    )
+    activation, size = _last_activation(values), math.prod(values.shape[1:])
     wanted = "softmax" if label.task == "binary" and size == 2 else ACTIVATIONS[label.task]
-    if size not in (label.outputs, len(label.classes)) or (wanted and activation not in (wanted, "linear")):
+    if size not in (label.outputs, len(label.classes)) or activation not in (wanted, "linear"):
         ending = f"{{units: {label.outputs}" + (f", activation: {ACTIVATIONS[label.task]}}}" if wanted else "}")
         raise ConfigError(
             f"{key} ends in {list(values.shape[1:])} values with the activation {activation}, which does not fit "
-            f"{label.feature.name!r} ({label.task}). End it with Dense: {ending}."
+            f"{label.feature.name!r} ({label.task}{'' if wanted else ', learned as a z-score'}). "
+            f"End it with Dense: {ending}."
         )
     if len(values.shape) > 2:
         values = layers.Flatten(name="flatten_all")(values)

@@ -22,6 +22,7 @@ _LOSSES = {
     "binary": "binary_crossentropy",
     "multi-class": "sparse_categorical_crossentropy",
 }
+_RELATIVE = ("MeanAbsolutePercentageError", "MeanSquaredLogarithmicError", "Poisson")  # Meaningless on a z-score.
 Loss = Callable[[Any, Any], Any]
 
 
@@ -50,9 +51,14 @@ def losses(labels: Sequence[Label], is_weighted: bool, options: TrainOptions) ->
     def loss_of(label: Label, start: int, table: np.ndarray | None) -> Loss:
         plain = plain_loss(label, options)
         is_one_hot = label.task == "multi-class" and "Sparse" not in type(plain).__name__
+        needs_units = label.task == "regression" and type(plain).__name__ in _RELATIVE
+        floor = -np.inf if "Percentage" in type(plain).__name__ else 0.0  # The others take a logarithm.
 
         def loss(targets: Any, outputs: Any) -> Any:
             truth = own = targets[:, start : start + label.feature.size]
+            if needs_units:
+                scales, means = (np.array(values, np.float32) for values in (label.scales, label.means))
+                truth, outputs = truth * scales + means, ops.maximum(outputs * scales + means, floor)
             if is_one_hot:
                 truth = ops.one_hot(ops.cast(own[:, 0], "int32"), len(label.classes))
             if len(outputs.shape) == 3:

@@ -57,11 +57,12 @@ def fit(examples: str, table: Table, goal: Goal, options: TransformOptions, work
             if name not in excluded and feature not in slots.features
         }
         return dataclasses.replace(
-            inherit(earlier, usable, targets, goal.task, summary), spellings=table.spellings, weight=weight
+            inherit(earlier, usable, targets, goal.task, summary, slots), spellings=table.spellings, weight=weight
         )
     inputs = _choose_inputs(everything, targets, weights, options)
     methods = {} if options.preprocessing_fn else _choose_methods(inputs, options)
-    slots = Slots([*targets, *weights, *(everything[name] for name in methods)])
+    filled = [feature for feature in inputs if options.preprocessing_fn and feature.type != "text"]
+    slots = Slots([*targets, *weights, *filled, *(everything[name] for name in methods)])
     task = "classification" if goal.classes else goal.task
     summary = _analyse(examples, table, slots, targets, task, methods, options, workers)
     labels = [fit_label(target, task, goal.classes, summary, slots) for target in targets]
@@ -87,6 +88,7 @@ def fit(examples: str, table: Table, goal: Goal, options: TransformOptions, work
         function.sha256() if function else "",
         labels[1:],
         _fit_weight(weights[0], summary, slots) if weights else None,
+        {feature.name: summary.moments(slots, feature.name).mean.tolist() for feature in filled},
     )
 
 

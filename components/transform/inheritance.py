@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from .. import events
 from ..errors import ConfigError, listing
 from ..preprocessing import Preprocessing
-from ..records.rows import Feature
+from ..records.rows import Feature, Slots
 from .analysis import Summary
 
 
@@ -16,6 +16,7 @@ def inherit(
     targets: Sequence[Feature],
     task: str | None,
     summary: Summary,
+    slots: Slots,
 ) -> Preprocessing:
     def refusal(problem: str) -> ConfigError:
         return ConfigError(f"train.start_from: the earlier model {problem}. Give matching data, or start afresh.")
@@ -46,7 +47,10 @@ def inherit(
         if new := sorted(set(counts) - set(label.classes)):
             raise refusal(f"has no class {listing(map(repr, new), 5)} in {target.name!r}")
         shares = [counts.get(value, 0) / summary.rows for value in label.classes] if counts else label.shares
-        labels.append(dataclasses.replace(label, feature=target, shares=shares))
+        centres = (
+            [] if label.classes else ((summary.moments(slots, target.name).mean - label.means) / label.scales).tolist()
+        )
+        labels.append(dataclasses.replace(label, feature=target, shares=shares, centres=centres))
     inputs = [check(feature, usable[feature.name]) for feature in earlier.inputs if feature.name in used]
     events.note("Keeping the inputs, scales and vocabularies of train.start_from. A new category counts as unknown.")
     return dataclasses.replace(earlier, inputs=inputs, label=labels[0], further_labels=labels[1:])

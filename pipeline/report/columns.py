@@ -155,8 +155,8 @@ def _describe_numbers(column: Column, stats: Any, kind: str) -> None:
     column.bins = [bucket.sample_count / total for bucket in buckets]
     if kind == "integer" and stats.max - stats.min < len(buckets):
         column.bins = _by_integer(buckets, stats.min, stats.max, total)
-    # TFDV works the buckets out from 5,000 quantiles, which leaves up to one quantile's share in an empty one.
-    column.bins = [share if share > max(0.5 / total, 1 / 5000) else 0.0 for share in column.bins]
+    # TFDV works the buckets out from 1,000 quantiles, which leaves up to one quantile's share in an empty one.
+    column.bins = [share if share > max(0.5 / total, 1 / 1000) else 0.0 for share in column.bins]
     column.facts = [("median", cell(stats.median, kind))]
     if kind not in ("date", "time") and math.isfinite(stats.mean) and math.isfinite(stats.std_dev):
         column.facts += [("mean", cell(stats.mean, kind)), ("sd", plain(stats.std_dev, 3))]

@@ -39,7 +39,9 @@ def epochs(run):
 
 
 def test_several_labels_each_get_their_own_task_outputs_and_metrics(root):
-    table = pandas.read_csv(PENGUINS).rename(columns={"body_mass_g": "mass (g)"})
+    table = pandas.read_csv(PENGUINS).rename(
+        columns={"body_mass_g": "mass (g)", "island": "class", "year": "m²", "bill_depth_mm": "self"}
+    )
     table["part"] = (["train"] * 3 + ["test"]) * 86
     table.to_csv(root / "three.csv", index=False)
     labels = ["species", "mass (g)", "sex"]
@@ -127,7 +129,7 @@ def test_sample_weights_and_class_weights_multiply(tmp_path):
     config = {
         "data": {"path": write(tmp_path / "rows.csv", "x,y,counts\n" + "".join(rows)), "label": "y"},
         "split": {"train": 1},
-        "model": {"layers": [{"Dense": {"units": 2, "activation": "softmax"}}]},
+        "model": {"layers": [{"Dense": {"units": 2, "activation": "softmax"}}, "Flatten"]},
         "train": {"sample_weight": "counts", "class_weights": {"yes": 2}, "steps": 100, "batch_size": 80},
     }
     found = pipeline.run(pipeline.load_config(config, ["train.learning_rate=0.1"]), tmp_path, "Trainer")

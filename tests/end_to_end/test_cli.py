@@ -102,7 +102,7 @@ def test_init_writes_every_guess_and_the_config_reads_the_same_rows(tmp_path):
         "dmy",
     )
     assert (
-        config.model.task == "classification" and "# The column to predict." in (tmp_path / "rowmill.yaml").read_text()
+        config.model.task == "classification" and "# The column to predict" in (tmp_path / "rowmill.yaml").read_text()
     )
     stated = convert(path, tmp_path / "stated", **data.model_dump(exclude={"path"}))
     assert stated.rows == convert(path, tmp_path / "detected").rows

@@ -13,6 +13,7 @@ from support import PENGUINS, refusal, rowmill, write
 
 CONFIG = {
     "data": {"path": str(PENGUINS), "label": "species"},
+    "model": {"members": 2, "dropout": 0},  # Each device would draw its own dropout.
     "train": {"epochs": 4, "batch_size": 40, "device": "cpu"},
 }
 

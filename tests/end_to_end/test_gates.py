@@ -180,6 +180,15 @@ def test_a_model_is_neither_compared_with_itself_nor_pushed_twice(first):
     assert "Pusher" not in cached(first.run()) and versions(first) == ["1"]
 
 
+@pytest.mark.slow
+def test_other_keras_metrics_are_not_answered_from_the_cache(first):
+    found = first.run("train.metrics=[{AUC: {curve: PR, name: pr}}]", until="Evaluator")
+    assert found.hashes["weights"] == first.found.hashes["weights"] and "precision" not in found.metrics["test"]
+    wanted = metrics.average_precision_score(first.test["left"], first.test["probability_yes"], pos_label="yes")
+    assert found.metrics["test"]["pr"] == pytest.approx(wanted, abs=0.01)
+    assert "a metric called auc already" in refusal(first.run, "train.metrics=[{AUC: {curve: PR}}]")
+
+
 def test_a_threshold_that_is_not_met_exits_with_3_and_pushes_nothing(first, tmp_path):
     config = write(tmp_path / "config.yaml", json.dumps(first.config))
     setting = "evaluate.thresholds={accuracy: 0.99, loss: {max: 0.01, slices: true}}"
@@ -190,11 +199,17 @@ def test_a_threshold_that_is_not_met_exits_with_3_and_pushes_nothing(first, tmp_
     assert f"accuracy is {run['metrics']['test']['accuracy']:.6g}, below the least allowed, 0.99" in reasons
     assert "Where 'plan' is pro (" in reasons and reasons.splitlines() == run["reasons"]
     assert "has no metric 'rmse'. Choose among loss" in refusal(first.run, "evaluate.thresholds={rmse: 1}")
+    assert "cannot go by f1_score" in refusal(first.run, "evaluate.thresholds={f1_score: {min: 0.5, slices: true}}")
     assert "evaluate.slices: there is no column 'plans'" in refusal(first.run, "evaluate.slices=plans")
 
 
 def test_a_worse_model_is_refused_if_the_config_says_so_and_otherwise_warned_of(first):
-    worse = ("model={type: linear}", "train={epochs: 2, learning_rate: 0.3, class_weights: {yes: 0}}", "evaluate={}")
+    rarest = first.table.query("part == 'train'")["left"].value_counts().idxmin()
+    worse = (
+        "model={type: linear}",
+        f"train={{epochs: 2, learning_rate: 0.3, class_weights: {{{rarest}: 0}}}}",
+        "evaluate={}",
+    )
     refused = first.run(*worse, "evaluate.max_drop=0.01")
     assert refused.status == "rejected" and "evaluate.max_drop allows 0.01" in refused.reasons[0]
     assert refused.evaluation["previous"] == pytest.approx(by_sklearn(first.test), abs=1e-6)
@@ -301,4 +316,5 @@ def test_drift_from_the_previous_run_is_a_warning_or_with_a_limit_a_stop(tmp_pat
     assert drift["age"] == pytest.approx(0.38, abs=0.07)  # That of two normal distributions one deviation apart.
     warned = run(moved)
     assert warned.status == "succeeded" and warned.warnings == refused.reasons[:-1]
+    assert "'plan' has drifted by 1.00" in run(moved.assign(plan=None), max_drift=0.1).reasons[0]
     assert "ExampleValidator" in cached(run(moved)) and run(moved, max_drift=0.1).status == "succeeded"

@@ -114,6 +114,7 @@ def preprocessing_fn(inputs):
     return {
         "bill": tft.scale_to_z_score(inputs["bill_length_mm"]),
         "flipper": tft.scale_to_z_score(inputs["flipper_length_mm"]),
+        "year": tft.scale_to_z_score(inputs["year"]),
         "island": tft.compute_and_apply_vocabulary(inputs["island"], num_oov_buckets=1),
         "sex": tft.compute_and_apply_vocabulary(inputs["sex"]),
         "species_xf": tft.compute_and_apply_vocabulary(inputs["species"]),
@@ -135,10 +136,18 @@ def test_a_users_own_preprocessing_fn(tmp_path):
         for step in read_csv(beside_weights(run, "preprocessing.csv"))
         if step["input"] != "label"
     }
-    assert inputs == {("numbers", "bill"), ("numbers", "flipper"), ("categories", "island"), ("categories", "sex")}
+    assert inputs == {
+        ("numbers", "bill"),
+        ("numbers", "flipper"),
+        ("numbers", "year"),
+        ("categories", "island"),
+        ("categories", "sex"),
+    }
     assert json.loads(beside_weights(run, "manifest.json").read_text())["self_contained"] is False
     frame = pandas.read_csv(PENGUINS)
     assert (pipeline.predict(run, frame)["prediction"] == frame["species"]).mean() > 0.9
+    unknown, usual = (pipeline.predict(run, frame[:5].assign(year=year)) for year in (None, 2008))
+    assert unknown.equals(usual)  # No training row lacks the year, so the function cannot have provided for it.
 
     write(module, OWN_FUNCTION.replace("bill_length_mm", "beak"))
     assert "own.py, line 6: KeyError: 'beak'" in refusal(pipeline.run, config, tmp_path)

@@ -106,7 +106,7 @@ def test_the_calendar_is_pythons(random):
 def test_more_rows_get_larger_batches_fewer_epochs_and_a_lighter_model():
     small, middle, huge = (
         choose_design(rows, Shape(28, 0, 0, [BINARY]), ModelOptions(), TrainOptions())
-        for rows in (500, 50_000, 30_000_000)
+        for rows in (500, 50_000, 3_000_000_000)
     )
     assert small.batch_size < middle.batch_size < huge.batch_size == 4096
     assert min(small.epochs, middle.epochs) > huge.epochs == 1 and small.patience > huge.patience
