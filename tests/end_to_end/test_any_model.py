@@ -152,6 +152,7 @@ def test_the_tuners_best_values_are_trained_with_and_recorded(run):
     assert set(keras_tuner.HyperParameters.from_config(stored).values) == set(found.tuning["best"])
 
 
+@pytest.mark.slow
 def test_training_resumes_after_its_last_epoch_to_the_same_weights_and_logs(run, tmp_path):
     settings = ("model={members: 2, hidden: [8], bins: 4, dropout: 0.2}", "train={epochs: 4, patience: 0}")
     notes = []
@@ -186,7 +187,6 @@ def test_training_resumes_after_its_last_epoch_to_the_same_weights_and_logs(run,
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_endless_training_ends_at_ctrl_c_with_its_best_weights(root):
     settings = ["--set=train.epochs=endless", "--set=model.hidden=[8]", "--set=train.learning_rate=0.3"]
     command = [ROWMILL, "run", PENGUINS, "--label=sex", "--json", f"--root={root}", *settings]

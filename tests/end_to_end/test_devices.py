@@ -46,6 +46,7 @@ print(json.dumps([[run.training["device"], run.metrics["test"]["loss"]] for run 
 """
 
 
+@pytest.mark.slow
 def test_two_logical_devices_train_the_same_model_as_one(plain, root):
     assert plain.rows["train"] % 39 == 1  # In such batches, one device gets no row of the last.
     configs = [{**CONFIG, "train": {**CONFIG["train"], "deterministic": True, "batch_size": size}} for size in (40, 39)]
@@ -56,6 +57,7 @@ def test_two_logical_devices_train_the_same_model_as_one(plain, root):
     assert uneven[1] < 0.1
 
 
+@pytest.mark.slow
 def test_mixed_precision_and_xla(plain, root):
     run = pipeline.run({**CONFIG, "train": {**CONFIG["train"], "mixed_precision": True, "xla": True}}, root)
     assert (run.training["precision"], run.training["xla"]) == ("mixed_bfloat16", True)
@@ -63,6 +65,7 @@ def test_mixed_precision_and_xla(plain, root):
     assert run.metrics["test"]["loss"] == pytest.approx(plain.metrics["test"]["loss"], abs=0.02)
 
 
+@pytest.mark.slow
 def test_where_there_is_a_gpu_transform_runs_in_a_process_that_sees_none(tmp_path, monkeypatch):
     monkeypatch.setattr(isolation, "has_gpu", lambda: True)
     assert isolation.without_gpu(os.getenv, "CUDA_VISIBLE_DEVICES") == "-1"
@@ -94,5 +97,5 @@ def test_doctors_other_explanations(monkeypatch, driver, cuda, said):
     from rowmill.pipeline import doctor
 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(doctor, "_version", lambda package: None)
+    monkeypatch.setattr(doctor, "version", lambda package: None)
     assert said in doctor._why_unseen(f"NVIDIA L4, {driver}", cuda)

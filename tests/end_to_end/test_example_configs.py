@@ -37,6 +37,7 @@ def shards(found, split="train"):
 
 
 @BOTH
+@pytest.mark.slow
 def test_digits(tmp_path, is_real):
     data = public_file("mnist_test_10k.csv.gz") if is_real else made_up("digits", tmp_path, 300)
     found = run("digits", data, tmp_path, *([] if is_real else ["train.epochs=6"]))
@@ -48,6 +49,7 @@ def test_digits(tmp_path, is_real):
     assert found.metrics["test"]["accuracy"] > (0.9 if is_real else 0.3)
 
 
+@pytest.mark.slow
 def test_numeric_table(tmp_path):
     found = run("numeric_table", made_up("numeric_table", tmp_path, 30_000), tmp_path, "train.epochs=15")
     assert shapes(found) == [[28, 100], [100, 10], [10, 1]] and found.training["steps"] == 30
@@ -88,6 +90,7 @@ def test_records_classifier(tmp_path):
 
 
 @BOTH
+@pytest.mark.slow
 def test_weekly_sales(tmp_path, is_real):
     data = public_file("walmart_train.csv.gz") if is_real else made_up("weekly_sales", tmp_path, 5720)
     found = run("weekly_sales", data, tmp_path, *([] if is_real else ["train.steps=200"]))

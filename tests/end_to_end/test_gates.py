@@ -220,6 +220,7 @@ def test_a_worse_model_is_refused_if_the_config_says_so_and_otherwise_warned_of(
     assert versions(first) == ["1", "2"] and Path(allowed.paths["blessing"], "BLESSED").exists()
 
 
+@pytest.mark.slow
 def test_training_goes_on_from_an_earlier_run_with_its_preprocessing_and_sizes(first, tmp_path):
     newer = customers(500, seed=1).assign(age=lambda table: table["age"] + 5)
     settings = (
@@ -239,6 +240,7 @@ def test_training_goes_on_from_an_earlier_run_with_its_preprocessing_and_sizes(f
     assert "for hidden_1.kernel, " in said and "has [2, " in said and ", 64] and this model has [3, " in said
 
 
+@pytest.mark.slow
 def test_a_model_with_other_inputs_or_outputs_is_not_compared(first, tmp_path):
     def notes(table, *settings):
         said, quick = [], ("model={type: linear}", "train={epochs: 1}", "evaluate={max_drop: 0}")

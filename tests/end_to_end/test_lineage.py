@@ -249,7 +249,6 @@ def test_one_changed_byte_is_caught(project):
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_the_same_bytes_elsewhere_or_the_records_serve_in_place_of_changed_data(project, copy, tmp_path):
     early = pipeline.run(project.folder / "gone.yaml", copy, "SchemaGen")
     elsewhere = shutil.copy(source := project.data[1], tmp_path / "kept.bak")
@@ -279,7 +278,6 @@ def build_model(given):
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_an_endless_run_reproduces_without_its_model_function_and_pinned_schema(tmp_path):
     def press_ctrl_c(event):
         if isinstance(event, events.Epoch) and event.number == 3:
@@ -304,7 +302,6 @@ def test_an_endless_run_reproduces_without_its_model_function_and_pinned_schema(
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_a_gate_does_not_stop_a_reproduction(tmp_path):
     def run(path):
         config = {"name": "p", "data": {"path": path, "label": "species"}, "evaluate": {"max_drift": 0.1}}

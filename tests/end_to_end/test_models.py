@@ -122,6 +122,7 @@ def preprocessing_fn(inputs):
 """
 
 
+@pytest.mark.slow
 def test_a_users_own_preprocessing_fn(tmp_path):
     module = write(tmp_path / "own.py", OWN_FUNCTION)
     config = {
@@ -202,7 +203,6 @@ def test_statistics_are_sampled_and_vocabularies_bounded_while_counts_stay_exact
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 @pytest.mark.parametrize(
     ("name", "label", "metric", "least"),
     [
@@ -222,7 +222,6 @@ def test_real_data_is_learned_with_no_config(tmp_path, name, label, metric, leas
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_adults_test_labels_are_reported_as_unknown(tmp_path):
     files = {"train": public_file("adult.data.gz"), "test": public_file("adult.test.gz")}
     run = pipeline.run({"data": {"label": "col14"}, "split": {"files": files}, "train": {"epochs": 3}}, tmp_path)

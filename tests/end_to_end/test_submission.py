@@ -130,6 +130,7 @@ def test_a_recurring_run_gets_kubeflows_six_fields_and_never_overlaps(server):
 
 
 @pytest.mark.parametrize("end", ["SUCCEEDED", "FAILED", "CANCELED"])
+@pytest.mark.slow
 def test_waiting_outlasts_a_restart_and_ends_with_the_run(server, end):
     server.states += ["PENDING", 503, "RUNNING", end]
     assert submit(server, wait=True)["state"] == end and not server.states
@@ -149,6 +150,7 @@ def test_waiting_outlasts_a_restart_and_ends_with_the_run(server, end):
         ({"wait": True}, "answered 401"),
     ],
 )
+@pytest.mark.slow
 def test_what_the_user_can_mend_is_said_with_the_remedy(server, options, said):
     server.states += ["RUNNING", 401]
     options = {key: one.replace("ORIGIN", server.origin) if key == "host" else one for key, one in options.items()}
@@ -156,6 +158,7 @@ def test_what_the_user_can_mend_is_said_with_the_remedy(server, options, said):
     assert len(server.made["runs"]) == (options == {"wait": True})
 
 
+@pytest.mark.slow
 def test_a_server_that_fails_or_is_not_there(server):
     server.faults["runs"] = 500
     with pytest.raises(RowmillError, match="answered 500: Failed to create it") as failed:

@@ -29,7 +29,6 @@ def on(pool, scratch, work, tasks):
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_workers_get_the_submitted_code(pool, tmp_path):
     imported = subprocess.run(
         [pool.python, "-c", "import rowmill.components"], env=pool.environment, capture_output=True
@@ -42,14 +41,12 @@ def test_workers_get_the_submitted_code(pool, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_a_worker_that_lacks_a_library_is_named(pool, tmp_path):
     with pytest.raises(MachineError, match=r"^A worker cannot run Rowmill: it lacks the module support\. Give"):
         on(pool, tmp_path, write, [1])
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_a_worker_with_another_version_of_a_library_is_refused(pool, tmp_path):
     older = pool.python.parents[2] / "older" / "pyarrow-1.2.0.dist-info"
     write(older / "METADATA", "Name: pyarrow\nVersion: 1.2.0\n")
@@ -61,7 +58,6 @@ def test_a_worker_with_another_version_of_a_library_is_refused(pool, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_workers_that_do_not_share_the_disk_are_reported(pool, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # To the workers, a relative path is another place.
     with pytest.raises(MachineError, match="Beam's workers cannot see scratch"):
@@ -74,7 +70,6 @@ def test_an_unknown_runner_is_refused(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_a_job_server_that_is_down_is_reported(tmp_path):
     arguments = f"--runner=PortableRunner, '--job_endpoint=localhost:{cluster.free_port()}', --job_server_timeout=1"
     done = rowmill("convert", PENGUINS, tmp_path / "out", f"--set=beam.args=[{arguments}]", status=1)
