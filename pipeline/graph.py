@@ -20,6 +20,14 @@ def create_pipeline(
     config: Config, root: str | os.PathLike[str] | None = None, until: str | None = None
 ) -> pipeline.Pipeline:
     """The graph as a `tfx.dsl.Pipeline`, ending at the step `until`. Any TFX runner can run it."""
+    graph = build_graph(config, root, until)
+    if database := graph.metadata_connection_config.sqlite.filename_uri:  # A stock runner does not make its folder.
+        os.makedirs(os.path.dirname(database), exist_ok=True)
+    return graph
+
+
+def build_graph(config: Config, root: str | os.PathLike[str] | None, until: str | None) -> pipeline.Pipeline:
+    """Writes nothing, so the root may be one that only a cluster has."""
     config.check_runnable()
     store, wanted = store_of(config, root), STEPS[: STEPS.index(step_named(until)) + 1] if until else STEPS
     own_folder = store.path(config.history)

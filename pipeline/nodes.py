@@ -126,9 +126,9 @@ def compiled(config: Config, root: str | None, last: str | None = None) -> Any:
     events.emit(events.Progress("Loading TFX", 0, 0, ""))
     from tfx.dsl.compiler import compiler
 
-    from .graph import create_pipeline
+    from .graph import build_graph
 
-    return compiler.Compiler().compile(create_pipeline(config, root, last))
+    return compiler.Compiler().compile(build_graph(config, root, last))
 
 
 def compile_graph(config: Config, run: Run, store: Store, last: str | None = None) -> Any:

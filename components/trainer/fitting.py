@@ -13,6 +13,7 @@ import numpy as np
 from .. import events
 from ..errors import DivergedError
 from .design import Design
+from .interruption import deferred_interrupts
 from .objective import Loss, make_optimizer
 from .options import TrainOptions
 
@@ -63,8 +64,9 @@ def compile_model(
 
 
 class _Overseer(keras.callbacks.Callback):
-    def __init__(self, design: Design, hooks: Hooks, history: History) -> None:
+    def __init__(self, design: Design, hooks: Hooks, history: History, check: Callable[[], None]) -> None:
         super().__init__()
+        self._check_interrupt = check
         self._design, self._hooks, self._history = design, hooks, history
         self._timed_rows = self._timed_seconds = 0.0
         self._is_traced = False
@@ -75,6 +77,7 @@ class _Overseer(keras.callbacks.Callback):
         self._began = self._mark = time.perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._check_interrupt()
         now, rows = time.perf_counter(), self._design.rows_in(self._epoch)
         done = min(rows, (batch + 1) * self._design.batch_size)
         if self._is_traced:  # The first call traces and compiles the step.
@@ -121,13 +124,14 @@ def fit(
     history = history or History()
     last = min(design.epochs or sys.maxsize, options.stop_after_epochs or sys.maxsize)
     data = {"x": train[0], "y": train[1], "batch_size": design.batch_size} if isinstance(train, tuple) else {"x": train}
-    overseer = _Overseer(design, hooks, history)
     try:
-        while (done := len(history.epochs)) < last and not history.has_stalled(design.patience, options.min_delta):
-            # Left to find the data's end, Keras would run half a step there, which counts and decays the weights.
-            steps = design.steps_after(done + 1) - design.steps_after(done)
-            span = {"initial_epoch": done, "epochs": done + 1, "steps_per_epoch": steps}
-            model.fit(**data, **span, shuffle=False, verbose=0, callbacks=[overseer])
+        with deferred_interrupts() as check:
+            overseer = _Overseer(design, hooks, history, check)
+            while (done := len(history.epochs)) < last and not history.has_stalled(design.patience, options.min_delta):
+                # Left to find the data's end, Keras would run half a step, which counts and decays the weights.
+                steps = design.steps_after(done + 1) - design.steps_after(done)
+                span = {"initial_epoch": done, "epochs": done + 1, "steps_per_epoch": steps}
+                model.fit(**data, **span, shuffle=False, verbose=0, callbacks=[overseer])
     except KeyboardInterrupt:
         if design.steps or not history.epochs:
             raise

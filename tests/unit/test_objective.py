@@ -1,5 +1,8 @@
 """What a model's outputs mean, and what training makes of them."""
 
+import contextlib
+import signal
+
 import keras
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ from rowmill.components.preprocessing import Label
 from rowmill.components.records.rows import Feature
 from rowmill.components.scoring import trivial_outputs
 from rowmill.components.trainer.design import Shape, choose_design
+from rowmill.components.trainer.interruption import deferred_interrupts
 from rowmill.components.trainer.models import build_network
 from rowmill.components.trainer.objective import losses
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
@@ -46,3 +50,13 @@ def test_the_main_metric_covers_every_label():
     assert main_metric(["auc", "accuracy", "accuracy/a", "accuracy/b", "auc/a", "auc/b"]) == "auc"
     assert main_metric(["auc", "accuracy", "accuracy/a", "accuracy/b", "auc/b"]) == "accuracy"
     assert main_metric(["accuracy", "rmse", "loss"]) == "loss"
+
+
+def test_ctrl_c_survives_a_library_that_swallows_it():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), deferred_interrupts(), contextlib.suppress(BaseException):
+            signal.raise_signal(signal.SIGINT)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
