@@ -6,6 +6,7 @@ from typing import Any
 
 from .measure import STEPS
 
+_STEPS = [step for step in STEPS if step != "Tuner"]
 _SHAPES = ("floats", "clicks", "pixels")
 _TOOLS = {
     "stock": "Stock CsvExampleGen (GZIP)",
@@ -65,6 +66,11 @@ def _targets(results: dict[str, Any]) -> Iterator[tuple[str, float, str, float]]
         yield "Test AUC at 10 GB", results["graph/10 GB"]["test"]["auc"], "≥", 0.88
         yield "Peak memory, 10 GB against 1 GB", ratio("peak_bytes", "graph/10 GB", "graph/1 GB"), "≤", 1.25
         yield "Time, 10 GB against 1 GB", ratio("seconds", "graph/10 GB", "graph/1 GB"), "≤", 11
+        # The default model's run finds the steps before the Trainer cached, so their time is added to it.
+        earlier = ("ExampleGen", "StatisticsGen", "SchemaGen", "ExampleValidator", "Transform")
+        saved = sum(results["graph/10 GB"]["steps"][s][0] - results["graph/default"]["steps"][s][0] for s in earlier)
+        whole = (results["graph/default"]["seconds"] + saved) / results["graph/10 GB"]["seconds"]
+        yield "Time with the default model against the 64×64 MLP, 10 GB", whole, "≤", 2
         peak = max(results[f"graph/{name}"]["peak_bytes"] for name in _GRAPHS if name != "stock")
         yield "Highest peak of all Rowmill's graphs, GB", peak / 1e9, "≤", 4
         shuffled, in_order = (results[f"graph/{name}"]["test"]["accuracy"] for name in ("1 GB", "sorted"))
@@ -105,7 +111,7 @@ def _graphs(results: dict[str, Any]) -> str:
         times.append(
             [title, f"{run['seconds']:.0f}", f"{_rate(run):.3g}", f"{run['peak_bytes'] / 1e9:.2f}", score, training]
         )
-        cells = [run["steps"].get(step) for step in ("start", *STEPS)]
+        cells = [run["steps"].get(step) for step in ("start", *_STEPS)]
         steps.append(
             [
                 title,
@@ -116,7 +122,7 @@ def _graphs(results: dict[str, Any]) -> str:
             ]
         )
     header = ["Whole graph", "Seconds", "MB/s", "Peak GB", "Test", "Training rows/s (limit)"]
-    return _table(header, times) + "\n\n" + _table(["Step by step", "Start", *STEPS], steps)
+    return _table(header, times) + "\n\n" + _table(["Step by step", "Start", *_STEPS], steps)
 
 
 def _feeding(rates: dict[str, float]) -> str:

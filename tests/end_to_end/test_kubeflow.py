@@ -321,7 +321,6 @@ def test_a_failed_node_fails_its_task(cluster, capfd):
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_a_killed_pod_is_retried_to_one_result_and_a_gate_fails_its_task(cluster, capfd):
     settings = ("retried", "train.seed=6", "evaluate.thresholds={loss: 0.0000001}")
     before = set(cluster.root.glob("*/Trainer/model/*"))
