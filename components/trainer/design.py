@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # It imports pyarrow and Numba, which other backends' machine
 
 _ROWS_SEEN, _MOST_EPOCHS, _FEW_ROWS = 4e6, 60, 5000
 _ENSEMBLE_PRODUCTS = 1.5e11  # Weights times rows seen: about half a minute on two cores.
-_ENSEMBLE_WEIGHTS = 500_000
+_ENSEMBLE_WEIGHTS, _ENSEMBLE_STEPS = 500_000, 1700
 _MOST_BINNED_NUMBERS, _MOST_BINNED_VALUES = 128, 2e8
 
 
@@ -79,11 +79,12 @@ def choose_design(
     is_ensemble, earlier = model.kind == "ensemble", earlier or {}
     # Few rows are soon learned by heart. Many members that each see other values then do best, as trees in a forest do.
     is_forest = is_ensemble and rows < _FEW_ROWS
-    batches = 20 if is_forest else 64 if is_ensemble else 256
-    batch_size = train.batch_size or min(4096, max(32, 2 ** round(math.log2(rows / batches))))
-    steps_per_epoch, usual_epochs = math.ceil(rows / batch_size), min(_MOST_EPOCHS, math.ceil(_ROWS_SEEN / rows))
+    usual_epochs = min(_MOST_EPOCHS, math.ceil(_ROWS_SEEN / rows))
     if is_ensemble:
         usual_epochs = min(usual_epochs, 25, round(4000 / math.sqrt(rows)) or 1)
+    batches = 20 if is_forest else _ENSEMBLE_STEPS / usual_epochs if is_ensemble else 256
+    batch_size = train.batch_size or min(4096, max(32, 2 ** round(math.log2(rows / batches))))
+    steps_per_epoch = math.ceil(rows / batch_size)
     epochs = 0 if train.epochs == "endless" else train.epochs or usual_epochs
     steps = train.steps or epochs * steps_per_epoch
     patience = (max(3, min(10, usual_epochs)) if steps else 0) if train.patience is None else train.patience
