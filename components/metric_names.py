@@ -22,7 +22,7 @@ def is_lower_better(metric: str) -> bool:
 
 def main_metric(metrics: Collection[str]) -> str:
     """The one that says best how good a model is. Only the loss covers classes and measurements together."""
-    usual = () if "accuracy" in metrics and "rmse" in metrics else ("auc", "accuracy", "r2", "rmse")
+    usual: tuple[str, ...] = () if "accuracy" in metrics and "rmse" in metrics else ("auc", "accuracy", "r2", "rmse")
     if sum(name.startswith("auc/") for name in metrics) < sum(name.startswith("accuracy/") for name in metrics):
         usual = usual[1:]  # Some of the labels have no AUC.
     return next((name for name in usual if name in metrics), "loss")
