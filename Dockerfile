@@ -17,6 +17,8 @@ FROM python:3.13-slim-trixie
 COPY --from=build /opt/rowmill /opt/rowmill
 # A cluster may choose any user id. That user has no name and no home, and Numba reads only a cache that it can write.
 ENV PATH=/opt/rowmill/bin:$PATH HOME=/tmp USER=rowmill NUMBA_CACHE_DIR=/var/cache/rowmill
+# Some clusters mount NVIDIA's driver here, and leave it to the image to look.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 WORKDIR /work
 RUN python -m rowmill.pipeline.warm_up && chmod -R a+rwX /var/cache/rowmill /work
 USER 1000

@@ -12,9 +12,9 @@ BIN := .venv/bin
 # The tests of one file share their pipeline runs, so each file stays with one worker.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 VERSION_OF := -c 'import sys; print("%d.%d" % sys.version_info[:2])'
-READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
+READY := .venv/.ready$(if $(EXTRAS),-$(subst $(COMMA),-,$(EXTRAS)))
 
-.PHONY: setup install demo test test-full lint docs bench constraints clean
+.PHONY: setup install demo test test-full test-kubeflow lint docs bench constraints clean
 
 setup: $(READY)
 
@@ -48,7 +48,10 @@ test: setup
 
 test-full: setup
 	$(PYTEST)
-	.ci/debian13 make test
+	PACKAGES=mariadb-server .ci/debian13 make test test-kubeflow
+
+test-kubeflow: setup
+	$(BIN)/pytest tests/end_to_end/test_kubeflow.py -m ci
 
 # mypy needs the two folders under their installed names.
 lint: setup

@@ -9,6 +9,7 @@ import errno
 import functools
 import glob
 import hashlib
+import importlib.util
 import json
 import os
 import shutil
@@ -50,6 +51,8 @@ def _options(beam_args: tuple[str, ...]) -> Any:
 def _system(url: str) -> Any:
     from apache_beam.io.filesystems import FileSystems
 
+    if url.startswith("s3://") and not importlib.util.find_spec("boto3"):
+        raise ConfigError(f"{url}: reading S3 needs boto3. Install Rowmill with its aws extra: EXTRAS=aws.")
     if _settings:
         FileSystems.set_options(_options(tuple(_settings)))
     try:

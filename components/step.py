@@ -10,6 +10,7 @@ from tfx.types.artifact import Artifact
 
 from . import files, manifests, properties
 from .errors import GateError
+from .gpus import load_cuda_solver
 from .options import Options
 
 Section = TypeVar("Section", bound=Options)
@@ -81,6 +82,7 @@ class StepExecutor(base_executor.BaseExecutor):
         )
         call = Call(inputs, outputs, exec_properties, list(getattr(self._context, "beam_pipeline_args", None) or ()))
         files.configure(call.beam_args)
+        load_cuda_solver()  # Any step may be the first to use TensorFlow in the process that later trains.
         self.run(call)
         for key, artifact in outputs.items():
             manifest, content = manifests.describe(artifact.uri, call.hashes.get(key, {}), self.INCIDENTAL)

@@ -24,6 +24,7 @@ from .options import cores
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 _JOB = "job"  # The work and its tasks. The file exists for as long as someone waits for the results.
+_TRIES = 3
 _running: dict[int, str] = {}  # The threads of this process that are in a task, with its folder.
 
 
@@ -84,7 +85,14 @@ class Workers:
         from .for_each import ForEach
 
         if self._chosen().runner:
-            run_tasks(action, _Attempt(folder), lambda: _undone(folder, count), self.beam_args)
+            for tries_left in reversed(range(_TRIES)):
+                run_tasks(action, _Attempt(folder), lambda: _undone(folder, count), self.beam_args)
+                # A fault in the data would come again. A lost connection or a stale mount may not.
+                error = _outcome(folder, "failed", min(failed)) if (failed := _marked(folder, "failed")) else None
+                if not (error and tries_left) or isinstance(error, RowmillError):
+                    break
+                events.warn(f"{action}: a task failed with {type(error).__name__}, so it ran again.")
+                files.remove(os.path.join(folder, "failed"))
         elif count:
             with beam.Pipeline(argv=self.pipeline_arguments(count)) as pipeline:
                 _ = pipeline | action >> ForEach(range(count), _Attempt(folder))

@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from ..components import files
+from ..components.gpus import load_cuda_solver, physical_gpus
 from ..components.options import cores
 from .provenance import PACKAGES, version
 
@@ -55,6 +56,7 @@ def _why_unseen(gpu: str, built_with_cuda: bool) -> str:
 
 def examine(root: str) -> dict[str, Any]:
     problems, gpus = [], []
+    load_cuda_solver()
     for module in _MODULES:
         try:
             importlib.import_module(module)
@@ -69,7 +71,7 @@ def examine(root: str) -> dict[str, Any]:
     if complaint:
         problems.append(f"nvidia-smi fails: {complaint}. Install NVIDIA's driver again, or restart the machine.")
     if tf := sys.modules.get("tensorflow"):
-        details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+        details = map(tf.config.experimental.get_device_details, physical_gpus())
         gpus = [detail.get("device_name", "GPU") for detail in details]
         if driver_gpus and not gpus:
             name, why = driver_gpus[0].rpartition(",")[0], _why_unseen(driver_gpus[0], tf.test.is_built_with_cuda())

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..errors import ConfigError
+from ..gpus import physical_gpus
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Devices:
 
 
 def check_device(wanted: str) -> None:
-    if wanted == "gpu" and not tf.config.list_physical_devices("GPU"):
+    if not physical_gpus() and wanted == "gpu":
         raise ConfigError(
             "train.device is gpu, and TensorFlow sees no GPU. Run `rowmill doctor` to learn why, "
             "or set train.device to auto."

@@ -15,14 +15,13 @@ from typing import Any, TypeVar
 
 from .. import events
 from ..errors import MachineError, RowmillError
+from ..gpus import physical_gpus
 
 Result = TypeVar("Result")
 
 
 def has_gpu() -> bool:
-    import tensorflow as tf
-
-    return bool(tf.config.list_physical_devices("GPU"))  # Listing them takes no memory.
+    return bool(physical_gpus())
 
 
 def without_gpu(function: Callable[..., Result], *arguments: Any) -> Result:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from ...components import files
 from ...components.errors import ConfigError, listing, nearest
@@ -9,12 +10,18 @@ from .. import provenance
 from ..config import STEPS, Config
 
 LOOPBACK = r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0"
-_SECRET_ARGUMENT = re.compile(r"--[\w-]*(password|secret|token|credential|access_key|connection_string)", re.IGNORECASE)
+# As a flag, as a name within a flag's value, or in a URL.
+_SECRET = re.compile(
+    r"(password|secret|token|credential|access_?key|connection_?string)[\w-]*(\W?\s*[=:]|$)|://[^/@\s]*:[^/@\s]+@",
+    re.IGNORECASE,
+)
+# An image reaches these through Beam, and TensorFlow only the first.
+_SCHEMES = ("gs", "s3", "azfs", "hdfs")
 
 
 def check_for_cluster(config: Config) -> None:
     config.check_runnable()
-    cluster, document = config.kubeflow, config.model_dump(mode="json")
+    cluster = config.kubeflow
     if not cluster.image:
         raise ConfigError("kubeflow.image is not set. Build Rowmill's Dockerfile, push the image, and name it there.")
     if not config.metadata.host:
@@ -28,6 +35,21 @@ def check_for_cluster(config: Config) -> None:
         )
     if not cluster.root:
         raise ConfigError("kubeflow.root is not set. Give a folder on one of kubeflow.volumes, or a bucket's URL.")
+    for name in cluster.steps:
+        if name not in STEPS:
+            raise ConfigError(f"kubeflow.steps: there is no step {name!r}. Did you mean {nearest(name, STEPS)}?")
+    if secret := next(filter(_SECRET.search, config.beam.args), None):
+        flag = secret.partition("=")[0] if secret.startswith("--") else "an argument"
+        raise ConfigError(
+            f"beam.args has {flag} with a secret, which would stand in the pipeline's YAML. "
+            "Pass it as an environment variable, with kubeflow.secrets."
+        )
+    check_parameters(config)
+
+
+def check_parameters(config: Config) -> None:
+    """The checks of what a run's parameters may change. Each task repeats them."""
+    cluster, document = config.kubeflow, config.model_dump(mode="json")
     if not config.data.path and not config.split.files:
         raise ConfigError("data.path is not set. Give a file, a folder or a glob on one of kubeflow.volumes.")
     paths = {key: provenance.value_at(document, key) for key in ("kubeflow.root", "data.path", "export.path")}
@@ -39,14 +61,6 @@ def check_for_cluster(config: Config) -> None:
     for key, path in paths.items():
         if path:
             _check_shared(key, path, list(cluster.volumes.values()))
-    for name in cluster.steps:
-        if name not in STEPS:
-            raise ConfigError(f"kubeflow.steps: there is no step {name!r}. Did you mean {nearest(name, STEPS)}?")
-    if secret := next(filter(None, map(_SECRET_ARGUMENT.match, config.beam.args)), None):
-        raise ConfigError(
-            f"beam.args has {secret[0]}…, whose value would stand in the pipeline's YAML. "
-            "Pass it as an environment variable, with kubeflow.secrets."
-        )
     if document["train"]["epochs"] == "endless" and not document["train"].get("stop_after_epochs"):
         raise ConfigError("train.epochs is endless, and nobody can press Ctrl-C in a pod. Give a number.")
     if config.train.device == "gpu" and not cluster.gpus:
@@ -60,7 +74,15 @@ def check_nodes(config: Config, nodes: list[str]) -> None:
         raise ConfigError("train.device is gpu, and only the Trainer's pod has one, not the Tuner's. Set it to auto.")
 
 
+def is_shared(path: str, mounts: Iterable[str]) -> bool:
+    return not files.is_local(path) or any(f"{os.path.normpath(path)}/".startswith(mount + "/") for mount in mounts)
+
+
 def _check_shared(key: str, path: str, mounts: list[str]) -> None:
-    if files.is_local(path) and not any(f"{os.path.normpath(path)}/".startswith(mount + "/") for mount in mounts):
+    schemes = _SCHEMES[:1] if key == "kubeflow.root" else _SCHEMES
+    if not (is_shared(path, mounts) if files.is_local(path) else path.partition("://")[0] in schemes):
         volumes = f"below {listing(mounts)}" if mounts else "on a volume that kubeflow.volumes mounts"
-        raise ConfigError(f"{key} is {path}, which the pods cannot see. Give a path {volumes}, or a bucket's URL.")
+        raise ConfigError(
+            f"{key} is {path}, which the pods cannot see. Give a path {volumes}, or a bucket's URL "
+            f"({', '.join(f'{scheme}://' for scheme in schemes)})."
+        )

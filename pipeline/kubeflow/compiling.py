@@ -3,6 +3,7 @@
 They run in a row because a gate's refusal must keep every later step from running, as it does locally.
 """
 
+import inspect
 import json
 import os
 import re
@@ -12,15 +13,17 @@ from typing import Any
 from kfp import compiler, dsl, kubernetes
 
 from ...components import files
+from ...components.errors import ConfigError
 from .. import nodes, provenance
 from ..config import STEPS, Config
 from ..store import PASSWORD_VARIABLE
-from .checks import check_for_cluster, check_nodes
+from .checks import check_for_cluster, check_nodes, is_shared
 from .task import PLAN_VERSION
 
 _LIGHT: dict[str, Any] = {"cpu": 0.5, "memory": "2Gi"}  # For the tasks that only talk to the store.
 # Argo starts no retry later than this after a step's first attempt, and kfp would cap it at an hour.
 _RETRY_WINDOW_SECONDS = 30 * 24 * 3600
+_MOST_INPUT_BYTES = 100_000  # A task gets all its inputs as one argument, and Linux refuses one above 128 KiB.
 
 
 # kfp copies the source of these two into the YAML.
@@ -40,11 +43,14 @@ def compile_pipeline(config: Config, output: str, project: str = ".") -> dict[st
     """Writes the YAML to `output`, and returns what `--json` prints. `project` is the folder whose commit counts."""
     check_for_cluster(config)
     document = config.model_dump(mode="json", exclude_defaults=True) | {"name": config.history}
-    # The user's code travels in the YAML, so that changing it needs no new image.
-    attached = provenance.attached_files(provenance.with_values(document, {provenance.START_FROM: None}))
+    attached = _attached(config, document)
     order = nodes.node_order(nodes.compiled(config, "root"))
     check_nodes(config, order)
     plan = _inert({"version": PLAN_VERSION, "config": document, "nodes": order, "git": provenance.git_state(project)})
+    if len(json.dumps([plan, _inert(attached)])) > _MOST_INPUT_BYTES:
+        key = max(attached, key=lambda key: len(attached[key]["content"]), default="")
+        remedy = f"Put the file of {key} on a volume, and name it there." if key else "Shorten the config."
+        raise ConfigError(f"The config and its files are too large for the command line of a task. {remedy}")
 
     def graph(data: str = config.data.path or "", overrides: list = []) -> None:  # noqa: B006
         run_id = dsl.PIPELINE_JOB_ID_PLACEHOLDER  # The backend fills it in only where it is a whole parameter.
@@ -68,6 +74,13 @@ def compile_pipeline(config: Config, output: str, project: str = ".") -> dict[st
     return {"path": os.path.abspath(output) if files.is_local(output) else output, "name": name, "nodes": order}
 
 
+def _attached(config: Config, document: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The files that travel in the YAML, so that changing them needs no new image: those that no pod can see."""
+    mounts = config.kubeflow.volumes.values()
+    seen = [key for key in provenance.READERS if is_shared(provenance.value_at(document, key) or "", mounts)]
+    return provenance.attached_files(provenance.with_values(document, dict.fromkeys([*seen, provenance.START_FROM])))
+
+
 def _inert(document: Any) -> str:
     """JSON that passes unchanged: Argo expands `{{…}}`, Kubernetes `$(…)`, and kfp.local replaces `python3`."""
 
@@ -86,9 +99,15 @@ def _task(function: Any, name: str, config: Config, **arguments: Any) -> Any:
     task = component(**arguments).set_display_name(name).set_caching_options(False)
     task.set_cpu_request(f"{own['cpu']:g}").set_memory_request(own["memory"]).set_memory_limit(own["memory"])
     if own["retries"] and function is rowmill_node:
-        task.set_retry(own["retries"], backoff_duration="30s")
+        if cluster.retry_policy and "policy" not in inspect.signature(task.set_retry).parameters:
+            raise ConfigError("kubeflow.retry_policy needs kfp 2.18. Compile with Python 3.12 or later, or remove it.")
+        policy: dict[str, Any] = {"policy": cluster.retry_policy} if cluster.retry_policy else {}
+        task.set_retry(own["retries"], backoff_duration="30s", **policy)
     if name == "Trainer" and cluster.gpus:
-        task.set_accelerator_type(cluster.gpu_resource).set_accelerator_limit(cluster.gpus)
+        try:
+            task.set_accelerator_type(cluster.gpu_resource).set_accelerator_limit(cluster.gpus)
+        except ValueError:
+            raise ConfigError(f"kubeflow.gpus is {cluster.gpus}, and this kfp takes 1, 2, 4, 8 or 16.") from None
     for claim, path in cluster.volumes.items():
         kubernetes.mount_pvc(task, claim, path)
     for variable, reference in {**cluster.secrets, PASSWORD_VARIABLE: cluster.password_secret}.items():

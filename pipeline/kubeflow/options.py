@@ -1,7 +1,7 @@
 """The `kubeflow` section of the config."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -34,9 +34,7 @@ class StepOptions(Options):
 
 class KubeflowOptions(Options):
     image: str | None = Field(None, description="An image built from Rowmill's Dockerfile.")
-    root: str | None = Field(
-        None, description="Where runs are kept: a folder on one of the volumes, or a bucket's URL."
-    )
+    root: str | None = Field(None, description="Where runs are kept: a folder on one of the volumes, or a `gs://` URL.")
     volumes: dict[Name, Mount] = Field({}, description="Where every pod mounts each PersistentVolumeClaim.")
     password_secret: SecretKey = Field(
         "rowmill-metadata/password", description="The Kubernetes secret, and the key in it, with the store's password."
@@ -48,6 +46,10 @@ class KubeflowOptions(Options):
     cpu: float = Field(2, gt=0, description="The cores that a step requests, and by default its Beam workers.")
     memory: Memory = Field("4Gi", description="The memory that a step requests, and is limited to.")
     retries: int = Field(2, ge=0, description="Further attempts at a step that fails.")
+    retry_policy: Literal["Always", "OnFailure", "OnError"] | None = Field(
+        None,
+        description="Which failures Argo retries. It needs a server later than 2.17. Default: the cluster's choice.",
+    )
     node_selector: dict[str, str] = Field({}, description="The labels that a step's node must have.")
     gpus: int = Field(0, ge=0, description="GPUs for the Trainer. No other step gets any.")
     gpu_resource: str = Field("nvidia.com/gpu", description="The cluster's name for a GPU.")

@@ -20,6 +20,7 @@ from ..config_file import load_config
 from ..history import show_lines
 from ..screen import Screen, run_summary
 from ..store import Store
+from .checks import check_parameters
 
 PLAN_VERSION = 1
 _PATIENCE = 24 * 3600  # The next pod may wait this long for a node before the run counts as dead.
@@ -103,6 +104,7 @@ def _with_parameters(document: dict[str, Any], data: str, overrides: list[str]) 
     compiled = check_config(document)
     if (config.metadata, config.kubeflow) != (compiled.metadata, compiled.kubeflow):
         raise ConfigError("The metadata and kubeflow sections cannot be overridden at run time. Compile again.")
+    check_parameters(config)
     return config
 
 

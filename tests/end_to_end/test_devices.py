@@ -78,6 +78,17 @@ def test_where_there_is_a_gpu_transform_runs_in_a_process_that_sees_none(tmp_pat
     assert "no column 'z'" in refusal(pipeline.run, {**config, "features": {"exclude": "z"}}, tmp_path)
 
 
+def test_the_solver_that_the_gpu_extra_installs_is_found_by_its_name(tmp_path):
+    (library := tmp_path / "nvidia" / "cusolver" / "lib" / "libcusolver.so.0").parent.mkdir(parents=True)
+    subprocess.run(["g++", "-shared", f"-Wl,-soname,{library.name}", "-xc++", os.devnull, "-o", library], check=True)
+    about = tmp_path / "nvidia_cusolver_cu12-1.dist-info"
+    write(about / "METADATA", "Name: nvidia-cusolver-cu12\nVersion: 1\n")
+    write(about / "RECORD", f"{library.relative_to(tmp_path)},,\n")
+    for first, status in (("pass", 1), ("gpus.load_cuda_solver()", 0)):
+        code = f"import ctypes; from rowmill.components import gpus; {first}; ctypes.CDLL({library.name!r})"
+        assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True).returncode == status
+
+
 def test_doctor_explains_a_gpu_that_only_the_driver_sees(tmp_path):
     write(tmp_path / "nvidia-smi", "#!/bin/sh\necho 'NVIDIA L4, 550.54'\n").chmod(0o755)
     environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "-1"}

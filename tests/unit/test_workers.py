@@ -64,6 +64,16 @@ def test_workers_that_do_not_share_the_disk_are_reported(pool, tmp_path, monkeyp
         on(pool, "scratch", abs, [1])
 
 
+@pytest.mark.slow
+def test_a_task_that_fails_by_chance_runs_again(pool, tmp_path):
+    once = (
+        f"import os\nif not os.path.exists({str(mark := tmp_path / 'tried')!r}): os.mkdir({str(mark)!r}); raise OSError"
+    )
+    assert on(pool, tmp_path, exec, [once]) == [None] and mark.exists()
+    with pytest.raises(FileNotFoundError):
+        on(pool, tmp_path, os.stat, [tmp_path / "never"])
+
+
 def test_an_unknown_runner_is_refused(tmp_path):
     with pytest.raises(ConfigError, match=r"^beam\.args: .*FlonkRunner"):
         Workers(str(tmp_path), ["--runner=FlonkRunner"]).map("Trying", abs, [1], [1])
