@@ -1,23 +1,39 @@
 """Trains the built-in models with Rowmill's compile and fit code on any Keras backend, and prints loss and rows/s.
 
-    KERAS_BACKEND=jax python -m benchmarks.backends
+    KERAS_BACKEND=jax JAX_PLATFORMS=cpu python -m benchmarks.backends > cpu.jsonl
+    KERAS_BACKEND=jax python -m benchmarks.backends --like cpu.jsonl
 
 It needs Keras 3, NumPy and pydantic, and neither TensorFlow nor an install of Rowmill. Data and first weights are the
-same on every backend and device, so the losses should agree to about three digits.
+same on every backend and device. With `--like` it exits 1 if a loss is more than 0.5% from that of the earlier output.
+On a GPU each model also trains in mixed float16, and is held to the same float32 loss.
 """
 
+import argparse
 import json
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import keras
 import numpy as np
 
 from components.trainer.design import Shape, choose_design
 from components.trainer.fitting import compile_model, fit
-from components.trainer.models import build_network
+from components.trainer.models import build_network, place_bins
 from components.trainer.objective import losses
 from components.trainer.options import ModelOptions, TrainOptions
+
+NUMBERS, CATEGORIES, VALUES, CLASSES, TOLERANCE = 28, 2, 100, 10, 0.005
+ENSEMBLE = ModelOptions(members=8, bins=48, dropout=0)  # Each backend draws other units to drop.
+CASES = {
+    "linear": (ModelOptions(type="linear"), "binary"),
+    "64x64": (ModelOptions(hidden=[64, 64]), "binary"),
+    "default": (ModelOptions(dropout=0), "binary"),
+    "ensemble of 8, regression": (ENSEMBLE, "regression"),
+    "ensemble of 8, 10 classes": (ENSEMBLE, "multi-class"),
+}
 
 
 def device() -> str:
@@ -35,36 +51,59 @@ def device() -> str:
     return tf.config.experimental.get_device_details(gpus[0])["device_name"] if gpus else "cpu"
 
 
-def main(rows: int = 1 << 21) -> None:
-    random, where = np.random.default_rng(0), device()
-    numbers, categories = (
-        random.normal(size=(rows, 28)).astype(np.float32),
-        random.integers(100, size=(rows, 2), dtype=np.int32),
-    )
-    logits = (
-        numbers @ random.normal(0, 0.5, 28)
-        + 2 * numbers[:, 0] * numbers[:, 1]
-        + random.normal(size=100)[categories[:, 0]]
-    )
-    labels = (random.logistic(size=rows) < logits).astype(np.float32)[:, None]
-    options = TrainOptions(epochs=3, batch_size=4096)
-    # It stands in for a fitted label, whose module needs pyarrow and Numba.
-    label = SimpleNamespace(feature=SimpleNamespace(name="label", size=1), task="binary", outputs=1)
-    shape = Shape(28, 2, 100, [label])
-    for name, kind in {
-        "linear": ModelOptions(type="linear"),
-        "64x64": ModelOptions(hidden=[64, 64]),
-        "default": ModelOptions(),
-    }.items():
+def table(rows: int) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The inputs, and a noisy label of theirs for each task."""
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(rows, NUMBERS)).astype(np.float32)
+    categories = random.integers(VALUES, size=(rows, CATEGORIES), dtype=np.int32)
+    score = numbers @ random.normal(0, 0.5, NUMBERS) + 2 * numbers[:, 0] * numbers[:, 1]
+    score += random.normal(size=VALUES)[categories[:, 0]] + random.logistic(size=rows)
+    labels = {
+        "binary": score > 0,
+        "regression": (score - score.mean()) / score.std(),
+        "multi-class": np.digitize(score, np.quantile(score, np.arange(1, CLASSES) / CLASSES)),
+    }
+    inputs = {"numbers": numbers, "categories": categories}
+    return inputs, {task: values.astype(np.float32)[:, None] for task, values in labels.items()}
+
+
+def measure(rows: int, batch_size: int) -> Iterator[dict[str, Any]]:
+    (inputs, labels), where, backend = table(rows), device(), keras.backend.backend()
+    options = TrainOptions(epochs=3, batch_size=batch_size)
+    for name, (kind, task) in CASES.items():
+        # It stands in for a fitted label, whose module needs pyarrow and Numba.
+        outputs = CLASSES if task == "multi-class" else 1
+        label = SimpleNamespace(feature=SimpleNamespace(name="label", size=1), task=task, outputs=outputs)
+        shape = Shape(NUMBERS, CATEGORIES, VALUES, [label])
         design = choose_design(rows, shape, kind, options)
-        model = build_network(shape, kind, design).trained
-        model.set_weights([random.normal(0, 0.1, weights.shape) for weights in model.get_weights()])
-        xla = where != "cpu" or keras.backend.backend() == "jax"
-        compile_model(model, losses(shape.labels, False, options), design, options, xla)
-        history = fit(model, ({"numbers": numbers, "categories": categories}, labels), design, options)
-        found = {"loss": round(history.epochs[-1]["loss"], 5), "rows_per_second": round(history.rows_per_second)}
-        print(json.dumps({"backend": keras.backend.backend(), "device": where, "model": name, **found}))
+        for precision in ("float32",) if where == "cpu" else ("float32", "mixed_float16"):
+            model, random = build_network(shape, kind, design, precision).trained, np.random.default_rng(1)
+            model.set_weights([random.normal(0, 0.1, weights.shape) for weights in model.get_weights()])
+            if design.bins:
+                place_bins(model, inputs["numbers"][:50_000])
+            xla = where != "cpu" or backend == "jax"
+            compile_model(model, losses(shape.labels, False, options), design, options, xla)
+            history = fit(model, (inputs, labels[task]), design, options)
+            found = {"loss": round(history.epochs[-1]["loss"], 5), "rows_per_second": round(history.rows_per_second)}
+            yield {"backend": backend, "device": where, "model": name, "precision": precision, **found}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rows", type=int, default=1 << 21)
+    parser.add_argument("--batch-size", type=int, default=4096)
+    parser.add_argument("--like", type=Path, help="an earlier output, for the same rows and batch size")
+    arguments = parser.parse_args()
+    earlier = map(json.loads, arguments.like.read_text().splitlines()) if arguments.like else ()
+    expected = {one["model"]: one["loss"] for one in earlier if one["precision"] == "float32"}
+    differing = []
+    for found in measure(arguments.rows, arguments.batch_size):
+        print(json.dumps(found), flush=True)
+        if arguments.like and abs(found["loss"] / expected[found["model"]] - 1) > TOLERANCE:
+            differing.append(f"{found['model']} in {found['precision']}")
+    if differing:
+        sys.exit(f"The loss differs from {arguments.like} for: {'; '.join(differing)}")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()
