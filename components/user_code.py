@@ -12,6 +12,13 @@ from typing import Any
 
 from .errors import ConfigError
 
+_imported: dict[str, str] = {}  # The hash of each module's file when it was last run.
+
+
+def _run(path: str, module: ModuleType) -> None:
+    with open(path, "rb") as file:
+        exec(compile(file.read(), path, "exec"), module.__dict__)
+
 
 @dataclass(frozen=True)
 class UserFunction:
@@ -49,20 +56,29 @@ class UserFunction:
         name, function = self._parts
         path = self.path
         try:
-            module = self._execute(path) if name.endswith(".py") else importlib.import_module(name)
+            module = self._execute(path) if name.endswith(".py") else self._import(name, path)
         except Exception as error:
             raise self.blame(error) from None
         if not callable(found := getattr(module, function, None)):
             raise ConfigError(f"{self.key}: {path} has no function {function}. Name it after a colon.")
         return found
 
+    def _import(self, name: str, path: str) -> ModuleType:
+        """Python keeps a module as it was first imported, while the cache and the record go by the file as it is."""
+        digest = self.sha256()
+        if name not in sys.modules:
+            importlib.import_module(name)
+        elif _imported.get(name) != digest:
+            _run(path, sys.modules[name])
+        _imported[name] = digest
+        return sys.modules[name]
+
     def _execute(self, path: str) -> ModuleType:
         name = f"rowmill_user_{self.sha256()[:16]}"
         if name not in sys.modules:
             module = ModuleType(name)
             module.__file__ = path
-            with open(path, "rb") as file:
-                exec(compile(file.read(), path, "exec"), module.__dict__)
+            _run(path, module)
             sys.modules[name] = module
         return sys.modules[name]
 

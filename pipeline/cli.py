@@ -18,6 +18,7 @@ from .command import (
     Overrides,
     Root,
     RunId,
+    StoreConfig,
     TaskFlag,
     Verbose,
     command,
@@ -150,6 +151,7 @@ def predict(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copies this column to the output. May be repeated.")
     ] = None,
+    config: StoreConfig = None,
     overrides: Overrides = None,
     root: Root = None,
     as_json: Json = False,
@@ -161,7 +163,7 @@ def predict(
         from .prediction import predict_file
         from .runs import find_model_run
 
-        store = store_of(root, overrides=of_the_store(overrides))
+        store = store_of(root, config, of_the_store(overrides))
         found = find_model_run(run, store.root, store.metadata)
         extras: dict[str, Any] = {"keep": keep} if keep else {}
         rows = predict_file(found, data, output, overrides or (), **extras)

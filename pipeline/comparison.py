@@ -57,9 +57,12 @@ def _schema(first: Run, second: Run) -> dict[str, Any] | None:
     if outputs[0]["content_hash"] == outputs[1]["content_hash"]:
         return {}
     paths = [os.path.join(output["uri"], "schema.pbtxt") for output in outputs]
-    if not all(map(files.exists, paths)):
+    from google.protobuf.text_format import ParseError
+
+    try:
+        before, after = map(_features, paths)
+    except (OSError, ValueError, ParseError):
         return None
-    before, after = map(_features, paths)
     changed = {}
     for name in before | after:
         if name not in before or name not in after:
@@ -103,7 +106,7 @@ def _code(first: Run, second: Run) -> dict[str, Any]:
 def weights_distance(first: Run, second: Run) -> dict[str, Any] | None:
     """Euclidean distances, in all and by layer. `relative` divides by the size of the first run's weights.
 
-    A layer whose shapes differ has only `shapes`. `layers` is None if either run's files are gone.
+    A layer whose shapes differ has only `shapes`. `layers` is None if either run's files are gone or damaged.
     """
     if not all("weights" in run.hashes for run in (first, second)):
         return None
@@ -111,7 +114,7 @@ def weights_distance(first: Run, second: Run) -> dict[str, Any] | None:
     unknown = {"identical": identical, "distance": 0.0 if identical else None, "layers": None}
     try:
         before, after = (_layers(os.path.dirname(run.paths["weights"])) for run in (first, second))
-    except OSError:
+    except (OSError, ValueError):
         return unknown
     import numpy as np
 

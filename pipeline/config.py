@@ -3,10 +3,10 @@
 import hashlib
 import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from ..components.errors import ConfigError, nearest
 from ..components.evaluator.options import BlessingOptions
@@ -64,6 +64,12 @@ class Config(Options):
     metadata: MetadataOptions = MetadataOptions()
     kubeflow: KubeflowOptions = KubeflowOptions()
 
+    @field_validator("name", mode="wrap")
+    @classmethod
+    def _any_default_name(cls, given: Any, check: Callable[[Any], Any]) -> Any:
+        """Python counts signs such as ² as letters when it makes the default name, and pydantic's pattern does not."""
+        return given if isinstance(given, str) and re.fullmatch(r"\w[\w.-]{0,62}", given) else check(given)
+
     @property
     def history(self) -> str:
         """The name of the pipeline in ML Metadata, and of its folder in the root."""
@@ -116,6 +122,8 @@ def _explain(error: Any) -> str:
         return f"{key} is not a config key. Did you mean {elsewhere[0] if elsewhere else nearest(key, valid)}?"
     if error["type"] == "value_error":
         return f"{key}: {error['ctx']['error']}."
+    if key.startswith("beam.args"):  # Its value may hold a password.
+        return "beam.args should be a list of texts, such as [--runner=PortableRunner]."
     if error["type"] == "missing":
         return f"{key} is not set. Add it."
     if error["type"] in ("model_type", "dict_type"):

@@ -102,21 +102,25 @@ def _in_use(everything: Sequence[Summary], store: Store) -> set[int]:
 
 
 def _baselines(everything: Sequence[Summary], store: Store) -> set[int]:
-    """What the next run of each name is compared with: the last blessed model, and the last statistics that passed."""
+    """What the next run of each name is compared with: the last blessed model, and the last statistics that passed.
+
+    If the last blessed run took its model from the cache, the last one to be trained is another, and both are kept.
+    """
     needed: set[int] = set()
-    found: set[tuple[str, str]] = set()
-    for summary in reversed(everything):
-        if summary.reproduction_of or {(summary.name, "blessing"), (summary.name, "anomalies")} <= found:
-            continue
+    newest: dict[tuple[str, str], int] = {}
+    for summary in (summary for summary in reversed(everything) if not summary.reproduction_of):
         outputs = runs.load_run(summary.run_id, store).outputs
         for gate, judged in (("blessing", ("model", "weights")), ("anomalies", ("statistics", "schema"))):
-            if gate not in outputs or (summary.name, gate) in found:
+            if gate not in outputs:
+                continue
+            order = outputs["model"]["artifact_id"] if gate == "blessing" else 0
+            if order <= newest.get((summary.name, gate), -1):
                 continue
             (verdict,) = _by_id(store, [outputs[gate]["artifact_id"]])
             if not text_of(verdict, properties.REFUSAL) and (
                 gate != "blessing" or verdict.custom_properties["blessed"].int_value
             ):
-                found.add((summary.name, gate))
+                newest[summary.name, gate] = order
                 needed |= {outputs[key]["artifact_id"] for key in (gate, *judged) if key in outputs}
     return needed
 

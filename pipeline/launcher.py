@@ -26,9 +26,12 @@ from .store import Store, text_of
 
 WHY, NOTES = "rowmill_why", "notes"  # On an execution, and on its first output.
 _KEY_CONTEXT, _LAST_KEY_CONTEXT = "rowmill_step_key", "rowmill_last_key"
-_LIBRARIES = ("tensorflow", "keras", "tensorflow-transform", "tensorflow-data-validation", "pyarrow", "numpy", "isal")
+_LIBRARIES = (
+    *("tensorflow", "keras", "keras-tuner", "tensorflow-transform", "tensorflow-data-validation"),
+    *("pyarrow", "numpy", "isal"),
+)
 _RESUMABLE = ("Tuner", "Trainer")
-_NO_LONGER = {"Trainer": "endless training was started again", "Pusher": "the pushed copy is gone"}
+_NO_LONGER = {"Trainer": "endless training was started again", "Pusher": "the pushed copy is gone or damaged"}
 _Outputs = dict[str, list[Artifact]]
 
 

@@ -36,11 +36,16 @@ def with_start_resolved(config: Config, store: Store) -> Config:
     if not given or os.path.isabs(given) or not files.is_local(given):
         return config
 
-    def fits(run: runs.Summary) -> bool:
-        return "weights" in run.hashes and not run.reproduction_of and run.name == config.history
+    # A run that is started again after a fault must not go on from the weights of its own first attempt.
+    def has_ended(run: runs.Summary) -> bool:
+        return "weights" in run.hashes and not run.reproduction_of and run.status in ("succeeded", "rejected")
 
-    has_own = given != "latest" or any(map(fits, runs.stored_summaries(store)))
-    run = runs.find_run(given, store, fits) if has_own else runs.find_model_run(given, store.root, store.metadata)
+    def is_own(run: runs.Summary) -> bool:
+        return has_ended(run) and run.name == config.history
+
+    run = runs.find_run(given, store, is_own if any(map(is_own, runs.stored_summaries(store))) else has_ended)
+    if given == "latest" and run.name != config.history:
+        events.warn(f"No run of {config.history} has weights, so train.start_from takes {run.run_id}, of {run.name}.")
     return check_config(provenance.with_values(document, {provenance.START_FROM: runs.weights_of(run)}))
 
 

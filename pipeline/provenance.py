@@ -20,7 +20,7 @@ from ..components.user_code import UserFunction
 
 PACKAGES = (
     *("rowmill", "tfx", "tensorflow", "keras", "tensorflow-transform", "tensorflow-data-validation"),
-    *("apache-beam", "ml-metadata", "pyarrow", "numba", "numpy", "isal"),
+    *("apache-beam", "ml-metadata", "pyarrow", "numba", "numpy", "isal", "keras-tuner"),
 )
 START_FROM = "train.start_from"
 _FUNCTIONS = ("features.preprocessing_fn", "model.function")

@@ -23,6 +23,8 @@ def prepare(store: Store) -> None:
         earlier = [] if former or store.metadata else runs.stored_runs(store)  # Those of version 1.
         for run in earlier:
             store.put(runs.summary_context(run, store))
+        if former and store.is_outside:
+            _require_moved(store, former)
         if former or earlier:
             _relocate(store, former)
         marker.custom_properties["path"].string_value = store.root
@@ -55,8 +57,26 @@ def _join(store: Store) -> None:
     marker = store.context(runs.ROOT_CONTEXT, store.root_id)
     marker.custom_properties["path"].string_value = store.root
     store.put(marker)
+    own = {} if store.is_outside else {"path": os.path.relpath(path or "", store.root)}  # It moves with the root.
+    pointer = {"version": POINTER_VERSION, "id": store.root_id, "metadata": store.metadata | own}
     with files.atomic_writer(store.path(POINTER)) as file:
-        file.write(json.dumps({"version": POINTER_VERSION, "id": store.root_id, "metadata": store.metadata}).encode())
+        file.write(json.dumps(pointer).encode())
+
+
+def _require_moved(store: Store, former: str) -> None:
+    """A store knows a root at one path, so it may follow the root only if nothing uses the former path any more."""
+    pointers = store.path(POINTER), os.path.join(former, POINTER)
+    is_still_there = files.exists(pointers[1]) and Store(former).root_id == store.root_id
+    if is_still_there and not (all(map(files.is_local, pointers)) and os.path.samefile(*pointers)):
+        raise ConfigError(
+            f"{store.root} is a copy of {former}, and both name the same store. Use the original, "
+            f"or delete the {POINTER} of the one that you no longer need."
+        )
+    for run in runs.stored_summaries(store):
+        if run.status == "running" and run.root_id == store.root_id and not runs.was_killed(run, store):
+            raise ConfigError(
+                f"Run {run.run_id} is using this root as {former}. Wait for its end, or mount the root at that path."
+            )
 
 
 def _relocate(store: Store, former: str) -> None:

@@ -39,6 +39,8 @@ class Store:
         has_pointer = files.exists(self.path(POINTER))
         pointer = files.read_json(self.path(POINTER), POINTER_VERSION) if has_pointer else {}
         self.metadata: dict[str, Any] = {**pointer.get("metadata", {}), **(metadata or {})}
+        if path := self.metadata.get("path"):
+            self.metadata["path"] = self.path(path)  # The pointer's is relative if the file lies in the root.
         # Roots that share a database have an id each. It is None until a run has joined this root to the database.
         self.root_id: str | None = pointer.get("id") if self.metadata else _OWN
         self._type_ids: dict[str, int] = {}
@@ -58,6 +60,11 @@ class Store:
     @property
     def _file(self) -> str | None:
         return None if self.metadata.get("host") else self.metadata.get("path") or self.path(SQLITE)
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether the store stays behind when the root is moved or copied."""
+        return not (self._file and self._file.startswith(self.root + "/"))
 
     @property
     def exists(self) -> bool:

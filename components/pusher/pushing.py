@@ -1,6 +1,7 @@
 """Copies a SavedModel into a folder of numbered versions, once."""
 
 import errno
+import json
 import os
 import shutil
 
@@ -18,8 +19,16 @@ def pushed_versions(destination: str) -> dict[int, str]:
 
 
 def pushed_hash(folder: str) -> str:
-    is_whole = all(files.exists(os.path.join(folder, name)) for name in (_MARK, _GRAPH))
-    return files.read_json(os.path.join(folder, _MARK), VERSION)["model"] if is_whole else ""
+    sizes = _sizes(folder)
+    try:
+        mark = files.read_json(os.path.join(folder, _MARK), VERSION) if _MARK in sizes and _GRAPH in sizes else {}
+    except json.JSONDecodeError:
+        return ""
+    return mark.get("model", "") if mark.get("sizes", {}).items() <= sizes.items() else ""
+
+
+def _sizes(folder: str) -> dict[str, int]:
+    return {path[len(folder) :].lstrip("/"): files.size(path) for path in files.walk(folder)}
 
 
 def copy_model(source: str, target: str) -> None:
@@ -38,7 +47,7 @@ def push(source: str, model_hash: str, destination: str) -> tuple[int, bool]:
         target = os.path.join(destination, str(number := max(versions, default=0) + 1))
         with files.scratch(destination) as scratch:
             draft = scratch if files.is_local(destination) else target
-            files.write_json(os.path.join(draft, _MARK), VERSION, {"model": model_hash})
+            files.write_json(os.path.join(draft, _MARK), VERSION, {"model": model_hash, "sizes": _sizes(source)})
             copy_model(source, draft)
             try:
                 if draft != target:

@@ -31,7 +31,8 @@ def identity(parameters: dict[str, Any]) -> Any:
 
 def search_space(model: ModelOptions, tuner: TunerOptions) -> dict[str, list[Any] | Interval]:
     dropout: dict[str, Any] = {"model.dropout": [0.0, 0.1, 0.3]} if model.kind in ("ensemble", "mlp") else {}
-    return tuner.search or {"train.learning_rate": Interval(min=0.0005, max=0.03, log=True), **dropout}
+    stated = dict(sorted(tuner.search.items()))  # KerasTuner seeds by position, and the cache key has no order.
+    return stated or {"train.learning_rate": Interval(min=0.0005, max=0.03, log=True), **dropout}
 
 
 def check_search(model: ModelOptions, train: TrainOptions) -> None:

@@ -8,6 +8,7 @@ from tfx.dsl.components.base import base_component, executor_spec
 from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter
 
+from .. import properties
 from ..step import Call, StepExecutor, as_parameter
 from . import component
 from .options import ModelOptions, TrainOptions
@@ -34,7 +35,9 @@ class Executor(StepExecutor):
             call.outputs["best_hyperparameters"].uri,
         )
         options = call.section(ModelOptions, "model_options"), call.section(TrainOptions, "train_options")
-        call.record("best_hyperparameters", tuning=tune(*folders, *options))
+        call.record(
+            "best_hyperparameters", tuning=tune(*folders, *options, call.parameters.get(properties.CHECKPOINTS))
+        )
 
 
 class Tuner(base_component.BaseComponent):

@@ -35,9 +35,21 @@ def _space(model: ModelOptions, train: TrainOptions) -> keras_tuner.HyperParamet
 
 
 def tune(
-    blocks_folder: str, graph_folder: str, folder: str, model: ModelOptions, train: TrainOptions
+    blocks_folder: str,
+    graph_folder: str,
+    folder: str,
+    model: ModelOptions,
+    train: TrainOptions,
+    checkpoints: str | None = None,
 ) -> dict[str, Any]:
-    """Writes the best values as stock Tuner does. Returns them, and every trial's values and eval loss."""
+    """Writes the best values as stock Tuner does. Returns them, and every trial's values and eval loss.
+
+    Trials that an earlier attempt left in `checkpoints` are not trained again.
+    """
+    kept = os.path.join(checkpoints, "trials.json") if checkpoints else None
+    finished = json.loads(files.read(kept)) if kept and files.exists(kept) else []
+    if finished:
+        events.note(f"Resuming after trial {len(finished)}.")
     blocks, fitted, trials = Blocks.load(blocks_folder), Preprocessing.load(graph_folder), []
     if not ("eval" in blocks.splits and blocks.splits["eval"].rows):
         raise ConfigError("train.tuner compares its trials on the eval split, which has no rows. Set split.eval.")
@@ -50,8 +62,12 @@ def tune(
         oracle.verbose = 0
         while (trial := oracle.create_trial("rowmill")).status == "RUNNING":
             values = decoded(trial.hyperparameters.values)
-            loss = _eval_loss(blocks, fitted, *with_values(model, train, values))
+            known = [one["eval_loss"] for one in finished if one["values"] == values]
+            loss = known[0] if known else _eval_loss(blocks, fitted, *with_values(model, train, values))
             trials.append({"values": values, "eval_loss": loss})
+            if kept and not known:
+                with files.atomic_writer(kept) as file:
+                    file.write(json.dumps(trials).encode())
             events.note(
                 f"Trial {len(trials)}: {_spelled(values)}: " + ("diverged" if loss is None else f"eval loss {loss:.4f}")
             )

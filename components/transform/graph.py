@@ -1,5 +1,6 @@
 """Builds the `TransformGraph` artifact with tensorflow-transform on Beam."""
 
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,10 +11,11 @@ import pyarrow as pa
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 from google.protobuf import text_format
+from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.tfxio import tf_example_record
 
-from .. import files
+from .. import files, manifests
 from ..errors import DataError
 from ..preprocessing import Preprocessing
 from ..records.examples import read_rows
@@ -74,8 +76,28 @@ def write_graph(
     files.write(os.path.join(folder, "metadata", "schema.pbtxt"), text_format.MessageToString(schema).encode())
     if function:
         fitted = custom.with_outputs(fitted, tft.TFTransformOutput(folder).transformed_metadata.schema)
+        digest = manifests.fingerprint([function.name, _operations(folder, local)])
+        files.write(os.path.join(folder, "operations.sha256"), f"{digest}\n".encode())
     fitted.save(folder)
     return fitted
+
+
+def _operations(folder: str, written_in: str) -> list[tuple[str, str]]:
+    """The saved graph's operations and constants, without the names and paths that differ from run to run.
+
+    It stands for the graph in the artifact's content hash. Two functions may agree on all the rows, and not in serving.
+    """
+    saved = saved_model_pb2.SavedModel.FromString(files.read(os.path.join(folder, "transform_fn", "saved_model.pb")))
+    graph, found = saved.meta_graphs[0].graph_def, []
+    for node in itertools.chain(graph.node, *(function.node_def for function in graph.library.function)):
+        values = {
+            name: value.SerializeToString(deterministic=True).hex()
+            for name, value in node.attr.items()
+            if value.WhichOneof("value") in ("tensor", "i", "f", "b", "type") or name in ("pattern", "rewrite")
+            if not name.startswith("_") and not any(written_in.encode() in text for text in value.tensor.string_val)
+        }
+        found.append((node.op, manifests.fingerprint(values)))
+    return sorted(found)
 
 
 def _raw_schema(folder: str, fitted: Preprocessing) -> Any:

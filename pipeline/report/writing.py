@@ -1,6 +1,7 @@
 """Puts a run's page in its folder, or wherever the user asks."""
 
 import os
+import re
 
 from ...components import events, files
 from ...components.errors import ConfigError
@@ -57,7 +58,8 @@ def _checked(output: str, run: Run) -> str:
     path = os.path.abspath(os.path.expanduser(output))
     if os.path.isdir(path) or output.endswith(os.sep):
         raise ConfigError(f"{output or '.'} is a folder. Give -o a file, such as {os.path.join(output, FILE)}.")
-    read = [*(file["path"] for file in run.inputs), *(file["reference"] for file in run.attached.values())]
+    read = [file["path"] for file in run.inputs]
+    read += [re.sub(r":\w+$", "", file["reference"]) for file in run.attached.values()]
     if os.path.realpath(path) in map(os.path.realpath, read):
         raise ConfigError(f"Run {run.run_id} read {output}, and the page would replace it. Give -o another file.")
     return path

@@ -153,6 +153,24 @@ def test_the_tuners_best_values_are_trained_with_and_recorded(run):
 
 
 @pytest.mark.slow
+def test_tuning_resumes_after_its_last_trial_whatever_the_order_of_its_keys(run):
+    keys, notes = ["train.learning_rate: {min: 0.001, max: 0.1}", "model.dropout: {min: 0.0, max: 0.5}"], []
+
+    def tune(keys, **options):
+        return run(f"train.tuner={{trials: 2, search: {{{', '.join(keys)}}}}}", until="Tuner", **options)
+
+    def interrupt(event):
+        if getattr(event, "text", "").startswith("Trial 1:"):
+            raise KeyboardInterrupt
+
+    with events.listening(interrupt), pytest.raises(KeyboardInterrupt):
+        tune(keys)
+    with events.listening(lambda event: notes.append(getattr(event, "text", ""))):
+        resumed = tune(keys)
+    assert "Resuming after trial 1." in notes and resumed.tuning == tune(keys[::-1], cache=False).tuning
+
+
+@pytest.mark.slow
 def test_training_resumes_after_its_last_epoch_to_the_same_weights_and_logs(run, tmp_path):
     settings = ("model={members: 2, hidden: [8], bins: 4, dropout: 0.2}", "train={epochs: 4, patience: 0}")
     notes = []

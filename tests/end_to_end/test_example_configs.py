@@ -40,7 +40,7 @@ def shards(found, split="train"):
 @pytest.mark.slow
 def test_digits(tmp_path, is_real):
     data = public_file("mnist_test_10k.csv.gz") if is_real else made_up("digits", tmp_path, 300)
-    found = run("digits", data, tmp_path, *([] if is_real else ["train.epochs=6"]))
+    found = run("digits", data, tmp_path, f"train.epochs={2 if is_real else 6}")  # A real one takes a minute.
     model = keras.saving.load_model(found.paths["keras"])
     assert [layer.name for layer in model.layers] == ["numbers", "grid", "conv2d", "flatten", "dropout", "dense"]
     assert shapes(found) == [[28, 28, 1, 3], [2352, 10]] and found.training["batch_size"] == 256

@@ -17,6 +17,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from by_numpy import predict_with_numpy
 from rowmill import pipeline
 from rowmill.components import events
+from rowmill.components.pusher.pushing import push
 from support import cached, read_csv, refusal, rowmill, write
 
 
@@ -178,6 +179,14 @@ def test_a_model_is_neither_compared_with_itself_nor_pushed_twice(first):
     assert len(cached(again)) == len(again.steps) and again.evaluation["previous"] is None and versions(first) == ["1"]
     shutil.rmtree(first.folder / "serving")
     assert "Pusher" not in cached(first.run()) and versions(first) == ["1"]
+
+
+@pytest.mark.parametrize("damaged", ["saved_model.pb", "variables/variables.index", "assets.extra/pushed.json"])
+def test_a_damaged_copy_does_not_count_as_pushed(first, tmp_path, damaged):
+    pushing = (first.found.paths["model"], "hash", str(tmp_path))
+    assert [push(*pushing), push(*pushing)] == [(1, True), (1, False)]
+    write(tmp_path / "1" / damaged, "")
+    assert push(*pushing) == (2, True)
 
 
 @pytest.mark.slow

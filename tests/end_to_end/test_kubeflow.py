@@ -15,11 +15,12 @@ import yaml
 from google.protobuf import json_format
 
 from rowmill import pipeline
+from rowmill.components import events
 from rowmill.pipeline import RowmillError
 from rowmill.pipeline.config import STEPS
 from rowmill.pipeline.kubeflow import checks
 from rowmill.pipeline.store import PASSWORD_VARIABLE
-from support import PENGUINS, REPOSITORY, refusal, rowmill, write
+from support import PENGUINS, REPOSITORY, cached, refusal, rowmill, write
 
 if sys.version_info < (3, 11):
     pytest.skip("kfp and TFX need different versions of protobuf on Python 3.10", allow_module_level=True)
@@ -162,6 +163,13 @@ def test_the_manifests_make_what_the_example_names():
         ("metadata.host=127.0.0.1", "which in a pod is that pod"),
         (f"metadata.password={PASSWORD}", f"put it in the variable {PASSWORD_VARIABLE}"),
         (f"beam.args=[--s3_secret_access_key={PASSWORD}]", "with kubeflow.secrets"),
+        (f"beam.args=[--s3_secret_access_key, {PASSWORD}]", "has --s3_secret_access_key with a secret"),
+        (f"beam.args=[--environment_options=process_variables=DB_PASSWORD={PASSWORD}]", "with kubeflow.secrets"),
+        (f"""beam.args=['--environment_config={{"env": {{"AWS_SECRET": "{PASSWORD}"}}}}']""", "with kubeflow.secrets"),
+        (f"beam.args=['--s3_endpoint_url=https://me:{PASSWORD}@example.com']", "with kubeflow.secrets"),
+        (f"beam.args=--s3_secret_access_key={PASSWORD}", "beam.args should be a list"),
+        ("kubeflow.root=s3://bucket/runs", "or a bucket's URL (gs://)"),
+        ("data.path=file:///home/me/a.csv", "or a bucket's URL (gs://, s3://"),
         ("kubeflow.steps.Training.cpu=2", "Did you mean Trainer?"),
         ("kubeflow.steps.Transform.gpus=1", "Did you mean kubeflow.gpus?"),
         ("kubeflow.memory=4 GB", "like 8Gi"),
@@ -174,6 +182,30 @@ def test_the_manifests_make_what_the_example_names():
 def test_what_cannot_work_on_a_cluster_is_refused_with_the_remedy(setting, said, tmp_path):
     message = refusal(lambda: compiling.compile_pipeline(pipeline.load_config(EXAMPLE, [setting]), str(tmp_path / "a")))
     assert said in message and PASSWORD not in message and not list(tmp_path.iterdir())
+
+
+def test_a_file_too_large_for_a_tasks_command_line_must_lie_on_the_volume(tmp_path):
+    def compile_with(path):
+        config = pipeline.load_config(EXAMPLE, [f"features.preprocessing_fn={path}"])
+        return compiling.compile_pipeline(config, str(tmp_path / "pipeline.yaml"))
+
+    said = refusal(compile_with, write(tmp_path / "own.py", CODE + "#" * 110_000))
+    assert "Put the file of features.preprocessing_fn on a volume" in said
+    assert Compiled(compile_with("/mnt/rowmill/own.py")["path"]).constants("ExampleGen")["attached"] == "{}"
+
+
+def test_what_only_a_later_kfp_can_say_is_compiled_or_refused(tmp_path):
+    def compile_with(*settings):
+        return compiling.compile_pipeline(pipeline.load_config(EXAMPLE, settings), str(tmp_path / "pipeline.yaml"))
+
+    if "policy" in pipeline_spec_pb2.PipelineTaskSpec.RetryPolicy.DESCRIPTOR.fields_by_name:
+        compiled = Compiled(compile_with("kubeflow.retry_policy=Always", "kubeflow.gpus=3")["path"])
+        retry = compiled.tasks["Trainer"].retry_policy
+        assert retry.policy == retry.POLICY_ALWAYS
+        assert compiled.container("Trainer").resources.accelerator.resource_count == "3"
+    else:
+        assert "kubeflow.retry_policy needs kfp 2.18" in refusal(compile_with, "kubeflow.retry_policy=Always")
+        assert "kubeflow.gpus is 3, and this kfp takes" in refusal(compile_with, "kubeflow.gpus=3")
 
 
 def test_the_laptops_config_is_refused_by_the_command(tmp_path):
@@ -318,6 +350,8 @@ def test_a_failed_node_fails_its_task(cluster, capfd):
     assert (run["status"], run["unfinished_step"]) == ("failed", "ExampleGen") and "'species'" in run["error"]
     status, said = cluster.called(capfd, "ExampleGen", "other-store", "metadata.database=other")
     assert status == 2 and "cannot be overridden at run time" in said
+    status, said = cluster.called(capfd, "ExampleGen", "lost-model", "export.path=/work/serving")
+    assert status == 2 and "export.path is /work/serving, which the pods cannot see" in said
 
 
 @pytest.mark.slow
@@ -360,3 +394,29 @@ def test_a_root_keeps_to_one_store(mariadb, tmp_path):
     moved = (tmp_path / "apart").rename(tmp_path / "moved")
     again = pipeline.run(config, moved, "ExampleGen")
     assert again.steps[0]["cached"] and again.paths["examples"] == first.paths["examples"].replace("apart", "moved")
+
+
+def test_a_store_outside_the_root_follows_it_only_when_the_former_path_is_free(tmp_path):
+    config = {"data": {"path": PENGUINS, "label": "species"}, "metadata": {"path": tmp_path / "store.sqlite"}}
+    first = pipeline.run(config, root := tmp_path / "root", "ExampleGen")
+    copy = shutil.copytree(root, tmp_path / "copy")
+    assert f"is a copy of {root}" in refusal(pipeline.run, config, copy, "ExampleGen")
+    assert f"is a copy of {root}" in rowmill("gc", "--keep=0", "--root", copy, status=2).stderr
+    (link := tmp_path / "link").symlink_to(root)
+    said = []
+
+    def start_another(event):
+        if isinstance(event, events.StepFinished):
+            said.append(rowmill("gc", "--keep=0", "--root", link, status=2).stderr)
+
+    with events.listening(start_another):
+        assert pipeline.run(config, root, "ExampleGen").paths["examples"] == first.paths["examples"]
+    assert f"is using this root as {root}" in said[0]
+    assert cached(pipeline.run(config, link, "ExampleGen")) == ["ExampleGen"]
+
+
+def test_a_store_that_is_named_in_the_root_moves_with_it(tmp_path):
+    config = {"data": {"path": PENGUINS, "label": "species"}}
+    pipeline.run({**config, "metadata": {"path": tmp_path / "root" / "own.sqlite"}}, tmp_path / "root", "ExampleGen")
+    moved = (tmp_path / "root").rename(tmp_path / "moved")
+    assert cached(pipeline.run(config, moved, "ExampleGen")) == ["ExampleGen"] and not (tmp_path / "root").exists()

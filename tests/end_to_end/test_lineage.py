@@ -22,7 +22,7 @@ from ml_metadata.proto import metadata_store_pb2
 
 from rowmill import pipeline
 from rowmill.components import events
-from rowmill.pipeline import RowmillError, provenance
+from rowmill.pipeline import RowmillError, nodes, provenance, runs
 from rowmill.pipeline.reproduction import reproduce_run, reproduction_lines
 from rowmill.pipeline.store import Store
 from support import PENGUINS, REPOSITORY, cached, rowmill, write
@@ -358,6 +358,36 @@ def test_gc_frees_what_no_kept_run_shares_and_leaves_the_lineage(project, copy):
     assert "freed or changed" in project.text("reproduce", "latest", "--from-records", root=copy, status=3)
     again = pipeline.run(project.folder / "gone.yaml", copy, "ExampleGen")
     assert again.steps[0]["why"] == "gc freed its earlier output"
+
+
+def test_gc_keeps_the_model_that_the_next_run_is_compared_with(project, copy):
+    again = pipeline.run(project.folder / "gone.yaml", copy)  # The last run, with the older model.
+    assert "Trainer" in cached(again)
+    project.text("gc", "--keep=1", root=copy)
+    assert (copy / Path(project.second.paths["model"]).relative_to(project.root) / "saved_model.pb").exists()
+
+
+def test_diff_and_report_withstand_damaged_files_and_keep_the_users_code(project, copy):
+    write(next(copy.glob("birds/WeightsExporter/*/*/matrices/*.kernel.csv")), "1,2\n3")
+    assert project.json("diff", project.first.run_id, "latest", root=copy)["weights"]["layers"] is None
+    assert "would replace it" in project.text("report", "latest", "-o", project.folder / "own.py", status=2)
+
+
+def test_training_starts_from_the_last_run_that_ended_and_says_if_that_has_another_name(project, copy):
+    store, said = Store(copy), []
+    runs.save_run(dataclasses.replace(runs.load_run(project.second.run_id, store), status="interrupted"), store)
+    with events.listening(lambda event: said.append(event.text)):
+        for name in ("birds", "fish"):
+            config = pipeline.load_config(project.folder / "gone.yaml", [f"name={name}", "train.start_from=latest"])
+            start = nodes.with_start_resolved(config, store).train.start_from
+            assert Path(start).relative_to(copy) == Path(project.first.paths["weights"]).relative_to(project.root)
+    assert said == [f"No run of fish has weights, so train.start_from takes {project.first.run_id}, of birds."]
+
+
+def test_a_default_name_with_a_superscript_reproduces(tmp_path):
+    config = {"data": {"path": write(tmp_path / "flats.csv", "x,m²\n1,2\n3,4\n"), "label": "m²"}, "split": {"train": 1}}
+    assert pipeline.run(config, tmp_path, "ExampleGen").name == "flats-m²"
+    assert reproduce_run("latest", Store(tmp_path))["identical"]
 
 
 def test_a_moved_root_still_works(project, copy):

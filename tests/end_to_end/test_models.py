@@ -1,13 +1,17 @@
 import json
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas
 import pytest
+import tensorflow as tf
 from sklearn import metrics
 
 from by_numpy import predict_with_numpy
 from rowmill import pipeline
+from rowmill.components.user_code import UserFunction
 from support import (
     PENGUINS,
     public_file,
@@ -120,6 +124,29 @@ def preprocessing_fn(inputs):
         "species_xf": tft.compute_and_apply_vocabulary(inputs["species"]),
     }
 """
+
+
+@pytest.mark.slow
+def test_a_change_in_an_imported_module_that_no_row_shows_still_makes_another_transform(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    ending = '\ndef prepare(inputs):\n    return preprocessing_fn(inputs) | {"capped": limits.cap(inputs["year"])}\n'
+    write(tmp_path / "own.py", "import limits" + OWN_FUNCTION + ending)
+    config = {"data": {"path": PENGUINS, "label": "species"}, "features": {"preprocessing_fn": "own:prepare"}}
+    hashes = []
+    for at, limit in enumerate([1e5, 1e5, 1e6]):
+        cap = SimpleNamespace(cap=lambda values, limit=limit: tf.minimum(tf.cast(values, tf.float32), limit))
+        monkeypatch.setitem(sys.modules, "limits", cap)
+        monkeypatch.delitem(sys.modules, "own", raising=False)
+        hashes.append(pipeline.run(config, tmp_path / str(at), "Transform").hashes)
+    assert hashes[0] == hashes[1] and hashes[0]["blocks"] == hashes[2]["blocks"]
+    assert hashes[0]["transform"] != hashes[2]["transform"]
+
+
+def test_a_module_that_was_edited_since_its_import_is_run_again(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for answer in (1, 2):
+        write(tmp_path / "edited_module.py", f"def build(): return {answer}")
+        assert UserFunction("edited_module:build", "model.function").load()() == answer
 
 
 @pytest.mark.slow
