@@ -1,6 +1,6 @@
 # A small convolutional network on handwritten digits.
 # Data: MNIST (LeCun, Cortes and Burges) as J. Redmon's CSV: no header, the digit, then 784 grey values.
-# Save it at data.path, or write a look-alike there with `python configs/look_alike.py digits`.
+# Save it at data.path, or write a look-alike there with `.venv/bin/python configs/look_alike.py digits`.
 version: 1
 name: digits
 

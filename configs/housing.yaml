@@ -1,6 +1,6 @@
 # House prices, from many CSV files for each split.
 # Data: California housing (Pace and Barry 1997, via A. Géron), cut into train_*.csv, valid_*.csv and test_*.csv.
-# Save them in data.path, or write a look-alike there with `python configs/look_alike.py housing`.
+# Save them in data.path, or write a look-alike there with `.venv/bin/python configs/look_alike.py housing`.
 version: 1
 name: housing
 

@@ -1,5 +1,5 @@
 # Linear regression from X[40] to Y[10]. The run's coefficients.csv has the coefficients in X's and Y's own units.
-# Data: a folder of ZLIB TFRecords. `python configs/look_alike.py linear_records` writes one from known coefficients.
+# Data: a folder of ZLIB TFRecords. `.venv/bin/python configs/look_alike.py linear_records` writes one from known coefficients.
 version: 1
 name: linear_records
 

@@ -1,4 +1,4 @@
-"""Writes made-up data in the shape that an example config expects: `python configs/look_alike.py NAME [ROWS]`."""
+"""Writes made-up data in the shape that an example config expects. Its arguments are NAME and, if you like, ROWS."""
 
 import sys
 from pathlib import Path

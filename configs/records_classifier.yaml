@@ -1,5 +1,5 @@
 # A classifier on existing TFRecords, whose features are single int64 values.
-# Data: any such records with a `label` of 0, 1 or 2. `python configs/look_alike.py records_classifier` writes some.
+# Data: any such records with a `label` of 0, 1 or 2. `.venv/bin/python configs/look_alike.py records_classifier` writes some.
 version: 1
 name: records_classifier
 

@@ -1,6 +1,6 @@
 # Weekly sales by store and department. The file is ordered by store, so it must be shuffled as a whole.
 # Data: train.csv of Walmart's Store Sales Forecasting competition on Kaggle, 421,570 rows.
-# Save it at data.path, or write a look-alike there with `python configs/look_alike.py weekly_sales`.
+# Save it at data.path, or write a look-alike there with `.venv/bin/python configs/look_alike.py weekly_sales`.
 version: 1
 name: weekly_sales
 

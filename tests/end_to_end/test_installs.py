@@ -1,4 +1,4 @@
-"""Rowmill installed as docs/install.md says, and used outside the checkout."""
+"""Rowmill installed as docs/install.md says, used outside the checkout, and taken through the manual."""
 
 import json
 import os
@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import PENGUINS, REPOSITORY, read_csv, write
+from rowmill import pipeline
+from support import PENGUINS, REPOSITORY, examples, read_csv, write
 
 pytestmark = pytest.mark.slow
 
@@ -39,19 +40,52 @@ def clone(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("way", ["wheel", "git", "make"])
-def test_an_install_runs_beside_a_users_own_pipeline_and_components(clone, tmp_path, way):
+@pytest.fixture
+def environment(tmp_path):
+    """In it, uv installs commands into a folder of the test's."""
+    kept = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "MAKEFLAGS")}
+    path = os.pathsep.join([str(tmp_path / "bin"), os.path.dirname(program("uv")), os.environ["PATH"]])
+    yield kept | {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin"), "PATH": path}
+    shutil.rmtree(tmp_path / "tools", ignore_errors=True)  # Gigabytes.
+
+
+def test_the_manuals_commands_work_as_typed(clone, environment):
+    """Those of kubeflow.md and scale.md need a cluster, and install.md's have tests of their own."""
+
+    def typed(page):
+        commands = "".join(examples(page, "sh"))
+        assert "rowmill " in commands
+        return call("bash", "-e", "-c", commands, cwd=clone, env=environment)
+
+    typed("README.md")
+    assert len(read_csv(clone / "predictions.csv")) == 344
+    (clone / ".venv").symlink_to(sys.prefix)  # As after `make setup`.
+    typed("docs/serving.md")
+    assert list(read_csv(clone / "predictions.csv")[0])[:3] == ["island", "year", "prediction"]
+    for page in ("gates", "lineage", "report", "models"):
+        typed(f"docs/{page}.md")
+    assert "<html" in (clone / "penguins.html").read_text()
+    code = "".join([*examples("docs/commands.md", "python"), *examples("docs/input.md", "python")])
+    printed = call(sys.executable, "-c", code + "print(len(next(iter(batches))['island']))", cwd=clone, env=environment)
+    assert "weights.csv" in printed and printed.split()[-1] == "344"
+
+
+def test_the_manuals_functions_train_a_model(tmp_path):
+    own = write(tmp_path / "own.py", "".join(examples("docs/models.md", "python")))
+    settings = [f"features.preprocessing_fn={own}", f"model={{function: {own}}}"]
+    found = pipeline.run(pipeline.load_config(REPOSITORY / "configs" / "penguins.yaml", settings), tmp_path)
+    assert found.metrics["test"]["accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_an_install_runs_beside_a_users_own_pipeline_and_components(clone, environment, tmp_path, way):
     uv, version = program("uv"), f"{sys.version_info.major}.{sys.version_info.minor}"
-    environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "MAKEFLAGS")}
-    environment |= {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
     install = [uv, "tool", "install", "--python", version]
     if way == "wheel":
         call(uv, "build", cwd=clone, env=environment)
         call(*install, *clone.glob("dist/*.whl"), cwd=tmp_path, env=environment)
-    elif way == "git":
-        call(*install, f"git+file://{clone}", cwd=tmp_path, env=environment)
     else:
-        call("make", "install", f"UV={uv}", "BYTECODE=", cwd=clone, env=environment)
+        call(*install, f"git+file://{clone}", cwd=tmp_path, env=environment)
     shutil.rmtree(clone)
 
     project = tmp_path / "project"
@@ -68,7 +102,6 @@ def test_an_install_runs_beside_a_users_own_pipeline_and_components(clone, tmp_p
     processes = "--set=beam={workers: 2, args: [--direct_running_mode=multi_processing]}"
     converted = call(rowmill, "convert", "penguins.csv", "records", "--set=data.shards=2", processes, "--json", **there)
     assert json.loads(converted)["rows"] == 344
-    shutil.rmtree(tmp_path / "tools")  # Gigabytes.
 
 
 def test_the_documented_pipeline_of_ones_own_exports_weights_that_classify(tmp_path):

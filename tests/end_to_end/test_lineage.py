@@ -25,7 +25,7 @@ from rowmill.components import events
 from rowmill.pipeline import RowmillError, nodes, provenance, runs
 from rowmill.pipeline.reproduction import reproduce_run, reproduction_lines
 from rowmill.pipeline.store import Store
-from support import PENGUINS, REPOSITORY, cached, rowmill, write
+from support import PENGUINS, cached, examples, rowmill, write
 
 SECRET = "hunter2-token"
 CODE = """
@@ -420,6 +420,6 @@ def test_runs_that_version_1_stored_still_open(project, copy):
 
 def test_the_manuals_example_reads_the_store_with_the_plain_client(project, tmp_path):
     (tmp_path / "rowmill-runs").symlink_to(project.root)
-    (example,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs" / "lineage.md").read_text(), re.DOTALL)
+    (example,) = examples("docs/lineage.md", "python")
     done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert f"{project.second.run_id} succeeded" in done.stdout and project.second.paths["examples"] in done.stdout

@@ -7,7 +7,7 @@ import yaml
 
 from rowmill.pipeline import load_config
 from rowmill.pipeline.config import config_keys
-from support import REPOSITORY, refusal, write
+from support import REPOSITORY, examples, refusal, write
 
 
 @pytest.mark.parametrize(
@@ -122,3 +122,12 @@ def test_the_schema_accepts_what_rowmill_accepts(editor, text):
 def test_the_schema_refuses_what_rowmill_refuses(editor, text):
     refusal(load_config, yaml.safe_load(text))
     assert not editor.is_valid(yaml.safe_load(text))
+
+
+@pytest.mark.parametrize("page", ["gates", "input", "models", "scale"])
+def test_the_manuals_settings_are_valid(page, editor):
+    documents = list(map(yaml.safe_load, examples(f"docs/{page}.md", "yaml")))
+    assert documents
+    for document in documents:
+        editor.validate(document)
+        assert load_config(document) != load_config({})
