@@ -52,8 +52,8 @@ def test_tasks_spread_over_processes_that_have_no_rowmill(flink, pool, tmp_path)
 
 
 def test_rows_constants_and_weights_are_those_of_a_local_run(flink, folder, messy, tmp_path):
-    run = pipeline.run({**messy.config, "beam": {"args": flink}}, tmp_path)
-    local = messy.run
+    local, config = messy.run, {**messy.config, "beam": {"args": flink}}
+    run = pipeline.run(config, tmp_path)
     assert (run.rows, run.rejected_rows, run.metrics) == (local.rows, 1, local.metrics)
     for output, pattern in [
         ("examples", "*"),
@@ -65,8 +65,13 @@ def test_rows_constants_and_weights_are_those_of_a_local_run(flink, folder, mess
     assert contents(Path(run.paths["weights"]).parent, "*.csv") == contents(
         Path(local.paths["weights"]).parent, "*.csv"
     )
+    inferred = Path(local.paths["schema"], "schema.pbtxt").read_text()
+    schema = write(tmp_path / "schema.pbtxt", inferred.replace('name: "shop"', 'name: "shop" int_domain { max: 7 }'))
+    refused = pipeline.run({**config, "evaluate": {"pinned_schema": schema}}, tmp_path)
+    (reason,) = (reason for reason in refused.reasons if "'shop'" in reason)
+    assert f" {sum(row['shop'] == 9 for row in messy.rows):,} " in reason
     log = (folder / "flink.log").read_text()
-    for action in ("Scanning", "Converting", "Sampling", "Analysing", "Transforming", "Scoring"):
+    for action in ("Scanning", "Converting", "Sampling", "Checking", "Analysing", "Transforming", "Scoring"):
         assert any(f"{action}/Work" in line and "(2/2)" in line and "to FINISHED" in line for line in log.splitlines())
 
 
