@@ -14,7 +14,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 VERSION_OF := -c 'import sys; print("%d.%d" % sys.version_info[:2])'
 READY := .venv/.ready$(if $(EXTRAS),-$(subst $(COMMA),-,$(EXTRAS)))
 
-.PHONY: setup install demo test test-full test-kubeflow lint docs bench constraints clean
+.PHONY: setup install demo test test-full test-deployment lint docs bench constraints clean
 
 setup: $(READY)
 
@@ -48,10 +48,11 @@ test: setup
 
 test-full: setup
 	$(PYTEST)
-	PACKAGES=mariadb-server .ci/debian13 make test test-kubeflow
+	PACKAGES=mariadb-server .ci/debian13 make test test-deployment
 
-test-kubeflow: setup
-	$(BIN)/pytest tests/end_to_end/test_kubeflow.py -m ci
+# The slow tests that the current TFX must pass too, as the images have it.
+test-deployment: setup
+	$(PYTEST) tests/end_to_end/test_kubeflow.py tests/end_to_end/test_installs.py -m ci
 
 # mypy needs the two folders under their installed names.
 lint: setup

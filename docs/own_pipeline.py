@@ -47,7 +47,7 @@ def create_pipeline(data: str, root: str) -> tfx.dsl.Pipeline:
     statistics_gen = tfx.components.StatisticsGen(examples)
     schema_gen = tfx.components.SchemaGen(statistics_gen.outputs["statistics"])
     trainer = tfx.components.Trainer(
-        examples, schema=schema_gen.outputs["schema"], run_fn=f"{Path(__file__).stem}.run_fn"
+        examples=examples, schema=schema_gen.outputs["schema"], run_fn=f"{Path(__file__).stem}.run_fn"
     )
     exporter = components.WeightsExporter(trainer.outputs["model"])
     return tfx.dsl.Pipeline(

@@ -21,9 +21,17 @@ _UNUSED_MODULES = (
     "bson",
     "pymongo",
     "IPython",
-    "pandas",
     "scipy.linalg",
 )
+
+
+class _NoPandas:
+    """Arrow imports pandas from compiled code, which on Python 3.13 takes a None in `sys.modules` for the module."""
+
+    @staticmethod
+    def find_spec(name: str, *_: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
 
 
 def skip_unused_imports(config: Config, folder: str) -> None:
@@ -32,6 +40,7 @@ def skip_unused_imports(config: Config, folder: str) -> None:
     if not config.beam.args and all(map(files.is_local, paths)):
         for module in _UNUSED_MODULES:
             sys.modules.setdefault(module, None)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _NoPandas)  # type: ignore[arg-type]
 
 
 def convert_table(config: Config, folder: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import apache_beam as beam
 import tensorflow_model_analysis as tfma
+from tensorflow_model_analysis.proto import config_pb2  # The later TFMA does not export these at its top.
 from tfx_bsl.tfxio import tf_example_record
 
 from ..errors import ConfigError
@@ -14,20 +15,20 @@ from ..serving_names import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, output_name
 from ..workers import Workers
 
 
-def eval_config(label: Label, labels: Sequence[Label], slices: Sequence[str]) -> tfma.EvalConfig:
-    def spec(*names: str, **options: object) -> tfma.MetricsSpec:
-        weighted = tfma.ExampleWeightOptions(weighted=True)
-        return tfma.MetricsSpec(
-            metrics=[tfma.MetricConfig(class_name=name) for name in names], example_weights=weighted, **options
+def eval_config(label: Label, labels: Sequence[Label], slices: Sequence[str]) -> config_pb2.EvalConfig:
+    def spec(*names: str, **options: object) -> config_pb2.MetricsSpec:
+        weighted = config_pb2.ExampleWeightOptions(weighted=True)
+        return config_pb2.MetricsSpec(
+            metrics=[config_pb2.MetricConfig(class_name=name) for name in names], example_weights=weighted, **options
         )
 
     if label.classes:
         specs = [spec("ExampleCount", "SparseCategoricalAccuracy", "SparseCategoricalCrossentropy")]
         if label.task == "binary":
-            specs.append(spec("AUC", binarize=tfma.BinarizationOptions(class_ids={"values": [1]})))
+            specs.append(spec("AUC", binarize=config_pb2.BinarizationOptions(class_ids={"values": [1]})))
     else:
         specs = [spec("ExampleCount", "RootMeanSquaredError", "MeanAbsoluteError")]
-    model = tfma.ModelSpec(
+    model = config_pb2.ModelSpec(
         model_type=tfma.TF_GENERIC,
         signature_name=EXAMPLES_SIGNATURE,
         preprocessing_function_names=[LABELS_SIGNATURE],
@@ -35,8 +36,8 @@ def eval_config(label: Label, labels: Sequence[Label], slices: Sequence[str]) ->
         example_weight_key="tfma_weight",
         prediction_key=output_name("probabilities" if label.classes else "prediction", label, labels),
     )
-    slicing = [tfma.SlicingSpec(), *(tfma.SlicingSpec(feature_keys=[name]) for name in slices)]
-    return tfma.EvalConfig(model_specs=[model], slicing_specs=slicing, metrics_specs=specs)
+    slicing = [config_pb2.SlicingSpec(), *(config_pb2.SlicingSpec(feature_keys=[name]) for name in slices)]
+    return config_pb2.EvalConfig(model_specs=[model], slicing_specs=slicing, metrics_specs=specs)
 
 
 def analyse(examples: str, split: str, model: str, slices: Sequence[str], folder: str, workers: Workers) -> None:

@@ -89,7 +89,7 @@ def test_the_defaults_leave_out_the_id_and_find_the_code_the_tail_and_the_calend
 
 
 def test_numpy_predicts_as_the_default_model_does(first):
-    rows = first.test.assign(joined=first.test["joined"].astype("int64") // 10**9)
+    rows = first.test.assign(joined=first.test["joined"].map(pandas.Timestamp.timestamp))
     rows.iloc[0, rows.columns.get_loc("age")] = 1e6
     by_numpy = predict_with_numpy(Path(first.found.paths["weights"]).parent, rows.to_dict("records"))
     served = pipeline.predict(first.found, rows.assign(joined=first.test["joined"]))

@@ -36,7 +36,7 @@ def test_stock_components_accept_our_artifacts(tmp_path, compression):
     ).with_id("Theirs")
     ours = components.Transform(examples, schema.outputs["schema"], "species", features={"per_row": True})
     trainer = tfx.components.Trainer(
-        ours.outputs["transformed_examples"],
+        examples=ours.outputs["transformed_examples"],
         transform_graph=ours.outputs["transform_graph"],
         run_fn="stock_module.run_fn",
     )
