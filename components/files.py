@@ -50,10 +50,12 @@ def _options(beam_args: tuple[str, ...]) -> Any:
 
 def _system(url: str) -> Any:
     from apache_beam.io.filesystems import FileSystems
+    from apache_beam.options.value_provider import RuntimeValueProvider
 
     if url.startswith("s3://") and not importlib.util.find_spec("boto3"):
         raise ConfigError(f"{url}: reading S3 needs boto3. Install Rowmill with its aws extra: EXTRAS=aws.")
-    if _settings:
+    # S3's file system fails without options, even empty ones. A worker has those of its job, which must stay.
+    if _settings or not (FileSystems._pipeline_options or RuntimeValueProvider.runtime_options):
         FileSystems.set_options(_options(tuple(_settings)))
     try:
         return FileSystems.get_filesystem(url)
@@ -95,9 +97,24 @@ def reader(path: str) -> BinaryIO:
 
 def writer(path: str) -> BinaryIO:
     if not is_local(path):
-        return _system(path).create(path, compression_type="uncompressed")
+        file = _system(path).create(path, compression_type="uncompressed")
+        if path.startswith("s3://"):
+            _allow_empty(file.raw._uploader)
+        return file
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     return open(path, "wb")
+
+
+def _allow_empty(uploader: Any) -> None:
+    """Beam uploads an empty file to S3 in no parts, and S3 wants one at least."""
+    finish = uploader.finish
+
+    def finish_with_a_part() -> None:
+        if not (uploader.parts or uploader.buffer):
+            uploader._write_to_s3(b"")
+        finish()
+
+    uploader.finish = finish_with_a_part
 
 
 def read(path: str, start: int = 0, count: int = -1) -> bytes:

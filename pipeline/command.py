@@ -103,6 +103,10 @@ def command(as_json: bool) -> Iterator["Screen"]:
             screen.fail("The disk is full. Free some space and run again; no half-written file was kept.", 1)
         elif isinstance(error, OSError) and error.filename:
             screen.fail(f"{error.filename}: {error.strerror}. Check the path and its permissions.", 1)
+        elif failures := getattr(error, "exception_details", None):  # Of Beam's file systems, by URL.
+            url, why = next(iter(failures.items()))
+            reason = " ".join(str(why).split())[:200].rstrip(".")
+            screen.fail(f"{url}: {reason}. Check the address, the credentials and the network.", 1)
         else:
             last = str(error).strip().splitlines()[-1:] or [""]
             details = f" The details are in {log}" if (log := getattr(error, "log", None)) else ""

@@ -18,6 +18,7 @@ _UNUSED_MODULES = (
     "google.api_core",
     "google.auth",
     "google.cloud",
+    "boto3",
     "bson",
     "pymongo",
     "IPython",

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -26,6 +27,11 @@ def public_file(name):
     if not folder:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("ROWMILL_TEST_DATA is not set")
     return (Path(folder) / name).resolve()
+
+
+def program(name):
+    found = shutil.which(name) or shutil.which(name, path=REPOSITORY / ".tools" / "bin")
+    return found or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
 
 
 def rowmill(*arguments, status=0, **options):

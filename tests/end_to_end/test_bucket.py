@@ -3,6 +3,8 @@
 import gzip
 import io
 import json
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -165,3 +167,27 @@ def test_what_is_not_there_is_refused(place, tmp_path):
     assert "TensorFlow has no file system for gopher://" in refusal(files.require_tensorflow, "gopher://root")
     with pytest.raises(FileNotFoundError):
         files.read(f"{place}/rows.csv")
+
+
+LOCKED = """
+from apache_beam.io.filesystem import BeamIOError
+from apache_beam.io.localfilesystem import LocalFileSystem
+from rowmill.pipeline.cli import main
+
+class Locked(LocalFileSystem):
+    def __init__(self, pipeline_options):
+        assert pipeline_options is not None  # As S3's does.
+
+    scheme = classmethod(lambda cls: "locked")
+
+    def exists(self, path):
+        raise BeamIOError("exists() failed", {path: RuntimeError("Access denied")})
+
+main()
+"""
+
+
+def test_a_bucket_that_refuses_is_named(tmp_path):
+    command = [sys.executable, "-c", LOCKED, "convert", "locked://bucket/rows.csv", "out"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "locked://bucket/rows.csv: Access denied. Check the address" in done.stderr

@@ -11,14 +11,9 @@ import numpy as np
 import pytest
 
 from rowmill import pipeline
-from support import PENGUINS, REPOSITORY, examples, read_csv, write
+from support import PENGUINS, REPOSITORY, examples, program, read_csv, write
 
 pytestmark = pytest.mark.slow
-
-
-def program(name):
-    found = shutil.which(name) or shutil.which(name, path=REPOSITORY / ".tools" / "bin")
-    return found or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
 
 
 def call(*command, **options):
