@@ -41,7 +41,7 @@ def skip_unused_imports(config: Config, folder: str) -> None:
     if not config.beam.args and all(map(files.is_local, paths)):
         for module in _UNUSED_MODULES:
             sys.modules.setdefault(module, None)  # type: ignore[arg-type]
-        sys.meta_path.insert(0, _NoPandas)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _NoPandas)
 
 
 def convert_table(config: Config, folder: str) -> dict[str, Any]:
