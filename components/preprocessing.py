@@ -16,6 +16,7 @@ from .records.examples import load_feature
 from .records.rows import Feature
 
 VERSION = 1
+OPERATIONS_FILE = "operations.sha256"  # Of the graph of a user's function, in a TransformGraph and in its Model.
 FILE = "preprocessing.json"
 UNKNOWN, MISSING, FIRST_VALUE = 0, 1, 2  # A category's rows, counted from its `first_row`.
 

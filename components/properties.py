@@ -8,3 +8,5 @@ REFUSAL = "refusal"
 CHECKPOINTS = "checkpoints"
 # The content hash of the artifact that a verdict or a push is about.
 SUBJECT = "subject"
+# On a TransformGraph: its content hash without the operations of a user's function. `reproduce` compares it.
+CONSTANTS_HASH = "constants_hash"

@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import os
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from typing import Any
 from .errors import ConfigError
 
 _imported: dict[str, str] = {}  # The hash of each module's file when it was last run.
+_SINCE = time.time()  # A module that the caller imported counts as edited only if its file is younger than this.
 
 
 def _run(path: str, module: ModuleType) -> None:
@@ -68,7 +70,7 @@ class UserFunction:
         digest = self.sha256()
         if name not in sys.modules:
             importlib.import_module(name)
-        elif _imported.get(name) != digest:
+        elif _imported[name] != digest if name in _imported else os.path.getmtime(path) > _SINCE:
             _run(path, sys.modules[name])
         _imported[name] = digest
         return sys.modules[name]

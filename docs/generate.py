@@ -17,7 +17,7 @@ A config is one YAML file, checked before anything heavy is loaded. `rowmill ini
 relative to the config, and in `--set` to the current folder.
 
 A key with no default here is detected or worked out, as its description says. [Input files](input.md) explains `data`
-and `split`, and [Features, models and serving](models.md) explains `features`, `model` and `train`.
+and `split`, and [Features and models](models.md) explains `features`, `model` and `train`.
 
 [config.schema.json](config.schema.json) gives editors completion and checking. With the YAML language server, which VS
 Code's YAML extension uses, make this the config's first line. The path is relative to the config.

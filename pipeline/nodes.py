@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..components import events, files
-from ..components.errors import MachineError, RowmillError, is_disk_full
+from ..components.errors import ConfigError, MachineError, RowmillError, is_disk_full
 from . import liveness, provenance, recovery, runs
 from .config import STEPS, Config, check_config
 from .noise import diverted
@@ -43,7 +43,12 @@ def with_start_resolved(config: Config, store: Store) -> Config:
     def is_own(run: runs.Summary) -> bool:
         return has_ended(run) and run.name == config.history
 
-    run = runs.find_run(given, store, is_own if any(map(is_own, runs.stored_summaries(store))) else has_ended)
+    earlier = runs.stored_summaries(store)
+    if given == "latest" and not any(map(has_ended, earlier)):
+        raise ConfigError(
+            f"train.start_from: no run in {store.root} has ended with weights. Run once without that key."
+        )
+    run = runs.find_run(given, store, is_own if any(map(is_own, earlier)) else has_ended)
     if given == "latest" and run.name != config.history:
         events.warn(f"No run of {config.history} has weights, so train.start_from takes {run.run_id}, of {run.name}.")
     return check_config(provenance.with_values(document, {provenance.START_FROM: runs.weights_of(run)}))

@@ -23,7 +23,7 @@ PACKAGES = (
     *("apache-beam", "ml-metadata", "pyarrow", "numba", "numpy", "isal", "keras-tuner"),
 )
 START_FROM = "train.start_from"
-_FUNCTIONS = ("features.preprocessing_fn", "model.function")
+FUNCTIONS = ("features.preprocessing_fn", "model.function")
 # The config keys that name a file besides the data, and the step that reads it.
 READERS = {
     "evaluate.pinned_schema": "ExampleValidator",
@@ -103,7 +103,7 @@ def attached_files(document: Mapping[str, Any], step: str | None = None) -> dict
 
 
 def attachment(key: str, reference: str) -> dict[str, Any]:
-    path = UserFunction(reference, key).path if key in _FUNCTIONS else reference
+    path = UserFunction(reference, key).path if key in FUNCTIONS else reference
     if key == START_FROM and files.exists(inside := os.path.join(path, "weights.csv")):
         path = inside
     if not files.is_file(path):
@@ -140,6 +140,6 @@ def restored(attached: Mapping[str, Mapping[str, Any]], folder: str) -> dict[str
             continue
         path = os.path.join(folder, key, os.path.basename(file["name"]))
         files.write(path, base64.b64decode(file["content"]) if "encoding" in file else file["content"].encode())
-        function = re.search(r":\w+$", file["reference"]) if key in _FUNCTIONS else None
+        function = re.search(r":\w+$", file["reference"]) if key in FUNCTIONS else None
         references[key] = path + (function[0] if function else "")
     return references

@@ -136,7 +136,7 @@ def note_output(run: Run, step: str, key: str, artifact: Any) -> None:
     run.outputs[key] = {"step": step, "artifact_id": artifact.id, "uri": artifact.uri, "content_hash": content}
     hashes = manifests.hashes(text_of(artifact, manifests.MANIFEST))
     if key in _HASHED_OUTPUTS:
-        run.hashes[_HASHED_OUTPUTS[key]] = content
+        run.hashes[_HASHED_OUTPUTS[key]] = text_of(artifact, properties.CONSTANTS_HASH) or content
     elif key == "weights":
         run.hashes["weights"] = hashes["weights.csv"]
     elif key == "model":

@@ -19,12 +19,12 @@ def pushed_versions(destination: str) -> dict[int, str]:
 
 
 def pushed_hash(folder: str) -> str:
-    sizes = _sizes(folder)
     try:
-        mark = files.read_json(os.path.join(folder, _MARK), VERSION) if _MARK in sizes and _GRAPH in sizes else {}
-    except json.JSONDecodeError:
+        mark = files.read_json(os.path.join(folder, _MARK), VERSION)
+        is_whole = all(files.size(os.path.join(folder, name)) == size for name, size in mark.get("sizes", {}).items())
+    except (FileNotFoundError, NotADirectoryError, json.JSONDecodeError):
         return ""
-    return mark.get("model", "") if mark.get("sizes", {}).items() <= sizes.items() else ""
+    return mark["model"] if is_whole and files.exists(os.path.join(folder, _GRAPH)) else ""
 
 
 def _sizes(folder: str) -> dict[str, int]:

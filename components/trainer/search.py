@@ -25,14 +25,14 @@ def identity(parameters: dict[str, Any]) -> Any:
         "model_options": model.model_dump(mode="json", exclude={"function"}),
         "train_options": train.model_dump(mode="json", exclude={"start_from"}),
         "code": function and (function.sha256(), function.name),
+        "search_order": list(train.tuner.search),  # KerasTuner seeds by position, and a hash sorts the keys.
         "start": train.start_from and earlier_hashes(train.start_from),
     }
 
 
 def search_space(model: ModelOptions, tuner: TunerOptions) -> dict[str, list[Any] | Interval]:
     dropout: dict[str, Any] = {"model.dropout": [0.0, 0.1, 0.3]} if model.kind in ("ensemble", "mlp") else {}
-    stated = dict(sorted(tuner.search.items()))  # KerasTuner seeds by position, and the cache key has no order.
-    return stated or {"train.learning_rate": Interval(min=0.0005, max=0.03, log=True), **dropout}
+    return tuner.search or {"train.learning_rate": Interval(min=0.0005, max=0.03, log=True), **dropout}
 
 
 def check_search(model: ModelOptions, train: TrainOptions) -> None:

@@ -13,7 +13,7 @@ from .. import events, files
 from ..blocks import Blocks
 from ..metric_names import is_lower_better
 from ..network import Layers
-from ..preprocessing import Label, Preprocessing
+from ..preprocessing import OPERATIONS_FILE, Label, Preprocessing
 from ..transform_graph import TransformGraph
 from .assessment import Assessor
 from .learning import Learning, Places
@@ -49,6 +49,8 @@ def train(
         input_rate = _input_rate(learning.batches)
         export(served, TransformGraph(graph_folder), os.path.join(model_folder, "Format-Serving"))
     Layers.of(served).save(model_folder)
+    if files.exists(operations := os.path.join(graph_folder, OPERATIONS_FILE)):
+        files.write(os.path.join(model_folder, OPERATIONS_FILE), files.read(operations))
     with learning.devices.scope():
         loss = None if fitted.further_labels else plain_loss(fitted.label, options)
         learning.network.model.compile(optimizer, loss)

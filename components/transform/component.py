@@ -10,8 +10,10 @@ from tfx.dsl.components.base import base_beam_component, executor_spec
 from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
+from .. import manifests, properties
 from ..artifacts import TransformedBlocks
 from ..earlier import earlier_preprocessing
+from ..preprocessing import OPERATIONS_FILE
 from ..step import Call, StepExecutor, as_parameter
 from .options import TransformOptions, user_function
 
@@ -71,6 +73,8 @@ class Executor(StepExecutor):
             labels, given.get("task"), json.loads(given["classes"]), given.get("sample_weight"), given.get("start_from")
         )
         blocks, examples = without_gpu(transform, folders, goal, options, call.beam_args)
+        _, constants = manifests.describe(folders.graph, {}, (*self.INCIDENTAL, OPERATIONS_FILE))
+        call.outputs["transform_graph"].set_string_custom_property(properties.CONSTANTS_HASH, constants)
         call.hashes["blocks"] = {shard.path: shard.sha256 for split in blocks.splits.values() for shard in split.shards}
         for name, split in blocks.splits.items():
             for key, count in (

@@ -17,7 +17,7 @@ from tfx_bsl.tfxio import tf_example_record
 
 from .. import files, manifests
 from ..errors import DataError
-from ..preprocessing import Preprocessing
+from ..preprocessing import OPERATIONS_FILE, Preprocessing
 from ..records.examples import read_rows
 from ..records.rows import Slots
 from ..transform_graph import REMAINDERS, integer_inputs
@@ -77,7 +77,7 @@ def write_graph(
     if function:
         fitted = custom.with_outputs(fitted, tft.TFTransformOutput(folder).transformed_metadata.schema)
         digest = manifests.fingerprint([function.name, _operations(folder, local)])
-        files.write(os.path.join(folder, "operations.sha256"), f"{digest}\n".encode())
+        files.write(os.path.join(folder, OPERATIONS_FILE), f"{digest}\n".encode())
     fitted.save(folder)
     return fitted
 

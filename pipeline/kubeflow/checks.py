@@ -11,10 +11,8 @@ from ..config import STEPS, Config
 
 LOOPBACK = r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0"
 # As a flag, as a name within a flag's value, or in a URL.
-_SECRET = re.compile(
-    r"(password|secret|token|credential|access_?key|connection_?string)[\w-]*(\W?\s*[=:]|$)|://[^/@\s]*:[^/@\s]+@",
-    re.IGNORECASE,
-)
+_WORDS = r"(password|secret|token|credentials?|access_?key(_id)?|connection_?string)"
+_SECRET = re.compile(rf"^--[\w-]*{_WORDS}|{_WORDS}\W{{0,2}}\s*[=:](?!\d+$)|://[^/@\s]*:[^/@\s]+@", re.IGNORECASE)
 # An image reaches these through Beam, and TensorFlow only the first.
 _SCHEMES = ("gs", "s3", "azfs", "hdfs")
 
@@ -39,7 +37,7 @@ def check_for_cluster(config: Config) -> None:
         if name not in STEPS:
             raise ConfigError(f"kubeflow.steps: there is no step {name!r}. Did you mean {nearest(name, STEPS)}?")
     if secret := next(filter(_SECRET.search, config.beam.args), None):
-        flag = secret.partition("=")[0] if secret.startswith("--") else "an argument"
+        flag = re.split(r"[=\s]", secret)[0] if secret.startswith("--") else "an argument"
         raise ConfigError(
             f"beam.args has {flag} with a secret, which would stand in the pipeline's YAML. "
             "Pass it as an environment variable, with kubeflow.secrets."

@@ -77,7 +77,13 @@ def compile_pipeline(config: Config, output: str, project: str = ".") -> dict[st
 def _attached(config: Config, document: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The files that travel in the YAML, so that changing them needs no new image: those that no pod can see."""
     mounts = config.kubeflow.volumes.values()
-    seen = [key for key in provenance.READERS if is_shared(provenance.value_at(document, key) or "", mounts)]
+    paths = {key: provenance.value_at(document, key) or "" for key in provenance.READERS}
+    # Code cannot be loaded from a URL.
+    seen = [
+        key
+        for key, path in paths.items()
+        if is_shared(path, mounts) and (files.is_local(path) or key not in provenance.FUNCTIONS)
+    ]
     return provenance.attached_files(provenance.with_values(document, dict.fromkeys([*seen, provenance.START_FROM])))
 
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -153,7 +154,10 @@ def test_the_tuners_best_values_are_trained_with_and_recorded(run):
 
 
 @pytest.mark.slow
-def test_tuning_resumes_after_its_last_trial_whatever_the_order_of_its_keys(run):
+def test_tuning_resumes_after_its_last_trial_and_heeds_the_order_of_its_keys(run, monkeypatch):
+    from rowmill.components.trainer import tuning
+
+    monkeypatch.setattr(tuning, "_eval_loss", trained := mock.Mock(wraps=tuning._eval_loss))
     keys, notes = ["train.learning_rate: {min: 0.001, max: 0.1}", "model.dropout: {min: 0.0, max: 0.5}"], []
 
     def tune(keys, **options):
@@ -167,7 +171,8 @@ def test_tuning_resumes_after_its_last_trial_whatever_the_order_of_its_keys(run)
         tune(keys)
     with events.listening(lambda event: notes.append(getattr(event, "text", ""))):
         resumed = tune(keys)
-    assert "Resuming after trial 1." in notes and resumed.tuning == tune(keys[::-1], cache=False).tuning
+    assert "Resuming after trial 1." in notes and trained.call_count == len(resumed.tuning["trials"]) == 2
+    assert "Tuner" in cached(tune(keys)) and "Tuner" not in cached(tune(keys[::-1]))
 
 
 @pytest.mark.slow

@@ -168,6 +168,8 @@ def test_the_manifests_make_what_the_example_names():
         (f"""beam.args=['--environment_config={{"env": {{"AWS_SECRET": "{PASSWORD}"}}}}']""", "with kubeflow.secrets"),
         (f"beam.args=['--s3_endpoint_url=https://me:{PASSWORD}@example.com']", "with kubeflow.secrets"),
         (f"beam.args=--s3_secret_access_key={PASSWORD}", "beam.args should be a list"),
+        (f"beam.args=[--s3_secret_access_key {PASSWORD}]", "has --s3_secret_access_key with a secret"),
+        ("features.preprocessing_fn=gs://bucket/own.py", "there is no gs"),
         ("kubeflow.root=s3://bucket/runs", "or a bucket's URL (gs://)"),
         ("data.path=file:///home/me/a.csv", "or a bucket's URL (gs://, s3://"),
         ("kubeflow.steps.Training.cpu=2", "Did you mean Trainer?"),
@@ -206,6 +208,12 @@ def test_what_only_a_later_kfp_can_say_is_compiled_or_refused(tmp_path):
     else:
         assert "kubeflow.retry_policy needs kfp 2.18" in refusal(compile_with, "kubeflow.retry_policy=Always")
         assert "kubeflow.gpus is 3, and this kfp takes" in refusal(compile_with, "kubeflow.gpus=3")
+
+
+def test_a_name_that_only_sounds_secret_is_let_through():
+    names = "--project=secret-santa, --temp_location=gs://b/tokens, --sdk_container_image=a/tokenizer:1, --x=token:80"
+    config = pipeline.load_config(EXAMPLE, [f"beam.args=[{names}]"])
+    assert len(config.beam.args) == 4 and checks.check_for_cluster(config) is None
 
 
 def test_the_laptops_config_is_refused_by_the_command(tmp_path):

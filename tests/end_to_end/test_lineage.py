@@ -382,6 +382,9 @@ def test_training_starts_from_the_last_run_that_ended_and_says_if_that_has_anoth
             start = nodes.with_start_resolved(config, store).train.start_from
             assert Path(start).relative_to(copy) == Path(project.first.paths["weights"]).relative_to(project.root)
     assert said == [f"No run of fish has weights, so train.start_from takes {project.first.run_id}, of birds."]
+    runs.save_run(dataclasses.replace(runs.load_run(project.first.run_id, store), status="failed"), store)
+    with pytest.raises(RowmillError, match="Run once without that key"):
+        nodes.with_start_resolved(config, store)
 
 
 def test_a_default_name_with_a_superscript_reproduces(tmp_path):

@@ -1,4 +1,6 @@
+import importlib
 import json
+import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -127,19 +129,20 @@ def preprocessing_fn(inputs):
 
 
 @pytest.mark.slow
-def test_a_change_in_an_imported_module_that_no_row_shows_still_makes_another_transform(tmp_path, monkeypatch):
+def test_a_change_in_an_imported_module_that_no_row_shows_still_makes_another_model(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     ending = '\ndef prepare(inputs):\n    return preprocessing_fn(inputs) | {"capped": limits.cap(inputs["year"])}\n'
     write(tmp_path / "own.py", "import limits" + OWN_FUNCTION + ending)
     config = {"data": {"path": PENGUINS, "label": "species"}, "features": {"preprocessing_fn": "own:prepare"}}
-    hashes = []
+    made = []
     for at, limit in enumerate([1e5, 1e5, 1e6]):
         cap = SimpleNamespace(cap=lambda values, limit=limit: tf.minimum(tf.cast(values, tf.float32), limit))
         monkeypatch.setitem(sys.modules, "limits", cap)
         monkeypatch.delitem(sys.modules, "own", raising=False)
-        hashes.append(pipeline.run(config, tmp_path / str(at), "Transform").hashes)
-    assert hashes[0] == hashes[1] and hashes[0]["blocks"] == hashes[2]["blocks"]
-    assert hashes[0]["transform"] != hashes[2]["transform"]
+        made.append(pipeline.run({**config, "train": {"epochs": 1}}, tmp_path / str(at), "WeightsExporter"))
+    first, again, changed = (run.outputs["model"]["content_hash"] for run in made)
+    assert first == again != changed
+    assert all(made[0].hashes[key] == made[2].hashes[key] for key in ("transform", "blocks", "weights"))
 
 
 def test_a_module_that_was_edited_since_its_import_is_run_again(tmp_path, monkeypatch):
@@ -147,6 +150,10 @@ def test_a_module_that_was_edited_since_its_import_is_run_again(tmp_path, monkey
     for answer in (1, 2):
         write(tmp_path / "edited_module.py", f"def build(): return {answer}")
         assert UserFunction("edited_module:build", "model.function").load()() == answer
+    os.utime(write(tmp_path / "old_module.py", "ANSWER = 1\ndef build(): return ANSWER"), (0, 0))
+    importlib.invalidate_caches()
+    importlib.import_module("old_module").ANSWER = 3
+    assert UserFunction("old_module:build", "model.function").load()() == 3
 
 
 @pytest.mark.slow
