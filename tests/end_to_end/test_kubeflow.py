@@ -358,8 +358,8 @@ def test_a_failed_node_fails_its_task(cluster, capfd):
     assert (run["status"], run["unfinished_step"]) == ("failed", "ExampleGen") and "'species'" in run["error"]
     status, said = cluster.called(capfd, "ExampleGen", "other-store", "metadata.database=other")
     assert status == 2 and "cannot be overridden at run time" in said
-    status, said = cluster.called(capfd, "ExampleGen", "lost-model", "export.path=/work/serving")
-    assert status == 2 and "export.path is /work/serving, which the pods cannot see" in said
+    status, said = cluster.called(capfd, "ExampleGen", "lost-model", "export.path=/tmp/serving")
+    assert status == 2 and "export.path is /tmp/serving, which the pods cannot see" in said
 
 
 @pytest.mark.slow
