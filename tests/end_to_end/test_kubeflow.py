@@ -410,6 +410,9 @@ def test_a_store_outside_the_root_follows_it_only_when_the_former_path_is_free(t
     copy = shutil.copytree(root, tmp_path / "copy")
     assert f"is a copy of {root}" in refusal(pipeline.run, config, copy, "ExampleGen")
     assert f"is a copy of {root}" in rowmill("gc", "--keep=0", "--root", copy, status=2).stderr
+    named = write(tmp_path / "store.yaml", "metadata: {path: store.sqlite}")
+    asked = rowmill("predict", "latest", PENGUINS, "-o", "out.csv", "--config", named, status=2, cwd=tmp_path)
+    assert f"Run {first.run_id} made no model" in asked.stderr
     (link := tmp_path / "link").symlink_to(root)
     said = []
 
