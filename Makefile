@@ -14,7 +14,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 VERSION_OF := -c 'import sys; print("%d.%d" % sys.version_info[:2])'
 READY := .venv/.ready$(if $(EXTRAS),-$(subst $(COMMA),-,$(EXTRAS)))
 
-.PHONY: setup install demo test test-full test-deployment lint docs bench constraints clean
+.PHONY: setup install demo test test-full test-deployment lint docs surface bench constraints clean
 
 setup: $(READY)
 
@@ -63,6 +63,9 @@ lint: setup
 
 docs: setup
 	$(BIN)/python docs/generate.py
+
+surface: setup
+	$(BIN)/python tests/release/surface.py tests/release/surface.txt
 
 bench: setup
 	$(BIN)/python -m benchmarks.run $(BENCH)

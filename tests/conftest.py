@@ -1,10 +1,16 @@
 import gc
 import itertools
+import os
+import shutil
+import socket
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import support
+from rowmill.pipeline.store import PASSWORD_VARIABLE
+from support import PASSWORD, write
 
 gc.set_threshold(200_000, 20, 100)  # As the command does.
 settings.register_profile(
@@ -23,3 +29,28 @@ def convert(tmp_path):
         return support.convert(path, tmp_path / f"out-{next(numbers)}", **options)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def mariadb(tmp_path_factory):
+    """The `metadata` section of a server of its own, set up as configs/kubernetes/store.yaml sets one up."""
+    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+    if not (server := shutil.which("mariadbd", path=path)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("MariaDB's server is not installed")
+    folder = tmp_path_factory.mktemp("mariadb")
+    common = ["--no-defaults", f"--datadir={folder}/data", *(["--user=root"] if os.geteuid() == 0 else [])]
+    subprocess.run(["mariadb-install-db", *common, "--skip-test-db"], check=True, capture_output=True)
+    grant = f"CREATE DATABASE rowmill;\nGRANT ALL ON rowmill.* TO rowmill@'%' IDENTIFIED BY '{PASSWORD}';\n"
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/s", "--skip-name-resolve"]
+    command = [server, *common, *address, f"--init-file={write(folder / 'init.sql', grant)}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process, pytest.MonkeyPatch.context() as patch:
+        try:
+            next(line for line in process.stderr if "ready for connections" in line)
+            patch.setenv(PASSWORD_VARIABLE, PASSWORD)
+            yield {"host": "127.0.0.1", "port": port}
+        finally:
+            process.terminate()
+            process.communicate()

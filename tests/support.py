@@ -18,6 +18,7 @@ from rowmill.pipeline.conversion import convert_table
 
 REPOSITORY = Path(__file__).parent.parent
 PENGUINS = REPOSITORY / "configs" / "data" / "penguins.csv"
+PASSWORD = "open-sesame-4711"  # Of the MariaDB server that the tests start.
 ROWMILL = Path(sys.executable).with_name("rowmill")
 
 

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +19,7 @@ from rowmill.pipeline import RowmillError
 from rowmill.pipeline.config import STEPS
 from rowmill.pipeline.kubeflow import checks
 from rowmill.pipeline.store import PASSWORD_VARIABLE
-from support import PENGUINS, REPOSITORY, cached, refusal, rowmill, write
+from support import PASSWORD, PENGUINS, REPOSITORY, cached, refusal, rowmill, write
 
 if sys.version_info < (3, 11):
     pytest.skip("kfp and TFX need different versions of protobuf on Python 3.10", allow_module_level=True)
@@ -31,7 +30,6 @@ from kfp.pipeline_spec import pipeline_spec_pb2
 from rowmill.pipeline.kubeflow import compiling, task
 
 EXAMPLE = REPOSITORY / "configs" / "kubeflow.yaml"
-PASSWORD = "open-sesame-4711"
 NODES = [step for step in STEPS if step != "Tuner"]
 NODES.insert(NODES.index("ExampleValidator"), "PreviousStatistics")
 NODES.insert(NODES.index("Evaluator"), "LatestBlessedModel")
@@ -228,31 +226,6 @@ def test_tfxs_runner_for_vertex_cannot_express_the_graph(tmp_path):
     runner = vertex.KubeflowV2DagRunner(vertex.KubeflowV2DagRunnerConfig(), output_dir=str(tmp_path))
     with pytest.raises(TypeError, match="Unexpected resolver policy"):
         runner.run(graph)
-
-
-@pytest.fixture(scope="module")
-def mariadb(tmp_path_factory):
-    """The `metadata` section of a server of its own, set up as configs/kubernetes/store.yaml sets one up."""
-    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
-    if not (server := shutil.which("mariadbd", path=path)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("MariaDB's server is not installed")
-    folder = tmp_path_factory.mktemp("mariadb")
-    common = ["--no-defaults", f"--datadir={folder}/data", *(["--user=root"] if os.geteuid() == 0 else [])]
-    subprocess.run(["mariadb-install-db", *common, "--skip-test-db"], check=True, capture_output=True)
-    grant = f"CREATE DATABASE rowmill;\nGRANT ALL ON rowmill.* TO rowmill@'%' IDENTIFIED BY '{PASSWORD}';\n"
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/s", "--skip-name-resolve"]
-    command = [server, *common, *address, f"--init-file={write(folder / 'init.sql', grant)}"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process, pytest.MonkeyPatch.context() as patch:
-        try:
-            next(line for line in process.stderr if "ready for connections" in line)
-            patch.setenv(PASSWORD_VARIABLE, PASSWORD)
-            yield {"host": "127.0.0.1", "port": port}
-        finally:
-            process.terminate()
-            process.communicate()
 
 
 class Cluster:

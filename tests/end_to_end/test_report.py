@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pages import MARKUP, copied, edit, number, read_page, score_classes
 
+from pages import MARKUP, copied, edit, number, read_page, score_classes
 from rowmill import pipeline
 from rowmill.pipeline.report import page as drawing
 from rowmill.pipeline.report import write_report
