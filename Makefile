@@ -54,12 +54,13 @@ test-full: setup
 test-deployment: setup
 	$(PYTEST) tests/end_to_end/test_kubeflow.py tests/end_to_end/test_installs.py -m ci
 
-# mypy needs the two folders under their installed names.
+# mypy and import-linter need the two folders under their installed names.
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@mkdir -p build/typed/rowmill && ln -sfn ../../../pipeline ../../../components build/typed/rowmill/
 	MYPYPATH=build/typed $(BIN)/mypy -p rowmill.pipeline -p rowmill.components
+	PYTHONPATH=build/typed $(BIN)/lint-imports --cache-dir build/imports
 
 docs: setup
 	$(BIN)/python docs/generate.py

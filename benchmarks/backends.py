@@ -18,10 +18,10 @@ from typing import Any
 
 import keras
 import numpy as np
-
-from components.trainer.design import Shape, choose_design
 from components.trainer.fitting import compile_model, fit
 from components.trainer.models import build_network, place_bins
+
+from components.trainer.design import Shape, choose_design
 from components.trainer.objective import losses
 from components.trainer.options import ModelOptions, TrainOptions
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from rowmill.components import events
-from rowmill.components.blocks import Blocks
-from rowmill.components.preprocessing import Label
-from rowmill.components.records.rows import Feature
+from rowmill.components.formats.blocks import Blocks
+from rowmill.components.formats.preprocessing import Label
+from rowmill.components.records.features import Feature
+from rowmill.components.system import events
 from rowmill.components.trainer.design import Shape, choose_design
-from rowmill.components.trainer.fitting import compile_model, fit
+from rowmill.components.trainer.fit_loop import compile_model, fit
 from rowmill.components.trainer.inputs import input_fn
-from rowmill.components.trainer.models import build_network
+from rowmill.components.trainer.networks import build_network
 from rowmill.components.trainer.objective import losses
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
 

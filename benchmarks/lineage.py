@@ -17,8 +17,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from rowmill.pipeline import runs
-from rowmill.pipeline.store import Store
+from rowmill.pipeline.store import runs
+from rowmill.pipeline.store.record import Run, now
+from rowmill.pipeline.store.root import Store
 
 from .tables import write_table
 
@@ -34,7 +35,7 @@ def rowmill(root: Path, *arguments: object, status: int = 0) -> tuple[str, float
     return done.stdout, time.perf_counter() - began
 
 
-def copy_run(run: runs.Run, store: Store, count: int) -> None:
+def copy_run(run: Run, store: Store, count: int) -> None:
     """Stores a run again and again, each time with its own record, executions, artifacts and events."""
     client = store.client
     context = store.context(runs.CONTEXT, run.run_id)
@@ -50,13 +51,11 @@ def copy_run(run: runs.Run, store: Store, count: int) -> None:
             node.ClearField(name)
     for number in range(count):
         run_id = f"copy-{number:04}"
-        runs.save_run(dataclasses.replace(run, run_id=run_id, started=runs.now()), store)
+        runs.save_run(dataclasses.replace(run, run_id=run_id, started=now()), store)
         _, ids, _ = client.put_lineage_subgraph(executions, artifacts, [store.context(runs.CONTEXT, run_id)], edges)
         outputs = {key: one | {"artifact_id": ids[places[1][one["artifact_id"]]]} for key, one in run.outputs.items()}
         hashes = {key: f"{number:04}{digest[4:]}" for key, digest in run.hashes.items()}
-        runs.save_run(
-            dataclasses.replace(run, run_id=run_id, started=runs.now(), outputs=outputs, hashes=hashes), store
-        )
+        runs.save_run(dataclasses.replace(run, run_id=run_id, started=now(), outputs=outputs, hashes=hashes), store)
 
 
 def time_store(root: Path, count: int) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from rowmill.pipeline.config import STEPS
+from rowmill.pipeline.config.steps import STEPS
 
 
 @dataclass

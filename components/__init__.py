@@ -14,23 +14,10 @@ _HOMES = {
     "Pusher": "pusher.component",
     "Trainer": "trainer.component",
     "WeightsExporter": "weights_exporter.component",
-    "TransformedBlocks": "artifacts",
-    "WeightsCsv": "artifacts",
+    "TransformedBlocks": "executors.artifacts",
+    "WeightsCsv": "executors.artifacts",
 }
-__all__ = [
-    "Evaluator",
-    "ExampleGen",
-    "ExampleValidator",
-    "Pusher",
-    "SchemaGen",
-    "StatisticsGen",
-    "Trainer",
-    "Transform",
-    "TransformedBlocks",
-    "Tuner",
-    "WeightsCsv",
-    "WeightsExporter",
-]
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

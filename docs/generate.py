@@ -6,7 +6,8 @@ from pathlib import Path
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from rowmill.pipeline.config import Config, config_keys
+from rowmill.pipeline.config.checking import config_keys
+from rowmill.pipeline.config.sections import Config
 
 INTRODUCTION = """\
 <!-- `make docs` writes this page from the config's model. -->

@@ -4,14 +4,16 @@ import importlib
 from typing import Any
 
 _HOMES = {
-    "load_config": "config_file",
-    "create_pipeline": "graph",
-    "run": "local",
-    "predict": "prediction",
-    "read_weights": "runs",
-    "RowmillError": ".components.errors",
+    "load_config": "config.loading",
+    "create_pipeline": "running.graph",
+    "run": "commands.run",
+    "run_so_far": "running.lifecycle",
+    "predict": "commands.predict",
+    "read_weights": "commands.read_weights",
+    "write_report": "report",
+    "RowmillError": ".components.system.errors",
 }
-__all__ = ["RowmillError", "create_pipeline", "load_config", "predict", "read_weights", "run"]
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

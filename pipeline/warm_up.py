@@ -7,16 +7,15 @@ import warnings
 
 import numpy as np
 
-from ..components.records.examples import read_rows
 from ..components.records.framing import frame
+from ..components.records.reading import read_rows
 from ..components.records.rows import Slots
-from ..components.transform.summaries import Moments
-from .config_file import load_config
+from ..components.records.summaries import Moments
+from .config.loading import load_config
 
 
 def warm_up() -> None:
-    from ..components.example_gen.convert import convert
-    from ..components.example_gen.plan import Request
+    from ..components.example_gen.step import Request, convert
 
     with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
         path = os.path.join(folder, "rows.csv")

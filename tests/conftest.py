@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import support
-from rowmill.pipeline.store import PASSWORD_VARIABLE
+from rowmill.pipeline.config.metadata import PASSWORD_VARIABLE
 from support import PASSWORD, write
 
 gc.set_threshold(200_000, 20, 100)  # As the command does.

@@ -16,16 +16,18 @@ import tempfile
 import numpy as np
 import pyarrow as pa
 
-from rowmill.components.errors import RowmillError
-from rowmill.components.records import compiled, decode, encode, framing, survey
-from rowmill.components.records.rows import Feature, Slots
-from rowmill.components.tables import dates, encodings, grammar, numbers, ranges
-from rowmill.components.tables.opening import open_table
+from rowmill.components.records import decode, encode, framing, kernels, survey
+from rowmill.components.records.features import Feature
+from rowmill.components.records.rows import Slots
+from rowmill.components.system.errors import RowmillError
+from rowmill.components.tables import open_table
+from rowmill.components.tables.csv import dates, grammar, numbers, ranges
 from rowmill.components.tables.options import ReadOptions
 from rowmill.components.tables.table import Findings, Needs
-from rowmill.components.workers import Workers
+from rowmill.components.tables.utf8 import check_utf8
+from rowmill.components.workers.tasks import Workers
 
-view = compiled.view
+view = kernels.view
 PIECES = [
     b'"',
     b'"',
@@ -146,7 +148,7 @@ def utf8_agrees_with_pythons(generator, _):
         data.decode()
     except UnicodeDecodeError as error:
         first = error.start
-    assert encodings.check_utf8(view(data))[2] == first, data
+    assert check_utf8(view(data))[2] == first, data
 
 
 def damaged_examples_are_decoded_or_refused(generator, _):
@@ -226,7 +228,7 @@ def any_file_is_read_or_refused(generator, folder):
 
 def main(rounds):
     try:
-        compiled.same(view(b"short"), 0, view(b"short"), 0, 8)
+        kernels.same(view(b"short"), 0, view(b"short"), 0, 8)
     except IndexError:
         pass
     else:

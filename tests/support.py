@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rowmill.components import events
+from rowmill.components.system import events
 from rowmill.pipeline import RowmillError, load_config
-from rowmill.pipeline.conversion import convert_table
+from rowmill.pipeline.commands.convert import convert_table
 
 REPOSITORY = Path(__file__).parent.parent
 PENGUINS = REPOSITORY / "configs" / "data" / "penguins.csv"

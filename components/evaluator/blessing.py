@@ -1,10 +1,11 @@
 """Decides from an evaluation whether the model is blessed, and says why."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from ..errors import ConfigError, listing
-from ..metric_names import is_lower_better, main_metric
+from ..formats.evaluation import SplitScores
+from ..metrics.names import is_lower_better, main_metric
+from ..system.errors import ConfigError
+from ..system.wording import listing
 from .options import BlessingOptions, Threshold
 
 _UNDEFINED_AT_TIMES = ("auc", "r2")  # For rows of one class, or of one value.
@@ -17,8 +18,12 @@ class Verdict:
     doubts: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
 
+    @property
+    def reasons(self) -> list[str]:
+        return self.refusals or self.met + self.doubts
 
-def judge(splits: dict[str, dict[str, Any]], options: BlessingOptions) -> Verdict:
+
+def judge(splits: dict[str, SplitScores], options: BlessingOptions) -> Verdict:
     name: str = options.split or ("test" if "test" in splits else next(iter(splits), ""))
     if name not in splits:
         said = f"There are no labelled {name or 'eval or test'} rows to score"
@@ -26,28 +31,15 @@ def judge(splits: dict[str, dict[str, Any]], options: BlessingOptions) -> Verdic
             return Verdict(None, refusals=[f"{said}, so the checks under evaluate cannot be met. Change the split."])
         return Verdict(None, met=[f"{said}, and no check asks for any."])
     found, verdict = splits[name], Verdict(name)
-    if "loss" not in found["metrics"]:
+    if "loss" not in found.metrics:
         verdict.refusals.append(f"Some of the model's answers for {name} rows are not numbers.")
         return verdict
     for metric, threshold in options.thresholds.items():
-        _require(metric, found["metrics"], "evaluate.thresholds")
-        if threshold.slices:
-            _require_own(metric, found, "evaluate.thresholds with slices")
-        if metric not in found["metrics"]:
-            verdict.refusals.append(f"The {name} rows' labels are all the same, so {metric} is undefined.")
-            continue
-        is_met, said = _against(found["metrics"][metric], threshold)
-        (verdict.met if is_met else verdict.refusals).append(f"The {name} {metric} {said} (evaluate.thresholds).")
-        for column, slices in found["slices"].items() if threshold.slices else ():
-            for one in (one for one in slices if metric in one["metrics"]):
-                is_met, said = _against(one["metrics"][metric], threshold)
-                if not is_met:
-                    where = f"Where {column!r} is {one['value']} ({one['rows']:,} {name} rows)"
-                    verdict.refusals.append(f"{where}, the {metric} {said} (evaluate.thresholds).")
-    metric = options.metric or main_metric(found["metrics"])
-    _require(metric, found["metrics"], "evaluate.metric")
+        _hold_to(threshold, metric, found, verdict)
+    metric = options.metric or main_metric(found.metrics)
+    _require(metric, found.metrics, "evaluate.metric")
     _require_own(metric, found, "evaluate.metric")
-    if found["previous"]:
+    if found.previous:
         _compare(metric, found, options.max_drop, verdict)
     elif options.max_drop is not None:
         verdict.met.append("There is no blessed model to compare with (evaluate.max_drop).")
@@ -56,18 +48,33 @@ def judge(splits: dict[str, dict[str, Any]], options: BlessingOptions) -> Verdic
     return verdict
 
 
+def _hold_to(threshold: Threshold, metric: str, found: SplitScores, verdict: Verdict) -> None:
+    _require(metric, found.metrics, "evaluate.thresholds")
+    if threshold.slices:
+        _require_own(metric, found, "evaluate.thresholds with slices")
+    if metric not in found.metrics:
+        verdict.refusals.append(f"The {verdict.split} rows' labels are all the same, so {metric} is undefined.")
+        return
+    is_met, said = _against(found.metrics[metric], threshold)
+    (verdict.met if is_met else verdict.refusals).append(f"The {verdict.split} {metric} {said} (evaluate.thresholds).")
+    for column, slices in found.slices.items() if threshold.slices else ():
+        for one in (one for one in slices if metric in one.metrics):
+            is_met, said = _against(one.metrics[metric], threshold)
+            if not is_met:
+                where = f"Where {column!r} is {one.value} ({one.rows:,} {verdict.split} rows)"
+                verdict.refusals.append(f"{where}, the {metric} {said} (evaluate.thresholds).")
+
+
 def _require(metric: str, metrics: dict[str, float], key: str) -> None:
     could_be = {"auc": "accuracy", "r2": "rmse"}.get(metric)
     if metric not in metrics and not (could_be in metrics and metric in _UNDEFINED_AT_TIMES):
         raise ConfigError(f"{key}: this model has no metric {metric!r}. Choose among {listing(metrics)}.")
 
 
-def _require_own(metric: str, found: dict[str, Any], key: str) -> None:
+def _require_own(metric: str, found: SplitScores, key: str) -> None:
     """Slices and the latest blessed model have only the metrics that the baseline has too."""
-    if metric in found["metrics"] and metric not in found["baseline"]:
-        raise ConfigError(
-            f"{key} cannot go by {metric}, from train.metrics. Choose among {listing(found['baseline'])}."
-        )
+    if metric in found.metrics and metric not in found.baseline:
+        raise ConfigError(f"{key} cannot go by {metric}, from train.metrics. Choose among {listing(found.baseline)}.")
 
 
 def _against(value: float, threshold: Threshold) -> tuple[bool, str]:
@@ -83,8 +90,8 @@ def _against(value: float, threshold: Threshold) -> tuple[bool, str]:
     return True, f"is {value:.6g}, {' and '.join(bounds)}"
 
 
-def _compare(metric: str, found: dict[str, Any], max_drop: float | None, verdict: Verdict) -> None:
-    ours, theirs = found["metrics"].get(metric), found["previous"].get(metric)
+def _compare(metric: str, found: SplitScores, max_drop: float | None, verdict: Verdict) -> None:
+    ours, theirs = found.metrics.get(metric), (found.previous or {}).get(metric)
     if ours is None or theirs is None:
         said = f"The latest blessed model cannot be compared by {metric}. Choose another evaluate.metric."
         (verdict.doubts if max_drop is None else verdict.refusals).append(said)

@@ -8,11 +8,11 @@ import tensorflow_model_analysis as tfma
 from tensorflow_model_analysis.proto import config_pb2  # The later TFMA does not export these at its top.
 from tfx_bsl.tfxio import tf_example_record
 
-from ..errors import ConfigError
-from ..preprocessing import Label, Preprocessing
-from ..records.examples import Table
-from ..serving_names import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, output_name
-from ..workers import Workers
+from ..formats.examples import Examples
+from ..formats.preprocessing import Label, Preprocessing
+from ..models.signatures import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, output_name
+from ..system.errors import ConfigError
+from ..workers.tasks import Workers
 
 
 def eval_config(label: Label, labels: Sequence[Label], slices: Sequence[str]) -> config_pb2.EvalConfig:
@@ -42,7 +42,7 @@ def eval_config(label: Label, labels: Sequence[Label], slices: Sequence[str]) ->
 
 def analyse(examples: str, split: str, model: str, slices: Sequence[str], folder: str, workers: Workers) -> None:
     """Writes what `tfma.load_eval_result` reads to `folder`, or for several labels to its folders 1, 2, …"""
-    table, labels = Table.load(examples), Preprocessing.load(os.path.join(model, "assets.extra")).labels
+    table, labels = Examples.describing(examples), Preprocessing.load(os.path.join(model, "assets.extra")).labels
     if table.compression == "zlib":
         raise ConfigError("evaluate.tfma: TFMA does not read ZLIB. Set data.compression to gzip or none.")
     paths = [os.path.join(examples, shard.path) for shard in table.splits[split].shards if shard.rows]

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
-from ..metric_names import is_lower_better
-from ..options import Options
+from ..metrics.names import is_lower_better
+from ..system.options import Options, one_or_many
 
 
 class Threshold(Options):
@@ -35,10 +35,7 @@ class BlessingOptions(Options):
     split: Literal["eval", "test"] | None = Field(None, description="Whose rows decide. Default: test, or else eval.")
     tfma: bool = Field(False, description="Also run TensorFlow Model Analysis, which is slow.")
 
-    @field_validator("slices", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
+    _lists = one_or_many("slices")
 
     @field_validator("thresholds", mode="before")
     @classmethod

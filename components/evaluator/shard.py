@@ -5,12 +5,14 @@ import threading
 from dataclasses import dataclass, field
 
 import numpy as np
+import tensorflow as tf
 
-from ..preprocessing import Label
-from ..records.examples import read_rows, sampled
+from ..formats.preprocessing import Label
+from ..metrics.scores import Scores
+from ..models.labels import encode_label
+from ..models.served import ServedModel, text_tensor
+from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots
-from ..scoring import Scores, trivial_outputs
-from ..served import ServedModel
 from .slices import Slicer
 
 _loading = threading.Lock()
@@ -39,7 +41,7 @@ class Scored:
 @dataclass(frozen=True)
 class ScoreShard:
     model: str
-    previous: str | None
+    previous: str
     slots: Slots
     slicers: list[Slicer]
 
@@ -58,7 +60,7 @@ class ScoreShard:
                 continue
             outputs = _outputs(model.answer(rows, self.slots), labels)
             scored.model.add(targets, outputs)
-            scored.trivial.add(targets, np.broadcast_to(trivial_outputs(labels), outputs.shape))
+            scored.trivial.add_baseline(targets)
             if previous:
                 scored.previous.add(targets, _outputs(previous.answer(rows, self.slots), labels))
             for slicer in self.slicers:
@@ -72,21 +74,14 @@ class ScoreShard:
 
 
 def _encoded(rows: Rows, slots: Slots, label: Label) -> np.ndarray:
-    """The scaled label or its class's index, and NaN where it is missing or unknown."""
-    name = label.feature.name
-    if label.feature.type == "text":
-        coded, indexes = (
-            rows.text(slots[name].start).dictionary_encode(),
-            {one.encode(): at for at, one in enumerate(label.classes)},
+    with tf.device("/CPU:0"):
+        name = label.feature.name
+        values = (
+            text_tensor(rows.text(slots[name].start))[:, None]
+            if label.feature.type == "text"
+            else rows.numbers(slots, name).T
         )
-        known = np.array([indexes.get(text.strip(), np.nan) for text in coded.dictionary.to_pylist()], np.float64)
-        return known[coded.indices.to_numpy()][:, None]
-    values = rows.numbers(slots, name).T
-    if not label.classes:
-        return (values - label.means) / label.scales
-    classes = np.array(label.classes, np.float64)
-    places = np.searchsorted(classes, values).clip(max=len(classes) - 1)
-    return np.where(classes[places] == values, places, np.nan)
+        return encode_label(label, tf.convert_to_tensor(values)).numpy()
 
 
 def _outputs(answers: list[np.ndarray], labels: list[Label]) -> np.ndarray:

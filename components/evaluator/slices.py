@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import ConfigError
-from ..preprocessing import Preprocessing
-from ..records.rows import Feature, Rows, Slots
+from ..formats.preprocessing import Preprocessing
+from ..records.features import Feature
+from ..records.rows import Rows, Slots
+from ..system.errors import ConfigError
 from ..tables import names
 
 MOST_SLICES = 500

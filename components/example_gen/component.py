@@ -4,54 +4,30 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tfx import types
 from tfx.dsl.components.base import base_beam_component, executor_spec
-from tfx.types import standard_artifacts
-from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+from tfx.types.standard_artifacts import Examples
 
-from .. import events, files
-from ..errors import DataError
-from ..step import Call, StepExecutor, as_parameter
-from .inputs import input_files
+from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
+from ..formats.examples import REJECTS
+from ..system.errors import DataError
+from .inputs import file_stamps, hashed_files
 from .options import DataOptions, SplitOptions
 
 
-class Spec(types.ComponentSpec):
-    PARAMETERS = {name: ExecutionParameter(type=str) for name in ("data", "split", "unused", "kept_apart")}
-    INPUTS: dict[str, ChannelParameter] = {}
-    OUTPUTS = {"examples": ChannelParameter(type=standard_artifacts.Examples)}
-
-
-def _hash_inputs(data: DataOptions, split: SplitOptions) -> list[dict[str, Any]]:
-    listed = [(name, path, files.size(path)) for name, paths in input_files(data, split).items() for path in paths]
-    hashed, done, total = [], 0, sum(size for *_, size in listed)
-
-    def advance(count: int) -> None:
-        nonlocal done
-        done += count
-        events.emit(events.Progress("Hashing", done, total, "bytes"))
-
-    for name, path, size in listed:
-        hashed.append({"path": path, "split": name, "bytes": size, "sha256": files.sha256(path, advance)})
-    return hashed
-
-
-def _stamps(data: DataOptions, split: SplitOptions) -> dict[str, list[float]]:
-    paths = (path for group in input_files(data, split).values() for path in group)
-    return {path: [files.size(path), files.modified(path)] for path in paths}
+class Spec(StepSpec):
+    PARAMETERS = texts("data", "split", "unused", "kept_apart")
+    OUTPUTS = channels(examples=Examples)
 
 
 class Executor(StepExecutor):
-    INCIDENTAL = ("rejects.csv",)  # It names the files where they lay.
+    INCIDENTAL = (REJECTS,)  # It names the files where they lay.
 
     @classmethod
     def identify(cls, parameters: dict[str, Any]) -> Any:
-        data, split = (
-            DataOptions.model_validate_json(parameters["data"]),
-            SplitOptions.model_validate_json(parameters["split"]),
-        )
-        parameters["input_stamps"] = json.dumps(_stamps(data, split))
-        hashed = _hash_inputs(data, split)
+        data = DataOptions.model_validate_json(parameters["data"])
+        split = SplitOptions.model_validate_json(parameters["split"])
+        parameters["input_stamps"] = json.dumps(file_stamps(data, split))
+        hashed = hashed_files(data, split)
         parameters["input_files"] = json.dumps(hashed)
         return {
             "files": [(file["split"], file["sha256"]) for file in hashed],
@@ -61,20 +37,17 @@ class Executor(StepExecutor):
         }
 
     def run(self, call: Call) -> None:
-        from .convert import convert
         from .plan import Request
+        from .step import convert
 
-        data, split, examples = (
-            call.section(DataOptions, "data"),
-            call.section(SplitOptions, "split"),
-            call.outputs["examples"],
-        )
+        data, split = call.section(DataOptions, "data"), call.section(SplitOptions, "split")
+        examples = call.outputs["examples"]
         if "input_files" not in call.parameters:  # A stock runner does not ask for it.
             self.identify(call.parameters)
         columns = (tuple(json.loads(call.parameters[name])) for name in ("unused", "kept_apart"))
         table = convert(Request(data, split, *columns), examples.uri, call.beam_args, for_training=True)
         # The recorded hashes must be those of the bytes that were converted.
-        before, after = json.loads(call.parameters["input_stamps"]), _stamps(data, split)
+        before, after = json.loads(call.parameters["input_stamps"]), file_stamps(data, split)
         if changed := [path for path in {**before, **after} if before.get(path) != after.get(path)]:
             raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
         call.hashes["examples"] = {shard.path: shard.sha256 for part in table.splits.values() for shard in part.shards}
@@ -110,6 +83,5 @@ class ExampleGen(base_beam_component.BaseBeamComponent):
             split=as_parameter(SplitOptions, split),
             unused=json.dumps(sorted(unused)),
             kept_apart=json.dumps(sorted(kept_apart)),
-            examples=types.Channel(type=standard_artifacts.Examples),
         )
         super().__init__(spec)

@@ -3,7 +3,9 @@
 import os
 import re
 
-from ..errors import ConfigError, DataError
+from ..formats.examples import InputFile
+from ..system import events, files
+from ..system.errors import ConfigError, DataError
 from ..tables.sources import find_files
 from .options import SPLITS, DataOptions, SplitOptions
 
@@ -45,3 +47,22 @@ def _split_in_name(path: str) -> str | None:
     words = set(re.findall(r"[a-z]+", path.lower()))
     named = [name for name in SPLITS if words.intersection(SPLIT_WORDS[name])]
     return named[0] if len(named) == 1 else None
+
+
+def hashed_files(data: DataOptions, split: SplitOptions) -> list[InputFile]:
+    listed = [(name, path, files.size(path)) for name, paths in input_files(data, split).items() for path in paths]
+    hashed, done, total = [], 0, sum(size for *_, size in listed)
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        events.emit(events.Progress("Hashing", done, total, "bytes"))
+
+    for name, path, size in listed:
+        hashed.append(InputFile(path=path, split=name, bytes=size, sha256=files.sha256(path, advance)))
+    return hashed
+
+
+def file_stamps(data: DataOptions, split: SplitOptions) -> dict[str, list[float]]:
+    paths = (path for group in input_files(data, split).values() for path in group)
+    return {path: [files.size(path), files.modified(path)] for path in paths}

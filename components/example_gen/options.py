@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from ..options import Options
+from ..system.options import Options, one_or_many
 from ..tables.options import ReadOptions
 
 SPLITS = ("train", "eval", "test")
@@ -15,10 +15,7 @@ class PackOptions(Options):
     columns: list[str] = Field(description="Names, patterns like `pixel*`, or ranges like `col1..col784`, in order.")
     shape: list[int] | None = Field(None, description="The vector's shape, such as [28, 28, 1]. Default: flat.")
 
-    @field_validator("columns", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
+    _lists = one_or_many("columns")
 
 
 class DataOptions(ReadOptions):
@@ -70,10 +67,7 @@ class SplitOptions(Options):
     eval_from: str | None = Field(None, description="The first moment that belongs to eval.")
     test_from: str | None = Field(None, description="The first moment that belongs to test.")
 
-    @field_validator("key", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
+    _lists = one_or_many("key")
 
     @field_validator("eval_from", "test_from", mode="before")
     @classmethod

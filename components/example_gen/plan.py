@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from ..errors import ConfigError, listing
-from ..events import Note
-from ..tables import names
-from ..tables.opening import open_table
+from ..records.packing import Packer
+from ..system.errors import ConfigError
+from ..system.events import Note
+from ..system.wording import listing
+from ..tables import names, open_table
 from ..tables.table import Needs, Table
-from ..workers import Workers
+from ..workers.tasks import Workers
 from .inputs import POOLED, input_files
 from .options import DataOptions, SplitOptions
-from .packing import Packer, numbered_runs, stated_vectors
 from .splits import ByHash, Splitter, choose_splitters, mark_split_column
+from .vectors import numbered_runs, stated_vectors
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Plan:
         needs = Needs(data.labels, request.unused, shards=data.shards)
         self.table: Table = open_table(list(self.groups.values()), data, needs, workers)
         self.update()
+
+    @property
+    def is_split_by_file(self) -> bool:
+        return POOLED not in self.groups
 
     def update(self) -> None:
         """Derives the rest from the table's columns, which a pass over the data may have changed."""
@@ -57,7 +62,7 @@ class Plan:
         for given, found in zip(self.request.data.labels, self.labels, strict=True):
             if given != found:
                 notes.append(Note(f"The label {given!r} is the column {found!r}."))
-        if POOLED not in self.groups:
+        if self.is_split_by_file:
             splits = "; ".join(f"{name}: {listing(paths, 2)}" for name, paths in self.groups.items())
             carved = " Eval is a part of the training files." if isinstance(self.splitters[0], ByHash) else ""
             notes.append(Note(f"Split by file (split.files). {splits}.{carved}"))

@@ -1,21 +1,20 @@
 """Converts one shard's byte ranges into one TFRecord file for each split."""
 
 import contextlib
-import csv
-import io
 import os
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from .. import files
+from ..formats.examples import Shard
+from ..formats.spreadsheet import csv_line
 from ..records.encode import Encoder
-from ..records.examples import Shard
+from ..records.packing import Packer
 from ..records.rows import Rows, Slots
 from ..records.shards import ShardWriter, shard_name
+from ..system import files
 from ..tables.table import BadRow, Findings, Reader, Span
 from .options import DataOptions
-from .packing import Packer
 from .splits import UNASSIGNED, Splitter
 
 PREFIX = "data_tfrecord"
@@ -112,7 +111,7 @@ class _Rejects:
             raise bad.error(self._allowed)
         if self.count == 0:
             self._file = self._stack.enter_context(files.atomic_writer(self.path))
-        line = io.StringIO()
-        csv.writer(line).writerow([bad.file, bad.line, bad.reason, bad.text])
-        self._file.write(line.getvalue().encode(errors="backslashreplace"))
+        self._file.write(
+            f"{csv_line([bad.file, bad.line, bad.reason, bad.text])}\r\n".encode(errors="backslashreplace")
+        )
         self.count += 1

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ..errors import ConfigError, DataError, quoted
-from ..records.compiled import double_bits, kernel, load8
 from ..records.rows import Rows, Slots, buffers
+from ..system.errors import ConfigError, DataError
+from ..system.private.numba_parts import double_bits, kernel, load8
+from ..system.wording import quoted
 from ..tables import names
-from ..tables.dates import read_dates
-from ..tables.spellings import is_among, trimmed
+from ..tables.csv.dates import read_dates
+from ..tables.csv.spellings import is_among, trimmed
 from .inputs import POOLED, SPLIT_WORDS
 from .options import SPLITS, SplitOptions
 

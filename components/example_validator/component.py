@@ -6,30 +6,26 @@ from typing import Any
 
 from tfx import types
 from tfx.dsl.components.base import base_beam_component, executor_spec
-from tfx.types import standard_artifacts
-from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+from tfx.types.standard_artifacts import ExampleAnomalies, Examples, ExampleStatistics
 
-from .. import files, manifests, properties
-from ..errors import ConfigError
-from ..step import Call, StepExecutor, as_parameter
+from ..executors import properties
+from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
+from ..formats.anomalies import Anomalies
+from ..system import files
+from ..system.errors import ConfigError
 from .options import ValidationOptions
 
-SETTINGS, COMPARED_WITH = "settings", "compared_with"
 
-
-class Spec(types.ComponentSpec):
-    PARAMETERS = {"options": ExecutionParameter(type=str)}
-    INPUTS = {
-        "examples": ChannelParameter(type=standard_artifacts.Examples),
-        "statistics": ChannelParameter(type=standard_artifacts.ExampleStatistics),
-        "previous_statistics": ChannelParameter(type=standard_artifacts.ExampleStatistics, optional=True),
-    }
-    OUTPUTS = {"anomalies": ChannelParameter(type=standard_artifacts.ExampleAnomalies)}
+class Spec(StepSpec):
+    PARAMETERS = texts("options")
+    INPUTS = channels(examples=Examples, statistics=ExampleStatistics)
+    INPUTS |= channels(optional=True, previous_statistics=ExampleStatistics)
+    OUTPUTS = channels(anomalies=ExampleAnomalies)
 
 
 class Executor(StepExecutor):
     # Only the verdict bears on later steps, so they stay cached while the data passes.
-    INCIDENTAL = ("anomalies.json",)
+    INCIDENTAL = (Anomalies.FILE,)
 
     @classmethod
     def identify(cls, parameters: dict[str, Any]) -> Any:
@@ -41,30 +37,20 @@ class Executor(StepExecutor):
         return [options.max_drift, options.pinned_schema and files.sha256(options.pinned_schema)]
 
     def run(self, call: Call) -> None:
-        from .validation import validate
+        from .step import validate
 
         self.identify(call.parameters)
-        statistics, previous, anomalies = (
-            call.inputs["statistics"],
-            call.inputs.get("previous_statistics"),
-            call.outputs["anomalies"],
-        )
+        statistics, previous = call.inputs["statistics"], call.inputs.get("previous_statistics")
         options, splits = call.section(ValidationOptions, "options"), json.loads(statistics.split_names)
-        reasons = validate(
-            call.inputs["examples"].uri,
-            statistics.uri,
-            splits,
-            previous and previous.uri,
-            anomalies.uri,
-            options,
-            call.beam_args,
-        )
+        examples, anomalies = call.inputs["examples"].uri, call.outputs["anomalies"]
+        earlier = previous and previous.uri
+        reasons = validate(examples, statistics.uri, splits, earlier, anomalies.uri, options, call.beam_args)
         anomalies.split_names = statistics.split_names
         anomalies.set_json_value_custom_property("blessed", dict.fromkeys(splits, int(not reasons)))
-        anomalies.set_string_custom_property(SETTINGS, json.dumps(options.max_drift))
-        for key, artifact in ((properties.SUBJECT, statistics), (COMPARED_WITH, previous)):
+        anomalies.set_string_custom_property(properties.SETTINGS, json.dumps(options.max_drift))
+        for key, artifact in ((properties.SUBJECT, statistics), (properties.COMPARED_WITH, previous)):
             anomalies.set_string_custom_property(
-                key, artifact.get_string_custom_property(manifests.CONTENT_HASH) if artifact else ""
+                key, artifact.get_string_custom_property(properties.CONTENT_HASH) if artifact else ""
             )
         call.refuse("anomalies", reasons)
 
@@ -87,6 +73,5 @@ class ExampleValidator(base_beam_component.BaseBeamComponent):
             statistics=statistics,
             previous_statistics=previous_statistics,
             options=as_parameter(ValidationOptions, evaluate),
-            anomalies=types.Channel(type=standard_artifacts.ExampleAnomalies),
         )
         super().__init__(spec)

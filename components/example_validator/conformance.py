@@ -10,24 +10,27 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import anomalies_pb2, schema_pb2
 
-from .. import files
-from ..errors import ConfigError, counted, listing, quoted
-from ..records.examples import Table, read_rows
-from ..records.rows import Feature, Rows, Slots
-from ..workers import Workers
-from .findings import Anomaly
+from ..formats.anomalies import Anomaly
+from ..formats.examples import Examples
+from ..formats.schema import read_schema
+from ..records.features import Feature
+from ..records.reading import read_rows
+from ..records.rows import Rows, Slots
+from ..system import files
+from ..system.errors import ConfigError
+from ..system.wording import counted, listing, quoted
+from ..workers.tasks import Workers
 
 _ACCEPTS = {schema_pb2.FLOAT: ("float", "int64"), schema_pb2.INT: ("int64",), schema_pb2.BYTES: ("bytes",)}
 _WORDS = {"float": "decimal numbers", "int64": "integers", "bytes": "text"}
 
 
-def read_schema(path: str) -> Any:
+def read_pinned(path: str) -> Any:
     try:
-        schema = text_format.Parse(files.read(path).decode("utf-8-sig"), schema_pb2.Schema())
-    except (text_format.ParseError, UnicodeDecodeError) as error:
+        schema = read_schema(path)
+    except ValueError as error:
         raise ConfigError(
             f"{path}, line {str(error)[:200].rstrip('.')}. Mend the schema (evaluate.pinned_schema)."
         ) from None
@@ -82,7 +85,7 @@ class _CheckShard:
 
 def check_schema(schema: Any, examples: str, statistics: Mapping[str, Any], workers: Workers) -> list[Anomaly]:
     """Columns, types, shapes, gaps, vocabularies and ranges are checked exactly, and all else by TFDV on the sample."""
-    table = Table.load(examples)
+    table = Examples.describing(examples)
     features, pinned = {feature.name: feature for feature in table.features}, {one.name: one for one in schema.feature}
     anomalies = list(_columns(features, pinned))
     wanted = [name for name in pinned if name in features and name not in {one.feature for one in anomalies}]
@@ -143,13 +146,8 @@ def _rule(pinned: Any, schema: Any, feature: Feature) -> _Rule:
         return _Rule([value.encode() for value in values] or None)
     if kind in ("int_domain", "float_domain") and feature.kind != "bytes":
         domain = getattr(pinned, kind)
-        return _Rule(
-            None,
-            *(
-                getattr(domain, end) if domain.HasField(end) else free
-                for end, free in (("min", -math.inf), ("max", math.inf))
-            ),
-        )
+        low = domain.min if domain.HasField("min") else -math.inf
+        return _Rule(None, low, domain.max if domain.HasField("max") else math.inf)
     return _Rule()
 
 
@@ -166,16 +164,10 @@ def _outside(name: str, rule: _Rule, total: _Breaches) -> Anomaly:
 
 
 _CHECKED_EXACTLY = (
-    *(
-        "SCHEMA_",
-        "UNEXPECTED_DATA_TYPE",
-        "INVALID_FEATURE_SHAPE",
-        "FEATURE_TYPE_LOW_FRACTION_PRESENT",
-        "FEATURE_TYPE_LOW_NUMBER_VALUES",
-        "FEATURE_TYPE_HIGH_NUMBER_VALUES",
-    ),
-    *("FEATURE_TYPE_NOT_PRESENT", "FEATURE_TYPE_NO_VALUES", "ENUM_TYPE_UNEXPECTED_STRING_VALUES", "INT_TYPE_BIG_INT"),
-    *("INT_TYPE_SMALL_INT", "FLOAT_TYPE_BIG_FLOAT", "FLOAT_TYPE_SMALL_FLOAT"),
+    *("SCHEMA_", "UNEXPECTED_DATA_TYPE", "INVALID_FEATURE_SHAPE", "FEATURE_TYPE_LOW_FRACTION_PRESENT"),
+    *("FEATURE_TYPE_LOW_NUMBER_VALUES", "FEATURE_TYPE_HIGH_NUMBER_VALUES", "FEATURE_TYPE_NOT_PRESENT"),
+    *("FEATURE_TYPE_NO_VALUES", "ENUM_TYPE_UNEXPECTED_STRING_VALUES", "INT_TYPE_BIG_INT", "INT_TYPE_SMALL_INT"),
+    *("FLOAT_TYPE_BIG_FLOAT", "FLOAT_TYPE_SMALL_FLOAT"),
 )
 
 

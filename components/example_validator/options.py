@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ..options import Options
+from ..system.options import Options
 
 
 class ValidationOptions(Options):

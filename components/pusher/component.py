@@ -5,30 +5,31 @@ from collections.abc import Mapping
 
 from tfx import types
 from tfx.dsl.components.base import base_component, executor_spec
-from tfx.types import standard_artifacts
 from tfx.types.artifact import Artifact
-from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+from tfx.types.standard_artifacts import Model, ModelBlessing, PushedModel
 
-from .. import events, files, manifests, properties
-from ..step import Call, StepExecutor
-from .pushing import copy_model, push, pushed_hash, pushed_versions
+from ..executors import properties
+from ..executors.base import Call, StepExecutor, StepSpec, channels, texts
+from ..executors.manifests import Manifest, fingerprint
+from ..formats.record_fields import RecordFields
+from ..models.signatures import SERVED
+from ..system import events, files
+from .step import copy_model, push, pushed_hash, pushed_versions
 
 
-class Spec(types.ComponentSpec):
-    PARAMETERS = {"destination": ExecutionParameter(type=str)}
-    INPUTS = {
-        "model": ChannelParameter(type=standard_artifacts.Model),
-        "model_blessing": ChannelParameter(type=standard_artifacts.ModelBlessing),
-    }
-    OUTPUTS = {"pushed_model": ChannelParameter(type=standard_artifacts.PushedModel)}
+class Spec(StepSpec):
+    PARAMETERS = texts("destination")
+    INPUTS = channels(model=Model, model_blessing=ModelBlessing)
+    OUTPUTS = channels(pushed_model=PushedModel)
 
 
 class Executor(StepExecutor):
     @classmethod
-    def still_holds(cls, outputs: Mapping[str, Artifact]) -> bool:
+    def why_stale(cls, outputs: Mapping[str, Artifact]) -> str:
         pushed = outputs["pushed_model"]
         folder = pushed.get_string_custom_property("pushed_destination")
-        return not folder or pushed_hash(folder) == pushed.get_string_custom_property(properties.SUBJECT)
+        is_there = not folder or pushed_hash(folder) == pushed.get_string_custom_property(properties.SUBJECT)
+        return "" if is_there else "the pushed copy is gone or damaged"
 
     def run(self, call: Call) -> None:
         model, pushed, destination = call.inputs["model"], call.outputs["pushed_model"], call.parameters["destination"]
@@ -37,16 +38,16 @@ class Executor(StepExecutor):
         if not is_blessed:
             events.note("The model is not blessed, so it is not pushed.")
             return
-        source = os.path.join(model.uri, "Format-Serving")
-        own = model.get_string_custom_property(manifests.CONTENT_HASH) or manifests.fingerprint(
-            [files.sha256(path) for path in files.walk(source)]
+        source = os.path.join(model.uri, SERVED)
+        own = model.get_string_custom_property(properties.CONTENT_HASH) or fingerprint(
+            list(Manifest.of(source).hashes.values())
         )
         version, is_new = push(source, own, destination)
         copy_model(source, pushed.uri)
         pushed.set_string_custom_property("pushed_destination", folder := os.path.join(destination, str(version)))
         pushed.set_string_custom_property("pushed_version", str(version))
         pushed.set_string_custom_property(properties.SUBJECT, own)
-        call.record("pushed_model", paths={"pushed": folder})
+        call.record("pushed_model", RecordFields(paths={"pushed": folder}))
         events.note(f"Pushed to {folder}" if is_new else f"This model was pushed before, to {folder}")
         if (latest := max(pushed_versions(destination))) > version:
             events.warn(
@@ -61,6 +62,5 @@ class Pusher(base_component.BaseComponent):
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
 
     def __init__(self, model: types.BaseChannel, model_blessing: types.BaseChannel, destination: str) -> None:
-        pushed = types.Channel(type=standard_artifacts.PushedModel)
         folder = os.path.abspath(destination) if files.is_local(destination) else destination
-        super().__init__(Spec(model=model, model_blessing=model_blessing, destination=folder, pushed_model=pushed))
+        super().__init__(Spec(model=model, model_blessing=model_blessing, destination=folder))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from .compiled import bits_float, copy, inlined, kernel, load8, same
+from ..system.private.numba_parts import bits_float, inlined, kernel, load8
 from .encode import BYTES, FLOAT
 from .framing import FOOTER, HEADER
+from .kernels import copy, same
 from .rows import Rows, Slots, binary_array
 
 SOUND, MALFORMED, OTHER_KIND, OTHER_LENGTH, UNLISTED = 0, 1, 2, 3, 4

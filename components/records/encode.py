@@ -6,8 +6,9 @@ Example{1: Features{1: entry{1: name, 2: Feature{1|2|3: List{1: values}}}}}, whe
 
 import numpy as np
 
-from .compiled import copy, float_bits, inlined, kernel, store8
+from ..system.private.numba_parts import float_bits, inlined, kernel, store8
 from .framing import FOOTER, HEADER, seal
+from .kernels import copy
 from .rows import Rows, Slots, buffers
 
 BYTES, FLOAT, INT64 = 1, 2, 3

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .compiled import HAS_CRC_INSTRUCTION, crc_instruction, kernel, load8, store8, view
+from ..system.private.numba_parts import HAS_CRC_INSTRUCTION, crc_instruction, kernel, load8, store8
+from .kernels import view
 
 HEADER, FOOTER = 12, 4
 WHOLE, BAD_LENGTH, BAD_CONTENT = 0, 1, 2

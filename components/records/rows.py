@@ -1,36 +1,14 @@
 """The features of a table, and a batch of its rows held column by column."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
-from .compiled import view
-
-Type = Literal["integer", "float", "boolean", "text", "date", "time"]
-KINDS = {"integer": "int64", "boolean": "int64", "date": "int64", "time": "int64", "float": "float", "text": "bytes"}
-
-
-@dataclass(frozen=True)
-class Feature:
-    name: str
-    type: Type
-    shape: tuple[int, ...] = ()
-    columns: tuple[str, ...] = ()  # The columns that were packed into it, if any.
-    unused: str = ""  # Why it is no model input, such as "a row index".
-
-    @property
-    def kind(self) -> str:
-        """The list that holds it in a `tf.train.Example`: float, int64 or bytes."""
-        return KINDS[self.type]
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+from .features import Feature
+from .kernels import view
 
 
 class Slots:

@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from isal import isal_zlib
 
-from .. import files
-from ..errors import DataError
-from .compiled import view
+from ..system import files
+from ..system.errors import DataError
 from .framing import BAD_LENGTH, HEADER, WHOLE, find_frames
+from .kernels import view
 
 SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zlib"}  # Stock TFX knows GZIP by this suffix.
 MOST_RECORD_BYTES = 256 << 20

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from .rows import Feature, Type
+from .features import Feature, Type
 
 _TYPES: dict[str, Type] = {"bytes_list": "text", "float_list": "float", "int64_list": "integer"}
 

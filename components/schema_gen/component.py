@@ -6,8 +6,8 @@ from tfx import types
 from tfx.dsl.components.base import base_component, executor_spec
 from tfx.types import standard_artifacts, standard_component_specs
 
-from ..step import Call, StepExecutor
-from .schema import infer_schema
+from ..executors.base import Call, StepExecutor
+from .step import infer_schema
 
 
 class Executor(StepExecutor):

@@ -6,12 +6,12 @@ from tfx import types
 from tfx.dsl.components.base import base_beam_component, executor_spec
 from tfx.types import standard_artifacts, standard_component_specs
 
-from ..step import Call, StepExecutor
+from ..executors.base import Call, StepExecutor
 
 
 class Executor(StepExecutor):
     def run(self, call: Call) -> None:
-        from .statistics import compute_statistics
+        from .step import compute_statistics
 
         statistics = call.outputs["statistics"]
         described = compute_statistics(call.inputs["examples"].uri, statistics.uri, call.beam_args)

@@ -3,7 +3,8 @@
 import unicodedata
 from collections.abc import Collection
 
-from ..errors import ConfigError, listing, nearest
+from ..system.errors import ConfigError
+from ..system.wording import listing, nearest
 
 
 def folded(name: str) -> str:

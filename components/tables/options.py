@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from ..options import Options
+from ..system.options import Options, one_or_many
 
 MOST_RECORD_BYTES = 16 << 20
 MOST_COLUMNS = 100_000
@@ -48,10 +48,7 @@ class ReadOptions(Options):
             return columns
         return {name: {"type": given} if isinstance(given, str) else given for name, given in columns.items()}
 
-    @field_validator("drop", "missing", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str | int | float) else given
+    _lists = one_or_many("drop", "missing", lone=str | int | float)
 
     @field_validator("delimiter")
     @classmethod

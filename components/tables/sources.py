@@ -9,13 +9,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 
-from .. import events, files
-from ..errors import ConfigError, DataError, listing, nearest
 from ..records import shards
+from ..system import events, files
+from ..system.errors import ConfigError, DataError
+from ..system.wording import listing, nearest
 from . import encodings
 
 _PIECE = 1 << 20
@@ -80,25 +81,65 @@ def _is_data(relative: str) -> bool:
 def unpack(path: str, encoding: str | None, target: str) -> list[Source]:
     """The tables in one file: one, or each member of a zip archive. Copies go below `target`."""
     try:
-        head = files.read(path, 0, _PIECE)
+        compression = _compression(files.read(path, 0, _PIECE))
     except PermissionError:
         raise DataError(f"{path} cannot be read: permission denied. Check its owner and mode.") from None
-    compression = _compression(head)
-    if compression == "none":
-        found = "" if shards.starts_with_frame(head) else encoding or _text_encoding(head, path)
-        if found in ("", "utf-8", "utf-8-sig"):
-            return [Source(path, path, files.size(path), found and "utf-8")]
+    members = {path: path} if compression == "none" else _uncompressed(path, compression, target)
+    return [
+        _as_utf8(name, plain, encoding, compression, os.path.join(target, f"{at}.utf-8"))
+        for at, (name, plain) in enumerate(members.items())
+    ]
+
+
+def _uncompressed(path: str, compression: str, target: str) -> dict[str, str]:
+    copies, total = dict[str, str](), files.size(path)
     try:
         with files.reader(path) as file:
-            total = files.size(path)
-            return [
-                _copy(_reported(pieces, file, total), name, encoding, os.path.join(target, str(index)), compression)
-                for index, (name, pieces) in enumerate(_members(file, path, compression))
-            ]
+            for name, pieces in _members(file, path, compression):
+                with files.writer(copies.setdefault(name, os.path.join(target, str(len(copies))))) as copy:
+                    for piece in pieces:
+                        events.emit(events.Progress("Unpacking", file.tell(), total, "bytes"))
+                        copy.write(piece)
     except (EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, RuntimeError) as error:
         if getattr(error, "errno", None):
             raise
         raise DataError(f"{path} cannot be unpacked as {compression}: {error}. Copy or write the file again.") from None
+    return copies
+
+
+def _as_utf8(name: str, path: str, encoding: str | None, compression: str, target: str) -> Source:
+    head, size = files.read(path, 0, 4096), files.size(path)
+    if shards.starts_with_frame(head):
+        return Source(name, path, size, "", compression)
+    if not encoding:
+        _refuse_other_formats(head, name)
+    if (encoding := encoding or encodings.detect(path, name)) in ("utf-8", "utf-8-sig"):
+        return Source(name, path, size, "utf-8", compression)
+    line = 1
+    with files.reader(path) as file, files.writer(target) as copy:
+        try:
+            for text in codecs.iterdecode(_pieces(file), encoding):
+                events.emit(events.Progress("Decoding", file.tell(), size, "bytes"))
+                copy.write(text.encode())
+                line += text.count("\n")
+        except UnicodeError as error:
+            line += getattr(error, "object", b"")[: getattr(error, "start", 0)].count(10)
+            raise DataError(f"{name}, line {line:,}: the text is not {encoding}. Set data.encoding.") from None
+    if compression != "none":
+        files.remove(path)
+    return Source(name, target, files.size(target), encoding, compression)
+
+
+def _refuse_other_formats(head: bytes, name: str) -> None:
+    for magic, kind in _OTHER_FORMATS.items():
+        if head.startswith(magic) and (len(magic) > 4 or b"\0" in head):
+            raise DataError(f"{name} is a {kind} file. Rowmill reads CSV and TFRecords: save the table as CSV.")
+    if re.match(rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*<(!doctype|html|\?xml)', head, re.IGNORECASE):
+        raise DataError(f"{name} holds JSON or markup. Rowmill reads CSV and TFRecords: save the table as CSV.")
+
+
+def _pieces(file: Any) -> Iterator[bytes]:
+    return iter(lambda: file.read(_PIECE), b"")
 
 
 def holds_records(path: str) -> bool:
@@ -108,13 +149,6 @@ def holds_records(path: str) -> bool:
         return shards.starts_with_frame(
             head if compression == "none" else next(shards.inflated(file, compression, path))
         )
-
-
-def recode(source: Source, sample: bytes, target: str) -> Source:
-    """A source that started as ASCII and proved not to be UTF-8 where `sample` was taken."""
-    encoding = encodings.legacy(sample, source.name)
-    with files.reader(source.path) as file:
-        return _copy(_pieces(file), source.name, encoding, target, source.compression)
 
 
 def _compression(head: bytes) -> str:
@@ -127,26 +161,6 @@ def _compression(head: bytes) -> str:
         "xz": rb"\xfd7zXZ\x00",
     }
     return next((name for name, pattern in patterns.items() if re.match(pattern, head)), shards.compression_of(head))
-
-
-def _text_encoding(head: bytes, name: str) -> str:
-    for magic, kind in _OTHER_FORMATS.items():
-        if head.startswith(magic) and (len(magic) > 4 or b"\0" in head[:4096]):
-            raise DataError(f"{name} is a {kind} file. Rowmill reads CSV and TFRecords: save the table as CSV.")
-    if re.match(rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*<(!doctype|html|\?xml)', head, re.IGNORECASE):
-        raise DataError(f"{name} holds JSON or markup. Rowmill reads CSV and TFRecords: save the table as CSV.")
-    return encodings.detect(head, name)
-
-
-def _pieces(file: Any) -> Iterator[bytes]:
-    while piece := file.read(_PIECE):
-        yield piece
-
-
-def _reported(pieces: Iterator[bytes], file: IO[bytes], total: int) -> Iterator[bytes]:
-    for piece in pieces:
-        events.emit(events.Progress("Unpacking", file.tell(), total, "bytes"))
-        yield piece
 
 
 def _members(file: Any, path: str, compression: str) -> Iterator[tuple[str, Iterator[bytes]]]:
@@ -164,30 +178,5 @@ def _members(file: Any, path: str, compression: str) -> Iterator[tuple[str, Iter
     elif compression == "zstd":
         yield path, _pieces(pa.CompressedInputStream(pa.PythonFile(file, "r"), "zstd"))
     else:
-        yield path, _pieces({"bzip2": bz2.open, "xz": lzma.open, "none": lambda plain: plain}[compression](file))  # type: ignore[operator]
-
-
-def _copy(pieces: Iterator[bytes], name: str, encoding: str | None, target: str, compression: str) -> Source:
-    piece = b""
-    while len(piece) < _PIECE and (more := next(pieces, None)) is not None:
-        piece += more
-    encoding = "" if shards.starts_with_frame(piece) else encoding or _text_encoding(piece, name)
-    decoder = None if encoding in ("", "utf-8") else codecs.getincrementaldecoder(encoding)()
-    lines = 1
-    with files.writer(target) as file:
-        while True:
-            following = next(pieces, None)
-            if decoder:
-                try:
-                    piece = decoder.decode(piece, following is None).encode()
-                except UnicodeError as error:
-                    before = getattr(error, "object", b"")[: getattr(error, "start", 0)]
-                    raise DataError(
-                        f"{name}, line {lines + before.count(10):,}: the text is not {encoding}. Set data.encoding."
-                    ) from None
-                lines += piece.count(b"\n")
-            file.write(piece)
-            if following is None:
-                break
-            piece = following
-    return Source(name, target, files.size(target), encoding, compression)
+        with bz2.open(file) if compression == "bzip2" else lzma.open(file) as unpacked:
+            yield path, _pieces(unpacked)

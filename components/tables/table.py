@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ..errors import DataError
-from ..events import Note
+from ..records.features import Column
 from ..records.rows import Rows, Slots
-from .columns import Column
+from ..system.errors import DataError
+from ..system.events import Note
 from .sources import Source
 
 _SHARD_BYTES = 32_000_000

@@ -1,7 +1,6 @@
 """Saves all of training's state after an epoch, so that an attempt that dies can be taken up with the same result."""
 
 import io
-import json
 import os
 import zipfile
 from typing import Any
@@ -9,11 +8,17 @@ from typing import Any
 import keras
 import numpy as np
 
-from .. import files
-from .fitting import History
+from ..formats.document import Document
+from ..system import files
+from .fit_loop import History
 
-VERSION = 1
 _FILE = "epoch.npz"
+
+
+class _Facts(Document):
+    epochs: list[dict[str, float]]
+    best: int
+    rate: float
 
 
 def _variables(model: keras.Model) -> list[Any]:
@@ -23,8 +28,8 @@ def _variables(model: keras.Model) -> list[Any]:
 
 def save_checkpoint(folder: str, model: keras.Model, history: History) -> None:
     state = [keras.ops.convert_to_numpy(variable) for variable in _variables(model)]
-    facts = {"version": VERSION, "epochs": history.epochs, "best": history.best_epoch, "rate": history.rows_per_second}
-    np.savez(content := io.BytesIO(), *state, *history.best_weights, facts=json.dumps(facts))
+    facts = _Facts(epochs=history.epochs, best=history.best_epoch, rate=history.rows_per_second)
+    np.savez(content := io.BytesIO(), *state, *history.best_weights, facts=facts.text())
     with files.atomic_writer(os.path.join(folder, _FILE)) as file:
         file.write(content.getvalue())
 
@@ -36,12 +41,10 @@ def restore_checkpoint(folder: str, model: keras.Model) -> History | None:
     variables = _variables(model)
     try:
         with np.load(io.BytesIO(files.read(path))) as stored:
-            facts = json.loads(str(stored["facts"]))
+            facts = _Facts.parse(str(stored["facts"]), path)
             arrays = [stored[f"arr_{at}"] for at in range(len(variables) + len(model.weights))]
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError):
         return None
-    if facts["version"] != VERSION:
-        return None
     for variable, values in zip(variables, arrays, strict=False):
         variable.assign(values)
-    return History(facts["epochs"], facts["best"], arrays[len(variables) :], facts["rate"])
+    return History(facts.epochs, facts.best, arrays[len(variables) :], facts.rate)

@@ -1,70 +1,60 @@
 """Trainer as a TFX component."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from tfx import types
 from tfx.dsl.components.base import base_component, executor_spec
-from tfx.types import standard_artifacts
 from tfx.types.artifact import Artifact
-from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+from tfx.types.standard_artifacts import HyperParameters, Model, ModelRun, TransformGraph
 
-from .. import properties
-from ..artifacts import TransformedBlocks
-from ..step import Call, StepExecutor, as_parameter
-from .options import ModelOptions, TrainOptions, with_values
+from ..executors import properties
+from ..executors.artifacts import TransformedBlocks
+from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
+from ..formats.record_fields import RecordFields
+from ..models.signatures import SERVED
+from .options import ModelOptions, TrainOptions, with_searched
 from .search import best_values, identity
 
 
-class Spec(types.ComponentSpec):
-    PARAMETERS = {"model_options": ExecutionParameter(type=str), "train_options": ExecutionParameter(type=str)}
-    INPUTS = {
-        "blocks": ChannelParameter(type=TransformedBlocks),
-        "transform_graph": ChannelParameter(type=standard_artifacts.TransformGraph),
-        "hyperparameters": ChannelParameter(type=standard_artifacts.HyperParameters, optional=True),
-    }
-    OUTPUTS = {
-        "model": ChannelParameter(type=standard_artifacts.Model),
-        "model_run": ChannelParameter(type=standard_artifacts.ModelRun),
-    }
+class Spec(StepSpec):
+    PARAMETERS = texts("model_options", "train_options")
+    INPUTS = channels(blocks=TransformedBlocks, transform_graph=TransformGraph)
+    INPUTS |= channels(optional=True, hyperparameters=HyperParameters)
+    OUTPUTS = channels(model=Model, model_run=ModelRun)
 
 
 class Executor(StepExecutor):
     # Models with the same weights and preprocessing are the same, though Keras and TensorFlow stamp their files.
     INCIDENTAL = (
         "model.keras",
-        "Format-Serving/saved_model.pb",
-        "Format-Serving/fingerprint.pb",
-        "Format-Serving/variables",
         "tensorboard",
+        *(f"{SERVED}/{name}" for name in ("saved_model.pb", "fingerprint.pb", "variables")),
     )
+    RESUMES = True
 
     @classmethod
     def identify(cls, parameters: dict[str, Any]) -> Any:
         return identity(parameters)
 
     @classmethod
-    def still_holds(cls, outputs: Mapping[str, Artifact]) -> bool:
+    def why_stale(cls, outputs: Mapping[str, Artifact]) -> str:
         """Whoever starts endless training again wants it to go on."""
-        record = json.loads(outputs["model_run"].get_string_custom_property(properties.RECORD) or "{}")
-        return not record.get("training", {}).get("ended_by_user")
+        facts = RecordFields.parse(outputs["model_run"].get_string_custom_property(properties.RECORD)).training
+        return "endless training was started again" if facts and facts["ended_by_user"] else ""
 
     def run(self, call: Call) -> None:
-        from .training import train
+        from .step import train
 
-        uris = (call.inputs["blocks"], call.inputs["transform_graph"], call.outputs["model"], call.outputs["model_run"])
         options = call.section(ModelOptions, "model_options"), call.section(TrainOptions, "train_options")
         if tuned := call.inputs.get("hyperparameters"):
-            options = with_values(*options, best_values(tuned.uri))
-        blocks, graph, model, model_run = (artifact.uri for artifact in uris)
+            options = with_searched(*options, best_values(tuned.uri))
+        blocks, graph, model, model_run = call.folders("blocks", "transform_graph", "model", "model_run")
         report = train(blocks, graph, model, model_run, *options, call.parameters.get(properties.CHECKPOINTS))
-        scores = {name: report.pop(name) for name in ("metrics", "baseline")}
-        call.record("model", **scores, paths={"model": "Format-Serving", "keras": "model.keras"})
-        del report["importance"]
-        call.record(
-            "model_run", training={**report, "epochs": len(report["epochs"])}, paths={"tensorboard": "tensorboard"}
-        )
+        paths = {"model": SERVED, "keras": "model.keras"}
+        call.record("model", RecordFields(metrics=report.metrics, baseline=report.baseline, paths=paths))
+        facts: Any = report.model_dump(exclude={"metrics", "baseline", "importance"}) | {"epochs": len(report.epochs)}
+        call.record("model_run", RecordFields(training=facts, paths={"tensorboard": "tensorboard"}))
 
 
 class Trainer(base_component.BaseComponent):
@@ -87,7 +77,5 @@ class Trainer(base_component.BaseComponent):
             hyperparameters=hyperparameters,
             model_options=as_parameter(ModelOptions, model),
             train_options=as_parameter(TrainOptions, train),
-            model=types.Channel(type=standard_artifacts.Model),
-            model_run=types.Channel(type=standard_artifacts.ModelRun),
         )
         super().__init__(spec)

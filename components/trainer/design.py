@@ -1,16 +1,13 @@
 """Sizes the model, the batch, the schedule and the patience from the number of rows, where the config is silent."""
 
-from __future__ import annotations
-
+import itertools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import Any
 
+from ..formats.network import Tensors
+from ..formats.preprocessing import Label, Preprocessing
 from .options import ModelOptions, TrainOptions
-
-if TYPE_CHECKING:  # It imports pyarrow and Numba, which other backends' machines need not have.
-    from ..preprocessing import Label, Preprocessing
 
 _ROWS_SEEN, _MOST_EPOCHS, _FEW_ROWS = 4e6, 60, 5000
 _ENSEMBLE_PRODUCTS = 1.5e11  # Weights times rows seen: about half a minute on two cores.
@@ -29,10 +26,10 @@ class Shape:
     grid: tuple[int, ...] = ()  # The shape of the one vector or image, if that is all the input.
 
     @classmethod
-    def of(cls, fitted: Preprocessing) -> Shape:
-        used = {part.feature for parts in (fitted.numbers, fitted.categories) for part in parts}
-        grids = [one.shape for one in fitted.inputs if used == {one.name} and one.size == len(fitted.numbers)]
-        return cls(*fitted.widths[:2], fitted.embedding_rows, fitted.labels, *grids)  # type: ignore[call-arg,arg-type]
+    def of(cls, fitted: Preprocessing) -> "Shape":
+        numbers, categories = fitted.widths[:2]
+        grids = (one.shape for one in fitted.inputs if fitted.used == [one.name] and one.size == numbers)
+        return cls(numbers, categories, fitted.embedding_rows, fitted.labels, next(grids, ()))
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class Design:
     patience: int
     learning_rate: float
     hidden: tuple[int, ...]
-    dropout: float
+    dropout: float = 0.0
     members: int = 1
     bins: int = 0
     binned_size: int = 4  # The learned values that each number's bins add up to.
@@ -69,65 +66,68 @@ class Design:
 
 
 def choose_design(
-    rows: int,
-    shape: Shape,
-    model: ModelOptions,
-    train: TrainOptions,
-    earlier: Mapping[tuple[str, str], tuple[int, ...]] | None = None,
+    rows: int, shape: Shape, model: ModelOptions, train: TrainOptions, earlier: Tensors | None = None
 ) -> Design:
-    """`earlier` has the shapes of weights to start from, whose sizes then take the place of the defaults."""
-    is_ensemble, earlier = model.kind == "ensemble", earlier or {}
-    # Few rows are soon learned by heart. Many members that each see other values then do best, as trees in a forest do.
-    is_forest = is_ensemble and rows < _FEW_ROWS
-    usual_epochs = min(_MOST_EPOCHS, math.ceil(_ROWS_SEEN / rows))
-    if is_ensemble:
-        usual_epochs = min(usual_epochs, 25, round(4000 / math.sqrt(rows)) or 1)
-    batches = 20 if is_forest else _ENSEMBLE_STEPS / usual_epochs if is_ensemble else 256
-    batch_size = train.batch_size or min(4096, max(32, 2 ** round(math.log2(rows / batches))))
-    steps_per_epoch = math.ceil(rows / batch_size)
+    """`earlier` has weights to start from, whose sizes then take the place of the defaults."""
+    epochs = min(_MOST_EPOCHS, math.ceil(_ROWS_SEEN / rows))
+    if model.kind == "linear":
+        design = _paced(rows, epochs, 256, train, learning_rate=0.03, hidden=())
+    elif model.kind != "ensemble":
+        design = _paced(rows, epochs, 256, train, learning_rate=0.003, hidden=(128, 128))
+    else:
+        epochs = min(epochs, 25, round(4000 / math.sqrt(rows)) or 1)
+        design = _forest(rows, epochs, train) if rows < _FEW_ROWS else _ensemble(rows, epochs, train)
+        design = replace(design, weight_decay=0.05 * min(1.0, 3000 / (design.steps or 3000)), warm_up=0.05)
+
+    if model.dropout is not None:
+        design = replace(design, dropout=model.dropout, input_dropout=0.0)
+    if model.kind != "linear":
+        hidden = _earlier_hidden(earlier or {}) or design.hidden
+        design = replace(design, hidden=hidden if model.hidden is None else tuple(model.hidden))
+    return _with_members(design, rows * epochs, shape, model, earlier or {}) if model.kind == "ensemble" else design
+
+
+def _paced(rows: int, usual_epochs: int, usual_batches: float, train: TrainOptions, **fields: Any) -> Design:
+    """Settles the batch, the steps and the patience."""
+    batch_size = train.batch_size or min(4096, max(32, 2 ** round(math.log2(rows / usual_batches))))
     epochs = 0 if train.epochs == "endless" else train.epochs or usual_epochs
-    steps = train.steps or epochs * steps_per_epoch
-    patience = (max(3, min(10, usual_epochs)) if steps else 0) if train.patience is None else train.patience
-    # Their eval split is too small to pick an epoch by, unless one is clearly the better.
-    if is_lenient := is_forest and not (train.epochs or train.steps) and train.patience is None:
-        patience = epochs
-    hidden = tuple(_sizes(earlier) or [64 if is_forest else 128] * 2 if model.hidden is None else model.hidden)
-    if not is_ensemble:
-        rate, hidden = (0.03, ()) if model.kind == "linear" else (0.003, hidden)
-        return Design(rows, batch_size, steps, patience, rate, hidden, model.dropout or 0.0)
-    seen, binned_size = rows * usual_epochs, 12 if is_forest else 4
-    is_binned = len(shape.grid) < 2 and shape.numbers <= min(_MOST_BINNED_NUMBERS, _MOST_BINNED_VALUES / seen)
-    bins = (
-        min(48, round(math.sqrt(rows) / (2.25 if is_forest else 4))) * is_binned if model.bins is None else model.bins
-    )
+    steps = train.steps or epochs * math.ceil(rows / batch_size)
+    patience = max(3, min(10, usual_epochs)) if steps else 0
+    return Design(rows, batch_size, steps, patience if train.patience is None else train.patience, **fields)
+
+
+def _ensemble(rows: int, epochs: int, train: TrainOptions) -> Design:
+    design = _paced(rows, epochs, _ENSEMBLE_STEPS / epochs, train, learning_rate=0.007, hidden=(128, 128))
+    return replace(design, members=8, bins=min(48, round(math.sqrt(rows) / 4)), dropout=0.1 * (rows < 100_000))
+
+
+def _forest(rows: int, epochs: int, train: TrainOptions) -> Design:
+    """Few rows are soon learned by heart. Many members that each see other values then do best, as in a forest."""
+    design = _paced(rows, epochs, 20, train, learning_rate=0.003, hidden=(64, 64), members=16, input_dropout=0.25)
+    if not (train.epochs or train.steps) and train.patience is None:
+        # Their eval split is too small to pick an epoch by, unless one is clearly the better.
+        design = replace(design, patience=epochs, slack=0.1)
+    return replace(design, bins=min(48, round(math.sqrt(rows) / 2.25)), binned_size=12, binned_spread=1.0)
+
+
+def _with_members(design: Design, rows_seen: int, shape: Shape, model: ModelOptions, earlier: Tensors) -> Design:
+    """Lowers an ensemble's bins and members to what this much data and these inputs can afford."""
+    can_bin = len(shape.grid) < 2 and shape.numbers <= min(_MOST_BINNED_NUMBERS, _MOST_BINNED_VALUES / rows_seen)
+    bins, binned_size = design.bins * can_bin if model.bins is None else model.bins, design.binned_size
+
     width = shape.numbers * (1 + binned_size * bool(bins)) + shape.categories * model.embedding_size
-    weights = sum(before * after for before, after in zip((width, *hidden), hidden, strict=False))
-    members = int(min(_ENSEMBLE_PRODUCTS / seen, _ENSEMBLE_WEIGHTS) / max(weights, 1))
-    members = max(1, min(16 if is_forest else 8, members))
+    weights = sum(before * after for before, after in itertools.pairwise((width, *design.hidden)))
+    affordable = int(min(_ENSEMBLE_PRODUCTS / rows_seen, _ENSEMBLE_WEIGHTS) / max(weights, 1))
+    members = max(1, min(design.members, affordable))
+
     if ("output", "bias") in earlier:
-        members, (*_, earlier_bins, binned_size) = (
-            earlier["output", "bias"][0],
-            earlier.get(("binned", "kernel"), (0, 0)),
-        )
+        members = len(earlier["output", "bias"])
+        earlier_bins, binned_size = earlier["binned", "kernel"].shape[1:] if ("binned", "kernel") in earlier else (0, 4)
         bins = earlier_bins if model.bins is None else bins
-    return Design(
-        rows,
-        batch_size,
-        steps,
-        patience,
-        0.003 if is_forest else 0.007,
-        hidden,
-        (0.1 if _FEW_ROWS <= rows < 100_000 else 0.0) if model.dropout is None else model.dropout,
-        model.members or members,
-        bins if shape.numbers else 0,
-        binned_size or 4,
-        input_dropout=0.25 if is_forest and model.dropout is None else 0.0,
-        binned_spread=1.0 if is_forest else 0.0,
-        weight_decay=0.05 * min(1.0, 3000 / (steps or 3000)),
-        warm_up=0.05,
-        slack=0.1 if is_lenient else 0.0,
+    return replace(design, members=model.members or members, bins=bins * bool(shape.numbers), binned_size=binned_size)
+
+
+def _earlier_hidden(earlier: Tensors) -> tuple[int, ...]:
+    return tuple(
+        own.shape[-1] for (layer, name), own in earlier.items() if layer.startswith("hidden_") and name == "bias"
     )
-
-
-def _sizes(shapes: Mapping[tuple[str, str], tuple[int, ...]]) -> list[int]:
-    return [shape[-1] for (layer, weight), shape in shapes.items() if layer.startswith("hidden_") and weight == "bias"]

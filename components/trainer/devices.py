@@ -6,8 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..errors import ConfigError
-from ..gpus import physical_gpus
+from ..system.gpus import check_device
 
 
 @dataclass(frozen=True)
@@ -18,21 +17,6 @@ class Devices:
 
     def scope(self) -> Any:
         return self.strategy.scope() if self.strategy else tf.device(f"/{self.kind}:0")
-
-    def prepare(self, model: Any, batches: tf.data.Dataset) -> None:
-        """Builds a mirrored model's loss and metrics. Keras would add up the devices' shares of a batch to do so,
-        which fails unless they happen to be the same size."""
-        if self.strategy:
-            model._symbolic_build(data_batch=next(iter(batches)))
-            model._maybe_symbolic_build = lambda **_: None
-
-
-def check_device(wanted: str) -> None:
-    if not physical_gpus() and wanted == "gpu":
-        raise ConfigError(
-            "train.device is gpu, and TensorFlow sees no GPU. Run `rowmill doctor` to learn why, "
-            "or set train.device to auto."
-        )
 
 
 def choose_devices(wanted: str) -> Devices:

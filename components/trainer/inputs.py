@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..blocks import Blocks
-from ..options import cores
+from ..formats.blocks import Blocks
+from ..system.devices import cores
 
 _MOST_OPEN_FILES = 256
 _WINDOW_BYTES, _LEAST_WINDOW_BLOCKS = 6 << 20, 64  # A larger window leaves the processor's cache, and is slower.

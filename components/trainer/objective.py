@@ -1,21 +1,18 @@
 """What training minimises and how: the loss with its weights, the optimizer and the learning rate. Keras 3 alone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from ..errors import ConfigError, listing
-from . import named
+from ..formats.preprocessing import Label
+from ..system.errors import ConfigError
+from ..system.wording import listing
+from . import keras_names
 from .design import Design
 from .options import TrainOptions
-
-if TYPE_CHECKING:  # It imports pyarrow and Numba, which other backends' machines need not have.
-    from ..preprocessing import Label
 
 _LOSSES = {
     "regression": "mean_squared_error",
@@ -27,7 +24,7 @@ Loss = Callable[[Any, Any], Any]
 
 
 def plain_loss(label: Label, options: TrainOptions) -> keras.losses.Loss:
-    loss = named.make(options.loss or _LOSSES[label.task], keras.losses, "train.loss")
+    loss = keras_names.make(options.loss or _LOSSES[label.task], keras.losses, "train.loss")
     name, config = type(loss).__name__, loss.get_config()
     if config.get("from_logits"):
         raise ConfigError("train.loss: the model gives probabilities, and not logits. Remove from_logits.")
@@ -94,7 +91,7 @@ def _class_weights(labels: Sequence[Label], options: TrainOptions) -> list[np.nd
 
 def make_optimizer(design: Design, options: TrainOptions) -> keras.optimizers.Optimizer:
     given = options.optimizer or ("AdamW" if design.weight_decay else "Adam")
-    kind, arguments = named.class_of(given, keras.optimizers, "train.optimizer"), named.parts(given, "")[1]
+    kind, arguments = keras_names.class_of(given, keras.optimizers, "train.optimizer"), keras_names.parts(given, "")[1]
     if not isinstance(arguments, dict) or "learning_rate" in arguments:
         raise ConfigError("train.optimizer takes its arguments by name, and its rate from train.learning_rate.")
     is_adam = kind.__name__ in ("Adam", "AdamW", "Nadam")
@@ -107,8 +104,10 @@ def make_optimizer(design: Design, options: TrainOptions) -> keras.optimizers.Op
         rising = {"warmup_target": rate, "warmup_steps": warm} if warm else {}
         rate = keras.optimizers.schedules.CosineDecay(rate / 10 if warm else rate, design.steps - warm, **rising)
     elif schedule != "constant":
-        is_piecewise = "Piecewise" in named.class_of(schedule, keras.optimizers.schedules, "train.schedule").__name__
+        is_piecewise = (
+            "Piecewise" in keras_names.class_of(schedule, keras.optimizers.schedules, "train.schedule").__name__
+        )
         first = {} if is_piecewise else {"initial_learning_rate": rate}
-        rate = named.make(schedule, keras.optimizers.schedules, "train.schedule", **first)
+        rate = keras_names.make(schedule, keras.optimizers.schedules, "train.schedule", **first)
     decay = {"weight_decay": design.weight_decay} if design.weight_decay and not options.optimizer else {}
-    return named.make(given, keras.optimizers, "train.optimizer", learning_rate=rate, **decay)
+    return keras_names.make(given, keras.optimizers, "train.optimizer", learning_rate=rate, **decay)

@@ -2,10 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError, field_validator, model_validator
 
-from ..options import Options
-from ..user_code import UserFunction
+from ..executors.user_code import UserFunction
+from ..system.errors import ConfigError
+from ..system.options import Options, one_or_many
 
 Named = str | dict[str, Any]  # A Keras class: `Flatten`, `{Dropout: 0.1}` or `{Dense: {units: 10}}`.
 _SIZES = ("hidden", "activation", "dropout", "members", "bins", "l1", "l2")
@@ -135,10 +136,7 @@ class TrainOptions(Options):
             return given
         return {int(name) if isinstance(name, bool) else name: weight for name, weight in given.items()}
 
-    @field_validator("metrics", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str | dict) else given
+    _lists = one_or_many("metrics", lone=str | dict)
 
     @model_validator(mode="after")
     def _one_length(self) -> "TrainOptions":
@@ -152,7 +150,9 @@ class TrainOptions(Options):
 _FIXED = ("task", "classes", "function", "sample_weight", "start_from", "tuner", "device")
 
 
-def with_values(model: ModelOptions, train: TrainOptions, values: dict[str, Any]) -> tuple[ModelOptions, TrainOptions]:
+def with_searched(
+    model: ModelOptions, train: TrainOptions, values: dict[str, Any]
+) -> tuple[ModelOptions, TrainOptions]:
     """The two sections with `values`, whose keys are like `train.learning_rate`. Raises `ValueError`."""
     sections = {"model": model.model_dump(exclude_defaults=True), "train": train.model_dump(exclude_defaults=True)}
     if not (model.layers or model.function):
@@ -163,3 +163,15 @@ def with_values(model: ModelOptions, train: TrainOptions, values: dict[str, Any]
             raise ValueError("only keys of model and train that shape or train the network can be searched")
         sections[section][name] = value
     return ModelOptions.model_validate(sections["model"]), TrainOptions.model_validate(sections["train"])
+
+
+def check_search(model: ModelOptions, train: TrainOptions) -> None:
+    for key, values in train.tuner.search.items():
+        try:
+            if not values:
+                raise ValueError("list a value or more")
+            for value in [values.min, values.max] if isinstance(values, Interval) else values:
+                with_searched(model, train, {key: value})
+        except ValueError as error:
+            why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+            raise ConfigError(f"train.tuner.search: {key} cannot be searched so: {why}.") from None

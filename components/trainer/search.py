@@ -4,18 +4,16 @@ import json
 import os
 from typing import Any
 
-from pydantic import ValidationError
-
-from .. import files, properties
-from ..errors import ConfigError
-from .options import Interval, ModelOptions, TrainOptions, TunerOptions, with_values
+from ..executors import properties
+from ..formats.weights import Start
+from ..system import files
+from .options import Interval, ModelOptions, TrainOptions, TunerOptions
 
 BEST = "best_hyperparameters.txt"  # Stock Tuner's name.
 
 
 def identity(parameters: dict[str, Any]) -> Any:
     """The two sections, with the content of the files that they name in place of the names."""
-    from ..earlier import earlier_hashes
 
     model = ModelOptions.model_validate_json(parameters["model_options"])
     train = TrainOptions.model_validate_json(parameters["train_options"])
@@ -26,25 +24,13 @@ def identity(parameters: dict[str, Any]) -> Any:
         "train_options": train.model_dump(mode="json", exclude={"start_from"}),
         "code": function and (function.sha256(), function.name),
         "search_order": list(train.tuner.search),  # KerasTuner seeds by position, and a hash sorts the keys.
-        "start": train.start_from and earlier_hashes(train.start_from),
+        "start": train.start_from and Start(train.start_from).hashes(),
     }
 
 
 def search_space(model: ModelOptions, tuner: TunerOptions) -> dict[str, list[Any] | Interval]:
     dropout: dict[str, Any] = {"model.dropout": [0.0, 0.1, 0.3]} if model.kind in ("ensemble", "mlp") else {}
     return tuner.search or {"train.learning_rate": Interval(min=0.0005, max=0.03, log=True), **dropout}
-
-
-def check_search(model: ModelOptions, train: TrainOptions) -> None:
-    for key, values in train.tuner.search.items():
-        try:
-            if not values:
-                raise ValueError("list a value or more")
-            for value in [values.min, values.max] if isinstance(values, Interval) else values:
-                with_values(model, train, {key: value})
-        except ValueError as error:
-            why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-            raise ConfigError(f"train.tuner.search: {key} cannot be searched so: {why}.") from None
 
 
 def decoded(values: dict[str, Any]) -> dict[str, Any]:

@@ -5,23 +5,25 @@ from typing import Any
 
 from tfx import types
 from tfx.dsl.components.base import base_component, executor_spec
-from tfx.types import standard_artifacts
-from tfx.types.component_spec import ChannelParameter
+from tfx.types.standard_artifacts import HyperParameters, TransformGraph
 
-from .. import properties
-from ..step import Call, StepExecutor, as_parameter
-from . import component
+from ..executors import properties
+from ..executors.artifacts import TransformedBlocks
+from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
+from ..formats.record_fields import RecordFields
 from .options import ModelOptions, TrainOptions
 from .search import identity
 
 
-class Spec(types.ComponentSpec):
-    PARAMETERS = component.Spec.PARAMETERS
-    INPUTS = {key: component.Spec.INPUTS[key] for key in ("blocks", "transform_graph")}  # noqa: RUF012
-    OUTPUTS = {"best_hyperparameters": ChannelParameter(type=standard_artifacts.HyperParameters)}  # noqa: RUF012
+class Spec(StepSpec):
+    PARAMETERS = texts("model_options", "train_options")
+    INPUTS = channels(blocks=TransformedBlocks, transform_graph=TransformGraph)
+    OUTPUTS = channels(best_hyperparameters=HyperParameters)
 
 
 class Executor(StepExecutor):
+    RESUMES = True
+
     @classmethod
     def identify(cls, parameters: dict[str, Any]) -> Any:
         return identity(parameters)
@@ -29,15 +31,10 @@ class Executor(StepExecutor):
     def run(self, call: Call) -> None:
         from .tuning import tune
 
-        folders = (
-            call.inputs["blocks"].uri,
-            call.inputs["transform_graph"].uri,
-            call.outputs["best_hyperparameters"].uri,
-        )
+        blocks, graph, folder = call.folders("blocks", "transform_graph", "best_hyperparameters")
         options = call.section(ModelOptions, "model_options"), call.section(TrainOptions, "train_options")
-        call.record(
-            "best_hyperparameters", tuning=tune(*folders, *options, call.parameters.get(properties.CHECKPOINTS))
-        )
+        found = tune(blocks, graph, folder, *options, call.parameters.get(properties.CHECKPOINTS))
+        call.record("best_hyperparameters", RecordFields(tuning=found))
 
 
 class Tuner(base_component.BaseComponent):
@@ -60,6 +57,5 @@ class Tuner(base_component.BaseComponent):
             transform_graph=transform_graph,
             model_options=as_parameter(ModelOptions, model),
             train_options=as_parameter(TrainOptions, options.model_copy(update={"tuner": tuner})),
-            best_hyperparameters=types.Channel(type=standard_artifacts.HyperParameters),
         )
         super().__init__(spec)

@@ -7,13 +7,16 @@ from typing import Any
 
 import keras_tuner
 
-from .. import events, files
-from ..blocks import Blocks
-from ..errors import ConfigError, DivergedError
-from ..preprocessing import Preprocessing
-from .learning import Learning, Places
-from .options import Interval, ModelOptions, TrainOptions, with_values
+from ..formats.blocks import Blocks
+from ..formats.preprocessing import Preprocessing
+from ..formats.record_fields import TuningFacts
+from ..formats.training import Trial, Trials
+from ..system import events, files
+from ..system.errors import ConfigError, DivergedError
+from ..system.private.keras_parts import keep_trials_in
+from .options import Interval, ModelOptions, TrainOptions, with_searched
 from .search import BEST, decoded, search_space
+from .session import Places, TrainingSession
 
 _ORACLES = {
     "random": keras_tuner.oracles.RandomSearchOracle,
@@ -41,16 +44,15 @@ def tune(
     model: ModelOptions,
     train: TrainOptions,
     checkpoints: str | None = None,
-) -> dict[str, Any]:
+) -> TuningFacts:
     """Writes the best values as stock Tuner does. Returns them, and every trial's values and eval loss.
 
     Trials that an earlier attempt left in `checkpoints` are not trained again.
     """
-    kept = os.path.join(checkpoints, "trials.json") if checkpoints else None
-    finished = json.loads(files.read(kept)) if kept and files.exists(kept) else []
+    finished = Trials.load(checkpoints).trials if checkpoints and Trials.is_in(checkpoints) else []
     if finished:
-        events.note(f"Resuming after trial {len(finished)}.")
-    blocks, fitted, trials = Blocks.load(blocks_folder), Preprocessing.load(graph_folder), []
+        events.emit(events.Aside(f"Resuming after trial {len(finished)}."))
+    blocks, fitted, trials = Blocks.load(blocks_folder), Preprocessing.load(graph_folder), list[Trial]()
     if not ("eval" in blocks.splits and blocks.splits["eval"].rows):
         raise ConfigError("train.tuner compares its trials on the eval split, which has no rows. Set split.eval.")
     objective, count = keras_tuner.Objective("eval_loss", "min"), train.tuner.count
@@ -58,16 +60,15 @@ def tune(
         objective, count, seed=train.seed + 1, hyperparameters=_space(model, train)
     )
     with tempfile.TemporaryDirectory(prefix="rowmill-") as project:
-        oracle._set_project_dir(project, "trials")
+        keep_trials_in(oracle, project)
         oracle.verbose = 0
         while (trial := oracle.create_trial("rowmill")).status == "RUNNING":
             values = decoded(trial.hyperparameters.values)
             known = [one["eval_loss"] for one in finished if one["values"] == values]
-            loss = known[0] if known else _eval_loss(blocks, fitted, *with_values(model, train, values))
+            loss = known[0] if known else _eval_loss(blocks, fitted, *with_searched(model, train, values))
             trials.append({"values": values, "eval_loss": loss})
-            if kept and not known:
-                with files.atomic_writer(kept) as file:
-                    file.write(json.dumps(trials).encode())
+            if checkpoints and not known:
+                Trials(trials=trials).save(checkpoints)
             events.note(
                 f"Trial {len(trials)}: {_spelled(values)}: " + ("diverged" if loss is None else f"eval loss {loss:.4f}")
             )
@@ -84,12 +85,12 @@ def tune(
 
 def _eval_loss(blocks: Blocks, fitted: Preprocessing, model: ModelOptions, train: TrainOptions) -> float | None:
     """By the standard loss, as trials may differ in the loss that they train with."""
-    learning = Learning(blocks, fitted, model, train)
+    session = TrainingSession(blocks, fitted, model, train)
     try:
-        learning.run(Places(), is_quiet=True)
+        session.run(Places(), is_quiet=True)
     except DivergedError:
         return None
-    return learning.assessor.score("eval")[0].get("loss")
+    return session.assessor.score("eval")[0].get("loss")
 
 
 def _spelled(values: dict[str, Any]) -> str:

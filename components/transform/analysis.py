@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ..records.examples import read_rows, sampled
+from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate
-from .summaries import Moments, Tally
+from ..records.summaries import Moments, Tally
 
 
 @dataclass

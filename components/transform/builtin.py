@@ -7,10 +7,11 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from ..date_parts import date_part
-from ..preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Category, Label, Preprocessing
-from ..records.rows import Feature
-from ..transform_graph import REMAINDERS, dense, integer_inputs, target_names
+from ..formats.preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Category, Label, Preprocessing
+from ..models.labels import encode_label, raw_label
+from ..models.transform_graph import REMAINDERS, dense, integer_inputs, target_names
+from ..records.date_parts import date_part
+from ..records.features import Feature
 
 
 def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,21 +45,19 @@ def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def encode_targets(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
-    targets = [_encode_label(label, raw, f"label_{at}") for at, label in enumerate(fitted.labels)]
+    targets = [_target(label, raw[label.feature.name]) for label in fitted.labels]
     if weight := fitted.weight:
         shares = _doubles(raw[weight.feature.name], weight.feature) / weight.mean
         targets.append(tf.cast(tf.where(tf.math.is_finite(shares) & (shares > 0), shares, 0), tf.float32))
     return dict(zip(target_names(fitted), targets, strict=True))
 
 
-def _encode_label(label: Label, raw: Mapping[str, Any], table_name: str) -> Any:
+def _target(label: Label, tensor: Any) -> Any:
     """The scaled label, NaN if missing; or the class, -1 if missing or unknown. The shape is (rows, size)."""
-    tensor, feature = raw[label.feature.name], label.feature
-    if label.task == "regression":
-        return tf.cast((_doubles(tensor, feature) - np.array(label.means)) / np.array(label.scales), tf.float32)
-    if feature.type == "text":
-        return _table(label.classes, 0, -1, table_name).lookup(_stripped(tensor))[:, None]
-    return _position(np.array(label.classes, np.float64), _doubles(tensor, feature)[:, 0])[:, None]
+    encoded = encode_label(label, raw_label(label, tensor))
+    if label.classes:
+        return tf.cast(tf.where(tf.math.is_nan(encoded), np.float64(-1), encoded), tf.int64)
+    return tf.cast(encoded, tf.float32)
 
 
 def _doubles(tensor: Any, feature: Feature) -> Any:

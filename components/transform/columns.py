@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DataError
-from ..preprocessing import Category, Number
-from ..records.rows import Feature
+from ..formats.preprocessing import Category, Number
+from ..records.features import Feature
+from ..records.summaries import Moments, nonzero
+from ..system.errors import DataError
 from .analysis import Summary, logged
 from .labels import warn_of_look_alikes
 from .options import FeatureOptions, TransformOptions
-from .summaries import Moments, nonzero
 from .traits import Sample, fences, is_skewed
 
 _MOST_CODED_COLUMNS = 64  # More columns of small integers than this are counts or pixels.

@@ -1,43 +1,29 @@
 """Transform as a TFX component."""
 
-import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from tfx import types
 from tfx.dsl.components.base import base_beam_component, executor_spec
-from tfx.types import standard_artifacts
-from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+from tfx.types.standard_artifacts import ExampleAnomalies, Examples, Schema, TransformGraph
 
-from .. import manifests, properties
-from ..artifacts import TransformedBlocks
-from ..earlier import earlier_preprocessing
-from ..preprocessing import OPERATIONS_FILE
-from ..step import Call, StepExecutor, as_parameter
+from ..executors import properties
+from ..executors.artifacts import TransformedBlocks
+from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
+from ..executors.manifests import Manifest
+from ..formats.preprocessing import OPERATIONS_FILE
+from ..formats.weights import Start
 from .options import TransformOptions, user_function
 
 
-class Spec(types.ComponentSpec):
-    PARAMETERS = {
-        "label": ExecutionParameter(type=str),
-        "task": ExecutionParameter(type=str, optional=True),
-        "further_labels": ExecutionParameter(type=str),
-        "classes": ExecutionParameter(type=str),
-        "sample_weight": ExecutionParameter(type=str, optional=True),
-        "start_from": ExecutionParameter(type=str, optional=True),
-        "features": ExecutionParameter(type=str),
-    }
-    INPUTS = {
-        "examples": ChannelParameter(type=standard_artifacts.Examples),
-        "schema": ChannelParameter(type=standard_artifacts.Schema),
-        "anomalies": ChannelParameter(type=standard_artifacts.ExampleAnomalies, optional=True),
-    }
-    OUTPUTS = {
-        "transform_graph": ChannelParameter(type=standard_artifacts.TransformGraph),
-        "blocks": ChannelParameter(type=TransformedBlocks),
-        "transformed_examples": ChannelParameter(type=standard_artifacts.Examples, optional=True),
-    }
+class Spec(StepSpec):
+    PARAMETERS = texts("label", "further_labels", "classes", "features")
+    PARAMETERS |= texts("task", "sample_weight", "start_from", optional=True)
+    INPUTS = channels(examples=Examples, schema=Schema)
+    INPUTS |= channels(optional=True, anomalies=ExampleAnomalies)
+    OUTPUTS = channels(transform_graph=TransformGraph, blocks=TransformedBlocks)
+    OUTPUTS |= channels(optional=True, transformed_examples=Examples)
 
 
 class Executor(StepExecutor):
@@ -55,13 +41,13 @@ class Executor(StepExecutor):
         function = user_function(options)
         code = function and (function.sha256(), function.name)
         features, start = options.model_dump(mode="json", exclude={"preprocessing_fn"}), parameters.get("start_from")
-        earlier = earlier_preprocessing(start) if start else None
-        return {**parameters, "features": features, "code": code, "start_from": earlier and dataclasses.asdict(earlier)}
+        earlier = Start(start).preprocessing() if start else None
+        return {**parameters, "features": features, "code": code, "start_from": earlier and earlier.model_dump()}
 
     def run(self, call: Call) -> None:
         from .fitting import Goal
         from .isolation import without_gpu
-        from .transform import Folders, transform
+        from .step import Folders, transform
 
         call.heed("anomalies")
         per_row = call.outputs.get("transformed_examples")
@@ -73,16 +59,12 @@ class Executor(StepExecutor):
             labels, given.get("task"), json.loads(given["classes"]), given.get("sample_weight"), given.get("start_from")
         )
         blocks, examples = without_gpu(transform, folders, goal, options, call.beam_args)
-        _, constants = manifests.describe(folders.graph, {}, (*self.INCIDENTAL, OPERATIONS_FILE))
+        constants = Manifest.of(folders.graph).content_hash((*self.INCIDENTAL, OPERATIONS_FILE))
         call.outputs["transform_graph"].set_string_custom_property(properties.CONSTANTS_HASH, constants)
         call.hashes["blocks"] = {shard.path: shard.sha256 for split in blocks.splits.values() for shard in split.shards}
         for name, split in blocks.splits.items():
-            for key, count in (
-                ("rows", split.rows),
-                ("unlabelled_rows", split.unlabelled_rows),
-                ("unknown_label_rows", split.unknown_label_rows),
-            ):
-                call.outputs["blocks"].set_int_custom_property(f"{key}_{name}", count)
+            for key in ("rows", "unlabelled_rows", "unknown_label_rows"):
+                call.outputs["blocks"].set_int_custom_property(f"{key}_{name}", getattr(split, key))
         if per_row:
             call.hashes["transformed_examples"] = {shard.path: shard.sha256 for shard in examples}
             per_row.split_names = json.dumps(list(blocks.splits))
@@ -124,8 +106,6 @@ class Transform(base_beam_component.BaseBeamComponent):
             sample_weight=sample_weight,
             task=task,
             features=as_parameter(TransformOptions, options),
-            transform_graph=types.Channel(type=standard_artifacts.TransformGraph),
-            blocks=types.Channel(type=TransformedBlocks),
-            transformed_examples=types.Channel(type=standard_artifacts.Examples) if options.per_row else None,
+            transformed_examples=types.Channel(type=Examples) if options.per_row else None,
         )
         super().__init__(spec)

@@ -1,16 +1,17 @@
 """Runs a user's own `preprocessing_fn`, and works out which model inputs its outputs become."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from .. import events
-from ..errors import ConfigError, listing
-from ..preprocessing import Category, Number, Preprocessing, stacked
-from ..transform_graph import dense, target_names
-from ..user_code import UserFunction
+from ..executors.user_code import UserFunction
+from ..formats.preprocessing import Category, Number, Preprocessing, stacked
+from ..models.transform_graph import dense, target_names
+from ..system import events
+from ..system.errors import ConfigError
+from ..system.private.tft_parts import pass_on_range
+from ..system.wording import listing
 from .builtin import encode_targets
 
 
@@ -44,20 +45,8 @@ def preprocess(function: UserFunction, fitted: Preprocessing, raw: Mapping[str, 
 
 def _densified(tensor: tf.SparseTensor, size: int) -> Any:
     """A missing number becomes 0, and a missing index -1, which is unknown."""
-    from tensorflow_transform import schema_inference
-
     filled = dense(tensor, size, tf.constant(-1 if tensor.dtype.is_integer else 0, tensor.dtype))
-    tensors, lows, highs = (
-        tf.compat.v1.get_collection(name)
-        for name in (
-            schema_inference._TF_METADATA_TENSOR_COLLECTION,
-            schema_inference._TF_METADATA_TENSOR_MIN_COLLECTION,
-            schema_inference._TF_METADATA_TENSOR_MAX_COLLECTION,
-        )
-    )
-    for annotated, low, high in zip(tensors, lows, highs, strict=True):
-        if annotated is tensor.values:  # The vocabulary's size is noted on the sparse values.
-            schema_inference.set_tensor_schema_override(filled, low, high)
+    pass_on_range(tensor.values, filled)
     return filled
 
 
@@ -90,4 +79,4 @@ def with_outputs(fitted: Preprocessing, schema: Any) -> Preprocessing:
             events.note(
                 f"{kind} from features.preprocessing_fn: {listing(dict.fromkeys(part.feature for part in parts))}"
             )
-    return dataclasses.replace(fitted, numbers=numbers, categories=stacked(categories))
+    return fitted.model_copy(update={"numbers": numbers, "categories": stacked(categories)})

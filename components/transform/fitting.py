@@ -1,20 +1,23 @@
 """Fits the preprocessing on the training split: which columns are inputs, and each one's method and constants."""
 
-import dataclasses
+import functools
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .. import events, files
-from ..earlier import earlier_preprocessing
-from ..errors import ConfigError, DataError, counted, listing
-from ..preprocessing import Preprocessing, Weight, stacked
-from ..records.examples import Table, read_rows
-from ..records.rows import Feature, Slots, buffers, concatenate
+from ..formats.examples import Examples
+from ..formats.preprocessing import Preprocessing, Weight, stacked
+from ..formats.weights import Start
+from ..records.features import Feature
+from ..records.reading import read_rows
+from ..records.rows import Slots, buffers, concatenate
+from ..system import events, files
+from ..system.errors import ConfigError, DataError
+from ..system.wording import counted, listing
 from ..tables import names
-from ..workers import Workers
+from ..workers.tasks import Workers
 from .analysis import AnalyzeShard, Summary
 from .columns import Columns
 from .inheritance import inherit
@@ -36,71 +39,81 @@ class Goal:
     start_from: str | None = None
 
 
-def fit(examples: str, table: Table, goal: Goal, options: TransformOptions, workers: Workers) -> Preprocessing:
+def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, workers: Workers) -> Preprocessing:
     """With a user's own function, only the labels are fitted here."""
     everything = {feature.name: feature for feature in table.features}
+    targets, weights = _goal_features(everything, goal)
+    analyse = functools.partial(_analyse, examples, table, targets, options, workers)
+
+    earlier = Start(goal.start_from).preprocessing() if goal.start_from else None
+    if earlier and not (earlier.is_custom or options.preprocessing_fn):
+        summary = analyse(slots := Slots([*targets, *weights]), goal.task, {})
+        taken = {*slots.by_name, *(names.find(name, everything) for name in options.exclude)}
+        usable = {name: feature for name, feature in everything.items() if name not in taken}
+        kept = inherit(earlier, usable, targets, goal.task, summary, slots)
+        return kept.model_copy(update={"spellings": table.spellings, "weight": _fit_weight(weights, summary, slots)})
+
+    function, inputs = user_function(options), _choose_inputs(everything, targets, weights, options)
+    methods = {} if function else _choose_methods(inputs, options)
+    filled = [feature for feature in inputs if function and feature.type != "text"]
+
+    slots = Slots([*targets, *weights, *filled, *(everything[name] for name in methods)])
+    task = "classification" if goal.classes else goal.task
+    summary = analyse(slots, task, methods)
+    labels = [fit_label(target, task, goal.classes, summary, slots) for target in targets]
+
+    sample = Sample(concatenate(summary.sample, slots), slots, labels, sum(part.rows for part in table.splits.values()))
+    useless = _useless(methods, sample, options)
+    columns = Columns(summary, sample, options)
+    columns.fit({name: own for name, own in methods.items() if name not in useless})
+    if methods and not columns.numbers and not columns.categories:
+        raise DataError("No column is left to learn from. Add a column of numbers or of repeated categories.")
+    _report(columns, sample)
+
+    return Preprocessing(
+        inputs=[feature for feature in inputs if feature.name not in useless],
+        label=labels[0],
+        numbers=columns.numbers,
+        categories=stacked(columns.categories),
+        spellings=table.spellings,
+        user_code_sha256=function.sha256() if function else "",
+        further_labels=labels[1:],
+        weight=_fit_weight(weights, summary, slots),
+        fills={feature.name: summary.moments(slots, feature.name).mean.tolist() for feature in filled},
+    )
+
+
+def _goal_features(everything: dict[str, Feature], goal: Goal) -> tuple[list[Feature], list[Feature]]:
+    """The labels, and the sample weight if there is one."""
     targets = [everything[names.require(label, everything, "data.label")] for label in goal.labels]
     if listed := [target.name for target in targets if target.type == "text" and target.shape]:
         raise DataError(f"The label {listed[0]!r} is a list of texts. Choose a single category, or numbers.")
     weights = [everything[names.require(goal.weight, everything, "train.sample_weight")]] if goal.weight else []
     if any(weight.type == "text" or weight.shape or weight in targets for weight in weights):
         raise ConfigError(f"train.sample_weight: {goal.weight!r} should be a column of numbers, and not the label.")
-    earlier = earlier_preprocessing(goal.start_from) if goal.start_from else None
-    if earlier and not (earlier.is_custom or options.preprocessing_fn):
-        slots = Slots([*targets, *weights])
-        summary = _analyse(examples, table, slots, targets, goal.task, {}, options, workers)
-        weight = _fit_weight(weights[0], summary, slots) if weights else None
-        excluded = {names.find(name, everything) for name in options.exclude}
-        usable = {
-            name: feature
-            for name, feature in everything.items()
-            if name not in excluded and feature not in slots.features
-        }
-        return dataclasses.replace(
-            inherit(earlier, usable, targets, goal.task, summary, slots), spellings=table.spellings, weight=weight
-        )
-    inputs = _choose_inputs(everything, targets, weights, options)
-    methods = {} if options.preprocessing_fn else _choose_methods(inputs, options)
-    filled = [feature for feature in inputs if options.preprocessing_fn and feature.type != "text"]
-    slots = Slots([*targets, *weights, *filled, *(everything[name] for name in methods)])
-    task = "classification" if goal.classes else goal.task
-    summary = _analyse(examples, table, slots, targets, task, methods, options, workers)
-    labels = [fit_label(target, task, goal.classes, summary, slots) for target in targets]
-    sample = Sample(concatenate(summary.sample, slots), slots, labels, sum(part.rows for part in table.splits.values()))
-    asked = {names.find(name, everything) for name in options.columns}
-    useless = {name: why for name in methods if name not in asked and (why := sample.why_useless(everything[name]))}
-    if len(useless) == len(methods):  # Then a running number is all that the user can have meant to learn from.
-        useless = {name: why for name, why in useless.items() if everything[name].type == "text"}
+    return targets, weights
+
+
+def _useless(candidates: Collection[str], sample: Sample, options: TransformOptions) -> Collection[str]:
+    """The ids and the free text among the columns that have no settings of their own."""
+    features, asked = sample.slots.by_name, {names.find(name, candidates) for name in options.columns}
+    useless = {name: why for name in candidates if name not in asked and (why := sample.why_useless(features[name]))}
+    if len(useless) == len(candidates):  # Then a running number is all that the user can have meant to learn from.
+        useless = {name: why for name, why in useless.items() if features[name].type == "text"}
     for name, why in useless.items():
         events.note(f"{name!r} is no model input: it looks like {why} (features.columns keeps it).")
-    columns = Columns(summary, sample, options)
-    columns.fit({name: own for name, own in methods.items() if name not in useless})
-    if methods and not columns.numbers and not columns.categories:
-        raise DataError("No column is left to learn from. Add a column of numbers or of repeated categories.")
-    _report(columns, sample)
-    function = user_function(options)
-    return Preprocessing(
-        [feature for feature in inputs if feature.name not in useless],
-        labels[0],
-        columns.numbers,
-        stacked(columns.categories),
-        table.spellings,
-        function.sha256() if function else "",
-        labels[1:],
-        _fit_weight(weights[0], summary, slots) if weights else None,
-        {feature.name: summary.moments(slots, feature.name).mean.tolist() for feature in filled},
-    )
+    return useless
 
 
 def _analyse(
     examples: str,
-    table: Table,
-    slots: Slots,
+    table: Examples,
     targets: list[Feature],
-    task: str | None,
-    methods: dict[str, FeatureOptions],
     options: TransformOptions,
     workers: Workers,
+    slots: Slots,
+    task: str | None,
+    methods: dict[str, FeatureOptions],
 ) -> Summary:
     tallied = {
         name: 4 * max(own.size or options.max_vocabulary, 1000)
@@ -164,13 +177,9 @@ def _choose_methods(inputs: list[Feature], options: TransformOptions) -> dict[st
     methods = {}
     for feature in inputs:
         is_text = feature.type == "text"
-        usual = (
-            options.categories
-            if is_text
-            else "z_score"
-            if feature.shape and options.numbers == "buckets"
-            else options.numbers or "auto"
-        )
+        usual = options.categories if is_text else options.numbers or "auto"
+        if feature.shape and usual == "buckets":
+            usual = "z_score"
         own = methods[feature.name] = asked.get(feature.name, FeatureOptions(method=usual))
         if is_text:
             valid = ["vocabulary", "hash"]
@@ -185,7 +194,10 @@ def _choose_methods(inputs: list[Feature], options: TransformOptions) -> dict[st
     return methods
 
 
-def _fit_weight(feature: Feature, summary: Summary, slots: Slots) -> Weight:
+def _fit_weight(weights: list[Feature], summary: Summary, slots: Slots) -> Weight | None:
+    if not weights:
+        return None
+    (feature,) = weights
     moments = summary.moments(slots, feature.name)
     if lacking := summary.rows - int(moments.count[0]):
         problem = f"has no number in {counted(lacking, 'training row')}"

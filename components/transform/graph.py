@@ -1,42 +1,30 @@
 """Builds the `TransformGraph` artifact with tensorflow-transform on Beam."""
 
+import functools
 import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
-from google.protobuf import text_format
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.tfxio import tf_example_record
 
-from .. import files, manifests
-from ..errors import DataError
-from ..preprocessing import OPERATIONS_FILE, Preprocessing
-from ..records.examples import read_rows
+from ..executors.manifests import fingerprint
+from ..executors.user_code import UserFunction
+from ..formats.preprocessing import OPERATIONS_FILE, Preprocessing
+from ..formats.schema import FEATURE_TYPES, SCHEMA, read_schema, write_schema
+from ..models.transform_graph import REMAINDERS, integer_inputs
+from ..records.reading import read_rows
 from ..records.rows import Slots
-from ..transform_graph import REMAINDERS, integer_inputs
-from ..user_code import UserFunction
-from ..workers import Workers
+from ..system import files
+from ..system.errors import DataError
+from ..workers.tasks import Workers
 from . import builtin, custom
-
-
-@dataclass(frozen=True, eq=False)
-class _PreprocessingFn:
-    fitted: Preprocessing
-    function: UserFunction | None
-
-    def __call__(self, raw: Mapping[str, Any]) -> dict[str, Any]:
-        return (
-            custom.preprocess(self.function, self.fitted, raw)
-            if self.function
-            else builtin.preprocess(self.fitted, raw)
-        )
 
 
 def _batches(path: str, slots: Slots, names: list[str]) -> Iterator[pa.RecordBatch]:
@@ -56,7 +44,7 @@ def write_graph(
     schema = _raw_schema(schema_folder, fitted)
     source = tf_example_record.TFExampleBeamRecord("inmem", ["rowmill"], schema=schema)
     slots, names = Slots(fitted.features), source.ArrowSchema().names
-    preprocessing = _PreprocessingFn(fitted, function)
+    preprocess = functools.partial(custom.preprocess, function) if function else builtin.preprocess
     # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
     with (
         files.staged(folder) as local,
@@ -70,13 +58,13 @@ def write_graph(
             | "ReadBatches" >> beam.FlatMap(_batches, slots, names)
         )
         graph = (batches, source.TensorAdapterConfig()) | "Analyze" >> tft_beam.AnalyzeDataset(
-            lambda raw: preprocessing(raw)
+            lambda raw: preprocess(fitted, raw)
         )
         _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(local)
-    files.write(os.path.join(folder, "metadata", "schema.pbtxt"), text_format.MessageToString(schema).encode())
+    write_schema(schema, os.path.join(folder, "metadata", SCHEMA))
     if function:
         fitted = custom.with_outputs(fitted, tft.TFTransformOutput(folder).transformed_metadata.schema)
-        digest = manifests.fingerprint([function.name, _operations(folder, local)])
+        digest = fingerprint([function.name, _operations(folder, local)])
         files.write(os.path.join(folder, OPERATIONS_FILE), f"{digest}\n".encode())
     fitted.save(folder)
     return fitted
@@ -96,13 +84,13 @@ def _operations(folder: str, written_in: str) -> list[tuple[str, str]]:
             if value.WhichOneof("value") in ("tensor", "i", "f", "b", "type") or name in ("pattern", "rewrite")
             if not name.startswith("_") and not any(written_in.encode() in text for text in value.tensor.string_val)
         }
-        found.append((node.op, manifests.fingerprint(values)))
+        found.append((node.op, fingerprint(values)))
     return sorted(found)
 
 
 def _raw_schema(folder: str, fitted: Preprocessing) -> Any:
     (path,) = files.walk(folder)
-    given = {feature.name: feature for feature in text_format.Parse(files.read(path), schema_pb2.Schema()).feature}
+    given = {feature.name: feature for feature in read_schema(path).feature}
     schema = schema_pb2.Schema()
     for feature in fitted.features:
         if feature.name not in given:
@@ -110,7 +98,7 @@ def _raw_schema(folder: str, fitted: Preprocessing) -> Any:
         own = schema.feature.add()
         own.CopyFrom(given[feature.name])
         own.ClearField("domain_info")
-        own.type = {"float": schema_pb2.FLOAT, "int64": schema_pb2.INT, "bytes": schema_pb2.BYTES}[feature.kind]
+        own.type = FEATURE_TYPES[feature.kind]
     if integer_inputs(fitted):
         schema.feature.add(name=REMAINDERS, type=schema_pb2.FLOAT)
     return schema

@@ -3,10 +3,12 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from .. import events
-from ..errors import ConfigError, listing
-from ..preprocessing import Preprocessing
-from ..records.rows import Feature, Slots
+from ..formats.preprocessing import Preprocessing
+from ..records.features import Feature
+from ..records.rows import Slots
+from ..system import events
+from ..system.errors import ConfigError
+from ..system.wording import listing
 from .analysis import Summary
 
 
@@ -35,7 +37,7 @@ def inherit(
 
     if (theirs := [label.feature.name for label in earlier.labels]) != [target.name for target in targets]:
         raise refusal(f"predicts {listing(map(repr, theirs))}")
-    used = {part.feature for parts in (earlier.numbers, earlier.categories) for part in parts}
+    used = set(earlier.used)
     if absent := sorted(used - set(usable)):
         raise refusal(f"needs {listing(map(repr, absent))}")
     labels = []
@@ -53,4 +55,4 @@ def inherit(
         labels.append(dataclasses.replace(label, feature=target, shares=shares, centres=centres))
     inputs = [check(feature, usable[feature.name]) for feature in earlier.inputs if feature.name in used]
     events.note("Keeping the inputs, scales and vocabularies of train.start_from. A new category counts as unknown.")
-    return dataclasses.replace(earlier, inputs=inputs, label=labels[0], further_labels=labels[1:])
+    return earlier.model_copy(update={"inputs": inputs, "label": labels[0], "further_labels": labels[1:]})

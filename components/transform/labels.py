@@ -5,22 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .. import events
-from ..errors import ConfigError, DataError, counted, listing
-from ..preprocessing import Label
-from ..records.rows import Feature, Slots
+from ..formats.preprocessing import Label, suits_classification
+from ..records.features import Feature
+from ..records.rows import Slots
+from ..records.summaries import nonzero
+from ..system import events
+from ..system.errors import ConfigError, DataError
+from ..system.wording import counted, listing
 from ..tables import names
 from .analysis import Summary
-from .summaries import nonzero
 
-MOST_CLASSES, _MOST_INTEGER_CLASSES = 10_000, 20
-
-
-def suits_classification(label: Feature, distinct: list[Any]) -> bool:
-    if label.shape or label.type in ("date", "time"):
-        return False
-    is_few = len(distinct) <= _MOST_INTEGER_CLASSES
-    return label.type == "text" or (is_few and all(float(value).is_integer() for value in distinct))
+MOST_CLASSES = 10_000
 
 
 def fit_label(feature: Feature, task: str | None, declared: Sequence[Any], summary: Summary, slots: Slots) -> Label:

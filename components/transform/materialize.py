@@ -13,14 +13,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .. import files
-from ..errors import DataError
+from ..formats.examples import Shard
+from ..models.transform_graph import LABEL, TransformGraph, Values, target_names
 from ..records.encode import Encoder
-from ..records.examples import Shard, read_rows
+from ..records.features import Feature
 from ..records.framing import frame
-from ..records.rows import NO_TEXT, Feature, Rows, Slots, buffers
+from ..records.reading import read_rows
+from ..records.rows import NO_TEXT, Rows, Slots, buffers
 from ..records.shards import ShardWriter, shard_name
-from ..transform_graph import LABEL, TransformGraph, Values, target_names
+from ..system import files
+from ..system.errors import DataError
 from .analysis import has_labels
 
 _FILE_BYTES = 96 << 20  # The most that is shuffled at once.

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from ..options import Options
-from ..user_code import UserFunction
+from ..executors.user_code import UserFunction
+from ..system.options import Options, one_or_many
 
 NumberMethod = Literal["auto", "z_score", "min_max", "log", "buckets", "none"]
 
@@ -44,10 +44,7 @@ class TransformOptions(Options):
             return columns
         return {name: {"method": given} if isinstance(given, str) else given for name, given in columns.items()}
 
-    @field_validator("exclude", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
+    _lists = one_or_many("exclude")
 
     @model_validator(mode="after")
     def _own_function_or_columns(self) -> "TransformOptions":

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 import pyarrow.compute as pc
 
-from ..date_parts import DATE_PARTS, date_part
-from ..preprocessing import Label
-from ..records.rows import Feature, Rows, Slots
+from ..formats.preprocessing import Label
+from ..records.date_parts import DATE_PARTS, date_part
+from ..records.features import Feature
+from ..records.rows import Rows, Slots
 from .analysis import logged
 
 _LEAST_ROWS = 30  # Fewer show nothing about a column.

@@ -2,26 +2,25 @@
 
 from tfx import types
 from tfx.dsl.components.base import base_component, executor_spec
-from tfx.types import standard_artifacts
-from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+from tfx.types.standard_artifacts import Model
 
-from ..artifacts import WeightsCsv
-from ..step import Call, StepExecutor
+from ..executors.artifacts import WeightsCsv
+from ..executors.base import Call, StepExecutor, StepSpec, channels
+from ..formats.record_fields import RecordFields
 
 
-class Spec(types.ComponentSpec):
-    PARAMETERS: dict[str, ExecutionParameter] = {}
-    INPUTS = {"model": ChannelParameter(type=standard_artifacts.Model)}
-    OUTPUTS = {"weights": ChannelParameter(type=WeightsCsv)}
+class Spec(StepSpec):
+    INPUTS = channels(model=Model)
+    OUTPUTS = channels(weights=WeightsCsv)
 
 
 class Executor(StepExecutor):
     def run(self, call: Call) -> None:
-        from .export import export_weights
+        from .step import export_weights
 
         weights = call.outputs["weights"]
         weights.set_int_custom_property("numbers", export_weights(call.inputs["model"].uri, weights.uri))
-        call.record("weights", paths={"weights": "weights.csv"})
+        call.record("weights", RecordFields(paths={"weights": "weights.csv"}))
 
 
 class WeightsExporter(base_component.BaseComponent):
@@ -31,4 +30,4 @@ class WeightsExporter(base_component.BaseComponent):
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
 
     def __init__(self, model: types.BaseChannel) -> None:
-        super().__init__(Spec(model=model, weights=types.Channel(type=WeightsCsv)))
+        super().__init__(Spec(model=model))

@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Iterable
 
-from ...components import files
-from ...components.errors import ConfigError, listing, nearest
-from .. import provenance
-from ..config import STEPS, Config
+from ...components.system import files
+from ...components.system.errors import ConfigError
+from ...components.system.wording import listing, nearest
+from ..config.sections import Config
+from ..config.settings import value_at
+from ..config.steps import START_FROM, STEPS
 
 LOOPBACK = r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0"
 # As a flag, as a name within a flag's value, or in a URL.
@@ -33,9 +35,6 @@ def check_for_cluster(config: Config) -> None:
         )
     if not cluster.root:
         raise ConfigError("kubeflow.root is not set. Give a folder on one of kubeflow.volumes, or a bucket's URL.")
-    for name in cluster.steps:
-        if name not in STEPS:
-            raise ConfigError(f"kubeflow.steps: there is no step {name!r}. Did you mean {nearest(name, STEPS)}?")
     if secret := next(filter(_SECRET.search, config.beam.args), None):
         flag = re.split(r"[=\s]", secret)[0] if secret.startswith("--") else "an argument"
         raise ConfigError(
@@ -50,12 +49,12 @@ def check_parameters(config: Config) -> None:
     cluster, document = config.kubeflow, config.model_dump(mode="json")
     if not config.data.path and not config.split.files:
         raise ConfigError("data.path is not set. Give a file, a folder or a glob on one of kubeflow.volumes.")
-    paths = {key: provenance.value_at(document, key) for key in ("kubeflow.root", "data.path", "export.path")}
+    paths = {key: value_at(document, key) for key in ("kubeflow.root", "data.path", "export.path")}
     paths |= {
         f"split.files.{name}": os.path.join(config.data.path or "", path) for name, path in config.split.files.items()
     }
-    if os.path.isabs(start := provenance.value_at(document, provenance.START_FROM) or ""):
-        paths[provenance.START_FROM] = start
+    if os.path.isabs(start := value_at(document, START_FROM) or ""):
+        paths[START_FROM] = start
     for key, path in paths.items():
         if path:
             _check_shared(key, path, list(cluster.volumes.values()))
@@ -68,6 +67,9 @@ def check_parameters(config: Config) -> None:
 
 
 def check_nodes(config: Config, nodes: list[str]) -> None:
+    for name in config.kubeflow.steps:
+        if name not in (known := (*STEPS, *nodes)):
+            raise ConfigError(f"kubeflow.steps: there is no step {name!r}. Did you mean {nearest(name, known)}?")
     if "Tuner" in nodes and config.train.device == "gpu":
         raise ConfigError("train.device is gpu, and only the Trainer's pod has one, not the Tuner's. Set it to auto.")
 

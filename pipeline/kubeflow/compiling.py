@@ -11,14 +11,19 @@ import tempfile
 from typing import Any
 
 from kfp import compiler, dsl, kubernetes
+from typing_extensions import TypedDict
 
-from ...components import files
-from ...components.errors import ConfigError
-from .. import nodes, provenance
-from ..config import STEPS, Config
-from ..store import PASSWORD_VARIABLE
+from ...components.system import files
+from ...components.system.errors import ConfigError
+from ..config.metadata import PASSWORD_VARIABLE
+from ..config.sections import Config
+from ..config.settings import Settings, value_at, with_values
+from ..config.steps import FUNCTIONS, READERS, START_FROM
+from ..running import attachments, provenance
+from ..store.record import Attachment
+from ..store.root import Store
 from .checks import check_for_cluster, check_nodes, is_shared
-from .task import PLAN_VERSION
+from .plan import Plan
 
 _LIGHT: dict[str, Any] = {"cpu": 0.5, "memory": "2Gi"}  # For the tasks that only talk to the store.
 # Argo starts no retry later than this after a step's first attempt, and kfp would cap it at an hour.
@@ -26,27 +31,35 @@ _RETRY_WINDOW_SECONDS = 30 * 24 * 3600
 _MOST_INPUT_BYTES = 100_000  # A task gets all its inputs as one argument, and Linux refuses one above 128 KiB.
 
 
+class Compiled(TypedDict):
+    path: str
+    name: str
+    nodes: list[str]
+
+
 # kfp copies the source of these two into the YAML.
 def rowmill_node(node: str, plan: str, attached: str, run_id: str, data: str, overrides: list) -> None:
-    from rowmill.pipeline.kubeflow import task
+    from . import task
 
     task.run_task(node, plan, attached, run_id, data, overrides)
 
 
 def rowmill_summary(plan: str, run_id: str, metrics: dsl.Output[dsl.Metrics], report: dsl.Output[dsl.HTML]) -> None:
-    from rowmill.pipeline.kubeflow import task
+    from . import task
 
     task.summarize(plan, run_id, metrics, report.path)
 
 
-def compile_pipeline(config: Config, output: str, project: str = ".") -> dict[str, Any]:
-    """Writes the YAML to `output`, and returns what `--json` prints. `project` is the folder whose commit counts."""
+def compile_pipeline(config: Config, output: str, project: str = ".") -> Compiled:
+    """Writes the YAML to `output`. `project` is the folder whose commit counts."""
     check_for_cluster(config)
-    document = config.model_dump(mode="json", exclude_defaults=True) | {"name": config.history}
+    document = config.stated | {"name": config.history}
     attached = _attached(config, document)
-    order = nodes.node_order(nodes.compiled(config, "root"))
+    from ..running.graph import build_graph
+
+    order = list((built := build_graph(config, Store("root", config.metadata.stated))).nodes)
     check_nodes(config, order)
-    plan = _inert({"version": PLAN_VERSION, "config": document, "nodes": order, "git": provenance.git_state(project)})
+    plan = _inert(json.loads(Plan(config=document, nodes=order, git=provenance.git_state(project)).text()))
     if len(json.dumps([plan, _inert(attached)])) > _MOST_INPUT_BYTES:
         key = max(attached, key=lambda key: len(attached[key]["content"]), default="")
         remedy = f"Put the file of {key} on a volume, and name it there." if key else "Shorten the config."
@@ -54,12 +67,13 @@ def compile_pipeline(config: Config, output: str, project: str = ".") -> dict[st
 
     def graph(data: str = config.data.path or "", overrides: list = []) -> None:  # noqa: B006
         run_id = dsl.PIPELINE_JOB_ID_PLACEHOLDER  # The backend fills it in only where it is a whole parameter.
-        with dsl.ExitHandler(_task(rowmill_summary, "Summary", config, plan=plan, run_id=run_id), name="Steps"):
+        with dsl.ExitHandler(_task(rowmill_summary, "Summary", config, False, plan=plan, run_id=run_id), name="Steps"):
             given = {"plan": plan, "run_id": run_id, "data": data, "overrides": overrides}
             earlier: list[Any] = []
             for node in order:  # The first puts the files in the run's record, where the others find them.
                 shipped = "{}" if earlier else _inert(attached)
-                earlier = [_task(rowmill_node, node, config, node=node, attached=shipped, **given).after(*earlier)]
+                task = _task(rowmill_node, node, config, built.is_step(node), node=node, attached=shipped, **given)
+                earlier = [task.after(*earlier)]
 
     name = re.sub(r"[^a-z0-9]+", "-", f"rowmill-{config.history}".lower()).strip("-")
     pipeline = dsl.pipeline(graph, name=name, description="Rowmill: rows in, weights out.")
@@ -74,17 +88,15 @@ def compile_pipeline(config: Config, output: str, project: str = ".") -> dict[st
     return {"path": os.path.abspath(output) if files.is_local(output) else output, "name": name, "nodes": order}
 
 
-def _attached(config: Config, document: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _attached(config: Config, document: Settings) -> dict[str, Attachment]:
     """The files that travel in the YAML, so that changing them needs no new image: those that no pod can see."""
     mounts = config.kubeflow.volumes.values()
-    paths = {key: provenance.value_at(document, key) or "" for key in provenance.READERS}
+    paths = {key: value_at(document, key) or "" for key in READERS}
     # Code cannot be loaded from a URL.
     seen = [
-        key
-        for key, path in paths.items()
-        if is_shared(path, mounts) and (files.is_local(path) or key not in provenance.FUNCTIONS)
+        key for key, path in paths.items() if is_shared(path, mounts) and (files.is_local(path) or key not in FUNCTIONS)
     ]
-    return provenance.attached_files(provenance.with_values(document, dict.fromkeys([*seen, provenance.START_FROM])))
+    return attachments.attached_files(with_values(document, dict.fromkeys([*seen, START_FROM])))
 
 
 def _inert(document: Any) -> str:
@@ -96,9 +108,9 @@ def _inert(document: Any) -> str:
     return re.sub(r'"(?:[^"\\]|\\.)*"', escaped, json.dumps(document, separators=(", ", ": ")))
 
 
-def _task(function: Any, name: str, config: Config, **arguments: Any) -> Any:
+def _task(function: Any, name: str, config: Config, is_step: bool, **arguments: Any) -> Any:
     cluster = config.kubeflow
-    own: dict[str, Any] = cluster.of_step(name) | ({} if name in STEPS else _LIGHT)
+    own: dict[str, Any] = cluster.of_step(name) | ({} if is_step else _LIGHT)
     component = dsl.component(function, base_image=own["image"], install_kfp_package=False)
     component.component_spec.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
     # Kubeflow's cache does not see the data's content. The launcher's does.

@@ -14,10 +14,10 @@ import kfp
 import kfp_server_api
 import urllib3
 
-from ...components import events
-from ...components.errors import ConfigError, MachineError
-from .. import runs
-from ..config import Config
+from ...components.system import events
+from ...components.system.errors import ConfigError, MachineError
+from ..config.sections import Config
+from ..store.record import now
 from .compiling import compile_pipeline
 
 _ENDED = ("SUCCEEDED", "FAILED", "SKIPPED", "CANCELED")
@@ -34,8 +34,8 @@ class Submission:
     wait: bool = False
 
 
-def submit_pipeline(config: Config, wanted: Submission, project: str = ".") -> dict[str, Any]:
-    """Returns what `--json` prints."""
+def submit_pipeline(config: Config, wanted: Submission, project: str = ".") -> dict[str, str | None]:
+    """The ids of what it has made, its `url`, and of a run the `state` and any `error`."""
     host, cron = wanted.host.rstrip("/"), _cron(wanted)
     if not re.match(r"https?://[^/@]+(/|$)", host):
         raise ConfigError("--host should be a URL with no user in it, such as http://localhost:8080.")
@@ -56,7 +56,7 @@ def submit_pipeline(config: Config, wanted: Submission, project: str = ".") -> d
                     experiment.experiment_id, config.history, cron_expression=cron, no_catchup=True, **job
                 ).recurring_run_id
                 return found | {"recurring_run_id": recurring, "url": f"{host}/#/recurringrun/details/{recurring}"}
-            run = client.run_pipeline(experiment.experiment_id, f"{config.history} {runs.now()[:19]}", **job)
+            run = client.run_pipeline(experiment.experiment_id, f"{config.history} {now()[:19]}", **job)
     found |= {"run_id": run.run_id, "url": f"{host}/#/runs/details/{run.run_id}"}
     if wanted.wait:
         events.note(f"Submitted run {run.run_id}, which goes on even if this command is stopped: {found['url']}")

@@ -11,18 +11,23 @@ from typing import Any
 
 import typer
 
-from ...components import files
-from ...components.errors import ConfigError, GateError, MachineError
-from .. import liveness, nodes, provenance, runs
-from ..command import command
-from ..config import Config, check_config
-from ..config_file import load_config
-from ..history import show_lines
-from ..screen import Screen, run_summary
-from ..store import Store
+from ...components.system import files
+from ...components.system.errors import ConfigError, GateError, MachineError
+from ..config.checking import check_config
+from ..config.loading import load_config
+from ..config.sections import Config
+from ..config.settings import Settings, value_at, with_values
+from ..config.steps import READERS
+from ..display.failures import on_screen
+from ..display.library_logs import diverted
+from ..display.runs import run_summary, show_lines
+from ..display.screen import Screen
+from ..running import attachments, lifecycle, provenance
+from ..store import liveness, runs
+from ..store.root import Store
 from .checks import check_parameters
+from .plan import Plan
 
-PLAN_VERSION = 1
 _PATIENCE = 24 * 3600  # The next pod may wait this long for a node before the run counts as dead.
 
 
@@ -30,28 +35,28 @@ def run_task(node: str, plan: str, attached: str, run_id: str, data: str, overri
     """Launches one node. The first starts the run's record, and the last ends it. Any may be repeated."""
     with _as_task() as screen, tempfile.TemporaryDirectory(prefix="rowmill-") as scratch:
         planned, store = _opened(plan)
-        stated = _with_parameters(planned["config"], data, overrides)
+        stated = _with_parameters(planned.config, data, overrides)
         if not (run := runs.stored_run(run_id, store)):
-            compiled_with = {key: provenance.value_at(planned["config"], key) for key in provenance.READERS}
-            document = nodes.document_of(stated)
+            compiled_with = {key: value_at(planned.config, key) for key in READERS}
+            document = lifecycle.document_of(stated)
             shipped = {
-                key: file
-                for key, file in json.loads(attached).items()
-                if provenance.value_at(document, key) == compiled_with[key]
+                key: file for key, file in json.loads(attached).items() if value_at(document, key) == compiled_with[key]
             }
-            stated = nodes.with_start_resolved(stated, store)
-            run = nodes.new_run(stated, store, run_id, shipped, orchestrator="kubeflow", git=planned["git"])
-        with nodes.attending(run, store, verbose=False, patience=_PATIENCE):
-            config = _with_workers(nodes.with_recorded_files(stated, run, scratch), node)
-            pipeline = nodes.compile_graph(config, run, store)
-            if nodes.node_order(pipeline) != planned["nodes"]:
+            stated = lifecycle.with_start_resolved(stated, store)
+            run = lifecycle.new_run(stated, store, run_id, shipped, orchestrator="kubeflow", git=planned.git)
+        with diverted(run.paths["log"]), lifecycle.attending(run, store, _PATIENCE):
+            from ..running.nodes import Nodes
+
+            config = _with_workers(attachments.with_recorded_files(stated, run, scratch), node)
+            nodes = Nodes(config, run, store)
+            if nodes.order != planned.nodes:
                 raise ConfigError("The overrides add or remove a step. Put them in the config, and compile again.")
             if node == "Trainer":  # This pod's machine is the one that decides the weights' last bits.
                 run.environment = provenance.environment()
             if not run.reasons:
-                nodes.run_node(pipeline, node, config, run, store)
-            if run.reasons or node == planned["nodes"][-1]:
-                nodes.finish(run, store)
+                nodes.run(node)
+            if run.reasons or node == planned.nodes[-1]:
+                lifecycle.finish(run, store)
         if run.reasons:
             raise GateError(" ".join([f"{run.steps[-1]['name']} said no.", *run.reasons]))
         if run.status == "succeeded":
@@ -66,7 +71,7 @@ def summarize(plan: str, run_id: str, metrics: Any, report: str) -> None:
             raise MachineError(f"Run {run_id} never began. The first task's log says why.")
         if run.status == "running":
             where = f"The pod of {run.unfinished_step}" if run.unfinished_step else "A pod"
-            nodes.finish(run, store, MachineError(f"{where} died or never started. It may have run out of memory."))
+            lifecycle.finish(run, store, MachineError(f"{where} died or never started. It may have run out of memory."))
             liveness.forget(run.folder)
         for split, values in run.metrics.items():
             for name, value in values.items():
@@ -82,25 +87,21 @@ def summarize(plan: str, run_id: str, metrics: Any, report: str) -> None:
 def _as_task() -> Iterator[Screen]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So Kubernetes evicts a pod.
     try:
-        with command(as_json=False) as screen:
+        with on_screen(as_json=False) as screen:
             yield screen
     except typer.Exit as ending:
         raise SystemExit(ending.exit_code) from None
 
 
-def _opened(plan: str) -> tuple[dict[str, Any], Store]:
-    planned = json.loads(plan)
-    if planned["version"] > PLAN_VERSION:
-        raise ConfigError("A later Rowmill compiled this pipeline. Build the image again from that one.")
-    config = check_config(planned["config"])
+def _opened(plan: str) -> tuple[Plan, Store]:
+    planned = Plan.parse(plan, "The compiled pipeline")
+    config = check_config(planned.config)
     files.configure(config.beam.args)
     return planned, Store(config.kubeflow.root, config.metadata.model_dump(exclude_none=True))
 
 
-def _with_parameters(document: dict[str, Any], data: str, overrides: list[str]) -> Config:
-    config = load_config(
-        provenance.with_values(document, {"data.path": data} if data else {}), list(map(str, overrides))
-    )
+def _with_parameters(document: Settings, data: str, overrides: list[str]) -> Config:
+    config = load_config(with_values(document, {"data.path": data} if data else {}), list(map(str, overrides)))
     compiled = check_config(document)
     if (config.metadata, config.kubeflow) != (compiled.metadata, compiled.kubeflow):
         raise ConfigError("The metadata and kubeflow sections cannot be overridden at run time. Compile again.")

@@ -5,23 +5,24 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from .sources import Sources
+from ...components.formats.anomalies import Anomalies
+from ...components.formats.examples import Examples
+from ...components.formats.preprocessing import Preprocessing
+from ...components.formats.training import Training
+from ...components.records.features import Column, Feature
+from ..config.settings import value_at
+from ..store.record import Run
+from .artifacts import Artifacts
 from .wording import cell, clipped, plain
 
 _MOST_CARDS, _CARDS_IF_WIDE, _GROUP, _MOST_LISTED = 36, 12, 100, 3000
 _TOP_VALUES = 5
-_METHODS = {
-    "z_score": "standardised",
-    "min_max": "scaled to 0–1",
-    "log": "logarithm",
-    "none": "as it is",
-    "is_missing": "missing flag",
-    "hash": "hashed",
-}
+_METHODS = {"z_score": "standardised", "min_max": "scaled to 0–1", "log": "logarithm", "none": "as it is"}
+_METHODS |= {"is_missing": "missing flag", "hash": "hashed"}
 
 
 @dataclass
-class Column:
+class Card:
     name: str
     type: str
     spelling: str = ""
@@ -55,32 +56,33 @@ class Column:
         )
 
 
-def columns(sources: Sources) -> dict[str, Any] | None:
+def columns(stored: Artifacts) -> dict[str, Any] | None:
     """`cards` for all columns, or for the few that matter most; then `groups` that list them all."""
-    if not (table := sources.table):
+    if not (table := stored.document("examples", Examples)):
         return None
-    statistics, fitted = sources.statistics, sources.if_kept("preprocessing")
-    spellings = {one["name"]: one for one in table["spellings"]}
-    faulty = {one["feature"] for one in sources.if_kept("anomalies").get("anomalies", ())}
-    roles, uses = _roles(sources, fitted), _uses(fitted)
-    rows, found = sum(sources.run.rows.values()), []
-    for feature in table["features"]:
-        name, shape = feature["name"], "×".join(map(str, feature["shape"]))
-        column = Column(name, feature["type"] + (f" × {shape}" if shape else ""), has_anomaly=name in faulty)
-        column.spelling, column.use = _spelling(feature, spellings.get(name, {})), ", ".join(uses.get(name, ()))
-        is_left_out = fitted and not column.use and not fitted["user_code_sha256"]
-        column.role = roles.get(name) or ("unused" if feature["unused"] or is_left_out else "")
-        column.use = column.use or (feature["unused"] if column.role == "unused" else "")
-        if rows and all(split["missing"] is not None for split in table["splits"].values()):
-            column.missing = sum(split["missing"][name] for split in table["splits"].values()) / rows
+    statistics, fitted = stored.statistics(), stored.if_kept("transform_graph", Preprocessing)
+    anomalies, training = stored.if_kept("anomalies", Anomalies), stored.if_kept("model_run", Training)
+    spellings = {one.name: one for one in table.spellings}
+    faulty = {one.feature for one in anomalies.anomalies} if anomalies else set()
+    roles, uses = _roles(stored.run, table, fitted), _uses(fitted)
+    rows, gaps, found = sum(stored.run.rows.values()), [split.missing for split in table.splits.values()], []
+    for feature in table.features:
+        name, shape = feature.name, "×".join(map(str, feature.shape))
+        column = Card(name, feature.type + (f" × {shape}" if shape else ""), has_anomaly=name in faulty)
+        column.spelling, column.use = _spelling(feature, spellings.get(name)), ", ".join(uses.get(name, ()))
+        is_left_out = fitted and not column.use and not fitted.is_custom
+        column.role = roles.get(name) or ("unused" if feature.unused or is_left_out else "")
+        column.use = column.use or (feature.unused if column.role == "unused" else "")
+        if rows and None not in gaps:
+            column.missing = sum(own[name] for own in gaps if own) / rows
         if name in statistics and statistics[name].HasField("num_stats"):
-            _describe_numbers(column, statistics[name].num_stats, feature["type"])
+            _describe_numbers(column, statistics[name].num_stats, feature.type)
         elif name in statistics:
             _describe_text(column, statistics[name].string_stats)
         found.append(column)
-    is_wide, importance = len(found) > _MOST_CARDS, sources.if_kept("training").get("importance", {})
+    is_wide, importance = len(found) > _MOST_CARDS, training.importance if training else {}
 
-    def place(column: Column) -> tuple[bool, bool, float]:
+    def place(column: Card) -> tuple[bool, bool, float]:
         interest = importance.get(column.name, -math.inf) if importance else -max(column.heights, default=1)
         return column.role != "label", not column.has_anomaly, -interest if is_wide else 0
 
@@ -100,36 +102,38 @@ def columns(sources: Sources) -> dict[str, Any] | None:
     }
 
 
-def _roles(sources: Sources, fitted: dict[str, Any]) -> dict[str, str]:
+def _roles(run: Run, table: Examples, fitted: Preprocessing | None) -> dict[str, str]:
     if not fitted:
-        given = sources.run.config.get("data", {}).get("label") or []
+        given = value_at(run.config, "data.label") or []
         wanted = {str(name).casefold() for name in (given if isinstance(given, list) else [given])}
-        return {one["name"]: "label" for one in sources.table["features"] if one["name"].casefold() in wanted}
-    roles = {label["feature"]["name"]: "label" for label in (fitted["label"], *fitted.get("further_labels", ()))}
-    return roles | ({fitted["weight"]["feature"]["name"]: "weight"} if fitted.get("weight") else {})
+        return {one.name: "label" for one in table.features if one.name.casefold() in wanted}
+    roles = {label.feature.name: "label" for label in fitted.labels}
+    return roles | ({fitted.weight.feature.name: "weight"} if fitted.weight else {})
 
 
-def _uses(fitted: dict[str, Any]) -> dict[str, dict[str, None]]:
+def _uses(fitted: Preprocessing | None) -> dict[str, dict[str, None]]:
     """By feature, what the transform makes of it. A user's own function does not say."""
     uses = defaultdict[str, dict[str, None]](dict)
-    for part in (*fitted["numbers"], *fitted["categories"]) if fitted and not fitted["user_code_sha256"] else ():
-        method = "calendar parts" if part.get("part") else _METHODS.get(part["method"], part["method"])
-        uses[part["feature"]][method] = None
+    for parts in (fitted.numbers, fitted.categories) if fitted and not fitted.is_custom else ():
+        for part in parts:
+            method = "calendar parts" if getattr(part, "part", "") else _METHODS.get(part.method, part.method)
+            uses[part.feature][method] = None
     return uses
 
 
-def _spelling(feature: dict[str, Any], read: dict[str, Any]) -> str:
-    packed = feature["columns"]
-    remarks = (
-        packed and f"packed from {packed[0]} to {packed[-1]}",
-        read.get("decimal") == "," and "decimal comma",
-        read.get("unit") and f"in {read['unit']}",
-        feature["type"] == "date" and read.get("orders", [""])[0] and f"order {read['orders'][0]}",
-    )
-    return ", ".join(remark for remark in remarks if remark)
+def _spelling(feature: Feature, read: Column | None) -> str:
+    remarks = [f"packed from {feature.columns[0]} to {feature.columns[-1]}"] if feature.columns else []
+    if read:
+        order = feature.type == "date" and read.orders[0]
+        remarks += [
+            "decimal comma" * (read.decimal == ","),
+            read.unit and f"in {read.unit}",
+            f"order {order}" if order else "",
+        ]
+    return ", ".join(filter(None, remarks))
 
 
-def _describe_text(column: Column, stats: Any) -> None:
+def _describe_text(column: Card, stats: Any) -> None:
     if total := stats.common_stats.tot_num_values:
         top = stats.top_values[: _TOP_VALUES + (stats.unique == _TOP_VALUES + 1)]
         column.shares = [(clipped(one.value), one.frequency / total) for one in top]
@@ -137,7 +141,7 @@ def _describe_text(column: Column, stats: Any) -> None:
         column.facts = [("distinct", f"{stats.unique:,}")]
 
 
-def _describe_numbers(column: Column, stats: Any, kind: str) -> None:
+def _describe_numbers(column: Card, stats: Any, kind: str) -> None:
     buckets = [bucket for one in stats.histograms if one.type == one.STANDARD for bucket in one.buckets]
     if not (total := sum(bucket.sample_count for bucket in buckets)):
         return

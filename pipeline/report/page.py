@@ -10,31 +10,31 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from ...components import files
-from ...components.errors import counted
-from ..changes import flattened, spelled
-from ..runs import Run
-from ..screen import duration
-from . import columns, learning, scores, steps, verdict, wording
+from ...components.formats.anomalies import Anomalies
+from ...components.metrics.baseline import standing
+from ...components.system.wording import amount, counted, duration
+from ..config.settings import flattened, spelled
+from ..store.record import Run
+from . import columns, scores, steps, training, verdict, wording
+from .artifacts import Artifacts, LostError
 from .charts import Scale
-from .sources import LostError, Sources
 
 _MOST_REJECTS, _MOST_DRIFTS = 20, 10
 _NOTICE = b"<!--notice-->"  # A page that lacks nothing has two, and a later notice goes between them.
 
 
-def _findings(sources: Sources) -> dict[str, Any] | None:
-    if not (found := sources.anomalies):
+def _findings(stored: Artifacts) -> dict[str, Any] | None:
+    if not (found := stored.document("anomalies", Anomalies)):
         return None
-    return found | {"drift": list(found["drift"].items())[:_MOST_DRIFTS], "compared": len(found["drift"])}
+    return dict(found) | {"drift": list(found.drift.items())[:_MOST_DRIFTS], "compared": len(found.drift)}
 
 
-_PARTS: dict[str, Callable[[Sources], Any]] = {
+_PARTS: dict[str, Callable[[Artifacts], Any]] = {
     "errors": scores.errors,
     "slices": scores.slices,
-    "importance": learning.importance,
-    "curves": learning.curves,
-    "rejects": lambda sources: sources.rejects(_MOST_REJECTS),
+    "importance": training.importance,
+    "curves": training.curves,
+    "rejects": lambda stored: stored.rejects(_MOST_REJECTS),
     "findings": _findings,
     "columns": columns.columns,
 }
@@ -64,17 +64,17 @@ def _templates() -> jinja2.Environment:
         finalize=lambda value: wording.visible(value) if type(value) is str else value,
     )
     filters = (wording.figure, wording.percent, wording.metric, wording.moment, wording.clipped)
-    environment.filters |= {one.__name__: one for one in (*filters, duration, counted, spelled, files.amount)}
+    environment.filters |= {one.__name__: one for one in (*filters, duration, counted, spelled, amount)}
     environment.filters["thousands"] = "{:,}".format
-    environment.globals |= {"standing": verdict.standing, "scale_over": Scale.over}
+    environment.globals |= {"standing": standing, "scale_over": Scale.over}
     return environment
 
 
-def render(sources: Sources) -> bytes:
-    run, parts, lost = sources.run, {}, {}
+def render(stored: Artifacts) -> bytes:
+    run, parts, lost = stored.run, {}, {}
     for name, gather in _PARTS.items():
         try:
-            parts[name] = gather(sources)
+            parts[name] = gather(stored)
         except LostError as error:
             parts[name], lost[name] = None, str(error)
         except Exception as error:  # The other parts are still worth having.
@@ -84,7 +84,7 @@ def render(sources: Sources) -> bytes:
         **parts,
         lost=lost,
         run=run,
-        notice=Markup("" if sources.lost or run.status == "running" else 2 * _NOTICE.decode()),
+        notice=Markup("" if stored.lost or run.status == "running" else 2 * _NOTICE.decode()),
         verdict=verdict.verdict(run),
         split=verdict.judged_split(run),
         headline_metrics=verdict.headline_metrics(run),
@@ -97,8 +97,8 @@ def render(sources: Sources) -> bytes:
     return text.lstrip().encode()
 
 
-def with_notice(stored: bytes, run: Run) -> bytes | None:
+def with_notice(page: bytes, run: Run) -> bytes | None:
     """A page that the run left, saying that its files have gone since. None if that page lacks anything itself."""
-    if len(parts := stored.split(_NOTICE)) != 3 or not stored.rstrip().endswith(b"</html>"):
+    if len(parts := page.split(_NOTICE)) != 3 or not page.rstrip().endswith(b"</html>"):
         return None
     return _NOTICE.join([parts[0], _templates().get_template("notice.html").render(run=run).encode(), parts[2]])

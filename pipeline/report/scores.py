@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ...components.errors import counted
-from ...components.metric_names import is_lower_better, main_metric
+from ...components.formats.evaluation import Evaluation, ScoredLabel, SplitScores
+from ...components.metrics.names import is_lower_better, main_metric
+from ...components.system.wording import counted
+from .artifacts import Artifacts
 from .charts import Axis, Plot, Scale
-from .sources import Sources
 from .verdict import judged_split
 from .wording import clipped, figure, plain
 
@@ -18,26 +19,26 @@ _MOST_SLICES, _WORST_SLICES = 15, 10
 _RESIDUAL_BINS = 6  # Between two ticks.
 
 
-def _judged(sources: Sources) -> tuple[str, dict[str, Any]]:
-    split = judged_split(sources.run) or ""
-    return split, sources.evaluation.get("splits", {}).get(split, {})
+def _judged(stored: Artifacts) -> tuple[str, SplitScores | None, list[ScoredLabel]]:
+    split, found = judged_split(stored.run) or "", stored.document("evaluation", Evaluation)
+    return (split, found.splits.get(split), found.labels) if found else (split, None, [])
 
 
-def errors(sources: Sources) -> dict[str, Any] | None:
-    split, scored = _judged(sources)
+def errors(stored: Artifacts) -> dict[str, Any] | None:
+    split, scored, known = _judged(stored)
     if not scored:
         return None
-    labels, is_alone = [], len(sources.evaluation["labels"]) == 1
-    for label in sources.evaluation["labels"]:
-        details = scored["details"].get(label["name"], {})
+    labels, is_alone = [], len(known) == 1
+    for label in known:
+        details = scored.details.get(label["name"], {})
         pairs = details.get("pairs")
-        plots = _residuals(label["name"], pairs, len(pairs) != scored["rows"]) if pairs else []
+        plots = _residuals(label["name"], pairs, len(pairs) != scored.rows) if pairs else []
         if "roc" in details:
-            auc = scored["metrics"].get("auc" if is_alone else f"auc/{label['name']}")
+            auc = scored.metrics.get("auc" if is_alone else f"auc/{label['name']}")
             plots.append(_roc(details["roc"], auc, label["classes"][-1]))
         confusion = _confusion(label["classes"], details["confusion"]) if "confusion" in details else None
-        labels.append(label | {"plots": plots, "confusion": confusion})
-    return {"split": split, "rows": scored["rows"], "left_out": scored["left_out_rows"], "labels": labels}
+        labels.append({**label, "plots": plots, "confusion": confusion})
+    return {"split": split, "rows": scored.rows, "left_out": scored.left_out_rows, "labels": labels}
 
 
 def _roc(points: Sequence[Sequence[float]], auc: float | None, positive: str) -> Plot:
@@ -106,30 +107,30 @@ def _tick(name: str) -> str:
     return name if len(name) <= 10 else f"{name[:5]}…{name[-4:]}"
 
 
-def slices(sources: Sources) -> dict[str, Any] | None:
-    split, scored = _judged(sources)
-    if not scored.get("slices"):
+def slices(stored: Artifacts) -> dict[str, Any] | None:
+    split, scored, _ = _judged(stored)
+    if not (scored and scored.slices):
         return None
     # A slice's R² is against the slice's own mean, so it cannot be set beside that of the whole.
-    main = {"r2": "rmse"}.get(name := main_metric(scored["metrics"]), name)
+    main = {"r2": "rmse"}.get(name := main_metric(scored.metrics), name)
     columns = []
-    for column, own in scored["slices"].items():
+    for column, own in scored.slices.items():
         # A slice of one class has no AUC.
-        name = "accuracy" if main == "auc" and 2 * sum(main in one["metrics"] for one in own) < len(own) else main
-        sign, overall = -1 if is_lower_better(name) else 1, scored["metrics"].get(name)
+        name = "accuracy" if main == "auc" and 2 * sum(main in one.metrics for one in own) < len(own) else main
+        sign, overall = -1 if is_lower_better(name) else 1, scored.metrics.get(name)
         ranked = sorted(
-            (one for one in own if name in one["metrics"]),
-            key=lambda one: (one["rows"] < FEW_ROWS, sign * one["metrics"][name]),
+            (one for one in own if name in one.metrics),
+            key=lambda one: (one.rows < FEW_ROWS, sign * one.metrics[name]),
         )
-        others = (other for other in ("auc", "accuracy", "rmse", "mae", "loss") if other in scored["metrics"])
+        others = (other for other in ("auc", "accuracy", "rmse", "mae", "loss") if other in scored.metrics)
         columns.append(
             {
                 "name": column,
                 "metric": name,
                 "others": [other for other in others if other != name][:2],
-                "scale": Scale.over([overall, *(one["metrics"].get(name) for one in own)]),
+                "scale": Scale.over([overall, *(one.metrics.get(name) for one in own)]),
                 "slices": own,
                 "worst": ranked[:_WORST_SLICES] if len(own) > _MOST_SLICES else None,
             }
         )
-    return {"split": split, "rows": scored["rows"], "metrics": scored["metrics"], "columns": columns, "few": FEW_ROWS}
+    return {"split": split, "rows": scored.rows, "metrics": scored.metrics, "columns": columns, "few": FEW_ROWS}

@@ -4,11 +4,11 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from ..runs import Run
-from ..screen import duration
+from ...components.system.wording import duration
+from ..config.steps import RESOLVERS
+from ..store.record import Run, Step
 
 _WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 144, 40, 158, 58, 22
-_RESOLVERS = ("PreviousStatistics", "LatestBlessedModel")
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,14 @@ def graph(run: Run) -> dict[str, Any] | None:
     """
     done = {step["name"]: step for step in run.steps}
     named = [*done, *filter(None, [run.unfinished_step]), *(end for edge in run.edges for end in edge)]
-    if not (order := [name for name in dict.fromkeys(named) if name not in _RESOLVERS]):
+    # A resolver or an importer of the user's is no step, and so is not done although what it feeds is.
+    resolvers = {*RESOLVERS, *(source for source, target in run.edges if target in done and source not in done)}
+    if not (order := [name for name in dict.fromkeys(named) if name not in resolvers]):
         return None
     left = _MARGIN + _WIDTH / 2
     nodes = {name: Node(name, *_state(name, run, done), left, 1 + at * _DOWN) for at, name in enumerate(order)}
     for name, target in run.edges:
-        if name in _RESOLVERS:
+        if name in resolvers and target in order:
             nodes[name] = Node(name, "resolver", "from earlier runs", left + _ACROSS, nodes[target].y - _DOWN)
     # A resolver's own input only tells it what to pass over.
     above = {name: [source for source, target in run.edges if target == name] for name in order}
@@ -56,7 +58,7 @@ def graph(run: Run) -> dict[str, Any] | None:
     }
 
 
-def _state(name: str, run: Run, done: dict[str, dict[str, Any]]) -> tuple[str, str]:
+def _state(name: str, run: Run, done: dict[str, Step]) -> tuple[str, str]:
     if name in done:
         return ("cached", "cached") if done[name]["cached"] else ("ran", duration(done[name]["seconds"]))
     return (run.status, run.status) if name == run.unfinished_step else ("skipped", "not run")

@@ -4,10 +4,10 @@ import datetime
 from dataclasses import dataclass
 from typing import Any
 
-from ...components.errors import counted
-from ...components.metric_names import is_lower_better, main_metric
-from ..runs import Run
-from ..screen import duration
+from ...components.metrics.names import main_metric
+from ...components.system.wording import counted, duration
+from ..config.steps import STEPS
+from ..store.record import Run
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ def verdict(run: Run) -> Verdict:
         return Verdict("bad", f"Did not reproduce run {run.reproduction['of']}", [*run.reasons, advice])
     if run.status == "rejected":
         headline = "The model was not blessed" if run.evaluation else "The data was refused, and no model was trained"
-        return Verdict("bad", headline, run.reasons)
+        return Verdict("bad", headline if last in STEPS else f"{last} stopped the run", run.reasons)
     reasons = run.evaluation.get("reasons", [])
-    if last == "Pusher":
+    if any(step["name"] == "Pusher" for step in run.steps):
         return Verdict("good", "The model was blessed" + (" and pushed" if "pushed" in run.paths else ""), reasons)
     if run.evaluation:
         return Verdict("good", "The model was blessed", [*reasons, f"The run stopped after {last}, as asked."])
@@ -45,15 +45,6 @@ def verdict(run: Run) -> Verdict:
 
 def judged_split(run: Run) -> str | None:
     return run.evaluation.get("split") or next((name for name in ("test", "eval") if name in run.metrics), None)
-
-
-def standing(name: str, ours: float | None, theirs: float | None) -> str:
-    """`better`, `worse` or `same`, and empty if either is unknown."""
-    if ours is None or theirs is None:
-        return ""
-    if abs(ours - theirs) <= 1e-9 * abs(theirs):
-        return "same"
-    return "better" if (ours < theirs) == is_lower_better(name) else "worse"
 
 
 def headline_metrics(run: Run) -> list[dict[str, Any]]:

@@ -3,10 +3,11 @@
 import os
 import re
 
-from ...components import events, files
-from ...components.errors import ConfigError
-from ..runs import Run, save_run
-from ..store import Store
+from ...components.system import events, files
+from ...components.system.errors import ConfigError
+from ..store.record import Run
+from ..store.root import Store
+from ..store.runs import save_run
 
 FILE = "report.html"
 
@@ -16,14 +17,14 @@ def write_report(run: Run, output: str | os.PathLike[str] | None = None) -> str:
 
     Once artifacts are gone, the page that the run left shows more than a new one could, so it is used, with a notice.
     """
+    from .artifacts import Artifacts
     from .page import render, with_notice
-    from .sources import Sources
 
     own = os.path.join(run.folder, FILE)
     path = own if output is None else _checked(os.fspath(output), run)
-    sources = Sources(run)
-    page = render(sources)
-    if sources.lost and files.exists(own):
+    stored = Artifacts(run)
+    page = render(stored)
+    if stored.lost and files.exists(own):
         page = with_notice(files.read(own), run) or page
     if path == own:
         _replace(own, page)
@@ -35,10 +36,10 @@ def write_report(run: Run, output: str | os.PathLike[str] | None = None) -> str:
 def leave_report(run: Run, store: Store) -> None:
     """Writes the page of a run that has ended, and adds it to the record. A fault is only a warning."""
     try:
+        from .artifacts import Artifacts
         from .page import render
-        from .sources import Sources
 
-        _replace(path := os.path.join(run.folder, FILE), render(Sources(run)))
+        _replace(path := os.path.join(run.folder, FILE), render(Artifacts(run)))
         run.paths["report"] = path
         save_run(run, store)
     except Exception as error:

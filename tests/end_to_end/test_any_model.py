@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.event_file_loader import EventFileLoad
 
 from by_numpy import predict_with_numpy
 from rowmill import pipeline
-from rowmill.components import events
+from rowmill.components.system import events
 from support import PENGUINS, ROWMILL, cached, refusal, write
 
 

@@ -13,10 +13,11 @@ from apache_beam.options.pipeline_options import S3Options
 
 import bucket
 from rowmill import pipeline
-from rowmill.components import files
+from rowmill.components.system import files
 from rowmill.components.tables.sources import find_files
 from rowmill.pipeline.cli import app
-from rowmill.pipeline.config import STEPS
+from rowmill.pipeline.config.steps import STEPS
+from rowmill.pipeline.running.nodes import require_tensorflow
 from support import PENGUINS, convert, read_records, refusal
 
 HEADER, *LINES = PENGUINS.read_bytes().splitlines(keepends=True)
@@ -164,7 +165,7 @@ def test_beam_args_reach_the_file_system_from_the_first_request(place, command, 
 def test_what_is_not_there_is_refused(place, tmp_path):
     assert f"{place}/rows.csv does not exist" in refusal(convert, f"{place}/rows.csv", tmp_path / "out")
     assert "Beam has no file system for gopher://" in refusal(convert, "gopher://rows.csv", tmp_path / "out")
-    assert "TensorFlow has no file system for gopher://" in refusal(files.require_tensorflow, "gopher://root")
+    assert "TensorFlow has no file system for gopher://" in refusal(require_tensorflow, "gopher://root")
     with pytest.raises(FileNotFoundError):
         files.read(f"{place}/rows.csv")
 

@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 from rowmill import pipeline
-from rowmill.components import events
-from rowmill.pipeline import provenance
-from rowmill.pipeline.config import STEPS
+from rowmill.components.executors.code import Code
+from rowmill.components.system import events
+from rowmill.pipeline.config.steps import STEPS
 from support import PENGUINS, cached, refusal
 
 
@@ -76,7 +76,7 @@ def test_content_and_code_decide_and_file_times_do_not(tmp_path, monkeypatch):
     os.utime(path, (1, 1))
     assert why(run()) == {"ExampleGen": "the data changed", "StatisticsGen": "its input examples changed"}
     assert set(why(run(cache=False)).values()) == {"the cache was turned off"}
-    monkeypatch.setattr(provenance, "code_hash", lambda: "edited")
+    monkeypatch.setattr(Code, "sha256", "edited")
     assert set(why(run()).values()) == {"Rowmill's code changed"}
 
 

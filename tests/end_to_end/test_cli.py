@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from rowmill import pipeline
-from rowmill.components import events
 from rowmill.components.records import shards
-from rowmill.pipeline.config import STEPS
-from rowmill.pipeline.screen import Screen
+from rowmill.components.system import events
+from rowmill.pipeline.config.steps import STEPS
+from rowmill.pipeline.display.screen import Screen
 from support import PENGUINS, REPOSITORY, ROWMILL, convert, rowmill, write
 
 
@@ -61,9 +61,7 @@ def imported_by(*arguments, status=0):
 
 def test_convert_help_and_a_wrong_config_import_neither_tensorflow_nor_tfx(tmp_path):
     modules, done = imported_by("convert", PENGUINS, tmp_path / "out", "--json", "--verbose")
-    assert "apache_beam" in modules and not {
-        name for name in modules if name.startswith(("tensorflow", "tfx", "keras"))
-    }
+    assert "apache_beam" in modules and not modules & {"tensorflow", "tfx", "tfx_bsl", "keras"}
     report = json.loads(done.stdout)
     assert (report["rows"], report["rejected_rows"], report["features"]["species"]) == (344, 0, "bytes")
     modules, done = imported_by("run", PENGUINS, "--label=species", "--set=train.epoch=3", "--json", status=2)

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from rowmill import pipeline
+from rowmill.components.system import devices
 from rowmill.components.transform import isolation
 from support import PENGUINS, refusal, rowmill, write
 
@@ -67,7 +68,7 @@ def test_mixed_precision_and_xla(plain, root):
 
 @pytest.mark.slow
 def test_where_there_is_a_gpu_transform_runs_in_a_process_that_sees_none(tmp_path, monkeypatch):
-    monkeypatch.setattr(isolation, "has_gpu", lambda: True)
+    monkeypatch.setattr(isolation, "physical_gpus", lambda: ["one"])
     assert isolation.without_gpu(os.getenv, "CUDA_VISIBLE_DEVICES") == "-1"
     config = {
         "data": {"path": write(tmp_path / "rows.csv", "x,same,y\n1,1,0\n2,1,1\n"), "label": "y"},
@@ -84,8 +85,8 @@ def test_the_solver_that_the_gpu_extra_installs_is_found_by_its_name(tmp_path):
     about = tmp_path / "nvidia_cusolver_cu12-1.dist-info"
     write(about / "METADATA", "Name: nvidia-cusolver-cu12\nVersion: 1\n")
     write(about / "RECORD", f"{library.relative_to(tmp_path)},,\n")
-    for first, status in (("pass", 1), ("gpus.load_cuda_solver()", 0)):
-        code = f"import ctypes; from rowmill.components import gpus; {first}; ctypes.CDLL({library.name!r})"
+    for first, status in (("pass", 1), ("devices.load_cuda_solver()", 0)):
+        code = f"import ctypes, {devices.__name__} as devices; {first}; ctypes.CDLL({library.name!r})"
         assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True).returncode == status
 
 
@@ -105,7 +106,7 @@ def test_doctor_explains_a_gpu_that_only_the_driver_sees(tmp_path):
     [("550.54", True, "gpu extra"), ("470.1", True, "Upgrade the driver"), ("550.54", False, "no CUDA support")],
 )
 def test_doctors_other_explanations(monkeypatch, driver, cuda, said):
-    from rowmill.pipeline import doctor
+    from rowmill.pipeline.commands import doctor
 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(doctor, "version", lambda package: None)

@@ -12,10 +12,11 @@ import psutil
 import pytest
 
 from rowmill import pipeline
-from rowmill.components import events
-from rowmill.pipeline import checkpoints, nodes, runs
-from rowmill.pipeline.config import STEPS
-from rowmill.pipeline.store import Store
+from rowmill.components.system import events
+from rowmill.pipeline.config.steps import STEPS
+from rowmill.pipeline.running import checkpoints, lifecycle
+from rowmill.pipeline.store import runs
+from rowmill.pipeline.store.root import Store
 from support import PENGUINS, ROWMILL, cached, rowmill, write
 
 EPOCHS = 30
@@ -117,8 +118,8 @@ def test_checkpoints_pass_only_from_a_dead_run_to_one_that_may_use_the_cache(tmp
 
     @contextlib.contextmanager
     def claiming(**fields):
-        run = nodes.new_run(CONFIG, store, **fields)
-        with contextlib.suppress(KeyboardInterrupt), nodes.attending(run, store, False):
+        run = lifecycle.new_run(CONFIG, store, **fields)
+        with contextlib.suppress(KeyboardInterrupt), lifecycle.attending(run, store):
             folder = checkpoints.claim("key", run, store)
             assert checkpoints.claim("key", run, store) == folder
             yield Path(folder)
@@ -136,8 +137,8 @@ def test_checkpoints_pass_only_from_a_dead_run_to_one_that_may_use_the_cache(tmp
 
 def test_a_run_with_no_lock_counts_as_alive_until_its_time_is_up(tmp_path, monkeypatch):
     store = Store(tmp_path)
-    run = nodes.new_run(CONFIG, store)
-    with nodes.attending(run, store, False, patience=100):
+    run = lifecycle.new_run(CONFIG, store)
+    with lifecycle.attending(run, store, patience=100):
         pass
     assert runs.load_run(run.run_id, store).status == "running"
     later = time.time() + 101

@@ -14,8 +14,8 @@ import pytest
 
 import cluster
 from rowmill import pipeline
-from rowmill.components.errors import MachineError
-from rowmill.components.workers import Workers
+from rowmill.components.system.errors import MachineError
+from rowmill.components.workers.tasks import Workers
 from support import PENGUINS, ROWMILL, convert, read_records, write
 
 pytestmark = pytest.mark.slow

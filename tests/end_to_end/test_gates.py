@@ -16,8 +16,8 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from by_numpy import predict_with_numpy
 from rowmill import pipeline
-from rowmill.components import events
-from rowmill.components.pusher.pushing import push
+from rowmill.components.pusher.step import push
+from rowmill.components.system import events
 from support import cached, read_csv, refusal, rowmill, write
 
 

@@ -14,12 +14,12 @@ import yaml
 from google.protobuf import json_format
 
 from rowmill import pipeline
-from rowmill.components import events
+from rowmill.components.system import events
 from rowmill.pipeline import RowmillError
-from rowmill.pipeline.config import STEPS
+from rowmill.pipeline.config.metadata import PASSWORD_VARIABLE
+from rowmill.pipeline.config.steps import STEPS
 from rowmill.pipeline.kubeflow import checks
-from rowmill.pipeline.store import PASSWORD_VARIABLE
-from support import PASSWORD, PENGUINS, REPOSITORY, cached, refusal, rowmill, write
+from support import PASSWORD, PENGUINS, REPOSITORY, cached, examples, refusal, rowmill, write
 
 if sys.version_info < (3, 11):
     pytest.skip("kfp and TFX need different versions of protobuf on Python 3.10", allow_module_level=True)
@@ -229,7 +229,7 @@ def test_tfxs_runner_for_vertex_cannot_express_the_graph(tmp_path):
 
 
 class Cluster:
-    def __init__(self, folder, metadata, patch):
+    def __init__(self, folder, metadata, patch, **sections):
         self.folder, self.root = folder, folder / "volume" / "runs"
         self.data = Path(shutil.copy(PENGUINS, write(folder / "volume" / "data" / "x", "").with_name("penguins.csv")))
         self.local = {
@@ -238,6 +238,7 @@ class Cluster:
             "features": {"preprocessing_fn": str(write(folder / "own.py", CODE))},
             "model": {"hidden": [8]},
             "train": {"epochs": 40, "patience": 0},
+            **sections,
         }
         cluster = {"image": "python", "root": str(self.root), "volumes": {"rowmill": str(folder / "volume")}, "cpu": 1}
         config = {**self.local, "metadata": metadata, "kubeflow": cluster}
@@ -404,3 +405,17 @@ def test_a_store_that_is_named_in_the_root_moves_with_it(tmp_path):
     pipeline.run({**config, "metadata": {"path": tmp_path / "root" / "own.sqlite"}}, tmp_path / "root", "ExampleGen")
     moved = (tmp_path / "root").rename(tmp_path / "moved")
     assert cached(pipeline.run(config, moved, "ExampleGen")) == ["ExampleGen"] and not (tmp_path / "root").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_added_steps_are_tasks_whose_file_travels_in_the_yaml(mariadb, tmp_path, monkeypatch):
+    own = write(tmp_path / "steps.py", "".join(examples("docs/extending.md", "python")))
+    sections = {"graph": {"extend": str(own)}, "features": {}, "train": {"epochs": 2}}
+    cluster = Cluster(tmp_path, mariadb, monkeypatch, **sections)
+    assert cluster.compiled.container("SmallEnough").resources.resource_memory_limit == "4Gi"
+    own.unlink()  # The pods never had it.
+    cluster.pipeline(data=str(cluster.data), overrides=[])
+    run = cluster.json("show", "latest")
+    assert [step["name"] for step in run["steps"]][-4:] == ["SmallEnough", "Pusher", "FullStatistics", "StockValidator"]
+    assert run["status"] == "succeeded" and list(Path(run["paths"]["StockValidator.anomalies"]).glob("*/SchemaDiff.pb"))

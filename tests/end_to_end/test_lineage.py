@@ -21,10 +21,13 @@ import pytest
 from ml_metadata.proto import metadata_store_pb2
 
 from rowmill import pipeline
-from rowmill.components import events
-from rowmill.pipeline import RowmillError, nodes, provenance, runs
-from rowmill.pipeline.reproduction import reproduce_run, reproduction_lines
-from rowmill.pipeline.store import Store
+from rowmill.components.system import events
+from rowmill.pipeline import RowmillError
+from rowmill.pipeline.cli.reproduce import reproduction_lines
+from rowmill.pipeline.commands.reproduce import reproduce_run
+from rowmill.pipeline.running import lifecycle, provenance
+from rowmill.pipeline.store import runs
+from rowmill.pipeline.store.root import Store
 from support import PENGUINS, cached, examples, rowmill, write
 
 SECRET = "hunter2-token"
@@ -368,7 +371,7 @@ def test_gc_keeps_the_model_that_the_next_run_is_compared_with(project, copy):
 
 
 def test_diff_and_report_withstand_damaged_files_and_keep_the_users_code(project, copy):
-    write(next(copy.glob("birds/WeightsExporter/*/*/matrices/*.kernel.csv")), "1,2\n3")
+    write(next(copy.glob("birds/WeightsExporter/*/*/weights.csv")), "1,2\n3")
     assert project.json("diff", project.first.run_id, "latest", root=copy)["weights"]["layers"] is None
     assert "would replace it" in project.text("report", "latest", "-o", project.folder / "own.py", status=2)
 
@@ -379,12 +382,12 @@ def test_training_starts_from_the_last_run_that_ended_and_says_if_that_has_anoth
     with events.listening(lambda event: said.append(event.text)):
         for name in ("birds", "fish"):
             config = pipeline.load_config(project.folder / "gone.yaml", [f"name={name}", "train.start_from=latest"])
-            start = nodes.with_start_resolved(config, store).train.start_from
+            start = lifecycle.with_start_resolved(config, store).train.start_from
             assert Path(start).relative_to(copy) == Path(project.first.paths["weights"]).relative_to(project.root)
     assert said == [f"No run of fish has weights, so train.start_from takes {project.first.run_id}, of birds."]
     runs.save_run(dataclasses.replace(runs.load_run(project.first.run_id, store), status="failed"), store)
     with pytest.raises(RowmillError, match="Run once without that key"):
-        nodes.with_start_resolved(config, store)
+        lifecycle.with_start_resolved(config, store)
 
 
 def test_a_default_name_with_a_superscript_reproduces(tmp_path):

@@ -13,7 +13,7 @@ from sklearn import metrics
 
 from by_numpy import predict_with_numpy
 from rowmill import pipeline
-from rowmill.components.user_code import UserFunction
+from rowmill.components.executors.user_code import UserFunction
 from support import (
     PENGUINS,
     public_file,

@@ -15,9 +15,9 @@ import pytest
 from pages import MARKUP, copied, edit, number, read_page, score_classes
 from rowmill import pipeline
 from rowmill.pipeline.report import page as drawing
-from rowmill.pipeline.report import write_report
-from rowmill.pipeline.runs import find_run
-from rowmill.pipeline.store import Store
+from rowmill.pipeline.report.writing import write_report
+from rowmill.pipeline.store.root import Store
+from rowmill.pipeline.store.runs import find_run
 from support import read_records, refusal, rowmill, write, write_rows
 
 SECTIONS = [

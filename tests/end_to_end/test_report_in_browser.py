@@ -14,7 +14,7 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from pages import MARKUP, copied, read_page, score_classes
 from rowmill import pipeline
-from rowmill.pipeline.report import write_report
+from rowmill.pipeline.report.writing import write_report
 from support import public_file, read_csv, rowmill, write, write_rows
 
 pytestmark = [pytest.mark.slow, pytest.mark.ci]

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from rowmill.pipeline import load_config
-from rowmill.pipeline.config import config_keys
+from rowmill.pipeline.config.checking import config_keys
 from support import REPOSITORY, examples, refusal, write
 
 

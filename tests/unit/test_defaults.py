@@ -7,16 +7,17 @@ import pandas
 import pytest
 from sklearn import metrics
 
-from rowmill.components import events, scoring
-from rowmill.components.date_parts import date_part
-from rowmill.components.preprocessing import Label
-from rowmill.components.records.examples import Table
-from rowmill.components.records.rows import Feature
+from rowmill.components.formats.examples import Examples
+from rowmill.components.formats.preprocessing import Label
+from rowmill.components.metrics import scores
+from rowmill.components.records.date_parts import date_part
+from rowmill.components.records.features import Feature
+from rowmill.components.system import events
 from rowmill.components.trainer.design import Shape, choose_design
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
 from rowmill.components.transform.fitting import Goal, fit
 from rowmill.components.transform.options import TransformOptions
-from rowmill.components.workers import Workers
+from rowmill.components.workers.tasks import Workers
 from support import convert
 
 ROWS = 600
@@ -35,7 +36,9 @@ def fitted(tmp_path):
         convert(tmp_path / "rows.csv", folder := str(tmp_path / "out"), split={"train": 1})
         said = []
         with events.listening(lambda event: said.append(getattr(event, "text", ""))):
-            found = fit(folder, Table.load(folder), Goal(["y"]), TransformOptions(**features), Workers(str(tmp_path)))
+            found = fit(
+                folder, Examples.describing(folder), Goal(["y"]), TransformOptions(**features), Workers(str(tmp_path))
+            )
         return found, "\n".join(said)
 
     return run
@@ -118,8 +121,8 @@ def test_the_auc_of_merged_shards_is_scikit_learns(random, rows, tolerance):
     truth = random.integers(2, size=(rows, 1))
     outputs = (1 / (1 + np.exp(-4 * (truth + random.normal(size=(rows, 1)))))).astype(np.float32)
     outputs[::7] = outputs[::7].round(1)
-    total = scoring.Scores([BINARY])
+    total = scores.Scores([BINARY])
     for part in np.array_split(np.arange(rows), 5):
-        (own := scoring.Scores([BINARY])).add(truth[part], outputs[part])
+        (own := scores.Scores([BINARY])).add(truth[part], outputs[part])
         total.merge(own)
     assert total.metrics()["auc"] == pytest.approx(metrics.roc_auc_score(truth, outputs), abs=tolerance)

@@ -43,7 +43,7 @@ FORMS = {
     "utf-8 mark": (TABLE.encode("utf-8-sig"), "utf-8"),
     "utf-16": (TABLE.encode("utf-16"), "utf-16"),
     "utf-16 with no mark": (TABLE.encode("utf-16-be"), "utf-16-be"),
-    "windows-1252": (TABLE.encode("cp1252"), "cp1252"),
+    "windows-1252": (TABLE.encode("cp1252"), "(a guess, which data.encoding overrules)"),
     "single quotes": ("'city',size,y\n'Köln',1.5,0\n'Oslo',2.5,1\n'Rom',4.0,0\n", "quoted with '"),
     "title": ("Cities of Europe\n\n" + TABLE, "skipped 1 row above"),
     "padded title": ("Report,,\n,,\n" + TABLE, "skipped 1 row above"),
@@ -152,7 +152,7 @@ def test_windows_1252_is_found_far_into_a_file(convert):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        ("a,b\nМосква,1\nКазань,2\n".encode("cp1251"), "Set data.encoding"),
+        (bytes(range(256)) * 4, "neither text nor TFRecords"),
         ("a,b\né,1\nè,2\n".encode() + b"\xe9,3\n", "line 4: the text is not UTF-8"),
         (gzip.compress(TABLE.encode() * 50)[:-12], "truncated"),
         (bz2.compress(TABLE.encode())[:-5], "cannot be unpacked as bzip2"),

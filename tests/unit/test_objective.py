@@ -7,13 +7,13 @@ import keras
 import numpy as np
 import pytest
 
-from rowmill.components.metric_names import main_metric
-from rowmill.components.preprocessing import Label
-from rowmill.components.records.rows import Feature
-from rowmill.components.scoring import trivial_outputs
+from rowmill.components.formats.preprocessing import Label
+from rowmill.components.metrics.baseline import trivial_outputs
+from rowmill.components.metrics.names import main_metric
+from rowmill.components.records.features import Feature
 from rowmill.components.trainer.design import Shape, choose_design
 from rowmill.components.trainer.interruption import deferred_interrupts
-from rowmill.components.trainer.models import build_network
+from rowmill.components.trainer.networks import build_network
 from rowmill.components.trainer.objective import losses
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
 from support import refusal

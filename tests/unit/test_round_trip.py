@@ -151,8 +151,8 @@ def test_worker_processes_write_the_same_records(tmp_path):
 
 def test_the_checksum_without_the_crc_instruction(tmp_path):
     script = (
-        "import sys; from rowmill.components.records import compiled, framing; "
-        "assert not compiled.HAS_CRC_INSTRUCTION; "
+        "import sys; from rowmill.components.records import framing; "
+        "from rowmill.components.system.private import numba_parts; assert not numba_parts.HAS_CRC_INSTRUCTION; "
         "sys.stdout.buffer.write(b''.join(framing.frame(bytes(range(size))).tobytes() for size in range(40)))"
     )
     environment = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from rowmill.components.blocks import Blocks, BlockSplit
-from rowmill.components.records.examples import Shard
+from rowmill.components.formats.blocks import Blocks, BlockSplit
+from rowmill.components.formats.examples import Shard
 from rowmill.components.trainer import inputs
 from support import write_records
 
@@ -21,7 +21,7 @@ def blocks_of(folder, sizes, blocks_per_file):
             folder / str(index), [block.tobytes() for block in np.array_split(matrix[start:end], blocks_per_file)]
         )
         shards.append(Shard(str(index), int(end - start)))
-    return Blocks(str(folder), (1, 0, 1), {"train": BlockSplit(shards, blocks_per_file)})
+    return Blocks(folder=str(folder), widths=(1, 0, 1), splits={"train": BlockSplit(shards, blocks_per_file)})
 
 
 def row_numbers(dataset):

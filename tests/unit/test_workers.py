@@ -7,9 +7,10 @@ import threading
 import pytest
 
 import cluster
-from rowmill.components import files
-from rowmill.components.errors import ConfigError, MachineError, counted
-from rowmill.components.workers import Workers
+from rowmill.components.system import files
+from rowmill.components.system.errors import ConfigError, MachineError
+from rowmill.components.system.wording import counted
+from rowmill.components.workers.tasks import Workers
 from support import PENGUINS, rowmill, write
 
 WHERE = "(__import__('os').getpid(), __import__('sys').modules['rowmill.components'].__file__)"

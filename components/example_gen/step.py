@@ -1,0 +1,145 @@
+"""The whole ExampleGen step: converts a table to TFRecord shards on Beam. The commands use it through this file."""
+
+import csv
+import io
+import os
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..formats.examples import REJECTS, Examples, Split
+from ..records.encode import Encoder
+from ..records.shards import ShardWriter
+from ..system import events, files
+from ..system.errors import DataError
+from ..system.wording import counted, listing
+from ..workers.tasks import Workers
+from .inputs import input_files
+from .plan import Plan, Request
+from .shard import ConvertShard, ShardResult, ShardTask
+from .splits import why_empty
+
+__all__ = ["Plan", "Request", "convert", "input_files"]
+
+
+def convert(request: Request, folder: str, beam_args: Sequence[str] = (), for_training: bool = False) -> Examples:
+    """Writes shards and their description to `folder`, replacing an earlier conversion's. A failure changes nothing.
+
+    `for_training` hashes the shards for the cache, and counts the later steps' files in the space needed.
+    """
+    with files.scratch(folder) as scratch:
+        workers = Workers(scratch, beam_args)
+        plan = Plan(request, workers)
+        stamps = [(path, files.modified(path)) for group in plan.groups.values() for path in group]
+        _require_space(plan, folder, for_training)
+        tasks = [
+            ShardTask(group, index, len(shards), spans)
+            for group, shards in enumerate(plan.table.shards)
+            for index, spans in enumerate(shards)
+        ]
+        sizes = [sum(span.size for span in task.spans) for task in tasks]
+        drafts, names = os.path.join(scratch, "shards"), [source.name for source in plan.table.sources]
+        shown: list[events.Note] = []
+        while True:
+            for note in plan.notes():
+                if note not in shown:
+                    shown.append(note)
+                    events.emit(note)
+            work = ConvertShard(
+                plan.table.reader, names, plan.splitters, plan.packer, request.data, drafts, for_training
+            )
+            results = list(workers.map("Converting", work, tasks, sizes))
+            if not plan.table.reconsider(_evidence(results)):
+                break
+            plan.update()
+        if changed := [path for path, stamp in stamps if files.modified(path) != stamp]:
+            raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
+        table = _describe(plan, results)
+        _check(plan, table, results, folder)
+        _publish(table, results, drafts, folder)
+    return table
+
+
+def _evidence(results: Sequence[ShardResult]) -> dict[str, list[bytes]]:
+    evidence: dict[str, list[bytes]] = {}
+    for result in results:
+        for column, cells in result.evidence.items():
+            kept = evidence.setdefault(column, [])
+            kept += cells[: max(10, 10_000 - len(kept))]
+    return evidence
+
+
+def _require_space(plan: Plan, folder: str, for_training: bool) -> None:
+    size, data = sum(source.size for source in plan.table.sources), plan.request.data
+    sample = plan.table.sample()[:: 4 if size > 1e7 else 1]
+    encoder, output = Encoder(plan.packer.slots), io.BytesIO()
+    writer = ShardWriter(output, data.compression, data.compression_level, hashed=False)
+    for rows, _ in sample:
+        writer.write(encoder.encode(plan.packer.pack(rows)))
+    writer.finish()
+    transformed = 4 * sum(plan.packer.slots.totals.values()) * sum(len(rows) for rows, _ in sample)
+    needed = (output.tell() + transformed * for_training) * size / max(sum(read for _, read in sample), 1)
+    remedy = "Free some space, or choose another disk" + (" with --root." if for_training else ".")
+    smaller = " Setting data.compression to gzip needs less." if data.compression == "none" else ""
+    files.require_space(folder, needed, "This run" if for_training else "The conversion", remedy + smaller)
+
+
+def _describe(plan: Plan, results: Sequence[ShardResult]) -> Examples:
+    features, splits = list(plan.packer.slots.features), {}
+    for name in (name for splitter in plan.splitters for name in splitter.names):
+        own = [result for result in results if name in result.shards]
+        missing = np.sum([result.missing[name] for result in own], axis=0).tolist()
+        splits[name] = Split(
+            [result.shards[name] for result in own], {f.name: n for f, n in zip(features, missing, strict=True)}
+        )
+    compression, rejected = plan.request.data.compression, sum(result.rejected for result in results)
+    return Examples(
+        features=features, splits=splits, compression=compression, rejected_rows=rejected, spellings=plan.table.columns
+    )
+
+
+def _check(plan: Plan, table: Examples, results: Sequence[ShardResult], folder: str) -> None:
+    rows, allowed = sum(split.rows for split in table.splits.values()), plan.request.data.max_bad_rows
+    if table.rejected_rows > allowed or (table.rejected_rows and not rows):
+        with files.reader(next(result.rejects_path for result in results if result.rejected)) as rejects:
+            file, line, reason, *_ = next(csv.reader([rejects.readline(4096).decode(errors="replace")]))
+        limit = f"data.max_bad_rows allows {allowed:,}" if rows else "none is sound"
+        raise DataError(
+            f"{counted(table.rejected_rows, 'row')} cannot be read, and {limit}. "
+            f"The first is {file}, line {int(line):,}: {reason}. Mend them, or check the settings under data."
+        )
+    if not rows:
+        raise DataError(f"{plan.table.sources[0].name}: the file has no rows. Check the export that wrote it.")
+    if skipped := sum((Counter(result.skipped) for result in results), Counter()):
+        events.note(f"Skipped {listing(counted(count, kind) for kind, count in sorted(skipped.items()))}.")
+    if table.rejected_rows:
+        events.warn(f"Rejected {counted(table.rejected_rows, 'bad row')}, listed in {os.path.join(folder, REJECTS)}")
+    for splitter in plan.splitters:
+        for name in splitter.names:
+            if table.splits[name].rows:
+                continue
+            message = f"The {name} split is empty. {why_empty(name, splitter, rows)}"
+            if name == "train":
+                raise DataError(message)
+            events.warn(message)
+
+
+def _publish(table: Examples, results: Sequence[ShardResult], drafts: str, folder: str) -> None:
+    """Moves the shards into place. The description comes last, so a folder that has one is complete."""
+    if table.rejected_rows:
+        with files.writer(os.path.join(drafts, REJECTS)) as rejects:
+            rejects.write(b"file,line,reason,text\r\n")
+            for result in results:
+                if result.rejected:
+                    with files.reader(result.rejects_path) as part:
+                        shutil.copyfileobj(part, rejects)
+    table.save(drafts)
+    if files.exists(description := os.path.join(folder, Examples.FILE)):
+        earlier = [shard.path for split in Examples.load(folder).splits.values() for shard in split.shards]
+        for path in (description, *(os.path.join(folder, name) for name in (*earlier, REJECTS))):
+            files.remove(path)
+    shards = [shard.path for split in table.splits.values() for shard in split.shards]
+    for name in (*shards, *([REJECTS] if table.rejected_rows else []), Examples.FILE):
+        files.rename(os.path.join(drafts, name), os.path.join(folder, name))

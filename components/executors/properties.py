@@ -1,0 +1,15 @@
+"""The custom properties through which a step's artifacts speak to whatever runs the graph."""
+
+MANIFEST, CONTENT_HASH = "manifest", "content_hash"
+# JSON: `RecordFields`.
+RECORD = "record"
+# JSON: a gate's reasons for saying no. The step succeeds and keeps its findings, and the run ends as rejected.
+REFUSAL = "refusal"
+# The execution property that names a folder which outlives a failed attempt, and is the same for the next.
+CHECKPOINTS = "checkpoints"
+# The content hash of the artifact that a verdict or a push is about.
+SUBJECT = "subject"
+# On anomalies: `max_drift` as JSON, and the content hash of the previous statistics.
+SETTINGS, COMPARED_WITH = "settings", "compared_with"
+# On a TransformGraph: its content hash without the operations of a user's function. `reproduce` compares it.
+CONSTANTS_HASH = "constants_hash"

@@ -1,0 +1,36 @@
+"""What the ExampleValidator found: in plain words, and in TFDV's format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .document import Document
+
+
+@dataclass(frozen=True)
+class Anomaly:
+    split: str
+    feature: str
+    kind: str  # A name in TFDV's `AnomalyInfo.Type`.
+    text: str
+
+
+class Anomalies(Document):
+    FILE = "anomalies.json"
+
+    anomalies: list[Anomaly]
+    warnings: list[str]
+    drift: dict[str, float]  # By feature, from the largest down.
+
+
+def as_proto(anomalies: Sequence[Anomaly]) -> Any:
+    from tensorflow_metadata.proto.v0 import anomalies_pb2
+
+    proto = anomalies_pb2.Anomalies(anomaly_name_format=anomalies_pb2.Anomalies.SERIALIZED_PATH)
+    for anomaly in anomalies:
+        info = proto.anomaly_info[anomaly.feature]
+        info.path.step[:], info.severity = [anomaly.feature], anomalies_pb2.AnomalyInfo.ERROR
+        info.short_description = short = anomaly.kind.replace("_", " ").capitalize()
+        info.description = f"{info.description} {anomaly.text}".strip()
+        info.reason.add(type=anomaly.kind, short_description=short, description=anomaly.text)
+    return proto

@@ -1,0 +1,41 @@
+"""Transformed rows stored in blocks, because a record for each row cannot be read fast enough to feed a GPU.
+
+A file is a TFRecord file. Each record is a block: rows of little-endian float32 that hold the numbers, then the
+categories, the labels and any sample weight. Rows are shuffled within a file, and every file of a split has the same
+number of blocks, so that reading one block from each file gives a fair sample of the whole split.
+"""
+
+import os
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from .document import Document
+from .examples import Shard
+
+
+@dataclass(frozen=True)
+class BlockSplit:
+    shards: list[Shard]
+    blocks_per_file: int
+    unlabelled_rows: int = 0
+    unknown_label_rows: int = 0
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+
+class Blocks(Document):
+    FILE = "blocks.json"
+
+    folder: str = Field("", exclude=True)
+    widths: tuple[int, ...]
+    splits: dict[str, BlockSplit]
+
+    def paths(self, split: str) -> list[str]:
+        return [os.path.join(self.folder, shard.path) for shard in self.splits[split].shards]
+
+    @classmethod
+    def load(cls, folder: str) -> "Blocks":
+        return super().load(folder).model_copy(update={"folder": folder})

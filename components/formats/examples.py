@@ -1,0 +1,68 @@
+"""A folder of TFRecords with its description, `table.json`: the content of an `Examples` artifact."""
+
+import itertools
+from dataclasses import dataclass
+
+from typing_extensions import TypedDict
+
+from ..records.features import Column, Feature
+from ..system import files
+from .document import Document
+
+REJECTS = "rejects.csv"  # Beside the shards: `file`, `line`, `reason` and `text` of each row that could not be read.
+
+
+class InputFile(TypedDict):
+    path: str
+    split: str
+    bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: str  # Relative to the folder.
+    rows: int
+    sha256: str = ""
+
+
+@dataclass(frozen=True)
+class Split:
+    shards: list[Shard]
+    missing: dict[str, int] | None = None  # For each feature, the rows that have no value.
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+
+class Examples(Document):
+    FILE = "table.json"
+
+    features: list[Feature]
+    splits: dict[str, Split]
+    compression: str = "none"
+    rejected_rows: int = 0
+    spellings: list[Column] = []  # So that new data is read the same way.
+
+    @classmethod
+    def describing(cls, folder: str) -> "Examples":
+        """The description in `folder`, or one worked out for the output of a stock ExampleGen."""
+        return cls.load(folder) if cls.is_in(folder) else _survey(folder)
+
+
+def _survey(folder: str) -> Examples:
+    from ..records.shards import read_frames
+    from ..records.survey import Survey, parse_example
+
+    survey, shards = Survey(), dict[str, list[Shard]]()
+    for name, path in files.by_name(folder).items():
+        if not name.startswith("Split-"):
+            continue
+        rows = 0
+        for frames in read_frames(path):
+            records = (frames.record(index) for index in range(len(frames)))
+            survey.add(filter(None, map(parse_example, itertools.islice(records, 20 if rows else 1000))))
+            rows += len(frames)
+        shards.setdefault(name.split("/")[0].removeprefix("Split-"), []).append(Shard(name, rows))
+    return Examples(features=survey.features(), splits={name: Split(found) for name, found in shards.items()})

@@ -1,0 +1,23 @@
+"""TFDV's statistics, where stock components keep them."""
+
+import os
+from typing import Any
+
+from tensorflow_metadata.proto.v0 import statistics_pb2
+
+from ..system import files
+
+
+def statistics_file(folder: str, split: str) -> str:
+    return os.path.join(folder, f"Split-{split}", "FeatureStats.pb")
+
+
+def write_statistics(statistics: Any, folder: str, split: str) -> None:
+    files.write(statistics_file(folder, split), statistics.SerializeToString(deterministic=True))
+
+
+def read_statistics(folder: str, split: str) -> Any:
+    """A `DatasetFeatureStatisticsList` of one dataset, or None if the split is absent or has no rows."""
+    path = statistics_file(folder, split)
+    found = statistics_pb2.DatasetFeatureStatisticsList.FromString(files.read(path) if files.exists(path) else b"")
+    return found if found.datasets and found.datasets[0].num_examples else None

@@ -1,0 +1,1 @@
+"""Scores that merge, their names, the main metric and the baseline."""

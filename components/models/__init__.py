@@ -1,0 +1,1 @@
+"""Asks an exported model, and feeds the transform graph."""

@@ -1,0 +1,30 @@
+"""The one rule that turns a label's raw values into what a model learns. Transform, Evaluator and TFMA all use it."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..formats.preprocessing import Label
+from .transform_graph import dense
+
+
+def encode_label(label: Label, values: Any) -> Any:
+    """The z-score, or the class's index, as float64. It is NaN where the label is missing or unknown.
+
+    `values` has the shape (rows, size): text, empty where it is missing, or float64 with NaN.
+    """
+    if not label.classes:
+        return (values - np.array(label.means)) / np.array(label.scales)
+    cells = tf.strings.strip(values[:, 0]) if label.feature.type == "text" else values[:, 0] + 0.0  # No -0.0.
+    # Values are numbered in the order of their first appearance, so the classes get their own indexes.
+    count = len(label.classes)
+    places = tf.unique(tf.concat([tf.constant(label.classes, cells.dtype), cells], 0)).idx[count:]
+    return tf.where(places < count, tf.cast(places, tf.float64), np.float64("nan"))[:, None]
+
+
+def raw_label(label: Label, tensor: Any) -> Any:
+    """A parsed feature, dense or sparse, as `encode_label` takes it."""
+    if label.feature.type == "text":
+        return dense(tensor, 1, "")
+    return dense(tf.cast(tensor, tf.float64), label.feature.size, np.float64("nan"))

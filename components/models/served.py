@@ -1,0 +1,76 @@
+"""An exported model, asked through its raw signature. The Evaluator and `predict` both get their answers here."""
+
+import os
+import threading
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from ..formats.preprocessing import Preprocessing
+from ..records.features import Feature
+from ..records.rows import Rows, Slots, buffers
+from ..system import files
+from ..system.errors import DataError
+from .signatures import RAW_SIGNATURE, keywords, output_name
+
+_ROWS_AT_ONCE = 8192
+
+
+class ServedModel:
+    def __init__(self, folder: str) -> None:
+        if not files.exists(os.path.join(folder, "saved_model.pb")):
+            raise DataError(f"{folder} is gone. Run the pipeline again to rebuild it.")
+        self.fitted = Preprocessing.load(os.path.join(folder, "assets.extra"))
+        self._folder, self._loaded, self._loading = folder, None, threading.Lock()
+        self._keywords = keywords([feature.name for feature in self.fitted.inputs])
+
+    def misfit(self, slots: Slots) -> str:
+        """Why rows with these features cannot be answered, if they cannot. One that is absent counts as missing."""
+        for feature in self.fitted.inputs:
+            given = slots.by_name.get(feature.name, feature)
+            if given.size != feature.size or (given.type == "text") != (feature.type == "text"):
+                return (
+                    f"{feature.name!r} has {given.size} of type {given.type}, and the model needs "
+                    f"{feature.size} of type {feature.type}"
+                )
+        return ""
+
+    def answer(self, rows: Rows, slots: Slots) -> list[np.ndarray]:
+        """For each label, its values in its own units or the probabilities of its classes, a row for each row."""
+        with tf.device("/CPU:0"):
+            with self._loading:
+                self._loaded = self._loaded or tf.saved_model.load(self._folder)
+            signature, labels = self._loaded.signatures[RAW_SIGNATURE], self.fitted.labels  # type: ignore[attr-defined]
+            parts = (
+                [rows.take(chosen) for chosen in np.array_split(np.arange(len(rows)), -(-len(rows) // _ROWS_AT_ONCE))]
+                if len(rows) > _ROWS_AT_ONCE
+                else [rows]
+            )
+            answers = [
+                signature(**{self._keywords[one.name]: _tensor(part, slots, one) for one in self.fitted.inputs})
+                for part in parts
+            ]
+        names = (output_name("probabilities" if label.classes else "prediction", label, labels) for label in labels)
+        return [np.concatenate([one[name].numpy() for one in answers]).reshape(len(rows), -1) for name in names]
+
+
+def _tensor(rows: Rows, slots: Slots, feature: Feature) -> Any:
+    if feature.name not in slots.by_name:
+        return tf.fill([len(rows)], np.nan)
+    if feature.type not in ("text", "date"):
+        return tf.constant(rows.numbers(slots, feature.name).T.astype(np.float32).reshape(-1, *feature.shape))
+    at, present = slots[feature.name], rows.present(slots, feature.name)
+    if feature.type == "date":
+        cells = pa.array(np.nan_to_num(rows.numbers(slots, feature.name)[0]).astype("datetime64[s]").astype("S19"))
+    else:
+        cells = rows.texts.slice(at.start * len(rows), feature.size * len(rows))
+    cut = tf.where(present.ravel(), text_tensor(cells), "")
+    return tf.reshape(tf.transpose(tf.reshape(cut, present.shape)) if feature.shape else cut, [-1, *feature.shape])
+
+
+def text_tensor(cells: pa.Array) -> Any:
+    """The cells are cut out of one string, so that Python never makes an object for each."""
+    offsets, text = buffers(cells)
+    return tf.strings.substr(text[offsets[0] : offsets[-1]].tobytes(), offsets[:-1] - offsets[0], np.diff(offsets))

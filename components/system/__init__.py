@@ -1,0 +1,1 @@
+"""What every part needs: files, errors, events, wording and devices."""

@@ -1,0 +1,25 @@
+"""The processor's cores, and what CUDA needs before TensorFlow starts."""
+
+import contextlib
+import ctypes
+import functools
+import os
+from importlib import metadata
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def load_cuda_solver() -> None:
+    """Call it before TensorFlow's first operation, which settles the devices for good.
+
+    TensorFlow 2.21 does not look in the folder where its own extra installs cuSOLVER, and without it ignores every GPU.
+    A library that is already loaded is found by its name.
+    """
+    with contextlib.suppress(metadata.PackageNotFoundError, OSError):
+        for file in metadata.files("nvidia-cusolver-cu12") or ():
+            if file.name.startswith("libcusolver.so."):
+                ctypes.CDLL(str(file.locate()))

@@ -1,0 +1,286 @@
+"""File access for local paths, and through Beam's file systems for URLs. Beam is imported only for a URL.
+
+fsspec and pyarrow.fs cannot stand in for Beam here. `beam.args` configures these file systems, as with
+`--s3_endpoint_url` or `--hdfs_host`, a user may register more, and a cluster's workers have no others.
+
+A bucket has no folders, only names that share a start, and its rename is a copy and a delete.
+"""
+
+import contextlib
+import contextvars
+import errno
+import functools
+import glob
+import hashlib
+import importlib.util
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, BinaryIO, TypeVar
+
+from .errors import ConfigError, MachineError
+from .private.beam_parts import allow_empty_upload, has_file_system_options
+from .wording import amount
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_AT_ONCE = 16
+_settings: list[str] = []
+_drafting: contextvars.ContextVar[tuple[str, Callable[[], bool]]] = contextvars.ContextVar("drafting")
+
+
+class Unwanted(Exception):
+    """A file was finished after whoever asked for it had stopped waiting."""
+
+
+def is_local(path: str) -> bool:
+    return "://" not in path
+
+
+def configure(beam_args: Sequence[str]) -> None:
+    """Beam's file systems take settings, such as `--s3_endpoint_url`, from these arguments."""
+    _settings[:] = beam_args
+
+
+@functools.lru_cache(maxsize=1)
+def _options(beam_args: tuple[str, ...]) -> Any:
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    return PipelineOptions(list(beam_args))
+
+
+def _system(url: str) -> Any:
+    from apache_beam.io.filesystems import FileSystems
+
+    if url.startswith("s3://") and not importlib.util.find_spec("boto3"):
+        raise ConfigError(f"{url}: reading S3 needs boto3. Install Rowmill with its aws extra: EXTRAS=aws.")
+    # S3's file system fails without options, even empty ones. A worker has those of its job, which must stay.
+    if _settings or not has_file_system_options():
+        FileSystems.set_options(_options(tuple(_settings)))
+    try:
+        return FileSystems.get_filesystem(url)
+    except ValueError:
+        raise ConfigError(
+            f"{url}: Beam has no file system for {url.partition('://')[0]}:// here. Give a local path, or install "
+            "the extra of apache-beam that reads it: gcp, aws or azure."
+        ) from None
+
+
+@contextlib.contextmanager
+def _present(url: str) -> Iterator[Any]:
+    """The file system, for work on a file that should exist. Each has its own error for one that does not."""
+    system = _system(url)
+    try:
+        yield system
+    except Exception:
+        if system.exists(url):
+            raise
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
+
+
+def reader(path: str) -> BinaryIO:
+    if is_local(path):
+        return open(path, "rb")
+    with _present(path) as system:
+        return system.open(path, compression_type="uncompressed")
+
+
+def writer(path: str) -> BinaryIO:
+    if not is_local(path):
+        file = _system(path).create(path, compression_type="uncompressed")
+        if path.startswith("s3://"):
+            allow_empty_upload(file)
+        return file
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    return open(path, "wb")
+
+
+def read(path: str, start: int = 0, count: int = -1) -> bytes:
+    with reader(path) as file:
+        file.seek(start)
+        return file.read(count)
+
+
+def write(path: str, content: bytes) -> None:
+    with writer(path) as file:
+        file.write(content)
+
+
+def copy(source: str, target: str) -> None:
+    with reader(source) as old, writer(target) as new:
+        shutil.copyfileobj(old, new)
+
+
+@contextlib.contextmanager
+def atomic_writer(path: str) -> Iterator[BinaryIO]:
+    """A file that appears whole or not at all, even if two attempts write it at once."""
+    folder, name = os.path.split(path)
+    folder, is_wanted = _drafting.get((folder, lambda: True))
+    draft = os.path.join(folder, f".{name}.{uuid.uuid4().hex}")
+    try:
+        with writer(draft) as file:
+            yield file
+        if not is_wanted():
+            raise Unwanted(path)
+        rename(draft, path)
+    except BaseException:
+        remove(draft)
+        raise
+
+
+@contextlib.contextmanager
+def drafting(folder: str, is_wanted: Callable[[], bool]) -> Iterator[None]:
+    """Has this thread's `atomic_writer`s keep their drafts in `folder`, and raise `Unwanted` unless `is_wanted`.
+
+    A killed worker leaves its drafts behind, and stock components read even the hidden files among a split's shards.
+    """
+    token = _drafting.set((folder, is_wanted))
+    try:
+        yield
+    finally:
+        _drafting.reset(token)
+
+
+def each(access: Callable[[Item], Result], items: Sequence[Item], place: str) -> Iterator[Result]:
+    """`map` for accesses to files in `place`. A request to a URL mostly waits, so a few are made at once."""
+    if is_local(place):
+        yield from map(access, items)
+        return
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for start in range(0, len(items), _AT_ONCE):
+            yield from pool.map(access, items[start : start + _AT_ONCE])
+
+
+def exists(path: str) -> bool:
+    """Whether there is a file or a folder."""
+    return os.path.exists(path) if is_local(path) else is_file(path) or bool(_below(path, 1))
+
+
+def is_file(path: str) -> bool:
+    return os.path.isfile(path) if is_local(path) else not path.endswith("/") and _system(path).exists(path)
+
+
+def absolute(path: str) -> str:
+    return os.path.abspath(path) if is_local(path) else path.rstrip("/")
+
+
+def size(path: str) -> int:
+    if is_local(path):
+        return os.path.getsize(path)
+    with _present(path) as system:
+        return system.size(path)
+
+
+def modified(path: str) -> float:
+    if is_local(path):
+        return os.path.getmtime(path)
+    with _present(path) as system:
+        return system.last_updated(path)
+
+
+def rename(source: str, target: str) -> None:
+    if is_local(target):
+        os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
+        os.replace(source, target)
+    else:
+        _system(target).rename([source], [target])
+
+
+def remove(path: str) -> None:
+    """Removes a file or a whole folder, if it is there."""
+    if not is_local(path):
+        found = [path] if is_file(path) else _below(path)
+        list(each(lambda one: _system(one).delete([one]), [one for one in found if not one.endswith("/")], path))
+        for marker in sorted((one for one in found if one.endswith("/")), reverse=True):
+            _system(marker).delete([marker])
+    elif os.path.isdir(path):
+        shutil.rmtree(path, ignore_errors=True)
+    elif os.path.exists(path):
+        os.remove(path)
+
+
+def walk(folder: str) -> list[str]:
+    """Every file below `folder`, sorted."""
+    if not is_local(folder):
+        return sorted(path for path in _below(folder) if not path.endswith("/"))
+    return sorted(os.path.join(at, name) for at, _, names in os.walk(folder, followlinks=True) for name in names)
+
+
+def by_name(folder: str) -> dict[str, str]:
+    """Every file below `folder`, by its name within it. A file in place of the folder has the empty name."""
+    found = {path[len(folder) :].lstrip("/"): path for path in walk(folder)}
+    return found or ({"": folder} if is_file(folder) else {})
+
+
+def _below(folder: str, most: int | None = None) -> list[str]:
+    """Includes the empty objects, named like `folder/`, with which TensorFlow marks the folders that it makes."""
+    return _matching(os.path.join(glob.escape(folder), "**"), most)
+
+
+def _matching(pattern: str, most: int | None = None) -> list[str]:
+    return [found.path for found in _system(pattern).match([pattern], [most])[0].metadata_list]
+
+
+def match(pattern: str) -> list[str]:
+    """The files and folders that a glob names. `**/` stands for any number of folders, none included."""
+    if is_local(pattern):
+        return sorted(glob.glob(pattern, recursive=True))
+    spellings = {pattern.rstrip("/"), pattern.rstrip("/").replace("/**/", "/")}
+    found = {path for one in spellings for path in _matching(one) if not path.endswith("/")}
+    if "**" not in pattern:
+        depth = pattern.rstrip("/").count("/") + 1
+        found |= {"/".join(path.split("/")[:depth]) for path in _matching(pattern.rstrip("/") + "/**")}
+    return sorted(found)
+
+
+def sha256(path: str, advance: Callable[[int], object] = int) -> str:
+    """The file's hash. `advance` is told the size of each piece that is read."""
+    digest = hashlib.sha256()
+    with reader(path) as file:
+        while piece := file.read(1 << 20):
+            digest.update(piece)
+            advance(len(piece))
+    return digest.hexdigest()
+
+
+@contextlib.contextmanager
+def scratch(parent: str) -> Iterator[str]:
+    """A hidden folder in `parent`, so on the same disk, that is removed afterwards."""
+    folder = os.path.join(parent, f".scratch-{uuid.uuid4().hex[:12]}")
+    try:
+        yield folder
+    finally:
+        remove(folder)
+
+
+@contextlib.contextmanager
+def staged(folder: str) -> Iterator[str]:
+    """`folder`, or for a URL a local folder that is then copied there. It is for a library that renames folders."""
+    if is_local(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="rowmill-") as local:
+        yield local
+        for name, path in by_name(local).items():
+            copy(path, os.path.join(folder, name))
+
+
+def nearest_folder(path: str) -> str:
+    """`path` if it exists, or the nearest folder above it that does."""
+    path = os.path.abspath(path)
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return path
+
+
+def require_space(folder: str, needed: float, purpose: str, remedy: str) -> None:
+    """Refuses work that will not fit on the disk that holds `folder`."""
+    if not is_local(folder):
+        return
+    existing = nearest_folder(folder)
+    free = shutil.disk_usage(existing).free
+    if needed > free:
+        raise MachineError(f"{purpose} needs about {amount(needed)}, and {existing} has {amount(free)} free. {remedy}")

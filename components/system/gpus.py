@@ -1,0 +1,22 @@
+"""Lists the GPUs that TensorFlow can use."""
+
+from typing import Any
+
+from .devices import load_cuda_solver
+from .errors import ConfigError
+
+
+def physical_gpus() -> list[Any]:
+    """Listing them takes none of their memory."""
+    import tensorflow as tf
+
+    load_cuda_solver()
+    return tf.config.list_physical_devices("GPU")
+
+
+def check_device(wanted: str) -> None:
+    if not physical_gpus() and wanted == "gpu":
+        raise ConfigError(
+            "train.device is gpu, and TensorFlow sees no GPU. Run `rowmill doctor` to learn why, "
+            "or set train.device to auto."
+        )

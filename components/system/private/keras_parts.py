@@ -1,0 +1,28 @@
+"""The graph of a Keras model, its lazy building, and KerasTuner's oracles."""
+
+from typing import Any
+
+
+def maker_of(tensor: Any) -> tuple[Any, Any]:
+    """The layer or operation that made a symbolic tensor, and that call of it."""
+    operation, place = tensor._keras_history[:2]
+    return operation, operation._inbound_nodes[place]
+
+
+def last_call(layer: Any) -> Any:
+    """It has `input_tensors` and `output_tensors`. A layer taken out of a Sequential has an earlier call there."""
+    return layer._inbound_nodes[-1]
+
+
+def build_from_batch(model: Any, batch: Any) -> None:
+    """Builds a compiled model's loss and metrics, and keeps `fit` from doing so.
+
+    For a mirrored model, `fit` would add up the devices' shares of a batch, which fails unless they are the same size.
+    """
+    model._symbolic_build(data_batch=batch)
+    model._maybe_symbolic_build = lambda **_: None
+
+
+def keep_trials_in(oracle: Any, folder: str) -> None:
+    """Lets an oracle work without a Tuner around it."""
+    oracle._set_project_dir(folder, "trials")

@@ -1,0 +1,78 @@
+"""TFX's compiler and launcher, which are no part of `tfx.v1`. The launcher has no public place for a cache."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tfx.dsl.compiler import compiler, constants
+from tfx.dsl.components.base.base_component import BaseComponent
+from tfx.dsl.context_managers import dsl_context_registry
+from tfx.orchestration import metadata
+from tfx.orchestration.local import runner_utils
+from tfx.orchestration.pipeline import enumerate_implicit_dependencies
+from tfx.orchestration.portable import execution_publish_utils, launcher, runtime_parameter_utils
+from tfx.orchestration.portable.mlmd import artifact_lib, context_lib, execution_lib
+from tfx.types.artifact import Artifact
+
+
+def compile_for_run(pipeline: Any, run_id: str) -> Any:
+    """Does what a stock runner does first, which includes packing each `module_file` as a wheel in the root."""
+    for component in pipeline.components:
+        if isinstance(component, BaseComponent):
+            component._resolve_pip_dependencies(pipeline.pipeline_info.pipeline_root)
+    compiled = compiler.Compiler().compile(pipeline)
+    runtime_parameter_utils.substitute_runtime_parameter(compiled, {constants.PIPELINE_RUN_ID_PARAMETER_NAME: run_id})
+    return compiled
+
+
+class Launcher(launcher.Launcher):
+    """Launches one node of a compiled pipeline. A subclass may reuse earlier outputs, and wrap the executor."""
+
+    def __init__(self, compiled: Any, step: str, connection: Any) -> None:
+        (self.node,) = (entry.pipeline_node for entry in compiled.nodes if entry.pipeline_node.node_info.id == step)
+        deployment = runner_utils.extract_local_deployment_config(compiled)
+        self.spec = runner_utils.extract_executor_spec(deployment, step)
+        driver = runner_utils.extract_custom_driver_spec(deployment, step)
+        self._handle = metadata.Metadata(connection)
+        super().__init__(self.node, self._handle, compiled.pipeline_info, compiled.runtime_spec, self.spec, driver)
+
+    def before(self, info: Any, execution: Any) -> dict[str, list[Artifact]] | None:
+        """Called with the inputs resolved. Outputs that it returns take the place of running the executor."""
+        return None
+
+    def around(self, info: Any, execute: Any) -> Any:
+        """Returns the `ExecutorOutput` of `execute(info)`."""
+        return execute(info)
+
+    def join_context(self, kind: str, name: str) -> Any:
+        with self._handle as handle:
+            self._contexts.append(context := context_lib.register_context_if_not_exists(handle, kind, name))
+        return context
+
+    def outputs_of(self, execution_id: int) -> dict[str, list[Artifact]]:
+        with self._handle as handle:
+            return execution_lib.get_output_artifacts(handle, execution_id)
+
+    def artifacts(self, ids: Sequence[int]) -> list[Artifact]:
+        with self._handle as handle:
+            return list(artifact_lib.get_artifacts_by_ids(handle, ids))
+
+    def _prepare_execution(self) -> Any:
+        prepared = super()._prepare_execution()
+        self._contexts: list[Any] = prepared.contexts
+        execution = prepared.execution_metadata
+        if prepared.is_execution_needed and (outputs := self.before(prepared.execution_info, execution)) is not None:
+            with self._handle as handle:
+                execution_publish_utils.publish_cached_executions(handle, prepared.contexts, [execution], [outputs])
+            prepared.is_execution_needed = False
+        return prepared
+
+    def _run_executor(self, execution_info: Any) -> Any:
+        return self.around(execution_info, super()._run_executor)
+
+
+def upstream_of(nodes: Sequence[Any]) -> dict[str, set[str]]:
+    """By id, the nodes that each must wait for. TFX itself works this out only as it makes a pipeline of them."""
+    found = {node.id: {other.id for other in node.upstream_nodes} for node in nodes}
+    for source, target in enumerate_implicit_dependencies(nodes, dsl_context_registry.get()):
+        found[target.id].add(source.id)
+    return found

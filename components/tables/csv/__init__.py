@@ -1,0 +1,1 @@
+"""CSV as people save it: its dialect, its layout, its byte ranges and its cells."""

@@ -1,0 +1,270 @@
+"""Infers each column's type and spelling from a sample of its cells."""
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from ...records.features import Column
+from ...records.rows import buffers
+from ...system.errors import DataError
+from ...system.events import Note
+from ...system.wording import listing, quoted
+from ..options import ColumnOptions, ReadOptions
+from . import spellings
+from .dates import read_dates
+from .numbers import BAD, CODE, FLOAT, Numbers, read_numbers
+from .spellings import TEXT_MISSING, TYPED_MISSING, is_among
+
+_MARK_NAMES = {".": "point", ",": "comma"}
+
+
+@dataclass(frozen=True)
+class Sample:
+    cells: Mapping[str, pa.BinaryArray]  # By column.
+    file: str
+    delimiter: str
+    is_whole: bool  # No unread cell could settle a doubt.
+
+
+@dataclass
+class _Guess:
+    column: Column
+    notes: list[Note] = field(default_factory=list)
+    shown_decimal: str = ""  # The mark that its cells prove.
+    is_unmarked: bool = False  # Its numbers have neither points nor commas.
+    doubt: bytes = b""  # A cell that has two readings, with nothing in the column to choose between them.
+
+
+def infer(
+    sample: Sample, options: ReadOptions, unused: frozenset[str], trained: Mapping[str, Column]
+) -> tuple[list[Column], list[Note]]:
+    """The columns, and what to tell the user about them.
+
+    A doubt in an `unused` column leaves it as text. Columns that a model was `trained` on keep their types, and their
+    spellings where the cells do not show others.
+    """
+    guesses = {name: _guess(name, cells, options, trained.get(name)) for name, cells in sample.cells.items()}
+    shown = {guess.shown_decimal for guess in guesses.values()} - {""}
+    for name, guess in guesses.items():
+        if guess.is_unmarked:
+            can_widen = guess.column.type == "integer" and not guess.column.settled
+            mark = "" if can_widen else next(iter(shown)) if len(shown) == 1 else _trained_decimal(trained.get(name))
+            guess.column = dataclasses.replace(guess.column, decimal=mark)
+        if not guess.doubt:
+            continue
+        is_date = guess.column.type == "date"
+        decimal = "" if is_date else _usual_decimal(guess.doubt, shown, sample.delimiter)
+        if decimal:
+            guesses[name] = _guess(name, sample.cells[name], options, trained.get(name), decimal)
+        elif name in unused:
+            guesses[name] = _Guess(Column(name, "text", ("",), settled=True))
+        elif not is_date:
+            raise DataError(
+                f"{sample.file}: in column {name!r}, {quoted(guess.doubt)} could have a decimal mark or a thousands "
+                "separator, and nothing in the file tells which. Set data.decimal to '.' or ','."
+            )
+        elif sample.is_whole or trained:
+            raise DataError(
+                f"{sample.file}: in column {name!r}, "
+                f"dates like {quoted(guess.doubt)} could be day-first or month-first, "
+                f"and none tells which. Set data.date_order to {' or '.join(guess.column.orders)}, "
+                "or add the column to data.drop."
+            )
+    return [guess.column for guess in guesses.values()], [note for guess in guesses.values() for note in guess.notes]
+
+
+def _trained_decimal(trained: Column | None) -> str:
+    return (trained and trained.decimal) or "."
+
+
+def _usual_decimal(cell: bytes, shown: set[str], delimiter: str) -> str:
+    """The decimal mark for a column of numbers like 1.234, by the file's other columns and by its delimiter."""
+    if len(shown) == 1:
+        return next(iter(shown))
+    if delimiter == ";" and b"," in cell:  # Semicolons are what the decimal comma forces on a file.
+        return ","
+    return "." if not shown and (delimiter == "," or (delimiter != ";" and b"." in cell)) else ""
+
+
+def _guess(name: str, cells: pa.BinaryArray, options: ReadOptions, trained: Column | None, decimal: str = "") -> _Guess:
+    own = options.columns.get(name, ColumnOptions())
+    defaults = options.default_missing if own.default_missing is None else own.default_missing
+    markers = (*options.missing, *own.missing)
+    declared = {"integer": "float", "empty": "float"}.get(trained.type, trained.type) if trained else own.type
+    numbers = read_numbers(pa.array([word.replace(",", ".") for word in markers], pa.binary()), ".")
+    typed = Column(
+        name,
+        "empty",
+        (*(TYPED_MISSING if defaults else ("", "nan")), *markers),
+        tuple(numbers.floats[numbers.findings != BAD].tolist()),
+        settled=bool(declared),
+    )
+    distinct, counts = cells.value_counts().flatten()
+    kept = ~is_among(distinct, typed.missing, any_case=True)
+    values, weights = distinct.filter(pa.array(kept)), counts.to_numpy()[kept]
+    guess = None
+    if declared in ("integer", "float") or (not declared and len(values)):
+        decimal = own.decimal or options.decimal or decimal
+        guess = _numbers(values, weights, typed, declared, decimal, trained)
+    if not guess and (declared == "boolean" or (not declared and len(values))):
+        fits = is_among(values, spellings.TRUE + spellings.FALSE, any_case=True)
+        guess = _Guess(dataclasses.replace(typed, type="boolean")) if declared or fits.all() else None
+    if not guess and (declared in ("date", "time") or (not declared and len(values))):
+        guess = _dates(values, weights, typed, declared, own.date_order or options.date_order, trained)
+    if not declared and not len(values) and not _is_all_words(distinct):
+        return _Guess(typed)
+    if guess and guess.column.type != "text":
+        return guess
+    if trained and trained.type == "text":
+        return _Guess(dataclasses.replace(trained, missing=(*trained.missing, *markers)))
+    text = _text(name, distinct, values, markers, defaults)
+    return dataclasses.replace(text, notes=[*(guess.notes if guess else []), *text.notes])
+
+
+def _is_all_words(distinct: pa.BinaryArray) -> bool:
+    """A column of `none` and `missing` alone is one of categories."""
+    return bool(is_among(distinct, ("none", "nil", "missing"), any_case=True).any())
+
+
+def _is_mostly(fits: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether the cells that do not fit are faults in a typed column, and not a sign that it holds text."""
+    fitting, unfitting = weights[fits].sum(), weights[~fits].sum()
+    if (~fits).sum() > 3:
+        return unfitting * 500 < fitting
+    return unfitting == 0 or unfitting * 100 < fitting or fits.sum() > 50 or (unfitting == 1 and fits.sum() >= 3)
+
+
+def _first(values: pa.BinaryArray, where: np.ndarray) -> bytes:
+    return values[int(where.argmax())].as_py()
+
+
+def _numbers(
+    values: pa.BinaryArray,
+    weights: np.ndarray,
+    typed: Column,
+    declared: str | None,
+    decimal: str,
+    trained: Column | None,
+) -> _Guess | None:
+    name, unit = typed.name, ""
+    if (read_numbers(values, ".", floats=False).findings == BAD).any():
+        units = Counter(spellings.UNIT.findall(b" ".join(values[:200].to_pylist()).decode(errors="replace")))
+        unit = units.most_common(1)[0][0] if units else ""
+    reads = {mark: read_numbers(values, mark, unit) for mark in decimal or ".,"}
+    fits = {mark: read.findings != BAD for mark, read in reads.items()}
+    either = np.any(list(fits.values()), axis=0)
+    if not declared and (not _is_mostly(either, weights) or _is_all_bracketed(values)):
+        if (weights[either].sum() * 2 <= weights.sum() and either.mean() < 0.8) or either.all():
+            return None
+        text = f"{name!r} is text because of cells like {quoted(_first(values, ~either))}; most are numbers"
+        return _Guess(Column(name, "text"), [Note(f"{text} (data.missing, data.columns).", warning=True)])
+    mark = max(fits, key=lambda mark: weights[fits[mark]].sum())
+    guess = _Guess(typed)
+    if not decimal and (fits["."] != fits[","]).any():
+        guess.shown_decimal = mark
+    elif not decimal and (differ := reads["."].floats != reads[","].floats).any():
+        if trained and trained.decimal:
+            mark = trained.decimal
+        else:
+            guess.doubt = _first(values, differ)
+    else:
+        guess.is_unmarked = not decimal
+    read = reads[mark]
+    has_floats = (read.findings == FLOAT).any()
+    if not declared and not has_floats and (codes := read.findings == CODE).any():
+        text = f"{name!r} stays text: as a number, {quoted(_first(values, codes))} would lose digits."
+        return _Guess(Column(name, "text"), [Note(text)])
+    kind = declared or ("float" if has_floats else "integer")
+    guess.column = dataclasses.replace(typed, type=kind, decimal=mark, unit=unit)  # type: ignore[arg-type]
+    if kind == "float":
+        guess.notes += _float32_warning(name, read)
+    if not declared and (padded := re.search(rb"(?m)^0\d.*", b"\n".join(values[:2000].to_pylist()))):
+        text = f"{name!r} is read as numbers, so {quoted(padded[0])} loses its leading zero."
+        guess.notes.append(Note(f"{text} If it holds codes, set its type to text in data.columns.", warning=True))
+    return guess
+
+
+def _is_all_bracketed(values: pa.BinaryArray) -> bool:
+    """(1), (2), (3) are labels, not losses."""
+    offsets, data = buffers(values)
+    return len(values) > 0 and bool((data[offsets[:-1]] == ord("(")).all())
+
+
+def _float32_warning(name: str, read: Numbers) -> list[Note]:
+    exact = np.unique(read.floats[read.findings != BAD])
+    with np.errstate(over="ignore"):
+        stored = exact.astype(np.float32)
+    # Neighbours that differ only in the noise of a float64 are the same value.
+    merged = np.flatnonzero(
+        (stored[1:] == stored[:-1]) & np.isfinite(stored[1:]) & ~np.isclose(exact[1:], exact[:-1], 1e-14, 0)
+    )
+    if len(merged) * 100 <= len(exact):  # Among many thousands of measurements, a few always fall together.
+        return []
+    pair = f"{float(exact[merged[0]])!r} and {float(exact[merged[0] + 1])!r}"
+    text = f"TFRecords hold floats as float32, which merges distinct values of {name!r}, such as {pair}."
+    return [Note(f"{text} Subtract an offset from the column, or read it as text (data.columns).", warning=True)]
+
+
+def _dates(
+    values: pa.BinaryArray,
+    weights: np.ndarray,
+    typed: Column,
+    declared: str | None,
+    order: str | None,
+    trained: Column | None,
+) -> _Guess | None:
+    shapes = b"\n".join(values[:100].to_pylist())
+    if declared == "time":
+        orders = ["time"]
+    elif order:
+        orders = [order, "time"]
+    elif re.search(rb"(?m)^\s*\d\d?\.\s?\d\d?\.", shapes):
+        orders = ["", "dmy", "time", "mdy"]
+    else:
+        orders = ["", "dmy", "mdy", *(["ymd"] if re.search(rb"(?m)^\s*\d\d-\d\d?-\d\d?\b", shapes) else []), "time"]
+    reads = {name: read_dates(values, name) for name in orders if declared != "date" or name != "time"}
+    totals = {name: weights[sound].sum() for name, (sound, _) in reads.items()}
+    best = [name for name in reads if totals[name] == max(totals.values())]
+    if not declared and not _is_mostly(np.any([sound for sound, _ in reads.values()], axis=0), weights):
+        return None
+    if best[0] == "time":
+        return _Guess(dataclasses.replace(typed, type="time"))
+    if trained and trained.orders[0] in best and best[0]:
+        best = [trained.orders[0]]
+    if not best[0] or "time" in orders[:3]:  # No country writes the month first with points.
+        best = best[:1]
+    sound, seconds = reads[best[0]]
+    differ = sound & np.any([seconds != reads[other][1] for other in best], axis=0)
+    column = dataclasses.replace(typed, type="date", orders=tuple(best if differ.any() else best[:1]))
+    return _Guess(column, doubt=_first(values, differ) if differ.any() else b"")
+
+
+def _text(
+    name: str, distinct: pa.BinaryArray, values: pa.BinaryArray, markers: tuple[str, ...], defaults: bool
+) -> _Guess:
+    if not defaults:
+        return _Guess(Column(name, "text", ("", *markers) if markers else (), settled=True))
+    # Among DE and US, or EU and APAC, NA is Namibia or North America.
+    others = [value.strip() for value in values[:500].to_pylist()]
+    are_codes = all(re.fullmatch(rb"[A-Z][A-Z]{1,4}", value) for value in others)
+    has_pairs = sum(bool(re.fullmatch(rb"[A-Z]{2}", value)) for value in others) * 2 > len(others)
+    keeps_na = (are_codes or has_pairs) and {b"YES", b"NO"} != set(others)
+    missing = tuple(word for word in TEXT_MISSING if word != "NA" or not keeps_na)
+    column = Column(name, "text", (*missing, *markers), settled=True)
+    seen = sorted(
+        {
+            cell.strip().decode()
+            for cell in distinct.filter(pa.array(is_among(distinct, TEXT_MISSING[1:], False))).to_pylist()
+        }
+    )
+    notes = []
+    if "NA" in seen and "NA" not in column.missing:
+        notes.append(Note(f"In {name!r}, NA is a category like the other codes (data.missing)."))
+    if blanked := [word for word in seen if word in column.missing]:
+        notes.append(Note(f"In {name!r}, {listing(blanked)} means missing (data.default_missing)."))
+    return _Guess(column, notes)

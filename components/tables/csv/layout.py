@@ -1,0 +1,397 @@
+"""Finds the table in a CSV file: what stands above it, its header, and what stands below it."""
+
+import codecs
+import dataclasses
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...records.kernels import view
+from ...system import files
+from ...system.errors import DataError
+from ...system.events import Note
+from ...system.wording import counted, listing, quoted
+from .. import names
+from ..options import MOST_COLUMNS, MOST_RECORD_BYTES, ReadOptions
+from ..sources import Source
+from . import dialect as dialects
+from .grammar import COMMENTED, EMPTY, SOUND, Dialect, Records, count_lines, tokenize
+from .spellings import TYPED_MISSING, looks_like_value
+
+_HEAD_BYTES = 1 << 18
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?|totaal:?|totale:?", re.IGNORECASE)
+_NOTE = re.compile(
+    r"\W*(sources?|notes?|quelle|generated|exported|created|printed|copyright|end of|total)\b"
+    r"|[#*©`\x1a]|\W*\d+ (rows?|records?)\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class CsvFile:
+    source: Source
+    dialect: Dialect
+    names: tuple[str, ...]  # One for each cell of a row, all distinct.
+    unnamed: frozenset[str]  # The names that Rowmill made up.
+    header: tuple[str, ...]  # The header's cells as written; empty if there is none.
+    typed: frozenset[int]  # The columns that seem to hold numbers, dates or booleans.
+    start: int  # Where the rows start, and on which line.
+    line: int
+    skipped_lines: int
+    header_rows: int
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True)
+class _Row:
+    index: int  # Among the records.
+    cells: list[str]
+    after_gap: bool
+    is_marked: bool  # It starts with #.
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+def read_layout(source: Source, options: ReadOptions, expected: Sequence[str] = ()) -> CsvFile | None:
+    """How to read one file, or None if it is empty. A first row that holds an `expected` name is a header."""
+    head, start, delimiter = _head(source, options)
+    final = start + len(head) == source.size
+    line = 1 + count_lines(view(files.read(source.path, 0, start)))
+    dialect = dialects.detect(head, final, options, delimiter)
+    records = tokenize(view(head), dialect, final)
+    if len(records) and records.widths.max() > MOST_COLUMNS:
+        raise DataError(f"{source.name} has over {MOST_COLUMNS:,} columns, which is the limit. Check data.delimiter.")
+    rows = _rows(records, head, range(len(records)))
+    if not rows:
+        if final:
+            return None
+        raise too_long(
+            source.name, line + int(records.lines[-1]), bool(dialect.quote) and dialect.quote.encode() in head
+        )
+    sound = {row.index for row in rows if records.findings[row.index] == SOUND}
+    unmarked = [row.index for row in rows if not row.is_marked] or [row.index for row in rows]
+    width = dialects.commonest_width(records, np.isin(np.arange(len(records)), unmarked))
+    body = [row for row in rows if len(row.cells) == width and row.index in sound]
+    typed = _typed_columns([row for row in body if not row.is_marked] or body)
+    first, header_rows = _find_start(rows, width, typed, options, expected)
+    data = rows[first + header_rows :]
+    notes = []
+    if first:
+        skipped = listing((quoted(" ".join(row.filled)) for row in rows[:first]), 3)
+        notes.append(
+            Note(f"{source.name}: skipped {counted(first, 'row')} above the table: {skipped} (data.skip_lines).")
+        )
+    for row in rows[first + 1 : first + header_rows]:
+        where = f"{source.name}, line {line + records.lines[row.index]}"
+        notes.append(
+            Note(f"{where}: skipped {quoted(' '.join(row.filled))} as a second header row (data.header).", True)
+        )
+    if options.comment is None and _has_comments(rows[:first], data, records, head, width, typed):
+        dialect = dataclasses.replace(dialect, comment="#")
+    header = rows[first].cells if header_rows else []
+    if header_rows and rows[first].index not in sound:
+        raise DataError(
+            f"{source.name}, line {line + records.lines[rows[first].index]}: the header has a stray or unclosed quote. "
+            "Mend it, or set data.quote."
+        )
+    if options.header is None and sum(map(looks_like_value, header)) * 2 > len(header):
+        notes.append(
+            Note(f"{source.name}: the first row is taken for a header, though it is mostly values (data.header).", True)
+        )
+    given = _fit_header(header, [row for row in data if len(row.cells) == width], width) if header else [""] * width
+    column_names, unnamed = _name_columns(given, source.name, notes)
+    begins = rows[first + header_rows - 1].index + 1 if header_rows else rows[first].index
+    place = (start + int(records.starts[begins]), line + int(records.lines[begins]))
+    above = line - 1 + int(records.lines[rows[first].index])
+    return CsvFile(
+        source, dialect, column_names, unnamed, tuple(header), typed, *place, above, header_rows, tuple(notes)
+    )
+
+
+def too_long(name: str, line: int, quoted_cell: bool) -> DataError:
+    limit = f"{MOST_RECORD_BYTES >> 20} MiB, the limit for one row"
+    if quoted_cell:
+        return DataError(
+            f"{name}, line {line:,}: a quote never closes within {limit}. "
+            "Close it, or set data.quote to none if quotes are ordinary text in this file."
+        )
+    return DataError(f"{name}, line {line:,}: the row is longer than {limit}. Check that this is a CSV file.")
+
+
+def _head(source: Source, options: ReadOptions) -> tuple[bytes, int, str | None]:
+    """Enough of the file to judge it by, where that starts, and the delimiter of Excel's `sep=` line."""
+    head = files.read(source.path, 0, _HEAD_BYTES)
+    while count_lines(view(head)) < 10 + (options.skip_lines or 0) and len(head) < min(source.size, MOST_RECORD_BYTES):
+        head = files.read(source.path, 0, 4 * len(head))
+    if len(head) < source.size and head.count(b'"') % 2 and b'"' not in head[len(head) // 2 :]:
+        head = files.read(source.path, 0, MOST_RECORD_BYTES)  # One quoted cell may be longer than all that was read.
+    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    hint = re.compile(rb'"?sep=([\t -~])"?[,;]*(\r\n?|\n)', re.IGNORECASE).match(head, start)
+    if options.skip_lines:
+        breaks = [found.end() for found in itertools.islice(re.finditer(rb"\r\n?|\n", head), options.skip_lines)]
+        start = breaks[-1] if len(breaks) == options.skip_lines else len(head)
+    elif hint:
+        start = hint.end()
+    return head[start:], start, hint[1].decode() if hint else None
+
+
+def _rows(records: Records, data: bytes, indexes: range) -> list[_Row]:
+    """The first records with something in them, as many as are quick to look at."""
+    rows: list[_Row] = []
+    cells = 0
+    for index in indexes:
+        if records.findings[index] in (EMPTY, COMMENTED):
+            continue
+        after_gap = index > 0 and records.findings[index - 1] == EMPTY
+        is_marked = data[records.starts[index]] == ord("#")
+        rows.append(_Row(index, [cell.strip() for cell in records.row(index)], after_gap, is_marked))
+        cells += len(rows[-1].cells)
+        if len(rows) >= 400 or (len(rows) >= 12 and cells > 20_000):
+            break
+    return rows
+
+
+def _is_value(cell: str) -> bool | None:
+    """True for a number, date or boolean, False for other text, None for nothing."""
+    return None if cell.lower() in TYPED_MISSING else looks_like_value(cell)
+
+
+def _typed_columns(body: list[_Row]) -> frozenset[int]:
+    typed = set()
+    for index, column in enumerate(zip(*(row.cells for row in body[1:] or body), strict=True)):
+        kinds = [kind for cell in column if (kind := _is_value(cell)) is not None]
+        from_first_value = list(itertools.dropwhile(lambda kind: not kind, kinds))
+        leading_text = len(kinds) - len(from_first_value)
+        if from_first_value and leading_text <= 3 and sum(from_first_value) > 0.7 * len(from_first_value):
+            typed.add(index)
+    return frozenset(typed)
+
+
+def _count(row: _Row, typed: frozenset[int], values: bool) -> int:
+    """How many of a row's cells in typed columns are values, or are text."""
+    return sum(_is_value(cell) is values for index, cell in enumerate(row.cells) if index in typed)
+
+
+def _find_start(
+    rows: list[_Row], width: int, typed: frozenset[int], options: ReadOptions, expected: Sequence[str]
+) -> tuple[int, int]:
+    """The table's first row, and how many rows its header has."""
+    stated = None if options.header is None else min(int(options.header), len(rows))
+    if options.skip_lines is None and stated != 0 and (found := _header_over_values(rows, width, typed)):
+        return found[0], found[1] if stated is None else min(stated, len(rows) - found[0])
+    first = 0
+    while (
+        options.skip_lines is None and first + 1 < len(rows) and _is_title(rows[first], rows[first + 1], width, typed)
+    ):
+        first += 1
+    if stated is not None:
+        return first, min(stated, len(rows) - first)
+    return first, int(_is_header(rows[first], rows[first + 1 :], typed, expected))
+
+
+def _header_over_values(rows: list[_Row], width: int, typed: frozenset[int]) -> tuple[int, int] | None:
+    """Looks above the first row of data for rows that have text where the data has values."""
+    usual = Counter(len(row.filled) for row in rows if len(row.cells) == width).most_common(1)
+    enough = min(usual[0][0], max(3, usual[0][0] / 2)) if usual else 0
+
+    def is_data(row: _Row) -> bool:
+        full = len(row.cells) == width and len(row.filled) >= enough and not row.is_marked
+        return full and _count(row, typed, True) > _count(row, typed, False)
+
+    above = list(itertools.takewhile(lambda row: not is_data(row), rows))
+    headers = [at for at, row in enumerate(above) if _count(row, typed, False) > _count(row, typed, True)]
+    headers = [
+        at for at in headers if len(rows[at].filled) >= min(width, 2) or _count(rows[at], typed, False) == len(typed)
+    ]
+    headers = [at for at in headers if len(rows[at].filled) * 2 >= width or len(rows[at].cells) == width]
+    headers = [at for at in headers if not rows[at].is_marked] or [
+        at for at in headers[-1:] if len(rows[at].cells) == width
+    ]
+    if not headers or len(above) == len(rows):
+        return None
+    block = [headers[-1]]
+    while block[0] - 1 in headers and not rows[block[0]].after_gap:
+        block.insert(0, block[0] - 1)
+    fullest = max(headers, key=lambda at: (abs(len(rows[at].cells) - width) <= 1, len(rows[at].filled), at in block))
+    if len(rows[fullest].filled) * 2 < enough and _is_header(rows[len(above)], rows[len(above) + 1 :], typed, ()):
+        return None  # A title above a header of years.
+    count = 1
+    while fullest + count < len(above) and _is_units(rows[fullest + count], rows[len(above) :], typed):
+        count += 1
+    return fullest, count
+
+
+def _is_units(row: _Row, data: list[_Row], typed: frozenset[int]) -> bool:
+    """Tells a row of units or of further names from a row of data with a bad cell."""
+    if set(row.filled) == {"-"} and len(row.filled) < len(row.cells):  # A dash stands for no unit.
+        return True
+    texts = [cell for index, cell in enumerate(row.cells) if index in typed and _is_value(cell) is False]
+    others = [
+        (index, cell) for index, cell in enumerate(row.cells) if index not in typed and _is_value(cell) is not None
+    ]
+    if (
+        not texts
+        or _count(row, typed, True)
+        or any(other.cells[at : at + 1] == [cell] for at, cell in others for other in data)
+    ):
+        return False
+    return len(set(texts)) > 1 or (not others and len(row.filled) < len(row.cells)) or texts[0][0] in "[("
+
+
+def _is_title(row: _Row, following: _Row, width: int, typed: frozenset[int]) -> bool:
+    if row.is_marked and (len(row.cells) != width or 0 in typed or row.cells[0].startswith("# ")):
+        return True
+    if len(row.filled) > 1:
+        return (
+            len(row.cells) != width
+            and not _count(row, typed, True)
+            and (len(row.cells) * 2 < width or following.after_gap)
+        )
+    if not row.cells[0] or _is_value(row.cells[0]):
+        return not row.filled and len(row.cells) != width
+    return width > 2 or len(row.cells) < width or (width == 2 and following.after_gap)
+
+
+def _is_header(row: _Row, below: list[_Row], typed: frozenset[int], expected: Sequence[str]) -> bool:
+    below = [other for other in below if other.cells != row.cells] or below  # Concatenated files repeat their header.
+    if not below:
+        return not any(_is_value(cell) for cell in row.cells)
+    texts = [cell for cell in row.cells if not _is_value(cell)]
+    if _count(row, typed, False) or any(names.find(name, texts) for name in expected):
+        return True
+    columns = list(itertools.zip_longest(*(other.cells for other in below), fillvalue=""))
+    recurring = sum(cell in column for cell, column in zip(row.cells, columns, strict=False) if cell)
+    if not typed:  # All is text, and names do not come again as values.
+        return recurring * 2 < len(row.filled)
+    numbers = [cell for index, cell in enumerate(row.cells) if index in typed and cell]
+    if not numbers:
+        return bool(texts) and not recurring and len(row.filled) >= len(row.cells) - 1 and not row.cells[0]
+    if len(numbers) < 2 or len(set(numbers)) < len(numbers):
+        return False
+    if all(re.fullmatch(r"\d{1,4}", cell) for cell in numbers):
+        steps = {second - first for first, second in itertools.pairwise(map(int, numbers))}
+        if steps == {1} and numbers[0] == "0":  # pandas numbers its columns when they have no names.
+            return not all(re.fullmatch(r"\d*", cell) for cell in below[0].cells[1:]) or len(numbers) > 3
+        is_year = re.compile(r"(19|20)\d\d").fullmatch
+        years_below = all(is_year(cell) for cell in below[0].cells if _is_value(cell))
+        return all(map(is_year, numbers)) and (min(steps) > 0 or max(steps) < 0) and not years_below
+    is_date = re.compile(r"\d+[-/]\d+[-/]\d+").fullmatch  # A column for each day.
+    return any(
+        is_date(cell) and column[0] and not is_date(column[0]) for cell, column in zip(row.cells, columns, strict=False)
+    )
+
+
+def _has_comments(
+    above: list[_Row], data: list[_Row], records: Records, head: bytes, width: int, typed: frozenset[int]
+) -> bool:
+    """Whether lines that start with # are comments, and not rows whose first cell is a colour or a hashtag."""
+    if not data:
+        return False
+    marked = np.flatnonzero(view(head)[records.starts[:-1]] == ord("#"))
+    rows = [records.row(index) for index in marked[marked >= data[0].index][:200]]
+    if not rows:
+        return 0 in typed and any(row.is_marked for row in above)
+    spreadsheet_error = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+    return all(
+        not spreadsheet_error.fullmatch(row[0])
+        and (len(row) != width or 0 in typed or (row[0].startswith("# ") and not any(row[1:])))
+        for row in rows
+    )
+
+
+def _fit_header(header: list[str], body: list[_Row], width: int) -> list[str]:
+    """The names, for as many cells as the rows have if the difference is only in empty or unnamed columns."""
+    if re.match(r"#\s+\S", header[0]) and not re.match(r"#\s+of\b", header[0]):  # NumPy's savetxt marks its header.
+        header = [header[0][1:].strip(), *header[1:]]
+    elif header[0] == "#" and len(header) == width + 1:
+        header = header[1:]
+    if len(header) > width and not any(header[width:]):
+        return header[:width]
+    if len(header) < width and body:
+        if not any(cell for row in body for cell in row.cells[len(header) :]):
+            return header + [""] * (width - len(header))
+        if (
+            len(header) == width - 1
+            and len(body) > 2
+            and all(row.cells[0] == str(at) for at, row in enumerate(body, 1))
+        ):
+            return ["", *header]  # R writes row numbers with no name above them.
+    return header
+
+
+def _name_columns(given: list[str], file: str, notes: list[Note]) -> tuple[tuple[str, ...], frozenset[str]]:
+    written, taken, chosen, unnamed, renamed = set(given), set[str](), [], set(), []
+    for index, cell in enumerate(given):
+        name = base = cell or f"col{index}"
+        for copy in itertools.count(2):
+            if name not in taken and (name == cell or name not in written):
+                break
+            name = f"{base}_{copy}"
+        if not cell:
+            unnamed.add(name)
+        elif name != cell:
+            renamed.append(f"{cell!r} in column {index + 1} is now {name!r}")
+        taken.add(name)
+        chosen.append(name)
+    if renamed:
+        notes.append(Note(f"{file}: columns share a name, so {listing(renamed, 3)}.", warning=True))
+    return tuple(chosen), frozenset(unnamed)
+
+
+def find_end(file: CsvFile, start: int, line: int, options: ReadOptions) -> tuple[int, list[Note]]:
+    """Where the rows end, given a record's `start` and `line` near the end of the file."""
+    size = file.source.size
+    if size - start > 2 * MOST_RECORD_BYTES or options.skip_footer == 0:
+        return size, []
+    tail = files.read(file.source.path, start)
+    records = tokenize(view(tail), file.dialect, True)
+    rows = _rows(records, tail, range(len(records) - 1, -1, -1))[::-1]
+    first = len(rows)
+    if options.skip_footer:
+        if options.skip_footer > len(rows):
+            raise DataError(f"{file.source.name}: data.skip_footer is larger than the last {len(rows)} rows. Lower it.")
+        first -= options.skip_footer
+    elif len(file.names) > 1:
+        for at in range(len(rows) - 1, max(len(rows) - 20, 0), -1):
+            if records.findings[rows[at].index] != SOUND or not _may_be_footer(rows[at], rows[:at], file):
+                break
+            if _starts_footer(rows[at], file):
+                first = at
+    if first == len(rows):
+        return size, []
+    skipped = listing((quoted(" ".join(row.filled)) for row in rows[first:]), 3)
+    where = f"{file.source.name}, line {line + records.lines[rows[first].index]:,}"
+    note = Note(
+        f"{where}: skipped {counted(len(rows) - first, 'row')} below the table: {skipped} (data.skip_footer).", True
+    )
+    return start + int(records.starts[rows[first].index]), [note]
+
+
+def _may_be_footer(row: _Row, above: list[_Row], file: CsvFile) -> bool:
+    if not row.filled:
+        return False
+    lead = row.filled[0]
+    if _TOTAL.fullmatch(lead):
+        return bool(file.typed) and not any(lead in other.cells for other in above)
+    if looks_like_value(lead) or any(other.cells[0] == lead for other in above):
+        return False
+    if row.cells[0] and len(row.filled) == 1:
+        return True
+    return (
+        len(row.cells) != len(file.names)
+        and bool(_NOTE.match(lead) or row.after_gap)
+        and not any(map(_is_value, row.cells[2:]))
+    )
+
+
+def _starts_footer(row: _Row, file: CsvFile) -> bool:
+    """Tells a note from a last row that was cut short, or that has only its first cell."""
+    lead = row.filled[0]
+    is_sentence = " " in lead and (0 in file.typed or (len(row.cells) == 1 and lead.count(" ") > 2))
+    return bool(row.after_gap or _NOTE.match(lead) or _TOTAL.fullmatch(lead) or is_sentence)

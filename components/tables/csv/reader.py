@@ -1,0 +1,324 @@
+"""Reads a span of a CSV file as batches of typed rows.
+
+A chunk with no quote in it goes to Arrow's parser. Whatever is unusual about a chunk, from a quoted cell to a bad one,
+sends it through Rowmill's tokenizer instead, which knows each row's line and refuses what Arrow would let pass.
+"""
+
+import codecs
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from ...records.features import Column, Feature
+from ...records.kernels import view
+from ...records.rows import NO_TEXT, Rows, Slots, buffers
+from ...system import files
+from ...system.errors import DataError
+from ...system.wording import quoted
+from ..options import MOST_RECORD_BYTES
+from ..table import BadRow, Findings, Span
+from ..utf8 import check_utf8
+from .cells import Cells, check_floats, read_cells
+from .grammar import COMMENTED, EMPTY, SOUND, STRAY_QUOTE, UNCLOSED, Records, count_lines, tokenize
+from .layout import CsvFile, too_long
+from .numbers import BAD, read_numbers
+from .ranges import whole_lines
+from .spellings import is_among, looks_like_value
+
+_MOST_EVIDENCE = 1000
+_QUOTE_REMEDY = "Double the quotes inside the cell, or set data.escape or data.quote."
+
+
+@dataclass(frozen=True)
+class AlignedFile:
+    layout: CsvFile
+    positions: dict[str, int]  # Where each of the table's columns is in this file. An unnamed one may be absent.
+    has_unsound_bytes: bool
+    keeps_empty_rows: bool  # A row of separators alone is a row all the same.
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The sound rows of a chunk, as cells."""
+
+    data: np.ndarray
+    records: Records
+    kept: np.ndarray  # Their indexes among the records.
+    line: int
+    bad: list[BadRow]
+
+    def cells(self, positions: Sequence[int]) -> pa.BinaryArray:
+        """The columns at `positions`, one after another. Position -1 gives empty cells."""
+        cells, places = self.records.cells, np.array(positions, np.int64)[:, None]
+        indexes = places + self.records.first_cells[self.kept]
+        if (places < 0).any():
+            indexes[places[:, 0] < 0] = len(cells)
+            cells = pa.concat_arrays([cells, pa.array([b""])])
+        return cells.take(_arrow_indexes(indexes.ravel()))
+
+    def text(self, record: int) -> str:
+        raw = self.data[self.records.starts[record] : self.records.starts[record + 1]].tobytes()
+        return raw.decode(errors="backslashreplace").rstrip("\r\n")
+
+
+def _arrow_indexes(indexes: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(pa.int64(), len(indexes), [None, pa.py_buffer(indexes)])
+
+
+def chunks(
+    file: AlignedFile,
+    span: Span,
+    chunk_bytes: int,
+    skipped: dict[str, int],
+    shortcut: Callable[[bytearray, int, int], Rows | None] | None = None,
+) -> Iterator[Chunk | Rows]:
+    """Cuts a span at records. `shortcut` is offered each chunk's whole lines first, with their size and first line."""
+    layout = file.layout
+    at, line, wanted, buffer = span.start, span.line, chunk_bytes, bytearray()
+    with files.reader(layout.source.path) as stream:
+        while at < span.end:
+            wanted = min(wanted, span.end - at)
+            if len(buffer) < wanted:
+                buffer = bytearray(wanted)
+            stream.seek(at)
+            if stream.readinto(memoryview(buffer)[:wanted]) < wanted:  # type: ignore[attr-defined]
+                raise DataError(f"{layout.source.name} shrank while it was read. Run again once nothing writes to it.")
+            final = at + wanted == span.end
+            used = wanted if final else whole_lines(buffer, wanted)
+            if used and shortcut and (rows := shortcut(buffer, used, line)) is not None:
+                yield rows
+                lines = len(rows)
+            else:
+                data = view(buffer)[:wanted]
+                records = tokenize(data, layout.dialect, final)
+                if not len(records):
+                    if wanted >= MOST_RECORD_BYTES:
+                        raise too_long(layout.source.name, line, count_lines(data) > 1)
+                    wanted = min(4 * wanted, MOST_RECORD_BYTES)
+                    continue
+                yield _sort_records(file, data, records, line, skipped)
+                used, lines = int(records.starts[-1]), int(records.lines[-1])
+            at, line, wanted = at + used, line + lines, chunk_bytes
+
+
+def _sort_records(file: AlignedFile, data: np.ndarray, records: Records, line: int, skipped: dict[str, int]) -> Chunk:
+    layout, findings, widths = file.layout, records.findings, records.widths
+    name, width = layout.source.name, len(layout.names)
+    if file.keeps_empty_rows and width > 1:
+        findings = np.where((findings == EMPTY) & (widths == width), SOUND, findings)
+    repeats = _repeated_headers(layout, records)
+    kinds = {"empty row": findings == EMPTY, "comment line": findings == COMMENTED, "repeated header": repeats}
+    for kind, where in kinds.items():
+        if count := int(where.sum()):
+            skipped[kind] = skipped.get(kind, 0) + count
+    ignored = np.any(list(kinds.values()), axis=0)
+    unsound = np.zeros(len(records), bool)
+    at = 0
+    while file.has_unsound_bytes and (found := check_utf8(data[at : records.starts[-1]])[2]) >= 0:
+        record = np.searchsorted(records.starts, at + found, "right") - 1
+        unsound[record], at = True, records.starts[record + 1]
+    sound = (findings == SOUND) & (widths == width) & ~unsound
+    chunk = Chunk(data, records, np.flatnonzero(sound & ~ignored), line, [])
+    for record in np.flatnonzero(~sound & ~ignored):
+        first_line, lines = line + int(records.lines[record]), records.lines[record + 1] - records.lines[record]
+        text = chunk.text(record)
+        if findings[record] == UNCLOSED or (findings[record] == STRAY_QUOTE and lines > 1):
+            # Where such a row ends is unknown, so it cannot be rejected alone.
+            reason, remedy = "a quote never closes", ""
+        elif findings[record] == STRAY_QUOTE:
+            reason, remedy = "a quoted cell has a stray quote in it", _QUOTE_REMEDY
+        elif unsound[record]:
+            reason, remedy = "the text is not UTF-8, as the rest of the file is", "Mend it, or set data.encoding."
+        else:
+            reason = f"{width} cells expected and {widths[record]} found"
+            comment = ", or set data.comment to '#'" if text.startswith("#") else ", or check data.delimiter"
+            remedy = f"Mend the line{comment}."
+        chunk.bad.append(BadRow(name, first_line, reason, remedy, text))
+    return chunk
+
+
+def _repeated_headers(layout: CsvFile, records: Records) -> np.ndarray:
+    repeats = np.zeros(len(records), bool)
+    words = [(len(cell), at) for at, cell in enumerate(layout.header) if cell and not looks_like_value(cell)]
+    if not words or len(layout.header) == 1:
+        return repeats
+    position = max(words)[1]
+    candidates = np.flatnonzero((records.widths == len(layout.header)) & (records.findings == SOUND))
+    cells = records.cells.take(_arrow_indexes(records.first_cells[candidates] + position))
+    for record in candidates[is_among(cells, (layout.header[position],), any_case=False)]:
+        repeats[record] = tuple(cell.strip() for cell in records.row(record)) == layout.header
+    return repeats
+
+
+@dataclass(frozen=True)
+class CsvReader:
+    files: list[AlignedFile]
+    columns: list[Column]
+    features: list[Feature]  # The columns, less the empty ones with no name.
+    chunk_bytes: int
+
+    @cached_property
+    def slots(self) -> Slots:
+        return Slots(self.features)
+
+    @cached_property
+    def _groups(self) -> dict[Column, list[str]]:
+        """The columns by spelling: a wide table is read in a few calls, not in one for each column."""
+        groups = defaultdict(list)
+        for column in self.columns:
+            groups[column.spelling].append(column.name)
+        return dict(groups)
+
+    def read(self, span: Span, findings: Findings) -> Iterator[Rows]:
+        file = self.files[span.file]
+        for chunk in chunks(file, span, self.chunk_bytes, findings.skipped, self._arrow_parser(file)):
+            yield chunk if isinstance(chunk, Rows) else self.typed(file, chunk, findings)
+
+    def typed(self, file: AlignedFile, chunk: Chunk, findings: Findings) -> Rows:
+        count, name = len(chunk.kept), file.layout.source.name
+        lines = chunk.line + chunk.records.lines[chunk.kept]
+        read, faults = {}, dict[int, BadRow]()
+        for spelling, names in self._groups.items():
+            cells = chunk.cells([file.positions.get(column, -1) for column in names])
+            result = read_cells(cells, spelling)
+            read[spelling] = (result, cells)
+            if result.telling is not None:
+                for column, where in zip(names, result.telling.reshape(len(names), -1), strict=True):
+                    if where.any():
+                        seen = findings.evidence.setdefault(column, [])
+                        places = names.index(column) * count + np.flatnonzero(where)[: _MOST_EVIDENCE - len(seen)]
+                        seen += cells.take(places).to_pylist()
+            for cell in () if result.bad is None else np.flatnonzero(result.bad):
+                if (row := int(cell) % count) not in faults:
+                    reason, remedy = _bad_cell(names[cell // count], cells[cell].as_py(), spelling)
+                    faults[row] = BadRow(name, int(lines[row]), reason, remedy, chunk.text(chunk.kept[row]))
+        for bad in sorted([*chunk.bad, *faults.values()], key=lambda bad: bad.line):
+            if not bad.remedy:
+                raise DataError(
+                    f"{name}, line {bad.line:,}: {bad.reason}. Close it, set data.escape if quotes are escaped, "
+                    "or set data.quote to none if they are ordinary text."
+                )
+            findings.reject(bad)
+        rows = self._assemble(read, lines)
+        return rows.take(np.delete(np.arange(count), list(faults))) if faults else rows
+
+    def _arrow_parser(self, file: AlignedFile) -> Callable[[bytearray, int, int], Rows | None] | None:
+        layout, dialect = file.layout, file.layout.dialect
+        is_absent = any(column.name not in file.positions for column in self.columns)
+        is_read_twice = len(set(file.positions.values())) < len(file.positions)
+        if dialect.delimiter == " " or dialect.skip_spaces or file.has_unsound_bytes or is_absent or is_read_twice:
+            return None
+        marks = [mark.encode() for mark in (dialect.quote, dialect.escape, dialect.comment) if mark]
+        if layout.header and not any(_betrays_header(column, file) for column in self.columns):
+            marks.append(max(layout.header, key=lambda cell: (not looks_like_value(cell), len(cell))).encode())
+        keys = {spelling: [str(file.positions[name]) for name in names] for spelling, names in self._groups.items()}
+        native = [
+            spelling for spelling in keys if (spelling.type, spelling.decimal, spelling.unit) == ("float", ".", "")
+        ]
+        types = {
+            key: pa.float64() if spelling in native else pa.binary() for spelling in keys for key in keys[spelling]
+        }
+        nulls = [
+            word for word in ("", "NA", "NULL", "null", "?") if all(word.lower() in column.missing for column in native)
+        ]
+        parse = csv.ParseOptions(delimiter=dialect.delimiter, quote_char=False)
+        convert = csv.ConvertOptions(column_types=types, null_values=nulls, include_columns=list(types))
+        layout_options = csv.ReadOptions(
+            use_threads=False,
+            block_size=2 * MOST_RECORD_BYTES,
+            column_names=[str(at) for at in range(len(layout.names))],
+        )
+
+        def parse_lines(buffer: bytearray, size: int, line: int) -> Rows | None:
+            has_mark = buffer.find(b"\xef", 0, size) >= 0 and buffer.find(codecs.BOM_UTF8, 0, size) >= 0
+            if has_mark or any(buffer.find(mark, 0, size) >= 0 for mark in marks):
+                return None
+            try:
+                table = csv.read_csv(pa.py_buffer(buffer)[:size], layout_options, parse, convert)
+            except pa.ArrowInvalid:
+                return None
+            if table.num_rows != count_lines(view(buffer)[:size]) + (buffer[size - 1] not in b"\r\n"):
+                return None
+            (batch,) = table.combine_chunks().to_batches()
+            arrays, read = batch.columns, {}
+            for spelling, group in keys.items():
+                cells, arrays = pa.concat_arrays(arrays[: len(group)]), arrays[len(group) :]
+                result = check_floats(_floats(cells), spelling) if spelling in native else read_cells(cells, spelling)
+                if any(where is not None and where.any() for where in (result.bad, result.telling)):
+                    return None
+                read[spelling] = (result, cells)
+            rows = self._assemble(read, np.arange(line, line + table.num_rows))
+            return None if _may_have_empty_row(rows) else rows
+
+        return parse_lines
+
+    @cached_property
+    def _places(self) -> dict[Column, tuple[str, list[int]]]:
+        """For each group that is kept, its kind and its slots."""
+        kept = {
+            spelling: [name for name in names if name in self.slots.by_name] for spelling, names in self._groups.items()
+        }
+        return {
+            spelling: (self.slots.by_name[names[0]].kind, [self.slots[name].start for name in names])
+            for spelling, names in kept.items()
+            if names
+        }
+
+    def _assemble(self, read: dict[Column, tuple[Cells, pa.Array]], lines: np.ndarray) -> Rows:
+        count = len(lines)
+
+        def gather(kind: str, part: str, dtype: type) -> np.ndarray:
+            groups = [(spelling, slots) for spelling, (own, slots) in self._places.items() if own == kind]
+            if len(groups) == 1 and groups[0][0].type != "empty":
+                return getattr(read[groups[0][0]][0], part).reshape(len(groups[0][1]), count)
+            whole: np.ndarray = np.empty((self.slots.totals[kind], count), dtype)
+            for spelling, slots in groups:
+                whole[slots] = getattr(read[spelling][0], part)[: len(slots) * count].reshape(len(slots), count)
+            return whole
+
+        texts = {spelling: slots for spelling, (kind, slots) in self._places.items() if kind == "bytes"}
+        if len(texts) > 1:
+            pieces = {
+                slot: read[key][1].slice(at * count, count) for key in texts for at, slot in enumerate(texts[key])
+            }
+            cells = pa.concat_arrays([pieces[slot] for slot in sorted(pieces)])
+        else:
+            cells = next((read[spelling][1] for spelling in texts), NO_TEXT)
+        ints = gather("int64", "values", np.int64), gather("int64", "present", bool)
+        return Rows(gather("float", "values", np.float64), *ints, cells, gather("bytes", "present", bool), lines)
+
+
+def _betrays_header(column: Column, file: AlignedFile) -> bool:
+    """Whether a repeated header would be a bad cell in this column, and so need no search of its own."""
+    cell = (*file.layout.header, "")[min(file.positions[column.name], len(file.layout.header))]
+    return column.type != "text" and not looks_like_value(cell) and cell.lower() not in column.missing
+
+
+def _floats(array: pa.Array) -> Cells:
+    values = np.frombuffer(array.buffers()[1], np.float64, len(array))
+    if array.null_count:
+        values[np.unpackbits(view(array.buffers()[0]), count=len(array), bitorder="little") == 0] = np.nan
+    return Cells(values, np.empty(0, bool))
+
+
+def _may_have_empty_row(rows: Rows) -> bool:
+    unproved = ~rows.has_int.any(axis=0)
+    if unproved.any():
+        unproved &= np.isnan(rows.floats).all(axis=0)
+    if unproved.any() and len(rows.texts):
+        offsets, data = buffers(rows.texts)
+        starts_with_ink = data.take(offsets[:-1], mode="clip") > 32 if len(data) else False
+        unproved &= ~(rows.has_text.ravel() & starts_with_ink).reshape(-1, len(rows)).any(axis=0)
+    return bool(unproved.any())
+
+
+def _bad_cell(name: str, cell: bytes, column: Column) -> tuple[str, str]:
+    remedy = "Mend the cell, list it in data.missing, or set the column's type in data.columns."
+    if column.type == "float" and read_numbers(pa.array([cell]), column.decimal, column.unit).findings[0] != BAD:
+        return f"in column {name!r}, {quoted(cell)} is too large for a float32", remedy
+    return f"in column {name!r}, {quoted(cell)} is not {column.expected}", remedy

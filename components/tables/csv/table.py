@@ -1,0 +1,278 @@
+"""Opens CSV files as one table: their layouts, their columns aligned by name, their byte ranges, and their types."""
+
+import dataclasses
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from ...records.features import Column, Feature
+from ...records.rows import NO_TEXT, Rows
+from ...system.errors import ConfigError, DataError
+from ...system.events import Note
+from ...system.wording import listing
+from ...workers.tasks import Workers
+from .. import names
+from ..options import ReadOptions
+from ..sources import Source
+from ..table import Findings, Needs, Reader, Span, even_cuts, shard_count
+from . import ranges
+from .inference import Sample, infer
+from .layout import CsvFile, find_end, read_layout
+from .ranges import Piece, Place
+from .reader import AlignedFile, Chunk, CsvReader, chunks
+
+_SAMPLE_PLACES, _SAMPLE_BYTES, _TAIL_BYTES, _SCAN_BYTES = 32, 1 << 17, 1 << 16, 1 << 25
+
+
+@dataclass
+class _Ranges:
+    """One file's record boundaries, by the offset that was asked for."""
+
+    places: dict[int, Place]
+    end: int
+    has_unsound_bytes: bool
+    notes: list[Note] = field(default_factory=list)
+
+    def span(self, file: int, start: int, end: int) -> Span:
+        first, last = self.places[start], self.places[end]
+        return Span(file, min(first.offset, self.end), min(last.offset, self.end), first.line)
+
+
+class CsvTable:
+    reader: Reader
+    columns: list[Column]
+
+    def __init__(
+        self, groups: Sequence[Sequence[Source]], options: ReadOptions, needs: Needs, workers: Workers
+    ) -> None:
+        self._options, self._needs, self._workers = options, needs, workers
+        self._notes: list[Note] = []
+        self._lay_out(groups)
+        self._align()
+        self._take_sample()
+        self._infer()
+        self._first_types = {column.name: column.type for column in self.columns}
+
+    def _lay_out(self, groups: Sequence[Sequence[Source]]) -> None:
+        expected = [self._needs.aliases.get(name, name) for name in self._needs.trained or self._needs.labels][:20]
+        self.layouts: list[CsvFile] = []
+        members: list[list[int]] = []
+        for group in groups:
+            members.append([])
+            for source in group:
+                if layout := read_layout(source, self._options, expected):
+                    members[-1].append(len(self.layouts))
+                    self.layouts.append(layout)
+                else:
+                    self._notes.append(Note(f"{source.name} is empty.", warning=True))
+        if not self.layouts:
+            raise DataError(f"{groups[0][0].name} is empty: the file has no rows. Check the export that wrote it.")
+        self.sources = [layout.source for layout in self.layouts]
+        bodies = [(at, layout.start, layout.source.size) for at, layout in enumerate(self.layouts)]
+        size = sum(end - start for _, start, end in bodies)
+        self.sampled_all = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
+        shard_cuts = []
+        for own in ([bodies[at] for at in chosen] for chosen in members):
+            count = self._needs.shards or shard_count(sum(end - start for _, start, end in own))
+            shard_cuts.append(even_cuts(own, count))
+        samples = bodies if self.sampled_all else [part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)]
+        tails = [(at, max(start, end - _TAIL_BYTES), end) for at, start, end in bodies]
+        if not self.sampled_all:
+            samples.append(tails[-1])
+        cuts: list[set[int]] = [{*range(start, end, _SCAN_BYTES), start, end} for _, start, end in bodies]
+        for at, start, end in itertools.chain(samples, tails, *itertools.chain(*shard_cuts)):
+            cuts[at] |= {start, end}
+        found = self._ranges = self._scan([sorted(offsets) for offsets in cuts])
+        self.shards = [[[found[cut[0]].span(*cut) for cut in shard] for shard in group] for group in shard_cuts]
+        self._sample_spans = [found[cut[0]].span(*cut) for cut in samples]
+
+    def _scan(self, cuts: list[list[int]]) -> list[_Ranges]:
+        """Finds the record at each cut."""
+        pieces = [
+            [
+                Piece(file.source.path, file.dialect, *ends, ends[0] == file.start)
+                for ends in itertools.pairwise(offsets)
+            ]
+            for file, offsets in zip(self.layouts, cuts, strict=True)
+        ]
+        flat = list(itertools.chain(*pieces))
+        scanned = iter(self._workers.survey("Scanning", ranges.scan, flat, [piece.end - piece.start for piece in flat]))
+        found = []
+        for at, (layout, offsets) in enumerate(zip(self.layouts, cuts, strict=True)):
+            source, scans = layout.source, list(itertools.islice(scanned, len(pieces[at])))
+            places = [*ranges.chain(scans, layout.line, source.size), Place(source.size, 0)]
+            near_end = [place for place in places if place.offset <= max(layout.start, source.size - _TAIL_BYTES // 2)]
+            end, notes = find_end(layout, near_end[-1].offset, near_end[-1].line, self._options)
+            found.append(
+                _Ranges(
+                    dict(zip(offsets, places, strict=True)), end, any(scan.has_unsound_bytes for scan in scans), notes
+                )
+            )
+        return found
+
+    def _align(self) -> None:
+        first, trained = self.layouts[0], self._needs.trained
+        self._unnamed = first.unnamed
+        if trained is None:
+            dropped = {names.require(name, first.names, "data.drop") for name in self._options.drop}
+            self._names = [name for name in first.names if name not in dropped]
+            if not self._names:
+                raise ConfigError("data.drop lists every column. Keep at least one.")
+            own = {
+                names.require(name, first.names, "data.columns"): given for name, given in self._options.columns.items()
+            }
+        else:
+            self._names, self._unnamed = list(trained), frozenset()
+            own = {names.find(name, trained) or name: given for name, given in self._options.columns.items()}
+        self._options = self._options.model_copy(update={"columns": own})
+        self._files = []
+        for layout, found in zip(self.layouts, self._ranges, strict=True):
+            places = {name: at for at, name in enumerate(self._names_in(layout))}
+            matched = {name: names.find(self._needs.aliases.get(name, name), places) for name in self._names}
+            absent = [
+                name
+                for name, match in matched.items()
+                if match is None and (name not in self._unnamed or not layout.header)
+            ]
+            known = {*matched.values(), *(names.find(name, places) for name in self._options.drop)}
+            extra = [
+                name for name in layout.names if name not in known and (name not in layout.unnamed or not layout.header)
+            ]
+            if absent and absent[0] in self._needs.aliases:
+                names.require(self._needs.aliases[absent[0]], places, f"--keep, in {layout.source.name}")
+            if absent:
+                needs = f"{first.source.name} has" if trained is None else "the model needs"
+                remedy = "Add it to the file, or to data.drop." if trained is None else "Add it to the file."
+                raise DataError(
+                    f"{layout.source.name} has no column {listing(map(repr, absent))}, which {needs}. {remedy}"
+                )
+            if extra and trained is None:
+                raise DataError(
+                    f"{first.source.name} has no column {listing(map(repr, extra))}, which {layout.source.name} has. "
+                    "Add it to the file, or to data.drop."
+                )
+            positions = {name: places[match] for name, match in matched.items() if match is not None}
+            self._files.append(AlignedFile(layout, positions, found.has_unsound_bytes, trained is not None))
+
+    def _names_in(self, layout: CsvFile) -> Sequence[str]:
+        """A file to predict for may lack the label, and with no header the columns after it then move up by one."""
+        labels = [label for label in self._needs.labels if re.fullmatch(r"col\d+", label)]
+        width, trained = len(layout.names), self._needs.trained or {}
+        if not layout.header and any(f"col{width + at}" in trained for at in range(len(labels))):
+            return [name for at in range(width + len(labels)) if (name := f"col{at}") not in labels]
+        return layout.names
+
+    def _take_sample(self) -> None:
+        self._chunks: list[tuple[AlignedFile, Chunk]] = []
+        for span in self._sample_spans:
+            file = self._files[span.file]
+            size = max(span.size, 1) if self.sampled_all else _SAMPLE_BYTES
+            self._chunks += [
+                (file, chunk) for chunk in itertools.islice(chunks(file, span, size, {}), 1) if isinstance(chunk, Chunk)
+            ]
+        counts = [len(chunk.kept) for _, chunk in self._chunks]
+        cells = [chunk.cells([file.positions.get(name, -1) for name in self._names]) for file, chunk in self._chunks]
+        self._cells = {
+            name: pa.concat_arrays(
+                [NO_TEXT, *(part.slice(at * count, count) for part, count in zip(cells, counts, strict=True))]
+            )
+            for at, name in enumerate(self._names)
+        }
+        if self.sampled_all and not any(counts) and not any(chunk.bad for _, chunk in self._chunks):
+            raise DataError(
+                f"{self.sources[0].name}: the file has no rows, only a header. Check the export that wrote it."
+            )
+
+    def _infer(self, settled: frozenset[str] = frozenset()) -> None:
+        first = self.layouts[0]
+        sample = Sample(self._cells, first.source.name, first.dialect.delimiter, self.sampled_all)
+        unused = frozenset(filter(None, (names.find(name, self._cells) for name in self._needs.unused)))
+        columns, self._type_notes = infer(sample, self._options, unused, self._needs.trained or {})
+        self.columns = [
+            dataclasses.replace(column, settled=True) if column.name in settled else column for column in columns
+        ]
+        features = [self._feature(at, column) for at, column in enumerate(self.columns)]
+        # With no header, an empty column between others keeps its place.
+        last = max((at for at, column in enumerate(self.columns) if column.type != "empty"), default=-1)
+        self._hidden = [
+            column.name
+            for at, column in enumerate(self.columns)
+            if column.type == "empty" and column.name in self._unnamed and (first.header or at > last)
+        ]
+        kept = [feature for feature in features if feature.name not in self._hidden]
+        if not kept:
+            raise DataError(
+                f"{first.source.name}: no column has a name or a value. Check data.delimiter and data.header."
+            )
+        self._reader = self.reader = CsvReader(self._files, self.columns, kept, self._options.chunk_bytes)
+
+    def _feature(self, at: int, column: Column) -> Feature:
+        unnamed_first = at == 0 and column.name in self._unnamed and bool(self.layouts[0].header)
+        is_index = (unnamed_first and column.type in ("integer", "text")) or re.fullmatch(
+            r"Unnamed: 0(\.\d+)?", column.name
+        )
+        return Feature(
+            column.name, "float" if column.type == "empty" else column.type, unused="a row index" if is_index else ""
+        )
+
+    def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
+        before = {column.name: column for column in self.columns}
+        if not evidence and all(len(column.orders) == 1 for column in self.columns):
+            return False
+        for name, cells in evidence.items():
+            self._cells[name] = pa.concat_arrays([self._cells[name], pa.array(cells, pa.binary())])
+        self.sampled_all = True
+        settled = frozenset(name for name, column in before.items() if column.settled)
+        self._infer(settled)
+        if unmoved := {
+            column.name for column in self.columns if column.name in evidence and column == before[column.name]
+        }:
+            self._infer(settled | unmoved)
+        return True
+
+    def sample(self) -> list[tuple[Rows, int]]:
+        findings = Findings(reject=lambda bad: None)
+        return [
+            (self._reader.typed(file, chunk, findings), int(chunk.records.starts[-1])) for file, chunk in self._chunks
+        ]
+
+    def notes(self) -> list[Note]:
+        forms = defaultdict(list)
+        for layout in self.layouts:
+            source = layout.source
+            header = "with a header" if layout.header else "no header (columns are col0, col1, …)"
+            packed = "" if source.compression == "none" else f"{source.compression}, "
+            is_guess = not (self._options.encoding or source.encoding.startswith("utf"))
+            encoding = source.encoding + " (a guess, which data.encoding overrules)" * is_guess
+            forms[f"{packed}{encoding}, {layout.dialect}, {header}"].append(source.name)
+        notes = [Note(f"{listing(found, 3)}: {form}.") for form, found in forms.items()] + self._notes
+        of_files = [
+            note for file, found in zip(self.layouts, self._ranges, strict=True) for note in (*file.notes, *found.notes)
+        ]
+        notes += of_files[:10]
+        if len(of_files) > 10:
+            notes.append(Note(f"There are {len(of_files) - 10:,} more such notes on other files.", warning=True))
+        kinds = defaultdict(list)
+        for column in self.columns:
+            kinds["empty and unnamed, so left out" if column.name in self._hidden else _described(column)].append(
+                column.name
+            )
+        notes += [Note(f"{kind}: {listing(found)}") for kind, found in kinds.items()]
+        for column in self.columns:
+            if (earlier := self._first_types[column.name]) not in (column.type, "empty"):
+                notes.append(Note(f"{column.name!r} was {earlier} in the sample; later rows made it {column.type}."))
+        return notes + self._type_notes
+
+
+def _described(column: Column) -> str:
+    orders = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+    details = [
+        *(["decimal comma"] if column.decimal == "," else []),
+        *([f"in {column.unit}"] if column.unit else []),
+        *([" or ".join(orders[order] for order in column.orders)] if column.orders[0] else []),
+    ]
+    return column.type + (f" ({', '.join(details)})" if details else "")

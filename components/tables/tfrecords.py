@@ -1,0 +1,160 @@
+"""Opens existing TFRecord files as one table, inferring their features."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..records import decode
+from ..records.features import Column, Feature
+from ..records.rows import Rows, Slots
+from ..records.shards import Frames, read_frames
+from ..records.survey import Survey, parse_example
+from ..system.errors import ConfigError, DataError
+from ..system.events import Note
+from ..system.wording import listing
+from ..workers.tasks import Workers
+from . import names
+from .options import ReadOptions
+from .sources import Source
+from .table import Findings, Needs, Reader, Span, even_cuts, shard_count
+
+
+def _label(source: Source) -> str:
+    return source.name if source.compression == "none" else f"{source.name} (uncompressed)"
+
+
+def _parsed(source: Source, frames: Frames, index: int) -> dict:
+    if (example := parse_example(frames.record(index))) is None:
+        raise _not_example(source, frames, index)
+    return example
+
+
+def _not_example(source: Source, frames: Frames, index: int) -> DataError:
+    where = f"{_label(source)}: the record at offset {frames.offset + frames.bounds[index]:,}"
+    return DataError(f"{where} is no tf.train.Example. Rowmill reads TFRecords that hold one Example for each row.")
+
+
+@dataclass(frozen=True)
+class RecordReader:
+    sources: list[Source]
+    slots: Slots
+    dropped: Slots | None  # None: skip whatever `slots` does not list.
+
+    def read(self, span: Span, findings: Findings) -> Iterator[Rows]:
+        source, number = self.sources[span.file], span.line
+        decoder = decode.Decoder(self.slots, self.dropped)
+        for frames in read_frames(source.path, span.start, span.end, _label(source)):
+            try:
+                rows = decoder.decode(frames.data, frames.bounds[:-1], frames.bounds[1:])
+            except decode.UnfitRecordError as error:
+                example = _parsed(source, frames, error.index)
+                if error.fault == decode.MALFORMED:
+                    raise _not_example(source, frames, error.index) from None
+                feature = self.slots.features[error.feature]
+                # A feature that the sample lacked, or had no value for, is no fault of the record.
+                if error.fault == decode.UNLISTED or feature.unused:
+                    findings.evidence.setdefault("", []).append(frames.record(error.index))
+                    return
+                kind, values = example[feature.name]
+                raise DataError(
+                    f"{_label(source)}: in the record at offset {frames.offset + frames.bounds[error.index]:,}, "
+                    f"{feature.name!r} has {len(values)} of type {kind}, "
+                    f"and in others {feature.size} of type {feature.type}. "
+                    "Every feature needs one type and one length: add this one to data.drop."
+                ) from None
+            rows.lines = np.arange(number, number + len(rows))
+            number += len(rows)
+            yield rows
+
+
+def _find_records(task: tuple[Source, list[int]]) -> list[tuple[int, int]]:
+    """The offset and number of the first record at or after each of a file's sorted cuts."""
+    source, cuts = task
+    found, number = list[tuple[int, int]](), 1
+    for frames in read_frames(source.path, name=_label(source), check_content=False):
+        while cuts[len(found)] <= frames.offset + frames.bounds[-2]:
+            index = int(np.searchsorted(frames.bounds, cuts[len(found)] - frames.offset))
+            found.append((frames.offset + int(frames.bounds[index]), number + index))
+        number += len(frames)
+    return found + [(source.size, number)] * (len(cuts) - len(found))
+
+
+class RecordTable:
+    reader: Reader
+
+    def __init__(
+        self, groups: Sequence[Sequence[Source]], options: ReadOptions, needs: Needs, workers: Workers
+    ) -> None:
+        self.sources = list(itertools.chain(*groups))
+        self.columns: list[Column] = []
+        self._options, self._needs = options, needs
+        numbers = itertools.count()
+        bodies = [[(next(numbers), 0, source.size) for source in group] for group in groups]
+        shard_cuts = [even_cuts(group, needs.shards or shard_count(sum(end for *_, end in group))) for group in bodies]
+        samples = [part[0] for part in even_cuts(list(itertools.chain(*bodies)), 16) if part]
+        cuts = [{0, source.size} for source in self.sources]
+        for at, start, end in itertools.chain(samples, *itertools.chain(*shard_cuts)):
+            cuts[at] |= {start, end}
+        tasks = [(source, sorted(offsets)) for source, offsets in zip(self.sources, cuts, strict=True)]
+        found = workers.survey("Scanning", _find_records, tasks, [source.size for source in self.sources])
+        places = [dict(zip(offsets, records, strict=True)) for (_, offsets), records in zip(tasks, found, strict=True)]
+        self.count = sum(records[-1][1] - 1 for records in found)
+
+        def span(at: int, start: int, end: int) -> Span:
+            return Span(at, places[at][start][0], places[at][end][0], places[at][start][1])
+
+        self.shards = [[[span(*cut) for cut in shard] for shard in group] for group in shard_cuts]
+        self._samples = [span(*cut) for cut in samples]
+        self._survey = Survey()
+        self.first_records: list[dict] = []
+        for sample in self._samples:
+            source = self.sources[sample.file]
+            for frames in itertools.islice(read_frames(source.path, sample.start, sample.end, _label(source)), 1):
+                examples = [_parsed(source, frames, index) for index in range(min(len(frames), 100))]
+                self.first_records += examples[: 100 - len(self.first_records)]
+                self._survey.add(examples)
+        self._infer()
+
+    def _infer(self) -> None:
+        seen, trained, file = self._survey.seen, self._needs.trained, self.sources[0].name
+        if trained is not None:
+            if absent := [name for name in trained if name not in seen]:
+                raise DataError(f"{file} has no feature {listing(map(repr, absent))}, which the model needs. Add it.")
+            self.reader = RecordReader(
+                self.sources, Slots([f for f in self._survey.features() if f.name in trained]), None
+            )
+            return
+        if not seen:
+            raise DataError(f"{file}: its records have no features. Check the program that wrote them.")
+        dropped = {names.find(name, seen) or name for name in self._options.drop}
+        for name in dropped if self.count <= 100 else ():
+            names.require(name, seen, "data.drop")
+        if self._options.columns:
+            raise ConfigError("data.columns describes CSV columns, and TFRecords carry their own types. Remove it.")
+        kept = [
+            feature if seen[feature.name] else Feature(feature.name, "float", unused="empty")
+            for feature in self._survey.features()
+            if feature.name not in dropped
+        ]
+        self.reader = RecordReader(
+            self.sources, Slots(kept), Slots([Feature(name, "float") for name in sorted(dropped)])
+        )
+
+    def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
+        self._survey.add(filter(None, map(parse_example, itertools.chain(*evidence.values()))))
+        self._infer()
+        return bool(evidence)
+
+    def sample(self) -> list[tuple[Rows, int]]:
+        source, span = self.sources[self._samples[0].file], self._samples[0]
+        frames = next(read_frames(source.path, span.start, span.end, _label(source)))
+        rows = next(self.reader.read(span, Findings(reject=lambda bad: None)), None)
+        return [(rows, int(frames.bounds[-1]))] if rows else []
+
+    def notes(self) -> list[Note]:
+        packing = listing(sorted({source.compression for source in self.sources} - {"none"})).upper() or "uncompressed"
+        features = (f"{f.name} ({f.kind}{list(f.shape) or ''})" for f in self.reader.slots.features)
+        files = listing((source.name for source in self.sources), 3)
+        return [Note(f"{files}: TFRecords, {packing}, {self.count:,} records."), Note(f"features: {listing(features)}")]

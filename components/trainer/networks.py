@@ -1,0 +1,240 @@
+"""Builds the models, in Keras 3 alone, so that they run on any backend.
+
+The built-in ones use only Keras's own layers, so that `model.keras` loads anywhere, and name each of them.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers
+
+from ..formats.preprocessing import Label
+from ..system.errors import ConfigError
+from ..system.private.keras_parts import maker_of
+from . import keras_names
+from .design import Design, Shape
+from .options import ModelOptions
+
+ACTIVATIONS = {"regression": None, "binary": "sigmoid", "multi-class": "softmax"}
+_PASSING = (
+    layers.Flatten,
+    layers.Reshape,
+    layers.Dropout,
+    layers.Identity,
+    layers.Average,
+    layers.Concatenate,
+    layers.GlobalAveragePooling1D,
+    layers.GlobalAveragePooling2D,
+)
+_BIAS = 0.01  # With categories alone the inputs start at zero, where a ReLU with no bias has no gradient.
+
+
+@dataclass(frozen=True)
+class Network:
+    """Two views of the same layers."""
+
+    model: keras.Model  # What is served. It has one output: each label's values or probabilities, side by side.
+    trained: keras.Model  # It has an output for each label. An ensemble's has an axis of members.
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What `model.function` is given."""
+
+    inputs: dict[str, Any]  # `numbers` and `categories`, as Keras inputs.
+    features: Any  # The numbers and the embedded categories as one tensor, or a lone vector or image in its shape.
+    task: str  # Of the first label, as are the next two.
+    outputs: int
+    activation: str | None
+
+
+def build_network(shape: Shape, options: ModelOptions, design: Design, precision: str = "float32") -> Network:
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(precision)
+    try:
+        inputs, features = _inputs(shape, options, design)
+        if options.kind in ("layers", "function"):
+            answers = heads = _own_model(inputs, features, shape, options)
+        elif options.kind == "ensemble":
+            heads, answers = _ensemble(features, shape, options, design)
+        else:
+            answers = heads = _mlp(features, shape, options, design)
+        joined = layers.Concatenate(name="outputs", dtype="float32")(answers) if len(answers) > 1 else answers[0]
+        model = keras.Model(inputs, joined, name=options.kind)
+        return Network(model, model if heads[0] is joined else keras.Model(inputs, heads if heads[1:] else heads[0]))
+    finally:
+        keras.config.set_dtype_policy(before)
+
+
+def _inputs(shape: Shape, options: ModelOptions, design: Design) -> tuple[dict[str, Any], Any]:
+    inputs, parts = dict[str, Any](), []
+    if shape.numbers:
+        parts.append(inputs.setdefault("numbers", keras.Input((shape.numbers,), dtype="float32", name="numbers")))
+    if design.bins:
+        # Each number also passes through fixed soft steps at its quantiles. They let a network be as sharp in one
+        # column as a tree is.
+        fixed = {"name": "bins", "trainable": False, "dtype": "float32"}
+        steps = layers.EinsumDense("bn,nk->bnk", (shape.numbers, design.bins), "tanh", "nk", "zeros", **fixed)
+        first = keras.initializers.RandomNormal(0, design.binned_spread)
+        mixed = layers.EinsumDense(
+            "bnk,nkd->bnd", (shape.numbers, design.binned_size), kernel_initializer=first, name="binned"
+        )
+        parts.append(layers.Flatten(name="flatten_binned")(mixed(steps(inputs["numbers"]))))
+    if shape.categories:
+        inputs["categories"] = keras.Input((shape.categories,), dtype="int32", name="categories")
+        # With a number for each output, a linear model can give every category any effect on every output.
+        size = sum(label.outputs for label in shape.labels) if options.kind == "linear" else options.embedding_size
+        # A row that training never touches, such as that of unknown values, stays at zero and so says nothing.
+        embedding = layers.Embedding(shape.embedding_rows, size, "zeros", name="embedding")
+        parts.append(layers.Flatten(name="flatten_categories")(embedding(inputs["categories"])))
+    return inputs, layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
+
+
+def place_bins(model: keras.Model, numbers: np.ndarray) -> None:
+    """Puts each number's steps between its quantiles in `numbers`, a sample with the shape (rows, numbers)."""
+    layer = model.get_layer("bins")
+    slopes, offsets = np.zeros((2, *layer.kernel.shape))
+    for at, edges in enumerate(np.quantile(numbers, np.linspace(0, 1, slopes.shape[1] + 1), axis=0, method="lower").T):
+        edges = np.unique(edges.astype(np.float64).round(4))  # Any steeper step would be lost in float32's rounding.
+        widths = np.diff(edges)
+        slopes[at, : len(widths)], offsets[at, : len(widths)] = 2 / widths, -(edges[:-1] + edges[1:]) / widths
+    layer.set_weights([slopes, offsets])
+
+
+def _penalty(options: ModelOptions) -> Any:
+    return keras.regularizers.L1L2(options.l1, options.l2) if options.l1 or options.l2 else None
+
+
+def _numbered(name: str, at: int) -> str:
+    return f"{name}_{at + 1}" if at else name
+
+
+def _heads(values: Any, labels: list[Label], penalty: Any = None) -> list[Any]:
+    dense = functools.partial(layers.Dense, kernel_regularizer=penalty, dtype="float32")
+    return [
+        dense(one.outputs, ACTIVATIONS[one.task], name=_numbered("output", at))(values) for at, one in enumerate(labels)
+    ]
+
+
+def _mlp(values: Any, shape: Shape, options: ModelOptions, design: Design) -> list[Any]:
+    for number, units in enumerate(design.hidden, 1):
+        values = layers.Dense(
+            units,
+            options.activation,
+            bias_initializer=keras.initializers.Constant(_BIAS),
+            kernel_regularizer=_penalty(options),
+            name=f"hidden_{number}",
+        )(values)
+        if design.dropout:
+            values = layers.Dropout(design.dropout, name=f"dropout_{number}")(values)
+    return _heads(values, shape.labels, _penalty(options))
+
+
+def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) -> tuple[list[Any], list[Any]]:
+    """Small MLPs side by side, on shared inputs. Returns each label's outputs by member, and their means."""
+
+    def side_by_side(values: Any, units: int, activation: str | None, name: str, is_output: bool = False) -> Any:
+        spread = math.sqrt(3 / values.shape[-1] / (10 if is_output else 1))
+        return layers.EinsumDense(
+            "bmi,mio->bmo" if len(values.shape) == 3 else "bi,mio->bmo",
+            (design.members, units),
+            activation,
+            "mo",
+            keras.initializers.RandomUniform(-spread, spread),
+            keras.initializers.Constant(0 if is_output else _BIAS),
+            _penalty(options),
+            name=name,
+            dtype="float32" if is_output else None,
+        )(values)
+
+    if design.input_dropout:
+        copies = layers.RepeatVector(design.members, name="copies")(values)
+        values = layers.Dropout(design.input_dropout, name="input_dropout")(copies)
+    for number, units in enumerate(design.hidden, 1):
+        values = side_by_side(values, units, options.activation, f"hidden_{number}")
+        if design.dropout:
+            values = layers.Dropout(design.dropout, name=f"dropout_{number}")(values)
+    heads = [
+        side_by_side(values, label.outputs, ACTIVATIONS[label.task], _numbered("output", at), True)
+        for at, label in enumerate(shape.labels)
+    ]
+    means = (layers.GlobalAveragePooling1D(name=_numbered("mean", at), dtype="float32") for at in range(len(heads)))
+    return heads, [mean(head) for mean, head in zip(means, heads, strict=True)]
+
+
+def _own_model(inputs: dict[str, Any], values: Any, shape: Shape, options: ModelOptions) -> list[Any]:
+    """With one label the user's layers end in its outputs. With several, each label gets a Dense layer after them."""
+    label, function = shape.labels[0], options.user_function
+    if len(shape.grid) > 1:
+        values = layers.Reshape(shape.grid, name="grid")(values)
+    if function:
+        build = function.load()
+        try:
+            values = _output_of(
+                build(Blueprint(inputs, values, label.task, label.outputs, ACTIVATIONS[label.task])), inputs, values
+            )
+            keras.Model(inputs, values)  # Fails if the output does not come from the inputs.
+        except Exception as error:
+            raise function.blame(error) from None
+    for at, given in enumerate(options.layers):
+        layer = keras_names.make(given, layers, key := f"model.layers[{at}]")
+        try:
+            values = layer(values)
+        except Exception as error:
+            raise keras_names.blame(error, f"{key} ({type(layer).__name__}, given {list(values.shape[1:])})") from None
+    if len(shape.labels) > 1:
+        return _heads(layers.Flatten(name="flatten_all")(values), shape.labels)
+    return [_as_outputs(values, label, "model.function" if function else "model.layers")]
+
+
+def _output_of(built: Any, inputs: dict[str, Any], features: Any) -> Any:
+    if isinstance(built, keras.Sequential):
+        for layer in built.layers:
+            features = layer(features)
+        return features
+    if isinstance(built, keras.Model) and (own := getattr(built, "inputs", None)):
+        is_wired = all(any(tensor is given for given in inputs.values()) for tensor in own)
+        return keras.tree.flatten(built.outputs if is_wired else built(features))[0]
+    if isinstance(built, layers.Layer):
+        return built(features)
+    if not isinstance(built, keras.KerasTensor):
+        raise TypeError(f"it returns {type(built).__name__}, and should return a Keras 3 model, layer or tensor")
+    return built
+
+
+def _last_activation(values: Any) -> str:
+    """That of the last layer that does more than rearrange, drop or average its inputs."""
+    last, call = maker_of(values)
+    if isinstance(last, keras.Model):
+        return _last_activation(last.outputs[0])
+    if isinstance(last, _PASSING):
+        return _last_activation(call.input_tensors[0])
+    if (kind := type(last).__name__.lower()) in ("sigmoid", "softmax", "relu"):  # A layer, or one of `keras.ops`.
+        return kind
+    return getattr(getattr(last, "activation", None), "__name__", "linear")
+
+
+def _as_outputs(values: Any, label: Label, key: str) -> Any:
+    """A classifier's last layer may give probabilities or logits, and for two classes one value or two."""
+    activation, size = _last_activation(values), math.prod(values.shape[1:])
+    wanted = "softmax" if label.task == "binary" and size == 2 else ACTIVATIONS[label.task]
+    if size not in (label.outputs, len(label.classes)) or activation not in (wanted, "linear"):
+        ending = f"{{units: {label.outputs}" + (f", activation: {ACTIVATIONS[label.task]}}}" if wanted else "}")
+        raise ConfigError(
+            f"{key} ends in {list(values.shape[1:])} values with the activation {activation}, which does not fit "
+            f"{label.feature.name!r} ({label.task}{'' if wanted else ', learned as a z-score'}). "
+            f"End it with Dense: {ending}."
+        )
+    if len(values.shape) > 2:
+        values = layers.Flatten(name="flatten_all")(values)
+    if wanted and activation == "linear":
+        values = layers.Activation(wanted, name="probabilities", dtype="float32")(values)
+    if size != label.outputs:
+        second = layers.Dense(1, use_bias=False, trainable=False, name="second_class", dtype="float32")
+        values = second(values)
+        second.set_weights([np.array([[0.0], [1.0]])])
+    return values if values.dtype == "float32" else layers.Identity(name="as_float32", dtype="float32")(values)

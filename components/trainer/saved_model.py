@@ -1,0 +1,154 @@
+"""Exports the model with its transform as a SavedModel that answers in the label's own units and names."""
+
+import os
+import re
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from google.protobuf import text_format
+from tensorflow.core.protobuf import saved_model_pb2
+
+from ..formats.preprocessing import Label
+from ..models.labels import encode_label, raw_label
+from ..models.signatures import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, RAW_SIGNATURE, keywords, output_name
+from ..models.transform_graph import TransformGraph, Values, dense
+from ..records.features import Feature
+from ..system import files
+
+_STAND_IN = "rowmill_input_"
+_DTYPES = {"float": tf.float32, "int64": tf.int64, "bytes": tf.string}
+_ISO_DATE = r"^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*(?:Z|([-+])(\d\d):?(\d\d)?)?)?$"
+
+
+def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
+    inputs, labels = graph.preprocessing.inputs, graph.preprocessing.labels
+    wanted = keyword = keywords([feature.name for feature in inputs])
+    if not all(name == own and name.isascii() for name, own in wanted.items()):
+        # TensorFlow exports only plain ASCII names. It orders inputs by name, so the stand-ins keep that order.
+        keyword = {name: f"{_STAND_IN}{at:06d}" for at, name in enumerate(sorted(wanted, key=wanted.__getitem__))}
+
+    def answer(given: dict[str, Values]) -> dict[str, Any]:
+        outputs = model(graph.model_inputs(graph.apply(given)), training=False)
+        return {
+            output_name(kind, label, labels): values
+            for label, own in zip(labels, tf.split(outputs, [label.outputs for label in labels], 1), strict=True)
+            for kind, values in _in_own_terms(own, label).items()
+        }
+
+    def from_columns(columns: dict[str, Any]) -> dict[str, Any]:
+        return answer({feature.name: _from_column(columns[keyword[feature.name]], feature) for feature in inputs})
+
+    def from_examples(examples: Any) -> dict[str, Any]:
+        parsed = tf.io.parse_example(
+            examples, {feature.name: tf.io.VarLenFeature(_DTYPES[feature.kind]) for feature in inputs}
+        )
+        return answer({feature.name: _from_sparse(parsed[feature.name], feature) for feature in inputs})
+
+    def labels_of(examples: Any) -> dict[str, Any]:
+        return _labels_for_tfma(examples, labels)
+
+    serialized = tf.TensorSpec([None], tf.string, "examples")
+    columns = {
+        keyword[feature.name]: tf.TensorSpec(
+            [None, *feature.shape], tf.string if feature.type in ("text", "date") else tf.float32, keyword[feature.name]
+        )
+        for feature in inputs
+    }
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.track(graph.resources)
+    for name, function, spec in (
+        (RAW_SIGNATURE, from_columns, columns),
+        (EXAMPLES_SIGNATURE, from_examples, serialized),
+        (LABELS_SIGNATURE, labels_of, serialized),
+    ):
+        archive.add_endpoint(name, tf.function(function, input_signature=[spec], autograph=False), [spec])
+    archive.write_out(folder, verbose=False)
+    if keyword is not wanted:
+        _restore_names(folder, wanted, keyword)
+    graph.preprocessing.save(os.path.join(folder, "assets.extra"))
+
+
+def _restore_names(folder: str, wanted: dict[str, str], used: dict[str, str]) -> None:
+    """Gives Python callers each input's `wanted` keyword, and TF Serving its exact name, in place of the one `used`."""
+    path = os.path.join(folder, "saved_model.pb")
+    saved = saved_model_pb2.SavedModel.FromString(files.read(path))
+    (meta_graph,) = saved.meta_graphs
+    inputs = meta_graph.signature_def[RAW_SIGNATURE].inputs
+    for name, stand_in in used.items():
+        inputs[name].CopyFrom(inputs[stand_in])
+        del inputs[stand_in]
+    keyword = {stand_in: wanted[name] for name, stand_in in used.items()}
+    objects = text_format.MessageToString(meta_graph.object_graph_def)
+    meta_graph.object_graph_def.Clear()
+    text_format.Parse(
+        re.sub(f'"({_STAND_IN}\\d+)"', lambda found: f'"{keyword[found[1]]}"', objects), meta_graph.object_graph_def
+    )
+    files.write(path, saved.SerializeToString())
+    files.remove(os.path.join(folder, "fingerprint.pb"))  # It is optional, and now describes other bytes.
+
+
+def _in_own_terms(outputs: Any, label: Label) -> dict[str, Any]:
+    if label.task == "regression":
+        values = tf.cast(outputs, tf.float64) * np.array(label.scales) + np.array(label.means)
+        return {"prediction": tf.reshape(tf.cast(values, tf.float32), [-1, *label.feature.shape])}
+    probabilities = tf.concat([1 - outputs, outputs], 1) if label.task == "binary" else outputs
+    classes = tf.constant(label.classes, tf.int64 if isinstance(label.classes[0], int) else None)
+    return {"prediction": tf.gather(classes, tf.argmax(probabilities, 1)), "probabilities": probabilities}
+
+
+def _labels_for_tfma(examples: Any, labels: list[Label]) -> dict[str, Any]:
+    """Each label as a value or a class's index, and a weight of 0 for a row whose label is missing or unknown."""
+    spec = {label.feature.name: tf.io.VarLenFeature(_DTYPES[label.feature.kind]) for label in labels}
+    parsed, outputs, counts = tf.io.parse_example(examples, spec), {}, tf.constant(True)
+    for label in labels:
+        encoded = encode_label(label, raw := raw_label(label, parsed[label.feature.name]))
+        is_sound = tf.math.is_finite(encoded)
+        values = tf.cast(
+            tf.where(is_sound, encoded if label.classes else raw, 0), tf.int64 if label.classes else tf.float32
+        )
+        outputs[output_name("tfma_label", label, labels)], counts = values, counts & tf.reduce_all(is_sound, 1)
+    return outputs | {"tfma_weight": tf.cast(counts, tf.float32)[:, None]}
+
+
+def _from_column(column: Any, feature: Feature) -> Values:
+    values = tf.reshape(column, [-1, feature.size])
+    if feature.type == "text":
+        return Values(values, tf.reduce_any(values != "", 1))
+    if feature.type == "date":
+        present = tf.strings.strip(column) != ""
+        return Values(
+            _seconds(column, present, feature.name)[:, None], present, tf.where(present, 0.0, np.nan)[:, None]
+        )
+    present = tf.reduce_any(~tf.math.is_nan(values), 1)
+    if feature.kind == "float":
+        return Values(values, present)
+    whole = tf.where(tf.abs(values) < 2.0**62, tf.round(values), 0.0)
+    return Values(tf.cast(whole, tf.int64), present, values - whole)
+
+
+def _from_sparse(parsed: Any, feature: Feature) -> Values:
+    present = tf.scatter_nd(parsed.indices[:, :1], tf.ones_like(parsed.indices[:, 0]), parsed.dense_shape[:1]) > 0
+    values = dense(parsed, feature.size, {"float": np.nan, "int64": 0, "bytes": ""}[feature.kind])
+    remainder = tf.where(present, 0.0, np.nan)[:, None] * tf.ones([1, feature.size])
+    return Values(values, present, remainder if feature.kind == "int64" else None)
+
+
+def _seconds(dates: Any, present: Any, name: str) -> Any:
+    """UTC seconds of ISO 8601 dates. Any other text fails the request."""
+    dates = tf.where(present, tf.strings.strip(dates), "1970-01-01")
+    spaced = tf.strings.regex_replace(dates, _ISO_DATE, r"\1 \2 \3 0\4 0\5 0\6 \71 0\8 0\9")
+    message = f"{name} should hold ISO 8601 dates, like 2024-01-31 or 2024-01-31T10:30:00Z"
+    is_iso = tf.strings.regex_full_match(dates, _ISO_DATE) & tf.strings.regex_full_match(
+        dates, r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01]).*"
+    )
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(is_iso), [message])]):
+        parts = tf.strings.to_number(tf.reshape(tf.compat.v1.string_split(spaced).values, [-1, 9]), tf.float64)
+    year, month, day, hour, minute, second, sign, zone_hours, zone_minutes = tf.unstack(
+        tf.cast(parts, tf.int64), axis=1
+    )
+    year -= tf.cast(month < 3, tf.int64)  # Counting from March puts the leap day last.
+    days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * ((month + 9) % 12) + 2) // 5 + day - 719469
+    return days * 86400 + (hour - sign * zone_hours) * 3600 + (minute - sign * zone_minutes) * 60 + second

@@ -1,0 +1,109 @@
+"""The whole Trainer step, as a plain function."""
+
+import os
+import tempfile
+import time
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from ..formats.blocks import Blocks
+from ..formats.preprocessing import OPERATIONS_FILE, Preprocessing
+from ..formats.training import Training
+from ..metrics.baseline import shortfalls
+from ..models.layers import layers_of
+from ..models.signatures import SERVED
+from ..models.transform_graph import TransformGraph
+from ..system import events, files
+from .held_out import Assessor
+from .objective import plain_loss
+from .options import ModelOptions, TrainOptions
+from .saved_model import export
+from .session import Places, TrainingSession
+
+
+def train(
+    blocks_folder: str,
+    graph_folder: str,
+    model_folder: str,
+    run_folder: str,
+    shape_options: ModelOptions,
+    options: TrainOptions,
+    checkpoints: str | None = None,
+) -> Training:
+    """Trains, scores and exports a model. Returns what it also writes to `training.json`."""
+    blocks = Blocks.load(blocks_folder)
+    session = TrainingSession(blocks, fitted := Preprocessing.load(graph_folder), shape_options, options)
+    history = session.run(Places(checkpoints, os.path.join(run_folder, "tensorboard")))
+    if history.best_epoch < len(history.epochs):
+        events.note(f"Kept the weights of epoch {history.best_epoch}, as the eval loss was higher after it.")
+    served, optimizer = session.plain_model(), session.network.trained.optimizer
+    with tf.device("/CPU:0"):
+        is_same = served is session.network.model
+        assessor = session.assessor if is_same else Assessor(served, blocks, fitted, options)
+        scored = {name: assessor.score(name) for name in assessor.held_out}
+        importance = assessor.importance()
+        session.epoch.assign(0)
+        input_rate = _input_rate(session.batches)
+        export(served, TransformGraph(graph_folder), os.path.join(model_folder, SERVED))
+    layers, tensors = layers_of(served)
+    layers.save_with(tensors, model_folder)
+    if files.exists(operations := os.path.join(graph_folder, OPERATIONS_FILE)):
+        files.copy(operations, os.path.join(model_folder, OPERATIONS_FILE))
+    with session.devices.scope():
+        loss = None if fitted.further_labels else plain_loss(fitted.label, options)
+        session.network.model.compile(optimizer, loss)
+    _save_keras(session.network.model, os.path.join(model_folder, "model.keras"))
+    metrics = {name: own for name, (own, _, _) in scored.items()}
+    baseline = {name: own for name, (_, own, _) in scored.items()}
+    for split in list(metrics)[-1:]:
+        for shortfall in shortfalls(fitted.labels, split, metrics[split], baseline[split]):
+            events.warn(shortfall)
+    report = Training(
+        metrics=metrics,
+        baseline=baseline,
+        task=fitted.label.task,
+        model=shape_options.kind,
+        device=session.devices.description,
+        precision=session.precision,
+        xla=session.xla,
+        batch_size=session.design.batch_size,
+        steps=session.design.steps_after(len(history.epochs)),
+        best_epoch=history.best_epoch,
+        ended_by_user=history.was_interrupted,
+        rows_per_second=history.rows_per_second,
+        input_rows_per_second=input_rate,
+        # The input runs beside the model, so it holds training back only if it is not clearly the faster.
+        bottleneck="input" if input_rate < 1.25 * history.rows_per_second else "model",
+        epochs=history.epochs,
+        importance=importance,
+    )
+    report.save(run_folder)
+    return report
+
+
+def _input_rate(batches: tf.data.Dataset) -> float:
+    """The rows a second that the input gives with no model behind it, over a few hundred batches."""
+
+    @tf.function(autograph=False)
+    def count(iterator: Any) -> Any:
+        def step(rows: Any, _: Any, left: Any) -> Any:
+            batch = iterator.get_next_as_optional()
+            size = tf.cond(batch.has_value(), lambda: tf.shape(batch.get_value()[1])[0], lambda: 0)
+            return rows + size, batch.has_value(), left - 1
+
+        return tf.while_loop(lambda _, more, left: more & (left > 0), step, (0, True, 500))[0]
+
+    iterator = iter(batches)
+    traced = count.get_concrete_function(iterator)
+    traced(iterator)
+    iterator = iter(batches)
+    began = time.perf_counter()
+    return int(traced(iterator)) / (time.perf_counter() - began)
+
+
+def _save_keras(model: keras.Model, path: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:  # Keras writes only to local files.
+        model.save(local := os.path.join(folder, "model.keras"))
+        files.copy(local, path)

@@ -1,0 +1,90 @@
+"""The whole Transform step, as a plain function."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..formats.blocks import Blocks, BlockSplit
+from ..formats.examples import Examples, Shard
+from ..system import events, files
+from ..system.errors import ConfigError, DataError
+from ..system.wording import counted, listing
+from ..workers.tasks import Workers
+from .fitting import Goal, fit
+from .labels import outside_classes
+from .options import TransformOptions, user_function
+
+_BLOCK_BYTES, _MOST_BLOCKS, _MOST_EMBEDDING_ROWS = 1 << 15, 128, 1 << 24
+
+
+@dataclass(frozen=True)
+class Folders:
+    examples: str
+    schema: str
+    graph: str
+    blocks: str
+    transformed_examples: str | None = None
+
+
+def transform(
+    folders: Folders, goal: Goal, options: TransformOptions, beam_args: Sequence[str] = ()
+) -> tuple[Blocks, list[Shard]]:
+    """Fits, saves and applies the transform. Returns the blocks, and the shards of per-row examples if asked for."""
+    from .graph import write_graph
+    from .materialize import MaterializeShard, ShardTask, unload
+
+    table = Examples.describing(folders.examples)
+    if "train" not in table.splits:
+        raise DataError(f"{folders.examples} has no split called train, only {listing(table.splits)}. Name one so.")
+    with files.scratch(folders.blocks) as scratch:
+        workers = Workers(scratch, beam_args)
+        fitted = fit(folders.examples, table, goal, options, workers)
+        train = [os.path.join(folders.examples, shard.path) for shard in table.splits["train"].shards]
+        fitted = write_graph(fitted, user_function(options), folders.schema, train, folders.graph, workers)
+        if fitted.embedding_rows > _MOST_EMBEDDING_ROWS:  # Blocks hold the rows' numbers as float32.
+            raise ConfigError(
+                f"The categories have over {_MOST_EMBEDDING_ROWS:,} values in all. Lower features.max_vocabulary."
+            )
+        row_bytes = 4 * sum(fitted.widths)
+        needed = row_bytes * sum(split.rows for split in table.splits.values()) * (1 + options.per_row)
+        files.require_space(
+            folders.blocks, needed, "The transformed rows", "Free some space, or choose another disk with --root."
+        )
+        blocks_per_file = {
+            name: max(1, min(_MOST_BLOCKS, row_bytes * split.rows // max(len(split.shards), 1) // _BLOCK_BYTES))
+            for name, split in table.splits.items()
+        }
+        tasks = [
+            ShardTask(
+                os.path.join(folders.examples, one.path), name, at, len(own.shards), one.rows, blocks_per_file[name]
+            )
+            for name, own in table.splits.items()
+            for at, one in enumerate(own.shards)
+        ]
+        work = MaterializeShard(folders.graph, folders.blocks, folders.transformed_examples)
+        try:
+            results = list(workers.map("Transforming", work, tasks, [task.rows for task in tasks], "rows"))
+        finally:
+            unload()
+    splits = {}
+    for name in table.splits:
+        own = [result for task, result in zip(tasks, results, strict=True) if task.split == name]
+        unlabelled, unknown = sum(result.unlabelled for result in own), sum(result.unknown for result in own)
+        splits[name] = BlockSplit(
+            [shard for result in own for shard in result.blocks], blocks_per_file[name], unlabelled, unknown
+        )
+        if unlabelled:
+            events.warn(f"Left out {counted(unlabelled, f'{name} row')} with no label.")
+        if unknown:
+            label = next(one for one in fitted.labels if any(one.feature.name in part.unknown_labels for part in own))
+            found = sorted({value for result in own for value in result.unknown_labels.get(label.feature.name, ())})
+            if goal.classes:
+                raise outside_classes(label.feature.name, found, unknown, name, label.classes)
+            events.warn(
+                f"Left out {counted(unknown, f'{name} row')} whose label is unknown, "
+                f"as no training row has it: {listing(map(repr, found), 5)}. "
+                f"The classes are {listing(map(repr, label.classes), 5)}. Mend the labels, or change the split."
+            )
+    blocks = Blocks(folder=folders.blocks, widths=fitted.widths, splits=splits)
+    blocks.save(folders.blocks)
+    return blocks, [result.examples for result in results if result.examples]

@@ -1,0 +1,50 @@
+"""The whole WeightsExporter step: a Keras model's weights and preprocessing as CSV files."""
+
+import os
+import tempfile
+
+from ..formats.network import Layers, Tensors
+from ..formats.preprocessing import Preprocessing
+from ..formats.weights import WeightsManifest, write_weights
+from ..models.signatures import SERVED
+from ..system import files
+from ..system.errors import DataError
+from .preprocessing_tables import write_coefficients, write_preprocessing
+
+
+def export_weights(model_folder: str, folder: str) -> int:
+    """Exports the model in `model_folder`, and returns how many numbers it has."""
+    model, tensors = _load(model_folder)
+    beside = os.path.join(model_folder, SERVED, "assets.extra")
+    fitted = Preprocessing.load(beside) if Preprocessing.is_in(beside) else None
+    write_weights(model.layers, tensors, folder)
+    is_whole = bool(fitted and not fitted.is_custom)
+    manifest = WeightsManifest(layers=model.layers, outputs=model.outputs, self_contained=is_whole)
+    if not is_whole:
+        manifest.note = "The model's inputs come from code of your own, so these files alone cannot prepare them."
+    if fitted:
+        write_preprocessing(fitted, os.path.join(folder, "preprocessing.csv"))
+        manifest.task, manifest.label = fitted.label.task, fitted.label.feature.name
+        manifest.labels = [
+            {"name": one.feature.name, "task": one.task, "outputs": one.outputs} for one in fitted.labels
+        ]
+        manifest.preprocessing = fitted.model_copy(update={"spellings": []})
+        if is_whole and model.name == "linear":
+            write_coefficients(fitted, tensors, os.path.join(folder, "coefficients.csv"))
+    manifest.save(folder)
+    return sum(values.size for values in tensors.values())
+
+
+def _load(folder: str) -> tuple[Layers, Tensors]:
+    """Rowmill's Trainer leaves the layers as plain data. Any other must leave a `model.keras`."""
+    if Layers.is_in(folder):
+        return (model := Layers.load(folder)), model.tensors_in(folder)
+    import keras
+
+    from ..models.layers import layers_of
+
+    if not files.exists(path := os.path.join(folder, "model.keras")):
+        raise DataError(f"{path} does not exist. Have the Trainer save its Keras 3 model there.")
+    with tempfile.TemporaryDirectory() as scratch:  # Keras reads only local files.
+        files.copy(path, local := os.path.join(scratch, "model.keras"))
+        return layers_of(keras.saving.load_model(local, compile=False))

@@ -1,0 +1,35 @@
+"""The `rowmill` command. Each command parses, calls one function and prints; heavy imports are deferred."""
+
+import gc as collector
+import os
+import signal
+import sys
+
+import typer
+
+from . import convert, diff, doctor, gc, init, inspect, kubeflow, lineage, predict, report, reproduce, run, runs, show
+
+app = typer.Typer(
+    help="Rows in, weights out: CSV to TFRecords, a Keras model and its weights as CSV, on TFX.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (run, init, convert, inspect, predict, runs, show, lineage, diff, reproduce, gc, report, doctor):
+    app.command()(getattr(_command, _command.__name__.rpartition(".")[2]))
+app.add_typer(kubeflow.app, name="kubeflow")
+
+
+def main() -> None:
+    collector.set_threshold(
+        200_000, 20, 100
+    )  # By default, searching for cycles takes a fifth of the time of the imports.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except SystemExit as ending:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        # Unloading TensorFlow and Beam takes seconds, prints noise, and waits for workers that Ctrl-C left running.
+        os._exit(ending.code if isinstance(ending.code, int) else 1)

@@ -1,0 +1,168 @@
+"""`rowmill gc`: frees the files of old runs, and leaves their records."""
+
+import datetime
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from ...components.system import files
+from ...components.system.errors import ConfigError
+from ..running import checkpoints, recovery
+from ..store import baselines, runs
+from ..store.record import Run, Summary, now
+from ..store.root import Store
+
+_KEEP = 10
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+class FreedFolder(TypedDict):
+    path: str
+    bytes: int
+
+
+class Freed(TypedDict):
+    dry_run: bool
+    runs: list[str]
+    kept_runs: list[str]
+    freed: list[FreedFolder]
+    bytes: int
+
+
+def free_runs(store: Store, keep: int | None, older_than: str | None, name: str | None, dry_run: bool) -> Freed:
+    """A run is freed only if each rule that is given lets it go."""
+    cutoff = _cutoff(older_than) if older_than else None
+    everything, own = _listed(store, name, dry_run)
+    records = {run.run_id: runs.load_run(run.run_id, store) for run in everything}
+    old = {run.run_id: records[run.run_id] for run in _old(own, keep, cutoff)}
+    kept = [run for run in records.values() if run.run_id not in old and not run.freed]
+
+    uris = {output["artifact_id"]: output["uri"] for run in old.values() for output in run.outputs.values()}
+    needed = _needed(kept, uris) | _in_use(everything, store) | _baselines(list(records.values()), store)
+    artifacts = [one for one in store.artifacts(uris.keys() - needed) if _may_go(one, uris[one.id], store)]
+    if not dry_run:
+        artifacts = _withdraw(artifacts, {run.run_id for run in everything if run.status != "running"}, store)
+
+    left = [folder for folder, owner in checkpoints.owners(store).items() if owner in old and store.holds(folder)]
+    folders = [*(uris[artifact.id] for artifact in artifacts), *filter(files.by_name, left)]
+    freed = [FreedFolder(path=folder, bytes=_size(folder)) for folder in folders]
+    ids = {artifact.id for artifact in artifacts}
+    touched = [run for run in old.values() if not run.freed or ids & _artifact_ids(run)]
+    if not dry_run:
+        _remove(folders, [(artifact, uris[artifact.id]) for artifact in artifacts], touched, store)
+    return {
+        "dry_run": dry_run,
+        "runs": [run.run_id for run in touched],
+        "kept_runs": [run.run_id for run in kept],
+        "freed": freed,
+        "bytes": sum(folder["bytes"] for folder in freed),
+    }
+
+
+def _listed(store: Store, name: str | None, dry_run: bool) -> tuple[list[Summary], list[Summary]]:
+    """All the runs of the store, and those of them that may be freed."""
+    if not runs.stored_summaries(store):
+        raise runs.no_run(store)
+    if not store.root_id:
+        raise ConfigError(f"{store.root} is not a root of this store. Give the root with --root.")
+    if not dry_run:
+        recovery.prepare(store)
+    everything = runs.summaries(store)
+    if not (own := [run for run in everything if run.root_id == store.root_id and name in (None, run.name)]):
+        raise ConfigError(f"{store.root} holds no run named {name}. `rowmill runs` lists the names.")
+    return everything, own
+
+
+def _remove(folders: list[str], artifacts: list[tuple[Any, str]], touched: list[Run], store: Store) -> None:
+    for folder in folders:
+        files.remove(folder)
+    _mark([artifact for artifact, folder in artifacts if not files.by_name(folder)], "DELETED", store)
+    for run in touched:
+        run.freed = now()
+        runs.save_run(run, store)
+    if stuck := next(filter(files.by_name, folders), None):
+        raise PermissionError(13, "It could not be removed", stuck)
+
+
+def _artifact_ids(run: Run, *keys: str) -> set[int]:
+    return {output["artifact_id"] for key, output in run.outputs.items() if key in keys or not keys}
+
+
+def _size(folder: str) -> int:
+    return sum(files.size(path) for path in files.by_name(folder).values() if not os.path.islink(path))
+
+
+def _cutoff(age: str) -> datetime.datetime:
+    if not (found := re.fullmatch(r"(\d{1,4}(?:\.\d+)?) *([smhdw])", age)):
+        raise ConfigError(f"--older-than {age}: give a number and one of s, m, h, d and w, such as 30d.")
+    return datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(**{_UNITS[found[2]]: float(found[1])})
+
+
+def _old(own: Sequence[Summary], keep: int | None, cutoff: datetime.datetime | None) -> list[Summary]:
+    """A reproduction does not count, so that checking a run does not push it out."""
+    keep = (0 if cutoff else _KEEP) if keep is None else keep
+    newer: dict[str, int] = {}
+    old = []
+    for run in reversed(own):
+        is_aged = not cutoff or datetime.datetime.fromisoformat(run.finished or run.started) < cutoff
+        if newer.get(run.name, 0) >= keep and is_aged and run.status != "running":
+            old.append(run)
+        newer[run.name] = newer.get(run.name, 0) + (not run.reproduction_of)
+    return old[::-1]
+
+
+def _needed(kept: Sequence[Run], uris: Mapping[int, str]) -> set[int]:
+    """What kept runs have among their outputs, and any artifact that holds a file which they read."""
+    read = {file["path"] for run in kept for file in run.inputs}
+    read |= {file["reference"] for run in kept for file in run.attached.values()}
+    read |= {path for run in kept if (path := run.config.get("data", {}).get("path"))}
+    shared = {one for run in kept for one in _artifact_ids(run)}
+    return shared | {one for one, uri in uris.items() if any(f"{path}/".startswith(uri + "/") for path in read)}
+
+
+def _in_use(everything: Sequence[Summary], store: Store) -> set[int]:
+    live = (store.context(runs.CONTEXT, run.run_id) for run in everything if run.status == "running")
+    return {artifact.id for context in live for artifact in store.client.get_artifacts_by_context(context.id)}
+
+
+def _baselines(records: Sequence[Run], store: Store) -> set[int]:
+    """What the next run of each name is compared with, and the weights of the last run that was blessed."""
+    needed: set[int] = set()
+    for name in {run.name for run in records}:
+        own = [run for run in records if run.name == name and not run.reproduction]
+        models, blessings, anomalies = (
+            store.artifacts(one for run in own for one in _artifact_ids(run, key))
+            for key in ("model", "blessing", "anomalies")
+        )
+        model, passed = baselines.latest_blessed(models, blessings), baselines.last_passed(anomalies, store.client)
+        blessed = [run for run in own if run.evaluation.get("blessed")]
+        for run in [*[run for run in blessed if model and model.id in _artifact_ids(run)][-1:], *blessed[-1:]]:
+            needed |= _artifact_ids(run, "model", "weights", "blessing")
+        for run in [run for run in own if passed and passed.id in _artifact_ids(run)][-1:]:
+            needed |= _artifact_ids(run, "anomalies", "statistics", "schema")
+        needed |= {model.id} if model else set()
+    return needed
+
+
+def _may_go(artifact: Any, folder: str, store: Store) -> bool:
+    """A PushedModel artifact holds a copy of what was pushed, wherever that went."""
+    is_pushed = "pushed" in artifact.custom_properties and artifact.custom_properties["pushed"].int_value
+    return artifact.state != artifact.DELETED and store.holds(folder) and not is_pushed
+
+
+def _mark(artifacts: list[Any], state: str, store: Store) -> None:
+    for artifact in artifacts:
+        artifact.state = getattr(artifact, state)
+    store.client.put_artifacts(artifacts)
+
+
+def _withdraw(artifacts: list[Any], ended: set[str], store: Store) -> list[Any]:
+    """Takes artifacts out of the cache, except those claimed by a run that had not `ended` when they were chosen."""
+    _mark(artifacts, "MARKED_FOR_DELETION", store)
+    since = [store.context(runs.CONTEXT, run.run_id) for run in runs.summaries(store) if run.run_id not in ended]
+    claimed = {artifact.id for context in since for artifact in store.client.get_artifacts_by_context(context.id)}
+    _mark([artifact for artifact in artifacts if artifact.id in claimed], "LIVE", store)
+    return [artifact for artifact in artifacts if artifact.id not in claimed]

@@ -1,0 +1,139 @@
+"""`rowmill init`: a commented config that holds every guess, to be edited."""
+
+import os
+
+import numpy as np
+
+from ...components.example_gen.step import Plan, Request
+from ...components.formats.preprocessing import suits_classification
+from ...components.records.rows import concatenate
+from ...components.system import events, files
+from ...components.system.errors import ConfigError
+from ...components.tables.csv.table import CsvTable
+from ...components.tables.options import DELIMITER_NAMES
+from ..config.sections import Config
+from ..config.settings import Settings, value_at, with_values
+from ..config.steps import FUNCTIONS
+from ..config.writing import commented_yaml
+from .inspect import planned
+from .pinned_schema import write_pinned_schema
+
+_SECTION_KEYS = {
+    "data": ("max_bad_rows", "drop", "missing", "compression"),
+    "split": ("seed", "key"),
+    "features": ("numbers", "categories", "exclude", "columns"),
+    "model": (),
+    "train": ("epochs", "batch_size", "learning_rate", "patience", "seed", "device"),
+    "evaluate": ("thresholds", "slices", "max_drop", "max_drift"),
+    "export": ("path",),
+    "graph": ("extend",),
+    "beam": ("workers",),
+}
+_PATH_KEYS = ("data.path", *FUNCTIONS, "evaluate.pinned_schema", "export.path")
+
+
+def write_config(config: Config, output: str, schema: str | None = None) -> Settings:
+    """Returns what it has written to `output`. Writes a pinned schema to `schema`."""
+    if not files.is_local(output):
+        raise ConfigError(f"A config is a local file, and {output} is not. Give another file with -o.")
+    if os.path.exists(output):
+        raise ConfigError(f"{output} exists. Remove it, or give another file with -o.")
+    if schema and files.exists(schema):
+        raise ConfigError(f"{schema} exists. Remove it, or give another file with --schema.")
+    config.check_runnable()
+    features = config.features
+    with planned(
+        Request(config.data_for_training, config.split, tuple(features.exclude), tuple(features.columns)), config
+    ) as plan:
+        if schema:
+            write_pinned_schema(plan, schema)
+        for note in plan.notes():
+            events.emit(note)
+        guesses: Settings = {
+            "data": {"path": None, "label": None} | _data_guesses(plan),
+            "split": config.split.shares,
+            "model": {"task": _task(plan)}
+            | dict.fromkeys(() if config.model.layers or config.model.function else ("type", "hidden")),
+            "evaluate": {"pinned_schema": schema and files.absolute(schema)},
+        }
+        if plan.is_split_by_file or config.split.column or config.split.time:
+            guesses["split"] = {}
+    given, everything = config.stated, config.model_dump(mode="json")
+    document: Settings = {"version": 1, "name": config.history}
+    for section, keys in _SECTION_KEYS.items():
+        document[section] = (
+            guesses.get(section, {}) | {key: everything[section][key] for key in keys} | given.get(section, {})
+        )
+    document["data"]["label"] = plan.labels if plan.labels[1:] else plan.labels[0]
+    stated = guesses["data"].get("columns", {})
+    left_open = [
+        f"{column.name}: {column.type}"
+        for column in plan.table.columns
+        if column.name not in stated and column.name in plan.packer.slots.by_name
+    ]
+    document["data"]["columns"] = stated | given["data"].get("columns", {})
+    folder = os.path.dirname(os.path.abspath(output))
+    paths = {
+        key: os.path.relpath(path, folder) for key in _PATH_KEYS if os.path.isabs(path := value_at(document, key) or "")
+    }
+    document = with_values(document, {key: path for key, path in paths.items() if not path.startswith("../..")})
+    files.write(output, commented_yaml(document, left_open).encode())
+    return document
+
+
+def _task(plan: Plan) -> str | None:
+    """None if the labels differ in it."""
+    first, *others = (_task_of(plan, label) for label in plan.labels)
+    return first if set(others) <= {first} else None
+
+
+def _task_of(plan: Plan, label: str) -> str:
+    slots = plan.packer.slots
+    feature = slots.by_name[label]
+    if feature.type == "text":
+        return "classification"
+    values = concatenate([plan.packer.pack(rows) for rows, _ in plan.table.sample()], slots).numbers(slots, label)
+    distinct = np.unique(values[np.isfinite(values)]).tolist()
+    return "classification" if suits_classification(feature, distinct) else "regression"
+
+
+def _data_guesses(plan: Plan) -> Settings:
+    packs: Settings = {
+        vector.name: {"columns": list(vector.columns), "shape": list(vector.shape)} for vector in plan.packer.vectors
+    }
+    order = list(plan.table.reader.slots.by_name)
+    for pack in packs.values():
+        first, last = pack["columns"][0], pack["columns"][-1]
+        between = [name for name in order[order.index(first) : order.index(last) + 1] if name not in plan.labels]
+        if between == pack["columns"]:
+            pack["columns"] = [f"{first}..{last}"]
+    if not isinstance(plan.table, CsvTable):
+        return {"pack": packs or "none"}
+    delimiters = {mark: name for name, mark in DELIMITER_NAMES.items()}
+    settings = [
+        {
+            "encoding": layout.source.encoding,
+            "delimiter": delimiters.get(layout.dialect.delimiter, layout.dialect.delimiter),
+            **{key: getattr(layout.dialect, key) or "none" for key in ("quote", "escape", "comment")},
+            "skip_spaces": layout.dialect.skip_spaces,
+            "header": layout.header_rows if layout.header_rows > 1 else bool(layout.header_rows),
+            "skip_lines": layout.skipped_lines,
+        }
+        for layout in plan.table.layouts
+    ]
+    # A setting holds for every file, so one in which they differ is left to be detected.
+    shared = {key: value for key, value in settings[0].items() if all(other[key] == value for other in settings)}
+    if any(
+        layout.header and layout.header[0].startswith(layout.dialect.comment or "\0") for layout in plan.table.layouts
+    ):
+        shared.pop("comment", None)  # Stated, it would hide the header.
+    packed, columns = {name for vector in plan.packer.vectors for name in vector.columns}, {}
+    for column in plan.table.columns:
+        if column.name in packed or column.type == "empty" or len(column.orders) > 1:
+            continue
+        if column.type in ("integer", "boolean") and not plan.table.sampled_all:
+            continue  # Stated, it could not widen for a row that the sample missed.
+        spelling = {"decimal": ","} if column.decimal == "," else {}
+        spelling |= {"date_order": column.orders[0]} if column.orders[0] else {}
+        columns[column.name] = {"type": column.type, **spelling} if spelling else column.type
+    return {**shared, "pack": packs or "none", "columns": columns}

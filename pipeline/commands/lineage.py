@@ -1,0 +1,90 @@
+"""Traces a run, weights or a model back to the bytes they came from, and data forward to the models made from it.
+
+Files are known by their hashes, so a copy under any name is found.
+"""
+
+import os
+import re
+
+from ...components.executors.manifests import is_part_of_saved_model, of_saved_model
+from ...components.system import files
+from ...components.system.errors import ConfigError, DataError
+from ...components.system.wording import listing
+from ..config.steps import STEPS
+from ..store import runs
+from ..store.lineage import Lineage, backward, forward
+from ..store.record import Summary
+from ..store.root import Store
+
+
+def trace(target: str, store: Store) -> Lineage:
+    if target == "latest" or not (re.search(r"[/*?.]", target) or os.path.exists(target)):
+        run = runs.find_run(target, store)
+        return backward(run, store, f"Run {run.run_id} {run.status}", [run.run_id])
+    path = os.path.abspath(os.path.expanduser(target)) if files.is_local(target) else target.rstrip("/")
+    if not (known := runs.summaries(store)):
+        raise runs.no_run(store)
+    paths = _files_at(path)
+    hashed: list[tuple[str, str]] = []
+    if model := _saved_model(path, paths):
+        candidates = [("model", model, "model")]
+    else:
+        sizes = {file["bytes"] for run in known for file in run.inputs}
+        is_output = [
+            one for one in paths if one == os.path.join(path, "weights.csv") or (one == path and _is_made(one))
+        ]
+        hashed = [(one, files.sha256(one)) for one in is_output or paths if is_output or files.size(one) in sizes]
+        kinds = (("weights", "weights"), ("keras", "model"))
+        candidates = [(kind, digest, output) for _, digest in hashed for kind, output in kinds]
+    for kind, digest, output in candidates:
+        if having := [run.run_id for run in known if run.hashes.get(kind) == digest]:
+            return _from_output(path, having, output, store)
+    if (found := forward(path, hashed, known)).runs:
+        return found
+    if inside := _from_artifact(path, known, store):
+        return inside
+    earlier = [run.run_id for run in reversed(known) if any(file["path"] in paths for file in run.inputs)]
+    remedy = f"It has changed since it was read by {listing(earlier, 3)}." if earlier else "Check --root."
+    raise DataError(f"No run in {store.root} read or wrote the bytes of {target}. {remedy}")
+
+
+def _files_at(path: str) -> list[str]:
+    if files.is_file(path):
+        return [path]
+    matches = files.walk(path) or [one for match in files.match(path) for one in files.walk(match) or [match]]
+    if not (found := [one for one in matches if not os.path.isdir(one)]):
+        raise ConfigError(f"There is no file at {path}. Give a run, a weights.csv, a model's folder or data.")
+    return found
+
+
+def _is_made(path: str) -> bool:
+    """Whether the file starts as a weights.csv or a model.keras does. Others are hashed only if their size fits."""
+    return files.read(path, 0, 24).startswith((b"layer,weight,index,value", b"PK"))
+
+
+def _saved_model(path: str, paths: list[str]) -> str | None:
+    """The hash of the SavedModel at `path`, or of the latest version in a serving folder."""
+    folders = [os.path.dirname(one) for one in paths if os.path.basename(one) == "saved_model.pb"]
+    near = [folder for folder in folders if path in (folder, os.path.dirname(folder), f"{folder}/saved_model.pb")]
+    if not near:
+        return None
+    folder = max(near, key=lambda folder: (len(folder), folder))
+    names = {one[len(folder) + 1 :]: one for one in files.walk(folder)}
+    return of_saved_model({name: files.sha256(one) for name, one in names.items() if is_part_of_saved_model(name)})
+
+
+def _from_output(path: str, having: list[str], output: str, store: Store) -> Lineage:
+    run = runs.load_run(having[0], store)
+    others = f" The same is in {listing(having[1:], 3)}." if having[1:] else ""
+    return backward(run, store, f"{path} comes from run {run.run_id} of {run.name}.{others}", having, output)
+
+
+def _from_artifact(path: str, known: list[Summary], store: Store) -> Lineage | None:
+    """For any other output, which is known only where it lies."""
+    uri = store.path(*path.removeprefix(store.root + "/").split("/")[:4])
+    for artifact in (one for end in ("", "/value") for one in store.client.get_artifacts_by_uri(uri + end)):
+        contexts = {context.name for context in store.client.get_contexts_by_artifact(artifact.id)}
+        if having := [run.run_id for run in known if run.run_id in contexts]:
+            _, step, key, _ = uri.rsplit("/", 3)
+            return _from_output(path, having[:1], key if step in STEPS else f"{step}.{key}", store)
+    return None

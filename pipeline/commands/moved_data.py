@@ -1,0 +1,83 @@
+"""Finds the bytes that a run read, wherever they lie now, and makes a config read exactly those."""
+
+import os
+
+from ...components.example_gen.step import input_files
+from ...components.formats.examples import InputFile
+from ...components.system import events, files
+from ...components.system.errors import GateError, RowmillError
+from ...components.tables.sources import find_files
+from ..config.loading import load_config
+from ..config.settings import Settings, value_at, with_values
+from ..store.record import Run
+from ..store.root import Store, is_whole
+
+
+def has_records(run: Run, store: Store) -> bool:
+    (artifact,) = store.artifacts([run.outputs["examples"]["artifact_id"]])
+    return is_whole(artifact, run.outputs["examples"]["uri"])
+
+
+def find_sources(run: Run, store: Store, data: str | None) -> list[InputFile]:
+    """The run's `inputs`, each with a path at which its bytes are now: below `data` if possible, or where it was."""
+    offered = find_files(os.path.abspath(os.path.expanduser(data)) if files.is_local(data) else data) if data else []
+    sizes = {path: files.size(path) for path in offered}
+    hashes: dict[str, str] = {}
+    done, total = 0, sum(file["bytes"] for file in run.inputs)
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done = min(done + count, total)
+        events.emit(events.Progress("Checking the data", done, total, "bytes"))
+
+    def has_bytes(path: str, file: InputFile) -> bool:
+        if path not in sizes:
+            sizes[path] = files.size(path) if files.is_file(path) else -1
+        if sizes[path] == file["bytes"] and path not in hashes:
+            hashes[path] = files.sha256(path, advance)
+        return hashes.get(path) == file["sha256"]
+
+    sources: list[InputFile] = []
+    for file in run.inputs:
+        # A single file that the user names must be the one: falling back would pass its check off as done.
+        places = offered if data and len(run.inputs) == 1 else [*offered, file["path"]]
+        if (path := next((path for path in places if has_bytes(path, file)), None)) is None:
+            fate = "has changed since" if sizes.get(file["path"], -1) >= 0 else "is gone, and was read by"
+            problem = f"{file['path']} {fate} run {run.run_id}."
+            if data:
+                problem = f"{data} does not have the bytes that run {run.run_id} read from {file['path']}."
+            records = has_records(run, store) and "--from-records to start from the stored TFRecords, or "
+            raise GateError(
+                f"{problem} Give {records or ''}--data PATH to a file with the same bytes: sha256 {file['sha256']}."
+            )
+        sources.append(file | {"path": path})
+    return sources
+
+
+def reading(
+    document: Settings, inputs: list[InputFile], sources: list[InputFile], data: str | None, stage: str
+) -> Settings:
+    """The config changed, if need be, so that it reads exactly `sources`, in their order and in their splits."""
+    wanted = [(file["split"], file["path"]) for file in sources]
+    elsewhere = [with_values(document, {"data.path": path}) for path in (data, wanted[0][1]) if path]
+    for candidate in (document, *elsewhere):
+        try:
+            config = load_config(candidate)
+            groups = input_files(config.data, config.split)
+        except RowmillError:
+            continue
+        if [(split, path) for split, paths in groups.items() for path in paths] == wanted:
+            return config.stated
+    # Files have been added, renamed or scattered. Links under the names that the run saw bring back its order.
+    if not all(files.is_local(path) for _, path in wanted):
+        raise GateError("Files have been added to the data or renamed. Give --from-records, or a glob with --data.")
+    is_stated = bool(value_at(document, "split.files"))
+    base = os.path.commonpath([os.path.dirname(file["path"]) for file in inputs])
+    links: dict[str, list[str]] = {}
+    for file, source in zip(inputs, sources, strict=True):
+        name = os.path.join(file["split"] if is_stated else "", os.path.relpath(file["path"], base))
+        os.makedirs(os.path.dirname(link := os.path.join(stage, name)), exist_ok=True)
+        os.symlink(source["path"], link)
+        links.setdefault(file["split"], []).append(name)
+    splits = {split: names[0] if len(names) == 1 else split for split, names in links.items()}
+    return with_values(document, {"data.path": stage} | ({"split.files": splits} if is_stated else {}))

@@ -1,0 +1,159 @@
+"""`rowmill reproduce`: runs a run again from its record alone, and compares the hashes of what comes out."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+
+from typing_extensions import TypedDict
+
+from ...components.formats.evaluation import Metrics
+from ...components.system.errors import ConfigError, GateError
+from ..config.checking import check_config
+from ..config.loading import load_config
+from ..config.sections import Config
+from ..config.settings import Changes, differences, value_at, with_values
+from ..config.steps import START_FROM, STEPS
+from ..report.writing import leave_report
+from ..running import attachments, lifecycle
+from ..store import runs
+from ..store.record import Reproduction, Run, Step
+from ..store.root import Store
+from .diff import WeightsChange, machine_differences, weights_distance
+from .moved_data import find_sources, has_records, reading
+from .run import run_nodes
+
+
+class Reproduced(TypedDict):
+    run_id: str
+    original_run_id: str
+    identical: bool
+    from_records: bool
+    hashes: Changes
+    added_hashes: Changes  # Of the outputs of the user's own steps, which do not bear on `identical`.
+    differences: Changes
+    weights: WeightsChange | None
+    advice: str
+    metrics: dict[str, Metrics]
+    steps: list[Step]
+    paths: dict[str, str]
+
+
+def reproduce_run(
+    given: str,
+    store: Store,
+    data: str | None = None,
+    from_records: bool = False,
+    overrides: Sequence[str] = (),
+    verbose: bool = False,
+) -> Reproduced:
+    """Raises `GateError` if something that the run read is no longer to be had."""
+    original = runs.find_run(given, store, lambda run: run.hashes and not run.reproduction_of)
+    if original.reproduction:
+        original = runs.load_run(original.reproduction["of"], store)
+    if not (steps := [step["name"] for step in original.steps if step["name"] != "Pusher"]):
+        raise ConfigError(f"Run {original.run_id} finished no step, so there is nothing to reproduce. Choose another.")
+    recorded = _recorded_config(original).stated
+    wanted = load_config(recorded, overrides)
+    changed = differences(check_config(recorded).model_dump(mode="json"), wanted.model_dump(mode="json"))
+    document = wanted.stated
+    if changed.pop("data.path", None):
+        data, document = wanted.data.path, with_values(document, {"data.path": recorded.get("data", {}).get("path")})
+    if data and from_records:
+        raise ConfigError("--from-records reads no data. Give it or --data, and not both.")
+    compared = [
+        key
+        for key in ("examples", "transform", "blocks", "weights")
+        if key in original.hashes and not (key == "examples" and from_records)
+    ]
+    if not compared:
+        raise ConfigError(f"Run {original.run_id} ended before Transform, so --from-records leaves nothing to compare.")
+    reproduction: Reproduction = {"of": original.run_id}
+    with tempfile.TemporaryDirectory(prefix="rowmill-") as scratch:
+        if from_records:
+            reproduction["examples_artifact_id"], sources = _stored_examples(original, store), original.inputs
+        else:
+            sources = find_sources(original, store, data)
+            document = reading(document, original.inputs, sources, data, os.path.join(scratch, "data"))
+        attached = {key: file for key, file in original.attached.items() if key not in changed or key == START_FROM}
+        if START_FROM in attached:
+            weights = _starting_weights(original, value_at(document, START_FROM), store)
+            attached[START_FROM] = attached[START_FROM] | {"reference": weights}
+            changed.pop(START_FROM, None)
+        run = lifecycle.new_run(wanted, store, None, attached, cache=False, reproduction=reproduction, git=original.git)
+        location = {f"metadata.{key}": value for key, value in store.metadata.items()}
+        config = attachments.with_recorded_files(check_config(with_values(document, location)), run, scratch)
+        run_nodes(config, run, store, steps[-1], verbose)
+    if run.inputs and len(run.inputs) == len(sources):
+        run.inputs = [file | {"path": source["path"]} for file, source in zip(run.inputs, sources, strict=True)]
+    hashes: Changes = {key: [original.hashes[key], run.hashes.get(key)] for key in compared}
+    run.reproduction["identical"] = all(old == new for old, new in hashes.values())
+    runs.save_run(run, store)
+    leave_report(run, store)
+    added = [key for key, one in run.outputs.items() if one["step"] not in STEPS and key in original.outputs]
+    settings = {key: pair for key, pair in changed.items() if not key.startswith("beam.")}
+    return {
+        "run_id": run.run_id,
+        "original_run_id": original.run_id,
+        "identical": run.reproduction["identical"],
+        "from_records": from_records,
+        "hashes": hashes,
+        "added_hashes": {
+            key: [original.outputs[key]["content_hash"], run.outputs[key]["content_hash"]] for key in added
+        },
+        "differences": machine_differences(original, run) | settings,
+        "weights": weights_distance(original, run),
+        "advice": _advice(original, run),
+        "metrics": run.metrics,
+        "steps": run.steps,
+        "paths": run.paths,
+    }
+
+
+def _recorded_config(run: Run) -> Config:
+    """The run's config, with the values that it had of any defaults that have changed since."""
+    document = {**run.config, "name": run.name}
+    document.pop("metadata", None)
+    today = check_config(document).model_dump(mode="json")
+    values = {
+        f"{section}.{key}": value
+        for section, keys in run.resolved_config.items()
+        if isinstance(keys, dict) and section not in ("metadata", "kubeflow")
+        for key, value in keys.items()
+        if key in (today.get(section) or {}) and today[section][key] != value
+    }
+    if value_at(document, "train.epochs") == "endless" and run.training:
+        values["train.stop_after_epochs"] = run.training["epochs"]
+    return check_config(with_values(document, values))
+
+
+def _stored_examples(run: Run, store: Store) -> int:
+    if not has_records(run, store):
+        raise GateError(
+            f"The TFRecords of run {run.run_id}, in {run.outputs['examples']['uri']}, were freed or changed. "
+            "Leave out --from-records, to start from the data."
+        )
+    return run.outputs["examples"]["artifact_id"]
+
+
+def _starting_weights(run: Run, given: str, store: Store) -> str:
+    recorded = run.attached[START_FROM]
+    stored = [
+        other.paths["weights"] for other in runs.summaries(store) if other.hashes.get("weights") == recorded["sha256"]
+    ]
+    for path in (given, *stored):
+        if attachments.is_unchanged(START_FROM, recorded, path):
+            return path
+    raise GateError(
+        f"{given}, which run {run.run_id} started from, has changed or is gone, or a file beside it has. Reproduce the "
+        f"run that made it, or give a copy with --set {START_FROM}=PATH."
+    )
+
+
+def _advice(original: Run, run: Run) -> str:
+    if (
+        run.reproduction["identical"]
+        or "GPU" not in original.device
+        or value_at(original.config, "train.deterministic")
+    ):
+        return ""
+    return "The original was trained on a GPU without train.deterministic, so its last bits cannot be repeated."

@@ -1,0 +1,39 @@
+"""The `metadata` section of the config."""
+
+from typing import Any
+
+from pydantic import Field, model_validator
+
+from ...components.system.options import Options
+from .settings import Settings
+
+PASSWORD_VARIABLE = "ROWMILL_METADATA_PASSWORD"
+
+
+class MetadataOptions(Options):
+    host: str | None = Field(
+        None,
+        description=f"A MySQL or MariaDB server, whose password is ${PASSWORD_VARIABLE}. Default: SQLite in the root.",
+    )
+    port: int = Field(3306, ge=1, le=65_535, description="The server's port.")
+    database: str = Field("rowmill", pattern=r"^\w{1,63}$", description="It is created if the user may do that.")
+    user: str = Field("rowmill", description="The account on the server.")
+    path: str | None = Field(None, description="A SQLite file outside the root, as a root that is a URL needs.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_password(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "password" in given:
+            raise ValueError(f"a config holds no password: put it in the variable {PASSWORD_VARIABLE}")
+        return given
+
+    @model_validator(mode="after")
+    def _server_or_file(self) -> "MetadataOptions":
+        if self.host and self.path:
+            raise ValueError("set host or path, not both")
+        return self
+
+    @property
+    def stated(self) -> Settings:
+        """The keys that are set. The root's pointer may supply the others."""
+        return self.model_dump(exclude_unset=True, exclude_none=True)

@@ -1,0 +1,95 @@
+"""The typed config, put together from the sections that the steps define."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from pydantic import Field, field_validator
+
+from ...components.evaluator.options import BlessingOptions
+from ...components.example_gen.options import DataOptions, SplitOptions
+from ...components.example_validator.options import ValidationOptions
+from ...components.pusher.options import ExportOptions
+from ...components.system.errors import ConfigError
+from ...components.system.options import Options
+from ...components.trainer.options import ModelOptions, TrainOptions, check_search
+from ...components.transform.options import TransformOptions
+from ...components.workers.options import BeamOptions
+from .kubeflow import KubeflowOptions
+from .metadata import MetadataOptions
+from .settings import Settings
+
+Section = TypeVar("Section", bound=Options)
+
+
+class EvaluateOptions(BlessingOptions, ValidationOptions):
+    """Two steps share the section, and each is cached on its own part."""
+
+    def part(self, kind: type[Section]) -> Section:
+        return kind.model_validate(self.model_dump(include=set(kind.model_fields)))
+
+
+class GraphOptions(Options):
+    extend: str | None = Field(
+        None, description="Your function that adds TFX components, as `file.py:function` or `package.module:function`."
+    )
+
+
+class Config(Options):
+    version: Literal[1] = Field(1, description="The version of this format.")
+    name: str | None = Field(
+        None,
+        pattern=r"^\w[\w.-]{0,62}$",
+        description="Whose history a run joins. Default: the data's name and the label.",
+    )
+    data: DataOptions = DataOptions()
+    split: SplitOptions = SplitOptions()
+    features: TransformOptions = TransformOptions()
+    model: ModelOptions = ModelOptions()
+    train: TrainOptions = TrainOptions()
+    evaluate: EvaluateOptions = EvaluateOptions()
+    export: ExportOptions = ExportOptions()
+    graph: GraphOptions = GraphOptions()
+    beam: BeamOptions = BeamOptions()
+    metadata: MetadataOptions = MetadataOptions()
+    kubeflow: KubeflowOptions = KubeflowOptions()
+
+    @field_validator("name", mode="wrap")
+    @classmethod
+    def _any_default_name(cls, given: Any, check: Callable[[Any], Any]) -> Any:
+        """Python counts signs such as ² as letters when it makes the default name, and pydantic's pattern does not."""
+        return given if isinstance(given, str) and re.fullmatch(r"\w[\w.-]{0,62}", given) else check(given)
+
+    @property
+    def history(self) -> str:
+        """The name of the pipeline in ML Metadata, and of its folder in the root."""
+        if self.name:
+            return self.name
+        parts = (self.data.path or self.split.files.get("train") or "data").rstrip("/").split("/")
+        stem = next((part for part in reversed(parts) if not re.search(r"[*?]", part)), "data").split(".")[0]
+        name = re.sub(r"[^\w-]+", "_", f"{stem}-{'-'.join(self.data.labels)}").strip("_-") or "data"
+        if len(whole := name.encode()) <= 60:
+            return name
+        return whole[:50].decode(errors="ignore") + hashlib.sha256(whole).hexdigest()[:8]
+
+    @property
+    def stated(self) -> Settings:
+        """The keys that differ from their defaults."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    def check_runnable(self) -> None:
+        if self.data.label is None:
+            raise ConfigError("Say which column to predict, with --label COLUMN or data.label.")
+        check_search(self.model, self.train)
+
+    @property
+    def features_for_training(self) -> TransformOptions:
+        """A linear model's coefficients are of the columns as they are, unless the config asks for `auto`."""
+        is_plain = self.model.kind == "linear" and self.features.numbers is None
+        return self.features.model_copy(update={"numbers": "z_score"}) if is_plain else self.features
+
+    @property
+    def data_for_training(self) -> DataOptions:
+        """A run packs long numbered runs of columns unless told not to."""
+        return self.data.model_copy(update={"pack": "auto"}) if self.data.pack is None else self.data

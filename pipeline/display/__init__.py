@@ -1,0 +1,1 @@
+"""The terminal: progress, summaries, trees, and keeping the libraries' logs off it."""

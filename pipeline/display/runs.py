@@ -1,0 +1,99 @@
+"""A run, or a list of runs, as lines."""
+
+import datetime
+import json
+from collections.abc import Sequence
+
+from ...components.system import files
+from ...components.system.wording import amount, duration
+from ..config.settings import flattened, spelled
+from ..store.record import Run, Summary
+from .text import aligned, number, rows_line
+
+
+def _started(run: Run | Summary) -> str:
+    return f"{datetime.datetime.fromisoformat(run.started).astimezone():%Y-%m-%d %H:%M}"
+
+
+def _took(run: Run | Summary) -> str:
+    if not run.finished:
+        return ""
+    began, ended = map(datetime.datetime.fromisoformat, (run.started, run.finished))
+    return duration((ended - began).total_seconds())
+
+
+def runs_lines(runs: Sequence[Summary], root: str, name: str | None) -> list[str]:
+    if not runs:
+        return [f"{root} holds no run{f' named {name}' if name else ''}."]
+    rows = [("RUN", "NAME", "STATUS", "STARTED", "TOOK", "METRIC", "")]
+    for run in runs:
+        metric = f"{run.metric['split']} {run.metric['name']} {number(run.metric['value'])}" if run.metric else ""
+        remarks = [run.reproduction_of and f"reproduction of {run.reproduction_of}", run.freed and "freed"]
+        remark = ", ".join(text for text in remarks if text)
+        rows.append((run.run_id, run.name, run.status, _started(run), _took(run), metric, remark))
+    return aligned(rows, "")
+
+
+def show_lines(run: Run) -> list[str]:
+    facts = [("name", run.name), ("started", _started(run)), ("took", _took(run)), ("error", run.error)]
+    if run.reproduction:
+        verdict = {True: ": identical", False: ": not identical", None: ""}[run.reproduction.get("identical")]
+        facts.append(("reproduces", run.reproduction["of"] + verdict))
+    facts += [*run_facts(run), *(("warning", text) for text in run.warnings), ("seed", str(run.seed))]
+    if run.git:
+        facts.append(("git", run.git["commit"] + (", with uncommitted changes" if run.git["dirty"] else "")))
+    steps: list[tuple[str, ...]] = [
+        (step["name"], duration(step["seconds"]), "cached" if step["cached"] else _why(step["why"]))
+        for step in run.steps
+    ]
+    if run.unfinished_step:
+        steps.append((run.unfinished_step, "", run.status))
+    read = [(file["path"], amount(file["bytes"]), f"sha256 {file['sha256']}") for file in run.inputs]
+    read += [(file["reference"], key, f"sha256 {file['sha256']}") for key, file in run.attached.items()]
+    gone = " (freed)" if run.freed else " (gone)"
+    sections: dict[str, Sequence[Sequence[object]]] = {
+        f"Run {run.run_id} {run.status}": [fact for fact in facts if fact[1]],
+        "Steps": steps,
+        "Read": read,
+        "Config, where it is not the default": [(key, spelled(value)) for key, value in flattened(run.config).items()],
+        "Versions": [(key, spelled(value)) for key, value in run.environment.items()],
+        "Paths": [(key, path + gone * _is_gone(path, run)) for key, path in run.paths.items()],
+    }
+    return [line for heading, rows in sections.items() if rows for line in ("", heading, *aligned(rows))][1:]
+
+
+def _why(why: str) -> str:
+    return f"ran: {why}" if why else "ran"
+
+
+def _is_gone(path: str, run: Run) -> bool:
+    """Said only where it can be seen at once: the root may be a bucket, or a volume that is not mounted here."""
+    return files.is_local(path) and files.is_local(run.root) and files.exists(run.root) and not files.exists(path)
+
+
+def run_facts(run: Run) -> list[tuple[str, str]]:
+    """What a run found, as pairs of a heading and a text."""
+
+    def metrics_line(metrics: dict[str, float]) -> str:
+        return "  ".join(f"{name} {number(value)}" for name, value in metrics.items())
+
+    facts = [("reason", reason) for reason in run.reasons]
+    if run.rows:
+        facts.append(("rows", rows_line(run.rows, run.rejected_rows)))
+    for split, metrics in run.metrics.items():
+        facts.append((split, metrics_line(metrics)))
+        if baseline := run.baseline.get(split):
+            facts.append(("  baseline", metrics_line(baseline)))
+    if best := run.tuning.get("best"):
+        facts.append(("tuned", "  ".join(f"{key}={json.dumps(value)}" for key, value in best.items())))
+    if training := run.training:
+        speed = f"{training['rows_per_second']:,.0f} rows/s on {training['device']}"
+        facts.append(("training", f"{speed}, limited by the {training['bottleneck']}"))
+    return facts
+
+
+def run_summary(run: Run) -> list[str]:
+    shown = ("rejects", "log", "report", "model", "pushed", "weights")
+    last = [] if "model" in run.paths else [key for key in run.paths if key not in shown]
+    paths = [(key, run.paths[key]) for key in (*last, *shown) if key in run.paths]
+    return ["", f"Run {run.run_id} {run.status}", *aligned([*run_facts(run), *paths])]

@@ -1,0 +1,77 @@
+"""Reads what a run's steps have stored, and notes what has been lost since."""
+
+import csv
+import io
+import itertools
+import os
+from typing import Any, TypeVar
+
+from ...components.formats.document import Document
+from ...components.formats.examples import REJECTS
+from ...components.formats.statistics import read_statistics, statistics_file
+from ...components.system import files
+from ..store.record import Run
+
+Stored = TypeVar("Stored", bound=Document)
+_REJECTS_BYTES = 100_000  # Less than the longest cell that `csv` accepts.
+
+
+class LostError(Exception):
+    """A file that the run made can no longer be read. The message is shown in place of what it held."""
+
+
+class Artifacts:
+    """Each reading is empty if the run never got that far, and raises `LostError` if the file is gone or damaged."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.lost = False
+        self._documents: dict[type, Any] = {}
+
+    def lose(self, path: str, is_gone: bool) -> LostError:
+        self.lost = True
+        if is_gone and self.run.freed:
+            return LostError("`rowmill gc` has freed the files behind this part.")
+        return LostError(f"{path} {'is gone' if is_gone else 'is damaged, or was written by a later Rowmill'}.")
+
+    def _read(self, key: str, name: str, parse: Any) -> Any:
+        if key not in self.run.paths:
+            return None
+        path = os.path.join(self.run.paths[key], name)
+        if not files.exists(path):
+            raise self.lose(path, is_gone=True)
+        try:
+            return parse(path)
+        except Exception as error:  # Each parser and file system has its own.
+            raise self.lose(path, is_gone=False) from error
+
+    def document(self, key: str, kind: type[Stored]) -> Stored | None:
+        if kind not in self._documents:
+            self._documents[kind] = self._read(key, kind.FILE, lambda _: kind.load(self.run.paths[key]))
+        return self._documents[kind]
+
+    def if_kept(self, key: str, kind: type[Stored]) -> Stored | None:
+        """For a part of the page that can do without it."""
+        try:
+            return self.document(key, kind)
+        except LostError:
+            return None
+
+    def statistics(self) -> dict[str, Any]:
+        """TFDV's statistics of the training split, by feature."""
+
+        def parse(_: str) -> dict[str, Any]:
+            (dataset,) = read_statistics(self.run.paths["statistics"], "train").datasets
+            return {feature.path.step[0]: feature for feature in dataset.features}
+
+        return self._read("statistics", statistics_file("", "train"), parse) or {}
+
+    def rejects(self, most: int) -> list[dict[str, str]]:
+        """The first rejected rows: `file`, `line`, `reason` and `text`. The file may hold gigabytes."""
+
+        def parse(path: str) -> list[dict[str, str]]:
+            head = files.read(path, 0, _REJECTS_BYTES)
+            rows = csv.DictReader(io.StringIO(head.decode(errors="replace").replace("\0", "␀"), newline=""))
+            return [row for row in itertools.islice(rows, most) if row["text"] is not None]
+
+        return self._read("examples", REJECTS, parse) if self.run.rejected_rows else []

@@ -1,0 +1,45 @@
+"""Gives a step a folder that outlives a failed attempt, and that no other live run is using.
+
+Each use of a folder is a context named `<step key>/<number>`. The store refuses a second context of the same name, so
+of two runs that want one folder, one gets it and the other looks again. That needs no lock and no atomic rename.
+"""
+
+import itertools
+import os
+
+from ...components.system import files
+from ..store import runs
+from ..store.record import Run
+from ..store.root import Store, text_of
+
+CONTEXT = "rowmill_checkpoints"
+
+
+def claim(key: str, run: Run, store: Store) -> str:
+    """The run's own earlier folder; or, if it may use the cache, one that a dead run left; or a new one."""
+    while True:
+        owners = {}
+        for number in itertools.count():
+            if not (use := store.context(CONTEXT, f"{key}/{number}")).id:
+                break
+            owners[text_of(use, "folder")] = text_of(use, "run_id")
+        if own := [folder for folder, owner in owners.items() if owner == run.run_id]:
+            return store.path(own[0])
+        left = (
+            folder
+            for folder, owner in reversed(owners.items())
+            if run.cache and files.walk(store.path(folder)) and runs.load_run(owner, store).status != "running"
+        )
+        folder = next(left, os.path.join(run.name, "checkpoints", f"{key[:16]}-{number}"))
+        use.custom_properties["folder"].string_value = folder
+        use.custom_properties["run_id"].string_value = run.run_id
+        if store.put(use):
+            if folder not in owners:
+                files.remove(store.path(folder))  # A store that was deleted may have left it.
+            return store.path(folder)
+
+
+def owners(store: Store) -> dict[str, str]:
+    """The run that last used each folder."""
+    uses = sorted(store.client.get_contexts_by_type(CONTEXT), key=lambda use: use.id)
+    return {store.path(text_of(use, "folder")): text_of(use, "run_id") for use in uses}

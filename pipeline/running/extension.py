@@ -1,0 +1,99 @@
+"""The components that `graph.extend` adds: loading them, and what Rowmill's own executors do for themselves."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+from google.protobuf import json_format
+from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
+from tfx.dsl.components.base.base_node import BaseNode
+
+from ...components.executors import properties
+from ...components.executors.manifests import Manifest, fingerprint
+from ...components.executors.user_code import UserFunction
+from ...components.system import files
+from ...components.system.errors import ConfigError, StepError
+from ...components.system.private.messages import is_disk_full
+from ...components.workers.tasks import Workers
+from ..config.sections import Config
+from ..config.steps import EXTEND, RESOLVERS, STEPS
+
+# Beam's default runner downloads a program, and without an image TFX packs itself for workers at every step.
+_LOCAL_BEAM = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
+
+
+def added_nodes(config: Config, own: dict[str, Any]) -> dict[str, Any]:
+    if not config.graph.extend:
+        return {}
+    function, added = UserFunction(config.graph.extend, EXTEND), dict[str, Any]()
+    extend = function.load()
+    try:
+        returned = extend({name: node for name, node in own.items() if name in STEPS})
+    except Exception as error:
+        raise function.blame(error) from None
+    for node in returned if isinstance(returned, list | tuple) else [returned]:
+        if not isinstance(node, BaseNode):
+            raise ConfigError(
+                f"{EXTEND}: {function.name} returns {type(node).__name__}. Return a list of TFX components."
+            )
+        if node is own.get(node.id):
+            continue
+        if node.id in (*STEPS, *RESOLVERS, "Summary", *added) or not re.fullmatch(r"\w[\w.-]*", node.id):
+            raise ConfigError(
+                f'{EXTEND}: a step cannot be called {node.id!r}. Give it another name, with .with_id("Name").'
+            )
+        if isinstance(node, BaseBeamComponent) and not Workers("", config.beam.args).runner:
+            node.executor_spec.beam_pipeline_args[:0] = _LOCAL_BEAM
+        added[node.id] = node
+    for node in (nodes := own | added).values():
+        sources = (name for channel in node.inputs.values() for name in channel.get_data_dependent_node_ids())
+        if absent := sorted({*sources, *(one.id for one in node.upstream_nodes)} - set(nodes)):
+            raise ConfigError(f"{EXTEND}: {node.id} waits for {absent[0]}. Return that from {function.name} too.")
+    return added
+
+
+def identify(executor: type, parameters: dict[str, Any]) -> Any:
+    """The parameters, and the content of the executor's file and of the files and functions that they name."""
+    paths = [getattr(sys.modules[executor.__module__], "__file__", "")]
+    for name, value in parameters.items():
+        if isinstance(value, str):
+            module = name.endswith("_fn") and value.rpartition(".")[0]
+            spec = importlib.util.find_spec(module) if module and module not in sys.modules else None
+            paths.append(spec.origin if spec else getattr(sys.modules.get(module or ""), "__file__", value))
+    plain = json.loads(json.dumps(parameters, default=str))
+    return {**plain, "files": [files.sha256(path) for path in paths if path and os.path.isfile(path)]}
+
+
+def describe(artifact: Any) -> None:
+    """Gives an output its manifest, and a content hash that covers its properties, as it may have no files."""
+    manifest, stated = Manifest.of(artifact.uri), json_format.MessageToDict(artifact)
+    content = fingerprint([manifest.content_hash(), stated.get("properties"), stated.get("customProperties")])
+    artifact.custom_properties[properties.MANIFEST].string_value = manifest.text()
+    artifact.custom_properties[properties.CONTENT_HASH].string_value = content
+
+
+@contextlib.contextmanager
+def blamed(step: str, executor: type) -> Iterator[None]:
+    """Around an executor that is not Rowmill's. TFX would read the command's own flags as its."""
+    arguments, sys.argv = sys.argv, sys.argv[:1]
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if is_disk_full(error):
+            raise
+        frames = traceback.extract_tb(error.__traceback__)
+        file = getattr(sys.modules[executor.__module__], "__file__", "")
+        first = next((at for at, frame in enumerate(frames) if frame.filename == file), max(len(frames) - 5, 0))
+        failure = StepError(
+            f"The step {step} failed with {type(error).__name__}, at {frames[-1].filename}, line {frames[-1].lineno}."
+        )
+        failure.details = "".join([*traceback.format_list(frames[first:]), *traceback.format_exception_only(error)])
+        raise failure from error
+    finally:
+        sys.argv = arguments

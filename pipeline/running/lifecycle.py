@@ -1,0 +1,134 @@
+"""A run's start and its end. Every orchestrator goes through these functions."""
+
+import contextlib
+import contextvars
+import copy
+import dataclasses
+import datetime
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...components.system import events, files
+from ...components.system.errors import ConfigError, MachineError, RowmillError
+from ...components.system.private.messages import is_disk_full
+from ..config.checking import changed
+from ..config.sections import Config
+from ..config.settings import Settings, with_values
+from ..config.steps import START_FROM
+from ..report.writing import leave_report
+from ..store import liveness, runs
+from ..store.record import Attachment, Run, Summary, now
+from ..store.root import Store
+from . import attachments, provenance, recovery
+
+_current: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", default=None)
+
+
+def document_of(config: Config, everything: bool = False) -> Settings:
+    """The config as it is recorded. Beam's arguments are left out, because they can hold passwords and tokens."""
+    return config.model_dump(mode="json", exclude_defaults=not everything, exclude={"beam": {"args"}})
+
+
+def with_start_resolved(config: Config, store: Store) -> Config:
+    """Replaces a RUN in `train.start_from` with the path of that run's weights."""
+    given = config.train.start_from
+    if not given or os.path.isabs(given) or not files.is_local(given):
+        return config
+
+    # A run that is started again after a fault must not go on from the weights of its own first attempt.
+    def has_ended(run: Summary) -> bool:
+        return "weights" in run.hashes and not run.reproduction_of and run.status in ("succeeded", "rejected")
+
+    def is_own(run: Summary) -> bool:
+        return has_ended(run) and run.name == config.history
+
+    earlier = runs.stored_summaries(store)
+    if given == "latest" and not any(map(has_ended, earlier)):
+        raise ConfigError(
+            f"train.start_from: no run in {store.root} has ended with weights. Run once without that key."
+        )
+    run = runs.find_run(given, store, is_own if any(map(is_own, earlier)) else has_ended)
+    if given == "latest" and run.name != config.history:
+        events.warn(f"No run of {config.history} has weights, so train.start_from takes {run.run_id}, of {run.name}.")
+    return changed(config, {START_FROM: runs.weights_of(run)})
+
+
+def new_run(
+    config: Config,
+    store: Store,
+    run_id: str | None = None,
+    attached: Mapping[str, Attachment] | None = None,
+    **fields: Any,
+) -> Run:
+    """The record of a run that is about to start. Wrong paths in the config are refused before anything is written.
+
+    `attached` has those of the config's files whose content is already known, and which need not exist here.
+    """
+    run_id = run_id or f"{datetime.datetime.now(datetime.timezone.utc):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    run = Run(run_id, config.history, config=document_of(config), resolved_config=document_of(config, True), **fields)
+    unknown = with_values(run.config, dict.fromkeys(attached or ()))
+    run.attached = {**(attached or {}), **attachments.attached_files(unknown)}
+    run.started, run.seed, run.environment = now(), config.train.seed, provenance.environment()
+    recovery.prepare(store)
+    run.root, run.root_id = store.root, store.root_id
+    run.paths["log"] = os.path.join(run.folder, "run.log")
+    return run
+
+
+@contextlib.contextmanager
+def attending(run: Run, store: Store, patience: float | None = None) -> Iterator[None]:
+    """Within it the run is alive. An exception ends the run.
+
+    A run that goes on in another process states its `patience`: the seconds for which it still counts as alive.
+    """
+
+    def keep_warnings(event: events.Event) -> None:
+        if isinstance(event, events.Note) and event.warning and event.text not in run.warnings:
+            run.warnings.append(event.text)
+
+    entered = _current.set(run)
+    try:
+        with liveness.alive(run.folder, patience), events.listening(keep_warnings):
+            try:
+                run.status, run.error, run.finished = "running", "", ""
+                runs.save_run(run, store)
+                yield
+            except (KeyboardInterrupt, Exception) as error:
+                with contextlib.suppress(Exception):  # The first error is the one to show.
+                    finish(run, store, error)
+                raise
+    except Exception as error:
+        if is_disk_full(error):
+            raise MachineError(
+                f"The disk that holds {store.root} is full. Free some space, and run again: finished steps are kept."
+            ) from error
+        raise
+    finally:
+        _current.reset(entered)
+        if run.status != "running":
+            liveness.forget(run.folder)
+
+
+def run_so_far() -> Run:
+    """For a step that `graph.extend` adds: a copy of the run's record, as if it had ended just before this step."""
+    if not (run := _current.get()):
+        raise ConfigError("run_so_far works only inside a step of a run that Rowmill has started.")
+    return dataclasses.replace(copy.deepcopy(run), status="succeeded", finished=now(), unfinished_step="")
+
+
+def finish(run: Run, store: Store, error: BaseException | None = None) -> None:
+    run.finished = now()
+    if error is None:
+        run.status = "rejected" if run.reasons else "succeeded"
+    elif isinstance(error, KeyboardInterrupt):
+        run.status = "interrupted"
+    else:
+        # The message of another library's error could repeat Beam's arguments.
+        known = isinstance(error, RowmillError) or (isinstance(error, OSError) and error.strerror)
+        run.status, run.error = "failed", str(error) if known else f"{type(error).__name__}; the log has the details."
+    if error is not None:
+        recovery.discard_unfinished(run, store)
+    runs.save_run(run, store)
+    leave_report(run, store)

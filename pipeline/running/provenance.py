@@ -1,0 +1,62 @@
+"""What a run depends on besides its data and its config: the versions, the machine and the git commit."""
+
+import functools
+import platform
+import subprocess
+from importlib import metadata as packages
+from pathlib import Path
+
+from ... import components
+from ...components.executors.manifests import fingerprint
+from ...components.system import files
+from ...components.system.devices import cores
+from ..store.record import Environment, Git
+
+PACKAGES = (
+    *("rowmill", "tfx", "tensorflow", "keras", "tensorflow-transform", "tensorflow-data-validation"),
+    *("apache-beam", "ml-metadata", "pyarrow", "numba", "numpy", "isal", "keras-tuner"),
+)
+
+
+def version(package: str) -> str | None:
+    try:
+        return packages.version(package)
+    except packages.PackageNotFoundError:
+        return None
+
+
+@functools.cache
+def code_hash() -> str:
+    """Of Rowmill's components, which may change while its version does not."""
+    folder = Path(components.__file__).parent
+    return fingerprint({str(path.relative_to(folder)): files.sha256(str(path)) for path in folder.rglob("*.py")})
+
+
+def environment() -> Environment:
+    return {
+        "python": platform.python_version(),
+        **{package: version(package) for package in PACKAGES},
+        "rowmill_code": code_hash(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": _processor(),
+        "cores": cores(),
+    }
+
+
+def _processor() -> str:
+    try:
+        with open("/proc/cpuinfo") as file:
+            return next((line.partition(":")[2].strip() for line in file if line.startswith("model name")), "")
+    except OSError:
+        return platform.processor()
+
+
+def git_state(folder: str) -> Git:
+    """The commit of the repository that holds `folder`, if any. Its remotes are left out: they can hold tokens."""
+    command = ["git", "--no-optional-locks", "-C", folder, "status", "--porcelain=v2", "--branch", "-uno"]
+    try:
+        lines = subprocess.run(command, capture_output=True, timeout=10, check=True).stdout.splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return {}
+    commit = next((line.split()[-1].decode() for line in lines if line.startswith(b"# branch.oid")), "")
+    return {"commit": commit, "dirty": any(not line.startswith(b"#") for line in lines)} if commit.isalnum() else {}

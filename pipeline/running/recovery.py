@@ -1,0 +1,114 @@
+"""Makes a root fit to write to: after its creation, a move, a copy, or the death of a run."""
+
+import json
+import os
+from typing import Any
+
+from ...components.executors import properties
+from ...components.executors.manifests import fingerprint
+from ...components.system import files
+from ...components.system.errors import ConfigError
+from ..store import liveness, runs
+from ..store.record import Run
+from ..store.root import SQLITE, Pointer, Store, moved, text_of
+
+# On an execution, as JSON: the folders that it writes, relative to the root.
+FOLDERS = "rowmill_folders"
+
+
+def prepare(store: Store) -> None:
+    if store.metadata:
+        _join(store)
+    else:
+        os.makedirs(store.root, exist_ok=True)
+    marker = store.context(runs.ROOT_CONTEXT, store.root_id or "")
+    if (former := text_of(marker, "path")) != store.root:
+        earlier = [] if former or store.metadata else runs.stored_runs(store)  # Those of version 1.
+        for run in earlier:
+            store.put(runs.summary_context(run, store))
+        if former and store.is_outside:
+            _require_moved(store, former)
+        if former or earlier:
+            _relocate(store, former)
+        marker.custom_properties["path"].string_value = store.root
+        store.put(marker)
+    for summary in runs.stored_summaries(store):
+        if runs.was_killed(summary, store):
+            run = runs.load_run(summary.run_id, store)
+            discard_unfinished(run, store)
+            runs.save_run(run, store)
+            liveness.forget(run.folder)
+
+
+def _join(store: Store) -> None:
+    """Ties a root to a store outside it. A store numbers the folders, so two would overwrite each other."""
+    if files.is_local(store.root) and os.path.exists(store.path(SQLITE)):
+        raise ConfigError(f"{store.root} has a store of its own. Choose another root, or remove the metadata section.")
+    if path := store.metadata.get("path"):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    known = {marker.name: text_of(marker, "path") for marker in store.client.get_contexts_by_type(runs.ROOT_CONTEXT)}
+    if store.root_id:
+        if store.root_id not in known:
+            raise ConfigError(
+                f"{store.root} belongs to another store, which {Pointer.FILE} in it names. "
+                "Choose another root, or correct the metadata section."
+            )
+        return
+    # Two first runs at once arrive at the same id.
+    new = fingerprint([store.root, len(known)])[:12]
+    store.root_id = next((name for name, path in known.items() if path == store.root), new)
+    marker = store.context(runs.ROOT_CONTEXT, store.root_id)
+    marker.custom_properties["path"].string_value = store.root
+    store.put(marker)
+    own = {} if store.is_outside else {"path": os.path.relpath(path or "", store.root)}  # It moves with the root.
+    Pointer(id=store.root_id, metadata=store.metadata | own).save(store.root)
+
+
+def _require_moved(store: Store, former: str) -> None:
+    """A store knows a root at one path, so it may follow the root only if nothing uses the former path any more."""
+    pointers = store.path(Pointer.FILE), os.path.join(former, Pointer.FILE)
+    is_still_there = files.exists(pointers[1]) and Store(former).root_id == store.root_id
+    if is_still_there and not (all(map(files.is_local, pointers)) and os.path.samefile(*pointers)):
+        raise ConfigError(
+            f"{store.root} is a copy of {former}, and both name the same store. Use the original, "
+            f"or delete the {Pointer.FILE} of the one that you no longer need."
+        )
+    for run in runs.stored_summaries(store):
+        if run.status == "running" and run.root_id == store.root_id and not runs.was_killed(run, store):
+            raise ConfigError(
+                f"Run {run.run_id} is using this root as {former}. Wait for its end, or mount the root at that path."
+            )
+
+
+def _relocate(store: Store, former: str) -> None:
+    """Points the artifacts at the root as it is now. With no `former`, at any root that this one holds them from."""
+    changed = []
+    for artifact in store.client.get_artifacts():
+        old = artifact.uri.removesuffix("/value").rsplit("/", 4)[0]  # The rest is name/step/output/execution.
+        here = store.root + artifact.uri.removeprefix(old)
+        if old != store.root and (old == former if former else files.exists(here)):
+            artifact.uri = here
+            _move_properties(artifact, old, store.root)
+            changed.append(artifact)
+    store.client.put_artifacts(changed)
+
+
+def _move_properties(artifact: Any, old: str, new: str) -> None:
+    for name, value in artifact.custom_properties.items():
+        if value.string_value.startswith(old + "/"):
+            value.string_value = new + value.string_value.removeprefix(old)
+        elif name != properties.MANIFEST and value.string_value.startswith(("{", "[")):
+            value.string_value = moved(value.string_value, old, new)
+
+
+def discard_unfinished(run: Run, store: Store) -> None:
+    """Removes what a run's unfinished step has written. The files go first, as the disk may be full."""
+    for execution in runs.executions_of(run.run_id, store):
+        if execution.last_known_state in (execution.COMPLETE, execution.CACHED):
+            continue
+        for folder in map(store.path, json.loads(text_of(execution, FOLDERS) or "[]")):
+            if store.holds(folder):
+                files.remove(folder)
+        if execution.last_known_state in (execution.NEW, execution.RUNNING):
+            execution.last_known_state = execution.CANCELED if run.status == "interrupted" else execution.FAILED
+            store.client.put_executions([execution])

@@ -1,0 +1,1 @@
+"""ML Metadata, and the typed record of a run. Reading it needs no TensorFlow."""

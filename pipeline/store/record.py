@@ -1,0 +1,153 @@
+"""The record of a run."""
+
+import datetime
+import os
+from dataclasses import field
+
+import pydantic.dataclasses
+from typing_extensions import TypedDict
+
+from ...components.formats.document import Document
+from ...components.formats.evaluation import Metrics
+from ...components.formats.examples import InputFile
+from ...components.formats.record_fields import BlessingFacts, TrainingFacts, TuningFacts
+from ...components.metrics.names import main_metric
+from ..config.settings import Settings
+
+VERSION = 2
+Environment = dict[str, str | int | None]  # Versions by package, and the machine.
+
+
+class StepNote(TypedDict):
+    text: str
+    warning: bool
+
+
+class Step(TypedDict):
+    name: str
+    seconds: float
+    cached: bool
+    why: str  # It was not.
+    notes: list[StepNote]
+
+
+class Attachment(TypedDict, total=False):
+    """A file that the run read besides the data. Weights have `beside`, and other files their `content`."""
+
+    reference: str
+    sha256: str
+    name: str
+    content: str
+    encoding: str
+    beside: dict[str, str]
+
+
+class Output(TypedDict):
+    step: str
+    artifact_id: int
+    uri: str
+    content_hash: str
+
+
+class Git(TypedDict, total=False):
+    commit: str
+    dirty: bool
+
+
+class Reproduction(TypedDict, total=False):
+    of: str
+    examples_artifact_id: int  # If it starts from the original's TFRecords.
+    identical: bool  # Once that is known.
+
+
+class MainMetric(TypedDict, total=False):
+    split: str
+    name: str
+    value: float
+
+
+@pydantic.dataclasses.dataclass
+class Run:
+    """`pipeline.run` returns it, and callers index its parts, so it is a dataclass of typed dicts."""
+
+    run_id: str
+    name: str
+    status: str = "running"
+    rows: dict[str, int] = field(default_factory=dict)
+    rejected_rows: int = 0
+    metrics: dict[str, Metrics] = field(default_factory=dict)
+    baseline: dict[str, Metrics] = field(default_factory=dict)  # The metrics of the mean or the majority.
+    evaluation: BlessingFacts = field(default_factory=BlessingFacts)
+    tuning: TuningFacts = field(default_factory=TuningFacts)
+    reasons: list[str] = field(default_factory=list)  # Why a gate said no.
+    steps: list[Step] = field(default_factory=list)
+    paths: dict[str, str] = field(default_factory=dict)
+    training: TrainingFacts = field(default_factory=TrainingFacts)
+    warnings: list[str] = field(default_factory=list)
+    config: Settings = field(default_factory=dict)  # The keys that differ from their defaults.
+    resolved_config: Settings = field(default_factory=dict)
+    started: str = ""
+    finished: str = ""
+    unfinished_step: str = ""  # The step that is going, or that the run ended in.
+    error: str = ""
+    orchestrator: str = "local"
+    cache: bool = True
+    edges: list[list[str]] = field(default_factory=list)  # From node to node, resolvers too.
+    inputs: list[InputFile] = field(default_factory=list)
+    attached: dict[str, Attachment] = field(default_factory=dict)  # By config key.
+    outputs: dict[str, Output] = field(default_factory=dict)  # Those of the user's steps are named `Step.key`.
+    hashes: dict[str, str] = field(default_factory=dict)
+    seed: int | None = None
+    device: str = ""  # What the model was trained on, even if that step was cached.
+    environment: Environment = field(default_factory=dict)
+    git: Git = field(default_factory=Git)
+    reproduction: Reproduction = field(default_factory=Reproduction)
+    freed: str = ""  # When `gc` freed the artifacts that no kept run shared.
+    root: str = ""
+    root_id: str | None = None
+
+    @property
+    def folder(self) -> str:
+        return os.path.join(self.root, self.name, "runs", self.run_id)
+
+
+class Summary(Document):
+    """The few fields that listing and searching runs need."""
+
+    VERSION = VERSION
+
+    run_id: str
+    name: str
+    status: str
+    started: str
+    finished: str
+    metric: MainMetric
+    inputs: list[InputFile]
+    hashes: dict[str, str]
+    paths: dict[str, str]
+    reproduction_of: str | None
+    freed: bool
+    root: str
+    root_id: str | None
+
+    @classmethod
+    def of(cls, run: Run) -> "Summary":
+        split, metric = next((name for name in ("test", "eval") if run.metrics.get(name)), ""), MainMetric()
+        if split and (name := main_metric(run.metrics[split])) in run.metrics[split]:
+            metric = {"split": split, "name": name, "value": run.metrics[split][name]}
+        paths = {key: run.paths[key] for key in ("weights", "model", "pushed") if key in run.paths}
+        own = {
+            "metric": metric,
+            "paths": paths,
+            "reproduction_of": run.reproduction.get("of"),
+            "freed": bool(run.freed),
+        }
+        return cls.model_validate(vars(run) | own)
+
+
+def now() -> str:
+    return moment(datetime.datetime.now(datetime.timezone.utc))
+
+
+def moment(time: datetime.datetime) -> str:
+    return time.isoformat(timespec="milliseconds")

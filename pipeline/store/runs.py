@@ -1,0 +1,172 @@
+"""Saves and finds runs. A run's record is kept in ML Metadata, on the run's own context."""
+
+import dataclasses
+import datetime
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+
+from ...components.formats.document import fields_of
+from ...components.system import events, files
+from ...components.system.errors import ConfigError, DataError
+from ...components.system.wording import listing
+from ..config.settings import Settings, value_at
+from . import liveness
+from .outputs import note_artifact
+from .record import VERSION, Run, Summary, moment
+from .root import Store, channels, moved, step_of, text_of
+
+CONTEXT, _RECORD = "pipeline_run", "rowmill_run"  # The first is TFX's own name.
+# A few fields of each record are repeated on a context of their own, so that listing runs need not load the records.
+_SUMMARY = "rowmill_summary"
+ROOT_CONTEXT = "rowmill_root"  # A store that has one has a summary for each run.
+
+
+def save_run(run: Run, store: Store) -> None:
+    record = store.context(CONTEXT, run.run_id)
+    record.custom_properties[_RECORD].string_value = json.dumps({"version": VERSION, **dataclasses.asdict(run)})
+    if not store.put(record, summary_context(run, store)):
+        save_run(run, store)
+
+
+def summary_context(run: Run, store: Store) -> Any:
+    context = store.context(_SUMMARY, run.run_id)
+    context.custom_properties[_SUMMARY].string_value = Summary.of(run).text()
+    return context
+
+
+def _fields(text: str, store: Store) -> Any:
+    """Those of a record or a summary, with its paths where the root is now."""
+    stored = fields_of(text, VERSION, f"A run in {store.root}")
+    if "root" not in stored:  # Version 1.
+        stored |= {"root": stored["paths"]["log"].rsplit("/", 4)[0], "root_id": store.root_id}
+        stored["steps"] = [{"why": "", "notes": [], **step} for step in stored["steps"]]
+    if stored["root"] == store.root or stored["root_id"] != store.root_id:
+        return stored
+    here = json.loads(moved(json.dumps(stored), stored["root"], store.root)) | {"root": store.root}
+    for key, file in stored.get("attached", {}).items():
+        here["attached"][key] = file | {"reference": here["attached"][key]["reference"]}
+    return here
+
+
+def _record(context: Any, store: Store) -> Run:
+    run = Run(**_fields(text_of(context, _RECORD), store))
+    if not run.started:
+        _complete_version_1(run, context, store)
+    return run
+
+
+def _complete_version_1(run: Run, context: Any, store: Store) -> None:
+    """It left these to ML Metadata's own entries."""
+    times = context.create_time_since_epoch, context.last_update_time_since_epoch
+    run.started, run.finished = (
+        moment(datetime.datetime.fromtimestamp(one / 1000, datetime.timezone.utc)) for one in times
+    )
+    run.device, run.seed = run.training.get("device", ""), value_at(run.config, "train.seed") or 0
+    executions = {execution.id: execution for execution in store.client.get_executions_by_context(context.id)}
+    for execution_id, is_output, key, artifact in channels(store, list(executions)):
+        old_root, _, maker, *_ = artifact.uri.rsplit("/", 4)
+        if is_output:
+            artifact.uri = run.root + artifact.uri.removeprefix(old_root)
+            note_artifact(run, maker, key, artifact, executions[execution_id])
+        elif (edge := [maker, step_of(executions[execution_id], store)]) not in run.edges:
+            run.edges.append(edge)
+
+
+def stored_runs(store: Store) -> list[Run]:
+    contexts = store.client.get_contexts_by_type(CONTEXT)
+    return [_record(context, store) for context in contexts if _RECORD in context.custom_properties]
+
+
+def stored_run(run_id: str, store: Store) -> Run | None:
+    """The record as it was last saved: a killed run's still says `running`."""
+    context = store.client.get_context_by_type_and_name(CONTEXT, run_id)
+    return _record(context, store) if context and _RECORD in context.custom_properties else None
+
+
+def was_killed(run: Run | Summary, store: Store) -> bool:
+    if run.status != "running" or run.root_id != store.root_id:
+        return False
+    # The run may have ended between the reading of its record and now.
+    return not liveness.is_alive(store.path(run.name, "runs", run.run_id)) and (
+        (again := stored_run(run.run_id, store)) is not None and again.status == "running"
+    )
+
+
+def load_run(run_id: str, store: Store) -> Run:
+    run = stored_run(run_id, store)
+    assert run, f"{run_id} has a summary and no record"
+    if was_killed(run, store):
+        run.status = "interrupted"
+    return run
+
+
+def stored_summaries(store: Store) -> list[Summary]:
+    if not store.exists:
+        return []
+    if store.client.get_contexts_by_type(ROOT_CONTEXT):
+        contexts = store.client.get_contexts_by_type(_SUMMARY)
+        found = [Summary(**_fields(text_of(context, _SUMMARY), store)) for context in contexts]
+    else:
+        found = [Summary.of(run) for run in stored_runs(store)]
+    return sorted(found, key=lambda run: run.started)
+
+
+def summaries(store: Store) -> list[Summary]:
+    """Every run, the oldest first."""
+    found = stored_summaries(store)
+    for run in found:
+        if was_killed(run, store):
+            run.status = "interrupted"
+    return found
+
+
+def executions_of(run_id: str, store: Store) -> list[Any]:
+    context = store.context(CONTEXT, run_id)
+    return store.client.get_executions_by_context(context.id) if context.id else []
+
+
+def no_run(store: Store) -> ConfigError:
+    return ConfigError(f"{store.root} holds no run. Run `rowmill run` first, or give its folder with --root.")
+
+
+def find_run(given: str, store: Store, fits: Callable[[Summary], object] = bool) -> Run:
+    """The run with this id or prefix. `latest` is the last one that `fits`, if any does."""
+    if not (runs := stored_summaries(store)):
+        raise no_run(store)
+    if given == "latest":
+        return load_run(next(filter(fits, reversed(runs)), runs[-1]).run_id, store)
+    found = [run for run in runs if run.run_id == given] or [run for run in runs if run.run_id.startswith(given)]
+    if len(found) != 1:
+        problem = f"{len(found)} runs start" if found else "No run starts"
+        known = listing((run.run_id for run in reversed(found or runs)), 4)
+        raise ConfigError(f"{problem} with {given!r}. Give `latest` or one of {known}.")
+    return load_run(found[0].run_id, store)
+
+
+def find_model_run(
+    given: "str | Run", root: str | os.PathLike[str] | None = None, metadata: Settings | None = None
+) -> Run:
+    """The run with this id or prefix, which must have made a model. `latest` is the last that did, reproductions aside.
+
+    If `gc` has freed the model, the run's `model` path is that of the pushed copy.
+    """
+    if not isinstance(run := given, Run):
+        run = find_run(run, Store(root, metadata), lambda one: "model" in one.hashes and not one.reproduction_of)
+    if "model" not in run.paths:
+        raise ConfigError(f"Run {run.run_id} made no model: its status is {run.status}. Run the whole graph first.")
+    if run.status == "rejected":
+        events.warn(f"The model of run {run.run_id} was not blessed. {' '.join(run.reasons)}")
+    if run.freed and "pushed" in run.paths and not files.exists(os.path.join(run.paths["model"], "saved_model.pb")):
+        return dataclasses.replace(run, paths=run.paths | {"model": run.paths["pushed"]})
+    return run
+
+
+def weights_of(run: Run) -> str:
+    """The path of the run's weights.csv, which exists."""
+    if "weights" not in run.paths:
+        raise ConfigError(f"Run {run.run_id} stopped before WeightsExporter. Run it again without --until.")
+    if not files.exists(run.paths["weights"]):
+        raise DataError(f"{run.paths['weights']} is gone. `rowmill reproduce {run.run_id}` makes it again.")
+    return run.paths["weights"]

@@ -1,0 +1,155 @@
+"""Each use of a part of a library that is not public, in components/system/private."""
+
+import errno
+import inspect
+import os
+import sqlite3
+import traceback
+
+import apache_beam as beam
+import keras
+import numpy as np
+import pyarrow as pa
+import pytest
+import tensorflow as tf
+import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+from apache_beam.options.pipeline_options import PipelineOptions
+from tfx import v1 as tfx
+
+from rowmill.components.system.private import (
+    beam_parts,
+    keras_parts,
+    messages,
+    numba_parts,
+    tfdv_parts,
+    tft_parts,
+    tfx_parts,
+)
+from rowmill.components.workers.shipped_code import UnfitWorkerError
+
+
+def test_beam_says_whether_its_file_systems_have_options(monkeypatch):
+    systems = beam.io.filesystems.FileSystems
+    monkeypatch.setattr(systems, "_pipeline_options", None)
+    monkeypatch.setattr(beam.options.value_provider.RuntimeValueProvider, "runtime_options", None)
+    assert not beam_parts.has_file_system_options()
+    systems.set_options(PipelineOptions([]))
+    assert beam_parts.has_file_system_options()
+
+
+def test_beam_uploads_an_empty_file_to_s3_in_one_part():
+    from apache_beam.io.aws import s3io
+    from apache_beam.io.aws.clients.s3.fake_client import FakeS3Client
+
+    client = FakeS3Client()
+    with s3io.S3IO(client).open("s3://bucket/empty", "wb") as file:
+        beam_parts.allow_empty_upload(file)
+        uploader = file.raw._uploader
+    assert len(uploader.parts) == 1 and client.get_file("bucket", "empty").contents == b""
+
+
+def test_keras_says_what_made_a_tensor():
+    first, second, layer = keras.Input([2]), keras.Input([2]), keras.layers.Dense(3)
+    early, late = layer(first), layer(second)
+    maker, call = keras_parts.maker_of(early)
+    assert maker is layer and call.input_tensors[0] is first and keras_parts.last_call(layer).output_tensors[0] is late
+
+
+def test_keras_builds_a_models_loss_from_a_batch_and_fit_does_not_again(monkeypatch):
+    model, batch = keras.Sequential([keras.Input([2]), keras.layers.Dense(1)]), (tf.ones([4, 2]), tf.ones([4, 1]))
+    model.compile("sgd", "mse", run_eagerly=True)
+    assert "self._maybe_symbolic_build(" in inspect.getsource(model.fit)
+    keras_parts.build_from_batch(model, batch)
+    assert model._compile_loss.built
+    monkeypatch.setattr(model, "_symbolic_build", None)
+    model.fit(*batch, verbose=0)
+
+
+def test_an_oracle_keeps_its_trials_in_a_folder(tmp_path):
+    import keras_tuner
+
+    oracle = keras_tuner.oracles.RandomSearchOracle(keras_tuner.Objective("loss", "min"), 1)
+    keras_parts.keep_trials_in(oracle, str(tmp_path))
+    assert oracle.create_trial("one").status == "RUNNING" and list(tmp_path.glob("trials/*"))
+
+
+def test_tft_passes_a_range_on_and_applies_a_saved_graph(tmp_path):
+    def preprocess(raw):
+        hashed = tft.bucketize(raw["x"], 2)
+        tft_parts.pass_on_range(hashed, same := hashed + 0)
+        return {"same": same}
+
+    described = tft.DatasetMetadata.from_feature_spec({"x": tf.io.FixedLenFeature([], tf.float32)})
+    with beam.Pipeline("FnApiRunner") as pipeline, tft_beam.Context(str(tmp_path / "scratch")):
+        rows = pipeline | beam.Create([{"x": float(x)} for x in range(10)])
+        _ = (rows, described) | tft_beam.AnalyzeDataset(preprocess) | tft_beam.WriteTransformFn(str(tmp_path))
+    output = tft.TFTransformOutput(str(tmp_path))
+    assert output.num_buckets_for_transformed_feature("same") == 2
+    transform, resources = tft_parts.load_graph(output.transform_savedmodel_dir)
+    assert transform({"x": tf.constant([0.0, 9.0])})["same"].numpy().tolist() == [0, 1] and resources
+
+
+def test_tfdv_describes_a_batch_in_memory():
+    (dataset,) = tfdv_parts.statistics_of(pa.record_batch([pa.array([[1.0], None, [3.0]])], ["x"])).datasets
+    assert (dataset.num_examples, dataset.features[0].num_stats.mean) == (3, 2)
+
+
+def test_numba_compiles_our_instructions_without_reference_counts():
+    import numba
+
+    @numba.njit(_nrt=False)
+    def through(data):
+        numba_parts.store8(data, 8, numba_parts.float_bits(np.float32(1.5)))
+        return numba_parts.bits_float(numba_parts.load8(data, 8)), numba_parts.double_bits(2.0)
+
+    assert through(np.zeros(16, np.uint8)) == (1.5, 2**62)
+    assert "NRT_incref" not in through.inspect_llvm(through.signatures[0])
+
+
+@tfx.dsl.components.component
+def Three() -> tfx.dsl.components.OutputDict(number=int):
+    return {"number": 3}
+
+
+def test_tfxs_launcher_calls_our_hooks(tmp_path):
+    store, seen = tfx.orchestration.metadata.sqlite_metadata_connection_config(str(tmp_path / "store")), []
+
+    class Reusing(tfx_parts.Launcher):
+        def before(self, info, execution):
+            self.join_context("key", "same")
+            return self.outputs_of(seen[0]) if seen else None
+
+        def around(self, info, execute):
+            seen.append(info.execution_id)
+            return execute(info)
+
+    for run_id in ("first", "second"):
+        step = Three()
+        assert tfx_parts.upstream_of([step]) == {"Three": set()}
+        compiled = tfx_parts.compile_for_run(tfx.dsl.Pipeline("p", str(tmp_path), store, [step]), run_id)
+        (launcher := Reusing(compiled, "Three", store)).launch()
+    (number,) = launcher.outputs_of(seen[0] + 1)["number"]
+    assert len(seen) == 1 and number.read() == 3 and launcher.artifacts([number.id])[0].uri == number.uri
+
+
+@pytest.mark.parametrize("library", ["python", "tensorflow", "sqlite"])
+def test_each_librarys_words_for_a_full_disk(library):
+    if library != "sqlite" and not os.path.exists("/dev/full"):
+        pytest.skip("There is no /dev/full.")
+    with pytest.raises((OSError, tf.errors.OpError, sqlite3.Error)) as caught:
+        if library == "sqlite":
+            sqlite3.connect(":memory:").executescript("PRAGMA max_page_count = 1; CREATE TABLE t (x)")
+        with (open if library == "python" else tf.io.gfile.GFile)("/dev/full", "w") as file:
+            file.write("x")
+    assert messages.is_disk_full(caught.value) and not messages.is_disk_full(OSError(errno.EIO, os.strerror(errno.EIO)))
+
+
+def test_a_workers_exception_is_found_in_a_runners_traceback():
+    def unfit(_):
+        raise UnfitWorkerError("it has pyarrow 1.2, and so on.")
+
+    with pytest.raises(RuntimeError) as caught, beam.Pipeline("FnApiRunner") as pipeline:
+        _ = pipeline | beam.Create([1]) | beam.Map(unfit)
+    error = RuntimeError("".join(traceback.format_exception(caught.value)))
+    assert messages.raised_on_worker(error, UnfitWorkerError) == "it has pyarrow 1.2, and so on."
