@@ -15,17 +15,14 @@ if TYPE_CHECKING:
 def open_table(groups: Sequence[Sequence[str]], options: "ReadOptions", needs: "Needs", workers: "Workers") -> "Table":
     """Opens groups of files that have the same columns. Each group is cut into shards of its own."""
     from .csv.table import CsvTable
-    from .sources import unpack
+    from .sources import Source, unpack
     from .tfrecords import RecordTable
 
-    unpacked = [
-        [
-            source
-            for index, path in enumerate(group)
-            for source in unpack(path, options.encoding, os.path.join(workers.scratch, f"unpacked-{number}-{index}"))
-        ]
-        for number, group in enumerate(groups)
-    ]
+    unpacked: list[list[Source]] = [[] for _ in groups]
+    for number, group in enumerate(groups):
+        for index, path in enumerate(group):
+            target = os.path.join(workers.scratch, f"unpacked-{number}-{index}")
+            unpacked[number] += unpack(path, options.encoding, target)
     filled = [source for group in unpacked for source in group if source.size]
     records = [source.name for source in filled if not source.encoding]
     if records and (text := [source.name for source in filled if source.encoding]):

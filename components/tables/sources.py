@@ -53,14 +53,7 @@ def find_files(data: str) -> list[str]:
     base = os.path.dirname(re.split(r"[*?\[]", data)[0]) if is_glob else data
     matches = files.match(data) if is_glob else [data]
     found = sorted({path for match in matches for path in files.walk(match) or ([match] if is_glob else [])})
-    found = [path for path in found if not os.path.isdir(path) and _is_data(path[len(base) :])]
-    # What `convert` rejected lies beside what it wrote.
-    found = [
-        path
-        for path in found
-        if not (path.endswith("/rejects.csv") and files.exists(os.path.join(os.path.dirname(path), "table.json")))
-    ]
-    if found:
+    if found := [one for one in found if _is_data(one[len(base) :]) and not (os.path.isdir(one) or _is_rejects(one))]:
         return found
     if is_glob or files.exists(data):
         raise DataError(f"{data} holds no data file. Give a CSV or TFRecord file, a folder of them, or a glob.")
@@ -70,6 +63,11 @@ def find_files(data: str) -> list[str]:
     beside = os.listdir(folder) if os.path.isdir(folder) else []
     hint = f" Did you mean {nearest(os.path.basename(data), beside)}?" if beside else " Check the path."
     raise ConfigError(f"{data} does not exist.{hint}")
+
+
+def _is_rejects(path: str) -> bool:
+    """What `convert` rejected lies beside what it wrote."""
+    return path.endswith("/rejects.csv") and files.exists(os.path.join(os.path.dirname(path), "table.json"))
 
 
 def _is_data(relative: str) -> bool:
@@ -146,9 +144,8 @@ def holds_records(path: str) -> bool:
     with files.reader(path) as file:
         compression = shards.compression_of(head := file.read(4096))
         file.seek(0)
-        return shards.starts_with_frame(
-            head if compression == "none" else next(shards.inflated(file, compression, path))
-        )
+        plain = head if compression == "none" else next(shards.inflated(file, compression, path))
+    return shards.starts_with_frame(plain)
 
 
 def _compression(head: bytes) -> str:

@@ -91,15 +91,12 @@ class Table(Protocol):
         """Infers again with the `evidence` of a whole pass. Returns whether the rows must be read again."""
 
 
-def shard_count(size: int) -> int:
-    """Depends on the data alone. Small inputs get smaller shards, so that they keep several workers busy."""
-    return max(1, -(-size // _SHARD_BYTES), min(16, size // 4_000_000))
-
-
-def even_cuts(bodies: Sequence[tuple[int, int, int]], count: int) -> list[list[tuple[int, int, int]]]:
+def even_cuts(bodies: Sequence[tuple[int, int, int]], count: int | None) -> list[list[tuple[int, int, int]]]:
     """Cuts `(file, start, end)` ranges, laid end to end, into `count` parts of the same size, each a list of such."""
     ends = list(itertools.accumulate(end - start for _, start, end in bodies))
     total = ends[-1] if ends else 0
+    # The default depends on the data alone. Small inputs get smaller shards, so that they keep several workers busy.
+    count = count or max(1, -(-total // _SHARD_BYTES), min(16, total // 4_000_000))
     parts: list[list[tuple[int, int, int]]] = [[] for _ in range(count)]
     part = 0
     for (file, start, end), body_end in zip(bodies, ends, strict=True):

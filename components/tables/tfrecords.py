@@ -18,7 +18,7 @@ from ..workers.tasks import Workers
 from . import names
 from .options import ReadOptions
 from .sources import Source
-from .table import Findings, Needs, Reader, Span, even_cuts, shard_count
+from .table import Findings, Needs, Reader, Span, even_cuts
 
 
 def _label(source: Source) -> str:
@@ -92,7 +92,7 @@ class RecordTable:
         self._options, self._needs = options, needs
         numbers = itertools.count()
         bodies = [[(next(numbers), 0, source.size) for source in group] for group in groups]
-        shard_cuts = [even_cuts(group, needs.shards or shard_count(sum(end for *_, end in group))) for group in bodies]
+        shard_cuts = [even_cuts(group, needs.shards) for group in bodies]
         samples = [part[0] for part in even_cuts(list(itertools.chain(*bodies)), 16) if part]
         cuts = [{0, source.size} for source in self.sources]
         for at, start, end in itertools.chain(samples, *itertools.chain(*shard_cuts)):
@@ -108,13 +108,10 @@ class RecordTable:
         self.shards = [[[span(*cut) for cut in shard] for shard in group] for group in shard_cuts]
         self._samples = [span(*cut) for cut in samples]
         self._survey = Survey()
-        self.first_records: list[dict] = []
         for sample in self._samples:
             source = self.sources[sample.file]
             for frames in itertools.islice(read_frames(source.path, sample.start, sample.end, _label(source)), 1):
-                examples = [_parsed(source, frames, index) for index in range(min(len(frames), 100))]
-                self.first_records += examples[: 100 - len(self.first_records)]
-                self._survey.add(examples)
+                self._survey.add([_parsed(source, frames, index) for index in range(min(len(frames), 100))])
         self._infer()
 
     def _infer(self) -> None:
@@ -122,9 +119,8 @@ class RecordTable:
         if trained is not None:
             if absent := [name for name in trained if name not in seen]:
                 raise DataError(f"{file} has no feature {listing(map(repr, absent))}, which the model needs. Add it.")
-            self.reader = RecordReader(
-                self.sources, Slots([f for f in self._survey.features() if f.name in trained]), None
-            )
+            needed = [feature for feature in self._survey.features() if feature.name in trained]
+            self.reader = RecordReader(self.sources, Slots(needed), None)
             return
         if not seen:
             raise DataError(f"{file}: its records have no features. Check the program that wrote them.")
@@ -138,9 +134,8 @@ class RecordTable:
             for feature in self._survey.features()
             if feature.name not in dropped
         ]
-        self.reader = RecordReader(
-            self.sources, Slots(kept), Slots([Feature(name, "float") for name in sorted(dropped)])
-        )
+        skipped = [Feature(name, "float") for name in sorted(dropped)]
+        self.reader = RecordReader(self.sources, Slots(kept), Slots(skipped))
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
         self._survey.add(filter(None, map(parse_example, itertools.chain(*evidence.values()))))

@@ -18,9 +18,7 @@ def check_utf8(data: np.ndarray) -> tuple[int, int, int]:
             at += 8
             continue
         lead = data[at]
-        length = (
-            1 if lead < 128 else 2 if 0xC2 <= lead < 0xE0 else 3 if 0xE0 <= lead < 0xF0 else 4 * (0xF0 <= lead < 0xF5)
-        )
+        length = 1 if lead < 128 else 0 if lead < 0xC2 or lead >= 0xF5 else 2 + (lead >= 0xE0) + (lead >= 0xF0)
         low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
         high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
         whole = length > 0 and at + length <= len(data)

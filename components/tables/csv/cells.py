@@ -1,4 +1,4 @@
-"""A column's type and spelling, and the reading of its cells by them."""
+"""Reads a column's cells by its type and spelling."""
 
 from dataclasses import dataclass
 

@@ -24,6 +24,10 @@ class _Fit:
     rows: list[list[str]]  # Some of those.
 
     @property
+    def first_width(self) -> int:
+        return self.records.widths[np.argmax(self.records.findings == SOUND)]
+
+    @property
     def numeric(self) -> float:
         cells = [cell.strip() for row in self.rows for cell in row[:50]]
         return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
@@ -110,20 +114,16 @@ def _has_wrapped_column(fit: _Fit, quote: str) -> bool:
     return False
 
 
-def _first_row(fit: _Fit) -> list[str]:
-    return fit.records.row(int(np.argmax(fit.records.findings == SOUND)))
-
-
 def _is_spaced_table(fit: _Fit) -> bool:
     """Tells columns that spaces separate from one column of names, sentences or timestamps."""
     cells = list(itertools.chain.from_iterable(fit.rows))
     if fit.share < 0.6 or fit.numeric < 0.15 or sum(cell[-1:] in ",;|" for cell in cells if cell) > len(cells) / 4:
         return False
     has_header = not any(_NUMBER.fullmatch(cell) for cell in fit.rows[0])
-    return len(_first_row(fit)) > 1 or has_header or fit.width > 4
+    return fit.first_width > 1 or has_header or fit.width > 4
 
 
 def _is_one_column_of_decimals(fit: _Fit) -> bool:
     """`price`, `1,5`, `2,25` is one column with its name, not two columns below a title."""
     pairs = (re.fullmatch(r"-?[\d.]+,\d+", ",".join(row)) for row in fit.rows)
-    return fit.width == 2 and len(_first_row(fit)) == 1 and all(pairs)
+    return fit.width == 2 and fit.first_width == 1 and all(pairs)

@@ -51,10 +51,8 @@ def moves(dialect: Dialect) -> np.ndarray:
     table = np.zeros((12, 256), np.uint16)
     breaks, spaced = [LF, CR], dialect.delimiter == " "
     delimiters = [SPACE, TAB] if spaced else [ord(dialect.delimiter)]
-    quote, escape = (
-        list(dialect.quote.encode()),
-        list(dialect.escape.encode() if dialect.escape != dialect.quote else b""),
-    )
+    quote = list(dialect.quote.encode())
+    escape = list(dialect.escape.encode()) if dialect.escape != dialect.quote else []
 
     def ends_cells(state: int) -> None:
         table[state, delimiters] = END_CELL | (GAP if spaced else CELL)

@@ -1,10 +1,10 @@
 """Infers each column's type and spelling from a sample of its cells."""
 
-import dataclasses
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +20,6 @@ from .dates import read_dates
 from .numbers import BAD, CODE, FLOAT, Numbers, read_numbers
 from .spellings import TEXT_MISSING, TYPED_MISSING, is_among
 
-_MARK_NAMES = {".": "point", ",": "comma"}
-
 
 @dataclass(frozen=True)
 class Sample:
@@ -29,6 +27,14 @@ class Sample:
     file: str
     delimiter: str
     is_whole: bool  # No unread cell could settle a doubt.
+
+
+class _Seen(NamedTuple):
+    values: pa.BinaryArray  # A column's distinct cells that are not missing.
+    weights: np.ndarray  # How often each comes.
+    typed: Column  # The column, but for its type and spelling.
+    declared: str | None
+    trained: Column | None
 
 
 @dataclass
@@ -53,8 +59,9 @@ def infer(
     for name, guess in guesses.items():
         if guess.is_unmarked:
             can_widen = guess.column.type == "integer" and not guess.column.settled
-            mark = "" if can_widen else next(iter(shown)) if len(shown) == 1 else _trained_decimal(trained.get(name))
-            guess.column = dataclasses.replace(guess.column, decimal=mark)
+            usual = (name in trained and trained[name].decimal) or "."
+            mark = "" if can_widen else next(iter(shown)) if len(shown) == 1 else usual
+            guess.column = replace(guess.column, decimal=mark)
         if not guess.doubt:
             continue
         is_date = guess.column.type == "date"
@@ -70,16 +77,11 @@ def infer(
             )
         elif sample.is_whole or trained:
             raise DataError(
-                f"{sample.file}: in column {name!r}, "
-                f"dates like {quoted(guess.doubt)} could be day-first or month-first, "
-                f"and none tells which. Set data.date_order to {' or '.join(guess.column.orders)}, "
+                f"{sample.file}: in column {name!r}, dates like {quoted(guess.doubt)} could be day-first or "
+                f"month-first, and none tells which. Set data.date_order to {' or '.join(guess.column.orders)}, "
                 "or add the column to data.drop."
             )
     return [guess.column for guess in guesses.values()], [note for guess in guesses.values() for note in guess.notes]
-
-
-def _trained_decimal(trained: Column | None) -> str:
-    return (trained and trained.decimal) or "."
 
 
 def _usual_decimal(cell: bytes, shown: set[str], delimiter: str) -> str:
@@ -107,23 +109,23 @@ def _guess(name: str, cells: pa.BinaryArray, options: ReadOptions, trained: Colu
     distinct, counts = cells.value_counts().flatten()
     kept = ~is_among(distinct, typed.missing, any_case=True)
     values, weights = distinct.filter(pa.array(kept)), counts.to_numpy()[kept]
-    guess = None
-    if declared in ("integer", "float") or (not declared and len(values)):
-        decimal = own.decimal or options.decimal or decimal
-        guess = _numbers(values, weights, typed, declared, decimal, trained)
-    if not guess and (declared == "boolean" or (not declared and len(values))):
+    seen = _Seen(values, weights, typed, declared, trained)
+    guess, is_open = None, not declared and len(values) > 0
+    if is_open or declared in ("integer", "float"):
+        guess = _numbers(seen, own.decimal or options.decimal or decimal)
+    if not guess and (is_open or declared == "boolean"):
         fits = is_among(values, spellings.TRUE + spellings.FALSE, any_case=True)
-        guess = _Guess(dataclasses.replace(typed, type="boolean")) if declared or fits.all() else None
-    if not guess and (declared in ("date", "time") or (not declared and len(values))):
-        guess = _dates(values, weights, typed, declared, own.date_order or options.date_order, trained)
+        guess = _Guess(replace(typed, type="boolean")) if declared or fits.all() else None
+    if not guess and (is_open or declared in ("date", "time")):
+        guess = _dates(seen, own.date_order or options.date_order)
     if not declared and not len(values) and not _is_all_words(distinct):
         return _Guess(typed)
     if guess and guess.column.type != "text":
         return guess
     if trained and trained.type == "text":
-        return _Guess(dataclasses.replace(trained, missing=(*trained.missing, *markers)))
+        return _Guess(replace(trained, missing=(*trained.missing, *markers)))
     text = _text(name, distinct, values, markers, defaults)
-    return dataclasses.replace(text, notes=[*(guess.notes if guess else []), *text.notes])
+    return replace(text, notes=[*(guess.notes if guess else []), *text.notes])
 
 
 def _is_all_words(distinct: pa.BinaryArray) -> bool:
@@ -143,14 +145,8 @@ def _first(values: pa.BinaryArray, where: np.ndarray) -> bytes:
     return values[int(where.argmax())].as_py()
 
 
-def _numbers(
-    values: pa.BinaryArray,
-    weights: np.ndarray,
-    typed: Column,
-    declared: str | None,
-    decimal: str,
-    trained: Column | None,
-) -> _Guess | None:
+def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
+    values, weights, typed, declared, trained = seen
     name, unit = typed.name, ""
     if (read_numbers(values, ".", floats=False).findings == BAD).any():
         units = Counter(spellings.UNIT.findall(b" ".join(values[:200].to_pylist()).decode(errors="replace")))
@@ -180,7 +176,7 @@ def _numbers(
         text = f"{name!r} stays text: as a number, {quoted(_first(values, codes))} would lose digits."
         return _Guess(Column(name, "text"), [Note(text)])
     kind = declared or ("float" if has_floats else "integer")
-    guess.column = dataclasses.replace(typed, type=kind, decimal=mark, unit=unit)  # type: ignore[arg-type]
+    guess.column = replace(typed, type=kind, decimal=mark, unit=unit)  # type: ignore[arg-type]
     if kind == "float":
         guess.notes += _float32_warning(name, read)
     if not declared and (padded := re.search(rb"(?m)^0\d.*", b"\n".join(values[:2000].to_pylist()))):
@@ -200,9 +196,8 @@ def _float32_warning(name: str, read: Numbers) -> list[Note]:
     with np.errstate(over="ignore"):
         stored = exact.astype(np.float32)
     # Neighbours that differ only in the noise of a float64 are the same value.
-    merged = np.flatnonzero(
-        (stored[1:] == stored[:-1]) & np.isfinite(stored[1:]) & ~np.isclose(exact[1:], exact[:-1], 1e-14, 0)
-    )
+    is_apart = ~np.isclose(exact[1:], exact[:-1], 1e-14, 0)
+    merged = np.flatnonzero(is_apart & (stored[1:] == stored[:-1]) & np.isfinite(stored[1:]))
     if len(merged) * 100 <= len(exact):  # Among many thousands of measurements, a few always fall together.
         return []
     pair = f"{float(exact[merged[0]])!r} and {float(exact[merged[0] + 1])!r}"
@@ -210,14 +205,8 @@ def _float32_warning(name: str, read: Numbers) -> list[Note]:
     return [Note(f"{text} Subtract an offset from the column, or read it as text (data.columns).", warning=True)]
 
 
-def _dates(
-    values: pa.BinaryArray,
-    weights: np.ndarray,
-    typed: Column,
-    declared: str | None,
-    order: str | None,
-    trained: Column | None,
-) -> _Guess | None:
+def _dates(seen: _Seen, order: str | None) -> _Guess | None:
+    values, weights, typed, declared, trained = seen
     shapes = b"\n".join(values[:100].to_pylist())
     if declared == "time":
         orders = ["time"]
@@ -233,14 +222,14 @@ def _dates(
     if not declared and not _is_mostly(np.any([sound for sound, _ in reads.values()], axis=0), weights):
         return None
     if best[0] == "time":
-        return _Guess(dataclasses.replace(typed, type="time"))
+        return _Guess(replace(typed, type="time"))
     if trained and trained.orders[0] in best and best[0]:
         best = [trained.orders[0]]
     if not best[0] or "time" in orders[:3]:  # No country writes the month first with points.
         best = best[:1]
     sound, seconds = reads[best[0]]
     differ = sound & np.any([seconds != reads[other][1] for other in best], axis=0)
-    column = dataclasses.replace(typed, type="date", orders=tuple(best if differ.any() else best[:1]))
+    column = replace(typed, type="date", orders=tuple(best if differ.any() else best[:1]))
     return _Guess(column, doubt=_first(values, differ) if differ.any() else b"")
 
 
@@ -256,12 +245,8 @@ def _text(
     keeps_na = (are_codes or has_pairs) and {b"YES", b"NO"} != set(others)
     missing = tuple(word for word in TEXT_MISSING if word != "NA" or not keeps_na)
     column = Column(name, "text", (*missing, *markers), settled=True)
-    seen = sorted(
-        {
-            cell.strip().decode()
-            for cell in distinct.filter(pa.array(is_among(distinct, TEXT_MISSING[1:], False))).to_pylist()
-        }
-    )
+    marked = distinct.filter(pa.array(is_among(distinct, TEXT_MISSING[1:], any_case=False)))
+    seen = sorted({cell.strip().decode() for cell in marked.to_pylist()})
     notes = []
     if "NA" in seen and "NA" not in column.missing:
         notes.append(Note(f"In {name!r}, NA is a category like the other codes (data.missing)."))

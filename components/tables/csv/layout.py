@@ -43,7 +43,7 @@ class CsvFile:
     line: int
     skipped_lines: int
     header_rows: int
-    notes: tuple[Note, ...]
+    notes: Sequence[Note]
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class _Row:
     cells: list[str]
     after_gap: bool
     is_marked: bool  # It starts with #.
+    is_sound: bool
 
     @property
     def filled(self) -> list[str]:
@@ -71,47 +72,40 @@ def read_layout(source: Source, options: ReadOptions, expected: Sequence[str] = 
     if not rows:
         if final:
             return None
-        raise too_long(
-            source.name, line + int(records.lines[-1]), bool(dialect.quote) and dialect.quote.encode() in head
-        )
-    sound = {row.index for row in rows if records.findings[row.index] == SOUND}
+        has_quote = bool(dialect.quote) and dialect.quote.encode() in head
+        raise too_long(source.name, line + int(records.lines[-1]), has_quote)
     unmarked = [row.index for row in rows if not row.is_marked] or [row.index for row in rows]
     width = dialects.commonest_width(records, np.isin(np.arange(len(records)), unmarked))
-    body = [row for row in rows if len(row.cells) == width and row.index in sound]
+    body = [row for row in rows if len(row.cells) == width and row.is_sound]
     typed = _typed_columns([row for row in body if not row.is_marked] or body)
     first, header_rows = _find_start(rows, width, typed, options, expected)
     data = rows[first + header_rows :]
-    notes = []
+    notes, lines = [], (line + records.lines).tolist()
     if first:
-        skipped = listing((quoted(" ".join(row.filled)) for row in rows[:first]), 3)
-        notes.append(
-            Note(f"{source.name}: skipped {counted(first, 'row')} above the table: {skipped} (data.skip_lines).")
-        )
+        notes.append(Note(f"{source.name}: {_skipped(rows[:first], 'above')} (data.skip_lines)."))
     for row in rows[first + 1 : first + header_rows]:
-        where = f"{source.name}, line {line + records.lines[row.index]}"
-        notes.append(
-            Note(f"{where}: skipped {quoted(' '.join(row.filled))} as a second header row (data.header).", True)
-        )
+        text = f"skipped {quoted(' '.join(row.filled))} as a second header row (data.header)."
+        notes.append(Note(f"{source.name}, line {lines[row.index]}: {text}", warning=True))
     if options.comment is None and _has_comments(rows[:first], data, records, head, width, typed):
         dialect = dataclasses.replace(dialect, comment="#")
     header = rows[first].cells if header_rows else []
-    if header_rows and rows[first].index not in sound:
-        raise DataError(
-            f"{source.name}, line {line + records.lines[rows[first].index]}: the header has a stray or unclosed quote. "
-            "Mend it, or set data.quote."
-        )
+    top = lines[rows[first].index]
+    if header_rows and not rows[first].is_sound:
+        fault = "the header has a stray or unclosed quote"
+        raise DataError(f"{source.name}, line {top}: {fault}. Mend it, or set data.quote.")
     if options.header is None and sum(map(looks_like_value, header)) * 2 > len(header):
-        notes.append(
-            Note(f"{source.name}: the first row is taken for a header, though it is mostly values (data.header).", True)
-        )
+        text = "the first row is taken for a header, though it is mostly values (data.header)."
+        notes.append(Note(f"{source.name}: {text}", warning=True))
     given = _fit_header(header, [row for row in data if len(row.cells) == width], width) if header else [""] * width
     column_names, unnamed = _name_columns(given, source.name, notes)
     begins = rows[first + header_rows - 1].index + 1 if header_rows else rows[first].index
-    place = (start + int(records.starts[begins]), line + int(records.lines[begins]))
-    above = line - 1 + int(records.lines[rows[first].index])
-    return CsvFile(
-        source, dialect, column_names, unnamed, tuple(header), typed, *place, above, header_rows, tuple(notes)
-    )
+    place = (start + int(records.starts[begins]), lines[begins])
+    return CsvFile(source, dialect, column_names, unnamed, tuple(header), typed, *place, top - 1, header_rows, notes)
+
+
+def _skipped(rows: list[_Row], side: str) -> str:
+    shown = listing((quoted(" ".join(row.filled)) for row in rows), 3)
+    return f"skipped {counted(len(rows), 'row')} {side} the table: {shown}"
 
 
 def too_long(name: str, line: int, quoted_cell: bool) -> DataError:
@@ -150,7 +144,8 @@ def _rows(records: Records, data: bytes, indexes: range) -> list[_Row]:
             continue
         after_gap = index > 0 and records.findings[index - 1] == EMPTY
         is_marked = data[records.starts[index]] == ord("#")
-        rows.append(_Row(index, [cell.strip() for cell in records.row(index)], after_gap, is_marked))
+        is_sound = records.findings[index] == SOUND
+        rows.append(_Row(index, [cell.strip() for cell in records.row(index)], after_gap, is_marked, is_sound))
         cells += len(rows[-1].cells)
         if len(rows) >= 400 or (len(rows) >= 12 and cells > 20_000):
             break
@@ -186,9 +181,8 @@ def _find_start(
     if options.skip_lines is None and stated != 0 and (found := _header_over_values(rows, width, typed)):
         return found[0], found[1] if stated is None else min(stated, len(rows) - found[0])
     first = 0
-    while (
-        options.skip_lines is None and first + 1 < len(rows) and _is_title(rows[first], rows[first + 1], width, typed)
-    ):
+    may_skip = options.skip_lines is None
+    while may_skip and first + 1 < len(rows) and _is_title(rows[first], rows[first + 1], width, typed):
         first += 1
     if stated is not None:
         return first, min(stated, len(rows) - first)
@@ -204,15 +198,15 @@ def _header_over_values(rows: list[_Row], width: int, typed: frozenset[int]) -> 
         full = len(row.cells) == width and len(row.filled) >= enough and not row.is_marked
         return full and _count(row, typed, True) > _count(row, typed, False)
 
+    def may_be_header(row: _Row) -> bool:
+        texts, filled = _count(row, typed, False), len(row.filled)
+        is_wide = filled * 2 >= width or len(row.cells) == width
+        return is_wide and texts > _count(row, typed, True) and (filled >= min(width, 2) or texts == len(typed))
+
     above = list(itertools.takewhile(lambda row: not is_data(row), rows))
-    headers = [at for at, row in enumerate(above) if _count(row, typed, False) > _count(row, typed, True)]
-    headers = [
-        at for at in headers if len(rows[at].filled) >= min(width, 2) or _count(rows[at], typed, False) == len(typed)
-    ]
-    headers = [at for at in headers if len(rows[at].filled) * 2 >= width or len(rows[at].cells) == width]
-    headers = [at for at in headers if not rows[at].is_marked] or [
-        at for at in headers[-1:] if len(rows[at].cells) == width
-    ]
+    headers = [at for at, row in enumerate(above) if may_be_header(row)]
+    last_if_whole = [at for at in headers[-1:] if len(rows[at].cells) == width]
+    headers = [at for at in headers if not rows[at].is_marked] or last_if_whole
     if not headers or len(above) == len(rows):
         return None
     block = [headers[-1]]
@@ -232,14 +226,9 @@ def _is_units(row: _Row, data: list[_Row], typed: frozenset[int]) -> bool:
     if set(row.filled) == {"-"} and len(row.filled) < len(row.cells):  # A dash stands for no unit.
         return True
     texts = [cell for index, cell in enumerate(row.cells) if index in typed and _is_value(cell) is False]
-    others = [
-        (index, cell) for index, cell in enumerate(row.cells) if index not in typed and _is_value(cell) is not None
-    ]
-    if (
-        not texts
-        or _count(row, typed, True)
-        or any(other.cells[at : at + 1] == [cell] for at, cell in others for other in data)
-    ):
+    others = [(at, cell) for at, cell in enumerate(row.cells) if at not in typed and _is_value(cell) is not None]
+    recurs = any(other.cells[at : at + 1] == [cell] for at, cell in others for other in data)
+    if not texts or _count(row, typed, True) or recurs:
         return False
     return len(set(texts)) > 1 or (not others and len(row.filled) < len(row.cells)) or texts[0][0] in "[("
 
@@ -248,11 +237,8 @@ def _is_title(row: _Row, following: _Row, width: int, typed: frozenset[int]) -> 
     if row.is_marked and (len(row.cells) != width or 0 in typed or row.cells[0].startswith("# ")):
         return True
     if len(row.filled) > 1:
-        return (
-            len(row.cells) != width
-            and not _count(row, typed, True)
-            and (len(row.cells) * 2 < width or following.after_gap)
-        )
+        stands_apart = len(row.cells) * 2 < width or following.after_gap
+        return stands_apart and len(row.cells) != width and not _count(row, typed, True)
     if not row.cells[0] or _is_value(row.cells[0]):
         return not row.filled and len(row.cells) != width
     return width > 2 or len(row.cells) < width or (width == 2 and following.after_gap)
@@ -265,8 +251,9 @@ def _is_header(row: _Row, below: list[_Row], typed: frozenset[int], expected: Se
     texts = [cell for cell in row.cells if not _is_value(cell)]
     if _count(row, typed, False) or any(names.find(name, texts) for name in expected):
         return True
-    columns = list(itertools.zip_longest(*(other.cells for other in below), fillvalue=""))
-    recurring = sum(cell in column for cell, column in zip(row.cells, columns, strict=False) if cell)
+    columns = itertools.zip_longest(*(other.cells for other in below), fillvalue="")
+    pairs = list(zip(row.cells, columns, strict=False))
+    recurring = sum(cell in column for cell, column in pairs if cell)
     if not typed:  # All is text, and names do not come again as values.
         return recurring * 2 < len(row.filled)
     numbers = [cell for index, cell in enumerate(row.cells) if index in typed and cell]
@@ -282,9 +269,7 @@ def _is_header(row: _Row, below: list[_Row], typed: frozenset[int], expected: Se
         years_below = all(is_year(cell) for cell in below[0].cells if _is_value(cell))
         return all(map(is_year, numbers)) and (min(steps) > 0 or max(steps) < 0) and not years_below
     is_date = re.compile(r"\d+[-/]\d+[-/]\d+").fullmatch  # A column for each day.
-    return any(
-        is_date(cell) and column[0] and not is_date(column[0]) for cell, column in zip(row.cells, columns, strict=False)
-    )
+    return any(is_date(cell) and column[0] and not is_date(column[0]) for cell, column in pairs)
 
 
 def _has_comments(
@@ -316,11 +301,8 @@ def _fit_header(header: list[str], body: list[_Row], width: int) -> list[str]:
     if len(header) < width and body:
         if not any(cell for row in body for cell in row.cells[len(header) :]):
             return header + [""] * (width - len(header))
-        if (
-            len(header) == width - 1
-            and len(body) > 2
-            and all(row.cells[0] == str(at) for at, row in enumerate(body, 1))
-        ):
+        is_numbered = len(body) > 2 and all(row.cells[0] == str(at) for at, row in enumerate(body, 1))
+        if len(header) == width - 1 and is_numbered:
             return ["", *header]  # R writes row numbers with no name above them.
     return header
 
@@ -359,17 +341,14 @@ def find_end(file: CsvFile, start: int, line: int, options: ReadOptions) -> tupl
         first -= options.skip_footer
     elif len(file.names) > 1:
         for at in range(len(rows) - 1, max(len(rows) - 20, 0), -1):
-            if records.findings[rows[at].index] != SOUND or not _may_be_footer(rows[at], rows[:at], file):
+            if not rows[at].is_sound or not _may_be_footer(rows[at], rows[:at], file):
                 break
             if _starts_footer(rows[at], file):
                 first = at
     if first == len(rows):
         return size, []
-    skipped = listing((quoted(" ".join(row.filled)) for row in rows[first:]), 3)
     where = f"{file.source.name}, line {line + records.lines[rows[first].index]:,}"
-    note = Note(
-        f"{where}: skipped {counted(len(rows) - first, 'row')} below the table: {skipped} (data.skip_footer).", True
-    )
+    note = Note(f"{where}: {_skipped(rows[first:], 'below')} (data.skip_footer).", warning=True)
     return start + int(records.starts[rows[first].index]), [note]
 
 
@@ -383,11 +362,8 @@ def _may_be_footer(row: _Row, above: list[_Row], file: CsvFile) -> bool:
         return False
     if row.cells[0] and len(row.filled) == 1:
         return True
-    return (
-        len(row.cells) != len(file.names)
-        and bool(_NOTE.match(lead) or row.after_gap)
-        and not any(map(_is_value, row.cells[2:]))
-    )
+    is_note = bool(_NOTE.match(lead) or row.after_gap)
+    return is_note and len(row.cells) != len(file.names) and not any(map(_is_value, row.cells[2:]))
 
 
 def _starts_footer(row: _Row, file: CsvFile) -> bool:

@@ -17,11 +17,12 @@ from .spellings import trimmed
 BAD, INTEGER, FLOAT, CODE = range(4)
 ZERO, POINT, COMMA, MINUS, PLUS = 48, 46, 44, 45, 43
 _NO_MARK = 256  # As the decimal mark, it makes both points and commas bad.
-_INFINITY = view(b"infinity")
+_INFINITY, _MINUS_SIGN = view(b"infinity"), view("−".encode())
 
 
 @kernel
-def _has(data: np.ndarray, start: int, end: int, word: np.ndarray, length: int) -> bool:
+def _has(data: np.ndarray, start: int, end: int, word: np.ndarray) -> bool:
+    length = len(word)
     if start < 0 or length == 0 or start + length > end:
         return False
     step = 0
@@ -52,21 +53,15 @@ def _unwrap(data: np.ndarray, start: int, end: int, unit: np.ndarray) -> tuple[i
             break
         if not signed and (data[start] == MINUS or data[start] == PLUS):
             signed, negative, start = True, data[start] == MINUS, start + 1
-        elif (
-            not signed
-            and end - start > 3
-            and data[start] == 0xE2
-            and data[start + 1] == 0x88
-            and data[start + 2] == 0x92
-        ):
+        elif not signed and end - start > 3 and data[start] == 0xE2 and _has(data, start, end, _MINUS_SIGN):
             signed, negative, start = True, True, start + 3
         elif not signed and data[start] == 40 and data[end - 1] == 41:
             signed, negative, start, end = True, True, start + 1, end - 1
         elif not signed and data[end - 1] == MINUS:
             signed, negative, end = True, True, end - 1
-        elif not has_unit and _has(data, start, end, unit, len(unit)):
+        elif not has_unit and _has(data, start, end, unit):
             has_unit, start = True, start + len(unit)
-        elif not has_unit and end - start > len(unit) and _has(data, end - len(unit), end, unit, len(unit)):
+        elif not has_unit and end - start > len(unit) and _has(data, end - len(unit), end, unit):
             has_unit, end = True, end - len(unit)
     start, end = trimmed(data, start, end)
     return start, end, negative
@@ -173,17 +168,8 @@ def read_numbers(cells: pa.BinaryArray, decimal: str, unit: str = "", floats: bo
     findings, integers = np.empty(len(cells), np.uint8), np.empty(len(cells), np.int64)
     out_offsets = np.empty(len(cells) + 1, np.int32)
     out = np.empty(offsets[-1] - offsets[0] + len(cells) + 8, np.uint8)
-    _read_all(
-        offsets,
-        data,
-        ord(decimal) if decimal else _NO_MARK,
-        view(unit.encode()),
-        floats,
-        findings,
-        integers,
-        out_offsets,
-        out,
-    )
+    mark = ord(decimal) if decimal else _NO_MARK
+    _read_all(offsets, data, mark, view(unit.encode()), floats, findings, integers, out_offsets, out)
     if not floats:
         return Numbers(findings, integers, np.empty(0))
     plain = binary_array(out_offsets, out).view(pa.string()).cast(pa.float64())

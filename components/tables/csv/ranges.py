@@ -93,12 +93,11 @@ def scan(piece: Piece) -> Scan:
             # A block inside one long line is cut between characters, and not inside CRLF.
             size = whole or next((cut for cut in range(size - 1, size - 5, -1) if buffer[cut] & 0xC0 != 0x80), size)
             data = view(buffer)[:size]
+            # With no quote, no whole line changes its state.
             if not (at_line and ends_line) or (quote and buffer.find(quote, 0, size) >= 0):
                 outside, inside, first_end = _run_both(data, table, outside, inside)
-            else:  # With no quote, no line changes its state.
-                first_end = -1
-            if first_record is None and first_end >= 0:
-                first_record = Place(at + first_end, lines + count_lines(data[:first_end]))
+                if first_record is None and first_end >= 0:
+                    first_record = Place(at + first_end, lines + count_lines(data[:first_end]))
             unsound += check_utf8(data)[1]
             lines, at, at_line = lines + count_lines(data), at + size, ends_line
     return Scan(start if start < piece.end else -1, lines, (outside, inside), first_record, unsound > 0)

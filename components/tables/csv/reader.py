@@ -31,6 +31,7 @@ from .ranges import whole_lines
 from .spellings import is_among, looks_like_value
 
 _MOST_EVIDENCE = 1000
+_ARROW_NULLS = ("", "NA", "NULL", "null", "?")
 _QUOTE_REMEDY = "Double the quotes inside the cell, or set data.escape or data.quote."
 
 
@@ -188,11 +189,11 @@ class CsvReader:
             result = read_cells(cells, spelling)
             read[spelling] = (result, cells)
             if result.telling is not None:
-                for column, where in zip(names, result.telling.reshape(len(names), -1), strict=True):
-                    if where.any():
-                        seen = findings.evidence.setdefault(column, [])
-                        places = names.index(column) * count + np.flatnonzero(where)[: _MOST_EVIDENCE - len(seen)]
-                        seen += cells.take(places).to_pylist()
+                telling = result.telling.reshape(len(names), -1)
+                for at in np.flatnonzero(telling.any(axis=1)):
+                    seen = findings.evidence.setdefault(names[at], [])
+                    places = at * count + np.flatnonzero(telling[at])[: _MOST_EVIDENCE - len(seen)]
+                    seen += cells.take(places).to_pylist()
             for cell in () if result.bad is None else np.flatnonzero(result.bad):
                 if (row := int(cell) % count) not in faults:
                     reason, remedy = _bad_cell(names[cell // count], cells[cell].as_py(), spelling)
@@ -217,22 +218,13 @@ class CsvReader:
         if layout.header and not any(_betrays_header(column, file) for column in self.columns):
             marks.append(max(layout.header, key=lambda cell: (not looks_like_value(cell), len(cell))).encode())
         keys = {spelling: [str(file.positions[name]) for name in names] for spelling, names in self._groups.items()}
-        native = [
-            spelling for spelling in keys if (spelling.type, spelling.decimal, spelling.unit) == ("float", ".", "")
-        ]
-        types = {
-            key: pa.float64() if spelling in native else pa.binary() for spelling in keys for key in keys[spelling]
-        }
-        nulls = [
-            word for word in ("", "NA", "NULL", "null", "?") if all(word.lower() in column.missing for column in native)
-        ]
+        native = [column for column in keys if (column.type, column.decimal, column.unit) == ("float", ".", "")]
+        types = {key: pa.float64() if column in native else pa.binary() for column in keys for key in keys[column]}
+        nulls = [word for word in _ARROW_NULLS if all(word.lower() in column.missing for column in native)]
         parse = csv.ParseOptions(delimiter=dialect.delimiter, quote_char=False)
         convert = csv.ConvertOptions(column_types=types, null_values=nulls, include_columns=list(types))
-        layout_options = csv.ReadOptions(
-            use_threads=False,
-            block_size=2 * MOST_RECORD_BYTES,
-            column_names=[str(at) for at in range(len(layout.names))],
-        )
+        numbered = [str(at) for at in range(len(layout.names))]
+        layout_options = csv.ReadOptions(use_threads=False, block_size=2 * MOST_RECORD_BYTES, column_names=numbered)
 
         def parse_lines(buffer: bytearray, size: int, line: int) -> Rows | None:
             has_mark = buffer.find(b"\xef", 0, size) >= 0 and buffer.find(codecs.BOM_UTF8, 0, size) >= 0
@@ -260,14 +252,11 @@ class CsvReader:
     @cached_property
     def _places(self) -> dict[Column, tuple[str, list[int]]]:
         """For each group that is kept, its kind and its slots."""
-        kept = {
-            spelling: [name for name in names if name in self.slots.by_name] for spelling, names in self._groups.items()
-        }
-        return {
-            spelling: (self.slots.by_name[names[0]].kind, [self.slots[name].start for name in names])
-            for spelling, names in kept.items()
-            if names
-        }
+        places = {}
+        for spelling, names in self._groups.items():
+            if kept := [name for name in names if name in self.slots.by_name]:
+                places[spelling] = (self.slots.by_name[kept[0]].kind, [self.slots[name].start for name in kept])
+        return places
 
     def _assemble(self, read: dict[Column, tuple[Cells, pa.Array]], lines: np.ndarray) -> Rows:
         count = len(lines)
@@ -283,10 +272,8 @@ class CsvReader:
 
         texts = {spelling: slots for spelling, (kind, slots) in self._places.items() if kind == "bytes"}
         if len(texts) > 1:
-            pieces = {
-                slot: read[key][1].slice(at * count, count) for key in texts for at, slot in enumerate(texts[key])
-            }
-            cells = pa.concat_arrays([pieces[slot] for slot in sorted(pieces)])
+            order = sorted((slot, at, key) for key in texts for at, slot in enumerate(texts[key]))
+            cells = pa.concat_arrays([read[key][1].slice(at * count, count) for _, at, key in order])
         else:
             cells = next((read[spelling][1] for spelling in texts), NO_TEXT)
         ints = gather("int64", "values", np.int64), gather("int64", "present", bool)

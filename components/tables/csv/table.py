@@ -1,11 +1,10 @@
 """Opens CSV files as one table: their layouts, their columns aligned by name, their byte ranges, and their types."""
 
-import dataclasses
 import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -18,7 +17,7 @@ from ...workers.tasks import Workers
 from .. import names
 from ..options import ReadOptions
 from ..sources import Source
-from ..table import Findings, Needs, Reader, Span, even_cuts, shard_count
+from ..table import Findings, Needs, Reader, Span, even_cuts
 from . import ranges
 from .inference import Sample, infer
 from .layout import CsvFile, find_end, read_layout
@@ -35,7 +34,7 @@ class _Ranges:
     places: dict[int, Place]
     end: int
     has_unsound_bytes: bool
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Note]
 
     def span(self, file: int, start: int, end: int) -> Span:
         first, last = self.places[start], self.places[end]
@@ -75,14 +74,9 @@ class CsvTable:
         bodies = [(at, layout.start, layout.source.size) for at, layout in enumerate(self.layouts)]
         size = sum(end - start for _, start, end in bodies)
         self.sampled_all = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
-        shard_cuts = []
-        for own in ([bodies[at] for at in chosen] for chosen in members):
-            count = self._needs.shards or shard_count(sum(end - start for _, start, end in own))
-            shard_cuts.append(even_cuts(own, count))
-        samples = bodies if self.sampled_all else [part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)]
+        shard_cuts = [even_cuts([bodies[at] for at in own], self._needs.shards) for own in members]
         tails = [(at, max(start, end - _TAIL_BYTES), end) for at, start, end in bodies]
-        if not self.sampled_all:
-            samples.append(tails[-1])
+        samples = bodies if self.sampled_all else [*(part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)), tails[-1]]
         cuts: list[set[int]] = [{*range(start, end, _SCAN_BYTES), start, end} for _, start, end in bodies]
         for at, start, end in itertools.chain(samples, tails, *itertools.chain(*shard_cuts)):
             cuts[at] |= {start, end}
@@ -93,11 +87,8 @@ class CsvTable:
     def _scan(self, cuts: list[list[int]]) -> list[_Ranges]:
         """Finds the record at each cut."""
         pieces = [
-            [
-                Piece(file.source.path, file.dialect, *ends, ends[0] == file.start)
-                for ends in itertools.pairwise(offsets)
-            ]
-            for file, offsets in zip(self.layouts, cuts, strict=True)
+            [Piece(file.source.path, file.dialect, *ends, ends[0] == file.start) for ends in itertools.pairwise(own)]
+            for file, own in zip(self.layouts, cuts, strict=True)
         ]
         flat = list(itertools.chain(*pieces))
         scanned = iter(self._workers.survey("Scanning", ranges.scan, flat, [piece.end - piece.start for piece in flat]))
@@ -107,56 +98,46 @@ class CsvTable:
             places = [*ranges.chain(scans, layout.line, source.size), Place(source.size, 0)]
             near_end = [place for place in places if place.offset <= max(layout.start, source.size - _TAIL_BYTES // 2)]
             end, notes = find_end(layout, near_end[-1].offset, near_end[-1].line, self._options)
-            found.append(
-                _Ranges(
-                    dict(zip(offsets, places, strict=True)), end, any(scan.has_unsound_bytes for scan in scans), notes
-                )
-            )
+            has_unsound_bytes = any(scan.has_unsound_bytes for scan in scans)
+            found.append(_Ranges(dict(zip(offsets, places, strict=True)), end, has_unsound_bytes, notes))
         return found
 
     def _align(self) -> None:
-        first, trained = self.layouts[0], self._needs.trained
-        self._unnamed = first.unnamed
+        first, trained, stated = self.layouts[0], self._needs.trained, self._options.columns
         if trained is None:
             dropped = {names.require(name, first.names, "data.drop") for name in self._options.drop}
-            self._names = [name for name in first.names if name not in dropped]
+            self._names, self._unnamed = [name for name in first.names if name not in dropped], first.unnamed
             if not self._names:
                 raise ConfigError("data.drop lists every column. Keep at least one.")
-            own = {
-                names.require(name, first.names, "data.columns"): given for name, given in self._options.columns.items()
-            }
+            own = {names.require(name, first.names, "data.columns"): given for name, given in stated.items()}
         else:
             self._names, self._unnamed = list(trained), frozenset()
-            own = {names.find(name, trained) or name: given for name, given in self._options.columns.items()}
+            own = {names.find(name, trained) or name: given for name, given in stated.items()}
         self._options = self._options.model_copy(update={"columns": own})
-        self._files = []
-        for layout, found in zip(self.layouts, self._ranges, strict=True):
-            places = {name: at for at, name in enumerate(self._names_in(layout))}
-            matched = {name: names.find(self._needs.aliases.get(name, name), places) for name in self._names}
-            absent = [
-                name
-                for name, match in matched.items()
-                if match is None and (name not in self._unnamed or not layout.header)
-            ]
-            known = {*matched.values(), *(names.find(name, places) for name in self._options.drop)}
-            extra = [
-                name for name in layout.names if name not in known and (name not in layout.unnamed or not layout.header)
-            ]
-            if absent and absent[0] in self._needs.aliases:
-                names.require(self._needs.aliases[absent[0]], places, f"--keep, in {layout.source.name}")
-            if absent:
-                needs = f"{first.source.name} has" if trained is None else "the model needs"
-                remedy = "Add it to the file, or to data.drop." if trained is None else "Add it to the file."
-                raise DataError(
-                    f"{layout.source.name} has no column {listing(map(repr, absent))}, which {needs}. {remedy}"
-                )
-            if extra and trained is None:
-                raise DataError(
-                    f"{first.source.name} has no column {listing(map(repr, extra))}, which {layout.source.name} has. "
-                    "Add it to the file, or to data.drop."
-                )
-            positions = {name: places[match] for name, match in matched.items() if match is not None}
-            self._files.append(AlignedFile(layout, positions, found.has_unsound_bytes, trained is not None))
+        self._files = [
+            AlignedFile(layout, self._positions(layout), found.has_unsound_bytes, trained is not None)
+            for layout, found in zip(self.layouts, self._ranges, strict=True)
+        ]
+
+    def _positions(self, layout: CsvFile) -> dict[str, int]:
+        """Where the table's columns are in one file. Below a header, unnamed columns may come and go."""
+        first, file, aliases = self.layouts[0].source.name, layout.source.name, self._needs.aliases
+        places = {name: at for at, name in enumerate(self._names_in(layout))}
+        matched = {name: found for name in self._names if (found := names.find(aliases.get(name, name), places))}
+        absent = [name for name in self._names if name not in matched and not (layout.header and name in self._unnamed)]
+        known = {*matched.values(), *(names.find(name, places) for name in self._options.drop)}
+        extra = [name for name in layout.names if name not in known and not (layout.header and name in layout.unnamed)]
+        if self._needs.trained is None:
+            for lacks, lacked, has in ((file, absent, first), (first, extra, file)):
+                if lacked:
+                    fault = f"{lacks} has no column {listing(map(repr, lacked))}, which {has} has"
+                    raise DataError(f"{fault}. Add it to the file, or to data.drop.")
+        elif absent:
+            if absent[0] in aliases:
+                names.require(aliases[absent[0]], places, f"--keep, in {file}")
+            fault = f"{file} has no column {listing(map(repr, absent))}, which the model needs"
+            raise DataError(f"{fault}. Add it to the file.")
+        return {name: places[match] for name, match in matched.items()}
 
     def _names_in(self, layout: CsvFile) -> Sequence[str]:
         """A file to predict for may lack the label, and with no header the columns after it then move up by one."""
@@ -171,31 +152,24 @@ class CsvTable:
         for span in self._sample_spans:
             file = self._files[span.file]
             size = max(span.size, 1) if self.sampled_all else _SAMPLE_BYTES
-            self._chunks += [
-                (file, chunk) for chunk in itertools.islice(chunks(file, span, size, {}), 1) if isinstance(chunk, Chunk)
-            ]
-        counts = [len(chunk.kept) for _, chunk in self._chunks]
-        cells = [chunk.cells([file.positions.get(name, -1) for name in self._names]) for file, chunk in self._chunks]
-        self._cells = {
-            name: pa.concat_arrays(
-                [NO_TEXT, *(part.slice(at * count, count) for part, count in zip(cells, counts, strict=True))]
-            )
-            for at, name in enumerate(self._names)
-        }
-        if self.sampled_all and not any(counts) and not any(chunk.bad for _, chunk in self._chunks):
-            raise DataError(
-                f"{self.sources[0].name}: the file has no rows, only a header. Check the export that wrote it."
-            )
+            if isinstance(chunk := next(chunks(file, span, size, {}), None), Chunk):
+                self._chunks.append((file, chunk))
+        parts = {name: [NO_TEXT] for name in self._names}
+        for file, chunk in self._chunks:
+            cells, count = chunk.cells([file.positions.get(name, -1) for name in self._names]), len(chunk.kept)
+            for at, name in enumerate(self._names):
+                parts[name].append(cells.slice(at * count, count))
+        self._cells = {name: pa.concat_arrays(own) for name, own in parts.items()}
+        if self.sampled_all and not any(len(chunk.kept) or chunk.bad for _, chunk in self._chunks):
+            file_name = self.sources[0].name
+            raise DataError(f"{file_name}: the file has no rows, only a header. Check the export that wrote it.")
 
     def _infer(self, settled: frozenset[str] = frozenset()) -> None:
         first = self.layouts[0]
         sample = Sample(self._cells, first.source.name, first.dialect.delimiter, self.sampled_all)
         unused = frozenset(filter(None, (names.find(name, self._cells) for name in self._needs.unused)))
         columns, self._type_notes = infer(sample, self._options, unused, self._needs.trained or {})
-        self.columns = [
-            dataclasses.replace(column, settled=True) if column.name in settled else column for column in columns
-        ]
-        features = [self._feature(at, column) for at, column in enumerate(self.columns)]
+        self.columns = [replace(column, settled=True) if column.name in settled else column for column in columns]
         # With no header, an empty column between others keeps its place.
         last = max((at for at, column in enumerate(self.columns) if column.type != "empty"), default=-1)
         self._hidden = [
@@ -203,21 +177,17 @@ class CsvTable:
             for at, column in enumerate(self.columns)
             if column.type == "empty" and column.name in self._unnamed and (first.header or at > last)
         ]
-        kept = [feature for feature in features if feature.name not in self._hidden]
+        kept = [self._feature(at, column) for at, column in enumerate(self.columns) if column.name not in self._hidden]
         if not kept:
-            raise DataError(
-                f"{first.source.name}: no column has a name or a value. Check data.delimiter and data.header."
-            )
+            raise DataError(f"{sample.file}: no column has a name or a value. Check data.delimiter and data.header.")
         self._reader = self.reader = CsvReader(self._files, self.columns, kept, self._options.chunk_bytes)
 
     def _feature(self, at: int, column: Column) -> Feature:
         unnamed_first = at == 0 and column.name in self._unnamed and bool(self.layouts[0].header)
-        is_index = (unnamed_first and column.type in ("integer", "text")) or re.fullmatch(
-            r"Unnamed: 0(\.\d+)?", column.name
-        )
-        return Feature(
-            column.name, "float" if column.type == "empty" else column.type, unused="a row index" if is_index else ""
-        )
+        named_by_pandas = re.fullmatch(r"Unnamed: 0(\.\d+)?", column.name)
+        is_index = named_by_pandas or (unnamed_first and column.type in ("integer", "text"))
+        kind = "float" if column.type == "empty" else column.type
+        return Feature(column.name, kind, unused="a row index" if is_index else "")
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
         before = {column.name: column for column in self.columns}
@@ -228,17 +198,13 @@ class CsvTable:
         self.sampled_all = True
         settled = frozenset(name for name, column in before.items() if column.settled)
         self._infer(settled)
-        if unmoved := {
-            column.name for column in self.columns if column.name in evidence and column == before[column.name]
-        }:
+        if unmoved := {column.name for column in self.columns if column == before[column.name]} & evidence.keys():
             self._infer(settled | unmoved)
         return True
 
     def sample(self) -> list[tuple[Rows, int]]:
         findings = Findings(reject=lambda bad: None)
-        return [
-            (self._reader.typed(file, chunk, findings), int(chunk.records.starts[-1])) for file, chunk in self._chunks
-        ]
+        return [(self._reader.typed(file, part, findings), int(part.records.starts[-1])) for file, part in self._chunks]
 
     def notes(self) -> list[Note]:
         forms = defaultdict(list)
@@ -250,17 +216,15 @@ class CsvTable:
             encoding = source.encoding + " (a guess, which data.encoding overrules)" * is_guess
             forms[f"{packed}{encoding}, {layout.dialect}, {header}"].append(source.name)
         notes = [Note(f"{listing(found, 3)}: {form}.") for form, found in forms.items()] + self._notes
-        of_files = [
-            note for file, found in zip(self.layouts, self._ranges, strict=True) for note in (*file.notes, *found.notes)
-        ]
+        ends = zip(self.layouts, self._ranges, strict=True)
+        of_files = [note for file, found in ends for note in (*file.notes, *found.notes)]
         notes += of_files[:10]
         if len(of_files) > 10:
             notes.append(Note(f"There are {len(of_files) - 10:,} more such notes on other files.", warning=True))
         kinds = defaultdict(list)
         for column in self.columns:
-            kinds["empty and unnamed, so left out" if column.name in self._hidden else _described(column)].append(
-                column.name
-            )
+            kind = "empty and unnamed, so left out" if column.name in self._hidden else _described(column)
+            kinds[kind].append(column.name)
         notes += [Note(f"{kind}: {listing(found)}") for kind, found in kinds.items()]
         for column in self.columns:
             if (earlier := self._first_types[column.name]) not in (column.type, "empty"):
