@@ -131,6 +131,11 @@ def atomic_writer(path: str) -> Iterator[BinaryIO]:
         raise
 
 
+def replace(path: str, content: bytes) -> None:
+    with atomic_writer(path) as file:
+        file.write(content)
+
+
 @contextlib.contextmanager
 def drafting(folder: str, is_wanted: Callable[[], bool]) -> Iterator[None]:
     """Has this thread's `atomic_writer`s keep their drafts in `folder`, and raise `Unwanted` unless `is_wanted`.

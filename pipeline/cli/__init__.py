@@ -22,9 +22,8 @@ app.add_typer(kubeflow.app, name="kubeflow")
 
 
 def main() -> None:
-    collector.set_threshold(
-        200_000, 20, 100
-    )  # By default, searching for cycles takes a fifth of the time of the imports.
+    # By default, searching for cycles takes a fifth of the time of the imports.
+    collector.set_threshold(200_000, 20, 100)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

@@ -4,30 +4,22 @@ from typing import TYPE_CHECKING
 
 from ...components.system.wording import counted, listing
 from ..config.settings import Changes, spelled
-from ..display.failures import on_screen
 from ..display.text import aligned, number, pairs_lines
-from .flags import Json, Overrides, Root, RunId, StoreConfig, store_of
+from .flags import Flags, Result, RunId, on_store
 
 if TYPE_CHECKING:
     from ..commands.diff import Comparison, DataChange, WeightsChange
 
 
-def diff(
-    first: RunId,
-    second: RunId,
-    config: StoreConfig = None,
-    overrides: Overrides = None,
-    root: Root = None,
-    as_json: Json = False,
-) -> None:
+@on_store
+def diff(flags: Flags, first: RunId, second: RunId) -> Result:
     """Compares two runs: data, schema, config, code, versions, metrics and weights."""
-    with on_screen(as_json) as screen:
-        from ..commands.diff import compare
-        from ..store.runs import find_run
+    from ..commands.diff import compare
+    from ..store.runs import find_run
 
-        store = store_of(root, config, overrides)
-        found = compare(find_run(first, store), find_run(second, store))
-        screen.result(found, _lines(found))
+    store = flags.store()
+    found = compare(find_run(first, store), find_run(second, store))
+    return Result(found, _lines(found))
 
 
 def weights_lines(weights: "WeightsChange") -> list[str]:

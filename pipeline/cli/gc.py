@@ -1,44 +1,28 @@
 """`rowmill gc`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
+from typer import Option
 
 from ...components.system.wording import amount, counted
-from ..display.failures import on_screen
 from ..display.text import aligned
-from .flags import Json, Overrides, Root, StoreConfig, store_of
+from .flags import Flags, Result, flag, on_store
 
-if TYPE_CHECKING:
-    from ..commands.gc import Freed
+Keep = Annotated[int | None, Option(min=0, metavar="COUNT", help="Keeps this many runs of each name. Default: 10.")]
+Age = Annotated[str | None, Option(metavar="AGE", help="Frees only runs older than this, such as 12h, 30d or 8w.")]
+Name = Annotated[str | None, flag("--name", "NAME", "Frees only runs of this name.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Says what would be freed, and frees nothing.")]
 
 
-def gc(
-    keep: Annotated[
-        int | None, typer.Option(min=0, metavar="COUNT", help="Keeps this many runs of each name. Default: 10.")
-    ] = None,
-    older_than: Annotated[
-        str | None, typer.Option(metavar="AGE", help="Frees only runs older than this, such as 12h, 30d or 8w.")
-    ] = None,
-    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Frees only runs of this name.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Says what would be freed, and frees nothing.")] = False,
-    config: StoreConfig = None,
-    overrides: Overrides = None,
-    root: Root = None,
-    as_json: Json = False,
-) -> None:
+@on_store
+def gc(flags: Flags, keep: Keep = None, older_than: Age = None, name: Name = None, dry_run: DryRun = False) -> Result:
     """Frees the artifacts of old runs. Their records, and pushed models, stay."""
-    with on_screen(as_json) as screen:
-        from ..commands.gc import free_runs
+    from ..commands.gc import free_runs
 
-        found = free_runs(store_of(root, config, overrides), keep, older_than, name, dry_run)
-        screen.result(found, _lines(found))
-
-
-def _lines(found: "Freed") -> list[str]:
+    found = free_runs(flags.store(), keep, older_than, name, dry_run)
     kept = f"{counted(len(found['kept_runs']), 'run')} kept"
     if not found["freed"]:
-        return [f"Nothing to free; {kept}."]
-    verb = "Would free" if found["dry_run"] else "Freed"
-    rows = [(amount(folder["bytes"]), folder["path"]) for folder in found["freed"]]
-    return [*aligned(rows), f"{verb} {amount(found['bytes'])} of {counted(len(found['runs']), 'run')}; {kept}."]
+        return Result(found, [f"Nothing to free; {kept}."])
+    rows = aligned((amount(folder["bytes"]), folder["path"]) for folder in found["freed"])
+    verb = "Would free" if dry_run else "Freed"
+    return Result(found, [*rows, f"{verb} {amount(found['bytes'])} of {counted(len(found['runs']), 'run')}; {kept}."])

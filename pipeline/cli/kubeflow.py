@@ -5,73 +5,58 @@ import json
 import os
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option, Typer
 
 from ...components.system.errors import ConfigError, MachineError
-from ..display.failures import on_screen
-from ..display.library_logs import logged
-from .flags import Json, Overrides, Verbose
+from .flags import Flags, Result, argument, command, flag
 
 if TYPE_CHECKING:
     from ..config.sections import Config
 
-app = typer.Typer(help="Runs the pipeline on Kubeflow Pipelines 2.", no_args_is_help=True)
-ConfigFile = Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML config.", show_default=False)]
-ClusterRoot = Annotated[
-    str | None, typer.Option("--root", metavar="DIR", help="Where the pods keep runs. Default: kubeflow.root.")
-]
+TOKEN_VARIABLE = "ROWMILL_KUBEFLOW_TOKEN"
+app = Typer(help="Runs the pipeline on Kubeflow Pipelines 2.", no_args_is_help=True)
+ConfigFile = Annotated[str, argument("CONFIG", "A YAML config.")]
+ClusterRoot = Annotated[str | None, flag("--root", "DIR", "Where the pods keep runs. Default: kubeflow.root.")]
+Output = Annotated[str, flag("--output -o", "FILE", "The YAML to write.")]
+Token = Annotated[str | None, Option("--token", metavar="TEXT", envvar=TOKEN_VARIABLE, help="A bearer token.")]
 
 
 @app.command("compile")
-def compile_command(
-    config: ConfigFile,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The YAML to write.")] = "pipeline.yaml",
-    overrides: Overrides = None,
-    root: ClusterRoot = None,
-    as_json: Json = False,
-    verbose: Verbose = False,
-) -> None:
+@command("overrides", "verbose", logs=True)
+def compile_(flags: Flags, config: ConfigFile, output: Output = "pipeline.yaml", root: ClusterRoot = None) -> Result:
     """Writes the pipeline as Kubeflow's YAML, with a task for each TFX node."""
-    with on_screen(as_json) as screen, logged(verbose):
-        checked = _checked(config, overrides, root)
-        if os.path.exists(output) and os.path.samefile(output, config):
-            raise ConfigError(f"{output} is the config. Give another file with -o.")
-        from ..kubeflow.compiling import compile_pipeline
+    checked = _checked(config, flags.overrides, root)
+    if os.path.exists(output) and os.path.samefile(output, config):
+        raise ConfigError(f"{output} is the config. Give another file with -o.")
+    from ..kubeflow.compiling import compile_pipeline
 
-        done = compile_pipeline(checked, output, os.path.dirname(config) or ".")
-        screen.result(done, [f"Wrote {output}, with a task for each of {', '.join(done['nodes'])}"])
+    done = compile_pipeline(checked, output, os.path.dirname(config) or ".")
+    return Result(done, [f"Wrote {output}, with a task for each of {', '.join(done['nodes'])}"])
 
 
 @app.command()
+@command("overrides", "verbose", logs=True)
 def submit(
+    flags: Flags,
     config: ConfigFile,
-    host: Annotated[str, typer.Option(metavar="URL", help="Kubeflow Pipelines' address.", show_default=False)],
-    namespace: Annotated[str | None, typer.Option(metavar="NAME", help="Default: kubeflow.namespace.")] = None,
-    token: Annotated[
-        str | None, typer.Option("--token", metavar="TEXT", envvar="ROWMILL_KUBEFLOW_TOKEN", help="A bearer token.")
-    ] = None,
-    cron: Annotated[
-        str | None, typer.Option(metavar="SCHEDULE", help="Makes it a recurring run, such as '0 3 * * *'.")
-    ] = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Waits for the run, and fails if it does.")] = False,
-    overrides: Overrides = None,
+    host: Annotated[str, flag("--host", "URL", "Kubeflow Pipelines' address.")],
+    namespace: Annotated[str | None, flag("--namespace", "NAME", "Default: kubeflow.namespace.")] = None,
+    token: Token = None,
+    cron: Annotated[str | None, flag("--cron", "SCHEDULE", "Makes it a recurring run, such as '0 3 * * *'.")] = None,
+    wait: Annotated[bool, Option("--wait", help="Waits for the run, and fails if it does.")] = False,
     root: ClusterRoot = None,
-    as_json: Json = False,
-    verbose: Verbose = False,
-) -> None:
+) -> Result:
     """Compiles the pipeline, and starts it on Kubeflow as a run or a recurring run."""
-    with on_screen(as_json) as screen, logged(verbose):
-        checked = _checked(config, overrides, root)
-        from ..kubeflow.submission import Submission, submit_pipeline
+    checked = _checked(config, flags.overrides, root)
+    from ..kubeflow.submission import Submission, submit_pipeline
 
-        done = submit_pipeline(checked, Submission(host, token, namespace, cron, wait), os.path.dirname(config) or ".")
-        if cron:
-            heading = f"Made the recurring run {done['recurring_run_id']}"
-        else:
-            heading = f"Run {done['run_id']} " + (str(done["state"]).lower() if wait else "was submitted")
-        screen.result(done, [f"{heading}: {done['url']}", *filter(None, [done.get("error")])])
-    if wait and done["state"] != "SUCCEEDED":
-        raise typer.Exit(1)
+    done = submit_pipeline(checked, Submission(host, token, namespace, cron, wait), os.path.dirname(config) or ".")
+    if cron:
+        heading = f"Made the recurring run {done['recurring_run_id']}"
+    else:
+        heading = f"Run {done['run_id']} " + (str(done["state"]).lower() if wait else "was submitted")
+    lines = [f"{heading}: {done['url']}", *filter(None, [done.get("error")])]
+    return Result(done, lines, 1 if wait and done["state"] != "SUCCEEDED" else 0)
 
 
 def _checked(path: str, overrides: list[str] | None, root: str | None) -> "Config":

@@ -3,10 +3,9 @@
 from enum import Enum
 from typing import Annotated
 
-import typer
+from typer import Option
 
-from ..display.failures import on_screen
-from .flags import Json, Overrides, Root, StoreConfig, store_of
+from .flags import Flags, Result, argument, on_store
 
 
 class Drawing(str, Enum):
@@ -15,20 +14,15 @@ class Drawing(str, Enum):
     dot = "dot"
 
 
+@on_store
 def lineage(
-    target: Annotated[
-        str, typer.Argument(metavar="RUN|PATH", help="A run, a weights.csv, a model, or data.", show_default=False)
-    ],
-    drawing: Annotated[Drawing, typer.Option("--format", help="How to draw it.")] = Drawing.tree,
-    config: StoreConfig = None,
-    overrides: Overrides = None,
-    root: Root = None,
-    as_json: Json = False,
-) -> None:
+    flags: Flags,
+    target: Annotated[str, argument("RUN|PATH", "A run, a weights.csv, a model, or data.")],
+    drawing: Annotated[Drawing, Option("--format", help="How to draw it.")] = Drawing.tree,
+) -> Result:
     """Traces weights or a model back to the data's bytes, or data forward to its models."""
-    with on_screen(as_json) as screen:
-        from ..commands.lineage import trace
-        from ..display.trees import DRAWINGS
+    from ..commands.lineage import trace
+    from ..display.trees import DRAWINGS
 
-        found = trace(target, store_of(root, config, overrides))
-        screen.result(vars(found), DRAWINGS[drawing.value](found))
+    found = trace(target, flags.store())
+    return Result(vars(found), DRAWINGS[drawing.value](found))

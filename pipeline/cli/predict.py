@@ -2,38 +2,26 @@
 
 from typing import Annotated
 
-import typer
-
 from ...components.system import files
-from ..display.failures import on_screen
-from ..display.library_logs import logged
-from .flags import Json, Overrides, Root, RunId, StoreConfig, Verbose, of_the_store, store_of
+from .flags import Flags, Result, RunId, argument, command, flag
+
+Keep = Annotated[list[str] | None, flag("--keep", "COLUMN", "Copies this column to the output. May be repeated.")]
 
 
+@command("config", "overrides", "root", "verbose", logs=True)
 def predict(
+    flags: Flags,
     run: RunId,
-    data: Annotated[
-        str, typer.Argument(metavar="DATA", help="A file, folder or glob of CSV or TFRecords.", show_default=False)
-    ],
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="The CSV to write.", show_default=False)
-    ],
-    keep: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Copies this column to the output. May be repeated.")
-    ] = None,
-    config: StoreConfig = None,
-    overrides: Overrides = None,
-    root: Root = None,
-    as_json: Json = False,
-    verbose: Verbose = False,
-) -> None:
+    data: Annotated[str, argument("DATA", "A file, folder or glob of CSV or TFRecords.")],
+    output: Annotated[str, flag("--output -o", "FILE", "The CSV to write.")],
+    keep: Keep = None,
+) -> Result:
     """Writes a prediction for each row of the data, in order."""
-    with on_screen(as_json) as screen, logged(verbose):
-        from ..commands.predict import predict_file
-        from ..store.runs import find_model_run
+    from ..commands.predict import predict_file
+    from ..store.runs import find_model_run
 
-        store = store_of(root, config, of_the_store(overrides))
-        found = find_model_run(run, store.root, store.metadata)
-        rows = predict_file(found, data, output, overrides or (), keep or ())
-        document = {"run_id": found.run_id, "rows": rows, "path": files.absolute(output)}
-        screen.result(document, [f"Wrote {rows:,} predictions of run {found.run_id} to {output}"])
+    store = flags.store(sets_more=True)
+    found = find_model_run(run, store.root, store.metadata)
+    rows = predict_file(found, data, output, flags.overrides or (), keep or ())
+    document = {"run_id": found.run_id, "rows": rows, "path": files.absolute(output)}
+    return Result(document, [f"Wrote {rows:,} predictions of run {found.run_id} to {output}"])

@@ -4,30 +4,24 @@ import dataclasses
 import os
 from typing import Annotated
 
-import typer
+from typer import Option
 
-from ..display.failures import on_screen
-from .flags import Data, Json, Label, Overrides, Root, TaskFlag, Verbose, config_of
+from .flags import Data, Flags, Label, Result, TaskFlag, command, flag, is_config
 
 
+@command("overrides", "root", "verbose")
 def run(
+    flags: Flags,
     data: Data,
     label: Label = None,
     task: TaskFlag = None,
-    until: Annotated[str | None, typer.Option(metavar="STEP", help="Stops after this step.")] = None,
-    no_cache: Annotated[bool, typer.Option("--no-cache", help="Runs every step, even if nothing changed.")] = False,
-    overrides: Overrides = None,
-    root: Root = None,
-    as_json: Json = False,
-    verbose: Verbose = False,
-) -> None:
+    until: Annotated[str | None, flag("--until", "STEP", "Stops after this step.")] = None,
+    no_cache: Annotated[bool, Option("--no-cache", help="Runs every step, even if nothing changed.")] = False,
+) -> Result:
     """Runs the pipeline, from the data to a model and its weights."""
-    with on_screen(as_json) as screen:
-        from ..commands.run import run as run_pipeline
-        from ..display.runs import run_summary
+    from ..commands.run import run as run_pipeline
+    from ..display.runs import run_summary
 
-        project = os.path.dirname(data) if data.lower().endswith((".yaml", ".yml")) else None
-        record = run_pipeline(config_of(data, overrides, label, task), root, until, not no_cache, verbose, project)
-        screen.result(dataclasses.asdict(record), run_summary(record))
-    if record.status == "rejected":
-        raise typer.Exit(3)
+    project = os.path.dirname(data) if is_config(data) else None
+    record = run_pipeline(flags.config_of(data, label, task), flags.root, until, not no_cache, flags.verbose, project)
+    return Result(dataclasses.asdict(record), run_summary(record), 3 if record.status == "rejected" else 0)

@@ -2,27 +2,21 @@
 
 from typing import Annotated
 
-import typer
+from typer import Option
 
-from ..display.failures import on_screen
-from .flags import Json, Overrides, Root, StoreConfig, store_of
+from .flags import Flags, Result, flag, on_store
+
+Name = Annotated[str | None, flag("--name", "NAME", "Only the runs of this name.")]
+Last = Annotated[int | None, Option("--last", "-n", min=1, help="Only this many, the newest.")]
 
 
-def runs(
-    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Only the runs of this name.")] = None,
-    last: Annotated[int | None, typer.Option("--last", "-n", min=1, help="Only this many, the newest.")] = None,
-    config: StoreConfig = None,
-    overrides: Overrides = None,
-    root: Root = None,
-    as_json: Json = False,
-) -> None:
+@on_store
+def runs(flags: Flags, name: Name = None, last: Last = None) -> Result:
     """Lists the runs, with their status and main metric."""
-    with on_screen(as_json) as screen:
-        from ..display.runs import runs_lines
-        from ..store.runs import summaries
+    from ..display.runs import runs_lines
+    from ..store.runs import summaries
 
-        store = store_of(root, config, overrides)
-        found = [run for run in summaries(store) if name in (None, run.name)][-(last or 0) :]
-        screen.result(
-            {"root": store.root, "runs": [run.model_dump() for run in found]}, runs_lines(found, store.root, name)
-        )
+    store = flags.store()
+    found = [run for run in summaries(store) if name in (None, run.name)][-(last or 0) :]
+    document = {"root": store.root, "runs": [run.model_dump() for run in found]}
+    return Result(document, runs_lines(found, store.root, name))

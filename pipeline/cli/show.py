@@ -2,17 +2,14 @@
 
 import dataclasses
 
-from ..display.failures import on_screen
-from .flags import Json, Overrides, Root, RunId, StoreConfig, store_of
+from .flags import Flags, Result, RunId, on_store
 
 
-def show(
-    run: RunId, config: StoreConfig = None, overrides: Overrides = None, root: Root = None, as_json: Json = False
-) -> None:
+@on_store
+def show(flags: Flags, run: RunId) -> Result:
     """Shows a run's config, steps, rows, metrics and paths, and why each step ran."""
-    with on_screen(as_json) as screen:
-        from ..display.runs import show_lines
-        from ..store.runs import find_run
+    from ..display.runs import show_lines
+    from ..store.runs import find_run
 
-        found = find_run(run, store_of(root, config, overrides))
-        screen.result(dataclasses.asdict(found), [] if as_json else show_lines(found))
+    found = find_run(run, flags.store())
+    return Result(dataclasses.asdict(found), [] if flags.as_json else show_lines(found))

@@ -3,7 +3,7 @@
 import datetime
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from typing_extensions import TypedDict
@@ -41,10 +41,11 @@ def free_runs(store: Store, keep: int | None, older_than: str | None, name: str 
     kept = [run for run in records.values() if run.run_id not in old and not run.freed]
 
     uris = {output["artifact_id"]: output["uri"] for run in old.values() for output in run.outputs.values()}
-    needed = _needed(kept, uris) | _in_use(everything, store) | _baselines(list(records.values()), store)
+    ended = {run.run_id for run in everything if run.status != "running"}
+    needed = _needed(kept, uris) | _claimed(records.keys() - ended, store) | _baselines(list(records.values()), store)
     artifacts = [one for one in store.artifacts(uris.keys() - needed) if _may_go(one, uris[one.id], store)]
     if not dry_run:
-        artifacts = _withdraw(artifacts, {run.run_id for run in everything if run.status != "running"}, store)
+        artifacts = _withdraw(artifacts, ended, store)
 
     left = [folder for folder, owner in checkpoints.owners(store).items() if owner in old and store.holds(folder)]
     folders = [*(uris[artifact.id] for artifact in artifacts), *filter(files.by_name, left)]
@@ -123,9 +124,10 @@ def _needed(kept: Sequence[Run], uris: Mapping[int, str]) -> set[int]:
     return shared | {one for one, uri in uris.items() if any(f"{path}/".startswith(uri + "/") for path in read)}
 
 
-def _in_use(everything: Sequence[Summary], store: Store) -> set[int]:
-    live = (store.context(runs.CONTEXT, run.run_id) for run in everything if run.status == "running")
-    return {artifact.id for context in live for artifact in store.client.get_artifacts_by_context(context.id)}
+def _claimed(run_ids: Iterable[str], store: Store) -> set[int]:
+    """The artifacts that these runs have read or made so far."""
+    contexts = (store.context(runs.CONTEXT, run_id) for run_id in run_ids)
+    return {artifact.id for context in contexts for artifact in store.client.get_artifacts_by_context(context.id)}
 
 
 def _baselines(records: Sequence[Run], store: Store) -> set[int]:
@@ -162,7 +164,6 @@ def _mark(artifacts: list[Any], state: str, store: Store) -> None:
 def _withdraw(artifacts: list[Any], ended: set[str], store: Store) -> list[Any]:
     """Takes artifacts out of the cache, except those claimed by a run that had not `ended` when they were chosen."""
     _mark(artifacts, "MARKED_FOR_DELETION", store)
-    since = [store.context(runs.CONTEXT, run.run_id) for run in runs.summaries(store) if run.run_id not in ended]
-    claimed = {artifact.id for context in since for artifact in store.client.get_artifacts_by_context(context.id)}
+    claimed = _claimed({run.run_id for run in runs.summaries(store)} - ended, store)
     _mark([artifact for artifact in artifacts if artifact.id in claimed], "LIVE", store)
     return [artifact for artifact in artifacts if artifact.id not in claimed]

@@ -42,9 +42,8 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
         raise ConfigError(f"{schema} exists. Remove it, or give another file with --schema.")
     config.check_runnable()
     features = config.features
-    with planned(
-        Request(config.data_for_training, config.split, tuple(features.exclude), tuple(features.columns)), config
-    ) as plan:
+    request = Request(config.data_for_training, config.split, tuple(features.exclude), tuple(features.columns))
+    with planned(request, config) as plan:
         if schema:
             write_pinned_schema(plan, schema)
         for note in plan.notes():
@@ -61,9 +60,8 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
     given, everything = config.stated, config.model_dump(mode="json")
     document: Settings = {"version": 1, "name": config.history}
     for section, keys in _SECTION_KEYS.items():
-        document[section] = (
-            guesses.get(section, {}) | {key: everything[section][key] for key in keys} | given.get(section, {})
-        )
+        shown = {key: everything[section][key] for key in keys}
+        document[section] = guesses.get(section, {}) | shown | given.get(section, {})
     document["data"]["label"] = plan.labels if plan.labels[1:] else plan.labels[0]
     stated = guesses["data"].get("columns", {})
     left_open = [
@@ -73,9 +71,8 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
     ]
     document["data"]["columns"] = stated | given["data"].get("columns", {})
     folder = os.path.dirname(os.path.abspath(output))
-    paths = {
-        key: os.path.relpath(path, folder) for key in _PATH_KEYS if os.path.isabs(path := value_at(document, key) or "")
-    }
+    paths = {key: value_at(document, key) or "" for key in _PATH_KEYS}
+    paths = {key: os.path.relpath(path, folder) for key, path in paths.items() if os.path.isabs(path)}
     document = with_values(document, {key: path for key, path in paths.items() if not path.startswith("../..")})
     files.write(output, commented_yaml(document, left_open).encode())
     return document
@@ -123,9 +120,7 @@ def _data_guesses(plan: Plan) -> Settings:
     ]
     # A setting holds for every file, so one in which they differ is left to be detected.
     shared = {key: value for key, value in settings[0].items() if all(other[key] == value for other in settings)}
-    if any(
-        layout.header and layout.header[0].startswith(layout.dialect.comment or "\0") for layout in plan.table.layouts
-    ):
+    if any(one.header and one.header[0].startswith(one.dialect.comment or "\0") for one in plan.table.layouts):
         shared.pop("comment", None)  # Stated, it would hide the header.
     packed, columns = {name for vector in plan.packer.vectors for name in vector.columns}, {}
     for column in plan.table.columns:

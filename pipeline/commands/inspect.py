@@ -46,9 +46,8 @@ def inspect_table(config: Config, count: int) -> Inspected:
             findings = Findings(lambda row: bad.append(row) if len(bad) < 5 else None)
             slots, total = table.reader.slots, 0
             records: list[dict[str, JsonValue]] = []
-            for rows in (
-                rows for shard in table.shards[0] for span in shard for rows in table.reader.read(span, findings)
-            ):
+            spans = (span for shard in table.shards[0] for span in shard)
+            for rows in (rows for span in spans for rows in table.reader.read(span, findings)):
                 total += len(rows)
                 records += [_record(rows, slots, row) for row in range(min(len(rows), count - len(records)))]
                 if is_csv and len(records) >= count:

@@ -21,7 +21,7 @@ def trace(target: str, store: Store) -> Lineage:
     if target == "latest" or not (re.search(r"[/*?.]", target) or os.path.exists(target)):
         run = runs.find_run(target, store)
         return backward(run, store, f"Run {run.run_id} {run.status}", [run.run_id])
-    path = os.path.abspath(os.path.expanduser(target)) if files.is_local(target) else target.rstrip("/")
+    path = files.absolute(os.path.expanduser(target))
     if not (known := runs.summaries(store)):
         raise runs.no_run(store)
     paths = _files_at(path)
@@ -30,10 +30,8 @@ def trace(target: str, store: Store) -> Lineage:
         candidates = [("model", model, "model")]
     else:
         sizes = {file["bytes"] for run in known for file in run.inputs}
-        is_output = [
-            one for one in paths if one == os.path.join(path, "weights.csv") or (one == path and _is_made(one))
-        ]
-        hashed = [(one, files.sha256(one)) for one in is_output or paths if is_output or files.size(one) in sizes]
+        made = [one for one in paths if one == os.path.join(path, "weights.csv") or (one == path and _is_made(one))]
+        hashed = [(one, files.sha256(one)) for one in made or paths if made or files.size(one) in sizes]
         kinds = (("weights", "weights"), ("keras", "model"))
         candidates = [(kind, digest, output) for _, digest in hashed for kind, output in kinds]
     for kind, digest, output in candidates:

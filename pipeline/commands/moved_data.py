@@ -20,7 +20,7 @@ def has_records(run: Run, store: Store) -> bool:
 
 def find_sources(run: Run, store: Store, data: str | None) -> list[InputFile]:
     """The run's `inputs`, each with a path at which its bytes are now: below `data` if possible, or where it was."""
-    offered = find_files(os.path.abspath(os.path.expanduser(data)) if files.is_local(data) else data) if data else []
+    offered = find_files(files.absolute(os.path.expanduser(data))) if data else []
     sizes = {path: files.size(path) for path in offered}
     hashes: dict[str, str] = {}
     done, total = 0, sum(file["bytes"] for file in run.inputs)

@@ -41,7 +41,6 @@ def write_pinned_schema(plan: Plan, path: str) -> None:
         counts = tally.counts()
         if tally.is_exact and 0 < len(counts) <= min(_MOST_VALUES, sum(counts.values()) / _ROWS_FOR_EACH):
             domains[name] = sorted(map(str, counts))
-    table = Examples(
-        features=list(slots.features), splits={"all": Split([], {name: missing[name] for name in slots.by_name})}
-    )
+    split = Split([], {name: missing[name] for name in slots.by_name})
+    table = Examples(features=list(slots.features), splits={"all": split})
     write_schema(schema_of(table, domains), path, _HEADING)

@@ -60,12 +60,8 @@ def reproduce_run(
         data, document = wanted.data.path, with_values(document, {"data.path": recorded.get("data", {}).get("path")})
     if data and from_records:
         raise ConfigError("--from-records reads no data. Give it or --data, and not both.")
-    compared = [
-        key
-        for key in ("examples", "transform", "blocks", "weights")
-        if key in original.hashes and not (key == "examples" and from_records)
-    ]
-    if not compared:
+    remade = ("transform", "blocks", "weights") if from_records else ("examples", "transform", "blocks", "weights")
+    if not (compared := [key for key in remade if key in original.hashes]):
         raise ConfigError(f"Run {original.run_id} ended before Transform, so --from-records leaves nothing to compare.")
     reproduction: Reproduction = {"of": original.run_id}
     with tempfile.TemporaryDirectory(prefix="rowmill-") as scratch:
@@ -97,9 +93,7 @@ def reproduce_run(
         "identical": run.reproduction["identical"],
         "from_records": from_records,
         "hashes": hashes,
-        "added_hashes": {
-            key: [original.outputs[key]["content_hash"], run.outputs[key]["content_hash"]] for key in added
-        },
+        "added_hashes": {key: [one.outputs[key]["content_hash"] for one in (original, run)] for key in added},
         "differences": machine_differences(original, run) | settings,
         "weights": weights_distance(original, run),
         "advice": _advice(original, run),
@@ -137,9 +131,7 @@ def _stored_examples(run: Run, store: Store) -> int:
 
 def _starting_weights(run: Run, given: str, store: Store) -> str:
     recorded = run.attached[START_FROM]
-    stored = [
-        other.paths["weights"] for other in runs.summaries(store) if other.hashes.get("weights") == recorded["sha256"]
-    ]
+    stored = [one.paths["weights"] for one in runs.summaries(store) if one.hashes.get("weights") == recorded["sha256"]]
     for path in (given, *stored):
         if attachments.is_unchanged(START_FROM, recorded, path):
             return path
@@ -150,10 +142,7 @@ def _starting_weights(run: Run, given: str, store: Store) -> str:
 
 
 def _advice(original: Run, run: Run) -> str:
-    if (
-        run.reproduction["identical"]
-        or "GPU" not in original.device
-        or value_at(original.config, "train.deterministic")
-    ):
+    is_repeatable = "GPU" not in original.device or value_at(original.config, "train.deterministic")
+    if is_repeatable or run.reproduction["identical"]:
         return ""
     return "The original was trained on a GPU without train.deterministic, so its last bits cannot be repeated."

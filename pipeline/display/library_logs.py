@@ -86,13 +86,11 @@ def logged(verbose: bool) -> Iterator[None]:
     """For commands with no run folder: the log is kept only if there is a fault of ours to report."""
     descriptor, path = tempfile.mkstemp(".log", "rowmill-")
     os.close(descriptor)
-    is_needed = False
     try:
         with diverted(path, verbose):
             yield
-    except Exception as error:
-        is_needed = hasattr(error, "log")
-        raise
-    finally:
-        if not is_needed:
+    except BaseException as error:
+        if not hasattr(error, "log"):
             os.remove(path)
+        raise
+    os.remove(path)

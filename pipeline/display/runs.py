@@ -7,19 +7,12 @@ from collections.abc import Sequence
 from ...components.system import files
 from ...components.system.wording import amount, duration
 from ..config.settings import flattened, spelled
-from ..store.record import Run, Summary
+from ..store.record import Run, Summary, took
 from .text import aligned, number, rows_line
 
 
 def _started(run: Run | Summary) -> str:
     return f"{datetime.datetime.fromisoformat(run.started).astimezone():%Y-%m-%d %H:%M}"
-
-
-def _took(run: Run | Summary) -> str:
-    if not run.finished:
-        return ""
-    began, ended = map(datetime.datetime.fromisoformat, (run.started, run.finished))
-    return duration((ended - began).total_seconds())
 
 
 def runs_lines(runs: Sequence[Summary], root: str, name: str | None) -> list[str]:
@@ -30,22 +23,22 @@ def runs_lines(runs: Sequence[Summary], root: str, name: str | None) -> list[str
         metric = f"{run.metric['split']} {run.metric['name']} {number(run.metric['value'])}" if run.metric else ""
         remarks = [run.reproduction_of and f"reproduction of {run.reproduction_of}", run.freed and "freed"]
         remark = ", ".join(text for text in remarks if text)
-        rows.append((run.run_id, run.name, run.status, _started(run), _took(run), metric, remark))
+        rows.append((run.run_id, run.name, run.status, _started(run), took(run), metric, remark))
     return aligned(rows, "")
 
 
 def show_lines(run: Run) -> list[str]:
-    facts = [("name", run.name), ("started", _started(run)), ("took", _took(run)), ("error", run.error)]
+    facts = [("name", run.name), ("started", _started(run)), ("took", took(run)), ("error", run.error)]
     if run.reproduction:
         verdict = {True: ": identical", False: ": not identical", None: ""}[run.reproduction.get("identical")]
         facts.append(("reproduces", run.reproduction["of"] + verdict))
     facts += [*run_facts(run), *(("warning", text) for text in run.warnings), ("seed", str(run.seed))]
     if run.git:
         facts.append(("git", run.git["commit"] + (", with uncommitted changes" if run.git["dirty"] else "")))
-    steps: list[tuple[str, ...]] = [
-        (step["name"], duration(step["seconds"]), "cached" if step["cached"] else _why(step["why"]))
-        for step in run.steps
-    ]
+    steps = []
+    for step in run.steps:
+        ran = f"ran: {step['why']}" if step["why"] else "ran"
+        steps.append((step["name"], duration(step["seconds"]), "cached" if step["cached"] else ran))
     if run.unfinished_step:
         steps.append((run.unfinished_step, "", run.status))
     read = [(file["path"], amount(file["bytes"]), f"sha256 {file['sha256']}") for file in run.inputs]
@@ -60,10 +53,6 @@ def show_lines(run: Run) -> list[str]:
         "Paths": [(key, path + gone * _is_gone(path, run)) for key, path in run.paths.items()],
     }
     return [line for heading, rows in sections.items() if rows for line in ("", heading, *aligned(rows))][1:]
-
-
-def _why(why: str) -> str:
-    return f"ran: {why}" if why else "ran"
 
 
 def _is_gone(path: str, run: Run) -> bool:

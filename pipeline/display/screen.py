@@ -31,8 +31,7 @@ def _short(text: str) -> str:
 
 class Screen:
     def __init__(self, as_json: bool = False) -> None:
-        self.as_json, self._out = as_json, _own_copy(1)
-        self._errors = _own_copy(2)
+        self.as_json, self._out, self._errors = as_json, _own_copy(1), _own_copy(2)
         self._lock, self._indent = threading.RLock(), ""
         self._bar: bars.Progress | None = None
         self._action, self._began, self._shown = "", 0.0, 0.0
@@ -97,9 +96,8 @@ class Screen:
                 return
             rate = event.done / elapsed
             speed = f"{amount(rate)}/s" if event.unit == "bytes" else f"{rate:,.0f} {event.unit}/s"
-            detail = f"{event.done / event.total:.0%}" + (
-                f"  {speed}  {duration((event.total - event.done) / rate)} left" if rate else ""
-            )
+            detail = f"{event.done / event.total:.0%}"
+            detail += f"  {speed}  {duration((event.total - event.done) / rate)} left" if rate else ""
         if self._console.is_terminal:
             if not self._bar:
                 self._bar = _new_bar(self._console)

@@ -40,9 +40,8 @@ def _id(name: str) -> str:
 
 def _caption(node: Node) -> list[str]:
     remark = re.sub(r"(sha256 \w{12})\w+", r"\1", node.get("remark", ""))
-    return list(
-        filter(None, (node["label"], node["path"].rpartition("/")[2] if node["kind"] == "file" else "", remark))
-    )
+    file = node["path"].rpartition("/")[2] if node["kind"] == "file" else ""
+    return list(filter(None, (node["label"], file, remark)))
 
 
 def mermaid(found: Lineage) -> list[str]:
@@ -58,9 +57,8 @@ def dot(found: Lineage) -> list[str]:
     lines = ["digraph lineage {"]
     for name, node in found.nodes.items():
         text = "\\n".join(re.sub(r'["\\]', r"\\\g<0>", part) for part in _caption(node))
-        lines.append(
-            f'  {_id(name)} [label="{text}", shape={"box" if node["kind"] in ("step", "run") else "ellipse"}];'
-        )
+        shape = "box" if node["kind"] in ("step", "run") else "ellipse"
+        lines.append(f'  {_id(name)} [label="{text}", shape={shape}];')
     return [*lines, *(f"  {_id(source)} -> {_id(target)};" for source, target in found.edges), "}"]
 
 

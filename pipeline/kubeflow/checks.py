@@ -50,9 +50,8 @@ def check_parameters(config: Config) -> None:
     if not config.data.path and not config.split.files:
         raise ConfigError("data.path is not set. Give a file, a folder or a glob on one of kubeflow.volumes.")
     paths = {key: value_at(document, key) for key in ("kubeflow.root", "data.path", "export.path")}
-    paths |= {
-        f"split.files.{name}": os.path.join(config.data.path or "", path) for name, path in config.split.files.items()
-    }
+    for name, path in config.split.files.items():
+        paths[f"split.files.{name}"] = os.path.join(config.data.path or "", path)
     if os.path.isabs(start := value_at(document, START_FROM) or ""):
         paths[START_FROM] = start
     for key, path in paths.items():

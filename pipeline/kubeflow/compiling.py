@@ -23,7 +23,7 @@ from ..running import attachments, provenance
 from ..store.record import Attachment
 from ..store.root import Store
 from .checks import check_for_cluster, check_nodes, is_shared
-from .plan import Plan
+from .task import Plan
 
 _LIGHT: dict[str, Any] = {"cpu": 0.5, "memory": "2Gi"}  # For the tasks that only talk to the store.
 # Argo starts no retry later than this after a step's first attempt, and kfp would cap it at an hour.
@@ -37,15 +37,15 @@ class Compiled(TypedDict):
     nodes: list[str]
 
 
-# kfp copies the source of these two into the YAML.
+# kfp copies the source of these two into the YAML, so their imports cannot be relative.
 def rowmill_node(node: str, plan: str, attached: str, run_id: str, data: str, overrides: list) -> None:
-    from . import task
+    from rowmill.pipeline.kubeflow import task
 
     task.run_task(node, plan, attached, run_id, data, overrides)
 
 
 def rowmill_summary(plan: str, run_id: str, metrics: dsl.Output[dsl.Metrics], report: dsl.Output[dsl.HTML]) -> None:
-    from . import task
+    from rowmill.pipeline.kubeflow import task
 
     task.summarize(plan, run_id, metrics, report.path)
 
@@ -83,19 +83,16 @@ def compile_pipeline(config: Config, output: str, project: str = ".") -> Compile
                 task.retry_policy.backoff_max_duration.seconds = _RETRY_WINDOW_SECONDS
     with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
         compiler.Compiler().compile(pipeline, draft := os.path.join(folder, "pipeline.yaml"))
-        with files.atomic_writer(output) as file:
-            file.write(files.read(draft))
-    return {"path": os.path.abspath(output) if files.is_local(output) else output, "name": name, "nodes": order}
+        files.replace(output, files.read(draft))
+    return {"path": files.absolute(output), "name": name, "nodes": order}
 
 
 def _attached(config: Config, document: Settings) -> dict[str, Attachment]:
     """The files that travel in the YAML, so that changing them needs no new image: those that no pod can see."""
     mounts = config.kubeflow.volumes.values()
     paths = {key: value_at(document, key) or "" for key in READERS}
-    # Code cannot be loaded from a URL.
-    seen = [
-        key for key, path in paths.items() if is_shared(path, mounts) and (files.is_local(path) or key not in FUNCTIONS)
-    ]
+    shared = [key for key, path in paths.items() if is_shared(path, mounts)]
+    seen = [key for key in shared if files.is_local(paths[key]) or key not in FUNCTIONS]  # No code loads from a URL.
     return attachments.attached_files(with_values(document, dict.fromkeys([*seen, START_FROM])))
 
 

@@ -1,16 +1,14 @@
-"""What runs in a pod. A compiled pipeline calls these two functions, so their arguments are a stored format."""
+"""What runs in a pod. A compiled pipeline calls `run_task` and `summarize`, so their arguments are a stored format."""
 
-import contextlib
 import html
 import json
 import math
 import signal
 import tempfile
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
-import typer
-
+from ...components.formats.document import Document
 from ...components.system import files
 from ...components.system.errors import ConfigError, GateError, MachineError
 from ..config.checking import check_config
@@ -24,11 +22,19 @@ from ..display.runs import run_summary, show_lines
 from ..display.screen import Screen
 from ..running import attachments, lifecycle, provenance
 from ..store import liveness, runs
+from ..store.record import Git
 from ..store.root import Store
 from .checks import check_parameters
-from .plan import Plan
 
 _PATIENCE = 24 * 3600  # The next pod may wait this long for a node before the run counts as dead.
+
+
+class Plan(Document):
+    """What a compiled pipeline tells each of its tasks."""
+
+    config: Settings
+    nodes: list[str]  # In the order in which they run.
+    git: Git
 
 
 def run_task(node: str, plan: str, attached: str, run_id: str, data: str, overrides: list[str]) -> None:
@@ -37,11 +43,8 @@ def run_task(node: str, plan: str, attached: str, run_id: str, data: str, overri
         planned, store = _opened(plan)
         stated = _with_parameters(planned.config, data, overrides)
         if not (run := runs.stored_run(run_id, store)):
-            compiled_with = {key: value_at(planned.config, key) for key in READERS}
-            document = lifecycle.document_of(stated)
-            shipped = {
-                key: file for key, file in json.loads(attached).items() if value_at(document, key) == compiled_with[key]
-            }
+            unchanged = {key for key in READERS if value_at(stated.stated, key) == value_at(planned.config, key)}
+            shipped = {key: file for key, file in json.loads(attached).items() if key in unchanged}
             stated = lifecycle.with_start_resolved(stated, store)
             run = lifecycle.new_run(stated, store, run_id, shipped, orchestrator="kubeflow", git=planned.git)
         with diverted(run.paths["log"]), lifecycle.attending(run, store, _PATIENCE):
@@ -83,14 +86,9 @@ def summarize(plan: str, run_id: str, metrics: Any, report: str) -> None:
         screen.result(None, lines)
 
 
-@contextlib.contextmanager
-def _as_task() -> Iterator[Screen]:
+def _as_task() -> AbstractContextManager[Screen]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So Kubernetes evicts a pod.
-    try:
-        with on_screen(as_json=False) as screen:
-            yield screen
-    except typer.Exit as ending:
-        raise SystemExit(ending.exit_code) from None
+    return on_screen(as_json=False)
 
 
 def _opened(plan: str) -> tuple[Plan, Store]:

@@ -124,12 +124,9 @@ def _uses(fitted: Preprocessing | None) -> dict[str, dict[str, None]]:
 def _spelling(feature: Feature, read: Column | None) -> str:
     remarks = [f"packed from {feature.columns[0]} to {feature.columns[-1]}"] if feature.columns else []
     if read:
-        order = feature.type == "date" and read.orders[0]
-        remarks += [
-            "decimal comma" * (read.decimal == ","),
-            read.unit and f"in {read.unit}",
-            f"order {order}" if order else "",
-        ]
+        remarks += ["decimal comma" * (read.decimal == ","), read.unit and f"in {read.unit}"]
+        if feature.type == "date" and read.orders[0]:
+            remarks.append(f"order {read.orders[0]}")
     return ", ".join(filter(None, remarks))
 
 

@@ -1,13 +1,12 @@
 """The top of the page: how the run ended, and its main figures."""
 
-import datetime
 from dataclasses import dataclass
 from typing import Any
 
 from ...components.metrics.names import main_metric
-from ...components.system.wording import counted, duration
+from ...components.system.wording import counted
 from ..config.steps import STEPS
-from ..store.record import Run
+from ..store.record import Run, took
 
 
 @dataclass(frozen=True)
@@ -59,8 +58,5 @@ def headline_metrics(run: Run) -> list[dict[str, Any]]:
 
 def time_taken(run: Run) -> tuple[str, str] | None:
     """The figure, and the line below it."""
-    if not run.finished:
-        return None
-    began, ended = map(datetime.datetime.fromisoformat, (run.started, run.finished))
     cached = sum(step["cached"] for step in run.steps)
-    return duration((ended - began).total_seconds()), f"{counted(len(run.steps), 'step')}, {cached or 'none'} cached"
+    return (took(run), f"{counted(len(run.steps), 'step')}, {cached or 'none'} cached") if run.finished else None

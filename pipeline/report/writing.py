@@ -27,7 +27,7 @@ def write_report(run: Run, output: str | os.PathLike[str] | None = None) -> str:
     if stored.lost and files.exists(own):
         page = with_notice(files.read(own), run) or page
     if path == own:
-        _replace(own, page)
+        files.replace(own, page)
     else:
         files.write(path, page)  # It may be a link or a pipe, which a rename would replace.
     return path
@@ -39,18 +39,13 @@ def leave_report(run: Run, store: Store) -> None:
         from .artifacts import Artifacts
         from .page import render
 
-        _replace(path := os.path.join(run.folder, FILE), render(Artifacts(run)))
+        files.replace(path := os.path.join(run.folder, FILE), render(Artifacts(run)))
         run.paths["report"] = path
         save_run(run, store)
     except Exception as error:
         run.paths.pop("report", None)
         why = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
         events.warn(f"The run's page could not be written: {why}. `rowmill report {run.run_id}` tries again.")
-
-
-def _replace(path: str, page: bytes) -> None:
-    with files.atomic_writer(path) as file:
-        file.write(page)
 
 
 def _checked(output: str, run: Run) -> str:

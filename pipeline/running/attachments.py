@@ -32,11 +32,7 @@ def attachment(key: str, reference: str) -> Attachment:
         hashes = {os.path.basename(other): files.sha256(other) for other in beside if files.exists(other)}
         return {"reference": reference, "sha256": files.sha256(path), "beside": hashes}
     content = files.read(path)
-    entry: Attachment = {
-        "reference": reference,
-        "sha256": hashlib.sha256(content).hexdigest(),
-        "name": os.path.basename(path),
-    }
+    entry = Attachment(reference=reference, sha256=hashlib.sha256(content).hexdigest(), name=os.path.basename(path))
     try:
         return entry | {"content": content.decode()}
     except UnicodeDecodeError:

@@ -49,9 +49,7 @@ def key_of(executor: type, info: Any, run: Run) -> Key:
     else:
         libraries, versions, identity = ["tfx", *_LIBRARIES], {}, extension.identify(executor, info.exec_properties)
         waited_for = {key: one for key, one in run.outputs.items() if one["step"] in info.pipeline_node.upstream_nodes}
-        taken = {
-            run_output["step"] for run_output in waited_for.values() if [run_output["content_hash"]] in inputs.values()
-        }
+        taken = {one["step"] for one in waited_for.values() if [one["content_hash"]] in inputs.values()}
         inputs |= {key: [one["content_hash"]] for key, one in waited_for.items() if one["step"] not in taken}
     packages = {package: provenance.version(package) for package in (name.replace("_", "-") for name in libraries)}
     return Key(

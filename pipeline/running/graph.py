@@ -56,9 +56,7 @@ def build_graph(config: Config, store: Store, until: str | None = None, pushes: 
     if until:
         last = step_named(until, [*STEPS, *(name for name in nodes if name not in own)])
         order = order[: order.index(last if last in nodes else "Transform") + 1]  # There may be no Tuner.
-    pushers = {
-        name for name in nodes if any(one.type_name == PushedModel.TYPE_NAME for one in nodes[name].outputs.values())
-    }
+    pushers = {name for name in nodes for one in nodes[name].outputs.values() if one.type_name == PushedModel.TYPE_NAME}
     unwanted = pushers if not pushes else set() if config.export.push else {"Pusher"}
     kept = {name: nodes[name] for name in order if not unwanted & {name, *before[name]}}
     for node in kept.values():
@@ -82,9 +80,8 @@ def _ancestors(upstream: dict[str, set[str]]) -> dict[str, set[str]]:
         for name in graphlib.TopologicalSorter(upstream).static_order():
             found[name] = upstream[name].union(*(found[one] for one in upstream[name]))
     except graphlib.CycleError as cycle:
-        raise ConfigError(
-            f"{EXTEND}: these steps wait for each other: {' → '.join(cycle.args[1])}. Remove a link."
-        ) from None
+        ring = " → ".join(cycle.args[1])
+        raise ConfigError(f"{EXTEND}: these steps wait for each other: {ring}. Remove a link.") from None
     return found
 
 

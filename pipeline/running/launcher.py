@@ -74,9 +74,9 @@ class _CachingLauncher(Launcher):
             return _with_notes_shown({"examples": self.artifacts([stored])})
 
         key = cache_keys.key_of(self._executor, info, run)
-        hashed = info.exec_properties[INPUT_FILES] if self._step == "ExampleGen" else "[]"
+        hashed = "[]"
         if self._step == "ExampleGen":
-            execution.custom_properties[INPUT_FILES].string_value = hashed
+            hashed = execution.custom_properties[INPUT_FILES].string_value = info.exec_properties[INPUT_FILES]
         outputs, why = self._look_up(self.join_context(_KEY_CONTEXT, digest := fingerprint(dict(key))))
         data = [file["sha256"] for file in json.loads(hashed)]
         change = "" if run.reproduction else cache_keys.compare_with_last(key, self._step, data, run, store)
@@ -106,10 +106,8 @@ class _CachingLauncher(Launcher):
                 continue
             outputs = self.outputs_of(execution.id)
             artifacts = [artifact.mlmd_artifact for found in outputs.values() for artifact in found]
-            if any(
-                REPRODUCTION in one.custom_properties or not one.uri.startswith(self._store.root + "/")
-                for one in artifacts
-            ):
+            is_here = all(one.uri.startswith(self._store.root + "/") for one in artifacts)
+            if not is_here or any(REPRODUCTION in one.custom_properties for one in artifacts):
                 continue
             if not (fault := self._fault(outputs, artifacts)):
                 return outputs, ""
@@ -124,9 +122,7 @@ class _CachingLauncher(Launcher):
         for artifact in artifacts:
             if not (manifest := Manifest.parse(text_of(artifact, properties.MANIFEST)).verified(artifact.uri)):
                 return f"files of its earlier output were deleted or changed, in {artifact.uri}"
-            artifact.custom_properties[
-                properties.MANIFEST
-            ].string_value = manifest.text()  # A copy is hashed only once.
+            artifact.custom_properties[properties.MANIFEST].string_value = manifest.text()  # So a copy is hashed once.
         is_ours = issubclass(self._executor, StepExecutor)
         if is_ours and (stale := self._executor.why_stale({key: found[0] for key, found in outputs.items()})):
             return stale
@@ -139,10 +135,8 @@ class _CachingLauncher(Launcher):
 
     def around(self, info: Any, execute: Any) -> Any:
         is_ours = issubclass(self._executor, StepExecutor)
-        with (
-            events.gathered_notes() as notes,
-            contextlib.nullcontext() if is_ours else extension.blamed(self._step, self._executor),
-        ):
+        blame = contextlib.nullcontext() if is_ours else extension.blamed(self._step, self._executor)
+        with events.gathered_notes() as notes, blame:
             output = execute(info)
         for key in set(info.output_dict) - set(output.output_artifacts):  # An executor may list only those it changed.
             output.output_artifacts[key].artifacts.extend(one.mlmd_artifact for one in info.output_dict[key])

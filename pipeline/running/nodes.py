@@ -58,10 +58,9 @@ class Nodes:
         if name in self._graph.gates and not (run.reproduction or run.reasons):
             run.reasons += self._refusals(name)
         cached = execution.last_known_state == execution.CACHED
+        why = "" if cached else text_of(execution, WHY)
         said = [StepNote(text=note.text, warning=note.warning) for note in notes]
-        run.steps.append(
-            Step(name=name, seconds=seconds, cached=cached, why="" if cached else text_of(execution, WHY), notes=said)
-        )
+        run.steps.append(Step(name=name, seconds=seconds, cached=cached, why=why, notes=said))
         runs.save_run(run, store)
         events.emit(events.StepFinished(name, seconds, cached))
 

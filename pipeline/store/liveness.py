@@ -66,8 +66,7 @@ def _lock(path: str, stack: contextlib.ExitStack) -> bool:
 @contextlib.contextmanager
 def _renewed(path: str, seconds: float) -> Iterator[None]:
     def renew() -> None:
-        with files.atomic_writer(path) as file:
-            file.write(str(time.time() + seconds).encode())
+        files.replace(path, str(time.time() + seconds).encode())
 
     def keep_renewing() -> None:
         while not finished.wait(_RENEWAL_SECONDS):

@@ -51,9 +51,8 @@ def _note_fields(run: Run, key: str, artifact: Any) -> None:
         run.rejected_rows = counts["rejected_rows"].int_value
         run.paths |= {"rejects": os.path.join(artifact.uri, REJECTS)} if run.rejected_rows else {}
     fields = RecordFields.parse(text_of(artifact, properties.RECORD))
-    run.paths |= {
-        name: os.path.join(artifact.uri, path) if files.is_local(path) else path for name, path in fields.paths.items()
-    }
+    for name, path in fields.paths.items():
+        run.paths[name] = os.path.join(artifact.uri, path) if files.is_local(path) else path
     for name, value in fields:
         if name != "paths" and value is not None:
             setattr(run, name, value)

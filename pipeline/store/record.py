@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import time
 from dataclasses import field
 
 import pydantic.dataclasses
@@ -12,6 +13,7 @@ from ...components.formats.evaluation import Metrics
 from ...components.formats.examples import InputFile
 from ...components.formats.record_fields import BlessingFacts, TrainingFacts, TuningFacts
 from ...components.metrics.names import main_metric
+from ...components.system.wording import duration
 from ..config.settings import Settings
 
 VERSION = 2
@@ -136,18 +138,21 @@ class Summary(Document):
         if split and (name := main_metric(run.metrics[split])) in run.metrics[split]:
             metric = {"split": split, "name": name, "value": run.metrics[split][name]}
         paths = {key: run.paths[key] for key in ("weights", "model", "pushed") if key in run.paths}
-        own = {
-            "metric": metric,
-            "paths": paths,
-            "reproduction_of": run.reproduction.get("of"),
-            "freed": bool(run.freed),
-        }
+        own = dict(metric=metric, paths=paths, reproduction_of=run.reproduction.get("of"), freed=bool(run.freed))
         return cls.model_validate(vars(run) | own)
 
 
+def took(run: Run | Summary) -> str:
+    """Empty until the run has ended."""
+    if not run.finished:
+        return ""
+    began, ended = map(datetime.datetime.fromisoformat, (run.started, run.finished))
+    return duration((ended - began).total_seconds())
+
+
 def now() -> str:
-    return moment(datetime.datetime.now(datetime.timezone.utc))
+    return moment(time.time())
 
 
-def moment(time: datetime.datetime) -> str:
-    return time.isoformat(timespec="milliseconds")
+def moment(seconds: float) -> str:
+    return datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).isoformat(timespec="milliseconds")

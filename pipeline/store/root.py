@@ -33,8 +33,7 @@ class Pointer(Document):
 
 
 def default_root(root: str | os.PathLike[str] | None = None) -> str:
-    given = os.fspath(root or os.environ.get("ROWMILL_ROOT") or "rowmill-runs")
-    return os.path.abspath(os.path.expanduser(given)) if files.is_local(given) else given.rstrip("/")
+    return files.absolute(os.path.expanduser(root or os.environ.get("ROWMILL_ROOT") or "rowmill-runs"))
 
 
 def moved(text: str, old: str, new: str) -> str:

@@ -1,7 +1,6 @@
 """Saves and finds runs. A run's record is kept in ML Metadata, on the run's own context."""
 
 import dataclasses
-import datetime
 import json
 import os
 from collections.abc import Callable
@@ -60,9 +59,7 @@ def _record(context: Any, store: Store) -> Run:
 def _complete_version_1(run: Run, context: Any, store: Store) -> None:
     """It left these to ML Metadata's own entries."""
     times = context.create_time_since_epoch, context.last_update_time_since_epoch
-    run.started, run.finished = (
-        moment(datetime.datetime.fromtimestamp(one / 1000, datetime.timezone.utc)) for one in times
-    )
+    run.started, run.finished = (moment(milliseconds / 1000) for milliseconds in times)
     run.device, run.seed = run.training.get("device", ""), value_at(run.config, "train.seed") or 0
     executions = {execution.id: execution for execution in store.client.get_executions_by_context(context.id)}
     for execution_id, is_output, key, artifact in channels(store, list(executions)):
