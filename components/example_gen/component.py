@@ -22,8 +22,8 @@ class Spec(StepSpec):
 class Executor(StepExecutor):
     INCIDENTAL = (REJECTS,)  # It names the files where they lay.
 
-    @classmethod
-    def identify(cls, parameters: dict[str, Any]) -> Any:
+    @staticmethod
+    def identify(parameters: dict[str, Any]) -> Any:
         data = DataOptions.model_validate_json(parameters["data"])
         split = SplitOptions.model_validate_json(parameters["split"])
         parameters["input_stamps"] = json.dumps(file_stamps(data, split))
@@ -50,7 +50,7 @@ class Executor(StepExecutor):
         before, after = json.loads(call.parameters["input_stamps"]), file_stamps(data, split)
         if changed := [path for path in {**before, **after} if before.get(path) != after.get(path)]:
             raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
-        call.hashes["examples"] = {shard.path: shard.sha256 for part in table.splits.values() for shard in part.shards}
+        call.hashes["examples"] = {shard.path: shard.sha256 for shard in table.whole.shards}
         examples.split_names = json.dumps(list(table.splits))
         examples.set_string_custom_property("payload_format", "FORMAT_TF_EXAMPLE")
         examples.set_string_custom_property("file_format", "tfrecords_gzip")  # Stock readers go by the suffix.
@@ -78,10 +78,5 @@ class ExampleGen(base_beam_component.BaseBeamComponent):
         unused: Sequence[str] = (),
         kept_apart: Sequence[str] = (),
     ) -> None:
-        spec = Spec(
-            data=as_parameter(DataOptions, data),
-            split=as_parameter(SplitOptions, split),
-            unused=json.dumps(sorted(unused)),
-            kept_apart=json.dumps(sorted(kept_apart)),
-        )
-        super().__init__(spec)
+        sections = {"data": as_parameter(DataOptions, data), "split": as_parameter(SplitOptions, split)}
+        super().__init__(Spec(**sections, unused=json.dumps(sorted(unused)), kept_apart=json.dumps(sorted(kept_apart))))

@@ -20,9 +20,8 @@ POOLED = ""
 def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list[str]]:
     """The files of each split, or all of them under `POOLED` if their rows are to be split."""
     if split and split.files:
-        groups: dict[str, list[str]] = {
-            name: find_files(os.path.join(data.path or "", split.files[name])) for name in SPLITS if name in split.files
-        }
+        folder, patterns = data.path or "", dict[str, str](split.files.items())
+        groups = {name: find_files(os.path.join(folder, patterns[name])) for name in SPLITS if name in patterns}
         everything = [path for group in groups.values() for path in group]
         if len(set(everything)) < len(everything):
             twice = next(path for path in everything if everything.count(path) > 1)
@@ -35,11 +34,8 @@ def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list
         shared = len(os.path.commonpath(found).split("/"))
         named = [_split_in_name(path.replace("://", ":/").split("/", shared)[-1]) for path in found]
         if None not in named and "train" in named and len(set(named)) > 1:
-            return {
-                name: [path for path, own in zip(found, named, strict=True) if own == name]
-                for name in SPLITS
-                if name in named
-            }
+            pairs = list(zip(found, named, strict=True))
+            return {name: [path for path, own in pairs if own == name] for name in SPLITS if name in named}
     return {POOLED: found}
 
 

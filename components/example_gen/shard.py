@@ -54,11 +54,9 @@ class ConvertShard:
         paths = [name if split == "all" else f"Split-{split}/{name}" for split in splitter.names]
         counts = np.zeros(len(paths), np.int64)
         missing = np.zeros((len(paths), len(slots.features)), np.int64)
-        encoder = Encoder(slots)
+        encoder, rejects_path = Encoder(slots), os.path.join(self.folder, f".rejects-{task.group}-{task.index}")
         with contextlib.ExitStack() as stack:
-            rejects = _Rejects(
-                os.path.join(self.folder, f".rejects-{task.group}-{task.index}"), self.options.max_bad_rows, stack
-            )
+            rejects = _Rejects(rejects_path, self.options.max_bad_rows, stack)
             findings = Findings(rejects.add, result.skipped, result.evidence)
             outputs = [stack.enter_context(files.atomic_writer(os.path.join(self.folder, path))) for path in paths]
             compression = (self.options.compression, self.options.compression_level)
@@ -111,7 +109,6 @@ class _Rejects:
             raise bad.error(self._allowed)
         if self.count == 0:
             self._file = self._stack.enter_context(files.atomic_writer(self.path))
-        self._file.write(
-            f"{csv_line([bad.file, bad.line, bad.reason, bad.text])}\r\n".encode(errors="backslashreplace")
-        )
+        line = csv_line([bad.file, bad.line, bad.reason, bad.text])
+        self._file.write(f"{line}\r\n".encode(errors="backslashreplace"))
         self.count += 1

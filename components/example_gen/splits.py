@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ..records.rows import Rows, Slots, buffers
+from ..records.rows import Arrays, Rows, Slots
 from ..system.errors import ConfigError, DataError
 from ..system.private.numba_parts import double_bits, kernel, load8
 from ..system.wording import quoted
@@ -29,21 +29,13 @@ def _mix(value: np.uint64) -> np.uint64:
 
 
 @kernel
-def _hash_rows(
-    salts: np.ndarray,
-    floats: np.ndarray,
-    ints: np.ndarray,
-    has_int: np.ndarray,
-    offsets: np.ndarray,
-    text: np.ndarray,
-    has_text: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _hash_rows(salts: np.ndarray, batch: Arrays, out: np.ndarray) -> None:
     """Sums a hash of each cell that is present. `salts` has one for each slot, in the order of the arrays, or 0.
 
     A sum does not depend on the order of the columns, and a whole number counts the same as float or integer. So
     neither saving the file again nor a row that widens a type moves any row.
     """
+    floats, ints, has_int, offsets, text, has_text = batch
     for slot in range(len(floats)):
         salt = salts[slot]
         if salt:
@@ -102,7 +94,7 @@ class ByHash(Splitter):
 
     def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
         hashes = np.full(len(rows), self.start, np.uint64)
-        _hash_rows(self.salts, rows.floats, rows.ints, rows.has_int, *buffers(rows.texts), rows.has_text, hashes)
+        _hash_rows(self.salts, rows.arrays, hashes)
         return np.searchsorted(self.limits, (hashes >> np.uint64(11)) / 2.0**53, "right").astype(np.uint8)
 
 
@@ -196,9 +188,8 @@ def _by_time(options: SplitOptions, slots: Slots) -> ByTime:
 def mark_split_column(slots: Slots, splitters: Sequence[Splitter]) -> Slots:
     """A column that names the split is no model input."""
     named = {splitter.column for splitter in splitters if isinstance(splitter, ByColumn)}
-    return Slots(
-        [dataclasses.replace(f, unused="the name of the split") if f.name in named else f for f in slots.features]
-    )
+    unused = "the name of the split"
+    return Slots([dataclasses.replace(one, unused=unused) if one.name in named else one for one in slots.features])
 
 
 def why_empty(name: str, splitter: Splitter, rows: int) -> str:

@@ -41,15 +41,13 @@ def convert(request: Request, folder: str, beam_args: Sequence[str] = (), for_tr
         ]
         sizes = [sum(span.size for span in task.spans) for task in tasks]
         drafts, names = os.path.join(scratch, "shards"), [source.name for source in plan.table.sources]
-        shown: list[events.Note] = []
+        data, shown = request.data, list[events.Note]()
         while True:
             for note in plan.notes():
                 if note not in shown:
                     shown.append(note)
                     events.emit(note)
-            work = ConvertShard(
-                plan.table.reader, names, plan.splitters, plan.packer, request.data, drafts, for_training
-            )
+            work = ConvertShard(plan.table.reader, names, plan.splitters, plan.packer, data, drafts, for_training)
             results = list(workers.map("Converting", work, tasks, sizes))
             if not plan.table.reconsider(_evidence(results)):
                 break
@@ -87,13 +85,11 @@ def _require_space(plan: Plan, folder: str, for_training: bool) -> None:
 
 
 def _describe(plan: Plan, results: Sequence[ShardResult]) -> Examples:
-    features, splits = list(plan.packer.slots.features), {}
+    features, names, splits = list(plan.packer.slots.features), plan.packer.slots.by_name, {}
     for name in (name for splitter in plan.splitters for name in splitter.names):
         own = [result for result in results if name in result.shards]
         missing = np.sum([result.missing[name] for result in own], axis=0).tolist()
-        splits[name] = Split(
-            [result.shards[name] for result in own], {f.name: n for f, n in zip(features, missing, strict=True)}
-        )
+        splits[name] = Split([result.shards[name] for result in own], dict(zip(names, missing, strict=True)))
     compression, rejected = plan.request.data.compression, sum(result.rejected for result in results)
     return Examples(
         features=features, splits=splits, compression=compression, rejected_rows=rejected, spellings=plan.table.columns
@@ -101,7 +97,7 @@ def _describe(plan: Plan, results: Sequence[ShardResult]) -> Examples:
 
 
 def _check(plan: Plan, table: Examples, results: Sequence[ShardResult], folder: str) -> None:
-    rows, allowed = sum(split.rows for split in table.splits.values()), plan.request.data.max_bad_rows
+    rows, allowed = table.whole.rows, plan.request.data.max_bad_rows
     if table.rejected_rows > allowed or (table.rejected_rows and not rows):
         with files.reader(next(result.rejects_path for result in results if result.rejected)) as rejects:
             file, line, reason, *_ = next(csv.reader([rejects.readline(4096).decode(errors="replace")]))
@@ -118,12 +114,11 @@ def _check(plan: Plan, table: Examples, results: Sequence[ShardResult], folder: 
         events.warn(f"Rejected {counted(table.rejected_rows, 'bad row')}, listed in {os.path.join(folder, REJECTS)}")
     for splitter in plan.splitters:
         for name in splitter.names:
-            if table.splits[name].rows:
-                continue
-            message = f"The {name} split is empty. {why_empty(name, splitter, rows)}"
-            if name == "train":
-                raise DataError(message)
-            events.warn(message)
+            if not table.splits[name].rows:
+                message = f"The {name} split is empty. {why_empty(name, splitter, rows)}"
+                if name == "train":
+                    raise DataError(message)
+                events.warn(message)
 
 
 def _publish(table: Examples, results: Sequence[ShardResult], drafts: str, folder: str) -> None:
@@ -137,9 +132,9 @@ def _publish(table: Examples, results: Sequence[ShardResult], drafts: str, folde
                         shutil.copyfileobj(part, rejects)
     table.save(drafts)
     if files.exists(description := os.path.join(folder, Examples.FILE)):
-        earlier = [shard.path for split in Examples.load(folder).splits.values() for shard in split.shards]
+        earlier = [shard.path for shard in Examples.load(folder).whole.shards]
         for path in (description, *(os.path.join(folder, name) for name in (*earlier, REJECTS))):
             files.remove(path)
-    shards = [shard.path for split in table.splits.values() for shard in split.shards]
+    shards = [shard.path for shard in table.whole.shards]
     for name in (*shards, *([REJECTS] if table.rejected_rows else []), Examples.FILE):
         files.rename(os.path.join(drafts, name), os.path.join(folder, name))

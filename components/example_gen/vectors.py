@@ -27,18 +27,15 @@ def stated_vectors(packs: Mapping[str, PackOptions], slots: Slots, labels: Seque
         for column in columns:
             feature = slots.by_name[column]
             if feature.type not in _NUMERIC or feature.shape:
-                raise ConfigError(
-                    f"{key}: {column!r} is {feature.type}, and only single numbers can be packed. Leave it out."
-                )
+                problem = f"{column!r} is {feature.type}, and only single numbers can be packed"
+                raise ConfigError(f"{key}: {problem}. Leave it out.")
             if column in used or column in labels:
                 raise ConfigError(f"{key}: {column!r} is the label, or is packed already. Leave it out.")
             used.add(column)
         shape = tuple(pack.shape or [len(columns)])
         if not columns or math.prod(shape) != len(columns) or min(shape) < 1:
-            raise ConfigError(
-                f"{key}.shape: {list(shape)} does not hold the {len(columns)} columns {listing(columns, 3)}. "
-                "Mend either."
-            )
+            held = f"the {len(columns)} columns {listing(columns, 3)}"
+            raise ConfigError(f"{key}.shape: {list(shape)} does not hold {held}. Mend either.")
         if name in slots.by_name and name not in columns:
             raise ConfigError(f"{key}: a column has that name. Choose another.")
         vectors.append(Feature(name, "float", shape, tuple(columns)))
@@ -69,11 +66,8 @@ def numbered_runs(slots: Slots, kept_apart: set[str], sample: Callable[[], Seque
         if pattern is None or len(run) < _LONG_RUN:
             continue
         side, columns = math.isqrt(len(run)), tuple(feature.name for feature in run)
-        is_image = (
-            side * side == len(run)
-            and all(feature.type == "integer" for feature in run)
-            and _are_bytes(columns, slots, sample())
-        )
+        is_square = side * side == len(run)
+        is_image = is_square and all(one.type == "integer" for one in run) and _are_bytes(columns, slots, sample())
         name = re.sub(r"^[\W_]+|[\W_]+$", "", pattern.split("#")[0])
         name = ("image" if is_image else "vector") if name in ("", "col") else name
         while name in taken:

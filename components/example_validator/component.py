@@ -9,7 +9,7 @@ from tfx.dsl.components.base import base_beam_component, executor_spec
 from tfx.types.standard_artifacts import ExampleAnomalies, Examples, ExampleStatistics
 
 from ..executors import properties
-from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
+from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, content_of, texts
 from ..formats.anomalies import Anomalies
 from ..system import files
 from ..system.errors import ConfigError
@@ -27,14 +27,12 @@ class Executor(StepExecutor):
     # Only the verdict bears on later steps, so they stay cached while the data passes.
     INCIDENTAL = (Anomalies.FILE,)
 
-    @classmethod
-    def identify(cls, parameters: dict[str, Any]) -> Any:
+    @staticmethod
+    def identify(parameters: dict[str, Any]) -> Any:
         options = ValidationOptions.model_validate_json(parameters["options"])
-        if options.pinned_schema and not files.exists(options.pinned_schema):
-            raise ConfigError(
-                f"evaluate.pinned_schema: there is no {options.pinned_schema}. `rowmill init --schema` writes one."
-            )
-        return [options.max_drift, options.pinned_schema and files.sha256(options.pinned_schema)]
+        if (schema := options.pinned_schema) and not files.exists(schema):
+            raise ConfigError(f"evaluate.pinned_schema: there is no {schema}. `rowmill init --schema` writes one.")
+        return [options.max_drift, schema and files.sha256(schema)]
 
     def run(self, call: Call) -> None:
         from .step import validate
@@ -48,10 +46,8 @@ class Executor(StepExecutor):
         anomalies.split_names = statistics.split_names
         anomalies.set_json_value_custom_property("blessed", dict.fromkeys(splits, int(not reasons)))
         anomalies.set_string_custom_property(properties.SETTINGS, json.dumps(options.max_drift))
-        for key, artifact in ((properties.SUBJECT, statistics), (properties.COMPARED_WITH, previous)):
-            anomalies.set_string_custom_property(
-                key, artifact.get_string_custom_property(properties.CONTENT_HASH) if artifact else ""
-            )
+        anomalies.set_string_custom_property(properties.SUBJECT, content_of(statistics))
+        anomalies.set_string_custom_property(properties.COMPARED_WITH, content_of(previous))
         call.refuse("anomalies", reasons)
 
 
@@ -68,10 +64,5 @@ class ExampleValidator(base_beam_component.BaseBeamComponent):
         evaluate: ValidationOptions | Mapping[str, Any] | None = None,
         previous_statistics: types.BaseChannel | None = None,
     ) -> None:
-        spec = Spec(
-            examples=examples,
-            statistics=statistics,
-            previous_statistics=previous_statistics,
-            options=as_parameter(ValidationOptions, evaluate),
-        )
-        super().__init__(spec)
+        inputs = {"examples": examples, "statistics": statistics, "previous_statistics": previous_statistics}
+        super().__init__(Spec(**inputs, options=as_parameter(ValidationOptions, evaluate)))

@@ -1,7 +1,6 @@
 """Checks every row against a pinned schema."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -31,9 +30,8 @@ def read_pinned(path: str) -> Any:
     try:
         schema = read_schema(path)
     except ValueError as error:
-        raise ConfigError(
-            f"{path}, line {str(error)[:200].rstrip('.')}. Mend the schema (evaluate.pinned_schema)."
-        ) from None
+        where = f"{path}, line {str(error)[:200].rstrip('.')}"
+        raise ConfigError(f"{where}. Mend the schema (evaluate.pinned_schema).") from None
     if not schema.feature:
         raise ConfigError(f"{path} lists no feature. `rowmill init --schema` writes a schema (evaluate.pinned_schema).")
     return schema
@@ -77,9 +75,7 @@ class _CheckShard:
             return pa.array(values[(values < rule.low) | (values > rule.high)])
         cells = rows.lists(self.slots, name).flatten()
         allowed = {*rule.values, b""}  # Spaces around a category do not count.
-        strange = [
-            value for value in cells.unique().to_pylist() if value not in allowed and value.strip() not in allowed
-        ]
+        strange = [value for value in cells.unique().to_pylist() if allowed.isdisjoint((value, value.strip()))]
         return cells.filter(pc.is_in(cells, pa.array(strange, cells.type)))
 
 
@@ -91,24 +87,20 @@ def check_schema(schema: Any, examples: str, statistics: Mapping[str, Any], work
     wanted = [name for name in pinned if name in features and name not in {one.feature for one in anomalies}]
     wanted = [name for name in wanted if not pinned[name].deprecated]
     rules = {name: _rule(pinned[name], schema, features[name]) for name in wanted}
-    paths = [os.path.join(examples, shard.path) for split in table.splits.values() for shard in split.shards]
     work = _CheckShard(Slots([features[name] for name in wanted]), rules)
-    total, rows = _Breaches(), sum(split.rows for split in table.splits.values())
+    total, rows, paths = _Breaches(), table.whole.rows, table.whole.paths(examples)
     for breaches in workers.map("Checking", work, paths, [files.size(path) for path in paths]) if rules else ():
         total.missing += breaches.missing
         for name, values in breaches.seen.items():
             total.note(name, breaches.outside[name], values)
     for name, rule in rules.items():
-        least = pinned[name].presence.min_fraction
-        if total.missing[name] and (
-            rows - total.missing[name] < least * rows
-            or (total.missing[name] == rows and pinned[name].presence.min_count)
-        ):
+        presence, missing = pinned[name].presence, total.missing[name]
+        least = presence.min_fraction
+        if missing and (rows - missing < least * rows or (missing == rows and presence.min_count)):
             allowed = "none" if least == 1 else f"at most {1 - least:.1%}" if least else "not all"
-            count = f"{counted(total.missing[name], 'row')} of {rows:,}"
-            text = f"{name!r} is missing in {count}, and the schema allows {allowed}."
+            text = f"{name!r} is missing in {counted(missing, 'row')} of {rows:,}, and the schema allows {allowed}."
             anomalies.append(Anomaly("train", name, "FEATURE_TYPE_LOW_FRACTION_PRESENT", text))
-        if total.outside[name] > (1 - _least_mass(pinned[name])) * (rows - total.missing[name]):
+        if total.outside[name] > (1 - _least_mass(pinned[name])) * (rows - missing):
             anomalies.append(_outside(name, rule, total))
     return anomalies + list(_by_tfdv(schema, wanted, statistics))
 
@@ -128,9 +120,8 @@ def _columns(features: dict[str, Feature], pinned: dict[str, Any]) -> Iterator[A
             yield Anomaly("train", name, "UNEXPECTED_DATA_TYPE", text)
         else:
             size = math.prod(dimension.size for dimension in own.shape.dim)
-            least, most = (
-                (size, size) if own.HasField("shape") else (own.value_count.min, own.value_count.max or math.inf)
-            )
+            count = own.value_count
+            least, most = (size, size) if own.HasField("shape") else (count.min, count.max or math.inf)
             if not least <= feature.size <= most:
                 text = f"{name!r} has {counted(feature.size, 'value')} in a row, and the schema says {least or most}."
                 yield Anomaly("train", name, "INVALID_FEATURE_SHAPE", text)
@@ -158,9 +149,8 @@ def _outside(name: str, rule: _Rule, total: _Breaches) -> Anomaly:
         return Anomaly("train", name, "ENUM_TYPE_UNEXPECTED_STRING_VALUES", text)
     seen = listing(f"{np.float32(value):g}" for value in total.seen[name])
     text = f"{name!r} has {count} outside the schema's range of {rule.low:g} to {rule.high:g}, such as {seen}."
-    return Anomaly(
-        "train", name, "FLOAT_TYPE_BIG_FLOAT" if total.seen[name][-1] > rule.high else "FLOAT_TYPE_SMALL_FLOAT", text
-    )
+    kind = "FLOAT_TYPE_BIG_FLOAT" if total.seen[name][-1] > rule.high else "FLOAT_TYPE_SMALL_FLOAT"
+    return Anomaly("train", name, kind, text)
 
 
 _CHECKED_EXACTLY = (

@@ -53,10 +53,8 @@ def _numbers(before: Any, now: Any) -> tuple[float, str]:
     for (_, highs, shares), (other_lows, _, other_shares) in (sides, sides[::-1]) if all(map(np.size, sides)) else ():
         surely_below, perhaps_below = (highs <= highs[:, None]) @ shares, (other_lows <= highs[:, None]) @ other_shares
         distance = max(distance, float((surely_below - perhaps_below).max()))
-    said = (
-        f"a mean of {one.num_stats.mean:.6g} and a deviation of {one.num_stats.std_dev:.6g}" for one in (before, now)
-    )
-    return distance, "it had {}, and now has {}".format(*said)
+    moments = "a mean of {0.num_stats.mean:.6g} and a deviation of {0.num_stats.std_dev:.6g}"
+    return distance, f"it had {moments.format(before)}, and now has {moments.format(now)}"
 
 
 def _categories(before: Any, now: Any) -> tuple[float, str]:

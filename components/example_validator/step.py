@@ -39,13 +39,9 @@ def validate(
     moved = [one for one in drifts if one.distance > (max(_NOTABLE_DRIFT, one.noise) if limit is None else limit)]
     said = [f"{one.feature!r} has drifted by {one.distance:.2f} since the previous run: {one.how}." for one in moved]
     if limit is not None and moved:
-        kinds = (
-            "COMPARATOR_JENSEN_SHANNON_DIVERGENCE_HIGH" if one.is_numeric else "COMPARATOR_L_INFTY_HIGH"
-            for one in moved
-        )
-        anomalies += [
-            Anomaly("train", one.feature, kind, text) for one, kind, text in zip(moved, kinds, said, strict=True)
-        ]
+        for one, text in zip(moved, said, strict=True):
+            measure = "JENSEN_SHANNON_DIVERGENCE" if one.is_numeric else "L_INFTY"
+            anomalies.append(Anomaly("train", one.feature, f"COMPARATOR_{measure}_HIGH", text))
         remedies.append(f"evaluate.max_drift allows {limit:g}. If the change is real, run once without that key.")
     warnings = changes + (_shortened(said, 3) if limit is None else [])
     for warning in warnings:

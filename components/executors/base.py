@@ -35,6 +35,11 @@ def channels(optional: bool = False, **kinds: type[Artifact]) -> dict[str, Chann
     return {name: ChannelParameter(type=kind, optional=optional) for name, kind in kinds.items()}
 
 
+def content_of(artifact: Artifact | None) -> str:
+    """Its content hash. It is empty if no step of Rowmill's made the artifact."""
+    return artifact.get_string_custom_property(properties.CONTENT_HASH) if artifact else ""
+
+
 class StepSpec(types.ComponentSpec):
     """Makes a channel for each output that is not optional."""
 
@@ -89,8 +94,8 @@ class StepExecutor(base_executor.BaseExecutor):
     def run(self, call: Call) -> None:
         raise NotImplementedError
 
-    @classmethod
-    def identify(cls, parameters: dict[str, Any]) -> Any:
+    @staticmethod
+    def identify(parameters: dict[str, Any]) -> Any:
         """What the outputs depend on besides the input artifacts and Rowmill's code. May add to `parameters`."""
         return parameters
 

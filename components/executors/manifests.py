@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from ..formats.document import Document
 from ..system import files
 
+STAMPED_FILES = ("saved_model.pb", "fingerprint.pb", "variables")  # Of a SavedModel: they differ at every export.
+
 
 def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

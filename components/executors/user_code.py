@@ -92,6 +92,5 @@ class UserFunction:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path]
         line = lines[-1] if lines else getattr(error, "lineno", None)
         where = f"{self.path}, line {line}" if line else self.path
-        return ConfigError(
-            f"{where}: {type(error).__name__}: {str(error).strip()[:400]} ({self.key}). Mend the function."
-        )
+        what = f"{type(error).__name__}: {str(error).strip()[:400]}"
+        return ConfigError(f"{where}: {what} ({self.key}). Mend the function.")

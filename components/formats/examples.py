@@ -1,6 +1,7 @@
 """A folder of TFRecords with its description, `table.json`: the content of an `Examples` artifact."""
 
 import itertools
+import os
 from dataclasses import dataclass
 
 from typing_extensions import TypedDict
@@ -35,6 +36,9 @@ class Split:
     def rows(self) -> int:
         return sum(shard.rows for shard in self.shards)
 
+    def paths(self, folder: str) -> list[str]:
+        return [os.path.join(folder, shard.path) for shard in self.shards]
+
 
 class Examples(Document):
     FILE = "table.json"
@@ -44,6 +48,11 @@ class Examples(Document):
     compression: str = "none"
     rejected_rows: int = 0
     spellings: list[Column] = []  # So that new data is read the same way.
+
+    @property
+    def whole(self) -> Split:
+        """All the splits' shards together."""
+        return Split([shard for split in self.splits.values() for shard in split.shards])
 
     @classmethod
     def describing(cls, folder: str) -> "Examples":

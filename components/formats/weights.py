@@ -111,7 +111,5 @@ class Start:
         try:
             return read_tensors(self.path)
         except ValueError as error:
-            raise ConfigError(
-                f"train.start_from: {self.path} is no whole weights.csv: {str(error).strip()[:200]}. "
-                "Give it as it was exported."
-            ) from None
+            problem = f"{self.path} is no whole weights.csv: {str(error).strip()[:200]}"
+            raise ConfigError(f"train.start_from: {problem}. Give it as it was exported.") from None

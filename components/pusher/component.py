@@ -9,7 +9,7 @@ from tfx.types.artifact import Artifact
 from tfx.types.standard_artifacts import Model, ModelBlessing, PushedModel
 
 from ..executors import properties
-from ..executors.base import Call, StepExecutor, StepSpec, channels, texts
+from ..executors.base import Call, StepExecutor, StepSpec, channels, content_of, texts
 from ..executors.manifests import Manifest, fingerprint
 from ..formats.record_fields import RecordFields
 from ..models.signatures import SERVED
@@ -39,9 +39,7 @@ class Executor(StepExecutor):
             events.note("The model is not blessed, so it is not pushed.")
             return
         source = os.path.join(model.uri, SERVED)
-        own = model.get_string_custom_property(properties.CONTENT_HASH) or fingerprint(
-            list(Manifest.of(source).hashes.values())
-        )
+        own = content_of(model) or fingerprint(list(Manifest.of(source).hashes.values()))
         version, is_new = push(source, own, destination)
         copy_model(source, pushed.uri)
         pushed.set_string_custom_property("pushed_destination", folder := os.path.join(destination, str(version)))
@@ -50,9 +48,8 @@ class Executor(StepExecutor):
         call.record("pushed_model", RecordFields(paths={"pushed": folder}))
         events.note(f"Pushed to {folder}" if is_new else f"This model was pushed before, to {folder}")
         if (latest := max(pushed_versions(destination))) > version:
-            events.warn(
-                f"TF Serving serves the latest version, {latest}. To serve this model, remove those after {version}."
-            )
+            remedy = f"To serve this model, remove those after {version}."
+            events.warn(f"TF Serving serves the latest version, {latest}. {remedy}")
 
 
 class Pusher(base_component.BaseComponent):

@@ -33,6 +33,7 @@ def copy_model(source: str, target: str) -> None:
 
 def push(source: str, model_hash: str, destination: str) -> tuple[int, bool]:
     """Returns the version that holds the model, and whether it is new. A local version appears whole or not at all."""
+    sizes = {name: files.size(path) for name, path in files.by_name(source).items()}
     while True:
         versions = pushed_versions(destination)
         if same := [number for number, found in versions.items() if found == model_hash]:
@@ -40,9 +41,7 @@ def push(source: str, model_hash: str, destination: str) -> tuple[int, bool]:
         target = os.path.join(destination, str(number := max(versions, default=0) + 1))
         with files.scratch(destination) as scratch:
             draft = scratch if files.is_local(destination) else target
-            Pushed(
-                model=model_hash, sizes={name: files.size(path) for name, path in files.by_name(source).items()}
-            ).save(draft)
+            Pushed(model=model_hash, sizes=sizes).save(draft)
             copy_model(source, draft)
             try:
                 if draft != target:

@@ -6,7 +6,7 @@ from ..system.private.numba_parts import bits_float, inlined, kernel, load8
 from .encode import BYTES, FLOAT
 from .framing import FOOTER, HEADER
 from .kernels import copy, same
-from .rows import Rows, Slots, binary_array
+from .rows import Arrays, Rows, Slots, binary_array
 
 SOUND, MALFORMED, OTHER_KIND, OTHER_LENGTH, UNLISTED = 0, 1, 2, 3, 4
 IGNORED = 0  # In place of a feature's kind: known, and not wanted.
@@ -85,21 +85,9 @@ def _find(table: np.ndarray, names: np.ndarray, index: np.ndarray, data: np.ndar
 
 
 @inlined
-def _values(
-    data: np.ndarray,
-    at: int,
-    end: int,
-    kind: int,
-    first: int,
-    size: int,
-    row: int,
-    floats: np.ndarray,
-    ints: np.ndarray,
-    has_int: np.ndarray,
-    spans: np.ndarray,
-    has_text: np.ndarray,
-) -> int:
+def _values(data: np.ndarray, at: int, end: int, kind: int, first: int, size: int, row: int, batch: Arrays) -> int:
     """Reads one list into the slots from `first`. An empty list is a missing value."""
+    floats, ints, has_int, spans, has_text = batch
     slot = first
     while at < end:
         tag, start, at = _field(data, at, end)
@@ -128,19 +116,10 @@ def _values(
 
 @kernel
 def _decode(
-    data: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    table: np.ndarray,
-    names: np.ndarray,
-    index: np.ndarray,
-    floats: np.ndarray,
-    ints: np.ndarray,
-    has_int: np.ndarray,
-    spans: np.ndarray,
-    has_text: np.ndarray,
-    refuse_unlisted: bool,
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, layout: Arrays, batch: Arrays, refuse_unlisted: bool
 ) -> tuple[int, int, int]:
+    table, names, index = layout
+    floats = batch[0]
     for row in range(len(starts)):
         outer, record_end, feature = starts[row] + HEADER, ends[row] - FOOTER, -1
         while outer < record_end:
@@ -180,7 +159,7 @@ def _decode(
                 if kind == FLOAT and size == 1 and end - start == 6 and data[start] == 0x0A and data[start + 1] == 4:
                     floats[first, row] = bits_float(load8(data, start + 2))
                     continue
-                fault = _values(data, start, end, kind, first, size, row, floats, ints, has_int, spans, has_text)
+                fault = _values(data, start, end, kind, first, size, row, batch)
                 if fault:
                     return row, fault, feature
     return 0, SOUND, -1
@@ -201,10 +180,10 @@ class Decoder:
     def __init__(self, slots: Slots, others: Slots | None = None) -> None:
         self._slots, self._refuse_unlisted = slots, others is not None
         known = Slots([*slots.features, *(others.features if others else ())])
-        self._table, self._names = known.table.copy(), known.names
-        self._table[len(slots.features) :, 0] = IGNORED
-        self._index = np.full(4 * len(self._table) + 1, -1, np.int64)
-        _index_names(self._table, self._names, self._index)
+        table, index = known.table.copy(), np.full(4 * len(known.table) + 1, -1, np.int64)
+        table[len(slots.features) :, 0] = IGNORED
+        self._layout = table, known.names, index
+        _index_names(*self._layout)
 
     def decode(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Rows:
         """Decodes the frames at `data[starts[i] : ends[i]]`. Raises `UnfitRecordError`."""
@@ -212,10 +191,8 @@ class Decoder:
         floats = np.full((totals["float"], count), np.nan)
         ints, has_int = np.zeros((totals["int64"], count), np.int64), np.zeros((totals["int64"], count), bool)
         spans, has_text = np.zeros((totals["bytes"], count, 2), np.int32), np.zeros((totals["bytes"], count), bool)
-        arrays = (floats, ints, has_int, spans, has_text)
-        row, fault, feature = _decode(
-            data, starts, ends, self._table, self._names, self._index, *arrays, self._refuse_unlisted
-        )
+        batch = floats, ints, has_int, spans, has_text
+        row, fault, feature = _decode(data, starts, ends, self._layout, batch, self._refuse_unlisted)
         if fault:
             raise UnfitRecordError(row, fault, feature)
         offsets, text = np.empty(has_text.size + 1, np.int32), np.empty(len(data) + 8 if has_text.size else 0, np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 from ..system.private.numba_parts import float_bits, inlined, kernel, store8
 from .framing import FOOTER, HEADER, seal
 from .kernels import copy
-from .rows import Rows, Slots, buffers
+from .rows import Arrays, Rows, Slots
 
 BYTES, FLOAT, INT64 = 1, 2, 3
 _TILE = 64  # Rows that are encoded together, a feature at a time, while their records stay in the processor's cache.
@@ -34,9 +34,8 @@ def _put_varint(out: np.ndarray, at: int, value: int) -> int:
         store8(out, at, np.uint64(spread | 0x808080 >> (32 - 8 * size)))
     else:
         for byte in range(size):
-            out[at + byte] = (np.uint64(value) >> np.uint64(7 * byte)) & np.uint64(127) | np.uint64(
-                128 * (byte < size - 1)
-            )
+            more = np.uint64(128 * (byte < size - 1))
+            out[at + byte] = (np.uint64(value) >> np.uint64(7 * byte)) & np.uint64(127) | more
     return at + size
 
 
@@ -102,24 +101,18 @@ def _vector_size(kind: int, first: int, size: int, row: int, ints: np.ndarray, o
         return 4 * size
     count = 0
     for slot in range(first, first + size):
-        cell = slot * ints.shape[1] + row
-        count += (
-            _varint_size(ints[slot, row]) if kind == INT64 else _wrapped(np.int64(offsets[cell + 1] - offsets[cell]))
-        )
+        if kind == INT64:
+            count += _varint_size(ints[slot, row])
+        else:
+            cell = slot * ints.shape[1] + row
+            count += _wrapped(np.int64(offsets[cell + 1] - offsets[cell]))
     return count
 
 
 @kernel
-def _measure(
-    table: np.ndarray,
-    floats: np.ndarray,
-    ints: np.ndarray,
-    has_int: np.ndarray,
-    offsets: np.ndarray,
-    has_text: np.ndarray,
-    sizes: np.ndarray,
-) -> None:
+def _measure(table: np.ndarray, batch: Arrays, sizes: np.ndarray) -> None:
     """Adds up the size of every row's features."""
+    floats, ints, has_int, offsets, _, has_text = batch
     rows = len(sizes)
     for feature in range(len(table)):
         kind, first, size, length = table[feature, 0], table[feature, 1], table[feature, 2], table[feature, 4]
@@ -143,21 +136,11 @@ def _measure(
 
 @kernel
 def _encode(
-    table: np.ndarray,
-    names: np.ndarray,
-    templates: np.ndarray,
-    floats: np.ndarray,
-    ints: np.ndarray,
-    has_int: np.ndarray,
-    offsets: np.ndarray,
-    text: np.ndarray,
-    has_text: np.ndarray,
-    chosen: np.ndarray,
-    sizes: np.ndarray,
-    cursors: np.ndarray,
-    out: np.ndarray,
+    layout: Arrays, batch: Arrays, chosen: np.ndarray, sizes: np.ndarray, cursors: np.ndarray, out: np.ndarray
 ) -> int:
     """A store may run up to eight bytes past a row's end, into frame bytes that are written last."""
+    table, names, templates = layout
+    floats, ints, has_int, offsets, text, has_text = batch
     rows, end = floats.shape[1], 0
     for tile in range(0, len(chosen), _TILE):
         these, start = chosen[tile : tile + _TILE], end
@@ -172,9 +155,8 @@ def _encode(
                     if kind != FLOAT and not (has_int[first, row] if kind == INT64 else has_text[first, row]):
                         continue
                     count = _vector_size(kind, first, size, np.int64(row), ints, offsets)
-                    at = _open_feature(
-                        out, cursors[index], names, name, length, kind, count if kind == BYTES else _wrapped(count)
-                    )
+                    whole = count if kind == BYTES else _wrapped(count)
+                    at = _open_feature(out, cursors[index], names, name, length, kind, whole)
                     at = at if kind == BYTES else _open_field(out, at, np.int64(1), count)
                     for slot in range(first, first + size):
                         if kind == FLOAT:
@@ -185,9 +167,8 @@ def _encode(
                         else:
                             cell = slot * rows + np.int64(row)
                             count = np.int64(offsets[cell + 1] - offsets[cell])
-                            at = copy(
-                                text, np.int64(offsets[cell]), count, out, _open_field(out, at, np.int64(1), count)
-                            )
+                            at = _open_field(out, at, np.int64(1), count)
+                            at = copy(text, np.int64(offsets[cell]), count, out, at)
                     cursors[index] = at
             elif kind == FLOAT:
                 values = floats[first]
@@ -200,9 +181,8 @@ def _encode(
                 numbers, present = ints[first], has_int[first]
                 for index, row in enumerate(these):
                     if present[row]:
-                        at = _open_scalar(
-                            out, cursors[index], names, name, length, kind, _varint_size(numbers[row]), template
-                        )
+                        count = _varint_size(numbers[row])
+                        at = _open_scalar(out, cursors[index], names, name, length, kind, count, template)
                         cursors[index] = _put_varint(out, at, numbers[row])
             else:
                 starts, stops, present = offsets[first * rows :], offsets[first * rows + 1 :], has_text[first]
@@ -220,20 +200,18 @@ class Encoder:
     """Encodes batches into one buffer, which each call overwrites: fresh memory costs more than the encoding."""
 
     def __init__(self, slots: Slots) -> None:
-        self._slots, self._templates = slots, _templates(slots)
+        self._layout = slots.table, slots.names, _templates(slots)
         self._buffer, self._cursors = np.empty(0, np.uint8), np.empty(_TILE, np.int64)
         self._measured: Rows | None = None
 
     def encode(self, rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
         """The framed records of the `chosen` rows. A missing value leaves its feature out."""
         chosen = np.arange(len(rows)) if chosen is None else chosen
-        table, (offsets, text) = self._slots.table, buffers(rows.texts)
         if rows is not self._measured:  # A batch comes once for each split.
             self._measured, self._sizes = rows, np.zeros(len(rows), np.int64)
-            _measure(table, rows.floats, rows.ints, rows.has_int, offsets, rows.has_text, self._sizes)
+            _measure(self._layout[0], rows.arrays, self._sizes)
         most = int(self._sizes[chosen].sum()) + len(chosen) * (HEADER + 6 + FOOTER) + 16
         if most > len(self._buffer):
             self._buffer = np.empty(most + most // 8, np.uint8)
-        arrays = (rows.floats, rows.ints, rows.has_int, offsets, text, rows.has_text, chosen.view(np.uint64))
-        end = _encode(table, self._slots.names, self._templates, *arrays, self._sizes, self._cursors, self._buffer)
+        end = _encode(self._layout, rows.arrays, chosen.view(np.uint64), self._sizes, self._cursors, self._buffer)
         return self._buffer[:end]

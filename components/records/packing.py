@@ -40,10 +40,5 @@ class Packer:
         return Rows(numbers[self._floats], *ints, rows.texts, rows.has_text, rows.lines)
 
     def notes(self) -> list[Note]:
-        return [
-            Note(
-                f"Packed {vector.columns[0]} to {vector.columns[-1]} as {vector.name!r}, "
-                f"{'×'.join(map(str, vector.shape))} (data.pack)."
-            )
-            for vector in self.vectors
-        ]
+        spans = ((one.columns[0], one.columns[-1], one.name, "×".join(map(str, one.shape))) for one in self.vectors)
+        return [Note(f"Packed {first} to {last} as {name!r}, {size} (data.pack).") for first, last, name, size in spans]

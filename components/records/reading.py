@@ -24,8 +24,7 @@ def read_rows(path: str, slots: Slots, choose: Callable[[np.ndarray], np.ndarray
             feature = f" in {slots.features[error.feature].name!r}" if error.feature >= 0 else ""
             raise DataError(
                 f"{path}: the record at offset {frames.offset + starts[error.index]:,} differs from the "
-                f"others{feature}. "
-                "Every feature needs one type and one length."
+                f"others{feature}. Every feature needs one type and one length."
             ) from None
 
 

@@ -1,7 +1,7 @@
 """The features of a table, and a batch of its rows held column by column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from .features import Feature
 from .kernels import view
+
+Arrays = tuple[np.ndarray, ...]
 
 
 class Slots:
@@ -53,10 +55,15 @@ class Rows:
     has_int: np.ndarray  # bool
     texts: pa.BinaryArray  # The (slots, rows) cells, flattened.
     has_text: np.ndarray  # bool
-    lines: np.ndarray | None = field(default=None)  # Each row's line in its file, where known.
+    lines: np.ndarray | None = None  # Each row's line in its file, where known.
 
     def __len__(self) -> int:
         return self.floats.shape[1]
+
+    @property
+    def arrays(self) -> Arrays:
+        """For kernels: `floats`, `ints`, `has_int`, the offsets and the bytes of `texts`, and `has_text`."""
+        return self.floats, self.ints, self.has_int, *buffers(self.texts), self.has_text
 
     def take(self, chosen: np.ndarray) -> "Rows":
         cells = np.arange(len(self.has_text))[:, None] * len(self) + chosen

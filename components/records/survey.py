@@ -8,6 +8,7 @@ from typing import Any
 from .features import Feature, Type
 
 _TYPES: dict[str, Type] = {"bytes_list": "text", "float_list": "float", "int64_list": "integer"}
+_UNSEEN: tuple[Type, int] = ("float", 1)
 
 
 @cache
@@ -66,7 +67,5 @@ class Survey:
 
     def features(self) -> list[Feature]:
         """The features by name, each in the form first seen: a writer's map has no order of its own."""
-        first: dict[str, tuple[Type, int]] = {
-            name: forms[0] if forms else ("float", 1) for name, forms in self.seen.items()
-        }
+        first = {name: forms[0] if forms else _UNSEEN for name, forms in self.seen.items()}
         return [Feature(name, kind, () if size == 1 else (size,)) for name, (kind, size) in sorted(first.items())]

@@ -1,9 +1,8 @@
 """The whole StatisticsGen step: TFDV's statistics of each split, on a sample whose size does not grow with the data."""
 
+import functools
 import itertools
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,30 +21,25 @@ _MOST_ROWS, _MOST_VALUES, _MOST_BYTES = 100_000, 3_000_000, 50_000_000
 _FINE_QUANTILES = 50
 
 
-@dataclass(frozen=True)
-class _SampleShard:
-    slots: Slots
-
-    def __call__(self, task: tuple[str, int, float]) -> Rows:
-        path, index, share = task
-        return concatenate(list(read_rows(path, self.slots, sampled(index, share))), self.slots)
+def _sample_shard(slots: Slots, task: tuple[str, int, float]) -> Rows:
+    path, index, share = task
+    return concatenate(list(read_rows(path, slots, sampled(index, share))), slots)
 
 
 def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()) -> dict[str, int]:
     """Writes `Split-<name>/FeatureStats.pb` for each split, and returns how many rows each describes."""
     table = Examples.describing(examples)
     slots, tasks, sizes = Slots(table.features), [], []
+    most_rows = min(_MOST_ROWS, _MOST_VALUES / sum(slots.totals.values()))
     for split in table.splits.values():
-        paths = [os.path.join(examples, shard.path) for shard in split.shards]
+        paths = split.paths(examples)
         own_sizes = [files.size(path) for path in paths]
-        most = min(
-            _MOST_ROWS, _MOST_VALUES / sum(slots.totals.values()), _MOST_BYTES * split.rows / max(sum(own_sizes), 1)
-        )
+        most = min(most_rows, _MOST_BYTES * split.rows / max(sum(own_sizes), 1))
         tasks += [(path, index, max(most, 100) / max(split.rows, 1)) for index, path in enumerate(paths)]
         sizes += own_sizes
     described = {}
     with files.scratch(folder) as scratch:
-        samples = Workers(scratch, beam_args).map("Sampling", _SampleShard(slots), tasks, sizes)
+        samples = Workers(scratch, beam_args).map("Sampling", functools.partial(_sample_shard, slots), tasks, sizes)
         for name, split in table.splits.items():
             rows = concatenate([next(samples) for _ in split.shards], slots)
             statistics = _describe(rows, slots, split.rows, split.missing)

@@ -11,6 +11,7 @@ from tfx.types.standard_artifacts import HyperParameters, Model, ModelRun, Trans
 from ..executors import properties
 from ..executors.artifacts import TransformedBlocks
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
+from ..executors.manifests import STAMPED_FILES
 from ..formats.record_fields import RecordFields
 from ..models.signatures import SERVED
 from .options import ModelOptions, TrainOptions, with_searched
@@ -26,16 +27,9 @@ class Spec(StepSpec):
 
 class Executor(StepExecutor):
     # Models with the same weights and preprocessing are the same, though Keras and TensorFlow stamp their files.
-    INCIDENTAL = (
-        "model.keras",
-        "tensorboard",
-        *(f"{SERVED}/{name}" for name in ("saved_model.pb", "fingerprint.pb", "variables")),
-    )
+    INCIDENTAL = ("model.keras", "tensorboard", *(f"{SERVED}/{name}" for name in STAMPED_FILES))
     RESUMES = True
-
-    @classmethod
-    def identify(cls, parameters: dict[str, Any]) -> Any:
-        return identity(parameters)
+    identify = staticmethod(identity)
 
     @classmethod
     def why_stale(cls, outputs: Mapping[str, Artifact]) -> str:
@@ -71,11 +65,6 @@ class Trainer(base_component.BaseComponent):
         train: TrainOptions | Mapping[str, Any] | None = None,
         hyperparameters: types.BaseChannel | None = None,
     ) -> None:
-        spec = Spec(
-            blocks=blocks,
-            transform_graph=transform_graph,
-            hyperparameters=hyperparameters,
-            model_options=as_parameter(ModelOptions, model),
-            train_options=as_parameter(TrainOptions, train),
-        )
-        super().__init__(spec)
+        inputs = {"blocks": blocks, "transform_graph": transform_graph, "hyperparameters": hyperparameters}
+        model_options, train_options = as_parameter(ModelOptions, model), as_parameter(TrainOptions, train)
+        super().__init__(Spec(**inputs, model_options=model_options, train_options=train_options))

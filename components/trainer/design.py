@@ -128,6 +128,5 @@ def _with_members(design: Design, rows_seen: int, shape: Shape, model: ModelOpti
 
 
 def _earlier_hidden(earlier: Tensors) -> tuple[int, ...]:
-    return tuple(
-        own.shape[-1] for (layer, name), own in earlier.items() if layer.startswith("hidden_") and name == "bias"
-    )
+    hidden = (own for (layer, name), own in earlier.items() if layer.startswith("hidden_") and name == "bias")
+    return tuple(bias.shape[-1] for bias in hidden)

@@ -96,9 +96,8 @@ class _Overseer(keras.callbacks.Callback):
         history.rows_per_second = self._timed_rows / self._timed_seconds if self._timed_rows else rate
         metrics = {"loss": loss} | {f"eval_{name}": value for name, value in self._hooks.validate().items()}
         keeps_best = "eval_loss" in metrics and history.epochs and (design.patience or not design.steps)
-        is_best = not keeps_best or metrics["eval_loss"] < (1 + design.slack * (metrics["eval_loss"] > 0)) * min(
-            one["eval_loss"] for one in history.epochs
-        )
+        slack = design.slack * (metrics.get("eval_loss", 0) > 0)
+        is_best = not keeps_best or metrics["eval_loss"] < (1 + slack) * min(one["eval_loss"] for one in history.epochs)
         best, weights = (epoch + 1, self.model.get_weights()) if is_best else (history.best_epoch, history.best_weights)
         # One statement, so that Ctrl-C cannot come between its parts.
         history.epochs, history.best_epoch, history.best_weights = [*history.epochs, metrics], best, weights

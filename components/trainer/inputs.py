@@ -66,11 +66,8 @@ def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
     ordered = tf.data.Dataset.from_tensor_slices(_shuffled(tf.constant(paths), key))
     # Reading is half of the work. It gets half of the cores, and the order does not depend on how many that is.
     readers = min(cores() // 2, open_files, 8)
-    records = ordered.interleave(
-        lambda path: tf.data.TFRecordDataset(path, buffer_size=0),
-        open_files,
-        num_parallel_calls=readers if readers > 1 else None,
-    )
+    parallel = readers if readers > 1 else None
+    records = ordered.interleave(lambda path: tf.data.TFRecordDataset(path, buffer_size=0), open_files, None, parallel)
     # `Dataset.shuffle` mixes the process's global seed into its own, and then cannot take a tensor for one.
     mixed = tf.raw_ops.ShuffleDataset(
         input_dataset=tf.data.experimental.to_variant(records),
@@ -81,13 +78,8 @@ def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
         output_shapes=[[]],
         reshuffle_each_iteration=False,
     )
-    return (
-        tf.data.experimental.from_variant(mixed, records.element_spec)
-        .batch(window)
-        .enumerate()
-        .prefetch(1)
-        .map(shuffled_rows, num_parallel_calls=2, deterministic=True)
-    )
+    windows = tf.data.experimental.from_variant(mixed, records.element_spec).batch(window).enumerate().prefetch(1)
+    return windows.map(shuffled_rows, num_parallel_calls=2, deterministic=True)
 
 
 def _even_share(count: int, most: int) -> int:

@@ -21,13 +21,13 @@ def deferred_interrupts() -> Iterator[Callable[[], None]]:
         check()
         is_due = True
 
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [one for one in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(one) is signal.default_int_handler]
-    for number in numbers if is_main else ():
+    allowed = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = [one for one in allowed if signal.getsignal(one) is signal.default_int_handler]
+    for number in numbers:
         signal.signal(number, note)
     try:
         yield check
     finally:
-        for number in numbers if is_main else ():
+        for number in numbers:
             signal.signal(number, signal.default_int_handler)
     check()

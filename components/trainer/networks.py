@@ -20,16 +20,8 @@ from .design import Design, Shape
 from .options import ModelOptions
 
 ACTIVATIONS = {"regression": None, "binary": "sigmoid", "multi-class": "softmax"}
-_PASSING = (
-    layers.Flatten,
-    layers.Reshape,
-    layers.Dropout,
-    layers.Identity,
-    layers.Average,
-    layers.Concatenate,
-    layers.GlobalAveragePooling1D,
-    layers.GlobalAveragePooling2D,
-)
+_PASSING: tuple[type, ...] = (layers.Flatten, layers.Reshape, layers.Concatenate, layers.Dropout, layers.Identity)
+_PASSING += (layers.Average, layers.GlobalAveragePooling1D, layers.GlobalAveragePooling2D)
 _BIAS = 0.01  # With categories alone the inputs start at zero, where a ReLU with no bias has no gradient.
 
 
@@ -80,9 +72,8 @@ def _inputs(shape: Shape, options: ModelOptions, design: Design) -> tuple[dict[s
         fixed = {"name": "bins", "trainable": False, "dtype": "float32"}
         steps = layers.EinsumDense("bn,nk->bnk", (shape.numbers, design.bins), "tanh", "nk", "zeros", **fixed)
         first = keras.initializers.RandomNormal(0, design.binned_spread)
-        mixed = layers.EinsumDense(
-            "bnk,nkd->bnd", (shape.numbers, design.binned_size), kernel_initializer=first, name="binned"
-        )
+        binned = shape.numbers, design.binned_size
+        mixed = layers.EinsumDense("bnk,nkd->bnd", binned, kernel_initializer=first, name="binned")
         parts.append(layers.Flatten(name="flatten_binned")(mixed(steps(inputs["numbers"]))))
     if shape.categories:
         inputs["categories"] = keras.Input((shape.categories,), dtype="int32", name="categories")
@@ -115,20 +106,15 @@ def _numbered(name: str, at: int) -> str:
 
 def _heads(values: Any, labels: list[Label], penalty: Any = None) -> list[Any]:
     dense = functools.partial(layers.Dense, kernel_regularizer=penalty, dtype="float32")
-    return [
-        dense(one.outputs, ACTIVATIONS[one.task], name=_numbered("output", at))(values) for at, one in enumerate(labels)
-    ]
+    made = (dense(one.outputs, ACTIVATIONS[one.task], name=_numbered("output", at)) for at, one in enumerate(labels))
+    return [head(values) for head in made]
 
 
 def _mlp(values: Any, shape: Shape, options: ModelOptions, design: Design) -> list[Any]:
     for number, units in enumerate(design.hidden, 1):
-        values = layers.Dense(
-            units,
-            options.activation,
-            bias_initializer=keras.initializers.Constant(_BIAS),
-            kernel_regularizer=_penalty(options),
-            name=f"hidden_{number}",
-        )(values)
+        bias, penalty, name = keras.initializers.Constant(_BIAS), _penalty(options), f"hidden_{number}"
+        dense = layers.Dense(units, options.activation, bias_initializer=bias, kernel_regularizer=penalty, name=name)
+        values = dense(values)
         if design.dropout:
             values = layers.Dropout(design.dropout, name=f"dropout_{number}")(values)
     return _heads(values, shape.labels, _penalty(options))
@@ -174,9 +160,8 @@ def _own_model(inputs: dict[str, Any], values: Any, shape: Shape, options: Model
     if function:
         build = function.load()
         try:
-            values = _output_of(
-                build(Blueprint(inputs, values, label.task, label.outputs, ACTIVATIONS[label.task])), inputs, values
-            )
+            built = build(Blueprint(inputs, values, label.task, label.outputs, ACTIVATIONS[label.task]))
+            values = _output_of(built, inputs, values)
             keras.Model(inputs, values)  # Fails if the output does not come from the inputs.
         except Exception as error:
             raise function.blame(error) from None

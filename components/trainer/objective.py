@@ -94,20 +94,17 @@ def make_optimizer(design: Design, options: TrainOptions) -> keras.optimizers.Op
     kind, arguments = keras_names.class_of(given, keras.optimizers, "train.optimizer"), keras_names.parts(given, "")[1]
     if not isinstance(arguments, dict) or "learning_rate" in arguments:
         raise ConfigError("train.optimizer takes its arguments by name, and its rate from train.learning_rate.")
-    is_adam = kind.__name__ in ("Adam", "AdamW", "Nadam")
-    rate: Any = options.learning_rate or (
-        design.learning_rate if is_adam else float(kind().get_config()["learning_rate"])
-    )
+    rate: Any = options.learning_rate or design.learning_rate
+    if not options.learning_rate and kind.__name__ not in ("Adam", "AdamW", "Nadam"):
+        rate = float(kind().get_config()["learning_rate"])
     schedule = options.schedule or ("cosine" if design.steps else "constant")
     if schedule == "cosine":
         warm = int(design.steps * design.warm_up)
         rising = {"warmup_target": rate, "warmup_steps": warm} if warm else {}
         rate = keras.optimizers.schedules.CosineDecay(rate / 10 if warm else rate, design.steps - warm, **rising)
     elif schedule != "constant":
-        is_piecewise = (
-            "Piecewise" in keras_names.class_of(schedule, keras.optimizers.schedules, "train.schedule").__name__
-        )
-        first = {} if is_piecewise else {"initial_learning_rate": rate}
-        rate = keras_names.make(schedule, keras.optimizers.schedules, "train.schedule", **first)
+        named = schedule, keras.optimizers.schedules, "train.schedule"
+        first = {} if "Piecewise" in keras_names.class_of(*named).__name__ else {"initial_learning_rate": rate}
+        rate = keras_names.make(*named, **first)
     decay = {"weight_decay": design.weight_decay} if design.weight_decay and not options.optimizer else {}
     return keras_names.make(given, keras.optimizers, "train.optimizer", learning_rate=rate, **decay)

@@ -14,7 +14,6 @@ BEST = "best_hyperparameters.txt"  # Stock Tuner's name.
 
 def identity(parameters: dict[str, Any]) -> Any:
     """The two sections, with the content of the files that they name in place of the names."""
-
     model = ModelOptions.model_validate_json(parameters["model_options"])
     train = TrainOptions.model_validate_json(parameters["train_options"])
     function = model.user_function

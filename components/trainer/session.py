@@ -19,7 +19,7 @@ from ..system.errors import ConfigError, RowmillError
 from ..system.private.keras_parts import build_from_batch
 from ..system.wording import counted
 from .checkpoints import restore_checkpoint, save_checkpoint
-from .design import Design, Shape, choose_design
+from .design import Shape, choose_design
 from .devices import choose_devices
 from .fit_loop import History, Hooks, compile_model, fit
 from .held_out import Assessor
@@ -46,16 +46,14 @@ class TrainingSession:
             tf.config.experimental.enable_op_determinism()
         self._shape = Shape.of(fitted)
         self._earlier = Start(options.start_from).tensors() if options.start_from else {}
-        self.design: Design = choose_design(blocks.splits["train"].rows, self._shape, model, options, self._earlier)
+        self.design = design = choose_design(blocks.splits["train"].rows, self._shape, model, options, self._earlier)
         mixed = {"GPU": "mixed_float16", "CPU": "mixed_bfloat16"}[devices.kind]
         self.precision = mixed if options.mixed_precision else "float32"
         suits_xla = devices.kind == "GPU" and not devices.strategy and not options.deterministic
         self.xla = suits_xla if options.xla is None else options.xla
         with tf.device("/CPU:0"):
             self.epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
-            self.batches = input_fn(
-                blocks, self.design.batch_size, options.seed, self.epoch, options.steps, options.cache
-            )
+            self.batches = input_fn(blocks, design.batch_size, options.seed, self.epoch, options.steps, options.cache)
 
     def _forget_names(self) -> None:
         """Keras numbers unnamed layers by what else the process has built, and the weights CSV must not."""
@@ -66,9 +64,8 @@ class TrainingSession:
         design, options, devices, labels = self.design, self._options, self.devices, self.fitted.labels
         self._forget_names()
         keras.utils.set_random_seed(options.seed)
-        batches = (
-            self.batches.map(lambda inputs, targets: (inputs, (targets,) * len(labels))) if labels[1:] else self.batches
-        )
+        count = len(labels)
+        batches = self.batches.map(lambda inputs, targets: (inputs, (targets,) * count)) if count > 1 else self.batches
         with devices.scope():
             self.network: Network = build_network(self._shape, self._model, design, self.precision)
             model, trained = self.network.model, self.network.trained
@@ -128,8 +125,8 @@ class TrainingSession:
         kind = kinds.get(self._model.kind, self._model.kind)
         events.note(
             f"Training a model of {model.count_params():,} weights ({kind}) on {self.devices.description}: "
-            f"{counted(design.rows, 'row')}, "
-            f"{counted(design.steps_per_epoch, 'step')} an epoch in batches of {design.batch_size:,}."
+            f"{counted(design.rows, 'row')}, {counted(design.steps_per_epoch, 'step')} an epoch "
+            f"in batches of {design.batch_size:,}."
         )
         if start := self._options.start_from:
             events.note(f"Starting from {start}")

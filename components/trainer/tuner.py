@@ -23,10 +23,7 @@ class Spec(StepSpec):
 
 class Executor(StepExecutor):
     RESUMES = True
-
-    @classmethod
-    def identify(cls, parameters: dict[str, Any]) -> Any:
-        return identity(parameters)
+    identify = staticmethod(identity)
 
     def run(self, call: Call) -> None:
         from .tuning import tune
@@ -52,10 +49,6 @@ class Tuner(base_component.BaseComponent):
     ) -> None:
         options = TrainOptions.model_validate(train or {})
         tuner = options.tuner.model_copy(update={"trials": options.tuner.count or 10})
-        spec = Spec(
-            blocks=blocks,
-            transform_graph=transform_graph,
-            model_options=as_parameter(ModelOptions, model),
-            train_options=as_parameter(TrainOptions, options.model_copy(update={"tuner": tuner})),
-        )
-        super().__init__(spec)
+        train_options = as_parameter(TrainOptions, options.model_copy(update={"tuner": tuner}))
+        inputs = {"blocks": blocks, "transform_graph": transform_graph}
+        super().__init__(Spec(**inputs, model_options=as_parameter(ModelOptions, model), train_options=train_options))

@@ -55,10 +55,8 @@ def tune(
     blocks, fitted, trials = Blocks.load(blocks_folder), Preprocessing.load(graph_folder), list[Trial]()
     if not ("eval" in blocks.splits and blocks.splits["eval"].rows):
         raise ConfigError("train.tuner compares its trials on the eval split, which has no rows. Set split.eval.")
-    objective, count = keras_tuner.Objective("eval_loss", "min"), train.tuner.count
-    oracle = _ORACLES[train.tuner.algorithm](
-        objective, count, seed=train.seed + 1, hyperparameters=_space(model, train)
-    )
+    objective, space = keras_tuner.Objective("eval_loss", "min"), _space(model, train)
+    oracle = _ORACLES[train.tuner.algorithm](objective, train.tuner.count, seed=train.seed + 1, hyperparameters=space)
     with tempfile.TemporaryDirectory(prefix="rowmill-") as project:
         keep_trials_in(oracle, project)
         oracle.verbose = 0
@@ -69,9 +67,8 @@ def tune(
             trials.append({"values": values, "eval_loss": loss})
             if checkpoints and not known:
                 Trials(trials=trials).save(checkpoints)
-            events.note(
-                f"Trial {len(trials)}: {_spelled(values)}: " + ("diverged" if loss is None else f"eval loss {loss:.4f}")
-            )
+            outcome = "diverged" if loss is None else f"eval loss {loss:.4f}"
+            events.note(f"Trial {len(trials)}: {_spelled(values)}: {outcome}")
             oracle.update_trial(trial.trial_id, {"eval_loss": _LOST if loss is None else loss})
             trial.status = "COMPLETED"
             oracle.end_trial(trial)

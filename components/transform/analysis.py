@@ -83,9 +83,8 @@ def logged(values: np.ndarray) -> np.ndarray:
 
 
 def has_labels(rows: Rows, slots: Slots, labels: Sequence[str]) -> np.ndarray:
-    return np.concatenate(
-        [
-            np.isfinite(rows.floats[slots[name]]) if slots.by_name[name].kind == "float" else rows.present(slots, name)
-            for name in labels
-        ]
-    ).all(axis=0)
+    def usable(name: str) -> np.ndarray:
+        is_float = slots.by_name[name].kind == "float"
+        return np.isfinite(rows.floats[slots[name]]) if is_float else rows.present(slots, name)
+
+    return np.concatenate([usable(name) for name in labels]).all(axis=0)

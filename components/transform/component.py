@@ -11,7 +11,7 @@ from tfx.types.standard_artifacts import ExampleAnomalies, Examples, Schema, Tra
 from ..executors import properties
 from ..executors.artifacts import TransformedBlocks
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
-from ..executors.manifests import Manifest
+from ..executors.manifests import STAMPED_FILES, Manifest
 from ..formats.preprocessing import OPERATIONS_FILE
 from ..formats.weights import Start
 from .options import TransformOptions, user_function
@@ -28,15 +28,10 @@ class Spec(StepSpec):
 
 class Executor(StepExecutor):
     # TensorFlow numbers the functions in a graph by what else the process has traced.
-    INCIDENTAL = (
-        "transform_fn/saved_model.pb",
-        "transform_fn/fingerprint.pb",
-        "transform_fn/variables",
-        "transformed_metadata/asset_map",
-    )
+    INCIDENTAL = (*(f"transform_fn/{name}" for name in STAMPED_FILES), "transformed_metadata/asset_map")
 
-    @classmethod
-    def identify(cls, parameters: dict[str, Any]) -> Any:
+    @staticmethod
+    def identify(parameters: dict[str, Any]) -> Any:
         options = TransformOptions.model_validate_json(parameters["features"])
         function = user_function(options)
         code = function and (function.sha256(), function.name)
@@ -51,13 +46,11 @@ class Executor(StepExecutor):
 
         call.heed("anomalies")
         per_row = call.outputs.get("transformed_examples")
-        uris = (call.inputs["examples"], call.inputs["schema"], call.outputs["transform_graph"], call.outputs["blocks"])
-        folders = Folders(*(artifact.uri for artifact in (*uris, per_row) if artifact))
+        keys = "examples", "schema", "transform_graph", "blocks", *(["transformed_examples"] if per_row else [])
+        folders = Folders(*call.folders(*keys))
         given, options = call.parameters, call.section(TransformOptions, "features")
-        labels = [given["label"], *json.loads(given["further_labels"])]
-        goal = Goal(
-            labels, given.get("task"), json.loads(given["classes"]), given.get("sample_weight"), given.get("start_from")
-        )
+        labels, classes = [given["label"], *json.loads(given["further_labels"])], json.loads(given["classes"])
+        goal = Goal(labels, given.get("task"), classes, given.get("sample_weight"), given.get("start_from"))
         blocks, examples = without_gpu(transform, folders, goal, options, call.beam_args)
         constants = Manifest.of(folders.graph).content_hash((*self.INCIDENTAL, OPERATIONS_FILE))
         call.outputs["transform_graph"].set_string_custom_property(properties.CONSTANTS_HASH, constants)

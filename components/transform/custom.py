@@ -27,9 +27,8 @@ def preprocess(function: UserFunction, fitted: Preprocessing, raw: Mapping[str, 
     for name, tensor in outputs.items():
         if any(_depends_on(tensor, target) for target in targets):
             continue
-        if not isinstance(tensor, tf.Tensor | tf.SparseTensor) or not (
-            tensor.dtype.is_floating or tensor.dtype.is_integer
-        ):
+        is_tensor = isinstance(tensor, tf.Tensor | tf.SparseTensor)
+        if not (is_tensor and (tensor.dtype.is_floating or tensor.dtype.is_integer)):
             raise ConfigError(
                 f"{function.key}: the output {name!r} is no tensor of numbers. Turn text into indexes with "
                 "tft.compute_and_apply_vocabulary, or leave it out."
@@ -75,8 +74,6 @@ def with_outputs(fitted: Preprocessing, schema: Any) -> Preprocessing:
         else:
             numbers += [Number(feature.name, at, "custom") for at in elements]
     for kind, parts in (("numbers", numbers), ("categories", categories)):
-        if parts:
-            events.note(
-                f"{kind} from features.preprocessing_fn: {listing(dict.fromkeys(part.feature for part in parts))}"
-            )
+        if names := dict.fromkeys(part.feature for part in parts):
+            events.note(f"{kind} from features.preprocessing_fn: {listing(names)}")
     return fitted.model_copy(update={"numbers": numbers, "categories": stacked(categories)})

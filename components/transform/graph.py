@@ -52,14 +52,10 @@ def write_graph(
         beam.Pipeline(argv=workers.pipeline_arguments(1)) as pipeline,
         tft_beam.Context(temp_dir=scratch),
     ):
-        batches = (
-            pipeline
-            | "ListShards" >> beam.Create(list(train) if function else [], reshuffle=False).with_output_types(str)
-            | "ReadBatches" >> beam.FlatMap(_batches, slots, names)
-        )
-        graph = (batches, source.TensorAdapterConfig()) | "Analyze" >> tft_beam.AnalyzeDataset(
-            lambda raw: preprocess(fitted, raw)
-        )
+        shards = beam.Create(list(train) if function else [], reshuffle=False).with_output_types(str)
+        batches = pipeline | "ListShards" >> shards | "ReadBatches" >> beam.FlatMap(_batches, slots, names)
+        analyze = tft_beam.AnalyzeDataset(lambda raw: preprocess(fitted, raw))
+        graph = (batches, source.TensorAdapterConfig()) | "Analyze" >> analyze
         _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(local)
     write_schema(schema, os.path.join(folder, "metadata", SCHEMA))
     if function:

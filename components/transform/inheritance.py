@@ -24,15 +24,10 @@ def inherit(
         return ConfigError(f"train.start_from: the earlier model {problem}. Give matching data, or start afresh.")
 
     def check(old: Feature, new: Feature) -> Feature:
-        if (old.type == "text", old.type == "date", old.size, old.columns) != (
-            new.type == "text",
-            new.type == "date",
-            new.size,
-            new.columns,
-        ):
-            raise refusal(
-                f"has {old.size} of type {old.type} in {old.name!r}, and this data {new.size} of type {new.type}"
-            )
+        forms = {(one.type == "text", one.type == "date", one.size, one.columns) for one in (old, new)}
+        if len(forms) > 1:
+            had, has = (f"{one.size} of type {one.type}" for one in (old, new))
+            raise refusal(f"has {had} in {old.name!r}, and this data {has}")
         return new
 
     if (theirs := [label.feature.name for label in earlier.labels]) != [target.name for target in targets]:
@@ -49,9 +44,9 @@ def inherit(
         if new := sorted(set(counts) - set(label.classes)):
             raise refusal(f"has no class {listing(map(repr, new), 5)} in {target.name!r}")
         shares = [counts.get(value, 0) / summary.rows for value in label.classes] if counts else label.shares
-        centres = (
-            [] if label.classes else ((summary.moments(slots, target.name).mean - label.means) / label.scales).tolist()
-        )
+        centres = []
+        if not label.classes:
+            centres = ((summary.moments(slots, target.name).mean - label.means) / label.scales).tolist()
         labels.append(dataclasses.replace(label, feature=target, shares=shares, centres=centres))
     inputs = [check(feature, usable[feature.name]) for feature in earlier.inputs if feature.name in used]
     events.note("Keeping the inputs, scales and vocabularies of train.start_from. A new category counts as unknown.")

@@ -1,6 +1,5 @@
 """The whole Transform step, as a plain function."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -39,27 +38,24 @@ def transform(
     with files.scratch(folders.blocks) as scratch:
         workers = Workers(scratch, beam_args)
         fitted = fit(folders.examples, table, goal, options, workers)
-        train = [os.path.join(folders.examples, shard.path) for shard in table.splits["train"].shards]
+        train = table.splits["train"].paths(folders.examples)
         fitted = write_graph(fitted, user_function(options), folders.schema, train, folders.graph, workers)
         if fitted.embedding_rows > _MOST_EMBEDDING_ROWS:  # Blocks hold the rows' numbers as float32.
             raise ConfigError(
                 f"The categories have over {_MOST_EMBEDDING_ROWS:,} values in all. Lower features.max_vocabulary."
             )
         row_bytes = 4 * sum(fitted.widths)
-        needed = row_bytes * sum(split.rows for split in table.splits.values()) * (1 + options.per_row)
-        files.require_space(
-            folders.blocks, needed, "The transformed rows", "Free some space, or choose another disk with --root."
-        )
+        needed = row_bytes * table.whole.rows * (1 + options.per_row)
+        remedy = "Free some space, or choose another disk with --root."
+        files.require_space(folders.blocks, needed, "The transformed rows", remedy)
         blocks_per_file = {
             name: max(1, min(_MOST_BLOCKS, row_bytes * split.rows // max(len(split.shards), 1) // _BLOCK_BYTES))
             for name, split in table.splits.items()
         }
         tasks = [
-            ShardTask(
-                os.path.join(folders.examples, one.path), name, at, len(own.shards), one.rows, blocks_per_file[name]
-            )
+            ShardTask(path, name, at, len(own.shards), own.shards[at].rows, blocks_per_file[name])
             for name, own in table.splits.items()
-            for at, one in enumerate(own.shards)
+            for at, path in enumerate(own.paths(folders.examples))
         ]
         work = MaterializeShard(folders.graph, folders.blocks, folders.transformed_examples)
         try:
@@ -70,9 +66,8 @@ def transform(
     for name in table.splits:
         own = [result for task, result in zip(tasks, results, strict=True) if task.split == name]
         unlabelled, unknown = sum(result.unlabelled for result in own), sum(result.unknown for result in own)
-        splits[name] = BlockSplit(
-            [shard for result in own for shard in result.blocks], blocks_per_file[name], unlabelled, unknown
-        )
+        shards = [shard for result in own for shard in result.blocks]
+        splits[name] = BlockSplit(shards, blocks_per_file[name], unlabelled, unknown)
         if unlabelled:
             events.warn(f"Left out {counted(unlabelled, f'{name} row')} with no label.")
         if unknown:

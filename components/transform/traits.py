@@ -100,12 +100,8 @@ class Sample:
 
     def _comparable(self, feature: Feature) -> np.ndarray:
         if feature.type == "text":
-            return (
-                self.rows.text(self.slots[feature.name].start)
-                .take(self._shuffled)
-                .dictionary_encode()
-                .indices.to_numpy()
-            )
+            cells = self.rows.text(self.slots[feature.name].start).take(self._shuffled)
+            return cells.dictionary_encode().indices.to_numpy()
         return self.rows.numbers(self.slots, feature.name)[0, self._shuffled]
 
     @cached_property

@@ -69,22 +69,18 @@ def write_preprocessing(fitted: Preprocessing, path: str) -> None:
 
 def write_coefficients(fitted: Preprocessing, tensors: Tensors, path: str) -> None:
     """The linear model in the columns' own units: it gives the label itself, or the classes' logits."""
-    rows = (
-        row
-        for at, label in enumerate(fitted.labels)
-        for row in _coefficients(fitted, label, tensors, f"output_{at + 1}" if at else "output")
-    )
+    rows = (row for at in range(len(fitted.labels)) for row in _coefficients(fitted, at, tensors))
     _write(path, ["output", "column", "element", "term", "value", "coefficient"], rows)
 
 
-def _coefficients(fitted: Preprocessing, label: Label, tensors: Tensors, layer: str) -> Iterator[dict[str, Any]]:
+def _coefficients(fitted: Preprocessing, place: int, tensors: Tensors) -> Iterator[dict[str, Any]]:
+    label, layer = fitted.labels[place], f"output_{place + 1}" if place else "output"
     features, units = {feature.name: feature for feature in fitted.inputs}, np.array(label.scales or 1.0)
     kernel = tensors[layer, "kernel"].astype(np.float64) * units
     means, scales = np.array([(number.mean, number.scale) for number in fitted.numbers]).reshape(-1, 2).T
     slopes = kernel[: len(means)] / scales[:, None]
-    terms: list[tuple[dict[str, Any], np.ndarray]] = [
-        ({"term": "intercept"}, tensors[layer, "bias"] * units + np.array(label.means or 0.0) - means @ slopes)
-    ]
+    intercept = tensors[layer, "bias"] * units + np.array(label.means or 0.0) - means @ slopes
+    terms: list[tuple[dict[str, Any], np.ndarray]] = [({"term": "intercept"}, intercept)]
     for number, slope in zip(fitted.numbers, slopes, strict=True):
         term = number.method if number.method in ("log", "is_missing") else "value"
         terms.append(({**_origin(number.feature, number.element, features), "term": term}, slope))

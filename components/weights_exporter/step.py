@@ -25,9 +25,7 @@ def export_weights(model_folder: str, folder: str) -> int:
     if fitted:
         write_preprocessing(fitted, os.path.join(folder, "preprocessing.csv"))
         manifest.task, manifest.label = fitted.label.task, fitted.label.feature.name
-        manifest.labels = [
-            {"name": one.feature.name, "task": one.task, "outputs": one.outputs} for one in fitted.labels
-        ]
+        manifest.labels = [dict(name=one.feature.name, task=one.task, outputs=one.outputs) for one in fitted.labels]
         manifest.preprocessing = fitted.model_copy(update={"spellings": []})
         if is_whole and model.name == "linear":
             write_coefficients(fitted, tensors, os.path.join(folder, "coefficients.csv"))

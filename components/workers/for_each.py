@@ -35,7 +35,8 @@ class ForEach(beam.PTransform):
             versions = {library: shipped_code.minor_version(library) for library in _LIBRARIES}
             work = beam.Map(entry, pickle.dumps(self._attempt), _archive(), versions)
         else:
-            work = beam.ParDo(_Work(self._attempt))
+            attempt = self._attempt
+            work = beam.Map(lambda element: attempt(element[0]))
         return (
             pipeline
             | "ListTasks" >> beam.Create([(index, 0) for index in self._indexes], reshuffle=False)
@@ -51,12 +52,3 @@ def _archive() -> bytes:
         for name, content in shipped_code.sources(Path(__file__).parents[1]).items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
-
-
-class _Work(beam.DoFn):
-    def __init__(self, attempt: Callable[[int], None]) -> None:
-        super().__init__()
-        self._attempt = attempt
-
-    def process(self, element):  # type: ignore[no-untyped-def]  # Beam would enforce the annotations.
-        self._attempt(element[0])

@@ -44,15 +44,13 @@ def _is_installed(archive: zipfile.ZipFile) -> bool:
 def _unpacked(archive: zipfile.ZipFile, digest: str) -> str:
     """A folder that this user's workers share, so that a machine compiles the kernels once."""
     folder = os.path.join(tempfile.gettempdir(), f"rowmill-{os.getuid()}-{digest[:16]}")
-    draft = tempfile.mkdtemp(prefix="rowmill-")
-    archive.extractall(os.path.join(draft, "rowmill", "components"))
+    draft, inside = tempfile.mkdtemp(prefix="rowmill-"), PACKAGE.replace(".", "/")
+    archive.extractall(os.path.join(draft, inside))
     Path(draft, "rowmill", "__init__.py").touch()  # A regular package hides an installed one.
     try:
         os.rename(draft, folder)
     except OSError:
-        if os.lstat(folder).st_uid != os.getuid() or sources(Path(folder, "rowmill", "components")) != sources(
-            Path(draft, "rowmill", "components")
-        ):
+        if os.lstat(folder).st_uid != os.getuid() or sources(Path(folder, inside)) != sources(Path(draft, inside)):
             return draft
         shutil.rmtree(draft)
     return folder
