@@ -1,11 +1,14 @@
 """Ways to drive Rowmill, and independent readers of what it writes."""
 
+import contextlib
 import csv
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +17,7 @@ import pytest
 
 from rowmill.components.system import events
 from rowmill.pipeline import RowmillError, load_config
+from rowmill.pipeline.cli import app
 from rowmill.pipeline.commands.convert import convert_table
 
 REPOSITORY = Path(__file__).parent.parent
@@ -40,6 +44,28 @@ def rowmill(*arguments, status=0, **options):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def rowmill_here(*arguments, status=0, cwd="."):
+    """`rowmill` in this process, which has loaded the libraries already. For tests that are not about starting up."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(pytest.MonkeyPatch.context()).chdir(cwd)
+        streams = [stack.enter_context(tempfile.NamedTemporaryFile()) for _ in range(2)]
+        for descriptor, stream in enumerate(streams, 1):
+            stack.callback(os.close, saved := os.dup(descriptor))
+            stack.callback(os.dup2, saved, descriptor)
+            os.dup2(stream.fileno(), descriptor)
+        code = app(list(map(str, arguments)), standalone_mode=False) or 0
+        done = subprocess.CompletedProcess(arguments, code, *(Path(stream.name).read_text() for stream in streams))
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def on_a_short_stack(function, *arguments):
+    """kfp inspects the whole stack for each setting of each task, which takes seconds under pytest's frames."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def examples(page, language):

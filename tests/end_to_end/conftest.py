@@ -1,6 +1,9 @@
 """Runs that many tests share."""
 
 import datetime
+import fcntl
+import os
+import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,8 +69,19 @@ def write_messy(path, rows):
 
 @pytest.fixture(scope="session")
 def messy(tmp_path_factory):
-    """A regression that uses every method of preparing a column, over 50 shards."""
-    folder, rows = tmp_path_factory.mktemp("messy"), messy_rows(3000)
+    """A regression that uses every method of preparing a column, over 50 shards. The first worker to ask runs it."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "messy"
+    folder.mkdir(exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (stored := folder / "trained.pickle").exists():
+            stored.write_bytes(pickle.dumps(run_messy(folder)))
+        return Trained(*pickle.loads(stored.read_bytes()))
+
+
+def run_messy(folder):
+    rows = messy_rows(3000)
     path = write_messy(folder / "messy.csv", rows)
     with path.open("a") as file:
         file.write("1,2\n")
@@ -85,7 +99,7 @@ def messy(tmp_path_factory):
         "train": {"epochs": 8, "batch_size": 32, "cache": False},
         "beam": {"workers": 2},
     }
-    return Trained(config, folder / "root", rows, pipeline.run(config, folder / "root"))
+    return config, folder / "root", rows, pipeline.run(config, folder / "root")
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ from tensorboard.backend.event_processing.event_file_loader import EventFileLoad
 from by_numpy import predict_with_numpy
 from rowmill import pipeline
 from rowmill.components.system import events
+from steps import trained
 from support import PENGUINS, ROWMILL, cached, refusal, write
 
 
@@ -81,83 +82,53 @@ def build_model(given):
 """
 
 
-def test_a_users_function_builds_the_model_with_the_same_names_every_time(run, root):
+def test_a_users_function_is_tuned_and_builds_the_model_with_the_same_names_every_time(run, root):
+    import keras_tuner
+
     module = write(root / "own.py", OWN_MODEL)
     settings = (
         f"model={{function: {module}}}",
-        "train={epochs: 5, optimizer: {SGD: {momentum: 0.9}}, learning_rate: 0.05, loss: categorical_crossentropy}",
+        "train={epochs: 5, optimizer: {SGD: {momentum: 0.9}}, loss: categorical_crossentropy}",
         "train.schedule={ExponentialDecay: {decay_steps: 45, decay_rate: 0.5}}",
     )
-    first = run(*settings, until=None)
-    assert first.metrics["test"]["accuracy"] > 0.9
-    assert list(pipeline.read_weights(first)["layer"].unique()) == ["embedding", "dense", "dense_1"]
-    optimizer = json.loads(zipfile.ZipFile(first.paths["keras"]).read("config.json"))["compile_config"]["optimizer"]
+    search = "train.tuner={algorithm: grid, search: {train.learning_rate: [1e-6, 0.05]}}"
+    found = run(*settings, search, until=None)
+    assert found.metrics["test"]["accuracy"] > 0.9
+    optimizer = json.loads(zipfile.ZipFile(found.paths["keras"]).read("config.json"))["compile_config"]["optimizer"]
     assert (optimizer["config"]["momentum"], optimizer["config"]["learning_rate"]["class_name"]) == (
         0.9,
         "ExponentialDecay",
     )
-    keras.layers.Dense(1)
-    write(module, OWN_MODEL + "# edited\n")
-    second = run(*settings)
-    assert "Trainer" not in cached(second) and pipeline.read_weights(second).equals(pipeline.read_weights(first))
-    write(module, OWN_MODEL.replace("given.features", "given.feature"))
-    assert "own.py, line 9: AttributeError" in refusal(run, *settings)
 
-
-@pytest.mark.parametrize(
-    ("setting", "said"),
-    [
-        ("model={layers: [Dence]}", "model.layers[0]: Keras has no 'Dence'. Did you mean Dense?"),
-        ("model={layers: [{Dense: {unit: 3}}]}", "model.layers[0] (Dense): "),
-        ("model={layers: [{Conv2D: {filters: 1, kernel_size: 3}}]}", "model.layers[0] (Conv2D, given [33]): "),
-        ("model={layers: [{Dense: 5}]}", "End it with Dense: {units: 3, activation: softmax}."),
-        ("model={layers: [{Dense: {units: 3, activation: relu}}]}", "with the activation relu, which does not fit"),
-        ("train.loss=binary_crossentropy", "does not suit 'species', whose task is multi-class"),
-        ("train.optimizer=adamm", "Did you mean Adam?"),
-        ("train.class_weights={Adele: 2}", "there is no class 'Adele'"),
-        ("train.sample_weight=island", "'island' should be a column of numbers"),
-        ("train.start_from=/nowhere/weights.csv", "/nowhere/weights.csv"),
-        ("train.tuner.search={train.rate: [1]}", "train.rate cannot be searched"),
-    ],
-)
-def test_a_wrong_model_is_explained(run, setting, said):
-    assert said in refusal(run, setting)
-
-
-def test_sample_weights_and_class_weights_multiply(tmp_path):
-    # Either way a row says yes as often as no, but the rows that say yes count 3 times if x is 0, and else once.
-    rows = [f"{x},{y},{3 if (x, y) == (0, 'yes') else 1}\n" for x in (0, 1) for y in ("no", "yes")] * 20
-    config = {
-        "data": {"path": write(tmp_path / "rows.csv", "x,y,counts\n" + "".join(rows)), "label": "y"},
-        "split": {"train": 1},
-        "model": {"layers": [{"Dense": {"units": 2, "activation": "softmax"}}, "Flatten"]},
-        "train": {"sample_weight": "counts", "class_weights": {"yes": 2}, "steps": 100, "batch_size": 80},
-    }
-    found = pipeline.run(pipeline.load_config(config, ["train.learning_rate=0.1"]), tmp_path, "Trainer")
-    answers = pipeline.predict(found, pandas.DataFrame({"x": [0, 1]}))
-    assert answers["probability_yes"].tolist() == pytest.approx([6 / 7, 2 / 3], abs=0.01)
-    write(tmp_path / "rows.csv", "x,y,counts\n0,no,\n1,yes,1\n")
-    assert "'counts' has no number in 1 training row" in refusal(pipeline.run, config, tmp_path)
-
-
-def test_the_tuners_best_values_are_trained_with_and_recorded(run):
-    import keras_tuner
-
-    search = "train.tuner={algorithm: grid, search: {train.learning_rate: [1e-6, 0.03], model.hidden: [[5]]}}"
-    found = run(search, "train.patience=0")
-    assert found.tuning["best"] == {"train.learning_rate": 0.03, "model.hidden": [5]}
-    assert [step["name"] for step in found.steps][-3:] == ["Tuner", "Trainer", "WeightsExporter"]
-    assert found.metrics["eval"]["loss"] == min(trial["eval_loss"] for trial in found.tuning["trials"])
-    assert len(found.tuning["trials"]) == 2
+    assert found.tuning["best"] == {"train.learning_rate": 0.05} and len(found.tuning["trials"]) == 2
+    assert [step["name"] for step in found.steps][-5:-2] == ["Tuner", "Trainer", "WeightsExporter"]
+    scored = json.loads(Path(found.paths["model_run"], "training.json").read_text())["metrics"]["eval"]
+    assert scored["loss"] == min(trial["eval_loss"] for trial in found.tuning["trials"])
     stored = json.loads(Path(found.paths["best_hyperparameters"], "best_hyperparameters.txt").read_text())
     assert set(keras_tuner.HyperParameters.from_config(stored).values) == set(found.tuning["best"])
+
+    keras.layers.Dense(1)  # Keras would number the next model's layers on from here.
+    config = pipeline.load_config({}, [*settings, "train.learning_rate=0.05"])
+    again = trained(found.paths["blocks"], found.paths["transform_graph"], config)[0].network.model
+    weights, names = pipeline.read_weights(found), [layer.name for layer in again.layers if layer.weights]
+    assert list(weights["layer"].unique()) == names == ["embedding", "dense", "dense_1"]
+    assert weights["value"].to_numpy().tobytes() == b"".join(one.tobytes() for one in again.get_weights())
+
+    write(module, OWN_MODEL.replace("given.features", "given.feature"))  # A cache hit would hide this.
+    assert "own.py, line 9: AttributeError" in refusal(run, *settings, search)
+
+
+def test_the_column_of_sample_weights_reaches_transform(tmp_path):
+    data = {"path": write(tmp_path / "rows.csv", "x,y,counts\n0,no,\n1,yes,1\n"), "label": "y"}
+    config = {"data": data, "split": {"train": 1}, "train": {"sample_weight": "counts"}}
+    assert "'counts' has no number in 1 training row" in refusal(pipeline.run, config, tmp_path)
 
 
 @pytest.mark.slow
 def test_tuning_resumes_after_its_last_trial_and_heeds_the_order_of_its_keys(run, monkeypatch):
     from rowmill.components.trainer import tuning
 
-    monkeypatch.setattr(tuning, "_eval_loss", trained := mock.Mock(wraps=tuning._eval_loss))
+    monkeypatch.setattr(tuning, "_eval_loss", counted := mock.Mock(wraps=tuning._eval_loss))
     keys, notes = ["train.learning_rate: {min: 0.001, max: 0.1}", "model.dropout: {min: 0.0, max: 0.5}"], []
 
     def tune(keys, **options):
@@ -171,7 +142,7 @@ def test_tuning_resumes_after_its_last_trial_and_heeds_the_order_of_its_keys(run
         tune(keys)
     with events.listening(lambda event: notes.append(getattr(event, "text", ""))):
         resumed = tune(keys)
-    assert "Resuming after trial 1." in notes and trained.call_count == len(resumed.tuning["trials"]) == 2
+    assert "Resuming after trial 1." in notes and counted.call_count == len(resumed.tuning["trials"]) == 2
     assert "Tuner" in cached(tune(keys)) and "Tuner" not in cached(tune(keys[::-1]))
 
 

@@ -18,7 +18,7 @@ from ml_metadata.proto import metadata_store_pb2
 
 from by_numpy import predict_with_numpy
 from rowmill import pipeline
-from support import example, read_csv, read_records, refusal, rowmill
+from support import example, read_csv, read_records, refusal, rowmill_here
 
 
 def split_rows(messy, name):
@@ -141,7 +141,7 @@ def test_the_session_loader_takes_the_columns_exact_names(messy, new_rows, expec
 
 
 def test_predict_reads_files_and_data_frames(messy, new_rows, expected, tmp_path):
-    rowmill("predict", messy.run.run_id[:-1], new_rows[1], "-o", tmp_path / "out.csv", "--root", messy.root)
+    rowmill_here("predict", messy.run.run_id[:-1], new_rows[1], "-o", tmp_path / "out.csv", "--root", messy.root)
     np.testing.assert_allclose(
         [float(row["prediction"]) for row in read_csv(tmp_path / "out.csv")], expected, rtol=1e-6
     )
@@ -196,3 +196,11 @@ def test_reading_weights_needs_no_tensorflow(messy):
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
     assert int(count) > 100 and imported == "False"
+
+
+def test_a_run_records_its_device_rate_and_bottleneck(messy):
+    facts = messy.run.training
+    assert facts["device"] == messy.run.device and facts["rows_per_second"] > 0 and facts["input_rows_per_second"] > 0
+    assert facts["bottleneck"] == (
+        "input" if facts["input_rows_per_second"] < 1.25 * facts["rows_per_second"] else "model"
+    )

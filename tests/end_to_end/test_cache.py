@@ -1,14 +1,19 @@
 """What runs again, and what does not."""
 
+import json
 import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from rowmill import pipeline
 from rowmill.components.executors.code import Code
+from rowmill.components.formats.preprocessing import Preprocessing
 from rowmill.components.system import events
 from rowmill.pipeline.config.steps import STEPS
-from support import PENGUINS, cached, refusal
+from steps import Steps
+from support import PENGUINS, REPOSITORY, cached, refusal, rowmill
 
 
 def changed(config, section, **values):
@@ -32,6 +37,16 @@ def test_the_same_run_is_cached_whatever_the_workers_and_wherever_the_file(messy
     )
 
 
+def test_one_worker_gives_the_same_records_and_constants_as_two(messy, tmp_path):
+    config = pipeline.load_config(changed(changed(messy.config, "beam", workers=1), "data", chunk_bytes=999))
+    again = pipeline.run(config, tmp_path, "ExampleGen")
+    assert again.hashes["examples"] == messy.run.hashes["examples"]
+    shutil.copytree(again.paths["examples"], tmp_path / "examples")
+    assert Steps(tmp_path, config).fit() == Preprocessing.load(messy.run.paths["transform_graph"])
+
+
+@pytest.mark.slow
+@pytest.mark.ci
 def test_one_worker_gives_the_same_bytes_as_two(messy):
     again = pipeline.run(
         changed(changed(messy.config, "beam", workers=1), "data", chunk_bytes=999), messy.root.with_name("other")
@@ -42,11 +57,6 @@ def test_one_worker_gives_the_same_bytes_as_two(messy):
             Path(again.paths["weights"]).with_name(name).read_bytes()
             == Path(messy.run.paths["weights"]).with_name(name).read_bytes()
         )
-
-
-def test_a_new_learning_rate_runs_the_trainer_and_what_follows(messy):
-    again = pipeline.run(changed(messy.config, "train", learning_rate=0.01, epochs=1), messy.root)
-    assert cached(again) == list(STEPS[: STEPS.index("Transform") + 1])
 
 
 def test_content_and_code_decide_and_file_times_do_not(tmp_path, monkeypatch):
@@ -90,3 +100,39 @@ def test_data_that_changes_between_its_hashing_and_its_conversion_is_refused(tmp
     with events.listening(edit):
         said = refusal(pipeline.run, {"data": {"path": path, "label": "species"}}, tmp_path / "root", "ExampleGen")
     assert f"{path} changed while it was read" in said
+
+
+def test_a_cached_step_repeats_its_notes_and_not_its_asides(tmp_path):
+    config = {"data": {"path": PENGUINS, "label": "species"}}
+    note, aside = events.Note("It is so.", warning=True), events.Aside("Resuming.")
+
+    def speak(event):
+        if "comma-separated" in getattr(event, "text", ""):  # The step says how it reads the file.
+            events.emit(note)
+            events.emit(aside)
+
+    with events.gathered_notes() as first, events.listening(speak):
+        pipeline.run(config, tmp_path, "ExampleGen")
+    with events.gathered_notes() as second:
+        assert cached(pipeline.run(config, tmp_path, "ExampleGen")) == ["ExampleGen"]
+    assert {note, aside} < set(first) and set(second) == set(first) - {aside}
+
+
+@pytest.mark.slow
+def test_an_edit_to_the_source_runs_the_steps_that_import_it(tmp_path):
+    source = tmp_path / "source" / "rowmill"
+    for name in ("components", "pipeline"):
+        shutil.copytree(REPOSITORY / name, source / name)
+    command = ["run", PENGUINS, "--label=species", "--set=model.type=linear", "--set=train.epochs=1", "--until=Trainer"]
+
+    def cached_after_editing(*paths):
+        for path in paths:
+            with open(source / "components" / path, "a") as file:
+                file.write("# Edited.\n")
+        done = rowmill(*command, "--json", cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(source.parent)})
+        steps = {step["name"]: step["cached"] for step in json.loads(done.stdout)["steps"]}
+        return [steps[name] for name in ("ExampleGen", "Transform", "Trainer")]
+
+    assert cached_after_editing() == [False, False, False]
+    assert cached_after_editing("trainer/networks.py") == [True, True, False]
+    assert cached_after_editing("tables/csv/reader.py")[:2] == [False, False]

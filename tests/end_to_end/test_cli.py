@@ -1,6 +1,7 @@
 """The command, as a user types it."""
 
 import errno
+import itertools
 import json
 import os
 import pty
@@ -18,7 +19,7 @@ from rowmill.components.records import shards
 from rowmill.components.system import events
 from rowmill.pipeline.config.steps import STEPS
 from rowmill.pipeline.display.screen import Screen
-from support import PENGUINS, REPOSITORY, ROWMILL, convert, rowmill, write
+from support import PENGUINS, REPOSITORY, ROWMILL, convert, rowmill, rowmill_here, write
 
 
 @pytest.fixture(scope="module")
@@ -38,11 +39,9 @@ def test_the_demo_shows_steps_guesses_epochs_and_a_summary_and_no_noise(demo):
     assert "tensorflow" in (folder / re.search(r"log +(\S+)", done.stdout)[1]).read_text().lower()
 
 
-def test_json_verbose_and_the_root_variable(demo, tmp_path):
-    environment = {**os.environ, "ROWMILL_ROOT": str(demo[0] / "rowmill-runs")}
-    done = rowmill(
-        "run", REPOSITORY / "configs" / "penguins.yaml", "--json", "--verbose", env=environment, cwd=tmp_path
-    )
+def test_json_and_the_root_variable(demo, tmp_path, monkeypatch):
+    monkeypatch.setenv("ROWMILL_ROOT", str(demo[0] / "rowmill-runs"))
+    done = rowmill_here("run", REPOSITORY / "configs" / "penguins.yaml", "--json", cwd=tmp_path)
     run = json.loads(done.stdout)
     assert run["status"] == "succeeded" and sum(run["rows"].values()) == 344 and set(run["metrics"]) == {"eval", "test"}
     assert [(step["name"], step["cached"], step["seconds"] > 0) for step in run["steps"]] == [
@@ -51,7 +50,7 @@ def test_json_verbose_and_the_root_variable(demo, tmp_path):
     assert (
         Path(run["paths"]["model"], "saved_model.pb").exists() and Path(run["paths"]["weights"]).name == "weights.csv"
     )
-    assert "tensorflow" in done.stderr.lower() and "Task: multi-class" in done.stderr
+    assert "Task: multi-class" in done.stderr
 
 
 def imported_by(*arguments, status=0):
@@ -90,7 +89,7 @@ def test_wrong_usage_gets_one_line_and_leaves_nothing(tmp_path, arguments, said)
 def test_init_writes_every_guess_and_the_config_reads_the_same_rows(tmp_path):
     text = "Report\n\nno;Preis (€);Datum;y\n007;1.234,5;31/01/2024;1\n008;17,25;01/02/2024;0\n"
     path = write(tmp_path / "data" / "de.csv", text.encode("cp1252"))
-    rowmill("init", "data/de.csv", "--label=Y", cwd=tmp_path)
+    rowmill_here("init", "data/de.csv", "--label=Y", cwd=tmp_path)
     config = pipeline.load_config(tmp_path / "rowmill.yaml")
     data = config.data
     assert (data.path, data.label, data.encoding, data.delimiter, data.skip_lines) == (str(path), "y", "cp1252", ";", 2)
@@ -104,11 +103,11 @@ def test_init_writes_every_guess_and_the_config_reads_the_same_rows(tmp_path):
     )
     stated = convert(path, tmp_path / "stated", **data.model_dump(exclude={"path"}))
     assert stated.rows == convert(path, tmp_path / "detected").rows
-    assert "rowmill.yaml exists" in rowmill("init", path, "--label=y", status=2, cwd=tmp_path).stderr
+    assert "rowmill.yaml exists" in rowmill_here("init", path, "--label=y", status=2, cwd=tmp_path).stderr
 
 
 def test_inspect_shows_how_a_csv_would_be_read():
-    shown = rowmill("inspect", PENGUINS, "-n", 4).stdout
+    shown = rowmill_here("inspect", PENGUINS, "-n", 4).stdout
     assert "comma-separated, with a header" in shown and re.search(
         r"bill_length_mm +float +39.1 +39.5 +40.3 +\(missing\)", shown
     )
@@ -133,7 +132,7 @@ def interruptible(command, **options):
     return subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options)
 
 
-def test_ctrl_c_leaves_no_partial_artifact(demo):
+def test_verbose_shows_the_libraries_logs_and_ctrl_c_leaves_no_partial_artifact(demo):
     command = [
         ROWMILL,
         "run",
@@ -141,15 +140,16 @@ def test_ctrl_c_leaves_no_partial_artifact(demo):
         "--set=train.epochs=9999",
         "--set=train.patience=0",
         "--json",
+        "--verbose",
     ]
     models = demo[0] / "rowmill-runs" / "penguins" / "Trainer" / "model"
     before = list(models.iterdir())
     with interruptible(command, cwd=demo[0], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if "/9999" in line)
+        said = "".join(itertools.takewhile(lambda line: "/9999" not in line, process.stderr))
         process.send_signal(signal.SIGINT)
         output, errors = process.communicate(timeout=60)
     assert (process.returncode, json.loads(output)["status"]) == (130, "interrupted") and "Traceback" not in errors
-    assert list(models.iterdir()) == before
+    assert list(models.iterdir()) == before and "tensorflow" in said.lower()
 
 
 def test_a_run_that_will_not_fit_is_refused_early(tmp_path, monkeypatch):
@@ -170,8 +170,9 @@ def test_a_disk_that_fills_leaves_no_half_written_artifact(tmp_path, monkeypatch
         put(writer, content)
 
     monkeypatch.setattr(shards.ShardWriter, "_put", until_full)
+    path = write(tmp_path / "rows.csv", "x,y\n" + "1,0\n2,1\n" * 20)
     with pytest.raises(pipeline.RowmillError, match=r"The disk that holds .* is full"):
-        pipeline.run({"name": "p", "data": {"path": PENGUINS, "label": "species", "shards": 2}}, tmp_path)
+        pipeline.run({"name": "p", "data": {"path": path, "label": "y", "shards": 2}, "split": {"train": 1}}, tmp_path)
     assert not [
         path for name in ("blocks", "transform_graph") for path in (tmp_path / "p" / "Transform" / name).rglob("*")
     ]
@@ -192,6 +193,6 @@ def test_ctrl_c_stops_the_workers_and_leaves_no_folder(tmp_path):
 def test_a_config_from_init_reads_its_file_as_no_config_does(tmp_path, is_large):
     large = "t,v,padding\n" + "".join(f"{'00501' if at == 4960 else 7},1.5,{'p' * 1000}\n" for at in range(8000))
     path = write(tmp_path / "rows.csv", large if is_large else "# Logger 7\n# t,v\n0,1.5\n1,2.5\n2,3.5\n")
-    rowmill("init", path, "--label=v", cwd=tmp_path)
+    rowmill_here("init", path, "--label=v", cwd=tmp_path)
     stated = pipeline.load_config(tmp_path / "rowmill.yaml").data.model_dump(exclude={"path"})
     assert convert(path, tmp_path / "stated", **stated).rows == convert(path, tmp_path / "detected").rows

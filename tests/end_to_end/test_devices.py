@@ -9,8 +9,9 @@ import pytest
 
 from rowmill import pipeline
 from rowmill.components.system import devices
-from rowmill.components.transform import isolation
-from support import PENGUINS, refusal, rowmill, write
+from rowmill.components.system.gpus import physical_gpus
+from steps import Steps
+from support import PENGUINS, rowmill, rowmill_here, write
 
 CONFIG = {
     "data": {"path": str(PENGUINS), "label": "species"},
@@ -19,64 +20,42 @@ CONFIG = {
 }
 
 
-@pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    return tmp_path_factory.mktemp("devices")
-
-
-@pytest.fixture(scope="module")
-def plain(root):
-    return pipeline.run(CONFIG, root)
-
-
-def test_a_run_records_its_device_rate_and_bottleneck(plain):
-    facts = plain.training
-    assert facts["device"] == "CPU" and facts["rows_per_second"] > 0 and facts["input_rows_per_second"] > 0
-    assert facts["bottleneck"] == (
-        "input" if facts["input_rows_per_second"] < 1.25 * facts["rows_per_second"] else "model"
-    )
-
-
 MIRRORED = """
 import json, sys, tensorflow as tf
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-from rowmill import pipeline
-runs = [pipeline.run(config, sys.argv[1]) for config in json.loads(sys.argv[2])]
-print(json.dumps([[run.training["device"], run.metrics["test"]["loss"]] for run in runs]))
+from rowmill.components.trainer.options import ModelOptions, TrainOptions
+from rowmill.components.trainer.step import train
+config = json.loads(sys.argv[1])
+for size in (40, 39):
+    options = TrainOptions(**config["train"] | {"deterministic": True, "batch_size": size})
+    done = train("blocks", "graph", f"model-{size}", f"run-{size}", ModelOptions(**config["model"]), options)
+    print(json.dumps([done.device, done.metrics["test"]["loss"]]))
 """
 
 
 @pytest.mark.slow
-def test_two_logical_devices_train_the_same_model_as_one(plain, root):
-    assert plain.rows["train"] % 39 == 1  # In such batches, one device gets no row of the last.
-    configs = [{**CONFIG, "train": {**CONFIG["train"], "deterministic": True, "batch_size": size}} for size in (40, 39)]
-    done = subprocess.run([sys.executable, "-c", MIRRORED, root, json.dumps(configs)], capture_output=True, text=True)
+@pytest.mark.ci
+def test_two_logical_devices_train_the_same_model_as_one(tmp_path):
+    sections = [f"{name}={json.dumps(CONFIG[name])}" for name in ("model", "train")]
+    alone, _ = Steps.on(tmp_path, PENGUINS, "data.label=species", "split={}", *sections).transform().train()
+    assert alone.devices.description == "CPU"
+    assert alone.design.rows % 39 == 1  # In such batches, one device gets no row of the last.
+    command = [sys.executable, "-c", MIRRORED, json.dumps(CONFIG)]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
-    even, uneven = json.loads(done.stdout)
-    assert even == ["2 × CPU", pytest.approx(plain.metrics["test"]["loss"], rel=1e-3)]
-    assert uneven[1] < 0.1
+    even, uneven = map(json.loads, done.stdout.splitlines())
+    assert even == ["2 × CPU", pytest.approx(alone.assessor.score("test")[0]["loss"], rel=1e-3)]
+    assert uneven[0] == "2 × CPU" and uneven[1] < 0.1
 
 
 @pytest.mark.slow
-def test_mixed_precision_and_xla(plain, root):
-    run = pipeline.run({**CONFIG, "train": {**CONFIG["train"], "mixed_precision": True, "xla": True}}, root)
+def test_mixed_precision_and_xla(tmp_path):
+    plain = pipeline.run(CONFIG, tmp_path)
+    run = pipeline.run({**CONFIG, "train": {**CONFIG["train"], "mixed_precision": True, "xla": True}}, tmp_path)
     assert (run.training["precision"], run.training["xla"]) == ("mixed_bfloat16", True)
     assert run.metrics["test"]["loss"] != plain.metrics["test"]["loss"]
     assert run.metrics["test"]["loss"] == pytest.approx(plain.metrics["test"]["loss"], abs=0.02)
-
-
-@pytest.mark.slow
-def test_where_there_is_a_gpu_transform_runs_in_a_process_that_sees_none(tmp_path, monkeypatch):
-    monkeypatch.setattr(isolation, "physical_gpus", lambda: ["one"])
-    assert isolation.without_gpu(os.getenv, "CUDA_VISIBLE_DEVICES") == "-1"
-    config = {
-        "data": {"path": write(tmp_path / "rows.csv", "x,same,y\n1,1,0\n2,1,1\n"), "label": "y"},
-        "split": {"train": 1},
-    }
-    run = pipeline.run(config, tmp_path, until="Transform")
-    assert "same value in 'same'" in run.warnings[0] and os.listdir(run.paths["blocks"])
-    assert "no column 'z'" in refusal(pipeline.run, {**config, "features": {"exclude": "z"}}, tmp_path)
 
 
 def test_the_solver_that_the_gpu_extra_installs_is_found_by_its_name(tmp_path):
@@ -90,10 +69,13 @@ def test_the_solver_that_the_gpu_extra_installs_is_found_by_its_name(tmp_path):
         assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True).returncode == status
 
 
-def test_doctor_explains_a_gpu_that_only_the_driver_sees(tmp_path):
+def test_doctor_explains_a_gpu_that_only_the_driver_sees(tmp_path, monkeypatch):
     write(tmp_path / "nvidia-smi", "#!/bin/sh\necho 'NVIDIA L4, 550.54'\n").chmod(0o755)
-    environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "-1"}
-    found = json.loads(rowmill("doctor", "--json", status=1, env=environment, cwd=tmp_path).stdout)
+    # Once this process has seen a real GPU, only a new one can hide it.
+    command = rowmill if physical_gpus() else rowmill_here
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    found = json.loads(command("doctor", "--json", status=1, cwd=tmp_path).stdout)
     assert found["problems"] == [
         "The driver sees NVIDIA L4, and TensorFlow does not. CUDA_VISIBLE_DEVICES is '-1', which hides it. "
         "Unset that variable."

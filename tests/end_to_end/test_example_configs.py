@@ -10,10 +10,10 @@ import pandas
 import pytest
 
 from rowmill import pipeline
-from support import REPOSITORY, public_file, read_csv, read_records, refusal, rowmill, write_records
+from support import REPOSITORY, public_file, read_csv, read_records, refusal, rowmill_here, write_records
 
 LOOK_ALIKE = runpy.run_path(str(REPOSITORY / "configs" / "look_alike.py"))
-BOTH = pytest.mark.parametrize("is_real", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["made up", "real"])
+BOTH = pytest.mark.parametrize("is_real", [False, True], ids=["made up", "real"])
 
 
 def made_up(name, folder, rows):
@@ -58,6 +58,7 @@ def test_numeric_table(tmp_path):
 
 
 @BOTH
+@pytest.mark.slow
 def test_housing(tmp_path, is_real):
     if is_real:
         data = LOOK_ALIKE["in_many_files"](pandas.read_csv(public_file("california_housing.csv.gz")), tmp_path / "in")
@@ -77,6 +78,7 @@ def test_housing(tmp_path, is_real):
     assert shapes(found)[1] == [30, 1] and found.evaluation["split"] == "test" and found.metrics["test"]["r2"] > 0.65
 
 
+@pytest.mark.slow
 def test_records_classifier(tmp_path):
     data = made_up("records_classifier", tmp_path, 1500)
     found = run("records_classifier", data, tmp_path)
@@ -106,7 +108,9 @@ def test_linear_records(tmp_path):
     assert found.training["batch_size"] == 1024 and found.metrics["test"]["r2"] > 0.9999
 
     new = write_records(tmp_path / "new", [{"X": np.ones(40), "key": "a,b", "n": 2**60}, {"X": np.zeros(40)}], "GZIP")
-    rowmill("predict", "latest", new, "-o", tmp_path / "out.csv", "--keep=key", "--keep=n", "--root", tmp_path / "root")
+    rowmill_here(
+        "predict", "latest", new, "-o", tmp_path / "out.csv", "--keep=key", "--keep=n", "--root", tmp_path / "root"
+    )
     ones, zeros = read_csv(tmp_path / "out.csv")
     np.testing.assert_allclose([float(ones[f"prediction_{at}"]) for at in range(10)], truth.sum(axis=1), atol=0.05)
     assert [ones["key"], ones["n"], zeros["key"], zeros["n"]] == ["a,b", str(2**60), "", ""]

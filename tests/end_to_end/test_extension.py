@@ -17,7 +17,7 @@ from rowmill.pipeline.commands.reproduce import reproduce_run
 from rowmill.pipeline.display.trees import DRAWINGS
 from rowmill.pipeline.store.root import Store
 from rowmill.pipeline.store.runs import find_run
-from support import PENGUINS, REPOSITORY, cached, examples, rowmill, write
+from support import PENGUINS, REPOSITORY, cached, examples, rowmill_here, write
 
 HEAD = """
 import json, os
@@ -174,23 +174,24 @@ def test_the_manuals_gate_stops_the_push_and_its_stock_steps_move_no_baseline(tm
     (code,) = examples("docs/extending.md", "python")
     settings = [f"graph.extend={tmp_path / 'own.py'}", "train.epochs=2", "model={type: linear}"]
 
-    def run(limit, *more):
+    def run(limit, *flags):
         write(tmp_path / "own.py", code.replace("50_000", limit))
-        command = ["run", PENGUINS, "--label=species", *(f"--set={one}" for one in (*settings, *more)), "--json", "-v"]
-        return json.loads(rowmill(*command, cwd=tmp_path, status=3 if limit == "1" else 0).stdout)
+        command = ["run", PENGUINS, "--label=species", *(f"--set={one}" for one in settings), *flags, "--json"]
+        return json.loads(rowmill_here(*command, cwd=tmp_path, status=3 if limit == "1" else 0).stdout)
 
     refused = run("1")
     assert refused["status"] == "rejected" and "pushed" not in refused["paths"] and refused["evaluation"]["blessed"]
     assert refused["reasons"][0].startswith("SmallEnough did not bless the model. It has ")
     assert "SmallEnough stopped the run" in read_page(refused["paths"]["report"])["verdict"].text
-    pushed = run("50_000", "split.seed=1")
+    pushed = run("50_000")
     assert [step["name"] for step in pushed["steps"]][-4:] == [
         "SmallEnough",
         "Pusher",
         "FullStatistics",
         "StockValidator",
     ]
-    assert "No drift since the previous run" in str(run("50_000", "split.seed=2")["steps"][3]["notes"])
+    later = run("50_000", "--set=split.seed=2", "--until=ExampleValidator")
+    assert "No drift since the previous run" in str(later["steps"][3]["notes"])
 
 
 @pytest.mark.slow

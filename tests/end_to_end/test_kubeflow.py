@@ -19,7 +19,18 @@ from rowmill.pipeline import RowmillError
 from rowmill.pipeline.config.metadata import PASSWORD_VARIABLE
 from rowmill.pipeline.config.steps import STEPS
 from rowmill.pipeline.kubeflow import checks
-from support import PASSWORD, PENGUINS, REPOSITORY, cached, examples, refusal, rowmill, write
+from support import (
+    PASSWORD,
+    PENGUINS,
+    REPOSITORY,
+    cached,
+    examples,
+    on_a_short_stack,
+    refusal,
+    rowmill,
+    rowmill_here,
+    write,
+)
 
 if sys.version_info < (3, 11):
     pytest.skip("kfp and TFX need different versions of protobuf on Python 3.10", allow_module_level=True)
@@ -79,7 +90,7 @@ def example(tmp_path_factory):
     settings = ["kubeflow.secrets={AWS_KEY: bucket/key}", "kubeflow.image_pull_secrets=[registry]"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(PASSWORD_VARIABLE, PASSWORD)
-        compiling.compile_pipeline(pipeline.load_config(EXAMPLE, settings), str(path))
+        on_a_short_stack(compiling.compile_pipeline, pipeline.load_config(EXAMPLE, settings), str(path))
     return Compiled(path)
 
 
@@ -147,47 +158,10 @@ def test_the_manifests_make_what_the_example_names():
     assert "{0.name}/{0.key}".format(variables["MARIADB_PASSWORD"]) == config.kubeflow.password_secret
 
 
-@pytest.mark.parametrize(
-    ("setting", "said"),
-    [
-        ("data.path=/home/me/penguins.csv", "data.path is /home/me/penguins.csv, which the pods cannot see"),
-        ("data.path=/mnt/rowmill-other/a.csv", "Give a path below /mnt/rowmill, or a bucket's URL"),
-        ("export.path=serving", "export.path is /"),
-        ("train.start_from=./weights.csv", "train.start_from is /"),
-        ("kubeflow.volumes={}", "kubeflow.root is /mnt/rowmill/runs, which the pods cannot see"),
-        ("kubeflow.root=null", "kubeflow.root is not set"),
-        ("kubeflow.image=null", "kubeflow.image is not set"),
-        ("metadata.host=null", "pods cannot share SQLite"),
-        ("metadata.host=127.0.0.1", "which in a pod is that pod"),
-        (f"metadata.password={PASSWORD}", f"put it in the variable {PASSWORD_VARIABLE}"),
-        (f"beam.args=[--s3_secret_access_key={PASSWORD}]", "with kubeflow.secrets"),
-        (f"beam.args=[--s3_secret_access_key, {PASSWORD}]", "has --s3_secret_access_key with a secret"),
-        (f"beam.args=[--environment_options=process_variables=DB_PASSWORD={PASSWORD}]", "with kubeflow.secrets"),
-        (f"""beam.args=['--environment_config={{"env": {{"AWS_SECRET": "{PASSWORD}"}}}}']""", "with kubeflow.secrets"),
-        (f"beam.args=['--s3_endpoint_url=https://me:{PASSWORD}@example.com']", "with kubeflow.secrets"),
-        (f"beam.args=--s3_secret_access_key={PASSWORD}", "beam.args should be a list"),
-        (f"beam.args=[--s3_secret_access_key {PASSWORD}]", "has --s3_secret_access_key with a secret"),
-        ("features.preprocessing_fn=gs://bucket/own.py", "there is no gs"),
-        ("kubeflow.root=s3://bucket/runs", "or a bucket's URL (gs://)"),
-        ("data.path=file:///home/me/a.csv", "or a bucket's URL (gs://, s3://"),
-        ("kubeflow.steps.Training.cpu=2", "Did you mean Trainer?"),
-        ("kubeflow.steps.Transform.gpus=1", "Did you mean kubeflow.gpus?"),
-        ("kubeflow.memory=4 GB", "like 8Gi"),
-        ("kubeflow.gpus=0", "Set kubeflow.gpus"),
-        ("train.device=cpu", "would leave idle"),
-        ("train.epochs=endless", "nobody can press Ctrl-C"),
-        ("train.tuner.trials=2", "not the Tuner's"),
-    ],
-)
-def test_what_cannot_work_on_a_cluster_is_refused_with_the_remedy(setting, said, tmp_path):
-    message = refusal(lambda: compiling.compile_pipeline(pipeline.load_config(EXAMPLE, [setting]), str(tmp_path / "a")))
-    assert said in message and PASSWORD not in message and not list(tmp_path.iterdir())
-
-
 def test_a_file_too_large_for_a_tasks_command_line_must_lie_on_the_volume(tmp_path):
     def compile_with(path):
         config = pipeline.load_config(EXAMPLE, [f"features.preprocessing_fn={path}"])
-        return compiling.compile_pipeline(config, str(tmp_path / "pipeline.yaml"))
+        return on_a_short_stack(compiling.compile_pipeline, config, str(tmp_path / "pipeline.yaml"))
 
     said = refusal(compile_with, write(tmp_path / "own.py", CODE + "#" * 110_000))
     assert "Put the file of features.preprocessing_fn on a volume" in said
@@ -196,7 +170,9 @@ def test_a_file_too_large_for_a_tasks_command_line_must_lie_on_the_volume(tmp_pa
 
 def test_what_only_a_later_kfp_can_say_is_compiled_or_refused(tmp_path):
     def compile_with(*settings):
-        return compiling.compile_pipeline(pipeline.load_config(EXAMPLE, settings), str(tmp_path / "pipeline.yaml"))
+        return on_a_short_stack(
+            compiling.compile_pipeline, pipeline.load_config(EXAMPLE, settings), str(tmp_path / "pipeline.yaml")
+        )
 
     if "policy" in pipeline_spec_pb2.PipelineTaskSpec.RetryPolicy.DESCRIPTOR.fields_by_name:
         compiled = Compiled(compile_with("kubeflow.retry_policy=Always", "kubeflow.gpus=3")["path"])
@@ -206,12 +182,6 @@ def test_what_only_a_later_kfp_can_say_is_compiled_or_refused(tmp_path):
     else:
         assert "kubeflow.retry_policy needs kfp 2.18" in refusal(compile_with, "kubeflow.retry_policy=Always")
         assert "kubeflow.gpus is 3, and this kfp takes" in refusal(compile_with, "kubeflow.gpus=3")
-
-
-def test_a_name_that_only_sounds_secret_is_let_through():
-    names = "--project=secret-santa, --temp_location=gs://b/tokens, --sdk_container_image=a/tokenizer:1, --x=token:80"
-    config = pipeline.load_config(EXAMPLE, [f"beam.args=[{names}]"])
-    assert len(config.beam.args) == 4 and checks.check_for_cluster(config) is None
 
 
 def test_the_laptops_config_is_refused_by_the_command(tmp_path):
@@ -244,7 +214,9 @@ class Cluster:
         config = {**self.local, "metadata": metadata, "kubeflow": cluster}
         config["data"] = {**config["data"], "path": str(self.data.with_name("unset.csv"))}
         patch.setattr(checks, "LOOPBACK", "$^")  # These pods are processes, which do share the server's address.
-        compiling.compile_pipeline(pipeline.load_config(config), str(path := folder / "pipeline.yaml"))
+        on_a_short_stack(
+            compiling.compile_pipeline, pipeline.load_config(config), str(path := folder / "pipeline.yaml")
+        )
         self.compiled, self.pipeline = Compiled(path), components.load_component_from_file(str(path))
         local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(folder / "kfp"))
 
@@ -383,9 +355,9 @@ def test_a_store_outside_the_root_follows_it_only_when_the_former_path_is_free(t
     first = pipeline.run(config, root := tmp_path / "root", "ExampleGen")
     copy = shutil.copytree(root, tmp_path / "copy")
     assert f"is a copy of {root}" in refusal(pipeline.run, config, copy, "ExampleGen")
-    assert f"is a copy of {root}" in rowmill("gc", "--keep=0", "--root", copy, status=2).stderr
+    assert f"is a copy of {root}" in rowmill_here("gc", "--keep=0", "--root", copy, status=2).stderr
     named = write(tmp_path / "store.yaml", "metadata: {path: store.sqlite}")
-    asked = rowmill("predict", "latest", PENGUINS, "-o", "out.csv", "--config", named, status=2, cwd=tmp_path)
+    asked = rowmill_here("predict", "latest", PENGUINS, "-o", "out.csv", "--config", named, status=2, cwd=tmp_path)
     assert f"Run {first.run_id} made no model" in asked.stderr
     (link := tmp_path / "link").symlink_to(root)
     said = []

@@ -28,7 +28,7 @@ from rowmill.pipeline.commands.reproduce import reproduce_run
 from rowmill.pipeline.running import lifecycle, provenance
 from rowmill.pipeline.store import runs
 from rowmill.pipeline.store.root import Store
-from support import PENGUINS, cached, examples, rowmill, write
+from support import PENGUINS, cached, examples, rowmill, rowmill_here, write
 
 SECRET = "hunter2-token"
 CODE = """
@@ -62,11 +62,11 @@ class Project:
         return sorted((self.folder / "data").iterdir())
 
     def text(self, *arguments, root=None, **options):
-        done = rowmill(*arguments, "--root", root or self.root, cwd=self.folder.parent.parent, **options)
+        done = rowmill_here(*arguments, "--root", root or self.root, cwd=self.folder.parent.parent, **options)
         return done.stdout + done.stderr
 
     def json(self, *arguments, root=None, **options):
-        return json.loads(rowmill(*arguments, "--json", "--root", root or self.root, **options).stdout)
+        return json.loads(rowmill_here(*arguments, "--json", "--root", root or self.root, **options).stdout)
 
 
 def git(folder, *arguments):
@@ -135,6 +135,10 @@ def test_a_run_records_all_that_it_depends_on_and_no_secret(project):
         assert run["git"] == {"commit": git(project.folder, "rev-parse", "HEAD"), "dirty": False}
 
 
+def test_a_new_learning_rate_runs_the_trainer_and_what_follows(project):
+    assert cached(project.second) == ["ExampleGen", "StatisticsGen", "SchemaGen", "ExampleValidator", "Transform"]
+
+
 def test_show_says_why_each_step_ran(project):
     shown = project.text("show", "latest")
     assert re.search(r"Transform +[\d.]+ s +cached", shown) and "train.seed" in shown
@@ -156,7 +160,8 @@ def test_runs_lists_failed_runs_too(project, copy):
 
 @pytest.mark.parametrize("arguments", ["runs", "show latest", "lineage latest", "diff latest latest", "gc --dry-run"])
 def test_commands_that_read_load_nothing_heavy(project, arguments):
-    shown = project.text(*arguments.split(), env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    shown = rowmill(*arguments.split(), "--root", project.root, env=environment).stderr
     modules = {line.rpartition("|")[2].strip().partition(".")[0] for line in shown.splitlines()}
     assert "ml_metadata" in modules and not modules & {"tensorflow", "tfx", "apache_beam", "pandas"}
 
@@ -286,7 +291,7 @@ def test_an_endless_run_reproduces_without_its_model_function_and_pinned_schema(
         if isinstance(event, events.Epoch) and event.number == 3:
             signal.raise_signal(signal.SIGINT)
 
-    rowmill("init", PENGUINS, "--label=species", "--schema=schema.txt", cwd=tmp_path)
+    rowmill_here("init", PENGUINS, "--label=species", "--schema=schema.txt", cwd=tmp_path)
     own = [write(tmp_path / "own.py", OWN_MODEL), tmp_path / "schema.txt"]
     config = {
         "data": {"path": PENGUINS, "label": "species"},

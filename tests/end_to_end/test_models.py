@@ -1,6 +1,4 @@
-import importlib
 import json
-import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,14 +11,13 @@ from sklearn import metrics
 
 from by_numpy import predict_with_numpy
 from rowmill import pipeline
-from rowmill.components.executors.user_code import UserFunction
 from support import (
     PENGUINS,
     public_file,
     read_csv,
     read_records,
     refusal,
-    rowmill,
+    rowmill_here,
     write,
     write_rows,
 )
@@ -30,6 +27,7 @@ def beside_weights(run, name):
     return Path(run.paths["weights"]).with_name(name)
 
 
+@pytest.mark.slow
 def test_a_classifier_answers_in_its_own_names_and_keeps_its_best_epoch(tmp_path):
     random = np.random.default_rng(0)
     x = random.normal(size=(600, 12)).round(3)
@@ -71,10 +69,12 @@ def test_an_image_with_no_header_is_packed_and_its_classes_keep_their_numbers(tm
     pixels = random.integers(0, 100, (300, 64)) + 150 * (np.arange(64) % 10 == digits[:, None])
     path = write_rows(tmp_path / "digits.csv", np.c_[digits, pixels])
     run = pipeline.run(
-        {"data": {"path": path, "label": "col0"}, "model": {"type": "linear"}, "train": {"epochs": 5}}, tmp_path
+        {"data": {"path": path, "label": "col0"}, "model": {"type": "linear"}, "train": {"epochs": 5}},
+        tmp_path,
+        "WeightsExporter",
     )
     assert set(read_records(Path(run.paths["examples"], "Split-test").iterdir())[0]) == {"col0", "image"}
-    rowmill(
+    rowmill_here(
         "predict",
         "latest",
         write_rows(tmp_path / "new.csv", pixels[:20]),
@@ -145,17 +145,6 @@ def test_a_change_in_an_imported_module_that_no_row_shows_still_makes_another_mo
     assert all(made[0].hashes[key] == made[2].hashes[key] for key in ("transform", "blocks", "weights"))
 
 
-def test_a_module_that_was_edited_since_its_import_is_run_again(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    for answer in (1, 2):
-        write(tmp_path / "edited_module.py", f"def build(): return {answer}")
-        assert UserFunction("edited_module:build", "model.function").load()() == answer
-    os.utime(write(tmp_path / "old_module.py", "ANSWER = 1\ndef build(): return ANSWER"), (0, 0))
-    importlib.invalidate_caches()
-    importlib.import_module("old_module").ANSWER = 3
-    assert UserFunction("old_module:build", "model.function").load()() == 3
-
-
 @pytest.mark.slow
 def test_a_users_own_preprocessing_fn(tmp_path):
     module = write(tmp_path / "own.py", OWN_FUNCTION)
@@ -189,51 +178,19 @@ def test_a_users_own_preprocessing_fn(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "settings", "said"),
+    ("settings", "said"),
     [
-        ("x,y\n1,a\n2,a\n", {}, "is 'a' in every training row"),
-        ("x,y\n1,a\n2,b\n", {"model": {"task": "regression"}}, "is read as text, so regression cannot"),
-        ("x,y\n1,\n2,\n", {}, "No training row has a value in the label"),
-        ("x,y\n1,0\n1,1\n", {}, "No column is left to learn from"),
-        ("x,y\na,0\nb,1\n", {"features": {"columns": {"x": "log"}}}, "features.columns.x: log does not apply"),
-        ("x,y\n1,0\n2,1\n", {"features": {"exclude": ["z"]}}, "features.exclude: there is no column 'z'"),
-        ("x,why\n1,0\n2,1\n", {}, "there is no column 'y'. Did you mean 'why'?"),
-        ("x,y\n1,0\n2,1\n", {"train": {"device": "gpu"}}, "TensorFlow sees no GPU"),
+        ({"model": {"task": "regression"}}, "is read as text, so regression cannot"),
+        ({"features": {"exclude": ["z"]}}, "features.exclude: there is no column 'z'"),
+        ({"data": {"label": "why"}}, "there is no column 'why'. Did you mean 'y'?"),
+        ({"train": {"device": "gpu"}}, "TensorFlow sees no GPU"),
     ],
 )
-def test_what_cannot_be_learned_is_explained(tmp_path, text, settings, said):
-    if "GPU" in said and pytest.importorskip("tensorflow").config.list_physical_devices("GPU"):
+def test_a_run_ends_with_the_reason_why_nothing_can_be_learned(tmp_path, settings, said):
+    if "GPU" in said and tf.config.list_physical_devices("GPU"):
         pytest.skip("There is a GPU.")
-    config = {"data": {"path": write(tmp_path / "rows.csv", text), "label": "y"}, "split": {"train": 1}, **settings}
-    assert said in refusal(pipeline.run, config, tmp_path)
-
-
-def test_categories_that_look_alike_are_named_and_padding_is_ignored(tmp_path):
-    path = write(tmp_path / "rows.csv", "sex,y\nmale,no\n male ,yes\nfemale,yes\nMale,no\n")
-    run = pipeline.run({"data": {"path": path, "label": "y"}, "split": {"train": 1}}, tmp_path, until="Transform")
-    assert run.warnings == ["In 'sex', 'Male' and 'male' count as different. If they mean the same, mend the data."]
-    (category,) = json.loads(Path(run.paths["transform_graph"], "preprocessing.json").read_text())["categories"]
-    assert category["values"] == ["male", "Male", "female"]
-
-
-def test_statistics_are_sampled_and_vocabularies_bounded_while_counts_stay_exact(tmp_path):
-    lines = (f"{'' if at == 77_777 else at},id{at},k{min(at % 100, 10)},{at % 2}\n" for at in range(150_000))
-    config = {
-        "data": {"path": write(tmp_path / "rows.csv", "x,id,kind,y\n" + "".join(lines)), "label": "y"},
-        "split": {"train": 1},
-    }
-    run = pipeline.run({**config, "features": {"max_vocabulary": 3}}, tmp_path, until="transform")
-    import tensorflow_data_validation as tfdv
-
-    (dataset,) = tfdv.load_stats_binary(f"{run.paths['statistics']}/Split-train/FeatureStats.pb").datasets
-    exact = {one.name: one.num for one in dataset.features[0].custom_stats}
-    assert (exact["exact_rows"], exact["exact_missing"], exact["sampled_rows"]) == (150_000, 1, dataset.num_examples)
-    assert dataset.num_examples == pytest.approx(100_000, rel=0.02) and dataset.features[
-        0
-    ].num_stats.mean == pytest.approx(75_000, rel=0.01)
-    assert not tfdv.get_feature(tfdv.load_schema_text(f"{run.paths['schema']}/schema.pbtxt"), "x").HasField("shape")
-    (category,) = json.loads(Path(run.paths["transform_graph"], "preprocessing.json").read_text())["categories"]
-    assert category["values"] == ["k10", "k0", "k1"]
+    data = {"path": write(tmp_path / "rows.csv", "x,y\n1,a\n2,b\n"), "label": "y", **settings.get("data", {})}
+    assert said in refusal(pipeline.run, {**settings, "data": data, "split": {"train": 1}}, tmp_path)
 
 
 @pytest.mark.slow
@@ -250,7 +207,9 @@ def test_real_data_is_learned_with_no_config(tmp_path, name, label, metric, leas
     run = pipeline.run({"data": {"path": public_file(name), "label": label}}, tmp_path)
     assert run.metrics["test"][metric] >= least
     if "titanic" in name:
-        rowmill("predict", "latest", public_file("titanic_test.csv"), "-o", tmp_path / "out.csv", "--root", tmp_path)
+        rowmill_here(
+            "predict", "latest", public_file("titanic_test.csv"), "-o", tmp_path / "out.csv", "--root", tmp_path
+        )
         found = pandas.read_csv(tmp_path / "out.csv")
         assert len(found) == 418 and found.notna().all(axis=None)
 

@@ -25,7 +25,8 @@ def one(root, pattern):
     return path
 
 
-@pytest.mark.parametrize("compression", ["none", pytest.param("gzip", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("compression", [pytest.param("none", marks=pytest.mark.ci), "gzip"])
 def test_stock_components_accept_our_artifacts(tmp_path, compression):
     example_gen = components.ExampleGen({"path": str(PENGUINS), "shards": 2, "compression": compression})
     examples = example_gen.outputs["examples"]

@@ -13,7 +13,7 @@ from google.protobuf import json_format
 
 from rowmill import pipeline
 from rowmill.pipeline import RowmillError
-from support import REPOSITORY, refusal, rowmill
+from support import REPOSITORY, on_a_short_stack, refusal, rowmill
 
 if sys.version_info < (3, 11):
     pytest.skip("kfp and TFX need different versions of protobuf on Python 3.10", allow_module_level=True)
@@ -100,7 +100,7 @@ def server(monkeypatch):
 
 def submit(server, settings=(), **options):
     wanted = submission.Submission(**{"host": server.host, "token": TOKEN, "namespace": "ada", **options})
-    return submission.submit_pipeline(pipeline.load_config(EXAMPLE, settings), wanted)
+    return on_a_short_stack(submission.submit_pipeline, pipeline.load_config(EXAMPLE, settings), wanted)
 
 
 def test_a_run_carries_the_pipeline_and_joins_its_names_experiment(server):

@@ -38,8 +38,7 @@ ROWS = st.lists(
 LONG_NAME = "é" * 70
 
 
-@settings(max_examples=80)
-@given(
+ANY_CHUNKING = given(
     rows=ROWS,
     chunk_bytes=st.integers(1, 64) | st.just(1 << 20),
     shards=st.integers(1, 9),
@@ -47,8 +46,20 @@ LONG_NAME = "é" * 70
     ending=st.sampled_from(["\n", "\r\n", "\r"]),
     compression=st.sampled_from(["none", "gzip", "zlib"]),
 )
-def test_any_table_survives_any_chunking(tmp_path_factory, rows, chunk_bytes, shards, workers, ending, compression):
-    folder, names = tmp_path_factory.mktemp("table"), ["row", "whole", LONG_NAME, "text"]
+
+
+@pytest.mark.parametrize("tables", [15, pytest.param(80, marks=[pytest.mark.slow, pytest.mark.ci])])
+def test_any_table_survives_any_chunking(tmp_path_factory, tables):
+    @settings(max_examples=tables)
+    @ANY_CHUNKING
+    def check(**drawn):
+        assert_survives(tmp_path_factory.mktemp("table"), **drawn)
+
+    check()
+
+
+def assert_survives(folder, rows, chunk_bytes, shards, workers, ending, compression):
+    names = ["row", "whole", LONG_NAME, "text"]
 
     def cell(value):
         text = "" if value is None else str(value)
@@ -132,6 +143,8 @@ def test_converting_again_replaces_the_shards_and_a_failure_keeps_them(tmp_path)
     assert {path.name: path.read_bytes() for path in out.iterdir()} == before
 
 
+@pytest.mark.slow
+@pytest.mark.ci
 def test_worker_processes_write_the_same_records(tmp_path):
     mode = "--set=beam.args=[--direct_running_mode=multi_processing]"
     support.rowmill(

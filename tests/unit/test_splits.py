@@ -21,8 +21,17 @@ def test_shares_are_80_10_10_and_every_row_is_in_one_split(convert):
     assert [len(found[name]) / 5000 for name in NAMES] == pytest.approx([0.8, 0.1, 0.1], abs=0.02)
 
 
-def test_the_hash_is_pinned(convert):
-    assert ids(convert(table(40), split={}))["test"] == [8, 26, 38]
+@pytest.mark.parametrize(
+    ("split", "held_out"),
+    [
+        ({}, {"eval": [3, 6, 9, 19, 25, 37], "test": [8, 26, 38]}),
+        ({"seed": 1}, {"eval": [0, 9, 16, 29], "test": [8, 12, 24, 33]}),
+        ({"key": "group"}, {"eval": [1, 16, 19], "test": [7, 20, 23, 26, 32, 34]}),
+    ],
+)
+def test_rows_go_to_the_splits_that_the_first_release_chose(convert, split, held_out):
+    train = [at for at in range(40) if at not in held_out["eval"] + held_out["test"]]
+    assert ids(convert(table(40), split=split)) == {"train": train, **held_out}
 
 
 @pytest.mark.parametrize(

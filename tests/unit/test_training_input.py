@@ -43,6 +43,19 @@ def test_ten_rows_in_batches_of_four(tmp_path, cache):
 
 
 @pytest.mark.parametrize(
+    ("cache", "order"),
+    [
+        (True, [0, 11, 4, 2, 10, 9, 15, 6, 13, 7, 12, 5, 14, 1, 8, 3]),
+        (False, [12, 9, 15, 13, 2, 11, 8, 1, 0, 5, 7, 3, 4, 10, 6, 14]),
+    ],
+    ids=["cached", "windowed"],
+)
+def test_rows_come_in_the_order_that_the_first_release_chose(tmp_path, cache, order):
+    """Another order gives other weights, so no stored run would reproduce."""
+    assert row_numbers(inputs.input_fn(blocks_of(tmp_path, [7, 3, 6], 2), 16, seed=7, epoch=1, cache=cache)) == [order]
+
+
+@pytest.mark.parametrize(
     "sizes", [[4000] * 10 + [8000] * 5, [2500] * 300], ids=["uneven files", "more files than are open at once"]
 )
 def test_sorted_rows_are_mixed_in_every_batch_and_regrouped_every_epoch(tmp_path, monkeypatch, sizes):

@@ -30,6 +30,7 @@ def on(pool, scratch, work, tasks):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_workers_get_the_submitted_code(pool, tmp_path):
     imported = subprocess.run(
         [pool.python, "-c", "import rowmill.components"], env=pool.environment, capture_output=True
@@ -42,12 +43,14 @@ def test_workers_get_the_submitted_code(pool, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_a_worker_that_lacks_a_library_is_named(pool, tmp_path):
     with pytest.raises(MachineError, match=r"^A worker cannot run Rowmill: it lacks the module support\. Give"):
         on(pool, tmp_path, write, [1])
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_a_worker_with_another_version_of_a_library_is_refused(pool, tmp_path):
     older = pool.python.parents[2] / "older" / "pyarrow-1.2.0.dist-info"
     write(older / "METADATA", "Name: pyarrow\nVersion: 1.2.0\n")

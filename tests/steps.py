@@ -1,0 +1,76 @@
+"""The steps as plain functions, on a config and a folder: no TFX, no store and no cache."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rowmill.components.formats.blocks import Blocks
+from rowmill.components.formats.examples import Examples
+from rowmill.components.formats.preprocessing import Preprocessing
+from rowmill.components.formats.schema import SCHEMA
+from rowmill.components.statistics_gen.step import compute_statistics
+from rowmill.components.system import events
+from rowmill.components.trainer.session import Places, TrainingSession
+from rowmill.components.transform.fitting import Goal, fit
+from rowmill.components.transform.step import Folders, transform
+from rowmill.components.workers.tasks import Workers
+from rowmill.pipeline import load_config
+from rowmill.pipeline.commands.convert import convert_table
+from rowmill.pipeline.config.sections import Config
+from support import write
+
+ONE_WORKER = ["--direct_num_workers=1"]
+
+
+@dataclass
+class Steps:
+    """Each method runs one step on what the earlier ones have left in `folder`."""
+
+    folder: Path
+    config: Config
+
+    @classmethod
+    def on(cls, folder, table, *settings):
+        """Converts a path or a CSV's text. Unless `settings` differ, every row trains, and the label is y."""
+        path = write(folder / "rows.csv", table) if isinstance(table, str) else table
+        document = {"data": {"path": path, "label": "y"}, "split": {"train": 1}, "beam": {"workers": 1}}
+        steps = cls(folder, load_config(document, settings))
+        convert_table(steps.config, steps.path("examples"))
+        return steps
+
+    def path(self, name):
+        return str(self.folder / name)
+
+    @property
+    def goal(self):
+        data, model, train = self.config.data, self.config.model, self.config.train
+        return Goal(data.labels, model.task, model.classes, train.sample_weight, train.start_from)
+
+    def statistics(self):
+        compute_statistics(self.path("examples"), self.path("statistics"), ONE_WORKER)
+        return self.path("statistics")
+
+    def fit(self):
+        examples, workers = self.path("examples"), Workers(self.path("scratch"), ONE_WORKER)
+        return fit(examples, Examples.describing(examples), self.goal, self.config.features_for_training, workers)
+
+    def transform(self):
+        write(self.folder / "schema" / SCHEMA, (self.folder / "examples" / SCHEMA).read_bytes())
+        folders = Folders(*map(self.path, ("examples", "schema", "graph", "blocks")))
+        transform(folders, self.goal, self.config.features_for_training, ONE_WORKER)
+        return self
+
+    def train(self, *settings):
+        (config := load_config(self.config.stated, settings)).check_runnable()
+        return trained(self.path("blocks"), self.path("graph"), config)
+
+
+def trained(blocks, graph, config):
+    """The session of a finished training, and its history. Nothing is exported."""
+    session = TrainingSession(Blocks.load(blocks), Preprocessing.load(graph), config.model, config.train)
+    return session, session.run(Places())
+
+
+def with_warnings(function, *arguments):
+    with events.gathered_notes() as notes:
+        result = function(*arguments)
+    return result, [note.text for note in notes if note.warning]

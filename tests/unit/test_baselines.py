@@ -1,0 +1,121 @@
+"""What a model is compared with: the answer that ignores its inputs, and the artifacts of earlier runs."""
+
+import itertools
+import shutil
+
+import ml_metadata
+import pytest
+from ml_metadata.proto import metadata_store_pb2 as stored
+
+from rowmill.components.executors import properties
+from rowmill.components.executors.manifests import Manifest
+from rowmill.components.formats.preprocessing import Label
+from rowmill.components.metrics.baseline import shortfalls, standing, trivial_outputs
+from rowmill.components.records.features import Feature
+from rowmill.pipeline.store.baselines import last_passed, latest_blessed
+from support import write
+
+PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
+SOLD = Label(Feature("sold", "integer"), "binary", [0, 1], shares=[0.75, 0.25])
+KIND = Label(Feature("kind", "text"), "multi-class", list("abc"), shares=[0.5, 0.125, 0.375])
+ADVICE = "Check the label and the columns, or train for longer."
+
+
+def test_the_trivial_answer_is_the_mean_or_the_classes_shares():
+    assert trivial_outputs([PRICE, SOLD, KIND]) == [0, 0.25, 0.5, 0.125, 0.375]
+
+
+@pytest.mark.parametrize(
+    ("name", "ours", "theirs", "said"),
+    [
+        ("accuracy", 0.8, 0.7, "better"),
+        ("rmse", 0.8, 0.7, "worse"),
+        ("mae/price", 1, 2, "better"),
+        ("r2/loss", 0.1, 0.2, "worse"),
+        ("loss", 1 + 1e-12, 1, "same"),
+        ("auc", None, 0.5, ""),
+    ],
+)
+def test_standing(name, ours, theirs, said):
+    assert standing(name, ours, theirs) == said
+
+
+def test_a_model_that_only_equals_the_trivial_answer_falls_short():
+    assert shortfalls([SOLD], "test", {"accuracy": 0.76}, {"accuracy": 0.75}) == []
+    assert shortfalls([SOLD], "test", {"accuracy": 0.75, "auc": 0.6}, {"accuracy": 0.75}) == [
+        "The model does not beat always answering the commonest class: its test accuracy is 0.75 against 0.75, "
+        f"with an AUC of 0.6. {ADVICE}"
+    ]
+
+
+def test_each_label_is_held_to_its_own_trivial_answer():
+    ours, trivial = {"rmse/price": 11, "accuracy/kind": 0.9}, {"rmse/price": 10, "accuracy/kind": 0.5}
+    assert shortfalls([PRICE, KIND], "eval", ours, trivial) == [
+        f"The model does not beat always answering the mean: its eval rmse/price is 11 against 10. {ADVICE}"
+    ]
+
+
+def artifact(number, **values):
+    made = stored.Artifact(id=number, state=stored.Artifact.LIVE)
+    for name, value in values.items():
+        setattr(made.custom_properties[name], "int_value" if isinstance(value, int) else "string_value", value)
+    return made
+
+
+@pytest.fixture
+def model(tmp_path):
+    numbers = itertools.count(1)
+
+    def make(content, **values):
+        folder = str(write(tmp_path / str(number := next(numbers)) / "model", content).parent)
+        made = artifact(number, content_hash=content, manifest=Manifest.of(folder).text(), **values)
+        made.uri = folder
+        return made
+
+    return make
+
+
+def blessings(contents, **values):
+    return [artifact(100 + at, **{"subject": one, "blessed": 1, **values}) for at, one in enumerate(contents)]
+
+
+def test_the_latest_blessed_model_is_the_last_to_be_trained_and_not_the_last_to_be_blessed(model):
+    models = a, b, _ = [model(content) for content in "abc"]
+    verdicts = blessings("ba") + blessings("c", blessed=0)
+    assert latest_blessed(models, verdicts) == b
+    assert latest_blessed(models, verdicts, other_than=["b"]) == a
+    assert latest_blessed(models, verdicts, other_than=["a", "b"]) is None
+
+
+def test_a_model_whose_files_are_gone_yields_to_a_copy_and_then_to_an_earlier_one(model):
+    models = a, b, copy = [model(content) for content in "abb"]
+    assert latest_blessed(models, blessings("ab")) == copy
+    shutil.rmtree(copy.uri)
+    assert latest_blessed(models, blessings("ab")) == b
+    b.state = b.MARKED_FOR_DELETION
+    assert latest_blessed(models, blessings("ab")) == a
+
+
+@pytest.mark.parametrize("mark", ["reproduction", "added"])
+def test_neither_a_reproduction_nor_a_users_step_makes_a_baseline(model, mark):
+    a, b, marked = model("a"), model("b"), model("c", **{mark: 1})
+    assert latest_blessed([a, b, marked], blessings("ac") + blessings("b", **{mark: 1})) == a
+
+
+def test_the_data_that_passed_last_may_have_come_from_the_cache():
+    client = ml_metadata.MetadataStore(stored.ConnectionConfig(fake_database={}))
+    anomalies, step = client.put_artifact_type(stored.ArtifactType(name="a")), stored.ExecutionType(name="e")
+    step = client.put_execution_type(step)
+
+    def last_after(number, link=stored.Event.OUTPUT, **values):
+        if not client.get_artifacts_by_id([number]):
+            client.put_artifacts(
+                [stored.Artifact(type_id=anomalies, custom_properties=artifact(0, **values).custom_properties)]
+            )
+        (execution,) = client.put_executions([stored.Execution(type_id=step)])
+        client.put_events([stored.Event(artifact_id=number, execution_id=execution, type=link)])
+        return getattr(last_passed(client.get_artifacts(), client), "id", None)
+
+    assert last_after(1, **{properties.REFUSAL: '["No."]'}) is None
+    assert [last_after(2), last_after(3), last_after(2)] == [2, 3, 2]
+    assert last_after(3, stored.Event.INPUT) == last_after(4, reproduction=1) == 2

@@ -1,0 +1,115 @@
+"""Whether scores earn a blessing, and the reasons that are given."""
+
+import pytest
+
+from rowmill.components.evaluator.blessing import judge
+from rowmill.components.evaluator.options import BlessingOptions
+from rowmill.components.formats.evaluation import Slice, SplitScores
+from support import refusal
+
+METRICS = {"loss": 0.5, "accuracy": 0.75, "auc": 0.875}
+PLANS = [
+    Slice(value="basic", rows=1200, metrics={"accuracy": 0.5}),
+    Slice(value="pro", rows=30, metrics={"accuracy": 1, "auc": 1}),
+]
+
+
+def verdict(metrics=METRICS, previous=None, **options):
+    own = {name: value for name, value in metrics.items() if name != "f1_score"}
+    scores = SplitScores(rows=1230, metrics=metrics, baseline=own, previous=previous, slices={"plan": PLANS})
+    return judge({"test": scores}, BlessingOptions(**options))
+
+
+def test_with_no_checks_a_model_is_blessed():
+    found = verdict()
+    assert found.refusals == []
+    assert found.reasons == ["No threshold is set, and there is no blessed model to compare with."]
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "is_met", "said"),
+    [
+        ({"accuracy": 0.75}, True, "accuracy is 0.75, at least 0.75"),
+        ({"accuracy": 0.76}, False, "accuracy is 0.75, below the least allowed, 0.76"),
+        ({"loss": 0.5}, True, "loss is 0.5, at most 0.5"),
+        ({"loss": 0.4}, False, "loss is 0.5, above the most allowed, 0.4"),
+        ({"auc": {"min": 0.8, "max": 0.9}}, True, "auc is 0.875, at least 0.8 and at most 0.9"),
+        ({"auc": {"max": 0.8}}, False, "auc is 0.875, above the most allowed, 0.8"),
+    ],
+)
+def test_a_threshold_is_the_worst_value_that_is_blessed(thresholds, is_met, said):
+    found = verdict(thresholds=thresholds)
+    assert (not found.refusals, found.reasons) == (is_met, [f"The test {said} (evaluate.thresholds)."])
+
+
+def test_slices_are_held_to_a_threshold_only_if_asked_and_only_where_it_is_defined():
+    assert verdict(thresholds={"accuracy": 0.7, "auc": {"min": 0.8, "slices": True}}).refusals == []
+    assert verdict(thresholds={"accuracy": {"min": 0.7, "slices": True}}).reasons == [
+        "Where 'plan' is basic (1,200 test rows), the accuracy is 0.5, below the least allowed, 0.7 "
+        "(evaluate.thresholds)."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "max_drop", "kind", "ending"),
+    [
+        (0.75, None, "met", "0.75."),
+        (0.875, 0, "met", "0.875."),
+        (1, 0.125, "met", "1."),
+        (1, None, "doubts", "1. Set evaluate.max_drop to keep a worse model from being blessed."),
+        (1, 0.1, "refusals", "1: worse by 0.125, and evaluate.max_drop allows 0.1."),
+    ],
+)
+def test_the_latest_blessed_model_is_compared_by_the_main_metric(theirs, max_drop, kind, ending):
+    found = verdict(previous=METRICS | {"auc": theirs}, max_drop=max_drop)
+    said = f"The test auc is 0.875, and the latest blessed model's on the same rows {ending}"
+    assert getattr(found, kind) == found.reasons == [said]
+
+
+def test_a_higher_loss_is_a_drop():
+    assert verdict(previous={"loss": 0.75}, metric="loss", max_drop=0).refusals == []
+    assert "worse by 0.25" in verdict(previous={"loss": 0.25}, metric="loss", max_drop=0).refusals[0]
+
+
+def test_a_comparison_that_cannot_be_made():
+    assert verdict(max_drop=0).met == ["There is no blessed model to compare with (evaluate.max_drop)."]
+    said = ["The latest blessed model cannot be compared by auc. Choose another evaluate.metric."]
+    assert verdict(previous={"loss": 1}).doubts == verdict(previous={"loss": 1}, max_drop=1).refusals == said
+
+
+def test_scores_that_are_undefined_earn_no_blessing():
+    assert verdict({"accuracy": 0.5}).refusals == ["Some of the model's answers for test rows are not numbers."]
+    assert verdict({"loss": 0.1, "accuracy": 1}, thresholds={"auc": 0.5}).refusals == [
+        "The test rows' labels are all the same, so auc is undefined."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("splits", "asked", "chosen"),
+    [(["eval", "test"], None, "test"), (["eval"], None, "eval"), (["eval", "test"], "eval", "eval")],
+)
+def test_which_split_decides(splits, asked, chosen):
+    scores = SplitScores(rows=1, metrics=METRICS, baseline=METRICS)
+    assert judge(dict.fromkeys(splits, scores), BlessingOptions(split=asked)).split == chosen
+
+
+def test_with_no_rows_only_a_model_without_checks_is_blessed():
+    assert judge({}, BlessingOptions()).met == [
+        "There are no labelled eval or test rows to score, and no check asks for any."
+    ]
+    assert judge({}, BlessingOptions(split="test", max_drop=0)).refusals == [
+        "There are no labelled test rows to score, so the checks under evaluate cannot be met. Change the split."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"thresholds": {"rmse": 1}}, "evaluate.thresholds: this model has no metric 'rmse'. Choose among loss"),
+        ({"metric": "r2"}, "evaluate.metric: this model has no metric 'r2'"),
+        ({"thresholds": {"f1_score": {"min": 0.5, "slices": True}}}, "with slices cannot go by f1_score"),
+        ({"metric": "f1_score"}, "evaluate.metric cannot go by f1_score, from train.metrics"),
+    ],
+)
+def test_a_metric_that_cannot_decide_is_refused(options, said):
+    assert said in refusal(verdict, METRICS | {"f1_score": 0.5}, **options)
