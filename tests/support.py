@@ -55,8 +55,10 @@ def rowmill_here(*arguments, status=0, cwd="."):
             stack.callback(os.close, saved := os.dup(descriptor))
             stack.callback(os.dup2, saved, descriptor)
             os.dup2(stream.fileno(), descriptor)
-        code = app(list(map(str, arguments)), standalone_mode=False) or 0
-        done = subprocess.CompletedProcess(arguments, code, *(Path(stream.name).read_text() for stream in streams))
+        with pytest.raises(SystemExit) as ending:
+            app(list(map(str, arguments)))
+        printed = (Path(stream.name).read_text() for stream in streams)
+        done = subprocess.CompletedProcess(arguments, ending.value.code, *printed)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
