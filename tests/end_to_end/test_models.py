@@ -92,9 +92,9 @@ def test_an_image_with_no_header_is_packed_and_its_classes_keep_their_numbers(tm
 
 def test_categories_alone_a_stated_task_and_no_held_out_rows(tmp_path):
     path = write_rows(
-        tmp_path / "rows.csv", [["kind", "y"], *([kind, 100 * (1 + "abc".index(kind))] for kind in "abcabcabca")]
+        tmp_path / "rows.csv", [["kind", "y"], *([kind, 100 * (1 + "abc".index(kind))] for kind in "abcabcabca" * 7)]
     )
-    train = {"batch_size": 4, "epochs": 60, "learning_rate": 0.1}
+    train = {"batch_size": 4, "epochs": 10, "learning_rate": 0.1}
     config = {
         "data": {"path": path, "label": "y"},
         "split": {"train": 1},
@@ -102,7 +102,7 @@ def test_categories_alone_a_stated_task_and_no_held_out_rows(tmp_path):
         "train": train,
     }
     run = pipeline.run(config, tmp_path)
-    assert (run.rows, run.metrics, run.training["steps"]) == ({"train": 10}, {}, 180)
+    assert (run.rows, run.metrics, run.training["steps"]) == ({"train": 70}, {}, 180)
     assert pipeline.predict(run, pandas.DataFrame({"kind": list("abc")}))["prediction"].tolist() == pytest.approx(
         [100, 200, 300], abs=1
     )
