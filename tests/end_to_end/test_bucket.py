@@ -15,10 +15,9 @@ import bucket
 from rowmill import pipeline
 from rowmill.components.system import files
 from rowmill.components.tables.sources import find_files
-from rowmill.pipeline.cli import app
 from rowmill.pipeline.config.steps import STEPS
 from rowmill.pipeline.running.nodes import require_tensorflow
-from support import PENGUINS, convert, read_records, refusal
+from support import PENGUINS, convert, read_records, refusal, rowmill_here
 
 HEADER, *LINES = PENGUINS.read_bytes().splitlines(keepends=True)
 
@@ -34,18 +33,9 @@ def place(tmp_path, monkeypatch):
     assert list(here.iterdir()) == []
 
 
-@pytest.fixture
-def command(capfd):
+def command(*arguments, status=0):
     """`rowmill` in this process, which holds the bucket."""
-
-    def call(*arguments, status=0):
-        capfd.readouterr()
-        code = app([*map(str, arguments), "--json"], standalone_mode=False)
-        printed, said = capfd.readouterr()
-        assert (code or 0) == status, said
-        return json.loads(printed)
-
-    return call
+    return json.loads(rowmill_here(*arguments, "--json", status=status).stdout)
 
 
 def contents(folder):
@@ -55,7 +45,7 @@ def contents(folder):
 
 
 @pytest.mark.slow
-def test_every_step_and_command_works_in_a_bucket(place, command, tmp_path):
+def test_every_step_and_command_works_in_a_bucket(place, tmp_path):
     data, root = bucket.put(f"{place}/in/penguins.csv", PENGUINS.read_bytes()), f"{place}/root"
     settings = ["--label=species", "--set=data.shards=2", "--set=features.per_row=true", "--set=train.epochs=8"]
     settings += ["--set=train.tuner.trials=2", "--set=model.hidden=[16]", "--set=train.learning_rate=0.02"]
@@ -94,7 +84,7 @@ def test_every_step_and_command_works_in_a_bucket(place, command, tmp_path):
     assert freed and not [url for folder in freed for url in bucket.names(folder["path"] + "/")]
 
 
-def test_convert_reads_and_writes_a_bucket(place, command, tmp_path):
+def test_convert_reads_and_writes_a_bucket(place, tmp_path):
     with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
         archive.writestr("c.csv", b"".join([HEADER, *LINES[200:]]))
     parts = {
@@ -117,13 +107,13 @@ def test_convert_reads_and_writes_a_bucket(place, command, tmp_path):
     assert read_records(command("convert", f"{place}/out", tmp_path / "back")["splits"]["all"]["files"]) == rows
 
 
-def test_a_failed_conversion_leaves_what_the_folder_held(place, command):
+def test_a_failed_conversion_leaves_what_the_folder_held(place):
     data = bucket.put(f"{place}/mine/rows.csv", b"a,b\n" + b"1,2\n" * 30 + b"3\n" + b"1,2\n" * 30)
     assert "line 32" in command("convert", data, f"{place}/mine", status=2)["error"]
     assert bucket.names(place) == [data]
 
 
-def test_a_rename_that_is_cut_short_leaves_no_table_that_looks_whole(place, command, monkeypatch):
+def test_a_rename_that_is_cut_short_leaves_no_table_that_looks_whole(place, monkeypatch):
     def cut_short(self, sources, targets):
         if targets[0] == f"{place}/out/data_tfrecord-00001-of-00002":
             bucket.put(targets[0], bucket.get(sources[0])[:100])
@@ -150,7 +140,7 @@ def test_a_path_or_glob_names_the_same_files_as_on_a_disk(place, tmp_path, patte
     assert find_files(f"{place}/{pattern}") == on_disk
 
 
-def test_beam_args_reach_the_file_system_from_the_first_request(place, command, monkeypatch):
+def test_beam_args_reach_the_file_system_from_the_first_request(place, monkeypatch):
     data, seen, ask = bucket.put(f"{place}/rows.csv", b"a,b\n1,2\n"), [], bucket.Bucket.exists
 
     def exists(self, path):
