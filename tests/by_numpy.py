@@ -37,6 +37,10 @@ def number(row, step):
     return np.clip(value, float(step["low"] or "-inf"), float(step["high"] or "inf"))
 
 
+def exact(cell):
+    return int(cell) if cell.lstrip("-").isdecimal() else float(cell)
+
+
 def embedding_row(row, cases):
     unknown, missing, *known = cases
     value = raw(row, unknown)
@@ -45,11 +49,12 @@ def embedding_row(row, cases):
     if known[0]["method"] == "hash":
         return int(known[0]["row"]) + farmhash.fingerprint64(value.strip()) % int(known[0]["value"])
     if known[0]["method"] == "buckets":
-        return int([case for case in known if float(case["value"]) <= float(np.float32(value))][-1]["row"])
+        value = value if isinstance(exact(known[-1]["value"]), int) else float(np.float32(value))
+        return int([case for case in known if exact(case["value"]) <= value][-1]["row"])
     matches = (
         case
         for case in known
-        if (case["value"] == value.strip() if case["type"] == "text" else float(case["value"]) == value)
+        if (case["value"] == value.strip() if case["type"] == "text" else exact(case["value"]) == value)
     )
     return int(next(matches, unknown)["row"])
 

@@ -12,6 +12,7 @@ from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEv
 from ..executors import properties
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
 from ..formats.record_fields import RecordFields
+from ..formats.trainer_scores import TrainerScores
 from ..models.signatures import SERVED
 from ..system import events, files
 from .blessing import Verdict
@@ -19,7 +20,7 @@ from .options import BlessingOptions
 
 
 class Spec(StepSpec):
-    PARAMETERS = texts("options", "trained_metrics")
+    PARAMETERS = texts("options", "trained_metrics", "examples_are")
     INPUTS = channels(examples=Examples, model=Model)
     INPUTS |= channels(optional=True, baseline_model=Model)
     OUTPUTS = channels(evaluation=ModelEvaluation, blessing=ModelBlessing)
@@ -36,7 +37,11 @@ class Executor(StepExecutor):
         trained = RecordFields.parse(model.get_string_custom_property(properties.RECORD)).metrics or {}
         examples, folder = call.folders("examples", "evaluation")
         options = call.section(BlessingOptions, "options")
-        verdict, fields = evaluate(examples, Models(served, previous, trained), folder, options, call.beam_args)
+        is_comparable = call.parameters.get("examples_are") != "other" and TrainerScores.is_in(model.uri)
+        checksums = TrainerScores.load(model.uri).splits if is_comparable else {}
+        verdict, fields = evaluate(
+            examples, Models(served, previous, trained, checksums), folder, options, call.beam_args
+        )
         _bless(call, verdict)
         call.record("evaluation", fields)
 
@@ -63,6 +68,14 @@ def _bless(call: Call, verdict: Verdict) -> None:
         events.note(" ".join(["Blessed.", *verdict.met]))
 
 
+def _was_trained_on(model: Any, examples: Any) -> bool:
+    """Whether the graph leads from these examples through Rowmill's Transform and Trainer to this model."""
+    source = model
+    for key in ("blocks", "examples"):
+        source = getattr(getattr(source, "producer_component", None), "inputs", {}).get(key)
+    return source is examples
+
+
 class Evaluator(base_beam_component.BaseBeamComponent):
     """Scores the model of Rowmill's Trainer on raw `examples`. `evaluate` is the config's section of that name."""
 
@@ -84,5 +97,6 @@ class Evaluator(base_beam_component.BaseBeamComponent):
             options=as_parameter(BlessingOptions, evaluate),
             # A model with other `train.metrics` has the same content, and must not find this step cached.
             trained_metrics=json.dumps(list(trained_metrics)),
+            examples_are="the same" if _was_trained_on(model, examples) else "other",
         )
         super().__init__(spec)

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from ..formats.preprocessing import Label
 from ..metrics.scores import Scores
-from ..models.labels import encode_label
+from ..models.labels import encode_label, no_label
 from ..models.served import ServedModel, text_tensor
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots
@@ -74,13 +74,14 @@ class ScoreShard:
 
 
 def _encoded(rows: Rows, slots: Slots, label: Label) -> np.ndarray:
+    at, missing = slots[label.feature.name], no_label(label)
     with tf.device("/CPU:0"):
-        name = label.feature.name
-        values = (
-            text_tensor(rows.text(slots[name].start))[:, None]
-            if label.feature.type == "text"
-            else rows.numbers(slots, name).T
-        )
+        if isinstance(missing, str):
+            values = text_tensor(rows.text(at.start))[:, None]
+        elif isinstance(missing, float):
+            values = rows.numbers(slots, label.feature.name).T
+        else:
+            values = np.where(rows.has_int[at], rows.ints[at], missing).T
         return encode_label(label, tf.convert_to_tensor(values)).numpy()
 
 

@@ -37,6 +37,13 @@ class Slicer:
             keys = [
                 (0.0, text.strip().decode(errors="replace")) if text.strip() else (np.inf, MISSING) for text in texts
             ]
+        elif self.feature.kind == "int64" and not self.bounds:  # A float64 would merge long codes.
+            slot = slots[self.feature.name].start
+            found, codes = np.unique(rows.ints[slot], return_inverse=True)
+            codes = np.where(rows.has_int[slot], codes, len(found))
+            used, codes = np.unique(codes, return_inverse=True)
+            every = [*((value, self._spelled(value)) for value in found.tolist()), (np.inf, MISSING)]
+            keys = [every[at] for at in used]
         else:
             values = rows.numbers(slots, self.feature.name)[0]
             places = np.searchsorted(self.bounds, values, "right") if self.bounds else values

@@ -11,6 +11,8 @@ from ..formats.evaluation import Evaluation, Metrics, ScoredLabel, Slice, SplitS
 from ..formats.examples import Examples
 from ..formats.preprocessing import Label, Preprocessing
 from ..formats.record_fields import BlessingFacts, RecordFields
+from ..formats.trainer_scores import Checksums
+from ..metrics.baseline import shortfalls
 from ..metrics.scores import by_label
 from ..models.served import ServedModel
 from ..records.reading import read_rows, sampled
@@ -22,8 +24,10 @@ from ..workers.tasks import Workers
 from .blessing import Verdict, judge
 from .options import BlessingOptions
 from .shard import Scored, ScoreShard, load_model
+from .skew import why_skewed
 from .slices import Slicer, choose_slicers
 
+_NO_ROWS = Checksums(rows=0, errors=[], means=[])
 _PAIRS, _SAMPLED_SHARDS, _SAMPLED_ROWS = 1000, 8, 50_000
 
 
@@ -32,19 +36,30 @@ class Models:
     served: str  # The SavedModel's folder.
     previous: str = ""  # That of the latest blessed model.
     trained: Mapping[str, Metrics] = field(default_factory=dict)  # What the Trainer scored, by split.
+    checksums: Mapping[str, Checksums] = field(default_factory=dict)  # The Trainer's, if the rows are the same.
 
 
 def evaluate(
     examples: str, models: Models, folder: str, options: BlessingOptions, beam_args: Sequence[str] = ()
 ) -> tuple[Verdict, RecordFields]:
     with files.scratch(folder) as scratch:
-        evaluation = _score(examples, models.served, models.previous, options, workers := Workers(scratch, beam_args))
+        evaluation, checksums = _score(examples, models, options, workers := Workers(scratch, beam_args))
+    skews = []
+    for name, trained in models.checksums.items():
+        served = evaluation.splits[name].metrics if name in checksums else {}
+        skews.append(why_skewed(name, checksums.get(name, _NO_ROWS), trained, (served, models.trained.get(name, {}))))
+    evaluation.splits.pop("train", None)
     evaluation.save(folder)
     splits = evaluation.splits
     for name, found in splits.items():  # The Trainer has scored the Keras metrics that the config adds.
         further = models.trained.get(name, {}).items()
         found.metrics |= {key: value for key, value in further if key not in found.metrics and key != "loss"}
     verdict, paths = judge(splits, options), {}
+    verdict.refusals[:0] = list(filter(None, skews))[-1:]
+    if verdict.split:
+        judged, labels = splits[verdict.split], ServedModel(models.served).fitted.labels
+        for shortfall in shortfalls(labels, verdict.split, judged.metrics, judged.baseline):
+            events.warn(shortfall)
     if options.tfma and verdict.split:
         from .model_analysis import analyse
 
@@ -61,7 +76,10 @@ def evaluate(
     )
 
 
-def _score(examples: str, model: str, previous: str, options: BlessingOptions, workers: Workers) -> Evaluation:
+def _score(
+    examples: str, models: Models, options: BlessingOptions, workers: Workers
+) -> tuple[Evaluation, dict[str, Checksums]]:
+    model, previous = models.served, models.previous
     table, served = Examples.describing(examples), ServedModel(model)
     fitted, everything = served.fitted, Slots(table.features)
     needed = [feature.name for feature in (*fitted.inputs, *(label.feature for label in fitted.labels))]
@@ -73,7 +91,11 @@ def _score(examples: str, model: str, previous: str, options: BlessingOptions, w
         events.note(f"The latest blessed model cannot be compared with this one: {problem}.")
         previous = ""
     needed += [feature.name for feature in earlier.fitted.inputs] if previous else []
-    splits = {name: split for name, split in table.splits.items() if name != "train" and split.rows}
+    splits = {
+        name: split
+        for name, split in table.splits.items()
+        if (name != "train" or name in models.checksums) and split.rows
+    }
     tasks = [
         (os.path.join(examples, shard.path), index, _PAIRS / split.rows)
         for split in splits.values()
@@ -94,15 +116,16 @@ def _score(examples: str, model: str, previous: str, options: BlessingOptions, w
         results = workers.map("Scoring", work, tasks, sizes) if tasks else iter(())
     finally:
         load_model.cache_clear()
-    found = {}
+    found, checksums = {}, {}
     for name, split in splits.items():
         scored = next(results)
         for _ in split.shards[1:]:
             scored.merge(next(results))
         if scored.model.rows:
             found[name] = _described(scored, fitted.labels, slicers)
+            checksums[name] = scored.model.checksums()
     labels = [ScoredLabel(name=one.feature.name, task=one.task, classes=one.class_names) for one in fitted.labels]
-    return Evaluation(labels=labels, splits=found)
+    return Evaluation(labels=labels, splits=found), checksums
 
 
 def _lacking(needed: Sequence[str], slots: Slots) -> str:

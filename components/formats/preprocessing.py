@@ -8,8 +8,11 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pydantic import Field
+
 from ..records.features import Column, Feature
 from .document import Document
+from .precision import Precision
 
 OPERATIONS_FILE = "operations.sha256"  # Of the graph of a user's function, in a TransformGraph and in its Model.
 _MOST_INTEGER_CLASSES = 20
@@ -87,6 +90,17 @@ class Preprocessing(Document):
     weight: Weight | None = None
     # With a user's function, the training means of numeric inputs, for one that is missing only in serving.
     fills: dict[str, list[float]] = {}
+    precision: Precision = Field(default_factory=Precision, exclude=True)
+
+    def save(self, folder: str) -> None:
+        super().save(folder)
+        if self.precision.exact:
+            self.precision.save(folder)
+
+    @classmethod
+    def load(cls, folder: str) -> "Preprocessing":
+        precision = Precision.load(folder) if Precision.is_in(folder) else Precision()
+        return super().load(folder).model_copy(update={"precision": precision})
 
     @property
     def labels(self) -> list[Label]:

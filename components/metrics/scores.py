@@ -7,6 +7,7 @@ import numpy as np
 
 from ..formats.evaluation import Details
 from ..formats.preprocessing import Label
+from ..formats.trainer_scores import Checksums
 from .baseline import trivial_outputs
 
 _EPSILON = 1e-7
@@ -55,6 +56,7 @@ class _LabelScores:
         self._sums: dict[str, Any] = {}
 
     def add(self, targets: np.ndarray, outputs: np.ndarray) -> None:
+        self._accumulate({"last": outputs[:, -1].sum()})
         if self._label.task == "regression":
             errors = outputs - targets
             terms = {"squares": errors**2, "distances": np.abs(errors), "targets": targets, "powers": targets**2}
@@ -66,6 +68,7 @@ class _LabelScores:
             outputs = np.concatenate([1 - outputs, outputs], axis=1)
         own, chosen = outputs[np.arange(len(classes)), classes], outputs.argmax(axis=1)
         sums = {"loss": -np.log(np.maximum(own, _EPSILON)).sum(), "accuracy": (chosen == classes).sum()}
+        sums["squares"] = (np.einsum("ij,ij->i", outputs, outputs) - 2 * own + 1).sum()
         if count <= _MOST_CONFUSED_CLASSES:
             sums["confusion"] = np.bincount(classes * count + chosen, minlength=count**2).reshape(count, count)
         self._accumulate(sums)
@@ -96,6 +99,9 @@ class _LabelScores:
                 beaten = np.cumsum(negatives) - negatives / 2
                 metrics["auc"] = (positives * beaten).sum() / (positives.sum() * negatives.sum())
         return {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
+
+    def checksums(self, rows: int) -> tuple[float, float]:
+        return float(np.sqrt(np.maximum(np.mean(self._sums["squares"]), 0) / rows)), float(self._sums["last"] / rows)
 
     def details(self) -> Details:
         found: Details = {"confusion": self._sums["confusion"].tolist()} if "confusion" in self._sums else {}
@@ -129,6 +135,10 @@ class Scores:
     def metrics(self) -> dict[str, float]:
         """A metric that these rows do not define, such as the AUC of one class, is left out."""
         return combined(self.labels, [part.metrics(self.rows) for part in self._parts])
+
+    def checksums(self) -> Checksums:
+        errors, means = zip(*(part.checksums(self.rows) for part in self._parts), strict=True)
+        return Checksums(rows=self.rows, errors=list(errors), means=list(means))
 
     def details(self) -> dict[str, Details]:
         return {label.feature.name: part.details() for label, part in zip(self.labels, self._parts, strict=True)}

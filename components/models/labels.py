@@ -12,19 +12,28 @@ from .transform_graph import dense
 def encode_label(label: Label, values: Any) -> Any:
     """The z-score, or the class's index, as float64. It is NaN where the label is missing or unknown.
 
-    `values` has the shape (rows, size): text, empty where it is missing, or float64 with NaN.
+    `values` has the shape (rows, size): text, int64 for classes that are integers, or else float64. Where it is
+    missing it holds `no_label`.
     """
     if not label.classes:
         return (values - np.array(label.means)) / np.array(label.scales)
-    cells = tf.strings.strip(values[:, 0]) if label.feature.type == "text" else values[:, 0] + 0.0  # No -0.0.
+    cells = tf.strings.strip(values[:, 0]) if label.feature.type == "text" else values[:, 0] + 0  # No -0.0.
     # Values are numbered in the order of their first appearance, so the classes get their own indexes.
     count = len(label.classes)
     places = tf.unique(tf.concat([tf.constant(label.classes, cells.dtype), cells], 0)).idx[count:]
     return tf.where(places < count, tf.cast(places, tf.float64), np.float64("nan"))[:, None]
 
 
+def no_label(label: Label) -> Any:
+    """A float64 could not tell 2^53 from 2^53 + 1, so among integer classes it is an integer that is none of them."""
+    if label.feature.type == "text":
+        return ""
+    if label.classes and label.feature.kind == "int64":
+        return np.int64(min(set(range(len(label.classes) + 1)) - set(label.classes)))
+    return np.float64("nan")
+
+
 def raw_label(label: Label, tensor: Any) -> Any:
     """A parsed feature, dense or sparse, as `encode_label` takes it."""
-    if label.feature.type == "text":
-        return dense(tensor, 1, "")
-    return dense(tf.cast(tensor, tf.float64), label.feature.size, np.float64("nan"))
+    missing = no_label(label)
+    return dense(tf.cast(tensor, tf.float64) if isinstance(missing, float) else tensor, label.feature.size, missing)

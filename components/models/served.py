@@ -1,4 +1,4 @@
-"""An exported model, asked through its raw signature. The Evaluator and `predict` both get their answers here."""
+"""An exported model, asked column by column. The Evaluator and `predict` both get their answers here."""
 
 import os
 import threading
@@ -13,7 +13,7 @@ from ..records.features import Feature
 from ..records.rows import Rows, Slots, buffers
 from ..system import files
 from ..system.errors import DataError
-from .signatures import RAW_SIGNATURE, keywords, output_name
+from .signatures import EXACT_SIGNATURE, RAW_SIGNATURE, keywords, output_name
 
 _ROWS_AT_ONCE = 8192
 
@@ -42,28 +42,39 @@ class ServedModel:
         with tf.device("/CPU:0"):
             with self._loading:
                 self._loaded = self._loaded or tf.saved_model.load(self._folder)
-            signature, labels = self._loaded.signatures[RAW_SIGNATURE], self.fitted.labels  # type: ignore[attr-defined]
+            labels, exact = self.fitted.labels, self.fitted.precision.exact
+            signature = self._loaded.signatures[EXACT_SIGNATURE if exact else RAW_SIGNATURE]  # type: ignore[attr-defined]
             parts = (
                 [rows.take(chosen) for chosen in np.array_split(np.arange(len(rows)), -(-len(rows) // _ROWS_AT_ONCE))]
                 if len(rows) > _ROWS_AT_ONCE
                 else [rows]
             )
             answers = [
-                signature(**{self._keywords[one.name]: _tensor(part, slots, one) for one in self.fitted.inputs})
+                signature(
+                    **{
+                        self._keywords[one.name]: _tensor(part, slots, one, exact.get(one.name, "float32"))
+                        for one in self.fitted.inputs
+                    }
+                )
                 for part in parts
             ]
         names = (output_name("probabilities" if label.classes else "prediction", label, labels) for label in labels)
         return [np.concatenate([one[name].numpy() for one in answers]).reshape(len(rows), -1) for name in names]
 
 
-def _tensor(rows: Rows, slots: Slots, feature: Feature) -> Any:
+def _tensor(rows: Rows, slots: Slots, feature: Feature, dtype: str) -> Any:
+    """`dtype` is that of a number."""
     if feature.name not in slots.by_name:
         return tf.fill([len(rows)], np.nan)
-    if feature.type not in ("text", "date"):
-        return tf.constant(rows.numbers(slots, feature.name).T.astype(np.float32).reshape(-1, *feature.shape))
+    if feature.type not in ("text", "date") and dtype != "string":
+        return tf.constant(rows.numbers(slots, feature.name).T.astype(dtype).reshape(-1, *feature.shape))
     at, present = slots[feature.name], rows.present(slots, feature.name)
     if feature.type == "date":
         cells = pa.array(np.nan_to_num(rows.numbers(slots, feature.name)[0]).astype("datetime64[s]").astype("S19"))
+    elif feature.type != "text":
+        is_whole = slots.by_name[feature.name].kind == "int64"
+        whole = rows.ints[at] if is_whole else np.nan_to_num(rows.floats[at]).astype(np.int64)
+        cells = pa.array(whole.ravel()).cast(pa.string())
     else:
         cells = rows.texts.slice(at.start * len(rows), feature.size * len(rows))
     cut = tf.where(present.ravel(), text_tensor(cells), "")

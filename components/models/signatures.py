@@ -6,6 +6,7 @@ from keyword import iskeyword
 from ..formats.preprocessing import Label
 
 SERVED = "Format-Serving"  # The SavedModel's folder in a Model artifact, as TFX names it.
+EXACT_SIGNATURE = "serving_exact"  # Only in a model whose `Precision` names something.
 RAW_SIGNATURE, EXAMPLES_SIGNATURE, LABELS_SIGNATURE = "serving_default", "serving_examples", "tfma_labels"
 
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from ..formats.blocks import Blocks
 from ..formats.preprocessing import Label, Preprocessing
+from ..formats.trainer_scores import Checksums
 from ..metrics.scores import Scores, by_label, combined
 from ..system.errors import ConfigError
 from . import keras_names
@@ -31,15 +32,21 @@ class Assessor:
                 for name, split in blocks.splits.items()
                 if name != "train" and split.rows
             }
+            # With no held-out rows, the exported model is held to its answers on the training rows.
+            self.scorable = self.held_out or {"train": eval_fn(blocks, "train", options.eval_batch_size, options.cache)}
+        self._last: dict[str, Scores] = {}
         specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype) for name, tensor in model.input.items()}
         self._predict = tf.function(
             lambda inputs: model(inputs, training=False), input_signature=[specs], autograph=False
         )
 
+    def checksums(self, split: str) -> Checksums:
+        return self._last[split].checksums()
+
     def _answers(self, split: str) -> Iterator[tuple[np.ndarray, ...]]:
         pending, rows = [], 0
-        for inputs, targets in self.held_out[split]:
-            pending.append((targets.numpy(), self._predict(inputs).numpy()))
+        for inputs, targets in self.scorable[split]:
+            pending.append((targets.numpy(), self.outputs(inputs)))
             if (rows := rows + len(pending[-1][0])) >= _ROWS_AT_ONCE:
                 yield tuple(map(np.concatenate, zip(*pending, strict=True)))
                 pending, rows = [], 0
@@ -70,12 +77,15 @@ class Assessor:
         further = combined(
             self._labels, [{one.name: float(np.mean(one.result())) for one in own} for own in self._metrics]
         )
-        usual = scores.metrics()
+        usual, self._last[split] = scores.metrics(), scores
         return (
             usual | {name: value for name, value in further.items() if name not in usual},
             trivial.metrics(),
             loss / scores.rows,
         )
+
+    def outputs(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        return self._predict(inputs).numpy()
 
     def validate(self) -> dict[str, float]:
         if "eval" not in self.held_out:
@@ -87,21 +97,27 @@ class Assessor:
         """By how much the loss on some held-out rows rises when a column is shuffled, from the largest rise down."""
         if not self.held_out:
             return {}
-        places: dict[str, dict[str, list[int]]] = {}
-        for kind in ("numbers", "categories"):
-            for at, part in enumerate(getattr(self._fitted, kind)):
-                places.setdefault(part.feature, {}).setdefault(kind, []).append(at)
+        places = columns_by_feature(self._fitted)
         products = sum(int(np.prod(one.shape)) for one in self._model.weights if one.name != "embeddings")
         count = int(np.clip(_IMPORTANCE_PRODUCTS / (len(places) * max(products, 1)), 128, _IMPORTANCE_ROWS))
         inputs, targets = next(next(iter(self.held_out.values())).rebatch(count).as_numpy_iterator())
         order = np.random.RandomState(0).permutation(len(targets))
-        before, rises = self._loss(targets, self._predict(inputs).numpy()), {}
+        before, rises = self._loss(targets, self.outputs(inputs)), {}
         for name, columns in places.items():
             shuffled = {kind: matrix.copy() for kind, matrix in inputs.items()}
             for kind, own in columns.items():
                 shuffled[kind][:, own] = inputs[kind][:, own][order]
-            rises[name] = (self._loss(targets, self._predict(shuffled).numpy()) - before) / len(targets)
+            rises[name] = (self._loss(targets, self.outputs(shuffled)) - before) / len(targets)
         return dict(sorted(rises.items(), key=lambda item: -item[1]))
+
+
+def columns_by_feature(fitted: Preprocessing) -> dict[str, dict[str, list[int]]]:
+    """For each feature, its columns of `numbers` and of `categories`."""
+    places: dict[str, dict[str, list[int]]] = {}
+    for kind in ("numbers", "categories"):
+        for at, part in enumerate(getattr(fitted, kind)):
+            places.setdefault(part.feature, {}).setdefault(kind, []).append(at)
+    return places
 
 
 def _own_metrics(label: Label, options: TrainOptions) -> list[keras.metrics.Metric]:

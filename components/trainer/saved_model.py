@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import keras
@@ -12,7 +13,14 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from ..formats.preprocessing import Label
 from ..models.labels import encode_label, raw_label
-from ..models.signatures import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, RAW_SIGNATURE, keywords, output_name
+from ..models.signatures import (
+    EXACT_SIGNATURE,
+    EXAMPLES_SIGNATURE,
+    LABELS_SIGNATURE,
+    RAW_SIGNATURE,
+    keywords,
+    output_name,
+)
 from ..models.transform_graph import TransformGraph, Values, dense
 from ..records.features import Feature
 from ..system import files
@@ -24,62 +32,69 @@ _ISO_DATE = r"^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?
 
 def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
     inputs, labels = graph.preprocessing.inputs, graph.preprocessing.labels
+    exact = graph.preprocessing.precision.exact
+    needed = {name: exact[name] for name in graph.preprocessing.precision.needed}
+    codes = {
+        one.feature: one.values
+        for one in graph.preprocessing.categories
+        if one.feature in exact and one.method == "vocabulary"
+    }
     wanted = keyword = keywords([feature.name for feature in inputs])
     if not all(name == own and name.isascii() for name, own in wanted.items()):
         # TensorFlow exports only plain ASCII names. It orders inputs by name, so the stand-ins keep that order.
         keyword = {name: f"{_STAND_IN}{at:06d}" for at, name in enumerate(sorted(wanted, key=wanted.__getitem__))}
 
-    def answer(given: dict[str, Values]) -> dict[str, Any]:
+    def answer(given: dict[str, Values], dtypes: Mapping[str, str]) -> dict[str, Any]:
         outputs = model(graph.model_inputs(graph.apply(given)), training=False)
         return {
             output_name(kind, label, labels): values
             for label, own in zip(labels, tf.split(outputs, [label.outputs for label in labels], 1), strict=True)
-            for kind, values in _in_own_terms(own, label).items()
+            for kind, values in _in_own_terms(own, label, dtypes.get(label.feature.name, "float32")).items()
         }
 
-    def from_columns(columns: dict[str, Any]) -> dict[str, Any]:
-        return answer({feature.name: _from_column(columns[keyword[feature.name]], feature) for feature in inputs})
+    def of_columns(dtypes: Mapping[str, str]) -> tuple[Any, Any]:
+        def from_columns(columns: dict[str, Any]) -> dict[str, Any]:
+            return answer(
+                {one.name: _from_column(columns[keyword[one.name]], one, codes.get(one.name)) for one in inputs}, dtypes
+            )
+
+        specs = {}
+        for one in inputs:
+            dtype = "string" if one.type in ("text", "date") else dtypes.get(one.name, "float32")
+            specs[keyword[one.name]] = tf.TensorSpec([None, *one.shape], dtype, keyword[one.name])
+        return from_columns, specs
 
     def from_examples(examples: Any) -> dict[str, Any]:
-        parsed = tf.io.parse_example(
-            examples, {feature.name: tf.io.VarLenFeature(_DTYPES[feature.kind]) for feature in inputs}
-        )
-        return answer({feature.name: _from_sparse(parsed[feature.name], feature) for feature in inputs})
+        parsed = tf.io.parse_example(examples, {one.name: tf.io.VarLenFeature(_DTYPES[one.kind]) for one in inputs})
+        return answer({one.name: _from_sparse(parsed[one.name], one) for one in inputs}, needed)
 
     def labels_of(examples: Any) -> dict[str, Any]:
-        return _labels_for_tfma(examples, labels)
+        return _labels_for_tfma(examples, labels, needed)
 
     serialized = tf.TensorSpec([None], tf.string, "examples")
-    columns = {
-        keyword[feature.name]: tf.TensorSpec(
-            [None, *feature.shape], tf.string if feature.type in ("text", "date") else tf.float32, keyword[feature.name]
-        )
-        for feature in inputs
-    }
+    raw = {RAW_SIGNATURE: needed, **({EXACT_SIGNATURE: exact} if exact else {})}
+    signatures = {name: of_columns(dtypes) for name, dtypes in raw.items()}
+    signatures |= {EXAMPLES_SIGNATURE: (from_examples, serialized), LABELS_SIGNATURE: (labels_of, serialized)}
     archive = keras.export.ExportArchive()
     archive.track(model)
     archive.track(graph.resources)
-    for name, function, spec in (
-        (RAW_SIGNATURE, from_columns, columns),
-        (EXAMPLES_SIGNATURE, from_examples, serialized),
-        (LABELS_SIGNATURE, labels_of, serialized),
-    ):
+    for name, (function, spec) in signatures.items():
         archive.add_endpoint(name, tf.function(function, input_signature=[spec], autograph=False), [spec])
     archive.write_out(folder, verbose=False)
     if keyword is not wanted:
-        _restore_names(folder, wanted, keyword)
+        _restore_names(folder, raw, wanted, keyword)
     graph.preprocessing.save(os.path.join(folder, "assets.extra"))
 
 
-def _restore_names(folder: str, wanted: dict[str, str], used: dict[str, str]) -> None:
+def _restore_names(folder: str, signatures: Iterable[str], wanted: dict[str, str], used: dict[str, str]) -> None:
     """Gives Python callers each input's `wanted` keyword, and TF Serving its exact name, in place of the one `used`."""
     path = os.path.join(folder, "saved_model.pb")
     saved = saved_model_pb2.SavedModel.FromString(files.read(path))
     (meta_graph,) = saved.meta_graphs
-    inputs = meta_graph.signature_def[RAW_SIGNATURE].inputs
-    for name, stand_in in used.items():
-        inputs[name].CopyFrom(inputs[stand_in])
-        del inputs[stand_in]
+    for inputs in (meta_graph.signature_def[signature].inputs for signature in signatures):
+        for name, stand_in in used.items():
+            inputs[name].CopyFrom(inputs[stand_in])
+            del inputs[stand_in]
     keyword = {stand_in: wanted[name] for name, stand_in in used.items()}
     objects = text_format.MessageToString(meta_graph.object_graph_def)
     meta_graph.object_graph_def.Clear()
@@ -90,16 +105,16 @@ def _restore_names(folder: str, wanted: dict[str, str], used: dict[str, str]) ->
     files.remove(os.path.join(folder, "fingerprint.pb"))  # It is optional, and now describes other bytes.
 
 
-def _in_own_terms(outputs: Any, label: Label) -> dict[str, Any]:
+def _in_own_terms(outputs: Any, label: Label, dtype: str) -> dict[str, Any]:
     if label.task == "regression":
         values = tf.cast(outputs, tf.float64) * np.array(label.scales) + np.array(label.means)
-        return {"prediction": tf.reshape(tf.cast(values, tf.float32), [-1, *label.feature.shape])}
+        return {"prediction": tf.reshape(tf.cast(values, dtype), [-1, *label.feature.shape])}
     probabilities = tf.concat([1 - outputs, outputs], 1) if label.task == "binary" else outputs
     classes = tf.constant(label.classes, tf.int64 if isinstance(label.classes[0], int) else None)
     return {"prediction": tf.gather(classes, tf.argmax(probabilities, 1)), "probabilities": probabilities}
 
 
-def _labels_for_tfma(examples: Any, labels: list[Label]) -> dict[str, Any]:
+def _labels_for_tfma(examples: Any, labels: list[Label], needed: Collection[str]) -> dict[str, Any]:
     """Each label as a value or a class's index, and a weight of 0 for a row whose label is missing or unknown."""
     spec = {label.feature.name: tf.io.VarLenFeature(_DTYPES[label.feature.kind]) for label in labels}
     parsed, outputs, counts = tf.io.parse_example(examples, spec), {}, tf.constant(True)
@@ -107,13 +122,15 @@ def _labels_for_tfma(examples: Any, labels: list[Label]) -> dict[str, Any]:
         encoded = encode_label(label, raw := raw_label(label, parsed[label.feature.name]))
         is_sound = tf.math.is_finite(encoded)
         values = tf.cast(
-            tf.where(is_sound, encoded if label.classes else raw, 0), tf.int64 if label.classes else tf.float32
+            tf.where(is_sound, encoded if label.classes else raw, 0),
+            tf.int64 if label.classes else tf.float64 if label.feature.name in needed else tf.float32,
         )
         outputs[output_name("tfma_label", label, labels)], counts = values, counts & tf.reduce_all(is_sound, 1)
     return outputs | {"tfma_weight": tf.cast(counts, tf.float32)[:, None]}
 
 
-def _from_column(column: Any, feature: Feature) -> Values:
+def _from_column(column: Any, feature: Feature, codes: list[int] | None) -> Values:
+    """A float32 that is one of the `codes`, rounded, stands for that code."""
     values = tf.reshape(column, [-1, feature.size])
     if feature.type == "text":
         return Values(values, tf.reduce_any(values != "", 1))
@@ -122,11 +139,19 @@ def _from_column(column: Any, feature: Feature) -> Values:
         return Values(
             _seconds(column, present, feature.name)[:, None], present, tf.where(present, 0.0, np.nan)[:, None]
         )
+    if column.dtype == tf.string:
+        is_given = (digits := tf.strings.strip(values)) != ""
+        whole = tf.strings.to_number(tf.where(is_given, digits, "0"), tf.int64)
+        return Values(whole, tf.reduce_any(is_given, 1), tf.where(is_given, 0.0, np.nan))
     present = tf.reduce_any(~tf.math.is_nan(values), 1)
     if feature.kind == "float":
         return Values(values, present)
-    whole = tf.where(tf.abs(values) < 2.0**62, tf.round(values), 0.0)
-    return Values(tf.cast(whole, tf.int64), present, values - whole)
+    rounded = tf.where(tf.abs(values) < 2.0**63, tf.round(values), 0)
+    whole = tf.cast(rounded, tf.int64)
+    if codes and column.dtype == tf.float32:
+        place = tf.minimum(tf.searchsorted(known := np.array(codes, np.float32), values[:, 0]), len(codes) - 1)[:, None]
+        whole = tf.where(tf.gather(known, place) == values, tf.gather(np.array(codes, np.int64), place), whole)
+    return Values(whole, present, tf.cast(values - rounded, tf.float32))
 
 
 def _from_sparse(parsed: Any, feature: Feature) -> Values:

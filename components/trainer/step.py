@@ -10,17 +10,22 @@ import tensorflow as tf
 
 from ..formats.blocks import Blocks
 from ..formats.preprocessing import OPERATIONS_FILE, Preprocessing
+from ..formats.trainer_scores import TrainerScores
 from ..formats.training import Training
-from ..metrics.baseline import shortfalls
 from ..models.layers import layers_of
+from ..models.operations import hash_operations
 from ..models.signatures import SERVED
 from ..models.transform_graph import TransformGraph
 from ..system import events, files
 from .held_out import Assessor
+from .inputs import eval_fn
 from .objective import plain_loss
 from .options import ModelOptions, TrainOptions
+from .repeats import why_flattered
 from .saved_model import export
 from .session import Places, TrainingSession
+
+_COUNTED_VALUES = 1 << 20
 
 
 def train(
@@ -43,10 +48,23 @@ def train(
         is_same = served is session.network.model
         assessor = session.assessor if is_same else Assessor(served, blocks, fitted, options)
         scored = {name: assessor.score(name) for name in assessor.held_out}
+        for name in set(assessor.scorable) - set(scored):
+            assessor.score(name)
+        TrainerScores(splits={name: assessor.checksums(name) for name in assessor.scorable}).save(model_folder)
+        for split, batches in list(assessor.held_out.items())[-1:]:
+            sides = (
+                batches.as_numpy_iterator(),
+                eval_fn(blocks, "train", -(-_COUNTED_VALUES // sum(blocks.widths)), False).as_numpy_iterator(),
+            )
+            if warning := why_flattered(split, blocks.splits[split].rows, *sides, assessor.outputs, fitted):
+                events.warn(warning)
         importance = assessor.importance()
         session.epoch.assign(0)
         input_rate = _input_rate(session.batches)
         export(served, TransformGraph(graph_folder), os.path.join(model_folder, SERVED))
+    # It stands for the SavedModel in the artifact's content hash: the same weights may be exported in another way.
+    exported = hash_operations(os.path.join(model_folder, SERVED), graph_folder)
+    files.write(os.path.join(model_folder, "export.sha256"), f"{exported}\n".encode())
     layers, tensors = layers_of(served)
     layers.save_with(tensors, model_folder)
     if files.exists(operations := os.path.join(graph_folder, OPERATIONS_FILE)):
@@ -57,9 +75,6 @@ def train(
     _save_keras(session.network.model, os.path.join(model_folder, "model.keras"))
     metrics = {name: own for name, (own, _, _) in scored.items()}
     baseline = {name: own for name, (_, own, _) in scored.items()}
-    for split in list(metrics)[-1:]:
-        for shortfall in shortfalls(fitted.labels, split, metrics[split], baseline[split]):
-            events.warn(shortfall)
     report = Training(
         metrics=metrics,
         baseline=baseline,

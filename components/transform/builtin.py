@@ -19,7 +19,8 @@ def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
     outputs = encode_targets(fitted, raw)
     ints = integer_inputs(fitted)
     floats = [feature for feature in fitted.inputs if feature.kind == "float"]
-    first, matrix = {}, None
+    first: dict[str, int] = {}
+    matrix: Any = None
     if ints or floats:
         # All numeric features go through each operation together: a wide table would otherwise take minutes to trace.
         parts = []
@@ -34,12 +35,14 @@ def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
     if fitted.numbers:
         outputs["numbers"] = _numbers(fitted, matrix, first)
     if fitted.categories:
-        columns = [
-            _number_rows(category, matrix[:, first[category.feature]])  # type: ignore[index]
-            if category.feature in first
-            else _text_rows(category, _stripped(raw[category.feature]))
-            for category in fitted.categories
-        ]
+        columns = []
+        for category in fitted.categories:
+            name = category.feature
+            if name not in first:
+                columns.append(_text_rows(category, _stripped(raw[name])))
+            else:
+                whole = dense(raw[name], 1, 0)[:, 0] if raw[name].dtype == tf.int64 else None
+                columns.append(_number_rows(category, matrix[:, first[name]], whole))
         outputs["categories"] = tf.stack(columns, 1) + np.array([category.first_row for category in fitted.categories])
     return outputs
 
@@ -108,16 +111,17 @@ def _text_rows(category: Category, text: Any) -> Any:
     return _table(["", *category.values], MISSING, UNKNOWN, f"vocabulary_{category.first_row}").lookup(text)
 
 
-def _number_rows(category: Category, doubles: Any) -> Any:
-    if category.part:
-        is_finite = tf.math.is_finite(doubles)
-        part = date_part(tf.cast(tf.where(is_finite, doubles, 0), tf.int64), category.part)
-        doubles = tf.where(is_finite, tf.cast(part, tf.float64), doubles)
-    # Serving takes float32, so values are compared as float32 everywhere.
-    values, known = tf.cast(doubles, tf.float32), np.array(category.values, np.float32)
+def _number_rows(category: Category, doubles: Any, integers: Any) -> Any:
+    """`integers` has an integer feature's exact values. They are used if the category's values are integers too."""
+    is_finite = tf.math.is_finite(doubles)
+    is_exact = integers is not None and all(isinstance(value, int) for value in category.values)
+    known = np.array(category.values, np.int64 if is_exact else np.float32)
+    values = integers if is_exact else tf.cast(doubles, tf.float32)
     if category.method == "buckets":
         rows = tf.searchsorted(known, values, "right", tf.int64) + FIRST_VALUE
     else:
-        index = _position(known, values)
+        index = _position(known, date_part(values, category.part) if category.part else values)
+        if is_exact and not category.part:
+            index = tf.where(doubles == tf.cast(integers, tf.float64), index, -1)  # Serving may give it a fraction.
         rows = tf.where(index < 0, tf.constant(UNKNOWN, tf.int64), index + FIRST_VALUE)
-    return tf.where(tf.math.is_finite(values), rows, tf.constant(MISSING, tf.int64))
+    return tf.where(is_finite, rows, tf.constant(MISSING, tf.int64))

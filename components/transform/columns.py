@@ -10,13 +10,14 @@ import numpy as np
 from ..formats.preprocessing import Category, Number
 from ..records.features import Feature
 from ..records.summaries import Moments, nonzero
-from ..system.errors import DataError
 from .analysis import Summary, logged
 from .labels import warn_of_look_alikes
 from .options import FeatureOptions, TransformOptions
+from .rounding import rounding_matters
 from .traits import Sample, fences, is_skewed
 
 _MOST_CODED_COLUMNS = 64  # More columns of small integers than this are counts or pixels.
+_TOO_LONG = "The integers in {} are too long to tell apart as numbers. Subtract an offset, or read them as text."
 _CONSTANT = "Every training row has the same value in {}, so the model leaves it out."
 
 
@@ -36,6 +37,12 @@ class Columns:
             if own.method in ("vocabulary", "hash", "buckets"):
                 self.categories += self._categories(features[name], own)
                 continue
+            if rounding_matters(integers := self._integers(features[name]), np.float64):
+                distinct = np.unique(integers).tolist()
+                if own.method == "auto" and len(distinct) <= len(integers) / 2:
+                    self.categories.append(Category(name, "vocabulary", len(distinct), distinct))
+                    continue
+                self.doubts[_TOO_LONG].append(name)
             numbers = self._numbers(features[name], "z_score" if own.method == "auto" else own.method)
             if own.method == "auto" and numbers:
                 if name in codes and len(codes) <= _MOST_CODED_COLUMNS:
@@ -46,6 +53,12 @@ class Columns:
                 elif len(features[name].shape) < 2:
                     numbers = [self._tamed(number) if number.method == "z_score" else number for number in numbers]
             self.numbers += numbers
+
+    def _integers(self, feature: Feature) -> np.ndarray:
+        """The sample's exact values, if it is a column of single integers."""
+        rows, slot = self._sample.rows, self._sample.slots[feature.name].start
+        is_integer = feature.type == "integer" and not feature.shape
+        return rows.ints[slot][rows.has_int[slot]] if is_integer else np.empty(0, np.int64)
 
     def _numbers(self, feature: Feature, method: Any) -> list[Number]:
         summary = self._summary
@@ -100,9 +113,10 @@ class Columns:
         if own.method == "hash":
             return [Category(name, "hash", own.size or 1000)]
         if own.method == "buckets":
-            sample, count = self._sample.finite(name), own.size or 10
+            is_exact, count = rounding_matters(integers := self._integers(feature), np.float32), own.size or 10
+            sample = integers if is_exact else self._sample.finite(name).astype(np.float32)
             bounds = np.quantile(sample, np.arange(1, count) / count, method="higher") if len(sample) else np.zeros(1)
-            bounds = np.unique(bounds.astype(np.float32))
+            bounds = np.unique(bounds)
             return [Category(name, "buckets", len(bounds) + 1, bounds.tolist())]
         counts = self._summary.tallies[name].counts()
         least = self._options.min_count or (1 if len(counts) <= 100 else 5)
@@ -118,8 +132,4 @@ class Columns:
             warn_of_look_alikes(name, counts)
         else:
             values = sorted(values)
-            if len(np.unique(np.array(values, np.float32))) < len(values):
-                raise DataError(
-                    f"The codes in {name!r} are too long to tell apart as float32. Set data.columns.{name} to text."
-                )
         return [Category(name, "vocabulary", len(values), values)]

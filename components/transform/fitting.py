@@ -23,6 +23,7 @@ from .columns import Columns
 from .inheritance import inherit
 from .labels import MOST_CLASSES, fit_label
 from .options import FeatureOptions, TransformOptions, user_function
+from .rounding import fit_precision
 from .traits import Sample
 
 _SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLE_BYTES = 100_000, 3_000_000, 50_000_000
@@ -47,11 +48,17 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
 
     earlier = Start(goal.start_from).preprocessing() if goal.start_from else None
     if earlier and not (earlier.is_custom or options.preprocessing_fn):
-        summary = analyse(slots := Slots([*targets, *weights]), goal.task, {})
-        taken = {*slots.by_name, *(names.find(name, everything) for name in options.exclude)}
+        taken = {
+            *(one.name for one in (*targets, *weights)),
+            *(names.find(name, everything) for name in options.exclude),
+        }
         usable = {name: feature for name, feature in everything.items() if name not in taken}
+        integers = [feature for feature in usable.values() if feature.type == "integer"]
+        summary = analyse(slots := Slots([*targets, *weights, *integers]), goal.task, {})
         kept = inherit(earlier, usable, targets, goal.task, summary, slots)
-        return kept.model_copy(update={"spellings": table.spellings, "weight": _fit_weight(weights, summary, slots)})
+        kept.spellings, kept.weight = table.spellings, _fit_weight(weights, summary, slots)
+        kept.precision = fit_precision(kept, summary, slots)
+        return kept
 
     function, inputs = user_function(options), _choose_inputs(everything, targets, weights, options)
     methods = {} if function else _choose_methods(inputs, options)
@@ -70,7 +77,7 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
         raise DataError("No column is left to learn from. Add a column of numbers or of repeated categories.")
     _report(columns, sample)
 
-    return Preprocessing(
+    fitted = Preprocessing(
         inputs=[feature for feature in inputs if feature.name not in useless],
         label=labels[0],
         numbers=columns.numbers,
@@ -81,6 +88,8 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
         weight=_fit_weight(weights, summary, slots),
         fills={feature.name: summary.moments(slots, feature.name).mean.tolist() for feature in filled},
     )
+    fitted.precision = fit_precision(fitted, summary, slots)
+    return fitted
 
 
 def _goal_features(everything: dict[str, Feature], goal: Goal) -> tuple[list[Feature], list[Feature]]:

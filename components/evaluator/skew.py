@@ -1,0 +1,30 @@
+"""Holds the exported model to what the Trainer scored on the same rows."""
+
+import math
+
+import numpy as np
+
+from ..formats.evaluation import Metrics
+from ..formats.trainer_scores import Checksums
+from ..metrics.names import main_metric
+from ..system.wording import counted
+
+_ABSOLUTE, _RELATIVE = 3e-4, 1e-3  # The first is in standard deviations of the label, or in probability.
+
+
+def why_skewed(split: str, served: Checksums, trained: Checksums, metrics: tuple[Metrics, Metrics]) -> str:
+    """Empty if the two agree. `metrics` are the exported model's and the Trainer's, for the message."""
+    if served["rows"] != trained["rows"]:
+        found = f"it scores {counted(served['rows'], f'{split} row')}, and the Trainer {trained['rows']:,}"
+    else:
+        allowed = _ABSOLUTE + _RELATIVE * np.array(trained["errors"])
+        gaps = np.abs(np.subtract([served["errors"], served["means"]], [trained["errors"], trained["means"]]))
+        if (gaps <= allowed).all():
+            return ""
+        name = main_metric(metrics[1])
+        ours, theirs = (own.get(name, math.nan) for own in metrics)
+        found = f"its {split} {name} is {ours:.6g}, and on the same rows the Trainer's was {theirs:.6g}"
+    return (
+        f"The exported model is not the one that was trained: {found}. A function of your own must give the same for "
+        "the same row every time. If you have none, this is a fault in Rowmill."
+    )

@@ -1,0 +1,21 @@
+"""What the Trainer scored, in a form that the Evaluator can hold the exported model to."""
+
+from typing_extensions import TypedDict
+
+from .document import Document
+
+
+class Checksums(TypedDict):
+    """Unlike a logarithmic loss or an accuracy, these barely move with the last bit of an output."""
+
+    rows: int
+    errors: list[float]  # For each label, the root of the mean squared error of its z-score or its probabilities.
+    means: list[float]  # For each label, the mean of its last output.
+
+
+class TrainerScores(Document):
+    """It lies in the Model artifact. A model with no held-out rows has those of the training split."""
+
+    FILE = "scores.json"
+
+    splits: dict[str, Checksums] = {}
