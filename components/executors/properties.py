@@ -11,5 +11,5 @@ CHECKPOINTS = "checkpoints"
 SUBJECT = "subject"
 # On anomalies: `max_drift` as JSON, and the content hash of the previous statistics.
 SETTINGS, COMPARED_WITH = "settings", "compared_with"
-# On a TransformGraph: its content hash without the operations of a user's function. `reproduce` compares it.
+# On a TransformGraph: the hash of its fitted constants alone. `reproduce` compares it.
 CONSTANTS_HASH = "constants_hash"

@@ -13,6 +13,7 @@ from ..executors.artifacts import TransformedBlocks
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
 from ..executors.manifests import STAMPED_FILES
 from ..formats.record_fields import RecordFields
+from ..formats.trainer_scores import TrainerScores
 from ..models.signatures import SERVED
 from .options import ModelOptions, TrainOptions, with_searched
 from .search import best_values, identity
@@ -27,7 +28,7 @@ class Spec(StepSpec):
 
 class Executor(StepExecutor):
     # Models with the same weights and preprocessing are the same, though Keras and TensorFlow stamp their files.
-    INCIDENTAL = ("model.keras", "tensorboard", *(f"{SERVED}/{name}" for name in STAMPED_FILES))
+    INCIDENTAL = ("model.keras", "tensorboard", TrainerScores.FILE, *(f"{SERVED}/{name}" for name in STAMPED_FILES))
     RESUMES = True
     identify = staticmethod(identity)
 

@@ -12,6 +12,7 @@ from ..executors import properties
 from ..executors.artifacts import TransformedBlocks
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
 from ..executors.manifests import STAMPED_FILES, Manifest
+from ..formats.precision import Precision
 from ..formats.preprocessing import OPERATIONS_FILE
 from ..formats.weights import Start
 from .options import TransformOptions, user_function
@@ -52,7 +53,7 @@ class Executor(StepExecutor):
         labels, classes = [given["label"], *json.loads(given["further_labels"])], json.loads(given["classes"])
         goal = Goal(labels, given.get("task"), classes, given.get("sample_weight"), given.get("start_from"))
         blocks, examples = without_gpu(transform, folders, goal, options, call.beam_args)
-        constants = Manifest.of(folders.graph).content_hash((*self.INCIDENTAL, OPERATIONS_FILE))
+        constants = Manifest.of(folders.graph).content_hash((*self.INCIDENTAL, OPERATIONS_FILE, Precision.FILE))
         call.outputs["transform_graph"].set_string_custom_property(properties.CONSTANTS_HASH, constants)
         call.hashes["blocks"] = {shard.path: shard.sha256 for split in blocks.splits.values() for shard in split.shards}
         for name, split in blocks.splits.items():
