@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from ..formats.evaluation import Metrics
 from ..formats.trainer_scores import Checksums
 from ..metrics.names import main_metric
 from ..system.wording import counted
@@ -12,8 +11,8 @@ from ..system.wording import counted
 _ABSOLUTE, _RELATIVE = 3e-4, 1e-3  # The first is in standard deviations of the label, or in probability.
 
 
-def why_skewed(split: str, served: Checksums, trained: Checksums, metrics: tuple[Metrics, Metrics]) -> str:
-    """Empty if the two agree. `metrics` are the exported model's and the Trainer's, for the message."""
+def why_skewed(split: str, served: Checksums, trained: Checksums) -> str:
+    """Empty if the two agree."""
     if served["rows"] != trained["rows"]:
         found = f"it scores {counted(served['rows'], f'{split} row')}, and the Trainer {trained['rows']:,}"
     else:
@@ -21,8 +20,8 @@ def why_skewed(split: str, served: Checksums, trained: Checksums, metrics: tuple
         gaps = np.abs(np.subtract([served["errors"], served["means"]], [trained["errors"], trained["means"]]))
         if (gaps <= allowed).all():
             return ""
-        name = main_metric(metrics[1])
-        ours, theirs = (own.get(name, math.nan) for own in metrics)
+        name = main_metric(trained["metrics"])
+        ours, theirs = (own["metrics"].get(name, math.nan) for own in (served, trained))
         found = f"its {split} {name} is {ours:.6g}, and on the same rows the Trainer's was {theirs:.6g}"
     return (
         f"The exported model is not the one that was trained: {found}. A function of your own must give the same for "

@@ -27,7 +27,7 @@ from .shard import Scored, ScoreShard, load_model
 from .skew import why_skewed
 from .slices import Slicer, choose_slicers
 
-_NO_ROWS = Checksums(rows=0, errors=[], means=[])
+_NO_ROWS = Checksums(rows=0, metrics={}, errors=[], means=[])
 _PAIRS, _SAMPLED_SHARDS, _SAMPLED_ROWS = 1000, 8, 50_000
 
 
@@ -44,10 +44,7 @@ def evaluate(
 ) -> tuple[Verdict, RecordFields]:
     with files.scratch(folder) as scratch:
         evaluation, checksums = _score(examples, models, options, workers := Workers(scratch, beam_args))
-    skews = []
-    for name, trained in models.checksums.items():
-        served = evaluation.splits[name].metrics if name in checksums else {}
-        skews.append(why_skewed(name, checksums.get(name, _NO_ROWS), trained, (served, models.trained.get(name, {}))))
+    skews = [why_skewed(name, checksums.get(name, _NO_ROWS), own) for name, own in models.checksums.items()]
     evaluation.splits.pop("train", None)
     evaluation.save(folder)
     splits = evaluation.splits

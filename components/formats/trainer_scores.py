@@ -3,12 +3,14 @@
 from typing_extensions import TypedDict
 
 from .document import Document
+from .evaluation import Metrics
 
 
 class Checksums(TypedDict):
-    """Unlike a logarithmic loss or an accuracy, these barely move with the last bit of an output."""
+    """Unlike a logarithmic loss or an accuracy, `errors` and `means` barely move with the last bit of an output."""
 
     rows: int
+    metrics: Metrics  # To quote in a message.
     errors: list[float]  # For each label, the root of the mean squared error of its z-score or its probabilities.
     means: list[float]  # For each label, the mean of its last output.
 

@@ -138,7 +138,7 @@ class Scores:
 
     def checksums(self) -> Checksums:
         errors, means = zip(*(part.checksums(self.rows) for part in self._parts), strict=True)
-        return Checksums(rows=self.rows, errors=list(errors), means=list(means))
+        return Checksums(rows=self.rows, metrics=self.metrics(), errors=list(errors), means=list(means))
 
     def details(self) -> dict[str, Details]:
         return {label.feature.name: part.details() for label, part in zip(self.labels, self._parts, strict=True)}

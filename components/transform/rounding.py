@@ -43,7 +43,7 @@ def fit_precision(fitted: Preprocessing, summary: Summary, slots: Slots) -> Prec
         if merges or any(rounding_matters(one, np.float32) for one in columns):
             found.needed.append(name)
     for label in fitted.labels:
-        if (np.spacing(np.abs(np.float32(label.means))) / 2 > _HARMLESS * np.array(label.scales)).any():
+        if (np.spacing(np.abs(label.means, dtype=np.float32)) / 2 > _HARMLESS * np.array(label.scales)).any():
             found.exact[label.feature.name] = "float64"
             found.needed.append(label.feature.name)
     if found.needed:

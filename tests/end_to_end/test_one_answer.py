@@ -168,4 +168,6 @@ def test_repeated_rows_with_an_id_are_warned_of(tmp_path):
     path = write_rows(tmp_path / "rows.csv", [["id", *"abcdef", "y"], *([at, *row] for at, row in enumerate(rows))])
     (warning,) = pipeline.run({"data": {"path": path, "label": "y"}}, tmp_path, "Trainer").warnings
     assert "test rows equal a training row in every model input" in warning and warning.endswith("data.drop: 'id'.")
-    assert not pipeline.run({"data": {"path": path, "label": "y", "drop": "id"}}, tmp_path, "Trainer").warnings
+    assert not pipeline.run(
+        {"data": {"path": path, "label": "y", "drop": "id"}}, tmp_path / "other", "Trainer"
+    ).warnings

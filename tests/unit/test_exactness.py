@@ -49,5 +49,5 @@ def test_more_than_the_last_bit_is_a_skew(change, said):
     trained, served = (Scores([Label(Feature("y", "integer"), "binary", [0, 1])]) for _ in range(2))
     trained.add(targets, outputs)
     served.add(targets[: len(change(outputs))], change(outputs))
-    found = why_skewed("test", served.checksums(), trained.checksums(), (served.metrics(), trained.metrics()))
+    found = why_skewed("test", served.checksums(), trained.checksums())
     assert said in found and bool(found) == bool(said)
