@@ -97,7 +97,10 @@ class Assessor:
         """By how much the loss on some held-out rows rises when a column is shuffled, from the largest rise down."""
         if not self.held_out:
             return {}
-        places = columns_by_feature(self._fitted)
+        places: dict[str, dict[str, list[int]]] = {}
+        for kind in ("numbers", "categories"):
+            for at, part in enumerate(getattr(self._fitted, kind)):
+                places.setdefault(part.feature, {}).setdefault(kind, []).append(at)
         products = sum(int(np.prod(one.shape)) for one in self._model.weights if one.name != "embeddings")
         count = int(np.clip(_IMPORTANCE_PRODUCTS / (len(places) * max(products, 1)), 128, _IMPORTANCE_ROWS))
         inputs, targets = next(next(iter(self.held_out.values())).rebatch(count).as_numpy_iterator())
@@ -109,15 +112,6 @@ class Assessor:
                 shuffled[kind][:, own] = inputs[kind][:, own][order]
             rises[name] = (self._loss(targets, self.outputs(shuffled)) - before) / len(targets)
         return dict(sorted(rises.items(), key=lambda item: -item[1]))
-
-
-def columns_by_feature(fitted: Preprocessing) -> dict[str, dict[str, list[int]]]:
-    """For each feature, its columns of `numbers` and of `categories`."""
-    places: dict[str, dict[str, list[int]]] = {}
-    for kind in ("numbers", "categories"):
-        for at, part in enumerate(getattr(fitted, kind)):
-            places.setdefault(part.feature, {}).setdefault(kind, []).append(at)
-    return places
 
 
 def _own_metrics(label: Label, options: TrainOptions) -> list[keras.metrics.Metric]:

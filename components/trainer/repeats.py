@@ -1,8 +1,9 @@
 """Finds held-out rows that equal a training row in every model input, and says so if they flatter the score.
 
-Rows of a few categories coincide by chance. How often is measured by shuffling each feature of the held-out rows.
+Rows of a few categories coincide by chance. How often is measured by shuffling each column of the held-out rows.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -13,7 +14,6 @@ from ..formats.preprocessing import Preprocessing
 from ..metrics.names import main_metric
 from ..metrics.scores import Scores, by_label
 from ..system.wording import listing
-from .held_out import columns_by_feature
 
 Inputs = dict[str, np.ndarray]
 Batches = Iterable[tuple[Inputs, np.ndarray]]
@@ -56,15 +56,15 @@ class _Twins:
 
     equal: np.ndarray
     with_label: np.ndarray  # Those that have its labels too.
-    by_chance: np.ndarray  # Those that equal it once each feature is shuffled.
+    by_chance: np.ndarray  # Those that equal it once each column is shuffled.
 
 
 def _count_twins(inputs: Inputs, labels: np.ndarray, train: Batches, fitted: Preprocessing) -> _Twins:
     random, shuffled = np.random.RandomState(0), {kind: matrix.copy() for kind, matrix in inputs.items()}
-    for columns in columns_by_feature(fitted).values():
-        order = random.permutation(len(labels))
-        for kind, own in columns.items():
-            shuffled[kind][:, own] = inputs[kind][:, own][order]
+    orders = defaultdict[tuple[str, int], np.ndarray](lambda: random.permutation(len(labels)))
+    for kind in ("numbers", "categories"):
+        for at, part in enumerate(getattr(fitted, kind)):  # What comes from one cell stays together.
+            shuffled[kind][:, at] = inputs[kind][:, at][orders[part.feature, part.element]]
     keys, kinds = _hashes(*inputs.values()), list(inputs)
     equal, with_label = (
         _Counts(np.r_[keys, _hashes(*shuffled.values())]),

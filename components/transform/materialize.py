@@ -80,6 +80,15 @@ def _load(folder: str) -> tuple[TransformGraph, Slots, Callable[..., Any]]:
     return graph, slots, tf.function(transform, autograph=False).get_concrete_function(*specs)
 
 
+def apply_graph(folder: str, rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
+    """The rows as a block holds them, and the graph's own outputs. `rows` has all the features that training reads."""
+    offsets, text = buffers(rows.texts)
+    arrays = (rows.floats.astype(np.float32), rows.ints, rows.has_int, text.tobytes(), offsets)
+    with tf.device("/CPU:0"):
+        matrix, outputs = _load(folder)[2](*map(tf.constant, arrays))
+    return np.asarray(memoryview(matrix)), outputs
+
+
 @dataclass(frozen=True)
 class MaterializeShard:
     graph_folder: str
@@ -88,18 +97,14 @@ class MaterializeShard:
 
     def __call__(self, task: ShardTask) -> ShardResult:
         with _loading, tf.device("/CPU:0"):
-            graph, slots, transform = _load(self.graph_folder)
+            graph, slots, _ = _load(self.graph_folder)
         labels, width, result = graph.preprocessing.labels, sum(graph.preprocessing.widths), ShardResult()
         files_needed = max(1, -(-task.rows * width * 4 // _FILE_BYTES))
         pending, filled = np.empty((max(1, -(-task.rows // files_needed)), width), np.float32), 0
         with contextlib.ExitStack() as stack:
             per_row = None if self.examples_folder is None else _PerRow(self.examples_folder, task, stack)
             for rows in read_rows(task.path, slots):
-                offsets, text = buffers(rows.texts)
-                arrays = (rows.floats.astype(np.float32), rows.ints, rows.has_int, text.tobytes(), offsets)
-                with tf.device("/CPU:0"):
-                    matrix, outputs = transform(*map(tf.constant, arrays))
-                matrix = np.asarray(memoryview(matrix))
+                matrix, outputs = apply_graph(self.graph_folder, rows)
                 kept = labelled = has_labels(rows, slots, [label.feature.name for label in labels])
                 for label, end in zip(labels, np.cumsum(graph.preprocessing.widths)[2:], strict=False):
                     if label.classes and (unknown := labelled & (matrix[:, end - 1] < 0)).any():

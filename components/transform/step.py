@@ -12,6 +12,7 @@ from ..workers.tasks import Workers
 from .fitting import Goal, fit
 from .labels import outside_classes
 from .options import TransformOptions, user_function
+from .rounding import inputs_that_rounding_changes
 
 _BLOCK_BYTES, _MOST_BLOCKS, _MOST_EMBEDDING_ROWS = 1 << 15, 128, 1 << 24
 
@@ -30,7 +31,7 @@ def transform(
 ) -> tuple[Blocks, list[Shard]]:
     """Fits, saves and applies the transform. Returns the blocks, and the shards of per-row examples if asked for."""
     from .graph import write_graph
-    from .materialize import MaterializeShard, ShardTask, unload
+    from .materialize import MaterializeShard, ShardTask, apply_graph, unload
 
     table = Examples.describing(folders.examples)
     if "train" not in table.splits:
@@ -59,6 +60,14 @@ def transform(
         ]
         work = MaterializeShard(folders.graph, folders.blocks, folders.transformed_examples)
         try:
+            if fitted.is_custom and fitted.precision.exact:
+                rows = table.splits["train"].rows
+                fitted.precision.needed += inputs_that_rounding_changes(
+                    fitted, train, rows, lambda part: apply_graph(folders.graph, part)[0]
+                )
+                fitted.precision.save(folders.graph)
+            if needed_exact := [f"{name!r} as {fitted.precision.exact[name]}" for name in fitted.precision.needed]:
+                events.note(f"A float32 would round their values, so the exported model has {listing(needed_exact)}.")
             results = list(workers.map("Transforming", work, tasks, [task.rows for task in tasks], "rows"))
         finally:
             unload()

@@ -39,13 +39,13 @@ class Compiled(TypedDict):
 
 # kfp copies the source of these two into the YAML, so their imports cannot be relative.
 def rowmill_node(node: str, plan: str, attached: str, run_id: str, data: str, overrides: list) -> None:
-    from . import task
+    from rowmill.pipeline.kubeflow import task
 
     task.run_task(node, plan, attached, run_id, data, overrides)
 
 
 def rowmill_summary(plan: str, run_id: str, metrics: dsl.Output[dsl.Metrics], report: dsl.Output[dsl.HTML]) -> None:
-    from . import task
+    from rowmill.pipeline.kubeflow import task
 
     task.summarize(plan, run_id, metrics, report.path)
 

@@ -50,6 +50,8 @@ def key_of(executor: type, info: Any, run: Run) -> Key:
         libraries, versions, identity = ["tfx", *_LIBRARIES], {}, extension.identify(executor, info.exec_properties)
         waited_for = {key: one for key, one in run.outputs.items() if one["step"] in info.pipeline_node.upstream_nodes}
         taken = {one["step"] for one in waited_for.values() if [one["content_hash"]] in inputs.values()}
+        if "pushed_model" in waited_for:  # Its files are the same wherever it went.
+            inputs["pushed"] = [run.paths.get("pushed", "")]
         inputs |= {key: [one["content_hash"]] for key, one in waited_for.items() if one["step"] not in taken}
     packages = {package: provenance.version(package) for package in (name.replace("_", "-") for name in libraries)}
     return Key(

@@ -67,7 +67,7 @@ def identify(executor: type, parameters: dict[str, Any]) -> Any:
             spec = importlib.util.find_spec(module) if module and module not in sys.modules else None
             paths.append(spec.origin if spec else getattr(sys.modules.get(module or ""), "__file__", value))
     plain = json.loads(json.dumps(parameters, default=str))
-    return {**plain, "files": [files.sha256(path) for path in paths if path and os.path.isfile(path)]}
+    return {"parameters": plain, "files": [files.sha256(path) for path in paths if path and os.path.isfile(path)]}
 
 
 def describe(artifact: Any) -> None:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from by_numpy import predict_with_numpy
 from rowmill import pipeline
 from rowmill.components.trainer import saved_model
-from support import PENGUINS, example, public_file, read_csv, rowmill, write_rows
+from support import PENGUINS, example, public_file, read_csv, rowmill, write, write_rows
 
 pytestmark = pytest.mark.slow
 ROWS = 240
@@ -171,3 +171,52 @@ def test_repeated_rows_with_an_id_are_warned_of(tmp_path):
     assert not pipeline.run(
         {"data": {"path": path, "label": "y", "drop": "id"}}, tmp_path / "other", "Trainer"
     ).warnings
+
+
+OWN = """
+import tensorflow_transform as tft
+
+def preprocessing_fn(raw):
+    codes = {name: tft.compute_and_apply_vocabulary(raw[name]) for name in ("code", "hash")}
+    return codes | {"people": tft.scale_to_z_score(raw["people"])}
+"""
+
+
+def test_a_users_function_gets_exactly_the_integers_that_it_tells_apart(tmp_path):
+    rows = [
+        {
+            "id": 10**9 + at,
+            "code": 123_456_789 * (1 + at % 4),
+            "hash": 2**62 + at % 3,
+            "people": 30_000_001 + 10**5 * at,
+            "y": at % 4 + at % 3 + 0.5,
+        }
+        for at in range(200)
+    ]
+    path = write_rows(tmp_path / "rows.csv", [list(rows[0]), *(row.values() for row in rows)])
+    config = {"data": {"path": path, "label": "y"}, "features": {"preprocessing_fn": write(tmp_path / "own.py", OWN)}}
+    run = pipeline.run(config, tmp_path)
+    specs = tf.saved_model.load(run.paths["pushed"]).signatures["serving_default"].structured_input_signature[1]
+    assert {name: spec.dtype.name for name, spec in specs.items()} == {
+        "id": "float32",
+        "code": "float64",
+        "hash": "string",
+        "people": "float32",
+    }
+    answers = by_signature(run.paths["pushed"], "serving_default", rows)[:, 0]
+    assert answers == pytest.approx(pipeline.predict(run, pandas.DataFrame(rows))["prediction"].to_numpy(), abs=1e-4)
+    assert run.metrics["test"]["r2"] > 0.9
+
+
+def test_training_on_from_one_days_file_keeps_the_days_exact(tmp_path):
+    def run(days, **train):
+        path = write_rows(
+            tmp_path / "rows.csv",
+            [("day", "x", "y"), *((20_240_300 + day, at, day + at / 99) for at in range(40) for day in days)],
+        )
+        return pipeline.run(
+            {"data": {"path": path, "label": "y"}, "train": {"epochs": 1, **train}}, tmp_path, "WeightsExporter"
+        )
+
+    later = run([3], start_from=run(range(1, 20)).run_id)
+    assert "the exported model has 'day' as float64" in str(later.steps)

@@ -23,7 +23,7 @@ def random():
     return np.random.default_rng(0)
 
 
-def warning(train, test, remembers=True):
+def warning(train, test, remembers=True, fitted=FITTED):
     """For rows of a, b and y, and a model that answers with the mean label of the same inputs in training."""
     train, test, seen = np.float32(train), np.float32(test), {}
     for a, b, y in train:
@@ -33,7 +33,7 @@ def warning(train, test, remembers=True):
         return np.float32([[np.mean(seen.get(tuple(row), 0.5)) if remembers else 0.5] for row in inputs["numbers"]])
 
     sides = ([({"numbers": part[:, :2]}, part[:, 2:]) for part in np.array_split(rows, 3)] for rows in (test, train))
-    return why_flattered("test", len(test), *sides, predict, FITTED)
+    return why_flattered("test", len(test), *sides, predict, fitted)
 
 
 def tosses(random, count):
@@ -46,6 +46,14 @@ def test_with_only_copies_there_is_no_score_to_trust(random):
     assert said.startswith("300 of 300 test rows equal a training row in every model input, where chance explains ")
     assert "the auc of 1 may be from memory alone" in said
     assert said.endswith("listing their columns in split.key, or add what tells them apart to data.drop: 'id'.")
+
+
+def test_columns_that_are_packed_into_one_vector_count_one_by_one(random):
+    rows, packed = (
+        tosses(random, 300),
+        FITTED.model_copy(update={"numbers": [Number("v", at, "z_score") for at in (0, 1)]}),
+    )
+    assert warning(np.tile(rows, (8, 1)), rows, fitted=packed).startswith("300 of 300 test rows")
 
 
 def test_the_score_on_the_other_rows_is_given(random):
