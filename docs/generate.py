@@ -28,6 +28,21 @@ Code's YAML extension uses, make this the config's first line. The path is relat
 ```
 
 The schema checks each key by itself. Rules that span keys are checked when Rowmill reads the config.
+
+## Limits
+
+A config, and each value of `--set`, may have 2 MB, 100,000 keys and values, and 32 levels of nesting. An alias counts
+as what it stands for, each time that it is used.
+
+## When a mistake is found
+
+| When | What is checked |
+| --- | --- |
+| At once | Keys and values, the paths that they name, and the metrics in `evaluate` unless `train.metrics` is set |
+| Before the data is read | Keras classes and arguments, all metrics, and the syntax of your own files and schema |
+| Before a CSV is converted | Every column's name. For TFRecords, some are checked after the conversion. |
+| After StatisticsGen | That no column of `evaluate.slices` is a vector, or has too many values in the sample |
+| Before training | That the metrics in `evaluate`, the loss and `train.class_weights` suit the task |
 """
 
 

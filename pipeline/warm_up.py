@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 import warnings
 
 import numpy as np
@@ -11,13 +10,14 @@ from ..components.records.framing import frame
 from ..components.records.reading import read_rows
 from ..components.records.rows import Slots
 from ..components.records.summaries import Moments
+from ..components.system import files
 from .config.loading import load_config
 
 
 def warm_up() -> None:
     from ..components.example_gen.step import Request, convert
 
-    with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
+    with files.temporary() as folder:
         path = os.path.join(folder, "rows.csv")
         with open(path, "w") as file:
             file.write("count,share,kind,day\n" + "".join(f'{row},0.{row},"a",2024-01-31\n' for row in range(50)))

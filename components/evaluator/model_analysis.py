@@ -11,8 +11,9 @@ from tfx_bsl.tfxio import tf_example_record
 from ..formats.examples import Examples
 from ..formats.preprocessing import Label, Preprocessing
 from ..models.signatures import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, output_name
-from ..system.errors import ConfigError
+from ..system.links import literal
 from ..workers.tasks import Workers
+from .checks import check_compression
 
 
 def eval_config(label: Label, labels: Sequence[Label], slices: Sequence[str]) -> config_pb2.EvalConfig:
@@ -42,9 +43,9 @@ def eval_config(label: Label, labels: Sequence[Label], slices: Sequence[str]) ->
 
 def analyse(examples: str, split: str, model: str, slices: Sequence[str], folder: str, workers: Workers) -> None:
     """Writes what `tfma.load_eval_result` reads to `folder`, or for several labels to its folders 1, 2, …"""
+    examples, model, folder = map(literal, (examples, model, folder))
     table, labels = Examples.describing(examples), Preprocessing.load(os.path.join(model, "assets.extra")).labels
-    if table.compression == "zlib":
-        raise ConfigError("evaluate.tfma: TFMA does not read ZLIB. Set data.compression to gzip or none.")
+    check_compression(table.compression)
     paths = [os.path.join(examples, shard.path) for shard in table.splits[split].shards if shard.rows]
     records = tf_example_record.TFExampleBeamRecord(
         "inmem", ["rowmill"], raw_record_column_name=tfma.ARROW_INPUT_COLUMN

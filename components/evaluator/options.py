@@ -1,11 +1,20 @@
 """The `evaluate` section of the config, as far as the Evaluator reads it."""
 
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
 from ..metrics.names import is_lower_better
+from ..system.errors import ConfigError
 from ..system.options import Options, one_or_many
+from ..system.wording import listing
+
+METRICS_BY_TASK = {
+    "regression": ("loss", "rmse", "mae", "r2"),
+    "binary": ("loss", "accuracy", "auc"),
+    "multi-class": ("loss", "accuracy"),
+}
 
 
 class Threshold(Options):
@@ -36,6 +45,27 @@ class BlessingOptions(Options):
     tfma: bool = Field(False, description="Also run TensorFlow Model Analysis, which is slow.")
 
     _lists = one_or_many("slices")
+
+    def check_metrics(self, tasks: Mapping[str, Collection[str]], added: Collection[str]) -> None:
+        """Refuses the metrics that the model will not have.
+
+        `tasks` has, by label, each task that it may yet be given. `added` are the names of the `train.metrics`.
+        """
+        own = {label: [name for task in tasks[label] for name in METRICS_BY_TASK[task]] for label in tasks}
+        usual = list(dict.fromkeys(name for metrics in own.values() for name in metrics))
+        of_labels = [f"{name}/{label}" for label in own for name in dict.fromkeys(own[label]) if len(own) > 1]
+        asked = [(name, "evaluate.thresholds", bound.slices) for name, bound in self.thresholds.items()]
+        for metric, key, needs_own in [*asked, *([(self.metric, "evaluate.metric", True)] if self.metric else [])]:
+            name, slash, label = metric.partition("/")
+            found = label if label in own and len(own) > 1 else None
+            if name in (own.get(found or "", ()) if slash else usual):
+                continue
+            if name not in added or (slash and not found):
+                choices = listing([*usual, *added, *of_labels], 12)
+                raise ConfigError(f"{key}: this model has no metric {metric!r}. Choose among {choices}.")
+            if needs_own:
+                key += " with slices" * (key == "evaluate.thresholds")
+                raise ConfigError(f"{key} cannot go by {metric}, from train.metrics. Choose among {listing(usual)}.")
 
     @field_validator("thresholds", mode="before")
     @classmethod

@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..formats.examples import Shard
-from ..formats.spreadsheet import csv_line
+from ..formats.spreadsheet import csv_line, escaped
 from ..records.encode import Encoder
 from ..records.packing import Packer
 from ..records.rows import Rows, Slots
@@ -18,6 +19,7 @@ from .options import DataOptions
 from .splits import UNASSIGNED, Splitter
 
 PREFIX = "data_tfrecord"
+REJECTS_HEADER = b"file,line,reason,text\r\n"
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,7 @@ class ConvertShard:
                 for rows in self.reader.read(span, findings):
                     if findings.evidence:  # These files will be written again, so only gather more of it.
                         continue
-                    assigned = splitter.assign(rows, self.reader.slots)
-                    for row in np.flatnonzero(assigned == UNASSIGNED):
-                        complaint = splitter.complaint(rows, self.reader.slots, row)
-                        line = 0 if rows.lines is None else int(rows.lines[row])
-                        rejects.add(BadRow(self.file_names[span.file], line, *complaint))
+                    assigned = assign(splitter, rows, self.reader.slots, self.file_names[span.file], rejects.add)
                     rows = self.packer.pack(rows)
                     absent = _absent(rows, slots)
                     for index, writer in enumerate(writers):
@@ -83,6 +81,24 @@ class ConvertShard:
                 result.missing[split] = missing[index]
         result.rejected, result.rejects_path = rejects.count, rejects.path
         return result
+
+
+def assign(splitter: Splitter, rows: Rows, slots: Slots, file: str, reject: Callable[[BadRow], None]) -> np.ndarray:
+    """Each row's index among the splitter's names. A row that belongs to no split is rejected."""
+    assigned = splitter.assign(rows, slots)
+    for row in np.flatnonzero(assigned == UNASSIGNED):
+        line = 0 if rows.lines is None else int(rows.lines[row])
+        reject(BadRow(file, line, *splitter.complaint(rows, slots, row)))
+    return assigned
+
+
+def merged_evidence(parts: Iterable[dict[str, list[bytes]]]) -> dict[str, list[bytes]]:
+    evidence: dict[str, list[bytes]] = {}
+    for part in parts:
+        for column, cells in part.items():
+            kept = evidence.setdefault(column, [])
+            kept += cells[: max(10, 10_000 - len(kept))]
+    return evidence
 
 
 def _absent(rows: Rows, slots: Slots) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -109,6 +125,6 @@ class _Rejects:
             raise bad.error(self._allowed)
         if self.count == 0:
             self._file = self._stack.enter_context(files.atomic_writer(self.path))
-        line = csv_line([bad.file, bad.line, bad.reason, bad.text])
+        line = csv_line([bad.file, bad.line, bad.reason, escaped(bad.text)])
         self._file.write(f"{line}\r\n".encode(errors="backslashreplace"))
         self.count += 1

@@ -16,23 +16,31 @@ from ..system import events, files
 from ..system.errors import DataError
 from ..system.wording import counted, listing
 from ..workers.tasks import Workers
+from . import output
 from .inputs import input_files
 from .plan import Plan, Request
-from .shard import ConvertShard, ShardResult, ShardTask
+from .rehearsal import rehearse
+from .shard import REJECTS_HEADER, ConvertShard, ShardResult, ShardTask, merged_evidence
 from .splits import why_empty
 
-__all__ = ["Plan", "Request", "convert", "input_files"]
+__all__ = ["Plan", "Request", "convert", "input_files", "rehearse"]
 
 
 def convert(request: Request, folder: str, beam_args: Sequence[str] = (), for_training: bool = False) -> Examples:
     """Writes shards and their description to `folder`, replacing an earlier conversion's. A failure changes nothing.
 
-    `for_training` hashes the shards for the cache, and counts the later steps' files in the space needed.
+    `for_training` is for an artifact, whose folder is new. It hashes the shards for the cache, counts the later steps'
+    files in the space needed, and leaves the schema to SchemaGen.
     """
+    inputs = [path for group in input_files(request.data, request.split).values() for path in group]
+    if not for_training:
+        output.replaceable(folder, inputs, request.data.max_bad_rows > 0)
     with files.scratch(folder) as scratch:
         workers = Workers(scratch, beam_args)
         plan = Plan(request, workers)
-        stamps = [(path, files.modified(path)) for group in plan.groups.values() for path in group]
+        if plan.table.columns:  # Of TFRecords, a late record may still bring a new feature.
+            events.emit(events.ColumnsFound(list(plan.packer.slots.by_name)))
+        stamps = [(path, files.modified(path)) for path in inputs]
         _require_space(plan, folder, for_training)
         tasks = [
             ShardTask(group, index, len(shards), spans)
@@ -49,36 +57,33 @@ def convert(request: Request, folder: str, beam_args: Sequence[str] = (), for_tr
                     events.emit(note)
             work = ConvertShard(plan.table.reader, names, plan.splitters, plan.packer, data, drafts, for_training)
             results = list(workers.map("Converting", work, tasks, sizes))
-            if not plan.table.reconsider(_evidence(results)):
+            if not plan.table.reconsider(merged_evidence(result.evidence for result in results)):
                 break
             plan.update()
         if changed := [path for path, stamp in stamps if files.modified(path) != stamp]:
             raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
         table = _describe(plan, results)
         _check(plan, table, results, folder)
-        _publish(table, results, drafts, folder)
+        drafted = _drafted(table, results, drafts)
+        if for_training:
+            table.save(drafts)
+            for name in (*drafted, Examples.FILE):  # The description comes last, so a folder that has one is complete.
+                files.rename(os.path.join(drafts, name), os.path.join(folder, name))
+        else:  # The folder is looked at again, as others may have written to it since.
+            output.replace(folder, output.replaceable(folder, inputs, table.rejected_rows > 0), table, drafts, drafted)
     return table
-
-
-def _evidence(results: Sequence[ShardResult]) -> dict[str, list[bytes]]:
-    evidence: dict[str, list[bytes]] = {}
-    for result in results:
-        for column, cells in result.evidence.items():
-            kept = evidence.setdefault(column, [])
-            kept += cells[: max(10, 10_000 - len(kept))]
-    return evidence
 
 
 def _require_space(plan: Plan, folder: str, for_training: bool) -> None:
     size, data = sum(source.size for source in plan.table.sources), plan.request.data
     sample = plan.table.sample()[:: 4 if size > 1e7 else 1]
-    encoder, output = Encoder(plan.packer.slots), io.BytesIO()
-    writer = ShardWriter(output, data.compression, data.compression_level, hashed=False)
+    encoder, written = Encoder(plan.packer.slots), io.BytesIO()
+    writer = ShardWriter(written, data.compression, data.compression_level, hashed=False)
     for rows, _ in sample:
         writer.write(encoder.encode(plan.packer.pack(rows)))
     writer.finish()
     transformed = 4 * sum(plan.packer.slots.totals.values()) * sum(len(rows) for rows, _ in sample)
-    needed = (output.tell() + transformed * for_training) * size / max(sum(read for _, read in sample), 1)
+    needed = (written.tell() + transformed * for_training) * size / max(sum(read for _, read in sample), 1)
     remedy = "Free some space, or choose another disk" + (" with --root." if for_training else ".")
     smaller = " Setting data.compression to gzip needs less." if data.compression == "none" else ""
     files.require_space(folder, needed, "This run" if for_training else "The conversion", remedy + smaller)
@@ -121,20 +126,13 @@ def _check(plan: Plan, table: Examples, results: Sequence[ShardResult], folder: 
                 events.warn(message)
 
 
-def _publish(table: Examples, results: Sequence[ShardResult], drafts: str, folder: str) -> None:
-    """Moves the shards into place. The description comes last, so a folder that has one is complete."""
+def _drafted(table: Examples, results: Sequence[ShardResult], drafts: str) -> list[str]:
+    """Joins the shards' rejects into one file, and returns the names of all that is to be published."""
     if table.rejected_rows:
         with files.writer(os.path.join(drafts, REJECTS)) as rejects:
-            rejects.write(b"file,line,reason,text\r\n")
+            rejects.write(REJECTS_HEADER)
             for result in results:
                 if result.rejected:
                     with files.reader(result.rejects_path) as part:
                         shutil.copyfileobj(part, rejects)
-    table.save(drafts)
-    if files.exists(description := os.path.join(folder, Examples.FILE)):
-        earlier = [shard.path for shard in Examples.load(folder).whole.shards]
-        for path in (description, *(os.path.join(folder, name) for name in (*earlier, REJECTS))):
-            files.remove(path)
-    shards = [shard.path for shard in table.whole.shards]
-    for name in (*shards, *([REJECTS] if table.rejected_rows else []), Examples.FILE):
-        files.rename(os.path.join(drafts, name), os.path.join(folder, name))
+    return [*(shard.path for shard in table.whole.shards), *([REJECTS] if table.rejected_rows else [])]

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from .wording import visible
+
 
 @dataclass(frozen=True)
 class Note:
@@ -35,6 +37,13 @@ class Epoch:
 
 
 @dataclass(frozen=True)
+class ColumnsFound:
+    """The features that a conversion is about to write. A listener may refuse them, by raising."""
+
+    names: list[str]
+
+
+@dataclass(frozen=True)
 class StepStarted:
     name: str
 
@@ -46,7 +55,7 @@ class StepFinished:
     cached: bool
 
 
-Event = Note | Progress | Epoch | StepStarted | StepFinished
+Event = Note | Progress | Epoch | ColumnsFound | StepStarted | StepFinished
 _listeners: list[Callable[[Event], None]] = []
 _log = logging.getLogger("rowmill")
 
@@ -70,7 +79,7 @@ def gathered_notes() -> Iterator[list[Note]]:
 
 def emit(event: Event) -> None:
     if isinstance(event, Note) and not _listeners:  # In someone else's pipeline, the log is the only screen.
-        _log.log(logging.WARNING if event.warning else logging.INFO, event.text)
+        _log.log(logging.WARNING if event.warning else logging.INFO, visible(event.text))
     for listener in list(_listeners):
         listener(event)
 

@@ -14,6 +14,7 @@ import glob
 import hashlib
 import importlib.util
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -21,6 +22,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, TypeVar
 
+from . import locks
 from .errors import ConfigError, MachineError
 from .private.beam_parts import allow_empty_upload, has_file_system_options
 from .wording import amount
@@ -28,6 +30,7 @@ from .wording import amount
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _AT_ONCE = 16
+_LOCK = ".lock"
 _settings: list[str] = []
 _drafting: contextvars.ContextVar[tuple[str, Callable[[], bool]]] = contextvars.ContextVar("drafting")
 
@@ -118,17 +121,18 @@ def copy(source: str, target: str) -> None:
 def atomic_writer(path: str) -> Iterator[BinaryIO]:
     """A file that appears whole or not at all, even if two attempts write it at once."""
     folder, name = os.path.split(path)
-    folder, is_wanted = _drafting.get((folder, lambda: True))
-    draft = os.path.join(folder, f".{name}.{uuid.uuid4().hex}")
-    try:
-        with writer(draft) as file:
-            yield file
-        if not is_wanted():
-            raise Unwanted(path)
-        rename(draft, path)
-    except BaseException:
-        remove(draft)
-        raise
+    drafts, is_wanted = _drafting.get((folder, None))
+    with scratch(folder) if is_local(path) and not is_wanted else contextlib.nullcontext(drafts) as drafts:
+        draft = os.path.join(drafts, f".{name[:40]}.{uuid.uuid4().hex}")
+        try:
+            with writer(draft) as file:
+                yield file
+            if is_wanted and not is_wanted():
+                raise Unwanted(path)
+            rename(draft, path)
+        except BaseException:
+            remove(draft)
+            raise
 
 
 def replace(path: str, content: bytes) -> None:
@@ -195,15 +199,17 @@ def rename(source: str, target: str) -> None:
 
 
 def remove(path: str) -> None:
-    """Removes a file or a whole folder, if it is there."""
+    """Removes a file or a whole folder, if it is there. Of a link, only the link goes."""
     if not is_local(path):
         found = [path] if is_file(path) else _below(path)
-        list(each(lambda one: _system(one).delete([one]), [one for one in found if not one.endswith("/")], path))
+        spelled = glob.escape if path.startswith("gs://") else str  # Beam deletes there by pattern.
+        plain = [spelled(one) for one in found if not one.endswith("/")]
+        list(each(lambda one: _system(one).delete([one]), plain, path))
         for marker in sorted((one for one in found if one.endswith("/")), reverse=True):
             _system(marker).delete([marker])
-    elif os.path.isdir(path):
+    elif os.path.isdir(path) and not os.path.islink(path):
         shutil.rmtree(path, ignore_errors=True)
-    elif os.path.exists(path):
+    elif os.path.lexists(path):
         os.remove(path)
 
 
@@ -229,8 +235,26 @@ def _matching(pattern: str, most: int | None = None) -> list[str]:
     return [found.path for found in _system(pattern).match([pattern], [most])[0].metadata_list]
 
 
+def split_glob(pattern: str) -> tuple[str, str]:
+    """The start of a path that stands for itself, and the glob that follows, if any.
+
+    A folder that exists stands for itself whatever its name, as paths are made absolute before they are matched.
+    """
+    parts = pattern.split("/")
+    for at, part in enumerate(parts):
+        if re.search(r"[*?\[]", part) and not _is_folder("/".join(parts[: at + 1])):
+            return "/".join([*parts[:at], ""]), "/".join(parts[at:])
+    return pattern, ""
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) if is_local(path) else bool(_below(path, 1))
+
+
 def match(pattern: str) -> list[str]:
     """The files and folders that a glob names. `**/` stands for any number of folders, none included."""
+    start, rest = split_glob(pattern)
+    pattern = glob.escape(start) + rest
     if is_local(pattern):
         return sorted(glob.glob(pattern, recursive=True))
     spellings = {pattern.rstrip("/"), pattern.rstrip("/").replace("/**/", "/")}
@@ -252,13 +276,51 @@ def sha256(path: str, advance: Callable[[int], object] = int) -> str:
 
 
 @contextlib.contextmanager
-def scratch(parent: str) -> Iterator[str]:
-    """A hidden folder in `parent`, so on the same disk, that is removed afterwards."""
-    folder = os.path.join(parent, f".scratch-{uuid.uuid4().hex[:12]}")
-    try:
+def scratch(parent: str, prefix: str = ".scratch-") -> Iterator[str]:
+    """The path for a hidden folder in `parent`, so on the same disk, which is removed afterwards.
+
+    A local one has a lock file beside it. By that, the next one in `parent` clears those that a kill has left.
+    """
+    folder = os.path.join(parent, prefix + uuid.uuid4().hex[:12])
+    with contextlib.ExitStack() as stack:
+        if is_local(parent):
+            stack.enter_context(_made(parent or "."))
+            _clear_abandoned(parent or ".", prefix)
+            stack.callback(remove, folder + _LOCK)
+            stack.enter_context(locks.held(os.path.abspath(folder + _LOCK)))
+        stack.callback(remove, folder)
         yield folder
+
+
+@contextlib.contextmanager
+def temporary(parent: str | None = None) -> Iterator[str]:
+    """A private scratch folder that exists, by default among the system's temporary files."""
+    with scratch(parent or tempfile.gettempdir(), "rowmill-") as folder:
+        os.mkdir(folder, 0o700)
+        yield folder
+
+
+def _clear_abandoned(parent: str, prefix: str) -> None:
+    for name in glob.glob(prefix + "[0-9a-f]" * 12 + _LOCK, root_dir=parent):
+        lock = os.path.abspath(os.path.join(parent, name))
+        with contextlib.suppress(OSError):  # It may be another user's, or another process may be clearing it too.
+            if os.path.isfile(lock) and locks.is_abandoned(lock):
+                remove(lock.removesuffix(_LOCK))
+                remove(lock)
+
+
+@contextlib.contextmanager
+def _made(folder: str) -> Iterator[None]:
+    """Makes a local folder and those above it. Afterwards, any that it made and that are empty go again."""
+    folder, existing = os.path.abspath(folder), nearest_folder(folder)
+    os.makedirs(folder, exist_ok=True)
+    try:
+        yield
     finally:
-        remove(folder)
+        with contextlib.suppress(OSError):
+            while folder != existing:
+                os.rmdir(folder)
+                folder = os.path.dirname(folder)
 
 
 @contextlib.contextmanager
@@ -267,7 +329,7 @@ def staged(folder: str) -> Iterator[str]:
     if is_local(folder):
         yield folder
         return
-    with tempfile.TemporaryDirectory(prefix="rowmill-") as local:
+    with temporary() as local:
         yield local
         for name, path in by_name(local).items():
             copy(path, os.path.join(folder, name))
@@ -276,7 +338,7 @@ def staged(folder: str) -> Iterator[str]:
 def nearest_folder(path: str) -> str:
     """`path` if it exists, or the nearest folder above it that does."""
     path = os.path.abspath(path)
-    while not os.path.exists(path):
+    while not os.path.lexists(path):
         path = os.path.dirname(path)
     return path
 

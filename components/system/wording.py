@@ -1,7 +1,20 @@
 """How messages spell names, cells, counts, sizes and times."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+# Controls but the tab, the ends of lines, and the marks that would reverse the text around them.
+_UNSEEN = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """As one line that a terminal shows and does not obey: an escape becomes `\\x1b`, and a line break `\\n`."""
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def visible_lines(text: str) -> str:
+    return "\n".join(map(visible, text.split("\n")))
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

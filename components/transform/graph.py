@@ -23,6 +23,7 @@ from ..records.reading import read_rows
 from ..records.rows import Slots
 from ..system import files
 from ..system.errors import DataError
+from ..system.links import literal
 from ..workers.tasks import Workers
 from . import builtin, custom
 
@@ -47,7 +48,7 @@ def write_graph(
     preprocess = functools.partial(custom.preprocess, function) if function else builtin.preprocess
     # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
     with (
-        files.staged(folder) as local,
+        files.staged(literal(folder)) as local,
         files.scratch(local) as scratch,
         beam.Pipeline(argv=workers.pipeline_arguments(1)) as pipeline,
         tft_beam.Context(temp_dir=scratch),
@@ -59,7 +60,7 @@ def write_graph(
         _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(local)
     write_schema(schema, os.path.join(folder, "metadata", SCHEMA))
     if function:
-        fitted = custom.with_outputs(fitted, tft.TFTransformOutput(folder).transformed_metadata.schema)
+        fitted = custom.with_outputs(fitted, tft.TFTransformOutput(literal(folder)).transformed_metadata.schema)
         digest = fingerprint([function.name, _operations(folder, local)])
         files.write(os.path.join(folder, OPERATIONS_FILE), f"{digest}\n".encode())
     fitted.save(folder)

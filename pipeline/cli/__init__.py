@@ -7,6 +7,7 @@ import sys
 
 import typer
 
+from ...components.system import links
 from . import convert, diff, doctor, gc, init, inspect, kubeflow, lineage, predict, report, reproduce, run, runs, show
 
 app = typer.Typer(
@@ -28,6 +29,7 @@ def main() -> None:
     try:
         app()
     except SystemExit as ending:
+        links.remove_links()
         sys.stdout.flush()
         sys.stderr.flush()
         # Unloading TensorFlow and Beam takes seconds, prints noise, and waits for workers that Ctrl-C left running.

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from ...components.system.wording import visible
 from .flags import Data, Flags, Result, on_data
 
 Records = Annotated[int, Option("--records", "-n", min=0, help="How many records to show.")]
@@ -18,7 +19,7 @@ def inspect(flags: Flags, data: Data, records: Records = 3) -> Result:
 
     found = inspect_table(flags.config_of(data), records)
     table = [
-        [name, kind + str(found["shapes"].get(name, "")), *(_shown(record[name]) for record in found["records"])]
+        [visible(name), kind + str(found["shapes"].get(name, "")), *(_shown(row[name]) for row in found["records"])]
         for name, kind in itertools.islice(found["types"].items(), _SHOWN_FEATURES)
     ]
     widths = [min(28, max(map(len, column))) for column in zip(*table, strict=True)]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 from ...components.system.errors import ConfigError, MachineError
+from ..display.library_logs import logged
 from .flags import Flags, Result, argument, command, flag
 
 if TYPE_CHECKING:
@@ -22,16 +23,20 @@ Token = Annotated[str | None, Option("--token", metavar="TEXT", envvar=TOKEN_VAR
 
 
 @app.command("compile")
-@command("overrides", "verbose", logs=True)
+@command("overrides", "verbose")
 def compile_(flags: Flags, config: ConfigFile, output: Output = "pipeline.yaml", root: ClusterRoot = None) -> Result:
     """Writes the pipeline as Kubeflow's YAML, with a task for each TFX node."""
+    from ..kubeflow.checks import PIPELINE_FILE
+
     checked = _checked(config, flags.overrides, root)
     if os.path.exists(output) and os.path.samefile(output, config):
         raise ConfigError(f"{output} is the config. Give another file with -o.")
-    from ..kubeflow.compiling import compile_pipeline
+    PIPELINE_FILE.check(output)
+    with logged(flags.verbose):  # Not around the writing, as /dev/stdout would then be the log.
+        from ..kubeflow.compiling import draft_pipeline, save_draft
 
-    done = compile_pipeline(checked, output, os.path.dirname(config) or ".")
-    return Result(done, [f"Wrote {output}, with a task for each of {', '.join(done['nodes'])}"])
+        draft = draft_pipeline(checked, os.path.dirname(config) or ".")
+    return Result(save_draft(draft, output), [f"Wrote {output}, with a task for each of {', '.join(draft.nodes)}"])
 
 
 @app.command()

@@ -6,11 +6,10 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from ...components.example_gen.step import Request, convert, input_files
-from ...components.formats.examples import REJECTS, Examples
-from ...components.formats.schema import SCHEMA, schema_of, write_schema
-from ...components.system import files
-from ...components.system.errors import ConfigError
+from ...components.example_gen.step import Request, convert
+from ...components.formats.examples import REJECTS
+from ...components.formats.schema import SCHEMA
+from ...components.system import events, files
 from ..config.sections import Config
 
 _UNUSED_MODULES = (
@@ -31,6 +30,7 @@ class Converted(TypedDict):
     features: dict[str, str]
     shapes: dict[str, list[int]]
     paths: dict[str, str]
+    warnings: list[str]
 
 
 class _NoPandas:
@@ -54,19 +54,9 @@ def skip_unused_imports(config: Config, folder: str) -> None:
 def convert_table(config: Config, folder: str) -> Converted:
     split = config.split if "split" in config.model_fields_set else None
     folder = files.absolute(folder)
-    if files.is_file(folder):
-        raise ConfigError(f"{folder} is a file. Give a folder for the TFRecords.")
-    inputs = [path for group in input_files(config.data, split).values() for path in group]
-    if Examples.is_in(folder) and any(path.startswith(folder + os.sep) and "data_tfrecord-" in path for path in inputs):
-        raise ConfigError(f"{folder} holds the input, which the output would replace. Give another folder.")
-    is_new = not files.exists(folder)
-    try:
+    with events.gathered_notes() as notes:
         table = convert(Request(config.data, split, tuple(config.features.exclude)), folder, config.beam.arguments())
-    except BaseException:
-        if is_new:
-            files.remove(folder)
-        raise
-    write_schema(schema_of(table), schema := os.path.join(folder, SCHEMA))
+    written = {"schema": SCHEMA, **({"rejects": REJECTS} if table.rejected_rows else {})}
     return {
         "rows": sum(part.rows for part in table.splits.values()),
         "rejected_rows": table.rejected_rows,
@@ -76,5 +66,6 @@ def convert_table(config: Config, folder: str) -> Converted:
         },
         "features": {feature.name: feature.kind for feature in table.features},
         "shapes": {feature.name: list(feature.shape) for feature in table.features if feature.shape},
-        "paths": {"schema": schema, **({"rejects": os.path.join(folder, REJECTS)} if table.rejected_rows else {})},
+        "paths": {key: os.path.join(folder, name) for key, name in written.items()},
+        "warnings": [note.text for note in notes if note.warning],
     }

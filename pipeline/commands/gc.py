@@ -1,6 +1,8 @@
 """`rowmill gc`: frees the files of old runs, and leaves their records."""
 
+import contextlib
 import datetime
+import errno
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,12 +10,15 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from ...components.system import files
+from ...components.executors import properties
+from ...components.executors.manifests import Manifest
+from ...components.system import events, files
 from ...components.system.errors import ConfigError
+from ...components.system.wording import listing
 from ..running import checkpoints, recovery
 from ..store import baselines, runs
 from ..store.record import Run, Summary, now
-from ..store.root import Store
+from ..store.root import Store, text_of
 
 _KEEP = 10
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -48,12 +53,13 @@ def free_runs(store: Store, keep: int | None, older_than: str | None, name: str 
         artifacts = _withdraw(artifacts, ended, store)
 
     left = [folder for folder, owner in checkpoints.owners(store).items() if owner in old and store.holds(folder)]
-    folders = [*(uris[artifact.id] for artifact in artifacts), *filter(files.by_name, left)]
-    freed = [FreedFolder(path=folder, bytes=_size(folder)) for folder in folders]
+    doomed = {uris[artifact.id]: _written(artifact, uris[artifact.id]) for artifact in artifacts}
+    doomed |= {folder: paths for folder in left if (paths := _inside(folder))}
+    freed = [FreedFolder(path=folder, bytes=sum(map(files.size, paths))) for folder, paths in doomed.items()]
     ids = {artifact.id for artifact in artifacts}
     touched = [run for run in old.values() if not run.freed or ids & _artifact_ids(run)]
     if not dry_run:
-        _remove(folders, [(artifact, uris[artifact.id]) for artifact in artifacts], touched, store)
+        _remove(doomed, {uris[artifact.id]: artifact for artifact in artifacts}, touched, store)
     return {
         "dry_run": dry_run,
         "runs": [run.run_id for run in touched],
@@ -77,23 +83,50 @@ def _listed(store: Store, name: str | None, dry_run: bool) -> tuple[list[Summary
     return everything, own
 
 
-def _remove(folders: list[str], artifacts: list[tuple[Any, str]], touched: list[Run], store: Store) -> None:
-    for folder in folders:
-        files.remove(folder)
-    _mark([artifact for artifact, folder in artifacts if not files.by_name(folder)], "DELETED", store)
+def _inside(folder: str) -> list[str]:
+    """The files that lie in `folder` itself, and are not reached through a link."""
+    found = files.by_name(folder)
+    if not files.is_local(folder):
+        return list(found.values())
+    real = os.path.join(os.path.realpath(os.path.dirname(folder)), os.path.basename(folder))
+    return [path for name, path in found.items() if os.path.realpath(path) == os.path.join(real, name).rstrip("/")]
+
+
+def _written(artifact: Any, folder: str) -> list[str]:
+    """The artifact's files that are as its step wrote them. Any others are somebody's own."""
+    listed, found, others = Manifest.parse(text_of(artifact, properties.MANIFEST)).files, list[str](), list[str]()
+    for path in _inside(folder):
+        size, modified, digest = listed.get(path[len(folder) :].lstrip("/"), (-1, 0, ""))
+        is_same_size = files.is_file(path) and files.size(path) == size
+        is_ours = is_same_size and (files.modified(path) == modified or files.sha256(path) == digest)
+        (found if is_ours else others).append(path)
+    if others:
+        events.warn(f"Kept what was added to or changed in {folder}: {listing(map(os.path.basename, others), 3)}.")
+    return found
+
+
+def _remove(doomed: Mapping[str, list[str]], artifacts: Mapping[str, Any], touched: list[Run], store: Store) -> None:
+    stuck = [folder for folder, paths in doomed.items() if not _emptied(folder, paths)]
+    _mark([artifact for folder, artifact in artifacts.items() if folder not in stuck], "DELETED", store)
     for run in touched:
         run.freed = now()
         runs.save_run(run, store)
-    if stuck := next(filter(files.by_name, folders), None):
-        raise PermissionError(13, "It could not be removed", stuck)
+    if stuck:
+        raise PermissionError(errno.EACCES, "It could not be removed", stuck[0])
+
+
+def _emptied(folder: str, paths: list[str]) -> bool:
+    """Removes `paths`, and the folder too unless it holds other files. Returns whether they are gone."""
+    with contextlib.suppress(OSError):
+        if set(_inside(folder)) <= set(paths):
+            files.remove(folder)
+        for path in set(paths) & set(_inside(folder)):
+            files.remove(path)
+    return not set(paths) & set(_inside(folder))
 
 
 def _artifact_ids(run: Run, *keys: str) -> set[int]:
     return {output["artifact_id"] for key, output in run.outputs.items() if key in keys or not keys}
-
-
-def _size(folder: str) -> int:
-    return sum(files.size(path) for path in files.by_name(folder).values() if not os.path.islink(path))
 
 
 def _cutoff(age: str) -> datetime.datetime:

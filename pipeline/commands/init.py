@@ -4,19 +4,21 @@ import os
 
 import numpy as np
 
-from ...components.example_gen.step import Plan, Request
+from ...components.example_gen.step import Plan, Request, rehearse
 from ...components.formats.preprocessing import suits_classification
+from ...components.formats.schema import write_schema
 from ...components.records.rows import concatenate
-from ...components.system import events, files
-from ...components.system.errors import ConfigError
+from ...components.system import events, files, outputs
+from ...components.system.errors import ConfigError, DataError
 from ...components.tables.csv.table import CsvTable
 from ...components.tables.options import DELIMITER_NAMES
 from ..config.sections import Config
 from ..config.settings import Settings, value_at, with_values
 from ..config.steps import FUNCTIONS
 from ..config.writing import commented_yaml
+from ..running.preflight import check_columns
 from .inspect import planned
-from .pinned_schema import write_pinned_schema
+from .pinned_schema import HEADING, pinned_schema
 
 _SECTION_KEYS = {
     "data": ("max_bad_rows", "drop", "missing", "compression"),
@@ -29,6 +31,7 @@ _SECTION_KEYS = {
     "graph": ("extend",),
     "beam": ("workers",),
 }
+_FEW_CLASSES = 12
 _PATH_KEYS = ("data.path", *FUNCTIONS, "evaluate.pinned_schema", "export.path")
 
 
@@ -36,60 +39,75 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
     """Returns what it has written to `output`. Writes a pinned schema to `schema`."""
     if not files.is_local(output):
         raise ConfigError(f"A config is a local file, and {output} is not. Give another file with -o.")
-    if os.path.exists(output):
-        raise ConfigError(f"{output} exists. Remove it, or give another file with -o.")
-    if schema and files.exists(schema):
-        raise ConfigError(f"{schema} exists. Remove it, or give another file with --schema.")
+    outputs.check_new(output, "-o")
+    if schema:
+        outputs.check_new(schema, "--schema")
+        if os.path.realpath(schema) == os.path.realpath(output):
+            raise ConfigError(f"-o and --schema both name {output}. Give two files.")
     config.check_runnable()
     features = config.features
     request = Request(config.data_for_training, config.split, tuple(features.exclude), tuple(features.columns))
-    with planned(request, config) as plan:
-        if schema:
-            write_pinned_schema(plan, schema)
+    with planned(request, config) as (plan, workers):
+        pinned = pinned_schema(plan) if schema else None
         for note in plan.notes():
             events.emit(note)
         guesses: Settings = {
             "data": {"path": None, "label": None} | _data_guesses(plan),
             "split": config.split.shares,
-            "model": {"task": _task(plan)}
+            "model": {"task": config.model.task or ("classification" if config.model.classes else _task(plan))}
             | dict.fromkeys(() if config.model.layers or config.model.function else ("type", "hidden")),
             "evaluate": {"pinned_schema": schema and files.absolute(schema)},
         }
         if plan.is_split_by_file or config.split.column or config.split.time:
             guesses["split"] = {}
+        stated, labels = guesses["data"].get("columns", {}), plan.labels
+        open_columns = (one for one in plan.table.columns if one.name not in stated)
+        left_open = [f"{one.name}: {one.type}" for one in open_columns if one.name in plan.packer.slots.by_name]
+        try:  # Only a warning, as the config is where most of this is mended.
+            rehearse(plan, workers)
+            check_columns(config, plan.packer.slots.by_name)
+        except (ConfigError, DataError) as error:
+            events.warn(f"`rowmill run` will refuse this, and the guesses may be wrong. {error}")
     given, everything = config.stated, config.model_dump(mode="json")
     document: Settings = {"version": 1, "name": config.history}
     for section, keys in _SECTION_KEYS.items():
         shown = {key: everything[section][key] for key in keys}
         document[section] = guesses.get(section, {}) | shown | given.get(section, {})
-    document["data"]["label"] = plan.labels if plan.labels[1:] else plan.labels[0]
-    stated = guesses["data"].get("columns", {})
-    left_open = [
-        f"{column.name}: {column.type}"
-        for column in plan.table.columns
-        if column.name not in stated and column.name in plan.packer.slots.by_name
-    ]
+    document["data"]["label"] = labels if labels[1:] else labels[0]
     document["data"]["columns"] = stated | given["data"].get("columns", {})
     folder = os.path.dirname(os.path.abspath(output))
     paths = {key: value_at(document, key) or "" for key in _PATH_KEYS}
     paths = {key: os.path.relpath(path, folder) for key, path in paths.items() if os.path.isabs(path)}
     document = with_values(document, {key: path for key, path in paths.items() if not path.startswith("../..")})
-    files.write(output, commented_yaml(document, left_open).encode())
+    text = commented_yaml(document, left_open).encode()
+    outputs.check_new(output, "-o")  # Reading the data may have taken a while.
+    if schema:
+        outputs.check_new(schema, "--schema")
+        write_schema(pinned, schema, HEADING)
+    files.replace(output, text)
     return document
 
 
 def _task(plan: Plan) -> str | None:
-    """None if the labels differ in it."""
+    """None if the labels differ in it, or if it is in doubt."""
     first, *others = (_task_of(plan, label) for label in plan.labels)
     return first if set(others) <= {first} else None
 
 
-def _task_of(plan: Plan, label: str) -> str:
+def _task_of(plan: Plan, label: str) -> str | None:
     slots = plan.packer.slots
     feature = slots.by_name[label]
+    rows = concatenate([plan.packer.pack(rows) for rows, _ in plan.table.sample()], slots)
     if feature.type == "text":
-        return "classification"
-    values = concatenate([plan.packer.pack(rows) for rows, _ in plan.table.sample()], slots).numbers(slots, label)
+        if len(rows.text(slots[label].start).unique()) <= _FEW_CLASSES:
+            return "classification"
+        # They may be numbers that were not read as such, and a stated task would keep a run from doubting it.
+        events.warn(
+            f"The label {label!r} is read as text, so each of its many values would be a class. If that is meant, "
+            "set model.task to classification. Otherwise set its type in data.columns."
+        )
+        return None
+    values = rows.numbers(slots, label)
     distinct = np.unique(values[np.isfinite(values)]).tolist()
     return "classification" if suits_classification(feature, distinct) else "regression"
 

@@ -2,7 +2,6 @@
 
 import datetime
 import math
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +13,7 @@ from typing_extensions import TypedDict
 from ...components.example_gen.step import Plan, Request
 from ...components.records.features import Feature
 from ...components.records.rows import Rows, Slots
+from ...components.system import files
 from ...components.tables.csv.table import CsvTable
 from ...components.tables.table import BadRow, Findings
 from ...components.workers.tasks import Workers
@@ -32,14 +32,15 @@ class Inspected(TypedDict, total=False):
 
 
 @contextmanager
-def planned(request: Request, config: Config) -> Iterator[Plan]:
-    with tempfile.TemporaryDirectory(prefix="rowmill-") as scratch:
-        yield Plan(request, Workers(scratch, [f"--direct_num_workers={config.beam.workers or 0}"]))
+def planned(request: Request, config: Config) -> Iterator[tuple[Plan, Workers]]:
+    with files.temporary() as scratch:
+        workers = Workers(scratch, [f"--direct_num_workers={config.beam.workers or 0}"])
+        yield Plan(request, workers), workers
 
 
 def inspect_table(config: Config, count: int) -> Inspected:
     """Every record of TFRecords is checked. Of a CSV, types come from a sample, and only the first rows are read."""
-    with planned(Request(config.data, None), config) as plan:
+    with planned(Request(config.data, None), config) as (plan, _):
         table, bad = plan.table, list[BadRow]()
         is_csv = isinstance(table, CsvTable)
         while True:

@@ -1,23 +1,24 @@
 """`rowmill init --schema`: a schema that every row of the data meets, for later data to be checked against."""
 
 from collections import Counter
+from typing import Any
 
 from ...components.example_gen.step import Plan
 from ...components.formats.examples import Examples, Split
-from ...components.formats.schema import schema_of, write_schema
+from ...components.formats.schema import schema_of
 from ...components.records.summaries import Tally
 from ...components.system import events
 from ...components.tables.table import Findings
 
 _MOST_VALUES, _ROWS_FOR_EACH = 100, 5
-_HEADING = """\
+HEADING = """\
 # What new data must look like, as a TensorFlow Metadata schema. Edit it freely. For example:
 #   float_domain { min: 0 max: 120 }    bounds a feature of type FLOAT, as int_domain does one of type INT
 #   presence { min_fraction: 0.9 }      lets a tenth of the rows lack it
 """
 
 
-def write_pinned_schema(plan: Plan, path: str) -> None:
+def pinned_schema(plan: Plan) -> Any:
     """Reads all the data, as a sample would miss the rare category and the one empty cell."""
     while True:
         slots, findings = plan.packer.slots, Findings(reject=lambda bad: None)
@@ -43,4 +44,4 @@ def write_pinned_schema(plan: Plan, path: str) -> None:
             domains[name] = sorted(map(str, counts))
     split = Split([], {name: missing[name] for name in slots.by_name})
     table = Examples(features=list(slots.features), splits={"all": split})
-    write_schema(schema_of(table, domains), path, _HEADING)
+    return schema_of(table, domains)

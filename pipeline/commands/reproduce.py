@@ -1,12 +1,12 @@
 """`rowmill reproduce`: runs a run again from its record alone, and compares the hashes of what comes out."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 
 from typing_extensions import TypedDict
 
 from ...components.formats.evaluation import Metrics
+from ...components.system import files
 from ...components.system.errors import ConfigError, GateError
 from ..config.checking import check_config
 from ..config.loading import load_config
@@ -64,7 +64,7 @@ def reproduce_run(
     if not (compared := [key for key in remade if key in original.hashes]):
         raise ConfigError(f"Run {original.run_id} ended before Transform, so --from-records leaves nothing to compare.")
     reproduction: Reproduction = {"of": original.run_id}
-    with tempfile.TemporaryDirectory(prefix="rowmill-") as scratch:
+    with files.temporary() as scratch:
         if from_records:
             reproduction["examples_artifact_id"], sources = _stored_examples(original, store), original.inputs
         else:

@@ -29,6 +29,7 @@ def check_config(document: Settings, origin: str = "", overridden: Sequence[str]
 def _explain(error: Any) -> str:
     keys, model = _follow(error["loc"])
     key = ".".join(keys) or "the config"
+    given = text if len(text := repr(error["input"])) <= 200 else text[:200] + "…"
     if error["type"] == "extra_forbidden":
         valid = [".".join([*keys[:-1], name]) for name in model.model_fields]
         elsewhere = [name for name, _ in config_keys() if name.endswith(f".{keys[-1]}") and "<" not in name]
@@ -40,10 +41,10 @@ def _explain(error: Any) -> str:
     if error["type"] == "missing":
         return f"{key} is not set. Add it."
     if error["type"] in ("model_type", "dict_type"):
-        return f"{key} should hold keys and their values, and holds {error['input']!r}."
+        return f"{key} should hold keys and their values, and holds {given}."
     if error["type"] == "string_pattern_mismatch":
-        return f"{key} should be up to 63 letters, digits, points and dashes, and is {error['input']!r}."
-    return f"{key} {error['msg'].removeprefix('Input ').removeprefix('Value ')}, and is {error['input']!r}."
+        return f"{key} should be up to 63 letters, digits, points and dashes, and is {given}."
+    return f"{key} {error['msg'].removeprefix('Input ').removeprefix('Value ')}, and is {given}."
 
 
 def _section_in(annotation: Any) -> tuple[Any, bool]:

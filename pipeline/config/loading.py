@@ -10,10 +10,19 @@ from typing import Any
 import yaml
 
 from ...components.system.errors import ConfigError
+from ...components.system.wording import amount
 from .checking import check_config
 from .sections import Config
 from .settings import Settings
 from .steps import FUNCTIONS
+
+# With every alias written out, as an alias of aliases multiplies: a few hundred bytes can stand for gigabytes.
+_MOST_BYTES, _MOST_VALUES, _MOST_LEVELS = 2_000_000, 100_000, 32
+
+
+class _LimitError(yaml.MarkedYAMLError):
+    def __init__(self, problem: str, event: Any) -> None:
+        super().__init__(problem=problem, problem_mark=event.start_mark)
 
 
 class _Loader(yaml.SafeLoader):
@@ -21,9 +30,47 @@ class _Loader(yaml.SafeLoader):
 
     yaml_implicit_resolvers: dict[Any, Any] = {}
 
+    def __init__(self, stream: str | bytes) -> None:
+        super().__init__(stream)
+        self._values = self._bytes = self._level = self._deepest = 0
+        self._anchored: dict[str, tuple[int, int, int]] = {}  # What each stands for: values, bytes and levels.
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, values, size, deepest = self.peek_event(), self._values, self._bytes, self._deepest
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor in self.anchors and event.anchor not in self._anchored:
+                raise _LimitError(f"the alias {event.anchor} is inside itself", event)
+            self._count(event, *self._anchored.get(event.anchor or "", (0, 0, 0)))
+            return super().compose_node(parent, index)
+        self._deepest = 0
+        self._count(event, 1, len(getattr(event, "value", "")), 1)
+        self._level += 1
+        node = super().compose_node(parent, index)
+        self._level -= 1
+        if event.anchor:
+            self._anchored[event.anchor] = self._values - values, self._bytes - size, self._deepest - self._level
+        self._deepest = max(self._deepest, deepest)
+        return node
+
+    def _count(self, event: Any, values: int, size: int, levels: int) -> None:
+        self._values, self._bytes = self._values + values, self._bytes + size
+        self._deepest = max(self._deepest, self._level + levels)
+        if self._deepest > _MOST_LEVELS:
+            raise _LimitError(f"it is nested over {_MOST_LEVELS} levels deep", event)
+        if self._values > _MOST_VALUES or self._bytes > _MOST_BYTES:
+            limits = f"{_MOST_VALUES:,} values or {amount(_MOST_BYTES)}"
+            raise _LimitError(f"with any aliases written out, it has over {limits}", event)
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError, TypeError):  # As for `!!int x`, or an integer of 5,000 digits.
+            problem = f"this value cannot be read as {node.tag.rpartition(':')[2]}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()
-        for key, _ in node.value:
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key.value, str) and (key.value in seen or seen.add(key.value)):  # type: ignore[func-returns-value]
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
@@ -60,7 +107,10 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any], overrides: S
 def _read(path: str) -> Settings:
     try:
         with open(path, "rb") as file:
-            document = yaml.load(file, _Loader)
+            text = file.read(_MOST_BYTES + 1)
+        if len(text) > _MOST_BYTES:
+            raise ConfigError(f"{path} is over {amount(_MOST_BYTES)}, which no config may be. Check the path.")
+        document = yaml.load(text, _Loader)
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     except yaml.YAMLError as error:
@@ -74,12 +124,15 @@ def _read(path: str) -> Settings:
 
 def _override(document: Settings, override: str) -> None:
     path, equals, text = override.partition("=")
-    if not equals or not path:
-        raise ConfigError(f"--set {override}: write it as key.path=value, such as train.epochs=5.")
+    flag = "--set " + (override if len(override) <= 200 else override[:200] + "…")
+    if not equals or not path or path.count(".") >= _MOST_LEVELS or re.search(r"[\0\r\n]", path):
+        raise ConfigError(f"{flag}: write it as key.path=value, such as train.epochs=5.")
     try:
         value = text if len(text) == 1 and not text.isalnum() and text != "~" else yaml.load(text, _Loader)
+    except _LimitError as error:
+        raise ConfigError(f"{flag}: {error.problem}. Give a plainer value.") from None
     except yaml.YAMLError:
-        raise ConfigError(f"--set {override}: the value is not YAML. Put it in quotes.") from None
+        raise ConfigError(f"{flag}: the value is not YAML. Put it in quotes.") from None
     *sections, key = next(csv.reader([path], delimiter="."))  # A name with a point in it goes in double quotes.
     for at, section in enumerate(sections):
         inner = document.get(section)

@@ -2,17 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
-from ...components.evaluator.options import BlessingOptions
+from ...components.evaluator.options import METRICS_BY_TASK, BlessingOptions
 from ...components.example_gen.options import DataOptions, SplitOptions
 from ...components.example_validator.options import ValidationOptions
 from ...components.pusher.options import ExportOptions
 from ...components.system.errors import ConfigError
 from ...components.system.options import Options
+from ...components.tables.names import folded
 from ...components.trainer.options import ModelOptions, TrainOptions, check_search
 from ...components.transform.options import TransformOptions
 from ...components.workers.options import BeamOptions
@@ -82,6 +83,17 @@ class Config(Options):
         if self.data.label is None:
             raise ConfigError("Say which column to predict, with --label COLUMN or data.label.")
         check_search(self.model, self.train)
+        if not self.train.metrics:  # Their names take Keras to find.
+            self.check_metrics(())
+
+    def check_metrics(self, added: Collection[str]) -> None:
+        """As far as can be told without the data. `added` are the names of the `train.metrics`."""
+        task = "classification" if self.model.classes else self.model.task
+        tasks = [one for one in METRICS_BY_TASK if not task or (one == "regression") == (task == "regression")]
+        # A metric names a label as the data does, and data.label may differ from that in letter case.
+        spelled = [metric.partition("/")[2] for metric in (*self.evaluate.thresholds, self.evaluate.metric or "")]
+        labels = [label for given in self.data.labels for label in (given, *spelled) if folded(label) == folded(given)]
+        self.evaluate.check_metrics(dict.fromkeys(labels, tasks), added)
 
     @property
     def features_for_training(self) -> TransformOptions:

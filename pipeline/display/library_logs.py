@@ -1,5 +1,6 @@
 """Sends what libraries print, from Python or from C++, to a log file."""
 
+import codecs
 import contextlib
 import os
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 
 from ...components.system import files
 from ...components.system.errors import RowmillError
+from ...components.system.wording import visible_lines
 
 
 @contextlib.contextmanager
@@ -74,10 +76,10 @@ def _flush() -> None:
 def _follow(path: str, start: int, screen: int, finished: threading.Event) -> None:
     with open(path, "rb") as log, open(screen, "wb", closefd=False) as out:
         log.seek(start)
-        last = False
+        last, decode = False, codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
         while not last:
             last = finished.wait(0.1)
-            out.write(log.read())
+            out.write(visible_lines(decode(log.read(), last)).encode())
             out.flush()
 
 

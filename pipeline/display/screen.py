@@ -9,7 +9,7 @@ import time
 from typing import IO, TYPE_CHECKING, Any
 
 from ...components.system import events
-from ...components.system.wording import amount, duration
+from ...components.system.wording import amount, duration, visible
 
 if TYPE_CHECKING:  # Commands that only print a result start sooner without Rich.
     from rich import progress as bars
@@ -23,10 +23,10 @@ def _own_copy(descriptor: int) -> IO[str]:
     return open(os.dup(descriptor), "w", buffering=1, errors="replace")
 
 
-def _short(text: str) -> str:
-    """Paths below the current folder are shown relative to it."""
+def _shown(line: str) -> str:
+    """All text reaches the terminal through here. Paths below the current folder are shown relative to it."""
     here = os.getcwd()
-    return text if here == os.sep else text.replace(here + os.sep, "")
+    return visible(line if here == os.sep else line.replace(here + os.sep, ""))
 
 
 class Screen:
@@ -42,23 +42,26 @@ class Screen:
 
         return Console(file=self._errors, highlight=False, soft_wrap=True)
 
-    def say(self, text: str, style: str = "") -> None:
+    def say(self, line: str, style: str = "") -> None:
         from rich.text import Text
 
-        self._console.print(Text(_short(text), style))
+        self._console.print(Text(_shown(line), style))
 
     def result(self, document: Any, lines: list[str]) -> None:
         """Standard output gets this and nothing else."""
         self.clear()
         with contextlib.suppress(BrokenPipeError):  # As with `rowmill runs | head`.
-            self._out.write((json.dumps(document, indent=2) if self.as_json else _short("\n".join(lines))) + "\n")
+            text = json.dumps(document, indent=2) if self.as_json else "\n".join(map(_shown, lines))
+            self._out.write(text + "\n")
             self._out.flush()
 
-    def fail(self, message: str, exit_code: int, status: str = "failed") -> None:
+    def fail(self, message: str, exit_code: int, status: str = "failed", details: str = "") -> None:
+        """`details` has further lines."""
         self.clear()
-        self.say(f"error: {message}", "red")
+        for line in (f"error: {message}", *details.splitlines()):
+            self.say(line, "red")
         if self.as_json:
-            self.result({"status": status, "error": message, "exit_code": exit_code}, [])
+            self.result({"status": status, "error": f"{message}\n{details}".rstrip(), "exit_code": exit_code}, [])
 
     def clear(self) -> None:
         with self._lock:
@@ -80,7 +83,7 @@ class Screen:
             elif isinstance(event, events.Note):
                 prefix, style = ("warning: ", "yellow") if event.warning else ("", "")
                 self.say(self._indent + prefix + event.text, style)
-            else:
+            elif isinstance(event, events.Epoch):
                 metrics = "  ".join(f"{name} {value:.4f}" for name, value in event.metrics.items())
                 count = f"{event.number:>{len(str(event.of))}}/{event.of}" if event.of else event.number
                 self.say(f"  epoch {count}  {metrics}  {event.rows_per_second:,.0f} rows/s", "dim")

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ...components.system.wording import visible
 from ..config.settings import spelled
 
 
@@ -18,7 +19,7 @@ def number(value: float | None) -> str:
 
 def aligned(rows: Iterable[Sequence[object]], indent: str = "  ") -> list[str]:
     """The rows as lines, with their columns under each other."""
-    table = [[str(cell) for cell in row] for row in rows]
+    table = [[visible(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in itertools.zip_longest(*table, fillvalue="")]
     return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 

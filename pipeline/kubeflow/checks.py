@@ -6,11 +6,18 @@ from collections.abc import Iterable
 
 from ...components.system import files
 from ...components.system.errors import ConfigError
+from ...components.system.outputs import Sealed
 from ...components.system.wording import listing, nearest
 from ..config.sections import Config
 from ..config.settings import value_at
 from ..config.steps import START_FROM, STEPS
 
+PIPELINE_FILE = Sealed(
+    "pipeline",
+    "pipeline.yaml",
+    rb"# PIPELINE DEFINITION\n# Name: rowmill[^\n]*\n# Description: Rowmill: ",
+    b"# Rowmill's sha256: %s\n",
+)
 LOOPBACK = r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0"
 # As a flag, as a name within a flag's value, or in a URL.
 _WORDS = r"(password|secret|token|credentials?|access_?key(_id)?|connection_?string)"

@@ -7,8 +7,7 @@ import inspect
 import json
 import os
 import re
-import tempfile
-from typing import Any
+from typing import Any, NamedTuple
 
 from kfp import compiler, dsl, kubernetes
 from typing_extensions import TypedDict
@@ -22,13 +21,19 @@ from ..config.steps import FUNCTIONS, READERS, START_FROM
 from ..running import attachments, provenance
 from ..store.record import Attachment
 from ..store.root import Store
-from .checks import check_for_cluster, check_nodes, is_shared
+from .checks import PIPELINE_FILE, check_for_cluster, check_nodes, is_shared
 from .task import Plan
 
 _LIGHT: dict[str, Any] = {"cpu": 0.5, "memory": "2Gi"}  # For the tasks that only talk to the store.
 # Argo starts no retry later than this after a step's first attempt, and kfp would cap it at an hour.
 _RETRY_WINDOW_SECONDS = 30 * 24 * 3600
 _MOST_INPUT_BYTES = 100_000  # A task gets all its inputs as one argument, and Linux refuses one above 128 KiB.
+
+
+class Draft(NamedTuple):
+    text: bytes
+    name: str
+    nodes: list[str]
 
 
 class Compiled(TypedDict):
@@ -52,6 +57,15 @@ def rowmill_summary(plan: str, run_id: str, metrics: dsl.Output[dsl.Metrics], re
 
 def compile_pipeline(config: Config, output: str, project: str = ".") -> Compiled:
     """Writes the YAML to `output`. `project` is the folder whose commit counts."""
+    return save_draft(draft_pipeline(config, project), output)
+
+
+def save_draft(draft: Draft, output: str) -> Compiled:
+    PIPELINE_FILE.write(output, draft.text)
+    return {"path": files.absolute(output), "name": draft.name, "nodes": draft.nodes}
+
+
+def draft_pipeline(config: Config, project: str) -> Draft:
     check_for_cluster(config)
     document = config.stated | {"name": config.history}
     attached = _attached(config, document)
@@ -65,7 +79,11 @@ def compile_pipeline(config: Config, output: str, project: str = ".") -> Compile
         remedy = f"Put the file of {key} on a volume, and name it there." if key else "Shorten the config."
         raise ConfigError(f"The config and its files are too large for the command line of a task. {remedy}")
 
-    def graph(data: str = config.data.path or "", overrides: list = []) -> None:  # noqa: B006
+    # kfp copies the default into a comment as it is, and runners expand it. With none, the tasks take the plan's path.
+    path = config.data.path or ""
+    default = path if path.isprintable() and not re.search(r"[${}]|python3", path) else ""
+
+    def graph(data: str = default, overrides: list = []) -> None:  # noqa: B006
         run_id = dsl.PIPELINE_JOB_ID_PLACEHOLDER  # The backend fills it in only where it is a whole parameter.
         with dsl.ExitHandler(_task(rowmill_summary, "Summary", config, False, plan=plan, run_id=run_id), name="Steps"):
             given = {"plan": plan, "run_id": run_id, "data": data, "overrides": overrides}
@@ -81,10 +99,9 @@ def compile_pipeline(config: Config, output: str, project: str = ".") -> Compile
         for task in component.dag.tasks.values() if component.HasField("dag") else ():
             if task.HasField("retry_policy"):
                 task.retry_policy.backoff_max_duration.seconds = _RETRY_WINDOW_SECONDS
-    with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
-        compiler.Compiler().compile(pipeline, draft := os.path.join(folder, "pipeline.yaml"))
-        files.replace(output, files.read(draft))
-    return {"path": files.absolute(output), "name": name, "nodes": order}
+    with files.temporary() as folder:
+        compiler.Compiler().compile(pipeline, written := os.path.join(folder, "pipeline.yaml"))
+        return Draft(files.read(written), name, order)
 
 
 def _attached(config: Config, document: Settings) -> dict[str, Attachment]:

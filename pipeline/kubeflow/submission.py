@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import kfp
 import kfp_server_api
 import urllib3
 
-from ...components.system import events
+from ...components.system import events, files
 from ...components.system.errors import ConfigError, MachineError
 from ..config.sections import Config
 from ..store.record import now
@@ -40,7 +39,7 @@ def submit_pipeline(config: Config, wanted: Submission, project: str = ".") -> d
     if not re.match(r"https?://[^/@]+(/|$)", host):
         raise ConfigError("--host should be a URL with no user in it, such as http://localhost:8080.")
     namespace, cluster = wanted.namespace or config.kubeflow.namespace, config.kubeflow
-    with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
+    with files.temporary() as folder:
         compile_pipeline(config, path := os.path.join(folder, "pipeline.yaml"), project)
         with _explained(host):
             is_multi_user = _is_multi_user(host, wanted.token)

@@ -4,7 +4,6 @@ import html
 import json
 import math
 import signal
-import tempfile
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -39,7 +38,7 @@ class Plan(Document):
 
 def run_task(node: str, plan: str, attached: str, run_id: str, data: str, overrides: list[str]) -> None:
     """Launches one node. The first starts the run's record, and the last ends it. Any may be repeated."""
-    with _as_task() as screen, tempfile.TemporaryDirectory(prefix="rowmill-") as scratch:
+    with _as_task() as screen, files.temporary() as scratch:
         planned, store = _opened(plan)
         stated = _with_parameters(planned.config, data, overrides)
         if not (run := runs.stored_run(run_id, store)):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from ...components.formats.document import Document
 from ...components.formats.examples import REJECTS
+from ...components.formats.spreadsheet import escaped
 from ...components.formats.statistics import read_statistics, statistics_file
 from ...components.system import files
 from ..store.record import Run
@@ -18,6 +19,10 @@ _REJECTS_BYTES = 100_000  # Less than the longest cell that `csv` accepts.
 
 class LostError(Exception):
     """A file that the run made can no longer be read. The message is shown in place of what it held."""
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if escaped(cell[1:]) == cell else cell
 
 
 class Artifacts:
@@ -72,6 +77,7 @@ class Artifacts:
         def parse(path: str) -> list[dict[str, str]]:
             head = files.read(path, 0, _REJECTS_BYTES)
             rows = csv.DictReader(io.StringIO(head.decode(errors="replace").replace("\0", "␀"), newline=""))
-            return [row for row in itertools.islice(rows, most) if row["text"] is not None]
+            whole = (row for row in itertools.islice(rows, most) if row["text"] is not None)
+            return [row | {"text": _unescaped(row["text"])} for row in whole]
 
         return self._read("examples", REJECTS, parse) if self.run.rejected_rows else []

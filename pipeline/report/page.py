@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from ...components.formats.anomalies import Anomalies
 from ...components.metrics.baseline import standing
-from ...components.system.wording import amount, counted, duration
+from ...components.system.wording import amount, counted, duration, visible_lines
 from ..config.settings import flattened, spelled
 from ..store.record import Run
 from . import columns, scores, steps, training, verdict, wording
@@ -61,7 +61,7 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
         bytecode_cache=_CompiledTemplates(),
-        finalize=lambda value: wording.visible(value) if type(value) is str else value,
+        finalize=lambda value: visible_lines(value) if type(value) is str else value,
     )
     filters = (wording.figure, wording.percent, wording.metric, wording.moment, wording.clipped)
     environment.filters |= {one.__name__: one for one in (*filters, duration, counted, spelled, amount)}

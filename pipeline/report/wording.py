@@ -2,11 +2,8 @@
 
 import datetime
 import math
-import re
 
 _METRICS = {"loss": "Loss", "accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
-# Controls, and the marks that would reverse the text around them.
-_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def figure(value: float | None, digits: int = 4) -> str:
@@ -53,7 +50,3 @@ def cell(value: float, kind: str) -> str:
 
 def clipped(text: str, most: int = 80) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def visible(text: str) -> str:
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)

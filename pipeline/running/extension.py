@@ -1,13 +1,14 @@
 """The components that `graph.extend` adds: loading them, and what Rowmill's own executors do for themselves."""
 
 import contextlib
+import copy
 import importlib.util
 import json
 import os
 import re
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from google.protobuf import json_format
@@ -19,6 +20,7 @@ from ...components.executors.manifests import Manifest, fingerprint
 from ...components.executors.user_code import UserFunction
 from ...components.system import files
 from ...components.system.errors import ConfigError, StepError
+from ...components.system.links import literal
 from ...components.system.private.messages import is_disk_full
 from ...components.workers.tasks import Workers
 from ..config.sections import Config
@@ -76,6 +78,32 @@ def describe(artifact: Any) -> None:
     content = fingerprint([manifest.content_hash(), stated.get("properties"), stated.get("customProperties")])
     artifact.custom_properties[properties.MANIFEST].string_value = manifest.text()
     artifact.custom_properties[properties.CONTENT_HASH].string_value = content
+
+
+def execute_literally(execute: Callable[[Any], Any], info: Any, root: str) -> Any:
+    """Stock executors take their artifacts' paths for globs, so they get a way to the root that has no glob signs."""
+    if (link := literal(root)) == root:
+        return execute(info)
+
+    def rebased(path: str, old: str, new: str) -> str:
+        return new + path.removeprefix(old) if path.startswith(old + "/") else path
+
+    def rebase(artifacts: Iterable[Any], old: str, new: str) -> None:
+        for artifact in artifacts:
+            artifact.uri = rebased(artifact.uri, old, new)
+
+    given = [one for found in (*info.input_dict.values(), *info.output_dict.values()) for one in found]
+    linked = copy.copy(info)
+    linked.tmp_dir, linked.stateful_working_dir = (
+        rebased(path, root, link) for path in (info.tmp_dir, info.stateful_working_dir)
+    )
+    rebase(given, root, link)
+    try:
+        output = execute(linked)
+    finally:
+        rebase(given, link, root)
+    rebase((one for found in output.output_artifacts.values() for one in found.artifacts), link, root)
+    return output
 
 
 @contextlib.contextmanager

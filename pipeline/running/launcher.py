@@ -4,7 +4,6 @@ TFX keys its cache on paths and Beam arguments, and accepts any folder that exis
 of its inputs, the config that it reads and the code, and a hit counts only if its files still match their manifest.
 """
 
-import contextlib
 import dataclasses
 import functools
 import json
@@ -84,7 +83,9 @@ class _CachingLauncher(Launcher):
             return _with_notes_shown(outputs)
 
         folders = [one.uri for artifacts in info.output_dict.values() for one in artifacts if store.holds(one.uri)]
-        for folder in folders:  # An earlier attempt of this execution may have written there.
+        for folder in folders:
+            if not text_of(execution, FOLDERS):  # Otherwise an earlier attempt of this execution has written there.
+                _set_aside(folder, run)
             files.remove(folder)
         written = [folder.removeprefix(store.root + "/") for folder in (*folders, *self.leftovers)]
         execution.custom_properties[FOLDERS].string_value = json.dumps(written)
@@ -135,9 +136,12 @@ class _CachingLauncher(Launcher):
 
     def around(self, info: Any, execute: Any) -> Any:
         is_ours = issubclass(self._executor, StepExecutor)
-        blame = contextlib.nullcontext() if is_ours else extension.blamed(self._step, self._executor)
-        with events.gathered_notes() as notes, blame:
-            output = execute(info)
+        with events.gathered_notes() as notes:
+            if is_ours:
+                output = execute(info)
+            else:
+                with extension.blamed(self._step, self._executor):
+                    output = extension.execute_literally(execute, info, self._store.root)
         for key in set(info.output_dict) - set(output.output_artifacts):  # An executor may list only those it changed.
             output.output_artifacts[key].artifacts.extend(one.mlmd_artifact for one in info.output_dict[key])
         artifacts = [one for key in sorted(output.output_artifacts) for one in output.output_artifacts[key].artifacts]
@@ -155,6 +159,15 @@ class _CachingLauncher(Launcher):
         for first in artifacts[:1]:
             first.custom_properties[_NOTES].string_value = json.dumps(lasting)
         return output
+
+
+def _set_aside(folder: str, run: Run) -> None:
+    """Moves what this store knows nothing of. Each store numbers its folders from 1, so another may have used this."""
+    found, aside = files.by_name(folder), f"{folder.removesuffix('/value')}.before-{run.run_id}"
+    if any(map(files.size, found.values())):
+        for name, path in {"": folder}.items() if files.is_local(folder) else found.items():
+            files.rename(path, os.path.join(aside, name).rstrip("/"))
+        events.emit(events.Aside(f"{folder} held files that this store does not know. They are now in {aside}", True))
 
 
 def _with_notes_shown(outputs: Channels) -> Channels:

@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...components.system import events, files
+from ...components.system import events, files, outputs
 from ...components.system.errors import ConfigError, MachineError, RowmillError
 from ...components.system.private.messages import is_disk_full
 from ..config.checking import changed
@@ -71,6 +71,9 @@ def new_run(
     unknown = with_values(run.config, dict.fromkeys(attached or ()))
     run.attached = {**(attached or {}), **attachments.attached_files(unknown)}
     run.started, run.seed, run.environment = now(), config.train.seed, provenance.environment()
+    outputs.check_folder(store.root, "Choose another folder with --root.")
+    if config.export.path and config.export.push and not run.reproduction:
+        outputs.check_folder(config.export.path, "Give another folder as export.path.")
     recovery.prepare(store)
     run.root, run.root_id = store.root, store.root_id
     run.paths["log"] = os.path.join(run.folder, "run.log")

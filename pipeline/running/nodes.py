@@ -1,10 +1,11 @@
 """Runs the graph's nodes one at a time, and keeps the run's record up to date. Importing this loads TFX."""
 
+import re
 import time
 
 import tensorflow as tf
 
-from ...components.system import events, files
+from ...components.system import events, files, links
 from ...components.system.errors import ConfigError
 from ...components.system.private.tfx_parts import compile_for_run
 from ..config.sections import Config
@@ -13,7 +14,7 @@ from ..store import baselines, runs
 from ..store.outputs import note_outputs
 from ..store.record import Run, Step, StepNote
 from ..store.root import Store, text_of
-from . import attachments
+from . import attachments, preflight
 from .graph import build_graph
 from .launcher import WHY, launch_node
 
@@ -48,7 +49,7 @@ class Nodes:
         runs.save_run(run, store)
         events.emit(events.StepStarted(name))
         began = time.perf_counter()
-        with events.gathered_notes() as notes:
+        with events.gathered_notes() as notes, preflight.checked(name, self._config, run, self.order):
             execution = launch_node(self._compiled, name, run, store)
         run.unfinished_step, seconds = "", round(time.perf_counter() - began, 3)
         if not execution:
@@ -75,3 +76,5 @@ def require_tensorflow(root: str) -> None:
     scheme = root.partition("://")[0]
     if not files.is_local(root) and scheme not in tf.io.gfile.get_registered_schemes():
         raise ConfigError(f"{root}: TensorFlow has no file system for {scheme}://. Give a folder or gs:// as --root.")
+    if not files.is_local(root) and re.search(links.GLOB_SIGN, root):
+        raise ConfigError(f"{root}: TensorFlow takes a URL with *, ? or [ for a glob. Give a --root without them.")

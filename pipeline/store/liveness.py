@@ -5,17 +5,16 @@ the run (pods, or a root that is a URL), the file holds a time, which the run ke
 """
 
 import contextlib
-import fcntl
 import os
 import threading
 import time
 from collections.abc import Iterator
 
-from ...components.system import files
+from ...components.system import files, locks
 
-_FILE, _LOCKED = "alive", b"locked"
+_FILE = "alive"
 _RENEWAL_SECONDS = 60
-_own: set[str] = set()  # On NFS, closing any descriptor of a file drops the process's lock on it.
+_own: set[str] = set()  # Their files are never opened here: on NFS that would drop the lock.
 
 
 @contextlib.contextmanager
@@ -23,7 +22,9 @@ def alive(folder: str, patience: float | None = None) -> Iterator[None]:
     """Marks the run in `folder` as alive. With `patience`, it stays so for that many seconds after the block."""
     path = os.path.join(folder, _FILE)
     with contextlib.ExitStack() as stack:
-        if patience or not (files.is_local(path) and _lock(path, stack)):
+        if may_lock := files.is_local(path) and not patience:
+            os.makedirs(folder, exist_ok=True)
+        if not (may_lock and stack.enter_context(locks.held(path))):
             stack.enter_context(_renewed(path, patience or 3 * _RENEWAL_SECONDS))
         _own.add(path)
         try:
@@ -41,26 +42,12 @@ def is_alive(folder: str) -> bool:
     if path in _own:
         return True
     try:
-        with files.reader(path) as file:
-            if (content := file.read()) != _LOCKED:
-                return time.time() < float(content or 0)
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
+        content = files.read(path)
+        if content == locks.LOCKED:
+            return not locks.is_abandoned(path) and files.exists(path)
+        return time.time() < float(content or 0)
     except (OSError, ValueError):
         return files.exists(path)  # A run that cannot be seen to be dead is left alone.
-    return False
-
-
-def _lock(path: str, stack: contextlib.ExitStack) -> bool:
-    file = stack.enter_context(files.writer(path))
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX)
-    except OSError:  # Some network file systems have no locks.
-        return False
-    file.write(_LOCKED)
-    file.flush()
-    return True
 
 
 @contextlib.contextmanager

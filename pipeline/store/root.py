@@ -21,6 +21,8 @@ from ..config.settings import Settings
 SQLITE = "metadata.sqlite"
 _OWN = "own"
 _ATTEMPTS = 8
+# Below a name: an execution's output, one of TFX's folders for an execution, or checkpoints.
+_WORK_FOLDER = r"/[^/]+/([^/]+/[^/]+/\d+(/[^/]+)*|[^/]+/\.system/[^/]+/[^/]+|checkpoints/\w+-\d+)/?"
 
 
 class Pointer(Document):
@@ -63,9 +65,9 @@ class Store:
         return os.path.join(self.root, *parts)
 
     def holds(self, path: str) -> bool:
-        """Whether `path` is below the root, links followed."""
+        """Whether `path` is a folder that steps write in this root, links followed. Nothing else is ever removed."""
         root, path = (os.path.realpath(one) if files.is_local(one) else one for one in (self.root, path))
-        return path.startswith(root.rstrip("/") + "/") and ".." not in path.split("/")
+        return bool(re.fullmatch(re.escape(root.rstrip("/")) + _WORK_FOLDER, path)) and ".." not in path.split("/")
 
     @property
     def _file(self) -> str | None:

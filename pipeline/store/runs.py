@@ -20,6 +20,7 @@ CONTEXT, _RECORD = "pipeline_run", "rowmill_run"  # The first is TFX's own name.
 # A few fields of each record are repeated on a context of their own, so that listing runs need not load the records.
 _SUMMARY = "rowmill_summary"
 ROOT_CONTEXT = "rowmill_root"  # A store that has one has a summary for each run.
+_UNFINISHED = {"failed": "failed", "interrupted": "was interrupted", "running": "is still going"}
 
 
 def save_run(run: Run, store: Store) -> None:
@@ -145,19 +146,34 @@ def find_run(given: str, store: Store, fits: Callable[[Summary], object] = bool)
 def find_model_run(
     given: "str | Run", root: str | os.PathLike[str] | None = None, metadata: Settings | None = None
 ) -> Run:
-    """The run with this id or prefix, which must have made a model. `latest` is the last that did, reproductions aside.
+    """The run with this id or prefix, which must have made a model. Warns unless that model can be trusted.
 
     If `gc` has freed the model, the run's `model` path is that of the pushed copy.
     """
     if not isinstance(run := given, Run):
-        run = find_run(run, Store(root, metadata), lambda one: "model" in one.hashes and not one.reproduction_of)
+        store = Store(root, metadata)
+        run = _latest_with_model(store) if run == "latest" else find_run(run, store)
     if "model" not in run.paths:
         raise ConfigError(f"Run {run.run_id} made no model: its status is {run.status}. Run the whole graph first.")
+    if run.status in _UNFINISHED:
+        events.warn(f"Run {run.run_id} {_UNFINISHED[run.status]}, so its model may not have been checked.")
     if run.status == "rejected":
         events.warn(f"The model of run {run.run_id} was not blessed. {' '.join(run.reasons)}")
     if run.freed and "pushed" in run.paths and not files.exists(os.path.join(run.paths["model"], "saved_model.pb")):
         return dataclasses.replace(run, paths=run.paths | {"model": run.paths["pushed"]})
     return run
+
+
+def _latest_with_model(store: Store) -> Run:
+    """The last run that made a model and came to its end, or else the last that made one. No reproduction counts."""
+    own = [run for run in summaries(store) if not run.reproduction_of]
+    trained = [run for run in own if "model" in run.hashes]
+    if not (ended := [run for run in trained if run.status not in _UNFINISHED]):
+        return find_run(trained[-1].run_id if trained else "latest", store)
+    chosen = ended[-1]
+    for later in [run for run in own[own.index(chosen) :] if run.status in _UNFINISHED][-1:]:
+        events.warn(f"The later run {later.run_id} {_UNFINISHED[later.status]}, so `latest` is run {chosen.run_id}.")
+    return load_run(chosen.run_id, store)
 
 
 def weights_of(run: Run) -> str:

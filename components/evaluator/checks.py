@@ -1,0 +1,36 @@
+"""Refuses, before there is a model, the settings that the Evaluator would refuse after it."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from ..formats.examples import Examples
+from ..formats.statistics import read_statistics
+from ..system.errors import ConfigError
+from ..tables import names
+from .slices import Slicer
+
+
+def check_compression(compression: str) -> None:
+    if compression == "zlib":
+        raise ConfigError("evaluate.tfma: TFMA does not read ZLIB. Set data.compression to gzip or none.")
+
+
+def check_slices(asked: Collection[str], table: Examples, labels: Sequence[str], statistics: str) -> None:
+    """The statistics are of a sample, so a column that passes here may still have too many values."""
+    features = {feature.name: feature for feature in table.features}
+    targets = [names.require(label, features, "data.label") for label in labels]
+    # Rows without a label are not scored, so their values do not count.
+    scored = [
+        name
+        for name, split in table.splits.items()
+        if name != "train" and split.missing and not any(split.missing[target] for target in targets)
+    ]
+    distinct = [_distinct_texts(statistics, split) for split in scored]
+    for name in (names.require(name, features, "evaluate.slices") for name in asked):
+        if features[name].shape:
+            raise ConfigError(f"evaluate.slices: {name!r} is a vector. Choose a column of single values.")
+        Slicer(features[name]).check_count(max((own.get(name, 0) for own in distinct), default=0))
+
+
+def _distinct_texts(statistics: str, split: str) -> Mapping[str, int]:
+    found = read_statistics(statistics, split)
+    return {one.path.step[0]: one.string_stats.unique for one in found.datasets[0].features} if found else {}

@@ -1,0 +1,57 @@
+"""Reads every row as a conversion would, and writes nothing."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..system.errors import DataError
+from ..system.wording import counted
+from ..tables.table import BadRow, Findings, Span
+from ..workers.tasks import Workers
+from .plan import Plan
+from .shard import assign, merged_evidence
+from .splits import why_empty
+
+
+@dataclass
+class _Heard:
+    rows: Counter[str] = field(default_factory=Counter)  # By split.
+    bad_rows: int = 0
+    first_bad: BadRow | None = None
+    evidence: dict[str, list[bytes]] = field(default_factory=dict)
+
+    def reject(self, bad: BadRow) -> None:
+        self.bad_rows, self.first_bad = self.bad_rows + 1, self.first_bad or bad
+
+
+def rehearse(plan: Plan, workers: Workers) -> None:
+    """Raises the `RowmillError` for which a conversion would refuse the rows, if any. The plan may change."""
+    tasks = [(group, spans) for group, shards in enumerate(plan.table.shards) for spans in shards]
+    sizes = [sum(span.size for span in spans) for _, spans in tasks]
+    while True:
+        results = workers.survey("Checking", functools.partial(_read, plan), tasks, sizes)
+        if not plan.table.reconsider(merged_evidence(one.evidence for one in results)):
+            break
+        plan.update()
+    rows, bad_rows = sum((one.rows for one in results), Counter[str]()), sum(one.bad_rows for one in results)
+    first = next((one.first_bad for one in results if one.first_bad), None)
+    if first and (bad_rows > plan.request.data.max_bad_rows or not rows):
+        raise DataError(f"{counted(bad_rows, 'row')} cannot be read. {first.error(plan.request.data.max_bad_rows)}")
+    if not rows:
+        raise DataError(f"{plan.table.sources[0].name}: the file has no rows. Check the export that wrote it.")
+    for splitter in plan.splitters:
+        if "train" in splitter.names and not rows["train"]:
+            raise DataError(f"The train split is empty. {why_empty('train', splitter, rows.total())}")
+
+
+def _read(plan: Plan, task: tuple[int, list[Span]]) -> _Heard:
+    heard, splitter, reader = _Heard(), plan.splitters[task[0]], plan.table.reader
+    findings = Findings(heard.reject, evidence=heard.evidence)
+    for span in task[1]:
+        for rows in reader.read(span, findings):
+            if not findings.evidence:
+                assigned = assign(splitter, rows, reader.slots, plan.table.sources[span.file].name, heard.reject)
+                heard.rows.update({name: int(np.sum(assigned == at)) for at, name in enumerate(splitter.names)})
+    return heard

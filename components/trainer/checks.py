@@ -1,0 +1,47 @@
+"""Refuses, before any data is read, the Keras classes and arguments that the Trainer would refuse."""
+
+import contextlib
+
+import keras
+import tensorflow as tf
+
+from ..system.errors import ConfigError
+from .keras_names import class_of, make, parts
+from .options import ModelOptions, TrainOptions, with_searched
+
+_USUAL = ("accuracy", "auc", "rmse", "mae", "r2")  # Rowmill's own, if the task has them, and else left to Keras.
+
+
+def check_keras_names(model: ModelOptions, train: TrainOptions) -> list[str]:
+    """Returns the names under which the `train.metrics` will be reported."""
+    listed = {key: values for key, values in train.tuner.search.items() if isinstance(values, list)}
+    trials = [with_searched(model, train, {key: value}) for key, values in listed.items() for value in values]
+    # In a graph of their own the objects run no operation, which would settle TensorFlow's devices for good.
+    with tf.Graph().as_default():
+        for sections in ((model, train), *trials):
+            _make_parts(*sections)
+        return _metric_names(train)
+
+
+def _make_parts(model: ModelOptions, train: TrainOptions) -> None:
+    for at, layer in enumerate(model.layers):
+        make(layer, keras.layers, f"model.layers[{at}]")
+    if train.loss:
+        make(train.loss, keras.losses, "train.loss")
+    if train.optimizer:
+        make(train.optimizer, keras.optimizers, "train.optimizer")
+    if train.schedule and train.schedule not in ("cosine", "constant"):
+        is_piecewise = "Piecewise" in class_of(train.schedule, keras.optimizers.schedules, "train.schedule").__name__
+        first = {} if is_piecewise else {"initial_learning_rate": 1e-3}
+        make(train.schedule, keras.optimizers.schedules, "train.schedule", **first)
+
+
+def _metric_names(train: TrainOptions) -> list[str]:
+    names = []
+    for given in train.metrics:
+        is_usual = isinstance(given, str) and given.lower() in _USUAL
+        with contextlib.suppress(ConfigError) if is_usual else contextlib.nullcontext():
+            name, arguments = make(given, keras.metrics, "train.metrics").name, parts(given, "")[1]
+            is_named = isinstance(arguments, dict) and "name" in arguments  # Otherwise Keras may have numbered it.
+            names.append(name if is_named else name.rstrip("0123456789").removesuffix("_"))
+    return names
