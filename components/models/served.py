@@ -13,6 +13,7 @@ from ..records.features import Feature
 from ..records.rows import Rows, Slots, buffers
 from ..system import files
 from ..system.errors import DataError
+from ..system.links import literal
 from .signatures import EXACT_SIGNATURE, RAW_SIGNATURE, keywords, output_name
 
 _ROWS_AT_ONCE = 8192
@@ -41,7 +42,7 @@ class ServedModel:
         """For each label, its values in its own units or the probabilities of its classes, a row for each row."""
         with tf.device("/CPU:0"):
             with self._loading:
-                self._loaded = self._loaded or tf.saved_model.load(self._folder)
+                self._loaded = self._loaded or tf.saved_model.load(literal(self._folder))
             labels, exact = self.fitted.labels, self.fitted.precision.exact
             signature = self._loaded.signatures[EXACT_SIGNATURE if exact else RAW_SIGNATURE]  # type: ignore[attr-defined]
             parts = (

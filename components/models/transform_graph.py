@@ -9,6 +9,7 @@ import tensorflow_transform as tft
 
 from ..formats.preprocessing import FIRST_VALUE, UNKNOWN, Preprocessing
 from ..records.features import Feature
+from ..system.links import literal
 from ..system.private.tft_parts import load_graph
 
 LABEL, WEIGHT = "rowmill_label", "rowmill_weight"
@@ -39,7 +40,7 @@ def integer_inputs(preprocessing: Preprocessing) -> list[Feature]:
 
 class TransformGraph:
     def __init__(self, folder: str) -> None:
-        output = tft.TFTransformOutput(folder)
+        output = tft.TFTransformOutput(literal(folder))
         self.preprocessing = Preprocessing.load(folder)
         self.resources = tf.Module()
         self._transform, self.resources.loaded = load_graph(output.transform_savedmodel_dir)

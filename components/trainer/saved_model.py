@@ -24,6 +24,7 @@ from ..models.signatures import (
 from ..models.transform_graph import TransformGraph, Values, dense
 from ..records.features import Feature
 from ..system import files
+from ..system.links import literal
 
 _STAND_IN = "rowmill_input_"
 _DTYPES = {"float": tf.float32, "int64": tf.int64, "bytes": tf.string}
@@ -80,7 +81,7 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
     archive.track(graph.resources)
     for name, (function, spec) in signatures.items():
         archive.add_endpoint(name, tf.function(function, input_signature=[spec], autograph=False), [spec])
-    archive.write_out(folder, verbose=False)
+    archive.write_out(literal(folder), verbose=False)
     if keyword is not wanted:
         _restore_names(folder, raw, wanted, keyword)
     graph.preprocessing.save(os.path.join(folder, "assets.extra"))
