@@ -14,7 +14,7 @@ from ..records.features import Column, Feature
 from .document import Document
 from .precision import Precision
 
-OPERATIONS_FILE = "operations.sha256"  # Of the graph of a user's function, in a TransformGraph and in its Model.
+OPERATIONS_FILE = "operations.sha256"  # Of the graph, in a TransformGraph and in its Model.
 _MOST_INTEGER_CLASSES = 20
 UNKNOWN, MISSING, FIRST_VALUE = 0, 1, 2  # A category's rows, counted from its `first_row`.
 

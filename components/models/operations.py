@@ -1,6 +1,7 @@
 """A hash of what a SavedModel computes. Its own files differ from run to run, in names and paths."""
 
 import hashlib
+import itertools
 import os
 
 from tensorflow.core.protobuf import saved_model_pb2
@@ -10,12 +11,15 @@ from ..system import files
 _VALUES = ("tensor", "i", "f", "b", "type")
 
 
-def hash_operations(folder: str, written_in: str) -> str:
-    """Of the operations and constants in its functions, apart from those that save and restore it."""
+def hash_operations(folder: str, written_in: str, captured: bool = False) -> str:
+    """Of the operations and constants in its functions, apart from those that save and restore it.
+
+    `captured` adds the constants outside its functions. Of a Keras model, those hold the layers' changing names.
+    """
     saved = saved_model_pb2.SavedModel.FromString(files.read(os.path.join(folder, "saved_model.pb")))
-    functions = (one for one in saved.meta_graphs[0].graph_def.library.function if "_traced_" not in one.signature.name)
-    found = []
-    for node in (node for function in functions for node in function.node_def):
+    graph, found = saved.meta_graphs[0].graph_def, []
+    functions = (one.node_def for one in graph.library.function if "_traced_" not in one.signature.name)
+    for node in itertools.chain(graph.node if captured else (), *functions):
         values = [
             (name, value.SerializeToString(deterministic=True))
             for name, value in sorted(node.attr.items())

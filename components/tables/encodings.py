@@ -1,6 +1,7 @@
 """Asks chardet for a file's encoding."""
 
 import codecs
+import re
 
 from ..records.kernels import view
 from ..system import files
@@ -12,14 +13,17 @@ _CANDIDATES = (
     *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1", "cp1250", "cp1251", "cp1252", "cp1253"),
     *("cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "big5"),
 )
+# UTF-16 and UTF-32 cannot be cut into lines as bytes. A stray NUL, or cells padded with them, do not match.
+_WIDE = re.compile(rb"\A(\xff\xfe|\xfe\xff)|([^\0]\0){4}|([^\0]\0\0\0){6}")
 _PIECE, _ENOUGH = 1 << 18, 200_000
 
 
 def detect(path: str, name: str) -> str:
     head = files.read(path, 0, 4096)
-    sample = head if b"\0" in head else _lines_beyond_ascii(path)  # UTF-16 cannot be cut into lines as bytes.
+    is_wide = _WIDE.search(head)
+    sample = head if is_wide else _lines_beyond_ascii(path)
     sound, unsound, _ = check_utf8(view(sample))
-    if unsound <= sound and b"\0" not in head:  # For one damaged byte, chardet would garble all the other text.
+    if unsound <= sound and not is_wide:  # For one damaged byte, chardet would garble all the other text.
         return "utf-8"
     import chardet
 

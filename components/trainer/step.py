@@ -67,7 +67,7 @@ def train(
     files.write(os.path.join(model_folder, "export.sha256"), f"{exported}\n".encode())
     layers, tensors = layers_of(served)
     layers.save_with(tensors, model_folder)
-    if files.exists(operations := os.path.join(graph_folder, OPERATIONS_FILE)):
+    if files.exists(operations := os.path.join(graph_folder, OPERATIONS_FILE)):  # Not in a graph from 0d98ac1.
         files.copy(operations, os.path.join(model_folder, OPERATIONS_FILE))
     with session.devices.scope():
         loss = None if fitted.further_labels else plain_loss(fitted.label, options)

@@ -1,7 +1,6 @@
 """Builds the `TransformGraph` artifact with tensorflow-transform on Beam."""
 
 import functools
-import itertools
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,14 +9,13 @@ import apache_beam as beam
 import pyarrow as pa
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
-from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.tfxio import tf_example_record
 
-from ..executors.manifests import fingerprint
 from ..executors.user_code import UserFunction
 from ..formats.preprocessing import OPERATIONS_FILE, Preprocessing
 from ..formats.schema import FEATURE_TYPES, SCHEMA, read_schema, write_schema
+from ..models.operations import hash_operations
 from ..models.transform_graph import REMAINDERS, integer_inputs
 from ..records.reading import read_rows
 from ..records.rows import Slots
@@ -61,28 +59,11 @@ def write_graph(
     write_schema(schema, os.path.join(folder, "metadata", SCHEMA))
     if function:
         fitted = custom.with_outputs(fitted, tft.TFTransformOutput(literal(folder)).transformed_metadata.schema)
-        digest = fingerprint([function.name, _operations(folder, local)])
-        files.write(os.path.join(folder, OPERATIONS_FILE), f"{digest}\n".encode())
+    # It stands for the graph in the artifact's content hash: two graphs may agree on all the rows, and not in serving.
+    digest = hash_operations(os.path.join(folder, "transform_fn"), local, captured=True)
+    files.write(os.path.join(folder, OPERATIONS_FILE), f"{digest}\n".encode())
     fitted.save(folder)
     return fitted
-
-
-def _operations(folder: str, written_in: str) -> list[tuple[str, str]]:
-    """The saved graph's operations and constants, without the names and paths that differ from run to run.
-
-    It stands for the graph in the artifact's content hash. Two functions may agree on all the rows, and not in serving.
-    """
-    saved = saved_model_pb2.SavedModel.FromString(files.read(os.path.join(folder, "transform_fn", "saved_model.pb")))
-    graph, found = saved.meta_graphs[0].graph_def, []
-    for node in itertools.chain(graph.node, *(function.node_def for function in graph.library.function)):
-        values = {
-            name: value.SerializeToString(deterministic=True).hex()
-            for name, value in node.attr.items()
-            if value.WhichOneof("value") in ("tensor", "i", "f", "b", "type") or name in ("pattern", "rewrite")
-            if not name.startswith("_") and not any(written_in.encode() in text for text in value.tensor.string_val)
-        }
-        found.append((node.op, fingerprint(values)))
-    return sorted(found)
 
 
 def _raw_schema(folder: str, fitted: Preprocessing) -> Any:

@@ -36,3 +36,14 @@ def test_the_setting_overrules_the_guess(convert):
     done = convert("price,n\n£ a,1\n".encode("cp1252"), encoding="cp1252")
     assert done.column("price") == ["£ a"] and "a guess" not in done.notes
     assert "line 3: the text is not cp1252" in refusal(convert, b"a,b\nx,1\n\x81,2\n", encoding="cp1252")
+
+
+@pytest.mark.parametrize("padding", ["\0", "\0" * 9])
+def test_nuls_do_not_make_utf_8_another_encoding(convert, padding):
+    done = convert(f"name,n\nJosé,1{padding}\nZoë,2\n".encode())
+    assert done.column("name") == ["José", "Zoë"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_wide_text_is_read(convert, encoding):
+    assert convert("都市,count\n東京,1\n大阪,2\n".encode(encoding)).column("都市") == ["東京", "大阪"]
