@@ -1,7 +1,7 @@
 """What a CSV table and a TFRecord table have in common: spans of files, read as batches of rows."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -24,6 +24,8 @@ class Needs:
     shards: int | None = None
     # Of the `trained` names, those under which a CSV column is read once more, each with that column's name.
     aliases: Mapping[str, str] = field(default_factory=dict)
+    # Training's categories, by column. A row that has one of them is no title, header or footer.
+    known: Mapping[str, Collection[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

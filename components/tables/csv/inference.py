@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -25,8 +25,9 @@ from .spellings import TEXT_MISSING, TYPED_MISSING, is_among
 class Sample:
     cells: Mapping[str, pa.BinaryArray]  # By column.
     file: str
-    delimiter: str
+    delimiter: str  # Empty if it shows nothing.
     is_whole: bool  # No unread cell could settle a doubt.
+    others: Callable[[], Iterable[pa.BinaryArray]]  # The columns that a prediction leaves unread.
 
 
 class _Seen(NamedTuple):
@@ -56,6 +57,8 @@ def infer(
     """
     guesses = {name: _guess(name, cells, options, trained.get(name)) for name, cells in sample.cells.items()}
     shown = {guess.shown_decimal for guess in guesses.values()} - {""}
+    if not shown and any(guess.doubt for guess in guesses.values()):
+        shown = {_guess("", cells, options, None).shown_decimal for cells in sample.others()} - {""}
     for name, guess in guesses.items():
         if guess.is_unmarked:
             can_widen = guess.column.type == "integer" and not guess.column.settled
@@ -65,9 +68,13 @@ def infer(
         if not guess.doubt:
             continue
         is_date = guess.column.type == "date"
-        decimal = "" if is_date else _usual_decimal(guess.doubt, shown, sample.delimiter)
-        if decimal:
+        earlier = _trained_decimal(name, trained)
+        if not is_date and (decimal := _usual_decimal(guess.doubt, shown, sample.delimiter, earlier)):
             guesses[name] = _guess(name, sample.cells[name], options, trained.get(name), decimal)
+            if earlier and decimal != earlier and len(shown) != 1:
+                text = f"In {name!r}, {quoted(guess.doubt)} is read with {decimal!r} as the decimal mark, as suits"
+                text += f" the file's separator. Training had {earlier!r} (data.decimal)."
+                guesses[name].notes.append(Note(text, warning=True))
         elif name in unused:
             guesses[name] = _Guess(Column(name, "text", ("",), settled=True))
         elif not is_date:
@@ -84,13 +91,21 @@ def infer(
     return [guess.column for guess in guesses.values()], [note for guess in guesses.values() for note in guess.notes]
 
 
-def _usual_decimal(cell: bytes, shown: set[str], delimiter: str) -> str:
-    """The decimal mark for a column of numbers like 1.234, by the file's other columns and by its delimiter."""
+def _trained_decimal(name: str, trained: Mapping[str, Column]) -> str:
+    """The mark that the column had in training, or else the one that all the others had."""
+    marks = {column.decimal for column in trained.values() if column.type in ("integer", "float")} - {""}
+    return (name in trained and trained[name].decimal) or (marks.pop() if len(marks) == 1 else "")
+
+
+def _usual_decimal(cell: bytes, shown: set[str], delimiter: str, earlier: str) -> str:
+    """The decimal mark for numbers like 1.234: by the file's other columns, by its delimiter, or as in training."""
     if len(shown) == 1:
         return next(iter(shown))
     if delimiter == ";" and b"," in cell:  # Semicolons are what the decimal comma forces on a file.
         return ","
-    return "." if not shown and (delimiter == "," or (delimiter != ";" and b"." in cell)) else ""
+    if delimiter == "," and not shown:
+        return "."
+    return earlier or ("." if not shown and delimiter != ";" and b"." in cell else "")
 
 
 def _guess(name: str, cells: pa.BinaryArray, options: ReadOptions, trained: Column | None, decimal: str = "") -> _Guess:
@@ -147,7 +162,7 @@ def _first(values: pa.BinaryArray, where: np.ndarray) -> bytes:
 
 def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
     values, weights, typed, declared, trained = seen
-    name, unit = typed.name, ""
+    name, unit = typed.name, trained.unit if trained and not len(values) else ""
     if (read_numbers(values, ".", floats=False).findings == BAD).any():
         units = Counter(spellings.UNIT.findall(b" ".join(values[:200].to_pylist()).decode(errors="replace")))
         unit = units.most_common(1)[0][0] if units else ""
@@ -164,10 +179,7 @@ def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
     if not decimal and (fits["."] != fits[","]).any():
         guess.shown_decimal = mark
     elif not decimal and (differ := reads["."].floats != reads[","].floats).any():
-        if trained and trained.decimal:
-            mark = trained.decimal
-        else:
-            guess.doubt = _first(values, differ)
+        guess.doubt = _first(values, differ)
     else:
         guess.is_unmarked = not decimal
     read = reads[mark]

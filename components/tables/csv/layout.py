@@ -18,6 +18,7 @@ from ...system.wording import counted, listing, quoted
 from .. import names
 from ..options import MOST_COLUMNS, MOST_RECORD_BYTES, ReadOptions
 from ..sources import Source
+from ..table import Needs
 from . import dialect as dialects
 from .grammar import COMMENTED, EMPTY, SOUND, Dialect, Records, count_lines, tokenize
 from .spellings import TYPED_MISSING, looks_like_value
@@ -59,8 +60,8 @@ class _Row:
         return [cell for cell in self.cells if cell]
 
 
-def read_layout(source: Source, options: ReadOptions, expected: Sequence[str] = ()) -> CsvFile | None:
-    """How to read one file, or None if it is empty. A first row that holds an `expected` name is a header."""
+def read_layout(source: Source, options: ReadOptions, needs: Needs) -> CsvFile | None:
+    """How to read one file, or None if it is empty."""
     head, start, delimiter = _head(source, options)
     final = start + len(head) == source.size
     line = 1 + count_lines(view(files.read(source.path, 0, start)))
@@ -78,11 +79,18 @@ def read_layout(source: Source, options: ReadOptions, expected: Sequence[str] = 
     width = dialects.commonest_width(records, np.isin(np.arange(len(records)), unmarked))
     body = [row for row in rows if len(row.cells) == width and row.is_sound]
     typed = _typed_columns([row for row in body if not row.is_marked] or body)
+    expected = [needs.aliases.get(name, name) for name in needs.trained or needs.labels][:20]
     first, header_rows = _find_start(rows, width, typed, options, expected)
+    if header_rows > 1 and options.header is None and _is_known(rows[first + 1], rows[first].cells, needs):
+        header_rows = 1
+    elif not header_rows and options.skip_lines is None:
+        numbered = [f"col{at}" for at in range(width)]
+        first = next((at for at in range(first) if _is_known(rows[at], numbered, needs)), first)
     data = rows[first + header_rows :]
     notes, lines = [], (line + records.lines).tolist()
     if first:
-        notes.append(Note(f"{source.name}: {_skipped(rows[:first], 'above')} (data.skip_lines)."))
+        may_be_rows = needs.trained is not None and not header_rows
+        notes.append(Note(f"{source.name}: {_skipped(rows[:first], 'above')} (data.skip_lines).", may_be_rows))
     for row in rows[first + 1 : first + header_rows]:
         text = f"skipped {quoted(' '.join(row.filled))} as a second header row (data.header)."
         notes.append(Note(f"{source.name}, line {lines[row.index]}: {text}", warning=True))
@@ -99,8 +107,16 @@ def read_layout(source: Source, options: ReadOptions, expected: Sequence[str] = 
     given = _fit_header(header, [row for row in data if len(row.cells) == width], width) if header else [""] * width
     column_names, unnamed = _name_columns(given, source.name, notes)
     begins = rows[first + header_rows - 1].index + 1 if header_rows else rows[first].index
+    if needs.trained and not first + header_rows:  # A prediction answers empty rows too.
+        begins = 0
     place = (start + int(records.starts[begins]), lines[begins])
     return CsvFile(source, dialect, column_names, unnamed, tuple(header), typed, *place, top - 1, header_rows, notes)
+
+
+def _is_known(row: _Row, columns: Sequence[str], needs: Needs) -> bool:
+    """Whether the row fits the table, and has a category that training saw in the same column."""
+    cells = dict(zip(columns, row.cells, strict=False)) if len(row.cells) == len(columns) else {}
+    return any(cells[found] in seen for name, seen in needs.known.items() if (found := names.find(name, cells)))
 
 
 def _skipped(rows: list[_Row], side: str) -> str:
@@ -326,7 +342,7 @@ def _name_columns(given: list[str], file: str, notes: list[Note]) -> tuple[tuple
     return tuple(chosen), frozenset(unnamed)
 
 
-def find_end(file: CsvFile, start: int, line: int, options: ReadOptions) -> tuple[int, list[Note]]:
+def find_end(file: CsvFile, start: int, line: int, options: ReadOptions, needs: Needs) -> tuple[int, list[Note]]:
     """Where the rows end, given a record's `start` and `line` near the end of the file."""
     size = file.source.size
     if size - start > 2 * MOST_RECORD_BYTES or options.skip_footer == 0:
@@ -341,9 +357,10 @@ def find_end(file: CsvFile, start: int, line: int, options: ReadOptions) -> tupl
         first -= options.skip_footer
     elif len(file.names) > 1:
         for at in range(len(rows) - 1, max(len(rows) - 20, 0), -1):
-            if not rows[at].is_sound or not _may_be_footer(rows[at], rows[:at], file):
+            row = rows[at]
+            if not row.is_sound or not _may_be_footer(row, rows[:at], file) or _is_known(row, file.names, needs):
                 break
-            if _starts_footer(rows[at], file):
+            if _starts_footer(row, file):
                 first = at
     if first == len(rows):
         return size, []

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -57,13 +57,12 @@ class CsvTable:
         self._first_types = {column.name: column.type for column in self.columns}
 
     def _lay_out(self, groups: Sequence[Sequence[Source]]) -> None:
-        expected = [self._needs.aliases.get(name, name) for name in self._needs.trained or self._needs.labels][:20]
         self.layouts: list[CsvFile] = []
         members: list[list[int]] = []
         for group in groups:
             members.append([])
             for source in group:
-                if layout := read_layout(source, self._options, expected):
+                if layout := read_layout(source, self._options, self._needs):
                     members[-1].append(len(self.layouts))
                     self.layouts.append(layout)
                 else:
@@ -97,7 +96,7 @@ class CsvTable:
             source, scans = layout.source, list(itertools.islice(scanned, len(pieces[at])))
             places = [*ranges.chain(scans, layout.line, source.size), Place(source.size, 0)]
             near_end = [place for place in places if place.offset <= max(layout.start, source.size - _TAIL_BYTES // 2)]
-            end, notes = find_end(layout, near_end[-1].offset, near_end[-1].line, self._options)
+            end, notes = find_end(layout, near_end[-1].offset, near_end[-1].line, self._options, self._needs)
             has_unsound_bytes = any(scan.has_unsound_bytes for scan in scans)
             found.append(_Ranges(dict(zip(offsets, places, strict=True)), end, has_unsound_bytes, notes))
         return found
@@ -164,9 +163,16 @@ class CsvTable:
             file_name = self.sources[0].name
             raise DataError(f"{file_name}: the file has no rows, only a header. Check the export that wrote it.")
 
+    def _other_cells(self) -> Iterator[pa.BinaryArray]:
+        """The sample's columns that the model does not take. They too show how the file writes numbers."""
+        for file, chunk in self._chunks[:1] if self._needs.trained else ():
+            for at in set(range(len(file.layout.names))) - set(file.positions.values()):
+                yield chunk.cells([at])
+
     def _infer(self, settled: frozenset[str] = frozenset()) -> None:
         first = self.layouts[0]
-        sample = Sample(self._cells, first.source.name, first.dialect.delimiter, self.sampled_all)
+        delimiter = first.dialect.delimiter if len(first.names) > 1 or not self._needs.trained else ""
+        sample = Sample(self._cells, first.source.name, delimiter, self.sampled_all, self._other_cells)
         unused = frozenset(filter(None, (names.find(name, self._cells) for name in self._needs.unused)))
         columns, self._type_notes = infer(sample, self._options, unused, self._needs.trained or {})
         self.columns = [replace(column, settled=True) if column.name in settled else column for column in columns]
