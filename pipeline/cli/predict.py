@@ -2,26 +2,43 @@
 
 from typing import Annotated
 
-from ...components.system import files
+from ...components.system import events, files
+from ...components.system.errors import ConfigError
+from ..display.library_logs import logged
 from .flags import Flags, Result, RunId, argument, command, flag
 
 Keep = Annotated[list[str] | None, flag("--keep", "COLUMN", "Copies this column to the output. May be repeated.")]
 
 
-@command("config", "overrides", "root", "verbose", logs=True)
+@command("config", "overrides", "root", "verbose")
 def predict(
     flags: Flags,
     run: RunId,
     data: Annotated[str, argument("DATA", "A file, folder or glob of CSV or TFRecords.")],
-    output: Annotated[str, flag("--output -o", "FILE", "The CSV to write.")],
+    output: Annotated[str, flag("--output -o", "FILE", "The CSV to write, or /dev/stdout.")],
     keep: Keep = None,
 ) -> Result:
     """Writes a prediction for each row of the data, in order."""
-    from ..commands.predict import predict_file
-    from ..store.runs import find_model_run
+    from ..commands.prediction.output import Output
 
-    store = flags.store(sets_more=True)
-    found = find_model_run(run, store.root, store.metadata)
-    rows = predict_file(found, data, output, flags.overrides or (), keep or ())
-    document = {"run_id": found.run_id, "rows": rows, "path": files.absolute(output)}
-    return Result(document, [f"Wrote {rows:,} predictions of run {found.run_id} to {output}"])
+    target = Output(output)
+    if target.is_stdout and flags.as_json:
+        raise ConfigError("--json and the predictions cannot both go to standard output. Give a file with -o.")
+    with logged(flags.verbose), events.gathered_notes() as notes:
+        from ..store.runs import find_model_run
+
+        store = flags.store(sets_more=True)
+        found = find_model_run(run, store.root, store.metadata)
+
+        from ..commands.predict import predict_file
+
+        try:
+            rows, rejected = predict_file(found, data, target, flags.overrides or (), keep or ())
+        except BrokenPipeError:  # As with `| head`.
+            raise SystemExit(0 if target.is_stdout else f"error: the reader of {output} stopped early.") from None
+    summary = f"Wrote {rows - rejected:,} predictions of run {found.run_id} to {output}"
+    if target.is_stdout:
+        events.note(summary)
+        raise SystemExit(0)  # Nothing may follow the CSV.
+    document = {"run_id": found.run_id, "rows": rows, "rejected_rows": rejected, "path": files.absolute(output)}
+    return Result(document | {"warnings": [note.text for note in notes if note.warning]}, [summary])

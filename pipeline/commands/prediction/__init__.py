@@ -1,0 +1,1 @@
+"""The parts of `predict`: answering rows, comparing them with training, and writing the answers."""

@@ -1,0 +1,112 @@
+"""Where `predict` writes: a stream, a new file, or a file of earlier predictions, and never anything else."""
+
+import contextlib
+import csv
+import io
+import os
+import re
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from ....components.system import files
+from ....components.system.errors import ConfigError
+
+_HEADER_BYTES = 1 << 22
+# The columns of any model with one label, after those that were kept.
+_ANY_OUTPUTS = re.compile(r"(^|\0)(prediction(\0probability_[^\0]*)*|prediction_0(\0prediction_\d+)*)(\0error)?$")
+
+
+class Output:
+    """Refuses at once what it cannot write to. Make it before standard output is diverted to a log."""
+
+    def __init__(self, path: str) -> None:
+        self.path = self._target = path
+        self.is_stdout = self._is_stream = False
+        self._descriptor: int | None = None
+        if not path or path.endswith("/") or (files.exists(path) and self._is_folder()):
+            raise ConfigError(f"{path!r} is a folder. Give a file with -o, such as {os.path.join(path, 'out.csv')}.")
+        if files.is_local(path):
+            self._examine()
+
+    def _is_folder(self) -> bool:
+        return os.path.isdir(self.path) if files.is_local(self.path) else not files.is_file(self.path)
+
+    def _examine(self) -> None:
+        try:
+            found = os.stat(self.path)
+        except FileNotFoundError:
+            found = None
+        except OSError as error:
+            raise ConfigError(f"{self.path}: {error.strerror}. Give another file with -o.") from None
+        if found and (descriptor := _descriptor(self.path, found)) is not None:
+            self.is_stdout, self._is_stream, self._descriptor = descriptor == 1, True, os.dup(descriptor)
+            return
+        self._is_stream = bool(found and (stat.S_ISFIFO(found.st_mode) or stat.S_ISCHR(found.st_mode)))
+        if found and not (self._is_stream or stat.S_ISREG(found.st_mode)):
+            raise ConfigError(f"{self.path} is a disk or a socket. Give a file with -o.")
+        self._target = self.path if self._is_stream else os.path.realpath(self.path)  # A link stays a link.
+        folders = [] if self._is_stream else [files.nearest_folder(os.path.dirname(self._target))]
+        for needed in (*([self._target] if found else []), *folders):
+            if not os.access(needed, os.W_OK):
+                raise ConfigError(
+                    f"{needed} cannot be written to. Check its permissions, or give another file with -o."
+                )
+
+    def refuse_inputs(self, paths: Sequence[str]) -> None:
+        is_here = files.is_local(self.path) and os.path.isfile(self.path)
+        for path in paths:
+            if (is_here and os.path.samefile(self.path, path)) if files.is_local(path) else path == self.path:
+                raise ConfigError(f"{self.path} is the input. Give another file with -o.")
+
+    @contextlib.contextmanager
+    def writer(self, outputs: Sequence[str]) -> Iterator[tuple[BinaryIO, str]]:
+        """The file, and a scratch folder. A file appears whole or not at all. `outputs` are the model's own columns."""
+        if self._is_stream:
+            stream = open(self.path if self._descriptor is None else self._descriptor, "wb")  # noqa: SIM115
+            with stream, tempfile.TemporaryDirectory(prefix="rowmill-") as scratch:
+                yield stream, scratch
+            return
+        self._refuse_others(outputs)
+        with files.scratch(os.path.dirname(self._target)) as scratch:
+            with files.writer(draft := os.path.join(scratch, "predictions.csv")) as file:
+                yield file, scratch
+            self._refuse_others(outputs)  # One may have been put there since.
+            if os.path.isfile(self._target):
+                shutil.copymode(self._target, draft)
+            files.rename(draft, self._target)
+
+    def _refuse_others(self, outputs: Sequence[str]) -> None:
+        if files.is_file(self._target) and files.size(self._target):
+            head = files.read(self._target, 0, min(_HEADER_BYTES, files.size(self._target)))
+            if not _starts_with_our_header(head, outputs):
+                raise ConfigError(
+                    f"{self.path} exists, and its header is not that of Rowmill's predictions. "
+                    "Remove it, or give another file with -o."
+                )
+
+
+def _descriptor(path: str, found: os.stat_result) -> int | None:
+    """That of this process's which `path` names, as /dev/stdout does. To open it anew would lose a shell's `>>`."""
+    if os.path.samestat(found, os.stat(os.devnull)):
+        return None
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", path)
+    for descriptor in [int(numbered[1])] if numbered else (2, 1) if path == "/dev/stderr" else (1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(found, os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def _starts_with_our_header(head: bytes, outputs: Sequence[str]) -> bool:
+    """A spreadsheet that saves the file again ends its lines otherwise, so that edited predictions are safe too."""
+    text = io.StringIO(head.decode(errors="replace"), newline="")
+    try:
+        names = next(csv.reader(text))
+    except csv.Error:
+        return False
+    line, joined = text.getvalue()[: text.tell()], "\0".join(names)
+    is_this_models = f"\0{joined}".removesuffix("\0error").endswith("\0" + "\0".join(outputs))
+    return line.endswith("\n") and not line.endswith("\r\n") and bool(is_this_models or _ANY_OUTPUTS.search(joined))

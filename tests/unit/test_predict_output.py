@@ -1,0 +1,114 @@
+"""What `predict -o` may write to, and what it leaves alone."""
+
+import os
+import socket
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from rowmill.pipeline.commands.prediction.output import Output
+from support import refusal, write
+
+NEW = b"prediction\n2\n"
+
+
+def written(path, outputs=("prediction",), meanwhile=int):
+    with Output(str(path)).writer(outputs) as (file, _):
+        file.write(NEW)
+        meanwhile()
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        "",
+        "prediction\n1\n",
+        'id,"two\nlines",prediction,probability_a,"probability_b,c",error\n',
+        "prediction_0,prediction_1\n",
+        "id,prediction_price,prediction_size\n",
+    ],
+)
+def test_earlier_predictions_are_replaced_and_keep_their_mode(tmp_path, earlier):
+    write(path := tmp_path / "out.csv", earlier).chmod(0o600)
+    written(path, ["prediction_price", "prediction_size"])
+    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode), os.listdir(tmp_path)) == (NEW, 0o600, ["out.csv"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"a,b\n1,2\n",
+        b"prediction,truth\n1,2\n",
+        b"id,prediction_date\n",
+        b"my_prediction\n",
+        b"id,prediction\r\n1,2\r\n",
+        b"\n",
+        b"\x89PNG\r\n\x1a\n\0\0",
+        b"x" * 200_000,
+    ],
+    ids=lambda content: repr(content[:20]),
+)
+def test_any_other_file_is_left_alone_even_through_a_link(tmp_path, content):
+    (link := tmp_path / "link").symlink_to(path := write(tmp_path / "mine.csv", content))
+    for given in (path, link):
+        assert f"{given} exists, and its header is not" in refusal(written, given)
+    assert path.read_bytes() == content and sorted(os.listdir(tmp_path)) == ["link", "mine.csv"]
+
+
+def test_a_file_that_appears_during_the_work_is_left_alone(tmp_path):
+    path = tmp_path / "out.csv"
+    assert "exists" in refusal(written, path, meanwhile=lambda: write(path, "mine\n"))
+    assert path.read_text() == "mine\n"
+
+
+def test_a_failure_keeps_the_earlier_output(tmp_path):
+    path = write(tmp_path / "out.csv", "prediction\n1\n")
+    with pytest.raises(ZeroDivisionError):
+        written(path, meanwhile=lambda: 1 / 0)
+    assert (path.read_text(), os.listdir(tmp_path)) == ("prediction\n1\n", ["out.csv"])
+
+
+def test_a_link_stays_a_link(tmp_path):
+    (link := tmp_path / "link").symlink_to(tmp_path / "a [b]" / "out.csv")
+    for _ in ("dangling", "whole"):
+        written(link)
+        assert link.is_symlink() and link.read_bytes() == NEW
+
+
+def test_a_fifo_is_written_through(tmp_path):
+    os.mkfifo(path := tmp_path / "fifo")
+    with ThreadPoolExecutor() as pool:
+        read = pool.submit(path.read_bytes)
+        written(path)
+    assert read.result() == NEW and path.is_fifo()
+
+
+def test_a_device_is_written_through():
+    controller, terminal = os.openpty()
+    written(path := os.ttyname(terminal))
+    assert os.read(controller, 10) == b"prediction" and stat.S_ISCHR(os.stat(path).st_mode)
+    os.close(terminal)
+    os.close(controller)
+
+
+def test_a_descriptor_is_appended_to(tmp_path):
+    with write(path := tmp_path / "log", "before\n").open("ab") as file:
+        written(f"/dev/fd/{file.fileno()}")
+    assert path.read_bytes() == b"before\n" + NEW
+
+
+def test_what_is_no_file_is_refused_before_any_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "folder" / "file", "x")
+    (tmp_path / "loop").symlink_to("loop")
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("socket")
+    said = {"folder": "is a folder", "new/": "is a folder", "": "is a folder", "socket": "a disk or a socket"}
+    for path, reason in (said | {"folder/file/out.csv": "Not a directory", "loop": "symbolic links"}).items():
+        assert reason in refusal(Output, path)
+
+
+def test_the_input_is_refused_under_any_name(tmp_path):
+    os.link(data := write(tmp_path / "data.csv", "x,prediction\n"), tmp_path / "other.csv")
+    assert "is the input" in refusal(Output(str(tmp_path / "other.csv")).refuse_inputs, [str(data)])
