@@ -190,6 +190,10 @@ def any_file_is_read_or_refused(generator, folder):
         b"01/02/2024",
         b"\xe9",
         b"# c",
+        *(
+            cell.encode()
+            for cell in (" -  ", "1.5K", "2 kg", "24:13", "2024-01", "2024年1月2日", "Response", "____", "a?")
+        ),
         b" ",
     ]
     width, mark, path = (

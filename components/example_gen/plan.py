@@ -1,5 +1,6 @@
 """Everything that ExampleGen works out before it converts: files, columns, splits and vectors."""
 
+import os
 from dataclasses import dataclass
 
 from ..records.packing import Packer
@@ -7,6 +8,7 @@ from ..system.errors import ConfigError
 from ..system.events import Note
 from ..system.wording import listing
 from ..tables import names, open_table
+from ..tables.sources import skipped_files
 from ..tables.table import Needs, Table
 from ..workers.tasks import Workers
 from .inputs import POOLED, input_files
@@ -30,6 +32,8 @@ class Plan:
         self.groups = input_files(data, split)
         needs = Needs(data.labels, request.unused, shards=data.shards)
         self.table: Table = open_table(list(self.groups.values()), data, needs, workers)
+        folders = [os.path.join(data.path or "", own) for own in split.files.values()] if split else []
+        self._skipped = [note for folder in folders or [data.path or ""] for note in skipped_files(folder)]
         self.update()
 
     @property
@@ -58,7 +62,7 @@ class Plan:
         self.packer = Packer(slots, vectors)
 
     def notes(self) -> list[Note]:
-        notes = self.table.notes() + self.packer.notes()
+        notes = self._skipped + self.table.notes() + self.packer.notes()
         for given, found in zip(self.request.data.labels, self.labels, strict=True):
             if given != found:
                 notes.append(Note(f"The label {given!r} is the column {found!r}."))

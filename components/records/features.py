@@ -3,7 +3,9 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_serializer
 
 Type = Literal["integer", "float", "boolean", "text", "date", "time"]
 KINDS = {"integer": "int64", "boolean": "int64", "date": "int64", "time": "int64", "float": "float", "text": "bytes"}
@@ -37,6 +39,14 @@ class Column:
     unit: str = ""
     orders: tuple[str, ...] = ("",)  # Of day, month and year. There are several until a date tells them apart.
     settled: bool = False  # A cell that does not fit is a bad cell, and no reason to infer the type again.
+    form: str = ""  # A rarer way to write the cells, of those in tables/csv/forms.py.
+    latest_year: int = 2068  # Two-digit years stand for the hundred years that end with it.
+
+    @model_serializer(mode="wrap")
+    def _stored(self, fields_of: Any) -> Any:
+        """`reproduce` compares stored bytes, so the fields that a release lacked are left out at their defaults."""
+        unset = [name for name in ("form", "latest_year") if getattr(self, name) == getattr(Column, name)]
+        return {name: value for name, value in fields_of(self).items() if name not in unset}
 
     @property
     def spelling(self) -> "Column":
@@ -49,4 +59,5 @@ class Column:
         order = f" in the order {self.orders[0]}" if self.orders[0] else ""
         mark = " with a decimal comma" if self.decimal == "," else ""
         kinds = {"integer": "an integer", "float": f"a number{mark}", "boolean": "a boolean", "time": "a time of day"}
-        return kinds.get(self.type, f"a date{order}")
+        unit = f" in {self.unit}" if self.form and self.unit else ""
+        return kinds.get(self.type, "a month" if self.form == "months" else f"a date{order}") + unit

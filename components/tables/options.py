@@ -18,6 +18,8 @@ class ColumnOptions(Options):
     default_missing: bool | None = Field(None, description="Overrides `data.default_missing`.")
     decimal: Literal[".", ","] | None = Field(None, description="Overrides `data.decimal`.")
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="Overrides `data.date_order`.")
+    latest_year: int | None = Field(None, ge=100, le=9999, description="Overrides `data.latest_year`.")
+    duration: Literal["m:ss", "h:mm"] | None = Field(None, description="Reads it as durations, in seconds.")
 
 
 class ReadOptions(Options):
@@ -33,10 +35,16 @@ class ReadOptions(Options):
     header: bool | int | None = Field(None, description="true, false, or how many rows; the first holds the names.")
     skip_lines: int | None = Field(None, ge=0, description="Lines above the table.")
     skip_footer: int | None = Field(None, ge=0, description="Rows below the table, not counting empty ones.")
+    pad_rows: bool | None = Field(None, description="Whether a short row has left off its last cells, as empty.")
     missing: list[str] = Field([], description="Further cells that mean missing, such as -200.")
     default_missing: bool = Field(True, description="Whether NA, null, ? and the like mean missing.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="The order in dates like 01/02/2024.")
+    latest_year: int | None = Field(
+        None, ge=100, le=9999, description="The latest year that two digits can stand for. Unset, it is 2068."
+    )
+    duration: Literal["m:ss", "h:mm"] | None = Field(None, description="What durations like 24:13 hold.")
+    max_expansion: int = Field(500, ge=1, description="How many times its size an archive may unpack to, past 256 MiB.")
     chunk_bytes: int = Field(
         2 << 20, ge=1, le=MOST_RECORD_BYTES, description="Bytes parsed at once. No result depends on it."
     )

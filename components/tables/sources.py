@@ -2,6 +2,8 @@
 
 import bz2
 import codecs
+import copy
+import glob
 import lzma
 import os
 import re
@@ -16,10 +18,13 @@ import pyarrow as pa
 from ..records import shards
 from ..system import events, files
 from ..system.errors import ConfigError, DataError
-from ..system.wording import listing, nearest
+from ..system.wording import amount, counted, listing, nearest
 from . import encodings
+from .options import MOST_RECORD_BYTES, ReadOptions
 
 _PIECE = 1 << 20
+_ALWAYS_UNPACKED = 256 << 20  # Up to this size, no archive counts as a bomb.
+_GLOB = re.compile(r"[*?\[]")
 _NOT_DATA = re.compile(
     r"(^|/)((readme|licen[cs]e)(\.txt|\.rst)?|thumbs\.db|desktop\.ini)$"
     r"|\.(md|pdf|html?|ya?ml|py|ipynb|pbtxt|json|crc|md5|sha256|names|log|png|jpe?g)$",
@@ -47,22 +52,52 @@ class Source:
 
 def find_files(data: str) -> list[str]:
     """The data files that a file, folder or glob stands for, sorted by name."""
-    if files.is_file(data):
-        return [data]
-    is_glob = not os.path.isdir(data) and bool(re.search(r"[*?\[]", data))
-    base = os.path.dirname(re.split(r"[*?\[]", data)[0]) if is_glob else data
-    matches = files.match(data) if is_glob else [data]
-    found = sorted({path for match in matches for path in files.walk(match) or ([match] if is_glob else [])})
-    if found := [one for one in found if _is_data(one[len(base) :]) and not (os.path.isdir(one) or _is_rejects(one))]:
+    if found := _sorted_out(data)[0]:
         return found
-    if is_glob or files.exists(data):
+    if os.path.basename(data) == "-" or _is_stream(data):
+        raise DataError(
+            f"{data} is a pipe or a device, and Rowmill reads its input more than once. Save the data to a file first."
+        )
+    if _GLOB.search(data) or files.exists(data):
         raise DataError(f"{data} holds no data file. Give a CSV or TFRecord file, a folder of them, or a glob.")
-    if os.path.exists(data):
-        raise DataError(f"{data} is not a regular file. Save the data to a file first.")
     folder = os.path.dirname(data) or "."
     beside = os.listdir(folder) if os.path.isdir(folder) else []
     hint = f" Did you mean {nearest(os.path.basename(data), beside)}?" if beside else " Check the path."
     raise ConfigError(f"{data} does not exist.{hint}")
+
+
+def skipped_files(data: str) -> list[events.Note]:
+    """A note that counts what `find_files` leaves out, if it does."""
+    skipped = _sorted_out(data)[1]
+    text = f"{data}: skipped {counted(len(skipped), 'file')}, as hidden or no data: {listing(skipped, 3)}."
+    return [events.Note(text)] if skipped else []
+
+
+def _sorted_out(data: str) -> tuple[list[str], list[str]]:
+    """The paths of the data files, and the names of the others. What exists as it is written is no glob."""
+    if files.is_file(data):
+        return [data], []
+    base, matches = data, list[str]()
+    if _GLOB.search(data) and not files.exists(data):
+        if files.is_local(data):
+            while base and not os.path.isdir(base):
+                base = os.path.dirname(base)
+            matches = files.match(glob.escape(base) + data[len(base) :])
+        else:
+            base, matches = "", files.match(data)
+        base = os.path.dirname(base + _GLOB.split(data[len(base) :])[0])
+    paths = {path for match in matches for path in files.walk(match) or [match]} if base != data else files.walk(data)
+    found, skipped = list[str](), list[str]()
+    for path in sorted(path for path in paths if not os.path.isdir(path)):
+        if _is_data(name := path[len(base) :]) and not _is_rejects(path) and not _is_stream(path):
+            found.append(path)
+        else:
+            skipped.append(name.lstrip("/"))
+    return found, skipped
+
+
+def _is_stream(path: str) -> bool:
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
 def _is_rejects(path: str) -> bool:
@@ -76,33 +111,55 @@ def _is_data(relative: str) -> bool:
     return not hidden and not _NOT_DATA.search(relative)
 
 
-def unpack(path: str, encoding: str | None, target: str) -> list[Source]:
+def unpack(path: str, options: ReadOptions, target: str) -> list[Source]:
     """The tables in one file: one, or each member of a zip archive. Copies go below `target`."""
     try:
         compression = _compression(files.read(path, 0, _PIECE))
     except PermissionError:
         raise DataError(f"{path} cannot be read: permission denied. Check its owner and mode.") from None
-    members = {path: path} if compression == "none" else _uncompressed(path, compression, target)
+    members = {path: path} if compression == "none" else _uncompressed(path, compression, options, target)
     return [
-        _as_utf8(name, plain, encoding, compression, os.path.join(target, f"{at}.utf-8"))
+        _as_utf8(name, plain, options.encoding, compression, os.path.join(target, f"{at}.utf-8"))
         for at, (name, plain) in enumerate(members.items())
     ]
 
 
-def _uncompressed(path: str, compression: str, target: str) -> dict[str, str]:
-    copies, total = dict[str, str](), files.size(path)
+def _uncompressed(path: str, compression: str, options: ReadOptions, target: str) -> dict[str, str]:
+    copies, total, written = dict[str, str](), files.size(path), 0
     try:
         with files.reader(path) as file:
             for name, pieces in _members(file, path, compression):
-                with files.writer(copies.setdefault(name, os.path.join(target, str(len(copies))))) as copy:
-                    for piece in pieces:
+                with files.writer(copies.setdefault(name, os.path.join(target, str(len(copies))))) as plain:
+                    for piece in _with_line_ends(pieces, name):
                         events.emit(events.Progress("Unpacking", file.tell(), total, "bytes"))
-                        copy.write(piece)
+                        written += len(piece)
+                        _refuse_bomb(path, file.tell(), written, options.max_expansion)
+                        plain.write(piece)
     except (EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, RuntimeError) as error:
         if getattr(error, "errno", None):
             raise
         raise DataError(f"{path} cannot be unpacked as {compression}: {error}. Copy or write the file again.") from None
     return copies
+
+
+def _refuse_bomb(path: str, read: int, written: int, most: int) -> None:
+    if written > max(_ALWAYS_UNPACKED, most * read):
+        raise DataError(
+            f"{path}: its first {amount(read)} unpack to over {amount(written)}, which is more than {most:,} times as "
+            "much. If the data really repeats itself so, raise data.max_expansion."
+        )
+
+
+def _with_line_ends(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
+    """Passes on the pieces of TFRecords, or of text until a line is too long to be a row even in UTF-32."""
+    head, length = b"", 0
+    for piece in pieces:
+        head += piece[: 4096 - len(head)]
+        length = 0 if b"\n" in piece or b"\r" in piece else length + len(piece)
+        if length > 4 * MOST_RECORD_BYTES and not shards.starts_with_frame(head):
+            limit = f"{MOST_RECORD_BYTES >> 20} MiB, the limit for one row"
+            raise DataError(f"{name}: a line is longer than {limit}. Check that this is a CSV file.")
+        yield piece
 
 
 def _as_utf8(name: str, path: str, encoding: str | None, compression: str, target: str) -> Source:
@@ -114,11 +171,11 @@ def _as_utf8(name: str, path: str, encoding: str | None, compression: str, targe
     if (encoding := encoding or encodings.detect(path, name)) in ("utf-8", "utf-8-sig"):
         return Source(name, path, size, "utf-8", compression)
     line = 1
-    with files.reader(path) as file, files.writer(target) as copy:
+    with files.reader(path) as file, files.writer(target) as decoded:
         try:
             for text in codecs.iterdecode(_pieces(file), encoding):
                 events.emit(events.Progress("Decoding", file.tell(), size, "bytes"))
-                copy.write(text.encode())
+                decoded.write(text.encode())
                 line += text.count("\n")
         except UnicodeError as error:
             line += getattr(error, "object", b"")[: getattr(error, "start", 0)].count(10)
@@ -136,8 +193,8 @@ def _refuse_other_formats(head: bytes, name: str) -> None:
         raise DataError(f"{name} holds JSON or markup. Rowmill reads CSV and TFRecords: save the table as CSV.")
 
 
-def _pieces(file: Any) -> Iterator[bytes]:
-    return iter(lambda: file.read(_PIECE), b"")
+def _pieces(file: Any, size: int = _PIECE) -> Iterator[bytes]:
+    return iter(lambda: file.read(size), b"")
 
 
 def holds_records(path: str) -> bool:
@@ -160,6 +217,16 @@ def _compression(head: bytes) -> str:
     return next((name for name, pattern in patterns.items() if re.match(pattern, head)), shards.compression_of(head))
 
 
+def _zipped(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    """zipfile bounds its memory only for deflate: of the other methods it unpacks all that it has read."""
+    if member.compress_type == zipfile.ZIP_BZIP2:
+        packed = copy.copy(member)
+        packed.compress_type, packed.file_size = zipfile.ZIP_STORED, member.compress_size
+        del packed.CRC  # bzip2 has checksums of its own.
+        return _pieces(bz2.open(archive.open(packed)))
+    return _pieces(archive.open(member), 4096 if member.compress_type == zipfile.ZIP_LZMA else _PIECE)
+
+
 def _members(file: Any, path: str, compression: str) -> Iterator[tuple[str, Iterator[bytes]]]:
     if compression == "zip":
         archive = zipfile.ZipFile(file)
@@ -169,7 +236,7 @@ def _members(file: Any, path: str, compression: str) -> Iterator[tuple[str, Iter
         if not names:
             raise DataError(f"{path} holds no data file, only {listing(archive.namelist())}. Add the CSV to it.")
         for name in names:
-            yield f"{path}/{name}", _pieces(archive.open(name))
+            yield f"{path}/{name}", _zipped(archive, archive.getinfo(name))
     elif compression in ("gzip", "zlib"):
         yield path, shards.inflated(file, compression, path)
     elif compression == "zstd":

@@ -11,6 +11,7 @@ from ..formats.preprocessing import Label
 from ..records.date_parts import DATE_PARTS, date_part
 from ..records.features import Feature
 from ..records.rows import Rows, Slots
+from ..tables.likeness import nearly
 from .analysis import logged
 
 _LEAST_ROWS = 30  # Fewer show nothing about a column.
@@ -39,7 +40,7 @@ class Sample:
         return self.rows.floats[slot][np.isfinite(self.rows.floats[slot])]
 
     def why_useless(self, feature: Feature) -> str:
-        """`an id` or `free text` for a column whose values say nothing about other rows, and otherwise empty."""
+        """What a column looks like, such as `an id`, if its values say nothing about other rows. Otherwise empty."""
         slot = self.slots[feature.name].start
         if feature.type == "text":
             cells = self.rows.text(slot).take(np.flatnonzero(self.rows.has_text[slot]))
@@ -47,7 +48,8 @@ class Sample:
             if len(cells) < _LEAST_ROWS or len(counts) < len(cells) / 2 or counts[counts >= 5].sum() > len(cells) / 5:
                 return ""
             has_words = pc.mean(pc.count_substring(cells.slice(0, 1000), " ")).as_py() >= 1
-            return "free text" if has_words else "an id"
+            texts = [cell.decode(errors="replace") for cell in cells.slice(0, 1000).unique().to_pylist()]
+            return nearly(texts) or ("free text" if has_words else "an id")
         if feature.type != "integer" or feature.shape:
             return ""
         values = self.rows.ints[slot][self.rows.has_int[slot]]

@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from rowmill.components.formats.examples import Examples
 from support import f32, public_file, read_csv, refusal
 
 
@@ -67,6 +68,10 @@ def test_what_is_hard_in_the_real_files(convert):
         ),
         ("pandas-index", {"flag": [1, 0]}, ""),
         ("formula-text", {"kind": ["=1+1", "<b>bold</b>", "@home"]}, ""),
+        ("version-codes", {}, "warning: 'python' is read as numbers, which merges '3.1' and '3.10'"),
+        ("footer-rule", {"Anzahl": list(range(5000, 5099, 7))}, "below the table: '__________'"),
+        ("last-cells-left-off", {"count": [30, 41, 52, 63, 74], "note": ["rain", *[None] * 4]}, "data.pad_rows"),
+        ("row-names", {"mass": [2.5, 3.5, 4.5, 5.5], "len": [10, 11, 12, 13]}, "row names"),
     ],
 )
 def test_cases_that_are_read(convert, name, columns, said):
@@ -75,8 +80,39 @@ def test_cases_that_are_read(convert, name, columns, said):
     assert said in done.notes
 
 
+@pytest.mark.parametrize(
+    ("name", "column", "count", "first", "said"),
+    [
+        ("accounting-dash", "refund", 12, [7, 0, 828, 1238.5], "a spreadsheet's 0"),
+        ("suffixed-numbers", "volume", 80, [170_000, 765_830], "thousands"),
+        ("durations", "lap", 80, [24 * 60 + 13], "If it has hours, set data.duration"),
+        ("year-month", "month", 60, [1546300800, 1548979200], "date: month"),
+        ("birth-years", "born", 4, [], "decades ahead. If such dates lie in the past, set data.latest_year"),
+        ("survey-two-headers", "Do you cycle?", 20, ["Yes", "No"], "second header row"),
+    ],
+)
+def test_cases_whose_every_row_has_a_value(convert, name, column, count, first, said):
+    done = convert(case(name))
+    values = done.column(column)
+    assert (len(values), values[: len(first)]) == (count, first) and None not in values
+    assert said in done.notes
+
+
+def test_birth_years_with_their_key(convert):
+    born = convert(case("birth-years"), latest_year=2025).column("born")
+    years = [datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).year for seconds in born]
+    assert years == [1955, 1962, 1971, 1988]
+
+
+@pytest.mark.parametrize("name", ["pandas-index", "row-names"])
+def test_an_index_is_no_model_input(convert, tmp_path, name):
+    convert(case(name))
+    assert Examples.load(str(tmp_path / "out-0")).features[0].unused == "a row index"
+
+
 def test_cases_that_are_refused(convert):
     assert "short-row.csv, line 3: 3 cells expected and 2 found" in refusal(convert, case("short-row"))
+    assert "data.pad_rows" in refusal(convert, case("short-row"))
     assert "unclosed-quote.csv, line 3: a quote never closes" in refusal(convert, case("unclosed-quote"))
     assert "the file has no rows" in refusal(convert, case("header-only"))
     allowed = convert(case("short-row"), max_bad_rows=1)

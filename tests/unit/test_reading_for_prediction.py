@@ -74,6 +74,31 @@ def test_the_columns_show_the_new_files_unit(read):
 
 
 @pytest.mark.parametrize(
+    ("cell", "spelling", "value", "unit"),
+    [
+        ("18:19", {"form": "h:mm", "unit": "seconds"}, 65940, "seconds"),
+        ("45 min", {"form": "m:ss", "unit": "seconds"}, 2700, "seconds"),
+        ("58.5", {"form": "m:ss", "unit": "seconds"}, 58.5, "seconds"),
+        ("2m", {"form": "scaled"}, 2e6, ""),
+        ("950", {"form": "scaled"}, 950, ""),
+        ("1.5K", {}, 1500, ""),
+        ("1 day", {"form": "unit", "unit": "days"}, 1, "days"),
+        ("5 lb", {"form": "unit", "unit": "kg"}, 5, "lb"),
+        (".5", {"form": "unit", "unit": "kg"}, 0.5, ""),
+        (" -   ", {"form": "accounting"}, 0, ""),
+    ],
+)
+def test_one_cell_is_read_in_trainings_form_unless_it_shows_another(read, cell, spelling, value, unit):
+    values, columns, warnings = read(f"x,z\n{cell},1\n", number(**spelling))
+    assert (values, columns["x"].unit, warnings) == ([value], unit, "")
+
+
+def test_dates_keep_trainings_form_and_century(read):
+    assert read("x,z\n1970-02,1\n", Column("x", "date", form="months"))[0] == [31 * 86400]
+    assert read("x,z\n31/12/68,1\n", Column("x", "date", orders=("dmy",), latest_year=2020))[0] == [-366 * 86400]
+
+
+@pytest.mark.parametrize(
     ("text", "category", "values"),
     [
         ("Kind,x,z\nShell,1,2\nTotal,3,4\n", "Total", [1, 3]),

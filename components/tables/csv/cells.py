@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ...records.features import Column
 from ...records.rows import buffers
-from . import spellings
+from . import forms, spellings
 from .dates import read_dates
 from .numbers import BAD, CODE, INTEGER, read_numbers
 from .spellings import is_among
@@ -28,6 +28,7 @@ def read_cells(cells: pa.BinaryArray, column: Column) -> Cells:
         if not column.missing:
             return Cells(np.empty(0), np.diff(buffers(cells)[0]) > 0)
         return Cells(np.empty(0), ~is_among(cells, column.missing, any_case=False))
+    written, cells = cells, forms.plain(cells, column)
     if column.type == "float":
         read = read_numbers(cells, column.decimal, column.unit)
         values, sound = read.floats, read.findings != BAD
@@ -41,16 +42,17 @@ def read_cells(cells: pa.BinaryArray, column: Column) -> Cells:
     elif column.type == "empty":
         values, sound = np.zeros(len(cells)), np.zeros(len(cells), bool)
     else:
-        sound, values = read_dates(cells, "time" if column.type == "time" else column.orders[0])
+        sound, values = read_dates(cells, "time" if column.type == "time" else column.orders[0], column.latest_year)
         for order in column.orders[1:]:
             sound &= read_dates(cells, order)[0]
     result = Cells(values, sound)
-    if column.type == "date" and any(word[:1].isdigit() for word in column.missing):  # Such as 1900-01-01.
-        sound &= ~is_among(cells, column.missing, any_case=True)
+    is_dated = column.type == "date" and any(word[:1].isdigit() for word in column.missing)  # Such as 1900-01-01.
+    if is_dated or (column.form and column.form != "accounting"):
+        sound &= ~is_among(written, column.missing, any_case=True)
     if not sound.all():
         unread = ~sound & (np.diff(buffers(cells)[0]) > 0)
         if unread.any():
-            unread &= ~is_among(cells, column.missing, any_case=True)
+            unread &= ~is_among(written, column.missing, any_case=True)
         if unread.any():
             result.telling = _telling(cells, column, unread)
             result.bad = unread & ~result.telling

@@ -1,11 +1,12 @@
 """Reads dates as UTC seconds since 1970, and times of day as seconds since midnight.
 
-A date with no zone is taken as UTC. Fractions of a second are dropped. Two-digit years stand for 1969 to 2068.
+A date with no zone is taken as UTC. Fractions of a second are dropped.
 """
 
 import numpy as np
 import pyarrow as pa
 
+from ...records.features import Column
 from ...records.kernels import view
 from ...records.rows import buffers
 from ...system.private.numba_parts import kernel
@@ -125,7 +126,7 @@ def _gap(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
 
 
 @kernel
-def _date(data: np.ndarray, at: int, end: int, order: int) -> tuple[bool, int]:
+def _date(data: np.ndarray, at: int, end: int, order: int, latest_year: int) -> tuple[bool, int]:
     word, letters = _word(data, at, end)
     if 12 < word <= 19:
         at = _gap(data, at + letters, end)[1]
@@ -150,7 +151,7 @@ def _date(data: np.ndarray, at: int, end: int, order: int) -> tuple[bool, int]:
     if year_digits == 2:
         if mark == POINT and not named and min(first_digits, second_digits) < 2:
             return False, 0  # 1.2.10 is a version.
-        year += 2000 if year < 69 else 1900
+        year = latest_year - (latest_year - year) % 100
     is_leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
     if not (year >= 1 and 1 <= day <= _MONTH_DAYS[month - 1] + (month == 2 and is_leap)):
         return False, 0
@@ -165,14 +166,20 @@ def _date(data: np.ndarray, at: int, end: int, order: int) -> tuple[bool, int]:
 
 
 @kernel
-def _read_all(offsets: np.ndarray, data: np.ndarray, order: int, sound: np.ndarray, seconds: np.ndarray) -> None:
+def _read_all(
+    offsets: np.ndarray, data: np.ndarray, order: int, latest_year: int, sound: np.ndarray, seconds: np.ndarray
+) -> None:
     for cell in range(len(sound)):
         start, end = trimmed(data, np.int64(offsets[cell]), np.int64(offsets[cell + 1]))
-        sound[cell], seconds[cell] = _time(data, start, end) if order == 4 else _date(data, start, end, order)
+        sound[cell], seconds[cell] = (
+            _time(data, start, end) if order == 4 else _date(data, start, end, order, latest_year)
+        )
 
 
-def read_dates(cells: pa.BinaryArray, order: str) -> tuple[np.ndarray, np.ndarray]:
+def read_dates(
+    cells: pa.BinaryArray, order: str, latest_year: int = Column.latest_year
+) -> tuple[np.ndarray, np.ndarray]:
     """Which cells are dates in `order`, or times of day if it is "time", and their seconds."""
     sound, seconds = np.empty(len(cells), bool), np.empty(len(cells), np.int64)
-    _read_all(*buffers(cells), _ORDERS[order], sound, seconds)
+    _read_all(*buffers(cells), _ORDERS[order], latest_year, sound, seconds)
     return sound, seconds

@@ -1,5 +1,6 @@
 """Infers each column's type and spelling from a sample of its cells."""
 
+import datetime
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +16,7 @@ from ...system.errors import DataError
 from ...system.events import Note
 from ...system.wording import listing, quoted
 from ..options import ColumnOptions, ReadOptions
-from . import spellings
+from . import form_choice, forms, spellings
 from .dates import read_dates
 from .numbers import BAD, CODE, FLOAT, Numbers, read_numbers
 from .spellings import TEXT_MISSING, TYPED_MISSING, is_among
@@ -28,6 +29,7 @@ class Sample:
     delimiter: str  # Empty if it shows nothing.
     is_whole: bool  # No unread cell could settle a doubt.
     others: Callable[[], Iterable[pa.BinaryArray]]  # The columns that a prediction leaves unread.
+    as_written: Callable[[str], pa.BinaryArray]  # A column's cells, with any padding that the dialect takes off.
 
 
 class _Seen(NamedTuple):
@@ -45,6 +47,7 @@ class _Guess:
     shown_decimal: str = ""  # The mark that its cells prove.
     is_unmarked: bool = False  # Its numbers have neither points nor commas.
     doubt: bytes = b""  # A cell that has two readings, with nothing in the column to choose between them.
+    unread: int = 0  # How many distinct cells do not fit.
 
 
 def infer(
@@ -55,10 +58,14 @@ def infer(
     A doubt in an `unused` column leaves it as text. Columns that a model was `trained` on keep their types, and their
     spellings where the cells do not show others.
     """
-    guesses = {name: _guess(name, cells, options, trained.get(name)) for name, cells in sample.cells.items()}
+
+    def guess_of(name: str, decimal: str = "") -> _Guess:
+        return _guess(name, sample.cells[name], options, trained.get(name), decimal, lambda: sample.as_written(name))
+
+    guesses = {name: guess_of(name) for name in sample.cells}
     shown = {guess.shown_decimal for guess in guesses.values()} - {""}
     if not shown and any(guess.doubt for guess in guesses.values()):
-        shown = {_guess("", cells, options, None).shown_decimal for cells in sample.others()} - {""}
+        shown = {_guess("", cells, options, None, "", cells.unique).shown_decimal for cells in sample.others()} - {""}
     for name, guess in guesses.items():
         if guess.is_unmarked:
             can_widen = guess.column.type == "integer" and not guess.column.settled
@@ -70,7 +77,7 @@ def infer(
         is_date = guess.column.type == "date"
         earlier = _trained_decimal(name, trained)
         if not is_date and (decimal := _usual_decimal(guess.doubt, shown, sample.delimiter, earlier)):
-            guesses[name] = _guess(name, sample.cells[name], options, trained.get(name), decimal)
+            guesses[name] = guess_of(name, decimal)
             if earlier and decimal != earlier and len(shown) != 1:
                 text = f"In {name!r}, {quoted(guess.doubt)} is read with {decimal!r} as the decimal mark, as suits"
                 text += f" the file's separator. Training had {earlier!r} (data.decimal)."
@@ -108,11 +115,19 @@ def _usual_decimal(cell: bytes, shown: set[str], delimiter: str, earlier: str) -
     return earlier or ("." if not shown and delimiter != ";" and b"." in cell else "")
 
 
-def _guess(name: str, cells: pa.BinaryArray, options: ReadOptions, trained: Column | None, decimal: str = "") -> _Guess:
+def _guess(
+    name: str,
+    cells: pa.BinaryArray,
+    options: ReadOptions,
+    trained: Column | None,
+    decimal: str,
+    as_written: Callable[[], pa.BinaryArray],
+) -> _Guess:
     own = options.columns.get(name, ColumnOptions())
     defaults = options.default_missing if own.default_missing is None else own.default_missing
     markers = (*options.missing, *own.missing)
     declared = {"integer": "float", "empty": "float"}.get(trained.type, trained.type) if trained else own.type
+    declared = declared or (own.duration and "float")
     numbers = read_numbers(pa.array([word.replace(",", ".") for word in markers], pa.binary()), ".")
     typed = Column(
         name,
@@ -126,13 +141,31 @@ def _guess(name: str, cells: pa.BinaryArray, options: ReadOptions, trained: Colu
     values, weights = distinct.filter(pa.array(kept)), counts.to_numpy()[kept]
     seen = _Seen(values, weights, typed, declared, trained)
     guess, is_open = None, not declared and len(values) > 0
-    if is_open or declared in ("integer", "float"):
-        guess = _numbers(seen, own.decimal or options.decimal or decimal)
+    decimal, order = own.decimal or options.decimal or decimal, own.date_order or options.date_order
+    latest_year = own.latest_year or options.latest_year or (trained.latest_year if trained else Column.latest_year)
+    may_be_number, may_be_date = is_open or declared in ("integer", "float"), is_open or declared in ("date", "time")
+    if may_be_number and not (is_open and form_choice.are_dotted_months(values)):
+        guess = _numbers(seen, decimal)
+        if (not guess or guess.unread or not kept.all()) and not {"-", "–"} & set(markers):
+            guess = _accounts(seen, distinct, decimal, as_written) or guess
     if not guess and (is_open or declared == "boolean"):
         fits = is_among(values, spellings.TRUE + spellings.FALSE, any_case=True)
         guess = _Guess(replace(typed, type="boolean")) if declared or fits.all() else None
-    if not guess and (is_open or declared in ("date", "time")):
-        guess = _dates(seen, own.date_order or options.date_order)
+    dated = seen._replace(typed=replace(typed, latest_year=latest_year))
+    if not guess and may_be_date:
+        guess = _dates(dated, order)
+
+    def in_form(some: _Seen) -> _Guess | None:
+        if may_be_date and (found := _date_form(some._replace(typed=dated.typed), order, guess)):
+            return found
+        return _number_form(some, decimal, own.duration or options.duration, guess) if may_be_number else None
+
+    if not guess or guess.unread:
+        # A few cells are enough to show that a column of ids has no form.
+        if guess or len(values) <= 100 or in_form(seen._replace(values=values[:100], weights=seen.weights[:100])):
+            guess = in_form(seen) or guess
+    elif trained and trained.form not in ("", "unit"):  # No cell here needs it, but an unsampled one may.
+        guess.column = replace(guess.column, form=trained.form, unit=guess.column.unit or _silent_unit(trained))
     if not declared and not len(values) and not _is_all_words(distinct):
         return _Guess(typed)
     if guess and guess.column.type != "text":
@@ -141,6 +174,80 @@ def _guess(name: str, cells: pa.BinaryArray, options: ReadOptions, trained: Colu
         return _Guess(replace(trained, missing=(*trained.missing, *markers)))
     text = _text(name, distinct, values, markers, defaults)
     return replace(text, notes=[*(guess.notes if guess else []), *text.notes])
+
+
+def _silent_unit(trained: Column) -> str:
+    """Among durations, 58.3 is seconds without saying so."""
+    return trained.unit if trained.form in forms.DURATIONS else ""
+
+
+def _in_form(seen: _Seen, form: str, unit: str = "", decimal: str = "") -> _Seen:
+    typed = replace(seen.typed, form=form, unit=unit, decimal=decimal or ".")
+    return seen._replace(typed=typed, values=forms.plain(seen.values, typed))
+
+
+def _is_better(guess: _Guess | None, plain: _Guess | None, seen: _Seen, is_sure: bool = False) -> bool:
+    """Whether a form reads more. One odd cell among plain ones is a fault, and no sign of a form."""
+    if not guess or guess.column.type == "text":
+        return False
+    is_sure = is_sure or bool(seen.trained and seen.trained.form)
+    gained = (plain.unread if plain else len(seen.values)) - guess.unread
+    return gained >= min(2, len(seen.values)) or (gained > 0 and is_sure)
+
+
+def _accounts(seen: _Seen, distinct: pa.Array, decimal: str, as_written: Callable[[], pa.Array]) -> _Guess | None:
+    """Amounts among which a dash is 0."""
+    is_dash = is_among(distinct, forms.DASHES, any_case=False)
+    if not is_dash.any():
+        return None
+    dashes = form_choice.decoded(distinct.filter(pa.array(is_dash)))
+    was_so = seen.trained and seen.trained.form == "accounting"
+    guess = _numbers(_in_form(seen, "accounting"), decimal) if len(seen.values) or seen.declared else None
+    if not guess or guess.column.type == "text" or not (was_so or form_choice.is_accounting(dashes, as_written)):
+        return None
+    if not guess.column.unit and (sign := spellings.UNIT.search("".join(dashes))):
+        guess.column = replace(guess.column, unit=sign[0])
+    guess.notes += form_choice.notes(guess.column, dashes, False)
+    return guess
+
+
+def _number_form(seen: _Seen, decimal: str, duration: str | None, plain: _Guess | None) -> _Guess | None:
+    """Numbers with a suffix or a unit, or durations."""
+    cells, name = form_choice.decoded(seen.values), seen.typed.name
+    if plain and len(cells) < len(seen.values):  # The few that are no plain numbers matter most.
+        is_odd = read_numbers(seen.values, ".", floats=False).findings == BAD
+        cells += form_choice.decoded(seen.values.filter(pa.array(is_odd)), 50)
+    candidates, units = form_choice.number_forms(cells, seen.trained)
+    for form, unit in candidates if form_choice.may_be_values(cells) or seen.declared else ():
+        mark = decimal
+        if form in forms.DURATIONS:  # Seconds are spelled again with a mark, and never with thousands.
+            form, mark = duration or form, decimal or ("," if re.search(r"\d,\d", " ".join(cells)) else ".")
+        guess = _numbers(_in_form(seen, form, unit, mark), mark)
+        is_sure = form in ("wide", duration) or (form == "scaled" and any("k" in cell.lower() for cell in cells))
+        if not guess or not _is_better(guess, plain, seen, is_sure):
+            continue
+        if not seen.declared and guess.unread and len(units) > 1:
+            break
+        if not seen.declared and form != "wide" and form_choice.are_categories(cells, seen.weights):
+            text = f"{name!r} is text: its few values, such as {quoted(cells[0])}, are categories (data.columns)."
+            return _Guess(Column(name, "text"), [Note(text)]) if not plain or plain.column.type == "text" else None
+        guess.notes += form_choice.notes(guess.column, cells, bool(duration or (seen.trained and seen.trained.form)))
+        return guess
+    if len(units) < 2 or seen.declared or form_choice.are_categories(cells, seen.weights):
+        return None
+    note = form_choice.mixed_units(name, units)
+    return replace(plain, notes=[note]) if plain else _Guess(Column(name, "text"), [note])
+
+
+def _date_form(seen: _Seen, order: str | None, plain: _Guess | None) -> _Guess | None:
+    cells = form_choice.decoded(seen.values, 100)
+    if not seen.declared and form_choice.are_seasons(cells):
+        return None
+    for form in forms.DATE_FORMS if form_choice.may_be_values(cells) else ():
+        if (guess := _dates(_in_form(seen, form), order)) and _is_better(guess, plain, seen):
+            guess.notes += form_choice.notes(guess.column, cells, bool(seen.declared))
+            return guess
+    return None
 
 
 def _is_all_words(distinct: pa.BinaryArray) -> bool:
@@ -163,7 +270,9 @@ def _first(values: pa.BinaryArray, where: np.ndarray) -> bytes:
 def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
     values, weights, typed, declared, trained = seen
     name, unit = typed.name, trained.unit if trained and not len(values) else ""
-    if (read_numbers(values, ".", floats=False).findings == BAD).any():
+    if typed.unit:
+        unit = typed.unit
+    elif (read_numbers(values, ".", floats=False).findings == BAD).any():
         units = Counter(spellings.UNIT.findall(b" ".join(values[:200].to_pylist()).decode(errors="replace")))
         unit = units.most_common(1)[0][0] if units else ""
     reads = {mark: read_numbers(values, mark, unit) for mark in decimal or ".,"}
@@ -173,9 +282,10 @@ def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
         if (weights[either].sum() * 2 <= weights.sum() and either.mean() < 0.8) or either.all():
             return None
         text = f"{name!r} is text because of cells like {quoted(_first(values, ~either))}; most are numbers"
-        return _Guess(Column(name, "text"), [Note(f"{text} (data.missing, data.columns).", warning=True)])
+        note = Note(f"{text} (data.missing, data.columns).", warning=True)
+        return _Guess(Column(name, "text"), [note], unread=int((~either).sum()))
     mark = max(fits, key=lambda mark: weights[fits[mark]].sum())
-    guess = _Guess(typed)
+    guess = _Guess(typed, unread=int((~fits[mark]).sum()))
     if not decimal and (fits["."] != fits[","]).any():
         guess.shown_decimal = mark
     elif not decimal and (differ := reads["."].floats != reads[","].floats).any():
@@ -190,7 +300,10 @@ def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
     kind = declared or ("float" if has_floats else "integer")
     guess.column = replace(typed, type=kind, decimal=mark, unit=unit)  # type: ignore[arg-type]
     if kind == "float":
-        guess.notes += _float32_warning(name, read)
+        exact = np.unique(read.floats[fits[mark]])
+        guess.notes += _float32_warning(name, exact)
+        if not declared and not typed.form and len(exact) < fits[mark].sum():
+            guess.notes += _codes_warning(name, values, read)
     if not declared and (padded := re.search(rb"(?m)^0\d.*", b"\n".join(values[:2000].to_pylist()))):
         text = f"{name!r} is read as numbers, so {quoted(padded[0])} loses its leading zero."
         guess.notes.append(Note(f"{text} If it holds codes, set its type to text in data.columns.", warning=True))
@@ -203,8 +316,19 @@ def _is_all_bracketed(values: pa.BinaryArray) -> bool:
     return len(values) > 0 and bool((data[offsets[:-1]] == ord("(")).all())
 
 
-def _float32_warning(name: str, read: Numbers) -> list[Note]:
-    exact = np.unique(read.floats[read.findings != BAD])
+def _codes_warning(name: str, values: pa.BinaryArray, read: Numbers) -> list[Note]:
+    """As numbers, the versions 3.1 and 3.10 are one."""
+    order = np.flatnonzero(read.findings == FLOAT)
+    order = order[np.argsort(read.floats[order], kind="stable")]
+    for at in np.flatnonzero(read.floats[order[1:]] == read.floats[order[:-1]])[:100]:
+        short, long = sorted((values[one].as_py().strip() for one in order[at : at + 2]), key=len)
+        if re.fullmatch(rb"\d+\.\d+", short) and long.rstrip(b"0") == short.rstrip(b"0") and long != short:
+            text = f"{name!r} is read as numbers, which merges {quoted(short)} and {quoted(long)}."
+            return [Note(f"{text} If it holds codes, set its type to text in data.columns.", warning=True)]
+    return []
+
+
+def _float32_warning(name: str, exact: np.ndarray) -> list[Note]:
     with np.errstate(over="ignore"):
         stored = exact.astype(np.float32)
     # Neighbours that differ only in the noise of a float64 are the same value.
@@ -228,13 +352,16 @@ def _dates(seen: _Seen, order: str | None) -> _Guess | None:
         orders = ["", "dmy", "time", "mdy"]
     else:
         orders = ["", "dmy", "mdy", *(["ymd"] if re.search(rb"(?m)^\s*\d\d-\d\d?-\d\d?\b", shapes) else []), "time"]
-    reads = {name: read_dates(values, name) for name in orders if declared != "date" or name != "time"}
+    reads = {
+        name: read_dates(values, name, typed.latest_year) for name in orders if declared != "date" or name != "time"
+    }
     totals = {name: weights[sound].sum() for name, (sound, _) in reads.items()}
     best = [name for name in reads if totals[name] == max(totals.values())]
     if not declared and not _is_mostly(np.any([sound for sound, _ in reads.values()], axis=0), weights):
         return None
+    unread = int((~reads[best[0]][0]).sum())
     if best[0] == "time":
-        return _Guess(replace(typed, type="time"))
+        return _Guess(replace(typed, type="time", latest_year=Column.latest_year), unread=unread)
     if trained and trained.orders[0] in best and best[0]:
         best = [trained.orders[0]]
     if not best[0] or "time" in orders[:3]:  # No country writes the month first with points.
@@ -242,7 +369,21 @@ def _dates(seen: _Seen, order: str | None) -> _Guess | None:
     sound, seconds = reads[best[0]]
     differ = sound & np.any([seconds != reads[other][1] for other in best], axis=0)
     column = replace(typed, type="date", orders=tuple(best if differ.any() else best[:1]))
-    return _Guess(column, doubt=_first(values, differ) if differ.any() else b"")
+    notes = [] if trained else _century_warning(column, values, sound, seconds)
+    return _Guess(column, notes, doubt=_first(values, differ) if differ.any() else b"", unread=unread)
+
+
+def _century_warning(column: Column, values: pa.BinaryArray, sound: np.ndarray, seconds: np.ndarray) -> list[Note]:
+    """Birthdays in 55 are not in 2055. The clock decides only this warning, and never a value."""
+    this_year, years = datetime.date.today().year, 1970 + seconds // 31_556_952
+    ahead = sound & (years >= this_year + 10)
+    if column.latest_year != Column.latest_year or not ahead.any():
+        return []
+    if not (ahead := ahead & (read_dates(values, column.orders[0], this_year)[1] != seconds)).any():
+        return []
+    year = str(np.datetime64(int(seconds[ahead][0]), "s"))[:4]
+    text = f"In {column.name!r}, {quoted(_first(values, ahead))} is read as {year}, decades ahead."
+    return [Note(f"{text} If such dates lie in the past, set data.latest_year to {this_year}.", warning=True)]
 
 
 def _text(

@@ -30,6 +30,10 @@ _NOTE = re.compile(
     r"|[#*©`\x1a]|\W*\d+ (rows?|records?)\b",
     re.IGNORECASE,
 )
+_AMOUNT = re.compile(r"[-$€£]?\d")  # How a number with a unit, a duration or a month starts.
+_RULE = re.compile(r"[-_=*~─—]{4,}|___|===")
+_QUESTION = re.compile(r"\w\s?[?？]($|\s)")
+_ANSWER_KINDS = ("Response", "Open-Ended Response", "Other (please specify)")
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class CsvFile:
     line: int
     skipped_lines: int
     header_rows: int
+    least_width: int  # A row may leave off the cells after so many.
     notes: Sequence[Note]
 
 
@@ -81,7 +86,10 @@ def read_layout(source: Source, options: ReadOptions, needs: Needs) -> CsvFile |
     typed = _typed_columns([row for row in body if not row.is_marked] or body)
     expected = [needs.aliases.get(name, name) for name in needs.trained or needs.labels][:20]
     first, header_rows = _find_start(rows, width, typed, options, expected)
-    if header_rows > 1 and options.header is None and _is_known(rows[first + 1], rows[first].cells, needs):
+    survey = _find_survey(rows, first + 1 if options.skip_lines is None else 1, options)
+    if survey and not _is_known(rows[survey[0] + 1], rows[survey[0]].cells, needs):
+        first, header_rows = survey
+    elif header_rows > 1 and options.header is None and _is_known(rows[first + 1], rows[first].cells, needs):
         header_rows = 1
     elif not header_rows and options.skip_lines is None:
         numbered = [f"col{at}" for at in range(width)]
@@ -104,13 +112,18 @@ def read_layout(source: Source, options: ReadOptions, needs: Needs) -> CsvFile |
     if options.header is None and sum(map(looks_like_value, header)) * 2 > len(header):
         text = "the first row is taken for a header, though it is mostly values (data.header)."
         notes.append(Note(f"{source.name}: {text}", warning=True))
-    given = _fit_header(header, [row for row in data if len(row.cells) == width], width) if header else [""] * width
+    given = _with_answers(header, rows[first + 1].cells) if survey == (first, header_rows) else header
+    given = _fit_header(given, data, width, source.name, notes) if header else [""] * width
+    least = _least_width(given, data, width, options)
+    if options.pad_rows is None and least < len(given):
+        text = f"most rows end before {listing(map(repr, given[least:]))}, which they leave missing (data.pad_rows)."
+        notes.append(Note(f"{source.name}: {text}", warning=all(len(row.cells) < len(given) for row in data)))
     column_names, unnamed = _name_columns(given, source.name, notes)
     begins = rows[first + header_rows - 1].index + 1 if header_rows else rows[first].index
     if needs.trained and not first + header_rows:  # A prediction answers empty rows too.
         begins = 0
-    place = (start + int(records.starts[begins]), lines[begins])
-    return CsvFile(source, dialect, column_names, unnamed, tuple(header), typed, *place, top - 1, header_rows, notes)
+    place = (start + int(records.starts[begins]), lines[begins], top - 1, header_rows)
+    return CsvFile(source, dialect, column_names, unnamed, tuple(header), typed, *place, least, notes)
 
 
 def _is_known(row: _Row, columns: Sequence[str], needs: Needs) -> bool:
@@ -265,13 +278,15 @@ def _is_header(row: _Row, below: list[_Row], typed: frozenset[int], expected: Se
     if not below:
         return not any(_is_value(cell) for cell in row.cells)
     texts = [cell for cell in row.cells if not _is_value(cell)]
-    if _count(row, typed, False) or any(names.find(name, texts) for name in expected):
+    has_row_names = len(texts) > 1 and all(len(other.cells) == len(texts) + 1 for other in below) and texts == row.cells
+    if has_row_names or _count(row, typed, False) or any(names.find(name, texts) for name in expected):
         return True
     columns = itertools.zip_longest(*(other.cells for other in below), fillvalue="")
     pairs = list(zip(row.cells, columns, strict=False))
     recurring = sum(cell in column for cell, column in pairs if cell)
     if not typed:  # All is text, and names do not come again as values.
-        return recurring * 2 < len(row.filled)
+        is_measured = any(_AMOUNT.match(cell) and _shape(cell) == _shape(column[0]) for cell, column in pairs)
+        return recurring * 2 < len(row.filled) and not is_measured
     numbers = [cell for index, cell in enumerate(row.cells) if index in typed and cell]
     if not numbers:
         return bool(texts) and not recurring and len(row.filled) >= len(row.cells) - 1 and not row.cells[0]
@@ -286,6 +301,11 @@ def _is_header(row: _Row, below: list[_Row], typed: frozenset[int], expected: Se
         return all(map(is_year, numbers)) and (min(steps) > 0 or max(steps) < 0) and not years_below
     is_date = re.compile(r"\d+[-/]\d+[-/]\d+").fullmatch  # A column for each day.
     return any(is_date(cell) and column[0] and not is_date(column[0]) for cell, column in pairs)
+
+
+def _shape(cell: str) -> str:
+    """What `5 kg` and `12.5 kg` share."""
+    return re.sub(r"\d[\d.,]*", "0", cell)
 
 
 def _has_comments(
@@ -306,8 +326,9 @@ def _has_comments(
     )
 
 
-def _fit_header(header: list[str], body: list[_Row], width: int) -> list[str]:
+def _fit_header(header: list[str], data: list[_Row], width: int, file: str, notes: list[Note]) -> list[str]:
     """The names, for as many cells as the rows have if the difference is only in empty or unnamed columns."""
+    body = [row for row in data if len(row.cells) == width]
     if re.match(r"#\s+\S", header[0]) and not re.match(r"#\s+of\b", header[0]):  # NumPy's savetxt marks its header.
         header = [header[0][1:].strip(), *header[1:]]
     elif header[0] == "#" and len(header) == width + 1:
@@ -317,10 +338,67 @@ def _fit_header(header: list[str], body: list[_Row], width: int) -> list[str]:
     if len(header) < width and body:
         if not any(cell for row in body for cell in row.cells[len(header) :]):
             return header + [""] * (width - len(header))
-        is_numbered = len(body) > 2 and all(row.cells[0] == str(at) for at, row in enumerate(body, 1))
-        if len(header) == width - 1 and is_numbered:
-            return ["", *header]  # R writes row numbers with no name above them.
+        # R writes its row names, which are all different, with no name above them.
+        leads = [row.cells[0] for row in body]
+        is_numbered = leads == [str(at + 1) for at in range(len(leads))]
+        is_named = all(leads) and len(set(leads)) == len(leads) and (len(leads) > 1 or not _is_value(leads[0]))
+        is_throughout = all(len(row.cells) != len(header) or len(row.filled) < 2 for row in data)
+        if len(header) == width - 1 and ((is_numbered and len(leads) > 2) or (is_named and is_throughout)):
+            text = "the header is one name short, so the first column is taken for row names (data.header)."
+            notes.append(Note(f"{file}: {text}", warning=not is_numbered and any(map(_is_value, leads))))
+            return ["", *header]
     return header
+
+
+def _least_width(given: list[str], data: list[_Row], width: int, options: ReadOptions) -> int:
+    """How few cells a row may have. Some programs write no separators for the empty cells that end a row."""
+    if options.pad_rows is not None:
+        return 1 if options.pad_rows else len(given)
+    widths = Counter(len(row.cells) for row in data)
+    short = [size for size, count in widths.items() if size < len(given) and count > 1 and count * 2 > len(data)]
+    has_shown_end = widths[len(given)] or (width > 1 and width * 2 >= len(given) and all(given))
+    return short[0] if short and has_shown_end else len(given)
+
+
+def _find_survey(rows: list[_Row], before: int, options: ReadOptions) -> tuple[int, int] | None:
+    """Where a survey's header starts, and its rows: questions over kinds of answer, or codes over questions."""
+    if options.header is not None and int(options.header) < 2:
+        return None
+    for at in range(min(before, len(rows) - 2)):
+        top, second, below = rows[at], rows[at + 1], rows[at + 2 :]
+        if len(top.filled) > 1 and len(top.cells) == len(second.cells) and _is_second_header(top, second, below):
+            has_third = below[0].cells[0].startswith('{"ImportId"')  # Qualtrics.
+            return at, min(int(options.header or 2 + has_third), len(rows) - at)
+    return None
+
+
+def _is_second_header(top: _Row, row: _Row, below: list[_Row]) -> bool:
+    values = sum(bool(_is_value(cell)) for cell in row.cells)
+    if not top.cells[0] or any(map(_is_value, top.cells)) or values * 2 > len(row.filled):
+        return False
+    below = [other for other in below if other.cells != row.cells] or below
+    columns = list(itertools.zip_longest(*(other.cells for other in below), fillvalue=""))
+    new = [(cell, column) for cell, column in zip(row.cells, columns, strict=False) if cell and cell not in column]
+    lacks_id, has_questions = not row.cells[0] and all(columns[0]), any(map(_QUESTION.search, top.cells))
+    if sum(cell in _ANSWER_KINDS for cell, _ in new) + lacks_id > 1:
+        return True
+    if len(top.filled) < len(top.cells):  # A question with several columns stands above the first alone.
+        under_gaps = [cell for name, cell in zip(top.cells, row.cells, strict=True) if not name]
+        return has_questions and lacks_id and all(under_gaps)
+    asked = sum(bool(_QUESTION.search(cell)) and not any(map(_QUESTION.search, column)) for cell, column in new)
+    no_choices = [cell for cell, column in new if len(set(column)) * 4 <= len(column)]  # Others pick from a few.
+    is_apart = len(no_choices) > 1 and len(new) == len(row.filled) and not values
+    is_one_word = lacks_id and len(set(no_choices)) == 1
+    return asked >= max(2, len(row.filled) / 2) or (is_apart and (has_questions or is_one_word))
+
+
+def _with_answers(questions: list[str], answers: list[str]) -> list[str]:
+    """A survey's names. The further columns of a question are named for it and their answers."""
+    given, question = [], ""
+    for own, answer in zip(questions, answers, strict=True):
+        question = own or question
+        given.append(own or (answer and f"{question} - {answer}"))
+    return given
 
 
 def _name_columns(given: list[str], file: str, notes: list[Note]) -> tuple[tuple[str, ...], frozenset[str]]:
@@ -356,7 +434,8 @@ def find_end(file: CsvFile, start: int, line: int, options: ReadOptions, needs: 
             raise DataError(f"{file.source.name}: data.skip_footer is larger than the last {len(rows)} rows. Lower it.")
         first -= options.skip_footer
     elif len(file.names) > 1:
-        for at in range(len(rows) - 1, max(len(rows) - 20, 0), -1):
+        first = _last_rule(rows, file)
+        for at in range(first - 1, max(first - 20, 0), -1):
             row = rows[at]
             if not row.is_sound or not _may_be_footer(row, rows[:at], file) or _is_known(row, file.names, needs):
                 break
@@ -369,18 +448,33 @@ def find_end(file: CsvFile, start: int, line: int, options: ReadOptions, needs: 
     return start + int(records.starts[rows[first].index]), [note]
 
 
+def _last_rule(rows: list[_Row], file: CsvFile) -> int:
+    """Where a line like ______ has no row of data below it, whatever the notes there look like; or else the end."""
+    first = len(rows)
+    for at in range(len(rows) - 1, 0, -1):
+        row = rows[at]
+        fits = len(row.filled) > 1 and file.least_width <= len(row.cells) and not _TOTAL.fullmatch(row.filled[0])
+        if fits and (not file.typed or _count(row, file.typed, True)):
+            break
+        if row.filled == row.cells[:1] and _RULE.fullmatch(row.cells[0]):
+            first = at
+    return first
+
+
 def _may_be_footer(row: _Row, above: list[_Row], file: CsvFile) -> bool:
     if not row.filled:
         return False
     lead = row.filled[0]
     if _TOTAL.fullmatch(lead):
-        return bool(file.typed) and not any(lead in other.cells for other in above)
+        has_sums = bool(file.typed) or any(map(_AMOUNT.match, row.cells))
+        return has_sums and not any(lead in other.cells for other in above)
     if looks_like_value(lead) or any(other.cells[0] == lead for other in above):
         return False
     if row.cells[0] and len(row.filled) == 1:
         return True
+    fits = max(file.least_width, 2) <= len(row.cells) <= len(file.names)
     is_note = bool(_NOTE.match(lead) or row.after_gap)
-    return is_note and len(row.cells) != len(file.names) and not any(map(_is_value, row.cells[2:]))
+    return is_note and not fits and not any(map(_is_value, row.cells[2:]))
 
 
 def _starts_footer(row: _Row, file: CsvFile) -> bool:

@@ -20,7 +20,7 @@ from ...records.rows import NO_TEXT, Rows, Slots, buffers
 from ...system import files
 from ...system.errors import DataError
 from ...system.wording import quoted
-from ..options import MOST_RECORD_BYTES
+from ..options import MOST_COLUMNS, MOST_RECORD_BYTES
 from ..table import BadRow, Findings, Span
 from ..utf8 import check_utf8
 from .cells import Cells, check_floats, read_cells
@@ -54,11 +54,12 @@ class Chunk:
     bad: list[BadRow]
 
     def cells(self, positions: Sequence[int]) -> pa.BinaryArray:
-        """The columns at `positions`, one after another. Position -1 gives empty cells."""
+        """The columns at `positions`, in turn. Position -1, and any past a row's end, gives an empty cell."""
         cells, places = self.records.cells, np.array(positions, np.int64)[:, None]
         indexes = places + self.records.first_cells[self.kept]
-        if (places < 0).any():
-            indexes[places[:, 0] < 0] = len(cells)
+        widths = self.records.widths[self.kept]
+        if places.min(initial=0) < 0 or places.max(initial=0) >= widths.min(initial=MOST_COLUMNS):
+            indexes[(places < 0) | (places >= widths)] = len(cells)
             cells = pa.concat_arrays([cells, pa.array([b""])])
         return cells.take(_arrow_indexes(indexes.ravel()))
 
@@ -111,7 +112,9 @@ def _sort_records(file: AlignedFile, data: np.ndarray, records: Records, line: i
     layout, findings, widths = file.layout, records.findings, records.widths
     name, width = layout.source.name, len(layout.names)
     if file.keeps_empty_rows and width > 1:
-        findings = np.where((findings == EMPTY) & (widths == width), SOUND, findings)
+        findings = np.where(
+            (findings == EMPTY) & (max(layout.least_width, 2) <= widths) & (widths <= width), SOUND, findings
+        )
     repeats = _repeated_headers(layout, records)
     kinds = {"empty row": findings == EMPTY, "comment line": findings == COMMENTED, "repeated header": repeats}
     for kind, where in kinds.items():
@@ -123,7 +126,7 @@ def _sort_records(file: AlignedFile, data: np.ndarray, records: Records, line: i
     while file.has_unsound_bytes and (found := check_utf8(data[at : records.starts[-1]])[2]) >= 0:
         record = np.searchsorted(records.starts, at + found, "right") - 1
         unsound[record], at = True, records.starts[record + 1]
-    sound = (findings == SOUND) & (widths == width) & ~unsound
+    sound = (findings == SOUND) & (layout.least_width <= widths) & (widths <= width) & ~unsound
     chunk = Chunk(data, records, np.flatnonzero(sound & ~ignored), line, [])
     for record in np.flatnonzero(~sound & ~ignored):
         first_line, lines = line + int(records.lines[record]), records.lines[record + 1] - records.lines[record]
@@ -138,7 +141,8 @@ def _sort_records(file: AlignedFile, data: np.ndarray, records: Records, line: i
         else:
             reason = f"{width} cells expected and {widths[record]} found"
             comment = ", or set data.comment to '#'" if text.startswith("#") else ", or check data.delimiter"
-            remedy = f"Mend the line{comment}."
+            pad = " If its last cells are empty and left off, set data.pad_rows to true." * int(widths[record] < width)
+            remedy = f"Mend the line{comment}.{pad}"
         chunk.bad.append(BadRow(name, first_line, reason, remedy, text))
     return chunk
 
@@ -218,7 +222,7 @@ class CsvReader:
         if layout.header and not any(_betrays_header(column, file) for column in self.columns):
             marks.append(max(layout.header, key=lambda cell: (not looks_like_value(cell), len(cell))).encode())
         keys = {spelling: [str(file.positions[name]) for name in names] for spelling, names in self._groups.items()}
-        native = [column for column in keys if (column.type, column.decimal, column.unit) == ("float", ".", "")]
+        native = [column for column in keys if _is_plain_float(column)]
         types = {key: pa.float64() if column in native else pa.binary() for column in keys for key in keys[column]}
         nulls = [word for word in _ARROW_NULLS if all(word.lower() in column.missing for column in native)]
         parse = csv.ParseOptions(delimiter=dialect.delimiter, quote_char=False)
@@ -278,6 +282,10 @@ class CsvReader:
             cells = next((read[spelling][1] for spelling in texts), NO_TEXT)
         ints = gather("int64", "values", np.int64), gather("int64", "present", bool)
         return Rows(gather("float", "values", np.float64), *ints, cells, gather("bytes", "present", bool), lines)
+
+
+def _is_plain_float(column: Column) -> bool:
+    return column.type == "float" and column.decimal == "." and not (column.unit or column.form)
 
 
 def _betrays_header(column: Column, file: AlignedFile) -> bool:

@@ -5,11 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import pyarrow as pa
 
 from ...records.features import Column, Feature
 from ...records.rows import NO_TEXT, Rows
+from ...system import files
 from ...system.errors import ConfigError, DataError
 from ...system.events import Note
 from ...system.wording import listing
@@ -72,7 +74,7 @@ class CsvTable:
         self.sources = [layout.source for layout in self.layouts]
         bodies = [(at, layout.start, layout.source.size) for at, layout in enumerate(self.layouts)]
         size = sum(end - start for _, start, end in bodies)
-        self.sampled_all = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
+        self.sampled_all = self._is_small = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
         shard_cuts = [even_cuts([bodies[at] for at in own], self._needs.shards) for own in members]
         tails = [(at, max(start, end - _TAIL_BYTES), end) for at, start, end in bodies]
         samples = bodies if self.sampled_all else [*(part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)), tails[-1]]
@@ -146,19 +148,30 @@ class CsvTable:
             return [name for at in range(width + len(labels)) if (name := f"col{at}") not in labels]
         return layout.names
 
-    def _take_sample(self) -> None:
-        self._chunks: list[tuple[AlignedFile, Chunk]] = []
+    def _sampled(self, aligned: Sequence[AlignedFile]) -> tuple[list[tuple[AlignedFile, Chunk]], dict[str, pa.Array]]:
+        """The sample's chunks, and its cells by column."""
+        found, parts = [], {name: [NO_TEXT] for name in self._names}
         for span in self._sample_spans:
-            file = self._files[span.file]
-            size = max(span.size, 1) if self.sampled_all else _SAMPLE_BYTES
+            file, size = aligned[span.file], max(span.size, 1) if self._is_small else _SAMPLE_BYTES
             if isinstance(chunk := next(chunks(file, span, size, {}), None), Chunk):
-                self._chunks.append((file, chunk))
-        parts = {name: [NO_TEXT] for name in self._names}
-        for file, chunk in self._chunks:
-            cells, count = chunk.cells([file.positions.get(name, -1) for name in self._names]), len(chunk.kept)
-            for at, name in enumerate(self._names):
-                parts[name].append(cells.slice(at * count, count))
-        self._cells = {name: pa.concat_arrays(own) for name, own in parts.items()}
+                found.append((file, chunk))
+                cells, count = chunk.cells([file.positions.get(name, -1) for name in self._names]), len(chunk.kept)
+                for at, name in enumerate(self._names):
+                    parts[name].append(cells.slice(at * count, count))
+        return found, {name: pa.concat_arrays(own) for name, own in parts.items()}
+
+    def _with_padding(self) -> dict[str, pa.Array]:
+        """The sample's cells with the spaces around them, unless those only set off the separators."""
+        first = self.layouts[0]
+        lead = files.read(first.source.path, first.start, 4096).partition(first.dialect.delimiter.encode())[0]
+        is_set_off = first.dialect.delimiter == "|" or (lead.endswith(b" ") and not lead.startswith(b" "))
+        if is_set_off or not any(layout.dialect.skip_spaces for layout in self.layouts):
+            return self._cells
+        layouts = [replace(layout, dialect=replace(layout.dialect, skip_spaces=False)) for layout in self.layouts]
+        return self._sampled([replace(file, layout=own) for file, own in zip(self._files, layouts, strict=True)])[1]
+
+    def _take_sample(self) -> None:
+        self._chunks, self._cells = self._sampled(self._files)
         if self.sampled_all and not any(len(chunk.kept) or chunk.bad for _, chunk in self._chunks):
             file_name = self.sources[0].name
             raise DataError(f"{file_name}: the file has no rows, only a header. Check the export that wrote it.")
@@ -172,7 +185,12 @@ class CsvTable:
     def _infer(self, settled: frozenset[str] = frozenset()) -> None:
         first = self.layouts[0]
         delimiter = first.dialect.delimiter if len(first.names) > 1 or not self._needs.trained else ""
-        sample = Sample(self._cells, first.source.name, delimiter, self.sampled_all, self._other_cells)
+        padded = cache(self._with_padding)
+
+        def as_written(name: str) -> pa.BinaryArray:
+            return padded()[name]
+
+        sample = Sample(self._cells, first.source.name, delimiter, self.sampled_all, self._other_cells, as_written)
         unused = frozenset(filter(None, (names.find(name, self._cells) for name in self._needs.unused)))
         columns, self._type_notes = infer(sample, self._options, unused, self._needs.trained or {})
         self.columns = [replace(column, settled=True) if column.name in settled else column for column in columns]
