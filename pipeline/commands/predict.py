@@ -1,7 +1,6 @@
 """Predicts with a run's SavedModel, for a file of any size or for a DataFrame."""
 
 import os
-import tempfile
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +10,7 @@ import pyarrow as pa
 
 from ...components.models.served import ServedModel
 from ...components.records.features import Feature
-from ...components.system import events
+from ...components.system import events, files
 from ...components.system.errors import DataError
 from ...components.system.wording import counted
 from ...components.tables.options import ReadOptions
@@ -41,7 +40,7 @@ def predict(run: str | Run, frame: Any, root: str | os.PathLike[str] | None = No
     layout |= {"encoding": "utf-8", "header": True, "skip_lines": 0, "skip_footer": 0, "decimal": "."}
     answers = Answers(model, _options(found, layout=layout), found.paths.get("statistics"))
     # With a listener, the notes are not logged as well.
-    with tempfile.TemporaryDirectory(prefix="rowmill-") as folder, events.listening(lambda _: None):
+    with files.temporary() as folder, events.listening(lambda _: None):
         path = os.path.join(folder, "DataFrame")
         # The row numbers keep a row whose cells are all missing from being skipped as empty.
         _spread(frame, model.fitted.inputs).reset_index(drop=True).to_csv(path, index_label="rowmill_row")

@@ -3,6 +3,8 @@
 import os
 import socket
 import stat
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -112,3 +114,18 @@ def test_what_is_no_file_is_refused_before_any_work(tmp_path, monkeypatch):
 def test_the_input_is_refused_under_any_name(tmp_path):
     os.link(data := write(tmp_path / "data.csv", "x,prediction\n"), tmp_path / "other.csv")
     assert "is the input" in refusal(Output(str(tmp_path / "other.csv")).refuse_inputs, [str(data)])
+
+
+KILLED = """
+import os, sys
+from rowmill.pipeline.commands.prediction.output import Output
+with Output(sys.argv[1]).writer(["prediction"]):
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_what_a_kill_left_is_cleared_by_the_next(tmp_path):
+    assert subprocess.run([sys.executable, "-c", KILLED, tmp_path / "out.csv"]).returncode == -9
+    assert os.listdir(tmp_path) and not (tmp_path / "out.csv").exists()
+    written(tmp_path / "out.csv")
+    assert os.listdir(tmp_path) == ["out.csv"]

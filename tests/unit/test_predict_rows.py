@@ -204,6 +204,14 @@ def test_a_new_files_own_decimal_mark_counts(tmp_path):
     assert model.ask(public_file("../cases/locale-new.csv")) == ([{"prediction": 2501.5}] * 2, [])
 
 
+def test_long_codes_reach_the_model_exactly_and_with_no_warning(tmp_path):
+    rows = [[100_000_001 + at % 4, 2**53 + at % 4, at] for at in range(200)]
+    model = trained_on(path := write_rows(tmp_path / "rows.csv", [["plant", "code", "y"], *rows]), tmp_path)
+    model.answer = lambda rows, slots: [rows.ints[slots["code"]].T]
+    answers, warnings = model.ask(path)
+    assert ([row["prediction"] for row in answers], warnings) == ([row[1] for row in rows], [])
+
+
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")

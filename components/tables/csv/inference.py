@@ -298,10 +298,12 @@ def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
         text = f"{name!r} stays text: as a number, {quoted(_first(values, codes))} would lose digits."
         return _Guess(Column(name, "text"), [Note(text)])
     kind = declared or ("float" if has_floats else "integer")
+    if trained and trained.type == "integer" and not has_floats and (np.abs(read.floats) >= 2.0**53).any():
+        kind = "integer"  # A prediction reads integers as floats, to allow fractions, but these would be rounded.
     guess.column = replace(typed, type=kind, decimal=mark, unit=unit)  # type: ignore[arg-type]
     if kind == "float":
         exact = np.unique(read.floats[fits[mark]])
-        guess.notes += _float32_warning(name, exact)
+        guess.notes += [] if trained else _float32_warning(name, exact)
         if not declared and not typed.form and len(exact) < fits[mark].sum():
             guess.notes += _codes_warning(name, values, read)
     if not declared and (padded := re.search(rb"(?m)^0\d.*", b"\n".join(values[:2000].to_pylist()))):

@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import stat
-import tempfile
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
@@ -66,7 +65,7 @@ class Output:
         """The file, and a scratch folder. A file appears whole or not at all. `outputs` are the model's own columns."""
         if self._is_stream:
             stream = open(self.path if self._descriptor is None else self._descriptor, "wb")  # noqa: SIM115
-            with stream, tempfile.TemporaryDirectory(prefix="rowmill-") as scratch:
+            with stream, files.temporary() as scratch:
                 yield stream, scratch
             return
         self._refuse_others(outputs)
