@@ -22,7 +22,7 @@ def open_table(groups: Sequence[Sequence[str]], options: "ReadOptions", needs: "
     for number, group in enumerate(groups):
         for index, path in enumerate(group):
             target = os.path.join(workers.scratch, f"unpacked-{number}-{index}")
-            unpacked[number] += unpack(path, options, target)
+            unpacked[number] += unpack(path, options, target, needs.code_page)
     filled = [source for group in unpacked for source in group if source.size]
     records = [source.name for source in filled if not source.encoding]
     if records and (text := [source.name for source in filled if source.encoding]):

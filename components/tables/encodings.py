@@ -18,13 +18,15 @@ _WIDE = re.compile(rb"\A(\xff\xfe|\xfe\xff)|([^\0]\0){4}|([^\0]\0\0\0){6}")
 _PIECE, _ENOUGH = 1 << 18, 200_000
 
 
-def detect(path: str, name: str) -> str:
+def detect(path: str, name: str, code_page: str | None = None) -> str:
     head = files.read(path, 0, 4096)
     is_wide = _WIDE.search(head)
     sample = head if is_wide else _lines_beyond_ascii(path)
     sound, unsound, _ = check_utf8(view(sample))
     if unsound <= sound and not is_wide:  # For one damaged byte, chardet would garble all the other text.
         return "utf-8"
+    if code_page and not code_page.startswith("utf") and not is_wide:
+        return code_page
     import chardet
 
     if not (found := chardet.detect(sample, include_encodings=_CANDIDATES, compat_names=False)["encoding"]):

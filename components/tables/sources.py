@@ -111,7 +111,7 @@ def _is_data(relative: str) -> bool:
     return not hidden and not _NOT_DATA.search(relative)
 
 
-def unpack(path: str, options: ReadOptions, target: str) -> list[Source]:
+def unpack(path: str, options: ReadOptions, target: str, code_page: str | None = None) -> list[Source]:
     """The tables in one file: one, or each member of a zip archive. Copies go below `target`."""
     try:
         compression = _compression(files.read(path, 0, _PIECE))
@@ -119,7 +119,7 @@ def unpack(path: str, options: ReadOptions, target: str) -> list[Source]:
         raise DataError(f"{path} cannot be read: permission denied. Check its owner and mode.") from None
     members = {path: path} if compression == "none" else _uncompressed(path, compression, options, target)
     return [
-        _as_utf8(name, plain, options.encoding, compression, os.path.join(target, f"{at}.utf-8"))
+        _as_utf8(name, plain, options.encoding, code_page, compression, os.path.join(target, f"{at}.utf-8"))
         for at, (name, plain) in enumerate(members.items())
     ]
 
@@ -162,13 +162,15 @@ def _with_line_ends(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
         yield piece
 
 
-def _as_utf8(name: str, path: str, encoding: str | None, compression: str, target: str) -> Source:
+def _as_utf8(
+    name: str, path: str, encoding: str | None, code_page: str | None, compression: str, target: str
+) -> Source:
     head, size = files.read(path, 0, 4096), files.size(path)
     if shards.starts_with_frame(head):
         return Source(name, path, size, "", compression)
     if not encoding:
         _refuse_other_formats(head, name)
-    if (encoding := encoding or encodings.detect(path, name)) in ("utf-8", "utf-8-sig"):
+    if (encoding := encoding or encodings.detect(path, name, code_page)) in ("utf-8", "utf-8-sig"):
         return Source(name, path, size, "utf-8", compression)
     line = 1
     with files.reader(path) as file, files.writer(target) as decoded:

@@ -26,6 +26,7 @@ class Needs:
     aliases: Mapping[str, str] = field(default_factory=dict)
     # Training's categories, by column. A row that has one of them is no title, header or footer.
     known: Mapping[str, Collection[str]] = field(default_factory=dict)
+    code_page: str | None = None  # The encoding that training stated, for a file that is not Unicode.
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from ..system import events
 from ..system.errors import ConfigError, DataError
 from ..system.wording import counted, listing
 from ..tables import names
+from ..tables.likeness import doubt_of_classes
 from .analysis import Summary
 
 MOST_CLASSES = 10_000
@@ -51,7 +52,9 @@ def fit_label(feature: Feature, task: str | None, declared: Sequence[Any], summa
             "and a classifier needs two classes. "
             "Check data.label and the split."
         )
-    if len(values) * 2 > summary.rows > 40:
+    if doubt := task is None and feature.type == "text" and doubt_of_classes(name, values):
+        events.warn(doubt)
+    elif len(values) * 2 > summary.rows > 40:
         events.warn(
             f"The label {name!r} has {len(values):,} classes in {summary.rows:,} rows. Check that it is a category."
         )

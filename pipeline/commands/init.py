@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import pyarrow as pa
 
 from ...components.example_gen.step import Plan, Request, rehearse
 from ...components.formats.preprocessing import suits_classification
@@ -11,6 +12,7 @@ from ...components.records.rows import concatenate
 from ...components.system import events, files, outputs
 from ...components.system.errors import ConfigError, DataError
 from ...components.tables.csv.table import CsvTable
+from ...components.tables.likeness import doubt_of_classes
 from ...components.tables.options import DELIMITER_NAMES
 from ..config.sections import Config
 from ..config.settings import Settings, value_at, with_values
@@ -31,7 +33,6 @@ _SECTION_KEYS = {
     "graph": ("extend",),
     "beam": ("workers",),
 }
-_FEW_CLASSES = 12
 _PATH_KEYS = ("data.path", *FUNCTIONS, "evaluate.pinned_schema", "export.path")
 
 
@@ -99,14 +100,10 @@ def _task_of(plan: Plan, label: str) -> str | None:
     feature = slots.by_name[label]
     rows = concatenate([plan.packer.pack(rows) for rows, _ in plan.table.sample()], slots)
     if feature.type == "text":
-        if len(rows.text(slots[label].start).unique()) <= _FEW_CLASSES:
-            return "classification"
-        # They may be numbers that were not read as such, and a stated task would keep a run from doubting it.
-        events.warn(
-            f"The label {label!r} is read as text, so each of its many values would be a class. If that is meant, "
-            "set model.task to classification. Otherwise set its type in data.columns."
-        )
-        return None
+        classes = rows.text(slots[label].start).unique().drop_null().cast(pa.string()).to_pylist()
+        if doubt := doubt_of_classes(label, classes):  # A stated task would keep a run from doubting it.
+            events.warn(doubt)
+        return None if doubt else "classification"
     values = rows.numbers(slots, label)
     distinct = np.unique(values[np.isfinite(values)]).tolist()
     return "classification" if suits_classification(feature, distinct) else "regression"

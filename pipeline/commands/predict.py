@@ -65,7 +65,7 @@ def predict_file(
     """
     output.refuse_inputs(paths := find_files(data))
     options, model, keep = _options(run, overrides), ServedModel(run.paths["model"]), list(dict.fromkeys(keep))
-    answers = Answers(model, options, run.paths.get("statistics"), keep)
+    answers = Answers(model, options, run.paths.get("statistics"), keep, run.config.get("data", {}).get("encoding"))
     with output.writer(output_names(model.fitted.labels)) as (file, scratch):
         written = PredictionsCsv(file, answers.names, len(keep))
         try:

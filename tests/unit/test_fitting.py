@@ -62,3 +62,10 @@ def test_statistics_are_sampled_and_vocabularies_bounded_while_counts_stay_exact
     infer_schema(steps.path("statistics"), ["train"], str(tmp_path))
     assert not tfdv.get_feature(tfdv.load_schema_text(f"{tmp_path}/schema.pbtxt"), "x").HasField("shape")
     assert [category.values for category in steps.fit().categories] == [["k10", "k0", "k1"]]
+
+
+@pytest.mark.parametrize("settings", [[], ["model.task=classification"]])
+def test_a_label_that_is_nearly_numbers_is_not_classified_in_silence(tmp_path, settings):
+    text = "x,y\n" + "".join(f"{row},about {row % 20}\n" for row in range(200))
+    _, warnings = with_warnings(Steps.on(tmp_path, text, *settings).fit)
+    assert any("it looks like numbers" in warning for warning in warnings) == (not settings)

@@ -35,8 +35,8 @@ class Stub:
     def answer(self, rows, slots):
         return [np.nansum(rows.floats, axis=0)[:, None]]
 
-    def ask(self, path, keep=(), is_freed=False, **options):
-        answers = Answers(self, ReadOptions(**options), None if is_freed else self.statistics, keep)
+    def ask(self, path, keep=(), is_freed=False, code_page=None, **options):
+        answers = Answers(self, ReadOptions(**options), None if is_freed else self.statistics, keep, code_page)
         with tempfile.TemporaryDirectory() as scratch:
             rows = [row for batch in answers.of([str(path)], scratch) for row in batch.to_pylist()]
         assert answers.rows == len(rows)
@@ -279,3 +279,12 @@ def test_answers_are_written_exactly_in_their_own_precision():
     cells = [line.split(",") for line in lines[1:]]
     assert [row[0] for row in cells] == ["0.1", ""] and [float(row[1]) for row in cells] == wide
     assert cells[0][2:] == [str(2**53 + 1), ""]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_the_encoding_that_training_stated_serves_a_file_that_is_not_unicode(tmp_path, encoding):
+    text = "place,y\n" + "".join(f"{place},{at}\n" for at, place in enumerate(["España", "Rome"] * 20))
+    model = trained_on(write(tmp_path / "a.csv", text), tmp_path)
+    (tmp_path / "b.csv").write_bytes("place\nEspaña\n".encode(encoding))
+    rows, warnings = model.ask(tmp_path / "b.csv", keep=["place"], code_page="cp1252")
+    assert rows[0]["place"] == "España" and not warnings

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -60,6 +60,7 @@ class Answers:
     options: ReadOptions
     statistics: str | None = None
     keep: Sequence[str] = ()
+    code_page: str | None = None
 
     def __post_init__(self) -> None:
         self.notes: list[events.Note] = []
@@ -76,7 +77,8 @@ class Answers:
         # A CSV's kept cells are read as text, even if the model takes them too, so that they stay as they were written.
         kept = {f"{name} (kept)" if is_csv else name: name for name in self.keep}
         expected = expectations(fitted, load_statistics(self.statistics))
-        table = open_table([paths], self.options, _needs(fitted, expected, vectors, kept), Workers(scratch))
+        needs = replace(_needs(fitted, expected, vectors, kept), code_page=self.code_page)
+        table = open_table([paths], self.options, needs, Workers(scratch))
         self._say(table.notes())
         reader, packer = table.reader, Packer(table.reader.slots, vectors)
         if problem := self.model.misfit(packer.slots):
