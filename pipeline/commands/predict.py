@@ -14,7 +14,7 @@ from ...components.system import events, files
 from ...components.system.errors import DataError
 from ...components.system.wording import counted
 from ...components.tables.options import ReadOptions
-from ...components.tables.sources import find_files
+from ...components.tables.sources import find_files, skipped_files
 from ..config.loading import load_config
 from ..config.settings import Settings
 from ..store.record import Run
@@ -64,6 +64,8 @@ def predict_file(
     Returns how many rows there are, and how many of them could not be read.
     """
     output.refuse_inputs(paths := find_files(data))
+    for note in skipped_files(data):
+        events.emit(note)
     options, model, keep = _options(run, overrides), ServedModel(run.paths["model"]), list(dict.fromkeys(keep))
     answers = Answers(model, options, run.paths.get("statistics"), keep, run.config.get("data", {}).get("encoding"))
     with output.writer(output_names(model.fitted.labels)) as (file, scratch):
