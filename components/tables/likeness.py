@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from ..system.wording import quoted
 
-_AMOUNT = r"[-+−]?[$€£¥₹]?\s?\d+(?:[.,'’]\d+)*(?!\d)"
+_AMOUNT = r"[-+−]?(?:[A-Z]{0,3}[$€£¥₹₩₽]|[^\W\d]{1,3}\.?(?=\s?[\d,.]*\d[.,]\d\d$))?\s?\.?\d+(?:[.,'’]\d+)*(?!\d)"
 _UNIT = r"(?:\s?[^\d\s_-]{1,10}(?: [^\d\s]{1,6})?)?"
 _MONTH = r"(?:jan|f[eé][bv]|m[aä]r|a[pvb]r|ma[iy]|ju[nli]|a[ou][gû]|se[pt]|o[ck]t|nov|d[eéi][cz]|ene|ago)[^\W\d]*\.?"
 _YEAR = r"(?:1[6-9]|20)\d\d"
@@ -14,6 +14,7 @@ _DATES = (
     rf"{_YEAR}(?:[-/]\d\d?|[-/.] ?\d\d?[-/.] ?\d\d?)(?:[\sT_.].*)?|\d\d?[-/.]{_YEAR}",
     rf"(?:\w+,? )?(?:\d\d?\S{{0,2}}[-/ ](?:de )?{_MONTH}|{_MONTH}[-/ ]\d\d)(?:\W.*\d.*|\d\d)?",
     rf"{_YEAR}(?:[- ]?[QWHM]\d.{{0,3}}|\d{{4}}[T _]\d.*|\s?[年년].*)|[QWH]\d\d?[-/ ]\d{{2,4}}",
+    rf"{_YEAR}(?:_[01]\d_[0-3]\d.*|[01]\d[0-3]\d-[0-2]\d[0-5]\d(?:\d\d)?)|\d\d?{_MONTH}{_YEAR}.*",
 )
 _NUMBERS = (
     # Padded or very long digits are real ids, and so is 555-0123.

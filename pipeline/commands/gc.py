@@ -54,7 +54,9 @@ def free_runs(store: Store, keep: int | None, older_than: str | None, name: str 
 
     left = [folder for folder, owner in checkpoints.owners(store).items() if owner in old and store.holds(folder)]
     doomed = {uris[artifact.id]: _written(artifact, uris[artifact.id]) for artifact in artifacts}
-    doomed |= {folder: paths for folder in left if (paths := _inside(folder))}
+    doomed |= {
+        folder: paths for folder in left if (paths := sorted({*_inside(folder)} & {*checkpoints.written(folder)}))
+    }
     freed = [FreedFolder(path=folder, bytes=sum(map(files.size, paths))) for folder, paths in doomed.items()]
     ids = {artifact.id for artifact in artifacts}
     touched = [run for run in old.values() if not run.freed or ids & _artifact_ids(run)]

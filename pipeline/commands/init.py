@@ -1,6 +1,7 @@
 """`rowmill init`: a commented config that holds every guess, to be edited."""
 
 import os
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -67,6 +68,7 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
         try:  # Only a warning, as the config is where most of this is mended.
             rehearse(plan, workers)
             check_columns(config, plan.packer.slots.by_name)
+            _check_labels(plan, config.model.task)
         except (ConfigError, DataError) as error:
             events.warn(f"`rowmill run` will refuse this, and the guesses may be wrong. {error}")
     given, everything = config.stated, config.model_dump(mode="json")
@@ -89,6 +91,26 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
     return document
 
 
+def _check_labels(plan: Plan, task: str | None) -> None:
+    for label in plan.labels:
+        is_text, values = plan.packer.slots.by_name[label].type == "text", _sampled_values(plan, label)
+        if is_text and task == "regression":
+            raise DataError(f"The label {label!r} is read as text, so regression cannot predict it.")
+        if len(values) < 1 + (is_text or task == "classification"):
+            found = repr(values[0]) if values else "blank"
+            raise DataError(f"The label {label!r} is {found} in every sampled row. Check data.label.")
+
+
+def _sampled_values(plan: Plan, label: str) -> list[Any]:
+    slots = plan.packer.slots
+    rows = concatenate([plan.packer.pack(rows) for rows, _ in plan.table.sample()], slots)
+    if slots.by_name[label].type == "text":
+        cells = rows.text(slots[label].start).filter(pa.array(rows.present(slots, label)[0]))
+        return [cell.decode(errors="replace") for cell in cells.unique().to_pylist()]
+    values = rows.numbers(slots, label)
+    return np.unique(values[np.isfinite(values)]).tolist()
+
+
 def _task(plan: Plan) -> str | None:
     """None if the labels differ in it, or if it is in doubt."""
     first, *others = (_task_of(plan, label) for label in plan.labels)
@@ -96,17 +118,11 @@ def _task(plan: Plan) -> str | None:
 
 
 def _task_of(plan: Plan, label: str) -> str | None:
-    slots = plan.packer.slots
-    feature = slots.by_name[label]
-    rows = concatenate([plan.packer.pack(rows) for rows, _ in plan.table.sample()], slots)
-    if feature.type == "text":
-        classes = rows.text(slots[label].start).unique().drop_null().cast(pa.string()).to_pylist()
-        if doubt := doubt_of_classes(label, classes):  # A stated task would keep a run from doubting it.
-            events.warn(doubt)
-        return None if doubt else "classification"
-    values = rows.numbers(slots, label)
-    distinct = np.unique(values[np.isfinite(values)]).tolist()
-    return "classification" if suits_classification(feature, distinct) else "regression"
+    feature, values = plan.packer.slots.by_name[label], _sampled_values(plan, label)
+    if feature.type == "text" and (doubt := doubt_of_classes(label, values)):
+        events.warn(doubt)
+        return None  # A stated task would keep a run from doubting it.
+    return "classification" if feature.type == "text" or suits_classification(feature, values) else "regression"
 
 
 def _data_guesses(plan: Plan) -> Settings:

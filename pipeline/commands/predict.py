@@ -68,7 +68,7 @@ def predict_file(
         events.emit(note)
     options, model, keep = _options(run, overrides), ServedModel(run.paths["model"]), list(dict.fromkeys(keep))
     answers = Answers(model, options, run.paths.get("statistics"), keep, run.config.get("data", {}).get("encoding"))
-    with output.writer(output_names(model.fitted.labels)) as (file, scratch):
+    with output.writer(output_names(model.fitted.labels), keep) as (file, scratch):
         written = PredictionsCsv(file, answers.names, len(keep))
         try:
             for batch in answers.of(paths, scratch):

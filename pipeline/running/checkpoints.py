@@ -6,6 +6,7 @@ of two runs that want one folder, one gets it and the other looks again. That ne
 
 import itertools
 import os
+import re
 
 from ...components.system import files
 from ..store import runs
@@ -13,6 +14,7 @@ from ..store.record import Run
 from ..store.root import Store, text_of
 
 CONTEXT = "rowmill_checkpoints"
+_WRITTEN = re.compile(r"epoch\.npz|trials\.json|\..*")  # The hidden files are drafts of these.
 
 
 def claim(key: str, run: Run, store: Store) -> str:
@@ -35,8 +37,19 @@ def claim(key: str, run: Run, store: Store) -> str:
         use.custom_properties["run_id"].string_value = run.run_id
         if store.put(use):
             if folder not in owners:
-                files.remove(store.path(folder))  # A store that was deleted may have left it.
+                clear(store.path(folder))  # A store that was deleted may have left it.
             return store.path(folder)
+
+
+def written(folder: str) -> list[str]:
+    """The files that a step put there. Any others are somebody's own."""
+    return [path for name, path in files.by_name(folder).items() if _WRITTEN.fullmatch(name)]
+
+
+def clear(folder: str) -> None:
+    ours = written(folder)
+    for path in ours if len(ours) < len(files.by_name(folder)) else [folder]:
+        files.remove(path)
 
 
 def owners(store: Store) -> dict[str, str]:

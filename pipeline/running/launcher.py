@@ -42,6 +42,8 @@ def launch_node(compiled: Any, step: str, run: Run, store: Store) -> Any:
         (launcher := _CachingLauncher(compiled, step, run, store)).launch()
         for folder in launcher.leftovers:
             files.remove(folder)
+        if launcher.checkpoints:
+            checkpoints.clear(launcher.checkpoints)
         execution = _execution(step, run, store)
     if execution and not _has_succeeded(execution):  # TFX returns normally then.
         raise StepError(f"The step {step} did not run: its inputs could not be resolved. {run.paths['log']} says why.")
@@ -61,6 +63,7 @@ class _CachingLauncher(Launcher):
         super().__init__(compiled, step, store.connection_config())
         self._run, self._store, self._step = run, store, step
         self.leftovers: list[str] = []
+        self.checkpoints = ""
 
     @functools.cached_property
     def _executor(self) -> Any:
@@ -93,8 +96,7 @@ class _CachingLauncher(Launcher):
         execution.last_known_state = execution.RUNNING
         store.client.put_executions([execution])
         if getattr(self._executor, "RESUMES", False):
-            info.exec_properties[properties.CHECKPOINTS] = checkpoints.claim(digest, run, store)
-            self.leftovers.append(info.exec_properties[properties.CHECKPOINTS])
+            self.checkpoints = info.exec_properties[properties.CHECKPOINTS] = checkpoints.claim(digest, run, store)
         return None
 
     def _look_up(self, key: Any) -> tuple[Channels | None, str]:

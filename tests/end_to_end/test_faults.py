@@ -126,13 +126,18 @@ def test_checkpoints_pass_only_from_a_dead_run_to_one_that_may_use_the_cache(tmp
             raise KeyboardInterrupt
 
     with claiming() as first:
-        write(first / "epoch", "3")
+        write(first / "epoch.npz", "3")
         with claiming() as second:
             assert second != first
     with claiming(cache=False) as afresh, claiming() as heir, claiming() as late:
         assert heir == first and first not in (afresh, late) and not afresh.exists()
+    write(late / "epoch.npz", "3")
+    write(late / "my-copy.npz", "3")
     rowmill("gc", "--keep=0", "--root", tmp_path)
-    assert not first.exists()
+    assert not first.exists() and [path.name for path in late.iterdir()] == ["my-copy.npz"]
+    write(late / "trials.json", "3")
+    checkpoints.clear(str(late))
+    assert [path.name for path in late.iterdir()] == ["my-copy.npz"]
 
 
 def test_a_run_with_no_lock_counts_as_alive_until_its_time_is_up(tmp_path, monkeypatch):

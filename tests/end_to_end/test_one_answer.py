@@ -114,13 +114,17 @@ def test_on_generated_tables(tmp_path, seed):
             np.testing.assert_allclose(found, wanted, rtol=0, atol=2e-3 * wanted.std(axis=0).max(), err_msg=name)
 
 
+@pytest.mark.ci
 def test_nine_digit_codes(tmp_path):
     path = public_file("../cases/nine-digit-codes.csv")
     run = pipeline.run({"data": {"path": path, "label": "y"}}, tmp_path)
     rowmill("predict", "latest", path, "-o", tmp_path / "out.csv", "--keep=plant", "--root", tmp_path)
     means = pandas.read_csv(tmp_path / "out.csv").groupby("plant")["prediction"].mean()
     assert means.tolist() == pytest.approx([10, 20, 80, 90], abs=5) and run.metrics["test"]["r2"] > 0.95
-    assert "the exported model has 'plant' as float64" in str(run.steps)
+    assert "the exported model has 'plant' as float64" in str(run.steps) and run.status == "succeeded"
+    trained = json.loads(Path(run.paths["model_run"], "training.json").read_text())["metrics"]["test"]
+    evaluated = json.loads(Path(run.paths["evaluation"], "evaluation.json").read_text())["splits"]["test"]["metrics"]
+    assert evaluated["r2"] == pytest.approx(trained["r2"], abs=1e-4)
 
 
 def test_a_label_far_from_zero_is_written_in_full_and_harmless_large_inputs_stay_float32(tmp_path):

@@ -228,3 +228,15 @@ def test_a_column_is_left_out_for_what_it_is(spelling, why):
     feature = Feature("x", "text")
     rows = Rows(nothing, nothing, nothing, cells, np.ones((1, 40), bool))
     assert Sample(rows, Slots([feature]), [], 40).why_useless(feature).startswith(why)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "kind"),
+    [
+        *((one, "numbers") for one in ("US$1{}.15", "R1{}.15", "zł1{},15", ".1{}s")),
+        *((one, "dates") for one in ("2019_03_{}", "201903{}-1230", "{}Jan2019:10:00")),
+        *((one, "") for one in ("R1{}", "AB-1{}")),
+    ],
+)
+def test_rarer_spellings_are_not_called_ids(spelling, kind):
+    assert nearly([spelling.format(at) for at in range(10, 29)]).partition(" ")[0] == kind

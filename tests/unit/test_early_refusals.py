@@ -166,8 +166,11 @@ ROWS = "x,part,y\n" + "".join(f"{row},train,{row % 2}\n" for row in range(200))
         (ROWS + "1,tset,1\n", ["split.column=part"], "1 row cannot be read. {}, line 202: "),
         (ROWS, ["features.exclude=z"], "features.exclude: there is no column 'z'."),
         (ROWS + "1,train\n2,train,1\n", ["data.max_bad_rows=1"], None),
+        ("x,y\n1,a\n2,a\n", [], "The label 'y' is 'a' in every sampled row."),
+        ("x,y\n1,\n2,\n", [], "The label 'y' is blank in every sampled row."),
+        ("x,y\n1,a\n2,b\n", ["model.task=regression"], "The label 'y' is read as text, so regression"),
     ],
-    ids=["a short row", "a row of no split", "a wrong column", "an allowed bad row"],
+    ids=["a short row", "a row of no split", "a wrong column", "an allowed bad row", "one class", "no label", "text"],
 )
 def test_init_says_what_a_run_would_refuse(tmp_path, text, settings, said):
     config = load_config({"data": {"path": (path := write(tmp_path / "a.csv", text)), "label": "y"}}, settings)

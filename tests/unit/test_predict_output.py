@@ -15,9 +15,9 @@ from support import refusal, write
 NEW = b"prediction\n2\n"
 
 
-def written(path, outputs=("prediction",), meanwhile=int):
-    with Output(str(path)).writer(outputs) as (file, _):
-        file.write(NEW)
+def written(path, outputs=("prediction",), meanwhile=int, kept=(), content=NEW):
+    with Output(str(path)).writer(outputs, kept) as (file, _):
+        file.write(content)
         meanwhile()
 
 
@@ -33,7 +33,7 @@ def written(path, outputs=("prediction",), meanwhile=int):
 )
 def test_earlier_predictions_are_replaced_and_keep_their_mode(tmp_path, earlier):
     write(path := tmp_path / "out.csv", earlier).chmod(0o600)
-    written(path, ["prediction_price", "prediction_size"])
+    written(path, ["prediction_price", "prediction_size"], kept=["id", "two\nlines"])
     assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode), os.listdir(tmp_path)) == (NEW, 0o600, ["out.csv"])
 
 
@@ -44,6 +44,7 @@ def test_earlier_predictions_are_replaced_and_keep_their_mode(tmp_path, earlier)
         b"prediction,truth\n1,2\n",
         b"id,prediction_date\n",
         b"my_prediction\n",
+        b"id,actual,prediction\n1,2,3\n",
         b"id,prediction\r\n1,2\r\n",
         b"\n",
         b"\x89PNG\r\n\x1a\n\0\0",
@@ -54,8 +55,20 @@ def test_earlier_predictions_are_replaced_and_keep_their_mode(tmp_path, earlier)
 def test_any_other_file_is_left_alone_even_through_a_link(tmp_path, content):
     (link := tmp_path / "link").symlink_to(path := write(tmp_path / "mine.csv", content))
     for given in (path, link):
-        assert f"{given} exists, and its header is not" in refusal(written, given)
+        assert f"{given} exists, and is not predictions" in refusal(written, given)
     assert path.read_bytes() == content and sorted(os.listdir(tmp_path)) == ["link", "mine.csv"]
+
+
+def test_an_output_is_known_by_its_hash_whatever_it_kept_until_it_is_edited(tmp_path):
+    try:
+        os.setxattr(tmp_path, "user.test", b"")
+    except OSError:
+        pytest.skip("The file system has no extended attributes.")
+    written(path := tmp_path / "out.csv", kept=["id"], content=b"id,prediction\n1,2\n")
+    written(path)
+    with path.open("a") as file:
+        file.write("3\n")
+    assert "exists" in refusal(written, path) and path.read_bytes() == NEW + b"3\n"
 
 
 def test_a_file_that_appears_during_the_work_is_left_alone(tmp_path):

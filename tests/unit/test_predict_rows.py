@@ -288,3 +288,24 @@ def test_the_encoding_that_training_stated_serves_a_file_that_is_not_unicode(tmp
     (tmp_path / "b.csv").write_bytes("place\nEspaña\n".encode(encoding))
     rows, warnings = model.ask(tmp_path / "b.csv", keep=["place"], code_page="cp1252")
     assert rows[0]["place"] == "España" and not warnings
+
+
+def test_a_suffix_that_went_is_warned_of(tmp_path):
+    text = "views,y\n" + "".join(f"{100 + 9 * at}.5K,{at}\n" for at in range(99))
+    model = trained_on(write(tmp_path / "a.csv", text), tmp_path)
+    assert not model.ask(tmp_path / "a.csv")[1]
+    (warning,) = model.ask(write(tmp_path / "b.csv", text.replace("K", "")))[1]
+    assert "99 of 99 values of 'views' are far outside" in warning
+
+
+def test_a_decimal_cell_does_not_round_the_long_codes_beside_it(tmp_path):
+    text = "plant,y\n" + "".join(f"{2**60 + at % 4},{at * 7 % 4 * 50 + at % 3}\n" for at in range(400))
+    model = trained_on(write(tmp_path / "a.csv", text), tmp_path, {"columns": {"plant": "vocabulary"}})
+    (warning,) = model.ask(write(tmp_path / "b.csv", "plant\n5.0\n" + 50 * f"{2**60 + 1}\n{2**60 + 100}\n"))[1]
+    assert f"51 of 101 values of 'plant' are unknown to the model, such as {2**60 + 100}" in warning
+
+
+def test_a_survey_with_tick_boxes_is_read_as_in_training(tmp_path):
+    rows = (f"{at},{'Car' * (at % 2)},{'Bike' * (at % 3 > 0)},{'Bus' * (at % 5 > 1)},{at % 7}\n" for at in range(1, 61))
+    path = write(tmp_path / "a.csv", "id,What do you use?,,,y\n,Car,Bike,Bus,Years\n" + "".join(rows))
+    assert len(trained_on(path, tmp_path).ask(path)[0]) == 60

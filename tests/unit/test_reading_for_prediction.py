@@ -41,8 +41,6 @@ def test_the_locale_case(read):
 @pytest.mark.parametrize(
     ("text", "mark", "value"),
     [
-        ("x;z\n2.500;1,5\n", ".", 2500),  # By a column that the model does not take.
-        ("x;z\n2.500;1.5\n", ",", 2.5),
         ("x;z\n2,5;a\n", ".", 2.5),
         ("x;z\n2.500;a\n", ".", 2.5),
         ("x;z\n2.500;a\n", ",", 2500),
@@ -53,6 +51,13 @@ def test_the_locale_case(read):
 def test_the_files_own_evidence_decides_the_decimal_mark_and_training_the_rest(read, text, mark, value):
     values, _, warnings = read(text, number(decimal=mark))
     assert (values, warnings) == ([value], "")
+
+
+@pytest.mark.parametrize(("text", "mark", "value"), [("x;z\n2.500;1,5\n", ".", 2500), ("x;z\n2.500;1.5\n", ",", 2.5)])
+def test_another_column_decides_the_mark_with_a_warning_if_it_is_no_input(read, text, mark, value):
+    assert read(text, number(decimal=mark), number("z", decimal=mark))[::2] == ([value], "")
+    values, _, warnings = read(text, number(decimal=mark))
+    assert values == [value] and f"Training had {mark!r}" in warnings
 
 
 @pytest.mark.parametrize(("text", "mark"), [("x;z\n2,500;a\n", "."), ("x,z\n2.500,a\n", ",")])

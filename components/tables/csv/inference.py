@@ -64,6 +64,7 @@ def infer(
 
     guesses = {name: guess_of(name) for name in sample.cells}
     shown = {guess.shown_decimal for guess in guesses.values()} - {""}
+    is_shown_by_inputs = len(shown) == 1
     if not shown and any(guess.doubt for guess in guesses.values()):
         shown = {_guess("", cells, options, None, "", cells.unique).shown_decimal for cells in sample.others()} - {""}
     for name, guess in guesses.items():
@@ -78,9 +79,9 @@ def infer(
         earlier = _trained_decimal(name, trained)
         if not is_date and (decimal := _usual_decimal(guess.doubt, shown, sample.delimiter, earlier)):
             guesses[name] = guess_of(name, decimal)
-            if earlier and decimal != earlier and len(shown) != 1:
+            if earlier and decimal != earlier and not is_shown_by_inputs:
                 text = f"In {name!r}, {quoted(guess.doubt)} is read with {decimal!r} as the decimal mark, as suits"
-                text += f" the file's separator. Training had {earlier!r} (data.decimal)."
+                text += f" the rest of the file. Training had {earlier!r} (data.decimal)."
                 guesses[name].notes.append(Note(text, warning=True))
         elif name in unused:
             guesses[name] = _Guess(Column(name, "text", ("",), settled=True))
@@ -298,7 +299,7 @@ def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
         text = f"{name!r} stays text: as a number, {quoted(_first(values, codes))} would lose digits."
         return _Guess(Column(name, "text"), [Note(text)])
     kind = declared or ("float" if has_floats else "integer")
-    if trained and trained.type == "integer" and not has_floats and (np.abs(read.floats) >= 2.0**53).any():
+    if trained and trained.type == "integer" and (np.abs(read.floats[read.findings != FLOAT]) >= 2.0**53).any():
         kind = "integer"  # A prediction reads integers as floats, to allow fractions, but these would be rounded.
     guess.column = replace(typed, type=kind, decimal=mark, unit=unit)  # type: ignore[arg-type]
     if kind == "float":

@@ -87,7 +87,7 @@ def read_layout(source: Source, options: ReadOptions, needs: Needs) -> CsvFile |
     expected = [needs.aliases.get(name, name) for name in needs.trained or needs.labels][:20]
     first, header_rows = _find_start(rows, width, typed, options, expected)
     survey = _find_survey(rows, first + 1 if options.skip_lines is None else 1, options)
-    if survey and not _is_known(rows[survey[0] + 1], rows[survey[0]].cells, needs):
+    if survey and not _is_row_below_header(rows[survey[0]], rows[survey[0] + 1], needs):
         first, header_rows = survey
     elif header_rows > 1 and options.header is None and _is_known(rows[first + 1], rows[first].cells, needs):
         header_rows = 1
@@ -130,6 +130,12 @@ def _is_known(row: _Row, columns: Sequence[str], needs: Needs) -> bool:
     """Whether the row fits the table, and has a category that training saw in the same column."""
     cells = dict(zip(columns, row.cells, strict=False)) if len(row.cells) == len(columns) else {}
     return any(cells[found] in seen for name, seen in needs.known.items() if (found := names.find(name, cells)))
+
+
+def _is_row_below_header(top: _Row, second: _Row, needs: Needs) -> bool:
+    """A tick box's header is also its answer, so the names that training had count for more than its categories."""
+    joined = set(_with_answers(top.cells, second.cells)) - set(top.cells)
+    return _is_known(second, top.cells, needs) and joined.isdisjoint(needs.trained or ())
 
 
 def _skipped(rows: list[_Row], side: str) -> str:
@@ -434,7 +440,7 @@ def find_end(file: CsvFile, start: int, line: int, options: ReadOptions, needs: 
             raise DataError(f"{file.source.name}: data.skip_footer is larger than the last {len(rows)} rows. Lower it.")
         first -= options.skip_footer
     elif len(file.names) > 1:
-        first = _last_rule(rows, file)
+        first = _last_rule(rows, file, needs)
         for at in range(first - 1, max(first - 20, 0), -1):
             row = rows[at]
             if not row.is_sound or not _may_be_footer(row, rows[:at], file) or _is_known(row, file.names, needs):
@@ -448,13 +454,13 @@ def find_end(file: CsvFile, start: int, line: int, options: ReadOptions, needs: 
     return start + int(records.starts[rows[first].index]), [note]
 
 
-def _last_rule(rows: list[_Row], file: CsvFile) -> int:
+def _last_rule(rows: list[_Row], file: CsvFile, needs: Needs) -> int:
     """Where a line like ______ has no row of data below it, whatever the notes there look like; or else the end."""
     first = len(rows)
     for at in range(len(rows) - 1, 0, -1):
         row = rows[at]
         fits = len(row.filled) > 1 and file.least_width <= len(row.cells) and not _TOTAL.fullmatch(row.filled[0])
-        if fits and (not file.typed or _count(row, file.typed, True)):
+        if (fits and (not file.typed or _count(row, file.typed, True))) or _is_known(row, file.names, needs):
             break
         if row.filled == row.cells[:1] and _RULE.fullmatch(row.cells[0]):
             first = at

@@ -93,8 +93,9 @@ class _Counts:
         if expected.range:
             self._add_numbers(values, expected.range)
         if expected.vocabulary:
-            codes = values[np.isfinite(values)]
-            kind = np.float32 if expected.feature.kind == "float" else np.float64  # As training stored them.
+            is_whole = slots.by_name[self.name].kind == expected.feature.kind == "int64"
+            codes = rows.ints[slots[self.name]][present] if is_whole else values[np.isfinite(values)]
+            kind = "int64" if is_whole else "float32" if expected.feature.kind == "float" else "float64"
             strange = codes[~np.isin(codes.astype(kind), np.array(expected.vocabulary.values, kind))]
             self._unknown += len(strange)
             self._strangers.add(pa.array(strange))
@@ -156,6 +157,8 @@ class _Counts:
     def _spelled(self, value: float) -> str:
         if self.expected.feature.type == "date":
             return str(np.datetime64(int(value), "s").astype("datetime64[D]"))
+        if isinstance(value, int):
+            return str(value)
         return f"{value:.0f}" if 1e5 <= abs(value) < 1e16 else f"{round(value, 12) + 0.0:.5g}"
 
     def _unknown_values(self, vocabulary: Vocabulary) -> str:

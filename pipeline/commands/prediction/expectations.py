@@ -117,7 +117,8 @@ def _words(category: Category | None, splits: Sequence[Any]) -> Vocabulary | Non
 
 def _codes(category: Category, is_number_too: bool, extremes: _Extremes | None) -> Vocabulary:
     values = category.values
-    seems_whole = extremes and len(values) <= 100 and (values[0], values[-1]) == (extremes.low, extremes.high)
+    ends = [float(value) for value in values[:1] + values[-1:]]  # The statistics have only floats.
+    seems_whole = extremes and len(values) <= 100 and ends == [extremes.low, extremes.high]
     return Vocabulary(values, _RARE_CODES if is_number_too or seems_whole else _UNTOLD, {})
 
 
@@ -145,6 +146,8 @@ def _range(feature: Feature, numbers: Sequence[Number], extremes: _Extremes | No
         return Range(bulk, far, _STRAYS, False, _ANY)
     low, high = extremes.low, extremes.high
     far = np.where(np.isinf([[low], [high]]), [[low], [high]], far)
+    if feature.type != "date" and 0 < low < math.inf:  # Amounts in a larger unit shrink, and yet stay near the range.
+        far[0] = np.maximum(far[0], low / 10)
     is_strict = bool(far[0].max() <= low and high <= far[1].min())
     room = (100 if is_log.any() else 10) * ((high - low) or 1)
     wild = (low - room, high + room) if is_finite and not extremes.is_sparse else _ANY

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import itertools
 import os
 import re
 import shutil
@@ -15,7 +16,8 @@ from ....components.system.errors import ConfigError
 
 _HEADER_BYTES = 1 << 22
 # The columns of any model with one label, after those that were kept.
-_ANY_OUTPUTS = re.compile(r"(^|\0)(prediction(\0probability_[^\0]*)*|prediction_0(\0prediction_\d+)*)(\0error)?$")
+_ANY_OUTPUTS = re.compile(r"prediction(\0probability_[^\0]*)*|prediction_0(\0prediction_\d+)*")
+_SEAL = "user.rowmill.sha256"  # An extended attribute, since a CSV has no room for a hash.
 
 
 class Output:
@@ -61,30 +63,37 @@ class Output:
                 raise ConfigError(f"{self.path} is the input. Give another file with -o.")
 
     @contextlib.contextmanager
-    def writer(self, outputs: Sequence[str]) -> Iterator[tuple[BinaryIO, str]]:
+    def writer(self, outputs: Sequence[str], kept: Sequence[str] = ()) -> Iterator[tuple[BinaryIO, str]]:
         """The file, and a scratch folder. A file appears whole or not at all. `outputs` are the model's own columns."""
         if self._is_stream:
             stream = open(self.path if self._descriptor is None else self._descriptor, "wb")  # noqa: SIM115
             with stream, files.temporary() as scratch:
                 yield stream, scratch
             return
-        self._refuse_others(outputs)
+        self._refuse_others(outputs, kept)
         with files.scratch(os.path.dirname(self._target)) as scratch:
             with files.writer(draft := os.path.join(scratch, "predictions.csv")) as file:
                 yield file, scratch
-            self._refuse_others(outputs)  # One may have been put there since.
+            self._refuse_others(outputs, kept)  # One may have been put there since.
+            with contextlib.suppress(OSError, AttributeError):
+                if files.is_local(draft):
+                    os.setxattr(draft, _SEAL, files.sha256(draft).encode())
             if os.path.isfile(self._target):
                 shutil.copymode(self._target, draft)
             files.rename(draft, self._target)
 
-    def _refuse_others(self, outputs: Sequence[str]) -> None:
-        if files.is_file(self._target) and files.size(self._target):
-            head = files.read(self._target, 0, min(_HEADER_BYTES, files.size(self._target)))
-            if not _starts_with_our_header(head, outputs):
-                raise ConfigError(
-                    f"{self.path} exists, and its header is not that of Rowmill's predictions. "
-                    "Remove it, or give another file with -o."
-                )
+    def _refuse_others(self, outputs: Sequence[str], kept: Sequence[str]) -> None:
+        if not (files.is_file(path := self._target) and files.size(path)):
+            return
+        try:
+            is_ours = os.getxattr(path, _SEAL).decode() == files.sha256(path)
+        except (OSError, AttributeError):  # It has no seal, or the file system keeps none.
+            is_ours = _has_our_header(files.read(path, 0, min(_HEADER_BYTES, files.size(path))), outputs, kept)
+        if not is_ours:
+            raise ConfigError(
+                f"{self.path} exists, and is not predictions as Rowmill wrote them. "
+                "Remove it, or give another file with -o."
+            )
 
 
 def _descriptor(path: str, found: os.stat_result) -> int | None:
@@ -99,13 +108,14 @@ def _descriptor(path: str, found: os.stat_result) -> int | None:
     return None
 
 
-def _starts_with_our_header(head: bytes, outputs: Sequence[str]) -> bool:
+def _has_our_header(head: bytes, outputs: Sequence[str], kept: Sequence[str]) -> bool:
     """A spreadsheet that saves the file again ends its lines otherwise, so that edited predictions are safe too."""
     text = io.StringIO(head.decode(errors="replace"), newline="")
     try:
         names = next(csv.reader(text))
     except csv.Error:
         return False
-    line, joined = text.getvalue()[: text.tell()], "\0".join(names)
-    is_this_models = f"\0{joined}".removesuffix("\0error").endswith("\0" + "\0".join(outputs))
-    return line.endswith("\n") and not line.endswith("\r\n") and bool(is_this_models or _ANY_OUTPUTS.search(joined))
+    line = text.getvalue()[: text.tell()]
+    own = "\0".join(itertools.dropwhile(lambda name: name in kept, names)).removesuffix("\0error")
+    is_answer = own == "\0".join(outputs) or bool(_ANY_OUTPUTS.fullmatch(own))
+    return is_answer and line.endswith("\n") and not line.endswith("\r\n")
