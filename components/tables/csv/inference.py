@@ -1,6 +1,5 @@
 """Infers each column's type and spelling from a sample of its cells."""
 
-import datetime
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -18,7 +17,8 @@ from ...system.wording import listing, quoted
 from ..options import ColumnOptions, ReadOptions
 from . import form_choice, forms, spellings
 from .dates import read_dates
-from .numbers import BAD, CODE, FLOAT, Numbers, read_numbers
+from .losses import century_warning, codes_warning, first_cell, float32_warning
+from .numbers import BAD, CODE, FLOAT, read_numbers
 from .spellings import TEXT_MISSING, TYPED_MISSING, is_among
 
 
@@ -264,10 +264,6 @@ def _is_mostly(fits: np.ndarray, weights: np.ndarray) -> bool:
     return unfitting == 0 or unfitting * 100 < fitting or fits.sum() > 50 or (unfitting == 1 and fits.sum() >= 3)
 
 
-def _first(values: pa.BinaryArray, where: np.ndarray) -> bytes:
-    return values[int(where.argmax())].as_py()
-
-
 def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
     values, weights, typed, declared, trained = seen
     name, unit = typed.name, trained.unit if trained and not len(values) else ""
@@ -282,7 +278,7 @@ def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
     if not declared and (not _is_mostly(either, weights) or _is_all_bracketed(values)):
         if (weights[either].sum() * 2 <= weights.sum() and either.mean() < 0.8) or either.all():
             return None
-        text = f"{name!r} is text because of cells like {quoted(_first(values, ~either))}; most are numbers"
+        text = f"{name!r} is text because of cells like {quoted(first_cell(values, ~either))}; most are numbers"
         note = Note(f"{text} (data.missing, data.columns).", warning=True)
         return _Guess(Column(name, "text"), [note], unread=int((~either).sum()))
     mark = max(fits, key=lambda mark: weights[fits[mark]].sum())
@@ -290,13 +286,13 @@ def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
     if not decimal and (fits["."] != fits[","]).any():
         guess.shown_decimal = mark
     elif not decimal and (differ := reads["."].floats != reads[","].floats).any():
-        guess.doubt = _first(values, differ)
+        guess.doubt = first_cell(values, differ)
     else:
         guess.is_unmarked = not decimal
     read = reads[mark]
     has_floats = (read.findings == FLOAT).any()
     if not declared and not has_floats and (codes := read.findings == CODE).any():
-        text = f"{name!r} stays text: as a number, {quoted(_first(values, codes))} would lose digits."
+        text = f"{name!r} stays text: as a number, {quoted(first_cell(values, codes))} would lose digits."
         return _Guess(Column(name, "text"), [Note(text)])
     kind = declared or ("float" if has_floats else "integer")
     if trained and trained.type == "integer" and (np.abs(read.floats[read.findings != FLOAT]) >= 2.0**53).any():
@@ -304,9 +300,9 @@ def _numbers(seen: _Seen, decimal: str) -> _Guess | None:
     guess.column = replace(typed, type=kind, decimal=mark, unit=unit)  # type: ignore[arg-type]
     if kind == "float":
         exact = np.unique(read.floats[fits[mark]])
-        guess.notes += [] if trained else _float32_warning(name, exact)
+        guess.notes += [] if trained else float32_warning(name, exact)
         if not declared and not typed.form and len(exact) < fits[mark].sum():
-            guess.notes += _codes_warning(name, values, read)
+            guess.notes += codes_warning(name, values, read)
     if not declared and (padded := re.search(rb"(?m)^0\d.*", b"\n".join(values[:2000].to_pylist()))):
         text = f"{name!r} is read as numbers, so {quoted(padded[0])} loses its leading zero."
         guess.notes.append(Note(f"{text} If it holds codes, set its type to text in data.columns.", warning=True))
@@ -317,31 +313,6 @@ def _is_all_bracketed(values: pa.BinaryArray) -> bool:
     """(1), (2), (3) are labels, not losses."""
     offsets, data = buffers(values)
     return len(values) > 0 and bool((data[offsets[:-1]] == ord("(")).all())
-
-
-def _codes_warning(name: str, values: pa.BinaryArray, read: Numbers) -> list[Note]:
-    """As numbers, the versions 3.1 and 3.10 are one."""
-    order = np.flatnonzero(read.findings == FLOAT)
-    order = order[np.argsort(read.floats[order], kind="stable")]
-    for at in np.flatnonzero(read.floats[order[1:]] == read.floats[order[:-1]])[:100]:
-        short, long = sorted((values[one].as_py().strip() for one in order[at : at + 2]), key=len)
-        if re.fullmatch(rb"\d+\.\d+", short) and long.rstrip(b"0") == short.rstrip(b"0") and long != short:
-            text = f"{name!r} is read as numbers, which merges {quoted(short)} and {quoted(long)}."
-            return [Note(f"{text} If it holds codes, set its type to text in data.columns.", warning=True)]
-    return []
-
-
-def _float32_warning(name: str, exact: np.ndarray) -> list[Note]:
-    with np.errstate(over="ignore"):
-        stored = exact.astype(np.float32)
-    # Neighbours that differ only in the noise of a float64 are the same value.
-    is_apart = ~np.isclose(exact[1:], exact[:-1], 1e-14, 0)
-    merged = np.flatnonzero(is_apart & (stored[1:] == stored[:-1]) & np.isfinite(stored[1:]))
-    if len(merged) * 100 <= len(exact):  # Among many thousands of measurements, a few always fall together.
-        return []
-    pair = f"{float(exact[merged[0]])!r} and {float(exact[merged[0] + 1])!r}"
-    text = f"TFRecords hold floats as float32, which merges distinct values of {name!r}, such as {pair}."
-    return [Note(f"{text} Subtract an offset from the column, or read it as text (data.columns).", warning=True)]
 
 
 def _dates(seen: _Seen, order: str | None) -> _Guess | None:
@@ -372,21 +343,8 @@ def _dates(seen: _Seen, order: str | None) -> _Guess | None:
     sound, seconds = reads[best[0]]
     differ = sound & np.any([seconds != reads[other][1] for other in best], axis=0)
     column = replace(typed, type="date", orders=tuple(best if differ.any() else best[:1]))
-    notes = [] if trained else _century_warning(column, values, sound, seconds)
-    return _Guess(column, notes, doubt=_first(values, differ) if differ.any() else b"", unread=unread)
-
-
-def _century_warning(column: Column, values: pa.BinaryArray, sound: np.ndarray, seconds: np.ndarray) -> list[Note]:
-    """Birthdays in 55 are not in 2055. The clock decides only this warning, and never a value."""
-    this_year, years = datetime.date.today().year, 1970 + seconds // 31_556_952
-    ahead = sound & (years >= this_year + 10)
-    if column.latest_year != Column.latest_year or not ahead.any():
-        return []
-    if not (ahead := ahead & (read_dates(values, column.orders[0], this_year)[1] != seconds)).any():
-        return []
-    year = str(np.datetime64(int(seconds[ahead][0]), "s"))[:4]
-    text = f"In {column.name!r}, {quoted(_first(values, ahead))} is read as {year}, decades ahead."
-    return [Note(f"{text} If such dates lie in the past, set data.latest_year to {this_year}.", warning=True)]
+    notes = [] if trained else century_warning(column, values, sound, seconds)
+    return _Guess(column, notes, doubt=first_cell(values, differ) if differ.any() else b"", unread=unread)
 
 
 def _text(

@@ -21,8 +21,9 @@ from ..options import ReadOptions
 from ..sources import Source
 from ..table import Findings, Needs, Reader, Span, even_cuts
 from . import ranges
+from .footer import find_end
 from .inference import Sample, infer
-from .layout import CsvFile, find_end, read_layout
+from .layout import CsvFile, read_layout
 from .ranges import Piece, Place
 from .reader import AlignedFile, Chunk, CsvReader, chunks
 
