@@ -210,7 +210,8 @@ def remove(path: str) -> None:
     elif os.path.isdir(path) and not os.path.islink(path):
         shutil.rmtree(path, ignore_errors=True)
     elif os.path.lexists(path):
-        os.remove(path)
+        with contextlib.suppress(FileNotFoundError):  # Another process may be clearing it too.
+            os.remove(path)
 
 
 def walk(folder: str) -> list[str]:
@@ -284,10 +285,16 @@ def scratch(parent: str, prefix: str = ".scratch-") -> Iterator[str]:
     folder = os.path.join(parent, prefix + uuid.uuid4().hex[:12])
     with contextlib.ExitStack() as stack:
         if is_local(parent):
-            stack.enter_context(_made(parent or "."))
+            for tries_left in reversed(range(5)):
+                try:
+                    stack.enter_context(_made(parent or "."))
+                    stack.callback(remove, folder + _LOCK)
+                    stack.enter_context(locks.held(os.path.abspath(folder + _LOCK)))
+                    break
+                except (FileNotFoundError, FileExistsError):  # Whoever made `parent` has just removed it, as empty.
+                    if not tries_left:
+                        raise
             _clear_abandoned(parent or ".", prefix)
-            stack.callback(remove, folder + _LOCK)
-            stack.enter_context(locks.held(os.path.abspath(folder + _LOCK)))
         stack.callback(remove, folder)
         yield folder
 

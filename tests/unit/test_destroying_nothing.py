@@ -133,6 +133,17 @@ def test_scratch_is_cleared_after_a_kill_and_not_before(tmp_path):
     assert sorted(contents(out)) == [".scratch-0123456789ab/mine", SHARD, "schema.pbtxt", "table.json"]
 
 
+def test_many_make_and_clear_scratch_in_one_folder_at_once(tmp_path):
+    def use(number):
+        with files.scratch(str(tmp_path / "out")) as folder:
+            files.write(f"{folder}/part", content := str(number).encode())
+            return files.read(f"{folder}/part") == content
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(use, range(400)))
+    assert not list(tmp_path.glob("out/*"))
+
+
 @pytest.fixture
 def store(tmp_path):
     return Store(tmp_path / "root")
