@@ -44,8 +44,8 @@ class Executor(StepExecutor):
         examples = call.outputs["examples"]
         if "input_files" not in call.parameters:  # A stock runner does not ask for it.
             self.identify(call.parameters)
-        columns = (tuple(json.loads(call.parameters[name])) for name in ("unused", "kept_apart"))
-        table = convert(Request(data, split, *columns), examples.uri, call.beam_args, for_training=True)
+        unused, kept_apart = (tuple(json.loads(call.parameters[name])) for name in ("unused", "kept_apart"))
+        table = convert(Request(data, split, unused, kept_apart), examples.uri, call.beam_args, for_training=True)
         # The recorded hashes must be those of the bytes that were converted.
         before, after = json.loads(call.parameters["input_stamps"]), file_stamps(data, split)
         if changed := [path for path in {**before, **after} if before.get(path) != after.get(path)]:

@@ -3,10 +3,11 @@
 import datetime
 from typing import Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from ..system.options import Options, one_or_many
 from ..tables.options import ReadOptions
+from ..tables.query.options import QueryOptions
 
 SPLITS = ("train", "eval", "test")
 
@@ -18,8 +19,13 @@ class PackOptions(Options):
     _lists = one_or_many("columns")
 
 
-class DataOptions(ReadOptions):
+class DataOptions(ReadOptions, QueryOptions):
     path: str | None = Field(None, description="A file, folder or glob of CSV or TFRecords.")
+    window: PositiveInt | Literal["all"] | None = Field(
+        None, description="Train on the last N spans, which are the files or folders directly under `path`."
+    )
+    until: str | None = Field(None, description="The window's last span, by its name, date or number. Default: newest.")
+    skip_spans: list[str] = Field([], description="Spans to leave out of the window, by name, date or number.")
     label: str | list[str] | None = Field(None, description="The column to predict, or a list of several.")
     pack: Literal["auto", "none"] | dict[str, PackOptions] | None = Field(
         None, description="Vector features by name. Default: `auto` for `run`, `none` for `convert`."

@@ -23,6 +23,7 @@ class Request:
     split: SplitOptions | None  # None: all rows stay together.
     unused: tuple[str, ...] = ()  # Columns that the model leaves out, which may stay ambiguous.
     kept_apart: tuple[str, ...] = ()  # Columns with settings of their own, which are never packed unasked.
+    is_part: bool = False  # See `Needs`.
 
 
 class Plan:
@@ -30,7 +31,7 @@ class Plan:
         self.request = request
         data, split = request.data, request.split
         self.groups = input_files(data, split)
-        needs = Needs(data.labels, request.unused, shards=data.shards)
+        needs = Needs(data.labels, request.unused, shards=data.shards, is_part=request.is_part)
         self.table: Table = open_table(list(self.groups.values()), data, needs, workers)
         folders = [os.path.join(data.path or "", own) for own in split.files.values()] if split else []
         self._skipped = [note for folder in folders or [data.path or ""] for note in skipped_files(folder)]

@@ -21,3 +21,8 @@ def read_statistics(folder: str, split: str) -> Any:
     path = statistics_file(folder, split)
     found = statistics_pb2.DatasetFeatureStatisticsList.FromString(files.read(path) if files.exists(path) else b"")
     return found if found.datasets and found.datasets[0].num_examples else None
+
+
+def span_folder(folder: str, index: int) -> str:
+    """Where a window's statistics keep those of its span `index`, whose rows are described as the one split `all`."""
+    return os.path.join(folder, f"Span-{index}")

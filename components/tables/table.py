@@ -27,6 +27,8 @@ class Needs:
     # Training's categories, by column. A row that has one of them is no title, header or footer.
     known: Mapping[str, Collection[str]] = field(default_factory=dict)
     code_page: str | None = None  # The encoding that training stated, for a file that is not Unicode.
+    # The table is one span of a window. It may lack columns that the options name, and may have no rows.
+    is_part: bool = False
 
 
 @dataclass(frozen=True)

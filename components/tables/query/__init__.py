@@ -1,0 +1,1 @@
+"""Tables that SQL makes: over named files in DuckDB, or in a database."""
