@@ -11,6 +11,7 @@ import yaml
 
 from ...components.system.errors import ConfigError
 from ...components.system.wording import amount
+from ...components.tables.query.options import SQLITE
 from .checking import check_config
 from .sections import Config
 from .settings import Settings
@@ -18,6 +19,8 @@ from .steps import FUNCTIONS
 
 # With every alias written out, as an alias of aliases multiplies: a few hundred bytes can stand for gigabytes.
 _MOST_BYTES, _MOST_VALUES, _MOST_LEVELS = 2_000_000, 100_000, 32
+_SECRET = re.compile(r"(?<=://).*@.*|password\s*=.*", re.IGNORECASE | re.DOTALL)
+_DATABASE = re.compile(r"(sqlite|postgres(ql)?)(\+\w+)?://")
 
 
 class _LimitError(yaml.MarkedYAMLError):
@@ -124,7 +127,8 @@ def _read(path: str) -> Settings:
 
 def _override(document: Settings, override: str) -> None:
     path, equals, text = override.partition("=")
-    flag = "--set " + (override if len(override) <= 200 else override[:200] + "…")
+    shown = _SECRET.sub("…", override)
+    flag = "--set " + (shown if len(shown) <= 200 else shown[:200] + "…")
     if not equals or not path or path.count(".") >= _MOST_LEVELS or re.search(r"[\0\r\n]", path):
         raise ConfigError(f"{flag}: write it as key.path=value, such as train.epochs=5.")
     try:
@@ -148,6 +152,8 @@ def _anchor(document: Settings, base: str) -> None:
     def anchored(path: Any) -> Any:
         if isinstance(path, os.PathLike):
             path = os.fspath(path)
+        if isinstance(path, str) and _DATABASE.match(path):
+            raise ConfigError("A database's URL is no path. Give it as data.database in a config, with data.query.")
         if not isinstance(path, str) or not path or "://" in path:
             return path
         return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
@@ -160,6 +166,12 @@ def _anchor(document: Settings, base: str) -> None:
         data["path"] = anchored(data["path"])
     elif isinstance(split.get("files"), dict):
         split["files"] = {name: anchored(path) for name, path in split["files"].items()}
+    if isinstance(data.get("tables"), dict):
+        data["tables"] = {name: anchored(path) for name, path in data["tables"].items()}
+    if isinstance(url := data.get("database"), str) and url.startswith(SQLITE) and (file := url.removeprefix(SQLITE)):
+        # As in SQLAlchemy, an absolute path makes four slashes. Other tools write it with three.
+        is_absolute = not os.path.exists(anchored(file)) and os.path.isfile(f"/{file}")
+        data["database"] = SQLITE + anchored(f"/{file}" if is_absolute else file)
     for name, key in (one.split(".") for one in (*FUNCTIONS, "evaluate.pinned_schema", "export.path", "metadata.path")):
         given = section(name).get(key)
         if given and (f"{name}.{key}" not in FUNCTIONS or re.search(r"\.py(:\w+)?$", str(given))):

@@ -1,11 +1,86 @@
 """The keys of the `data` section that make the table with SQL."""
 
-from pydantic import Field
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from ...system.options import Options
 
+SQLITE = "sqlite:///"
+OWN_PREFIX = "rowmill_"  # Of the tables and columns that are added to a query.
+_POSTGRESQL = re.compile(r"postgres(ql)?://")
+_PASSWORD = re.compile(r"://[^@]*:[^@]*@|password\s*=", re.IGNORECASE)
+
 
 class QueryOptions(Options):
+    model_config = ConfigDict(hide_input_in_errors=True)  # A URL that is refused may hold a password.
+
     tables: dict[str, str] = Field({}, description="The tables of `query` by name, each a file, folder or glob.")
-    query: str | None = Field(None, description="SQL whose result is the data.")
-    database: str | None = Field(None, description="The URL of a SQLite or PostgreSQL database to run `query` on.")
+    query: str | None = Field(None, description="One SELECT, whose result is the data.")
+    database: str | None = Field(
+        None, description="Where to run `query` instead: `sqlite:///FILE` or `postgresql://USER@HOST/NAME`."
+    )
+    query_memory_mb: int = Field(768, ge=64, description="The memory for a query's work. Beyond it, it uses the disk.")
+
+    @field_validator("database", mode="before")
+    @classmethod
+    def _without_password(cls, given: Any) -> Any:
+        """No message repeats the value."""
+        if given is None or (isinstance(given, str) and given.startswith(SQLITE) and given != SQLITE):
+            return given
+        if isinstance(given, str) and _PASSWORD.search(unquote(given)):
+            raise ValueError("the URL holds a password, which would be recorded. Take it out, and set $PGPASSWORD")
+        if not isinstance(given, str) or not _POSTGRESQL.match(given):
+            raise ValueError("should be sqlite:///FILE or postgresql://USER@HOST/NAME")
+        return given
+
+    @field_validator("tables")
+    @classmethod
+    def _distinct_names(cls, given: dict[str, str]) -> dict[str, str]:
+        if len({name.lower() for name in given}) < len(given):
+            raise ValueError("two names differ only in letter case, which SQL ignores. Rename one")
+        for name, path in given.items():
+            if not name or not path or name.lower().startswith(OWN_PREFIX):
+                raise ValueError(f"give each table a path, and a name that does not start with {OWN_PREFIX}")
+        return given
+
+    @model_validator(mode="after")
+    def _one_source(self) -> "QueryOptions":
+        sources = [name for name in ("path", "tables", "database") if getattr(self, name, None)]
+        if len(sources) > 1:
+            raise ValueError(f"set only one of path, tables and database, and not {' and '.join(sources)}")
+        if (self.tables or self.database) and not self.query:
+            raise ValueError(f"{sources[0]} needs a query, such as SELECT * FROM {next(iter(self.tables), 'sales')}")
+        if self.query is not None and not (self.tables or self.database):
+            raise ValueError("query needs tables, as in `tables: {sales: sales.csv}`, or a database, in place of path")
+        if self.query and getattr(self, "window", None):
+            raise ValueError(
+                "window cannot go with query, as a span is a file that is converted on its own. "
+                "Choose the days with WHERE, or write each day's result to a file"
+            )
+        return self
+
+    @property
+    def sqlite_file(self) -> str | None:
+        return self.database.removeprefix(SQLITE) if self.database and self.database.startswith(SQLITE) else None
+
+    @property
+    def query_paths(self) -> dict[str, str]:
+        """What the query reads from a disk or a bucket, by config key."""
+        paths = {f"data.tables.{name}": path for name, path in self.tables.items()}
+        return paths | ({"data.database": self.sqlite_file} if self.sqlite_file else {})
+
+    @property
+    def query_name(self) -> str | None:
+        """The first table's or the database's, to name runs by."""
+        return next(iter(self.tables), None) or (self.database and os.path.basename(self.database.partition("?")[0]))
+
+    def paths_changed(self, change: Callable[[str], str]) -> dict[str, Any]:
+        """Values by config key, in which the function `change` has been applied to each of `query_paths`."""
+        if self.sqlite_file:
+            return {"data.database": SQLITE + change(self.sqlite_file)}
+        return {"data.tables": {name: change(path) for name, path in self.tables.items()}} if self.tables else {}
