@@ -1,10 +1,79 @@
-"""The mark in a pushed model, which says which model it is."""
+"""A serving folder: its numbered versions, and the mark in each that says which model it is."""
 
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from ..system import files
 from .document import Document
+
+GRAPH = "saved_model.pb"
+
+
+class Decision(BaseModel):
+    """A person's push. It lies in the version itself, so that neither can exist without the other."""
+
+    kind: Literal["rollback", "promotion"]
+    run_id: str
+    time: str
+    reason: str = ""
+    withdrawn: list[str] = []  # The content hashes of the models that it took out of service.
 
 
 class Pushed(Document):
     FILE = "assets.extra/pushed.json"
+    OMITTED_IF_NONE = ("decision",)
 
     model: str  # Its content hash.
     sizes: dict[str, int] = {}  # Of its files.
+    decision: Decision | None = None
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    folder: str
+    mark: Pushed | None  # None if Rowmill did not push it.
+
+    @classmethod
+    def at(cls, folder: str) -> "Version":
+        try:
+            mark = Pushed.load(folder)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            mark = None
+        return cls(int(os.path.basename(folder)), folder, mark)
+
+    @property
+    def model(self) -> str:
+        return self.mark.model if self.mark else ""
+
+    @property
+    def decision(self) -> Decision | None:
+        return self.mark.decision if self.mark else None
+
+    def is_whole(self) -> bool:
+        """As far as its mark tells. This asks for each file."""
+        sizes = self.mark.sizes if self.mark else {}
+        try:
+            is_complete = all(files.size(os.path.join(self.folder, name)) == size for name, size in sizes.items())
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return is_complete and files.is_file(os.path.join(self.folder, GRAPH))
+
+
+def version_folders(destination: str) -> dict[int, str]:
+    """By number, the lowest first. They may not be whole."""
+    names = {name.partition("/")[0] for name in files.by_name(destination) if "/" in name}
+    return {int(name): os.path.join(destination, name) for name in sorted(filter(str.isdecimal, names), key=int)}
+
+
+def versions(destination: str) -> list[Version]:
+    return list(files.each(Version.at, list(version_folders(destination).values()), destination))
+
+
+def served(destination: str) -> Version | None:
+    """The version that a model server answers with: the highest that is whole."""
+    found = map(Version.at, reversed(version_folders(destination).values()))
+    return next((version for version in found if version.is_whole()), None)

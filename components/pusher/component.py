@@ -11,10 +11,11 @@ from tfx.types.standard_artifacts import Model, ModelBlessing, PushedModel
 from ..executors import properties
 from ..executors.base import Call, StepExecutor, StepSpec, channels, content_of, texts
 from ..executors.manifests import Manifest, fingerprint
+from ..formats.pushed import Version
 from ..formats.record_fields import RecordFields
 from ..models.signatures import SERVED
 from ..system import events, files
-from .step import copy_model, push, pushed_hash, pushed_versions
+from .step import copy_model, push
 
 
 class Spec(StepSpec):
@@ -27,9 +28,12 @@ class Executor(StepExecutor):
     @classmethod
     def why_stale(cls, outputs: Mapping[str, Artifact]) -> str:
         pushed = outputs["pushed_model"]
-        folder = pushed.get_string_custom_property("pushed_destination")
-        is_there = not folder or pushed_hash(folder) == pushed.get_string_custom_property(properties.SUBJECT)
-        return "" if is_there else "the pushed copy is gone or damaged"
+        if not (model := pushed.get_string_custom_property(properties.SUBJECT)):
+            return ""
+        if not (folder := pushed.get_string_custom_property("pushed_destination")):
+            return "the model had been taken out of service"
+        version = Version.at(folder)
+        return "" if version.model == model and version.is_whole() else "the pushed copy is gone or damaged"
 
     def run(self, call: Call) -> None:
         model, pushed, destination = call.inputs["model"], call.outputs["pushed_model"], call.parameters["destination"]
@@ -41,15 +45,16 @@ class Executor(StepExecutor):
         source = os.path.join(model.uri, SERVED)
         own = content_of(model) or fingerprint(list(Manifest.of(source).hashes.values()))
         version, is_new = push(source, own, destination)
+        pushed.set_string_custom_property(properties.SUBJECT, own)
+        if version is None:
+            pushed.set_int_custom_property("pushed", 0)
+            events.note("This model was taken out of service, so it is not pushed again.")
+            return
         copy_model(source, pushed.uri)
         pushed.set_string_custom_property("pushed_destination", folder := os.path.join(destination, str(version)))
         pushed.set_string_custom_property("pushed_version", str(version))
-        pushed.set_string_custom_property(properties.SUBJECT, own)
         call.record("pushed_model", RecordFields(paths={"pushed": folder}))
         events.note(f"Pushed to {folder}" if is_new else f"This model was pushed before, to {folder}")
-        if (latest := max(pushed_versions(destination))) > version:
-            remedy = f"To serve this model, remove those after {version}."
-            events.warn(f"TF Serving serves the latest version, {latest}. {remedy}")
 
 
 class Pusher(base_component.BaseComponent):

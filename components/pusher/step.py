@@ -1,52 +1,67 @@
 """The whole Pusher step: copies a SavedModel into a folder of numbered versions, once."""
 
-import errno
+import functools
 import os
+from collections.abc import Callable
 
-from ..formats.pushed import Pushed
+from ..formats.pushed import GRAPH, Decision, Pushed, Version, served, version_folders, versions
 from ..system import files
-
-_GRAPH = "saved_model.pb"
-
-
-def pushed_versions(destination: str) -> dict[int, str]:
-    """Each version's number, with its model's hash if Rowmill pushed it and it is whole."""
-    found = files.by_name(destination)
-    numbers = {name.partition("/")[0] for name in found if "/" in name and name.partition("/")[0].isdecimal()}
-    return {int(number): pushed_hash(os.path.join(destination, number)) for number in numbers}
+from .publishing import publish
 
 
-def pushed_hash(folder: str) -> str:
-    try:
-        mark = Pushed.load(folder)
-        is_whole = all(files.size(os.path.join(folder, name)) == size for name, size in mark.sizes.items())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return ""
-    return mark.model if is_whole and files.exists(os.path.join(folder, _GRAPH)) else ""
+def model_files(folder: str) -> dict[str, str]:
+    """Those of a SavedModel by name, without a version's mark. The graph is last: no loader starts without it."""
+    found = sorted(files.by_name(folder).items(), key=lambda file: file[0] == GRAPH)
+    return {name: path for name, path in found if name != Pushed.FILE}
 
 
 def copy_model(source: str, target: str) -> None:
-    """The graph goes last: without it, no loader takes the folder for a model."""
-    for name, path in sorted(files.by_name(source).items(), key=lambda file: file[0] == _GRAPH):
+    for name, path in model_files(source).items():
         files.copy(path, os.path.join(target, name))
 
 
-def push(source: str, model_hash: str, destination: str) -> tuple[int, bool]:
-    """Returns the version that holds the model, and whether it is new. A local version appears whole or not at all."""
-    sizes = {name: files.size(path) for name, path in files.by_name(source).items()}
-    while True:
-        versions = pushed_versions(destination)
-        if same := [number for number, found in versions.items() if found == model_hash]:
-            return max(same), False
-        target = os.path.join(destination, str(number := max(versions, default=0) + 1))
-        with files.scratch(destination) as scratch:
-            draft = scratch if files.is_local(destination) else target
-            Pushed(model=model_hash, sizes=sizes).save(draft)
-            copy_model(source, draft)
-            try:
-                if draft != target:
-                    os.rename(draft, target)
-                return number, True
-            except OSError as error:
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST) or not files.walk(target):
-                    raise  # Otherwise another run has just taken this number.
+def push(source: str, model_hash: str, destination: str) -> tuple[int | None, bool]:
+    """Returns the version that holds the model, and whether it is new.
+
+    There is none if a person has taken the model out of service and its version has since been deleted.
+    """
+
+    def earlier() -> Version | None:
+        """The latest version that holds the model or, failing that, that withdrew it."""
+        found = versions(destination)[::-1]
+        holding = (one for one in found if one.model == model_hash and one.is_whole())
+        withdrawing = (one for one in found if one.decision and model_hash in one.decision.withdrawn)
+        return next(holding, None) or next(withdrawing, None)
+
+    version, is_new = _add(source, Pushed(model=model_hash), destination, earlier)
+    return version.number if version.model == model_hash else None, is_new
+
+
+def push_again(source: str, model_hash: str, destination: str, decision: Decision) -> tuple[Version, bool]:
+    """Makes the model the highest version, unless it is that already. Returns that version, and whether it is new."""
+
+    def highest() -> Version | None:
+        version = served(destination)
+        is_highest = version and version.model == model_hash and version.number == max(version_folders(destination))
+        return version if is_highest else None
+
+    return _add(source, Pushed(model=model_hash, decision=decision), destination, highest)
+
+
+def _add(source: str, mark: Pushed, destination: str, enough: Callable[[], Version | None]) -> tuple[Version, bool]:
+    """Adds a version unless there is one that is `enough`, which is asked again whenever another push comes between."""
+    with files.scratch(destination) as scratch:
+
+        @functools.cache
+        def draft() -> str:
+            mark.sizes = {name: files.size(path) for name, path in model_files(source).items()}
+            mark.save(scratch)
+            copy_model(source, scratch)
+            return scratch
+
+        while True:
+            last = max(version_folders(destination), default=0)
+            if version := enough():
+                return version, False
+            if number := publish(draft(), destination, last):
+                return Version(number, os.path.join(destination, str(number)), mark), True

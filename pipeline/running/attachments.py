@@ -50,7 +50,8 @@ def is_unchanged(key: str, recorded: Attachment, reference: str | None = None) -
 
 def with_recorded_files(config: Config, run: Run, scratch: str) -> Config:
     """The config, reading the files that the run has recorded. Any that are not as recorded are put in `scratch`."""
-    references = {key: file["reference"] for key, file in run.attached.items()}
+    references: Settings = {START_FROM: None}  # A RUN there may have stood for no run.
+    references |= {key: file["reference"] for key, file in run.attached.items()}
     for key, file in run.attached.items():
         if "content" in file and not is_unchanged(key, file):
             path = os.path.join(scratch, key, os.path.basename(file["name"]))

@@ -18,10 +18,11 @@ from ..config.sections import Config
 from ..config.settings import Settings, with_values
 from ..config.steps import START_FROM
 from ..report.writing import leave_report
-from ..store import liveness, runs
-from ..store.record import Attachment, Run, Summary, now
+from ..store import liveness, runs, serving
+from ..store.record import Attachment, Run, now
 from ..store.root import Store
 from . import attachments, provenance, recovery
+from .starting import starting_run
 
 _current: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", default=None)
 
@@ -32,27 +33,12 @@ def document_of(config: Config, everything: bool = False) -> Settings:
 
 
 def with_start_resolved(config: Config, store: Store) -> Config:
-    """Replaces a RUN in `train.start_from` with the path of that run's weights."""
+    """Replaces a RUN in `train.start_from` with the path of that run's weights, or with nothing on a first day."""
     given = config.train.start_from
     if not given or os.path.isabs(given) or not files.is_local(given):
         return config
-
-    # A run that is started again after a fault must not go on from the weights of its own first attempt.
-    def has_ended(run: Summary) -> bool:
-        return "weights" in run.hashes and not run.reproduction_of and run.status in ("succeeded", "rejected")
-
-    def is_own(run: Summary) -> bool:
-        return has_ended(run) and run.name == config.history
-
-    earlier = runs.stored_summaries(store)
-    if given == "latest" and not any(map(has_ended, earlier)):
-        raise ConfigError(
-            f"train.start_from: no run in {store.root} has ended with weights. Run once without that key."
-        )
-    run = runs.find_run(given, store, is_own if any(map(is_own, earlier)) else has_ended)
-    if given == "latest" and run.name != config.history:
-        events.warn(f"No run of {config.history} has weights, so train.start_from takes {run.run_id}, of {run.name}.")
-    return changed(config, {START_FROM: runs.weights_of(run)})
+    run = starting_run(given, config, store)
+    return changed(config, {START_FROM: runs.kept_weights(run, store) if run else None})
 
 
 def new_run(
@@ -121,7 +107,23 @@ def run_so_far() -> Run:
     return dataclasses.replace(copy.deepcopy(run), status="succeeded", finished=now(), unfinished_step="")
 
 
+def _check_serving(run: Run, store: Store) -> None:
+    """Warns if a run that came to its push is not what is served. A cached Pusher cannot know that."""
+    history = runs.history_of(run.name, store, serving.destination_of(run))
+    serving.save_decisions(history.pushes, store)
+    if history.doubt:
+        events.warn(history.doubt)
+    if (push := history.serving) and push.model != run.outputs["model"]["content_hash"]:
+        how = {"push": "pushed by", "rollback": "a rollback to", "promotion": "a promotion of"}[push.kind]
+        events.warn(
+            f"This model is not serving: version {push.number} is, {how} run {push.run_id}. "
+            f"A rerun does not undo that; `rowmill promote {run.run_id}` does."
+        )
+
+
 def finish(run: Run, store: Store, error: BaseException | None = None) -> None:
+    if error is None and "pushed_model" in run.outputs:
+        _check_serving(run, store)
     run.finished = now()
     if error is None:
         run.status = "rejected" if run.reasons else "succeeded"

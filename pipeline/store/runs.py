@@ -3,15 +3,16 @@
 import dataclasses
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...components.formats.document import fields_of
+from ...components.formats.pushed import GRAPH, versions
 from ...components.system import events, files
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import listing
 from ..config.settings import Settings, value_at
-from . import liveness
+from . import liveness, serving
 from .outputs import note_artifact
 from .record import VERSION, Run, Summary, moment
 from .root import Store, channels, moved, step_of, text_of
@@ -20,6 +21,7 @@ CONTEXT, _RECORD = "pipeline_run", "rowmill_run"  # The first is TFX's own name.
 # A few fields of each record are repeated on a context of their own, so that listing runs need not load the records.
 _SUMMARY = "rowmill_summary"
 ROOT_CONTEXT = "rowmill_root"  # A store that has one has a summary for each run.
+ROLES = ("serving", "blessed")  # They stand for a run of one name, which may precede them, as in `churn:serving`.
 _UNFINISHED = {"failed": "failed", "interrupted": "was interrupted", "running": "is still going"}
 
 
@@ -129,15 +131,85 @@ def no_run(store: Store) -> ConfigError:
     return ConfigError(f"{store.root} holds no run. Run `rowmill run` first, or give its folder with --root.")
 
 
-def find_run(given: str, store: Store, fits: Callable[[Summary], object] = bool) -> Run:
-    """The run with this id or prefix. `latest` is the last one that `fits`, if any does."""
+def runs_of(name: str, store: Store, runs: Sequence[Summary] | None = None) -> list[Summary]:
+    """Those of this name among `runs`, by default all, without reproductions and the runs of other roots."""
+    runs = stored_summaries(store) if runs is None else runs
+    here = (run for run in runs if store.root_id in (None, run.root_id))
+    return [run for run in here if run.name == name and not run.reproduction_of]
+
+
+def history_of(
+    name: str, store: Store, destination: str | None = None, runs: Sequence[Summary] | None = None
+) -> serving.History:
+    """What this name has served, and what it serves from `destination`: by default the folder it last pushed to."""
+    if not (trained := [run for run in runs_of(name, store, runs) if "model" in run.paths]):
+        return serving.History(name, destination or store.path(name, "serving"))
+    configured = serving.destination_of(load_run(trained[-1].run_id, store))
+    return serving.read_history(store, trained, configured, destination and files.absolute(destination))
+
+
+def last_blessed(name: str, store: Store) -> Run | None:
+    """The last run that the Evaluator blessed, and that no later step refused or failed in."""
+    ended = (run for run in runs_of(name, store)[::-1] if run.status == "succeeded" and "model" in run.paths)
+    return next((run for run in (load_run(one.run_id, store) for one in ended) if run.evaluation.get("blessed")), None)
+
+
+def settled_name(name: str | None, store: Store) -> str:
+    """The name that was given, which has runs, or else the only one that has made a model."""
     if not (runs := stored_summaries(store)):
         raise no_run(store)
+    names = list(dict.fromkeys(run.name for run in runs[::-1] if store.root_id in (None, run.root_id)))
+    if name and name not in names:
+        raise ConfigError(f"{store.root} holds no run named {name}. It has {listing(names)}.")
+    trained = [one for one in names if any("model" in run.paths for run in runs_of(one, store, runs))] or names[:1]
+    if not trained:
+        raise no_run(store)
+    if not name and len(trained) > 1:
+        raise ConfigError(
+            f"{store.root} holds the models of {listing(trained)}. Say which you mean, "
+            f"with --name {trained[0]} or a RUN such as {trained[0]}:serving."
+        )
+    return name or trained[0]
+
+
+def _in_role(role: str, name: str, store: Store) -> Run:
+    if role == "blessed":
+        if not (run := last_blessed(name, store)):
+            raise ConfigError(f"No run of {name} was blessed. `rowmill runs` lists them; give one by its id.")
+        return run
+    history = history_of(name, store)
+    if not history.serving:
+        why = history.doubt or f"{history.destination} holds no version."
+        raise ConfigError(f"No run of {name} is serving: {why} `rowmill promote RUN` pushes a model.")
+    if history.doubt:
+        events.warn(history.doubt)
+    return load_run(history.serving.run_id, store)
+
+
+def parts_of(given: str) -> tuple[str, str]:
+    """The name in a RUN, if it has one, and the rest."""
+    name, _, rest = given.rpartition(":")
+    return name, rest
+
+
+def find_run(given: str, store: Store, fits: Callable[[Summary], object] = bool) -> Run:
+    """The run with this id, prefix or role. `latest` is the last one that `fits`, if any does.
+
+    With `NAME:` in front, only the runs of that name count.
+    """
+    name, given = parts_of(given)
+    if given in ROLES:
+        return _in_role(given, settled_name(name, store), store)
+    if not (runs := stored_summaries(store)):
+        raise no_run(store)
+    if name:
+        name = settled_name(name, store)
+        runs = [run for run in runs if run.name == name]
     if given == "latest":
         return load_run(next(filter(fits, reversed(runs)), runs[-1]).run_id, store)
     found = [run for run in runs if run.run_id == given] or [run for run in runs if run.run_id.startswith(given)]
     if len(found) != 1:
-        problem = f"{len(found)} runs start" if found else "No run starts"
+        problem = f"{len(found)} runs start" if found else f"No run of {name} starts" if name else "No run starts"
         known = listing((run.run_id for run in reversed(found or runs)), 4)
         raise ConfigError(f"{problem} with {given!r}. Give `latest` or one of {known}.")
     return load_run(found[0].run_id, store)
@@ -146,30 +218,43 @@ def find_run(given: str, store: Store, fits: Callable[[Summary], object] = bool)
 def find_model_run(
     given: "str | Run", root: str | os.PathLike[str] | None = None, metadata: Settings | None = None
 ) -> Run:
-    """The run with this id or prefix, which must have made a model. Warns unless that model can be trusted.
+    """The run that `given` stands for, which must have made a model. Warns unless that model can be trusted.
 
-    If `gc` has freed the model, the run's `model` path is that of the pushed copy.
+    If `gc` has freed the model, the run's `model` path is that of a pushed copy.
     """
     if not isinstance(run := given, Run):
-        store = Store(root, metadata)
-        run = _latest_with_model(store) if run == "latest" else find_run(run, store)
+        store, (name, rest) = Store(root, metadata), parts_of(run)
+        run = _latest_with_model(name, store) if rest == "latest" else find_run(run, store)
     if "model" not in run.paths:
         raise ConfigError(f"Run {run.run_id} made no model: its status is {run.status}. Run the whole graph first.")
+    if not (isinstance(given, str) and parts_of(given)[1] == "serving"):  # Whoever promoted it has been told.
+        warn_unless_blessed(run)
+    if run.freed and not files.exists(os.path.join(run.paths["model"], GRAPH)):
+        return dataclasses.replace(run, paths=run.paths | {"model": _pushed_copy(run) or run.paths["model"]})
+    return run
+
+
+def warn_unless_blessed(run: Run) -> None:
     if run.status in _UNFINISHED:
         events.warn(f"Run {run.run_id} {_UNFINISHED[run.status]}, so its model may not have been checked.")
     if run.status == "rejected":
         events.warn(f"The model of run {run.run_id} was not blessed. {' '.join(run.reasons)}")
-    if run.freed and "pushed" in run.paths and not files.exists(os.path.join(run.paths["model"], "saved_model.pb")):
-        return dataclasses.replace(run, paths=run.paths | {"model": run.paths["pushed"]})
-    return run
 
 
-def _latest_with_model(store: Store) -> Run:
+def _pushed_copy(run: Run) -> str | None:
+    """Versions may have been deleted, and their numbers used again."""
+    model = run.outputs["model"]["content_hash"]
+    destination = os.path.dirname(run.paths["pushed"]) if "pushed" in run.paths else serving.destination_of(run)
+    found = (version.folder for version in versions(destination) if version.model == model and version.is_whole())
+    return next(found, run.paths.get("pushed_model") if "pushed" in run.paths else None)
+
+
+def _latest_with_model(name: str, store: Store) -> Run:
     """The last run that made a model and came to its end, or else the last that made one. No reproduction counts."""
-    own = [run for run in summaries(store) if not run.reproduction_of]
+    own = [run for run in summaries(store) if not run.reproduction_of and name in ("", run.name)]
     trained = [run for run in own if "model" in run.hashes]
     if not (ended := [run for run in trained if run.status not in _UNFINISHED]):
-        return find_run(trained[-1].run_id if trained else "latest", store)
+        return find_run(trained[-1].run_id if trained else f"{name}:latest", store)
     chosen = ended[-1]
     for later in [run for run in own[own.index(chosen) :] if run.status in _UNFINISHED][-1:]:
         events.warn(f"The later run {later.run_id} {_UNFINISHED[later.status]}, so `latest` is run {chosen.run_id}.")
@@ -183,3 +268,10 @@ def weights_of(run: Run) -> str:
     if not files.exists(run.paths["weights"]):
         raise DataError(f"{run.paths['weights']} is gone. `rowmill reproduce {run.run_id}` makes it again.")
     return run.paths["weights"]
+
+
+def kept_weights(run: Run, store: Store) -> str:
+    """As `weights_of`, but if they were freed, the same bytes from another run, such as a reproduction."""
+    same = (one.paths for one in stored_summaries(store) if one.hashes.get("weights") == run.hashes.get("weights", ""))
+    paths = (own["weights"] for own in (run.paths, *same) if "weights" in own)
+    return next(filter(files.exists, paths), None) or weights_of(run)

@@ -1,0 +1,207 @@
+"""What a name has served: its pushes, rollbacks and promotions, and which of them is serving now.
+
+A push's record is its `PushedModel` artifact, and that of a rollback or a promotion is a context of its own. Either is
+written after the version, so a kill may lose it. The serving folder has the last word: a version's mark makes up for a
+lost record, and a record whose version is gone is not serving.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ...components.executors import properties
+from ...components.executors.manifests import fingerprint
+from ...components.formats.document import Document
+from ...components.formats.pushed import GRAPH, Version, served, version_folders, versions
+from ...components.models.signatures import SERVED
+from ...components.system import files
+from ..config.settings import value_at
+from .record import Run, Summary, moment
+from .root import Store, text_of
+
+_CONTEXT = "rowmill_decision"
+
+
+class Push(Document):
+    """One version of a serving folder."""
+
+    kind: Literal["push", "rollback", "promotion"]
+    name: str
+    number: int
+    folder: str  # It is stored relative to the root if it lies there.
+    model: str  # The content hash of the Model artifact.
+    run_id: str  # Whose model it is.
+    time: str
+    reason: str = ""
+    withdrawn: list[str] = []  # The models that it took out of service.
+
+    @classmethod
+    def decided(cls, version: Version, name: str) -> "Push":
+        assert version.decision
+        own = dict(name=name, number=version.number, folder=version.folder, model=version.model)
+        return cls.model_validate(dict(version.decision) | own)
+
+    @property
+    def destination(self) -> str:
+        return os.path.dirname(self.folder)
+
+
+@dataclass
+class History:
+    name: str
+    destination: str  # The serving folder that was last pushed to, or else the one that the name's config has.
+    pushes: list[Push] = field(default_factory=list)  # To any folder, the oldest first.
+    serving: Push | None = None
+    doubt: str = ""  # A sentence, if the folder's highest version is none of `pushes`, or is not whole.
+
+    def standing(self) -> list[Push]:
+        """The versions that a series of rollbacks would go through, the serving one last. Each model is there once."""
+        here = {push.number: push for push in self.pushes if push.destination == self.destination}
+        found: list[Push] = []
+        for number, push in sorted(here.items()):
+            if self.serving and number > self.serving.number:
+                break
+            gone = {push.model, *push.withdrawn} if push.kind == "rollback" else {push.model}
+            found = [*(one for one in found if one.model not in gone), push]
+        return found
+
+    @property
+    def previous(self) -> Push | None:
+        """Where a rollback goes unless it is told."""
+        return next((push for push in self.standing()[::-1] if push != self.serving), None)
+
+
+def destination_of(run: Run) -> str:
+    return files.absolute(value_at(run.config, "export.path") or os.path.join(run.root, run.name, "serving"))
+
+
+def read_history(store: Store, runs: Sequence[Summary], configured: str, destination: str | None = None) -> History:
+    """`runs` are those of one name, and `configured` is where the last of them pushes. `destination` overrules both."""
+    by_id = {run.run_id: run for run in runs}
+    pushes = recorded(store, runs)
+    if not _is_mounted(runs[-1].root, destination or (pushes[-1].destination if pushes else configured)):
+        last = pushes[-1] if pushes else None
+        return History(runs[-1].name, destination or (last.destination if last else configured), pushes, last)
+    highest: dict[str, tuple[Version | None, int]] = {}
+    for folder in [destination] if destination else {configured, *(push.destination for push in pushes[-1:])}:
+        found, version, known = version_folders(folder), served(folder), {push.folder for push in pushes}
+        highest[folder] = version, max(found, default=0)
+        unknown = [Version.at(one) for one in found.values() if one not in known]
+        if version and version.folder in known and not _record_of(version, pushes):  # Its number was used before.
+            unknown.append(version)
+        pushes += filter(None, (_from_mark(one, by_id, store) for one in unknown if one.mark and one.is_whole()))
+    pushes.sort(key=lambda push: push.time)
+    destination = destination or (pushes[-1].destination if pushes else configured)
+    version, last_number = highest[destination]
+    history = History(runs[-1].name, destination, pushes, _record_of(version, pushes) if version else None)
+    if last_number > (version.number if version else 0):
+        history.doubt = (
+            f"{os.path.join(destination, str(last_number))} is not whole, and TF Serving cannot load it. "
+            "Unless a push is going on, remove it."
+        )
+    elif version and not history.serving:
+        history.doubt = f"{version.folder} is serving, and no run of {history.name} in this root pushed it."
+    return history
+
+
+def _is_mounted(root: str, destination: str) -> bool:
+    """A cluster's store may be read from a machine that lacks its volume."""
+    return not (files.is_local(destination) and files.is_local(root)) or any(map(os.path.exists, (root, destination)))
+
+
+def _record_of(version: Version, pushes: Sequence[Push]) -> Push | None:
+    def fits(push: Push) -> bool:
+        is_same_kind = push.time == version.decision.time if version.decision else push.kind == "push"
+        return (push.folder, push.model) == (version.folder, version.model) and is_same_kind
+
+    return next(filter(fits, pushes), None)
+
+
+def recorded(store: Store, runs: Sequence[Summary]) -> list[Push]:
+    """What the store alone knows of these runs' versions, the oldest first."""
+    by_id = {run.run_id: run for run in runs}
+    found = [push for push in _decisions(store.client) if push.run_id in by_id]
+    for push in found:
+        if files.is_local(push.folder):
+            push.folder = os.path.join(by_id[push.run_id].root, push.folder)
+    seen = {(push.folder, push.model) for push in found}
+    for artifact in sorted(store.client.get_artifacts_by_type("PushedModel"), key=lambda one: one.id):
+        run, model = by_id.get(text_of(artifact, "run_id")), text_of(artifact, properties.SUBJECT)
+        if run and model and (folder := run.paths.get("pushed")) and (folder, model) not in seen:
+            seen.add((folder, model))
+            found.append(_by_pusher(run, folder, model, artifact.create_time_since_epoch / 1000))
+    return sorted(found, key=lambda push: push.time)
+
+
+def _decisions(client: Any) -> list[Push]:
+    found = (Push.parse(text_of(context, _CONTEXT)) for context in client.get_contexts_by_type(_CONTEXT))
+    return sorted(found, key=lambda push: push.time)
+
+
+def _by_pusher(run: Summary, folder: str, model: str, seconds: float) -> Push:
+    number, time = int(os.path.basename(folder)), moment(seconds)
+    return Push(kind="push", name=run.name, number=number, folder=folder, model=model, run_id=run.run_id, time=time)
+
+
+def _from_mark(version: Version, runs: Mapping[str, Summary], store: Store) -> Push | None:
+    """None for a version of another name or root."""
+    if version.decision:
+        run = runs.get(version.decision.run_id)
+        return Push.decided(version, run.name) if run else None
+    paths = [os.path.join(artifact.uri, SERVED) for artifact in model_artifacts(version.model, store)]
+
+    def has_it(run: Summary) -> bool:  # Its path follows a moved root before the artifact's does.
+        own = run.paths.get("model", "").removeprefix(run.root)
+        return bool(own) and not run.reproduction_of and any(path.endswith(own) for path in paths)
+
+    if not (having := list(filter(has_it, runs.values()))):
+        return None
+    run = next((run for run in having if run.status not in ("succeeded", "rejected")), having[0])
+    return _by_pusher(run, version.folder, version.model, files.modified(os.path.join(version.folder, GRAPH)))
+
+
+def model_artifacts(model: str, store: Store) -> list[Any]:
+    """Those with this content hash, freed or not."""
+    found = store.client.get_artifacts_by_type("Model")
+    return [artifact for artifact in found if text_of(artifact, properties.CONTENT_HASH) == model]
+
+
+def save_decisions(pushes: Sequence[Push], store: Store) -> None:
+    """Records the rollbacks and promotions among these that the store lacks."""
+    known = {context.name for context in store.client.get_contexts_by_type(_CONTEXT)}
+    for push in pushes:
+        if push.kind != "push" and (key := fingerprint([push.run_id, push.time, push.number])) not in known:
+            stored = push.model_copy(update={"folder": push.folder.removeprefix(store.root + "/")})
+            context = store.context(_CONTEXT, key)
+            context.custom_properties[_CONTEXT].string_value = stored.text()
+            store.put(context)
+
+
+def pushed_models(destination: str) -> list[str]:
+    """The content hashes of the models that Pusher will not push there again, the serving one last.
+
+    That one is empty if Rowmill did not push it. There are none if nothing is serving.
+    """
+    if not (last := served(destination)):
+        return []
+    found: list[str] = []
+    for version in versions(destination):
+        if version.number <= last.number:
+            gone = version.decision.withdrawn if version.decision else []
+            found += [*(model for model in gone if model not in found), version.model]
+    return found
+
+
+def promoted_runs(client: Any, name: str, destination: str) -> list[str]:
+    """The runs that a person has promoted, and not rolled back since. `client` is a `MetadataStore`."""
+    pushes = [push for push in _decisions(client) if push.name == name]
+    if (last := served(destination)) and last.decision:  # Each run records the others, if a kill has lost them.
+        pushes.append(Push.decided(last, name))
+    found: dict[str, str] = {}
+    for push in pushes:
+        if push.kind == "promotion":
+            found[push.run_id] = push.model
+        else:
+            found = {run_id: model for run_id, model in found.items() if model not in push.withdrawn}
+    return list(found)
