@@ -176,6 +176,7 @@ def _anchor(document: Settings, base: str) -> None:
         given = section(name).get(key)
         if given and (f"{name}.{key}" not in FUNCTIONS or re.search(r"\.py(:\w+)?$", str(given))):
             section(name)[key] = anchored(given)
-    start = train.get("start_from")  # Anything that is no path names a run.
-    if start and (re.search(r"/|\.csv$", str(start)) or os.path.exists(anchored(str(start)))):
-        train["start_from"] = anchored(start)
+    if start := train.get("start_from"):  # A bare word names a run, unless weights lie under that name.
+        places = (path := anchored(str(start)), os.path.join(path, "weights.csv"))
+        if re.search(r"/|\.csv$", str(start)) or any(map(os.path.isfile, places)):
+            train["start_from"] = anchored(start)
