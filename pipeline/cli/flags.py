@@ -36,10 +36,11 @@ def flag(name: str, metavar: str, help: str) -> Any:
 
 
 Data = Annotated[str, argument("DATA", "A file, folder or glob of CSV or TFRecords, or a YAML config.")]
-RunId = Annotated[str, argument("RUN", "A run's id, a unique start of it, or `latest`.")]
+RunId = Annotated[str, argument("RUN", "A run's id, a unique start of it, `latest`, `serving` or `blessed`.")]
 Label = Annotated[list[str] | None, flag("--label", "COLUMN", "The column to predict. Repeat it for several.")]
 TaskFlag = Annotated[Task | None, Option("--task", help="Settles the task, which is otherwise inferred.")]
 _SHARED = {  # By the name of the field of `Flags`.
+    "name": flag("--name", "NAME", "Whose runs RUN is among, if the root has several names."),
     "config": flag("--config", "FILE", "A config that names the store, in `metadata`."),
     "overrides": flag("--set", "KEY=VALUE", "Overrides a config key; the value is YAML."),
     "root": flag("--root", "DIR", "Where runs are kept. Default: $ROWMILL_ROOT, or ./rowmill-runs."),
@@ -52,6 +53,7 @@ _SHARED = {  # By the name of the field of `Flags`.
 class Flags:
     """The values of the shared flags. One that a command does not take has its default."""
 
+    name: str | None = None
     config: str | None = None
     overrides: list[str] | None = None
     root: str | None = None
@@ -68,19 +70,34 @@ class Flags:
         files.configure(config.beam.args)
         return config
 
-    def store(self, sets_more: bool = False) -> "Store":
-        """With `sets_more`, only those overrides count that say how to reach the store and the root."""
-        from ..store.root import Store
-
-        starts = ("metadata.", "metadata=", "beam.args=") if sets_more else ""
+    def stated(self, sets_more: bool = False) -> "Config | None":
+        """That of `--config` and `--set`. With `sets_more`, only those overrides count that lead to the runs."""
+        starts = ("metadata.", "metadata=", "beam.args=", "name=") if sets_more else ""
         overrides = [one for one in self.overrides or () if one.startswith(starts)]
         if not self.config and not overrides:  # Checking a config takes a while.
-            return Store(self.root)
+            return None
         from ..config.loading import load_config
 
-        given = load_config(self.config or {}, overrides)
+        return load_config(self.config or {}, overrides)
+
+    def store(self, sets_more: bool = False) -> "Store":
+        from ..store.root import Store
+
+        if not (given := self.stated(sets_more)):
+            return Store(self.root)
         files.configure(given.beam.args)
         return Store(self.root or os.environ.get("ROWMILL_ROOT") or given.kubeflow.root, given.metadata.stated)
+
+    def history(self) -> str | None:
+        """The name of `--name`, or else that of the runs of `--config`."""
+        given = None if self.name else self.stated(sets_more=True)
+        return given.history if given and (given.name or given.data.label) else self.name
+
+    def run_id(self, given: str) -> str:
+        """The RUN with its name in front. A config's name settles only `serving` and `blessed`."""
+        from ..store.runs import ROLES, with_name
+
+        return with_name(given, self.history() if given in ROLES else self.name)
 
 
 def is_config(data: str) -> bool:
@@ -97,23 +114,26 @@ def command(*shared: str, logs: bool = False) -> Callable[[Callable[..., Result]
     """Makes a command of a function that takes `Flags` and then its own arguments.
 
     The command gains `--json`, and the flags of the `shared` fields. With `logs`, what libraries print is diverted.
+    One that takes a `RunId` also gains `--name`, and gets each RUN with that name in front.
     """
-    added = [
-        parameter.replace(annotation=Annotated[parameter.annotation, _SHARED[name]])
-        for name, parameter in inspect.signature(Flags).parameters.items()
-        if name in (*shared, "as_json")
-    ]
 
     def decorate(function: Callable[..., Result]) -> Callable[..., None]:
+        _, *own = inspect.signature(function).parameters.values()
+        run_ids = [parameter.name for parameter in own if parameter.annotation is RunId]
+        added = [
+            parameter.replace(annotation=Annotated[parameter.annotation, _SHARED[name]])
+            for name, parameter in inspect.signature(Flags).parameters.items()
+            if name in (*shared, "as_json") or (name == "name" and run_ids)
+        ]
+
         @functools.wraps(function)
         def framed(**values: Any) -> None:
             flags = Flags(**{parameter.name: values.pop(parameter.name) for parameter in added})
             with on_screen(flags.as_json) as screen, logged(flags.verbose) if logs else contextlib.nullcontext():
-                result = function(flags, **values)
+                result = function(flags, **values | {name: flags.run_id(values[name]) for name in run_ids})
                 screen.result(result.document, result.lines)
             raise Exit(result.exit_code)
 
-        _, *own = inspect.signature(function).parameters.values()
         framed.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
         return framed
 

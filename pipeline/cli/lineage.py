@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from .flags import Flags, Result, argument, on_store
+from .flags import Flags, Result, argument, command
 
 
 class Drawing(str, Enum):
@@ -14,15 +14,15 @@ class Drawing(str, Enum):
     dot = "dot"
 
 
-@on_store
+@command("name", "config", "overrides", "root")
 def lineage(
     flags: Flags,
     target: Annotated[str, argument("RUN|PATH", "A run, a weights.csv, a model, or data.")],
     drawing: Annotated[Drawing, Option("--format", help="How to draw it.")] = Drawing.tree,
 ) -> Result:
     """Traces weights or a model back to the data's bytes, or data forward to its models."""
-    from ..commands.lineage import trace
+    from ..commands.lineage import is_run, trace
     from ..display.trees import DRAWINGS
 
-    found = trace(target, flags.store())
+    found = trace(flags.run_id(target) if is_run(target, flags.name) else target, flags.store())
     return Result(vars(found), DRAWINGS[drawing.value](found))

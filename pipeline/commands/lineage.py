@@ -12,15 +12,22 @@ from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import listing
 from ..config.steps import STEPS
 from ..store import runs
-from ..store.lineage import Lineage, backward, forward
-from ..store.record import Summary
+from ..store.lineage import Lineage, Node, backward, forward
+from ..store.record import Run, Summary
 from ..store.root import Store
+from ..store.serving import PushFields
+
+
+def is_run(target: str, name: str | None = None) -> bool:
+    """Or else a path. A folder called `serving` stands for itself, unless a `name` says that a run is meant."""
+    is_plain = "/" not in target and not re.search(r"[*?.]", runs.parts_of(target)[1])
+    return target == "latest" or (is_plain and (bool(name) or not os.path.exists(target)))
 
 
 def trace(target: str, store: Store) -> Lineage:
-    if target == "latest" or not (re.search(r"[/*?.]", target) or os.path.exists(target)):
+    if is_run(target):
         run = runs.find_run(target, store)
-        return backward(run, store, f"Run {run.run_id} {run.status}", [run.run_id])
+        return _with_versions(backward(run, store, f"Run {run.run_id} {run.status}", [run.run_id]), run, store)
     path = files.absolute(os.path.expanduser(target))
     if not (known := runs.summaries(store)):
         raise runs.no_run(store)
@@ -38,7 +45,7 @@ def trace(target: str, store: Store) -> Lineage:
         if having := [run.run_id for run in known if run.hashes.get(kind) == digest]:
             return _from_output(path, having, output, store)
     if (found := forward(path, hashed, known)).runs:
-        return found
+        return _with_decisions(found, known, store)
     if inside := _from_artifact(path, known, store):
         return inside
     earlier = [run.run_id for run in reversed(known) if any(file["path"] in paths for file in run.inputs)]
@@ -63,6 +70,7 @@ def _is_made(path: str) -> bool:
 def _saved_model(path: str, paths: list[str]) -> str | None:
     """The hash of the SavedModel at `path`, or of the latest version in a serving folder."""
     folders = [os.path.dirname(one) for one in paths if os.path.basename(one) == "saved_model.pb"]
+    folders = [one for one in folders if "/.scratch-" not in one[len(path) :]]  # A push that is going, or was killed.
     near = [folder for folder in folders if path in (folder, os.path.dirname(folder), f"{folder}/saved_model.pb")]
     if not near:
         return None
@@ -74,7 +82,41 @@ def _saved_model(path: str, paths: list[str]) -> str | None:
 def _from_output(path: str, having: list[str], output: str, store: Store) -> Lineage:
     run = runs.load_run(having[0], store)
     others = f" The same is in {listing(having[1:], 3)}." if having[1:] else ""
-    return backward(run, store, f"{path} comes from run {run.run_id} of {run.name}.{others}", having, output)
+    found = backward(run, store, f"{path} comes from run {run.run_id} of {run.name}.{others}", having, output)
+    return _with_versions(found, run, store) if output == "model" else found
+
+
+def _version_node(push: PushFields) -> Node:
+    remarks = [push["time"][:16].replace("T", " ") + " UTC", "serving" * push["serving"], push["reason"]]
+    label = "pushed" if push["kind"] == "push" else push["kind"]
+    return {"kind": "file", "label": label, "path": push["path"], "remark": ", ".join(filter(None, remarks))}
+
+
+def _with_versions(found: Lineage, run: Run, store: Store) -> Lineage:
+    """Adds each version that holds the run's model."""
+    if not (model := run.outputs.get("model")) or (source := f"artifact{model['artifact_id']}") not in found.nodes:
+        return found
+    for at, push in enumerate(runs.shown_history(run.name, store).holding(run)):
+        if found.nodes.get("pushed", {}).get("path") == push["path"]:
+            found.nodes["pushed"] = _version_node(push)
+        else:
+            found.nodes[name := f"version{at}"] = _version_node(push)
+            found.starts.append(name)
+            found.edges.append([source, name])
+    return found
+
+
+def _with_decisions(found: Lineage, known: list[Summary], store: Store) -> Lineage:
+    """Adds the rollbacks to the runs that read the data, and their promotions, and says which version is serving."""
+    nodes = {node["label"].removeprefix("run "): name for name, node in found.nodes.items() if node["kind"] == "run"}
+    for name in dict.fromkeys(run.name for run in known if run.run_id in nodes):
+        for push in runs.shown_history(name, store, known).fields():
+            if source := nodes.get(push["run_id"]):
+                own = source.replace("run", "pushed")
+                if found.nodes.get(own, {}).get("path") != push["path"]:
+                    found.edges.append([source, own := f"version{len(found.nodes)}"])
+                found.nodes[own] = found.nodes.get(own, _version_node(push)) | {"remark": _version_node(push)["remark"]}
+    return found
 
 
 def _from_artifact(path: str, known: list[Summary], store: Store) -> Lineage | None:

@@ -8,27 +8,44 @@ from ...components.system import files
 from ...components.system.wording import amount, duration
 from ..config.settings import flattened, spelled
 from ..store.record import Run, Summary, took
+from ..store.serving import PushFields
 from .text import aligned, number, rows_line
 
 
-def _started(run: Run | Summary) -> str:
-    return f"{datetime.datetime.fromisoformat(run.started).astimezone():%Y-%m-%d %H:%M}"
+def _local(time: str) -> str:
+    return f"{datetime.datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"
 
 
-def runs_lines(runs: Sequence[Summary], root: str, name: str | None) -> list[str]:
+def runs_lines(runs: Sequence[Summary], pushes: Sequence[PushFields], root: str, name: str | None) -> list[str]:
+    """A run's own push is in its line. Rollbacks and promotions follow, with any push that serves for an older run."""
     if not runs:
         return [f"{root} holds no run{f' named {name}' if name else ''}."]
     rows = [("RUN", "NAME", "STATUS", "STARTED", "TOOK", "METRIC", "")]
+    versions = {push["run_id"]: f"pushed as {push['version']}" for push in pushes if push["kind"] == "push"}
+    serving = {push["run_id"] for push in pushes if push["serving"]}
     for run in runs:
         metric = f"{run.metric['split']} {run.metric['name']} {number(run.metric['value'])}" if run.metric else ""
         remarks = [run.reproduction_of and f"reproduction of {run.reproduction_of}", run.freed and "freed"]
+        remarks += [versions.get(run.run_id), run.run_id in serving and "serving"]
         remark = ", ".join(text for text in remarks if text)
-        rows.append((run.run_id, run.name, run.status, _started(run), took(run), metric, remark))
-    return aligned(rows, "")
+        rows.append((run.run_id, run.name, run.status, _local(run.started), took(run), metric, remark))
+    listed = {run.run_id for run in runs}
+    others = [
+        (_local(one["time"]), one["name"], one["kind"], _version(one), one["run_id"], one["reason"])
+        for one in pushes
+        if one["kind"] != "push" or (one["serving"] and one["run_id"] not in listed)
+    ]
+    below = ["", *aligned([("TIME", "NAME", "KIND", "VERSION", "RUN", "REASON"), *others], "")] if others else []
+    return [*aligned(rows, ""), *below]
 
 
-def show_lines(run: Run) -> list[str]:
-    facts = [("name", run.name), ("started", _started(run)), ("took", took(run)), ("error", run.error)]
+def _version(push: PushFields) -> str:
+    return f"{push['version']}{', serving' * push['serving']}"
+
+
+def show_lines(run: Run, pushes: Sequence[PushFields] = ()) -> list[str]:
+    """`pushes` are the versions that hold its model."""
+    facts = [("name", run.name), ("started", _local(run.started)), ("took", took(run)), ("error", run.error)]
     if run.reproduction:
         verdict = {True: ": identical", False: ": not identical", None: ""}[run.reproduction.get("identical")]
         facts.append(("reproduces", run.reproduction["of"] + verdict))
@@ -46,6 +63,7 @@ def show_lines(run: Run) -> list[str]:
     gone = " (freed)" if run.freed else " (gone)"
     sections: dict[str, Sequence[Sequence[object]]] = {
         f"Run {run.run_id} {run.status}": [fact for fact in facts if fact[1]],
+        "Served as": [(f"version {_version(one)}", one["kind"], _local(one["time"]), one["reason"]) for one in pushes],
         "Steps": steps,
         "Read": read,
         "Config, where it is not the default": [(key, spelled(value)) for key, value in flattened(run.config).items()],

@@ -148,6 +148,16 @@ def history_of(
     return serving.read_history(store, trained, configured, destination and files.absolute(destination))
 
 
+def shown_history(name: str, store: Store, runs: Sequence[Summary] | None = None) -> serving.History:
+    """For what only looks at runs, and must work although the serving folder cannot be read from here."""
+    try:
+        return history_of(name, store, None, runs)
+    except Exception as error:  # Each file system has its own.
+        why = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+        doubt = f"The serving folder of {name} cannot be read here ({why}), so what is serving is not known."
+        return serving.History(name, "", serving.recorded(store, runs_of(name, store, runs)), doubt=doubt)
+
+
 def last_blessed(name: str, store: Store) -> Run | None:
     """The last run that the Evaluator blessed, and that no later step refused or failed in."""
     ended = (run for run in runs_of(name, store)[::-1] if run.status == "succeeded" and "model" in run.paths)
@@ -177,13 +187,22 @@ def _in_role(role: str, name: str, store: Store) -> Run:
         if not (run := last_blessed(name, store)):
             raise ConfigError(f"No run of {name} was blessed. `rowmill runs` lists them; give one by its id.")
         return run
-    history = history_of(name, store)
-    if not history.serving:
-        why = history.doubt or f"{history.destination} holds no version."
-        raise ConfigError(f"No run of {name} is serving: {why} `rowmill promote RUN` pushes a model.")
+    push = serving_push(history := history_of(name, store))
     if history.doubt:
         events.warn(history.doubt)
-    return load_run(history.serving.run_id, store)
+    return load_run(push.run_id, store)
+
+
+def serving_push(history: serving.History) -> serving.Push:
+    if not history.serving:
+        why = history.doubt or f"{history.destination} holds no version."
+        raise ConfigError(f"No run of {history.name} is serving: {why} `rowmill promote RUN` pushes a model.")
+    return history.serving
+
+
+def with_name(given: str, name: str | None) -> str:
+    """The RUN among the runs of `name`, unless it has a name of its own."""
+    return f"{name}:{given}" if name and ":" not in given else given
 
 
 def parts_of(given: str) -> tuple[str, str]:

@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from typing_extensions import TypedDict
+
 from ...components.executors import properties
 from ...components.executors.manifests import fingerprint
 from ...components.formats.document import Document
@@ -21,6 +23,19 @@ from .record import Run, Summary, moment
 from .root import Store, text_of
 
 _CONTEXT = "rowmill_decision"
+
+
+class PushFields(TypedDict):
+    """A push as commands give it."""
+
+    kind: str
+    name: str
+    version: int
+    path: str
+    run_id: str
+    time: str
+    reason: str
+    serving: bool
 
 
 class Push(Document):
@@ -46,6 +61,18 @@ class Push(Document):
     def destination(self) -> str:
         return os.path.dirname(self.folder)
 
+    def fields(self, is_serving: bool) -> PushFields:
+        return PushFields(
+            kind=self.kind,
+            name=self.name,
+            version=self.number,
+            path=self.folder,
+            run_id=self.run_id,
+            time=self.time,
+            reason=self.reason,
+            serving=is_serving,
+        )
+
 
 @dataclass
 class History:
@@ -54,6 +81,14 @@ class History:
     pushes: list[Push] = field(default_factory=list)  # To any folder, the oldest first.
     serving: Push | None = None
     doubt: str = ""  # A sentence, if the folder's highest version is none of `pushes`, or is not whole.
+
+    def fields(self) -> list[PushFields]:
+        return [push.fields(push == self.serving) for push in self.pushes]
+
+    def holding(self, run: Run) -> list[PushFields]:
+        """The versions that have this run's model, whichever run pushed it."""
+        model = run.outputs["model"]["content_hash"] if "model" in run.outputs else None
+        return [push.fields(push == self.serving) for push in self.pushes if push.model == model]
 
     def standing(self) -> list[Push]:
         """The versions that a series of rollbacks would go through, the serving one last. Each model is there once."""
