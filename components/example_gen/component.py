@@ -7,11 +7,13 @@ from typing import Any
 from tfx.dsl.components.base import base_beam_component, executor_spec
 from tfx.types.standard_artifacts import Examples
 
+from ..executors import properties
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
 from ..formats.examples import REJECTS
 from ..system.errors import DataError
 from .inputs import file_stamps, hashed_files
 from .options import DataOptions, SplitOptions
+from .window.executor import WindowExecutor
 
 
 class Spec(StepSpec):
@@ -37,28 +39,23 @@ class Executor(StepExecutor):
         }
 
     def run(self, call: Call) -> None:
+        from .conversion import convert_files, properties_of
         from .plan import Request
-        from .step import convert
 
         data, split = call.section(DataOptions, "data"), call.section(SplitOptions, "split")
         examples = call.outputs["examples"]
         if "input_files" not in call.parameters:  # A stock runner does not ask for it.
             self.identify(call.parameters)
         unused, kept_apart = (tuple(json.loads(call.parameters[name])) for name in ("unused", "kept_apart"))
-        table = convert(Request(data, split, unused, kept_apart), examples.uri, call.beam_args, for_training=True)
+        table = convert_files(Request(data, split, unused, kept_apart), examples.uri, call.beam_args, for_training=True)
         # The recorded hashes must be those of the bytes that were converted.
         before, after = json.loads(call.parameters["input_stamps"]), file_stamps(data, split)
         if changed := [path for path in {**before, **after} if before.get(path) != after.get(path)]:
             raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
         call.hashes["examples"] = {shard.path: shard.sha256 for shard in table.whole.shards}
-        examples.split_names = json.dumps(list(table.splits))
-        examples.set_string_custom_property("payload_format", "FORMAT_TF_EXAMPLE")
-        examples.set_string_custom_property("file_format", "tfrecords_gzip")  # Stock readers go by the suffix.
         examples.set_int_custom_property("span", 0)
         examples.set_string_custom_property("input_files", call.parameters["input_files"])
-        examples.set_int_custom_property("rejected_rows", table.rejected_rows)
-        for name, part in table.splits.items():
-            examples.set_int_custom_property(f"rows_{name}", part.rows)
+        properties.put(examples, properties_of(table))
 
 
 class ExampleGen(base_beam_component.BaseBeamComponent):
@@ -79,4 +76,6 @@ class ExampleGen(base_beam_component.BaseBeamComponent):
         kept_apart: Sequence[str] = (),
     ) -> None:
         sections = {"data": as_parameter(DataOptions, data), "split": as_parameter(SplitOptions, split)}
-        super().__init__(Spec(**sections, unused=json.dumps(sorted(unused)), kept_apart=json.dumps(sorted(kept_apart))))
+        spec = Spec(**sections, unused=json.dumps(sorted(unused)), kept_apart=json.dumps(sorted(kept_apart)))
+        has_window = "window" in json.loads(sections["data"])
+        super().__init__(spec, executor_spec.BeamExecutorSpec(WindowExecutor) if has_window else None)

@@ -1,15 +1,24 @@
 """The `data` and `split` sections of the config."""
 
 import datetime
+import re
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from ..system.options import Options, one_or_many
 from ..tables.options import ReadOptions
 from ..tables.query.options import QueryOptions
 
 SPLITS = ("train", "eval", "test")
+SPAN_PATTERN = re.compile(r"\{(?P<word>SPAN|VERSION|YYYY|MM|DD)(?::(?P<width>[0-9]{1,2}))?\}")
+SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+LENGTH = re.compile(r"(?P<count>[0-9]+(?:\.[0-9]+)?) ?(?P<unit>[smhdw]?)")
+
+
+def _date_as_text(given: Any) -> Any:
+    """YAML reads 2026-03-01 as a date."""
+    return given.isoformat() if isinstance(given, datetime.date) else given
 
 
 class PackOptions(Options):
@@ -37,6 +46,19 @@ class DataOptions(ReadOptions, QueryOptions):
     compression_level: int = Field(
         1, ge=0, le=9, description="1 to 3 use ISA-L, which is far faster than zlib's 4 to 9."
     )
+
+    @field_validator("until", "skip_spans", mode="before")
+    @classmethod
+    def _spans_as_text(cls, given: Any, about: ValidationInfo) -> Any:
+        if about.field_name == "until":
+            return _date_as_text(given)
+        return [_date_as_text(one) for one in (given if isinstance(given, list | tuple) else [given])]
+
+    @model_validator(mode="after")
+    def _spans_need_window(self) -> "DataOptions":
+        if not self.window and (self.until or self.skip_spans or re.search(r"\{(SPAN|YYYY)\}", self.path or "")):
+            raise ValueError("until, skip_spans and patterns such as {SPAN} need window. Set it to a number, or all")
+        return self
 
     @field_validator("compression", mode="before")
     @classmethod
@@ -69,29 +91,45 @@ class SplitOptions(Options):
     files: dict[Literal["train", "eval", "test"], str] = Field(
         {}, description="A file or glob for each split, inside `data.path` if that is set."
     )
-    time: str | None = Field(None, description="A column of dates or numbers to split at the two cut-offs.")
+    time: str | None = Field(None, description="A column of dates or numbers to split by.")
     eval_from: str | None = Field(None, description="The first moment that belongs to eval.")
     test_from: str | None = Field(None, description="The first moment that belongs to test.")
+    eval_last: str | None = Field(None, description="Eval is this long, such as `14d`, and ends where test begins.")
+    test_last: str | None = Field(None, description="Test is this long, and ends at the newest row.")
 
     _lists = one_or_many("key")
 
     @field_validator("eval_from", "test_from", mode="before")
     @classmethod
     def _dates_as_text(cls, given: Any) -> Any:
-        return given.isoformat() if isinstance(given, datetime.date) else given
+        return _date_as_text(given)
+
+    @field_validator("eval_last", "test_last")
+    @classmethod
+    def _a_length(cls, given: str | None) -> str | None:
+        if given is not None and not ((found := LENGTH.fullmatch(given)) and float(found["count"])):
+            raise ValueError("should be a length such as 14d, in s, m, h, d or w, or a number if time holds numbers")
+        return given
 
     @model_validator(mode="after")
     def _one_way(self) -> "SplitOptions":
         ways = [name for name in ("column", "files", "time") if getattr(self, name)]
-        if len(ways) > 1 or (self.key and ways and not self.files):
-            raise ValueError("set only one of key, column, files and time")
-        if bool(self.time) != bool(self.eval_from or self.test_from):
-            raise ValueError("time goes with eval_from, test_from or both")
+        if len(ways) > 1 or (self.key and self.column):
+            raise ValueError("set only one of column, files and time, and no key beside column")
+        if bool(self.time) != bool(self.eval_from or self.test_from or self.rolls):
+            raise ValueError("time goes with eval_from, test_from or both, or with eval_last, test_last or both")
+        if (self.eval_from and self.eval_last) or (self.test_from and self.test_last):
+            raise ValueError("give eval and test either a first moment or a length, and not both")
         if self.files and "train" not in self.files:
             raise ValueError("files needs an entry for train")
         if self.shares["train"] <= 0:
             raise ValueError("leave a share above 0 for train")
         return self
+
+    @property
+    def rolls(self) -> bool:
+        """Whether the cut-offs follow from the newest row."""
+        return bool(self.eval_last or self.test_last)
 
     @property
     def shares(self) -> dict[str, float]:

@@ -16,7 +16,7 @@ from ..records.shards import ShardWriter, shard_name
 from ..system import files
 from ..tables.table import BadRow, Findings, Reader, Span
 from .options import DataOptions
-from .splits import UNASSIGNED, Splitter
+from .splits import LEFT_OUT, UNASSIGNED, Splitter
 
 PREFIX = "data_tfrecord"
 REJECTS_HEADER = b"file,line,reason,text\r\n"
@@ -35,6 +35,7 @@ class ShardResult:
     shards: dict[str, Shard] = field(default_factory=dict)
     missing: dict[str, np.ndarray] = field(default_factory=dict)  # For each split, a count for each feature.
     rejected: int = 0
+    left_out: int = 0
     rejects_path: str = ""
     skipped: dict[str, int] = field(default_factory=dict)
     evidence: dict[str, list[bytes]] = field(default_factory=dict)
@@ -68,6 +69,7 @@ class ConvertShard:
                     if findings.evidence:  # These files will be written again, so only gather more of it.
                         continue
                     assigned = assign(splitter, rows, self.reader.slots, self.file_names[span.file], rejects.add)
+                    result.left_out += int(np.sum(assigned == LEFT_OUT))
                     rows = self.packer.pack(rows)
                     absent = _absent(rows, slots)
                     for index, writer in enumerate(writers):

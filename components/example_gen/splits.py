@@ -6,19 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from ..records.rows import Arrays, Rows, Slots
 from ..system.errors import ConfigError, DataError
 from ..system.private.numba_parts import double_bits, kernel, load8
 from ..system.wording import quoted
 from ..tables import names
-from ..tables.csv.dates import read_dates
 from ..tables.csv.spellings import is_among, trimmed
 from .inputs import POOLED, SPLIT_WORDS
 from .options import SPLITS, SplitOptions
+from .periods import cutoffs_of, time_feature
 
-UNASSIGNED = 255
+UNASSIGNED, LEFT_OUT = 255, 254
 
 
 @kernel
@@ -78,7 +77,7 @@ class Splitter:
     names: tuple[str, ...]
 
     def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
-        """Each row's index in `names`, or `UNASSIGNED`."""
+        """Each row's index in `names`, or `UNASSIGNED`, or `LEFT_OUT`."""
         return np.zeros(len(rows), np.uint8)
 
     def complaint(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
@@ -126,6 +125,19 @@ class ByTime(Splitter):
         return f"column {self.column!r} is empty, and the split goes by it", "Fill it in."
 
 
+@dataclass(frozen=True)
+class ByTimeAndKey(ByTime):
+    """A split has its own keys' rows in its own period, so it shares neither with another. The rest are left out."""
+
+    by_key: Splitter
+    periods: tuple[int, ...]  # Of each split. One that has no cut-off shares the first with train.
+
+    def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
+        period, split = super().assign(rows, slots), self.by_key.assign(rows, slots)
+        fits = np.array(self.periods)[split] == period
+        return np.where(period == UNASSIGNED, UNASSIGNED, np.where(fits, split, LEFT_OUT)).astype(np.uint8)
+
+
 def choose_splitters(options: SplitOptions | None, groups: Sequence[str], slots: Slots) -> list[Splitter]:
     """A splitter for each group of files that `input_files` found."""
     if options is None:
@@ -136,7 +148,7 @@ def choose_splitters(options: SplitOptions | None, groups: Sequence[str], slots:
             raise DataError(f"split.column: {column!r} should hold the words train, eval and test. Choose another.")
         return [ByColumn(SPLITS, column)]
     if options.time:
-        return [_by_time(options, slots)]
+        return [by_time(options, slots)]
     shares = options.shares
     if list(groups) == [POOLED]:
         return [_by_hash(shares, options, slots)]
@@ -161,28 +173,17 @@ def _by_hash(shares: dict[str, float], options: SplitOptions, slots: Slots) -> S
     return ByHash(tuple(shares), limits, np.array(salts, np.uint64), _salt(options.seed))
 
 
-def _by_time(options: SplitOptions, slots: Slots) -> ByTime:
-    column = names.require(options.time or "", slots.by_name, "split.time")
-    feature = slots.by_name[column]
-    if feature.type not in ("date", "integer", "float") or feature.shape:
-        raise DataError(
-            f"split.time: {column!r} is read as {feature.type}, not as dates or numbers. Set its type in data.columns."
-        )
-    cutoffs = {}
-    for name, given in (("eval", options.eval_from), ("test", options.test_from)):
-        if given is None:
-            continue
-        sound, seconds = read_dates(pa.array([given.encode()]), "")
-        try:
-            cutoffs[name] = float(seconds[0] if sound[0] else given)
-        except ValueError:
-            sound[0] = feature.type != "date"
-        if sound[0] != (feature.type == "date"):
-            form = "a date like 2024-01-31" if feature.type == "date" else "a number"
-            raise ConfigError(f"split.{name}_from should be {form}, as in {column!r}. Got {given!r}.")
-    if len(cutoffs) == 2 and cutoffs["eval"] >= cutoffs["test"]:
-        raise ConfigError("split.eval_from should come before split.test_from. Swap them.")
-    return ByTime(("train", *cutoffs), column, tuple(cutoffs.values()))
+def by_time(options: SplitOptions, slots: Slots, newest: float | None = None) -> ByTime:
+    """Until the `newest` moment is known, a split that rolls puts every row in train."""
+    feature = time_feature(options, slots)
+    cutoffs = {} if options.rolls and newest is None else cutoffs_of(options, feature, newest or 0)
+    if not (options.key and cutoffs):
+        return ByTime(("train", *cutoffs), feature.name, tuple(cutoffs.values()))
+    by_key = _by_hash(options.shares, options, slots)
+    if lacking := [name for name in cutoffs if name not in by_key.names]:
+        raise ConfigError(f"split.{lacking[0]} is 0, so no key is left for that period. Give it a share.")
+    periods = tuple(("train", *cutoffs).index(name) if name in cutoffs else 0 for name in by_key.names)
+    return ByTimeAndKey(by_key.names, feature.name, tuple(cutoffs.values()), by_key, periods)
 
 
 def mark_split_column(slots: Slots, splitters: Sequence[Splitter]) -> Slots:
@@ -195,8 +196,11 @@ def mark_split_column(slots: Slots, splitters: Sequence[Splitter]) -> Slots:
 def why_empty(name: str, splitter: Splitter, rows: int) -> str:
     if isinstance(splitter, ByColumn):
         return f"No row has {name} in column {splitter.column!r} (split.column)."
+    if isinstance(splitter, ByTimeAndKey):
+        return f"None of its keys has a row in its period. Add data, raise split.{name} or change the periods."
     if isinstance(splitter, ByTime):
-        return f"No value of {splitter.column!r} falls in its period. Move split.eval_from or split.test_from."
+        keys = "Move split.eval_from or split.test_from, or change split.eval_last or split.test_last."
+        return f"No value of {splitter.column!r} falls in its period. {keys}"
     if isinstance(splitter, ByHash):
         return (
             f"Rows go to splits by a hash of their cells or key, and these {rows:,} rows have too few distinct ones. "

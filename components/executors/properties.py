@@ -1,5 +1,8 @@
 """The custom properties through which a step's artifacts speak to whatever runs the graph."""
 
+from collections.abc import Mapping
+from typing import Any
+
 MANIFEST, CONTENT_HASH = "manifest", "content_hash"
 # JSON: `RecordFields`.
 RECORD = "record"
@@ -13,3 +16,18 @@ SUBJECT = "subject"
 SETTINGS, COMPARED_WITH = "settings", "compared_with"
 # On a TransformGraph: the hash of its fitted constants alone. `reproduce` compares it.
 CONSTANTS_HASH = "constants_hash"
+# On the examples of a window, as JSON: the `SpanFacts` of the run that made them.
+SPANS = "spans"
+# On a part that a step keeps on the shelf: the name of the span that it is of.
+SPAN_NAME = "span_name"
+
+
+def put(artifact: Any, given: Mapping[str, int | str]) -> None:
+    """Sets custom properties of a TFX artifact, and those that its type declares. Stock code reads `span` as both."""
+    for name, value in given.items():
+        if name in (artifact.PROPERTIES or ()):
+            setattr(artifact, name, value)
+        if name != "split_names":
+            (artifact.set_int_custom_property if isinstance(value, int) else artifact.set_string_custom_property)(
+                name, value
+            )

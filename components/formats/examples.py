@@ -4,7 +4,7 @@ import itertools
 import os
 from dataclasses import dataclass
 
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 from ..records.features import Column, Feature
 from ..system import files
@@ -18,6 +18,7 @@ class InputFile(TypedDict):
     split: str
     bytes: int
     sha256: str
+    table: NotRequired[str]  # Its name in `data.tables`.
 
 
 @dataclass(frozen=True)

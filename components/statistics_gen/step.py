@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
+from ..executors import properties, shelf
 from ..formats.examples import Examples
-from ..formats.statistics import write_statistics
+from ..formats.statistics import span_folder, statistics_file, write_statistics
+from ..formats.window import Sample, Window, sample_folder
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate
 from ..system import events, files
@@ -47,11 +50,37 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
                 _add_fine_quantiles(statistics.datasets[0], rows, slots)
             write_statistics(statistics, folder, name)
             described[name] = len(rows)
+        if Window.is_in(examples):
+            _describe_spans(examples, folder, shelf.lent(scratch))
     if partial := [f"{count:,} {name} rows" for name, count in described.items() if count < table.splits[name].rows]:
         events.note(
             f"Statistics describe a uniform sample of {', '.join(partial)}. Counts of rows and missing cells are exact."
         )
     return described
+
+
+def _describe_spans(examples: str, folder: str, kept: shelf.Shelf) -> None:
+    (window := Window.load(examples)).save(folder)
+    for index, span in enumerate(window.spans):
+        source = sample_folder(examples, index)
+        labels: shelf.Properties = {"span": span.number, properties.SPAN_NAME: span.name}
+        wanted = shelf.Wanted(
+            "ExampleStatistics",
+            [files.sha256(os.path.join(source, name)) for name in (Sample.FILE, Sample.RECORDS)],
+            labels,
+        )
+        part = kept.part(wanted, functools.partial(_describe_span, source))
+        files.link(statistics_file(part.folder, "all"), statistics_file(span_folder(folder, index), "all"))
+
+
+def _describe_span(source: str, folder: str) -> shelf.Made:
+    sample = Sample.load(source)
+    slots = Slots(sample.features)
+    rows = concatenate(list(read_rows(os.path.join(source, Sample.RECORDS), slots)), slots)
+    statistics = _describe(rows, slots, sample.rows, sample.missing)
+    _add_fine_quantiles(statistics.datasets[0], rows, slots)
+    write_statistics(statistics, folder, "all")
+    return shelf.Made({"split_names": '["all"]'})
 
 
 def _describe(rows: Rows, slots: Slots, total: int, missing: dict[str, int] | None) -> Any:

@@ -17,6 +17,12 @@ class ConfigError(RowmillError):
     exit_code = 2
 
 
+class NoColumnError(ConfigError):
+    """The config key `key` gives a `name` that no column has."""
+
+    key = name = ""
+
+
 class StepError(ConfigError):
     """A step of the user's own failed. `details` is its traceback."""
 
@@ -31,6 +37,10 @@ class DataError(RowmillError):
     """The data cannot be read as its author meant it."""
 
     exit_code = 2
+
+
+class NoRowsError(DataError):
+    """The table is empty."""
 
 
 class GateError(RowmillError):

@@ -77,6 +77,25 @@ def gathered_notes() -> Iterator[list[Note]]:
         yield notes
 
 
+@contextlib.contextmanager
+def withheld_notes() -> Iterator[list[Note]]:
+    """Gathers notes that nobody else hears. Other events pass."""
+    others, notes = _listeners[:], list[Note]()
+
+    def sort(event: Event) -> None:
+        if isinstance(event, Note):
+            notes.append(event)
+            return
+        for listener in others:
+            listener(event)
+
+    _listeners[:] = [sort]
+    try:
+        yield notes
+    finally:
+        _listeners[:] = others
+
+
 def emit(event: Event) -> None:
     if isinstance(event, Note) and not _listeners:  # In someone else's pipeline, the log is the only screen.
         _log.log(logging.WARNING if event.warning else logging.INFO, visible(event.text))

@@ -117,6 +117,18 @@ def copy(source: str, target: str) -> None:
         shutil.copyfileobj(old, new)
 
 
+def link(source: str, target: str) -> None:
+    """A copy of a file that is never written to again. It takes no space on a disk that has hard links."""
+    if not is_local(target):
+        _system(target).copy([source], [target])
+        return
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
 @contextlib.contextmanager
 def atomic_writer(path: str) -> Iterator[BinaryIO]:
     """A file that appears whole or not at all, even if two attempts write it at once."""
@@ -188,6 +200,15 @@ def modified(path: str) -> float:
         return os.path.getmtime(path)
     with _present(path) as system:
         return system.last_updated(path)
+
+
+def stamp(path: str) -> str:
+    """Changes with every write. Nobody can put a local file's change time back, nor an object's checksum."""
+    if is_local(path):
+        found = os.stat(path)
+        return f"{found.st_size} {found.st_ino} {found.st_mtime_ns} {found.st_ctime_ns}"
+    with _present(path) as system:
+        return f"{system.size(path)} {system.last_updated(path)} {system.checksum(path)}"
 
 
 def rename(source: str, target: str) -> None:

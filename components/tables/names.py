@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Collection
 
-from ..system.errors import ConfigError
+from ..system.errors import NoColumnError
 from ..system.wording import listing, nearest
 
 
@@ -25,4 +25,6 @@ def require(name: str, among: Collection[str], key: str) -> str:
     if (found := find(name, among)) is not None:
         return found
     hint = f" Did you mean {nearest(name, among)!r}? The columns are {listing(among)}." if among else ""
-    raise ConfigError(f"{key}: there is no column {name!r}.{hint}")
+    error = NoColumnError(f"{key}: there is no column {name!r}.{hint}")
+    error.key, error.name = key, name
+    raise error

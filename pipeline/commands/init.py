@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...components.example_gen.step import Plan, Request, rehearse
+from ...components.example_gen.step import Plan, Request, newest_span, rehearse
 from ...components.formats.preprocessing import suits_classification
 from ...components.formats.schema import write_schema
 from ...components.records.rows import concatenate
@@ -24,7 +24,7 @@ from .inspect import planned
 from .pinned_schema import HEADING, pinned_schema
 
 _SECTION_KEYS = {
-    "data": ("max_bad_rows", "drop", "missing", "compression"),
+    "data": ("window", "max_bad_rows", "drop", "missing", "compression"),
     "split": ("seed", "key"),
     "features": ("numbers", "categories", "exclude", "columns"),
     "model": (),
@@ -49,12 +49,12 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
     config.check_runnable()
     features = config.features
     request = Request(config.data_for_training, config.split, tuple(features.exclude), tuple(features.columns))
-    with planned(request, config) as (plan, workers):
+    with planned(newest_span(request), config) as (plan, workers):
         pinned = pinned_schema(plan) if schema else None
         for note in plan.notes():
             events.emit(note)
         guesses: Settings = {
-            "data": {"path": None, "label": None} | _data_guesses(plan),
+            "data": ({} if config.data.query else {"path": None}) | {"label": None} | _data_guesses(plan),
             "split": config.split.shares,
             "model": {"task": config.model.task or ("classification" if config.model.classes else _task(plan))}
             | dict.fromkeys(() if config.model.layers or config.model.function else ("type", "hidden")),
@@ -62,6 +62,8 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
         }
         if plan.is_split_by_file or config.split.column or config.split.time:
             guesses["split"] = {}
+        if config.data.window:  # A type that the newest span suggests could not widen for another.
+            guesses["data"].pop("columns", None)
         stated, labels = guesses["data"].get("columns", {}), plan.labels
         open_columns = (one for one in plan.table.columns if one.name not in stated)
         left_open = [f"{one.name}: {one.type}" for one in open_columns if one.name in plan.packer.slots.by_name]
@@ -79,9 +81,13 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
     document["data"]["label"] = labels if labels[1:] else labels[0]
     document["data"]["columns"] = stated | given["data"].get("columns", {})
     folder = os.path.dirname(os.path.abspath(output))
-    paths = {key: value_at(document, key) or "" for key in _PATH_KEYS}
-    paths = {key: os.path.relpath(path, folder) for key, path in paths.items() if os.path.isabs(path)}
-    document = with_values(document, {key: path for key, path in paths.items() if not path.startswith("../..")})
+
+    def near(path: str) -> str:
+        relative = os.path.relpath(path, folder) if os.path.isabs(path) else path
+        return path if relative.startswith("../..") else relative
+
+    paths = {key: near(path) for key in _PATH_KEYS if (path := value_at(document, key))}
+    document = with_values(document, paths | config.data.paths_changed(near))
     text = commented_yaml(document, left_open).encode()
     outputs.check_new(output, "-o")  # Reading the data may have taken a while.
     if schema:

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import Field, field_validator
 
 from ...components.evaluator.options import METRICS_BY_TASK, BlessingOptions
-from ...components.example_gen.options import DataOptions, SplitOptions
+from ...components.example_gen.options import SPAN_PATTERN, DataOptions, SplitOptions
 from ...components.example_validator.options import ValidationOptions
 from ...components.pusher.options import ExportOptions
 from ...components.system.errors import ConfigError
@@ -67,8 +67,11 @@ class Config(Options):
         """The name of the pipeline in ML Metadata, and of its folder in the root."""
         if self.name:
             return self.name
-        parts = (self.data.path or self.split.files.get("train") or "data").rstrip("/").split("/")
-        stem = next((part for part in reversed(parts) if not re.search(r"[*?]", part)), "data").split(".")[0]
+        parts = (
+            (self.data.path or self.data.query_name or self.split.files.get("train") or "data").rstrip("/").split("/")
+        )
+        varying = rf"[*?]|{SPAN_PATTERN.pattern}" if self.data.window else r"[*?]"
+        stem = next((part for part in reversed(parts) if not re.search(varying, part)), "data").split(".")[0]
         name = re.sub(r"[^\w-]+", "_", f"{stem}-{'-'.join(self.data.labels)}").strip("_-") or "data"
         if len(whole := name.encode()) <= 60:
             return name

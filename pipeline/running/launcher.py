@@ -10,12 +10,12 @@ import json
 import os
 from typing import Any
 
-from ml_metadata.proto import metadata_store_pb2
 from tfx.utils import import_utils
 
 from ...components.executors import properties
 from ...components.executors.base import Channels, StepExecutor
-from ...components.executors.manifests import Manifest, fingerprint
+from ...components.executors.manifests import fingerprint
+from ...components.executors.shelf import lending
 from ...components.system import events, files
 from ...components.system.errors import StepError
 from ...components.system.private.tfx_parts import Launcher
@@ -25,8 +25,9 @@ from ..store.baselines import ADDED, REPRODUCTION
 from ..store.outputs import INPUT_FILES
 from ..store.record import Run
 from ..store.root import Store, step_of, text_of
-from . import cache_keys, checkpoints, extension
+from . import cache_keys, checkpoints, extension, reuse
 from .recovery import FOLDERS
+from .shelf import StoreShelf
 
 WHY, _NOTES = "rowmill_why", "notes"  # On an execution, and on its first output.
 _KEY_CONTEXT = "rowmill_step_key"
@@ -39,12 +40,15 @@ def launch_node(compiled: Any, step: str, run: Run, store: Store) -> Any:
     """
     execution = _execution(step, run, store)
     if not (execution and _has_succeeded(execution)):
-        (launcher := _CachingLauncher(compiled, step, run, store)).launch()
+        launcher = _CachingLauncher(compiled, step, run, store)
+        with lending(launcher.shelf):
+            launcher.launch()
         for folder in launcher.leftovers:
             files.remove(folder)
         if launcher.checkpoints:
             checkpoints.clear(launcher.checkpoints)
-        execution = _execution(step, run, store)
+        if execution := _execution(step, run, store):
+            launcher.shelf.record(execution.id)
     if execution and not _has_succeeded(execution):  # TFX returns normally then.
         raise StepError(f"The step {step} did not run: its inputs could not be resolved. {run.paths['log']} says why.")
     return execution
@@ -64,6 +68,7 @@ class _CachingLauncher(Launcher):
         self._run, self._store, self._step = run, store, step
         self.leftovers: list[str] = []
         self.checkpoints = ""
+        self.shelf = StoreShelf(self, step, run, store)
 
     @functools.cached_property
     def _executor(self) -> Any:
@@ -76,7 +81,8 @@ class _CachingLauncher(Launcher):
             return _with_notes_shown({"examples": self.artifacts([stored])})
 
         key = cache_keys.key_of(self._executor, info, run)
-        hashed = "[]"
+        self.shelf.code, hashed = (key.executor, key.versions), "[]"
+        self.shelf.hashes.save()
         if self._step == "ExampleGen":
             hashed = execution.custom_properties[INPUT_FILES].string_value = info.exec_properties[INPUT_FILES]
         outputs, why = self._look_up(self.join_context(_KEY_CONTEXT, digest := fingerprint(dict(key))))
@@ -88,7 +94,7 @@ class _CachingLauncher(Launcher):
         folders = [one.uri for artifacts in info.output_dict.values() for one in artifacts if store.holds(one.uri)]
         for folder in folders:
             if not text_of(execution, FOLDERS):  # Otherwise an earlier attempt of this execution has written there.
-                _set_aside(folder, run)
+                reuse.set_aside(folder, run)
             files.remove(folder)
         written = [folder.removeprefix(store.root + "/") for folder in (*folders, *self.leftovers)]
         execution.custom_properties[FOLDERS].string_value = json.dumps(written)
@@ -109,32 +115,22 @@ class _CachingLauncher(Launcher):
                 continue
             outputs = self.outputs_of(execution.id)
             artifacts = [artifact.mlmd_artifact for found in outputs.values() for artifact in found]
-            is_here = all(one.uri.startswith(self._store.root + "/") for one in artifacts)
-            if not is_here or any(REPRODUCTION in one.custom_properties for one in artifacts):
+            if not reuse.may_serve(artifacts, self._store):
                 continue
             if not (fault := self._fault(outputs, artifacts)):
+                self.shelf.adopt(execution.id)
                 return outputs, ""
             why = why or fault
         return None, why
 
     def _fault(self, outputs: Channels, artifacts: list[Any]) -> str:
         """Why stored outputs cannot serve, if they cannot."""
-        freed = "gc freed its earlier output"
-        if any(artifact.state != artifact.LIVE for artifact in artifacts):
-            return freed
-        for artifact in artifacts:
-            if not (manifest := Manifest.parse(text_of(artifact, properties.MANIFEST)).verified(artifact.uri)):
-                return f"files of its earlier output were deleted or changed, in {artifact.uri}"
-            artifact.custom_properties[properties.MANIFEST].string_value = manifest.text()  # So a copy is hashed once.
+        if damage := reuse.damage(artifacts):
+            return damage
         is_ours = issubclass(self._executor, StepExecutor)
         if is_ours and (stale := self._executor.why_stale({key: found[0] for key, found in outputs.items()})):
             return stale
-        # `gc` marks artifacts and then asks which the live runs have. This does the reverse, so one of the two yields.
-        client, run = self._store.client, self._store.context(runs.CONTEXT, self._run.run_id)
-        claims = [metadata_store_pb2.Attribution(artifact_id=one.id, context_id=run.id) for one in artifacts]
-        client.put_attributions_and_associations(claims, [])
-        again = self._store.artifacts(artifact.id for artifact in artifacts)
-        return "" if all(artifact.state == artifact.LIVE for artifact in again) else freed
+        return "" if reuse.claim(artifacts, self._run, self._store) else reuse.FREED
 
     def around(self, info: Any, execute: Any) -> Any:
         is_ours = issubclass(self._executor, StepExecutor)
@@ -161,15 +157,6 @@ class _CachingLauncher(Launcher):
         for first in artifacts[:1]:
             first.custom_properties[_NOTES].string_value = json.dumps(lasting)
         return output
-
-
-def _set_aside(folder: str, run: Run) -> None:
-    """Moves what this store knows nothing of. Each store numbers its folders from 1, so another may have used this."""
-    found, aside = files.by_name(folder), f"{folder.removesuffix('/value')}.before-{run.run_id}"
-    if any(map(files.size, found.values())):
-        for name, path in {"": folder}.items() if files.is_local(folder) else found.items():
-            files.rename(path, os.path.join(aside, name).rstrip("/"))
-        events.emit(events.Aside(f"{folder} held files that this store does not know. They are now in {aside}", True))
 
 
 def _with_notes_shown(outputs: Channels) -> Channels:

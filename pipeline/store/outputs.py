@@ -50,6 +50,11 @@ def _note_fields(run: Run, key: str, artifact: Any) -> None:
         run.rows = {name: counts[f"rows_{name}"].int_value for name in splits}
         run.rejected_rows = counts["rejected_rows"].int_value
         run.paths |= {"rejects": os.path.join(artifact.uri, REJECTS)} if run.rejected_rows else {}
+        is_reused = text_of(artifact, "run_id") != run.run_id
+        run.spans = [
+            one | {"cached": one["cached"] or is_reused}
+            for one in json.loads(text_of(artifact, properties.SPANS) or "[]")
+        ]
     fields = RecordFields.parse(text_of(artifact, properties.RECORD))
     for name, path in fields.paths.items():
         run.paths[name] = os.path.join(artifact.uri, path) if files.is_local(path) else path

@@ -11,7 +11,9 @@ from typing_extensions import TypedDict
 from ...components.formats.document import Document
 from ...components.formats.evaluation import Metrics
 from ...components.formats.examples import InputFile
+from ...components.formats.query import QueryFacts
 from ...components.formats.record_fields import BlessingFacts, TrainingFacts, TuningFacts
+from ...components.formats.window import SpanFacts
 from ...components.metrics.names import main_metric
 from ...components.system.wording import duration
 from ..config.settings import Settings
@@ -107,6 +109,8 @@ class Run:
     freed: str = ""  # When `gc` freed the artifacts that no kept run shared.
     root: str = ""
     root_id: str | None = None
+    spans: list[SpanFacts] = field(default_factory=list)  # Of a window, the oldest first.
+    query: QueryFacts = field(default_factory=QueryFacts)
 
     @property
     def folder(self) -> str:

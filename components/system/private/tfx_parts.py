@@ -11,7 +11,7 @@ from tfx.orchestration.local import runner_utils
 from tfx.orchestration.pipeline import enumerate_implicit_dependencies
 from tfx.orchestration.portable import execution_publish_utils, launcher, runtime_parameter_utils
 from tfx.orchestration.portable.mlmd import artifact_lib, context_lib, execution_lib
-from tfx.types.artifact import Artifact
+from tfx.types.artifact import Artifact, ArtifactState
 
 
 def compile_for_run(pipeline: Any, run_id: str) -> Any:
@@ -47,6 +47,20 @@ class Launcher(launcher.Launcher):
         with self._handle as handle:
             self._contexts.append(context := context_lib.register_context_if_not_exists(handle, kind, name))
         return context
+
+    def begin_part(self, node: str) -> Any:
+        """Registers an execution within this one's run, as if of another `node`."""
+        with self._handle as handle:
+            own = {spec.type.name: spec.name.field_value.string_value for spec in self.node.contexts.contexts}
+            names = own | {"node": f"{own['pipeline']}.{node}"}
+            self._part = [context_lib.register_context_if_not_exists(handle, *context) for context in names.items()]
+            return execution_publish_utils.register_execution(handle, self.node.node_info.type, self._part)
+
+    def finish_part(self, execution: Any, key: str, artifact: Artifact) -> None:
+        """Gives the `artifact` its id."""
+        execution.last_known_state, artifact.state = execution.COMPLETE, ArtifactState.PUBLISHED
+        with self._handle as handle:
+            execution_lib.put_execution(handle, execution, self._part, output_artifacts={key: [artifact]})
 
     def outputs_of(self, execution_id: int) -> dict[str, list[Artifact]]:
         with self._handle as handle:

@@ -30,6 +30,7 @@ class Sample:
     is_whole: bool  # No unread cell could settle a doubt.
     others: Callable[[], Iterable[pa.BinaryArray]]  # The columns that a prediction leaves unread.
     as_written: Callable[[str], pa.BinaryArray]  # A column's cells, with any padding that the dialect takes off.
+    is_part: bool = False  # Other spans may settle a doubt, so it is left open.
 
 
 class _Seen(NamedTuple):
@@ -60,7 +61,10 @@ def infer(
     """
 
     def guess_of(name: str, decimal: str = "") -> _Guess:
-        return _guess(name, sample.cells[name], options, trained.get(name), decimal, lambda: sample.as_written(name))
+        guess = _guess(name, sample.cells[name], options, trained.get(name), decimal, lambda: sample.as_written(name))
+        if guess.column.type == "date" and not (guess.doubt or sample.is_part):  # Either order gives the same dates.
+            guess.column = replace(guess.column, orders=guess.column.orders[:1])
+        return guess
 
     guesses = {name: guess_of(name) for name in sample.cells}
     shown = {guess.shown_decimal for guess in guesses.values()} - {""}
@@ -85,6 +89,8 @@ def infer(
                 guesses[name].notes.append(Note(text, warning=True))
         elif name in unused:
             guesses[name] = _Guess(Column(name, "text", ("",), settled=True))
+        elif sample.is_part:
+            guesses[name] = guess if is_date else _Guess(Column(name, "text", ("",), decimal="", settled=True))
         elif not is_date:
             raise DataError(
                 f"{sample.file}: in column {name!r}, {quoted(guess.doubt)} could have a decimal mark or a thousands "
@@ -342,7 +348,7 @@ def _dates(seen: _Seen, order: str | None) -> _Guess | None:
         best = best[:1]
     sound, seconds = reads[best[0]]
     differ = sound & np.any([seconds != reads[other][1] for other in best], axis=0)
-    column = replace(typed, type="date", orders=tuple(best if differ.any() else best[:1]))
+    column = replace(typed, type="date", orders=tuple(best))
     notes = [] if trained else century_warning(column, values, sound, seconds)
     return _Guess(column, notes, doubt=first_cell(values, differ) if differ.any() else b"", unread=unread)
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ...records.features import Column, Feature
 from ...records.rows import NO_TEXT, Rows
 from ...system import files
-from ...system.errors import ConfigError, DataError
+from ...system.errors import ConfigError, DataError, NoRowsError
 from ...system.events import Note
 from ...system.wording import listing
 from ...workers.tasks import Workers
@@ -71,7 +71,7 @@ class CsvTable:
                 else:
                     self._notes.append(Note(f"{source.name} is empty.", warning=True))
         if not self.layouts:
-            raise DataError(f"{groups[0][0].name} is empty: the file has no rows. Check the export that wrote it.")
+            raise NoRowsError(f"{groups[0][0].name} is empty: the file has no rows. Check the export that wrote it.")
         self.sources = [layout.source for layout in self.layouts]
         bodies = [(at, layout.start, layout.source.size) for at, layout in enumerate(self.layouts)]
         size = sum(end - start for _, start, end in bodies)
@@ -175,7 +175,7 @@ class CsvTable:
         self._chunks, self._cells = self._sampled(self._files)
         if self.sampled_all and not any(len(chunk.kept) or chunk.bad for _, chunk in self._chunks):
             file_name = self.sources[0].name
-            raise DataError(f"{file_name}: the file has no rows, only a header. Check the export that wrote it.")
+            raise NoRowsError(f"{file_name}: the file has no rows, only a header. Check the export that wrote it.")
 
     def _other_cells(self) -> Iterator[pa.BinaryArray]:
         """The sample's columns that the model does not take. They too show how the file writes numbers."""
@@ -191,7 +191,15 @@ class CsvTable:
         def as_written(name: str) -> pa.BinaryArray:
             return padded()[name]
 
-        sample = Sample(self._cells, first.source.name, delimiter, self.sampled_all, self._other_cells, as_written)
+        sample = Sample(
+            self._cells,
+            first.source.name,
+            delimiter,
+            self.sampled_all,
+            self._other_cells,
+            as_written,
+            self._needs.is_part,
+        )
         unused = frozenset(filter(None, (names.find(name, self._cells) for name in self._needs.unused)))
         columns, self._type_notes = infer(sample, self._options, unused, self._needs.trained or {})
         self.columns = [replace(column, settled=True) if column.name in settled else column for column in columns]
@@ -216,7 +224,7 @@ class CsvTable:
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
         before = {column.name: column for column in self.columns}
-        if not evidence and all(len(column.orders) == 1 for column in self.columns):
+        if not evidence and (self._needs.is_part or all(len(column.orders) == 1 for column in self.columns)):
             return False
         for name, cells in evidence.items():
             self._cells[name] = pa.concat_arrays([self._cells[name], pa.array(cells, pa.binary())])

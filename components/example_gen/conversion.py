@@ -1,0 +1,160 @@
+"""Converts the files of one table to TFRecord shards on Beam."""
+
+import csv
+import io
+import json
+import os
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..formats.examples import REJECTS, Examples, Split
+from ..records.encode import Encoder
+from ..records.shards import ShardWriter
+from ..system import events, files
+from ..system.errors import DataError, NoRowsError
+from ..system.wording import counted, listing
+from ..workers.tasks import Workers
+from . import output
+from .inputs import input_files
+from .plan import Plan, Request
+from .rehearsal import roll
+from .shard import REJECTS_HEADER, ConvertShard, ShardResult, ShardTask, merged_evidence
+from .splits import Splitter, why_empty
+
+
+def convert_files(request: Request, folder: str, beam_args: Sequence[str] = (), for_training: bool = False) -> Examples:
+    """Writes shards and their description to `folder`, replacing an earlier conversion's. A failure changes nothing.
+
+    `for_training` is for an artifact, whose folder is new. It hashes the shards for the cache, counts the later steps'
+    files in the space needed, and leaves the schema to SchemaGen.
+    """
+    inputs = [path for group in input_files(request.data, request.split).values() for path in group]
+    if not for_training:
+        output.replaceable(folder, inputs, request.data.max_bad_rows > 0)
+    with files.scratch(folder) as scratch:
+        workers = Workers(scratch, beam_args)
+        plan = Plan(request, workers)
+        if plan.table.columns and not request.is_part:  # Of TFRecords, a late record may still bring a new feature.
+            events.emit(events.ColumnsFound(list(plan.packer.slots.by_name)))
+        stamps = [(path, files.modified(path)) for path in inputs]
+        _require_space(plan, folder, for_training)
+        rolled = roll(plan, workers)
+        tasks = [
+            ShardTask(group, index, len(shards), spans)
+            for group, shards in enumerate(plan.table.shards)
+            for index, spans in enumerate(shards)
+        ]
+        sizes = [sum(span.size for span in task.spans) for task in tasks]
+        drafts, names = os.path.join(scratch, "shards"), [source.name for source in plan.table.sources]
+        data, shown = request.data, list[events.Note]()
+        while True:
+            for note in (*plan.notes(), *rolled):
+                if note not in shown:
+                    shown.append(note)
+                    events.emit(note)
+            work = ConvertShard(plan.table.reader, names, plan.splitters, plan.packer, data, drafts, for_training)
+            results = list(workers.map("Converting", work, tasks, sizes))
+            if not plan.table.reconsider(merged_evidence(result.evidence for result in results)):
+                break
+            plan.update()
+        if changed := [path for path, stamp in stamps if files.modified(path) != stamp]:
+            raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
+        table = _describe(plan, results)
+        _check(plan, table, results, folder)
+        drafted = _drafted(table, results, drafts)
+        if for_training:
+            table.save(drafts)
+            for name in (*drafted, Examples.FILE):  # The description comes last, so a folder that has one is complete.
+                files.rename(os.path.join(drafts, name), os.path.join(folder, name))
+        else:  # The folder is looked at again, as others may have written to it since.
+            output.replace(folder, output.replaceable(folder, inputs, table.rejected_rows > 0), table, drafts, drafted)
+    return table
+
+
+def _require_space(plan: Plan, folder: str, for_training: bool) -> None:
+    size, data = sum(source.size for source in plan.table.sources), plan.request.data
+    sample = plan.table.sample()[:: 4 if size > 1e7 else 1]
+    encoder, written = Encoder(plan.packer.slots), io.BytesIO()
+    writer = ShardWriter(written, data.compression, data.compression_level, hashed=False)
+    for rows, _ in sample:
+        writer.write(encoder.encode(plan.packer.pack(rows)))
+    writer.finish()
+    transformed = 4 * sum(plan.packer.slots.totals.values()) * sum(len(rows) for rows, _ in sample)
+    needed = (written.tell() + transformed * for_training) * size / max(sum(read for _, read in sample), 1)
+    remedy = "Free some space, or choose another disk" + (" with --root." if for_training else ".")
+    smaller = " Setting data.compression to gzip needs less." if data.compression == "none" else ""
+    files.require_space(folder, needed, "This run" if for_training else "The conversion", remedy + smaller)
+
+
+def _describe(plan: Plan, results: Sequence[ShardResult]) -> Examples:
+    features, names, splits = list(plan.packer.slots.features), plan.packer.slots.by_name, {}
+    for name in (name for splitter in plan.splitters for name in splitter.names):
+        own = [result for result in results if name in result.shards]
+        missing = np.sum([result.missing[name] for result in own], axis=0).tolist()
+        splits[name] = Split([result.shards[name] for result in own], dict(zip(names, missing, strict=True)))
+    compression, rejected = plan.request.data.compression, sum(result.rejected for result in results)
+    return Examples(
+        features=features, splits=splits, compression=compression, rejected_rows=rejected, spellings=plan.table.columns
+    )
+
+
+def _check(plan: Plan, table: Examples, results: Sequence[ShardResult], folder: str) -> None:
+    left_out = sum(result.left_out for result in results)
+    rows, allowed = table.whole.rows + left_out, plan.request.data.max_bad_rows
+    if table.rejected_rows > allowed or (table.rejected_rows and not rows):
+        with files.reader(next(result.rejects_path for result in results if result.rejected)) as rejects:
+            file, line, reason, *_ = next(csv.reader([rejects.readline(4096).decode(errors="replace")]))
+        limit = f"data.max_bad_rows allows {allowed:,}" if rows else "none is sound"
+        raise DataError(
+            f"{counted(table.rejected_rows, 'row')} cannot be read, and {limit}. "
+            f"The first is {file}, line {int(line):,}: {reason}. Mend them, or check the settings under data."
+        )
+    if not rows:
+        raise NoRowsError(f"{plan.table.sources[0].name}: the file has no rows. Check the export that wrote it.")
+    if skipped := sum((Counter(result.skipped) for result in results), Counter()):
+        events.note(f"Skipped {listing(counted(count, kind) for kind, count in sorted(skipped.items()))}.")
+    if table.rejected_rows:
+        events.warn(f"Rejected {counted(table.rejected_rows, 'bad row')}, listed in {os.path.join(folder, REJECTS)}")
+    if not plan.request.is_part:
+        check_splits(table, plan.splitters, left_out)
+
+
+def check_splits(table: Examples, splitters: Sequence[Splitter], left_out: int) -> None:
+    if left_out:
+        events.warn(
+            f"Left out {counted(left_out, 'row')}, whose key belongs to one split and whose time to another, so that "
+            "the splits share neither (split.key, split.time)."
+        )
+    for splitter in splitters:
+        for name in splitter.names:
+            if not table.splits[name].rows:
+                message = f"The {name} split is empty. {why_empty(name, splitter, table.whole.rows)}"
+                if name == "train":
+                    raise DataError(message)
+                events.warn(message)
+
+
+def _drafted(table: Examples, results: Sequence[ShardResult], drafts: str) -> list[str]:
+    """Joins the shards' rejects into one file, and returns the names of all that is to be published."""
+    if table.rejected_rows:
+        with files.writer(os.path.join(drafts, REJECTS)) as rejects:
+            rejects.write(REJECTS_HEADER)
+            for result in results:
+                if result.rejected:
+                    with files.reader(result.rejects_path) as part:
+                        shutil.copyfileobj(part, rejects)
+    return [*(shard.path for shard in table.whole.shards), *([REJECTS] if table.rejected_rows else [])]
+
+
+def properties_of(table: Examples) -> dict[str, int | str]:
+    """Those of its `Examples` artifact."""
+    return {
+        "split_names": json.dumps(list(table.splits)),
+        "payload_format": "FORMAT_TF_EXAMPLE",
+        "file_format": "tfrecords_gzip",  # Stock readers go by the suffix.
+        "rejected_rows": table.rejected_rows,
+        **{f"rows_{name}": split.rows for name, split in table.splits.items()},
+    }

@@ -1,0 +1,73 @@
+"""ExampleGen's executor for a window. Its output is the whole window, and each span is a part on the shelf."""
+
+import json
+import os
+from typing import Any
+
+from ...executors import properties, shelf
+from ...executors.base import Call, StepExecutor
+from ...formats.examples import REJECTS, InputFile
+from ...formats.window import Sample, SpanFacts, sample_folder
+from ...system import files
+from ...system.errors import DataError
+from ...workers.tasks import Workers
+from ..conversion import properties_of
+from ..options import DataOptions, SplitOptions
+from ..plan import Request
+from .listing import list_window
+from .span import alone, identity_of
+from .whole import convert_window, files_of, hashed_spans
+
+
+def _request(parameters: dict[str, Any]) -> Request:
+    data = DataOptions.model_validate_json(parameters["data"])
+    unused, kept_apart = (tuple(json.loads(parameters[name])) for name in ("unused", "kept_apart"))
+    return Request(data, SplitOptions.model_validate_json(parameters["split"]), unused, kept_apart)
+
+
+class WindowExecutor(StepExecutor):
+    INCIDENTAL = (REJECTS,)
+
+    @staticmethod
+    def identify(parameters: dict[str, Any]) -> Any:
+        request = _request(parameters)
+        found = list_window(request.data)
+        hashed = hashed_spans(request, found, shelf.lent("").sha256)
+        parameters["input_files"] = json.dumps([file for own in hashed for file in own])
+        parameters["last_span"] = found.spans[-1].name
+        spans = [
+            (span.name, span.version, identity_of(alone(request, span), own)["files"])
+            for span, own in zip(found.spans, hashed, strict=True)
+        ]
+        return identity_of(request, []) | {"files": spans, "missing": found.missing}
+
+    def run(self, call: Call) -> None:
+        if "input_files" not in call.parameters:  # A stock runner does not ask for it.
+            self.identify(call.parameters)
+        request, examples = _request(call.parameters), call.outputs["examples"]
+        # A span that has arrived since the hashing waits for the next run.
+        found = list_window(request.data.model_copy(update={"until": call.parameters["last_span"]}))
+        known: dict[str, InputFile] = {file["path"]: file for file in json.loads(call.parameters["input_files"])}
+        paths = [[path for _, path in files_of(request, span)] for span in found.spans]
+        if changed := sorted(known.keys() ^ {path for own in paths for path in own}):
+            raise DataError(f"{changed[0]} came or went while the spans were read. Run again.")
+        inputs = [[known[path] for path in own] for own in paths]
+        with files.scratch(examples.uri) as scratch:
+            joined = convert_window(
+                request, found, inputs, shelf.lent(scratch), examples.uri, Workers(scratch, call.beam_args)
+            )
+            hashes = call.hashes["examples"] = {shard.path: shard.sha256 for shard in joined.table.whole.shards}
+            for index, span in enumerate(joined.spans):
+                for name in (Sample.FILE, Sample.RECORDS):
+                    files.link(
+                        os.path.join(span.part.folder, name), os.path.join(sample_folder(examples.uri, index), name)
+                    )
+                    hashes[os.path.join(sample_folder("", index), name)] = span.part.hashes[name]
+        joined.window.save(examples.uri)
+        joined.table.save(examples.uri)
+        facts = [
+            SpanFacts(name=one.name, rows=one.rows, cached=not span.is_new, sha256=one.sha256)
+            for one, span in zip(joined.window.spans, joined.spans, strict=True)
+        ]
+        given = {"input_files": call.parameters["input_files"], properties.SPANS: json.dumps(facts)}
+        properties.put(examples, properties_of(joined.table) | given)

@@ -1,0 +1,164 @@
+"""Converts one span, knowing nothing of the others, so that the result serves every window that has it."""
+
+import dataclasses
+import functools
+import io
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...executors import properties
+from ...executors.manifests import fingerprint
+from ...executors.shelf import Made, Part, Properties, Shelf, Wanted
+from ...formats.document import Document
+from ...formats.examples import Examples, InputFile
+from ...formats.window import Sample, Span
+from ...records.encode import Encoder
+from ...records.reading import read_rows, sampled
+from ...records.rows import Slots
+from ...system import events, files
+from ...system.errors import ConfigError, DataError, NoColumnError, NoRowsError
+from ...tables import names
+from ...tables.options import ColumnOptions
+from ...workers.tasks import Workers
+from ..conversion import convert_files, properties_of
+from ..options import SplitOptions
+from ..plan import Request
+from .listing import Listed
+
+_SAMPLED_ROWS, _SAMPLED_BYTES = 20_000, 5_000_000
+
+
+class Said(Document):
+    FILE = "notes.json"
+
+    notes: list[events.Note]
+    lacked: dict[str, str]  # For each column that the config names and the span lacks, the message that says so.
+
+
+@dataclass(frozen=True)
+class Converted:
+    listed: Listed
+    inputs: list[InputFile]
+    part: Part
+    table: Examples  # With no features if the span has no rows.
+    sample: Sample
+    said: Said
+    is_new: bool  # Its files had to be read.
+
+    @property
+    def sha256(self) -> str:
+        hashes = [file["sha256"] for file in self.inputs]
+        return hashes[0] if len(hashes) == 1 else fingerprint(hashes)
+
+    def described(self, columns: list[str], shards: list[str]) -> Span:
+        place = self.listed.place
+        return Span(self.listed.name, place.number, place.day, self.sha256, self.sample.rows, columns, shards)
+
+
+def alone(request: Request, span: Listed) -> Request:
+    """A split by time depends on the other spans, so here every row that has a time trains."""
+    split = request.split
+    if split and split.files:
+        raise ConfigError("data.window and split.files do not go together. Name a span's own files train and test.")
+    if split and split.time:
+        split = SplitOptions.model_construct(time=split.time)
+    data = request.data.model_copy(update={"path": span.path, "window": None, "until": None, "skip_spans": []})
+    return dataclasses.replace(request, data=data, split=split, is_part=True)
+
+
+def identity_of(request: Request, inputs: Sequence[InputFile]) -> dict[str, object]:
+    """Folders named like `dt=2026-03-01` may become columns, so they count beside the bytes."""
+    keys = [[part for part in file["path"].split("/")[:-1] if "=" in part] for file in inputs]
+    return {
+        "files": [(file["split"], file["sha256"], own) for file, own in zip(inputs, keys, strict=True)],
+        "data": request.data.model_dump(mode="json", exclude={"path", "chunk_bytes", "until"}),
+        "split": request.split and request.split.model_dump(mode="json"),
+        "columns": (request.unused, request.kept_apart if request.data.pack == "auto" else None),
+    }
+
+
+def convert_span(
+    span: Listed,
+    inputs: list[InputFile],
+    request: Request,
+    shelf: Shelf,
+    beam_args: Sequence[str],
+    settled: Mapping[str, ColumnOptions] | None = None,
+) -> Converted:
+    """`settled` says how to read the columns that the span alone reads otherwise than the window."""
+    request = alone(request, span)
+    if settled:
+        columns = {name: own for name, own in request.data.columns.items() if not names.find(name, settled)}
+        data = request.data.model_copy(update={"columns": columns | dict(settled)})
+        request = dataclasses.replace(request, data=data)
+
+    def make(folder: str) -> Made:
+        with events.withheld_notes() as notes:
+            table, lacked = _convert(request, folder, beam_args)
+        # What goes on the shelf under a hash must have been made from those bytes.
+        if changed := [file["path"] for file in inputs if shelf.sha256(file["path"], int) != file["sha256"]]:
+            raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
+        Said(notes=notes, lacked=lacked).save(folder)
+        _draw_sample(table, folder, request.split.time if request.split else None, beam_args)
+        hashes = {shard.path: shard.sha256 for shard in table.whole.shards}
+        return Made(properties_of(table) | {"input_files": json.dumps(inputs)}, hashes)
+
+    labels: Properties = {"span": span.place.number, "version": span.version, properties.SPAN_NAME: span.name}
+    try:
+        part = shelf.part(Wanted("Examples", identity_of(request, inputs), labels), make)
+    except ConfigError as error:
+        raise ConfigError(f"In the span {span.name}: {error}") from None
+    return Converted(
+        span, inputs, part, Examples.load(part.folder), Sample.load(part.folder), Said.load(part.folder), part.is_new
+    )
+
+
+def _convert(request: Request, folder: str, beam_args: Sequence[str]) -> tuple[Examples, dict[str, str]]:
+    """Whether a span may have no rows, or lack a column, is for the window and its gates to say."""
+    lacked = dict[str, str]()
+    while True:
+        try:
+            return convert_files(request, folder, beam_args, for_training=True), lacked
+        except NoRowsError:
+            (empty := Examples(features=[], splits={})).save(folder)
+            return empty, lacked
+        except NoColumnError as error:
+            data, name = request.data, error.name
+            without: dict[str, object] = {
+                "data.label": [other for other in data.labels if other != name],
+                "data.drop": [other for other in data.drop if other != name],
+                "data.columns": {other: own for other, own in data.columns.items() if other != name},
+            }
+            if error.key not in without or (named := f"{error.key} {name}") in lacked:
+                raise
+            lacked[named], change = str(error), {error.key.removeprefix("data."): without[error.key]}
+            request = dataclasses.replace(request, data=data.model_copy(update=change))
+
+
+def _draw_sample(table: Examples, folder: str, time: str | None, beam_args: Sequence[str]) -> None:
+    slots, rows, paths = Slots(table.features), table.whole.rows, table.whole.paths(folder)
+    sizes, column = [files.size(path) for path in paths], time and names.find(time, slots.by_name)
+    share = min(_SAMPLED_ROWS / max(rows, 1), _SAMPLED_BYTES / max(sum(sizes), 1))
+    work = functools.partial(_draw, slots, column, share)
+    with files.scratch(folder) as scratch:
+        drawn = Workers(scratch, beam_args).survey("Sampling", work, list(enumerate(paths)), sizes)
+    files.write(os.path.join(folder, Sample.RECORDS), b"".join(records for records, _ in drawn))
+    moments = [moment for _, ends in drawn for moment in ends]
+    missing = {name: sum((split.missing or {})[name] for split in table.splits.values()) for name in slots.by_name}
+    period = (min(moments), max(moments)) if moments else None
+    Sample(features=table.features, rows=rows, missing=missing, period=period).save(folder)
+
+
+def _draw(slots: Slots, time: str | None, share: float, task: tuple[int, str]) -> tuple[bytes, list[float]]:
+    """Some of a shard's records, and its first and last moment."""
+    (index, path), encoder, records, moments = task, Encoder(slots), io.BytesIO(), list[float]()
+    for rows in read_rows(path, slots, sampled(index, share)):
+        records.write(encoder.encode(rows).data)
+    for rows in read_rows(path, own := Slots([slots.by_name[time]])) if time else ():
+        (values,) = rows.numbers(own, time or "")
+        moments += [float(np.min(values)), float(np.max(values))]
+    return records.getvalue(), [min(moments), max(moments)] if moments else []

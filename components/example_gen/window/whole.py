@@ -1,0 +1,148 @@
+"""Converts a window: lists its spans, converts those that the shelf lacks, settles their columns and joins them."""
+
+import dataclasses
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ...executors.shelf import Shelf
+from ...formats.examples import REJECTS, Examples, InputFile
+from ...formats.window import Window
+from ...records.rows import Slots
+from ...system import events, files
+from ...system.errors import ConfigError, DataError
+from ...system.wording import counted
+from ...tables import names
+from ...workers.tasks import Workers
+from ..conversion import check_splits
+from ..inputs import POOLED, input_files
+from ..periods import cutoffs_of, rolling_note, time_feature
+from ..plan import Request
+from ..shard import REJECTS_HEADER
+from ..splits import choose_splitters
+from . import settling
+from .assembly import Cut, assemble
+from .listing import Listed, Listing
+from .span import Converted, alone, convert_span
+
+_MOST_WARNINGS = 10
+
+
+@dataclass(frozen=True)
+class Joined:
+    table: Examples
+    window: Window
+    spans: list[Converted]
+
+
+def files_of(request: Request, span: Listed) -> list[tuple[str, str]]:
+    """Each of a span's files, after the split that its name puts it in."""
+    own = alone(request, span)
+    return [(split, path) for split, paths in input_files(own.data, own.split).items() for path in paths]
+
+
+def hashed_spans(
+    request: Request, found: Listing, sha256: Callable[[str, Callable[[int], object]], str]
+) -> list[list[InputFile]]:
+    listed = [[(split, path, files.size(path)) for split, path in files_of(request, span)] for span in found.spans]
+    done, total = 0, sum(size for own in listed for *_, size in own)
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        events.emit(events.Progress("Hashing", done, total, "bytes"))
+
+    return [
+        [InputFile(path=path, split=split, bytes=size, sha256=sha256(path, advance)) for split, path, size in own]
+        for own in listed
+    ]
+
+
+def convert_window(
+    request: Request, found: Listing, inputs: Sequence[list[InputFile]], shelf: Shelf, folder: str, workers: Workers
+) -> Joined:
+    """Writes the shards to `folder`, and leaves it to the caller to describe them there."""
+    for note in found.notes:
+        events.emit(note)
+    spans, notes = _settled_spans(request, found, inputs, shelf, workers.beam_args)
+    columns = settling.readings_of(filled := _tables(spans))
+    settled = [settling.settled(name, readings, list(filled)) for name, readings in columns.items()]
+    for note in (*_notes_of(spans), *notes, *(note for *_, own in settled for note in own)):
+        events.emit(note)
+    slots, cut = Slots([feature for feature, *_ in settled]), None
+    if (split := request.split) and split.time:
+        cut = Cut(split, max(span.sample.period[1] for span in spans if span.sample.period))
+        if split.rolls:
+            events.emit(rolling_note(split, time_feature(split, slots), cut.newest))
+    had = {span.listed.name: dict[str, settling.Reading]() for span in spans}
+    for name, readings in columns.items():
+        for reading in readings:
+            had[reading.span][name] = reading
+    features = [{name: one.feature for name, one in own.items() if not one.is_empty} for own in had.values()]
+    joined = assemble(spans, features, slots, request.data, cut, folder, workers)
+    packed = {one.name: one for span in spans for one in span.table.spellings if not names.find(one.name, columns)}
+    table = Examples(
+        features=list(slots.features),
+        splits=joined.splits,
+        compression=request.data.compression,
+        rejected_rows=sum(span.table.rejected_rows for span in spans),
+        spellings=[*(column for _, column, _ in settled if column), *packed.values()],
+    )
+    _join_rejects(spans, folder)
+    splitters = [cut.splitter(slots)] if cut else choose_splitters(split, [POOLED], slots)
+    check_splits(table, [one for one in splitters if set(one.names) <= set(table.splits)], joined.left_out)
+    described = [
+        span.described(list(had[span.listed.name]), own) for span, own in zip(spans, joined.shards, strict=True)
+    ]
+    cutoffs = cutoffs_of(cut.options, time_feature(cut.options, slots), cut.newest) if cut else {}
+    return Joined(table, Window(spans=described, missing=found.missing, cutoffs=cutoffs), spans)
+
+
+def _tables(spans: Sequence[Converted]) -> dict[str, Examples]:
+    return {span.listed.name: span.table for span in spans if span.sample.rows}
+
+
+def _settled_spans(
+    request: Request, found: Listing, inputs: Sequence[list[InputFile]], shelf: Shelf, beam_args: Sequence[str]
+) -> tuple[list[Converted], list[events.Note]]:
+    """Each span is first read as it alone suggests, so that what it shows does not depend on the others."""
+    spans = [convert_span(span, own, request, shelf, beam_args) for span, own in zip(found.spans, inputs, strict=True)]
+    if not (filled := [span for span in spans if span.sample.rows]):
+        raise DataError(
+            f"No span in the window has rows, up to {spans[-1].listed.path}. Check the export that wrote it."
+        )
+    for named, message in filled[-1].said.lacked.items():
+        if all(named in span.said.lacked for span in filled):
+            raise ConfigError(message)
+    changes, notes = settling.corrections(settling.readings_of(_tables(spans)), request.data.columns)
+    for at, span in enumerate(spans):
+        if own := changes.get(span.listed.name):
+            again = convert_span(span.listed, span.inputs, request, shelf, beam_args, own)
+            spans[at] = dataclasses.replace(again, is_new=again.is_new or span.is_new)
+    return spans, notes
+
+
+def _notes_of(spans: Sequence[Converted]) -> list[events.Note]:
+    """How the newest span was read, and what is amiss in any."""
+    filled, by_content = [span for span in spans if span.sample.rows], dict[str, str]()
+    warnings = [f"{span.listed.name} has no rows." for span in spans if not span.sample.rows]
+    for span in filled:
+        if (first := by_content.setdefault(span.sha256, span.listed.name)) != span.listed.name:
+            warnings.append(f"{span.listed.name} has the same bytes as {first}, so those rows count twice.")
+    said = {note.text: span.listed.name for span in filled[:-1] for note in span.said.notes if note.warning}
+    newest = filled[-1].said.notes
+    warnings += [f"{name}: {text}" for text, name in reversed(said.items()) if events.Note(text, True) not in newest]
+    if (more := len(warnings) - _MOST_WARNINGS) > 0:
+        warnings[_MOST_WARNINGS:] = [f"The earlier spans have {counted(more, 'more warning')}."]
+    return [*newest, *(events.Note(text, warning=True) for text in warnings)]
+
+
+def _join_rejects(spans: Sequence[Converted], folder: str) -> None:
+    if rejecting := [span for span in spans if span.table.rejected_rows]:
+        with files.writer(os.path.join(folder, REJECTS)) as rejects:
+            rejects.write(REJECTS_HEADER)
+            for span in rejecting:
+                with files.reader(os.path.join(span.part.folder, REJECTS)) as own:
+                    own.read(len(REJECTS_HEADER))
+                    shutil.copyfileobj(own, rejects)
