@@ -14,11 +14,15 @@ FEATURE_TYPES = {"float": schema_pb2.FLOAT, "int64": schema_pb2.INT, "bytes": sc
 
 
 def schema_of(table: Examples, domains: Mapping[str, Sequence[str]] | None = None) -> Any:
-    """A feature that some row lacks has a count of values in place of a shape."""
+    """A feature that some row lacks has a count of values in place of a shape. A list has neither."""
     schema = schema_pb2.Schema()
     for feature in table.features:
         own = schema.feature.add(name=feature.name, type=FEATURE_TYPES[feature.kind])
-        if any(split.missing is None or split.missing[feature.name] for split in table.splits.values()):
+        has_gaps = any(split.missing is None or split.missing[feature.name] for split in table.splits.values())
+        if feature.is_list:
+            if not has_gaps:
+                own.presence.min_fraction = own.presence.min_count = 1
+        elif has_gaps:
             own.value_count.min = own.value_count.max = feature.size
         else:
             own.presence.min_fraction = own.presence.min_count = 1

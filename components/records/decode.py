@@ -3,10 +3,11 @@
 import numpy as np
 
 from ..system.private.numba_parts import bits_float, inlined, kernel, load8
-from .encode import BYTES, FLOAT
 from .framing import FOOTER, HEADER
 from .kernels import copy, same
+from .lists import count_items
 from .rows import Arrays, Rows, Slots, binary_array
+from .wire import BYTES, FLOAT, next_field, next_varint
 
 SOUND, MALFORMED, OTHER_KIND, OTHER_LENGTH, UNLISTED = 0, 1, 2, 3, 4
 IGNORED = 0  # In place of a feature's kind: known, and not wanted.
@@ -18,42 +19,6 @@ class UnfitRecordError(Exception):
     def __init__(self, index: int, fault: int, feature: int) -> None:
         super().__init__(index, fault, feature)
         self.index, self.fault, self.feature = index, fault, feature
-
-
-@inlined
-def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
-    """A value and where it ends, which is beyond `end` if it is cut short."""
-    value, shift = 0, 0
-    while at < end and shift < 64:
-        byte = np.int64(data[at])
-        at += 1
-        value |= (byte & 127) << shift
-        if byte < 128:
-            return value, at
-        shift += 7
-    return 0, end + 1
-
-
-@inlined
-def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
-    """The next field's tag and the bounds of its content. The tag is -1 if the field is malformed."""
-    if at + 2 <= end and data[at] & 0x87 == 2 and data[at + 1] < 128:
-        tag, start, length = np.int64(data[at]), at + 2, np.int64(data[at + 1])
-    else:
-        tag, start = _varint(data, at, end)
-        if tag & 7 == 2:
-            length, start = _varint(data, start, end)
-        elif tag & 7 == 0:
-            length = _varint(data, start, end)[1] - start
-        elif tag & 7 == 5:
-            length = np.int64(4)
-        elif tag & 7 == 1:
-            length = np.int64(8)
-        else:
-            length = np.int64(-1)
-    if length < 0 or length > end - start or tag < 8:
-        return -1, end, end
-    return tag, start, start + length
 
 
 @kernel
@@ -90,7 +55,7 @@ def _values(data: np.ndarray, at: int, end: int, kind: int, first: int, size: in
     floats, ints, has_int, spans, has_text = batch
     slot = first
     while at < end:
-        tag, start, at = _field(data, at, end)
+        tag, start, at = next_field(data, at, end)
         if tag >> 3 != 1 or (kind == FLOAT and (at - start) % 4 != 0):
             return MALFORMED
         if kind == BYTES:
@@ -106,7 +71,7 @@ def _values(data: np.ndarray, at: int, end: int, kind: int, first: int, size: in
                 floats[slot, row] = bits_float(load8(data, start))  # The frame's footer makes up the eight bytes.
                 start += 4
             else:
-                ints[slot, row], start = _varint(data, start, at)
+                ints[slot, row], start = next_varint(data, start, at)
                 has_int[slot, row] = True
             slot += 1
         if start > at:
@@ -119,20 +84,20 @@ def _decode(
     data: np.ndarray, starts: np.ndarray, ends: np.ndarray, layout: Arrays, batch: Arrays, refuse_unlisted: bool
 ) -> tuple[int, int, int]:
     table, names, index = layout
-    floats = batch[0]
+    floats, _, _, spans, has_text = batch
     for row in range(len(starts)):
         outer, record_end, feature = starts[row] + HEADER, ends[row] - FOOTER, -1
         while outer < record_end:
-            tag, at, outer = _field(data, outer, record_end)
+            tag, at, outer = next_field(data, outer, record_end)
             if tag != 0x0A:
                 return row, MALFORMED, -1
             while at < outer:
-                tag, part, at = _field(data, at, outer)
+                tag, part, at = next_field(data, at, outer)
                 if tag != 0x0A:
                     return row, MALFORMED, -1
                 name = name_end = value = value_end = part
                 while part < at:
-                    tag, start, part = _field(data, part, at)
+                    tag, start, part = next_field(data, part, at)
                     if tag == 0x0A:
                         name, name_end = start, part
                     elif tag == 0x12:
@@ -151,11 +116,19 @@ def _decode(
                 if feature < 0 or table[feature, 0] == IGNORED or value == value_end:
                     continue
                 kind, first, size = table[feature, 0], table[feature, 1], table[feature, 2]
-                tag, start, end = _field(data, value, value_end)
+                tag, start, end = next_field(data, value, value_end)
                 if tag < 0 or end != value_end:
                     return row, MALFORMED, feature
-                if tag != kind << 3 | 2 and end > start:
-                    return row, OTHER_KIND, feature
+                listed = table[feature, 5]
+                if tag != (listed or kind) << 3 | 2:
+                    if end > start:
+                        return row, OTHER_KIND, feature
+                    continue
+                if listed:
+                    if count_items(data, start, end, listed) < 0:
+                        return row, MALFORMED, feature
+                    spans[first, row, 0], spans[first, row, 1], has_text[first, row] = start, end, True
+                    continue
                 if kind == FLOAT and size == 1 and end - start == 6 and data[start] == 0x0A and data[start + 1] == 4:
                     floats[first, row] = bits_float(load8(data, start + 2))
                     continue

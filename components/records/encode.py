@@ -10,63 +10,29 @@ from ..system.private.numba_parts import float_bits, inlined, kernel, store8
 from .framing import FOOTER, HEADER, seal
 from .kernels import copy
 from .rows import Arrays, Rows, Slots
+from .wire import BYTES, FLOAT, INT64, open_field, put_varint, varint_size, wrapped
 
-BYTES, FLOAT, INT64 = 1, 2, 3
 _TILE = 64  # Rows that are encoded together, a feature at a time, while their records stay in the processor's cache.
 _SHORT = 119  # Up to this many bytes of name and value, every length in a scalar feature takes one byte.
 
 
-@inlined
-def _varint_size(value: int) -> int:
-    if 0 <= value < 1 << 28:
-        return 1 + (value >= 1 << 7) + (value >= 1 << 14) + (value >= 1 << 21)
-    size = 10
-    while value > 0 and value >> (7 * size - 7) == 0:
-        size -= 1
-    return size
-
-
-@inlined
-def _put_varint(out: np.ndarray, at: int, value: int) -> int:
-    size = _varint_size(value)
-    if size <= 4:
-        spread = (value & 0x7F) | (value << 1 & 0x7F00) | (value << 2 & 0x7F0000) | (value << 3 & 0x7F000000)
-        store8(out, at, np.uint64(spread | 0x808080 >> (32 - 8 * size)))
-    else:
-        for byte in range(size):
-            more = np.uint64(128 * (byte < size - 1))
-            out[at + byte] = (np.uint64(value) >> np.uint64(7 * byte)) & np.uint64(127) | more
-    return at + size
-
-
-@kernel
-def _open_field(out: np.ndarray, at: int, number: int, length: int) -> int:
-    out[at] = number << 3 | 2
-    return _put_varint(out, at + 1, length)
-
-
-@inlined
-def _wrapped(length: int) -> int:
-    return 1 + _varint_size(length) + length
-
-
 @kernel
 def _feature_size(name_length: int, list_size: int) -> int:
-    return _wrapped(_wrapped(name_length) + _wrapped(_wrapped(list_size)))
+    return wrapped(wrapped(name_length) + wrapped(wrapped(list_size)))
 
 
 @kernel
 def _open_feature(out: np.ndarray, at: int, names: np.ndarray, name: int, length: int, kind: int, size: int) -> int:
     """Writes all that comes before a list of `size` bytes."""
-    feature = _wrapped(size)
-    at = _open_field(out, at, np.int64(1), _wrapped(length) + _wrapped(feature))
-    at = copy(names, name, length, out, _open_field(out, at, np.int64(1), length))
-    return _open_field(out, _open_field(out, at, np.int64(2), feature), kind, size)
+    feature = wrapped(size)
+    at = open_field(out, at, np.int64(1), wrapped(length) + wrapped(feature))
+    at = copy(names, name, length, out, open_field(out, at, np.int64(1), length))
+    return open_field(out, open_field(out, at, np.int64(2), feature), kind, size)
 
 
 @inlined
 def _scalar_size(name_length: int, size: int) -> int:
-    return name_length + size + 10 if name_length + size <= _SHORT else _feature_size(name_length, _wrapped(size))
+    return name_length + size + 10 if name_length + size <= _SHORT else _feature_size(name_length, wrapped(size))
 
 
 @inlined
@@ -75,7 +41,7 @@ def _open_scalar(
 ) -> int:
     """Writes all that comes before one value of `size` bytes."""
     if length + size > _SHORT:
-        return _open_field(out, _open_feature(out, at, names, name, length, kind, _wrapped(size)), np.int64(1), size)
+        return open_field(out, _open_feature(out, at, names, name, length, kind, wrapped(size)), np.int64(1), size)
     store8(out, at, template[0] + template[1] * np.uint64(size))
     store8(out, at + 8, template[2] + template[3] * np.uint64(size))
     for word in range(2, (length + 17) >> 3):
@@ -102,10 +68,10 @@ def _vector_size(kind: int, first: int, size: int, row: int, ints: np.ndarray, o
     count = 0
     for slot in range(first, first + size):
         if kind == INT64:
-            count += _varint_size(ints[slot, row])
+            count += varint_size(ints[slot, row])
         else:
             cell = slot * ints.shape[1] + row
-            count += _wrapped(np.int64(offsets[cell + 1] - offsets[cell]))
+            count += wrapped(np.int64(offsets[cell + 1] - offsets[cell]))
     return count
 
 
@@ -116,18 +82,22 @@ def _measure(table: np.ndarray, batch: Arrays, sizes: np.ndarray) -> None:
     rows = len(sizes)
     for feature in range(len(table)):
         kind, first, size, length = table[feature, 0], table[feature, 1], table[feature, 2], table[feature, 4]
-        if size > 1:
+        if table[feature, 5]:
+            own = offsets[first * rows :]
+            for row in range(rows):
+                sizes[row] += _feature_size(length, np.int64(own[row + 1] - own[row])) * has_text[first, row]
+        elif size > 1:
             for row in range(rows):
                 if kind == FLOAT or (has_int[first, row] if kind == INT64 else has_text[first, row]):
                     count = _vector_size(kind, first, size, row, ints, offsets)
-                    sizes[row] += _feature_size(length, count if kind == BYTES else _wrapped(count))
+                    sizes[row] += _feature_size(length, count if kind == BYTES else wrapped(count))
         elif kind == FLOAT:
             whole = _scalar_size(length, 4)
             for row in range(rows):
                 sizes[row] += whole * (not np.isnan(floats[first, row]))
         elif kind == INT64:
             for row in range(rows):
-                sizes[row] += _scalar_size(length, _varint_size(ints[first, row])) * has_int[first, row]
+                sizes[row] += _scalar_size(length, varint_size(ints[first, row])) * has_int[first, row]
         else:
             own = offsets[first * rows :]
             for row in range(rows):
@@ -145,29 +115,36 @@ def _encode(
     for tile in range(0, len(chosen), _TILE):
         these, start = chosen[tile : tile + _TILE], end
         for index, row in enumerate(these):
-            cursors[index] = _open_field(out, end + HEADER, np.int64(1), sizes[row])
+            cursors[index] = open_field(out, end + HEADER, np.int64(1), sizes[row])
             end = cursors[index] + sizes[row] + FOOTER
         for feature in range(len(table)):
             kind, first, size = table[feature, 0], table[feature, 1], table[feature, 2]
             name, length, template = table[feature, 3], table[feature, 4], templates[feature]
-            if size > 1:
+            if table[feature, 5]:
+                starts, stops, present = offsets[first * rows :], offsets[first * rows + 1 :], has_text[first]
+                for index, row in enumerate(these):
+                    if present[row]:
+                        count = np.int64(stops[row] - starts[row])
+                        at = _open_feature(out, cursors[index], names, name, length, table[feature, 5], count)
+                        cursors[index] = copy(text, np.int64(starts[row]), count, out, at)
+            elif size > 1:
                 for index, row in enumerate(these):
                     if kind != FLOAT and not (has_int[first, row] if kind == INT64 else has_text[first, row]):
                         continue
                     count = _vector_size(kind, first, size, np.int64(row), ints, offsets)
-                    whole = count if kind == BYTES else _wrapped(count)
+                    whole = count if kind == BYTES else wrapped(count)
                     at = _open_feature(out, cursors[index], names, name, length, kind, whole)
-                    at = at if kind == BYTES else _open_field(out, at, np.int64(1), count)
+                    at = at if kind == BYTES else open_field(out, at, np.int64(1), count)
                     for slot in range(first, first + size):
                         if kind == FLOAT:
                             store8(out, at, float_bits(np.float32(floats[slot, row])))
                             at += 4
                         elif kind == INT64:
-                            at = _put_varint(out, at, ints[slot, row])
+                            at = put_varint(out, at, ints[slot, row])
                         else:
                             cell = slot * rows + np.int64(row)
                             count = np.int64(offsets[cell + 1] - offsets[cell])
-                            at = _open_field(out, at, np.int64(1), count)
+                            at = open_field(out, at, np.int64(1), count)
                             at = copy(text, np.int64(offsets[cell]), count, out, at)
                     cursors[index] = at
             elif kind == FLOAT:
@@ -181,9 +158,9 @@ def _encode(
                 numbers, present = ints[first], has_int[first]
                 for index, row in enumerate(these):
                     if present[row]:
-                        count = _varint_size(numbers[row])
+                        count = varint_size(numbers[row])
                         at = _open_scalar(out, cursors[index], names, name, length, kind, count, template)
-                        cursors[index] = _put_varint(out, at, numbers[row])
+                        cursors[index] = put_varint(out, at, numbers[row])
             else:
                 starts, stops, present = offsets[first * rows :], offsets[first * rows + 1 :], has_text[first]
                 for index, row in enumerate(these):

@@ -11,6 +11,12 @@ Type = Literal["integer", "float", "boolean", "text", "date", "time"]
 KINDS = {"integer": "int64", "boolean": "int64", "date": "int64", "time": "int64", "float": "float", "text": "bytes"}
 
 
+def _without_defaults(record: Any, fields: dict[str, Any], *added: str) -> dict[str, Any]:
+    """`reproduce` compares stored bytes, so the fields that a release lacked are left out at their defaults."""
+    unset = [name for name in added if getattr(record, name) == getattr(type(record), name)]
+    return {name: value for name, value in fields.items() if name not in unset}
+
+
 @dataclass(frozen=True)
 class Feature:
     name: str
@@ -18,11 +24,21 @@ class Feature:
     shape: tuple[int, ...] = ()
     columns: tuple[str, ...] = ()  # The columns that were packed into it, if any.
     unused: str = ""  # Why it is no model input, such as "a row index".
+    is_list: bool = False  # Each row has any number of values of the type. Then there is no shape.
+
+    @model_serializer(mode="wrap")
+    def _stored(self, fields_of: Any) -> Any:
+        return _without_defaults(self, fields_of(self), "is_list")
 
     @property
     def kind(self) -> str:
         """The list that holds it in a `tf.train.Example`: float, int64 or bytes."""
         return KINDS[self.type]
+
+    @property
+    def slot_kind(self) -> str:
+        """The array that holds it in `Rows`. There a list is one cell of bytes."""
+        return "bytes" if self.is_list else self.kind
 
     @property
     def size(self) -> int:
@@ -41,12 +57,12 @@ class Column:
     settled: bool = False  # A cell that does not fit is a bad cell, and no reason to infer the type again.
     form: str = ""  # A rarer way to write the cells, of those in tables/csv/forms.py.
     latest_year: int = 2068  # Two-digit years stand for the hundred years that end with it.
+    is_list: bool = False  # As in `Feature`. The rest then describes the items.
+    shape: tuple[int, ...] = ()  # Of a column whose cells are vectors.
 
     @model_serializer(mode="wrap")
     def _stored(self, fields_of: Any) -> Any:
-        """`reproduce` compares stored bytes, so the fields that a release lacked are left out at their defaults."""
-        unset = [name for name in ("form", "latest_year") if getattr(self, name) == getattr(Column, name)]
-        return {name: value for name, value in fields_of(self).items() if name not in unset}
+        return _without_defaults(self, fields_of(self), "form", "latest_year", "is_list", "shape")
 
     @property
     def spelling(self) -> "Column":

@@ -23,10 +23,10 @@ class Packer:
         for feature in self.slots.features:
             for name in feature.columns if feature in self.vectors else [feature.name]:
                 places = range(source[name].start, source[name].stop)
-                if feature.kind == "float":
+                if feature.slot_kind == "float":
                     shift = source.totals["float"] * (source.by_name[name].kind == "int64")
                     floats += [place + shift for place in places]
-                elif feature.kind == "int64":
+                elif feature.slot_kind == "int64":
                     self._ints += places
         self._floats = np.array(floats, np.int64)
 

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from . import lists
 from .features import Feature
 from .kernels import view
+from .wire import FIELDS
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -23,8 +25,8 @@ class Slots:
         self._names = "".join(feature.name for feature in features).encode() + bytes(8)
         self._slots: dict[str, slice] = {}
         for feature in features:
-            first = self.totals[feature.kind]
-            self.totals[feature.kind] += feature.size
+            first = self.totals[feature.slot_kind]
+            self.totals[feature.slot_kind] += feature.size
             self._slots[feature.name] = slice(first, first + feature.size)
 
     def __getitem__(self, name: str) -> slice:
@@ -32,14 +34,18 @@ class Slots:
 
     @cached_property
     def table(self) -> np.ndarray:
-        """For kernels, a row for each feature: its list's field number, first slot, size, and its name in `names`."""
-        number = {"bytes": 1, "float": 2, "int64": 3}
+        """For kernels, a row for each feature.
+
+        It holds the field number of its slots' kind, its first slot, its size, where its name is in `names` and how
+        long that is, and for a list of varying length the field number of its items.
+        """
         rows, at = [], 0
         for feature in self.features:
             length = len(feature.name.encode())
-            rows.append((number[feature.kind], self[feature.name].start, feature.size, at, length))
+            listed = FIELDS[feature.kind] * feature.is_list
+            rows.append((FIELDS[feature.slot_kind], self[feature.name].start, feature.size, at, length, listed))
             at += length
-        return np.array(rows, np.int64).reshape(-1, 5)
+        return np.array(rows, np.int64).reshape(-1, 6)
 
     @property
     def names(self) -> np.ndarray:
@@ -78,30 +84,50 @@ class Rows:
 
     def present(self, slots: Slots, name: str) -> np.ndarray:
         """Which of a feature's values are there, with the shape (size, rows)."""
-        kind = slots.by_name[name].kind
+        kind = slots.by_name[name].slot_kind
         if kind == "float":
             return ~np.isnan(self.floats[slots[name]])
         return (self.has_int if kind == "int64" else self.has_text)[slots[name]]
 
     def numbers(self, slots: Slots, name: str) -> np.ndarray:
         """A float or int64 feature as float64 with NaN for missing, with the shape (size, rows)."""
+        assert not slots.by_name[name].is_list, "A list's numbers come from `items`."
         if slots.by_name[name].kind == "float":
             return self.floats[slots[name]]
         return np.where(self.has_int[slots[name]], self.ints[slots[name]], np.nan)
+
+    def items(self, slots: Slots, name: str) -> tuple[pa.Array, np.ndarray]:
+        """A list feature's items, as binary, float32 or int64, and their bounds. Row i has `bounds[i : i + 2]`.
+
+        A missing list has no items, like an empty one. `present` tells them apart.
+        """
+        kind, (offsets, data) = slots.by_name[name].kind, buffers(self.text(slots[name].start))
+        bounds, start, end = np.empty(len(self) + 1, np.int64), int(offsets[0]), int(offsets[-1])
+        lists.find_bounds(offsets, data, FIELDS[kind], bounds)
+        floats = np.empty(bounds[-1] * (kind == "float"), np.float32)
+        ints = np.empty(bounds[-1] * (kind != "float") + 1, np.int64)
+        text = np.empty((end - start + 8) * (kind == "bytes"), np.uint8)
+        lists.unpack(data, start, end, FIELDS[kind], (floats, ints, text))
+        if kind == "bytes":
+            return binary_array(ints.astype(np.int32), text), bounds
+        return pa.array(floats if kind == "float" else ints[:-1]), bounds
 
     def lists(self, slots: Slots, name: str) -> pa.Array:
         """A feature as TFX libraries take it: a list of values for each row, null where it is missing."""
         feature, at = slots.by_name[name], slots[name]
         present = self.present(slots, name).any(axis=0)
         chosen = np.flatnonzero(present)
-        if feature.kind == "bytes":
+        offsets = np.concatenate([[0], np.cumsum(present)]) * feature.size
+        if feature.is_list:
+            values, offsets = self.items(slots, name)
+            values = values.cast(pa.large_binary()) if feature.kind == "bytes" else values
+        elif feature.kind == "bytes":
             cells = np.arange(at.start, at.stop) * len(self) + chosen[:, None]
             values = self.texts.take(cells.ravel()).cast(pa.large_binary())
         elif feature.kind == "float":
             values = pa.array(self.floats[at][:, chosen].T.ravel().astype(np.float32))
         else:
             values = pa.array(self.ints[at][:, chosen].T.ravel())
-        offsets = np.concatenate([[0], np.cumsum(present)]) * feature.size
         return pa.LargeListArray.from_arrays(pa.array(offsets, mask=np.append(~present, False)), values)
 
 
@@ -118,6 +144,24 @@ def binary_array(offsets: np.ndarray, data: np.ndarray) -> pa.BinaryArray:
 
 
 NO_TEXT = binary_array(np.zeros(1, np.int32), np.zeros(0, np.uint8))
+
+
+def list_cells(items: pa.Array | np.ndarray, bounds: np.ndarray) -> pa.BinaryArray:
+    """The cells that hold lists in `Rows`: the reverse of `Rows.items`. Text comes as Arrow's, numbers as NumPy's."""
+    floats, ints, text = np.empty(0, np.float32), np.empty(0, np.int64), view(b"")
+    if not isinstance(items, np.ndarray):
+        kind, (starts, text) = "bytes", buffers(items)
+        ints = starts.astype(np.int64)
+    elif items.dtype.kind == "f":
+        kind, floats = "float", items.astype(np.float32)
+    else:
+        kind, ints = "int64", items.astype(np.int64)
+    offsets, out = (
+        np.empty(len(bounds), np.int32),
+        np.empty(len(text) + 10 * len(items) + 6 * len(bounds) + 8, np.uint8),
+    )
+    lists.pack(bounds.astype(np.int64), FIELDS[kind], (floats, ints, text), offsets, out)
+    return binary_array(offsets, out[: offsets[-1]])
 
 
 def concatenate(batches: Sequence[Rows], slots: Slots) -> Rows:

@@ -66,6 +66,10 @@ class Survey:
                     forms.append((kind, len(values)))
 
     def features(self) -> list[Feature]:
-        """The features by name, each in the form first seen: a writer's map has no order of its own."""
-        first = {name: forms[0] if forms else _UNSEEN for name, forms in self.seen.items()}
-        return [Feature(name, kind, () if size == 1 else (size,)) for name, (kind, size) in sorted(first.items())]
+        """The features by name, each of the type first seen: a writer's map has no order of its own."""
+        features = []
+        for name, forms in sorted(self.seen.items()):
+            kind, size = forms[0] if forms else _UNSEEN
+            varies = sum(other == kind for other, _ in forms) > 1
+            features.append(Feature(name, kind, () if varies or size == 1 else (size,), is_list=varies))
+        return features

@@ -25,11 +25,15 @@ def infer_schema(statistics: str, splits: Sequence[str], folder: str) -> None:
         if not all("shape" in custom for custom in exact[feature.name]):
             continue
         shape = [int(size) for size in exact[feature.name][0]["shape"].str.split(",")]
+        is_whole = all("exact_missing" in custom and not custom["exact_missing"].num for custom in exact[feature.name])
         feature.ClearField("shape_type")
-        if all("exact_missing" in custom and not custom["exact_missing"].num for custom in exact[feature.name]):
+        if not is_whole:
+            feature.presence.ClearField("min_fraction")
+        if shape == [-1]:  # A list. The lengths in a sample bind no other row.
+            continue
+        if is_whole:
             for size in shape:
                 feature.shape.dim.add(size=size)
         else:
-            feature.presence.ClearField("min_fraction")
             feature.value_count.min = feature.value_count.max = math.prod(shape)
     write_schema(schema, os.path.join(folder, SCHEMA))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ..records.features import Column
+from ..records.features import Column, Feature
 from ..records.rows import Rows, Slots
 from ..system.errors import DataError
 from ..system.events import Note
@@ -29,6 +29,9 @@ class Needs:
     code_page: str | None = None  # The encoding that training stated, for a file that is not Unicode.
     # The table is one span of a window. It may lack columns that the options name, and may have no rows.
     is_part: bool = False
+    optional: Collection[str] = ()  # Of the `trained` names, those that the files may lack. They are then left out.
+    # The model's vectors, whose `columns` are among the `trained`. A column of lists may hold one whole, by its name.
+    vectors: Sequence[Feature] = ()
 
 
 @dataclass(frozen=True)

@@ -53,8 +53,9 @@ class RecordReader:
                 if error.fault == decode.MALFORMED:
                     raise _not_example(source, frames, error.index) from None
                 feature = self.slots.features[error.feature]
-                # A feature that the sample lacked, or had no value for, is no fault of the record.
-                if error.fault == decode.UNLISTED or feature.unused:
+                # A feature that the sample lacked, had no value for, or had one length of, is no fault of the record.
+                is_list = error.fault == decode.OTHER_LENGTH and self.dropped is not None
+                if error.fault == decode.UNLISTED or feature.unused or is_list:
                     findings.evidence.setdefault("", []).append(frames.record(error.index))
                     return
                 kind, values = example[feature.name]
@@ -62,7 +63,7 @@ class RecordReader:
                     f"{_label(source)}: in the record at offset {frames.offset + frames.bounds[error.index]:,}, "
                     f"{feature.name!r} has {len(values)} of type {kind}, "
                     f"and in others {feature.size} of type {feature.type}. "
-                    "Every feature needs one type and one length: add this one to data.drop."
+                    + ("Every feature needs one type: add this one to data.drop." if self.dropped else "Mend it.")
                 ) from None
             rows.lines = np.arange(number, number + len(rows))
             number += len(rows)
@@ -79,6 +80,13 @@ def _find_records(task: tuple[Source, list[int]]) -> list[tuple[int, int]]:
             found.append((frames.offset + int(frames.bounds[index]), number + index))
         number += len(frames)
     return found + [(source.size, number)] * (len(cuts) - len(found))
+
+
+def _as_list(feature: Feature, trained: Column, has_values: bool) -> Feature:
+    """What was a list in training is one here, though it may happen to have one length."""
+    if not trained.is_list or trained.type == "empty":
+        return feature
+    return Feature(feature.name, feature.type if has_values else trained.type, is_list=True)
 
 
 class RecordTable:
@@ -117,9 +125,13 @@ class RecordTable:
     def _infer(self) -> None:
         seen, trained, file = self._survey.seen, self._needs.trained, self.sources[0].name
         if trained is not None:
-            if absent := [name for name in trained if name not in seen]:
+            if absent := [name for name in trained if name not in seen and name not in self._needs.optional]:
                 raise DataError(f"{file} has no feature {listing(map(repr, absent))}, which the model needs. Add it.")
-            needed = [feature for feature in self._survey.features() if feature.name in trained]
+            needed = [
+                _as_list(feature, trained[feature.name], bool(seen[feature.name]))
+                for feature in self._survey.features()
+                if feature.name in trained
+            ]
             self.reader = RecordReader(self.sources, Slots(needed), None)
             return
         if not seen:
@@ -150,6 +162,9 @@ class RecordTable:
 
     def notes(self) -> list[Note]:
         packing = listing(sorted({source.compression for source in self.sources} - {"none"})).upper() or "uncompressed"
-        features = (f"{f.name} ({f.kind}{list(f.shape) or ''})" for f in self.reader.slots.features)
+        features = (
+            f"{one.name} ({one.kind}{'[]' if one.is_list else list(one.shape) or ''})"
+            for one in self.reader.slots.features
+        )
         files = listing((source.name for source in self.sources), 3)
         return [Note(f"{files}: TFRecords, {packing}, {self.count:,} records."), Note(f"features: {listing(features)}")]

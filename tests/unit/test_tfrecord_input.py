@@ -24,10 +24,19 @@ def test_features_that_the_sample_missed_are_kept(convert, tmp_path):
     assert done.rows[4321] == rows[4321] and done.rows[0] == {"n": 0} and done.report["rows"] == 5000
 
 
-def test_a_feature_of_varying_length_is_refused_or_dropped(convert, tmp_path):
-    path = write_records(tmp_path / "rows", [{"n": 1, "v": [1, 2]}, {"n": 2, "v": [1, 2, 3]}])
+def test_a_feature_of_varying_length_is_a_list(convert, tmp_path):
+    rows = [{"n": at, "v": [1, -2], "f": [0.5, 2.0], "t": "a"} for at in range(5000)]
+    rows[4321] = {"n": 4321, "v": [1, 2**62, 3], "f": 1.5, "t": ["", "b" * 300]}
+    rows[4322] = {"n": 4322}
+    done = convert(write_records(tmp_path / "rows", rows))
+    assert done.rows == rows and done.report["shapes"] == {}
+    assert done.features == {"f": "float", "n": "int64", "t": "bytes", "v": "int64"}
+
+
+def test_a_feature_of_varying_type_is_refused_or_dropped(convert, tmp_path):
+    path = write_records(tmp_path / "rows", [{"n": 1, "v": [1, 2]}, {"n": 2, "v": "x"}])
     offset = len(example({"n": 1, "v": [1, 2]})) + 16
-    assert f"at offset {offset}, 'v' has 3 of type integer, and in others 2" in refusal(convert, path)
+    assert f"at offset {offset}, 'v' has 1 of type text, and in others 2" in refusal(convert, path)
     assert convert(path, drop=["v"]).rows == [{"n": 1}, {"n": 2}]
 
 
