@@ -15,7 +15,17 @@ from .window.listing import base_of, list_window
 from .window.span import alone
 from .window.whole import convert_window, files_of, hashed_spans
 
-__all__ = ["Plan", "Request", "base_of", "convert", "input_files", "newest_span", "rehearse", "span_files"]
+__all__ = [
+    "Plan",
+    "Request",
+    "base_of",
+    "convert",
+    "input_files",
+    "list_window",
+    "newest_span",
+    "rehearse",
+    "span_files",
+]
 
 
 def convert(request: Request, folder: str, beam_args: Sequence[str] = (), for_training: bool = False) -> Examples:

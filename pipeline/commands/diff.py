@@ -14,11 +14,18 @@ from ..config.settings import Changes, differences, flattened
 from ..store.record import Run
 
 
+class SpansChange(TypedDict):
+    removed: list[str]
+    added: list[str]
+    changed: list[str]  # Both have them, with other bytes.
+
+
 class DataChange(TypedDict):
     identical: bool | None
     removed: list[InputFile]
     added: list[InputFile]
     rows: Changes
+    spans: SpansChange
 
 
 class CodeChange(TypedDict):
@@ -79,11 +86,17 @@ def _data(first: Run, second: Run) -> DataChange:
         return [file for file in one.inputs if file["sha256"] not in hashes]
 
     contents = [[(file["split"], file["sha256"]) for file in run.inputs] for run in (first, second)]
+    before, after = ({span["name"]: span["sha256"] for span in run.spans} for run in (first, second))
     return {
         "identical": contents[0] == contents[1] if all(contents) else None,
         "removed": only_in(first, second),
         "added": only_in(second, first),
         "rows": differences(*({**run.rows, "rejected": run.rejected_rows} for run in (first, second))),
+        "spans": {
+            "removed": [name for name in before if name not in after],
+            "added": [name for name in after if name not in before],
+            "changed": [name for name in before if after.get(name, before[name]) != before[name]],
+        },
     }
 
 

@@ -5,6 +5,7 @@ import datetime
 import errno
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from ...components.executors.manifests import Manifest
 from ...components.system import events, files
 from ...components.system.errors import ConfigError
 from ...components.system.wording import listing
+from ..config.settings import value_at
 from ..running import checkpoints, recovery
 from ..store import baselines, runs
 from ..store.record import Run, Summary, now
@@ -46,8 +48,10 @@ def free_runs(store: Store, keep: int | None, older_than: str | None, name: str 
     kept = [run for run in records.values() if run.run_id not in old and not run.freed]
 
     uris = {output["artifact_id"]: output["uri"] for run in old.values() for output in run.outputs.values()}
+    uris |= _spans(old.values(), store)
     ended = {run.run_id for run in everything if run.status != "running"}
     needed = _needed(kept, uris) | _claimed(records.keys() - ended, store) | _baselines(list(records.values()), store)
+    needed |= _spans(kept, store).keys()
     artifacts = [one for one in store.artifacts(uris.keys() - needed) if _may_go(one, uris[one.id], store)]
     if not dry_run:
         artifacts = _withdraw(artifacts, ended, store)
@@ -57,9 +61,9 @@ def free_runs(store: Store, keep: int | None, older_than: str | None, name: str 
     doomed |= {
         folder: paths for folder in left if (paths := sorted({*_inside(folder)} & {*checkpoints.written(folder)}))
     }
-    freed = [FreedFolder(path=folder, bytes=sum(map(files.size, paths))) for folder, paths in doomed.items()]
+    freed = _sized(doomed)
     ids = {artifact.id for artifact in artifacts}
-    touched = [run for run in old.values() if not run.freed or ids & _artifact_ids(run)]
+    touched = [run for run in old.values() if not run.freed or ids & {*_artifact_ids(run), *_spans([run], store)}]
     if not dry_run:
         _remove(doomed, {uris[artifact.id]: artifact for artifact in artifacts}, touched, store)
     return {
@@ -105,6 +109,20 @@ def _written(artifact: Any, folder: str) -> list[str]:
     if others:
         events.warn(f"Kept what was added to or changed in {folder}: {listing(map(os.path.basename, others), 3)}.")
     return found
+
+
+def _sized(doomed: Mapping[str, list[str]]) -> list[FreedFolder]:
+    """A window's shards are hard links to its spans' own, so a file's bytes count where its last link goes."""
+    gone = Counter[tuple[int, int]]()
+
+    def freed(path: str) -> int:
+        if not files.is_local(path):
+            return files.size(path)
+        found = os.stat(path)
+        gone[found.st_dev, found.st_ino] += 1
+        return found.st_size * (gone[found.st_dev, found.st_ino] == found.st_nlink)
+
+    return [FreedFolder(path=folder, bytes=sum(map(freed, paths))) for folder, paths in doomed.items()]
 
 
 def _remove(doomed: Mapping[str, list[str]], artifacts: Mapping[str, Any], touched: list[Run], store: Store) -> None:
@@ -163,6 +181,13 @@ def _claimed(run_ids: Iterable[str], store: Store) -> set[int]:
     """The artifacts that these runs have read or made so far."""
     contexts = (store.context(runs.CONTEXT, run_id) for run_id in run_ids)
     return {artifact.id for context in contexts for artifact in store.client.get_artifacts_by_context(context.id)}
+
+
+def _spans(records: Iterable[Run], store: Store) -> dict[int, str]:
+    """The folders of the spans' own artifacts that these runs made or used, by id. A run that failed has some too."""
+    contexts = (store.context(runs.CONTEXT, run.run_id) for run in records if value_at(run.config, "data.window"))
+    artifacts = (one for context in contexts for one in store.client.get_artifacts_by_context(context.id))
+    return {one.id: one.uri for one in artifacts if properties.SPAN_NAME in one.custom_properties}
 
 
 def _baselines(records: Sequence[Run], store: Store) -> set[int]:

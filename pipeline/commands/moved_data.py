@@ -1,8 +1,9 @@
 """Finds the bytes that a run read, wherever they lie now, and makes a config read exactly those."""
 
+import contextlib
 import os
 
-from ...components.example_gen.step import input_files
+from ...components.example_gen.step import base_of, input_files, list_window, span_files
 from ...components.formats.examples import InputFile
 from ...components.system import events, files
 from ...components.system.errors import GateError, RowmillError
@@ -54,9 +55,7 @@ def find_sources(run: Run, store: Store, data: str | None) -> list[InputFile]:
     return sources
 
 
-def reading(
-    document: Settings, inputs: list[InputFile], sources: list[InputFile], data: str | None, stage: str
-) -> Settings:
+def reading(document: Settings, run: Run, sources: list[InputFile], data: str | None, stage: str) -> Settings:
     """The config changed, if need be, so that it reads exactly `sources`, in their order and in their splits."""
     wanted = [(file["split"], file["path"]) for file in sources]
     elsewhere = [with_values(document, {"data.path": path}) for path in (data, wanted[0][1]) if path]
@@ -69,15 +68,36 @@ def reading(
         if [(split, path) for split, paths in groups.items() for path in paths] == wanted:
             return config.stated
     # Files have been added, renamed or scattered. Links under the names that the run saw bring back its order.
-    if not all(files.is_local(path) for _, path in wanted):
-        raise GateError("Files have been added to the data or renamed. Give --from-records, or a glob with --data.")
+    inputs = run.inputs
     is_stated = bool(value_at(document, "split.files"))
     base = os.path.commonpath([os.path.dirname(file["path"]) for file in inputs])
     links: dict[str, list[str]] = {}
     for file, source in zip(inputs, sources, strict=True):
         name = os.path.join(file["split"] if is_stated else "", os.path.relpath(file["path"], base))
-        os.makedirs(os.path.dirname(link := os.path.join(stage, name)), exist_ok=True)
-        os.symlink(source["path"], link)
+        _link(source["path"], os.path.join(stage, name))
         links.setdefault(file["split"], []).append(name)
     splits = {split: names[0] if len(names) == 1 else split for split, names in links.items()}
     return with_values(document, {"data.path": stage} | ({"split.files": splits} if is_stated else {}))
+
+
+def reading_window(document: Settings, run: Run, sources: list[InputFile], data: str | None, stage: str) -> Settings:
+    """`reading`, for a window: it has the run's spans again, whichever have arrived since."""
+    path, names = value_at(document, "data.path"), [span["name"] for span in run.spans]
+    base, every = base_of(path), {"data.window": "all", "data.until": None, "data.skip_spans": []}
+    for folder in (base, *([files.absolute(data)] if data else [])):
+        candidate = with_values(document, every | {"data.path": folder + path[len(base) :], "data.until": names[-1]})
+        with contextlib.suppress(RowmillError):
+            others = [span.name for span in list_window(load_config(candidate).data).spans if span.name not in names]
+            config = load_config(with_values(candidate, {"data.skip_spans": others}))
+            if span_files(config.data, config.split) == [(file["split"], file["path"]) for file in sources]:
+                return config.stated
+    for file, source in zip(run.inputs, sources, strict=True):
+        _link(source["path"], stage + file["path"][len(base) :])
+    return with_values(document, every | {"data.path": stage + path[len(base) :]})
+
+
+def _link(source: str, link: str) -> None:
+    if not files.is_local(source):
+        raise GateError("Files have been added to the data or renamed. Give --from-records, or a glob with --data.")
+    os.makedirs(os.path.dirname(link), exist_ok=True)
+    os.symlink(source, link)

@@ -19,7 +19,7 @@ from ..store import runs
 from ..store.record import Reproduction, Run, Step
 from ..store.root import Store
 from .diff import WeightsChange, machine_differences, weights_distance
-from .moved_data import find_sources, has_records, reading
+from .moved_data import find_sources, has_records, reading, reading_window
 from .run import run_nodes
 
 
@@ -69,7 +69,8 @@ def reproduce_run(
             reproduction["examples_artifact_id"], sources = _stored_examples(original, store), original.inputs
         else:
             sources = find_sources(original, store, data)
-            document = reading(document, original.inputs, sources, data, os.path.join(scratch, "data"))
+            read = reading_window if original.spans else reading
+            document = read(document, original, sources, data, os.path.join(scratch, "data"))
         attached = {key: file for key, file in original.attached.items() if key not in changed or key == START_FROM}
         if START_FROM in attached:
             weights = _starting_weights(original, value_at(document, START_FROM), store)

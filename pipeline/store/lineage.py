@@ -1,14 +1,17 @@
 """The lineage of a run or of some data, as nodes and edges."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from typing_extensions import TypedDict
 
+from ...components.executors import properties
 from ...components.system import files
 from ...components.system.wording import counted
 from ..config.steps import reads
 from . import runs
+from .outputs import INPUT_FILES
 from .record import Run, Summary
 from .root import Store, channels, step_of, text_of
 
@@ -44,8 +47,15 @@ def backward(run: Run, store: Store, heading: str, having: list[str], output: st
     for done in run.steps:
         found.nodes[done["name"]] = {"kind": "step", "label": done["name"], "remark": "cached" * done["cached"]}
     steps = {at: name for at, name in executions.items() if name in found.nodes}
+    spans: dict[str, list[str]] = {}  # The nodes of the spans that were made from each file's bytes.
     for execution_id, is_output, key, artifact in channels(store, list(steps)):
         step, name, maker = steps[execution_id], f"artifact{artifact.id}", text_of(artifact, "run_id")
+        if span := text_of(artifact, properties.SPAN_NAME):
+            if step != "ExampleGen":  # A span's statistics come from its examples, which are there already.
+                continue
+            key = f"span {span}"
+            for file in json.loads(text_of(artifact, INPUT_FILES)):
+                spans.setdefault(file["sha256"], []).append(name)
         remarks = [f"from run {maker}"] if maker not in ("", run.run_id) else []
         remarks += ["freed"] if artifact.state != artifact.LIVE else []
         # The record knows where a moved root's artifacts are before the store does.
@@ -53,7 +63,8 @@ def backward(run: Run, store: Store, heading: str, having: list[str], output: st
         found.nodes.setdefault(name, {"kind": "artifact", "label": key, "path": path, "remark": ", ".join(remarks)})
         found.edges.append([step, name] if is_output else [name, step])
     for file in run.inputs:
-        found.edges.append([found.add_file("data", file["path"], file["sha256"]), "ExampleGen"])
+        source = found.add_file(file.get("table", "data"), file["path"], file["sha256"])
+        found.edges += [[source, target] for target in dict.fromkeys(spans.get(file["sha256"], ["ExampleGen"]))]
     for key, other in run.attached.items():
         source = found.add_file(key, other["reference"], other["sha256"])
         found.edges += [[source, step] for step in steps.values() if reads(step, key)]

@@ -36,9 +36,10 @@ def test_converting_depends_on_no_library_of_training():
 
 def test_every_module_that_a_conversion_loads_is_covered(tmp_path):
     script = (
-        "import sys; from rowmill.components.example_gen import options, step; "
+        "import sys; from rowmill.components.example_gen import conversion, options; "
         "open('a.csv', 'wb').write('a,b\\nМосква,1\\n'.encode('cp1251')); "
-        "step.convert(step.Request(options.DataOptions(path='a.csv'), options.SplitOptions(train=1)), 'out'); "
+        "request = conversion.Request(options.DataOptions(path='a.csv'), options.SplitOptions(train=1)); "
+        "conversion.convert_files(request, 'out'); "
         "[print(one.__file__) for name, one in sys.modules.items() if name.startswith('rowmill.components.')]"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)

@@ -39,7 +39,7 @@ class WindowExecutor(StepExecutor):
             (span.name, span.version, identity_of(alone(request, span), own)["files"])
             for span, own in zip(found.spans, hashed, strict=True)
         ]
-        return identity_of(request, []) | {"files": spans, "missing": found.missing}
+        return identity_of(request, []) | {"files": spans, "notes": [note.text for note in found.notes]}
 
     def run(self, call: Call) -> None:
         if "input_files" not in call.parameters:  # A stock runner does not ask for it.

@@ -51,14 +51,17 @@ def list_window(data: DataOptions) -> Listing:
     if not kept:
         raise ConfigError(f"data.skip_spans leaves no span of {data.path}. Take one off the list.")
     spans = kept if data.window == "all" else kept[-(data.window or 1) :]
-    missing = missing_between(sorted({span.place for span in found}), spans[0].place)
+    missing = missing_between([span.place for span in spans])
     ends = " to ".join(dict.fromkeys([spans[0].name, spans[-1].name]))
     short = f", of the {data.window:,} that data.window asks for" if data.window not in ("all", len(spans)) else ""
     notes = [Note(f"The window is {ends}: {counted(len(spans), 'span')}{short}.")]
     if left_out := [span.name for span in skipped if span.place >= spans[0].place]:
         notes.append(Note(f"Left out {listing(left_out, 5)} (data.skip_spans)."))
-    if missing:
-        notes.append(Note(f"The window has no span for {listing(missing, 5)}.", warning=True))
+    on_purpose = {
+        name for span in skipped for name in (span.place.day, span.place.day[:7], *map(str, span.place.numbers[-1:]))
+    }
+    if absent := [name for name in missing if name not in on_purpose]:
+        notes.append(Note(f"The window has no span for {listing(absent, 5)}.", warning=True))
     return Listing(spans, missing, notes)
 
 

@@ -98,22 +98,19 @@ def _numbers(text: str) -> tuple[int, ...]:
     return tuple(int(digits) for digits in re.findall(r"[0-9]+", text))
 
 
-def missing_between(places: Sequence[Place], first: Place) -> list[str]:
-    """The days, weeks, months or numbers after `first` that the sorted `places` skip."""
-    if places[0].day:
-        days = sorted({datetime.date.fromisoformat(place.day) for place in places})
-        if len(days) > 1 and (
-            len({day.day for day in days}) == 1 or _least_gap([day.toordinal() for day in days]) >= 28
-        ):
-            months = _skipped([day.year * 12 + day.month - 1 for day in days if day.isoformat() >= first.day], 1)
-            return [f"{month // 12}-{month % 12 + 1:02d}" for month in months]
-        step = 7 if len({day.weekday() for day in days}) == 1 else 1
-        skipped = _skipped([day.toordinal() for day in days if day.isoformat() >= first.day], step)
-        return [datetime.date.fromordinal(day).isoformat() for day in skipped]
-    numbers = [place.numbers[-1] for place in places if place.numbers[:-1] == places[-1].numbers[:-1]]
-    if len(numbers) > 2 and _least_gap(numbers) > 1:  # They are no count, but perhaps times.
-        return []
-    return [str(number) for number in _skipped(numbers, 1) if Place("", (*places[-1].numbers[:-1], number)) > first]
+def missing_between(places: Sequence[Place]) -> list[str]:
+    """The days, weeks, months or numbers that the sorted `places` skip."""
+    if not places[0].day:
+        numbers = [place.numbers[-1] for place in places if place.numbers[:-1] == places[-1].numbers[:-1]]
+        is_count = len(numbers) < 3 or _least_gap(numbers) == 1  # Others may be times.
+        return list(map(str, _skipped(numbers, 1))) if is_count else []
+    days = sorted({datetime.date.fromisoformat(place.day) for place in places})
+    ordinals = [day.toordinal() for day in days]
+    if len(days) > 1 and _least_gap(ordinals) >= 28:
+        months = _skipped([day.year * 12 + day.month - 1 for day in days], 1)
+        return [f"{month // 12}-{month % 12 + 1:02d}" for month in months]
+    step = 7 if len({day.weekday() for day in days}) == 1 else 1
+    return [datetime.date.fromordinal(day).isoformat() for day in _skipped(ordinals, step)]
 
 
 def _least_gap(numbers: Sequence[int]) -> int:
