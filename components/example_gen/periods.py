@@ -16,7 +16,7 @@ from .options import LENGTH, SECONDS, SplitOptions
 
 def time_feature(options: SplitOptions, slots: Slots) -> Feature:
     feature = slots.by_name[names.require(options.time or "", slots.by_name, "split.time")]
-    if feature.type not in ("date", "integer", "float") or feature.shape:
+    if feature.type not in ("date", "integer", "float") or feature.shape or feature.is_list:
         raise DataError(
             f"split.time: {feature.name!r} is read as {feature.type}, not as dates or numbers. "
             "Set its type in data.columns."

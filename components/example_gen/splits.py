@@ -144,7 +144,7 @@ def choose_splitters(options: SplitOptions | None, groups: Sequence[str], slots:
         return [Splitter(("all",))]
     if options.column:
         column = names.require(options.column, slots.by_name, "split.column")
-        if slots.by_name[column].type != "text" or slots.by_name[column].shape:
+        if (feature := slots.by_name[column]).type != "text" or feature.shape or feature.is_list:
             raise DataError(f"split.column: {column!r} should hold the words train, eval and test. Choose another.")
         return [ByColumn(SPLITS, column)]
     if options.time:
@@ -166,7 +166,7 @@ def _by_hash(shares: dict[str, float], options: SplitOptions, slots: Slots) -> S
         _salt(options.seed, feature.name.casefold(), element) * (feature.name in keys if keys else not feature.unused)
         for kind in ("float", "int64", "bytes")
         for feature in slots.features
-        if feature.kind == kind
+        if feature.slot_kind == kind
         for element in range(feature.size)
     ]
     limits = np.cumsum(list(shares.values()))[:-1] / sum(shares.values())

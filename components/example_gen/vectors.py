@@ -26,7 +26,7 @@ def stated_vectors(packs: Mapping[str, PackOptions], slots: Slots, labels: Seque
         columns = [column for given in pack.columns for column in _expand(given, slots, labels, key)]
         for column in columns:
             feature = slots.by_name[column]
-            if feature.type not in _NUMERIC or feature.shape:
+            if feature.type not in _NUMERIC or feature.shape or feature.is_list:
                 problem = f"{column!r} is {feature.type}, and only single numbers can be packed"
                 raise ConfigError(f"{key}: {problem}. Leave it out.")
             if column in used or column in labels:
@@ -57,7 +57,11 @@ def numbered_runs(slots: Slots, kept_apart: set[str], sample: Callable[[], Seque
     """A vector for each long run of numeric columns whose names differ only in their numbers."""
 
     def stem(feature: Feature) -> str | None:
-        fits = feature.type in _NUMERIC and not feature.shape and not feature.unused and re.search(r"\d", feature.name)
+        fits = (
+            feature.type in _NUMERIC
+            and not (feature.shape or feature.is_list or feature.unused)
+            and re.search(r"\d", feature.name)
+        )
         return re.sub(r"\d+", "#", feature.name) if fits else None
 
     vectors, taken = [], set(slots.by_name)

@@ -95,7 +95,8 @@ def _describe(rows: Rows, slots: Slots, total: int, missing: dict[str, int] | No
         name = feature.path.step[0]
         feature.custom_stats.add(name="exact_rows", num=total)
         feature.custom_stats.add(name="sampled_rows", num=len(rows))
-        feature.custom_stats.add(name="shape", str=",".join(map(str, slots.by_name[name].shape or (1,))))
+        shape = (-1,) if slots.by_name[name].is_list else slots.by_name[name].shape or (1,)
+        feature.custom_stats.add(name="shape", str=",".join(map(str, shape)))
         if missing is not None:
             feature.custom_stats.add(name="exact_missing", num=missing[name])
     return statistics
@@ -104,7 +105,7 @@ def _describe(rows: Rows, slots: Slots, total: int, missing: dict[str, int] | No
 def _add_fine_quantiles(dataset: Any, rows: Rows, slots: Slots) -> None:
     """TFDV's deciles are too coarse to measure drift by, and it is very slow to give more."""
     for feature in dataset.features:
-        if slots.by_name[name := feature.path.step[0]].kind == "bytes":
+        if slots.by_name[name := feature.path.step[0]].slot_kind == "bytes":
             continue
         values = rows.numbers(slots, name).ravel()
         if len(values := np.sort(values[np.isfinite(values)])):

@@ -109,6 +109,10 @@ def _check_labels(plan: Plan, task: str | None) -> None:
 
 def _sampled_values(plan: Plan, label: str) -> list[Any]:
     slots = plan.packer.slots
+    if slots.by_name[label].is_list:
+        raise DataError(
+            f"The label {label!r} holds lists whose length varies, which no model predicts. Choose another."
+        )
     rows = concatenate([plan.packer.pack(rows) for rows, _ in plan.table.sample()], slots)
     if slots.by_name[label].type == "text":
         cells = rows.text(slots[label].start).filter(pa.array(rows.present(slots, label)[0]))

@@ -83,7 +83,8 @@ def reading(document: Settings, run: Run, sources: list[InputFile], data: str | 
 def reading_window(document: Settings, run: Run, sources: list[InputFile], data: str | None, stage: str) -> Settings:
     """`reading`, for a window: it has the run's spans again, whichever have arrived since."""
     path, names = value_at(document, "data.path"), [span["name"] for span in run.spans]
-    base, every = base_of(path), {"data.window": "all", "data.until": None, "data.skip_spans": []}
+    base = base_of(path)
+    every: Settings = {"data.window": "all", "data.until": None, "data.skip_spans": []}
     for folder in (base, *([files.absolute(data)] if data else [])):
         candidate = with_values(document, every | {"data.path": folder + path[len(base) :], "data.until": names[-1]})
         with contextlib.suppress(RowmillError):

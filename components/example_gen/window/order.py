@@ -30,7 +30,8 @@ class Place:
     @property
     def number(self) -> int:
         """The `span` property. TFX counts days from 1970. Several numbers are written one after another."""
-        first, *more = [(datetime.date.fromisoformat(self.day) - _EPOCH).days] * bool(self.day) + list(self.numbers)
+        days = [(datetime.date.fromisoformat(self.day) - _EPOCH).days] if self.day else []
+        first, *more = *days, *self.numbers
         return int(str(first) + "".join(f"{one:02d}" for one in more)[: max(18 - len(str(first)), 0)]) % 2**63
 
 

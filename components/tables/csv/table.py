@@ -113,7 +113,9 @@ class CsvTable:
                 raise ConfigError("data.drop lists every column. Keep at least one.")
             own = {names.require(name, first.names, "data.columns"): given for name, given in stated.items()}
         else:
-            self._names, self._unnamed = list(trained), frozenset()
+            had = [self._names_in(layout) for layout in self.layouts]
+            lacked = [name for name in self._needs.optional if not any(names.find(name, own) for own in had)]
+            self._names, self._unnamed = [name for name in trained if name not in lacked], frozenset()
             own = {names.find(name, trained) or name: given for name, given in stated.items()}
         self._options = self._options.model_copy(update={"columns": own})
         self._files = [
