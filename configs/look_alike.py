@@ -73,6 +73,26 @@ def linear_records(folder: Path, random: np.random.Generator, rows: int = 20_000
     return _write_records(folder / "linear_records", {"X": inputs, "Y": inputs @ COEFFICIENTS + INTERCEPT}, "ZLIB")
 
 
+def daily(folder: Path, random: np.random.Generator, rows: int = 18_000) -> Path:
+    """A file of deliveries for each of 30 days. There are fewer at weekends, and they are quicker."""
+    (folder := folder / "daily").mkdir(exist_ok=True)
+    for day in pandas.date_range("2026-03-01", periods=30):
+        count = int(rows / 30 * (0.7 if day.weekday() > 4 else 1.12))
+        hour, km = random.uniform(8, 22, count), random.lognormal(1, 0.6, count).round(2)
+        vehicle = random.choice(["bike", "scooter", "van"], count, p=[0.5, 0.3, 0.2])
+        pace = np.where(vehicle == "bike", 4, 2.5) * (1 + 0.4 * (abs(hour - 17.5) < 1.5) * (day.weekday() < 5))
+        table = {
+            "order": [f"{day:%m%d}-{number:05}" for number in range(count)],
+            "placed": (day + pandas.to_timedelta(hour, "h")).round("s"),
+            "vehicle": vehicle,
+            "km": km,
+            "items": (items := 1 + random.poisson(2, count)),
+            "minutes": (6 + pace * km + items + random.gamma(3, 1.5, count)).round(1),
+        }
+        pandas.DataFrame(table).to_csv(folder / f"{day:%Y-%m-%d}.csv", index=False)
+    return folder
+
+
 def _write_records(folder: Path, columns: dict[str, np.ndarray], compression: str) -> Path:
     import tensorflow as tf
 
@@ -90,7 +110,7 @@ def _write_records(folder: Path, columns: dict[str, np.ndarray], compression: st
 
 WRITERS = {
     writer.__name__: writer
-    for writer in (digits, numeric_table, housing, records_classifier, weekly_sales, linear_records)
+    for writer in (digits, numeric_table, housing, records_classifier, weekly_sales, linear_records, daily)
 }
 
 if __name__ == "__main__":
