@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def open_table(groups: Sequence[Sequence[str]], options: "ReadOptions", needs: "Needs", workers: "Workers") -> "Table":
     """Opens groups of files that have the same columns. Each group is cut into shards of its own."""
     from .csv.table import CsvTable
-    from .sources import Source, unpack
+    from .sources import CSV, TFRECORDS, Source, unpack
     from .tfrecords import RecordTable
 
     unpacked: list[list[Source]] = [[] for _ in groups]
@@ -23,11 +23,13 @@ def open_table(groups: Sequence[Sequence[str]], options: "ReadOptions", needs: "
         for index, path in enumerate(group):
             target = os.path.join(workers.scratch, f"unpacked-{number}-{index}")
             unpacked[number] += unpack(path, options, target, needs.code_page)
-    filled = [source for group in unpacked for source in group if source.size]
-    records = [source.name for source in filled if not source.encoding]
-    if records and (text := [source.name for source in filled if source.encoding]):
-        raise DataError(
-            f"{records[0]} holds TFRecords and {text[0]} does not, or its first record, at offset 0, is corrupt. "
-            "Give a glob that matches one kind."
-        )
-    return (RecordTable if records else CsvTable)(unpacked, options, needs, workers)
+    kinds = {source.format: source.name for group in reversed(unpacked) for source in reversed(group) if source.size}
+    if len(kinds) > 1 and kinds.keys() & {CSV, TFRECORDS}:
+        (first, one), (_, other), *_ = sorted(kinds.items(), reverse=True)
+        doubt = ", or its first record, at offset 0, is corrupt" if first == TFRECORDS else ""
+        raise DataError(f"{one} holds {first} and {other} does not{doubt}. Give a glob that matches one kind.")
+    if kinds.keys() - {CSV, TFRECORDS}:
+        from .arrow.table import ArrowTable
+
+        return ArrowTable(unpacked, options, needs, workers)
+    return (RecordTable if TFRECORDS in kinds else CsvTable)(unpacked, options, needs, workers)

@@ -20,12 +20,14 @@ class ColumnOptions(Options):
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="Overrides `data.date_order`.")
     latest_year: int | None = Field(None, ge=100, le=9999, description="Overrides `data.latest_year`.")
     duration: Literal["m:ss", "h:mm"] | None = Field(None, description="Reads it as durations, in seconds.")
+    varying: bool | None = Field(None, description="true keeps stored lists of one length from being read as a vector.")
 
 
 class ReadOptions(Options):
     drop: list[str] = Field([], description="Columns that are not read at all.")
     columns: dict[str, ColumnOptions] = Field({}, description="Settings by column; `zip: text` sets the type alone.")
     max_bad_rows: int = Field(0, ge=0, description="How many unreadable rows may go to the rejects file.")
+    sheet: str | None = Field(None, description="The sheet of a workbook to read. Default: the first with any cell.")
     encoding: str | None = Field(None, description="Any encoding that Python knows.")
     delimiter: str | None = Field(None, description="comma, semicolon, tab, pipe, spaces, or any ASCII character.")
     quote: str | None = Field(None, description="The quote character, or `none`.")

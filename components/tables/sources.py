@@ -9,7 +9,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..records import shards
 from ..system import events, files
 from ..system.errors import ConfigError, DataError
 from ..system.wording import amount, counted, listing, nearest
-from . import encodings
+from . import encodings, workbooks
 from .options import MOST_RECORD_BYTES, ReadOptions
 
 _PIECE = 1 << 20
@@ -27,16 +27,12 @@ _ALWAYS_UNPACKED = 256 << 20  # Up to this size, no archive counts as a bomb.
 _GLOB = re.compile(r"[*?\[]")
 _NOT_DATA = re.compile(
     r"(^|/)((readme|licen[cs]e)(\.txt|\.rst)?|thumbs\.db|desktop\.ini)$"
-    r"|\.(md|pdf|html?|ya?ml|py|ipynb|pbtxt|json|crc|md5|sha256|names|log|png|jpe?g)$",
+    r"|\.(md|pdf|html?|ya?ml|py|ipynb|pbtxt|crc|md5|sha256|names|log|png|jpe?g)$",
     re.IGNORECASE,
 )
-_OTHER_FORMATS = {
-    b"PAR1": "Parquet",
-    b"ARROW1": "Arrow",
-    b"\xd0\xcf\x11\xe0": "Excel",
-    b"SQLite format": "SQLite",
-    b"%PDF-": "PDF",
-}
+CSV, TFRECORDS, PARQUET, ARROW, JSON_LINES = "CSV", "TFRecords", "Parquet", "Arrow", "JSON Lines"
+_READABLE = "Rowmill reads CSV, Parquet, Arrow, JSON Lines, Excel and TFRecords"
+_OBJECT = rb'\{\s*("([^"\\\n]|\\.)*"\s*:|\}\s*\{)'
 
 
 @dataclass(frozen=True)
@@ -46,8 +42,9 @@ class Source:
     name: str  # As the user knows it.
     path: str
     size: int
-    encoding: str  # Of the original; empty for TFRecords.
+    encoding: str  # Of the original; empty if it is not text.
     compression: str = "none"
+    format: str = CSV
 
 
 def find_files(data: str) -> list[str]:
@@ -59,7 +56,7 @@ def find_files(data: str) -> list[str]:
             f"{data} is a pipe or a device, and Rowmill reads its input more than once. Save the data to a file first."
         )
     if _GLOB.search(data) or files.exists(data):
-        raise DataError(f"{data} holds no data file. Give a CSV or TFRecord file, a folder of them, or a glob.")
+        raise DataError(f"{data} holds no data file. {_READABLE}: give a file, a folder or a glob.")
     folder = os.path.dirname(data) or "."
     beside = os.listdir(folder) if os.path.isdir(folder) else []
     hint = f" Did you mean {nearest(os.path.basename(data), beside)}?" if beside else " Check the path."
@@ -87,13 +84,10 @@ def _sorted_out(data: str) -> tuple[list[str], list[str]]:
             base, matches = "", files.match(data)
         base = os.path.dirname(base + _GLOB.split(data[len(base) :])[0])
     paths = {path for match in matches for path in files.walk(match) or [match]} if base != data else files.walk(data)
-    found, skipped = list[str](), list[str]()
-    for path in sorted(path for path in paths if not os.path.isdir(path)):
-        if _is_data(name := path[len(base) :]) and not _is_rejects(path) and not _is_stream(path):
-            found.append(path)
-        else:
-            skipped.append(name.lstrip("/"))
-    return found, skipped
+    named = {path[len(base) :]: path for path in sorted(paths) if not os.path.isdir(path)}
+    plain = (name for name, path in named.items() if not (_is_rejects(path) or _is_stream(path)))
+    found = dict.fromkeys(_data_among(plain))
+    return [named[name] for name in found], [name.lstrip("/") for name in named if name not in found]
 
 
 def _is_stream(path: str) -> bool:
@@ -105,18 +99,22 @@ def _is_rejects(path: str) -> bool:
     return path.endswith("/rejects.csv") and files.exists(os.path.join(os.path.dirname(path), "table.json"))
 
 
-def _is_data(relative: str) -> bool:
-    """Hidden files, and what tools leave beside data, are no data."""
-    hidden = any(part.startswith((".", "_", "~$")) for part in relative.split("/"))
-    return not hidden and not _NOT_DATA.search(relative)
+def _data_among(relative: Iterable[str]) -> list[str]:
+    """Hidden files, and what tools leave beside data, are no data. Beside other data, a .json file describes it."""
+    shown = (name for name in relative if not any(part.startswith((".", "_", "~$")) for part in name.split("/")))
+    found = [name for name in shown if not _NOT_DATA.search(name)]
+    return [name for name in found if not name.lower().endswith(".json")] or found
 
 
 def unpack(path: str, options: ReadOptions, target: str, code_page: str | None = None) -> list[Source]:
     """The tables in one file: one, or each member of a zip archive. Copies go below `target`."""
     try:
-        compression = _compression(files.read(path, 0, _PIECE))
+        compression = _compression(head := files.read(path, 0, _PIECE))
     except PermissionError:
         raise DataError(f"{path} cannot be read: permission denied. Check its owner and mode.") from None
+    if workbooks.is_workbook(path, head):
+        workbooks.write_sheet(path, options, sheet := os.path.join(target, "sheet.csv"))
+        return [Source(path, sheet, files.size(sheet), "utf-8", "workbook")]
     members = {path: path} if compression == "none" else _uncompressed(path, compression, options, target)
     return [
         _as_utf8(name, plain, options.encoding, code_page, compression, os.path.join(target, f"{at}.utf-8"))
@@ -151,12 +149,12 @@ def _refuse_bomb(path: str, read: int, written: int, most: int) -> None:
 
 
 def _with_line_ends(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
-    """Passes on the pieces of TFRecords, or of text until a line is too long to be a row even in UTF-32."""
+    """Passes on the pieces of a binary file, or of text until a line is too long to be a row even in UTF-32."""
     head, length = b"", 0
     for piece in pieces:
         head += piece[: 4096 - len(head)]
         length = 0 if b"\n" in piece or b"\r" in piece else length + len(piece)
-        if length > 4 * MOST_RECORD_BYTES and not shards.starts_with_frame(head):
+        if length > 4 * MOST_RECORD_BYTES and not _binary_format(head):
             limit = f"{MOST_RECORD_BYTES >> 20} MiB, the limit for one row"
             raise DataError(f"{name}: a line is longer than {limit}. Check that this is a CSV file.")
         yield piece
@@ -166,12 +164,11 @@ def _as_utf8(
     name: str, path: str, encoding: str | None, code_page: str | None, compression: str, target: str
 ) -> Source:
     head, size = files.read(path, 0, 4096), files.size(path)
-    if shards.starts_with_frame(head):
-        return Source(name, path, size, "", compression)
-    if not encoding:
-        _refuse_other_formats(head, name)
+    if binary := _binary_format(head):
+        return Source(name, path, size, "", compression, binary)
+    _refuse_other_formats(head, name)
     if (encoding := encoding or encodings.detect(path, name, code_page)) in ("utf-8", "utf-8-sig"):
-        return Source(name, path, size, "utf-8", compression)
+        return _text_source(name, path, "utf-8", compression)
     line = 1
     with files.reader(path) as file, files.writer(target) as decoded:
         try:
@@ -184,15 +181,38 @@ def _as_utf8(
             raise DataError(f"{name}, line {line:,}: the text is not {encoding}. Set data.encoding.") from None
     if compression != "none":
         files.remove(path)
-    return Source(name, target, files.size(target), encoding, compression)
+    return _text_source(name, target, encoding, compression)
+
+
+def _binary_format(head: bytes) -> str | None:
+    if shards.starts_with_frame(head):
+        return TFRECORDS
+    if head[:4] in (b"PAR1", b"PARE") and not head[4:5].isalnum() and re.search(rb"[\0-\x08\x15]", head):
+        return PARQUET
+    return ARROW if head.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")) else None
 
 
 def _refuse_other_formats(head: bytes, name: str) -> None:
-    for magic, kind in _OTHER_FORMATS.items():
-        if head.startswith(magic) and (len(magic) > 4 or b"\0" in head):
-            raise DataError(f"{name} is a {kind} file. Rowmill reads CSV and TFRecords: save the table as CSV.")
-    if re.match(rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*<(!doctype|html|\?xml)', head, re.IGNORECASE):
-        raise DataError(f"{name} holds JSON or markup. Rowmill reads CSV and TFRecords: save the table as CSV.")
+    if head.startswith(b"SQLite format 3\0"):
+        raise DataError(
+            f"{name} is a SQLite database. In place of DATA, set data.database to sqlite:///{name} and data.query to "
+            "the rows that you want, such as SELECT * FROM sales."
+        )
+    others = {"a PDF": rb"%PDF-", "an ORC": rb"ORC[\0-\x1f]", "an Avro": rb"Obj\x01", "a Feather 1": rb"FEA1\0"}
+    for kind, magic in (others | {"an HTML or XML": rb"(?i)\s*<(!doctype|html|\?xml)"}).items():
+        if re.match(magic, head) and not head.startswith((b"ORC\t", b"ORC\n", b"ORC\r")):
+            raise DataError(f"{name} is {kind} file. {_READABLE}: save the table as one of those.")
+
+
+def _text_source(name: str, path: str, encoding: str, compression: str) -> Source:
+    head = files.read(path, 0, 1 << 16).removeprefix(codecs.BOM_UTF8).lstrip()
+    is_object = re.match(_OBJECT, head)
+    if re.match(rb"\[\s*" + _OBJECT, head) or (is_object and re.match(rb"[^\n]*[{\[,]\s*\n\s*[^{\s]", head)):
+        raise DataError(
+            f"{name} is JSON, but not JSON Lines, which has one object on each line. "
+            "Write it so, as jq -c '.[]' does for an array, or pandas with to_json(orient='records', lines=True)."
+        )
+    return Source(name, path, files.size(path), encoding, compression, JSON_LINES if is_object else CSV)
 
 
 def _pieces(file: Any, size: int = _PIECE) -> Iterator[bytes]:
@@ -232,9 +252,7 @@ def _zipped(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes
 def _members(file: Any, path: str, compression: str) -> Iterator[tuple[str, Iterator[bytes]]]:
     if compression == "zip":
         archive = zipfile.ZipFile(file)
-        if "xl/workbook.xml" in archive.namelist() or "content.xml" in archive.namelist():
-            raise DataError(f"{path} is a spreadsheet workbook. Save the sheet as CSV.")
-        names = sorted(name for name in archive.namelist() if not name.endswith("/") and _is_data(name))
+        names = _data_among(sorted(name for name in archive.namelist() if not name.endswith("/")))
         if not names:
             raise DataError(f"{path} holds no data file, only {listing(archive.namelist())}. Add the CSV to it.")
         for name in names:

@@ -1,4 +1,4 @@
-"""What a CSV table and a TFRecord table have in common: spans of files, read as batches of rows."""
+"""What the tables of all sources have in common: spans of files, read as batches of rows."""
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -27,8 +27,9 @@ class Needs:
     # Training's categories, by column. A row that has one of them is no title, header or footer.
     known: Mapping[str, Collection[str]] = field(default_factory=dict)
     code_page: str | None = None  # The encoding that training stated, for a file that is not Unicode.
-    # The table is one span of a window. It may lack columns that the options name, and may have no rows.
+    # The table is one span of a window. A doubt about its dates or decimal marks is left open.
     is_part: bool = False
+    shares_options: bool = False  # They serve several tables, so `drop` and `columns` may name columns that it lacks.
     optional: Collection[str] = ()  # Of the `trained` names, those that the files may lack. They are then left out.
     # The model's vectors, whose `columns` are among the `trained`. A column of lists may hold one whole, by its name.
     vectors: Sequence[Feature] = ()
@@ -55,6 +56,7 @@ class BadRow:
     reason: str
     remedy: str
     text: str = ""
+    unit: str = "line"  # What `line` counts. A binary file has rows.
 
     def error(self, allowed: int) -> DataError:
         escape = (
@@ -62,7 +64,7 @@ class BadRow:
             if allowed
             else "Or set data.max_bad_rows to send such rows to a rejects file."
         )
-        return DataError(f"{self.file}, line {self.line:,}: {self.reason}. {self.remedy} {escape}")
+        return DataError(f"{self.file}, {self.unit} {self.line:,}: {self.reason}. {self.remedy} {escape}")
 
 
 @dataclass
@@ -99,12 +101,16 @@ class Table(Protocol):
         """Infers again with the `evidence` of a whole pass. Returns whether the rows must be read again."""
 
 
+def shard_count(size: int) -> int:
+    """It depends on the data alone. Small inputs get smaller shards, so that they keep several workers busy."""
+    return max(1, -(-size // _SHARD_BYTES), min(16, size // 4_000_000))
+
+
 def even_cuts(bodies: Sequence[tuple[int, int, int]], count: int | None) -> list[list[tuple[int, int, int]]]:
     """Cuts `(file, start, end)` ranges, laid end to end, into `count` parts of the same size, each a list of such."""
     ends = list(itertools.accumulate(end - start for _, start, end in bodies))
     total = ends[-1] if ends else 0
-    # The default depends on the data alone. Small inputs get smaller shards, so that they keep several workers busy.
-    count = count or max(1, -(-total // _SHARD_BYTES), min(16, total // 4_000_000))
+    count = count or shard_count(total)
     parts: list[list[tuple[int, int, int]]] = [[] for _ in range(count)]
     part = 0
     for (file, start, end), body_end in zip(bodies, ends, strict=True):

@@ -137,9 +137,9 @@ class RecordTable:
         if not seen:
             raise DataError(f"{file}: its records have no features. Check the program that wrote them.")
         dropped = {names.find(name, seen) or name for name in self._options.drop}
-        for name in dropped if self.count <= 100 else ():
+        for name in dropped if self.count <= 100 and not self._needs.shares_options else ():
             names.require(name, seen, "data.drop")
-        if self._options.columns:
+        if self._options.columns and not self._needs.shares_options:
             raise ConfigError("data.columns describes CSV columns, and TFRecords carry their own types. Remove it.")
         kept = [
             feature if seen[feature.name] else Feature(feature.name, "float", unused="empty")

@@ -14,12 +14,13 @@ _SHOWN_VALUES, _SHOWN_FEATURES = 6, 40
 
 @on_data
 def inspect(flags: Flags, data: Data, records: Records = 3) -> Result:
-    """Shows the count, schema and first records of TFRecords, or how a CSV would be read."""
+    """Shows how a table would be read: its format, its columns and its first records."""
     from ..commands.inspect import inspect_table
 
     found = inspect_table(flags.config_of(data), records)
+    shapes = {**found["shapes"], **dict.fromkeys(found["lists"], "[]")}
     table = [
-        [visible(name), kind + str(found["shapes"].get(name, "")), *(_shown(row[name]) for row in found["records"])]
+        [visible(name), kind + str(shapes.get(name, "")), *(_shown(row[name]) for row in found["records"])]
         for name, kind in itertools.islice(found["types"].items(), _SHOWN_FEATURES)
     ]
     widths = [min(28, max(map(len, column))) for column in zip(*table, strict=True)]

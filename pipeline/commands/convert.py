@@ -29,6 +29,7 @@ class Converted(TypedDict):
     splits: dict[str, ConvertedSplit]
     features: dict[str, str]
     shapes: dict[str, list[int]]
+    lists: list[str]  # The features whose length varies.
     paths: dict[str, str]
     warnings: list[str]
 
@@ -66,6 +67,7 @@ def convert_table(config: Config, folder: str) -> Converted:
         },
         "features": {feature.name: feature.kind for feature in table.features},
         "shapes": {feature.name: list(feature.shape) for feature in table.features if feature.shape},
+        "lists": [feature.name for feature in table.features if feature.is_list],
         "paths": {key: os.path.join(folder, name) for key, name in written.items()},
         "warnings": [note.text for note in notes if note.warning],
     }

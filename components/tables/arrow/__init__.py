@@ -1,0 +1,1 @@
+"""Tables whose files carry their own types: Parquet, Arrow IPC and JSON Lines. All are read as Arrow arrays."""

@@ -1,0 +1,144 @@
+"""Finds each column of a table in each of its files, whose schemas may differ."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ...records.features import Column
+from ...system.errors import ConfigError, DataError
+from ...system.events import Note
+from ...system.wording import listing
+from .. import names
+from ..options import MOST_COLUMNS, ReadOptions
+from ..sources import JSON_LINES, Source
+from ..table import Needs
+from .partitions import partition_of
+from .parts import Contents
+from .reader import TypedFile
+from .stored import Stored
+
+
+def _with_parents(name: str) -> list[str]:
+    return list(itertools.accumulate(name.split("."), "{}.{}".format))
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Says whether a column may be read, before all the names are known. To drop an object drops all that is in it."""
+
+    only: frozenset[str] | None
+    dropped: frozenset[str]
+
+    @classmethod
+    def by(cls, options: ReadOptions, needs: Needs) -> "Wanted":
+        read = [*(needs.aliases.get(name, name) for name in needs.trained or ()), *(one.name for one in needs.vectors)]
+        only = None if needs.trained is None else frozenset(map(names.folded, read))
+        return cls(only, frozenset(map(names.folded, options.drop)))
+
+    def __call__(self, name: str) -> bool:
+        if self.only is not None:
+            return names.folded(name) in self.only
+        return self.dropped.isdisjoint(_with_parents(names.folded(name)))
+
+
+class Alignment:
+    """`options` and `needs` come out with the table's own spelling of each name."""
+
+    def __init__(
+        self, sources: Sequence[Source], contents: Sequence[Contents], options: ReadOptions, needs: Needs
+    ) -> None:
+        self.options, self.needs, self._first = options, needs, sources[0].name
+        partitions = [_add_partition(*file) for file in zip(sources, contents, strict=True)]
+        present = _union(contents)
+        asked = self._for_training(present) if needs.trained is None else self._as_trained(present)
+        # For each column and each way that it is stored, the first file and part that have it so.
+        self.stored: dict[str, dict[Stored, tuple[int, int]]] = {name: {} for name in asked}
+        self.files, lacking = list[TypedFile](), defaultdict[str, list[str]](list)
+        for at, (source, held) in enumerate(zip(sources, contents, strict=True)):
+            own = {name: names.find(stored, held.columns) or stored for name, stored in asked.items()}
+            for name, stored in own.items():
+                self._refuse_unusable(source, held, stored)
+                for way, part in held.columns.get(stored, {}).items():
+                    self.stored[name].setdefault(way, (at, part))
+                if stored not in held.columns and source.format != JSON_LINES:
+                    lacking[name].append(source.name)
+            renamed = {name: stored for name, stored in own.items() if name != stored}
+            unit = "line" if source.format == JSON_LINES else "row"
+            self.files.append(TypedFile(source.name, unit, partitions[at], renamed))
+        self.notes = [
+            Note(f"There is no column {name!r} in {listing(where, 2)}, so it is missing in those rows.", warning=True)
+            for name, where in itertools.islice(lacking.items(), 5)
+        ]
+        if len(lacking) > 5:
+            self.notes.append(Note(f"Some files also lack {listing(map(repr, list(lacking)[5:]))}.", warning=True))
+        # If all are strings, the writer has typed nothing.
+        self.has_types = any(kinds - {"string", "cells", "empty"} for kinds in present.values())
+
+    def _refuse_unusable(self, source: Source, held: Contents, name: str) -> None:
+        drop = ", or add it to data.drop" if self.needs.trained is None else ""
+        if name in held.twice:
+            raise DataError(f"{source.name} has two columns {name!r}. Rename one{drop}.")
+        for way in held.columns.get(name, ()):
+            if way.kind == "unusable":
+                fault = f"{source.name}: column {name!r} holds {way.what}, which Rowmill cannot use"
+                raise DataError(f"{fault}. Turn it into columns or a flat list{drop}.")
+
+    def _for_training(self, present: dict[str, set[str]]) -> dict[str, str]:
+        def find(name: str, among: Collection[str], key: str) -> str | None:
+            return names.find(name, among) if self.needs.shares_options else names.require(name, among, key)
+
+        parents = dict.fromkeys(parent for name in present for parent in _with_parents(name)[:-1])
+        dropped = {find(name, {**present, **parents}, "data.drop") for name in self.options.drop}
+        kept = {
+            name: name
+            for name, kinds in present.items()
+            # Where an object is null, it is no column of its own.
+            if dropped.isdisjoint(_with_parents(name)) and not (name in parents and kinds == {"empty"})
+        }
+        if len(kept) > MOST_COLUMNS:
+            raise DataError(f"{self._first} has over {MOST_COLUMNS:,} columns, which is the limit. Set data.drop.")
+        if not kept and dropped:
+            raise ConfigError("data.drop lists every column. Keep at least one.")
+        if not kept:
+            raise DataError(f"{self._first} has no column that can be read. Check the export that wrote it.")
+        stated = {find(name, present, "data.columns"): own for name, own in self.options.columns.items()}
+        self.options = self.options.model_copy(update={"columns": stated})
+        self.needs = replace(self.needs, unused=[names.find(name, kept) or name for name in self.needs.unused])
+        return kept
+
+    def _as_trained(self, present: Collection[str]) -> dict[str, str]:
+        """For each name that the model asks for, the files' own."""
+        needs, trained = self.needs, dict(self.needs.trained or {})
+        for vector in needs.vectors:
+            if names.find(vector.name, present) and not names.find(vector.columns[0], present):
+                for name in vector.columns:
+                    trained.pop(name, None)
+                trained[vector.name] = Column(vector.name, "float", shape=vector.shape)
+        asked = {name: names.find(needs.aliases.get(name, name), present) for name in trained}
+        for name in (name for name in needs.aliases if not asked[name]):
+            names.require(needs.aliases[name], present, f"--keep, in {self._first}")
+        if absent := [name for name in asked if not asked[name] and name not in needs.optional]:
+            fault = f"{self._first} has no column {listing(map(repr, absent))}, which the model needs"
+            raise DataError(f"{fault}. Add it to the file.")
+        stated = {names.find(name, trained) or name: own for name, own in self.options.columns.items()}
+        self.options, self.needs = self.options.model_copy(update={"columns": stated}), replace(needs, trained=trained)
+        return {name: stored for name, stored in asked.items() if stored}
+
+
+def _add_partition(source: Source, contents: Contents) -> dict[str, str]:
+    """Adds the keys of the file's folders to its columns, unless it has them itself, and returns their values."""
+    found = {key: value for key, value in partition_of(source.name).items() if not names.find(key, contents.columns)}
+    contents.columns |= {key: {Stored("cells"): 0} for key in found}
+    return found
+
+
+def _union(files: Sequence[Contents]) -> dict[str, set[str]]:
+    """The kinds of each column. A name that differs only in case from one in an earlier file is the same column."""
+    union: dict[str, set[str]] = {}
+    for contents in files:
+        others = [name for name in union if name not in contents.columns]
+        for name, ways in contents.columns.items():
+            earlier = name not in union and names.find(name, others)
+            union.setdefault(earlier or name, set()).update(way.kind for way in ways)
+    return union
