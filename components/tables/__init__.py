@@ -17,6 +17,7 @@ def open_table(groups: Sequence[Sequence[str]], options: "ReadOptions", needs: "
     from .csv.table import CsvTable
     from .sources import CSV, TFRECORDS, Source, unpack
     from .tfrecords import RecordTable
+    from .vector_cells import VectorCells, as_headed
 
     unpacked: list[list[Source]] = [[] for _ in groups]
     for number, group in enumerate(groups):
@@ -28,8 +29,16 @@ def open_table(groups: Sequence[Sequence[str]], options: "ReadOptions", needs: "
         (first, one), (_, other), *_ = sorted(kinds.items(), reverse=True)
         doubt = ", or its first record, at offset 0, is corrupt" if first == TFRECORDS else ""
         raise DataError(f"{one} holds {first} and {other} does not{doubt}. Give a glob that matches one kind.")
-    if kinds.keys() - {CSV, TFRECORDS}:
+    if TFRECORDS in kinds:
+        return RecordTable(unpacked, options, needs, workers)
+    table: Table
+    if kinds.keys() - {CSV}:
         from .arrow.table import ArrowTable
 
-        return ArrowTable(unpacked, options, needs, workers)
-    return (RecordTable if TFRECORDS in kinds else CsvTable)(unpacked, options, needs, workers)
+        table = ArrowTable(unpacked, options, needs, workers)
+    else:
+        table = CsvTable(unpacked, options, as_headed(unpacked[0], options, needs), workers)
+    read = table.reader.slots.by_name
+    if spelled := [one for one in needs.vectors if one.name in read and read[one.name].type == "text"]:
+        table.reader = VectorCells(table.reader, spelled, [source.name for source in table.sources])
+    return table

@@ -13,6 +13,7 @@ from .. import names
 from ..options import MOST_COLUMNS, ReadOptions
 from ..sources import JSON_LINES, Source
 from ..table import Needs
+from ..vector_cells import as_one_column
 from .partitions import partition_of
 from .parts import Contents
 from .reader import TypedFile
@@ -51,7 +52,8 @@ class Alignment:
         self.options, self.needs, self._first = options, needs, sources[0].name
         partitions = [_add_partition(*file) for file in zip(sources, contents, strict=True)]
         present = _union(contents)
-        asked = self._for_training(present) if needs.trained is None else self._as_trained(present)
+        lists = {name for one in contents for name, ways in one.columns.items() if any(way.is_list for way in ways)}
+        asked = self._for_training(present) if needs.trained is None else self._as_trained(present, lists)
         # For each column and each way that it is stored, the first file and part that have it so.
         self.stored: dict[str, dict[Stored, tuple[int, int]]] = {name: {} for name in asked}
         self.files, lacking = list[TypedFile](), defaultdict[str, list[str]](list)
@@ -107,14 +109,14 @@ class Alignment:
         self.needs = replace(self.needs, unused=[names.find(name, kept) or name for name in self.needs.unused])
         return kept
 
-    def _as_trained(self, present: Collection[str]) -> dict[str, str]:
+    def _as_trained(self, present: Collection[str], lists: Collection[str]) -> dict[str, str]:
         """For each name that the model asks for, the files' own."""
-        needs, trained = self.needs, dict(self.needs.trained or {})
+        needs = self.needs
         for vector in needs.vectors:
-            if names.find(vector.name, present) and not names.find(vector.columns[0], present):
-                for name in vector.columns:
-                    trained.pop(name, None)
-                trained[vector.name] = Column(vector.name, "float", shape=vector.shape)
+            if (found := names.find(vector.name, present)) and not names.find(vector.columns[0], present):
+                whole = Column(vector.name, "float", shape=vector.shape)
+                needs = as_one_column(needs, vector, whole if found in lists else Column(vector.name, "text"))
+        trained = needs.trained or {}
         asked = {name: names.find(needs.aliases.get(name, name), present) for name in trained}
         for name in (name for name in needs.aliases if not asked[name]):
             names.require(needs.aliases[name], present, f"--keep, in {self._first}")
@@ -122,7 +124,7 @@ class Alignment:
             fault = f"{self._first} has no column {listing(map(repr, absent))}, which the model needs"
             raise DataError(f"{fault}. Add it to the file.")
         stated = {names.find(name, trained) or name: own for name, own in self.options.columns.items()}
-        self.options, self.needs = self.options.model_copy(update={"columns": stated}), replace(needs, trained=trained)
+        self.options, self.needs = self.options.model_copy(update={"columns": stated}), needs
         return {name: stored for name, stored in asked.items() if stored}
 
 

@@ -13,6 +13,8 @@ from typing import BinaryIO
 
 from ....components.system import files
 from ....components.system.errors import ConfigError
+from .parquet import PredictionsParquet, marked_names
+from .spelling import PredictionsCsv
 
 _HEADER_BYTES = 1 << 22
 # The columns of any model with one label, after those that were kept.
@@ -82,13 +84,28 @@ class Output:
                 shutil.copymode(self._target, draft)
             files.rename(draft, self._target)
 
+    @contextlib.contextmanager
+    def table(self, file: BinaryIO, names: Sequence[str], kept: int) -> Iterator[PredictionsCsv | PredictionsParquet]:
+        """What writes batches to `writer`'s file: as Parquet if the name says so, and otherwise as CSV."""
+        if not self.path.lower().endswith((".parquet", ".pq")):
+            yield PredictionsCsv(file, names, kept)
+            return
+        written = PredictionsParquet(file, names)
+        try:
+            yield written
+        except BaseException:
+            written.abandon()
+            raise
+        written.finish()
+
     def _refuse_others(self, outputs: Sequence[str], kept: Sequence[str]) -> None:
         if not (files.is_file(path := self._target) and files.size(path)):
             return
         try:
             is_ours = os.getxattr(path, _SEAL).decode() == files.sha256(path)
         except (OSError, AttributeError):  # It has no seal, or the file system keeps none.
-            is_ours = _has_our_header(files.read(path, 0, min(_HEADER_BYTES, files.size(path))), outputs, kept)
+            head = files.read(path, 0, min(_HEADER_BYTES, files.size(path)))
+            is_ours = _are_ours(marked_names(path) if head.startswith(b"PAR1") else _header(head), outputs, kept)
         if not is_ours:
             raise ConfigError(
                 f"{self.path} exists, and is not predictions as Rowmill wrote them. "
@@ -108,14 +125,17 @@ def _descriptor(path: str, found: os.stat_result) -> int | None:
     return None
 
 
-def _has_our_header(head: bytes, outputs: Sequence[str], kept: Sequence[str]) -> bool:
+def _header(head: bytes) -> list[str]:
     """A spreadsheet that saves the file again ends its lines otherwise, so that edited predictions are safe too."""
     text = io.StringIO(head.decode(errors="replace"), newline="")
     try:
         names = next(csv.reader(text))
     except csv.Error:
-        return False
+        return []
     line = text.getvalue()[: text.tell()]
+    return names if line.endswith("\n") and not line.endswith("\r\n") else []
+
+
+def _are_ours(names: Sequence[str], outputs: Sequence[str], kept: Sequence[str]) -> bool:
     own = "\0".join(itertools.dropwhile(lambda name: name in kept, names)).removesuffix("\0error")
-    is_answer = own == "\0".join(outputs) or bool(_ANY_OUTPUTS.fullmatch(own))
-    return is_answer and line.endswith("\n") and not line.endswith("\r\n")
+    return own == "\0".join(outputs) or bool(_ANY_OUTPUTS.fullmatch(own))
