@@ -1,6 +1,6 @@
 """`rowmill diff`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from ...components.system.wording import counted, listing
 from ..config.settings import Changes, spelled
@@ -9,6 +9,8 @@ from .flags import Flags, Result, RunId, on_store
 
 if TYPE_CHECKING:
     from ..commands.diff import Comparison, DataChange, WeightsChange
+
+_SPAN_CHANGES: Final = ("removed", "added", "changed")
 
 
 @on_store
@@ -58,7 +60,8 @@ def _data_lines(data: "DataChange") -> list[str]:
         for file in own
     ]
     lines = aligned(rows) or ([] if data["identical"] else ["  The same files, in another order or other splits."])
-    return lines + pairs_lines({f"{split} rows": counts for split, counts in data["rows"].items()})
+    spans = [f"  spans {verb}: {listing(names)}" for verb in _SPAN_CHANGES if (names := data["spans"][verb])]
+    return spans + lines + pairs_lines({f"{split} rows": counts for split, counts in data["rows"].items()})
 
 
 def _lines(found: "Comparison") -> list[str]:

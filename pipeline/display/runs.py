@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 
 from ...components.system import files
-from ...components.system.wording import amount, duration
+from ...components.system.wording import amount, counted, duration, listing
 from ..config.settings import flattened, spelled
 from ..store.record import Run, Summary, took
 from ..store.serving import PushFields
@@ -65,6 +65,7 @@ def show_lines(run: Run, pushes: Sequence[PushFields] = ()) -> list[str]:
         f"Run {run.run_id} {run.status}": [fact for fact in facts if fact[1]],
         "Served as": [(f"version {_version(one)}", one["kind"], _local(one["time"]), one["reason"]) for one in pushes],
         "Steps": steps,
+        "Spans": [(one["name"], counted(one["rows"], "row"), "converted" * (not one["cached"])) for one in run.spans],
         "Read": read,
         "Config, where it is not the default": [(key, spelled(value)) for key, value in flattened(run.config).items()],
         "Versions": [(key, spelled(value)) for key, value in run.environment.items()],
@@ -78,6 +79,12 @@ def _is_gone(path: str, run: Run) -> bool:
     return files.is_local(path) and files.is_local(run.root) and files.exists(run.root) and not files.exists(path)
 
 
+def _spans_line(run: Run) -> str:
+    names, new = [span["name"] for span in run.spans], [span["name"] for span in run.spans if not span["cached"]]
+    whole = f"{len(names):,}, from {names[0]} to {names[-1]}" if len(names) > 1 else names[0]
+    return f"{whole}; converted {'none' if not new else 'all' if new == names and names[1:] else listing(new, 3)}"
+
+
 def run_facts(run: Run) -> list[tuple[str, str]]:
     """What a run found, as pairs of a heading and a text."""
 
@@ -85,6 +92,8 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
         return "  ".join(f"{name} {number(value)}" for name, value in metrics.items())
 
     facts = [("reason", reason) for reason in run.reasons]
+    if run.spans:
+        facts.append(("spans", _spans_line(run)))
     if run.rows:
         facts.append(("rows", rows_line(run.rows, run.rejected_rows)))
     for split, metrics in run.metrics.items():

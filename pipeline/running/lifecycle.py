@@ -116,7 +116,7 @@ def _check_serving(run: Run, store: Store) -> None:
     if (push := history.serving) and push.model != run.outputs["model"]["content_hash"]:
         how = {"push": "pushed by", "rollback": "a rollback to", "promotion": "a promotion of"}[push.kind]
         events.warn(
-            f"This model is not serving: version {push.number} is, {how} run {push.run_id}. "
+            f"{serving.NOT_SERVING}: version {push.number} is, {how} run {push.run_id}. "
             f"A rerun does not undo that; `rowmill promote {run.run_id}` does."
         )
 

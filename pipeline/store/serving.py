@@ -23,6 +23,7 @@ from .record import Run, Summary, moment
 from .root import Store, text_of
 
 _CONTEXT = "rowmill_decision"
+NOT_SERVING = "This model is not serving"  # How the warning starts of a run that came to its push in vain.
 
 
 class PushFields(TypedDict):

@@ -1,35 +1,74 @@
-"""Copying a model into the folder of numbered versions."""
+"""Copying a model into the folder of numbered versions, on a disk and in a bucket."""
 
 import os
+import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from killing import killed_copies
 
-from rowmill.components.pusher.step import push
+import bucket
+from rowmill.components.formats.pushed import Decision, Pushed, served, version_folders
+from rowmill.components.pusher.step import push, push_again
+from rowmill.components.system import files
+from rowmill.pipeline.store.serving import pushed_models
 from support import write
 
-FILES = {"saved_model.pb": "graph", "variables/variables.index": "index"}
+FILES = ("saved_model.pb", "variables/variables.index", "variables/variables.data")
+
+
+def model(folder, name):
+    """Each of its files holds its name."""
+    for file in FILES:
+        write(folder / name / file, name)
+    return str(folder / name)
+
+
+def contents(destination):
+    """By version, what its model's files hold."""
+    return {
+        number: "".join(files.read(path).decode() for name, path in files.by_name(folder).items() if name in FILES)
+        for number, folder in version_folders(str(destination)).items()
+    }
+
+
+@pytest.fixture
+def in_bucket(tmp_path):
+    yield f"ram://{tmp_path.name}/serving"
+    bucket.Bucket(None).delete([f"ram://{tmp_path.name}/"])
+
+
+@pytest.fixture(params=["disk", "bucket"])
+def anywhere(request, tmp_path):
+    return request.getfixturevalue("in_bucket") if request.param == "bucket" else str(tmp_path / "serving")
 
 
 @pytest.fixture
 def pushed(tmp_path):
-    for name, text in FILES.items():
-        write(tmp_path / "model" / name, text)
-    return lambda model_hash: push(str(tmp_path / "model"), model_hash, str(tmp_path / "serving"))
+    sources = {name: model(tmp_path / "models", name) for name in "abcd"}
+    return lambda name, destination=str(tmp_path / "serving"): push(sources[name], name, destination)
 
 
-def test_each_model_is_pushed_once_under_the_next_number(pushed, tmp_path):
-    assert list(map(pushed, "abab")) == [(1, True), (2, True), (1, False), (2, False)]
-    assert sorted(os.listdir(tmp_path / "serving")) == ["1", "2"]
-    assert {name: (tmp_path / "serving" / "2" / name).read_text() for name in FILES} == FILES
+def rolled_back(source, name, destination, withdrawn):
+    decision = Decision(kind="rollback", run_id="r", time="t", withdrawn=list(withdrawn))
+    version, is_new = push_again(source, name, destination, decision)
+    return version.number, is_new
+
+
+def test_each_model_is_pushed_once_under_the_next_number(pushed, anywhere):
+    assert [pushed(name, anywhere) for name in "abab"] == [(1, True), (2, True), (1, False), (2, False)]
+    assert list(files.by_name(anywhere)) == [f"{at}/{name}" for at in (1, 2) for name in sorted([*FILES, Pushed.FILE])]
+    assert contents(anywhere) == {1: "aaa", 2: "bbb"}
 
 
 def test_versions_that_others_have_put_there_are_kept_and_counted(pushed, tmp_path):
     theirs = [write(tmp_path / "serving" / name / "saved_model.pb", "theirs") for name in ("9", "10", "old")]
+    assert pushed_models(str(tmp_path / "serving")) == ["", ""]
     assert pushed("a") == (11, True) and [path.read_text() for path in theirs] == ["theirs"] * 3
 
 
-@pytest.mark.parametrize("damaged", [*FILES, "assets.extra/pushed.json"])
+@pytest.mark.parametrize("damaged", [*FILES[:2], Pushed.FILE])
 @pytest.mark.parametrize("damage", [os.remove, lambda path: write(path, "")], ids=["removed", "emptied"])
 def test_a_damaged_copy_does_not_count_as_pushed(pushed, tmp_path, damaged, damage):
     pushed("a")
@@ -37,8 +76,109 @@ def test_a_damaged_copy_does_not_count_as_pushed(pushed, tmp_path, damaged, dama
     assert pushed("a") == (2, True)
 
 
-def test_models_that_are_pushed_at_once_get_a_number_each(pushed):
+def test_a_push_does_not_undo_a_rollback_even_if_the_withdrawn_version_was_deleted(pushed, anywhere):
+    pushed("a", anywhere), pushed("b", anywhere)
+    assert [rolled_back(f"{anywhere}/1", "a", anywhere, "b") for _ in range(2)] == [(3, True), (3, False)]
+    assert [pushed(name, anywhere) for name in "ab"] == [(3, False), (2, False)]
+    files.remove(f"{anywhere}/2")
+    assert pushed("b", anywhere) == (None, False) and contents(anywhere) == {1: "aaa", 3: "aaa"}
+    assert pushed_models(anywhere) == ["a", "b", "a"] and served(anywhere).decision.withdrawn == ["b"]
+
+
+def test_models_that_are_pushed_at_once_get_a_number_each(pushed, anywhere):
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(pushed, "abcd"))
-    assert sorted(found) == [(number, True) for number in (1, 2, 3, 4)]
-    assert list(map(pushed, "abcd")) == [(number, False) for number, _ in found]
+        found = list(pool.map(pushed, "abcd", [anywhere] * 4))
+    assert contents(anywhere) == {number: name * 3 for (number, _), name in zip(found, "abcd", strict=True)}
+    assert len(contents(anywhere)) == 4 and len(files.walk(anywhere)) == 16
+    assert [pushed(name, anywhere) for name in "abcd"] == [(number, False) for number, _ in found]
+
+
+@pytest.mark.parametrize("moment", ["before the claim", "after the claim", "after the first file"])
+def test_in_a_bucket_a_whole_push_may_come_between_any_two_steps_of_another(pushed, in_bucket, monkeypatch, moment):
+    put, others = bucket.put, []
+
+    def interrupted(url, content):
+        is_due = not others and ("/1/" if "file" in moment else "/.claims/") in url
+        others.extend([None] * is_due)
+        if is_due and moment.startswith("before"):
+            others.append(pushed("b", in_bucket))
+        put(url, content)
+        if is_due and moment.startswith("after"):
+            others.append(pushed("b", in_bucket))
+
+    monkeypatch.setattr(bucket, "put", interrupted)
+    (own, _), (other, _) = pushed("a", in_bucket), others[1]
+    assert contents(in_bucket) == {own: "aaa", other: "bbb"} and {own, other} == {1, 2}
+
+
+def test_in_a_bucket_two_that_claim_one_number_do_not_both_take_it(pushed, in_bucket, monkeypatch):
+    put, together = bucket.put, threading.Barrier(2, timeout=60)
+    claims = []
+
+    def in_step(url, content):
+        if is_first := "/.claims/" in url and len(claims) < 2:
+            claims.append(url)
+            together.wait()
+        put(url, content)
+        if is_first:
+            together.wait()
+
+    monkeypatch.setattr(bucket, "put", in_step)
+    with ThreadPoolExecutor(2) as pool:
+        (first, _), (second, _) = pool.map(pushed, "ab", [in_bucket] * 2)
+    assert all("/.claims/1-" in url for url in claims)
+    assert first != second and contents(in_bucket) == {first: "aaa", second: "bbb"}
+
+
+def test_a_kill_at_any_moment_leaves_a_whole_version_or_none(pushed, tmp_path):
+    pushed("a", str(tmp_path / "root" / "serving"))
+    work = f"push({str(tmp_path / 'models' / 'b')!r}, 'b', folder + '/serving')"
+    copies = killed_copies(tmp_path / "root", tmp_path, "from rowmill.components.pusher.step import push", work)
+    left = [contents(copy / "serving") for copy in copies]
+    assert left[0] == {1: "aaa"} and left[-2] == {1: "aaa", 2: "bbb"} and len(copies) > 10
+    assert all(one in (left[0], left[-1]) for one in left)
+    for copy in copies:
+        assert pushed("b", str(copy / "serving"))[0] == 2 and sorted(os.listdir(copy / "serving")) == ["1", "2"]
+
+
+def test_in_a_bucket_the_graph_appears_last_and_a_killed_push_is_passed_over(pushed, in_bucket, monkeypatch, tmp_path):
+    pushed("a", in_bucket)
+    put, states = bucket.put, []
+
+    def remembered(url, content):
+        with bucket._lock:
+            put(url, content)
+            states.append({name: bucket.get(path) for name, path in files.by_name(in_bucket).items()})
+
+    with monkeypatch.context() as patch:
+        patch.setattr(bucket, "put", remembered)
+        pushed("b", in_bucket)
+    whole = [all(f"2/{name}" in state for name in FILES) for state in states]
+    assert whole == ["2/saved_model.pb" in state for state in states] and whole[-2:] == [False, True]
+    for at, state in enumerate(states[:-1]):  # Each is what a kill would have left.
+        for name, content in state.items():
+            put(f"{in_bucket}{at}/{name}", content)
+        assert served(f"{in_bucket}{at}").model == "a"
+        number, is_new = pushed("b", f"{in_bucket}{at}")
+        assert is_new and max(contents(f"{in_bucket}{at}").items()) == (number, "bbb")
+
+
+def test_in_a_bucket_a_push_that_fails_leaves_nothing(pushed, in_bucket, monkeypatch):
+    def cut_short(url, content):
+        if url.endswith("/1/saved_model.pb"):
+            raise ConnectionError("The connection was lost")
+        put(url, content)
+
+    put = bucket.put
+    monkeypatch.setattr(bucket, "put", cut_short)
+    with pytest.raises(ConnectionError):
+        pushed("a", in_bucket)
+    assert files.walk(in_bucket) == []
+
+
+def test_the_serving_model_is_pushed_again_over_a_version_that_is_not_whole(pushed, tmp_path):
+    destination = tmp_path / "serving"
+    pushed("a"), pushed("b")
+    shutil.rmtree(destination / "2" / "variables")
+    assert served(str(destination)).number == 1
+    assert rolled_back(str(destination / "1"), "a", str(destination), "") == (3, True)

@@ -1,0 +1,41 @@
+"""What `gc` keeps of each name, however old: what serves, where a rollback goes, and what a run is compared with."""
+
+from collections.abc import Sequence
+
+from . import baselines, runs
+from .record import Run
+from .root import Store
+
+_OF_A_MODEL = ("model", "weights", "blessing")
+
+
+def artifact_ids(run: Run, *keys: str) -> set[int]:
+    """Of these outputs, or of all."""
+    return {output["artifact_id"] for key, output in run.outputs.items() if key in keys or not keys}
+
+
+def always_kept(records: Sequence[Run], store: Store) -> set[int]:
+    """The artifacts' ids, given every run of the store."""
+    needed: set[int] = set()
+    for name in {run.name for run in records}:
+        own = [run for run in records if run.name == name and not run.reproduction]
+        history = runs.history_of(name, store)
+        served = {push.run_id for push in (history.serving, history.previous) if push}
+        needed |= {one for run in own if run.run_id in served for one in artifact_ids(run, *_OF_A_MODEL)}
+        needed |= _baselines(own, store)
+    return needed
+
+
+def _baselines(own: Sequence[Run], store: Store) -> set[int]:
+    """What the next run is compared with, and the weights of the last run that was blessed."""
+    models, blessings, anomalies = (
+        store.artifacts(one for run in own for one in artifact_ids(run, key))
+        for key in ("model", "blessing", "anomalies")
+    )
+    model, passed = baselines.latest_blessed(models, blessings), baselines.last_passed(anomalies, store.client)
+    needed, blessed = {model.id} if model else set(), [run for run in own if run.evaluation.get("blessed")]
+    for run in [*[run for run in blessed if model and model.id in artifact_ids(run)][-1:], *blessed[-1:]]:
+        needed |= artifact_ids(run, *_OF_A_MODEL)
+    for run in [run for run in own if passed and passed.id in artifact_ids(run)][-1:]:
+        needed |= artifact_ids(run, "anomalies", "statistics", "schema")
+    return needed
