@@ -1,11 +1,13 @@
 """Decides from an evaluation whether the model is blessed, and says why."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..formats.evaluation import SplitScores
+from ..formats.evaluation import Comparison, SplitScores
+from ..metrics.gates import ONCE_WITHOUT
 from ..metrics.names import is_lower_better, main_metric
 from ..system.errors import ConfigError
-from ..system.wording import listing
+from ..system.wording import counted, listing
 from .options import BlessingOptions, Threshold
 
 _UNDEFINED_AT_TIMES = ("auc", "r2")  # For rows of one class, or of one value.
@@ -17,17 +19,31 @@ class Verdict:
     met: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
+    comparison: Comparison | None = None
 
     @property
     def reasons(self) -> list[str]:
         return self.refusals or self.met + self.doubts
 
 
-def judge(splits: dict[str, SplitScores], options: BlessingOptions) -> Verdict:
+@dataclass(frozen=True)
+class Rival:
+    """The serving model."""
+
+    # Takes a split, a metric and `max_drop`. It gives None where that metric is undefined.
+    compare: Callable[[str, str, float | None], Comparison | None]
+    obstacle: str = ""  # Why it cannot be asked about these rows.
+    is_itself: bool = False
+    has_record: bool = True  # Whether it is known which rows it was trained on.
+
+
+def judge(
+    splits: dict[str, SplitScores], options: BlessingOptions, rival: Rival | None = None, is_strict: bool = False
+) -> Verdict:
     name: str = options.split or ("test" if "test" in splits else next(iter(splits), ""))
     if name not in splits:
         said = f"There are no labelled {name or 'eval or test'} rows to score"
-        if options.thresholds or options.max_drop is not None:
+        if options.thresholds or options.max_drop is not None or is_strict:
             return Verdict(None, refusals=[f"{said}, so the checks under evaluate cannot be met. Change the split."])
         return Verdict(None, met=[f"{said}, and no check asks for any."])
     found, verdict = splits[name], Verdict(name)
@@ -39,12 +55,14 @@ def judge(splits: dict[str, SplitScores], options: BlessingOptions) -> Verdict:
     metric = options.metric or main_metric(found.metrics)
     _require(metric, found.metrics, "evaluate.metric")
     _require_own(metric, found, "evaluate.metric")
-    if found.previous:
-        _compare(metric, found, options.max_drop, verdict)
-    elif options.max_drop is not None:
-        verdict.met.append("There is no blessed model to compare with (evaluate.max_drop).")
+    if rival and rival.is_itself:
+        verdict.met.append("This model is serving already.")
+    elif rival:
+        _compare(metric, rival, options, is_strict, verdict)
+    elif options.max_drop is not None or is_strict:
+        verdict.met.append(f"There is no serving model to compare with{' (evaluate.max_drop)' * (not is_strict)}.")
     if not (verdict.met or verdict.doubts or verdict.refusals):
-        verdict.met.append("No threshold is set, and there is no blessed model to compare with.")
+        verdict.met.append("No threshold is set, and there is no serving model to compare with.")
     return verdict
 
 
@@ -72,7 +90,7 @@ def _require(metric: str, metrics: dict[str, float], key: str) -> None:
 
 
 def _require_own(metric: str, found: SplitScores, key: str) -> None:
-    """Slices and the latest blessed model have only the metrics that the baseline has too."""
+    """Slices and the serving model have only the metrics that the baseline has too."""
     if metric in found.metrics and metric not in found.baseline:
         raise ConfigError(f"{key} cannot go by {metric}, from train.metrics. Choose among {listing(found.baseline)}.")
 
@@ -90,17 +108,46 @@ def _against(value: float, threshold: Threshold) -> tuple[bool, str]:
     return True, f"is {value:.6g}, {' and '.join(bounds)}"
 
 
-def _compare(metric: str, found: SplitScores, max_drop: float | None, verdict: Verdict) -> None:
-    ours, theirs = found.metrics.get(metric), (found.previous or {}).get(metric)
-    if ours is None or theirs is None:
-        said = f"The latest blessed model cannot be compared by {metric}. Choose another evaluate.metric."
-        (verdict.doubts if max_drop is None else verdict.refusals).append(said)
+def _compare(metric: str, rival: Rival, options: BlessingOptions, is_strict: bool, verdict: Verdict) -> None:
+    split, max_drop = verdict.split or "", options.max_drop
+    obstacle, found = rival.obstacle, None
+    if not obstacle:
+        # A few rows of one class have no AUC, but they have a loss.
+        found = rival.compare(split, metric, max_drop)
+        if not found and max_drop is None and not options.metric:
+            found = rival.compare(split, "loss", None)
+        if not found:
+            obstacle = f"the {metric} is undefined for it on the {split} rows (evaluate.metric)"
+        elif is_strict and rival.has_record and not found.is_unseen:
+            obstacle = (
+                f"it may have been trained on all the {split} rows, as the split or its columns or period changed"
+            )
+    if obstacle or not found:
+        said = f"The serving model cannot be compared with this one: {obstacle}."
+        if is_strict or max_drop is not None:
+            without = [ONCE_WITHOUT] * is_strict + ["run once without evaluate.max_drop"] * (max_drop is not None)
+            remedy = " and ".join(without).replace("and run once", "and")
+            verdict.refusals.append(f"{said} If that is meant, `rowmill promote` this run, or {remedy}.")
+        else:
+            verdict.doubts.append(f"{said} It is blessed all the same (evaluate.gates).")
         return
-    drop = ours - theirs if is_lower_better(metric) else theirs - ours
-    said = f"The {verdict.split} {metric} is {ours:.6g}, and the latest blessed model's on the same rows {theirs:.6g}"
-    if drop <= (max_drop or 0):
+    verdict.comparison = found
+    drop = (found.ours - found.theirs) * (1 if is_lower_better(found.metric) else -1)
+    rows = f"On {counted(found.rows, f'{split} row')} that "
+    rows += "neither model was trained on" if found.is_unseen else "the serving model may have been trained on"
+    said = f"{rows}, the {found.metric} is {found.ours:.6g}, and the serving model's {found.theirs:.6g}"
+    limit = (
+        f"noise explains up to {found.allowed:.3g}" if max_drop is None else f"evaluate.max_drop allows {max_drop:g}"
+    )
+    worse = f"{said}: worse by {drop:.3g}, and {limit}."
+    if drop <= 0:
         verdict.met.append(f"{said}.")
-    elif max_drop is None:
-        verdict.doubts.append(f"{said}. Set evaluate.max_drop to keep a worse model from being blessed.")
+    elif max_drop is None and not is_strict:
+        remedy = "Set evaluate.gates to strict, or evaluate.max_drop, to keep a worse model from being pushed."
+        verdict.doubts.append(
+            f"This model is worse than the serving one, and is blessed all the same. {worse} {remedy}"
+        )
+    elif drop <= found.allowed:
+        verdict.met.append(worse)
     else:
-        verdict.refusals.append(f"{said}: worse by {drop:.3g}, and evaluate.max_drop allows {max_drop:g}.")
+        verdict.refusals.append(worse + " To push it all the same, `rowmill promote` this run." * (max_drop is None))

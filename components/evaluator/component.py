@@ -10,7 +10,7 @@ from tfx.dsl.components.base import base_beam_component, executor_spec
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 
 from ..executors import properties
-from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
+from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, content_of, texts
 from ..formats.record_fields import RecordFields
 from ..formats.trainer_scores import TrainerScores
 from ..models.signatures import SERVED
@@ -18,11 +18,19 @@ from ..system import events, files
 from .blessing import Verdict
 from .options import BlessingOptions
 
+# The blessing's properties that hold an input's content hash.
+_SUBJECTS = {
+    properties.SUBJECT: "model",
+    properties.EXAMPLES: "examples",
+    properties.COMPARED_WITH: "baseline_model",
+    properties.EXPERIENCE: "baseline_blessing",
+}
+
 
 class Spec(StepSpec):
-    PARAMETERS = texts("options", "trained_metrics", "examples_are")
+    PARAMETERS = texts("options", "trained_metrics", "examples_are", "split")
     INPUTS = channels(examples=Examples, model=Model)
-    INPUTS |= channels(optional=True, baseline_model=Model)
+    INPUTS |= channels(optional=True, baseline_model=Model, baseline_blessing=ModelBlessing)
     OUTPUTS = channels(evaluation=ModelEvaluation, blessing=ModelBlessing)
 
 
@@ -39,14 +47,20 @@ class Executor(StepExecutor):
         options = call.section(BlessingOptions, "options")
         is_comparable = call.parameters.get("examples_are") != "other" and TrainerScores.is_in(model.uri)
         checksums = TrainerScores.load(model.uri).splits if is_comparable else {}
-        verdict, fields = evaluate(
-            examples, Models(served, previous, trained, checksums), folder, options, call.beam_args
+        earlier = call.inputs.get("baseline_blessing")
+        is_previous = baseline is not None and (content_of(baseline) or baseline.uri) == (
+            content_of(model) or model.uri
         )
-        _bless(call, verdict)
+        models = Models(served, previous, trained, checksums, earlier.uri if earlier else "", is_previous)
+        split = json.loads(call.parameters["split"])
+        verdict, fields, experience = evaluate(examples, models, folder, options, call.beam_args, split)
+        if split is not None:
+            experience.save(call.outputs["blessing"].uri)
+        _bless(call, verdict, options)
         call.record("evaluation", fields)
 
 
-def _bless(call: Call, verdict: Verdict) -> None:
+def _bless(call: Call, verdict: Verdict, options: BlessingOptions) -> None:
     """Fills the ModelBlessing as stock Evaluator does, with the reasons in its otherwise empty file."""
     blessing, reasons = call.outputs["blessing"], verdict.reasons
     files.write(
@@ -58,9 +72,9 @@ def _bless(call: Call, verdict: Verdict) -> None:
         if model := call.inputs.get(key):
             blessing.set_string_custom_property(name, model.uri)
             blessing.set_int_custom_property(f"{name}_id", model.id)
-    blessing.set_string_custom_property(
-        properties.SUBJECT, call.inputs["model"].get_string_custom_property(properties.CONTENT_HASH)
-    )
+    for name, key in _SUBJECTS.items():
+        blessing.set_string_custom_property(name, content_of(call.inputs.get(key)))
+    blessing.set_string_custom_property(properties.SETTINGS, options.gate_settings)
     call.refuse("blessing", verdict.refusals)
     for doubt in verdict.doubts:
         events.warn(doubt)
@@ -77,7 +91,11 @@ def _was_trained_on(model: Any, examples: Any) -> bool:
 
 
 class Evaluator(base_beam_component.BaseBeamComponent):
-    """Scores the model of Rowmill's Trainer on raw `examples`. `evaluate` is the config's section of that name."""
+    """Scores the model of Rowmill's Trainer on raw `examples`. `evaluate` is the config's section of that name.
+
+    With `split`, the keys of that section that differ from their defaults, the blessing records which rows the model
+    was trained on. A later model is then compared with it on other rows, given that one as `baseline_blessing`.
+    """
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
@@ -89,11 +107,17 @@ class Evaluator(base_beam_component.BaseBeamComponent):
         evaluate: BlessingOptions | Mapping[str, Any] | None = None,
         baseline_model: types.BaseChannel | None = None,
         trained_metrics: Sequence[Any] = (),
+        baseline_blessing: types.BaseChannel | None = None,
+        split: Mapping[str, Any] | None = None,
     ) -> None:
+        if split and split.get("files"):  # The user's held-out files are taken for held out, wherever they lie.
+            split = {**split, "files": sorted(split["files"])}
         spec = Spec(
             examples=examples,
             model=model,
             baseline_model=baseline_model,
+            baseline_blessing=baseline_blessing,
+            split=json.dumps(split, sort_keys=True),
             options=as_parameter(BlessingOptions, evaluate),
             # A model with other `train.metrics` has the same content, and must not find this step cached.
             trained_metrics=json.dumps(list(trained_metrics)),

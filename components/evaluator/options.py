@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
+from ..metrics.gates import GateOptions
 from ..metrics.names import is_lower_better
 from ..system.errors import ConfigError
 from ..system.options import Options, one_or_many
@@ -29,7 +30,7 @@ class Threshold(Options):
         return self
 
 
-class BlessingOptions(Options):
+class BlessingOptions(GateOptions):
     slices: list[str] | None = Field(
         None, description="Columns to score by, value by value. Default: up to three with few values."
     )
@@ -38,7 +39,7 @@ class BlessingOptions(Options):
     )
     max_drop: NonNegativeFloat | None = Field(
         None,
-        description="How much worse `metric` may be than the latest blessed model's. Default: any, with a warning.",
+        description="How much worse `metric` may be than the serving model's. Default: the comparison's noise.",
     )
     metric: str | None = Field(None, description="What that comparison goes by. Default: auc, accuracy or r2.")
     split: Literal["eval", "test"] | None = Field(None, description="Whose rows decide. Default: test, or else eval.")

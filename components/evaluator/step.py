@@ -5,65 +5,98 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from ..formats.evaluation import Evaluation, Metrics, ScoredLabel, Slice, SplitScores
-from ..formats.examples import Examples
-from ..formats.preprocessing import Label, Preprocessing
+from ..formats.anomalies import SpanCheck
+from ..formats.evaluation import Evaluation, Metrics, ScoredLabel
+from ..formats.experience import Experience, SeenSpan
 from ..formats.record_fields import BlessingFacts, RecordFields
 from ..formats.trainer_scores import Checksums
 from ..metrics.baseline import shortfalls
-from ..metrics.scores import by_label
-from ..models.served import ServedModel
-from ..records.reading import read_rows, sampled
-from ..records.rows import Rows, Slots, concatenate
+from ..metrics.fit import fits_of
+from ..metrics.gates import NEAR, ONCE_WITHOUT, remedy, tell_of
 from ..system import events, files
-from ..system.errors import DataError
-from ..system.wording import listing
 from ..workers.tasks import Workers
-from .blessing import Verdict, judge
+from .blessing import Rival, Verdict, judge
 from .options import BlessingOptions
-from .shard import Scored, ScoreShard, load_model
+from .paired import Paired
+from .scoring import Scoring
+from .shard import Scored, load_model
 from .skew import why_skewed
-from .slices import Slicer, choose_slicers
+from .spans import judge_spans, new_spans, remembered
+from .unseen import Data, experience_in
 
 _NO_ROWS = Checksums(rows=0, metrics={}, errors=[], means=[])
-_PAIRS, _SAMPLED_SHARDS, _SAMPLED_ROWS = 1000, 8, 50_000
+_MOST_SAID = 12
 
 
 @dataclass(frozen=True)
 class Models:
     served: str  # The SavedModel's folder.
-    previous: str = ""  # That of the latest blessed model.
+    previous: str = ""  # That of the serving model.
     trained: Mapping[str, Metrics] = field(default_factory=dict)  # What the Trainer scored, by split.
     checksums: Mapping[str, Checksums] = field(default_factory=dict)  # The Trainer's, if the rows are the same.
+    previous_blessing: str = ""  # The folder that has the serving model's experience.
+    is_previous: bool = False  # Whether the model is itself the serving one.
 
 
 def evaluate(
-    examples: str, models: Models, folder: str, options: BlessingOptions, beam_args: Sequence[str] = ()
-) -> tuple[Verdict, RecordFields]:
+    examples: str,
+    models: Models,
+    folder: str,
+    options: BlessingOptions,
+    beam_args: Sequence[str] = (),
+    split: Mapping[str, Any] | None = None,
+) -> tuple[Verdict, RecordFields, Experience]:
+    """`split` has the keys of that config section which differ from their defaults."""
+    data = Data.of(examples, split)
+    experience, is_strict = experience_in(models.previous_blessing, data), options.is_strict(data.has_window)
+    names = [name for name in data.table.splits if name != "train" or name in models.checksums]
     with files.scratch(folder) as scratch:
-        evaluation, checksums = _score(examples, models, options, workers := Workers(scratch, beam_args))
-    skews = [why_skewed(name, checksums.get(name, _NO_ROWS), own) for name, own in models.checksums.items()]
-    evaluation.splits.pop("train", None)
-    evaluation.save(folder)
-    splits = evaluation.splits
+        workers = Workers(scratch, beam_args)
+        scoring = Scoring(data, models.served, "" if models.is_previous else models.previous, workers)
+        try:
+            results = scoring.splits(names, options.slices, experience)
+            held_out = {name: scored for name, (scored, _) in results.items() if name != "train"}
+            checks, seen = _check_spans(data, scoring, held_out, experience, options)
+        finally:
+            load_model.cache_clear()
+    splits, labels = {name: results[name][1] for name in held_out}, scoring.fitted.labels
+    evaluation = Evaluation(
+        labels=[ScoredLabel(name=one.feature.name, task=one.task, classes=one.class_names) for one in labels],
+        splits={name: found.model_copy(deep=True) for name, found in splits.items()},
+        spans=checks if data.has_window else [],
+    )
     for name, found in splits.items():  # The Trainer has scored the Keras metrics that the config adds.
         further = models.trained.get(name, {}).items()
         found.metrics |= {key: value for key, value in further if key not in found.metrics and key != "loss"}
-    verdict, paths = judge(splits, options), {}
-    verdict.refusals[:0] = list(filter(None, skews))[-1:]
-    if verdict.split:
-        judged, labels = splits[verdict.split], ServedModel(models.served).fitted.labels
-        for shortfall in shortfalls(labels, verdict.split, judged.metrics, judged.baseline):
+
+    paired = {name: Paired(scored, bool(data.time)) for name, scored in held_out.items()}
+    rival = Rival(
+        lambda name, metric, max_drop: paired[name].comparison(metric, max_drop),
+        scoring.obstacle if models.previous else "its files are gone",
+        models.is_previous,
+        has_record=bool(experience),
+    )
+    verdict = judge(splits, options, rival if models.previous or models.previous_blessing else None, is_strict)
+    if verdict.split and is_strict:
+        verdict.refusals += paired[verdict.split].shortfalls(verdict.split)
+    elif verdict.split:
+        for shortfall in shortfalls(
+            labels, verdict.split, splits[verdict.split].metrics, splits[verdict.split].baseline
+        ):
             events.warn(shortfall)
+    checksums = {name: scored.every.model.checksums() for name, (scored, _) in results.items()}
+    skews = [why_skewed(name, checksums.get(name, _NO_ROWS), own) for name, own in models.checksums.items()]
+    verdict.refusals[:0] = list(filter(None, skews))[-1:] + _refusals(checks)
+    evaluation.comparison, paths = verdict.comparison, {}
+    evaluation.save(folder)
+
     if options.tfma and verdict.split:
         from .model_analysis import analyse
 
         slices, paths = list(splits[verdict.split].slices), {"tfma": "tfma"}
         analyse(examples, verdict.split, models.served, slices, os.path.join(folder, "tfma"), workers)
     previous = splits[verdict.split].previous if verdict.split else None
-    return verdict, RecordFields(
+    fields = RecordFields(
         metrics={name: found.metrics for name, found in splits.items()},
         baseline={name: found.baseline for name, found in splits.items()},
         evaluation=BlessingFacts(
@@ -71,99 +104,42 @@ def evaluate(
         ),
         paths=paths,
     )
+    starts = {name: scored.start for name, scored in held_out.items() if data.time}
+    return verdict, fields, Experience(spans=seen, starts=starts)
 
 
-def _score(
-    examples: str, models: Models, options: BlessingOptions, workers: Workers
-) -> tuple[Evaluation, dict[str, Checksums]]:
-    model, previous = models.served, models.previous
-    table, served = Examples.describing(examples), ServedModel(model)
-    fitted, everything = served.fitted, Slots(table.features)
-    needed = [feature.name for feature in (*fitted.inputs, *(label.feature for label in fitted.labels))]
-    if problem := _lacking(needed, everything) or served.misfit(everything):
-        raise DataError(
-            f"The model cannot be scored on {examples}: {problem}. Give the examples that it was trained on."
-        )
-    if previous and (problem := _why_incomparable(earlier := ServedModel(previous), fitted, everything)):
-        events.note(f"The latest blessed model cannot be compared with this one: {problem}.")
-        previous = ""
-    needed += [feature.name for feature in earlier.fitted.inputs] if previous else []
-    splits = {
-        name: split
-        for name, split in table.splits.items()
-        if (name != "train" or name in models.checksums) and split.rows
-    }
-    tasks = [
-        (os.path.join(examples, shard.path), index, _PAIRS / split.rows)
-        for split in splits.values()
-        for index, shard in enumerate(split.shards)
-    ]
-
-    def sample(slots: Slots) -> Rows:
-        chosen = tasks[:: -(-len(tasks) // _SAMPLED_SHARDS) or 1]
-        share = _SAMPLED_ROWS * len(tasks) / max(len(chosen) * sum(split.rows for split in splits.values()), 1)
-        return concatenate(
-            [rows for path, at, _ in chosen for rows in read_rows(path, slots, sampled(at, share))], slots
-        )
-
-    slicers = choose_slicers(options.slices, everything, fitted, sample)
-    slots = Slots([everything.by_name[name] for name in dict.fromkeys(needed + [one.feature.name for one in slicers])])
-    try:
-        work, sizes = ScoreShard(model, previous, slots, slicers), [files.size(path) for path, *_ in tasks]
-        results = workers.map("Scoring", work, tasks, sizes) if tasks else iter(())
-    finally:
-        load_model.cache_clear()
-    found, checksums = {}, {}
-    for name, split in splits.items():
-        scored = next(results)
-        for _ in split.shards[1:]:
-            scored.merge(next(results))
-        if scored.model.rows:
-            found[name] = _described(scored, fitted.labels, slicers)
-            checksums[name] = scored.model.checksums()
-    labels = [ScoredLabel(name=one.feature.name, task=one.task, classes=one.class_names) for one in fitted.labels]
-    return Evaluation(labels=labels, splits=found), checksums
+def _check_spans(
+    data: Data,
+    scoring: Scoring,
+    held_out: Mapping[str, Scored],
+    experience: Experience | None,
+    options: BlessingOptions,
+) -> tuple[list[SpanCheck], list[SeenSpan]]:
+    """Each span's outcome, and what the blessing is to remember of the spans."""
+    labels, new = scoring.fitted.labels, new_spans(data.spans, experience)
+    record = experience.spans if experience and not scoring.obstacle else []
+    has_scores = any(one.fits for one in record)
+    if data.has_window:
+        shards = {shard.path: shard for shard in data.table.whole.shards if shard.rows}
+        kept = {shard.path for name in held_out for shard in data.table.splits[name].shards} & shards.keys()
+        own = {span.name: [shards[path] for path in span.shards if path in kept] for span in data.spans[-NEAR:]}
+        asked = new if has_scores or not new else data.spans
+        whole = {span.name: [shards[path] for path in span.shards if path in shards] for span in asked}
+        judge = scoring.previous if has_scores and scoring.previous else scoring.model
+        ours, theirs = scoring.fits((scoring.model, own), (judge, whole))
+    else:  # The serving model may have been trained on any but the held-out rows.
+        ours, theirs = {}, {}
+        for sample in [scored.sample for scored in held_out.values()][-1:]:
+            ours[""] = fits_of(labels, sample.targets, sample.model)
+            theirs[""] = fits_of(labels, sample.targets, sample.previous) if new and has_scores else []
+    checks, unusual = judge_spans(data.spans, theirs, record, [label.feature.name for label in labels], options)
+    tell_of([check for check in checks if check.name or check.status != "passed"], "check of the labels")
+    return checks, remembered([data.seen(span) for span in data.spans], ours, unusual, record)
 
 
-def _lacking(needed: Sequence[str], slots: Slots) -> str:
-    absent = [name for name in needed if name not in slots.by_name]
-    return f"it needs {listing(map(repr, absent), 5)}, which the data lacks" if absent else ""
-
-
-def _why_incomparable(earlier: ServedModel, fitted: Preprocessing, slots: Slots) -> str:
-    def outputs(labels: list[Label]) -> list[Any]:
-        return [(label.feature.name, label.feature.size, label.class_names) for label in labels]
-
-    if outputs(theirs := earlier.fitted.labels) != outputs(fitted.labels):
-        said = (f"{one.feature.name!r} ({listing(one.class_names, 5) or 'regression'})" for one in theirs)
-        return f"it has other outputs, {listing(said)}"
-    for feature in earlier.fitted.inputs:
-        if (own := slots.by_name.get(feature.name, feature)).columns != feature.columns or (own.type == "date") != (
-            feature.type == "date"
-        ):
-            return f"its {feature.name!r} held something else"
-    return _lacking([feature.name for feature in earlier.fitted.inputs], slots) or earlier.misfit(slots)
-
-
-def _described(scored: Scored, labels: list[Label], slicers: list[Slicer]) -> SplitScores:
-    slices: dict[str, list[Slice]] = {slicer.feature.name: [] for slicer in slicers}
-    for (column, _, value), scores in sorted(scored.slices.items(), key=lambda item: item[0]):
-        slices[column].append(Slice(value=value, rows=scores.rows, metrics=scores.metrics()))
-    for slicer in slicers:
-        slicer.check_count(len(slices[slicer.feature.name]))
-    details, pairs = scored.model.details(), np.concatenate(scored.pairs)
-    width = sum(label.feature.size for label in labels)
-    for label, sides in zip(labels, by_label(labels, pairs[:, :width], pairs[:, width:]), strict=True):
-        if not label.classes:
-            in_own_units = np.stack([(side * label.scales + label.means).ravel() for side in sides], axis=1)
-            finite = in_own_units[np.isfinite(in_own_units).all(axis=1)]
-            details[label.feature.name]["pairs"] = finite[: 2 * _PAIRS].tolist()
-    return SplitScores(
-        rows=scored.model.rows,
-        left_out_rows=scored.left_out,
-        metrics=scored.model.metrics(),
-        baseline=scored.trivial.metrics(),
-        previous=scored.previous.metrics() if scored.previous.rows else None,
-        slices=slices,
-        details=details,
-    )
+def _refusals(checks: list[SpanCheck]) -> list[str]:
+    if not (refused := [check for check in checks if check.status == "refused"]):
+        return []
+    without_window = f"Mend the data, or if the change is real, `rowmill promote` this run or {ONCE_WITHOUT}."
+    findings = [text for check in refused for text in check.findings][:_MOST_SAID]
+    return [*findings, remedy([check.name for check in refused]) if refused[0].name else without_window]

@@ -1,1 +1,1 @@
-"""ExampleValidator: checks the data against a pinned schema, and against the previous run for drift."""
+"""ExampleValidator: checks the data against a pinned schema, and against earlier spans or the previous run."""

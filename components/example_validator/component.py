@@ -1,7 +1,7 @@
 """ExampleValidator as a TFX component."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tfx import types
@@ -17,7 +17,7 @@ from .options import ValidationOptions
 
 
 class Spec(StepSpec):
-    PARAMETERS = texts("options")
+    PARAMETERS = texts("options", "unjudged")
     INPUTS = channels(examples=Examples, statistics=ExampleStatistics)
     INPUTS |= channels(optional=True, previous_statistics=ExampleStatistics)
     OUTPUTS = channels(anomalies=ExampleAnomalies)
@@ -32,7 +32,11 @@ class Executor(StepExecutor):
         options = ValidationOptions.model_validate_json(parameters["options"])
         if (schema := options.pinned_schema) and not files.exists(schema):
             raise ConfigError(f"evaluate.pinned_schema: there is no {schema}. `rowmill init --schema` writes one.")
-        return [options.max_drift, schema and files.sha256(schema)]
+        return {
+            **parameters,
+            "options": options.model_dump_json(exclude={"pinned_schema"}),
+            "schema": schema and files.sha256(schema),
+        }
 
     def run(self, call: Call) -> None:
         from .step import validate
@@ -41,18 +45,22 @@ class Executor(StepExecutor):
         statistics, previous = call.inputs["statistics"], call.inputs.get("previous_statistics")
         options, splits = call.section(ValidationOptions, "options"), json.loads(statistics.split_names)
         examples, anomalies = call.inputs["examples"].uri, call.outputs["anomalies"]
-        earlier = previous and previous.uri
-        reasons = validate(examples, statistics.uri, splits, earlier, anomalies.uri, options, call.beam_args)
+        earlier, unjudged = previous and previous.uri, json.loads(call.parameters["unjudged"])
+        reasons = validate(examples, statistics.uri, splits, earlier, anomalies.uri, options, call.beam_args, unjudged)
         anomalies.split_names = statistics.split_names
         anomalies.set_json_value_custom_property("blessed", dict.fromkeys(splits, int(not reasons)))
-        anomalies.set_string_custom_property(properties.SETTINGS, json.dumps(options.max_drift))
+        anomalies.set_string_custom_property(properties.SETTINGS, options.limits)
+        anomalies.set_string_custom_property(properties.EXAMPLES, content_of(call.inputs["examples"]))
         anomalies.set_string_custom_property(properties.SUBJECT, content_of(statistics))
         anomalies.set_string_custom_property(properties.COMPARED_WITH, content_of(previous))
         call.refuse("anomalies", reasons)
 
 
 class ExampleValidator(base_beam_component.BaseBeamComponent):
-    """Finds anomalies. `evaluate` holds the config's `pinned_schema` and `max_drift`. Give the output to Transform."""
+    """Finds anomalies, by the keys of the config's section `evaluate` that concern data. Give the output to Transform.
+
+    The columns that are `unjudged` are not compared with earlier data.
+    """
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
@@ -63,6 +71,9 @@ class ExampleValidator(base_beam_component.BaseBeamComponent):
         statistics: types.BaseChannel,
         evaluate: ValidationOptions | Mapping[str, Any] | None = None,
         previous_statistics: types.BaseChannel | None = None,
+        unjudged: Sequence[str] = (),
     ) -> None:
         inputs = {"examples": examples, "statistics": statistics, "previous_statistics": previous_statistics}
-        super().__init__(Spec(**inputs, options=as_parameter(ValidationOptions, evaluate)))
+        super().__init__(
+            Spec(**inputs, options=as_parameter(ValidationOptions, evaluate), unjudged=json.dumps(sorted(unjudged)))
+        )

@@ -1,12 +1,12 @@
-"""How far each column has moved between two sets of TFDV statistics."""
+"""How far a column has moved between two sets of rows."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-_FEW_VALUES = 20
+from ..system.wording import quoted
+from .profiles import Column
 
 
 @dataclass(frozen=True)
@@ -17,60 +17,47 @@ class Drift:
     is_numeric: bool
     how: str
 
-
-def measure_drift(before: Any, now: Any) -> list[Drift]:
-    """Takes two `DatasetFeatureStatistics`. Columns that only one has are left out."""
-    earlier, found = {feature.path.step[0]: feature for feature in before.features}, []
-    for feature in now.features:
-        if (other := earlier.get(name := feature.path.step[0])) is None:
-            continue
-        kind, earlier_kind = (one.WhichOneof("stats") or "num_stats" for one in (feature, other))
-        sides = getattr(other, earlier_kind), getattr(feature, kind)
-        counts = [side.common_stats.num_non_missing for side in sides]
-        gaps = [1 - count / dataset.num_examples for count, dataset in zip(counts, (before, now), strict=True)]
-        moves = [(abs(gaps[0] - gaps[1]), f"it was missing in {gaps[0]:.0%} of the rows and now is in {gaps[1]:.0%}")]
-        if all(counts) and kind != earlier_kind:
-            moves.append((1.0, "it has changed between numbers and text"))
-        elif all(counts) and kind in ("num_stats", "string_stats"):
-            moves.append(_numbers(other, feature) if kind == "num_stats" else _categories(*sides))
-        distance, how = max(moves)
-        noise = 2 * math.sqrt(sum(1 / (count or now.num_examples) for count in counts))
-        found.append(Drift(name, round(distance, 6), noise, kind == "num_stats", how))
-    return found
+    @property
+    def kind(self) -> str:
+        """In TFDV's terms."""
+        return f"COMPARATOR_{'JENSEN_SHANNON_DIVERGENCE' if self.is_numeric else 'L_INFTY'}_HIGH"
 
 
-def _buckets(feature: Any) -> np.ndarray:
-    """The lows, highs and shares of the finest quantile histogram's buckets."""
-    histograms = [*(custom.histogram for custom in feature.custom_stats), *feature.num_stats.histograms]
-    buckets = next((one.buckets for one in histograms if one.type == one.QUANTILES), ())
-    table = np.array([(one.low_value, one.high_value, one.sample_count) for one in buckets]).reshape(-1, 3).T
-    return table / np.array([1, 1, table[2].sum() or 1])[:, None]
+def measure_drift(before: Column, now: Column) -> Drift:
+    gaps = 1 - before.present, 1 - now.present
+    moves = [(abs(gaps[0] - gaps[1]), f"it was missing in {gaps[0]:.0%} of the rows and now is in {gaps[1]:.0%}")]
+    distance, how = max([*moves, values_moved(before, now)] if before.count and now.count else moves)
+    noise = 2 * math.sqrt(sum(1 / (side.count or now.sampled) for side in (before, now)))
+    return Drift(now.name, round(distance, 6), noise, now.kind == "numbers", how)
 
 
-def _numbers(before: Any, now: Any) -> tuple[float, str]:
+def values_moved(before: Column, now: Column) -> tuple[float, str]:
+    """The distance between the values that are there, and how they differ."""
+    if before.kind != now.kind:
+        return 1.0, "it has changed between numbers and text"
+    return _numbers(before, now) if before.buckets.size and now.buckets.size else _categories(before, now)
+
+
+def _numbers(before: Column, now: Column) -> tuple[float, str]:
     """The Kolmogorov-Smirnov distance, as far as the histograms prove it."""
-    sides, distance = (_buckets(before), _buckets(now)), 0.0
-    for (_, highs, shares), (other_lows, _, other_shares) in (sides, sides[::-1]) if all(map(np.size, sides)) else ():
-        surely_below, perhaps_below = (highs <= highs[:, None]) @ shares, (other_lows <= highs[:, None]) @ other_shares
-        distance = max(distance, float((surely_below - perhaps_below).max()))
-    moments = "a mean of {0.num_stats.mean:.6g} and a deviation of {0.num_stats.std_dev:.6g}"
+    sides, distance = (before.buckets, now.buckets), 0.0
+    for (_, highs, shares), (other_lows, _, other_shares) in (sides, sides[::-1]):
+        perhaps_below = np.r_[0, np.cumsum(other_shares)][np.searchsorted(other_lows, highs, "right")]
+        distance = max(distance, float((np.cumsum(shares) - perhaps_below).max()))
+    if now.type in ("date", "time"):
+        ranges = [f"from {now.spelled(lows[0])} to {now.spelled(highs[-1])}" for lows, highs, _ in sides]
+        return distance, "it went {}, and now goes {}".format(*ranges)
+    moments = "a mean of {0.mean:.6g} and a deviation of {0.deviation:.6g}"
     return distance, f"it had {moments.format(before)}, and now has {moments.format(now)}"
 
 
-def _categories(before: Any, now: Any) -> tuple[float, str]:
+def _categories(before: Column, now: Column) -> tuple[float, str]:
     """The share of rows that would have to change value. Values too rare to be told from noise count as one."""
-    shares = [
-        {
-            one.label: one.sample_count / side.common_stats.tot_num_values
-            for one in side.rank_histogram.buckets
-            if one.sample_count > 1 or side.unique <= _FEW_VALUES
-        }
-        for side in (before, now)
-    ]
-    common = sorted({value for side in shares for value in side if side[value] >= 0.01})
-    changes = {value: shares[1].get(value, 0) - shares[0].get(value, 0) for value in common}
+    old, new = before.shares, now.shares
+    common = sorted({value for side in (old, new) for value, share in side.items() if share >= 0.01})
+    changes = {value: new.get(value, 0) - old.get(value, 0) for value in common}
     if not changes:
         return 0.0, ""
     most = max(changes, key=lambda value: abs(changes[value]))
     distance = (sum(map(abs, changes.values())) + abs(sum(changes.values()))) / 2
-    return distance, f"{most!r} was {shares[0].get(most, 0):.0%} of its values and now is {shares[1].get(most, 0):.0%}"
+    return distance, f"{quoted(most)} was {old.get(most, 0):.0%} of its values and now is {new.get(most, 0):.0%}"

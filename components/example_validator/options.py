@@ -1,15 +1,46 @@
 """The `evaluate` section of the config, as far as the ExampleValidator reads it."""
 
-from pydantic import Field
+import json
+from typing import Any
 
+from pydantic import Field, field_validator
+
+from ..metrics.gates import GateOptions
 from ..system.options import Options
 
 
-class ValidationOptions(Options):
+class ColumnLimits(Options):
+    max_drift: float | None = Field(
+        None, ge=0, le=1, description="The share of it that may have moved, in place of the built-in checks of values."
+    )
+    max_missing: float | None = Field(
+        None, ge=0, le=1, description="The share of rows that may lack it, in place of the check that it went empty."
+    )
+    judged: bool = Field(True, description="Whether it is compared with earlier data at all.")
+
+
+class ValidationOptions(GateOptions):
     pinned_schema: str | None = Field(None, description="A schema that the data must meet; `init --schema` writes one.")
     max_drift: float | None = Field(
         None,
         ge=0,
         le=1,
-        description="The share of a column that may have moved since the last run. Default: any, with a warning.",
+        description="The share of a column that may have moved since the last run, or in a new span. Default: any.",
     )
+    columns: dict[str, ColumnLimits] = Field(
+        {}, description="Limits by column; `age: 0.2` sets `max_drift` alone, and `note: false` exempts a column."
+    )
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _limit_alone(cls, columns: Any) -> Any:
+        if not isinstance(columns, dict):
+            return columns
+        short = {bool: "judged", int: "max_drift", float: "max_drift"}
+        return {name: {short[type(one)]: one} if type(one) in short else one for name, one in columns.items()}
+
+    @property
+    def limits(self) -> str:
+        """All that bears on a comparison with earlier data. `max_drift` alone is spelled as in older stores."""
+        others = self.model_dump(mode="json", exclude={"pinned_schema", "max_drift"}, exclude_defaults=True)
+        return json.dumps([self.max_drift, others] if others else self.max_drift)

@@ -1,19 +1,25 @@
 """The whole ExampleValidator step, as a plain function."""
 
+import dataclasses
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 from ..formats.anomalies import Anomalies, Anomaly, as_proto
+from ..formats.examples import Examples
 from ..formats.statistics import read_statistics
+from ..formats.window import Window
+from ..metrics.gates import ONCE_WITHOUT, Place, remedy, tell_of
 from ..system import events, files
 from ..system.wording import counted, listing
 from ..workers.tasks import Workers
+from .comparison import Comparer, Subject
 from .conformance import check_schema, read_pinned
-from .drift import measure_drift
 from .options import ValidationOptions
+from .profiles import Profile, profile
+from .spans import Judged, judge_window
 
 _NOTABLE_DRIFT, _MOST_SAID = 0.1, 12
+_SINCE = " since the previous run"
 
 
 def validate(
@@ -24,37 +30,77 @@ def validate(
     folder: str,
     options: ValidationOptions,
     beam_args: Sequence[str] = (),
+    unjudged: Collection[str] = (),
 ) -> list[str]:
     """Writes TFDV's `SchemaDiff.pb` for each split and `anomalies.json`, and returns the reasons to stop."""
     loaded = {split: found for split in splits if (found := read_statistics(statistics, split))}
-    anomalies, drifts, changes = list[Anomaly](), [], []
+    table = Examples.load(examples) if Examples.is_in(examples) else Examples(features=[], splits={})
+    types = {feature.name: feature.type for feature in table.features}
+    unjudged = [*unjudged, *(feature.name for feature in table.features if feature.unused)]
+    found, remedies = Anomalies(anomalies=[], warnings=[], drift={}), []
     if options.pinned_schema:
         with files.scratch(folder) as scratch:
-            anomalies += check_schema(read_pinned(options.pinned_schema), examples, loaded, Workers(scratch, beam_args))
-    remedies = ["Mend the data, or the schema (evaluate.pinned_schema)."] if anomalies else []
-    if previous and "train" in loaded and (before := read_statistics(previous, "train")):
-        sides = before.datasets[0], loaded["train"].datasets[0]
-        drifts, changes = sorted(measure_drift(*sides), key=lambda drift: -drift.distance), _changes(*sides)
-    limit = options.max_drift
-    moved = [one for one in drifts if one.distance > (max(_NOTABLE_DRIFT, one.noise) if limit is None else limit)]
-    said = [f"{one.feature!r} has drifted by {one.distance:.2f} since the previous run: {one.how}." for one in moved]
-    if limit is not None and moved:
-        for one, text in zip(moved, said, strict=True):
-            measure = "JENSEN_SHANNON_DIVERGENCE" if one.is_numeric else "L_INFTY"
-            anomalies.append(Anomaly("train", one.feature, f"COMPARATOR_{measure}_HIGH", text))
-        remedies.append(f"evaluate.max_drift allows {limit:g}. If the change is real, run once without that key.")
-    warnings = changes + (_shortened(said, 3) if limit is None else [])
-    for warning in warnings:
-        events.warn(warning)
+            schema = read_pinned(options.pinned_schema)
+            found.anomalies += check_schema(schema, examples, loaded, Workers(scratch, beam_args))
+        if found.anomalies:
+            remedies.append("Mend the data, or the schema (evaluate.pinned_schema).")
+        else:
+            events.note("Every row meets the pinned schema.")
+    if Window.is_in(examples):
+        remedies += _add_spans(
+            judge_window(Window.load(examples), statistics, previous, types, options, unjudged), found
+        )
+    elif "train" in loaded:
+        earlier = read_statistics(previous, "train") if previous else None
+        before, now = earlier and profile(earlier.datasets[0], types), profile(loaded["train"].datasets[0], types)
+        remedies += _add_whole(before, now, max(table.whole.rows, now.rows), options, unjudged, found)
     for split in splits:
-        own = as_proto([anomaly for anomaly in anomalies if anomaly.split == split])
+        own = as_proto([anomaly for anomaly in found.anomalies if anomaly.split == split])
         files.write(os.path.join(folder, f"Split-{split}", "SchemaDiff.pb"), own.SerializeToString(deterministic=True))
-    Anomalies(anomalies=anomalies, warnings=warnings, drift={one.feature: one.distance for one in drifts}).save(folder)
-    if not anomalies and options.pinned_schema:
-        events.note("Every row meets the pinned schema.")
-    if drifts and not moved:
-        events.note(f"No drift since the previous run: at most {drifts[0].distance:.2f}, in {drifts[0].feature!r}.")
-    return _shortened([anomaly.text for anomaly in anomalies], _MOST_SAID) + remedies
+    found.save(folder)
+    return _shortened([anomaly.text for anomaly in found.anomalies], _MOST_SAID) + remedies
+
+
+def _add_spans(judged: Judged, found: Anomalies) -> list[str]:
+    """Returns the remedies."""
+    found.spans, found.drift = judged.checks, judged.drift
+    found.anomalies += [Anomaly("train", one.feature, one.kind, one.text) for one in judged.findings]
+    found.warnings = [text for check in judged.checks if check.status == "warned" for text in check.findings]
+    tell_of(judged.checks)
+    refused = [check.name for check in judged.checks if check.status == "refused"]
+    return [remedy(refused)] if refused else []
+
+
+def _add_whole(
+    before: Profile | None,
+    now: Profile,
+    rows: int,
+    options: ValidationOptions,
+    unjudged: Collection[str],
+    found: Anomalies,
+) -> list[str]:
+    """Compares the training rows with those of the previous run, and returns the remedies. `rows` counts all splits."""
+    comparer = Comparer(options, dict.fromkeys([*now.columns, *(before.columns if before else ())]), unjudged)
+    subject = Subject(Place(1, "", "now"), now, {Place(0, "", "before"): before} if before else {}, {})
+    drifts = comparer.drifts(dataclasses.replace(subject, profile=Profile(rows, now.columns)))
+    breaches = list(comparer.breaches(now, drifts, _SINCE))
+    faults = list(comparer.faults(subject)) if options.is_strict(False) else []
+    found.drift = {one.feature: one.distance for one in drifts}
+    found.anomalies += [Anomaly("train", one.feature, one.kind, f"In the training rows, {one.text}.") for one in faults]
+    found.anomalies += [Anomaly("train", one.feature, one.kind, f"{one.text}.") for one in breaches]
+    moved = [
+        f"{one.feature!r} has drifted by {one.distance:.2f}{_SINCE}: {one.how}."
+        for one in drifts
+        if comparer.limit(one.feature)[0] is None and one.distance > max(_NOTABLE_DRIFT, one.noise)
+    ]
+    found.warnings = (_changes(before, now) if before else []) + _shortened(moved, 3)
+    for warning in found.warnings:
+        events.warn(warning)
+    if drifts and not (moved or breaches or faults):
+        events.note(f"No drift{_SINCE}: at most {drifts[0].distance:.2f}, in {drifts[0].feature!r}.")
+    limits = dict.fromkeys(one.key for one in breaches)
+    remedies = [f"{limit}. If the change is real, run once without that key." for limit in limits]
+    return remedies + [f"Mend the data, or if the change{_SINCE} is real, {ONCE_WITHOUT}."] * bool(faults)
 
 
 def _shortened(sentences: list[str], most: int) -> list[str]:
@@ -62,10 +108,9 @@ def _shortened(sentences: list[str], most: int) -> list[str]:
     return sentences[:most] + ([f"The report has {counted(more, 'more finding')}."] if more > 0 else [])
 
 
-def _changes(before: Any, now: Any) -> list[str]:
-    old, new = (dict.fromkeys(one.path.step[0] for one in side.features) for side in (before, now))
+def _changes(before: Profile, now: Profile) -> list[str]:
     kinds = {
-        "New since the previous run: {}.": [name for name in new if name not in old],
-        "Gone since the previous run: {}.": [name for name in old if name not in new],
+        "New": [name for name in now.columns if name not in before.columns],
+        "Gone": [name for name in before.columns if name not in now.columns],
     }
-    return [sentence.format(listing(map(repr, found))) for sentence, found in kinds.items() if found]
+    return [f"{word}{_SINCE}: {listing(map(repr, found))}." for word, found in kinds.items() if found]

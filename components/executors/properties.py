@@ -12,8 +12,10 @@ REFUSAL = "refusal"
 CHECKPOINTS = "checkpoints"
 # The content hash of the artifact that a verdict or a push is about.
 SUBJECT = "subject"
-# On anomalies: `max_drift` as JSON, and the content hash of the previous statistics.
-SETTINGS, COMPARED_WITH = "settings", "compared_with"
+# On anomalies and blessings: the gates' settings, and the content hashes of the baseline and of the examples.
+SETTINGS, COMPARED_WITH, EXAMPLES = "settings", "compared_with", "examples"
+# On a blessing: the content hash of its baseline's blessing.
+EXPERIENCE = "baseline_experience"
 # On a TransformGraph: the hash of its fitted constants alone. `reproduce` compares it.
 CONSTANTS_HASH = "constants_hash"
 # On the examples of a window, as JSON: the `SpanFacts` of the run that made them.

@@ -2,9 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from .document import Document
+
+# A span is `known` if an earlier run has judged it, and the serving model had it in its window.
+Status = Literal["known", "passed", "accepted", "warned", "refused"]
 
 
 @dataclass(frozen=True)
@@ -15,12 +20,20 @@ class Anomaly:
     text: str
 
 
+class SpanCheck(BaseModel):
+    name: str
+    rows: int
+    status: Status
+    findings: list[str] = []  # Sentences that name the span.
+
+
 class Anomalies(Document):
     FILE = "anomalies.json"
 
     anomalies: list[Anomaly]
     warnings: list[str]
     drift: dict[str, float]  # By feature, from the largest down.
+    spans: list[SpanCheck] = []  # Those of the window, the oldest first.
 
 
 def as_proto(anomalies: Sequence[Anomaly]) -> Any:

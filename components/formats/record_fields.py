@@ -5,6 +5,7 @@ from typing_extensions import TypedDict
 
 from .document import Document
 from .evaluation import Metrics
+from .query import QueryFacts
 from .training import Trial
 
 
@@ -39,11 +40,12 @@ class BlessingFacts(TypedDict, total=False):
 
 
 class RecordFields(Document):
-    OMITTED_IF_NONE = ("metrics", "baseline", "training", "tuning", "evaluation")
+    OMITTED_IF_NONE = ("metrics", "baseline", "training", "tuning", "evaluation", "query")
 
     metrics: dict[str, Metrics] | None = None
     baseline: dict[str, Metrics] | None = None
     training: TrainingFacts | None = None
     tuning: TuningFacts | None = None
     evaluation: BlessingFacts | None = None
+    query: QueryFacts | None = None
     paths: dict[str, str] = {}  # Relative to the artifact, unless they are absolute.

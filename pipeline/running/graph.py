@@ -1,27 +1,25 @@
 """The TFX graph. Building it opens no data."""
 
 import graphlib
-import json
 import os
 from dataclasses import dataclass
 from typing import Any
 
-from tfx import types
 from tfx.dsl.components.base.base_component import BaseComponent
-from tfx.dsl.components.common.resolver import Resolver
 from tfx.orchestration.pipeline import Pipeline
-from tfx.types.standard_artifacts import ExampleAnomalies, ExampleStatistics, Model, ModelBlessing, PushedModel
+from tfx.types.standard_artifacts import PushedModel
 
 from ... import components
 from ...components.evaluator.options import BlessingOptions
 from ...components.example_validator.options import ValidationOptions
+from ...components.system import files
 from ...components.system.errors import ConfigError
 from ...components.system.private.tfx_parts import upstream_of
 from ..config.sections import Config
 from ..config.steps import EXTEND, STEPS, step_named
 from ..store.root import Store
 from .extension import added_nodes
-from .resolvers import LatestBlessedModel, PreviousStatistics
+from .resolvers import previous_statistics, serving_model
 
 
 @dataclass(frozen=True)
@@ -100,11 +98,11 @@ def _own_nodes(config: Config, folder: str) -> list[Any]:
     statistics = statistics_gen.outputs["statistics"]
     schema_gen = components.SchemaGen(statistics)
 
-    earlier = {"statistics": types.Channel(ExampleStatistics), "anomalies": types.Channel(ExampleAnomalies)}
-    settings = {"settings": json.dumps(evaluate.max_drift)}
-    previous = Resolver(PreviousStatistics, settings, current=statistics, **earlier).with_id("PreviousStatistics")
+    destination = files.absolute(config.export.path or os.path.join(folder, "serving"))
+    previous = previous_statistics(config, destination, statistics)
+    unjudged = [*features.exclude, *config.data.drop, *filter(None, [config.split.time])]
     validator = components.ExampleValidator(
-        examples, statistics, evaluate.part(ValidationOptions), previous.outputs["statistics"]
+        examples, statistics, evaluate.part(ValidationOptions), previous.outputs["statistics"], unjudged
     )
 
     goal: dict[str, Any] = {"label": config.data.labels, "task": model.task, "classes": model.classes}
@@ -116,12 +114,12 @@ def _own_nodes(config: Config, folder: str) -> list[Any]:
     trainer = components.Trainer(*training, *(tuner.outputs["best_hyperparameters"] for tuner in tuners))
     trained = trainer.outputs["model"]
 
-    earlier = {"models": types.Channel(Model), "blessings": types.Channel(ModelBlessing)}
-    blessed = Resolver(LatestBlessedModel, current=trained, **earlier).with_id("LatestBlessedModel")
+    blessed = serving_model(config, destination, examples, trained)
     evaluator = components.Evaluator(
-        examples, trained, evaluate.part(BlessingOptions), blessed.outputs["models"], train.metrics
+        *(examples, trained, evaluate.part(BlessingOptions), blessed.outputs["models"], train.metrics),
+        baseline_blessing=blessed.outputs["blessings"],
+        split=config.split.model_dump(mode="json", exclude_defaults=True),
     )
-    destination = config.export.path or os.path.join(folder, "serving")
     return [
         *(example_gen, statistics_gen, schema_gen, previous, validator, transform, *tuners, trainer),
         *(components.WeightsExporter(trained), blessed, evaluator),

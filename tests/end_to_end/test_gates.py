@@ -14,7 +14,6 @@ from sklearn import metrics
 
 from by_numpy import predict_with_numpy
 from rowmill import pipeline
-from rowmill.components.system import events
 from support import cached, read_csv, refusal, rowmill_here, write
 
 
@@ -216,7 +215,9 @@ def test_a_worse_model_is_refused_if_the_config_says_so_and_otherwise_warned_of(
     assert "does not beat always answering the commonest class" in "".join(refused.warnings)
     assert versions(first) == ["1"]
     allowed = first.run(*worse)
-    assert allowed.status == "succeeded" and "Set evaluate.max_drop" in "".join(allowed.warnings)
+    assert allowed.status == "succeeded" and "worse than the serving one, and is blessed all the same" in "".join(
+        allowed.warnings
+    )
     assert versions(first) == ["1", "2"] and Path(allowed.paths["blessing"], "BLESSED").exists()
 
 
@@ -241,13 +242,12 @@ def test_training_goes_on_from_an_earlier_run_with_its_preprocessing_and_sizes(f
 
 
 @pytest.mark.slow
-def test_a_model_with_other_inputs_or_outputs_is_not_compared(first, tmp_path):
+def test_a_model_with_other_inputs_or_outputs_cannot_meet_max_drop(first, tmp_path):
     def notes(table, *settings):
-        said, quick = [], ("model={type: linear}", "train={epochs: 1}", "evaluate={max_drop: 0}")
-        with events.listening(lambda event: said.append(getattr(event, "text", ""))):
-            run = first.run(f"data.path={saved(table, tmp_path / 'other.csv')}", *quick, *settings)
-        assert run.status == "succeeded" and run.evaluation["previous"] is None
-        return "\n".join(said)
+        quick = "model={type: linear}", "train={epochs: 1}", "evaluate={max_drop: 0}"
+        run = first.run(f"data.path={saved(table, tmp_path / 'other.csv')}", *quick, *settings)
+        assert run.status == "rejected" and run.evaluation["previous"] is None
+        return run.reasons[0]
 
     fewer = first.table[["age", "branch", "part", "left"]]
     assert "cannot be compared with this one: it needs 'plan', 'spent', 'joined', which the data lacks" in notes(fewer)

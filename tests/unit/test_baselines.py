@@ -12,7 +12,8 @@ from rowmill.components.executors.manifests import Manifest
 from rowmill.components.formats.preprocessing import Label
 from rowmill.components.metrics.baseline import shortfalls, standing, trivial_outputs
 from rowmill.components.records.features import Feature
-from rowmill.pipeline.store.baselines import last_passed, latest_blessed
+from rowmill.pipeline.store.baselines import Earlier, last_passed, latest_blessed
+from rowmill.pipeline.store.root import text_of
 from support import write
 
 PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
@@ -80,11 +81,10 @@ def blessings(contents, **values):
 
 
 def test_the_latest_blessed_model_is_the_last_to_be_trained_and_not_the_last_to_be_blessed(model):
-    models = a, b, _ = [model(content) for content in "abc"]
+    models = _, b, _ = [model(content) for content in "abc"]
     verdicts = blessings("ba") + blessings("c", blessed=0)
     assert latest_blessed(models, verdicts) == b
-    assert latest_blessed(models, verdicts, other_than=["b"]) == a
-    assert latest_blessed(models, verdicts, other_than=["a", "b"]) is None
+    assert latest_blessed(models, blessings("c", blessed=0)) is None
 
 
 def test_a_model_whose_files_are_gone_yields_to_a_copy_and_then_to_an_earlier_one(model):
@@ -100,6 +100,82 @@ def test_a_model_whose_files_are_gone_yields_to_a_copy_and_then_to_an_earlier_on
 def test_neither_a_reproduction_nor_a_users_step_makes_a_baseline(model, mark):
     a, b, marked = model("a"), model("b"), model("c", **{mark: 1})
     assert latest_blessed([a, b, marked], blessings("ac") + blessings("b", **{mark: 1})) == a
+
+
+def judged(model, number, subject, against=None, **values):
+    """A blessing of the model `subject`, on examples that are named after it."""
+    then = (
+        {"compared_with": text_of(against, "subject"), "baseline_experience": text_of(against, "content_hash")}
+        if against
+        else {}
+    )
+    return model(f"verdict {number}", **{"subject": subject, "blessed": 1, "examples": subject * 2, **then, **values})
+
+
+@pytest.fixture
+def history(model):
+    """Three days' models, each blessed against the one before, and a fourth that was refused."""
+    models, verdicts = [model(content) for content in "abcd"], [None]
+    for number, content in enumerate("abcd"):
+        verdicts.append(judged(model, number, content, verdicts[-1], blessed=int(content != "d")))
+    statistics = [model(content * 3) for content in "abcd"]
+    anomalies = [
+        model("passed", subject=own * 3, examples=own * 2, compared_with=before * 3)
+        for own, before in zip("abcd", ["", *"abc"], strict=True)
+    ]
+    return lambda pushed: Earlier(models, verdicts[1:], list(pushed), statistics, anomalies)
+
+
+@pytest.mark.parametrize(
+    ("pushed", "current", "has_window", "wanted"),
+    [
+        ("abc", "new", True, "c"),
+        ("", "new", True, "c"),  # The name pushes nothing.
+        ("abca", "new", True, "a"),  # After a rollback.
+        ("abcd", "new", True, "d"),  # After a promotion.
+        ("abz", "new", True, "b"),  # Another name has pushed to the same folder.
+        ("abc", "c", False, "b"),  # A rerun has the inputs that it had.
+        ("a", "a", False, None),
+        ("abc", "b", True, "a"),  # So does a past day.
+        ("abc", "b", False, "c"),
+        ("ac", "b", True, "c"),  # This one could be pushed.
+        ("abcd", "d", True, "d"),  # A promoted model is not refused again.
+    ],
+)
+def test_a_model_is_compared_with_the_serving_one(history, pushed, current, has_window, wanted):
+    rival, blessing = history(pushed).rival(current, current * 2, "", has_window)
+    assert (rival and text_of(rival, "content_hash"), blessing and text_of(blessing, "subject")) == (wanted, wanted)
+
+
+def test_the_serving_model_is_its_own_rival_on_new_rows_or_under_other_gates(history):
+    for examples, settings in (("other", ""), ("cc", "other")):
+        assert text_of(history("abc").rival("c", examples, settings, True)[0], "content_hash") == "c"
+
+
+def test_a_serving_model_whose_files_are_gone_does_not_yield_to_another(history):
+    shutil.rmtree(history("").models[2].uri)
+    rival, blessing = history("abc").rival("new", "", "", True)
+    assert (rival, text_of(blessing, "subject")) == (None, "c")
+
+
+@pytest.mark.parametrize(
+    ("pushed", "current", "wanted"),
+    [
+        ("abc", "new", "ccc"),
+        ("abc", "ddd", "ccc"),
+        ("abcd", "new", "ddd"),
+        ("abca", "new", "aaa"),
+        ("abc", "ccc", "bbb"),
+    ],
+)
+def test_a_window_is_compared_with_the_serving_models(history, pushed, current, wanted):
+    assert text_of(history(pushed).window_statistics(current, ""), "content_hash") == wanted
+
+
+def test_what_gc_must_keep(history):
+    found = history("abca")
+    kept = found.models[0], *found.blessings[:3], found.statistics[0], found.anomalies[0]
+    assert found.needed() == {one.id for one in kept}
 
 
 def test_the_data_that_passed_last_may_have_come_from_the_cache():

@@ -2,9 +2,9 @@
 
 import pytest
 
-from rowmill.components.evaluator.blessing import judge
+from rowmill.components.evaluator.blessing import Rival, judge
 from rowmill.components.evaluator.options import BlessingOptions
-from rowmill.components.formats.evaluation import Slice, SplitScores
+from rowmill.components.formats.evaluation import Comparison, Slice, SplitScores
 from support import refusal
 
 METRICS = {"loss": 0.5, "accuracy": 0.75, "auc": 0.875}
@@ -14,16 +14,30 @@ PLANS = [
 ]
 
 
-def verdict(metrics=METRICS, previous=None, **options):
+def serving(scores, is_unseen=True, **facts):
+    """A model with these scores on 1,230 rows, where noise explains 0.05."""
+
+    def compare(_split, metric, max_drop):
+        found = {"metric": metric, "rows": 1230, "allowed": 0.05 if max_drop is None else max_drop}
+        return (
+            Comparison(ours=METRICS[metric], theirs=scores[metric], is_unseen=is_unseen, **found)
+            if metric in scores
+            else None
+        )
+
+    return Rival(compare, **facts)
+
+
+def verdict(metrics=METRICS, rival=None, **options):
     own = {name: value for name, value in metrics.items() if name != "f1_score"}
-    scores = SplitScores(rows=1230, metrics=metrics, baseline=own, previous=previous, slices={"plan": PLANS})
-    return judge({"test": scores}, BlessingOptions(**options))
+    scores = SplitScores(rows=1230, metrics=metrics, baseline=own, slices={"plan": PLANS})
+    return judge({"test": scores}, BlessingOptions(**options), rival, options.get("gates") == "strict")
 
 
 def test_with_no_checks_a_model_is_blessed():
     found = verdict()
     assert found.refusals == []
-    assert found.reasons == ["No threshold is set, and there is no blessed model to compare with."]
+    assert found.reasons == ["No threshold is set, and there is no serving model to compare with."]
 
 
 @pytest.mark.parametrize(
@@ -51,30 +65,71 @@ def test_slices_are_held_to_a_threshold_only_if_asked_and_only_where_it_is_defin
 
 
 @pytest.mark.parametrize(
-    ("theirs", "max_drop", "kind", "ending"),
+    ("theirs", "options", "kind", "ending"),
     [
-        (0.75, None, "met", "0.75."),
-        (0.875, 0, "met", "0.875."),
-        (1, 0.125, "met", "1."),
-        (1, None, "doubts", "1. Set evaluate.max_drop to keep a worse model from being blessed."),
-        (1, 0.1, "refusals", "1: worse by 0.125, and evaluate.max_drop allows 0.1."),
+        (0.75, {}, "met", "0.75."),
+        (0.875, {"max_drop": 0}, "met", "0.875."),
+        (1, {"max_drop": 0.125}, "met", "1: worse by 0.125, and evaluate.max_drop allows 0.125."),
+        (1, {"max_drop": 0.1}, "refusals", "1: worse by 0.125, and evaluate.max_drop allows 0.1."),
+        (0.9, {"gates": "strict"}, "met", "0.9: worse by 0.025, and noise explains up to 0.05."),
+        (
+            1,
+            {"gates": "strict"},
+            "refusals",
+            "1: worse by 0.125, and noise explains up to 0.05. To push it all the same, `rowmill promote` this run.",
+        ),
     ],
 )
-def test_the_latest_blessed_model_is_compared_by_the_main_metric(theirs, max_drop, kind, ending):
-    found = verdict(previous=METRICS | {"auc": theirs}, max_drop=max_drop)
-    said = f"The test auc is 0.875, and the latest blessed model's on the same rows {ending}"
+def test_the_serving_model_is_compared_by_the_main_metric(theirs, options, kind, ending):
+    found = verdict(rival=serving({"auc": theirs}), **options)
+    said = f"On 1,230 test rows that neither model was trained on, the auc is 0.875, and the serving model's {ending}"
     assert getattr(found, kind) == found.reasons == [said]
 
 
+def test_without_a_gate_a_worse_model_is_blessed_in_plain_words():
+    found = verdict(rival=serving({"auc": 1}))
+    assert found.refusals == []
+    assert found.doubts[0].startswith("This model is worse than the serving one, and is blessed all the same. On 1,230")
+
+
 def test_a_higher_loss_is_a_drop():
-    assert verdict(previous={"loss": 0.75}, metric="loss", max_drop=0).refusals == []
-    assert "worse by 0.25" in verdict(previous={"loss": 0.25}, metric="loss", max_drop=0).refusals[0]
+    assert verdict(rival=serving({"loss": 0.75}), metric="loss", max_drop=0).refusals == []
+    assert "worse by 0.25" in verdict(rival=serving({"loss": 0.25}), metric="loss", max_drop=0).refusals[0]
 
 
-def test_a_comparison_that_cannot_be_made():
-    assert verdict(max_drop=0).met == ["There is no blessed model to compare with (evaluate.max_drop)."]
-    said = ["The latest blessed model cannot be compared by auc. Choose another evaluate.metric."]
-    assert verdict(previous={"loss": 1}).doubts == verdict(previous={"loss": 1}, max_drop=1).refusals == said
+@pytest.mark.parametrize(
+    ("rival", "why"),
+    [
+        (serving({}, obstacle="it has other outputs"), "it has other outputs"),
+        (serving({}), "the auc is undefined for it on the test rows (evaluate.metric)"),
+    ],
+)
+def test_models_that_cannot_be_compared_pass_no_gate(rival, why):
+    said = f"The serving model cannot be compared with this one: {why}. "
+    remedy = f"{said}If that is meant, `rowmill promote` this run, or run once "
+    assert verdict(rival=rival).doubts == [f"{said}It is blessed all the same (evaluate.gates)."]
+    assert verdict(rival=rival, max_drop=1).refusals == [f"{remedy}without evaluate.max_drop."]
+    assert verdict(rival=rival, gates="strict").refusals == [f"{remedy}with `--set evaluate.gates=warn`."]
+    assert verdict(rival=rival, gates="strict", max_drop=1).refusals == [
+        f"{remedy}with `--set evaluate.gates=warn` and without evaluate.max_drop."
+    ]
+
+
+def test_strict_gates_want_rows_that_are_new_to_a_model_whose_rows_are_known():
+    assert (
+        "may have been trained on all the test rows"
+        in verdict(rival=serving({"auc": 0.5}, False), gates="strict").refusals[0]
+    )
+    for found in (
+        verdict(rival=serving({"auc": 0.5}, False, has_record=False), gates="strict"),
+        verdict(rival=serving({"auc": 0.5}, False), max_drop=0),
+    ):
+        assert not found.refusals and "that the serving model may have been trained on" in found.met[0]
+
+
+def test_there_may_be_no_other_model():
+    assert verdict(max_drop=0).met == ["There is no serving model to compare with (evaluate.max_drop)."]
+    assert verdict(rival=serving({}, is_itself=True), max_drop=0).reasons == ["This model is serving already."]
 
 
 def test_scores_that_are_undefined_earn_no_blessing():
@@ -97,6 +152,7 @@ def test_with_no_rows_only_a_model_without_checks_is_blessed():
     assert judge({}, BlessingOptions()).met == [
         "There are no labelled eval or test rows to score, and no check asks for any."
     ]
+    assert judge({}, BlessingOptions(), is_strict=True).refusals
     assert judge({}, BlessingOptions(split="test", max_drop=0)).refusals == [
         "There are no labelled test rows to score, so the checks under evaluate cannot be met. Change the split."
     ]

@@ -7,12 +7,13 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
 from rowmill.components.example_validator.drift import measure_drift
 from rowmill.components.example_validator.options import ValidationOptions
+from rowmill.components.example_validator.profiles import profile
 from rowmill.components.example_validator.step import validate
 from rowmill.components.formats.anomalies import Anomalies
 from steps import Steps, with_warnings
 
 
-def column(values, name="x"):
+def column(values):
     """The statistics of 100 rows: from each text's count, or from buckets of a low, a high and a count."""
     if isinstance(values, dict):
         count, ranks = sum(values.values()), [{"label": text, "sample_count": n} for text, n in values.items()]
@@ -22,7 +23,9 @@ def column(values, name="x"):
         count, histogram = sum(n for *_, n in values), {"type": Histogram.QUANTILES, "buckets": buckets}
         kind, own = "num_stats", {"mean": values[0][1], "std_dev": 1, "histograms": [histogram]}
     own["common_stats"] = {"num_non_missing": count, "tot_num_values": count}
-    return DatasetFeatureStatistics(num_examples=100, features=[{"path": {"step": [name]}, kind: own}])
+    return profile(DatasetFeatureStatistics(num_examples=100, features=[{"path": {"step": ["x"]}, kind: own}])).columns[
+        "x"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -42,9 +45,9 @@ def column(values, name="x"):
     ],
 )
 def test_the_distance_is_the_share_of_rows_that_moved(before, now, distance, how):
-    (drift,) = measure_drift(column(before), column(now))
+    drift = measure_drift(column(before), column(now))
     assert (drift.feature, drift.distance, drift.how) == ("x", distance, how)
-    assert measure_drift(column(now), column(before))[0].distance == distance
+    assert measure_drift(column(now), column(before)).distance == distance
 
 
 @pytest.mark.parametrize(
@@ -57,12 +60,8 @@ def test_the_distance_is_the_share_of_rows_that_moved(before, now, distance, how
     ids=["the same shares", "ids", "buckets that overlap"],
 )
 def test_what_proves_no_move(before, now):
-    (drift,) = measure_drift(column(before), column(now))
+    drift = measure_drift(column(before), column(now))
     assert (drift.distance, drift.noise) == (0, pytest.approx(2 * 0.02**0.5))
-
-
-def test_a_column_that_only_one_side_has_is_left_out():
-    assert measure_drift(column({"a": 100}), column({"a": 100}, "other")) == []
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,65 @@
+"""Compares the model with the serving one and with the trivial answer, row by row, and allows for chance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..formats.evaluation import Comparison
+from ..metrics.baseline import standing, trivial_outputs
+from ..metrics.names import is_lower_better
+from ..metrics.noise import paired_errors
+from .shard import Scored
+
+_WORSE_ERRORS, _BETTER_ERRORS = 3.0, 2.0
+# Two trainings differ by more than rows can show. These are shares of the serving model's lead over the trivial answer:
+# for rows like those of training, and for a later period, into which each model extrapolates in its own way.
+_RETRAINING, _RETRAINING_IN_TIME = 0.02, 0.08
+
+
+@dataclass(frozen=True)
+class Paired:
+    """One split's scores."""
+
+    scored: Scored
+    is_later: bool = False  # Whether its rows come after those of training.
+
+    def comparison(self, metric: str, max_drop: float | None) -> Comparison | None:
+        """On the rows that are new to both models, or failing those on all. None if `metric` is undefined there."""
+        sample, is_unseen = self.scored.sample, bool(self.scored.unseen.model.rows)
+        rivals = self.scored.unseen if is_unseen else self.scored.every
+        ours, theirs = (scores.metrics().get(metric) for scores in (rivals.model, rivals.previous))
+        if ours is None or theirs is None:
+            return None
+        if (allowed := max_drop) is None:
+            own = sample.take(sample.is_unseen) if is_unseen else sample
+            errors = paired_errors(rivals.model.labels, own.targets, own.model, own.previous, rivals.model.rows)
+            lead = (theirs - rivals.trivial.metrics().get(metric, theirs)) * (-1 if is_lower_better(metric) else 1)
+            retraining = max(lead, 0) * (_RETRAINING_IN_TIME if self.is_later else _RETRAINING)
+            allowed = float(np.hypot(_WORSE_ERRORS * errors.get(metric, 0), retraining))
+        rows = rivals.model.rows
+        return Comparison(metric=metric, rows=rows, ours=ours, theirs=theirs, allowed=allowed, is_unseen=is_unseen)
+
+    def shortfalls(self, split: str) -> list[str]:
+        """A sentence for each label on which the model is not clearly better than the trivial answer.
+
+        Any one metric will do: where a class is rare, a good model may never choose it.
+        """
+        rivals, sample = self.scored.every, self.scored.sample
+        labels, ours, theirs = rivals.model.labels, rivals.model.metrics(), rivals.trivial.metrics()
+        trivial = np.broadcast_to(trivial_outputs(labels), sample.model.shape)
+        errors, said = paired_errors(labels, sample.targets, sample.model, trivial, rivals.model.rows), []
+        for label in labels:
+            suffix = f"/{label.feature.name}" if labels[1:] else ""
+            kinds = ("auc", "accuracy", "loss") if label.classes else ("r2", "rmse", "mae")
+            if not (metrics := [name + suffix for name in kinds if name + suffix in ours]):
+                continue
+            better = [name for name in metrics if standing(name, ours[name], theirs.get(name)) == "better"]
+            is_clear = any(abs(ours[name] - theirs[name]) > _BETTER_ERRORS * errors.get(name, 0) for name in better)
+            if not is_clear or not (label.classes or metrics[0] in better):
+                name, guess = metrics[0], "commonest class" if label.classes else "mean"
+                chance = f", which on {rivals.model.rows:,} rows may be chance" * (name in better)
+                said.append(
+                    f"The model does not beat always answering the {guess}: its {split} {name} is {ours[name]:.4g} "
+                    f"against {theirs[name]:.4g}{chance}. Check the label and the columns, or train for longer."
+                )
+        return said

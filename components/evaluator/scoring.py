@@ -1,0 +1,139 @@
+"""Asks the exported model and the serving one about the raw rows, on Beam."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..formats.evaluation import Slice, SplitScores
+from ..formats.examples import Shard
+from ..formats.experience import Experience, Fit
+from ..formats.preprocessing import Label, Preprocessing
+from ..metrics.scores import by_label
+from ..models.served import ServedModel
+from ..records.reading import read_rows, sampled
+from ..records.rows import Rows, Slots, concatenate
+from ..system import files
+from ..system.errors import DataError
+from ..system.wording import listing
+from ..workers.tasks import Workers
+from .shard import FitSpan, Scored, ScoreShard, ShardTask
+from .slices import Slicer, choose_slicers
+from .unseen import NONE, Data, unseen_from
+
+_PAIRS, _SAMPLED_SHARDS, _SAMPLED_ROWS = 1000, 8, 50_000
+_NOISE_ROWS, _SPAN_ROWS, _MOST_OUTPUTS = 20_000, 5000, 1_000_000
+
+
+class Scoring:
+    """`model` and `previous` are SavedModels' folders. `previous` is empty from here on if it cannot be asked."""
+
+    def __init__(self, data: Data, model: str, previous: str, workers: Workers) -> None:
+        self._data, self._workers, self._everything = data, workers, Slots(data.table.features)
+        self.fitted = (served := ServedModel(model)).fitted
+        self._needed = [one.name for one in (*self.fitted.inputs, *(label.feature for label in self.fitted.labels))]
+        if problem := _lacking(self._needed, self._everything) or served.misfit(self._everything):
+            raise DataError(
+                f"The model cannot be scored on {data.folder}: {problem}. Give the examples that it was trained on."
+            )
+        self.obstacle = previous and _why_incomparable(earlier := ServedModel(previous), self.fitted, self._everything)
+        self.model, self.previous = model, "" if self.obstacle else previous
+        self._needed += [feature.name for feature in earlier.fitted.inputs] if self.previous else []
+
+    def _slots(self, *further: str) -> Slots:
+        return Slots([self._everything.by_name[name] for name in dict.fromkeys([*self._needed, *further]) if name])
+
+    def _share(self, most: int, rows: int) -> float:
+        return min(most, _MOST_OUTPUTS / sum(label.outputs for label in self.fitted.labels)) / max(rows, 1)
+
+    def splits(
+        self, names: Collection[str], slices: list[str] | None, experience: Experience | None
+    ) -> dict[str, tuple[Scored, SplitScores]]:
+        """Scores every row of these splits. One that has no labelled row is left out."""
+        data, tasks = self._data, list[ShardTask]()
+        splits = {name: split for name, split in data.table.splits.items() if name in names and split.rows}
+        for name, split in splits.items():
+            times = {span.name: unseen_from(span, name, data, experience) for span in data.spans}
+            unseen = {path: times[span.name] for span in data.spans for path in span.shards}
+            shares = _PAIRS / split.rows, self._share(_NOISE_ROWS, split.rows)
+            for place, shard in enumerate(split.shards):
+                path = os.path.join(data.folder, shard.path)
+                tasks.append(ShardTask(path, place, *shares, unseen.get(shard.path, NONE)))
+
+        def sample(slots: Slots) -> Rows:
+            chosen = tasks[:: -(-len(tasks) // _SAMPLED_SHARDS) or 1]
+            share = _SAMPLED_ROWS * len(tasks) / max(len(chosen) * sum(split.rows for split in splits.values()), 1)
+            batches = [rows for task in chosen for rows in read_rows(task.path, slots, sampled(task.place, share))]
+            return concatenate(batches, slots)
+
+        slicers = choose_slicers(slices, self._everything, self.fitted, sample)
+        slots = self._slots(*(one.feature.name for one in slicers), data.time)
+        work, sizes = (
+            ScoreShard(self.model, self.previous, slots, slicers, data.time),
+            [files.size(one.path) for one in tasks],
+        )
+        results, found = self._workers.map("Scoring", work, tasks, sizes) if tasks else iter(()), {}
+        for name, split in splits.items():
+            scored = next(results)
+            for _ in split.shards[1:]:
+                scored.merge(next(results))
+            if scored.every.model.rows:
+                found[name] = scored, _described(scored, self.fitted.labels, slicers)
+        return found
+
+    def fits(self, *asked: tuple[str, Mapping[str, list[Shard]]]) -> list[dict[str, list[Fit]]]:
+        """For each model, how well it predicts a sample of each of its groups of shards."""
+        tasks, sizes = [], []
+        for model, groups in asked:
+            for shards in groups.values():
+                sizes.append(rows := sum(shard.rows for shard in shards))
+                paths = [os.path.join(self._data.folder, shard.path) for shard in shards]
+                tasks.append((model, paths, self._share(_SPAN_ROWS, rows)))
+        work = FitSpan(self.fitted.labels, self._slots())
+        results = self._workers.map("Scoring spans", work, tasks, sizes, "rows") if tasks else iter(())
+        return [{name: next(results) for name in groups} for _, groups in asked]
+
+
+def _lacking(needed: Sequence[str], slots: Slots) -> str:
+    absent = [name for name in needed if name not in slots.by_name]
+    return f"it needs {listing(map(repr, absent), 5)}, which the data lacks" if absent else ""
+
+
+def _why_incomparable(earlier: ServedModel, fitted: Preprocessing, slots: Slots) -> str:
+    def outputs(labels: list[Label]) -> list[Any]:
+        return [(label.feature.name, label.feature.size, label.class_names) for label in labels]
+
+    if outputs(theirs := earlier.fitted.labels) != outputs(fitted.labels):
+        said = (f"{one.feature.name!r} ({listing(one.class_names, 5) or 'regression'})" for one in theirs)
+        return f"it has other outputs, {listing(said)}"
+    for feature in earlier.fitted.inputs:
+        if (own := slots.by_name.get(feature.name, feature)).columns != feature.columns or (own.type == "date") != (
+            feature.type == "date"
+        ):
+            return f"its {feature.name!r} held something else"
+    return _lacking([feature.name for feature in earlier.fitted.inputs], slots) or earlier.misfit(slots)
+
+
+def _described(scored: Scored, labels: list[Label], slicers: list[Slicer]) -> SplitScores:
+    slices: dict[str, list[Slice]] = {slicer.feature.name: [] for slicer in slicers}
+    for (column, _, value), scores in sorted(scored.slices.items(), key=lambda item: item[0]):
+        slices[column].append(Slice(value=value, rows=scores.rows, metrics=scores.metrics()))
+    for slicer in slicers:
+        slicer.check_count(len(slices[slicer.feature.name]))
+    details, pairs = scored.every.model.details(), np.concatenate(scored.pairs)
+    width = sum(label.feature.size for label in labels)
+    for label, sides in zip(labels, by_label(labels, pairs[:, :width], pairs[:, width:]), strict=True):
+        if not label.classes:
+            in_own_units = np.stack([(side * label.scales + label.means).ravel() for side in sides], axis=1)
+            finite = in_own_units[np.isfinite(in_own_units).all(axis=1)]
+            details[label.feature.name]["pairs"] = finite[: 2 * _PAIRS].tolist()
+    return SplitScores(
+        rows=scored.every.model.rows,
+        left_out_rows=scored.left_out,
+        metrics=scored.every.model.metrics(),
+        baseline=scored.every.trivial.metrics(),
+        previous=scored.every.previous.metrics() if scored.every.previous.rows else None,
+        slices=slices,
+        details=details,
+    )

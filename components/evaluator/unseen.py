@@ -1,0 +1,74 @@
+"""Which held-out rows of this run the serving model was not trained on either."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..executors.manifests import fingerprint
+from ..formats.examples import Examples
+from ..formats.experience import Experience, SeenSpan
+from ..formats.window import Span, Window
+from ..tables import names
+
+_CUTOFFS = ("eval_from", "test_from", "eval_last", "test_last")
+ALL, NONE = -math.inf, math.inf  # As times from which rows are unseen.
+
+
+@dataclass(frozen=True)
+class Data:
+    folder: str
+    table: Examples
+    spans: list[Span]  # Without a window there is one, with no name.
+    split: Mapping[str, Any] | None  # The keys of that config section that are not at their defaults, if known.
+
+    @classmethod
+    def of(cls, folder: str, split: Mapping[str, Any] | None) -> "Data":
+        table = Examples.describing(folder)
+        if Window.is_in(folder):
+            return cls(folder, table, Window.load(folder).spans, split)
+        shards, columns = table.whole.shards, [feature.name for feature in table.features]
+        content = fingerprint([(shard.sha256, shard.rows) for shard in shards])
+        whole = Span("", 0, "", content, table.whole.rows, columns, [shard.path for shard in shards])
+        return cls(folder, table, [whole], split)
+
+    @property
+    def has_window(self) -> bool:
+        return bool(self.spans[0].name)
+
+    @property
+    def time(self) -> str:
+        """The column of a time split."""
+        given = (self.split or {}).get("time")
+        return (given and names.find(given, [feature.name for feature in self.table.features])) or ""
+
+    def rule(self, span: Span) -> str:
+        """Equal for two runs that put a row of this span in the same split, or would with the same cut-offs."""
+        settings = {key: value for key, value in (self.split or {}).items() if key not in _CUTOFFS}
+        if not settings.get("key") and (settings.get("time") or settings.get("column")):
+            settings.pop("seed", None)
+        if not settings.keys() & {"key", "time", "column", "files"}:  # The hash is of these columns' cells.
+            hashed = (one for one in self.table.features if one.name in set(span.columns) and not one.unused)
+            settings["hashed"] = sorted((one.name.casefold(), one.type == "text") for one in hashed)
+        return fingerprint(settings)
+
+    def seen(self, span: Span) -> SeenSpan:
+        return SeenSpan(span.name, span.number, span.day, span.sha256, self.rule(span))
+
+
+def experience_in(blessing: str, data: Data) -> Experience | None:
+    """None if the model is of an earlier release, or if only one of the two runs has a window."""
+    found = Experience.load(blessing) if blessing and Experience.is_in(blessing) else None
+    return found if found and bool(found.spans[-1].name) == data.has_window else None
+
+
+def unseen_from(span: Span, split: str, data: Data, experience: Experience | None) -> float:
+    """The time from which the rows that `span` has in `split` are new to a model with this experience."""
+    if not experience:
+        return NONE
+    met = [one for one in experience.spans if one.number == span.number or one.sha256 == span.sha256]
+    if not met:
+        return ALL
+    if any(one.split != data.rule(span) for one in met):
+        return NONE
+    return experience.starts.get(split, NONE) if data.time else ALL

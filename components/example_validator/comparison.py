@@ -1,0 +1,108 @@
+"""Holds one set of rows to earlier ones, by the built-in checks and by the limits in the config."""
+
+import functools
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from ..metrics.gates import Place, is_habit
+from ..tables import names
+from .drift import Drift, measure_drift
+from .exemptions import moves_by_nature
+from .faults import changed_values, too_few_rows, went_empty
+from .options import ColumnLimits, ValidationOptions
+from .profiles import Column, Profile
+
+_NO_LIMITS = ColumnLimits()
+
+
+@dataclass(frozen=True)
+class Finding:
+    feature: str
+    kind: str  # A name in TFDV's `AnomalyInfo.Type`.
+    text: str  # A clause, to follow `In span 9, `.
+    key: str = ""  # The config key whose limit it breaks. Empty for a built-in check.
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A span, with the sound spans before it and the spans after it, each in order."""
+
+    place: Place
+    profile: Profile
+    sound: Mapping[Place, Profile]
+    later: Mapping[Place, Profile]
+
+
+class Comparer:
+    def __init__(self, options: ValidationOptions, columns: Collection[str], unjudged: Collection[str]) -> None:
+        self._max_drift = options.max_drift
+        self._limits = {names.find(name, columns): ColumnLimits(judged=False) for name in unjudged}
+        self._limits |= {names.require(name, columns, "evaluate.columns"): own for name, own in options.columns.items()}
+        self._columns = [name for name in columns if self._of(name).judged]
+
+    def _of(self, name: str) -> ColumnLimits:
+        return self._limits.get(name, _NO_LIMITS)
+
+    def limit(self, name: str) -> tuple[float | None, str]:
+        """A column's greatest drift, and the key that sets it."""
+        own = self._of(name).max_drift
+        return (self._max_drift, "evaluate.max_drift") if own is None else (own, f"evaluate.columns.{name}")
+
+    def _moving(self, subject: Subject, others: Mapping[Place, Profile]) -> Iterator[tuple[Column, list[Column]]]:
+        """The columns whose values are judged, each with its like in `others`."""
+        for name in (name for name in self._columns if name in subject.profile.columns):
+            now, before = subject.profile.columns[name], _columns(name, others)
+            is_asked = self._of(name).max_drift is not None
+            if before and (is_asked or not moves_by_nature([*before, now], subject.profile.rows)):
+                yield now, before
+
+    def drifts(self, subject: Subject) -> list[Drift]:
+        """Each column's drift from the sound span that is most like it, from the largest down."""
+        found = [
+            min((measure_drift(one, now) for one in before[::-1]), key=lambda drift: drift.distance)
+            for now, before in self._moving(subject, subject.sound)
+        ]
+        return sorted(found, key=lambda drift: -drift.distance)
+
+    def breaches(self, span: Profile, drifts: list[Drift], since: str = "") -> Iterator[Finding]:
+        for drift in drifts:
+            limit, key = self.limit(drift.feature)
+            if limit is not None and drift.distance > limit:
+                text = f"{drift.feature!r} has drifted by {drift.distance:.2f}{since}: {drift.how}"
+                yield Finding(drift.feature, drift.kind, text, f"{key} allows {limit:g}")
+        for name in self._columns if span.rows else ():
+            missing = 1 - span.columns[name].present if name in span.columns else 1
+            if (most := self._of(name).max_missing) is not None and round(missing, 9) > most:
+                text, key = f"{name!r} is missing in {missing:.1%} of the rows", f"evaluate.columns.{name}"
+                yield Finding(name, "FEATURE_TYPE_LOW_FRACTION_PRESENT", text, f"{key} allows {most:.1%}")
+
+    def faults(self, subject: Subject) -> Iterator[Finding]:
+        """With no sound span before it, only its values are judged, against two or more that follow it."""
+        sound = list(subject.sound.values())
+        if sound and (text := _unless_habit(subject, functools.partial(too_few_rows, sound=sound))):
+            yield Finding("", "COMPARATOR_LOW_NUM_EXAMPLES", text)
+        for name in (name for name in self._columns if sound and self._of(name).max_missing is None):
+            if text := _unless_habit(subject, functools.partial(went_empty, name, sound=sound)):
+                kind = "FEATURE_TYPE_NOT_PRESENT" if name in subject.profile.columns else "SCHEMA_MISSING_COLUMN"
+                yield Finding(name, kind, text)
+        for now, before in self._moving(subject, subject.sound or subject.later):
+            if self._of(now.name).max_drift is not None or not (sound or before[1:]):
+                continue
+            near = _columns(now.name, {**subject.sound, **subject.later})
+            if text := _unless_habit(subject, functools.partial(_values_of, now.name, before, near)):
+                yield Finding(now.name, measure_drift(before[-1], now).kind, text)
+
+
+def _columns(name: str, spans: Mapping[Place, Profile]) -> list[Column]:
+    return [one.columns[name] for one in spans.values() if name in one.columns]
+
+
+def _values_of(name: str, sound: list[Column], near: list[Column], span: Profile) -> str:
+    return changed_values(span.columns[name], sound, near) if name in span.columns else ""
+
+
+def _unless_habit(subject: Subject, check: Callable[[Profile], str]) -> str:
+    if not (text := check(subject.profile)):
+        return ""
+    alike = ({place: bool(check(one)) for place, one in side.items()} for side in (subject.sound, subject.later))
+    return "" if is_habit(subject.place, *alike) else text

@@ -1,0 +1,81 @@
+"""Judges each new span of a window alone, against the sound spans before it."""
+
+import functools
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from ..formats.anomalies import SpanCheck
+from ..formats.statistics import read_statistics, span_folder
+from ..formats.window import Span, Window
+from ..metrics.gates import NEAR, Place
+from .comparison import Comparer, Finding, Subject
+from .options import ValidationOptions
+from .profiles import Profile, profile
+
+_KEPT_PROFILES = 4 * NEAR
+
+
+@dataclass
+class Judged:
+    checks: list[SpanCheck] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)  # Of the refused spans, as whole sentences.
+    drift: dict[str, float] = field(default_factory=dict)  # Each column's largest, in the spans that were measured.
+
+
+def judge_window(
+    window: Window,
+    statistics: str,
+    previous: str | None,
+    types: Mapping[str, str],
+    options: ValidationOptions,
+    unjudged: Collection[str],
+) -> Judged:
+    """`previous` are the statistics of the serving model's window. Its spans are known, and the others are new."""
+    served = Window.load(previous).spans if previous and Window.is_in(previous) else []
+    folders = {span.name: span_folder(previous or "", index) for index, span in enumerate(served)}
+    folders |= {span.name: span_folder(statistics, index) for index, span in enumerate(window.spans)}
+
+    @functools.lru_cache(_KEPT_PROFILES)
+    def profile_of(name: str) -> Profile:
+        found = read_statistics(folders[name], "all")
+        return profile(found.datasets[0], types) if found else Profile(0, {})
+
+    return judge_spans(window.spans, served, profile_of, options, unjudged)
+
+
+def judge_spans(
+    spans: list[Span],
+    served: list[Span],
+    profile_of: Callable[[str], Profile],
+    options: ValidationOptions,
+    unjudged: Collection[str] = (),
+) -> Judged:
+    """`profile_of` takes the name of one of `spans`, or of an older one among `served`."""
+    older = [span for span in served if span.number < spans[0].number]
+    comparer = Comparer(options, dict.fromkeys(name for span in (*spans, *older) for name in span.columns), unjudged)
+    known, sound, judged = {(span.number, span.sha256) for span in served}, [*older], Judged()
+    new = [span for span in spans if (span.number, span.sha256) not in known]
+    has_limits = options.max_drift is not None or any(one.max_drift is not None for one in options.columns.values())
+    for index, span in enumerate(spans):
+        check = SpanCheck(name=span.name, rows=span.rows, status="known")
+        if (span.number, span.sha256) not in known:
+            sides = sound[-NEAR:], spans[index + 1 :][:NEAR]
+            before, later = ({Place.of(one): profile_of(one.name) for one in side} for side in sides)
+            subject = Subject(Place.of(span), profile_of(span.name), before, later)
+            drifts = comparer.drifts(subject) if has_limits or span == new[-1] else []
+            judged.drift |= {one.feature: max(one.distance, judged.drift.get(one.feature, 0)) for one in drifts}
+            found = [
+                _said(one, span) for one in (*comparer.faults(subject), *comparer.breaches(subject.profile, drifts))
+            ]
+            stops = options.is_strict(True) or any(one.key for one in found)
+            check = options.checked(span, [one.text for one in found], stops)
+            judged.findings += found if check.status == "refused" else []
+        judged.checks.append(check)
+        sound += [span] if check.status != "refused" else []
+    judged.drift = dict(sorted(judged.drift.items(), key=lambda item: -item[1]))
+    return judged
+
+
+def _said(finding: Finding, span: Span) -> Finding:
+    limit = f" ({finding.key})" if finding.key else ""
+    return Finding(finding.feature, finding.kind, f"In span {span.name}, {finding.text}{limit}.", finding.key)

@@ -1,0 +1,97 @@
+"""What the checks of the data and of the model share: their settings, what counts as a habit, and the remedy."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from ..formats.anomalies import SpanCheck, Status
+from ..formats.experience import SeenSpan
+from ..formats.window import Span
+from ..system import events
+from ..system.options import Options, one_or_many
+
+NEAR = 35  # How many spans on either side bear on the verdict on one.
+_WEEK, _MOST_SAID = 7, 12
+ONCE_WITHOUT = "run once with `--set evaluate.gates=warn`"
+
+
+class GateOptions(Options):
+    gates: Literal["strict", "warn"] | None = Field(
+        None, description="Whether the built-in checks stop a run. Default: `strict` with `data.window`, else `warn`."
+    )
+    accept_spans: list[str] = Field(
+        [], description="Spans that pass whatever their checks find, by name, date or number."
+    )
+
+    _lists = one_or_many("accept_spans", lone=str | int)
+
+    @property
+    def gate_settings(self) -> str:
+        return self.model_dump_json(include=set(GateOptions.model_fields))
+
+    def is_strict(self, has_window: bool) -> bool:
+        return self.gates == "strict" if self.gates else has_window
+
+    def accepts(self, span: Span) -> bool:
+        return any(map(span.is_named, self.accept_spans))
+
+    def checked(self, span: Span, findings: list[str], stops: bool) -> SpanCheck:
+        """The outcome for a new span. `stops` says whether its findings are more than warnings."""
+        status: Status = "refused" if stops else "warned"
+        status = "passed" if not findings else "accepted" if self.accepts(span) else status
+        return SpanCheck(name=span.name, rows=span.rows, status=status, findings=findings)
+
+
+class Place(NamedTuple):
+    """Where a span stands in time."""
+
+    number: int
+    name: str
+    phase: str  # Equal for spans that come round: their weekday, their hour, or every seventh number.
+
+    @classmethod
+    def of(cls, span: Span | SeenSpan) -> "Place":
+        day = (datetime.date.fromisoformat(span.day) - datetime.date(1970, 1, 1)).days if span.day else span.number
+        return cls(span.number, span.name, str(span.number).removeprefix(str(day)) or str(day % _WEEK))
+
+
+def is_habit(place: Place, earlier: Mapping[Place, bool], later: Mapping[Place, bool]) -> bool:
+    """Whether a span's oddity is nothing new. The mappings say which of the other spans have it.
+
+    It is so if it comes every week, if it began with the latest sound span and goes on, or if it comes now and then.
+    A weekend's habit does not excuse a Monday. `later` spans are not judged yet, and count only in the first week.
+    """
+
+    def same_weekday(day: Place, spans: Mapping[Place, bool]) -> list[bool]:
+        return [has_it for other, has_it in spans.items() if other != day and other.phase == day.phase]
+
+    def is_weekly(day: Place) -> bool:
+        weeks = same_weekday(day, earlier) or ([] if all(later.values()) else same_weekday(day, later))
+        return 2 * sum(weeks) > len(weeks)
+
+    irregular = [day for day, has_it in earlier.items() if has_it and not is_weekly(day)]
+    proven = [day for day in irregular if same_weekday(day, earlier)]
+    return is_weekly(place) or max(earlier, default=None) in irregular or len(proven) >= 2
+
+
+def tell_of(checks: Sequence[SpanCheck], what: str = "checks") -> None:
+    """Shows the outcomes that do not stop the run."""
+    for status, show, ending in (
+        ("accepted", events.note, " Accepted (evaluate.accept_spans)."),
+        ("warned", events.warn, ""),
+    ):
+        for text in [text for check in checks if check.status == status for text in check.findings][:_MOST_SAID]:
+            show(text + ending)
+    if passed := [check.name for check in checks if check.status == "passed"]:
+        events.note(f"{f'Span {passed[0]}' if len(passed) == 1 else f'{len(passed):,} new spans'} passed the {what}.")
+
+
+def remedy(spans: list[str]) -> str:
+    """What to do about refused spans."""
+    listed, them = f"[{', '.join(spans)}]", "them" if spans[1:] else "it"
+    return (
+        f"Mend the data and run again, leave {them} out with `data.skip_spans: {listed}`, or if the change is real "
+        f"accept {them} with `evaluate.accept_spans: {listed}`."
+    )
