@@ -1,23 +1,56 @@
 """Rowmill's pipeline: its config, its TFX graph, the local runner, and what to do with a finished run."""
 
-import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 _HOMES = {
     "load_config": "config.loading",
     "create_pipeline": "running.graph",
-    "run": "commands.run",
+    "run": "commands.python.run",
     "run_so_far": "running.lifecycle",
     "predict": "commands.predict",
     "read_weights": "commands.read_weights",
     "write_report": "report",
+    "rollback": "commands.rollback",
+    "promote": "commands.rollback",
+    "Run": "store.record",
     "RowmillError": ".components.system.errors",
 }
-__all__ = sorted(_HOMES)
+# Editors and type checkers run no code, so the names are spelled out for them here and below.
+__all__ = [
+    "RowmillError",
+    "Run",
+    "create_pipeline",
+    "load_config",
+    "predict",
+    "promote",
+    "read_weights",
+    "rollback",
+    "run",
+    "run_so_far",
+    "write_report",
+]
+
+if TYPE_CHECKING:
+    from ..components.system.errors import RowmillError
+    from .commands.predict import predict
+    from .commands.python.run import run
+    from .commands.read_weights import read_weights
+    from .commands.rollback import promote, rollback
+    from .config.loading import load_config
+    from .report import write_report
+    from .running.graph import create_pipeline
+    from .running.lifecycle import run_so_far
+    from .store.record import Run
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Imports TFX only when something that needs it is asked for."""
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .commands.python.exports import exported
+
+        return globals().setdefault(name, exported(__name__, _HOMES[name], name))
 
 
-def __getattr__(name: str) -> Any:
-    """Imports TFX only when something that needs it is asked for."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+def __dir__() -> list[str]:
+    return [*__all__, *(name for name in globals() if name.startswith("__"))]

@@ -1,12 +1,10 @@
 """Runs the graph on this machine, one node after another."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 from ...components.example_gen.step import input_files
 from ...components.system import events, files
-from ..config.loading import load_config
 from ..config.sections import Config
 from ..config.steps import step_named
 from ..display.library_logs import diverted
@@ -16,21 +14,19 @@ from ..store.root import Store
 
 
 def run(
-    config: Config | Mapping[str, Any] | str | os.PathLike[str],
+    config: Config,
     root: str | os.PathLike[str] | None = None,
     until: str | None = None,
     cache: bool = True,
     verbose: bool = False,
     project: str | os.PathLike[str] | None = None,
+    warnings: Sequence[str] = (),
 ) -> Run:
-    """Runs the graph up to the step `until`, and returns the run's record. Raises `RowmillError`.
+    """Runs the graph up to the step `until`, and returns the run's record, which starts with these `warnings`.
 
     While it runs, all that this process prints goes to the run's log, and with `verbose` to the screen as well. The
-    record has the git commit of the folder `project`: by default the config file's folder, or else the current one.
+    record has the git commit of the folder `project`, by default the current one.
     """
-    if project is None and isinstance(config, str | os.PathLike):
-        project = os.path.dirname(config)
-    config = config if isinstance(config, Config) else load_config(config)
     config.check_runnable()
     files.configure(config.beam.args)
     if until and not config.graph.extend:
@@ -39,6 +35,7 @@ def run(
     store = Store(root, config.metadata.stated)
     config = lifecycle.with_start_resolved(config, store)
     record = lifecycle.new_run(config, store, cache=cache, git=provenance.git_state(os.fspath(project or ".")))
+    record.warnings += warnings
     run_nodes(config, record, store, until, verbose)
     return record
 

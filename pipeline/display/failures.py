@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ...components.system import events
 from ...components.system.errors import RowmillError
 from ...components.system.private.messages import is_disk_full
+from .kernel import INTERRUPTED
 from .screen import Screen
 
 
@@ -17,7 +18,7 @@ def on_screen(as_json: bool) -> Iterator[Screen]:
         with events.listening(screen.show):
             yield screen
     except KeyboardInterrupt:
-        screen.fail("Interrupted. Finished steps are kept for the next run.", 130, "interrupted")
+        screen.fail(INTERRUPTED, 130, "interrupted")
         raise SystemExit(130) from None
     except Exception as error:
         exit_code, (message, details) = error.exit_code if isinstance(error, RowmillError) else 1, _explained(error)

@@ -7,11 +7,13 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from ...components.system import files
 from ...components.system.errors import RowmillError
 from ...components.system.wording import visible_lines
+from .kernel import notebook_shell
 
 
 @contextlib.contextmanager
@@ -48,23 +50,43 @@ def _appendable(path: str) -> Iterator[str]:
 @contextlib.contextmanager
 def _diverted(path: str, echo: bool) -> Iterator[None]:
     _flush()
-    saved, finished = [os.dup(1), os.dup(2)], threading.Event()
-    with open(path, "ab") as log:
-        follower = threading.Thread(target=_follow, args=(path, log.tell(), saved[1], finished), daemon=True)
-        os.dup2(log.fileno(), 1)
-        os.dup2(log.fileno(), 2)
-    if echo:
-        follower.start()
-    try:
-        yield
-    finally:
-        _flush()
-        finished.set()
-        if echo:
-            follower.join()
+    with contextlib.ExitStack() as stack:
+        log, saved = stack.enter_context(open(path, "ab", buffering=0)), [os.dup(1), os.dup(2)]
         for descriptor, original in enumerate(saved, 1):
-            os.dup2(original, descriptor)
-            os.close(original)
+            stack.callback(os.close, original)
+            stack.callback(os.dup2, original, descriptor)
+            os.dup2(log.fileno(), descriptor)
+        screen = stack.enter_context(open(saved[1], "w", buffering=1, encoding="utf-8", closefd=False))
+        show = sys.stderr.write if (shell := notebook_shell()) else screen.write
+        if shell:
+            stack.enter_context(_kernel_diverted(shell))
+        if echo:
+            finished = threading.Event()
+            follower = threading.Thread(target=_follow, args=(path, log.tell(), show, finished), daemon=True)
+            follower.start()
+            stack.callback(follower.join)
+            stack.callback(finished.set)
+        stack.callback(_flush)
+        yield
+
+
+@contextlib.contextmanager
+def _kernel_diverted(shell: Any) -> Iterator[None]:
+    """A kernel's outputs bypass the descriptors. Its streams stay in place, as logging's handlers hold on to them."""
+
+    def write(text: str) -> int:
+        with contextlib.suppress(OSError):
+            os.write(2, text.encode(errors="backslashreplace"))
+        return len(text)
+
+    def publish(data: dict[str, Any], *_: Any, **__: Any) -> None:  # Beam displays a script, and Keras its tables.
+        write(data["text/plain"] + "\n" if "text/plain" in data else "")
+
+    with contextlib.ExitStack() as stack:
+        for owner, method in ((sys.stdout, write), (sys.stderr, write), (shell.display_pub, publish)):
+            stack.callback(setattr, owner, method.__name__, getattr(owner, method.__name__))
+            setattr(owner, method.__name__, method)
+        yield
 
 
 def _flush() -> None:
@@ -73,14 +95,13 @@ def _flush() -> None:
             stream.flush()
 
 
-def _follow(path: str, start: int, screen: int, finished: threading.Event) -> None:
-    with open(path, "rb") as log, open(screen, "wb", closefd=False) as out:
+def _follow(path: str, start: int, show: Callable[[str], object], finished: threading.Event) -> None:
+    with open(path, "rb") as log:
         log.seek(start)
         last, decode = False, codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
         while not last:
             last = finished.wait(0.1)
-            out.write(visible_lines(decode(log.read(), last)).encode())
-            out.flush()
+            show(visible_lines(decode(log.read(), last)))
 
 
 @contextlib.contextmanager
@@ -96,3 +117,8 @@ def logged(verbose: bool) -> Iterator[None]:
             os.remove(path)
         raise
     os.remove(path)
+
+
+def quiet_in_kernel() -> contextlib.AbstractContextManager[None]:
+    """In a notebook, drops what libraries print. A script's streams are its own."""
+    return logged(verbose=False) if notebook_shell() else contextlib.nullcontext()

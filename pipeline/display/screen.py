@@ -47,6 +47,12 @@ class Screen:
 
         self._console.print(Text(_shown(line), style))
 
+    def summary(self, lines: list[str]) -> None:
+        """For a caller whose standard output is its own."""
+        self.clear()
+        for line in lines:
+            self.say(line)
+
     def result(self, document: Any, lines: list[str]) -> None:
         """Standard output gets this and nothing else."""
         self.clear()
@@ -62,6 +68,11 @@ class Screen:
             self.say(line, "red")
         if self.as_json:
             self.result({"status": status, "error": f"{message}\n{details}".rstrip(), "exit_code": exit_code}, [])
+
+    def close(self) -> None:
+        self.clear()
+        self._out.close()
+        self._errors.close()
 
     def clear(self) -> None:
         with self._lock:
