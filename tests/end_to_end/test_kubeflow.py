@@ -391,3 +391,19 @@ def test_added_steps_are_tasks_whose_file_travels_in_the_yaml(mariadb, tmp_path,
     run = cluster.json("show", "latest")
     assert [step["name"] for step in run["steps"]][-4:] == ["SmallEnough", "Pusher", "FullStatistics", "StockValidator"]
     assert run["status"] == "succeeded" and list(Path(run["paths"]["StockValidator.anomalies"]).glob("*/SchemaDiff.pb"))
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_one_compiled_pipeline_picks_up_each_new_span(mariadb, tmp_path, monkeypatch):
+    header, *rows = PENGUINS.read_text().splitlines(keepends=True)
+    days = tmp_path / "volume" / "days"
+    sections = {"data": {"path": str(days), "label": "species", "window": 3}, "features": {}}
+    cluster = Cluster(tmp_path, mariadb, monkeypatch, **sections)
+    for day, expected in ((1, []), (2, [False, False]), (3, [True, True, False])):
+        write(days / f"2026-03-0{day}.csv", "".join([header, *rows[day - 1 :: 3]]))
+        if expected:
+            cluster.pipeline(data=str(days), overrides=[])
+            run = cluster.json("show", "latest")
+            assert [span["cached"] for span in run["spans"]] == expected and run["status"] == "succeeded"
+    assert run["evaluation"]["previous"] and cluster.json("show", "serving")["run_id"] == run["run_id"]
