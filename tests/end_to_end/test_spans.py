@@ -14,11 +14,12 @@ from rowmill.pipeline.running import known_hashes
 from rowmill.pipeline.store.root import Store, text_of
 from support import cached, read_records, rowmill_here, write_rows
 
-QUICK = {"model": {"hidden": [4]}, "train": {"epochs": 1}, "evaluate": {"gates": "warn"}}
+QUICK = {"model": {"hidden": [4]}, "train": {"epochs": 1}}
 
 
 def write_day(folder, day, seed=0, step=1):
     """With a `step` of 0.5, x holds floats."""
+    folder.mkdir(exist_ok=True)
     random = np.random.default_rng([day, seed])
     rows = [[f"2026-03-{day:02d}", x * step, 2 * x + random.normal()] for x in random.integers(100, size=200).tolist()]
     return write_rows(folder / f"2026-03-{day:02d}.csv", [["day", "x", "y"], *rows])
@@ -169,7 +170,9 @@ def test_a_stock_runner_runs_a_window_and_stock_components_read_it_and_one_span(
     sources = {"OfSpan": resolver.outputs["examples"], "OfWindow": window.outputs["examples"]}
     steps = [tfx.components.StatisticsGen(examples).with_id(name) for name, examples in sources.items()]
     store, beam_args = Store(root).connection_config(), ["--runner=FnApiRunner", "--sdk_container_image=unused"]
-    graph = tfx.dsl.Pipeline("daily", str(tmp_path / "stock"), store, [resolver, *steps, window], beam_pipeline_args=beam_args)
+    graph = tfx.dsl.Pipeline(
+        "daily", str(tmp_path / "stock"), store, [resolver, *steps, window], beam_pipeline_args=beam_args
+    )
     tfx.orchestration.LocalDagRunner().run(graph)
     for name, rows in (("OfSpan", 200), ("OfWindow", 400)):
         found = (tfdv.load_stats_binary(str(path)) for path in tmp_path.glob(f"stock/{name}/statistics/*/*/*.pb"))
