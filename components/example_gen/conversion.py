@@ -107,10 +107,11 @@ def _check(plan: Plan, table: Examples, results: Sequence[ShardResult], folder: 
     if table.rejected_rows > allowed or (table.rejected_rows and not rows):
         with files.reader(next(result.rejects_path for result in results if result.rejected)) as rejects:
             file, line, reason, *_ = next(csv.reader([rejects.readline(4096).decode(errors="replace")]))
+        unit = "line" if plan.table.sources[0].encoding else "row"
         limit = f"data.max_bad_rows allows {allowed:,}" if rows else "none is sound"
         raise DataError(
             f"{counted(table.rejected_rows, 'row')} cannot be read, and {limit}. "
-            f"The first is {file}, line {int(line):,}: {reason}. Mend them, or check the settings under data."
+            f"The first is {file}, {unit} {int(line):,}: {reason}. Mend them, or check the settings under data."
         )
     if not rows:
         raise NoRowsError(f"{plan.table.sources[0].name}: the file has no rows. Check the export that wrote it.")

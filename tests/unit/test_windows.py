@@ -2,7 +2,9 @@
 
 import datetime
 
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from support import refusal, write
 
@@ -78,6 +80,24 @@ def test_one_span_tells_the_decimal_mark_of_another(window):
 def test_na_is_a_code_in_every_span_if_it_is_in_most(window):
     done = window("land,n\nDE,1\nNA,2\nUS,3\n", "land,n\nNA,4\n")
     assert done.column("land") == ["DE", "NA", "US", "NA"]
+
+
+def test_spans_of_other_formats_settle_their_lists_and_keep_their_partitions(convert, tmp_path):
+    for day, cells in ((1, [[1, 2], [3, 4]]), (2, [[0.5], [1.5, 2.5, 3.5]]), (3, [[5], [6, 7]])):
+        (folder := tmp_path / "in" / f"dt=2026-03-0{day}").mkdir(parents=True)
+        parquet.write_table(pa.table({"sizes": cells, "n": [day, day / 2 if day == 2 else day]}), folder / "a.parquet")
+    done = convert(tmp_path / "in", window="all")
+    assert done.features["sizes"] == "float" and done.column("sizes") == [
+        [1, 2],
+        [3, 4],
+        0.5,
+        [1.5, 2.5, 3.5],
+        5,
+        [6, 7],
+    ]
+    assert done.column("n") == [1, 1, 2, 1, 3, 3] and done.column("dt")[::2] == [
+        seconds(2026, 3, day) for day in (1, 2, 3)
+    ]
 
 
 def test_a_named_column_must_be_in_some_span(window):

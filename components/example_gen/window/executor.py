@@ -70,4 +70,5 @@ class WindowExecutor(StepExecutor):
             for one, span in zip(joined.window.spans, joined.spans, strict=True)
         ]
         given = {"input_files": call.parameters["input_files"], properties.SPANS: json.dumps(facts)}
-        properties.put(examples, properties_of(joined.table) | given)
+        # Stock resolvers want a span on every Examples artifact, and must not take the window for one of its spans.
+        properties.put(examples, properties_of(joined.table) | given | {"span": -1})

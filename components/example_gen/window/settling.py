@@ -61,9 +61,11 @@ def corrections(
             changes, said = _as_text(name, readings)
         else:
             changes, said = _date_order(name, filled) if kinds == {"date"} else _decimal(name, filled, marks)
+        for span, change in _as_lists(filled).items():
+            changes[span] = changes.get(span, {}) | change
         notes += said
         given = stated.get(names.find(name, stated) or "", ColumnOptions())
-        for one in (one for one in readings if one.span in changes):
+        for one in (one for one in readings if one.span in changes and one.spelling):
             found.setdefault(one.span, {})[one.feature.name] = given.model_copy(update=changes[one.span])
     return found, notes
 
@@ -112,6 +114,17 @@ def _as_text(name: str, readings: Sequence[Reading]) -> _Changes:
     return {one.span: change for one in readings if one in others or differs(one)}, notes
 
 
+def _as_lists(filled: Sequence[Reading]) -> dict[str, dict[str, object]]:
+    """Lists that are all of one length in a span are a vector there. Lists of integers cannot be widened later."""
+    held = [one for one in filled if one.feature.is_list or (one.feature.shape and not one.feature.columns)]
+    if len({one.feature.shape for one in held}) == 1 and not held[0].feature.is_list:
+        return {}
+    widens = any(one.feature.type == "float" for one in held)
+    changes: dict[str, dict[str, object]] = {one.span: {"varying": True} for one in held if not one.feature.is_list}
+    narrow = (one.span for one in held if widens and one.feature.type in _NUMBERS[:-1])
+    return changes | {span: {"varying": True, "type": "float"} for span in narrow}
+
+
 def _date_order(name: str, filled: Sequence[Reading]) -> _Changes:
     orders = {one.span: one.spelling.orders for one in filled if one.spelling and one.spelling.orders[0]}
     fitting = [order for order in _ORDERS if all(order in own for own in orders.values())]
@@ -155,11 +168,7 @@ def settled(name: str, readings: Sequence[Reading], spans: Sequence[str]) -> tup
     filled = [one for one in readings if not one.is_empty] or readings[-1:]
     newest, notes = filled[-1], _gaps(name, readings, spans)
     for one in filled:
-        if (_kind(one.feature), one.feature.size, one.feature.columns) != (
-            _kind(newest.feature),
-            newest.feature.size,
-            newest.feature.columns,
-        ):
+        if _form(one.feature) != _form(newest.feature):
             raise DataError(
                 f"{name!r} holds {_held(one)} in {one.span}, and {_held(newest)} in {newest.span}. "
                 "Make the spans alike, or add it to data.drop."
@@ -177,10 +186,15 @@ def settled(name: str, readings: Sequence[Reading], spans: Sequence[str]) -> tup
     return replace(newest.feature, name=name, type=kind), spelling and replace(spelling, name=name), notes
 
 
+def _form(feature: Feature) -> object:
+    """What must be the same in all spans."""
+    return feature.kind if feature.is_list else None, _kind(feature), feature.size, feature.columns
+
+
 def _held(one: Reading) -> str:
     feature = one.feature
     packed = f", {feature.columns[0]} to {feature.columns[-1]}" if feature.columns else ""
-    return f"{feature.type}{list(feature.shape) or ''}{packed}"
+    return f"{'lists of ' * feature.is_list}{feature.type}{list(feature.shape) or ''}{packed}"
 
 
 def _gaps(name: str, readings: Sequence[Reading], spans: Sequence[str]) -> list[Note]:

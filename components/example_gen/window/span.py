@@ -22,6 +22,7 @@ from ...records.rows import Slots
 from ...system import events, files
 from ...system.errors import ConfigError, DataError, NoColumnError, NoRowsError
 from ...tables import names
+from ...tables.arrow.partitions import partition_of
 from ...tables.options import ColumnOptions
 from ...workers.tasks import Workers
 from ..conversion import convert_files, properties_of
@@ -71,10 +72,8 @@ def alone(request: Request, span: Listed) -> Request:
 
 
 def identity_of(request: Request, inputs: Sequence[InputFile]) -> dict[str, object]:
-    """Folders named like `dt=2026-03-01` may become columns, so they count beside the bytes."""
-    keys = [[part for part in file["path"].split("/")[:-1] if "=" in part] for file in inputs]
     return {
-        "files": [(file["split"], file["sha256"], own) for file, own in zip(inputs, keys, strict=True)],
+        "files": [(file["split"], file["sha256"], partition_of(file["path"])) for file in inputs],
         "data": request.data.model_dump(mode="json", exclude={"path", "chunk_bytes", "until"}),
         "split": request.split and request.split.model_dump(mode="json"),
         "columns": (request.unused, request.kept_apart if request.data.pack == "auto" else None),
