@@ -18,7 +18,7 @@ from ...components.system.errors import ConfigError
 from ...components.system.wording import listing
 from ..config.settings import value_at
 from ..running import checkpoints, recovery
-from ..store import baselines, runs
+from ..store import given, keeping, runs
 from ..store.record import Run, Summary, now
 from ..store.root import Store, text_of
 
@@ -50,7 +50,11 @@ def free_runs(store: Store, keep: int | None, older_than: str | None, name: str 
     uris = {output["artifact_id"]: output["uri"] for run in old.values() for output in run.outputs.values()}
     uris |= _spans(old.values(), store)
     ended = {run.run_id for run in everything if run.status != "running"}
-    needed = _needed(kept, uris) | _claimed(records.keys() - ended, store) | _baselines(list(records.values()), store)
+    needed = (
+        _needed(kept, uris)
+        | _claimed(records.keys() - ended, store)
+        | keeping.always_kept(list(records.values()), store)
+    )
     needed |= _spans(kept, store).keys()
     artifacts = [one for one in store.artifacts(uris.keys() - needed) if _may_go(one, uris[one.id], store)]
     if not dry_run:
@@ -61,9 +65,12 @@ def free_runs(store: Store, keep: int | None, older_than: str | None, name: str 
     doomed |= {
         folder: paths for folder in left if (paths := sorted({*_inside(folder)} & {*checkpoints.written(folder)}))
     }
+    doomed |= {path: [path] for path in given.unneeded(old.values(), kept, store)}
     freed = _sized(doomed)
     ids = {artifact.id for artifact in artifacts}
-    touched = [run for run in old.values() if not run.freed or ids & {*_artifact_ids(run), *_spans([run], store)}]
+    touched = [
+        run for run in old.values() if not run.freed or ids & {*keeping.artifact_ids(run), *_spans([run], store)}
+    ]
     if not dry_run:
         _remove(doomed, {uris[artifact.id]: artifact for artifact in artifacts}, touched, store)
     return {
@@ -145,10 +152,6 @@ def _emptied(folder: str, paths: list[str]) -> bool:
     return not set(paths) & set(_inside(folder))
 
 
-def _artifact_ids(run: Run, *keys: str) -> set[int]:
-    return {output["artifact_id"] for key, output in run.outputs.items() if key in keys or not keys}
-
-
 def _cutoff(age: str) -> datetime.datetime:
     if not (found := re.fullmatch(r"(\d{1,4}(?:\.\d+)?) *([smhdw])", age)):
         raise ConfigError(f"--older-than {age}: give a number and one of s, m, h, d and w, such as 30d.")
@@ -173,7 +176,7 @@ def _needed(kept: Sequence[Run], uris: Mapping[int, str]) -> set[int]:
     read = {file["path"] for run in kept for file in run.inputs}
     read |= {file["reference"] for run in kept for file in run.attached.values()}
     read |= {path for run in kept if (path := run.config.get("data", {}).get("path"))}
-    shared = {one for run in kept for one in _artifact_ids(run)}
+    shared = {one for run in kept for one in keeping.artifact_ids(run)}
     return shared | {one for one, uri in uris.items() if any(f"{path}/".startswith(uri + "/") for path in read)}
 
 
@@ -188,25 +191,6 @@ def _spans(records: Iterable[Run], store: Store) -> dict[int, str]:
     contexts = (store.context(runs.CONTEXT, run.run_id) for run in records if value_at(run.config, "data.window"))
     artifacts = (one for context in contexts for one in store.client.get_artifacts_by_context(context.id))
     return {one.id: one.uri for one in artifacts if properties.SPAN_NAME in one.custom_properties}
-
-
-def _baselines(records: Sequence[Run], store: Store) -> set[int]:
-    """What the next run of each name is compared with, and the weights of the last run that was blessed."""
-    needed: set[int] = set()
-    for name in {run.name for run in records}:
-        own = [run for run in records if run.name == name and not run.reproduction]
-        models, blessings, anomalies = (
-            store.artifacts(one for run in own for one in _artifact_ids(run, key))
-            for key in ("model", "blessing", "anomalies")
-        )
-        model, passed = baselines.latest_blessed(models, blessings), baselines.last_passed(anomalies, store.client)
-        blessed = [run for run in own if run.evaluation.get("blessed")]
-        for run in [*[run for run in blessed if model and model.id in _artifact_ids(run)][-1:], *blessed[-1:]]:
-            needed |= _artifact_ids(run, "model", "weights", "blessing")
-        for run in [run for run in own if passed and passed.id in _artifact_ids(run)][-1:]:
-            needed |= _artifact_ids(run, "anomalies", "statistics", "schema")
-        needed |= {model.id} if model else set()
-    return needed
 
 
 def _may_go(artifact: Any, folder: str, store: Store) -> bool:

@@ -58,7 +58,7 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
             "split": config.split.shares,
             "model": {"task": config.model.task or ("classification" if config.model.classes else _task(plan))}
             | dict.fromkeys(() if config.model.layers or config.model.function else ("type", "hidden")),
-            "evaluate": {"pinned_schema": schema and files.absolute(schema)},
+            "evaluate": {"gates": "strict", "pinned_schema": schema and files.absolute(schema)},
         }
         if plan.is_split_by_file or config.split.column or config.split.time:
             guesses["split"] = {}

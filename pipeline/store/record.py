@@ -17,6 +17,7 @@ from ...components.formats.window import SpanFacts
 from ...components.metrics.names import main_metric
 from ...components.system.wording import duration
 from ..config.settings import Settings
+from . import overview
 
 VERSION = 2
 Environment = dict[str, str | int | None]  # Versions by package, and the machine.
@@ -115,6 +116,12 @@ class Run:
     @property
     def folder(self) -> str:
         return os.path.join(self.root, self.name, "runs", self.run_id)
+
+    def __repr__(self) -> str:
+        return overview.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return overview.as_html(self)
 
 
 class Summary(Document):

@@ -14,7 +14,7 @@ from rowmill.pipeline.running import known_hashes
 from rowmill.pipeline.store.root import Store, text_of
 from support import cached, read_records, rowmill_here, write_rows
 
-QUICK = {"model": {"hidden": [4]}, "train": {"epochs": 1}}
+QUICK = {"model": {"hidden": [4]}, "train": {"epochs": 1}, "evaluate": {"gates": "warn"}}
 
 
 def write_day(folder, day, seed=0, step=1):
