@@ -68,6 +68,24 @@ def weekly_sales(folder: Path, random: np.random.Generator, rows: int = 421_570)
     return path
 
 
+def store_sales(folder: Path, random: np.random.Generator, rows: int = 421_570) -> Path:
+    (folder := folder / "store_sales").mkdir(exist_ok=True)
+    sales = pandas.read_csv(path := weekly_sales(folder, random, rows))
+    stores = sales[["Store"]].drop_duplicates()
+    stores = stores.assign(
+        Type=random.choice(list("ABC"), len(stores)), Size=random.integers(30_000, 220_000, len(stores))
+    )
+    features = sales[["Store", "Date", "IsHoliday"]].drop_duplicates()
+    markdown = np.where(random.random(len(features)) < 0.5, np.nan, random.uniform(0, 20_000, len(features)))
+    features = features.assign(Temperature=random.normal(60, 18, len(features)), MarkDown1=markdown).round(2)
+    lift = 1 + sales.merge(features, "left", ["Store", "Date"])["MarkDown1"].fillna(0) / 20_000
+    sales.assign(Weekly_Sales=(sales["Weekly_Sales"] * lift).round(2)).to_csv(folder / "train.csv", index=False)
+    features.to_csv(folder / "features.csv", index=False, na_rep="NA")
+    stores.to_csv(folder / "stores.csv", index=False)
+    path.unlink()
+    return folder
+
+
 def linear_records(folder: Path, random: np.random.Generator, rows: int = 20_000) -> Path:
     inputs = random.normal(5, 3, (rows, 40))
     return _write_records(folder / "linear_records", {"X": inputs, "Y": inputs @ COEFFICIENTS + INTERCEPT}, "ZLIB")
@@ -110,7 +128,7 @@ def _write_records(folder: Path, columns: dict[str, np.ndarray], compression: st
 
 WRITERS = {
     writer.__name__: writer
-    for writer in (digits, numeric_table, housing, records_classifier, weekly_sales, linear_records, daily)
+    for writer in (digits, numeric_table, housing, records_classifier, weekly_sales, store_sales, linear_records, daily)
 }
 
 if __name__ == "__main__":

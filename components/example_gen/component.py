@@ -10,7 +10,11 @@ from tfx.types.standard_artifacts import Examples
 from ..executors import properties
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
 from ..formats.examples import REJECTS
+from ..formats.record_fields import RecordFields
 from ..system.errors import DataError
+from ..tables.arrow.partitions import partition_of
+from ..tables.query.facts import RESULT
+from . import database
 from .inputs import file_stamps, hashed_files
 from .options import DataOptions, SplitOptions
 from .window.executor import WindowExecutor
@@ -22,18 +26,19 @@ class Spec(StepSpec):
 
 
 class Executor(StepExecutor):
-    INCIDENTAL = (REJECTS,)  # It names the files where they lay.
+    INCIDENTAL = (REJECTS, RESULT)  # The one names the files where they lay, and the other is an input.
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
         data = DataOptions.model_validate_json(parameters["data"])
         split = SplitOptions.model_validate_json(parameters["split"])
         parameters["input_stamps"] = json.dumps(file_stamps(data, split))
-        hashed = hashed_files(data, split)
+        hashed = [database.fetched(data, parameters)] if data.database else hashed_files(data, split)
         parameters["input_files"] = json.dumps(hashed)
         return {
-            "files": [(file["split"], file["sha256"]) for file in hashed],
-            "data": data.model_dump(mode="json", exclude={"path", "chunk_bytes"}),
+            "files": [(file.get("table", file["split"]), file["sha256"]) for file in hashed],
+            "partitions": [] if data.database else [partition_of(file["path"]) for file in hashed],
+            "data": data.model_dump(mode="json", exclude={"path", "tables", "database", "chunk_bytes"}),
             "split": split.model_dump(mode="json", exclude={"files"}),
             "columns": (parameters["unused"], parameters["kept_apart"] if data.pack == "auto" else None),
         }
@@ -47,7 +52,12 @@ class Executor(StepExecutor):
         if "input_files" not in call.parameters:  # A stock runner does not ask for it.
             self.identify(call.parameters)
         unused, kept_apart = (tuple(json.loads(call.parameters[name])) for name in ("unused", "kept_apart"))
-        table = convert_files(Request(data, split, unused, kept_apart), examples.uri, call.beam_args, for_training=True)
+        request = Request(data, split, unused, kept_apart)
+        if data.database:
+            request = database.stored(request, call.parameters, examples.uri)
+        table = convert_files(request, examples.uri, call.beam_args, for_training=True)
+        if data.query:
+            call.record("examples", RecordFields(query=request.query_facts))
         # The recorded hashes must be those of the bytes that were converted.
         before, after = json.loads(call.parameters["input_stamps"]), file_stamps(data, split)
         if changed := [path for path in {**before, **after} if before.get(path) != after.get(path)]:
@@ -59,7 +69,7 @@ class Executor(StepExecutor):
 
 
 class ExampleGen(base_beam_component.BaseBeamComponent):
-    """Converts CSV files or TFRecords to split, sharded `tf.train.Example`s.
+    """Converts a table or a query's result to split, sharded `tf.train.Example`s.
 
     `data` and `split` are the config's sections of those names. An ambiguous column stays text if it is `unused`, and
     `data.pack: auto` leaves out the columns that are `kept_apart`.

@@ -19,6 +19,12 @@ POOLED = ""
 
 def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list[str]]:
     """The files of each split, or all of them under `POOLED` if their rows are to be split."""
+    if data.query:
+        if split and split.files:
+            raise ConfigError("split.files cannot go with data.query. Give the result a column for split.column.")
+        if data.sqlite_file and not os.path.isfile(data.sqlite_file):
+            raise ConfigError(f"data.database: there is no file {data.sqlite_file}. Check the path.")
+        return {POOLED: [path for table in data.tables.values() for path in find_files(table)]}
     if split and split.files:
         folder, patterns = data.path or "", dict[str, str](split.files.items())
         groups = {name: find_files(os.path.join(folder, patterns[name])) for name in SPLITS if name in patterns}
@@ -56,6 +62,9 @@ def hashed_files(data: DataOptions, split: SplitOptions) -> list[InputFile]:
 
     for name, path, size in listed:
         hashed.append(InputFile(path=path, split=name, bytes=size, sha256=files.sha256(path, advance)))
+    if data.tables:
+        names = (name for name, table in data.tables.items() for _ in find_files(table))
+        return [file | {"table": name} for file, name in zip(hashed, names, strict=True)]
     return hashed
 
 

@@ -1,13 +1,14 @@
 """Everything that ExampleGen works out before it converts: files, columns, splits and vectors."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..records.packing import Packer
 from ..system.errors import ConfigError
 from ..system.events import Note
 from ..system.wording import listing
 from ..tables import names, open_table
+from ..tables.query.facts import QueryFacts
 from ..tables.sources import skipped_files
 from ..tables.table import Needs, Table
 from ..workers.tasks import Workers
@@ -24,6 +25,7 @@ class Request:
     unused: tuple[str, ...] = ()  # Columns that the model leaves out, which may stay ambiguous.
     kept_apart: tuple[str, ...] = ()  # Columns with settings of their own, which are never packed unasked.
     is_part: bool = False  # See `Needs`.
+    query_facts: QueryFacts = field(default_factory=QueryFacts)  # Filled in once the query has run.
 
 
 class Plan:
@@ -32,9 +34,16 @@ class Plan:
         data, split = request.data, request.split
         self.groups = input_files(data, split)
         needs = Needs(data.labels, request.unused, shards=data.shards, is_part=request.is_part)
-        self.table: Table = open_table(list(self.groups.values()), data, needs, workers)
+        if data.query:
+            from ..tables.query.table import QueryTable
+
+            self.table: Table = (queried := QueryTable(data, data, needs, workers))
+            request.query_facts.update(queried.facts)
+        else:
+            self.table = open_table(list(self.groups.values()), data, needs, workers)
         folders = [os.path.join(data.path or "", own) for own in split.files.values()] if split else []
-        self._skipped = [note for folder in folders or [data.path or ""] for note in skipped_files(folder)]
+        folders = folders or list(filter(None, [data.path, *data.tables.values()]))
+        self._skipped = [note for folder in folders for note in skipped_files(folder)]
         self.update()
 
     @property

@@ -3,9 +3,9 @@
 from pydantic import JsonValue
 from typing_extensions import TypedDict
 
+from ..tables.query.facts import QueryFacts
 from .document import Document
 from .evaluation import Metrics
-from .query import QueryFacts
 from .training import Trial
 
 

@@ -1,6 +1,9 @@
 """`rowmill predict`."""
 
+import os
 from typing import Annotated
+
+from typer import Option
 
 from ...components.system import events, files
 from ...components.system.errors import ConfigError
@@ -8,19 +11,26 @@ from ..display.library_logs import logged
 from .flags import Flags, Result, RunId, argument, command, flag
 
 Keep = Annotated[list[str] | None, flag("--keep", "COLUMN", "Copies this column to the output. May be repeated.")]
+Tables = Annotated[list[str] | None, flag("--table", "NAME=PATH", "Replaces a table that the run's query joins.")]
+NoQuery = Annotated[bool, Option("--no-query", help="DATA has the columns of the query's result already.")]
 
 
 @command("config", "overrides", "root", "verbose")
 def predict(
     flags: Flags,
     run: RunId,
-    data: Annotated[str, argument("DATA", "A file, folder or glob of CSV or TFRecords.")],
-    output: Annotated[str, flag("--output -o", "FILE", "The CSV to write, or /dev/stdout.")],
+    data: Annotated[str, argument("DATA", "A file, folder or glob. For a query, the new main table.")],
+    output: Annotated[str, flag("--output -o", "FILE", "The CSV or .parquet file to write, or /dev/stdout.")],
     keep: Keep = None,
+    table: Tables = None,
+    no_query: NoQuery = False,
 ) -> Result:
     """Writes a prediction for each row of the data, in order."""
     from ..commands.prediction.output import Output
 
+    tables = {name: os.path.expanduser(path) for name, _, path in (one.partition("=") for one in table or ())}
+    if not all(tables.values()):
+        raise ConfigError("--table: write it as NAME=PATH, such as stores=new_stores.csv.")
     target = Output(output)
     if target.is_stdout and flags.as_json:
         raise ConfigError("--json and the predictions cannot both go to standard output. Give a file with -o.")
@@ -33,7 +43,7 @@ def predict(
         from ..commands.predict import predict_file
 
         try:
-            rows, rejected = predict_file(found, data, target, flags.overrides or (), keep or ())
+            rows, rejected = predict_file(found, data, target, flags.overrides or (), keep or (), tables, not no_query)
         except BrokenPipeError:  # As with `| head`.
             raise SystemExit(0 if target.is_stdout else f"error: the reader of {output} stopped early.") from None
     summary = f"Wrote {rows - rejected:,} predictions of run {found.run_id} to {output}"

@@ -1,8 +1,9 @@
 """Predicts with a run's SavedModel, for a file of any size or for a DataFrame."""
 
 import os
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 from ...components.models.served import ServedModel
 from ...components.records.features import Feature
 from ...components.system import events, files
-from ...components.system.errors import DataError
+from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import counted
 from ...components.tables.options import ReadOptions
 from ...components.tables.sources import find_files, skipped_files
@@ -21,7 +22,6 @@ from ..store.record import Run
 from ..store.runs import find_model_run
 from .prediction.answers import Answers, BadRowError, columns_of, output_names
 from .prediction.output import Output
-from .prediction.spelling import PredictionsCsv
 
 # How a training file was laid out says nothing of the next file. What its cells meant does.
 _CARRIED = ("missing", "default_missing", "columns", "date_order")
@@ -38,7 +38,7 @@ def predict(run: str | Run, frame: Any, root: str | os.PathLike[str] | None = No
     model = ServedModel(found.paths["model"])
     layout: Settings = {"delimiter": "comma", "quote": '"', "escape": "none", "comment": "none", "skip_spaces": False}
     layout |= {"encoding": "utf-8", "header": True, "skip_lines": 0, "skip_footer": 0, "decimal": "."}
-    answers = Answers(model, _options(found, layout=layout), found.paths.get("statistics"))
+    answers = answers_of(found, model, _options(found, layout=layout))
     # With a listener, the notes are not logged as well.
     with files.temporary() as folder, events.listening(lambda _: None):
         path = os.path.join(folder, "DataFrame")
@@ -56,20 +56,52 @@ def predict(run: str | Run, frame: Any, root: str | os.PathLike[str] | None = No
     return pa.concat_tables(batches).to_pandas().set_axis(frame.index)
 
 
+def answers_of(
+    run: Run,
+    model: ServedModel,
+    options: ReadOptions,
+    keep: Sequence[str] = (),
+    tables: Mapping[str, str] | None = None,
+    query: bool = True,
+) -> Answers:
+    """If the run has a query over tables, and with `query`, they take a new main table and the other `tables`."""
+    usual = model, options, run.paths.get("statistics"), keep, run.config.get("data", {}).get("encoding")
+    if query and "main" in run.query:
+        from .prediction.through_query import QueryAnswers
+
+        return QueryAnswers(*usual, run=run, tables=tables or {})
+    if tables:
+        reason = f"run {run.run_id} was trained on no data.tables" if query else "--no-query reads no other table"
+        raise ConfigError(f"--table: {reason}. Leave it out.")
+    return Answers(*usual)
+
+
 def predict_file(
-    run: Run, data: str, output: Output, overrides: Sequence[str] = (), keep: Sequence[str] = ()
+    run: Run,
+    data: str,
+    output: Output,
+    overrides: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    tables: Mapping[str, str] | None = None,
+    query: bool = True,
 ) -> tuple[int, int]:
-    """Writes a CSV row for each row of `data`, in order, led by the columns to `keep`.
+    """Writes a row for each row of `data`, in order, led by the columns to `keep`.
 
     Returns how many rows there are, and how many of them could not be read.
     """
     output.refuse_inputs(paths := find_files(data))
     for note in skipped_files(data):
         events.emit(note)
-    options, model, keep = _options(run, overrides), ServedModel(run.paths["model"]), list(dict.fromkeys(keep))
-    answers = Answers(model, options, run.paths.get("statistics"), keep, run.config.get("data", {}).get("encoding"))
-    with output.writer(output_names(model.fitted.labels), keep) as (file, scratch):
-        written = PredictionsCsv(file, answers.names, len(keep))
+    of_tables = [one for one in overrides if re.match(r"data\.tables[.=]", one)]
+    tables = {**load_config({"data": {"query": "-"}}, of_tables).data.tables, **(tables or {})} if of_tables else tables
+    output.refuse_inputs([path for table in (tables or {}).values() for path in find_files(table)])
+    options = _options(run, [one for one in overrides if one not in of_tables])
+    model, keep = ServedModel(run.paths["model"]), list(dict.fromkeys(keep))
+    answers = answers_of(run, model, options, keep, tables, query)
+    with (
+        output.writer(output_names(model.fitted.labels), keep) as (file, scratch),
+        output.table(file, answers.names, len(keep)) as written,
+    ):
         try:
             for batch in answers.of(paths, scratch):
                 written.write(batch)

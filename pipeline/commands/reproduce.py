@@ -20,6 +20,7 @@ from ..store.record import Reproduction, Run, Step
 from ..store.root import Store
 from .diff import WeightsChange, machine_differences, weights_distance
 from .moved_data import find_sources, has_records, reading, reading_window
+from .moved_tables import reading_query
 from .run import run_nodes
 
 
@@ -67,6 +68,8 @@ def reproduce_run(
     with files.temporary() as scratch:
         if from_records:
             reproduction["examples_artifact_id"], sources = _stored_examples(original, store), original.inputs
+        elif wanted.data.query:
+            document, sources = reading_query(document, original, store, data, scratch)
         else:
             sources = find_sources(original, store, data)
             read = reading_window if original.spans else reading

@@ -19,7 +19,7 @@ from .steps import FUNCTIONS
 
 # With every alias written out, as an alias of aliases multiplies: a few hundred bytes can stand for gigabytes.
 _MOST_BYTES, _MOST_VALUES, _MOST_LEVELS = 2_000_000, 100_000, 32
-_SECRET = re.compile(r"(?<=://).*@.*|password\s*=.*", re.IGNORECASE | re.DOTALL)
+_SECRET = re.compile(r"(?<=://).*[@?].*|password\s*=.*", re.IGNORECASE | re.DOTALL)
 _DATABASE = re.compile(r"(sqlite|postgres(ql)?)(\+\w+)?://")
 
 

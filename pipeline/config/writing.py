@@ -8,7 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.representer import SafeRepresenter
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from .checking import config_keys
 from .settings import Settings
@@ -45,6 +45,13 @@ def _node(value: Any, depth: int) -> Any:
         node.fa.set_block_style() if depth > 0 and value else node.fa.set_flow_style()
     elif isinstance(value, list):
         (node := CommentedSeq(_node(inner, 0) for inner in value)).fa.set_flow_style()
+    elif (
+        isinstance(value, str)
+        and depth > 0
+        and re.fullmatch(r"\S.*\n.*", value, re.DOTALL)
+        and value.replace("\n", "").isprintable()
+    ):
+        node = LiteralScalarString(value)  # A query keeps its lines.
     elif isinstance(value, str) and not re.fullmatch(r"(?i)(?!(yes|no|on|off)$)[a-z_/.][\w./-]*", value):
         node = DoubleQuotedScalarString(value)
     else:

@@ -54,9 +54,10 @@ def check_for_cluster(config: Config) -> None:
 def check_parameters(config: Config) -> None:
     """The checks of what a run's parameters may change. Each task repeats them."""
     cluster, document = config.kubeflow, config.model_dump(mode="json")
-    if not config.data.path and not config.split.files:
+    if not config.data.path and not config.split.files and not config.data.query:
         raise ConfigError("data.path is not set. Give a file, a folder or a glob on one of kubeflow.volumes.")
     paths = {key: value_at(document, key) for key in ("kubeflow.root", "data.path", "export.path")}
+    paths |= config.data.query_paths
     for name, path in config.split.files.items():
         paths[f"split.files.{name}"] = os.path.join(config.data.path or "", path)
     if os.path.isabs(start := value_at(document, START_FROM) or ""):
@@ -64,6 +65,8 @@ def check_parameters(config: Config) -> None:
     for key, path in paths.items():
         if path:
             _check_shared(key, path, list(cluster.volumes.values()))
+    if re.match(rf"postgres(ql)?://([^@/]*@)?\[?({LOOPBACK})\]?(:\d+)?([/?]|$)", config.data.database or ""):
+        raise ConfigError("data.database names this machine, which in a pod is that pod. Name the database's host.")
     if document["train"]["epochs"] == "endless" and not document["train"].get("stop_after_epochs"):
         raise ConfigError("train.epochs is endless, and nobody can press Ctrl-C in a pod. Give a number.")
     if config.train.device == "gpu" and not cluster.gpus:

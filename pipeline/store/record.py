@@ -11,11 +11,11 @@ from typing_extensions import TypedDict
 from ...components.formats.document import Document
 from ...components.formats.evaluation import Metrics
 from ...components.formats.examples import InputFile
-from ...components.formats.query import QueryFacts
 from ...components.formats.record_fields import BlessingFacts, TrainingFacts, TuningFacts
 from ...components.formats.window import SpanFacts
 from ...components.metrics.names import main_metric
 from ...components.system.wording import duration
+from ...components.tables.query.facts import QueryFacts
 from ..config.settings import Settings
 from . import overview
 

@@ -100,6 +100,24 @@ def test_weekly_sales(tmp_path, is_real):
     assert sum(found.rows.values()) == (421_570 if is_real else 5720) and found.metrics["test"]["r2"] > 0.87
 
 
+@BOTH
+@pytest.mark.slow
+def test_store_sales(tmp_path, is_real):
+    if is_real:
+        paths = [public_file(f"walmart_{name}") for name in ("train.csv.gz", "features.csv.gz", "stores.csv")]
+    else:
+        folder = made_up("store_sales", tmp_path, 5720)
+        paths = [folder / f"{name}.csv" for name in ("train", "features", "stores")]
+    tables = [f"data.tables.{name}={path}" for name, path in zip(("sales", "features", "stores"), paths, strict=True)]
+    config = pipeline.load_config(REPOSITORY / "configs" / "store_sales.yaml", [*tables, *["train.epochs=4"] * is_real])
+    found = pipeline.run(config, tmp_path)
+    assert sum(found.rows.values()) == (421_570 if is_real else 5720) and found.metrics["test"]["r2"] > 0.8
+    new = pandas.read_csv(paths[0]).sample(500, random_state=0)
+    new.drop(columns="Weekly_Sales").to_csv(tmp_path / "new.csv", index=False)
+    rowmill_here("predict", "latest", tmp_path / "new.csv", "-o", tmp_path / "out.csv", "--root", tmp_path)
+    assert np.corrcoef(pandas.read_csv(tmp_path / "out.csv")["prediction"], new["Weekly_Sales"])[0, 1] > 0.85
+
+
 def test_linear_records(tmp_path):
     found = run("linear_records", made_up("linear_records", tmp_path, 12_000), tmp_path)
     terms = read_csv(Path(found.paths["weights"]).with_name("coefficients.csv"))

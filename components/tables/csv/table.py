@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -47,6 +47,7 @@ class _Ranges:
 class CsvTable:
     reader: Reader
     columns: list[Column]
+    dropped: Collection[str] = ()
 
     def __init__(
         self, groups: Sequence[Sequence[Source]], options: ReadOptions, needs: Needs, workers: Workers
@@ -107,14 +108,20 @@ class CsvTable:
     def _align(self) -> None:
         first, trained, stated = self.layouts[0], self._needs.trained, self._options.columns
         if trained is None:
-            dropped = {names.require(name, first.names, "data.drop") for name in self._options.drop}
+            drop = self._options.drop
+            if self._needs.shares_options:
+                drop = [name for name in drop if names.find(name, first.names)]
+                stated = {name: given for name, given in stated.items() if names.find(name, first.names)}
+            self.dropped = dropped = {names.require(name, first.names, "data.drop") for name in drop}
             self._names, self._unnamed = [name for name in first.names if name not in dropped], first.unnamed
             if not self._names:
                 raise ConfigError("data.drop lists every column. Keep at least one.")
             own = {names.require(name, first.names, "data.columns"): given for name, given in stated.items()}
         else:
             had = [self._names_in(layout) for layout in self.layouts]
-            lacked = [name for name in self._needs.optional if not any(names.find(name, own) for own in had)]
+            sought = {name: self._needs.aliases.get(name, name) for name in self._needs.optional}
+            lacked = [name for name in sought if not any(names.find(sought[name], own) for own in had)]
+            lacked = lacked if len(lacked) < len(trained) else []  # With nothing to read, all are asked for.
             self._names, self._unnamed = [name for name in trained if name not in lacked], frozenset()
             own = {names.find(name, trained) or name: given for name, given in stated.items()}
         self._options = self._options.model_copy(update={"columns": own})

@@ -3,12 +3,13 @@
 from pydantic import JsonValue
 from typing_extensions import TypedDict
 
-RESULT = "result.parquet"  # What a database gave. It lies in the `Examples` artifact, beside the splits.
+RESULT = "_result"  # The start of the name under which what a database gave lies in the `Examples` artifact.
 
 
 class TableFacts(TypedDict):
     rows: int
     columns: list[dict[str, JsonValue]]  # Each a `Column`, so that a new table is read as this one was.
+    types: dict[str, str]  # DuckDB's, by column.
 
 
 class QueryFacts(TypedDict, total=False):

@@ -1,0 +1,45 @@
+"""Holds a database's result from the moment that the cache asks for its hash until it is stored in the artifact."""
+
+import atexit
+import contextlib
+import json
+import os
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ..formats.examples import InputFile
+from ..system import events, files
+from ..system.wording import counted
+from ..tables.query.facts import QueryFacts
+from .inputs import POOLED
+from .options import DataOptions
+
+if TYPE_CHECKING:
+    from .plan import Request
+
+# After a hit in the cache nothing asks for the file, so it goes with the next fetch, or with the process.
+_held = contextlib.ExitStack()
+atexit.register(_held.close)
+
+
+def fetched(data: DataOptions, parameters: dict[str, Any]) -> InputFile:
+    """The result as a run's input. The step's `parameters` are told where it waits."""
+    from ..tables.query.database import fetch
+
+    _held.close()
+    path, rows = fetch(data, _held.enter_context(files.temporary()))
+    parameters["fetched"] = json.dumps([path, rows])
+    return InputFile(path=data.database or "", split=POOLED, bytes=files.size(path), sha256=files.sha256(path))
+
+
+def stored(request: "Request", parameters: dict[str, Any], folder: str) -> "Request":
+    """Moves the result into `folder`, and returns the request that converts it there."""
+    from ..tables.query.database import reading_result
+
+    data, (path, rows) = request.data, json.loads(parameters["fetched"])
+    files.copy(path, target := os.path.join(folder, os.path.basename(path)))
+    _held.close()
+    events.note(f"The query gives {counted(rows, 'row')}, which are stored with the run.")
+    return replace(
+        request, data=data.model_copy(update=reading_result(data, target)), query_facts=QueryFacts(rows=rows)
+    )

@@ -1,0 +1,167 @@
+"""Runs a trained model's query over a new main table, so as to give exactly one row for each of its rows, in order."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import TypeAdapter
+
+from ...records.features import Column
+from ...system import events
+from ...system.errors import DataError
+from ...system.events import Note
+from ...system.wording import counted
+from ..options import ReadOptions
+from ..table import Needs
+from .engine import POSITION, identifier, literal, scan, stored
+from .facts import TableFacts
+from .joins import count_joins
+from .staging import Staged
+from .tracing import ROW, Asking, Leniency, Untraceable, trace
+from .workspace import Workspace
+
+WITHOUT_QUERY = "give a table that has the result's columns, with --no-query"
+_TRACED, _LACKS = "rowmill_traced", "rowmill lacks"
+
+
+@dataclass(frozen=True)
+class NewRows:
+    inputs: str  # A Parquet file with the model's columns.
+    kept: str | None  # One with the columns to keep.
+    notes: list[Note]
+
+
+class NewQuery:
+    """`inputs` are the columns of the result that the model takes."""
+
+    def __init__(self, space: Workspace, inputs: Collection[str], labels: Collection[str]) -> None:
+        self._space, self._inputs, self._labels = space, inputs, labels
+        self._absent: list[tuple[str, str]] = []  # Each a file, and a column that training's table had.
+
+    def replace(self, name: str, facts: TableFacts, paths: Sequence[str], options: ReadOptions, needs: Needs) -> Staged:
+        """Reads files as the table `name` was read in training, and with them the optional columns of `needs`."""
+        columns, types = TypeAdapter(list[Column]).validate_python(facts["columns"]), facts["types"]
+        passed = {*self._inputs, *(re.sub(r"_\d+$", "", one) for one in self._inputs), *(needs.trained or ())}
+        wanted = [
+            one for one in columns if one.type != "empty" and (one.name in passed or self._space.may_use(one.name))
+        ]
+        trained = {**(needs.trained or {}), **{one.name: one for one in wanted}}
+        staged = self._space.stage(name, paths, options, replace(needs, trained=trained, optional=list(trained)))
+        read, cells = staged.cells, {}
+        for column in columns:
+            if column.name in read:
+                cells[column.name] = self._as_trained(staged, read[column.name], types[column.name])
+            elif column.type == "empty":
+                cells[column.name] = f"NULL::{types[column.name]}"
+            else:  # DuckDB works out only the columns that it needs, so this is raised only if one is.
+                failure = f"error({literal(f'{_LACKS} {len(self._absent)}')})"
+                cells[column.name] = (
+                    f"CASE WHEN file_row_number >= 0 THEN {failure} ELSE NULL::{types[column.name]} END"
+                )
+                self._absent.append((paths[0], column.name))
+        self._space.offer(name, cells)
+        return staged
+
+    def _as_trained(self, staged: Staged, cell: str, kind: str) -> str:
+        """A prediction reads integers as floats. They stay so only if one has a fraction."""
+        odd = f"SELECT bool_or({cell} IS DISTINCT FROM try_cast({cell} AS BIGINT)) FROM {scan(list(staged.parts))}"
+        return cell if kind == "BIGINT" and self._space.engine.one(odd) else f"{cell}::{kind}"
+
+    def run(self, main: str, file: str, keep: Mapping[str, str]) -> NewRows:
+        """`keep` has, by the name under which `main` was asked for it, each column to keep. The result's serve too."""
+        events.emit(events.Progress("Querying", 0, 0, ""))
+        space, engine, staged = self._space, self._space.engine, self._space.staged[main]
+        types, own = space.bind(), staged.cells
+        if unknown := [name for alias, name in keep.items() if alias not in own and name not in types]:
+            raise DataError(
+                f"--keep: neither {file} nor the query's result has a column {unknown[0]!r}. Check the name."
+            )
+        inputs = [name for name in types if any(f"{one}.".startswith(f"{name}.") for one in self._inputs)]
+        taken = list(dict.fromkeys([*inputs, *(name for alias, name in keep.items() if alias not in own)]))
+        parts, notes = self._answered(types, taken, file, staged.rows)
+
+        cells = {name: f"c{at}" for at, name in enumerate(taken)}
+        rows = f"(SELECT *, {POSITION} AS position, hash({', '.join(cells.values())}) AS content FROM {scan(parts)})"
+        firsts = f"SELECT min(position) AS position, min(content) != max(content) AS differ FROM {rows} GROUP BY origin"
+        chosen, _ = space.write(f"SELECT * FROM {rows} JOIN ({firsts}) USING (position)", "chosen", len(taken))
+        count, first = engine.run(f"SELECT count(*), min(origin) + 1 FROM {scan([chosen])} WHERE differ")[0]
+        if count:
+            text = (
+                f"The query gives several different rows for {counted(count, 'row')} of {file}, such as row {first:,}."
+            )
+            notes.append(Note(f"{text} Each is predicted from one of them. Make the joins' keys unique.", warning=True))
+
+        def ordered(name: str, columns: Mapping[str, str], source: str) -> str:
+            named = ", ".join(f"{cell} AS {identifier(column)}" for column, cell in columns.items())
+            return space.publish(
+                space.write(f"SELECT {named} FROM {source} ORDER BY chosen.origin", name, len(columns))[0]
+            )
+
+        source = f"{scan([chosen])} AS chosen"
+        path = ordered("inputs", {name: f"chosen.{cells[name]}" for name in inputs}, source)
+        kept = {
+            name: f"given.{own[alias]}" if alias in own else f"chosen.{cells[name]}" for alias, name in keep.items()
+        }
+        source += (
+            f" JOIN ({staged.select({cell: cell for cell in own.values()}, True)}) AS given ON chosen.origin = {ROW}"
+        )
+        return NewRows(path, ordered("kept", kept, source) if keep else None, notes)
+
+    def _answered(
+        self, types: Mapping[str, str], taken: Sequence[str], file: str, total: int
+    ) -> tuple[list[str], list[Note]]:
+        """Files with the result's rows. Each has those that only a more lenient query than the last one reaches."""
+        space, engine = self._space, self._space.engine
+        labels, absent = {name.lower() for name in self._labels}, {name.lower() for _, name in self._absent}
+        aliases = {name: f"r{at}" for at, name in enumerate(types)}
+        cells = ", ".join(f"{stored(aliases[name], types[name])} AS c{at}" for at, name in enumerate(taken))
+        parts, notes, tried, done = list[str](), list[Note](), dict[str, DataError | None](), 0
+        for leniency in Leniency:
+            try:
+                traced = trace(engine, space.tree, types.values(), _TRACED, Asking(leniency, labels, absent))
+            except Untraceable as reason:
+                problem = f"The run's query {reason}, so its rows cannot be matched with those of {file}."
+                raise DataError(f"{problem} To predict, {WITHOUT_QUERY}.") from None
+            if traced.sql in tried:
+                continue
+            origin = "unnest(origin)" if traced.is_merged else "origin"
+            sql = f"SELECT {cells}, {origin} AS origin FROM {_TRACED} AS result({', '.join(aliases.values())}, origin)"
+            earlier = f"ANTI JOIN {scan(parts)} USING (origin)" if parts else ""
+            try:
+                path, _ = space.write(
+                    f"SELECT * FROM ({sql}) {earlier} WHERE origin NOT NULL", leniency.name, len(taken)
+                )
+            except DataError as error:
+                tried[traced.sql] = self._lack(error)
+                continue
+            tried[traced.sql], reached = None, engine.one(f"SELECT count(DISTINCT origin) FROM {scan([path])}")
+            parts, done = [*parts, path], done + reached
+            if reached and leniency > Leniency.LABELS:
+                text = (
+                    f"In training, the query would have dropped {counted(reached, 'row')} of {file}, by a condition or"
+                )
+                notes.append(Note(f"{text} for want of a match. They are predicted all the same.", warning=True))
+            if done == total:
+                return parts, self._of_joins() + notes
+        if lack := next(filter(None, reversed(tried.values())), None):
+            raise lack
+        lost = f"SELECT min(range) + 1 FROM range({total}) ANTI JOIN {scan(parts)} ON range = origin"
+        raise DataError(
+            f"The query drops {counted(total - done, 'row')} of {file}, such as row {engine.one(lost):,}, by a "
+            f"condition that also joins its tables. Add what those lack with --table, or {WITHOUT_QUERY}."
+        )
+
+    def _of_joins(self) -> list[Note]:
+        """WHERE is left out, as rows are answered whatever it says."""
+        joins = count_joins(self._space.engine, self._space.tree, is_filtered=False)
+        return [Note(join.without_match) for join in joins if join.unmatched]
+
+    def _lack(self, error: DataError) -> DataError:
+        """Raises any error but that of an absent column, which a more lenient query may do without."""
+        if not (found := re.search(rf"{_LACKS} (\d+)", str(error))):
+            raise error
+        file, column = self._absent[int(found[1])]
+        return DataError(
+            f"{file} has no column {column!r}, which the query needs for the model's inputs. "
+            f"Add it, empty where it is not known, or {WITHOUT_QUERY}."
+        )

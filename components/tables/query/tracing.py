@@ -1,0 +1,168 @@
+"""Rewrites a query so that a last column says which row of the main table each row of the result came from.
+
+The main table is the first after FROM, followed through subqueries and WITH. Each SELECT on the way there passes the
+row's number on, under a name of its own that its `*` leaves out.
+"""
+
+import copy
+import enum
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from .engine import Engine, Unbound
+from .options import OWN_PREFIX
+from .syntax import Node, all_of, columns_in, conjuncts, expression, is_grouped, relates_tables, walk
+
+ROW = f"{OWN_PREFIX}row"
+_COUNTING = ("WINDOW_ROW_NUMBER", "WINDOW_LAG", "WINDOW_LEAD", "WINDOW_NTILE")
+_Scopes = list[tuple[list[Node], int | None]]  # Lists of WITH queries, each with how many of them are in sight.
+
+
+class Untraceable(Exception):
+    """The result's rows do not each come from a row of one table. The message says what the query does."""
+
+
+class Leniency(enum.IntEnum):
+    """What a prediction leaves out of the query, so as to reach rows that it drops. Each includes the ones before."""
+
+    AS_WRITTEN = 0
+    LABELS = 1  # Conditions on a label, LIMIT and samples.
+    FILTERS = 2  # The rest of WHERE and HAVING. Inner joins keep the rows that have no match.
+    QUALIFY = 3  # It comes last, as it often picks one match among several.
+
+
+@dataclass(frozen=True)
+class Asking:
+    leniency: Leniency
+    labels: Collection[str]  # In lower case, as are the next.
+    absent: Collection[str]  # Columns that the new table lacks. A condition on one is always left out.
+
+
+@dataclass(frozen=True)
+class Trace:
+    sql: str
+    main: str  # In lower case.
+    is_ordered: bool  # By the user's ORDER BY.
+    is_merged: bool  # Rows were grouped. The column has the first of their numbers, or for a prediction a list of all.
+
+
+def numbered(table: str) -> str:
+    """The name of the view that has a table's columns and `ROW`."""
+    return f"{OWN_PREFIX}numbered_{table.lower()}"
+
+
+def trace(engine: Engine, tree: Node, types: Collection[str], view: str, asking: Asking | None = None) -> Trace:
+    """Defines `view`, which has columns of the query's own `types`, and then the rows' numbers."""
+    tracer = _Tracer(engine, asking)
+    tracer.select(tree := copy.deepcopy(tree), [], 1, False)
+    try:
+        found = list(engine.define(view, sql := engine.spell(tree)).values())
+    except Unbound:
+        raise Untraceable("sums up all rows") from None
+    if found[:-1] != list(types):
+        raise Untraceable("chooses columns by a pattern")
+    return Trace(sql, tracer.main, tracer.is_ordered, tracer.is_merged)
+
+
+class _Tracer:
+    def __init__(self, engine: Engine, asking: Asking | None) -> None:
+        self._engine, self._asking = engine, asking
+        self.main, self.is_ordered, self.is_merged = "", False, False
+
+    def select(self, node: Node, scopes: _Scopes, depth: int, is_counted: bool) -> str:
+        """Adds the column, and returns its name. With `is_counted`, a window or a group takes these rows."""
+        if node["type"] != "SELECT_NODE":
+            raise Untraceable("stacks tables, as UNION does")
+        expressions = list(walk([node["select_list"], node["where_clause"], node["qualify"]], own=True))
+        if any(one.get("class") == "POSITIONAL_REFERENCE" for one in expressions):
+            raise Untraceable("chooses columns by position")
+        self._without_distinct(node, is_counted)
+        windows = [one for one in expressions if one.get("class") == "WINDOW"]
+        source, joins = _leftmost(node["from_table"])
+        scopes = [*scopes, (node["cte_map"]["map"], None)]
+        row = self._source(source, scopes, depth, is_counted or bool(windows) or is_grouped(node))
+        for star in (one for one in expressions if one.get("class") == "STAR" and not one["expr"]):
+            if star["relation_name"].lower() in ("", source["alias"].lower()):
+                star["exclude_list"].append(row)
+        if is_grouped(node):
+            gathered = f"flatten(list({row}))" if self.is_merged else f"list(DISTINCT {row})"
+            row, self.is_merged, self.is_ordered = gathered if self._asking else f"min({row})", True, False
+        elif not self.is_ordered:
+            for window in windows:  # Where the order of tied rows shows, it is the table's.
+                if window["type"] in _COUNTING or window["start"].endswith("_ROWS") or window["end"].endswith("_ROWS"):
+                    window["orders"].append(self._ordering(row))
+        node["select_list"].append(expression(self._engine, f"{row} AS {ROW}_{depth}"))
+        if self._asking:
+            self._relax(node, [source, *joins], self._asking, depth == 1)
+        for orders in (one["orders"] for one in node["modifiers"] if one["type"] == "ORDER_MODIFIER"):
+            self.is_ordered = True
+            if orders[0]["expression"]["class"] != "STAR":  # ORDER BY ALL has it already.
+                orders.append(self._ordering(f"{ROW}_{depth}"))
+        return f"{ROW}_{depth}"
+
+    def _ordering(self, column: str) -> Node:
+        return {"type": "ASCENDING", "null_order": "NULLS LAST", "expression": expression(self._engine, column)}
+
+    def _without_distinct(self, node: Node, is_counted: bool) -> None:
+        """Rows that are alike each want their answer. In training, a number would make them differ."""
+        if (plain := {"type": "DISTINCT_MODIFIER", "distinct_on_targets": []}) in node["modifiers"]:
+            if is_counted or not self._asking:
+                raise Untraceable("merges rows with DISTINCT")
+            node["modifiers"].remove(plain)
+
+    def _source(self, source: Node, scopes: _Scopes, depth: int, is_counted: bool) -> str:
+        if source["type"] == "SUBQUERY":
+            return self.select(source["subquery"]["node"], scopes, depth + 1, is_counted)
+        if source["type"] != "BASE_TABLE":
+            raise Untraceable("does not start from a table")
+        name, source["alias"] = source["table_name"].lower(), source["alias"] or source["table_name"]
+        for level, (queries, seen) in reversed(list(enumerate(scopes))):
+            for at, query in enumerate(queries[:seen]):
+                if query["key"].lower() == name:  # Other parts of the query go on using the original.
+                    source["table_name"] = f"{OWN_PREFIX}step_{depth}"
+                    queries.insert(at, own := copy.deepcopy(query) | {"key": source["table_name"]})
+                    return self.select(
+                        own["value"]["query"]["node"], [*scopes[:level], (queries, at)], depth + 1, is_counted
+                    )
+        self.main, source["table_name"] = name, numbered(name)
+        return ROW
+
+    def _relax(self, node: Node, sources: list[Node], asking: Asking, is_outermost: bool) -> None:
+        leniency, has_join = asking.leniency, len(sources) > 1
+        unknown = {*asking.absent, *(asking.labels if leniency >= Leniency.LABELS else ())}
+
+        def stays(condition: Node, until: Leniency) -> bool:
+            if any(column[-1] in unknown for column in columns_in(condition)):
+                return False
+            return leniency < until or (has_join and until == Leniency.FILTERS and relates_tables(condition))
+
+        for clause, until in (
+            ("where_clause", Leniency.FILTERS),
+            ("having", Leniency.FILTERS),
+            ("qualify", Leniency.QUALIFY),
+        ):
+            node[clause] = all_of([one for one in conjuncts(node[clause]) if stays(one, until)])
+        if leniency >= Leniency.LABELS:
+            node["modifiers"] = [one for one in node["modifiers"] if not one["type"].startswith("LIMIT")]
+            for sampled in (node, *sources):
+                sampled["sample"] = None
+        if leniency >= Leniency.FILTERS:
+            for join in (one for one in sources[1:] if one["join_type"] == "INNER" and one["ref_type"] != "POSITIONAL"):
+                join["join_type"] = "LEFT"
+        if leniency >= Leniency.QUALIFY:
+            node["modifiers"] = [one for one in node["modifiers"] if one["type"] != "DISTINCT_MODIFIER"]
+            for join in (one for one in sources[1:] if one["join_type"] in ("SEMI", "ANTI")):
+                join.update(
+                    join_type="ANTI", ref_type="REGULAR", using_columns=[], condition=expression(self._engine, "false")
+                )
+        if is_outermost and [one["type"] for one in node["modifiers"]] == ["ORDER_MODIFIER"]:
+            node["modifiers"] = []
+
+
+def _leftmost(source: Node) -> tuple[Node, list[Node]]:
+    """The source whose rows the joins around it extend, and those joins."""
+    joins = []
+    while source["type"] == "JOIN":
+        joins.append(source)
+        source = source["right" if source["join_type"] == "RIGHT" else "left"]
+    return source, joins

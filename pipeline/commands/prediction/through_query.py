@@ -1,0 +1,147 @@
+"""Answers a new main table for a model that was trained on a query's result."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ....components.records.features import Column
+from ....components.system import events, files
+from ....components.system.errors import ConfigError, DataError
+from ....components.system.wording import counted, listing
+from ....components.tables.options import ReadOptions
+from ....components.tables.query.new_rows import NewQuery, NewRows
+from ....components.tables.query.staging import Staged, TooManyBadRows
+from ....components.tables.query.workspace import Workspace, workspace
+from ....components.tables.sources import find_files, holds_records
+from ....components.tables.table import BadRow, Needs
+from ....components.workers.tasks import Workers
+from ...config.checking import check_config
+from ...store.record import Run
+from .answers import ERROR, Answers, BadRowError, columns_of
+
+
+@dataclass(kw_only=True)
+class QueryAnswers(Answers):
+    """`tables` has a path for each table that is to differ from training's."""
+
+    run: Run
+    tables: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._data, self._main = check_config({"data": self.run.config["data"]}).data, self.run.query["main"]
+        others = [name for name in self._data.tables if name != self._main]
+        for name in (name for name in self.tables if name not in others):
+            problem = "is the main table, which DATA replaces" if name == self._main else "is no table of the query"
+            raise ConfigError(f"--table: {name!r} {problem}. The other tables are: {listing(others) or 'none'}.")
+        fitted = self.model.fitted
+        self._labels = [name for label in fitted.labels for name in label.feature.columns or [label.feature.name]]
+        self._inputs = [name for one in fitted.inputs for name in (columns_of(one) if one.columns else [one.name])]
+
+    def of(self, paths: Sequence[str], scratch: str) -> Iterator[pa.Table]:
+        kept = {name if holds_records(paths[0]) else f"{name} (kept)": name for name in self.keep}
+        with workspace(self._data, Workers(scratch)) as space:
+            query = NewQuery(space, self._inputs, self._labels)
+            if main := self._read_main(query, paths, kept):
+                self._say(main.notes)
+                for name in (name for name in self._data.tables if name != self._main):
+                    self._read_other(name, query, space)
+                found = query.run(self._main, paths[0], kept) if main.rows else None
+        if not main:
+            self._say([events.Note(f"{paths[0]} has the columns of the query's result, so the query is not run.")])
+            yield from super().of(paths, scratch)
+            return
+        self.rows, self.rejected = main.rows + len(main.bad_rows), len(main.bad_rows)
+        if not found:
+            raise DataError(f"{paths[0]} has no row that can be read. Check the export that wrote it.")
+        self._say(found.notes)
+        yield from self._with_bad_rows(self._answers(found, paths[0], scratch), main.bad_rows)
+        if self.rejected:
+            count = f"{self.rejected:,} of {counted(self.rows, 'row')}"
+            text = f"{count} could not be read, and got no prediction. The column {ERROR!r} says why."
+            self._say([events.Note(text, warning=True)])
+
+    def _read_main(self, query: NewQuery, paths: Sequence[str], kept: Mapping[str, str]) -> Staged | None:
+        """None if the files have all the model's inputs, and among them one that only the query could have added."""
+        facts = self.run.query["tables"][self._main]
+        added = [name for name in self._inputs if name not in facts["types"]]
+        asked = {name: Column(name, "text", settled=True) for name in (*kept, *added)}
+        needs = Needs(self._labels, trained=asked, aliases=kept, code_page=self.code_page)
+        try:
+            main = query.replace(self._main, facts, paths, self.options, needs)
+        except TooManyBadRows as error:
+            bad = error.bad
+            raise BadRowError(f"{bad.file}, {bad.unit} {bad.line:,}: {bad.reason}. {bad.remedy}") from None
+        return None if added and not self.tables and set(self._inputs) <= set(main.cells) else main
+
+    def _read_other(self, name: str, query: NewQuery, space: Workspace) -> None:
+        if name in self.tables:
+            facts, needs = self.run.query["tables"][name], Needs(code_page=self.code_page)
+            staged = query.replace(name, facts, find_files(self.tables[name]), self.options, needs)
+            self._say(staged.notes)
+            if staged.bad_rows:
+                self._say(
+                    [events.Note(f"Left out {counted(len(staged.bad_rows), 'bad row')} of {name}.", warning=True)]
+                )
+            return
+        read = [file for file in self.run.inputs if file["table"] == name]
+        for path, digest in ((file["path"], file["sha256"]) for file in read):
+            if not files.is_file(path) or files.sha256(path) != digest:
+                fate = "has changed since" if files.is_file(path) else "is gone, and was read by"
+                raise DataError(
+                    f"{path}, of the table {name}, {fate} run {self.run.run_id}. "
+                    f"Say which to use, with --table {name}=PATH."
+                )
+        unused = self.run.config.get("features", {}).get("exclude", ())
+        space.stage(name, [file["path"] for file in read], self._data, Needs(self._data.labels, unused))
+
+    def _answers(self, found: NewRows, file: str, scratch: str) -> Iterator[pa.Table]:
+        """For the sound rows, led by their kept cells."""
+        read = {name for table in self.run.query["tables"].values() for name in table["types"]}
+        options = ReadOptions(columns={name: own for name, own in self._data.columns.items() if name not in read})
+        answers = _ResultAnswers(self.model, options, self.statistics, path=found.inputs, name=f"The query on {file}")
+        with files.reader(found.kept or found.inputs) as source:
+            kept = pq.ParquetFile(source)
+            cells, waiting = kept.iter_batches(), kept.schema_arrow.empty_table()
+            try:
+                for batch in answers.of([found.inputs], scratch):
+                    while found.kept and len(waiting) < len(batch):
+                        waiting = pa.concat_tables([waiting, pa.Table.from_batches([next(cells)])])
+                    own, waiting = waiting.slice(0, len(batch)).combine_chunks(), waiting.slice(len(batch))
+                    columns = [*(own.columns if found.kept else ()), *batch.columns]
+                    yield pa.table(columns, self.names[: len(columns)])
+            except DataError as error:
+                raise DataError(str(error).replace(answers.path, answers.name)) from None
+        self.notes += answers.notes
+        assert answers.rows == self.rows - self.rejected, "The query gave one row for each."
+
+    def _with_bad_rows(self, batches: Iterator[pa.Table], bad: Sequence[tuple[int, BadRow]]) -> Iterator[pa.Table]:
+        """Puts each back in its place, with nothing but its reason."""
+        if not self.options.max_bad_rows:
+            yield from batches
+            return
+        places, start, first = np.array([place for place, _ in bad], np.int64), 0, 0
+        for batch in batches:
+            last = int(np.searchsorted(places, start + len(batch), "right"))
+            order = np.insert(np.arange(len(batch)), places[first:last] - start, -1)
+            texts = [f"{os.path.basename(one.file)}, {one.unit} {one.line}: {one.reason}" for _, one in bad[first:last]]
+            reasons = pa.array([*texts, None], pa.string()).take(
+                np.where(order < 0, np.cumsum(order < 0) - 1, len(texts))
+            )
+            yield batch.take(pa.array(order, mask=order < 0)).append_column(ERROR, reasons)
+            start, first = start + len(batch), last
+
+
+@dataclass(kw_only=True)
+class _ResultAnswers(Answers):
+    """Says only its warnings, and calls the scratch file at `path` by `name`."""
+
+    path: str
+    name: str
+
+    def _say(self, notes: Sequence[events.Note]) -> None:
+        super()._say([replace(note, text=note.text.replace(self.path, self.name)) for note in notes if note.warning])

@@ -1,0 +1,213 @@
+"""`data.query` on SQLite, and on a PostgreSQL server that the tests start."""
+
+import contextlib
+import datetime
+import glob
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pydantic
+import pytest
+
+from queries import Queried
+from rowmill.components.example_gen.options import DataOptions
+from rowmill.components.tables.query.database import fetch
+from rowmill.pipeline import load_config
+from support import PASSWORD, refusal, rowmill_here, write
+
+
+def on(folder, database, query, **data):
+    found = Queried(folder, query, {}, database=database, **data)
+    return {name: found[name] for name in found.features}
+
+
+def fetched(folder, database, query):
+    return Path(fetch(DataOptions(database=database, query=query), str(folder))[0]).read_bytes()
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    with contextlib.closing(sqlite3.connect(path := tmp_path / "a b?#%.db")) as connection, connection:
+        connection.execute('CREATE TABLE t (id INTEGER, late, "mixed \' ""x""", day TEXT, note TEXT)')
+        rows = [(at, None, at, "2024-01-31 08:00:00", "plain") for at in range(3000, 0, -1)]
+        rows += [(0, "word", 0.1 + 0.2, None, 'a,"b"\nc'), (2**60, None, "", None, "Total")]
+        connection.executemany("INSERT INTO t VALUES (?, ?, ?, ?, ?)", rows)
+    return f"sqlite:///{path}"
+
+
+def test_sqlites_loose_columns_are_read_as_a_csvs(tmp_path, sqlite):
+    found = on(tmp_path, sqlite, "SELECT * FROM t; -- all; of (it")
+    assert {name: cells[-3:] for name, cells in found.items()} == {
+        "id": [1, 0, 2**60],
+        "late": [None, "word", None],
+        'mixed \' "x"': [1, 0.1 + 0.2, None],
+        "day": [datetime.datetime(2024, 1, 31, 8), None, None],
+        "note": ["plain", 'a,"b"\nc', "Total"],
+    }
+    assert on(tmp_path, sqlite, "SELECT id, id FROM t ORDER BY id")["id_1"][:3] == [0, 1, 2]
+    assert on(tmp_path, sqlite, "SELECT id, note FROM t LIMIT 2", missing=[3000], drop=["note"]) == {"id": [None, 2999]}
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("DELETE FROM t RETURNING *", "should be one SELECT"),
+        ("SELECT * FROM t; DROP TABLE t", "should be one SELECT"),
+        ("WITH a AS (SELECT 1) DELETE FROM t", "syntax error"),
+        ("SELECT 1) UNION SELECT (2", "a bracket that is not matched"),
+        ("SELECT idd FROM t", ".db: no such column: idd."),
+        ("SELECT * FROM t WHERE id < 0", "gives no rows"),
+    ],
+)
+def test_sqlite_is_only_read(tmp_path, sqlite, query, message):
+    before = (file := Path(sqlite.removeprefix("sqlite:///"))).read_bytes()
+    assert message in refusal(on, tmp_path, sqlite, query) and file.read_bytes() == before
+
+
+def test_a_sqlite_url_is_relative_to_its_config_and_must_name_a_database(tmp_path):
+    config = load_config(
+        write(tmp_path / "c.yaml", "data: {database: 'sqlite:///shop.db', query: SELECT * FROM t, label: y}")
+    )
+    assert (config.data.database, config.history) == (f"sqlite:///{tmp_path}/shop.db", "shop-y")
+    assert "there is no file" in refusal(on, tmp_path, config.data.database, "SELECT * FROM t")
+    path = write(tmp_path / "shop.db", "a,b\n" * 100)
+    assert "not a database" in refusal(on, tmp_path, f"sqlite://{path}", "SELECT * FROM t")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"postgresql://me:{PASSWORD}@127.0.0.1/shop",
+        f"postgres://127.0.0.1/shop?sslmode=require&pass%77ord={PASSWORD}",
+        f"postgresql://me:a/b@{PASSWORD}@127.0.0.1/shop",
+        f"mysql://me:{PASSWORD}@127.0.0.1/shop",
+        f"host=127.0.0.1 password={PASSWORD}",
+        {"password": PASSWORD},
+    ],
+)
+def test_a_password_in_the_url_is_refused_and_not_repeated(url):
+    with pytest.raises(pydantic.ValidationError) as caught:  # As a user of the component meets it.
+        DataOptions(database=url, query="SELECT 1")
+    said = [refusal(load_config, {"data": {"database": url, "query": "SELECT 1"}}), str(caught.value)]
+    if isinstance(url, str):
+        assert "set $PGPASSWORD" in said[0]
+        said += [refusal(load_config, {}, [f"data.database=[{url}"])]
+    if str(url).startswith("postgres"):
+        said += [refusal(load_config, {"data": {"path": url}})]
+    assert not any(PASSWORD in text for text in said)
+
+
+@pytest.fixture(scope="module")
+def postgresql():
+    """The URL of a server of its own, which wants a password, and a function that runs SQL there."""
+    if not (initdb := shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server is not installed")
+    programs, user = (
+        Path(initdb).resolve().parent,
+        "nobody" if os.geteuid() == 0 else None,
+    )  # It refuses to run as root.
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    url = f"postgresql://rowmill@127.0.0.1:{port}/postgres"
+
+    def execute(sql):
+        subprocess.run([programs / "psql", "-qX", url, "-c", sql], check=True, capture_output=True)
+
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        if user:
+            shutil.chown(folder, user)
+        secret = f"--pwfile={write(Path(folder, 'password'), PASSWORD)}"
+        command = [
+            initdb,
+            "data",
+            "-U",
+            "rowmill",
+            secret,
+            "--auth=scram-sha-256",
+            "--no-sync",
+            "--encoding=UTF8",
+            "--no-locale",
+        ]
+        subprocess.run(command, check=True, capture_output=True, user=user, cwd=folder)
+        command = [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
+        command += ["-c", "TimeZone=Asia/Tokyo", "-c", "log_min_error_statement=panic"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, user=user, cwd=folder) as process:
+            try:
+                next(line for line in process.stderr if "ready to accept connections" in line)
+                patch.setenv("PGPASSWORD", PASSWORD)
+                yield url, execute
+            finally:
+                process.terminate()
+                process.communicate()
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+class TestPostgreSQL:
+    def test_types_keep_their_meaning(self, tmp_path, postgresql):
+        url, execute = postgresql
+        execute("CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN count AS integer")
+        noon, key = datetime.datetime(2024, 1, 31, 12), "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
+        cells = {
+            "12345.678::numeric(10, 3)": 12345.678,
+            "'NaN'::numeric": None,
+            "9007199254740993::numeric(18)": 9007199254740993,
+            "2.5::money": 2.5,
+            "7::count": 7,
+            "'2024-01-31 14:00+02'::timestamptz": noon,
+            "'2024-01-31 12:00'::timestamp": noon,
+            "'2024-01-31 23:00Z'::timestamptz::date": noon.replace(hour=0),
+            "'infinity'::date": None,
+            "interval '1 day 2.5 seconds'": 86402.5,
+            "'glad'::mood": "glad",
+            f"'{key}'::uuid": key,
+            "'ab'::char(4)": "ab",
+            "ARRAY['a', 'b']::varchar[]": ["a", "b"],
+            "ARRAY[1.5, 2]": [1.5, 2],
+            "true": True,
+        }
+        found = on(tmp_path, url, "SELECT " + ", ".join(f'{sql} AS "C {at}"' for at, sql in enumerate(cells)))
+        assert found == {f"C {at}": [value] for at, value in enumerate(cells.values())}
+
+    def test_the_result_follows_the_content_and_not_where_rows_lie(self, tmp_path, postgresql):
+        url, execute = postgresql
+        execute("CREATE TABLE moved AS SELECT n, n % 7 AS k FROM generate_series(1, 5000) n")
+        query = "SELECT *, rank() OVER (ORDER BY k) FROM moved -- ORDER BY n"
+        before = fetched(tmp_path, url, query)
+        execute("UPDATE moved SET n = n WHERE n % 3 = 0")
+        assert fetched(tmp_path, url, query) == before
+        execute("UPDATE moved SET k = 9 WHERE n = 77")
+        assert fetched(tmp_path, url, query) != before
+        assert on(tmp_path, url, "SELECT n FROM moved ORDER BY n DESC;")["n"] == list(range(5000, 0, -1))
+
+    def test_it_is_only_read_and_its_errors_are_short(self, tmp_path, postgresql, monkeypatch):
+        url, execute = postgresql
+        execute("CREATE TABLE kept AS SELECT 1 AS number; CREATE SEQUENCE counter")
+        for query, message in {
+            "WITH gone AS (DELETE FROM kept RETURNING *) SELECT * FROM gone": "must be at the top level.",
+            "SELECT nextval('counter')": "cannot execute nextval() in a read-only transaction.",
+            "SELECT numbr FROM kept": 'does not exist. Perhaps you meant to reference the column "kept.number".',
+            "SELECT 1 / (n - 200000) FROM generate_series(1, 200000) n": "postgres: division by zero.",
+        }.items():
+            assert refusal(on, tmp_path, url, query).endswith(message)
+        monkeypatch.setenv("PGPASSWORD", "not-the-one")
+        said = refusal(on, tmp_path, url, "SELECT 1")
+        assert "password authentication failed" in said and "$PGPASSWORD" in said and "not-the-one" not in said
+
+    def test_a_run_keeps_the_result_and_not_the_password(self, tmp_path, postgresql):
+        url, execute = postgresql
+        execute("CREATE TABLE sales AS SELECT n, (n * 0.25)::numeric(8, 2) AS y FROM generate_series(1, 300) n")
+        text = f"data: {{database: '{url}', query: SELECT * FROM sales, label: y}}\ntrain: {{epochs: 1}}"
+        root = ("--root", tmp_path / "root")
+        printed = [rowmill_here("run", write(tmp_path / "c.yaml", text), *root, "--verbose")]
+        execute("DROP TABLE sales")
+        printed += [rowmill_here("reproduce", "latest", *root, "--json")]
+        assert '"identical": true' in printed[1].stdout
+        assert not any(PASSWORD in done.stdout + done.stderr for done in printed)
+        assert not [path for path in tmp_path.rglob("*") if path.is_file() and PASSWORD.encode() in path.read_bytes()]

@@ -1,0 +1,85 @@
+"""A run's query gives one row for each row of a new main table, in order."""
+
+import pytest
+
+from queries import SALES, STORES, Queried
+from support import refusal
+
+NEW = "day,store,id\n2024-02-01,9,7\n2024-02-01,2,8\n2024-02-02,1,6\n2024-02-02,1,6\n"
+DROPPED = "In training, the query would have dropped {} of new.csv"
+
+
+@pytest.mark.parametrize(
+    ("query", "dropped"),
+    [
+        ("SELECT * FROM sales LEFT JOIN stores USING (store) WHERE y > 0 ORDER BY y LIMIT 2", None),
+        ("SELECT DISTINCT id, size, ln(y) AS y FROM sales LEFT JOIN stores USING (store)", None),
+        ("WITH s AS (FROM sales WHERE y IS NOT NULL) FROM s LEFT JOIN stores USING (store) USING SAMPLE 2", None),
+        ("SELECT id, size, sum(y) AS y FROM sales LEFT JOIN stores USING (store) GROUP BY ALL HAVING sum(y) > 0", None),
+        ("SELECT * FROM sales JOIN stores USING (store)", "1 row"),
+        ("SELECT * FROM (FROM sales WHERE id < 7) JOIN stores USING (store) WHERE size < 150", "2 rows"),
+        ("FROM sales LEFT JOIN stores USING (store) QUALIFY row_number() OVER (PARTITION BY store) = 1", "1 row"),
+        ("FROM sales SEMI JOIN stores USING (store) LEFT JOIN stores t USING (store)", "1 row"),
+    ],
+)
+def test_each_row_is_reached_without_its_label(tmp_path, query, dropped):
+    inputs, warnings = Queried(tmp_path, query).asked(NEW, ["id", "size"])
+    assert inputs == {"id": [7, 8, 6, 6], "size": [None, 200, 100, 100]}
+    assert [text.partition(", by a")[0] for text in warnings] == ([DROPPED.format(dropped)] if dropped else [])
+
+
+def test_a_condition_that_picks_a_match_still_picks_it(tmp_path):
+    tables = {"sales": SALES, "rates": "store,kind,rate\n1,old,1\n1,new,2\n2,old,3\n2,new,4\n9,new,5\n"}
+    for pick in ("AND kind = 'new'", "QUALIFY kind = min(kind) OVER (PARTITION BY id)"):
+        trained = Queried(tmp_path, f"FROM sales JOIN rates USING (store) WHERE y > 0 {pick}", tables)
+        assert trained.asked(NEW, ["rate"]) == ({"rate": [5, 4, 2, 2]}, [])
+
+
+def test_a_multiplied_row_is_answered_once_with_a_warning(tmp_path):
+    trained = Queried(
+        tmp_path, "FROM sales LEFT JOIN stores USING (store)", {"sales": SALES, "stores": STORES + "2,250\n"}
+    )
+    inputs, (warning,) = trained.asked(NEW, ["id", "size"])
+    assert inputs["id"] == [7, 8, 6, 6] and inputs["size"][1] in (200, 250)
+    assert "several different rows for 1 row of new.csv, such as row 2" in warning
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT *, lag(y) OVER (PARTITION BY store ORDER BY day) AS last FROM sales WHERE y IS NOT NULL",
+        """SELECT s.*, p.y AS last FROM sales s
+           LEFT JOIN sales p ON p.store = s.store AND p.day = s.day - INTERVAL 1 DAY WHERE s.y > 0""",
+        """SELECT s.id, s.y, avg(p.y) AS last FROM sales s
+           LEFT JOIN sales p ON p.store = s.store AND p.day < s.day GROUP BY s.id, s.y""",
+    ],
+)
+def test_lags_come_from_the_new_tables_own_past(tmp_path, query):
+    trained = Queried(tmp_path, query)
+    new = "id,store,day,y\n8,1,2024-02-02,\n7,1,2024-02-01,70\n9,2,2024-02-02,\n"
+    assert trained["last"] == [20, 10, None, None, None]
+    assert trained.asked(new, ["last"]) == ({"last": [70, None, None]}, [])
+    assert "new.csv has no column 'y', which the query needs" in refusal(trained.asked, NEW, ["last"])
+
+
+def test_new_cells_are_read_as_in_training(tmp_path):
+    tables = {"t": "zip;day;n;y\n01067;13/01/2024;3;1,5\n0A067;02/01/2024;4;2,5\n"}
+    trained = Queried(
+        tmp_path, "SELECT zip || '!' AS zip, month(day) AS month, n::VARCHAR AS n, n // 2 AS half FROM t", tables
+    )
+    inputs, _ = trained.asked("zip,day,n,y\n01067,02/03/2024,5,unknown\n", ["zip", "month", "n", "half"])
+    assert inputs == {"zip": ["01067!"], "month": [3], "n": ["5"], "half": [2]}
+    assert trained.asked("n\n2.5\n", ["n"])[0] == {"n": ["2.5"]}
+
+
+@pytest.mark.parametrize(
+    ("query", "new", "message"),
+    [
+        ("FROM sales JOIN stores USING (store)", "id,y\n1,2\n", "has no column 'store', which the query needs"),
+        ("FROM sales s, stores t WHERE s.store = t.store", NEW, "drops 1 row of new.csv, such as row 1"),
+        ("SELECT size FROM stores UNION ALL SELECT y FROM sales", NEW, "stacks tables, as UNION does"),
+        ("SELECT sum(y) AS size FROM sales", SALES, "sums up all rows"),
+    ],
+)
+def test_what_cannot_be_answered_is_said(tmp_path, query, new, message):
+    assert message in (said := refusal(Queried(tmp_path, query).asked, new, ["size"])) and "--no-query" in said
