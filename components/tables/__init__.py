@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 def open_table(groups: Sequence[Sequence[str]], options: "ReadOptions", needs: "Needs", workers: "Workers") -> "Table":
     """Opens groups of files that have the same columns. Each group is cut into shards of its own."""
     from .csv.table import CsvTable
-    from .sources import CSV, TFRECORDS, Source, unpack
+    from .kinds import CSV, TFRECORDS
+    from .sources import Source, unpack
     from .tfrecords import RecordTable
     from .vector_cells import VectorCells, as_headed
 

@@ -10,7 +10,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -19,7 +19,7 @@ from ..records import shards
 from ..system import events, files
 from ..system.errors import ConfigError, DataError
 from ..system.wording import amount, counted, listing, nearest
-from . import encodings, workbooks
+from . import encodings, kinds, workbooks
 from .options import MOST_RECORD_BYTES, ReadOptions
 
 _PIECE = 1 << 20
@@ -30,9 +30,6 @@ _NOT_DATA = re.compile(
     r"|\.(md|pdf|html?|ya?ml|py|ipynb|pbtxt|crc|md5|sha256|names|log|png|jpe?g)$",
     re.IGNORECASE,
 )
-CSV, TFRECORDS, PARQUET, ARROW, JSON_LINES = "CSV", "TFRecords", "Parquet", "Arrow", "JSON Lines"
-_READABLE = "Rowmill reads CSV, Parquet, Arrow, JSON Lines, Excel and TFRecords"
-_OBJECT = rb'\{\s*("([^"\\\n]|\\.)*"\s*:|\}\s*\{)'
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Source:
     size: int
     encoding: str  # Of the original; empty if it is not text.
     compression: str = "none"
-    format: str = CSV
+    format: str = kinds.CSV
 
 
 def find_files(data: str) -> list[str]:
@@ -56,7 +53,7 @@ def find_files(data: str) -> list[str]:
             f"{data} is a pipe or a device, and Rowmill reads its input more than once. Save the data to a file first."
         )
     if _GLOB.search(data) or files.exists(data):
-        raise DataError(f"{data} holds no data file. {_READABLE}: give a file, a folder or a glob.")
+        raise DataError(f"{data} holds no data file. {kinds.READABLE}: give a file, a folder or a glob.")
     folder = os.path.dirname(data) or "."
     beside = os.listdir(folder) if os.path.isdir(folder) else []
     hint = f" Did you mean {nearest(os.path.basename(data), beside)}?" if beside else " Check the path."
@@ -67,7 +64,11 @@ def skipped_files(data: str) -> list[events.Note]:
     """A note that counts what `find_files` leaves out, if it does."""
     skipped = _sorted_out(data)[1]
     text = f"{data}: skipped {counted(len(skipped), 'file')}, as hidden or no data: {listing(skipped, 3)}."
-    return [events.Note(text)] if skipped else []
+    notes = [events.Note(text)] if skipped else []
+    if any("_delta_log/" in name for name in skipped):
+        text = f"{data} is a Delta Lake table. Its log is not read, so rows that were deleted or replaced come back."
+        notes.append(events.Note(f"{text} Export the table as plain Parquet.", warning=True))
+    return notes
 
 
 def _sorted_out(data: str) -> tuple[list[str], list[str]]:
@@ -117,7 +118,7 @@ def unpack(path: str, options: ReadOptions, target: str, code_page: str | None =
         return [Source(path, sheet, files.size(sheet), "utf-8", "workbook")]
     members = {path: path} if compression == "none" else _uncompressed(path, compression, options, target)
     return [
-        _as_utf8(name, plain, options.encoding, code_page, compression, os.path.join(target, f"{at}.utf-8"))
+        _source(name, plain, options, code_page, compression, os.path.join(target, f"{at}.utf-8"))
         for at, (name, plain) in enumerate(members.items())
     ]
 
@@ -154,21 +155,28 @@ def _with_line_ends(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
     for piece in pieces:
         head += piece[: 4096 - len(head)]
         length = 0 if b"\n" in piece or b"\r" in piece else length + len(piece)
-        if length > 4 * MOST_RECORD_BYTES and not _binary_format(head):
+        if length > 4 * MOST_RECORD_BYTES and not kinds.binary_format(head):
             limit = f"{MOST_RECORD_BYTES >> 20} MiB, the limit for one row"
             raise DataError(f"{name}: a line is longer than {limit}. Check that this is a CSV file.")
         yield piece
 
 
+def _source(name: str, path: str, options: ReadOptions, code_page: str | None, compression: str, spare: str) -> Source:
+    head, is_said_to_be_text = files.read(path, 0, 4096), bool(options.encoding or options.delimiter)
+    if binary := kinds.binary_format(head):
+        return Source(name, path, files.size(path), "", compression, binary)
+    if not options.encoding:
+        kinds.refuse_others(head, name)
+    source = _as_utf8(name, path, options.encoding, code_page, compression, spare)
+    return replace(source, format=kinds.text_format(files.read(source.path, 0, 1 << 16), name, is_said_to_be_text))
+
+
 def _as_utf8(
     name: str, path: str, encoding: str | None, code_page: str | None, compression: str, target: str
 ) -> Source:
-    head, size = files.read(path, 0, 4096), files.size(path)
-    if binary := _binary_format(head):
-        return Source(name, path, size, "", compression, binary)
-    _refuse_other_formats(head, name)
+    size = files.size(path)
     if (encoding := encoding or encodings.detect(path, name, code_page)) in ("utf-8", "utf-8-sig"):
-        return _text_source(name, path, "utf-8", compression)
+        return Source(name, path, size, "utf-8", compression)
     line = 1
     with files.reader(path) as file, files.writer(target) as decoded:
         try:
@@ -181,38 +189,7 @@ def _as_utf8(
             raise DataError(f"{name}, line {line:,}: the text is not {encoding}. Set data.encoding.") from None
     if compression != "none":
         files.remove(path)
-    return _text_source(name, target, encoding, compression)
-
-
-def _binary_format(head: bytes) -> str | None:
-    if shards.starts_with_frame(head):
-        return TFRECORDS
-    if head[:4] in (b"PAR1", b"PARE") and not head[4:5].isalnum() and re.search(rb"[\0-\x08\x15]", head):
-        return PARQUET
-    return ARROW if head.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")) else None
-
-
-def _refuse_other_formats(head: bytes, name: str) -> None:
-    if head.startswith(b"SQLite format 3\0"):
-        raise DataError(
-            f"{name} is a SQLite database. In place of DATA, set data.database to sqlite:///{name} and data.query to "
-            "the rows that you want, such as SELECT * FROM sales."
-        )
-    others = {"a PDF": rb"%PDF-", "an ORC": rb"ORC[\0-\x1f]", "an Avro": rb"Obj\x01", "a Feather 1": rb"FEA1\0"}
-    for kind, magic in (others | {"an HTML or XML": rb"(?i)\s*<(!doctype|html|\?xml)"}).items():
-        if re.match(magic, head) and not head.startswith((b"ORC\t", b"ORC\n", b"ORC\r")):
-            raise DataError(f"{name} is {kind} file. {_READABLE}: save the table as one of those.")
-
-
-def _text_source(name: str, path: str, encoding: str, compression: str) -> Source:
-    head = files.read(path, 0, 1 << 16).removeprefix(codecs.BOM_UTF8).lstrip()
-    is_object = re.match(_OBJECT, head)
-    if re.match(rb"\[\s*" + _OBJECT, head) or (is_object and re.match(rb"[^\n]*[{\[,]\s*\n\s*[^{\s]", head)):
-        raise DataError(
-            f"{name} is JSON, but not JSON Lines, which has one object on each line. "
-            "Write it so, as jq -c '.[]' does for an array, or pandas with to_json(orient='records', lines=True)."
-        )
-    return Source(name, path, files.size(path), encoding, compression, JSON_LINES if is_object else CSV)
+    return Source(name, target, files.size(target), encoding, compression)
 
 
 def _pieces(file: Any, size: int = _PIECE) -> Iterator[bytes]:

@@ -1,7 +1,7 @@
 """Opens existing TFRecord files as one table, inferring their features."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -97,6 +97,7 @@ class RecordTable:
     ) -> None:
         self.sources = list(itertools.chain(*groups))
         self.columns: list[Column] = []
+        self.dropped: Collection[str] = ()
         self._options, self._needs = options, needs
         numbers = itertools.count()
         bodies = [[(next(numbers), 0, source.size) for source in group] for group in groups]
@@ -141,6 +142,7 @@ class RecordTable:
             names.require(name, seen, "data.drop")
         if self._options.columns and not self._needs.shares_options:
             raise ConfigError("data.columns describes CSV columns, and TFRecords carry their own types. Remove it.")
+        self.dropped = dropped & seen.keys()
         kept = [
             feature if seen[feature.name] else Feature(feature.name, "float", unused="empty")
             for feature in self._survey.features()

@@ -10,8 +10,9 @@ from ...system.errors import ConfigError, DataError
 from ...system.events import Note
 from ...system.wording import listing
 from .. import names
+from ..kinds import JSON_LINES
 from ..options import MOST_COLUMNS, ReadOptions
-from ..sources import JSON_LINES, Source
+from ..sources import Source
 from ..table import Needs
 from ..vector_cells import as_one_column
 from .partitions import partition_of
@@ -50,6 +51,7 @@ class Alignment:
         self, sources: Sequence[Source], contents: Sequence[Contents], options: ReadOptions, needs: Needs
     ) -> None:
         self.options, self.needs, self._first = options, needs, sources[0].name
+        self.dropped: Collection[str] = ()
         partitions = [_add_partition(*file) for file in zip(sources, contents, strict=True)]
         present = _union(contents)
         lists = {name for one in contents for name, ways in one.columns.items() if any(way.is_list for way in ways)}
@@ -91,9 +93,10 @@ class Alignment:
             return names.find(name, among) if self.needs.shares_options else names.require(name, among, key)
 
         parents = dict.fromkeys(parent for name in present for parent in _with_parents(name)[:-1])
-        dropped = {find(name, {**present, **parents}, "data.drop") for name in self.options.drop}
+        found = (find(name, {**present, **parents}, "data.drop") for name in self.options.drop)
+        self.dropped = dropped = {name for name in found if name is not None}
         kept = {
-            name: name
+            name or "Unnamed: 0": name  # As pandas calls a row index.
             for name, kinds in present.items()
             # Where an object is null, it is no column of its own.
             if dropped.isdisjoint(_with_parents(name)) and not (name in parents and kinds == {"empty"})
@@ -103,7 +106,7 @@ class Alignment:
         if not kept and dropped:
             raise ConfigError("data.drop lists every column. Keep at least one.")
         if not kept:
-            raise DataError(f"{self._first} has no column that can be read. Check the export that wrote it.")
+            raise DataError(f"{self._first} has no columns. In JSON Lines, each line should be an object with keys.")
         stated = {find(name, present, "data.columns"): own for name, own in self.options.columns.items()}
         self.options = self.options.model_copy(update={"columns": stated})
         self.needs = replace(self.needs, unused=[names.find(name, kept) or name for name in self.needs.unused])
@@ -118,9 +121,10 @@ class Alignment:
                 needs = as_one_column(needs, vector, whole if found in lists else Column(vector.name, "text"))
         trained = needs.trained or {}
         asked = {name: names.find(needs.aliases.get(name, name), present) for name in trained}
-        for name in (name for name in needs.aliases if not asked[name]):
+        for name in (name for name in needs.aliases if not asked[name] and name not in needs.optional):
             names.require(needs.aliases[name], present, f"--keep, in {self._first}")
-        if absent := [name for name in asked if not asked[name] and name not in needs.optional]:
+        optional = needs.optional if any(asked.values()) else ()
+        if absent := [name for name in asked if not asked[name] and name not in optional]:
             fault = f"{self._first} has no column {listing(map(repr, absent))}, which the model needs"
             raise DataError(f"{fault}. Add it to the file.")
         stated = {names.find(name, trained) or name: own for name, own in self.options.columns.items()}

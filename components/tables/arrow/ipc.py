@@ -69,19 +69,34 @@ def contents(source: Source) -> Contents:
     return Contents.of(parts, schema)
 
 
+@dataclass(frozen=True)
+class Copied:
+    """One batch of an `indexed_copy`."""
+
+    source: Source
+    number: int
+    line: int
+    rows: int
+    size: int
+
+    def batches(self, names: Collection[str]) -> Iterator[Batch]:
+        with _opened(self.source) as reader:
+            batch = reader.get_batch(self.number)
+        yield Batch.of(batch, names, self.line)
+
+
 def indexed_copy(part: Part, names: Collection[str], source: Source, path: str) -> list[Part]:
     """Copies columns of a long Parquet or Arrow part to `path`, and returns the same rows as short parts."""
-    parts, writer = list[Part](), None
+    parts, writer, copy = list[Part](), None, replace(source, path=path)
+    options = pa.ipc.IpcWriteOptions(compression=None if files.is_local(path) else "lz4", use_threads=False)
     with files.atomic_writer(path) as file:
         for at, batch in enumerate(part.batches(names)):
-            # A file can hold only one dictionary for a column, and `plain` leaves none.
-            arrays = {"": pa.nulls(len(batch))} | {name: plain(array) for name, array in batch.arrays.items()}
+            # A file can hold only one dictionary for a column, and `plain` leaves none. A batch needs a column.
+            arrays = {name: plain(array) for name, array in batch.arrays.items()} or {"\0": pa.nulls(len(batch))}
             flat = pa.RecordBatch.from_pydict(arrays)
-            options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
             writer = writer or pa.ipc.new_file(file, flat.schema, options=options)
             writer.write_batch(flat)
-            place = range(at, at + 1), int(batch.lines[0]), len(batch), part.size * len(batch) // part.rows
-            parts.append(RecordBatches(replace(source, path=path), *place))
+            parts.append(Copied(copy, at, int(batch.lines[0]), len(batch), part.size * len(batch) // part.rows))
         if writer:
             writer.close()
     return parts

@@ -187,7 +187,8 @@ class _Reading:
         column, evidence, has_gaps = self.column, self.findings.evidence, np.isnan(values).any()
         cells = check_floats(Cells(values, np.empty(0, bool)), column)
         if not are_whole(values):
-            evidence[HAS_FRACTION + column.name] = []
+            if column.type == "integer" or evidence:  # For floats it is no reason to read the rows again.
+                evidence[HAS_FRACTION + column.name] = []
         elif column.type == "integer":
             return Cells(np.nan_to_num(values).astype(np.int64), ~np.isnan(values))
         elif has_gaps:

@@ -1,5 +1,6 @@
 """What a file stores in each column: nested fields under dotted names, and Arrow's many types as a few kinds."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import pyarrow as pa
 from pyarrow import types
 
 NUMBERS = frozenset({"integer", "long", "float", "double"})
+_LISTS = ("list", "large_list", "fixed_size_list", "list_view", "large_list_view")  # pyarrow 10 lacks some.
 
 
 class Stored(NamedTuple):
@@ -24,7 +26,7 @@ class Stored(NamedTuple):
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return str(kind).partition("<")[0] in ("list", "large_list", "fixed_size_list", "list_view", "large_list_view")
+    return kind.num_fields == 1 and str(kind).partition("<")[0] in _LISTS
 
 
 def leaves(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[tuple[str, pa.DataType]]:
@@ -55,11 +57,13 @@ def stored_as(kind: pa.DataType, hides_integers: bool = False) -> Stored:
         if item.is_list or item.kind == "unusable":
             return Stored("unusable", what="lists of lists" if is_list(kind.value_type) else f"lists of {item.what}")
         return Stored(item.kind, is_list=True)
-    if types.is_uint64(kind) or (types.is_decimal(kind) and kind.scale == 0):
-        return Stored("long")
-    if types.is_float64(kind) and hides_integers:
-        return Stored("double")
+    return Stored("double") if hides_integers and types.is_float64(kind) else _single(kind)
+
+
+@functools.lru_cache(maxsize=256)
+def _single(kind: pa.DataType) -> Stored:
     tests = {
+        "long": types.is_uint64(kind) or (types.is_decimal(kind) and kind.scale == 0),
         "empty": types.is_null(kind),
         "integer": types.is_integer(kind),
         "float": types.is_floating(kind) or types.is_decimal(kind) or types.is_duration(kind),

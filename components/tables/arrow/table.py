@@ -17,8 +17,9 @@ from ...system.errors import NoRowsError
 from ...system.events import Note
 from ...system.wording import counted, listing
 from ...workers.tasks import Workers
+from ..kinds import JSON_LINES, PARQUET
 from ..options import ReadOptions
-from ..sources import JSON_LINES, PARQUET, Source
+from ..sources import Source
 from ..table import Findings, Needs, Reader, Span
 from . import cuts, ipc, json_lines, parquet
 from .alignment import Alignment, Wanted
@@ -64,6 +65,7 @@ class ArrowTable:
             raise NoRowsError(f"{self.sources[0].name}: the file has no rows. Check the export that wrote it.")
         self._aligned = Alignment(self.sources, self._contents, options, needs)
         self._files, self._stored, self._needs = self._aligned.files, self._aligned.stored, self._aligned.needs
+        self.dropped = self._aligned.dropped
         self._take_sample()
         self._choose()
         self._cut()
@@ -146,6 +148,8 @@ class ArrowTable:
         )
         found = f"{listing((source.name for source in self.sources), 3)}: {listing(formats)}"
         notes = [Note(f"{found}, {counted(self.count, 'row')}."), *self._notes, *self._aligned.notes]
+        if self.count == 1 and self.sources[0].format == JSON_LINES and self._needs.trained is None:
+            notes.append(Note("The file is one JSON object, so one row. Write each row on a line of its own.", True))
         if keys := dict.fromkeys(key for file in self._files for key in file.constants if key in self._stored):
             notes.append(Note(f"Columns from the names of folders: {listing(keys)}."))
         kinds = defaultdict(list)

@@ -1,5 +1,7 @@
 """Takes the values out of Arrow arrays: as the numbers that `Rows` holds, or spelled as a CSV would have them."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +17,8 @@ _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 def plain(array: pa.Array) -> pa.Array:
     """The same values with no dictionary, extension or view, and with text that has 32-bit offsets."""
     kind = array.type
+    if types.is_primitive(kind):
+        return array
     if isinstance(kind, pa.BaseExtensionType):
         return plain(array.storage)
     if types.is_dictionary(kind):
@@ -46,6 +50,11 @@ def _raw(array: pa.Array, letter: str) -> np.ndarray:
     return view(array.buffers()[1], f"{letter}{array.type.bit_width // 8}")[array.offset : array.offset + len(array)]
 
 
+def _per_second(kind: pa.DataType) -> int:
+    """In pyarrow 10, a type of times that was read from a file has no `unit`."""
+    return _PER_SECOND[re.split(r"[][,]", str(kind))[1]]
+
+
 def integers(array: pa.Array) -> np.ndarray:
     """Integers that fit an int64, booleans, and dates or times as seconds. Those of nulls are arbitrary."""
     kind = array.type
@@ -55,7 +64,7 @@ def integers(array: pa.Array) -> np.ndarray:
     if types.is_date32(kind):
         return values.astype(np.int64) * 86400
     if types.is_temporal(kind):  # A timestamp is stored in UTC, whatever its zone.
-        return values // _PER_SECOND["ms" if types.is_date64(kind) else kind.unit]
+        return values // _per_second(kind)
     return values
 
 
@@ -67,7 +76,7 @@ def floats(array: pa.Array) -> np.ndarray:
     elif types.is_float32(kind):
         values = shortest_doubles(_raw(array, "f"))
     elif types.is_duration(kind):
-        values = _raw(array, "i") / _PER_SECOND[kind.unit]
+        values = _raw(array, "i") / _per_second(kind)
     else:
         values = (_raw(array, "f") if types.is_floating(kind) else integers(array)).astype(np.float64)
     if array.null_count:
