@@ -40,7 +40,7 @@ class DataOptions(ReadOptions, QueryOptions):
         None, description="Vector features by name. Default: `auto` for `run`, `none` for `convert`."
     )
     shards: int | None = Field(
-        None, ge=1, le=99_999, description="Files for each split. Default: one for 32 MB of input."
+        None, ge=1, le=99_999, description="Files for each split, of each span. Default: one for 32 MB of input."
     )
     compression: Literal["none", "gzip", "zlib"] = Field("none", description="Of the TFRecords written.")
     compression_level: int = Field(

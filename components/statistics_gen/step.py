@@ -21,6 +21,7 @@ from ..system.private.tfdv_parts import statistics_of
 from ..workers.tasks import Workers
 
 _MOST_ROWS, _MOST_VALUES, _MOST_BYTES = 100_000, 3_000_000, 50_000_000
+_MOST_ROWS_DAILY = 20_000  # A window's splits are described anew whenever a span joins it.
 _FINE_QUANTILES = 50
 
 
@@ -33,7 +34,8 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
     """Writes `Split-<name>/FeatureStats.pb` for each split, and returns how many rows each describes."""
     table = Examples.describing(examples)
     slots, tasks, sizes = Slots(table.features), [], []
-    most_rows = min(_MOST_ROWS, _MOST_VALUES / sum(slots.totals.values()))
+    is_window = Window.is_in(examples)
+    most_rows = min(_MOST_ROWS_DAILY if is_window else _MOST_ROWS, _MOST_VALUES / sum(slots.totals.values()))
     for split in table.splits.values():
         paths = split.paths(examples)
         own_sizes = [files.size(path) for path in paths]
@@ -50,7 +52,7 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
                 _add_fine_quantiles(statistics.datasets[0], rows, slots)
             write_statistics(statistics, folder, name)
             described[name] = len(rows)
-        if Window.is_in(examples):
+        if is_window:
             _describe_spans(examples, folder, shelf.lent(scratch))
     if partial := [f"{count:,} {name} rows" for name, count in described.items() if count < table.splits[name].rows]:
         events.note(

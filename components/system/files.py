@@ -207,8 +207,9 @@ def stamp(path: str) -> str:
     if is_local(path):
         found = os.stat(path)
         return f"{found.st_size} {found.st_ino} {found.st_mtime_ns} {found.st_ctime_ns}"
-    with _present(path) as system:
+    with _present(path) as system, contextlib.suppress(NotImplementedError):
         return f"{system.size(path)} {system.last_updated(path)} {system.checksum(path)}"
+    return uuid.uuid4().hex  # With no checksum, any file may have changed.
 
 
 def rename(source: str, target: str) -> None:

@@ -58,21 +58,16 @@ class StoreShelf:
         files.remove(folder)
         made = make(folder)
         manifest, artifact = Manifest.of(folder, made.hashes), getattr(standard_artifacts, wanted.kind)()
-        own = {
-            properties.MANIFEST: manifest.text(),
-            properties.CONTENT_HASH: manifest.content_hash(),
-            "run_id": run.run_id,
-        }
-        properties.put(
-            artifact, {**made.properties, **wanted.labels, **own, **({REPRODUCTION: 1} if run.reproduction else {})}
-        )
+        hashes = {properties.MANIFEST: manifest.text(), properties.CONTENT_HASH: manifest.content_hash()}
+        properties.put(artifact, {**made.properties, **wanted.labels, **hashes, "run_id": run.run_id})
+        if run.reproduction:
+            properties.put(artifact, {REPRODUCTION: 1})
         artifact.uri = folder
         self._launcher.finish_part(execution, PART, artifact)
         if not key.id:
             store.put(key)
-        link = metadata_store_pb2.Attribution(
-            artifact_id=artifact.id, context_id=store.context(_KEY_CONTEXT, key.name).id
-        )
+            key = store.context(_KEY_CONTEXT, key.name)
+        link = metadata_store_pb2.Attribution(artifact_id=artifact.id, context_id=key.id)
         store.client.put_attributions_and_associations([link], [])
         return artifact.mlmd_artifact
 

@@ -17,7 +17,7 @@ from rowmill.components.system import files
 from rowmill.components.tables.sources import find_files
 from rowmill.pipeline.config.steps import STEPS
 from rowmill.pipeline.running.nodes import require_tensorflow
-from support import PENGUINS, convert, read_records, refusal, rowmill_here
+from support import PENGUINS, convert, read_records, refusal, rowmill_here, write
 
 HEADER, *LINES = PENGUINS.read_bytes().splitlines(keepends=True)
 
@@ -182,3 +182,20 @@ def test_a_bucket_that_refuses_is_named(tmp_path):
     command = [sys.executable, "-c", LOCKED, "convert", "locked://bucket/rows.csv", "out"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1 and "locked://bucket/rows.csv: Access denied. Check the address" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_window_in_a_bucket_converts_only_its_new_span(place, tmp_path):
+    def run(root, data):
+        settings = ["--label=species", "--set=data.window=2", f"--set=metadata.path={tmp_path / root[-4:]}.sqlite"]
+        return command("run", data, *settings, "--root", root, "--until=StatisticsGen")
+
+    for day in (1, 2, 3):
+        content = b"".join([HEADER, *LINES[day - 1 :: 3]])
+        bucket.put(f"{place}/in/dt=2026-03-0{day}/a.csv", content)
+        write(tmp_path / "in" / f"dt=2026-03-0{day}" / "a.csv", content)
+        found = run(f"{place}/root", f"{place}/in")
+    assert [span["cached"] for span in found["spans"]] == [True, False]
+    local = run(str(tmp_path / "disk"), tmp_path / "in")
+    for output in ("examples", "statistics"):
+        assert contents(found["paths"][output]) == contents(local["paths"][output]) != {}

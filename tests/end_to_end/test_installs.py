@@ -59,6 +59,9 @@ def test_the_manuals_commands_work_as_typed(clone, environment):
     assert list(read_csv(clone / "predictions.csv")[0])[:3] == ["island", "year", "prediction"]
     for page in ("gates", "lineage", "report", "models"):
         typed(f"docs/{page}.md")
+    shutil.rmtree(clone / "rowmill-runs")  # With the penguins' runs there too, `rollback` would ask for a name.
+    typed("docs/daily.md")
+    assert len(list((clone / "rowmill-runs" / "deliveries" / "serving").iterdir())) == 4
     assert "<html" in (clone / "penguins.html").read_text()
     code = "".join([*examples("docs/commands.md", "python"), *examples("docs/input.md", "python")])
     printed = call(sys.executable, "-c", code + "print(len(next(iter(batches))['island']))", cwd=clone, env=environment)

@@ -53,16 +53,13 @@ class WindowExecutor(StepExecutor):
             raise DataError(f"{changed[0]} came or went while the spans were read. Run again.")
         inputs = [[known[path] for path in own] for own in paths]
         with files.scratch(examples.uri) as scratch:
-            joined = convert_window(
-                request, found, inputs, shelf.lent(scratch), examples.uri, Workers(scratch, call.beam_args)
-            )
+            workers = Workers(scratch, call.beam_args)
+            joined = convert_window(request, found, inputs, shelf.lent(scratch), examples.uri, workers)
             hashes = call.hashes["examples"] = {shard.path: shard.sha256 for shard in joined.table.whole.shards}
             for index, span in enumerate(joined.spans):
                 for name in (Sample.FILE, Sample.RECORDS):
-                    files.link(
-                        os.path.join(span.part.folder, name), os.path.join(sample_folder(examples.uri, index), name)
-                    )
-                    hashes[os.path.join(sample_folder("", index), name)] = span.part.hashes[name]
+                    hashes[inside := os.path.join(sample_folder("", index), name)] = span.part.hashes[name]
+                    files.link(os.path.join(span.part.folder, name), os.path.join(examples.uri, inside))
         joined.window.save(examples.uri)
         joined.table.save(examples.uri)
         facts = [
