@@ -105,6 +105,20 @@ def edit(run, key, name, **fields):
     path.write_text(json.dumps(json.loads(path.read_text()) | fields))
 
 
+def give_spans(run, count, findings):
+    """Gives a copied run a window of days. The last two are new, and `findings` are the validator's, by day."""
+    names = [f"2026-03-{day:02}" for day in range(1, count + 1)]
+    run.spans = [
+        {"name": name, "rows": 100 * day, "cached": day < count, "sha256": name} for day, name in enumerate(names, 1)
+    ]
+    checks = [{"name": one["name"], "rows": one["rows"], "status": "known"} for one in run.spans]
+    checks[-2:] = [check | {"status": "passed"} for check in checks[-2:]]
+    edit(run, "evaluation", "evaluation.json", spans=checks)
+    for day, (status, text) in findings.items():
+        checks[day - 1] |= {"status": status, "findings": [text]}
+    edit(run, "anomalies", "anomalies.json", spans=checks)
+
+
 def score_classes(run, labels, slices=0):
     """Gives a copied run these labels and their classes. Class i has i + 2 rows right, and one taken for the next."""
     metrics, details = {"loss": 0.5, "accuracy": 0.75}, {}

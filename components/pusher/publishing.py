@@ -12,7 +12,7 @@ import random
 import time
 import uuid
 
-from ..formats.pushed import GRAPH, Pushed
+from ..formats.pushed import GRAPH, Pushed, version_folders
 from ..system import files
 
 _CLAIMS = ".claims"  # One that a killed push has left only keeps its number from being used.
@@ -43,7 +43,7 @@ def _in_bucket(draft: str, destination: str, last: int) -> int | None:
     try:
         files.write(claim, b"claimed")
         # In this order: whoever had the number before took its claim away only once its files were there.
-        if _claimed(destination).count(number) == 1 and not files.walk(target):
+        if _claimed(destination).count(number) == 1 and max(version_folders(destination), default=0) < number:
             _move(draft, target)
             return number
     finally:

@@ -10,9 +10,9 @@ Output = Annotated[str | None, flag("--output -o", "FILE", "The page to write. D
 @on_store
 def report(flags: Flags, run: RunId, output: Output = None) -> Result:
     """Writes a run as one HTML file, which works offline."""
-    from ..report.writing import write_report
+    from ..report.writing import write_page
     from ..store.runs import find_run
 
-    found = find_run(run, flags.store())
-    path = write_report(found, output)
+    found = find_run(run, store := flags.store())
+    path = write_page(found, output, store)
     return Result({"run_id": found.run_id, "path": path}, [f"Wrote the page of run {found.run_id} to {path}"])

@@ -22,11 +22,15 @@ def runs_lines(runs: Sequence[Summary], pushes: Sequence[PushFields], root: str,
         return [f"{root} holds no run{f' named {name}' if name else ''}."]
     rows = [("RUN", "NAME", "STATUS", "STARTED", "TOOK", "METRIC", "")]
     versions = {push["run_id"]: f"pushed as {push['version']}" for push in pushes if push["kind"] == "push"}
-    serving = {push["run_id"] for push in pushes if push["serving"]}
+    serving = {
+        push["run_id"]: "serving" if push["kind"] == "push" else f"serving as {push['version']}"
+        for push in pushes
+        if push["serving"]
+    }
     for run in runs:
         metric = f"{run.metric['split']} {run.metric['name']} {number(run.metric['value'])}" if run.metric else ""
         remarks = [run.reproduction_of and f"reproduction of {run.reproduction_of}", run.freed and "freed"]
-        remarks += [versions.get(run.run_id), run.run_id in serving and "serving"]
+        remarks += [versions.get(run.run_id), serving.get(run.run_id)]
         remark = ", ".join(text for text in remarks if text)
         rows.append((run.run_id, run.name, run.status, _local(run.started), took(run), metric, remark))
     listed = {run.run_id for run in runs}

@@ -12,6 +12,7 @@ from ...components.formats.spreadsheet import escaped
 from ...components.formats.statistics import read_statistics, statistics_file
 from ...components.system import files
 from ..store.record import Run
+from ..store.root import Store
 
 Stored = TypeVar("Stored", bound=Document)
 _REJECTS_BYTES = 100_000  # Less than the longest cell that `csv` accepts.
@@ -28,8 +29,8 @@ def _unescaped(cell: str) -> str:
 class Artifacts:
     """Each reading is empty if the run never got that far, and raises `LostError` if the file is gone or damaged."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, run: Run, store: Store | None = None) -> None:
+        self.run, self.store = run, store  # Without a store, the run's root leads to one.
         self.lost = False
         self._documents: dict[type, Any] = {}
 

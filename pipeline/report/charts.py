@@ -76,11 +76,12 @@ class Plot:
         if len(places) == 1:
             self.dots(f"large {style}", points)
 
-    def dots(self, style: str, points: Sequence[Point]) -> None:
+    def dots(self, style: str, points: Sequence[Point], legend: str = "") -> None:
         """Dots are spread over several paths, as only separate paths darken where they overlap."""
         places = self._places(points)
         for start in range(min(len(places), 8)):
-            self.marks.append(Mark(f"dots {style}", "".join(f"M{place}h0" for place in places[start::8])))
+            path = "".join(f"M{place}h0" for place in places[start::8])
+            self.marks.append(Mark(f"dots {style}", path, "" if start else legend))
 
     def bars(self, bins: Iterable[tuple[float, float, float]]) -> None:
         """Each bin is its two ends and its height."""

@@ -12,10 +12,10 @@ from markupsafe import Markup
 
 from ...components.formats.anomalies import Anomalies
 from ...components.metrics.baseline import standing
-from ...components.system.wording import amount, counted, duration, visible_lines
+from ...components.system.wording import amount, counted, duration, listing, visible_lines
 from ..config.settings import flattened, spelled
 from ..store.record import Run
-from . import columns, scores, steps, training, verdict, wording
+from . import columns, history, scores, spans, steps, training, verdict, wording
 from .artifacts import Artifacts, LostError
 from .charts import Scale
 
@@ -30,6 +30,9 @@ def _findings(stored: Artifacts) -> dict[str, Any] | None:
 
 
 _PARTS: dict[str, Callable[[Artifacts], Any]] = {
+    "comparison": scores.comparison,
+    "history": history.history,
+    "spans": spans.spans,
     "errors": scores.errors,
     "slices": scores.slices,
     "importance": training.importance,
@@ -64,7 +67,7 @@ def _templates() -> jinja2.Environment:
         finalize=lambda value: visible_lines(value) if type(value) is str else value,
     )
     filters = (wording.figure, wording.percent, wording.metric, wording.moment, wording.clipped)
-    environment.filters |= {one.__name__: one for one in (*filters, duration, counted, spelled, amount)}
+    environment.filters |= {one.__name__: one for one in (*filters, duration, counted, spelled, amount, listing)}
     environment.filters["thousands"] = "{:,}".format
     environment.globals |= {"standing": standing, "scale_over": Scale.over}
     return environment

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ...components.formats.evaluation import Evaluation, ScoredLabel, SplitScores
+from ...components.formats.evaluation import Comparison, Evaluation, ScoredLabel, SplitScores
 from ...components.metrics.names import is_lower_better, main_metric
 from ...components.system.wording import counted
 from .artifacts import Artifacts
@@ -22,6 +22,11 @@ _RESIDUAL_BINS = 6  # Between two ticks.
 def _judged(stored: Artifacts) -> tuple[str, SplitScores | None, list[ScoredLabel]]:
     split, found = judged_split(stored.run) or "", stored.document("evaluation", Evaluation)
     return (split, found.splits.get(split), found.labels) if found else (split, None, [])
+
+
+def comparison(stored: Artifacts) -> Comparison | None:
+    found = stored.if_kept("evaluation", Evaluation)
+    return found.comparison if found else None
 
 
 def errors(stored: Artifacts) -> dict[str, Any] | None:

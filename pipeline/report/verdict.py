@@ -7,6 +7,7 @@ from ...components.metrics.names import main_metric
 from ...components.system.wording import counted
 from ..config.steps import STEPS
 from ..store.record import Run, took
+from ..store.serving import NOT_SERVING
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ def verdict(run: Run) -> Verdict:
         headline = "The model was not blessed" if run.evaluation else "The data was refused, and no model was trained"
         return Verdict("bad", headline if last in STEPS else f"{last} stopped the run", run.reasons)
     reasons = run.evaluation.get("reasons", [])
+    if any(text.startswith(NOT_SERVING) for text in run.warnings):
+        return Verdict("doubtful", "The model was blessed, and another is serving", reasons)
     if any(step["name"] == "Pusher" for step in run.steps):
         return Verdict("good", "The model was blessed" + (" and pushed" if "pushed" in run.paths else ""), reasons)
     if run.evaluation:

@@ -19,6 +19,10 @@ def write_report(run: Run, output: str | os.PathLike[str] | None = None) -> str:
 
     Once artifacts are gone, the page that the run left shows more than a new one could, so it is used, with a notice.
     """
+    return write_page(run, output, None)
+
+
+def write_page(run: Run, output: str | os.PathLike[str] | None, store: Store | None) -> str:
     from .artifacts import Artifacts
     from .page import render, with_notice
 
@@ -26,7 +30,7 @@ def write_report(run: Run, output: str | os.PathLike[str] | None = None) -> str:
     path = own if output is None else files.absolute(given := os.path.expanduser(output))
     if output is not None and path != own:
         _PAGE.check(given)
-    stored = Artifacts(run)
+    stored = Artifacts(run, store)
     page = render(stored)
     if stored.lost and files.exists(own):
         page = with_notice(_PAGE.unsealed(files.read(own)), run) or page
@@ -43,7 +47,7 @@ def leave_report(run: Run, store: Store) -> None:
         from .artifacts import Artifacts
         from .page import render
 
-        files.replace(path := os.path.join(run.folder, FILE), _PAGE.sealed(render(Artifacts(run))))
+        files.replace(path := os.path.join(run.folder, FILE), _PAGE.sealed(render(Artifacts(run, store))))
         run.paths["report"] = path
         save_run(run, store)
     except Exception as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from . import baselines, runs
+from . import baselines, runs, serving
 from .record import Run
 from .root import Store
 
@@ -21,16 +21,17 @@ def always_kept(records: Sequence[Run], store: Store) -> set[int]:
         own = [run for run in records if run.name == name and not run.reproduction]
         history = runs.history_of(name, store)
         served = {push.run_id for push in (history.serving, history.previous) if push}
-        needed |= {one for run in own if run.run_id in served for one in artifact_ids(run, *_OF_A_MODEL)}
-        needed |= _baselines(own, store)
+        for run in (run for run in own if run.run_id in served):
+            needed |= artifact_ids(run, *_OF_A_MODEL, *(("statistics", "anomalies") if run.spans else ()))
+        needed |= _baselines(own, serving.pushed_models(history.destination), store)
     return needed
 
 
-def _baselines(own: Sequence[Run], store: Store) -> set[int]:
+def _baselines(own: Sequence[Run], pushed: Sequence[str], store: Store) -> set[int]:
     """What the next run is compared with, and the weights of the last run that was blessed."""
-    models, blessings, anomalies = (
+    models, blessings, statistics, anomalies = (
         store.artifacts(one for run in own for one in artifact_ids(run, key))
-        for key in ("model", "blessing", "anomalies")
+        for key in ("model", "blessing", "statistics", "anomalies")
     )
     model, passed = baselines.latest_blessed(models, blessings), baselines.last_passed(anomalies, store.client)
     needed, blessed = {model.id} if model else set(), [run for run in own if run.evaluation.get("blessed")]
@@ -38,4 +39,4 @@ def _baselines(own: Sequence[Run], store: Store) -> set[int]:
         needed |= artifact_ids(run, *_OF_A_MODEL)
     for run in [run for run in own if passed and passed.id in artifact_ids(run)][-1:]:
         needed |= artifact_ids(run, "anomalies", "statistics", "schema")
-    return needed
+    return needed | baselines.Earlier(models, blessings, pushed, statistics, anomalies).needed()

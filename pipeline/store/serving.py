@@ -157,7 +157,7 @@ def _record_of(version: Version, pushes: Sequence[Push]) -> Push | None:
 def recorded(store: Store, runs: Sequence[Summary]) -> list[Push]:
     """What the store alone knows of these runs' versions, the oldest first."""
     by_id = {run.run_id: run for run in runs}
-    found = [push for push in _decisions(store.client) if push.run_id in by_id]
+    found = [push for push in _decisions(store) if push.run_id in by_id]
     for push in found:
         if files.is_local(push.folder):
             push.folder = os.path.join(by_id[push.run_id].root, push.folder)
@@ -170,9 +170,8 @@ def recorded(store: Store, runs: Sequence[Summary]) -> list[Push]:
     return sorted(found, key=lambda push: push.time)
 
 
-def _decisions(client: Any) -> list[Push]:
-    found = (Push.parse(text_of(context, _CONTEXT)) for context in client.get_contexts_by_type(_CONTEXT))
-    return sorted(found, key=lambda push: push.time)
+def _decisions(store: Store) -> list[Push]:
+    return [Push.parse(text_of(context, _CONTEXT)) for context in store.client.get_contexts_by_type(_CONTEXT)]
 
 
 def _by_pusher(run: Summary, folder: str, model: str, seconds: float) -> Push:
@@ -227,17 +226,3 @@ def pushed_models(destination: str) -> list[str]:
             gone = version.decision.withdrawn if version.decision else []
             found += [*(model for model in gone if model not in found), version.model]
     return found
-
-
-def promoted_runs(client: Any, name: str, destination: str) -> list[str]:
-    """The runs that a person has promoted, and not rolled back since. `client` is a `MetadataStore`."""
-    pushes = [push for push in _decisions(client) if push.name == name]
-    if (last := served(destination)) and last.decision:  # Each run records the others, if a kill has lost them.
-        pushes.append(Push.decided(last, name))
-    found: dict[str, str] = {}
-    for push in pushes:
-        if push.kind == "promotion":
-            found[push.run_id] = push.model
-        else:
-            found = {run_id: model for run_id, model in found.items() if model not in push.withdrawn}
-    return list(found)

@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pages import MARKUP, copied, edit, number, read_page, score_classes
+from pages import MARKUP, copied, edit, give_spans, number, read_page, score_classes
 from rowmill import pipeline
+from rowmill.pipeline.display.runs import run_summary, show_lines
 from rowmill.pipeline.report import page as drawing
 from rowmill.pipeline.report.writing import write_report
 from rowmill.pipeline.store.root import Store
@@ -152,7 +153,23 @@ def test_of_many_classes_and_slices_the_worst_come_first(run):
     assert len(everything.rows) == 502
 
 
-def test_anomalies_drift_tuning_and_the_last_blessed_model(run):
+def test_the_newest_spans_and_those_with_findings_are_shown_with_their_worst_check(run):
+    give_spans(run, 30, {2: ("accepted", "It is small."), 30: ("refused", MARKUP)})
+    page = read_page(write_report(run))
+    shown, folded = page["spans"].all("table")
+    assert shown.rows[1:5] == [
+        ["2026-03-30", "3,000", "", "in this run", "refused"],
+        [MARKUP],
+        ["2026-03-29", "2,900", "", "earlier", "passed"],
+        ["2026-03-28", "2,800", "", "earlier", "passed earlier"],
+    ]
+    assert shown.rows[-2:] == [["2026-03-02", "200", "", "earlier", "accepted"], ["It is small."]]
+    assert len(folded.rows) == 23 and not page.all("script")
+    assert "30, from 2026-03-01 to 2026-03-30; converted 2026-03-30" in "\n".join(run_summary(run))
+    assert ["2026-03-02", "200", "rows"] in [line.split() for line in show_lines(run)]
+
+
+def test_anomalies_drift_tuning_and_the_serving_model(run):
     anomaly = {"split": "train", "feature": "user", "kind": "SCHEMA_NEW_COLUMN", "text": MARKUP}
     edit(run, "anomalies", "anomalies.json", anomalies=[anomaly], drift={"shop": 0.25})
     trials = [{"values": {"rate": 0.5}, "eval_loss": None}, {"values": {"rate": 0.1}, "eval_loss": 2.0}]
@@ -223,5 +240,5 @@ def test_failed_stopped_and_cached_runs_leave_pages_and_a_fault_in_the_page_fail
     assert find_run("latest", store).status == "succeeded" and "report" not in run.paths
     assert "page could not be written: No space left on device" in run.warnings[-1]
     page = read_page(pipeline.run(config, store.root, "ExampleGen").paths["report"])
-    assert "stopped after ExampleGen" in page["verdict"].text and page.sections == SECTIONS[-4:]
+    assert "stopped after ExampleGen" in page["verdict"].text and page.sections == ["history", *SECTIONS[-4:]]
     assert [node.text for node in page.all("g", "cached")] == ["ExampleGen cached"]

@@ -1,5 +1,6 @@
 """Opens pages in headless Chromium, as on a desk and on a phone, and measures what it has laid out."""
 
+import dataclasses
 import html
 import json
 import os
@@ -12,9 +13,11 @@ import numpy as np
 import pytest
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
-from pages import MARKUP, copied, read_page, score_classes
+from pages import MARKUP, copied, give_spans, read_page, score_classes
 from rowmill import pipeline
 from rowmill.pipeline.report.writing import write_report
+from rowmill.pipeline.store.root import Store
+from rowmill.pipeline.store.runs import save_run
 from support import public_file, read_csv, rowmill, write, write_rows
 
 pytestmark = [pytest.mark.slow, pytest.mark.ci]
@@ -95,6 +98,19 @@ def test_a_hundred_classes_and_five_hundred_slices(messy, opened, tmp_path):
     score_classes(run, labels, slices=500)
     view = opened(write_report(run))
     assert view["folded"] < 9000 and "shop 499" in view["text"] and "a long class name 99" in view["text"]
+
+
+def test_a_month_of_runs_and_spans(messy, opened, tmp_path):
+    run, store = copied(messy.run, tmp_path / "run"), Store(tmp_path / "run")
+    give_spans(run, 30, {30: ("refused", MARKUP + "W" * 200)})
+    for day in range(1, 32):
+        fields = {"status": "rejected", "reasons": [MARKUP * 9]} if day % 5 == 0 else {}
+        earlier = {"run_id": f"202503{day:02}-030000-beef", "started": f"2025-03-{day:02}T03:00:00+00:00"}
+        save_run(dataclasses.replace(run, metrics={"test": {"r2": day % 7 / 10}}, **earlier, **fields), store)
+    save_run(run, store)
+    view = opened(write_report(run))
+    assert len(view["charts"]) == 6 and "32 runs of this name" in view["text"] and "20250303-" in view["text"]
+    assert view["folded"] < opened(messy.run.paths["report"])["folded"] + 1600
 
 
 def test_785_columns(messy, opened, tmp_path):

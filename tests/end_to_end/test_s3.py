@@ -1,5 +1,6 @@
 """Beam's S3 file system, against moto's S3 server on loopback."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -62,6 +63,27 @@ def test_a_run_reads_a_bucket_and_predicts_into_it(environment, tmp_path):
     rows = read_csv(write(tmp_path / "guesses.csv", ask(environment, "rows/guesses.csv")))
     assert len(rows) == 344 and sum(row["species"] == row["prediction"] for row in rows) > 300
     assert "does not exist" in rowmill("convert", "s3://rows/in/none.csv", "out", status=2, **there).stderr
+
+
+def test_processes_that_push_at_once_get_a_version_each(environment, tmp_path):
+    source = """if True:
+        import sys
+        from rowmill.components.pusher.step import push
+        from rowmill.components.system import files
+        print(files.exists("s3://rows/serving"), flush=True), input()
+        print(push(sys.argv[1], sys.argv[1], "s3://rows/serving")[0])"""
+    names, parts = ["a", "b", "c"], ["saved_model.pb", "variables/variables.index"]
+    for name, part in itertools.product(names, parts):
+        write(tmp_path / name / part, name)
+    there = {"env": environment, "cwd": tmp_path, "text": True, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    started = [subprocess.Popen([sys.executable, "-c", source, name], **there) for name in names]
+    assert [one.stdout.readline() for one in started] == ["False\n"] * 3
+    for one in started:
+        print(file=one.stdin, flush=True)
+    for name, one in zip(names, started, strict=True):
+        number = int(one.communicate()[0])
+        assert [ask(environment, f"rows/serving/{number}/{part}") for part in parts] == [name.encode()] * 2
+    assert ask(environment, "rows?prefix=serving/").count(b"<Key>") == 9
 
 
 def test_without_boto3_the_extra_is_named(tmp_path):

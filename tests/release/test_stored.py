@@ -145,6 +145,15 @@ def test_the_compiled_yaml_runs(stored, mariadb, tmp_path):
     assert (run["status"], run["hashes"]["weights"]) == ("succeeded", stored.runs["default"]["hashes"]["weights"])
 
 
+def test_its_pushes_are_known_and_can_be_rolled_back_to(stored, tmp_path):
+    root = shutil.copytree(stored.folder / "rowmill-runs", tmp_path / "root")
+    first, flags = stored.runs["own"]["run_id"], ["--name=own", "--root", root]
+    assert stored.now("show", "serving", *flags)["run_id"] == first
+    later = stored.then("run", "rowmill.yaml", *RUNS["own"], "--set=train.epochs=4", "--root", root)
+    done = stored.now("rollback", *flags)
+    assert (done["serving"]["run_id"], done["replaced"]["run_id"]) == (first, later["run_id"])
+
+
 def test_gc_frees_the_runs_and_keeps_their_pushed_models(stored, tmp_path):
     root = shutil.copytree(stored.folder / "rowmill-runs", tmp_path / "root")
     run_id = stored.runs["own"]["run_id"]

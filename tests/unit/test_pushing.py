@@ -108,7 +108,17 @@ def test_in_a_bucket_a_whole_push_may_come_between_any_two_steps_of_another(push
 
     monkeypatch.setattr(bucket, "put", interrupted)
     (own, _), (other, _) = pushed("a", in_bucket), others[1]
-    assert contents(in_bucket) == {own: "aaa", other: "bbb"} and {own, other} == {1, 2}
+    assert contents(in_bucket) == {own: "aaa", other: "bbb"} and own != other
+
+
+def test_in_a_bucket_a_slow_push_does_not_land_below_a_later_one(pushed, in_bucket, monkeypatch):
+    def overtaken(url, content):
+        put(f"{in_bucket}/5/saved_model.pb", b"theirs")
+        put(url, content)
+
+    put = bucket.put
+    monkeypatch.setattr(bucket, "put", overtaken)
+    assert pushed("a", in_bucket) == (6, True)
 
 
 def test_in_a_bucket_two_that_claim_one_number_do_not_both_take_it(pushed, in_bucket, monkeypatch):

@@ -1,0 +1,259 @@
+"""Rollbacks and promotions, in copies of a root that has pushed three models and refused a fourth."""
+
+import json
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+import pandas
+import pytest
+from killing import killed_copies
+
+import bucket
+from pages import MARKUP, read_page
+from rowmill import pipeline
+from rowmill.components.system import files
+from rowmill.pipeline.commands.rollback import promote, rollback
+from rowmill.pipeline.report.wording import figure
+from rowmill.pipeline.running import lifecycle
+from rowmill.pipeline.store import runs, serving
+from rowmill.pipeline.store.root import Store
+from support import PENGUINS, cached, refusal, rowmill, rowmill_here, write
+
+
+def config(epochs, *settings):
+    given = {"name": "birds", "data": {"path": str(PENGUINS), "label": "species"}, "model": {"type": "linear"}}
+    return pipeline.load_config(given, [f"train.epochs={epochs}", *settings])
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    root = tmp_path_factory.mktemp("made") / "root"
+    found = [pipeline.run(config(epochs), root) for epochs in (1, 2, 3)]
+    found.append(pipeline.run(config(4, "evaluate.thresholds={accuracy: 2}"), root))
+    assert [run.status for run in found] == ["succeeded"] * 3 + ["rejected"]
+    return SimpleNamespace(root=root, runs=found, ids=[run.run_id for run in found])
+
+
+@pytest.fixture
+def root(made, tmp_path):
+    return shutil.copytree(made.root, tmp_path / "root")
+
+
+def command(root, *arguments, status=0):
+    return json.loads(rowmill_here(*arguments, "--root", root, "--json", status=status).stdout)
+
+
+def model_in(folder):
+    found = files.by_name(str(folder)).items()
+    return {name: files.read(path) for name, path in found if not name.endswith("pushed.json")}
+
+
+def versions(root, made):
+    """For each version, which run's SavedModel it holds, byte for byte."""
+    models = [model_in(run.paths["model"]) for run in made.runs]
+    return {int(one.name): models.index(model_in(one)) for one in Path(root).glob("birds/serving/[0-9]*")}
+
+
+def test_rollbacks_go_further_and_further_back_and_are_listed(made, root):
+    first = command(root, "rollback", "--reason", f"{MARKUP}\x1b[2J größe\n\udcff")
+    assert first["serving"] | {"time": ""} == {
+        **{"kind": "rollback", "name": "birds", "version": 4, "path": f"{root}/birds/serving/4", "time": ""},
+        **{"run_id": made.ids[1], "reason": f"{MARKUP}\x1b[2J größe\n\\udcff", "serving": True},
+    }
+    assert (first["replaced"]["run_id"], first["changed"], first["warnings"]) == (made.ids[2], True, [])
+    assert f"Rolled back to run {made.ids[0]} of birds" in rowmill_here("rollback", "--root", root).stdout
+    assert "No other model of birds is left" in command(root, "rollback", status=2)["error"]
+    assert not command(root, "rollback", made.ids[0])["changed"]
+    assert versions(root, made) == {1: 0, 2: 1, 3: 2, 4: 1, 5: 0}
+
+    shutil.rmtree(root / "birds" / "serving" / "4")  # The store has it too.
+    pushes = command(root, "runs")["pushes"]
+    assert [(one["kind"], one["version"], one["serving"]) for one in pushes] == [
+        *(("push", number, False) for number in (1, 2, 3)),
+        *(("rollback", 4, False), ("rollback", 5, True)),
+    ]
+    assert pushes[3] == first["serving"] | {"serving": False}
+    for arguments in (["runs"], ["lineage", made.ids[1]], ["lineage", PENGUINS], ["show", made.ids[1]]):
+        (line,) = [one for one in rowmill_here(*arguments, "--root", root).stdout.split("\n") if MARKUP in one]
+        assert "rollback" in line and r"\x1b[2J größe\n" in line
+    assert "<script" not in rowmill_here("lineage", made.ids[1], "--format=mermaid", "--root", root).stdout
+
+
+def test_a_refused_model_takes_a_promotion_which_a_rollback_undoes(made, root):
+    assert f"`rowmill promote {made.ids[3]}`" in command(root, "rollback", "latest", status=2)["error"]
+    assert "Shorten it to 1,000" in refusal(promote, "latest", root, "x" * 1001)
+    assert "was not blessed. The test accuracy" in promote("latest", root, "checked by hand")["warnings"][0]
+    assert [command(root, "show", role)["run_id"] for role in ("serving", "blessed")] == [made.ids[3], made.ids[2]]
+    rollback(root=root)
+    assert versions(root, made) == {1: 0, 2: 1, 3: 2, 4: 3, 5: 2}
+
+
+def test_serving_is_a_run_wherever_one_is_taken(made, root, tmp_path):
+    rollback(made.runs[0], root)
+    assert command(root, "diff", "serving", "blessed")["runs"] == [made.ids[0], made.ids[2]]
+    for arguments in (["lineage", "serving"], ["report", "serving"], ["show", "birds:serving"]):
+        assert command(root, *arguments)["run_id"] == made.ids[0]
+    assert command(root, "predict", "serving", PENGUINS, "-o", tmp_path / "out.csv")["run_id"] == made.ids[0]
+    assert pipeline.read_weights("serving", root).equals(pipeline.read_weights(made.runs[0]))
+    start = lifecycle.with_start_resolved(config(1, "train.start_from=serving"), Store(root)).train.start_from
+    assert Path(start).relative_to(root) == Path(made.runs[0].paths["weights"]).relative_to(made.root)
+
+
+@pytest.mark.slow
+def test_names_never_cross_even_in_one_serving_folder(made, root, tmp_path):
+    other = pipeline.run(config(3, "name=other", "train.seed=1", f"export.path={root}/birds/serving"), root)
+    for arguments in (["rollback"], ["show", "serving"], ["promote", "blessed"]):
+        assert "holds the models of other, birds. Say which" in command(root, *arguments, status=2)["error"]
+    assert command(root, "show", "serving", "--name=other")["run_id"] == other.run_id
+    assert "no run of birds in this root pushed it" in command(root, "show", "birds:serving", status=2)["error"]
+    assert "No other model of other" in command(root, "rollback", "--name=other", status=2)["error"]
+    assert "No run of other starts" in command(root, "rollback", made.ids[0], "--name=other", status=2)["error"]
+    named = write(tmp_path / "birds.yaml", "name: birds")
+    assert command(root, "rollback", "--config", named)["serving"]["run_id"] == made.ids[2]
+
+
+def test_a_rerun_does_not_undo_a_rollback_and_the_next_run_is_compared_with_what_serves(made, root):
+    rollback(root=root)
+    pipeline.run(config(3), root)  # The root has moved, so Pusher has not seen this folder yet.
+    again = pipeline.run(config(3), root)
+    assert len(cached(again)) == len(again.steps) and again.status == "succeeded"
+    assert again.warnings[-1] == (
+        f"This model is not serving: version 4 is, a rollback to run {made.ids[1]}. "
+        f"A rerun does not undo that; `rowmill promote {again.run_id}` does."
+    )
+    assert "blessed, and another is serving" in read_page(again.paths["report"])["verdict"].text
+    shutil.rmtree(root / "birds" / "serving" / "3")
+    assert "not serving" in pipeline.run(config(3), root).warnings[-1]
+    assert versions(root, made) == {1: 0, 2: 1, 4: 1}
+    following = pipeline.run(config(4), root)
+    assert following.evaluation["previous"] == made.runs[1].metrics["test"] and versions(root, made)[5] == 3
+
+
+@pytest.mark.slow
+def test_a_rerun_without_the_cache_does_not_undo_a_rollback(made, root):
+    rollback(root=root)
+    again = pipeline.run(config(3), root, cache=False)
+    assert not cached(again) and "not serving" in again.warnings[-1] and max(versions(root, made)) == 4
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_a_freed_run_is_rolled_back_to_and_compared_with(made, root):
+    command(root, "gc", "--keep=0")
+    kept = [Path(command(root, "show", run_id)["paths"]["weights"]).exists() for run_id in made.ids]
+    assert kept == [False, True, True, False]  # Those that serve, and that a rollback would go to.
+    write(root / "birds" / "serving" / "1" / "variables" / "variables.index", "changed")
+    assert f"`rowmill reproduce {made.ids[0]}` makes them again" in rollback(made.ids[0], root)["warnings"][0]
+    assert model_in(root / "birds" / "serving" / "4") == model_in(made.runs[0].paths["model"])
+    assert "was freed, and no whole copy is left" in refusal(promote, made.ids[3], root)
+    assert pipeline.run(config(4), root).evaluation["previous"] == made.runs[0].metrics["test"]
+
+
+@pytest.mark.slow
+def test_reproducing_a_freed_run_lets_it_be_promoted_and_started_from(made, root):
+    command(root, "gc", "--keep=0")
+    again = command(root, "reproduce", made.ids[3])
+    assert f"Give its original, {made.ids[3]}" in refusal(promote, again["run_id"], root)
+    promote(made.ids[3], root)
+    frame = pandas.read_csv(PENGUINS)
+    with pytest.warns(UserWarning, match="not blessed"):
+        assert pipeline.predict("serving", frame, root).equals(pipeline.predict(made.runs[3], frame))
+    assert pipeline.run(config(1, "train.start_from=serving"), root).evaluation["previous"]
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_a_kill_at_any_moment_of_a_rollback_leaves_a_whole_version_that_is_known_or_none(made, tmp_path):
+    setup = "import ml_metadata; from rowmill.pipeline.commands.rollback import rollback"
+    copies = killed_copies(made.root, tmp_path, setup, "rollback(root=folder, reason='why')")
+    outcomes = set()
+    for copy in copies:
+        store, found = Store(copy), versions(copy, made)
+        push = runs.history_of("birds", store).serving
+        assert found | {4: 1} == {1: 0, 2: 1, 3: 2, 4: 1}
+        assert (push.run_id, push.reason) == ((made.ids[1], "why") if 4 in found else (made.ids[2], ""))
+        outcomes.add((4 in found, len(serving.recorded(store, runs.runs_of("birds", store)))))
+    assert outcomes == {(False, 3), (True, 3), (True, 4)}  # Some came between the version and its record.
+    rollback(root=copies[-2])
+    store = Store(copies[-2])
+    assert [push.number for push in serving.recorded(store, runs.runs_of("birds", store))] == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_a_run_that_dies_between_its_push_and_its_record_is_serving(made, root, monkeypatch):
+    def die(source, target):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("rowmill.components.pusher.component.copy_model", die)
+    with pytest.raises(KeyboardInterrupt):
+        pipeline.run(config(4), root)
+    died = command(root, "show", "serving")
+    assert died["status"] == "interrupted" and "pushed" not in died["paths"] and versions(root, made)[4] == 3
+    assert rollback(root=root)["serving"]["run_id"] == made.ids[2]
+
+
+def test_the_folder_has_the_last_word(made, root):
+    folder = root / "birds" / "serving"
+    shutil.rmtree(folder / "3")
+    assert command(root, "show", "serving")["run_id"] == made.ids[1]
+    os.remove(folder / "2" / "saved_model.pb")
+    done = rowmill_here("runs", "--root", root, "--json")
+    assert "serving/2 is not whole" in done.stderr
+    assert [one["run_id"] for one in json.loads(done.stdout)["pushes"] if one["serving"]] == made.ids[:1]
+    assert promote("serving", root)["serving"]["version"] == 3
+
+
+@pytest.mark.slow
+def test_commands_at_once_get_a_version_each(made, root):
+    with ThreadPoolExecutor(3) as pool:
+        done = pool.map(lambda at: rowmill("promote", made.ids[at], "--root", root, "--json"), (0, 1, 3))
+    numbers = [json.loads(one.stdout)["serving"]["version"] for one in done]
+    assert versions(root, made) == {1: 0, 2: 1, 3: 2} | dict(zip(numbers, (0, 1, 3), strict=True))
+    assert sorted(one["version"] for one in command(root, "runs")["pushes"]) == [1, 2, 3, 4, 5, 6]
+
+
+def test_another_folder_may_be_named_and_is_then_the_one_that_counts(made, root, tmp_path):
+    folder = f"ram://{tmp_path.name}/models"
+    command(root, "promote", made.ids[0], f"--set=export.path={folder}")
+    command(root, "promote", made.ids[1])
+    assert command(root, "rollback")["serving"]["path"] == f"{folder}/3"
+    assert model_in(f"{folder}/3") == model_in(made.runs[0].paths["model"]) and max(versions(root, made)) == 3
+    bucket.Bucket(None).delete([f"ram://{tmp_path.name}/"])
+
+
+def test_the_page_has_the_history_up_to_its_run(made, root):
+    rollback(root=root, reason=MARKUP)
+    page = read_page(command(root, "report", "latest")["path"])
+    accuracies = [run.metrics["test"]["accuracy"] for run in made.runs]
+    listed = [row[1:] for row in page["history"].rows[1:] if len(row) > 1]
+    assert listed == [
+        [made.ids[1], "", "", "rolled back as 4 serving"],
+        [made.ids[3], "344", figure(accuracies[3]), "rejected"],
+        *([made.ids[at], "344", figure(accuracies[at]), f"pushed as {at + 1}"] for at in (2, 1, 0)),
+    ]
+    assert MARKUP in page["history"].text and made.runs[3].reasons[0] in page["history"].text and not page.all("script")
+    chart = page.titled("Accuracy by run")
+    drawn = [*chart.points("first"), *chart.points("second")]
+    assert [value for point in drawn for value in point] == pytest.approx(
+        [value for point in enumerate(accuracies, 1) for value in point], abs=0.002
+    )
+    assert len(read_page(command(root, "report", made.ids[1])["path"])["history"].rows) == 3
+    assert "history" not in read_page(command(root, "report", made.ids[0])["path"]).sections
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_a_root_in_a_bucket_with_its_store_on_a_server(mariadb, tmp_path):
+    root = f"ram://{tmp_path.name}/root"
+    found = [pipeline.run(config(epochs, f"metadata={json.dumps(mariadb)}"), root) for epochs in (1, 2)]
+    reason = 'it\'s a \\ "größe" 🐧'
+    assert command(root, "rollback", "--reason", reason)["serving"]["path"] == f"{root}/birds/serving/3"
+    assert model_in(f"{root}/birds/serving/3") == model_in(found[0].paths["model"])
+    assert command(root, "show", "serving")["run_id"] == found[0].run_id
+    bucket.Bucket(None).delete([f"{root}/birds/serving/"])
+    assert command(root, "runs")["pushes"][-1]["reason"] == reason
+    bucket.Bucket(None).delete([f"ram://{tmp_path.name}/"])
