@@ -92,6 +92,10 @@ class Table(Protocol):
     shards: list[list[list[Span]]]  # For each group of files, for each shard, its spans.
     columns: list[Column]  # Empty for TFRecords.
 
+    @property
+    def dropped(self) -> Collection[str]:
+        """The columns that it has, and leaves out for `data.drop`."""
+
     def notes(self) -> list[Note]: ...
 
     def sample(self) -> list[tuple[Rows, int]]:

@@ -11,7 +11,9 @@ import pandas
 import pytest
 import yaml
 
+import bucket
 from rowmill import pipeline
+from rowmill.pipeline.commands.convert import convert_table
 from support import cached, public_file, read_csv, rowmill_here, write
 
 CONFIG = """
@@ -202,3 +204,12 @@ def test_flights_with_weather_and_planes(tmp_path):
     )
     answers = pandas.read_csv(tmp_path / "out.csv").set_index(new.index)
     assert answers["flight"].equals(new["flight"]) and answers["prediction"].corr(new["arr_delay"]) > 0.85
+
+
+def test_tables_and_output_in_a_bucket(joined, tmp_path):
+    place = f"ram://{tmp_path.name}"
+    bucket.put(f"{place}/stores.csv", (joined[0] / "in" / "stores.csv").read_bytes())
+    config = pipeline.load_config(joined[0] / "c.yaml", [f"data.tables.stores={place}/stores.csv"])
+    assert convert_table(config, f"{place}/out")["rows"] == joined[1].query["rows"]
+    assert not [name for name in bucket.names(f"{place}/out/") if ".scratch" in name]
+    bucket.Bucket(None).delete([f"{place}/"])

@@ -15,6 +15,7 @@ from rowmill.components.system.errors import MachineError
 from rowmill.components.tables.query.engine import Engine, literal
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.convert import convert_table
+from rowmill.pipeline.kubeflow.checks import check_parameters
 from support import read_csv, refusal, write
 
 IN_ORDER = [5, 3, 4, 1, 2]
@@ -227,8 +228,31 @@ def test_keys_that_do_not_go_together(data, message):
 
 
 def test_tables_lie_beside_their_config_and_name_the_run(tmp_path):
-    text = "data: {tables: {sales: in/sales.csv}, query: FROM sales, label: y}\nsplit: {files: {train: a}}"
+    text = "data: {tables: {a: /a, sales: in/sales.csv}, query: FROM Sales, label: y}\nsplit: {files: {train: a}}"
     config = load_config(write(tmp_path / "c.yaml", text))
-    assert config.data.tables == {"sales": str(tmp_path / "in" / "sales.csv")} and config.history == "sales-y"
+    assert config.data.tables["sales"] == str(tmp_path / "in" / "sales.csv") and config.history == "sales-y"
     assert "split.files cannot go with data.query" in refusal(input_files, config.data, config.split)
-    assert "sales.csv does not exist" in refusal(input_files, config.data, None)
+    assert "/a does not exist" in refusal(input_files, config.data, None)
+
+
+def test_a_sum_of_many_columns(tmp_path):
+    names = [f"x{at}" for at in range(600)]
+    table = ",".join(names) + "\n" + ",".join(map(str, range(600))) + "\n"
+    assert Queried(tmp_path, f"SELECT {' + '.join(names)} AS total FROM t", {"t": table})["total"] == [sum(range(600))]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"tables": {"a": "/shared/a.csv", "b": "/home/b.csv"}}, "data.tables.b is /home/b.csv, which the pods cannot"),
+        ({"database": "sqlite:////home/shop.db"}, "data.database is /home/shop.db, which the pods cannot"),
+        ({"database": "postgresql://me@localhost:5432/shop"}, "which in a pod is that pod"),
+    ],
+)
+def test_pods_must_see_what_a_query_reads(data, message):
+    def check(data):
+        cluster = {"root": "/shared/root", "volumes": {"claim": "/shared"}}
+        check_parameters(load_config({"data": {**data, "query": "FROM a, b"}, "kubeflow": cluster}))
+
+    check({"tables": {"a": "/shared/a.csv", "b": "/shared/b/*.csv"}})
+    assert message in refusal(check, data)

@@ -112,6 +112,7 @@ def _from_sqlite(cursor: Any, query: str, path: str) -> int:
     """A column of SQLite's may hold any mix of numbers and text, dates included. So does a CSV's."""
     import pyarrow.csv
 
+    _batches(cursor, "PRAGMA busy_timeout = 30000").read_all()  # A writer may hold the file for a moment.
     names = _batches(cursor, f"SELECT * FROM {query} LIMIT 0").schema.names
     cells = ", ".join(_SQLITE_CELL.format(identifier(name)) for name in names)
     # The driver takes each column's type from the first rows, so the header comes as a row of text.

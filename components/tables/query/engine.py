@@ -79,6 +79,9 @@ class Engine:
             raise MachineError(f"data.query: {_sentence(error)}") from None
         except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
             raise Unbound(f"data.query: {_sentence(error)}") from None
+        except duckdb.ConversionException as error:
+            remedy = "Use TRY_CAST, or give a join's keys one type in data.columns."
+            raise DataError(f"data.query: {_sentence(error)} {remedy}") from None
         except duckdb.Error as error:
             raise DataError(f"data.query: {_sentence(error)}") from None
         except RuntimeError as error:

@@ -76,8 +76,11 @@ class QueryOptions(Options):
 
     @property
     def query_name(self) -> str | None:
-        """The first table's or the database's, to name runs by."""
-        return next(iter(self.tables), None) or (self.database and os.path.basename(self.database.partition("?")[0]))
+        """The database's, or that of the first table after a FROM, to name runs by."""
+        if self.database:
+            return os.path.basename(self.database.partition("?")[0])
+        words = re.findall(r'(?i)\bfrom\s+"?(\w+)', self.query or "")
+        return next((name for word in words for name in self.tables if name.lower() == word.lower()), min(self.tables, default=None))
 
     def paths_changed(self, change: Callable[[str], str]) -> dict[str, Any]:
         """Values by config key, in which the function `change` has been applied to each of `query_paths`."""
