@@ -12,7 +12,7 @@ from . import convert, diff, doctor, gc, init, inspect, kubeflow, lineage, predi
 from .rollback import promote, rollback
 
 app = typer.Typer(
-    help="Rows in, weights out: CSV to TFRecords, a Keras model and its weights as CSV, on TFX.",
+    help="Rows in, weights out: a table to TFRecords, a Keras model and its weights as CSV, on TFX.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -35,7 +35,7 @@ def flag(name: str, metavar: str, help: str) -> Any:
     return Option(*name.split(), metavar=metavar, help=help)
 
 
-Data = Annotated[str, argument("DATA", "A file, folder or glob of CSV or TFRecords, or a YAML config.")]
+Data = Annotated[str, argument("DATA", "A file, folder or glob of CSV, Parquet, JSON Lines or TFRecords, or a config.")]
 RunId = Annotated[str, argument("RUN", "A run's id, a unique start of it, `latest`, `serving` or `blessed`.")]
 Label = Annotated[list[str] | None, flag("--label", "COLUMN", "The column to predict. Repeat it for several.")]
 TaskFlag = Annotated[Task | None, Option("--task", help="Settles the task, which is otherwise inferred.")]

@@ -45,7 +45,7 @@ def history(stored: Artifacts) -> dict[str, Any] | None:
     entries = [_of_run(one, served, store) for one in listed]
     for push in served.pushes:
         if push.kind != "push" and listed[0].started <= push.time and not (later and later[0].started < push.time):
-            outcome = f"{'rolled back' if push.kind == 'rollback' else 'promoted'} as {push.number}"
+            outcome = f"{push.kind}, as {push.number}"
             entries.append(Entry(push.time, push.run_id, outcome, "doubtful", push == served.serving, push.reason))
     if len(entries) < 2:
         return None

@@ -231,7 +231,7 @@ def test_the_page_has_the_history_up_to_its_run(made, root):
     accuracies = [run.metrics["test"]["accuracy"] for run in made.runs]
     listed = [row[1:] for row in page["history"].rows[1:] if len(row) > 1]
     assert listed == [
-        [made.ids[1], "", "", "rolled back as 4 serving"],
+        [made.ids[1], "", "", "rollback, as 4 serving"],
         [made.ids[3], "344", figure(accuracies[3]), "rejected"],
         *([made.ids[at], "344", figure(accuracies[at]), f"pushed as {at + 1}"] for at in (2, 1, 0)),
     ]

@@ -80,7 +80,10 @@ class QueryOptions(Options):
         if self.database:
             return os.path.basename(self.database.partition("?")[0])
         words = re.findall(r'(?i)\bfrom\s+"?(\w+)', self.query or "")
-        return next((name for word in words for name in self.tables if name.lower() == word.lower()), min(self.tables, default=None))
+        return next(
+            (name for word in words for name in self.tables if name.lower() == word.lower()),
+            min(self.tables, default=None),
+        )
 
     def paths_changed(self, change: Callable[[str], str]) -> dict[str, Any]:
         """Values by config key, in which the function `change` has been applied to each of `query_paths`."""

@@ -77,7 +77,9 @@ def local_scratch(workers: Workers) -> contextlib.AbstractContextManager[str]:
 def workspace(options: QueryOptions, workers: Workers) -> Iterator[Workspace]:
     with contextlib.ExitStack() as stack:
         stack.callback(sys.setrecursionlimit, usual := sys.getrecursionlimit())
-        sys.setrecursionlimit(max(usual, 10_000))  # DuckDB takes expressions 1,000 deep, as a sum of so many columns is.
+        sys.setrecursionlimit(
+            max(usual, 10_000)
+        )  # DuckDB takes expressions 1,000 deep, as a sum of so many columns is.
         folder = stack.enter_context(local_scratch(workers))
         engine = stack.enter_context(contextlib.closing(Engine(folder, options.query_memory_mb)))
         yield Workspace(options, workers, engine)
