@@ -26,9 +26,8 @@ def write_formats(shape: str, megabytes: float, folder: Path) -> dict[str, Path]
     paths = {name: folder / f"table.{name}" for name in ("csv", "parquet", "arrow", "jsonl")}
     schema = pa.table(SHAPES[shape](np.random.default_rng(0))).schema
     types = csv.ConvertOptions(column_types=schema, strings_can_be_null=True)
-    batches = csv.open_csv(
-        write_table(shape, megabytes, paths["csv"]), csv.ReadOptions(block_size=1 << 24), None, types
-    )
+    write_table(shape, megabytes, paths["csv"])
+    batches = csv.open_csv(paths["csv"], csv.ReadOptions(block_size=1 << 24), convert_options=types)
     with pq.ParquetWriter(paths["parquet"], schema) as parquet, pa.ipc.new_file(paths["arrow"], schema) as arrow:
         group = schema.empty_table()
         for batch in batches:

@@ -27,7 +27,9 @@ def infer_schema(statistics: str, splits: Sequence[str], folder: str) -> None:
         shape = [int(size) for size in exact[feature.name][0]["shape"].str.split(",")]
         is_whole = all("exact_missing" in custom and not custom["exact_missing"].num for custom in exact[feature.name])
         feature.ClearField("shape_type")
-        if not is_whole:
+        if is_whole:  # The statistics take a vector of NaNs for absent, though its record has it.
+            feature.presence.min_fraction = 1
+        else:
             feature.presence.ClearField("min_fraction")
         if shape == [-1]:  # A list. The lengths in a sample bind no other row.
             continue

@@ -45,7 +45,7 @@ class _NoPandas:
 
 def skip_unused_imports(config: Config, folder: str) -> None:
     """Halves the start-up of local work, by hiding from this process what Beam, Arrow and Numba load if they can."""
-    paths = (config.data.path or "", *config.split.files.values(), folder)
+    paths = (config.data.path or "", *config.data.tables.values(), *config.split.files.values(), folder)
     if not config.beam.args and all(map(files.is_local, paths)):
         for module in _UNUSED_MODULES:
             sys.modules.setdefault(module, None)  # type: ignore[arg-type]

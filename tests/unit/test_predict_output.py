@@ -7,6 +7,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from rowmill.pipeline.commands.prediction.output import Output
@@ -142,3 +144,22 @@ def test_what_a_kill_left_is_cleared_by_the_next(tmp_path):
     assert os.listdir(tmp_path) and not (tmp_path / "out.csv").exists()
     written(tmp_path / "out.csv")
     assert os.listdir(tmp_path) == ["out.csv"]
+
+
+def written_as_parquet(path, *batches):
+    output = Output(str(path))
+    with output.writer(["prediction"], ["id"]) as (file, _), output.table(file, ["id", "prediction"], 1) as table:
+        for ids, predictions in batches:
+            table.write(pa.table({"id": ids, "prediction": predictions}))
+    return pq.read_table(path).to_pydict()
+
+
+def test_parquet_is_written_if_the_name_says_so_and_replaces_only_its_like(tmp_path):
+    path = tmp_path / "out.parquet"
+    assert written_as_parquet(path) == {"id": [], "prediction": []}
+    found = written_as_parquet(path, (["=1+1"], pa.nulls(1)), (["b"], [2.5]))
+    assert found == {"id": ["=1+1", "b"], "prediction": [None, 2.5]}
+    unsealed = write(tmp_path / "copy.parquet", path.read_bytes())
+    assert written_as_parquet(unsealed, (["c"], [1.0]))["id"] == ["c"]
+    pq.write_table(pa.table({"id": ["a"], "prediction": [1.0]}), path)
+    assert "is not predictions as Rowmill wrote them" in refusal(written_as_parquet, path)

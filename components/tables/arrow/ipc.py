@@ -17,9 +17,10 @@ _PART_ROWS = 1 << 14
 
 
 @contextlib.contextmanager
-def _opened(source: Source, fields: list[int] | None = None) -> Iterator[Any]:
+def _opened(source: Source, fields: list[int] | None = None, is_mapped: bool = False) -> Iterator[Any]:
     """A reader of the `fields`, or of all if there are none."""
-    with pa.OSFile(source.path) if files.is_local(source.path) else files.reader(source.path) as file:
+    local = pa.memory_map if is_mapped else pa.OSFile
+    with local(source.path) if files.is_local(source.path) else files.reader(source.path) as file:
         try:
             is_stream = file.read(6) != b"ARROW1"
             file.seek(0)
@@ -80,7 +81,7 @@ class Copied:
     size: int
 
     def batches(self, names: Collection[str]) -> Iterator[Batch]:
-        with _opened(self.source) as reader:
+        with _opened(self.source, is_mapped=True) as reader:
             batch = reader.get_batch(self.number)
         yield Batch.of(batch, names, self.line)
 

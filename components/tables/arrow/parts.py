@@ -11,7 +11,7 @@ from ...system.errors import DataError
 from ..table import BadRow
 from .stored import Stored, leaf_arrays, leaves, stored_as
 
-_BATCH_ROWS, _BATCH_BYTES = 1 << 15, 1 << 24
+_BATCH_ROWS, _BATCH_BYTES = 1 << 14, 1 << 24
 
 
 @dataclass

@@ -92,7 +92,7 @@ class ArrowTable:
         reader = ArrowReader(self._files, [Column(name, "empty") for name in self._stored], [])
         self._sample = list[tuple[RowSpan, Batch]]()
         for at, part in places:
-            share = part.rows / self.count if self.count <= most else 1 / len(places)
+            share = part.rows / self.count if self.count <= most else 1 / 4 / len(places)
             span, held = RowSpan(at, 0, min(part.rows, int(most * share) + 10), 0, part), 0
             for batch in reader.batches(span):
                 self._sample.append((replace(span, end=len(batch)), batch))

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from ...records.kernels import view
+from ...records.rows import binary_array, buffers
 from .decimals import decimal_cells, shortest_doubles
 from .stored import is_list, stored_as
 
@@ -101,4 +102,8 @@ def spelled(array: pa.Array) -> pa.BinaryArray:
     else:
         cells = array if types.is_binary(kind) else array.cast(pa.string())
     cells = cells.view(pa.binary())
-    return cells.fill_null(b"") if cells.null_count else cells
+    if not cells.null_count:
+        return cells
+    offsets, data = buffers(cells)
+    # A null nearly always has no bytes, and then filling it needs no copy.
+    return cells.fill_null(b"") if np.diff(offsets)[~is_valid(cells)].any() else binary_array(offsets, data)

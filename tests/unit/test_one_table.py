@@ -1,0 +1,68 @@
+"""The same table gives the same records, and so the same splits and weights, from every format."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+from typed import read, write_parquet
+
+from rowmill.components.formats.schema import SCHEMA, read_schema
+from rowmill.components.schema_gen.step import infer_schema
+from rowmill.components.tables.arrow import cuts
+from steps import Steps
+from support import write_rows
+
+
+def messy_csv(path, count):
+    random = np.random.default_rng(0)
+    rows = [
+        [
+            "" if at % 7 == 0 else at % 5,
+            round(random.normal(), 4),
+            f"2024-01-{1 + at % 28:02}",
+            f"2024-03-31T{at % 24:02}:30:00+02:00",
+            ["clerk", "?", "Köln", "NA", ""][at % 5],
+            "?" if at % 9 == 0 else at,
+            f"${at * 13:,}.50",
+            at % 3 == 0,
+        ]
+        for at in range(count)
+    ]
+    return write_rows(path, [["gaps", "x", "day", "moment", "job", "age", "price", "y"], *rows])
+
+
+def shards(done):
+    return {name: [Path(path).read_bytes() for path in own["files"]] for name, own in done.report["splits"].items()}
+
+
+def test_the_records_of_each_split_are_those_of_the_csv(convert, tmp_path):
+    frame = pandas.read_csv(path := messy_csv(tmp_path / "rows.csv", 300))
+    frame.to_parquet(tmp_path / "plain")
+    frame.to_json(tmp_path / "lines", orient="records", lines=True)
+    frame.to_excel(tmp_path / "book.xlsx", index=False)
+    typed = frame.astype({"x": "float32", "gaps": "Int8", "job": "category"})
+    typed["day"], typed["moment"] = pandas.to_datetime(frame["day"]).dt.date, pandas.to_datetime(frame["moment"])
+    typed.to_feather(tmp_path / "typed")
+    expected = shards(convert(path, split={}))
+    assert all(own[0] for own in expected.values()) and len(expected) == 3
+    for name in ("plain", "lines", "book.xlsx", "typed"):
+        assert shards(convert(tmp_path / name, split={})) == expected, name
+
+
+@pytest.mark.parametrize(("rows", "count"), [(1_900_000, 1), (2_100_000, 6)])
+def test_a_table_has_one_shard_wherever_its_csv_could(tmp_path, rows, count):
+    table = read(write_parquet(tmp_path / "rows", {"n": [1], "x": [2.0]})).table
+    assert cuts.count_shards([table.sample()[0][0]], table.reader.slots, rows) == count
+
+
+def test_lists_are_described_by_statistics_and_the_schema(tmp_path):
+    tags, place = [["a", "b"], ["a"], [], None] * 10, [[0.5, 1.0], None] * 20
+    columns = {"y": [0, 1] * 20, "tags": tags, "sizes": [[1], [1, 2]] * 20, "place": place}
+    steps = Steps.on(tmp_path, write_parquet(tmp_path / "rows.parquet", columns))
+    infer_schema(steps.statistics(), ["train"], steps.path("schema"))
+    for folder in ("schema", "examples"):
+        features = {one.name: one for one in read_schema(str(tmp_path / folder / SCHEMA)).feature}
+        found = {name: (one.WhichOneof("shape_type"), one.presence.min_fraction) for name, one in features.items()}
+        assert found == {"y": ("shape", 1), "tags": (None, 0), "sizes": (None, 1), "place": ("shape", 1)}
+    assert list(read_schema(str(tmp_path / "schema" / SCHEMA)).string_domain[0].value) == ["a", "b"]
