@@ -2,7 +2,9 @@
 
 import csv
 import datetime
+import itertools
 import json
+import re
 from pathlib import Path
 
 import farmhash
@@ -17,8 +19,51 @@ ACTIVATIONS = {
 }
 
 
+SUMMARIES = {"count": len, "sum": np.sum, "mean": np.mean, "sd": np.std, "min": np.min, "max": np.max}
+SUMMARIES |= {"first": lambda values: values[0], "last": lambda values: values[-1]}
+SPACES = " \t\n\r\v\f"
+
+
+def items_of(cell, step):
+    """The items of a list, or of a cell that spells one. Of the spellings in brackets, this reads JSON."""
+    if isinstance(cell, str):
+        cell = cell.strip(SPACES)
+        separator = step["value"].strip() or None
+        cell = json.loads(cell or "[]") if step["method"] == "brackets" else cell.split(separator)
+    return ["" if item is None else str(item).strip(SPACES) for item in cell or ()]
+
+
+def from_list(items, step, length):
+    is_number = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?").fullmatch
+    values = np.array([item if is_number(item) else "nan" for item in items], float).astype(np.float32).astype(float)
+    if step["part"] == "item":
+        return values[int(step["element"])] if len(values) == int(length) else None
+    values = values[np.isfinite(values)]
+    return SUMMARIES[step["part"]](values) if len(values) or step["part"] in ("count", "sum") else None
+
+
+def tokens(row, steps):
+    """The rows of the embedding for a cell of text or a list, padded with 0."""
+    cell, width = row.get(steps[0]["column"]) or "", int(steps[0]["value"])
+    known = {step["value"]: int(step["row"]) for step in steps if step["method"] == "token"}
+    cell = cell[0] if steps[0]["type"] == "list" else cell
+    if steps[0]["method"] == "bag":
+        found = [known.get(item, 1) for item in cell if item]
+    else:
+        folded = {step["value"]: step["part"] for step in steps if step["method"] == "character"}
+        cell = " ".join(cell) if isinstance(cell, list) else cell
+        text = (cell if isinstance(cell, bytes) else cell.encode())[:10_000].decode(errors="replace")
+        words = [word for word in "".join(folded.get(character, " ") for character in text).split(" ") if word]
+        pairs = [f"{first} {second}" for first, second in itertools.pairwise(words)]
+        trigrams = ["#" + f"<{word}>"[at : at + 3] for word in words if word not in known for at in range(len(word))]
+        found = list(dict.fromkeys(known[token] for token in words + pairs + trigrams if token in known))
+    return (found + [0] * width)[:width]
+
+
 def raw(row, step):
     value = row.get(step["column"])
+    if step["type"] == "list":
+        return from_list(value[0], step, value[1])
     value = value if step["element"] == "" or value is None else value[int(step["element"])]
     if value is None or not step["part"]:
         return value
@@ -66,6 +111,10 @@ def apply_layer(layer, inputs, weights):
         equation = layer.get("equation", "bi,io->bo")
         product = np.einsum(equation, inputs[0], weights["kernel"]) if weights else inputs[0]
         return ACTIVATIONS[layer["activation"]](product + weights.get("bias", 0))
+    if layer["type"] == "UnitNormalization":
+        return inputs[0] / np.maximum(np.linalg.norm(inputs[0], axis=1, keepdims=True), 1e-12)
+    if layer["type"] == "Dot":
+        return np.einsum("bki,bkj->bij", *inputs)
     if layer["type"] == "GlobalAveragePooling1D":
         return inputs[0].mean(axis=1)
     if layer["type"] == "RepeatVector":
@@ -82,13 +131,18 @@ def predict_with_numpy(folder, rows):
     manifest = json.loads((folder / "manifest.json").read_text())
     with open(folder / "preprocessing.csv", newline="", encoding="utf-8") as file:
         steps = [{key: cell.removeprefix("'") for key, cell in step.items()} for step in csv.DictReader(file)]
-    categories = {}
+    categories, bags = {}, {}
     for step in steps:
-        if step["input"] == "categories":
+        if step["input"] == "list":
+            rows = [row | {step["column"]: (items_of(row.get(step["column"]), step), step["element"])} for row in rows]
+        elif step["input"] == "categories":
             categories.setdefault(step["index"], []).append(step)
+        elif step["input"].startswith("tokens"):
+            bags.setdefault(step["input"], []).append(step)
     values = {
         "numbers": np.array([[number(row, step) for step in steps if step["input"] == "numbers"] for row in rows]),
         "categories": np.array([[embedding_row(row, cases) for cases in categories.values()] for row in rows]),
+        **{name: np.array([tokens(row, own) for row in rows]) for name, own in bags.items()},
     }
     for layer in (layer for layer in manifest["layers"] if layer["inputs"]):
         weights = {

@@ -1,8 +1,8 @@
 """Transformed rows stored in blocks, because a record for each row cannot be read fast enough to feed a GPU.
 
 A file is a TFRecord file. Each record is a block: rows of little-endian float32 that hold the numbers, then the
-categories, the labels and any sample weight. Rows are shuffled within a file, and every file of a split has the same
-number of blocks, so that reading one block from each file gives a fair sample of the whole split.
+categories, each bag's tokens, the labels and any sample weight. Rows are shuffled within a file, and every file of a
+split has the same number of blocks, so that reading one block from each file gives a fair sample of the whole split.
 """
 
 import os
@@ -28,10 +28,23 @@ class BlockSplit:
 
 class Blocks(Document):
     FILE = "blocks.json"
+    VERSION = 2
+    OMITTED_IF_NONE = ("bags",)
 
     folder: str = Field("", exclude=True)
     widths: tuple[int, ...]
     splits: dict[str, BlockSplit]
+    bags: dict[str, int] | None = None  # By the model's input, the widths that make up the end of `widths[1]`.
+
+    @property
+    def least_version(self) -> int:
+        return 2 if self.bags else 1
+
+    @property
+    def inputs(self) -> dict[str, int]:
+        """The width of each of the model's inputs, in order."""
+        bags = self.bags or {}
+        return {"numbers": self.widths[0], "categories": self.widths[1] - sum(bags.values()), **bags}
 
     def paths(self, split: str) -> list[str]:
         return [os.path.join(self.folder, shard.path) for shard in self.splits[split].shards]

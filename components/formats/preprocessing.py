@@ -1,14 +1,14 @@
 """The fitted transform as plain data: what Transform found, and what the Trainer and the exporter need of it.
 
 A model takes two matrices. `numbers` has a float for each `Number`. `categories` has, for each `Category`, a row of
-one embedding table that all categories share.
+one embedding table that all categories share. Each `Bag` adds a matrix of rows in a table of its own.
 """
 
 import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_serializer
 
 from ..records.features import Column, Feature
 from .document import Document
@@ -17,6 +17,11 @@ from .precision import Precision
 OPERATIONS_FILE = "operations.sha256"  # Of the graph, in a TransformGraph and in its Model.
 _MOST_INTEGER_CLASSES = 20
 UNKNOWN, MISSING, FIRST_VALUE = 0, 1, 2  # A category's rows, counted from its `first_row`.
+PADDING, UNKNOWN_ITEM = 0, 1  # A bag's rows before `FIRST_VALUE`.
+MOST_TEXT_BYTES = 10_000  # Of a cell that is read as words.
+NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?[0-2]?\d?\d)?"  # As an item of a list.
+SUMMARIES = ("count", "sum", "mean", "sd", "min", "max", "first", "last")
+_ADDED = ("bags", "lists", "optional")  # In version 2.
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Number:
     """
 
     feature: str
-    element: int  # Within a vector; 0 for a scalar.
+    element: int  # Within a vector, or among a list's `SUMMARIES`; 0 for a scalar.
     method: Literal["z_score", "min_max", "log", "none", "is_missing", "custom"]
     fill: float = 0.0
     mean: float = 0.0
@@ -45,6 +50,50 @@ class Category:
     element: int = 0
     first_row: int = 0
     part: str = ""  # For a date or a time, the part of the calendar that is looked up.
+
+
+@dataclass(frozen=True)
+class ListForm:
+    """How a text cell spells a list, and which numbers it gives. A stored list is served as text too, in JSON."""
+
+    separator: str  # A space stands for any run of white space.
+    brackets: bool  # Then items may be in quotes.
+    has_numbers: bool = False
+    length: int = 0  # Of a vector. Any other list of numbers gives the `SUMMARIES`.
+
+    @property
+    def size(self) -> int:
+        return self.has_numbers * (self.length or len(SUMMARIES))
+
+
+JSON_LIST = ListForm(",", True)
+
+
+@dataclass(frozen=True)
+class Bag:
+    """A cell's tokens, whose embeddings are weighted and added up.
+
+    With the pooling `text` each known token counts once, and a row's weights are scaled to the length 1. With `sum`
+    every item counts, and all that are unknown share a row.
+    """
+
+    feature: str
+    pooling: Literal["text", "sum"]
+    values: list[Any]  # The tokens, from the row `FIRST_VALUE` on.
+    weights: list[float]  # One for each token, or with `sum` one for all.
+    width: int = 0  # The most tokens of a cell that count.
+    characters: dict[str, str] = field(default_factory=dict)  # What stands for each in a word. Others part words.
+    unknown: float = 0.0  # With `sum`, the share of the items that data like training's has outside `values`.
+
+    @property
+    def row_weights(self) -> list[float]:
+        """For each row of the embedding."""
+        return [0.0, 0.0, *self.weights] if self.pooling == "text" else [0.0, *self.weights * (len(self.values) + 1)]
+
+
+def numbered(name: str, at: int) -> str:
+    """`tokens` for the first, then `tokens_2`."""
+    return f"{name}_{at + 1}" if at else name
 
 
 @dataclass(frozen=True)
@@ -79,6 +128,7 @@ class Weight:
 
 class Preprocessing(Document):
     FILE = "preprocessing.json"
+    VERSION = 2
 
     inputs: list[Feature]  # What the model is served.
     label: Label
@@ -90,7 +140,19 @@ class Preprocessing(Document):
     weight: Weight | None = None
     # With a user's function, the training means of numeric inputs, for one that is missing only in serving.
     fills: dict[str, list[float]] = {}
+    bags: list[Bag] = []
+    lists: dict[str, ListForm] = {}
+    # The inputs that the first release left out of such a model, and that a program therefore need not send.
+    optional: list[str] = []
     precision: Precision = Field(default_factory=Precision, exclude=True)
+
+    @model_serializer(mode="wrap")
+    def _stored(self, fields_of: Any) -> Any:
+        return {name: value for name, value in fields_of(self).items() if value or name not in _ADDED}
+
+    @property
+    def least_version(self) -> int:
+        return 2 if any(getattr(self, name) for name in _ADDED) else 1
 
     def save(self, folder: str) -> None:
         super().save(folder)
@@ -114,12 +176,30 @@ class Preprocessing(Document):
 
     @property
     def used(self) -> list[str]:
-        """The features that a number or a category comes from."""
-        return list(dict.fromkeys(part.feature for parts in (self.numbers, self.categories) for part in parts))
+        """The features that a number, a category or a bag comes from."""
+        return list(dict.fromkeys(feature for feature, *_ in self.places))
+
+    @property
+    def places(self) -> list[tuple[str, int, str, slice]]:
+        """For each number, category and bag: its feature and element, and the model's input and columns for it."""
+        kinds: dict[str, Any] = {"numbers": self.numbers, "categories": self.categories}
+        found = [
+            (one.feature, one.element, kind, slice(at, at + 1)) for kind in kinds for at, one in enumerate(kinds[kind])
+        ]
+        return found + [(bag.feature, 0, name, slice(None)) for name, bag in self.named_bags.items()]
+
+    @property
+    def named_bags(self) -> dict[str, Bag]:
+        """By the model's input."""
+        return {numbered("tokens", at): bag for at, bag in enumerate(self.bags)}
+
+    def is_stored_list(self, feature: Feature) -> bool:
+        """Whether the records hold the feature's items apart, and the graph takes them as a list."""
+        return feature.name in self.lists and bool(feature.is_list or feature.shape)
 
     @property
     def is_custom(self) -> bool:
-        """With a user's `preprocessing_fn`, numbers and categories name its outputs, and not features."""
+        """With a user's `preprocessing_fn`, numbers, categories and bags name its outputs, and not features."""
         return bool(self.user_code_sha256)
 
     @property
@@ -128,8 +208,9 @@ class Preprocessing(Document):
 
     @property
     def widths(self) -> tuple[int, ...]:
-        """The columns of `numbers`, of `categories`, of each label, and of the weight if there is one."""
-        return len(self.numbers), len(self.categories), *(feature.size for feature in self.features[len(self.inputs) :])
+        """The columns of `numbers`, of `categories` and the bags together, of each label, and of any weight."""
+        integers = len(self.categories) + sum(bag.width for bag in self.bags)
+        return len(self.numbers), integers, *(feature.size for feature in self.features[len(self.inputs) :])
 
 
 def stacked(categories: list[Category]) -> list[Category]:
@@ -142,7 +223,7 @@ def stacked(categories: list[Category]) -> list[Category]:
 
 
 def suits_classification(label: Feature, distinct: list[Any]) -> bool:
-    if label.shape or label.type in ("date", "time"):
+    if label.shape or label.is_list or label.type in ("date", "time"):
         return False
     is_few = len(distinct) <= _MOST_INTEGER_CLASSES
     return label.type == "text" or (is_few and all(float(value).is_integer() for value in distinct))

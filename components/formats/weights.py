@@ -30,6 +30,7 @@ class WeightsManifest(Document):
     """The fields from `task` on are left out for a model that Rowmill's Trainer did not make."""
 
     FILE = "manifest.json"
+    VERSION = 2
     OMITTED_IF_NONE = ("note", "task", "label", "labels", "preprocessing")
 
     layers: list[Layer]
@@ -41,6 +42,10 @@ class WeightsManifest(Document):
     label: str | None = None
     labels: list[LabelOutputs] | None = None
     preprocessing: Preprocessing | None = None
+
+    @property
+    def least_version(self) -> int:
+        return self.preprocessing.least_version if self.preprocessing else 1
 
 
 def write_weights(layers: list[Layer], tensors: Tensors, folder: str) -> None:

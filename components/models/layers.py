@@ -11,7 +11,7 @@ from ..system.private.keras_parts import last_call, maker_of
 
 _SETTINGS = (
     *("activation", "equation", "strides", "padding", "dilation_rate", "groups", "pool_size", "axis", "epsilon"),
-    *("negative_slope", "max_value", "threshold", "scale", "offset", "dims", "keepdims"),
+    *("negative_slope", "max_value", "threshold", "scale", "offset", "dims", "keepdims", "axes"),
 )
 
 

@@ -10,11 +10,12 @@ import tensorflow as tf
 
 from ..formats.preprocessing import Preprocessing
 from ..records.features import Feature
-from ..records.rows import Rows, Slots, buffers
+from ..records.rows import Rows, Slots
 from ..system import files
 from ..system.errors import DataError
 from ..system.links import literal
-from .signatures import EXACT_SIGNATURE, RAW_SIGNATURE, keywords, output_name
+from .lists import in_parts, spelled, stored_items, text_tensor
+from .signatures import EXACT_SIGNATURE, FULL_SIGNATURE, RAW_SIGNATURE, keywords, output_name
 
 _ROWS_AT_ONCE = 8192
 
@@ -31,11 +32,13 @@ class ServedModel:
         """Why rows with these features cannot be answered, if they cannot. One that is absent counts as missing."""
         for feature in self.fitted.inputs:
             given = slots.by_name.get(feature.name, feature)
-            if given.size != feature.size or (given.type == "text") != (feature.type == "text"):
-                return (
-                    f"{feature.name!r} has {given.size} of type {given.type}, and the model needs "
-                    f"{feature.size} of type {feature.type}"
-                )
+            if feature.name in self.fitted.lists:  # Any spelling will do.
+                fits = bool(given.type == "text" or given.is_list or given.shape)
+            else:
+                fits = len({(one.size, one.type == "text", one.is_list) for one in (given, feature)}) == 1
+            if not fits:
+                has, needs = (f"{'a list' if one.is_list else one.size} of type {one.type}" for one in (given, feature))
+                return f"{feature.name!r} has {has}, and the model needs {needs}"
         return ""
 
     def answer(self, rows: Rows, slots: Slots) -> list[np.ndarray]:
@@ -44,29 +47,34 @@ class ServedModel:
             with self._loading:
                 self._loaded = self._loaded or tf.saved_model.load(literal(self._folder))
             labels, exact = self.fitted.labels, self.fitted.precision.exact
-            signature = self._loaded.signatures[EXACT_SIGNATURE if exact else RAW_SIGNATURE]  # type: ignore[attr-defined]
+            name = FULL_SIGNATURE if self.fitted.optional else EXACT_SIGNATURE if exact else RAW_SIGNATURE
+            signature = self._loaded.signatures[name]  # type: ignore[attr-defined]
             parts = (
                 [rows.take(chosen) for chosen in np.array_split(np.arange(len(rows)), -(-len(rows) // _ROWS_AT_ONCE))]
                 if len(rows) > _ROWS_AT_ONCE
                 else [rows]
             )
             answers = [
-                signature(
-                    **{
-                        self._keywords[one.name]: _tensor(part, slots, one, exact.get(one.name, "float32"))
-                        for one in self.fitted.inputs
-                    }
-                )
-                for part in parts
+                signature(**{self._keywords[one.name]: self._column(part, slots, one) for one in self.fitted.inputs})
+                for part in in_parts(parts, self.fitted)
             ]
         names = (output_name("probabilities" if label.classes else "prediction", label, labels) for label in labels)
         return [np.concatenate([one[name].numpy() for one in answers]).reshape(len(rows), -1) for name in names]
 
+    def _column(self, rows: Rows, slots: Slots, feature: Feature) -> Any:
+        form, given = self.fitted.lists.get(feature.name), slots.by_name.get(feature.name)
+        if not given:
+            return tf.fill([len(rows)], "" if form or feature.type == "text" else np.nan)
+        if form and (given.is_list or given.shape):
+            cells = spelled(stored_items(rows, slots, feature.name), form)
+            return tf.where(rows.present(slots, feature.name).any(axis=0), cells, "")
+        return _tensor(
+            rows, slots, given if form else feature, self.fitted.precision.exact.get(feature.name, "float32")
+        )
+
 
 def _tensor(rows: Rows, slots: Slots, feature: Feature, dtype: str) -> Any:
     """`dtype` is that of a number."""
-    if feature.name not in slots.by_name:
-        return tf.fill([len(rows)], np.nan)
     if feature.type not in ("text", "date") and dtype != "string":
         return tf.constant(rows.numbers(slots, feature.name).T.astype(dtype).reshape(-1, *feature.shape))
     at, present = slots[feature.name], rows.present(slots, feature.name)
@@ -80,9 +88,3 @@ def _tensor(rows: Rows, slots: Slots, feature: Feature, dtype: str) -> Any:
         cells = rows.texts.slice(at.start * len(rows), feature.size * len(rows))
     cut = tf.where(present.ravel(), text_tensor(cells), "")
     return tf.reshape(tf.transpose(tf.reshape(cut, present.shape)) if feature.shape else cut, [-1, *feature.shape])
-
-
-def text_tensor(cells: pa.Array) -> Any:
-    """The cells are cut out of one string, so that Python never makes an object for each."""
-    offsets, text = buffers(cells)
-    return tf.strings.substr(text[offsets[0] : offsets[-1]].tobytes(), offsets[:-1] - offsets[0], np.diff(offsets))

@@ -11,7 +11,10 @@ from ..formats.preprocessing import FIRST_VALUE, UNKNOWN, Preprocessing
 from ..records.features import Feature
 from ..system.links import literal
 from ..system.private.tft_parts import load_graph
+from .lists import ragged
+from .tokens import custom_rows, padded
 
+DTYPES = {"float": tf.float32, "int64": tf.int64, "bytes": tf.string}
 LABEL, WEIGHT = "rowmill_label", "rowmill_weight"
 # An input that no Example holds: what to add to each integer feature. The graph's integer inputs parse from Examples,
 # yet serving takes floats, and an age that was whole in training may be 34.5 or NaN there.
@@ -20,7 +23,10 @@ REMAINDERS = "rowmill_remainders"
 
 @dataclass(frozen=True)
 class Values:
-    """A feature of a batch: `values` with the shape (rows, size), and which rows have any, with the shape (rows,)."""
+    """A feature of a batch: `values` with the shape (rows, size), and which rows have any, with the shape (rows,).
+
+    A stored list's `values` are ragged.
+    """
 
     values: Any
     present: Any
@@ -35,7 +41,8 @@ def target_names(preprocessing: Preprocessing) -> list[str]:
 
 def integer_inputs(preprocessing: Preprocessing) -> list[Feature]:
     """The features that `REMAINDERS` has columns for, in order."""
-    return [] if preprocessing.is_custom else [feature for feature in preprocessing.inputs if feature.kind == "int64"]
+    inputs = [] if preprocessing.is_custom else preprocessing.inputs
+    return [feature for feature in inputs if feature.kind == "int64" and feature.name not in preprocessing.lists]
 
 
 class TransformGraph:
@@ -59,7 +66,7 @@ class TransformGraph:
         return self._transform(raw)
 
     def model_inputs(self, outputs: Mapping[str, Any]) -> dict[str, Any]:
-        """`numbers` as float32 and `categories` as int32, each left out if it has no columns."""
+        """`numbers` as float32 and `categories` as int32, each left out if it has no columns, and the bags' rows."""
         fitted, inputs = self.preprocessing, {}
 
         def matrix(name: str) -> Any:
@@ -79,6 +86,9 @@ class TransformGraph:
             inputs["categories"] = tf.cast(tf.stack(columns, 1), tf.int32)
         elif fitted.categories:
             inputs["categories"] = tf.cast(outputs["categories"], tf.int32)
+        for name, bag in fitted.named_bags.items():
+            rows = padded(custom_rows(ragged(outputs[bag.feature]), bag), bag) if fitted.is_custom else outputs[name]
+            inputs[name] = tf.cast(rows, tf.int32)
         return inputs
 
 
@@ -93,6 +103,8 @@ def _fed(given: Values | None, spec: Any, rows: Any, fill: list[float] | None = 
         return tf.reshape(values, [-1, *spec.shape])
     if given is None:
         return tf.SparseTensor(tf.zeros([0, 2], tf.int64), tf.zeros([0], spec.dtype), [rows, 0])
+    if isinstance(given.values, tf.RaggedTensor):
+        return given.values.to_sparse()
     size = given.values.shape[1]
     indices = tf.where(tf.broadcast_to(given.present[:, None], [rows, size]))
     return tf.SparseTensor(indices, tf.gather_nd(given.values, indices), [rows, size])

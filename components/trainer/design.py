@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..formats.network import Tensors
-from ..formats.preprocessing import Label, Preprocessing
+from ..formats.preprocessing import Bag, Label, Preprocessing
 from .options import ModelOptions, TrainOptions
 
 _ROWS_SEEN, _MOST_EPOCHS, _FEW_ROWS = 4e6, 60, 5000
 _ENSEMBLE_PRODUCTS = 1.5e11  # Weights times rows seen: about half a minute on two cores.
 _ENSEMBLE_WEIGHTS, _ENSEMBLE_STEPS = 500_000, 1700
 _MOST_BINNED_NUMBERS, _MOST_BINNED_VALUES = 128, 2e8
+_MOST_POOLED = 32
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,19 @@ class Shape:
     embedding_rows: int
     labels: list[Label]
     grid: tuple[int, ...] = ()  # The shape of the one vector or image, if that is all the input.
+    bags: tuple[Bag, ...] = ()
 
     @classmethod
     def of(cls, fitted: Preprocessing) -> "Shape":
-        numbers, categories = fitted.widths[:2]
-        grids = (one.shape for one in fitted.inputs if fitted.used == [one.name] and one.size == numbers)
-        return cls(numbers, categories, fitted.embedding_rows, fitted.labels, next(grids, ()))
+        numbers, categories = len(fitted.numbers), len(fitted.categories)
+        used = [] if fitted.bags or fitted.lists else fitted.used
+        grids = (one.shape for one in fitted.inputs if used == [one.name] and one.size == numbers)
+        return cls(numbers, categories, fitted.embedding_rows, fitted.labels, next(grids, ()), tuple(fitted.bags))
+
+    def pooled_size(self, model: ModelOptions) -> int:
+        """The numbers that stand for a bag. Fewer than the outputs could not tell all classes apart."""
+        outputs = sum(label.outputs for label in self.labels)
+        return outputs if model.kind == "linear" else max(model.embedding_size, min(outputs, _MOST_POOLED))
 
 
 @dataclass(frozen=True)
@@ -116,6 +124,7 @@ def _with_members(design: Design, rows_seen: int, shape: Shape, model: ModelOpti
     bins, binned_size = design.bins * can_bin if model.bins is None else model.bins, design.binned_size
 
     width = shape.numbers * (1 + binned_size * bool(bins)) + shape.categories * model.embedding_size
+    width += len(shape.bags) * shape.pooled_size(model)
     weights = sum(before * after for before, after in itertools.pairwise((width, *design.hidden)))
     affordable = int(min(_ENSEMBLE_PRODUCTS / rows_seen, _ENSEMBLE_WEIGHTS) / max(weights, 1))
     members = max(1, min(design.members, affordable))

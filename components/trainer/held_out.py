@@ -97,10 +97,9 @@ class Assessor:
         """By how much the loss on some held-out rows rises when a column is shuffled, from the largest rise down."""
         if not self.held_out:
             return {}
-        places: dict[str, dict[str, list[int]]] = {}
-        for kind in ("numbers", "categories"):
-            for at, part in enumerate(getattr(self._fitted, kind)):
-                places.setdefault(part.feature, {}).setdefault(kind, []).append(at)
+        places: dict[str, list[tuple[str, slice]]] = {}
+        for feature, _, kind, own in self._fitted.places:
+            places.setdefault(feature, []).append((kind, own))
         products = sum(int(np.prod(one.shape)) for one in self._model.weights if one.name != "embeddings")
         count = int(np.clip(_IMPORTANCE_PRODUCTS / (len(places) * max(products, 1)), 128, _IMPORTANCE_ROWS))
         inputs, targets = next(next(iter(self.held_out.values())).rebatch(count).as_numpy_iterator())
@@ -108,7 +107,7 @@ class Assessor:
         before, rises = self._loss(targets, self.outputs(inputs)), {}
         for name, columns in places.items():
             shuffled = {kind: matrix.copy() for kind, matrix in inputs.items()}
-            for kind, own in columns.items():
+            for kind, own in columns:
                 shuffled[kind][:, own] = inputs[kind][:, own][order]
             rises[name] = (self._loss(targets, self.outputs(shuffled)) - before) / len(targets)
         return dict(sorted(rises.items(), key=lambda item: -item[1]))

@@ -108,9 +108,9 @@ def _whole(blocks: Blocks, split: str) -> Any:
 
 def _inputs_and_label(matrix: Any, blocks: Blocks) -> tuple[dict[str, Any], Any]:
     """The second part holds the labels and any sample weight, side by side."""
-    numbers, categories, label = tf.split(matrix, [*blocks.widths[:2], sum(blocks.widths[2:])], axis=1)
-    inputs = {"numbers": numbers, "categories": tf.cast(categories, tf.int32)}
-    return {name: values for name, values in inputs.items() if values.shape[1]}, label
+    *parts, label = tf.split(matrix, [*blocks.inputs.values(), sum(blocks.widths[2:])], axis=1)
+    inputs = {name: values for name, values in zip(blocks.inputs, parts, strict=True) if values.shape[1]}
+    return {name: values if name == "numbers" else tf.cast(values, tf.int32) for name, values in inputs.items()}, label
 
 
 def _finished(batches: tf.data.Dataset) -> tf.data.Dataset:

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from ..formats.preprocessing import Label
+from ..formats.preprocessing import Label, numbered
 from ..system.errors import ConfigError
 from ..system.private.keras_parts import maker_of
 from . import keras_names
@@ -22,6 +22,7 @@ from .options import ModelOptions
 ACTIVATIONS = {"regression": None, "binary": "sigmoid", "multi-class": "softmax"}
 _PASSING: tuple[type, ...] = (layers.Flatten, layers.Reshape, layers.Concatenate, layers.Dropout, layers.Identity)
 _PASSING += (layers.Average, layers.GlobalAveragePooling1D, layers.GlobalAveragePooling2D)
+_TOKEN_PENALTY = 2.0
 _BIAS = 0.01  # With categories alone the inputs start at zero, where a ReLU with no bias has no gradient.
 
 
@@ -37,8 +38,8 @@ class Network:
 class Blueprint:
     """What `model.function` is given."""
 
-    inputs: dict[str, Any]  # `numbers` and `categories`, as Keras inputs.
-    features: Any  # The numbers and the embedded categories as one tensor, or a lone vector or image in its shape.
+    inputs: dict[str, Any]  # `numbers`, `categories` and each bag's `tokens`, as Keras inputs.
+    features: Any  # The numbers and the embedded categories and bags as one tensor, or a lone image in its shape.
     task: str  # Of the first label, as are the next two.
     outputs: int
     activation: str | None
@@ -82,7 +83,32 @@ def _inputs(shape: Shape, options: ModelOptions, design: Design) -> tuple[dict[s
         # A row that training never touches, such as that of unknown values, stays at zero and so says nothing.
         embedding = layers.Embedding(shape.embedding_rows, size, "zeros", name="embedding")
         parts.append(layers.Flatten(name="flatten_categories")(embedding(inputs["categories"])))
+    for at, bag in enumerate(shape.bags):
+        tokens = inputs[numbered("tokens", at)] = keras.Input((bag.width,), dtype="int32", name=numbered("tokens", at))
+        parts.append(_pooled(tokens, at, shape, options, design))
     return inputs, layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
+
+
+def _pooled(tokens: Any, at: int, shape: Shape, options: ModelOptions, design: Design) -> Any:
+    """The weighted sum of the tokens' embeddings. The padding has no weight."""
+    bag = shape.bags[at]
+    fixed = np.array(bag.row_weights, np.float32)[:, None]
+    weighing = layers.Embedding(
+        len(fixed), 1, "zeros", name=numbered("token_weights", at), trainable=False, dtype="float32"
+    )
+    weights = weighing(tokens)
+    weighing.set_weights([fixed])
+    if bag.pooling == "text":
+        weights = layers.UnitNormalization(1, name=numbered("unit_weights", at), dtype="float32")(weights)
+    # Rare tokens would otherwise learn their rows by heart, and sooner than the other columns are learned at all.
+    is_plain = options.kind == "linear" and bag.pooling == "sum"
+    penalty, size = (
+        None if is_plain else keras.regularizers.L2(_TOKEN_PENALTY / design.rows),
+        shape.pooled_size(options),
+    )
+    embedding = layers.Embedding(len(fixed), size, "zeros", penalty, name=numbered("token_embedding", at))
+    pooled = layers.Dot(1, name=numbered("pooled", at))([weights, embedding(tokens)])
+    return layers.Flatten(name=numbered("flatten_pooled", at))(pooled)
 
 
 def place_bins(model: keras.Model, numbers: np.ndarray) -> None:
@@ -100,13 +126,9 @@ def _penalty(options: ModelOptions) -> Any:
     return keras.regularizers.L1L2(options.l1, options.l2) if options.l1 or options.l2 else None
 
 
-def _numbered(name: str, at: int) -> str:
-    return f"{name}_{at + 1}" if at else name
-
-
 def _heads(values: Any, labels: list[Label], penalty: Any = None) -> list[Any]:
     dense = functools.partial(layers.Dense, kernel_regularizer=penalty, dtype="float32")
-    made = (dense(one.outputs, ACTIVATIONS[one.task], name=_numbered("output", at)) for at, one in enumerate(labels))
+    made = (dense(one.outputs, ACTIVATIONS[one.task], name=numbered("output", at)) for at, one in enumerate(labels))
     return [head(values) for head in made]
 
 
@@ -145,10 +167,10 @@ def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) 
         if design.dropout:
             values = layers.Dropout(design.dropout, name=f"dropout_{number}")(values)
     heads = [
-        side_by_side(values, label.outputs, ACTIVATIONS[label.task], _numbered("output", at), True)
+        side_by_side(values, label.outputs, ACTIVATIONS[label.task], numbered("output", at), True)
         for at, label in enumerate(shape.labels)
     ]
-    means = (layers.GlobalAveragePooling1D(name=_numbered("mean", at), dtype="float32") for at in range(len(heads)))
+    means = (layers.GlobalAveragePooling1D(name=numbered("mean", at), dtype="float32") for at in range(len(heads)))
     return heads, [mean(head) for mean, head in zip(means, heads, strict=True)]
 
 

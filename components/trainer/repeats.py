@@ -62,9 +62,8 @@ class _Twins:
 def _count_twins(inputs: Inputs, labels: np.ndarray, train: Batches, fitted: Preprocessing) -> _Twins:
     random, shuffled = np.random.RandomState(0), {kind: matrix.copy() for kind, matrix in inputs.items()}
     orders = defaultdict[tuple[str, int], np.ndarray](lambda: random.permutation(len(labels)))
-    for kind in ("numbers", "categories"):
-        for at, part in enumerate(getattr(fitted, kind)):  # What comes from one cell stays together.
-            shuffled[kind][:, at] = inputs[kind][:, at][orders[part.feature, part.element]]
+    for feature, element, kind, own in fitted.places:  # What comes from one cell stays together.
+        shuffled[kind][:, own] = inputs[kind][:, own][orders[feature, element * (feature not in fitted.lists)]]
     keys, kinds = _hashes(*inputs.values()), list(inputs)
     equal, with_label = (
         _Counts(np.r_[keys, _hashes(*shuffled.values())]),

@@ -11,34 +11,34 @@ import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow.core.protobuf import saved_model_pb2
 
-from ..formats.preprocessing import Label
+from ..formats.preprocessing import Label, Preprocessing
+from ..models import lists
 from ..models.labels import encode_label, raw_label
 from ..models.signatures import (
     EXACT_SIGNATURE,
     EXAMPLES_SIGNATURE,
+    FULL_SIGNATURE,
     LABELS_SIGNATURE,
     RAW_SIGNATURE,
     keywords,
     output_name,
 )
-from ..models.transform_graph import TransformGraph, Values, dense
+from ..models.transform_graph import DTYPES, TransformGraph, Values, dense
 from ..records.features import Feature
 from ..system import files
 from ..system.links import literal
 
 _STAND_IN = "rowmill_input_"
-_DTYPES = {"float": tf.float32, "int64": tf.int64, "bytes": tf.string}
 _ISO_DATE = r"^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*(?:Z|([-+])(\d\d):?(\d\d)?)?)?$"
 
 
 def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
-    inputs, labels = graph.preprocessing.inputs, graph.preprocessing.labels
-    exact = graph.preprocessing.precision.exact
-    needed = {name: exact[name] for name in graph.preprocessing.precision.needed}
+    fitted = graph.preprocessing
+    inputs, labels = fitted.inputs, fitted.labels
+    exact = fitted.precision.exact
+    needed = {name: exact[name] for name in fitted.precision.needed}
     codes = {
-        one.feature: one.values
-        for one in graph.preprocessing.categories
-        if one.feature in exact and one.method == "vocabulary"
+        one.feature: one.values for one in fitted.categories if one.feature in exact and one.method == "vocabulary"
     }
     wanted = keyword = keywords([feature.name for feature in inputs])
     if not all(name == own and name.isascii() for name, own in wanted.items()):
@@ -53,28 +53,36 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
             for kind, values in _in_own_terms(own, label, dtypes.get(label.feature.name, "float32")).items()
         }
 
-    def of_columns(dtypes: Mapping[str, str]) -> tuple[Any, Any]:
+    def values_of(column: Any, feature: Feature) -> Values:
+        if fitted.is_stored_list(feature):
+            return _from_json(column, feature, fitted)
+        return _from_column(column, feature, codes.get(feature.name))
+
+    def of_columns(taken: list[Feature], dtypes: Mapping[str, str]) -> tuple[Any, Any]:
         def from_columns(columns: dict[str, Any]) -> dict[str, Any]:
-            return answer(
-                {one.name: _from_column(columns[keyword[one.name]], one, codes.get(one.name)) for one in inputs}, dtypes
-            )
+            return answer({one.name: values_of(columns[keyword[one.name]], one) for one in taken}, dtypes)
 
         specs = {}
-        for one in inputs:
-            dtype = "string" if one.type in ("text", "date") else dtypes.get(one.name, "float32")
-            specs[keyword[one.name]] = tf.TensorSpec([None, *one.shape], dtype, keyword[one.name])
+        for one in taken:
+            is_list = one.name in fitted.lists
+            dtype = "string" if is_list or one.type in ("text", "date") else dtypes.get(one.name, "float32")
+            specs[keyword[one.name]] = tf.TensorSpec([None, *(() if is_list else one.shape)], dtype, keyword[one.name])
         return from_columns, specs
 
     def from_examples(examples: Any) -> dict[str, Any]:
-        parsed = tf.io.parse_example(examples, {one.name: tf.io.VarLenFeature(_DTYPES[one.kind]) for one in inputs})
-        return answer({one.name: _from_sparse(parsed[one.name], one) for one in inputs}, needed)
+        parsed = tf.io.parse_example(examples, {one.name: tf.io.VarLenFeature(DTYPES[one.kind]) for one in inputs})
+        return answer({one.name: _from_sparse(parsed[one.name], one, fitted) for one in inputs}, needed)
 
     def labels_of(examples: Any) -> dict[str, Any]:
         return _labels_for_tfma(examples, labels, needed)
 
     serialized = tf.TensorSpec([None], tf.string, "examples")
-    raw = {RAW_SIGNATURE: needed, **({EXACT_SIGNATURE: exact} if exact else {})}
-    signatures = {name: of_columns(dtypes) for name, dtypes in raw.items()}
+    # Neither a loaded signature nor TF Serving's REST API lets a caller leave out an input that has a default.
+    required = [one for one in inputs if one.name not in fitted.optional]
+    raw = {RAW_SIGNATURE: (required, needed)}
+    raw |= {EXACT_SIGNATURE: (required, exact)} if exact else {}
+    raw |= {FULL_SIGNATURE: (inputs, exact)} if fitted.optional else {}
+    signatures = {name: of_columns(*own) for name, own in raw.items()}
     signatures |= {EXAMPLES_SIGNATURE: (from_examples, serialized), LABELS_SIGNATURE: (labels_of, serialized)}
     archive = keras.export.ExportArchive()
     archive.track(model)
@@ -84,7 +92,7 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
     archive.write_out(literal(folder), verbose=False)
     if keyword is not wanted:
         _restore_names(folder, raw, wanted, keyword)
-    graph.preprocessing.save(os.path.join(folder, "assets.extra"))
+    fitted.save(os.path.join(folder, "assets.extra"))
 
 
 def _restore_names(folder: str, signatures: Iterable[str], wanted: dict[str, str], used: dict[str, str]) -> None:
@@ -94,8 +102,9 @@ def _restore_names(folder: str, signatures: Iterable[str], wanted: dict[str, str
     (meta_graph,) = saved.meta_graphs
     for inputs in (meta_graph.signature_def[signature].inputs for signature in signatures):
         for name, stand_in in used.items():
-            inputs[name].CopyFrom(inputs[stand_in])
-            del inputs[stand_in]
+            if stand_in in inputs:
+                inputs[name].CopyFrom(inputs[stand_in])
+                del inputs[stand_in]
     keyword = {stand_in: wanted[name] for name, stand_in in used.items()}
     objects = text_format.MessageToString(meta_graph.object_graph_def)
     meta_graph.object_graph_def.Clear()
@@ -117,7 +126,7 @@ def _in_own_terms(outputs: Any, label: Label, dtype: str) -> dict[str, Any]:
 
 def _labels_for_tfma(examples: Any, labels: list[Label], needed: Collection[str]) -> dict[str, Any]:
     """Each label as a value or a class's index, and a weight of 0 for a row whose label is missing or unknown."""
-    spec = {label.feature.name: tf.io.VarLenFeature(_DTYPES[label.feature.kind]) for label in labels}
+    spec = {label.feature.name: tf.io.VarLenFeature(DTYPES[label.feature.kind]) for label in labels}
     parsed, outputs, counts = tf.io.parse_example(examples, spec), {}, tf.constant(True)
     for label in labels:
         encoded = encode_label(label, raw := raw_label(label, parsed[label.feature.name]))
@@ -155,8 +164,15 @@ def _from_column(column: Any, feature: Feature, codes: list[int] | None) -> Valu
     return Values(whole, present, tf.cast(values - rounded, tf.float32))
 
 
-def _from_sparse(parsed: Any, feature: Feature) -> Values:
+def _from_json(column: Any, feature: Feature, fitted: Preprocessing) -> Values:
+    items = lists.split(column, fitted.lists[feature.name])
+    return Values(items if feature.kind == "bytes" else lists.as_numbers(items, DTYPES[feature.kind]), column != "")
+
+
+def _from_sparse(parsed: Any, feature: Feature, fitted: Preprocessing) -> Values:
     present = tf.scatter_nd(parsed.indices[:, :1], tf.ones_like(parsed.indices[:, 0]), parsed.dense_shape[:1]) > 0
+    if fitted.is_stored_list(feature):
+        return Values(lists.ragged(parsed), present)
     values = dense(parsed, feature.size, {"float": np.nan, "int64": 0, "bytes": ""}[feature.kind])
     remainder = tf.where(present, 0.0, np.nan)[:, None] * tf.ones([1, feature.size])
     return Values(values, present, remainder if feature.kind == "int64" else None)

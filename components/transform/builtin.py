@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from ..formats.preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Category, Label, Preprocessing
+from ..formats.preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Bag, Category, Label, Preprocessing
+from ..models import lists, tokens
 from ..models.labels import encode_label, raw_label
 from ..models.transform_graph import REMAINDERS, dense, integer_inputs, target_names
 from ..records.date_parts import date_part
@@ -15,13 +16,15 @@ from ..records.features import Feature
 
 
 def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
-    """`numbers` (rows, n) as float32, `categories` (rows, c) as int64, and the labels."""
+    """`numbers` (rows, n) as float32, `categories` (rows, c) as int64, each bag's `tokens` as int64, and the labels."""
     outputs = encode_targets(fitted, raw)
     ints = integer_inputs(fitted)
-    floats = [feature for feature in fitted.inputs if feature.kind == "float"]
+    floats = [feature for feature in fitted.inputs if feature.kind == "float" and feature.name not in fitted.lists]
+    items = {one.name: _items(raw[one.name], one, fitted) for one in fitted.inputs if one.name in fitted.lists}
+    forms = {name: form for name, form in fitted.lists.items() if form.has_numbers}
     first: dict[str, int] = {}
     matrix: Any = None
-    if ints or floats:
+    if ints or floats or forms:
         # All numeric features go through each operation together: a wide table would otherwise take minutes to trace.
         parts = []
         if floats:
@@ -29,9 +32,9 @@ def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
         if ints:
             remainders = dense(raw[REMAINDERS], sum(feature.size for feature in ints), 0.0)
             parts.append(tf.concat([_doubles(raw[f.name], f) for f in ints], 1) + tf.cast(remainders, tf.float64))
-        matrix = tf.concat(parts, 1)
-        starts = np.cumsum([0, *(feature.size for feature in floats + ints)]).tolist()
-        first = {feature.name: start for feature, start in zip(floats + ints, starts, strict=False)}
+        matrix = tf.concat(parts + [lists.numbers_of(items[name], form) for name, form in forms.items()], 1)
+        sizes = {one.name: one.size for one in floats + ints} | {name: form.size for name, form in forms.items()}
+        first = dict(zip(sizes, np.cumsum([0, *sizes.values()]).tolist(), strict=False))
     if fitted.numbers:
         outputs["numbers"] = _numbers(fitted, matrix, first)
     if fitted.categories:
@@ -44,7 +47,24 @@ def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
                 whole = dense(raw[name], 1, 0)[:, 0] if raw[name].dtype == tf.int64 else None
                 columns.append(_number_rows(category, matrix[:, first[name]], whole))
         outputs["categories"] = tf.stack(columns, 1) + np.array([category.first_row for category in fitted.categories])
+    for name, bag in fitted.named_bags.items():
+        outputs[name] = _bag_rows(bag, name, raw[bag.feature], items.get(bag.feature))
     return outputs
+
+
+def _items(tensor: Any, feature: Feature, fitted: Preprocessing) -> Any:
+    if fitted.is_stored_list(feature):
+        return lists.ragged(tensor)
+    return lists.split(dense(tensor, 1, "")[:, 0], fitted.lists[feature.name])
+
+
+def _bag_rows(bag: Bag, name: str, tensor: Any, items: Any) -> Any:
+    vocabulary = tft.make_and_track_object(lambda: tokens.row_table(bag.values), f"vocabulary_of_{name}").lookup
+    if bag.pooling == "sum":
+        return tokens.padded(tokens.item_rows(items, vocabulary), bag)
+    cells = dense(tensor, 1, "")[:, 0] if items is None else tf.strings.reduce_join(items, 1, separator=" ")
+    characters = tft.make_and_track_object(lambda: tokens.character_table(bag.characters), f"characters_of_{name}")
+    return tokens.padded(tokens.text_rows(cells, characters.lookup, vocabulary), bag)
 
 
 def encode_targets(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:

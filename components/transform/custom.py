@@ -1,22 +1,30 @@
 """Runs a user's own `preprocessing_fn`, and works out which model inputs its outputs become."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..executors.user_code import UserFunction
-from ..formats.preprocessing import Category, Number, Preprocessing, stacked
-from ..models.transform_graph import dense, target_names
+from ..formats.preprocessing import JSON_LIST, Bag, Category, Number, Preprocessing, stacked
+from ..models import lists
+from ..models.transform_graph import LABEL, dense, target_names
 from ..system import events
-from ..system.errors import ConfigError
+from ..system.errors import ConfigError, DataError
 from ..system.private.tft_parts import pass_on_range
 from ..system.wording import listing
 from .builtin import encode_targets
+from .options import TransformOptions
+from .vocabularies import fit_custom
 
 
-def preprocess(function: UserFunction, fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
-    """The function's outputs, made dense, and Rowmill's own label. Outputs computed from the label are left out."""
+def preprocess(function: UserFunction, pools: bool, fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
+    """The function's outputs, and Rowmill's own label. Outputs computed from the label are left out.
+
+    If it `pools`, tokens stay sparse. All else is made dense.
+    """
     loaded, given = function.load(), {feature.name: raw[feature.name] for feature in fitted.features}
     targets = [raw[feature.name] for feature in fitted.features[len(fitted.inputs) :]]
     try:
@@ -26,6 +34,9 @@ def preprocess(function: UserFunction, fitted: Preprocessing, raw: Mapping[str, 
     kept = {}
     for name, tensor in outputs.items():
         if any(_depends_on(tensor, target) for target in targets):
+            continue
+        if pools and _holds_tokens(tensor, fitted, raw):
+            kept[name] = _tokens(tensor)
             continue
         is_tensor = isinstance(tensor, tf.Tensor | tf.SparseTensor)
         if not (is_tensor and (tensor.dtype.is_floating or tensor.dtype.is_integer)):
@@ -40,6 +51,28 @@ def preprocess(function: UserFunction, fitted: Preprocessing, raw: Mapping[str, 
     if not kept:
         raise ConfigError(f"{function.key} returns nothing besides the label. Return a dict of tensors.")
     return kept | encode_targets(fitted, raw)
+
+
+def _holds_tokens(tensor: Any, fitted: Preprocessing, raw: Mapping[str, Any]) -> bool:
+    """A sparse output that only marks the rows with a gap does not. Its indices do not depend on any text."""
+    if not isinstance(tensor, tf.SparseTensor):
+        return isinstance(tensor, tf.RaggedTensor)
+    return any(
+        _depends_on(tensor if one.is_list else tensor.indices, raw[one.name])
+        for one in fitted.inputs
+        if one.slot_kind == "bytes"
+    )
+
+
+def _tokens(tensor: Any) -> Any:
+    """Each row's integers or hashed texts as a sparse matrix, or the summaries of its floats with 0 for missing."""
+    items = lists.ragged(tensor if isinstance(tensor, tf.SparseTensor) else tensor.to_sparse())
+    if items.dtype.is_floating:
+        summaries = lists.numbers_of(items, dataclasses.replace(JSON_LIST, has_numbers=True))
+        return tf.cast(tf.where(tf.math.is_nan(summaries), np.float64(0), summaries), tf.float32)
+    if items.dtype == tf.string:
+        return items.with_values(tf.strings.to_hash_bucket_fast(items.values, 2**53)).to_sparse()
+    return items.with_values(tf.cast(items.values, tf.int64)).to_sparse()
 
 
 def _densified(tensor: tf.SparseTensor, size: int) -> Any:
@@ -63,17 +96,37 @@ def _depends_on(output: Any, source: Any) -> bool:
 
 
 def with_outputs(fitted: Preprocessing, schema: Any) -> Preprocessing:
-    """Integer outputs whose range tensorflow-transform knows are categories, and all others are numbers."""
-    numbers, categories = [], []
+    """Integer outputs whose range tensorflow-transform knows are categories, and other dense ones numbers.
+
+    Sparse ones are bags, which are yet to be fitted.
+    """
+    numbers, categories, bags = [], [], []
     for feature in sorted(schema.feature, key=lambda feature: feature.name):
         elements = range(tf.TensorShape([dimension.size for dimension in feature.shape.dim]).num_elements())
         if feature.name in target_names(fitted):
             continue
-        if feature.int_domain.is_categorical:
+        if not feature.HasField("shape"):
+            bags.append(Bag(feature.name, "sum", [], []))
+        elif feature.int_domain.is_categorical:
             categories += [Category(feature.name, "custom", feature.int_domain.max + 1, element=at) for at in elements]
         else:
             numbers += [Number(feature.name, at, "custom") for at in elements]
-    for kind, parts in (("numbers", numbers), ("categories", categories)):
+    for kind, parts in (("numbers", numbers), ("categories", categories), ("bags", bags)):
         if names := dict.fromkeys(part.feature for part in parts):
             events.note(f"{kind} from features.preprocessing_fn: {listing(names)}")
-    return fitted.model_copy(update={"numbers": numbers, "categories": stacked(categories)})
+    return fitted.model_copy(update={"numbers": numbers, "categories": stacked(categories), "bags": bags})
+
+
+def fit_bags(fitted: Preprocessing, outputs: Sequence[Mapping[str, Any]], options: TransformOptions) -> list[Bag]:
+    """From the graph's `outputs` for some batches of training rows."""
+    bags = []
+    for name in (bag.feature for bag in fitted.bags):
+        if any(batch[name].dense_shape[0] != len(batch[LABEL]) for batch in outputs):
+            raise ConfigError(
+                f"features.preprocessing_fn: the output {name!r} does not have a row for each row. "
+                "Fill a sparse input's gaps with tf.sparse.to_dense before splitting it."
+            )
+        bags.append(fit_custom(name, tf.concat([lists.ragged(batch[name]) for batch in outputs], 0), options))
+        if not bags[-1].values:
+            raise DataError(f"features.preprocessing_fn: hardly any token repeats in {name!r}. Leave that output out.")
+    return bags

@@ -5,10 +5,10 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..formats.examples import Examples
-from ..formats.preprocessing import Preprocessing, Weight, stacked
+from ..formats.preprocessing import JSON_LIST, Preprocessing, Weight, stacked
 from ..formats.weights import Start
 from ..records.features import Feature
 from ..records.reading import read_rows
@@ -22,9 +22,12 @@ from .analysis import AnalyzeShard, Summary
 from .columns import Columns
 from .inheritance import inherit
 from .labels import MOST_CLASSES, fit_label
-from .options import FeatureOptions, TransformOptions, user_function
+from .options import POOLED, FeatureOptions, TransformOptions, user_function
 from .rounding import fit_precision
-from .traits import Sample
+from .traits import Sample, holds_lists
+
+if TYPE_CHECKING:
+    from .bags import Bags
 
 _SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLE_BYTES = 100_000, 3_000_000, 50_000_000
 
@@ -53,7 +56,7 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
             *(names.find(name, everything) for name in options.exclude),
         }
         usable = {name: feature for name, feature in everything.items() if name not in taken}
-        integers = [feature for feature in usable.values() if feature.type == "integer"]
+        integers = [feature for feature in usable.values() if feature.type == "integer" and not feature.is_list]
         summary = analyse(slots := Slots([*targets, *weights, *integers]), goal.task, {})
         kept = inherit(earlier, usable, targets, goal.task, summary, slots)
         kept.spellings, kept.weight = table.spellings, _fit_weight(weights, summary, slots)
@@ -62,7 +65,7 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
 
     function, inputs = user_function(options), _choose_inputs(everything, targets, weights, options)
     methods = {} if function else _choose_methods(inputs, options)
-    filled = [feature for feature in inputs if function and feature.type != "text"]
+    filled = [feature for feature in inputs if function and feature.slot_kind != "bytes"]
 
     slots = Slots([*targets, *weights, *filled, *(everything[name] for name in methods)])
     task = "classification" if goal.classes else goal.task
@@ -70,15 +73,12 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
     labels = [fit_label(target, task, goal.classes, summary, slots) for target in targets]
 
     sample = Sample(concatenate(summary.sample, slots), slots, labels, sum(part.rows for part in table.splits.values()))
-    useless = _useless(methods, sample, options)
     columns = Columns(summary, sample, options)
-    columns.fit({name: own for name, own in methods.items() if name not in useless})
-    if methods and not columns.numbers and not columns.categories:
-        raise DataError("No column is left to learn from. Add a column of numbers or of repeated categories.")
+    bags, left_out, optional = _fit_columns(columns, sample, methods, options)
     _report(columns, sample)
 
     fitted = Preprocessing(
-        inputs=[feature for feature in inputs if feature.name not in useless],
+        inputs=[feature for feature in inputs if feature.name not in left_out],
         label=labels[0],
         numbers=columns.numbers,
         categories=stacked(columns.categories),
@@ -87,6 +87,9 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
         further_labels=labels[1:],
         weight=_fit_weight(weights, summary, slots),
         fills={feature.name: summary.moments(slots, feature.name).mean.tolist() for feature in filled},
+        bags=bags.bags,
+        lists={feature.name: JSON_LIST for feature in inputs if feature.is_list} if function else bags.forms,
+        optional=optional,
     )
     fitted.precision = fit_precision(fitted, summary, slots)
     return fitted
@@ -95,23 +98,42 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
 def _goal_features(everything: dict[str, Feature], goal: Goal) -> tuple[list[Feature], list[Feature]]:
     """The labels, and the sample weight if there is one."""
     targets = [everything[names.require(label, everything, "data.label")] for label in goal.labels]
-    if listed := [target.name for target in targets if target.type == "text" and target.shape]:
-        raise DataError(f"The label {listed[0]!r} is a list of texts. Choose a single category, or numbers.")
+    for target in filter(holds_lists, targets):
+        kind = "texts" if target.type == "text" else "varying length"
+        raise DataError(f"The label {target.name!r} is a list of {kind}. Choose a single category, or numbers.")
     weights = [everything[names.require(goal.weight, everything, "train.sample_weight")]] if goal.weight else []
-    if any(weight.type == "text" or weight.shape or weight in targets for weight in weights):
+    if any(weight.slot_kind == "bytes" or weight.shape or weight in targets for weight in weights):
         raise ConfigError(f"train.sample_weight: {goal.weight!r} should be a column of numbers, and not the label.")
     return targets, weights
 
 
-def _useless(candidates: Collection[str], sample: Sample, options: TransformOptions) -> Collection[str]:
-    """The ids and the free text among the columns that have no settings of their own."""
-    features, asked = sample.slots.by_name, {names.find(name, candidates) for name in options.columns}
-    useless = {name: why for name in candidates if name not in asked and (why := sample.why_useless(features[name]))}
-    if len(useless) == len(candidates):  # Then a running number is all that the user can have meant to learn from.
+def _fit_columns(
+    columns: Columns, sample: Sample, methods: dict[str, FeatureOptions], options: TransformOptions
+) -> tuple["Bags", Collection[str], list[str]]:
+    """Also returns the columns that are no model input, and the inputs that a program need not send."""
+    from .bags import Bags  # It loads TensorFlow.
+
+    features, asked = sample.slots.by_name, {names.find(name, methods) or name for name in options.columns}
+    distinct = {name: why for name in methods if name not in asked and (why := sample.why_useless(features[name]))}
+    bags = Bags(sample, options, columns)
+    bags.fit(methods, asked, distinct)
+    useless = {name: why for name, why in distinct.items() if name not in bags.taken}
+    if len(useless) == len(methods):  # Then a running number is all that the user can have meant to learn from.
         useless = {name: why for name, why in useless.items() if features[name].type == "text"}
     for name, why in useless.items():
-        events.note(f"{name!r} is no model input: it looks like {why} (features.columns keeps it).")
-    return useless
+        events.note(
+            f"{name!r} is no model input: it looks like {bags.reasons.get(name, why)} (features.columns keeps it)."
+        )
+    columns.fit({name: own for name, own in methods.items() if name not in useless and name not in bags.taken})
+    order = {name: at for at, name in enumerate(methods)}
+    columns.numbers.sort(key=lambda number: order[number.feature])
+    used = {part.feature for parts in (columns.numbers, columns.categories, bags.bags) for part in parts}
+    if methods and not used:
+        raise DataError("No column is left to learn from. Add a column of numbers, repeated categories or text.")
+    # The first release had no use for these. With nothing else to learn from, it made no model.
+    new = [name for name in bags.taken if name in distinct or (features[name].shape and name not in asked)]
+    left_out = {*useless, *(set(new) - used)}
+    return bags, left_out, [name for name in new if name in used] if used - set(new) else []
 
 
 def _analyse(
@@ -164,8 +186,8 @@ def _choose_inputs(
         excluded |= {feature.name for feature in features}
     inputs = []
     for feature in everything.values():
-        is_list = feature.type == "text" and feature.shape and not options.preprocessing_fn
-        reason = "a list of texts" if is_list else "" if feature.name in asked else feature.unused
+        is_off = holds_lists(feature) and not (options.lists or options.preprocessing_fn)
+        reason = "" if feature.name in asked else "a list, and features.lists is false" if is_off else feature.unused
         if feature.name in excluded:
             continue
         if reason:
@@ -189,13 +211,17 @@ def _choose_methods(inputs: list[Feature], options: TransformOptions) -> dict[st
         usual = options.categories if is_text else options.numbers or "auto"
         if feature.shape and usual == "buckets":
             usual = "z_score"
+        usual = "auto" if holds_lists(feature) else usual
         own = methods[feature.name] = asked.get(feature.name, FeatureOptions(method=usual))
-        if is_text:
-            valid = ["vocabulary", "hash"]
+        if holds_lists(feature):
+            valid = ["auto", *(POOLED if is_text else POOLED[1:])]
+        elif is_text:
+            valid = ["vocabulary", "hash", *POOLED]
         else:
-            valid = ["auto", "z_score", "min_max", "log", "none", *([] if feature.shape else ["buckets", "vocabulary"])]
+            valid = ["auto", "z_score", "min_max", "log", "none"]
+            valid += ["bag", "summary"] if feature.shape else ["buckets", "vocabulary"]
         if own.method not in valid:
-            kind = "a vector" if feature.shape else f"read as {feature.type}"
+            kind = "a list" if holds_lists(feature) else "a vector" if feature.shape else f"read as {feature.type}"
             raise ConfigError(
                 f"features.columns.{feature.name}: {own.method} does not apply, as it is {kind}. "
                 f"Choose {listing(valid)}, or set its type in data.columns."

@@ -12,7 +12,6 @@ import tensorflow_transform.beam as tft_beam
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.tfxio import tf_example_record
 
-from ..executors.user_code import UserFunction
 from ..formats.preprocessing import OPERATIONS_FILE, Preprocessing
 from ..formats.schema import FEATURE_TYPES, SCHEMA, read_schema, write_schema
 from ..models.operations import hash_operations
@@ -24,6 +23,7 @@ from ..system.errors import DataError
 from ..system.links import literal
 from ..workers.tasks import Workers
 from . import builtin, custom
+from .options import TransformOptions, user_function
 
 
 def _batches(path: str, slots: Slots, names: list[str]) -> Iterator[pa.RecordBatch]:
@@ -33,17 +33,17 @@ def _batches(path: str, slots: Slots, names: list[str]) -> Iterator[pa.RecordBat
 
 def write_graph(
     fitted: Preprocessing,
-    function: UserFunction | None,
+    options: TransformOptions,
     schema_folder: str,
     train: Sequence[str],
     folder: str,
     workers: Workers,
 ) -> Preprocessing:
-    """Saves the graph and `fitted` in `folder`. The analyzers of a user's `function` run over the `train` shards."""
-    schema = _raw_schema(schema_folder, fitted)
+    """Saves the graph and `fitted` in `folder`. The analyzers of a user's function run over the `train` shards."""
+    schema, function = _raw_schema(schema_folder, fitted), user_function(options)
     source = tf_example_record.TFExampleBeamRecord("inmem", ["rowmill"], schema=schema)
     slots, names = Slots(fitted.features), source.ArrowSchema().names
-    preprocess = functools.partial(custom.preprocess, function) if function else builtin.preprocess
+    preprocess = functools.partial(custom.preprocess, function, options.lists) if function else builtin.preprocess
     # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
     with (
         files.staged(literal(folder)) as local,
@@ -77,6 +77,8 @@ def _raw_schema(folder: str, fitted: Preprocessing) -> Any:
         own.CopyFrom(given[feature.name])
         own.ClearField("domain_info")
         own.type = FEATURE_TYPES[feature.kind]
+        if fitted.is_stored_list(feature):
+            own.ClearField("shape_type")
     if integer_inputs(fitted):
         schema.feature.add(name=REMAINDERS, type=schema_pb2.FLOAT)
     return schema

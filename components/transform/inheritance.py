@@ -24,9 +24,9 @@ def inherit(
         return ConfigError(f"train.start_from: the earlier model {problem}. Give matching data, or start afresh.")
 
     def check(old: Feature, new: Feature) -> Feature:
-        forms = {(one.type == "text", one.type == "date", one.size, one.columns) for one in (old, new)}
+        forms = {(one.type == "text", one.type == "date", one.size, one.columns, one.is_list) for one in (old, new)}
         if len(forms) > 1:
-            had, has = (f"{one.size} of type {one.type}" for one in (old, new))
+            had, has = (f"{'a list' if one.is_list else one.size} of type {one.type}" for one in (old, new))
             raise refusal(f"has {had} in {old.name!r}, and this data {has}")
         return new
 
@@ -50,4 +50,7 @@ def inherit(
         labels.append(dataclasses.replace(label, feature=target, shares=shares, centres=centres))
     inputs = [check(feature, usable[feature.name]) for feature in earlier.inputs if feature.name in used]
     events.note("Keeping the inputs, scales and vocabularies of train.start_from. A new category counts as unknown.")
-    return earlier.model_copy(update={"inputs": inputs, "label": labels[0], "further_labels": labels[1:]})
+    lists = {name: form for name, form in earlier.lists.items() if name in used}
+    return earlier.model_copy(
+        update={"inputs": inputs, "label": labels[0], "further_labels": labels[1:], "lists": lists}
+    )

@@ -6,26 +6,30 @@ import itertools
 import os
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
 from ..formats.examples import Shard
-from ..models.transform_graph import LABEL, TransformGraph, Values, target_names
+from ..formats.preprocessing import Preprocessing
+from ..models.lists import in_parts, ragged, stored_items
+from ..models.transform_graph import DTYPES, TransformGraph, Values, target_names
 from ..records.encode import Encoder
 from ..records.features import Feature
 from ..records.framing import frame
-from ..records.reading import read_rows
-from ..records.rows import NO_TEXT, Rows, Slots, buffers
+from ..records.reading import read_rows, sampled
+from ..records.rows import NO_TEXT, Rows, Slots, buffers, list_cells
 from ..records.shards import ShardWriter, shard_name
 from ..system import files
 from ..system.errors import DataError
 from .analysis import has_labels
 
 _FILE_BYTES = 96 << 20  # The most that is shuffled at once.
+_SAMPLE_ROWS, _SAMPLE_BYTES = 100_000, 20_000_000
 _loading = threading.Lock()
 
 
@@ -49,11 +53,12 @@ class ShardResult:
 
 
 @functools.lru_cache(maxsize=1)
-def _load(folder: str) -> tuple[TransformGraph, Slots, Callable[..., Any]]:
+def _load(folder: str, makes_rows: bool) -> tuple[TransformGraph, Slots, Callable[..., Any]]:
+    """Until a user's bags are fitted there are no rows to make, and the function gives the graph's outputs alone."""
     graph = TransformGraph(folder)
-    slots = Slots(graph.preprocessing.features)
+    slots, is_list = Slots(graph.preprocessing.features), graph.preprocessing.is_stored_list
 
-    def transform(floats: Any, ints: Any, has_int: Any, text: Any, offsets: Any) -> tuple[Any, dict[str, Any]]:
+    def transform(floats: Any, ints: Any, has_int: Any, text: Any, offsets: Any, stored: Any) -> tuple[Any, Any]:
         # Cells are cut out of one string here, so that Python never makes an object for each.
         lengths = offsets[1:] - offsets[:-1]
         cells = tf.reshape(tf.strings.substr(text, offsets[:-1], lengths), [slots.totals["bytes"], tf.shape(floats)[1]])
@@ -63,30 +68,54 @@ def _load(folder: str) -> tuple[TransformGraph, Slots, Callable[..., Any]]:
             ("int64", ints, has_int),
             ("bytes", cells, cells != ""),
         ):
-            if features := [feature for feature in slots.features if feature.kind == kind]:
+            if features := [feature for feature in slots.features if feature.slot_kind == kind]:
                 sizes = [feature.size for feature in features]
                 for feature, values, present in zip(
                     features, tf.split(matrix, sizes), tf.split(has, sizes), strict=True
                 ):
                     shaped = tf.reshape(values, [-1, 1]) if feature.size == 1 else tf.transpose(values)
                     given[feature.name] = Values(shaped, tf.reduce_any(present, 0))
+        for feature, items in zip(filter(is_list, slots.features), stored, strict=True):
+            given[feature.name] = Values(items, given[feature.name].present)
         outputs = graph.apply(given)
+        if not makes_rows:
+            return None, outputs
         parts = [*graph.model_inputs(outputs).values(), *(outputs[name] for name in target_names(graph.preprocessing))]
         return tf.concat([tf.cast(part, tf.float32) for part in parts], 1), outputs
 
     totals = slots.totals
     shapes: Any = ([totals["float"], None], [totals["int64"], None], [totals["int64"], None], [], [None])
     specs = map(tf.TensorSpec, shapes, (tf.float32, tf.int64, tf.bool, tf.string, tf.int32))
-    return graph, slots, tf.function(transform, autograph=False).get_concrete_function(*specs)
+    lists = [tf.RaggedTensorSpec([None, None], DTYPES[one.kind]) for one in filter(is_list, slots.features)]
+    return graph, slots, tf.function(transform, autograph=False).get_concrete_function(*specs, lists)
+
+
+def _apply(folder: str, rows: Rows, makes_rows: bool) -> tuple[Any, dict[str, Any]]:
+    offsets, text = buffers(rows.texts)
+    arrays = (rows.floats.astype(np.float32), rows.ints, rows.has_int, text.tobytes(), offsets)
+    with tf.device("/CPU:0"):
+        graph, slots, transform = _load(folder, makes_rows)
+        stored = [
+            stored_items(rows, slots, one.name) for one in filter(graph.preprocessing.is_stored_list, slots.features)
+        ]
+        return transform(*map(tf.constant, arrays), stored)
 
 
 def apply_graph(folder: str, rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
     """The rows as a block holds them, and the graph's own outputs. `rows` has all the features that training reads."""
-    offsets, text = buffers(rows.texts)
-    arrays = (rows.floats.astype(np.float32), rows.ints, rows.has_int, text.tobytes(), offsets)
-    with tf.device("/CPU:0"):
-        matrix, outputs = _load(folder)[2](*map(tf.constant, arrays))
+    matrix, outputs = _apply(folder, rows, True)
     return np.asarray(memoryview(matrix)), outputs
+
+
+def sample_outputs(folder: str, train: Sequence[str], rows: int) -> list[dict[str, Any]]:
+    """The graph's outputs for a sample of the `rows` in the `train` shards, batch by batch."""
+    slots = Slots(Preprocessing.load(folder).features)
+    share = min(_SAMPLE_ROWS / rows, _SAMPLE_BYTES / sum(map(files.size, train)))
+    batches = (part for at, path in enumerate(train) for part in read_rows(path, slots, sampled(at, share)))
+    try:
+        return [_apply(folder, batch, False)[1] for batch in batches if len(batch)]
+    finally:
+        unload()
 
 
 @dataclass(frozen=True)
@@ -97,13 +126,13 @@ class MaterializeShard:
 
     def __call__(self, task: ShardTask) -> ShardResult:
         with _loading, tf.device("/CPU:0"):
-            graph, slots, _ = _load(self.graph_folder)
+            graph, slots, _ = _load(self.graph_folder, True)
         labels, width, result = graph.preprocessing.labels, sum(graph.preprocessing.widths), ShardResult()
         files_needed = max(1, -(-task.rows * width * 4 // _FILE_BYTES))
         pending, filled = np.empty((max(1, -(-task.rows // files_needed)), width), np.float32), 0
         with contextlib.ExitStack() as stack:
             per_row = None if self.examples_folder is None else _PerRow(self.examples_folder, task, stack)
-            for rows in read_rows(task.path, slots):
+            for rows in in_parts(read_rows(task.path, slots), graph.preprocessing):
                 matrix, outputs = apply_graph(self.graph_folder, rows)
                 kept = labelled = has_labels(rows, slots, [label.feature.name for label in labels])
                 for label, end in zip(labels, np.cumsum(graph.preprocessing.widths)[2:], strict=False):
@@ -120,7 +149,7 @@ class MaterializeShard:
                         f"features.preprocessing_fn gives NaN or infinity in {name!r}. Fill or clip those values."
                     )
                 if per_row:
-                    per_row.write({name: tensor.numpy()[kept] for name, tensor in outputs.items()})
+                    per_row.write(outputs, kept)
                 while len(matrix):
                     taken = min(len(matrix), len(pending) - filled)
                     pending[filled : filled + taken], matrix, filled = matrix[:taken], matrix[taken:], filled + taken
@@ -163,11 +192,12 @@ class _PerRow:
         )
         self._writer = ShardWriter(stack.enter_context(files.atomic_writer(os.path.join(folder, self._name))), "gzip")
 
-    def write(self, outputs: dict[str, np.ndarray]) -> None:
-        count = len(outputs[LABEL])
+    def write(self, outputs: dict[str, Any], kept: np.ndarray) -> None:
+        count = int(kept.sum())
         if not count:
             return
-        flat = {name: values.reshape(count, -1).T for name, values in sorted(outputs.items())}
+        sparse = {name: ragged(one) for name, one in sorted(outputs.items()) if isinstance(one, tf.SparseTensor)}
+        flat = {name: outputs[name].numpy()[kept].reshape(count, -1).T for name in sorted(set(outputs) - set(sparse))}
         features = [
             Feature(name, "float" if values.dtype.kind == "f" else "integer", (len(values),))
             for name, values in flat.items()
@@ -180,7 +210,12 @@ class _PerRow:
             )
             for kind, dtype in (("f", np.float64), ("i", np.int64))
         )
-        rows = Rows(floats, ints, np.ones(ints.shape, bool), NO_TEXT, np.empty((0, count), bool))
+        features += [Feature(name, "integer", is_list=True) for name in sparse]
+        cells = [
+            list_cells(one.values.numpy(), one.row_splits.numpy()).filter(pa.array(kept)) for one in sparse.values()
+        ]
+        texts = pa.concat_arrays([NO_TEXT, *cells])
+        rows = Rows(floats, ints, np.ones(ints.shape, bool), texts, np.ones((len(cells), count), bool))
         self._writer.write(Encoder(Slots(features)).encode(rows))
         self._rows += count
 

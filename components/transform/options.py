@@ -8,22 +8,39 @@ from ..executors.user_code import UserFunction
 from ..system.options import Options, one_or_many
 
 NumberMethod = Literal["auto", "z_score", "min_max", "log", "buckets", "none"]
+POOLED = ("text", "bag", "summary", "vector")
 
 
 class FeatureOptions(Options):
-    method: Literal["auto", "z_score", "min_max", "log", "buckets", "none", "vocabulary", "hash"] = Field(
+    method: Literal[NumberMethod, "vocabulary", "hash", "text", "bag", "summary", "vector"] = Field(
         description="How to prepare it."
     )
     size: int | None = Field(
         None, ge=2, le=1_000_000, description="Buckets (10), hash rows (1,000) or the largest vocabulary."
     )
+    separator: str | None = Field(
+        None, min_length=1, max_length=8, description="Between the items of a list in a text cell. Default: detected."
+    )
+    length: int | None = Field(
+        None, ge=1, le=10_000, description="With `text` or `bag`, the most tokens of a cell. Default: by the cells."
+    )
+
+    @model_validator(mode="after")
+    def _nothing_idle(self) -> "FeatureOptions":
+        if self.separator and self.method not in POOLED[1:]:
+            raise ValueError("separator is for the methods bag, summary and vector: remove it")
+        if self.length and self.method not in POOLED[:2]:
+            raise ValueError("length is for the methods text and bag: remove it")
+        return self
 
 
 class TransformOptions(Options):
     numbers: NumberMethod | None = Field(
         None, description="For numbers, booleans, dates and times. Default: `auto`, or `z_score` for a linear model."
     )
-    categories: Literal["vocabulary", "hash"] = Field("vocabulary", description="How to prepare text.")
+    categories: Literal["vocabulary", "hash"] = Field("vocabulary", description="How to prepare categories.")
+    text: bool = Field(True, description="Learn from the columns that look like free text.")
+    lists: bool = Field(True, description="Learn from the items of columns that hold lists, or look as if they do.")
     columns: dict[str, FeatureOptions] = Field(
         {}, description="Settings by feature; `fare: log` sets the method alone."
     )

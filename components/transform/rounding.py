@@ -46,7 +46,9 @@ def fit_precision(fitted: Preprocessing, summary: Summary, slots: Slots) -> Prec
     """What a user's own function needs is left to `inputs_that_rounding_changes`."""
     found, sample = Precision(), concatenate(summary.sample, slots)
     codes = {one.feature for one in fitted.categories if one.method == "vocabulary"}
-    for name in (feature.name for feature in fitted.inputs if feature.type == "integer"):
+    for name in (
+        feature.name for feature in fitted.inputs if feature.type == "integer" and feature.name not in fitted.lists
+    ):
         moments = summary.moments(slots, name)
         if (largest := max(-moments.low.min(), moments.high.max())) <= 2**24:
             continue
@@ -78,7 +80,7 @@ def inputs_that_rounding_changes(
     )
     width, changed = sum(fitted.widths[:2]), []
     before = apply(sample)[:, :width]
-    allowed = np.r_[_HARMLESS * before[:, : len(fitted.numbers)].std(axis=0), np.zeros(len(fitted.categories))]
+    allowed = np.r_[_HARMLESS * before[:, : len(fitted.numbers)].std(axis=0), np.zeros(fitted.widths[1])]
     for name in (feature.name for feature in fitted.inputs if feature.name in fitted.precision.exact):
         ints = sample.ints.copy()
         ints[slots[name]] = (

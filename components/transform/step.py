@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from ..formats.blocks import Blocks, BlockSplit
 from ..formats.examples import Examples, Shard
+from ..models.signatures import FULL_SIGNATURE, RAW_SIGNATURE
 from ..system import events, files
 from ..system.errors import ConfigError, DataError
 from ..system.wording import counted, listing
 from ..workers.tasks import Workers
 from .fitting import Goal, fit
 from .labels import outside_classes
-from .options import TransformOptions, user_function
+from .options import TransformOptions
 from .rounding import inputs_that_rounding_changes
 
 _BLOCK_BYTES, _MOST_BLOCKS, _MOST_EMBEDDING_ROWS = 1 << 15, 128, 1 << 24
@@ -30,8 +31,9 @@ def transform(
     folders: Folders, goal: Goal, options: TransformOptions, beam_args: Sequence[str] = ()
 ) -> tuple[Blocks, list[Shard]]:
     """Fits, saves and applies the transform. Returns the blocks, and the shards of per-row examples if asked for."""
+    from .custom import fit_bags
     from .graph import write_graph
-    from .materialize import MaterializeShard, ShardTask, apply_graph, unload
+    from .materialize import MaterializeShard, ShardTask, apply_graph, sample_outputs, unload
 
     table = Examples.describing(folders.examples)
     if "train" not in table.splits:
@@ -40,7 +42,15 @@ def transform(
         workers = Workers(scratch, beam_args)
         fitted = fit(folders.examples, table, goal, options, workers)
         train = table.splits["train"].paths(folders.examples)
-        fitted = write_graph(fitted, user_function(options), folders.schema, train, folders.graph, workers)
+        fitted = write_graph(fitted, options, folders.schema, train, folders.graph, workers)
+        if fitted.is_custom and fitted.bags:
+            fitted.bags = fit_bags(fitted, sample_outputs(folders.graph, train, table.splits["train"].rows), options)
+            fitted.save(folders.graph)
+        if fitted.optional:
+            events.note(
+                f"Send {listing(map(repr, fitted.optional))} to the signature {FULL_SIGNATURE}. {RAW_SIGNATURE} keeps "
+                "to the other columns, for the programs that send only those (features.columns adds a column to it)."
+            )
         if fitted.embedding_rows > _MOST_EMBEDDING_ROWS:  # Blocks hold the rows' numbers as float32.
             raise ConfigError(
                 f"The categories have over {_MOST_EMBEDDING_ROWS:,} values in all. Lower features.max_vocabulary."
@@ -89,6 +99,7 @@ def transform(
                 f"as no training row has it: {listing(map(repr, found), 5)}. "
                 f"The classes are {listing(map(repr, label.classes), 5)}. Mend the labels, or change the split."
             )
-    blocks = Blocks(folder=folders.blocks, widths=fitted.widths, splits=splits)
+    bags = {name: bag.width for name, bag in fitted.named_bags.items()}
+    blocks = Blocks(folder=folders.blocks, widths=fitted.widths, splits=splits, bags=bags or None)
     blocks.save(folders.blocks)
     return blocks, [result.examples for result in results if result.examples]

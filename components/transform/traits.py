@@ -1,6 +1,5 @@
 """What a sample of the training rows shows about a column: an id, a code, a skew, outliers, a leak."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,19 +10,18 @@ from ..formats.preprocessing import Label
 from ..records.date_parts import DATE_PARTS, date_part
 from ..records.features import Feature
 from ..records.rows import Rows, Slots
+from ..tables.identifiers import is_named_as_id, is_named_as_number
 from ..tables.likeness import nearly
 from .analysis import logged
 
 _LEAST_ROWS = 30  # Fewer show nothing about a column.
-_ID_WORDS = {"id", "uid", "uuid", "guid", "key", "pk", "index", "idx", "row", "rowid", "rownum", "serial"}
-_NUMBER_WORDS = {"no", "nr", "num", "number"}
 _MOST_CODES, _ROWS_FOR_EACH_CODE = 128, 25
 _LEAK_ROWS, _LEAK_ERROR = 20_000, 0.02
 
 
-def is_named_as_id(name: str) -> bool:
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-    return bool(words) and (words[-1] in _ID_WORDS or words[0] == "id")
+def holds_lists(feature: Feature) -> bool:
+    """Whether it is stored as items that are no vector."""
+    return feature.is_list or bool(feature.type == "text" and feature.shape)
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,8 @@ class Sample:
     def why_useless(self, feature: Feature) -> str:
         """What a column looks like, such as `an id`, if its values say nothing about other rows. Otherwise empty."""
         slot = self.slots[feature.name].start
+        if holds_lists(feature):
+            return ""
         if feature.type == "text":
             cells = self.rows.text(slot).take(np.flatnonzero(self.rows.has_text[slot]))
             counts = cells.value_counts().field("counts").to_numpy()
@@ -55,7 +55,7 @@ class Sample:
         values = self.rows.ints[slot][self.rows.has_int[slot]]
         if len(values) < _LEAST_ROWS or len(np.unique(values)) < 0.95 * len(values):
             return ""
-        if is_named_as_id(feature.name) or set(re.findall("[a-z]+", feature.name.lower())[-1:]) & _NUMBER_WORDS:
+        if is_named_as_id(feature.name) or is_named_as_number(feature.name):
             return "an id"
         counts_rows = int(values.max()) - int(values.min()) < 1.05 * self.table_rows
         return "an id" if counts_rows and not self._shows_trend(feature) else ""
@@ -92,7 +92,8 @@ class Sample:
         return [
             label.feature.name
             for label in self.labels
-            if not (feature.shape or label.feature.shape) and self._unexplained(feature, label) < _LEAK_ERROR
+            if not (feature.shape or feature.is_list or label.feature.shape)
+            and self._unexplained(feature, label) < _LEAK_ERROR
         ]
 
     @cached_property

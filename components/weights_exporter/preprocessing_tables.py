@@ -8,7 +8,19 @@ from typing import Any
 import numpy as np
 
 from ..formats.network import Tensors
-from ..formats.preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Category, Label, Preprocessing
+from ..formats.preprocessing import (
+    FIRST_VALUE,
+    MISSING,
+    SUMMARIES,
+    UNKNOWN,
+    UNKNOWN_ITEM,
+    Bag,
+    Category,
+    Label,
+    Number,
+    Preprocessing,
+    numbered,
+)
 from ..formats.spreadsheet import escaped
 from ..records.features import Feature
 from ..system import files
@@ -30,6 +42,22 @@ def _origin(name: str, element: int, features: Mapping[str, Feature]) -> dict[st
     return {"column": name, "element": element if feature.shape else "", "type": feature.type}
 
 
+def _number_origin(number: Number, fitted: Preprocessing, features: Mapping[str, Feature]) -> dict[str, Any]:
+    """One that comes from a list has a `part`: a summary, or an `item` of a vector."""
+    if fitted.is_custom or not (form := fitted.lists.get(number.feature)):
+        return _origin(number.feature, number.element, features)
+    place = {"part": "item", "element": number.element} if form.length else {"part": SUMMARIES[number.element]}
+    return {"column": number.feature, "type": "list", **place}
+
+
+def _bag_rows(bag: Bag) -> Iterator[dict[str, Any]]:
+    yield {"method": "text" if bag.pooling == "text" else "bag", "value": bag.width}
+    yield from ({"method": "character", "value": one, "part": folded} for one, folded in bag.characters.items())
+    if bag.pooling == "sum":
+        yield {"method": "unknown", "row": UNKNOWN_ITEM}
+    yield from ({"method": "token", "value": value, "row": row} for row, value in enumerate(bag.values, FIRST_VALUE))
+
+
 def _category_rows(category: Category) -> Iterator[tuple[str, Any, int]]:
     """The method, value and embedding row of each case. Hashing has one case, with its count and its first row."""
     yield "unknown", "", category.first_row + UNKNOWN
@@ -46,8 +74,11 @@ def write_preprocessing(fitted: Preprocessing, path: str) -> None:
     features = {} if fitted.is_custom else {feature.name: feature for feature in fitted.inputs}
 
     def rows() -> Iterator[dict[str, Any]]:
+        for name, form in fitted.lists.items():
+            spelling = {"method": "brackets" if form.brackets else "split", "value": form.separator}
+            yield {"input": "list", "column": name, "element": form.length or "", "type": "list", **spelling}
         for index, number in enumerate(fitted.numbers):
-            row = {"input": "numbers", "index": index, **_origin(number.feature, number.element, features)}
+            row = {"input": "numbers", "index": index, **_number_origin(number, fitted, features)}
             keys = () if number.method in ("is_missing", "custom") else ("fill", "mean", "scale", "low", "high")
             yield row | {key: getattr(number, key) for key in ("method", *keys)}
         for index, category in enumerate(fitted.categories):
@@ -55,6 +86,9 @@ def write_preprocessing(fitted: Preprocessing, path: str) -> None:
             origin["part"] = category.part
             for method, value, place in _category_rows(category):
                 yield {**origin, "method": method, "value": value, "row": place}
+        for name, bag in fitted.named_bags.items():
+            kind = "list" if bag.feature in fitted.lists else "text"
+            yield from ({"input": name, "column": bag.feature, "type": kind, **row} for row in _bag_rows(bag))
         for label in fitted.labels:
             name, own = label.feature.name, {label.feature.name: label.feature}
             for index, value in enumerate(label.classes):
@@ -83,7 +117,10 @@ def _coefficients(fitted: Preprocessing, place: int, tensors: Tensors) -> Iterat
     terms: list[tuple[dict[str, Any], np.ndarray]] = [({"term": "intercept"}, intercept)]
     for number, slope in zip(fitted.numbers, slopes, strict=True):
         term = number.method if number.method in ("log", "is_missing") else "value"
-        terms.append(({**_origin(number.feature, number.element, features), "term": term}, slope))
+        origin = _number_origin(number, fitted, features)
+        if origin.get("part") in SUMMARIES:
+            origin["element"] = origin["part"]
+        terms.append(({**origin, "term": term}, slope))
     for index, category in enumerate(fitted.categories):
         table, origin = tensors["embedding", "embeddings"], _origin(category.feature, 0, features)
         own = kernel[len(means) + index * table.shape[1] :][: table.shape[1]]
@@ -93,9 +130,16 @@ def _coefficients(fitted: Preprocessing, place: int, tensors: Tensors) -> Iterat
         for method, value, row in cases:
             kind = category.part if category.part and method == "vocabulary" else method
             terms.append(({**origin, "term": kind, "value": value}, table[row] @ own))
+    for index, bag in enumerate(fitted.bags):
+        table = tensors[numbered("token_embedding", index), "embeddings"]
+        weights = tensors[numbered("token_weights", index), "embeddings"]
+        effects = table @ kernel[len(means) + (len(fitted.categories) + index) * table.shape[1] :][: table.shape[1]]
+        for case in (case for case in _bag_rows(bag) if "row" in case):
+            described = {"column": bag.feature, "term": case["method"], "value": case.get("value")}
+            terms.append((described, effects[case["row"]] * weights[case["row"]]))
     for at, output in enumerate(_output_names(label, bool(fitted.further_labels))):
         for described, values in terms:
-            cells = {key: cell for key, cell in described.items() if key != "type"}
+            cells = {key: cell for key, cell in described.items() if key not in ("type", "part")}
             yield {"output": output, **cells, "coefficient": float(values[at])}
 
 

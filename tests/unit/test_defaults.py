@@ -44,19 +44,19 @@ def fitted(tmp_path):
     return run
 
 
-def test_ids_and_free_text_are_left_out_and_named(fitted, random):
+def test_ids_and_names_are_left_out_and_named(fitted, random):
     columns = {
         "order_id": random.permutation(10**6)[:ROWS],
         "n": np.arange(ROWS),
         "token": [f"x{value:x}" for value in random.integers(2**60, size=ROWS)],
-        "review": [f"it was {value} times fine" for value in range(ROWS)],
+        "guest": [" ".join(random.choice([f"{letter}ill" for letter in "BDGHJLMPRTW"], 4)) for _ in range(ROWS)],
         "paid": random.permutation(10**6)[:ROWS],
         "store_id": random.integers(5, size=ROWS),
         "y": np.arange(ROWS) >= ROWS / 2,
     }
     found, said = fitted(columns)
     assert [feature.name for feature in found.inputs] == ["paid", "store_id"]
-    for name, what in (("order_id", "an id"), ("n", "an id"), ("token", "an id"), ("review", "free text")):
+    for name, what in (("order_id", "an id"), ("n", "an id"), ("token", "an id"), ("guest", "names")):
         assert f"{name!r} is no model input: it looks like {what}" in said
     assert "n" in [feature.name for feature in fitted(columns, columns={"n": "z_score"})[0].inputs]
 

@@ -35,9 +35,9 @@ IN_FILES = [
 
 @pytest.mark.parametrize("kind", IN_FILES)
 def test_a_file_of_a_later_version_is_refused(tmp_path, kind):
-    path = write(tmp_path / kind.FILE, '{"version": 2}')
+    path = write(tmp_path / kind.FILE, '{"version": 9}')
     said = refusal(kind.load, str(tmp_path))
-    assert said == f"{path} has format version 2, and this Rowmill reads up to 1. Upgrade Rowmill."
+    assert said == f"{path} has format version 9, and this Rowmill reads up to {kind.VERSION}. Upgrade Rowmill."
 
 
 def test_a_property_or_a_run_of_a_later_version_is_refused(tmp_path):

@@ -16,7 +16,7 @@ from ....components.records.packing import Packer
 from ....components.records.rows import Rows, Slots
 from ....components.system import events
 from ....components.system.errors import ConfigError, DataError
-from ....components.system.wording import counted
+from ....components.system.wording import counted, listing
 from ....components.tables import open_table
 from ....components.tables.csv.grammar import tokenize
 from ....components.tables.csv.reader import CsvReader
@@ -73,16 +73,25 @@ class Answers:
     def of(self, paths: Sequence[str], scratch: str) -> Iterator[pa.Table]:
         """Batches with the columns `names`. A bad row that is allowed has nulls, and its reason in `ERROR`."""
         fitted, is_csv = self.model.fitted, not holds_records(paths[0])
-        vectors = [Feature(f.name, "float", f.shape, columns_of(f)) for f in fitted.inputs if f.shape and is_csv]
+        spread = [
+            one for one in fitted.inputs if one.shape and is_csv and (one.columns or one.name not in fitted.lists)
+        ]
+        vectors = [Feature(one.name, "float", one.shape, columns_of(one)) for one in spread]
         # A CSV's kept cells are read as text, even if the model takes them too, so that they stay as they were written.
         kept = {f"{name} (kept)" if is_csv else name: name for name in self.keep}
         expected = expectations(fitted, load_statistics(self.statistics))
         needs = replace(_needs(fitted, expected, vectors, kept), code_page=self.code_page)
         table = open_table([paths], self.options, needs, Workers(scratch))
         self._say(table.notes())
-        reader, packer = table.reader, Packer(table.reader.slots, vectors)
+        reader = table.reader  # It gives a vector whole if the file has that in one column.
+        packer = Packer(reader.slots, [one for one in vectors if one.columns[0] in reader.slots.by_name])
         if problem := self.model.misfit(packer.slots):
             raise DataError(f"{paths[0]}: {problem}. Write it as in training.")
+        if absent := [name for name in fitted.optional if name not in packer.slots.by_name]:
+            lack = f"{paths[0]} has no column {listing(map(repr, absent))}, which the model learned from"
+            self._say(
+                [events.Note(f"{lack}. It counts as empty, so the predictions are poorer. Add it.", warning=True)]
+            )
         checks = Checks(expected, fitted.spellings)
         spans, bad = [span for shard in table.shards[0] for span in shard], list[BadRow]()
         findings, done, total = Findings(bad.append), 0, sum(span.size for span in spans)
@@ -115,7 +124,9 @@ class Answers:
 
     def _count(self, sound: int, bad: Sequence[BadRow]) -> None:
         if len(bad) > (left := self.options.max_bad_rows - self.rejected):
-            raise BadRowError(f"{bad[left].file}, line {bad[left].line:,}: {bad[left].reason}. {bad[left].remedy}")
+            raise BadRowError(
+                f"{bad[left].file}, {bad[left].unit} {bad[left].line:,}: {bad[left].reason}. {bad[left].remedy}"
+            )
         self.rows, self.rejected = self.rows + sound + len(bad), self.rejected + len(bad)
 
     def _answer(self, rows: Rows, slots: Slots) -> list[pa.Array]:
@@ -138,18 +149,26 @@ def _needs(
     for feature in fitted.inputs:
         if feature.name in spelled and spelled[feature.name].type == "empty":
             continue  # Training saw no value in it, so whatever it holds now means nothing to the model.
+        if fitted.is_stored_list(feature) and feature.name not in spread:
+            trained[feature.name] = Column(
+                feature.name, "text", settled=True, is_list=feature.is_list
+            )  # In a CSV, JSON.
+            continue
         for name in spread.get(feature.name, [feature.name]):
             trained[name] = spelled.get(name, Column(name, feature.type))
     trained |= {name: Column(name, "text", settled=True) for name in kept if name not in trained}
     words = {one.feature.name: one.vocabulary for one in expected if one.feature.type == "text"}
     known = {name: {*own.values, *own.dropped} for name, own in words.items() if own}
-    return Needs([label.feature.name for label in fitted.labels], trained=trained, aliases=kept, known=known)
+    labels = [label.feature.name for label in fitted.labels]
+    return Needs(labels, trained=trained, aliases=kept, known=known, optional=fitted.optional, vectors=vectors)
 
 
 def _kept_cells(rows: Rows, slots: Slots, name: str) -> pa.Array:
     feature, slot = slots.by_name[name], slots[name].start
-    if feature.shape:
-        raise ConfigError(f"--keep: {name!r} is a vector. Keep features that have one value.")
+    if feature.shape or feature.is_list:
+        raise ConfigError(
+            f"--keep: {name!r} is a {'list' if feature.is_list else 'vector'}. Keep features that have one value."
+        )
     if feature.kind == "bytes":
         try:
             return rows.text(slot).cast(pa.string())
@@ -177,7 +196,7 @@ def _with_bad_rows(
     columns = [*columns, pa.nulls(len(rows), pa.string())]
     if not bad or rows.lines is None:
         return columns
-    reasons = [f"{os.path.basename(one.file)}, line {one.line}: {one.reason}" for one in bad]
+    reasons = [f"{os.path.basename(one.file)}, {one.unit} {one.line}: {one.reason}" for one in bad]
     blanks = [[None] * len(bad)] * (len(columns) - len(salvaged[0]) - 1)
     added = [*zip(*salvaged, strict=True), *blanks, reasons]
     order = np.argsort(np.concatenate([rows.lines, [one.line for one in bad]]), kind="stable")

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ....components.formats.preprocessing import ListForm
+from ....components.models import lists
 from ....components.records.features import Column
 from ....components.records.rows import Rows, Slots
 from ....components.records.summaries import Tally
@@ -75,19 +77,25 @@ class _Counts:
 
     def __init__(self, expected: Expectation) -> None:
         self.expected, self.name = expected, expected.feature.name
-        self.cells = self.present = self._unknown = self._far = self._wild = 0
+        self.cells = self.present = self._unknown = self._far = self._wild = self._items = self._misfits = 0
         self._farthest = (0.0, 0.0, 0)  # By how much it passes its limit, the value, and its element.
         self._strangers = Tally(_MOST_TALLIED)
-        if expected.vocabulary and expected.feature.type == "text":
+        if expected.vocabulary and (expected.form or expected.feature.type == "text"):
             self._known = pa.array(["", *expected.vocabulary.values], pa.string())
 
     def add(self, rows: Rows, slots: Slots) -> None:
         expected, present = self.expected, rows.present(slots, self.name)
         self.cells += present.size
         self.present += int(np.count_nonzero(present))
+        if expected.form:
+            self._add_lists(rows, slots, expected.form)
+            return
         if expected.feature.type == "text":
             if expected.vocabulary:
-                self._add_words(rows.text(slots[self.name].start), present[0])
+                cells = rows.text(slots[self.name].start)
+                self._add_words(
+                    *(cells if present.all() else cells.filter(pa.array(present[0]))).value_counts().flatten()
+                )
             return
         values = rows.numbers(slots, self.name)
         if expected.range:
@@ -100,10 +108,18 @@ class _Counts:
             self._unknown += len(strange)
             self._strangers.add(pa.array(strange))
 
-    def _add_words(self, cells: pa.BinaryArray, present: np.ndarray) -> None:
-        distinct, counts = (cells if present.all() else cells.filter(pa.array(present))).value_counts().flatten()
+    def _add_lists(self, rows: Rows, slots: Slots, form: ListForm) -> None:
+        items = lists.items_of(rows, slots, self.name, form)
+        if form.has_numbers:
+            self._misfits += lists.count_misfits(items, form)
+        if self.expected.vocabulary:
+            distinct, counts = lists.counted_items(items)
+            self._items += int(counts.sum())
+            self._add_words(distinct, pa.array(counts))
+
+    def _add_words(self, distinct: pa.BinaryArray, counted: pa.Array) -> None:
         is_strange = pc.invert(pc.is_in(pc.ascii_trim_whitespace(distinct.view(pa.string())), self._known))
-        counts = counts.filter(is_strange).to_numpy()
+        counts = counted.filter(is_strange).to_numpy()
         self._unknown += int(counts.sum())
         self._strangers.add(distinct.filter(is_strange), counts)
 
@@ -123,6 +139,11 @@ class _Counts:
             yield far
         elif unknown := expected.vocabulary and self._unknown_values(expected.vocabulary):
             yield unknown
+        if self._misfits and expected.form:
+            wanted = f"{expected.form.length:,} numbers" if expected.form.length else "numbers"
+            effect = "count as missing" if expected.form.length else "lose their other items"
+            found = f"{self.name!r} is no list of {wanted} in {counted(self._misfits, 'cell')}"
+            yield f"{found}. Such cells {effect}. Write them as in training."
         if gaps := self._gaps(expected.missing):
             yield gaps
 
@@ -140,7 +161,8 @@ class _Counts:
         return f"{self.name!r} is missing in {count}{before}. Check the export, and data.missing."
 
     def _share(self, count: int) -> str:
-        return f"{count:,} of {counted(self.present, 'value')} of {self.name!r} {'is' if count == 1 else 'are'}"
+        total = counted(self._items, "item") if self._items else counted(self.present, "value")
+        return f"{count:,} of {total} of {self.name!r} {'is' if count == 1 else 'are'}"
 
     def _out_of_range(self, limits: Range) -> str:
         are_all = limits.is_strict and 0 < self._far == self.present
@@ -169,8 +191,8 @@ class _Counts:
         words = {value: counts[value] for value in commonest if isinstance(value, str)}
         slip, twins, usual = _likeliest_slip(words, vocabulary) if words else ("", {}, 0.0)
         alike = sum(words[value] for value in twins)
-        is_slip = is_surprising(alike, self.present, max(usual, _LEAST_ALIKE))
-        if not (is_slip or is_surprising(self._unknown, self.present, vocabulary.unknown)):
+        is_slip = is_surprising(alike, self._items or self.present, max(usual, _LEAST_ALIKE))
+        if not (is_slip or is_surprising(self._unknown, self._items or self.present, vocabulary.unknown)):
             return ""
         shown = listing(quoted(one) if isinstance(one, str) else self._spelled(one) for one in commonest[:3])
         said = f"{self._share(self._unknown)} unknown to the model" + (f", such as {shown}." if shown else ".")

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ....components.formats.preprocessing import Category, Number, Preprocessing
+from ....components.formats.preprocessing import Category, ListForm, Number, Preprocessing
 from ....components.formats.statistics import read_statistics
 from ....components.records.features import Feature
 
@@ -44,6 +44,7 @@ class Expectation:
     missing: float | None  # The share in training, if it is known.
     vocabulary: Vocabulary | None
     range: Range | None
+    form: ListForm | None = None  # Of a list. Its `vocabulary` is then of the items.
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,17 @@ def expectations(fitted: Preprocessing, statistics: dict[str, list[Any]]) -> lis
             numbers[number.feature].append(number)
         categories = {one.feature: one for one in fitted.categories if one.method == "vocabulary" and not one.part}
     used, found = set(fitted.used), []
+    bags = {} if fitted.is_custom else {bag.feature: bag for bag in fitted.bags}
     for feature in fitted.inputs:
         if feature.name not in used and not fitted.is_custom:
             continue
         own, category, splits = numbers[feature.name], categories.get(feature.name), statistics.get(feature.name, [])
         missing = _missing(feature, own, splits)
-        if feature.type == "text":
+        bag, form = bags.get(feature.name), fitted.lists.get(feature.name)
+        if bag or form:
+            items = Vocabulary(bag.values, bag.unknown, {}) if bag and bag.pooling == "sum" else None
+            found.append(Expectation(feature, _missing(feature, [], splits), items, None, form))
+        elif feature.type == "text":
             found.append(Expectation(feature, missing, None if feature.shape else _words(category, splits), None))
         else:
             extremes = _extremes(splits)
