@@ -110,9 +110,11 @@ class _AsWritten(GenerateJsonSchema):
 
     def _add_lone_key(self, form, expand):
         """A value in place of a section, such as `zip: text` for `zip: {type: text}`."""
-        for value in ("one", 1.5):
-            if isinstance(long := _tried(expand, value), dict) and list(long.values()) == [value]:
-                return _allow(form, self.resolve_ref_schema(form)["properties"][next(iter(long))])
+        tried = ((value, _tried(expand, value)) for value in ("one", 1.5, True))
+        keys = [next(iter(long)) for value, long in tried if isinstance(long, dict) and list(long.values()) == [value]]
+        properties = self.resolve_ref_schema(form)["properties"] if keys else {}
+        for key in dict.fromkeys(keys):
+            _allow(form, properties[key])
 
 
 def _tried(expand, value):

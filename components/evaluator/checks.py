@@ -6,7 +6,7 @@ from ..formats.examples import Examples
 from ..formats.statistics import read_statistics
 from ..system.errors import ConfigError
 from ..tables import names
-from .slices import Slicer
+from .slices import Slicer, require_single
 
 
 def check_compression(compression: str) -> None:
@@ -26,8 +26,7 @@ def check_slices(asked: Collection[str], table: Examples, labels: Sequence[str],
     ]
     distinct = [_distinct_texts(statistics, split) for split in scored]
     for name in (names.require(name, features, "evaluate.slices") for name in asked):
-        if features[name].shape:
-            raise ConfigError(f"evaluate.slices: {name!r} is a vector. Choose a column of single values.")
+        require_single(features[name])
         Slicer(features[name]).check_count(max((own.get(name, 0) for own in distinct), default=0))
 
 

@@ -73,6 +73,12 @@ class Slicer:
             )
 
 
+def require_single(feature: Feature) -> None:
+    if feature.shape or feature.is_list:
+        kind = "list" if feature.is_list else "vector"
+        raise ConfigError(f"evaluate.slices: {feature.name!r} is a {kind}. Choose a column of single values.")
+
+
 def choose_slicers(
     asked: list[str] | None, slots: Slots, fitted: Preprocessing, sample: Callable[[Slots], Rows]
 ) -> list[Slicer]:
@@ -82,12 +88,12 @@ def choose_slicers(
             for category in fitted.categories
             if category.method == "vocabulary" and not category.part and 1 < category.size <= _USUAL_VALUES
             if slots.by_name[category.feature].type in ("text", "integer", "boolean")
+            if not slots.by_name[category.feature].is_list
         ]
         return sorted(few, key=lambda slicer: slicer.feature.type != "text")[:_USUAL_COLUMNS]
     slicers = []
     for name in dict.fromkeys(names.require(name, slots.by_name, "evaluate.slices") for name in asked):
-        if (feature := slots.by_name[name]).shape:
-            raise ConfigError(f"evaluate.slices: {name!r} is a vector. Choose a column of single values.")
+        require_single(feature := slots.by_name[name])
         values = np.empty(0) if feature.type == "text" else sample(own := Slots([feature])).numbers(own, name)
         values = values[np.isfinite(values)]
         is_ranged = len(np.unique(values)) > (_MOST_NUMBERS if feature.type == "integer" else 2 * _RANGES)

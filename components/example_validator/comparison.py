@@ -2,17 +2,18 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..metrics.gates import Place, is_habit
 from ..tables import names
 from .drift import Drift, measure_drift
 from .exemptions import moves_by_nature
-from .faults import changed_values, too_few_rows, went_empty
+from .faults import LEAST_SPANS, became_text, changed_values, too_few_rows, went_empty
 from .options import ColumnLimits, ValidationOptions
 from .profiles import Column, Profile
 
 _NO_LIMITS = ColumnLimits()
+_WEEKEND = 2
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,11 @@ class Subject:
 
 
 class Comparer:
-    def __init__(self, options: ValidationOptions, columns: Collection[str], unjudged: Collection[str]) -> None:
+    def __init__(
+        self, options: ValidationOptions, columns: Collection[str], unjudged: Collection[str], before: Profile | None
+    ) -> None:
+        """`before` is the newest data that passed, as it was read then."""
+        self._numeric = {name for name, one in before.columns.items() if one.buckets.size} if before else set()
         self._max_drift = options.max_drift
         self._limits = {names.find(name, columns): ColumnLimits(judged=False) for name in unjudged}
         self._limits |= {names.require(name, columns, "evaluate.columns"): own for name, own in options.columns.items()}
@@ -82,11 +87,19 @@ class Comparer:
         if sound and (text := _unless_habit(subject, functools.partial(too_few_rows, sound=sound))):
             yield Finding("", "COMPARATOR_LOW_NUM_EXAMPLES", text)
         for name in (name for name in self._columns if sound and self._of(name).max_missing is None):
-            if text := _unless_habit(subject, functools.partial(went_empty, name, sound=sound)):
+            own = _since_added(name, subject)
+            if text := _unless_habit(own, functools.partial(went_empty, name, sound=list(own.sound.values()))):
                 kind = "FEATURE_TYPE_NOT_PRESENT" if name in subject.profile.columns else "SCHEMA_MISSING_COLUMN"
                 yield Finding(name, kind, text)
+        for now in (
+            one for name, one in subject.profile.columns.items() if name in self._numeric and self._of(name).judged
+        ):
+            if text := became_text(now):
+                yield Finding(now.name, "UNEXPECTED_DATA_TYPE", text)
         for now, before in self._moving(subject, subject.sound or subject.later):
             if self._of(now.name).max_drift is not None or not (sound or before[1:]):
+                continue
+            if len(_since_added(now.name, subject).sound) < min(LEAST_SPANS, len(sound)):  # Its swings are unknown.
                 continue
             near = _columns(now.name, {**subject.sound, **subject.later})
             if text := _unless_habit(subject, functools.partial(_values_of, now.name, before, near)):
@@ -95,6 +108,13 @@ class Comparer:
 
 def _columns(name: str, spans: Mapping[Place, Profile]) -> list[Column]:
     return [one.columns[name] for one in spans.values() if name in one.columns]
+
+
+def _since_added(name: str, subject: Subject) -> Subject:
+    """Without the spans from before the column's time. A weekend without it is no such time."""
+    filled = [name in one.columns and one.columns[name].present > 0 for one in subject.sound.values()]
+    first = filled.index(True) if any(filled) else 0
+    return replace(subject, sound=dict(list(subject.sound.items())[first:])) if first > _WEEKEND else subject
 
 
 def _values_of(name: str, sound: list[Column], near: list[Column], span: Profile) -> str:

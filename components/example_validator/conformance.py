@@ -71,7 +71,8 @@ class _CheckShard:
 
     def _outside(self, rows: Rows, name: str, rule: _Rule) -> pa.Array:
         if rule.values is None:
-            values = rows.numbers(self.slots, name).ravel()
+            is_list = self.slots.by_name[name].is_list
+            values = rows.items(self.slots, name)[0].to_numpy() if is_list else rows.numbers(self.slots, name).ravel()
             return pa.array(values[(values < rule.low) | (values > rule.high)])
         cells = rows.lists(self.slots, name).flatten()
         allowed = {*rule.values, b""}  # Spaces around a category do not count.
@@ -102,7 +103,7 @@ def check_schema(schema: Any, examples: str, statistics: Mapping[str, Any], work
             anomalies.append(Anomaly("train", name, "FEATURE_TYPE_LOW_FRACTION_PRESENT", text))
         if total.outside[name] > (1 - _least_mass(pinned[name])) * (rows - missing):
             anomalies.append(_outside(name, rule, total))
-    return anomalies + list(_by_tfdv(schema, wanted, statistics))
+    return anomalies + list(_by_tfdv(schema, [features[name] for name in wanted], statistics))
 
 
 def _least_mass(pinned: Any) -> float:
@@ -118,6 +119,10 @@ def _columns(features: dict[str, Feature], pinned: dict[str, Any]) -> Iterator[A
         elif feature.kind not in (accepted := _ACCEPTS.get(own.type, tuple(_WORDS))):
             text = f"{name!r} holds {_WORDS[feature.kind]}, and the schema says {_WORDS[accepted[0]]}."
             yield Anomaly("train", name, "UNEXPECTED_DATA_TYPE", text)
+        elif feature.is_list:
+            if own.HasField("shape"):
+                text = f"{name!r} holds lists of varying length, and the schema gives it a shape."
+                yield Anomaly("train", name, "INVALID_FEATURE_SHAPE", text)
         else:
             size = math.prod(dimension.size for dimension in own.shape.dim)
             count = own.value_count
@@ -161,15 +166,17 @@ _CHECKED_EXACTLY = (
 )
 
 
-def _by_tfdv(schema: Any, wanted: list[str], statistics: Mapping[str, Any]) -> Iterator[Anomaly]:
+def _by_tfdv(schema: Any, features: list[Feature], statistics: Mapping[str, Any]) -> Iterator[Anomaly]:
     import tensorflow_data_validation as tfdv
 
+    wanted, lists = {one.name for one in features}, {one.name for one in features if one.is_list}
     for split, own in statistics.items():
         found = tfdv.validate_statistics(own, schema)
         infos = [*found.anomaly_info.values(), *([found.dataset_anomaly_info] if split == "train" else [])]
         for info in sorted(infos, key=lambda info: list(info.path.step)):
             name = "".join(info.path.step)
             for reason in info.reason if name in wanted or not name else ():
-                if not (kind := anomalies_pb2.AnomalyInfo.Type.Name(reason.type)).startswith(_CHECKED_EXACTLY):
+                kind = anomalies_pb2.AnomalyInfo.Type.Name(reason.type)
+                if not kind.startswith(_CHECKED_EXACTLY) or (name in lists and kind.endswith("_NUMBER_VALUES")):
                     where = f"In {name!r} of the {split} split" if name else f"In the {split} split"
                     yield Anomaly(split, name, kind, f"{where}: {reason.description.rstrip('.')}.")

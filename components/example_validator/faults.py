@@ -6,6 +6,7 @@ swings. It returns what is wrong, or nothing. `benchmarks/span_checks.py` counts
 
 import itertools
 import math
+import re
 import statistics
 from collections.abc import Sequence
 
@@ -15,12 +16,14 @@ from ..system.wording import counted, quoted
 from .drift import values_moved
 from .profiles import Column, Profile
 
-_FEW_ROWS, _FEW_CELLS = 1 / 3, 1 / 20  # As shares of the usual.
-_LEAST_VALUES, _LEAST_SPANS = 10, 4
+# As shares of the usual: rows, the cells of a column that is always as full, and those of one that is not.
+_FEW_ROWS, _FEW_CELLS, _FEW_ERRATIC_CELLS = 1 / 3, 1 / 10, 1 / 50
+_LEAST_VALUES, LEAST_SPANS = 10, 4
 # A column of the same shape has changed units at this factor; where its swings are unknown; and of any shape.
 _FACTOR, _UNSURE_FACTOR, _ANY_SHAPE_FACTOR = 1.45, 2.5, 9.0
 _SWINGS, _ERRORS = 6.0, 5.0  # How many usual changes from span to span, and standard errors, a fault is beyond.
 _SAME_SHAPE, _REPLACED = 0.2, 0.9
+_FIGURES = re.compile(r"[\d\s.,:+\-/%$€£TZeE]*")
 
 
 def too_few_rows(span: Profile, sound: Sequence[Profile]) -> str:
@@ -32,14 +35,21 @@ def too_few_rows(span: Profile, sound: Sequence[Profile]) -> str:
 
 def went_empty(name: str, span: Profile, sound: Sequence[Profile]) -> str:
     shares = [one.columns[name].present if name in one.columns else 0.0 for one in sound if one.rows]
-    usual = statistics.median(list(itertools.dropwhile(lambda share: not share, shares)) or [0])  # Since it was added.
+    usual = statistics.median(shares or [0])
     if name not in span.columns:
         return f"the column {name!r} is gone" if usual and span.rows else ""
     present = span.columns[name].present
-    if present > _FEW_CELLS * usual or usual * span.rows < (_LEAST_VALUES if usual < 0.99 else 2):
+    few = _FEW_CELLS if np.quantile(shares or [0], 0.1) > 0.9 * usual else _FEW_ERRATIC_CELLS
+    if present > few * usual or usual * span.rows < (_LEAST_VALUES if usual < 0.99 else 2):
         return ""
     where = f"in all but {present * span.rows:,.0f} of" if present else "in all"
     return f"{name!r} is empty {where} {counted(span.rows, 'row')}, and usually has a value in {usual:.0%}"
+
+
+def became_text(now: Column) -> str:
+    """For a column that held numbers or dates. One span's words make it text in all, and only that span is to blame."""
+    words = [value for value in now.shares if not _FIGURES.fullmatch(value)]
+    return f"{now.name!r} has text such as {quoted(words[0])}, where it had none" if words else ""
 
 
 def changed_values(now: Column, sound: Sequence[Column], near: Sequence[Column]) -> str:
@@ -56,10 +66,10 @@ def changed_values(now: Column, sound: Sequence[Column], near: Sequence[Column])
 
 def _went_constant(now: Column, sound: Sequence[Column]) -> str:
     """As when missing cells are filled with 0."""
-    if now.distinct > 1 or (len(sound) < _LEAST_SPANS and min(one.distinct for one in sound) < _LEAST_VALUES):
+    if now.distinct > 1 or (len(sound) < LEAST_SPANS and min(one.distinct for one in sound) < _LEAST_VALUES):
         return ""
     commonest = max(max([*one.shares.values(), *one.buckets[2]], default=0) for one in sound)
-    if now.count < _LEAST_VALUES or commonest**now.count > 1e-9:
+    if now.count < _LEAST_VALUES or commonest**now.count > 1e-9 or now.present < sound[-1].present / 2:
         return ""
     value = quoted(next(iter(now.shares))) if now.shares else now.spelled(now.median)
     return f"{now.name!r} is {value} in every row, and it used to vary"
@@ -67,7 +77,7 @@ def _went_constant(now: Column, sound: Sequence[Column]) -> str:
 
 def _replaced(now: Column, sound: Sequence[Column]) -> str:
     """As when codes take the place of names."""
-    if len(sound) < _LEAST_SPANS or now.count < _LEAST_VALUES or min(one.distinct for one in sound) < 2:
+    if len(sound) < LEAST_SPANS or now.count < _LEAST_VALUES or min(one.distinct for one in sound) < 2:
         return ""
     if any(values_moved(one, now)[0] < _REPLACED for one in sound[::-1]):
         return ""
@@ -91,7 +101,7 @@ def _changed_units(now: Column, sound: Sequence[Column], near: Sequence[Column])
         return ""
     usual = statistics.median(own for _, own, _ in known)
     alike = not is_stepwise and any(_misfit(now, one) < _SAME_SHAPE for one, _, _ in known)
-    if gap < math.log(_ANY_SHAPE_FACTOR if not alike else _FACTOR if len(levels) >= _LEAST_SPANS else _UNSURE_FACTOR):
+    if gap < math.log(_ANY_SHAPE_FACTOR if not alike else _FACTOR if len(levels) >= LEAST_SPANS else _UNSURE_FACTOR):
         return ""
     factor = float(f"{math.exp(min(abs(level - usual), 700)):.2g}")
     return (
@@ -102,7 +112,7 @@ def _changed_units(now: Column, sound: Sequence[Column], near: Sequence[Column])
 
 def _left_its_range(now: Column, sound: Sequence[Column], near: Sequence[Column]) -> str:
     """As when an offset or a sign changes: Celsius to Fahrenheit, or debits to credits."""
-    if len(near) < _LEAST_SPANS or min(one.distinct for one in (now, sound[-1])) < _LEAST_VALUES:
+    if len(near) < LEAST_SPANS or min(one.distinct for one in (now, sound[-1])) < _LEAST_VALUES:
         return ""
     low, high = min(one.quantiles[0] for one in sound), max(one.quantiles[-1] for one in sound)
     if now.quantiles[0] <= high and now.quantiles[-1] >= low:
@@ -118,7 +128,7 @@ def _left_its_range(now: Column, sound: Sequence[Column], near: Sequence[Column]
 
 def _swing(levels: Sequence[float]) -> float:
     """The usual change from one span to the next. Neither a fault nor a lasting change among them alters it."""
-    return float(np.median(np.abs(np.diff(levels)))) if len(levels) >= _LEAST_SPANS else 0.0
+    return float(np.median(np.abs(np.diff(levels)))) if len(levels) >= LEAST_SPANS else 0.0
 
 
 def _misfit(one: Column, other: Column) -> float:

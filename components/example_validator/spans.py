@@ -35,12 +35,13 @@ def judge_window(
     folders = {span.name: span_folder(previous or "", index) for index, span in enumerate(served)}
     folders |= {span.name: span_folder(statistics, index) for index, span in enumerate(window.spans)}
 
-    @functools.lru_cache(_KEPT_PROFILES)
-    def profile_of(name: str) -> Profile:
-        found = read_statistics(folders[name], "all")
+    def read(folder: str) -> Profile:
+        found = read_statistics(folder, "all")
         return profile(found.datasets[0], types) if found else Profile(0, {})
 
-    return judge_spans(window.spans, served, profile_of, options, unjudged)
+    profile_of = functools.lru_cache(_KEPT_PROFILES)(lambda name: read(folders[name]))
+    before = read(span_folder(previous or "", len(served) - 1)) if served else None
+    return judge_spans(window.spans, served, profile_of, options, unjudged, before)
 
 
 def judge_spans(
@@ -49,10 +50,16 @@ def judge_spans(
     profile_of: Callable[[str], Profile],
     options: ValidationOptions,
     unjudged: Collection[str] = (),
+    last: Profile | None = None,
 ) -> Judged:
-    """`profile_of` takes the name of one of `spans`, or of an older one among `served`."""
+    """`profile_of` takes the name of one of `spans`, or of an older one among `served`.
+
+    `last` is the newest of `served`, as it was read in that run.
+    """
     older = [span for span in served if span.number < spans[0].number]
-    comparer = Comparer(options, dict.fromkeys(name for span in (*spans, *older) for name in span.columns), unjudged)
+    comparer = Comparer(
+        options, dict.fromkeys(name for span in (*spans, *older) for name in span.columns), unjudged, last
+    )
     known, sound, judged = {(span.number, span.sha256) for span in served}, [*older], Judged()
     new = [span for span in spans if (span.number, span.sha256) not in known]
     has_limits = options.max_drift is not None or any(one.max_drift is not None for one in options.columns.values())

@@ -1,7 +1,7 @@
 """Whether labels still follow a model's answers.
 
-Errors and R² swing widely between a calm day and a storm. How well the answers rank the labels does not, and shuffled
-labels take it to 0.
+A storm makes the errors large and a calm day leaves little to explain, so neither the error nor R² shows it alone.
+Shuffled labels take the rank correlation to 0, which neither kind of day does.
 """
 
 import math
@@ -15,7 +15,9 @@ from ..formats.preprocessing import Label
 from .baseline import trivial_outputs
 from .scores import by_label
 
-_KEPT_ASSOCIATION, _ERRORS, _SWINGS = 0.6, 4.0, 3.0
+# The shares of the usual association at which it is lost: whatever the error, and if that has grown by `_GROWN`.
+_LOST, _WEAKENED, _GROWN = 0.25, 0.6, 1.5
+_ERRORS, _SWINGS = 4.0, 3.0  # How many standard errors, and usual swings, that loss must be beyond.
 _LEAST_ROWS = 10
 
 
@@ -58,9 +60,8 @@ def _lost_association(fit: Fit, usual: Sequence[Fit]) -> str:
     typical, sampling = float(np.median(known[:, 0])), float(np.median(known[:, 1])) ** 2
     swing = math.sqrt(max((1.48 * np.median(np.abs(known[:, 0] - typical))) ** 2 - sampling, 0))
     noise = math.sqrt(fit.noise**2 + sampling / len(known))
-    if fit.association > _KEPT_ASSOCIATION * typical or typical - fit.association < max(
-        _ERRORS * noise, _SWINGS * swing
-    ):
+    share = _WEAKENED if fit.error > _GROWN * statistics.median(one.error for one in usual) else _LOST
+    if fit.association > share * typical or typical - fit.association < max(_ERRORS * noise, _SWINGS * swing):
         return ""
     return (
         f"the rank correlation of its answers with the labels is {fit.association:.2f}, against a usual {typical:.2f}"

@@ -25,7 +25,7 @@ class GateOptions(Options):
         [], description="Spans that pass whatever their checks find, by name, date or number."
     )
 
-    _lists = one_or_many("accept_spans", lone=str | int)
+    _spans = one_or_many("accept_spans", lone=str | int)
 
     @property
     def gate_settings(self) -> str:

@@ -1,0 +1,194 @@
+"""Which spans the validator refuses, and which swings it lets pass."""
+
+import datetime
+from dataclasses import replace
+
+import numpy as np
+import pandas
+import pytest
+
+from rowmill.components.example_validator.options import ValidationOptions
+from rowmill.components.example_validator.profiles import Profile, profile
+from rowmill.components.example_validator.spans import judge_spans
+from rowmill.components.example_validator.step import validate
+from rowmill.components.formats.examples import Examples
+from rowmill.components.formats.statistics import read_statistics
+from rowmill.components.formats.window import Span
+from rowmill.components.metrics.gates import Place, is_habit
+from steps import Steps, with_warnings
+from support import refusal
+
+ROWS = 400
+
+
+def day(seed):
+    random = np.random.default_rng(seed)
+    return {
+        "age": random.integers(18, 90, ROWS),
+        "celsius": random.normal(15, 3, ROWS).round(1),
+        "delay": (random.exponential(15, ROWS) - 9).round(),
+        "plan": random.choice(["basic", "plus", "pro"], ROWS),
+        "at": np.datetime64("2026-03-01") + np.full(ROWS, seed),
+        "day": np.full(ROWS, [31, 1][seed % 2]),
+        "n": np.arange(ROWS) + seed * ROWS,
+        "order_id": random.integers(0, 10**6, ROWS) * 100**seed,
+    }
+
+
+CHANGES = {
+    "dozens": ("age", lambda ages: ages * 12),
+    "pounds": ("age", lambda ages: ages / 2.2),
+    "zeros": ("age", lambda ages: ages * 0),
+    "empty": ("age", lambda ages: np.full(ROWS, np.nan)),
+    "half": ("age", lambda ages: np.where(np.arange(ROWS) % 2, ages, np.nan)),
+    "words": ("age", lambda ages: np.where(ages < 40, "young", "old")),
+    "older": ("age", lambda ages: ages + 12),
+    "fahrenheit": ("celsius", lambda degrees: degrees * 1.8 + 32),
+    "storm": ("delay", lambda delays: delays * 3 + 40),
+    "seconds": ("delay", lambda delays: delays * 60),
+    "capitals": ("plan", np.char.upper),
+}
+
+
+@pytest.fixture(scope="module")
+def kinds(tmp_path_factory):
+    """The profiles of three sound days, and of the last with each of the changes. They are described as one table."""
+    columns = {f"{seed}.{name}": cells for seed in range(3) for name, cells in day(seed).items()}
+    columns |= {f"{kind}.{name}": change(day(2)[name]) for kind, (name, change) in CHANGES.items()}
+    steps = Steps.on(tmp_path_factory.mktemp("days"), pandas.DataFrame(columns).to_csv(index=False), "data.label=null")
+    types = {one.name: one.type for one in Examples.load(steps.path("examples")).features}
+    found = {}
+    for key, column in profile(read_statistics(steps.statistics(), "train").datasets[0], types).columns.items():
+        kind, name = key.split(".")
+        found.setdefault(kind, {})[name] = replace(column, name=name)
+    found = {kind: Profile(ROWS, found["2"] | own) for kind, own in found.items()}
+    fewer = {name: column for name, column in found["2"].columns.items() if name != "age"}
+    return found | {"gone": Profile(ROWS, fewer), "cut": Profile(40, found["2"].columns), "none": Profile(0, {})}
+
+
+@pytest.fixture
+def judged(kinds):
+    def run(*days, known=0, unjudged=(), **options):
+        """A number stands for as many sound days. Returns the findings by the day of March, for each that has any."""
+        names = [kind for one in days for kind in ([None] * one if isinstance(one, int) else [one])]
+        profiles = {f"2026-03-{at + 1:02}": kinds[kind or str(at % 2)] for at, kind in enumerate(names)}
+        spans = [
+            Span(
+                name,
+                (datetime.date.fromisoformat(name) - datetime.date(1970, 1, 1)).days,
+                name,
+                name,
+                own.rows,
+                list(own.columns),
+                [],
+            )
+            for name, own in profiles.items()
+        ]
+        last = profiles[spans[known - 1].name] if known else None
+        run.checks = judge_spans(
+            spans, spans[:known], profiles.get, ValidationOptions(**options), unjudged, last
+        ).checks
+        return {int(check.name[-2:]): " ".join(check.findings) for check in run.checks if check.findings}
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("kind", "said"),
+    [
+        ("dozens", "'age' seems to have changed units: its values are about 12 times larger, mostly 2"),
+        ("pounds", "'age' seems to have changed units: its values are about 2."),
+        ("seconds", "'delay' seems to have changed units"),
+        ("fahrenheit", "'celsius' seems to have changed units"),
+        ("zeros", "'age' is 0 in every row, and it used to vary."),
+        ("empty", "'age' is empty in all 400 rows, and usually has a value in 100%."),
+        ("gone", "the column 'age' is gone."),
+        ("words", "'age' has text such as 'old', where it had none."),
+        ("capitals", "'plan' has other values than before: "),
+        ("cut", "there are 40 rows, against a usual 400."),
+        ("none", "there are 0 rows, against a usual 400."),
+    ],
+)
+def test_a_fault_is_refused_by_its_span_and_its_cause(judged, kind, said):
+    ((number, text),) = judged(6, kind, known=6).items()
+    assert number == 7 and text.startswith(f"In span 2026-03-07, {said}") and text.count("In span") == 1
+    assert [check.status for check in judged.checks] == ["known"] * 6 + ["refused"]
+
+
+@pytest.mark.parametrize("kind", ["2", "storm", "older", "half"])
+def test_dates_ids_the_calendar_and_the_weather_pass(judged, kind):
+    assert judged(6, kind) == {} and {check.status for check in judged.checks} == {"passed"}
+
+
+@pytest.mark.parametrize("before", range(7))
+def test_one_span_in_seven_is_found_wherever_it_is_in_a_first_run(judged, before):
+    assert list(judged(before, "dozens", 6 - before)) == [before + 1]
+
+
+@pytest.mark.parametrize("kind", ["dozens", "empty", "gone", "cut"])
+def test_a_refused_span_stays_refused_and_excuses_no_other_until_it_is_accepted(judged, kind):
+    assert list(judged(9, kind, 1, known=9)) == [10]
+    assert list(judged(9, *[kind] * 9, known=9)) == list(range(10, 19))
+    assert list(judged(9, *[kind] * 9, known=9, accept_spans="2026-03-10.csv")) == [10]
+    assert [check.status for check in judged.checks[9:]] == ["accepted"] + ["passed"] * 8
+    assert judged(9, kind, kind, known=10) == {}  # Once its model is serving, the key may go.
+
+
+@pytest.mark.parametrize("kind", ["cut", "empty", "none"])
+def test_a_weekend_passes_and_excuses_no_weekday(judged, kind):
+    week = (5, kind, kind)
+    assert judged(*week, *week, *week) == {}
+    assert list(judged(*week, *week, kind, known=14)) == [15]
+
+
+def test_a_column_that_is_added_is_no_fault_until_it_goes_again(judged):
+    assert judged(*["gone"] * 9, 3) == {}
+    assert list(judged(*["gone"] * 9, 3, "gone", known=12)) == [13]
+
+
+def test_limits_by_column(judged):
+    assert judged(6, "dozens", unjudged=["AGE"]) == judged(6, "empty", columns={"age": False}) == {}
+    assert judged(6, "dozens", columns={"age": 1}) == judged(6, "empty", columns={"age": {"max_missing": 1}}) == {}
+    assert judged(6, "2", known=6, max_drift=0.15) == judged(6, "older", max_drift=0.15, columns={"age": 0.3}) == {}
+    assert judged(6, "older", max_drift=0.15)[7].endswith("(evaluate.max_drift allows 0.15).")
+    assert judged(6, "half", columns={"age": {"max_missing": 0.1}}) == {
+        7: "In span 2026-03-07, 'age' is missing in 50.0% of the rows (evaluate.columns.age allows 10.0%)."
+    }
+    assert "there is no column 'agee'. Did you mean 'age'?" in refusal(judged, 2, columns={"agee": 0.1})
+
+
+def test_a_date_is_judged_if_asked_and_prints_as_a_date(judged):
+    assert judged(1, "2", columns={"at": 0.5})[2] == (
+        "In span 2026-03-02, 'at' has drifted by 1.00: it went from 2026-03-01 to 2026-03-01, and now goes from "
+        "2026-03-03 to 2026-03-03 (evaluate.columns.at allows 0.5)."
+    )
+
+
+def test_with_gates_that_warn_only_a_limit_stops_the_run(judged):
+    for options, status in (({}, "warned"), ({"max_drift": 0.5}, "refused")):
+        assert list(judged(6, "dozens", gates="warn", **options)) == [7] and judged.checks[-1].status == status
+
+
+def test_hourly_spans_come_round_by_the_hour():
+    def hour(date, at):
+        return Place.of(Span("", int(f"{20453 + date}{at:02}"), f"2026-01-{date:02}", "", 1, [], []))
+
+    nights = {hour(1, at): at == 3 for at in range(24)}
+    assert is_habit(hour(2, 3), nights, {}) and not is_habit(hour(2, 10), nights, {})
+
+
+def test_without_a_window_strict_gates_compare_with_the_previous_run(tmp_path):
+    def steps(name, **changes):
+        table = pandas.DataFrame(day(len(name))).assign(**changes)
+        return Steps.on(tmp_path / name, table.to_csv(index=False), "data.label=null")
+
+    def reasons(now, **options):
+        arguments = now.path("examples"), now.path("statistics"), ["train"], before, str(tmp_path / "out")
+        return with_warnings(validate, *arguments, ValidationOptions(**options))[0]
+
+    before, later, broken = steps("a").statistics(), steps("bb"), steps("ccc", age=lambda rows: rows["age"] * 12)
+    later.statistics(), broken.statistics()
+    assert reasons(later, gates="strict", max_drift=0.2) == reasons(broken) == []
+    fault, remedy = reasons(broken, gates="strict")
+    assert fault.startswith("In the training rows, 'age' seems to have changed units")
+    assert remedy.endswith("run once with `--set evaluate.gates=warn`.")
