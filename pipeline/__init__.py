@@ -7,7 +7,7 @@ _HOMES = {
     "create_pipeline": "running.graph",
     "run": "commands.python.run",
     "run_so_far": "running.lifecycle",
-    "predict": "commands.predict",
+    "predict": "commands.python.predict",
     "read_weights": "commands.read_weights",
     "write_report": "report",
     "rollback": "commands.rollback",
@@ -32,7 +32,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ..components.system.errors import RowmillError
-    from .commands.predict import predict
+    from .commands.python.predict import predict
     from .commands.python.run import run
     from .commands.read_weights import read_weights
     from .commands.rollback import promote, rollback

@@ -4,6 +4,7 @@ import collections
 import datetime
 import decimal
 import numbers
+import re
 import sys
 import uuid
 from collections.abc import Callable, Collection, Iterator
@@ -17,8 +18,11 @@ import pyarrow.compute as pc
 from ..system import events
 from ..system.errors import DataError
 from ..system.wording import listing, quoted
+from .names import folded
 
-_GROUP_CELLS = 2_000_000  # Of a row group, which is what one worker reads at once.
+_GROUP_CELLS, _GROUP_ROWS = 8 << 20, 1 << 16  # Of a row group, which is what one worker reads at once.
+# By this mark the reader knows that doubles with gaps may have been integers. In full it has pandas' version.
+_PANDAS_MARK = {"pandas": '{"index_columns": [], "column_indexes": [], "columns": []}'}
 _FRAMES = {"pandas": ("DataFrame",), "polars": ("DataFrame",), "pyarrow": ("Table", "RecordBatch")}
 _REMEDIES = {  # By the name of a class that is easily taken for a frame.
     "Series": "Give the whole frame, or make one with .to_frame().",
@@ -40,6 +44,12 @@ _MEANINGS: dict[str, Any] = {  # Of the cells of a column of objects. The first 
     "times": (datetime.date, np.datetime64),
     "codes": uuid.UUID,
     "lists": (list, tuple, set, frozenset, np.ndarray),
+}
+_PANDAS_SPELLINGS = {  # Where they differ from those of Rowmill's reader.
+    pa.types.is_floating: r"-?\d+\.0",
+    pa.types.is_boolean: "True|False",
+    pa.types.is_timestamp: r"\d{4}-\d\d-\d\d( [\d:.]+[-+][\d:]+)?",
+    pa.types.is_duration: r"-?\d+ days.*",
 }
 _UNCONVERTED = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError, TypeError, ValueError)
 
@@ -71,6 +81,13 @@ def column_name(name: object) -> str:
     return ".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
 
 
+def like(given: Any, table: pa.Table) -> Any:
+    """`table`, which has a row for each of `given`'s, as the same kind of frame."""
+    if _is(given, "pandas"):
+        return table.to_pandas().set_axis(given.index)
+    return sys.modules["polars"].from_arrow(table) if _is(given, "polars") else table
+
+
 @dataclass
 class Frame:
     """A frame as Arrow holds it. Categoricals are decoded, as their codes depend on how the frame was made."""
@@ -78,33 +95,45 @@ class Frame:
     columns: dict[str, pa.ChunkedArray] = field(default_factory=dict)
     coded: list[str] = field(default_factory=list)  # The categoricals whose categories are numbers.
     notes: list[events.Note] = field(default_factory=list)
+    is_from_pandas: bool = False
 
     @classmethod
-    def of(cls, given: Any, is_read: Callable[[str], bool] = lambda _: True) -> "Frame":
-        """A column that is not to be read comes out empty, whatever it holds."""
-        frame = cls()
-        named = list(frame._named(given))
-        counts = collections.Counter(name for name, _ in named if is_read(name))
-        if twice := [quoted(name) for name, count in counts.items() if count > 1]:
-            raise DataError(f"The frame has several columns named {listing(twice)}. Rename or drop all but one.")
+    def of(
+        cls, given: Any, dropped: Collection[str] = (), is_needed: Callable[[str], bool] = lambda _: True
+    ) -> "Frame":
+        """The `dropped` columns come out empty. One that cannot be stored is refused if needed, or else left out."""
+        frame = cls(
+            is_from_pandas=_is(given, "pandas") or (_is(given, "pyarrow") and bool(given.schema.pandas_metadata))
+        )
+        named, blank = list(frame._named(given)), set(map(folded, dropped))
+        counts = collections.Counter(name for name, _ in named)
         for name, cells in named:
             try:
-                frame.columns[name] = frame._converted(name, cells if name in counts else pa.nulls(len(cells)))
-            except _UNCONVERTED as error:
-                why = " ".join(str(error).split())[:120].rstrip(".")
-                raise DataError(
-                    f"The frame's column {quoted(name)} cannot be stored: {why}. "
-                    "Drop it, or convert it to numbers, text, dates or lists of one type."
-                ) from None
+                if folded(name) in blank:
+                    cells = pa.nulls(len(cells))
+                elif counts[name] > 1:
+                    raise DataError(f"The frame has {counts[name]} columns named {quoted(name)}. Rename or drop some.")
+                frame.columns[name] = frame._converted(name, cells)
+            except (DataError, *_UNCONVERTED) as error:
+                if is_needed(name):
+                    raise error if isinstance(error, DataError) else _unfit(name, error) from None
         return frame
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
+    def spell(self, name: str, known: Collection[str]) -> None:
+        """For a column that a model takes as text. If it learned words as pandas writes them, these become such."""
+        cells = self.columns[name]
+        for is_kind, pattern in _PANDAS_SPELLINGS.items():
+            if is_kind(cells.type) and any(re.fullmatch(pattern, word) for word in known):
+                self.columns[name] = pa.chunked_array([_as_text(cells.to_pandas())])
+
     def write(self, file: BinaryIO) -> None:
         import pyarrow.parquet as pq
 
-        table, rows = pa.table(self.columns), max(1000, _GROUP_CELLS // len(self.columns))
+        table = pa.table(self.columns, metadata=_PANDAS_MARK if self.is_from_pandas else None)
+        rows = min(_GROUP_ROWS, _GROUP_CELLS // len(self.columns) + 1)
         # Version 2.6 keeps nanoseconds. One chunk for each group makes the pages the same however the frame is cut.
         with pq.ParquetWriter(file, table.schema, version="2.6") as writer:
             for start in range(0, len(table), rows):
@@ -195,10 +224,18 @@ class Frame:
         return _as_text(cells)
 
 
+def _unfit(name: str, error: Exception) -> DataError:
+    why = " ".join(str(error).split())[:120].rstrip(".")
+    return DataError(
+        f"The frame's column {quoted(name)} cannot be stored: {why}. "
+        "Drop it, or convert it to numbers, text, dates or lists of one type."
+    )
+
+
 def _from_lists(cells: Any, kinds: set[type]) -> Any:
     if kinds & {set, frozenset}:  # Their order differs from process to process.
         cells = cells.map(lambda cell: sorted(cell) if isinstance(cell, set | frozenset) else cell)
-    if kinds == {np.ndarray} and cells.dropna().iloc[0].ndim > 1:
+    if np.ndim(cells.dropna().iloc[0]) > 1:  # Such as an image.
         cells = cells.map(np.ravel, na_action="ignore")
     return pa.array(cells, from_pandas=True)
 

@@ -27,10 +27,8 @@ def run(
     While it runs, all that this process prints goes to the run's log, and with `verbose` to the screen as well. The
     record has the git commit of the folder `project`, by default the current one.
     """
-    config.check_runnable()
+    check(config, until)
     files.configure(config.beam.args)
-    if until and not config.graph.extend:
-        step_named(until)
     input_files(config.data, config.split)  # Wrong paths are refused before the slow imports.
     store = Store(root, config.metadata.stated)
     config = lifecycle.with_start_resolved(config, store)
@@ -38,6 +36,13 @@ def run(
     record.warnings += warnings
     run_nodes(config, record, store, until, verbose)
     return record
+
+
+def check(config: Config, until: str | None) -> None:
+    """What can be refused without opening a file."""
+    config.check_runnable()
+    if until and not config.graph.extend:
+        step_named(until)
 
 
 def run_nodes(config: Config, record: Run, store: Store, until: str | None, verbose: bool) -> None:

@@ -69,6 +69,7 @@ def objects(*cells):
         (objects({"b", "a", "c"}, None), [["a", "b", "c"], None]),
         (objects(np.array([1.0, 2]), [3, 4.5], None), [[1, 2], [3, 4.5], None]),
         (objects(np.array([1, 2]), np.array([0.5])), [[1, 2], [0.5]]),
+        (objects([[1, 2], [3, 4]]), [[1, 2, 3, 4]]),
         (objects(np.eye(2), None), [[1, 0, 0, 1], None]),
         (objects({"a": 1, "b": {"c": "x"}}, None), [{"a": 1, "b": {"c": "x"}}, {"a": None, "b": {"c": None}}]),
     ],
@@ -106,12 +107,11 @@ def test_the_bytes_follow_from_the_names_and_cells_alone():
     cells = {"n": list(range(3000)), "kind": ["a", "b", None] * 1000, "tags": [["p"], [], ["q", "p"]] * 1000}
     table, frame = pa.table(cells), pandas.DataFrame(cells)
     longer = pa.concat_tables([table[:7], table]).combine_chunks()
-    alike = [
-        *(table, table.to_batches()[0], pa.concat_tables([table[:1234], table[1234:]]), longer[7:]),
-        *(polars.DataFrame(cells), polars.DataFrame(cells).cast({"kind": polars.Categorical})),
-        *(frame.astype({"kind": "category"}), frame.set_axis(range(6000, 0, -2)), frame.astype({"n": "Int64"})),
-        pa.Table.from_pandas(frame.set_axis([5] * 3000)),
-    ]
+    alike = [table.to_batches()[0], pa.concat_tables([table[:1234], table[1234:]]), longer[7:]]
+    alike += [polars.DataFrame(cells), polars.DataFrame(cells).cast({"kind": polars.Categorical})]
+    assert {written(one) for one in alike} == {written(table)}
+    alike = [frame.astype({"kind": "category"}), frame.set_axis(range(6000, 0, -2)), frame.astype({"n": "Int64"})]
+    alike += [pa.Table.from_pandas(frame.set_axis([5] * 3000)), pandas.read_parquet(io.BytesIO(written(frame)))]
     assert {written(one) for one in alike} == {written(frame)}
     assert written(frame.replace({"n": {2999: 0}})) != written(frame)
 
@@ -133,7 +133,22 @@ def test_names_become_text_and_each_comes_once():
     levels = pandas.MultiIndex.from_tuples([("y", ""), ("price", "mean"), ("price", 2024)])
     assert list(read_back(pandas.DataFrame([[1, 2, 3]], columns=levels))) == ["y", "price.mean", "price.2024"]
     for twice in (pandas.DataFrame([[1, 2]], columns=[1, "1"]), pa.table([[1], [2]], ["1", "1"])):
-        assert "several columns named '1'. Rename" in refusal(Frame.of, twice)
+        assert "2 columns named '1'. Rename" in refusal(Frame.of, twice)
+
+
+@pytest.mark.parametrize(
+    ("cells", "known", "wanted"),
+    [
+        ([1.0, None, 2.5], ["x", "2.0"], ["1.0", None, "2.5"]),
+        ([1.0, None, 2.5], ["2", "2.5"], [1.0, None, 2.5]),
+        ([True, None], ["False", "maybe"], ["True", None]),
+        ([True], ["true", "1.0"], [True]),
+        ([NOON.replace(hour=0), None], ["2023-12-01"], ["2024-01-31", None]),
+    ],
+)
+def test_values_are_spelled_as_pandas_does_for_a_model_that_learned_them_so(cells, known, wanted):
+    (frame := Frame.of(pandas.DataFrame({"x": cells}))).spell("x", known)
+    assert frame.columns["x"].to_pylist() == wanted
 
 
 def test_text_among_other_cells_makes_all_text_with_a_warning():
@@ -154,4 +169,5 @@ def test_text_among_other_cells_makes_all_text_with_a_warning():
 def test_a_column_that_cannot_be_stored_is_named_unless_it_is_not_read(cells):
     frame = cells.to_frame("odd")
     assert "column 'odd' cannot be stored" in (said := refusal(Frame.of, frame)) and "Drop it, or convert" in said
-    assert Frame.of(frame, lambda name: False).columns["odd"].to_pylist() == [None] * len(cells)
+    assert Frame.of(frame, dropped=["ODD"]).columns["odd"].to_pylist() == [None] * len(cells)
+    assert not Frame.of(frame, is_needed=lambda name: False).columns

@@ -41,6 +41,8 @@ _WANTED: dict[str, tuple[Any, str]] = {
     "create_pipeline.config": (Config, "what pipeline.load_config returned"),
     "run.config": (Config | Mapping | _PATH, "a pandas or Polars DataFrame, an Arrow table, a path or a config"),
     "run.overrides": (Mapping | Sequence | None, "a dict such as {'train.epochs': 5}"),
+    "query": (_FLAG, "True or False"),
+    "tables": (Mapping | None, "a dict of frames or paths, by the tables' names"),
     "predict.frame": ((), "a pandas or Polars DataFrame, or an Arrow table"),
     "load_config.source": (Mapping | _PATH, "the path of a YAML file, or a dict"),
     "load_config.overrides": (Iterable, "a list such as ['train.epochs=5']"),
@@ -69,6 +71,8 @@ def _problem(parameter: str, value: Any) -> str:
         remedy = remedy_for(value) if takes_frames else ""
         if parameter == "run.root" and hasattr(value, "shape"):
             remedy = "The label is a column of the frame, as in pipeline.run(X.assign(y=y), label='y')."
+        if parameter == "predict.frame" and isinstance(value, _PATH):
+            remedy = "For a file, use `rowmill predict RUN FILE -o OUT`, or read it into a frame."
         return f"should be {wanted}, and is {kind_of(value)}. {remedy}".strip()
     if isinstance(value, _PATH) and not (isinstance(text := os.fspath(value), str) and "\0" not in text):
         return f"should be {wanted or 'a name'}, and is {text!r}."
@@ -76,6 +80,9 @@ def _problem(parameter: str, value: Any) -> str:
         is_listed = isinstance(value, Collection) and not all(isinstance(one, str) and "=" in one for one in value)
         if is_listed:
             return f"should be {wanted}, and is {repr(value)[:100]}."
+    for name, table in value.items() if parameter == "predict.tables" and value else ():
+        if not (is_frame(table) or isinstance(table, _PATH)):
+            return f"should be {wanted}, and {name} is {kind_of(table)}. {remedy_for(table)}".strip()
     if parameter == "load_config.source" and isinstance(value, Mapping):
         for key, one in flattened(value).items():
             if is_frame(one) or callable(one):

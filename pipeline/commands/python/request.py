@@ -25,18 +25,20 @@ from ...config.settings import Settings
 from ...config.steps import FUNCTIONS
 from ...store import given
 from ...store.root import Store
+from ..run import check
 from .arguments import ArgumentError
 from .functions import import_path, source_of
 
 _PATH = "data.path"
 _NO_LABEL = "Say which column to predict, with label='COLUMN'."
+Overrides = Mapping[str, Any] | Sequence[str] | None
 Place = Callable[[str, Any], str]  # Gives the text that stands for a frame or a function, at a config key.
 
 
 class Request:
     """Making one checks the config, and writes nothing."""
 
-    def __init__(self, source: Any, label: Any, overrides: Mapping[str, Any] | Sequence[str] | None) -> None:
+    def __init__(self, source: Any, label: Any, overrides: Overrides = None, until: str | None = None) -> None:
         self.notes: list[events.Note] = []
         self.folder: str | None = None  # Of the config file.
         self._frames: dict[str, Any] = {}  # By config key, as are the next.
@@ -62,7 +64,7 @@ class Request:
             raise ConfigError(re.sub(r"^--set ", "overrides: ", str(error))) from None
         if self._config.data.label is None:
             raise ConfigError(_NO_LABEL)
-        self._config.check_runnable()
+        check(self._config, until)
 
     def stored(self, root: str | os.PathLike[str] | None) -> Config:
         """The config to run, whose frames and functions are now in `root`."""
@@ -83,8 +85,7 @@ class Request:
         return config.model_copy(update={"name": name}) if frames else config
 
     def _frame(self, key: str, value: Any) -> Frame:
-        dropped = set(map(names.folded, self._config.data.drop)) if key == _PATH else set()
-        frame = Frame.of(value, lambda name: names.folded(name) not in dropped)
+        frame = Frame.of(value, self._config.data.drop if key == _PATH else ())
         if not frame.columns or (key == _PATH and not len(frame)):
             shape = f"{counted(len(frame), 'row')} and {counted(len(frame.columns), 'column')}"
             raise DataError(f"The frame is empty: it has {shape}. Check the filter or the join that made it.")

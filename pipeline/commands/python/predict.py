@@ -1,0 +1,88 @@
+"""`pipeline.predict`."""
+
+import os
+import warnings
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from ....components.formats.preprocessing import Preprocessing
+from ....components.models.served import ServedModel
+from ....components.system import events, files
+from ....components.system.errors import DataError
+from ....components.tables import names
+from ....components.tables.frames import Frame, is_frame, like
+from ...display.library_logs import quiet_in_kernel
+from ...store.record import Run
+from ...store.runs import find_model_run
+from ..predict import answers_of, read_options
+from ..prediction.expectations import load_statistics
+
+
+def predict(
+    run: str | Run,
+    frame: Any,
+    root: str | os.PathLike[str] | None = None,
+    *,
+    tables: Mapping[str, Any] | None = None,
+    query: bool = True,
+) -> Any:
+    """A row for each of `frame`'s: `prediction`, and for a classifier `probability_<class>`. Raises `RowmillError`.
+
+    frame: A pandas or Polars DataFrame or an Arrow table, with the columns that the model was trained on. It needs no
+        label. The result is of the same kind, and for pandas has the same index. Where the rows differ from the
+        training data there is a `UserWarning` for the column.
+    tables: For a run with a query, whose main table `frame` then is: frames or paths in place of its other tables.
+    query: If False, `frame` is what the query would have given.
+    """
+    # With a listener, the notes are not logged as well.
+    with files.temporary() as folder, events.gathered_notes() as notes, quiet_in_kernel():
+        found = find_model_run(run, root)
+        model = ServedModel(found.paths["model"])
+        others = {
+            name: _written(_readable(table), f"{folder}/DataFrame-{at}") if is_frame(table) else _absolute(table)
+            for at, (name, table) in enumerate((tables or {}).items())
+        }
+        answers = answers_of(found, model, read_options(found), (), others, query)
+        answered = pa.table({name: pa.array([], pa.float64()) for name in answers.names})
+        if len(frame):
+            is_queried = query and "main" in found.query
+            rows = _readable(frame) if is_queried else _for_model(frame, model.fitted, found)
+            try:
+                answered = pa.concat_tables(list(answers.of([_written(rows, f"{folder}/DataFrame")], folder)))
+            except DataError as error:
+                raise DataError(str(error).replace(folder + os.sep, "")) from None
+    for note in notes:
+        if note.warning:
+            warnings.warn(note.text.replace(folder + os.sep, ""), stacklevel=3)  # Past the check of the arguments.
+    return like(frame, answered)
+
+
+def _readable(given: Any, inputs: Collection[str] = ()) -> Frame:
+    """A column that cannot be stored is left out, unless it is among the `inputs`."""
+    needed = set(map(names.folded, inputs))
+    if not (frame := Frame.of(given, is_needed=lambda name: names.folded(name) in needed)).columns:
+        raise DataError("The frame has no column that can be read. Give it those that the model was trained on.")
+    return frame
+
+
+def _for_model(given: Any, fitted: Preprocessing, run: Run) -> Frame:
+    frame = _readable(given, [name for feature in fitted.inputs for name in (feature.name, *feature.columns)])
+    statistics = load_statistics(run.paths.get("statistics"))
+    for feature in fitted.inputs:
+        if feature.type == "text" and (name := names.find(feature.name, frame.columns)):
+            known = [str(word) for one in fitted.categories if one.feature == feature.name for word in one.values]
+            known += [top.value for split in statistics.get(feature.name, ()) for top in split.string_stats.top_values]
+            frame.spell(name, known)
+    return frame
+
+
+def _written(frame: Frame, path: str) -> str:
+    with files.writer(path) as file:
+        frame.write(file)
+    return path
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    return files.absolute(os.path.expanduser(path))
