@@ -256,3 +256,10 @@ def test_pods_must_see_what_a_query_reads(data, message):
 
     check({"tables": {"a": "/shared/a.csv", "b": "/shared/b/*.csv"}})
     assert message in refusal(check, data)
+
+
+def test_wide_rows_are_put_in_order_within_little_memory(tmp_path):
+    table = pa.table({"id": np.arange(130_000), "text": pa.repeat("word " * 200, 130_000)})
+    pq.write_table(table, path := tmp_path / "t.parquet", row_group_size=5000)
+    query = "SELECT * FROM t LEFT JOIN (SELECT range * 2 AS id, 1 AS is_even FROM range(1000)) USING (id)"
+    assert Queried(tmp_path, query, {"t": path}, query_memory_mb=100)["id"] == list(range(130_000))

@@ -13,6 +13,7 @@ from ...system.errors import ConfigError, DataError, MachineError
 
 POSITION = "(file_index::BIGINT << 40) + file_row_number"  # Orders the rows of `scan`.
 _GROUP_CELLS, _GROUP_BYTES, _VECTOR = 1 << 21, 16 << 20, 2048
+_ROOMY_MB = 1024  # Writing a row group takes about six times its size, so with less memory groups are smaller.
 # Parquet has no such types, or they would come back as bytes.
 _STORED = {"INTERVAL": "epoch({})", "UUID": "{}::VARCHAR", "BIT": "{}::VARCHAR", "BIGNUM": "{}::DOUBLE"}
 
@@ -98,8 +99,26 @@ class Engine:
     def write(self, sql: str, name: str, rows_per_group: int) -> tuple[str, int]:
         """Returns the path of the Parquet file, and its rows."""
         path = os.path.join(self.folder, name)
+        rows_per_group = max(_VECTOR, rows_per_group * min(self._memory_mb, _ROOMY_MB) // _ROOMY_MB)
         self.run("SELECT setseed(0)")
         return path, self.one(f"COPY ({sql}) TO {literal(path)} (FORMAT parquet, ROW_GROUP_SIZE {rows_per_group})")
+
+    def write_sorted(self, cells: str, path: str, name: str, rows_per_group: int) -> str:
+        """Writes `cells` of the file at `path`, called `own`, by its column `origin`. Tied rows keep their order.
+
+        DuckDB's sort holds 122,880 rows in memory however wide they are, so wide ones are sorted a range at a time.
+        """
+
+        def part(condition: str, name: str) -> str:
+            sql = f"SELECT {cells} FROM {scan([path])} AS own WHERE {condition} ORDER BY own.origin, own.file_row_number"
+            return self.write(sql, name, rows_per_group)[0]
+
+        if (step := 8 * rows_per_group * self._memory_mb // _ROOMY_MB) >= 122_880:
+            return part("true", name)
+        starts = range(0, self.one(f"SELECT coalesce(max(origin), 0) + 1 FROM {scan([path])}"), step)
+        ranges = [*(f"own.origin BETWEEN {start} AND {start + step - 1}" for start in starts), "own.origin IS NULL"]
+        parts = [part(condition, f"{name}-{at}") for at, condition in enumerate(ranges)]
+        return self.write(f"SELECT * FROM {scan(parts)}", name, rows_per_group)[0]
 
     def parse(self, sql: str) -> Any:
         return json.loads(self.one(f"SELECT json_serialize_sql({literal(sql)})"))

@@ -91,21 +91,17 @@ class NewQuery:
             )
             notes.append(Note(f"{text} Each is predicted from one of them. Make the joins' keys unique.", warning=True))
 
-        def ordered(name: str, columns: Mapping[str, str], source: str) -> str:
-            named = ", ".join(f"{cell} AS {identifier(column)}" for column, cell in columns.items())
-            return space.publish(
-                space.write(f"SELECT {named} FROM {source} ORDER BY chosen.origin", name, len(columns))[0]
-            )
-
-        source = f"{scan([chosen])} AS chosen"
-        path = ordered("inputs", {name: f"chosen.{cells[name]}" for name in inputs}, source)
-        kept = {
-            name: f"given.{own[alias]}" if alias in own else f"chosen.{cells[name]}" for alias, name in keep.items()
-        }
-        source += (
-            f" JOIN ({staged.select({cell: cell for cell in own.values()}, True)}) AS given ON chosen.origin = {ROW}"
+        named = ", ".join(f"own.{cells[name]} AS {identifier(name)}" for name in inputs)
+        path = space.publish(engine.write_sorted(named, chosen, "inputs", space.group_rows(len(inputs))))
+        if not keep:
+            return NewRows(path, None, notes)
+        given = staged.select({cell: cell for cell in own.values()}, is_numbered=True)
+        named = ", ".join(
+            (f"given.{own[alias]}" if alias in own else f"chosen.{cells[name]}") + f" AS {identifier(name)}"
+            for alias, name in keep.items()
         )
-        return NewRows(path, ordered("kept", kept, source) if keep else None, notes)
+        sql = f"SELECT {named} FROM {scan([chosen])} AS chosen JOIN ({given}) AS given ON chosen.origin = given.{ROW}"
+        return NewRows(path, space.publish(space.write(f"{sql} ORDER BY chosen.origin", "kept", len(keep))[0]), notes)
 
     def _answered(
         self, types: Mapping[str, str], taken: Sequence[str], file: str, total: int

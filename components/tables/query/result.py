@@ -47,7 +47,7 @@ def run_query(space: Workspace) -> Result:
     for path in (path for staged in space.staged.values() for path in staged.parts):
         files.remove(path)
 
-    repeats, order = not traced, ""
+    repeats = not traced
     if traced and any(join.extra for join in joins):
         repeats = not traced.is_merged and engine.one(
             f"SELECT count(origin) > count(DISTINCT origin) FROM {scan([raw])}"
@@ -57,10 +57,11 @@ def run_query(space: Workspace) -> Result:
         reason = " ".join(note.text for note in of_joins if note.warning) or "Check its conditions."
         raise DataError(f"data.query gives no rows. {reason}")
     steps = f"SELECT origin < lag(origin) OVER () OR origin IS NULL AS is_back FROM {scan([raw])}"
+    named = ", ".join(f"own.{column} AS {identifier(name)}" for column, name in zip(columns, types, strict=True))
     if traced and not traced.is_ordered and engine.one(f"SELECT bool_or(is_back) FROM ({steps})"):
-        order = "ORDER BY raw.origin, raw.file_row_number"
-    named = ", ".join(f"raw.{column} AS {identifier(name)}" for column, name in zip(columns, types, strict=True))
-    path, _ = space.write(f"SELECT {named} FROM {scan([raw])} AS raw {order}", "result", len(types))
+        path = engine.write_sorted(named, raw, "result", space.group_rows(len(types)))
+    else:
+        path, _ = space.write(f"SELECT {named} FROM {scan([raw])} AS own", "result", len(types))
 
     main = next((name for name in space.staged if traced and name.lower() == traced.main), None)
     tables = {

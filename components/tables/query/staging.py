@@ -122,7 +122,7 @@ class _StageShard:
         names = [f"c{at}" for at in range(len(slots.features))]
         kinds = [_MOMENT if pa.types.is_timestamp(kind) else kind for kind in arrow_schema(slots).types]
         waiting = pa.schema(zip(names, kinds, strict=True)).empty_table()
-        settings = {"use_dictionary": False, "write_statistics": False}
+        settings = {"use_dictionary": False, "write_statistics": False, "data_page_size": 1 << 16}
         with files.atomic_writer(part.path) as file, pq.ParquetWriter(file, waiting.schema, **settings) as writer:
             for columns in self._read(task[1], part):
                 waiting = pa.concat_tables([waiting, pa.table(columns, schema=waiting.schema)])

@@ -56,10 +56,12 @@ class Workspace:
         """The result's types by column, once every table is there."""
         return self.engine.define(QUERY, self._query)
 
+    def group_rows(self, columns: int) -> int:
+        """For a result with so many columns, whose text may be as long as any table's."""
+        return min(group_rows(columns), *(one.rows_per_group for one in self.staged.values()))
+
     def write(self, sql: str, name: str, columns: int) -> tuple[str, int]:
-        return self.engine.write(
-            sql, name, min(group_rows(columns), *(one.rows_per_group for one in self.staged.values()))
-        )
+        return self.engine.write(sql, name, self.group_rows(columns))
 
     def publish(self, path: str) -> str:
         """Moves a file to where it outlasts the workspace, and where Beam's workers see it."""
