@@ -110,7 +110,9 @@ class Engine:
         """
 
         def part(condition: str, name: str) -> str:
-            sql = f"SELECT {cells} FROM {scan([path])} AS own WHERE {condition} ORDER BY own.origin, own.file_row_number"
+            sql = (
+                f"SELECT {cells} FROM {scan([path])} AS own WHERE {condition} ORDER BY own.origin, own.file_row_number"
+            )
             return self.write(sql, name, rows_per_group)[0]
 
         if (step := 8 * rows_per_group * self._memory_mb // _ROOMY_MB) >= 122_880:
