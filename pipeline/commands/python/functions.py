@@ -53,8 +53,7 @@ class _File:
         self._definitions: list[str] = []
 
     def text(self) -> str:
-        imports = "\n".join(["from __future__ import annotations", "", *sorted(self._imports)]).strip()
-        return "\n\n\n".join([imports, *self._definitions]) + "\n"
+        return "\n\n\n".join(["\n".join(sorted(self._imports)), *self._definitions]).lstrip() + "\n"
 
     def add(self, name: str, value: Any) -> None:
         if name in self._bound:
@@ -74,7 +73,10 @@ class _File:
 
     def _add_function(self, name: str, function: FunctionType) -> None:
         tree = _definition(function)
-        tree.name = name
+        tree.name, tree.returns = name, None
+        for argument in ast.walk(tree.args):  # The names in annotations do not come along.
+            if isinstance(argument, ast.arg):
+                argument.annotation = None
         # Defaults were worked out when the cell ran, from names that may have changed since.
         by_keyword = function.__kwdefaults__ or {}
         tree.args.defaults = [_default(name, value) for value in function.__defaults__ or ()]

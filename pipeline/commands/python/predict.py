@@ -52,7 +52,8 @@ def predict(
             try:
                 answered = pa.concat_tables(list(answers.of([_written(rows, f"{folder}/DataFrame")], folder)))
             except DataError as error:
-                raise DataError(str(error).replace(folder + os.sep, "")) from None
+                message = str(error).replace(folder + os.sep, "").replace("it to the file.", "it to the frame.")
+                raise DataError(message) from None
     for note in notes:
         if note.warning:
             warnings.warn(note.text.replace(folder + os.sep, ""), stacklevel=3)  # Past the check of the arguments.
