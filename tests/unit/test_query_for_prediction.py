@@ -77,9 +77,9 @@ def test_new_cells_are_read_as_in_training(tmp_path):
     [
         ("FROM sales JOIN stores USING (store)", "id,y\n1,2\n", "has no column 'store', which the query needs"),
         ("FROM sales s, stores t WHERE s.store = t.store", NEW, "drops 1 row of new.csv, such as row 1"),
-        ("SELECT size FROM stores UNION ALL SELECT y FROM sales", NEW, "stacks tables, as UNION does"),
+        ("SELECT size FROM stores UNION ALL SELECT y FROM sales", STORES, "stacks tables, as UNION does"),
         ("SELECT sum(y) AS size FROM sales", SALES, "sums up all rows"),
     ],
 )
 def test_what_cannot_be_answered_is_said(tmp_path, query, new, message):
-    assert message in (said := refusal(Queried(tmp_path, query).asked, new, ["size"])) and "--no-query" in said
+    assert message in (said := refusal(Queried(tmp_path, query).asked, new, ["id", "size"])) and "--no-query" in said

@@ -86,9 +86,9 @@ def checked_tree(engine: Engine, query: str, tables: Collection[str]) -> Node:
 
 
 def tables_in(tree: Node, tables: Collection[str]) -> list[str]:
-    """Those of `tables` that the query names."""
-    named = {node["table_name"].lower() for node in walk(tree) if node.get("type") == "BASE_TABLE"}
-    return [name for name in tables if name.lower() in named]
+    """Those of `tables` that the query names, in its order."""
+    named = (node["table_name"].lower() for node in walk(tree) if node.get("type") == "BASE_TABLE")
+    return [name for lower in dict.fromkeys(named) for name in tables if name.lower() == lower]
 
 
 def _check_source(node: Node, known: Collection[str], tables: Collection[str]) -> None:
