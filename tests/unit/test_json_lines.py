@@ -41,6 +41,12 @@ def test_values_of_several_types_are_read_as_a_csv_s_cells(tmp_path):
     assert found["age"][-1] == 40
 
 
+def test_quoted_amounts_are_numbers_and_quoted_codes_are_text(tmp_path):
+    row = {"price": "12.50", "zip": "10115", "paid": True}
+    assert list(read(write_lines(tmp_path / "some", [row | {"n": 1}])).columns.values())[:2] == [[12.5], ["10115"]]
+    assert read(write_lines(tmp_path / "all", [row])).columns["zip"] == [10115]
+
+
 def test_text_that_looks_like_a_date_in_one_piece_stays_as_written(tmp_path):
     words = ["2024-01-31"] * 5 + ["soon", "later", "never", "maybe", "no"]
     assert read(write_lines(tmp_path / "rows", [{"t": word, "n": 1} for word in words])).columns["t"] == words

@@ -5,8 +5,10 @@ import gzip
 import json
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas
+import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -61,6 +63,19 @@ def test_types_keep_their_meaning(tmp_path, writer):
     found = read(writer(tmp_path / "rows.csv", {name: case[0] for name, case in cases.items()}))
     assert found.types == {name: case[1] for name, case in cases.items()}
     assert found.columns == {name: [case[2], None] for name, case in cases.items()}
+
+
+def test_what_duckdb_and_polars_write(convert, tmp_path):
+    key = "00112233-4455-6677-8899-aabbccddeeff"
+    values = f"('{key}'::UUID, 'infinity'::DATE, INTERVAL 3 DAY), (NULL, DATE '1970-01-02', NULL)"
+    duckdb.sql(f"FROM (VALUES {values}) AS t(key, until, wait)").write_parquet(str(path := tmp_path / "duckdb"))
+    assert "column 'wait' holds intervals" in refusal(read, path)
+    done = convert(path, drop=["wait"])
+    assert done.rows == [{"key": key}, {"until": 86400}] and "Skipped 1 infinite date." in done.notes
+    vectors = polars.Series([[1.0, 2.0], None], dtype=polars.Array(polars.Float32, 2))
+    columns = {"v": vectors, "lap": [datetime.timedelta(seconds=90), None], "kind": ["a", None]}
+    polars.DataFrame(columns, schema_overrides={"kind": polars.Categorical}).write_parquet(tmp_path / "polars")
+    assert read(tmp_path / "polars").columns == {"v": [[1, 2], None], "lap": [90, None], "kind": ["a", None]}
 
 
 def test_half_floats_and_a_compressed_file(tmp_path):

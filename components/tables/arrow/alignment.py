@@ -18,7 +18,7 @@ from ..vector_cells import as_one_column
 from .partitions import partition_of
 from .parts import Contents
 from .reader import TypedFile
-from .stored import Stored
+from .stored import NUMBERS, Stored
 
 
 def _with_parents(name: str) -> list[str]:
@@ -76,8 +76,10 @@ class Alignment:
         ]
         if len(lacking) > 5:
             self.notes.append(Note(f"Some files also lack {listing(map(repr, list(lacking)[5:]))}.", warning=True))
-        # If all are strings, the writer has typed nothing.
-        self.has_types = any(kinds - {"string", "cells", "empty"} for kinds in present.values())
+        self.is_json = all(source.format == JSON_LINES for source in sources)
+        kinds = set[str]().union(*present.values())
+        # Otherwise the writer has made strings of all values, or in JSON of all numbers.
+        self.has_types = bool(kinds & NUMBERS if self.is_json else kinds - {"string", "cells", "empty"})
 
     def _refuse_unusable(self, source: Source, held: Contents, name: str) -> None:
         drop = ", or add it to data.drop" if self.needs.trained is None else ""

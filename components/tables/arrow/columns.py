@@ -22,13 +22,14 @@ from .reader import HAS_FRACTION, HAS_GAP, VARIES, are_whole
 from .stored import NUMBERS, stored_as
 from .values import floats, is_valid, list_items, spelled
 
+_MOST_CODES = 100  # More distinct numbers in strings may well be quantities.
 _PLAIN_VALUE = r"(?i)^([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false|)$"
 
 
 class Chooser:
     def __init__(self, aligned: Alignment, sample: Mapping[str, Sequence[pa.Array]], file: str, is_whole: bool) -> None:
         self.stored, self.options, self.needs = aligned.stored, aligned.options, aligned.needs
-        self.has_types, self.sample, self.file = aligned.has_types, sample, file
+        self.has_types, self.is_json, self.sample, self.file = aligned.has_types, aligned.is_json, sample, file
         self.is_whole = is_whole  # No unread value could settle a doubt.
         self._has_all = is_whole
         self.evidence: dict[str, list[bytes]] = {}
@@ -36,7 +37,7 @@ class Chooser:
 
     def choose(self) -> list[Column]:
         """Also sets `notes`, and `whole`: the columns of doubles in which no fraction has been seen."""
-        self.notes, self.whole, self._kept_as_text = list[Note](), set[str](), list[str]()
+        self.notes, self.whole, self._kept_as_text = list[Note](), set[str](), dict[str, bool]()
         chosen = {name: self._by_type(name) for name in self.stored}
         chosen |= self._by_cells([name for name, column in chosen.items() if column is None])
         columns = [self._shaped(column) for column in chosen.values() if column]
@@ -44,8 +45,9 @@ class Chooser:
             text = "Stored as floats, but whole with gaps, so read as integers"
             self.notes.append(Note(f"{text}: {listing(gapped)} (data.columns)."))
         if self._kept_as_text:
+            is_doubtful = any(self._kept_as_text.values())
             text = "Stored as strings, so read as text, though they look like numbers or booleans"
-            self.notes.append(Note(f"{text}: {listing(self._kept_as_text)} (data.columns)."))
+            self.notes.append(Note(f"{text}: {listing(self._kept_as_text)} (data.columns).", is_doubtful))
         return [replace(column, settled=True) if column.name in self.settled else column for column in columns]
 
     def _own(self, name: str) -> ColumnOptions:
@@ -127,12 +129,13 @@ class Chooser:
         if not self.has_types or self._kinds(name) != {"string"}:
             return False
         distinct = cells.unique()
-        if (
-            not pc.max(pc.binary_length(distinct)).as_py()
-            or not pc.all(pc.match_substring_regex(distinct, _PLAIN_VALUE)).as_py()
-        ):
+        is_blank = not pc.max(pc.binary_length(distinct)).as_py()
+        if is_blank or not pc.all(pc.match_substring_regex(distinct, _PLAIN_VALUE)).as_py():
             return False
-        self._kept_as_text.append(name)
+        has_fractions = pc.any(pc.match_substring(distinct, ".")).as_py()
+        if has_fractions and self.is_json:  # JSON has no decimals, so amounts are often quoted.
+            return False
+        self._kept_as_text[name] = has_fractions or len(distinct) > _MOST_CODES
         return True
 
     def _shaped(self, column: Column) -> Column:

@@ -27,7 +27,8 @@ def _opened(source: Source, fields: list[int] | None = None, is_mapped: bool = F
             options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
             yield (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file, options=options)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise damaged(source.name, "Arrow", error) from None
+            newer = f" If it has types that pyarrow {pa.__version__} lacks, as from Polars, write it as Parquet."
+            raise damaged(source.name, "Arrow", error, newer) from None
 
 
 def _record_batches(reader: Any, numbers: range | None = None) -> Iterator[pa.RecordBatch]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -12,24 +12,33 @@ from ...system import files
 from ...system.errors import DataError
 from ..sources import Source
 from .parts import Batch, Contents, Part, batch_rows, damaged
+from .stored import Stored, leaves
 
 _PART_BYTES = 1 << 22  # Small row groups are read together, since each reading parses the footer.
 _STREAMED_BYTES = 1 << 26  # A larger row group is read a piece at a time.
 
 
 @contextlib.contextmanager
-def _opened(source: Source, is_streamed: bool = False) -> Iterator[pq.ParquetFile]:
+def _opened(source: Source, is_streamed: bool = False, is_plain: bool = False) -> Iterator[pq.ParquetFile]:
     is_local = files.is_local(source.path)
     with pa.OSFile(source.path) if is_local else files.reader(source.path) as file:
         try:
             yield pq.ParquetFile(
                 file,
+                metadata=_plain_footer(source) if is_plain else None,
                 buffer_size=(1 << 16 if is_local else 1 << 22) * is_streamed,
                 pre_buffer=not (is_local or is_streamed),
                 coerce_int96_timestamp_unit="us",  # Nanoseconds would wrap round outside the years 1677 to 2262.
             )
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise damaged(source.name, "Parquet", error) from None
+
+
+def _plain_footer(source: Source) -> pq.FileMetaData:
+    """Without the Arrow types that the writer noted in it. With them, pyarrow fails on a null list of fixed size."""
+    size = int.from_bytes(files.read(source.path, source.size - 8, 4), "little") + 8
+    footer = files.read(source.path, source.size - size).replace(b"ARROW:schema", b"ARROW:unused")
+    return pq.read_metadata(pa.BufferReader(b"PAR1" + footer))
 
 
 @dataclass(frozen=True)
@@ -40,13 +49,18 @@ class RowGroups:
     rows: int
     size: int
     plain_size: int  # Uncompressed.
+    durations: Mapping[str, pa.DataType] | None  # Given if the plain footer is needed, which has them as integers.
 
     def batches(self, names: Collection[str]) -> Iterator[Batch]:
-        with _opened(self.source, self.size > _STREAMED_BYTES) as file:
+        with _opened(self.source, self.size > _STREAMED_BYTES, self.durations is not None) as file:
             step, line = batch_rows(len(names), self.plain_size / self.rows), self.line
             for group in self.groups:  # pyarrow 10 cannot join the nested columns of two groups in one batch.
                 for batch in file.iter_batches(step, [group], list(names), use_threads=False):
-                    yield Batch.of(batch, names, line)
+                    found = Batch.of(batch, names, line)
+                    for name, kind in (self.durations or {}).items():
+                        if name in names:
+                            found.arrays[name] = found.arrays[name].cast(kind)
+                    yield found
                     line += batch.num_rows
         if line != self.line + self.rows:
             raise damaged(self.source.name, "Parquet", ValueError("it has fewer or more rows than its footer says"))
@@ -66,14 +80,22 @@ def _contents(source: Source) -> Contents:
     with _opened(source) as file:
         schema, footer = file.schema_arrow, file.metadata
         groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
+        intervals = [column.path for column in file.schema if column.converted_type == "INTERVAL"]
+    kinds, durations = dict(leaves(schema)), None
+    if any(map(pa.types.is_fixed_size_list, kinds.values())):
+        durations = {name: kind for name, kind in kinds.items() if pa.types.is_duration(kind)}
     parts, total = list[Part](), sum(group.num_rows for group in groups)
     first, line, rows, plain_size = 0, 1, 0, 0
     for end, group in enumerate(groups, 1):
         rows, plain_size = rows + group.num_rows, plain_size + group.total_byte_size
         if rows and (plain_size >= _PART_BYTES or end == len(groups)):
-            parts.append(RowGroups(source, range(first, end), line, rows, source.size * rows // total, plain_size))
+            sizes = source.size * rows // total, plain_size
+            parts.append(RowGroups(source, range(first, end), line, rows, *sizes, durations))
             first, line, rows, plain_size = end, line + rows, 0, 0
-    return Contents.of(parts, schema)
+    found = Contents.of(parts, schema)
+    # pyarrow gives an interval as its twelve bytes.
+    found.columns |= {name: {Stored("unusable", what="intervals"): 0} for name in intervals if name in kinds}
+    return found
 
 
 def _rewritten(source: Source, target: str) -> bool:

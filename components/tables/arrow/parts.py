@@ -95,9 +95,9 @@ def with_constants(batch: Batch, constants: Mapping[str, str]) -> Batch:
     return Batch(batch.arrays | added, batch.lines, batch.bad)
 
 
-def damaged(name: str, format: str, error: Exception) -> Exception:
+def damaged(name: str, format: str, error: Exception, advice: str = "") -> Exception:
     """What to raise for a library's error. One that the system reports stays as it is."""
-    if getattr(error, "errno", None) or isinstance(error, MemoryError):
+    if getattr(error, "errno", None):
         return error
     reason = str(error).strip().partition("\n")[0].rstrip(".")[:200]
-    return DataError(f"{name} cannot be read as {format}: {reason}. Copy or write the file again.")
+    return DataError(f"{name} cannot be read as {format}: {reason}. Copy or write the file again.{advice}")

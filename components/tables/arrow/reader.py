@@ -23,6 +23,7 @@ from .stored import NUMBERS, stored_as
 from .values import floats, integers, is_valid, list_items, plain, spelled
 
 _MOST_EVIDENCE = 1000
+_FIRST_DATE, _LAST_DATE = -62_135_596_800, 253_402_300_799  # The years 1 to 9999. Databases write infinity beyond.
 _REMEDY = "Mend the value, list it in data.missing, or set the column's type in data.columns."
 # Evidence that is no cell. It is filed under the column's name after one of these.
 HAS_GAP, HAS_FRACTION, VARIES = "\0gap\0", "\0fraction\0", "\0length\0"
@@ -129,11 +130,14 @@ class _Reading:
             return self._vectors(cells, np.diff(bounds), is_valid(array)), NO_TEXT
         values = text if self.column.type == "text" else cells.values
         if self.column.type not in ("float", "empty") and not cells.present.all():  # Only floats can mark a gap.
-            skipped = self.findings.skipped
-            skipped["missing list item"] = skipped.get("missing list item", 0) + int((~cells.present).sum())
+            self._skip("missing list item", ~cells.present)
             values = values.filter(pa.array(cells.present)) if values is text else values[cells.present]
             bounds = np.concatenate([[0], np.cumsum(cells.present)])[bounds]
         return Cells(np.empty(0), is_valid(array)), list_cells(values, bounds)
+
+    def _skip(self, kind: str, where: np.ndarray) -> None:
+        if count := int(where.sum()):
+            self.findings.skipped[kind] = self.findings.skipped.get(kind, 0) + count
 
     def _vectors(self, cells: Cells, lengths: np.ndarray, is_given: np.ndarray) -> Cells:
         size, is_float = math.prod(self.column.shape), self.column.type == "float"
@@ -181,6 +185,9 @@ class _Reading:
         if column.type == "date":
             sound, seconds = read_dates(pa.array(column.missing, pa.binary()), "")
             cells.present &= ~np.isin(cells.values, seconds[sound])
+            is_endless = cells.present & ((cells.values < _FIRST_DATE) | (cells.values > _LAST_DATE))
+            cells.present &= ~is_endless
+            self._skip("infinite date", is_endless)
         return cells
 
     def _whole(self, values: np.ndarray) -> Cells:

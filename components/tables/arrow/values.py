@@ -27,8 +27,18 @@ def plain(array: pa.Array) -> pa.Array:
     if is_list(kind):
         items, bounds = list_items(array)
         return pa.LargeListArray.from_arrays(pa.array(bounds, mask=np.append(~is_valid(array), False)), items)
+    if kind == pa.binary(16):
+        return _uuids(array)
     wanted = {"string": pa.string(), "bytes": pa.binary()}.get(stored_as(kind).kind, kind)
     return array if wanted == kind else array.cast(wanted)
+
+
+def _uuids(array: pa.Array) -> pa.BinaryArray:
+    """Sixteen bytes are how Parquet and Arrow store a UUID. They become its usual text."""
+    data = view(array.buffers()[1])[16 * array.offset : 16 * (array.offset + len(array))]
+    digits = np.insert(view(data.tobytes().hex().encode()).reshape(-1, 32), [8, 12, 16, 20], ord("-"), axis=1)
+    cells = binary_array(np.arange(len(array) + 1, dtype=np.int32) * 36, digits.ravel())
+    return pc.if_else(array.is_valid(), cells, None)
 
 
 def is_valid(array: pa.Array) -> np.ndarray:
