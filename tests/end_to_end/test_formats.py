@@ -1,14 +1,17 @@
 """Training and predicting from each format."""
 
+import json
 import sqlite3
 from pathlib import Path
 
+import numpy as np
 import pandas
 import pyarrow.parquet as pq
 import pytest
+from typed import write_lines, write_parquet
 
 from rowmill import pipeline
-from support import public_file, read_csv, rowmill_here
+from support import convert, public_file, read_csv, rowmill_here, write_rows
 
 
 @pytest.mark.slow
@@ -39,10 +42,29 @@ def test_a_model_of_a_csv_answers_every_format_alike_and_writes_parquet(messy, n
     frame.assign(day=pandas.to_datetime(frame["day"])).to_parquet(tmp_path / "new.parquet")
 
     def predict(path, output, *flags):
-        rowmill_here("predict", messy.run.id, path, "-o", tmp_path / output, "--root", messy.root, *flags)
+        rowmill_here("predict", "latest", path, "-o", tmp_path / output, "--root", messy.root, *flags)
         return tmp_path / output
 
     expected = [float(row["prediction"]) for row in read_csv(predict(new_rows[1], "out.csv"))]
     for name in ("new.jsonl", "new.parquet"):
         found = pq.read_table(predict(tmp_path / name, "out.parquet", "--keep", "id")).to_pydict()
         assert found == {"id": list(range(40)), "prediction": pytest.approx(expected, rel=1e-6)}
+
+
+def test_a_model_of_stored_lists_answers_every_format_alike(tmp_path):
+    random, rows = np.random.default_rng(0), []
+    for at in range(300):
+        tags, sizes = random.choice(list("abcde"), at % 4).tolist(), random.integers(9, size=1 + at % 3).tolist()
+        place = None if at % 10 == 9 else random.normal(size=3).round(3).tolist()
+        rows.append({"tags": tags, "sizes": sizes, "place": place, "user.age": 20 + at % 50, "y": len(tags) + 0.5})
+    path = write_parquet(tmp_path / "rows.parquet", {name: [row[name] for row in rows] for name in rows[0]})
+    config = {"data": {"path": str(path), "label": "y"}, "model": {"hidden": [8]}, "train": {"epochs": 1}}
+    pipeline.run(config, tmp_path / "root")
+    cells = ([None if value is None else json.dumps(value) for value in row.values()] for row in rows)
+    convert(path, tmp_path / "records")
+    answers = []
+    others = write_lines(tmp_path / "lines", rows), write_rows(tmp_path / "cells", [list(rows[0]), *cells])
+    for given in (path, *others, "records"):
+        rowmill_here("predict", "latest", given, "-o", "out.csv", "--root", "root", cwd=tmp_path)
+        answers.append([float(row["prediction"]) for row in read_csv(tmp_path / "out.csv")])
+    assert len(set(answers[0])) > 250 and answers[1:] == [pytest.approx(answers[0], abs=1e-5)] * 3

@@ -76,6 +76,7 @@ def test_a_bad_line_is_reported_by_its_number(tmp_path, line, reason):
 def test_bad_lines_stop_a_conversion_or_are_rejected(convert, tmp_path):
     path = write_lines(tmp_path / "rows.jsonl", ["oops", *({"n": at} for at in range(20))])
     assert "rows.jsonl, line 1: it is not JSON" in refusal(convert, path)
+    assert "line 1: it is not JSON at character 10" in refusal(read, write(tmp_path / "cr", '{"n": 1}\r{"n": 2}'))
     done = convert(path, max_bad_rows=1, shards=3)
     assert done.column("n") == list(range(20))
     assert [(row["line"], row["text"]) for row in read_csv(done.report["paths"]["rejects"])] == [("1", "oops")]

@@ -108,7 +108,7 @@ class Alignment:
         if not kept and dropped:
             raise ConfigError("data.drop lists every column. Keep at least one.")
         if not kept:
-            raise DataError(f"{self._first} has no columns. In JSON Lines, each line should be an object with keys.")
+            raise DataError(f"{self._first} has no columns. Check the export that wrote it.")
         stated = {find(name, present, "data.columns"): own for name, own in self.options.columns.items()}
         self.options = self.options.model_copy(update={"columns": stated})
         self.needs = replace(self.needs, unused=[names.find(name, kept) or name for name in self.needs.unused])

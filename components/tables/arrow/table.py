@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ...records.features import Column
 from ...records.rows import Rows
-from ...system.errors import NoRowsError
+from ...system.errors import DataError, NoRowsError
 from ...system.events import Note
 from ...system.wording import counted, listing
 from ...workers.tasks import Workers
@@ -63,6 +63,9 @@ class ArrowTable:
         self.count = sum(part.rows for _, part in itertools.chain(*self._parts))
         if not self.count and needs.trained is None and not needs.shares_options:
             raise NoRowsError(f"{self.sources[0].name}: the file has no rows. Check the export that wrote it.")
+        if self.count and not any(contents.columns for contents in self._contents):  # No line of JSON is sound.
+            for bad in next(next(itertools.chain(*self._parts))[1].batches(())).bad.values():
+                raise DataError(f"{bad.file}, line {bad.line:,}: {bad.reason}. {bad.remedy}")
         self._aligned = Alignment(self.sources, self._contents, options, needs)
         self._files, self._stored, self._needs = self._aligned.files, self._aligned.stored, self._aligned.needs
         self.dropped = self._aligned.dropped
