@@ -118,6 +118,12 @@ def _uses(fitted: Preprocessing | None) -> dict[str, dict[str, None]]:
         for part in parts:
             method = "calendar parts" if getattr(part, "part", "") else _METHODS.get(part.method, part.method)
             uses[part.feature][method] = None
+    if fitted and not fitted.is_custom:
+        for name, form in fitted.lists.items():
+            if name in uses:
+                uses[name] = {f"a vector of {form.length:,}" if form.length else "summaries of a list": None}
+        for bag in fitted.bags:
+            uses[bag.feature][f"a bag of {len(bag.values):,} {'tokens' if bag.pooling == 'text' else 'items'}"] = None
     return uses
 
 
