@@ -58,7 +58,7 @@ def data_findings(spans: list[Span], index: int, profile_of: Callable[[str], Pro
 def label_findings(feed: Feed, spans: list[Span]) -> Iterator[tuple[list[str], list[str]]]:
     """For each span after the first window: the findings as it is, and with its labels shuffled."""
     table = pandas.concat(feed.spans).dropna(subset=[feed.label])
-    labels, days = table.pop(feed.label).to_numpy(float), table.index.get_level_values(0)
+    labels, days = table.pop(feed.label).to_numpy(float), pandas.CategoricalIndex(table.index.get_level_values(0))
     inputs = table.apply(lambda cells: cells if cells.dtype.kind in "if" else cells.factorize(True)[0]).astype(float)
     random, unusual = np.random.default_rng(0), set()
     is_held_out = random.random(len(table)) < 0.2

@@ -91,6 +91,8 @@ def _column(feature: Any, sampled: int, types: Mapping[str, str]) -> Column:
     buckets = next((one.buckets for one in histograms if one.type == one.QUANTILES), ())
     table = np.array([(one.low_value, one.high_value, one.sample_count) for one in buckets]).reshape(-1, 3).T
     table = table[:, np.isfinite(table).all(axis=0)]
+    if not table.size:  # A vector of floats is written even if every value is missing.
+        return Column(name, types.get(name, ""), kind, 0, sampled, 0.0)
     return Column(*known, table / np.array([1, 1, table[2].sum() or 1])[:, None], own.mean, own.std_dev)
 
 

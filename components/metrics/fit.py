@@ -16,7 +16,7 @@ from .baseline import trivial_outputs
 from .scores import by_label
 
 # The shares of the usual association at which it is lost: whatever the error, and if that has grown by `_GROWN`.
-_LOST, _WEAKENED, _GROWN = 0.25, 0.6, 1.5
+_LOST, _WEAKENED, _GROWN = 0.25, 0.35, 1.5
 _ERRORS, _SWINGS = 4.0, 3.0  # How many standard errors, and usual swings, that loss must be beyond.
 _LEAST_ROWS = 10
 

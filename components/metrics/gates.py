@@ -1,6 +1,8 @@
 """What the checks of the data and of the model share: their settings, what counts as a habit, and the remedy."""
 
 import datetime
+import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -90,7 +92,8 @@ def tell_of(checks: Sequence[SpanCheck], what: str = "checks") -> None:
 
 def remedy(spans: list[str]) -> str:
     """What to do about refused spans."""
-    listed, them = f"[{', '.join(spans)}]", "them" if spans[1:] else "it"
+    spelled = (name if re.fullmatch(r"\w[\w.=-]*", name) else json.dumps(name, ensure_ascii=False) for name in spans)
+    listed, them = f"[{', '.join(spelled)}]", "them" if spans[1:] else "it"
     return (
         f"Mend the data and run again, leave {them} out with `data.skip_spans: {listed}`, or if the change is real "
         f"accept {them} with `evaluate.accept_spans: {listed}`."

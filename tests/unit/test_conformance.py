@@ -3,8 +3,10 @@
 import pytest
 import tensorflow_data_validation as tfdv
 
+from rowmill.components.evaluator.checks import check_slices
 from rowmill.components.example_validator.options import ValidationOptions
 from rowmill.components.example_validator.step import validate
+from rowmill.components.formats.examples import Examples
 from steps import ONE_WORKER, Steps
 from support import refusal, write
 
@@ -90,3 +92,21 @@ def test_a_wrong_schema_is_explained(check):
     assert "schema.pbtxt, line 2" in refusal(check, 'feature {\n  nam: "x"\n}')
     assert "schema.pbtxt lists no feature" in refusal(check, "")
     assert "there is no string_domain 'plans'" in refusal(check, plan='type: BYTES domain: "plans"')
+
+
+def test_a_list_is_checked_by_its_items(tmp_path):
+    steps = Steps.on(tmp_path, write(tmp_path / "rows.jsonl", '{"n": [1, 2, 9], "y": 1}\n{"n": [3], "y": 0}\n'))
+    statistics = steps.statistics()
+
+    def reasons(own):
+        text = f'feature {{ name: "n" type: INT {own} }} feature {{ name: "y" type: INT }}'
+        options = ValidationOptions(pinned_schema=str(write(tmp_path / "schema.pbtxt", text)))
+        return validate(steps.path("examples"), statistics, ["train"], None, str(tmp_path), options, ONE_WORKER)[:-1]
+
+    assert reasons("int_domain { max: 9 } value_count { min: 1 max: 3 }") == []
+    assert reasons("int_domain { max: 5 }") == ["'n' has 1 value outside the schema's range of -inf to 5, such as 9."]
+    assert reasons("value_count { min: 2 max: 3 }")[0].startswith("In 'n' of the train split: ")
+    assert reasons("shape { dim { size: 1 } }") == [
+        "'n' holds lists of varying length, and the schema gives it a shape."
+    ]
+    assert "'n' is a list" in refusal(check_slices, ["n"], Examples.load(steps.path("examples")), ["y"], statistics)

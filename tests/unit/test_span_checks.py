@@ -1,6 +1,7 @@
 """Which spans the validator refuses, and which swings it lets pass."""
 
 import datetime
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,8 @@ from rowmill.components.example_validator.step import validate
 from rowmill.components.formats.examples import Examples
 from rowmill.components.formats.statistics import read_statistics
 from rowmill.components.formats.window import Span
-from rowmill.components.metrics.gates import Place, is_habit
+from rowmill.components.metrics.gates import Place, is_habit, remedy
+from rowmill.pipeline import load_config
 from steps import Steps, with_warnings
 from support import refusal
 
@@ -189,6 +191,22 @@ def test_without_a_window_strict_gates_compare_with_the_previous_run(tmp_path):
     before, later, broken = steps("a").statistics(), steps("bb"), steps("ccc", age=lambda rows: rows["age"] * 12)
     later.statistics(), broken.statistics()
     assert reasons(later, gates="strict", max_drift=0.2) == reasons(broken) == []
-    fault, remedy = reasons(broken, gates="strict")
+    fault, advice = reasons(broken, gates="strict")
     assert fault.startswith("In the training rows, 'age' seems to have changed units")
-    assert remedy.endswith("run once with `--set evaluate.gates=warn`.")
+    assert advice.endswith("run once with `--set evaluate.gates=warn`.")
+
+
+def test_a_vector_of_floats_can_go_empty(tmp_path):
+    steps = Steps.on(
+        tmp_path, "a,b,y\n" + ",,1\n" * 20, "data.columns={a: float, b: float}", "data.pack={both: {columns: [a, b]}}"
+    )
+    assert profile(read_statistics(steps.statistics(), "train").datasets[0]).columns["both"].present == 0
+
+
+def test_the_remedy_can_be_pasted_into_the_config():
+    names = ["dt=2026-03-01", "export, 2 [final]"]
+    skip, accept = (
+        load_config({"data": {"window": 2}}, [key.replace(": ", "=", 1)])
+        for key in re.findall("`(.*?)`", remedy(names))
+    )
+    assert skip.data.skip_spans == accept.evaluate.accept_spans == names
