@@ -154,7 +154,8 @@ def test_runs_lists_failed_runs_too(project, copy):
     assert [run["status"] for run in listed] == ["succeeded", "succeeded", "failed"]
     accuracy = project.second.metrics["test"]["accuracy"]
     table = project.text("runs", "--name=birds", "-n", 1, root=copy).splitlines()
-    assert len(table) == 2 and re.match(rf"{project.second.run_id} +birds +succeeded .* {accuracy:.4f}$", table[1])
+    line = rf"{project.second.run_id} +birds +succeeded .* {accuracy:.4f}  pushed as 2, serving$"
+    assert len(table) == 2 and re.match(line, table[1])
     assert re.search(r"error +.*specis(.|\n)*ExampleGen +failed", project.text("show", "latest", root=copy))
 
 
