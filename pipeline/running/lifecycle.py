@@ -115,10 +115,8 @@ def _check_serving(run: Run, store: Store) -> None:
         events.warn(history.doubt)
     if (push := history.serving) and push.model != run.outputs["model"]["content_hash"]:
         how = {"push": "pushed by", "rollback": "a rollback to", "promotion": "a promotion of"}[push.kind]
-        events.warn(
-            f"{serving.NOT_SERVING}: version {push.number} is, {how} run {push.run_id}. "
-            f"A rerun does not undo that; `rowmill promote {run.run_id}` does."
-        )
+        remedy = "" if push.kind == "push" else f" A rerun does not undo that; `rowmill promote {run.run_id}` does."
+        events.warn(f"{serving.NOT_SERVING}: version {push.number} is, {how} run {push.run_id}.{remedy}")
 
 
 def finish(run: Run, store: Store, error: BaseException | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..config.steps import START_FROM
 from . import baselines, runs, serving
 from .record import Run
 from .root import Store
@@ -20,7 +21,9 @@ def always_kept(records: Sequence[Run], store: Store) -> set[int]:
     for name in {run.name for run in records}:
         own = [run for run in records if run.name == name and not run.reproduction]
         history = runs.history_of(name, store)
-        served = {push.run_id for push in (history.serving, history.previous) if push}
+        # A rollback restores a freed SavedModel, but neither the weights to start from nor a window's statistics.
+        needs_more = any(run.spans or START_FROM in run.attached for run in own)
+        served = {push.run_id for push in (history.serving, history.previous if needs_more else None) if push}
         for run in (run for run in own if run.run_id in served):
             needed |= artifact_ids(run, *_OF_A_MODEL, *(("statistics", "anomalies") if run.spans else ()))
         needed |= _baselines(own, serving.pushed_models(history.destination), store)

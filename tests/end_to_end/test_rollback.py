@@ -98,8 +98,9 @@ def test_serving_is_a_run_wherever_one_is_taken(made, root, tmp_path):
         assert command(root, *arguments)["run_id"] == made.ids[0]
     assert command(root, "predict", "serving", PENGUINS, "-o", tmp_path / "out.csv")["run_id"] == made.ids[0]
     assert pipeline.read_weights("serving", root).equals(pipeline.read_weights(made.runs[0]))
-    start = lifecycle.with_start_resolved(config(1, "train.start_from=serving"), Store(root)).train.start_from
-    assert Path(start).relative_to(root) == Path(made.runs[0].paths["weights"]).relative_to(made.root)
+    for role in ("serving", "latest", "blessed"):  # The run of the last two was rolled back.
+        start = lifecycle.with_start_resolved(config(1, f"train.start_from={role}"), Store(root)).train.start_from
+        assert Path(start).relative_to(root) == Path(made.runs[0].paths["weights"]).relative_to(made.root)
 
 
 @pytest.mark.slow
@@ -144,7 +145,7 @@ def test_a_rerun_without_the_cache_does_not_undo_a_rollback(made, root):
 def test_a_freed_run_is_rolled_back_to_and_compared_with(made, root):
     command(root, "gc", "--keep=0")
     kept = [Path(command(root, "show", run_id)["paths"]["weights"]).exists() for run_id in made.ids]
-    assert kept == [False, True, True, False]  # Those that serve, and that a rollback would go to.
+    assert kept == [False, False, True, False]
     write(root / "birds" / "serving" / "1" / "variables" / "variables.index", "changed")
     assert f"`rowmill reproduce {made.ids[0]}` makes them again" in rollback(made.ids[0], root)["warnings"][0]
     assert model_in(root / "birds" / "serving" / "4") == model_in(made.runs[0].paths["model"])
