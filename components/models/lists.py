@@ -128,7 +128,11 @@ def as_numbers(items: tf.RaggedTensor, dtype: Any = tf.float32) -> tf.RaggedTens
     if dtype.is_integer:
         items = items.with_values(tf.strings.regex_replace(items.values, r"\.0*$", ""))
         items = kept(items, tf.strings.regex_full_match(items.values, r"-?\d{1,19}"))
-        return items.with_values(tf.strings.to_number(items.values, dtype))
+        # In two halves, as TensorFlow would fail the whole batch for one that is too large.
+        digits = "0" * 10 + tf.strings.regex_replace(items.values, "-", "")
+        high, low = (tf.strings.regex_replace(digits, r"(\d+)(\d{9})", half) for half in (r"\1", r"\2"))
+        whole = tf.strings.to_number(high, dtype) * 10**9 + tf.strings.to_number(low, dtype)
+        return items.with_values(tf.where(tf.strings.substr(items.values, 0, 1) == "-", -whole, whole))
     texts = tf.strings.regex_replace(items.values, r"(\.\d{20})\d+", r"\1")
     is_number = tf.strings.regex_full_match(texts, NUMBER) & (tf.strings.length(texts) <= _LONGEST_NUMBER)
     return items.with_values(tf.cast(tf.strings.to_number(tf.where(is_number, texts, "nan"), tf.float64), dtype))
@@ -160,10 +164,12 @@ def counted_items(items: tf.RaggedTensor) -> tuple[pa.BinaryArray, np.ndarray]:
     return pa.array(distinct.numpy(), pa.binary()), counts.numpy()
 
 
-def count_misfits(items: tf.RaggedTensor, form: ListForm) -> int:
-    """How many lists have an item that is neither a number nor empty, or another length than a vector's."""
+def count_misfits(items: tf.RaggedTensor, form: ListForm, are_integers: bool) -> int:
+    """How many lists have an item that is neither such a number nor empty, or another length than a vector's."""
     texts = as_texts(items)
     is_filled = texts.values != ""
-    is_word = tf.math.is_nan(as_numbers(items).values) & ~tf.strings.regex_full_match(texts.values, NO_NUMBER)
+    numbers = as_numbers(items).values
+    is_wrong = numbers != tf.round(numbers) if are_integers else tf.math.is_nan(numbers)
+    is_word = is_wrong & ~tf.strings.regex_full_match(texts.values, NO_NUMBER)
     is_odd = (items.row_lengths() != form.length) & (kept(texts, is_filled).row_lengths() > 0) & bool(form.length)
     return int(np.count_nonzero(is_odd | (kept(texts, is_word).row_lengths() > 0)))

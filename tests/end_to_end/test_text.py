@@ -68,7 +68,7 @@ def predicted(run, path, root):
     ("name", "model"),
     [
         pytest.param("rows.csv", {"members": 2}, marks=pytest.mark.ci),
-        pytest.param("rows.parquet", {"type": "linear"}, marks=pytest.mark.ci),
+        ("rows.parquet", {"type": "linear"}),
     ],
 )
 def test_one_answer(tmp_path, name, model):

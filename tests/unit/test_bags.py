@@ -98,6 +98,15 @@ def test_a_stored_list_is_spelled_so_that_it_comes_apart_again():
     assert lists.as_numbers(lists.split(cells, JSON_LIST)).values.numpy().tolist() == numbers.tolist()
 
 
+def test_integers_in_a_list_are_read_exactly():
+    items = lists.split(
+        tf.constant([f"[{-(2**63)}, {2**63 - 1}, 7.0, 1.5, x, -12]", "[9999999999999999999]"]), JSON_LIST
+    )
+    assert lists.as_numbers(items, tf.int64).to_list()[0] == [-(2**63), 2**63 - 1, 7, -12]
+    fraction = lists.split(tf.constant(["[1, null]", "[1.5]"]), JSON_LIST)
+    assert [lists.count_misfits(fraction, JSON_LIST, are_integers) for are_integers in (False, True)] == [0, 1]
+
+
 def test_numbers_become_summaries_or_a_vector():
     items, nan = lists.split(tf.constant(["3;x;1;8", "", f"1e999;2.{'0' * 40};;"]), ListForm(";", False)), np.nan
     found = lists.numbers_of(items, ListForm(";", False, True)).numpy()
@@ -122,6 +131,7 @@ def test_text_becomes_words_pairs_and_the_trigrams_of_rare_words():
     }
     rows = tokens.text_rows(tf.constant(list(asked)), *(table.lookup for table in lookups))
     assert [[bag.values[row - 2] for row in own] for own in rows.to_list()] == list(asked.values())
+    assert tokens.text_rows(tf.constant([], tf.string), *(table.lookup for table in lookups)).to_list() == []
     assert bag.weights[bag.values.index("#cat")] == pytest.approx(1 + np.log(9 / 4), abs=1e-4)
 
 
@@ -242,6 +252,12 @@ def test_stored_lists_are_fitted_as_spelled_ones_are(tmp_path):
     assert "is a list of texts" in refusal(Steps.on(tmp_path / "2", tmp_path / "rows.parquet", "data.label=tags").fit)
 
 
+def test_bags_do_not_depend_on_the_shards(tmp_path, columns):
+    some = {name: columns[name] for name in ("review", "tags", "y")}
+    one, five = (steps_on(tmp_path / str(count), some, f"data.shards={count}").fit().bags for count in (1, 5))
+    assert one == five and len(one) == 2
+
+
 def test_titanics_names_stay_out(tmp_path):
     fitted, said = fitted_and_said(Steps.on(tmp_path, public_file("titanic_train.csv"), "data.label=Survived"))
     assert not fitted.bags and "'Name' is no model input: it looks like names" in said
@@ -253,6 +269,23 @@ def test_a_sum_over_tags_is_learned(tmp_path):
     table = {"tags": map("|".join, tags), "y": [sum(effects[int(tag[1:])] for tag in own) for own in tags]}
     session, _ = steps_on(tmp_path, table, "split={}").transform().train()
     assert session.assessor.score("test")[0]["r2"] > 0.95
+
+
+@pytest.mark.slow
+def test_text_helps_numbers_and_noise_does_little_harm(tmp_path):
+    random, rows = np.random.default_rng(0), 2000
+    words = ["".join(random.choice(list("abcdefghilmnoprstu"), 6)) for _ in range(1000)]
+    x, is_good = random.normal(size=(2, rows)), random.random(rows) < 0.5
+    noise = [" ".join(random.choice(words, 15)) for _ in range(rows)]
+    table = {"a": x[0], "b": x[1], "y": x[0] + np.sin(2 * x[1]) + 2 * is_good + random.normal(0, 0.3, rows)}
+    table["part"] = np.resize(["train"] * 6 + ["eval", "test"], rows)
+    telling = [f"{text} {'good' if good else 'bad'}" for text, good in zip(noise, is_good, strict=True)]
+    scores = {}
+    for name, own in {"none": {}, "noise": {"text": noise}, "telling": {"text": telling}}.items():
+        session, _ = steps_on(tmp_path / name, table | own, "split={column: part}").transform().train()
+        assert len(session.fitted.bags) == len(own)
+        scores[name] = session.assessor.score("test")[0]["r2"]
+    assert scores["noise"] > scores["none"] - 0.05 and scores["telling"] > scores["none"] + 0.25
 
 
 PREPARE = """
@@ -270,6 +303,7 @@ def preprocessing_fn(inputs):
 """
 
 
+@pytest.mark.slow
 def test_a_users_tokens_are_pooled(tmp_path):
     reviews = sentences(np.random.default_rng(0), 400)
     settings = f"features.preprocessing_fn={write(tmp_path / 'own.py', PREPARE)}", "split={}"

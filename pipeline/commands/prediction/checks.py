@@ -111,7 +111,7 @@ class _Counts:
     def _add_lists(self, rows: Rows, slots: Slots, form: ListForm) -> None:
         items = lists.items_of(rows, slots, self.name, form)
         if form.has_numbers:
-            self._misfits += lists.count_misfits(items, form)
+            self._misfits += lists.count_misfits(items, form, self.expected.feature.kind == "int64")
         if self.expected.vocabulary:
             distinct, counts = lists.counted_items(items)
             self._items += int(counts.sum())
@@ -140,7 +140,8 @@ class _Counts:
         elif unknown := expected.vocabulary and self._unknown_values(expected.vocabulary):
             yield unknown
         if self._misfits and expected.form:
-            wanted = f"{expected.form.length:,} numbers" if expected.form.length else "numbers"
+            kind = "integers" if expected.feature.kind == "int64" else "numbers"
+            wanted = f"{expected.form.length:,} {kind}" if expected.form.length else kind
             effect = "count as missing" if expected.form.length else "lose their other items"
             found = f"{self.name!r} is no list of {wanted} in {counted(self._misfits, 'cell')}"
             yield f"{found}. Such cells {effect}. Write them as in training."
