@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from ..metrics.gates import Place, is_habit
+from ..metrics.gates import Place, in_turn_with, is_habit
 from ..tables import names
 from .drift import Drift, measure_drift
 from .exemptions import moves_by_nature
@@ -84,11 +84,11 @@ class Comparer:
     def faults(self, subject: Subject) -> Iterator[Finding]:
         """With no sound span before it, only its values are judged, against two or more that follow it."""
         sound = list(subject.sound.values())
-        if sound and (text := _unless_habit(subject, functools.partial(too_few_rows, sound=sound))):
+        if sound and (text := _unless_habit(subject, too_few_rows, sound)):
             yield Finding("", "COMPARATOR_LOW_NUM_EXAMPLES", text)
         for name in (name for name in self._columns if sound and self._of(name).max_missing is None):
             own = _since_added(name, subject)
-            if text := _unless_habit(own, functools.partial(went_empty, name, sound=list(own.sound.values()))):
+            if text := _unless_habit(own, functools.partial(went_empty, name), list(own.sound.values())):
                 kind = "FEATURE_TYPE_NOT_PRESENT" if name in subject.profile.columns else "SCHEMA_MISSING_COLUMN"
                 yield Finding(name, kind, text)
         for now in (
@@ -102,7 +102,9 @@ class Comparer:
             if len(_since_added(now.name, subject).sound) < min(LEAST_SPANS, len(sound)):  # Its swings are unknown.
                 continue
             near = _columns(now.name, {**subject.sound, **subject.later})
-            if text := _unless_habit(subject, functools.partial(_values_of, now.name, before, near)):
+            if text := _unless_habit(
+                subject, functools.partial(_values_of, now.name, near), sound or list(subject.later.values())
+            ):
                 yield Finding(now.name, measure_drift(before[-1], now).kind, text)
 
 
@@ -117,12 +119,22 @@ def _since_added(name: str, subject: Subject) -> Subject:
     return replace(subject, sound=dict(list(subject.sound.items())[first:])) if first > _WEEKEND else subject
 
 
-def _values_of(name: str, sound: list[Column], near: list[Column], span: Profile) -> str:
-    return changed_values(span.columns[name], sound, near) if name in span.columns else ""
+def _values_of(name: str, near: list[Column], span: Profile, sound: list[Profile]) -> str:
+    before = [one.columns[name] for one in sound if name in one.columns]
+    return changed_values(span.columns[name], before, near) if name in span.columns else ""
 
 
-def _unless_habit(subject: Subject, check: Callable[[Profile], str]) -> str:
-    if not (text := check(subject.profile)):
+def _unless_habit(subject: Subject, check: Callable[[Profile, list[Profile]], str], sound: list[Profile]) -> str:
+    """A habit has a size: a Saturday is still held to the Saturdays that excuse it."""
+    if not (text := check(subject.profile, sound)):
         return ""
-    alike = ({place: bool(check(one)) for place, one in side.items()} for side in (subject.sound, subject.later))
-    return "" if is_habit(subject.place, *alike) else text
+    earlier, later = (
+        {place: bool(check(one, sound)) for place, one in side.items()} for side in (subject.sound, subject.later)
+    )
+    if not is_habit(subject.place, earlier, later):
+        return text
+    spans = {**subject.sound, **subject.later}
+    in_turn = ([one for one in in_turn_with(subject.place, side) if side[one]] for side in (earlier, later))
+    alike = next(in_turn) or [*next(in_turn), *(one for one in earlier if earlier[one])]
+    texts = [check(subject.profile, [spans[one]]) for one in alike]
+    return texts[-1] if texts and all(texts) else ""

@@ -1,6 +1,7 @@
 """Which columns move by their nature, so that their drift means nothing."""
 
 import itertools
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,10 @@ import numpy as np
 from ..tables.identifiers import is_named_as_id, is_named_as_number, words_of
 from .profiles import Column
 
-_CALENDAR = {"year", "quarter", "month", "week", "weekday", "day", "dayofweek", "dayofyear", "dow", "doy", "hour"}
+# The greatest value of each part of the calendar.
+_CALENDAR = {"year": 2200, "quarter": 4, "month": 12, "week": 53, "weekday": 7, "day": 31, "hour": 24}
+_CALENDAR |= {"dayofweek": 7, "dow": 7, "dayofyear": 366, "doy": 366}
+_COUNTED = {"per", "last", "next", "prev", "previous", "past", "this"}
 _LEAST_ROWS, _LEAST_SPANS = 30, 3
 
 
@@ -22,7 +26,7 @@ def moves_by_nature(sides: Sequence[Column], rows: int) -> bool:
         return True
     if now.type not in ("integer", "text"):
         return False
-    if is_named_as_id(now.name) or _is_calendar(now):
+    if is_named_as_id(now.name) or _is_calendar(earlier[-1] if earlier else now):
         return True
     if not now.buckets.size or not all(one.buckets.size for one in earlier):
         return False
@@ -34,10 +38,13 @@ def moves_by_nature(sides: Sequence[Column], rows: int) -> bool:
 
 
 def _is_calendar(column: Column) -> bool:
-    """Like `month`, `order_year` or `day_of_week`, and unlike `hours_per_week`."""
+    """Like `month`, `order_year` or `day_of_week`, and unlike `hours_per_week` or `spend_30_day`."""
     words = words_of(column.name)
-    fits = column.distinct <= 31 if column.kind == "text" else bool(np.abs(column.buckets).max(initial=0) <= 2200)
-    return fits and bool(words) and words[-1] in _CALENDAR and "per" not in words
+    if not words or words[-1] not in _CALENDAR or _COUNTED & {*words} or re.search(r"\d", column.name):
+        return False
+    if column.kind == "text":
+        return column.distinct <= 31
+    return bool(np.abs(column.buckets[:2]).max(initial=0) <= _CALENDAR[words[-1]])
 
 
 def _counts_up(spans: Sequence[Column]) -> bool:

@@ -3,7 +3,7 @@
 import datetime
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from pydantic import Field
@@ -51,12 +51,20 @@ class Place(NamedTuple):
 
     number: int
     name: str
-    phase: str  # Equal for spans that come round: their weekday, their hour, or every seventh number.
+    day: int  # Since 1970, or else its number.
+    hour: str = ""  # The two digits that follow its date, if any do.
 
     @classmethod
     def of(cls, span: Span | SeenSpan) -> "Place":
         day = (datetime.date.fromisoformat(span.day) - datetime.date(1970, 1, 1)).days if span.day else span.number
-        return cls(span.number, span.name, str(span.number).removeprefix(str(day)) or str(day % _WEEK))
+        return cls(span.number, span.name, day, str(span.number).removeprefix(str(day))[:2])
+
+
+def in_turn_with(place: Place, spans: Collection[Place]) -> list[Place]:
+    """The other spans of its weekday, or of its hour if there are several spans a day."""
+    is_hourly = 2 * len({one.day for one in spans}) <= len(spans)
+    others = (one for one in spans if one != place)
+    return [one for one in others if (one.hour == place.hour if is_hourly else (one.day - place.day) % _WEEK == 0)]
 
 
 def is_habit(place: Place, earlier: Mapping[Place, bool], later: Mapping[Place, bool]) -> bool:
@@ -67,7 +75,7 @@ def is_habit(place: Place, earlier: Mapping[Place, bool], later: Mapping[Place, 
     """
 
     def same_weekday(day: Place, spans: Mapping[Place, bool]) -> list[bool]:
-        return [has_it for other, has_it in spans.items() if other != day and other.phase == day.phase]
+        return [spans[other] for other in in_turn_with(day, spans)]
 
     def is_weekly(day: Place) -> bool:
         weeks = same_weekday(day, earlier) or ([] if all(later.values()) else same_weekday(day, later))
@@ -92,9 +100,12 @@ def tell_of(checks: Sequence[SpanCheck], what: str = "checks") -> None:
 
 def remedy(spans: list[str]) -> str:
     """What to do about refused spans."""
-    spelled = (name if re.fullmatch(r"\w[\w.=-]*", name) else json.dumps(name, ensure_ascii=False) for name in spans)
+    spelled = (
+        name if re.fullmatch(r"\d{4}-\d\d-\d\d|[A-Za-z][\w.=-]*", name) else json.dumps(name, ensure_ascii=False)
+        for name in spans
+    )
     listed, them = f"[{', '.join(spelled)}]", "them" if spans[1:] else "it"
     return (
         f"Mend the data and run again, leave {them} out with `data.skip_spans: {listed}`, or if the change is real "
-        f"accept {them} with `evaluate.accept_spans: {listed}`."
+        f"accept {them} with `evaluate.accept_spans: {listed}`, beside any that are listed there."
     )

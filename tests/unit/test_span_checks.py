@@ -8,6 +8,7 @@ import numpy as np
 import pandas
 import pytest
 
+from rowmill.components.example_validator.exemptions import moves_by_nature
 from rowmill.components.example_validator.options import ValidationOptions
 from rowmill.components.example_validator.profiles import Profile, profile
 from rowmill.components.example_validator.spans import judge_spans
@@ -65,7 +66,12 @@ def kinds(tmp_path_factory):
         found.setdefault(kind, {})[name] = replace(column, name=name)
     found = {kind: Profile(ROWS, found["2"] | own) for kind, own in found.items()}
     fewer = {name: column for name, column in found["2"].columns.items() if name != "age"}
-    return found | {"gone": Profile(ROWS, fewer), "cut": Profile(40, found["2"].columns), "none": Profile(0, {})}
+    return found | {
+        "gone": Profile(ROWS, fewer),
+        "few": Profile(3, found["2"].columns),
+        "cut": Profile(40, found["2"].columns),
+        "none": Profile(0, {}),
+    }
 
 
 @pytest.fixture
@@ -204,9 +210,33 @@ def test_a_vector_of_floats_can_go_empty(tmp_path):
 
 
 def test_the_remedy_can_be_pasted_into_the_config():
-    names = ["dt=2026-03-01", "export, 2 [final]"]
+    names = ["dt=2026-03-01", "export, 2 [final]", "2026_03_05", "2026.10", "2026-03-01"]
     skip, accept = (
         load_config({"data": {"window": 2}}, [key.replace(": ", "=", 1)])
         for key in re.findall("`(.*?)`", remedy(names))
     )
     assert skip.data.skip_spans == accept.evaluate.accept_spans == names
+
+
+@pytest.mark.parametrize("kind", ["few", "none"])
+def test_a_habit_excuses_only_what_is_like_it(judged, kind):
+    week = (5, "cut", "cut")
+    assert list(judged(*week, *week, 5, kind, known=19)) == [20]
+    assert list(judged(9, "cut", kind, known=10)) == [11]
+
+
+@pytest.mark.parametrize("digits", [lambda day: "2", lambda day: f"{day % 24:02}1500"], ids=["a version", "a time"])
+def test_other_digits_in_the_name_of_a_day_leave_its_weekday(digits):
+    def place(day):
+        return Place.of(Span(str(day), int(f"{20453 + day}{digits(day)}"), f"2026-01-{day:02}", "", 1, [], []))
+
+    weekends = {place(day): day % 7 in (3, 4) for day in range(1, 17)}
+    assert is_habit(place(17), weekends, {}) and not is_habit(place(21), weekends, {})
+
+
+@pytest.mark.parametrize(
+    ("name", "is_calendar"), [("order_year", True), ("wait_hour", False), ("visits_last_year", False)]
+)
+def test_a_count_is_no_part_of_the_calendar(kinds, name, is_calendar):
+    sides = [replace(kinds[kind].columns["age"], name=name) for kind in ("0", "dozens")]
+    assert moves_by_nature(sides, ROWS) == is_calendar
