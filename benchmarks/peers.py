@@ -1,8 +1,14 @@
-"""Other ways to convert or parse a CSV: `python -m benchmarks.peers pandas|ray|arrow|arrow_ranges CSV OUT_DIR`."""
+"""What a user would run instead: `python benchmarks/peers.py pandas|arrow_ranges|lightgbm|xgboost CSV OUT_DIR`.
 
+The last two run in an environment of their own, with constraints/peers.txt.
+"""
+
+import json
 import os
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 
 def pandas(path: str, folder: str) -> None:
@@ -25,21 +31,6 @@ def pandas(path: str, folder: str) -> None:
                     name: feature(value) for name, value in zip(chunk.columns, row, strict=True) if value == value
                 }
                 writer.write(tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString())
-
-
-def ray(path: str, folder: str) -> None:
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    import ray
-
-    ray.init(address="local", include_dashboard=False, _node_ip_address="127.0.0.1")
-    ray.data.read_csv(path).write_tfrecords(folder)
-
-
-def arrow(path: str, _: str) -> None:
-    """Parsing alone, as pyarrow does it on all cores when given the file."""
-    from pyarrow import csv
-
-    print(csv.read_csv(path).num_rows)
 
 
 def arrow_ranges(path: str, _: str) -> None:
@@ -67,5 +58,58 @@ def arrow_ranges(path: str, _: str) -> None:
         print(sum(pool.map(parse, range(0, os.path.getsize(path), 2 << 20))))
 
 
+def _sided(frame: Any) -> tuple[Any, Any]:
+    """A tenth of the rows to test on, as Rowmill keeps. The peer trains on all the others."""
+    return frame.head(-(len(frame) // 10)), frame.tail(len(frame) // 10)
+
+
+def lightgbm(path: str, _: str) -> None:
+    """Polars reads the file, and LightGBM trains with its defaults, scores and saves the model."""
+    import lightgbm
+    import polars as pl
+    from sklearn.metrics import roc_auc_score
+
+    frame = pl.read_csv(path)
+    texts = [name for name, kind in frame.schema.items() if kind == pl.String]
+    codes = (pl.col(name).cast(pl.Categorical(pl.Categories(name))).to_physical() for name in texts)
+    train, test = _sided(frame.with_columns(codes).cast(pl.Float32))
+    del frame
+    names = train.drop("label").columns
+    rows = lightgbm.Dataset(
+        train.drop("label").to_numpy(), train["label"].to_numpy(), feature_name=names, categorical_feature=texts
+    )
+    model = lightgbm.train({"objective": "binary", "verbose": -1}, rows)
+    model.model_to_string()
+    print(json.dumps({"auc": roc_auc_score(test["label"].to_numpy(), model.predict(test.drop("label").to_numpy()))}))
+
+
+def xgboost(path: str, folder: str) -> None:
+    """XGBoost's external memory, with its defaults and 100 rounds, on a table of numbers that Polars streams."""
+    import numpy as np
+    import polars as pl
+    import xgboost
+    from sklearn.metrics import roc_auc_score
+
+    def sides(side: int) -> Iterator[Any]:
+        for batch in pl.scan_csv(path).cast(pl.Float32).collect_batches(chunk_size=1 << 19):
+            own = _sided(batch)[side]
+            yield {"data": own.drop("label").to_numpy(), "label": own["label"].to_numpy()}
+
+    class Batches(xgboost.DataIter):
+        def reset(self) -> None:
+            self.left = sides(0)
+
+        def next(self, take: Any) -> bool:
+            if batch := next(self.left, None):
+                take(**batch)
+            return bool(batch)
+
+    os.makedirs(folder)
+    (batches := Batches(cache_prefix=os.path.join(folder, "cache"), on_host=False)).reset()
+    model = xgboost.train({"objective": "binary:logistic"}, xgboost.ExtMemQuantileDMatrix(batches), 100)
+    pairs = [(batch["label"], model.inplace_predict(batch["data"])) for batch in sides(1)]
+    print(json.dumps({"auc": roc_auc_score(*map(np.concatenate, zip(*pairs, strict=True)))}))
+
+
 if __name__ == "__main__":
-    {peer.__name__: peer for peer in (pandas, ray, arrow, arrow_ranges)}[sys.argv[1]](*sys.argv[2:])
+    {peer.__name__: peer for peer in (pandas, arrow_ranges, lightgbm, xgboost)}[sys.argv[1]](*sys.argv[2:])

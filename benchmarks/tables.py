@@ -37,20 +37,24 @@ def _floats(random: np.random.Generator) -> dict:
 
 
 @functools.cache
-def _categories(column: int) -> tuple[pa.Array, np.ndarray]:
-    rules, count = np.random.default_rng([_RULES, column]), 10 ** (1 + column % 5)
-    return _hex(rules.integers(2**32, size=count, dtype=np.uint32)), rules.normal(0, 0.3, count)
+def _click_rules() -> tuple[np.ndarray, list[tuple[pa.Array, np.ndarray]]]:
+    """Each count's effect on the label, and each category's values with theirs."""
+    rules, categories = np.random.default_rng(_RULES), []
+    of_counts = rules.normal(0, 0.3, 13)
+    for count in 10 ** (1 + np.arange(26) % 5):
+        digits = rules.integers(16, size=(count, 8))
+        categories.append((_hex((digits @ 16 ** np.arange(8)).astype(np.uint32)), rules.normal(0, 0.3, count)))
+    return of_counts, categories
 
 
 def _clicks(random: np.random.Generator, rows: int = 20_000) -> dict:
-    columns, logits = {}, np.full(rows, -1.0)
-    for at, effect in enumerate(np.random.default_rng(_RULES).normal(0, 0.3, 13)):
+    columns, logits, (of_counts, categories) = {}, np.full(rows, -1.0), _click_rules()
+    for at, effect in enumerate(of_counts):
         centre = 1 + at % 5
         counts = random.lognormal(centre, 1.2, rows).astype(np.int64)
         logits += effect * (np.log1p(counts) - centre)
         columns[f"n{at}"] = pa.array(counts, mask=random.random(rows) < at % 4 / 10)
-    for at in range(26):
-        names, effects = _categories(at)
+    for at, (names, effects) in enumerate(categories):
         picks = (random.zipf(1.2, rows) - 1) % len(names)
         logits += effects[picks]
         columns[f"c{at}"] = names.take(pa.array(picks, mask=random.random(rows) < at % 3 / 10))

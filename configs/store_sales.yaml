@@ -19,8 +19,8 @@ data:
 
 split:
   time: Date
-  eval_from: 2012-05-01
-  test_from: 2012-08-01
+  eval_from: "2012-05-01"
+  test_from: "2012-08-01"
 
 features:
   columns: {Store: vocabulary, Dept: vocabulary}

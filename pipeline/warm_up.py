@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 
 from ..components.records.framing import frame
+from ..components.records.lookup import index_of, look_up
 from ..components.records.reading import read_rows
 from ..components.records.rows import Slots
 from ..components.records.summaries import Moments
@@ -21,10 +22,11 @@ def warm_up() -> None:
         path = os.path.join(folder, "rows.csv")
         with open(path, "w") as file:
             file.write("count,share,kind,day\n" + "".join(f'{row},0.{row},"a",2024-01-31\n' for row in range(50)))
-        config = load_config({"data": {"path": path}})
+        config = load_config({"data": {"path": path, "shards": 2}})
         table = convert(Request(config.data, config.split), folder)
         for rows in read_rows(os.path.join(folder, table.splits["train"].shards[0].path), Slots(table.features)):
             Moments.of(rows.floats)
+            look_up(rows.texts, index_of(["a"]))
     frame(np.zeros(1).tobytes())
 
 

@@ -20,9 +20,10 @@ from rowmill.components.records import decode, encode, framing, kernels, survey
 from rowmill.components.records.features import Feature
 from rowmill.components.records.rows import Slots
 from rowmill.components.system.errors import RowmillError
-from rowmill.components.tables import open_table
-from rowmill.components.tables.csv import dates, grammar, numbers, ranges
+from rowmill.components.tables.csv import dates, grammar, numbers, plain_lines, ranges
+from rowmill.components.tables.opening import open_table
 from rowmill.components.tables.options import ReadOptions
+from rowmill.components.tables.sources import Source
 from rowmill.components.tables.table import Findings, Needs
 from rowmill.components.tables.utf8 import check_utf8
 from rowmill.components.workers.tasks import Workers
@@ -64,13 +65,16 @@ def ranges_agree_with_a_sequential_read(generator, folder):
     whole = grammar.tokenize(view(data), dialect, True)
     cuts = sorted({0, len(data), *(generator.randrange(len(data)) for _ in range(generator.randrange(12)))})
     ranges._BLOCK = generator.choice([8, 13, 1 << 19])
+    source = Source(path, path, len(data), "utf-8")
     scans = [
-        ranges.scan(ranges.Piece(path, dialect, start, end, start == 0)) for start, end in itertools.pairwise(cuts)
+        ranges.scan(ranges.Piece(source, dialect, start, end, start == 0)) for start, end in itertools.pairwise(cuts)
     ]
     lines = dict(zip(whole.starts.tolist(), whole.lines.tolist(), strict=True))
     for cut, place in zip(cuts, ranges.chain(scans, 0, len(data)), strict=False):
         assert place.offset == min(start for start in lines if start >= cut), (data, dialect, cuts)
-        assert place.offset == len(data) or place.line == lines[place.offset], (data, dialect, cuts)
+        later = ranges.find_row((source, dialect, place, place.row + generator.randint(1, 3)))
+        for found in (place, later):
+            assert found.offset == len(data) or found.line == lines[found.offset], (data, dialect, cuts)
     ranges._BLOCK = 1 << 19
     stop = generator.randrange(len(data))
     part = grammar.tokenize(view(data[:stop]), dialect, False)
@@ -149,6 +153,38 @@ def utf8_agrees_with_pythons(generator, _):
     except UnicodeDecodeError as error:
         first = error.start
     assert check_utf8(view(data))[2] == first, data
+
+
+def plain_lines_agree_with_the_tokenizer_and_python(generator, _):
+    def number():
+        digits = str(generator.randrange(10 ** generator.randint(1, 21)))
+        at = generator.randrange(len(digits) + 1)
+        exponent = generator.choice(["", "", f"e{generator.randint(-70, 70)}", "E+05"])
+        tie = f"{(2 * generator.randrange(2**52, 2**53) + 1) << generator.randrange(8)}"
+        return generator.choice([digits, f"-{digits}", f"{digits[:at]}.{digits[at:]}{exponent}", tie]).encode()
+
+    def cell():
+        text = number() if generator.random() < 0.9 else noise(generator, [*PIECES, b"e", b"-", b".", b"0", b"\t"], 4)
+        return b'"%s"' % text.replace(b'"', b'""') if generator.random() < 0.3 else text
+
+    data = b"".join(b",".join(cell() for _ in range(4)) + generator.choice([b"\n", b"\r\n"]) for _ in range(5))
+    plan = np.array([[how, 0, ord(".")] for how in generator.sample(range(4), 4)])
+    parsed = plain_lines.parse_lines(view(data + bytes(plain_lines.SPARE)), len(data), grammar.Dialect(), plan)
+    if not parsed or b"\xef\xbb\xbf" in data:
+        return
+    records, odd = (
+        grammar.tokenize(view(data), grammar.Dialect(), True),
+        {(place, row) for *_, place, row in parsed.odd},
+    )
+    assert (records.widths == 4).all() and (records.findings <= grammar.EMPTY).all(), data
+    for row, (place, how) in itertools.product(range(len(records)), enumerate(plan[:, 0])):
+        text = records.cells[4 * row + place].as_py()
+        if how == plain_lines.AS_CELL:
+            assert data[slice(*parsed.spans[0, row])].replace(b'""', b'"') == text, data
+        elif how == plain_lines.AS_FLOAT and (place, row) not in odd:
+            assert repr(float(parsed.floats[0, row])) == repr(float(text or "nan")), data
+        elif how == plain_lines.AS_INTEGER and (place, row) not in odd:
+            assert parsed.ints[0, row] == int(text) if text else not parsed.has_int[0, row], data
 
 
 def damaged_examples_are_decoded_or_refused(generator, _):
@@ -243,6 +279,7 @@ def main(rounds):
         numbers_agree_with_pythons,
         dates_agree_with_pythons,
         utf8_agrees_with_pythons,
+        plain_lines_agree_with_the_tokenizer_and_python,
         damaged_examples_are_decoded_or_refused,
         any_file_is_read_or_refused,
     )

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rowmill.components.tables import open_table
 from rowmill.components.tables.arrow.batches import to_arrow
+from rowmill.components.tables.opening import open_table
 from rowmill.components.tables.options import ReadOptions
 from rowmill.components.tables.sources import find_files
 from rowmill.components.tables.table import Findings, Needs

@@ -1,8 +1,6 @@
 """Scores one shard of raw rows, or a sample of one span."""
 
-import functools
 import math
-import threading
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,14 +11,11 @@ from ..formats.experience import Fit
 from ..formats.preprocessing import Label
 from ..metrics.fit import fits_of
 from ..metrics.scores import Scores
-from ..models.labels import encode_label, no_label
-from ..models.served import ServedModel, text_tensor
+from ..models.labels import encode_label, label_in
+from ..models.served import load_model
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate
 from .slices import Slicer
-
-_loading = threading.Lock()
-load_model = functools.lru_cache(maxsize=2)(ServedModel)
 
 
 class Sample(NamedTuple):
@@ -101,8 +96,7 @@ class ScoreShard:
     time: str = ""  # The column of a split by time.
 
     def __call__(self, task: ShardTask) -> Scored:
-        with _loading:
-            model, previous = load_model(self.model), self.previous and load_model(self.previous)
+        model, previous = load_model(self.model), self.previous and load_model(self.previous)
         labels, seen = model.fitted.labels, 0
         scored = Scored(Rivals.of(labels), Rivals.of(labels))
         for every in read_rows(task.path, self.slots):
@@ -138,8 +132,7 @@ class FitSpan:
 
     def __call__(self, task: tuple[str, list[str], float]) -> list[Fit]:
         folder, paths, share = task
-        with _loading:
-            model = load_model(folder)
+        model = load_model(folder)
         batches = [rows for at, path in enumerate(paths) for rows in read_rows(path, self.slots, sampled(at, share))]
         rows, targets = _labelled(concatenate(batches, self.slots), self.slots, self.labels)
         return fits_of(self.labels, targets, _outputs(model.answer(rows, self.slots), self.labels)) if len(rows) else []
@@ -153,15 +146,8 @@ def _labelled(rows: Rows, slots: Slots, labels: list[Label]) -> tuple[Rows, np.n
 
 
 def _encoded(rows: Rows, slots: Slots, label: Label) -> np.ndarray:
-    at, missing = slots[label.feature.name], no_label(label)
     with tf.device("/CPU:0"):
-        if isinstance(missing, str):
-            values = text_tensor(rows.text(at.start))[:, None]
-        elif isinstance(missing, float):
-            values = rows.numbers(slots, label.feature.name).T
-        else:
-            values = np.where(rows.has_int[at], rows.ints[at], missing).T
-        return encode_label(label, tf.convert_to_tensor(values)).numpy()
+        return encode_label(label, label_in(rows, slots, label)).numpy()
 
 
 def _outputs(answers: list[np.ndarray], labels: list[Label]) -> np.ndarray:

@@ -13,13 +13,14 @@ from ..formats.trainer_scores import Checksums
 from ..metrics.baseline import shortfalls
 from ..metrics.fit import fits_of
 from ..metrics.gates import NEAR, ONCE_WITHOUT, remedy, tell_of
+from ..models.served import forget_models
 from ..system import events, files
 from ..workers.tasks import Workers
 from .blessing import Rival, Verdict, judge
 from .options import BlessingOptions
 from .paired import Paired
 from .scoring import Scoring
-from .shard import Scored, load_model
+from .shard import Scored
 from .skew import why_skewed
 from .spans import judge_spans, new_spans, remembered
 from .unseen import Data, experience_in
@@ -58,7 +59,7 @@ def evaluate(
             held_out = {name: scored for name, (scored, _) in results.items() if name != "train"}
             checks, seen = _check_spans(data, scoring, held_out, experience, options)
         finally:
-            load_model.cache_clear()
+            forget_models()
     splits, labels = {name: results[name][1] for name in held_out}, scoring.fitted.labels
     evaluation = Evaluation(
         labels=[ScoredLabel(name=one.feature.name, task=one.task, classes=one.class_names) for one in labels],

@@ -9,7 +9,8 @@ from tfx.types.standard_artifacts import Examples
 
 from ..executors import properties
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
-from ..formats.examples import REJECTS
+from ..executors.shelf import lent
+from ..formats.examples import REJECTS, SAMPLES
 from ..formats.record_fields import RecordFields
 from ..system.errors import DataError
 from ..tables.arrow.partitions import partition_of
@@ -26,14 +27,15 @@ class Spec(StepSpec):
 
 
 class Executor(StepExecutor):
-    INCIDENTAL = (REJECTS, RESULT)  # The one names the files where they lay, and the other is an input.
+    # The first names the files where they lay, the second is an input, and the last repeats some of the records.
+    INCIDENTAL = (REJECTS, RESULT, SAMPLES)
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
         data = DataOptions.model_validate_json(parameters["data"])
         split = SplitOptions.model_validate_json(parameters["split"])
         parameters["input_stamps"] = json.dumps(file_stamps(data, split))
-        hashed = [database.fetched(data, parameters)] if data.database else hashed_files(data, split)
+        hashed = [database.fetched(data, parameters)] if data.database else hashed_files(data, split, lent(""))
         parameters["input_files"] = json.dumps(hashed)
         return {
             "files": [(file.get("table", file["split"]), file["sha256"]) for file in hashed],

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..formats.examples import REJECTS, Examples, Split
+from ..formats.examples import REJECTS, SAMPLES, Examples, Split
 from ..records.encode import Encoder
 from ..records.shards import ShardWriter
 from ..system import events, files
@@ -60,6 +60,7 @@ def convert_files(request: Request, folder: str, beam_args: Sequence[str] = (), 
             if not plan.table.reconsider(merged_evidence(result.evidence for result in results)):
                 break
             plan.update()
+            files.remove(os.path.join(drafts, SAMPLES))
         if changed := [path for path, stamp in stamps if files.modified(path) != stamp]:
             raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
         table = _describe(plan, results)
@@ -67,6 +68,7 @@ def convert_files(request: Request, folder: str, beam_args: Sequence[str] = (), 
         drafted = _drafted(table, results, drafts)
         if for_training:
             table.save(drafts)
+            drafted += [name for name in files.by_name(drafts) if name.startswith(SAMPLES)]
             for name in (*drafted, Examples.FILE):  # The description comes last, so a folder that has one is complete.
                 files.rename(os.path.join(drafts, name), os.path.join(folder, name))
         else:  # The folder is looked at again, as others may have written to it since.

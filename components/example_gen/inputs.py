@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Sequence
 
+from ..executors.shelf import Shelf
 from ..formats.examples import InputFile
-from ..system import events, files
+from ..system import files
 from ..system.errors import ConfigError, DataError
 from ..tables.sources import find_files
 from .options import SPLITS, DataOptions, SplitOptions
@@ -51,21 +53,18 @@ def _split_in_name(path: str) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def hashed_files(data: DataOptions, split: SplitOptions) -> list[InputFile]:
-    listed = [(name, path, files.size(path)) for name, paths in input_files(data, split).items() for path in paths]
-    hashed, done, total = [], 0, sum(size for *_, size in listed)
+def hashed(listed: Sequence[tuple[str, str]], shelf: Shelf) -> list[InputFile]:
+    """`listed` has each file's split and path."""
+    pairs = zip(listed, shelf.digests([path for _, path in listed]), strict=True)
+    return [InputFile(path=path, split=split, bytes=files.size(path), sha256=digest) for (split, path), digest in pairs]
 
-    def advance(count: int) -> None:
-        nonlocal done
-        done += count
-        events.emit(events.Progress("Hashing", done, total, "bytes"))
 
-    for name, path, size in listed:
-        hashed.append(InputFile(path=path, split=name, bytes=size, sha256=files.sha256(path, advance)))
+def hashed_files(data: DataOptions, split: SplitOptions, shelf: Shelf) -> list[InputFile]:
+    found = hashed([(name, path) for name, paths in input_files(data, split).items() for path in paths], shelf)
     if data.tables:
         names = (name for name, table in data.tables.items() for _ in find_files(table))
-        return [file | {"table": name} for file, name in zip(hashed, names, strict=True)]
-    return hashed
+        return [file | {"table": name} for file, name in zip(found, names, strict=True)]
+    return found
 
 
 def file_stamps(data: DataOptions, split: SplitOptions) -> dict[str, list[float]]:

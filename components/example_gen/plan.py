@@ -7,7 +7,8 @@ from ..records.packing import Packer
 from ..system.errors import ConfigError
 from ..system.events import Note
 from ..system.wording import listing
-from ..tables import names, open_table
+from ..tables import names
+from ..tables.opening import open_table
 from ..tables.query.facts import QueryFacts
 from ..tables.sources import skipped_files
 from ..tables.table import Needs, Table

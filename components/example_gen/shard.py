@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..formats.examples import Shard
+from ..formats.examples import SAMPLED_SHARE, SAMPLES, Shard
 from ..formats.spreadsheet import csv_line, escaped
 from ..records.encode import Encoder
+from ..records.kernels import view
 from ..records.packing import Packer
+from ..records.reading import sampled
 from ..records.rows import Rows, Slots
 from ..records.shards import ShardWriter, shard_name
 from ..system import files
@@ -20,6 +22,7 @@ from .splits import LEFT_OUT, UNASSIGNED, Splitter
 
 PREFIX = "data_tfrecord"
 REJECTS_HEADER = b"file,line,reason,text\r\n"
+_LEAST_SAMPLE_BYTES = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class ConvertShard:
     packer: Packer
     options: DataOptions
     folder: str
-    hashed: bool
+    is_artifact: bool  # Then each file is hashed, and a large one gets a sample.
 
     def __call__(self, task: ShardTask) -> ShardResult:
         splitter, slots, result = self.splitters[task.group], self.packer.slots, ShardResult()
@@ -63,7 +66,8 @@ class ConvertShard:
             findings = Findings(rejects.add, result.skipped, result.evidence)
             outputs = [stack.enter_context(files.atomic_writer(os.path.join(self.folder, path))) for path in paths]
             compression = (self.options.compression, self.options.compression_level)
-            writers = [ShardWriter(output, *compression, self.hashed) for output in outputs]
+            writers = [ShardWriter(output, *compression, self.is_artifact) for output in outputs]
+            samples = [_Sample(task.index) for _ in paths]
             for span in task.spans:
                 for rows in self.reader.read(span, findings):
                     if findings.evidence:  # These files will be written again, so only gather more of it.
@@ -75,12 +79,16 @@ class ConvertShard:
                     for index, writer in enumerate(writers):
                         chosen = np.flatnonzero(assigned == index)
                         writer.write(encoder.encode(rows, chosen))
+                        if self.is_artifact:
+                            samples[index].add(encoder, rows, chosen)
                         counts[index] += len(chosen)
                         for features, where in absent:
                             missing[index, features] += (where if len(paths) == 1 else where[:, chosen]).sum(axis=1)
             for index, split in enumerate(splitter.names):
                 result.shards[split] = Shard(paths[index], int(counts[index]), writers[index].finish())
                 result.missing[split] = missing[index]
+                if samples[index].is_worth_keeping:
+                    samples[index].save(os.path.join(self.folder, SAMPLES + paths[index]), *compression)
         result.rejected, result.rejects_path = rejects.count, rejects.path
         return result
 
@@ -113,6 +121,26 @@ def _absent(rows: Rows, slots: Slots) -> list[tuple[np.ndarray, np.ndarray]]:
             features = features[lacking.any(axis=1)[firsts[features]]]
             found.append((features, lacking[firsts[features]]))
     return found
+
+
+class _Sample:
+    """Some of a shard's records, which spare StatisticsGen the reading of all."""
+
+    def __init__(self, shard: int) -> None:
+        self._choose, self._seen, self._frames = sampled(-2 - shard, SAMPLED_SHARE), 0, bytearray()
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        return len(self._frames) >= _LEAST_SAMPLE_BYTES
+
+    def add(self, encoder: Encoder, rows: Rows, chosen: np.ndarray) -> None:
+        self._frames += encoder.encode(rows, chosen[self._choose(self._seen + np.arange(len(chosen)))]).data
+        self._seen += len(chosen)
+
+    def save(self, path: str, compression: str, level: int) -> None:
+        with files.atomic_writer(path) as file:
+            (writer := ShardWriter(file, compression, level, hashed=False)).write(view(self._frames))
+            writer.finish()
 
 
 class _Rejects:

@@ -36,8 +36,8 @@ def convert(request: Request, folder: str, beam_args: Sequence[str] = (), for_tr
     read = [path for span in found.spans for _, path in files_of(request, span)]
     output.replaceable(folder, read, request.data.max_bad_rows > 0)
     with files.scratch(folder) as scratch:
-        hashed, drafts = hashed_spans(request, found, files.sha256), f"{scratch}/window"
         shelf, workers = Forgetful(f"{scratch}/spans"), Workers(scratch, beam_args)
+        hashed, drafts = hashed_spans(request, found, shelf), f"{scratch}/window"
         table = convert_window(request, found, hashed, shelf, drafts, workers).table
         names = [*(shard.path for shard in table.whole.shards), *([REJECTS] if table.rejected_rows else [])]
         output.replace(folder, output.replaceable(folder, read, table.rejected_rows > 0), table, drafts, names)

@@ -3,11 +3,11 @@
 import contextlib
 import contextvars
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from ..system import files
+from ..tables.digests import digests
 from .manifests import Manifest
 
 Properties = Mapping[str, int | str]
@@ -37,8 +37,8 @@ class Shelf(Protocol):
     def part(self, wanted: Wanted, make: Callable[[str], Made]) -> Part:
         """One that was made before, or else what `make` writes to the empty folder that it is given."""
 
-    def sha256(self, path: str, advance: Callable[[int], object]) -> str:
-        """As `files.sha256`. It may remember the hash of a file that cannot have changed."""
+    def digests(self, paths: Sequence[str]) -> list[str]:
+        """Of data files. It may remember that of a file which cannot have changed."""
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Forgetful:
         made = make(folder := os.path.join(self.folder, str(self.count)))
         return Part(folder, Manifest.of(folder, made.hashes).hashes, True)
 
-    sha256 = staticmethod(files.sha256)
+    digests = staticmethod(digests)
 
 
 _lent: contextvars.ContextVar[Shelf | None] = contextvars.ContextVar("shelf", default=None)

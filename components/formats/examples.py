@@ -11,6 +11,8 @@ from ..system import files
 from .document import Document
 
 REJECTS = "rejects.csv"  # Beside the shards: `file`, `line`, `reason` and `text` of each row that could not be read.
+# In an artifact, a large shard's path below this folder holds a uniform sample of its records.
+SAMPLES, SAMPLED_SHARE = "Samples/", 1 / 32
 
 
 class InputFile(TypedDict):

@@ -6,6 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..formats.preprocessing import Label
+from ..records.rows import Rows, Slots
+from .lists import text_tensor
 from .transform_graph import dense
 
 
@@ -31,6 +33,16 @@ def no_label(label: Label) -> Any:
     if label.classes and label.feature.kind == "int64":
         return np.int64(min(set(range(len(label.classes) + 1)) - set(label.classes)))
     return np.float64("nan")
+
+
+def label_in(rows: Rows, slots: Slots, label: Label) -> Any:
+    """A batch's values of the label, as `encode_label` takes them."""
+    at, missing = slots[label.feature.name], no_label(label)
+    if isinstance(missing, str):
+        return text_tensor(rows.text(at.start))[:, None]
+    if isinstance(missing, float):
+        return tf.constant(rows.numbers(slots, label.feature.name).T)
+    return tf.constant(np.where(rows.has_int[at], rows.ints[at], missing).T)
 
 
 def raw_label(label: Label, tensor: Any) -> Any:

@@ -29,15 +29,16 @@ def in_parts(batches: Iterable[Rows], fitted: Preprocessing) -> Iterator[Rows]:
         yield from map(rows.take, parts) if count > 1 else [rows]
 
 
-def text_tensor(cells: pa.Array) -> Any:
-    """The cells are cut out of one string, so that Python never makes an object for each."""
+def text_tensor(cells: pa.Array, present: np.ndarray | bool = True) -> Any:
+    """The cells are cut out of one string, so that Python never makes an object for each. An absent one is empty."""
     offsets, text = buffers(cells)
-    return tf.strings.substr(text[offsets[0] : offsets[-1]].tobytes(), offsets[:-1] - offsets[0], np.diff(offsets))
+    whole = text[offsets[0] : offsets[-1]].tobytes()
+    return tf.strings.substr(whole, offsets[:-1] - offsets[0], np.diff(offsets) * present)
 
 
 def cells_of(rows: Rows, slots: Slots, name: str) -> Any:
     """A feature of single texts, empty where it is missing."""
-    return tf.where(rows.present(slots, name)[0], text_tensor(rows.text(slots[name].start)), "")
+    return text_tensor(rows.text(slots[name].start), rows.present(slots, name)[0])
 
 
 def stored_items(rows: Rows, slots: Slots, name: str) -> tf.RaggedTensor:

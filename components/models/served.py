@@ -1,5 +1,6 @@
 """An exported model, asked column by column. The Evaluator and `predict` both get their answers here."""
 
+import functools
 import os
 import threading
 from typing import Any
@@ -18,6 +19,7 @@ from .lists import in_parts, spelled, stored_items, text_tensor
 from .signatures import EXACT_SIGNATURE, FULL_SIGNATURE, RAW_SIGNATURE, keywords, output_name
 
 _ROWS_AT_ONCE = 8192
+_opening = threading.Lock()
 
 
 class ServedModel:
@@ -27,6 +29,9 @@ class ServedModel:
         self.fitted = Preprocessing.load(os.path.join(folder, "assets.extra"))
         self._folder, self._loaded, self._loading = folder, None, threading.Lock()
         self._keywords = keywords([feature.name for feature in self.fitted.inputs])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_model, (self._folder,)
 
     def misfit(self, slots: Slots) -> str:
         """Why rows with these features cannot be answered, if they cannot. One that is absent counts as missing."""
@@ -73,6 +78,16 @@ class ServedModel:
         )
 
 
+_opened = functools.lru_cache(maxsize=2)(ServedModel)
+forget_models = _opened.cache_clear
+
+
+def load_model(folder: str) -> ServedModel:
+    """The one that this process's workers share."""
+    with _opening:
+        return _opened(folder)
+
+
 def _tensor(rows: Rows, slots: Slots, feature: Feature, dtype: str) -> Any:
     """`dtype` is that of a number."""
     if feature.type not in ("text", "date") and dtype != "string":
@@ -86,5 +101,5 @@ def _tensor(rows: Rows, slots: Slots, feature: Feature, dtype: str) -> Any:
         cells = pa.array(whole.ravel()).cast(pa.string())
     else:
         cells = rows.texts.slice(at.start * len(rows), feature.size * len(rows))
-    cut = tf.where(present.ravel(), text_tensor(cells), "")
-    return tf.reshape(tf.transpose(tf.reshape(cut, present.shape)) if feature.shape else cut, [-1, *feature.shape])
+    cut = text_tensor(cells, present.ravel())
+    return tf.reshape(tf.transpose(tf.reshape(cut, present.shape)), [-1, *feature.shape]) if feature.shape else cut

@@ -1,9 +1,10 @@
 """Feeds the saved tensorflow-transform graph and arranges its outputs for the model, in training and in serving."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 
@@ -23,14 +24,25 @@ REMAINDERS = "rowmill_remainders"
 
 @dataclass(frozen=True)
 class Values:
-    """A feature of a batch: `values` with the shape (rows, size), and which rows have any, with the shape (rows,).
+    """Features of one kind and size, which go through each operation together. A wide table would trace slowly else.
 
-    A stored list's `values` are ragged.
+    `values` has the shape (features, rows, size), and `present`, which says if a row has any, (features, rows). Where
+    it has none, floats are NaN, text is empty, and integers have NaN as their `remainder`, which is shaped as `values`.
+    A stored list comes alone, and its `values` are ragged, with the shape (rows, items).
     """
 
+    names: Sequence[str]
     values: Any
     present: Any
     remainder: Any = None
+
+
+def alike(features: Iterable[Feature], key: Callable[[Feature], object]) -> list[list[Feature]]:
+    """Groups the features that agree in their kind, their shape and the `key`."""
+    groups: dict[object, list[Feature]] = {}
+    for feature in features:
+        groups.setdefault((feature.kind, feature.shape, key(feature)), []).append(feature)
+    return list(groups.values())
 
 
 def target_names(preprocessing: Preprocessing) -> list[str]:
@@ -53,17 +65,44 @@ class TransformGraph:
         self._transform, self.resources.loaded = load_graph(output.transform_savedmodel_dir)
         self._spec = output.raw_feature_spec()
 
-    def apply(self, given: Mapping[str, Values]) -> dict[str, Any]:
+    def apply(self, given: Sequence[Values]) -> dict[str, Any]:
         """The graph's outputs. Features that are not `given`, such as the label in serving, count as missing."""
-        rows = tf.shape(next(iter(given.values())).present, tf.int64)[0]
-        fills = self.preprocessing.fills
-        raw = {name: _fed(given.get(name), spec, rows, fills.get(name)) for name, spec in self._spec.items()}
-        remainders = [given[feature.name].remainder for feature in integer_inputs(self.preprocessing)]
-        if remainders and remainders[0] is not None:
-            raw[REMAINDERS] = _fed(
-                Values(tf.concat(remainders, 1), tf.ones([rows], bool)), self._spec[REMAINDERS], rows
-            )
-        return self._transform(raw)
+        rows, raw = tf.shape(given[0].present, tf.int64)[1], dict[str, Any]()
+        for group in given:
+            raw |= self._fed(group, rows)
+        if integers := integer_inputs(self.preprocessing):
+            groups = [group for group in given if group.remainder is not None]
+            first = first_places((name, group.remainder.shape[2]) for group in groups for name in group.names)
+            matrix = tf.concat([as_columns(group.remainder) for group in groups], 0)
+            places = [first[one.name] + at for one in integers for at in range(one.size)]
+            remainders = tf.reshape(tf.transpose(tf.gather(matrix, places)), [-1])
+            raw[REMAINDERS] = tf.SparseTensor(_everywhere(rows, len(places)), remainders, [rows, len(places)])
+        return self._transform(
+            raw | {name: _absent(spec, rows) for name, spec in self._spec.items() if name not in raw}
+        )
+
+    def _fed(self, given: Values, rows: Any) -> dict[str, Any]:
+        if isinstance(given.values, tf.RaggedTensor):
+            return {given.names[0]: given.values.to_sparse()}
+        fitted, count, size, fed = self.preprocessing, len(given.names), given.values.shape[2], {}
+        values = given.values
+        if given.names[0] in fitted.fills:
+            means = np.array([fitted.fills[name] for name in given.names])[:, None]
+            means = means if values.dtype.is_floating else means.round()
+            values = tf.where(given.present[:, :, None], values, means.astype(values.dtype.as_numpy_dtype))
+        matrices, flat = tf.unstack(values, count), tf.unstack(tf.reshape(given.values, [count, -1]), count)
+        present, everywhere, shape = tf.unstack(given.present, count), _everywhere(rows, size), tf.stack([rows, size])
+        # The built-in graph knows a missing input by its mark, and so needs no gap in its tensor.
+        marked = set() if fitted.is_custom else {feature.name for feature in fitted.inputs}
+        for at, name in enumerate(given.names):
+            if isinstance(spec := self._spec[name], tf.io.FixedLenFeature):
+                fed[name] = matrices[at] if list(spec.shape) == [size] else tf.reshape(matrices[at], [-1, *spec.shape])
+            elif name in marked:
+                fed[name] = tf.SparseTensor(everywhere, flat[at], shape)
+            else:
+                kept = tf.where(tf.repeat(present[at], size))[:, 0]
+                fed[name] = tf.SparseTensor(tf.gather(everywhere, kept), tf.gather(flat[at], kept), shape)
+        return fed
 
     def model_inputs(self, outputs: Mapping[str, Any]) -> dict[str, Any]:
         """`numbers` as float32 and `categories` as int32, each left out if it has no columns, and the bags' rows."""
@@ -92,22 +131,42 @@ class TransformGraph:
         return inputs
 
 
-def _fed(given: Values | None, spec: Any, rows: Any, fill: list[float] | None = None) -> Any:
+def _absent(spec: Any, rows: Any) -> Any:
     if isinstance(spec, tf.io.FixedLenFeature):
-        if given is None:
-            return tf.zeros([rows, *spec.shape], spec.dtype)
-        values = given.values
-        if fill is not None:
-            means = fill if spec.dtype.is_floating else [round(mean) for mean in fill]
-            values = tf.where(given.present[:, None], values, tf.constant(means, spec.dtype))
-        return tf.reshape(values, [-1, *spec.shape])
-    if given is None:
-        return tf.SparseTensor(tf.zeros([0, 2], tf.int64), tf.zeros([0], spec.dtype), [rows, 0])
-    if isinstance(given.values, tf.RaggedTensor):
-        return given.values.to_sparse()
-    size = given.values.shape[1]
-    indices = tf.where(tf.broadcast_to(given.present[:, None], [rows, size]))
-    return tf.SparseTensor(indices, tf.gather_nd(given.values, indices), [rows, size])
+        return tf.zeros([rows, *spec.shape], spec.dtype)
+    return tf.SparseTensor(tf.zeros([0, 2], tf.int64), tf.zeros([0], spec.dtype), [rows, 0])
+
+
+def _everywhere(rows: Any, size: int) -> Any:
+    """The indices of a sparse batch that lacks nothing."""
+    places = tf.range(rows * size)
+    return tf.stack([places // size, places % size], 1)
+
+
+def first_places(sizes: Iterable[tuple[str, int]]) -> dict[str, int]:
+    """Where each name's run starts, if runs of these sizes are laid end to end."""
+    first, at = {}, 0
+    for name, size in sizes:
+        first[name], at = at, at + size
+    return first
+
+
+def as_columns(values: Any) -> Any:
+    """From the shape (features, rows, size) to (features × size, rows)."""
+    count, _, size = values.shape
+    return tf.reshape(values if size == 1 else tf.transpose(values, [0, 2, 1]), [count * size, -1])
+
+
+def stacked(tensors: Sequence[Any], size: int, missing: Any, dtype: Any) -> Any:
+    """`dense` for several batches that are all dense or all sparse, with the shape (features, rows, size)."""
+    count = len(tensors)
+    if not isinstance(tensors[0], tf.SparseTensor):
+        return tf.cast(tf.reshape(tf.concat(list(tensors), 0), [count, -1, size]), dtype)
+    rows, values = tensors[0].dense_shape[0], [tensor.values for tensor in tensors]
+    shifts = tf.repeat(tf.range(count, dtype=tf.int64) * rows, tf.concat(tf.shape_n(values), 0))
+    indices = tf.concat([tensor.indices for tensor in tensors], 0) + tf.stack([shifts, tf.zeros_like(shifts)], 1)
+    joined = tf.SparseTensor(indices, tf.cast(tf.concat(values, 0), dtype), [count * rows, size])
+    return tf.reshape(dense(joined, size, tf.constant(missing, dtype)), [count, -1, size])
 
 
 def dense(tensor: Any, size: int, missing: Any) -> Any:

@@ -4,12 +4,14 @@ import numpy as np
 
 from ..system.private.numba_parts import bits_float, inlined, kernel, load8
 from .framing import FOOTER, HEADER
-from .kernels import copy, same
 from .lists import count_items
-from .rows import Arrays, Rows, Slots, binary_array
+from .lookup import find, index_of
+from .rows import Arrays, Rows, Slots, cut_out
+from .usual import read_usual, usual_order
 from .wire import BYTES, FLOAT, next_field, next_varint
 
 SOUND, MALFORMED, OTHER_KIND, OTHER_LENGTH, UNLISTED = 0, 1, 2, 3, 4
+_LEAST_FOR_SHORTCUT = 8
 IGNORED = 0  # In place of a feature's kind: known, and not wanted.
 
 
@@ -19,34 +21,6 @@ class UnfitRecordError(Exception):
     def __init__(self, index: int, fault: int, feature: int) -> None:
         super().__init__(index, fault, feature)
         self.index, self.fault, self.feature = index, fault, feature
-
-
-@kernel
-def _name_hash(data: np.ndarray, start: int, end: int) -> int:
-    value = 0
-    for at in range(start, end):
-        value = (value * 16777619 ^ np.int64(data[at])) & 0xFFFFFFFF
-    return value
-
-
-@kernel
-def _index_names(table: np.ndarray, names: np.ndarray, index: np.ndarray) -> None:
-    for feature in range(len(table)):
-        place = _name_hash(names, table[feature, 3], table[feature, 3] + table[feature, 4]) % len(index)
-        while index[place] >= 0:
-            place = (place + 1) % len(index)
-        index[place] = feature
-
-
-@kernel
-def _find(table: np.ndarray, names: np.ndarray, index: np.ndarray, data: np.ndarray, start: int, end: int) -> int:
-    place = _name_hash(data, start, end) % len(index)
-    while index[place] >= 0:
-        feature = index[place]
-        if table[feature, 4] == end - start and same(data, start, names, table[feature, 3], end - start):
-            return feature
-        place = (place + 1) % len(index)
-    return -1
 
 
 @inlined
@@ -81,16 +55,22 @@ def _values(data: np.ndarray, at: int, end: int, kind: int, first: int, size: in
 
 @kernel
 def _decode(
-    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, layout: Arrays, batch: Arrays, refuse_unlisted: bool
+    data: np.ndarray,
+    frames: Arrays,
+    resumed: np.ndarray,
+    table: np.ndarray,
+    index: Arrays,
+    batch: Arrays,
+    refuse_unlisted: bool,
 ) -> tuple[int, int, int]:
-    table, names, index = layout
-    floats, _, _, spans, has_text = batch
+    (starts, ends), (_, _, _, spans, has_text) = frames, batch
     for row in range(len(starts)):
-        outer, record_end, feature = starts[row] + HEADER, ends[row] - FOOTER, -1
+        outer, record_end = starts[row] + HEADER, ends[row] - FOOTER
         while outer < record_end:
             tag, at, outer = next_field(data, outer, record_end)
             if tag != 0x0A:
                 return row, MALFORMED, -1
+            at = max(at, resumed[row])
             while at < outer:
                 tag, part, at = next_field(data, at, outer)
                 if tag != 0x0A:
@@ -104,13 +84,7 @@ def _decode(
                         value, value_end = start, part
                     else:
                         return row, MALFORMED, -1
-                feature += 1  # Rowmill's own records list their features in order.
-                if not (
-                    feature < len(table)
-                    and table[feature, 4] == name_end - name
-                    and same(data, name, names, table[feature, 3], name_end - name)
-                ):
-                    feature = _find(table, names, index, data, name, name_end)
+                feature = find(index, data, name, name_end)
                 if feature < 0 and refuse_unlisted:
                     return row, UNLISTED, -1
                 if feature < 0 or table[feature, 0] == IGNORED or value == value_end:
@@ -129,22 +103,10 @@ def _decode(
                         return row, MALFORMED, feature
                     spans[first, row, 0], spans[first, row, 1], has_text[first, row] = start, end, True
                     continue
-                if kind == FLOAT and size == 1 and end - start == 6 and data[start] == 0x0A and data[start + 1] == 4:
-                    floats[first, row] = bits_float(load8(data, start + 2))
-                    continue
                 fault = _values(data, start, end, kind, first, size, row, batch)
                 if fault:
                     return row, fault, feature
     return 0, SOUND, -1
-
-
-@kernel
-def _gather(data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, text: np.ndarray) -> None:
-    at = 0
-    for cell in range(len(spans)):
-        offsets[cell] = at
-        at = copy(data, np.int64(spans[cell, 0]), np.int64(spans[cell, 1] - spans[cell, 0]), text, at)
-    offsets[len(spans)] = at
 
 
 class Decoder:
@@ -153,10 +115,9 @@ class Decoder:
     def __init__(self, slots: Slots, others: Slots | None = None) -> None:
         self._slots, self._refuse_unlisted = slots, others is not None
         known = Slots([*slots.features, *(others.features if others else ())])
-        table, index = known.table.copy(), np.full(4 * len(known.table) + 1, -1, np.int64)
-        table[len(slots.features) :, 0] = IGNORED
-        self._layout = table, known.names, index
-        _index_names(*self._layout)
+        self._table, self._index = known.table.copy(), index_of([feature.name for feature in known.features])
+        self._table[len(slots.features) :, 0] = IGNORED
+        self._order: Arrays = ()
 
     def decode(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Rows:
         """Decodes the frames at `data[starts[i] : ends[i]]`. Raises `UnfitRecordError`."""
@@ -165,9 +126,14 @@ class Decoder:
         ints, has_int = np.zeros((totals["int64"], count), np.int64), np.zeros((totals["int64"], count), bool)
         spans, has_text = np.zeros((totals["bytes"], count, 2), np.int32), np.zeros((totals["bytes"], count), bool)
         batch = floats, ints, has_int, spans, has_text
-        row, fault, feature = _decode(data, starts, ends, self._layout, batch, self._refuse_unlisted)
+        frames, cursors = (starts, ends), np.zeros((2, count), np.int64)
+        if count >= _LEAST_FOR_SHORTCUT:
+            if not self._order:
+                fullest = (ends - starts).argmax()
+                record = data[starts[fullest] + HEADER : ends[fullest] - FOOTER].tobytes()
+                self._order = usual_order(record, self._slots, not self._refuse_unlisted)
+            read_usual(data, frames, self._order, batch, cursors)
+        row, fault, feature = _decode(data, frames, cursors[0], self._table, self._index, batch, self._refuse_unlisted)
         if fault:
             raise UnfitRecordError(row, fault, feature)
-        offsets, text = np.empty(has_text.size + 1, np.int32), np.empty(len(data) + 8 if has_text.size else 0, np.uint8)
-        _gather(data, spans.reshape(-1, 2), offsets, text)
-        return Rows(floats, ints, has_int, binary_array(offsets, text[: offsets[-1]]), has_text)
+        return Rows(floats, ints, has_int, cut_out(data, spans), has_text)

@@ -10,10 +10,9 @@ from ..system.private.numba_parts import float_bits, inlined, kernel, store8
 from .framing import FOOTER, HEADER, seal
 from .kernels import copy
 from .rows import Arrays, Rows, Slots
-from .wire import BYTES, FLOAT, INT64, open_field, put_varint, varint_size, wrapped
+from .wire import BYTES, FLOAT, INT64, SHORT, open_field, put_varint, scalar_templates, varint_size, wrapped
 
 _TILE = 64  # Rows that are encoded together, a feature at a time, while their records stay in the processor's cache.
-_SHORT = 119  # Up to this many bytes of name and value, every length in a scalar feature takes one byte.
 
 
 @kernel
@@ -32,7 +31,7 @@ def _open_feature(out: np.ndarray, at: int, names: np.ndarray, name: int, length
 
 @inlined
 def _scalar_size(name_length: int, size: int) -> int:
-    return name_length + size + 10 if name_length + size <= _SHORT else _feature_size(name_length, wrapped(size))
+    return name_length + size + 10 if name_length + size <= SHORT else _feature_size(name_length, wrapped(size))
 
 
 @inlined
@@ -40,24 +39,13 @@ def _open_scalar(
     out: np.ndarray, at: int, names: np.ndarray, name: int, length: int, kind: int, size: int, template: np.ndarray
 ) -> int:
     """Writes all that comes before one value of `size` bytes."""
-    if length + size > _SHORT:
+    if length + size > SHORT:
         return open_field(out, _open_feature(out, at, names, name, length, kind, wrapped(size)), np.int64(1), size)
     store8(out, at, template[0] + template[1] * np.uint64(size))
     store8(out, at + 8, template[2] + template[3] * np.uint64(size))
     for word in range(2, (length + 17) >> 3):
         store8(out, at + 8 * word, template[2 * word] + template[2 * word + 1] * np.uint64(size))
     return at + length + 10
-
-
-def _templates(slots: Slots) -> np.ndarray:
-    """For each feature, what precedes an empty value, and what each byte of value adds to that, as pairs of words."""
-    templates = np.zeros((len(slots.features), 2, 136), np.uint8)
-    for template, feature, kind in zip(templates, slots.features, slots.table[:, 0], strict=True):
-        name = feature.name.encode()
-        if len(name) <= _SHORT:
-            template[0, : len(name) + 10] = [10, len(name) + 8, 10, len(name), *name, 18, 4, kind << 3 | 2, 2, 10, 0]
-            template[1, [1, len(name) + 5, len(name) + 7, len(name) + 9]] = 1
-    return templates.view("<u8").transpose(0, 2, 1).reshape(len(templates), -1).copy()
 
 
 @kernel
@@ -177,7 +165,11 @@ class Encoder:
     """Encodes batches into one buffer, which each call overwrites: fresh memory costs more than the encoding."""
 
     def __init__(self, slots: Slots) -> None:
-        self._layout = slots.table, slots.names, _templates(slots)
+        self._layout = (
+            slots.table,
+            slots.names,
+            scalar_templates([one.name.encode() for one in slots.features], slots.table[:, 0]),
+        )
         self._buffer, self._cursors = np.empty(0, np.uint8), np.empty(_TILE, np.int64)
         self._measured: Rows | None = None
 

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from ..system.private.numba_parts import kernel
 from . import lists
 from .features import Feature
-from .kernels import view
+from .kernels import copy, view
 from .wire import FIELDS
 
 Arrays = tuple[np.ndarray, ...]
@@ -141,6 +142,23 @@ def buffers(cells: pa.BinaryArray) -> tuple[np.ndarray, np.ndarray]:
 
 def binary_array(offsets: np.ndarray, data: np.ndarray) -> pa.BinaryArray:
     return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+@kernel
+def _gather(data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, text: np.ndarray) -> None:
+    at = 0
+    for cell in range(np.uint64(len(spans))):
+        offsets[cell] = at
+        at = copy(data, np.int64(spans[cell, 0]), np.int64(spans[cell, 1] - spans[cell, 0]), text, at)
+    offsets[len(spans)] = at
+
+
+def cut_out(data: np.ndarray, spans: np.ndarray) -> pa.BinaryArray:
+    """The cells of `data` whose starts and ends are on the last axis of `spans`. They must not overlap."""
+    spans = np.ascontiguousarray(spans).reshape(-1, 2)
+    offsets, text = np.empty(len(spans) + 1, np.int32), np.empty(len(data) + 8 if len(spans) else 0, np.uint8)
+    _gather(data, spans, offsets, text)
+    return binary_array(offsets, text[: offsets[-1]])
 
 
 NO_TEXT = binary_array(np.zeros(1, np.int32), np.zeros(0, np.uint8))

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..system.private.numba_parts import kernel
+from .lookup import distinct
 from .rows import buffers
 
 _MOST_TALLY_BYTES = 1 << 22
@@ -77,6 +78,12 @@ def nonzero(scales: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(scales) & (scales > 0), scales, 1.0)
 
 
+def _distinct(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    if pa.types.is_binary(values.type):
+        return distinct(values)
+    return (coded := values.dictionary_encode()).dictionary, coded.indices.to_numpy()
+
+
 @dataclass
 class Tally:
     """Counts values in bounded memory: beyond `capacity` distinct ones, the rarest are forgotten."""
@@ -89,8 +96,8 @@ class Tally:
 
     def add(self, values: pa.Array, counts: np.ndarray | None = None) -> None:
         if counts is None:
-            values, counted = values.value_counts().flatten()
-            counts = counted.to_numpy()
+            values, codes = _distinct(values)
+            counts = np.bincount(codes)
         self._values.append(values)
         self._counts.append(counts)
         self._pending_bytes += values.nbytes + counts.nbytes
@@ -105,9 +112,8 @@ class Tally:
     def compact(self) -> None:
         if not self._values:
             return
-        coded = pa.concat_arrays(self._values).dictionary_encode()
-        values = coded.dictionary
-        counts = np.bincount(coded.indices.to_numpy(), np.concatenate(self._counts), len(values)).astype(np.int64)
+        values, codes = _distinct(pa.concat_arrays(self._values))
+        counts = np.bincount(codes, np.concatenate(self._counts), len(values)).astype(np.int64)
         kept = np.argsort(-counts, kind="stable")[: self.capacity]
         if pa.types.is_binary(values.type):  # Free text is long, and no category.
             kept = kept[np.cumsum(np.diff(buffers(values)[0])[kept]) <= max(_MOST_TALLY_BYTES, 50 * self.capacity)]

@@ -13,6 +13,7 @@ import functools
 import glob
 import hashlib
 import importlib.util
+import math
 import os
 import re
 import shutil
@@ -288,13 +289,14 @@ def match(pattern: str) -> list[str]:
     return sorted(found)
 
 
-def sha256(path: str, advance: Callable[[int], object] = int) -> str:
-    """The file's hash. `advance` is told the size of each piece that is read."""
+def sha256(path: str, start: int = 0, count: float = math.inf) -> str:
+    """The hash of a file, or of a range of it."""
     digest = hashlib.sha256()
     with reader(path) as file:
-        while piece := file.read(1 << 20):
+        file.seek(start)
+        while count and (piece := file.read(int(min(count, 1 << 19)))):
             digest.update(piece)
-            advance(len(piece))
+            count -= len(piece)
     return digest.hexdigest()
 
 

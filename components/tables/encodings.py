@@ -1,11 +1,14 @@
 """Asks chardet for a file's encoding."""
 
 import codecs
+import functools
 import re
+from collections.abc import Callable
+from typing import BinaryIO
 
 from ..records.kernels import view
-from ..system import files
 from ..system.errors import DataError
+from ..workers.tasks import Workers
 from .utf8 import check_utf8
 
 # Unicode, and the common Windows and East Asian code pages. Given all that it knows, chardet misses more small tables.
@@ -16,12 +19,22 @@ _CANDIDATES = (
 # UTF-16 and UTF-32 cannot be cut into lines as bytes. A stray NUL, or cells padded with them, do not match.
 _WIDE = re.compile(rb"\A(\xff\xfe|\xfe\xff)|([^\0]\0){4}|([^\0]\0\0\0){6}")
 _PIECE, _ENOUGH = 1 << 18, 200_000
+_RANGE, _MOST_HERE = 64 << 20, 256 << 20  # A cluster's job would take longer to start than this takes to read.
+Opener = Callable[[], BinaryIO]
 
 
-def detect(path: str, name: str, code_page: str | None = None) -> str:
-    head = files.read(path, 0, 4096)
-    is_wide = _WIDE.search(head)
-    sample = head if is_wide else _lines_beyond_ascii(path)
+def detect(opened: Opener, size: int, name: str, workers: Workers, code_page: str | None = None) -> str:
+    """Looks at the first `size` bytes for text beyond ASCII."""
+    with opened() as file:
+        file.seek(0)
+        sample = file.read(4096)
+    if not (is_wide := _WIDE.search(sample)):
+        sample, starts = b"", range(0, size, _RANGE)
+        workers = workers if size > _MOST_HERE else Workers("")
+        work = functools.partial(_lines_beyond_ascii, opened)
+        for lines in workers.stream("Looking at the text", work, starts, [min(_RANGE, size - at) for at in starts]):
+            if len(sample := sample + lines) >= _ENOUGH:
+                break
     sound, unsound, _ = check_utf8(view(sample))
     if unsound <= sound and not is_wide:  # For one damaged byte, chardet would garble all the other text.
         return "utf-8"
@@ -34,10 +47,15 @@ def detect(path: str, name: str, code_page: str | None = None) -> str:
     return codecs.lookup(found).name
 
 
-def _lines_beyond_ascii(path: str) -> bytes:
+def _lines_beyond_ascii(opened: Opener, start: int) -> bytes:
+    """Of those that start in one range."""
     lines = b""
-    with files.reader(path) as file:
-        while len(lines) < _ENOUGH and (piece := file.read(_PIECE) + file.readline(_PIECE)):
+    with opened() as file:
+        file.seek(start)
+        file.readline(_PIECE * bool(start))
+        while len(lines) < _ENOUGH and (left := start + _RANGE - file.tell()) >= 0:
+            if not (piece := file.read(min(left, _PIECE)) + file.readline(_PIECE)):
+                break
             if not piece.isascii():
                 lines += b"".join(line for line in piece.splitlines(True) if not line.isascii())
     return lines

@@ -47,6 +47,9 @@ class ReadOptions(Options):
     )
     duration: Literal["m:ss", "h:mm"] | None = Field(None, description="What durations like 24:13 hold.")
     max_expansion: int = Field(500, ge=1, description="How many times its size an archive may unpack to, past 256 MiB.")
+    cut: Literal["rows", "bytes"] = Field(
+        "rows", description="What a CSV's shards have equally many of. `bytes` repeats runs of the first release."
+    )
     chunk_bytes: int = Field(
         2 << 20, ge=1, le=MOST_RECORD_BYTES, description="Bytes parsed at once. No result depends on it."
     )

@@ -4,6 +4,7 @@ import bz2
 import codecs
 import copy
 import glob
+import io
 import lzma
 import os
 import re
@@ -11,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -19,11 +20,15 @@ from ..records import shards
 from ..system import events, files
 from ..system.errors import ConfigError, DataError
 from ..system.wording import amount, counted, listing, nearest
-from . import encodings, kinds, workbooks
+from ..workers.tasks import Workers
+from . import encodings, kinds, seekable_gzip, workbooks
 from .options import MOST_RECORD_BYTES, ReadOptions
 
 _PIECE = 1 << 20
 _ALWAYS_UNPACKED = 256 << 20  # Up to this size, no archive counts as a bomb.
+_CODE_PAGE = re.compile(r"cp125\d|iso8859-\d+")
+# The sizes of a GZIP file that is read in place. Each worker holds its index, which takes 1.5% as much.
+_READ_IN_PLACE = range(16 << 20, 16 << 30)
 _GLOB = re.compile(r"[*?\[]")
 _NOT_DATA = re.compile(
     r"(^|/)((readme|licen[cs]e)(\.txt|\.rst)?|thumbs\.db|desktop\.ini)$"
@@ -34,7 +39,7 @@ _NOT_DATA = re.compile(
 
 @dataclass(frozen=True)
 class Source:
-    """One input file. `path` holds its content uncompressed, and as UTF-8 if it is text."""
+    """One input file. `open` gives its content uncompressed. Text is UTF-8, unless there is a `code_page`."""
 
     name: str  # As the user knows it.
     path: str
@@ -42,6 +47,27 @@ class Source:
     encoding: str  # Of the original; empty if it is not text.
     compression: str = "none"
     format: str = kinds.CSV
+    code_page: str = ""  # Only of a CSV. It has a byte for each character, and agrees with ASCII.
+    index: str = ""  # Only of a CSV. With it, `path` is still the GZIP file.
+
+    def open(self) -> BinaryIO:
+        return seekable_gzip.reader(self.path, self.index) if self.index else files.reader(self.path)
+
+    def read(self, start: int = 0, count: int = -1) -> bytes:
+        with self.open() as file:
+            file.seek(start)
+            return file.read(count)
+
+    def as_utf8(self, content: Any, line: int) -> Any:
+        """Of some of its content, which starts on this `line`."""
+        try:
+            return str(content, self.code_page).encode() if self.code_page else content
+        except UnicodeDecodeError as error:
+            raise _misencoded(self.name, line, self.code_page, error) from None
+
+    def stored_size(self, text: Any) -> int:
+        """The bytes that this part of `as_utf8` came from."""
+        return len(str(text, "utf-8")) if self.code_page else len(text)
 
 
 def find_files(data: str) -> list[str]:
@@ -107,7 +133,9 @@ def _data_among(relative: Iterable[str]) -> list[str]:
     return [name for name in found if not name.lower().endswith(".json")] or found
 
 
-def unpack(path: str, options: ReadOptions, target: str, code_page: str | None = None) -> list[Source]:
+def unpack(
+    path: str, options: ReadOptions, target: str, workers: Workers, code_page: str | None = None
+) -> list[Source]:
     """The tables in one file: one, or each member of a zip archive. Copies go below `target`."""
     try:
         compression = _compression(head := files.read(path, 0, _PIECE))
@@ -116,11 +144,35 @@ def unpack(path: str, options: ReadOptions, target: str, code_page: str | None =
     if workbooks.is_workbook(path, head):
         workbooks.write_sheet(path, options, sheet := os.path.join(target, "sheet.csv"))
         return [Source(path, sheet, files.size(sheet), "utf-8", "workbook")]
-    members = {path: path} if compression == "none" else _uncompressed(path, compression, options, target)
+    if compression == "gzip" and not workers.runner and (indexed := _indexed(path, head, options, target)):
+        found = [indexed]
+    else:
+        members = {path: path} if compression == "none" else _uncompressed(path, compression, options, target)
+        found = [(Source(name, plain, files.size(plain), "", compression), False) for name, plain in members.items()]
     return [
-        _source(name, plain, options, code_page, compression, os.path.join(target, f"{at}.utf-8"))
-        for at, (name, plain) in enumerate(members.items())
+        _identified(source, is_ascii, options, code_page, workers, os.path.join(target, f"{at}.utf-8"))
+        for at, (source, is_ascii) in enumerate(found)
     ]
+
+
+def _indexed(path: str, head: bytes, options: ReadOptions, target: str) -> tuple[Source, bool] | None:
+    """A large CSV that is read in place, and whether it is all ASCII. What is wrong with a file, unpacking says."""
+    if not files.is_local(path) or (total := files.size(path)) not in _READ_IN_PLACE:
+        return None
+    start, has_dialect = next(shards.inflated(io.BytesIO(head), "gzip", path)), options.encoding or options.delimiter
+    if kinds.binary_format(start[:4096]) or kinds.text_format(start[: 1 << 16], path, bool(has_dialect)) != kinds.CSV:
+        return None
+    os.makedirs(target, exist_ok=True)
+    index, size, is_ascii = os.path.join(target, "index"), 0, True
+    try:
+        for piece, read in seekable_gzip.indexing(path, index):
+            events.emit(events.Progress("Indexing", read, total, "bytes"))
+            size, is_ascii = size + len(piece), is_ascii and piece.isascii()
+            if size > max(_ALWAYS_UNPACKED, options.max_expansion * read):
+                return None
+    except (ValueError, RuntimeError):
+        return None
+    return Source(path, path, size, "", "gzip", index=index), is_ascii
 
 
 def _uncompressed(path: str, compression: str, options: ReadOptions, target: str) -> dict[str, str]:
@@ -161,35 +213,45 @@ def _with_line_ends(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
         yield piece
 
 
-def _source(name: str, path: str, options: ReadOptions, code_page: str | None, compression: str, spare: str) -> Source:
-    head, is_said_to_be_text = files.read(path, 0, 4096), bool(options.encoding or options.delimiter)
-    if binary := kinds.binary_format(head):
-        return Source(name, path, files.size(path), "", compression, binary)
-    if not options.encoding:
-        kinds.refuse_others(head, name)
-    source = _as_utf8(name, path, options.encoding, code_page, compression, spare)
-    return replace(source, format=kinds.text_format(files.read(source.path, 0, 1 << 16), name, is_said_to_be_text))
-
-
-def _as_utf8(
-    name: str, path: str, encoding: str | None, code_page: str | None, compression: str, target: str
+def _identified(
+    source: Source, is_ascii: bool, options: ReadOptions, code_page: str | None, workers: Workers, spare: str
 ) -> Source:
-    size = files.size(path)
-    if (encoding := encoding or encodings.detect(path, name, code_page)) in ("utf-8", "utf-8-sig"):
-        return Source(name, path, size, "utf-8", compression)
+    """With its format and its encoding. It is decoded to `spare` if it must be."""
+    name, head, is_said_to_be_text = source.name, source.read(0, 4096), bool(options.encoding or options.delimiter)
+    if binary := kinds.binary_format(head):
+        return replace(source, format=binary)
+    if not (encoding := options.encoding):
+        kinds.refuse_others(head, name)
+        encoding = encodings.detect(source.open, 0 if is_ascii else source.size, name, workers, code_page)
+    source = replace(source, encoding="utf-8" if encoding == "utf-8-sig" else encoding)
+    is_code_page = _CODE_PAGE.fullmatch(encoding) and options.cut == "rows"
+    if not (is_code_page or source.encoding == "utf-8"):
+        source = _decoded(source, spare)
+    source = replace(source, format=kinds.text_format(source.read(0, 1 << 16), name, is_said_to_be_text))
+    if not is_code_page:
+        return source
+    return replace(source, code_page=encoding) if source.format == kinds.CSV else _decoded(source, spare)
+
+
+def _decoded(source: Source, target: str) -> Source:
     line = 1
-    with files.reader(path) as file, files.writer(target) as decoded:
+    with source.open() as file, files.writer(target) as decoded:
+        file.seek(0)
         try:
-            for text in codecs.iterdecode(_pieces(file), encoding):
-                events.emit(events.Progress("Decoding", file.tell(), size, "bytes"))
+            for text in codecs.iterdecode(_pieces(file), source.encoding):
+                events.emit(events.Progress("Decoding", file.tell(), source.size, "bytes"))
                 decoded.write(text.encode())
                 line += text.count("\n")
         except UnicodeError as error:
-            line += getattr(error, "object", b"")[: getattr(error, "start", 0)].count(10)
-            raise DataError(f"{name}, line {line:,}: the text is not {encoding}. Set data.encoding.") from None
-    if compression != "none":
-        files.remove(path)
-    return Source(name, target, files.size(target), encoding, compression)
+            raise _misencoded(source.name, line, source.encoding, error) from None
+    if source.compression != "none" and not source.index:
+        files.remove(source.path)
+    return replace(source, path=target, size=files.size(target), index="")
+
+
+def _misencoded(name: str, line: int, encoding: str, error: UnicodeError) -> DataError:
+    line += getattr(error, "object", b"")[: getattr(error, "start", 0)].count(10)
+    return DataError(f"{name}, line {line:,}: the text is not {encoding}. Set data.encoding.")
 
 
 def _pieces(file: Any, size: int = _PIECE) -> Iterator[bytes]:

@@ -1,17 +1,21 @@
 """What the tables of all sources have in common: spans of files, read as batches of rows."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
+
 from ..records.features import Column, Feature
-from ..records.rows import Rows, Slots
+from ..records.rows import Rows, Slots, buffers
 from ..system.errors import DataError
 from ..system.events import Note
 from .sources import Source
 
 _SHARD_BYTES = 32_000_000
+_MEASURED_ROWS, _MEASURED_BYTES = 1 << 15, 1 << 21
+_FLOAT_BYTES, _INTEGER_BYTES = 8, 2  # In a usual CSV. At the least, a number takes one.
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,21 @@ class Table(Protocol):
 def shard_count(size: int) -> int:
     """It depends on the data alone. Small inputs get smaller shards, so that they keep several workers busy."""
     return max(1, -(-size // _SHARD_BYTES), min(16, size // 4_000_000))
+
+
+def count_shards(head: Iterable[Rows], slots: Slots, rows: int) -> int:
+    """By the size that the rows would have as CSV, judged by the first of them. So it is the same in every format."""
+    sizes = np.zeros((2, 0), np.int64)  # For each row, its least and its usual bytes.
+    for batch in head:
+        lengths = np.diff(buffers(batch.texts)[0]).reshape(batch.has_text.shape) * batch.has_text
+        text = sum(slots.totals.values()) + lengths.sum(axis=0)
+        floats, ints = (~np.isnan(batch.floats)).sum(axis=0), batch.has_int.sum(axis=0)
+        sizes = np.hstack([sizes, [text + floats + ints, text + _FLOAT_BYTES * floats + _INTEGER_BYTES * ints]])
+        if len(sizes[0]) >= _MEASURED_ROWS or sizes[0].sum() >= _MEASURED_BYTES:
+            break
+    measured = min(int(np.searchsorted(np.cumsum(sizes[0]), _MEASURED_BYTES)) + 1, _MEASURED_ROWS, len(sizes[0]))
+    least, usual = (int(total) * rows // max(measured, 1) for total in sizes[:, :measured].sum(axis=1))
+    return 1 if shard_count(least) == 1 else min(shard_count(usual), rows)
 
 
 def even_cuts(bodies: Sequence[tuple[int, int, int]], count: int | None) -> list[list[tuple[int, int, int]]]:

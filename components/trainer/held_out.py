@@ -35,6 +35,7 @@ class Assessor:
             # With no held-out rows, the exported model is held to its answers on the training rows.
             self.scorable = self.held_out or {"train": eval_fn(blocks, "train", options.eval_batch_size, options.cache)}
         self._last: dict[str, Scores] = {}
+        self.validated: tuple[dict[str, float], dict[str, float], float] | None = None  # The latest `score` of eval.
         specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype) for name, tensor in model.input.items()}
         self._predict = tf.function(
             lambda inputs: model(inputs, training=False), input_signature=[specs], autograph=False
@@ -90,7 +91,7 @@ class Assessor:
     def validate(self) -> dict[str, float]:
         if "eval" not in self.held_out:
             return {}
-        metrics, _, loss = self.score("eval")
+        metrics, _, loss = self.validated = self.score("eval")
         return {name: value for name, value in metrics.items() if "/" not in name} | {"loss": loss}
 
     def importance(self) -> dict[str, float]:

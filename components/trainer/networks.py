@@ -159,11 +159,13 @@ def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) 
             dtype="float32" if is_output else None,
         )(values)
 
+    lone = values
     if design.input_dropout:
         copies = layers.RepeatVector(design.members, name="copies")(values)
         values = layers.Dropout(design.input_dropout, name="input_dropout")(copies)
     for number, units in enumerate(design.hidden, 1):
         values = side_by_side(values, units, options.activation, f"hidden_{number}")
+        lone = _LoneMember(maker_of(values)[0])(lone)
         if design.dropout:
             values = layers.Dropout(design.dropout, name=f"dropout_{number}")(values)
     heads = [
@@ -171,7 +173,25 @@ def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) 
         for at, label in enumerate(shape.labels)
     ]
     means = (layers.GlobalAveragePooling1D(name=numbered("mean", at), dtype="float32") for at in range(len(heads)))
-    return heads, [mean(head) for mean, head in zip(means, heads, strict=True)]
+    answers = [mean(head) for mean, head in zip(means, heads, strict=True)]
+    if design.members == 1 and not (design.bins or design.dropout or design.input_dropout):
+        return [_LoneMember(maker_of(head)[0])(lone) for head in heads], answers
+    return heads, answers
+
+
+class _LoneMember(layers.Layer):
+    """Trains the weights of an ensemble of one by a plain product, which on a CPU is nearly twice as fast."""
+
+    def __init__(self, served: layers.EinsumDense) -> None:
+        super().__init__(name=f"{served.name}_alone", dtype=served.dtype_policy)
+        self.served, self.built = served, True
+
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return input_shape[0], self.served.bias.shape[-1]
+
+    def call(self, values: Any) -> Any:
+        kernel, bias = (keras.ops.squeeze(weight, 0) for weight in (self.served.kernel, self.served.bias))
+        return self.served.activation(keras.ops.add(keras.ops.matmul(values, kernel), bias))
 
 
 def _own_model(inputs: dict[str, Any], values: Any, shape: Shape, options: ModelOptions) -> list[Any]:

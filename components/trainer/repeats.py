@@ -3,6 +3,7 @@
 Rows of a few categories coincide by chance. How often is measured by shuffling each column of the held-out rows.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from ..formats.evaluation import Metrics
 from ..formats.preprocessing import Preprocessing
 from ..metrics.names import main_metric
 from ..metrics.scores import Scores, by_label
+from ..records.kernels import view
+from ..system.private.numba_parts import kernel
 from ..system.wording import listing
 
 Inputs = dict[str, np.ndarray]
@@ -21,14 +24,26 @@ _MOST_ROWS, _MOST_VALUES, _LEAST_OTHERS = 20_000, 3_000_000, 30
 _TABLE_BITS = 22
 
 
+@kernel
+def _add_products(words: np.ndarray, salts: np.ndarray, total: np.ndarray) -> None:
+    for row in range(len(words)):
+        own = total[row]
+        for at in range(len(salts)):
+            own += words[row, at] * salts[at]
+        total[row] = own
+
+
+@functools.cache
+def _salts(seed: int, count: int) -> np.ndarray:
+    return np.random.RandomState(seed).randint(2**63, size=count, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
+
+
 def _hashes(*matrices: np.ndarray) -> np.ndarray:
     """One for each row of matrices of 32-bit values."""
     total = np.zeros(len(matrices[0]), np.uint64)
     for at, matrix in enumerate(matrices):
-        salts = np.random.RandomState(at).randint(2**63, size=matrix.shape[1], dtype=np.uint64) * np.uint64(
-            2
-        ) + np.uint64(1)
-        total += np.einsum("ij,j->i", matrix.view(np.uint32), salts)
+        words = view(np.ascontiguousarray(matrix), np.uint32).reshape(matrix.shape)
+        _add_products(words, _salts(at, matrix.shape[1]), total)
     return total
 
 

@@ -23,7 +23,7 @@ from ..models.signatures import (
     keywords,
     output_name,
 )
-from ..models.transform_graph import DTYPES, TransformGraph, Values, dense
+from ..models.transform_graph import DTYPES, TransformGraph, Values, alike, stacked
 from ..records.features import Feature
 from ..system import files
 from ..system.links import literal
@@ -45,7 +45,7 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
         # TensorFlow exports only plain ASCII names. It orders inputs by name, so the stand-ins keep that order.
         keyword = {name: f"{_STAND_IN}{at:06d}" for at, name in enumerate(sorted(wanted, key=wanted.__getitem__))}
 
-    def answer(given: dict[str, Values], dtypes: Mapping[str, str]) -> dict[str, Any]:
+    def answer(given: list[Values], dtypes: Mapping[str, str]) -> dict[str, Any]:
         outputs = model(graph.model_inputs(graph.apply(given)), training=False)
         return {
             output_name(kind, label, labels): values
@@ -53,14 +53,19 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
             for kind, values in _in_own_terms(own, label, dtypes.get(label.feature.name, "float32")).items()
         }
 
-    def values_of(column: Any, feature: Feature) -> Values:
-        if fitted.is_stored_list(feature):
-            return _from_json(column, feature, fitted)
-        return _from_column(column, feature, codes.get(feature.name))
+    def values_of(columns: dict[str, Any], group: list[Feature]) -> Values:
+        own = [columns[keyword[one.name]] for one in group]
+        if fitted.is_stored_list(group[0]):
+            return _from_json(own[0], group[0], fitted)
+        return _from_columns(own, group, codes.get(group[0].name))
 
     def of_columns(taken: list[Feature], dtypes: Mapping[str, str]) -> tuple[Any, Any]:
         def from_columns(columns: dict[str, Any]) -> dict[str, Any]:
-            return answer({one.name: values_of(columns[keyword[one.name]], one) for one in taken}, dtypes)
+            return answer([values_of(columns, group) for group in alike(taken, way)], dtypes)
+
+        def way(one: Feature) -> object:
+            is_special = one.type == "date" or one.name in codes or fitted.is_stored_list(one)
+            return one.name if is_special else specs[keyword[one.name]].dtype
 
         specs = {}
         for one in taken:
@@ -71,7 +76,8 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
 
     def from_examples(examples: Any) -> dict[str, Any]:
         parsed = tf.io.parse_example(examples, {one.name: tf.io.VarLenFeature(DTYPES[one.kind]) for one in inputs})
-        return answer({one.name: _from_sparse(parsed[one.name], one, fitted) for one in inputs}, needed)
+        groups = alike(inputs, lambda one: fitted.is_stored_list(one) and one.name)
+        return answer([_from_sparse([parsed[one.name] for one in own], own, fitted) for own in groups], needed)
 
     def labels_of(examples: Any) -> dict[str, Any]:
         return _labels_for_tfma(examples, labels, needed)
@@ -139,43 +145,48 @@ def _labels_for_tfma(examples: Any, labels: list[Label], needed: Collection[str]
     return outputs | {"tfma_weight": tf.cast(counts, tf.float32)[:, None]}
 
 
-def _from_column(column: Any, feature: Feature, codes: list[int] | None) -> Values:
-    """A float32 that is one of the `codes`, rounded, stands for that code."""
-    values = tf.reshape(column, [-1, feature.size])
+def _from_columns(columns: list[Any], features: list[Feature], codes: list[int] | None) -> Values:
+    """A date or a feature with `codes` comes alone. A float32 that is one of the codes, rounded, stands for it."""
+    feature, names = features[0], [one.name for one in features]
+    values = tf.reshape(tf.concat(columns, 0), [len(names), -1, feature.size])
     if feature.type == "text":
-        return Values(values, tf.reduce_any(values != "", 1))
+        return Values(names, values, tf.reduce_any(values != "", 2))
     if feature.type == "date":
-        present = tf.strings.strip(column) != ""
-        return Values(
-            _seconds(column, present, feature.name)[:, None], present, tf.where(present, 0.0, np.nan)[:, None]
-        )
-    if column.dtype == tf.string:
+        present = tf.strings.strip(columns[0]) != ""
+        seconds, remainder = _seconds(columns[0], present, feature.name), tf.where(present, 0.0, np.nan)
+        return Values(names, seconds[None, :, None], present[None], remainder[None, :, None])
+    if values.dtype == tf.string:
         is_given = (digits := tf.strings.strip(values)) != ""
         whole = tf.strings.to_number(tf.where(is_given, digits, "0"), tf.int64)
-        return Values(whole, tf.reduce_any(is_given, 1), tf.where(is_given, 0.0, np.nan))
-    present = tf.reduce_any(~tf.math.is_nan(values), 1)
+        return Values(names, whole, tf.reduce_any(is_given, 2), tf.where(is_given, 0.0, np.nan))
+    present = tf.reduce_any(~tf.math.is_nan(values), 2)
     if feature.kind == "float":
-        return Values(values, present)
+        return Values(names, values, present)
     rounded = tf.where(tf.abs(values) < 2.0**63, tf.round(values), 0)
     whole = tf.cast(rounded, tf.int64)
-    if codes and column.dtype == tf.float32:
-        place = tf.minimum(tf.searchsorted(known := np.array(codes, np.float32), values[:, 0]), len(codes) - 1)[:, None]
+    if codes and values.dtype == tf.float32:
+        place = tf.searchsorted(known := np.array(codes, np.float32), values[0, :, 0])
+        place = tf.minimum(place, len(codes) - 1)[None, :, None]
         whole = tf.where(tf.gather(known, place) == values, tf.gather(np.array(codes, np.int64), place), whole)
-    return Values(whole, present, tf.cast(values - rounded, tf.float32))
+    return Values(names, whole, present, tf.cast(values - rounded, tf.float32))
 
 
 def _from_json(column: Any, feature: Feature, fitted: Preprocessing) -> Values:
     items = lists.split(column, fitted.lists[feature.name])
-    return Values(items if feature.kind == "bytes" else lists.as_numbers(items, DTYPES[feature.kind]), column != "")
+    items = items if feature.kind == "bytes" else lists.as_numbers(items, DTYPES[feature.kind])
+    return Values([feature.name], items, (column != "")[None])
 
 
-def _from_sparse(parsed: Any, feature: Feature, fitted: Preprocessing) -> Values:
-    present = tf.scatter_nd(parsed.indices[:, :1], tf.ones_like(parsed.indices[:, 0]), parsed.dense_shape[:1]) > 0
+def _from_sparse(parsed: list[Any], features: list[Feature], fitted: Preprocessing) -> Values:
+    feature, names = features[0], [one.name for one in features]
     if fitted.is_stored_list(feature):
-        return Values(lists.ragged(parsed), present)
-    values = dense(parsed, feature.size, {"float": np.nan, "int64": 0, "bytes": ""}[feature.kind])
-    remainder = tf.where(present, 0.0, np.nan)[:, None] * tf.ones([1, feature.size])
-    return Values(values, present, remainder if feature.kind == "int64" else None)
+        items = lists.ragged(parsed[0])
+        return Values(names, items, items.row_lengths()[None] > 0)
+    values = stacked(parsed, feature.size, {"float": np.nan, "int64": 0, "bytes": ""}[feature.kind], parsed[0].dtype)
+    if feature.kind != "int64":
+        return Values(names, values, tf.reduce_any(values != "" if feature.kind == "bytes" else values == values, 2))
+    present = ~tf.math.is_nan(stacked(parsed, feature.size, np.nan, tf.float32)[:, :, 0])
+    return Values(names, values, present, tf.where(present, 0.0, np.nan)[:, :, None] * tf.ones(feature.size))
 
 
 def _seconds(dates: Any, present: Any, name: str) -> Any:

@@ -47,7 +47,9 @@ def train(
     with tf.device("/CPU:0"):
         is_same = served is session.network.model
         assessor = session.assessor if is_same else Assessor(served, blocks, fitted, options)
-        scored = {name: assessor.score(name) for name in assessor.held_out}
+        has_last_weights = history.best_epoch == len(history.epochs) and not history.was_interrupted
+        known = {"eval": assessor.validated} if assessor.validated and has_last_weights else {}
+        scored = {name: known.get(name) or assessor.score(name) for name in assessor.held_out}
         for name in set(assessor.scorable) - set(scored):
             assessor.score(name)
         TrainerScores(splits={name: assessor.checksums(name) for name in assessor.scorable}).save(model_folder)
@@ -99,23 +101,21 @@ def train(
 
 
 def _input_rate(batches: tf.data.Dataset) -> float:
-    """The rows a second that the input gives with no model behind it, over a few hundred batches."""
+    """The rows a second that the input gives with no model behind it, over some hundred batches."""
 
     @tf.function(autograph=False)
-    def count(iterator: Any) -> Any:
+    def count(iterator: Any, most: Any) -> Any:
         def step(rows: Any, _: Any, left: Any) -> Any:
             batch = iterator.get_next_as_optional()
             size = tf.cond(batch.has_value(), lambda: tf.shape(batch.get_value()[1])[0], lambda: 0)
             return rows + size, batch.has_value(), left - 1
 
-        return tf.while_loop(lambda _, more, left: more & (left > 0), step, (0, True, 500))[0]
+        return tf.while_loop(lambda _, more, left: more & (left > 0), step, (0, True, most))[0]
 
-    iterator = iter(batches)
-    traced = count.get_concrete_function(iterator)
-    traced(iterator)
+    count(iter(batches), tf.constant(1))  # It traces.
     iterator = iter(batches)
     began = time.perf_counter()
-    return int(traced(iterator)) / (time.perf_counter() - began)
+    return int(count(iterator, tf.constant(200))) / (time.perf_counter() - began)
 
 
 def _save_keras(model: keras.Model, path: str) -> None:

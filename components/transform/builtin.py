@@ -1,55 +1,107 @@
 """The built-in preprocessing as TensorFlow operations, with its fitted constants."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform as tft
 
 from ..formats.preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Bag, Category, Label, Preprocessing
 from ..models import lists, tokens
 from ..models.labels import encode_label, raw_label
-from ..models.transform_graph import REMAINDERS, dense, integer_inputs, target_names
+from ..models.transform_graph import (
+    REMAINDERS,
+    alike,
+    as_columns,
+    dense,
+    first_places,
+    integer_inputs,
+    stacked,
+    target_names,
+)
 from ..records.date_parts import date_part
 from ..records.features import Feature
+from ..records.lookup import distinct
+from .scaling import scalings_of
+
+_AS_NUMPY = SimpleNamespace(
+    isfinite=tf.math.is_finite,
+    where=tf.where,
+    sign=tf.sign,
+    log1p=tf.math.log1p,
+    minimum=tf.minimum,
+    maximum=tf.maximum,
+)
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """A batch's numeric features. The matrices have the shape (values, rows), and each has its features' first rows."""
+
+    doubles: Any  # NaN is missing.
+    first: Mapping[str, int]
+    integers: Any  # The exact values of those features that are integers.
+    first_integer: Mapping[str, int]
 
 
 def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
     """`numbers` (rows, n) as float32, `categories` (rows, c) as int64, each bag's `tokens` as int64, and the labels."""
-    outputs = encode_targets(fitted, raw)
-    ints = integer_inputs(fitted)
-    floats = [feature for feature in fitted.inputs if feature.kind == "float" and feature.name not in fitted.lists]
     items = {one.name: _items(raw[one.name], one, fitted) for one in fitted.inputs if one.name in fitted.lists}
-    forms = {name: form for name, form in fitted.lists.items() if form.has_numbers}
-    first: dict[str, int] = {}
-    matrix: Any = None
-    if ints or floats or forms:
-        # All numeric features go through each operation together: a wide table would otherwise take minutes to trace.
-        parts = []
-        if floats:
-            parts.append(tf.cast(tf.concat([dense(raw[f.name], f.size, np.nan) for f in floats], 1), tf.float64))
-        if ints:
-            remainders = dense(raw[REMAINDERS], sum(feature.size for feature in ints), 0.0)
-            parts.append(tf.concat([_doubles(raw[f.name], f) for f in ints], 1) + tf.cast(remainders, tf.float64))
-        matrix = tf.concat(parts + [lists.numbers_of(items[name], form) for name, form in forms.items()], 1)
-        sizes = {one.name: one.size for one in floats + ints} | {name: form.size for name, form in forms.items()}
-        first = dict(zip(sizes, np.cumsum([0, *sizes.values()]).tolist(), strict=False))
+    outputs, numeric = encode_targets(fitted, raw), _numeric(fitted, raw, items)
     if fitted.numbers:
-        outputs["numbers"] = _numbers(fitted, matrix, first)
+        outputs["numbers"] = _numbers(fitted, numeric)
     if fitted.categories:
-        columns = []
-        for category in fitted.categories:
-            name = category.feature
-            if name not in first:
-                columns.append(_text_rows(category, _stripped(raw[name])))
-            else:
-                whole = dense(raw[name], 1, 0)[:, 0] if raw[name].dtype == tf.int64 else None
-                columns.append(_number_rows(category, matrix[:, first[name]], whole))
-        outputs["categories"] = tf.stack(columns, 1) + np.array([category.first_row for category in fitted.categories])
+        outputs["categories"] = _categories(fitted, raw, numeric)
     for name, bag in fitted.named_bags.items():
         outputs[name] = _bag_rows(bag, name, raw[bag.feature], items.get(bag.feature))
     return outputs
+
+
+def _categories(fitted: Preprocessing, raw: Mapping[str, Any], numeric: Numeric) -> Any:
+    texts = _text_rows(fitted, raw)
+    place = first_places((name, 1) for names, _ in texts for name in names)
+    parts, order = [matrix for _, matrix in texts], []
+    for category in fitted.categories:
+        if (name := category.feature) not in place:
+            integers = numeric.integers[numeric.first_integer[name]] if name in numeric.first_integer else None
+            parts.append(number_rows(category, numeric.doubles[numeric.first[name]], integers)[None])
+        order.append(place.get(name, len(place) + len(parts) - len(texts) - 1))
+    first_rows = np.array([[category.first_row] for category in fitted.categories])
+    return tf.transpose(_taken(tf.concat(parts, 0), order) + first_rows)
+
+
+def _columns(raw: Mapping[str, Any], features: Sequence[Feature], missing: Any, dtype: Any) -> tuple[list[Any], Any]:
+    """Matrices with the shape (values, rows), and each feature's first row among them all."""
+    groups = alike(features, lambda one: (isinstance(raw[one.name], tf.SparseTensor), raw[one.name].shape.rank))
+    parts = [as_columns(stacked([raw[one.name] for one in own], own[0].size, missing, dtype)) for own in groups]
+    return parts, first_places((one.name, one.size) for own in groups for one in own)
+
+
+def _numeric(fitted: Preprocessing, raw: Mapping[str, Any], items: Mapping[str, Any]) -> Numeric:
+    floats = [feature for feature in fitted.inputs if feature.kind == "float" and feature.name not in fitted.lists]
+    parts, first = _columns(raw, floats, np.nan, tf.float64)
+    if ints := integer_inputs(fitted):
+        given = first_places((one.name, one.size) for one in ints)  # In `REMAINDERS`.
+        sizes, (own, own_first) = {one.name: one.size for one in ints}, _columns(raw, ints, np.nan, tf.float64)
+        remainders = tf.transpose(dense(raw[REMAINDERS], sum(sizes.values()), 0.0))
+        remainders = _taken(remainders, [given[name] + at for name in own_first for at in range(sizes[name])])
+        first |= {name: sum(part.shape[0] for part in parts) + at for name, at in own_first.items()}
+        parts.append(tf.concat(own, 0) + tf.cast(remainders, tf.float64))
+    for name, form in fitted.lists.items():
+        if form.has_numbers:
+            first[name] = sum(part.shape[0] for part in parts)
+            parts.append(tf.ensure_shape(tf.transpose(lists.numbers_of(items[name], form)), [form.size, None]))
+    coded = {category.feature for category in fitted.categories}
+    exact, first_exact = _columns(raw, [one for one in ints if one.name in coded], 0, tf.int64)
+    return Numeric(tf.concat(parts, 0) if parts else None, first, tf.concat(exact, 0) if exact else None, first_exact)
+
+
+def _taken(matrix: Any, places: list[int]) -> Any:
+    return matrix if places == list(range(matrix.shape[0])) else tf.gather(matrix, places)
 
 
 def _items(tensor: Any, feature: Feature, fitted: Preprocessing) -> Any:
@@ -87,33 +139,16 @@ def _doubles(tensor: Any, feature: Feature) -> Any:
     return dense(tf.cast(tensor, tf.float64), feature.size, np.float64("nan"))
 
 
-def _stripped(tensor: Any) -> Any:
-    return tf.strings.strip(dense(tensor, 1, "")[:, 0])
+def _numbers(fitted: Preprocessing, numeric: Numeric) -> Any:
+    scalings = scalings_of(fitted.numbers, numeric.first)
+    parts = [tf.cast(one.apply(_taken(numeric.doubles, one.inputs), _AS_NUMPY), tf.float32) for one in scalings]
+    order = np.argsort(np.concatenate([one.outputs for one in scalings]))
+    return tf.transpose(_taken(tf.concat(parts, 0), order.tolist()))
 
 
-def _numbers(fitted: Preprocessing, matrix: Any, first: dict[str, int]) -> Any:
-    places = [first[number.feature] + number.element for number in fitted.numbers]
-    values = matrix if places == list(range(matrix.shape[1])) else tf.gather(matrix, places, axis=1)
-    fills, means, scales = np.array([(number.fill, number.mean, number.scale) for number in fitted.numbers]).T
-    methods = np.array([number.method for number in fitted.numbers])
-    is_finite = tf.math.is_finite(values)
-    values = tf.where(is_finite, values, fills)
-    if (methods == "log").any():
-        values = tf.where(methods == "log", tf.sign(values) * tf.math.log1p(tf.abs(values)), values)
-    if (methods == "is_missing").any():
-        values = tf.where(methods == "is_missing", tf.cast(~is_finite, tf.float64), values)
-    values = (values - means) / scales
-    if any(number.low is not None for number in fitted.numbers):
-        bounds = [(-np.inf, np.inf) if number.low is None else (number.low, number.high) for number in fitted.numbers]
-        lows, highs = np.array(bounds).T
-        values = tf.minimum(tf.maximum(values, lows), highs)
-    return tf.cast(values, tf.float32)
-
-
-def _table(values: list[str], first: int, default: int, name: str) -> Any:
+def _table(keys: Callable[[], Any], values: np.ndarray, default: int, name: str) -> Any:
     def create() -> Any:
-        rows = tf.range(first, first + len(values), dtype=tf.int64)
-        return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(values, rows), default)
+        return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys(), values), default)
 
     return tft.make_and_track_object(create, name)
 
@@ -124,14 +159,38 @@ def _position(ordered: np.ndarray, values: Any) -> Any:
     return tf.where(tf.gather(ordered, index) == values, index, tf.constant(-1, tf.int64))
 
 
-def _text_rows(category: Category, text: Any) -> Any:
-    if category.method == "hash":
-        hashed = tf.strings.to_hash_bucket_fast(text, category.size) + FIRST_VALUE
-        return tf.where(text == "", tf.constant(MISSING, tf.int64), hashed)
-    return _table(["", *category.values], MISSING, UNKNOWN, f"vocabulary_{category.first_row}").lookup(text)
+def _text_rows(fitted: Preprocessing, raw: Mapping[str, Any]) -> list[tuple[list[str], Any]]:
+    """Groups of text features, each with its cells' rows within their categories, in the shape (features, rows)."""
+    categories = {one.feature: one for one in fitted.categories}
+    features = [one for one in fitted.inputs if one.kind == "bytes" and one.name in categories]
+
+    def way(feature: Feature) -> object:
+        own = categories[feature.name]
+        return own.size if own.method == "hash" else 0, isinstance(raw[feature.name], tf.SparseTensor)
+
+    found = []
+    for group in alike(features, way):
+        names = [one.name for one in group]
+        text = tf.strings.strip(as_columns(stacked([raw[name] for name in names], 1, "", tf.string)))
+        if (first := categories[names[0]]).method == "hash":
+            hashed = tf.strings.to_hash_bucket_fast(text, first.size) + FIRST_VALUE
+            found.append((names, tf.where(text == "", tf.constant(MISSING, tf.int64), hashed)))
+        else:
+            found.append((names, _looked_up([categories[name] for name in names], text)))
+    return found
 
 
-def _number_rows(category: Category, doubles: Any, integers: Any) -> Any:
+def _looked_up(categories: Sequence[Category], text: Any) -> Any:
+    """One table numbers the values of all the columns, and another gives the row for such a number in a column."""
+    count, name, sizes = len(categories), f"vocabulary_{categories[0].first_row}", [1 + one.size for one in categories]
+    words, numbers = distinct(pa.array([value for one in categories for value in ("", *one.values)], pa.binary()))
+    pairs = numbers * count + np.repeat(np.arange(count), sizes)
+    rows = MISSING + np.concatenate(list(map(np.arange, sizes)))
+    found = _table(lambda: lists.text_tensor(words), np.arange(len(words)), -1, name).lookup(text)
+    return _table(lambda: pairs, rows, UNKNOWN, f"{name}_rows").lookup(found * count + np.arange(count)[:, None])
+
+
+def number_rows(category: Category, doubles: Any, integers: Any) -> Any:
     """`integers` has an integer feature's exact values. They are used if the category's values are integers too."""
     is_finite = tf.math.is_finite(doubles)
     is_exact = integers is not None and all(isinstance(value, int) for value in category.values)

@@ -31,9 +31,10 @@ def transform(
     folders: Folders, goal: Goal, options: TransformOptions, beam_args: Sequence[str] = ()
 ) -> tuple[Blocks, list[Shard]]:
     """Fits, saves and applies the transform. Returns the blocks, and the shards of per-row examples if asked for."""
+    from .applying import sample_outputs, transformer, unload
     from .custom import fit_bags
     from .graph import write_graph
-    from .materialize import MaterializeShard, ShardTask, apply_graph, sample_outputs, unload
+    from .materialize import MaterializeShard, ShardTask
 
     table = Examples.describing(folders.examples)
     if "train" not in table.splits:
@@ -73,7 +74,7 @@ def transform(
             if fitted.is_custom and fitted.precision.exact:
                 rows = table.splits["train"].rows
                 fitted.precision.needed += inputs_that_rounding_changes(
-                    fitted, train, rows, lambda part: apply_graph(folders.graph, part)[0]
+                    fitted, train, rows, lambda part: transformer(folders.graph).apply(part)[0]
                 )
                 fitted.precision.save(folders.graph)
             if needed_exact := [f"{name!r} as {fitted.precision.exact[name]}" for name in fitted.precision.needed]:

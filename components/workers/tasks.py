@@ -6,12 +6,14 @@ the caller merge partial sums in an order that no scheduler can change.
 
 import argparse
 import functools
+import itertools
 import os
 import pickle
 import threading
 import time
 import traceback
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -103,21 +105,38 @@ class Workers:
                 _ = pipeline | action >> ForEach(range(count), _Attempt(folder))
 
     def survey(
-        self, action: str, work: Callable[[Task], Result], tasks: Sequence[Task], sizes: Sequence[float]
+        self,
+        action: str,
+        work: Callable[[Task], Result],
+        tasks: Sequence[Task],
+        sizes: Sequence[float],
+        unit: str = "bytes",
     ) -> list[Result]:
-        """`map` for a light pass over the bytes. Locally it uses threads, which need not wait for Beam to load."""
-        if self.runner:
-            return list(self.map(action, work, tasks, sizes))
-        results, done, total = [], 0.0, sum(sizes)
-        pool = ThreadPoolExecutor(self.count)
+        """`stream` for a light pass over the bytes."""
+        return list(self.stream(action, work, tasks, sizes, unit))
+
+    def stream(
+        self,
+        action: str,
+        work: Callable[[Task], Result],
+        tasks: Sequence[Task],
+        sizes: Sequence[float],
+        unit: str = "bytes",
+    ) -> Iterator[Result]:
+        """`map` on a cluster. Here it uses threads, which need not wait for Beam to load, and stay just ahead."""
+        if self.runner and tasks:
+            yield from self.map(action, work, tasks, sizes, unit)
+            return
+        pool, total = ThreadPoolExecutor(self.count), sum(sizes)
         try:
-            for result, size in zip(pool.map(work, tasks), sizes, strict=True):
-                results.append(result)
-                done += size
-                events.emit(events.Progress(action, done, total, "bytes"))
+            futures = (pool.submit(work, task) for task in tasks)
+            ahead = deque(itertools.islice(futures, 2 * self.count))
+            for done in itertools.accumulate(sizes):
+                yield ahead.popleft().result()
+                ahead.extend(itertools.islice(futures, 1))
+                events.emit(events.Progress(action, done, total, unit))
         finally:
             pool.shutdown(cancel_futures=True)
-        return results
 
     def pipeline_arguments(self, tasks: int) -> list[str]:
         """For a Beam pipeline that runs on this machine, whichever runner `map` uses."""

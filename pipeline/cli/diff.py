@@ -60,6 +60,8 @@ def _data_lines(data: "DataChange") -> list[str]:
         for file in own
     ]
     lines = aligned(rows) or ([] if data["identical"] else ["  The same files, in another order or other splits."])
+    if rows and data["identical"] is None:
+        lines.append("  The two runs hashed in different ways, so the bytes may be the same. `lineage FILE` tells.")
     spans = [f"  spans {verb}: {listing(names)}" for verb in _SPAN_CHANGES if (names := data["spans"][verb])]
     return spans + lines + pairs_lines({f"{split} rows": counts for split, counts in data["rows"].items()})
 

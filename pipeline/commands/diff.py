@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from ...components.formats.examples import InputFile
 from ...components.formats.weights import read_tensors
+from ...components.tables.digests import is_of_ranges
 from ..config.settings import Changes, differences, flattened
 from ..store.record import Run
 
@@ -87,8 +88,11 @@ def _data(first: Run, second: Run) -> DataChange:
 
     contents = [[(file["split"], file["sha256"]) for file in run.inputs] for run in (first, second)]
     before, after = ({span["name"]: span["sha256"] for span in run.spans} for run in (first, second))
+    # A large file's digest of ranges says nothing about the hash that the first release took of the whole.
+    kinds = [[(file["bytes"], is_of_ranges(file["sha256"])) for file in run.inputs] for run in (first, second)]
+    is_in_doubt = kinds[0] != kinds[1] and [size for size, _ in kinds[0]] == [size for size, _ in kinds[1]]
     return {
-        "identical": contents[0] == contents[1] if all(contents) else None,
+        "identical": contents[0] == contents[1] if all(contents) and not is_in_doubt else None,
         "removed": only_in(first, second),
         "added": only_in(second, first),
         "rows": differences(*({**run.rows, "rejected": run.rejected_rows} for run in (first, second))),

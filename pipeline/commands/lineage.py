@@ -10,6 +10,7 @@ from ...components.executors.manifests import is_part_of_saved_model, of_saved_m
 from ...components.system import files
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import listing
+from ...components.tables.digests import digest_like, is_of_ranges
 from ..config.steps import STEPS
 from ..store import runs
 from ..store.lineage import Lineage, Node, backward, forward
@@ -36,9 +37,8 @@ def trace(target: str, store: Store) -> Lineage:
     if model := _saved_model(path, paths):
         candidates = [("model", model, "model")]
     else:
-        sizes = {file["bytes"] for run in known for file in run.inputs}
         made = [one for one in paths if one == os.path.join(path, "weights.csv") or (one == path and _is_made(one))]
-        hashed = [(one, files.sha256(one)) for one in made or paths if made or files.size(one) in sizes]
+        hashed = [(one, files.sha256(one)) for one in made] or _as_data(paths, known)
         kinds = (("weights", "weights"), ("keras", "model"))
         candidates = [(kind, digest, output) for _, digest in hashed for kind, output in kinds]
     for kind, digest, output in candidates:
@@ -60,6 +60,14 @@ def _files_at(path: str) -> list[str]:
     if not (found := [one for one in matches if not os.path.isdir(one)]):
         raise ConfigError(f"There is no file at {path}. Give a run, a weights.csv, a model's folder or data.")
     return found
+
+
+def _as_data(paths: list[str], known: list[Summary]) -> list[tuple[str, str]]:
+    """The files that are as large as one that a run read, with their digests taken as that one's was."""
+    ways: dict[int, dict[bool, str]] = {}
+    for file in (file for run in known for file in run.inputs):
+        ways.setdefault(file["bytes"], {})[is_of_ranges(file["sha256"])] = file["sha256"]
+    return [(path, digest_like(path, one)) for path in paths for one in ways.get(files.size(path), {}).values()]
 
 
 def _is_made(path: str) -> bool:

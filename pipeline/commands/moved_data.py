@@ -5,8 +5,9 @@ import os
 
 from ...components.example_gen.step import base_of, input_files, list_window, span_files
 from ...components.formats.examples import InputFile
-from ...components.system import events, files
+from ...components.system import files
 from ...components.system.errors import GateError, RowmillError
+from ...components.tables.digests import digest_like, is_of_ranges
 from ...components.tables.sources import find_files
 from ..config.loading import load_config
 from ..config.settings import Settings, value_at, with_values
@@ -23,20 +24,14 @@ def find_sources(run: Run, store: Store, data: str | None) -> list[InputFile]:
     """The run's `inputs`, each with a path at which its bytes are now: below `data` if possible, or where it was."""
     offered = find_files(files.absolute(os.path.expanduser(data))) if data else []
     sizes = {path: files.size(path) for path in offered}
-    hashes: dict[str, str] = {}
-    done, total = 0, sum(file["bytes"] for file in run.inputs)
-
-    def advance(count: int) -> None:
-        nonlocal done
-        done = min(done + count, total)
-        events.emit(events.Progress("Checking the data", done, total, "bytes"))
+    hashes: dict[tuple[str, bool], str] = {}
 
     def has_bytes(path: str, file: InputFile) -> bool:
         if path not in sizes:
             sizes[path] = files.size(path) if files.is_file(path) else -1
-        if sizes[path] == file["bytes"] and path not in hashes:
-            hashes[path] = files.sha256(path, advance)
-        return hashes.get(path) == file["sha256"]
+        if (key := (path, is_of_ranges(file["sha256"]))) not in hashes and sizes[path] == file["bytes"]:
+            hashes[key] = digest_like(path, file["sha256"])
+        return hashes.get(key) == file["sha256"]
 
     sources: list[InputFile] = []
     for file in run.inputs:

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from ...components.models.answering import output_names
 from ...components.models.served import ServedModel
 from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import counted
 from ...components.tables.options import ReadOptions
 from ...components.tables.sources import find_files, skipped_files
+from ...components.workers.tasks import Workers
 from ..config.loading import load_config
 from ..store.record import Run
-from .prediction.answers import Answers, BadRowError, output_names
+from .prediction.answers import Answers, BadRowError
 from .prediction.output import Output
 
 # How a training file was laid out says nothing of the next file. What its cells meant does.
@@ -51,6 +53,7 @@ def predict_file(
 
     Returns how many rows there are, and how many of them could not be read.
     """
+    beam_args = load_config({}, [one for one in overrides if one.startswith("beam")]).beam.arguments()
     output.refuse_inputs(paths := find_files(data))
     for note in skipped_files(data):
         events.emit(note)
@@ -65,7 +68,7 @@ def predict_file(
         output.table(file, answers.names, len(keep)) as written,
     ):
         try:
-            for batch in answers.of(paths, scratch):
+            for batch in answers.of(paths, Workers(scratch, beam_args)):
                 written.write(batch)
         except BadRowError as error:
             if allowed := options.max_bad_rows:

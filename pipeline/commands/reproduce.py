@@ -122,6 +122,8 @@ def _recorded_config(run: Run) -> Config:
     # The first release lacked these keys, and left text and lists out.
     added = {"text", "lists"} & today["features"].keys() - run.resolved_config.get("features", {}).keys()
     values |= {f"features.{key}": False for key in added}
+    if "cut" not in run.resolved_config.get("data", {}):
+        values["data.cut"] = "bytes"
     if value_at(document, "train.epochs") == "endless" and run.training:
         values["train.stop_after_epochs"] = run.training["epochs"]
     return check_config(with_values(document, values))

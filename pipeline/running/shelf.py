@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ml_metadata.proto import metadata_store_pb2
@@ -29,10 +29,10 @@ class StoreShelf:
         self._launcher, self._step, self._run, self._store = launcher, step, run, store
         self.code: object = None  # What the step's own key says of its code and libraries.
         self.used: list[int] = []  # The parts' artifacts.
-        self.hashes = KnownHashes(run, store)
+        self.hashes = KnownHashes(run, store, list(getattr(launcher.spec, "beam_pipeline_args", ())))
 
-    def sha256(self, path: str, advance: Callable[[int], object]) -> str:
-        return self.hashes.sha256(path, advance)
+    def digests(self, paths: Sequence[str]) -> list[str]:
+        return self.hashes.digests(paths)
 
     def part(self, wanted: Wanted, make: Callable[[str], Made]) -> Part:
         key = self._store.context(_KEY_CONTEXT, fingerprint([self.code, wanted.kind, wanted.identity]))

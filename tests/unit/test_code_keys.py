@@ -20,7 +20,7 @@ def code(step):
         ("trainer/networks.py", {"Tuner", "Trainer"}),
         ("transform/builtin.py", {"Transform"}),
         ("example_gen/splits.py", {"ExampleGen"}),
-        ("tables/csv/reader.py", {"ExampleGen", "Transform", "Evaluator"}),
+        ("tables/csv/reader.py", {"ExampleGen"}),
         ("models/labels.py", {"Transform", "Trainer", "Evaluator"}),
         ("system/files.py", set(STEPS)),
     ],

@@ -65,7 +65,7 @@ def test_overrides_are_read_as_yaml():
         "no",
     )
     assert config.data.columns["a.b"].type == "text" and config.data.missing == ["007", "-200"]
-    assert "key.path=value" in refusal(load_config, {}, ["train.epochs"])
+    assert "train.epochs=5" in refusal(load_config, {}, ["train.epochs"])
 
 
 def test_history_is_named_after_the_data_and_the_label():

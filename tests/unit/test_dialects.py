@@ -158,7 +158,6 @@ def test_windows_1252_is_found_far_into_a_file(convert):
         (bz2.compress(TABLE.encode())[:-5], "cannot be unpacked as bzip2"),
         (zipped(**{"xl/workbook.xml": ""}), "Save the sheet as CSV"),
         (b"PAR1\0\0\0", "Parquet"),
-        ('{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n', "JSON"),
         (b"", "is empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -9,7 +9,7 @@ from typed import read, write_parquet
 
 from rowmill.components.formats.schema import SCHEMA, read_schema
 from rowmill.components.schema_gen.step import infer_schema
-from rowmill.components.tables.arrow import cuts
+from rowmill.components.tables.table import count_shards
 from steps import Steps
 from support import write_rows
 
@@ -36,7 +36,8 @@ def shards(done):
     return {name: [Path(path).read_bytes() for path in own["files"]] for name, own in done.report["splits"].items()}
 
 
-def test_the_records_of_each_split_are_those_of_the_csv(convert, tmp_path):
+@pytest.mark.parametrize("count", [None, 7])
+def test_the_records_of_each_split_are_those_of_the_csv(convert, tmp_path, count):
     frame = pandas.read_csv(path := messy_csv(tmp_path / "rows.csv", 300))
     frame.to_parquet(tmp_path / "plain")
     frame.to_json(tmp_path / "lines", orient="records", lines=True)
@@ -44,16 +45,28 @@ def test_the_records_of_each_split_are_those_of_the_csv(convert, tmp_path):
     typed = frame.astype({"x": "float32", "gaps": "Int8", "job": "category"})
     typed["day"], typed["moment"] = pandas.to_datetime(frame["day"]).dt.date, pandas.to_datetime(frame["moment"])
     typed.to_feather(tmp_path / "typed")
-    expected = shards(convert(path, split={}))
+    expected = shards(convert(path, split={}, shards=count))
     assert all(own[0] for own in expected.values()) and len(expected) == 3
     for name in ("plain", "lines", "book.xlsx", "typed"):
-        assert shards(convert(tmp_path / name, split={})) == expected, name
+        assert shards(convert(tmp_path / name, split={}, shards=count)) == expected, name
+
+
+def test_a_large_csv_is_cut_as_its_rows_are_however_it_is_saved(convert, tmp_path):
+    frame = pandas.DataFrame({"n": range(90_000), "note": [f"{'x' * (50 + n % 99)}\n{n}" for n in range(90_000)]})
+    frame.to_parquet(tmp_path / "rows.parquet")
+    frame.to_csv(tmp_path / "plain.csv", index=False)
+    text = frame.to_csv(index=False, quoting=1, lineterminator="\r\n").replace('7"\r\n', '7"\r\n\r\n')
+    (tmp_path / "saved.csv").write_bytes(f"{text}\r\nExported on Monday".encode())
+    expected = shards(convert(tmp_path / "rows.parquet"))
+    assert len(expected["all"]) == 2
+    assert shards(convert(tmp_path / "plain.csv")) == shards(convert(tmp_path / "saved.csv")) == expected
+    assert shards(convert(tmp_path / "plain.csv", cut="bytes")) != expected
 
 
 @pytest.mark.parametrize(("rows", "count"), [(1_900_000, 1), (2_100_000, 6)])
 def test_a_table_has_one_shard_wherever_its_csv_could(tmp_path, rows, count):
     table = read(write_parquet(tmp_path / "rows", {"n": [1], "x": [2.0]})).table
-    assert cuts.count_shards([table.sample()[0][0]], table.reader.slots, rows) == count
+    assert count_shards([table.sample()[0][0]], table.reader.slots, rows) == count
 
 
 def test_lists_are_described_by_statistics_and_the_schema(tmp_path):

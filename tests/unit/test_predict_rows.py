@@ -38,7 +38,7 @@ class Stub:
     def ask(self, path, keep=(), is_freed=False, code_page=None, **options):
         answers = Answers(self, ReadOptions(**options), None if is_freed else self.statistics, keep, code_page)
         with tempfile.TemporaryDirectory() as scratch:
-            rows = [row for batch in answers.of([str(path)], scratch) for row in batch.to_pylist()]
+            rows = [row for batch in answers.of([str(path)], Workers(scratch)) for row in batch.to_pylist()]
         assert answers.rows == len(rows)
         return rows, [note.text for note in answers.notes if note.warning]
 

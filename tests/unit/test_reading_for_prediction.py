@@ -4,7 +4,7 @@ import pytest
 
 from rowmill.components.records.features import Column
 from rowmill.components.records.rows import concatenate
-from rowmill.components.tables import open_table
+from rowmill.components.tables.opening import open_table
 from rowmill.components.tables.options import ReadOptions
 from rowmill.components.tables.table import Findings, Needs
 from rowmill.components.workers.tasks import Workers

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...formats.examples import Shard, Split
+from ...formats.examples import SAMPLES, Shard, Split
 from ...records.features import Feature
 from ...records.packing import Packer
 from ...records.reading import read_rows
@@ -143,6 +143,8 @@ def _linked(
         for index, (at, source, shard) in enumerate(filled):
             shards.append(replace(shard, path=inside + shard_name(PREFIX, index, len(filled), compression)))
             links.append((os.path.join(source, shard.path), os.path.join(folder, shards[-1].path)))
+            if files.is_file(sample := os.path.join(source, SAMPLES + shard.path)):
+                links.append((sample, os.path.join(folder, SAMPLES + shards[-1].path)))
             by_span[at].append(shards[-1].path)
         for _, piece in own:
             rows = sum(shard.rows for shard in piece.shards)

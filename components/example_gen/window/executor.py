@@ -6,7 +6,7 @@ from typing import Any
 
 from ...executors import properties, shelf
 from ...executors.base import Call, StepExecutor
-from ...formats.examples import REJECTS, InputFile
+from ...formats.examples import REJECTS, SAMPLES, InputFile
 from ...formats.window import Sample, SpanFacts, sample_folder
 from ...system import files
 from ...system.errors import DataError
@@ -26,13 +26,13 @@ def _request(parameters: dict[str, Any]) -> Request:
 
 
 class WindowExecutor(StepExecutor):
-    INCIDENTAL = (REJECTS,)
+    INCIDENTAL = (REJECTS, SAMPLES)
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
         request = _request(parameters)
         found = list_window(request.data)
-        hashed = hashed_spans(request, found, shelf.lent("").sha256)
+        hashed = hashed_spans(request, found, shelf.lent(""))
         parameters["input_files"] = json.dumps([file for own in hashed for file in own])
         parameters["last_span"] = found.spans[-1].name
         spans = [

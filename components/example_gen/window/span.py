@@ -99,7 +99,8 @@ def convert_span(
         with events.withheld_notes() as notes:
             table, lacked = _convert(request, folder, beam_args)
         # What goes on the shelf under a hash must have been made from those bytes.
-        if changed := [file["path"] for file in inputs if shelf.sha256(file["path"], int) != file["sha256"]]:
+        now = shelf.digests([file["path"] for file in inputs])
+        if changed := [file["path"] for file, digest in zip(inputs, now, strict=True) if digest != file["sha256"]]:
             raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
         Said(notes=notes, lacked=lacked).save(folder)
         _draw_sample(table, folder, request.split.time if request.split else None, beam_args)

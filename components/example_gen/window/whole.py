@@ -1,9 +1,10 @@
 """Converts a window: lists its spans, converts those that the shelf lacks, settles their columns and joins them."""
 
 import dataclasses
+import itertools
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...executors.shelf import Shelf
@@ -16,7 +17,7 @@ from ...system.wording import counted
 from ...tables import names
 from ...workers.tasks import Workers
 from ..conversion import check_splits
-from ..inputs import POOLED, input_files
+from ..inputs import POOLED, hashed, input_files
 from ..periods import cutoffs_of, rolling_note, time_feature
 from ..plan import Request
 from ..shard import REJECTS_HEADER
@@ -42,21 +43,10 @@ def files_of(request: Request, span: Listed) -> list[tuple[str, str]]:
     return [(split, path) for split, paths in input_files(own.data, own.split).items() for path in paths]
 
 
-def hashed_spans(
-    request: Request, found: Listing, sha256: Callable[[str, Callable[[int], object]], str]
-) -> list[list[InputFile]]:
-    listed = [[(split, path, files.size(path)) for split, path in files_of(request, span)] for span in found.spans]
-    done, total = 0, sum(size for own in listed for *_, size in own)
-
-    def advance(count: int) -> None:
-        nonlocal done
-        done += count
-        events.emit(events.Progress("Hashing", done, total, "bytes"))
-
-    return [
-        [InputFile(path=path, split=split, bytes=size, sha256=sha256(path, advance)) for split, path, size in own]
-        for own in listed
-    ]
+def hashed_spans(request: Request, found: Listing, shelf: Shelf) -> list[list[InputFile]]:
+    listed = [files_of(request, span) for span in found.spans]
+    inputs = iter(hashed(list(itertools.chain(*listed)), shelf))
+    return [list(itertools.islice(inputs, len(own))) for own in listed]
 
 
 def convert_window(

@@ -25,12 +25,12 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(cache=True, nogil=True, _nrt=False, forceinline=True)(function)
 
 
-def _word_address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, kind: Any, size: int) -> Any:
     struct = context.make_array(array_type)(context, builder, array)
     if context.enable_boundscheck:
-        for reach in (0, 7):
+        for reach in (0, size - 1):
             cgutils.do_boundscheck(context, builder, builder.add(index, index.type(reach)), struct.nitems)
-    return builder.bitcast(builder.gep(struct.data, [index]), ir.IntType(64).as_pointer())
+    return builder.bitcast(builder.gep(struct.data, [index]), kind.as_pointer())
 
 
 @intrinsic
@@ -38,7 +38,7 @@ def load8(_: Any, array: Any, index: Any) -> Any:
     """The eight bytes at `array[index]`, as a little-endian word."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_word_address(context, builder, signature.args[0], *args), align=1)
+        return builder.load(_address(context, builder, signature.args[0], args[0], args[1], ir.IntType(64), 8), align=1)
 
     return types.uint64(array, types.int64), generate
 
@@ -46,10 +46,31 @@ def load8(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store8(_: Any, array: Any, index: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _word_address(context, builder, signature.args[0], *args[:2]), align=1)
+        builder.store(
+            args[2], _address(context, builder, signature.args[0], args[0], args[1], ir.IntType(64), 8), align=1
+        )
         return context.get_dummy_value()
 
     return types.void(array, types.int64, types.uint64), generate
+
+
+@intrinsic
+def matches64(_: Any, array: Any, index: Any, byte: Any) -> Any:
+    """A bit for each of the 64 bytes at `array[index]`, which says whether it is `byte`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        block, places = ir.VectorType(ir.IntType(8), 64), ir.VectorType(ir.IntType(32), 64)
+        found = builder.load(_address(context, builder, signature.args[0], args[0], args[1], block, 64), align=1)
+        first = builder.insert_element(block(None), builder.trunc(args[2], ir.IntType(8)), ir.IntType(32)(0))
+        wanted = builder.shuffle_vector(first, first, places(None))
+        return builder.bitcast(builder.icmp_unsigned("==", found, wanted), ir.IntType(64))
+
+    return types.uint64(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def count_ones(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @intrinsic
@@ -74,6 +95,29 @@ def bits_float(_: Any, word: Any) -> Any:
         return builder.bitcast(builder.trunc(args[0], ir.IntType(32)), ir.FloatType())
 
     return types.float32(types.uint64), generate
+
+
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    """64 for a word of zeros."""
+    return types.uint64(types.uint64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.false_bit)
+
+
+@intrinsic
+def leading_zeros(_: Any, word: Any) -> Any:
+    return types.uint64(types.uint64), lambda _, builder, __, args: builder.ctlz(args[0], cgutils.false_bit)
+
+
+@intrinsic
+def high_product(_: Any, left: Any, right: Any) -> Any:
+    """The upper 64 bits of the product."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(word, wide) for word in args))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.uint64(types.uint64, types.uint64), generate
 
 
 HAS_CRC_INSTRUCTION = (

@@ -20,7 +20,7 @@ from ...workers.tasks import Workers
 from ..kinds import JSON_LINES, PARQUET
 from ..options import ReadOptions
 from ..sources import Source
-from ..table import Findings, Needs, Reader, Span
+from ..table import Findings, Needs, Reader, Span, count_shards
 from . import cuts, ipc, json_lines, parquet
 from .alignment import Alignment, Wanted
 from .columns import Chooser, feature_of
@@ -116,9 +116,7 @@ class ArrowTable:
         self.shards = []
         for parts in self._parts:
             head = (rows for span in cuts.cut(parts, 1)[0] for rows in self.reader.read(span, _unheard()))
-            count = self._needs.shards or 1
-            if not self._needs.shards and self._needs.trained is None:
-                count = cuts.count_shards(head, self.reader.slots, sum(part.rows for _, part in parts))
+            count = self._needs.shards or count_shards(head, self.reader.slots, sum(part.rows for _, part in parts))
             long = list(cuts.long_parts(cuts.cut(parts, count)))
             long = [span for span in long if self.sources[span.file].format != JSON_LINES]
             tasks = [(span.part, self._reader.stored_names(span.file), self.sources[span.file]) for span in long]

@@ -59,9 +59,14 @@ def read_cells(cells: pa.BinaryArray, column: Column) -> Cells:
     if column.type in ("float", "empty"):
         values[~sound] = np.nan
         return check_floats(result, column)
+    return check_numbers(result, column)
+
+
+def check_numbers(cells: Cells, column: Column) -> Cells:
+    """What follows once the cells have their values."""
     if column.missing_numbers and column.type == "integer":
-        result.present &= ~np.isin(values, column.missing_numbers)
-    return result
+        cells.present &= ~np.isin(cells.values, column.missing_numbers)
+    return check_floats(cells, column) if column.type == "float" else cells
 
 
 def check_floats(cells: Cells, column: Column) -> Cells:

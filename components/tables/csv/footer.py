@@ -3,7 +3,6 @@
 import re
 
 from ...records.kernels import view
-from ...system import files
 from ...system.errors import DataError
 from ...system.events import Note
 from ..options import MOST_RECORD_BYTES, ReadOptions
@@ -27,7 +26,7 @@ def find_end(file: CsvFile, start: int, line: int, options: ReadOptions, needs: 
     size = file.source.size
     if size - start > 2 * MOST_RECORD_BYTES or options.skip_footer == 0:
         return size, []
-    tail = files.read(file.source.path, start)
+    tail = file.source.as_utf8(file.source.read(start), line)
     records = tokenize(view(tail), file.dialect, True)
     rows = edge_rows(records, tail, range(len(records) - 1, -1, -1))[::-1]
     first = len(rows)
@@ -47,7 +46,7 @@ def find_end(file: CsvFile, start: int, line: int, options: ReadOptions, needs: 
         return size, []
     where = f"{file.source.name}, line {line + records.lines[rows[first].index]:,}"
     note = Note(f"{where}: {say_skipped(rows[first:], 'below')} (data.skip_footer).", warning=True)
-    return start + int(records.starts[rows[first].index]), [note]
+    return start + file.source.stored_size(tail[: records.starts[rows[first].index]]), [note]
 
 
 def _last_rule(rows: list[Row], file: CsvFile, needs: Needs) -> int:

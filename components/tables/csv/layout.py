@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...records.kernels import view
-from ...system import files
 from ...system.errors import DataError
 from ...system.events import Note
 from ...system.wording import listing, quoted
@@ -47,7 +46,8 @@ def read_layout(source: Source, options: ReadOptions, needs: Needs) -> CsvFile |
     """How to read one file, or None if it is empty."""
     head, start, delimiter = _head(source, options)
     final = start + len(head) == source.size
-    line = 1 + count_lines(view(files.read(source.path, 0, start)))
+    line = 1 + count_lines(view(source.read(0, start)))
+    head = source.as_utf8(head, line)
     dialect = dialects.detect(head, final, options, delimiter)
     records = tokenize(view(head), dialect, final)
     if len(records) and records.widths.max() > MOST_COLUMNS:
@@ -100,7 +100,7 @@ def read_layout(source: Source, options: ReadOptions, needs: Needs) -> CsvFile |
     begins = rows[first + header_rows - 1].index + 1 if header_rows else rows[first].index
     if needs.trained and not first + header_rows:  # A prediction answers empty rows too.
         begins = 0
-    place = (start + int(records.starts[begins]), lines[begins], top - 1, header_rows)
+    place = (start + source.stored_size(head[: records.starts[begins]]), lines[begins], top - 1, header_rows)
     return CsvFile(source, dialect, column_names, unnamed, tuple(header), typed, *place, least, notes)
 
 
@@ -116,11 +116,11 @@ def too_long(name: str, line: int, quoted_cell: bool) -> DataError:
 
 def _head(source: Source, options: ReadOptions) -> tuple[bytes, int, str | None]:
     """Enough of the file to judge it by, where that starts, and the delimiter of Excel's `sep=` line."""
-    head = files.read(source.path, 0, _HEAD_BYTES)
+    head = source.read(0, _HEAD_BYTES)
     while count_lines(view(head)) < 10 + (options.skip_lines or 0) and len(head) < min(source.size, MOST_RECORD_BYTES):
-        head = files.read(source.path, 0, 4 * len(head))
+        head = source.read(0, 4 * len(head))
     if len(head) < source.size and head.count(b'"') % 2 and b'"' not in head[len(head) // 2 :]:
-        head = files.read(source.path, 0, MOST_RECORD_BYTES)  # One quoted cell may be longer than all that was read.
+        head = source.read(0, MOST_RECORD_BYTES)  # One quoted cell may be longer than all that was read.
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     hint = re.compile(rb'"?sep=([\t -~])"?[,;]*(\r\n?|\n)', re.IGNORECASE).match(head, start)
     if options.skip_lines:

@@ -1,37 +1,37 @@
 """Reads a span of a CSV file as batches of typed rows.
 
-A chunk with no quote in it goes to Arrow's parser. Whatever is unusual about a chunk, from a quoted cell to a bad one,
-sends it through Rowmill's tokenizer instead, which knows each row's line and refuses what Arrow would let pass.
+A chunk of plain lines takes a shortcut. Whatever is unusual about a chunk, from a line break in a cell to a bad cell,
+sends it through the tokenizer instead, which knows each row's line.
 """
 
 import codecs
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
+import pyarrow.compute as pc
 
 from ...records.features import Column, Feature
 from ...records.kernels import view
-from ...records.rows import NO_TEXT, Rows, Slots, buffers
-from ...system import files
+from ...records.rows import NO_TEXT, Rows, Slots, buffers, cut_out
 from ...system.errors import DataError
 from ...system.wording import quoted
 from ..options import MOST_COLUMNS, MOST_RECORD_BYTES
 from ..table import BadRow, Findings, Span
 from ..utf8 import check_utf8
-from .cells import Cells, check_floats, read_cells
-from .grammar import COMMENTED, EMPTY, SOUND, STRAY_QUOTE, UNCLOSED, Records, count_lines, tokenize
+from .cells import Cells, check_numbers, read_cells
+from .grammar import COMMENTED, EMPTY, SOUND, STRAY_QUOTE, UNCLOSED, Dialect, Records, count_lines, tokenize
 from .layout import CsvFile, too_long
 from .numbers import BAD, read_numbers
+from .plain_lines import AS_CELL, AS_FLOAT, AS_INTEGER, NO_MARK, SPARE, Parsed, parse_lines
 from .ranges import whole_lines
 from .spellings import is_among, looks_like_value
 
 _MOST_EVIDENCE = 1000
-_ARROW_NULLS = ("", "NA", "NULL", "null", "?")
+_USUAL_DELIMITERS = ",;\t|:^~\x01\x1f"  # No number has one.
 _QUOTE_REMEDY = "Double the quotes inside the cell, or set data.escape or data.quote."
 
 
@@ -80,32 +80,36 @@ def chunks(
     shortcut: Callable[[bytearray, int, int], Rows | None] | None = None,
 ) -> Iterator[Chunk | Rows]:
     """Cuts a span at records. `shortcut` is offered each chunk's whole lines first, with their size and first line."""
-    layout = file.layout
+    source = file.layout.source
     at, line, wanted, buffer = span.start, span.line, chunk_bytes, bytearray()
-    with files.reader(layout.source.path) as stream:
+    with source.open() as stream:
         while at < span.end:
             wanted = min(wanted, span.end - at)
-            if len(buffer) < wanted:
-                buffer = bytearray(wanted)
+            if len(buffer) < wanted + SPARE:
+                buffer = bytearray(wanted + SPARE)
             stream.seek(at)
             if stream.readinto(memoryview(buffer)[:wanted]) < wanted:  # type: ignore[attr-defined]
-                raise DataError(f"{layout.source.name} shrank while it was read. Run again once nothing writes to it.")
-            final = at + wanted == span.end
-            used = wanted if final else whole_lines(buffer, wanted)
-            if used and shortcut and (rows := shortcut(buffer, used, line)) is not None:
+                raise DataError(f"{source.name} shrank while it was read. Run again once nothing writes to it.")
+            final, text = at + wanted == span.end, buffer
+            if source.code_page:
+                buffer[wanted : wanted + SPARE] = bytes(SPARE)
+                text = source.as_utf8(memoryview(buffer)[: wanted + SPARE], line)
+            size = len(text) - SPARE if source.code_page else wanted
+            used = size if final else whole_lines(text, size)
+            if used and shortcut and (rows := shortcut(text, used, line)) is not None:
                 yield rows
                 lines = len(rows)
             else:
-                data = view(buffer)[:wanted]
-                records = tokenize(data, layout.dialect, final)
+                data = view(text)[:size]
+                records = tokenize(data, file.layout.dialect, final)
                 if not len(records):
                     if wanted >= MOST_RECORD_BYTES:
-                        raise too_long(layout.source.name, line, count_lines(data) > 1)
+                        raise too_long(source.name, line, count_lines(data) > 1)
                     wanted = min(4 * wanted, MOST_RECORD_BYTES)
                     continue
                 yield _sort_records(file, data, records, line, skipped)
                 used, lines = int(records.starts[-1]), int(records.lines[-1])
-            at, line, wanted = at + used, line + lines, chunk_bytes
+            at, line, wanted = at + wanted - source.stored_size(text[used:size]), line + lines, chunk_bytes
 
 
 def _sort_records(file: AlignedFile, data: np.ndarray, records: Records, line: int, skipped: dict[str, int]) -> Chunk:
@@ -181,7 +185,7 @@ class CsvReader:
 
     def read(self, span: Span, findings: Findings) -> Iterator[Rows]:
         file = self.files[span.file]
-        for chunk in chunks(file, span, self.chunk_bytes, findings.skipped, self._arrow_parser(file)):
+        for chunk in chunks(file, span, self.chunk_bytes, findings.skipped, self._shortcut(file)):
             yield chunk if isinstance(chunk, Rows) else self.typed(file, chunk, findings)
 
     def typed(self, file: AlignedFile, chunk: Chunk, findings: Findings) -> Rows:
@@ -212,46 +216,39 @@ class CsvReader:
         rows = self._assemble(read, lines)
         return rows.take(np.delete(np.arange(count), list(faults))) if faults else rows
 
-    def _arrow_parser(self, file: AlignedFile) -> Callable[[bytearray, int, int], Rows | None] | None:
+    def _shortcut(self, file: AlignedFile) -> Callable[[bytearray, int, int], Rows | None] | None:
         layout, dialect = file.layout, file.layout.dialect
         is_absent = any(column.name not in file.positions for column in self.columns)
         is_read_twice = len(set(file.positions.values())) < len(file.positions)
-        if dialect.delimiter == " " or dialect.skip_spaces or file.has_unsound_bytes or is_absent or is_read_twice:
+        is_unusual = dialect.delimiter not in _USUAL_DELIMITERS or dialect.quote not in ("", '"', "'")
+        if is_unusual or dialect.skip_spaces or file.has_unsound_bytes or is_absent or is_read_twice:
             return None
-        marks = [mark.encode() for mark in (dialect.quote, dialect.escape, dialect.comment) if mark]
+        marks = [mark.encode() for mark in (dialect.escape, dialect.comment) if mark not in ("", dialect.quote)]
         if layout.header and not any(_betrays_header(column, file) for column in self.columns):
-            marks.append(max(layout.header, key=lambda cell: (not looks_like_value(cell), len(cell))).encode())
-        keys = {spelling: [str(file.positions[name]) for name in names] for spelling, names in self._groups.items()}
-        native = [column for column in keys if _is_plain_float(column)]
-        types = {key: pa.float64() if column in native else pa.binary() for column in keys for key in keys[column]}
-        nulls = [word for word in _ARROW_NULLS if all(word.lower() in column.missing for column in native)]
-        parse = csv.ParseOptions(delimiter=dialect.delimiter, quote_char=False)
-        convert = csv.ConvertOptions(column_types=types, null_values=nulls, include_columns=list(types))
-        numbered = [str(at) for at in range(len(layout.names))]
-        layout_options = csv.ReadOptions(use_threads=False, block_size=2 * MOST_RECORD_BYTES, column_names=numbered)
+            word = max(layout.header, key=lambda cell: (not looks_like_value(cell), len(cell)))
+            marks.append(max(word.split(dialect.quote or "\n"), key=len).encode())
+        plan, totals, runs = np.zeros((len(layout.names), 3), np.int64), Counter[int](), {}
+        for spelling, names in self._groups.items():
+            how, first = _way_to_read(spelling), totals[_way_to_read(spelling)]
+            decimal = NO_MARK if spelling.decimal in ("", dialect.delimiter) else ord(spelling.decimal)
+            for slot, name in enumerate(names, first):
+                plan[file.positions[name]] = how, slot, decimal
+            totals[how] += len(names)
+            runs[spelling] = slice(first, totals[how])
 
-        def parse_lines(buffer: bytearray, size: int, line: int) -> Rows | None:
+        def read_lines(buffer: bytearray, size: int, line: int) -> Rows | None:
             has_mark = buffer.find(b"\xef", 0, size) >= 0 and buffer.find(codecs.BOM_UTF8, 0, size) >= 0
             if has_mark or any(buffer.find(mark, 0, size) >= 0 for mark in marks):
                 return None
-            try:
-                table = csv.read_csv(pa.py_buffer(buffer)[:size], layout_options, parse, convert)
-            except pa.ArrowInvalid:
+            if not (parsed := parse_lines(data := view(buffer), size, dialect, plan)):
                 return None
-            if table.num_rows != count_lines(view(buffer)[:size]) + (buffer[size - 1] not in b"\r\n"):
+            read = {spelling: _read_run(data, parsed, plan, spelling, run, dialect) for spelling, run in runs.items()}
+            if any(where is not None and where.any() for own, _ in read.values() for where in (own.bad, own.telling)):
                 return None
-            (batch,) = table.combine_chunks().to_batches()
-            arrays, read = batch.columns, {}
-            for spelling, group in keys.items():
-                cells, arrays = pa.concat_arrays(arrays[: len(group)]), arrays[len(group) :]
-                result = check_floats(_floats(cells), spelling) if spelling in native else read_cells(cells, spelling)
-                if any(where is not None and where.any() for where in (result.bad, result.telling)):
-                    return None
-                read[spelling] = (result, cells)
-            rows = self._assemble(read, np.arange(line, line + table.num_rows))
+            rows = self._assemble(read, np.arange(line, line + parsed.floats.shape[1]))
             return None if _may_have_empty_row(rows) else rows
 
-        return parse_lines
+        return read_lines
 
     @cached_property
     def _places(self) -> dict[Column, tuple[str, list[int]]]:
@@ -284,21 +281,41 @@ class CsvReader:
         return Rows(gather("float", "values", np.float64), *ints, cells, gather("bytes", "present", bool), lines)
 
 
-def _is_plain_float(column: Column) -> bool:
-    return column.type == "float" and column.decimal == "." and not (column.unit or column.form)
+def _way_to_read(column: Column) -> int:
+    return (
+        AS_CELL if column.unit or column.form else {"float": AS_FLOAT, "integer": AS_INTEGER}.get(column.type, AS_CELL)
+    )
+
+
+def _read_run(
+    data: np.ndarray, parsed: Parsed, plan: np.ndarray, spelling: Column, run: slice, dialect: Dialect
+) -> tuple[Cells, pa.Array]:
+    """The columns of one spelling, which have this `run` of slots."""
+
+    def cells_at(spans: np.ndarray) -> pa.Array:
+        cells = cut_out(data, spans)
+        return pc.replace_substring(cells, dialect.quote * 2, dialect.quote) if parsed.has_doubled_quotes else cells
+
+    if (how := _way_to_read(spelling)) == AS_CELL:
+        return read_cells(cells := cells_at(parsed.spans[run]), spelling), cells
+    values = (parsed.floats if how == AS_FLOAT else parsed.ints)[run]
+    found = Cells(values.ravel(), np.empty(0, bool) if how == AS_FLOAT else parsed.has_int[run].ravel())
+    ways, slots, _ = plan[parsed.odd[:, 2]].T
+    if (is_own := (ways == how) & (run.start <= slots) & (slots < run.stop)).any():
+        odd = read_cells(cells_at(parsed.odd[is_own, :2]), spelling)
+        if any(where is not None and where.any() for where in (odd.bad, odd.telling)):
+            return odd, NO_TEXT
+        places = (slots[is_own] - run.start) * values.shape[1] + parsed.odd[is_own, 3]
+        found.values[places] = odd.values
+        if how == AS_INTEGER:
+            found.present[places] = odd.present
+    return check_numbers(found, spelling), NO_TEXT
 
 
 def _betrays_header(column: Column, file: AlignedFile) -> bool:
     """Whether a repeated header would be a bad cell in this column, and so need no search of its own."""
     cell = (*file.layout.header, "")[min(file.positions[column.name], len(file.layout.header))]
     return column.type != "text" and not looks_like_value(cell) and cell.lower() not in column.missing
-
-
-def _floats(array: pa.Array) -> Cells:
-    values = np.frombuffer(array.buffers()[1], np.float64, len(array))
-    if array.null_count:
-        values[np.unpackbits(view(array.buffers()[0]), count=len(array), bitorder="little") == 0] = np.nan
-    return Cells(values, np.empty(0, bool))
 
 
 def _may_have_empty_row(rows: Rows) -> bool:

@@ -1,5 +1,6 @@
 """Opens CSV files as one table: their layouts, their columns aligned by name, their byte ranges, and their types."""
 
+import bisect
 import itertools
 import re
 from collections import defaultdict
@@ -11,7 +12,6 @@ import pyarrow as pa
 
 from ...records.features import Column, Feature
 from ...records.rows import NO_TEXT, Rows
-from ...system import files
 from ...system.errors import ConfigError, DataError, NoRowsError
 from ...system.events import Note
 from ...system.wording import listing
@@ -19,7 +19,7 @@ from ...workers.tasks import Workers
 from .. import names
 from ..options import ReadOptions
 from ..sources import Source
-from ..table import Findings, Needs, Reader, Span, even_cuts
+from ..table import Findings, Needs, Reader, Span, count_shards, even_cuts
 from . import ranges
 from .footer import find_end
 from .inference import Sample, infer
@@ -27,7 +27,8 @@ from .layout import CsvFile, read_layout
 from .ranges import Piece, Place
 from .reader import AlignedFile, Chunk, CsvReader, chunks
 
-_SAMPLE_PLACES, _SAMPLE_BYTES, _TAIL_BYTES, _SCAN_BYTES = 32, 1 << 17, 1 << 16, 1 << 25
+_SAMPLE_PLACES, _SAMPLE_BYTES, _TAIL_BYTES = 32, 1 << 17, 1 << 16
+_USUAL_PIECES, _LEAST_PIECE, _MOST_PIECE = 256, 1 << 22, 1 << 25
 
 
 @dataclass
@@ -35,18 +36,21 @@ class _Ranges:
     """One file's record boundaries, by the offset that was asked for."""
 
     places: dict[int, Place]
-    end: int
+    end: Place
     has_unsound_bytes: bool
     notes: list[Note]
 
     def span(self, file: int, start: int, end: int) -> Span:
-        first, last = self.places[start], self.places[end]
-        return Span(file, min(first.offset, self.end), min(last.offset, self.end), first.line)
+        return self.between(file, self.places[start], self.places[end])
+
+    def between(self, file: int, first: Place, last: Place) -> Span:
+        return Span(file, min(first.offset, self.end.offset), min(last.offset, self.end.offset), first.line)
 
 
 class CsvTable:
     reader: Reader
     columns: list[Column]
+    shards: list[list[list[Span]]]
     dropped: Collection[str] = ()
 
     def __init__(
@@ -58,11 +62,13 @@ class CsvTable:
         self._align()
         self._take_sample()
         self._infer()
+        if options.cut == "rows":
+            self._cut_by_rows()
         self._first_types = {column.name: column.type for column in self.columns}
 
     def _lay_out(self, groups: Sequence[Sequence[Source]]) -> None:
         self.layouts: list[CsvFile] = []
-        members: list[list[int]] = []
+        members = self._members = list[list[int]]()
         for group in groups:
             members.append([])
             for source in group:
@@ -77,10 +83,12 @@ class CsvTable:
         bodies = [(at, layout.start, layout.source.size) for at, layout in enumerate(self.layouts)]
         size = sum(end - start for _, start, end in bodies)
         self.sampled_all = self._is_small = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
-        shard_cuts = [even_cuts([bodies[at] for at in own], self._needs.shards) for own in members]
+        count = self._needs.shards if self._options.cut == "bytes" else 1
+        shard_cuts = [even_cuts([bodies[at] for at in own], count) for own in members]
         tails = [(at, max(start, end - _TAIL_BYTES), end) for at, start, end in bodies]
         samples = bodies if self.sampled_all else [*(part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)), tails[-1]]
-        cuts: list[set[int]] = [{*range(start, end, _SCAN_BYTES), start, end} for _, start, end in bodies]
+        piece = min(max(size // _USUAL_PIECES, _LEAST_PIECE), _MOST_PIECE)
+        cuts: list[set[int]] = [{*range(start, end, piece), start, end} for _, start, end in bodies]
         for at, start, end in itertools.chain(samples, tails, *itertools.chain(*shard_cuts)):
             cuts[at] |= {start, end}
         found = self._ranges = self._scan([sorted(offsets) for offsets in cuts])
@@ -90,7 +98,7 @@ class CsvTable:
     def _scan(self, cuts: list[list[int]]) -> list[_Ranges]:
         """Finds the record at each cut."""
         pieces = [
-            [Piece(file.source.path, file.dialect, *ends, ends[0] == file.start) for ends in itertools.pairwise(own)]
+            [Piece(file.source, file.dialect, *ends, ends[0] == file.start) for ends in itertools.pairwise(own)]
             for file, own in zip(self.layouts, cuts, strict=True)
         ]
         flat = list(itertools.chain(*pieces))
@@ -98,12 +106,36 @@ class CsvTable:
         found = []
         for at, (layout, offsets) in enumerate(zip(self.layouts, cuts, strict=True)):
             source, scans = layout.source, list(itertools.islice(scanned, len(pieces[at])))
-            places = [*ranges.chain(scans, layout.line, source.size), Place(source.size, 0)]
+            places = ranges.chain(scans, layout.line, source.size)
             near_end = [place for place in places if place.offset <= max(layout.start, source.size - _TAIL_BYTES // 2)]
             end, notes = find_end(layout, near_end[-1].offset, near_end[-1].line, self._options, self._needs)
             has_unsound_bytes = any(scan.has_unsound_bytes for scan in scans)
-            found.append(_Ranges(dict(zip(offsets, places, strict=True)), end, has_unsound_bytes, notes))
+            footer = ranges.chain([ranges.scan(Piece(source, layout.dialect, end, source.size, True))], 0, 0)[-1].row
+            last = Place(end, 0, places[-1].row - footer)
+            found.append(_Ranges(dict(zip(offsets, places, strict=True)), last, has_unsound_bytes, notes))
         return found
+
+    def _cut_by_rows(self) -> None:
+        """Cuts each group, which has been one shard so far, as the other formats would cut the same rows."""
+        found, cuts = self._ranges, []
+        for (whole,), own in zip(self.shards, self._members, strict=True):
+            head = (rows for span in whole for rows in self.reader.read(span, Findings(lambda bad: None)))
+            count = self._needs.shards or count_shards(head, self.reader.slots, sum(found[at].end.row for at in own))
+            cuts.append(even_cuts([(at, 0, found[at].end.row) for at in own], count))
+        known = [list(one.places.values()) for one in found]
+        starts = [(at, row) for shard in itertools.chain(*cuts) for at, row, _ in shard if row]
+        tasks = []
+        for at, row in starts:
+            before = known[at][bisect.bisect_left(known[at], row, key=lambda place: place.row) - 1]
+            tasks.append((self.sources[at], self.layouts[at].dialect, before, row))
+        places = {(at, 0): own[0] for at, own in enumerate(known)}
+        places |= {(at, one.end.row): one.end for at, one in enumerate(found)}
+        sizes = [row - before.row for *_, before, row in tasks]
+        places.update(zip(starts, self._workers.survey("Cutting", ranges.find_row, tasks, sizes, "rows"), strict=True))
+        self.shards = [
+            [[found[at].between(at, places[at, start], places[at, end]) for at, start, end in shard] for shard in group]
+            for group in cuts
+        ]
 
     def _align(self) -> None:
         first, trained, stated = self.layouts[0], self._needs.trained, self._options.columns
@@ -173,7 +205,7 @@ class CsvTable:
     def _with_padding(self) -> dict[str, pa.Array]:
         """The sample's cells with the spaces around them, unless those only set off the separators."""
         first = self.layouts[0]
-        lead = files.read(first.source.path, first.start, 4096).partition(first.dialect.delimiter.encode())[0]
+        lead = first.source.read(first.start, 4096).partition(first.dialect.delimiter.encode())[0]
         is_set_off = first.dialect.delimiter == "|" or (lead.endswith(b" ") and not lead.startswith(b" "))
         if is_set_off or not any(layout.dialect.skip_spaces for layout in self.layouts):
             return self._cells

@@ -17,9 +17,9 @@ from ...system.errors import DataError
 from ...system.events import Note
 from ...system.wording import counted, listing
 from ...workers.tasks import Workers
-from .. import open_table
 from ..arrow.batches import arrow_schema, to_arrow
 from ..arrow.reader import ArrowReader
+from ..opening import open_table
 from ..options import ReadOptions
 from ..table import BadRow, Findings, Needs, Reader, Span
 from .engine import group_rows, identifier, scan

@@ -12,8 +12,9 @@ from ...system import files
 from ...system.events import Note
 from ...system.wording import counted
 from ...workers.tasks import Workers
-from .. import names, open_table
+from .. import names
 from ..csv.spellings import TEXT_MISSING
+from ..opening import open_table
 from ..options import ColumnOptions, ReadOptions
 from ..sources import find_files
 from ..table import BadRow, Findings, Needs, Reader, Span

@@ -12,6 +12,7 @@ from ....components.records.features import Column
 from ....components.system import events, files
 from ....components.system.errors import ConfigError, DataError
 from ....components.system.wording import counted, listing
+from ....components.tables.digests import digest_like
 from ....components.tables.options import ReadOptions
 from ....components.tables.query.new_rows import NewQuery, NewRows
 from ....components.tables.query.staging import Staged, TooManyBadRows
@@ -42,9 +43,9 @@ class QueryAnswers(Answers):
         self._labels = [name for label in fitted.labels for name in label.feature.columns or [label.feature.name]]
         self._inputs = [name for one in fitted.inputs for name in (columns_of(one) if one.columns else [one.name])]
 
-    def of(self, paths: Sequence[str], scratch: str) -> Iterator[pa.Table]:
+    def of(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
         kept = {name if holds_records(paths[0]) else f"{name} (kept)": name for name in self.keep}
-        with workspace(self._data, Workers(scratch)) as space:
+        with workspace(self._data, workers) as space:
             query = NewQuery(space, self._inputs, self._labels)
             if main := self._read_main(query, paths, kept):
                 self._say(main.notes)
@@ -53,13 +54,13 @@ class QueryAnswers(Answers):
                 found = query.run(self._main, paths[0], kept) if main.rows else None
         if not main:
             self._say([events.Note(f"{paths[0]} has the columns of the query's result, so the query is not run.")])
-            yield from super().of(paths, scratch)
+            yield from super().of(paths, workers)
             return
         self.rows, self.rejected = main.rows + len(main.bad_rows), len(main.bad_rows)
         if not found:
             raise DataError(f"{paths[0]} has no row that can be read. Check the export that wrote it.")
         self._say(found.notes)
-        yield from self._with_bad_rows(self._answers(found, paths[0], scratch), main.bad_rows)
+        yield from self._with_bad_rows(self._answers(found, paths[0], workers), main.bad_rows)
         if self.rejected:
             count = f"{self.rejected:,} of {counted(self.rows, 'row')}"
             text = f"{count} could not be read, and got no prediction. The column {ERROR!r} says why."
@@ -90,7 +91,7 @@ class QueryAnswers(Answers):
             return
         read = [file for file in self.run.inputs if file["table"] == name]
         for path, digest in ((file["path"], file["sha256"]) for file in read):
-            if not files.is_file(path) or files.sha256(path) != digest:
+            if not files.is_file(path) or digest_like(path, digest) != digest:
                 fate = "has changed since" if files.is_file(path) else "is gone, and was read by"
                 raise DataError(
                     f"{path}, of the table {name}, {fate} run {self.run.run_id}. "
@@ -99,7 +100,7 @@ class QueryAnswers(Answers):
         unused = self.run.config.get("features", {}).get("exclude", ())
         space.stage(name, [file["path"] for file in read], self._data, Needs(self._data.labels, unused))
 
-    def _answers(self, found: NewRows, file: str, scratch: str) -> Iterator[pa.Table]:
+    def _answers(self, found: NewRows, file: str, workers: Workers) -> Iterator[pa.Table]:
         """For the sound rows, led by their kept cells."""
         read = {name for table in self.run.query["tables"].values() for name in table["types"]}
         options = ReadOptions(columns={name: own for name, own in self._data.columns.items() if name not in read})
@@ -108,7 +109,7 @@ class QueryAnswers(Answers):
             kept = pq.ParquetFile(source)
             cells, waiting = kept.iter_batches(), kept.schema_arrow.empty_table()
             try:
-                for batch in answers.of([found.inputs], scratch):
+                for batch in answers.of([found.inputs], workers):
                     while found.kept and len(waiting) < len(batch):
                         waiting = pa.concat_tables([waiting, pa.Table.from_batches([next(cells)])])
                     own, waiting = waiting.slice(0, len(batch)).combine_chunks(), waiting.slice(len(batch))

@@ -76,10 +76,9 @@ def _problem(parameter: str, value: Any) -> str:
         return f"should be {wanted}, and is {kind_of(value)}. {remedy}".strip()
     if isinstance(value, _PATH) and not (isinstance(text := os.fspath(value), str) and "\0" not in text):
         return f"should be {wanted or 'a name'}, and is {text!r}."
-    if parameter.endswith(".overrides") and not (parameter == "run.overrides" and isinstance(value, Mapping | None)):
-        is_listed = isinstance(value, Collection) and not all(isinstance(one, str) and "=" in one for one in value)
-        if is_listed:
-            return f"should be {wanted}, and is {repr(value)[:100]}."
+    is_listed = parameter.endswith(".overrides") and not (parameter == "run.overrides" and isinstance(value, Mapping))
+    if is_listed and isinstance(value, Collection) and not all(map(_is_override, value)):
+        return f"should be {wanted}, and is {repr(value)[:100]}."
     for name, table in value.items() if parameter == "predict.tables" and value else ():
         if not (is_frame(table) or isinstance(table, _PATH)):
             return f"should be {wanted}, and {name} is {kind_of(table)}. {remedy_for(table)}".strip()
@@ -88,6 +87,10 @@ def _problem(parameter: str, value: Any) -> str:
             if is_frame(one) or callable(one):
                 return f"has {kind_of(one)} as {key}. Give this dict to pipeline.run itself, which stores that."
     return ""
+
+
+def _is_override(value: object) -> bool:
+    return isinstance(value, str) and "=" in value
 
 
 def _instead(name: str, parameters: Collection[str]) -> str:

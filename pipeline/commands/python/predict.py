@@ -8,16 +8,17 @@ from typing import Any
 import pyarrow as pa
 
 from ....components.formats.preprocessing import Preprocessing
+from ....components.models.expectations import load_statistics
 from ....components.models.served import ServedModel
 from ....components.system import events, files
 from ....components.system.errors import DataError
 from ....components.tables import names
 from ....components.tables.frames import Frame, is_frame, like
+from ....components.workers.tasks import Workers
 from ...display.library_logs import quiet_in_kernel
 from ...store.record import Run
 from ...store.runs import find_model_run
 from ..predict import answers_of, read_options
-from ..prediction.expectations import load_statistics
 
 
 def predict(
@@ -50,7 +51,7 @@ def predict(
             is_queried = query and "main" in found.query
             rows = _readable(frame) if is_queried else _for_model(frame, model.fitted, found)
             try:
-                answered = pa.concat_tables(list(answers.of([_written(rows, f"{folder}/DataFrame")], folder)))
+                answered = pa.concat_tables(list(answers.of([_written(rows, f"{folder}/DataFrame")], Workers(folder))))
             except DataError as error:
                 message = str(error).replace(folder + os.sep, "").replace("it to the file.", "it to the frame.")
                 raise DataError(message) from None

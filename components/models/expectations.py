@@ -8,13 +8,16 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ....components.formats.preprocessing import Category, ListForm, Number, Preprocessing
-from ....components.formats.statistics import read_statistics
-from ....components.records.features import Feature
+from ..formats.preprocessing import Category, ListForm, Number, Preprocessing
+from ..formats.statistics import read_statistics
+from ..records.features import Feature
+from ..records.lookup import index_of
+from ..records.rows import Arrays
 
 _UNTOLD = 0.5  # Stands for a share that nothing stored tells.
 _RARE_CODES = 0.04  # Integers are codes only with 25 rows for each, so no more than this share can be new by chance.
@@ -27,6 +30,11 @@ class Vocabulary:
     values: list[Any]
     unknown: float  # The share of cells that data like training's has outside `values`.
     dropped: dict[str, float]  # Some of training's own values that were too rare to keep, with their shares.
+
+    @cached_property
+    def index(self) -> Arrays:
+        """Of text values, for `look_up`. An empty cell is missing, and so not unknown."""
+        return index_of(["", *self.values])
 
 
 @dataclass(frozen=True)
