@@ -68,7 +68,12 @@ docs: setup
 surface: setup
 	$(BIN)/python tests/release/surface.py tests/release/surface.txt
 
-bench: setup
+build/peers/.ready: benchmarks/peers.txt | setup
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python build/peers
+	$(UV) pip install --quiet --python build/peers/bin/python --requirements benchmarks/peers.txt
+	@touch $@
+
+bench: setup build/peers/.ready
 	$(BIN)/python -m benchmarks.run $(BENCH)
 
 constraints: | $(UV)

@@ -1,6 +1,6 @@
-"""What a user would run instead: `python benchmarks/peers.py pandas|arrow_ranges|lightgbm|xgboost CSV OUT_DIR`.
+"""What a user would run instead: `python benchmarks/peers.py arrow_ranges|lightgbm|xgboost CSV OUT_DIR`.
 
-The last two run in an environment of their own, with constraints/peers.txt.
+The last two run in an environment of their own, with what peers.txt lists.
 """
 
 import json
@@ -9,28 +9,6 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
-
-
-def pandas(path: str, folder: str) -> None:
-    """The loop that most people write: one Example for each row."""
-    import pandas
-    import tensorflow as tf
-
-    def feature(value: object) -> tf.train.Feature:
-        if isinstance(value, str):
-            return tf.train.Feature(bytes_list=tf.train.BytesList(value=[value.encode()]))
-        if isinstance(value, int):
-            return tf.train.Feature(int64_list=tf.train.Int64List(value=[value]))
-        return tf.train.Feature(float_list=tf.train.FloatList(value=[value]))
-
-    os.makedirs(folder)
-    with tf.io.TFRecordWriter(os.path.join(folder, "rows.tfrecord")) as writer:
-        for chunk in pandas.read_csv(path, chunksize=20_000):
-            for row in chunk.itertuples(index=False, name=None):
-                features = {
-                    name: feature(value) for name, value in zip(chunk.columns, row, strict=True) if value == value
-                }
-                writer.write(tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString())
 
 
 def arrow_ranges(path: str, _: str) -> None:
@@ -112,4 +90,4 @@ def xgboost(path: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    {peer.__name__: peer for peer in (pandas, arrow_ranges, lightgbm, xgboost)}[sys.argv[1]](*sys.argv[2:])
+    {peer.__name__: peer for peer in (arrow_ranges, lightgbm, xgboost)}[sys.argv[1]](*sys.argv[2:])

@@ -1,117 +1,105 @@
-"""Runs the benchmark, and writes its tables and its chart. It needs about 40 GB of disk, and an idle machine."""
+"""Runs the benchmark, and writes its tables and its chart. It needs about 45 GB of disk, and an idle machine."""
 
 import argparse
 import dataclasses
-import importlib.util
 import json
+import os
 import shutil
-import statistics
 import sys
 from pathlib import Path
 from typing import Any
 
-from .measure import Measured, measure
-from .report import write_report
-from .tables import write_table
+from rowmill.components.system import files
+
+from .measure import measure
+from .report import SHAPES, SPELLINGS, write_report
+from .tables import respell, write_table, write_wide
 
 ROWMILL = Path(sys.executable).with_name("rowmill")
-PENGUINS = Path(__file__).parent.parent / "configs" / "data" / "penguins.csv"
-SMALL_MODEL = ("model.hidden=[64, 64]", "train.batch_size=4096")
-PARTS = ("graph", "convert", "feeding", "start")
+PEERS = Path(__file__).with_name("peers.py")
+PARTS = ("race", "wide", "large")
 
 
 class Benchmark:
-    def __init__(self, folder: Path, scale: float) -> None:
-        self.folder, self.scale, self.out = folder, scale, folder / "out"
+    def __init__(self, folder: Path, scale: float, peers_python: Path) -> None:
+        self.folder, self.scale, self.peers_python = folder, scale, peers_python
+        self.scratch, self.out, self.root = folder / "scratch", folder / "scratch" / "out", folder / "scratch" / "root"
         self.results: dict[str, Any] = {}
 
-    def table(self, shape: str, megabytes: float, by_label: bool = False) -> Path:
-        """Replaces the last table. Stock ExampleGen takes a folder, so the file is alone in its own."""
-        (self.folder / "table").mkdir(parents=True, exist_ok=True)
-        return write_table(shape, megabytes * self.scale, self.folder / "table" / "table.csv", by_label)
+    def table(self, shape: str, megabytes: float) -> tuple[Path, int]:
+        """Takes the place of all earlier files. Returns its rows too."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir(parents=True)
+        path = write_table(shape, megabytes * self.scale, self.scratch / "table.csv")
+        with path.open("rb") as file:
+            return path, sum(piece.count(b"\n") for piece in iter(lambda: file.read(1 << 20), b"")) - 1
 
-    def time(
-        self, name: str, command: list[Any], table: Path | None = None, repeats: int = 1, status: int = 0
-    ) -> Measured:
+    def time(self, name: str, command: list[Any], table: Path, repeats: int = 1) -> Any:
+        """Records the median run of a command that prints JSON, and returns that."""
         runs = []
         for _ in range(repeats):
-            shutil.rmtree(self.out, ignore_errors=True)
-            runs.append(measure(command, status))
-        return self.record(name, sorted(runs, key=lambda run: run.seconds)[len(runs) // 2], table)
-
-    def record(self, name: str, run: Measured, table: Path | None) -> Measured:
+            files.remove(str(self.out))
+            runs.append(measure(command))
+        run = sorted(runs, key=lambda run: run.seconds)[repeats // 2]
         kept = {key: value for key, value in dataclasses.asdict(run).items() if key not in ("output", "errors")}
-        self.results[name] = {**kept, "bytes": table.stat().st_size if table else 0}
+        self.results[name] = {**kept, "bytes": table.stat().st_size}
         print(f"{name}: {run.seconds:.1f} s, {run.peak_bytes / 1e9:.2f} GB", flush=True)
+        files.remove(str(self.out))
+        return json.loads(run.output)
+
+    def peer(self, name: str, peer: str, table: Path) -> None:
+        scores = self.time(name, [self.peers_python, PEERS, peer, table, self.out], table)
+        self.results[name] |= scores
+
+    def run(self, name: str, table: Path, rows: int, *settings: str, again: bool = False) -> Any:
+        """The whole graph with no config. With `again`, every step must come from the cache."""
+        if not again:
+            shutil.rmtree(self.root, ignore_errors=True)
+        command = [ROWMILL, "run", table, "--label=label", "--json", f"--root={self.root}", *settings]
+        run = self.time(name, command, table, 3 if again else 1)
+        assert sum(run["rows"].values()) == rows and all(step["cached"] == again for step in run["steps"]), run
+        size = sum(path.stat().st_size for path in self.root.rglob("*") if path.is_file())
+        self.results[name] |= {"auc": run["metrics"]["test"]["auc"], "training": run["training"], "root_bytes": size}
         return run
 
-    def module(self, name: str, *arguments: Any) -> list[Any]:
-        return [sys.executable, "-m", f"benchmarks.{name}", *arguments]
+    def convert(self, name: str, table: Path, rows: int) -> None:
+        assert self.time(name, [ROWMILL, "convert", table, self.out, "--json"], table)["rows"] == rows
 
-    def convert(self) -> None:
-        for shape in ("floats", "clicks", "pixels"):
-            table = self.table(shape, 10 if shape == "pixels" else 40)
-            self.time(f"{shape}/stock", self.module("stock", "convert", table.parent, self.out), table)
-            for peer in ("pandas", *(["ray"] if importlib.util.find_spec("ray") else [])):
-                self.time(f"{shape}/{peer}", self.module("peers", peer, table, self.out), table)
-            table, repeats = self.table(shape, 500 if shape == "pixels" else 2000), 1 if shape == "pixels" else 3
-            for peer in ("arrow", "arrow_ranges"):
-                self.time(f"{shape}/{peer}", self.module("peers", peer, table, self.out), table, repeats)
-            command = [ROWMILL, "convert", table, self.out]
-            self.time(f"{shape}/rowmill", [*command, "--set=beam.workers=2"], table, repeats)
-            self.time(f"{shape}/one_worker", [*command, "--set=beam.workers=1"], table, repeats)
-            self.time(f"{shape}/gzip", [*command, "--set=beam.workers=2", "--set=data.compression=gzip"], table)
-        table = self.table("floats", 1000)
-        with table.open("r+b") as file:
-            file.seek(len(file.readline()) + len(file.readline()))
-            file.write(b'"')
-        refused = self.time("unclosed_quote", [ROWMILL, "convert", table, self.out], table, status=2)
-        assert "line 3: a quote never closes" in refused.errors, refused.errors
+    def race(self) -> None:
+        for shape in SHAPES:
+            table, rows = self.table(shape, 2000)
+            self.time(f"{shape}/parse", [sys.executable, PEERS, "arrow_ranges", table, self.out], table, 3)
+            self.peer(f"{shape}/peer", "lightgbm", table)
+            self.run(f"{shape}/gzip root", table, rows, "--set=data.compression=gzip")
+            blocks = self.run(f"{shape}/run", table, rows)["paths"]["blocks"]
+            predict = [ROWMILL, "predict", "latest", table, "-o", self.out, f"--root={self.root}", "--json"]
+            assert self.time(f"{shape}/predict", predict, table)["rows"] == rows
+            if shape == "floats":
+                self.feeding(blocks)
+            shutil.rmtree(self.root)
+            self.convert(f"{shape}/convert", table, rows)
+            for spelling in SPELLINGS:
+                self.convert(f"{shape}/{spelling}", respell(table, spelling, self.scratch / "respelled"), rows)
 
-    def train(
-        self, name: str, table: Path, settings: tuple[str, ...] = SMALL_MODEL, again: bool = False
-    ) -> dict[str, Any]:
-        """One epoch of the whole graph. `again` keeps the last run's root, so that only the Trainer runs."""
-        command = [ROWMILL, "run", table, "--label=label", "--json", f"--root={self.out}"]
-        command += [f"--set={setting}" for setting in ("train.epochs=1", *settings)]
-        run = json.loads(
-            (self.record(name, measure(command), table) if again else self.time(name, command, table)).output
-        )
-        self.results[name] |= {"test": run["metrics"]["test"], "training": run["training"]}
-        return run
+    def feeding(self, blocks: str) -> None:
+        cores, self.results["feeding"] = sorted(os.sched_getaffinity(0)), {}
+        for count in sorted({*(2**power for power in range(len(cores).bit_length())), len(cores)}):
+            command = ["taskset", "-c", ",".join(map(str, cores[:count])), sys.executable, "-m", "benchmarks.feeding"]
+            self.results["feeding"][count] = float(measure([*command, blocks]).output)
+        print("feeding:", self.results["feeding"], flush=True)
 
-    def graph(self) -> None:
-        table = self.table("floats", 46)
-        self.time("graph/stock", self.module("stock", "graph", table.parent, self.out), table)
-        self.train("graph/1 GB", self.table("floats", 1000))
-        self.train("graph/sorted", self.table("floats", 1000, by_label=True))
-        self.train("graph/10 GB", table := self.table("floats", 10_000))
-        self.train("graph/default", table, (), again=True)
-        for shape in ("clicks", "pixels", "ids"):
-            shutil.rmtree(self.out)
-            self.train(f"graph/{shape}", self.table(shape, 2000))
+    def wide(self) -> None:
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        for columns in (200, 2000):
+            self.run(f"wide/{columns}", write_wide(columns, 500, self.scratch / "wide.csv"), 500)
 
-    def feeding(self) -> None:
-        command = [
-            ROWMILL,
-            "run",
-            self.table("floats", 2000),
-            "--label=label",
-            "--json",
-            f"--root={self.out}",
-            "--until=Transform",
-        ]
-        shutil.rmtree(self.out, ignore_errors=True)
-        paths = json.loads(measure(command).output)["paths"]
-        self.results["feeding"] = json.loads(measure(self.module("feeding", paths["examples"], paths["blocks"])).output)
-        print(self.results["feeding"], flush=True)
-
-    def start(self) -> None:
-        penguins = [ROWMILL, "run", PENGUINS, "--label=species", f"--root={self.out}"]
-        self.time("start/import", [sys.executable, "-c", "import tfx.v1"], repeats=3)
-        self.time("start/help", [ROWMILL, "--help"], repeats=3)
-        self.time("start/first", penguins)
-        self.results["start/cached"] = {"seconds": statistics.median(measure(penguins).seconds for _ in range(3))}
+    def large(self) -> None:
+        for name, megabytes in (("5 MB", 5 / self.scale), ("10 GB", 10_000)):
+            table, rows = self.table("floats", megabytes)
+            self.run(f"{name}/run", table, rows)
+            self.run(f"{name}/cached", table, rows, again=True)
+        shutil.rmtree(self.root)
+        self.peer("10 GB/peer", "xgboost", table)
 
 
 def main() -> None:
@@ -119,17 +107,17 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="for the tables and the results")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every table's size, for a trial")
+    parser.add_argument("--peers", type=Path, default=Path("build/peers/bin/python"), help="the Python that has them")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
-    benchmark = Benchmark(arguments.folder.resolve(), arguments.scale)
+    benchmark = Benchmark(arguments.folder.resolve(), arguments.scale, arguments.peers)
     benchmark.folder.mkdir(parents=True, exist_ok=True)
     try:
         for part in arguments.parts or PARTS:
             getattr(benchmark, part)()
     finally:
-        shutil.rmtree(benchmark.out, ignore_errors=True)
-        shutil.rmtree(benchmark.folder / "table", ignore_errors=True)
+        shutil.rmtree(benchmark.scratch, ignore_errors=True)
         (benchmark.folder / "results.json").write_text(json.dumps(benchmark.results, indent=1))
     print(write_report(benchmark.results, benchmark.folder))
 

@@ -3,17 +3,17 @@
 floats   a label and 28 decimal numbers, like the HIGGS table
 clicks   a label, 13 counts and 26 hashed categories with empty cells, like the Criteo log
 pixels   a label and 784 grey values, like MNIST as CSV
-ids      floats with one more column, of text that differs in every row
 """
 
 import functools
+import itertools
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from isal import igzip
 from pyarrow import csv
 
 _RULES = 7  # Seeds what the label depends on, which all blocks of rows share.
@@ -70,36 +70,46 @@ def _pixels(random: np.random.Generator, rows: int = 2_000) -> dict:
     }
 
 
-def _ids(random: np.random.Generator) -> dict:
-    return {**_floats(random), "id": _hex(random.integers(2**64, size=20_000, dtype=np.uint64))}
+SHAPES = {"floats": _floats, "clicks": _clicks, "pixels": _pixels}
 
 
-SHAPES = {"floats": _floats, "clicks": _clicks, "pixels": _pixels, "ids": _ids}
+def write_table(shape: str, megabytes: float, path: Path) -> Path:
+    """Writes at least `megabytes`."""
 
-
-def write_table(shape: str, megabytes: float, path: Path, by_label: bool = False) -> Path:
-    """Writes at least `megabytes`. With `by_label`, the same rows are sorted by their label, which must be 0 or 1."""
-
-    def block(number: int) -> list[bytes]:
-        table = pa.table(SHAPES[shape](np.random.default_rng(number)))
-        parts = [table.filter(pc.equal(table["label"], label)) for label in (0, 1)] if by_label else [table]
-        texts = []
-        for part in parts:
-            csv.write_csv(part, sink := pa.BufferOutputStream(), csv.WriteOptions(include_header=False))
-            texts.append(sink.getvalue().to_pybytes().replace(b'"', b""))
-        return texts
+    def block(number: int) -> bytes:
+        table, sink = pa.table(SHAPES[shape](np.random.default_rng(number))), pa.BufferOutputStream()
+        csv.write_csv(table, sink, csv.WriteOptions(include_header=False))
+        return sink.getvalue().to_pybytes().replace(b'"', b"")
 
     with path.open("wb") as file, ThreadPoolExecutor(2) as pool:
         file.write(",".join(SHAPES[shape](np.random.default_rng(0))).encode() + b"\n")
-        for part in range(2 if by_label else 1):
-            size = number = 0
-            while size < megabytes * 1e6:
-                for texts in pool.map(block, range(number, number + 4)):
-                    if size < megabytes * 1e6:
-                        file.write(texts[part])
-                        size += sum(map(len, texts))
-                number += 4
+        for first in itertools.count(0, 8):
+            for text in pool.map(block, range(first, first + 8)):
+                if file.tell() >= megabytes * 1e6:
+                    return path
+                file.write(text)
+
+
+def write_wide(columns: int, rows: int, path: Path) -> Path:
+    """Seven in ten columns are decimals, two are integers and one is text. A third have gaps. None is packed."""
+    random = np.random.default_rng(0)
+    names = ["".join(letters) for letters in random.choice(list("abcdefghijklmnop"), (columns, 8))]
+    hidden, table = random.normal(size=(columns, rows)), {}
+    for at, (name, values) in enumerate(zip(names, hidden, strict=True)):
+        kinds = [values.round(4)] * 7 + [(300 * values).astype(int)] * 2 + [np.where(values > 0, "high", "low")]
+        table[name] = pa.array(kinds[at % 10], mask=random.random(rows) < (0.05 if at % 3 == 0 else 0))
+    csv.write_csv(pa.table({"label": _labels(random, 3 * hidden[1]), **table}), path)
     return path
+
+
+def respell(source: Path, spelling: str, target: Path) -> Path:
+    """The same rows with every cell in quotes, as GZIP, or in Windows-1252 with an é for every f."""
+    with source.open("rb") as old, (igzip.open if spelling == "gzip" else open)(target, "wb") as new:
+        while lines := old.read(1 << 20) + old.readline():
+            if spelling == "quoted":
+                lines = b'"' + lines.replace(b",", b'","').replace(b"\n", b'"\n"')[:-1]
+            new.write(lines.replace(b"f", b"\xe9") if spelling == "Windows-1252" else lines)
+    return target
 
 
 if __name__ == "__main__":

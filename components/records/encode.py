@@ -165,11 +165,8 @@ class Encoder:
     """Encodes batches into one buffer, which each call overwrites: fresh memory costs more than the encoding."""
 
     def __init__(self, slots: Slots) -> None:
-        self._layout = (
-            slots.table,
-            slots.names,
-            scalar_templates([one.name.encode() for one in slots.features], slots.table[:, 0]),
-        )
+        words = scalar_templates([one.name.encode() for one in slots.features], slots.table[:, 0]).view("<u8")
+        self._layout = slots.table, slots.names, words.transpose(0, 2, 1).reshape(len(words), -1).copy()
         self._buffer, self._cursors = np.empty(0, np.uint8), np.empty(_TILE, np.int64)
         self._measured: Rows | None = None
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..system.private.numba_parts import inlined, kernel, load8
 from .kernels import same
-from .rows import Arrays, buffers
+from .rows import Arrays, buffers, cut_out
 
 _LOW = 0xFFFFFFFF
 
@@ -75,8 +75,8 @@ def index_of(words: Sequence[str]) -> Arrays:
 
 def distinct(cells: pa.BinaryArray) -> tuple[pa.BinaryArray, np.ndarray]:
     """The values in the order of their first appearance, and each cell's number among them. Faster than Arrow's way."""
-    _, codes, firsts = _indexed(cells)
-    return cells.take(firsts), codes
+    (_, offsets, text), codes, firsts = _indexed(cells)
+    return cut_out(text, np.stack([offsets[firsts], offsets[firsts + 1]], 1)), codes
 
 
 @inlined

@@ -145,6 +145,14 @@ def binary_array(offsets: np.ndarray, data: np.ndarray) -> pa.BinaryArray:
 
 
 @kernel
+def _size(spans: np.ndarray) -> int:
+    size = 0
+    for cell in range(len(spans)):
+        size += spans[cell, 1] - spans[cell, 0]
+    return size
+
+
+@kernel
 def _gather(data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, text: np.ndarray) -> None:
     at = 0
     for cell in range(np.uint64(len(spans))):
@@ -154,9 +162,10 @@ def _gather(data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, text: np.n
 
 
 def cut_out(data: np.ndarray, spans: np.ndarray) -> pa.BinaryArray:
-    """The cells of `data` whose starts and ends are on the last axis of `spans`. They must not overlap."""
+    """The cells of `data` whose starts and ends are on the last axis of `spans`."""
     spans = np.ascontiguousarray(spans).reshape(-1, 2)
-    offsets, text = np.empty(len(spans) + 1, np.int32), np.empty(len(data) + 8 if len(spans) else 0, np.uint8)
+    size = _size(spans)
+    offsets, text = np.empty(len(spans) + 1, np.int32), np.empty(size + 8, np.uint8)
     _gather(data, spans, offsets, text)
     return binary_array(offsets, text[: offsets[-1]])
 

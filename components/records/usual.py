@@ -3,6 +3,8 @@
 Going feature by feature through many records at once is several times as fast as going record by record.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..system.private.numba_parts import bits_float, inlined, kernel, load8
@@ -16,7 +18,11 @@ _ALL, _HIGH = ~np.uint64(0), np.uint64(0x8080808080808080)
 
 
 def usual_order(record: bytes, wanted: Slots, may_skip: bool) -> Arrays:
-    """What `read_usual` is to expect, going by one record: each feature's kind, slot and name length, and template."""
+    """What `read_usual` is to expect, going by one record.
+
+    For each feature that is its kind, its slot and its name's length; and the first and the last word of its template,
+    each with what a byte of value adds, and then the words between.
+    """
     plan, at = dict[bytes, tuple[int, int, int]](), 2 + (len(record) > 129) + (len(record) > 16386)
     by_name = {name.encode(): feature for name, feature in wanted.by_name.items()}
     while len(entry := record[at : at + SHORT + 10]) > 10 and entry[1] <= SHORT + 8 and entry[3] + 10 < len(entry):
@@ -27,7 +33,12 @@ def usual_order(record: bytes, wanted: Slots, may_skip: bool) -> Arrays:
             break
         plan[name], at = (kind, wanted[feature.name].start if feature else _UNWANTED, len(name)), at + 2 + entry[1]
     table = np.array(list(plan.values()), np.int64).reshape(-1, 3)
-    return table, scalar_templates(list(plan), table[:, 0])
+    templates = scalar_templates(list(plan), table[:, 0])
+    lasts = np.take_along_axis(templates, table[:, 2, None, None] + 2 + np.arange(8), axis=2)
+    words = templates.view("<u8")
+    return table, np.ascontiguousarray(
+        np.hstack([words[:, :, 0], np.ascontiguousarray(lasts).view("<u8")[:, :, 0], words[:, 0, 1:]])
+    )
 
 
 @inlined
@@ -39,6 +50,17 @@ def _varint(word: np.uint64, size: int) -> tuple[int, bool]:
     word = word & np.uint64(0x007F007F007F007F) | (word & np.uint64(0x7F007F007F007F00)) >> np.uint64(1)
     word = word & np.uint64(0x00003FFF00003FFF) | (word & np.uint64(0x3FFF00003FFF0000)) >> np.uint64(2)
     return np.int64(word & np.uint64(0xFFFFFFF) | (word >> np.uint64(32)) << np.uint64(28)), is_whole
+
+
+@inlined
+def _starts_entry(data: np.ndarray, at: int, stop: int, head: int, size: int, edges: Any, words: np.ndarray) -> bool:
+    """Whether the `head` bytes at `at` are as expected before a value of `size` bytes, and that ends by `stop`."""
+    differs = load8(data, at) ^ edges[0] + edges[1] * np.uint64(size)
+    differs |= load8(data, at + head - 8) ^ edges[2] + edges[3] * np.uint64(size)
+    word = 1
+    while 8 * word + 8 < head and not differs:  # The middle of a long name.
+        differs, word = load8(data, at + 8 * word) ^ words[np.uint64(3 + word)], word + 1
+    return (not differs) & (at + head + size <= stop) & (head + size <= SHORT + 10)
 
 
 @kernel
@@ -54,22 +76,23 @@ def read_usual(data: np.ndarray, frames: Arrays, order: Arrays, batch: Arrays, c
             cursors[0, row], cursors[1, row] = at * (tag == 0x0A), stop * (tag == 0x0A)
         for entry in range(np.uint64(len(plan))):
             kind, slot, head = plan[entry, 0] * (plan[entry, 1] >= 0), np.uint64(plan[entry, 1]), plan[entry, 2] + 10
-            template, words, rest = templates[entry], np.uint64(head - 1 >> 3), _ALL >> np.uint64(-8 * head & 63)
+            words, places, stops = templates[entry], cursors[0], cursors[1]
+            edges = words[0], words[1], words[2], words[3]
+            if kind == FLOAT:
+                values = floats[slot]
+                for row in range(first, last):
+                    fits = _starts_entry(data, places[row], stops[row], head, 4, edges, words)
+                    values[row] = bits_float(load8(data, places[row] + head) if fits else _NAN)
+                    places[row] += (head + 4) * fits
+                continue
             for row in range(first, last):
-                at = cursors[0, row]
-                size, differs = np.int64(data[np.uint64(at + head - 1)]), np.uint64(0)
-                for word in range(words + np.uint64(1)):
-                    expected = template[word + word] + template[word + word + np.uint64(1)] * np.uint64(size)
-                    differs |= (load8(data, at + 8 * np.int64(word)) ^ expected) & (rest if word == words else _ALL)
-                start = at + head
-                fits = (not differs) & (start + size <= cursors[1, row]) & (head + size <= SHORT + 10)
-                if kind == FLOAT:
-                    fits &= size == 4
-                    floats[slot, row] = bits_float(load8(data, start) if fits else _NAN)
-                elif kind == INT64:
-                    value, is_whole = _varint(load8(data, start), size)
+                at, size = places[row], np.int64(data[np.uint64(places[row] + head - 1)])
+                fits = _starts_entry(data, at, stops[row], head, size, edges, words)
+                if kind == INT64:
+                    value, is_whole = _varint(load8(data, at + head), size)
                     fits &= is_whole
                     ints[slot, row], has_int[slot, row] = value * fits, fits
                 elif kind == BYTES:
-                    spans[slot, row, 0], spans[slot, row, 1], has_text[slot, row] = start, start + size * fits, fits
-                cursors[0, row] = at + (head + size) * fits
+                    spans[slot, row, 0], spans[slot, row, 1] = at + head, at + head + size * fits
+                    has_text[slot, row] = fits
+                places[row] = at + (head + size) * fits

@@ -13,13 +13,13 @@ SHORT = 119  # Up to this many bytes of name and value, every length in a scalar
 
 
 def scalar_templates(names: Sequence[bytes], kinds: Sequence[int] | np.ndarray) -> np.ndarray:
-    """For each feature, what precedes an empty value, and what each byte of value adds to that, as pairs of words."""
+    """For each feature, what precedes an empty value, and what each byte of value adds: (features, 2, bytes)."""
     templates = np.zeros((len(names), 2, 136), np.uint8)
     for template, name, kind in zip(templates, names, kinds, strict=True):
         if len(name) <= SHORT:
             template[0, : len(name) + 10] = [10, len(name) + 8, 10, len(name), *name, 18, 4, kind << 3 | 2, 2, 10, 0]
             template[1, [1, len(name) + 5, len(name) + 7, len(name) + 9]] = 1
-    return templates.view("<u8").transpose(0, 2, 1).reshape(len(templates), 34).copy()
+    return templates
 
 
 @inlined

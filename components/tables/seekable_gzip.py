@@ -3,6 +3,7 @@
 import contextlib
 import io
 import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,4 +38,5 @@ def reader(path: str, index: str) -> Any:
     if getattr(_last, "index", None) != index:
         (file := _opened(path)).import_index(index)
         _last.file, _last.index = io.BufferedReader(file), index
+        weakref.finalize(_last.file, file.close)  # One that is open when Python ends would abort the process.
     return contextlib.nullcontext(_last.file)

@@ -57,7 +57,9 @@ def sample_outputs(folder: str, train: Sequence[str], rows: int) -> list[dict[st
     return [apply(batch)[1] for batch in batches if len(batch)]
 
 
-def _traced(function: Callable[..., Any], arguments_of: Callable[[Rows], Any]) -> Callable[[Rows], Any]:
+def _traced(
+    function: Callable[..., Any], arguments_of: Callable[[Rows], Any], executor: str = ""
+) -> Callable[[Rows], Any]:
     """`function` gives a matrix and outputs. It is traced on the first batch, for any number of rows."""
     traced, lock = list[Any](), threading.Lock()
 
@@ -74,7 +76,8 @@ def _traced(function: Callable[..., Any], arguments_of: Callable[[Rows], Any]) -
                     traced.append(
                         tf.function(function, autograph=False).get_concrete_function(*map(spec_of, arguments))
                     )
-            matrix, outputs = traced[0](*arguments)
+            with tf.experimental.function_executor_type(executor):
+                matrix, outputs = traced[0](*arguments)
         return np.asarray(memoryview(matrix)), outputs
 
     return apply
@@ -161,4 +164,4 @@ def _rest(fitted: Preprocessing, coded: Sequence[Category]) -> Callable[[Rows], 
         ]
         return _joined([*found, *encode_targets(fitted, dict(zip(targets, raw, strict=True))).values()]), {}
 
-    return _traced(transform, arguments_of)
+    return _traced(transform, arguments_of, "SINGLE_THREADED_EXECUTOR")  # Waking other threads would take longer.

@@ -34,6 +34,7 @@ _SECTION_KEYS = {
     "graph": ("extend",),
     "beam": ("workers",),
 }
+_LARGE_BYTES = 1_000_000_000
 _PATH_KEYS = ("data.path", *FUNCTIONS, "evaluate.pinned_schema", "export.path")
 
 
@@ -64,6 +65,9 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
             guesses["split"] = {}
         if config.data.window:  # A type that the newest span suggests could not widen for another.
             guesses["data"].pop("columns", None)
+        spans = config.data.window if isinstance(config.data.window, int) else 1
+        if spans * sum(source.size for source in plan.table.sources) >= _LARGE_BYTES:
+            guesses["data"]["compression"] = "gzip"
         stated, labels = guesses["data"].get("columns", {}), plan.labels
         open_columns = (one for one in plan.table.columns if one.name not in stated)
         left_open = [f"{one.name}: {one.type}" for one in open_columns if one.name in plan.packer.slots.by_name]
@@ -77,7 +81,8 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
     document: Settings = {"version": 1, "name": config.history}
     for section, keys in _SECTION_KEYS.items():
         shown = {key: everything[section][key] for key in keys}
-        document[section] = guesses.get(section, {}) | shown | given.get(section, {})
+        own = guesses.get(section, {})
+        document[section] = own | {key: own.get(key, value) for key, value in shown.items()} | given.get(section, {})
     document["data"]["label"] = labels if labels[1:] else labels[0]
     document["data"]["columns"] = stated | given["data"].get("columns", {})
     folder = os.path.dirname(os.path.abspath(output))

@@ -10,8 +10,13 @@ import pytest
 from rowmill import pipeline
 from rowmill.components.executors.code import Code
 from rowmill.components.formats.preprocessing import Preprocessing
-from rowmill.components.system import events
+from rowmill.components.system import events, files
+from rowmill.components.tables import digests
+from rowmill.pipeline.commands.lineage import trace
+from rowmill.pipeline.commands.reproduce import reproduce_run
 from rowmill.pipeline.config.steps import STEPS
+from rowmill.pipeline.running import known_hashes
+from rowmill.pipeline.store.root import Store
 from steps import Steps
 from support import PENGUINS, REPOSITORY, cached, refusal, rowmill
 
@@ -136,3 +141,32 @@ def test_an_edit_to_the_source_runs_the_steps_that_import_it(tmp_path):
     assert cached_after_editing() == [False, False, False]
     assert cached_after_editing("trainer/networks.py") == [True, True, False]
     assert cached_after_editing("tables/csv/reader.py")[:2] == [False, False]
+
+
+def test_a_large_file_is_read_again_only_if_it_was_touched_and_lineage_knows_it_by_either_hash(tmp_path, monkeypatch):
+    def run():
+        read.clear()
+        return pipeline.run({"data": {"path": str(data), "label": "species"}}, tmp_path / "root", "ExampleGen")
+
+    data, read, hash_of = Path(shutil.copy(PENGUINS, tmp_path)), [], files.sha256
+    monkeypatch.setattr(
+        files, "sha256", lambda path, *rest: (path == str(data) and read.append(rest)) or hash_of(path, *rest)
+    )
+    whole = run()  # As the first release hashed a file of any size.
+    monkeypatch.setattr(known_hashes, "_SETTLED_SECONDS", 0)
+    monkeypatch.setattr(digests, "_MOST_WHOLE", 5000)
+    monkeypatch.setattr(digests, "_RANGE", 5000)
+    os.utime(data)
+    by_ranges = run()
+    assert by_ranges.inputs[0]["sha256"].endswith(f"-{len(read)}") and len(read) > 1
+    again = run()
+    assert cached(again) == ["ExampleGen"] and not read
+    store = Store(str(tmp_path / "root"))
+    assert set(trace(str(data), store).runs) == {whole.run_id, by_ranges.run_id, again.run_id}
+    for earlier in (whole, again):
+        read.clear()
+        assert reproduce_run(earlier.run_id, store)["identical"] and read
+    before = data.stat()
+    data.write_bytes(data.read_bytes().replace(b"3750", b"3751"))
+    os.utime(data, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert cached(run()) == []

@@ -132,3 +132,11 @@ def test_linear_records(tmp_path):
     ones, zeros = read_csv(tmp_path / "out.csv")
     np.testing.assert_allclose([float(ones[f"prediction_{at}"]) for at in range(10)], truth.sum(axis=1), atol=0.05)
     assert [ones["key"], ones["n"], zeros["key"], zeros["n"]] == ["a,b", str(2**60), "", ""]
+
+
+@pytest.mark.slow
+def test_daily(tmp_path):
+    days = made_up("daily", tmp_path, 9000)
+    first, second = (run("daily", days, tmp_path, f"data.until=2026-03-{day}") for day in (28, 29))
+    assert [first.status, second.status] == ["succeeded"] * 2
+    assert [span["cached"] for span in second.spans] == [True] * 13 + [False]

@@ -16,7 +16,7 @@ import cluster
 from rowmill import pipeline
 from rowmill.components.system.errors import MachineError
 from rowmill.components.workers.tasks import Workers
-from support import PENGUINS, ROWMILL, convert, read_records, write
+from support import PENGUINS, ROWMILL, convert, read_records, rowmill, write
 
 pytestmark = pytest.mark.slow
 ROWS, SHARDS = 300_000, 60
@@ -49,6 +49,13 @@ def test_tasks_spread_over_processes_that_have_no_rowmill(flink, pool, tmp_path)
     assert subprocess.run([pool.python, "-c", "import rowmill"], env=pool.environment, capture_output=True).returncode
     processes = set(Workers(str(tmp_path), flink).map("Asking", eval, ["__import__('os').getpid()"] * 20, [1] * 20))
     assert len(processes) == 2 and os.getpid() not in processes
+
+
+def test_predict_gives_a_local_runs_file(flink, folder, messy, new_rows, tmp_path):
+    for name, settings in (("here.csv", []), ("there.csv", [f"--set=beam.args={json.dumps(flink)}"])):
+        rowmill("predict", messy.run.run_id, new_rows[1], "-o", tmp_path / name, "--root", messy.root, *settings)
+    assert (tmp_path / "there.csv").read_text() == (tmp_path / "here.csv").read_text()
+    assert "Predicting/Work" in (folder / "flink.log").read_text()
 
 
 def test_rows_constants_and_weights_are_those_of_a_local_run(flink, folder, messy, tmp_path):

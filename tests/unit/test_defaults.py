@@ -14,6 +14,7 @@ from rowmill.components.records.date_parts import date_part
 from rowmill.components.records.features import Feature
 from rowmill.components.system import events
 from rowmill.components.trainer.design import Shape, choose_design
+from rowmill.components.trainer.networks import build_network
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
 from rowmill.components.transform.fitting import Goal, fit
 from rowmill.components.transform.options import TransformOptions
@@ -126,3 +127,13 @@ def test_the_auc_of_merged_shards_is_scikit_learns(random, rows, tolerance):
         (own := scores.Scores([BINARY])).add(truth[part], outputs[part])
         total.merge(own)
     assert total.metrics()["auc"] == pytest.approx(metrics.roc_auc_score(truth, outputs), abs=tolerance)
+
+
+def test_a_million_rows_get_one_plain_member_whose_served_weights_are_those_that_train(random):
+    narrow, wide = Shape(28, 0, 0, [BINARY]), Shape(13, 26, 1000, [BINARY])
+    designs = [choose_design(5_000_000, shape, ModelOptions(), TrainOptions()) for shape in (narrow, wide)]
+    assert [(one.members, one.bins, one.hidden) for one in designs] == [(1, 0, (64, 64)), (1, 0, (128, 128))]
+    assert choose_design(5_000_000, narrow, ModelOptions(bins=8, members=2), TrainOptions()).bins == 8
+    network, inputs = build_network(narrow, ModelOptions(), designs[0]), {"numbers": random.normal(size=(9, 28))}
+    assert set(map(id, network.trained.trainable_weights)) == set(map(id, network.model.trainable_weights))
+    np.testing.assert_allclose(network.trained(inputs), network.model(inputs), atol=1e-6)

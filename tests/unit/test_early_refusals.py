@@ -207,3 +207,15 @@ def test_a_run_that_did_not_end_is_never_used_silently(tmp_path, statuses, given
         save_run(run, store)
     run, warnings = with_warnings(find_model_run, given, tmp_path)
     assert (run.run_id, warnings) == (chosen, said)
+
+
+def test_init_compresses_the_records_of_large_data(tmp_path, monkeypatch):
+    def written(name, **data):
+        config = load_config(
+            {"data": {"path": str(write(tmp_path / "rows.csv", "x,y\n1,2\n3,5\n")), "label": "y", **data}}
+        )
+        return write_config(config, str(tmp_path / name))["data"]["compression"]
+
+    assert written("small.yaml") == "none"
+    monkeypatch.setattr("rowmill.pipeline.commands.init._LARGE_BYTES", 10)
+    assert written("large.yaml") == "gzip" and written("stated.yaml", compression="zlib") == "zlib"

@@ -309,3 +309,14 @@ def test_a_survey_with_tick_boxes_is_read_as_in_training(tmp_path):
     rows = (f"{at},{'Car' * (at % 2)},{'Bike' * (at % 3 > 0)},{'Bus' * (at % 5 > 1)},{at % 7}\n" for at in range(1, 61))
     path = write(tmp_path / "a.csv", "id,What do you use?,,,y\n,Car,Bike,Bus,Years\n" + "".join(rows))
     assert len(trained_on(path, tmp_path).ask(path)[0]) == 60
+
+
+def test_shards_are_answered_in_order_and_their_warnings_and_bad_rows_add_up(tmp_path, monkeypatch):
+    rows = "".join(f"{at}.5,{'ab'[at % 2]},{at % 7}\n" for at in range(600))
+    model = trained_on(write(tmp_path / "train.csv", f"x,kind,y\n{rows}"), tmp_path)
+    new = write(tmp_path / "new.csv", "x,kind\n" + "".join(f"{'?!' if at % 250 == 9 else at},c\n" for at in range(600)))
+    whole = model.ask(new, max_bad_rows=3)
+    monkeypatch.setattr("rowmill.components.tables.csv.table.count_shards", lambda *_: 11)
+    assert model.ask(new, max_bad_rows=3) == whole and "597 of 597 values of 'kind'" in whole[1][0]
+    assert [row["prediction"] for row in whole[0]] == [None if at % 250 == 9 else at for at in range(600)]
+    assert "line 511" in refusal(model.ask, new, max_bad_rows=2)

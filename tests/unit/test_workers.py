@@ -100,3 +100,12 @@ def test_a_draft_is_not_among_the_shards_and_a_late_one_is_dropped(tmp_path):
         file.write(b"stale")
         assert list(shard.parent.iterdir()) == [shard]
     assert files.walk(str(tmp_path)) == [str(shard)] and shard.read_text() == "new"
+
+
+def test_a_stream_keeps_its_order_and_stays_just_ahead_of_its_reader():
+    begun = []
+    results = Workers("", ["--direct_num_workers=2"]).stream(
+        "Trying", lambda at: begun.append(at) or at, range(50), [1] * 50
+    )
+    assert next(results) == 0 and len(begun) <= 4
+    assert list(results) == list(range(1, 50))

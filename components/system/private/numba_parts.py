@@ -22,7 +22,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A kernel that is small and hot enough to become part of each kernel that calls it."""
-    return numba.njit(cache=True, nogil=True, _nrt=False, forceinline=True)(function)
+    return numba.njit(cache=True, nogil=True, _nrt=False, forceinline=True, error_model="numpy")(function)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, kind: Any, size: int) -> Any:

@@ -31,7 +31,7 @@ _ONES, _HIGH = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _TENS = np.array([10**power for power in range(9)], np.uint64)
 _REACH = 60  # The powers of ten that are read here.
 _EXACT_TENS = np.array([float(10**power) for power in range(23)])
-_SIGNS = np.array([1.0, -1.0])  # A table, as the processor cannot guess a sign.
+_SIGNS = np.array([1.0, -1.0, np.nan])  # A table, as the processor cannot guess a sign.
 _HALVES = np.array([0.5**count for count in range(64)])
 
 
@@ -46,19 +46,41 @@ _FIRST_BITS, _UNITS = _powers()
 
 
 @inlined
+def _leading(data: np.ndarray, at: int) -> tuple[np.uint64, np.uint64]:
+    """Eight bytes, in which each digit has become its value, and how many digits they start with."""
+    word = load8(data, at) ^ _ONES * np.uint64(ZERO)
+    return word, trailing_zeros((word + _ONES * np.uint64(0x76) | word) & _HIGH) >> np.uint64(3)
+
+
+@inlined
+def _value(word: np.uint64, count: np.uint64) -> np.uint64:
+    """Of the first `count` digits in `word`."""
+    half = np.uint64(32) - np.uint64(4) * count
+    word = (word << half << half) * np.uint64(10 << 8 | 1) >> np.uint64(8) & np.uint64(0x00FF00FF00FF00FF)
+    word = word * np.uint64(100 << 16 | 1) >> np.uint64(16) & np.uint64(0x0000FFFF0000FFFF)
+    return word * np.uint64(10000 << 32 | 1) >> np.uint64(32)
+
+
+@inlined
 def _digits(data: np.ndarray, at: int, value: np.uint64) -> tuple[int, np.uint64]:
     """Appends the digits at `at` to `value`, and says where they end."""
     while True:
-        word = load8(data, at) ^ _ONES * np.uint64(ZERO)
-        count = trailing_zeros((word + _ONES * np.uint64(0x76) | word) & _HIGH) >> np.uint64(3)
-        half = np.uint64(32) - np.uint64(4) * count
-        word = word << half << half
-        word = word * np.uint64(10) + (word >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
-        word = word * np.uint64(100) + (word >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
-        word = word * np.uint64(10000) + (word >> np.uint64(32)) & np.uint64(0xFFFFFFFF)
-        at, value = at + np.int64(count), value * _TENS[count] + word
+        word, count = _leading(data, at)
+        at, value = at + np.int64(count), value * _TENS[count] + _value(word, count)
         if count < np.uint64(8):
             return at, value
+
+
+@inlined
+def _short_float(data: np.ndarray, start: int, end: int, decimal: int) -> float:
+    """A cell with a decimal mark and at most eight digits on each side, with no loop and no branch. Else NaN."""
+    first = start + (data[np.uint64(start)] == MINUS)
+    whole, before = _leading(data, first)
+    fraction, after = _leading(data, first + np.int64(before) + 1)
+    digits = np.int64(_value(whole, before) * _TENS[after] + _value(fraction, after))
+    is_short = (data[np.uint64(first) + before] == decimal) & (first + np.int64(before + after) + 1 == end)
+    is_short &= np.uint64(before + after - _ONE) < np.uint64(15)
+    return np.float64(digits) / _EXACT_TENS[after] * _SIGNS[np.uint64(first - start) if is_short else np.uint64(2)]
 
 
 @inlined
@@ -149,7 +171,15 @@ def _read(data: np.ndarray, bounds: np.ndarray, quote: int, plan: np.ndarray, ou
     for tile in range(0, count, _TILE):
         for place in range(width):
             how, slot, decimal = plan[place, 0], np.uint64(plan[place, 1]), plan[place, 2]
-            for row in range(np.uint64(tile), np.uint64(min(tile + _TILE, count) * (how != SKIP))):
+            rows = range(np.uint64(tile), np.uint64(min(tile + _TILE, count) * (how != SKIP)))
+            if how == AS_FLOAT:
+                values = floats[slot]
+                for row in rows:
+                    start, end = _cell(data, bounds, row * width + place, quote)
+                    values[row] = _short_float(data, start, end, decimal)
+            for row in rows:
+                if how == AS_FLOAT and not np.isnan(floats[slot, row]):
+                    continue
                 start, end = _cell(data, bounds, row * width + place, quote)
                 if how == AS_CELL:
                     spans[slot, row, 0], spans[slot, row, 1] = start, end
