@@ -1,13 +1,17 @@
 """Compares the model with the serving one and with the trivial answer, row by row, and allows for chance."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..formats.evaluation import Comparison
 from ..metrics.baseline import standing, trivial_outputs
+from ..metrics.gates import ONCE_WITHOUT
 from ..metrics.names import is_lower_better
 from ..metrics.noise import paired_errors
+from ..system.wording import counted
 from .shard import Scored
 
 _WORSE_ERRORS, _BETTER_ERRORS = 3.0, 2.0
@@ -39,27 +43,44 @@ class Paired:
         rows = rivals.model.rows
         return Comparison(metric=metric, rows=rows, ours=ours, theirs=theirs, allowed=allowed, is_unseen=is_unseen)
 
-    def shortfalls(self, split: str) -> list[str]:
-        """A sentence for each label on which the model is not clearly better than the trivial answer.
-
-        Any one metric will do: where a class is rare, a good model may never choose it.
-        """
+    @cached_property
+    def leads(self) -> dict[str, float]:
+        """For each metric, by how many standard errors the model beats the trivial answer. One row proves nothing."""
         rivals, sample = self.scored.every, self.scored.sample
         labels, ours, theirs = rivals.model.labels, rivals.model.metrics(), rivals.trivial.metrics()
         trivial = np.broadcast_to(trivial_outputs(labels), sample.model.shape)
-        errors, said = paired_errors(labels, sample.targets, sample.model, trivial, rivals.model.rows), []
+        errors = paired_errors(labels, sample.targets, sample.model, trivial, rivals.model.rows)
+        signs = {name: 1 if standing(name, ours[name], theirs[name]) == "better" else -1 for name in errors}
+        return {name: signs[name] * abs(ours[name] - theirs[name]) / max(errors[name], 1e-12) for name in errors}
+
+    def shortfalls(self, split: str, other: "Paired | None" = None) -> list[str]:
+        """A sentence for each label on which the model is not clearly better than the trivial answer.
+
+        Any one metric will do: where a class is rare, a good model may never choose it. If the model is better, but on
+        too few rows to prove it, those of the `other` held-out split count too.
+        """
+        rivals, said = self.scored.every, []
+        labels, ours, theirs = rivals.model.labels, rivals.model.metrics(), rivals.trivial.metrics()
+
+        def is_clear(name: str) -> bool:
+            if (own := self.leads.get(name, 0)) > _BETTER_ERRORS or not (other and own):
+                return own > _BETTER_ERRORS
+            return (own + other.leads.get(name, 0)) / math.sqrt(2) > _BETTER_ERRORS
+
         for label in labels:
             suffix = f"/{label.feature.name}" if labels[1:] else ""
             kinds = ("auc", "accuracy", "loss") if label.classes else ("r2", "rmse", "mae")
             if not (metrics := [name + suffix for name in kinds if name + suffix in ours]):
                 continue
             better = [name for name in metrics if standing(name, ours[name], theirs.get(name)) == "better"]
-            is_clear = any(abs(ours[name] - theirs[name]) > _BETTER_ERRORS * errors.get(name, 0) for name in better)
-            if not is_clear or not (label.classes or metrics[0] in better):
+            if not any(map(is_clear, better)) or not (label.classes or metrics[0] in better):
                 name, guess = metrics[0], "commonest class" if label.classes else "mean"
-                chance = f", which on {rivals.model.rows:,} rows may be chance" * (name in better)
+                ending = ". Check the label and the columns, or train for longer."
+                if name in better:
+                    rows = counted(rivals.model.rows, "row")
+                    ending = f", which on {rows} may be chance. Hold out more rows (split), or {ONCE_WITHOUT}."
                 said.append(
                     f"The model does not beat always answering the {guess}: its {split} {name} is {ours[name]:.4g} "
-                    f"against {theirs[name]:.4g}{chance}. Check the label and the columns, or train for longer."
+                    f"against {theirs[name]:.4g}{ending}"
                 )
         return said

@@ -64,7 +64,7 @@ def remembered(
 ) -> list[SeenSpan]:
     """What the next model is to be held to. The serving model's `record` fills in where no rows are held out now."""
     earlier = {(one.number, one.sha256): one for one in record}
-    kept = [one for one in record if one.name and one.number < spans[0].number][-NEAR:]
+    kept = [one for one in record if one.name and Place.of(one)[:2] < Place.of(spans[0])[:2]][-NEAR:]
     for span in spans:
         before = earlier.get((span.number, span.sha256), span)
         fits, is_unusual = held_out.get(span.name) or before.fits, before.is_unusual or span.name in unusual

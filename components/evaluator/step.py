@@ -12,7 +12,7 @@ from ..formats.record_fields import BlessingFacts, RecordFields
 from ..formats.trainer_scores import Checksums
 from ..metrics.baseline import shortfalls
 from ..metrics.fit import fits_of
-from ..metrics.gates import NEAR, ONCE_WITHOUT, remedy, tell_of
+from ..metrics.gates import NEAR, ONCE_WITHOUT, Place, remedy, tell_of
 from ..models.served import forget_models
 from ..system import events, files
 from ..workers.tasks import Workers
@@ -79,7 +79,8 @@ def evaluate(
     )
     verdict = judge(splits, options, rival if models.previous or models.previous_blessing else None, is_strict)
     if verdict.split and is_strict:
-        verdict.refusals += paired[verdict.split].shortfalls(verdict.split)
+        other = next((own for name, own in paired.items() if name != verdict.split), None)
+        verdict.refusals += paired[verdict.split].shortfalls(verdict.split, other)
     elif verdict.split:
         for shortfall in shortfalls(
             labels, verdict.split, splits[verdict.split].metrics, splits[verdict.split].baseline
@@ -88,6 +89,11 @@ def evaluate(
     checksums = {name: scored.every.model.checksums() for name, (scored, _) in results.items()}
     skews = [why_skewed(name, checksums.get(name, _NO_ROWS), own) for name, own in models.checksums.items()]
     verdict.refusals[:0] = list(filter(None, skews))[-1:] + _refusals(checks)
+    if experience and not verdict.refusals and Place.of(data.spans[-1]) < Place.of(newest := experience.spans[-1]):
+        verdict.doubts.append(
+            f"This model's window ends at {data.spans[-1].name}, and the serving model's at {newest.name}. To backfill "
+            "without replacing the serving model, set export.push to false; `rowmill rollback` brings it back."
+        )
     evaluation.comparison, paths = verdict.comparison, {}
     evaluation.save(folder)
 

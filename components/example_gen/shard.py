@@ -1,6 +1,7 @@
 """Converts one shard's byte ranges into one TFRecord file for each split."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -64,10 +65,13 @@ class ConvertShard:
         with contextlib.ExitStack() as stack:
             rejects = _Rejects(rejects_path, self.options.max_bad_rows, stack)
             findings = Findings(rejects.add, result.skipped, result.evidence)
-            outputs = [stack.enter_context(files.atomic_writer(os.path.join(self.folder, path))) for path in paths]
-            compression = (self.options.compression, self.options.compression_level)
-            writers = [ShardWriter(output, *compression, self.is_artifact) for output in outputs]
-            samples = [_Sample(task.index) for _ in paths]
+
+            def begin(path: str) -> ShardWriter:
+                output = stack.enter_context(files.atomic_writer(os.path.join(self.folder, path)))
+                return ShardWriter(output, self.options.compression, self.options.compression_level, self.is_artifact)
+
+            writers = list(map(begin, paths))
+            samples = [_Sample(task.index, functools.partial(begin, SAMPLES + path)) for path in paths]
             for span in task.spans:
                 for rows in self.reader.read(span, findings):
                     if findings.evidence:  # These files will be written again, so only gather more of it.
@@ -87,8 +91,7 @@ class ConvertShard:
             for index, split in enumerate(splitter.names):
                 result.shards[split] = Shard(paths[index], int(counts[index]), writers[index].finish())
                 result.missing[split] = missing[index]
-                if samples[index].is_worth_keeping:
-                    samples[index].save(os.path.join(self.folder, SAMPLES + paths[index]), *compression)
+                samples[index].finish()
         result.rejected, result.rejects_path = rejects.count, rejects.path
         return result
 
@@ -124,23 +127,24 @@ def _absent(rows: Rows, slots: Slots) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 class _Sample:
-    """Some of a shard's records, which spare StatisticsGen the reading of all."""
+    """Some of a shard's records, which spare StatisticsGen the reading of all. A small shard gets no file."""
 
-    def __init__(self, shard: int) -> None:
-        self._choose, self._seen, self._frames = sampled(-2 - shard, SAMPLED_SHARE), 0, bytearray()
-
-    @property
-    def is_worth_keeping(self) -> bool:
-        return len(self._frames) >= _LEAST_SAMPLE_BYTES
+    def __init__(self, shard: int, begin: Callable[[], ShardWriter]) -> None:
+        self._choose, self._seen, self._begin = sampled(-2 - shard, SAMPLED_SHARE), 0, begin
+        self._pending = b""
+        self._writer: ShardWriter | None = None
 
     def add(self, encoder: Encoder, rows: Rows, chosen: np.ndarray) -> None:
-        self._frames += encoder.encode(rows, chosen[self._choose(self._seen + np.arange(len(chosen)))]).data
+        self._pending += encoder.encode(rows, chosen[self._choose(self._seen + np.arange(len(chosen)))]).tobytes()
         self._seen += len(chosen)
+        if self._writer or len(self._pending) >= _LEAST_SAMPLE_BYTES:
+            self._writer = self._writer or self._begin()
+            self._writer.write(view(self._pending))
+            self._pending = b""
 
-    def save(self, path: str, compression: str, level: int) -> None:
-        with files.atomic_writer(path) as file:
-            (writer := ShardWriter(file, compression, level, hashed=False)).write(view(self._frames))
-            writer.finish()
+    def finish(self) -> None:
+        if self._writer:
+            self._writer.finish()
 
 
 class _Rejects:

@@ -56,7 +56,8 @@ def judge_spans(
 
     `last` is the newest of `served`, as it was read in that run.
     """
-    older = [span for span in served if span.number < spans[0].number]
+    names = {span.name for span in spans}
+    older = [span for span in served if Place.of(span) < Place.of(spans[0]) and span.name not in names]
     comparer = Comparer(
         options, dict.fromkeys(name for span in (*spans, *older) for name in span.columns), unjudged, last
     )
@@ -66,7 +67,11 @@ def judge_spans(
     for index, span in enumerate(spans):
         check = SpanCheck(name=span.name, rows=span.rows, status="known")
         if (span.number, span.sha256) not in known:
-            sides = sound[-NEAR:], spans[index + 1 :][:NEAR]
+            following = spans[index + 1 :][:NEAR]
+            is_corrected = any(
+                one.name == span.name for one in served
+            )  # If it is the oldest, the served ones follow it.
+            sides = sound[-NEAR:] or [one for one in following if is_corrected and one not in new], following
             before, later = ({Place.of(one): profile_of(one.name) for one in side} for side in sides)
             subject = Subject(Place.of(span), profile_of(span.name), before, later)
             drifts = comparer.drifts(subject) if has_limits or span == new[-1] else []

@@ -81,7 +81,7 @@ def _add_whole(
 ) -> list[str]:
     """Compares the training rows with those of the previous run, and returns the remedies. `rows` counts all splits."""
     comparer = Comparer(options, dict.fromkeys([*now.columns, *(before.columns if before else ())]), unjudged, before)
-    subject = Subject(Place(1, "", 1), now, {Place(0, "", 0): before} if before else {}, {})
+    subject = Subject(Place(1, 1, ""), now, {Place(0, 0, ""): before} if before else {}, {})
     drifts = comparer.drifts(dataclasses.replace(subject, profile=Profile(rows, now.columns)))
     breaches = list(comparer.breaches(now, drifts, _SINCE))
     faults = list(comparer.faults(subject)) if options.is_strict(False) else []

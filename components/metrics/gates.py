@@ -4,15 +4,15 @@ import datetime
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ..formats.anomalies import SpanCheck, Status
 from ..formats.experience import SeenSpan
 from ..formats.window import Span
 from ..system import events
-from ..system.options import Options, one_or_many
+from ..system.options import Options
 
 NEAR = 35  # How many spans on either side bear on the verdict on one.
 _WEEK, _MOST_SAID = 7, 12
@@ -27,7 +27,11 @@ class GateOptions(Options):
         [], description="Spans that pass whatever their checks find, by name, date or number."
     )
 
-    _spans = one_or_many("accept_spans", lone=str | int)
+    @field_validator("accept_spans", mode="before")
+    @classmethod
+    def _as_names(cls, given: Any) -> Any:
+        spans = given if isinstance(given, list | tuple) else [given]
+        return [one.isoformat() if isinstance(one, datetime.date) else one for one in spans]
 
     @property
     def gate_settings(self) -> str:
@@ -49,15 +53,15 @@ class GateOptions(Options):
 class Place(NamedTuple):
     """Where a span stands in time."""
 
+    day: int  # Since 1970, or else its number.
     number: int
     name: str
-    day: int  # Since 1970, or else its number.
     hour: str = ""  # The two digits that follow its date, if any do.
 
     @classmethod
     def of(cls, span: Span | SeenSpan) -> "Place":
         day = (datetime.date.fromisoformat(span.day) - datetime.date(1970, 1, 1)).days if span.day else span.number
-        return cls(span.number, span.name, day, str(span.number).removeprefix(str(day))[:2])
+        return cls(day, span.number, span.name, str(span.number).removeprefix(str(day))[:2])
 
 
 def in_turn_with(place: Place, spans: Collection[Place]) -> list[Place]:
@@ -71,14 +75,17 @@ def is_habit(place: Place, earlier: Mapping[Place, bool], later: Mapping[Place, 
     """Whether a span's oddity is nothing new. The mappings say which of the other spans have it.
 
     It is so if it comes every week, if it began with the latest sound span and goes on, or if it comes now and then.
-    A weekend's habit does not excuse a Monday. `later` spans are not judged yet, and count only in the first week.
+    A weekend's habit does not excuse a Monday. `later` spans are not judged yet, and count only in the first week,
+    and not if the oddity lasts all through it.
     """
 
     def same_weekday(day: Place, spans: Mapping[Place, bool]) -> list[bool]:
         return [spans[other] for other in in_turn_with(day, spans)]
 
     def is_weekly(day: Place) -> bool:
-        weeks = same_weekday(day, earlier) or ([] if all(later.values()) else same_weekday(day, later))
+        again = min(in_turn_with(day, later), default=day)
+        goes_on = all(has_it for other, has_it in {**earlier, **later}.items() if day < other <= again)
+        weeks = same_weekday(day, earlier) or ([] if goes_on else same_weekday(day, later))
         return 2 * sum(weeks) > len(weeks)
 
     irregular = [day for day, has_it in earlier.items() if has_it and not is_weekly(day)]

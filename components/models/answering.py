@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..formats.preprocessing import Label
 from ..records.kernels import view
@@ -99,7 +100,7 @@ def _kept_cells(rows: Rows, slots: Slots, name: str) -> pa.Array:
         )
     if feature.kind == "bytes":
         try:
-            return rows.text(slot).cast(pa.string())
+            return pc.if_else(rows.has_text[slot], rows.text(slot).cast(pa.string()), None)
         except pa.ArrowInvalid:
             raise DataError(f"--keep: {name!r} holds bytes that are not text. Keep another feature.") from None
     values = rows.ints[slot] if feature.kind == "int64" else rows.floats[slot].astype(np.float32)

@@ -161,7 +161,7 @@ def stacked(tensors: Sequence[Any], size: int, missing: Any, dtype: Any) -> Any:
     """`dense` for several batches that are all dense or all sparse, with the shape (features, rows, size)."""
     count = len(tensors)
     if not isinstance(tensors[0], tf.SparseTensor):
-        return tf.cast(tf.reshape(tf.concat(list(tensors), 0), [count, -1, size]), dtype)
+        return tf.cast(tf.reshape(tf.stack(tensors), [count, -1, size]), dtype)
     rows, values = tensors[0].dense_shape[0], [tensor.values for tensor in tensors]
     shifts = tf.repeat(tf.range(count, dtype=tf.int64) * rows, tf.concat(tf.shape_n(values), 0))
     indices = tf.concat([tensor.indices for tensor in tensors], 0) + tf.stack([shifts, tf.zeros_like(shifts)], 1)

@@ -59,7 +59,8 @@ def _starts_entry(data: np.ndarray, at: int, stop: int, head: int, size: int, ed
     differs |= load8(data, at + head - 8) ^ edges[2] + edges[3] * np.uint64(size)
     word = 1
     while 8 * word + 8 < head and not differs:  # The middle of a long name.
-        differs, word = load8(data, at + 8 * word) ^ words[np.uint64(3 + word)], word + 1
+        beyond = np.uint64(8 * max(8 * word + 16 - head, 0))  # The bits that the last word has too.
+        differs, word = (load8(data, at + 8 * word) ^ words[np.uint64(3 + word)]) << beyond, word + 1
     return (not differs) & (at + head + size <= stop) & (head + size <= SHORT + 10)
 
 

@@ -13,7 +13,7 @@ from ..system.errors import DataError
 from ..system.events import Note
 from .sources import Source
 
-_SHARD_BYTES = 32_000_000
+_SHARD_BYTES, _MOST_SHARD_BYTES = 32_000_000, 400_000_000
 _MEASURED_ROWS, _MEASURED_BYTES = 1 << 15, 1 << 21
 _FLOAT_BYTES, _INTEGER_BYTES = 8, 2  # In a usual CSV. At the least, a number takes one.
 
@@ -26,6 +26,7 @@ class Needs:
     unused: Sequence[str] = ()  # Kept in the records, but no model input.
     trained: Mapping[str, Column] | None = None  # For prediction: read these columns alone, as these types.
     shards: int | None = None
+    added_bytes: int = 0  # That the caller holds for each row of a shard, such as its predictions.
     # Of the `trained` names, those under which a CSV column is read once more, each with that column's name.
     aliases: Mapping[str, str] = field(default_factory=dict)
     # Training's categories, by column. A row that has one of them is no title, header or footer.
@@ -114,19 +115,25 @@ def shard_count(size: int) -> int:
     return max(1, -(-size // _SHARD_BYTES), min(16, size // 4_000_000))
 
 
-def count_shards(head: Iterable[Rows], slots: Slots, rows: int) -> int:
-    """By the size that the rows would have as CSV, judged by the first of them. So it is the same in every format."""
+def count_shards(head: Iterable[Rows], slots: Slots, rows: int, stored_bytes: int, needs: Needs) -> int:
+    """By the size that the rows would have as CSV, judged by the first of them. So it is the same in every format.
+
+    Only where later rows are far longer does the size of the files count.
+    """
+    if needs.shards:
+        return needs.shards
     sizes = np.zeros((2, 0), np.int64)  # For each row, its least and its usual bytes.
     for batch in head:
         lengths = np.diff(buffers(batch.texts)[0]).reshape(batch.has_text.shape) * batch.has_text
-        text = sum(slots.totals.values()) + lengths.sum(axis=0)
+        text = sum(slots.totals.values()) + needs.added_bytes + lengths.sum(axis=0)
         floats, ints = (~np.isnan(batch.floats)).sum(axis=0), batch.has_int.sum(axis=0)
         sizes = np.hstack([sizes, [text + floats + ints, text + _FLOAT_BYTES * floats + _INTEGER_BYTES * ints]])
         if len(sizes[0]) >= _MEASURED_ROWS or sizes[0].sum() >= _MEASURED_BYTES:
             break
     measured = min(int(np.searchsorted(np.cumsum(sizes[0]), _MEASURED_BYTES)) + 1, _MEASURED_ROWS, len(sizes[0]))
     least, usual = (int(total) * rows // max(measured, 1) for total in sizes[:, :measured].sum(axis=1))
-    return 1 if shard_count(least) == 1 else min(shard_count(usual), rows)
+    count = 1 if shard_count(least) == 1 else shard_count(usual)
+    return max(1, min(max(count, stored_bytes // _MOST_SHARD_BYTES), rows))
 
 
 def even_cuts(bodies: Sequence[tuple[int, int, int]], count: int | None) -> list[list[tuple[int, int, int]]]:

@@ -61,6 +61,7 @@ class Design:
     binned_spread: float = 0.0  # Of the bins' first weights.
     weight_decay: float = 0.0
     warm_up: float = 0.0  # The share of the steps over which the learning rate rises.
+    is_lean: bool = False
     slack: float = 0.0  # A later epoch is preferred while its eval loss is within this share of the best.
 
     @property
@@ -90,7 +91,7 @@ def choose_design(
     else:
         epochs = min(epochs, 25, round(4000 / math.sqrt(rows)) or 1)
         design = _forest(rows, epochs, train) if rows < _FEW_ROWS else _ensemble(rows, epochs, train)
-        if rows >= _MANY_ROWS:
+        if rows >= _MANY_ROWS and model.lean:
             design = _lean(design, shape.width(model))
         design = replace(design, weight_decay=0.05 * min(1.0, 3000 / (design.steps or 3000)), warm_up=0.05)
 
@@ -127,7 +128,7 @@ def _forest(rows: int, epochs: int, train: TrainOptions) -> Design:
 
 def _lean(design: Design, width: int) -> Design:
     """With many rows, bins and members buy the last 0.001 of AUC at ten times the cost."""
-    return replace(design, members=1, bins=0, hidden=(64, 64) if width <= _FEW_INPUTS else design.hidden)
+    return replace(design, is_lean=True, members=1, bins=0, hidden=(64, 64) if width <= _FEW_INPUTS else design.hidden)
 
 
 def _with_members(design: Design, rows_seen: int, shape: Shape, model: ModelOptions, earlier: Tensors) -> Design:

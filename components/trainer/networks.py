@@ -159,13 +159,13 @@ def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) 
             dtype="float32" if is_output else None,
         )(values)
 
-    lone = values
+    features, hidden = values, []
     if design.input_dropout:
         copies = layers.RepeatVector(design.members, name="copies")(values)
         values = layers.Dropout(design.input_dropout, name="input_dropout")(copies)
     for number, units in enumerate(design.hidden, 1):
         values = side_by_side(values, units, options.activation, f"hidden_{number}")
-        lone = _LoneMember(maker_of(values)[0])(lone)
+        hidden.append(maker_of(values)[0])
         if design.dropout:
             values = layers.Dropout(design.dropout, name=f"dropout_{number}")(values)
     heads = [
@@ -174,8 +174,10 @@ def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) 
     ]
     means = (layers.GlobalAveragePooling1D(name=numbered("mean", at), dtype="float32") for at in range(len(heads)))
     answers = [mean(head) for mean, head in zip(means, heads, strict=True)]
-    if design.members == 1 and not (design.bins or design.dropout or design.input_dropout):
-        return [_LoneMember(maker_of(head)[0])(lone) for head in heads], answers
+    if design.is_lean and design.members == 1 and not design.dropout:
+        for layer in hidden:
+            features = _LoneMember(layer)(features)
+        return [_LoneMember(maker_of(head)[0])(features) for head in heads], answers
     return heads, answers
 
 

@@ -32,6 +32,7 @@ class ModelOptions(Options):
     bins: int | None = Field(
         None, ge=0, description="The ensemble's quantile steps for each number. Default: by the number of rows."
     )
+    lean: bool = Field(True, description="From a million rows on, make the ensemble one small member with no bins.")
     layers: list[Named] = Field([], description="Keras layers in place of a built-in model, the output layer included.")
     function: str | None = Field(
         None, description="Your own that builds the model, as `file.py:function` or `package.module:function`."

@@ -148,7 +148,7 @@ def _labels_for_tfma(examples: Any, labels: list[Label], needed: Collection[str]
 def _from_columns(columns: list[Any], features: list[Feature], codes: list[int] | None) -> Values:
     """A date or a feature with `codes` comes alone. A float32 that is one of the codes, rounded, stands for it."""
     feature, names = features[0], [one.name for one in features]
-    values = tf.reshape(tf.concat(columns, 0), [len(names), -1, feature.size])
+    values = tf.reshape(tf.stack(columns), [len(names), -1, feature.size])
     if feature.type == "text":
         return Values(names, values, tf.reduce_any(values != "", 2))
     if feature.type == "date":

@@ -5,7 +5,7 @@ import os
 
 from ...components.example_gen.step import base_of, input_files, list_window, span_files
 from ...components.formats.examples import InputFile
-from ...components.system import files
+from ...components.system import events, files
 from ...components.system.errors import GateError, RowmillError
 from ...components.tables.digests import digest_like, is_of_ranges
 from ...components.tables.sources import find_files
@@ -30,6 +30,7 @@ def find_sources(run: Run, store: Store, data: str | None) -> list[InputFile]:
         if path not in sizes:
             sizes[path] = files.size(path) if files.is_file(path) else -1
         if (key := (path, is_of_ranges(file["sha256"]))) not in hashes and sizes[path] == file["bytes"]:
+            events.emit(events.Progress("Checking the data", 0, 0, ""))
             hashes[key] = digest_like(path, file["sha256"])
         return hashes.get(key) == file["sha256"]
 

@@ -23,6 +23,9 @@ from .moved_data import find_sources, has_records, reading, reading_window
 from .moved_tables import reading_query
 from .run import run_nodes
 
+# The first release lacked these keys, and behaved as these values say.
+_AS_FIRST_RELEASED = {"features.text": False, "features.lists": False, "data.cut": "bytes", "model.lean": False}
+
 
 class Reproduced(TypedDict):
     run_id: str
@@ -119,11 +122,10 @@ def _recorded_config(run: Run) -> Config:
         for key, value in keys.items()
         if key in (today.get(section) or {}) and today[section][key] != value
     }
-    # The first release lacked these keys, and left text and lists out.
-    added = {"text", "lists"} & today["features"].keys() - run.resolved_config.get("features", {}).keys()
-    values |= {f"features.{key}": False for key in added}
-    if "cut" not in run.resolved_config.get("data", {}):
-        values["data.cut"] = "bytes"
+    for key, value in _AS_FIRST_RELEASED.items():
+        section, name = key.split(".")
+        if name not in run.resolved_config.get(section, {}):
+            values[key] = value
     if value_at(document, "train.epochs") == "endless" and run.training:
         values["train.stop_after_epochs"] = run.training["epochs"]
     return check_config(with_values(document, values))

@@ -7,6 +7,7 @@ import warnings
 
 import pandas
 import pytest
+import tensorflow as tf
 
 from rowmill import pipeline
 from support import ROWMILL, read_csv, rowmill, write, write_rows
@@ -75,3 +76,12 @@ def test_classes_stay_text_in_a_file_and_as_they_are_in_a_frame(tmp_path):
     rowmill("predict", run.run_id, path, "-o", tmp_path / "out.csv", "--root", tmp_path)
     assert [row["prediction"] for row in read_csv(tmp_path / "out.csv")[:2]] == ["'=cmd|calc!A1", "-1"]
     assert pipeline.predict(run, pandas.read_csv(path))["prediction"][:2].tolist() == classes
+
+
+def test_a_signature_refuses_columns_of_unequal_length(messy):
+    signature = tf.saved_model.load(messy.run.paths["model"]).signatures["serving_default"]
+    specs = signature.structured_input_signature[1]
+    given = {name: tf.zeros(2, spec.dtype) for name, spec in specs.items()}
+    assert len(signature(**given)["prediction"]) == 2
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        signature(**given | {"raw": tf.zeros(3), "arg_1st": tf.zeros(1)})

@@ -181,3 +181,14 @@ def test_a_model_must_clearly_beat_the_trivial_answer(label):
     assert paired(label, targets, outputs, outputs).shortfalls("test") == []
     (said,) = paired(label, *shuffled(targets, outputs), outputs).shortfalls("test")
     assert said.startswith("The model does not beat always answering the")
+
+
+def test_eval_rows_help_a_small_test_split_to_prove_a_lead_and_one_row_proves_nothing():
+    def on(rows):
+        targets = np.resize([1.0, -1, 1, -1, 1, 0.2], (rows, 1))
+        outputs = np.resize([1.0, -1, 0.2, 0, 0, 0.7], (rows, 1))
+        return paired(PRICE, targets, outputs, outputs)
+
+    assert "which on 6 rows may be chance. Hold out more rows" in on(6).shortfalls("test")[0]
+    assert on(6).shortfalls("test", on(60)) == []
+    assert "on 1 row may be chance" in on(1).shortfalls("test", on(60))[0]

@@ -9,9 +9,9 @@ from typed import read, write_parquet
 
 from rowmill.components.formats.schema import SCHEMA, read_schema
 from rowmill.components.schema_gen.step import infer_schema
-from rowmill.components.tables.table import count_shards
+from rowmill.components.tables.table import Needs, count_shards
 from steps import Steps
-from support import write_rows
+from support import write, write_rows
 
 
 def messy_csv(path, count):
@@ -66,7 +66,7 @@ def test_a_large_csv_is_cut_as_its_rows_are_however_it_is_saved(convert, tmp_pat
 @pytest.mark.parametrize(("rows", "count"), [(1_900_000, 1), (2_100_000, 6)])
 def test_a_table_has_one_shard_wherever_its_csv_could(tmp_path, rows, count):
     table = read(write_parquet(tmp_path / "rows", {"n": [1], "x": [2.0]})).table
-    assert count_shards([table.sample()[0][0]], table.reader.slots, rows) == count
+    assert count_shards([table.sample()[0][0]], table.reader.slots, rows, 0, Needs()) == count
 
 
 def test_lists_are_described_by_statistics_and_the_schema(tmp_path):
@@ -79,3 +79,11 @@ def test_lists_are_described_by_statistics_and_the_schema(tmp_path):
         found = {name: (one.WhichOneof("shape_type"), one.presence.min_fraction) for name, one in features.items()}
         assert found == {"y": ("shape", 1), "tags": (None, 0), "sizes": (None, 1), "place": ("shape", 1)}
     assert list(read_schema(str(tmp_path / "schema" / SCHEMA)).string_domain[0].value) == ["a", "b"]
+
+
+def test_long_later_rows_and_wide_predictions_get_more_shards(tmp_path):
+    table = read(write(tmp_path / "rows.csv", "a\n" + "1\n" * 100)).table
+    head, slots = [rows for rows, _ in table.sample()], table.reader.slots
+    assert count_shards(head, slots, 10**6, 10**6, Needs()) == 1
+    assert count_shards(head, slots, 10**6, 10**10, Needs()) == 25
+    assert count_shards(head, slots, 10**6, 10**6, Needs(added_bytes=3197)) == 100

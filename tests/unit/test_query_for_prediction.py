@@ -83,3 +83,26 @@ def test_new_cells_are_read_as_in_training(tmp_path):
 )
 def test_what_cannot_be_answered_is_said(tmp_path, query, new, message):
     assert message in (said := refusal(Queried(tmp_path, query).asked, new, ["id", "size"])) and "--no-query" in said
+
+
+@pytest.mark.parametrize("past", ["past p", "(FROM past) p"])
+def test_a_condition_on_another_tables_label_stays(tmp_path, past):
+    query = f"SELECT s.id, any_value(s.y) AS y, avg(p.y) AS usual FROM sales s JOIN {past} USING (store) WHERE p.y > 0 GROUP BY ALL"
+    trained = Queried(tmp_path, query, {"sales": SALES, "past": "store,y\n1,10\n1,-500\n2,40\n9,7\n"})
+    assert trained.asked(NEW, ["usual"]) == ({"usual": [7, 40, 10, 10]}, [])
+
+
+def test_a_condition_on_the_label_still_filters_the_past_that_lags_come_from(tmp_path):
+    trained = Queried(tmp_path, "SELECT *, lag(y) OVER (PARTITION BY store ORDER BY id) AS last FROM sales WHERE y > 0")
+    assert trained.asked("id,store,y\n1,1,10\n2,1,-500\n3,1,\n", ["last"]) == ({"last": [None, 10, 10]}, [])
+
+
+def test_a_filter_on_two_of_the_main_tables_columns_joins_nothing(tmp_path):
+    trained = Queried(tmp_path, "FROM sales LEFT JOIN stores USING (store) WHERE id >= store")
+    assert trained.asked(NEW, ["size"])[0] == {"size": [None, 200, 100, 100]}
+
+
+def test_a_whole_row_as_a_value_has_no_hidden_number(tmp_path):
+    assert {"rowmill" in row for row in Queried(tmp_path, "SELECT s::VARCHAR AS whole FROM sales s")["whole"]} == {
+        False
+    }

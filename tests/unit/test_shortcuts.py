@@ -21,11 +21,12 @@ from rowmill.components.formats.statistics import read_statistics
 from rowmill.components.records import decode
 from rowmill.components.records.encode import Encoder
 from rowmill.components.records.features import Feature
-from rowmill.components.records.framing import find_frames
+from rowmill.components.records.framing import find_frames, frame
 from rowmill.components.records.kernels import view
 from rowmill.components.records.lookup import distinct, index_of, look_up
 from rowmill.components.records.reading import read_rows
 from rowmill.components.records.rows import Slots
+from rowmill.components.records.usual import read_usual, usual_order
 from rowmill.components.statistics_gen import step as statistics_step
 from rowmill.components.statistics_gen.numbers import describe_numbers
 from rowmill.components.system import files
@@ -36,7 +37,7 @@ from rowmill.components.tables.csv.grammar import Dialect
 from rowmill.components.tables.csv.plain_lines import AS_CELL, AS_FLOAT, SPARE, parse_lines
 from rowmill.components.transform.applying import transformer
 from steps import Steps
-from support import read_records, refusal, write
+from support import example, read_records, refusal, write
 
 
 def parsed(text, *ways):
@@ -234,3 +235,18 @@ def test_python_ends_well_after_reading_gzip_in_place(tmp_path):
     script += "with reader('rows.gz', 'index') as file: print(file.read())"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "b'a,b\\n'\n", "")
+
+
+@pytest.mark.parametrize("length", range(1, 28))
+def test_the_decoders_shortcut_takes_names_of_any_length_and_tells_them_apart(length):
+    def unread(written, expected):
+        data = b"".join(frame(example({written: "value"})).tobytes() for _ in range(20)) + bytes(200)
+        bounds, slots, cursors = find_frames(view(data))[0], Slots([Feature(expected, "text")]), np.zeros((2, 20), int)
+        batch = np.empty((0, 20)), np.empty((0, 20), int), np.empty((0, 20), bool), np.empty((1, 20, 2), np.int32)
+        order = usual_order(example({expected: "value"}), slots, False)
+        read_usual(view(data), (bounds[:-1], bounds[1:]), order, (*batch, np.empty((1, 20), bool)), cursors)
+        return np.count_nonzero(cursors[0] != cursors[1])
+
+    name = "n" * length
+    assert unread(name, name) == 0
+    assert {unread(f"{name[:at]}x{name[at + 1 :]}", name) for at in range(length)} == {20}

@@ -240,3 +240,19 @@ def test_other_digits_in_the_name_of_a_day_leave_its_weekday(digits):
 def test_a_count_is_no_part_of_the_calendar(kinds, name, is_calendar):
     sides = [replace(kinds[kind].columns["age"], name=name) for kind in ("0", "dozens")]
     assert moves_by_nature(sides, ROWS) == is_calendar
+
+
+@pytest.mark.parametrize("known", [0, 4])
+def test_a_fault_that_lasts_a_week_is_no_weekly_habit(judged, known):
+    assert list(judged(4, *["dozens"] * 8, 1, known=known)) == list(range(5, 13))
+
+
+def test_a_corrected_oldest_span_is_held_to_the_served_ones_after_it(kinds):
+    served = [Span(f"s{at}", at, "", f"hash {at}", ROWS, list(kinds["0"].columns), []) for at in range(4)]
+    spans, profiles = [replace(served[0], sha256="new", rows=40), *served[1:]], {"s0": kinds["cut"]}
+    checks = judge_spans(spans, served, lambda name: profiles.get(name, kinds["0"]), ValidationOptions()).checks
+    assert checks[0].findings == ["In span s0, there are 40 rows, against a usual 400."]
+
+
+def test_a_span_can_be_accepted_by_a_date_from_python():
+    assert ValidationOptions(accept_spans=[datetime.date(2026, 3, 1)]).accept_spans == ["2026-03-01"]

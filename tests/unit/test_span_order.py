@@ -3,6 +3,7 @@
 import pytest
 
 from rowmill.components.example_gen.step import list_window
+from rowmill.components.example_gen.window.order import places_of
 from rowmill.pipeline import load_config
 from support import refusal, write
 
@@ -125,3 +126,8 @@ def test_keys_that_need_a_window_say_so(tmp_path):
     config = load_config({"data": {"path": write(tmp_path / "1.csv", "a\n1\n"), "window": 3}})
     assert "is one file" in refusal(list_window, config.data)
     assert load_config({"data": {"path": "sales/span-{SPAN}", "window": 3, "label": "y"}}).history == "sales-y"
+
+
+def test_a_time_keeps_its_leading_zero_in_the_spans_number():
+    earlier, later = places_of(["s_20260303_101000", "s_20260304_095900"])
+    assert (earlier.number, later.number) == (20515101000, 20516095900)

@@ -295,3 +295,32 @@ def test_inspect_and_init(tmp_path):
     assert "text[]" in rowmill_here("inspect", path).stdout
     done = rowmill_here("init", path, "--label", "y", "-o", tmp_path / "c.yaml", "--schema", tmp_path / "s.pbtxt")
     assert "task: classification" in (tmp_path / "c.yaml").read_text() and "warning" not in done.stderr
+
+
+@pytest.mark.parametrize("other", ["Float16", "Array"])
+def test_durations_keep_their_unit_beside_a_column_that_needs_another_way_of_reading(tmp_path, other):
+    import polars
+
+    seconds = [datetime.timedelta(seconds=count) for count in (90, 5)]
+    odd = polars.Series([[1.0], [2.0]], dtype=polars.Array(polars.Float64, 1))
+    odd = odd if other == "Array" else polars.Series([1.0, 2.0], dtype=polars.Float16)
+    frame = polars.DataFrame({"wait": seconds, "waits": [seconds, seconds[1:]], "odd": odd, "name": ["a", "b"]})
+    frame.write_parquet(path := tmp_path / "rows.parquet")
+    columns = read(path).columns
+    assert (columns["wait"], columns["waits"]) == ([90, 5], [[90, 5], [5]])
+
+
+def test_a_pandas_period_is_refused_by_name(tmp_path):
+    import pandas
+
+    pandas.DataFrame({"month": pandas.period_range("2020-01", periods=2, freq="M")}).to_parquet(tmp_path / "a.parquet")
+    assert "column 'month' holds pandas Periods" in refusal(read, tmp_path / "a.parquet")
+
+
+def test_a_null_object_or_an_omitted_key_is_missing_in_a_prediction(tmp_path):
+    needs = Needs(trained={name: Column(name, "float") for name in ("x", "user.age")})
+    for path in (write_parquet(tmp_path / "a", {"x": [1], "user": [None]}), write_lines(tmp_path / "b", [{"x": 1}])):
+        found = read(path, needs)
+        assert (
+            found.columns == {"x": [1], "user.age": [None]} and "warning: There is no column 'user.age'" in found.notes
+        )

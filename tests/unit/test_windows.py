@@ -176,3 +176,10 @@ def test_with_time_and_key_the_splits_share_neither(window, convert, has_window)
 def test_a_split_with_no_period_of_its_own_takes_its_keys_from_that_of_train(convert):
     found = by_split(convert(days(1, 4, 60), split={"time": "day", "key": "key", "test_last": "1d"}))
     assert {name: set(own) for name, own in found.items()} == {"train": {1, 2, 3}, "eval": {1, 2, 3}, "test": {4}}
+
+
+def test_a_mistyped_date_that_takes_over_a_rolling_split_is_traced_to_its_span(window):
+    days = ["at,x\n" + f"2026-03-0{day},1\n" * 50 for day in (1, 2, 3)]
+    days[1] += "2027-03-02,1\n"
+    notes = window(*days, split={"time": "at", "test_last": "1d"}).notes
+    assert "The test split has only 1 row, as the newest 'at' lies far after the others. It is in span span-2." in notes

@@ -4,7 +4,7 @@ import datetime
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...system.errors import DataError
 
@@ -26,13 +26,15 @@ _MOST_MISSING = 1000
 class Place:
     day: str  # As `2026-03-01`, or empty.
     numbers: tuple[int, ...] = ()  # Those besides the date, such as an hour.
+    digits: str = field(default="", compare=False)  # Those numbers with their leading zeros, if there is a date.
 
     @property
     def number(self) -> int:
         """The `span` property. TFX counts days from 1970. Several numbers are written one after another."""
         days = [(datetime.date.fromisoformat(self.day) - _EPOCH).days] if self.day else []
         first, *more = *days, *self.numbers
-        return int(str(first) + "".join(f"{one:02d}" for one in more)[: max(18 - len(str(first)), 0)]) % 2**63
+        digits = self.digits or "".join(f"{one:02d}" for one in more)
+        return int(str(first) + digits[: max(18 - len(str(first)), 0)]) % 2**63
 
 
 def day_of(year: str, month: str, day: str) -> str:
@@ -76,7 +78,8 @@ def _dated(name: str, pattern: str) -> Place | None:
         return None
     parts = {letters[0]: digits for letters, digits in found.groupdict().items() if digits}
     day = day_of(parts["y"], parts["m"], parts.get("d", "1"))
-    return Place(day, _numbers(f"{name[found.end() :]} {name[: found.start()]}")) if day else None
+    rest = f"{name[found.end() :]} {name[: found.start()]}"
+    return Place(day, _numbers(rest), "".join(one.zfill(2) for one in re.findall(r"[0-9]+", rest))) if day else None
 
 
 def _by_number(names: Sequence[str]) -> list[Place]:

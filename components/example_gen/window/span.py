@@ -111,7 +111,7 @@ def convert_span(
     try:
         part = shelf.part(Wanted("Examples", identity_of(request, inputs), labels), make)
     except ConfigError as error:
-        raise ConfigError(f"In the span {span.name}: {error}") from None
+        raise ConfigError(f"In the span {span.name}: {error} Or leave the span out, with data.skip_spans.") from None
     return Converted(
         span, inputs, part, Examples.load(part.folder), Sample.load(part.folder), Said.load(part.folder), part.is_new
     )

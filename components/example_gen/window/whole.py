@@ -27,7 +27,7 @@ from .assembly import Cut, assemble
 from .listing import Listed, Listing
 from .span import Converted, alone, convert_span
 
-_MOST_WARNINGS = 10
+_MOST_WARNINGS, _FEW_ROWS = 10, 10
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,8 @@ def convert_window(
         spellings=[*(column for _, column, _ in settled if column), *packed.values()],
     )
     _join_rejects(spans, folder)
+    if cut and cut.options.rolls:
+        _warn_of_stray_time(spans, table, cut)
     splitters = [cut.splitter(slots)] if cut else choose_splitters(split, [POOLED], slots)
     check_splits(table, [one for one in splitters if set(one.names) <= set(table.splits)], joined.left_out)
     described = [
@@ -87,6 +89,16 @@ def convert_window(
     ]
     cutoffs = cutoffs_of(cut.options, time_feature(cut.options, slots), cut.newest) if cut else {}
     return Joined(table, Window(spans=described, missing=found.missing, cutoffs=cutoffs), spans)
+
+
+def _warn_of_stray_time(spans: Sequence[Converted], table: Examples, cut: Cut) -> None:
+    span = next(one for one in spans if one.sample.period and one.sample.period[1] == cut.newest)
+    name, last = list(table.splits.items())[-1]
+    if last.rows < min(_FEW_ROWS, span.sample.rows / 20):
+        events.warn(
+            f"The {name} split has only {counted(last.rows, 'row')}, as the newest {cut.options.time!r} lies far after "
+            f"the others. It is in span {span.listed.name}. Mend it if it is mistyped, or use data.skip_spans."
+        )
 
 
 def _tables(spans: Sequence[Converted]) -> dict[str, Examples]:

@@ -52,6 +52,7 @@ class Alignment:
     ) -> None:
         self.options, self.needs, self._first = options, needs, sources[0].name
         self.dropped: Collection[str] = ()
+        self.is_json = all(source.format == JSON_LINES for source in sources)
         partitions = [_add_partition(*file) for file in zip(sources, contents, strict=True)]
         present = _union(contents)
         lists = {name for one in contents for name, ways in one.columns.items() if any(way.is_list for way in ways)}
@@ -65,7 +66,7 @@ class Alignment:
                 self._refuse_unusable(source, held, stored)
                 for way, part in held.columns.get(stored, {}).items():
                     self.stored[name].setdefault(way, (at, part))
-                if stored not in held.columns and source.format != JSON_LINES:
+                if stored not in (present if source.format == JSON_LINES else held.columns):
                     lacking[name].append(source.name)
             renamed = {name: stored for name, stored in own.items() if name != stored}
             unit = "line" if source.format == JSON_LINES else "row"
@@ -76,13 +77,13 @@ class Alignment:
         ]
         if len(lacking) > 5:
             self.notes.append(Note(f"Some files also lack {listing(map(repr, list(lacking)[5:]))}.", warning=True))
-        self.is_json = all(source.format == JSON_LINES for source in sources)
         kinds = set[str]().union(*present.values())
         # Otherwise the writer has made strings of all values, or in JSON of all numbers.
         self.has_types = bool(kinds & NUMBERS if self.is_json else kinds - {"string", "cells", "empty"})
 
     def _refuse_unusable(self, source: Source, held: Contents, name: str) -> None:
         drop = ", or add it to data.drop" if self.needs.trained is None else ""
+        drop += " and do not name it in data.query" * bool(drop and self.needs.shares_options)
         if name in held.twice:
             raise DataError(f"{source.name} has two columns {name!r}. Rename one{drop}.")
         for way in held.columns.get(name, ()):
@@ -125,7 +126,10 @@ class Alignment:
         asked = {name: names.find(needs.aliases.get(name, name), present) for name in trained}
         for name in (name for name in needs.aliases if not asked[name] and name not in needs.optional):
             names.require(needs.aliases[name], present, f"--keep, in {self._first}")
-        optional = needs.optional if any(asked.values()) else ()
+        optional, may_omit = (needs.optional, self.is_json) if any(asked.values()) else ((), False)
+        # JSON leaves out a key that is null, and an object that is null in every row has no fields.
+        gaps = (name for name in asked if may_omit or any(one in present for one in _with_parents(name)[:-1]))
+        asked |= {name: name for name in gaps if not asked[name] and name not in optional}
         if absent := [name for name in asked if not asked[name] and name not in optional]:
             fault = f"{self._first} has no column {listing(map(repr, absent))}, which the model needs"
             raise DataError(f"{fault}. Add it to the file.")

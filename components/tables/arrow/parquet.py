@@ -1,7 +1,9 @@
 """Reads Parquet by row group, and only the columns that are asked for."""
 
+import base64
 import contextlib
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -12,7 +14,7 @@ from ...system import files
 from ...system.errors import DataError
 from ..sources import Source
 from .parts import Batch, Contents, Part, batch_rows, damaged
-from .stored import Stored, leaves
+from .stored import Stored, is_list, leaves
 
 _PART_BYTES = 1 << 22  # Small row groups are read together, since each reading parses the footer.
 _STREAMED_BYTES = 1 << 26  # A larger row group is read a piece at a time.
@@ -34,10 +36,15 @@ def _opened(source: Source, is_streamed: bool = False, is_plain: bool = False) -
             raise damaged(source.name, "Parquet", error) from None
 
 
+def _footer(source: Source) -> bytes:
+    return files.read(
+        source.path, source.size - int.from_bytes(files.read(source.path, source.size - 8, 4), "little") - 8
+    )
+
+
 def _plain_footer(source: Source) -> pq.FileMetaData:
     """Without the Arrow types that the writer noted in it. With them, pyarrow fails on a null list of fixed size."""
-    size = int.from_bytes(files.read(source.path, source.size - 8, 4), "little") + 8
-    footer = files.read(source.path, source.size - size).replace(b"ARROW:schema", b"ARROW:unused")
+    footer = _footer(source).replace(b"ARROW:schema", b"ARROW:unused")
     return pq.read_metadata(pa.BufferReader(b"PAR1" + footer))
 
 
@@ -73,17 +80,32 @@ def contents(source: Source, spare: str) -> Contents:
     except DataError:
         if not _rewritten(source, spare):
             raise
-    return _contents(replace(source, path=spare, size=files.size(spare)))
+    return _contents(replace(source, path=spare, size=files.size(spare)), _noted_schema(source))
 
 
-def _contents(source: Source) -> Contents:
+def _noted_schema(source: Source) -> pa.Schema | None:
+    """The Arrow types that the writer noted in the footer, if this pyarrow knows them all."""
+    noted = re.search(rb"(?s)ARROW:schema.{1,6}?(/{5}[A-Za-z0-9+/]+)", _footer(source))
+    try:
+        return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(noted[1] + b"=="))) if noted else None
+    except (pa.ArrowException, ValueError):
+        return None
+
+
+def _durations(schema: pa.Schema) -> dict[str, pa.DataType]:
+    kinds = {name: pa.list_(kind.value_type) if is_list(kind) else kind for name, kind in leaves(schema)}
+    return {name: kind for name, kind in kinds.items() if pa.types.is_duration(getattr(kind, "value_type", kind))}
+
+
+def _contents(source: Source, noted: pa.Schema | None = None) -> Contents:
+    """`noted` has the types of the file that `source` is a copy of."""
     with _opened(source) as file:
         schema, footer = file.schema_arrow, file.metadata
         groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
         intervals = [column.path for column in file.schema if column.converted_type == "INTERVAL"]
     kinds, durations = dict(leaves(schema)), None
-    if any(map(pa.types.is_fixed_size_list, kinds.values())):
-        durations = {name: kind for name, kind in kinds.items() if pa.types.is_duration(kind)}
+    if noted or any(map(pa.types.is_fixed_size_list, kinds.values())):
+        durations = _durations(noted or schema)
     parts, total = list[Part](), sum(group.num_rows for group in groups)
     first, line, rows, plain_size = 0, 1, 0, 0
     for end, group in enumerate(groups, 1):
@@ -93,6 +115,12 @@ def _contents(source: Source) -> Contents:
             parts.append(RowGroups(source, range(first, end), line, rows, *sizes, durations))
             first, line, rows, plain_size = end, line + rows, 0, 0
     found = Contents.of(parts, schema)
+    found.columns |= {name: {Stored("float", is_list(kind)): 0} for name, kind in (durations or {}).items()}
+    for one in schema:  # Its numbers count months, days or another unit.
+        if "pandas.period" in f"{one.type} {one.metadata}":
+            found.columns[one.name] = {
+                Stored("unusable", what="pandas Periods (to_timestamp() makes dates of them)"): 0
+            }
     # pyarrow gives an interval as its twelve bytes.
     found.columns |= {name: {Stored("unusable", what="intervals"): 0} for name in intervals if name in kinds}
     return found

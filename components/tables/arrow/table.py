@@ -116,7 +116,8 @@ class ArrowTable:
         self.shards = []
         for parts in self._parts:
             head = (rows for span in cuts.cut(parts, 1)[0] for rows in self.reader.read(span, _unheard()))
-            count = self._needs.shards or count_shards(head, self.reader.slots, sum(part.rows for _, part in parts))
+            total, size = sum(part.rows for _, part in parts), sum(part.size for _, part in parts)
+            count = count_shards(head, self.reader.slots, total, size, self._needs)
             long = list(cuts.long_parts(cuts.cut(parts, count)))
             long = [span for span in long if self.sources[span.file].format != JSON_LINES]
             tasks = [(span.part, self._reader.stored_names(span.file), self.sources[span.file]) for span in long]

@@ -110,8 +110,8 @@ class CsvTable:
             near_end = [place for place in places if place.offset <= max(layout.start, source.size - _TAIL_BYTES // 2)]
             end, notes = find_end(layout, near_end[-1].offset, near_end[-1].line, self._options, self._needs)
             has_unsound_bytes = any(scan.has_unsound_bytes for scan in scans)
-            footer = ranges.chain([ranges.scan(Piece(source, layout.dialect, end, source.size, True))], 0, 0)[-1].row
-            last = Place(end, 0, places[-1].row - footer)
+            footer = [ranges.scan(Piece(source, layout.dialect, end, source.size, True))] if end < source.size else []
+            last = Place(end, 0, places[-1].row - ranges.chain(footer, 0, 0)[-1].row)
             found.append(_Ranges(dict(zip(offsets, places, strict=True)), last, has_unsound_bytes, notes))
         return found
 
@@ -119,8 +119,9 @@ class CsvTable:
         """Cuts each group, which has been one shard so far, as the other formats would cut the same rows."""
         found, cuts = self._ranges, []
         for (whole,), own in zip(self.shards, self._members, strict=True):
-            head = (rows for span in whole for rows in self.reader.read(span, Findings(lambda bad: None)))
-            count = self._needs.shards or count_shards(head, self.reader.slots, sum(found[at].end.row for at in own))
+            head = (batch for span in whole for batch in self.reader.read(span, Findings(lambda bad: None)))
+            rows, size = sum(found[at].end.row for at in own), sum(span.size for span in whole)
+            count = count_shards(head, self.reader.slots, rows, size, self._needs)
             cuts.append(even_cuts([(at, 0, found[at].end.row) for at in own], count))
         known = [list(one.places.values()) for one in found]
         starts = [(at, row) for shard in itertools.chain(*cuts) for at, row, _ in shard if row]

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from ...records.features import Column
 from ...system import events
-from ...system.errors import DataError
+from ...system.errors import ConfigError, DataError
 from ...system.events import Note
 from ...system.wording import counted
 from ..options import ReadOptions
@@ -37,9 +37,13 @@ class NewQuery:
     def __init__(self, space: Workspace, inputs: Collection[str], labels: Collection[str]) -> None:
         self._space, self._inputs, self._labels = space, inputs, labels
         self._absent: list[tuple[str, str]] = []  # Each a file, and a column that training's table had.
+        self._replaced: list[str] = []  # The main table, and any other that lacks a column.
 
     def replace(self, name: str, facts: TableFacts, paths: Sequence[str], options: ReadOptions, needs: Needs) -> Staged:
-        """Reads files as the table `name` was read in training, and with them the optional columns of `needs`."""
+        """Reads files as the table `name` was read in training, and any `trained` columns that they have.
+
+        The `optional` ones are model inputs that may be left out.
+        """
         columns, types = TypeAdapter(list[Column]).validate_python(facts["columns"]), facts["types"]
         passed = {*self._inputs, *(re.sub(r"_\d+$", "", one) for one in self._inputs), *(needs.trained or ())}
         wanted = [
@@ -47,18 +51,22 @@ class NewQuery:
         ]
         trained = {**(needs.trained or {}), **{one.name: one for one in wanted}}
         staged = self._space.stage(name, paths, options, replace(needs, trained=trained, optional=list(trained)))
-        read, cells = staged.cells, {}
+        read, cells, lists = staged.cells, {}, {one.name for one in staged.features if one.is_list or one.shape}
         for column in columns:
+            if column.name in lists and types[column.name] == "VARCHAR":
+                raise DataError(f"{paths[0]}: {column.name!r} holds lists, and was text in training. Write it as then.")
             if column.name in read:
                 cells[column.name] = self._as_trained(staged, read[column.name], types[column.name])
             elif column.type == "empty":
                 cells[column.name] = f"NULL::{types[column.name]}"
-            else:  # DuckDB works out only the columns that it needs, so this is raised only if one is.
+            elif column.name not in needs.optional or self._space.may_use(column.name):
+                # DuckDB works out only the columns that it needs, so this is raised only if one is.
                 failure = f"error({literal(f'{_LACKS} {len(self._absent)}')})"
                 cells[column.name] = (
                     f"CASE WHEN file_row_number >= 0 THEN {failure} ELSE NULL::{types[column.name]} END"
                 )
                 self._absent.append((paths[0], column.name))
+                self._replaced.append(name.lower())
         self._space.offer(name, cells)
         return staged
 
@@ -72,10 +80,15 @@ class NewQuery:
         events.emit(events.Progress("Querying", 0, 0, ""))
         space, engine, staged = self._space, self._space.engine, self._space.staged[main]
         types, own = space.bind(), staged.cells
+        self._replaced.append(main.lower())
         if unknown := [name for alias, name in keep.items() if alias not in own and name not in types]:
             raise DataError(
                 f"--keep: neither {file} nor the query's result has a column {unknown[0]!r}. Check the name."
             )
+        lists = {one.name for one in staged.features if one.is_list or one.shape}
+        for alias, name in keep.items():
+            if alias in lists if alias in own else types[name].endswith("]"):
+                raise ConfigError(f"--keep: {name!r} is a list. Keep columns that have one value.")
         inputs = [name for name in types if any(f"{one}.".startswith(f"{name}.") for one in self._inputs)]
         taken = list(dict.fromkeys([*inputs, *(name for alias, name in keep.items() if alias not in own)]))
         parts, notes = self._answered(types, taken, file, staged.rows)
@@ -114,7 +127,9 @@ class NewQuery:
         parts, notes, tried, done = list[str](), list[Note](), dict[str, DataError | None](), 0
         for leniency in Leniency:
             try:
-                traced = trace(engine, space.tree, types.values(), _TRACED, Asking(leniency, labels, absent))
+                traced = trace(
+                    engine, space.tree, types.values(), _TRACED, Asking(leniency, labels, absent, self._replaced)
+                )
             except Untraceable as reason:
                 problem = f"The run's query {reason}, so its rows cannot be matched with those of {file}."
                 raise DataError(f"{problem} To predict, {WITHOUT_QUERY}.") from None

@@ -51,11 +51,11 @@ def columns_in(tree: Any) -> set[tuple[str, ...]]:
     return {tuple(map(str.lower, node["column_names"])) for node in walk(tree) if node.get("class") == "COLUMN_REF"}
 
 
-def relates_tables(condition: Node) -> bool:
-    """Whether it may compare one table's columns with another's, as the WHERE of `FROM a, b` does."""
+def relates_tables(condition: Node, is_crossed: bool = True) -> bool:
+    """Whether it may compare one table's columns with another's, as the WHERE of a crossed `FROM a, b` does."""
     columns = columns_in(condition)
     qualifiers = {column[:-1] for column in columns}
-    return len(columns) > 1 and (len(qualifiers) > 1 or qualifiers == {()})
+    return len(columns) > 1 and (len(qualifiers) > 1 or (is_crossed and qualifiers == {()}))
 
 
 def is_grouped(select: Node) -> bool:

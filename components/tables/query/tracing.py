@@ -6,12 +6,12 @@ row's number on, under a name of its own that its `*` leaves out.
 
 import copy
 import enum
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from .engine import Engine, Unbound
 from .options import OWN_PREFIX
-from .syntax import Node, all_of, columns_in, conjuncts, expression, is_grouped, relates_tables, walk
+from .syntax import Node, all_of, columns_in, conjuncts, expression, is_grouped, relates_tables, tables_in, walk
 
 ROW = f"{OWN_PREFIX}row"
 _COUNTING = ("WINDOW_ROW_NUMBER", "WINDOW_LAG", "WINDOW_LEAD", "WINDOW_NTILE")
@@ -26,9 +26,10 @@ class Leniency(enum.IntEnum):
     """What a prediction leaves out of the query, so as to reach rows that it drops. Each includes the ones before."""
 
     AS_WRITTEN = 0
-    LABELS = 1  # Conditions on a label, LIMIT and samples.
-    FILTERS = 2  # The rest of WHERE and HAVING. Inner joins keep the rows that have no match.
-    QUALIFY = 3  # It comes last, as it often picks one match among several.
+    EMPTY_LABELS = 1  # A condition on a label passes where it is empty. It still filters the rows that lags come from.
+    LABELS = 2  # Conditions on a label, LIMIT and samples.
+    FILTERS = 3  # The rest of WHERE and HAVING. Inner joins keep the rows that have no match.
+    QUALIFY = 4  # It comes last, as it often picks one match among several.
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Asking:
     leniency: Leniency
     labels: Collection[str]  # In lower case, as are the next.
     absent: Collection[str]  # Columns that the new table lacks. A condition on one is always left out.
+    lacking: Collection[
+        str
+    ]  # The tables that may lack those or the labels. The others' columns of such names are sound.
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ def numbered(table: str) -> str:
 
 def trace(engine: Engine, tree: Node, types: Collection[str], view: str, asking: Asking | None = None) -> Trace:
     """Defines `view`, which has columns of the query's own `types`, and then the rows' numbers."""
-    tracer = _Tracer(engine, asking)
+    tracer = _Tracer(engine, tree, asking)
     tracer.select(tree := copy.deepcopy(tree), [], 1, False)
     try:
         found = list(engine.define(view, sql := engine.spell(tree)).values())
@@ -65,8 +69,13 @@ def trace(engine: Engine, tree: Node, types: Collection[str], view: str, asking:
 
 
 class _Tracer:
-    def __init__(self, engine: Engine, asking: Asking | None) -> None:
-        self._engine, self._asking = engine, asking
+    def __init__(self, engine: Engine, tree: Node, asking: Asking | None) -> None:
+        self._engine, self._asking, self._lacking = engine, asking, set(asking.lacking if asking else ())
+        steps = [one for node in walk(tree) if "cte_map" in node for one in node["cte_map"]["map"]]
+        for step in steps * len(steps):
+            self._lacking |= {step["key"].lower()} if tables_in(step, self._lacking) else set()
+        self._columns = {name.lower() for (name,) in engine.run("SELECT column_name FROM duckdb_columns()")}
+        self._columns |= {node["alias"].lower() for node in walk(tree) if "class" in node}
         self.main, self.is_ordered, self.is_merged = "", False, False
 
     def select(self, node: Node, scopes: _Scopes, depth: int, is_counted: bool) -> str:
@@ -81,6 +90,8 @@ class _Tracer:
         source, joins = _leftmost(node["from_table"])
         scopes = [*scopes, (node["cte_map"]["map"], None)]
         row = self._source(source, scopes, depth, is_counted or bool(windows) or is_grouped(node))
+        if (alias := source["alias"].lower()) not in self._columns and (alias,) in columns_in(expressions):
+            raise Untraceable("takes whole rows as values")
         for star in (one for one in expressions if one.get("class") == "STAR" and not one["expr"]):
             if star["relation_name"].lower() in ("", source["alias"].lower()):
                 star["exclude_list"].append(row)
@@ -128,13 +139,29 @@ class _Tracer:
         return ROW
 
     def _relax(self, node: Node, sources: list[Node], asking: Asking, is_outermost: bool) -> None:
-        leniency, has_join = asking.leniency, len(sources) > 1
+        leniency, joins = asking.leniency, sources[1:]
         unknown = {*asking.absent, *(asking.labels if leniency >= Leniency.LABELS else ())}
+        sides = (one for join in joins for one in (join["left"], join["right"]) if one is not sources[0])
+        sound = {
+            (one["alias"] or one.get("table_name", "")).lower() for one in sides if not tables_in(one, self._lacking)
+        }
+        is_crossed = any(not one["using_columns"] and not columns_in(one["condition"]) for one in joins)
+
+        def among(names: Collection[str], column: Sequence[str]) -> bool:
+            return column[-1].lower() in names and not (column[1:] and column[0].lower() in sound)
 
         def stays(condition: Node, until: Leniency) -> bool:
-            if any(column[-1] in unknown for column in columns_in(condition)):
+            if any(among(unknown, column) for column in columns_in(condition)):
                 return False
-            return leniency < until or (has_join and until == Leniency.FILTERS and relates_tables(condition))
+            return leniency < until or (
+                bool(joins) and until == Leniency.FILTERS and relates_tables(condition, is_crossed)
+            )
+
+        def or_empty(condition: Node) -> Node:
+            columns = (one for one in walk(condition, own=True) if one.get("class") == "COLUMN_REF")
+            labels = [one for one in columns if among(asking.labels, one["column_names"])]
+            empty = [expression(self._engine, "label IS NULL") | {"children": [one]} for one in labels]
+            return expression(self._engine, "a OR b") | {"children": [condition, *empty]} if empty else condition
 
         for clause, until in (
             ("where_clause", Leniency.FILTERS),
@@ -142,6 +169,8 @@ class _Tracer:
             ("qualify", Leniency.QUALIFY),
         ):
             node[clause] = all_of([one for one in conjuncts(node[clause]) if stays(one, until)])
+        if leniency == Leniency.EMPTY_LABELS:
+            node["where_clause"] = all_of(list(map(or_empty, conjuncts(node["where_clause"]))))
         if leniency >= Leniency.LABELS:
             node["modifiers"] = [one for one in node["modifiers"] if not one["type"].startswith("LIMIT")]
             for sampled in (node, *sources):

@@ -62,7 +62,9 @@ class Answers:
         # A CSV's kept cells are read as text, even if the model takes them too, so that they stay as they were written.
         kept = {f"{name} (kept)" if is_csv else name: name for name in self.keep}
         expected = expectations(fitted, load_statistics(self.statistics))
-        needs = replace(_needs(fitted, expected, vectors, kept), code_page=self.code_page)
+        needs = replace(
+            _needs(fitted, expected, vectors, kept), code_page=self.code_page, added_bytes=4 * len(self.names)
+        )
         table = open_table([paths], self.options, needs, workers)
         self._say(table.notes())
         reader = table.reader  # It gives a vector whole if the file has that in one column.

@@ -71,7 +71,9 @@ class QueryAnswers(Answers):
         facts = self.run.query["tables"][self._main]
         added = [name for name in self._inputs if name not in facts["types"]]
         asked = {name: Column(name, "text", settled=True) for name in (*kept, *added)}
-        needs = Needs(self._labels, trained=asked, aliases=kept, code_page=self.code_page)
+        needs = Needs(
+            self._labels, trained=asked, aliases=kept, code_page=self.code_page, optional=self.model.fitted.optional
+        )
         try:
             main = query.replace(self._main, facts, paths, self.options, needs)
         except TooManyBadRows as error:
