@@ -394,7 +394,6 @@ def test_added_steps_are_tasks_whose_file_travels_in_the_yaml(mariadb, tmp_path,
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_one_compiled_pipeline_picks_up_each_new_span(mariadb, tmp_path, monkeypatch):
     header, *rows = PENGUINS.read_text().splitlines(keepends=True)
     days = tmp_path / "volume" / "days"
