@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..formats.preprocessing import Label
 from ..records.kernels import view
@@ -100,7 +99,7 @@ def _kept_cells(rows: Rows, slots: Slots, name: str) -> pa.Array:
         )
     if feature.kind == "bytes":
         try:
-            return pc.if_else(rows.has_text[slot], rows.text(slot).cast(pa.string()), None)
+            return rows.text(slot).take(pa.array(np.arange(len(rows)), mask=~rows.has_text[slot])).cast(pa.string())
         except pa.ArrowInvalid:
             raise DataError(f"--keep: {name!r} holds bytes that are not text. Keep another feature.") from None
     values = rows.ints[slot] if feature.kind == "int64" else rows.floats[slot].astype(np.float32)
