@@ -116,4 +116,5 @@ def spelled(array: pa.Array) -> pa.BinaryArray:
         return cells
     offsets, data = buffers(cells)
     # A null nearly always has no bytes, and then filling it needs no copy.
-    return cells.fill_null(b"") if np.diff(offsets)[~is_valid(cells)].any() else binary_array(offsets, data)
+    has_filled_null = ((offsets[1:] > offsets[:-1]) > is_valid(cells)).any()
+    return cells.fill_null(b"") if has_filled_null else binary_array(offsets, data)
