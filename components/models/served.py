@@ -18,7 +18,7 @@ from ..system.links import literal
 from .lists import in_parts, spelled, stored_items, text_tensor
 from .signatures import EXACT_SIGNATURE, FULL_SIGNATURE, RAW_SIGNATURE, keywords, output_name
 
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 12_000  # A call has a high fixed cost, and a usual chunk of a CSV is a little smaller.
 _opening = threading.Lock()
 
 

@@ -14,7 +14,7 @@ _ENSEMBLE_PRODUCTS = 1.5e11  # Weights times rows seen: about half a minute on t
 _ENSEMBLE_WEIGHTS, _ENSEMBLE_STEPS = 500_000, 1700
 _MOST_BINNED_NUMBERS, _MOST_BINNED_VALUES = 128, 2e8
 _MOST_POOLED = 32
-_MANY_ROWS, _FEW_INPUTS = 1_000_000, 64
+_MANY_ROWS, _FEW_INPUTS, _LEAN_BATCH = 1_000_000, 64, 8192
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,6 @@ class Shape:
         used = [] if fitted.bags or fitted.lists else fitted.used
         grids = (one.shape for one in fitted.inputs if used == [one.name] and one.size == numbers)
         return cls(numbers, categories, fitted.embedding_rows, fitted.labels, next(grids, ()), tuple(fitted.bags))
-
-    def width(self, model: ModelOptions) -> int:
-        """The values that the first hidden layer takes, apart from any bins."""
-        return self.numbers + self.categories * model.embedding_size + len(self.bags) * self.pooled_size(model)
 
     def pooled_size(self, model: ModelOptions) -> int:
         """The numbers that stand for a bag. Fewer than the outputs could not tell all classes apart."""
@@ -92,7 +88,7 @@ def choose_design(
         epochs = min(epochs, 25, round(4000 / math.sqrt(rows)) or 1)
         design = _forest(rows, epochs, train) if rows < _FEW_ROWS else _ensemble(rows, epochs, train)
         if rows >= _MANY_ROWS and model.lean:
-            design = _lean(design, shape.width(model))
+            design = _lean(rows, epochs, shape, train)
         design = replace(design, weight_decay=0.05 * min(1.0, 3000 / (design.steps or 3000)), warm_up=0.05)
 
     if model.dropout is not None:
@@ -126,9 +122,14 @@ def _forest(rows: int, epochs: int, train: TrainOptions) -> Design:
     return replace(design, bins=min(48, round(math.sqrt(rows) / 2.25)), binned_size=12, binned_spread=1.0)
 
 
-def _lean(design: Design, width: int) -> Design:
-    """With many rows, bins and members buy the last 0.001 of AUC at ten times the cost."""
-    return replace(design, is_lean=True, members=1, bins=0, hidden=(64, 64) if width <= _FEW_INPUTS else design.hidden)
+def _lean(rows: int, epochs: int, shape: Shape, train: TrainOptions) -> Design:
+    """With many rows, bins, members and width buy the last 0.001 of AUC at ten times the cost."""
+    is_narrow = shape.numbers + shape.categories <= _FEW_INPUTS and not shape.bags
+    # Each step updates the whole embedding table, so fewer and larger steps are cheaper.
+    train = train.model_copy(update={"batch_size": train.batch_size or _LEAN_BATCH})
+    return _paced(
+        rows, epochs, 1, train, learning_rate=0.007, hidden=(64, 64) if is_narrow else (128, 128), is_lean=True
+    )
 
 
 def _with_members(design: Design, rows_seen: int, shape: Shape, model: ModelOptions, earlier: Tensors) -> Design:
@@ -136,7 +137,8 @@ def _with_members(design: Design, rows_seen: int, shape: Shape, model: ModelOpti
     can_bin = len(shape.grid) < 2 and shape.numbers <= min(_MOST_BINNED_NUMBERS, _MOST_BINNED_VALUES / rows_seen)
     bins, binned_size = design.bins * can_bin if model.bins is None else model.bins, design.binned_size
 
-    width = shape.width(model) + shape.numbers * binned_size * bool(bins)
+    width = shape.numbers * (1 + binned_size * bool(bins)) + shape.categories * model.embedding_size
+    width += len(shape.bags) * shape.pooled_size(model)
     weights = sum(before * after for before, after in itertools.pairwise((width, *design.hidden)))
     affordable = int(min(_ENSEMBLE_PRODUCTS / rows_seen, _ENSEMBLE_WEIGHTS) / max(weights, 1))
     members = max(1, min(design.members, affordable))

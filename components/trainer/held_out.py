@@ -17,7 +17,7 @@ from .inputs import eval_fn
 from .objective import losses
 from .options import TrainOptions
 
-_ROWS_AT_ONCE = 1 << 16
+_ROWS_AT_ONCE, _SHUFFLED_AT_ONCE = 1 << 16, 512
 _IMPORTANCE_ROWS, _IMPORTANCE_PRODUCTS = 2048, 2e10
 
 
@@ -54,12 +54,14 @@ class Assessor:
         if pending:
             yield tuple(map(np.concatenate, zip(*pending, strict=True)))
 
-    def _loss(self, targets: np.ndarray, outputs: np.ndarray) -> float:
-        """The rows' sum of what training minimises."""
+    def _row_losses(self, targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """What training minimises."""
         parts = zip(self._losses, by_label(self._labels, targets, outputs), strict=True)
-        return sum(
-            float(np.sum(loss(tf.constant(targets), tf.constant(own)), dtype=np.float64)) for loss, (_, own) in parts
-        )
+        each = [loss(tf.constant(targets), tf.constant(own)) for loss, (_, own) in parts]
+        return np.sum(each, axis=0, dtype=np.float64)
+
+    def _loss(self, targets: np.ndarray, outputs: np.ndarray) -> float:
+        return float(self._row_losses(targets, outputs).sum())
 
     def score(self, split: str) -> tuple[dict[str, float], dict[str, float], float]:
         """The model's metrics, the trivial baseline's, and the mean of what training minimises."""
@@ -106,11 +108,15 @@ class Assessor:
         inputs, targets = next(next(iter(self.held_out.values())).rebatch(count).as_numpy_iterator())
         order = np.random.RandomState(0).permutation(len(targets))
         before, rises = self._loss(targets, self.outputs(inputs)), {}
-        for name, columns in places.items():
-            shuffled = {kind: matrix.copy() for kind, matrix in inputs.items()}
-            for kind, own in columns:
-                shuffled[kind][:, own] = inputs[kind][:, own][order]
-            rises[name] = (self._loss(targets, self.outputs(shuffled)) - before) / len(targets)
+        names, step = list(places), max(1, _SHUFFLED_AT_ONCE // len(targets))
+        for group in (names[at : at + step] for at in range(0, len(names), step)):
+            copies = {kind: np.repeat(matrix[None], len(group), 0) for kind, matrix in inputs.items()}
+            for at, name in enumerate(group):
+                for kind, own in places[name]:
+                    copies[kind][at, :, own] = inputs[kind][order, own]
+            outputs = self.outputs({kind: one.reshape(-1, one.shape[2]) for kind, one in copies.items()})
+            each = self._row_losses(np.tile(targets, (len(group), 1)), outputs).reshape(len(group), -1)
+            rises |= dict(zip(group, ((each.sum(axis=1) - before) / len(targets)).tolist(), strict=True))
         return dict(sorted(rises.items(), key=lambda item: -item[1]))
 
 

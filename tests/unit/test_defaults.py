@@ -112,7 +112,7 @@ def test_more_rows_get_larger_batches_fewer_epochs_and_a_lighter_model():
         choose_design(rows, Shape(28, 0, 0, [BINARY]), ModelOptions(), TrainOptions())
         for rows in (500, 50_000, 3_000_000_000)
     )
-    assert small.batch_size < middle.batch_size < huge.batch_size == 4096
+    assert small.batch_size < middle.batch_size < huge.batch_size == 8192
     assert min(small.epochs, middle.epochs) > huge.epochs == 1 and small.patience > huge.patience
     assert small.members > middle.members > huge.members == 1 and middle.bins > huge.bins == 0
 
@@ -130,7 +130,7 @@ def test_the_auc_of_merged_shards_is_scikit_learns(random, rows, tolerance):
 
 
 def test_a_million_rows_get_one_plain_member_whose_served_weights_are_those_that_train(random):
-    narrow, wide = Shape(28, 0, 0, [BINARY]), Shape(13, 26, 1000, [BINARY])
+    narrow, wide = Shape(28, 0, 0, [BINARY]), Shape(50, 26, 1000, [BINARY])
     designs = [choose_design(5_000_000, shape, ModelOptions(), TrainOptions()) for shape in (narrow, wide)]
     assert [(one.members, one.bins, one.hidden) for one in designs] == [(1, 0, (64, 64)), (1, 0, (128, 128))]
     assert choose_design(5_000_000, narrow, ModelOptions(bins=8, members=2), TrainOptions()).bins == 8

@@ -87,7 +87,8 @@ def test_what_cannot_be_answered_is_said(tmp_path, query, new, message):
 
 @pytest.mark.parametrize("past", ["past p", "(FROM past) p"])
 def test_a_condition_on_another_tables_label_stays(tmp_path, past):
-    query = f"SELECT s.id, any_value(s.y) AS y, avg(p.y) AS usual FROM sales s JOIN {past} USING (store) WHERE p.y > 0 GROUP BY ALL"
+    query = "SELECT s.id, any_value(s.y) AS y, avg(p.y) AS usual "
+    query += f"FROM sales s JOIN {past} USING (store) WHERE p.y > 0 GROUP BY ALL"
     trained = Queried(tmp_path, query, {"sales": SALES, "past": "store,y\n1,10\n1,-500\n2,40\n9,7\n"})
     assert trained.asked(NEW, ["usual"]) == ({"usual": [7, 40, 10, 10]}, [])
 
