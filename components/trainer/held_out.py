@@ -107,7 +107,7 @@ class Assessor:
         count = int(np.clip(_IMPORTANCE_PRODUCTS / (len(places) * max(products, 1)), 128, _IMPORTANCE_ROWS))
         inputs, targets = next(next(iter(self.held_out.values())).rebatch(count).as_numpy_iterator())
         order = np.random.RandomState(0).permutation(len(targets))
-        before, rises = self._loss(targets, self.outputs(inputs)), {}
+        before, rises = self._loss(targets, self.outputs(inputs)), dict[str, float]()
         names, step = list(places), max(1, _SHUFFLED_AT_ONCE // len(targets))
         for group in (names[at : at + step] for at in range(0, len(names), step)):
             copies = {kind: np.repeat(matrix[None], len(group), 0) for kind, matrix in inputs.items()}
