@@ -21,7 +21,7 @@ def warm_up() -> None:
     with files.temporary() as folder:
         path = os.path.join(folder, "rows.csv")
         with open(path, "w") as file:
-            file.write("count,share,kind,day\n" + "".join(f'{row},0.{row},"a",2024-01-31\n' for row in range(50)))
+            file.write("count,share,kind,day\n" + "".join(f'{row},0.{row},"a",2024-01-31\n' for row in range(500)))
         config = load_config({"data": {"path": path, "shards": 2}})
         table = convert(Request(config.data, config.split), folder)
         for rows in read_rows(os.path.join(folder, table.splits["train"].shards[0].path), Slots(table.features)):

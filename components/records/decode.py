@@ -11,7 +11,7 @@ from .usual import read_usual, usual_order
 from .wire import BYTES, FLOAT, next_field, next_varint
 
 SOUND, MALFORMED, OTHER_KIND, OTHER_LENGTH, UNLISTED = 0, 1, 2, 3, 4
-_LEAST_FOR_SHORTCUT = 8
+_LEAST_FOR_SHORTCUT = 100  # Records. For fewer, finding their order takes longer than it saves.
 IGNORED = 0  # In place of a feature's kind: known, and not wanted.
 
 
@@ -114,7 +114,7 @@ class Decoder:
 
     def __init__(self, slots: Slots, others: Slots | None = None) -> None:
         self._slots, self._refuse_unlisted = slots, others is not None
-        known = Slots([*slots.features, *(others.features if others else ())])
+        known = Slots([*slots.features, *others.features]) if others else slots
         self._table, self._index = known.table.copy(), index_of([feature.name for feature in known.features])
         self._table[len(slots.features) :, 0] = IGNORED
         self._order: Arrays = ()

@@ -1,7 +1,7 @@
 """The features of a table, and a batch of its rows held column by column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -192,6 +192,9 @@ def list_cells(items: pa.Array | np.ndarray, bounds: np.ndarray) -> pa.BinaryArr
 
 
 def concatenate(batches: Sequence[Rows], slots: Slots) -> Rows:
+    if len(batches) == 1:
+        return replace(batches[0], lines=None)
+
     def joined(part: str, kind: str, dtype: type) -> np.ndarray:
         return np.concatenate([np.empty((slots.totals[kind], 0), dtype), *(getattr(rows, part) for rows in batches)], 1)
 

@@ -46,7 +46,7 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
     sizes = [files.size(path) for path, *_ in tasks]
     described = {}
     with files.scratch(folder) as scratch:
-        samples = Workers(scratch, beam_args).map("Sampling", functools.partial(_sample_shard, slots), tasks, sizes)
+        samples = Workers(scratch, beam_args).stream("Sampling", functools.partial(_sample_shard, slots), tasks, sizes)
         for name, split in table.splits.items():
             rows = concatenate([next(samples) for _ in split.shards], slots)
             write_statistics(_describe(rows, slots, split.rows, split.missing, name == "train"), folder, name)
