@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 from ..formats.evaluation import Comparison, SplitScores
 from ..metrics.gates import ONCE_WITHOUT
-from ..metrics.names import is_lower_better, main_metric
+from ..metrics.names import is_built_in, is_lower_better, main_metric
 from ..system.errors import ConfigError
 from ..system.wording import counted, listing
 from .options import BlessingOptions, Threshold
 
-_UNDEFINED_AT_TIMES = ("auc", "r2")  # For rows of one class, or of one value.
+# What rows of one class or one value may lack, or rows of which none is flagged, by a metric that they would have.
+_UNDEFINED_AT_TIMES = {"r2": "rmse", **dict.fromkeys(("auc", "pr_auc", "precision", "recall", "f1"), "accuracy")}
 
 
 @dataclass
@@ -61,7 +62,7 @@ def judge(
         _compare(metric, rival, options, is_strict, verdict)
     elif options.max_drop is not None or is_strict:
         verdict.met.append(f"There is no serving model to compare with{' (evaluate.max_drop)' * (not is_strict)}.")
-    if not (verdict.met or verdict.doubts or verdict.refusals):
+    if not (verdict.met or verdict.doubts or verdict.refusals or options.baseline):
         verdict.met.append("No threshold is set, and there is no serving model to compare with.")
     return verdict
 
@@ -71,7 +72,9 @@ def _hold_to(threshold: Threshold, metric: str, found: SplitScores, verdict: Ver
     if threshold.slices:
         _require_own(metric, found, "evaluate.thresholds with slices")
     if metric not in found.metrics:
-        verdict.refusals.append(f"The {verdict.split} rows' labels are all the same, so {metric} is undefined.")
+        is_silent = metric == "precision"
+        why = "The model flags none of the {} rows" if is_silent else "The {} rows' labels are all the same"
+        verdict.refusals.append(f"{why.format(verdict.split)}, so {metric} is undefined.")
         return
     is_met, said = _against(found.metrics[metric], threshold)
     (verdict.met if is_met else verdict.refusals).append(f"The {verdict.split} {metric} {said} (evaluate.thresholds).")
@@ -84,15 +87,15 @@ def _hold_to(threshold: Threshold, metric: str, found: SplitScores, verdict: Ver
 
 
 def _require(metric: str, metrics: dict[str, float], key: str) -> None:
-    could_be = {"auc": "accuracy", "r2": "rmse"}.get(metric)
-    if metric not in metrics and not (could_be in metrics and metric in _UNDEFINED_AT_TIMES):
+    if metric not in metrics and _UNDEFINED_AT_TIMES.get(metric) not in metrics:
         raise ConfigError(f"{key}: this model has no metric {metric!r}. Choose among {listing(metrics)}.")
 
 
 def _require_own(metric: str, found: SplitScores, key: str) -> None:
-    """Slices and the serving model have only the metrics that the baseline has too."""
-    if metric in found.metrics and metric not in found.baseline:
-        raise ConfigError(f"{key} cannot go by {metric}, from train.metrics. Choose among {listing(found.baseline)}.")
+    """Slices and the serving model have only the built-in metrics."""
+    own = [name for name in found.metrics if is_built_in(name)]
+    if metric in found.metrics and metric not in own:
+        raise ConfigError(f"{key} cannot go by {metric}, from train.metrics. Choose among {listing(own)}.")
 
 
 def _against(value: float, threshold: Threshold) -> tuple[bool, str]:

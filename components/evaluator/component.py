@@ -42,16 +42,19 @@ class Executor(StepExecutor):
 
         model, baseline = call.inputs["model"], call.inputs.get("baseline_model")
         served, previous = (os.path.join(one.uri, SERVED) if one else "" for one in (model, baseline))
-        trained = RecordFields.parse(model.get_string_custom_property(properties.RECORD)).metrics or {}
+        trained = RecordFields.parse(model.get_string_custom_property(properties.RECORD))
         examples, folder = call.folders("examples", "evaluation")
         options = call.section(BlessingOptions, "options")
-        is_comparable = call.parameters.get("examples_are") != "other" and TrainerScores.is_in(model.uri)
-        checksums = TrainerScores.load(model.uri).splits if is_comparable else {}
+        scores = TrainerScores.load(model.uri) if TrainerScores.is_in(model.uri) else TrainerScores()
+        checksums = scores.splits if call.parameters.get("examples_are") != "other" else {}
         earlier = call.inputs.get("baseline_blessing")
         is_previous = baseline is not None and (content_of(baseline) or baseline.uri) == (
             content_of(model) or model.uri
         )
-        models = Models(served, previous, trained, checksums, earlier.uri if earlier else "", is_previous)
+        models = Models(
+            *(served, previous, trained.metrics or {}, checksums, earlier.uri if earlier else "", is_previous),
+            *(trained.baseline or {}, scores.learned_from_eval, scores.own_metrics),
+        )
         split = json.loads(call.parameters["split"])
         verdict, fields, experience = evaluate(examples, models, folder, options, call.beam_args, split)
         if split is not None:

@@ -6,16 +6,10 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
 from ..metrics.gates import GateOptions
-from ..metrics.names import is_lower_better
+from ..metrics.names import METRICS_BY_TASK, is_lower_better
 from ..system.errors import ConfigError
 from ..system.options import Options, one_or_many
 from ..system.wording import listing
-
-METRICS_BY_TASK = {
-    "regression": ("loss", "rmse", "mae", "r2"),
-    "binary": ("loss", "accuracy", "auc"),
-    "multi-class": ("loss", "accuracy"),
-}
 
 
 class Threshold(Options):
@@ -43,9 +37,16 @@ class BlessingOptions(GateOptions):
     )
     metric: str | None = Field(None, description="What that comparison goes by. Default: auc, accuracy or r2.")
     split: Literal["eval", "test"] | None = Field(None, description="Whose rows decide. Default: test, or else eval.")
+    baseline: str | None = Field(
+        None, description="A column with your present forecast, which the model must beat. It is no model input."
+    )
+    key: list[str] | None = Field(
+        None, description="Columns whose means are the baseline. Default: with `split.time`, those that name a series."
+    )
+    weight: str | None = Field(None, description="A column that says how much each row counts in the metrics.")
     tfma: bool = Field(False, description="Also run TensorFlow Model Analysis, which is slow.")
 
-    _lists = one_or_many("slices")
+    _lists = one_or_many("slices", "key")
 
     def check_metrics(self, tasks: Mapping[str, Collection[str]], added: Collection[str]) -> None:
         """Refuses the metrics that the model will not have.

@@ -36,7 +36,7 @@ class Paired:
             return None
         if (allowed := max_drop) is None:
             own = sample.take(sample.is_unseen) if is_unseen else sample
-            errors = paired_errors(rivals.model.labels, own.targets, own.model, own.previous, rivals.model.rows)
+            errors = paired_errors(own.drawn(rivals.model), own.model, own.previous, rivals.previous.labels)
             lead = (theirs - rivals.trivial.metrics().get(metric, theirs)) * (-1 if is_lower_better(metric) else 1)
             retraining = max(lead, 0) * (_RETRAINING_IN_TIME if self.is_later else _RETRAINING)
             allowed = float(np.hypot(_WORSE_ERRORS * errors.get(metric, 0), retraining))
@@ -49,7 +49,8 @@ class Paired:
         rivals, sample = self.scored.every, self.scored.sample
         labels, ours, theirs = rivals.model.labels, rivals.model.metrics(), rivals.trivial.metrics()
         trivial = np.broadcast_to(trivial_outputs(labels), sample.model.shape)
-        errors = paired_errors(labels, sample.targets, sample.model, trivial, rivals.model.rows)
+        errors = paired_errors(sample.drawn(rivals.model), sample.model, trivial, rivals.trivial.labels)
+        errors = {name: error for name, error in errors.items() if name in ours and name in theirs}
         signs = {name: 1 if standing(name, ours[name], theirs[name]) == "better" else -1 for name in errors}
         return {name: signs[name] * abs(ours[name] - theirs[name]) / max(errors[name], 1e-12) for name in errors}
 

@@ -1,7 +1,7 @@
 """Asks the exported model and the serving one about the raw rows, on Beam."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from ..formats.evaluation import Slice, SplitScores
 from ..formats.examples import Shard
 from ..formats.experience import Experience, Fit
+from ..formats.explanation import Explanation
 from ..formats.preprocessing import Label, Preprocessing
+from ..metrics.noise import intervals
 from ..metrics.scores import by_label
 from ..models.served import ServedModel
 from ..records.reading import read_rows, sampled
@@ -17,13 +19,19 @@ from ..records.rows import Rows, Slots, concatenate
 from ..system import files
 from ..system.errors import DataError
 from ..system.wording import listing
+from ..tables.identifiers import is_named_as_id
 from ..workers.tasks import Workers
+from .checks import check_weight
+from .mistakes import error_over_time, periods_of
+from .options import BlessingOptions
+from .references import choose_reference
 from .shard import FitSpan, Scored, ScoreShard, ShardTask
-from .slices import Slicer, choose_slicers
+from .slices import choose_slicers
 from .unseen import NONE, Data, unseen_from
 
 _PAIRS, _SAMPLED_SHARDS, _SAMPLED_ROWS = 1000, 8, 50_000
 _NOISE_ROWS, _SPAN_ROWS, _MOST_OUTPUTS = 20_000, 5000, 1_000_000
+_SHOWN_COLUMNS, _NOISE_PERIODS = 6, 20
 
 
 class Scoring:
@@ -48,11 +56,11 @@ class Scoring:
         return min(most, _MOST_OUTPUTS / sum(label.outputs for label in self.fitted.labels)) / max(rows, 1)
 
     def splits(
-        self, names: Collection[str], slices: list[str] | None, experience: Experience | None
+        self, wanted: Collection[str], options: BlessingOptions, experience: Experience | None
     ) -> dict[str, tuple[Scored, SplitScores]]:
         """Scores every row of these splits. One that has no labelled row is left out."""
         data, tasks = self._data, list[ShardTask]()
-        splits = {name: split for name, split in data.table.splits.items() if name in names and split.rows}
+        splits = {name: split for name, split in data.table.splits.items() if name in wanted and split.rows}
         for name, split in splits.items():
             times = {span.name: unseen_from(span, name, data, experience) for span in data.spans}
             unseen = {path: times[span.name] for span in data.spans for path in span.shards}
@@ -67,20 +75,32 @@ class Scoring:
             batches = [rows for task in chosen for rows in read_rows(task.path, slots, sampled(task.place, share))]
             return concatenate(batches, slots)
 
-        slicers = choose_slicers(slices, self._everything, self.fitted, sample)
-        slots = self._slots(*(one.feature.name for one in slicers), data.time)
-        work, sizes = (
-            ScoreShard(self.model, self.previous, slots, slicers, data.time),
-            [files.size(one.path) for one in tasks],
-        )
+        work, sizes = self._work(options, sample), [files.size(one.path) for one in tasks]
         results, found = self._workers.map("Scoring", work, tasks, sizes) if tasks else iter(()), {}
         for name, split in splits.items():
             scored = next(results)
             for _ in split.shards[1:]:
                 scored.merge(next(results))
             if scored.every.model.rows:
-                found[name] = scored, _described(scored, self.fitted.labels, slicers)
+                found[name] = scored, _described(scored, self.fitted.labels, work, bool(data.time))
         return found
+
+    def _work(self, options: BlessingOptions, sample: Callable[[Slots], Rows]) -> ScoreShard:
+        features, inputs = (
+            self._everything.by_name,
+            [one for one in self.fitted.inputs if not (one.shape or one.is_list)],
+        )
+        slicers = choose_slicers(options.slices, self._everything, self.fitted, sample)
+        reference = choose_reference(self._data, self.fitted.labels, options, self._workers)
+        weight, key = check_weight(options.weight, features), reference.columns if reference else ()
+        time = self._data.time or next((one.name for one in inputs if one.type == "date"), "")
+        ids = [name for name, one in features.items() if is_named_as_id(name) and not (one.shape or one.is_list)][:1]
+        explanation = Explanation.of_model(self.model)
+        ranked = {name: at for at, name in enumerate(explanation.ranking if explanation else ())}
+        telling = sorted((one.name for one in inputs), key=lambda name: ranked.get(name, len(ranked)))
+        shown = [name for name in dict.fromkeys([*ids, time, *key, *telling]) if name and not features[name].shape]
+        slots = self._slots(*(one.feature.name for one in slicers), time, weight, *key, *ids)
+        return ScoreShard(self.model, self.previous, slots, slicers, time, weight, reference, shown[:_SHOWN_COLUMNS])
 
     def fits(self, *asked: tuple[str, Mapping[str, list[Shard]]]) -> list[dict[str, list[Fit]]]:
         """For each model, how well it predicts a sample of each of its groups of shards."""
@@ -115,7 +135,8 @@ def _why_incomparable(earlier: ServedModel, fitted: Preprocessing, slots: Slots)
     return _lacking([feature.name for feature in earlier.fitted.inputs], slots) or earlier.misfit(slots)
 
 
-def _described(scored: Scored, labels: list[Label], slicers: list[Slicer]) -> SplitScores:
+def _described(scored: Scored, labels: list[Label], work: ScoreShard, is_later: bool) -> SplitScores:
+    slicers, model, sample = work.slicers, scored.every.model, scored.sample
     slices: dict[str, list[Slice]] = {slicer.feature.name: [] for slicer in slicers}
     for (column, _, value), scores in sorted(scored.slices.items(), key=lambda item: item[0]):
         slices[column].append(Slice(value=value, rows=scores.rows, metrics=scores.metrics()))
@@ -128,11 +149,19 @@ def _described(scored: Scored, labels: list[Label], slicers: list[Slicer]) -> Sp
             in_own_units = np.stack([(side * label.scales + label.means).ravel() for side in sides], axis=1)
             finite = in_own_units[np.isfinite(in_own_units).all(axis=1)]
             details[label.feature.name]["pairs"] = finite[: 2 * _PAIRS].tolist()
+    periods = periods_of(sample.times, _NOISE_PERIODS) if is_later and len(sample.times) else None
+    sides = sample.times, sample.targets, sample.weights, sample.model, sample.baseline
     return SplitScores(
-        rows=scored.every.model.rows,
+        rows=model.rows,
         left_out_rows=scored.left_out,
         metrics=scored.every.model.metrics(),
-        baseline=scored.every.trivial.metrics(),
+        intervals=intervals(model, sample.drawn(model), sample.model, periods),
+        baseline=(scored.covered[1] if work.reference else scored.every.trivial).metrics(),
+        baseline_name=work.reference.name if work.reference else "",
+        baseline_rows=scored.covered[0].rows,
+        beside_baseline=scored.covered[0].metrics(),
+        worst=scored.worst,
+        over_time=error_over_time(work.slots.by_name[work.time], labels, *sides) if work.time else None,
         previous=scored.every.previous.metrics() if scored.every.previous.rows else None,
         slices=slices,
         details=details,

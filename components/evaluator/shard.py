@@ -1,20 +1,26 @@
 """Scores one shard of raw rows, or a sample of one span."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
+from ..formats.evaluation import WorstRow
 from ..formats.experience import Fit
 from ..formats.preprocessing import Label
+from ..metrics.baseline import trivial_outputs
 from ..metrics.fit import fits_of
+from ..metrics.noise import Drawn
 from ..metrics.scores import Scores
-from ..models.labels import encode_label, label_in
+from ..models.labels import labelled
 from ..models.served import load_model
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate
+from ..system.errors import DataError
+from .mistakes import MOST_ROWS, worst_rows
+from .references import Reference
 from .slices import Slicer
 
 
@@ -25,9 +31,15 @@ class Sample(NamedTuple):
     model: np.ndarray
     previous: np.ndarray  # The model's own, if there is no other.
     is_unseen: np.ndarray  # By the previous model.
+    weights: np.ndarray
+    baseline: np.ndarray
+    times: np.ndarray
 
     def take(self, chosen: np.ndarray) -> "Sample":
         return Sample(*(part[chosen] for part in self))
+
+    def drawn(self, whole: Scores) -> Drawn:
+        return Drawn(whole.labels, self.targets, whole.rows, self.weights)
 
 
 @dataclass
@@ -39,14 +51,15 @@ class Rivals:
     previous: Scores
 
     @classmethod
-    def of(cls, labels: list[Label]) -> "Rivals":
-        return cls(Scores(labels), Scores(labels), Scores(labels))
+    def of(cls, labels: list[Label], previous: list[Label] | None = None) -> "Rivals":
+        """`previous` are the same labels with that model's own way of deciding."""
+        return cls(Scores(labels), Scores([label.undecided for label in labels]), Scores(previous or labels))
 
     def add(self, rows: Sample, has_previous: bool) -> None:
-        self.model.add(rows.targets, rows.model)
-        self.trivial.add_baseline(rows.targets)
+        self.model.add(rows.targets, rows.model, rows.weights)
+        self.trivial.add_baseline(rows.targets, rows.weights)
         if has_previous:
-            self.previous.add(rows.targets, rows.previous)
+            self.previous.add(rows.targets, rows.previous, rows.weights)
 
     def merge(self, other: "Rivals") -> None:
         self.model.merge(other.model)
@@ -58,21 +71,33 @@ class Rivals:
 class Scored:
     every: Rivals
     unseen: Rivals  # On the rows that the previous model was not trained on.
+    covered: tuple[Scores, Scores]  # The model's and a `Reference`'s, on the rows which that has an answer for.
     slices: dict[tuple[str, float, str], Scores] = field(default_factory=dict)  # By column, place and name.
     pairs: list[np.ndarray] = field(default_factory=list)  # A sample of rows to draw: their labels, then their outputs.
     samples: list[Sample] = field(default_factory=list)  # A larger one, to measure noise by.
+    worst: list[WorstRow] = field(default_factory=list)
     left_out: int = 0
     start: float = math.inf  # The earliest time, in a split by time.
+
+    @classmethod
+    def of(cls, labels: list[Label], previous: list[Label] | None = None) -> "Scored":
+        return cls(Rivals.of(labels, previous), Rivals.of(labels, previous), (Scores(labels), Scores(labels)))
 
     def merge(self, other: "Scored") -> None:
         self.every.merge(other.every)
         self.unseen.merge(other.unseen)
+        for scores, more in zip(self.covered, other.covered, strict=True):
+            scores.merge(more)
         for key, scores in other.slices.items():
             self.slices.setdefault(key, Scores(scores.labels)).merge(scores)
         self.pairs += other.pairs
         self.samples += other.samples
+        self.add_worst(other.worst)
         self.left_out += other.left_out
         self.start = min(self.start, other.start)
+
+    def add_worst(self, rows: list[WorstRow]) -> None:
+        self.worst = sorted(self.worst + rows, key=lambda row: -row["error"])[:MOST_ROWS]
 
     @property
     def sample(self) -> Sample:
@@ -93,34 +118,56 @@ class ScoreShard:
     previous: str
     slots: Slots
     slicers: list[Slicer]
-    time: str = ""  # The column of a split by time.
+    time: str  # The column of a split by time, or else any of dates.
+    weight: str
+    reference: Reference | None
+    shown: Sequence[str]  # The columns that describe a worst row.
 
     def __call__(self, task: ShardTask) -> Scored:
-        model, previous = load_model(self.model), self.previous and load_model(self.previous)
+        model, previous = load_model(self.model), load_model(self.previous) if self.previous else None
         labels, seen = model.fitted.labels, 0
-        scored = Scored(Rivals.of(labels), Rivals.of(labels))
+        theirs = zip(labels, (previous or model).fitted.labels, strict=True)
+        scored = Scored.of(labels, [label.deciding_as(other) for label, other in theirs])
         for every in read_rows(task.path, self.slots):
-            rows, targets = _labelled(every, self.slots, labels)
+            rows, targets = labelled(every, self.slots, labels)
             scored.left_out += len(every) - len(rows)
             if not len(rows):
                 continue
             outputs = _outputs(model.answer(rows, self.slots), labels)
-            theirs = _outputs(previous.answer(rows, self.slots), labels) if previous else outputs
+            earlier = _outputs(previous.answer(rows, self.slots), labels) if previous else outputs
             times = rows.numbers(self.slots, self.time)[0] if self.time else np.zeros(len(rows))
-            answered = Sample(targets, outputs, theirs, times >= task.unseen_from)
-            scored.every.add(answered, bool(previous))
-            if previous and answered.is_unseen.any():
-                scored.unseen.add(answered.take(answered.is_unseen), True)
-            for slicer in self.slicers:
-                for key, chosen in slicer.cut(rows, self.slots):
-                    own = scored.slices.setdefault((slicer.feature.name, *key), Scores(labels))
-                    own.add(targets[chosen], outputs[chosen])
+            trivial = np.broadcast_to(trivial_outputs(labels), outputs.shape)
+            baseline = self.reference.outputs(rows, self.slots) if self.reference else trivial
+            is_unseen = np.nan_to_num(times) >= task.unseen_from
+            answered = Sample(targets, outputs, earlier, is_unseen, self._weights(rows), baseline, times)
+            self._score(scored, rows, answered)
             numbers = np.arange(seen, seen + len(rows))
             chosen = sampled(task.place, task.pair_share)(numbers)
             scored.pairs.append(np.c_[targets[chosen], outputs[chosen]])
             scored.samples.append(answered.take(sampled(task.place, task.sample_share)(numbers)))
             scored.start, seen = min(scored.start, float(times.min())), seen + len(rows)
         return scored
+
+    def _weights(self, rows: Rows) -> np.ndarray:
+        weights = rows.numbers(self.slots, self.weight)[0] if self.weight else np.ones(len(rows))
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise DataError(f"evaluate.weight: {self.weight!r} is empty or negative in some rows. Give each 0 or more.")
+        return weights
+
+    def _score(self, scored: Scored, rows: Rows, answered: Sample) -> None:
+        labels, sides = scored.every.model.labels, (answered.targets, answered.model)
+        scored.every.add(answered, bool(self.previous))
+        if self.previous and answered.is_unseen.any():
+            scored.unseen.add(answered.take(answered.is_unseen), True)
+        if self.reference and len((own := answered.take(np.isfinite(answered.baseline).all(axis=1))).targets):
+            for scores, outputs in zip(scored.covered, (own.model, own.baseline), strict=True):
+                scores.add(own.targets, outputs, own.weights)
+        for slicer in self.slicers:
+            for key, chosen in slicer.cut(rows, self.slots):
+                scores = scored.slices.setdefault((slicer.feature.name, *key), Scores(labels))
+                scores.add(answered.targets[chosen], answered.model[chosen], answered.weights[chosen])
+        floor = scored.worst[-1]["error"] if len(scored.worst) == MOST_ROWS else 0
+        scored.add_worst(worst_rows(rows, self.slots, self.shown, labels, sides, floor))
 
 
 @dataclass(frozen=True)
@@ -134,20 +181,8 @@ class FitSpan:
         folder, paths, share = task
         model = load_model(folder)
         batches = [rows for at, path in enumerate(paths) for rows in read_rows(path, self.slots, sampled(at, share))]
-        rows, targets = _labelled(concatenate(batches, self.slots), self.slots, self.labels)
+        rows, targets = labelled(concatenate(batches, self.slots), self.slots, self.labels)
         return fits_of(self.labels, targets, _outputs(model.answer(rows, self.slots), self.labels)) if len(rows) else []
-
-
-def _labelled(rows: Rows, slots: Slots, labels: list[Label]) -> tuple[Rows, np.ndarray]:
-    """The rows that have usable labels, and those labels."""
-    targets = np.concatenate([_encoded(rows, slots, label) for label in labels], axis=1)
-    is_sound = np.isfinite(targets).all(axis=1)
-    return (rows, targets) if is_sound.all() else (rows.take(np.flatnonzero(is_sound)), targets[is_sound])
-
-
-def _encoded(rows: Rows, slots: Slots, label: Label) -> np.ndarray:
-    with tf.device("/CPU:0"):
-        return encode_label(label, label_in(rows, slots, label)).numpy()
 
 
 def _outputs(answers: list[np.ndarray], labels: list[Label]) -> np.ndarray:

@@ -16,6 +16,14 @@ MISSING, OTHER = "(missing)", "(other)"
 _MOST_NUMBERS, _RANGES, _USUAL_COLUMNS, _USUAL_VALUES = 100, 5, 3, 12
 
 
+def spelled(feature: Feature, value: float) -> str:
+    if feature.type == "date":
+        return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00")
+    if feature.type == "time":
+        return str(np.datetime64(int(value), "s"))[11:]
+    return str(np.float32(value)) if feature.type == "float" else str(int(value))
+
+
 @dataclass(frozen=True)
 class Slicer:
     feature: Feature
@@ -23,11 +31,7 @@ class Slicer:
     known: frozenset[str] = frozenset()  # If there are any, all other values make one slice.
 
     def _spelled(self, value: float) -> str:
-        if self.feature.type == "date":
-            return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00")
-        if self.feature.type == "time":
-            return str(np.datetime64(int(value), "s"))[11:]
-        return str(np.float32(value)) if self.feature.type == "float" else str(int(value))
+        return spelled(self.feature, value)
 
     def cut(self, rows: Rows, slots: Slots) -> Iterator[tuple[tuple[float, str], np.ndarray]]:
         """Each slice's place in the order and its name, with the indexes of its rows."""

@@ -6,17 +6,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..formats.anomalies import SpanCheck
-from ..formats.evaluation import Evaluation, Metrics, ScoredLabel
+from ..formats.evaluation import Evaluation, Metrics, ScoredLabel, SplitScores
 from ..formats.experience import Experience, SeenSpan
+from ..formats.preprocessing import Decision, Label
 from ..formats.record_fields import BlessingFacts, RecordFields
 from ..formats.trainer_scores import Checksums
 from ..metrics.baseline import shortfalls
 from ..metrics.fit import fits_of
 from ..metrics.gates import NEAR, ONCE_WITHOUT, Place, remedy, tell_of
+from ..metrics.names import is_built_in
 from ..models.served import forget_models
-from ..system import events, files
+from ..system import files
 from ..workers.tasks import Workers
 from .blessing import Rival, Verdict, judge
+from .doubts import doubts_of_classes, hold_to_baseline
 from .options import BlessingOptions
 from .paired import Paired
 from .scoring import Scoring
@@ -37,6 +40,9 @@ class Models:
     checksums: Mapping[str, Checksums] = field(default_factory=dict)  # The Trainer's, if the rows are the same.
     previous_blessing: str = ""  # The folder that has the serving model's experience.
     is_previous: bool = False  # Whether the model is itself the serving one.
+    trained_baseline: Mapping[str, Metrics] = field(default_factory=dict)
+    learned_from_eval: bool = False  # Then only the Trainer has honest metrics of those rows.
+    own_metrics: Sequence[str] = ()
 
 
 def evaluate(
@@ -51,24 +57,27 @@ def evaluate(
     data = Data.of(examples, split)
     experience, is_strict = experience_in(models.previous_blessing, data), options.is_strict(data.has_window)
     names = [name for name in data.table.splits if name != "train" or name in models.checksums]
+    names = [name for name in names if not (name == "eval" and models.learned_from_eval)]
     with files.scratch(folder) as scratch:
         workers = Workers(scratch, beam_args)
         scoring = Scoring(data, models.served, "" if models.is_previous else models.previous, workers)
         try:
-            results = scoring.splits(names, options.slices, experience)
+            results = scoring.splits(names, options, experience)
             held_out = {name: scored for name, (scored, _) in results.items() if name != "train"}
             checks, seen = _check_spans(data, scoring, held_out, experience, options)
         finally:
             forget_models()
     splits, labels = {name: results[name][1] for name in held_out}, scoring.fitted.labels
     evaluation = Evaluation(
-        labels=[ScoredLabel(name=one.feature.name, task=one.task, classes=one.class_names) for one in labels],
+        labels=list(map(_scored_label, labels)),
         splits={name: found.model_copy(deep=True) for name, found in splits.items()},
         spans=checks if data.has_window else [],
     )
     for name, found in splits.items():  # The Trainer has scored the Keras metrics that the config adds.
         further = models.trained.get(name, {}).items()
-        found.metrics |= {key: value for key, value in further if key not in found.metrics and key != "loss"}
+        is_own = {key: key.partition("/")[0] in models.own_metrics for key, _ in further}
+        found.metrics |= {key: value for key, value in further if is_own[key] or not is_built_in(key)}
+        found.intervals = {key: bounds for key, bounds in found.intervals.items() if not is_own.get(key)}
 
     paired = {name: Paired(scored, bool(data.time)) for name, scored in held_out.items()}
     rival = Rival(
@@ -78,14 +87,17 @@ def evaluate(
         has_record=bool(experience),
     )
     verdict = judge(splits, options, rival if models.previous or models.previous_blessing else None, is_strict)
-    if verdict.split and is_strict:
-        other = next((own for name, own in paired.items() if name != verdict.split), None)
-        verdict.refusals += paired[verdict.split].shortfalls(verdict.split, other)
-    elif verdict.split:
-        for shortfall in shortfalls(
-            labels, verdict.split, splits[verdict.split].metrics, splits[verdict.split].baseline
-        ):
-            events.warn(shortfall)
+    if verdict.split and "loss" in (found := splits[verdict.split]).metrics:
+        if is_strict:
+            other = next((own for name, own in paired.items() if name != verdict.split), None)
+            verdict.refusals += paired[verdict.split].shortfalls(verdict.split, other)
+        else:
+            verdict.doubts += shortfalls(
+                labels, verdict.split, found.metrics, held_out[verdict.split].every.trivial.metrics()
+            )
+        if found.baseline_name:
+            hold_to_baseline(found, options, is_strict, verdict)
+        verdict.doubts += doubts_of_classes(labels, verdict.split, found)
     checksums = {name: scored.every.model.checksums() for name, (scored, _) in results.items()}
     skews = [why_skewed(name, checksums.get(name, _NO_ROWS), own) for name, own in models.checksums.items()]
     verdict.refusals[:0] = list(filter(None, skews))[-1:] + _refusals(checks)
@@ -102,17 +114,33 @@ def evaluate(
 
         slices, paths = list(splits[verdict.split].slices), {"tfma": "tfma"}
         analyse(examples, verdict.split, models.served, slices, os.path.join(folder, "tfma"), workers)
-    previous = splits[verdict.split].previous if verdict.split else None
-    fields = RecordFields(
-        metrics={name: found.metrics for name, found in splits.items()},
-        baseline={name: found.baseline for name, found in splits.items()},
-        evaluation=BlessingFacts(
-            blessed=not verdict.refusals, split=verdict.split, reasons=verdict.reasons, previous=previous
-        ),
-        paths=paths,
-    )
+    fields = _record_fields(splits, verdict, models, options).model_copy(update={"paths": paths})
     starts = {name: scored.start for name, scored in held_out.items() if data.time}
-    return verdict, fields, Experience(spans=seen, starts=starts)
+    return verdict, fields, Experience(spans=seen, starts=starts, learned_from_eval=models.learned_from_eval)
+
+
+def _scored_label(label: Label) -> ScoredLabel:
+    found = ScoredLabel(name=label.feature.name, task=label.task, classes=label.class_names)
+    if label.task == "binary":
+        found |= {"positive": label.positive, "threshold": (label.decision or Decision()).threshold}
+    return found
+
+
+def _record_fields(
+    splits: Mapping[str, SplitScores], verdict: Verdict, models: Models, options: BlessingOptions
+) -> RecordFields:
+    judged = splits.get(verdict.split or "")
+    facts = BlessingFacts(blessed=not verdict.refusals, split=verdict.split, reasons=verdict.reasons)
+    facts |= {"previous": judged.previous if judged else None, "doubts": verdict.doubts}
+    facts |= {"baseline": judged.baseline_name if judged else "", "weight": options.weight or ""}
+    learned = ["eval"] * models.learned_from_eval
+    return RecordFields(
+        metrics={name: models.trained[name] for name in learned} | {name: one.metrics for name, one in splits.items()},
+        intervals={name: one.intervals for name, one in splits.items()},
+        baseline={name: models.trained_baseline[name] for name in learned}
+        | {name: one.baseline for name, one in splits.items()},
+        evaluation=facts,
+    )
 
 
 def _check_spans(

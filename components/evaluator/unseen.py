@@ -69,6 +69,6 @@ def unseen_from(span: Span, split: str, data: Data, experience: Experience | Non
     met = [one for one in experience.spans if one.number == span.number or one.sha256 == span.sha256]
     if not met:
         return ALL
-    if any(one.split != data.rule(span) for one in met):
+    if any(one.split != data.rule(span) for one in met) or (split == "eval" and experience.learned_from_eval):
         return NONE
     return experience.starts.get(split, NONE) if data.time else ALL

@@ -46,6 +46,9 @@ class Blocks(Document):
         bags = self.bags or {}
         return {"numbers": self.widths[0], "categories": self.widths[1] - sum(bags.values()), **bags}
 
+    def rows_in(self, split: str) -> int:
+        return self.splits[split].rows if split in self.splits else 0
+
     def paths(self, split: str) -> list[str]:
         return [os.path.join(self.folder, shard.path) for shard in self.splits[split].shards]
 

@@ -1,7 +1,7 @@
 """What the Evaluator found."""
 
 from pydantic import BaseModel
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 from .anomalies import SpanCheck
 from .document import Document
@@ -18,23 +18,47 @@ class Slice(BaseModel):
 class Details(TypedDict, total=False):
     confusion: list[list[int]]  # A row for each true class.
     roc: list[list[float]]  # Pairs of false and true positive rates.
+    thresholds: list[list[float]]  # Each with its recall, its precision and the share of rows that it flags.
+    calibration: list[list[float]]  # Groups' mean probability of the positive class, and its true share.
     pairs: list[list[float]]  # A sample of true and predicted values.
+
+
+class WorstRow(TypedDict):
+    error: float  # In standard deviations or in probability.
+    true: str
+    predicted: str
+    cells: dict[str, str]  # A few of them, by column.
+
+
+class OverTime(TypedDict):
+    column: str
+    type: str
+    metric: str
+    points: list[list[float]]  # Each period's start, the model's error and the baseline's.
 
 
 class SplitScores(BaseModel):
     rows: int
     left_out_rows: int = 0  # For want of a usable label.
     metrics: Metrics
+    intervals: dict[str, list[float]] = {}  # Of 95%, by metric.
     baseline: Metrics = {}
+    baseline_name: str = ""  # Empty for the trivial answer.
+    baseline_rows: int = 0  # Those that such a baseline has an answer for.
+    beside_baseline: Metrics = {}  # The model's on those.
     previous: Metrics | None = None  # The serving model's, on the same rows.
     slices: dict[str, list[Slice]] = {}  # By column.
     details: dict[str, Details] = {}  # By label.
+    worst: list[WorstRow] = []
+    over_time: OverTime | None = None
 
 
 class ScoredLabel(TypedDict):
     name: str
     task: str
     classes: list[str]
+    positive: NotRequired[int]
+    threshold: NotRequired[float]
 
 
 class Comparison(BaseModel):

@@ -36,3 +36,4 @@ class Experience(Document):
 
     spans: list[SeenSpan]  # Those of its window, after some that the models before it had.
     starts: dict[str, float] = {}  # Of a time split: the earliest time in eval and in test.
+    learned_from_eval: bool = False

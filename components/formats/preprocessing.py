@@ -51,6 +51,10 @@ class Category:
     first_row: int = 0
     part: str = ""  # For a date or a time, the part of the calendar that is looked up.
 
+    @property
+    def title(self) -> str:
+        return f"{self.feature} ({self.part})" if self.part else self.feature
+
 
 @dataclass(frozen=True)
 class ListForm:
@@ -97,6 +101,15 @@ def numbered(name: str, at: int) -> str:
 
 
 @dataclass(frozen=True)
+class Decision:
+    """How a trained model answers a class, where that is not simply the likeliest."""
+
+    positive: int = 1  # Of two classes, the one that is answered where its probability is above `threshold`.
+    threshold: float = 0.5
+    factors: list[float] = field(default_factory=list)  # Of more, the class's probability is multiplied by its own.
+
+
+@dataclass(frozen=True)
 class Label:
     feature: Feature
     task: Literal["regression", "binary", "multi-class"]
@@ -106,6 +119,24 @@ class Label:
     shares: list[float] = field(default_factory=list)  # Of each class among the training rows.
     # The training rows' mean z-score, which is 0 unless the scaling is that of an earlier model.
     centres: list[float] = field(default_factory=list)
+    decision: Decision | None = None  # In version 3. The Trainer adds it to the model's own copy.
+
+    @property
+    def positive(self) -> int:
+        """Of two classes, the one that precision and recall are about."""
+        return self.decision.positive if self.decision else 1
+
+    @property
+    def undecided(self) -> "Label":
+        """As it is for one that answers the likeliest class."""
+        return dataclasses.replace(self, decision=None if self.positive else Decision(0))
+
+    def deciding_as(self, other: "Label") -> "Label":
+        """With the decisions of another model of these classes, and this one's positive class."""
+        decision = other.decision or Decision()
+        if decision.positive != self.positive:
+            decision = Decision(self.positive, 1 - decision.threshold)
+        return dataclasses.replace(self, decision=decision if self.task == "binary" else other.decision)
 
     @property
     def outputs(self) -> int:
@@ -128,7 +159,7 @@ class Weight:
 
 class Preprocessing(Document):
     FILE = "preprocessing.json"
-    VERSION = 2
+    VERSION = 3
 
     inputs: list[Feature]  # What the model is served.
     label: Label
@@ -148,10 +179,16 @@ class Preprocessing(Document):
 
     @model_serializer(mode="wrap")
     def _stored(self, fields_of: Any) -> Any:
-        return {name: value for name, value in fields_of(self).items() if value or name not in _ADDED}
+        stored = {name: value for name, value in fields_of(self).items() if value or name not in _ADDED}
+        for label in (stored["label"], *stored["further_labels"]):
+            if not label["decision"]:
+                del label["decision"]
+        return stored
 
     @property
     def least_version(self) -> int:
+        if any(label.decision for label in self.labels):
+            return 3
         return 2 if any(getattr(self, name) for name in _ADDED) else 1
 
     def save(self, folder: str) -> None:
@@ -167,6 +204,9 @@ class Preprocessing(Document):
     @property
     def labels(self) -> list[Label]:
         return [self.label, *self.further_labels]
+
+    def with_labels(self, labels: list[Label]) -> "Preprocessing":
+        return self.model_copy(update={"label": labels[0], "further_labels": labels[1:]})
 
     @property
     def features(self) -> list[Feature]:

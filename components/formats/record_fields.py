@@ -25,6 +25,11 @@ class TrainingFacts(TypedDict, total=False):
     input_rows_per_second: float
     bottleneck: str
     epochs: int
+    folds: int
+    trees: int
+    positive: str
+    positive_share: float
+    threshold: float
 
 
 class TuningFacts(TypedDict, total=False):
@@ -37,12 +42,16 @@ class BlessingFacts(TypedDict, total=False):
     split: str | None
     reasons: list[str]
     previous: Metrics | None
+    doubts: list[str]  # What is wrong with a model that was blessed all the same.
+    baseline: str  # What the baseline is, unless it is the trivial answer.
+    weight: str  # The column that the metrics are weighted by.
 
 
 class RecordFields(Document):
-    OMITTED_IF_NONE = ("metrics", "baseline", "training", "tuning", "evaluation", "query")
+    OMITTED_IF_NONE = ("metrics", "intervals", "baseline", "training", "tuning", "evaluation", "query")
 
     metrics: dict[str, Metrics] | None = None
+    intervals: dict[str, dict[str, list[float]]] | None = None
     baseline: dict[str, Metrics] | None = None
     training: TrainingFacts | None = None
     tuning: TuningFacts | None = None

@@ -7,6 +7,8 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from ..system import files
 
+PLAIN_HISTOGRAM, LOG_HISTOGRAM = "report_histogram", "report_log_histogram"  # A number has one, as a custom statistic.
+
 
 def statistics_file(folder: str, split: str) -> str:
     return os.path.join(folder, f"Split-{split}", "FeatureStats.pb")

@@ -21,3 +21,5 @@ class TrainerScores(Document):
     FILE = "scores.json"
 
     splits: dict[str, Checksums] = {}
+    learned_from_eval: bool = False
+    own_metrics: list[str] = []  # Those of `train.metrics` that take the name of a built-in one, and its place.

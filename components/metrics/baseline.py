@@ -28,11 +28,13 @@ def shortfalls(
     said = []
     for label in labels:
         suffix = f"/{label.feature.name}" if labels[1:] else ""
-        name, guess = ("accuracy" + suffix, "commonest class") if label.classes else ("rmse" + suffix, "mean")
-        if name in ours and standing(name, ours[name], trivial[name]) != "better":
+        name, guess = ("accuracy", "commonest class") if label.classes else ("rmse", "mean")
+        # Where a class is rare, or a threshold is chosen, a good model may well be less accurate.
+        names = [one + suffix for one in ([name, "loss"] if label.task == "binary" else [name]) if one + suffix in ours]
+        if names and all(standing(one, ours[one], trivial[one]) != "better" for one in names):
             auc = f", with an AUC of {found:.4g}" if (found := ours.get("auc" + suffix)) else ""
             said.append(
-                f"The model does not beat always answering the {guess}: its {split} {name} is {ours[name]:.4g} "
-                f"against {trivial[name]:.4g}{auc}. Check the label and the columns, or train for longer."
+                f"The model does not beat always answering the {guess}: its {split} {names[0]} is {ours[names[0]]:.4g} "
+                f"against {trivial[names[0]]:.4g}{auc}. Check the label and the columns, or train for longer."
             )
     return said

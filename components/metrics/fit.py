@@ -13,7 +13,7 @@ import numpy as np
 from ..formats.experience import Fit
 from ..formats.preprocessing import Label
 from .baseline import trivial_outputs
-from .scores import by_label
+from .scores import as_outputs, by_label
 
 # The shares of the usual association at which it is lost: whatever the error, and if that has grown by `_GROWN`.
 _LOST, _WEAKENED, _GROWN = 0.25, 0.35, 1.5
@@ -29,8 +29,7 @@ def fits_of(labels: Sequence[Label], targets: np.ndarray, outputs: np.ndarray) -
 
 def _fit(label: Label, targets: np.ndarray, outputs: np.ndarray) -> Fit:
     scales = np.array(label.scales or 1 / min(label.outputs, 2))  # Two probabilities are off for each mistake.
-    if label.classes:
-        targets = (targets == np.arange(len(label.classes))[-label.outputs :]).astype(np.float64)
+    targets = as_outputs(label, targets.astype(np.float64))
     errors = [np.abs(one - targets) * scales for one in (outputs, np.array(trivial_outputs([label])))]
     error, trivial = (float((one.sum(axis=1) if label.classes else one).mean()) for one in errors)
     answers, truths = (np.apply_along_axis(_ranks, 0, side) for side in (outputs, targets))

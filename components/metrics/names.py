@@ -3,7 +3,18 @@
 import re
 from collections.abc import Collection
 
+_OF_DECISIONS = ("precision", "recall", "f1", "calibration_error")
+METRICS_BY_TASK = {
+    "regression": ("loss", "rmse", "mae", "r2"),
+    "binary": ("loss", "accuracy", "auc", "pr_auc", *_OF_DECISIONS),
+    "multi-class": ("loss", "accuracy", *_OF_DECISIONS),
+}
+RARE = 0.1  # Below this share of the rows, a class counts as rare.
 _LOWER_IS_BETTER = re.compile("loss|rmse|mae|error|crossentropy|hinge|divergence|poisson|logcosh|false_")
+
+
+def is_built_in(metric: str) -> bool:
+    return any(metric.partition("/")[0] in names for names in METRICS_BY_TASK.values())
 
 
 def is_lower_better(metric: str) -> bool:
@@ -16,3 +27,15 @@ def main_metric(metrics: Collection[str]) -> str:
     if sum(name.startswith("auc/") for name in metrics) < sum(name.startswith("accuracy/") for name in metrics):
         usual = usual[1:]  # Some of the labels have no AUC.
     return next((name for name in usual if name in metrics), "loss")
+
+
+def headline_metrics(
+    metrics: Collection[str], asked: str | None = None, positive_share: float | None = None, has_threshold: bool = False
+) -> list[str]:
+    """Those to show first. With rare positives, the AUC and the accuracy are high even if most flags are false."""
+    is_rare = (positive_share or 1) < RARE
+    first = [asked, "pr_auc" if is_rare else None, main_metric(metrics)]
+    others = ["recall", "precision"] if is_rare or has_threshold else ["accuracy", "rmse", "loss"]
+    leading = [name for name in first if name and name in metrics][:1]
+    further = [name for name in dict.fromkeys([*others, "r2"]) if name in metrics and name not in leading]
+    return [*leading, *further][: 3 if is_rare or has_threshold else 2]

@@ -9,66 +9,47 @@ from ..formats.evaluation import Details
 from ..formats.preprocessing import Label
 from ..formats.trainer_scores import Checksums
 from .baseline import trivial_outputs
+from .decisions import decide
+from .ranking import Ranked, Ranking
 
 _EPSILON = 1e-7
-_MOST_EXACT_SCORES, _STEPS_FOR_EACH_LOGIT = 1 << 17, 2048
-_MOST_CONFUSED_CLASSES = 100
-
-
-class _Ranking:
-    """How many negatives and positives have each score: exact up to 131,072 scores, then on a fine grid of logits."""
-
-    def __init__(self) -> None:
-        self._parts: list[tuple[np.ndarray, np.ndarray]] = []
-        self._is_coarse = False
-
-    def add(self, scores: np.ndarray, counts: np.ndarray) -> None:
-        self._parts.append((scores, counts))
-        if sum(len(scores) for scores, _ in self._parts) > 2 * _MOST_EXACT_SCORES:
-            self.counts()
-
-    def merge(self, other: "_Ranking") -> None:
-        self._is_coarse |= other._is_coarse
-        for part in other._parts:
-            self.add(*part)
-
-    def counts(self) -> np.ndarray:
-        """With the shape (2, scores), from the lowest score up."""
-        scores, counts = (np.concatenate(arrays, axis=-1) for arrays in zip(*self._parts, strict=True))
-        if not self._is_coarse:
-            scores, places = np.unique(scores, return_inverse=True)
-            counts = np.stack([np.bincount(places, own) for own in counts])
-            self._is_coarse = len(scores) > _MOST_EXACT_SCORES
-        if self._is_coarse:
-            with np.errstate(divide="ignore"):
-                logits = np.clip(np.nan_to_num(np.log(scores) - np.log1p(-scores)), -30, 30)
-            places = np.rint((logits + 30) * _STEPS_FOR_EACH_LOGIT).astype(np.int64)
-            counts = np.stack([np.bincount(places, own) for own in counts])
-            used = np.flatnonzero(counts.any(axis=0))
-            scores, counts = 1 / (1 + np.exp(30 - used / _STEPS_FOR_EACH_LOGIT)), counts[:, used]
-        self._parts = [(scores, counts)]
-        return counts
+_MOST_CONFUSED_CLASSES, _CALIBRATION_BINS = 100, 10
 
 
 class _LabelScores:
     def __init__(self, label: Label) -> None:
-        self._label, self._ranking = label, _Ranking()
+        self._label, self.ranking = label, Ranking()
         self._sums: dict[str, Any] = {}
 
-    def add(self, targets: np.ndarray, outputs: np.ndarray) -> None:
-        self._accumulate({"last": outputs[:, -1].sum()})
-        if self._label.task == "regression":
-            errors = outputs - targets
-            terms = {"squares": errors**2, "distances": np.abs(errors), "targets": targets, "powers": targets**2}
-            self._accumulate({name: values.sum(axis=0) for name, values in terms.items()})
+    def add(self, targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> None:
+        self._accumulate({"last": outputs[:, -1].sum(), "weight": weights.sum()})
+        if self._label.classes:
+            self._add_classes(targets[:, 0].astype(np.int64), outputs, weights)
             return
-        classes, count = targets[:, 0].astype(np.int64), len(self._label.classes)
-        if self._label.task == "binary":
-            self._ranking.add(outputs[:, 0], np.stack([classes == 0, classes == 1]))
+        errors = outputs - targets
+        terms = {"squares": errors**2, "distances": np.abs(errors), "targets": targets, "powers": targets**2}
+        sums = {name: (values * weights[:, None]).sum(axis=0) for name, values in terms.items()}
+        self._accumulate(sums | {"unweighted": terms["squares"].sum(axis=0)})
+
+    def _add_classes(self, classes: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> None:
+        label, count, rows = self._label, len(self._label.classes), np.arange(len(classes))
+        if label.task == "binary":
             outputs = np.concatenate([1 - outputs, outputs], axis=1)
-        own, chosen = outputs[np.arange(len(classes)), classes], outputs.argmax(axis=1)
-        sums = {"loss": -np.log(np.maximum(own, _EPSILON)).sum(), "accuracy": (chosen == classes).sum()}
-        sums["squares"] = (np.einsum("ij,ij->i", outputs, outputs) - 2 * own + 1).sum()
+            judged = np.full(len(classes), label.positive)
+            self.ranking.add(outputs[:, label.positive], np.stack([classes != judged, classes == judged]) * weights)
+        else:
+            judged = outputs.argmax(axis=1)
+        own, chosen, confidence = outputs[rows, classes], decide(label, outputs), outputs[rows, judged]
+        bins = (np.nan_to_num(confidence) * _CALIBRATION_BINS).astype(np.int64).clip(0, _CALIBRATION_BINS - 1)
+        sums = {
+            "loss": -(np.log(np.maximum(own, _EPSILON)) * weights).sum(),
+            "unweighted": (np.einsum("ij,ij->i", outputs, outputs) - 2 * own + 1).sum(),
+            "true": np.bincount(classes, weights, count),
+            "chosen": np.bincount(chosen, weights, count),
+            "right": np.bincount(classes, weights * (chosen == classes), count),
+            "rows": np.bincount(classes, minlength=count),
+            "overconfidence": np.bincount(bins, weights * (confidence - (classes == judged)), _CALIBRATION_BINS),
+        }
         if count <= _MOST_CONFUSED_CLASSES:
             sums["confusion"] = np.bincount(classes * count + chosen, minlength=count**2).reshape(count, count)
         self._accumulate(sums)
@@ -78,37 +59,51 @@ class _LabelScores:
 
     def merge(self, other: "_LabelScores") -> None:
         self._accumulate(other._sums)
-        self._ranking.merge(other._ranking)
+        self.ranking.merge(other.ranking)
 
-    def metrics(self, rows: int) -> dict[str, float]:
-        means = {name: np.asarray(total) / rows for name, total in self._sums.items()}
-        if self._label.task == "regression":
-            scales = np.array(self._label.scales)
-            variances = means["powers"] - means["targets"] ** 2
-            metrics = {
-                "loss": means["squares"].mean(),
-                "rmse": np.sqrt((means["squares"] * scales**2).mean()),
-                "mae": (means["distances"] * scales).mean(),
-            }
-            if (varies := variances > 1e-12).any():
-                metrics["r2"] = (1 - means["squares"][varies] / variances[varies]).mean()
-        else:
-            metrics = {name: means[name] for name in ("loss", "accuracy")}
-            if self._label.task == "binary" and (counts := self._ranking.counts()).any(axis=1).all():
-                negatives, positives = counts
-                beaten = np.cumsum(negatives) - negatives / 2
-                metrics["auc"] = (positives * beaten).sum() / (positives.sum() * negatives.sum())
+    def metrics(self) -> dict[str, float]:
+        if not (weight := self._sums.get("weight")):
+            return {}
+        means = {name: np.asarray(total) / weight for name, total in self._sums.items()}
+        with np.errstate(invalid="ignore", divide="ignore"):
+            metrics = self._of_classes(means) if self._label.classes else self._of_values(means)
         return {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
 
+    def _of_values(self, means: dict[str, Any]) -> dict[str, Any]:
+        scales, variances = np.array(self._label.scales), means["powers"] - means["targets"] ** 2
+        metrics = {
+            "loss": means["squares"].mean(),
+            "rmse": np.sqrt((means["squares"] * scales**2).mean()),
+            "mae": (means["distances"] * scales).mean(),
+        }
+        if (varies := variances > 1e-12).any():
+            metrics["r2"] = (1 - means["squares"][varies] / variances[varies]).mean()
+        return metrics
+
+    def _of_classes(self, means: dict[str, Any]) -> dict[str, Any]:
+        metrics = {"loss": means["loss"], "accuracy": self._sums["right"].sum() / self._sums["true"].sum()}
+        right, true, chosen = means["right"], means["true"], means["chosen"]
+        by_class = {"precision": right / chosen, "recall": right / true, "f1": 2 * right / (true + chosen)}
+        if self._label.task == "multi-class":  # Every class that is there or is answered counts the same.
+            metrics |= {name: np.nan_to_num(own)[true + chosen > 0].mean() for name, own in by_class.items()}
+        else:
+            if (ranked := self.ranking.ranked()).has_both:
+                metrics |= {"auc": ranked.auc, "pr_auc": ranked.pr_auc}
+            metrics |= {name: own[self._label.positive] for name, own in by_class.items()}
+        return metrics | {"calibration_error": np.abs(means["overconfidence"]).sum()}
+
     def checksums(self, rows: int) -> tuple[float, float]:
-        return float(np.sqrt(np.maximum(np.mean(self._sums["squares"]), 0) / rows)), float(self._sums["last"] / rows)
+        error = np.sqrt(np.maximum(np.mean(self._sums["unweighted"]), 0) / rows)
+        return float(error), float(self._sums["last"] / rows)
+
+    @property
+    def class_rows(self) -> list[int]:
+        return self._sums["rows"].tolist() if "rows" in self._sums else []
 
     def details(self) -> Details:
         found: Details = {"confusion": self._sums["confusion"].tolist()} if "confusion" in self._sums else {}
-        if self._label.task == "binary" and (counts := self._ranking.counts()).any(axis=1).all():
-            rates = np.c_[[0, 0], np.cumsum(counts[:, ::-1], axis=1) / counts.sum(axis=1, keepdims=True)]
-            kept = np.unique(np.searchsorted(rates.sum(axis=0), np.linspace(0, 2, 400)).clip(max=rates.shape[1] - 1))
-            found["roc"] = rates[:, kept].T.round(5).tolist()
+        if self._label.task == "binary" and (ranked := self.ranking.ranked()).has_both:
+            found |= {"roc": ranked.roc(), "thresholds": ranked.thresholds(), "calibration": ranked.calibration()}
         return found
 
 
@@ -117,15 +112,16 @@ class Scores:
         self.labels, self.rows = labels, 0
         self._parts = [_LabelScores(label) for label in labels]
 
-    def add(self, targets: np.ndarray, outputs: np.ndarray) -> None:
+    def add(self, targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None = None) -> None:
         """Takes the labels as the blocks hold them, and the model's outputs for the same rows, each side by side."""
         self.rows += len(targets)
+        weights = np.ones(len(targets)) if weights is None else weights
         for part, (own_targets, own_outputs) in zip(self._parts, by_label(self.labels, targets, outputs), strict=True):
-            part.add(own_targets.astype(np.float64), own_outputs.astype(np.float64))
+            part.add(own_targets.astype(np.float64), own_outputs.astype(np.float64), weights)
 
-    def add_baseline(self, targets: np.ndarray) -> None:
+    def add_baseline(self, targets: np.ndarray, weights: np.ndarray | None = None) -> None:
         outputs = trivial_outputs(self.labels)
-        self.add(targets, np.broadcast_to(outputs, (len(targets), len(outputs))))
+        self.add(targets, np.broadcast_to(outputs, (len(targets), len(outputs))), weights)
 
     def merge(self, other: "Scores") -> None:
         self.rows += other.rows
@@ -134,7 +130,15 @@ class Scores:
 
     def metrics(self) -> dict[str, float]:
         """A metric that these rows do not define, such as the AUC of one class, is left out."""
-        return combined(self.labels, [part.metrics(self.rows) for part in self._parts])
+        return combined(self.labels, [part.metrics() for part in self._parts])
+
+    def ranked(self) -> Ranked:
+        """Of the first label, which has two classes."""
+        return self._parts[0].ranking.ranked()
+
+    def class_rows(self) -> list[list[int]]:
+        """For each label, the rows of each of its classes."""
+        return [part.class_rows for part in self._parts]
 
     def checksums(self) -> Checksums:
         errors, means = zip(*(part.checksums(self.rows) for part in self._parts), strict=True)
@@ -142,6 +146,30 @@ class Scores:
 
     def details(self) -> dict[str, Details]:
         return {label.feature.name: part.details() for label, part in zip(self.labels, self._parts, strict=True)}
+
+
+def metrics_of(
+    labels: Sequence[Label], targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None = None
+) -> dict[str, float]:
+    (scores := Scores(labels)).add(targets, outputs, weights)
+    return scores.metrics()
+
+
+def as_outputs(label: Label, targets: np.ndarray) -> np.ndarray:
+    """What a model that is never wrong would give."""
+    perfect = targets == np.arange(len(label.classes))[-label.outputs :] if label.classes else targets
+    return perfect.astype(targets.dtype)
+
+
+def row_errors(labels: Sequence[Label], targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """How far each row's outputs are from its labels, in standard deviations or in probability."""
+    errors = np.zeros(len(targets))
+    for label, (truth, own) in zip(labels, by_label(labels, targets, outputs), strict=True):
+        is_among_many = label.task == "multi-class"
+        errors += (
+            1 - own[np.arange(len(own)), truth[:, 0].astype(int)] if is_among_many else np.abs(own - truth).mean(axis=1)
+        )
+    return errors
 
 
 def by_label(labels: Sequence[Label], targets: np.ndarray, outputs: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

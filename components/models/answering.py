@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..formats.preprocessing import Label
+from ..metrics.decisions import decide
 from ..records.kernels import view
 from ..records.packing import Packer
 from ..records.rows import Rows, Slots
@@ -17,11 +18,12 @@ from ..tables.csv.reader import CsvReader
 from ..tables.table import BadRow, Findings, Reader, Span
 from .differences import Differences
 from .expectations import Expectation
+from .reasons import explainer_of
 from .served import ServedModel
 from .signatures import output_name
 
 
-def output_names(labels: Sequence[Label]) -> list[str]:
+def output_names(labels: Sequence[Label], reasons: int = 0) -> list[str]:
     found = []
     for label in labels:
         prediction, probability = (output_name(kind, label, labels) for kind in ("prediction", "probability"))
@@ -29,7 +31,22 @@ def output_names(labels: Sequence[Label]) -> list[str]:
             found += [f"{prediction}_{name}" for name in label.feature.columns or range(label.feature.size)]
         else:
             found += [prediction, *(f"{probability}_{name}" for name in label.class_names)]
-    return found
+    ranks = [f"{kind}_{rank}" for rank in range(1, reasons + 1) for kind in ("reason", "effect")]
+    return found + [output_name(name, label, labels) for label in labels for name in ranks]
+
+
+def answer_columns(model: ServedModel, rows: Rows, slots: Slots, reasons: int = 0) -> list[pa.Array]:
+    """Those that `output_names` names."""
+    labels, arrays = model.fitted.labels, []
+    if not len(rows):
+        return [pa.nulls(0)] * len(output_names(labels, reasons))
+    answers = model.answer(rows, slots)
+    for label, answer in zip(labels, answers, strict=True):
+        if label.classes:
+            classes = pa.array(label.classes, pa.float32() if isinstance(label.classes[0], float) else None)
+            arrays.append(classes.take(decide(label, answer)))
+        arrays += map(pa.array, answer.T)
+    return arrays + (explainer_of(model).columns(rows, slots, answers, reasons) if reasons else [])
 
 
 @dataclass
@@ -51,6 +68,7 @@ class AnswerShard:
     expected: list[Expectation]
     kept: Mapping[str, str]  # By the name under which the reader gives it, each column's own.
     most_bad_rows: int  # It stops at more.
+    reasons: int = 0
 
     def __call__(self, spans: Sequence[Span]) -> Answered:
         answered, bad, slots = Answered([Differences() for _ in self.expected]), list[BadRow](), self.packer.slots
@@ -64,7 +82,8 @@ class AnswerShard:
                 for expected, differences in zip(self.expected, answered.differences, strict=True):
                     if expected.feature.name in slots.by_name:
                         differences.add(expected, packed, slots)
-                cells = [_kept_cells(rows, self.reader.slots, name) for name in self.kept] + self._answer(packed)
+                cells = [_kept_cells(rows, self.reader.slots, name) for name in self.kept]
+                cells += answer_columns(self.model, packed, slots, self.reasons)
                 if self.most_bad_rows:
                     cells = _with_bad_rows(
                         cells, rows, bad, [_salvaged(one, self.reader, span, self.kept) for one in bad]
@@ -78,17 +97,6 @@ class AnswerShard:
         for differences in answered.differences:
             differences.strangers.compact()
         return answered
-
-    def _answer(self, rows: Rows) -> list[pa.Array]:
-        labels, arrays = self.model.fitted.labels, []
-        if not len(rows):
-            return [pa.nulls(0)] * len(output_names(labels))
-        for label, answer in zip(labels, self.model.answer(rows, self.packer.slots), strict=True):
-            if label.classes:
-                classes = pa.array(label.classes, pa.float32() if isinstance(label.classes[0], float) else None)
-                arrays.append(classes.take(answer.argmax(axis=1)))
-            arrays += map(pa.array, answer.T)
-        return arrays
 
 
 def _kept_cells(rows: Rows, slots: Slots, name: str) -> pa.Array:

@@ -146,9 +146,15 @@ def _extremes(splits: Sequence[Any]) -> _Extremes | None:
 
 def _range(feature: Feature, numbers: Sequence[Number], extremes: _Extremes | None) -> Range | None:
     """Later dates are what a model is usually asked about, so they get more room."""
-    margin, scaled = 2 if feature.type == "date" else 0.5, {one.element: one for one in numbers[::-1]}
+    scaled = {one.element: one for one in numbers[::-1]}
     is_finite = bool(extremes and math.isfinite(extremes.high - extremes.low))
-    bulk = np.array([_bulk(scaled.get(at), extremes if is_finite else None) for at in range(feature.size)]).T
+    first = scaled.get(0)
+    lowest = (
+        first.low * first.scale + first.mean if first and first.low is not None and first.method == "z_score" else None
+    )
+    is_moment = feature.type == "date" or bool(extremes and lowest is not None and math.isclose(lowest, extremes.low))
+    margin = 2 if is_moment else 0.5
+    bulk = np.array([_bulk(scaled.get(at), extremes if is_finite else None, is_moment) for at in range(feature.size)]).T
     if not np.isfinite(bulk).all():
         return None
     is_log = np.array([at in scaled and scaled[at].method == "log" for at in range(feature.size)])
@@ -170,10 +176,11 @@ def _range(feature: Feature, numbers: Sequence[Number], extremes: _Extremes | No
     return Range(bulk, far, strays, is_strict, wild)
 
 
-def _bulk(number: Number | None, extremes: _Extremes | None) -> tuple[float, float]:
+def _bulk(number: Number | None, extremes: _Extremes | None, is_moment: bool) -> tuple[float, float]:
     """Where nearly all of training's values lay, in the column's own units."""
     if number and number.low is not None and number.high is not None:
-        step = 0.4 * (number.high - number.low)  # The bounds lie two of the bulk's widths outside it.
+        # The bounds lie two of the bulk's widths outside it, but a moment's are training's first and last.
+        step = 0.0 if is_moment else 0.4 * (number.high - number.low)
         scores = number.low + step, number.high - step
     elif extremes:
         return extremes.low, extremes.high

@@ -35,14 +35,29 @@ def no_label(label: Label) -> Any:
     return np.float64("nan")
 
 
-def label_in(rows: Rows, slots: Slots, label: Label) -> Any:
-    """A batch's values of the label, as `encode_label` takes them."""
-    at, missing = slots[label.feature.name], no_label(label)
+def label_in(rows: Rows, slots: Slots, label: Label, column: str = "") -> Any:
+    """A batch's values of the label, or of another `column` like it, as `encode_label` takes them."""
+    name = column or label.feature.name
+    at, missing = slots[name], no_label(label)
     if isinstance(missing, str):
         return text_tensor(rows.text(at.start))[:, None]
     if isinstance(missing, float):
-        return tf.constant(rows.numbers(slots, label.feature.name).T)
+        return tf.constant(rows.numbers(slots, name).T)
+    if slots.by_name[name].kind == "float":
+        return tf.constant(np.nan_to_num(rows.floats[at], nan=missing).astype(np.int64).T)
     return tf.constant(np.where(rows.has_int[at], rows.ints[at], missing).T)
+
+
+def encoded_in(rows: Rows, slots: Slots, label: Label, column: str = "") -> np.ndarray:
+    with tf.device("/CPU:0"):
+        return encode_label(label, label_in(rows, slots, label, column)).numpy()
+
+
+def labelled(rows: Rows, slots: Slots, labels: list[Label]) -> tuple[Rows, np.ndarray]:
+    """The rows that have usable labels, and those labels."""
+    targets = np.concatenate([encoded_in(rows, slots, label) for label in labels], axis=1)
+    is_sound = np.isfinite(targets).all(axis=1)
+    return (rows, targets) if is_sound.all() else (rows.take(np.flatnonzero(is_sound)), targets[is_sound])
 
 
 def raw_label(label: Label, tensor: Any) -> Any:

@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,11 @@ class ServedModel:
         if not files.exists(os.path.join(folder, "saved_model.pb")):
             raise DataError(f"{folder} is gone. Run the pipeline again to rebuild it.")
         self.fitted = Preprocessing.load(os.path.join(folder, "assets.extra"))
-        self._folder, self._loaded, self._loading = folder, None, threading.Lock()
+        self.folder, self._loaded, self._loading = folder, None, threading.Lock()
         self._keywords = keywords([feature.name for feature in self.fitted.inputs])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load_model, (self._folder,)
+        return load_model, (self.folder,)
 
     def misfit(self, slots: Slots) -> str:
         """Why rows with these features cannot be answered, if they cannot. One that is absent counts as missing."""
@@ -46,23 +47,30 @@ class ServedModel:
                 return f"{feature.name!r} has {has}, and the model needs {needs}"
         return ""
 
+    @property
+    def loaded(self) -> Any:
+        with self._loading, tf.device("/CPU:0"):
+            self._loaded = self._loaded or tf.saved_model.load(literal(self.folder))
+        return self._loaded
+
+    @property
+    def fullest(self) -> str:
+        """The signature that takes every input, each in full precision."""
+        is_exact = self.fitted.precision.exact
+        return FULL_SIGNATURE if self.fitted.optional else EXACT_SIGNATURE if is_exact else RAW_SIGNATURE
+
+    def columns(self, rows: Rows, slots: Slots) -> Iterator[dict[str, Any]]:
+        """That signature's arguments, for one part of the rows after another."""
+        count = -(-len(rows) // _ROWS_AT_ONCE)
+        parts = map(rows.take, np.array_split(np.arange(len(rows)), count)) if count > 1 else [rows]
+        for part in in_parts(parts, self.fitted):
+            yield {self._keywords[one.name]: self._column(part, slots, one) for one in self.fitted.inputs}
+
     def answer(self, rows: Rows, slots: Slots) -> list[np.ndarray]:
         """For each label, its values in its own units or the probabilities of its classes, a row for each row."""
+        labels, signature = self.fitted.labels, self.loaded.signatures[self.fullest]
         with tf.device("/CPU:0"):
-            with self._loading:
-                self._loaded = self._loaded or tf.saved_model.load(literal(self._folder))
-            labels, exact = self.fitted.labels, self.fitted.precision.exact
-            name = FULL_SIGNATURE if self.fitted.optional else EXACT_SIGNATURE if exact else RAW_SIGNATURE
-            signature = self._loaded.signatures[name]  # type: ignore[attr-defined]
-            parts = (
-                [rows.take(chosen) for chosen in np.array_split(np.arange(len(rows)), -(-len(rows) // _ROWS_AT_ONCE))]
-                if len(rows) > _ROWS_AT_ONCE
-                else [rows]
-            )
-            answers = [
-                signature(**{self._keywords[one.name]: self._column(part, slots, one) for one in self.fitted.inputs})
-                for part in in_parts(parts, self.fitted)
-            ]
+            answers = [signature(**columns) for columns in self.columns(rows, slots)]
         names = (output_name("probabilities" if label.classes else "prediction", label, labels) for label in labels)
         return [np.concatenate([one[name].numpy() for one in answers]).reshape(len(rows), -1) for name in names]
 

@@ -18,6 +18,7 @@ from ..records.rows import Rows, Slots, concatenate
 from ..system import events, files
 from ..system.private.tfdv_parts import statistics_of
 from ..workers.tasks import Workers
+from .histograms import add_histogram
 from .numbers import add_fine_quantiles, describe_numbers
 
 _MOST_ROWS, _MOST_VALUES, _MOST_BYTES = 100_000, 3_000_000, 50_000_000
@@ -49,7 +50,9 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
         samples = Workers(scratch, beam_args).stream("Sampling", functools.partial(_sample_shard, slots), tasks, sizes)
         for name, split in table.splits.items():
             rows = concatenate([next(samples) for _ in split.shards], slots)
-            write_statistics(_describe(rows, slots, split.rows, split.missing, name == "train"), folder, name)
+            write_statistics(
+                _describe(rows, slots, split.rows, split.missing, name == "train", name == "train"), folder, name
+            )
             described[name] = len(rows)
         if is_window:
             _describe_spans(examples, folder, shelf.lent(scratch))
@@ -82,7 +85,9 @@ def _describe_span(source: str, folder: str) -> shelf.Made:
     return shelf.Made({"split_names": '["all"]'})
 
 
-def _describe(rows: Rows, slots: Slots, total: int, missing: dict[str, int] | None, is_fine: bool) -> Any:
+def _describe(
+    rows: Rows, slots: Slots, total: int, missing: dict[str, int] | None, is_fine: bool, is_drawn: bool = False
+) -> Any:
     statistics = statistics_pb2.DatasetFeatureStatisticsList()
     dataset = statistics.datasets.add(num_examples=len(rows))
     if not len(rows):
@@ -106,5 +111,7 @@ def _describe(rows: Rows, slots: Slots, total: int, missing: dict[str, int] | No
             feature.custom_stats.add(name="exact_missing", num=missing[name])
         if is_fine and name in finite:
             add_fine_quantiles(feature, finite[name])
+        if is_drawn and name in finite:
+            add_histogram(feature, finite[name])
         dataset.features.append(feature)
     return statistics

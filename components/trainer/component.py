@@ -12,15 +12,16 @@ from ..executors import properties
 from ..executors.artifacts import TransformedBlocks
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
 from ..executors.manifests import STAMPED_FILES
-from ..formats.record_fields import RecordFields
+from ..formats.record_fields import RecordFields, TrainingFacts
 from ..formats.trainer_scores import TrainerScores
+from ..metrics.decisions import DecisionOptions
 from ..models.signatures import SERVED
 from .options import ModelOptions, TrainOptions, with_searched
-from .search import best_values, identity
+from .search import best_values, deciding_in, identity
 
 
 class Spec(StepSpec):
-    PARAMETERS = texts("model_options", "train_options")
+    PARAMETERS = texts("model_options", "train_options") | texts("decision_options", optional=True)
     INPUTS = channels(blocks=TransformedBlocks, transform_graph=TransformGraph)
     INPUTS |= channels(optional=True, hyperparameters=HyperParameters)
     OUTPUTS = channels(model=Model, model_run=ModelRun)
@@ -45,15 +46,27 @@ class Executor(StepExecutor):
         if tuned := call.inputs.get("hyperparameters"):
             options = with_searched(*options, best_values(tuned.uri))
         blocks, graph, model, model_run = call.folders("blocks", "transform_graph", "model", "model_run")
-        report = train(blocks, graph, model, model_run, *options, call.parameters.get(properties.CHECKPOINTS))
+        report = train(
+            blocks,
+            graph,
+            model,
+            model_run,
+            *options,
+            call.parameters.get(properties.CHECKPOINTS),
+            deciding_in(call.parameters),
+        )
         paths = {"model": SERVED, "keras": "model.keras"}
         call.record("model", RecordFields(metrics=report.metrics, baseline=report.baseline, paths=paths))
-        facts: Any = report.model_dump(exclude={"metrics", "baseline", "importance"}) | {"epochs": len(report.epochs)}
+        facts: Any = report.model_dump(include=set(TrainingFacts.__annotations__), exclude_none=True)
+        facts["epochs"] = len(report.epochs)
         call.record("model_run", RecordFields(training=facts, paths={"tensorboard": "tensorboard"}))
 
 
 class Trainer(base_component.BaseComponent):
-    """Trains a Keras model on the blocks of Rowmill's Transform. `model` and `train` are the config's sections."""
+    """Trains a Keras model on the blocks of Rowmill's Transform. `model` and `train` are the config's sections.
+
+    `evaluate` has that section's `decision` and `positive`.
+    """
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
@@ -65,7 +78,11 @@ class Trainer(base_component.BaseComponent):
         model: ModelOptions | Mapping[str, Any] | None = None,
         train: TrainOptions | Mapping[str, Any] | None = None,
         hyperparameters: types.BaseChannel | None = None,
+        evaluate: DecisionOptions | Mapping[str, Any] | None = None,
     ) -> None:
         inputs = {"blocks": blocks, "transform_graph": transform_graph, "hyperparameters": hyperparameters}
         model_options, train_options = as_parameter(ModelOptions, model), as_parameter(TrainOptions, train)
-        super().__init__(Spec(**inputs, model_options=model_options, train_options=train_options))
+        deciding = as_parameter(DecisionOptions, evaluate)
+        super().__init__(
+            Spec(**inputs, model_options=model_options, train_options=train_options, decision_options=deciding)
+        )

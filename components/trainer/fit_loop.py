@@ -3,19 +3,28 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import keras
 import numpy as np
 
+from ..metrics.names import is_lower_better
 from ..system import events
 from ..system.errors import DivergedError
 from .design import Design
 from .interruption import deferred_interrupts
 from .objective import Loss, make_optimizer
 from .options import TrainOptions
+
+_UNSHOWN = {f"eval_{name}" for name in ("mae", "rmse", "pr_auc", "precision", "recall", "f1", "calibration_error")}
+
+
+def badness(metrics: Mapping[str, float], monitor: str, prefix: str = "") -> float:
+    """The monitored metric, so that lower is better."""
+    value = metrics.get(prefix + monitor)
+    return math.inf if value is None else value if is_lower_better(monitor) else -value
 
 
 @dataclass
@@ -26,10 +35,11 @@ class History:
     rows_per_second: float = 0.0
     was_interrupted: bool = False
 
-    def has_stalled(self, patience: int, min_delta: float) -> bool:
+    def has_stalled(self, patience: int, min_delta: float, monitor: str = "loss") -> bool:
         best, waited = math.inf, 0
-        for loss in (epoch["eval_loss"] for epoch in self.epochs if "eval_loss" in epoch):
-            best, waited = (loss, 0) if loss < best - min_delta else (best, waited + 1)
+        for loss in (badness(epoch, monitor, "eval_") for epoch in self.epochs if "eval_loss" in epoch):
+            # A metric that is not yet defined, as precision is while nothing is flagged, uses up no patience.
+            best, waited = (loss, 0) if loss < best - min_delta or best == math.inf else (best, waited + 1)
         return 0 < patience <= waited
 
 
@@ -53,20 +63,27 @@ class _RowLoss(keras.losses.Loss):
 
 
 def compile_model(
-    model: keras.Model, losses: Sequence[Loss], design: Design, options: TrainOptions, xla: bool, joined_steps: int = 64
+    model: keras.Model,
+    losses: Sequence[Loss],
+    design: Design,
+    options: TrainOptions,
+    xla: bool,
+    joined_steps: int = 64,
+    served: keras.Model | None = None,
 ) -> None:
+    """The optimizer keeps its variables in the order of the `served` model's, with which it is saved."""
     optimizer = make_optimizer(design, options)
     if any(layer.compute_dtype == "float16" for layer in model.layers):
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     loss = list(map(_RowLoss, losses)) if losses[1:] else _RowLoss(losses[0])
     model.compile(optimizer, loss, jit_compile=xla, steps_per_execution=joined_steps)
-    optimizer.build(model.trainable_variables)  # A step that has to make variables is traced twice.
+    optimizer.build((served or model).trainable_variables)  # A step that has to make variables is traced twice.
 
 
 class _Overseer(keras.callbacks.Callback):
-    def __init__(self, design: Design, hooks: Hooks, history: History, check: Callable[[], None]) -> None:
+    def __init__(self, design: Design, hooks: Hooks, history: History, check: Callable[[], None], monitor: str) -> None:
         super().__init__()
-        self._check_interrupt = check
+        self._check_interrupt, self._monitor = check, monitor
         self._design, self._hooks, self._history = design, hooks, history
         self._timed_rows = self._timed_seconds = 0.0
         self._is_traced = False
@@ -96,14 +113,19 @@ class _Overseer(keras.callbacks.Callback):
         history.rows_per_second = self._timed_rows / self._timed_seconds if self._timed_rows else rate
         metrics = {"loss": loss} | {f"eval_{name}": value for name, value in self._hooks.validate().items()}
         keeps_best = "eval_loss" in metrics and history.epochs and (design.patience or not design.steps)
-        slack = design.slack * (metrics.get("eval_loss", 0) > 0)
-        is_best = not keeps_best or metrics["eval_loss"] < (1 + slack) * min(one["eval_loss"] for one in history.epochs)
+        own = badness(metrics, self._monitor, "eval_")
+        least = min((badness(one, self._monitor, "eval_") for one in history.epochs), default=math.inf)
+        is_best = not keeps_best or least == math.inf or own < least * (1 + design.slack * (own > 0))
         best, weights = (epoch + 1, self.model.get_weights()) if is_best else (history.best_epoch, history.best_weights)
         # One statement, so that Ctrl-C cannot come between its parts.
         history.epochs, history.best_epoch, history.best_weights = [*history.epochs, metrics], best, weights
         self._hooks.end_epoch(history)
         if not self._hooks.is_quiet:
-            shown = {name: value for name, value in metrics.items() if name not in ("eval_mae", "eval_rmse")}
+            shown = {
+                name: value
+                for name, value in metrics.items()
+                if name not in _UNSHOWN or name == f"eval_{self._monitor}"
+            }
             events.emit(events.Epoch(epoch + 1, design.epochs, shown, rate))
 
 
@@ -125,8 +147,10 @@ def fit(
     data = {"x": train[0], "y": train[1], "batch_size": design.batch_size} if isinstance(train, tuple) else {"x": train}
     try:
         with deferred_interrupts() as check:
-            overseer = _Overseer(design, hooks, history, check)
-            while (done := len(history.epochs)) < last and not history.has_stalled(design.patience, options.min_delta):
+            overseer = _Overseer(design, hooks, history, check, options.monitor)
+            while (done := len(history.epochs)) < last and not history.has_stalled(
+                design.patience, options.min_delta, options.monitor
+            ):
                 # Left to find the data's end, Keras would run half a step, which counts and decays the weights.
                 steps = design.steps_after(done + 1) - design.steps_after(done)
                 span = {"initial_epoch": done, "epochs": done + 1, "steps_per_epoch": steps}

@@ -1,132 +1,174 @@
-"""Scores a model on held-out blocks: after each epoch, at the end, and with one column at a time shuffled."""
+"""Scores a model's answers for held-out rows: after each epoch, and at the end."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from ..formats.blocks import Blocks
-from ..formats.preprocessing import Label, Preprocessing
+from ..formats.evaluation import Metrics
+from ..formats.preprocessing import Decision, Label, Preprocessing
 from ..formats.trainer_scores import Checksums
+from ..metrics.decisions import DecisionOptions
+from ..metrics.names import METRICS_BY_TASK, is_built_in
+from ..metrics.ranking import Ranked
 from ..metrics.scores import Scores, by_label, combined
-from ..system.errors import ConfigError
+from ..system import events
+from ..system.errors import ConfigError, DataError
+from ..system.wording import counted, listing
 from . import keras_names
-from .inputs import eval_fn
+from .final_layers import TREE_SPLITS
 from .objective import losses
 from .options import TrainOptions
 
-_ROWS_AT_ONCE, _SHUFFLED_AT_ONCE = 1 << 16, 512
-_IMPORTANCE_ROWS, _IMPORTANCE_PRODUCTS = 2048, 2e10
+Answers = tuple[np.ndarray, np.ndarray]  # Some rows' targets, and the model's outputs for them.
+_ROWS_AT_ONCE, _TREE_ROWS, _FEW_POSITIVES = 1 << 16, 128, 30
+_USUAL = {"regression": ("rmse", "mae", "r2"), "binary": ("accuracy", "auc"), "multi-class": ("accuracy",)}
 
 
-class Assessor:
-    def __init__(self, model: keras.Model, blocks: Blocks, fitted: Preprocessing, options: TrainOptions) -> None:
-        self._model, self._fitted, self._labels = model, fitted, fitted.labels
-        self._losses = losses(fitted.labels, bool(fitted.weight), options)
-        self._metrics = [_own_metrics(label, options) for label in fitted.labels]
-        with tf.device("/CPU:0"):
-            self.held_out = {
-                name: eval_fn(blocks, name, options.eval_batch_size, options.cache)
-                for name, split in blocks.splits.items()
-                if name != "train" and split.rows
-            }
-            # With no held-out rows, the exported model is held to its answers on the training rows.
-            self.scorable = self.held_out or {"train": eval_fn(blocks, "train", options.eval_batch_size, options.cache)}
-        self._last: dict[str, Scores] = {}
-        self.validated: tuple[dict[str, float], dict[str, float], float] | None = None  # The latest `score` of eval.
-        specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype) for name, tensor in model.input.items()}
-        self._predict = tf.function(
-            lambda inputs: model(inputs, training=False), input_signature=[specs], autograph=False
+def _in_parts(model: keras.Model, inputs: dict[str, Any]) -> Any:
+    """Trees make ten thousand comparisons for a row. A few rows at a time keep those in the processor's cache."""
+    count = tf.maximum(1, (tf.shape(next(iter(inputs.values())))[0] + _TREE_ROWS - 1) // _TREE_ROWS)
+
+    def step(at: Any, parts: Any) -> tuple[Any, Any]:
+        part = {name: one[at * _TREE_ROWS : (at + 1) * _TREE_ROWS] for name, one in inputs.items()}
+        return at + 1, parts.write(at, model(part, training=False))
+
+    start = 0, tf.TensorArray(tf.float32, count, infer_shape=False, element_shape=[None, model.output.shape[1]])
+    return tf.while_loop(lambda at, _: at < count, step, start, parallel_iterations=2)[1].concat()
+
+
+class Asker:
+    """Calls a model, which it traces once."""
+
+    def __init__(self, model: keras.Model, batch_size: int) -> None:
+        specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype, name) for name, tensor in model.input.items()}
+        has_trees = any(layer.name == TREE_SPLITS for layer in model.layers)
+        self.function = tf.function(
+            lambda inputs: _in_parts(model, inputs) if has_trees else model(inputs, training=False),
+            input_signature=[specs],
+            autograph=False,
         )
+        self._batch_size = batch_size
 
-    def checksums(self, split: str) -> Checksums:
-        return self._last[split].checksums()
+    def __call__(self, inputs: dict[str, Any]) -> np.ndarray:
+        """Several outputs come side by side."""
+        starts = range(0, len(next(iter(inputs.values()))), self._batch_size)
+        batches = ({name: one[at : at + self._batch_size] for name, one in inputs.items()} for at in starts)
+        return np.concatenate([np.concatenate(keras.tree.flatten(self.function(one)), axis=-1) for one in batches])
 
-    def _answers(self, split: str) -> Iterator[tuple[np.ndarray, ...]]:
+    def answers(self, batches: tf.data.Dataset) -> Iterator[Answers]:
         pending, rows = [], 0
-        for inputs, targets in self.scorable[split]:
-            pending.append((targets.numpy(), self.outputs(inputs)))
+        for inputs, targets in batches:
+            pending.append((targets.numpy(), self.function(inputs).numpy()))
             if (rows := rows + len(pending[-1][0])) >= _ROWS_AT_ONCE:
                 yield tuple(map(np.concatenate, zip(*pending, strict=True)))
                 pending, rows = [], 0
         if pending:
             yield tuple(map(np.concatenate, zip(*pending, strict=True)))
 
-    def _row_losses(self, targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+
+class Assessment(NamedTuple):
+    metrics: Metrics
+    baseline: Metrics  # Of the trivial answer.
+    loss: float  # The mean of what training minimises.
+    checksums: Checksums
+
+
+class Assessor:
+    def __init__(self, fitted: Preprocessing, options: TrainOptions, deciding: DecisionOptions) -> None:
+        deciding.check_labels(fitted.labels)
+        own = [name for label in fitted.labels for name in METRICS_BY_TASK[label.task]]
+        if options.monitor not in own:
+            choices = listing(dict.fromkeys(own), 12)
+            raise ConfigError(f"train.monitor: this model has no metric {options.monitor!r}. Choose among {choices}.")
+        self.labels = decided(fitted.labels, deciding.model_copy(update={"decision": None}))
+        self._losses = losses(fitted.labels, bool(fitted.weight), options)
+        self._metrics = [_own_metrics(label, options) for label in fitted.labels]
+        # A Keras metric with settings of its own keeps its name, though a built-in one has it too.
+        named = zip(self._metrics[0], _chosen(fitted.label, options), strict=True)
+        self.replaced = [
+            one.name for one, given in named if is_built_in(one.name) and keras_names.parts(given, "")[1] != {}
+        ]
+
+    def row_losses(self, targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """What training minimises."""
-        parts = zip(self._losses, by_label(self._labels, targets, outputs), strict=True)
+        parts = zip(self._losses, by_label(self.labels, targets, outputs), strict=True)
         each = [loss(tf.constant(targets), tf.constant(own)) for loss, (_, own) in parts]
         return np.sum(each, axis=0, dtype=np.float64)
 
-    def _loss(self, targets: np.ndarray, outputs: np.ndarray) -> float:
-        return float(self._row_losses(targets, outputs).sum())
-
-    def score(self, split: str) -> tuple[dict[str, float], dict[str, float], float]:
-        """The model's metrics, the trivial baseline's, and the mean of what training minimises."""
-        scores, trivial, loss = Scores(self._labels), Scores(self._labels), 0.0
+    def score(self, answers: Iterable[Answers], labels: Sequence[Label] | None = None) -> Assessment:
+        """`labels` are the model's, with their decisions."""
+        labels = labels or self.labels
+        scores, trivial, loss = Scores(labels), Scores([label.undecided for label in labels]), 0.0
         for metric in (metric for own in self._metrics for metric in own):
             metric.reset_state()
-        for targets, outputs in self._answers(split):
+        for targets, outputs in answers:
             scores.add(targets, outputs)
             trivial.add_baseline(targets)
-            loss += self._loss(targets, outputs)
-            for label, own, pair in zip(
-                self._labels, self._metrics, by_label(self._labels, targets, outputs), strict=True
-            ):
+            loss += float(self.row_losses(targets, outputs).sum())
+            for label, own, pair in zip(labels, self._metrics, by_label(labels, targets, outputs), strict=True):
                 for metric in own:
                     metric.update_state(*_as_keras_takes(label, metric, *pair))
-        further = combined(
-            self._labels, [{one.name: float(np.mean(one.result())) for one in own} for own in self._metrics]
+        further = combined(labels, [{one.name: float(np.mean(one.result())) for one in own} for own in self._metrics])
+        kept = {
+            name: value
+            for name, value in further.items()
+            if not is_built_in(name) or name.partition("/")[0] in self.replaced
+        }
+        checksums = scores.checksums()
+        return Assessment(checksums["metrics"] | kept, trivial.metrics(), loss / scores.rows, checksums)
+
+
+def decided(
+    labels: Sequence[Label], deciding: DecisionOptions, answers: Answers | None = None, is_final: bool = False
+) -> list[Label]:
+    """The labels, each of two classes with its positive class and threshold. The last choice is shown, or refused."""
+    found = []
+    for at, label in enumerate(labels):
+        if label.task != "binary":
+            found.append(label)
+            continue
+        label, threshold = replace(label, decision=Decision(deciding.positive_of(label))), 0.5
+        if deciding.decision and answers:
+            (scores := Scores([label])).add(*by_label(labels, *answers)[at])
+            threshold = _threshold(label, deciding, scores.ranked(), is_final)
+        decision = Decision(label.positive, threshold)
+        found.append(replace(label, decision=None if decision == Decision() else decision))
+    return found
+
+
+def _threshold(label: Label, deciding: DecisionOptions, ranked: Ranked, is_final: bool) -> float:
+    positive = label.class_names[label.positive]
+    if deciding.needs_rows and not ranked.has_both:
+        if is_final:
+            raise DataError(
+                f"evaluate.decision chooses its threshold on the eval rows, which need both classes of "
+                f"{label.feature.name!r}. Hold out more rows (split.eval), or give the threshold as a number."
+            )
+        return 0.5
+    threshold, warning = deciding.threshold(ranked)
+    if is_final and warning:
+        events.warn(warning)
+    if is_final and deciding.needs_rows:
+        last, count = max(np.count_nonzero(ranked.scores > threshold) - 1, 0), round(ranked.hits[-1])
+        (events.warn if count < _FEW_POSITIVES else events.note)(
+            f"The threshold is {threshold:.3g}. It rests on {counted(count, 'held-out row')} of {positive!r}, "
+            f"where it gives a recall of {ranked.recall[last]:.2f} and a precision of {ranked.precision[last]:.2f}."
         )
-        usual, self._last[split] = scores.metrics(), scores
-        return (
-            usual | {name: value for name, value in further.items() if name not in usual},
-            trivial.metrics(),
-            loss / scores.rows,
-        )
+    return threshold
 
-    def outputs(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        return self._predict(inputs).numpy()
 
-    def validate(self) -> dict[str, float]:
-        if "eval" not in self.held_out:
-            return {}
-        metrics, _, loss = self.validated = self.score("eval")
-        return {name: value for name, value in metrics.items() if "/" not in name} | {"loss": loss}
-
-    def importance(self) -> dict[str, float]:
-        """By how much the loss on some held-out rows rises when a column is shuffled, from the largest rise down."""
-        if not self.held_out:
-            return {}
-        places: dict[str, list[tuple[str, slice]]] = {}
-        for feature, _, kind, own in self._fitted.places:
-            places.setdefault(feature, []).append((kind, own))
-        products = sum(int(np.prod(one.shape)) for one in self._model.weights if one.name != "embeddings")
-        count = int(np.clip(_IMPORTANCE_PRODUCTS / (len(places) * max(products, 1)), 128, _IMPORTANCE_ROWS))
-        inputs, targets = next(next(iter(self.held_out.values())).rebatch(count).as_numpy_iterator())
-        order = np.random.RandomState(0).permutation(len(targets))
-        before, rises = self._loss(targets, self.outputs(inputs)), dict[str, float]()
-        names, step = list(places), max(1, _SHUFFLED_AT_ONCE // len(targets))
-        for group in (names[at : at + step] for at in range(0, len(names), step)):
-            copies = {kind: np.repeat(matrix[None], len(group), 0) for kind, matrix in inputs.items()}
-            for at, name in enumerate(group):
-                for kind, own in places[name]:
-                    copies[kind][at, :, own] = inputs[kind][order, own]
-            outputs = self.outputs({kind: one.reshape(-1, one.shape[2]) for kind, one in copies.items()})
-            each = self._row_losses(np.tile(targets, (len(group), 1)), outputs).reshape(len(group), -1)
-            rises |= dict(zip(group, ((each.sum(axis=1) - before) / len(targets)).tolist(), strict=True))
-        return dict(sorted(rises.items(), key=lambda item: -item[1]))
+def _chosen(label: Label, options: TrainOptions) -> list[Any]:
+    return [given for given in options.metrics if not (isinstance(given, str) and given.lower() in _USUAL[label.task])]
 
 
 def _own_metrics(label: Label, options: TrainOptions) -> list[keras.metrics.Metric]:
-    usual = {"regression": ("rmse", "mae", "r2"), "binary": ("accuracy", "auc"), "multi-class": ("accuracy",)}[
-        label.task
-    ]
-    chosen = [given for given in options.metrics if not (isinstance(given, str) and given.lower() in usual)]
+    chosen = _chosen(label, options)
     metrics = [keras_names.make(given, keras.metrics, "train.metrics") for given in chosen]
-    taken = {"loss", *usual}
+    taken = {"loss", *_USUAL[label.task]}
     for metric, given in zip(metrics, chosen, strict=True):
         arguments = keras_names.parts(given, "")[1]
         if not (isinstance(arguments, dict) and "name" in arguments):  # Keras may have numbered it.

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..formats.blocks import Blocks
@@ -14,14 +15,22 @@ _CACHED_BYTES = 128 << 20
 
 
 def input_fn(
-    blocks: Blocks, batch_size: int, seed: int = 0, epoch: Any = 0, steps: int | None = None, cache: bool | None = None
+    blocks: Blocks,
+    batch_size: int,
+    seed: int = 0,
+    epoch: Any = 0,
+    steps: int | None = None,
+    cache: bool | None = None,
+    whole: Any = None,
 ) -> tf.data.Dataset:
     """One epoch of training batches: every row once, in an order that follows from `seed` and `epoch` alone.
 
     `epoch` may be a variable, which is read each time the dataset is. The epoch in which `steps` run out is cut short.
+    `whole` is a matrix to take the rows from instead, whose further columns go with the labels.
     """
-    rows = blocks.splits["train"].rows
-    whole = _whole(blocks, "train") if _fits_in_memory(blocks, cache) else None
+    rows = blocks.splits["train"].rows if whole is None else len(whole)
+    if whole is None and _fits_in_memory(blocks, cache):
+        whole = matrix_of(blocks, "train")
 
     def one_epoch(_: Any) -> tf.data.Dataset:
         number = tf.cast(epoch, tf.int64)
@@ -39,10 +48,27 @@ def input_fn(
 def eval_fn(blocks: Blocks, split: str, batch_size: int, cache: bool | None = None) -> tf.data.Dataset:
     """A split's rows in batches, in the order in which they are stored."""
     if _fits_in_memory(blocks, cache):
-        matrices = tf.data.Dataset.from_tensors(_whole(blocks, split))
+        matrices = tf.data.Dataset.from_tensors(matrix_of(blocks, split))
     else:
         matrices = tf.data.TFRecordDataset(blocks.paths(split)).map(lambda record: _matrix(record, blocks))
     return _finished(matrices.rebatch(batch_size).map(lambda matrix: _inputs_and_label(matrix, blocks)))
+
+
+def sample_of(blocks: Blocks, split: str, most: int) -> Any:
+    """About `most` of a split's rows, as a matrix. Any one block is a fair sample of its file."""
+    own = blocks.splits[split]
+    share = own.blocks_per_file * min(1, most / own.rows)
+    paths, taken = blocks.paths(split)[:: max(1, int(1 / share))], math.ceil(share)
+    files = tf.data.Dataset.from_tensor_slices(paths)
+    records = files.flat_map(lambda path: tf.data.TFRecordDataset(path, buffer_size=0).take(taken))
+    return _matrix(tf.strings.reduce_join(records.batch(len(paths) * taken).get_single_element()), blocks)
+
+
+def parts_of(matrix: np.ndarray, blocks: Blocks) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The model's inputs and the targets, as the datasets give them."""
+    *parts, targets = np.split(matrix, np.cumsum(list(blocks.inputs.values())), axis=1)
+    inputs = {name: values for name, values in zip(blocks.inputs, parts, strict=True) if values.shape[1]}
+    return {name: one.astype(np.float32 if name == "numbers" else np.int32) for name, one in inputs.items()}, targets
 
 
 def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
@@ -100,15 +126,14 @@ def _matrix(record: Any, blocks: Blocks) -> Any:
     return tf.reshape(tf.io.decode_raw(record, tf.float32), [-1, sum(blocks.widths)])
 
 
-def _whole(blocks: Blocks, split: str) -> Any:
-    count = len(blocks.paths(split)) * blocks.splits[split].blocks_per_file
-    records = tf.data.TFRecordDataset(blocks.paths(split)).batch(count).get_single_element()
-    return _matrix(tf.strings.reduce_join(records), blocks)
+def matrix_of(blocks: Blocks, split: str) -> Any:
+    """All of a split's rows."""
+    return sample_of(blocks, split, blocks.splits[split].rows)
 
 
 def _inputs_and_label(matrix: Any, blocks: Blocks) -> tuple[dict[str, Any], Any]:
     """The second part holds the labels and any sample weight, side by side."""
-    *parts, label = tf.split(matrix, [*blocks.inputs.values(), sum(blocks.widths[2:])], axis=1)
+    *parts, label = tf.split(matrix, [*blocks.inputs.values(), matrix.shape[1] - sum(blocks.widths[:2])], axis=1)
     inputs = {name: values for name, values in zip(blocks.inputs, parts, strict=True) if values.shape[1]}
     return {name: values if name == "numbers" else tf.cast(values, tf.int32) for name, values in inputs.items()}, label
 

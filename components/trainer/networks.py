@@ -17,13 +17,14 @@ from ..system.errors import ConfigError
 from ..system.private.keras_parts import maker_of
 from . import keras_names
 from .design import Design, Shape
+from .members import own_members
 from .options import ModelOptions
+from .pairs import crossing
+from .parts import ACTIVATIONS, BIAS, fixed, joined, member_layer, penalty_of, soft_steps
 
-ACTIVATIONS = {"regression": None, "binary": "sigmoid", "multi-class": "softmax"}
 _PASSING: tuple[type, ...] = (layers.Flatten, layers.Reshape, layers.Concatenate, layers.Dropout, layers.Identity)
 _PASSING += (layers.Average, layers.GlobalAveragePooling1D, layers.GlobalAveragePooling2D)
 _TOKEN_PENALTY = 2.0
-_BIAS = 0.01  # With categories alone the inputs start at zero, where a ReLU with no bias has no gradient.
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Network:
 
     model: keras.Model  # What is served. It has one output: each label's values or probabilities, side by side.
     trained: keras.Model  # It has an output for each label. An ensemble's has an axis of members.
+    answers: list[Any]  # The served model's tensor for each label.
+    cells: Any  # The rows of the embedding, for the categories and then their pairs. None if there are none.
 
 
 @dataclass(frozen=True)
@@ -49,55 +52,68 @@ def build_network(shape: Shape, options: ModelOptions, design: Design, precision
     before = keras.config.dtype_policy()
     keras.config.set_dtype_policy(precision)
     try:
-        inputs, features = _inputs(shape, options, design)
-        if options.kind in ("layers", "function"):
-            answers = heads = _own_model(inputs, features, shape, options)
+        inputs = _inputs(shape)
+        cells = inputs.get("categories")
+        if design.pairs:
+            crossed = layers.Dense(len(shape.categories) + len(design.pairs), name="pairs", dtype="float32")
+            cells = fixed(crossed, cells, *crossing(shape.categories, design.pairs))
+        if not design.is_shared:
+            served, heads = own_members(inputs.get("numbers"), cells, shape, options, design)
+            answers = _means(served)
+            if design.anchor:
+                line = layers.Dense(1, use_bias=False, name="anchor", dtype="float32")
+                start = fixed(line, inputs["numbers"], design.anchor.kernel(shape.numbers))
+                answers = [layers.Add(name="anchored", dtype="float32")([answers[0], start])]
+                heads = [heads[0] + keras.ops.expand_dims(start, 1)]
         elif options.kind == "ensemble":
-            heads, answers = _ensemble(features, shape, options, design)
+            heads, answers = _ensemble(_features(inputs, cells, shape, options, design), shape, options, design)
+        elif options.kind in ("layers", "function"):
+            answers = heads = _own_model(inputs, _features(inputs, cells, shape, options, design), shape, options)
         else:
-            answers = heads = _mlp(features, shape, options, design)
-        joined = layers.Concatenate(name="outputs", dtype="float32")(answers) if len(answers) > 1 else answers[0]
-        model = keras.Model(inputs, joined, name=options.kind)
-        return Network(model, model if heads[0] is joined else keras.Model(inputs, heads if heads[1:] else heads[0]))
+            answers = heads = _mlp(_features(inputs, cells, shape, options, design), shape, options, design)
+        model = keras.Model(inputs, whole := joined(answers), name=options.kind)
+        trained = model if heads[0] is whole else keras.Model(inputs, heads if heads[1:] else heads[0])
+        return Network(model, trained, answers, cells)
     finally:
         keras.config.set_dtype_policy(before)
 
 
-def _inputs(shape: Shape, options: ModelOptions, design: Design) -> tuple[dict[str, Any], Any]:
-    inputs, parts = dict[str, Any](), []
-    if shape.numbers:
-        parts.append(inputs.setdefault("numbers", keras.Input((shape.numbers,), dtype="float32", name="numbers")))
+def _inputs(shape: Shape) -> dict[str, Any]:
+    widths = {"numbers": shape.numbers, "categories": len(shape.categories)}
+    widths |= {numbered("tokens", at): bag.width for at, bag in enumerate(shape.bags)}
+    return {
+        name: keras.Input((width,), dtype="float32" if name == "numbers" else "int32", name=name)
+        for name, width in widths.items()
+        if width
+    }
+
+
+def _features(inputs: dict[str, Any], cells: Any, shape: Shape, options: ModelOptions, design: Design) -> Any:
+    parts = [inputs["numbers"]] if shape.numbers else []
     if design.bins:
-        # Each number also passes through fixed soft steps at its quantiles. They let a network be as sharp in one
-        # column as a tree is.
-        fixed = {"name": "bins", "trainable": False, "dtype": "float32"}
-        steps = layers.EinsumDense("bn,nk->bnk", (shape.numbers, design.bins), "tanh", "nk", "zeros", **fixed)
-        first = keras.initializers.RandomNormal(0, design.binned_spread)
+        steps, first = (
+            soft_steps(inputs["numbers"], design.bins),
+            keras.initializers.RandomNormal(0, design.binned_spread),
+        )
         binned = shape.numbers, design.binned_size
         mixed = layers.EinsumDense("bnk,nkd->bnd", binned, kernel_initializer=first, name="binned")
-        parts.append(layers.Flatten(name="flatten_binned")(mixed(steps(inputs["numbers"]))))
+        parts.append(layers.Flatten(name="flatten_binned")(mixed(steps)))
     if shape.categories:
-        inputs["categories"] = keras.Input((shape.categories,), dtype="int32", name="categories")
         # With a number for each output, a linear model can give every category any effect on every output.
         size = sum(label.outputs for label in shape.labels) if options.kind == "linear" else options.embedding_size
         # A row that training never touches, such as that of unknown values, stays at zero and so says nothing.
-        embedding = layers.Embedding(shape.embedding_rows, size, "zeros", name="embedding")
-        parts.append(layers.Flatten(name="flatten_categories")(embedding(inputs["categories"])))
-    for at, bag in enumerate(shape.bags):
-        tokens = inputs[numbered("tokens", at)] = keras.Input((bag.width,), dtype="int32", name=numbered("tokens", at))
-        parts.append(_pooled(tokens, at, shape, options, design))
-    return inputs, layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
+        embedding = layers.Embedding(design.cells, size, "zeros", name="embedding")
+        parts.append(layers.Flatten(name="flatten_categories")(embedding(cells)))
+    parts += [_pooled(inputs[numbered("tokens", at)], at, shape, options, design) for at in range(len(shape.bags))]
+    return layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
 
 
 def _pooled(tokens: Any, at: int, shape: Shape, options: ModelOptions, design: Design) -> Any:
     """The weighted sum of the tokens' embeddings. The padding has no weight."""
     bag = shape.bags[at]
-    fixed = np.array(bag.row_weights, np.float32)[:, None]
-    weighing = layers.Embedding(
-        len(fixed), 1, "zeros", name=numbered("token_weights", at), trainable=False, dtype="float32"
-    )
-    weights = weighing(tokens)
-    weighing.set_weights([fixed])
+    table = np.array(bag.row_weights)[:, None]
+    weighing = layers.Embedding(len(table), 1, "zeros", name=numbered("token_weights", at), dtype="float32")
+    weights = fixed(weighing, tokens, table)
     if bag.pooling == "text":
         weights = layers.UnitNormalization(1, name=numbered("unit_weights", at), dtype="float32")(weights)
     # Rare tokens would otherwise learn their rows by heart, and sooner than the other columns are learned at all.
@@ -106,24 +122,9 @@ def _pooled(tokens: Any, at: int, shape: Shape, options: ModelOptions, design: D
         None if is_plain else keras.regularizers.L2(_TOKEN_PENALTY / design.rows),
         shape.pooled_size(options),
     )
-    embedding = layers.Embedding(len(fixed), size, "zeros", penalty, name=numbered("token_embedding", at))
+    embedding = layers.Embedding(len(table), size, "zeros", penalty, name=numbered("token_embedding", at))
     pooled = layers.Dot(1, name=numbered("pooled", at))([weights, embedding(tokens)])
     return layers.Flatten(name=numbered("flatten_pooled", at))(pooled)
-
-
-def place_bins(model: keras.Model, numbers: np.ndarray) -> None:
-    """Puts each number's steps between its quantiles in `numbers`, a sample with the shape (rows, numbers)."""
-    layer = model.get_layer("bins")
-    slopes, offsets = np.zeros((2, *layer.kernel.shape))
-    for at, edges in enumerate(np.quantile(numbers, np.linspace(0, 1, slopes.shape[1] + 1), axis=0, method="lower").T):
-        edges = np.unique(edges.astype(np.float64).round(4))  # Any steeper step would be lost in float32's rounding.
-        widths = np.diff(edges)
-        slopes[at, : len(widths)], offsets[at, : len(widths)] = 2 / widths, -(edges[:-1] + edges[1:]) / widths
-    layer.set_weights([slopes, offsets])
-
-
-def _penalty(options: ModelOptions) -> Any:
-    return keras.regularizers.L1L2(options.l1, options.l2) if options.l1 or options.l2 else None
 
 
 def _heads(values: Any, labels: list[Label], penalty: Any = None) -> list[Any]:
@@ -134,30 +135,19 @@ def _heads(values: Any, labels: list[Label], penalty: Any = None) -> list[Any]:
 
 def _mlp(values: Any, shape: Shape, options: ModelOptions, design: Design) -> list[Any]:
     for number, units in enumerate(design.hidden, 1):
-        bias, penalty, name = keras.initializers.Constant(_BIAS), _penalty(options), f"hidden_{number}"
+        bias, penalty, name = keras.initializers.Constant(BIAS), penalty_of(options), f"hidden_{number}"
         dense = layers.Dense(units, options.activation, bias_initializer=bias, kernel_regularizer=penalty, name=name)
         values = dense(values)
         if design.dropout:
             values = layers.Dropout(design.dropout, name=f"dropout_{number}")(values)
-    return _heads(values, shape.labels, _penalty(options))
+    return _heads(values, shape.labels, penalty_of(options))
 
 
 def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) -> tuple[list[Any], list[Any]]:
     """Small MLPs side by side, on shared inputs. Returns each label's outputs by member, and their means."""
 
     def side_by_side(values: Any, units: int, activation: str | None, name: str, is_output: bool = False) -> Any:
-        spread = math.sqrt(3 / values.shape[-1] / (10 if is_output else 1))
-        return layers.EinsumDense(
-            "bmi,mio->bmo" if len(values.shape) == 3 else "bi,mio->bmo",
-            (design.members, units),
-            activation,
-            "mo",
-            keras.initializers.RandomUniform(-spread, spread),
-            keras.initializers.Constant(0 if is_output else _BIAS),
-            _penalty(options),
-            name=name,
-            dtype="float32" if is_output else None,
-        )(values)
+        return member_layer(values, units, activation, name, options, design, is_output)(values)
 
     features, hidden = values, []
     if design.input_dropout:
@@ -172,13 +162,17 @@ def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) 
         side_by_side(values, label.outputs, ACTIVATIONS[label.task], numbered("output", at), True)
         for at, label in enumerate(shape.labels)
     ]
-    means = (layers.GlobalAveragePooling1D(name=numbered("mean", at), dtype="float32") for at in range(len(heads)))
-    answers = [mean(head) for mean, head in zip(means, heads, strict=True)]
+    answers = _means(heads)
     if design.is_lean and design.members == 1 and not design.dropout:
         for layer in hidden:
             features = _LoneMember(layer)(features)
         return [_LoneMember(maker_of(head)[0])(features) for head in heads], answers
     return heads, answers
+
+
+def _means(heads: list[Any]) -> list[Any]:
+    means = (layers.GlobalAveragePooling1D(name=numbered("mean", at), dtype="float32") for at in range(len(heads)))
+    return [mean(head) for mean, head in zip(means, heads, strict=True)]
 
 
 class _LoneMember(layers.Layer):
@@ -263,7 +257,5 @@ def _as_outputs(values: Any, label: Label, key: str) -> Any:
     if wanted and activation == "linear":
         values = layers.Activation(wanted, name="probabilities", dtype="float32")(values)
     if size != label.outputs:
-        second = layers.Dense(1, use_bias=False, trainable=False, name="second_class", dtype="float32")
-        values = second(values)
-        second.set_weights([np.array([[0.0], [1.0]])])
+        values = fixed(layers.Dense(1, use_bias=False, name="second_class", dtype="float32"), values, [[0], [1]])
     return values if values.dtype == "float32" else layers.Identity(name="as_float32", dtype="float32")(values)

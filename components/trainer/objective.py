@@ -37,13 +37,14 @@ def plain_loss(label: Label, options: TrainOptions) -> keras.losses.Loss:
     return loss
 
 
-def losses(labels: Sequence[Label], is_weighted: bool, options: TrainOptions) -> list[Loss]:
+def losses(labels: Sequence[Label], is_weighted: bool, options: TrainOptions, folds: int = 0) -> list[Loss]:
     """For each label, a function from all of a batch's targets and that label's outputs to each row's loss.
 
-    The outputs may have an axis of ensemble members after the rows. Each member then learns on its own.
+    The outputs may have an axis of ensemble members after the rows. Each member then learns on its own. With
+    `folds`, the targets end in each row's fold, and member m does not learn from the fold m modulo their number.
     """
     starts = np.cumsum([0, *(label.feature.size for label in labels)]).tolist()
-    tables = _class_weights(labels, options)
+    tables = class_weights(labels, options)
 
     def loss_of(label: Label, start: int, table: np.ndarray | None) -> Loss:
         plain = plain_loss(label, options)
@@ -59,19 +60,23 @@ def losses(labels: Sequence[Label], is_weighted: bool, options: TrainOptions) ->
             if is_one_hot:
                 truth = ops.one_hot(ops.cast(own[:, 0], "int32"), len(label.classes))
             if len(outputs.shape) == 3:
-                rows = ops.mean(plain.call(ops.tile(truth[:, None], (1, outputs.shape[1], 1)), outputs), axis=1)
+                each = plain.call(ops.tile(truth[:, None], (1, outputs.shape[1], 1)), outputs)
+                if folds:
+                    left_out = (np.arange(outputs.shape[1]) % folds).astype(np.float32)
+                    each *= ops.cast(ops.not_equal(targets[:, -1:], left_out), each.dtype) * (folds / (folds - 1))
+                rows = ops.mean(each, axis=1)
             else:
                 rows = plain.call(truth, outputs)
             if table is not None:
                 rows = rows * ops.take(table, ops.cast(own[:, 0], "int32"))
-            return rows * targets[:, -1] if is_weighted else rows
+            return rows * targets[:, starts[-1]] if is_weighted else rows
 
         return loss
 
     return [loss_of(*each) for each in zip(labels, starts, tables, strict=False)]
 
 
-def _class_weights(labels: Sequence[Label], options: TrainOptions) -> list[np.ndarray | None]:
+def class_weights(labels: Sequence[Label], options: TrainOptions) -> list[np.ndarray | None]:
     given = options.class_weights
     if not given:
         return [None] * len(labels)
@@ -107,4 +112,5 @@ def make_optimizer(design: Design, options: TrainOptions) -> keras.optimizers.Op
         first = {} if "Piecewise" in keras_names.class_of(*named).__name__ else {"initial_learning_rate": rate}
         rate = keras_names.make(*named, **first)
     decay = {"weight_decay": design.weight_decay} if design.weight_decay and not options.optimizer else {}
+    decay |= {"beta_2": 0.99} if decay and not design.is_shared else {}
     return keras_names.make(given, keras.optimizers, "train.optimizer", learning_rate=rate, **decay)

@@ -33,6 +33,18 @@ class ModelOptions(Options):
         None, ge=0, description="The ensemble's quantile steps for each number. Default: by the number of rows."
     )
     lean: bool = Field(True, description="From a million rows on, make the ensemble one small member with no bins.")
+    shared: bool | None = Field(
+        None, description="Whether the members share embeddings and bins. Default: for large, wide or text tables."
+    )
+    trees: int | None = Field(
+        None, ge=0, le=10_000, description="The most boosted trees in the ensemble. Default: by the table's size."
+    )
+    pairs: int | None = Field(
+        None, ge=0, le=32, description="The most pairs of categories that get an embedding. Default: 4 in the ensemble."
+    )
+    calibrate: bool | None = Field(
+        None, description="Fit the probabilities to held-out rows. Default: in the ensemble, and with class weights."
+    )
     layers: list[Named] = Field([], description="Keras layers in place of a built-in model, the output layer included.")
     function: str | None = Field(
         None, description="Your own that builds the model, as `file.py:function` or `package.module:function`."
@@ -50,7 +62,8 @@ class ModelOptions(Options):
         if self.classes and self.task == "regression":
             raise ValueError("a regression has no classes: remove one of task and classes")
         idle = {"ensemble": (), "mlp": ("members", "bins"), "linear": ("members", "bins")}.get(self.kind, _SIZES)
-        if given := [name for name in idle if getattr(self, name) != type(self).model_fields[name].default]:
+        given = [name for name in idle if getattr(self, name) != type(self).model_fields[name].default]
+        if given := given + [name for name in ("trees", "pairs") if getattr(self, name) and self.kind != "ensemble"]:
             raise ValueError(f"{given[0]} has no effect on a model of {self.kind}: remove it")
         return self
 
@@ -114,9 +127,13 @@ class TrainOptions(Options):
     patience: int | None = Field(
         None,
         ge=0,
-        description="Epochs with no better eval loss before stopping; 0 never stops. Default: by the epochs.",
+        description="Epochs with no better `monitor` before stopping; 0 never stops. Default: by the epochs.",
     )
-    min_delta: NonNegativeFloat = Field(0, description="The least fall in eval loss that renews the patience.")
+    monitor: str = Field("loss", description="The built-in metric that stopping and the tuner go by.")
+    use_eval: bool | None = Field(
+        None, description="Let the ensemble learn from the eval rows too, in folds. Default: if the split is at random."
+    )
+    min_delta: NonNegativeFloat = Field(0, description="The least gain in `monitor` that renews the patience.")
     start_from: str | None = Field(None, description="A weights.csv, or a run, whose weights training starts with.")
     tuner: TunerOptions = TunerOptions()
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the first weights and the shuffling.")
@@ -148,7 +165,7 @@ class TrainOptions(Options):
         return self
 
 
-_FIXED = ("task", "classes", "function", "sample_weight", "start_from", "tuner", "device")
+_FIXED = ("task", "classes", "function", "sample_weight", "start_from", "tuner", "device", "monitor", "use_eval")
 
 
 def with_searched(

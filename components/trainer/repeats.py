@@ -10,10 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..formats.evaluation import Metrics
 from ..formats.preprocessing import Preprocessing
 from ..metrics.names import main_metric
-from ..metrics.scores import Scores, by_label
+from ..metrics.scores import metrics_of, row_errors
 from ..records.kernels import view
 from ..system.private.numba_parts import kernel
 from ..system.wording import listing
@@ -38,7 +37,7 @@ def _salts(seed: int, count: int) -> np.ndarray:
     return np.random.RandomState(seed).randint(2**63, size=count, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
 
 
-def _hashes(*matrices: np.ndarray) -> np.ndarray:
+def row_hashes(*matrices: np.ndarray) -> np.ndarray:
     """One for each row of matrices of 32-bit values."""
     total = np.zeros(len(matrices[0]), np.uint64)
     for at, matrix in enumerate(matrices):
@@ -79,14 +78,14 @@ def _count_twins(inputs: Inputs, labels: np.ndarray, train: Batches, fitted: Pre
     orders = defaultdict[tuple[str, int], np.ndarray](lambda: random.permutation(len(labels)))
     for feature, element, kind, own in fitted.places:  # What comes from one cell stays together.
         shuffled[kind][:, own] = inputs[kind][:, own][orders[feature, element * (feature not in fitted.lists)]]
-    keys, kinds = _hashes(*inputs.values()), list(inputs)
+    keys, kinds = row_hashes(*inputs.values()), list(inputs)
     equal, with_label = (
-        _Counts(np.r_[keys, _hashes(*shuffled.values())]),
-        _Counts(keys * np.uint64(3) + _hashes(labels)),
+        _Counts(np.r_[keys, row_hashes(*shuffled.values())]),
+        _Counts(keys * np.uint64(3) + row_hashes(labels)),
     )
     for batch, targets in train:
-        equal.add(hashes := _hashes(*(batch[kind] for kind in kinds)))
-        with_label.add(hashes * np.uint64(3) + _hashes(targets[:, : labels.shape[1]]))
+        equal.add(hashes := row_hashes(*(batch[kind] for kind in kinds)))
+        with_label.add(hashes * np.uint64(3) + row_hashes(targets[:, : labels.shape[1]]))
     return _Twins(equal.counts[: len(keys)], with_label.counts, equal.counts[len(keys) :])
 
 
@@ -114,13 +113,13 @@ def why_flattered(
 
     batches = ({kind: one[at : at + 4096] for kind, one in inputs.items()} for at in range(0, len(labels), 4096))
     outputs = np.concatenate(list(map(predict, batches)))
-    overall = _metrics(fitted, labels, outputs)
+    overall = metrics_of(fitted.labels, labels, outputs)
     name = main_metric(overall)
     if name not in overall:
         return ""
     if (~is_copy).sum() >= _LEAST_OTHERS:
-        others = _metrics(fitted, labels[~is_copy], outputs[~is_copy])
-        if not _is_clearly_worse(_row_errors(fitted, labels, outputs), ~is_copy):
+        others = metrics_of(fitted.labels, labels[~is_copy], outputs[~is_copy])
+        if not _is_clearly_worse(row_errors(fitted.labels, labels, outputs), ~is_copy):
             return ""
         name = name if name in others else "loss"
         effect = f"the {name} is {overall[name]:.4g} with them, and {others[name]:.4g} on the other rows"
@@ -131,22 +130,6 @@ def why_flattered(
     count = f"{is_copy.sum():,} of {len(labels):,} {'sampled ' * (stride > 1)}{split} rows"
     found = f"{count} equal a training row in every model input, where chance explains {by_chance:,}"
     return f"{found}: {effect}. {_remedy(fitted)}"
-
-
-def _metrics(fitted: Preprocessing, labels: np.ndarray, outputs: np.ndarray) -> Metrics:
-    (scores := Scores(fitted.labels)).add(labels, outputs)
-    return scores.metrics()
-
-
-def _row_errors(fitted: Preprocessing, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """How far each row's outputs are from its labels, in standard deviations or in probability."""
-    errors = np.zeros(len(labels))
-    for label, (truth, own) in zip(fitted.labels, by_label(fitted.labels, labels, outputs), strict=True):
-        is_among_many = label.task == "multi-class"
-        errors += (
-            1 - own[np.arange(len(own)), truth[:, 0].astype(int)] if is_among_many else np.abs(own - truth).mean(axis=1)
-        )
-    return errors
 
 
 def _is_clearly_worse(errors: np.ndarray, is_other: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow.core.protobuf import saved_model_pb2
 
-from ..formats.preprocessing import Label, Preprocessing
+from ..formats.preprocessing import Decision, Label, Preprocessing
 from ..models import lists
 from ..models.labels import encode_label, raw_label
 from ..models.signatures import (
@@ -27,13 +27,14 @@ from ..models.transform_graph import DTYPES, TransformGraph, Values, alike, stac
 from ..records.features import Feature
 from ..system import files
 from ..system.links import literal
+from ..system.private.keras_parts import keep_in_archive
 
 _STAND_IN = "rowmill_input_"
 _ISO_DATE = r"^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*(?:Z|([-+])(\d\d):?(\d\d)?)?)?$"
 
 
-def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
-    fitted = graph.preprocessing
+def export(model: keras.Model, network: Any, graph: TransformGraph, fitted: Preprocessing, folder: str) -> None:
+    """`network` is `model` as a `tf.function`. `fitted` is the graph's preprocessing, with the model's decisions."""
     inputs, labels = fitted.inputs, fitted.labels
     exact = fitted.precision.exact
     needed = {name: exact[name] for name in fitted.precision.needed}
@@ -45,8 +46,8 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
         # TensorFlow exports only plain ASCII names. It orders inputs by name, so the stand-ins keep that order.
         keyword = {name: f"{_STAND_IN}{at:06d}" for at, name in enumerate(sorted(wanted, key=wanted.__getitem__))}
 
-    def answer(given: list[Values], dtypes: Mapping[str, str]) -> dict[str, Any]:
-        outputs = model(graph.model_inputs(graph.apply(given)), training=False)
+    def answer(prepared: dict[str, Any], dtypes: Mapping[str, str]) -> dict[str, Any]:
+        outputs = network(prepared)
         return {
             output_name(kind, label, labels): values
             for label, own in zip(labels, tf.split(outputs, [label.outputs for label in labels], 1), strict=True)
@@ -60,8 +61,10 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
         return _from_columns(own, group, codes.get(group[0].name))
 
     def of_columns(taken: list[Feature], dtypes: Mapping[str, str]) -> tuple[Any, Any]:
-        def from_columns(columns: dict[str, Any]) -> dict[str, Any]:
-            return answer([values_of(columns, group) for group in alike(taken, way)], dtypes)
+        """A function from these columns to the network's inputs, and their specs."""
+
+        def prepare(columns: dict[str, Any]) -> dict[str, Any]:
+            return graph.model_inputs(graph.apply([values_of(columns, group) for group in alike(taken, way)]))
 
         def way(one: Feature) -> object:
             is_special = one.type == "date" or one.name in codes or fitted.is_stored_list(one)
@@ -72,12 +75,16 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
             is_list = one.name in fitted.lists
             dtype = "string" if is_list or one.type in ("text", "date") else dtypes.get(one.name, "float32")
             specs[keyword[one.name]] = tf.TensorSpec([None, *(() if is_list else one.shape)], dtype, keyword[one.name])
-        return from_columns, specs
+        return prepare, specs
+
+    def answering(prepare: Any, dtypes: Mapping[str, str]) -> Any:
+        return lambda columns: answer(prepare(columns), dtypes)
 
     def from_examples(examples: Any) -> dict[str, Any]:
         parsed = tf.io.parse_example(examples, {one.name: tf.io.VarLenFeature(DTYPES[one.kind]) for one in inputs})
         groups = alike(inputs, lambda one: fitted.is_stored_list(one) and one.name)
-        return answer([_from_sparse([parsed[one.name] for one in own], own, fitted) for own in groups], needed)
+        given = [_from_sparse([parsed[one.name] for one in own], own, fitted) for own in groups]
+        return answer(graph.model_inputs(graph.apply(given)), needed)
 
     def labels_of(examples: Any) -> dict[str, Any]:
         return _labels_for_tfma(examples, labels, needed)
@@ -88,13 +95,17 @@ def export(model: keras.Model, graph: TransformGraph, folder: str) -> None:
     raw = {RAW_SIGNATURE: (required, needed)}
     raw |= {EXACT_SIGNATURE: (required, exact)} if exact else {}
     raw |= {FULL_SIGNATURE: (inputs, exact)} if fitted.optional else {}
-    signatures = {name: of_columns(*own) for name, own in raw.items()}
+    preparing = {name: of_columns(*own) for name, own in raw.items()}
+    fullest, (prepare, specs) = list(preparing.items())[-1]
+    preparing[fullest] = (prepare := tf.function(prepare, input_signature=[specs], autograph=False)), specs
+    signatures = {name: (answering(function, raw[name][1]), own) for name, (function, own) in preparing.items()}
     signatures |= {EXAMPLES_SIGNATURE: (from_examples, serialized), LABELS_SIGNATURE: (labels_of, serialized)}
     archive = keras.export.ExportArchive()
     archive.track(model)
     archive.track(graph.resources)
     for name, (function, spec) in signatures.items():
         archive.add_endpoint(name, tf.function(function, input_signature=[spec], autograph=False), [spec])
+    keep_in_archive(archive, prepare=prepare, network=network)  # To explain an answer takes the two halves.
     archive.write_out(literal(folder), verbose=False)
     if keyword is not wanted:
         _restore_names(folder, raw, wanted, keyword)
@@ -127,7 +138,18 @@ def _in_own_terms(outputs: Any, label: Label, dtype: str) -> dict[str, Any]:
         return {"prediction": tf.reshape(tf.cast(values, dtype), [-1, *label.feature.shape])}
     probabilities = tf.concat([1 - outputs, outputs], 1) if label.task == "binary" else outputs
     classes = tf.constant(label.classes, tf.int64 if isinstance(label.classes[0], int) else None)
-    return {"prediction": tf.gather(classes, tf.argmax(probabilities, 1)), "probabilities": probabilities}
+    return {"prediction": tf.gather(classes, _decided(probabilities, label.decision)), "probabilities": probabilities}
+
+
+def _decided(probabilities: Any, decision: Decision | None) -> Any:
+    """As `metrics.decisions.decide`."""
+    if not decision:
+        return tf.argmax(probabilities, 1)
+    exact = tf.cast(probabilities, tf.float64)
+    if decision.factors:
+        return tf.argmax(exact * np.array(decision.factors), 1)
+    is_flagged = exact[:, decision.positive] > np.float64(decision.threshold)
+    return tf.where(is_flagged, decision.positive, 1 - decision.positive)
 
 
 def _labels_for_tfma(examples: Any, labels: list[Label], needed: Collection[str]) -> dict[str, Any]:

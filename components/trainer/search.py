@@ -6,6 +6,7 @@ from typing import Any
 
 from ..executors import properties
 from ..formats.weights import Start
+from ..metrics.decisions import DecisionOptions
 from ..system import files
 from .options import Interval, ModelOptions, TrainOptions, TunerOptions
 
@@ -25,6 +26,10 @@ def identity(parameters: dict[str, Any]) -> Any:
         "search_order": list(train.tuner.search),  # KerasTuner seeds by position, and a hash sorts the keys.
         "start": train.start_from and Start(train.start_from).hashes(),
     }
+
+
+def deciding_in(parameters: dict[str, Any]) -> DecisionOptions:
+    return DecisionOptions.model_validate_json(parameters.get("decision_options") or "{}")
 
 
 def search_space(model: ModelOptions, tuner: TunerOptions) -> dict[str, list[Any] | Interval]:

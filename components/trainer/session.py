@@ -2,7 +2,8 @@
 
 import itertools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import keras
@@ -13,23 +14,31 @@ from ..formats.blocks import Blocks
 from ..formats.network import Tensors
 from ..formats.preprocessing import Preprocessing
 from ..formats.weights import Start
+from ..metrics.decisions import DecisionOptions
+from ..metrics.scores import as_outputs
 from ..models.layers import named_weights
 from ..system import events
 from ..system.errors import ConfigError, RowmillError
 from ..system.private.keras_parts import build_from_batch
-from ..system.wording import counted
+from ..system.wording import counted, listing
+from .anchors import Anchor, choose_anchor
 from .checkpoints import restore_checkpoint, save_checkpoint
-from .design import Shape, choose_design
+from .design import Design, Shape, choose_design, most_pairs
 from .devices import choose_devices
+from .final_layers import FINAL_PREFIXES
 from .fit_loop import History, Hooks, compile_model, fit
-from .held_out import Assessor
-from .inputs import input_fn
+from .folds import out_of_fold, pooled_rows
+from .held_out import Asker, Assessment, Assessor, decided
+from .inputs import eval_fn, input_fn, parts_of, sample_of
 from .keras_names import blame
-from .networks import Network, build_network, place_bins
+from .networks import Network, build_network
 from .objective import losses
 from .options import ModelOptions, TrainOptions
+from .pairs import Pair, choose_pairs, pairs_in
+from .parts import place_bins
 
-_QUANTILE_ROWS, _JOINED_STEPS = 50_000, 64
+_QUANTILE_ROWS, _JOINED_STEPS, _FOLDED_BATCH = 50_000, 64, 512
+_MOST_HELD_ROWS, _MOST_HELD_VALUES, _LEAST_VALIDATED, _MOST_PAIRED_OUTPUTS = 400_000, 10_000_000, 4000, 12
 
 
 @dataclass(frozen=True)
@@ -39,45 +48,128 @@ class Places:
 
 
 class TrainingSession:
-    def __init__(self, blocks: Blocks, fitted: Preprocessing, model: ModelOptions, options: TrainOptions) -> None:
-        self.blocks, self.fitted, self._model, self._options = blocks, fitted, model, options
+    def __init__(
+        self,
+        blocks: Blocks,
+        fitted: Preprocessing,
+        model: ModelOptions,
+        options: TrainOptions,
+        deciding: DecisionOptions = DecisionOptions(),
+    ) -> None:
+        self.blocks, self.fitted, self.model_options, self.options, self.deciding = (
+            blocks,
+            fitted,
+            model,
+            options,
+            deciding,
+        )
         self.devices = devices = choose_devices(options.device)
         if options.deterministic:
             tf.config.experimental.enable_op_determinism()
-        self._shape = Shape.of(fitted)
-        self._earlier = Start(options.start_from).tensors() if options.start_from else {}
-        self.design = design = choose_design(blocks.splits["train"].rows, self._shape, model, options, self._earlier)
+        self.shape, self.assessor = Shape.of(fitted), Assessor(fitted, options, deciding)
+        earlier = Start(options.start_from).tensors() if options.start_from else {}
+        self._earlier = {name: values for name, values in earlier.items() if not name[0].startswith(FINAL_PREFIXES)}
         mixed = {"GPU": "mixed_float16", "CPU": "mixed_bfloat16"}[devices.kind]
         self.precision = mixed if options.mixed_precision else "float32"
         suits_xla = devices.kind == "GPU" and not devices.strategy and not options.deterministic
         self.xla = suits_xla if options.xla is None else options.xla
+        self.validated: Assessment | None = None  # After the latest epoch.
         with tf.device("/CPU:0"):
-            self.epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
-            self.batches = input_fn(blocks, design.batch_size, options.seed, self.epoch, options.steps, options.cache)
+            self.design = design = self._choose_design()
+            self.epoch, folded = tf.Variable(0, dtype=tf.int64, trainable=False), None
+            if design.folds:
+                self._pool, self.fold_keys = pooled_rows(blocks, options.seed)
+                folded = tf.constant(np.c_[self._pool, (self.fold_keys % design.folds).astype(np.float32)])
+            self.batches = input_fn(
+                blocks, design.batch_size, options.seed, self.epoch, options.steps, options.cache, folded
+            )
+            self.held_out = {
+                name: eval_fn(blocks, name, options.eval_batch_size, options.cache)
+                for name, split in blocks.splits.items()
+                if name != "train" and split.rows and not (name == "eval" and design.folds)
+            }
+
+    def _choose_design(self) -> Design:
+        blocks, fitted, sections = self.blocks, self.fitted, (self.shape, self.model_options, self.options)
+        rows, pairs = blocks.rows_in("train"), tuple[Pair, ...]()
+        if self._earlier:
+            pairs = pairs_in(self._earlier["pairs", "kernel"]) if ("pairs", "kernel") in self._earlier else ()
+        elif most := most_pairs(rows, *sections):
+            inputs, targets = self._sample
+            outputs = as_outputs(fitted.label, targets[:, : fitted.label.feature.size])[:, :_MOST_PAIRED_OUTPUTS]
+            pairs = choose_pairs(fitted.categories, inputs["categories"], outputs, most)
+        # Something must be left to judge the model by, unless nothing was held out to begin with.
+        may_fold = self.options.use_eval and (blocks.rows_in("test") or not blocks.rows_in("eval"))
+        design = choose_design(rows, *sections, self._earlier, pairs, blocks.rows_in("eval") if may_fold else None)
+        if (kernel := self._earlier.get(("anchor", "kernel"))) is not None:
+            return replace(design, anchor=Anchor(int(np.abs(kernel).argmax()), float(kernel.sum())))
+        is_one_value = [(label.task, label.outputs) for label in fitted.labels] == [("regression", 1)]
+        if design.is_shared or self._earlier or not (is_one_value and fitted.numbers):
+            return design
+        inputs, targets = self._sample
+        return replace(design, anchor=choose_anchor(fitted.numbers, inputs["numbers"], targets[:, 0]))
+
+    @cached_property
+    def _sample(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        return parts_of(sample_of(self.blocks, "train", self._rows_to_hold).numpy(), self.blocks)
+
+    @property
+    def _rows_to_hold(self) -> int:
+        return min(_MOST_HELD_ROWS, _MOST_HELD_VALUES // max(sum(self.blocks.widths), self.fitted.label.outputs))
+
+    def held_out_rows(self, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Rows as the blocks hold them, and outputs for them from weights that they had no part in.
+
+        With folds these are the train and eval rows. Otherwise they are the eval rows, or a large sample of those.
+        """
+        if folds := self.design.folds:
+            by_member = self.asker(parts_of(matrix := self._pool[:most], self.blocks)[0])
+            return matrix, out_of_fold(by_member, self.fold_keys[:most] % folds, folds)
+        if "eval" not in self.held_out:
+            return np.empty((0, sum(self.blocks.widths))), np.empty((0, self.network.model.output.shape[1]))
+        with tf.device("/CPU:0"):
+            matrix = sample_of(self.blocks, "eval", self._rows_to_hold).numpy()
+        return matrix, self.asker(parts_of(matrix, self.blocks)[0])
+
+    def validate(self) -> dict[str, float]:
+        """The eval metrics as the model now stands, with the training's own loss as `loss`."""
+        if not (self.design.folds or "eval" in self.held_out):
+            return {}
+        moves_threshold = self.deciding.decision and self.options.monitor in ("accuracy", "precision", "recall", "f1")
+        if self.design.folds or moves_threshold:
+            matrix, outputs = self.held_out_rows(max(_LEAST_VALIDATED, self.design.rows // 5))
+            answers = parts_of(matrix, self.blocks)[1], outputs
+            found = self.assessor.score([answers], decided(self.fitted.labels, self.deciding, answers))
+        else:
+            found = self.assessor.score(self.asker.answers(self.held_out["eval"]))
+        self.validated = found
+        return {name: value for name, value in found.metrics.items() if "/" not in name} | {"loss": found.loss}
 
     def _forget_names(self) -> None:
         """Keras numbers unnamed layers by what else the process has built, and the weights CSV must not."""
-        if self._model.kind in ("layers", "function"):
+        if self.model_options.kind in ("layers", "function"):
             keras.utils.clear_session(free_memory=False)
 
     def run(self, places: Places, is_quiet: bool = False) -> History:
-        design, options, devices, labels = self.design, self._options, self.devices, self.fitted.labels
+        design, options, devices, labels = self.design, self.options, self.devices, self.fitted.labels
         self._forget_names()
         keras.utils.set_random_seed(options.seed)
         count = len(labels)
         batches = self.batches.map(lambda inputs, targets: (inputs, (targets,) * count)) if count > 1 else self.batches
         with devices.scope():
-            self.network: Network = build_network(self._shape, self._model, design, self.precision)
+            self.network: Network = build_network(self.shape, self.model_options, design, self.precision)
             model, trained = self.network.model, self.network.trained
             self._start(model)
-            own_losses = losses(labels, bool(self.fitted.weight), options)
+            own_losses = losses(labels, bool(self.fitted.weight), options, design.folds)
             # The loop that joins several steps into one call is slow to trace, and cannot hold a mirrored step.
             is_joined = not devices.strategy and design.steps_per_epoch >= _JOINED_STEPS
-            compile_model(trained, own_losses, design, options, self.xla, _JOINED_STEPS if is_joined else 1)
+            compile_model(trained, own_losses, design, options, self.xla, _JOINED_STEPS if is_joined else 1, model)
             if devices.strategy:
                 build_from_batch(trained, next(iter(batches)))
             history = restore_checkpoint(places.checkpoints, trained) if places.checkpoints else None
-        self.assessor = Assessor(model, self.blocks, self.fitted, options)
+        self.asker = Asker(
+            trained if design.folds else model, _FOLDED_BATCH if design.folds else options.eval_batch_size
+        )
         if not is_quiet:
             self._announce(model, history, places)
         boards = _Boards(places.tensorboard)
@@ -88,12 +180,12 @@ class TrainingSession:
             boards.write(history)
 
         try:
-            hooks = Hooks(self.epoch.assign, self.assessor.validate, end_epoch, is_quiet)
+            hooks = Hooks(self.epoch.assign, self.validate, end_epoch, is_quiet)
             with tf.device(None if devices.strategy else f"/{devices.kind}:0"):
                 history = fit(trained, batches, design, options, hooks, history)
             boards.write(history)
         except (ValueError, TypeError, tf.errors.InvalidArgumentError) as error:
-            own = [f"model.{self._model.kind}"] if self._model.kind in ("layers", "function") else []
+            own = [f"model.{self.model_options.kind}"] if self.model_options.kind in ("layers", "function") else []
             own += [f"train.{key}" for key in ("loss", "optimizer", "schedule", "metrics") if getattr(options, key)]
             if own and not isinstance(error, RowmillError):
                 raise blame(error, f"Keras cannot train with this {' or '.join(own)}") from None
@@ -102,19 +194,19 @@ class TrainingSession:
             boards.close()
         return history
 
-    def plain_model(self) -> keras.Model:
-        """The trained model in float32 and tied to no device, for scoring and serving."""
+    def plain_network(self) -> Network:
+        """The trained network in float32 and tied to no device, for scoring and serving."""
         if self.precision == "float32" and self.devices.kind == "CPU" and not self.devices.strategy:
-            return self.network.model
+            return self.network
         self._forget_names()
         with tf.device("/CPU:0"):
-            model = build_network(self._shape, self._model, self.design).model
-            model.set_weights(self.network.model.get_weights())
-        return model
+            network = build_network(self.shape, self.model_options, self.design)
+            network.model.set_weights(self.network.model.get_weights())
+        return network
 
     def _start(self, model: keras.Model) -> None:
         if self._earlier:
-            _take_weights(model, self._earlier, self._options.start_from or "")
+            _take_weights(model, self._earlier, self.options.start_from or "")
         elif self.design.bins:
             some = itertools.islice(self.batches, -(-_QUANTILE_ROWS // self.design.batch_size))
             place_bins(model, np.concatenate([inputs["numbers"].numpy() for inputs, _ in some]))
@@ -122,13 +214,23 @@ class TrainingSession:
     def _announce(self, model: keras.Model, resumed: History | None, places: Places) -> None:
         design = self.design
         kinds = {"ensemble": f"an ensemble of {design.members}", "layers": "model.layers", "function": "model.function"}
-        kind = kinds.get(self._model.kind, self._model.kind)
+        kind = kinds.get(self.model_options.kind, self.model_options.kind)
         events.note(
             f"Training a model of {model.count_params():,} weights ({kind}) on {self.devices.description}: "
             f"{counted(design.rows, 'row')}, {counted(design.steps_per_epoch, 'step')} an epoch "
             f"in batches of {design.batch_size:,}."
         )
-        if start := self._options.start_from:
+        if design.folds:
+            events.note(
+                f"The members learn from the train and eval rows in {design.folds} folds, so the eval metrics are "
+                "of each row by a member that left it out (train.use_eval)."
+            )
+        if pairs := [" × ".join(self.fitted.categories[at].title for at in pair) for pair in design.pairs]:
+            events.note(f"Pairs of categories: {listing(pairs)}")
+        if design.anchor:
+            name = self.fitted.numbers[design.anchor.place].feature
+            events.note(f"{name!r} explains nearly all of the label, so the model learns the difference from it.")
+        if start := self.options.start_from:
             events.note(f"Starting from {start}")
             if self.fitted.is_custom or not Start(start).preprocessing():
                 events.warn(

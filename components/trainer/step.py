@@ -1,31 +1,37 @@
 """The whole Trainer step, as a plain function."""
 
+import itertools
 import os
 import tempfile
 import time
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from ..formats.blocks import Blocks
-from ..formats.preprocessing import OPERATIONS_FILE, Preprocessing
+from ..formats.preprocessing import OPERATIONS_FILE, Decision, Preprocessing
 from ..formats.trainer_scores import TrainerScores
 from ..formats.training import Training
+from ..metrics.decisions import DecisionOptions
 from ..models.layers import layers_of
 from ..models.operations import hash_operations
 from ..models.signatures import SERVED
 from ..models.transform_graph import TransformGraph
 from ..system import events, files
-from .held_out import Assessor
-from .inputs import eval_fn
+from .final_layers import finished
+from .finishing import Finish, fit_finish
+from .held_out import Asker, Assessment
+from .inputs import eval_fn, parts_of, sample_of
+from .insights import Insights
 from .objective import plain_loss
 from .options import ModelOptions, TrainOptions
 from .repeats import why_flattered
 from .saved_model import export
 from .session import Places, TrainingSession
 
-_COUNTED_VALUES = 1 << 20
+_COUNTED_VALUES, _SAMPLED_ROWS, _SAMPLED_VALUES = 1 << 20, 100_000, 2_000_000
 
 
 def train(
@@ -36,50 +42,45 @@ def train(
     shape_options: ModelOptions,
     options: TrainOptions,
     checkpoints: str | None = None,
+    deciding: DecisionOptions = DecisionOptions(),
 ) -> Training:
     """Trains, scores and exports a model. Returns what it also writes to `training.json`."""
     blocks = Blocks.load(blocks_folder)
-    session = TrainingSession(blocks, fitted := Preprocessing.load(graph_folder), shape_options, options)
+    session = TrainingSession(blocks, Preprocessing.load(graph_folder), shape_options, options, deciding)
     history = session.run(Places(checkpoints, os.path.join(run_folder, "tensorboard")))
     if history.best_epoch < len(history.epochs):
-        events.note(f"Kept the weights of epoch {history.best_epoch}, as the eval loss was higher after it.")
-    served, optimizer = session.plain_model(), session.network.trained.optimizer
+        events.note(
+            f"Kept the weights of epoch {history.best_epoch}, as the eval {options.monitor} was worse after it."
+        )
+    finish, plain = fit_finish(session), session.plain_network()
+    fitted, parts = session.fitted.with_labels(finish.labels), (finish.labels, finish.blends, finish.forest)
     with tf.device("/CPU:0"):
-        is_same = served is session.network.model
-        assessor = session.assessor if is_same else Assessor(served, blocks, fitted, options)
+        served = finished(plain, *parts)
+        is_same = served is session.network.model and not session.design.folds
+        asker = session.asker if is_same else Asker(served, options.eval_batch_size)
         has_last_weights = history.best_epoch == len(history.epochs) and not history.was_interrupted
-        known = {"eval": assessor.validated} if assessor.validated and has_last_weights else {}
-        scored = {name: known.get(name) or assessor.score(name) for name in assessor.held_out}
-        for name in set(assessor.scorable) - set(scored):
-            assessor.score(name)
-        TrainerScores(splits={name: assessor.checksums(name) for name in assessor.scorable}).save(model_folder)
-        for split, batches in list(assessor.held_out.items())[-1:]:
-            sides = (
-                batches.as_numpy_iterator(),
-                eval_fn(blocks, "train", -(-_COUNTED_VALUES // sum(blocks.widths)), False).as_numpy_iterator(),
-            )
-            if warning := why_flattered(split, blocks.splits[split].rows, *sides, assessor.outputs, fitted):
-                events.warn(warning)
-        importance = assessor.importance()
+        scored = _score(session, asker, finish, is_same and has_last_weights, model_folder)
+        _warn_of_repeats(session, asker, fitted)
+        insights, sample = Insights.of(served, asker, fitted), _shuffled_sample(blocks, "train")[0]
+        importance, errors = dict[str, float](), dict[str, float]()
+        for split in list(session.held_out)[:1]:
+            importance, errors = insights.importance(session.assessor, *_shuffled_sample(blocks, split))
+        profiles, explanation = insights.profiles(sample, list(importance)), insights.explanation(sample)
         session.epoch.assign(0)
         input_rate = _input_rate(session.batches)
-        export(served, TransformGraph(graph_folder), os.path.join(model_folder, SERVED))
-    # It stands for the SavedModel in the artifact's content hash: the same weights may be exported in another way.
-    exported = hash_operations(os.path.join(model_folder, SERVED), graph_folder)
-    files.write(os.path.join(model_folder, "export.sha256"), f"{exported}\n".encode())
-    layers, tensors = layers_of(served)
-    layers.save_with(tensors, model_folder)
-    if files.exists(operations := os.path.join(graph_folder, OPERATIONS_FILE)):  # Not in a graph from 0d98ac1.
-        files.copy(operations, os.path.join(model_folder, OPERATIONS_FILE))
+        export(served, asker.function, TransformGraph(graph_folder), fitted, os.path.join(model_folder, SERVED))
+    if explanation:
+        explanation.save(os.path.join(model_folder, SERVED, "assets.extra"))
+    _save_beside(served, graph_folder, model_folder)
     with session.devices.scope():
-        loss = None if fitted.further_labels else plain_loss(fitted.label, options)
-        session.network.model.compile(optimizer, loss)
-    _save_keras(session.network.model, os.path.join(model_folder, "model.keras"))
-    metrics = {name: own for name, (own, _, _) in scored.items()}
-    baseline = {name: own for name, (_, own, _) in scored.items()}
+        stored = served if plain is session.network else finished(session.network, *parts)
+        stored.compile(
+            session.network.trained.optimizer, None if fitted.further_labels else plain_loss(fitted.label, options)
+        )
+    _save_keras(stored, os.path.join(model_folder, "model.keras"))
     report = Training(
-        metrics=metrics,
-        baseline=baseline,
+        metrics={name: own.metrics for name, own in scored.items()},
+        baseline={name: own.baseline for name, own in scored.items()},
         task=fitted.label.task,
         model=shape_options.kind,
         device=session.devices.description,
@@ -95,9 +96,58 @@ def train(
         bottleneck="input" if input_rate < 1.25 * history.rows_per_second else "model",
         epochs=history.epochs,
         importance=importance,
+        importance_errors=errors,
+        profiles=profiles,
+        folds=session.design.folds,
+        trees=len(finish.forest.splits) if finish.forest else 0,
     )
+    if (label := fitted.label).task == "binary" and not fitted.further_labels:
+        report.positive, report.positive_share = label.class_names[label.positive], label.shares[label.positive]
+        report.threshold = (label.decision or Decision()).threshold
     report.save(run_folder)
     return report
+
+
+def _score(
+    session: TrainingSession, asker: Asker, finish: Finish, is_as_validated: bool, folder: str
+) -> dict[str, Assessment]:
+    """Also stores what the Evaluator is to hold the exported model to."""
+    assessor, blocks, options = session.assessor, session.blocks, session.options
+    known = {"eval": session.validated} if session.validated and is_as_validated and not finish.answers else {}
+    # With no held-out rows, the exported model is held to its answers on the training rows.
+    scorable = session.held_out or {"train": eval_fn(blocks, "train", options.eval_batch_size, options.cache)}
+    scored = {
+        name: known.get(name) or assessor.score(asker.answers(own), finish.labels) for name, own in scorable.items()
+    }
+    learned_from_eval = bool(session.design.folds and blocks.rows_in("eval"))
+    checksums = {name: own.checksums for name, own in scored.items()}
+    TrainerScores(splits=checksums, learned_from_eval=learned_from_eval, own_metrics=assessor.replaced).save(folder)
+    folded = {"eval": assessor.score([finish.answers], finish.labels)} if finish.answers and learned_from_eval else {}
+    return folded | {name: scored[name] for name in session.held_out}
+
+
+def _warn_of_repeats(session: TrainingSession, asker: Asker, fitted: Preprocessing) -> None:
+    blocks, size = session.blocks, -(-_COUNTED_VALUES // sum(session.blocks.widths))
+    names = [name for name in ("train", "eval") if blocks.rows_in(name) and name not in session.held_out]
+    learned = itertools.chain.from_iterable(eval_fn(blocks, name, size, False).as_numpy_iterator() for name in names)
+    for split, batches in list(session.held_out.items())[-1:]:
+        if warning := why_flattered(split, blocks.rows_in(split), batches.as_numpy_iterator(), learned, asker, fitted):
+            events.warn(warning)
+
+
+def _shuffled_sample(blocks: Blocks, split: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    matrix = sample_of(blocks, split, min(_SAMPLED_ROWS, max(_SAMPLED_VALUES // sum(blocks.widths), 256))).numpy()
+    return parts_of(matrix[np.random.RandomState(0).permutation(len(matrix))], blocks)
+
+
+def _save_beside(served: keras.Model, graph_folder: str, model_folder: str) -> None:
+    # It stands for the SavedModel in the artifact's content hash: the same weights may be exported in another way.
+    exported = hash_operations(os.path.join(model_folder, SERVED), graph_folder)
+    files.write(os.path.join(model_folder, "export.sha256"), f"{exported}\n".encode())
+    layers, tensors = layers_of(served)
+    layers.save_with(tensors, model_folder)
+    if files.exists(operations := os.path.join(graph_folder, OPERATIONS_FILE)):  # Not in a graph from 0d98ac1.
+        files.copy(operations, os.path.join(model_folder, OPERATIONS_FILE))
 
 
 def _input_rate(batches: tf.data.Dataset) -> float:

@@ -11,12 +11,13 @@ from ..executors import properties
 from ..executors.artifacts import TransformedBlocks
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
 from ..formats.record_fields import RecordFields
+from ..metrics.decisions import DecisionOptions
 from .options import ModelOptions, TrainOptions
-from .search import identity
+from .search import deciding_in, identity
 
 
 class Spec(StepSpec):
-    PARAMETERS = texts("model_options", "train_options")
+    PARAMETERS = texts("model_options", "train_options") | texts("decision_options", optional=True)
     INPUTS = channels(blocks=TransformedBlocks, transform_graph=TransformGraph)
     OUTPUTS = channels(best_hyperparameters=HyperParameters)
 
@@ -30,7 +31,9 @@ class Executor(StepExecutor):
 
         blocks, graph, folder = call.folders("blocks", "transform_graph", "best_hyperparameters")
         options = call.section(ModelOptions, "model_options"), call.section(TrainOptions, "train_options")
-        found = tune(blocks, graph, folder, *options, call.parameters.get(properties.CHECKPOINTS))
+        found = tune(
+            blocks, graph, folder, *options, call.parameters.get(properties.CHECKPOINTS), deciding_in(call.parameters)
+        )
         call.record("best_hyperparameters", RecordFields(tuning=found))
 
 
@@ -46,9 +49,11 @@ class Tuner(base_component.BaseComponent):
         transform_graph: types.BaseChannel,
         model: ModelOptions | Mapping[str, Any] | None = None,
         train: TrainOptions | Mapping[str, Any] | None = None,
+        evaluate: DecisionOptions | Mapping[str, Any] | None = None,
     ) -> None:
         options = TrainOptions.model_validate(train or {})
         tuner = options.tuner.model_copy(update={"trials": options.tuner.count or 10})
         train_options = as_parameter(TrainOptions, options.model_copy(update={"tuner": tuner}))
         inputs = {"blocks": blocks, "transform_graph": transform_graph}
-        super().__init__(Spec(**inputs, model_options=as_parameter(ModelOptions, model), train_options=train_options))
+        sections = {"model_options": as_parameter(ModelOptions, model), "train_options": train_options}
+        super().__init__(Spec(**inputs, **sections, decision_options=as_parameter(DecisionOptions, evaluate)))

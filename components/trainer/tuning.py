@@ -1,6 +1,8 @@
 """The whole Tuner step, as a plain function. KerasTuner chooses the values, and each trial is a training."""
 
+import functools
 import json
+import math
 import os
 import tempfile
 from typing import Any
@@ -11,9 +13,11 @@ from ..formats.blocks import Blocks
 from ..formats.preprocessing import Preprocessing
 from ..formats.record_fields import TuningFacts
 from ..formats.training import Trial, Trials
+from ..metrics.decisions import DecisionOptions
 from ..system import events, files
 from ..system.errors import ConfigError, DivergedError
 from ..system.private.keras_parts import keep_trials_in
+from .fit_loop import badness
 from .options import Interval, ModelOptions, TrainOptions, with_searched
 from .search import BEST, decoded, search_space
 from .session import Places, TrainingSession
@@ -44,6 +48,7 @@ def tune(
     model: ModelOptions,
     train: TrainOptions,
     checkpoints: str | None = None,
+    deciding: DecisionOptions = DecisionOptions(),
 ) -> TuningFacts:
     """Writes the best values as stock Tuner does. Returns them, and every trial's values and eval loss.
 
@@ -62,32 +67,42 @@ def tune(
         oracle.verbose = 0
         while (trial := oracle.create_trial("rowmill")).status == "RUNNING":
             values = decoded(trial.hyperparameters.values)
-            known = [one["eval_loss"] for one in finished if one["values"] == values]
-            loss = known[0] if known else _eval_loss(blocks, fitted, *with_searched(model, train, values))
-            trials.append({"values": values, "eval_loss": loss})
+            known = [one for one in finished if one["values"] == values]
+            session = functools.partial(TrainingSession, blocks, fitted, *with_searched(model, train, values), deciding)
+            trials.append(done := known[0] if known else _tried(session(), values))
             if checkpoints and not known:
                 Trials(trials=trials).save(checkpoints)
-            outcome = "diverged" if loss is None else f"eval loss {loss:.4f}"
+            score = done.get("eval_metric", done["eval_loss"])
+            outcome = (
+                "diverged"
+                if done["eval_loss"] is None
+                else f"eval {train.monitor} {math.nan if score is None else score:.4f}"
+            )
             events.note(f"Trial {len(trials)}: {_spelled(values)}: {outcome}")
-            oracle.update_trial(trial.trial_id, {"eval_loss": _LOST if loss is None else loss})
+            oracle.update_trial(
+                trial.trial_id,
+                {"eval_loss": _LOST if score is None else badness({train.monitor: score}, train.monitor)},
+            )
             trial.status = "COMPLETED"
             oracle.end_trial(trial)
         (best,) = oracle.get_best_trials(1)
     if best.score == _LOST:
-        raise DivergedError("The loss became infinite in every trial. Lower train.learning_rate, or its search.")
+        raise DivergedError(f"No trial has a finite eval {train.monitor}. Lower train.learning_rate, or its search.")
     files.write(os.path.join(folder, BEST), json.dumps(best.hyperparameters.get_config(), sort_keys=True).encode())
     events.note(f"Best: {_spelled(chosen := decoded(best.hyperparameters.values))}")
     return {"best": chosen, "trials": trials}
 
 
-def _eval_loss(blocks: Blocks, fitted: Preprocessing, model: ModelOptions, train: TrainOptions) -> float | None:
+def _tried(session: TrainingSession, values: dict[str, Any]) -> Trial:
     """By the standard loss, as trials may differ in the loss that they train with."""
-    session = TrainingSession(blocks, fitted, model, train)
     try:
         session.run(Places(), is_quiet=True)
     except DivergedError:
-        return None
-    return session.assessor.score("eval")[0].get("loss")
+        return Trial(values=values, eval_loss=None)
+    session.validate()
+    metrics, monitor = session.validated.metrics if session.validated else {}, session.options.monitor
+    trial = Trial(values=values, eval_loss=metrics.get("loss"))
+    return trial if monitor == "loss" else trial | {"eval_metric": metrics.get(monitor)}
 
 
 def _spelled(values: dict[str, Any]) -> str:

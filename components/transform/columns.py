@@ -9,6 +9,7 @@ import numpy as np
 
 from ..formats.preprocessing import Category, Number
 from ..records.features import Feature
+from ..records.keys import candidates_among, find_key
 from ..records.summaries import Moments, nonzero
 from .analysis import Summary, logged
 from .labels import warn_of_look_alikes
@@ -17,13 +18,15 @@ from .rounding import rounding_matters
 from .traits import Sample, fences, is_skewed
 
 _MOST_CODED_COLUMNS = 64  # More columns of small integers than this are counts or pixels.
+_ROWS_FOR_EACH_KEY = 5
 _TOO_LONG = "The integers in {} are too long to tell apart as numbers. Subtract an offset, or read them as text."
 _CONSTANT = "Every training row has the same value in {}, so the model leaves it out."
 
 
 class Columns:
-    def __init__(self, summary: Summary, sample: Sample, options: TransformOptions) -> None:
-        self._summary, self._sample, self._options = summary, sample, options
+    def __init__(self, summary: Summary, sample: Sample, options: TransformOptions, time: str | None = None) -> None:
+        """`time` is the column of a split by time."""
+        self._summary, self._sample, self._options, self._time = summary, sample, options, time
         self.numbers: list[Number] = []
         self.categories: list[Category] = []
         self.clipped: list[str] = []
@@ -33,6 +36,8 @@ class Columns:
         features = self._sample.slots.by_name
         automatic = [features[name] for name, own in methods.items() if own.method == "auto"]
         codes = {feature.name: found for feature in automatic if (found := self._sample.codes(feature))}
+        codes = codes if len(codes) <= _MOST_CODED_COLUMNS else {}
+        codes |= self._key_codes(candidates_among(features[name] for name in methods if name != self._time))
         for name, own in methods.items():
             if own.method in ("vocabulary", "hash", "buckets"):
                 self.categories += self._categories(features[name], own)
@@ -45,14 +50,30 @@ class Columns:
                 self.doubts[_TOO_LONG].append(name)
             numbers = self._numbers(features[name], "z_score" if own.method == "auto" else own.method)
             if own.method == "auto" and numbers:
-                if name in codes and len(codes) <= _MOST_CODED_COLUMNS:
+                if name in codes:
                     self.categories.append(Category(name, "vocabulary", len(codes[name]), codes[name]))
                 if features[name].type in ("date", "time"):
                     for part, values in self._sample.date_parts(features[name]).items():
                         self.categories.append(Category(name, "vocabulary", len(values), values, part=part))
                 elif len(features[name].shape) < 2:
                     numbers = [self._tamed(number) if number.method == "z_score" else number for number in numbers]
+                if self._options.time and (features[name].type == "date" or name == self._time):
+                    numbers = [self._held(number) if number.method == "z_score" else number for number in numbers]
             self.numbers += numbers
+
+    def _key_codes(self, candidates: list[Feature]) -> dict[str, list[int]]:
+        """The integers that name a series are categories, however many there are."""
+        sample, integers = self._sample, {one.name: one for one in candidates if one.type == "integer"}
+        key = find_key(sample.rows, sample.slots, candidates, self._time) if self._time and integers else []
+        found = {name: np.unique(self._integers(integers[name])).tolist() for name in key if name in integers}
+        most = min(self._options.max_vocabulary, len(sample.rows) // _ROWS_FOR_EACH_KEY)
+        return {name: values for name, values in found.items() if 2 < len(values) <= most}
+
+    def _held(self, number: Number) -> Number:
+        """A later moment counts as the last one of training. Beyond its rows, a network runs off in a straight line."""
+        moments = self._summary.moments(self._sample.slots, number.feature)
+        low, high = (float(ends[number.element] - number.mean) / number.scale for ends in (moments.low, moments.high))
+        return dataclasses.replace(number, low=low, high=high)
 
     def _integers(self, feature: Feature) -> np.ndarray:
         """The sample's exact values, if it is a column of single integers."""
@@ -89,7 +110,8 @@ class Columns:
         """Takes the logarithm of a long tail, and clips what lies far outside the rest."""
         values = self._sample.finite(number.feature, number.element)
         bounds = fences(values)
-        if not bounds:
+        # A lag of the label keeps the label's own scale, and its peaks are no outliers.
+        if not bounds or (self._time and self._sample.follows_label(number.feature, number.element)):
             return number
         exact = self._summary.moments(self._sample.slots, number.feature)
         extremes = np.array([exact.low[number.element], exact.high[number.element]])

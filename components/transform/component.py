@@ -20,7 +20,7 @@ from .options import TransformOptions, user_function
 
 class Spec(StepSpec):
     PARAMETERS = texts("label", "further_labels", "classes", "features")
-    PARAMETERS |= texts("task", "sample_weight", "start_from", optional=True)
+    PARAMETERS |= texts("task", "sample_weight", "start_from", "time", optional=True)
     INPUTS = channels(examples=Examples, schema=Schema)
     INPUTS |= channels(optional=True, anomalies=ExampleAnomalies)
     OUTPUTS = channels(transform_graph=TransformGraph, blocks=TransformedBlocks)
@@ -51,7 +51,9 @@ class Executor(StepExecutor):
         folders = Folders(*call.folders(*keys))
         given, options = call.parameters, call.section(TransformOptions, "features")
         labels, classes = [given["label"], *json.loads(given["further_labels"])], json.loads(given["classes"])
-        goal = Goal(labels, given.get("task"), classes, given.get("sample_weight"), given.get("start_from"))
+        goal = Goal(
+            labels, given.get("task"), classes, given.get("sample_weight"), given.get("start_from"), given.get("time")
+        )
         blocks, examples = without_gpu(transform, folders, goal, options, call.beam_args)
         constants = Manifest.of(folders.graph).content_hash((*self.INCIDENTAL, OPERATIONS_FILE, Precision.FILE))
         call.outputs["transform_graph"].set_string_custom_property(properties.CONSTANTS_HASH, constants)
@@ -70,6 +72,7 @@ class Transform(base_beam_component.BaseBeamComponent):
     `features` is the config's section of that name. The outputs are `transform_graph`, `blocks` for Rowmill's Trainer,
     and, with `per_row`, `transformed_examples` for a stock one. It fails if `anomalies` holds any of Rowmill's.
     With `start_from`, an exported weights.csv, it keeps the preprocessing that those weights were trained with.
+    `time` is the column of a split by time.
     """
 
     SPEC_CLASS = Spec
@@ -86,6 +89,7 @@ class Transform(base_beam_component.BaseBeamComponent):
         sample_weight: str | None = None,
         anomalies: types.BaseChannel | None = None,
         start_from: str | None = None,
+        time: str | None = None,
     ) -> None:
         first, *further = [label] if isinstance(label, str) else label
         options = TransformOptions.model_validate(features or {})
@@ -94,6 +98,7 @@ class Transform(base_beam_component.BaseBeamComponent):
             schema=schema,
             anomalies=anomalies,
             start_from=start_from,
+            time=time,
             label=first,
             further_labels=json.dumps(further),
             classes=json.dumps(list(classes)),

@@ -41,6 +41,7 @@ class Goal:
     classes: Sequence[Any] = ()
     weight: str | None = None  # The column that says how much each row counts.
     start_from: str | None = None
+    time: str | None = None  # The column of a split by time.
 
 
 def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, workers: Workers) -> Preprocessing:
@@ -67,13 +68,15 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
     methods = {} if function else _choose_methods(inputs, options)
     filled = [feature for feature in inputs if function and feature.slot_kind != "bytes"]
 
-    slots = Slots([*targets, *weights, *filled, *(everything[name] for name in methods)])
+    time = names.find(goal.time, everything) if goal.time and options.time and not function else None
+    read = dict.fromkeys([*(one.name for one in (*targets, *weights, *filled)), *methods, *filter(None, [time])])
+    slots = Slots([everything[name] for name in read])
     task = "classification" if goal.classes else goal.task
     summary = analyse(slots, task, methods)
     labels = [fit_label(target, task, goal.classes, summary, slots) for target in targets]
 
     sample = Sample(concatenate(summary.sample, slots), slots, labels, sum(part.rows for part in table.splits.values()))
-    columns = Columns(summary, sample, options)
+    columns = Columns(summary, sample, options, time)
     bags, left_out, optional = _fit_columns(columns, sample, methods, options)
     _report(columns, sample)
 
@@ -251,8 +254,7 @@ def _report(columns: Columns, sample: Sample) -> None:
         if number.method != "is_missing":
             by_method[number.method][number.feature] = None
     for category in columns.categories:
-        name = f"{category.feature} ({category.part})" if category.part else category.feature
-        by_method["calendar" if category.part else category.method][name] = None
+        by_method["calendar" if category.part else category.method][category.title] = None
     for method, used in by_method.items():
         events.note(f"{method}: {listing(used)}")
     if columns.clipped:

@@ -47,10 +47,8 @@ def inherit(
         centres = []
         if not label.classes:
             centres = ((summary.moments(slots, target.name).mean - label.means) / label.scales).tolist()
-        labels.append(dataclasses.replace(label, feature=target, shares=shares, centres=centres))
+        labels.append(dataclasses.replace(label, feature=target, shares=shares, centres=centres, decision=None))
     inputs = [check(feature, usable[feature.name]) for feature in earlier.inputs if feature.name in used]
     events.note("Keeping the inputs, scales and vocabularies of train.start_from. A new category counts as unknown.")
     lists = {name: form for name, form in earlier.lists.items() if name in used}
-    return earlier.model_copy(
-        update={"inputs": inputs, "label": labels[0], "further_labels": labels[1:], "lists": lists}
-    )
+    return earlier.model_copy(update={"inputs": inputs, "lists": lists}).with_labels(labels)

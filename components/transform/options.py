@@ -41,6 +41,9 @@ class TransformOptions(Options):
     categories: Literal["vocabulary", "hash"] = Field("vocabulary", description="How to prepare categories.")
     text: bool = Field(True, description="Learn from the columns that look like free text.")
     lists: bool = Field(True, description="Learn from the items of columns that hold lists, or look as if they do.")
+    time: bool = Field(
+        True, description="Hold dates within training's range, and with `split.time` learn each series by its key."
+    )
     columns: dict[str, FeatureOptions] = Field(
         {}, description="Settings by feature; `fare: log` sets the method alone."
     )

@@ -17,6 +17,7 @@ from .analysis import logged
 _LEAST_ROWS = 30  # Fewer show nothing about a column.
 _MOST_CODES, _ROWS_FOR_EACH_CODE = 128, 25
 _LEAK_ROWS, _LEAK_ERROR = 20_000, 0.02
+_FOLLOWING = 0.75
 
 
 def holds_lists(feature: Feature) -> bool:
@@ -86,6 +87,17 @@ class Sample:
             if 1 < len(values) <= len(seconds) / 5 and (len(values) < moments or not parts):
                 parts[part] = values.tolist()
         return parts
+
+    def follows_label(self, name: str, element: int) -> bool:
+        """Whether a measured label is nearly a straight line in this number."""
+        label = self.labels[0]
+        if label.classes or label.feature.shape or self.slots.by_name[name].slot_kind == "bytes":
+            return False
+        pair = np.array(
+            [self.rows.numbers(self.slots, one)[at] for one, at in ((name, element), (label.feature.name, 0))]
+        )
+        pair = pair[:, np.isfinite(pair).all(axis=0)]
+        return pair.shape[1] >= _LEAST_ROWS and pair.std(axis=1).all() and np.corrcoef(pair)[0, 1] ** 2 > _FOLLOWING
 
     def leaked_labels(self, feature: Feature) -> list[str]:
         """The labels that this column gives away by itself."""

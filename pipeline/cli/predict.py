@@ -13,6 +13,10 @@ from .flags import Flags, Result, RunId, argument, command, flag
 Keep = Annotated[list[str] | None, flag("--keep", "COLUMN", "Copies this column to the output. May be repeated.")]
 Tables = Annotated[list[str] | None, flag("--table", "NAME=PATH", "Replaces a table that the run's query joins.")]
 NoQuery = Annotated[bool, Option("--no-query", help="DATA has the columns of the query's result already.")]
+Explain = Annotated[
+    int,
+    Option("--explain", metavar="N", min=0, show_default=False, help="Adds the N columns that moved each one most."),
+]
 
 
 @command("config", "overrides", "root", "verbose")
@@ -24,6 +28,7 @@ def predict(
     keep: Keep = None,
     table: Tables = None,
     no_query: NoQuery = False,
+    explain: Explain = 0,
 ) -> Result:
     """Writes a prediction for each row of the data, in order."""
     from ..commands.prediction.output import Output
@@ -43,7 +48,9 @@ def predict(
         from ..commands.predict import predict_file
 
         try:
-            rows, rejected = predict_file(found, data, target, flags.overrides or (), keep or (), tables, not no_query)
+            rows, rejected = predict_file(
+                found, data, target, flags.overrides or (), keep or (), tables, not no_query, explain
+            )
         except BrokenPipeError:  # As with `| head`.
             raise SystemExit(0 if target.is_stdout else f"error: the reader of {output} stopped early.") from None
     summary = f"Wrote {rows - rejected:,} predictions of run {found.run_id} to {output}"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ...components.models.answering import output_names
+from ...components.models.reasons import explainer_of
 from ...components.models.served import ServedModel
 from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
@@ -27,9 +28,10 @@ def answers_of(
     keep: Sequence[str] = (),
     tables: Mapping[str, str] | None = None,
     query: bool = True,
+    explain: int = 0,
 ) -> Answers:
     """If the run has a query over tables, and with `query`, they take a new main table and the other `tables`."""
-    usual = model, options, run.paths.get("statistics"), keep, run.config.get("data", {}).get("encoding")
+    usual = model, options, run.paths.get("statistics"), keep, run.config.get("data", {}).get("encoding"), explain
     if query and "main" in run.query:
         from .prediction.through_query import QueryAnswers
 
@@ -48,6 +50,7 @@ def predict_file(
     keep: Sequence[str] = (),
     tables: Mapping[str, str] | None = None,
     query: bool = True,
+    explain: int = 0,
 ) -> tuple[int, int]:
     """Writes a row for each row of `data`, in order, led by the columns to `keep`.
 
@@ -62,9 +65,11 @@ def predict_file(
     output.refuse_inputs([path for table in (tables or {}).values() for path in find_files(table)])
     options = read_options(run, [one for one in overrides if one not in of_tables])
     model, keep = ServedModel(run.paths["model"]), list(dict.fromkeys(keep))
-    answers = answers_of(run, model, options, keep, tables, query)
+    answers = answers_of(run, model, options, keep, tables, query, explain)
+    if explain:
+        events.note(explainer_of(model).caption)
     with (
-        output.writer(output_names(model.fitted.labels), keep) as (file, scratch),
+        output.writer(output_names(model.fitted.labels, answers.reasons), keep) as (file, scratch),
         output.table(file, answers.names, len(keep)) as written,
     ):
         try:

@@ -7,9 +7,11 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
-from ...components.evaluator.options import METRICS_BY_TASK, BlessingOptions
+from ...components.evaluator.options import BlessingOptions
 from ...components.example_gen.options import SPAN_PATTERN, DataOptions, SplitOptions
 from ...components.example_validator.options import ValidationOptions
+from ...components.metrics.decisions import DecisionOptions
+from ...components.metrics.names import METRICS_BY_TASK
 from ...components.pusher.options import ExportOptions
 from ...components.system.errors import ConfigError
 from ...components.system.options import Options
@@ -24,8 +26,8 @@ from .settings import Settings
 Section = TypeVar("Section", bound=Options)
 
 
-class EvaluateOptions(BlessingOptions, ValidationOptions):
-    """Two steps share the section, and each is cached on its own part."""
+class EvaluateOptions(DecisionOptions, BlessingOptions, ValidationOptions):
+    """Three steps share the section, and each is cached on its own part."""
 
     def part(self, kind: type[Section]) -> Section:
         return kind.model_validate(self.model_dump(include=set(kind.model_fields)))
@@ -86,6 +88,8 @@ class Config(Options):
         if self.data.label is None:
             raise ConfigError("Say which column to predict, with --label COLUMN or data.label.")
         check_search(self.model, self.train)
+        if self.train.use_eval and self.evaluate.split == "eval":
+            raise ConfigError("evaluate.split is eval, and train.use_eval has the model learn from it. Remove one.")
         if not self.train.metrics:  # Their names take Keras to find.
             self.check_metrics(())
 
@@ -101,8 +105,21 @@ class Config(Options):
     @property
     def features_for_training(self) -> TransformOptions:
         """A linear model's coefficients are of the columns as they are, unless the config asks for `auto`."""
-        is_plain = self.model.kind == "linear" and self.features.numbers is None
-        return self.features.model_copy(update={"numbers": "z_score"}) if is_plain else self.features
+        features, forecast = self.features, self.evaluate.baseline
+        if forecast and folded(forecast) not in map(folded, features.columns):
+            features = features.model_copy(update={"exclude": [*features.exclude, forecast]})
+        is_plain = self.model.kind == "linear" and features.numbers is None
+        return features.model_copy(update={"numbers": "z_score"}) if is_plain else features
+
+    @property
+    def train_for_training(self) -> TrainOptions:
+        """Folds at random would leak what a key, a time or a column keeps apart, and a window's gates need the rows."""
+        split, evaluate = self.split, self.evaluate
+        is_needed = self.data.window or evaluate.split == "eval" or evaluate.weight or evaluate.baseline or evaluate.key
+        is_free = self.model.kind == "ensemble" and not (split.key or split.time or split.column or is_needed)
+        return (
+            self.train.model_copy(update={"use_eval": True}) if is_free and self.train.use_eval is None else self.train
+        )
 
     @property
     def data_for_training(self) -> DataOptions:

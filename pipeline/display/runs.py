@@ -93,7 +93,8 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
     """What a run found, as pairs of a heading and a text."""
 
     def metrics_line(metrics: dict[str, float]) -> str:
-        return "  ".join(f"{name} {number(value)}" for name, value in metrics.items())
+        names = dict.fromkeys([*run.headline_metrics(split)[:1], *metrics])
+        return "  ".join(f"{name} {number(metrics[name])}" for name in names if name in metrics)
 
     facts = [("reason", reason) for reason in run.reasons]
     if run.spans:
@@ -104,6 +105,17 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
         facts.append((split, metrics_line(metrics)))
         if baseline := run.baseline.get(split):
             facts.append(("  baseline", metrics_line(baseline)))
+        bounds = run.intervals.get(split, {})
+        if shown := [name for name in run.headline_metrics(split) if name in bounds]:
+            facts.append(
+                ("  95% within", "  ".join(f"{name} {' to '.join(map(number, bounds[name]))}" for name in shown))
+            )
+    if baseline_name := run.evaluation.get("baseline"):
+        facts.append(("baseline", baseline_name))
+    if weight := run.evaluation.get("weight"):
+        facts.append(("weighted by", weight))
+    if (threshold := run.training.get("threshold", 0.5)) != 0.5:
+        facts.append(("threshold", f"{run.training['positive']} where its probability is above {threshold:.4g}"))
     if best := run.tuning.get("best"):
         facts.append(("tuned", "  ".join(f"{key}={json.dumps(value)}" for key, value in best.items())))
     if training := run.training:

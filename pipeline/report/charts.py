@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from .wording import plain
+from .wording import cell, plain
 
 Point = Sequence[float]
 _MOST_LINE_POINTS = 600
@@ -36,6 +36,17 @@ class Axis:
         step = max(step, 1) if whole else step
         marks = [at * step for at in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
         return cls(title, marks[0], marks[-1], list(zip(marks, _tick_labels(marks, step), strict=True)))
+
+    @classmethod
+    def of_column(cls, title: str, values: Sequence[float], kind: str) -> "Axis":
+        """Dates and times are spelled as such."""
+        if kind not in ("date", "time"):
+            return cls.over(title, values, whole=kind in ("integer", "boolean"), may_log=True)
+        low, high = min(values), max(values)
+        spelled = "time" if high - low < 86_400 else kind
+        marks = [low + (high - low) * at / 2 for at in range(3)]
+        margin = (high - low) / 12
+        return cls(title, low - margin, high + margin, [(mark, cell(mark, spelled)) for mark in marks])
 
     def place(self, value: float) -> float:
         low, high, value = (math.log(one) if self.is_log else one for one in (self.low, self.high, value))

@@ -8,6 +8,7 @@ from typing import Any
 from ...components.formats.anomalies import Anomalies
 from ...components.formats.examples import Examples
 from ...components.formats.preprocessing import Preprocessing
+from ...components.formats.statistics import LOG_HISTOGRAM, PLAIN_HISTOGRAM
 from ...components.formats.training import Training
 from ...components.records.features import Column, Feature
 from ..config.settings import value_at
@@ -35,6 +36,8 @@ class Card:
     rest: float = 0.0  # The share of all other values.
     bins: list[float] = field(default_factory=list)  # The shares of equal steps from one of `ends` to the other.
     ends: tuple[str, str] | None = None
+    is_log: bool = False  # Then the steps are equal factors.
+    beyond: float = 0.0  # The share of values outside the `ends`.
 
     @property
     def heights(self) -> list[float]:
@@ -76,7 +79,7 @@ def columns(stored: Artifacts) -> dict[str, Any] | None:
         if rows and None not in gaps:
             column.missing = sum(own[name] for own in gaps if own) / rows
         if name in statistics and statistics[name].HasField("num_stats"):
-            _describe_numbers(column, statistics[name].num_stats, feature.type)
+            _describe_numbers(column, statistics[name], feature.type)
         elif name in statistics:
             _describe_text(column, statistics[name].string_stats)
         found.append(column)
@@ -144,7 +147,8 @@ def _describe_text(column: Card, stats: Any) -> None:
         column.facts = [("distinct", f"{stats.unique:,}")]
 
 
-def _describe_numbers(column: Card, stats: Any, kind: str) -> None:
+def _describe_numbers(column: Card, described: Any, kind: str) -> None:
+    stats = described.num_stats
     buckets = [bucket for one in stats.histograms if one.type == one.STANDARD for bucket in one.buckets]
     if not (total := sum(bucket.sample_count for bucket in buckets)):
         return
@@ -157,6 +161,23 @@ def _describe_numbers(column: Card, stats: Any, kind: str) -> None:
         column.shares = list(zip(names, (stats.max - stats.mean, stats.mean - stats.min), strict=True))
         column.facts = [("distinct", "2")]
         return
+    if drawn := next((one for one in described.custom_stats if one.name in (PLAIN_HISTOGRAM, LOG_HISTOGRAM)), None):
+        bars = drawn.histogram.buckets
+        column.ends = cell(bars[0].low_value, kind), cell(bars[-1].high_value, kind)
+        column.bins, column.is_log = [bar.sample_count / total for bar in bars], drawn.name == LOG_HISTOGRAM
+        column.beyond = max(0.0, round(1 - sum(column.bins), 4))
+    else:
+        _draw_tfdv_buckets(column, stats, buckets, kind)
+    column.facts = [("median", cell(stats.median, kind))]
+    if kind not in ("date", "time") and math.isfinite(stats.mean) and math.isfinite(stats.std_dev):
+        column.facts += [("mean", cell(stats.mean, kind)), ("sd", plain(stats.std_dev, 3))]
+    elif math.inf in (-stats.min, stats.max):
+        column.facts.append(("has", "infinite values"))
+
+
+def _draw_tfdv_buckets(column: Card, stats: Any, buckets: list[Any], kind: str) -> None:
+    """For the statistics of the first release, and of a stock StatisticsGen."""
+    total = sum(bucket.sample_count for bucket in buckets)
     bounds = [bound for one in buckets for bound in (one.low_value, one.high_value) if math.isfinite(bound)] or [0.0]
     column.ends = cell(min(bounds), kind), cell(max(bounds), kind)
     column.bins = [bucket.sample_count / total for bucket in buckets]
@@ -164,11 +185,6 @@ def _describe_numbers(column: Card, stats: Any, kind: str) -> None:
         column.bins = _by_integer(buckets, stats.min, stats.max, total)
     # TFDV works the buckets out from 1,000 quantiles, which leaves up to one quantile's share in an empty one.
     column.bins = [share if share > max(0.5 / total, 1 / 1000) else 0.0 for share in column.bins]
-    column.facts = [("median", cell(stats.median, kind))]
-    if kind not in ("date", "time") and math.isfinite(stats.mean) and math.isfinite(stats.std_dev):
-        column.facts += [("mean", cell(stats.mean, kind)), ("sd", plain(stats.std_dev, 3))]
-    elif math.inf in (-stats.min, stats.max):
-        column.facts.append(("has", "infinite values"))
 
 
 def _by_integer(buckets: list[Any], low: float, high: float, total: float) -> list[float]:

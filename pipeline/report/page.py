@@ -66,7 +66,7 @@ def _templates() -> jinja2.Environment:
         bytecode_cache=_CompiledTemplates(),
         finalize=lambda value: visible_lines(value) if type(value) is str else value,
     )
-    filters = (wording.figure, wording.percent, wording.metric, wording.moment, wording.clipped)
+    filters = (wording.figure, wording.percent, wording.metric, wording.moment, wording.clipped, wording.interval)
     environment.filters |= {one.__name__: one for one in (*filters, duration, counted, spelled, amount, listing)}
     environment.filters["thousands"] = "{:,}".format
     environment.globals |= {"standing": standing, "scale_over": Scale.over}

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...components.formats.evaluation import Comparison, Evaluation, ScoredLabel, SplitScores
-from ...components.metrics.names import is_lower_better, main_metric
+from ...components.metrics.names import is_built_in, is_lower_better
 from ...components.system.wording import counted
+from . import decisions
 from .artifacts import Artifacts
 from .charts import Axis, Plot, Scale
 from .verdict import judged_split
-from .wording import clipped, figure, plain
+from .wording import clipped, metric, plain
 
 FEW_ROWS = 30  # A slice's metrics are mostly noise below this.
 _MOST_TABLE_CLASSES, _MOST_NAMED_CLASSES, _SHADES, _MOST_MISTAKES = 12, 25, 8, 10
@@ -38,19 +39,26 @@ def errors(stored: Artifacts) -> dict[str, Any] | None:
         details = scored.details.get(label["name"], {})
         pairs = details.get("pairs")
         plots = _residuals(label["name"], pairs, len(pairs) != scored.rows) if pairs else []
-        if "roc" in details:
-            auc = scored.metrics.get("auc" if is_alone else f"auc/{label['name']}")
-            plots.append(_roc(details["roc"], auc, label["classes"][-1]))
+        suffix = "" if is_alone else f"/{label['name']}"
+        own = {name.removesuffix(suffix): value for name, value in scored.metrics.items() if name.endswith(suffix)}
+        plots += decisions.plots(label, details, own) if label["task"] == "binary" else []
         confusion = _confusion(label["classes"], details["confusion"]) if "confusion" in details else None
-        labels.append({**label, "plots": plots, "confusion": confusion})
-    return {"split": split, "rows": scored.rows, "left_out": scored.left_out_rows, "labels": labels}
+        labels.append(
+            {**label, "plots": plots, "confusion": confusion, "thresholds": decisions.thresholds(label, details)}
+        )
+    found = {"split": split, "rows": scored.rows, "left_out": scored.left_out_rows, "worst": scored.worst}
+    return found | {"labels": labels, "over_time": _over_time(scored, split)}
 
 
-def _roc(points: Sequence[Sequence[float]], auc: float | None, positive: str) -> Plot:
-    axes = Axis.over("False positive rate", (0, 1)), Axis.over("True positive rate", (0, 1))
-    plot = Plot("ROC curve", *axes, caption=f"The positive class is {clipped(positive)}.")
-    plot.line("first", points, f"model, AUC {figure(auc)}")
-    plot.line("guide", [(0, 0), (1, 1)], "chance")
+def _over_time(scored: SplitScores, split: str) -> Plot | None:
+    if not (found := scored.over_time) or len(points := found["points"]) < 3:
+        return None
+    times, name = [point[0] for point in points], metric(found["metric"])
+    across = Axis.of_column(clipped(found["column"], 30), times, found["type"])
+    plot = Plot(f"{name} over time", across, Axis.over(name, (0, *(value for point in points for value in point[1:]))))
+    plot.caption = f"Of up to 20,000 {split} rows. The baseline is {scored.baseline_name or 'the overall mean'}."
+    plot.line("first", [point[:2] for point in points], "model")
+    plot.line("second", [point[::2] for point in points], "baseline")
     return plot
 
 
@@ -117,11 +125,16 @@ def slices(stored: Artifacts) -> dict[str, Any] | None:
     if not (scored and scored.slices):
         return None
     # A slice's R² is against the slice's own mean, so it cannot be set beside that of the whole.
-    main = {"r2": "rmse"}.get(name := main_metric(scored.metrics), name)
+    name = next((one for one in stored.run.headline_metrics(split) if is_built_in(one)), "loss")
+    main = {"r2": "rmse"}.get(name, name)
     columns = []
     for column, own in scored.slices.items():
         # A slice of one class has no AUC.
-        name = "accuracy" if main == "auc" and 2 * sum(main in one.metrics for one in own) < len(own) else main
+        name = (
+            "accuracy"
+            if "accuracy" in scored.metrics and 2 * sum(main in one.metrics for one in own) < len(own)
+            else main
+        )
         sign, overall = -1 if is_lower_better(name) else 1, scored.metrics.get(name)
         ranked = sorted(
             (one for one in own if name in one.metrics),

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...components.metrics.names import main_metric
 from ...components.system.wording import counted
 from ..config.steps import STEPS
 from ..store.record import Run, took
@@ -38,10 +37,11 @@ def verdict(run: Run) -> Verdict:
     reasons = run.evaluation.get("reasons", [])
     if any(text.startswith(NOT_SERVING) for text in run.warnings):
         return Verdict("doubtful", "The model was blessed, and another is serving", reasons)
+    tone, doubted = ("doubtful", ", with doubts") if run.evaluation.get("doubts") else ("good", "")
     if any(step["name"] == "Pusher" for step in run.steps):
-        return Verdict("good", "The model was blessed" + (" and pushed" if "pushed" in run.paths else ""), reasons)
+        return Verdict(tone, "The model was blessed" + " and pushed" * ("pushed" in run.paths) + doubted, reasons)
     if run.evaluation:
-        return Verdict("good", "The model was blessed", [*reasons, f"The run stopped after {last}, as asked."])
+        return Verdict(tone, f"The model was blessed{doubted}", [*reasons, f"The run stopped after {last}, as asked."])
     return Verdict("neutral", f"The run stopped after {last}, as asked", [])
 
 
@@ -52,10 +52,16 @@ def judged_split(run: Run) -> str | None:
 def headline_metrics(run: Run) -> list[dict[str, Any]]:
     split = judged_split(run) or ""
     metrics, baseline = run.metrics.get(split, {}), run.baseline.get(split, {})
-    names = dict.fromkeys(name for name in (main_metric(metrics), "accuracy", "rmse", "loss") if name in metrics)
+    bounds = run.intervals.get(split, {})
     return [
-        {"split": split, "name": name, "value": metrics[name], "baseline": baseline.get(name)}
-        for name in list(names)[:2]
+        {
+            "split": split,
+            "name": name,
+            "value": metrics[name],
+            "baseline": baseline.get(name),
+            "interval": bounds.get(name),
+        }
+        for name in run.headline_metrics(split)
     ]
 
 

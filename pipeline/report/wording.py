@@ -4,6 +4,8 @@ import datetime
 import math
 
 _METRICS = {"loss": "Loss", "accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+_METRICS |= {"pr_auc": "PR-AUC", "precision": "Precision", "recall": "Recall", "f1": "F1"}
+_METRICS["calibration_error"] = "Calibration error"
 
 
 def figure(value: float | None, digits: int = 4) -> str:
@@ -20,6 +22,10 @@ def plain(value: float, digits: int = 4) -> str:
     """Like `figure`, without zeros at the end of a fraction."""
     text = figure(value, digits)
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def interval(bounds: list[float] | None) -> str:
+    return " to ".join(figure(bound, 3) for bound in bounds or ())
 
 
 def percent(share: float | None) -> str:

@@ -12,6 +12,7 @@ from tfx.types.standard_artifacts import PushedModel
 from ... import components
 from ...components.evaluator.options import BlessingOptions
 from ...components.example_validator.options import ValidationOptions
+from ...components.metrics.decisions import DecisionOptions
 from ...components.system import files
 from ...components.system.errors import ConfigError
 from ...components.system.private.tfx_parts import upstream_of
@@ -90,8 +91,18 @@ def _in_order(name: str, listed: list[str], upstream: dict[str, set[str]]) -> li
 
 
 def _own_nodes(config: Config, folder: str) -> list[Any]:
-    features, model, train, evaluate = config.features_for_training, config.model, config.train, config.evaluate
-    kept_apart = [*features.columns, *filter(None, [train.sample_weight]), *(evaluate.slices or ())]
+    features, model, train, evaluate = (
+        config.features_for_training,
+        config.model,
+        config.train_for_training,
+        config.evaluate,
+    )
+    kept_apart = [
+        *features.columns,
+        *filter(None, [train.sample_weight, evaluate.weight]),
+        *(evaluate.slices or ()),
+        *(evaluate.key or ()),
+    ]
     example_gen = components.ExampleGen(config.data_for_training, config.split, features.exclude, kept_apart)
     examples = example_gen.outputs["examples"]
     statistics_gen = components.StatisticsGen(examples)
@@ -106,12 +117,15 @@ def _own_nodes(config: Config, folder: str) -> list[Any]:
     )
 
     goal: dict[str, Any] = {"label": config.data.labels, "task": model.task, "classes": model.classes}
-    goal |= {"sample_weight": train.sample_weight, "start_from": train.start_from}
+    goal |= {"sample_weight": train.sample_weight, "start_from": train.start_from, "time": config.split.time}
     schema, anomalies = schema_gen.outputs["schema"], validator.outputs["anomalies"]
     transform = components.Transform(examples, schema, features=features, anomalies=anomalies, **goal)
     training = transform.outputs["blocks"], transform.outputs["transform_graph"], model, train
-    tuners = [components.Tuner(*training)] if train.tuner.count else []
-    trainer = components.Trainer(*training, *(tuner.outputs["best_hyperparameters"] for tuner in tuners))
+    deciding = evaluate.part(DecisionOptions)
+    tuners = [components.Tuner(*training, deciding)] if train.tuner.count else []
+    trainer = components.Trainer(
+        *training, *(tuner.outputs["best_hyperparameters"] for tuner in tuners), evaluate=deciding
+    )
     trained = trainer.outputs["model"]
 
     blessed = serving_model(config, destination, examples, trained)

@@ -33,13 +33,19 @@ def checked(step: str, config: Config, run: Run, steps: Collection[str]) -> Iter
         _check_settings(config, steps)
     elif step == "StatisticsGen":  # ExampleGen may have been cached, or have read records, which have no header.
         check_columns(config, [feature.name for feature in Examples.load(run.paths["examples"]).features], steps)
-    elif step == "SchemaGen" and config.evaluate.slices and "Evaluator" in steps:
-        from ...components.evaluator.checks import check_slices
+    elif step == "SchemaGen" and "Evaluator" in steps:
+        from ...components.evaluator.checks import check_slices, check_weight
 
         table = Examples.load(run.paths["examples"])
-        check_slices(config.evaluate.slices, table, config.data.labels, run.paths["statistics"])
+        check_weight(config.evaluate.weight, {feature.name: feature for feature in table.features})
+        if config.evaluate.slices:
+            check_slices(config.evaluate.slices, table, config.data.labels, run.paths["statistics"])
     elif step in ("Tuner", "Trainer") and "Evaluator" in steps:
+        from ...components.evaluator.checks import check_forecast
+
         labels = Preprocessing.load(run.paths["transform_graph"]).labels
+        if forecast := config.evaluate.baseline:
+            check_forecast(forecast, {one.name: one for one in Examples.load(run.paths["examples"]).features}, labels)
         config.evaluate.check_metrics({one.feature.name: [one.task] for one in labels}, _keras_metrics(config))
     with events.listening(hear):
         yield
@@ -52,7 +58,9 @@ def check_columns(config: Config, columns: Collection[str], steps: Collection[st
         if not config.train.start_from:  # Its preprocessing may take the place of these.
             named |= {"features.exclude": features.exclude, "features.columns": features.columns}
     if "Evaluator" in steps:
-        named["evaluate.slices"] = config.evaluate.slices or ()
+        evaluate = config.evaluate
+        named |= {"evaluate.slices": evaluate.slices or (), "evaluate.key": evaluate.key or ()}
+        named |= {f"evaluate.{key}": [name] for key in ("baseline", "weight") if (name := getattr(evaluate, key))}
     for key, given in named.items():
         for name in given:
             names.require(name, columns, key)

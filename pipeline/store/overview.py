@@ -27,7 +27,8 @@ _PAGE = """\
 
 def as_text(run: "Run") -> str:
     split = next((name for name in ("test", "eval") if run.metrics.get(name)), "")
-    scores = listing((f"{name} {_number(value)}" for name, value in run.metrics.get(split, {}).items()), 4)
+    names = dict.fromkeys([*run.headline_metrics(split)[:1], *run.metrics.get(split, {})])
+    scores = listing((f"{name} {_number(run.metrics[split][name])}" for name in names), 4)
     parts = [f"Run {run.run_id} of {run.name}: {run.status}", scores and f"{split} {scores}"]
     parts += [reason[:160] for reason in _reasons(run)[:1]]
     parts += [counted(len(run.warnings), "warning")] if run.warnings else []

@@ -13,7 +13,7 @@ from ...components.formats.evaluation import Metrics
 from ...components.formats.examples import InputFile
 from ...components.formats.record_fields import BlessingFacts, TrainingFacts, TuningFacts
 from ...components.formats.window import SpanFacts
-from ...components.metrics.names import main_metric
+from ...components.metrics.names import headline_metrics
 from ...components.system.wording import duration
 from ...components.tables.query.facts import QueryFacts
 from ..config.settings import Settings
@@ -81,7 +81,7 @@ class Run:
     rows: dict[str, int] = field(default_factory=dict)
     rejected_rows: int = 0
     metrics: dict[str, Metrics] = field(default_factory=dict)
-    baseline: dict[str, Metrics] = field(default_factory=dict)  # The metrics of the mean or the majority.
+    baseline: dict[str, Metrics] = field(default_factory=dict)  # The metrics of what `evaluation` names.
     evaluation: BlessingFacts = field(default_factory=BlessingFacts)
     tuning: TuningFacts = field(default_factory=TuningFacts)
     reasons: list[str] = field(default_factory=list)  # Why a gate said no.
@@ -112,6 +112,13 @@ class Run:
     root_id: str | None = None
     spans: list[SpanFacts] = field(default_factory=list)  # Of a window, the oldest first.
     query: QueryFacts = field(default_factory=QueryFacts)
+    intervals: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # Of 95%, by split and metric.
+
+    def headline_metrics(self, split: str) -> list[str]:
+        """The names to show first."""
+        asked, training = self.config.get("evaluate", {}).get("metric"), self.training
+        is_chosen = training.get("threshold", 0.5) != 0.5
+        return headline_metrics(self.metrics.get(split, {}), asked, training.get("positive_share"), is_chosen)
 
     @property
     def folder(self) -> str:
@@ -146,7 +153,7 @@ class Summary(Document):
     @classmethod
     def of(cls, run: Run) -> "Summary":
         split, metric = next((name for name in ("test", "eval") if run.metrics.get(name)), ""), MainMetric()
-        if split and (name := main_metric(run.metrics[split])) in run.metrics[split]:
+        for name in run.headline_metrics(split)[:1]:
             metric = {"split": split, "name": name, "value": run.metrics[split][name]}
         paths = {key: run.paths[key] for key in ("weights", "model", "pushed") if key in run.paths}
         own = dict(metric=metric, paths=paths, reproduction_of=run.reproduction.get("of"), freed=bool(run.freed))

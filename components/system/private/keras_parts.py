@@ -1,4 +1,4 @@
-"""The graph of a Keras model, its lazy building, and KerasTuner's oracles."""
+"""The graph of a Keras model, its lazy building, its export, and KerasTuner's oracles."""
 
 from typing import Any
 
@@ -21,6 +21,12 @@ def build_from_batch(model: Any, batch: Any) -> None:
     """
     model._symbolic_build(data_batch=batch)
     model._maybe_symbolic_build = lambda **_: None
+
+
+def keep_in_archive(archive: Any, **functions: Any) -> None:
+    """Saves functions as attributes of the loaded model. An endpoint would also be a signature."""
+    for name, function in functions.items():
+        setattr(archive._tf_trackable, name, function)
 
 
 def keep_trials_in(oracle: Any, folder: str) -> None:

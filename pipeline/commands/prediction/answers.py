@@ -10,6 +10,7 @@ from ....components.formats.preprocessing import Preprocessing
 from ....components.models.answering import AnswerShard, output_names
 from ....components.models.differences import Differences
 from ....components.models.expectations import Expectation, expectations, load_statistics
+from ....components.models.reasons import explainer_of
 from ....components.models.served import ServedModel
 from ....components.records.features import Column, Feature
 from ....components.records.packing import Packer
@@ -43,11 +44,13 @@ class Answers:
     statistics: str | None = None
     keep: Sequence[str] = ()
     code_page: str | None = None
+    reasons: int = 0  # How many columns explain each prediction.
 
     def __post_init__(self) -> None:
         self.notes: list[events.Note] = []
         self.rows = self.rejected = 0
-        own = [*output_names(self.model.fitted.labels), *([ERROR] if self.options.max_bad_rows else [])]
+        self.reasons = self.reasons and min(self.reasons, len(explainer_of(self.model).names))
+        own = [*output_names(self.model.fitted.labels, self.reasons), *([ERROR] if self.options.max_bad_rows else [])]
         if clashing := [name for name in self.keep if name in own]:
             raise ConfigError(f"--keep: the output has its own column {clashing[0]!r}. Rename that column in the data.")
         self.names = [*self.keep, *own]
@@ -77,7 +80,7 @@ class Answers:
                 [events.Note(f"{lack}. It counts as empty, so the predictions are poorer. Add it.", warning=True)]
             )
         names, shards = [source.name for source in table.sources], table.shards[0]
-        work = AnswerShard(self.model, reader, names, packer, expected, kept, self.options.max_bad_rows)
+        work = AnswerShard(self.model, reader, names, packer, expected, kept, self.options.max_bad_rows, self.reasons)
         found, skipped = [Differences() for _ in expected], Counter[str]()
         for answered in workers.stream("Predicting", work, shards, [sum(one.size for one in own) for own in shards]):
             self._count(sum(len(batch[0]) for batch in answered.batches), answered.bad)

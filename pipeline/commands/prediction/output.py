@@ -18,7 +18,9 @@ from .spelling import PredictionsCsv
 
 _HEADER_BYTES = 1 << 22
 # The columns of any model with one label, after those that were kept.
-_ANY_OUTPUTS = re.compile(r"prediction(\0probability_[^\0]*)*|prediction_0(\0prediction_\d+)*")
+_ANY_OUTPUTS = re.compile(
+    r"prediction(\0probability_[^\0]*)*(\0reason_\d+\0effect_\d+)*|prediction_0(\0prediction_\d+)*"
+)
 _SEAL = "user.rowmill.sha256"  # An extended attribute, since a CSV has no room for a hash.
 
 

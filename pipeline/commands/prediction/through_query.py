@@ -106,7 +106,9 @@ class QueryAnswers(Answers):
         """For the sound rows, led by their kept cells."""
         read = {name for table in self.run.query["tables"].values() for name in table["types"]}
         options = ReadOptions(columns={name: own for name, own in self._data.columns.items() if name not in read})
-        answers = _ResultAnswers(self.model, options, self.statistics, path=found.inputs, name=f"The query on {file}")
+        answers = _ResultAnswers(
+            self.model, options, self.statistics, reasons=self.reasons, path=found.inputs, name=f"The query on {file}"
+        )
         with files.reader(found.kept or found.inputs) as source:
             kept = pq.ParquetFile(source)
             cells, waiting = kept.iter_batches(), kept.schema_arrow.empty_table()

@@ -28,6 +28,7 @@ def predict(
     *,
     tables: Mapping[str, Any] | None = None,
     query: bool = True,
+    explain: int = 0,
 ) -> Any:
     """A row for each of `frame`'s: `prediction`, and for a classifier `probability_<class>`. Raises `RowmillError`.
 
@@ -36,6 +37,7 @@ def predict(
         training data there is a `UserWarning` for the column.
     tables: For a run with a query, whose main table `frame` then is: frames or paths in place of its other tables.
     query: If False, `frame` is what the query would have given.
+    explain: Adds `reason_1`, `effect_1`, … for so many columns, which moved each prediction most.
     """
     # With a listener, the notes are not logged as well.
     with files.temporary() as folder, events.gathered_notes() as notes, quiet_in_kernel():
@@ -45,7 +47,7 @@ def predict(
             name: _written(_readable(table), f"{folder}/DataFrame-{at}") if is_frame(table) else _absolute(table)
             for at, (name, table) in enumerate((tables or {}).items())
         }
-        answers = answers_of(found, model, read_options(found), (), others, query)
+        answers = answers_of(found, model, read_options(found), (), others, query, explain)
         answered = pa.table({name: pa.array([], pa.float64()) for name in answers.names})
         if len(frame):
             is_queried = query and "main" in found.query

@@ -1,0 +1,109 @@
+"""From probabilities to a class: the rule that a model follows, and how `evaluate.decision` chooses its threshold."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field, PositiveFloat, field_validator, model_validator
+
+from ..formats.preprocessing import Label
+from ..system.errors import ConfigError
+from ..system.options import Options
+from ..system.wording import listing
+from .names import RARE
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from .ranking import Ranked
+
+Share = Annotated[float, Field(gt=0, le=1)]
+_AFFIRMING = ("yes", "y", "true", "t", "positive", "pos", "1")
+
+
+class Costs(Options):
+    false_positive: PositiveFloat = Field(description="What it costs to flag a row wrongly.")
+    false_negative: PositiveFloat = Field(description="What it costs to miss a positive row.")
+
+
+class Aim(Options):
+    recall: Share | None = Field(None, description="The share of the positives to flag.")
+    precision: Share | None = Field(None, description="The share of the flagged rows that are to be positive.")
+    costs: Costs | None = Field(None, description="Flag a row where that costs less than leaving it.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _costs_alone(cls, given: Any) -> Any:
+        return {"costs": given} if isinstance(given, dict) and given.keys() & Costs.model_fields.keys() else given
+
+    @model_validator(mode="after")
+    def _one_aim(self) -> "Aim":
+        if [self.recall, self.precision, self.costs].count(None) != 2:
+            raise ValueError("set one of recall, precision and costs")
+        return self
+
+
+class DecisionOptions(Options):
+    """The keys of `evaluate` that the Trainer reads, as what they choose is part of the model."""
+
+    decision: Annotated[float, Field(gt=0, lt=1)] | Literal["f1"] | Aim | None = Field(
+        None, description="The threshold of two classes: a number, `f1`, or an aim. Default: 0.5, or by class weights."
+    )
+    positive: str | None = Field(
+        None, description="The class to flag. Default: the second in order, or the first if it is a rare word."
+    )
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _as_class_name(cls, given: Any) -> Any:
+        return str(int(given)) if isinstance(given, bool) else given
+
+    def check_labels(self, labels: list[Label]) -> None:
+        binary = [label for label in labels if label.task == "binary"]
+        for key in ("decision", "positive"):
+            if getattr(self, key) is not None and not binary:
+                name, task = labels[0].feature.name, labels[0].task
+                raise ConfigError(f"evaluate.{key} is for a label of two classes, and {name!r} is {task}. Remove it.")
+        known = [name for label in binary for name in label.class_names]
+        if self.positive is not None and self.positive not in known:
+            raise ConfigError(f"evaluate.positive: there is no class {self.positive!r}. Choose among {listing(known)}.")
+
+    def positive_of(self, label: Label) -> int:
+        """Among `fraud` and `ok`, the fraud is what is looked for, though it comes first."""
+        if self.positive in label.class_names:
+            return label.class_names.index(self.positive)
+        is_word = label.feature.type == "text" and label.class_names[1].lower() not in _AFFIRMING
+        return 0 if is_word and label.shares and label.shares[0] < 2 * RARE else 1
+
+    @property
+    def needs_rows(self) -> bool:
+        return self.decision == "f1" or (isinstance(self.decision, Aim) and not self.decision.costs)
+
+    def threshold(self, ranked: "Ranked") -> tuple[float, str]:
+        """From rows that the model did not learn from, with both classes if it `needs_rows`. Also any warning."""
+        aim = self.decision
+        if aim == "f1":
+            return ranked.threshold_at(int((ranked.hits / (ranked.flagged + ranked.hits[-1])).argmax())), ""
+        if not isinstance(aim, Aim):
+            return float(aim or 0.5), ""
+        if aim.costs:
+            return aim.costs.false_positive / (aim.costs.false_positive + aim.costs.false_negative), ""
+        if aim.recall:  # A new positive lies above the k-th of n known ones k times in n + 1.
+            wanted = min(aim.recall * (ranked.hits[-1] + 1), ranked.hits[-1])
+            return ranked.threshold_at(int(ranked.hits.searchsorted(wanted - 1e-9))), ""
+        precision = ranked.hits / (ranked.flagged + 1)  # One lucky row at the top must not meet the aim.
+        if len(enough := (precision >= aim.precision).nonzero()[0]):
+            return ranked.threshold_at(int(ranked.hits.searchsorted(ranked.hits[enough[-1]]))), ""
+        best = int(precision.argmax())
+        return ranked.threshold_at(best), (
+            f"No threshold is shown to give a precision of {aim.precision:g} (evaluate.decision). The model takes the "
+            f"best, which flagged {ranked.flagged[best]:.0f} held-out rows with {ranked.precision[best]:.2f}."
+        )
+
+
+def decide(label: Label, probabilities: "np.ndarray") -> "np.ndarray":
+    """Each row's class, from a column for each. trainer/saved_model.py has the same rule in TensorFlow."""
+    if not (decision := label.decision):
+        return probabilities.argmax(axis=1)
+    if decision.factors:
+        return (probabilities * decision.factors).argmax(axis=1)
+    is_flagged = probabilities[:, decision.positive].astype(float) > decision.threshold
+    return (is_flagged == decision.positive).astype(int)
