@@ -45,8 +45,8 @@ def main() -> None:
     for name, path in tables.items():
         duckdb.register(name, pandas.read_csv(path, parse_dates=["Date"] * (name != "stores")))
     joined = duckdb.sql(config["data"]["query"]).df()
-    sales = joined[[*_KEY, "Date", _LABEL, "IsHoliday"]]
-    test, known = joined[joined["Date"] >= test_from], joined[joined["Date"] < test_from]
+    joined, sales = (one.sort_values([*_KEY, "Date"]) for one in (joined, duckdb.sql("FROM sales").df()))
+    test, known = joined[joined["Date"] >= test_from], sales[sales["Date"] < test_from]
     means = test[_KEY].join(known.groupby(_KEY)[_LABEL].mean(), _KEY)[_LABEL].fillna(known[_LABEL].mean())
 
     def show(name: str, answers: Any) -> None:

@@ -1,4 +1,4 @@
-# A forecast of weekly sales up to 26 weeks ahead, which must beat the same week last year. docs/forecasts.md explains it.
+# A forecast of weekly sales up to 26 weeks ahead, which must beat the same week last year. See docs/forecasts.md.
 # Data: train.csv, features.csv and stores.csv of Walmart's Store Sales Forecasting competition on Kaggle.
 # Save them at data.tables, or write look-alikes there with `.venv/bin/python configs/look_alike.py store_sales`.
 # Then `rowmill predict latest test.csv -o out.csv` joins the competition's test.csv in the same way.
@@ -26,6 +26,7 @@ data:
       ON (year_ago.Store, year_ago.Dept, year_ago.Date + INTERVAL 364 DAYS) = (sales.Store, sales.Dept, sales.Date)
     LEFT JOIN quarters recent
       ON (recent.Store, recent.Dept, recent.Date + INTERVAL 182 DAYS) = (sales.Store, sales.Dept, sales.Date)
+    WHERE sales.Date >= (SELECT min(Date) FROM past) + INTERVAL 364 DAYS -- The first year has no lags.
   label: Weekly_Sales
 
 split:

@@ -8,6 +8,7 @@ _HOMES = {
     "run": "commands.python.run",
     "run_so_far": "running.lifecycle",
     "predict": "commands.python.predict",
+    "load": "commands.python.load",
     "read_weights": "commands.read_weights",
     "write_report": "report",
     "rollback": "commands.rollback",
@@ -20,6 +21,7 @@ __all__ = [
     "RowmillError",
     "Run",
     "create_pipeline",
+    "load",
     "load_config",
     "predict",
     "promote",
@@ -32,6 +34,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ..components.system.errors import RowmillError
+    from .commands.python.load import load
     from .commands.python.predict import predict
     from .commands.python.run import run
     from .commands.read_weights import read_weights

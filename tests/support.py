@@ -4,6 +4,7 @@ import contextlib
 import csv
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -182,3 +183,12 @@ def f32(value):
 
 def cached(run):
     return [step["name"] for step in run.steps if step["cached"]]
+
+
+def predict_with_numpy(folder, rows):
+    """Each label's values or probabilities side by side, by the predict.py that lies beside the weights."""
+    answers = runpy.run_path(str(Path(folder) / "predict.py"))["predict"](rows)
+    classes = {name.replace("probability", "prediction", 1) for name in answers if name.startswith("probability")}
+    return np.column_stack(
+        [one for name, one in answers.items() if not any(other.startswith(f"{name}_") for other in classes)]
+    )

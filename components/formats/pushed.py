@@ -24,11 +24,12 @@ class Decision(BaseModel):
 
 class Pushed(Document):
     FILE = "assets.extra/pushed.json"
-    OMITTED_IF_NONE = ("decision",)
+    OMITTED_IF_NONE = ("decision", "run_id")
 
     model: str  # Its content hash.
     sizes: dict[str, int] = {}  # Of its files.
     decision: Decision | None = None
+    run_id: str | None = None  # Whose Evaluator blessed it.
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ class Version:
     @property
     def decision(self) -> Decision | None:
         return self.mark.decision if self.mark else None
+
+    @property
+    def run_id(self) -> str | None:
+        return self.decision.run_id if self.decision else self.mark.run_id if self.mark else None
 
     def is_whole(self) -> bool:
         """As far as its mark tells. This asks for each file."""

@@ -17,6 +17,7 @@ from .spreadsheet import RISKY_STARTS, csv_line, escaped
 
 WEIGHTS, HEADER = "weights.csv", b"layer,weight,index,value"
 _ROW = np.dtype([("layer", object), ("weight", object), ("index", object), ("value", np.float64)])
+_LAYERS_OF_VERSION_3 = ("member_", "pairs", "anchor", "tree_", "blend_")
 _UNDO = "Remove one leading ' from any cell that starts with one. Numbers are never escaped."
 
 
@@ -30,7 +31,7 @@ class WeightsManifest(Document):
     """The fields from `task` on are left out for a model that Rowmill's Trainer did not make."""
 
     FILE = "manifest.json"
-    VERSION = 2
+    VERSION = 3
     OMITTED_IF_NONE = ("note", "task", "label", "labels", "preprocessing")
 
     layers: list[Layer]
@@ -45,6 +46,8 @@ class WeightsManifest(Document):
 
     @property
     def least_version(self) -> int:
+        if any(layer["name"].startswith(_LAYERS_OF_VERSION_3) for layer in self.layers):
+            return 3
         return self.preprocessing.least_version if self.preprocessing else 1
 
 

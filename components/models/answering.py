@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,18 +36,18 @@ def output_names(labels: Sequence[Label], reasons: int = 0) -> list[str]:
     return found + [output_name(name, label, labels) for label in labels for name in ranks]
 
 
-def answer_columns(model: ServedModel, rows: Rows, slots: Slots, reasons: int = 0) -> list[pa.Array]:
-    """Those that `output_names` names."""
+def answer_columns(model: ServedModel, parts: Sequence[Mapping[str, Any]], reasons: int = 0) -> list[pa.Array]:
+    """Those that `output_names` names. Each part has the fullest signature's inputs for some rows."""
     labels, arrays = model.fitted.labels, []
-    if not len(rows):
+    if not parts:
         return [pa.nulls(0)] * len(output_names(labels, reasons))
-    answers = model.answer(rows, slots)
+    answers = model.answer_parts(parts)
     for label, answer in zip(labels, answers, strict=True):
         if label.classes:
             classes = pa.array(label.classes, pa.float32() if isinstance(label.classes[0], float) else None)
             arrays.append(classes.take(decide(label, answer)))
         arrays += map(pa.array, answer.T)
-    return arrays + (explainer_of(model).columns(rows, slots, answers, reasons) if reasons else [])
+    return arrays + (explainer_of(model).columns(parts, answers, reasons) if reasons else [])
 
 
 @dataclass
@@ -83,7 +84,7 @@ class AnswerShard:
                     if expected.feature.name in slots.by_name:
                         differences.add(expected, packed, slots)
                 cells = [_kept_cells(rows, self.reader.slots, name) for name in self.kept]
-                cells += answer_columns(self.model, packed, slots, self.reasons)
+                cells += answer_columns(self.model, list(self.model.columns(packed, slots)), self.reasons)
                 if self.most_bad_rows:
                     cells = _with_bad_rows(
                         cells, rows, bad, [_salvaged(one, self.reader, span, self.kept) for one in bad]

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from ..formats.network import Layers, Tensors
-from ..system.private.keras_parts import last_call, maker_of
+from ..system.private.keras_parts import calls_of, last_call, maker_of
 
 _SETTINGS = (
     *("activation", "equation", "strides", "padding", "dilation_rate", "groups", "pool_size", "axis", "epsilon"),
@@ -19,7 +19,7 @@ def layers_of(model: Any) -> tuple[Layers, Tensors]:
     entries, tensors = [], Tensors()
     for layer in model.layers if isinstance(model, keras.Sequential) else getattr(model, "operations", model.layers):
         own = {name: np.asarray(weight.numpy(), np.float32) for name, weight in named_weights(layer).items()}
-        entries.append(_describe(layer, own))
+        entries.append(_describe(layer, own, calls_of(layer, model)))
         tensors |= {(layer.name, name): values for name, values in own.items()}
     return Layers(name=model.name, layers=entries, outputs=_makers(model.outputs)), tensors
 
@@ -36,7 +36,7 @@ def _makers(tensors: list[Any]) -> list[str]:
     return [maker_of(tensor)[0].name for tensor in tensors]
 
 
-def _describe(layer: Any, weights: dict[str, np.ndarray]) -> Any:
+def _describe(layer: Any, weights: dict[str, np.ndarray], calls: int) -> Any:
     try:
         config = {} if isinstance(layer, keras.Model) else layer.get_config()
     except NotImplementedError:
@@ -47,5 +47,7 @@ def _describe(layer: Any, weights: dict[str, np.ndarray]) -> Any:
         "inputs": _makers(last_call(layer).input_tensors),
         "shape": list(last_call(layer).output_tensors[0].shape[1:]),
         **{key: config[key] for key in _SETTINGS if isinstance(config.get(key), str | int | float | tuple)},
+        **({"data_format": "channels_first"} if config.get("data_format") == "channels_first" else {}),
+        **({"calls": calls} if calls > 1 else {}),  # Then `inputs` are those of the last.
         "weights": [{"name": name, "shape": list(values.shape)} for name, values in weights.items()],
     }

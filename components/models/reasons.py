@@ -1,7 +1,8 @@
 """The columns that moved each of an exported model's predictions most, with their effects in its own units."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,6 @@ import tensorflow as tf
 from ..formats.explanation import Explanation
 from ..formats.preprocessing import Label
 from ..metrics.decisions import decide
-from ..records.rows import Rows, Slots
 from ..system.errors import ConfigError
 from ..system.wording import listing
 from .effects import Inputs, Walker
@@ -24,11 +24,11 @@ class Explainer:
         self._model, self._labels = weakref.proxy(model), model.fitted.labels
         if any(label.feature.shape for label in self._labels):
             raise ConfigError(
-                "--explain needs a label of single values, and this model predicts a vector. Leave it out."
+                "Explaining needs a label of single values, and this model predicts a vector. Ask for no reasons."
             )
         if not (found := Explanation.of_model(model.folder)):
             raise ConfigError(
-                "--explain: this model holds nothing to explain with, as an earlier Rowmill trained it or it has too "
+                "This model holds nothing to explain with, as an earlier Rowmill trained it or it has too "
                 "many classes. Run its config again."
             )
         self._centres, self._average = np.array(found.centres), np.array(found.average)
@@ -52,15 +52,18 @@ class Explainer:
             said += [f"a probability of {shares[at]:.6g} for {label.class_names[at]!r}" for at in shown]
         return f"All {len(self.names):,} columns' effects add up to the distance from the average: {listing(said, 5)}."
 
-    def columns(self, rows: Rows, slots: Slots, answers: Sequence[np.ndarray], count: int) -> list[pa.Array]:
+    def columns(self, parts: Sequence[Mapping[str, Any]], answers: Sequence[np.ndarray], count: int) -> list[pa.Array]:
         """For each label and each rank up to `count`, the columns' names and their effects."""
         chosen = [
             decide(label, own) * (label.task == "multi-class") for label, own in zip(self._labels, answers, strict=True)
         ]
         places, sizes, done = list[np.ndarray](), list[np.ndarray](), 0
-        for columns in self._model.columns(rows, slots):
+        for columns in parts:
             with tf.device("/CPU:0"):
-                inputs = {name: one.numpy() for name, one in self._model.loaded.prepare(columns).items()}
+                inputs = {
+                    name: one.numpy()
+                    for name, one in self._model.loaded.prepare(self._model.arguments(columns)).items()
+                }
             for walked in self._walker.walks(inputs):
                 own = np.array([one[done : done + len(walked)] for one in chosen]) + self._firsts[:-1, None]
                 effects = walked[np.arange(len(walked)), :, own] - self._centres.T[own]

@@ -3,7 +3,7 @@
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -49,8 +49,9 @@ class ServedModel:
 
     @property
     def loaded(self) -> Any:
-        with self._loading, tf.device("/CPU:0"):
-            self._loaded = self._loaded or tf.saved_model.load(literal(self.folder))
+        if self._loaded is None:
+            with self._loading, tf.device("/CPU:0"):
+                self._loaded = self._loaded or tf.saved_model.load(literal(self.folder))
         return self._loaded
 
     @property
@@ -60,19 +61,31 @@ class ServedModel:
         return FULL_SIGNATURE if self.fitted.optional else EXACT_SIGNATURE if is_exact else RAW_SIGNATURE
 
     def columns(self, rows: Rows, slots: Slots) -> Iterator[dict[str, Any]]:
-        """That signature's arguments, for one part of the rows after another."""
+        """That signature's inputs by feature, for one part of the rows after another."""
         count = -(-len(rows) // _ROWS_AT_ONCE)
         parts = map(rows.take, np.array_split(np.arange(len(rows)), count)) if count > 1 else [rows]
-        for part in in_parts(parts, self.fitted):
-            yield {self._keywords[one.name]: self._column(part, slots, one) for one in self.fitted.inputs}
+        for part in in_parts(parts if len(rows) else [], self.fitted):
+            with tf.device("/CPU:0"):
+                found = {one.name: self._column(part, slots, one) for one in self.fitted.inputs}
+            yield found
+
+    def arguments(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        return {self._keywords.get(name, name): tf.convert_to_tensor(values) for name, values in columns.items()}
+
+    def ask(self, columns: Mapping[str, Any], signature: str = "") -> dict[str, np.ndarray]:
+        """A signature's outputs, by default the fullest one's."""
+        with tf.device("/CPU:0"):
+            outputs = self.loaded.signatures[signature or self.fullest](**self.arguments(columns))
+        return {name: values.numpy() for name, values in outputs.items()}
+
+    def answer_parts(self, parts: Iterable[Mapping[str, Any]]) -> list[np.ndarray]:
+        """For each label, its values in its own units or the probabilities of its classes, a row for each row."""
+        labels, answers = self.fitted.labels, list(map(self.ask, parts))
+        names = (output_name("probabilities" if label.classes else "prediction", label, labels) for label in labels)
+        return [np.concatenate([one[name].reshape(len(one[name]), -1) for one in answers]) for name in names]
 
     def answer(self, rows: Rows, slots: Slots) -> list[np.ndarray]:
-        """For each label, its values in its own units or the probabilities of its classes, a row for each row."""
-        labels, signature = self.fitted.labels, self.loaded.signatures[self.fullest]
-        with tf.device("/CPU:0"):
-            answers = [signature(**columns) for columns in self.columns(rows, slots)]
-        names = (output_name("probabilities" if label.classes else "prediction", label, labels) for label in labels)
-        return [np.concatenate([one[name].numpy() for one in answers]).reshape(len(rows), -1) for name in names]
+        return self.answer_parts(self.columns(rows, slots))
 
     def _column(self, rows: Rows, slots: Slots, feature: Feature) -> Any:
         form, given = self.fitted.lists.get(feature.name), slots.by_name.get(feature.name)
@@ -94,6 +107,18 @@ def load_model(folder: str) -> ServedModel:
     """The one that this process's workers share."""
     with _opening:
         return _opened(folder)
+
+
+def kept_model(folder: str) -> ServedModel:
+    """The one that an earlier call gave, unless the folder has been written anew since."""
+    graph = os.path.join(folder, "saved_model.pb")
+    with _opening:
+        return _kept(folder, files.exists(graph) and files.modified(graph))
+
+
+@functools.lru_cache(maxsize=4)
+def _kept(folder: str, _modified: float) -> ServedModel:
+    return ServedModel(folder)
 
 
 def _tensor(rows: Rows, slots: Slots, feature: Feature, dtype: str) -> Any:

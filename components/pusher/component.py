@@ -44,7 +44,8 @@ class Executor(StepExecutor):
             return
         source = os.path.join(model.uri, SERVED)
         own = content_of(model) or fingerprint(list(Manifest.of(source).hashes.values()))
-        version, is_new = push(source, own, destination)
+        run_id = call.inputs["model_blessing"].get_string_custom_property("run_id")
+        version, is_new = push(source, own, destination, run_id)
         pushed.set_string_custom_property(properties.SUBJECT, own)
         if version is None:
             pushed.set_int_custom_property("pushed", 0)

@@ -20,7 +20,7 @@ def copy_model(source: str, target: str) -> None:
         files.copy(path, os.path.join(target, name))
 
 
-def push(source: str, model_hash: str, destination: str) -> tuple[int | None, bool]:
+def push(source: str, model_hash: str, destination: str, run_id: str = "") -> tuple[int | None, bool]:
     """Returns the version that holds the model, and whether it is new.
 
     There is none if a person has taken the model out of service and its version has since been deleted.
@@ -33,7 +33,7 @@ def push(source: str, model_hash: str, destination: str) -> tuple[int | None, bo
         withdrawing = (one for one in found if one.decision and model_hash in one.decision.withdrawn)
         return next(holding, None) or next(withdrawing, None)
 
-    version, is_new = _add(source, Pushed(model=model_hash), destination, earlier)
+    version, is_new = _add(source, Pushed(model=model_hash, run_id=run_id or None), destination, earlier)
     return version.number if version.model == model_hash else None, is_new
 
 

@@ -266,6 +266,11 @@ def holds_records(path: str) -> bool:
     return shards.starts_with_frame(plain)
 
 
+def is_plain_text(head: bytes) -> bool:
+    """Whether a file that starts so is neither packed nor in a binary format."""
+    return _compression(head) == "none" and not kinds.binary_format(head) and not head.startswith(workbooks.OLD_MAGIC)
+
+
 def _compression(head: bytes) -> str:
     if shards.starts_with_frame(head):
         return "none"

@@ -11,12 +11,13 @@ from ..system.wording import amount, listing
 from . import names
 from .options import ReadOptions
 
+OLD_MAGIC = b"\xd0\xcf\x11\xe0"  # Of .xls
 _MOST_BYTES = 1 << 30  # Unpacked. The sheet is held in memory.
 
 
 def is_workbook(path: str, head: bytes) -> bool:
     if not head.startswith(b"PK\x03\x04"):
-        return head.startswith(b"\xd0\xcf\x11\xe0")
+        return head.startswith(OLD_MAGIC)
     with files.reader(path) as file:
         try:
             members = zipfile.ZipFile(file).infolist()

@@ -15,6 +15,7 @@ from ..formats.preprocessing import Decision, Label, Preprocessing
 from ..models import lists
 from ..models.labels import encode_label, raw_label
 from ..models.signatures import (
+    BULK_SIGNATURE,
     EXACT_SIGNATURE,
     EXAMPLES_SIGNATURE,
     FULL_SIGNATURE,
@@ -28,6 +29,7 @@ from ..records.features import Feature
 from ..system import files
 from ..system.links import literal
 from ..system.private.keras_parts import keep_in_archive
+from .warm_up import write_warm_up
 
 _STAND_IN = "rowmill_input_"
 _ISO_DATE = r"^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*(?:Z|([-+])(\d\d):?(\d\d)?)?)?$"
@@ -86,10 +88,14 @@ def export(model: keras.Model, network: Any, graph: TransformGraph, fitted: Prep
         given = [_from_sparse([parsed[one.name] for one in own], own, fitted) for own in groups]
         return answer(graph.model_inputs(graph.apply(given)), needed)
 
+    def in_bulk(examples: Any) -> dict[str, Any]:
+        return {name: one[:, None] if one.shape.rank == 1 else one for name, one in parsing(examples).items()}
+
     def labels_of(examples: Any) -> dict[str, Any]:
         return _labels_for_tfma(examples, labels, needed)
 
     serialized = tf.TensorSpec([None], tf.string, "examples")
+    parsing = tf.function(from_examples, input_signature=[serialized], autograph=False)
     # Neither a loaded signature nor TF Serving's REST API lets a caller leave out an input that has a default.
     required = [one for one in inputs if one.name not in fitted.optional]
     raw = {RAW_SIGNATURE: (required, needed)}
@@ -99,17 +105,23 @@ def export(model: keras.Model, network: Any, graph: TransformGraph, fitted: Prep
     fullest, (prepare, specs) = list(preparing.items())[-1]
     preparing[fullest] = (prepare := tf.function(prepare, input_signature=[specs], autograph=False)), specs
     signatures = {name: (answering(function, raw[name][1]), own) for name, (function, own) in preparing.items()}
-    signatures |= {EXAMPLES_SIGNATURE: (from_examples, serialized), LABELS_SIGNATURE: (labels_of, serialized)}
+    signatures |= {EXAMPLES_SIGNATURE: (parsing, serialized), BULK_SIGNATURE: (in_bulk, serialized)}
+    signatures |= {LABELS_SIGNATURE: (labels_of, serialized)}
     archive = keras.export.ExportArchive()
     archive.track(model)
     archive.track(graph.resources)
     for name, (function, spec) in signatures.items():
-        archive.add_endpoint(name, tf.function(function, input_signature=[spec], autograph=False), [spec])
+        traced = function if function is parsing else tf.function(function, input_signature=[spec], autograph=False)
+        archive.add_endpoint(name, traced, [spec])
     keep_in_archive(archive, prepare=prepare, network=network)  # To explain an answer takes the two halves.
     archive.write_out(literal(folder), verbose=False)
     if keyword is not wanted:
         _restore_names(folder, raw, wanted, keyword)
     fitted.save(os.path.join(folder, "assets.extra"))
+    named = {
+        name: {one.name: preparing[name][1][keyword[one.name]] for one in taken} for name, (taken, _) in raw.items()
+    }
+    write_warm_up(named, fitted, folder)
 
 
 def _restore_names(folder: str, signatures: Iterable[str], wanted: dict[str, str], used: dict[str, str]) -> None:

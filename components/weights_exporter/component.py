@@ -1,5 +1,7 @@
 """WeightsExporter as a TFX component."""
 
+from typing import Any
+
 from tfx import types
 from tfx.dsl.components.base import base_component, executor_spec
 from tfx.types.standard_artifacts import Model
@@ -7,6 +9,7 @@ from tfx.types.standard_artifacts import Model
 from ..executors.artifacts import WeightsCsv
 from ..executors.base import Call, StepExecutor, StepSpec, channels
 from ..formats.record_fields import RecordFields
+from .portable import programs_hashes
 
 
 class Spec(StepSpec):
@@ -15,6 +18,10 @@ class Spec(StepSpec):
 
 
 class Executor(StepExecutor):
+    @staticmethod
+    def identify(parameters: dict[str, Any]) -> Any:
+        return {**parameters, "programs": programs_hashes()}
+
     def run(self, call: Call) -> None:
         from .step import export_weights
 

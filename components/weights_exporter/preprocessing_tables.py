@@ -24,6 +24,7 @@ from ..formats.preprocessing import (
 from ..formats.spreadsheet import escaped
 from ..records.features import Feature
 from ..system import files
+from ..tables.csv.spellings import TYPED_MISSING
 
 
 def _write(path: str, header: list[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -70,6 +71,26 @@ def _category_rows(category: Category) -> Iterator[tuple[str, Any, int]]:
         yield from ((category.method, value, first + at) for at, value in enumerate(values))
 
 
+def _decision_rows(fitted: Preprocessing) -> Iterator[dict[str, Any]]:
+    for label in fitted.labels:
+        row, decision = {"input": "decision", "column": label.feature.name}, label.decision
+        for index, factor in enumerate(decision.factors if decision else ()):
+            yield {**row, "index": index, "method": "factor", "value": factor}
+        if decision and not decision.factors:
+            yield {**row, "index": decision.positive, "method": "threshold", "value": decision.threshold}
+
+
+def _missing_rows(fitted: Preprocessing) -> Iterator[dict[str, Any]]:
+    """The cells that meant missing in training. A packed vector's are left to the usual words, as they are many."""
+    used = set(fitted.used)
+    read = used | {name for one in fitted.inputs for name in one.columns}
+    for column in (column for column in fitted.spellings if column.name in read and not fitted.is_custom):
+        words = column.missing if column.type == "text" else [word.lower() for word in column.missing]
+        words = [word for word in words if column.name in used or word not in TYPED_MISSING]
+        for value in filter(None, [*words, *(f"{number:.17g}" for number in column.missing_numbers)]):
+            yield {"input": "missing", "column": column.name, "value": value}
+
+
 def write_preprocessing(fitted: Preprocessing, path: str) -> None:
     features = {} if fitted.is_custom else {feature.name: feature for feature in fitted.inputs}
 
@@ -96,6 +117,8 @@ def write_preprocessing(fitted: Preprocessing, path: str) -> None:
             for index, (mean, scale) in enumerate(zip(label.means, label.scales, strict=True)):
                 constants = {"method": "z_score", "mean": mean, "scale": scale}
                 yield {"input": "label", "index": index, **_origin(name, index, own), **constants}
+        yield from _decision_rows(fitted)
+        yield from _missing_rows(fitted)
 
     header = ["input", "index", "column", "element", "type", "method", "fill", "mean", "scale", "value", "row"]
     _write(path, [*header, "low", "high", "part"], rows())

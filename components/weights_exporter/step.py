@@ -9,6 +9,7 @@ from ..formats.weights import WeightsManifest, write_weights
 from ..models.signatures import SERVED
 from ..system import files
 from ..system.errors import DataError
+from .portable import write_programs
 from .preprocessing_tables import write_coefficients, write_preprocessing
 
 
@@ -29,6 +30,7 @@ def export_weights(model_folder: str, folder: str) -> int:
         manifest.preprocessing = fitted.model_copy(update={"spellings": []})
         if is_whole and model.name == "linear":
             write_coefficients(fitted, tensors, os.path.join(folder, "coefficients.csv"))
+        write_programs(model.name, model.layers, fitted, folder)
     manifest.save(folder)
     return sum(values.size for values in tensors.values())
 

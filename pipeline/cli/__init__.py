@@ -10,6 +10,7 @@ import typer
 from ...components.system import links
 from . import convert, diff, doctor, gc, init, inspect, kubeflow, lineage, predict, report, reproduce, run, runs, show
 from .rollback import promote, rollback
+from .serve import serve
 
 app = typer.Typer(
     help="Rows in, weights out: a table to TFRecords, a Keras model and its weights as CSV, on TFX.",
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 for _command in (run, init, convert, inspect, predict, runs, show, lineage, diff, reproduce, gc, report, doctor):
     app.command()(getattr(_command, _command.__name__.rpartition(".")[2]))
+app.command()(serve)
 app.command()(rollback)
 app.command()(promote)
 app.add_typer(kubeflow.app, name="kubeflow")

@@ -15,11 +15,10 @@ import pytest
 from sklearn import metrics
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
-from by_numpy import predict_with_numpy
 from rowmill import pipeline
 from rowmill.components.system import events
 from steps import trained
-from support import PENGUINS, ROWMILL, cached, refusal, write
+from support import PENGUINS, ROWMILL, cached, predict_with_numpy, refusal, write
 
 
 @pytest.fixture(scope="module")

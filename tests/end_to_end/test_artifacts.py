@@ -16,9 +16,8 @@ import tensorflow_data_validation as tfdv
 import tensorflow_transform as tft
 from ml_metadata.proto import metadata_store_pb2
 
-from by_numpy import predict_with_numpy
 from rowmill import pipeline
-from support import example, read_csv, read_records, refusal, rowmill_here
+from support import example, predict_with_numpy, read_csv, read_records, refusal, rowmill_here
 
 
 def split_rows(messy, name):

@@ -12,9 +12,8 @@ import pandas
 import pytest
 from sklearn import metrics
 
-from by_numpy import predict_with_numpy
 from rowmill import pipeline
-from support import cached, read_csv, refusal, rowmill_here, write
+from support import cached, predict_with_numpy, read_csv, refusal, rowmill_here, write
 
 
 def customers(rows=1500, seed=0):

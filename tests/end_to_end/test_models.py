@@ -9,10 +9,10 @@ import pytest
 import tensorflow as tf
 from sklearn import metrics
 
-from by_numpy import predict_with_numpy
 from rowmill import pipeline
 from support import (
     PENGUINS,
+    predict_with_numpy,
     public_file,
     read_csv,
     read_records,

@@ -8,10 +8,9 @@ import pandas
 import pytest
 import tensorflow as tf
 
-from by_numpy import predict_with_numpy
 from rowmill import pipeline
 from rowmill.components.trainer import saved_model
-from support import PENGUINS, example, public_file, read_csv, rowmill, write, write_rows
+from support import PENGUINS, example, predict_with_numpy, public_file, read_csv, rowmill, write, write_rows
 
 pytestmark = pytest.mark.slow
 ROWS = 240

@@ -10,9 +10,8 @@ import pyarrow.parquet
 import pytest
 import tensorflow as tf
 
-from by_numpy import predict_with_numpy
 from rowmill import pipeline
-from support import example, read_csv, rowmill_here, write, write_rows
+from support import example, predict_with_numpy, read_csv, rowmill_here, write, write_rows
 
 pytestmark = pytest.mark.slow
 WORDS = ["Good", "bad", "très", "Straße", "=1+1", "很好", "不好吃", "😀", "it's", "ดีมาก", "хорошо", "and", "the", "'x"]

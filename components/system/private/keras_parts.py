@@ -14,6 +14,11 @@ def last_call(layer: Any) -> Any:
     return layer._inbound_nodes[-1]
 
 
+def calls_of(layer: Any, model: Any) -> int:
+    """How often a functional model calls the layer."""
+    return sum(node.operation is layer for nodes in getattr(model, "_nodes_by_depth", {}).values() for node in nodes)
+
+
 def build_from_batch(model: Any, batch: Any) -> None:
     """Builds a compiled model's loss and metrics, and keeps `fit` from doing so.
 

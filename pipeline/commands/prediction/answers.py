@@ -1,7 +1,7 @@
 """Reads files as a model's training data was read, and answers each of their rows, in order."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -20,7 +20,7 @@ from ....components.system.wording import counted, listing
 from ....components.tables.opening import open_table
 from ....components.tables.options import ReadOptions
 from ....components.tables.sources import holds_records
-from ....components.tables.table import BadRow, Needs
+from ....components.tables.table import BadRow, Needs, Table
 from ....components.workers.tasks import Workers
 from .checks import warnings_of
 
@@ -57,30 +57,17 @@ class Answers:
 
     def of(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
         """Batches with the columns `names`. A bad row that is allowed has nulls, and its reason in `ERROR`."""
-        fitted, is_csv = self.model.fitted, not holds_records(paths[0])
-        spread = [
-            one for one in fitted.inputs if one.shape and is_csv and (one.columns or one.name not in fitted.lists)
-        ]
-        vectors = [Feature(one.name, "float", one.shape, columns_of(one)) for one in spread]
+        fitted = self.model.fitted
         # A CSV's kept cells are read as text, even if the model takes them too, so that they stay as they were written.
-        kept = {f"{name} (kept)" if is_csv else name: name for name in self.keep}
+        kept = {name if holds_records(paths[0]) else f"{name} (kept)": name for name in self.keep}
         expected = expectations(fitted, load_statistics(self.statistics))
-        needs = replace(
-            _needs(fitted, expected, vectors, kept), code_page=self.code_page, added_bytes=4 * len(self.names)
-        )
-        table = open_table([paths], self.options, needs, workers)
-        self._say(table.notes())
-        reader = table.reader  # It gives a vector whole if the file has that in one column.
-        packer = Packer(reader.slots, [one for one in vectors if one.columns[0] in reader.slots.by_name])
-        if problem := self.model.misfit(packer.slots):
-            raise DataError(f"{paths[0]}: {problem}. Write it as in training.")
-        if absent := [name for name in fitted.optional if name not in packer.slots.by_name]:
-            lack = f"{paths[0]} has no column {listing(map(repr, absent))}, which the model learned from"
-            self._say(
-                [events.Note(f"{lack}. It counts as empty, so the predictions are poorer. Add it.", warning=True)]
-            )
+        further = Needs(aliases=kept, code_page=self.code_page, added_bytes=4 * len(self.names))
+        table, packer, notes = open_for(self.model, paths, self.options, workers, expected, further)
+        self._say(notes)
         names, shards = [source.name for source in table.sources], table.shards[0]
-        work = AnswerShard(self.model, reader, names, packer, expected, kept, self.options.max_bad_rows, self.reasons)
+        work = AnswerShard(
+            self.model, table.reader, names, packer, expected, kept, self.options.max_bad_rows, self.reasons
+        )
         found, skipped = [Differences() for _ in expected], Counter[str]()
         for answered in workers.stream("Predicting", work, shards, [sum(one.size for one in own) for own in shards]):
             self._count(sum(len(batch[0]) for batch in answered.batches), answered.bad)
@@ -108,9 +95,35 @@ class Answers:
         self.rows, self.rejected = self.rows + rows, self.rejected + len(bad)
 
 
-def _needs(
-    fitted: Preprocessing, expected: Sequence[Expectation], vectors: Sequence[Feature], kept: Mapping[str, str]
-) -> Needs:
+def open_for(
+    model: ServedModel,
+    paths: Sequence[str],
+    options: ReadOptions,
+    workers: Workers,
+    expected: Sequence[Expectation] | None = None,
+    further: Needs = Needs(),
+) -> tuple[Table, Packer, list[events.Note]]:
+    """Opens files with the model's columns, read as training read them. The packer joins its vectors' columns."""
+    fitted, is_csv = model.fitted, not holds_records(paths[0])
+    spread = [one for one in fitted.inputs if one.shape and is_csv and (one.columns or one.name not in fitted.lists)]
+    vectors = [Feature(one.name, "float", one.shape, columns_of(one)) for one in spread]
+    table = open_table(
+        [paths], options, _needs(fitted, expected or expectations(fitted, {}), vectors, further), workers
+    )
+    slots, notes = (
+        table.reader.slots,
+        list(table.notes()),
+    )  # It gives a vector whole if the file has that in one column.
+    packer = Packer(slots, [one for one in vectors if one.columns[0] in slots.by_name])
+    if problem := model.misfit(packer.slots):
+        raise DataError(f"{paths[0]}: {problem}. Write it as in training.")
+    if absent := [name for name in fitted.optional if name not in packer.slots.by_name]:
+        lack = f"{paths[0]} has no column {listing(map(repr, absent))}, which the model learned from"
+        notes.append(events.Note(f"{lack}. It counts as empty, so the predictions are poorer. Add it.", warning=True))
+    return table, packer, notes
+
+
+def _needs(fitted: Preprocessing, expected: Sequence[Expectation], vectors: Sequence[Feature], further: Needs) -> Needs:
     spelled, spread = {column.name: column for column in fitted.spellings}, {one.name: one.columns for one in vectors}
     trained = {}
     for feature in fitted.inputs:
@@ -123,8 +136,8 @@ def _needs(
             continue
         for name in spread.get(feature.name, [feature.name]):
             trained[name] = spelled.get(name, Column(name, feature.type))
-    trained |= {name: Column(name, "text", settled=True) for name in kept if name not in trained}
+    trained |= {name: Column(name, "text", settled=True) for name in further.aliases if name not in trained}
     words = {one.feature.name: one.vocabulary for one in expected if one.feature.type == "text"}
     known = {name: {*own.values, *own.dropped} for name, own in words.items() if own}
     labels = [label.feature.name for label in fitted.labels]
-    return Needs(labels, trained=trained, aliases=kept, known=known, optional=fitted.optional, vectors=vectors)
+    return replace(further, labels=labels, trained=trained, known=known, optional=fitted.optional, vectors=vectors)

@@ -41,6 +41,7 @@ _WANTED: dict[str, tuple[Any, str]] = {
     "create_pipeline.config": (Config, "what pipeline.load_config returned"),
     "run.config": (Config | Mapping | _PATH, "a pandas or Polars DataFrame, an Arrow table, a path or a config"),
     "run.overrides": (Mapping | Sequence | None, "a dict such as {'train.epochs': 5}"),
+    "explain": (numbers.Integral, "the number of reasons to give"),
     "query": (_FLAG, "True or False"),
     "tables": (Mapping | None, "a dict of frames or paths, by the tables' names"),
     "predict.frame": ((), "a pandas or Polars DataFrame, or an Arrow table"),

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ....components.formats.preprocessing import Preprocessing
 from ....components.models.expectations import load_statistics
-from ....components.models.served import ServedModel
+from ....components.models.served import kept_model
 from ....components.system import events, files
 from ....components.system.errors import DataError
 from ....components.tables import names
@@ -42,12 +42,12 @@ def predict(
     # With a listener, the notes are not logged as well.
     with files.temporary() as folder, events.gathered_notes() as notes, quiet_in_kernel():
         found = find_model_run(run, root)
-        model = ServedModel(found.paths["model"])
+        model = kept_model(found.paths["model"])
         others = {
             name: _written(_readable(table), f"{folder}/DataFrame-{at}") if is_frame(table) else _absolute(table)
             for at, (name, table) in enumerate((tables or {}).items())
         }
-        answers = answers_of(found, model, read_options(found), (), others, query, explain)
+        answers = answers_of(found, model, read_options(found), (), others, query, max(explain, 0))
         answered = pa.table({name: pa.array([], pa.float64()) for name in answers.names})
         if len(frame):
             is_queried = query and "main" in found.query

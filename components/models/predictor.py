@@ -1,0 +1,57 @@
+"""A loaded model that answers a few rows at a time. `rowmill serve` and `pipeline.load` both ask this."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..formats.preprocessing import Decision
+from .answering import answer_columns, output_names
+from .example_row import example_row
+from .given_rows import Columns, RowReader
+from .reasons import explainer_of
+from .served import ServedModel
+
+_ROWS_AT_ONCE = 4096
+
+
+class Predictor:
+    """It is warm once it is made."""
+
+    def __init__(self, model: ServedModel) -> None:
+        self.model, self.reader, self.example = model, RowReader(model.fitted), example_row(model.fitted)
+        self.table(self.reader.read([self.example])[0])
+
+    @property
+    def decision(self) -> dict[str, Any]:
+        """For a lone label of two classes: the one that is flagged, and the probability above which it is."""
+        label, *further = self.model.fitted.labels
+        if further or label.task != "binary":
+            return {}
+        return {"positive": label.classes[label.positive], "threshold": (label.decision or Decision()).threshold}
+
+    def reasons(self, asked: int) -> int:
+        """How many it can give. Raises `ConfigError` if the model cannot be explained."""
+        return asked and min(asked, len(explainer_of(self.model).names))
+
+    def table(self, columns: Columns, reasons: int = 0) -> pa.Table:
+        """As `rowmill predict` writes it."""
+        starts = range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE)
+        parts = [{name: values[at : at + _ROWS_AT_ONCE] for name, values in columns.items()} for at in starts]
+        return pa.table(answer_columns(self.model, parts, reasons), output_names(self.model.fitted.labels, reasons))
+
+
+def as_objects(table: pa.Table) -> list[dict[str, Any]]:
+    """A float32 gets the fewest digits that read back as it, and what is not finite becomes None."""
+    columns = [plain_values(column.to_numpy()) for column in table.columns]
+    return [dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def plain_values(values: np.ndarray, not_finite: Sequence[Any] = (None,)) -> list[Any]:
+    """Nested lists of Python's own types. Without a `not_finite`, NaN and infinity stay."""
+    if values.dtype.kind != "f":
+        return values.tolist()
+    exact = values.astype(str).astype(np.float64) if values.dtype == np.float32 else values
+    is_finite = np.isfinite(exact)
+    return (np.where(is_finite, exact, not_finite[0]) if not_finite and not is_finite.all() else exact).tolist()

@@ -1,0 +1,25 @@
+"""`rowmill serve`."""
+
+import os
+from typing import Annotated
+
+from typer import Option
+
+from ..display.library_logs import diverted, logged
+from .flags import Flags, Result, argument, command, flag
+
+Served = Annotated[str | None, argument("RUN", "A run, or a serving folder. Default: follow what is pushed.")]
+Host = Annotated[str, flag("--host", "ADDRESS", "Where to listen. 0.0.0.0 is everywhere.")]
+Port = Annotated[int, Option("--port", metavar="N", min=0, max=65535, help="0 takes any that is free.")]
+
+
+@command("name", "config", "overrides", "root", "verbose")
+def serve(flags: Flags, run: Served = None, host: Host = "127.0.0.1", port: Port = 8501) -> Result:
+    """Answers predictions over HTTP, and follows each push and rollback."""
+    # TensorFlow logs the values that it cannot parse, and no row's values may reach a log unasked.
+    with logged(verbose=True) if flags.verbose else diverted(os.devnull):
+        from ..commands.serve import find_target
+        from ..serving.server import serve as run_server
+
+        run_server(target := find_target(run, flags.history(), flags.store), host, port)
+    return Result({"name": target.name, "path": target.folder}, ["Stopped."])

@@ -1,0 +1,57 @@
+"""Finds what `rowmill serve` is to serve."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ...components.formats.pushed import GRAPH, Version, version_folders
+from ...components.system import files
+from ...components.system.errors import ConfigError
+
+if TYPE_CHECKING:
+    from ..store.root import Store
+
+
+@dataclass(frozen=True)
+class Target:
+    """One SavedModel, or a serving folder to follow."""
+
+    name: str  # In TF Serving's paths.
+    folder: str
+    follows: bool
+    number: int | None = None  # Of the one SavedModel, as is the next.
+    run_id: str | None = None
+    run_ids: Mapping[str, str] = field(default_factory=dict)  # By model, for the versions whose marks do not say.
+
+
+def find_target(given: str | None, name: str | None, store: Callable[[], "Store"]) -> Target:
+    """`given` is a RUN, or a folder, for which no store is opened."""
+    if given and ("/" in given or (os.path.isdir(given) and (version_folders(given) or _is_model(given)))):
+        return _in_folder(files.absolute(os.path.expanduser(given)).rstrip("/"), name)
+    from ..store import runs
+
+    opened = store()
+    if not given:
+        history = runs.history_of(runs.settled_name(name, opened), opened)
+        return Target(
+            history.name, history.destination, True, run_ids={one.model: one.run_id for one in history.pushes}
+        )
+    run = runs.find_model_run(runs.with_name(given, name), opened.root, opened.metadata)
+    numbers = [push["version"] for push in runs.shown_history(run.name, opened).holding(run)]
+    return Target(run.name, run.paths["model"], False, max(numbers, default=None), run.run_id)
+
+
+def _is_model(folder: str) -> bool:
+    return files.exists(os.path.join(folder, GRAPH))
+
+
+def _in_folder(folder: str, name: str | None) -> Target:
+    if not files.exists(folder):
+        raise ConfigError(f"There is no folder {folder}. Give a RUN, or a folder of numbered versions.")
+    is_version = _is_model(folder) and os.path.basename(folder).isdecimal()
+    parts = [part for part in folder.split("/")[: -1 if is_version else None] if part not in ("", "serving")]
+    name = name or (parts or ["model"])[-1]
+    if is_version:
+        return Target(name, folder, False, (version := Version.at(folder)).number, version.run_id)
+    return Target(name, folder, not _is_model(folder))

@@ -1,0 +1,117 @@
+"""The model that answers now, and following a serving folder from one version to the next."""
+
+import ctypes
+import gc
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+from ...components.formats.pushed import GRAPH, Version, version_folders
+from ...components.models.predictor import Predictor
+from ...components.models.served import ServedModel
+from ...components.system import events, files
+from ...components.system.errors import ConfigError, DataError
+from ..commands.serve import Target
+from .watching import ColumnCounts
+
+_SECONDS_ON_DISK, _SECONDS_IN_BUCKET = 0.5, 10.0
+
+
+class Loaded:
+    """A version that is ready to answer. A request keeps the one that it began with."""
+
+    def __init__(self, folder: str, number: int | None = None, run_id: str | None = None) -> None:
+        self.number, self.run_id, self.predictor = number, run_id, Predictor(model := ServedModel(folder))
+        (graph,) = saved_model_pb2.SavedModel.FromString(files.read(os.path.join(folder, GRAPH))).meta_graphs
+        # A copy, so that the rest of the graph can be freed.
+        self.signatures = {
+            name: type(one).FromString(one.SerializeToString()) for name, one in graph.signature_def.items()
+        }
+        self.counts = ColumnCounts(model.fitted)
+        for name, signature in self.signatures.items():
+            if name in model.loaded.signatures:
+                model.ask({key: _blank(info) for key, info in signature.inputs.items()}, name)
+
+
+def _blank(info: Any) -> np.ndarray:
+    dtype, shape = tf.as_dtype(info.dtype), [1, *(axis.size for axis in info.tensor_shape.dim[1:])]
+    return np.full(shape, b"" if dtype == tf.string else np.nan, dtype.as_numpy_dtype)
+
+
+class Source:
+    """Holds the `current` model: one SavedModel, or the highest version of a serving folder that loads."""
+
+    def __init__(self, target: Target) -> None:
+        self._target, self.name, self.folder = target, target.name, target.folder
+        self.ended: list[int] = []  # The last few that served.
+        self.failures = 0
+        self._version: Version | None = None
+        self._failed: dict[int, object] = {}  # With the state of its files, as a copy may still be finished.
+
+    def start(self) -> None:
+        if not self._target.follows:
+            self.current = Loaded(self.folder, self._target.number, self._target.run_id)
+        elif not version_folders(self.folder):
+            raise ConfigError(f"{self.folder} holds no version. Push a model there first, with `rowmill run`.")
+        elif not self.look():
+            raise DataError(f"No version in {self.folder} loads. Push one again, with `rowmill promote RUN`.")
+
+    def look(self) -> bool:
+        """Swaps in the highest version that loads, unless that is serving already. Returns whether it did."""
+        for number, folder in reversed(version_folders(self.folder).items()):
+            if (version := Version.at(folder)) == self._version:
+                return False
+            state = [(path, files.size(path), files.modified(path)) for path in files.walk(folder)]
+            if self._failed.get(number) != state and (loaded := self._load(version)):
+                self.ended = [*self.ended[-9:], self._version.number] if self._version else []
+                self.current, self._version = loaded, version
+                events.note(f"Serving version {number}" + (f", of run {loaded.run_id}." if loaded.run_id else "."))
+                return True
+            self._failed[number] = state
+        return False
+
+    def _load(self, version: Version) -> Loaded | None:
+        try:
+            if not version.is_whole():
+                raise DataError("some of its files are missing or cut short")
+            return Loaded(version.folder, version.number, version.run_id or self._target.run_ids.get(version.model))
+        except Exception as error:  # TensorFlow, protobuf and each file system have their own.
+            why = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
+            staying = f" Version {self._version.number} goes on serving." if self._version else ""
+            events.warn(f"{version.folder} does not load: {why}.{staying}")
+            self.failures += 1
+            return None
+
+    @contextmanager
+    def followed(self) -> Iterator[None]:
+        stopped = threading.Event()
+        if self._target.follows:
+            threading.Thread(target=self._follow, args=(stopped,), daemon=True).start()
+        try:
+            yield
+        finally:
+            stopped.set()
+
+    def _follow(self, stopped: threading.Event) -> None:
+        has_swapped, trouble = False, ""
+        while not stopped.wait(_SECONDS_ON_DISK if files.is_local(self.folder) else _SECONDS_IN_BUCKET):
+            if has_swapped:  # By now, the requests that began with the old one have ended.
+                _free_memory()
+            try:
+                has_swapped, trouble = self.look(), ""
+            except Exception as error:
+                if trouble != (trouble := type(error).__name__):
+                    events.warn(f"{self.folder} cannot be read ({trouble}). The loaded version goes on serving.")
+
+
+def _free_memory() -> None:
+    """A loaded graph is full of cycles, and glibc keeps what is freed unless it is told."""
+    gc.collect()
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
