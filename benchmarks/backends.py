@@ -13,17 +13,19 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import keras
 import numpy as np
-from components.trainer.fitting import compile_model, fit
-from components.trainer.models import build_network, place_bins
 
+from components.formats.preprocessing import Category, Label, stacked
+from components.records.features import Feature
 from components.trainer.design import Shape, choose_design
+from components.trainer.fit_loop import compile_model, fit
+from components.trainer.networks import build_network
 from components.trainer.objective import losses
 from components.trainer.options import ModelOptions, TrainOptions
+from components.trainer.parts import place_bins
 
 NUMBERS, CATEGORIES, VALUES, CLASSES, TOLERANCE = 28, 2, 100, 10, 0.005
 ENSEMBLE = ModelOptions(members=8, bins=48, dropout=0)  # Each backend draws other units to drop.
@@ -33,6 +35,7 @@ CASES = {
     "default": (ModelOptions(dropout=0), "binary"),
     "ensemble of 8, regression": (ENSEMBLE, "regression"),
     "ensemble of 8, 10 classes": (ENSEMBLE, "multi-class"),
+    "4 members that share nothing": (ModelOptions(members=4, shared=False, dropout=0), "binary"),
 }
 
 
@@ -71,10 +74,13 @@ def measure(rows: int, batch_size: int) -> Iterator[dict[str, Any]]:
     (inputs, labels), where, backend = table(rows), device(), keras.backend.backend()
     options = TrainOptions(epochs=3, batch_size=batch_size)
     for name, (kind, task) in CASES.items():
-        # It stands in for a fitted label, whose module needs pyarrow and Numba.
-        outputs = CLASSES if task == "multi-class" else 1
-        label = SimpleNamespace(feature=SimpleNamespace(name="label", size=1), task=task, outputs=outputs)
-        shape = Shape(NUMBERS, CATEGORIES, VALUES, [label])
+        classes = list(range({"regression": 0, "binary": 2}.get(task, CLASSES)))
+        label = Label(
+            Feature("label", "float"), task, classes, [0.0], [1.0], [1 / max(len(classes), 1) for _ in classes]
+        )
+        shape = Shape(
+            NUMBERS, tuple(stacked([Category("kind", "hash", VALUES // CATEGORIES - 2)] * CATEGORIES)), [label]
+        )
         design = choose_design(rows, shape, kind, options)
         for precision in ("float32",) if where == "cpu" else ("float32", "mixed_float16"):
             model, random = build_network(shape, kind, design, precision).trained, np.random.default_rng(1)

@@ -26,7 +26,6 @@ data:
       ON (year_ago.Store, year_ago.Dept, year_ago.Date + INTERVAL 364 DAYS) = (sales.Store, sales.Dept, sales.Date)
     LEFT JOIN quarters recent
       ON (recent.Store, recent.Dept, recent.Date + INTERVAL 182 DAYS) = (sales.Store, sales.Dept, sales.Date)
-    WHERE sales.Date >= (SELECT min(Date) FROM past) + INTERVAL 364 DAYS -- The first year has no lags.
   label: Weekly_Sales
 
 split:

@@ -43,7 +43,9 @@ class Steps:
     @property
     def goal(self):
         data, model, train = self.config.data, self.config.model, self.config.train
-        return Goal(data.labels, model.task, model.classes, train.sample_weight, train.start_from)
+        return Goal(
+            data.labels, model.task, model.classes, train.sample_weight, train.start_from, self.config.split.time
+        )
 
     def statistics(self):
         compute_statistics(self.path("examples"), self.path("statistics"), ONE_WORKER)

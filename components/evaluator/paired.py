@@ -18,6 +18,7 @@ _WORSE_ERRORS, _BETTER_ERRORS = 3.0, 2.0
 # Two trainings differ by more than rows can show. These are shares of the serving model's lead over the trivial answer:
 # for rows like those of training, and for a later period, into which each model extrapolates in its own way.
 _RETRAINING, _RETRAINING_IN_TIME = 0.02, 0.08
+_MOST_OF_ERROR = 0.1  # Where the trivial answer is hopeless, that would excuse any error.
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Paired:
             errors = paired_errors(own.drawn(rivals.model), own.model, own.previous, rivals.previous.labels)
             lead = (theirs - rivals.trivial.metrics().get(metric, theirs)) * (-1 if is_lower_better(metric) else 1)
             retraining = max(lead, 0) * (_RETRAINING_IN_TIME if self.is_later else _RETRAINING)
+            retraining = min(retraining, _MOST_OF_ERROR * theirs) if is_lower_better(metric) else retraining
             allowed = float(np.hypot(_WORSE_ERRORS * errors.get(metric, 0), retraining))
         rows = rivals.model.rows
         return Comparison(metric=metric, rows=rows, ours=ours, theirs=theirs, allowed=allowed, is_unseen=is_unseen)

@@ -87,10 +87,13 @@ class Assessor:
         self.labels = decided(fitted.labels, deciding.model_copy(update={"decision": None}))
         self._losses = losses(fitted.labels, bool(fitted.weight), options)
         self._metrics = [_own_metrics(label, options) for label in fitted.labels]
-        # A Keras metric with settings of its own keeps its name, though a built-in one has it too.
+        # A Keras metric keeps its name, though a built-in one has it too, if it measures something else.
+        is_alike = fitted.label.task == "binary" and (self.labels[0].positive or deciding != DecisionOptions())
         named = zip(self._metrics[0], _chosen(fitted.label, options), strict=True)
         self.replaced = [
-            one.name for one, given in named if is_built_in(one.name) and keras_names.parts(given, "")[1] != {}
+            one.name
+            for one, given in named
+            if is_built_in(one.name) and (keras_names.parts(given, "")[1] != {} or not is_alike)
         ]
 
     def row_losses(self, targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:

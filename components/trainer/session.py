@@ -69,6 +69,13 @@ class TrainingSession:
         self.shape, self.assessor = Shape.of(fitted), Assessor(fitted, options, deciding)
         earlier = Start(options.start_from).tensors() if options.start_from else {}
         self._earlier = {name: values for name, values in earlier.items() if not name[0].startswith(FINAL_PREFIXES)}
+        if earlier:  # The model keeps the parts that it had.
+            had = {prefix: any(layer.startswith(prefix) for layer, _ in earlier) for prefix in FINAL_PREFIXES}
+            lacking = {"trees": 0} if model.trees is None and not had["tree_"] else {}
+            lacking |= (
+                {"calibrate": False} if model.calibrate is None and not (had["blend_"] or options.class_weights) else {}
+            )
+            self.model_options = model.model_copy(update=lacking)
         mixed = {"GPU": "mixed_float16", "CPU": "mixed_bfloat16"}[devices.kind]
         self.precision = mixed if options.mixed_precision else "float32"
         suits_xla = devices.kind == "GPU" and not devices.strategy and not options.deterministic
@@ -131,6 +138,10 @@ class TrainingSession:
             matrix = sample_of(self.blocks, "eval", self._rows_to_hold).numpy()
         return matrix, self.asker(parts_of(matrix, self.blocks)[0])
 
+    def score(self, split: str) -> Assessment:
+        """The network's, on a held-out split."""
+        return self.assessor.score(self.asker.answers(self.held_out[split]))
+
     def validate(self) -> dict[str, float]:
         """The eval metrics as the model now stands, with the training's own loss as `loss`."""
         if not (self.design.folds or "eval" in self.held_out):
@@ -141,7 +152,7 @@ class TrainingSession:
             answers = parts_of(matrix, self.blocks)[1], outputs
             found = self.assessor.score([answers], decided(self.fitted.labels, self.deciding, answers))
         else:
-            found = self.assessor.score(self.asker.answers(self.held_out["eval"]))
+            found = self.score("eval")
         self.validated = found
         return {name: value for name, value in found.metrics.items() if "/" not in name} | {"loss": found.loss}
 

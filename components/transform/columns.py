@@ -11,6 +11,7 @@ from ..formats.preprocessing import Category, Number
 from ..records.features import Feature
 from ..records.keys import candidates_among, find_key
 from ..records.summaries import Moments, nonzero
+from ..system import events
 from .analysis import Summary, logged
 from .labels import warn_of_look_alikes
 from .options import FeatureOptions, TransformOptions
@@ -30,6 +31,7 @@ class Columns:
         self.numbers: list[Number] = []
         self.categories: list[Category] = []
         self.clipped: list[str] = []
+        self._lags: list[Number] = []
         self.doubts = defaultdict[str, list[str]](list)  # Warnings, with the columns that each is about.
 
     def fit(self, methods: Mapping[str, FeatureOptions]) -> None:
@@ -60,6 +62,10 @@ class Columns:
                 if self._options.time and (features[name].type == "date" or name == self._time):
                     numbers = [self._held(number) if number.method == "z_score" else number for number in numbers]
             self.numbers += numbers
+        yearly = [one for one in self.categories if one.feature == self._time and one.part in ("month", "week", "day")]
+        if yearly and any(self._sample.has_season_in(lag, yearly[0].feature) for lag in self._lags):
+            self.categories = [one for one in self.categories if one not in yearly]
+            events.note(f"The lags have the seasons, so the month, week and day of {self._time!r} are no model inputs.")
 
     def _key_codes(self, candidates: list[Feature]) -> dict[str, list[int]]:
         """The integers that name a series are categories, however many there are."""
@@ -111,7 +117,9 @@ class Columns:
         values = self._sample.finite(number.feature, number.element)
         bounds = fences(values)
         # A lag of the label keeps the label's own scale, and its peaks are no outliers.
-        if not bounds or (self._time and self._sample.follows_label(number.feature, number.element)):
+        if self._time and self._sample.follows_label(number.feature, number.element):
+            self._lags.append(number)
+        if not bounds or number in self._lags[-1:]:
             return number
         exact = self._summary.moments(self._sample.slots, number.feature)
         extremes = np.array([exact.low[number.element], exact.high[number.element]])

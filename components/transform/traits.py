@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow.compute as pc
 
-from ..formats.preprocessing import Label
+from ..formats.preprocessing import Label, Number
 from ..records.date_parts import DATE_PARTS, date_part
 from ..records.features import Feature
 from ..records.rows import Rows, Slots
@@ -17,7 +17,7 @@ from .analysis import logged
 _LEAST_ROWS = 30  # Fewer show nothing about a column.
 _MOST_CODES, _ROWS_FOR_EACH_CODE = 128, 25
 _LEAK_ROWS, _LEAK_ERROR = 20_000, 0.02
-_FOLLOWING = 0.75
+_FOLLOWING, _SAME_SEASON, _NEARLY_A_YEAR = 0.75, 0.75, 350 * 86_400
 
 
 def holds_lists(feature: Feature) -> bool:
@@ -98,6 +98,20 @@ class Sample:
         )
         pair = pair[:, np.isfinite(pair).all(axis=0)]
         return pair.shape[1] >= _LEAST_ROWS and pair.std(axis=1).all() and np.corrcoef(pair)[0, 1] ** 2 > _FOLLOWING
+
+    def has_season_in(self, lag: Number, date: str) -> bool:
+        """Whether the lag is a year old, or its means for each week of the year follow the label's.
+
+        A model would then learn from the week only what went differently in the one or two years that it has seen.
+        """
+        columns = (date, 0), (lag.feature, lag.element), (self.labels[0].feature.name, 0)
+        found = np.array([self.rows.numbers(self.slots, name)[at] for name, at in columns])
+        seconds, *sides = found[:, np.isfinite(found).all(axis=0)]
+        if len(seconds) and seconds.min() - np.nanmin(found[0]) > _NEARLY_A_YEAR:  # It had to wait for a year's rows.
+            return True
+        groups = np.unique(date_part(seconds.astype(np.int64), "week"), return_inverse=True)[1]
+        means = np.array([np.bincount(groups, side) / np.bincount(groups) for side in sides])
+        return means.shape[1] > 3 and means.std(axis=1).all() and np.corrcoef(means)[0, 1] > _SAME_SEASON
 
     def leaked_labels(self, feature: Feature) -> list[str]:
         """The labels that this column gives away by itself."""

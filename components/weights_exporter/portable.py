@@ -1,7 +1,9 @@
 """Puts programs beside the weights that predict from them: in NumPy, and in Octave or MATLAB."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from ..formats.network import Layer
@@ -13,14 +15,14 @@ _MAIN, _FOR_HASHES = ("predict.py", "rowmill_predict.m"), ("fingerprint.py", "ro
 _ACTIVATIONS = (
     *("linear", "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "softplus", "tanh", "sigmoid", "softmax"),
 )
-_ANY: dict[str, Any] = {}
+_ANY: Mapping[str, Any] = MappingProxyType({})
 # The layers that the programs know, with the values that they know of each setting.
-_KNOWN: dict[str, dict[str, Any]] = {
+_KNOWN: dict[str, Mapping[str, Any]] = {
     **dict.fromkeys(("InputLayer", "Embedding", "Flatten", "Reshape", "Permute", "RepeatVector", "Identity"), _ANY),
     **dict.fromkeys(("Dropout", "SpatialDropout2D", "Log", "Add", "MaxPooling2D", "AveragePooling2D"), _ANY),
     **dict.fromkeys(("GlobalAveragePooling1D", "GlobalAveragePooling2D", "GlobalMaxPooling2D"), _ANY),
-    **dict.fromkeys(("Dense", "Activation"), {"activation": _ACTIVATIONS}),
-    **dict.fromkeys(("BatchNormalization", "Concatenate", "Softmax"), {"axis": (-1,)}),
+    **{name: {"activation": _ACTIVATIONS} for name in ("Dense", "Activation")},
+    **{name: {"axis": (-1,)} for name in ("BatchNormalization", "Concatenate", "Softmax")},
     "Conv2D": {"activation": _ACTIVATIONS, "groups": (1,)},
     "ReLU": {"max_value": (None,), "negative_slope": (0,), "threshold": (0,)},
 }
@@ -43,7 +45,7 @@ def unknown_layer(model: str, layers: list[Layer]) -> str:
         is_broadcast = layer["type"] == "Add" and any(shapes[name] != layer["shape"] for name in layer["inputs"])
         if layer["type"] not in _KNOWN or is_broadcast or not set(layer["inputs"]) <= shapes.keys():
             return named
-        for key, known in (_KNOWN[layer["type"]] | {"data_format": (None,), "calls": (None,)}).items():
+        for key, known in {**_KNOWN[layer["type"]], "data_format": (None,), "calls": (None,)}.items():
             if settings.get(key) not in known:
                 return f"{named}, with its {key}"
     return ""

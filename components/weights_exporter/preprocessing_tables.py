@@ -1,4 +1,4 @@
-"""Writes preprocessing.csv, and a linear model's coefficients.csv."""
+"""Writes preprocessing.csv, missing.csv, and a linear model's coefficients.csv."""
 
 import csv
 import io
@@ -80,15 +80,16 @@ def _decision_rows(fitted: Preprocessing) -> Iterator[dict[str, Any]]:
             yield {**row, "index": decision.positive, "method": "threshold", "value": decision.threshold}
 
 
-def _missing_rows(fitted: Preprocessing) -> Iterator[dict[str, Any]]:
+def write_missing(fitted: Preprocessing, path: str) -> None:
     """The cells that meant missing in training. A packed vector's are left to the usual words, as they are many."""
-    used = set(fitted.used)
+    used, rows = set(fitted.used), []
     read = used | {name for one in fitted.inputs for name in one.columns}
-    for column in (column for column in fitted.spellings if column.name in read and not fitted.is_custom):
+    for column in (column for column in fitted.spellings if column.name in read):
         words = column.missing if column.type == "text" else [word.lower() for word in column.missing]
         words = [word for word in words if column.name in used or word not in TYPED_MISSING]
-        for value in filter(None, [*words, *(f"{number:.17g}" for number in column.missing_numbers)]):
-            yield {"input": "missing", "column": column.name, "value": value}
+        values = [*words, *(f"{number:.17g}" for number in column.missing_numbers)]
+        rows += [{"column": column.name, "value": value} for value in values if value]
+    _write(path, ["column", "value"], rows)
 
 
 def write_preprocessing(fitted: Preprocessing, path: str) -> None:
@@ -118,7 +119,6 @@ def write_preprocessing(fitted: Preprocessing, path: str) -> None:
                 constants = {"method": "z_score", "mean": mean, "scale": scale}
                 yield {"input": "label", "index": index, **_origin(name, index, own), **constants}
         yield from _decision_rows(fitted)
-        yield from _missing_rows(fitted)
 
     header = ["input", "index", "column", "element", "type", "method", "fill", "mean", "scale", "value", "row"]
     _write(path, [*header, "low", "high", "part"], rows())

@@ -10,7 +10,7 @@ from ..models.signatures import SERVED
 from ..system import files
 from ..system.errors import DataError
 from .portable import write_programs
-from .preprocessing_tables import write_coefficients, write_preprocessing
+from .preprocessing_tables import write_coefficients, write_missing, write_preprocessing
 
 
 def export_weights(model_folder: str, folder: str) -> int:
@@ -30,6 +30,8 @@ def export_weights(model_folder: str, folder: str) -> int:
         manifest.preprocessing = fitted.model_copy(update={"spellings": []})
         if is_whole and model.name == "linear":
             write_coefficients(fitted, tensors, os.path.join(folder, "coefficients.csv"))
+        if is_whole:
+            write_missing(fitted, os.path.join(folder, "missing.csv"))
         write_programs(model.name, model.layers, fitted, folder)
     manifest.save(folder)
     return sum(values.size for values in tensors.values())

@@ -93,7 +93,7 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
     """What a run found, as pairs of a heading and a text."""
 
     def metrics_line(metrics: dict[str, float]) -> str:
-        names = dict.fromkeys([*run.headline_metrics(split)[:1], *metrics])
+        names = dict.fromkeys([*{"pr_auc"}.intersection(run.headline_metrics(split)), *metrics])
         return "  ".join(f"{name} {number(metrics[name])}" for name in names if name in metrics)
 
     facts = [("reason", reason) for reason in run.reasons]

@@ -41,7 +41,7 @@ def errors(stored: Artifacts) -> dict[str, Any] | None:
         plots = _residuals(label["name"], pairs, len(pairs) != scored.rows) if pairs else []
         suffix = "" if is_alone else f"/{label['name']}"
         own = {name.removesuffix(suffix): value for name, value in scored.metrics.items() if name.endswith(suffix)}
-        plots += decisions.plots(label, details, own) if label["task"] == "binary" else []
+        plots += decisions.plots(label, details, own) if "roc" in details else []
         confusion = _confusion(label["classes"], details["confusion"]) if "confusion" in details else None
         labels.append(
             {**label, "plots": plots, "confusion": confusion, "thresholds": decisions.thresholds(label, details)}

@@ -45,7 +45,7 @@ def test_two_logical_devices_train_the_same_model_as_one(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
     even, uneven = map(json.loads, done.stdout.splitlines())
-    assert even == ["2 × CPU", pytest.approx(alone.assessor.score("test")[0]["loss"], rel=1e-3)]
+    assert even == ["2 × CPU", pytest.approx(alone.score("test")[0]["loss"], rel=1e-3)]
     assert uneven[0] == "2 × CPU" and uneven[1] < 0.1
 
 

@@ -108,9 +108,13 @@ def test_store_sales(tmp_path, is_real):
     else:
         folder = made_up("store_sales", tmp_path, 5720)
         paths = [folder / f"{name}.csv" for name in ("train", "features", "stores")]
-    tables = [f"data.tables.{name}={path}" for name, path in zip(("sales", "features", "stores"), paths, strict=True)]
+    tables = [
+        f"data.tables.{name}={path}"
+        for name, path in zip(("sales", "features", "stores", "past"), [*paths, paths[0]], strict=True)
+    ]
     config = pipeline.load_config(REPOSITORY / "configs" / "store_sales.yaml", [*tables, *["train.epochs=4"] * is_real])
     found = pipeline.run(config, tmp_path)
+    assert found.status == "succeeded" and found.metrics["test"]["mae"] < found.baseline["test"]["mae"]
     assert sum(found.rows.values()) == (421_570 if is_real else 5720) and found.metrics["test"]["r2"] > 0.8
     new = pandas.read_csv(paths[0]).sample(500, random_state=0)
     new.drop(columns="Weekly_Sales").to_csv(tmp_path / "new.csv", index=False)

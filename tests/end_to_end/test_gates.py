@@ -62,7 +62,12 @@ def first(tmp_path_factory):
 
 
 def by_sklearn(rows):
+    is_yes, chances = rows["left"] == "yes", rows["probability_yes"].astype(float)
+    decided = {name: getattr(metrics, f"{name}_score") for name in ("precision", "recall", "f1")}
     return {
+        **{name: score(is_yes, rows["prediction"] == "yes") for name, score in decided.items()},
+        "pr_auc": metrics.average_precision_score(is_yes, chances),
+        "calibration_error": (chances - is_yes).groupby((10 * chances).astype(int)).sum().abs().sum() / len(rows),
         "loss": metrics.log_loss(rows["left"], rows["probability_yes"].astype(float)),
         "accuracy": metrics.accuracy_score(rows["left"], rows["prediction"]),
         "auc": metrics.roc_auc_score(rows["left"], rows["probability_yes"]),
@@ -94,7 +99,6 @@ def test_numpy_predicts_as_the_default_model_does(first):
 def test_the_metrics_equal_scikit_learns_on_the_predictions(first):
     rows, found = first.test, evaluation(first.found)
     further = {
-        "precision": metrics.precision_score(rows["left"], rows["prediction"], pos_label="yes"),
         "f1_score": metrics.f1_score(rows["left"], rows["prediction"], pos_label="yes"),
     }
     assert first.found.metrics["test"] == pytest.approx(by_sklearn(rows) | further, abs=1e-6)

@@ -178,7 +178,7 @@ def test_anomalies_drift_tuning_and_the_serving_model(run):
     assert MARKUP in page["anomalies"].text and page["anomalies"].rows[1][:2] == ["shop", "25.0%"]
     assert page["columns"].all("h3")[1].text == "user anomaly"
     assert page.titled("Tuning").rows[1:] == [["1", "0.500", "diverged"], ["2 best", "0.100", "2.000"]]
-    assert page.titled("Test split").rows[1][3] == "7.000"
+    assert page.titled("Test split").rows[1][4] == "7.000"
 
 
 @pytest.mark.parametrize(

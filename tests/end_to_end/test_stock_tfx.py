@@ -5,10 +5,12 @@ import shutil
 
 import pytest
 import tensorflow_data_validation as tfdv
+import tensorflow_model_analysis as tfma
 from tfx import v1 as tfx
 
 from rowmill import components, pipeline
 from support import PENGUINS, read_csv, read_records, write_rows
+from support import examples as examples_of
 
 BEAM_ARGS = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
 
@@ -65,6 +67,25 @@ def test_stock_components_accept_our_artifacts(tmp_path, compression):
         row["numbers"][at] for row in read_records(tmp_path.glob("Transform/transformed_examples/*/Split-train/*"))
     ]
     assert sorted(by_ours) == pytest.approx(sorted(by_theirs), abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_stock_bulk_inferrer_and_evaluator_take_a_classifier_of_text_classes(tmp_path):
+    examples = (example_gen := components.ExampleGen({"path": str(PENGUINS)})).outputs["examples"]
+    statistics = components.StatisticsGen(examples)
+    schema = components.SchemaGen(statistics.outputs["statistics"])
+    transform = components.Transform(examples, schema.outputs["schema"], "species")
+    trainer = components.Trainer(transform.outputs["blocks"], transform.outputs["transform_graph"], train={"epochs": 5})
+    given = {"examples": examples, "model": trainer.outputs["model"]}
+    exec(next(code for code in examples_of("docs/serving.md", "python") if "BulkInferrer" in code), given)
+    run_stock(tmp_path, [example_gen, statistics, schema, transform, trainer, given["inferrer"], given["evaluator"]])
+    rows = read_records(tmp_path.glob("BulkInferrer/output_examples/*/Split-test/*"))
+    accuracy = sum(row["predicted"] == row["species"] for row in rows) / len(rows)
+    own = json.loads(one(tmp_path, "Trainer/model_run/*/training.json").read_text())["metrics"]["test"]
+    assert len(rows) == 35 and accuracy == pytest.approx(own["accuracy"])
+    found = tfma.load_eval_result(str(one(tmp_path, "Evaluator/evaluation/*"))).get_metrics_for_slice()
+    assert found["sparse_categorical_accuracy"]["doubleValue"] == pytest.approx(accuracy)
 
 
 def test_our_components_accept_stock_examples(tmp_path):

@@ -1,6 +1,7 @@
 """What each release in releases.txt stored, used with today's code. The release is installed from git's history."""
 
 import json
+import runpy
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,8 @@ import pytest
 
 from pages import read_page
 from rowmill import pipeline
+from rowmill.components.weights_exporter.portable import PROGRAMS
+from servers import serving
 from support import PENGUINS, REPOSITORY, program, read_csv, rowmill, write
 
 pytestmark = pytest.mark.slow
@@ -112,6 +115,19 @@ def test_predict_gives_the_same_numbers(stored, name):
     assert new == old and len(new) == 344
 
 
+def test_the_programs_read_its_weights_and_the_server_its_pushed_model(stored, tmp_path):
+    run, rows = stored.runs["default"], read_csv(PENGUINS)
+    wanted = read_csv(stored.then("predict", run["run_id"], "penguins.csv", "-o", tmp_path / "old.csv")["path"])
+    wanted = [float(row["probability_Adelie"]) for row in wanted]
+    plain = [{name: None if cell == "NA" else cell for name, cell in row.items()} for row in rows]
+    found = runpy.run_path(str(PROGRAMS / "predict.py"))["predict"](plain, stored.folder / "weights")
+    assert found["probability_Adelie"] == pytest.approx(wanted, abs=1e-5)
+    with serving(Path(run["paths"]["pushed"]).parent) as server:
+        answers = server.post("/predict", json={"rows": rows}).json()["predictions"]
+        assert [one["probability_Adelie"] for one in answers] == pytest.approx(wanted, abs=1e-6)
+        assert "an earlier Rowmill trained it" in server.post("/predict?explain=1", json={"rows": rows}).json()["error"]
+
+
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_reproduces_bit_for_bit(stored, name):
     found = stored.now("reproduce", stored.runs[name]["run_id"])
@@ -124,8 +140,10 @@ def test_the_config_trains_on_from_the_weights(stored, start):
     settings = ["train.epochs=1", "train.learning_rate=1e-12", "export.push=false"]
     settings.append(f"train.start_from={earlier['run_id'] if start == 'run' else 'weights'}")
     run = stored.now("run", "rowmill.yaml", *(f"--set={one}" for one in settings))
-    assert run["metrics"]["test"] == pytest.approx(earlier["metrics"]["test"], abs=1e-5)
-    assert run["evaluation"]["previous"] == pytest.approx(earlier["metrics"]["test"], abs=1e-5)
+    for found in (run["metrics"]["test"], run["evaluation"]["previous"]):
+        assert {name: found[name] for name in earlier["metrics"]["test"]} == pytest.approx(
+            earlier["metrics"]["test"], abs=1e-5
+        )
     assert len(pipeline.read_weights(stored.folder / "weights")) == len(read_csv(earlier["paths"]["weights"]))
 
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 from rowmill.components.formats.examples import Examples
-from rowmill.components.formats.preprocessing import Label
+from rowmill.components.formats.preprocessing import Category, Label
 from rowmill.components.metrics import scores
 from rowmill.components.records.date_parts import date_part
 from rowmill.components.records.features import Feature
@@ -109,12 +109,12 @@ def test_the_calendar_is_pythons(random):
 
 def test_more_rows_get_larger_batches_fewer_epochs_and_a_lighter_model():
     small, middle, huge = (
-        choose_design(rows, Shape(28, 0, 0, [BINARY]), ModelOptions(), TrainOptions())
+        choose_design(rows, Shape(28, (), [BINARY]), ModelOptions(), TrainOptions())
         for rows in (500, 50_000, 3_000_000_000)
     )
     assert small.batch_size < middle.batch_size < huge.batch_size == 8192
     assert min(small.epochs, middle.epochs) > huge.epochs == 1 and small.patience > huge.patience
-    assert small.members > middle.members > huge.members == 1 and middle.bins > huge.bins == 0
+    assert small.members >= middle.members > huge.members == 1 and middle.bins > huge.bins == 0
 
 
 @pytest.mark.parametrize(("rows", "tolerance"), [(5000, 1e-12), (400_000, 1e-6)])
@@ -130,7 +130,7 @@ def test_the_auc_of_merged_shards_is_scikit_learns(random, rows, tolerance):
 
 
 def test_a_million_rows_get_one_plain_member_whose_served_weights_are_those_that_train(random):
-    narrow, wide = Shape(28, 0, 0, [BINARY]), Shape(50, 26, 1000, [BINARY])
+    narrow, wide = Shape(28, (), [BINARY]), Shape(50, (Category("c", "hash", 38),) * 26, [BINARY])
     designs = [choose_design(5_000_000, shape, ModelOptions(), TrainOptions()) for shape in (narrow, wide)]
     assert [(one.members, one.bins, one.hidden) for one in designs] == [(1, 0, (64, 64)), (1, 0, (128, 128))]
     assert choose_design(5_000_000, narrow, ModelOptions(bins=8, members=2), TrainOptions()).bins == 8

@@ -95,8 +95,8 @@ def before(step, config, steps=("ExampleValidator", "Transform", "Trainer", "Eva
         (["train.schedule=ExponentialDecay"], "train.schedule (ExponentialDecay): "),
         (["train.tuner.search={train.optimizer: [SGD, Adamm]}"], "train.optimizer: Keras has no 'Adamm'"),
         (["train.metrics=Recal"], "train.metrics: Keras has no 'Recal'"),
-        (["train.metrics=Recall", "evaluate.thresholds.precision=0.5"], "has no metric 'precision'"),
-        (["train.metrics=Recall", "evaluate.metric=recall"], "evaluate.metric cannot go by recall, from train.metrics"),
+        (["train.metrics=Recall", "evaluate.thresholds.hinge=0.5"], "has no metric 'hinge'"),
+        (["train.metrics=Hinge", "evaluate.metric=hinge"], "evaluate.metric cannot go by hinge, from train.metrics"),
         (["evaluate.tfma=true", "data.compression=zlib"], "TFMA does not read ZLIB"),
         (["model.function=own.py:bild"], "own.py has no function bild"),
         (["features.preprocessing_fn=broken.py"], "broken.py, line 2: SyntaxError"),
@@ -153,7 +153,7 @@ def test_what_the_data_settles_is_refused_before_training(tmp_path):
     assert "'id' has over 500 values" in refusal(check_slices, ["x", "id"], table, ["y"], statistics)
     config = load_config(steps.config.stated, ["evaluate.thresholds.auc=0.9"])
     said = refusal(before, "Trainer", config, transform_graph=steps.path("graph"))
-    assert said == "evaluate.thresholds: this model has no metric 'auc'. Choose among loss, accuracy."
+    assert said.startswith("evaluate.thresholds: this model has no metric 'auc'. Choose among loss, accuracy, prec")
 
 
 ROWS = "x,part,y\n" + "".join(f"{row},train,{row % 2}\n" for row in range(200))

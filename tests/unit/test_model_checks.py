@@ -9,7 +9,7 @@ from sklearn import metrics
 
 from rowmill.components.evaluator.options import BlessingOptions
 from rowmill.components.evaluator.paired import Paired
-from rowmill.components.evaluator.shard import Rivals, Sample, Scored
+from rowmill.components.evaluator.shard import Sample, Scored
 from rowmill.components.evaluator.spans import judge_spans, remembered
 from rowmill.components.evaluator.unseen import ALL, NONE, Data, experience_in, unseen_from
 from rowmill.components.formats.examples import Examples
@@ -17,7 +17,7 @@ from rowmill.components.formats.experience import Experience, SeenSpan
 from rowmill.components.formats.preprocessing import Label
 from rowmill.components.formats.window import Span
 from rowmill.components.metrics.fit import far_worse, fits_of
-from rowmill.components.metrics.noise import paired_errors
+from rowmill.components.metrics.noise import Drawn, paired_errors
 from rowmill.components.records.features import Feature
 
 PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
@@ -142,8 +142,10 @@ def test_a_model_that_had_no_window_says_nothing_of_spans(tmp_path):
 
 
 def paired(label, targets, ours, theirs, is_unseen=True):
-    sample = Sample(targets, ours, theirs, np.broadcast_to(is_unseen, len(targets)))
-    scored = Scored(Rivals.of([label]), Rivals.of([label]), samples=[sample])
+    sample = Sample(
+        targets, ours, theirs, np.broadcast_to(is_unseen, len(targets)), ones := np.ones(len(ours)), ours, ones
+    )
+    (scored := Scored.of([label])).samples.append(sample)
     scored.every.add(sample, True)
     if sample.is_unseen.any():
         scored.unseen.add(sample.take(sample.is_unseen), True)
@@ -154,8 +156,8 @@ def test_the_noise_of_a_mean_is_the_standard_error_of_the_rows_differences():
     targets, ours = answered(PRICE, rows=4000)
     theirs = ours + np.random.default_rng(5).normal(0, 0.2, ours.shape)
     wanted = stats.sem((ours - targets) ** 2 - (theirs - targets) ** 2)[0]
-    assert paired_errors([PRICE], targets, ours, theirs, 4000)["loss"] == pytest.approx(wanted, rel=0.25)
-    assert paired_errors([PRICE], targets, ours, theirs, 400_000)["loss"] == pytest.approx(wanted / 10, rel=0.25)
+    assert paired_errors(Drawn([PRICE], targets, 4000), ours, theirs)["loss"] == pytest.approx(wanted, rel=0.25)
+    assert paired_errors(Drawn([PRICE], targets, 400_000), ours, theirs)["loss"] == pytest.approx(wanted / 10, rel=0.25)
 
 
 @pytest.mark.parametrize(("rows", "blur", "is_worse"), [(100, 0.1, False), (20_000, 0.1, False), (1000, 0.4, True)])

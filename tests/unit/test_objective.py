@@ -23,7 +23,7 @@ PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10
 
 @pytest.mark.parametrize("ending", [[{"Dense": {"units": 1, "activation": "relu"}}], [{"Dense": 1}, "ReLU", "Flatten"]])
 def test_a_regression_cannot_end_in_an_activation(ending):
-    shape, options = Shape(2, 0, 0, [PRICE]), ModelOptions(layers=ending)
+    shape, options = Shape(2, (), [PRICE]), ModelOptions(layers=ending)
     design = choose_design(100, shape, options, TrainOptions())
     assert "learned as a z-score). End it with Dense: {units: 1}." in refusal(build_network, shape, options, design)
 

@@ -32,6 +32,12 @@ class Stub:
     def misfit(self, slots):
         return ""
 
+    def columns(self, rows, slots):
+        return [(rows, slots)] * bool(len(rows))
+
+    def answer_parts(self, parts):
+        return self.answer(*parts[0])
+
     def answer(self, rows, slots):
         return [np.nansum(rows.floats, axis=0)[:, None]]
 

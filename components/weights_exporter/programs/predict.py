@@ -51,7 +51,8 @@ class Inputs:
             step = {key: cell.removeprefix("'") for key, cell in row.items()}
             self.steps.setdefault(step["input"], []).append(step)
         self.lists = {step["column"]: step for step in self.steps.get("list", [])}
-        self.missing = {(step["column"], step["value"]) for step in self.steps.get("missing", [])}
+        marks = read_table(folder / "missing.csv") if (folder / "missing.csv").exists() else []
+        self.missing = {(mark["column"].removeprefix("'"), mark["value"].removeprefix("'")) for mark in marks}
 
     def of(self, rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:
         categories = dict[str, list[Step]]()
@@ -287,8 +288,9 @@ def predict(rows: Path | str | list[dict[str, Any]], folder: Path | str = HERE) 
         return np.loadtxt(folder / weight["file"], np.float32, delimiter=",").astype(float).reshape(weight["shape"])
 
     weights = {layer["name"]: {weight["name"]: matrix(weight) for weight in layer["weights"]} for layer in layers}
-    for start in range(0, len(rows), 256):
-        values = {name: one[start : start + 256].astype(float) for name, one in prepared.items()}
+    step = 8 if any(layer["type"] == "Conv2D" for layer in layers) else 256  # Their windows take much memory.
+    for start in range(0, len(rows), step):
+        values = {name: one[start : start + step].astype(float) for name, one in prepared.items()}
         for layer in layers:
             values[layer["name"]] = apply_layer(
                 layer, [values[name] for name in layer["inputs"]], weights[layer["name"]]

@@ -9,12 +9,17 @@ function [prediction, probabilities, classes] = rowmill_predict(file)
 % Rowmill wrote this file, which is the same for every model. Text is held as UTF-8 bytes until the end.
   folder = fileparts(mfilename('fullpath'));
   manifest = jsondecode(native2unicode(uint8(read_bytes(fullfile(folder, 'manifest.json'))), 'UTF-8'));
-  [header, cells] = read_table(fullfile(folder, 'preprocessing.csv'));
-  steps = cell2struct(regexprep(cells, '^''', '', 'once'), header, 2);
+  steps = read_steps(fullfile(folder, 'preprocessing.csv'));
   [data.header, data.cells] = read_table(file);
   data.cells = trimmed(data.cells);
   data.lists = chosen(steps, 'input', 'list');
-  data.missing = chosen(steps, 'input', 'missing');
+  data.missing = struct('column', {}, 'value', {});
+  if exist(fullfile(folder, 'missing.csv'), 'file')
+    data.missing = read_steps(fullfile(folder, 'missing.csv'));
+  end
+  if isempty(data.cells)
+    error('rowmill:table', '%s has no rows below its header.', file);
+  end
   outputs = network(folder, manifest, prepared(data, steps));
 
   labels = as_cells(manifest.labels);
@@ -77,13 +82,18 @@ function [header, cells] = read_table(file)
   is_spare = is_spare | (text == '"' & ~(~is_open & [false, text(1:end - 1) == '"']));  % Of two quotes, one stays.
   is_cut = (is_end | (is_open & text == ',')) & ~is_spare;
   counts = diff([0, find(is_end(is_cut))]);
-  if ~is_open(end) || numel(counts) < 2 || any(counts ~= counts(1))
+  if ~is_open(end) || isempty(counts) || any(counts ~= counts(1))
     error('rowmill:table', '%s should have a header, and rows with as many cells. Check its commas and quotes.', file);
   end
   kept = cumsum(~is_spare & ~is_cut);
   cells = reshape(mat2cell(text(~is_spare & ~is_cut), 1, diff([0, kept(is_cut)])), counts(1), [])';
   cells(cellfun('isempty', cells)) = {''};
   [header, cells] = deal(trimmed(cells(1, :)), cells(2:end, :));
+end
+
+function steps = read_steps(file)
+  [header, cells] = read_table(file);
+  steps = cell2struct(regexprep(cells, '^''', '', 'once'), header, 2);
 end
 
 function texts = trimmed(texts)
@@ -344,13 +354,14 @@ function outputs = network(folder, manifest, inputs)
     end
   end
   [outputs, count] = deal([], size(inputs('numbers'), 2));
-  for first = 1:256:count
+  step = 256 - 248 * any(cellfun(@(layer) strcmp(layer.type, 'Conv2D'), layers));  % Their windows take much memory.
+  for first = 1:step:count
     found = containers.Map();
     for at = 1:numel(layers)
       layer = layers{at};
       if isempty(layer.inputs)
         whole = inputs(layer.name);
-        found(layer.name) = whole(:, first:min(first + 255, count));
+        found(layer.name) = whole(:, first:min(first + step - 1, count));
       else
         given = cellfun(@(name) found(name), layer.inputs, 'UniformOutput', false);
         found(layer.name) = apply_layer(layer, given, shapes(layer.inputs{1}), weights{at});

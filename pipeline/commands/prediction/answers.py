@@ -101,14 +101,14 @@ def open_for(
     options: ReadOptions,
     workers: Workers,
     expected: Sequence[Expectation] | None = None,
-    further: Needs = Needs(),
+    further: Needs | None = None,
 ) -> tuple[Table, Packer, list[events.Note]]:
     """Opens files with the model's columns, read as training read them. The packer joins its vectors' columns."""
     fitted, is_csv = model.fitted, not holds_records(paths[0])
     spread = [one for one in fitted.inputs if one.shape and is_csv and (one.columns or one.name not in fitted.lists)]
     vectors = [Feature(one.name, "float", one.shape, columns_of(one)) for one in spread]
     table = open_table(
-        [paths], options, _needs(fitted, expected or expectations(fitted, {}), vectors, further), workers
+        [paths], options, _needs(fitted, expected or expectations(fitted, {}), vectors, further or Needs()), workers
     )
     slots, notes = (
         table.reader.slots,

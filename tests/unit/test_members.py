@@ -1,0 +1,161 @@
+"""The parts of the default model: members in folds, pairs of categories, an anchor, and boosted trees."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from rowmill.components.formats.preprocessing import Category, Label, Number, stacked
+from rowmill.components.metrics.scores import as_outputs
+from rowmill.components.records.features import Feature
+from rowmill.components.trainer import boosting
+from rowmill.components.trainer.anchors import Anchor, choose_anchor
+from rowmill.components.trainer.calibration import Blend
+from rowmill.components.trainer.design import Shape, choose_design, most_trees
+from rowmill.components.trainer.final_layers import finished
+from rowmill.components.trainer.networks import build_network
+from rowmill.components.trainer.objective import losses
+from rowmill.components.trainer.options import ModelOptions, TrainOptions
+from rowmill.components.trainer.pairs import choose_pairs, crossing, pairs_in
+from rowmill.pipeline import load_config
+
+PRICE = Label(Feature("y", "float"), "regression", means=[0.0], scales=[1.0])
+BINARY = Label(Feature("y", "integer"), "binary", [0, 1], shares=[0.5, 0.5])
+KIND = Label(Feature("y", "integer"), "multi-class", [0, 1, 2], shares=[1 / 3] * 3)
+CATEGORIES = tuple(stacked([Category(name, "hash", size) for name, size in (("a", 5), ("b", 30), ("c", 4))]))
+
+
+def drawn(rows, seed=0):
+    random = np.random.default_rng(seed)
+    categories = np.stack([one.first_row + 2 + random.integers(one.size, size=rows) for one in CATEGORIES], axis=1)
+    return {"numbers": random.normal(size=(rows, 3)).astype(np.float32), "categories": categories.astype(np.int32)}
+
+
+def network_of(label, **changes):
+    shape = Shape(3, CATEGORIES, [label])
+    design = dataclasses.replace(
+        choose_design(500, shape, ModelOptions(), TrainOptions(), pairs=((0, 2),), eval_rows=50), **changes
+    )
+    return build_network(shape, ModelOptions(), design), design
+
+
+@pytest.mark.parametrize(("label", "changes"), [(PRICE, {"anchor": Anchor(1, 0.7)}), (KIND, {})])
+def test_the_members_that_train_are_those_that_are_served(label, changes):
+    network, random = network_of(label, **changes)[0], np.random.default_rng(0)
+    for weight in network.model.trainable_weights:
+        weight.assign(random.normal(0, 0.2, weight.shape))
+    network.model.get_layer("bins").kernel.assign(random.normal(size=network.model.get_layer("bins").kernel.shape))
+    assert set(map(id, network.trained.trainable_weights)) == set(map(id, network.model.trainable_weights))
+    np.testing.assert_allclose(np.mean(network.trained(drawn(9)), axis=1), network.model(drawn(9)), atol=1e-5)
+
+
+def test_a_member_learns_nothing_from_its_fold():
+    (loss,), outputs = (
+        losses([PRICE], False, TrainOptions(), folds=2),
+        np.array([[[5.0], [1.0], [7.0], [1.0]]], np.float32),
+    )
+    assert [float(loss(np.array([[1.0, fold]], np.float32), outputs)[0]) for fold in (0, 1)] == [0, (16 + 36) / 2]
+
+
+def test_no_size_changes_in_a_jump_from_50_rows_to_a_million():
+    def sizes(rows):
+        design = choose_design(rows, Shape(10, (), [BINARY]), ModelOptions(), TrainOptions())
+        return design.epochs, design.hidden[0], design.bins, design.members, design.dropout, design.input_dropout
+
+    found = np.array([sizes(int(rows)) for rows in np.geomspace(50, 999_999, 200)])
+    assert np.abs(np.diff(np.log(found), axis=0)).max() < np.log(1.51)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "split.key=id",
+        "split={time: day, test_last: 7d}",
+        "split.column=part",
+        "data.window=3",
+        "evaluate.split=eval",
+        "train.use_eval=false",
+        "evaluate.weight=w",
+    ],
+)
+def test_the_eval_rows_stay_held_out_where_folds_would_leak_or_gates_need_them(setting):
+    assert load_config({}).train_for_training.use_eval and not load_config({}, [setting]).train_for_training.use_eval
+
+
+def test_pairs_are_chosen_only_where_they_say_more_than_their_parts():
+    rows, random = drawn(4000)["categories"], np.random.default_rng(1)
+    additive = random.normal(size=60)[rows].sum(axis=1, keepdims=True) + random.normal(size=(4000, 1))
+    assert choose_pairs(CATEGORIES, rows, additive, 4) == ()
+    assert choose_pairs(CATEGORIES, rows, additive + random.normal(size=(60, 60, 1))[rows[:, 1], rows[:, 2]], 4) == (
+        (1, 2),
+    )
+    kernel, bias = crossing(CATEGORIES, pairs := ((0, 2), (1, 2)))
+    cells = rows @ kernel + bias
+    assert (
+        pairs_in(kernel) == pairs
+        and len(np.unique(cells)) == 5 + 30 + 4 + 5 * 4 + 30 * 4
+        and (cells[:, :3] == rows).all()
+    )
+
+
+def test_an_anchor_is_judged_on_the_rows_that_have_it():
+    random, numbers = (
+        np.random.default_rng(0),
+        [Number("x", 0, "z_score"), Number("lag", 0, "z_score"), Number("lag", 0, "is_missing")],
+    )
+    targets, is_missing = random.normal(size=3000), random.random(3000) < 0.4
+    values = np.c_[targets + random.normal(size=3000), np.where(is_missing, 0, targets / 2), is_missing]
+    assert choose_anchor(numbers, values, targets) == pytest.approx((1, 2.0))
+    assert choose_anchor(numbers[:1], values[:, :1], targets) is None
+
+
+def table_of(label, inputs, design):
+    numbers, categories = inputs["numbers"], inputs["categories"]
+    rule = (numbers[:, 0] > 0.3) & (numbers[:, 1] < 0)
+    targets = (rule + (categories[:, 1] % 2 == 0) * (label is not BINARY)).astype(np.float32)[:, None]
+    kernel, bias = crossing(CATEGORIES, design.pairs)
+    cells = (categories @ kernel + bias).astype(np.int32)
+    return boosting.Table(
+        numbers, cells, as_outputs(label, targets), np.ones(len(cells), np.float32), label, design.cells
+    )
+
+
+@pytest.mark.parametrize("label", [PRICE, BINARY, KIND], ids=lambda label: label.task)
+def test_trees_learn_a_rule_and_their_layers_compute_them(label):
+    (network, design), inputs = network_of(label), drawn(300, 1)
+    forest, held_out = boosting.boost(table_of(label, drawn(1500), design), np.arange(1500) % 4, 120, 0)
+    new = table_of(label, inputs, design)
+    inputs["numbers"][0] = next(
+        value for splits in forest.splits for column, value in splits if column == 0
+    )  # On a split.
+    columns = np.c_[inputs["numbers"], forest.means[new.cells].reshape(300, -1)]
+    sums = sum(
+        leaves[sum((columns[:, column] > value) << level for level, (column, value) in enumerate(splits))]
+        for splits, leaves in zip(forest.splits, forest.leaves, strict=True)
+    )
+    blend = Blend(0.3, 0.8, np.linspace(-0.1, 0.2, label.outputs))
+    wanted = blend.outputs(label, np.array(network.model(inputs)), sums)
+    np.testing.assert_allclose(finished(network, [label], [blend], forest)(inputs), wanted, atol=1e-5)
+    alone = Blend(0, 1, 0).outputs(label, np.zeros_like(sums), sums)
+    assert len(held_out) == 1500 and np.abs(alone - new.targets).mean() < 0.05
+
+
+def test_trees_do_not_depend_on_the_cores_and_learn_no_noise_from_a_categorys_own_label(monkeypatch):
+    design, found = network_of(PRICE)[1], []
+    table = dataclasses.replace(
+        table_of(PRICE, drawn(1000), design), targets=np.random.default_rng(2).normal(size=(1000, 1)).astype("f")
+    )
+    for cores in (1, 3):
+        monkeypatch.setattr(boosting, "cores", lambda cores=cores: cores)
+        found.append(boosting.boost(table, np.arange(1000) % 4, 500, 0))
+    (forest, held_out), (other, _) = found
+    assert forest.splits == other.splits and all(map(np.array_equal, forest.leaves, other.leaves))
+    assert len(forest.splits) <= 50 and np.mean((held_out - table.targets) ** 2) < 1.02 * table.targets.var()
+
+
+def test_large_tables_and_own_losses_get_no_trees():
+    def trees(rows, **train):
+        shape, sections = Shape(20, (), [BINARY]), (ModelOptions(), TrainOptions(**train))
+        return most_trees(choose_design(rows, shape, *sections), shape, *sections)
+
+    assert trees(5000) > trees(500_000) > trees(1_000_000) == trees(5000, loss="hinge") == 0
