@@ -17,7 +17,7 @@ class Server(httpx.Client):
         self.process, self.log = process, log
         super().__init__(base_url=self.wait_for(r"http://127\.0\.0\.1:\d+")[0], timeout=60, trust_env=False)
 
-    def wait_for(self, pattern, seconds=120):
+    def wait_for(self, pattern, seconds=60):
         deadline = time.monotonic() + seconds
         while not (found := re.search(pattern, "".join(self.log))):
             assert self.process.poll() is None and time.monotonic() < deadline, "".join(self.log)

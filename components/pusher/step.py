@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..formats.pushed import GRAPH, Decision, Pushed, Version, served, version_folders, versions
 from ..system import files
@@ -37,12 +37,23 @@ def push(source: str, model_hash: str, destination: str, run_id: str = "") -> tu
     return version.number if version.model == model_hash else None, is_new
 
 
-def push_again(source: str, model_hash: str, destination: str, decision: Decision) -> tuple[Version, bool]:
-    """Makes the model the highest version, unless it is that already. Returns that version, and whether it is new."""
+def push_again(
+    source: str, model_hash: str, destination: str, decision: Decision, sound: Sequence[dict[str, str]] = ()
+) -> tuple[Version, bool]:
+    """Makes the model the highest version, unless it is that already. Returns that version, and whether it is new.
+
+    `sound` has the files' hashes of each export of the model. A version with the right sizes may yet be damaged.
+    """
 
     def highest() -> Version | None:
         version = served(destination)
         is_highest = version and version.model == model_hash and version.number == max(version_folders(destination))
+        if version and is_highest and sound:
+            return (
+                version
+                if {name: files.sha256(path) for name, path in model_files(version.folder).items()} in sound
+                else None
+            )
         return version if is_highest else None
 
     return _add(source, Pushed(model=model_hash, decision=decision), destination, highest)

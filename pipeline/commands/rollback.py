@@ -71,7 +71,7 @@ def decide(
         _keep_as_baseline(run, source, store)
         withdrawn = _withdrawn(kind, model, history)
         decision = Decision(kind=kind, run_id=run.run_id, time=now(), reason=reason, withdrawn=withdrawn)
-        version, is_new = push_again(source, model, history.destination, decision)
+        version, is_new = push_again(source, model, history.destination, decision, _exports_of(model, store))
         if is_new:
             push = Push.decided(version, run.name)
             serving.save_decisions([push], store)
@@ -138,10 +138,14 @@ def _served_hashes(artifact: Any) -> dict[str, str]:
     return {name.removeprefix(f"{SERVED}/"): one for name, one in hashes.items() if name.startswith(f"{SERVED}/")}
 
 
+def _exports_of(model: str, store: Store) -> list[dict[str, str]]:
+    return list(filter(None, map(_served_hashes, serving.model_artifacts(model, store))))
+
+
 def _fetch(run: Run, history: History, target: str, store: Store) -> None:
     """Copies the run's SavedModel, from wherever it still has the bytes that a Trainer wrote."""
     model = run.outputs["model"]["content_hash"]
-    written = list(filter(None, map(_served_hashes, serving.model_artifacts(model, store))))
+    written = _exports_of(model, store)
     for folder in _copies(model, history, store):
         copy_model(folder, target)
         if Manifest.of(target).hashes in written:

@@ -43,7 +43,7 @@ def by_program(reader, folder, path):
             [sys.executable, "-c", code, folder / "predict.py", path, out := path.with_name("numpy.csv")], check=True
         )
         return pandas.read_csv(out)
-    found = json.loads(octave(folder, f"[p, q, c] = rowmill_predict('{path}'); puts(jsonencode({{p, q, c}}))"))
+    found = json.loads(octave(folder, f"[p, q, c] = rowmill_predict('{path}'); puts(jsonencode({{p, q, c}}));"))
     if not found[2]:
         return pandas.DataFrame(np.array(found[0]).reshape(len(found[0]), -1)).add_prefix("prediction_")
     return pandas.DataFrame(found[1], columns=[f"probability_{name}" for name in found[2]]).assign(prediction=found[0])
