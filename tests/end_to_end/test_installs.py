@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -44,18 +45,35 @@ def environment(tmp_path):
     shutil.rmtree(tmp_path / "tools", ignore_errors=True)  # Gigabytes.
 
 
+def run_as_typed(commands, folder, environment):
+    assert "rowmill " in commands
+    if "rowmill serve" in commands:
+        socket.create_server(("127.0.0.1", 8501)).close()  # The port must be free, so that curl reaches our own server.
+    ending = "trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT\n"
+    return call("bash", "-e", "-c", ending + commands, cwd=folder, env=environment | {"no_proxy": "127.0.0.1"})
+
+
+@pytest.mark.ci
+def test_the_readmes_first_example_goes_from_a_csv_to_an_answer(tmp_path):
+    write(tmp_path / "configs/data/penguins.csv", PENGUINS.read_bytes())
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.path.dirname(program("curl")), os.environ["PATH"]])
+    printed = run_as_typed(examples("README.md", "sh")[0], tmp_path, os.environ | {"PATH": path})
+    answer = json.JSONDecoder().raw_decode(printed, printed.index('{"version"'))[0]
+    assert answer["version"] == 1 and answer["predictions"][0]["prediction"] == "Gentoo"
+
+
 def test_the_manuals_commands_work_as_typed(clone, environment):
     """Those of kubeflow.md and scale.md need a cluster, and install.md's have tests of their own."""
 
     def typed(page):
-        commands = "".join(examples(page, "sh"))
-        assert "rowmill " in commands
-        return call("bash", "-e", "-c", commands, cwd=clone, env=environment)
+        return run_as_typed("".join(examples(page, "sh")), clone, environment)
 
+    call("make", "install", cwd=clone, env=environment)
     typed("README.md")
     assert len(read_csv(clone / "predictions.csv")) == 344
     (clone / ".venv").symlink_to(sys.prefix)  # As after `make setup`.
-    typed("docs/serving.md")
+    assert typed("docs/serving.md").count('"Adelie"') > 100
+    typed("docs/predicting.md")
     assert list(read_csv(clone / "predictions.csv")[0])[:3] == ["island", "year", "prediction"]
     for page in ("gates", "lineage", "report", "models"):
         typed(f"docs/{page}.md")
@@ -63,7 +81,13 @@ def test_the_manuals_commands_work_as_typed(clone, environment):
     typed("docs/daily.md")
     assert len(list((clone / "rowmill-runs" / "deliveries" / "serving").iterdir())) == 4
     assert "<html" in (clone / "penguins.html").read_text()
-    code = "".join([*examples("docs/commands.md", "python"), *examples("docs/input.md", "python")])
+    code = "".join(
+        [
+            *examples("docs/commands.md", "python"),
+            *examples("docs/predicting.md", "python"),
+            *examples("docs/input.md", "python"),
+        ]
+    )
     printed = call(sys.executable, "-c", code + "print(len(next(iter(batches))['island']))", cwd=clone, env=environment)
     assert "weights.csv" in printed and printed.split()[-1] == "344"
 
