@@ -29,8 +29,8 @@ def warm_up() -> None:
             Moments.of(rows.floats)
             look_up(rows.texts, index_of(["a"]))
     frame(np.zeros(1).tobytes())
-    rows, level = np.zeros(1, np.uint32), Level(np.zeros(1, np.int64), np.zeros(1))
-    grow(np.zeros((1, 1), np.uint8), np.full(1, 2), rows, np.zeros((1, 1, 2), np.float32), [level])
+    places, level = np.zeros(1, np.uint32), Level(np.zeros(1, np.int64), np.zeros(1))
+    grow(np.zeros((1, 1), np.uint8), np.full(1, 2), places, np.zeros((1, 1, 2), np.float32), [level])
 
 
 if __name__ == "__main__":

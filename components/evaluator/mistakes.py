@@ -82,5 +82,6 @@ def error_over_time(
     metric, periods, points = "loss" if labels[1:] or labels[0].classes else "mae", periods_of(times[known]), []
     for own in (known[periods == period] for period in range(periods.max() + 1)):
         found = [metrics_of(labels, targets[own], side[own], weights[own]).get(metric) for side in outputs]
-        points += [[float(times[own].min()), *found]] if None not in found else []
+        if len(errors := [error for error in found if error is not None]) == len(found):
+            points.append([float(times[own].min()), *errors])
     return OverTime(column=time.name, type=time.type, metric=metric, points=points)

@@ -150,7 +150,7 @@ def _described(scored: Scored, labels: list[Label], work: ScoreShard, is_later: 
             finite = in_own_units[np.isfinite(in_own_units).all(axis=1)]
             details[label.feature.name]["pairs"] = finite[: 2 * _PAIRS].tolist()
     periods = periods_of(sample.times, _NOISE_PERIODS) if is_later and len(sample.times) else None
-    sides = sample.times, sample.targets, sample.weights, sample.model, sample.baseline
+    timed = sample.times, sample.targets, sample.weights, sample.model, sample.baseline
     return SplitScores(
         rows=model.rows,
         left_out_rows=scored.left_out,
@@ -161,7 +161,7 @@ def _described(scored: Scored, labels: list[Label], work: ScoreShard, is_later: 
         baseline_rows=scored.covered[0].rows,
         beside_baseline=scored.covered[0].metrics(),
         worst=scored.worst,
-        over_time=error_over_time(work.slots.by_name[work.time], labels, *sides) if work.time else None,
+        over_time=error_over_time(work.slots.by_name[work.time], labels, *timed) if work.time else None,
         previous=scored.every.previous.metrics() if scored.every.previous.rows else None,
         slices=slices,
         details=details,

@@ -12,7 +12,8 @@ def example_row(fitted: Preprocessing) -> dict[str, Any]:
     fills = dict[str, list[float]](fitted.fills)
     for number in (one for one in fitted.numbers if one.method not in ("is_missing", "custom")):
         fills.setdefault(number.feature, []).append(number.fill)
-    values = {one.feature: one.values for one in (*fitted.categories, *fitted.bags) if not getattr(one, "part", "")}
+    values = {one.feature: one.values for one in fitted.categories if not one.part}
+    values |= {one.feature: one.values for one in fitted.bags}
     row = dict[str, Any]()
     for feature in fitted.inputs:
         own, known = fills.get(feature.name, [0.0] * feature.size), values.get(feature.name, [])

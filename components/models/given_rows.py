@@ -110,7 +110,7 @@ def shown(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return json.dumps(value)
     if isinstance(value, numbers.Real):
-        return f"{value:.10g}" if abs(value) < 1e300 or isinstance(value, float) else "so large a number"
+        return f"{value:.10g}" if not isinstance(value, int) or abs(value) < 1e300 else "so large a number"
     return "an object" if isinstance(value, Mapping) else "a list" if _is_list(value) else f"a {type(value).__name__}"
 
 

@@ -64,10 +64,15 @@ class Asker:
         for inputs, targets in batches:
             pending.append((targets.numpy(), self.function(inputs).numpy()))
             if (rows := rows + len(pending[-1][0])) >= _ROWS_AT_ONCE:
-                yield tuple(map(np.concatenate, zip(*pending, strict=True)))
+                yield _joined(pending)
                 pending, rows = [], 0
         if pending:
-            yield tuple(map(np.concatenate, zip(*pending, strict=True)))
+            yield _joined(pending)
+
+
+def _joined(parts: list[Answers]) -> Answers:
+    targets, outputs = zip(*parts, strict=True)
+    return np.concatenate(targets), np.concatenate(outputs)
 
 
 class Assessment(NamedTuple):

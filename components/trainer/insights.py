@@ -43,7 +43,8 @@ class Insights:
         chosen, weights = _telling_rows(self.fitted.label, targets, most)
         rows = np.tile(chosen, min(max(most // len(chosen), 1), _MOST_SHUFFLES))
         donors, given = random.randint(len(targets), size=len(rows)), {kind: one[rows] for kind, one in inputs.items()}
-        before, rises, errors = assessor.row_losses(targets[rows], self.predict(given)), {}, {}
+        before = assessor.row_losses(targets[rows], self.predict(given))
+        rises, errors = dict[str, float](), dict[str, float]()
         names, step = list(places), max(1, _SHUFFLED_AT_ONCE // len(rows))
         for group in (names[at : at + step] for at in range(0, len(names), step)):
             copies = {kind: np.repeat(matrix[None], len(group), 0) for kind, matrix in given.items()}

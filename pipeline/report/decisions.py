@@ -58,7 +58,8 @@ def _precision_recall(
 def _calibration(points: Sequence[Sequence[float]], error: float | None) -> Plot:
     values = [value for point in points for value in point]
     ends = values if min(values) > 0 and max(values) > 100 * min(values) else [0, *values]
-    plot = Plot("Calibration", *(Axis.over(title, ends, may_log=True) for title in ("Mean probability", "True share")))
+    across, up = (Axis.over(title, ends, may_log=True) for title in ("Mean probability", "True share"))
+    plot = Plot("Calibration", across, up)
     plot.caption = f"Rows in {len(points)} groups by their probability. The calibration error is {figure(error, 2)}."
     plot.line("first", points)
     plot.dots("large first", points, "model")

@@ -123,9 +123,7 @@ def _own_nodes(config: Config, folder: str) -> list[Any]:
     training = transform.outputs["blocks"], transform.outputs["transform_graph"], model, train
     deciding = evaluate.part(DecisionOptions)
     tuners = [components.Tuner(*training, deciding)] if train.tuner.count else []
-    trainer = components.Trainer(
-        *training, *(tuner.outputs["best_hyperparameters"] for tuner in tuners), evaluate=deciding
-    )
+    trainer = components.Trainer(*training, tuners[0].outputs["best_hyperparameters"] if tuners else None, deciding)
     trained = trainer.outputs["model"]
 
     blessed = serving_model(config, destination, examples, trained)

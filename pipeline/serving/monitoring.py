@@ -1,6 +1,7 @@
 """What `/metrics` tells Prometheus."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -15,7 +16,7 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 class Monitor(Collector):
     def __init__(self, source: Source) -> None:
         self._source, self.registry = source, CollectorRegistry()
-        own = {"registry": self.registry}
+        own: dict[str, Any] = {"registry": self.registry}
         self.requests = Counter("rowmill_requests", "Requests that were answered.", ("api", "status"), **own)
         self.seconds = Histogram("rowmill_request_seconds", "How long they took.", ("api",), buckets=_SECONDS, **own)
         self.batches = Histogram(

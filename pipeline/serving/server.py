@@ -44,5 +44,6 @@ def _listening(host: str, port: int) -> socket.socket:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         return socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
-        why = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else "no such host"
+        number = getattr(error, "errno", None) or 0  # A failed look-up's is negative.
+        why = os.strerror(number) if number > 0 else "no such host"
         raise ConfigError(f"Cannot listen on {host}, port {port}: {why}. Give another --host or --port.") from None

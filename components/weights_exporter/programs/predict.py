@@ -58,7 +58,7 @@ class Inputs:
         categories = dict[str, list[Step]]()
         for step in self.steps.get("categories", []):
             categories.setdefault(step["index"], []).append(step)
-        found = {
+        found: dict[str, Any] = {
             "numbers": np.float32([self.number(rows, step) for step in self.steps.get("numbers", [])]).T,  # type: ignore[arg-type]
             "categories": np.array([self.category(rows, *cases) for cases in categories.values()]).T,
         }
@@ -212,9 +212,8 @@ def windows(x: np.ndarray, layer: dict[str, Any], size: Any, padding: float) -> 
         max((out - 1) * step + span - had, 0) for out, step, span, had in zip(layer["shape"], steps, spans, x.shape[1:])
     ]
     x = np.pad(x, [(0, 0), *((need // 2, need - need // 2) for need in needs), (0, 0)], constant_values=padding)
-    return np.lib.stride_tricks.sliding_window_view(x, spans, (1, 2))[
-        :, :: steps[0], :: steps[1], :, :: gaps[0], :: gaps[1]
-    ]
+    every = np.lib.stride_tricks.sliding_window_view(x, spans, (1, 2))  # type: ignore[call-overload]
+    return every[:, :: steps[0], :: steps[1], :, :: gaps[0], :: gaps[1]]
 
 
 def apply_layer(layer: dict[str, Any], inputs: list[np.ndarray], weights: dict[str, np.ndarray]) -> np.ndarray:
