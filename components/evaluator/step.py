@@ -133,6 +133,8 @@ def _record_fields(
     facts = BlessingFacts(blessed=not verdict.refusals, split=verdict.split, reasons=verdict.reasons)
     facts |= {"previous": judged.previous if judged else None, "doubts": verdict.doubts}
     facts |= {"baseline": judged.baseline_name if judged else "", "weight": options.weight or ""}
+    if partial := [name for name, one in splits.items() if one.baseline_name and one.baseline_rows < one.rows]:
+        facts["beside_baseline"] = {name: splits[name].beside_baseline for name in partial}
     learned = ["eval"] * models.learned_from_eval
     return RecordFields(
         metrics={name: models.trained[name] for name in learned} | {name: one.metrics for name, one in splits.items()},

@@ -32,7 +32,7 @@ class WeightsManifest(Document):
 
     FILE = "manifest.json"
     VERSION = 3
-    OMITTED_IF_NONE = ("note", "task", "label", "labels", "preprocessing")
+    OMITTED_IF_NONE = ("note", "task", "label", "labels", "preprocessing", "learned_from_eval")
 
     layers: list[Layer]
     outputs: list[str]
@@ -43,6 +43,7 @@ class WeightsManifest(Document):
     label: str | None = None
     labels: list[LabelOutputs] | None = None
     preprocessing: Preprocessing | None = None
+    learned_from_eval: bool | None = None  # In folds.
 
     @property
     def least_version(self) -> int:
@@ -114,6 +115,9 @@ class Start:
     def preprocessing(self) -> Preprocessing | None:
         """None for a weights.csv that lies alone."""
         return WeightsManifest.load(self._folder).preprocessing if WeightsManifest.is_in(self._folder) else None
+
+    def learned_from_eval(self) -> bool:
+        return WeightsManifest.is_in(self._folder) and bool(WeightsManifest.load(self._folder).learned_from_eval)
 
     def tensors(self) -> Tensors:
         try:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from ..formats.preprocessing import Label
+from ..system import events
 from ..system.errors import ConfigError
 from ..system.options import Options
 from ..system.wording import listing
@@ -65,13 +66,16 @@ class DecisionOptions(Options):
         known = [name for label in binary for name in label.class_names]
         if self.positive is not None and self.positive not in known:
             raise ConfigError(f"evaluate.positive: there is no class {self.positive!r}. Choose among {listing(known)}.")
+        for label in (one for one in binary if self.decision and not self.positive and _are_plain_words(one)):
+            if label.shares and RARE < label.shares[0] < 4 * RARE:  # Other rows may fall on the other side.
+                taken = f"{label.class_names[self.positive_of(label)]!r} is taken for the positive class"
+                events.warn(f"{taken} by its share of these rows, which may change. Settle it with evaluate.positive.")
 
     def positive_of(self, label: Label) -> int:
         """Among `fraud` and `ok`, the fraud is what is looked for, though it comes first."""
         if self.positive in label.class_names:
             return label.class_names.index(self.positive)
-        is_word = label.feature.type == "text" and label.class_names[1].lower() not in _AFFIRMING
-        return 0 if is_word and label.shares and label.shares[0] < 2 * RARE else 1
+        return 0 if _are_plain_words(label) and label.shares and label.shares[0] < 2 * RARE else 1
 
     @property
     def needs_rows(self) -> bool:
@@ -107,3 +111,8 @@ def decide(label: Label, probabilities: "np.ndarray") -> "np.ndarray":
         return (probabilities * decision.factors).argmax(axis=1)
     is_flagged = probabilities[:, decision.positive].astype(float) > decision.threshold
     return (is_flagged == decision.positive).astype(int)
+
+
+def _are_plain_words(label: Label) -> bool:
+    """Whether the names of its two classes leave open which is looked for."""
+    return label.feature.type == "text" and label.class_names[1].lower() not in _AFFIRMING

@@ -8,7 +8,7 @@ import json
 import math
 import numbers
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,8 @@ from ..tables.csv.spellings import TEXT_MISSING, TYPED_MISSING
 
 Columns = dict[str, np.ndarray]  # By feature, as the fullest signature takes them.
 _LONGEST_VALUE, _PLAIN_NUMBER, _DIGITS = 80, re.compile(NUMBER, re.ASCII), re.compile(r"[-+]?[0-9]{1,19}")
-_FIRST_DAY, _LAST_DAY = -62_135_596_800, 253_402_300_799
+_MOST_SPELLINGS, _EXACT = 16, decimal.Context(_LONGEST_VALUE)
+FIRST_DAY, LAST_DAY = -62_135_596_800, 253_402_300_799
 
 
 class RowError(DataError):
@@ -43,26 +44,28 @@ class RowReader:
 
     def __init__(self, fitted: Preprocessing) -> None:
         self._fitted, self._spelled = fitted, {column.name: column for column in fitted.spellings}
+        self._parts = {
+            one.name: {name: self._single(one, name)[0] for name in _part_names(one)} for one in fitted.inputs
+        }
         self._readers = {feature.name: self._reader(feature) for feature in fitted.inputs}
+        self._names = {*self._spelled, *self._readers}
 
     def read(self, rows: Sequence[Any]) -> tuple[Columns, list[str]]:
         """Also returns warnings. Raises `RowError`."""
         for at, row in enumerate(rows):
             if not isinstance(row, Mapping):
                 raise RowError(f"{shown(row)} is no row. Give an object with a value for each column.", at)
-        keys, columns, absent = {key for row in rows for key in row if isinstance(key, str)}, {}, []
+        keys, columns, absent = _Keys(rows, self._names), {}, []
         for feature in self._fitted.inputs:
-            read, dtype = self._readers[feature.name]
-            parts = feature.columns or [f"{feature.name}[{at}]" for at in range(feature.size) if feature.shape]
-            if (key := names.find(feature.name, keys)) is None and parts and names.find(parts[0], keys):
-                read = self._single(dataclasses.replace(feature, shape=()))[0]
-                cells = [_cells(rows, _required(name, keys, rows), name, read) for name in parts]
+            (read, dtype), parts = self._readers[feature.name], self._parts[feature.name]
+            if not (own := keys.of(feature.name)) and parts and keys.of(next(iter(parts))):
+                cells = [_cells(rows, keys.required(name), name, read) for name, read in parts.items()]
                 columns[feature.name] = np.array(cells, dtype).T.reshape(-1, *feature.shape)
                 continue
-            if key is None and self._is_needed(feature):
-                key = _required(feature.columns[0] if feature.columns else feature.name, keys, rows)
-            absent += [feature.name] * (key is None and feature.name in self._fitted.optional)
-            cells = _cells(rows, key, feature.name, read)
+            if not own and self._is_needed(feature):
+                own = keys.required(feature.columns[0] if feature.columns else feature.name)
+            absent += [feature.name] * (not own and feature.name in self._fitted.optional)
+            cells = _cells(rows, own, feature.name, read)
             shape = () if feature.name in self._fitted.lists else feature.shape
             columns[feature.name] = np.array(cells, dtype).reshape(len(rows), *shape)
         lack = f"No row has {listing(map(repr, absent))}, which the model learned from, so the predictions are poorer."
@@ -75,14 +78,17 @@ class RowReader:
     def _reader(self, feature: Feature) -> tuple[Callable[[Any], Any], Any]:
         if form := self._fitted.lists.get(feature.name):
             return functools.partial(_list, form=form, text=self._text(feature)), object
-        read, dtype = self._single(feature)
-        return (functools.partial(_vector, read=read, size=feature.size) if feature.shape else read), dtype
+        read, dtype = self._single(feature, feature.name)
+        parts = list(self._parts[feature.name].values())
+        return (functools.partial(_vector, readers=parts) if feature.shape else read), dtype
 
-    def _single(self, feature: Feature) -> tuple[Callable[[Any], Any], Any]:
+    def _single(self, feature: Feature, name: str) -> tuple[Callable[[Any], Any], Any]:
+        """For one value of the feature, which training read from the column `name`."""
         if feature.type == "text":
             return self._text(feature), object
         plain = Column(feature.name, feature.type, TYPED_MISSING, settled=True)
-        trained = self._spelled.get(feature.columns[0] if feature.columns else feature.name, plain)
+        trained = self._spelled.get(name) or self._spelled.get(feature.name, plain)
+        plain = dataclasses.replace(plain, missing=trained.missing, missing_numbers=trained.missing_numbers)
         if trained.type == "empty":
             return lambda _: math.nan, np.float32
         if feature.type == "date":
@@ -97,11 +103,32 @@ class RowReader:
 
     def _text(self, feature: Feature) -> Callable[[Any], bytes]:
         missing = self._spelled[feature.name].missing if feature.name in self._spelled else TEXT_MISSING[:1]
-        known = [value for one in self._fitted.categories if one.feature == feature.name for value in one.values[:100]]
-        words = {
-            word.lower(): word for word in known if str(word).lower() in ("true", "false") and isinstance(word, str)
-        }
+        known = [str(value) for one in self._fitted.categories if one.feature == feature.name for value in one.values]
+        words = {_meaning(word): word for word in reversed(known)} | {word: word for word in known}
         return functools.partial(_text, missing=frozenset(missing), words=words)
+
+
+class _Keys:
+    """The keys under which rows give each column. Rows may differ in their keys' case."""
+
+    def __init__(self, rows: Sequence[Any], columns: Collection[str]) -> None:
+        self._has_rows, self._given = bool(rows), dict.fromkeys(key for row in rows for key in row)
+        self._others = dict[str, list[str]]()
+        for key in (key for key in self._given if isinstance(key, str) and key not in columns):
+            self._others.setdefault(names.folded(key), []).append(key)
+
+    def of(self, name: str) -> list[str]:
+        others = self._others.get(names.folded(name), []) if self._others else []
+        return [name] * (name in self._given) + others[:_MOST_SPELLINGS]
+
+    def required(self, name: str) -> list[str]:
+        if not (keys := self.of(name)) and self._has_rows:
+            raise RowError("the model needs this column, and no row has it. Send null where it is unknown.", 0, name)
+        return keys
+
+
+def _part_names(feature: Feature) -> Sequence[str]:
+    return feature.columns or [f"{feature.name}[{at}]" for at in range(feature.size) if feature.shape]
 
 
 def shown(value: Any) -> str:
@@ -114,16 +141,12 @@ def shown(value: Any) -> str:
     return "an object" if isinstance(value, Mapping) else "a list" if _is_list(value) else f"a {type(value).__name__}"
 
 
-def _required(name: str, keys: set[str], rows: Sequence[Any]) -> str | None:
-    if (key := names.find(name, keys)) is None and rows:
-        raise RowError("the model needs this column, and no row has it. Send null where it is unknown.", 0, name)
-    return key
-
-
-def _cells(rows: Sequence[Any], key: str | None, name: str, read: Callable[[Any], Any]) -> list[Any]:
-    found = list[Any]()
+def _cells(rows: Sequence[Any], keys: list[str], name: str, read: Callable[[Any], Any]) -> list[Any]:
+    values, found = [row.get(keys[0]) for row in rows] if keys else [None] * len(rows), list[Any]()
+    for key in keys[1:]:
+        values = [row.get(key) if value is None else value for row, value in zip(rows, values, strict=True)]
     try:
-        found.extend(read(row.get(key)) for row in rows)
+        found.extend(map(read, values))
     except ValueError as error:
         problem = "it is no valid Unicode" if isinstance(error, UnicodeError) else error
         raise RowError(f"{problem}.", len(found), name) from None
@@ -157,10 +180,19 @@ def _text_reader(*spellings: Column) -> Callable[[str], float]:
     return lambda text: read(text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…")
 
 
+def _is_plain_number(text: str) -> bool:
+    return len(text) <= _LONGEST_VALUE and bool(_PLAIN_NUMBER.fullmatch(text))  # The pattern takes quadratic time.
+
+
+def _meaning(word: str) -> str:
+    """The same for `True` and `true`, and for `1`, `01` and `1.0`."""
+    return str(decimal.Decimal(word).normalize(_EXACT)) if _is_plain_number(word) else word.lower()
+
+
 def _number(value: Any, column: Column, read: Callable[[str], float]) -> float:
     if isinstance(value, str | datetime.time):
-        is_plain = column.type == "float" and column.decimal == "." and _PLAIN_NUMBER.fullmatch(text := str(value))
-        value = float(text) if is_plain else read(str(value))
+        is_plain = column.type == "float" and column.decimal == "." and _is_plain_number(str(value))
+        value = float(str(value)) if is_plain else read(str(value))
     elif _is_missing(value):
         return math.nan
     elif not isinstance(value, int | float | np.number | np.bool_ | decimal.Decimal):
@@ -191,11 +223,11 @@ def _date(value: Any, read: Callable[[str], float]) -> bytes:
         raise ValueError(f"{shown(value)} is not a date. Write it like 2024-01-31 or 2024-01-31T10:30:00Z")
     if math.isnan(seconds := read(str(value))):
         return b""
-    return str(np.datetime64(int(min(max(seconds, _FIRST_DAY), _LAST_DAY)), "s")).encode()
+    return str(np.datetime64(int(min(max(seconds, FIRST_DAY), LAST_DAY)), "s")).encode()
 
 
 def _text(value: Any, missing: frozenset[str], words: Mapping[str, str]) -> bytes:
-    """`words` are how training spelled true and false, if it did."""
+    """`words` are training's categories, by themselves and by their `_meaning`, for a value that is no text."""
     if isinstance(value, str):
         return b"" if value.strip() in missing else value.encode()
     if _is_missing(value):
@@ -203,7 +235,7 @@ def _text(value: Any, missing: frozenset[str], words: Mapping[str, str]) -> byte
     if isinstance(value, bool | np.bool_):
         return words.get(word := str(value).lower(), word).encode()
     if isinstance(value, numbers.Real | decimal.Decimal | datetime.date):  # A code that has come as a number.
-        return str(value).removesuffix(".0").encode()
+        return (words.get(word := str(value).removesuffix(".0")) or words.get(_meaning(word), word)).encode()
     if isinstance(value, bytes):
         return value
     raise ValueError(f"{shown(value)} is not text")
@@ -218,12 +250,12 @@ def _list(value: Any, form: ListForm, text: Callable[[Any], bytes]) -> bytes:
     return form.separator.join(items).encode()
 
 
-def _vector(value: Any, read: Callable[[Any], Any], size: int) -> list[Any]:
+def _vector(value: Any, readers: Sequence[Callable[[Any], Any]]) -> list[Any]:
     if _is_missing(value):
-        return [read(None)] * size
-    if not _is_list(value) or len(items := _flattened(value)) != size:
-        raise ValueError(f"{shown(value)} is not a list of {size:,} values")
-    return list(map(read, items))
+        return [readers[0](None)] * len(readers)
+    if not _is_list(value) or len(items := _flattened(value)) != len(readers):
+        raise ValueError(f"{shown(value)} is not a list of {len(readers):,} values")
+    return [read(item) for read, item in zip(readers, items, strict=True)]
 
 
 def _flattened(values: Any) -> list[Any]:

@@ -1,16 +1,19 @@
 """A loaded model that answers a few rows at a time. `rowmill serve` and `pipeline.load` both ask this."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import tensorflow as tf
 
 from ..formats.preprocessing import Decision
 from .answering import answer_columns, output_names
 from .example_row import example_row
-from .given_rows import Columns, RowReader
+from .given_rows import Columns, RowError, RowReader
 from .reasons import explainer_of
+from .refused_row import refused_row
 from .served import ServedModel
 
 _ROWS_AT_ONCE = 4096
@@ -21,7 +24,12 @@ class Predictor:
 
     def __init__(self, model: ServedModel) -> None:
         self.model, self.reader, self.example = model, RowReader(model.fitted), example_row(model.fitted)
-        self.table(self.reader.read([self.example])[0])
+        with self.on_made_up_rows():
+            self.table(self.reader.read([self.example])[0])
+
+    def on_made_up_rows(self) -> contextlib.AbstractContextManager[None]:
+        """A user's `preprocessing_fn` may refuse them, which is no fault of the model's."""
+        return contextlib.suppress(*(RowError, tf.errors.InvalidArgumentError) * self.model.fitted.is_custom)
 
     @property
     def decision(self) -> dict[str, Any]:
@@ -39,7 +47,10 @@ class Predictor:
         """As `rowmill predict` writes it."""
         starts = range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE)
         parts = [{name: values[at : at + _ROWS_AT_ONCE] for name, values in columns.items()} for at in starts]
-        return pa.table(answer_columns(self.model, parts, reasons), output_names(self.model.fitted.labels, reasons))
+        try:
+            return pa.table(answer_columns(self.model, parts, reasons), output_names(self.model.fitted.labels, reasons))
+        except tf.errors.InvalidArgumentError as error:
+            raise refused_row(self.model, self.model.fullest, columns, error) from None
 
 
 def as_objects(table: pa.Table) -> list[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """The columns that name a series in a table over time, such as a store and a department."""
 
+import itertools
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -8,7 +10,7 @@ from pandas.util import hash_array
 from .features import Feature
 from .rows import Rows, Slots
 
-_MOST_CANDIDATES = 40
+_MOST_CANDIDATES, _QUICK_ROWS = 40, 2000
 _REPEATS, _FURTHER_REPEATS = 0.02, 0.001  # The shares of rows that may repeat another's key and time.
 
 
@@ -20,7 +22,7 @@ def candidates_among(features: Iterable[Feature]) -> list[Feature]:
 def find_key(rows: Rows, slots: Slots, candidates: Sequence[Feature], time: str) -> list[str]:
     """Those that tell the rows of one moment apart. There are none if rows share a moment rarely, or share all.
 
-    Counts and amounts would tell them apart too. They have more values than a key's columns, and so are dropped first.
+    Counts, amounts and lags would tell them apart too. Of the keys that do, the series' own has the fewest values.
     """
     columns = {one.name: key_hashes(rows, slots, [one.name]) for one in candidates}
     times = key_hashes(rows, slots, [time])
@@ -28,13 +30,22 @@ def find_key(rows: Rows, slots: Slots, candidates: Sequence[Feature], time: str)
     def repeats(key: Sequence[str]) -> float:
         return 1 - len(np.unique(sum((columns[name] for name in key), times))) / max(len(rows), 1)
 
+    def count(key: Sequence[str], among: np.ndarray | slice = slice(None)) -> int:
+        return len(np.unique(sum(columns[name][among] for name in key)))
+
     key = list(columns)
     if (least := repeats(key)) > _REPEATS or repeats([]) < 0.5:
         return []
-    for name in sorted(reversed(key), key=lambda name: -len(np.unique(columns[name]))):
+    counts = {name: len(np.unique(hashes)) for name, hashes in columns.items()}
+    for name in sorted(reversed(key), key=lambda name: -counts[name]):
         if repeats(others := [one for one in key if one != name]) <= least + _FURTHER_REPEATS:
             key = others
-    return key
+    moments, sizes = np.unique(times, return_counts=True)
+    fullest = np.flatnonzero(times == moments[sizes.argmax()])[:_QUICK_ROWS]
+    short = (list(own) for size in (1, 2) for own in itertools.combinations(columns, size))
+    likely = [own for own in short if count(own, fullest) >= (1 - 2 * _REPEATS) * len(fullest)]
+    likely = sorted(likely, key=lambda own: math.prod(counts[name] for name in own))[:_MOST_CANDIDATES]
+    return min([key, *(own for own in likely if repeats(own) <= least + _FURTHER_REPEATS)], key=count)
 
 
 def key_hashes(rows: Rows, slots: Slots, key: Sequence[str]) -> np.ndarray:

@@ -32,7 +32,7 @@ def edges_of(ordered: np.ndarray) -> tuple[np.ndarray, bool]:
         return np.linspace(low, high, _BARS + 1), False
     points = round((high - low) / step) + 1  # Each bar takes the same number of the grid's points, if it can.
     widths = range(math.ceil(points / _MOST_BARS), max(points // (_BARS // 2), 1) + 1)
-    width = min(widths, key=lambda one: (-points % one) / one)
+    width = min(widths[:1000], key=lambda one: (-points % one) / one)
     return low + step * (width * np.arange(math.ceil(points / width) + 1) - 0.5), False
 
 

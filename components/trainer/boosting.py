@@ -196,11 +196,11 @@ def boost(table: Table, folds: np.ndarray, most: int, seed: int) -> tuple[Forest
         for done in itertools.count(0, _ROUND):
             if done >= min(most, 1.25 * count + _LEAST_WAIT):
                 break
-            list(threads.map(lambda booster: booster.add_trees(_ROUND), boosters))
+            list(threads.map(_Booster.add_trees, boosters, itertools.repeat(added := min(_ROUND, most - done))))
             found = np.stack([booster.answers for booster in boosters[: len(numbers)]])[sides, :, held]
             if (loss := _loss(table, found, held)) < best:
-                best, count, answers = loss, done + _ROUND, found
+                best, count, answers = loss, done + added, found
             check()
-            events.emit(events.Progress("Boosting", done + _ROUND, most, "trees"))
+            events.emit(events.Progress("Boosting", done + added, most, "trees"))
     # More rows bear more trees.
     return boosters[-1].forest(min(most, round(count * (1.25 if boosters[len(numbers) :] else 1)))), answers

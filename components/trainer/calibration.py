@@ -53,7 +53,7 @@ def fit_blend(
     trees: np.ndarray | None = None,
     class_weights: np.ndarray | None = None,
 ) -> Blend:
-    """With no rows at all, it just undoes the `class_weights` that the network was trained with."""
+    """Without rows of two classes, it just undoes the `class_weights` that the network was trained with."""
     if label.classes:
         return _fit_classes(label, targets, outputs, weights, trees, class_weights)
     if trees is None:
@@ -89,7 +89,8 @@ def _fit_classes(
         return float(weights @ (totals - (logits * truth).sum(axis=1)) + firmness @ gaps**2), gradient
 
     bounds = [(0.02, None), (0, None)][: len(sources)] + [(None, None)] * label.outputs
-    found = optimize.minimize(loss, start, jac=True, bounds=bounds).x if len(targets) else start
+    # Rows that are all of one class would only push the others' probability toward 0.
+    found = optimize.minimize(loss, start, jac=True, bounds=bounds).x if len(np.unique(targets[:, 0])) > 1 else start
     return Blend(float(found[0]), 0.0 if trees is None else float(found[1]), found[len(sources) :] - found[0] * tilt)
 
 

@@ -138,12 +138,10 @@ def _shares_inputs(rows: int, shape: Shape, model: ModelOptions, train: TrainOpt
     """Class weights keep to the shared design, so that a config with them flags the rows that it always has."""
     if shape.bags or len(shape.grid) > 1:
         return True
-    if earlier or model.shared is not None:
-        return (
-            ("hidden_1", "kernel") in earlier and not any(layer.startswith("member_") for layer, _ in earlier)
-            if earlier
-            else bool(model.shared)
-        )
+    if earlier:
+        return not any(layer.startswith("member_") for layer, _ in earlier)
+    if model.shared is not None:
+        return model.shared
     embedded = cell_count(shape.categories, ()) * model.embedding_size * _LEAST_FOLDS
     return (
         bool(train.class_weights)

@@ -131,7 +131,8 @@ class TrainOptions(Options):
     )
     monitor: str = Field("loss", description="The built-in metric that stopping and the tuner go by.")
     use_eval: bool | None = Field(
-        None, description="Let the ensemble learn from the eval rows too, in folds. Default: if the split is at random."
+        None,
+        description="Let the ensemble learn from the eval rows too, in folds. Default: if rows split at random.",
     )
     min_delta: NonNegativeFloat = Field(0, description="The least gain in `monitor` that renews the patience.")
     start_from: str | None = Field(None, description="A weights.csv, or a run, whose weights training starts with.")
@@ -165,7 +166,10 @@ class TrainOptions(Options):
         return self
 
 
-_FIXED = ("task", "classes", "function", "sample_weight", "start_from", "tuner", "device", "monitor", "use_eval")
+_FIXED = (
+    *("task", "classes", "function", "trees", "calibrate"),
+    *("sample_weight", "start_from", "tuner", "device", "monitor", "use_eval"),
+)
 
 
 def with_searched(

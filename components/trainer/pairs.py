@@ -64,9 +64,9 @@ def choose_pairs(categories: Sequence[Category], rows: np.ndarray, targets: np.n
         return products.sum() ** 2 / np.square(effects).sum() / np.square(residuals).sum()
 
     def fits(pairs: Sequence[Pair]) -> bool:
-        return cell_count(categories, pairs) - cell_count(categories, ()) <= min(
-            _MOST_CELLS, len(rows) / _ROWS_FOR_EACH_CELL
-        )
+        total, (one, other) = cell_count(categories, pairs), (categories[at] for at in pairs[-1])
+        is_exact = _size(other) * (one.first_row + _size(one)) + total < 2**24  # `crossing` computes in float32.
+        return is_exact and total - cell_count(categories, ()) <= min(_MOST_CELLS, len(rows) / _ROWS_FOR_EACH_CELL)
 
     left = [
         pair

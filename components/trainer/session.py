@@ -38,6 +38,7 @@ from .pairs import Pair, choose_pairs, pairs_in
 from .parts import place_bins
 
 _QUANTILE_ROWS, _JOINED_STEPS, _FOLDED_BATCH = 50_000, 64, 512
+_MOST_FOLDED_VALUES = 40_000_000
 _MOST_HELD_ROWS, _MOST_HELD_VALUES, _LEAST_VALIDATED, _MOST_PAIRED_OUTPUTS = 400_000, 10_000_000, 4000, 12
 
 
@@ -56,36 +57,31 @@ class TrainingSession:
         options: TrainOptions,
         deciding: DecisionOptions = DecisionOptions(),
     ) -> None:
-        self.blocks, self.fitted, self.model_options, self.options, self.deciding = (
-            blocks,
-            fitted,
-            model,
-            options,
-            deciding,
-        )
+        self.blocks, self.fitted, self.deciding = blocks, fitted, deciding
+        self.model_options, self.options = model, options
         self.devices = devices = choose_devices(options.device)
         if options.deterministic:
             tf.config.experimental.enable_op_determinism()
         self.shape, self.assessor = Shape.of(fitted), Assessor(fitted, options, deciding)
         earlier = Start(options.start_from).tensors() if options.start_from else {}
         self._earlier = {name: values for name, values in earlier.items() if not name[0].startswith(FINAL_PREFIXES)}
-        if earlier:  # The model keeps the parts that it had.
-            had = {prefix: any(layer.startswith(prefix) for layer, _ in earlier) for prefix in FINAL_PREFIXES}
-            lacking = {"trees": 0} if model.trees is None and not had["tree_"] else {}
-            lacking |= (
-                {"calibrate": False} if model.calibrate is None and not (had["blend_"] or options.class_weights) else {}
-            )
-            self.model_options = model.model_copy(update=lacking)
+        if earlier and not any(layer.startswith(("member_", *FINAL_PREFIXES)) for layer, _ in earlier):
+            calibrate = bool(options.class_weights) if model.calibrate is None else model.calibrate
+            self.model_options = model.model_copy(
+                update={"trees": model.trees or 0, "calibrate": calibrate}
+            )  # As it was.
         mixed = {"GPU": "mixed_float16", "CPU": "mixed_bfloat16"}[devices.kind]
         self.precision = mixed if options.mixed_precision else "float32"
         suits_xla = devices.kind == "GPU" and not devices.strategy and not options.deterministic
-        self.xla = suits_xla if options.xla is None else options.xla
+        self.xla = suits_xla if options.xla is None else options.xla and not devices.strategy
+        if options.xla and devices.strategy:  # TensorFlow 2.16 would crash.
+            events.warn("train.xla is ignored: a step that is mirrored on several devices cannot be compiled.")
         self.validated: Assessment | None = None  # After the latest epoch.
         with tf.device("/CPU:0"):
             self.design = design = self._choose_design()
             self.epoch, folded = tf.Variable(0, dtype=tf.int64, trainable=False), None
             if design.folds:
-                self._pool, self.fold_keys = pooled_rows(blocks, options.seed)
+                self._pool, self.fold_keys = pooled_rows(blocks, bool(fitted.weight))
                 folded = tf.constant(np.c_[self._pool, (self.fold_keys % design.folds).astype(np.float32)])
             self.batches = input_fn(
                 blocks, design.batch_size, options.seed, self.epoch, options.steps, options.cache, folded
@@ -107,7 +103,22 @@ class TrainingSession:
             pairs = choose_pairs(fitted.categories, inputs["categories"], outputs, most)
         # Something must be left to judge the model by, unless nothing was held out to begin with.
         may_fold = self.options.use_eval and (blocks.rows_in("test") or not blocks.rows_in("eval"))
+        width = max(sum(blocks.widths), sum(label.outputs for label in fitted.labels))
+        may_fold = may_fold and (rows + blocks.rows_in("eval")) * width <= _MOST_FOLDED_VALUES
+        # Earlier members must have left out the same folds, which follow from the transformed values.
+        was_folded = bool(self.options.start_from) and Start(self.options.start_from or "").learned_from_eval()
+        may_fold = may_fold and (not self._earlier or (was_folded and not fitted.is_custom))
         design = choose_design(rows, *sections, self._earlier, pairs, blocks.rows_in("eval") if may_fold else None)
+        if was_folded and not design.folds and blocks.rows_in("eval"):
+            events.warn(
+                "The model of train.start_from has learned from its eval rows. If they are eval rows here too, the "
+                "eval scores and the threshold flatter. Start from a model trained with train.use_eval: false."
+            )
+        if self.deciding.needs_rows and not (design.folds or blocks.rows_in("eval")):
+            raise ConfigError(
+                "evaluate.decision chooses its threshold on the eval rows, and there are none. Hold out some with "
+                "split.eval, or give the threshold as a number."
+            )
         if (kernel := self._earlier.get(("anchor", "kernel"))) is not None:
             return replace(design, anchor=Anchor(int(np.abs(kernel).argmax()), float(kernel.sum())))
         is_one_value = [(label.task, label.outputs) for label in fitted.labels] == [("regression", 1)]
@@ -130,8 +141,10 @@ class TrainingSession:
         With folds these are the train and eval rows. Otherwise they are the eval rows, or a large sample of those.
         """
         if folds := self.design.folds:
-            by_member = self.asker(parts_of(matrix := self._pool[:most], self.blocks)[0])
-            return matrix, out_of_fold(by_member, self.fold_keys[:most] % folds, folds)
+            matrix, own = self._pool[:most], self.fold_keys[:most] % folds
+            parts = (slice(at, at + _FOLDED_BATCH) for at in range(0, len(matrix), _FOLDED_BATCH))
+            by_member = ((self.asker(parts_of(matrix[part], self.blocks)[0]), own[part]) for part in parts)
+            return matrix, np.concatenate([out_of_fold(*part, folds) for part in by_member])
         if "eval" not in self.held_out:
             return np.empty((0, sum(self.blocks.widths))), np.empty((0, self.network.model.output.shape[1]))
         with tf.device("/CPU:0"):

@@ -60,6 +60,7 @@ def tune(
     blocks, fitted, trials = Blocks.load(blocks_folder), Preprocessing.load(graph_folder), list[Trial]()
     if not ("eval" in blocks.splits and blocks.splits["eval"].rows):
         raise ConfigError("train.tuner compares its trials on the eval split, which has no rows. Set split.eval.")
+    train = train.model_copy(update={"use_eval": False})  # Trials would differ in their folds, and so in their rows.
     objective, space = keras_tuner.Objective("eval_loss", "min"), _space(model, train)
     oracle = _ORACLES[train.tuner.algorithm](objective, train.tuner.count, seed=train.seed + 1, hyperparameters=space)
     with tempfile.TemporaryDirectory(prefix="rowmill-") as project:

@@ -19,6 +19,8 @@ FILE = "assets.extra/tf_serving_warmup_requests"
 
 def write_warm_up(signatures: Mapping[str, Mapping[str, tf.TensorSpec]], fitted: Preprocessing, folder: str) -> None:
     """`signatures` are those that take columns, each with its inputs by their names in TF Serving."""
+    if fitted.is_custom:  # The user's function may refuse a made-up row, and TF Serving would then refuse the model.
+        return
     columns, records = RowReader(fitted).read([example_row(fitted)])[0], []
     requests = {
         # The default signature may take a long code as a number, where the fullest takes its digits.

@@ -27,7 +27,8 @@ _KNOWN: dict[str, Mapping[str, Any]] = {
     "ReLU": {"max_value": (None,), "negative_slope": (0,), "threshold": (0,)},
 }
 _BUILT_IN = ("ensemble", "mlp", "linear")
-_OWN_NAMES = ("pooled", "unit_weights", "blend_")  # Of Rowmill's layers, whose types are known only as it uses them.
+# These types are known only as Rowmill uses them, under names that start so.
+_OWN_NAMES = {"Dot": ("pooled",), "UnitNormalization": ("unit_weights",), "EinsumDense": ("blend_", "tree_")}
 
 
 def unknown_layer(model: str, layers: list[Layer]) -> str:
@@ -36,14 +37,16 @@ def unknown_layer(model: str, layers: list[Layer]) -> str:
     for layer in layers if model not in _BUILT_IN else ():
         settings: dict[str, Any] = dict(layer)
         named = f"the layer {layer['name']!r} ({layer['type']})"
-        if layer["name"].startswith(_OWN_NAMES):
+        if layer["name"].startswith(_OWN_NAMES.get(layer["type"], ())):
             continue
         if layer["type"] == "Rescaling" and all(
             isinstance(settings.get(key), int | float) for key in ("scale", "offset")
         ):
             continue
-        is_broadcast = layer["type"] == "Add" and any(shapes[name] != layer["shape"] for name in layer["inputs"])
-        if layer["type"] not in _KNOWN or is_broadcast or not set(layer["inputs"]) <= shapes.keys():
+        # An Add of one input has a constant, which is in no file.
+        terms = [shapes.get(name) for name in layer["inputs"]]
+        is_odd_sum = layer["type"] == "Add" and (len(terms) < 2 or any(shape != layer["shape"] for shape in terms))
+        if layer["type"] not in _KNOWN or is_odd_sum or not set(layer["inputs"]) <= shapes.keys():
             return named
         for key, known in {**_KNOWN[layer["type"]], "data_format": (None,), "calls": (None,)}.items():
             if settings.get(key) not in known:

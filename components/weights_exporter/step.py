@@ -5,6 +5,7 @@ import tempfile
 
 from ..formats.network import Layers, Tensors
 from ..formats.preprocessing import Preprocessing
+from ..formats.trainer_scores import TrainerScores
 from ..formats.weights import WeightsManifest, write_weights
 from ..models.signatures import SERVED
 from ..system import files
@@ -33,6 +34,8 @@ def export_weights(model_folder: str, folder: str) -> int:
         if is_whole:
             write_missing(fitted, os.path.join(folder, "missing.csv"))
         write_programs(model.name, model.layers, fitted, folder)
+    if TrainerScores.is_in(model_folder):
+        manifest.learned_from_eval = TrainerScores.load(model_folder).learned_from_eval or None
     manifest.save(folder)
     return sum(values.size for values in tensors.values())
 

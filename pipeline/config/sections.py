@@ -90,6 +90,12 @@ class Config(Options):
         check_search(self.model, self.train)
         if self.train.use_eval and self.evaluate.split == "eval":
             raise ConfigError("evaluate.split is eval, and train.use_eval has the model learn from it. Remove one.")
+        if self.model.trees and (
+            self.model.kind != "ensemble" or self.data.labels[1:] or self.train.loss or self.train.class_weights
+        ):
+            raise ConfigError(
+                "model.trees needs the default model, one label, and no train.loss or train.class_weights. Remove it."
+            )
         if not self.train.metrics:  # Their names take Keras to find.
             self.check_metrics(())
 

@@ -105,6 +105,8 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
         facts.append((split, metrics_line(metrics)))
         if baseline := run.baseline.get(split):
             facts.append(("  baseline", metrics_line(baseline)))
+        if beside := run.evaluation.get("beside_baseline", {}).get(split):
+            facts.append(("  on its rows", metrics_line(beside)))
         bounds = run.intervals.get(split, {})
         if shown := [name for name in run.headline_metrics(split) if name in bounds]:
             facts.append(

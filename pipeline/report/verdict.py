@@ -52,13 +52,14 @@ def judged_split(run: Run) -> str | None:
 def headline_metrics(run: Run) -> list[dict[str, Any]]:
     split = judged_split(run) or ""
     metrics, baseline = run.metrics.get(split, {}), run.baseline.get(split, {})
-    bounds = run.intervals.get(split, {})
+    bounds, beside = run.intervals.get(split, {}), run.evaluation.get("beside_baseline", {}).get(split, {})
     return [
         {
             "split": split,
             "name": name,
             "value": metrics[name],
             "baseline": baseline.get(name),
+            "beside": beside.get(name),
             "interval": bounds.get(name),
         }
         for name in run.headline_metrics(split)

@@ -68,7 +68,8 @@ def describe(loaded: Loaded, name: str, has_token: bool) -> dict[str, Any]:
     asking = {"type": "object", "required": ["rows"], "properties": {"rows": rows, "explain": explain}}
     columns = predictor.reader.read([predictor.example])[0]
     answer = {"version": loaded.number, "run_id": loaded.run_id, **predictor.decision}
-    answer |= {"predictions": as_objects(predictor.table(columns)), "warnings": []}
+    with predictor.on_made_up_rows():
+        answer |= {"predictions": as_objects(predictor.table(columns)), "warnings": []}
     fields = {"version": {"type": ["integer", "null"]}, "run_id": {"type": ["string", "null"]}}
     answered = {
         "type": "object",

@@ -1,20 +1,24 @@
 """`POST /predict`: rows as JSON objects or as a CSV, answered as `rowmill predict` answers them."""
 
+import asyncio
 import functools
 import os
 import re
 from collections.abc import Mapping
+from email.message import Message
 from typing import Any
 
 import numpy as np
 from fastapi import Request
 
+from ...components.formats.preprocessing import Preprocessing
 from ...components.models.effects import CALLS
 from ...components.models.given_rows import Columns, RowError
 from ...components.models.predictor import as_objects
 from ...components.system import files
 from ...components.system.errors import DataError
-from ...components.tables.options import ReadOptions
+from ...components.tables.csv.spellings import TYPED_MISSING
+from ...components.tables.options import ColumnOptions, ReadOptions
 from ...components.tables.sources import is_plain_text
 from ...components.tables.table import BadRow, Findings
 from ...components.workers.tasks import Workers
@@ -28,17 +32,16 @@ _MOST_LINES = 10 * MOST_ROWS  # A cell may hold line breaks.
 
 
 async def predict(request: Request, body: bytes, loaded: Loaded, batcher: Batcher) -> dict[str, Any]:
-    kind, asked = (
-        request.headers.get("content-type", "").partition(";")[0].strip().lower(),
-        request.query_params.get("explain"),
-    )
-    if kind in _TABLES:
-        columns, warnings = await aside_if_large(1 << 30, lambda: _from_csv(body, loaded))
+    head, asked = Message(), request.query_params.get("explain")
+    head["content-type"] = request.headers.get("content-type", "")
+    if head.get_content_type() in _TABLES:
+        columns, warnings = await asyncio.to_thread(_from_csv, body, loaded, head.get_content_charset())
     else:  # curl's -d says that it sends a form.
-        columns, warnings, asked = await aside_if_large(len(body), lambda: _from_json(body, loaded, asked))
+        size = len(body) + body.count(b"{") * loaded.width  # An empty object is a whole row of missing values.
+        columns, warnings, asked = await aside_if_large(size, lambda: _from_json(body, loaded, asked))
     if asked is not None and (isinstance(asked, bool) or not re.fullmatch(r"[0-9]{1,6}", str(asked)[:7])):
         raise Refusal(422, "explain should be the number of reasons to give, such as 3.")
-    reasons = loaded.predictor.reasons(int(asked or 0))
+    reasons = await asyncio.to_thread(loaded.predictor.reasons, int(asked)) if asked else 0
     work = functools.partial(_answers, loaded, reasons)
     predictions = await batcher.answer((loaded, reasons), work, columns, CALLS + 2 if reasons else 1)
     found = {"version": loaded.number, "run_id": loaded.run_id, **loaded.predictor.decision}
@@ -59,7 +62,7 @@ def _from_json(body: bytes, loaded: Loaded, explain: str | None) -> tuple[Column
     return *loaded.predictor.reader.read(rows), document.get("explain", explain)
 
 
-def _from_csv(body: bytes, loaded: Loaded) -> tuple[Columns, list[str]]:
+def _from_csv(body: bytes, loaded: Loaded, charset: str | None) -> tuple[Columns, list[str]]:
     """By the reader of `rowmill predict`, which detects the encoding and the dialect."""
     if not is_plain_text(body[:4096]):
         raise Refusal(415, "The body is not plain text. Send the CSV as it is, or use `rowmill predict`.")
@@ -75,7 +78,8 @@ def _from_csv(body: bytes, loaded: Loaded) -> tuple[Columns, list[str]]:
     with files.temporary() as folder:
         files.write(path := os.path.join(folder, "The CSV"), body)
         try:
-            table, packer, notes = open_for(model, [path], ReadOptions(), Workers(folder, ["--direct_num_workers=1"]))
+            options, workers = _options(model.fitted, charset), Workers(folder, ["--direct_num_workers=1"])
+            table, packer, notes = open_for(model, [path], options, workers)
             for span in (span for shard in table.shards[0] for span in shard):
                 for rows in filter(len, table.reader.read(span, Findings(refuse))):
                     check_rows(count := count + len(rows))
@@ -86,3 +90,17 @@ def _from_csv(body: bytes, loaded: Loaded) -> tuple[Columns, list[str]]:
             raise
     warnings = [note.text.replace(folder + os.sep, "") for note in notes if note.warning]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, warnings
+
+
+def _options(fitted: Preprocessing, charset: str | None) -> ReadOptions:
+    """A bare serving folder has no config, so what training took for missing comes from the model."""
+    columns = {}
+    for column in (column for column in fitted.spellings if column.type != "text"):
+        has_defaults = set(TYPED_MISSING) <= set(column.missing)
+        markers = [marker for marker in column.missing if not has_defaults or marker not in TYPED_MISSING]
+        if markers:
+            columns[column.name] = ColumnOptions(missing=markers, default_missing=has_defaults)
+    try:
+        return ReadOptions(columns=columns, encoding=charset)
+    except ValueError:
+        raise Refusal(415, "The Content-Type's charset is unknown. Send the CSV as UTF-8.") from None

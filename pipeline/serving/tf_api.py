@@ -4,7 +4,6 @@ import base64
 import binascii
 import functools
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,9 @@ from google.protobuf import json_format
 
 from ...components.models.given_rows import Columns, RowError, shown
 from ...components.models.predictor import plain_values
+from ...components.models.refused_row import refused_row
 from ...components.models.signatures import EXAMPLE_SIGNATURES, RAW_SIGNATURE
-from ...components.system.wording import listing, quoted
+from ...components.system.wording import listing
 from .batching import Batcher
 from .limits import Refusal, aside_if_large, check_rows, parse_json
 from .versions import Loaded, Source
@@ -156,33 +156,9 @@ def _answers(loaded: Loaded, signature: str, columns: Columns) -> list[Any]:
     try:
         outputs = loaded.predictor.model.ask(columns, signature)
     except tf.errors.InvalidArgumentError as error:
-        raise _blamed(loaded, signature, columns, error) from None
+        raise refused_row(loaded.predictor.model, signature, columns, error) from None
     if signature not in EXAMPLE_SIGNATURES:
         loaded.counts.add(columns)
     decoded = np.vectorize(lambda cell: cell.decode(errors="replace"), [object])
     lists = [plain_values(decoded(one) if one.dtype == object else one, ()) for one in outputs.values()]
     return [dict(zip(outputs, row, strict=True)) for row in zip(*lists, strict=True)]
-
-
-def _blamed(loaded: Loaded, signature: str, columns: Mapping[str, np.ndarray], error: Exception) -> RowError:
-    """Finds the first row that the graph refuses, by halves, and then the text in it that is the cause."""
-
-    def fails(rows: Mapping[str, np.ndarray]) -> bool:
-        try:
-            return not loaded.predictor.model.ask(rows, signature)
-        except tf.errors.InvalidArgumentError:
-            return True
-
-    low, high = 0, len(next(iter(columns.values())))
-    while (middle := (low + high) // 2) > low:
-        is_before = fails({name: values[low:middle] for name, values in columns.items()})
-        low, high = (low, middle) if is_before else (middle, high)
-    row = {name: values[low : low + 1] for name, values in columns.items()}
-    if signature in EXAMPLE_SIGNATURES:
-        return RowError("it is not a tf.train.Example with the model's features.", low, "examples")
-    typed = [one for one in loaded.predictor.model.fitted.inputs if one.type != "text" and one.name in row]
-    blank = {one.name: np.full_like(row[one.name], b"") for one in typed if row[one.name].dtype == object}
-    for feature in (one for one in typed if one.name in blank and fails(row | blank | {one.name: row[one.name]})):
-        wanted = "an ISO 8601 date, like 2024-01-31" if feature.type == "date" else "a string of digits"
-        return RowError(f"{quoted(row[feature.name].flat[0])} is not {wanted}.", low, feature.name)
-    return RowError(f"the model cannot read it: {str(error).strip().splitlines()[-1][:200]}", low)

@@ -4,9 +4,10 @@ import ctypes
 import gc
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -21,6 +22,7 @@ from ..commands.serve import Target
 from .watching import ColumnCounts
 
 _SECONDS_ON_DISK, _SECONDS_IN_BUCKET = 0.5, 10.0
+_RETRIES, _RETRY_SECONDS = 5, 60  # Of a load that failed, as in TF Serving.
 
 
 class Loaded:
@@ -33,15 +35,25 @@ class Loaded:
         self.signatures = {
             name: type(one).FromString(one.SerializeToString()) for name, one in graph.signature_def.items()
         }
-        self.counts = ColumnCounts(model.fitted)
+        self.counts, self.width = ColumnCounts(model.fitted), sum(one.size for one in model.fitted.inputs)
         for name, signature in self.signatures.items():
             if name in model.loaded.signatures:
-                model.ask({key: _blank(info) for key, info in signature.inputs.items()}, name)
+                with self.predictor.on_made_up_rows():
+                    model.ask({key: _blank(info) for key, info in signature.inputs.items()}, name)
 
 
 def _blank(info: Any) -> np.ndarray:
     dtype, shape = tf.as_dtype(info.dtype), [1, *(axis.size for axis in info.tensor_shape.dim[1:])]
     return np.full(shape, b"" if dtype == tf.string else np.nan, dtype.as_numpy_dtype)
+
+
+class _Failure(NamedTuple):
+    state: object  # Of the version's files, as a copy may still be finished.
+    tries: int
+    time: float
+
+    def is_worth_trying(self, state: object) -> bool:
+        return state != self.state or (self.tries <= _RETRIES and time.monotonic() > self.time + _RETRY_SECONDS)
 
 
 class Source:
@@ -52,7 +64,7 @@ class Source:
         self.ended: list[int] = []  # The last few that served.
         self.failures = 0
         self._version: Version | None = None
-        self._failed: dict[int, object] = {}  # With the state of its files, as a copy may still be finished.
+        self._failed: dict[int, _Failure] = {}
 
     def start(self) -> None:
         if not self._target.follows:
@@ -65,28 +77,32 @@ class Source:
     def look(self) -> bool:
         """Swaps in the highest version that loads, unless that is serving already. Returns whether it did."""
         for number, folder in reversed(version_folders(self.folder).items()):
-            if (version := Version.at(folder)) == self._version:
+            if self._version and number == self._version.number and Version.at(folder) == self._version:
                 return False
             state = [(path, files.size(path), files.modified(path)) for path in files.walk(folder)]
-            if self._failed.get(number) != state and (loaded := self._load(version)):
-                self.ended = [*self.ended[-9:], self._version.number] if self._version else []
-                self.current, self._version = loaded, version
-                events.note(f"Serving version {number}" + (f", of run {loaded.run_id}." if loaded.run_id else "."))
+            if not (failure := self._failed.get(number, _Failure(None, 0, 0))).is_worth_trying(state):
+                continue
+            if self._swap(folder):
+                self._failed.pop(number, None)
                 return True
-            self._failed[number] = state
+            self._failed[number] = _Failure(state, 1 + failure.tries * (state == failure.state), time.monotonic())
         return False
 
-    def _load(self, version: Version) -> Loaded | None:
+    def _swap(self, folder: str) -> bool:
         try:
-            if not version.is_whole():
+            if not (version := Version.at(folder)).is_whole():
                 raise DataError("some of its files are missing or cut short")
-            return Loaded(version.folder, version.number, version.run_id or self._target.run_ids.get(version.model))
+            loaded = Loaded(folder, version.number, version.run_id or self._target.run_ids.get(version.model))
         except Exception as error:  # TensorFlow, protobuf and each file system have their own.
             why = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
             staying = f" Version {self._version.number} goes on serving." if self._version else ""
-            events.warn(f"{version.folder} does not load: {why}.{staying}")
+            events.warn(f"{folder} does not load: {why}.{staying}")
             self.failures += 1
-            return None
+            return False
+        self.ended = [*self.ended[-9:], self._version.number] if self._version else []
+        self.current, self._version = loaded, version
+        events.note(f"Serving version {version.number}" + (f", of run {loaded.run_id}." if loaded.run_id else "."))
+        return True
 
     @contextmanager
     def followed(self) -> Iterator[None]:

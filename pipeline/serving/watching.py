@@ -34,7 +34,7 @@ class ColumnCounts:
                     self.counts[name, "unknown"] += sum(cell not in known for cell in cells)
                 if expected.feature.type != "date":
                     continue
-                values = np.array([cell[:10] for cell in cells if cell], "datetime64[s]").astype(float)[:, None]
+                values = _seconds([cell for cell in cells if cell])[:, None]
             else:
                 self.counts[name, "missing"] += (missing := int(np.count_nonzero(~np.isfinite(values))))
                 if expected.vocabulary:
@@ -43,3 +43,9 @@ class ColumnCounts:
             if expected.range:
                 low, high = expected.range.far
                 self.counts[name, "out_of_range"] += int(np.count_nonzero((values < low) | (values > high)))
+
+
+def _seconds(dates: list[bytes]) -> np.ndarray:
+    """Of their days' starts. The graph takes the 30th of February for a day in March, and NumPy would refuse it."""
+    months = np.array([date[:7] for date in dates], "datetime64[s]").astype(float)
+    return months + 86_400 * np.array([int(date[8:10]) - 1 for date in dates])

@@ -76,6 +76,19 @@ def test_the_eval_rows_are_learned_from_and_so_scored_out_of_fold(flagging):
     assert model.get_layer("tree_splits") and int(model.optimizer.iterations) == flagging.training["steps"]
 
 
+@pytest.mark.slow
+def test_a_later_model_folds_only_as_the_earlier_one_did(flagging, tmp_path):
+    def started_from(run, **train):
+        settings = {"train": {"start_from": run.paths["weights"], "epochs": 1, "learning_rate": 1e-9, **train}}
+        return pipeline.run(payments(6000, 0), label="verdict", overrides=settings | {"model.trees": 0}, root=tmp_path)
+
+    first, second = started_from(flagging), started_from(flagging, seed=7)
+    assert second.training["folds"] == 2 and second.metrics["eval"] == pytest.approx(first.metrics["eval"], rel=1e-3)
+    unfolded = started_from(flagging, use_eval=False)
+    assert any("has learned from its eval rows" in text for text in unfolded.warnings)
+    assert started_from(unfolded).training["folds"] == 0
+
+
 def test_the_report_leads_with_pr_auc_and_shows_the_threshold(flagging):
     page = read_page(flagging.paths["report"])
     tile = page.all(style="tiles")[0].all(style="card")[0].text
@@ -179,6 +192,10 @@ def test_the_users_forecast_is_no_input_and_must_be_beaten(sales, tmp_path):
     assert run.baseline["test"]["mae"] == pytest.approx(
         np.average((test["plan"] - test["sold"]).abs(), weights=test["weight"]), rel=1e-4
     )
+    errors = (pipeline.predict(run, test)["prediction"] - test["sold"]).abs()
+    beside = run.evaluation["beside_baseline"]["test"]["mae"]
+    assert beside == pytest.approx(np.average(errors, weights=test["weight"]), rel=1e-4)
+    assert "On the baseline’s rows" in Path(run.paths["report"]).read_text()
     for key, said in (("baseline", "cannot stand for the label"), ("weight", "should be a column of numbers")):
         assert said in refusal(
             pipeline.run, sales, label="sold", overrides=settings | {f"evaluate.{key}": "shop"}, root=tmp_path

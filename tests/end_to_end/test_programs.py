@@ -136,6 +136,7 @@ def test_common_keras_layers(tmp_path, reader):
     ("layer", "said"),
     [
         (lambda: keras.layers.LayerNormalization(name="odd"), "the layer 'odd' (LayerNormalization)."),
+        (lambda: keras.layers.LayerNormalization(name="pooled"), "the layer 'pooled' (LayerNormalization)."),
         (lambda: keras.layers.Dense(2, "mish", name="odd"), "the layer 'odd' (Dense), with its activation."),
         (lambda: keras.layers.BatchNormalization(1, name="odd"), "(BatchNormalization), with its axis."),
         (lambda: keras.layers.MaxPooling2D(data_format="channels_first"), "with its data_format."),
@@ -153,8 +154,9 @@ def test_they_are_the_templates_and_name_a_bad_cell(messy, new_rows, tmp_path, r
     for changed, said in (
         (table.replace({"a_b": {table["a_b"][0]: "1,5"}}), "ow 1, column 'a_b': '1,5'"),
         (table.drop(columns="day"), "no column 'day'"),
+        ('a,b\n1,12" pipe\n2,"open\n3,x\n', "quote"),
     ):
-        changed.to_csv(path := tmp_path / "new.csv", index=False)
+        path = write(tmp_path / "new.csv", changed if isinstance(changed, str) else changed.to_csv(index=False))
         command = [sys.executable, folder / "predict.py", path, tmp_path / "out.csv"]
         found = (
             subprocess.run(command, capture_output=True, text=True).stderr
@@ -163,7 +165,7 @@ def test_they_are_the_templates_and_name_a_bad_cell(messy, new_rows, tmp_path, r
         )
         assert said in found and "Traceback" not in found
     kept = subprocess.run([sys.executable, folder / "predict.py", new_rows[1], path], capture_output=True, text=True)
-    assert "does not hold predictions" in kept.stderr and "kind" in path.read_text()
+    assert "does not hold predictions" in kept.stderr and path.read_text() == changed
 
 
 def lists_of_all_kinds():

@@ -81,6 +81,14 @@ def test_the_key_is_what_tells_the_rows_of_one_moment_apart():
     assert key() == ["store", "item"] and key(week=np.arange(len(week))) == key(item=0 * item, units=0 * item) == []
 
 
+def test_lags_that_tell_a_days_rows_apart_are_no_key():
+    random, slots = np.random.default_rng(0), Slots([Feature(name, "integer") for name in ("day", *"abcd", "item")])
+    day, item = np.divmod(np.arange(60 * 500), 500)
+    ints, empty = np.array([day, *random.poisson(20 + item / 5, (4, len(day))), item]), np.empty((0, len(day)))
+    rows = Rows(empty, ints, np.ones(ints.shape, bool), pa.array(NO_TEXT), empty.astype(bool))
+    assert find_key(rows, slots, slots.features[1:], "day") == ["item"]
+
+
 def test_a_time_split_holds_dates_keeps_a_lags_scale_and_learns_each_series(tmp_path):
     random, days = np.random.default_rng(0), np.datetime64("2024-01-01") + np.arange(20)
     levels = random.lognormal(3, 1.5, 300)
@@ -108,6 +116,10 @@ def test_a_lag_that_has_the_seasons_takes_the_calendars_place(tmp_path, weeks, p
     )
     fitted = Steps.on(tmp_path, "day,item,lag,y\n" + "".join(lines), "split={time: day, test_last: 4w}").fit()
     assert {one.part for one in fitted.categories} - {""} == parts
+
+
+def test_ids_that_span_trillions_get_a_few_bars():
+    assert 10 <= len(heights([0, 1, *range(10**9, 10**15, 10**12)])[0]) <= 32
 
 
 def heights(values):

@@ -10,14 +10,16 @@ from rowmill.components.metrics.scores import as_outputs
 from rowmill.components.records.features import Feature
 from rowmill.components.trainer import boosting
 from rowmill.components.trainer.anchors import Anchor, choose_anchor
-from rowmill.components.trainer.calibration import Blend
+from rowmill.components.trainer.calibration import Blend, fit_blend
 from rowmill.components.trainer.design import Shape, choose_design, most_trees
 from rowmill.components.trainer.final_layers import finished
+from rowmill.components.trainer.folds import fold_keys
 from rowmill.components.trainer.networks import build_network
 from rowmill.components.trainer.objective import losses
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
 from rowmill.components.trainer.pairs import choose_pairs, crossing, pairs_in
 from rowmill.pipeline import load_config
+from support import refusal
 
 PRICE = Label(Feature("y", "float"), "regression", means=[0.0], scales=[1.0])
 BINARY = Label(Feature("y", "integer"), "binary", [0, 1], shares=[0.5, 0.5])
@@ -159,3 +161,35 @@ def test_large_tables_and_own_losses_get_no_trees():
         return most_trees(choose_design(rows, shape, *sections), shape, *sections)
 
     assert trees(5000) > trees(500_000) > trees(1_000_000) == trees(5000, loss="hinge") == 0
+
+
+def test_copies_of_a_row_share_a_fold_and_rows_that_are_equal_by_chance_do_not():
+    random = np.random.default_rng(0)
+
+    def keys_for_each_row(inputs, labels):
+        return len(set(fold_keys(inputs.astype("f"), labels[:, None].astype("f")))) / len(inputs)
+
+    copies = np.repeat(random.normal(size=(200, 6)), 5, axis=0)
+    assert keys_for_each_row(copies, copies[:, 0] > 0) == 1 / 5
+    assert keys_for_each_row(copies, np.arange(1000) % 5 < 2) == 1  # Copies would have one label.
+    categories = random.integers(4, size=(1000, 2))
+    assert keys_for_each_row(categories, categories[:, 0] < categories[:, 1]) == 1
+
+
+def test_held_out_rows_of_one_class_only_undo_the_class_weights():
+    label, outputs = dataclasses.replace(BINARY, shares=[0.98, 0.02]), np.full((150, 1), 0.5)
+    blend = fit_blend(label, np.zeros((150, 1)), outputs, np.ones(150), class_weights=np.array([1 / 0.98, 1 / 0.02]))
+    assert blend.outputs(label, outputs).mean() == pytest.approx(0.02, rel=0.01)
+
+
+def test_no_pair_is_chosen_whose_cell_a_float32_would_round():
+    random, sizes = np.random.default_rng(0), (10_000, 10_000, 10_000, 20, 800)
+    for skipped, wanted in ((0, ()), (3, ((0, 1),))):
+        categories = stacked([Category(str(at), "hash", size) for at, size in enumerate(sizes[skipped:])])
+        rows = np.stack([one.first_row + 2 + random.integers(4, size=60_000) for one in categories], axis=1)
+        assert choose_pairs(categories, rows, (rows[:, -2:].sum(axis=1) % 2)[:, None].astype(float), 1) == wanted
+
+
+def test_trees_that_the_model_cannot_have_are_refused():
+    config = load_config({"data": {"label": "y"}, "model": {"trees": 5}, "train": {"class_weights": "balanced"}})
+    assert "model.trees needs the default model" in refusal(config.check_runnable)

@@ -23,7 +23,7 @@ import numpy as np
 
 HERE = Path(__file__).parent
 SPACES = " \t\n\r\v\f"
-NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 MOMENT = re.compile(r"(?:(\d{4})-(\d\d)-(\d\d)[T ]?)?(?:(\d\d?):(\d\d)(?::(\d\d)[.\d]*)?)? ?(?:Z|([-+]\d\d):?(\d\d)?)?")
 WORDS = {"true": 1, "false": 0, "inf": math.inf, "-inf": -math.inf} | dict.fromkeys(("", "na", "nan", "null"), math.nan)
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
@@ -33,7 +33,10 @@ Step = dict[str, str]  # A row of preprocessing.csv.
 def read_table(path: Path | str) -> list[Step]:
     csv.field_size_limit(1 << 24)
     with open(path, newline="", encoding="utf-8-sig") as file:
-        header, *rows = [row for row in csv.reader(file) if row] or [[]]
+        try:
+            header, *rows = [row for row in csv.reader(file, strict=True) if row] or [[]]
+        except csv.Error as error:
+            raise ValueError(f"{error}. Close each quote, and double those inside a quoted cell") from None
     for at, row in enumerate(rows):
         if len(row) != len(header):
             raise ValueError(

@@ -77,6 +77,9 @@ function [header, cells] = read_table(file)
   text = [read_bytes(file), char(10)];
   text = text(1 + 3 * strncmp(text, char([239, 187, 191]), 3):end);
   is_open = mod(cumsum(text == '"'), 2) == 0;
+  if any(text == '"' & ~is_open & ~ismember([',', text(1:end - 1)], [',"', char([10, 13])]))
+    error('rowmill:table', '%s has a quote inside a cell. Put such cells in quotes, and double those inside.', file);
+  end
   is_end = is_open & (text == 10 | text == 13);
   is_spare = is_end & [true, is_end(1:end - 1)];  % The rest of a line's end, and empty lines.
   is_spare = is_spare | (text == '"' & ~(~is_open & [false, text(1:end - 1) == '"']));  % Of two quotes, one stays.
@@ -184,7 +187,7 @@ end
 function values = as_numbers(texts)
 % str2double alone would take 1,5 for 15.
   values = str2double(texts);
-  values(cellfun('isempty', regexp(texts, '^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$', 'once'))) = NaN;
+  values(cellfun('isempty', regexp(texts, '^[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?$', 'once'))) = NaN;
 end
 
 function seconds = seconds_of(text, type)
