@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import socket
 import subprocess
 import sysconfig
@@ -13,6 +12,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+
+from support import program
 
 # Beam's own `worker_pool_main` is the same servicer, listening on every interface.
 POOL = """
@@ -88,25 +89,33 @@ def worker_pool(folder, first_on_path=()):
 
 
 @contextlib.contextmanager
-def flink_job_server(folder):
-    """Beam's portable Flink runner, which starts a Flink cluster inside its own process for each job."""
-    if not (shutil.which("java") and shutil.which("mvn")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Flink needs java and mvn")
-    pom, libraries, port = Path(__file__).with_name("flink") / "pom.xml", folder / "classpath", free_port()
-    fetch = ["mvn", "-B", "-q", "-f", pom, "dependency:build-classpath", f"-Dmdep.outputFile={libraries}"]
+def job_server(runner, folder, driver, *flags):
+    """One of Beam's portable runners, from the libraries that tests/<runner>/pom.xml names. It logs to <runner>.log."""
+    pom, libraries, port = Path(__file__).with_name(runner) / "pom.xml", folder / "classpath", free_port()
+    fetch = [program("mvn"), "-B", "-q", "-f", pom, "dependency:build-classpath", f"-Dmdep.outputFile={libraries}"]
     fetched = subprocess.run(fetch, capture_output=True, text=True)
     assert fetched.returncode == 0, fetched.stdout
-    (folder / "flink-conf.yaml").write_text(FLINK_CONFIG)
+    opened = "java.lang", "java.lang.invoke", "java.util", "java.nio", "sun.nio.ch"
     command = [
-        "java",
-        *(f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "util", "nio")),
-        f"-Djava.io.tmpdir={folder}",
-        *("-cp", libraries.read_text(), "org.apache.beam.runners.flink.FlinkJobServerDriver"),
+        program("java"),
+        *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in opened),
+        *(f"-Djava.io.tmpdir={folder}", "-Dspark.ui.enabled=false"),
+        *("-cp", libraries.read_text(), f"org.apache.beam.runners.{runner}.{driver}", *flags),
         *("--job-host=localhost", f"--job-port={port}", "--artifact-port=0", "--expansion-port=0"),
-        *("--flink-master=[local]", f"--flink-conf-dir={folder}", f"--artifacts-dir={folder / 'artifacts'}"),
+        f"--artifacts-dir={folder / 'artifacts'}",
     ]
-    with serving(command, port, folder / "flink.log"):
+    with serving(command, port, folder / f"{runner}.log", os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}):
         yield f"localhost:{port}"
+
+
+def flink_job_server(folder):
+    """It starts a Flink cluster inside its own process for each job."""
+    (folder / "flink-conf.yaml").write_text(FLINK_CONFIG)
+    return job_server("flink", folder, "FlinkJobServerDriver", "--flink-master=[local]", f"--flink-conf-dir={folder}")
+
+
+def spark_job_server(folder):
+    return job_server("spark", folder, "SparkJobServerDriver", "--spark-master-url=local[2]")
 
 
 def beam_args(job_endpoint, pool):

@@ -32,7 +32,12 @@ def convert(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def mariadb(tmp_path_factory):
+def mariadb_flags():
+    return []
+
+
+@pytest.fixture(scope="module")
+def mariadb(tmp_path_factory, mariadb_flags):
     """The `metadata` section of a server of its own, set up as configs/kubernetes/store.yaml sets one up."""
     path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
     if not (server := shutil.which("mariadbd", path=path)):
@@ -45,7 +50,7 @@ def mariadb(tmp_path_factory):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/s", "--skip-name-resolve"]
-    command = [server, *common, *address, f"--init-file={write(folder / 'init.sql', grant)}"]
+    command = [server, *common, *address, *mariadb_flags, f"--init-file={write(folder / 'init.sql', grant)}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process, pytest.MonkeyPatch.context() as patch:
         try:
             next(line for line in process.stderr if "ready for connections" in line)

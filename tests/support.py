@@ -192,3 +192,14 @@ def predict_with_numpy(folder, rows):
     return np.column_stack(
         [one for name, one in answers.items() if not any(other.startswith(f"{name}_") for other in classes)]
     )
+
+
+def conda_program(name, *packages):
+    """From conda-forge, installed once in a folder of its own below ~/.cache/rowmill."""
+    folder = Path.home() / ".cache" / "rowmill" / "-".join(packages).replace("=", "-")
+    if not (folder / "ready").exists():
+        subprocess.run(
+            [program("micromamba"), "create", "-qy", "-p", folder, "-c", "conda-forge", *packages], check=True
+        )
+        (folder / "ready").touch()
+    return folder / "bin" / name

@@ -12,7 +12,7 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from ..formats.document import Document
 from ..system import files
-from ..system.devices import load_cuda_solver
+from ..system.devices import prepare_cuda
 from ..system.errors import ConfigError, GateError
 from ..system.options import Options
 from . import properties
@@ -108,7 +108,7 @@ class StepExecutor(base_executor.BaseExecutor):
         beam_args = list(getattr(self._context, "beam_pipeline_args", None) or ())
         call = Call(_single(input_dict), _single(output_dict), exec_properties, beam_args)
         files.configure(call.beam_args)
-        load_cuda_solver()  # Any step may be the first to use TensorFlow in the process that later trains.
+        prepare_cuda()  # Any step may be the first to use TensorFlow in the process that later trains.
         self.run(call)
         for key, artifact in call.outputs.items():
             manifest = Manifest.of(artifact.uri, call.hashes.get(key, {}))

@@ -14,6 +14,7 @@ from ..formats.preprocessing import Preprocessing
 from ..records.features import Feature
 from ..records.rows import Rows, Slots
 from ..system import files
+from ..system.devices import prepare_cuda
 from ..system.errors import DataError
 from ..system.links import literal
 from .lists import in_parts, spelled, stored_items, text_tensor
@@ -25,6 +26,7 @@ _opening = threading.Lock()
 
 class ServedModel:
     def __init__(self, folder: str) -> None:
+        prepare_cuda()
         if not files.exists(os.path.join(folder, "saved_model.pb")):
             raise DataError(f"{folder} is gone. Run the pipeline again to rebuild it.")
         self.fitted = Preprocessing.load(os.path.join(folder, "assets.extra"))

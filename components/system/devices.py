@@ -13,12 +13,13 @@ def cores() -> int:
 
 
 @functools.cache
-def load_cuda_solver() -> None:
-    """Call it before TensorFlow's first operation, which settles the devices for good.
+def prepare_cuda() -> None:
+    """Call it before TensorFlow's first operation, which settles the devices for good, and would take all their memory.
 
     TensorFlow 2.21 does not look in the folder where its own extra installs cuSOLVER, and without it ignores every GPU.
     A library that is already loaded is found by its name.
     """
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     with contextlib.suppress(metadata.PackageNotFoundError, OSError):
         for file in metadata.files("nvidia-cusolver-cu12") or ():
             if file.name.startswith("libcusolver.so."):

@@ -13,6 +13,7 @@ import functools
 import glob
 import hashlib
 import importlib.util
+import io
 import math
 import os
 import re
@@ -24,8 +25,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, TypeVar
 
 from . import locks
+from .downloads import Download
 from .errors import ConfigError, MachineError
 from .private.beam_parts import allow_empty_upload, has_file_system_options
+from .private.bucket_parts import remote, sharing_a_client
 from .wording import amount
 
 Item = TypeVar("Item")
@@ -65,7 +68,7 @@ def _system(url: str) -> Any:
     if _settings or not has_file_system_options():
         FileSystems.set_options(_options(tuple(_settings)))
     try:
-        return FileSystems.get_filesystem(url)
+        return sharing_a_client(FileSystems.get_filesystem(url))
     except ValueError:
         raise ConfigError(
             f"{url}: Beam has no file system for {url.partition('://')[0]}:// here. Give a local path, or install "
@@ -89,6 +92,8 @@ def reader(path: str) -> BinaryIO:
     if is_local(path):
         return open(path, "rb")
     with _present(path) as system:
+        if path.startswith(("gs://", "s3://")):
+            return io.BufferedReader(Download(remote(system, path)))
         return system.open(path, compression_type="uncompressed")
 
 
@@ -121,7 +126,9 @@ def copy(source: str, target: str) -> None:
 def link(source: str, target: str) -> None:
     """A copy of a file that is never written to again. It takes no space on a disk that has hard links."""
     if not is_local(target):
-        _system(target).copy([source], [target])
+        for *_, error in _system(target).copy([source], [target]) or ():  # For S3, Beam returns its errors.
+            if error:
+                raise error
         return
     os.makedirs(os.path.dirname(target), exist_ok=True)
     try:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .devices import load_cuda_solver
+from .devices import prepare_cuda
 from .errors import ConfigError
 
 
@@ -10,7 +10,7 @@ def physical_gpus() -> list[Any]:
     """Listing them takes none of their memory."""
     import tensorflow as tf
 
-    load_cuda_solver()
+    prepare_cuda()
     return tf.config.list_physical_devices("GPU")
 
 

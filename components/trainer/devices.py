@@ -1,6 +1,5 @@
 """Chooses the devices to train on."""
 
-import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,9 +22,8 @@ def choose_devices(wanted: str) -> Devices:
     """All the devices of the wanted kind. Several hold mirrored copies of the model and share each batch."""
     check_device(wanted)
     gpus = tf.config.get_visible_devices("GPU")
-    for gpu in gpus:
-        with contextlib.suppress(RuntimeError, ValueError):  # A program that has used its GPUs has made this choice.
-            tf.config.experimental.set_memory_growth(gpu, True)
+    # A recent GPU would multiply float32s with 10 bits, too few even for the indices that some layers compute.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
     kind = "GPU" if gpus and wanted != "cpu" else "CPU"
     names = [device.name for device in tf.config.list_logical_devices(kind)]
     card = tf.config.experimental.get_device_details(gpus[0]).get("device_name") if kind == "GPU" else None

@@ -76,6 +76,7 @@ def _raw_schema(folder: str, fitted: Preprocessing) -> Any:
         own = schema.feature.add()
         own.CopyFrom(given[feature.name])
         own.ClearField("domain_info")
+        own.ClearField("lifecycle_stage")  # TFDV retires a feature that one split lacks, and TFT would then drop it.
         own.type = FEATURE_TYPES[feature.kind]
         if fitted.is_stored_list(feature):
             own.ClearField("shape_type")

@@ -28,6 +28,12 @@ spec:
         # Kubeflow's pipeline pods have no Istio sidecar, and one here would turn them away.
         sidecar.istio.io/inject: "false"
     spec:
+      securityContext: # 999 is the image's own user, mysql.
+        runAsNonRoot: true
+        runAsUser: 999
+        runAsGroup: 999
+        fsGroup: 999
+        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: mariadb
           image: mariadb:10.11
@@ -45,6 +51,9 @@ spec:
             tcpSocket: {port: 3306}
           resources:
             requests: {cpu: 250m, memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /var/lib/mysql}
   volumeClaimTemplates:

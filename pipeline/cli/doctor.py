@@ -1,23 +1,49 @@
 """`rowmill doctor`."""
 
+import math
+import os
+from typing import Annotated, Any
+
+from typer import Option
+
 from ...components.system.wording import amount
 from .flags import Flags, Result, command
 
 
-@command("root", "verbose", logs=True)
-def doctor(flags: Flags) -> Result:
-    """Shows versions and GPUs, and what to mend."""
+@command("config", "overrides", "root", "verbose", logs=True)
+def doctor(
+    flags: Flags,
+    train: Annotated[bool, Option("--train", help="Trains briefly on the GPU and the CPU, and compares them.")] = False,
+) -> Result:
+    """Shows versions and GPUs, and what to mend. With --config, checks that config's store, root, data and runner."""
     from ..commands.doctor import examine
     from ..store.root import default_root
 
-    found = examine(default_root(flags.root))
-    facts = {
-        "python": f"{found['python']} on {found['system']}",
-        **{package: version or "not installed" for package, version in found["versions"].items()},
-        "cores": found["cores"],
-        "GPUs": ", ".join(found["gpus"]) or "none, so training uses the CPU",
-        "root": found["root"] + ("" if found["free_bytes"] is None else f" ({amount(found['free_bytes'])} free)"),
-    }
+    config = flags.stated()
+    root = default_root(flags.root or os.environ.get("ROWMILL_ROOT") or (config.kubeflow.root if config else None))
+    found: dict[str, Any] = {**examine(root), "checks": [], "trials": []}
+    facts = [
+        ("python", f"{found['python']} on {found['system']}"),
+        *((package, version or "not installed") for package, version in found["versions"].items()),
+        ("cores", found["cores"]),
+        ("GPUs", ", ".join(found["gpus"]) or "none, so training uses the CPU"),
+        ("root", root + ("" if found["free_bytes"] is None else f" ({amount(found['free_bytes'])} free)")),
+    ]
+    if config:
+        from ..commands.deployment import check_deployment
+
+        found["checks"] = checks = check_deployment(config, root)
+        facts += [(f"check of the {one['name']}", one["text"] if one["ok"] else "fails") for one in checks]
+        found["problems"] += [one["text"] for one in checks if not one["ok"]]
+    if train:
+        from ..commands.trial_run import disagreements, train_briefly
+
+        found["trials"] = trials = train_briefly()
+        for one in trials:
+            facts.append(
+                (f"on {one['device']} ", f"loss {one['loss'] or math.nan:.4f}, {one['rows_per_second']:,.0f} rows/s")
+            )
+        found["problems"] += disagreements(trials)
+    found["ok"] = not found["problems"]
     verdict = [f"problem: {problem}" for problem in found["problems"]] or ["Nothing to mend."]
-    lines = [*(f"{name:<28}{text}" for name, text in facts.items()), "", *verdict]
-    return Result(found, lines, 0 if found["ok"] else 1)
+    return Result(found, [*(f"{name:<28}{text}" for name, text in facts), "", *verdict], 0 if found["ok"] else 1)

@@ -41,7 +41,7 @@ Label = Annotated[list[str] | None, flag("--label", "COLUMN", "The column to pre
 TaskFlag = Annotated[Task | None, Option("--task", help="Settles the task, which is otherwise inferred.")]
 _SHARED = {  # By the name of the field of `Flags`.
     "name": flag("--name", "NAME", "Whose runs RUN is among, if the root has several names."),
-    "config": flag("--config", "FILE", "A config that names the store, in `metadata`."),
+    "config": flag("--config", "FILE", "A config, whose `metadata` names the store."),
     "overrides": flag("--set", "KEY=VALUE", "Overrides a config key; the value is YAML."),
     "root": flag("--root", "DIR", "Where runs are kept. Default: $ROWMILL_ROOT, or ./rowmill-runs."),
     "as_json": Option("--json", help="Prints one JSON document on standard output."),

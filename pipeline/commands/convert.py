@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from ...components.example_gen.step import Request, convert
 from ...components.formats.examples import REJECTS
 from ...components.formats.schema import SCHEMA
-from ...components.system import events, files
+from ...components.system import downloads, events, files
 from ..config.sections import Config
 
 _UNUSED_MODULES = (
@@ -55,7 +55,7 @@ def skip_unused_imports(config: Config, folder: str) -> None:
 def convert_table(config: Config, folder: str) -> Converted:
     split = config.split if "split" in config.model_fields_set else None
     folder = files.absolute(folder)
-    with events.gathered_notes() as notes:
+    with events.gathered_notes() as notes, downloads.only_once():
         table = convert(Request(config.data, split, tuple(config.features.exclude)), folder, config.beam.arguments())
     written = {"schema": SCHEMA, **({"rejects": REJECTS} if table.rejected_rows else {})}
     return {

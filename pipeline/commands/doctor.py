@@ -10,7 +10,7 @@ import sys
 from typing_extensions import TypedDict
 
 from ...components.system import files
-from ...components.system.devices import cores, load_cuda_solver
+from ...components.system.devices import cores, prepare_cuda
 from ...components.system.gpus import physical_gpus
 from ...components.system.private.messages import needs_later_glibc
 from ..running.provenance import PACKAGES, version
@@ -62,7 +62,7 @@ class Examined(TypedDict):
 
 def examine(root: str) -> Examined:
     problems, gpus = [], []
-    load_cuda_solver()
+    prepare_cuda()
     for module in _MODULES:
         try:
             importlib.import_module(module)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ...components.models.answering import output_names
 from ...components.models.reasons import explainer_of
 from ...components.models.served import ServedModel
-from ...components.system import events
+from ...components.system import downloads, events
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import counted
 from ...components.tables.options import ReadOptions
@@ -69,6 +69,7 @@ def predict_file(
     if explain:
         events.note(explainer_of(model).caption)
     with (
+        downloads.only_once(),
         output.writer(output_names(model.fitted.labels, answers.reasons), keep) as (file, scratch),
         output.table(file, answers.names, len(keep)) as written,
     ):

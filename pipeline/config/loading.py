@@ -13,6 +13,7 @@ from ...components.system.errors import ConfigError
 from ...components.system.wording import amount
 from ...components.tables.query.options import SQLITE
 from .checking import check_config
+from .metadata import TLS_FILES
 from .sections import Config
 from .settings import Settings
 from .steps import FUNCTIONS
@@ -172,7 +173,8 @@ def _anchor(document: Settings, base: str) -> None:
         # As in SQLAlchemy, an absolute path makes four slashes. Other tools write it with three.
         is_absolute = not os.path.exists(anchored(file)) and os.path.isfile(f"/{file}")
         data["database"] = SQLITE + anchored(f"/{file}" if is_absolute else file)
-    for name, key in (one.split(".") for one in (*FUNCTIONS, "evaluate.pinned_schema", "export.path", "metadata.path")):
+    paths = *FUNCTIONS, *TLS_FILES, "evaluate.pinned_schema", "export.path", "metadata.path"
+    for name, key in (one.split(".") for one in paths):
         given = section(name).get(key)
         if given and (f"{name}.{key}" not in FUNCTIONS or re.search(r"\.py(:\w+)?$", str(given))):
             section(name)[key] = anchored(given)

@@ -8,6 +8,7 @@ from ...components.system.options import Options
 from .settings import Settings
 
 PASSWORD_VARIABLE = "ROWMILL_METADATA_PASSWORD"
+TLS_FILES = ("metadata.tls_ca", "metadata.tls_cert", "metadata.tls_key")
 
 
 class MetadataOptions(Options):
@@ -18,6 +19,10 @@ class MetadataOptions(Options):
     port: int = Field(3306, ge=1, le=65_535, description="The server's port.")
     database: str = Field("rowmill", pattern=r"^\w{1,63}$", description="It is created if the user may do that.")
     user: str = Field("rowmill", description="The account on the server.")
+    tls: bool | None = Field(None, description="Encrypt the connection, if the server can. Any `tls_` key implies it.")
+    tls_ca: str | None = Field(None, description="The certificate of an authority that must have signed the server's.")
+    tls_cert: str | None = Field(None, description="The client's certificate, if the server asks for one.")
+    tls_key: str | None = Field(None, description="That certificate's key.")
     path: str | None = Field(None, description="A SQLite file outside the root, as a root that is a URL needs.")
 
     @model_validator(mode="before")
@@ -31,6 +36,8 @@ class MetadataOptions(Options):
     def _server_or_file(self) -> "MetadataOptions":
         if self.host and self.path:
             raise ValueError("set host or path, not both")
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise ValueError("set both tls_cert and tls_key, or neither")
         return self
 
     @property

@@ -8,6 +8,7 @@ from ...components.system import files
 from ...components.system.errors import ConfigError
 from ...components.system.outputs import Sealed
 from ...components.system.wording import listing, nearest
+from ..config.metadata import TLS_FILES
 from ..config.sections import Config
 from ..config.settings import value_at
 from ..config.steps import START_FROM, STEPS
@@ -56,7 +57,7 @@ def check_parameters(config: Config) -> None:
     cluster, document = config.kubeflow, config.model_dump(mode="json")
     if not config.data.path and not config.split.files and not config.data.query:
         raise ConfigError("data.path is not set. Give a file, a folder or a glob on one of kubeflow.volumes.")
-    paths = {key: value_at(document, key) for key in ("kubeflow.root", "data.path", "export.path")}
+    paths = {key: value_at(document, key) for key in ("kubeflow.root", "data.path", "export.path", *TLS_FILES)}
     paths |= config.data.query_paths
     for name, path in config.split.files.items():
         paths[f"split.files.{name}"] = os.path.join(config.data.path or "", path)

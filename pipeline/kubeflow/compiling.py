@@ -1,6 +1,19 @@
 """Writes the graph as a Kubeflow pipeline: a lightweight Python component for each TFX node, one after another.
 
 They run in a row because a gate's refusal must keep every later step from running, as it does locally.
+
+What this assumes of the backend was read in kubeflow/pipelines 2.17.0, below backend/src/:
+
+- `{{$.pipeline_job_uuid}}` becomes the run's id only as a whole parameter, and each run of a schedule has its own:
+  v2/driver/resolve.go, crd/controller/scheduledworkflow/util/scheduled_workflow.go.
+- A task is cached only if `enableCache` is set: v2/driver/cache.go.
+- Volumes, secrets and node selectors come from the platform spec, and resources from the container's:
+  v2/driver/k8s.go, v2/driver/driver.go.
+- A task's inputs are one argument of its command. A failed task's outputs are not uploaded, which is why Summary has
+  them: v2/component/launcher_v2.go.
+- An exit task becomes Argo's exit hook: v2/compiler/argocompiler/dag.go.
+- `backoffMaxDuration` goes to Argo as it is, and no retry policy is set, so Argo's default holds:
+  v2/compiler/argocompiler/container.go, and the manifests' workflow-controller-configmap-patch.yaml.
 """
 
 import inspect
@@ -9,6 +22,7 @@ import os
 import re
 from typing import Any, NamedTuple
 
+from google.protobuf import json_format
 from kfp import compiler, dsl, kubernetes
 from typing_extensions import TypedDict
 
@@ -27,7 +41,9 @@ from .task import Plan
 _LIGHT: dict[str, Any] = {"cpu": 0.5, "memory": "2Gi"}  # For the tasks that only talk to the store.
 # Argo starts no retry later than this after a step's first attempt, and kfp would cap it at an hour.
 _RETRY_WINDOW_SECONDS = 30 * 24 * 3600
-_MOST_INPUT_BYTES = 100_000  # A task gets all its inputs as one argument, and Linux refuses one above 128 KiB.
+# The backend passes a whole DAG, with all its tasks' inputs, as one argument, and Linux refuses one of 128 KiB.
+_MOST_ARGUMENT_BYTES = 125_000
+_MOST_PLAIN_BYTES = 10_000  # Of a plan that stays readable in the YAML.
 
 
 class Draft(NamedTuple):
@@ -73,11 +89,10 @@ def draft_pipeline(config: Config, project: str) -> Draft:
 
     order = list((built := build_graph(config, Store("root", config.metadata.stated))).nodes)
     check_nodes(config, order)
-    plan = _inert(json.loads(Plan(config=document, nodes=order, git=provenance.git_state(project)).text()))
-    if len(json.dumps([plan, _inert(attached)])) > _MOST_INPUT_BYTES:
-        key = max(attached, key=lambda key: len(attached[key]["content"]), default="")
-        remedy = f"Put the file of {key} on a volume, and name it there." if key else "Shorten the config."
-        raise ConfigError(f"The config and its files are too large for the command line of a task. {remedy}")
+    whole = Plan(config=document, nodes=order, git=provenance.git_state(project))
+    plan = whole.packed() if len(whole.text()) > _MOST_PLAIN_BYTES else _inert(json.loads(whole.text()))
+    whereabouts = {"metadata": config.metadata.stated, "kubeflow": {"root": config.kubeflow.root}}
+    brief = _inert(json.loads(Plan(config=whereabouts | {"beam": {"args": config.beam.args}}).text()))
 
     # kfp copies the default into a comment as it is, and runners expand it. With none, the tasks take the plan's path.
     path = config.data.path or ""
@@ -85,12 +100,12 @@ def draft_pipeline(config: Config, project: str) -> Draft:
 
     def graph(data: str = default, overrides: list = []) -> None:  # noqa: B006
         run_id = dsl.PIPELINE_JOB_ID_PLACEHOLDER  # The backend fills it in only where it is a whole parameter.
-        with dsl.ExitHandler(_task(rowmill_summary, "Summary", config, False, plan=plan, run_id=run_id), name="Steps"):
-            given = {"plan": plan, "run_id": run_id, "data": data, "overrides": overrides}
+        with dsl.ExitHandler(_task(rowmill_summary, "Summary", config, False, plan=brief, run_id=run_id), name="Steps"):
+            given = {"run_id": run_id, "data": data, "overrides": overrides}
             earlier: list[Any] = []
-            for node in order:  # The first puts the files in the run's record, where the others find them.
-                shipped = "{}" if earlier else _inert(attached)
-                task = _task(rowmill_node, node, config, built.is_step(node), node=node, attached=shipped, **given)
+            for node in order:  # The first leaves the plan and the files in the run, where the others find them.
+                own = {"plan": brief, "attached": "{}"} if earlier else {"plan": plan, "attached": _inert(attached)}
+                task = _task(rowmill_node, node, config, built.is_step(node), node=node, **own, **given)
                 earlier = [task.after(*earlier)]
 
     name = re.sub(r"[^a-z0-9]+", "-", f"rowmill-{config.history}".lower()).strip("-")
@@ -99,9 +114,19 @@ def draft_pipeline(config: Config, project: str) -> Draft:
         for task in component.dag.tasks.values() if component.HasField("dag") else ():
             if task.HasField("retry_policy"):
                 task.retry_policy.backoff_max_duration.seconds = _RETRY_WINDOW_SECONDS
+    _check_size(pipeline.pipeline_spec, attached)
     with files.temporary() as folder:
         compiler.Compiler().compile(pipeline, written := os.path.join(folder, "pipeline.yaml"))
         return Draft(files.read(written), name, order)
+
+
+def _check_size(spec: Any, attached: dict[str, Attachment]) -> None:
+    parts = (json_format.MessageToDict(part) for part in (spec.root, *spec.components.values()))
+    if (size := max(len(json.dumps(part, separators=(",", ":"))) for part in parts)) > _MOST_ARGUMENT_BYTES:
+        key = max(attached, key=lambda key: len(attached[key]["content"]), default="")
+        remedy = f"Put the file of {key} on a volume, and name it there." if key else "Shorten the config."
+        problem = f"The config and its files make a command line of {size:,} bytes, and {_MOST_ARGUMENT_BYTES:,} fit."
+        raise ConfigError(f"{problem} {remedy}")
 
 
 def _attached(config: Config, document: Settings) -> dict[str, Attachment]:

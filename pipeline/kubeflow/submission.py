@@ -20,6 +20,7 @@ from ..store.record import now
 from .compiling import compile_pipeline
 
 _ENDED = ("SUCCEEDED", "FAILED", "SKIPPED", "CANCELED")
+_LEAST_SERVER = 2, 15
 _POLL_SECONDS = 5.0
 _MISSES = 24  # Polls in a row that may fail, as while the server restarts.
 
@@ -42,10 +43,11 @@ def submit_pipeline(config: Config, wanted: Submission, project: str = ".") -> d
     with files.temporary() as folder:
         compile_pipeline(config, path := os.path.join(folder, "pipeline.yaml"), project)
         with _explained(host):
-            is_multi_user = _is_multi_user(host, wanted.token)
+            health = _health(host, wanted.token)
+            _check_version(host, str(health.get("tag_name")))
             client = kfp.Client(host=host, existing_token=wanted.token, namespace=namespace or "kubeflow")
             namespace = namespace or client.get_user_namespace() or None
-            if is_multi_user and not namespace:
+            if health.get("multi_user") and not namespace:
                 raise ConfigError(f"{host} has a namespace for each user. Give yours with --namespace.")
             experiment = client.create_experiment(cluster.experiment or config.history, namespace=namespace)
             found = {"experiment_id": experiment.experiment_id, "namespace": namespace}
@@ -73,10 +75,10 @@ def _cron(wanted: Submission) -> str | None:
         return wanted.cron
     if len(wanted.cron.split()) != 5:
         raise ConfigError(f"--cron {wanted.cron!r} should have five fields, such as '0 3 * * *', or be like @daily.")
-    return f"0 {wanted.cron}"  # Kubeflow's first field is the second: it would run '0 3 * * *' every hour.
+    return f"0 {wanted.cron}"  # Kubeflow's first field is the second (apiserver/server/api_converter.go).
 
 
-def _is_multi_user(host: str, token: str | None) -> bool:
+def _health(host: str, token: str | None) -> dict[str, Any]:
     """kfp's client asks too, but with no time limit, and five times over whatever the answer is."""
     settings = kfp_server_api.Configuration(host=host)
     if token:
@@ -84,11 +86,20 @@ def _is_multi_user(host: str, token: str | None) -> bool:
     api = kfp_server_api.HealthzServiceApi(kfp_server_api.ApiClient(settings))
     answer = api.healthz_service_get_healthz(_request_timeout=20, _preload_content=False)
     try:
-        return bool(json.loads(answer.data).get("multi_user"))
+        return dict(json.loads(answer.data).items())
     except (ValueError, AttributeError):
         raise ConfigError(
             f"{host} answers with a page, such as one to log in, and not as Kubeflow does. Check --host and --token."
         ) from None
+
+
+def _check_version(host: str, tag: str) -> None:
+    """Earlier servers may refuse the fields with which our kfp names secrets. A vendor's may have them all the same."""
+    least = "Rowmill needs Kubeflow Pipelines {}.{} or later".format(*_LEAST_SERVER)
+    if not (found := re.match(r"v?(\d+)\.(\d+)", tag)):
+        events.note(f"{host} does not say its version. {least}.")
+    elif (int(found[1]), int(found[2])) < _LEAST_SERVER:
+        events.warn(f"{host} has version {found[0]}, and may refuse the pipeline or start no pod. {least}.")
 
 
 def _ended(client: Any, run_id: str) -> Any:

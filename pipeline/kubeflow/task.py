@@ -1,9 +1,11 @@
 """What runs in a pod. A compiled pipeline calls `run_task` and `summarize`, so their arguments are a stored format."""
 
+import base64
 import html
 import json
 import math
 import signal
+import zlib
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -21,7 +23,7 @@ from ..display.runs import run_summary, show_lines
 from ..display.screen import Screen
 from ..running import attachments, lifecycle, provenance
 from ..store import liveness, runs
-from ..store.record import Git
+from ..store.record import Git, Run
 from ..store.root import Store
 from .checks import check_parameters
 
@@ -29,23 +31,33 @@ _PATIENCE = 24 * 3600  # The next pod may wait this long for a node before the r
 
 
 class Plan(Document):
-    """What a compiled pipeline tells each of its tasks."""
+    """What a compiled pipeline tells its tasks. The first gets it whole, and leaves it in the run's folder."""
+
+    FILE = "plan.json"
 
     config: Settings
-    nodes: list[str]  # In the order in which they run.
-    git: Git
+    nodes: list[str] = []  # In the order in which they run. Without any, the config only says where the store is.
+    git: Git = Git()
+
+    def packed(self) -> str:
+        """In letters that no runner would expand."""
+        return base64.b32encode(zlib.compress(self.text().encode(), 9)).decode()
 
 
 def run_task(node: str, plan: str, attached: str, run_id: str, data: str, overrides: list[str]) -> None:
     """Launches one node. The first starts the run's record, and the last ends it. Any may be repeated."""
     with _as_task() as screen, files.temporary() as scratch:
         planned, store = _opened(plan)
+        run = runs.stored_run(run_id, store)
+        if not planned.nodes:
+            planned = Plan.load(_begun(run, run_id).folder)
         stated = _with_parameters(planned.config, data, overrides)
-        if not (run := runs.stored_run(run_id, store)):
+        if not run:
             unchanged = {key for key in READERS if value_at(stated.stated, key) == value_at(planned.config, key)}
             shipped = {key: file for key, file in json.loads(attached).items() if key in unchanged}
             stated = lifecycle.with_start_resolved(stated, store)
             run = lifecycle.new_run(stated, store, run_id, shipped, orchestrator="kubeflow", git=planned.git)
+            planned.save(run.folder)
         with diverted(run.paths["log"]), lifecycle.attending(run, store, _PATIENCE):
             from ..running.nodes import Nodes
 
@@ -69,8 +81,7 @@ def summarize(plan: str, run_id: str, metrics: Any, report: str) -> None:
     """Runs last, whatever has happened: ends the record if a pod died, and fills Kubeflow's outputs."""
     with _as_task() as screen:
         _, store = _opened(plan)
-        if not (run := runs.stored_run(run_id, store)):
-            raise MachineError(f"Run {run_id} never began. The first task's log says why.")
+        run = _begun(runs.stored_run(run_id, store), run_id)
         if run.status == "running":
             where = f"The pod of {run.unfinished_step}" if run.unfinished_step else "A pod"
             lifecycle.finish(run, store, MachineError(f"{where} died or never started. It may have run out of memory."))
@@ -85,13 +96,19 @@ def summarize(plan: str, run_id: str, metrics: Any, report: str) -> None:
         screen.result(None, lines)
 
 
+def _begun(run: Run | None, run_id: str) -> Run:
+    if not run:
+        raise MachineError(f"Run {run_id} never began. The first task's log says why.")
+    return run
+
+
 def _as_task() -> AbstractContextManager[Screen]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So Kubernetes evicts a pod.
     return on_screen(as_json=False)
 
 
 def _opened(plan: str) -> tuple[Plan, Store]:
-    planned = Plan.parse(plan, "The compiled pipeline")
+    planned = Plan.parse(plan if "{" in plan else zlib.decompress(base64.b32decode(plan)), "The compiled pipeline")
     config = check_config(planned.config)
     files.configure(config.beam.args)
     return planned, Store(config.kubeflow.root, config.metadata.model_dump(exclude_none=True))

@@ -1,11 +1,12 @@
 """Runs the graph's nodes one at a time, and keeps the run's record up to date. Importing this loads TFX."""
 
+import contextlib
 import re
 import time
 
 import tensorflow as tf
 
-from ...components.system import events, files, links
+from ...components.system import downloads, events, files, links
 from ...components.system.errors import ConfigError
 from ...components.system.private.tfx_parts import compile_for_run
 from ..config.sections import Config
@@ -49,7 +50,8 @@ class Nodes:
         runs.save_run(run, store)
         events.emit(events.StepStarted(name))
         began = time.perf_counter()
-        with events.gathered_notes() as notes, preflight.checked(name, self._config, run, self.order):
+        keeping = downloads.only_once() if name == "ExampleGen" else contextlib.nullcontext()
+        with events.gathered_notes() as notes, preflight.checked(name, self._config, run, self.order), keeping:
             execution = launch_node(self._compiled, name, run, store)
         run.unfinished_step, seconds = "", round(time.perf_counter() - began, 3)
         if not execution:

@@ -57,7 +57,7 @@ def _renewed(path: str, seconds: float) -> Iterator[None]:
 
     def keep_renewing() -> None:
         while not finished.wait(_RENEWAL_SECONDS):
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(Exception):  # Each cloud has its own errors, and the next renewal may pass.
                 renew()
 
     renew()

@@ -15,8 +15,8 @@ from ...components.formats.document import Document
 from ...components.system import files
 from ...components.system.errors import ConfigError, MachineError
 from ...components.system.private.messages import is_store_busy
-from ..config.metadata import PASSWORD_VARIABLE
 from ..config.settings import Settings
+from . import server
 
 SQLITE = "metadata.sqlite"
 _OWN = "own"
@@ -91,10 +91,7 @@ class Store:
             config.sqlite.filename_uri = self._file
             config.sqlite.connection_mode = config.sqlite.READWRITE_OPENCREATE
         else:
-            config.mysql.host, config.mysql.port = self.metadata["host"], self.metadata.get("port", 3306)
-            config.mysql.database = self.metadata.get("database", "rowmill")
-            config.mysql.user = self.metadata.get("user", "rowmill")
-            config.mysql.password = os.environ.get(PASSWORD_VARIABLE, "")
+            config.mysql.CopyFrom(server.settings(self.metadata))
         return config
 
     @property
@@ -123,11 +120,7 @@ class Store:
         reason = " ".join(error.split())[:200]
         if self._file:
             return f"{self._file} does not open as ML Metadata: {reason}. Check the disk and the file's permissions."
-        server = self.connection_config().mysql
-        return (
-            f"The store {server.user}@{server.host}:{server.port}/{server.database} does not open: {reason}. Check the "
-            f"metadata section and ${PASSWORD_VARIABLE}. On MySQL 8 the user needs mysql_native_password."
-        )
+        return server.why_closed(self.connection_config().mysql, reason)
 
     def context(self, kind: str, name: str) -> Any:
         """The stored context of this type and name, or a new one, which has no `id` until it is put."""

@@ -6,10 +6,13 @@ import subprocess
 import sys
 
 import pytest
+import tensorflow as tf
 
 from rowmill import pipeline
+from rowmill.components.models.served import ServedModel
 from rowmill.components.system import devices
 from rowmill.components.system.gpus import physical_gpus
+from rowmill.components.trainer.devices import choose_devices
 from steps import Steps
 from support import PENGUINS, rowmill, rowmill_here, write
 
@@ -28,9 +31,9 @@ from rowmill.components.trainer.options import ModelOptions, TrainOptions
 from rowmill.components.trainer.step import train
 config = json.loads(sys.argv[1])
 for size in (40, 39):
-    options = TrainOptions(**config["train"] | {"deterministic": True, "batch_size": size})
+    options = TrainOptions(**config["train"] | {"deterministic": True, "batch_size": size, "xla": size == 39})
     done = train("blocks", "graph", f"model-{size}", f"run-{size}", ModelOptions(**config["model"]), options)
-    print(json.dumps([done.device, done.metrics["test"]["loss"]]))
+    print(json.dumps([done.device, done.metrics["test"]["loss"], done.xla]))
 """
 
 
@@ -45,8 +48,8 @@ def test_two_logical_devices_train_the_same_model_as_one(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
     even, uneven = map(json.loads, done.stdout.splitlines())
-    assert even == ["2 × CPU", pytest.approx(alone.score("test")[0]["loss"], rel=1e-3)]
-    assert uneven[0] == "2 × CPU" and uneven[1] < 0.1
+    assert even == ["2 × CPU", pytest.approx(alone.score("test")[0]["loss"], rel=1e-3), False]
+    assert uneven[0] == "2 × CPU" and uneven[1] < 0.1 and not uneven[2] and "train.xla is ignored" in done.stderr
 
 
 @pytest.mark.slow
@@ -58,13 +61,29 @@ def test_mixed_precision_and_xla(tmp_path):
     assert run.metrics["test"]["loss"] == pytest.approx(plain.metrics["test"]["loss"], abs=0.02)
 
 
+def test_training_turns_tf32_off():
+    tf.config.experimental.enable_tensor_float_32_execution(True)
+    choose_devices("auto")
+    assert not tf.config.experimental.tensor_float_32_execution_enabled()
+
+
+@pytest.mark.parametrize(("given", "wanted"), [(None, "true"), ("false", "false")])
+def test_a_served_model_takes_gpu_memory_as_it_needs_it_unless_told_otherwise(messy, monkeypatch, given, wanted):
+    monkeypatch.setenv(name := "TF_FORCE_GPU_ALLOW_GROWTH", given or "")
+    if not given:
+        monkeypatch.delenv(name)
+    devices.prepare_cuda.cache_clear()
+    ServedModel(messy.run.paths["model"])
+    assert os.environ[name] == wanted
+
+
 def test_the_solver_that_the_gpu_extra_installs_is_found_by_its_name(tmp_path):
     (library := tmp_path / "nvidia" / "cusolver" / "lib" / "libcusolver.so.0").parent.mkdir(parents=True)
     subprocess.run(["g++", "-shared", f"-Wl,-soname,{library.name}", "-xc++", os.devnull, "-o", library], check=True)
     about = tmp_path / "nvidia_cusolver_cu12-1.dist-info"
     write(about / "METADATA", "Name: nvidia-cusolver-cu12\nVersion: 1\n")
     write(about / "RECORD", f"{library.relative_to(tmp_path)},,\n")
-    for first, status in (("pass", 1), ("devices.load_cuda_solver()", 0)):
+    for first, status in (("pass", 1), ("devices.prepare_cuda()", 0)):
         code = f"import ctypes, {devices.__name__} as devices; {first}; ctypes.CDLL({library.name!r})"
         assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True).returncode == status
 

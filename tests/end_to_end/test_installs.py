@@ -92,6 +92,14 @@ def test_the_manuals_commands_work_as_typed(clone, environment):
     assert "weights.csv" in printed and printed.split()[-1] == "344"
 
 
+def test_the_tutorial_goes_from_a_csv_to_octave(tmp_path):
+    write(tmp_path / "clicks.csv", PENGUINS.read_text().replace("species", "clicked"))
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    run_as_typed("".join(examples("docs/tutorial.md", "sh")), tmp_path, os.environ | {"PATH": path})
+    (code,) = examples("docs/tutorial.md", "matlab")
+    assert call(program("octave"), "--quiet", "--eval", code, cwd=tmp_path).split() == ["100", "3"]
+
+
 def test_the_manuals_functions_train_a_model(tmp_path):
     own = write(tmp_path / "own.py", "".join(examples("docs/models.md", "python")))
     settings = [f"features.preprocessing_fn={own}", f"model={{function: {own}}}"]

@@ -1,5 +1,6 @@
 """The compiled pipeline: its YAML, and its execution by kfp.local, a process for each node, against MariaDB."""
 
+import hashlib
 import json
 import os
 import re
@@ -143,7 +144,8 @@ def test_the_manifests_make_what_the_example_names():
         return document
 
     texts = (path.read_text() for path in (REPOSITORY / "configs" / "kubernetes").iterdir())
-    made = {one["kind"]: check(one, f"V1{one['kind']}") for text in texts for one in yaml.safe_load_all(text)}
+    documents = [check(one, f"V1{one['kind']}") for text in texts for one in yaml.safe_load_all(text)]
+    made = {one.kind: one for one in documents if one.metadata.name != "rowmill-server"}
     config, (server,) = pipeline.load_config(EXAMPLE), made["StatefulSet"].spec.template.spec.containers
     variables = {one.name: one.value or one.value_from.secret_key_ref for one in server.env}
     assert list(config.kubeflow.volumes) == [made["PersistentVolumeClaim"].metadata.name]
@@ -163,9 +165,20 @@ def test_a_file_too_large_for_a_tasks_command_line_must_lie_on_the_volume(tmp_pa
         config = pipeline.load_config(EXAMPLE, [f"features.preprocessing_fn={path}"])
         return on_a_short_stack(compiling.compile_pipeline, config, str(tmp_path / "pipeline.yaml"))
 
-    said = refusal(compile_with, write(tmp_path / "own.py", CODE + "#" * 110_000))
+    said = refusal(compile_with, write(tmp_path / "own.py", CODE + "#" * 120_000))
     assert "Put the file of features.preprocessing_fn on a volume" in said
     assert Compiled(compile_with("/mnt/rowmill/own.py")["path"]).constants("ExampleGen")["attached"] == "{}"
+
+
+def test_a_config_of_2000_columns_is_sent_once_and_every_part_fits_an_argument(tmp_path):
+    columns = {f"{hashlib.md5(str(at).encode()).hexdigest()}_reading": "log" for at in range(2000)}
+    config = pipeline.load_config(EXAMPLE, [f"features.columns={json.dumps(columns)}"])
+    compiled = Compiled(on_a_short_stack(compiling.compile_pipeline, config, str(tmp_path / "pipeline.yaml"))["path"])
+    assert (
+        max(len(json_format.MessageToJson(part, indent=None)) for part in compiled.spec.components.values()) < 131_071
+    )
+    first, *later = (compiled.constants(name)["plan"] for name in (*NODES, "Summary"))
+    assert max(map(len, later)) < 500 < len(first)
 
 
 def test_what_only_a_later_kfp_can_say_is_compiled_or_refused(tmp_path):
@@ -391,6 +404,18 @@ def test_added_steps_are_tasks_whose_file_travels_in_the_yaml(mariadb, tmp_path,
     run = cluster.json("show", "latest")
     assert [step["name"] for step in run["steps"]][-4:] == ["SmallEnough", "Pusher", "FullStatistics", "StockValidator"]
     assert run["status"] == "succeeded" and list(Path(run["paths"]["StockValidator.anomalies"]).glob("*/SchemaDiff.pb"))
+
+
+@pytest.mark.slow
+def test_a_config_of_2000_columns_runs(mariadb, tmp_path, monkeypatch):
+    names = [f"reading_of_the_sensor_called_{hashlib.md5(str(at).encode()).hexdigest()[:8]}" for at in range(2000)]
+    sections = {"features": {"exclude": names}, "train": {"epochs": 2}}
+    cluster = Cluster(tmp_path, mariadb, monkeypatch, **sections)
+    header, *rows = PENGUINS.read_text().splitlines()
+    write(cluster.data, "\n".join([",".join([header, *names]), *(row + ",1" * 2000 for row in rows)]))
+    cluster.pipeline(data=str(cluster.data), overrides=[])
+    run = cluster.json("show", "latest")
+    assert run["status"] == "succeeded" and run["config"]["features"]["exclude"] == names
 
 
 @pytest.mark.slow

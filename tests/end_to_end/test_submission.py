@@ -12,6 +12,7 @@ import pytest
 from google.protobuf import json_format
 
 from rowmill import pipeline
+from rowmill.components.system import events
 from rowmill.pipeline import RowmillError
 from support import REPOSITORY, on_a_short_stack, refusal, rowmill
 
@@ -61,7 +62,7 @@ class StandIn(BaseHTTPRequestHandler):
         if self.headers.get("Authorization") != f"Bearer {TOKEN}":
             return self.refuse(401, "User identity is empty in the request header")
         if kind == "healthz":
-            return self.reply(200, api.V2beta1GetHealthzResponse(multi_user=True))
+            return self.reply(200, json.dumps({"multi_user": True, "tag_name": state.tag}).encode())  # As main.go does.
         if name:
             found = state.states.pop(0)
             if isinstance(found, int):
@@ -93,6 +94,7 @@ def server(monkeypatch):
         origin = f"http://127.0.0.1:{http.server_port}"
         made = {kind: [] for kind in KINDS}
         http.state = SimpleNamespace(origin=origin, host=f"{origin}/pipeline", made=made, states=[], faults={})
+        http.state.tag = "2.17.0"
         threading.Thread(target=http.serve_forever, args=[0.01]).start()
         yield http.state
         http.shutdown()
@@ -120,6 +122,16 @@ def test_a_run_carries_the_pipeline_and_joins_its_names_experiment(server):
         and "exec-trainer" in platform.platforms["kubernetes"].deployment_spec.executors
     )
     assert "enableCache" not in json.dumps(run.pipeline_spec)
+
+
+@pytest.mark.parametrize(
+    ("tag", "said"), [("2.15.0", ""), ("2.5.0", "has version 2.5, and may refuse"), ("unknown", "does not say")]
+)
+def test_an_early_server_is_named(server, tag, said):
+    server.tag = tag
+    with events.gathered_notes() as notes:
+        submit(server)
+    assert [said in note.text and "2.15 or later" in note.text for note in notes] == [True] * bool(said)
 
 
 def test_a_recurring_run_gets_kubeflows_six_fields_and_never_overlaps(server):

@@ -4,6 +4,7 @@ import pytest
 import tensorflow_data_validation as tfdv
 
 from rowmill.components.formats.blocks import Blocks
+from rowmill.components.formats.preprocessing import Preprocessing
 from rowmill.components.schema_gen.step import infer_schema
 from steps import Steps, with_warnings
 from support import refusal
@@ -69,3 +70,11 @@ def test_a_label_that_is_nearly_numbers_is_not_classified_in_silence(tmp_path, s
     text = "x,y\n" + "".join(f"{row},about {row % 20}\n" for row in range(200))
     _, warnings = with_warnings(Steps.on(tmp_path, text, *settings).fit)
     assert any("it looks like numbers" in warning for warning in warnings) == (not settings)
+
+
+def test_a_column_that_one_split_lacks_is_transformed(tmp_path):
+    lines = (f"{at},{at % 7 if at < 50 else ''},{'train' if at < 80 else 'test'},{at}.5\n" for at in range(100))
+    steps = Steps.on(tmp_path, "x,rare,part,y\n" + "".join(lines), "split={column: part}")
+    infer_schema(steps.statistics(), ["train", "test"], steps.path("examples"))
+    assert "DEPRECATED" in (tmp_path / "examples" / "schema.pbtxt").read_text()
+    assert "rare" in Preprocessing.load(steps.transform().path("graph")).used

@@ -1,0 +1,100 @@
+"""The clients behind Beam's file systems for GCS and S3.
+
+Beam builds one for each call, and its readers fetch 16 MiB for any read. The clients retry with backoff by themselves,
+but for an answer that breaks off.
+"""
+
+import copy
+import errno
+import functools
+import os
+import random
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..downloads import Remote
+
+_TRIES = 8
+
+
+def sharing_a_client(system: Any) -> Any:
+    if system.scheme() == "gs":
+        system._gcsIO = functools.partial(_gcs, system._pipeline_options, os.getpid())
+    elif system.scheme() == "s3":
+        _share_s3_clients()
+    return system
+
+
+def _hashable(options: Any) -> Any:
+    """A worker's are a dict."""
+    return tuple(sorted((key, repr(value)) for key, value in options.items())) if isinstance(options, dict) else options
+
+
+_clients: dict[Any, Any] = {}
+
+
+def _kept(key: Any, make: Callable[[], Any]) -> Any:
+    return _clients[key] if key in _clients else _clients.setdefault(key, make())
+
+
+def _gcs(options: Any, process: int) -> Any:
+    from apache_beam.io.gcp import gcsio
+
+    return _kept(("gs", _hashable(options), process), lambda: gcsio.GcsIO(pipeline_options=options))
+
+
+@functools.cache
+def _share_s3_clients() -> None:
+    """Beam's wrapper holds an open stream, so each caller gets a copy of it, around one client of boto3."""
+    from apache_beam.io.aws.clients.s3 import boto3_client
+
+    build = boto3_client.Client
+    boto3_client.Client = lambda options: copy.copy(
+        _kept(("s3", _hashable(options), os.getpid()), lambda: build(options))
+    )
+
+
+def remote(system: Any, url: str) -> Remote:
+    """An object of GCS or S3."""
+    bucket, _, name = url.partition("://")[2].partition("/")
+    return (_in_gcs if system.scheme() == "gs" else _in_s3)(system, url, bucket, name)
+
+
+def _in_gcs(system: Any, url: str, bucket: str, name: str) -> Remote:
+    if not (blob := system._gcsIO().client.bucket(bucket).get_blob(name)):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
+
+    def fetch(start: int, end: int) -> bytes:
+        return blob.download_as_bytes(start=start, end=end - 1, raw_download=True, checksum=None)
+
+    return Remote((url, blob.generation, blob.crc32c, blob.updated), blob.size, _whole(fetch, url))
+
+
+def _in_s3(system: Any, url: str, bucket: str, name: str) -> Remote:
+    from apache_beam.io.aws import s3io
+    from botocore.exceptions import BotoCoreError
+    from urllib3.exceptions import HTTPError
+
+    client = s3io.S3IO(options=system._options).client.client
+    head = client.head_object(Bucket=bucket, Key=name)
+
+    def fetch(start: int, end: int) -> bytes:
+        with client.get_object(Bucket=bucket, Key=name, Range=f"bytes={start}-{end - 1}")["Body"] as body:
+            try:
+                return body.read()
+            except (BotoCoreError, HTTPError):
+                return b""
+
+    return Remote((url, head["ETag"], head["LastModified"]), head["ContentLength"], _whole(fetch, url))
+
+
+def _whole(fetch: Callable[[int, int], bytes], url: str) -> Callable[[int, int], bytes]:
+    def retried(start: int, end: int) -> bytes:
+        for attempt in range(_TRIES):
+            if len(content := fetch(start, end)) == end - start:
+                return content
+            time.sleep(random.uniform(0, 0.1 * 2**attempt))
+        raise OSError(errno.EIO, "The download keeps breaking off", url)
+
+    return retried

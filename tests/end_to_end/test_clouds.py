@@ -1,0 +1,97 @@
+"""Data in SeaweedFS's S3 and in the GCS emulator, behind a proxy that fails now and then."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx
+import numpy as np
+import proxy
+import pytest
+
+import cluster
+from support import REPOSITORY, conda_program, program, rowmill
+
+pytestmark = pytest.mark.slow
+PLAIN = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "GOOGLE_"))}
+PLAIN |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+
+
+def installed(folder, *packages):
+    install = [program("uv"), "pip", "install", "-q", "--python", sys.executable, "--target", folder / "packages"]
+    subprocess.run([*install, *packages], check=True)
+    return {"PYTHONPATH": str(folder / "packages")}
+
+
+def s3(folder, port):
+    ports = [
+        f"-{part}.port{kind}={cluster.free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")
+    ]
+    command = [conda_program("weed", "seaweedfs=4.18"), "server", "-s3", "-ip=127.0.0.1", "-master.telemetry=false"]
+    command += [*ports, f"-s3.port={port}", f"-s3.port.grpc={cluster.free_port()}", "-s3.port.iceberg=0"]
+    pins = REPOSITORY / "constraints" / "python{}.{}.txt".format(*sys.version_info)
+    keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+    return (
+        [*command, f"-dir={folder}", "-master.volumeSizeLimitMB=256"],
+        {},
+        keys | installed(folder, "-c", pins, "boto3"),
+    )
+
+
+def gs(folder, port):
+    command = [sys.executable, "-m", "gcp_storage_emulator", "start", "--host=127.0.0.1", f"--port={port}"]
+    packages = installed(folder, "gcp-storage-emulator", "setuptools<80")
+    return [*command, "--in-memory", "--default-bucket=rows"], packages, {}
+
+
+@pytest.fixture(scope="module", params=[s3, gs])
+def cloud(request, tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("cloud"), cluster.free_port()
+    command, for_server, for_client = request.param(folder, port)
+    with cluster.serving(command, port, folder / "log", PLAIN | for_server), proxy.in_front_of(port) as front:
+        while request.param is s3 and httpx.put(f"{front.url}/rows", trust_env=False).is_server_error:
+            time.sleep(0.2)
+        environment = PLAIN | for_client | {"AWS_ENDPOINT_URL": front.url, "STORAGE_EMULATOR_HOST": front.url}
+        yield SimpleNamespace(url=f"{request.param.__name__}://rows", proxy=front, environment=environment)
+
+
+def with_files(cloud, code):
+    source = f"from rowmill.components.system import files; url = {cloud.url!r}; {code}"
+    done = subprocess.run([sys.executable, "-c", source], env=cloud.environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def weights_of(data, root, environment=PLAIN):
+    settings = "--label=y", "--set=model.type=linear", "--set=train.epochs=1", "--json"
+    run = json.loads(rowmill("run", data, *settings, "--root", root, env=environment).stdout)
+    return Path(run["paths"]["weights"]).read_bytes()
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    """About 60 MB."""
+    values, folder = np.random.default_rng(0).normal(size=(300_000, 21)), tmp_path_factory.mktemp("local")
+    values[:, -1] += values[:, 0]
+    np.savetxt(folder / "rows.csv", values, "%.6f", ",", header=",".join("abcdefghijklmnopqrsty"), comments="")
+    return SimpleNamespace(path=folder / "rows.csv", weights=weights_of(folder / "rows.csv", folder / "root"))
+
+
+def test_a_run_downloads_its_input_once_and_outlasts_faults(cloud, local, tmp_path):
+    with_files(cloud, f"files.copy({str(local.path)!r}, url + '/in/rows.csv')")
+    cloud.proxy.downloaded, cloud.proxy.is_faulty = 0, True
+    assert weights_of(f"{cloud.url}/in/rows.csv", tmp_path, cloud.environment) == local.weights
+    cloud.proxy.is_faulty = False
+    print(cloud.url, cloud.proxy.downloaded / local.path.stat().st_size, cloud.proxy.faults)
+    assert 1 <= cloud.proxy.downloaded / local.path.stat().st_size <= 1.3
+    assert all(cloud.proxy.faults[fault] for fault in proxy.FAULTS.values())
+
+
+def test_names_with_brackets_are_deleted_and_their_look_alikes_stay(cloud):
+    writing = "[files.write(f'{url}/odd/{name}', b'x') for name in ('a[1]', 'a1', 'b[2]/c[3]', 'b2/c3')]"
+    removing = "files.remove(url + '/odd/a[1]'); files.remove(url + '/odd/b[2]')"
+    assert with_files(cloud, f"{writing}; {removing}; print(*files.by_name(url + '/odd'))") == "a1 b2/c3"
