@@ -14,7 +14,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 VERSION_OF := -c 'import sys; print("%d.%d" % sys.version_info[:2])'
 READY := .venv/.ready$(if $(EXTRAS),-$(subst $(COMMA),-,$(EXTRAS)))
 
-.PHONY: setup install demo test test-full test-deployment lint docs surface bench constraints clean
+.PHONY: setup install demo test test-full test-deployment lint docs site surface bench constraints clean
 
 setup: $(READY)
 
@@ -65,6 +65,9 @@ lint: setup
 docs: setup
 	$(BIN)/python docs/generate.py
 
+site: setup
+	$(BIN)/mkdocs build
+
 surface: setup
 	$(BIN)/python tests/release/surface.py tests/release/surface.txt
 
@@ -78,7 +81,7 @@ bench: setup build/peers/.ready
 
 constraints: | $(UV)
 	for stack in 3.10:35 3.11:35 3.12:39 3.13:39; do \
-		$(UV) pip compile --quiet --no-annotate --no-header pyproject.toml --extra dev --python-version $${stack%:*} \
+		$(UV) pip compile --quiet --no-annotate --no-header pyproject.toml --extra dev --extra aws --extra gpu --python-version $${stack%:*} \
 			--python-platform x86_64-manylinux_2_$${stack#*:} --output-file constraints/python$${stack%:*}.txt || exit 1; \
 	done
 
