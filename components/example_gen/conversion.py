@@ -22,7 +22,7 @@ from .inputs import input_files
 from .plan import Plan, Request
 from .rehearsal import roll
 from .shard import REJECTS_HEADER, ConvertShard, ShardResult, ShardTask, merged_evidence
-from .splits import Splitter, why_empty
+from .splits import RANGES, ByHash, Splitter, why_empty
 
 
 def convert_files(request: Request, folder: str, beam_args: Sequence[str] = (), for_training: bool = False) -> Examples:
@@ -57,9 +57,10 @@ def convert_files(request: Request, folder: str, beam_args: Sequence[str] = (), 
                     events.emit(note)
             work = ConvertShard(plan.table.reader, names, plan.splitters, plan.packer, data, drafts, for_training)
             results = list(workers.map("Converting", work, tasks, sizes))
-            if not plan.table.reconsider(merged_evidence(result.evidence for result in results)):
+            if plan.table.reconsider(merged_evidence(result.evidence for result in results)):
+                plan.update()
+            elif not _train_on_common_rows(plan, sum((result.tally for result in results), np.zeros(RANGES, int))):
                 break
-            plan.update()
             files.remove(os.path.join(drafts, SAMPLES))
         if changed := [path for path, stamp in stamps if files.modified(path) != stamp]:
             raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
@@ -74,6 +75,23 @@ def convert_files(request: Request, folder: str, beam_args: Sequence[str] = (), 
         else:  # The folder is looked at again, as others may have written to it since.
             output.replace(folder, output.replaceable(folder, inputs, table.rejected_rows > 0), table, drafts, drafted)
     return table
+
+
+def _train_on_common_rows(plan: Plan, tally: np.ndarray) -> bool:
+    """Whether that changes the split. A span is left alone: its rows would go elsewhere than another span's."""
+    split, splitter = plan.request.split, plan.splitters[0]
+    if not split or split.key or split.common_rows == "hash" or plan.request.is_part:
+        return False
+    if not isinstance(splitter, ByHash) or splitter.trained:
+        return False
+    if not (moved := splitter.with_common_rows_trained(tally)).trained:
+        return False
+    events.note(
+        f"About {tally[list(moved.trained)].sum() / tally.sum():.0%} of the rows are copies of "
+        f"{counted(len(moved.trained), 'row')} that the split would hold out. They go to train (split.common_rows)."
+    )
+    plan.splitters[0] = moved
+    return True
 
 
 def _require_space(plan: Plan, folder: str, for_training: bool) -> None:

@@ -38,7 +38,7 @@ def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list
     if not data.path:
         raise ConfigError("data.path is not set. Give a file, a folder or a glob.")
     found = find_files(data.path)
-    if split and not split.model_dump(exclude_defaults=True):
+    if split and not split.model_dump(exclude_defaults=True, exclude={"common_rows"}):
         shared = len(os.path.commonpath(found).split("/"))
         named = [_split_in_name(path.replace("://", ":/").split("/", shared)[-1]) for path in found]
         if None not in named and "train" in named and len(set(named)) > 1:

@@ -86,6 +86,9 @@ class SplitOptions(Options):
     eval: float | None = Field(None, ge=0, description="The share that early stopping watches. Default: 0.1.")
     test: float | None = Field(None, ge=0, description="The share kept for the final score. Default: 0.1.")
     seed: int = Field(0, description="Seeds the hash that assigns rows.")
+    common_rows: Literal["train", "hash"] = Field(
+        "train", description="Where a row goes whose copies are 5% of the table or more. `hash` treats it as any other."
+    )
     key: list[str] = Field([], description="Columns whose equal values stay in one split.")
     column: str | None = Field(None, description="A column that names each row's split.")
     files: dict[Literal["train", "eval", "test"], str] = Field(

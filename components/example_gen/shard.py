@@ -19,7 +19,7 @@ from ..records.shards import ShardWriter, shard_name
 from ..system import files
 from ..tables.table import BadRow, Findings, Reader, Span
 from .options import DataOptions
-from .splits import LEFT_OUT, UNASSIGNED, Splitter
+from .splits import LEFT_OUT, RANGES, UNASSIGNED, Splitter
 
 PREFIX = "data_tfrecord"
 REJECTS_HEADER = b"file,line,reason,text\r\n"
@@ -38,6 +38,7 @@ class ShardTask:
 class ShardResult:
     shards: dict[str, Shard] = field(default_factory=dict)
     missing: dict[str, np.ndarray] = field(default_factory=dict)  # For each split, a count for each feature.
+    tally: np.ndarray = field(default_factory=lambda: np.zeros(RANGES, np.uint32))  # By range of the split's hash.
     rejected: int = 0
     left_out: int = 0
     rejects_path: str = ""
@@ -76,7 +77,8 @@ class ConvertShard:
                 for rows in self.reader.read(span, findings):
                     if findings.evidence:  # These files will be written again, so only gather more of it.
                         continue
-                    assigned = assign(splitter, rows, self.reader.slots, self.file_names[span.file], rejects.add)
+                    file = self.file_names[span.file]
+                    assigned = assign(splitter, rows, self.reader.slots, file, rejects.add, result.tally)
                     result.left_out += int(np.sum(assigned == LEFT_OUT))
                     rows = self.packer.pack(rows)
                     absent = _absent(rows, slots)
@@ -96,9 +98,16 @@ class ConvertShard:
         return result
 
 
-def assign(splitter: Splitter, rows: Rows, slots: Slots, file: str, reject: Callable[[BadRow], None]) -> np.ndarray:
+def assign(
+    splitter: Splitter,
+    rows: Rows,
+    slots: Slots,
+    file: str,
+    reject: Callable[[BadRow], None],
+    tally: np.ndarray | None = None,
+) -> np.ndarray:
     """Each row's index among the splitter's names. A row that belongs to no split is rejected."""
-    assigned = splitter.assign(rows, slots)
+    assigned = splitter.assign(rows, slots, tally)
     for row in np.flatnonzero(assigned == UNASSIGNED):
         line = 0 if rows.lines is None else int(rows.lines[row])
         reject(BadRow(file, line, *splitter.complaint(rows, slots, row)))

@@ -18,6 +18,8 @@ from .options import SPLITS, SplitOptions
 from .periods import cutoffs_of, time_feature
 
 UNASSIGNED, LEFT_OUT = 255, 254
+_RANGE_BITS, RANGES = 12, 4096
+_COMMON_SHARE, _LEAST_COMMON_ROWS, _LEAST_OTHER_ROWS = 0.05, 100, 300
 
 
 @kernel
@@ -76,8 +78,8 @@ class Splitter:
 
     names: tuple[str, ...]
 
-    def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
-        """Each row's index in `names`, or `UNASSIGNED`, or `LEFT_OUT`."""
+    def assign(self, rows: Rows, slots: Slots, tally: np.ndarray | None = None) -> np.ndarray:
+        """Each row's index in `names`, or `UNASSIGNED`, or `LEFT_OUT`. A split by hash also adds to `tally`."""
         return np.zeros(len(rows), np.uint8)
 
     def complaint(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
@@ -90,18 +92,33 @@ class ByHash(Splitter):
     limits: np.ndarray
     salts: np.ndarray
     start: int
+    trained: tuple[int, ...] = ()  # Ranges of the hash that go to train, whatever the limits say.
 
-    def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
+    def assign(self, rows: Rows, slots: Slots, tally: np.ndarray | None = None) -> np.ndarray:
         hashes = np.full(len(rows), self.start, np.uint64)
         _hash_rows(self.salts, rows.arrays, hashes)
-        return np.searchsorted(self.limits, (hashes >> np.uint64(11)) / 2.0**53, "right").astype(np.uint8)
+        assigned = np.searchsorted(self.limits, (hashes >> np.uint64(11)) / 2.0**53, "right").astype(np.uint8)
+        ranges = (hashes >> np.uint64(64 - _RANGE_BITS)).astype(np.intp)
+        if tally is not None:
+            tally += np.bincount(ranges, minlength=RANGES).astype(tally.dtype)
+        return assigned * ~np.isin(ranges, self.trained) if self.trained else assigned
+
+    def with_common_rows_trained(self, tally: np.ndarray) -> "ByHash":
+        """Held out, one row that makes up much of a table would be all that is scored, and the model would not know it.
+
+        `tally` has the rows in each range of the hash. A table that has hardly any other rows is left as it is.
+        """
+        is_common = tally >= max(_COMMON_SHARE * tally.sum(), _LEAST_COMMON_ROWS)
+        is_held_out = np.arange(1, RANGES + 1) / RANGES > self.limits[0]
+        has_others = np.count_nonzero(tally[~is_common]) >= _LEAST_OTHER_ROWS
+        return dataclasses.replace(self, trained=tuple(np.flatnonzero(is_common & is_held_out & has_others).tolist()))
 
 
 @dataclass(frozen=True)
 class ByColumn(Splitter):
     column: str
 
-    def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
+    def assign(self, rows: Rows, slots: Slots, tally: np.ndarray | None = None) -> np.ndarray:
         cells, assigned = rows.text(slots[self.column].start), np.full(len(rows), UNASSIGNED, np.uint8)
         for index, name in enumerate(self.names):
             assigned[is_among(cells, SPLIT_WORDS[name], any_case=True)] = index
@@ -117,7 +134,7 @@ class ByTime(Splitter):
     column: str
     cutoffs: tuple[float, ...]
 
-    def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
+    def assign(self, rows: Rows, slots: Slots, tally: np.ndarray | None = None) -> np.ndarray:
         (moments,) = rows.numbers(slots, self.column)
         return np.where(np.isnan(moments), UNASSIGNED, np.searchsorted(self.cutoffs, moments, "right")).astype(np.uint8)
 
@@ -132,7 +149,7 @@ class ByTimeAndKey(ByTime):
     by_key: Splitter
     periods: tuple[int, ...]  # Of each split. One that has no cut-off shares the first with train.
 
-    def assign(self, rows: Rows, slots: Slots) -> np.ndarray:
+    def assign(self, rows: Rows, slots: Slots, tally: np.ndarray | None = None) -> np.ndarray:
         period, split = super().assign(rows, slots), self.by_key.assign(rows, slots)
         fits = np.array(self.periods)[split] == period
         return np.where(period == UNASSIGNED, UNASSIGNED, np.where(fits, split, LEFT_OUT)).astype(np.uint8)

@@ -1,6 +1,6 @@
 """Fits, on held-out rows, how far to trust the network and the trees, so that the probabilities come out honest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, special
@@ -26,6 +26,18 @@ class Blend:
         """Takes the network's outputs, and the trees' sums."""
         summed = self.network * _evidence(label, outputs) + self.offsets + (0 if trees is None else self.trees * trees)
         return _linked(label, summed)
+
+    def for_their_mean(self, label: Label, by_member: np.ndarray) -> "Blend":
+        """From one that fits single members. Undoing class weights is convex, so their mean would come out too low.
+
+        `by_member` has the shape (rows, members, 1).
+        """
+        wanted, mean = self.outputs(label, by_member).mean(), by_member.mean(axis=1)
+
+        def moved(step: float) -> Blend:
+            return replace(self, offsets=self.offsets + step)
+
+        return moved(optimize.brentq(lambda step: moved(step).outputs(label, mean).mean() - wanted, -40, 40))
 
     def keeping_answers(self, label: Label, positive: int) -> Decision:
         """The decision that answers the class which the network alone finds likeliest."""

@@ -11,7 +11,7 @@ from .boosting import Forest, Table, boost
 from .calibration import Blend, fit_blend
 from .design import TREE_FOLDS, is_calibrated, most_trees
 from .held_out import decided
-from .inputs import sample_of
+from .inputs import parts_of, sample_of
 from .objective import class_weights
 from .pairs import crossing
 from .session import TrainingSession
@@ -41,16 +41,19 @@ def fit_finish(session: TrainingSession) -> Finish:
         None,
     )
     blends, finished, decisions = list[Blend | None](), [], []
-    for label, pair, tilts in zip(
-        labels, by_label(labels, targets, outputs), class_weights(labels, options), strict=True
+    expected = session.as_held_out(labels) if calibrates else labels
+    for label, usual, pair, tilts in zip(
+        labels, expected, by_label(labels, targets, outputs), class_weights(labels, options), strict=True
     ):
-        blend = fit_blend(label, *pair, weights, sums, tilts) if forest else None
+        blend = fit_blend(usual, *pair, weights, sums, tilts) if forest else None
         if blend and blend.trees < _LEAST_SHARE:
             blend = forest = sums = None
         if not blend and calibrates and label.classes:
-            blend = fit_blend(label, *pair, weights, None, tilts)
-        blends.append(blend)
+            blend = fit_blend(usual, *pair, weights, None, tilts)
         finished.append(blend.outputs(label, pair[1], sums).astype(np.float32) if blend else pair[1])
+        if blend and tilts is not None and design.folds and label.task == "binary" and not labels[1:]:
+            blend = blend.for_their_mean(label, session.asker(parts_of(matrix, session.blocks)[0]))
+        blends.append(blend)
         # Calibration has taken the class weights out of the probabilities. The decision takes them over.
         is_tilted = blend and tilts is not None
         decisions.append(

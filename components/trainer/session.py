@@ -12,10 +12,10 @@ import tensorflow as tf
 
 from ..formats.blocks import Blocks
 from ..formats.network import Tensors
-from ..formats.preprocessing import Preprocessing
+from ..formats.preprocessing import Label, Preprocessing
 from ..formats.weights import Start
 from ..metrics.decisions import DecisionOptions
-from ..metrics.scores import as_outputs
+from ..metrics.scores import as_outputs, by_label
 from ..models.layers import named_weights
 from ..system import events
 from ..system.errors import ConfigError, RowmillError
@@ -36,9 +36,10 @@ from .objective import losses
 from .options import ModelOptions, TrainOptions
 from .pairs import Pair, choose_pairs, pairs_in
 from .parts import place_bins
+from .repeats import row_hashes
 
 _QUANTILE_ROWS, _JOINED_STEPS, _FOLDED_BATCH = 50_000, 64, 512
-_MOST_FOLDED_VALUES = 40_000_000
+_MOST_FOLDED_VALUES, _COMMON_SHARE = 40_000_000, 0.05
 _MOST_HELD_ROWS, _MOST_HELD_VALUES, _LEAST_VALIDATED, _MOST_PAIRED_OUTPUTS = 400_000, 10_000_000, 4000, 12
 
 
@@ -93,7 +94,9 @@ class TrainingSession:
             }
 
     def _choose_design(self) -> Design:
-        blocks, fitted, sections = self.blocks, self.fitted, (self.shape, self.model_options, self.options)
+        # Class weights hold a model to its first design so that it flags the same rows, which a decision overrules.
+        options = self.options.model_copy(update={"class_weights": None}) if self.deciding.decision else self.options
+        blocks, fitted, sections = self.blocks, self.fitted, (self.shape, self.model_options, options)
         rows, pairs = blocks.rows_in("train"), tuple[Pair, ...]()
         if self._earlier:
             pairs = pairs_in(self._earlier["pairs", "kernel"]) if ("pairs", "kernel") in self._earlier else ()
@@ -130,6 +133,22 @@ class TrainingSession:
     @cached_property
     def _sample(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
         return parts_of(sample_of(self.blocks, "train", self._rows_to_hold).numpy(), self.blocks)
+
+    def as_held_out(self, labels: list[Label]) -> list[Label]:
+        """With the shares that their classes should have in the eval split, which lacks training's common rows."""
+        if self.design.folds or not self.blocks.rows_in("eval"):
+            return labels
+        inputs, targets = self._sample
+        _, places, counts = np.unique(row_hashes(*inputs.values(), targets), return_inverse=True, return_counts=True)
+        if (kept := (counts < _COMMON_SHARE * len(targets))[places]).all() or kept.mean() < _COMMON_SHARE:
+            return labels
+        found = []
+        for label, (own, _) in zip(labels, by_label(labels, targets[kept], targets[kept]), strict=True):
+            shares = (
+                np.bincount(own[:, 0].astype(int), minlength=len(label.classes)) / len(own) if label.classes else []
+            )
+            found.append(replace(label, shares=list(shares)) if label.classes else label)
+        return found
 
     @property
     def _rows_to_hold(self) -> int:

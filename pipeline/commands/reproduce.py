@@ -26,7 +26,7 @@ from .run import run_nodes
 # The first release lacked these keys, and behaved as these values say.
 _AS_FIRST_RELEASED = {"features.text": False, "features.lists": False, "data.cut": "bytes", "model.lean": False}
 _AS_FIRST_RELEASED |= {"model.shared": True, "model.trees": 0, "model.pairs": 0, "model.calibrate": False}
-_AS_FIRST_RELEASED |= {"features.time": False}
+_AS_FIRST_RELEASED |= {"features.time": False, "split.common_rows": "hash"}
 
 
 class Reproduced(TypedDict):

@@ -4,11 +4,9 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
-import httpx
 import numpy as np
 import proxy
 import pytest
@@ -35,11 +33,8 @@ def s3(folder, port):
     command += [*ports, f"-s3.port={port}", f"-s3.port.grpc={cluster.free_port()}", "-s3.port.iceberg=0"]
     pins = REPOSITORY / "constraints" / "python{}.{}.txt".format(*sys.version_info)
     keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
-    return (
-        [*command, f"-dir={folder}", "-master.volumeSizeLimitMB=256"],
-        {},
-        keys | installed(folder, "-c", pins, "boto3"),
-    )
+    command += [f"-dir={folder}", "-master.volumeSizeLimitMB=256"]
+    return command, keys, keys | installed(folder, "-c", pins, "boto3")
 
 
 def gs(folder, port):
@@ -53,9 +48,10 @@ def cloud(request, tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("cloud"), cluster.free_port()
     command, for_server, for_client = request.param(folder, port)
     with cluster.serving(command, port, folder / "log", PLAIN | for_server), proxy.in_front_of(port) as front:
-        while request.param is s3 and httpx.put(f"{front.url}/rows", trust_env=False).is_server_error:
-            time.sleep(0.2)
         environment = PLAIN | for_client | {"AWS_ENDPOINT_URL": front.url, "STORAGE_EMULATOR_HOST": front.url}
+        if request.param is s3:
+            making = "import boto3; boto3.client('s3').create_bucket(Bucket='rows')"
+            subprocess.run([sys.executable, "-c", making], env=environment, check=True)
         yield SimpleNamespace(url=f"{request.param.__name__}://rows", proxy=front, environment=environment)
 
 

@@ -203,9 +203,11 @@ def test_the_users_forecast_is_no_input_and_must_be_beaten(sales, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("weights", [None, "balanced"])
+@pytest.mark.parametrize(
+    ("weights", "aim"), [(None, {"recall": 0.8}), ("balanced", {"recall": 0.8}), ("balanced", None)]
+)
 @pytest.mark.parametrize("name", ["mammography", "frauds"])
-def test_rare_events_get_their_recall_and_honest_probabilities(tmp_path, name, weights):
+def test_rare_events_get_their_recall_and_honest_probabilities(tmp_path, name, weights, aim):
     if name == "frauds":
         table, count = frauds(400_000), 100_000
     else:
@@ -215,10 +217,10 @@ def test_rare_events_get_their_recall_and_honest_probabilities(tmp_path, name, w
             .sample(frac=1, random_state=0),
             7500,
         )
-    label, settings = table.columns[-1], {"evaluate.decision": {"recall": 0.8}, "train.class_weights": weights}
+    label, settings = table.columns[-1], {"evaluate.decision": aim, "train.class_weights": weights}
     run, new = pipeline.run(table[:count], label=label, overrides=settings, root=tmp_path), table[count:]
     found, is_positive = pipeline.predict(run, new), new[label] == table[label].value_counts().idxmin()
     recall, (low, high) = (found["prediction"] == new[label])[is_positive].mean(), run.intervals["test"]["recall"]
     print(name, weights, recall, low, high, found.iloc[:, -1].mean(), is_positive.mean(), run.metrics["test"])
-    assert low <= 0.8 <= high and recall == pytest.approx(0.8, abs=(high - low) / 2)
-    assert found.iloc[:, -1].mean() == pytest.approx(is_positive.mean(), rel=0.2)
+    assert not aim or (low <= 0.8 <= high and recall == pytest.approx(0.8, abs=(high - low) / 2))
+    assert found.iloc[:, -1].mean() == pytest.approx(table[label].value_counts(normalize=True).min(), rel=0.2)

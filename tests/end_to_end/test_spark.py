@@ -1,7 +1,6 @@
 """The whole graph on Apache Spark, with two cores."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -26,10 +25,8 @@ def spark(folder):
 def test_every_artifact_is_that_of_a_local_run(spark, folder, messy, tmp_path):
     local, run = messy.run, pipeline.run({**messy.config, "beam": {"args": spark}}, tmp_path)
     assert (run.status, run.rows, run.rejected_rows, run.metrics) == (local.status, local.rows, 1, local.metrics)
-    assert (
-        run.hashes == local.hashes
-        and Path(run.paths["weights"]).read_bytes() == Path(local.paths["weights"]).read_bytes()
-    )
+    stamped = dict.fromkeys(("model", "keras"))  # Keras and TensorFlow put the time in these files.
+    assert run.hashes | stamped == local.hashes | stamped and "weights" in run.hashes
     assert (folder / "spark.log").read_text().count("Pipeline translated successfully") >= 5
 
 

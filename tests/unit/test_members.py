@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from scipy import special
 
 from rowmill.components.formats.preprocessing import Category, Label, Number, stacked
 from rowmill.components.metrics.scores import as_outputs
@@ -193,3 +194,11 @@ def test_no_pair_is_chosen_whose_cell_a_float32_would_round():
 def test_trees_that_the_model_cannot_have_are_refused():
     config = load_config({"data": {"label": "y"}, "model": {"trees": 5}, "train": {"class_weights": "balanced"}})
     assert "model.trees needs the default model" in refusal(config.check_runnable)
+
+
+def test_the_mean_of_members_with_class_weights_is_as_honest_as_each_of_them():
+    random, blend = np.random.default_rng(0), Blend(1, 0, np.array([-5.0]))
+    by_member = special.expit(random.normal(0, 2, (1000, 1, 1)) + random.normal(size=(1000, 8, 1)))
+    wanted, mean = blend.outputs(BINARY, by_member).mean(), by_member.mean(axis=1)
+    assert blend.outputs(BINARY, mean).mean() < 0.85 * wanted
+    assert blend.for_their_mean(BINARY, by_member).outputs(BINARY, mean).mean() == pytest.approx(wanted)

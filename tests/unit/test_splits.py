@@ -135,3 +135,24 @@ def test_stated_vectors_keep_their_order_and_hold_nan_for_missing(convert):
         convert, text, pack={"v": {"columns": ["a", "b"], "shape": [3]}}
     )
     assert "'t' is text" in refusal(convert, text, pack={"v": {"columns": "*"}})
+
+
+def test_a_row_that_is_much_of_the_table_is_never_held_out(convert):
+    text, common = table(1000) + "-1,g0,0\n" * 500, set()
+    for seed in range(12):
+        plain, done = (convert(text, split={"seed": seed, "common_rows": way}) for way in ("hash", "train"))
+        (home,) = (name for name, own in ids(plain).items() if -1 in own)
+        assert ids(done)["train"].count(-1) == 500 and ("They go to train" in done.notes) == (home != "train")
+        assert {*ids(plain)["test"]} - {-1} == {*ids(done)["test"]}
+        common.add(home)
+    assert len(common) > 1
+
+
+def test_a_table_of_a_few_common_rows_keeps_its_held_out_splits(convert):
+    assert all(
+        ids(
+            convert(
+                "id,x\n" + "".join(f"{at % 20},1\n" for at in range(4000)), split={"train": 1, "eval": 1, "test": 1}
+            )
+        ).values()
+    )

@@ -41,7 +41,12 @@ def _kept(key: Any, make: Callable[[], Any]) -> Any:
 def _gcs(options: Any, process: int) -> Any:
     from apache_beam.io.gcp import gcsio
 
-    return _kept(("gs", _hashable(options), process), lambda: gcsio.GcsIO(pipeline_options=options))
+    def make() -> Any:
+        """An emulator takes no credentials, and Beam would look for them for half a minute."""
+        anonymous = gcsio.create_storage_client(options, False) if os.environ.get("STORAGE_EMULATOR_HOST") else None
+        return gcsio.GcsIO(anonymous, options)
+
+    return _kept(("gs", _hashable(options), process), make)
 
 
 @functools.cache
