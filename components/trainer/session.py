@@ -144,10 +144,10 @@ class TrainingSession:
             return labels
         found = []
         for label, (own, _) in zip(labels, by_label(labels, targets[kept], targets[kept]), strict=True):
-            shares = (
-                np.bincount(own[:, 0].astype(int), minlength=len(label.classes)) / len(own) if label.classes else []
-            )
-            found.append(replace(label, shares=list(shares)) if label.classes else label)
+            if label.classes:
+                shares = np.bincount(own[:, 0].astype(int), minlength=len(label.classes)) / len(own)
+                label = replace(label, shares=shares.tolist())
+            found.append(label)
         return found
 
     @property

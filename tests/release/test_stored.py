@@ -160,7 +160,10 @@ def test_the_compiled_yaml_runs(stored, mariadb, tmp_path):
     local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(tmp_path / "kfp"))
     compiled(data=str(data), overrides=[])
     run = stored.now("show", "latest", "--root", root)
-    assert (run["status"], run["hashes"]["weights"]) == ("succeeded", stored.runs["default"]["hashes"]["weights"])
+    local_run = stored.now(
+        "run", "rowmill.yaml", *RUNS["default"], "--root", tmp_path / "local"
+    )  # With today's defaults.
+    assert (run["status"], run["hashes"]["weights"]) == ("succeeded", local_run["hashes"]["weights"])
 
 
 def test_its_pushes_are_known_and_can_be_rolled_back_to(stored, tmp_path):

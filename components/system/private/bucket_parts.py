@@ -54,10 +54,10 @@ def _share_s3_clients() -> None:
     """Beam's wrapper holds an open stream, so each caller gets a copy of it, around one client of boto3."""
     from apache_beam.io.aws.clients.s3 import boto3_client
 
-    build = boto3_client.Client
-    boto3_client.Client = lambda options: copy.copy(
-        _kept(("s3", _hashable(options), os.getpid()), lambda: build(options))
-    )
+    def shared(options: Any, build: Any = boto3_client.Client) -> Any:
+        return copy.copy(_kept(("s3", _hashable(options), os.getpid()), lambda: build(options)))
+
+    vars(boto3_client)["Client"] = shared
 
 
 def remote(system: Any, url: str) -> Remote:
