@@ -31,8 +31,9 @@ def doctor(
     ]
     if config:
         from ..commands.deployment import check_deployment
+        from ..kubeflow.checks import check_for_cluster
 
-        found["checks"] = checks = check_deployment(config, root)
+        found["checks"] = checks = check_deployment(config, root, check_for_cluster)
         facts += [(f"check of the {one['name']}", one["text"] if one["ok"] else "fails") for one in checks]
         found["problems"] += [one["text"] for one in checks if not one["ok"]]
     if train:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from typing_extensions import TypedDict
 
-from ...components.example_gen.inputs import input_files
+from ...components.example_gen.step import input_files
 from ...components.system import files
 from ...components.system.errors import MachineError, RowmillError
 from ...components.system.gpus import check_device, physical_gpus
@@ -24,7 +24,7 @@ class Check(TypedDict):
     text: str  # What was found, or what is wrong and its remedy.
 
 
-def check_deployment(config: Config, root: str) -> list[Check]:
+def check_deployment(config: Config, root: str, check_for_cluster: Callable[[Config], None]) -> list[Check]:
     """It starts no run. A store on a server gets its tables, if it has none."""
     files.configure(config.beam.args)
     checks: dict[str, Callable[[], str]] = {
@@ -35,7 +35,7 @@ def check_deployment(config: Config, root: str) -> list[Check]:
         "GPU": lambda: _gpu(config),
     }
     if config.kubeflow.image:
-        checks["Kubeflow"] = lambda: _cluster(config)
+        checks["Kubeflow"] = lambda: _cluster(config, check_for_cluster)
     return [_tried(name, check) for name, check in checks.items()]
 
 
@@ -93,8 +93,6 @@ def _gpu(config: Config) -> str:
     return "training will use it" if physical_gpus() and config.train.device != "cpu" else "training will use the CPU"
 
 
-def _cluster(config: Config) -> str:
-    from ..kubeflow.checks import check_for_cluster
-
-    check_for_cluster(config)
+def _cluster(config: Config, check: Callable[[Config], None]) -> str:
+    check(config)
     return "the config can run in pods"
