@@ -48,6 +48,7 @@ onload = () => {
       foreign: all("script, img, b, iframe").length,
       fetched: frame.contentWindow.performance.getEntriesByType("resource").length,
       charts: all(".plot > svg").map(chart => Math.min(box(chart).width, box(chart).height)),
+      scrolling: all(".scroll").filter(one => one.offsetWidth - one.clientWidth > 2).length,
       escaped: all("svg text").filter(text => box(text).width && leaves(box(text), box(text.closest(".card"))))
         .map(one => one.textContent),
       collided: labels.flatMap(own => own.filter(a => own.some(b => a !== b && meet(box(a), box(b)))))
@@ -76,7 +77,7 @@ def opened(tmp_path):
         assert found, done.stderr
         desk, phone = json.loads(html.unescape(found[1]))
         for view in (desk, phone):
-            assert (view["overflow"], view["foreign"], view["fetched"]) == (0, 0, 0)
+            assert (view["overflow"], view["foreign"], view["fetched"], view["scrolling"]) == (0, 0, 0, 0)
             assert (view["escaped"], view["collided"]) == ([], [])
             assert view["verdict"] < 400 and all(size > 170 for size in view["charts"])
         assert (
