@@ -57,8 +57,10 @@ def test_metrics_slices_and_importance_are_the_runs(messy, page):
     for split in ("eval", "test"):
         rows = page.titled(f"{split.capitalize()} split").rows[1:]
         assert [(row[0], row[-1]) for row in rows] == [(one, "beats baseline") for one in ("Loss", "RMSE", "MAE", "R²")]
-        for at, expected in enumerate((messy.run.metrics[split], messy.run.baseline[split]), 1):
+        for at, expected in ((1, messy.run.metrics[split]), (-2, messy.run.baseline[split])):
             assert [number(row[at]) for row in rows] == pytest.approx(list(expected.values()), rel=5e-3)
+    low, high = map(number, rows[1][2].split(" to "))
+    assert [low, high] == pytest.approx(messy.run.intervals["test"]["rmse"], rel=1e-2)
     slices = stored(messy.run, "evaluation", "evaluation.json")["splits"]["test"]["slices"]["kind"]
     assert [(row[0], number(row[1]), number(row[2])) for row in page["slices"].titled("kind").rows[2:]] == [
         (one["value"], one["rows"], pytest.approx(one["metrics"]["rmse"], rel=1e-3)) for one in slices

@@ -54,7 +54,8 @@ def test_a_path_adds_nothing_to_a_pipeline_and_a_pipeline_replaces_only_its_like
     save_draft(draft, str(output := tmp_path / "pipeline.yaml"))
     spec, _ = yaml.safe_load_all(written := output.read_text())
     assert list(spec) == ["components", "deploymentSpec", "pipelineInfo", "root", "schemaVersion", "sdkVersion"]
-    plan = spec["root"]["dag"]["tasks"]["summary"]["inputs"]["parameters"]["plan"]["runtimeValue"]["constant"]
+    (steps,) = (one["dag"]["tasks"] for one in spec["components"].values() if "dag" in one)
+    plan = steps["example-gen"]["inputs"]["parameters"]["plan"]["runtimeValue"]["constant"]
     assert json.loads(plan)["config"]["data"]["path"] == path and "$(HOME)" not in written
 
     for earlier in (written, draft.text):  # A release wrote no hash.
