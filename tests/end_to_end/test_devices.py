@@ -18,7 +18,8 @@ from support import PENGUINS, rowmill, rowmill_here, write
 
 CONFIG = {
     "data": {"path": str(PENGUINS), "label": "species"},
-    "model": {"members": 2, "dropout": 0},  # Each device would draw its own dropout.
+    # Each device would draw its own dropout. The networks are compared before any trees or calibration.
+    "model": {"members": 2, "dropout": 0, "trees": 0, "calibrate": False},
     "train": {"epochs": 4, "batch_size": 40, "device": "cpu"},
 }
 

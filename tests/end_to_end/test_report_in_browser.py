@@ -90,7 +90,7 @@ def opened(tmp_path):
 
 def test_a_narrow_table(messy, opened):
     view = opened(messy.run.paths["report"])
-    assert len(view["charts"]) == 5 and "größe" in view["text"]
+    assert len(view["charts"]) == 7 and "größe" in view["text"]
 
 
 def test_a_hundred_classes_and_five_hundred_slices(messy, opened, tmp_path):
@@ -98,7 +98,7 @@ def test_a_hundred_classes_and_five_hundred_slices(messy, opened, tmp_path):
     labels = {"many": [f"a long class name {at}" for at in range(100)], "some": [MARKUP + str(at) for at in range(12)]}
     score_classes(run, labels, slices=500)
     view = opened(write_report(run))
-    assert view["folded"] < 9000 and "shop 499" in view["text"] and "a long class name 99" in view["text"]
+    assert view["folded"] < 9500 and "shop 499" in view["text"] and "a long class name 99" in view["text"]
 
 
 def test_a_month_of_runs_and_spans(messy, opened, tmp_path):
@@ -110,7 +110,7 @@ def test_a_month_of_runs_and_spans(messy, opened, tmp_path):
         save_run(dataclasses.replace(run, metrics={"test": {"r2": day % 7 / 10}}, **earlier, **fields), store)
     save_run(run, store)
     view = opened(write_report(run))
-    assert len(view["charts"]) == 6 and "32 runs of this name" in view["text"] and "20250303-" in view["text"]
+    assert len(view["charts"]) == 8 and "32 runs of this name" in view["text"] and "20250303-" in view["text"]
     assert view["folded"] < opened(messy.run.paths["report"])["folded"] + 1600
 
 

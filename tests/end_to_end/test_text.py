@@ -96,8 +96,9 @@ def test_one_answer(tmp_path, name, model):
     assert set(loaded.signatures["serving_default"].structured_input_signature[1]) == set(fewer[0]) - {"y"}
     found, warnings = predicted(run, saved(tmp_path / "fewer.csv", fewer), root)
     assert "has no column 'my review'" in warnings
+    emptied = [row | dict.fromkeys(optional) for row in rows]
     for poorer in (found, asked(signatures["serving_default"], fewer)):
-        np.testing.assert_allclose(poorer, predict_with_numpy(weights, fewer)[:, 0], atol=1e-4)
+        np.testing.assert_allclose(poorer, predict_with_numpy(weights, emptied)[:, 0], atol=1e-4)
 
     odd = [row | {"tags": ["RED"], "prices": [1, "free"]} for row in rows[:50]]
     warnings = predicted(run, saved(tmp_path / "odd.csv", odd), root)[1]
