@@ -66,7 +66,9 @@ def test_metrics_slices_and_importance_are_the_runs(messy, page):
         (one["value"], one["rows"], pytest.approx(one["metrics"]["rmse"], rel=1e-3)) for one in slices
     ]
     rises = stored(messy.run, "model_run", "training.json")["importance"]
-    assert {row[0]: number(row[1]) for row in page["importance"].rows[1:]} == pytest.approx(rises, rel=1e-2)
+    assert {row[0]: number(row[1]) for row in page["importance"].all("table")[0].rows[1:]} == pytest.approx(
+        rises, rel=1e-2
+    )
 
 
 def test_charts_read_back_to_the_data_by_their_own_axes(messy, page):
