@@ -19,7 +19,7 @@ _DEPTHS = (4, 8, 6)  # In turn. Shallow trees find the plain effects, and deep o
 _ROW_SHARE, _COLUMN_SHARE, _LUCK, _MOST_SPLITTING_ROWS = 0.7, 0.8, 0.5, 60_000
 _ROUND, _LEAST_WAIT = 20, 60
 _MOST_COLUMNS, _SCOUTS = 100, 60
-_FEW_VALUES, _PRIOR_ROWS = 16, 2
+_FEW_VALUES, _PRIOR_ROWS, _ACROSS = 16, 2, 0.4859
 _DOUBT = 0.3  # In squared standard errors: a leaf that differs from its parent by this much keeps half of that.
 
 
@@ -68,12 +68,16 @@ def _label_means(table: Table, rows: np.ndarray, random: np.random.Generator) ->
 
 
 def _edges(values: np.ndarray, bins: int) -> np.ndarray:
-    """Halfway between two known values, near each quantile."""
+    """Between two known values, near each quantile.
+
+    Not quite halfway: on a grid a new value would lie just there, and the last bit of its rounding would decide.
+    """
     ordered = np.sort(values)
     distinct = np.unique(ordered)
     lows = distinct if len(distinct) <= bins else np.unique(ordered[np.arange(1, bins) * len(ordered) // bins])
     places = np.searchsorted(distinct, lows[lows < distinct[-1]])
-    return (distinct[places] / 2 + distinct[places + 1] / 2).astype(np.float32)
+    below, above = distinct[places].astype(float), distinct[places + 1].astype(float)
+    return (below + _ACROSS * (above - below)).astype(np.float32)
 
 
 class _Booster:

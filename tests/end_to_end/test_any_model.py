@@ -127,7 +127,7 @@ def test_the_column_of_sample_weights_reaches_transform(tmp_path):
 def test_tuning_resumes_after_its_last_trial_and_heeds_the_order_of_its_keys(run, monkeypatch):
     from rowmill.components.trainer import tuning
 
-    monkeypatch.setattr(tuning, "_eval_loss", counted := mock.Mock(wraps=tuning._eval_loss))
+    monkeypatch.setattr(tuning, "_tried", counted := mock.Mock(wraps=tuning._tried))
     keys, notes = ["train.learning_rate: {min: 0.001, max: 0.1}", "model.dropout: {min: 0.0, max: 0.5}"], []
 
     def tune(keys, **options):
@@ -147,7 +147,8 @@ def test_tuning_resumes_after_its_last_trial_and_heeds_the_order_of_its_keys(run
 
 @pytest.mark.slow
 def test_training_resumes_after_its_last_epoch_to_the_same_weights_and_logs(run, tmp_path):
-    settings = ("model={members: 2, hidden: [8], bins: 4, dropout: 0.2}", "train={epochs: 4, patience: 0}")
+    model = "model={members: 2, hidden: [8], bins: 4, dropout: 0.2, trees: 0, calibrate: false}"
+    settings = (model, "train={epochs: 4, patience: 0}")
     notes = []
 
     def interrupt(event):
@@ -176,7 +177,9 @@ def test_training_resumes_after_its_last_epoch_to_the_same_weights_and_logs(run,
     assert "The preprocessing was fitted anew" in "".join(from_csv.warnings)
     lines = Path(alone).read_text().splitlines(True)
     Path(alone).write_text("".join(lines[:5] + lines[6:]))
-    assert "is no whole weights.csv: bins.kernel has" in refusal(run, settings[0], f"train.start_from={alone}")
+    assert "is no whole weights.csv: member_embedding.embeddings has" in refusal(
+        run, settings[0], f"train.start_from={alone}"
+    )
 
 
 @pytest.mark.slow

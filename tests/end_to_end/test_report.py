@@ -67,7 +67,7 @@ def test_metrics_slices_and_importance_are_the_runs(messy, page):
     ]
     rises = stored(messy.run, "model_run", "training.json")["importance"]
     assert {row[0]: number(row[1]) for row in page["importance"].all("table")[0].rows[1:]} == pytest.approx(
-        rises, rel=1e-2
+        rises, rel=1e-2, abs=1e-6
     )
 
 

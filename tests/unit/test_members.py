@@ -202,3 +202,8 @@ def test_the_mean_of_members_with_class_weights_is_as_honest_as_each_of_them():
     wanted, mean = blend.outputs(BINARY, by_member).mean(), by_member.mean(axis=1)
     assert blend.outputs(BINARY, mean).mean() < 0.85 * wanted
     assert blend.for_their_mean(BINARY, by_member).outputs(BINARY, mean).mean() == pytest.approx(wanted)
+
+
+def test_no_split_lies_on_a_value_that_a_grid_has_skipped():
+    edges = boosting._edges(np.float32([0, 2, 6, 12, 20]), 16)
+    assert len(edges) == 4 and np.abs(edges - edges.round()).min() > 0.01
