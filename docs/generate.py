@@ -13,35 +13,47 @@ INTRODUCTION = """\
 <!-- `make docs` writes this page from the config's model. -->
 # Config
 
-A config is one YAML file, checked before anything heavy is loaded. `rowmill init` writes one, and
-[configs/penguins.yaml](../configs/penguins.yaml) is an example. Only `data.path` and `data.label` are needed. Paths are
-relative to the config, and in `--set` to the current folder.
+A config is one YAML file that describes a run. Only `data.path` and `data.label` are required:
 
-A key with no default here is detected or worked out, as its description says. [Input files](input.md) explains `data`
-and `split`, and [Features and models](models.md) explains `features`, `model` and `train`.
+```yaml
+data:
+  path: data/penguins.csv
+  label: species
+```
 
-[config.schema.json](config.schema.json) gives editors completion and checking. With the YAML language server, which VS
-Code's YAML extension uses, make this the config's first line. The path is relative to the config.
+Run it with `rowmill run FILE`, and override any key with `--set`, as in `--set train.epochs=5`. `rowmill init` writes
+a config for your data, and [configs/penguins.yaml](../configs/penguins.yaml) is a longer example.
+
+- The config is checked before any slow library is loaded.
+- Paths in the file are relative to the file. Paths in `--set` are relative to the current folder.
+- Where the tables below show no default, Rowmill detects or computes the value, as the description says.
+- [Input files](input.md) explains `data` and `split`. [Features and models](models.md) explains `features`, `model` and
+  `train`.
+
+## Completion in an editor
+
+[config.schema.json](config.schema.json) gives editors completion and checking. For the YAML language server, which VS
+Code's YAML extension uses, make this the config's first line, with the path relative to the config:
 
 ```yaml
 # yaml-language-server: $schema=../docs/config.schema.json
 ```
 
-The schema checks each key by itself. Rules that span keys are checked when Rowmill reads the config.
+The schema checks one key at a time. Rules that involve several keys are checked when Rowmill reads the config.
 
 ## Limits
 
-A config, and each value of `--set`, may have 2 MB, 100,000 keys and values, and 32 levels of nesting. An alias counts
-as what it stands for, each time that it is used.
+A config, and each value of `--set`, may have up to 2 MB, 100,000 keys and values, and 32 levels of nesting. A YAML
+alias counts at its expanded size each time it is used.
 
 ## When a mistake is found
 
 | When | What is checked |
 | --- | --- |
-| At once | Keys and values, the paths that they name, and the metrics in `evaluate` unless `train.metrics` is set |
+| At once | Keys, values and the paths that they name; the metrics in `evaluate`, unless `train.metrics` is set |
 | Before the data is read | Keras classes and arguments, all metrics, and the syntax of your own files and schema |
-| Before a CSV is converted | Every column's name. For TFRecords, some are checked after the conversion. |
-| After StatisticsGen | That no column of `evaluate.slices` is a vector, or has too many values in the sample |
+| Before a CSV is converted | Every column name. With TFRecords as input, some are checked after the conversion. |
+| After StatisticsGen | That no column in `evaluate.slices` is a vector or has too many values in the sample |
 | Before training | That the metrics in `evaluate`, the loss and `train.class_weights` suit the task |
 """
 
