@@ -13,10 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from .measure import measure
+from .measure import ROWMILL, measure
 from .tables import SHAPES, write_table
 
-ROWMILL = Path(sys.executable).with_name("rowmill")
 _GROUP_ROWS = 1 << 20
 
 

@@ -5,7 +5,6 @@ Half of the small table's keys are left out, so the LEFT JOIN's rows must be sor
 
 import argparse
 import json
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,10 +12,9 @@ import numpy as np
 
 from rowmill.components.system.wording import amount, duration
 
-from .measure import measure
+from .measure import ROWMILL, measure
 from .tables import write_table
 
-ROWMILL = Path(sys.executable).with_name("rowmill")
 QUERY = "SELECT * FROM clicks LEFT JOIN bands USING (n0)"
 
 

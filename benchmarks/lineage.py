@@ -12,7 +12,6 @@ import os
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -21,9 +20,9 @@ from rowmill.pipeline.store import runs
 from rowmill.pipeline.store.record import Run, now
 from rowmill.pipeline.store.root import Store
 
+from .measure import ROWMILL
 from .tables import write_table
 
-ROWMILL = Path(sys.executable).with_name("rowmill")
 PENGUINS = Path(__file__).parent.parent / "configs" / "penguins.yaml"
 
 

@@ -3,15 +3,19 @@
 import contextlib
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import psutil
 
 from rowmill.pipeline.config.steps import STEPS
+
+ROWMILL = Path(sys.executable).with_name("rowmill")
 
 
 @dataclass

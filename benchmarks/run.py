@@ -11,11 +11,10 @@ from typing import Any
 
 from rowmill.components.system import files
 
-from .measure import measure
+from .measure import ROWMILL, measure
 from .report import SHAPES, SPELLINGS, write_report
 from .tables import respell, write_table, write_wide
 
-ROWMILL = Path(sys.executable).with_name("rowmill")
 PEERS = Path(__file__).with_name("peers.py")
 PARTS = ("race", "wide", "large")
 

@@ -2,13 +2,13 @@ import gc
 import itertools
 import os
 import shutil
-import socket
 import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import support
+from cluster import free_port
 from rowmill.pipeline.config.metadata import PASSWORD_VARIABLE
 from support import PASSWORD, write
 
@@ -46,9 +46,7 @@ def mariadb(tmp_path_factory, mariadb_flags):
     common = ["--no-defaults", f"--datadir={folder}/data", *(["--user=root"] if os.geteuid() == 0 else [])]
     subprocess.run(["mariadb-install-db", *common, "--skip-test-db"], check=True, capture_output=True)
     grant = f"CREATE DATABASE rowmill;\nGRANT ALL ON rowmill.* TO rowmill@'%' IDENTIFIED BY '{PASSWORD}';\n"
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/s", "--skip-name-resolve"]
     command = [server, *common, *address, *mariadb_flags, f"--init-file={write(folder / 'init.sql', grant)}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process, pytest.MonkeyPatch.context() as patch:

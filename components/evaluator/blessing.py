@@ -44,12 +44,18 @@ def judge(
     name: str = options.split or ("test" if "test" in splits else next(iter(splits), ""))
     if name not in splits:
         said = f"There are no labelled {name or 'eval or test'} rows to score"
-        if options.thresholds or options.max_drop is not None or is_strict:
+        if (
+            options.thresholds
+            or options.max_drop is not None
+            or is_strict
+            or (options.baseline and options.gates != "warn")
+        ):
             return Verdict(None, refusals=[f"{said}, so the checks under evaluate cannot be met. Change the split."])
         return Verdict(None, met=[f"{said}, and no check asks for any."])
     found, verdict = splits[name], Verdict(name)
     if "loss" not in found.metrics:
-        verdict.refusals.append(f"Some of the model's answers for {name} rows are not numbers.")
+        weightless = ", or their evaluate.weight is 0 throughout" if options.weight else ""
+        verdict.refusals.append(f"Some of the model's answers for {name} rows are not numbers{weightless}.")
         return verdict
     for metric, threshold in options.thresholds.items():
         _hold_to(threshold, metric, found, verdict)
@@ -72,13 +78,24 @@ def _hold_to(threshold: Threshold, metric: str, found: SplitScores, verdict: Ver
     if threshold.slices:
         _require_own(metric, found, "evaluate.thresholds with slices")
     if metric not in found.metrics:
-        is_silent = metric == "precision"
+        is_silent = metric.partition("/")[0] == "precision"
         why = "The model flags none of the {} rows" if is_silent else "The {} rows' labels are all the same"
         verdict.refusals.append(f"{why.format(verdict.split)}, so {metric} is undefined.")
         return
     is_met, said = _against(found.metrics[metric], threshold)
     (verdict.met if is_met else verdict.refusals).append(f"The {verdict.split} {metric} {said} (evaluate.thresholds).")
-    for column, slices in found.slices.items() if threshold.slices else ():
+    if threshold.slices:
+        _hold_slices_to(threshold, metric, found, verdict)
+
+
+def _hold_slices_to(threshold: Threshold, metric: str, found: SplitScores, verdict: Verdict) -> None:
+    if not any(metric in one.metrics for slices in found.slices.values() for one in slices):
+        verdict.refusals.append(f"No slice has a {metric} to hold to its threshold. Set evaluate.slices, or add rows.")
+    for column, slices in found.slices.items():
+        if undefined := [one.value for one in slices if metric not in one.metrics]:
+            verdict.doubts.append(
+                f"Where {column!r} is {listing(undefined, 3)}, the {metric} is undefined, and not checked."
+            )
         for one in (one for one in slices if metric in one.metrics):
             is_met, said = _against(one.metrics[metric], threshold)
             if not is_met:
@@ -87,7 +104,8 @@ def _hold_to(threshold: Threshold, metric: str, found: SplitScores, verdict: Ver
 
 
 def _require(metric: str, metrics: dict[str, float], key: str) -> None:
-    if metric not in metrics and _UNDEFINED_AT_TIMES.get(metric) not in metrics:
+    name, slash, label = metric.partition("/")
+    if metric not in metrics and _UNDEFINED_AT_TIMES.get(name, "") + slash + label not in metrics:
         raise ConfigError(f"{key}: this model has no metric {metric!r}. Choose among {listing(metrics)}.")
 
 

@@ -11,6 +11,7 @@ from tfx_bsl.tfxio import tf_example_record
 from ..formats.examples import Examples
 from ..formats.preprocessing import Label, Preprocessing
 from ..models.signatures import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, output_name
+from ..system import staging
 from ..system.links import literal
 from ..workers.tasks import Workers
 from .checks import check_compression
@@ -43,7 +44,11 @@ def eval_config(label: Label, labels: Sequence[Label], slices: Sequence[str]) ->
 
 def analyse(examples: str, split: str, model: str, slices: Sequence[str], folder: str, workers: Workers) -> None:
     """Writes what `tfma.load_eval_result` reads to `folder`, or for several labels to its folders 1, 2, …"""
-    examples, model, folder = map(literal, (examples, model, folder))
+    with staging.for_reading(model) as readable, staging.for_writing(folder) as writable:
+        _analyse(literal(examples), split, readable, slices, writable, workers)
+
+
+def _analyse(examples: str, split: str, model: str, slices: Sequence[str], folder: str, workers: Workers) -> None:
     table, labels = Examples.describing(examples), Preprocessing.load(os.path.join(model, "assets.extra")).labels
     check_compression(table.compression)
     paths = [os.path.join(examples, shard.path) for shard in table.splits[split].shards if shard.rows]

@@ -63,6 +63,11 @@ class Forecast:
                     f"evaluate.baseline: {name!r} has values outside 0 to 1. Give probabilities or classes."
                 )
             return found if label.positive else 1 - found
+        if (self.feature.type, label.feature.kind) == ("float", "int64") and (rows.numbers(slots, name) % 1 > 0).any():
+            raise DataError(
+                f"evaluate.baseline: {name!r} has fractions, and the label has classes. Round it, or set model.task to "
+                "regression."
+            )
         classes = encoded_in(rows, slots, label, name)
         return np.where(np.isnan(classes), np.nan, as_outputs(label, classes))
 

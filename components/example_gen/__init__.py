@@ -1,1 +1,1 @@
-"""ExampleGen: CSV or TFRecords in, split and sharded `tf.train.Example`s out."""
+"""ExampleGen: a table or a query's result in, split and sharded `tf.train.Example`s out."""

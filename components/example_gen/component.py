@@ -12,12 +12,14 @@ from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channel
 from ..executors.shelf import lent
 from ..formats.examples import REJECTS, SAMPLES
 from ..formats.record_fields import RecordFields
-from ..system.errors import DataError
+from ..system.errors import changed_while_read
 from ..tables.arrow.partitions import partition_of
 from ..tables.query.facts import RESULT
 from . import database
+from .conversion import convert_files, properties_of
 from .inputs import file_stamps, hashed_files
 from .options import DataOptions, SplitOptions
+from .plan import Request
 from .window.executor import WindowExecutor
 
 
@@ -46,15 +48,11 @@ class Executor(StepExecutor):
         }
 
     def run(self, call: Call) -> None:
-        from .conversion import convert_files, properties_of
-        from .plan import Request
-
         data, split = call.section(DataOptions, "data"), call.section(SplitOptions, "split")
         examples = call.outputs["examples"]
         if "input_files" not in call.parameters:  # A stock runner does not ask for it.
             self.identify(call.parameters)
-        unused, kept_apart = (tuple(json.loads(call.parameters[name])) for name in ("unused", "kept_apart"))
-        request = Request(data, split, unused, kept_apart)
+        request = Request.of(call.parameters)
         if data.database:
             request = database.stored(request, call.parameters, examples.uri)
         table = convert_files(request, examples.uri, call.beam_args, for_training=True)
@@ -63,7 +61,7 @@ class Executor(StepExecutor):
         # The recorded hashes must be those of the bytes that were converted.
         before, after = json.loads(call.parameters["input_stamps"]), file_stamps(data, split)
         if changed := [path for path in {**before, **after} if before.get(path) != after.get(path)]:
-            raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
+            raise changed_while_read(changed[0])
         call.hashes["examples"] = {shard.path: shard.sha256 for shard in table.whole.shards}
         examples.set_int_custom_property("span", 0)
         examples.set_string_custom_property("input_files", call.parameters["input_files"])

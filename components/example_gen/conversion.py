@@ -5,7 +5,6 @@ import io
 import json
 import os
 import shutil
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,14 +13,15 @@ from ..formats.examples import REJECTS, SAMPLES, Examples, Split
 from ..records.encode import Encoder
 from ..records.shards import ShardWriter
 from ..system import events, files
-from ..system.errors import DataError, NoRowsError
-from ..system.wording import counted, listing
+from ..system.errors import DataError, NoRowsError, changed_while_read
+from ..system.wording import counted
+from ..tables.table import merged_evidence, skipped_lines
 from ..workers.tasks import Workers
 from . import output
 from .inputs import input_files
 from .plan import Plan, Request
 from .rehearsal import roll
-from .shard import REJECTS_HEADER, ConvertShard, ShardResult, ShardTask, merged_evidence
+from .shard import REJECTS_HEADER, ConvertShard, ShardResult, ShardTask
 from .splits import RANGES, ByHash, Splitter, why_empty
 
 
@@ -63,7 +63,7 @@ def convert_files(request: Request, folder: str, beam_args: Sequence[str] = (), 
                 break
             files.remove(os.path.join(drafts, SAMPLES))
         if changed := [path for path, stamp in stamps if files.modified(path) != stamp]:
-            raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
+            raise changed_while_read(changed[0])
         table = _describe(plan, results)
         _check(plan, table, results, folder)
         drafted = _drafted(table, results, drafts)
@@ -135,8 +135,8 @@ def _check(plan: Plan, table: Examples, results: Sequence[ShardResult], folder: 
         )
     if not rows:
         raise NoRowsError(f"{plan.table.sources[0].name}: the file has no rows. Check the export that wrote it.")
-    if skipped := sum((Counter(result.skipped) for result in results), Counter()):
-        events.note(f"Skipped {listing(counted(count, kind) for kind, count in sorted(skipped.items()))}.")
+    for note in skipped_lines(result.skipped for result in results):
+        events.emit(note)
     if table.rejected_rows:
         events.warn(f"Rejected {counted(table.rejected_rows, 'bad row')}, listed in {os.path.join(folder, REJECTS)}")
     if not plan.request.is_part:

@@ -39,12 +39,17 @@ def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list
         raise ConfigError("data.path is not set. Give a file, a folder or a glob.")
     found = find_files(data.path)
     if split and not split.model_dump(exclude_defaults=True, exclude={"common_rows"}):
-        shared = len(os.path.commonpath(found).split("/"))
-        named = [_split_in_name(path.replace("://", ":/").split("/", shared)[-1]) for path in found]
-        if None not in named and "train" in named and len(set(named)) > 1:
-            pairs = list(zip(found, named, strict=True))
-            return {name: [path for path, own in pairs if own == name] for name in SPLITS if name in named}
+        return split_by_name(found) or {POOLED: found}
     return {POOLED: found}
+
+
+def split_by_name(paths: Sequence[str]) -> dict[str, list[str]]:
+    """Empty unless each file is named for a split, and they are train and at least one other."""
+    shared = len(os.path.commonpath(paths).split("/"))
+    named = {path: _split_in_name(path.replace("://", ":/").split("/", shared)[-1]) for path in paths}
+    if None in (splits := set(named.values())) or "train" not in splits or len(splits) == 1:
+        return {}
+    return {name: [path for path in paths if named[path] == name] for name in SPLITS if name in splits}
 
 
 def _split_in_name(path: str) -> str | None:

@@ -29,7 +29,9 @@ class PackOptions(Options):
 
 
 class DataOptions(ReadOptions, QueryOptions):
-    path: str | None = Field(None, description="A file, folder or glob: CSV, Parquet, Arrow, JSON Lines or TFRecords.")
+    path: str | None = Field(
+        None, description="A file, folder or glob: CSV, Parquet, Arrow, JSON Lines, Excel or TFRecords."
+    )
     window: PositiveInt | Literal["all"] | None = Field(
         None, description="Train on the last N spans, which are the files or folders directly under `path`."
     )

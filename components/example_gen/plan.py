@@ -1,6 +1,8 @@
 """Everything that ExampleGen works out before it converts: files, columns, splits and vectors."""
 
+import json
 import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ..records.packing import Packer
@@ -13,7 +15,7 @@ from ..tables.query.facts import QueryFacts
 from ..tables.sources import skipped_files
 from ..tables.table import Needs, Table
 from ..workers.tasks import Workers
-from .inputs import POOLED, input_files
+from .inputs import POOLED, input_files, split_by_name
 from .options import DataOptions, SplitOptions
 from .splits import ByHash, Splitter, choose_splitters, mark_split_column
 from .vectors import numbered_runs, stated_vectors
@@ -27,6 +29,16 @@ class Request:
     kept_apart: tuple[str, ...] = ()  # Columns with settings of their own, which are never packed unasked.
     is_part: bool = False  # See `Needs`.
     query_facts: QueryFacts = field(default_factory=QueryFacts)  # Filled in once the query has run.
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, str]) -> "Request":
+        """From ExampleGen's execution properties."""
+        unused, kept_apart = (tuple(json.loads(parameters[name])) for name in ("unused", "kept_apart"))
+        sections = (
+            DataOptions.model_validate_json(parameters["data"]),
+            SplitOptions.model_validate_json(parameters["split"]),
+        )
+        return cls(*sections, unused, kept_apart)
 
 
 class Plan:
@@ -71,6 +83,9 @@ class Plan:
         else:
             vectors = stated_vectors(packs, slots, self.labels)
         self.packer = Packer(slots, vectors)
+        time = (split := self.request.split) and split.time
+        if self.request.is_part and time and not names.find(time, self.packer.slots.by_name):
+            raise ConfigError(f"data.pack takes {time!r}, which a window needs for split.time. Leave it out there.")
 
     def notes(self) -> list[Note]:
         notes = self._skipped + self.table.notes() + self.packer.notes()
@@ -81,4 +96,16 @@ class Plan:
             splits = "; ".join(f"{name}: {listing(paths, 2)}" for name, paths in self.groups.items())
             carved = " Eval is a part of the training files." if isinstance(self.splitters[0], ByHash) else ""
             notes.append(Note(f"Split by file (split.files). {splits}.{carved}"))
-        return notes
+        return notes + [Note(text, warning=True) for text in self._doubts_of_split()]
+
+    def _doubts_of_split(self) -> Iterator[str]:
+        if not (split := self.request.split) or split.column or split.time or self.is_split_by_file:
+            return
+        if not self.request.data.query and split_by_name(self.groups[POOLED]):
+            yield (
+                "The files are named for splits, but split has settings, so their rows are pooled and split anew. "
+                "To keep them apart, set split.files."
+            )
+        largest = max(shares := split.shares, key=lambda name: shares[name])
+        if (split.train or 0) > 1 and getattr(split, largest) is None:
+            yield f"These are percentages, which leaves {shares[largest]:.0%} for {largest}. Set split.{largest}."

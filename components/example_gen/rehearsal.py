@@ -9,11 +9,11 @@ import numpy as np
 from ..system.errors import DataError
 from ..system.events import Note
 from ..system.wording import counted
-from ..tables.table import BadRow, Findings, Span
+from ..tables.table import BadRow, Findings, Span, merged_evidence
 from ..workers.tasks import Workers
 from .periods import rolling_note, time_feature
 from .plan import Plan
-from .shard import assign, merged_evidence
+from .shard import assign
 from .splits import ByTime, by_time, why_empty
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -112,15 +112,6 @@ def assign(
         line = 0 if rows.lines is None else int(rows.lines[row])
         reject(BadRow(file, line, *splitter.complaint(rows, slots, row)))
     return assigned
-
-
-def merged_evidence(parts: Iterable[dict[str, list[bytes]]]) -> dict[str, list[bytes]]:
-    evidence: dict[str, list[bytes]] = {}
-    for part in parts:
-        for column, cells in part.items():
-            kept = evidence.setdefault(column, [])
-            kept += cells[: max(10, 10_000 - len(kept))]
-    return evidence
 
 
 def _absent(rows: Rows, slots: Slots) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -82,6 +82,9 @@ def numbered_runs(slots: Slots, kept_apart: set[str], sample: Callable[[], Seque
 
 
 def _are_bytes(columns: Sequence[str], slots: Slots, sample: Sequence[Rows]) -> bool:
+    """With no `sample`, the first records did not fit the types, and the question comes again once they do."""
+    if not sample:
+        return False
     places = [slots[column].start for column in columns]
     values = np.concatenate([rows.ints[places][rows.has_int[places]] for rows in sample])
     return values.size > 0 and values.min() >= 0 and values.max() <= 255

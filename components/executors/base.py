@@ -15,6 +15,7 @@ from ..system import files
 from ..system.devices import prepare_cuda
 from ..system.errors import ConfigError, GateError
 from ..system.options import Options
+from ..system.private import tfx_files  # noqa: F401  It lets any TFX runner keep its root in S3.
 from . import properties
 from .manifests import Manifest
 

@@ -12,7 +12,7 @@ from .document import Document
 GRAPH = "saved_model.pb"
 
 
-class Decision(BaseModel):
+class ManualPush(BaseModel):
     """A person's push. It lies in the version itself, so that neither can exist without the other."""
 
     kind: Literal["rollback", "promotion"]
@@ -28,7 +28,7 @@ class Pushed(Document):
 
     model: str  # Its content hash.
     sizes: dict[str, int] = {}  # Of its files.
-    decision: Decision | None = None
+    decision: ManualPush | None = None
     run_id: str | None = None  # Whose Evaluator blessed it.
 
 
@@ -51,7 +51,7 @@ class Version:
         return self.mark.model if self.mark else ""
 
     @property
-    def decision(self) -> Decision | None:
+    def decision(self) -> ManualPush | None:
         return self.mark.decision if self.mark else None
 
     @property

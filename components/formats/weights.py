@@ -112,16 +112,27 @@ class Start:
         paths = self.path, os.path.join(self._folder, WeightsManifest.FILE)
         return [files.sha256(path) for path in paths if files.exists(path)]
 
+    def _manifest(self) -> WeightsManifest | None:
+        try:
+            return WeightsManifest.load(self._folder) if WeightsManifest.is_in(self._folder) else None
+        except (ValueError, AttributeError, TypeError):
+            path = os.path.join(self._folder, WeightsManifest.FILE)
+            raise ConfigError(
+                f"train.start_from: {path} is not as it was exported. Copy it again, or remove it."
+            ) from None
+
     def preprocessing(self) -> Preprocessing | None:
         """None for a weights.csv that lies alone."""
-        return WeightsManifest.load(self._folder).preprocessing if WeightsManifest.is_in(self._folder) else None
+        return manifest.preprocessing if (manifest := self._manifest()) else None
 
     def learned_from_eval(self) -> bool:
-        return WeightsManifest.is_in(self._folder) and bool(WeightsManifest.load(self._folder).learned_from_eval)
+        return bool((manifest := self._manifest()) and manifest.learned_from_eval)
 
     def tensors(self) -> Tensors:
         try:
-            return read_tensors(self.path)
+            if not (tensors := read_tensors(self.path)):
+                raise ValueError("it has no rows")
         except ValueError as error:
             problem = f"{self.path} is no whole weights.csv: {str(error).strip()[:200]}"
             raise ConfigError(f"train.start_from: {problem}. Give it as it was exported.") from None
+        return tensors

@@ -16,6 +16,7 @@ import numpy as np
 from ..formats.preprocessing import Category, ListForm, Number, Preprocessing
 from ..formats.statistics import read_statistics
 from ..records.features import Feature
+from ..records.logarithm import logged, unlogged
 from ..records.lookup import index_of
 from ..records.rows import Arrays
 
@@ -159,9 +160,9 @@ def _range(feature: Feature, numbers: Sequence[Number], extremes: _Extremes | No
         return None
     is_log = np.array([at in scaled and scaled[at].method == "log" for at in range(feature.size)])
     with np.errstate(over="ignore"):
-        ends = np.where(is_log, np.sign(bulk) * np.log1p(np.abs(bulk)), bulk)
+        ends = np.where(is_log, logged(bulk), bulk)
         ends += np.array([[-margin], [margin]]) * np.where(ends[1] > ends[0], ends[1] - ends[0], 2)
-        far = np.where(is_log, _unlogged(ends), ends)
+        far = np.where(is_log, unlogged(ends), ends)
     if not extremes:
         return Range(bulk, far, _STRAYS, False, _ANY)
     low, high = extremes.low, extremes.high
@@ -189,9 +190,5 @@ def _bulk(number: Number | None, extremes: _Extremes | None, is_moment: bool) ->
     else:
         return _ANY
     ends = np.array(scores) * number.scale + number.mean
-    low, high = _unlogged(ends) if number.method == "log" else ends
+    low, high = unlogged(ends) if number.method == "log" else ends
     return low, high
-
-
-def _unlogged(values: np.ndarray) -> np.ndarray:
-    return np.sign(values) * np.expm1(np.abs(values))

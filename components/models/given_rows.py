@@ -162,6 +162,7 @@ def _is_missing(value: Any) -> bool:
     return (
         value is None
         or (isinstance(value, float | np.floating) and value != value)
+        or (isinstance(value, decimal.Decimal) and value.is_nan())
         or type(value).__name__ in ("NAType", "NaTType")
     )
 

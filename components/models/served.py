@@ -13,10 +13,9 @@ import tensorflow as tf
 from ..formats.preprocessing import Preprocessing
 from ..records.features import Feature
 from ..records.rows import Rows, Slots
-from ..system import files
+from ..system import files, staging
 from ..system.devices import prepare_cuda
 from ..system.errors import DataError
-from ..system.links import literal
 from .lists import in_parts, spelled, stored_items, text_tensor
 from .signatures import EXACT_SIGNATURE, FULL_SIGNATURE, RAW_SIGNATURE, keywords, output_name
 
@@ -53,7 +52,7 @@ class ServedModel:
     def loaded(self) -> Any:
         if self._loaded is None:
             with self._loading, tf.device("/CPU:0"):
-                self._loaded = self._loaded or tf.saved_model.load(literal(self.folder))
+                self._loaded = self._loaded or tf.saved_model.load(staging.kept_for(self, self.folder))
         return self._loaded
 
     @property

@@ -10,7 +10,7 @@ import tensorflow_transform as tft
 
 from ..formats.preprocessing import FIRST_VALUE, UNKNOWN, Preprocessing
 from ..records.features import Feature
-from ..system.links import literal
+from ..system import staging
 from ..system.private.tft_parts import load_graph
 from .lists import ragged
 from .tokens import custom_rows, padded
@@ -59,7 +59,8 @@ def integer_inputs(preprocessing: Preprocessing) -> list[Feature]:
 
 class TransformGraph:
     def __init__(self, folder: str) -> None:
-        output = tft.TFTransformOutput(literal(folder))
+        self.loaded_from = staging.kept_for(self, folder)
+        output = tft.TFTransformOutput(self.loaded_from)
         self.preprocessing = Preprocessing.load(folder)
         self.resources = tf.Module()
         self._transform, self.resources.loaded = load_graph(output.transform_savedmodel_dir)

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 
-from ..formats.pushed import GRAPH, Decision, Pushed, Version, served, version_folders, versions
+from ..formats.pushed import GRAPH, ManualPush, Pushed, Version, served, version_folders, versions
 from ..system import files
 from .publishing import publish
 
@@ -38,7 +38,7 @@ def push(source: str, model_hash: str, destination: str, run_id: str = "") -> tu
 
 
 def push_again(
-    source: str, model_hash: str, destination: str, decision: Decision, sound: Sequence[dict[str, str]] = ()
+    source: str, model_hash: str, destination: str, decision: ManualPush, sound: Sequence[dict[str, str]] = ()
 ) -> tuple[Version, bool]:
     """Makes the model the highest version, unless it is that already. Returns that version, and whether it is new.
 

@@ -118,27 +118,28 @@ class Frames:
 
 
 def read_frames(
-    path: str, start: int = 0, end: int | None = None, name: str = "", check_content: bool = True
+    path: str, start: int = 0, end: int | None = None, name: str = "", check_content: bool = True, piece: int = 0
 ) -> Iterator[Frames]:
     """The frames of a file in batches of a few megabytes, each valid until the next is read.
 
-    `start` and `end` are frame boundaries in an uncompressed file. Errors call the file `name`.
+    `start` and `end` are frame boundaries in an uncompressed file. Errors call the file `name`. With `piece`, an
+    uncompressed file is read that many bytes at a time.
     """
-    name = name or path
-    with files.reader(path) as file:
+    name, batch = name or path, piece or _BATCH_BYTES
+    with files.reader(path, reads_ahead=not piece) as file:
         compression = compression_of(file.read(4096)) if start == 0 else "none"
         file.seek(start)
         pieces = None if compression == "none" else inflated(file, compression, name)
-        buffer, filled, offset = np.empty(3 * _BATCH_BYTES, np.uint8), 0, start
+        buffer, filled, offset = np.empty(3 * batch, np.uint8), 0, start
         while True:
-            if filled + _BATCH_BYTES > len(buffer):
+            if filled + batch > len(buffer):
                 buffer = np.concatenate([buffer, buffer])
             if pieces is None:
-                wanted = _BATCH_BYTES if end is None else min(_BATCH_BYTES, end - offset - filled)
+                wanted = batch if end is None else min(batch, end - offset - filled)
                 added = file.readinto(buffer[filled : filled + wanted].data)  # type: ignore[attr-defined]
             else:
-                piece = next(filter(None, pieces), b"")
-                buffer[filled : filled + (added := len(piece))] = view(piece)
+                content = next(filter(None, pieces), b"")
+                buffer[filled : filled + (added := len(content))] = view(content)
             filled += added
             if pieces is not None and added and filled < _BATCH_BYTES:
                 continue

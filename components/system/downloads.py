@@ -19,7 +19,7 @@ class Remote(NamedTuple):
     fetch: Callable[[int, int], bytes]  # From a start up to an end.
 
 
-class _Shelf:
+class _KeptBlocks:
     """Blocks of objects in one temporary file, which has no name and so outlives no kill."""
 
     def __init__(self, file: Any, room: int) -> None:
@@ -50,25 +50,25 @@ class _Shelf:
         return os.pread(self._file.fileno(), min(end, last) - start, self._places[key] + start - first)
 
 
-_shelves: list[_Shelf] = []
+_keeping: list[_KeptBlocks] = []
 
 
 @contextlib.contextmanager
 def only_once() -> Iterator[None]:
     """Within it, what this process downloads is kept, in up to half of the space that is free for temporary files."""
     with tempfile.TemporaryFile() as file:
-        _shelves.append(shelf := _Shelf(file, shutil.disk_usage(tempfile.gettempdir()).free // 2))
+        _keeping.append(blocks := _KeptBlocks(file, shutil.disk_usage(tempfile.gettempdir()).free // 2))
         try:
             yield
         finally:
-            _shelves.remove(shelf)
+            _keeping.remove(blocks)
 
 
 class Download(io.RawIOBase):
     """A read gets all the bytes that it asks for. Seeking back into the last ranges fetches nothing again."""
 
-    def __init__(self, remote: Remote) -> None:
-        self._remote, self._at = remote, 0
+    def __init__(self, remote: Remote, reads_ahead: bool = True) -> None:
+        self._remote, self._at, self._most_ahead = remote, 0, _MOST_AHEAD if reads_ahead else 0
         self._held = deque[tuple[int, bytes]](maxlen=3)  # The last ranges, each with its start.
         self._first, self._last = 0, 0  # The ends of what was fetched in a row.
 
@@ -98,9 +98,9 @@ class Download(io.RawIOBase):
     def _fetch(self, end: int) -> memoryview:
         """Reading ahead grows with what has been read in a row, so that at most an eighth is wasted."""
         self._first = self._first if self._at == self._last else self._at
-        ahead = min(max((self._at - self._first) // 8, _LEAST_FETCH), _MOST_AHEAD)
+        ahead = min(max((self._at - self._first) // 8, _LEAST_FETCH), self._most_ahead)
         end = min(max(end, self._at + ahead), self._remote.size)
-        kept = _shelves[0].read(self._remote, self._at, end) if _shelves else b""
+        kept = _keeping[0].read(self._remote, self._at, end) if _keeping else b""
         self._held.append((self._at, content := kept or self._remote.fetch(self._at, end)))
         self._last = self._at + len(content)
         return memoryview(content)

@@ -47,3 +47,7 @@ class GateError(RowmillError):
     """A check that the user asked for said no."""
 
     exit_code = 3
+
+
+def changed_while_read(path: str) -> DataError:
+    return DataError(f"{path} changed while it was read. Run again once nothing writes to it.")

@@ -36,6 +36,7 @@ Result = TypeVar("Result")
 _AT_ONCE = 16
 _LOCK = ".lock"
 _settings: list[str] = []
+_has_set_options = False
 _drafting: contextvars.ContextVar[tuple[str, Callable[[], bool]]] = contextvars.ContextVar("drafting")
 
 
@@ -60,12 +61,14 @@ def _options(beam_args: tuple[str, ...]) -> Any:
 
 
 def _system(url: str) -> Any:
+    global _has_set_options
     from apache_beam.io.filesystems import FileSystems
 
     if url.startswith("s3://") and not importlib.util.find_spec("boto3"):
         raise ConfigError(f"{url}: reading S3 needs boto3. Install Rowmill with its aws extra: EXTRAS=aws.")
     # S3's file system fails without options, even empty ones. A worker has those of its job, which must stay.
-    if _settings or not has_file_system_options():
+    if _settings or _has_set_options or not has_file_system_options():
+        _has_set_options = True
         FileSystems.set_options(_options(tuple(_settings)))
     try:
         return sharing_a_client(FileSystems.get_filesystem(url))
@@ -88,12 +91,12 @@ def _present(url: str) -> Iterator[Any]:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
 
 
-def reader(path: str) -> BinaryIO:
+def reader(path: str, reads_ahead: bool = True) -> BinaryIO:
     if is_local(path):
         return open(path, "rb")
     with _present(path) as system:
         if path.startswith(("gs://", "s3://")):
-            return io.BufferedReader(Download(remote(system, path)))
+            return io.BufferedReader(Download(remote(system, path), reads_ahead))
         return system.open(path, compression_type="uncompressed")
 
 
@@ -359,18 +362,6 @@ def _made(folder: str) -> Iterator[None]:
             while folder != existing:
                 os.rmdir(folder)
                 folder = os.path.dirname(folder)
-
-
-@contextlib.contextmanager
-def staged(folder: str) -> Iterator[str]:
-    """`folder`, or for a URL a local folder that is then copied there. It is for a library that renames folders."""
-    if is_local(folder):
-        yield folder
-        return
-    with temporary() as local:
-        yield local
-        for name, path in by_name(local).items():
-            copy(path, os.path.join(folder, name))
 
 
 def nearest_folder(path: str) -> str:

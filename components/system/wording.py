@@ -39,6 +39,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def number(value: float | None) -> str:
+    return "none" if value is None else f"{value:,.{0 if abs(value) >= 1e4 else 4}f}"
+
+
 def amount(count: float) -> str:
     """`1.5 GB`."""
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):

@@ -14,6 +14,7 @@ _OTHERS = {
     "an ORC": rb"(?s)ORC.*\0",
     "an Avro": rb"Obj\x01",
     "a Feather version 1": rb"FEA1\0",
+    "a tar": rb"(?s).{257}ustar(\x0000|  \0)",
     "an HTML or XML": rb"(?i)\s*<(!doctype|html|\?xml)",
 }
 

@@ -7,8 +7,9 @@ from pydantic import Field, field_validator
 
 from ..system.options import Options, one_or_many
 
-MOST_RECORD_BYTES = 16 << 20
+MOST_ROW_BYTES = 16 << 20
 MOST_COLUMNS = 100_000
+DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "spaces": " "}
 
 
@@ -20,7 +21,7 @@ class ColumnOptions(Options):
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="Overrides `data.date_order`.")
     latest_year: int | None = Field(None, ge=100, le=9999, description="Overrides `data.latest_year`.")
     duration: Literal["m:ss", "h:mm"] | None = Field(None, description="Reads it as durations, in seconds.")
-    varying: bool | None = Field(None, description="true keeps stored lists of one length from being read as a vector.")
+    varying: bool | None = Field(None, description="Read stored lists as lists, even if all have one length.")
 
 
 class ReadOptions(Options):
@@ -37,7 +38,7 @@ class ReadOptions(Options):
     header: bool | int | None = Field(None, description="true, false, or how many rows; the first holds the names.")
     skip_lines: int | None = Field(None, ge=0, description="Lines above the table.")
     skip_footer: int | None = Field(None, ge=0, description="Rows below the table, not counting empty ones.")
-    pad_rows: bool | None = Field(None, description="Whether a short row has left off its last cells, as empty.")
+    pad_rows: bool | None = Field(None, description="Treat the missing last cells of a short row as empty.")
     missing: list[str] = Field([], description="Further cells that mean missing, such as -200.")
     default_missing: bool = Field(True, description="Whether NA, null, ? and the like mean missing.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
@@ -45,13 +46,14 @@ class ReadOptions(Options):
     latest_year: int | None = Field(
         None, ge=100, le=9999, description="The latest year that two digits can stand for. Unset, it is 2068."
     )
-    duration: Literal["m:ss", "h:mm"] | None = Field(None, description="What durations like 24:13 hold.")
+    duration: Literal["m:ss", "h:mm"] | None = Field(None, description="Whether 24:13 has minutes or hours first.")
     max_expansion: int = Field(500, ge=1, description="How many times its size an archive may unpack to, past 256 MiB.")
     cut: Literal["rows", "bytes"] = Field(
-        "rows", description="What a CSV's shards have equally many of. `bytes` repeats runs of the first release."
+        "rows",
+        description="Whether a CSV's shards get equal rows or equal bytes. `bytes` is for the first release's runs.",
     )
     chunk_bytes: int = Field(
-        2 << 20, ge=1, le=MOST_RECORD_BYTES, description="Bytes parsed at once. No result depends on it."
+        2 << 20, ge=1, le=MOST_ROW_BYTES, description="Bytes parsed at once. No result depends on it."
     )
 
     @field_validator("columns", mode="before")
@@ -91,8 +93,9 @@ class ReadOptions(Options):
     @classmethod
     def _known_encoding(cls, given: str | None) -> str | None:
         try:
+            "a".encode(given or "utf-8")  # Python also knows codecs that are not for text, such as hex.
             return given and codecs.lookup(given).name
-        except LookupError:
+        except (LookupError, UnicodeError):
             raise ValueError("should be an encoding that Python knows, such as utf-8, utf-16 or cp1252") from None
 
 

@@ -22,7 +22,7 @@ from ..system.errors import ConfigError, DataError
 from ..system.wording import amount, counted, listing, nearest
 from ..workers.tasks import Workers
 from . import encodings, kinds, seekable_gzip, workbooks
-from .options import MOST_RECORD_BYTES, ReadOptions
+from .options import MOST_ROW_BYTES, ReadOptions
 
 _PIECE = 1 << 20
 _ALWAYS_UNPACKED = 256 << 20  # Up to this size, no archive counts as a bomb.
@@ -30,6 +30,7 @@ _CODE_PAGE = re.compile(r"cp125\d|iso8859-\d+")
 # The sizes of a GZIP file that is read in place. Each worker holds its index, which takes 1.5% as much.
 _READ_IN_PLACE = range(16 << 20, 16 << 30)
 _GLOB = re.compile(r"[*?\[]")
+UNFINISHED = re.compile(r"(\.(tmp|temp|part|partial|filepart|crdownload|bak)|~)$", re.IGNORECASE)
 _NOT_DATA = re.compile(
     r"(^|/)((readme|licen[cs]e)(\.txt|\.rst)?|thumbs\.db|desktop\.ini)$"
     r"|\.(md|pdf|html?|ya?ml|py|ipynb|pbtxt|crc|md5|sha256|names|log|png|jpe?g)$",
@@ -89,12 +90,15 @@ def find_files(data: str) -> list[str]:
 def skipped_files(data: str) -> list[events.Note]:
     """A note that counts what `find_files` leaves out, if it does."""
     skipped = _sorted_out(data)[1]
-    text = f"{data}: skipped {counted(len(skipped), 'file')}, as hidden or no data: {listing(skipped, 3)}."
-    notes = [events.Note(text)] if skipped else []
+    notes = [events.Note(_skipping(data, skipped))] if skipped else []
     if any("_delta_log/" in name for name in skipped):
         text = f"{data} is a Delta Lake table. Its log is not read, so rows that were deleted or replaced come back."
         notes.append(events.Note(f"{text} Export the table as plain Parquet.", warning=True))
     return notes
+
+
+def _skipping(place: str, skipped: list[str]) -> str:
+    return f"{place}: skipped {counted(len(skipped), 'file')}, as hidden or no data: {listing(skipped, 3)}."
 
 
 def _sorted_out(data: str) -> tuple[list[str], list[str]]:
@@ -127,9 +131,13 @@ def _is_rejects(path: str) -> bool:
 
 
 def _data_among(relative: Iterable[str]) -> list[str]:
-    """Hidden files, and what tools leave beside data, are no data. Beside other data, a .json file describes it."""
+    """Hidden files, and what tools leave beside data, are no data.
+
+    Beside other data, a .json file describes it, and a .tmp or .bak file is an unfinished or old copy.
+    """
     shown = (name for name in relative if not any(part.startswith((".", "_", "~$")) for part in name.split("/")))
     found = [name for name in shown if not _NOT_DATA.search(name)]
+    found = [name for name in found if not UNFINISHED.search(name)] or found
     return [name for name in found if not name.lower().endswith(".json")] or found
 
 
@@ -207,8 +215,8 @@ def _with_line_ends(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
     for piece in pieces:
         head += piece[: 4096 - len(head)]
         length = 0 if b"\n" in piece or b"\r" in piece else length + len(piece)
-        if length > 4 * MOST_RECORD_BYTES and not kinds.binary_format(head):
-            limit = f"{MOST_RECORD_BYTES >> 20} MiB, the limit for one row"
+        if length > 4 * MOST_ROW_BYTES and not kinds.binary_format(head):
+            limit = f"{MOST_ROW_BYTES >> 20} MiB, the limit for one row"
             raise DataError(f"{name}: a line is longer than {limit}. Check that this is a CSV file.")
         yield piece
 
@@ -296,9 +304,11 @@ def _zipped(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes
 def _members(file: Any, path: str, compression: str) -> Iterator[tuple[str, Iterator[bytes]]]:
     if compression == "zip":
         archive = zipfile.ZipFile(file)
-        names = _data_among(sorted(name for name in archive.namelist() if not name.endswith("/")))
-        if not names:
+        members = sorted(name for name in archive.namelist() if not name.endswith("/"))
+        if not (names := _data_among(members)):
             raise DataError(f"{path} holds no data file, only {listing(archive.namelist())}. Add the CSV to it.")
+        if skipped := sorted(set(members) - set(names)):
+            events.note(_skipping(path, skipped))
         for name in names:
             yield f"{path}/{name}", _zipped(archive, archive.getinfo(name))
     elif compression in ("gzip", "zlib"):

@@ -1,6 +1,7 @@
 """What the tables of all sources have in common: spans of files, read as batches of rows."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -11,6 +12,7 @@ from ..records.features import Column, Feature
 from ..records.rows import Rows, Slots, buffers
 from ..system.errors import DataError
 from ..system.events import Note
+from ..system.wording import counted, listing
 from .sources import Source
 
 _SHARD_BYTES, _MOST_SHARD_BYTES = 32_000_000, 400_000_000
@@ -80,6 +82,23 @@ class Findings:
     skipped: dict[str, int] = field(default_factory=dict)  # Such as empty rows, by kind.
     # By column, cells that its inferred type does not fit. Once there are any, the rows are not to be used.
     evidence: dict[str, list[bytes]] = field(default_factory=dict)
+
+
+def merged_evidence(parts: Iterable[dict[str, list[bytes]]]) -> dict[str, list[bytes]]:
+    evidence: dict[str, list[bytes]] = {}
+    for part in parts:
+        for column, cells in part.items():
+            kept = evidence.setdefault(column, [])
+            kept += cells[: max(10, 10_000 - len(kept))]
+    return evidence
+
+
+def skipped_lines(parts: Iterable[Mapping[str, int]]) -> list[Note]:
+    """A note that counts the lines that were no rows, if there were any."""
+    skipped = sum(map(Counter, parts), Counter[str]())
+    return [Note(f"Skipped {listing(counted(count, kind) for kind, count in sorted(skipped.items()))}.")] * bool(
+        skipped
+    )
 
 
 class Reader(Protocol):

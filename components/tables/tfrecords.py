@@ -13,7 +13,7 @@ from ..records.shards import Frames, read_frames
 from ..records.survey import Survey, parse_example
 from ..system.errors import ConfigError, DataError
 from ..system.events import Note
-from ..system.wording import listing
+from ..system.wording import listing, nearest
 from ..workers.tasks import Workers
 from . import names
 from .options import ReadOptions
@@ -141,13 +141,15 @@ class RecordTable:
         for name in dropped if self.count <= 100 and not self._needs.shares_options else ():
             names.require(name, seen, "data.drop")
         if self._options.columns and not self._needs.shares_options:
-            raise ConfigError("data.columns describes CSV columns, and TFRecords carry their own types. Remove it.")
+            raise ConfigError("data.columns does not apply to TFRecords, which carry their own types. Remove it.")
         self.dropped = dropped & seen.keys()
         kept = [
             feature if seen[feature.name] else Feature(feature.name, "float", unused="empty")
             for feature in self._survey.features()
             if feature.name not in dropped
         ]
+        if not kept:
+            raise ConfigError("data.drop lists every feature. Keep at least one.")
         skipped = [Feature(name, "float") for name in sorted(dropped)]
         self.reader = RecordReader(self.sources, Slots(kept), Slots(skipped))
 
@@ -169,4 +171,12 @@ class RecordTable:
             for one in self.reader.slots.features
         )
         files = listing((source.name for source in self.sources), 3)
-        return [Note(f"{files}: TFRecords, {packing}, {self.count:,} records."), Note(f"features: {listing(features)}")]
+        notes = [
+            Note(f"{files}: TFRecords, {packing}, {self.count:,} records."),
+            Note(f"features: {listing(features)}"),
+        ]
+        for name in self._options.drop if self._needs.trained is None and not self._needs.shares_options else ():
+            if not names.find(name, seen := self._survey.seen):
+                text = f"data.drop: no sampled record has a feature {name!r}. Did you mean {nearest(name, seen)!r}?"
+                notes.append(Note(text, warning=True))
+        return notes

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from typing import Any
 
@@ -48,9 +49,11 @@ def write_sheet(path: str, options: ReadOptions, target: str) -> None:
     if sheet and len(shown) > 1:
         events.note(f"{path}: reading the sheet {sheet.name!r}, of {listing(shown)} (data.sheet).")
     with io.TextIOWrapper(files.writer(target), "utf-8", newline="") as file:
-        csv.writer(file).writerows(map(_cell, row) for row in rows)
+        csv.writer(file, delimiter=options.delimiter or ",").writerows(map(_cell, row) for row in rows)
 
 
 def _cell(value: Any) -> Any:
-    """A workbook has only one kind of number."""
+    """A workbook has only one kind of number. With three decimals, its point could pass for a thousands separator."""
+    if isinstance(value, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(value)):
+        return f"{value}0"
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value

@@ -27,6 +27,11 @@ class Blend:
         summed = self.network * _evidence(label, outputs) + self.offsets + (0 if trees is None else self.trees * trees)
         return _linked(label, summed)
 
+    def uncalibrated(self) -> "Blend":
+        """A plain mean of the two, in the same proportion."""
+        total = self.network + self.trees
+        return Blend(self.network / total, self.trees / total, np.zeros_like(self.offsets))
+
     def for_their_mean(self, label: Label, by_member: np.ndarray) -> "Blend":
         """From one that fits single members. Undoing class weights is convex, so their mean would come out too low.
 
@@ -65,7 +70,7 @@ def fit_blend(
     trees: np.ndarray | None = None,
     class_weights: np.ndarray | None = None,
 ) -> Blend:
-    """Without rows of two classes, it just undoes the `class_weights` that the network was trained with."""
+    """The blend with the least loss on these rows. If they have one class, it only undoes the `class_weights`."""
     if label.classes:
         return _fit_classes(label, targets, outputs, weights, trees, class_weights)
     if trees is None:

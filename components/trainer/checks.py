@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from ..system.errors import ConfigError
-from .keras_names import class_of, make, parts
+from .keras_names import make, make_metric, make_schedule
 from .options import ModelOptions, TrainOptions, with_searched
 
 _USUAL = ("accuracy", "auc", "rmse", "mae", "r2")  # Rowmill's own, if the task has them, and else left to Keras.
@@ -31,9 +31,7 @@ def _make_parts(model: ModelOptions, train: TrainOptions) -> None:
     if train.optimizer:
         make(train.optimizer, keras.optimizers, "train.optimizer")
     if train.schedule and train.schedule not in ("cosine", "constant"):
-        is_piecewise = "Piecewise" in class_of(train.schedule, keras.optimizers.schedules, "train.schedule").__name__
-        first = {} if is_piecewise else {"initial_learning_rate": 1e-3}
-        make(train.schedule, keras.optimizers.schedules, "train.schedule", **first)
+        make_schedule(train.schedule, 1e-3)
 
 
 def _metric_names(train: TrainOptions) -> list[str]:
@@ -41,7 +39,5 @@ def _metric_names(train: TrainOptions) -> list[str]:
     for given in train.metrics:
         is_usual = isinstance(given, str) and given.lower() in _USUAL
         with contextlib.suppress(ConfigError) if is_usual else contextlib.nullcontext():
-            name, arguments = make(given, keras.metrics, "train.metrics").name, parts(given, "")[1]
-            is_named = isinstance(arguments, dict) and "name" in arguments  # Otherwise Keras may have numbered it.
-            names.append(name if is_named else name.rstrip("0123456789").removesuffix("_"))
+            names.append(make_metric(given).name)
     return names

@@ -180,7 +180,8 @@ def is_calibrated(design: Design, model: ModelOptions, train: TrainOptions) -> b
 
 def _own_members(rows: int, is_folded: bool, shape: Shape, train: TrainOptions) -> Design:
     """Every size changes smoothly with the rows. The epochs and the dropout fall, and the batches and bins grow."""
-    epochs, scarcity = round(min(20 + rows / 100, 4200 / math.sqrt(rows))), min(1.0, math.sqrt(10_000 / rows))
+    epochs = max(1, round(min(20 + rows / 100, 4200 / math.sqrt(rows))))
+    scarcity = min(1.0, math.sqrt(10_000 / rows))
     width = min(128, max(48, 16 * round(math.sqrt(rows) / 8)))
     design = _paced(rows, epochs, max(24, 900 / epochs), train, learning_rate=0.008, hidden=(width, width))
     if not (train.epochs or train.steps) and train.patience is None:

@@ -10,13 +10,13 @@ from ..system import events
 from .boosting import Forest, Table, boost
 from .calibration import Blend, fit_blend
 from .design import TREE_FOLDS, is_calibrated, most_trees
-from .held_out import decided
 from .inputs import parts_of, sample_of
 from .objective import class_weights
 from .pairs import crossing
 from .session import TrainingSession
+from .thresholds import decided
 
-_MOST_TREE_VALUES, _LEAST_HELD_OUT, _LEAST_SHARE = 4e7, 20, 0.03
+_MOST_SAMPLED_VALUES, _LEAST_HELD_OUT, _LEAST_SHARE = 4e7, 20, 0.03
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,8 @@ def fit_finish(session: TrainingSession) -> Finish:
     matrix, outputs = session.held_out_rows()
     targets = matrix[:, sum(session.blocks.widths[:2]) : sum(session.blocks.widths)]
     weights = targets[:, -1].astype(np.float64) if session.fitted.weight else np.ones(len(targets))
-    forest, sums = (_boost(session, matrix, trees) if trees and len(matrix) >= _LEAST_HELD_OUT else None) or (
-        None,
-        None,
-    )
+    boosted = _boost(session, matrix, trees) if trees and len(matrix) >= _LEAST_HELD_OUT else None
+    forest, sums = boosted or (None, None)
     blends, finished, decisions = list[Blend | None](), [], []
     expected = session.as_held_out(labels) if calibrates else labels
     for label, usual, pair, tilts in zip(
@@ -48,6 +46,8 @@ def fit_finish(session: TrainingSession) -> Finish:
         blend = fit_blend(usual, *pair, weights, sums, tilts) if forest else None
         if blend and blend.trees < _LEAST_SHARE:
             blend = forest = sums = None
+        if blend and label.classes and not calibrates:
+            blend = blend.uncalibrated()
         if not blend and calibrates and label.classes:
             blend = fit_blend(usual, *pair, weights, None, tilts)
         finished.append(blend.outputs(label, pair[1], sums).astype(np.float32) if blend else pair[1])
@@ -79,7 +79,7 @@ def _boost(session: TrainingSession, held_out: np.ndarray, most: int) -> tuple[F
     if design.folds:
         matrix, folds = held_out, session.fold_keys % TREE_FOLDS
     else:
-        train = sample_of(session.blocks, "train", int(_MOST_TREE_VALUES / sum(widths))).numpy()
+        train = sample_of(session.blocks, "train", int(_MOST_SAMPLED_VALUES / sum(widths))).numpy()
         matrix, folds = np.r_[train, held_out], np.repeat([-1, 0], [len(train), len(held_out)])
     kernel, bias = crossing(fitted.categories, design.pairs)
     cells = (matrix[:, widths[0] : widths[0] + len(fitted.categories)] @ kernel + bias).astype(np.int32)

@@ -13,24 +13,24 @@ def pooled_rows(blocks: Blocks, has_weight: bool) -> tuple[np.ndarray, np.ndarra
     """The rows in random order, and for each a number that gives its fold, modulo the count of folds."""
     matrix = np.concatenate([matrix_of(blocks, name) for name in ("train", "eval") if blocks.rows_in(name)])
     inputs, end = sum(blocks.widths[:2]), sum(blocks.widths)
-    keys = fold_keys(np.c_[matrix[:, :inputs], matrix[:, end:]], matrix[:, inputs : end - has_weight])
+    keys = fold_keys(matrix[:, :inputs], matrix[:, inputs : end - has_weight])
     shuffled = np.argsort(keys, kind="stable")
     return matrix[shuffled], (keys[shuffled] >> np.uint64(16)).astype(np.uint32).astype(np.int64)
 
 
 def fold_keys(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """They follow from the rows' values alone, so a model that starts from an earlier one leaves out the same rows.
+    """They follow from the table's values alone, so a model that starts from an earlier one leaves out the same rows.
 
     Copies of a row share a key, or a member would be judged on a row that it has learned. Rows that are equal by
-    chance, as with a few categories, get a key each: without them all, a member would not know their kind.
+    chance, as with a few categories, get a key each: without them all, a member would not know their kind. Inputs
+    that come with several labels count as such a kind.
     """
     kinds, hashes = np.unique(row_hashes(inputs), return_inverse=True)[1], row_hashes(inputs, labels)
     order = np.argsort(hashes, kind="stable")
     ordinals = np.empty(len(order), np.uint64)
     ordinals[order] = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
-    chance = np.full(
-        len(repeats := np.flatnonzero(ordinals)), float(len(inputs))
-    )  # How many such rows luck would give.
+    repeats = np.flatnonzero(ordinals)
+    chance = np.full(len(repeats), float(len(inputs)))  # How many such rows luck would give.
     for column in inputs.T:
         if (chance >= _RARE_CHANCE).any():
             _, places, counts = np.unique(column, return_inverse=True, return_counts=True)

@@ -1,7 +1,6 @@
 """Scores a model's answers for held-out rows: after each epoch, and at the end."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import keras
@@ -9,22 +8,20 @@ import numpy as np
 import tensorflow as tf
 
 from ..formats.evaluation import Metrics
-from ..formats.preprocessing import Decision, Label, Preprocessing
+from ..formats.preprocessing import Label, Preprocessing
 from ..formats.trainer_scores import Checksums
 from ..metrics.decisions import DecisionOptions
 from ..metrics.names import METRICS_BY_TASK, is_built_in
-from ..metrics.ranking import Ranked
 from ..metrics.scores import Scores, by_label, combined
-from ..system import events
-from ..system.errors import ConfigError, DataError
-from ..system.wording import counted, listing
+from ..system.errors import ConfigError
+from ..system.wording import listing
 from . import keras_names
 from .final_layers import TREE_SPLITS
 from .objective import losses
 from .options import TrainOptions
+from .thresholds import Answers, decided
 
-Answers = tuple[np.ndarray, np.ndarray]  # Some rows' targets, and the model's outputs for them.
-_ROWS_AT_ONCE, _TREE_ROWS, _FEW_POSITIVES = 1 << 16, 128, 30
+_ROWS_AT_ONCE, _TREE_ROWS = 1 << 16, 128
 _USUAL = {"regression": ("rmse", "mae", "r2"), "binary": ("accuracy", "auc"), "multi-class": ("accuracy",)}
 
 
@@ -130,57 +127,13 @@ class Assessor:
         return Assessment(checksums["metrics"] | kept, trivial.metrics(), loss / scores.rows, checksums)
 
 
-def decided(
-    labels: Sequence[Label], deciding: DecisionOptions, answers: Answers | None = None, is_final: bool = False
-) -> list[Label]:
-    """The labels, each of two classes with its positive class and threshold. The last choice is shown, or refused."""
-    found = []
-    for at, label in enumerate(labels):
-        if label.task != "binary":
-            found.append(label)
-            continue
-        label, threshold = replace(label, decision=Decision(deciding.positive_of(label))), 0.5
-        if deciding.decision and answers:
-            (scores := Scores([label])).add(*by_label(labels, *answers)[at])
-            threshold = _threshold(label, deciding, scores.ranked(), is_final)
-        decision = Decision(label.positive, threshold)
-        found.append(replace(label, decision=None if decision == Decision() else decision))
-    return found
-
-
-def _threshold(label: Label, deciding: DecisionOptions, ranked: Ranked, is_final: bool) -> float:
-    positive = label.class_names[label.positive]
-    if deciding.needs_rows and not ranked.has_both:
-        if is_final:
-            raise DataError(
-                f"evaluate.decision chooses its threshold on the eval rows, which need both classes of "
-                f"{label.feature.name!r}. Hold out more rows (split.eval), or give the threshold as a number."
-            )
-        return 0.5
-    threshold, warning = deciding.threshold(ranked)
-    if is_final and warning:
-        events.warn(warning)
-    if is_final and deciding.needs_rows:
-        last, count = max(np.count_nonzero(ranked.scores > threshold) - 1, 0), round(ranked.hits[-1])
-        (events.warn if count < _FEW_POSITIVES else events.note)(
-            f"The threshold is {threshold:.3g}. It rests on {counted(count, 'held-out row')} of {positive!r}, "
-            f"where it gives a recall of {ranked.recall[last]:.2f} and a precision of {ranked.precision[last]:.2f}."
-        )
-    return threshold
-
-
 def _chosen(label: Label, options: TrainOptions) -> list[Any]:
     return [given for given in options.metrics if not (isinstance(given, str) and given.lower() in _USUAL[label.task])]
 
 
 def _own_metrics(label: Label, options: TrainOptions) -> list[keras.metrics.Metric]:
-    chosen = _chosen(label, options)
-    metrics = [keras_names.make(given, keras.metrics, "train.metrics") for given in chosen]
-    taken = {"loss", *_USUAL[label.task]}
-    for metric, given in zip(metrics, chosen, strict=True):
-        arguments = keras_names.parts(given, "")[1]
-        if not (isinstance(arguments, dict) and "name" in arguments):  # Keras may have numbered it.
-            metric.name = metric.name.rstrip("0123456789").removesuffix("_")
+    metrics, taken = list(map(keras_names.make_metric, _chosen(label, options))), {"loss", *_USUAL[label.task]}
+    for metric in metrics:
         if metric.name in taken:
             raise ConfigError(f"train.metrics: there is a metric called {metric.name} already. Give this one a `name`.")
         taken.add(metric.name)

@@ -1,17 +1,31 @@
-"""The tf.data pipelines that feed the model. No Python runs in them."""
+"""The tf.data pipelines that feed the model. No Python runs in them, unless the blocks must stay in S3."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from ..formats.blocks import Blocks
+from ..records.shards import read_frames
+from ..system import events, staging
 from ..system.devices import cores
 
 _MOST_OPEN_FILES = 256
 _WINDOW_BYTES, _LEAST_WINDOW_BLOCKS = 6 << 20, 64  # A larger window leaves the processor's cache, and is slower.
 _CACHED_BYTES = 128 << 20
+_DOWNLOADS_AT_ONCE, _DOWNLOAD_BYTES = 16, 1 << 17
+
+
+def within_reach(folder: str) -> Blocks:
+    """The blocks in `folder`. From S3 they are a local copy, which lasts as long as the result, if there is room."""
+    blocks = Blocks.load(folder)
+    if staging.is_needed(folder) and staging.has_room_for(folder):
+        blocks.folder = staging.kept_for(blocks, folder)
+    elif staging.is_needed(folder):
+        events.emit(events.Aside("The temporary folder has no room for the rows, so each epoch downloads them again."))
+    return blocks
 
 
 def input_fn(
@@ -50,7 +64,8 @@ def eval_fn(blocks: Blocks, split: str, batch_size: int, cache: bool | None = No
     if _fits_in_memory(blocks, cache):
         matrices = tf.data.Dataset.from_tensors(matrix_of(blocks, split))
     else:
-        matrices = tf.data.TFRecordDataset(blocks.paths(split)).map(lambda record: _matrix(record, blocks))
+        paths = tf.data.Dataset.from_tensor_slices(tf.constant(blocks.paths(split), tf.string))
+        matrices = paths.flat_map(lambda path: _records(path, blocks)).map(lambda record: _matrix(record, blocks))
     return _finished(matrices.rebatch(batch_size).map(lambda matrix: _inputs_and_label(matrix, blocks)))
 
 
@@ -60,7 +75,7 @@ def sample_of(blocks: Blocks, split: str, most: int) -> Any:
     share = own.blocks_per_file * min(1, most / own.rows)
     paths, taken = blocks.paths(split)[:: max(1, int(1 / share))], math.ceil(share)
     files = tf.data.Dataset.from_tensor_slices(paths)
-    records = files.flat_map(lambda path: tf.data.TFRecordDataset(path, buffer_size=0).take(taken))
+    records = files.flat_map(lambda path: _records(path, blocks).take(taken))
     return _matrix(tf.strings.reduce_join(records.batch(len(paths) * taken).get_single_element()), blocks)
 
 
@@ -91,9 +106,9 @@ def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
 
     ordered = tf.data.Dataset.from_tensor_slices(_shuffled(tf.constant(paths), key))
     # Reading is half of the work. It gets half of the cores, and the order does not depend on how many that is.
-    readers = min(cores() // 2, open_files, 8)
+    readers = min(_DOWNLOADS_AT_ONCE if staging.is_needed(blocks.folder) else min(cores() // 2, 8), open_files)
     parallel = readers if readers > 1 else None
-    records = ordered.interleave(lambda path: tf.data.TFRecordDataset(path, buffer_size=0), open_files, None, parallel)
+    records = ordered.interleave(lambda path: _records(path, blocks), open_files, None, parallel)
     # `Dataset.shuffle` mixes the process's global seed into its own, and then cannot take a tensor for one.
     mixed = tf.raw_ops.ShuffleDataset(
         input_dataset=tf.data.experimental.to_variant(records),
@@ -106,6 +121,18 @@ def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
     )
     windows = tf.data.experimental.from_variant(mixed, records.element_spec).batch(window).enumerate().prefetch(1)
     return windows.map(shuffled_rows, num_parallel_calls=2, deterministic=True)
+
+
+def _records(path: Any, blocks: Blocks) -> tf.data.Dataset:
+    if not staging.is_needed(blocks.folder):
+        return tf.data.TFRecordDataset(path, buffer_size=0)
+    return tf.data.Dataset.from_generator(_downloaded, args=[path], output_signature=tf.TensorSpec([], tf.string))
+
+
+def _downloaded(url: bytes) -> Iterator[bytes]:
+    """In small pieces, as hundreds of files are open at once."""
+    for frames in read_frames(url.decode(), piece=_DOWNLOAD_BYTES):
+        yield from map(frames.record, range(len(frames)))
 
 
 def _even_share(count: int, most: int) -> int:

@@ -12,6 +12,7 @@ from ..formats.preprocessing import FIRST_VALUE, Label, Number, Preprocessing
 from ..formats.training import Profile
 from ..metrics.names import RARE
 from ..models.effects import CALLS, Inputs, fit_explanation, source_columns
+from ..records.logarithm import unlogged
 from .held_out import Assessor
 
 _PRODUCTS, _PRODUCTS_FOR_ANY_ROW = 6e9, 20_000  # What each of the three may cost, in weights × rows.
@@ -112,7 +113,7 @@ class Insights:
 
 def _unscaled(number: Number, scores: np.ndarray) -> list[float]:
     values = scores.astype(np.float64) * number.scale + number.mean
-    return (np.sign(values) * np.expm1(np.abs(values)) if number.method == "log" else values).tolist()
+    return (unlogged(values) if number.method == "log" else values).tolist()
 
 
 def _telling_rows(label: Label, targets: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -52,6 +52,20 @@ def make(given: Named, module: Any, key: str, **defaults: Any) -> Any:
         raise blame(error, f"{key} ({found.__name__})") from None
 
 
+def make_metric(given: Named) -> Any:
+    """Under the name that it is reported by. Keras numbers those that the config leaves unnamed."""
+    metric, arguments = make(given, keras.metrics, "train.metrics"), parts(given, "")[1]
+    if not (isinstance(arguments, dict) and "name" in arguments):
+        metric.name = metric.name.rstrip("0123456789").removesuffix("_")
+    return metric
+
+
+def make_schedule(given: Named, rate: float) -> Any:
+    named = given, keras.optimizers.schedules, "train.schedule"
+    first: dict[str, Any] = {} if "Piecewise" in class_of(*named).__name__ else {"initial_learning_rate": rate}
+    return make(*named, **first)
+
+
 def blame(error: Exception, key: str) -> ConfigError:
     """Keras's own explanation, without the call's arguments that follow it."""
     plain = re.sub(r"\x1b\[\d+m", "", str(error)).partition("Arguments received")[0]

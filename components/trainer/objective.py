@@ -108,9 +108,7 @@ def make_optimizer(design: Design, options: TrainOptions) -> keras.optimizers.Op
         rising = {"warmup_target": rate, "warmup_steps": warm} if warm else {}
         rate = keras.optimizers.schedules.CosineDecay(rate / 10 if warm else rate, design.steps - warm, **rising)
     elif schedule != "constant":
-        named = schedule, keras.optimizers.schedules, "train.schedule"
-        first = {} if "Piecewise" in keras_names.class_of(*named).__name__ else {"initial_learning_rate": rate}
-        rate = keras_names.make(*named, **first)
+        rate = keras_names.make_schedule(schedule, rate)
     decay = {"weight_decay": design.weight_decay} if design.weight_decay and not options.optimizer else {}
     decay |= {"beta_2": 0.99} if decay and not design.is_shared else {}
     return keras_names.make(given, keras.optimizers, "train.optimizer", learning_rate=rate, **decay)

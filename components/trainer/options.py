@@ -43,11 +43,13 @@ class ModelOptions(Options):
         None, ge=0, le=32, description="The most pairs of categories that get an embedding. Default: 4 in the ensemble."
     )
     calibrate: bool | None = Field(
-        None, description="Fit the probabilities to held-out rows. Default: in the ensemble, and with class weights."
+        None,
+        description="Fit the probabilities to held-out rows. Default: with class weights, and in the ensemble "
+        "unless it is lean or has a `train.loss`.",
     )
     layers: list[Named] = Field([], description="Keras layers in place of a built-in model, the output layer included.")
     function: str | None = Field(
-        None, description="Your own that builds the model, as `file.py:function` or `package.module:function`."
+        None, description="Your own function that builds the model, as `file.py:function` or `package.module:function`."
     )
 
     @field_validator("classes", mode="before")
@@ -108,8 +110,10 @@ class TrainOptions(Options):
         None, description="`endless` trains until Ctrl-C. Default: by the number of rows, down to 1 for 4 million."
     )
     steps: PositiveInt | None = Field(None, description="Train for this many batches instead.")
-    stop_after_epochs: PositiveInt | None = Field(None, description="Stops here, leaving the schedule as it is.")
-    batch_size: PositiveInt | None = Field(None, description="Default: from 32 to 4,096, by the number of rows.")
+    stop_after_epochs: PositiveInt | None = Field(
+        None, description="Stop after so many epochs, without shortening the schedule."
+    )
+    batch_size: PositiveInt | None = Field(None, description="Default: from 32 to 8,192, by the number of rows.")
     eval_batch_size: PositiveInt = Field(4096, description="For scoring eval and test rows.")
     optimizer: Named | None = Field(
         None, description="A Keras optimizer, such as `SGD` or `{SGD: {momentum: 0.9}}`. Default: AdamW or Adam."
@@ -127,14 +131,15 @@ class TrainOptions(Options):
     patience: int | None = Field(
         None,
         ge=0,
-        description="Epochs with no better `monitor` before stopping; 0 never stops. Default: by the epochs.",
+        description="Epochs with no better `monitor` before stopping; 0 never stops. Default: depends on the epochs.",
     )
     monitor: str = Field("loss", description="The built-in metric that stopping and the tuner go by.")
     use_eval: bool | None = Field(
         None,
-        description="Let the ensemble learn from the eval rows too, in folds. Default: if rows split at random.",
+        description="Let the ensemble learn from the eval rows too, in folds. "
+        "Default: if rows split at random and no gate needs them.",
     )
-    min_delta: NonNegativeFloat = Field(0, description="The least gain in `monitor` that renews the patience.")
+    min_delta: NonNegativeFloat = Field(0, description="The smallest gain in `monitor` that resets `patience`.")
     start_from: str | None = Field(None, description="A weights.csv, or a run, whose weights training starts with.")
     tuner: TunerOptions = TunerOptions()
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the first weights and the shuffling.")

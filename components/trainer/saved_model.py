@@ -26,8 +26,7 @@ from ..models.signatures import (
 )
 from ..models.transform_graph import DTYPES, TransformGraph, Values, alike, stacked
 from ..records.features import Feature
-from ..system import files
-from ..system.links import literal
+from ..system import files, staging
 from ..system.private.keras_parts import keep_in_archive
 from .warm_up import write_warm_up
 
@@ -114,9 +113,10 @@ def export(model: keras.Model, network: Any, graph: TransformGraph, fitted: Prep
         traced = function if function is parsing else tf.function(function, input_signature=[spec], autograph=False)
         archive.add_endpoint(name, traced, [spec])
     keep_in_archive(archive, prepare=prepare, network=network)  # To explain an answer takes the two halves.
-    archive.write_out(literal(folder), verbose=False)
-    if keyword is not wanted:
-        _restore_names(folder, raw, wanted, keyword)
+    with staging.for_writing(folder) as local:
+        archive.write_out(local, verbose=False)
+        if keyword is not wanted:
+            _restore_names(local, raw, wanted, keyword)
     fitted.save(os.path.join(folder, "assets.extra"))
     named = {
         name: {one.name: preparing[name][1][keyword[one.name]] for one in taken} for name, (taken, _) in raw.items()
@@ -228,14 +228,21 @@ def _seconds(dates: Any, present: Any, name: str) -> Any:
     dates = tf.where(present, tf.strings.strip(dates), "1970-01-01")
     spaced = tf.strings.regex_replace(dates, _ISO_DATE, r"\1 \2 \3 0\4 0\5 0\6 \71 0\8 0\9")
     message = f"{name} should hold ISO 8601 dates, like 2024-01-31 or 2024-01-31T10:30:00Z"
-    is_iso = tf.strings.regex_full_match(dates, _ISO_DATE) & tf.strings.regex_full_match(
-        dates, r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01]).*"
-    )
-    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(is_iso), [message])]):
+    with tf.control_dependencies(
+        [tf.debugging.Assert(tf.reduce_all(tf.strings.regex_full_match(dates, _ISO_DATE)), [message])]
+    ):
         parts = tf.strings.to_number(tf.reshape(tf.compat.v1.string_split(spaced).values, [-1, 9]), tf.float64)
     year, month, day, hour, minute, second, sign, zone_hours, zone_minutes = tf.unstack(
         tf.cast(parts, tf.int64), axis=1
     )
+    days, clock = _days(year, month, day), hour * 3600 + minute * 60 + second
+    exists = (month >= 1) & (month <= 12) & (day >= 1) & (days < _days(year + month // 12, month % 12 + 1, 1))
+    exists &= (minute < 60) & (second <= 60) & (clock <= 86400) & (zone_hours <= 14) & (zone_minutes < 60)
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(exists), [message])]):
+        return days * 86400 + clock - sign * (zone_hours * 3600 + zone_minutes * 60)
+
+
+def _days(year: Any, month: Any, day: Any) -> Any:
+    """Since 1970."""
     year -= tf.cast(month < 3, tf.int64)  # Counting from March puts the leap day last.
-    days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * ((month + 9) % 12) + 2) // 5 + day - 719469
-    return days * 86400 + (hour - sign * zone_hours) * 3600 + (minute - sign * zone_minutes) * 60 + second
+    return 365 * year + year // 4 - year // 100 + year // 400 + (153 * ((month + 9) % 12) + 2) // 5 + day - 719469

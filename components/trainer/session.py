@@ -1,10 +1,8 @@
 """Trains one model on the blocks. The Trainer and each of the Tuner's trials go through here."""
 
 import itertools
-import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import keras
 import numpy as np
@@ -22,13 +20,14 @@ from ..system.errors import ConfigError, RowmillError
 from ..system.private.keras_parts import build_from_batch
 from ..system.wording import counted, listing
 from .anchors import Anchor, choose_anchor
+from .boards import boards
 from .checkpoints import restore_checkpoint, save_checkpoint
 from .design import Design, Shape, choose_design, most_pairs
 from .devices import choose_devices
 from .final_layers import FINAL_PREFIXES
 from .fit_loop import History, Hooks, compile_model, fit
 from .folds import out_of_fold, pooled_rows
-from .held_out import Asker, Assessment, Assessor, decided
+from .held_out import Asker, Assessment, Assessor
 from .inputs import eval_fn, input_fn, parts_of, sample_of
 from .keras_names import blame
 from .networks import Network, build_network
@@ -37,6 +36,7 @@ from .options import ModelOptions, TrainOptions
 from .pairs import Pair, choose_pairs, pairs_in
 from .parts import place_bins
 from .repeats import row_hashes
+from .thresholds import decided
 
 _QUANTILE_ROWS, _JOINED_STEPS, _FOLDED_BATCH = 50_000, 64, 512
 _MOST_FOLDED_VALUES, _COMMON_SHARE = 40_000_000, 0.05
@@ -68,9 +68,8 @@ class TrainingSession:
         self._earlier = {name: values for name, values in earlier.items() if not name[0].startswith(FINAL_PREFIXES)}
         if earlier and not any(layer.startswith(("member_", *FINAL_PREFIXES)) for layer, _ in earlier):
             calibrate = bool(options.class_weights) if model.calibrate is None else model.calibrate
-            self.model_options = model.model_copy(
-                update={"trees": model.trees or 0, "calibrate": calibrate}
-            )  # As it was.
+            # A start from before trees and calibration keeps that design.
+            self.model_options = model.model_copy(update={"trees": model.trees or 0, "calibrate": calibrate})
         mixed = {"GPU": "mixed_float16", "CPU": "mixed_bfloat16"}[devices.kind]
         self.precision = mixed if options.mixed_precision else "float32"
         suits_xla = devices.kind == "GPU" and not devices.strategy and not options.deterministic
@@ -135,12 +134,20 @@ class TrainingSession:
         return parts_of(sample_of(self.blocks, "train", self._rows_to_hold).numpy(), self.blocks)
 
     def as_held_out(self, labels: list[Label]) -> list[Label]:
-        """With the shares that their classes should have in the eval split, which lacks training's common rows."""
+        """With the shares that their classes should have in the eval split, if it lacks training's common rows."""
         if self.design.folds or not self.blocks.rows_in("eval"):
             return labels
         inputs, targets = self._sample
-        _, places, counts = np.unique(row_hashes(*inputs.values(), targets), return_inverse=True, return_counts=True)
-        if (kept := (counts < _COMMON_SHARE * len(targets))[places]).all() or kept.mean() < _COMMON_SHARE:
+        with tf.device("/CPU:0"):
+            held_inputs, held_targets = parts_of(
+                sample_of(self.blocks, "eval", self._rows_to_hold).numpy(), self.blocks
+            )
+        held_out = row_hashes(*held_inputs.values(), held_targets)
+        kinds, places, counts = np.unique(
+            row_hashes(*inputs.values(), targets), return_inverse=True, return_counts=True
+        )
+        kept = ((counts < _COMMON_SHARE * len(targets)) | np.isin(kinds, held_out))[places]
+        if kept.all() or kept.mean() < _COMMON_SHARE:
             return labels
         found = []
         for label, (own, _) in zip(labels, by_label(labels, targets[kept], targets[kept]), strict=True):
@@ -215,26 +222,24 @@ class TrainingSession:
         )
         if not is_quiet:
             self._announce(model, history, places)
-        boards = _Boards(places.tensorboard)
 
         def end_epoch(history: History) -> None:
             if places.checkpoints:
                 save_checkpoint(places.checkpoints, trained, history)
-            boards.write(history)
+            write_epochs(history)
 
         try:
             hooks = Hooks(self.epoch.assign, self.validate, end_epoch, is_quiet)
-            with tf.device(None if devices.strategy else f"/{devices.kind}:0"):
-                history = fit(trained, batches, design, options, hooks, history)
-            boards.write(history)
+            with boards(places.tensorboard) as write_epochs:
+                with tf.device(None if devices.strategy else f"/{devices.kind}:0"):
+                    history = fit(trained, batches, design, options, hooks, history)
+                write_epochs(history)
         except (ValueError, TypeError, tf.errors.InvalidArgumentError) as error:
             own = [f"model.{self.model_options.kind}"] if self.model_options.kind in ("layers", "function") else []
             own += [f"train.{key}" for key in ("loss", "optimizer", "schedule", "metrics") if getattr(options, key)]
             if own and not isinstance(error, RowmillError):
                 raise blame(error, f"Keras cannot train with this {' or '.join(own)}") from None
             raise
-        finally:
-            boards.close()
         return history
 
     def plain_network(self) -> Network:
@@ -270,6 +275,8 @@ class TrainingSession:
             )
         if pairs := [" × ".join(self.fitted.categories[at].title for at in pair) for pair in design.pairs]:
             events.note(f"Pairs of categories: {listing(pairs)}")
+        if self.model_options.shared is False and design.is_shared and self.model_options.kind == "ensemble":
+            events.warn("model.shared: false is ignored, as it is for text, tags, an image or a start that shares.")
         if design.anchor:
             name = self.fitted.numbers[design.anchor.place].feature
             events.note(f"{name!r} explains nearly all of the label, so the model learns the difference from it.")
@@ -296,25 +303,3 @@ def _take_weights(model: keras.Model, tensors: Tensors, origin: str) -> None:
             )
     for name, weight in weights.items():
         weight.assign(tensors[name].reshape(weight.shape))
-
-
-class _Boards:
-    """Each epoch's metrics as TensorBoard scalars, in a `train` and a `validation` folder as Keras writes them."""
-
-    def __init__(self, folder: str | None) -> None:
-        self._folder, self._written = folder, 0
-        self._writers: dict[str, Any] = {}
-
-    def write(self, history: History) -> None:
-        for step, metrics in list(enumerate(history.epochs, 1))[self._written :] if self._folder else ():
-            for name, value in metrics.items():
-                side = "validation" if name.startswith("eval_") else "train"
-                if side not in self._writers:
-                    self._writers[side] = tf.summary.create_file_writer(os.path.join(self._folder or "", side), 0)
-                with self._writers[side].as_default():
-                    tf.summary.scalar(f"epoch_{name.removeprefix('eval_')}", value, step)
-        self._written = len(history.epochs)
-
-    def close(self) -> None:
-        for writer in self._writers.values():
-            writer.close()

@@ -23,7 +23,7 @@ from ..system import events, files
 from .final_layers import finished
 from .finishing import Finish, fit_finish
 from .held_out import Asker, Assessment
-from .inputs import eval_fn, parts_of, sample_of
+from .inputs import eval_fn, parts_of, sample_of, within_reach
 from .insights import Insights
 from .objective import plain_loss
 from .options import ModelOptions, TrainOptions
@@ -45,7 +45,7 @@ def train(
     deciding: DecisionOptions = DecisionOptions(),
 ) -> Training:
     """Trains, scores and exports a model. Returns what it also writes to `training.json`."""
-    blocks = Blocks.load(blocks_folder)
+    blocks = within_reach(blocks_folder)
     session = TrainingSession(blocks, Preprocessing.load(graph_folder), shape_options, options, deciding)
     history = session.run(Places(checkpoints, os.path.join(run_folder, "tensorboard")))
     if history.best_epoch < len(history.epochs):
@@ -68,10 +68,11 @@ def train(
         profiles, explanation = insights.profiles(sample, list(importance)), insights.explanation(sample)
         session.epoch.assign(0)
         input_rate = _input_rate(session.batches)
-        export(served, asker.function, TransformGraph(graph_folder), fitted, os.path.join(model_folder, SERVED))
+        graph = TransformGraph(graph_folder)
+        export(served, asker.function, graph, fitted, os.path.join(model_folder, SERVED))
     if explanation:
         explanation.save(os.path.join(model_folder, SERVED, "assets.extra"))
-    _save_beside(served, graph_folder, model_folder)
+    _save_beside(served, graph, model_folder)
     with session.devices.scope():
         stored = served if plain is session.network else finished(session.network, *parts)
         stored.compile(
@@ -140,13 +141,13 @@ def _shuffled_sample(blocks: Blocks, split: str) -> tuple[dict[str, np.ndarray],
     return parts_of(matrix[np.random.RandomState(0).permutation(len(matrix))], blocks)
 
 
-def _save_beside(served: keras.Model, graph_folder: str, model_folder: str) -> None:
+def _save_beside(served: keras.Model, graph: TransformGraph, model_folder: str) -> None:
     # It stands for the SavedModel in the artifact's content hash: the same weights may be exported in another way.
-    exported = hash_operations(os.path.join(model_folder, SERVED), graph_folder)
+    exported = hash_operations(os.path.join(model_folder, SERVED), graph.loaded_from)
     files.write(os.path.join(model_folder, "export.sha256"), f"{exported}\n".encode())
     layers, tensors = layers_of(served)
     layers.save_with(tensors, model_folder)
-    if files.exists(operations := os.path.join(graph_folder, OPERATIONS_FILE)):  # Not in a graph from 0d98ac1.
+    if files.exists(operations := os.path.join(graph.loaded_from, OPERATIONS_FILE)):  # Not in a graph from 0d98ac1.
         files.copy(operations, os.path.join(model_folder, OPERATIONS_FILE))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..system.private.numba_parts import inlined
 
-MOST_DEPTH, MOST_BINS = 8, 192
+MOST_BINS = 192
 PENALTY = 2.0  # Added to each leaf's curvature, which pulls the leaves of few rows towards 0.
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import keras_tuner
 
-from ..formats.blocks import Blocks
 from ..formats.preprocessing import Preprocessing
 from ..formats.record_fields import TuningFacts
 from ..formats.training import Trial, Trials
@@ -18,6 +17,7 @@ from ..system import events, files
 from ..system.errors import ConfigError, DivergedError
 from ..system.private.keras_parts import keep_trials_in
 from .fit_loop import badness
+from .inputs import within_reach
 from .options import Interval, ModelOptions, TrainOptions, with_searched
 from .search import BEST, decoded, search_space
 from .session import Places, TrainingSession
@@ -57,7 +57,7 @@ def tune(
     finished = Trials.load(checkpoints).trials if checkpoints and Trials.is_in(checkpoints) else []
     if finished:
         events.emit(events.Aside(f"Resuming after trial {len(finished)}."))
-    blocks, fitted, trials = Blocks.load(blocks_folder), Preprocessing.load(graph_folder), list[Trial]()
+    blocks, fitted, trials = within_reach(blocks_folder), Preprocessing.load(graph_folder), list[Trial]()
     if not ("eval" in blocks.splits and blocks.splits["eval"].rows):
         raise ConfigError("train.tuner compares its trials on the eval split, which has no rows. Set split.eval.")
     train = train.model_copy(update={"use_eval": False})  # Trials would differ in their folds, and so in their rows.

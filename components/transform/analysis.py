@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from ..records.logarithm import logged
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate
 from ..records.summaries import Moments, Tally
@@ -76,10 +77,6 @@ class AnalyzeShard:
         if kind == "int64":
             return pa.array(rows.ints[slot][rows.has_int[slot]])
         return pa.array(rows.floats[slot][np.isfinite(rows.floats[slot])] + 0.0)  # The sum turns -0.0 into 0.0.
-
-
-def logged(values: np.ndarray) -> np.ndarray:
-    return np.sign(values) * np.log1p(np.abs(values))
 
 
 def has_labels(rows: Rows, slots: Slots, labels: Sequence[str]) -> np.ndarray:

@@ -10,9 +10,10 @@ import numpy as np
 from ..formats.preprocessing import Category, Number
 from ..records.features import Feature
 from ..records.keys import candidates_among, find_key
+from ..records.logarithm import logged, unlogged
 from ..records.summaries import Moments, nonzero
 from ..system import events
-from .analysis import Summary, logged
+from .analysis import Summary
 from .labels import warn_of_look_alikes
 from .options import FeatureOptions, TransformOptions
 from .rounding import rounding_matters
@@ -101,7 +102,7 @@ class Columns:
             return []
         if len(feature.shape) > 1:  # An image has one scale: a corner that is nearly always blank must not be blown up.
             moments = moments.pooled()
-        fills = np.sign(moments.mean) * np.expm1(np.abs(moments.mean)) if method == "log" else moments.mean
+        fills = unlogged(moments.mean) if method == "log" else moments.mean
         means, scales = {
             "none": (np.zeros(feature.size), np.ones(feature.size)),
             "min_max": (np.where(moments.count > 0, moments.low, 0), moments.high - moments.low),
@@ -132,7 +133,7 @@ class Columns:
         if takes_log or has_outliers:
             values = np.clip(values, *bounds)
             mean = float(values.mean())
-            fill = float(np.sign(mean) * np.expm1(abs(mean))) if takes_log else mean
+            fill = float(unlogged(mean)) if takes_log else mean
             method: Any = "log" if takes_log else "z_score"
             number = dataclasses.replace(number, method=method, fill=fill, mean=mean, scale=float(values.std()))
         low, high = ((bound - number.mean) / number.scale for bound in bounds)

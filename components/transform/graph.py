@@ -18,9 +18,8 @@ from ..models.operations import hash_operations
 from ..models.transform_graph import REMAINDERS, integer_inputs
 from ..records.reading import read_rows
 from ..records.rows import Slots
-from ..system import files
+from ..system import files, staging
 from ..system.errors import DataError
-from ..system.links import literal
 from ..workers.tasks import Workers
 from . import builtin, custom
 from .options import TransformOptions, user_function
@@ -46,7 +45,7 @@ def write_graph(
     preprocess = functools.partial(custom.preprocess, function, options.lists) if function else builtin.preprocess
     # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
     with (
-        files.staged(literal(folder)) as local,
+        staging.for_writing(folder) as local,
         files.scratch(local) as scratch,
         beam.Pipeline(argv=workers.pipeline_arguments(1)) as pipeline,
         tft_beam.Context(temp_dir=scratch),
@@ -58,7 +57,8 @@ def write_graph(
         _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(local)
     write_schema(schema, os.path.join(folder, "metadata", SCHEMA))
     if function:
-        fitted = custom.with_outputs(fitted, tft.TFTransformOutput(literal(folder)).transformed_metadata.schema)
+        with staging.for_reading(folder) as saved:
+            fitted = custom.with_outputs(fitted, tft.TFTransformOutput(saved).transformed_metadata.schema)
     # It stands for the graph in the artifact's content hash: two graphs may agree on all the rows, and not in serving.
     digest = hash_operations(os.path.join(folder, "transform_fn"), local, captured=True)
     files.write(os.path.join(folder, OPERATIONS_FILE), f"{digest}\n".encode())

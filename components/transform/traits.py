@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from ..formats.preprocessing import Label, Number
 from ..records.date_parts import DATE_PARTS, date_part
 from ..records.features import Feature
+from ..records.logarithm import logged
 from ..records.rows import Rows, Slots
 from ..tables.identifiers import is_named_as_id, is_named_as_number
 from ..tables.likeness import nearly
-from .analysis import logged
 
 _LEAST_ROWS = 30  # Fewer show nothing about a column.
 _MOST_CODES, _ROWS_FOR_EACH_CODE = 128, 25

@@ -31,7 +31,7 @@ class Executor(StepExecutor):
 
 
 class WeightsExporter(base_component.BaseComponent):
-    """Writes the weights of the `model.keras` in a Model artifact as CSV, and any preprocessing of Rowmill's."""
+    """Writes a Model artifact's weights and preprocessing as CSV. Another Trainer's must hold a `model.keras`."""
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Final
 
-from ...components.system.wording import counted, listing
+from ...components.system.wording import counted, listing, number
 from ..config.settings import Changes, spelled
-from ..display.text import aligned, number, pairs_lines
+from ..display.text import aligned, pairs_lines
 from .flags import Flags, Result, RunId, on_store
 
 if TYPE_CHECKING:

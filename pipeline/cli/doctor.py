@@ -1,7 +1,6 @@
 """`rowmill doctor`."""
 
 import math
-import os
 from typing import Annotated, Any
 
 from typer import Option
@@ -20,7 +19,7 @@ def doctor(
     from ..store.root import default_root
 
     config = flags.stated()
-    root = default_root(flags.root or os.environ.get("ROWMILL_ROOT") or (config.kubeflow.root if config else None))
+    root = default_root(flags.root_of(config))
     found: dict[str, Any] = {**examine(root), "checks": [], "trials": []}
     facts = [
         ("python", f"{found['python']} on {found['system']}"),

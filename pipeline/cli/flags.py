@@ -43,7 +43,7 @@ _SHARED = {  # By the name of the field of `Flags`.
     "name": flag("--name", "NAME", "Whose runs RUN is among, if the root has several names."),
     "config": flag("--config", "FILE", "A config, whose `metadata` names the store."),
     "overrides": flag("--set", "KEY=VALUE", "Overrides a config key; the value is YAML."),
-    "root": flag("--root", "DIR", "Where runs are kept. Default: $ROWMILL_ROOT, or ./rowmill-runs."),
+    "root": flag("--root", "DIR", "Where runs are kept. Default: $ROWMILL_ROOT, else --config's, else ./rowmill-runs."),
     "as_json": Option("--json", help="Prints one JSON document on standard output."),
     "verbose": Option("--verbose", "-v", help="Shows the libraries' logs."),
 }
@@ -78,15 +78,18 @@ class Flags:
             return None
         from ..config.loading import load_config
 
-        return load_config(self.config or {}, overrides)
+        config = load_config(self.config or {}, overrides)
+        files.configure(config.beam.args)
+        return config
+
+    def root_of(self, config: "Config | None") -> str | None:
+        return self.root or os.environ.get("ROWMILL_ROOT") or (config.kubeflow.root if config else None)
 
     def store(self, sets_more: bool = False) -> "Store":
         from ..store.root import Store
 
-        if not (given := self.stated(sets_more)):
-            return Store(self.root)
-        files.configure(given.beam.args)
-        return Store(self.root or os.environ.get("ROWMILL_ROOT") or given.kubeflow.root, given.metadata.stated)
+        given = self.stated(sets_more)
+        return Store(self.root_of(given), given.metadata.stated if given else None)
 
     def history(self) -> str | None:
         """The name of `--name`, or else that of the runs of `--config`."""

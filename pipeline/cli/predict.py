@@ -36,6 +36,7 @@ def predict(
     tables = {name: os.path.expanduser(path) for name, _, path in (one.partition("=") for one in table or ())}
     if not all(tables.values()):
         raise ConfigError("--table: write it as NAME=PATH, such as stores=new_stores.csv.")
+    flags.stated(sets_more=True)  # It says how a bucket is reached.
     target = Output(output)
     if target.is_stdout and flags.as_json:
         raise ConfigError("--json and the predictions cannot both go to standard output. Give a file with -o.")

@@ -21,5 +21,8 @@ def serve(flags: Flags, run: Served = None, host: Host = "127.0.0.1", port: Port
         from ..commands.serve import find_target
         from ..serving.server import serve as run_server
 
-        run_server(target := find_target(run, flags.history(), flags.store), host, port)
+        config = flags.stated()
+        run_server(
+            target := find_target(run, flags.history(), flags.store, config.export.path if config else None), host, port
+        )
     return Result({"name": target.name, "path": target.folder}, ["Stopped."])

@@ -12,6 +12,7 @@ from ...components.system.errors import MachineError, RowmillError
 from ...components.system.gpus import check_device, physical_gpus
 from ...components.system.wording import amount, counted
 from ..config.sections import Config
+from ..running.recovery import refuse_second_store
 from ..store import runs
 from ..store.root import Store
 
@@ -44,13 +45,16 @@ def _tried(name: str, check: Callable[[], str]) -> Check:
         return Check(name=name, ok=True, text=check())
     except RowmillError as error:
         return Check(name=name, ok=False, text=str(error))
+    except SystemExit:
+        return Check(name=name, ok=False, text="Beam cannot parse beam.args. Run with --verbose to see why.")
     except Exception as error:  # Each cloud has its own.
         said = " ".join(str(error).split())[:300].rstrip(".")
         return Check(name=name, ok=False, text=f"The {name} cannot be reached: {said}. Check its path and permissions.")
 
 
 def _store(config: Config, root: str) -> str:
-    if not (store := Store(root, config.metadata.stated)).exists:
+    refuse_second_store(store := Store(root, config.metadata.stated))
+    if not store.exists:
         return "the first run makes it"
     return f"opens, with {counted(len(store.client.get_contexts_by_type(runs.CONTEXT)), 'run')}"
 
@@ -66,6 +70,7 @@ def _root(root: str) -> str:
 
 
 def _data(config: Config) -> str:
+    config.check_runnable()
     paths = [path for group in input_files(config.data, config.split).values() for path in group]
     if not paths:
         return "comes from a database, which was not asked"

@@ -70,7 +70,8 @@ def examine(root: str) -> Examined:
             remedy = "Install Rowmill again in a new environment."
             if needs_later_glibc(error):
                 remedy = "On this system use Python 3.10 or 3.11."
-            problems.append(f"{module} does not load: {str(error).strip().splitlines()[0][:200]}. {remedy}")
+            reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+            problems.append(f"{module} does not load: {reason}. {remedy}")
     driver_gpus, complaint = _driver_gpus()
     if complaint:
         problems.append(f"nvidia-smi fails: {complaint}. Install NVIDIA's driver again, or restart the machine.")

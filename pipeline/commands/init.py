@@ -83,6 +83,7 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
         shown = {key: everything[section][key] for key in keys}
         own = guesses.get(section, {})
         document[section] = own | {key: own.get(key, value) for key, value in shown.items()} | given.get(section, {})
+    document |= {section: own for section, own in given.items() if section not in document}
     document["data"]["label"] = labels if labels[1:] else labels[0]
     document["data"]["columns"] = stated | given["data"].get("columns", {})
     folder = os.path.dirname(os.path.abspath(output))
@@ -172,7 +173,7 @@ def _data_guesses(plan: Plan) -> Settings:
     for column in plan.table.columns:
         if column.name in packed or column.type == "empty" or len(column.orders) > 1:
             continue
-        if column.type in ("integer", "boolean") and not plan.table.sampled_all:
+        if column.type in ("integer", "boolean") and not plan.table.has_seen_all:
             continue  # Stated, it could not widen for a row that the sample missed.
         spelling = {"decimal": ","} if column.decimal == "," else {}
         spelling |= {"date_order": column.orders[0]} if column.orders[0] else {}

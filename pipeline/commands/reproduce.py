@@ -23,10 +23,10 @@ from .moved_data import find_sources, has_records, reading, reading_window
 from .moved_tables import reading_query
 from .run import run_nodes
 
-# The first release lacked these keys, and behaved as these values say.
-_AS_FIRST_RELEASED = {"features.text": False, "features.lists": False, "data.cut": "bytes", "model.lean": False}
-_AS_FIRST_RELEASED |= {"model.shared": True, "model.trees": 0, "model.pairs": 0, "model.calibrate": False}
-_AS_FIRST_RELEASED |= {"features.time": False, "split.common_rows": "hash"}
+# A run that was recorded before one of these keys existed behaved as its value says.
+_BEFORE_THE_KEY = {"features.text": False, "features.lists": False, "data.cut": "bytes", "model.lean": False}
+_BEFORE_THE_KEY |= {"model.shared": True, "model.trees": 0, "model.pairs": 0, "model.calibrate": False}
+_BEFORE_THE_KEY |= {"features.time": False, "split.common_rows": "hash", "train.use_eval": False}
 
 
 class Reproduced(TypedDict):
@@ -124,7 +124,7 @@ def _recorded_config(run: Run) -> Config:
         for key, value in keys.items()
         if key in (today.get(section) or {}) and today[section][key] != value
     }
-    for key, value in _AS_FIRST_RELEASED.items():
+    for key, value in _BEFORE_THE_KEY.items():
         section, name = key.split(".")
         if name not in run.resolved_config.get(section, {}):
             values[key] = value

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from ...components.executors import properties
 from ...components.executors.manifests import Manifest
-from ...components.formats.pushed import Decision, versions
+from ...components.formats.pushed import ManualPush, versions
 from ...components.models.signatures import SERVED
 from ...components.pusher.step import copy_model, model_files, push_again
 from ...components.system import events, files, outputs
@@ -70,7 +70,7 @@ def decide(
         _fetch(run, history, source, store)
         _keep_as_baseline(run, source, store)
         withdrawn = _withdrawn(kind, model, history)
-        decision = Decision(kind=kind, run_id=run.run_id, time=now(), reason=reason, withdrawn=withdrawn)
+        decision = ManualPush(kind=kind, run_id=run.run_id, time=now(), reason=reason, withdrawn=withdrawn)
         version, is_new = push_again(source, model, history.destination, decision, _exports_of(model, store))
         if is_new:
             push = Push.decided(version, run.name)

@@ -25,15 +25,17 @@ class Target:
     run_ids: Mapping[str, str] = field(default_factory=dict)  # By model, for the versions whose marks do not say.
 
 
-def find_target(given: str | None, name: str | None, store: Callable[[], "Store"]) -> Target:
-    """`given` is a RUN, or a folder, for which no store is opened."""
+def find_target(
+    given: str | None, name: str | None, store: Callable[[], "Store"], pushed_to: str | None = None
+) -> Target:
+    """`given` is a RUN, or a folder, for which no store is opened. With neither, `pushed_to` is followed."""
     if given and ("/" in given or (os.path.isdir(given) and (version_folders(given) or _is_model(given)))):
         return _in_folder(files.absolute(os.path.expanduser(given)).rstrip("/"), name)
     from ..store import runs
 
     opened = store()
     if not given:
-        history = runs.history_of(runs.settled_name(name, opened), opened)
+        history = runs.history_of(runs.settled_name(name, opened), opened, pushed_to)
         return Target(
             history.name, history.destination, True, run_ids={one.model: one.run_id for one in history.pushes}
         )

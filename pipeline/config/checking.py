@@ -30,6 +30,8 @@ def _explain(error: Any) -> str:
     keys, model = _follow(error["loc"])
     key = ".".join(keys) or "the config"
     given = text if len(text := repr(error["input"])) <= 200 else text[:200] + "…"
+    if key in ("metadata", "beam") or key.startswith("kubeflow.secrets"):  # Its value may hold a password.
+        given = f"a {type(error['input']).__name__}"
     if error["type"] == "extra_forbidden":
         valid = [".".join([*keys[:-1], name]) for name in model.model_fields]
         elsewhere = [name for name, _ in config_keys() if name.endswith(f".{keys[-1]}") and "<" not in name]

@@ -9,10 +9,10 @@ from ...components.system.options import Options
 from .settings import Settings
 
 
-def _like(pattern: str, example: str) -> AfterValidator:
+def _like(pattern: str, example: str, may_be_secret: bool = False) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text!r} should be written like {example}")
+            raise ValueError(f"{'it' if may_be_secret else repr(text)} should be written like {example}")
         return text
 
     return AfterValidator(check)
@@ -21,7 +21,7 @@ def _like(pattern: str, example: str) -> AfterValidator:
 _NAME = r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?"
 Name = Annotated[str, _like(_NAME, "my-name, as Kubernetes names are")]
 Memory = Annotated[str, _like(r"[1-9]\d*(Mi|Gi|Ti|M|G|T)", "8Gi or 512Mi")]
-SecretKey = Annotated[str, _like(_NAME + r"/[\w.-]+", "secret-name/key")]
+SecretKey = Annotated[str, _like(_NAME + r"/[\w.-]+", "secret-name/key", may_be_secret=True)]
 Mount = Annotated[str, _like(r"(/[^/]+)+", "/mnt/rowmill")]
 
 
@@ -35,7 +35,9 @@ class StepOptions(Options):
 
 class KubeflowOptions(Options):
     image: str | None = Field(None, description="An image built from Rowmill's Dockerfile.")
-    root: str | None = Field(None, description="Where runs are kept: a folder on one of the volumes, or a `gs://` URL.")
+    root: str | None = Field(
+        None, description="Where runs are kept: a folder on one of the volumes, or a `gs://` or `s3://` URL."
+    )
     volumes: dict[Name, Mount] = Field({}, description="Where every pod mounts each PersistentVolumeClaim.")
     password_secret: SecretKey = Field(
         "rowmill-metadata/password", description="The Kubernetes secret, and the key in it, with the store's password."
@@ -59,7 +61,7 @@ class KubeflowOptions(Options):
     experiment: str | None = Field(None, description="The experiment that `submit` joins. Default: the run's name.")
     service_account: Name | None = Field(None, description="The pods' account. Default: Kubeflow's choice.")
 
-    def of_step(self, name: str) -> Settings:
-        """`image`, `cpu`, `memory`, `retries` and `node_selector`, as they hold for one node."""
+    def of_step(self, name: str, usual: Settings | None = None) -> Settings:
+        """The fields of `StepOptions`, as they hold for one node. Its own settings go before `usual`."""
         own = self.steps.get(name, StepOptions()).model_dump(exclude_none=True)
-        return self.model_dump(include=set(StepOptions.model_fields)) | own
+        return self.model_dump(include=set(StepOptions.model_fields)) | (usual or {}) | own

@@ -163,7 +163,7 @@ def _anchor(document: Settings, base: str) -> None:
         return found if isinstance(found := document.get(name), dict) else {}
 
     data, split, train = map(section, ("data", "split", "train"))
-    if "path" in data:
+    if data.get("path") is not None:
         data["path"] = anchored(data["path"])
     elif isinstance(split.get("files"), dict):
         split["files"] = {name: anchored(path) for name, path in split["files"].items()}

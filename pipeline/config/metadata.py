@@ -36,11 +36,14 @@ class MetadataOptions(Options):
     def _server_or_file(self) -> "MetadataOptions":
         if self.host and self.path:
             raise ValueError("set host or path, not both")
+        if self.host and set(self.host) & set("@/"):
+            raise ValueError(f"host is a name alone: set user, port and database apart, and ${PASSWORD_VARIABLE}")
         if bool(self.tls_cert) != bool(self.tls_key):
             raise ValueError("set both tls_cert and tls_key, or neither")
         return self
 
     @property
     def stated(self) -> Settings:
-        """The keys that are set. The root's pointer may supply the others."""
-        return self.model_dump(exclude_unset=True, exclude_none=True)
+        """The keys that are set. The root's pointer may supply the others, but for a TLS key that is null."""
+        given = self.model_dump(exclude_unset=True)
+        return {key: value for key, value in given.items() if value is not None or key.startswith("tls")}

@@ -5,11 +5,11 @@ import json
 from collections.abc import Sequence
 
 from ...components.system import files
-from ...components.system.wording import amount, counted, duration, listing
+from ...components.system.wording import amount, counted, duration, listing, number
 from ..config.settings import flattened, spelled
 from ..store.record import Run, Summary, took
 from ..store.serving import PushFields
-from .text import aligned, number, rows_line
+from .text import aligned, rows_line
 
 
 def _local(time: str) -> str:

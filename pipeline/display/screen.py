@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import threading
 import time
 from typing import IO, TYPE_CHECKING, Any
@@ -26,7 +27,7 @@ def _own_copy(descriptor: int) -> IO[str]:
 def _shown(line: str) -> str:
     """All text reaches the terminal through here. Paths below the current folder are shown relative to it."""
     here = os.getcwd()
-    return visible(line if here == os.sep else line.replace(here + os.sep, ""))
+    return visible(line if here == os.sep else re.sub(r"(?<![\w./:~-])" + re.escape(here + os.sep), "", line))
 
 
 class Screen:

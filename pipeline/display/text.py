@@ -13,10 +13,6 @@ def rows_line(rows: dict[str, int], rejected: int) -> str:
     return ", ".join([*parts, *([f"{rejected:,} rejected"] if rejected else [])])
 
 
-def number(value: float | None) -> str:
-    return "none" if value is None else f"{value:,.{0 if abs(value) >= 1e4 else 4}f}"
-
-
 def aligned(rows: Iterable[Sequence[object]], indent: str = "  ") -> list[str]:
     """The rows as lines, with their columns under each other."""
     table = [[visible(str(cell)) for cell in row] for row in rows]

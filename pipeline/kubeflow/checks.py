@@ -21,9 +21,9 @@ PIPELINE_FILE = Sealed(
 )
 LOOPBACK = r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0"
 # As a flag, as a name within a flag's value, or in a URL.
-_WORDS = r"(password|secret|token|credentials?|access_?key(_id)?|connection_?string)"
+_WORDS = r"(password|passwd|pwd|secret|token|credentials?|(access|api|private)_?key(_id)?|connection_?string)"
 _SECRET = re.compile(rf"^--[\w-]*{_WORDS}|{_WORDS}\W{{0,2}}\s*[=:](?!\d+$)|://[^/@\s]*:[^/@\s]+@", re.IGNORECASE)
-# An image reaches these through Beam, and TensorFlow only the first.
+# An image reaches these through Beam, and a root may lie in the first two.
 _SCHEMES = ("gs", "s3", "azfs", "hdfs")
 
 
@@ -89,7 +89,7 @@ def is_shared(path: str, mounts: Iterable[str]) -> bool:
 
 
 def _check_shared(key: str, path: str, mounts: list[str]) -> None:
-    schemes = _SCHEMES[:1] if key == "kubeflow.root" else _SCHEMES
+    schemes = _SCHEMES[:2] if key == "kubeflow.root" else _SCHEMES
     if not (is_shared(path, mounts) if files.is_local(path) else path.partition("://")[0] in schemes):
         volumes = f"below {listing(mounts)}" if mounts else "on a volume that kubeflow.volumes mounts"
         raise ConfigError(

@@ -149,7 +149,7 @@ def _inert(document: Any) -> str:
 
 def _task(function: Any, name: str, config: Config, is_step: bool, **arguments: Any) -> Any:
     cluster = config.kubeflow
-    own: dict[str, Any] = cluster.of_step(name) | ({} if is_step else _LIGHT)
+    own: dict[str, Any] = cluster.of_step(name, {} if is_step else _LIGHT)
     component = dsl.component(function, base_image=own["image"], install_kfp_package=False)
     component.component_spec.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
     # Kubeflow's cache does not see the data's content. The launcher's does.

@@ -15,13 +15,14 @@ import urllib3
 
 from ...components.system import events, files
 from ...components.system.errors import ConfigError, MachineError
+from ...components.system.private.kfp_parts import get_run
 from ..config.sections import Config
 from ..store.record import now
 from .compiling import compile_pipeline
 
 _ENDED = ("SUCCEEDED", "FAILED", "SKIPPED", "CANCELED")
 _LEAST_SERVER = 2, 15
-_POLL_SECONDS = 5.0
+_POLL_SECONDS, _ANSWER_SECONDS = 5.0, 20
 _MISSES = 24  # Polls in a row that may fail, as while the server restarts.
 
 
@@ -39,13 +40,16 @@ def submit_pipeline(config: Config, wanted: Submission, project: str = ".") -> d
     host, cron = wanted.host.rstrip("/"), _cron(wanted)
     if not re.match(r"https?://[^/@]+(/|$)", host):
         raise ConfigError("--host should be a URL with no user in it, such as http://localhost:8080.")
+    token = (wanted.token or "").strip() or None
+    if token and not (token.isascii() and token.isprintable()):
+        raise ConfigError("The token has a line break or another character that no token has. Copy it again.")
     namespace, cluster = wanted.namespace or config.kubeflow.namespace, config.kubeflow
     with files.temporary() as folder:
         compile_pipeline(config, path := os.path.join(folder, "pipeline.yaml"), project)
         with _explained(host):
-            health = _health(host, wanted.token)
+            health = _health(host, token)
             _check_version(host, str(health.get("tag_name")))
-            client = kfp.Client(host=host, existing_token=wanted.token, namespace=namespace or "kubeflow")
+            client = kfp.Client(host=host, existing_token=token, namespace=namespace or "kubeflow")
             namespace = namespace or client.get_user_namespace() or None
             if health.get("multi_user") and not namespace:
                 raise ConfigError(f"{host} has a namespace for each user. Give yours with --namespace.")
@@ -84,7 +88,7 @@ def _health(host: str, token: str | None) -> dict[str, Any]:
     if token:
         settings.api_key["authorization"], settings.api_key_prefix["authorization"] = token, "Bearer"
     api = kfp_server_api.HealthzServiceApi(kfp_server_api.ApiClient(settings))
-    answer = api.healthz_service_get_healthz(_request_timeout=20, _preload_content=False)
+    answer = api.healthz_service_get_healthz(_request_timeout=_ANSWER_SECONDS, _preload_content=False)
     try:
         return dict(json.loads(answer.data).items())
     except (ValueError, AttributeError):
@@ -107,7 +111,7 @@ def _ended(client: Any, run_id: str) -> Any:
     state, misses = None, 0
     while True:
         try:
-            run, misses = client.get_run(run_id), 0
+            run, misses = get_run(client, run_id, _ANSWER_SECONDS), 0
         except (kfp_server_api.ApiException, urllib3.exceptions.HTTPError) as error:
             misses += 1
             if misses > _MISSES or 0 < (getattr(error, "status", 0) or 0) < 500:

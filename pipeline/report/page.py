@@ -89,7 +89,7 @@ def render(stored: Artifacts) -> bytes:
         run=run,
         notice=Markup("" if stored.lost or run.status == "running" else 2 * _NOTICE.decode()),
         verdict=verdict.verdict(run),
-        split=verdict.judged_split(run),
+        split=run.judged_split,
         headline_metrics=verdict.headline_metrics(run),
         time_taken=verdict.time_taken(run),
         graph=steps.graph(run),

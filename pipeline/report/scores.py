@@ -11,7 +11,6 @@ from ...components.system.wording import counted
 from . import decisions
 from .artifacts import Artifacts
 from .charts import Axis, Plot, Scale
-from .verdict import judged_split
 from .wording import clipped, metric, plain
 
 FEW_ROWS = 30  # A slice's metrics are mostly noise below this.
@@ -21,7 +20,7 @@ _RESIDUAL_BINS = 6  # Between two ticks.
 
 
 def _judged(stored: Artifacts) -> tuple[str, SplitScores | None, list[ScoredLabel]]:
-    split, found = judged_split(stored.run) or "", stored.document("evaluation", Evaluation)
+    split, found = stored.run.judged_split, stored.document("evaluation", Evaluation)
     return (split, found.splits.get(split), found.labels) if found else (split, None, [])
 
 

@@ -45,12 +45,8 @@ def verdict(run: Run) -> Verdict:
     return Verdict("neutral", f"The run stopped after {last}, as asked", [])
 
 
-def judged_split(run: Run) -> str | None:
-    return run.evaluation.get("split") or next((name for name in ("test", "eval") if name in run.metrics), None)
-
-
 def headline_metrics(run: Run) -> list[dict[str, Any]]:
-    split = judged_split(run) or ""
+    split = run.judged_split
     metrics, baseline = run.metrics.get(split, {}), run.baseline.get(split, {})
     bounds, beside = run.intervals.get(split, {}), run.evaluation.get("beside_baseline", {}).get(split, {})
     return [

@@ -21,7 +21,7 @@ _LAST_KEY = "rowmill_last_key"
 # Those whose version may change a result, by the name that is imported.
 _LIBRARIES = (
     *("tensorflow", "keras", "keras_tuner", "tensorflow_transform", "tensorflow_data_validation"),
-    *("tensorflow_model_analysis", "pyarrow", "numpy", "isal", "chardet", "duckdb"),
+    *("tensorflow_model_analysis", "pyarrow", "numpy", "isal", "chardet", "duckdb", "scipy", "python_calamine"),
 )
 
 

@@ -8,17 +8,20 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from google.protobuf import json_format
 from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
 from tfx.dsl.components.base.base_node import BaseNode
+from tfx.types.standard_artifacts import Examples
+from tfx.types.value_artifact import ValueArtifact
 
 from ...components.executors import properties
+from ...components.executors.artifacts import TransformedBlocks
 from ...components.executors.manifests import Manifest, fingerprint
 from ...components.executors.user_code import UserFunction
-from ...components.system import files
+from ...components.system import files, staging
 from ...components.system.errors import ConfigError, StepError
 from ...components.system.links import literal
 from ...components.system.private.messages import is_disk_full
@@ -80,30 +83,40 @@ def describe(artifact: Any) -> None:
     artifact.custom_properties[properties.CONTENT_HASH].string_value = content
 
 
-def execute_literally(execute: Callable[[Any], Any], info: Any, root: str) -> Any:
-    """Stock executors take their artifacts' paths for globs, so they get a way to the root that has no glob signs."""
-    if (link := literal(root)) == root:
-        return execute(info)
-
-    def rebased(path: str, old: str, new: str) -> str:
-        return new + path.removeprefix(old) if path.startswith(old + "/") else path
-
-    def rebase(artifacts: Iterable[Any], old: str, new: str) -> None:
-        for artifact in artifacts:
-            artifact.uri = rebased(artifact.uri, old, new)
-
-    given = [one for found in (*info.input_dict.values(), *info.output_dict.values()) for one in found]
-    linked = copy.copy(info)
-    linked.tmp_dir, linked.stateful_working_dir = (
-        rebased(path, root, link) for path in (info.tmp_dir, info.stateful_working_dir)
-    )
-    rebase(given, root, link)
-    try:
-        output = execute(linked)
-    finally:
-        rebase(given, link, root)
-    rebase((one for found in output.output_artifacts.values() for one in found.artifacts), link, root)
+def execute_locally(execute: Callable[[Any], Any], info: Any, root: str) -> Any:
+    """Stock executors take paths for globs and open them with TensorFlow, so they get paths that suit both."""
+    with contextlib.ExitStack() as stack:
+        reading, writing = (
+            [one for found in side.values() for one in found] for side in (info.input_dict, info.output_dict)
+        )
+        stand_ins = {one.uri: _stand_in(one, staging.for_reading, stack) for one in reading}
+        stand_ins |= {one.uri: _stand_in(one, staging.for_writing, stack) for one in writing}
+        originals, linked = {new: old for old, new in stand_ins.items()}, copy.copy(info)
+        linked.tmp_dir, linked.stateful_working_dir = (
+            stack.enter_context(files.temporary()) if staging.is_needed(root) else literal(path)
+            for path in (info.tmp_dir, info.stateful_working_dir)
+        )
+        _move([*reading, *writing], stand_ins)
+        try:
+            output = execute(linked)
+        finally:
+            _move([*reading, *writing], originals)
+    _move((one for found in output.output_artifacts.values() for one in found.artifacts), originals)
     return output
+
+
+def _stand_in(artifact: Any, staged: Callable[[str], Any], stack: contextlib.ExitStack) -> str:
+    """Rows may be too many to copy, and Beam reaches them where they are. A value goes through TFX's `fileio`."""
+    stays = isinstance(artifact, Examples | TransformedBlocks | ValueArtifact) or not staging.is_needed(artifact.uri)
+    return artifact.uri and literal(artifact.uri) if stays else stack.enter_context(staged(artifact.uri))
+
+
+def _move(artifacts: Iterable[Any], places: Mapping[str, str]) -> None:
+    for artifact in artifacts:
+        for old, new in places.items():
+            if artifact.uri == old or (old and artifact.uri.startswith(old + "/")):
+                artifact.uri = new + artifact.uri.removeprefix(old)
+                break
 
 
 @contextlib.contextmanager

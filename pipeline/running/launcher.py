@@ -139,7 +139,7 @@ class _CachingLauncher(Launcher):
                 output = execute(info)
             else:
                 with extension.blamed(self._step, self._executor):
-                    output = extension.execute_literally(execute, info, self._store.root)
+                    output = extension.execute_locally(execute, info, self._store.root)
         for key in set(info.output_dict) - set(output.output_artifacts):  # An executor may list only those it changed.
             output.output_artifacts[key].artifacts.extend(one.mlmd_artifact for one in info.output_dict[key])
         artifacts = [one for key in sorted(output.output_artifacts) for one in output.output_artifacts[key].artifacts]

@@ -6,7 +6,7 @@ import time
 
 import tensorflow as tf
 
-from ...components.system import downloads, events, files, links
+from ...components.system import downloads, events, files, links, staging
 from ...components.system.errors import ConfigError
 from ...components.system.private.tfx_parts import compile_for_run
 from ..config.sections import Config
@@ -74,9 +74,9 @@ class Nodes:
 
 
 def require_tensorflow(root: str) -> None:
-    """Refuses a root that only Beam can reach. TFX makes the folders, and saves and loads models, with TensorFlow."""
+    """Refuses a root that TensorFlow can reach neither itself nor through local copies."""
     scheme = root.partition("://")[0]
-    if not files.is_local(root) and scheme not in tf.io.gfile.get_registered_schemes():
-        raise ConfigError(f"{root}: TensorFlow has no file system for {scheme}://. Give a folder or gs:// as --root.")
+    if not files.is_local(root) and not staging.is_needed(root) and scheme not in tf.io.gfile.get_registered_schemes():
+        raise ConfigError(f"{root}: TensorFlow has no file system for {scheme}://. Give a folder, gs:// or s3://.")
     if not files.is_local(root) and re.search(links.GLOB_SIGN, root):
         raise ConfigError(f"{root}: TensorFlow takes a URL with *, ? or [ for a glob. Give a --root without them.")

@@ -14,7 +14,7 @@ from ..store.record import Environment, Git
 
 PACKAGES = (
     *("rowmill", "tfx", "tensorflow", "keras", "tensorflow-transform", "tensorflow-data-validation"),
-    *("apache-beam", "ml-metadata", "pyarrow", "numba", "numpy", "isal", "keras-tuner", "duckdb"),
+    *("apache-beam", "ml-metadata", "pyarrow", "numba", "numpy", "isal", "keras-tuner", "duckdb", "scipy"),
 )
 
 

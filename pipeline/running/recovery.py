@@ -40,10 +40,15 @@ def prepare(store: Store) -> None:
             liveness.forget(run.folder)
 
 
-def _join(store: Store) -> None:
-    """Ties a root to a store outside it. A store numbers the folders, so two would overwrite each other."""
-    if files.is_local(store.root) and os.path.exists(store.path(SQLITE)):
+def refuse_second_store(store: Store) -> None:
+    """A store numbers the folders, so two would overwrite each other."""
+    if store.metadata and files.is_local(store.root) and os.path.exists(store.path(SQLITE)):
         raise ConfigError(f"{store.root} has a store of its own. Choose another root, or remove the metadata section.")
+
+
+def _join(store: Store) -> None:
+    """Ties a root to a store outside it."""
+    refuse_second_store(store)
     if path := store.metadata.get("path"):
         os.makedirs(os.path.dirname(path), exist_ok=True)
     known = {marker.name: text_of(marker, "path") for marker in store.client.get_contexts_by_type(runs.ROOT_CONTEXT)}
@@ -53,6 +58,7 @@ def _join(store: Store) -> None:
                 f"{store.root} belongs to another store, which {Pointer.FILE} in it names. "
                 "Choose another root, or correct the metadata section."
             )
+        _keep_tls(store)
         return
     # Two first runs at once arrive at the same id.
     new = fingerprint([store.root, len(known)])[:12]
@@ -62,6 +68,14 @@ def _join(store: Store) -> None:
     store.put(marker)
     own = {} if store.is_outside else {"path": os.path.relpath(path or "", store.root)}  # It moves with the root.
     Pointer(id=store.root_id, metadata=store.metadata | own).save(store.root)
+
+
+def _keep_tls(store: Store) -> None:
+    """Commands that are given the root alone then connect as the last run did. Its host may have been a tunnel."""
+    pointed = Pointer.load(store.root).metadata
+    place = {key: value for key, value in pointed.items() if not key.startswith("tls")}
+    if (now := place | {key: value for key, value in store.metadata.items() if key.startswith("tls")}) != pointed:
+        Pointer(id=store.root_id, metadata=now).save(store.root)
 
 
 def _require_moved(store: Store, former: str) -> None:

@@ -25,7 +25,8 @@ _MOST_LISTED = 20
 _ERROR = {
     "type": "object",
     "required": ["error"],
-    "properties": {"error": {"type": "string"}, "row": {"type": "integer"}, "column": {"type": "string"}},
+    "properties": {name: {"type": "string"} for name in ("error", "column")}
+    | {name: {"type": "integer"} for name in ("row", "line")},
 }
 
 

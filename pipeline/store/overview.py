@@ -3,7 +3,7 @@
 import functools
 from typing import TYPE_CHECKING, Any
 
-from ...components.system.wording import counted, listing, visible
+from ...components.system.wording import counted, listing, number, visible
 
 if TYPE_CHECKING:
     from .record import Run
@@ -26,9 +26,9 @@ _PAGE = """\
 
 
 def as_text(run: "Run") -> str:
-    split = next((name for name in ("test", "eval") if run.metrics.get(name)), "")
+    split = run.judged_split
     names = dict.fromkeys([*run.headline_metrics(split)[:1], *run.metrics.get(split, {})])
-    scores = listing((f"{name} {_number(run.metrics[split][name])}" for name in names), 4)
+    scores = listing((f"{name} {number(run.metrics[split][name])}" for name in names), 4)
     parts = [f"Run {run.run_id} of {run.name}: {run.status}", scores and f"{split} {scores}"]
     parts += [reason[:160] for reason in _reasons(run)[:1]]
     parts += [counted(len(run.warnings), "warning")] if run.warnings else []
@@ -39,7 +39,7 @@ def as_html(run: "Run") -> str:
     rows = [f"{count:,} {split}" for split, count in {**run.rows, "rejected": run.rejected_rows}.items() if count]
     names = list(dict.fromkeys(name for metrics in run.metrics.values() for name in metrics))[:_MOST_METRICS]
     scores = [
-        (heading, [_number(metrics[name]) if name in metrics else "" for name in names])
+        (heading, [number(metrics[name]) if name in metrics else "" for name in names])
         for split in run.metrics
         for heading, metrics in ((split, run.metrics[split]), (f"{split} baseline", run.baseline.get(split)))
         if metrics
@@ -68,7 +68,3 @@ def _compiled(template: str) -> Any:
 
 def _reasons(run: "Run") -> list[str]:
     return [*run.reasons, *filter(None, [run.error])]
-
-
-def _number(value: float | None) -> str:
-    return "none" if value is None else f"{value:,.{0 if abs(value) >= 1e4 else 4}f}"

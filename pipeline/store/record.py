@@ -114,6 +114,12 @@ class Run:
     query: QueryFacts = field(default_factory=QueryFacts)
     intervals: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # Of 95%, by split and metric.
 
+    @property
+    def judged_split(self) -> str:
+        """The split whose metrics lead: the one that the gates judged, or else test, or else eval. It may be empty."""
+        names = (self.evaluation.get("split") or "", "test", "eval")
+        return next((name for name in names if self.metrics.get(name)), "")
+
     def headline_metrics(self, split: str) -> list[str]:
         """The names to show first."""
         asked, training = self.config.get("evaluate", {}).get("metric"), self.training
@@ -152,7 +158,7 @@ class Summary(Document):
 
     @classmethod
     def of(cls, run: Run) -> "Summary":
-        split, metric = next((name for name in ("test", "eval") if run.metrics.get(name)), ""), MainMetric()
+        split, metric = run.judged_split, MainMetric()
         for name in run.headline_metrics(split)[:1]:
             metric = {"split": split, "name": name, "value": run.metrics[split][name]}
         paths = {key: run.paths[key] for key in ("weights", "model", "pushed") if key in run.paths}

@@ -50,7 +50,8 @@ class Store:
     def __init__(self, root: str | os.PathLike[str] | None = None, metadata: Settings | None = None) -> None:
         self.root = default_root(root)
         pointer = Pointer.load(self.root) if Pointer.is_in(self.root) else Pointer()
-        self.metadata: Settings = {**pointer.metadata, **(metadata or {})}
+        merged = pointer.metadata | (metadata or {})
+        self.metadata: Settings = {key: value for key, value in merged.items() if value is not None}
         if path := self.metadata.get("path"):
             self.metadata["path"] = self.path(path)  # The pointer's is relative if the file lies in the root.
         # Roots that share a database have an id each. It is None until a run has joined this root to the database.

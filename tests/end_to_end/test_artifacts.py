@@ -126,8 +126,11 @@ def test_numpy_predicts_from_the_csv_files_as_the_saved_model_does(messy, new_ro
     rows = [{name: value for name, value in row.items() if value is not None} for row in new_rows[0][2:]]
     answer = signatures["serving_examples"](examples=tf.constant([example(row) for row in rows]))
     np.testing.assert_allclose(answer["prediction"], expected[2:], rtol=1e-6)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="ISO 8601"):
-        signatures["serving_default"](**{**columns, "day": tf.fill([40], "31/01/2024")})
+    for day in ("31/01/2024", "2023-02-29", "2024-04-31", "2024-13-01", "2024-01-01T25:00", "2024-01-01T10:99"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="ISO 8601"):
+            signatures["serving_default"](**{**columns, "day": tf.fill([40], day)})
+    for day in ("2024-02-29", "2024-12-31T23:59:60+14:00"):
+        assert np.isfinite(signatures["serving_default"](**{**columns, "day": tf.fill([40], day)})["prediction"]).all()
 
 
 def test_the_session_loader_takes_the_columns_exact_names(messy, new_rows, expected):

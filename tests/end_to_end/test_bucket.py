@@ -199,3 +199,9 @@ def test_a_window_in_a_bucket_converts_only_its_new_span(place, tmp_path):
     local = run(str(tmp_path / "disk"), tmp_path / "in")
     for output in ("examples", "statistics"):
         assert contents(found["paths"][output]) == contents(local["paths"][output]) != {}
+
+
+def test_one_configs_beam_args_do_not_reach_the_next(place):
+    for given, wanted in ((["--s3_region_name=mars"], "mars"), ([], None)):
+        files.configure(given)
+        assert files._system(place).options.view_as(S3Options).s3_region_name == wanted

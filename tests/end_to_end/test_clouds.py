@@ -1,4 +1,4 @@
-"""Data in SeaweedFS's S3 and in the GCS emulator, behind a proxy that fails now and then."""
+"""Data in SeaweedFS's S3 and in the GCS emulator, and a root in the first, behind a proxy that fails now and then."""
 
 import json
 import os
@@ -12,11 +12,12 @@ import proxy
 import pytest
 
 import cluster
-from support import REPOSITORY, conda_program, program, rowmill
+from support import PENGUINS, REPOSITORY, conda_program, program, rowmill, write
 
 pytestmark = pytest.mark.slow
 PLAIN = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "GOOGLE_"))}
 PLAIN |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+LINEAR = "--label=y", "--set=model.type=linear", "--set=train={epochs: 1, cache: false}", "--json"
 
 
 def installed(folder, *packages):
@@ -63,8 +64,7 @@ def with_files(cloud, code):
 
 
 def weights_of(data, root, environment=PLAIN):
-    settings = "--label=y", "--set=model.type=linear", "--set=train.epochs=1", "--json"
-    run = json.loads(rowmill("run", data, *settings, "--root", root, env=environment).stdout)
+    run = json.loads(rowmill("run", data, *LINEAR, "--root", root, env=environment).stdout)
     return Path(run["paths"]["weights"]).read_bytes()
 
 
@@ -91,3 +91,70 @@ def test_names_with_brackets_are_deleted_and_their_look_alikes_stay(cloud):
     writing = "[files.write(f'{url}/odd/{name}', b'x') for name in ('a[1]', 'a1', 'b[2]/c[3]', 'b2/c3')]"
     removing = "files.remove(url + '/odd/a[1]'); files.remove(url + '/odd/b[2]')"
     assert with_files(cloud, f"{writing}; {removing}; print(*files.by_name(url + '/odd'))") == "a1 b2/c3"
+
+
+only_s3 = pytest.mark.parametrize("cloud", [s3], indirect=True)
+# A stock component that loads the model with TensorFlow, and one that copies it with TFX's `fileio`.
+STOCK = """
+from tfx import v1 as tfx
+
+def extend(steps):
+    model, examples = steps["Trainer"].outputs["model"], steps["ExampleGen"].outputs["examples"]
+    place = tfx.proto.PushDestination(filesystem={"base_directory": "s3://rows/theirs"})
+    spec = tfx.proto.ModelSpec(model_signature_name=["serving_bulk"])
+    return [
+        tfx.components.Pusher(model, push_destination=place).with_id("TheirPusher"),
+        tfx.components.BulkInferrer(examples, model, model_spec=spec),
+    ]
+"""
+
+
+@only_s3
+def test_every_step_and_command_works_with_a_root_in_s3(cloud, tmp_path):
+    def command(*arguments, root="s3://rows/root"):
+        environment = cloud.environment | {"TMPDIR": str(temporary)}
+        return json.loads(rowmill(*arguments, "--root", root, "--json", env=environment, cwd=tmp_path).stdout)
+
+    (temporary := tmp_path / "temporary").mkdir()
+    settings = ["--label=species", "--set=train={epochs: 8, tuner: {trials: 2}}", "--set=evaluate.tfma=true"]
+    remote = [*settings, "--set=metadata.path=store.sqlite", f"--set=graph.extend={write(tmp_path / 'own.py', STOCK)}"]
+    local = command("run", PENGUINS, *settings, root="root")
+    cloud.proxy.is_faulty = True
+    run = command("run", PENGUINS, *remote)
+    cloud.proxy.is_faulty = False
+
+    assert run["status"] == "succeeded" and all(path.startswith("s3://rows/root/") for path in run["paths"].values())
+    for output in ("examples", "transform_graph", "model", "weights"):
+        assert run["outputs"][output]["content_hash"] == local["outputs"][output]["content_hash"]
+    assert run["metrics"] == local["metrics"]
+    stored = with_files(cloud, "print(*files.walk(url))")
+    assert all(part in stored for part in ("/theirs/", ".tfevents.", "/prediction_logs-", "/eval_config.json"))
+
+    command("predict", "serving", PENGUINS, "-o", "remote.csv")
+    command("predict", "serving", PENGUINS, "-o", "local.csv", root="root")
+    assert (tmp_path / "remote.csv").read_bytes() == (tmp_path / "local.csv").read_bytes()
+    assert all(step["cached"] for step in command("run", PENGUINS, *remote)["steps"])
+    assert command("reproduce", "latest")["identical"]
+    assert command("gc", "--keep=0")["freed"]
+    assert not list(temporary.glob("rowmill-*"))
+
+
+@only_s3
+def test_rows_that_the_disk_has_no_room_for_stay_in_s3_and_give_the_same_weights(cloud, local, tmp_path):
+    full = "import shutil, types; shutil.disk_usage = lambda _: types.SimpleNamespace(free=10 << 20)"
+    source = f"{full}; from rowmill.pipeline.cli import main; main()"
+    settings = [*LINEAR, f"--set=metadata.path={tmp_path / 'store.sqlite'}", "--root=s3://rows/large"]
+    cloud.proxy.is_faulty = True
+    command = [sys.executable, "-c", source, "run", local.path, *settings]
+    done = subprocess.run(command, env=cloud.environment, capture_output=True, text=True)
+    cloud.proxy.is_faulty = False
+    assert done.returncode == 0 and "each epoch downloads them again" in done.stderr, done.stderr
+    with_files(cloud, f"files.copy({json.loads(done.stdout)['paths']['weights']!r}, {str(tmp_path / 'weights')!r})")
+    assert (tmp_path / "weights").read_bytes() == local.weights
+
+
+@only_s3
+def test_an_object_that_is_replaced_while_it_is_read_is_not_spliced(cloud):
+    reading = "files.write(path := url + '/spliced', bytes(10**6)); (file := files.reader(path)).read(10)"
+    with pytest.raises(AssertionError, match="spliced changed while it was read"):
+        with_files(cloud, f"{reading}; files.write(path, b'x' * 10**6); file.read()")

@@ -50,3 +50,9 @@ def test_a_gpu_must_reach_the_cpus_loss(loss, count):
 def test_training_briefly_learns_and_gives_a_speed(tmp_path):
     cpu = json.loads(rowmill("doctor", "--train", "--json", cwd=tmp_path).stdout)["trials"][0]
     assert cpu["device"] == "CPU" and cpu["loss"] < 0.5 and cpu["rows_per_second"] > 0 and not list(tmp_path.iterdir())
+
+
+def test_what_a_run_would_refuse_is_refused_here(tmp_path):
+    write(tmp_path / "rowmill-runs" / "metadata.sqlite", "")
+    found = checks(tmp_path, 1, data={"path": str(PENGUINS)}, metadata={"path": "other.sqlite"})
+    assert "has a store of its own" in found["store"] and "label" in found["data"]

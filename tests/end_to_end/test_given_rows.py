@@ -75,7 +75,7 @@ def test_keys_may_differ_in_case_and_a_number_finds_its_category(client):
 def test_a_long_run_of_digits_and_an_impossible_day_are_no_fault_of_the_servers(client):
     assert client.post("/predict", json={"rows": [ROW | {"p2": "1" * 2_000_000 + "x"}]}).status_code == 422
     instance = {"day": "2020-02-30", "p": [1, 2, 3], "town": "", "release": ""}
-    assert client.post("/v1/models/shop:predict", json={"instances": [instance]}).status_code == 200
+    assert client.post("/v1/models/shop:predict", json={"instances": [instance]}).status_code == 400
 
 
 def test_a_version_that_does_not_load_is_passed_over_and_tried_five_more_times(run, tmp_path, monkeypatch):

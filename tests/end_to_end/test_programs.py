@@ -153,6 +153,7 @@ def test_they_are_the_templates_and_name_a_bad_cell(messy, new_rows, tmp_path, r
     table = pandas.read_csv(new_rows[1], dtype=str)
     for changed, said in (
         (table.replace({"a_b": {table["a_b"][0]: "1,5"}}), "ow 1, column 'a_b': '1,5'"),
+        (table.assign(day="2024-01-01T25:99"), "ow 1, column 'day'"),
         (table.drop(columns="day"), "no column 'day'"),
         ('a,b\n1,12" pipe\n2,"open\n3,x\n', "quote"),
     ):
@@ -165,7 +166,10 @@ def test_they_are_the_templates_and_name_a_bad_cell(messy, new_rows, tmp_path, r
         )
         assert said in found and "Traceback" not in found
     kept = subprocess.run([sys.executable, folder / "predict.py", new_rows[1], path], capture_output=True, text=True)
-    assert "does not hold predictions" in kept.stderr and path.read_text() == changed
+    assert "does not hold such predictions" in kept.stderr and path.read_text() == changed
+    own = write(tmp_path / "own.csv", table.assign(prediction_day=1).iloc[:, ::-1].to_csv(index=False))
+    kept = subprocess.run([sys.executable, folder / "predict.py", own, own], capture_output=True, text=True)
+    assert "does not hold such predictions" in kept.stderr and own.read_text().startswith("prediction_day,")
 
 
 def lists_of_all_kinds():

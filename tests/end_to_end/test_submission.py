@@ -193,3 +193,9 @@ def test_the_command_waits_and_fails_with_the_run(server, monkeypatch):
         "FAILED",
         "The trainer failed",
     ) and TOKEN not in done.stdout + done.stderr
+
+
+def test_a_token_with_a_line_break_in_it_is_not_repeated(server):
+    with pytest.raises(RowmillError, match="The token has a line break") as caught:
+        submit(server, token="hunter2\nhunter2\n")
+    assert "hunter2" not in str(caught.value)

@@ -4,17 +4,23 @@ import itertools
 import shutil
 
 import ml_metadata
+import numpy as np
 import pytest
 from ml_metadata.proto import metadata_store_pb2 as stored
 
+from rowmill.components.evaluator.references import Forecast
 from rowmill.components.executors import properties
 from rowmill.components.executors.manifests import Manifest
+from rowmill.components.formats.examples import Examples
 from rowmill.components.formats.preprocessing import Label
 from rowmill.components.metrics.baseline import shortfalls, standing, trivial_outputs
 from rowmill.components.records.features import Feature
+from rowmill.components.records.reading import read_rows
+from rowmill.components.records.rows import Slots
 from rowmill.pipeline.store.baselines import Earlier, last_passed, latest_blessed
 from rowmill.pipeline.store.root import text_of
-from support import write
+from steps import Steps
+from support import refusal, write
 
 PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
 SOLD = Label(Feature("sold", "integer"), "binary", [0, 1], shares=[0.75, 0.25])
@@ -195,3 +201,13 @@ def test_the_data_that_passed_last_may_have_come_from_the_cache():
     assert last_after(1, **{properties.REFUSAL: '["No."]'}) is None
     assert [last_after(2), last_after(3), last_after(2)] == [2, 3, 2]
     assert last_after(3, stored.Event.INPUT) == last_after(4, reproduction=1) == 2
+
+
+def test_a_forecast_of_classes_may_not_have_fractions(tmp_path):
+    steps = Steps.on(tmp_path, "y,forecast\n1,1\n2,3.9\n3,3\n")
+    table = Examples.describing(steps.path("examples"))
+    slots = Slots(table.features)
+    (rows,) = read_rows(*table.whole.paths(steps.path("examples")), slots)
+    forecast = Forecast(slots.by_name["forecast"], Label(slots.by_name["y"], "multi-class", [1, 2, 3]))
+    assert "'forecast' has fractions" in refusal(forecast.outputs, rows, slots)
+    assert forecast.outputs(rows.take(np.array([0, 2])), slots).tolist() == [[1, 0, 0], [0, 0, 1]]

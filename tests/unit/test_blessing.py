@@ -169,3 +169,19 @@ def test_with_no_rows_only_a_model_without_checks_is_blessed():
 )
 def test_a_metric_that_cannot_decide_is_refused(options, said):
     assert said in refusal(verdict, METRICS | {"f1_score": 0.5}, **options)
+
+
+def test_slices_that_cannot_be_judged_are_named_and_none_at_all_is_a_refusal():
+    doubts = verdict(thresholds={"auc": {"min": 0.8, "slices": True}}).doubts
+    assert doubts == ["Where 'plan' is basic, the auc is undefined, and not checked."]
+    assert "No slice has a loss" in verdict(thresholds={"loss": {"max": 1, "slices": True}}).refusals[0]
+
+
+def test_a_baseline_to_beat_needs_held_out_rows():
+    assert "cannot be met" in judge({}, BlessingOptions(baseline="forecast")).refusals[0]
+    assert not judge({}, BlessingOptions(baseline="forecast", gates="warn")).refusals
+
+
+def test_an_undefined_metric_of_one_among_several_labels_is_a_refusal():
+    found = verdict(METRICS | {"accuracy/a": 0.9}, thresholds={"precision/a": 0.5})
+    assert found.refusals == ["The model flags none of the test rows, so precision/a is undefined."]

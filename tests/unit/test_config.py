@@ -23,6 +23,9 @@ from support import REPOSITORY, examples, refusal, write
         ("train: {epochs: 1, steps: 5}", "set epochs or steps, not both"),
         ("data: {compression: lz4}", "data.compression should be 'none', 'gzip' or 'zlib'"),
         ("data: {encoding: klingon}", "data.encoding: should be an encoding"),
+        ("data: {encoding: hex}", "data.encoding: should be an encoding"),
+        ("beam: {args: [--direct_num_workers=four]}", "--direct_num_workers needs a value, such as"),
+        ("beam: {args: [--runner]}", "--runner needs a value"),
         ("split: {key: a, column: b}", "set only one of"),
         ("version: 2", "version should be 1"),
         ("name: ../up", "name should be up to 63 letters"),
@@ -131,3 +134,28 @@ def test_the_manuals_settings_are_valid(page, editor):
     for document in documents:
         editor.validate(document)
         assert load_config(document) != load_config({})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "metadata: mysql://me:hunter2@db/x",
+        "metadata: {host: 'mysql://me:hunter2@db/x'}",
+        "beam: [--s3_secret_access_key=hunter2]",
+        "kubeflow: {secrets: {AWS_SECRET_ACCESS_KEY: hunter2}}",
+    ],
+)
+def test_a_password_in_the_wrong_place_is_refused_and_not_repeated(tmp_path, text):
+    message = refusal(load_config, write(tmp_path / "config.yaml", text))
+    assert text.partition(":")[0] in message and "hunter2" not in message
+
+
+def test_a_splits_files_are_relative_to_the_config_when_the_path_is_null(tmp_path):
+    config = load_config(write(tmp_path / "sub" / "a.yaml", "data: {path: null}\nsplit: {files: {train: a.csv}}"))
+    assert config.split.files == {"train": str(tmp_path / "sub" / "a.csv")}
+
+
+def test_a_nodes_own_memory_goes_before_the_usual():
+    cluster = load_config({"kubeflow": {"steps": {"Summary": {"memory": "8Gi"}}}}).kubeflow
+    found = cluster.of_step("Summary", {"cpu": 0.5, "memory": "2Gi"})
+    assert (found["cpu"], found["memory"]) == (0.5, "8Gi")

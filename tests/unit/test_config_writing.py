@@ -5,7 +5,7 @@ import yaml
 
 from rowmill.pipeline import load_config
 from rowmill.pipeline.config.writing import commented_yaml
-from support import write
+from support import PENGUINS, rowmill_here, write
 
 ODD = [
     *("yes", "No", "on", "null", "True", "~", "007", "1e3", "1_000", "1:30", ".5", ".inf", "2024-01-31", "<<", "="),
@@ -33,3 +33,10 @@ def test_each_key_has_its_description_and_open_guesses_are_comments():
     lines = commented_yaml({"data": {"label": "y", "columns": {"a": "text"}}}, ["b: integer"]).splitlines()
     (label,) = (line for line in lines if line.startswith("  label: y "))
     assert "# The column to predict" in label and {"  # b: integer", "    a: text"} <= set(lines)
+
+
+def test_init_keeps_the_sections_that_it_has_no_guesses_for(tmp_path):
+    settings = "--set=metadata.path=store.sqlite", "--set=kubeflow.image=rowmill"
+    rowmill_here("init", PENGUINS, "--label=species", *settings, cwd=tmp_path)
+    config = load_config(tmp_path / "rowmill.yaml")
+    assert (config.metadata.path, config.kubeflow.image) == (str(tmp_path / "store.sqlite"), "rowmill")

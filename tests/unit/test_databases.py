@@ -5,7 +5,6 @@ import datetime
 import glob
 import os
 import shutil
-import socket
 import sqlite3
 import subprocess
 import tempfile
@@ -14,6 +13,7 @@ from pathlib import Path
 import pydantic
 import pytest
 
+from cluster import free_port
 from queries import Queried
 from rowmill.components.example_gen.options import DataOptions
 from rowmill.components.tables.query.database import fetch
@@ -111,9 +111,7 @@ def postgresql():
         Path(initdb).resolve().parent,
         "nobody" if os.geteuid() == 0 else None,
     )  # It refuses to run as root.
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     url = f"postgresql://rowmill@127.0.0.1:{port}/postgres"
 
     def execute(sql):
@@ -211,3 +209,8 @@ class TestPostgreSQL:
         assert '"identical": true' in printed[1].stdout
         assert not any(PASSWORD in done.stdout + done.stderr for done in printed)
         assert not [path for path in tmp_path.rglob("*") if path.is_file() and PASSWORD.encode() in path.read_bytes()]
+
+
+def test_sqlites_numbers_are_not_read_by_the_decimal_comma_of_a_text_column(tmp_path, sqlite):
+    found = on(tmp_path, sqlite, "SELECT 1.125 AS w, '1,5' AS size UNION ALL SELECT 2.375, '10,25'")
+    assert found == {"w": [1.125, 2.375], "size": [1.5, 10.25]}

@@ -18,7 +18,7 @@ from rowmill.components.metrics.scores import Scores, metrics_of
 from rowmill.components.records.features import Feature
 from rowmill.components.trainer.calibration import fit_blend
 from rowmill.components.trainer.fit_loop import History
-from rowmill.components.trainer.held_out import decided
+from rowmill.components.trainer.thresholds import decided
 from rowmill.pipeline import load_config
 from support import refusal
 

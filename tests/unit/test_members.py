@@ -207,3 +207,12 @@ def test_the_mean_of_members_with_class_weights_is_as_honest_as_each_of_them():
 def test_no_split_lies_on_a_value_that_a_grid_has_skipped():
     edges = boosting._edges(np.float32([0, 2, 6, 12, 20]), 16)
     assert len(edges) == 4 and np.abs(edges - edges.round()).min() > 0.01
+
+
+def test_members_of_their_own_get_an_epoch_however_many_rows_there_are():
+    assert choose_design(80_000_000, Shape(3, (), [PRICE]), ModelOptions(shared=False), TrainOptions()).epochs == 1
+
+
+def test_an_uncalibrated_blend_is_a_plain_mean():
+    blend = Blend(0.5, 1.5, np.array([-0.4])).uncalibrated()
+    assert (blend.network, blend.trees, blend.offsets.tolist()) == (0.25, 0.75, [0])

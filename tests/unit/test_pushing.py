@@ -9,7 +9,7 @@ import pytest
 from killing import killed_copies
 
 import bucket
-from rowmill.components.formats.pushed import Decision, Pushed, served, version_folders
+from rowmill.components.formats.pushed import ManualPush, Pushed, served, version_folders
 from rowmill.components.pusher.step import push, push_again
 from rowmill.components.system import files
 from rowmill.pipeline.store.serving import pushed_models
@@ -51,7 +51,7 @@ def pushed(tmp_path):
 
 
 def rolled_back(source, name, destination, withdrawn):
-    decision = Decision(kind="rollback", run_id="r", time="t", withdrawn=list(withdrawn))
+    decision = ManualPush(kind="rollback", run_id="r", time="t", withdrawn=list(withdrawn))
     version, is_new = push_again(source, name, destination, decision)
     return version.number, is_new
 

@@ -263,3 +263,9 @@ def test_wide_rows_are_put_in_order_within_little_memory(tmp_path):
     pq.write_table(table, path := tmp_path / "t.parquet", row_group_size=5000)
     query = "SELECT * FROM t LEFT JOIN (SELECT range * 2 AS id, 1 AS is_even FROM range(1000)) USING (id)"
     assert Queried(tmp_path, query, {"t": path}, query_memory_mb=100)["id"] == list(range(130_000))
+
+
+def test_a_tables_bad_row_counts_once_however_many_parts_the_result_has(tmp_path):
+    path = write(tmp_path / "t.csv", "a,b,c,d,e\n1\n" + "".join(f"{at},2,3,4,5\n" for at in range(400_000)))
+    done = converted(tmp_path / "out", tables={"t": str(path)}, query="SELECT * FROM t", max_bad_rows=1, shards=1)
+    assert (done["rows"], done["rejected_rows"]) == (400_000, 1)

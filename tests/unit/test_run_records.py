@@ -6,7 +6,8 @@ import pytest
 
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.gc import free_runs
-from rowmill.pipeline.running import lifecycle
+from rowmill.pipeline.commands.reproduce import _recorded_config
+from rowmill.pipeline.running import lifecycle, recovery
 from rowmill.pipeline.running.cache_keys import Key, compare_with_last
 from rowmill.pipeline.store.record import Run, Summary
 from rowmill.pipeline.store.root import Store
@@ -124,3 +125,23 @@ def test_gc_keeps_a_run_that_is_going(store):
 def test_gc_explains_a_wrong_age_or_name(history):
     assert "--older-than soon: give a number and one of" in refusal(free_runs, history, None, "soon", None, True)
     assert "holds no run named c." in refusal(free_runs, history, None, None, "c", True)
+
+
+def test_a_summary_leads_with_the_split_that_the_gates_judged():
+    run = Run("id", "name", metrics={"eval": {"auc": 0.25}, "test": {"auc": 0.75}}, evaluation={"split": "eval"})
+    assert Summary.of(run).metric == {"split": "eval", "name": "auc", "value": 0.25}
+
+
+def test_a_run_from_before_the_folds_is_reproduced_without_them():
+    run = Run("id", "name", config={"data": {"path": "rows.csv", "label": "y"}}, resolved_config={"train": {}})
+    assert _recorded_config(run).train_for_training.use_eval is False
+
+
+def test_a_root_keeps_the_tls_settings_of_its_last_run(tmp_path):
+    def joined(**keys):
+        config = load_config({"metadata": {"path": str(tmp_path / "store.sqlite"), **keys}})
+        recovery.prepare(Store(tmp_path / "root", config.metadata.stated))
+        return {key: value for key, value in Store(tmp_path / "root").metadata.items() if key != "path"}
+
+    assert joined() == {} and joined(tls_ca="/ca.pem") == joined() == {"tls_ca": "/ca.pem"}
+    assert joined(tls=True, tls_ca=None) == {"tls": True}

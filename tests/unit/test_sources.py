@@ -63,6 +63,6 @@ def test_an_archive_may_expand_only_so_far(convert, monkeypatch, pack):
 
 
 def test_a_tfrecord_needs_no_line_ends(convert, monkeypatch, tmp_path):
-    monkeypatch.setattr(sources, "MOST_RECORD_BYTES", 1000)
+    monkeypatch.setattr(sources, "MOST_ROW_BYTES", 1000)
     path = write_records(tmp_path / "a.gz", [{"text": "x" * 20_000_000}], "GZIP")
     assert convert(path).report["rows"] == 1

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from rowmill.pipeline import load_config
+from rowmill.pipeline.display import screen
 from rowmill.pipeline.display.library_logs import diverted
 from support import REPOSITORY, on_a_short_stack, read_csv, refusal, rowmill_here, write, write_rows
 
@@ -64,3 +65,10 @@ def test_a_path_adds_nothing_to_a_pipeline_and_a_pipeline_replaces_only_its_like
     for mine in ("a,b\n1,2\n", written.replace("cpuRequest: 2", "cpuRequest: 8"), written + "# Mine.\n"):
         assert "the pipeline would replace it" in refusal(save_draft, draft, str(write(output, mine)))
         assert output.read_text() == mine
+
+
+def test_the_current_folder_is_left_off_only_at_the_start_of_a_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert (
+        screen._shown(f"{tmp_path}/a /mnt{tmp_path}/b gs://c{tmp_path}/d") == f"a /mnt{tmp_path}/b gs://c{tmp_path}/d"
+    )

@@ -67,3 +67,18 @@ def test_inspect_counts_and_shows_records(tmp_path):
     assert (found["rows"], found["records"], found["shapes"]["X"]) == (300, ROWS[:2], [3])
     shown = rowmill("inspect", path).stdout
     assert "GZIP, 300 records" in shown and "[0.5, 1.0, 2.0]" in shown
+
+
+def test_a_drop_that_names_no_feature_or_all_of_them_is_not_passed_over(convert, tmp_path):
+    path = write_records(tmp_path / "rows", [{"x": at, "y": 1} for at in range(200)])
+    assert (
+        "warning: data.drop: no sampled record has a feature 'yy'. Did you mean 'y'?"
+        in convert(path, drop=["yy"]).notes
+    )
+    assert "lists every feature" in refusal(convert, path, drop=["x", "y"])
+
+
+def test_packing_outlasts_a_feature_that_the_sample_missed(convert, tmp_path):
+    rows = [{f"p{at:02}": at for at in range(64)} for _ in range(5000)]
+    rows[150] |= {"rare": 1}
+    assert convert(write_records(tmp_path / "rows", rows), pack="auto").report["shapes"] == {"p": [8, 8, 1]}

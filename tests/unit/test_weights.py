@@ -60,6 +60,7 @@ def test_a_file_that_a_spreadsheet_has_sorted_and_saved_still_reads(tmp_path):
         (HEADER + "a,b,0,nan\n", "a.b lacks a number"),
         (HEADER + "a,b,0,one\n", "'one'"),
         ("x,y\n1,2\n", "'layer'"),
+        (HEADER, "it has no rows"),
     ],
 )
 def test_a_file_that_is_not_whole_is_refused(tmp_path, text, said):
@@ -70,3 +71,11 @@ def test_a_file_that_is_not_whole_is_refused(tmp_path, text, said):
 
 def test_a_folder_without_weights_is_refused(tmp_path):
     assert refusal(Start, str(tmp_path)).startswith(f"train.start_from: there is no {tmp_path}.")
+
+
+@pytest.mark.parametrize("text", ['{"layers": ', "[]", '{"layers": 1}'])
+def test_a_manifest_that_is_cut_short_or_anothers_is_named(tmp_path, text):
+    write(tmp_path / "manifest.json", text)
+    assert "manifest.json is not as it was exported" in refusal(
+        Start(str(write(tmp_path / "weights.csv", HEADER))).preprocessing
+    )

@@ -183,3 +183,8 @@ def test_a_mistyped_date_that_takes_over_a_rolling_split_is_traced_to_its_span(w
     days[1] += "2027-03-02,1\n"
     notes = window(*days, split={"time": "at", "test_last": "1d"}).notes
     assert "The test split has only 1 row, as the newest 'at' lies far after the others. It is in span span-2." in notes
+
+
+def test_a_time_column_that_is_packed_is_refused(window):
+    options = {"split": {"time": "t", "test_from": "2"}, "pack": {"v": {"columns": ["t", "x"]}}}
+    assert "data.pack takes 't'" in refusal(window, "t,x\n1,1\n", "t,x\n2,1\n", **options)

@@ -52,3 +52,13 @@ def test_a_database_points_to_its_key(tmp_path):
 def test_other_formats_are_named(tmp_path):
     assert "is an Avro file" in refusal(read, write(tmp_path / "a", b"Obj\x01\x04\x16avro.schema"))
     assert read(write(tmp_path / "b", "ORC,PAR1\n1,2\n")).columns == {"ORC": [1], "PAR1": [2]}
+
+
+@pytest.mark.parametrize("options", [{}, {"delimiter": ";"}])
+def test_a_cells_number_is_not_read_by_the_decimal_comma_of_a_text_column(tmp_path, options):
+    book = openpyxl.Workbook()
+    for row in (["w", "size"], [1.234, "1,5"], [2.345, "2,5"], [3.125, "10,25"]):
+        book.active.append(row)
+    book.save(tmp_path / "book.xlsx")
+    found = read(tmp_path / "book.xlsx", **options).columns
+    assert found == {"w": pytest.approx([1.234, 2.345, 3.125]), "size": [1.5, 2.5, 10.25]}

@@ -12,17 +12,10 @@ from ...system import files
 from ...system.errors import DataError
 from ...workers.tasks import Workers
 from ..conversion import properties_of
-from ..options import DataOptions, SplitOptions
 from ..plan import Request
 from .listing import list_window
 from .span import alone, identity_of
 from .whole import convert_window, files_of, hashed_spans
-
-
-def _request(parameters: dict[str, Any]) -> Request:
-    data = DataOptions.model_validate_json(parameters["data"])
-    unused, kept_apart = (tuple(json.loads(parameters[name])) for name in ("unused", "kept_apart"))
-    return Request(data, SplitOptions.model_validate_json(parameters["split"]), unused, kept_apart)
 
 
 class WindowExecutor(StepExecutor):
@@ -30,7 +23,7 @@ class WindowExecutor(StepExecutor):
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
-        request = _request(parameters)
+        request = Request.of(parameters)
         found = list_window(request.data)
         hashed = hashed_spans(request, found, shelf.lent(""))
         parameters["input_files"] = json.dumps([file for own in hashed for file in own])
@@ -44,7 +37,7 @@ class WindowExecutor(StepExecutor):
     def run(self, call: Call) -> None:
         if "input_files" not in call.parameters:  # A stock runner does not ask for it.
             self.identify(call.parameters)
-        request, examples = _request(call.parameters), call.outputs["examples"]
+        request, examples = Request.of(call.parameters), call.outputs["examples"]
         # A span that has arrived since the hashing waits for the next run.
         found = list_window(request.data.model_copy(update={"until": call.parameters["last_span"]}))
         known: dict[str, InputFile] = {file["path"]: file for file in json.loads(call.parameters["input_files"])}

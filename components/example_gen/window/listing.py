@@ -10,11 +10,10 @@ from ...system import files
 from ...system.errors import ConfigError, DataError
 from ...system.events import Note
 from ...system.wording import counted, listing
-from ...tables.sources import find_files
+from ...tables.sources import UNFINISHED, find_files, skipped_files
 from ..options import SPAN_PATTERN, DataOptions
 from .order import Place, day_of, missing_between, places_of
 
-_UNFINISHED = re.compile(r"(\.(tmp|temp|part|partial|filepart|crdownload|bak)|~)$", re.IGNORECASE)
 _WIDTHS = {"YYYY": "4", "MM": "2", "DD": "2"}
 
 
@@ -34,6 +33,7 @@ class Listing:
     spans: list[Listed]  # Those in the window, the oldest first.
     missing: list[str]
     notes: list[Note]
+    skipped: list[Note]  # Of files that are no span. They have no bearing on the cache.
 
 
 def list_window(data: DataOptions) -> Listing:
@@ -62,7 +62,7 @@ def list_window(data: DataOptions) -> Listing:
     }
     if absent := [name for name in missing if name not in on_purpose]:
         notes.append(Note(f"The window has no span for {listing(absent, 5)}.", warning=True))
-    return Listing(spans, missing, notes)
+    return Listing(spans, missing, notes, [] if SPAN_PATTERN.search(data.path) else skipped_files(data.path))
 
 
 def base_of(path: str) -> str:
@@ -85,7 +85,7 @@ def _by_name(data: DataOptions) -> list[Listed]:
     base, found = base_of(path), dict[str, str]()
     for file in find_files(path):
         entry, _, inner = file[len(base) :].lstrip("/").partition("/")
-        if not _UNFINISHED.search(entry):
+        if not UNFINISHED.search(entry):
             below = path[len(base) :].strip("/").partition("/")[2] if inner else ""  # Of a glob such as */*.csv.
             found[os.path.join(base, entry, below).rstrip("/")] = entry if inner else _stem(entry)
     if not found:
@@ -121,7 +121,7 @@ def _by_pattern(pattern: str) -> list[Listed]:
         raise ConfigError("data.path needs either {SPAN} or all of {YYYY}, {MM} and {DD}, and may have {VERSION} too.")
     spans = {}
     for file in find_files(os.path.join(base, re.sub(rf"\*?({SPAN_PATTERN.pattern}\*?)+", "*", rest))):
-        if not _UNFINISHED.search(file) and (found := re.fullmatch(regex, file[len(base) :].lstrip("/"))):
+        if not UNFINISHED.search(file) and (found := re.fullmatch(regex, file[len(base) :].lstrip("/"))):
             span = _matched(base, rest, found.groupdict())
             spans[span.path] = span
     if not spans:

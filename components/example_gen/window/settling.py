@@ -10,10 +10,9 @@ from ...system.errors import DataError
 from ...system.events import Note
 from ...system.wording import listing
 from ...tables import names
-from ...tables.options import ColumnOptions
+from ...tables.options import DATE_ORDERS, ColumnOptions
 
 _NUMBERS = ("boolean", "integer", "float")  # Each holds those before it.
-_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ def _as_lists(filled: Sequence[Reading]) -> dict[str, dict[str, object]]:
 
 def _date_order(name: str, filled: Sequence[Reading]) -> _Changes:
     orders = {one.span: one.spelling.orders for one in filled if one.spelling and one.spelling.orders[0]}
-    fitting = [order for order in _ORDERS if all(order in own for own in orders.values())]
+    fitting = [order for order in DATE_ORDERS if all(order in own for own in orders.values())]
     open_ = [one for one in filled if len(orders.get(one.span, ())) > 1]
     if open_ and len(fitting) != 1:
         choices = " or ".join(fitting or orders[open_[0].span])
@@ -136,10 +135,10 @@ def _date_order(name: str, filled: Sequence[Reading]) -> _Changes:
             f"tell which. Set data.date_order to {choices}, or add the column to data.drop."
         )
     if not fitting:
-        proved = {order: [one for one in filled if orders.get(one.span) == (order,)] for order in _ORDERS}
-        said = " and ".join(f"{_ORDERS[order]} in {_spans(own)}" for order, own in proved.items() if own)
+        proved = {order: [one for one in filled if orders.get(one.span) == (order,)] for order in DATE_ORDERS}
+        said = " and ".join(f"{DATE_ORDERS[order]} in {_spans(own)}" for order, own in proved.items() if own)
         return {}, [Note(f"The dates of {name!r} are {said}.", warning=True)]
-    text = f"In {_spans(open_)}, the dates of {name!r} are read {_ORDERS[fitting[0]]}, as in the other spans."
+    text = f"In {_spans(open_)}, the dates of {name!r} are read {DATE_ORDERS[fitting[0]]}, as in the other spans."
     wrong = (one.span for one in open_ if orders[one.span][0] != fitting[0])
     return {span: {"date_order": fitting[0]} for span in wrong}, [Note(text)] if open_ else []
 

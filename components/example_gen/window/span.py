@@ -20,7 +20,7 @@ from ...records.encode import Encoder
 from ...records.reading import read_rows, sampled
 from ...records.rows import Slots
 from ...system import events, files
-from ...system.errors import ConfigError, DataError, NoColumnError, NoRowsError
+from ...system.errors import ConfigError, NoColumnError, NoRowsError, changed_while_read
 from ...tables import names
 from ...tables.arrow.partitions import partition_of
 from ...tables.options import ColumnOptions
@@ -101,7 +101,7 @@ def convert_span(
         # What goes on the shelf under a hash must have been made from those bytes.
         now = shelf.digests([file["path"] for file in inputs])
         if changed := [file["path"] for file, digest in zip(inputs, now, strict=True) if digest != file["sha256"]]:
-            raise DataError(f"{changed[0]} changed while it was read. Run again once nothing writes to it.")
+            raise changed_while_read(changed[0])
         Said(notes=notes, lacked=lacked).save(folder)
         _draw_sample(table, folder, request.split.time if request.split else None, beam_args)
         hashes = {shard.path: shard.sha256 for shard in table.whole.shards}

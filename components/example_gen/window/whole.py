@@ -53,7 +53,7 @@ def convert_window(
     request: Request, found: Listing, inputs: Sequence[list[InputFile]], shelf: Shelf, folder: str, workers: Workers
 ) -> Joined:
     """Writes the shards to `folder`, and leaves it to the caller to describe them there."""
-    for note in found.notes:
+    for note in (*found.notes, *found.skipped):
         events.emit(note)
     spans, notes = _settled_spans(request, found, inputs, shelf, workers.beam_args)
     columns = settling.readings_of(filled := _tables(spans))

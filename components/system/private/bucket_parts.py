@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..downloads import Remote
+from ..errors import changed_while_read
 
 _TRIES = 8
 
@@ -54,6 +55,8 @@ def _share_s3_clients() -> None:
     """Beam's wrapper holds an open stream, so each caller gets a copy of it, around one client of boto3."""
     from apache_beam.io.aws.clients.s3 import boto3_client
 
+    os.environ.setdefault("AWS_MAX_ATTEMPTS", str(_TRIES))  # Three are too few for a run's thousands of requests.
+
     def shared(options: Any, build: Any = boto3_client.Client) -> Any:
         return copy.copy(_kept(("s3", _hashable(options), os.getpid()), lambda: build(options)))
 
@@ -78,14 +81,20 @@ def _in_gcs(system: Any, url: str, bucket: str, name: str) -> Remote:
 
 def _in_s3(system: Any, url: str, bucket: str, name: str) -> Remote:
     from apache_beam.io.aws import s3io
-    from botocore.exceptions import BotoCoreError
+    from botocore.exceptions import BotoCoreError, ClientError
     from urllib3.exceptions import HTTPError
 
     client = s3io.S3IO(options=system._options).client.client
     head = client.head_object(Bucket=bucket, Key=name)
 
     def fetch(start: int, end: int) -> bytes:
-        with client.get_object(Bucket=bucket, Key=name, Range=f"bytes={start}-{end - 1}")["Body"] as body:
+        try:
+            answer = client.get_object(Bucket=bucket, Key=name, Range=f"bytes={start}-{end - 1}", IfMatch=head["ETag"])
+        except ClientError as error:
+            if error.response["Error"]["Code"] == "PreconditionFailed":
+                raise changed_while_read(url) from None
+            raise
+        with answer["Body"] as body:
             try:
                 return body.read()
             except (BotoCoreError, HTTPError):

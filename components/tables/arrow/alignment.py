@@ -51,7 +51,7 @@ class Alignment:
         self, sources: Sequence[Source], contents: Sequence[Contents], options: ReadOptions, needs: Needs
     ) -> None:
         self.options, self.needs, self._first = options, needs, sources[0].name
-        self.dropped: Collection[str] = ()
+        self.dropped: Collection[str] = set()
         self.is_json = all(source.format == JSON_LINES for source in sources)
         partitions = [_add_partition(*file) for file in zip(sources, contents, strict=True)]
         present = _union(contents)
@@ -77,6 +77,10 @@ class Alignment:
         ]
         if len(lacking) > 5:
             self.notes.append(Note(f"Some files also lack {listing(map(repr, list(lacking)[5:]))}.", warning=True))
+        for name in sorted(one for one in present if one in self.dropped and present[one] - {"empty"}):
+            if alike := [other for other in present if other.startswith(f"{name}.") and other not in self.dropped]:
+                text = f"data.drop lists {name!r}, which also drops {listing(map(repr, alike), 3)}."
+                self.notes.append(Note(f"{text} Rename them to keep them.", warning=True))
         kinds = set[str]().union(*present.values())
         # Otherwise the writer has made strings of all values, or in JSON of all numbers.
         self.has_types = bool(kinds & NUMBERS if self.is_json else kinds - {"string", "cells", "empty"})

@@ -12,7 +12,7 @@ def cut(parts: Sequence[tuple[int, Part]], count: int) -> list[list[RowSpan]]:
     """`count` shards with equally many rows. Each part comes with the index of its file."""
     bodies = [(at, 0, part.rows) for at, (_, part) in enumerate(parts)]
     return [
-        [RowSpan(parts[at][0], start, end, 0, parts[at][1]) for at, start, end in shard]
+        [RowSpan(parts[at][0], start, end, at, parts[at][1]) for at, start, end in shard]
         for shard in even_cuts(bodies, count)
     ]
 

@@ -18,9 +18,9 @@ from pyarrow import json as arrow_json
 
 from ...records.kernels import view
 from ...system import files
-from ...system.errors import DataError
+from ...system.errors import DataError, changed_while_read
 from ...system.private.numba_parts import kernel
-from ..options import MOST_RECORD_BYTES
+from ..options import MOST_ROW_BYTES
 from ..sources import Source
 from ..table import BadRow
 from ..utf8 import check_utf8
@@ -53,7 +53,7 @@ class Lines:
             arrays = {name: array for name, array in _arrays(table) if name in names}
             yield Batch(arrays, self.line + _filled_lines(data)[0])
         else:
-            raise DataError(f"{self.source.name} changed while it was read. Run again once nothing writes to it.")
+            raise changed_while_read(self.source.name)
 
 
 def survey(source: Source, start: int, is_wanted: Callable[[str], bool]) -> Contents:
@@ -96,8 +96,8 @@ def _line_start(file: BinaryIO, source: Source, offset: int) -> int:
     file.seek(max(offset - 1, 0))
     if not offset:
         return len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8)
-    if len(rest := file.readline(MOST_RECORD_BYTES)) == MOST_RECORD_BYTES:
-        limit = f"{MOST_RECORD_BYTES >> 20} MiB, the limit for one row"
+    if len(rest := file.readline(MOST_ROW_BYTES)) == MOST_ROW_BYTES:
+        limit = f"{MOST_ROW_BYTES >> 20} MiB, the limit for one row"
         raise DataError(f"{source.name}: the line at offset {offset:,} is longer than {limit}. {_REMEDY}")
     return offset - 1 + len(rest)
 

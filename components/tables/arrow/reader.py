@@ -31,7 +31,7 @@ HAS_GAP, HAS_FRACTION, VARIES = "\0gap\0", "\0fraction\0", "\0length\0"
 
 @dataclass(frozen=True)
 class RowSpan(Span):
-    """The rows from `start` to `end` of a part."""
+    """The rows from `start` to `end` of a part. `line` numbers the part, so that no two spans are equal."""
 
     part: Part = field(compare=False)
 

@@ -101,11 +101,11 @@ class ArrowTable:
                 self._sample.append((replace(span, end=len(batch)), batch))
                 if (held := held + sum(array.nbytes for array in batch.arrays.values())) > _SAMPLE_BYTES * share:
                     break
-        self.sampled_all = sum(len(batch) for _, batch in self._sample) == self.count
+        self.has_seen_all = sum(len(batch) for _, batch in self._sample) == self.count
         values = {
             name: [batch.arrays.get(name, pa.nulls(len(batch))) for _, batch in self._sample] for name in self._stored
         }
-        self._chooser = Chooser(self._aligned, values, self.sources[0].name, self.sampled_all)
+        self._chooser = Chooser(self._aligned, values, self.sources[0].name, self.has_seen_all)
 
     def _choose(self) -> None:
         self.columns = self._chooser.choose()
@@ -133,7 +133,7 @@ class ArrowTable:
             return False
         for key, cells in evidence.items():
             chooser.evidence.setdefault(key, []).extend(cells)
-        chooser.is_whole = self.sampled_all = True
+        chooser.is_whole = self.has_seen_all = True
         self._choose()
         if unmoved := {column.name for column in self.columns if column == before[column.name]} & evidence.keys():
             chooser.settled |= unmoved

@@ -63,7 +63,7 @@ def read_cells(cells: pa.BinaryArray, column: Column) -> Cells:
 
 
 def check_numbers(cells: Cells, column: Column) -> Cells:
-    """What follows once the cells have their values."""
+    """Applies the column's missing numbers, and float32's range."""
     if column.missing_numbers and column.type == "integer":
         cells.present &= ~np.isin(cells.values, column.missing_numbers)
     return check_floats(cells, column) if column.type == "float" else cells

@@ -5,7 +5,7 @@ import re
 from ...records.kernels import view
 from ...system.errors import DataError
 from ...system.events import Note
-from ..options import MOST_RECORD_BYTES, ReadOptions
+from ..options import MOST_ROW_BYTES, ReadOptions
 from ..table import Needs
 from .edges import AMOUNT, Row, count_typed, edge_rows, is_known, is_value, say_skipped
 from .grammar import tokenize
@@ -24,7 +24,7 @@ _RULE = re.compile(r"[-_=*~─—]{4,}|___|===")
 def find_end(file: CsvFile, start: int, line: int, options: ReadOptions, needs: Needs) -> tuple[int, list[Note]]:
     """Where the rows end, given a record's `start` and `line` near the end of the file."""
     size = file.source.size
-    if size - start > 2 * MOST_RECORD_BYTES or options.skip_footer == 0:
+    if size - start > 2 * MOST_ROW_BYTES or options.skip_footer == 0:
         return size, []
     tail = file.source.as_utf8(file.source.read(start), line)
     records = tokenize(view(tail), file.dialect, True)

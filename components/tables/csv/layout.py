@@ -14,7 +14,7 @@ from ...records.kernels import view
 from ...system.errors import DataError
 from ...system.events import Note
 from ...system.wording import listing, quoted
-from ..options import MOST_COLUMNS, MOST_RECORD_BYTES, ReadOptions
+from ..options import MOST_COLUMNS, MOST_ROW_BYTES, ReadOptions
 from ..sources import Source
 from ..table import Needs
 from . import dialect as dialects
@@ -105,7 +105,7 @@ def read_layout(source: Source, options: ReadOptions, needs: Needs) -> CsvFile |
 
 
 def too_long(name: str, line: int, quoted_cell: bool) -> DataError:
-    limit = f"{MOST_RECORD_BYTES >> 20} MiB, the limit for one row"
+    limit = f"{MOST_ROW_BYTES >> 20} MiB, the limit for one row"
     if quoted_cell:
         return DataError(
             f"{name}, line {line:,}: a quote never closes within {limit}. "
@@ -117,10 +117,10 @@ def too_long(name: str, line: int, quoted_cell: bool) -> DataError:
 def _head(source: Source, options: ReadOptions) -> tuple[bytes, int, str | None]:
     """Enough of the file to judge it by, where that starts, and the delimiter of Excel's `sep=` line."""
     head = source.read(0, _HEAD_BYTES)
-    while count_lines(view(head)) < 10 + (options.skip_lines or 0) and len(head) < min(source.size, MOST_RECORD_BYTES):
+    while count_lines(view(head)) < 10 + (options.skip_lines or 0) and len(head) < min(source.size, MOST_ROW_BYTES):
         head = source.read(0, 4 * len(head))
     if len(head) < source.size and head.count(b'"') % 2 and b'"' not in head[len(head) // 2 :]:
-        head = source.read(0, MOST_RECORD_BYTES)  # One quoted cell may be longer than all that was read.
+        head = source.read(0, MOST_ROW_BYTES)  # One quoted cell may be longer than all that was read.
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     hint = re.compile(rb'"?sep=([\t -~])"?[,;]*(\r\n?|\n)', re.IGNORECASE).match(head, start)
     if options.skip_lines:

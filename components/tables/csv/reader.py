@@ -19,7 +19,7 @@ from ...records.kernels import view
 from ...records.rows import NO_TEXT, Rows, Slots, buffers, cut_out
 from ...system.errors import DataError
 from ...system.wording import quoted
-from ..options import MOST_COLUMNS, MOST_RECORD_BYTES
+from ..options import MOST_COLUMNS, MOST_ROW_BYTES
 from ..table import BadRow, Findings, Span
 from ..utf8 import check_utf8
 from .cells import Cells, check_numbers, read_cells
@@ -103,9 +103,9 @@ def chunks(
                 data = view(text)[:size]
                 records = tokenize(data, file.layout.dialect, final)
                 if not len(records):
-                    if wanted >= MOST_RECORD_BYTES:
+                    if wanted >= MOST_ROW_BYTES:
                         raise too_long(source.name, line, count_lines(data) > 1)
-                    wanted = min(4 * wanted, MOST_RECORD_BYTES)
+                    wanted = min(4 * wanted, MOST_ROW_BYTES)
                     continue
                 yield _sort_records(file, data, records, line, skipped)
                 used, lines = int(records.starts[-1]), int(records.lines[-1])

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...records.features import Column, Feature
 from ...records.rows import NO_TEXT, Rows
@@ -17,7 +18,7 @@ from ...system.events import Note
 from ...system.wording import listing
 from ...workers.tasks import Workers
 from .. import names
-from ..options import ReadOptions
+from ..options import DATE_ORDERS, ReadOptions
 from ..sources import Source
 from ..table import Findings, Needs, Reader, Span, count_shards, even_cuts
 from . import ranges
@@ -82,11 +83,11 @@ class CsvTable:
         self.sources = [layout.source for layout in self.layouts]
         bodies = [(at, layout.start, layout.source.size) for at, layout in enumerate(self.layouts)]
         size = sum(end - start for _, start, end in bodies)
-        self.sampled_all = self._is_small = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
+        self.has_seen_all = self._is_small = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
         count = self._needs.shards if self._options.cut == "bytes" else 1
         shard_cuts = [even_cuts([bodies[at] for at in own], count) for own in members]
         tails = [(at, max(start, end - _TAIL_BYTES), end) for at, start, end in bodies]
-        samples = bodies if self.sampled_all else [*(part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)), tails[-1]]
+        samples = bodies if self.has_seen_all else [*(part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)), tails[-1]]
         piece = min(max(size // _USUAL_PIECES, _LEAST_PIECE), _MOST_PIECE)
         cuts: list[set[int]] = [{*range(start, end, piece), start, end} for _, start, end in bodies]
         for at, start, end in itertools.chain(samples, tails, *itertools.chain(*shard_cuts)):
@@ -145,7 +146,10 @@ class CsvTable:
             if self._needs.shares_options:
                 drop = [name for name in drop if names.find(name, first.names)]
                 stated = {name: given for name, given in stated.items() if names.find(name, first.names)}
-            self.dropped = dropped = {names.require(name, first.names, "data.drop") for name in drop}
+            anywhere = dict.fromkeys(name for layout in self.layouts for name in layout.names)
+            self.dropped = dropped = {
+                names.find(name, first.names) or names.require(name, anywhere, "data.drop") for name in drop
+            }
             self._names, self._unnamed = [name for name in first.names if name not in dropped], first.unnamed
             if not self._names:
                 raise ConfigError("data.drop lists every column. Keep at least one.")
@@ -215,7 +219,7 @@ class CsvTable:
 
     def _take_sample(self) -> None:
         self._chunks, self._cells = self._sampled(self._files)
-        if self.sampled_all and not any(len(chunk.kept) or chunk.bad for _, chunk in self._chunks):
+        if self.has_seen_all and not any(len(chunk.kept) or chunk.bad for _, chunk in self._chunks):
             file_name = self.sources[0].name
             raise NoRowsError(f"{file_name}: the file has no rows, only a header. Check the export that wrote it.")
 
@@ -237,13 +241,14 @@ class CsvTable:
             self._cells,
             first.source.name,
             delimiter,
-            self.sampled_all,
+            self.has_seen_all,
             self._other_cells,
             as_written,
             self._needs.is_part,
         )
         unused = frozenset(filter(None, (names.find(name, self._cells) for name in self._needs.unused)))
         columns, self._type_notes = infer(sample, self._options, unused, self._needs.trained or {})
+        self._refuse_mixed_marks(columns, sample)
         self.columns = [replace(column, settled=True) if column.name in settled else column for column in columns]
         # With no header, an empty column between others keeps its place.
         last = max((at for at, column in enumerate(self.columns) if column.type != "empty"), default=-1)
@@ -256,6 +261,25 @@ class CsvTable:
         if not kept:
             raise DataError(f"{sample.file}: no column has a name or a value. Check data.delimiter and data.header.")
         self._reader = self.reader = CsvReader(self._files, self.columns, kept, self._options.chunk_bytes)
+
+    def _refuse_mixed_marks(self, columns: Sequence[Column], sample: Sample) -> None:
+        """A column has one decimal mark, and files with different delimiters may each have their own."""
+        sampled = {file.layout.dialect.delimiter: file.layout.source.name for file, _ in self._chunks}
+        marks = {column.name: column.decimal for column in columns if column.type in ("integer", "float")}
+        for delimiter, file in sampled.items() if len(sampled) > 1 else ():
+            own = [(one, chunk) for one, chunk in self._chunks if one.layout.dialect.delimiter == delimiter]
+            cells = {
+                name: pa.concat_arrays([chunk.cells([one.positions.get(name, -1)]) for one, chunk in own])
+                for name in marks
+            }
+            alone = replace(sample, cells=cells, delimiter=delimiter, others=tuple)
+            for column in infer(alone, self._options, frozenset(cells), {})[0]:
+                is_marked = pc.any(pc.match_substring_regex(cells[column.name], r"\d[.,]\d")).as_py()
+                if is_marked and column.type in ("integer", "float") and column.decimal != marks[column.name]:
+                    raise DataError(
+                        f"{file} has {column.decimal!r} as the decimal mark of {column.name!r}, and the other files "
+                        "do not. Save them all alike, or set data.decimal."
+                    )
 
     def _feature(self, at: int, column: Column) -> Feature:
         unnamed_first = at == 0 and column.name in self._unnamed and bool(self.layouts[0].header)
@@ -270,7 +294,7 @@ class CsvTable:
             return False
         for name, cells in evidence.items():
             self._cells[name] = pa.concat_arrays([self._cells[name], pa.array(cells, pa.binary())])
-        self.sampled_all = True
+        self.has_seen_all = True
         settled = frozenset(name for name, column in before.items() if column.settled)
         self._infer(settled)
         if unmoved := {column.name for column in self.columns if column == before[column.name]} & evidence.keys():
@@ -308,10 +332,9 @@ class CsvTable:
 
 
 def _described(column: Column) -> str:
-    orders = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
     details = [
         *(["decimal comma"] if column.decimal == "," else []),
         *([f"in {column.unit}"] if column.unit else []),
-        *([" or ".join(orders[order] for order in column.orders)] if column.orders[0] else []),
+        *([" or ".join(DATE_ORDERS[order] for order in column.orders)] if column.orders[0] else []),
     ]
     return column.type + (f" ({', '.join(details)})" if details else "")

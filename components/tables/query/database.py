@@ -17,7 +17,11 @@ from .options import QueryOptions
 # Of the CSV that holds SQLite's result.
 _LAYOUT = {"encoding": "utf-8", "delimiter": ",", "quote": '"', "escape": "none", "comment": "none", "header": True}
 _LAYOUT |= {"skip_lines": 0, "skip_footer": 0, "pad_rows": False}
-_SQLITE_CELL = "CASE typeof({0}) WHEN 'real' THEN quote({0}) WHEN 'blob' THEN hex({0}) ELSE CAST({0} AS TEXT) END"
+# With three decimals, a point could pass for a thousands separator.
+_SQLITE_REAL = "quote({0}) || CASE WHEN quote({0}) GLOB '*.[0-9][0-9][0-9]' THEN '0' ELSE '' END"
+_SQLITE_CELL = (
+    "CASE typeof({0}) WHEN 'real' THEN " + _SQLITE_REAL + " WHEN 'blob' THEN hex({0}) ELSE CAST({0} AS TEXT) END"
+)
 _PLAIN = ("boolean", "smallint", "integer", "bigint", "real", "double precision", "text")
 _FINITE = "CASE WHEN isfinite({0}) THEN {0} END"
 # By PostgreSQL's type, how to fetch it. Any other comes as its text.

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -15,13 +14,12 @@ from ...records.rows import Rows
 from ...system import files
 from ...system.errors import DataError
 from ...system.events import Note
-from ...system.wording import counted, listing
 from ...workers.tasks import Workers
 from ..arrow.batches import arrow_schema, to_arrow
 from ..arrow.reader import ArrowReader
 from ..opening import open_table
 from ..options import ReadOptions
-from ..table import BadRow, Findings, Needs, Reader, Span
+from ..table import BadRow, Findings, Needs, Reader, Span, merged_evidence, skipped_lines
 from .engine import group_rows, identifier, scan
 from .tracing import ROW
 
@@ -69,18 +67,13 @@ def stage(name: str, paths: Sequence[str], options: ReadOptions, needs: Needs, w
         width = sum(rows.texts.nbytes for rows in sample) / max(sum(map(len, sample)), 1)
         work = _StageShard(table.reader, group_rows(sum(slots.totals.values()), width), options, own.scratch)
         parts = own.survey(f"Reading {name}", work, tasks, sizes)
-        evidence: dict[str, list[bytes]] = {}
-        for column, cells in (found for part in parts for found in part.evidence.items()):
-            evidence.setdefault(column, []).extend(cells[: max(10, 10_000 - len(evidence.get(column, ())))])
-        if not table.reconsider(evidence):
+        if not table.reconsider(merged_evidence(part.evidence for part in parts)):
             break
     starts = itertools.accumulate((part.rows for part in parts), initial=0)
     bad_rows = [(start + at, bad) for start, part in zip(starts, parts, strict=False) for at, bad in part.bad_rows]
     if len(bad_rows) > options.max_bad_rows:
         raise TooManyBadRows(bad_rows[options.max_bad_rows][1], options.max_bad_rows)
-    notes = table.notes()
-    if skipped := sum((Counter(part.skipped) for part in parts), Counter()):
-        notes.append(Note(f"Skipped {listing(counted(count, kind) for kind, count in sorted(skipped.items()))}."))
+    notes = table.notes() + skipped_lines(part.skipped for part in parts)
     local = {os.path.join(folder, os.path.basename(part.path)): part for part in parts}
     for path, part in local.items():
         (files.rename if files.is_local(part.path) else files.copy)(part.path, path)

@@ -54,6 +54,8 @@ class Inputs:
             step = {key: cell.removeprefix("'") for key, cell in row.items()}
             self.steps.setdefault(step["input"], []).append(step)
         self.lists = {step["column"]: step for step in self.steps.get("list", [])}
+        features = json.loads((folder / "manifest.json").read_text("utf-8"))["preprocessing"]["inputs"]
+        self.sizes = {feature["name"]: math.prod(feature["shape"]) for feature in features}
         marks = read_table(folder / "missing.csv") if (folder / "missing.csv").exists() else []
         self.missing = {(mark["column"].removeprefix("'"), mark["value"].removeprefix("'")) for mark in marks}
 
@@ -74,7 +76,11 @@ class Inputs:
         if not any(key in row for row in rows):
             raise ValueError(f"there is no column {key!r}. Add it, empty if it is unknown")
         for at, row in enumerate(rows):
-            cell = row.get(key) if key != name or not element or row.get(key) is None else row[key][int(element)]
+            cell = row.get(key)
+            if key == name and element and cell is not None:
+                if isinstance(cell, str) or np.ndim(cell) == 0 or np.size(cell) != self.sizes[name]:
+                    raise ValueError(f"row {at + 1}: give {name!r} as a list of {self.sizes[name]}, or as {name}[0], …")
+                cell = np.ravel(np.array(cell, object))[int(element)]
             cell = cell.strip(SPACES) if isinstance(cell, str) else cell
             is_missing = cell is None or (isinstance(cell, float) and cell != cell)
             is_marked = (
@@ -82,7 +88,7 @@ class Inputs:
             )
             try:
                 yield read("" if is_missing or is_marked else cell)
-            except (ValueError, OverflowError):
+            except (ValueError, OverflowError, TypeError):
                 raise ValueError(f"row {at + 1}, column {key!r}: {cell!r} is no plain {step['type']}") from None
 
     def value(self, cell: Any, step: Step) -> Any:
@@ -156,6 +162,8 @@ def seconds_of(text: str, kind: str) -> int:
     if not (found := MOMENT.fullmatch(text)) or bool(found[1]) != (kind == "date"):
         raise ValueError(text)
     year, month, day, hour, minute, second, zone, zone_minutes = (int(part or 0) for part in found.groups())
+    if minute > 59 or second > 60 or hour * 3600 + minute * 60 + second > 86400 or abs(zone) > 14 or zone_minutes > 59:
+        raise ValueError(text)
     days = (datetime(year, month, day, tzinfo=timezone.utc) - EPOCH).days if found[1] else 0
     zone_minutes *= -1 if (found[7] or "").startswith("-") else 1
     return days * 86400 + (hour - zone) * 3600 + (minute - zone_minutes) * 60 + second
@@ -315,9 +323,13 @@ def main(source: str, target: str) -> None:
         is_risky = isinstance(cell, str) and cell.startswith(tuple("=+-@'\t\r\n")) and not NUMBER.fullmatch(cell)
         return "'" + cell if is_risky else f"{cell:.9g}" if isinstance(cell, float) and abs(cell) < 1e7 else cell
 
-    if Path(target).is_file() and Path(target).read_bytes()[:10] not in (b"", b"prediction"):
-        raise ValueError(f"{target} exists, and does not hold predictions. Remove it, or name another file")
     answers = predict(source)
+    if Path(target).is_file() and Path(target).stat().st_size:
+        with open(target, newline="", encoding="utf-8", errors="replace") as file:
+            if next(csv.reader(file)) != list(answers) or Path(target).samefile(source):
+                raise ValueError(
+                    f"{target} exists, and does not hold such predictions. Remove it, or name another file"
+                )
     with open(target, "w", newline="", encoding="utf-8") as file:
         rows = [answers, *zip(*(column.tolist() for column in answers.values()))]
         csv.writer(file, lineterminator="\n").writerows(map(spelled, row) for row in rows)

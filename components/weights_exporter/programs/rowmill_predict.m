@@ -202,7 +202,8 @@ function seconds = seconds_of(text, type)
   clock = [sscanf(regexprep(text(12:end), '[-+Z.].*', ''), '%d:%d:%d')', 0, 0, 0];
   zone = strrep(regexp(text(12:end), '[-+].*', 'match', 'once'), ':', '');
   offset = [sscanf(zone(2:end), '%2d%2d')', 0, 0];
-  if day(2) >= 1 && day(2) <= 12 && day(3) >= 1 && day(3) <= eomday(day(1), day(2))
+  is_clock = clock(2) < 60 && clock(3) <= 60 && clock(1:3) * [3600; 60; 1] <= 86400 && offset(1) <= 14 && offset(2) < 60;
+  if is_clock && day(2) >= 1 && day(2) <= 12 && day(3) >= 1 && day(3) <= eomday(day(1), day(2))
     seconds = (datenum(day(1), day(2), day(3)) - 719529) * 86400 + clock(1:3) * [3600; 60; 1] ...
               - offset(1:2) * [3600; 60] * (1 - 2 * strncmp(zone, '-', 1));
   end

@@ -1,0 +1,67 @@
+"""A file system for `s3://` in TFX's `fileio`, whose own hands such URLs to TensorFlow. Importing this registers it."""
+
+import io
+import os
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from tfx.dsl.io import filesystem, filesystem_registry
+
+from .. import files
+
+
+class S3(filesystem.Filesystem):
+    """A folder exists while it holds a file, so making one does nothing."""
+
+    SUPPORTED_SCHEMES = ("s3://",)
+    exists, remove, rmtree = map(staticmethod, (files.exists, files.remove, files.remove))
+    glob = staticmethod(files.match)
+    mkdir = makedirs = staticmethod(lambda _: None)
+
+    @staticmethod
+    def open(name: str, mode: str = "r") -> Any:
+        if "a" in mode:
+            raise io.UnsupportedOperation(f"{name}: an object in a bucket cannot be appended to")
+        file = files.writer(name) if "w" in mode else files.reader(name)
+        return file if "b" in mode else io.TextIOWrapper(file, "utf-8", newline="")
+
+    @staticmethod
+    def copy(src: str, dst: str, overwrite: bool = False) -> None:
+        files.link(src, _free(dst, overwrite))
+
+    @staticmethod
+    def rename(src: str, dst: str, overwrite: bool = False) -> None:
+        for name, path in files.by_name(src).items():
+            files.rename(path, _free(os.path.join(dst, name).rstrip("/"), overwrite))
+
+    @staticmethod
+    def isdir(path: str) -> bool:
+        return files.exists(path) and not files.is_file(path)
+
+    @staticmethod
+    def listdir(path: str) -> list[str]:
+        return sorted({name.partition("/")[0] for name in files.by_name(path)})
+
+    @staticmethod
+    def stat(path: str) -> Any:
+        return types.SimpleNamespace(length=files.size(path), mtime_nsec=int(files.modified(path) * 1e9))
+
+    @staticmethod
+    def walk(top: str, topdown: bool = True, onerror: Any = None) -> Iterator[tuple[str, list[str], list[str]]]:
+        names = files.by_name(top)
+        folders = sorted({name.partition("/")[0] for name in names if "/" in name})
+        here = [(top, folders, [name for name in names if name and "/" not in name])]
+        yield from here if topdown else ()
+        for folder in folders:
+            yield from S3.walk(os.path.join(top, folder), topdown)
+        yield from () if topdown else here
+
+
+def _free(path: str, overwrite: bool) -> str:
+    if not overwrite and files.is_file(path):
+        raise FileExistsError(path)
+    return path
+
+
+filesystem_registry.DEFAULT_FILESYSTEM_REGISTRY.register(S3, priority=1)

@@ -1,0 +1,59 @@
+"""Gives TensorFlow, which has no file system for S3, local folders that stand for those in a bucket.
+
+The copies lie among the temporary files, and go as soon as they have served.
+"""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+
+from . import files
+from .links import literal
+
+
+def is_needed(path: str) -> bool:
+    return path.startswith("s3://")
+
+
+def has_room_for(folder: str) -> bool:
+    """Whether a copy would take at most half of the space that is free for temporary files."""
+    return sum(files.each(files.size, files.walk(folder), folder)) <= shutil.disk_usage(tempfile.gettempdir()).free // 2
+
+
+@contextlib.contextmanager
+def for_reading(folder: str) -> Iterator[str]:
+    """A path at which TensorFlow can read what `folder` holds."""
+    if not is_needed(folder):
+        yield literal(folder)
+        return
+    with files.temporary() as local:
+        _copy_folder(folder, local)
+        yield literal(local)
+
+
+def kept_for(owner: object, folder: str) -> str:
+    """`for_reading`, for as long as `owner` lives. A loaded graph goes on reading its assets."""
+    weakref.finalize(owner, (stack := contextlib.ExitStack()).close)
+    return stack.enter_context(for_reading(folder))
+
+
+@contextlib.contextmanager
+def for_writing(folder: str) -> Iterator[str]:
+    """`folder`, or for any URL a local folder that is then copied there. The libraries rename folders as they write."""
+    if files.is_local(folder):
+        yield literal(folder)
+        return
+    with files.temporary() as local:
+        yield literal(local)
+        _copy_folder(local, folder)
+
+
+def _copy_folder(source: str, target: str) -> None:
+    def copy(name: str) -> None:
+        files.copy(os.path.join(source, name), os.path.join(target, name))
+
+    names = [name for name in files.by_name(source) if ".." not in name.split("/")]  # An object may have any name.
+    list(files.each(copy, names, target if files.is_local(source) else source))
