@@ -77,6 +77,7 @@ def local(tmp_path_factory):
     return SimpleNamespace(path=folder / "rows.csv", weights=weights_of(folder / "rows.csv", folder / "root"))
 
 
+@pytest.mark.ci
 def test_a_run_downloads_its_input_once_and_outlasts_faults(cloud, local, tmp_path):
     with_files(cloud, f"files.copy({str(local.path)!r}, url + '/in/rows.csv')")
     cloud.proxy.downloaded, cloud.proxy.is_faulty = 0, True
@@ -87,6 +88,7 @@ def test_a_run_downloads_its_input_once_and_outlasts_faults(cloud, local, tmp_pa
     assert all(cloud.proxy.faults[fault] for fault in proxy.FAULTS.values())
 
 
+@pytest.mark.ci
 def test_names_with_brackets_are_deleted_and_their_look_alikes_stay(cloud):
     writing = "[files.write(f'{url}/odd/{name}', b'x') for name in ('a[1]', 'a1', 'b[2]/c[3]', 'b2/c3')]"
     removing = "files.remove(url + '/odd/a[1]'); files.remove(url + '/odd/b[2]')"

@@ -11,7 +11,7 @@ import yaml
 import cluster
 from support import REPOSITORY, conda_program, write
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.ci]
 PACKAGES = "kubernetes-server=1.34", "etcd=3.4"
 MANIFESTS = [
     one for path in (REPOSITORY / "configs/kubernetes").iterdir() for one in yaml.safe_load_all(path.read_text())

@@ -74,7 +74,8 @@ class Inputs:
         element = "" if name in self.lists else step["element"]
         key = f"{name}[{element}]" if element and not any(name in row for row in rows) else name
         if not any(key in row for row in rows):
-            raise ValueError(f"there is no column {key!r}. Add it, empty if it is unknown")
+            remedy = "Add it, empty if it is unknown. A file's first line must be its header, with commas"
+            raise ValueError(f"there is no column {key!r}. {remedy}")
         for at, row in enumerate(rows):
             cell = row.get(key)
             if key == name and element and cell is not None:
