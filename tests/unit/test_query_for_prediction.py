@@ -107,3 +107,16 @@ def test_a_whole_row_as_a_value_has_no_hidden_number(tmp_path):
     assert {"rowmill" in row for row in Queried(tmp_path, "SELECT s::VARCHAR AS whole FROM sales s")["whole"]} == {
         False
     }
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["AS (SELECT *, sum(size) OVER () AS total FROM stores)", "AS MATERIALIZED (FROM stores)", "AS (FROM stores)"],
+)
+@pytest.mark.parametrize("main", ["sales", "own"])
+def test_a_with_query_that_is_used_twice_does_not_need_the_label(tmp_path, step, main):
+    query = f"""WITH shops {step}, own AS (FROM sales) SELECT s.*, one.size, other.size AS next FROM {main} s
+        LEFT JOIN shops one USING (store) LEFT JOIN shops other ON other.store = s.store + 1
+        WHERE s.id >= (SELECT min(id) FROM own) AND s.id <= (SELECT max(id) FROM own)"""
+    inputs, _ = Queried(tmp_path, query).asked(NEW, ["id", "size", "next"])
+    assert (inputs["size"], inputs["next"][2:]) == ([None, 200, 100, 100], [200, 200])

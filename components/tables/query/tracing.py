@@ -59,6 +59,9 @@ def trace(engine: Engine, tree: Node, types: Collection[str], view: str, asking:
     """Defines `view`, which has columns of the query's own `types`, and then the rows' numbers."""
     tracer = _Tracer(engine, tree, asking)
     tracer.select(tree := copy.deepcopy(tree), [], 1, False)
+    # Around a WITH query that it stores, DuckDB works out every column, and so the absent ones too.
+    for step in _steps(tree) if asking and asking.absent else ():
+        step["value"]["materialized"] = "CTE_MATERIALIZE_NEVER"
     try:
         found = list(engine.define(view, sql := engine.spell(tree)).values())
     except Unbound:
@@ -68,10 +71,15 @@ def trace(engine: Engine, tree: Node, types: Collection[str], view: str, asking:
     return Trace(sql, tracer.main, tracer.is_ordered, tracer.is_merged)
 
 
+def _steps(tree: Node) -> list[Node]:
+    """All the WITH queries."""
+    return [one for node in walk(tree) if "cte_map" in node for one in node["cte_map"]["map"]]
+
+
 class _Tracer:
     def __init__(self, engine: Engine, tree: Node, asking: Asking | None) -> None:
         self._engine, self._asking, self._lacking = engine, asking, set(asking.lacking if asking else ())
-        steps = [one for node in walk(tree) if "cte_map" in node for one in node["cte_map"]["map"]]
+        steps = _steps(tree)
         for step in steps * len(steps):
             self._lacking |= {step["key"].lower()} if tables_in(step, self._lacking) else set()
         self._columns = {name.lower() for (name,) in engine.run("SELECT column_name FROM duckdb_columns()")}
