@@ -35,13 +35,19 @@ class BlessingOptions(GateOptions):
         None,
         description="How much worse `metric` may be than the serving model's. Default: the comparison's noise.",
     )
-    metric: str | None = Field(None, description="What that comparison goes by. Default: auc, accuracy or r2.")
-    split: Literal["eval", "test"] | None = Field(None, description="Whose rows decide. Default: test, or else eval.")
+    metric: str | None = Field(
+        None, description="The metric compared with the serving model's. Default: auc, accuracy or r2."
+    )
+    split: Literal["eval", "test"] | None = Field(
+        None, description="The split that the gates judge. Default: test, or else eval."
+    )
     baseline: str | None = Field(
         None, description="A column with your present forecast, which the model must beat. It is no model input."
     )
     key: list[str] | None = Field(
-        None, description="Columns whose means are the baseline. Default: with `split.time`, those that name a series."
+        None,
+        description="The baseline is the mean label for each value of these. "
+        "Default: with `split.time`, those that name a series.",
     )
     weight: str | None = Field(None, description="A column that says how much each row counts in the metrics.")
     tfma: bool = Field(False, description="Also run TensorFlow Model Analysis, which is slow.")

@@ -44,7 +44,7 @@ class DataOptions(ReadOptions, QueryOptions):
     shards: int | None = Field(
         None, ge=1, le=99_999, description="Files for each split, of each span. Default: one for 32 MB of input."
     )
-    compression: Literal["none", "gzip", "zlib"] = Field("none", description="Of the TFRecords written.")
+    compression: Literal["none", "gzip", "zlib"] = Field("none", description="How the TFRecords are compressed.")
     compression_level: int = Field(
         1, ge=0, le=9, description="1 to 3 use ISA-L, which is far faster than zlib's 4 to 9."
     )

@@ -11,7 +11,7 @@ from ..system.options import Options
 
 class ColumnLimits(Options):
     max_drift: float | None = Field(
-        None, ge=0, le=1, description="The share of it that may have moved, in place of the built-in checks of values."
+        None, ge=0, le=1, description="How far its distribution may shift, in place of the built-in checks of values."
     )
     max_missing: float | None = Field(
         None, ge=0, le=1, description="The share of rows that may lack it, in place of the check that it went empty."
@@ -25,7 +25,7 @@ class ValidationOptions(GateOptions):
         None,
         ge=0,
         le=1,
-        description="The share of a column that may have moved since the last run, or in a new span. Default: any.",
+        description="How far a column's distribution may shift from earlier data, from 0 to 1. Default: no limit.",
     )
     columns: dict[str, ColumnLimits] = Field(
         {}, description="Limits by column; `age: 0.2` sets `max_drift` alone, and `note: false` exempts a column."

@@ -20,14 +20,17 @@ class ModelOptions(Options):
     )
     hidden: list[PositiveInt] | None = Field(None, description="Units, layer by layer. Default: by the number of rows.")
     activation: Literal["relu", "silu", "tanh", "gelu", "elu", "selu", "sigmoid"] = Field(
-        "relu", description="Of the hidden layers."
+        "relu", description="The hidden layers' activation."
     )
     dropout: float | None = Field(
-        None, ge=0, lt=1, description="The rate after each hidden layer. Default: 0, but the ensemble's is by the rows."
+        None,
+        ge=0,
+        lt=1,
+        description="The rate after each hidden layer. Default: 0; the ensemble's falls as the rows grow.",
     )
     l1: NonNegativeFloat = Field(0, description="The L1 penalty on every kernel.")
     l2: NonNegativeFloat = Field(0, description="The L2 penalty on every kernel.")
-    embedding_size: PositiveInt = Field(8, description="The numbers that stand for each category.")
+    embedding_size: PositiveInt = Field(8, description="The length of each category's embedding.")
     members: PositiveInt | None = Field(None, description="The ensemble's networks. Default: by the number of rows.")
     bins: int | None = Field(
         None, ge=0, description="The ensemble's quantile steps for each number. Default: by the number of rows."

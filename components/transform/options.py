@@ -22,7 +22,10 @@ class FeatureOptions(Options):
         None, min_length=1, max_length=8, description="Between the items of a list in a text cell. Default: detected."
     )
     length: int | None = Field(
-        None, ge=1, le=10_000, description="With `text` or `bag`, the most tokens of a cell. Default: by the cells."
+        None,
+        ge=1,
+        le=10_000,
+        description="With `text` or `bag`, the most tokens of a cell. Default: fits the training cells.",
     )
 
     @model_validator(mode="after")
@@ -42,7 +45,7 @@ class TransformOptions(Options):
     text: bool = Field(True, description="Learn from the columns that look like free text.")
     lists: bool = Field(True, description="Learn from the items of columns that hold lists, or look as if they do.")
     time: bool = Field(
-        True, description="Hold dates within training's range, and with `split.time` learn each series by its key."
+        True, description="Clip dates to the training range. With `split.time`, also learn each series by its key."
     )
     columns: dict[str, FeatureOptions] = Field(
         {}, description="Settings by feature; `fare: log` sets the method alone."
@@ -53,7 +56,7 @@ class TransformOptions(Options):
         None, ge=1, description="Rarer values are unknown. Default: 1, or 5 if over 100 are distinct."
     )
     preprocessing_fn: str | None = Field(
-        None, description="Your own, as `file.py:function` or `package.module:function`."
+        None, description="A tensorflow-transform function, as `file.py:function` or `package.module:function`."
     )
     per_row: bool = Field(False, description="Also write transformed `Examples`, as a stock Trainer reads them.")
 

@@ -23,7 +23,9 @@ class MetadataOptions(Options):
     tls_ca: str | None = Field(None, description="The certificate of an authority that must have signed the server's.")
     tls_cert: str | None = Field(None, description="The client's certificate, if the server asks for one.")
     tls_key: str | None = Field(None, description="That certificate's key.")
-    path: str | None = Field(None, description="A SQLite file outside the root, as a root that is a URL needs.")
+    path: str | None = Field(
+        None, description="A local SQLite file for the store, in place of a server, if the root is a URL."
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -44,7 +44,7 @@ class Config(Options):
     name: str | None = Field(
         None,
         pattern=r"^\w[\w.-]{0,62}$",
-        description="Whose history a run joins. Default: the data's name and the label.",
+        description="Runs are compared only with earlier ones of this name. Default: the data's name and the label.",
     )
     data: DataOptions = DataOptions()
     split: SplitOptions = SplitOptions()
