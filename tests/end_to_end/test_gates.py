@@ -13,6 +13,8 @@ import pytest
 from sklearn import metrics
 
 from rowmill import pipeline
+from rowmill.components.formats.weights import Start, read_tensors
+from rowmill.components.trainer.final_layers import FINAL_PREFIXES
 from support import cached, predict_with_numpy, read_csv, refusal, rowmill_here, write
 
 
@@ -187,7 +189,8 @@ def test_a_model_is_neither_compared_with_itself_nor_pushed_twice(first):
 @pytest.mark.slow
 def test_other_keras_metrics_are_not_answered_from_the_cache(first):
     found = first.run("train.metrics=[{AUC: {curve: PR, name: pr}}]", until="Evaluator")
-    assert found.hashes["weights"] == first.found.hashes["weights"] and "precision" not in found.metrics["test"]
+    assert found.hashes["weights"] == first.found.hashes["weights"]
+    assert "f1_score" in first.found.metrics["test"] and "f1_score" not in found.metrics["test"]
     wanted = metrics.average_precision_score(first.test["left"], first.test["probability_yes"], pos_label="yes")
     assert found.metrics["test"]["pr"] == pytest.approx(wanted, abs=0.01)
     assert "a metric called auc already" in refusal(first.run, "train.metrics=[{AUC: {curve: PR}}]")
@@ -236,12 +239,16 @@ def test_training_goes_on_from_an_earlier_run_with_its_preprocessing_and_sizes(f
     )
     still = "train={epochs: 1, learning_rate: 1e-12}"
     run = first.run(*settings, still, f"train.start_from={first.found.run_id}")
-    assert pipeline.predict(run, first.test)["probability_yes"].tolist() == pytest.approx(
-        first.test["probability_yes"].tolist(), abs=1e-5
-    )
+    old, new = (read_tensors(one.paths["weights"]) for one in (first.found, run))
+    networks = [
+        name for name in old if not name[0].startswith(FINAL_PREFIXES)
+    ]  # Trees and calibration are fitted anew.
+    assert ("output", "kernel") in networks and all(np.allclose(old[name], new[name], atol=1e-6) for name in networks)
+    old, new = (Start(one.paths["weights"]).preprocessing() for one in (first.found, run))
+    assert (old.numbers, old.categories) == (new.numbers, new.categories)
     assert run.evaluation["previous"] is None  # Another name has another history.
     said = refusal(first.run, *settings, still, "model.members=3", f"train.start_from={first.found.paths['weights']}")
-    assert "for hidden_1.kernel, " in said and "has [2, " in said and ", 64] and this model has [3, " in said
+    assert "for member_embedding.embeddings, " in said and "has [126, 16] and this model has [126, 24]" in said
 
 
 @pytest.mark.slow
