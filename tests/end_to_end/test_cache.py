@@ -140,7 +140,7 @@ def test_an_edit_to_the_source_runs_the_steps_that_import_it(tmp_path):
 
     assert cached_after_editing() == [False, False, False]
     assert cached_after_editing("trainer/networks.py") == [True, True, False]
-    assert cached_after_editing("tables/csv/reader.py")[:2] == [False, False]
+    assert cached_after_editing("tables/csv/reader.py") == [False, True, True]  # It wrote the same records.
 
 
 def test_a_large_file_is_read_again_only_if_it_was_touched_and_lineage_knows_it_by_either_hash(tmp_path, monkeypatch):
