@@ -137,6 +137,14 @@ class SplitOptions(Options):
         return bool(self.eval_last or self.test_last)
 
     @property
+    def rule(self) -> dict[str, Any]:
+        """The keys that differ from their defaults, with equal shares spelled alike however they were given."""
+        shares, usual = ({name: round(own.shares[name], 9) for name in SPLITS} for own in (self, SplitOptions()))
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=set(SPLITS)) | (
+            {} if shares == usual else shares
+        )
+
+    @property
     def shares(self) -> dict[str, float]:
         """The three shares, summing to 1. Those not given take what is left of 1, or of 100."""
         given = {name: share for name in SPLITS if (share := getattr(self, name)) is not None}

@@ -130,7 +130,7 @@ def _own_nodes(config: Config, folder: str) -> list[Any]:
     evaluator = components.Evaluator(
         *(examples, trained, evaluate.part(BlessingOptions), blessed.outputs["models"], train.metrics),
         baseline_blessing=blessed.outputs["blessings"],
-        split=config.split.model_dump(mode="json", exclude_defaults=True),
+        split=config.split.rule,
     )
     return [
         *(example_gen, statistics_gen, schema_gen, previous, validator, transform, *tuners, trainer),

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from rowmill.components.example_gen.options import SplitOptions
 from support import refusal, write
 
 NAMES = ("train", "eval", "test")
@@ -156,3 +157,16 @@ def test_a_table_of_a_few_common_rows_keeps_its_held_out_splits(convert):
             )
         ).values()
     )
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ({}, {"train": 0.8, "eval": 0.1, "test": 0.1, "seed": 0}, True),
+        ({"train": 70}, {"train": 0.7, "eval": 0.15, "test": 0.15}, True),
+        ({}, {"train": 0.7}, False),
+        ({}, {"seed": 1}, False),
+    ],
+)
+def test_writing_the_shares_out_as_init_does_is_no_change_of_the_split(one, other, is_same):
+    assert (SplitOptions(**one).rule == SplitOptions(**other).rule) == is_same
