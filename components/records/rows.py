@@ -113,10 +113,13 @@ class Rows:
             return binary_array(ints.astype(np.int32), text), bounds
         return pa.array(floats if kind == "float" else ints[:-1]), bounds
 
-    def lists(self, slots: Slots, name: str) -> pa.Array:
-        """A feature as TFX libraries take it: a list of values for each row, null where it is missing."""
+    def lists(self, slots: Slots, name: str, is_fixed: bool = False) -> pa.Array:
+        """A feature as TFX libraries take it: a list of values for each row, null where it is missing.
+
+        If the schema says that its shape `is_fixed`, a missing vector of floats is all NaN, as in its record.
+        """
         feature, at = slots.by_name[name], slots[name]
-        present = self.present(slots, name).any(axis=0)
+        present = self.present(slots, name).any(axis=0) | (is_fixed and feature.kind == "float" and bool(feature.shape))
         chosen = np.flatnonzero(present)
         offsets = np.concatenate([[0], np.cumsum(present)]) * feature.size
         if feature.is_list:

@@ -25,9 +25,9 @@ from . import builtin, custom
 from .options import TransformOptions, user_function
 
 
-def _batches(path: str, slots: Slots, names: list[str]) -> Iterator[pa.RecordBatch]:
+def _batches(path: str, slots: Slots, names: list[str], fixed: set[str]) -> Iterator[pa.RecordBatch]:
     for rows in read_rows(path, slots):
-        yield pa.RecordBatch.from_arrays([rows.lists(slots, name) for name in names], names)
+        yield pa.RecordBatch.from_arrays([rows.lists(slots, name, name in fixed) for name in names], names)
 
 
 def write_graph(
@@ -42,6 +42,7 @@ def write_graph(
     schema, function = _raw_schema(schema_folder, fitted), user_function(options)
     source = tf_example_record.TFExampleBeamRecord("inmem", ["rowmill"], schema=schema)
     slots, names = Slots(fitted.features), source.ArrowSchema().names
+    fixed = {feature.name for feature in schema.feature if feature.HasField("shape")}
     preprocess = functools.partial(custom.preprocess, function, options.lists) if function else builtin.preprocess
     # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
     with (
@@ -51,7 +52,7 @@ def write_graph(
         tft_beam.Context(temp_dir=scratch),
     ):
         shards = beam.Create(list(train) if function else [], reshuffle=False).with_output_types(str)
-        batches = pipeline | "ListShards" >> shards | "ReadBatches" >> beam.FlatMap(_batches, slots, names)
+        batches = pipeline | "ListShards" >> shards | "ReadBatches" >> beam.FlatMap(_batches, slots, names, fixed)
         analyze = tft_beam.AnalyzeDataset(lambda raw: preprocess(fitted, raw))
         graph = (batches, source.TensorAdapterConfig()) | "Analyze" >> analyze
         _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(local)
