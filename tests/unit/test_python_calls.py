@@ -169,7 +169,7 @@ def make(offset):
         lines = """1
         2"""
         tag = xml.dom.minidom.parseString("<p/>").firstChild.tagName
-        return [down(twice(one)) + offset for one in x], Inner.size, LIMIT, SIZES["b"], lines, text, tag, np.sign(2)
+        return [down(twice(one)) + offset for one in x], Inner.size, str(LIMIT), SIZES["b"], lines, text, tag, np.e
     return build
 
 SIZES["c"] = 0
