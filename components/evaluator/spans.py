@@ -51,7 +51,7 @@ def judge_spans(
                     f"span {span.name} far worse than the others" if span.name else "this data far worse than its own"
                 )
                 findings.append(f"The {model} model predicts {label!r} in {where}: {how}. {_CAUSE}")
-        check = options.checked(span, findings, options.is_strict(bool(span.name)))
+        check = options.checked(span, findings, options.is_strict)
         checks.append(check if span.name in fits else SpanCheck(name=span.name, rows=span.rows, status="known"))
         if place in own and check.status != "refused":
             sound[place] = own[place]

@@ -55,7 +55,7 @@ def evaluate(
 ) -> tuple[Verdict, RecordFields, Experience]:
     """`split` has the keys of that config section which differ from their defaults."""
     data = Data.of(examples, split)
-    experience, is_strict = experience_in(models.previous_blessing, data), options.is_strict(data.has_window)
+    experience, is_strict = experience_in(models.previous_blessing, data), options.is_strict
     names = [name for name in data.table.splits if name != "train" or name in models.checksums]
     names = [name for name in names if not (name == "eval" and models.learned_from_eval)]
     with files.scratch(folder) as scratch:

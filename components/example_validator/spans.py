@@ -79,7 +79,7 @@ def judge_spans(
             found = [
                 _said(one, span) for one in (*comparer.faults(subject), *comparer.breaches(subject.profile, drifts))
             ]
-            stops = options.is_strict(True) or any(one.key for one in found)
+            stops = options.is_strict or any(one.key for one in found)
             check = options.checked(span, [one.text for one in found], stops)
             judged.findings += found if check.status == "refused" else []
         judged.checks.append(check)

@@ -84,7 +84,7 @@ def _add_whole(
     subject = Subject(Place(1, 1, ""), now, {Place(0, 0, ""): before} if before else {}, {})
     drifts = comparer.drifts(dataclasses.replace(subject, profile=Profile(rows, now.columns)))
     breaches = list(comparer.breaches(now, drifts, _SINCE))
-    faults = list(comparer.faults(subject)) if options.is_strict(False) else []
+    faults = list(comparer.faults(subject)) if options.is_strict else []
     found.drift = {one.feature: one.distance for one in drifts}
     found.anomalies += [Anomaly("train", one.feature, one.kind, f"In the training rows, {one.text}.") for one in faults]
     found.anomalies += [Anomaly("train", one.feature, one.kind, f"{one.text}.") for one in breaches]

@@ -20,9 +20,7 @@ ONCE_WITHOUT = "run once with `--set evaluate.gates=warn`"
 
 
 class GateOptions(Options):
-    gates: Literal["strict", "warn"] | None = Field(
-        None, description="Whether the built-in checks stop a run. Default: `strict` with `data.window`, else `warn`."
-    )
+    gates: Literal["strict", "warn"] = Field("strict", description="Whether the built-in checks stop a run, or warn.")
     accept_spans: list[str] = Field(
         [], description="Spans that pass whatever their checks find, by name, date or number."
     )
@@ -37,8 +35,9 @@ class GateOptions(Options):
     def gate_settings(self) -> str:
         return self.model_dump_json(include=set(GateOptions.model_fields))
 
-    def is_strict(self, has_window: bool) -> bool:
-        return self.gates == "strict" if self.gates else has_window
+    @property
+    def is_strict(self) -> bool:
+        return self.gates == "strict"
 
     def accepts(self, span: Span) -> bool:
         return any(map(span.is_named, self.accept_spans))

@@ -97,6 +97,7 @@ def run_messy(folder):
         "features": {"columns": {**methods, "user": {"method": "hash", "size": 16}}},
         "model": {"hidden": [16], "dropout": 0.1},
         "train": {"epochs": 8, "batch_size": 32, "cache": False},
+        "evaluate": {"gates": "warn"},
         "beam": {"workers": 2},
     }
     return config, folder / "root", rows, pipeline.run(config, folder / "root")
