@@ -11,6 +11,7 @@ nav:
   - Rowmill: index.md
   - Tutorial: tutorial.md
   - Installing: install.md
+  - Changelog: changelog.md
   - Commands and Python API: commands.md
   - Config: config.md
   - Input files: input.md

@@ -18,7 +18,7 @@ metadata:  # The server that kubernetes/store.yaml starts.
   host: rowmill-metadata
 
 kubeflow:
-  image: registry.example.com/rowmill:0.1.0
+  image: registry.example.com/rowmill:0.2.0
   root: /mnt/rowmill/runs
   volumes:
     rowmill: /mnt/rowmill  # The claim in kubernetes/volume.yaml.
@@ -31,7 +31,7 @@ kubeflow:
     ExampleGen: {cpu: 8}
     Transform: {cpu: 8, memory: 8Gi}
     Trainer:
-      image: registry.example.com/rowmill:0.1.0-gpu
+      image: registry.example.com/rowmill:0.2.0-gpu
       cpu: 4
       memory: 16Gi
       node_selector: {nvidia.com/gpu.present: "true"}

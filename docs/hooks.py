@@ -1,4 +1,4 @@
-"""MkDocs hooks that make the README the first page, and bring in the files outside docs/ that pages link to."""
+"""MkDocs hooks that make pages of the README and the changelog, and bring in the other files that pages link to."""
 
 import re
 from pathlib import Path
@@ -13,6 +13,8 @@ _OUTSIDE = re.compile(r"\]\(\.\./([^)#]+)\)")
 def on_files(files: Files, config: Any) -> Files:
     readme = re.sub(r"\]\((?!\w+:)", "](../", (_REPOSITORY / "README.md").read_text()).replace("](../docs/", "](")
     files.append(File.generated(config, "index.md", content=readme))
+    changelog = (_REPOSITORY / "CHANGELOG.md").read_text().replace("](docs/", "](")
+    files.append(File.generated(config, "changelog.md", content=changelog))
     for name in {name for page in files.documentation_pages() for name in _OUTSIDE.findall(page.content_string)}:
         if (path := _REPOSITORY / name).exists():  # MkDocs reports the others.
             text = "\n".join(sorted(one.name for one in path.iterdir())) if path.is_dir() else path.read_text()
@@ -21,4 +23,5 @@ def on_files(files: Files, config: Any) -> Files:
 
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
+    markdown = markdown.replace("](../CHANGELOG.md", "](changelog.md")
     return _OUTSIDE.sub(r"](source/\1.txt)", markdown)

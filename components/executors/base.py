@@ -10,6 +10,7 @@ from tfx.dsl.components.base import base_executor
 from tfx.types.artifact import Artifact
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
+from ..formats import upgrade
 from ..formats.document import Document
 from ..system import files
 from ..system.devices import prepare_cuda
@@ -107,7 +108,7 @@ class StepExecutor(base_executor.BaseExecutor):
 
     def Do(self, input_dict: Channels, output_dict: Channels, exec_properties: dict[str, Any]) -> None:
         beam_args = list(getattr(self._context, "beam_pipeline_args", None) or ())
-        call = Call(_single(input_dict), _single(output_dict), exec_properties, beam_args)
+        call = Call(_single(input_dict), _single(output_dict), upgrade.execution_properties(exec_properties), beam_args)
         files.configure(call.beam_args)
         prepare_cuda()  # Any step may be the first to use TensorFlow in the process that later trains.
         self.run(call)

@@ -48,10 +48,6 @@ class ReadOptions(Options):
     )
     duration: Literal["m:ss", "h:mm"] | None = Field(None, description="Whether 24:13 has minutes or hours first.")
     max_expansion: int = Field(500, ge=1, description="How many times its size an archive may unpack to, past 256 MiB.")
-    cut: Literal["rows", "bytes"] = Field(
-        "rows",
-        description="Whether a CSV's shards get equal rows or equal bytes. `bytes` is for the first release's runs.",
-    )
     chunk_bytes: int = Field(
         2 << 20, ge=1, le=MOST_ROW_BYTES, description="Bytes parsed at once. No result depends on it."
     )

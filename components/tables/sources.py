@@ -232,13 +232,15 @@ def _identified(
         kinds.refuse_others(head, name)
         encoding = encodings.detect(source.open, 0 if is_ascii else source.size, name, workers, code_page)
     source = replace(source, encoding="utf-8" if encoding == "utf-8-sig" else encoding)
-    is_code_page = _CODE_PAGE.fullmatch(encoding) and options.cut == "rows"
-    if not (is_code_page or source.encoding == "utf-8"):
+    is_code_page = bool(_CODE_PAGE.fullmatch(encoding))
+    if not is_code_page and source.encoding != "utf-8":
         source = _decoded(source, spare)
     source = replace(source, format=kinds.text_format(source.read(0, 1 << 16), name, is_said_to_be_text))
     if not is_code_page:
         return source
-    return replace(source, code_page=encoding) if source.format == kinds.CSV else _decoded(source, spare)
+    if source.format == kinds.CSV:
+        return replace(source, code_page=encoding)  # The CSV reader decodes it in place.
+    return _decoded(source, spare)
 
 
 def _decoded(source: Source, target: str) -> Source:

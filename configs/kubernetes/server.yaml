@@ -30,7 +30,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: server
-          image: registry.example.com/rowmill:0.1.0
+          image: registry.example.com/rowmill:0.2.0
           args: [serve, /mnt/rowmill/runs/penguins/serving, --host=0.0.0.0]
           env:
             - name: ROWMILL_SERVE_TOKEN

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from typing_extensions import TypedDict
 
+from ...components.formats import upgrade
 from ...components.formats.evaluation import Metrics
 from ...components.system import files
 from ...components.system.errors import ConfigError, GateError
@@ -22,11 +23,6 @@ from .diff import WeightsChange, machine_differences, weights_distance
 from .moved_data import find_sources, has_records, reading, reading_window
 from .moved_tables import reading_query
 from .run import run_nodes
-
-# A run that was recorded before one of these keys existed behaved as its value says.
-_BEFORE_THE_KEY = {"features.text": False, "features.lists": False, "data.cut": "bytes", "model.lean": False}
-_BEFORE_THE_KEY |= {"model.shared": True, "model.trees": 0, "model.pairs": 0, "model.calibrate": False}
-_BEFORE_THE_KEY |= {"features.time": False, "split.common_rows": "hash", "train.use_eval": False}
 
 
 class Reproduced(TypedDict):
@@ -114,7 +110,7 @@ def reproduce_run(
 
 def _recorded_config(run: Run) -> Config:
     """The run's config, with the values that it had of any defaults that have changed since."""
-    document = {**run.config, "name": run.name}
+    document = {**upgrade.without_retired_keys(run.config), "name": run.name}
     document.pop("metadata", None)
     today = check_config(document).model_dump(mode="json")
     values = {
@@ -124,10 +120,6 @@ def _recorded_config(run: Run) -> Config:
         for key, value in keys.items()
         if key in (today.get(section) or {}) and today[section][key] != value
     }
-    for key, value in _BEFORE_THE_KEY.items():
-        section, name = key.split(".")
-        if name not in run.resolved_config.get(section, {}):
-            values[key] = value
     if value_at(document, "train.epochs") == "endless" and run.training:
         values["train.stop_after_epochs"] = run.training["epochs"]
     return check_config(with_values(document, values))

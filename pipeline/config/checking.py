@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ...components.formats.upgrade import RETIRED_KEYS
 from ...components.system.errors import ConfigError
 from ...components.system.options import Options
 from ...components.system.wording import nearest
@@ -32,6 +33,8 @@ def _explain(error: Any) -> str:
     given = text if len(text := repr(error["input"])) <= 200 else text[:200] + "…"
     if key in ("metadata", "beam") or key.startswith("kubeflow.secrets"):  # Its value may hold a password.
         given = f"a {type(error['input']).__name__}"
+    if key in RETIRED_KEYS:
+        return f"{key} has been retired. {RETIRED_KEYS[key]}"
     if error["type"] == "extra_forbidden":
         valid = [".".join([*keys[:-1], name]) for name in model.model_fields]
         elsewhere = [name for name, _ in config_keys() if name.endswith(f".{keys[-1]}") and "<" not in name]

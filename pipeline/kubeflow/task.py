@@ -9,7 +9,10 @@ import zlib
 from contextlib import AbstractContextManager
 from typing import Any
 
+from pydantic import field_validator
+
 from ...components.formats.document import Document
+from ...components.formats.upgrade import without_retired_keys
 from ...components.system import files
 from ...components.system.errors import ConfigError, GateError, MachineError
 from ..config.checking import check_config
@@ -38,6 +41,11 @@ class Plan(Document):
     config: Settings
     nodes: list[str] = []  # In the order in which they run. Without any, the config only says where the store is.
     git: Git = Git()
+
+    @field_validator("config")
+    @classmethod
+    def _upgraded(cls, config: Settings) -> Settings:
+        return without_retired_keys(config)
 
     def packed(self) -> str:
         """In letters that no runner would expand."""

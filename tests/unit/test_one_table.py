@@ -60,7 +60,6 @@ def test_a_large_csv_is_cut_as_its_rows_are_however_it_is_saved(convert, tmp_pat
     expected = shards(convert(tmp_path / "rows.parquet"))
     assert len(expected["all"]) == 2
     assert shards(convert(tmp_path / "plain.csv")) == shards(convert(tmp_path / "saved.csv")) == expected
-    assert shards(convert(tmp_path / "plain.csv", cut="bytes")) != expected
 
 
 @pytest.mark.parametrize(("rows", "count"), [(1_900_000, 1), (2_100_000, 6)])

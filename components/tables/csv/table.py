@@ -63,8 +63,7 @@ class CsvTable:
         self._align()
         self._take_sample()
         self._infer()
-        if options.cut == "rows":
-            self._cut_by_rows()
+        self._cut_by_rows()
         self._first_types = {column.name: column.type for column in self.columns}
 
     def _lay_out(self, groups: Sequence[Sequence[Source]]) -> None:
@@ -84,16 +83,14 @@ class CsvTable:
         bodies = [(at, layout.start, layout.source.size) for at, layout in enumerate(self.layouts)]
         size = sum(end - start for _, start, end in bodies)
         self.has_seen_all = self._is_small = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
-        count = self._needs.shards if self._options.cut == "bytes" else 1
-        shard_cuts = [even_cuts([bodies[at] for at in own], count) for own in members]
         tails = [(at, max(start, end - _TAIL_BYTES), end) for at, start, end in bodies]
         samples = bodies if self.has_seen_all else [*(part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)), tails[-1]]
         piece = min(max(size // _USUAL_PIECES, _LEAST_PIECE), _MOST_PIECE)
         cuts: list[set[int]] = [{*range(start, end, piece), start, end} for _, start, end in bodies]
-        for at, start, end in itertools.chain(samples, tails, *itertools.chain(*shard_cuts)):
+        for at, start, end in itertools.chain(samples, tails):
             cuts[at] |= {start, end}
         found = self._ranges = self._scan([sorted(offsets) for offsets in cuts])
-        self.shards = [[[found[cut[0]].span(*cut) for cut in shard] for shard in group] for group in shard_cuts]
+        self._whole_files = [found[at].span(at, start, end) for at, start, end in bodies]
         self._sample_spans = [found[cut[0]].span(*cut) for cut in samples]
 
     def _scan(self, cuts: list[list[int]]) -> list[_Ranges]:
@@ -117,9 +114,10 @@ class CsvTable:
         return found
 
     def _cut_by_rows(self) -> None:
-        """Cuts each group, which has been one shard so far, as the other formats would cut the same rows."""
+        """Cuts each group into shards, as the other formats would cut the same rows."""
         found, cuts = self._ranges, []
-        for (whole,), own in zip(self.shards, self._members, strict=True):
+        for own in self._members:
+            whole = [self._whole_files[at] for at in own if self._whole_files[at].size]
             head = (batch for span in whole for batch in self.reader.read(span, Findings(lambda bad: None)))
             rows, size = sum(found[at].end.row for at in own), sum(span.size for span in whole)
             count = count_shards(head, self.reader.slots, rows, size, self._needs)
