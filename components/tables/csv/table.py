@@ -66,6 +66,10 @@ class CsvTable:
         self._cut_by_rows()
         self._first_types = {column.name: column.type for column in self.columns}
 
+    @property
+    def row_count(self) -> int:
+        return sum(file.end.row for file in self._ranges)
+
     def _lay_out(self, groups: Sequence[Sequence[Source]]) -> None:
         self.layouts: list[CsvFile] = []
         members = self._members = list[list[int]]()
