@@ -1,0 +1,73 @@
+"""Describes each input's training values, for the checks of the rows to predict."""
+
+import dataclasses
+
+import numpy as np
+
+from ..formats.preprocessing import Category, ListForm, Preprocessing
+from ..formats.profile import ColumnProfile
+from ..records.features import Feature
+from ..records.summaries import Tally
+from .analysis import Summary
+from .traits import Sample
+
+_SPARSE_SHARE = 0.9  # Of zeros.
+_LIST_ROWS = 2000  # Enough to meet a fault that one list in a hundred has, which is the most that a vector allows.
+
+
+def fit_profiles(fitted: Preprocessing, summary: Summary, sample: Sample) -> dict[str, ColumnProfile]:
+    """By input. The text that a user's own function takes is not analysed, and so has none."""
+    vocabularies = {category.feature: category for category in fitted.categories if category.method == "vocabulary"}
+    profiles = {}
+    for feature in fitted.inputs:
+        name = feature.name
+        if name not in sample.slots.by_name:
+            continue
+        profile = _cells_profile(feature, sample) if feature.slot_kind == "bytes" else _numbers(name, summary, sample)
+        if name in vocabularies and name in summary.tallies:
+            profile = dataclasses.replace(profile, unknown=_unknown_share(vocabularies[name], summary.tallies[name]))
+        if name in fitted.lists and fitted.lists[name].has_numbers:
+            profile = dataclasses.replace(profile, has_misfits=_has_misfits(feature, fitted.lists[name], sample))
+        profiles[name] = profile
+    return profiles
+
+
+def _cells_profile(feature: Feature, sample: Sample) -> ColumnProfile:
+    present = sample.rows.present(sample.slots, feature.name)
+    return ColumnProfile(missing=1 - np.count_nonzero(present) / max(present.size, 1))
+
+
+def _numbers(name: str, summary: Summary, sample: Sample) -> ColumnProfile:
+    moments = summary.moments(sample.slots, name)
+    count, infinite = int(moments.count.sum()), int(moments.infinite.sum())
+    missing = 1 - (count + infinite) / max(summary.rows * len(moments.count), 1)
+    if not count:
+        return ColumnProfile(missing)
+    pooled = moments.pooled()
+    values = sample.rows.numbers(sample.slots, name)
+    return ColumnProfile(
+        missing,
+        count,
+        low=float(pooled.low[0]),
+        high=float(pooled.high[0]),
+        mean=float(pooled.mean[0]),
+        has_infinity=infinite > 0,
+        is_sparse=bool(np.count_nonzero(values == 0) > _SPARSE_SHARE * np.count_nonzero(np.isfinite(values))),
+    )
+
+
+def _unknown_share(category: Category, tally: Tally) -> float | None:
+    """None if there were too many values to count. By Good and Turing, a new value is as common as those seen once."""
+    counts = tally.counts()
+    if not tally.is_exact or not counts:
+        return None
+    known = set(category.values)
+    return sum(count for value, count in counts.items() if count == 1 or value not in known) / sum(counts.values())
+
+
+def _has_misfits(feature: Feature, form: ListForm, sample: Sample) -> bool:
+    from ..models import lists  # It loads TensorFlow.
+
+    rows = sample.rows.take(np.arange(0, len(sample.rows), len(sample.rows) // _LIST_ROWS + 1))
+    items = lists.items_of(rows, sample.slots, feature.name, form)
+    return lists.count_misfits(items, form, feature.kind == "int64") > 0
