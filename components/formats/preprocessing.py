@@ -119,7 +119,9 @@ class Label:
     shares: list[float] = field(default_factory=list)  # Of each class among the training rows.
     # The training rows' mean z-score, which is 0 unless the scaling is that of an earlier model.
     centres: list[float] = field(default_factory=list)
-    decision: Decision | None = None  # In version 3. The Trainer adds it to the model's own copy.
+    decision: Decision | None = None  # The Trainer adds it to the model's own copy.
+    # No training row is below 0, so no prediction is. None where that was not looked at, as for classes.
+    never_negative: bool | None = None
 
     @property
     def positive(self) -> int:
@@ -176,6 +178,8 @@ class Preprocessing(Document):
     # The inputs that the first release left out of such a model, and that a program therefore need not send.
     optional: list[str] = []
     precision: Precision = Field(default_factory=Precision, exclude=True)
+    # Whether a text category that is spelled nearly like one known value is that value, as records/matching.py says.
+    matches_loosely: bool = False
 
     @model_serializer(mode="wrap")
     def _stored(self, fields_of: Any) -> Any:
@@ -200,6 +204,10 @@ class Preprocessing(Document):
     def load(cls, folder: str) -> "Preprocessing":
         precision = Precision.load(folder) if Precision.is_in(folder) else Precision()
         return super().load(folder).model_copy(update={"precision": precision})
+
+    @property
+    def dtypes(self) -> dict[str, Any]:
+        return self.precision.exact
 
     @property
     def labels(self) -> list[Label]:

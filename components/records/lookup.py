@@ -80,7 +80,7 @@ def distinct(cells: pa.BinaryArray) -> tuple[pa.BinaryArray, np.ndarray]:
 
 
 @inlined
-def _is_space(byte: int) -> bool:
+def is_space(byte: int) -> bool:
     return byte <= 32 and (byte == 32 or 9 <= byte <= 13)
 
 
@@ -88,9 +88,9 @@ def _is_space(byte: int) -> bool:
 def _look_up(index: Arrays, offsets: np.ndarray, data: np.ndarray, out: np.ndarray) -> None:
     for cell in range(np.uint64(len(out))):
         start, end = np.int64(offsets[cell]), np.int64(offsets[cell + np.uint64(1)])
-        while start < end and _is_space(data[np.uint64(start)]):
+        while start < end and is_space(data[np.uint64(start)]):
             start += 1
-        while start < end and _is_space(data[np.uint64(end - 1)]):
+        while start < end and is_space(data[np.uint64(end - 1)]):
             end -= 1
         out[cell] = find(index, data, start, end)
 
