@@ -13,6 +13,7 @@ from pydantic import Field, model_serializer
 from ..records.features import Column, Feature
 from .document import Document
 from .precision import Precision
+from .profile import ColumnProfile
 
 OPERATIONS_FILE = "operations.sha256"  # Of the graph, in a TransformGraph and in its Model.
 _MOST_INTEGER_CLASSES = 20
@@ -180,6 +181,7 @@ class Preprocessing(Document):
     precision: Precision = Field(default_factory=Precision, exclude=True)
     # Whether a text category that is spelled nearly like one known value is that value, as records/matching.py says.
     matches_loosely: bool = False
+    profiles: dict[str, ColumnProfile] = {}  # By input, for the checks of new rows.
 
     @model_serializer(mode="wrap")
     def _stored(self, fields_of: Any) -> Any:

@@ -91,13 +91,24 @@ class ServedModel:
     def _column(self, rows: Rows, slots: Slots, feature: Feature) -> Any:
         form, given = self.fitted.lists.get(feature.name), slots.by_name.get(feature.name)
         if not given:
-            return tf.fill([len(rows)], "" if form or feature.type == "text" else np.nan)
+            spec = column_spec(feature, self.fitted)
+            missing = tf.constant("" if spec.dtype == tf.string else np.nan, spec.dtype)
+            return tf.fill([len(rows), *spec.shape[1:]], missing)
         if form and (given.is_list or given.shape):
             cells = spelled(stored_items(rows, slots, feature.name), form)
             return tf.where(rows.present(slots, feature.name).any(axis=0), cells, "")
         return _tensor(
             rows, slots, given if form else feature, self.fitted.precision.exact.get(feature.name, "float32")
         )
+
+
+def column_spec(feature: Feature, fitted: Preprocessing, name: str | None = None) -> tf.TensorSpec:
+    """How the model takes this input. A list comes spelled as text."""
+    if feature.name in fitted.lists:
+        return tf.TensorSpec([None], tf.string, name)
+    if feature.type in ("text", "date"):
+        return tf.TensorSpec([None, *feature.shape], tf.string, name)
+    return tf.TensorSpec([None, *feature.shape], fitted.dtypes.get(feature.name, "float32"), name)
 
 
 _opened = functools.lru_cache(maxsize=2)(ServedModel)

@@ -23,6 +23,7 @@ from .columns import Columns
 from .inheritance import inherit
 from .labels import MOST_CLASSES, fit_label
 from .options import POOLED, FeatureOptions, TransformOptions, user_function
+from .profiles import fit_profiles
 from .rounding import fit_precision
 from .traits import Sample, holds_lists
 
@@ -95,6 +96,7 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
         optional=optional,
     )
     fitted.precision = fit_precision(fitted, summary, slots)
+    fitted.profiles = fit_profiles(fitted, summary, sample)
     return fitted
 
 
