@@ -16,6 +16,12 @@ SUBJECT = "subject"
 SETTINGS, COMPARED_WITH, EXAMPLES = "settings", "compared_with", "examples"
 # On a blessing: the content hash of its baseline's blessing.
 EXPERIENCE = "baseline_experience"
+# On a blessing: the folder of its baseline's blessing.
+BASELINE_BLESSING = "baseline_blessing"
+# On a Model or a ModelBlessing whose folder is a version in a serving folder, which no step of this store has made.
+IMPORTED = "imported"
+# On such a blessing: why no model can be compared with that version.
+OBSTACLE = "obstacle"
 # On a TransformGraph: the hash of its fitted constants alone. `reproduce` compares it.
 CONSTANTS_HASH = "constants_hash"
 # On the examples of a window, as JSON: the `SpanFacts` of the run that made them.

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from ..system import files
 from .document import Document
+from .experience import Experience
 
 GRAPH = "saved_model.pb"
 
@@ -23,13 +24,25 @@ class ManualPush(BaseModel):
 
 
 class Pushed(Document):
+    """A version's mark. It has all that the next run needs to judge the version, even with no store."""
+
     FILE = "assets.extra/pushed.json"
-    OMITTED_IF_NONE = ("decision", "run_id")
 
     model: str  # Its content hash.
     sizes: dict[str, int] = {}  # Of its files.
     decision: ManualPush | None = None
     run_id: str | None = None  # Whose Evaluator blessed it.
+    name: str | None = None  # Of the runs that it belongs to.
+    experience: Experience | None = None  # As in its blessing.
+
+
+def experience_at(folder: str) -> Experience | None:
+    """That of a ModelBlessing's folder or of a version, if it has any."""
+    if Experience.is_in(folder):
+        return Experience.load(folder)
+    if Pushed.is_in(folder):
+        return Pushed.load(folder).experience
+    return None
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,10 @@ class Version:
     @property
     def model(self) -> str:
         return self.mark.model if self.mark else ""
+
+    @property
+    def name(self) -> str | None:
+        return self.mark.name if self.mark else None
 
     @property
     def decision(self) -> ManualPush | None:

@@ -1,16 +1,19 @@
 """`rowmill convert`: ExampleGen's work alone, with neither TensorFlow nor TFX."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from typing_extensions import TypedDict
 
 from ...components.example_gen.step import Request, convert
-from ...components.formats.examples import REJECTS
+from ...components.formats.examples import REJECTS, Examples
 from ...components.formats.schema import SCHEMA
-from ...components.system import downloads, events, files
+from ...components.system import downloads, events, files, outputs, permissions
 from ..config.sections import Config
+from ..running.protection import data_paths
 
 _UNUSED_MODULES = (
     *("apitools", "google.api_core", "google.auth", "google.cloud", "boto3", "bson", "pymongo"),
@@ -52,12 +55,28 @@ def skip_unused_imports(config: Config, folder: str) -> None:
         sys.meta_path.insert(0, _NoPandas)
 
 
+@contextlib.contextmanager
+def _made_for(folder: str, data: list[str]) -> Iterator[None]:
+    """Makes a new folder as closed as the data. A conversion that fails does not leave it behind."""
+    outputs.check_folder(folder, "Give a folder for the TFRecords.")
+    is_new = permissions.make_folder(folder, data)
+    try:
+        yield
+    except BaseException:
+        if is_new and not os.listdir(folder):
+            os.rmdir(folder)
+        raise
+
+
 def convert_table(config: Config, folder: str) -> Converted:
     split = config.split if "split" in config.model_fields_set else None
     folder = files.absolute(folder)
-    with events.gathered_notes() as notes, downloads.only_once():
+    data = data_paths(config)
+    with events.gathered_notes() as notes, downloads.only_once(), _made_for(folder, data):
         table = convert(Request(config.data, split, tuple(config.features.exclude)), folder, config.beam.arguments())
     written = {"schema": SCHEMA, **({"rejects": REJECTS} if table.rejected_rows else {})}
+    for name in (Examples.FILE, *written.values(), *(shard.path for shard in table.whole.shards)):
+        permissions.restrict(os.path.join(folder, name), data)
     return {
         "rows": sum(part.rows for part in table.splits.values()),
         "rejected_rows": table.rejected_rows,

@@ -21,7 +21,7 @@ from ..report.writing import leave_report
 from ..store import liveness, runs, serving
 from ..store.record import Attachment, Run, now
 from ..store.root import Store
-from . import attachments, provenance, recovery
+from . import attachments, protection, provenance, recovery
 from .starting import starting_run
 
 _current: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", default=None)
@@ -60,10 +60,19 @@ def new_run(
     outputs.check_folder(store.root, "Choose another folder with --root.")
     if config.export.path and config.export.push and not run.reproduction:
         outputs.check_folder(config.export.path, "Give another folder as export.path.")
-    recovery.prepare(store)
+    _prepare_root(run, config, store)
     run.root, run.root_id = store.root, store.root_id
     run.paths["log"] = os.path.join(run.folder, "run.log")
     return run
+
+
+def _prepare_root(run: Run, config: Config, store: Store) -> None:
+    data = [] if run.reproduction else protection.data_paths(config)  # The original has closed the folders.
+    if run.orchestrator == "kubeflow":  # Who may mount the volume is the cluster's decision, as is who reads a bucket.
+        data = list(filter(files.is_local, data))
+    protection.make_folders(config, store, data)
+    recovery.prepare(store)
+    protection.close_existing(run.name, store, data)
 
 
 @contextlib.contextmanager

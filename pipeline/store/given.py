@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import BinaryIO
 
-from ...components.system import files
+from ...components.system import files, permissions
 from ..config.settings import flattened
 from .record import Run
 from .root import Store
@@ -15,9 +15,15 @@ _DIGITS = 20
 
 
 def keep(write: Callable[[BinaryIO], object], suffix: str, name: str, store: Store) -> str:
-    """The path of what `write` writes, among the files of the history `name`."""
+    """The path of what `write` writes, among the files of the history `name`.
+
+    A frame does not say who may read it, so only its owner can read its file, and a root that is made for it.
+    """
+    data = [permissions.NO_FILE] if suffix == ".parquet" else []
+    permissions.make_folder(store.root, data)
     with files.scratch(folder := store.path(name, FOLDER)) as scratch:
         with files.writer(draft := os.path.join(scratch, "draft")) as file:
+            permissions.restrict(draft, data)
             write(file)
         path = os.path.join(folder, files.sha256(draft)[:_DIGITS] + suffix)
         if not _is_intact(path):  # Otherwise it stays untouched, as another run may be reading it.

@@ -95,6 +95,7 @@ class Run:
     finished: str = ""
     unfinished_step: str = ""  # The step that is going, or that the run ended in.
     error: str = ""
+    signal: str = ""  # The name of the one that ended the run, such as SIGSEGV, or `unknown`. `error` says more.
     orchestrator: str = "local"
     cache: bool = True
     edges: list[list[str]] = field(default_factory=list)  # From node to node, resolvers too.
@@ -155,6 +156,8 @@ class Summary(Document):
     freed: bool
     root: str
     root_id: str | None
+    signal: str = ""
+    unfinished_step: str = ""
 
     @classmethod
     def of(cls, run: Run) -> "Summary":

@@ -71,25 +71,26 @@ class Store:
         return bool(re.fullmatch(re.escape(root.rstrip("/")) + _WORK_FOLDER, path)) and ".." not in path.split("/")
 
     @property
-    def _file(self) -> str | None:
+    def file(self) -> str | None:
+        """The SQLite file, or None for a server."""
         return None if self.metadata.get("host") else self.metadata.get("path") or self.path(SQLITE)
 
     @property
     def is_outside(self) -> bool:
         """Whether the store stays behind when the root is moved or copied."""
-        return not (self._file and self._file.startswith(self.root + "/"))
+        return not (self.file and self.file.startswith(self.root + "/"))
 
     @property
     def exists(self) -> bool:
-        return not self._file or os.path.exists(self._file)
+        return not self.file or os.path.exists(self.file)
 
     def connection_config(self) -> Any:
         from ml_metadata.proto import metadata_store_pb2
 
         config = metadata_store_pb2.ConnectionConfig()
         config.retry_options.max_num_retries = 30  # Of a transaction that another run's got in the way of.
-        if self._file:
-            config.sqlite.filename_uri = self._file
+        if self.file:
+            config.sqlite.filename_uri = self.file
             config.sqlite.connection_mode = config.sqlite.READWRITE_OPENCREATE
         else:
             config.mysql.CopyFrom(server.settings(self.metadata))
@@ -119,8 +120,8 @@ class Store:
 
     def _why_closed(self, error: str) -> str:
         reason = " ".join(error.split())[:200]
-        if self._file:
-            return f"{self._file} does not open as ML Metadata: {reason}. Check the disk and the file's permissions."
+        if self.file:
+            return f"{self.file} does not open as ML Metadata: {reason}. Check the disk and the file's permissions."
         return server.why_closed(self.connection_config().mysql, reason)
 
     def context(self, kind: str, name: str) -> Any:
