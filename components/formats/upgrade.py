@@ -5,8 +5,11 @@ tests/release/ checks this file against stores that they really wrote.
 """
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
+
+from ..system import files
 
 # Configs
 
@@ -37,3 +40,76 @@ def execution_properties(properties: Mapping[str, Any]) -> dict[str, Any]:
             del settings[retired]
             upgraded[section] = json.dumps(settings)
     return upgraded
+
+
+# Runs
+
+
+def commit_of(environment: Mapping[str, Any], resolved_config: Mapping[str, Any]) -> str | None:
+    """Which release of version 0.1.0 recorded a run, if either did."""
+    if environment.get("rowmill") != "0.1.0":
+        return None
+    if "duckdb" not in environment:
+        return "0d98ac1"
+    if "cut" in resolved_config.get("data", {}):
+        return "a02a771"
+    return None
+
+
+def implied_settings(resolved_config: Mapping[str, Any], task: str | None) -> dict[str, Any]:
+    """By dotted key, what 0.1.0 did for a run that left the key unset, where this release would choose or refuse.
+
+    `task` is the one that the run trained for, if it came so far.
+    """
+    data, split, model, evaluate = (resolved_config[name] for name in ("data", "split", "model", "evaluate"))
+    settings: dict[str, Any] = {}
+    if not evaluate.get("gates"):
+        settings["evaluate.gates"] = "strict" if data.get("window") else "warn"
+    has_shares = any(split.get(name) is not None for name in ("train", "eval", "test"))
+    has_rule = any(split.get(name) for name in ("key", "column", "files", "time"))
+    if not has_shares and not has_rule:
+        settings["split.train"] = 0.8  # A share asks for a split at random.
+    has_one_label = isinstance(data["label"], str) or len(data["label"]) == 1
+    if task and has_one_label and not model.get("task"):
+        settings["model.task"] = "regression" if task == "regression" else "classification"
+    return settings
+
+
+# Hashes of data files. 0d98ac1 hashed a file of any size whole, where later releases hash a large one in ranges.
+
+
+def is_whole_file_hash(digest: str) -> bool:
+    return "-" not in digest
+
+
+def digest_like(path: str, recorded: str, digests: Callable[[list[str]], list[str]]) -> str:
+    """The file's digest, taken in the way that `recorded` was. `digests` is today's way."""
+    if is_whole_file_hash(recorded):
+        return files.sha256(path)
+    return digests([path])[0]
+
+
+def can_compare_hashes(first: Sequence[Mapping[str, Any]], second: Sequence[Mapping[str, Any]]) -> bool:
+    """False if two runs' input files have the same sizes but were hashed in different ways."""
+    sizes = [[file["bytes"] for file in inputs] for inputs in (first, second)]
+    ways = [[is_whole_file_hash(file["sha256"]) for file in inputs] for inputs in (first, second)]
+    return sizes[0] != sizes[1] or ways[0] == ways[1]
+
+
+# Models
+
+
+def stored_dtypes(folder: str) -> dict[str, Any]:
+    """`Preprocessing.dtypes` as a02a771 stored it: in a file of its own, beside the preprocessing.json in `folder`."""
+    path = os.path.join(folder, "precision.json")
+    if not files.exists(path):
+        return {}
+    return json.loads(files.read(path))["exact"]
+
+
+def complete_signature(signatures: Collection[str]) -> str | None:
+    """The signature that takes every input exactly, in a SavedModel from a02a771 whose default one may not."""
+    for name in ("serving_full", "serving_exact"):
+        if name in signatures:
+            return name
+    return None

@@ -15,10 +15,6 @@ _MOST_WHOLE, _RANGE = 256 << 20, 64 << 20
 _HERE = Workers("")  # Threads need no scratch folder.
 
 
-def is_of_ranges(digest: str) -> bool:
-    return "-" in digest
-
-
 def digests(paths: Sequence[str], workers: Workers = _HERE) -> list[str]:
     sizes = list(files.each(files.size, paths, paths[0])) if paths else []
     ranges = [_ranges(path, size) for path, size in zip(paths, sizes, strict=True)]
@@ -26,11 +22,6 @@ def digests(paths: Sequence[str], workers: Workers = _HERE) -> list[str]:
     workers = workers if sum(sizes) > _MOST_WHOLE else _HERE  # A cluster's job would take longer to start.
     hashes = iter(workers.survey("Hashing", _hash_range, tasks, [count for *_, count in tasks]))
     return [_joined(list(itertools.islice(hashes, len(own)))) for own in ranges]
-
-
-def digest_like(path: str, recorded: str) -> str:
-    """The file's digest, taken in the way that `recorded` was. The first release hashed a file of any size whole."""
-    return digests([path])[0] if is_of_ranges(recorded) else files.sha256(path)
 
 
 def _ranges(path: str, size: int) -> list[tuple[str, int, int]]:

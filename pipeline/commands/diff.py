@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from typing_extensions import TypedDict
 
+from ...components.formats import upgrade
 from ...components.formats.examples import InputFile
 from ...components.formats.weights import read_tensors
-from ...components.tables.digests import is_of_ranges
 from ..config.settings import Changes, differences, flattened
 from ..store.record import Run
 
@@ -61,13 +61,12 @@ class Comparison(TypedDict):
 def compare(first: Run, second: Run) -> Comparison:
     """Each pair of values is the first run's, then the second's. A part that can no longer be compared is None."""
     both = (first, second)
-    resolved = all(run.resolved_config for run in both)
     metrics = [flattened(run.metrics) for run in both]
     return {
         "runs": [run.run_id for run in both],
         "data": _data(first, second),
         "schema": _schema(first, second),
-        "config": differences(*(run.resolved_config if resolved else run.config for run in both)),
+        "config": differences(first.resolved_config, second.resolved_config),
         "code": _code(first, second),
         "versions": machine_differences(first, second) | differences({"git": first.git}, {"git": second.git}),
         "metrics": {key: [own.get(key) for own in metrics] for key in metrics[0] | metrics[1]},
@@ -88,11 +87,9 @@ def _data(first: Run, second: Run) -> DataChange:
 
     contents = [[(file["split"], file["sha256"]) for file in run.inputs] for run in (first, second)]
     before, after = ({span["name"]: span["sha256"] for span in run.spans} for run in (first, second))
-    # A large file's digest of ranges says nothing about the hash that the first release took of the whole.
-    kinds = [[(file["bytes"], is_of_ranges(file["sha256"])) for file in run.inputs] for run in (first, second)]
-    is_in_doubt = kinds[0] != kinds[1] and [size for size, _ in kinds[0]] == [size for size, _ in kinds[1]]
+    is_comparable = all(contents) and upgrade.can_compare_hashes(first.inputs, second.inputs)
     return {
-        "identical": contents[0] == contents[1] if all(contents) and not is_in_doubt else None,
+        "identical": contents[0] == contents[1] if is_comparable else None,
         "removed": only_in(first, second),
         "added": only_in(second, first),
         "rows": differences(*({**run.rows, "rejected": run.rejected_rows} for run in (first, second))),

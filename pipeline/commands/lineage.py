@@ -7,10 +7,11 @@ import os
 import re
 
 from ...components.executors.manifests import is_part_of_saved_model, of_saved_model
+from ...components.formats import upgrade
 from ...components.system import files
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import listing
-from ...components.tables.digests import digest_like, is_of_ranges
+from ...components.tables.digests import digests
 from ..config.steps import STEPS
 from ..store import runs
 from ..store.lineage import Lineage, Node, backward, forward
@@ -66,8 +67,12 @@ def _as_data(paths: list[str], known: list[Summary]) -> list[tuple[str, str]]:
     """The files that are as large as one that a run read, with their digests taken as that one's was."""
     ways: dict[int, dict[bool, str]] = {}
     for file in (file for run in known for file in run.inputs):
-        ways.setdefault(file["bytes"], {})[is_of_ranges(file["sha256"])] = file["sha256"]
-    return [(path, digest_like(path, one)) for path in paths for one in ways.get(files.size(path), {}).values()]
+        ways.setdefault(file["bytes"], {})[upgrade.is_whole_file_hash(file["sha256"])] = file["sha256"]
+    hashed = []
+    for path in paths:
+        for recorded in ways.get(files.size(path), {}).values():
+            hashed.append((path, upgrade.digest_like(path, recorded, digests)))
+    return hashed
 
 
 def _is_made(path: str) -> bool:

@@ -4,10 +4,11 @@ import contextlib
 import os
 
 from ...components.example_gen.step import base_of, input_files, list_window, span_files
+from ...components.formats import upgrade
 from ...components.formats.examples import InputFile
 from ...components.system import events, files
 from ...components.system.errors import GateError, RowmillError
-from ...components.tables.digests import digest_like, is_of_ranges
+from ...components.tables.digests import digests
 from ...components.tables.sources import find_files
 from ..config.loading import load_config
 from ..config.settings import Settings, value_at, with_values
@@ -29,9 +30,10 @@ def find_sources(run: Run, store: Store, data: str | None) -> list[InputFile]:
     def has_bytes(path: str, file: InputFile) -> bool:
         if path not in sizes:
             sizes[path] = files.size(path) if files.is_file(path) else -1
-        if (key := (path, is_of_ranges(file["sha256"]))) not in hashes and sizes[path] == file["bytes"]:
+        key = path, upgrade.is_whole_file_hash(file["sha256"])
+        if key not in hashes and sizes[path] == file["bytes"]:
             events.emit(events.Progress("Checking the data", 0, 0, ""))
-            hashes[key] = digest_like(path, file["sha256"])
+            hashes[key] = upgrade.digest_like(path, file["sha256"], digests)
         return hashes.get(key) == file["sha256"]
 
     sources: list[InputFile] = []

@@ -12,10 +12,10 @@ from ...components.system.errors import ConfigError, GateError
 from ..config.checking import check_config
 from ..config.loading import load_config
 from ..config.sections import Config
-from ..config.settings import Changes, differences, value_at, with_values
+from ..config.settings import Changes, Settings, differences, value_at, with_values
 from ..config.steps import START_FROM, STEPS
 from ..report.writing import leave_report
-from ..running import attachments, lifecycle
+from ..running import attachments, lifecycle, provenance
 from ..store import runs
 from ..store.record import Reproduction, Run, Step
 from ..store.root import Store
@@ -54,7 +54,7 @@ def reproduce_run(
         original = runs.load_run(original.reproduction["of"], store)
     if not (steps := [step["name"] for step in original.steps if step["name"] != "Pusher"]):
         raise ConfigError(f"Run {original.run_id} finished no step, so there is nothing to reproduce. Choose another.")
-    recorded = _recorded_config(original).stated
+    recorded = recorded_config(original).stated
     wanted = load_config(recorded, overrides)
     changed = differences(check_config(recorded).model_dump(mode="json"), wanted.model_dump(mode="json"))
     document = wanted.stated
@@ -108,18 +108,19 @@ def reproduce_run(
     }
 
 
-def _recorded_config(run: Run) -> Config:
+def recorded_config(run: Run) -> Config:
     """The run's config, with the values that it had of any defaults that have changed since."""
     document = {**upgrade.without_retired_keys(run.config), "name": run.name}
     document.pop("metadata", None)
-    today = check_config(document).model_dump(mode="json")
-    values = {
-        f"{section}.{key}": value
-        for section, keys in run.resolved_config.items()
-        if isinstance(keys, dict) and section not in ("metadata", "kubeflow")
-        for key, value in keys.items()
-        if key in (today.get(section) or {}) and today[section][key] != value
-    }
+    values: Settings = {}
+    for section, today in check_config(document).model_dump(mode="json").items():
+        if not isinstance(today, dict) or section in ("metadata", "kubeflow"):
+            continue
+        for key, value in run.resolved_config.get(section, {}).items():
+            if key in today and today[key] != value:
+                values[f"{section}.{key}"] = value
+    if upgrade.commit_of(run.environment, run.resolved_config):
+        values |= upgrade.implied_settings(run.resolved_config, run.training.get("task"))
     if value_at(document, "train.epochs") == "endless" and run.training:
         values["train.stop_after_epochs"] = run.training["epochs"]
     return check_config(with_values(document, values))
@@ -146,8 +147,26 @@ def _starting_weights(run: Run, given: str, store: Store) -> str:
     )
 
 
+def other_release(run: Run) -> str | None:
+    """The name of the release that made the run, unless that is the installed one."""
+    version = run.environment.get("rowmill")
+    commit = upgrade.commit_of(run.environment, run.resolved_config)
+    if commit:
+        return f"Rowmill {version} at commit {commit}"
+    if version and version != provenance.version("rowmill"):
+        return f"Rowmill {version}"
+    return None
+
+
 def _advice(original: Run, run: Run) -> str:
-    is_repeatable = "GPU" not in original.device or value_at(original.config, "train.deterministic")
-    if is_repeatable or run.reproduction["identical"]:
+    if run.reproduction["identical"]:
         return ""
-    return "The original was trained on a GPU without train.deterministic, so its last bits cannot be repeated."
+    advice = []
+    release = other_release(original)
+    if release:
+        advice.append(f"The original was made by {release}, and only that release can match it. Reproduce it there.")
+    if "GPU" in original.device and not value_at(original.config, "train.deterministic"):
+        advice.append(
+            "The original was trained on a GPU without train.deterministic, so its last bits cannot be repeated."
+        )
+    return " ".join(advice)

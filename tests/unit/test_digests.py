@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 
+from rowmill.components.formats import upgrade
 from rowmill.components.tables import digests
 from support import write
 
@@ -27,5 +28,5 @@ def test_a_small_file_has_its_sha256_and_a_large_one_that_of_its_ranges(tmp_path
 
 def test_a_large_file_is_compared_in_the_way_that_its_record_was_made(tmp_path):
     path = str(write(tmp_path / "rows", b"0123456789a"))
-    assert digests.digest_like(path, sha256(b"other")) == sha256(b"0123456789a")
-    assert digests.digest_like(path, "other-3") == digests.digests([path])[0]
+    assert upgrade.digest_like(path, sha256(b"other"), digests.digests) == sha256(b"0123456789a")
+    assert upgrade.digest_like(path, "other-3", digests.digests) == digests.digests([path])[0]

@@ -6,7 +6,6 @@ import pytest
 
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.gc import free_runs
-from rowmill.pipeline.commands.reproduce import _recorded_config
 from rowmill.pipeline.running import lifecycle, recovery
 from rowmill.pipeline.running.cache_keys import Key, compare_with_last
 from rowmill.pipeline.store.record import Run, Summary
@@ -130,11 +129,6 @@ def test_gc_explains_a_wrong_age_or_name(history):
 def test_a_summary_leads_with_the_split_that_the_gates_judged():
     run = Run("id", "name", metrics={"eval": {"auc": 0.25}, "test": {"auc": 0.75}}, evaluation={"split": "eval"})
     assert Summary.of(run).metric == {"split": "eval", "name": "auc", "value": 0.25}
-
-
-def test_a_run_from_before_the_folds_is_reproduced_without_them():
-    run = Run("id", "name", config={"data": {"path": "rows.csv", "label": "y"}}, resolved_config={"train": {}})
-    assert _recorded_config(run).train_for_training.use_eval is False
 
 
 def test_a_root_keeps_the_tls_settings_of_its_last_run(tmp_path):
