@@ -11,10 +11,13 @@ from .flags import Flags, Result, argument, command, flag
 Served = Annotated[str | None, argument("RUN", "A run, or a serving folder. Default: follow what is pushed.")]
 Host = Annotated[str, flag("--host", "ADDRESS", "Where to listen. 0.0.0.0 is everywhere.")]
 Port = Annotated[int, Option("--port", metavar="N", min=0, max=65535, help="0 takes any that is free.")]
+NoToken = Annotated[bool, Option("--no-token", help="Listens beyond loopback even without $ROWMILL_SERVE_TOKEN.")]
 
 
 @command("name", "config", "overrides", "root", "verbose")
-def serve(flags: Flags, run: Served = None, host: Host = "127.0.0.1", port: Port = 8501) -> Result:
+def serve(
+    flags: Flags, run: Served = None, host: Host = "127.0.0.1", port: Port = 8501, no_token: NoToken = False
+) -> Result:
     """Answers predictions over HTTP, and follows each push and rollback."""
     # TensorFlow logs the values that it cannot parse, and no row's values may reach a log unasked.
     with logged(verbose=True) if flags.verbose else diverted(os.devnull):
@@ -22,7 +25,6 @@ def serve(flags: Flags, run: Served = None, host: Host = "127.0.0.1", port: Port
         from ..serving.server import serve as run_server
 
         config = flags.stated()
-        run_server(
-            target := find_target(run, flags.history(), flags.store, config.export.path if config else None), host, port
-        )
+        target = find_target(run, flags.history(), flags.store, config.export.path if config else None)
+        run_server(target, host, port, no_token)
     return Result({"name": target.name, "path": target.folder}, ["Stopped."])

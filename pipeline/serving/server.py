@@ -17,13 +17,11 @@ _FINISHING_SECONDS = 25  # Kubernetes waits 30 before it kills.
 _IDLE_SECONDS = 75  # Longer than a load balancer keeps a connection, or its requests would meet closed ones.
 
 
-def serve(target: Target, host: str, port: int) -> None:
+def serve(target: Target, host: str, port: int, no_token: bool = False) -> None:
     """Returns after SIGTERM or Ctrl-C, once the requests in flight are answered."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    with _listening(host, port) as listener:
+    with _listening(host, port, token, no_token) as listener:
         address, port = listener.getsockname()[:2]
-        if not token and not ipaddress.ip_address(address.partition("%")[0]).is_loopback:
-            events.warn(f"Whoever can reach {host} can use the model. Set {TOKEN_VARIABLE} to ask for a bearer token.")
         from .app import create_app  # A port that is taken is known before TensorFlow is loaded.
         from .versions import Source
 
@@ -39,9 +37,21 @@ def serve(target: Target, host: str, port: int) -> None:
             uvicorn.Server(config).run([listener])
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def check_exposure(address: str, token: str, no_token: bool) -> None:
+    """Refuses an IP address that other machines can reach, unless there is a token or the user has waived it."""
+    if token or no_token or ipaddress.ip_address(address.partition("%")[0]).is_loopback:
+        return
+    state = "empty" if TOKEN_VARIABLE in os.environ else "not set"
+    raise ConfigError(
+        f"Whoever can reach {address} could use the model, as {TOKEN_VARIABLE} is {state}. "
+        "Set it to a secret, or give --no-token if something else guards the server."
+    )
+
+
+def _listening(host: str, port: int, token: str, no_token: bool) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        check_exposure(str(address[0]), token, no_token)
         return socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         number = getattr(error, "errno", None) or 0  # A failed look-up's is negative.
