@@ -317,10 +317,20 @@ def test_a_pandas_period_is_refused_by_name(tmp_path):
     assert "column 'month' holds pandas Periods" in refusal(read, tmp_path / "a.parquet")
 
 
-def test_a_null_object_or_an_omitted_key_is_missing_in_a_prediction(tmp_path):
+def test_a_null_object_is_missing_in_a_prediction(tmp_path):
     needs = Needs(trained={name: Column(name, "float") for name in ("x", "user.age")})
-    for path in (write_parquet(tmp_path / "a", {"x": [1], "user": [None]}), write_lines(tmp_path / "b", [{"x": 1}])):
-        found = read(path, needs)
-        assert (
-            found.columns == {"x": [1], "user.age": [None]} and "warning: There is no column 'user.age'" in found.notes
-        )
+    for path in (
+        write_parquet(tmp_path / "a", {"x": [1], "user": [None]}),
+        write_lines(tmp_path / "b", [{"x": 1, "user": None}]),
+    ):
+        assert read(path, needs).columns == {"x": [1], "user.age": [None]}
+
+
+def test_an_input_that_no_line_or_not_every_file_has_is_refused(tmp_path):
+    needs = Needs(trained={name: Column(name, "float") for name in ("x", "z")})
+    assert read(write_lines(tmp_path / "some", [{"x": 1}, {"x": 2, "z": 3}]), needs).columns["z"] == [None, 3]
+    assert "has no column 'z'" in refusal(read, write_lines(tmp_path / "none", [{"x": 1}]), needs)
+    (folder := tmp_path / "parts").mkdir()
+    write_parquet(folder / "a.parquet", {"x": [1], "z": [2]})
+    write_parquet(folder / "b.parquet", {"x": [1]})
+    assert "b.parquet has no column 'z'" in refusal(read, folder, needs)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ...records.features import Column
@@ -66,8 +66,12 @@ class Alignment:
                 self._refuse_unusable(source, held, stored)
                 for way, part in held.columns.get(stored, {}).items():
                     self.stored[name].setdefault(way, (at, part))
-                if stored not in (present if source.format == JSON_LINES else held.columns):
-                    lacking[name].append(source.name)
+                if stored in (present if source.format == JSON_LINES else held.columns):
+                    continue
+                is_input = needs.trained is not None and name not in needs.labels and name not in needs.aliases
+                if is_input and _has_rows(held) and not _is_in_null_object(stored, _union([held])):
+                    raise _absent(source.name, [name])
+                lacking[name].append(source.name)
             renamed = {name: stored for name, stored in own.items() if name != stored}
             unit = "line" if source.format == JSON_LINES else "row"
             self.files.append(TypedFile(source.name, unit, partitions[at], renamed))
@@ -119,7 +123,7 @@ class Alignment:
         self.needs = replace(self.needs, unused=[names.find(name, kept) or name for name in self.needs.unused])
         return kept
 
-    def _as_trained(self, present: Collection[str], lists: Collection[str]) -> dict[str, str]:
+    def _as_trained(self, present: Mapping[str, set[str]], lists: Collection[str]) -> dict[str, str]:
         """For each name that the model asks for, the files' own."""
         needs = self.needs
         for vector in needs.vectors:
@@ -130,16 +134,28 @@ class Alignment:
         asked = {name: names.find(needs.aliases.get(name, name), present) for name in trained}
         for name in (name for name in needs.aliases if not asked[name] and name not in needs.optional):
             names.require(needs.aliases[name], present, f"--keep, in {self._first}")
-        optional, may_omit = (needs.optional, self.is_json) if any(asked.values()) else ((), False)
-        # JSON leaves out a key that is null, and an object that is null in every row has no fields.
-        gaps = (name for name in asked if may_omit or any(one in present for one in _with_parents(name)[:-1]))
+        optional = needs.optional if any(asked.values()) else ()
+        gaps = [name for name in asked if _is_in_null_object(name, present)]
         asked |= {name: name for name in gaps if not asked[name] and name not in optional}
         if absent := [name for name in asked if not asked[name] and name not in optional]:
-            fault = f"{self._first} has no column {listing(map(repr, absent))}, which the model needs"
-            raise DataError(f"{fault}. Add it to the file.")
+            raise _absent(self._first, absent)
         stated = {names.find(name, trained) or name: own for name, own in self.options.columns.items()}
         self.options, self.needs = self.options.model_copy(update={"columns": stated}), needs
         return {name: stored for name, stored in asked.items() if stored}
+
+
+def _absent(file: str, columns: Sequence[str]) -> DataError:
+    return DataError(f"{file} has no column {listing(map(repr, columns))}, which the model needs. Add it to the file.")
+
+
+def _has_rows(contents: Contents) -> bool:
+    return any(part.rows for part in contents.parts)
+
+
+def _is_in_null_object(name: str, kinds: Mapping[str, set[str]]) -> bool:
+    """An object that is null in every row has no fields, and so gives each of them as missing."""
+    nulls = [parent for parent in _with_parents(name)[:-1] if kinds.get(parent) == {"empty"}]
+    return any(not any(other.startswith(f"{parent}.") for other in kinds) for parent in nulls)
 
 
 def _add_partition(source: Source, contents: Contents) -> dict[str, str]:
