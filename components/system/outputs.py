@@ -5,9 +5,10 @@ import os
 import re
 import shutil
 import stat
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from . import files
+from . import files, permissions
 from .errors import ConfigError
 
 _HEAD_BYTES = 4096
@@ -39,7 +40,7 @@ class Sealed:
 
     noun: str
     example: str  # A name for one.
-    start: bytes  # A pattern that fits the start of one, also of one from before there were hashes.
+    start: bytes  # A pattern that fits the start of one, so that no other file is read whole.
     comment: bytes  # With `%s` for the hash.
 
     def sealed(self, content: bytes) -> bytes:
@@ -52,7 +53,7 @@ class Sealed:
         if not re.match(self.start, files.read(path, 0, _HEAD_BYTES), re.DOTALL):
             return False
         content = files.read(path)
-        return self.comment.partition(b"%s")[0] not in content or self.sealed(self.unsealed(content)) == content
+        return self.sealed(self.unsealed(content)) == content
 
     def check(self, path: str) -> None:
         if os.path.isdir(path) or not os.path.basename(path):
@@ -67,8 +68,11 @@ class Sealed:
             )
         check_folder(os.path.dirname(_followed(path)), "Give -o another file.")
 
-    def write(self, path: str, content: bytes) -> None:
-        """A link, a pipe or a device stays what it is. A file is replaced whole or not at all, and keeps its mode."""
+    def write(self, path: str, content: bytes, data: Collection[str] = ()) -> None:
+        """A link, a pipe or a device stays what it is. A file is replaced whole or not at all.
+
+        It keeps its mode, but is no more readable than the files of `data`.
+        """
         self.check(path)
         if _is_stream(path):
             files.write(path, self.sealed(content))
@@ -76,6 +80,8 @@ class Sealed:
         with files.atomic_writer(target := _followed(path)) as file:
             if os.path.exists(target):
                 shutil.copymode(target, file.name)
+            if files.is_local(target):
+                permissions.restrict(file.name, data)
             file.write(self.sealed(content))
 
 

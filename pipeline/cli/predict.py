@@ -13,6 +13,7 @@ from .flags import Flags, Result, RunId, argument, command, flag
 Keep = Annotated[list[str] | None, flag("--keep", "COLUMN", "Copies this column to the output. May be repeated.")]
 Tables = Annotated[list[str] | None, flag("--table", "NAME=PATH", "Replaces a table that the run's query joins.")]
 NoQuery = Annotated[bool, Option("--no-query", help="DATA has the columns of the query's result already.")]
+Force = Annotated[bool, Option("--force", help="Replaces FILE even if Rowmill cannot prove that it wrote it.")]
 Explain = Annotated[
     int,
     Option("--explain", metavar="N", min=0, show_default=False, help="Adds the N columns that moved each one most."),
@@ -29,6 +30,7 @@ def predict(
     table: Tables = None,
     no_query: NoQuery = False,
     explain: Explain = 0,
+    force: Force = False,
 ) -> Result:
     """Writes a prediction for each row of the data, in order."""
     from ..commands.prediction.output import Output
@@ -37,7 +39,7 @@ def predict(
     if not all(tables.values()):
         raise ConfigError("--table: write it as NAME=PATH, such as stores=new_stores.csv.")
     flags.stated(sets_more=True)  # It says how a bucket is reached.
-    target = Output(output)
+    target = Output(output, force)
     if target.is_stdout and flags.as_json:
         raise ConfigError("--json and the predictions cannot both go to standard output. Give a file with -o.")
     with logged(flags.verbose), events.gathered_notes() as notes:

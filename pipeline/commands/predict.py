@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from ...components.models.answering import output_names
 from ...components.models.reasons import explainer_of
 from ...components.models.served import ServedModel
 from ...components.system import downloads, events
@@ -57,12 +56,15 @@ def predict_file(
     Returns how many rows there are, and how many of them could not be read.
     """
     beam_args = load_config({}, [one for one in overrides if one.startswith("beam")]).beam.arguments()
-    output.refuse_inputs(paths := find_files(data))
+    paths = find_files(data)
     for note in skipped_files(data):
         events.emit(note)
     of_tables = [one for one in overrides if re.match(r"data\.tables[.=]", one)]
     tables = {**load_config({"data": {"query": "-"}}, of_tables).data.tables, **(tables or {})} if of_tables else tables
-    output.refuse_inputs([path for table in (tables or {}).values() for path in find_files(table)])
+    given = paths + [path for table in (tables or {}).values() for path in find_files(table)]
+    output.refuse_inputs(given)
+    if query and "main" in run.query:
+        output.refuse_inputs([file["path"] for file in run.inputs if file["table"] != run.query["main"]])
     options = read_options(run, [one for one in overrides if one not in of_tables])
     model, keep = ServedModel(run.paths["model"]), list(dict.fromkeys(keep))
     answers = answers_of(run, model, options, keep, tables, query, explain)
@@ -70,7 +72,7 @@ def predict_file(
         events.note(explainer_of(model).caption)
     with (
         downloads.only_once(),
-        output.writer(output_names(model.fitted.labels, answers.reasons), keep) as (file, scratch),
+        output.writer(given) as (file, scratch),
         output.table(file, answers.names, len(keep)) as written,
     ):
         try:

@@ -30,7 +30,7 @@ def test_the_json_has_the_warnings_and_a_bad_row_keeps_its_place(messy, tmp_path
     frame["a_b"] = [*frame["a_b"][:20], "many", *frame["a_b"][21:]]
     frame.assign(kind="new").to_csv(data := tmp_path / "new.csv", index=False)
     output = write(tmp_path / "out.csv", "prediction\n1\n")
-    settings = "--keep=key", "--set=data.max_bad_rows=1", "--json", "--root", messy.root
+    settings = "--keep=key", "--set=data.max_bad_rows=1", "--json", "--force", "--root", messy.root
     document = json.loads(rowmill("predict", messy.run.run_id, data, "-o", output, *settings).stdout)
     assert (document["rows"], document["rejected_rows"]) == (50, 1)
     unknown, rejected, formulas = document["warnings"]

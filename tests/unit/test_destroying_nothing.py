@@ -159,11 +159,12 @@ def run(store):
 def test_a_page_replaces_only_a_page_that_nobody_edited(run, tmp_path):
     page = Path(write_report(run, tmp_path / "page.html"))
     written = page.read_bytes()
-    for earlier in (written, written[: written.index(b"</html>") + 7], b""):  # A release wrote no hash.
+    for earlier in (written, b""):
         write(page, earlier).chmod(0o600)
         write_report(run, page)
         assert page.read_bytes() == written and page.stat().st_mode & 0o777 == 0o600
-    for mine in (GOOD.encode(), b"<!doctype html>\n<title>Mine</title>", written.replace(b"<h1>", b"<h1>Draft ")):
+    edited, without_hash = written.replace(b"<h1>", b"<h1>Draft "), written[: written.index(b"</html>") + 7]
+    for mine in (GOOD.encode(), b"<!doctype html>\n<title>Mine</title>", edited, without_hash):
         assert "the page would replace it" in refusal(write_report, run, write(page, mine))
         assert page.read_bytes() == mine
 

@@ -1,5 +1,6 @@
 """What `predict -o` may write to, and what it leaves alone."""
 
+import errno
 import os
 import socket
 import stat
@@ -11,38 +12,43 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import bucket
+from rowmill.components.system import files
 from rowmill.pipeline.commands.prediction.output import Output
 from support import refusal, write
 
 NEW = b"prediction\n2\n"
 
 
-def written(path, outputs=("prediction",), meanwhile=int, kept=(), content=NEW):
-    with Output(str(path)).writer(outputs, kept) as (file, _):
+def written(path, meanwhile=int, content=NEW, force=False):
+    with Output(str(path), force).writer() as (file, _):
         file.write(content)
         meanwhile()
 
 
-@pytest.mark.parametrize(
-    "earlier",
-    [
-        "",
-        "prediction\n1\n",
-        'id,"two\nlines",prediction,probability_a,"probability_b,c",error\n',
-        "prediction_0,prediction_1\n",
-        "id,prediction_price,prediction_size\n",
-    ],
-)
-def test_earlier_predictions_are_replaced_and_keep_their_mode(tmp_path, earlier):
-    write(path := tmp_path / "out.csv", earlier).chmod(0o600)
-    written(path, ["prediction_price", "prediction_size"], kept=["id", "two\nlines"])
-    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode), os.listdir(tmp_path)) == (NEW, 0o600, ["out.csv"])
+@pytest.fixture(params=["attributes", "no attributes"])
+def any_disk(request, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOTSUP, "Operation not supported")
+
+    if request.param == "no attributes":
+        monkeypatch.setattr(os, "setxattr", unsupported)
+        monkeypatch.setattr(os, "getxattr", unsupported)
+
+
+def test_an_empty_file_and_earlier_predictions_are_replaced_and_keep_their_mode(tmp_path, any_disk):
+    write(path := tmp_path / "out.csv", "").chmod(0o600)
+    written(path, content=b"id,prediction\n1,2\n")
+    written(path)
+    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (NEW, 0o600)
 
 
 @pytest.mark.parametrize(
     "content",
     [
         b"a,b\n1,2\n",
+        b"prediction\n1\n",
+        b"id,prediction,probability_a,probability_b\n",
         b"prediction,truth\n1,2\n",
         b"id,prediction_date\n",
         b"my_prediction\n",
@@ -61,16 +67,33 @@ def test_any_other_file_is_left_alone_even_through_a_link(tmp_path, content):
     assert path.read_bytes() == content and sorted(os.listdir(tmp_path)) == ["link", "mine.csv"]
 
 
-def test_an_output_is_known_by_its_hash_whatever_it_kept_until_it_is_edited(tmp_path):
-    try:
-        os.setxattr(tmp_path, "user.test", b"")
-    except OSError:
-        pytest.skip("The file system has no extended attributes.")
-    written(path := tmp_path / "out.csv", kept=["id"], content=b"id,prediction\n1,2\n")
-    written(path)
+def test_edited_predictions_are_replaced_only_by_force(tmp_path, any_disk):
+    written(path := tmp_path / "out.csv")
     with path.open("a") as file:
         file.write("3\n")
-    assert "exists" in refusal(written, path) and path.read_bytes() == NEW + b"3\n"
+    assert "--force" in refusal(written, path) and path.read_bytes() == NEW + b"3\n"
+    written(path, force=True)
+    written(path, content=b"prediction\n4\n")
+    assert path.read_bytes() == b"prediction\n4\n"
+
+
+def test_a_file_with_the_receipts_name_is_left_alone(tmp_path, any_disk):
+    notes = write(tmp_path / ".out.csv.rowmill", "mine\n")
+    written(tmp_path / "out.csv")
+    assert notes.read_text() == "mine\n"
+
+
+def test_a_bucket_has_the_same_rules(tmp_path):
+    path = f"ram://{tmp_path.name}/out.csv"
+    written(path, content=b"prediction\n1\n")
+    written(path)
+    assert files.read(path) == NEW
+    bucket.put(path, b"prediction\n3\n")
+    assert "--force" in refusal(written, path) and files.read(path) == b"prediction\n3\n"
+    assert "is the input" in refusal(Output(path, force=True).refuse_inputs, [path])
+    written(path, force=True)
+    assert files.read(path) == NEW
+    files.remove(os.path.dirname(path))
 
 
 def test_a_file_that_appears_during_the_work_is_left_alone(tmp_path):
@@ -80,10 +103,11 @@ def test_a_file_that_appears_during_the_work_is_left_alone(tmp_path):
 
 
 def test_a_failure_keeps_the_earlier_output(tmp_path):
-    path = write(tmp_path / "out.csv", "prediction\n1\n")
+    written(path := tmp_path / "out.csv", content=b"prediction\n1\n")
+    before = os.listdir(tmp_path)
     with pytest.raises(ZeroDivisionError):
         written(path, meanwhile=lambda: 1 / 0)
-    assert (path.read_text(), os.listdir(tmp_path)) == ("prediction\n1\n", ["out.csv"])
+    assert (path.read_text(), os.listdir(tmp_path)) == ("prediction\n1\n", before)
 
 
 def test_a_link_stays_a_link(tmp_path):
@@ -126,15 +150,15 @@ def test_what_is_no_file_is_refused_before_any_work(tmp_path, monkeypatch):
         assert reason in refusal(Output, path)
 
 
-def test_the_input_is_refused_under_any_name(tmp_path):
+def test_the_input_is_refused_under_any_name_even_by_force(tmp_path):
     os.link(data := write(tmp_path / "data.csv", "x,prediction\n"), tmp_path / "other.csv")
-    assert "is the input" in refusal(Output(str(tmp_path / "other.csv")).refuse_inputs, [str(data)])
+    assert "is the input" in refusal(Output(str(tmp_path / "other.csv"), force=True).refuse_inputs, [str(data)])
 
 
 KILLED = """
 import os, sys
 from rowmill.pipeline.commands.prediction.output import Output
-with Output(sys.argv[1]).writer(["prediction"]):
+with Output(sys.argv[1]).writer():
     os.kill(os.getpid(), 9)
 """
 
@@ -143,23 +167,29 @@ def test_what_a_kill_left_is_cleared_by_the_next(tmp_path):
     assert subprocess.run([sys.executable, "-c", KILLED, tmp_path / "out.csv"]).returncode == -9
     assert os.listdir(tmp_path) and not (tmp_path / "out.csv").exists()
     written(tmp_path / "out.csv")
-    assert os.listdir(tmp_path) == ["out.csv"]
+    assert set(os.listdir(tmp_path)) - {".out.csv.rowmill"} == {"out.csv"}
 
 
 def written_as_parquet(path, *batches):
     output = Output(str(path))
-    with output.writer(["prediction"], ["id"]) as (file, _), output.table(file, ["id", "prediction"], 1) as table:
+    with output.writer() as (file, _), output.table(file, ["id", "prediction"], 1) as table:
         for ids, predictions in batches:
             table.write(pa.table({"id": ids, "prediction": predictions}))
     return pq.read_table(path).to_pydict()
 
 
-def test_parquet_is_written_if_the_name_says_so_and_replaces_only_its_like(tmp_path):
+def test_parquet_is_written_if_the_name_says_so_and_replaces_only_its_like(tmp_path, any_disk):
     path = tmp_path / "out.parquet"
     assert written_as_parquet(path) == {"id": [], "prediction": []}
     found = written_as_parquet(path, (["=1+1"], pa.nulls(1)), (["b"], [2.5]))
     assert found == {"id": ["=1+1", "b"], "prediction": [None, 2.5]}
-    unsealed = write(tmp_path / "copy.parquet", path.read_bytes())
-    assert written_as_parquet(unsealed, (["c"], [1.0]))["id"] == ["c"]
-    pq.write_table(pa.table({"id": ["a"], "prediction": [1.0]}), path)
+    pq.write_table(pq.read_table(path).slice(1), path)
     assert "is not predictions as Rowmill wrote them" in refusal(written_as_parquet, path)
+
+
+def test_predictions_are_no_more_readable_than_their_data(tmp_path):
+    write(data := tmp_path / "data.csv", "x\n1\n").chmod(0o600)
+    with Output(str(path := tmp_path / "out.csv")).writer([str(data)]) as (file, scratch):
+        file.write(NEW)
+        assert stat.S_IMODE(os.stat(scratch).st_mode) == 0o700
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600

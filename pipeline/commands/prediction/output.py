@@ -1,34 +1,29 @@
-"""Where `predict` writes: a stream, a new file, or a file of earlier predictions, and never anything else."""
+"""Where `predict` writes: a stream, a new file, or a file of earlier predictions. Any other needs `--force`."""
 
 import contextlib
-import csv
-import io
-import itertools
 import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import BinaryIO
 
-from ....components.system import files
+from ....components.system import files, permissions
 from ....components.system.errors import ConfigError
-from .parquet import PredictionsParquet, marked_names
+from . import receipts
+from .parquet import PredictionsParquet
 from .spelling import PredictionsCsv
-
-_HEADER_BYTES = 1 << 22
-# The columns of any model with one label, after those that were kept.
-_ANY_OUTPUTS = re.compile(
-    r"prediction(\0probability_[^\0]*)*(\0reason_\d+\0effect_\d+)*|prediction_0(\0prediction_\d+)*"
-)
-_SEAL = "user.rowmill.sha256"  # An extended attribute, since a CSV has no room for a hash.
 
 
 class Output:
-    """Refuses at once what it cannot write to. Make it before standard output is diverted to a log."""
+    """Refuses at once what it cannot write to. Make it before standard output is diverted to a log.
 
-    def __init__(self, path: str) -> None:
+    With `force` it replaces any file but the input.
+    """
+
+    def __init__(self, path: str, force: bool = False) -> None:
         self.path = self._target = path
+        self._force = force
         self.is_stdout = self._is_stream = False
         self._descriptor: int | None = None
         if not path or path.endswith("/") or (files.exists(path) and self._is_folder()):
@@ -61,30 +56,29 @@ class Output:
                 )
 
     def refuse_inputs(self, paths: Sequence[str]) -> None:
-        is_here = files.is_local(self.path) and os.path.isfile(self.path)
         for path in paths:
-            if (is_here and os.path.samefile(self.path, path)) if files.is_local(path) else path == self.path:
+            is_same_file = os.path.isfile(self.path) and os.path.isfile(path) and os.path.samefile(self.path, path)
+            if is_same_file or (not files.is_local(path) and path == self.path):
                 raise ConfigError(f"{self.path} is the input. Give another file with -o.")
 
     @contextlib.contextmanager
-    def writer(self, outputs: Sequence[str], kept: Sequence[str] = ()) -> Iterator[tuple[BinaryIO, str]]:
-        """The file, and a scratch folder. A file appears whole or not at all. `outputs` are the model's own columns."""
+    def writer(self, data: Collection[str] = ()) -> Iterator[tuple[BinaryIO, str]]:
+        """The file, and a scratch folder. A file appears whole or not at all, no more readable than `data`."""
         if self._is_stream:
             stream = open(self.path if self._descriptor is None else self._descriptor, "wb")  # noqa: SIM115
             with stream, files.temporary() as scratch:
                 yield stream, scratch
             return
-        self._refuse_others(outputs, kept)
+        self._refuse_others()
         with files.scratch(os.path.dirname(self._target)) as scratch:
+            permissions.make_folder(scratch, data)
             with files.writer(draft := os.path.join(scratch, "predictions.csv")) as file:
                 yield file, scratch
-            self._refuse_others(outputs, kept)  # One may have been put there since.
-            with contextlib.suppress(OSError, AttributeError):
-                if files.is_local(draft):
-                    os.setxattr(draft, _SEAL, files.sha256(draft).encode())
+            self._refuse_others()  # One may have been put there since.
             if os.path.isfile(self._target):
                 shutil.copymode(self._target, draft)
-            files.rename(draft, self._target)
+            permissions.restrict(draft, data)
+            receipts.publish(draft, self._target)
 
     @contextlib.contextmanager
     def table(self, file: BinaryIO, names: Sequence[str], kept: int) -> Iterator[PredictionsCsv | PredictionsParquet]:
@@ -100,18 +94,14 @@ class Output:
             raise
         written.finish()
 
-    def _refuse_others(self, outputs: Sequence[str], kept: Sequence[str]) -> None:
-        if not (files.is_file(path := self._target) and files.size(path)):
+    def _refuse_others(self) -> None:
+        """An empty file, such as `mktemp` makes, has nothing to lose."""
+        if self._force or not files.is_file(self._target) or not files.size(self._target):
             return
-        try:
-            is_ours = os.getxattr(path, _SEAL).decode() == files.sha256(path)
-        except (OSError, AttributeError):  # It has no seal, or the file system keeps none.
-            head = files.read(path, 0, min(_HEADER_BYTES, files.size(path)))
-            is_ours = _are_ours(marked_names(path) if head.startswith(b"PAR1") else _header(head), outputs, kept)
-        if not is_ours:
+        if not receipts.is_unchanged_output(self._target):
             raise ConfigError(
                 f"{self.path} exists, and is not predictions as Rowmill wrote them. "
-                "Remove it, or give another file with -o."
+                "Give another file with -o, or replace this one with --force."
             )
 
 
@@ -125,19 +115,3 @@ def _descriptor(path: str, found: os.stat_result) -> int | None:
             if os.path.samestat(found, os.fstat(descriptor)):
                 return descriptor
     return None
-
-
-def _header(head: bytes) -> list[str]:
-    """A spreadsheet that saves the file again ends its lines otherwise, so that edited predictions are safe too."""
-    text = io.StringIO(head.decode(errors="replace"), newline="")
-    try:
-        names = next(csv.reader(text))
-    except csv.Error:
-        return []
-    line = text.getvalue()[: text.tell()]
-    return names if line.endswith("\n") and not line.endswith("\r\n") else []
-
-
-def _are_ours(names: Sequence[str], outputs: Sequence[str], kept: Sequence[str]) -> bool:
-    own = "\0".join(itertools.dropwhile(lambda name: name in kept, names)).removesuffix("\0error")
-    return own == "\0".join(outputs) or bool(_ANY_OUTPUTS.fullmatch(own))

@@ -6,10 +6,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ....components.system import files
-
 _GROUP_BYTES = 1 << 24
-_MARK = {b"rowmill": b"predictions"}
 
 
 class PredictionsParquet:
@@ -17,7 +14,7 @@ class PredictionsParquet:
 
     def __init__(self, file: BinaryIO, names: Sequence[str]) -> None:
         self._file, self._writer = file, None
-        self._schema = pa.schema(dict.fromkeys(names, pa.null()), _MARK)
+        self._schema = pa.schema(dict.fromkeys(names, pa.null()))
         self._pending, self._pending_bytes = list[pa.Table](), 0
 
     def write(self, batch: pa.Table) -> None:
@@ -42,13 +39,3 @@ class PredictionsParquet:
         """pyarrow would otherwise write its footer later, to a closed file."""
         if self._writer:
             self._writer.close()
-
-
-def marked_names(path: str) -> list[str]:
-    """The columns of a Parquet file that is marked as predictions. Of any other file, none."""
-    with files.reader(path) as file:
-        try:
-            schema = pq.read_schema(file)
-        except (pa.ArrowException, OSError):
-            return []
-    return schema.names if schema.metadata == _MARK else []

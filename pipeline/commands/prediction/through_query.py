@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ....components.formats import upgrade
 from ....components.records.features import Column
 from ....components.system import events, files
 from ....components.system.errors import ConfigError, DataError
@@ -34,7 +35,8 @@ class QueryAnswers(Answers):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._data, self._main = check_config({"data": self.run.config["data"]}).data, self.run.query["main"]
+        self._data = check_config(upgrade.without_retired_keys({"data": self.run.config["data"]})).data
+        self._main = self.run.query["main"]
         others = [name for name in self._data.tables if name != self._main]
         for name in (name for name in self.tables if name not in others):
             problem = "is the main table, which DATA replaces" if name == self._main else "is no table of the query"
