@@ -112,11 +112,12 @@ def recorded_config(run: Run) -> Config:
     """The run's config, with the values that it had of any defaults that have changed since."""
     document = {**upgrade.without_retired_keys(run.config), "name": run.name}
     document.pop("metadata", None)
+    resolved = upgrade.without_retired_keys(run.resolved_config)
     values: Settings = {}
     for section, today in check_config(document).model_dump(mode="json").items():
         if not isinstance(today, dict) or section in ("metadata", "kubeflow"):
             continue
-        for key, value in run.resolved_config.get(section, {}).items():
+        for key, value in resolved.get(section, {}).items():
             if key in today and today[key] != value:
                 values[f"{section}.{key}"] = value
     if upgrade.commit_of(run.environment, run.resolved_config):
