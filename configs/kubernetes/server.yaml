@@ -1,4 +1,6 @@
-# `rowmill serve`, following what runs named `penguins` push to the volume. It needs a secret `rowmill-server` with a `token`.
+# `rowmill serve`, following what runs named `penguins` push to the volume. It needs a secret `rowmill-server` with a
+# `token`, and does not start if that is empty. Where something else guards the port, drop the `env` and add
+# `--no-token` to `args`.
 apiVersion: v1
 kind: Service
 metadata:
