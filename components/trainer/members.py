@@ -73,6 +73,17 @@ class _ByMember(layers.Layer):
     def compute_output_spec(self, given: dict[str, Any], training: bool = False) -> list[Any]:
         return [keras.KerasTensor((None, *head.bias.shape), "float32") for head in self.heads]
 
+    def _binned_values(self, steps: Any) -> Any:
+        """From the shape (numbers, bins, rows) to (members, numbers, values, rows).
+
+        The members are folded into the kernel's rows, so that the product broadcasts nothing. With one number, the
+        gradient of a broadcast product corrupts the heap under oneDNN in TensorFlow 2.16.
+        """
+        members, numbers, values, bins = self.binned.kernel.shape
+        kernel = ops.transpose(ops.cast(self.binned.kernel, self.compute_dtype), (1, 0, 2, 3))
+        product = ops.matmul(ops.reshape(kernel, (numbers, members * values, bins)), steps)
+        return ops.transpose(ops.reshape(product, (numbers, members, values, -1)), (1, 0, 2, 3))
+
     def _columns(self, given: dict[str, Any], training: bool) -> Any:
         """The first layer's inputs, with the shape (members, inputs, rows). Dropout hides whole columns."""
         count, rate = self._design.members, self._design.input_dropout * training
@@ -82,7 +93,7 @@ class _ByMember(layers.Layer):
             groups.append([ops.repeat(numbers[None, :, None], count, axis=0)])
         if self.binned:
             steps = ops.transpose(ops.cast(given["steps"], self.compute_dtype), (1, 2, 0))
-            groups[0].append(ops.matmul(ops.cast(self.binned.kernel, self.compute_dtype), steps[None]))
+            groups[0].append(self._binned_values(steps))
         if "embedded" in given:
             groups.append([ops.transpose(given["embedded"], (2, 1, 3, 0))])
         parts = []
