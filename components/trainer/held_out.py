@@ -13,6 +13,7 @@ from ..formats.trainer_scores import Checksums
 from ..metrics.decisions import DecisionOptions
 from ..metrics.names import METRICS_BY_TASK, is_built_in
 from ..metrics.scores import Scores, by_label, combined
+from ..models.floors import floored
 from ..system.errors import ConfigError
 from ..system.wording import listing
 from . import keras_names
@@ -111,6 +112,7 @@ class Assessor:
         for metric in (metric for own in self._metrics for metric in own):
             metric.reset_state()
         for targets, outputs in answers:
+            outputs = floored(outputs, labels)
             scores.add(targets, outputs)
             trivial.add_baseline(targets)
             loss += float(self.row_losses(targets, outputs).sum())

@@ -12,6 +12,7 @@ from ..formats.preprocessing import FIRST_VALUE, Label, Number, Preprocessing
 from ..formats.training import Profile
 from ..metrics.names import RARE
 from ..models.effects import CALLS, Inputs, fit_explanation, source_columns
+from ..models.floors import floored
 from ..records.logarithm import unlogged
 from .held_out import Assessor
 
@@ -31,7 +32,8 @@ class Insights:
     def of(cls, model: keras.Model, predict: Callable[[Inputs], np.ndarray], fitted: Preprocessing) -> "Insights":
         products = sum(int(np.prod(one.shape)) for one in model.weights if one.name != "embeddings")
         overhead = _PRODUCTS_FOR_ANY_ROW // (20 if model.name == "linear" else 1)
-        return cls(predict, fitted, _PRODUCTS / (products + overhead + 100 * sum(fitted.widths)))
+        rows = _PRODUCTS / (products + overhead + 100 * sum(fitted.widths))
+        return cls(lambda inputs: floored(predict(inputs), fitted.labels), fitted, rows)
 
     def importance(
         self, assessor: Assessor, inputs: Inputs, targets: np.ndarray

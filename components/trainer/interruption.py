@@ -9,25 +9,27 @@ from typing import Any
 
 @contextlib.contextmanager
 def deferred_interrupts() -> Iterator[Callable[[], None]]:
-    """Gives a function that raises `KeyboardInterrupt` if one is due. A second Ctrl-C raises it at once."""
-    is_due = False
+    """Gives a function that calls the handler of a signal that is due. A second signal calls it at once."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    handlers: dict[int, Any] = {number: signal.getsignal(number) for number in numbers}
+    handlers = {number: handler for number, handler in handlers.items() if callable(handler)}
+    due: list[int] = []
 
     def check() -> None:
-        if is_due:
-            raise KeyboardInterrupt
+        if due:
+            handlers[due[0]](due[0], None)
+            due.clear()  # Only if the handler returns: an interrupt that was swallowed must be raised again.
 
-    def note(*_: Any) -> None:
-        nonlocal is_due
+    def defer(number: int, _frame: Any) -> None:
         check()
-        is_due = True
+        due.append(number)
 
-    allowed = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    numbers = [one for one in allowed if signal.getsignal(one) is signal.default_int_handler]
-    for number in numbers:
-        signal.signal(number, note)
+    for number in handlers:
+        signal.signal(number, defer)
     try:
         yield check
     finally:
-        for number in numbers:
-            signal.signal(number, signal.default_int_handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
     check()

@@ -66,10 +66,6 @@ class TrainingSession:
         self.shape, self.assessor = Shape.of(fitted), Assessor(fitted, options, deciding)
         earlier = Start(options.start_from).tensors() if options.start_from else {}
         self._earlier = {name: values for name, values in earlier.items() if not name[0].startswith(FINAL_PREFIXES)}
-        if earlier and not any(layer.startswith(("member_", *FINAL_PREFIXES)) for layer, _ in earlier):
-            calibrate = bool(options.class_weights) if model.calibrate is None else model.calibrate
-            # A start from before trees and calibration keeps that design.
-            self.model_options = model.model_copy(update={"trees": model.trees or 0, "calibrate": calibrate})
         mixed = {"GPU": "mixed_float16", "CPU": "mixed_bfloat16"}[devices.kind]
         self.precision = mixed if options.mixed_precision else "float32"
         suits_xla = devices.kind == "GPU" and not devices.strategy and not options.deterministic

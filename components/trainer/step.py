@@ -147,8 +147,7 @@ def _save_beside(served: keras.Model, graph: TransformGraph, model_folder: str) 
     files.write(os.path.join(model_folder, "export.sha256"), f"{exported}\n".encode())
     layers, tensors = layers_of(served)
     layers.save_with(tensors, model_folder)
-    if files.exists(operations := os.path.join(graph.loaded_from, OPERATIONS_FILE)):  # Not in a graph from 0d98ac1.
-        files.copy(operations, os.path.join(model_folder, OPERATIONS_FILE))
+    files.copy(os.path.join(graph.loaded_from, OPERATIONS_FILE), os.path.join(model_folder, OPERATIONS_FILE))
 
 
 def _input_rate(batches: tf.data.Dataset) -> float:

@@ -23,7 +23,6 @@ def write_warm_up(signatures: Mapping[str, Mapping[str, tf.TensorSpec]], fitted:
         return
     columns, records = RowReader(fitted).read([example_row(fitted)])[0], []
     requests = {
-        # The default signature may take a long code as a number, where the fullest takes its digits.
         name: {key: columns[key].astype(spec.dtype.as_numpy_dtype) for key, spec in specs.items()}
         for name, specs in signatures.items()
     }
