@@ -1,5 +1,6 @@
 """Opens existing TFRecord files as one table, inferring their features."""
 
+import difflib
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from ..records.shards import Frames, read_frames
 from ..records.survey import Survey, parse_example
 from ..system.errors import ConfigError, DataError
 from ..system.events import Note
-from ..system.wording import listing, nearest
+from ..system.wording import listing
 from ..workers.tasks import Workers
 from . import names
 from .options import ReadOptions
@@ -138,8 +139,10 @@ class RecordTable:
         if not seen:
             raise DataError(f"{file}: its records have no features. Check the program that wrote them.")
         dropped = {names.find(name, seen) or name for name in self._options.drop}
-        for name in dropped if self.count <= 100 and not self._needs.shares_options else ():
-            names.require(name, seen, "data.drop")
+        for name in sorted(dropped - seen.keys()) if not self._needs.shares_options else ():
+            # A rare feature may be outside the sample. A misspelled name would keep what was meant to go.
+            if self.count <= 100 or difflib.get_close_matches(name, seen.keys() - dropped):
+                names.require(name, seen, "data.drop")
         if self._options.columns and not self._needs.shares_options:
             raise ConfigError("data.columns does not apply to TFRecords, which carry their own types. Remove it.")
         self.dropped = dropped & seen.keys()
@@ -176,7 +179,7 @@ class RecordTable:
             Note(f"features: {listing(features)}"),
         ]
         for name in self._options.drop if self._needs.trained is None and not self._needs.shares_options else ():
-            if not names.find(name, seen := self._survey.seen):
-                text = f"data.drop: no sampled record has a feature {name!r}. Did you mean {nearest(name, seen)!r}?"
+            if not names.find(name, self._survey.seen):
+                text = f"data.drop: no sampled record has a feature {name!r}. It is dropped wherever it comes."
                 notes.append(Note(text, warning=True))
         return notes

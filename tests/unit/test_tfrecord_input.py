@@ -71,10 +71,8 @@ def test_inspect_counts_and_shows_records(tmp_path):
 
 def test_a_drop_that_names_no_feature_or_all_of_them_is_not_passed_over(convert, tmp_path):
     path = write_records(tmp_path / "rows", [{"x": at, "y": 1} for at in range(200)])
-    assert (
-        "warning: data.drop: no sampled record has a feature 'yy'. Did you mean 'y'?"
-        in convert(path, drop=["yy"]).notes
-    )
+    assert "Did you mean 'y'?" in refusal(convert, path, drop=["yy"])
+    assert "warning: data.drop: no sampled record has a feature 'rare'." in convert(path, drop=["rare"]).notes
     assert "lists every feature" in refusal(convert, path, drop=["x", "y"])
 
 
