@@ -16,9 +16,16 @@ _DATES = (
     rf"{_YEAR}(?:[- ]?[QWHM]\d.{{0,3}}|\d{{4}}[T _]\d.*|\s?[年년].*)|[QWH]\d\d?[-/ ]\d{{2,4}}",
     rf"{_YEAR}(?:_[01]\d_[0-3]\d.*|[01]\d[0-3]\d-[0-2]\d[0-5]\d(?:\d\d)?)|\d\d?{_MONTH}{_YEAR}.*",
 )
+# These start like amounts, and name things.
+_CODES = (
+    r"0\d+|\d{16,}",  # Padded or very long digits.
+    r"\d{3,}[- ]\d{4,}|\d+[- ]\d{6,}|\d+[-/ ]0\d{2,}",  # 555-0123, 12-3456789, 2024/007.
+    r"\d+[A-Z]+\d*|\d{4} [A-Z]{2}",  # 85123A, 1012 AB.
+    r"\d+(?:\.\d+){3}|\d+\.\d\d?\.\d+",  # A network address, a version.
+    r"\d+ [A-Z][a-z]{2}.*|.*@.*|\d+\.[a-z]{2,4}",  # 12 Main St, an e-mail address, 1042.jpg.
+)
 _NUMBERS = (
-    # Padded or very long digits are real ids, and so is 555-0123.
-    rf"(?!0\d+$|\d{{16,}}$|\d{{3,}}[- ]\d{{4,}}$)(?:[<>≤≥~≈]=?\s?|(?:about|approx\.?|ca\.?|over|under|up to) )?"
+    rf"(?!(?:{'|'.join(_CODES)})$)(?:[<>≤≥~≈]=?\s?|(?:about|approx\.?|ca\.?|over|under|up to) )?"
     rf"\(?{_AMOUNT}{_UNIT}(?:\s?(?:[-–/:±x ]|to|(?<=\D))\s?{_AMOUNT}{_UNIT})?\)?",
     r"\d+(?::\d+)+",
 )

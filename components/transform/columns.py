@@ -13,15 +13,15 @@ from ..records.keys import candidates_among, find_key
 from ..records.logarithm import logged, unlogged
 from ..records.summaries import Moments, nonzero
 from ..system import events
+from ..system.errors import DataError
 from .analysis import Summary
-from .labels import warn_of_look_alikes
+from .labels import look_alikes
 from .options import FeatureOptions, TransformOptions
 from .rounding import rounding_matters
 from .traits import Sample, fences, is_skewed
 
 _MOST_CODED_COLUMNS = 64  # More columns of small integers than this are counts or pixels.
 _ROWS_FOR_EACH_KEY = 5
-_TOO_LONG = "The integers in {} are too long to tell apart as numbers. Subtract an offset, or read them as text."
 _CONSTANT = "Every training row has the same value in {}, so the model leaves it out."
 
 
@@ -50,7 +50,10 @@ class Columns:
                 if own.method == "auto" and len(distinct) <= len(integers) / 2:
                     self.categories.append(Category(name, "vocabulary", len(distinct), distinct))
                     continue
-                self.doubts[_TOO_LONG].append(name)
+                raise DataError(
+                    f"The integers in {name!r}, such as {distinct[0]}, are too long to tell apart as numbers. "
+                    "Subtract an offset from them, or add the column to features.exclude."
+                )
             numbers = self._numbers(features[name], "z_score" if own.method == "auto" else own.method)
             if own.method == "auto" and numbers:
                 if name in codes:
@@ -159,8 +162,10 @@ class Columns:
         if len(counts) == 1 and counts[values[0]] == self._summary.rows:
             self.doubts[_CONSTANT].append(name)
             return []
-        if feature.type == "text":
-            warn_of_look_alikes(name, counts)
-        else:
+        if feature.type != "text":
             values = sorted(values)
+        elif pair := look_alikes(counts):
+            events.warn(
+                f"In {name!r}, {pair[0]!a} and {pair[1]!a} count as different. If they mean the same, mend the data."
+            )
         return [Category(name, "vocabulary", len(values), values)]

@@ -1,72 +1,97 @@
 """Fits a label: its task, and its classes or its scale."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..formats.preprocessing import Label, suits_classification
+from ..formats.preprocessing import Label
 from ..records.features import Feature
-from ..records.rows import Slots
+from ..records.rows import Slots, concatenate
 from ..records.summaries import nonzero
 from ..system import events
 from ..system.errors import ConfigError, DataError
 from ..system.wording import counted, listing
 from ..tables import names
-from ..tables.likeness import doubt_of_classes
 from .analysis import Summary
+from .task_choice import choose_task
 
 MOST_CLASSES = 10_000
+_LEAST_ROWS = 40  # Fewer do not show whether a label's values repeat.
+_MOST_COMPARED = 1000  # Among more values, some look alike by chance.
 
 
 def fit_label(feature: Feature, task: str | None, declared: Sequence[Any], summary: Summary, slots: Slots) -> Label:
-    name, tally = feature.name, summary.tallies.get(feature.name)
-    if task == "regression" and feature.type == "text":
-        raise DataError(
-            f"The label {name!r} is read as text, so regression cannot predict it. Set its type in data.columns."
-        )
+    """`task` and `declared` are the config's `model.task` and `model.classes`. A label of text has passed `unread`."""
+    name = feature.name
     if task == "classification" and feature.shape:
         raise DataError(f"The label {name!r} is a vector, which only regression can predict. Leave out --task.")
+    tally = summary.tallies.get(name)
     counts = tally.counts() if tally else {}
-    values: list[Any] = sorted(counts)
-    if task == "regression" or (task is None and not suits_classification(feature, values)):
-        moments = summary.moments(slots, name)
-        if (moments.low == moments.high).all():
-            events.warn(
-                f"The label {name!r} is {moments.low[0]:g} in every training row, so there is nothing to learn."
-            )
+    chosen = task or choose_task(feature, counts, concatenate(summary.sample, slots), slots)
+    if chosen == "regression":
+        label = _fit_regression(feature, summary, slots)
         flag = "" if task or feature.shape else " (--task classification changes it)"
         events.note(f"Task: regression on {name!r}{flag}.")
-        return Label(feature, "regression", [], moments.mean.tolist(), nonzero(moments.deviation).tolist())
+        return label
+
     if not (tally and tally.is_exact):
         raise DataError(
             f"The label {name!r} has over {MOST_CLASSES:,} classes. Check data.label, or use --task regression."
         )
-    if declared:
-        values = _as_read(declared, feature)
-        if outside := sorted(set(counts) - set(values)):
-            raise outside_classes(name, outside, sum(counts[value] for value in outside), "train", values)
-    if len(values) < 2:
-        raise DataError(
-            f"The label {name!r} is {listing(map(repr, values)) or 'blank'} in every training row, "
-            "and a classifier needs two classes. "
-            "Check data.label and the split."
-        )
-    if doubt := task is None and feature.type == "text" and doubt_of_classes(name, values):
-        events.warn(doubt)
-    elif len(values) * 2 > summary.rows > 40:
-        events.warn(
-            f"The label {name!r} has {len(values):,} classes in {summary.rows:,} rows. Check that it is a category."
-        )
-    if feature.type == "float" and all(value.is_integer() for value in values):
-        values = [int(value) for value in values]
-    if feature.type == "text":
-        warn_of_look_alikes(name, values)
-    shares = [counts.get(value, 0) / max(sum(counts.values()), 1) for value in values]
-    label = Label(feature, "binary" if len(values) == 2 else "multi-class", values, shares=shares)
+    if feature.type == "text" and not declared:
+        check_classes(name, counts, task)
+    label = _fit_classes(feature, counts, declared)
     flag = "" if task or feature.type == "text" else " (--task regression changes it)"
     events.note(f"Task: {label.task} classification of {name!r} into {listing(label.class_names, 10)}{flag}.")
     return label
+
+
+def check_classes(name: str, counts: Mapping[Any, int], task: str | None) -> None:
+    """Refuses texts that hardly repeat, and two spellings of one class, which would share its probability."""
+    rows = sum(counts.values())
+    if task is None and rows > _LEAST_ROWS and len(counts) > rows / 2:
+        raise DataError(
+            f"The label {name!r} has {len(counts):,} different texts in {rows:,} rows, so it looks like an id or free "
+            "text. Check data.label, or if each is a class, give --task classification."
+        )
+    if pair := look_alikes(counts):
+        raise DataError(
+            f"The label {name!r} has both {pair[0]!a} and {pair[1]!a}, which would be two classes. "
+            "Spell them alike, or if they do differ, list every class in model.classes."
+        )
+
+
+def _fit_regression(feature: Feature, summary: Summary, slots: Slots) -> Label:
+    if feature.type == "text":
+        raise DataError(
+            f"The label {feature.name!r} is read as text, so regression cannot predict it. "
+            "Set its type in data.columns."
+        )
+    moments = summary.moments(slots, feature.name)
+    if (moments.low == moments.high).all():
+        events.warn(
+            f"The label {feature.name!r} is {moments.low[0]:g} in every training row, so there is nothing to learn."
+        )
+    return Label(feature, "regression", [], moments.mean.tolist(), nonzero(moments.deviation).tolist())
+
+
+def _fit_classes(feature: Feature, counts: Mapping[Any, int], declared: Sequence[Any]) -> Label:
+    values = sorted(counts)
+    if declared:
+        values = _as_read(declared, feature)
+        if outside := sorted(set(counts) - set(values)):
+            raise outside_classes(feature.name, outside, sum(counts[value] for value in outside), "train", values)
+    if len(values) < 2:
+        raise DataError(
+            f"The label {feature.name!r} is {listing(map(repr, values)) or 'blank'} in every training row, "
+            "and a classifier needs two classes. Check data.label and the split."
+        )
+    if feature.type == "float" and all(value.is_integer() for value in values):
+        values = [int(value) for value in values]
+    rows = max(sum(counts.values()), 1)
+    shares = [counts.get(value, 0) / rows for value in values]
+    return Label(feature, "binary" if len(values) == 2 else "multi-class", values, shares=shares)
 
 
 def _as_read(declared: Sequence[Any], feature: Feature) -> list[Any]:
@@ -87,13 +112,13 @@ def outside_classes(name: str, found: Sequence[Any], rows: int, split: str, clas
     )
 
 
-def warn_of_look_alikes(name: str, values: Collection[Any]) -> None:
-    """Categories that differ only in letter case, a final point or how letters are stored may be meant as one."""
+def look_alikes(values: Collection[Any]) -> tuple[str, str] | None:
+    """Two texts that differ only in letter case, a final point or how letters are stored. Single letters differ."""
+    if len(values) > _MOST_COMPARED:
+        return None
     first: dict[str, str] = {}
-    for value in sorted(values) if len(values) <= 1000 else ():
+    for value in sorted(values):
         other = first.setdefault(names.folded(value).removesuffix("."), value)
         if other != value and len(value) > 1:
-            events.warn(
-                f"In {name!r}, {other!a} and {value!a} count as different. If they mean the same, mend the data."
-            )
-            return
+            return other, value
+    return None

@@ -1,0 +1,27 @@
+"""What Transform would make of a table's columns, judged ahead of its turn from a sample of the rows."""
+
+import numpy as np
+
+from ..records.features import Feature
+from ..records.rows import Rows, Slots
+from .labels import check_classes
+from .task_choice import Task, choose_task
+from .unread import cell_counts, check_input, check_label
+
+
+def sampled_task(label: Feature, sample: Rows, slots: Slots) -> Task:
+    """The task that a run chooses if none is stated. Raises the `DataError` with which a run refuses the label."""
+    if label.type == "text":
+        cells = cell_counts([sample], slots, label.name)
+        check_label(label.name, cells, None)
+        check_classes(label.name, cells, None)
+        return "classification"
+    numbers = sample.numbers(slots, label.name)
+    values, sizes = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    return choose_task(label, dict(zip(values.tolist(), sizes.tolist(), strict=True)), sample, slots)
+
+
+def check_sampled_input(feature: Feature, sample: Rows, slots: Slots) -> None:
+    """Raises the `DataError` with which a run refuses an input of text that holds numbers or dates."""
+    if feature.type == "text" and not (feature.shape or feature.is_list):
+        check_input(feature.name, cell_counts([sample], slots, feature.name))
