@@ -69,7 +69,7 @@ site: setup
 	$(BIN)/mkdocs build
 
 surface: setup
-	$(BIN)/python tests/release/surface.py tests/release/surface.txt
+	PYTHONPATH=tests $(BIN)/python tests/release/surface.py
 
 build/peers/.ready: benchmarks/peers.txt | setup
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python build/peers

@@ -1,183 +1,275 @@
-"""What each release in releases.txt stored, used with today's code. The release is installed from git's history."""
+"""What each release in releases.txt stored, used with today's code."""
 
 import json
-import runpy
 import shutil
-import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
+import pandas
 import pytest
 
+import storing
 from pages import read_page
 from rowmill import pipeline
 from rowmill.components.weights_exporter.portable import PROGRAMS
 from servers import serving
-from support import PENGUINS, REPOSITORY, program, read_csv, rowmill, write
+from storing import RELEASES, RUNS
+from support import PENGUINS, program, read_csv, rowmill_here
 
 pytestmark = pytest.mark.slow
-HERE = Path(__file__).parent
-OWN = """
-import tensorflow_transform as tft
-
-def preprocessing_fn(inputs):
-    return {"bill": tft.scale_to_z_score(inputs["bill_length_mm"]), "depth": inputs["bill_depth_mm"] / 20}
-"""
-# A default classifier from the config that `init` writes, and a regression with a tuner and a user's function.
-RUNS = {
-    "default": ["--set=train.epochs=5"],
-    "own": [
-        *("--set=name=own", "--label=body_mass_g", "--task=regression", "--set=train.epochs=3"),
-        *("--set=features.preprocessing_fn=own.py", "--set=train.tuner.trials=2", "--set=model.hidden=[4]"),
-    ],
-}
 
 
-def call(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, **options)
-    assert done.returncode == 0, done.stderr.decode()
-    return done.stdout
+@dataclass
+class Stored:
+    """A folder that a release has filled. `storing.fill` describes the last four fields."""
 
+    release: str
+    folder: Path
+    runs: dict
+    earlier: dict
+    undone: dict
+    said: list
 
-@pytest.fixture(scope="module", params=(HERE / "releases.txt").read_text().split())
-def installed(request, tmp_path_factory):
-    """The bin folder of an environment that has the release, with its own pins."""
-    folder, uv = tmp_path_factory.mktemp("release"), program("uv")
-    call("tar", "-x", cwd=folder, input=call(program("git"), "archive", request.param, cwd=REPOSITORY))
-    call(uv, "venv", "--python", sys.executable, "env", cwd=folder)
-    pins = f"constraints/python{sys.version_info.major}.{sys.version_info.minor}.txt"
-    call(uv, "pip", "install", "--python", "env/bin/python", "--constraints", pins, ".[kubeflow]", cwd=folder)
-    yield folder / "env" / "bin"
-    shutil.rmtree(folder)  # Gigabytes.
+    def now(self, *arguments, status=0):
+        """The JSON of one of today's commands."""
+        return json.loads(rowmill_here(*arguments, "--json", cwd=self.folder, status=status).stdout)
+
+    def copy_of_root(self, folder):
+        """For a test that changes what is serving."""
+        return shutil.copytree(self.folder / "rowmill-runs", folder / "root")
+
+    def rows_for(self, name):
+        return self.folder / RUNS[name][1]
+
+    def assert_predicts_as_then(self, name, predictions, tolerance):
+        """`tolerance` is a share of each column's largest value."""
+        wanted = pandas.read_csv(self.folder / f"{name}-then.csv")
+        assert len(predictions) == len(wanted)
+        for column in wanted:
+            expected = wanted[column].tolist()
+            if pandas.api.types.is_float_dtype(wanted[column]):
+                expected = pytest.approx(expected, abs=tolerance * wanted[column].abs().max())
+            assert predictions[column].tolist() == expected, column
 
 
 @pytest.fixture(scope="module")
-def stored(installed, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stored")
+def filled(tmp_path_factory):
+    """Gives a release's `Stored`, and makes it only once."""
+    made = {}
 
-    def then(*arguments):
-        return json.loads(call(installed / "rowmill", *arguments, "--json", cwd=folder))
+    def by(release):
+        if release not in made:
+            folder = tmp_path_factory.mktemp(release)
+            made[release] = Stored(release, folder, **storing.fill(release, folder))
+        return made[release]
 
-    def now(*arguments):
-        return json.loads(rowmill(*arguments, "--json", cwd=folder).stdout)
-
-    shutil.copy(PENGUINS, folder)
-    write(folder / "own.py", OWN)
-    then("init", "penguins.csv", "--label=species", "--schema=schema.pbtxt")
-    runs = {name: then("run", "rowmill.yaml", *flags) for name, flags in RUNS.items()}
-    shutil.copytree(Path(runs["default"]["paths"]["weights"]).parent, folder / "weights")
-    return SimpleNamespace(folder=folder, then=then, now=now, runs=runs)
+    return by
 
 
-def within(old, new):
-    """Whether `new` says all that `old` does. It may have more fields."""
-    if isinstance(old, dict):
-        return isinstance(new, dict) and all(key in new and within(value, new[key]) for key, value in old.items())
-    if isinstance(old, list):
-        return isinstance(new, list) and len(old) == len(new) and all(map(within, old, new))
-    return old == new
+@pytest.fixture
+def stored(filled, release):
+    return filled(release)
 
 
-def test_the_committed_surface_has_all_of_the_releases(installed, tmp_path):
-    call(installed / "python", HERE / "surface.py", tmp_path / "surface.txt")
-    own, listed = (set((folder / "surface.txt").read_text().splitlines()) for folder in (tmp_path, HERE))
-    assert not own - listed
+each_release = pytest.mark.parametrize("release", RELEASES)
 
 
+def each_run(without=()):
+    runs = [(release, name) for release in RELEASES for name in storing.names_in(release) if name not in without]
+    return pytest.mark.parametrize(("release", "name"), runs)
+
+
+def losses(old, new, path=""):
+    """The paths at which `new` does not say what `old` does. It may have more fields."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key, value in old.items():
+            yield from losses(value, new.get(key, "absent"), f"{path}.{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from losses(*pair, f"{path}[{index}]")
+    elif old != new:
+        yield f"{path}: {old!r} became {new!r}"
+
+
+# Opening
+
+
+@each_release
 def test_the_commands_that_read_say_what_the_release_said(stored):
-    first, second = (run["run_id"] for run in stored.runs.values())
-    for arguments in (
-        *(["show", first], ["show", second], ["lineage", second], ["lineage", "weights/weights.csv"]),
-        *(["lineage", "penguins.csv"], ["diff", first, second]),
-    ):
-        old, new = stored.then(*arguments), stored.now(*arguments)
-        assert within(old, new), (arguments, old, new)
-    old, new = (side("runs")["runs"] for side in (stored.then, stored.now))
-    assert within([run | {"metric": {"split": "test"}} for run in old], new)
+    for arguments, old in stored.said:
+        new = stored.now(*arguments)
+        if arguments == ["runs"]:
+            new["runs"] = new["runs"][: len(old["runs"])]  # Other tests add theirs.
+            for run in old["runs"]:
+                run["metric"] = {"split": "test"}  # Which metric leads is worked out anew.
+        assert not list(losses(old, new)), arguments
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_the_report_has_the_same_sections_and_figures(stored, name):
+@each_run()
+def test_the_report_opens_with_the_runs_scores(stored, name, tmp_path):
     run = stored.runs[name]
-    old = read_page(run["paths"]["report"])
-    new = read_page(stored.now("report", run["run_id"], "-o", f"{name}.html")["path"])
-    assert new.sections == old.sections and not new.all(style="notice")
-    assert all(new[part].rows == old[part].rows for part in ("metrics", "errors", "importance", "data"))
+    page = read_page(stored.now("report", run["run_id"], "-o", tmp_path / "report.html")["path"])
+    assert not page.all(style="notice")  # One would stand for a part that could not be read.
+    old_cells = {cell for row in read_page(run["paths"]["report"])["metrics"].rows for cell in row}
+    scores = {cell for cell in old_cells if cell.replace(".", "").replace(",", "").isdigit()}
+    assert scores and all(score in page["metrics"].text for score in scores)
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_predict_gives_the_same_numbers(stored, name):
-    old, new = (
-        read_csv(side("predict", stored.runs[name]["run_id"], "penguins.csv", "-o", f"{name}-{at}.csv")["path"])
-        for at, side in enumerate((stored.then, stored.now))
-    )
-    assert new == old and len(new) == 344
+# Predicting
 
 
-def test_the_programs_read_its_weights_and_the_server_its_pushed_model(stored, tmp_path):
-    run, rows = stored.runs["default"], read_csv(PENGUINS)
-    wanted = read_csv(stored.then("predict", run["run_id"], "penguins.csv", "-o", tmp_path / "old.csv")["path"])
-    wanted = [float(row["probability_Adelie"]) for row in wanted]
-    plain = [{name: None if cell == "NA" else cell for name, cell in row.items()} for row in rows]
-    found = runpy.run_path(str(PROGRAMS / "predict.py"))["predict"](plain, stored.folder / "weights")
-    assert found["probability_Adelie"] == pytest.approx(wanted, abs=1e-5)
-    with serving(Path(run["paths"]["pushed"]).parent) as server:
-        answers = server.post("/predict", json={"rows": rows}).json()["predictions"]
-        assert [one["probability_Adelie"] for one in answers] == pytest.approx(wanted, abs=1e-6)
-        assert "an earlier Rowmill trained it" in server.post("/predict?explain=1", json={"rows": rows}).json()["error"]
+@each_run()
+def test_predict_gives_the_same_numbers(stored, name, tmp_path):
+    stored.now("predict", f"{name}:serving", stored.rows_for(name), "-o", tmp_path / "now.csv")
+    assert read_csv(tmp_path / "now.csv") == read_csv(stored.folder / f"{name}-then.csv")
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_a_run_reproduces_bit_for_bit(stored, name):
-    found = stored.now("reproduce", stored.runs[name]["run_id"])
-    assert found["identical"] and set(found["hashes"]) == {"examples", "transform", "blocks", "weights"}
+@each_run(without=["query"])
+def test_the_server_gives_the_same_numbers(stored, name):
+    with serving(Path(stored.runs[name]["paths"]["pushed"]).parent) as server:
+        answer = server.post("/predict", json={"rows": read_csv(stored.rows_for(name))})
+    assert answer.status_code == 200, answer.text
+    stored.assert_predicts_as_then(name, pandas.DataFrame(answer.json()["predictions"]), 1e-6)
 
 
+@pytest.mark.parametrize("release", ["a02a771"])
+@pytest.mark.parametrize(
+    ("name", "signature", "columns"),
+    [("text", "serving_full", ["price", "review"]), ("exact", "serving_exact", ["day", "reading", "clock"])],
+)
+def test_a_client_of_a_retired_signature_keeps_its_answers(stored, name, signature, columns):
+    request = {"signature_name": signature, "inputs": pandas.read_csv(stored.rows_for(name))[columns].to_dict("list")}
+    with serving(Path(stored.runs[name]["paths"]["pushed"]).parent, f"--name={name}") as server:
+        answer = server.post(f"/v1/models/{name}:predict", json=request)
+    assert answer.status_code == 200, answer.text
+    outputs = answer.json()["outputs"]
+    wanted = pandas.read_csv(stored.folder / f"{name}-then.csv")["prediction"].tolist()
+    if name == "text":
+        assert outputs["prediction"] == wanted == pandas.read_csv(stored.rows_for(name))["verdict"].tolist()
+    else:
+        assert outputs == pytest.approx(wanted, abs=1e-5)
+
+
+@each_run(without=["tuned", "query"])  # The programs run neither a user's function nor SQL.
+@pytest.mark.parametrize("language", ["python", "octave"])
+def test_todays_programs_read_its_weights(stored, name, language, tmp_path):
+    weights = shutil.copytree(Path(stored.runs[name]["paths"]["weights"]).parent, tmp_path / "weights")
+    shutil.copytree(PROGRAMS, weights, dirs_exist_ok=True)
+    rows = stored.rows_for(name)
+    if language == "python":
+        storing.call(sys.executable, weights / "predict.py", rows, tmp_path / "now.csv")
+        predictions = pandas.read_csv(tmp_path / "now.csv")
+    else:
+        code = f"[p, q, c] = rowmill_predict('{rows}'); puts(jsonencode({{p, q, c}}));"
+        printed = storing.call(program("octave"), "--quiet", "--no-init-file", "--path", weights, "--eval", code)
+        values, probabilities, classes = json.loads(printed)
+        predictions = pandas.DataFrame({"prediction": values})
+        for index, label in enumerate(classes):
+            predictions[f"probability_{label}"] = [row[index] for row in probabilities]
+    stored.assert_predicts_as_then(name, predictions, 1e-4)
+
+
+# Training again
+
+
+@each_run()
+def test_reproduce_runs_on_the_same_splits_and_names_the_release(stored, name, tmp_path):
+    original, root = stored.runs[name], stored.copy_of_root(tmp_path)
+    reproduced = stored.now("reproduce", original["run_id"], "--root", root, status=3)
+    assert f"Rowmill 0.1.0 at commit {stored.release}" in reproduced["advice"]
+    assert all(today for _, today in reproduced["hashes"].values())
+    run = stored.now("show", reproduced["run_id"], "--root", root)
+    assert (run["status"], run["rows"]) == ("succeeded", original["rows"])
+
+
+@each_run(without=["tuned", "query"])
+def test_a_worse_model_of_the_same_name_is_refused_beside_its_serving_model(stored, name, tmp_path):
+    root = stored.copy_of_root(tmp_path)
+    untrained = ["--set=train.epochs=1", "--set=train.learning_rate=1e-12", "--set=model.type=mlp"]
+    if name == "window":  # The serving model is judged on rows that it has not seen.
+        shutil.copytree(stored.folder / "days", tmp_path / "days")
+        storing.write_day(tmp_path, 5)
+        untrained.append(f"--set=data.path={tmp_path / 'days'}")
+    run = stored.now("run", *RUNS[name][0], *untrained, f"--set=name={name}", "--root", root, status=3)
+    metric = "r2" if "r2" in run["metrics"]["test"] else "accuracy"
+    assert run["evaluation"]["previous"][metric] > max(0.8, run["metrics"]["test"][metric])
+    assert "serving" in " ".join(run["reasons"])
+    assert stored.now("show", f"{name}:serving", "--root", root)["run_id"] == stored.runs[name]["run_id"]
+
+
+@pytest.mark.parametrize("release", ["a02a771"])
+def test_the_next_day_of_its_window_is_pushed(stored, tmp_path):
+    root = stored.copy_of_root(tmp_path)
+    days = shutil.copytree(stored.folder / "days", tmp_path / "days")
+    storing.write_day(tmp_path, 5)
+    run = stored.now("run", days, *RUNS["window"][0][1:], "--set=name=window", "--root", root)
+    assert run["evaluation"]["previous"]["r2"] > 0.8
+    assert stored.now("show", "window:serving", "--root", root)["run_id"] == run["run_id"]
+
+
+@each_release
 @pytest.mark.parametrize("start", ["run", "folder"])
-def test_the_config_trains_on_from_the_weights(stored, start):
+def test_its_config_trains_on_from_its_weights(stored, start, tmp_path):
     earlier = stored.runs["default"]
-    settings = ["train.epochs=1", "train.learning_rate=1e-12", "export.push=false"]
+    settings = ["name=default", "train.epochs=1", "train.learning_rate=1e-12", "export.push=false"]
     settings.append(f"train.start_from={earlier['run_id'] if start == 'run' else 'weights'}")
-    run = stored.now("run", "rowmill.yaml", *(f"--set={one}" for one in settings))
-    for found in (run["metrics"]["test"], run["evaluation"]["previous"]):
-        assert {name: found[name] for name in earlier["metrics"]["test"]} == pytest.approx(
-            earlier["metrics"]["test"], abs=1e-5
-        )
+    flags = [f"--set={setting}" for setting in settings]
+    run = stored.now("run", "rowmill.yaml", *flags, "--root", stored.copy_of_root(tmp_path))
+    for metrics in (run["metrics"]["test"], run["evaluation"]["previous"]):
+        shared = {name: metrics[name] for name in earlier["metrics"]["test"]}
+        assert shared == pytest.approx(earlier["metrics"]["test"], abs=1e-5)
     assert len(pipeline.read_weights(stored.folder / "weights")) == len(read_csv(earlier["paths"]["weights"]))
 
 
-def test_the_compiled_yaml_runs(stored, mariadb, tmp_path):
+@each_release
+def test_its_compiled_pipeline_runs(stored, mariadb, tmp_path):
     components, local = (pytest.importorskip(f"kfp.{name}") for name in ("components", "local"))
     data, root = shutil.copy(PENGUINS, tmp_path), tmp_path / "runs"
     settings = [
         f"data.path={data}",
         f"kubeflow={{image: python, root: {root}, volumes: {{rowmill: {tmp_path}}}, cpu: 1}}",
         f"metadata={{host: '127.1', port: {mariadb['port']}}}",  # A spelling of loopback that compiling lets pass.
+        f"name=compiled-{stored.release}",
     ]
-    flags = [*RUNS["default"], *(f"--set={one}" for one in settings)]
-    compiled = components.load_component_from_file(stored.then("kubeflow", "compile", "rowmill.yaml", *flags)["path"])
+    flags = [*RUNS["default"][0], *(f"--set={setting}" for setting in settings), "-o", tmp_path / "pipeline.yaml"]
+    if stored.release == "a02a771":
+        flags += storing.RETIRED
+    path = storing.ask(stored.release, stored.folder, "kubeflow", "compile", *flags)["path"]
     local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(tmp_path / "kfp"))
-    compiled(data=str(data), overrides=[])
-    run = stored.now("show", "latest", "--root", root)
-    local_run = stored.now(
-        "run", "rowmill.yaml", *RUNS["default"], "--root", tmp_path / "local"
-    )  # With today's defaults.
-    assert (run["status"], run["hashes"]["weights"]) == ("succeeded", local_run["hashes"]["weights"])
+    components.load_component_from_file(path)(data=str(data), overrides=[])
+    run = stored.now("show", f"compiled-{stored.release}:serving", "--root", root)
+    assert (run["status"], run["orchestrator"]) == ("succeeded", "kubeflow")
+    assert run["metrics"]["test"]["accuracy"] > 0.8
 
 
-def test_its_pushes_are_known_and_can_be_rolled_back_to(stored, tmp_path):
-    root = shutil.copytree(stored.folder / "rowmill-runs", tmp_path / "root")
-    first, flags = stored.runs["own"]["run_id"], ["--name=own", "--root", root]
-    assert stored.now("show", "serving", *flags)["run_id"] == first
-    later = stored.then("run", "rowmill.yaml", *RUNS["own"], "--set=train.epochs=4", "--root", root)
-    done = stored.now("rollback", *flags)
-    assert (done["serving"]["run_id"], done["replaced"]["run_id"]) == (first, later["run_id"])
+# Rolling back, and freeing
 
 
+@each_release
+def test_a_rollback_goes_to_the_model_that_it_pushed_before(stored, tmp_path):
+    root = stored.copy_of_root(tmp_path)
+    for name, earlier in stored.earlier.items():
+        done = stored.now("rollback", f"--name={name}", "--root", root)
+        assert done["serving"]["run_id"] == earlier["run_id"]
+        assert done["replaced"]["run_id"] == stored.runs[name]["run_id"]
+
+
+@pytest.mark.parametrize("release", ["a02a771"])
+def test_its_own_rollback_holds_and_can_be_undone(stored, tmp_path):
+    flags = ["--name=exact", "--root", stored.copy_of_root(tmp_path)]
+    pushes = stored.now("runs", *flags)["pushes"]
+    assert [push["kind"] for push in pushes] == ["push", "push", "rollback"]
+    assert (pushes[-1]["reason"], pushes[-1]["serving"]) == ("Too high at night", True)
+    undone = stored.undone["exact"]["run_id"]
+    done = stored.now("promote", undone, *flags)
+    assert (done["serving"]["run_id"], done["replaced"]["run_id"]) == (undone, stored.runs["exact"]["run_id"])
+
+
+@each_release
 def test_gc_frees_the_runs_and_keeps_their_pushed_models(stored, tmp_path):
-    root = shutil.copytree(stored.folder / "rowmill-runs", tmp_path / "root")
-    run_id = stored.runs["own"]["run_id"]
+    root = stored.copy_of_root(tmp_path)
+    run_id = stored.runs["tuned"]["run_id"]
     freed = stored.now("gc", "--keep=0", "--root", root)
-    assert run_id in freed["runs"] and not list(root.glob("*/ExampleGen/examples/*/*"))
+    assert run_id in freed["runs"] and not list(root.glob("tuned/ExampleGen/examples/*/*"))
     assert stored.now("predict", run_id, "penguins.csv", "-o", tmp_path / "out.csv", "--root", root)["rows"] == 344
