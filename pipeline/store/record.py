@@ -45,6 +45,7 @@ class Attachment(TypedDict, total=False):
     content: str
     encoding: str
     beside: dict[str, str]
+    modules: dict[str, "Attachment"]  # The user's own modules that a function imports, by relative path.
 
 
 class Output(TypedDict):
