@@ -1,10 +1,8 @@
 """Finds a function that the config names as `file.py:function` or `package.module:function`."""
 
-import hashlib
-import importlib.util
+import importlib
 import os
 import sys
-import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,19 +10,12 @@ from types import ModuleType
 from typing import Any
 
 from ..system.errors import ConfigError
-
-_imported: dict[str, str] = {}  # The hash of each module's file when it was last run.
-_SINCE = time.time()  # A module that the caller imported counts as edited only if its file is younger than this.
-
-
-def _run(path: str, module: ModuleType) -> None:
-    with open(path, "rb") as file:
-        exec(compile(file.read(), path, "exec"), module.__dict__)
+from .user_modules import Module, OwnCode, find_module
 
 
 @dataclass(frozen=True)
 class UserFunction:
-    reference: str
+    reference: str  # A module that was restored from a run's record is named as `folder/package.module:function`.
     key: str  # The config key that names it.
     default_name: str = ""  # Or else the key's last part.
 
@@ -38,59 +29,65 @@ class UserFunction:
         return self._parts[1]
 
     @property
+    def module_name(self) -> str:
+        """Empty for a file that is run by its path."""
+        place = self._parts[0]
+        return "" if place.endswith(".py") else os.path.basename(place)
+
+    @property
     def path(self) -> str:
-        module = self._parts[0]
-        try:
-            spec = None if module.endswith(".py") else importlib.util.find_spec(module)
-        except (ImportError, ValueError):
-            spec = None
-        path = spec.origin if spec and spec.origin else module
-        if not os.path.isfile(path):
-            raise ConfigError(f"{self.key}: there is no {module}. Give file.py:function or package.module:function.")
-        return path
+        return self._module().path
+
+    def _module(self) -> Module:
+        place = self._parts[0]
+        importlib.invalidate_caches()  # A file may be newer than Python's listing of its folder.
+        module = find_module(self.module_name, os.path.dirname(place)) if self.module_name else None
+        if module and module.is_file:
+            return module
+        if not os.path.isfile(place):
+            raise ConfigError(f"{self.key}: there is no {place}. Give file.py:function or package.module:function.")
+        return Module.at("", place)
+
+    def code(self) -> OwnCode:
+        """The file that holds the function, and the user's own modules that it imports, as they are now."""
+        return OwnCode(self._module())
 
     def sha256(self) -> str:
-        """Of the file that holds the function, and not of what that imports."""
-        with open(self.path, "rb") as file:
-            return hashlib.sha256(file.read()).hexdigest()
+        return self.code().sha256
 
     def load(self) -> Callable[..., Any]:
-        name, function = self._parts
-        path = self.path
+        code = self.code()
+        code.activate()
         try:
-            module = self._execute(path) if name.endswith(".py") else self._import(name, path)
+            module = importlib.import_module(code.main.name) if code.main.name else _execute(code)
         except Exception as error:
             raise self.blame(error) from None
-        if not callable(found := getattr(module, function, None)):
-            raise ConfigError(f"{self.key}: {path} has no function {function}. Name it after a colon.")
-        return found
-
-    def _import(self, name: str, path: str) -> ModuleType:
-        """Python keeps a module as it was first imported, while the cache and the record go by the file as it is."""
-        digest = self.sha256()
-        if name not in sys.modules:
-            importlib.import_module(name)
-        elif _imported[name] != digest if name in _imported else os.path.getmtime(path) > _SINCE:
-            _run(path, sys.modules[name])
-        _imported[name] = digest
-        return sys.modules[name]
-
-    def _execute(self, path: str) -> ModuleType:
-        name = f"rowmill_user_{self.sha256()[:16]}"
-        if name not in sys.modules:
-            module = sys.modules[name] = ModuleType(name)  # TFX's `@component` looks for it there as it runs.
-            module.__file__ = path
-            try:
-                _run(path, module)
-            except BaseException:
-                del sys.modules[name]
-                raise
-        return sys.modules[name]
+        function = getattr(module, self.name, None)
+        if not callable(function):
+            raise ConfigError(f"{self.key}: {code.main.path} has no function {self.name}. Name it after a colon.")
+        return function
 
     def blame(self, error: Exception) -> ConfigError:
-        """The error as one line that points into the user's file."""
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path]
-        line = lines[-1] if lines else getattr(error, "lineno", None)
-        where = f"{self.path}, line {line}" if line else self.path
+        """The error as one line that points into the user's files."""
+        paths = {module.path for module in self.code().modules.values()}
+        places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+        if isinstance(error, SyntaxError):
+            places.append((error.filename or self.path, error.lineno))
+        lines = [f"{path}, line {line}" for path, line in places if path in paths and line]
+        where = lines[-1] if lines else self.path
         what = f"{type(error).__name__}: {str(error).strip()[:400]}"
         return ConfigError(f"{where}: {what} ({self.key}). Mend the function.")
+
+
+def _execute(code: OwnCode) -> ModuleType:
+    name = f"rowmill_user_{code.sha256[:16]}"
+    if name not in sys.modules:
+        sys.modules[name] = ModuleType(name)  # TFX's `@component` looks for it there as it runs.
+        try:
+            sys.modules[name].__file__ = code.main.path
+            exec(compile(code.main.source, code.main.path, "exec"), sys.modules[name].__dict__)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    sys.modules[name].__file__ = code.main.path  # The same sources may have been run from a folder that is gone.
+    return sys.modules[name]

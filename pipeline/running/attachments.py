@@ -4,6 +4,8 @@ import base64
 import hashlib
 import os
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from ...components.executors.user_code import UserFunction
 from ...components.system import files
@@ -22,7 +24,9 @@ def attached_files(document: Settings, step: str | None = None) -> dict[str, Att
 
 
 def attachment(key: str, reference: str) -> Attachment:
-    path = UserFunction(reference, key).path if key in FUNCTIONS else reference
+    if key in FUNCTIONS:
+        return _function_attachment(key, reference)
+    path = reference
     if key == START_FROM and files.exists(inside := os.path.join(path, "weights.csv")):
         path = inside
     if not files.is_file(path):
@@ -31,21 +35,40 @@ def attachment(key: str, reference: str) -> Attachment:
         beside = (os.path.join(os.path.dirname(path), name) for name in ("manifest.json", "preprocessing.csv"))
         hashes = {os.path.basename(other): files.sha256(other) for other in beside if files.exists(other)}
         return {"reference": reference, "sha256": files.sha256(path), "beside": hashes}
-    content = files.read(path)
-    entry = Attachment(reference=reference, sha256=hashlib.sha256(content).hexdigest(), name=os.path.basename(path))
+    return Attachment(reference=reference, name=os.path.basename(path)) | _recorded(files.read(path))
+
+
+def _function_attachment(key: str, reference: str) -> Attachment:
+    """Its `sha256` covers the `modules` too."""
+    code = UserFunction(reference, key).code()
+    entry = Attachment(reference=reference, name=os.path.basename(code.main.path)) | _recorded(code.main.source)
+    entry["sha256"] = code.sha256
+    if code.imported:
+        entry["modules"] = {module.relative_path: _recorded(module.source) for module in code.imported}
+    return entry
+
+
+def _recorded(content: bytes) -> Attachment:
+    entry = Attachment(sha256=hashlib.sha256(content).hexdigest())
     try:
         return entry | {"content": content.decode()}
     except UnicodeDecodeError:
         return entry | {"content": base64.b64encode(content).decode(), "encoding": "base64"}
 
 
+def _content(file: Mapping[str, Any]) -> bytes:
+    return base64.b64decode(file["content"]) if "encoding" in file else file["content"].encode()
+
+
 def is_unchanged(key: str, recorded: Attachment, reference: str | None = None) -> bool:
-    """Whether the file that was recorded, or the one at `reference`, has the recorded bytes."""
+    """Whether the files that were recorded, or those at `reference`, have the recorded bytes."""
     try:
-        found = attachment(key, reference or recorded["reference"])
+        current = attachment(key, reference or recorded["reference"])
     except (ConfigError, OSError):
         return False
-    return all(found.get(name) == recorded.get(name) for name in ("sha256", "beside"))
+    if key in FUNCTIONS and "modules" not in recorded:  # The record says nothing of what the file imports.
+        return _content(current) == _content(recorded)
+    return all(current.get(name) == recorded.get(name) for name in ("sha256", "beside"))
 
 
 def with_recorded_files(config: Config, run: Run, scratch: str) -> Config:
@@ -54,8 +77,22 @@ def with_recorded_files(config: Config, run: Run, scratch: str) -> Config:
     references |= {key: file["reference"] for key, file in run.attached.items()}
     for key, file in run.attached.items():
         if "content" in file and not is_unchanged(key, file):
-            path = os.path.join(scratch, key, os.path.basename(file["name"]))
-            files.write(path, base64.b64decode(file["content"]) if "encoding" in file else file["content"].encode())
-            function = re.search(r":\w+$", file["reference"]) if key in FUNCTIONS else None
-            references[key] = path + (function[0] if function else "")
+            references[key] = _restore(key, file, os.path.join(scratch, key))
     return changed(config, references)
+
+
+def _restore(key: str, file: Attachment, folder: str) -> str:
+    """Writes a recorded file and its modules into `folder`. Returns the reference to the copy."""
+    modules = file.get("modules", {})
+    for relative_path, module in modules.items():
+        files.write(os.path.join(folder, relative_path), _content(module))
+    name = os.path.basename(file["name"])
+    function = re.search(r":\w+$", file["reference"]) if key in FUNCTIONS else None
+    suffix = function[0] if function else ""
+    module_name = UserFunction(file["reference"], key).module_name if modules else ""
+    if not module_name:
+        files.write(os.path.join(folder, name), _content(file))
+        return os.path.join(folder, name) + suffix
+    stem = os.path.join(folder, *module_name.split("."))
+    files.write(os.path.join(stem, name) if name == "__init__.py" else f"{stem}.py", _content(file))
+    return os.path.join(folder, module_name) + suffix

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import importlib.util
 import json
 import os
 import re
@@ -21,6 +20,7 @@ from ...components.executors import properties
 from ...components.executors.artifacts import TransformedBlocks
 from ...components.executors.manifests import Manifest, fingerprint
 from ...components.executors.user_code import UserFunction
+from ...components.executors.user_modules import Module, OwnCode, find_module
 from ...components.system import files, staging
 from ...components.system.errors import ConfigError, StepError
 from ...components.system.links import literal
@@ -64,15 +64,24 @@ def added_nodes(config: Config, own: dict[str, Any]) -> dict[str, Any]:
 
 
 def identify(executor: type, parameters: dict[str, Any]) -> Any:
-    """The parameters, and the content of the executor's file and of the files and functions that they name."""
-    paths = [getattr(sys.modules[executor.__module__], "__file__", "")]
+    """The parameters, and the content of the executor's code and of the files and functions that they name."""
+    hashes = [_module_hash(executor.__module__)]
     for name, value in parameters.items():
-        if isinstance(value, str):
-            module = name.endswith("_fn") and value.rpartition(".")[0]
-            spec = importlib.util.find_spec(module) if module and module not in sys.modules else None
-            paths.append(spec.origin if spec else getattr(sys.modules.get(module or ""), "__file__", value))
+        if not isinstance(value, str):
+            continue
+        if name.endswith("_fn") and "." in value:
+            hashes.append(_module_hash(value.rpartition(".")[0]))
+        elif os.path.isfile(value):
+            hashes.append(OwnCode(Module.at("", value)).sha256 if value.endswith(".py") else files.sha256(value))
     plain = json.loads(json.dumps(parameters, default=str))
-    return {"parameters": plain, "files": [files.sha256(path) for path in paths if path and os.path.isfile(path)]}
+    return {"parameters": plain, "files": list(filter(None, hashes))}
+
+
+def _module_hash(name: str) -> str | None:
+    """Covers the user's own modules that it imports."""
+    path = getattr(sys.modules.get(name), "__file__", None)
+    module = Module.at(name, path) if path and os.path.isfile(path) else find_module(name)
+    return OwnCode(module).sha256 if module and module.is_file else None
 
 
 def describe(artifact: Any) -> None:
