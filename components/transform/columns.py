@@ -14,6 +14,7 @@ from ..records.logarithm import logged, unlogged
 from ..records.summaries import Moments, nonzero
 from ..system import events
 from ..system.errors import DataError
+from ..tables import names
 from .analysis import Summary
 from .labels import look_alikes
 from .options import FeatureOptions, TransformOptions
@@ -47,7 +48,8 @@ class Columns:
                 continue
             if rounding_matters(integers := self._integers(features[name]), np.float64):
                 distinct = np.unique(integers).tolist()
-                if own.method == "auto" and len(distinct) <= len(integers) / 2:
+                is_stated = own.method != "auto" and names.find(name, self._options.columns)
+                if not is_stated and len(distinct) <= len(integers) / 2:
                     self.categories.append(Category(name, "vocabulary", len(distinct), distinct))
                     continue
                 raise DataError(

@@ -53,10 +53,7 @@ def choose_task(label: Feature, counts: Mapping[Any, int], sample: Rows, slots: 
     if len(values) <= _FEW_VALUES and not _tapers(sizes) and sizes.max() <= sizes.sum() / 2:
         return "classification"
     trend = _trend(label, sample, slots)
-    if len(values) > _MANY_VALUES:
-        task = _task_of_many(values, sizes, trend)
-    else:
-        task = _task_of_few(sizes, trend)
+    task = _task_of_many(values, sizes, trend) if len(values) > _MANY_VALUES else _task_of_few(sizes, trend)
     if not task:
         shown = listing((str(int(value)) for value in values), 8)
         raise DataError(

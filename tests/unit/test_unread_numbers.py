@@ -115,6 +115,12 @@ def test_words_in_held_out_rows_alone_are_found(tmp_path):
     assert "'pending'" in refusal(steps.fit)
 
 
+def test_long_codes_are_categories_for_a_linear_model_too(tmp_path):
+    table = "x,y\n" + "".join(f"{2**60 + at % 3},{at}.5\n" for at in range(100))
+    (category,) = Steps.on(tmp_path, table, "model.type=linear").fit().categories
+    assert category.values == [2**60, 2**60 + 1, 2**60 + 2]
+
+
 def test_integers_that_a_float64_would_merge_are_refused(tmp_path):
     table = "x,y\n" + "".join(f"{2**62 + at * at},{at}.5\n" for at in range(100))
     assert "too long to tell apart" in refusal(Steps.on(tmp_path, table).fit)

@@ -1,0 +1,62 @@
+"""The default model on the smallest tables that a user may give it."""
+
+import keras
+import numpy as np
+import pandas
+import pytest
+import tensorflow as tf
+
+from rowmill.components.formats.preprocessing import Label
+from rowmill.components.records.features import Feature
+from rowmill.components.trainer.design import Shape, choose_design
+from rowmill.components.trainer.final_layers import finished
+from rowmill.components.trainer.finishing import fit_finish
+from rowmill.components.trainer.inputs import parts_of, sample_of
+from rowmill.components.trainer.networks import build_network
+from rowmill.components.trainer.options import ModelOptions, TrainOptions
+from steps import Steps
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=161).round(3)
+SIGNS = np.where(X > 0, "up", "down")
+TEXTS = [f"it went {sign} on {' and '.join(RANDOM.choice(list('abcdefghij'), 4))}" for sign in SIGNS]
+HELD_OUT = "split={train: 0.7, eval: 0.15, test: 0.15}"
+SHAPES = {
+    "one number": ({"x": X, "y": X * 2}, HELD_OUT),
+    "one category": ({"x": SIGNS, "y": X}, HELD_OUT),
+    "one text": ({"x": TEXTS, "y": SIGNS}, HELD_OUT),
+    "two rows a class": ({"x": X[:6], "y": list("aabbcc")},),
+    "a last batch of one row": ({"x": X, "y": SIGNS}, "train.batch_size=32"),
+}
+ODDER_SHAPES = {
+    "two rows and one flag": ({"x": [True, False], "y": [0.5, 1.5]},),
+    "a number that one row has": ({"x": np.r_[1.5, np.full(160, np.nan)], "y": X},),
+}
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, *(pytest.param(name, marks=pytest.mark.slow) for name in ODDER_SHAPES)])
+def test_the_default_model_trains_and_answers(tmp_path, shape):
+    columns, *settings = (SHAPES | ODDER_SHAPES)[shape]
+    steps = Steps.on(tmp_path, pandas.DataFrame(columns).to_csv(index=False), *settings).transform()
+    session, history = steps.train("train.epochs=2")
+    finish = fit_finish(session)
+    model = finished(session.plain_network(), finish.labels, finish.blends, finish.forest)
+    inputs, _ = parts_of(sample_of(session.blocks, "train", 100).numpy()[:1], session.blocks)
+    outputs = np.array(model(inputs))
+    assert len(history.epochs) == 2
+    assert outputs.shape == (1, session.fitted.label.outputs) and np.isfinite(outputs).all()
+
+
+def test_no_product_of_a_training_step_is_broadcast():
+    """Under oneDNN its gradient corrupts the heap, but only on some processors."""
+    shape = Shape(1, (), [Label(Feature("y", "float"), "regression", means=[0.0], scales=[1.0])])
+    model = build_network(shape, ModelOptions(), choose_design(500, shape, ModelOptions(), TrainOptions())).trained
+
+    def gradients(numbers):
+        with tf.GradientTape() as tape:
+            loss = keras.ops.sum(model({"numbers": numbers}, training=True))
+        return tape.gradient(loss, model.trainable_weights)
+
+    graph = tf.function(gradients, autograph=False).get_concrete_function(tf.TensorSpec((32, 1))).graph
+    products = [step.inputs for step in graph.get_operations() if step.type.startswith("BatchMatMul")]
+    assert products and all(left.shape[:-2] == right.shape[:-2] for left, right in products)
