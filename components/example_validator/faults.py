@@ -90,7 +90,7 @@ def _changed_units(now: Column, sound: Sequence[Column], near: Sequence[Column])
     known = [(one, *one.magnitude) for one in sound if one.magnitude]
     if not now.magnitude or not known:
         return ""
-    is_stepwise = max(now.distinct, sound[-1].distinct) <= 2  # Such as a rate, or a month by any name.
+    is_stepwise = max(now.distinct, sound[-1].distinct) <= 2  # Such as a rate, or a month.
     if is_stepwise and now.type != "float" and max(abs(now.median), abs(sound[-1].median)) <= 366:
         return ""
     level, error = now.magnitude
@@ -138,5 +138,5 @@ def _misfit(one: Column, other: Column) -> float:
 
 
 def _bulk(column: Column) -> str:
-    low, high = column.quantiles[[0, -1]] if column.quantiles.any() else (column.buckets[0, 0], column.buckets[1, -1])
+    low, high = column.quantiles[[0, -1]] if column.quantiles.any() else (column.low, column.high)
     return column.spelled(low) if low == high else f"mostly {column.spelled(low)} to {column.spelled(high)}"

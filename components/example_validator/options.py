@@ -1,6 +1,5 @@
 """The `evaluate` section of the config, as far as the ExampleValidator reads it."""
 
-import json
 from typing import Any
 
 from pydantic import Field, field_validator
@@ -41,6 +40,5 @@ class ValidationOptions(GateOptions):
 
     @property
     def limits(self) -> str:
-        """All that bears on a comparison with earlier data. `max_drift` alone is spelled as in older stores."""
-        others = self.model_dump(mode="json", exclude={"pinned_schema", "max_drift"}, exclude_defaults=True)
-        return json.dumps([self.max_drift, others] if others else self.max_drift)
+        """All that bears on a comparison with earlier data."""
+        return self.model_dump_json(exclude={"pinned_schema"})

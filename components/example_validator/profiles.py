@@ -25,6 +25,15 @@ class Column:
     deviation: float = 0.0
     shares: Mapping[str, float] = field(default_factory=dict)  # Of the texts that can be told from noise.
     unique: int = 0
+    rows: int = 0  # Of which it is a sample.
+
+    @property
+    def low(self) -> float:
+        return float(self.buckets[0, 0])
+
+    @property
+    def high(self) -> float:
+        return float(self.buckets[1, -1])
 
     @cached_property
     def quantiles(self) -> np.ndarray:
@@ -85,7 +94,7 @@ def _column(feature: Any, sampled: int, types: Mapping[str, str]) -> Column:
             if one.sample_count > 1 or own.unique <= _FEW_VALUES
         }
         return Column(*known, shares=shares, unique=own.unique)
-    if kind == "bytes":
+    if kind == "bytes" or exact.get("cells_hidden"):  # Ids have their counts alone.
         return Column(*known)
     histograms = [*(custom.histogram for custom in feature.custom_stats), *own.histograms]
     buckets = next((one.buckets for one in histograms if one.type == one.QUANTILES), ())
@@ -93,7 +102,8 @@ def _column(feature: Any, sampled: int, types: Mapping[str, str]) -> Column:
     table = table[:, np.isfinite(table).all(axis=0)]
     if not table.size:  # A vector of floats is written even if every value is missing.
         return Column(name, types.get(name, ""), kind, 0, sampled, 0.0)
-    return Column(*known, table / np.array([1, 1, table[2].sum() or 1])[:, None], own.mean, own.std_dev)
+    table[2] /= table[2].sum() or 1
+    return Column(*known, table, own.mean, own.std_dev, rows=int(exact.get("exact_rows", sampled)))
 
 
 def _quantiles(highs: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -1,8 +1,7 @@
 """The whole ExampleValidator step, as a plain function."""
 
-import dataclasses
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from ..formats.anomalies import Anomalies, Anomaly, as_proto
 from ..formats.examples import Examples
@@ -50,10 +49,9 @@ def validate(
         remedies += _add_spans(
             judge_window(Window.load(examples), statistics, previous, types, options, unjudged), found
         )
-    elif "train" in loaded:
-        earlier = read_statistics(previous, "train") if previous else None
-        before, now = earlier and profile(earlier.datasets[0], types), profile(loaded["train"].datasets[0], types)
-        remedies += _add_whole(before, now, max(table.whole.rows, now.rows), options, unjudged, found)
+    elif now := _whole_profile(statistics, types):
+        before = _whole_profile(previous, types) if previous else None
+        remedies += _add_whole(before, now, options, unjudged, found)
     for split in splits:
         own = as_proto([anomaly for anomaly in found.anomalies if anomaly.split == split])
         files.write(os.path.join(folder, f"Split-{split}", "SchemaDiff.pb"), own.SerializeToString(deterministic=True))
@@ -71,36 +69,51 @@ def _add_spans(judged: Judged, found: Anomalies) -> list[str]:
     return [remedy(refused)] if refused else []
 
 
+def _whole_profile(statistics: str, types: Mapping[str, str]) -> Profile | None:
+    """The training split's columns, with the rows of all splits, so that another split does not look like lost rows."""
+    profiles = {}
+    for split in ("train", "eval", "test"):
+        if stored := read_statistics(statistics, split):
+            profiles[split] = profile(stored.datasets[0], types)
+    if "train" not in profiles:
+        return None
+    return Profile(sum(part.rows for part in profiles.values()), profiles["train"].columns)
+
+
 def _add_whole(
-    before: Profile | None,
-    now: Profile,
-    rows: int,
-    options: ValidationOptions,
-    unjudged: Collection[str],
-    found: Anomalies,
+    before: Profile | None, now: Profile, options: ValidationOptions, unjudged: Collection[str], found: Anomalies
 ) -> list[str]:
-    """Compares the training rows with those of the previous run, and returns the remedies. `rows` counts all splits."""
+    """Compares the data with that of the previous run, and returns the remedies."""
     comparer = Comparer(options, dict.fromkeys([*now.columns, *(before.columns if before else ())]), unjudged, before)
     subject = Subject(Place(1, 1, ""), now, {Place(0, 0, ""): before} if before else {}, {})
-    drifts = comparer.drifts(dataclasses.replace(subject, profile=Profile(rows, now.columns)))
+    drifts = comparer.drifts(subject)
     breaches = list(comparer.breaches(now, drifts, _SINCE))
-    faults = list(comparer.faults(subject)) if options.is_strict else []
-    found.drift = {one.feature: one.distance for one in drifts}
-    found.anomalies += [Anomaly("train", one.feature, one.kind, f"In the training rows, {one.text}.") for one in faults]
-    found.anomalies += [Anomaly("train", one.feature, one.kind, f"{one.text}.") for one in breaches]
-    moved = [
-        f"{one.feature!r} has drifted by {one.distance:.2f}{_SINCE}: {one.how}."
-        for one in drifts
-        if comparer.limit(one.feature)[0] is None and one.distance > max(_NOTABLE_DRIFT, one.noise)
+    # Removing a column is a usual thing to try. If the serving model needs it, the Evaluator refuses the new model.
+    faults = [
+        Anomaly("train", fault.feature, fault.kind, f"Compared with the previous run, {fault.text}.")
+        for fault in comparer.faults(subject)
+        if fault.kind != "SCHEMA_MISSING_COLUMN"
     ]
+    moved = [
+        f"{drift.feature!r} has drifted by {drift.distance:.2f}{_SINCE}: {drift.how}."
+        for drift in drifts
+        if comparer.limit(drift.feature)[0] is None and drift.distance > max(_NOTABLE_DRIFT, drift.noise)
+    ]
+    found.drift = {drift.feature: drift.distance for drift in drifts}
     found.warnings = (_changes(before, now) if before else []) + _shortened(moved, 3)
+    limits = dict.fromkeys(breach.key for breach in breaches)
+    remedies = [f"{limit}. If the change is real, run once without that key." for limit in limits]
+    if not options.is_strict:
+        found.warnings += _shortened([fault.text for fault in faults], _MOST_SAID)
+    elif faults:
+        found.anomalies += faults
+        remedies.append(f"Mend the data, or train on it under another `name`. If the change is real, {ONCE_WITHOUT}.")
+    found.anomalies += [Anomaly("train", breach.feature, breach.kind, f"{breach.text}.") for breach in breaches]
     for warning in found.warnings:
         events.warn(warning)
     if drifts and not (moved or breaches or faults):
         events.note(f"No drift{_SINCE}: at most {drifts[0].distance:.2f}, in {drifts[0].feature!r}.")
-    limits = dict.fromkeys(one.key for one in breaches)
-    remedies = [f"{limit}. If the change is real, run once without that key." for limit in limits]
-    return remedies + [f"Mend the data, or if the change{_SINCE} is real, {ONCE_WITHOUT}."] * bool(faults)
+    return remedies
 
 
 def _shortened(sentences: list[str], most: int) -> list[str]:

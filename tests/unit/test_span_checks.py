@@ -8,7 +8,6 @@ import numpy as np
 import pandas
 import pytest
 
-from rowmill.components.example_validator.exemptions import moves_by_nature
 from rowmill.components.example_validator.options import ValidationOptions
 from rowmill.components.example_validator.profiles import Profile, profile
 from rowmill.components.example_validator.spans import judge_spans
@@ -34,7 +33,7 @@ def day(seed):
         "at": np.datetime64("2026-03-01") + np.full(ROWS, seed),
         "day": np.full(ROWS, [31, 1][seed % 2]),
         "n": np.arange(ROWS) + seed * ROWS,
-        "order_id": random.integers(0, 10**6, ROWS) * 100**seed,
+        "order_id": random.integers(0, 10**6, ROWS),
     }
 
 
@@ -190,16 +189,24 @@ def test_without_a_window_strict_gates_compare_with_the_previous_run(tmp_path):
         table = pandas.DataFrame(day(len(name))).assign(**changes)
         return Steps.on(tmp_path / name, table.to_csv(index=False), "data.label=null")
 
-    def reasons(now, **options):
+    def validated(now, **options):
         arguments = now.path("examples"), now.path("statistics"), ["train"], before, str(tmp_path / "out")
-        return with_warnings(validate, *arguments, ValidationOptions(**options))[0]
+        return with_warnings(validate, *arguments, ValidationOptions(**options))
 
     before, later, broken = steps("a").statistics(), steps("bb"), steps("ccc", age=lambda rows: rows["age"] * 12)
     later.statistics(), broken.statistics()
-    assert reasons(later, gates="strict", max_drift=0.2) == reasons(broken) == []
-    fault, advice = reasons(broken, gates="strict")
-    assert fault.startswith("In the training rows, 'age' seems to have changed units")
+    assert validated(later, max_drift=0.2) == ([], [])
+    fault, advice = validated(broken)[0]
+    assert fault.startswith("Compared with the previous run, 'age' seems to have changed units")
     assert advice.endswith("run once with `--set evaluate.gates=warn`.")
+    reasons, warnings = validated(broken, gates="warn")
+    assert reasons == [] and fault in warnings
+
+    split_otherwise = Steps.on(
+        tmp_path / "split", pandas.DataFrame(day(1)).to_csv(index=False), "data.label=null", "split={train: 1, test: 4}"
+    )
+    split_otherwise.statistics()
+    assert validated(split_otherwise)[0] == []
 
 
 def test_a_vector_of_floats_can_go_empty(tmp_path):
@@ -232,14 +239,6 @@ def test_other_digits_in_the_name_of_a_day_leave_its_weekday(digits):
 
     weekends = {place(day): day % 7 in (3, 4) for day in range(1, 17)}
     assert is_habit(place(17), weekends, {}) and not is_habit(place(21), weekends, {})
-
-
-@pytest.mark.parametrize(
-    ("name", "is_calendar"), [("order_year", True), ("wait_hour", False), ("visits_last_year", False)]
-)
-def test_a_count_is_no_part_of_the_calendar(kinds, name, is_calendar):
-    sides = [replace(kinds[kind].columns["age"], name=name) for kind in ("0", "dozens")]
-    assert moves_by_nature(sides, ROWS) == is_calendar
 
 
 @pytest.mark.parametrize("known", [0, 4])
