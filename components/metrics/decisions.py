@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from ..formats.preprocessing import Label
-from ..system import events
 from ..system.errors import ConfigError
 from ..system.options import Options
 from ..system.wording import listing
-from .names import RARE
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,7 +15,12 @@ if TYPE_CHECKING:
     from .ranking import Ranked
 
 Share = Annotated[float, Field(gt=0, le=1)]
+# As the second class, these say that it is the one looked for, as a boolean's `true` does.
 _AFFIRMING = ("yes", "y", "true", "t", "positive", "pos", "1")
+# Among other words, the first class is the one looked for below this share of the rows, as `fraud` is beside `ok`.
+_FIRST_IS_RARE = 0.2
+# Up to this share the second class is not clearly the rarer, and nothing says which of the two an aim is for.
+_FIRST_IS_COMMON = 0.6
 
 
 class Costs(Options):
@@ -66,16 +69,21 @@ class DecisionOptions(Options):
         known = [name for label in binary for name in label.class_names]
         if self.positive is not None and self.positive not in known:
             raise ConfigError(f"evaluate.positive: there is no class {self.positive!r}. Choose among {listing(known)}.")
-        for label in (one for one in binary if self.decision and not self.positive and _are_plain_words(one)):
-            if label.shares and RARE < label.shares[0] < 4 * RARE:  # Other rows may fall on the other side.
-                taken = f"{label.class_names[self.positive_of(label)]!r} is taken for the positive class"
-                events.warn(f"{taken} by its share of these rows, which may change. Settle it with evaluate.positive.")
+        if self.decision is None or self.positive is not None:
+            return
+        for label in filter(_are_plain_words, binary):
+            if label.shares and _FIRST_IS_RARE <= label.shares[0] < _FIRST_IS_COMMON:
+                first, second = label.class_names
+                raise ConfigError(
+                    f"evaluate.decision: it is not clear whether {first!r} or {second!r} is to be flagged. "
+                    "Name that class with evaluate.positive."
+                )
 
     def positive_of(self, label: Label) -> int:
         """Among `fraud` and `ok`, the fraud is what is looked for, though it comes first."""
         if self.positive in label.class_names:
             return label.class_names.index(self.positive)
-        return 0 if _are_plain_words(label) and label.shares and label.shares[0] < 2 * RARE else 1
+        return 0 if _are_plain_words(label) and label.shares and label.shares[0] < _FIRST_IS_RARE else 1
 
     @property
     def needs_rows(self) -> bool:
