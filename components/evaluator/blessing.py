@@ -1,11 +1,13 @@
 """Decides from an evaluation whether the model is blessed, and says why."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ..formats.evaluation import Comparison, SplitScores
-from ..metrics.gates import ONCE_WITHOUT
-from ..metrics.names import is_built_in, is_lower_better, main_metric
+from ..metrics.directions import Direction, lead_over
+from ..metrics.gates import WORSE
+from ..metrics.names import is_built_in, main_metric
 from ..system.errors import ConfigError
 from ..system.wording import counted, listing
 from .options import BlessingOptions, Threshold
@@ -17,14 +19,24 @@ _UNDEFINED_AT_TIMES = {"r2": "rmse", **dict.fromkeys(("auc", "pr_auc", "precisio
 @dataclass
 class Verdict:
     split: str | None
+    is_strict: bool = True
     met: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
+    waived: list[str] = field(default_factory=list)  # The warnings that strict gates would have refused it for.
     comparison: Comparison | None = None
 
     @property
     def reasons(self) -> list[str]:
-        return self.refusals or self.met + self.doubts
+        return self.refusals or self.waived + self.met + [text for text in self.doubts if text not in self.waived]
+
+    def fail(self, reason: str) -> None:
+        """For a built-in gate, which `evaluate.gates: warn` waives. A limit that the user set goes to `refusals`."""
+        if self.is_strict:
+            self.refusals.append(reason)
+        else:
+            self.waived.append(reason)
+            self.doubts.append(reason)
 
 
 @dataclass(frozen=True)
@@ -35,46 +47,56 @@ class Rival:
     compare: Callable[[str, str, float | None], Comparison | None]
     obstacle: str = ""  # Why it cannot be asked about these rows.
     is_itself: bool = False
-    has_record: bool = True  # Whether it is known which rows it was trained on.
+    decides_alike: bool = True  # Whether both turn probabilities into classes by the same rule.
 
 
 def judge(
-    splits: dict[str, SplitScores], options: BlessingOptions, rival: Rival | None = None, is_strict: bool = False
+    splits: dict[str, SplitScores],
+    options: BlessingOptions,
+    rival: Rival | None = None,
+    directions: Mapping[str, Direction | None] | None = None,
 ) -> Verdict:
-    name: str = options.split or ("test" if "test" in splits else next(iter(splits), ""))
-    if name not in splits:
-        said = f"There are no labelled {name or 'eval or test'} rows to score"
-        if (
-            options.thresholds
-            or options.max_drop is not None
-            or is_strict
-            or (options.baseline and options.gates != "warn")
-        ):
-            return Verdict(None, refusals=[f"{said}, so the checks under evaluate cannot be met. Change the split."])
-        return Verdict(None, met=[f"{said}, and no check asks for any."])
-    found, verdict = splits[name], Verdict(name)
-    if "loss" not in found.metrics:
+    """Holds the model to the thresholds and to the serving model. `directions` are those of the `train.metrics`."""
+    split: str = options.split or ("test" if "test" in splits else next(iter(splits), ""))
+    if split not in splits:
+        return _without_rows(split, options)
+    scores = splits[split]
+    verdict = Verdict(split, options.is_strict)
+    if "loss" not in scores.metrics:
         weightless = ", or their evaluate.weight is 0 throughout" if options.weight else ""
-        verdict.refusals.append(f"Some of the model's answers for {name} rows are not numbers{weightless}.")
+        verdict.refusals.append(f"Some of the model's answers for {split} rows are not numbers{weightless}.")
         return verdict
-    for metric, threshold in options.thresholds.items():
-        _hold_to(threshold, metric, found, verdict)
-    metric = options.metric or main_metric(found.metrics)
-    _require(metric, found.metrics, "evaluate.metric")
-    _require_own(metric, found, "evaluate.metric")
-    if rival and rival.is_itself:
+    for metric in options.thresholds:
+        _require(metric, scores.metrics, "evaluate.thresholds")
+    for metric, threshold in options.bounds(directions or {}).items():
+        _hold_to(threshold, metric, scores, verdict)
+    metric = options.metric or main_metric(scores.metrics)
+    _require(metric, scores.metrics, "evaluate.metric")
+    _require_own(metric, scores, "evaluate.metric")
+    if rival is None:
+        verdict.met.append("There is no serving model to compare with.")
+    elif rival.is_itself:
         verdict.met.append("This model is serving already.")
-    elif rival:
-        _compare(metric, rival, options, is_strict, verdict)
-    elif options.max_drop is not None or is_strict:
-        verdict.met.append(f"There is no serving model to compare with{' (evaluate.max_drop)' * (not is_strict)}.")
-    if not (verdict.met or verdict.doubts or verdict.refusals or options.baseline):
-        verdict.met.append("No threshold is set, and there is no serving model to compare with.")
+    else:
+        _compare(metric, rival, options, verdict)
+    return verdict
+
+
+def _without_rows(split: str, options: BlessingOptions) -> Verdict:
+    verdict = Verdict(None, options.is_strict)
+    cause = f"There are no labelled {split or 'eval or test'} rows to score"
+    if options.thresholds or options.max_drop is not None:
+        verdict.refusals.append(f"{cause}, so the checks under evaluate cannot be met. Change the split.")
+    elif options.is_strict:
+        verdict.refusals.append(
+            f"{cause}, so the model cannot be judged. Hold some out (split), or set evaluate.gates to warn."
+        )
+    else:
+        verdict.doubts.append(f"{cause}, so the model was not judged.")
     return verdict
 
 
 def _hold_to(threshold: Threshold, metric: str, found: SplitScores, verdict: Verdict) -> None:
-    _require(metric, found.metrics, "evaluate.thresholds")
     if threshold.slices:
         _require_own(metric, found, "evaluate.thresholds with slices")
     if metric not in found.metrics:
@@ -117,6 +139,8 @@ def _require_own(metric: str, found: SplitScores, key: str) -> None:
 
 
 def _against(value: float, threshold: Threshold) -> tuple[bool, str]:
+    if math.isnan(value):
+        return False, "is not a number"
     if threshold.min is not None and value < threshold.min:
         return False, f"is {value:.6g}, below the least allowed, {threshold.min:g}"
     if threshold.max is not None and value > threshold.max:
@@ -129,46 +153,56 @@ def _against(value: float, threshold: Threshold) -> tuple[bool, str]:
     return True, f"is {value:.6g}, {' and '.join(bounds)}"
 
 
-def _compare(metric: str, rival: Rival, options: BlessingOptions, is_strict: bool, verdict: Verdict) -> None:
-    split, max_drop = verdict.split or "", options.max_drop
-    obstacle, found = rival.obstacle, None
-    if not obstacle:
-        # A few rows of one class have no AUC, but they have a loss.
-        found = rival.compare(split, metric, max_drop)
-        if not found and max_drop is None and not options.metric:
-            found = rival.compare(split, "loss", None)
-        if not found:
-            obstacle = f"the {metric} is undefined for it on the {split} rows (evaluate.metric)"
-        elif is_strict and rival.has_record and not found.is_unseen:
-            obstacle = (
-                f"it may have been trained on all the {split} rows, as the split or its columns or period changed"
-            )
-    if obstacle or not found:
-        said = f"The serving model cannot be compared with this one: {obstacle}."
-        if is_strict or max_drop is not None:
-            without = [ONCE_WITHOUT] * is_strict + ["run once without evaluate.max_drop"] * (max_drop is not None)
-            remedy = " and ".join(without).replace("and run once", "and")
-            verdict.refusals.append(f"{said} If that is meant, `rowmill promote` this run, or {remedy}.")
-        else:
-            verdict.doubts.append(f"{said} It is blessed all the same (evaluate.gates).")
+def _compare(metric: str, rival: Rival, options: BlessingOptions, verdict: Verdict) -> None:
+    split = verdict.split or ""
+    has_limit = options.max_drop is not None
+    fail = verdict.refusals.append if has_limit else verdict.fail
+    if rival.obstacle:
+        fail(_incomparable(rival.obstacle) + " If it is not meant to replace that one, give it another `name`.")
         return
-    verdict.comparison = found
-    drop = (found.ours - found.theirs) * (1 if is_lower_better(found.metric) else -1)
-    rows = f"On {counted(found.rows, f'{split} row')} that "
-    rows += "neither model was trained on" if found.is_unseen else "the serving model may have been trained on"
-    said = f"{rows}, the {found.metric} is {found.ours:.6g}, and the serving model's {found.theirs:.6g}"
-    limit = (
-        f"noise explains up to {found.allowed:.3g}" if max_drop is None else f"evaluate.max_drop allows {max_drop:g}"
+
+    comparison = rival.compare(split, metric, options.max_drop)
+    is_default = not has_limit and not options.metric
+    if comparison is None and is_default:  # A few rows of one class have no AUC, but they have a loss.
+        comparison = rival.compare(split, "loss", None)
+    if comparison is None:
+        fail(_incomparable(f"the {metric} is undefined for it on the {split} rows") + " Change evaluate.metric.")
+        return
+    if is_default and metric == "auc" and rival.decides_alike and not _is_too_bad(comparison):
+        # The AUC sees only the order of the rows. A model may have that right, and still answer the wrong class.
+        by_accuracy = rival.compare(split, "accuracy", None)
+        if by_accuracy and _is_too_bad(by_accuracy):
+            comparison = by_accuracy
+
+    verdict.comparison = comparison
+    figures = _figures(comparison, split, has_limit)
+    if not _is_too_bad(comparison):
+        verdict.met.append(figures)
+    elif comparison.is_unseen:
+        fail(f"{WORSE}. {figures}")
+    else:  # Such rows can only favour the serving model: keeping up with it there is proof, and falling behind is not.
+        fail(f"This model may be worse than the serving one: no rows are known to be new to both. {figures}")
+
+
+def _is_too_bad(comparison: Comparison) -> bool:
+    """Whether the new model is worse by more than is allowed."""
+    return lead_over(comparison.metric, comparison.ours, comparison.theirs) < -comparison.allowed
+
+
+def _incomparable(obstacle: str) -> str:
+    return f"The serving model cannot be compared with this one: {obstacle}."
+
+
+def _figures(comparison: Comparison, split: str, has_limit: bool) -> str:
+    rows = counted(comparison.rows, f"{split} row")
+    trained = "neither model was" if comparison.is_unseen else "the serving model may have been"
+    scores = (
+        f"On {rows} that {trained} trained on, the {comparison.metric} is {comparison.ours:.6g}, "
+        f"and the serving model's {comparison.theirs:.6g}"
     )
-    worse = f"{said}: worse by {drop:.3g}, and {limit}."
+    drop = -lead_over(comparison.metric, comparison.ours, comparison.theirs)
     if drop <= 0:
-        verdict.met.append(f"{said}.")
-    elif max_drop is None and not is_strict:
-        remedy = "Set evaluate.gates to strict, or evaluate.max_drop, to keep a worse model from being pushed."
-        verdict.doubts.append(
-            f"This model is worse than the serving one, and is blessed all the same. {worse} {remedy}"
-        )
-    elif drop <= found.allowed:
-        verdict.met.append(worse)
-    else:
-        verdict.refusals.append(worse + " To push it all the same, `rowmill promote` this run." * (max_drop is None))
+        return f"{scores}."
+    if has_limit:
+        return f"{scores}: worse by {drop:.3g}, and evaluate.max_drop allows {comparison.allowed:g}."
+    return f"{scores}: worse by {drop:.3g}, and noise explains up to {comparison.allowed:.3g}."

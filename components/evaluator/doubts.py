@@ -1,39 +1,54 @@
 """What a verdict must not pass over: a baseline that is better, a class that is never answered, too few positives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..formats.evaluation import SplitScores
 from ..formats.preprocessing import Label
 from ..metrics.baseline import standing
+from ..metrics.directions import lead_over
 from ..metrics.names import RARE, main_metric
 from ..system.wording import counted
 from .blessing import Verdict
 from .options import BlessingOptions
 
 _FEW_RARE, _FEW = 30, 5
+_GIVE_LAGS = "Give it recent values of the label as columns, which data.query can make."
 
 
-def hold_to_baseline(found: SplitScores, options: BlessingOptions, is_strict: bool, verdict: Verdict) -> None:
-    """For a baseline that is a column, or the mean of each key. The column is a gate, unless `gates` says no."""
-    stops = is_strict or bool(options.baseline and options.gates != "warn")
-    ours, failures = found.beside_baseline, verdict.refusals if stops else verdict.doubts
+def hold_to_baseline(
+    scores: SplitScores, options: BlessingOptions, verdict: Verdict, noise: Callable[[str], float]
+) -> None:
+    """For a baseline that is a column, or the mean of each key.
+
+    The model must beat one that the config names. With a key that Rowmill found, no model may be able to, so it is
+    enough not to trail by more than `noise` gives for the metric.
+    """
+    ours, baseline = scores.beside_baseline, scores.baseline_name
     if not ours:
-        failures.append(f"No {verdict.split} row has a value in {found.baseline_name}. Check evaluate.baseline.")
+        verdict.fail(f"No {verdict.split} row has a value in {baseline}. Check evaluate.baseline.")
         return
-    main = options.metric or {"r2": "rmse"}.get(name := main_metric(ours), name)
-    rows = counted(found.baseline_rows, f"{verdict.split} row") + " that it covers" * (found.baseline_rows < found.rows)
-    for metric in dict.fromkeys([main, "mae" if "mae" in ours and not options.metric else main]):
-        how = standing(metric, ours.get(metric), found.baseline.get(metric))
-        if not how:
-            failures.append(f"The {metric} is undefined on the {rows}, so {found.baseline_name} cannot be compared.")
-            continue
-        scores = f"its {metric} is {ours[metric]:.6g} against {found.baseline[metric]:.6g}"
-        said = f"{found.baseline_name} on the {rows}: {scores}."
-        if how != "better":
-            remedy = "Give it recent values of the label as columns, which data.query can make."
-            (failures if metric == main else verdict.doubts).append(f"The model does not beat {said} {remedy}")
-        elif metric == main:
-            verdict.met.append(f"The model beats {said}")
+    metric = options.metric or main_metric(ours)
+    if metric == "r2" and not options.metric:
+        metric = "rmse"
+    rows = counted(scores.baseline_rows, f"{verdict.split} row")
+    if scores.baseline_rows < scores.rows:
+        rows += " that it covers"
+
+    def against(metric: str) -> str:
+        return f"{baseline} on the {rows}: its {metric} is {ours[metric]:.6g} against {scores.baseline[metric]:.6g}."
+
+    how = standing(metric, ours.get(metric), scores.baseline.get(metric))
+    is_asked = bool(options.baseline or options.key)
+    if not how:
+        verdict.fail(f"The {metric} is undefined on the {rows}, so {baseline} cannot be compared.")
+    elif how == "better":
+        verdict.met.append(f"The model beats {against(metric)}")
+    elif is_asked or lead_over(metric, ours[metric], scores.baseline[metric]) < -noise(metric):
+        verdict.fail(f"The model does not beat {against(metric)} {_GIVE_LAGS}")
+    else:
+        verdict.doubts.append(f"The model only keeps up with {against(metric)} {_GIVE_LAGS}")
+    if not options.metric and standing("mae", ours.get("mae"), scores.baseline.get("mae")) in ("worse", "same"):
+        verdict.doubts.append(f"The model does not beat {against('mae')} {_GIVE_LAGS}")
 
 
 def doubts_of_classes(labels: Sequence[Label], split: str, found: SplitScores) -> list[str]:

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
+from ..metrics.directions import Direction, built_in_direction
 from ..metrics.gates import GateOptions
-from ..metrics.names import METRICS_BY_TASK, is_lower_better
+from ..metrics.names import METRICS_BY_TASK
 from ..system.errors import ConfigError
 from ..system.options import Options, one_or_many
 from ..system.wording import listing
@@ -23,12 +24,18 @@ class Threshold(Options):
             raise ValueError("set min or max")
         return self
 
+    @classmethod
+    def at_worst(cls, value: float, direction: Direction) -> "Threshold":
+        if direction == "higher":
+            return cls.model_validate({"min": value})
+        return cls.model_validate({"max": value})
+
 
 class BlessingOptions(GateOptions):
     slices: list[str] | None = Field(
         None, description="Columns to score by, value by value. Default: up to three with few values."
     )
-    thresholds: dict[str, Threshold] = Field(
+    thresholds: dict[str, Threshold | float] = Field(
         {}, description="Bounds by metric; `auc: 0.9` or `rmse: 5` sets the worst value that is blessed."
     )
     max_drop: NonNegativeFloat | None = Field(
@@ -54,33 +61,62 @@ class BlessingOptions(GateOptions):
 
     _lists = one_or_many("slices", "key")
 
-    def check_metrics(self, tasks: Mapping[str, Collection[str]], added: Collection[str]) -> None:
-        """Refuses the metrics that the model will not have.
-
-        `tasks` has, by label, each task that it may yet be given. `added` are the names of the `train.metrics`.
-        """
-        own = {label: [name for task in tasks[label] for name in METRICS_BY_TASK[task]] for label in tasks}
-        usual = list(dict.fromkeys(name for metrics in own.values() for name in metrics))
-        of_labels = [f"{name}/{label}" for label in own for name in dict.fromkeys(own[label]) if len(own) > 1]
-        asked = [(name, "evaluate.thresholds", bound.slices) for name, bound in self.thresholds.items()]
-        for metric, key, needs_own in [*asked, *([(self.metric, "evaluate.metric", True)] if self.metric else [])]:
-            name, slash, label = metric.partition("/")
-            found = label if label in own and len(own) > 1 else None
-            if name in (own.get(found or "", ()) if slash else usual):
+    def bounds(self, added: Mapping[str, Direction | None]) -> dict[str, Threshold]:
+        """The thresholds, each with a `min` or a `max`. `added` has the directions of the `train.metrics`, by name."""
+        bounds = {}
+        for metric, threshold in self.thresholds.items():
+            if isinstance(threshold, Threshold):
+                bounds[metric] = threshold
                 continue
-            if name not in added or (slash and not found):
-                choices = listing([*usual, *added, *of_labels], 12)
+            direction = built_in_direction(metric) or added.get(metric.partition("/")[0])
+            if direction is None:
+                raise ConfigError(
+                    f"evaluate.thresholds: it is not known whether a higher or a lower {metric} is better. "
+                    f"Write `{metric}: {{min: {threshold:g}}}` or `{metric}: {{max: {threshold:g}}}`."
+                )
+            bounds[metric] = Threshold.at_worst(threshold, direction)
+        return bounds
+
+    def check_metrics(self, tasks: Mapping[str, Collection[str]], added: Mapping[str, Direction | None]) -> None:
+        """Refuses the metrics that the model will not have, and those that cannot serve as they are asked to.
+
+        `tasks` has, by label, each task that it may yet be given. `added` is as for `bounds`.
+        """
+        built_in = [name for label in tasks for task in tasks[label] for name in METRICS_BY_TASK[task]]
+        built_in = list(dict.fromkeys(built_in))
+        of_labels, added_of_labels = [], []
+        if len(tasks) > 1:
+            of_labels = [
+                f"{name}/{label}" for label in tasks for task in tasks[label] for name in METRICS_BY_TASK[task]
+            ]
+            added_of_labels = [f"{name}/{label}" for label in tasks for name in added]
+
+        def check(metric: str, key: str, built_in_for: str) -> None:
+            if metric in built_in or metric in of_labels:
+                return
+            if metric not in added and metric not in added_of_labels:
+                choices = listing(dict.fromkeys([*built_in, *added, *of_labels]), 12)
                 raise ConfigError(f"{key}: this model has no metric {metric!r}. Choose among {choices}.")
-            if needs_own:
-                key += " with slices" * (key == "evaluate.thresholds")
-                raise ConfigError(f"{key} cannot go by {metric}, from train.metrics. Choose among {listing(usual)}.")
+            if built_in_for:
+                choices = listing(built_in)
+                raise ConfigError(f"{built_in_for} cannot go by {metric}, from train.metrics. Choose among {choices}.")
+
+        for metric, threshold in self.thresholds.items():
+            has_slices = isinstance(threshold, Threshold) and threshold.slices
+            check(metric, "evaluate.thresholds", "evaluate.thresholds with slices" if has_slices else "")
+        if self.metric:
+            check(self.metric, "evaluate.metric", "evaluate.metric")
+        self.bounds(added)
 
     @field_validator("thresholds", mode="before")
     @classmethod
     def _worst_value_alone(cls, thresholds: Any) -> Any:
+        """The number of a Keras metric stays a number, until `bounds` is told its class's direction."""
         if not isinstance(thresholds, dict):
             return thresholds
-        return {
-            name: {"max" if is_lower_better(str(name)) else "min": given} if isinstance(given, int | float) else given
-            for name, given in thresholds.items()
-        }
+        settled = dict(thresholds)
+        for metric, given in thresholds.items():
+            direction = built_in_direction(str(metric))
+            if direction and isinstance(given, int | float):
+                settled[metric] = Threshold.at_worst(given, direction)
+        return settled

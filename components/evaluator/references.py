@@ -15,7 +15,7 @@ from ..records.features import Feature
 from ..records.keys import candidates_among, find_key, key_hashes
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate
-from ..system import events, files
+from ..system import files
 from ..system.errors import ConfigError, DataError
 from ..system.wording import listing
 from ..tables import names
@@ -113,7 +113,7 @@ def choose_reference(data: Data, labels: list[Label], options: BlessingOptions, 
         hashes, sums = _summed(np.r_[hashes, more[0]], np.r_[sums, more[1]])
         if sums.size > _MOST_MEANS:
             if options.key:
-                events.warn("evaluate.key has too many values to average by, so the baseline is the overall mean.")
+                raise ConfigError("evaluate.key has too many values to average by. Name fewer columns, or remove it.")
             return None
     if len(hashes) < 2 or (asked is None and sums[:, 0].mean() < _ROWS_FOR_EACH_KEY):
         return None

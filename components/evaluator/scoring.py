@@ -13,13 +13,13 @@ from ..formats.explanation import Explanation
 from ..formats.preprocessing import Label, Preprocessing
 from ..metrics.noise import intervals
 from ..metrics.scores import by_label
-from ..models.served import ServedModel
+from ..models.served import ServedModel, load_model
+from ..models.signatures import RAW_SIGNATURE
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate
 from ..system import files
 from ..system.errors import DataError
 from ..system.wording import listing
-from ..tables.identifiers import is_named_as_id
 from ..workers.tasks import Workers
 from .checks import check_weight
 from .mistakes import error_over_time, periods_of
@@ -45,9 +45,23 @@ class Scoring:
             raise DataError(
                 f"The model cannot be scored on {data.folder}: {problem}. Give the examples that it was trained on."
             )
-        self.obstacle = previous and _why_incomparable(earlier := ServedModel(previous), self.fitted, self._everything)
-        self.model, self.previous = model, "" if self.obstacle else previous
-        self._needed += [feature.name for feature in earlier.fitted.inputs] if self.previous else []
+        self.model, self.previous, self.obstacle = model, "", ""
+        if previous:
+            self._take_previous(previous)
+
+    def _take_previous(self, folder: str) -> None:
+        try:
+            earlier = load_model(folder)
+            is_usable = RAW_SIGNATURE in earlier.loaded.signatures
+        except Exception:  # Anything may lie in a serving folder, and each library that reads it has its own errors.
+            is_usable = False
+        if not is_usable:
+            self.obstacle = "it does not load"
+            return
+        self.obstacle = _why_incomparable(earlier, self.fitted, self._everything)
+        if not self.obstacle:
+            self.previous = folder
+            self._needed += [feature.name for feature in earlier.fitted.inputs]
 
     def _slots(self, *further: str) -> Slots:
         return Slots([self._everything.by_name[name] for name in dict.fromkeys([*self._needed, *further]) if name])
@@ -94,13 +108,15 @@ class Scoring:
         reference = choose_reference(self._data, self.fitted.labels, options, self._workers)
         weight, key = check_weight(options.weight, features), reference.columns if reference else ()
         time = self._data.time or next((one.name for one in inputs if one.type == "date"), "")
-        ids = [name for name, one in features.items() if is_named_as_id(name) and not (one.shape or one.is_list)][:1]
         explanation = Explanation.of_model(self.model)
         ranked = {name: at for at, name in enumerate(explanation.ranking if explanation else ())}
         telling = sorted((one.name for one in inputs), key=lambda name: ranked.get(name, len(ranked)))
-        shown = [name for name in dict.fromkeys([*ids, time, *key, *telling]) if name and not features[name].shape]
-        slots = self._slots(*(one.feature.name for one in slicers), time, weight, *key, *ids)
-        return ScoreShard(self.model, self.previous, slots, slicers, time, weight, reference, shown[:_SHOWN_COLUMNS])
+        private = set[str]()
+        used_key = [name for name in key if name in telling]
+        shown = [name for name in dict.fromkeys([time, *used_key, *telling]) if name and name not in private]
+        shown = shown[:_SHOWN_COLUMNS]
+        slots = self._slots(*(one.feature.name for one in slicers), time, weight, *key)
+        return ScoreShard(self.model, self.previous, slots, slicers, time, weight, reference, shown)
 
     def fits(self, *asked: tuple[str, Mapping[str, list[Shard]]]) -> list[dict[str, list[Fit]]]:
         """For each model, how well it predicts a sample of each of its groups of shards."""

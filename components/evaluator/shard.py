@@ -16,6 +16,7 @@ from ..metrics.noise import Drawn
 from ..metrics.scores import Scores
 from ..models.labels import labelled
 from ..models.served import load_model
+from ..records.keys import key_hashes
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate
 from ..system.errors import DataError
@@ -34,12 +35,13 @@ class Sample(NamedTuple):
     weights: np.ndarray
     baseline: np.ndarray
     times: np.ndarray
+    keys: np.ndarray  # In a split by key, a hash of each row's. Otherwise 0.
 
     def take(self, chosen: np.ndarray) -> "Sample":
         return Sample(*(part[chosen] for part in self))
 
     def drawn(self, whole: Scores) -> Drawn:
-        return Drawn(whole.labels, self.targets, whole.rows, self.weights)
+        return Drawn(whole.labels, self.targets, whole.rows, self.weights, self.keys)
 
 
 @dataclass
@@ -78,6 +80,7 @@ class Scored:
     worst: list[WorstRow] = field(default_factory=list)
     left_out: int = 0
     start: float = math.inf  # The earliest time, in a split by time.
+    end: float = -math.inf  # And the latest.
 
     @classmethod
     def of(cls, labels: list[Label], previous: list[Label] | None = None) -> "Scored":
@@ -95,6 +98,7 @@ class Scored:
         self.add_worst(other.worst)
         self.left_out += other.left_out
         self.start = min(self.start, other.start)
+        self.end = max(self.end, other.end)
 
     def add_worst(self, rows: list[WorstRow]) -> None:
         self.worst = sorted(self.worst + rows, key=lambda row: -row["error"])[:MOST_ROWS]
@@ -122,6 +126,7 @@ class ScoreShard:
     weight: str
     reference: Reference | None
     shown: Sequence[str]  # The columns that describe a worst row.
+    key: Sequence[str] = ()  # The columns of a split by key.
 
     def __call__(self, task: ShardTask) -> Scored:
         model, previous = load_model(self.model), load_model(self.previous) if self.previous else None
@@ -139,13 +144,16 @@ class ScoreShard:
             trivial = np.broadcast_to(trivial_outputs(labels), outputs.shape)
             baseline = self.reference.outputs(rows, self.slots) if self.reference else trivial
             is_unseen = np.nan_to_num(times) >= task.unseen_from
-            answered = Sample(targets, outputs, earlier, is_unseen, self._weights(rows), baseline, times)
+            keys = key_hashes(rows, self.slots, self.key)
+            answered = Sample(targets, outputs, earlier, is_unseen, self._weights(rows), baseline, times, keys)
             self._score(scored, rows, answered)
             numbers = np.arange(seen, seen + len(rows))
             chosen = sampled(task.place, task.pair_share)(numbers)
             scored.pairs.append(np.c_[targets[chosen], outputs[chosen]])
             scored.samples.append(answered.take(sampled(task.place, task.sample_share)(numbers)))
-            scored.start, seen = min(scored.start, float(times.min())), seen + len(rows)
+            scored.start = min(scored.start, float(times.min()))
+            scored.end = float(np.nanmax(times, initial=scored.end))
+            seen += len(rows)
         return scored
 
     def _weights(self, rows: Rows) -> np.ndarray:

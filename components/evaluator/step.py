@@ -11,9 +11,9 @@ from ..formats.experience import Experience, SeenSpan
 from ..formats.preprocessing import Decision, Label
 from ..formats.record_fields import BlessingFacts, RecordFields
 from ..formats.trainer_scores import Checksums
-from ..metrics.baseline import shortfalls
+from ..metrics.directions import Direction
 from ..metrics.fit import fits_of
-from ..metrics.gates import NEAR, ONCE_WITHOUT, Place, remedy, tell_of
+from ..metrics.gates import NEAR, remedy, tell_of
 from ..metrics.names import is_built_in
 from ..models.served import forget_models
 from ..system import files
@@ -25,6 +25,7 @@ from .paired import Paired
 from .scoring import Scoring
 from .shard import Scored
 from .skew import why_skewed
+from .skill import Evidence, hold_to_trivial
 from .spans import judge_spans, new_spans, remembered
 from .unseen import Data, experience_in
 
@@ -43,6 +44,8 @@ class Models:
     trained_baseline: Mapping[str, Metrics] = field(default_factory=dict)
     learned_from_eval: bool = False  # Then only the Trainer has honest metrics of those rows.
     own_metrics: Sequence[str] = ()
+    directions: Mapping[str, Direction | None] = field(default_factory=dict)  # Of the `train.metrics`.
+    obstacle: str = ""  # Why the serving folder's version cannot be compared with.
 
 
 def evaluate(
@@ -55,7 +58,7 @@ def evaluate(
 ) -> tuple[Verdict, RecordFields, Experience]:
     """`split` has the keys of that config section which differ from their defaults."""
     data = Data.of(examples, split)
-    experience, is_strict = experience_in(models.previous_blessing, data), options.is_strict
+    experience = experience_in(models.previous_blessing, data)
     names = [name for name in data.table.splits if name != "train" or name in models.checksums]
     names = [name for name in names if not (name == "eval" and models.learned_from_eval)]
     with files.scratch(folder) as scratch:
@@ -82,30 +85,21 @@ def evaluate(
     paired = {name: Paired(scored, bool(data.time)) for name, scored in held_out.items()}
     rival = Rival(
         lambda name, metric, max_drop: paired[name].comparison(metric, max_drop),
-        scoring.obstacle if models.previous else "its files are gone",
+        models.obstacle or (scoring.obstacle if models.previous else "its files are gone"),
         models.is_previous,
-        has_record=bool(experience),
+        decides_alike=all(split.decides_alike for split in paired.values()),
     )
-    verdict = judge(splits, options, rival if models.previous or models.previous_blessing else None, is_strict)
+    verdict = judge(splits, options, rival if models.previous or models.previous_blessing else None, models.directions)
     if verdict.split and "loss" in (found := splits[verdict.split]).metrics:
-        if is_strict:
-            other = next((own for name, own in paired.items() if name != verdict.split), None)
-            verdict.refusals += paired[verdict.split].shortfalls(verdict.split, other)
-        else:
-            verdict.doubts += shortfalls(
-                labels, verdict.split, found.metrics, held_out[verdict.split].every.trivial.metrics()
-            )
+        other = _other_evidence(verdict.split, held_out, models, data, labels)
+        hold_to_trivial(labels, Evidence.of(verdict.split, held_out[verdict.split]), other, verdict)
         if found.baseline_name:
-            hold_to_baseline(found, options, is_strict, verdict)
+            hold_to_baseline(found, options, verdict, paired[verdict.split].noise_beside_baseline)
         verdict.doubts += doubts_of_classes(labels, verdict.split, found)
     checksums = {name: scored.every.model.checksums() for name, (scored, _) in results.items()}
     skews = [why_skewed(name, checksums.get(name, _NO_ROWS), own) for name, own in models.checksums.items()]
     verdict.refusals[:0] = list(filter(None, skews))[-1:] + _refusals(checks)
-    if experience and not verdict.refusals and Place.of(data.spans[-1]) < Place.of(newest := experience.spans[-1]):
-        verdict.doubts.append(
-            f"This model's window ends at {data.spans[-1].name}, and the serving model's at {newest.name}. To backfill "
-            "without replacing the serving model, set export.push to false; `rowmill rollback` brings it back."
-        )
+    verdict.waived += [text for check in checks if check.status == "warned" for text in check.findings][:_MOST_SAID]
     evaluation.comparison, paths = verdict.comparison, {}
     evaluation.save(folder)
 
@@ -117,6 +111,22 @@ def evaluate(
     fields = _record_fields(splits, verdict, models, options).model_copy(update={"paths": paths})
     starts = {name: scored.start for name, scored in held_out.items() if data.time}
     return verdict, fields, Experience(spans=seen, starts=starts, learned_from_eval=models.learned_from_eval)
+
+
+def _other_evidence(
+    judged: str, held_out: Mapping[str, Scored], models: Models, data: Data, labels: Sequence[Label]
+) -> Evidence | None:
+    """The other held-out split, or else the Trainer's scores out of fold. Folds keep neither keys nor times apart."""
+    for name, scored in held_out.items():
+        if name != judged:
+            return Evidence.of(name, scored)
+    if not models.learned_from_eval or data.time:
+        return None
+    rows = 0
+    for split in (data.table.splits["train"], data.table.splits["eval"]):
+        missing = split.missing or {}
+        rows += split.rows - max(missing.get(label.feature.name, 0) for label in labels)
+    return Evidence.out_of_fold(labels, rows, models.trained["eval"], models.trained_baseline["eval"])
 
 
 def _scored_label(label: Label) -> ScoredLabel:
@@ -131,11 +141,13 @@ def _record_fields(
 ) -> RecordFields:
     judged = splits.get(verdict.split or "")
     facts = BlessingFacts(blessed=not verdict.refusals, split=verdict.split, reasons=verdict.reasons)
-    facts |= {"previous": judged.previous if judged else None, "doubts": verdict.doubts}
+    facts |= {"previous": judged.previous if judged else None, "doubts": verdict.doubts, "waived": verdict.waived}
     facts |= {"baseline": judged.baseline_name if judged else "", "weight": options.weight or ""}
     if partial := [name for name, one in splits.items() if one.baseline_name and one.baseline_rows < one.rows]:
         facts["beside_baseline"] = {name: splits[name].beside_baseline for name in partial}
-    learned = ["eval"] * models.learned_from_eval
+    # The Trainer's scores out of fold are unweighted, and beside the trivial baseline.
+    is_plain = not options.weight and not facts["baseline"]
+    learned = ["eval"] if models.learned_from_eval and is_plain else []
     return RecordFields(
         metrics={name: models.trained[name] for name in learned} | {name: one.metrics for name, one in splits.items()},
         intervals={name: one.intervals for name, one in splits.items()},
@@ -177,6 +189,7 @@ def _check_spans(
 def _refusals(checks: list[SpanCheck]) -> list[str]:
     if not (refused := [check for check in checks if check.status == "refused"]):
         return []
-    without_window = f"Mend the data, or if the change is real, `rowmill promote` this run or {ONCE_WITHOUT}."
     findings = [text for check in refused for text in check.findings][:_MOST_SAID]
-    return [*findings, remedy([check.name for check in refused]) if refused[0].name else without_window]
+    if not refused[0].name:  # Without a window there is no span to skip or accept.
+        return findings
+    return [*findings, remedy([check.name for check in refused])]

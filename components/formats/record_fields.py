@@ -43,6 +43,7 @@ class BlessingFacts(TypedDict, total=False):
     reasons: list[str]
     previous: Metrics | None
     doubts: list[str]  # What is wrong with a model that was blessed all the same.
+    waived: list[str]  # The warnings that it would have been refused for under `evaluate.gates: strict`.
     baseline: str  # What the baseline is, unless it is the trivial answer.
     beside_baseline: dict[str, Metrics]  # By split, the model's on the rows that have a baseline, if some have none.
     weight: str  # The column that the metrics are weighted by.

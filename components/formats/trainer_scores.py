@@ -1,5 +1,7 @@
 """What the Trainer scored, in a form that the Evaluator can hold the exported model to."""
 
+from typing import Literal
+
 from typing_extensions import TypedDict
 
 from .document import Document
@@ -23,3 +25,4 @@ class TrainerScores(Document):
     splits: dict[str, Checksums] = {}
     learned_from_eval: bool = False
     own_metrics: list[str] = []  # Those of `train.metrics` that take the name of a built-in one, and its place.
+    directions: dict[str, Literal["higher", "lower"] | None] = {}  # Which way each of `train.metrics` is better.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ..formats.preprocessing import Label
-from .names import is_lower_better
+from .directions import is_lower_better
 
 
 def trivial_outputs(labels: Sequence[Label]) -> list[float]:

@@ -17,6 +17,7 @@ from ..system.options import Options
 NEAR = 35  # How many spans on either side bear on the verdict on one.
 _WEEK, _MOST_SAID = 7, 12
 ONCE_WITHOUT = "run once with `--set evaluate.gates=warn`"
+WORSE = "This model is worse than the serving one"  # How that finding begins, in the records of every release too.
 
 
 class GateOptions(Options):

@@ -1,7 +1,9 @@
-"""What a metric's name says about it. With several labels, a name like `rmse/price` is that of one label."""
+"""Which metrics each task has, and which come first. Among several labels, `rmse/price` is that of one."""
 
-import re
 from collections.abc import Collection
+
+from .directions import built_in_direction
+from .directions import is_lower_better as is_lower_better
 
 _OF_DECISIONS = ("precision", "recall", "f1", "calibration_error")
 METRICS_BY_TASK = {
@@ -10,15 +12,10 @@ METRICS_BY_TASK = {
     "multi-class": ("loss", "accuracy", *_OF_DECISIONS),
 }
 RARE = 0.1  # Below this share of the rows, a class counts as rare.
-_LOWER_IS_BETTER = re.compile("loss|rmse|mae|error|crossentropy|hinge|divergence|poisson|logcosh|false_")
 
 
 def is_built_in(metric: str) -> bool:
-    return any(metric.partition("/")[0] in names for names in METRICS_BY_TASK.values())
-
-
-def is_lower_better(metric: str) -> bool:
-    return bool(_LOWER_IS_BETTER.search(metric.partition("/")[0]))
+    return built_in_direction(metric) is not None
 
 
 def main_metric(metrics: Collection[str]) -> str:

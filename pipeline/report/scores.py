@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...components.formats.evaluation import Comparison, Evaluation, ScoredLabel, SplitScores
-from ...components.metrics.names import is_built_in, is_lower_better
+from ...components.metrics.directions import is_lower_better
+from ...components.metrics.names import is_built_in
 from ...components.system.wording import counted
 from . import decisions
 from .artifacts import Artifacts

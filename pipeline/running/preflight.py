@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator
 from ...components.executors.user_code import UserFunction
 from ...components.formats.examples import Examples
 from ...components.formats.preprocessing import Preprocessing
+from ...components.metrics.directions import Direction
 from ...components.system import events, files
 from ...components.system.errors import ConfigError
 from ...components.tables import names
@@ -75,18 +76,18 @@ def _check_settings(config: Config, steps: Collection[str]) -> None:
     for step, function in (("Transform", user_function(config.features)), ("Trainer", config.model.user_function)):
         if function and step in steps:
             _check_function(function)
-    added = _keras_metrics(config) if "Trainer" in steps or "Tuner" in steps else []
+    added = _keras_metrics(config) if "Trainer" in steps or "Tuner" in steps else {}
     if "Evaluator" in steps:
         config.check_metrics(added)
         if config.evaluate.tfma:
             check_compression(config.data.compression)
 
 
-def _keras_metrics(config: Config) -> list[str]:
+def _keras_metrics(config: Config) -> dict[str, Direction | None]:
     """Checks all that the config asks of Keras, which is loaded only if there is any."""
     train = config.train
     if not any((config.model.layers, train.loss, train.optimizer, train.schedule, train.metrics, train.tuner.search)):
-        return []
+        return {}
     from ...components.trainer.checks import check_keras_names
 
     return check_keras_names(config.model, train)

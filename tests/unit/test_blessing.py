@@ -2,12 +2,15 @@
 
 import pytest
 
-from rowmill.components.evaluator.blessing import Rival, judge
+from rowmill.components.evaluator.blessing import Rival, Verdict, judge
+from rowmill.components.evaluator.doubts import hold_to_baseline
 from rowmill.components.evaluator.options import BlessingOptions
 from rowmill.components.formats.evaluation import Comparison, Slice, SplitScores
 from support import refusal
 
 METRICS = {"loss": 0.5, "accuracy": 0.75, "auc": 0.875}
+NO_RIVAL = "There is no serving model to compare with."
+WORSE = "This model is worse than the serving one. "
 PLANS = [
     Slice(value="basic", rows=1200, metrics={"accuracy": 0.5}),
     Slice(value="pro", rows=30, metrics={"accuracy": 1, "auc": 1}),
@@ -31,13 +34,13 @@ def serving(scores, is_unseen=True, **facts):
 def verdict(metrics=METRICS, rival=None, **options):
     own = {name: value for name, value in metrics.items() if name != "f1_score"}
     scores = SplitScores(rows=1230, metrics=metrics, baseline=own, slices={"plan": PLANS})
-    return judge({"test": scores}, BlessingOptions(**options), rival, options.get("gates") == "strict")
+    return judge({"test": scores}, BlessingOptions(**options), rival, {"f1_score": "higher"})
 
 
 def test_with_no_checks_a_model_is_blessed():
     found = verdict()
     assert found.refusals == []
-    assert found.reasons == ["No threshold is set, and there is no serving model to compare with."]
+    assert found.reasons == [NO_RIVAL]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +56,7 @@ def test_with_no_checks_a_model_is_blessed():
 )
 def test_a_threshold_is_the_worst_value_that_is_blessed(thresholds, is_met, said):
     found = verdict(thresholds=thresholds)
-    assert (not found.refusals, found.reasons) == (is_met, [f"The test {said} (evaluate.thresholds)."])
+    assert (not found.refusals, found.reasons[0]) == (is_met, f"The test {said} (evaluate.thresholds).")
 
 
 def test_slices_are_held_to_a_threshold_only_if_asked_and_only_where_it_is_defined():
@@ -71,25 +74,26 @@ def test_slices_are_held_to_a_threshold_only_if_asked_and_only_where_it_is_defin
         (0.875, {"max_drop": 0}, "met", "0.875."),
         (1, {"max_drop": 0.125}, "met", "1: worse by 0.125, and evaluate.max_drop allows 0.125."),
         (1, {"max_drop": 0.1}, "refusals", "1: worse by 0.125, and evaluate.max_drop allows 0.1."),
-        (0.9, {"gates": "strict"}, "met", "0.9: worse by 0.025, and noise explains up to 0.05."),
-        (
-            1,
-            {"gates": "strict"},
-            "refusals",
-            "1: worse by 0.125, and noise explains up to 0.05. To push it all the same, `rowmill promote` this run.",
-        ),
+        (1, {"max_drop": 0.1, "gates": "warn"}, "refusals", "1: worse by 0.125, and evaluate.max_drop allows 0.1."),
+        (0.9, {}, "met", "0.9: worse by 0.025, and noise explains up to 0.05."),
+        (0.9, {"gates": "warn"}, "met", "0.9: worse by 0.025, and noise explains up to 0.05."),
+        (1, {}, "refusals", "1: worse by 0.125, and noise explains up to 0.05."),
+        (1, {"gates": "warn"}, "waived", "1: worse by 0.125, and noise explains up to 0.05."),
     ],
 )
 def test_the_serving_model_is_compared_by_the_main_metric(theirs, options, kind, ending):
     found = verdict(rival=serving({"auc": theirs}), **options)
     said = f"On 1,230 test rows that neither model was trained on, the auc is 0.875, and the serving model's {ending}"
-    assert getattr(found, kind) == found.reasons == [said]
+    assert getattr(found, kind) == found.reasons == [said if kind == "met" else WORSE + said]
+    assert bool(found.refusals) == (kind == "refusals")
 
 
-def test_without_a_gate_a_worse_model_is_blessed_in_plain_words():
-    found = verdict(rival=serving({"auc": 1}))
-    assert found.refusals == []
-    assert found.doubts[0].startswith("This model is worse than the serving one, and is blessed all the same. On 1,230")
+def test_a_model_that_ranks_as_well_and_answers_worse_is_refused_unless_its_threshold_differs():
+    scores = {"auc": 0.875, "accuracy": 0.97}
+    (said,) = verdict(rival=serving(scores)).refusals
+    assert said.startswith(WORSE) and "the accuracy is 0.75, and the serving model's 0.97" in said
+    assert verdict(rival=serving(scores, decides_alike=False)).refusals == []
+    assert verdict(rival=serving(scores), metric="auc").refusals == []
 
 
 def test_a_higher_loss_is_a_drop():
@@ -101,34 +105,26 @@ def test_a_higher_loss_is_a_drop():
     ("rival", "why"),
     [
         (serving({}, obstacle="it has other outputs"), "it has other outputs"),
-        (serving({}), "the auc is undefined for it on the test rows (evaluate.metric)"),
+        (serving({}), "the auc is undefined for it on the test rows"),
     ],
 )
 def test_models_that_cannot_be_compared_pass_no_gate(rival, why):
     said = f"The serving model cannot be compared with this one: {why}. "
-    remedy = f"{said}If that is meant, `rowmill promote` this run, or run once "
-    assert verdict(rival=rival).doubts == [f"{said}It is blessed all the same (evaluate.gates)."]
-    assert verdict(rival=rival, max_drop=1).refusals == [f"{remedy}without evaluate.max_drop."]
-    assert verdict(rival=rival, gates="strict").refusals == [f"{remedy}with `--set evaluate.gates=warn`."]
-    assert verdict(rival=rival, gates="strict", max_drop=1).refusals == [
-        f"{remedy}with `--set evaluate.gates=warn` and without evaluate.max_drop."
-    ]
+    assert verdict(rival=rival).refusals[0].startswith(said)
+    assert verdict(rival=rival, gates="warn", max_drop=1).refusals[0].startswith(said)
+    waived = verdict(rival=rival, gates="warn")
+    assert waived.refusals == [] and waived.waived == verdict(rival=rival).refusals
 
 
-def test_strict_gates_want_rows_that_are_new_to_a_model_whose_rows_are_known():
-    assert (
-        "may have been trained on all the test rows"
-        in verdict(rival=serving({"auc": 0.5}, False), gates="strict").refusals[0]
-    )
-    for found in (
-        verdict(rival=serving({"auc": 0.5}, False, has_record=False), gates="strict"),
-        verdict(rival=serving({"auc": 0.5}, False), max_drop=0),
-    ):
-        assert not found.refusals and "that the serving model may have been trained on" in found.met[0]
+def test_rows_that_the_serving_model_may_have_learned_can_clear_a_model_but_not_excuse_it():
+    cleared = verdict(rival=serving({"auc": 0.875}, is_unseen=False))
+    assert cleared.refusals == [] and "that the serving model may have been trained on" in cleared.met[0]
+    (said,) = verdict(rival=serving({"auc": 1}, is_unseen=False)).refusals
+    assert said.startswith("This model may be worse than the serving one: no rows are known to be new to both.")
 
 
 def test_there_may_be_no_other_model():
-    assert verdict(max_drop=0).met == ["There is no serving model to compare with (evaluate.max_drop)."]
+    assert verdict(max_drop=0).met == [NO_RIVAL]
     assert verdict(rival=serving({}, is_itself=True), max_drop=0).reasons == ["This model is serving already."]
 
 
@@ -148,11 +144,13 @@ def test_which_split_decides(splits, asked, chosen):
     assert judge(dict.fromkeys(splits, scores), BlessingOptions(split=asked)).split == chosen
 
 
-def test_with_no_rows_only_a_model_without_checks_is_blessed():
-    assert judge({}, BlessingOptions()).met == [
-        "There are no labelled eval or test rows to score, and no check asks for any."
+def test_with_no_rows_a_model_is_blessed_only_if_the_gates_warn():
+    cause = "There are no labelled eval or test rows to score, so the model"
+    assert judge({}, BlessingOptions()).refusals == [
+        f"{cause} cannot be judged. Hold some out (split), or set evaluate.gates to warn."
     ]
-    assert judge({}, BlessingOptions(), is_strict=True).refusals
+    warned = judge({}, BlessingOptions(gates="warn"))
+    assert (warned.refusals, warned.doubts) == ([], [f"{cause} was not judged."])
     assert judge({}, BlessingOptions(split="test", max_drop=0)).refusals == [
         "There are no labelled test rows to score, so the checks under evaluate cannot be met. Change the split."
     ]
@@ -178,10 +176,29 @@ def test_slices_that_cannot_be_judged_are_named_and_none_at_all_is_a_refusal():
 
 
 def test_a_baseline_to_beat_needs_held_out_rows():
-    assert "cannot be met" in judge({}, BlessingOptions(baseline="forecast")).refusals[0]
+    assert "cannot be judged" in judge({}, BlessingOptions(baseline="forecast")).refusals[0]
     assert not judge({}, BlessingOptions(baseline="forecast", gates="warn")).refusals
 
 
 def test_an_undefined_metric_of_one_among_several_labels_is_a_refusal():
     found = verdict(METRICS | {"accuracy/a": 0.9}, thresholds={"precision/a": 0.5})
     assert found.refusals == ["The model flags none of the test rows, so precision/a is undefined."]
+
+
+def test_a_score_that_is_not_a_number_meets_no_threshold():
+    found = verdict(METRICS | {"f1_score": float("nan")}, thresholds={"f1_score": 0.5})
+    assert found.refusals == ["The test f1_score is not a number (evaluate.thresholds)."]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "options", "kind"),
+    [(11, {}, "met"), (9.8, {}, "doubts"), (9, {}, "refusals"), (9.8, {"key": "store"}, "refusals")],
+)
+def test_a_key_that_was_asked_for_must_be_beaten_and_one_that_was_found_kept_up_with(theirs, options, kind):
+    ours = {"rmse": 10, "r2": 0.5}
+    baseline = {"baseline": {"rmse": theirs}, "baseline_name": "the mean of each store", "baseline_rows": 500}
+    scores = SplitScores(rows=500, metrics=ours, beside_baseline=ours, **baseline)
+    found = Verdict("test")
+    hold_to_baseline(scores, BlessingOptions(**options), found, lambda metric: 0.5)
+    (said,) = getattr(found, kind)
+    assert found.reasons == [said] and f"store on the 500 test rows: its rmse is 10 against {theirs}." in said

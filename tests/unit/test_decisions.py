@@ -10,7 +10,6 @@ from sklearn import metrics
 from rowmill.components.evaluator.doubts import doubts_of_classes
 from rowmill.components.formats.evaluation import SplitScores
 from rowmill.components.formats.preprocessing import Decision, Label
-from rowmill.components.metrics.baseline import shortfalls
 from rowmill.components.metrics.decisions import DecisionOptions, decide
 from rowmill.components.metrics.names import headline_metrics
 from rowmill.components.metrics.noise import Drawn, intervals
@@ -84,6 +83,16 @@ def test_the_positive_class_is_the_second_unless_the_first_is_a_rare_word():
     assert "is for a label of two classes" in refusal(DecisionOptions(decision="f1").check_labels, [KIND])
 
 
+def test_an_aim_needs_to_be_told_the_positive_class_where_neither_is_clearly_rare():
+    def pets(share):
+        return [Label(Feature("y", "text"), "binary", ["cat", "dog"], shares=[share, 1 - share])]
+
+    aim = DecisionOptions(decision={"recall": 0.9})
+    assert "whether 'cat' or 'dog' is to be flagged. Name that class with" in refusal(aim.check_labels, pets(0.4))
+    assert [aim.check_labels(pets(share)) for share in (0.15, 0.7)] == [None, None]
+    assert DecisionOptions(decision="f1", positive="cat").check_labels(pets(0.4)) is None
+
+
 def test_weighted_metrics_are_scikit_learns_for_either_positive_class():
     (targets, chances), weights = frauds(4000), np.random.default_rng(1).integers(0, 4, 4000).astype(float)
     for label, sides in ((FRAUD, (targets, chances)), (FRAUD, (1 - targets, 1 - chances))):
@@ -149,14 +158,12 @@ def test_a_perfect_score_on_five_positives_has_a_wide_interval():
     assert intervals(scores, Drawn([FRAUD], targets, 500), outputs)["recall"] == pytest.approx([0.566, 1], abs=0.001)
 
 
-def test_a_model_that_flags_nothing_names_the_key_and_is_not_told_to_train_longer():
-    (targets, chances), scores, trivial = frauds(800), Scores([FRAUD]), Scores([FRAUD])
+def test_a_model_that_flags_nothing_names_the_key():
+    (targets, chances), scores = frauds(800), Scores([FRAUD])
     scores.add(targets, np.minimum(chances, 0.4))
-    trivial.add_baseline(targets)
     silent, few = doubts_of_classes([FRAUD], "test", SplitScores(rows=800, metrics={}, details=scores.details()))
     assert "answers '1' for no test row" in silent and "evaluate.decision" in silent
     assert few.startswith(f"This verdict rests on {targets.sum():.0f} test rows of the class '1'")
-    assert shortfalls([FRAUD], "test", scores.metrics(), trivial.metrics()) == []
 
 
 def test_rare_positives_lead_with_pr_auc():

@@ -7,17 +7,20 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
+from rowmill.components.evaluator.blessing import Verdict
 from rowmill.components.evaluator.options import BlessingOptions
 from rowmill.components.evaluator.paired import Paired
 from rowmill.components.evaluator.shard import Sample, Scored
+from rowmill.components.evaluator.skill import Evidence, hold_to_trivial
 from rowmill.components.evaluator.spans import judge_spans, remembered
 from rowmill.components.evaluator.unseen import ALL, NONE, Data, experience_in, unseen_from
 from rowmill.components.formats.examples import Examples
 from rowmill.components.formats.experience import Experience, SeenSpan
 from rowmill.components.formats.preprocessing import Label
 from rowmill.components.formats.window import Span
+from rowmill.components.metrics.baseline import trivial_outputs
 from rowmill.components.metrics.fit import far_worse, fits_of
-from rowmill.components.metrics.noise import Drawn, paired_errors
+from rowmill.components.metrics.noise import Drawn, independent_share, intervals, paired_errors
 from rowmill.components.records.features import Feature
 
 PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
@@ -141,10 +144,9 @@ def test_a_model_that_had_no_window_says_nothing_of_spans(tmp_path):
     assert experience_in(str(tmp_path), whole) and experience_in(str(tmp_path), data([span(1)])) is None
 
 
-def paired(label, targets, ours, theirs, is_unseen=True):
-    sample = Sample(
-        targets, ours, theirs, np.broadcast_to(is_unseen, len(targets)), ones := np.ones(len(ours)), ours, ones
-    )
+def paired(label, targets, ours, theirs, is_unseen=True, keys=0):
+    ones = np.ones(len(ours))
+    sample = Sample(targets, ours, theirs, np.broadcast_to(is_unseen, len(targets)), ones, ours, ones, keys * ones)
     (scored := Scored.of([label])).samples.append(sample)
     scored.every.add(sample, True)
     if sample.is_unseen.any():
@@ -176,21 +178,88 @@ def test_rows_that_the_serving_model_has_learned_by_heart_do_not_count():
     assert (unfair.rows, unfair.is_unseen, unfair.theirs) == (1000, False, pytest.approx(fair.theirs * math.sqrt(0.3)))
 
 
+@pytest.mark.parametrize(("mistakes", "is_worse"), [(1, False), (2, False), (5, True)])
+def test_a_small_test_split_does_not_excuse_losing_half_the_lead(mistakes, is_worse):
+    targets = np.resize([0.0, 1, 2], (15, 1))
+    theirs = 0.1 + 0.7 * np.eye(3)[targets[:, 0].astype(int)]
+    ours = np.r_[np.roll(theirs[:mistakes], 1, axis=1), theirs[mistakes:]]
+    found = paired(KIND, targets, ours, theirs).comparison("accuracy", None)
+    assert (found.theirs - found.ours > found.allowed) == is_worse
+
+
+def evidence(label, targets, outputs, split="test", keys=0):
+    return Evidence.of(split, paired(label, targets, outputs, outputs, keys=keys).scored)
+
+
+def out_of_fold(label, targets, outputs):
+    scored = evidence(label, targets, outputs)
+    return Evidence.out_of_fold([label], len(targets), scored.ours, scored.trivial)
+
+
+def against_trivial(label, judged, other=None):
+    verdict = Verdict("test")
+    hold_to_trivial([label], judged, other, verdict)
+    return verdict
+
+
+def refused(label, judged, other=None):
+    return bool(against_trivial(label, judged, other).refusals)
+
+
 @pytest.mark.parametrize("label", [PRICE, FRAUD, KIND], ids=lambda label: label.task)
 def test_a_model_must_clearly_beat_the_trivial_answer(label):
     targets, outputs = answered(label)
     outputs = np.minimum(outputs, 0.4) if label is FRAUD else outputs  # Its accuracy is the trivial answer's.
-    assert paired(label, targets, outputs, outputs).shortfalls("test") == []
-    (said,) = paired(label, *shuffled(targets, outputs), outputs).shortfalls("test")
+    (said,) = against_trivial(label, evidence(label, targets, outputs)).met
+    assert said.startswith("The model beats always answering the")
+    (said,) = against_trivial(label, evidence(label, *shuffled(targets, outputs))).refusals
     assert said.startswith("The model does not beat always answering the")
 
 
-def test_eval_rows_help_a_small_test_split_to_prove_a_lead_and_one_row_proves_nothing():
-    def on(rows):
-        targets = np.resize([1.0, -1, 1, -1, 1, 0.2], (rows, 1))
-        outputs = np.resize([1.0, -1, 0.2, 0, 0, 0.7], (rows, 1))
-        return paired(PRICE, targets, outputs, outputs)
+@pytest.mark.parametrize(("label", "rows"), [(PRICE, 6), (KIND, 10), (FRAUD, 40)], ids=["numbers", "classes", "rare"])
+def test_the_scores_out_of_fold_clear_a_sound_model_of_a_small_table(label, rows):
+    alone, helped = [], []
+    for seed in range(50):
+        judged = evidence(label, *answered(label, seed, rows))
+        alone.append(refused(label, judged))
+        helped.append(refused(label, judged, out_of_fold(label, *answered(label, 100 + seed, 9 * rows))))
+    assert sum(alone) >= 5 and sum(helped) <= 1
 
-    assert "which on 6 rows may be chance. Hold out more rows" in on(6).shortfalls("test")[0]
-    assert on(6).shortfalls("test", on(60)) == []
-    assert "on 1 row may be chance" in on(1).shortfalls("test", on(60))[0]
+
+@pytest.mark.parametrize("label", [PRICE, FRAUD, KIND], ids=lambda label: label.task)
+def test_luck_seldom_passes(label):
+    def guessed(seed):
+        targets, outputs = answered(label, seed, 60)[0], answered(label, 5000 + seed, 60)[1]
+        return evidence(label, targets, 0.05 * outputs + 0.95 * np.array(trivial_outputs([label])))
+
+    assert sum(not refused(label, guessed(seed), guessed(1000 + seed)) for seed in range(200)) <= 5
+
+
+def test_the_other_rows_do_not_excuse_a_test_split_that_contradicts_them():
+    chance = evidence(FRAUD, *shuffled(*answered(FRAUD)))
+    assert refused(FRAUD, chance, evidence(FRAUD, *answered(FRAUD, 1), "eval"))
+
+
+def test_a_model_that_orders_the_rows_well_and_answers_badly_is_refused():
+    targets, outputs = answered(PRICE)
+    assert refused(PRICE, evidence(PRICE, targets, outputs + 3))
+    targets, outputs = answered(FRAUD)
+    (said,) = against_trivial(FRAUD, evidence(FRAUD, targets, 0.5 + outputs / 2)).refusals
+    assert "its test accuracy is 0.0" in said
+
+
+def test_rows_of_one_key_are_not_independent():
+    """Each of six patients has one label and one answer, and by luck the ill ones are ranked first."""
+    label = Label(Feature("ill", "integer"), "binary", [0, 1], shares=[0.5, 0.5])
+    keys = np.repeat(np.arange(6), 20)
+    targets, outputs = (keys[:, None] > 2).astype(float), 0.25 + keys[:, None] / 10
+    assert not refused(label, evidence(label, targets, outputs))
+    assert refused(label, evidence(label, targets, outputs, keys=keys))
+    scores = paired(label, targets, outputs, outputs).scored.every.model
+    by_row, by_key = (intervals(scores, Drawn([label], targets, 120, keys=given), outputs) for given in (None, keys))
+    assert by_row["auc"][0] > 0.9 and by_key["auc"][0] < 0.5
+
+
+def test_keys_that_say_nothing_of_the_label_cost_no_evidence():
+    targets, _ = answered(PRICE)
+    assert independent_share(Drawn([PRICE], targets, 1000, keys=np.arange(1000) % 50)) > 0.7
