@@ -30,7 +30,7 @@ def runs_lines(runs: Sequence[Summary], pushes: Sequence[PushFields], root: str,
     for run in runs:
         metric = f"{run.metric['split']} {run.metric['name']} {number(run.metric['value'])}" if run.metric else ""
         remarks = [run.reproduction_of and f"reproduction of {run.reproduction_of}", run.freed and "freed"]
-        remarks += [versions.get(run.run_id), serving.get(run.run_id)]
+        remarks += [_death(run), versions.get(run.run_id), serving.get(run.run_id)]
         remark = ", ".join(text for text in remarks if text)
         rows.append((run.run_id, run.name, run.status, _local(run.started), took(run), metric, remark))
     listed = {run.run_id for run in runs}
@@ -41,6 +41,13 @@ def runs_lines(runs: Sequence[Summary], pushes: Sequence[PushFields], root: str,
     ]
     below = ["", *aligned([("TIME", "NAME", "KIND", "VERSION", "RUN", "REASON"), *others], "")] if others else []
     return [*aligned(rows, ""), *below]
+
+
+def _death(run: Summary) -> str:
+    if not run.signal:
+        return ""
+    cause = "killed" if run.signal == "unknown" else f"died of {run.signal}"
+    return f"{cause} in {run.unfinished_step}" if run.unfinished_step else cause
 
 
 def _version(push: PushFields) -> str:
@@ -97,6 +104,7 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
         return "  ".join(f"{name} {number(metrics[name])}" for name in names if name in metrics)
 
     facts = [("reason", reason) for reason in run.reasons]
+    facts += [("failed check", text) for text in run.evaluation.get("waived", [])]
     if run.spans:
         facts.append(("spans", _spans_line(run)))
     if run.rows:
@@ -130,4 +138,5 @@ def run_summary(run: Run) -> list[str]:
     shown = ("rejects", "log", "report", "model", "pushed", "weights")
     last = [] if "model" in run.paths else [key for key in run.paths if key not in shown]
     paths = [(key, run.paths[key]) for key in (*last, *shown) if key in run.paths]
-    return ["", f"Run {run.run_id} {run.status}", *aligned([*run_facts(run), *paths])]
+    lines = ["", f"Run {run.run_id} {run.status}", *aligned([*run_facts(run), *paths])]
+    return lines

@@ -11,7 +11,7 @@ _RECALLS = (0.25, 0.5, 0.7, 0.8, 0.9, 0.95)
 
 
 def plots(label: ScoredLabel, details: Details, metrics: dict[str, float]) -> list[Plot]:
-    """`metrics` are this label's own. An evaluation from before the thresholds were stored has the ROC curve alone."""
+    """`metrics` are this label's own. Details with no thresholds give the ROC curve alone."""
     positive = clipped(label["classes"][label.get("positive", 1)])
     found = [_roc(details["roc"], metrics.get("auc"), positive)]
     if "thresholds" not in details:

@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from ...components.formats.anomalies import Anomalies
 from ...components.metrics.baseline import standing
+from ...components.metrics.directions import lead_over
 from ...components.system.wording import amount, counted, duration, listing, visible_lines
 from ..config.settings import flattened, spelled
 from ..store.record import Run
@@ -69,7 +70,7 @@ def _templates() -> jinja2.Environment:
     filters = (wording.figure, wording.percent, wording.metric, wording.moment, wording.clipped, wording.interval)
     environment.filters |= {one.__name__: one for one in (*filters, duration, counted, spelled, amount, listing)}
     environment.filters["thousands"] = "{:,}".format
-    environment.globals |= {"standing": standing, "scale_over": Scale.over}
+    environment.globals |= {"standing": standing, "lead_over": lead_over, "scale_over": Scale.over}
     return environment
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ...components.metrics.gates import WORSE
 from ...components.system.wording import counted
 from ..config.steps import STEPS
 from ..store.record import Run, took
@@ -19,6 +20,8 @@ class Verdict:
 def verdict(run: Run) -> Verdict:
     last = run.steps[-1]["name"] if run.steps else ""
     where = f" in {run.unfinished_step}" if run.unfinished_step else ""
+    if run.signal:
+        return Verdict("bad", f"The run died{where}", [run.error])
     if run.status == "failed":
         return Verdict("bad", f"The run failed{where}", [run.error])
     if run.status == "interrupted":
@@ -27,22 +30,56 @@ def verdict(run: Run) -> Verdict:
     if run.status == "running":
         return Verdict("neutral", f"The run is still going{where}", ["This page shows the steps that have finished."])
     if "identical" in run.reproduction:
-        if run.reproduction["identical"]:
-            return Verdict("good", f"Reproduced run {run.reproduction['of']} bit for bit", run.reasons)
-        advice = f"`rowmill diff {run.reproduction['of']} {run.run_id}` shows what differs."
-        return Verdict("bad", f"Did not reproduce run {run.reproduction['of']}", [*run.reasons, advice])
+        return _of_reproduction(run)
     if run.status == "rejected":
-        headline = "The model was not blessed" if run.evaluation else "The data was refused, and no model was trained"
-        return Verdict("bad", headline if last in STEPS else f"{last} stopped the run", run.reasons)
+        return Verdict("bad", _refusal(run, last), run.reasons)
+    if not run.evaluation:
+        return Verdict("neutral", f"The run stopped after {last}, as asked", [])
+
     reasons = run.evaluation.get("reasons", [])
+    is_pushed = "pushed" in run.paths
+    if failure := _waived_failure(run):
+        return Verdict("bad", f"{failure}, and was {'pushed' if is_pushed else 'blessed'} all the same", reasons)
     if any(text.startswith(NOT_SERVING) for text in run.warnings):
         return Verdict("doubtful", "The model was blessed, and another is serving", reasons)
-    tone, doubted = ("doubtful", ", with doubts") if run.evaluation.get("doubts") else ("good", "")
-    if any(step["name"] == "Pusher" for step in run.steps):
-        return Verdict(tone, "The model was blessed" + " and pushed" * ("pushed" in run.paths) + doubted, reasons)
-    if run.evaluation:
-        return Verdict(tone, f"The model was blessed{doubted}", [*reasons, f"The run stopped after {last}, as asked."])
-    return Verdict("neutral", f"The run stopped after {last}, as asked", [])
+    if not any(step["name"] == "Pusher" for step in run.steps):
+        reasons = [*reasons, f"The run stopped after {last}, as asked."]
+    headline = "The model was blessed and pushed" if is_pushed else "The model was blessed"
+    if run.evaluation.get("doubts"):
+        return Verdict("doubtful", f"{headline}, with doubts", reasons)
+    return Verdict("good", headline, reasons)
+
+
+def _of_reproduction(run: Run) -> Verdict:
+    original = run.reproduction["of"]
+    if not run.reproduction["identical"]:
+        advice = f"`rowmill diff {original} {run.run_id}` shows what differs."
+        return Verdict("bad", f"Did not reproduce run {original}", [*run.reasons, advice])
+    headline = f"Reproduced run {original} bit for bit"
+    if _is_worse(run):
+        return Verdict("bad", f"{headline}. Its model is worse than the serving one", run.evaluation["reasons"])
+    return Verdict("good", headline, run.reasons)
+
+
+def _refusal(run: Run, last_step: str) -> str:
+    if last_step not in STEPS:
+        return f"{last_step} stopped the run"
+    if not run.evaluation:
+        return "The data was refused, and no model was trained"
+    if _is_worse(run):
+        return "The model is worse than the serving one, and was not blessed"
+    return "The model was not blessed"
+
+
+def _waived_failure(run: Run) -> str:
+    """What strict gates would have refused a blessed model for, if anything."""
+    if _is_worse(run):
+        return "The model is worse than the serving one"
+    return "The model failed a check" if run.evaluation.get("waived") else ""
+
+
+def _is_worse(run: Run) -> bool:
+    return any(text.startswith(WORSE) for text in run.evaluation.get("reasons", []))
 
 
 def headline_metrics(run: Run) -> list[dict[str, Any]]:

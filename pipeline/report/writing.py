@@ -37,7 +37,7 @@ def write_page(run: Run, output: str | os.PathLike[str] | None, store: Store | N
     if path == own:
         files.replace(own, _PAGE.sealed(page))
     else:
-        _PAGE.write(path, page)
+        _PAGE.write(path, page, [run.folder] if files.is_local(run.folder) else [])
     return path
 
 
