@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 
 from ..components.records.framing import frame
-from ..components.records.lookup import index_of, look_up
+from ..components.records.matching import KnownValues
 from ..components.records.reading import read_rows
 from ..components.records.rows import Slots
 from ..components.records.summaries import Moments
@@ -27,7 +27,7 @@ def warm_up() -> None:
         table = convert(Request(config.data, config.split), folder)
         for rows in read_rows(os.path.join(folder, table.splits["train"].shards[0].path), Slots(table.features)):
             Moments.of(rows.floats)
-            look_up(rows.texts, index_of(["a"]))
+            KnownValues(["A"], is_loose=True).find(rows.texts)
     frame(np.zeros(1).tobytes())
     places, level = np.zeros(1, np.uint32), Level(np.zeros(1, np.int64), np.zeros(1))
     grow(np.zeros((1, 1), np.uint8), np.full(1, 2), places, np.zeros((1, 1, 2), np.float32), [level])

@@ -22,21 +22,12 @@ def fields_of(text: str | bytes, version: int, origin: str) -> Any:
 
 
 class Document(BaseModel):
-    """A new field needs a default. A change that an earlier Rowmill would misread needs a new `VERSION`.
-
-    `reproduce` compares the bytes of table.json, preprocessing.json and blocks.json, so a field that those gain is left
-    out while it has its default.
-    """
+    """A new field needs a default. A change that an earlier Rowmill would misread needs a new `VERSION`."""
 
     model_config = ConfigDict(defer_build=True, protected_namespaces=())
     VERSION: ClassVar[int] = 1
     FILE: ClassVar[str] = ""  # Its name in a folder, unless it is a property in ML Metadata.
     OMITTED_IF_NONE: ClassVar[tuple[str, ...]] = ()
-
-    @property
-    def least_version(self) -> int:
-        """The version that is written. A document that uses nothing new may give an earlier one."""
-        return self.VERSION
 
     @classmethod
     def parse(cls, text: str | bytes, origin: str = "The store") -> Self:
@@ -44,7 +35,7 @@ class Document(BaseModel):
 
     def text(self, **layout: Any) -> str:
         omitted = {name for name in self.OMITTED_IF_NONE if getattr(self, name) is None}
-        return json.dumps({"version": self.least_version, **self.model_dump(exclude=omitted)}, **layout)
+        return json.dumps({"version": self.VERSION, **self.model_dump(exclude=omitted)}, **layout)
 
     @classmethod
     def is_in(cls, folder: str) -> bool:

@@ -5,15 +5,15 @@ one embedding table that all categories share. Each `Bag` adds a matrix of rows 
 """
 
 import dataclasses
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal
-
-from pydantic import Field, model_serializer
 
 from ..records.features import Column, Feature
 from .document import Document
 from .precision import Precision
 from .profile import ColumnProfile
+from .upgrade import stored_dtypes
 
 OPERATIONS_FILE = "operations.sha256"  # Of the graph, in a TransformGraph and in its Model.
 _MOST_INTEGER_CLASSES = 20
@@ -22,7 +22,6 @@ PADDING, UNKNOWN_ITEM = 0, 1  # A bag's rows before `FIRST_VALUE`.
 MOST_TEXT_BYTES = 10_000  # Of a cell that is read as words.
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?[0-2]?\d?\d)?"  # As an item of a list.
 SUMMARIES = ("count", "sum", "mean", "sd", "min", "max", "first", "last")
-_ADDED = ("bags", "lists", "optional")  # In version 2.
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,10 @@ class Category:
     element: int = 0
     first_row: int = 0
     part: str = ""  # For a date or a time, the part of the calendar that is looked up.
+    # A hashed column keeps no text. These stand for its commonest values' loose keys, as formats/matching.py says.
+    fingerprints: list[int] = field(default_factory=list)
+    buckets: list[int] = field(default_factory=list)  # For each fingerprint, that of the value.
+    alphabet: str = ""  # The characters in those keys.
 
     @property
     def title(self) -> str:
@@ -162,9 +165,9 @@ class Weight:
 
 class Preprocessing(Document):
     FILE = "preprocessing.json"
-    VERSION = 3
+    VERSION = 4
 
-    inputs: list[Feature]  # What the model is served.
+    inputs: list[Feature]  # What the model is served: the columns that it uses.
     label: Label
     numbers: list[Number]
     categories: list[Category]
@@ -176,40 +179,33 @@ class Preprocessing(Document):
     fills: dict[str, list[float]] = {}
     bags: list[Bag] = []
     lists: dict[str, ListForm] = {}
-    # The inputs that the first release left out of such a model, and that a program therefore need not send.
-    optional: list[str] = []
-    precision: Precision = Field(default_factory=Precision, exclude=True)
+    # The inputs and labels that a float32 cannot hold. A float64 holds integers up to 2^53, and text any.
+    dtypes: dict[str, Literal["float64", "string"]] = {}
     # Whether a text category that is spelled nearly like one known value is that value, as records/matching.py says.
     matches_loosely: bool = False
     profiles: dict[str, ColumnProfile] = {}  # By input, for the checks of new rows.
 
-    @model_serializer(mode="wrap")
-    def _stored(self, fields_of: Any) -> Any:
-        stored = {name: value for name, value in fields_of(self).items() if value or name not in _ADDED}
-        for label in (stored["label"], *stored["further_labels"]):
-            if not label["decision"]:
-                del label["decision"]
-        return stored
-
-    @property
-    def least_version(self) -> int:
-        if any(label.decision for label in self.labels):
-            return 3
-        return 2 if any(getattr(self, name) for name in _ADDED) else 1
-
-    def save(self, folder: str) -> None:
-        super().save(folder)
-        if self.precision.exact:
-            self.precision.save(folder)
-
     @classmethod
     def load(cls, folder: str) -> "Preprocessing":
-        precision = Precision.load(folder) if Precision.is_in(folder) else Precision()
-        return super().load(folder).model_copy(update={"precision": precision})
+        fitted = super().load(folder)
+        fitted.dtypes = fitted.dtypes or stored_dtypes(folder)
+        return fitted
 
     @property
-    def dtypes(self) -> dict[str, Any]:
-        return self.precision.exact
+    def optional(self) -> list[str]:
+        return []
+
+    @property
+    def precision(self) -> Precision:
+        return Precision(exact=self.dtypes)
+
+    def taking_only(self, names: Collection[str]) -> "Preprocessing":
+        """Without the inputs that are not named, and without what describes them."""
+        dropped = {feature.name for feature in self.inputs}.difference(names)
+        kept: dict[str, Any] = {"inputs": [feature for feature in self.inputs if feature.name not in dropped]}
+        for key in ("fills", "lists", "dtypes", "profiles"):
+            kept[key] = {name: value for name, value in getattr(self, key).items() if name not in dropped}
+        return self.model_copy(update=kept)
 
     @property
     def labels(self) -> list[Label]:

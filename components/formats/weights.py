@@ -17,7 +17,6 @@ from .spreadsheet import RISKY_STARTS, csv_line, escaped
 
 WEIGHTS, HEADER = "weights.csv", b"layer,weight,index,value"
 _ROW = np.dtype([("layer", object), ("weight", object), ("index", object), ("value", np.float64)])
-_LAYERS_OF_VERSION_3 = ("member_", "pairs", "anchor", "tree_", "blend_")
 _UNDO = "Remove one leading ' from any cell that starts with one. Numbers are never escaped."
 
 
@@ -31,7 +30,7 @@ class WeightsManifest(Document):
     """The fields from `task` on are left out for a model that Rowmill's Trainer did not make."""
 
     FILE = "manifest.json"
-    VERSION = 3
+    VERSION = 4
     OMITTED_IF_NONE = ("note", "task", "label", "labels", "preprocessing", "learned_from_eval")
 
     layers: list[Layer]
@@ -44,12 +43,6 @@ class WeightsManifest(Document):
     labels: list[LabelOutputs] | None = None
     preprocessing: Preprocessing | None = None
     learned_from_eval: bool | None = None  # In folds.
-
-    @property
-    def least_version(self) -> int:
-        if any(layer["name"].startswith(_LAYERS_OF_VERSION_3) for layer in self.layers):
-            return 3
-        return self.preprocessing.least_version if self.preprocessing else 1
 
 
 def write_weights(layers: list[Layer], tensors: Tensors, folder: str) -> None:

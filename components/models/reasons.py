@@ -14,6 +14,7 @@ from ..metrics.decisions import decide
 from ..system.errors import ConfigError
 from ..system.wording import listing
 from .effects import Inputs, Walker
+from .floors import floored
 from .served import ServedModel
 
 
@@ -38,7 +39,7 @@ class Explainer:
 
     def _network(self, inputs: Inputs) -> np.ndarray:
         with tf.device("/CPU:0"):
-            return self._model.loaded.network(inputs).numpy()
+            return floored(self._model.loaded.network(inputs).numpy(), self._labels)
 
     @property
     def caption(self) -> str:

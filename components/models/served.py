@@ -11,13 +11,14 @@ import pyarrow as pa
 import tensorflow as tf
 
 from ..formats.preprocessing import Preprocessing
+from ..formats.upgrade import complete_signature
 from ..records.features import Feature
 from ..records.rows import Rows, Slots
 from ..system import files, staging
 from ..system.devices import prepare_cuda
 from ..system.errors import DataError
 from .lists import in_parts, spelled, stored_items, text_tensor
-from .signatures import EXACT_SIGNATURE, FULL_SIGNATURE, RAW_SIGNATURE, keywords, output_name
+from .signatures import RAW_SIGNATURE, keywords, output_name
 
 _ROWS_AT_ONCE = 12_000  # A call has a high fixed cost, and a usual chunk of a CSV is a little smaller.
 _opening = threading.Lock()
@@ -58,8 +59,7 @@ class ServedModel:
     @property
     def fullest(self) -> str:
         """The signature that takes every input, each in full precision."""
-        is_exact = self.fitted.precision.exact
-        return FULL_SIGNATURE if self.fitted.optional else EXACT_SIGNATURE if is_exact else RAW_SIGNATURE
+        return complete_signature(self.loaded.signatures) or RAW_SIGNATURE
 
     def columns(self, rows: Rows, slots: Slots) -> Iterator[dict[str, Any]]:
         """That signature's inputs by feature, for one part of the rows after another."""
@@ -97,9 +97,7 @@ class ServedModel:
         if form and (given.is_list or given.shape):
             cells = spelled(stored_items(rows, slots, feature.name), form)
             return tf.where(rows.present(slots, feature.name).any(axis=0), cells, "")
-        return _tensor(
-            rows, slots, given if form else feature, self.fitted.precision.exact.get(feature.name, "float32")
-        )
+        return _tensor(rows, slots, given if form else feature, self.fitted.dtypes.get(feature.name, "float32"))
 
 
 def column_spec(feature: Feature, fitted: Preprocessing, name: str | None = None) -> tf.TensorSpec:

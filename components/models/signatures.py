@@ -6,8 +6,6 @@ from keyword import iskeyword
 from ..formats.preprocessing import Label
 
 SERVED = "Format-Serving"  # The SavedModel's folder in a Model artifact, as TFX names it.
-EXACT_SIGNATURE = "serving_exact"  # Only in a model whose `Precision` names something.
-FULL_SIGNATURE = "serving_full"  # Only in a model with optional inputs, which it takes too.
 RAW_SIGNATURE, EXAMPLES_SIGNATURE, LABELS_SIGNATURE = "serving_default", "serving_examples", "tfma_labels"
 BULK_SIGNATURE = (
     "serving_bulk"  # As `serving_examples`, with each row's prediction as a list, which BulkInferrer needs.

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..formats.preprocessing import FIRST_VALUE, MOST_TEXT_BYTES, PADDING, UNKNOWN_ITEM, Bag
-from .lists import as_texts, kept
+from .lists import kept
 
 Lookup = Callable[[Any], Any]
 
@@ -63,14 +63,8 @@ def text_rows(cells: Any, characters: Lookup, vocabulary: Lookup) -> tf.RaggedTe
     return distinct(kept(rows, rows.values >= FIRST_VALUE))
 
 
-def item_rows(items: tf.RaggedTensor, vocabulary: Lookup) -> tf.RaggedTensor:
-    """The embedding's row for each item that is not empty."""
-    rows = items.with_values(vocabulary(as_texts(items).values))
-    return kept(rows, rows.values != PADDING)
-
-
 def custom_rows(tokens: tf.RaggedTensor, bag: Bag) -> tf.RaggedTensor:
-    """The same for the integers that a user's function gives, which `bag.values` lists in rising order."""
+    """The embedding's rows for the integers that a user's function gives, which `bag.values` lists in rising order."""
     known = tf.constant(bag.values, tf.int64)
     index = tf.minimum(tf.searchsorted(known, tokens.values, out_type=tf.int64), len(bag.values) - 1)
     is_known = tf.gather(known, index) == tokens.values

@@ -25,6 +25,8 @@ _SPACES = " \t\n\r\v\f"
 _CODE_POINTS = (range(0xD800), range(0xE000, 0x20000), range(0x2F800, 0x2FA20))
 # Folding makes a text at most so many times longer: U+FDFA, of 3 bytes, becomes 33.
 _MOST_GROWTH = 11
+# A longer text is no category that anybody respells, and the graph folds only the start of a very long cell.
+_LONGEST_KEY = 1000
 _MINUS, _POINT, _ZERO, _NINE = b"-.09"
 _CAPITAL_A, _CAPITAL_Z = b"AZ"
 
@@ -51,7 +53,7 @@ def loose_keys(values: Sequence[str]) -> dict[str, int]:
     for index, value in enumerate(values):
         for key in map(loose_key, _forms(value)):
             is_damaged = "\ufffd" in key  # It stands for any bytes that are no UTF-8.
-            if indexes.setdefault(key, index) != index or is_damaged:
+            if indexes.setdefault(key, index) != index or is_damaged or len(key) > _LONGEST_KEY:
                 ambiguous.add(key)
     return {key: index for key, index in indexes.items() if key not in ambiguous}
 
@@ -70,10 +72,11 @@ def _all_foldings() -> dict[str, str]:
     return {character: replacement for character, replacement in pairs if replacement != character}
 
 
-def foldings_for(keys: Iterable[str]) -> dict[str, str]:
-    """What each character folds to, of those that change and can be in a cell that has one of these `keys`."""
-    alphabet = set(" .0").union(*keys)
-    return {character: parts for character, parts in _all_foldings().items() if alphabet.issuperset(parts)}
+def foldings_for(alphabet: Iterable[str]) -> dict[str, str]:
+    """What each character folds to, of those that can be in a cell whose key has only the `alphabet`'s."""
+    allowed = {*alphabet, *_SPACES, ".", "0"}
+    changed = {character: parts for character, parts in _all_foldings().items() if allowed.issuperset(parts)}
+    return {character: character for character in sorted(allowed)} | changed
 
 
 class KnownValues:

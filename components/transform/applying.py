@@ -13,7 +13,7 @@ from ..models.labels import label_in
 from ..models.lists import stored_items, text_tensor
 from ..models.transform_graph import TransformGraph, Values, alike, target_names
 from ..records.features import Feature
-from ..records.lookup import index_of, look_up
+from ..records.matching import KnownValues
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots
 from ..system import files
@@ -127,7 +127,7 @@ def _directly(fitted: Preprocessing) -> Callable[[Rows], Any]:
     first = {one.name: slots[one.name].start + slots.totals["float"] * (one.kind == "int64") for one in fitted.inputs}
     scalings = scalings_of(fitted.numbers, first)
     words = {at: one for at, one in categories.items() if slots.by_name[one.feature].kind == "bytes"}
-    indexes = {at: index_of(["", *one.values]) for at, one in words.items()}
+    known = {at: KnownValues(category.values, fitted.matches_loosely) for at, category in words.items()}
     coded = {at: one for at, one in categories.items() if at not in words}
     rest, apply_rest = [*coded, *range(sum(fitted.widths[:2]), sum(fitted.widths))], _rest(fitted, list(coded.values()))
 
@@ -138,7 +138,7 @@ def _directly(fitted: Preprocessing) -> Callable[[Rows], Any]:
             for scaling in scalings:
                 columns[scaling.outputs] = scaling.apply(doubles[scaling.inputs], np)
         for at, category in words.items():  # What is not found gets the row before MISSING, which is UNKNOWN.
-            columns[at] = look_up(rows.text(slots[category.feature].start), indexes[at]) + category.first_row + MISSING
+            columns[at] = known[at].find(rows.text(slots[category.feature].start)) + category.first_row + MISSING
         columns[rest] = apply_rest(rows)[0].T
         return columns.T, {}
 

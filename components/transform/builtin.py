@@ -1,12 +1,11 @@
 """The built-in preprocessing as TensorFlow operations, with its fitted constants."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform as tft
 
@@ -25,8 +24,8 @@ from ..models.transform_graph import (
 )
 from ..records.date_parts import date_part
 from ..records.features import Feature
-from ..records.lookup import distinct
 from .scaling import scalings_of
+from .text_categories import folding_of, item_rows, text_rows
 
 _AS_NUMPY = SimpleNamespace(
     isfinite=tf.math.is_finite,
@@ -52,17 +51,18 @@ def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
     """`numbers` (rows, n) as float32, `categories` (rows, c) as int64, each bag's `tokens` as int64, and the labels."""
     items = {one.name: _items(raw[one.name], one, fitted) for one in fitted.inputs if one.name in fitted.lists}
     outputs, numeric = encode_targets(fitted, raw), _numeric(fitted, raw, items)
+    folding = folding_of(fitted)
     if fitted.numbers:
         outputs["numbers"] = _numbers(fitted, numeric)
     if fitted.categories:
-        outputs["categories"] = _categories(fitted, raw, numeric)
+        outputs["categories"] = _categories(fitted, raw, numeric, folding)
     for name, bag in fitted.named_bags.items():
-        outputs[name] = _bag_rows(bag, name, raw[bag.feature], items.get(bag.feature))
+        outputs[name] = _bag_rows(bag, name, raw[bag.feature], items.get(bag.feature), folding)
     return outputs
 
 
-def _categories(fitted: Preprocessing, raw: Mapping[str, Any], numeric: Numeric) -> Any:
-    texts = _text_rows(fitted, raw)
+def _categories(fitted: Preprocessing, raw: Mapping[str, Any], numeric: Numeric, folding: tokens.Lookup) -> Any:
+    texts = text_rows(fitted, raw, folding)
     place = first_places((name, 1) for names, _ in texts for name in names)
     parts, order = [matrix for _, matrix in texts], []
     for category in fitted.categories:
@@ -110,10 +110,10 @@ def _items(tensor: Any, feature: Feature, fitted: Preprocessing) -> Any:
     return lists.split(dense(tensor, 1, "")[:, 0], fitted.lists[feature.name])
 
 
-def _bag_rows(bag: Bag, name: str, tensor: Any, items: Any) -> Any:
-    vocabulary = tft.make_and_track_object(lambda: tokens.row_table(bag.values), f"vocabulary_of_{name}").lookup
+def _bag_rows(bag: Bag, name: str, tensor: Any, items: Any, folding: tokens.Lookup) -> Any:
     if bag.pooling == "sum":
-        return tokens.padded(tokens.item_rows(items, vocabulary), bag)
+        return tokens.padded(item_rows(bag, name, items, folding), bag)
+    vocabulary = tft.make_and_track_object(lambda: tokens.row_table(bag.values), f"vocabulary_of_{name}").lookup
     cells = dense(tensor, 1, "")[:, 0] if items is None else tf.strings.reduce_join(items, 1, separator=" ")
     characters = tft.make_and_track_object(lambda: tokens.character_table(bag.characters), f"characters_of_{name}")
     return tokens.padded(tokens.text_rows(cells, characters.lookup, vocabulary), bag)
@@ -146,48 +146,10 @@ def _numbers(fitted: Preprocessing, numeric: Numeric) -> Any:
     return tf.transpose(_taken(tf.concat(parts, 0), order.tolist()))
 
 
-def _table(keys: Callable[[], Any], values: np.ndarray, default: int, name: str) -> Any:
-    def create() -> Any:
-        return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys(), values), default)
-
-    return tft.make_and_track_object(create, name)
-
-
 def _position(ordered: np.ndarray, values: Any) -> Any:
     """Each value's index in `ordered`, or -1."""
     index = tf.minimum(tf.searchsorted(ordered, values, out_type=tf.int64), len(ordered) - 1)
     return tf.where(tf.gather(ordered, index) == values, index, tf.constant(-1, tf.int64))
-
-
-def _text_rows(fitted: Preprocessing, raw: Mapping[str, Any]) -> list[tuple[list[str], Any]]:
-    """Groups of text features, each with its cells' rows within their categories, in the shape (features, rows)."""
-    categories = {one.feature: one for one in fitted.categories}
-    features = [one for one in fitted.inputs if one.kind == "bytes" and one.name in categories]
-
-    def way(feature: Feature) -> object:
-        own = categories[feature.name]
-        return own.size if own.method == "hash" else 0, isinstance(raw[feature.name], tf.SparseTensor)
-
-    found = []
-    for group in alike(features, way):
-        names = [one.name for one in group]
-        text = tf.strings.strip(as_columns(stacked([raw[name] for name in names], 1, "", tf.string)))
-        if (first := categories[names[0]]).method == "hash":
-            hashed = tf.strings.to_hash_bucket_fast(text, first.size) + FIRST_VALUE
-            found.append((names, tf.where(text == "", tf.constant(MISSING, tf.int64), hashed)))
-        else:
-            found.append((names, _looked_up([categories[name] for name in names], text)))
-    return found
-
-
-def _looked_up(categories: Sequence[Category], text: Any) -> Any:
-    """One table numbers the values of all the columns, and another gives the row for such a number in a column."""
-    count, name, sizes = len(categories), f"vocabulary_{categories[0].first_row}", [1 + one.size for one in categories]
-    words, numbers = distinct(pa.array([value for one in categories for value in ("", *one.values)], pa.binary()))
-    pairs = numbers * count + np.repeat(np.arange(count), sizes)
-    rows = MISSING + np.concatenate(list(map(np.arange, sizes)))
-    found = _table(lambda: lists.text_tensor(words), np.arange(len(words)), -1, name).lookup(text)
-    return _table(lambda: pairs, rows, UNKNOWN, f"{name}_rows").lookup(found * count + np.arange(count)[:, None])
 
 
 def number_rows(category: Category, doubles: Any, integers: Any) -> Any:

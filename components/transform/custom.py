@@ -20,10 +20,10 @@ from .options import TransformOptions
 from .vocabularies import fit_custom
 
 
-def preprocess(function: UserFunction, pools: bool, fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
+def preprocess(function: UserFunction, fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
     """The function's outputs, and Rowmill's own label. Outputs computed from the label are left out.
 
-    If it `pools`, tokens stay sparse. All else is made dense.
+    Tokens stay sparse, and all else is made dense.
     """
     loaded, given = function.load(), {feature.name: raw[feature.name] for feature in fitted.features}
     targets = [raw[feature.name] for feature in fitted.features[len(fitted.inputs) :]]
@@ -35,7 +35,7 @@ def preprocess(function: UserFunction, pools: bool, fitted: Preprocessing, raw: 
     for name, tensor in outputs.items():
         if any(_depends_on(tensor, target) for target in targets):
             continue
-        if pools and _holds_tokens(tensor, fitted, raw):
+        if _holds_tokens(tensor, fitted, raw):
             kept[name] = _tokens(tensor)
             continue
         is_tensor = isinstance(tensor, tf.Tensor | tf.SparseTensor)

@@ -1,14 +1,15 @@
 """Fits the preprocessing on the training split: which columns are inputs, and each one's method and constants."""
 
+import dataclasses
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..formats.examples import Examples
-from ..formats.preprocessing import JSON_LIST, Preprocessing, Weight, stacked
+from ..formats.preprocessing import JSON_LIST, Category, Label, Preprocessing, Weight, stacked
 from ..formats.weights import Start
 from ..records.features import Feature
 from ..records.reading import read_rows
@@ -24,8 +25,9 @@ from .inheritance import inherit
 from .labels import MOST_CLASSES, fit_label
 from .options import POOLED, FeatureOptions, TransformOptions, user_function
 from .profiles import fit_profiles
-from .rounding import fit_precision
+from .rounding import fit_dtypes
 from .traits import Sample, holds_lists
+from .unread import refuse_unread
 
 if TYPE_CHECKING:
     from .bags import Bags
@@ -62,8 +64,8 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
         summary = analyse(slots := Slots([*targets, *weights, *integers]), goal.task, {})
         kept = inherit(earlier, usable, targets, goal.task, summary, slots)
         kept.spellings, kept.weight = table.spellings, _fit_weight(weights, summary, slots)
-        kept.precision = fit_precision(kept, summary, slots)
-        return kept
+        kept.dtypes = fit_dtypes(kept, summary, slots)
+        return kept.with_labels([_with_sign(label, summary, slots) for label in kept.labels])
 
     function, inputs = user_function(options), _choose_inputs(everything, targets, weights, options)
     methods = {} if function else _choose_methods(inputs, options)
@@ -74,18 +76,20 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
     slots = Slots([everything[name] for name in read])
     task = "classification" if goal.classes else goal.task
     summary = analyse(slots, task, methods)
+    asked = {names.find(name, methods) for name in options.columns}
+    refuse_unread(examples, summary, slots, [target.name for target in targets], methods.keys() - asked, task)
     labels = [fit_label(target, task, goal.classes, summary, slots) for target in targets]
 
     sample = Sample(concatenate(summary.sample, slots), slots, labels, sum(part.rows for part in table.splits.values()))
     columns = Columns(summary, sample, options, time)
-    bags, left_out, optional = _fit_columns(columns, sample, methods, options)
+    bags = _fit_columns(columns, sample, methods, options)
     _report(columns, sample)
 
     fitted = Preprocessing(
-        inputs=[feature for feature in inputs if feature.name not in left_out],
+        inputs=inputs,
         label=labels[0],
         numbers=columns.numbers,
-        categories=stacked(columns.categories),
+        categories=stacked([_matching(category, sample, options) for category in columns.categories]),
         spellings=table.spellings,
         user_code_sha256=function.sha256() if function else "",
         further_labels=labels[1:],
@@ -93,11 +97,31 @@ def fit(examples: str, table: Examples, goal: Goal, options: TransformOptions, w
         fills={feature.name: summary.moments(slots, feature.name).mean.tolist() for feature in filled},
         bags=bags.bags,
         lists={feature.name: JSON_LIST for feature in inputs if feature.is_list} if function else bags.forms,
-        optional=optional,
+        matches_loosely=not function,
     )
-    fitted.precision = fit_precision(fitted, summary, slots)
+    if not function:  # Which inputs a user's function needs shows once it is traced.
+        fitted = fitted.taking_only(fitted.used)
+    fitted.dtypes = fit_dtypes(fitted, summary, slots)
     fitted.profiles = fit_profiles(fitted, summary, sample)
-    return fitted
+    return fitted.with_labels([_with_sign(label, summary, slots) for label in fitted.labels])
+
+
+def _with_sign(label: Label, summary: Summary, slots: Slots) -> Label:
+    """Notes whether the label is never negative. One that was negative before a warm start may be so again."""
+    is_amount = label.task == "regression" and label.feature.type != "date"  # A date's zero, 1970, is no limit.
+    if not is_amount or label.never_negative is False:
+        return label
+    lowest = summary.moments(slots, label.feature.name).low.min()
+    return dataclasses.replace(label, never_negative=bool(lowest >= 0))
+
+
+def _matching(category: Category, sample: Sample, options: TransformOptions) -> Category:
+    """With what it needs to match a nearly alike value. A vocabulary has that already."""
+    if category.method != "hash":
+        return category
+    from .hashing import with_fingerprints  # It loads TensorFlow.
+
+    return with_fingerprints(category, sample, options.max_vocabulary)
 
 
 def _goal_features(everything: dict[str, Feature], goal: Goal) -> tuple[list[Feature], list[Feature]]:
@@ -114,8 +138,8 @@ def _goal_features(everything: dict[str, Feature], goal: Goal) -> tuple[list[Fea
 
 def _fit_columns(
     columns: Columns, sample: Sample, methods: dict[str, FeatureOptions], options: TransformOptions
-) -> tuple["Bags", Collection[str], list[str]]:
-    """Also returns the columns that are no model input, and the inputs that a program need not send."""
+) -> "Bags":
+    """Fits `columns`, and returns the bags. A column that is useless gets neither."""
     from .bags import Bags  # It loads TensorFlow.
 
     features, asked = sample.slots.by_name, {names.find(name, methods) or name for name in options.columns}
@@ -135,10 +159,7 @@ def _fit_columns(
     used = {part.feature for parts in (columns.numbers, columns.categories, bags.bags) for part in parts}
     if methods and not used:
         raise DataError("No column is left to learn from. Add a column of numbers, repeated categories or text.")
-    # The first release had no use for these. With nothing else to learn from, it made no model.
-    new = [name for name in bags.taken if name in distinct or (features[name].shape and name not in asked)]
-    left_out = {*useless, *(set(new) - used)}
-    return bags, left_out, [name for name in new if name in used] if used - set(new) else []
+    return bags
 
 
 def _analyse(

@@ -19,7 +19,7 @@ from ..models.transform_graph import REMAINDERS, integer_inputs
 from ..records.reading import read_rows
 from ..records.rows import Slots
 from ..system import files, staging
-from ..system.errors import DataError
+from ..system.errors import ConfigError, DataError
 from ..workers.tasks import Workers
 from . import builtin, custom
 from .options import TransformOptions, user_function
@@ -43,7 +43,7 @@ def write_graph(
     source = tf_example_record.TFExampleBeamRecord("inmem", ["rowmill"], schema=schema)
     slots, names = Slots(fitted.features), source.ArrowSchema().names
     fixed = {feature.name for feature in schema.feature if feature.HasField("shape")}
-    preprocess = functools.partial(custom.preprocess, function, options.lists) if function else builtin.preprocess
+    preprocess = functools.partial(custom.preprocess, function) if function else builtin.preprocess
     # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
     with (
         staging.for_writing(folder) as local,
@@ -60,6 +60,13 @@ def write_graph(
     if function:
         with staging.for_reading(folder) as saved:
             fitted = custom.with_outputs(fitted, tft.TFTransformOutput(saved).transformed_metadata.schema)
+        # The graph still takes every feature, as the function may name one that it drops. The others count as missing.
+        needed = tft.get_transform_input_columns(
+            functools.partial(preprocess, fitted), source.TensorAdapter().TypeSpecs()
+        )
+        fitted = fitted.taking_only(needed)
+        if not fitted.inputs:
+            raise ConfigError(f"{function.key} returns nothing that depends on a column. Return the model's inputs.")
     # It stands for the graph in the artifact's content hash: two graphs may agree on all the rows, and not in serving.
     digest = hash_operations(os.path.join(folder, "transform_fn"), local, captured=True)
     files.write(os.path.join(folder, OPERATIONS_FILE), f"{digest}\n".encode())

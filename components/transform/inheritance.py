@@ -50,5 +50,4 @@ def inherit(
         labels.append(dataclasses.replace(label, feature=target, shares=shares, centres=centres, decision=None))
     inputs = [check(feature, usable[feature.name]) for feature in earlier.inputs if feature.name in used]
     events.note("Keeping the inputs, scales and vocabularies of train.start_from. A new category counts as unknown.")
-    lists = {name: form for name, form in earlier.lists.items() if name in used}
-    return earlier.model_copy(update={"inputs": inputs, "lists": lists}).with_labels(labels)
+    return earlier.taking_only(used).model_copy(update={"inputs": inputs, "matches_loosely": True}).with_labels(labels)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ..formats.blocks import Blocks, BlockSplit
 from ..formats.examples import Examples, Shard
-from ..models.signatures import FULL_SIGNATURE, RAW_SIGNATURE
 from ..system import events, files
 from ..system.errors import ConfigError, DataError
 from ..system.wording import counted, listing
@@ -13,7 +12,6 @@ from ..workers.tasks import Workers
 from .fitting import Goal, fit
 from .labels import outside_classes
 from .options import TransformOptions
-from .rounding import inputs_that_rounding_changes
 
 _BLOCK_BYTES, _MOST_BLOCKS, _MOST_EMBEDDING_ROWS = 1 << 15, 128, 1 << 24
 
@@ -31,7 +29,7 @@ def transform(
     folders: Folders, goal: Goal, options: TransformOptions, beam_args: Sequence[str] = ()
 ) -> tuple[Blocks, list[Shard]]:
     """Fits, saves and applies the transform. Returns the blocks, and the shards of per-row examples if asked for."""
-    from .applying import sample_outputs, transformer, unload
+    from .applying import sample_outputs, unload
     from .custom import fit_bags
     from .graph import write_graph
     from .materialize import MaterializeShard, ShardTask
@@ -47,11 +45,9 @@ def transform(
         if fitted.is_custom and fitted.bags:
             fitted.bags = fit_bags(fitted, sample_outputs(folders.graph, train, table.splits["train"].rows), options)
             fitted.save(folders.graph)
-        if fitted.optional:
-            events.note(
-                f"Send {listing(map(repr, fitted.optional))} to the signature {FULL_SIGNATURE}. {RAW_SIGNATURE} keeps "
-                "to the other columns, for the programs that send only those (features.columns adds a column to it)."
-            )
+        if fitted.dtypes:
+            widened = listing(f"{name!r} as {dtype}" for name, dtype in fitted.dtypes.items())
+            events.note(f"A float32 would round their values, so the exported model has {widened}.")
         if fitted.embedding_rows > _MOST_EMBEDDING_ROWS:  # Blocks hold the rows' numbers as float32.
             raise ConfigError(
                 f"The categories have over {_MOST_EMBEDDING_ROWS:,} values in all. Lower features.max_vocabulary."
@@ -71,14 +67,6 @@ def transform(
         ]
         work = MaterializeShard(folders.graph, folders.blocks, folders.transformed_examples)
         try:
-            if fitted.is_custom and fitted.precision.exact:
-                rows = table.splits["train"].rows
-                fitted.precision.needed += inputs_that_rounding_changes(
-                    fitted, train, rows, lambda part: transformer(folders.graph).apply(part)[0]
-                )
-                fitted.precision.save(folders.graph)
-            if needed_exact := [f"{name!r} as {fitted.precision.exact[name]}" for name in fitted.precision.needed]:
-                events.note(f"A float32 would round their values, so the exported model has {listing(needed_exact)}.")
             results = list(workers.map("Transforming", work, tasks, [task.rows for task in tasks], "rows"))
         finally:
             unload()

@@ -1,12 +1,14 @@
-"""Writes preprocessing.csv, missing.csv, and a linear model's coefficients.csv."""
+"""Writes preprocessing.csv and the tables beside it, and a linear model's coefficients.csv."""
 
 import csv
 import io
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..formats.matching import foldings_of, matched_parts, rows_by_key
 from ..formats.network import Tensors
 from ..formats.preprocessing import (
     FIRST_VALUE,
@@ -25,6 +27,9 @@ from ..formats.spreadsheet import escaped
 from ..records.features import Feature
 from ..system import files
 from ..tables.csv.spellings import TYPED_MISSING
+
+# Numbers so many times smaller or larger than any of training's are taken to be in another unit.
+_OTHER_UNIT = 10
 
 
 def _write(path: str, header: list[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -92,6 +97,43 @@ def write_missing(fitted: Preprocessing, path: str) -> None:
     _write(path, ["column", "value"], rows)
 
 
+def write_units(fitted: Preprocessing, folder: str) -> None:
+    """The unit that training dropped from a column's cells, and the limits of numbers that may be in that unit."""
+    rows = []
+    for column in fitted.spellings:
+        profile = fitted.profiles.get(column.name)
+        is_plain = column.form in ("", "unit") and column.decimal != ","
+        if not (column.unit and is_plain and profile):
+            continue
+        low = min(profile.low / _OTHER_UNIT, profile.low * _OTHER_UNIT)
+        high = max(profile.high / _OTHER_UNIT, profile.high * _OTHER_UNIT)
+        rows.append({"column": column.name, "unit": column.unit, "low": low, "high": high})
+    if rows:
+        _write(os.path.join(folder, "units.csv"), ["column", "unit", "low", "high"], rows)
+
+
+def write_matching(fitted: Preprocessing, folder: str) -> None:
+    """The tables by which a category that is spelled nearly like a known value gets that value's row."""
+    parts = matched_parts(fitted)
+    if not parts:
+        return
+    keys = ({"column": part.feature, "key": key, "row": row} for part in parts for key, row in _key_rows(part))
+    _write(os.path.join(folder, "matching.csv"), ["column", "key", "row"], keys)
+    foldings = foldings_of(fitted).items()
+    changes = ({"character": character, "folded": folded} for character, folded in foldings if folded != character)
+    _write(os.path.join(folder, "characters.csv"), ["character", "folded"], changes)
+
+
+def _key_rows(part: Category | Bag) -> Iterable[tuple[str | int, int]]:
+    """Each key, or for a hashed column its fingerprint, with its row of the embedding."""
+    if isinstance(part, Bag):
+        return rows_by_key(part).items()
+    if part.method == "hash":
+        rows = [part.first_row + FIRST_VALUE + bucket for bucket in part.buckets]
+        return zip(part.fingerprints, rows, strict=True)
+    return [(key, part.first_row + row) for key, row in rows_by_key(part).items()]
+
+
 def write_preprocessing(fitted: Preprocessing, path: str) -> None:
     features = {} if fitted.is_custom else {feature.name: feature for feature in fitted.inputs}
 
@@ -116,7 +158,12 @@ def write_preprocessing(fitted: Preprocessing, path: str) -> None:
             for index, value in enumerate(label.classes):
                 yield {"input": "label", "index": index, **_origin(name, 0, own), "method": "class", "value": value}
             for index, (mean, scale) in enumerate(zip(label.means, label.scales, strict=True)):
-                constants = {"method": "z_score", "mean": mean, "scale": scale}
+                constants = {
+                    "method": "z_score",
+                    "mean": mean,
+                    "scale": scale,
+                    "low": 0 if label.never_negative else "",
+                }
                 yield {"input": "label", "index": index, **_origin(name, index, own), **constants}
         yield from _decision_rows(fitted)
 

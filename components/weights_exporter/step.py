@@ -11,7 +11,7 @@ from ..models.signatures import SERVED
 from ..system import files
 from ..system.errors import DataError
 from .portable import write_programs
-from .preprocessing_tables import write_coefficients, write_missing, write_preprocessing
+from .preprocessing_tables import write_coefficients, write_matching, write_missing, write_preprocessing, write_units
 
 
 def export_weights(model_folder: str, folder: str) -> int:
@@ -33,6 +33,8 @@ def export_weights(model_folder: str, folder: str) -> int:
             write_coefficients(fitted, tensors, os.path.join(folder, "coefficients.csv"))
         if is_whole:
             write_missing(fitted, os.path.join(folder, "missing.csv"))
+            write_matching(fitted, folder)
+            write_units(fitted, folder)
         write_programs(model.name, model.layers, fitted, folder)
     if TrainerScores.is_in(model_folder):
         manifest.learned_from_eval = TrainerScores.load(model_folder).learned_from_eval or None

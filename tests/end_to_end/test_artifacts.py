@@ -32,7 +32,7 @@ def serving_inputs(rows):
             return np.array([value or "" for value in values], object)
         return np.array([np.nan if value is None else value for value in values], np.float32)
 
-    return {name: column(name, [row[name] for row in rows]) for name in rows[0]}
+    return {name: column(name, [row[name] for row in rows]) for name in rows[0] if name not in ("constant", "empty")}
 
 
 @pytest.fixture(scope="module")

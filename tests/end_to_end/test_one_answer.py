@@ -75,8 +75,6 @@ def by_signature(folder, name, rows):
     """As TF Serving would ask it: by the columns' exact names, each in the type that the signature states."""
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         signatures = tf.compat.v1.saved_model.load(session, ["serve"], folder).signature_def
-        if name not in signatures:
-            return None
         feeds = {}
         for column, info in signatures[name].inputs.items():
             if name == "serving_examples":
@@ -106,11 +104,10 @@ def test_on_generated_tables(tmp_path, seed):
     if wanted.shape[1] > 1:
         assert set(frame["prediction"]) <= {row["y"] for row in rows} and frame["prediction"].nunique() > 1
     answers = {"predict": frame.to_numpy()[:, -wanted.shape[1] :].astype(float)}
-    for name in ("serving_default", "serving_exact", "serving_examples"):
+    for name in ("serving_default", "serving_examples"):
         answers[name] = by_signature(run.paths["pushed"], name, rows)
     for name, found in answers.items():
-        if found is not None:
-            np.testing.assert_allclose(found, wanted, rtol=0, atol=2e-3 * wanted.std(axis=0).max(), err_msg=name)
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=2e-3 * wanted.std(axis=0).max(), err_msg=name)
 
 
 @pytest.mark.ci
@@ -126,7 +123,7 @@ def test_nine_digit_codes(tmp_path):
     assert evaluated["r2"] == pytest.approx(trained["r2"], abs=1e-4)
 
 
-def test_a_label_far_from_zero_is_written_in_full_and_harmless_large_inputs_stay_float32(tmp_path):
+def test_a_label_far_from_zero_is_written_in_full(tmp_path):
     rows = [(30_000_001 + 1_000_003 * (at % 41), 1_700_000_000 + at % 41 - 20) for at in range(400)]
     path = write_rows(tmp_path / "rows.csv", [("people", "y"), *rows])
     config = {"data": {"path": path, "label": "y"}, "model": {"type": "linear"}, "evaluate": {"tfma": True}}
@@ -136,7 +133,7 @@ def test_a_label_far_from_zero_is_written_in_full_and_harmless_large_inputs_stay
     assert [float(row["prediction"]) for row in read_csv(tmp_path / "out.csv")] == wanted
     signature = tf.saved_model.load(run.paths["pushed"]).signatures["serving_default"]
     assert (
-        signature(people=tf.constant([people for people, _ in rows], tf.float32))["prediction"].numpy().tolist()
+        signature(people=tf.constant([people for people, _ in rows], tf.float64))["prediction"].numpy().tolist()
         == wanted
     )
 
@@ -185,7 +182,7 @@ def preprocessing_fn(raw):
 """
 
 
-def test_a_users_function_gets_exactly_the_integers_that_it_tells_apart(tmp_path):
+def test_a_users_function_gets_large_integers_exactly(tmp_path):
     rows = [
         {
             "id": 10**9 + at,
@@ -201,10 +198,9 @@ def test_a_users_function_gets_exactly_the_integers_that_it_tells_apart(tmp_path
     run = pipeline.run(config, tmp_path)
     specs = tf.saved_model.load(run.paths["pushed"]).signatures["serving_default"].structured_input_signature[1]
     assert {name: spec.dtype.name for name, spec in specs.items()} == {
-        "id": "float32",
         "code": "float64",
         "hash": "string",
-        "people": "float32",
+        "people": "float64",
     }
     answers = by_signature(run.paths["pushed"], "serving_default", rows)[:, 0]
     assert answers == pytest.approx(pipeline.predict(run, pandas.DataFrame(rows))["prediction"].to_numpy(), abs=1e-4)

@@ -239,19 +239,16 @@ def test_every_way_of_asking_agrees(tmp_path, name):
         for body in ({"json": {"rows": rows}}, {"content": path.read_bytes(), "headers": {"Content-Type": "text/csv"}}):
             assert_agree(pandas.DataFrame(server.post("/predict", **body).json()["predictions"]), wanted)
         signatures = server.get(f"/v1/models/{name}/metadata").json()["metadata"]["signature_def"]["signature_def"]
-        chosen = next(one for one in ("serving_full", "serving_exact", "serving_default") if one in signatures)
         inputs = {
             key: new[key].replace("?", None).fillna("").tolist()
             if info["dtype"] == "DT_STRING"
             else new[key].astype(float).tolist()
-            for key, info in signatures[chosen]["inputs"].items()
+            for key, info in signatures["serving_default"]["inputs"].items()
             if key not in ("image", "at")
         }
         inputs |= {"image": new.to_numpy(float).reshape(-1, 28, 28, 1).tolist()} if name == "digits" else {}
         inputs |= {"at": pandas.to_timedelta(new["at"] + ":00").dt.total_seconds().tolist()} if name == "lists" else {}
-        outputs = server.post(
-            f"/v1/models/{name}:predict", content=json.dumps({"signature_name": chosen, "inputs": inputs})
-        ).json()["outputs"]
+        outputs = server.post(f"/v1/models/{name}:predict", content=json.dumps({"inputs": inputs})).json()["outputs"]
     if isinstance(outputs, dict):
         outputs = pandas.DataFrame(outputs["probabilities"], columns=wanted.columns[1:]).assign(
             prediction=outputs["prediction"]

@@ -1,4 +1,4 @@
-"""A model of text and lists gives one answer however it is asked, and programs need not send what is new to it."""
+"""A model of text and lists gives one answer however it is asked."""
 
 import csv
 import json
@@ -80,10 +80,11 @@ def test_one_answer(tmp_path, name, model):
 
     weights, is_csv = Path(run.paths["weights"]).parent, path.suffix == ".csv"
     wanted = predict_with_numpy(weights, rows)[:, 0]
-    signatures = (loaded := tf.saved_model.load(run.paths["pushed"])).signatures
+    loaded = tf.saved_model.load(run.paths["pushed"])
+    signatures = loaded.signatures
     records = [example({k: v for k, v in (spelled(row) if is_csv else row).items() if v is not None}) for row in rows]
     answers = {
-        "full": asked(signatures["serving_full"], rows),
+        "default": asked(signatures["serving_default"], rows),
         "examples": signatures["serving_examples"](tf.constant(records))["prediction"].numpy(),
         "csv": predicted(run, saved(tmp_path / "new.csv", rows), root)[0],
         "parquet": predicted(run, saved(tmp_path / "new.parquet", rows), root)[0],
@@ -91,16 +92,11 @@ def test_one_answer(tmp_path, name, model):
     for way, found in answers.items():
         np.testing.assert_allclose(found, wanted, atol=1e-4, err_msg=way)
 
-    optional = {"my review", "place", "prices", "codes"} if is_csv else {"my review"}
-    fewer = [{name: cell for name, cell in row.items() if name not in optional} for row in rows]
-    assert set(loaded.signatures["serving_default"].structured_input_signature[1]) == set(fewer[0]) - {"y"}
-    found, warnings = predicted(run, saved(tmp_path / "fewer.csv", fewer), root)
-    assert "has no column 'my review'" in warnings
-    emptied = [row | dict.fromkeys(optional) for row in rows]
-    for poorer in (found, asked(signatures["serving_default"], fewer)):
-        np.testing.assert_allclose(poorer, predict_with_numpy(weights, emptied)[:, 0], atol=1e-4)
+    fewer = saved(tmp_path / "fewer.csv", [{name: row[name] for name in row if name != "my review"} for row in rows])
+    refused = rowmill_here("predict", run.run_id, fewer, "-o", tmp_path / "out.csv", "--root", root, status=2)
+    assert "'my review'" in refused.stderr
 
-    odd = [row | {"tags": ["RED"], "prices": [1, "free"]} for row in rows[:50]]
+    odd = [row | {"tags": ["green"], "prices": [1, "free"]} for row in rows[:50]]
     warnings = predicted(run, saved(tmp_path / "odd.csv", odd), root)[1]
     assert (
         "50 of 50 items of 'tags' are unknown" in warnings and "'prices' is no list of numbers in 50 cells" in warnings
@@ -120,7 +116,7 @@ def test_reviews_alone_train_a_users_model_and_train_on(tmp_path):
     assert run.metrics["test"]["auc"] > 0.95
     loaded = tf.saved_model.load(run.paths["pushed"])
     answer = loaded.signatures["serving_default"](review=tf.constant([b"the bads \xff", b"the Goods"]))
-    assert answer["probabilities"][0, 1] > answer["probabilities"][1, 1] and "serving_full" not in loaded.signatures
+    assert answer["probabilities"][0, 1] > answer["probabilities"][1, 1]
     later = pipeline.run(config | {"train": {"start_from": run.run_id, "epochs": 1, "learning_rate": 1e-12}}, tmp_path)
     assert later.metrics["test"] == pytest.approx(run.metrics["test"], abs=1e-5)
 

@@ -212,7 +212,6 @@ def test_each_guess_is_shown_with_its_key(tmp_path, columns):
     }
     assert {name: form.size for name, form in fitted.lists.items()} == {"tags": 0, "place": 3, "prices": 8, "codes": 8}
     assert [category.feature for category in fitted.categories] == ["city"]
-    assert fitted.optional == ["review", "place", "prices"] and fitted.least_version == 2
     assert "'tags' is read as lists split at '|', and becomes a bag of categories (features.columns.tags)." in said
     assert "'place' is read as lists in brackets, and becomes a vector of 3 (features.columns.place)." in said
     assert "'review' is read as text, word by word (features.columns.review" in said
@@ -221,7 +220,7 @@ def test_each_guess_is_shown_with_its_key(tmp_path, columns):
 def test_the_config_overrules_each_guess(tmp_path, columns):
     own = "{tags: vocabulary, place: summary, city: {method: bag, separator: ',', length: 2}, review: text, codes: bag}"
     fitted = steps_on(tmp_path, columns, f"features.columns={own}", "features.exclude=[remark, prices]").fit()
-    assert [category.feature for category in fitted.categories] == ["tags"] and not fitted.optional
+    assert [category.feature for category in fitted.categories] == ["tags"]
     assert {name: form.size for name, form in fitted.lists.items()} == {"place": 8, "codes": 0, "city": 0}
     assert (sorted(fitted.bags[-1].values), fitted.bags[-1].width) == (["ME", "OR", "Portland", "Salem"], 2)
     assert "needs lists of numbers" in refusal(steps_on(tmp_path / "2", columns, "features.columns.tags=vector").fit)
@@ -230,11 +229,10 @@ def test_the_config_overrules_each_guess(tmp_path, columns):
     )
 
 
-def test_without_text_and_lists_the_first_format_is_written(tmp_path, columns):
+def test_the_guesses_can_be_turned_off(tmp_path, columns):
     fitted = steps_on(tmp_path, columns, "features={text: false, lists: false}").fit()
     assert [feature.name for feature in fitted.inputs] == ["x", "remark", "tags", "codes", "city"]
-    stored = json.loads(fitted.text())
-    assert stored["version"] == 1 and not {"bags", "lists", "optional"} & set(stored)
+    assert not fitted.bags and not fitted.lists
 
 
 def test_stored_lists_are_fitted_as_spelled_ones_are(tmp_path):

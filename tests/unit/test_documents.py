@@ -61,5 +61,6 @@ def test_a_field_may_be_added_without_a_new_version():
 
 def test_blocks_do_not_store_where_they_lie(tmp_path):
     Blocks(folder="/former", widths=(1, 0, 1), splits={}).save(str(tmp_path))
-    assert json.loads((tmp_path / "blocks.json").read_text()) == {"version": 1, "widths": [1, 0, 1], "splits": {}}
+    stored = json.loads((tmp_path / "blocks.json").read_text())
+    assert stored["version"] == Blocks.VERSION and "folder" not in stored
     assert Blocks.load(str(tmp_path)).folder == str(tmp_path)

@@ -22,6 +22,8 @@ from typing import Any
 import numpy as np
 
 HERE = Path(__file__).parent
+VERSION = 4  # Of the newest weights that this program reads.
+FINGERPRINTS = 2**40  # matching.csv has a hashed column's keys as their hashes modulo this.
 SPACES = " \t\n\r\v\f"
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 MOMENT = re.compile(r"(?:(\d{4})-(\d\d)-(\d\d)[T ]?)?(?:(\d\d?):(\d\d)(?::(\d\d)[.\d]*)?)? ?(?:Z|([-+]\d\d):?(\d\d)?)?")
@@ -45,19 +47,26 @@ def read_table(path: Path | str) -> list[Step]:
     return [dict(zip((name.strip(SPACES) for name in header), row)) for row in rows]
 
 
+def read_steps(path: Path) -> list[Step]:
+    """One of the tables beside the weights. A model that does not need it has none."""
+    rows = read_table(path) if path.exists() else []
+    return [{key: cell.removeprefix("'") for key, cell in row.items()} for row in rows]
+
+
 class Inputs:
     """Turns raw rows into the network's inputs, as preprocessing.csv says."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.steps = folder, dict[str, list[Step]]()
-        for row in read_table(folder / "preprocessing.csv"):
-            step = {key: cell.removeprefix("'") for key, cell in row.items()}
+        for step in read_steps(folder / "preprocessing.csv"):
             self.steps.setdefault(step["input"], []).append(step)
         self.lists = {step["column"]: step for step in self.steps.get("list", [])}
         features = json.loads((folder / "manifest.json").read_text("utf-8"))["preprocessing"]["inputs"]
         self.sizes = {feature["name"]: math.prod(feature["shape"]) for feature in features}
-        marks = read_table(folder / "missing.csv") if (folder / "missing.csv").exists() else []
-        self.missing = {(mark["column"].removeprefix("'"), mark["value"].removeprefix("'")) for mark in marks}
+        self.missing = {(mark["column"], mark["value"]) for mark in read_steps(folder / "missing.csv")}
+        self.units = {unit["column"]: unit for unit in read_steps(folder / "units.csv")}
+        self.foldings = {ord(row["character"]): row["folded"] for row in read_steps(folder / "characters.csv")}
+        self.matches = {(row["column"], row["key"]): int(row["row"]) for row in read_steps(folder / "matching.csv")}
 
     def of(self, rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:
         categories = dict[str, list[Step]]()
@@ -99,13 +108,7 @@ class Inputs:
         if isinstance(cell, str) and cell and step["type"] in ("date", "time"):
             cell = seconds_of(cell, step["type"])
         elif isinstance(cell, str):
-            cell = (
-                WORDS[cell.lower()]
-                if cell.lower() in WORDS
-                else int(cell)
-                if cell.lstrip("-").isdigit()
-                else float(cell)
-            )
+            cell = number_of(cell, self.units.get(step["column"], {}).get("unit", ""))
         if cell != cell or (step["column"], f"{float(cell):.17g}") in self.missing:
             return math.nan
         if not step["part"]:
@@ -116,12 +119,44 @@ class Inputs:
 
     def number(self, rows: list[dict[str, Any]], step: Step) -> np.ndarray:
         values = np.array(list(self.cells(rows, step, lambda cell: self.value(cell, step))), float)
+        self.check_unit(rows, step, values[np.isfinite(values)])
         if step["method"] == "is_missing":
             return ~np.isfinite(values)
         values = np.where(np.isfinite(values), values, float(step["fill"]))
         values = np.sign(values) * np.log1p(np.abs(values)) if step["method"] == "log" else values
         values = (values - float(step["mean"])) / float(step["scale"])
         return values.clip(float(step["low"] or "-inf"), float(step["high"] or "inf"))
+
+    def check_unit(self, rows: list[dict[str, Any]], step: Step, values: np.ndarray) -> None:
+        """Refuses a column that has lost its unit, if all its values are far from training's, as 0.18 is from 18%."""
+        name, unit = step["column"], self.units.get(step["column"])
+        if not unit or not len(values) or any(unit["unit"] in str(row.get(name)) for row in rows):
+            return
+        if ((values < float(unit["low"])) | (values > float(unit["high"]))).all():
+            problem = (
+                f"{name!r} was in {unit['unit']} in training, and its numbers, like {values[0]:g}, are far from those"
+            )
+            raise ValueError(f"{problem}. Write them in {unit['unit']}, with that unit")
+
+    def loose_key(self, text: str) -> str:
+        """What is left of a text without letter case, Unicode form, leading zeros and a final `.0`."""
+        key = text.translate(self.foldings).strip(SPACES)
+        key = re.sub(r"^(-?)0+([0-9])", r"\1\2", key)
+        return re.sub(r"([0-9])\.0+$", r"\1", key)
+
+    def near_match(self, step: Step, text: str, unknown: int) -> int:
+        """The row of the one known value that is spelled nearly like `text`."""
+        return self.matches.get((step["column"], self.loose_key(text)), unknown)
+
+    def hashed(self, step: Step, texts: set[str]) -> dict[str, int]:
+        """Each text's row: that of the known value that is spelled nearly like it, or else that of its own hash."""
+        fingerprint = runpy.run_path(str(self.folder / "fingerprint.py"))["fingerprint"]
+        places = {}
+        for text in texts:
+            place = int(step["row"]) + fingerprint(text.encode()) % int(step["value"])
+            key = fingerprint(self.loose_key(text).encode() or b" ") % FINGERPRINTS
+            places[text] = self.matches.get((step["column"], str(key)), place)
+        return places
 
     def category(self, rows: list[dict[str, Any]], unknown: Step, missing: Step, *cases: Step) -> list[int]:
         """Each row's row of the embedding."""
@@ -133,13 +168,14 @@ class Inputs:
             values = [value if math.isfinite(value) else None for value in found]
             known = [int(value) if value.lstrip("-").isdigit() else float(value) for value in known]  # type: ignore[misc]
         if method == "hash":
-            fingerprint = runpy.run_path(str(self.folder / "fingerprint.py"))["fingerprint"]
-            places = {value: first + fingerprint(value.encode()) % int(known[0]) for value in set(values) if value}
+            places = self.hashed(cases[0], set(filter(None, values)))
         elif method == "buckets":
             rounded: Any = round if isinstance(known[-1], int) else lambda value: float(np.float32(value))
             places = {one: first + sum(bound <= rounded(one) for bound in known[1:]) for one in set(values) - {None}}
         else:
             places = {value: first + at for at, value in enumerate(known)}
+            for text in {value for value in values if isinstance(value, str)} - set(places):
+                places[text] = self.near_match(unknown, text, int(unknown["row"]))
         return [int(missing["row"]) if value is None else places.get(value, int(unknown["row"])) for value in values]
 
     def tokens(self, rows: list[dict[str, Any]], steps: list[Step]) -> np.ndarray:
@@ -148,7 +184,7 @@ class Inputs:
         matrix, form = np.zeros((len(rows), int(steps[0]["value"])), int), self.lists.get(steps[0]["column"])
         for at, cell in enumerate(self.cells(rows, steps[0], lambda cell: items_of(cell, form) if form else [cell])):
             if steps[0]["method"] == "bag":
-                found = [known.get(item, 1) for item in cell if item]
+                found = [known.get(item) or self.near_match(steps[0], item, 1) for item in cell if item]
             else:
                 text = " ".join(cell).encode()[:10_000].decode(errors="replace")
                 words = [word for word in "".join(folded.get(one, " ") for one in text).split(" ") if word]
@@ -157,6 +193,16 @@ class Inputs:
                 found = list(dict.fromkeys(known[token] for token in words + pairs + grams if token in known))
             matrix[at, : len(found)] = found[: matrix.shape[1]]
         return matrix
+
+
+def number_of(text: str, unit: str) -> float:
+    """An integer stays one, as a code may be too long for a float."""
+    if text.lower() in WORDS:
+        return WORDS[text.lower()]
+    text = text.replace(unit, "", 1).strip(SPACES)
+    if re.fullmatch(r"-?[0-9]+(\.0+)?", text):
+        return int(text.partition(".")[0])
+    return float(text)
 
 
 def seconds_of(text: str, kind: str) -> int:
@@ -261,6 +307,12 @@ def apply_layer(layer: dict[str, Any], inputs: list[np.ndarray], weights: dict[s
     return ACTIVATIONS[layer.get("activation", "linear")](summed)
 
 
+def unscaled(outputs: np.ndarray, step: Step) -> np.ndarray:
+    """In the label's own units. One that is never negative has the `low` 0."""
+    values = outputs * float(step["scale"]) + float(step["mean"])
+    return np.maximum(values, float(step["low"] or "-inf"))
+
+
 def answers_of(outputs: np.ndarray, label: dict[str, Any], steps: list[Step], suffix: str) -> dict[str, np.ndarray]:
     """One label's columns, named as `rowmill predict` names them."""
     own = {
@@ -270,9 +322,7 @@ def answers_of(outputs: np.ndarray, label: dict[str, Any], steps: list[Step], su
     if label["task"] == "regression":
         names = [step["element"] or step["column"] for step in own["z_score"]]
         endings = [""] if names == [label["name"]] else [f"_{name}" for name in names]
-        values = (
-            column * float(step["scale"]) + float(step["mean"]) for column, step in zip(outputs.T, own["z_score"])
-        )
+        values = map(unscaled, outputs.T, own["z_score"])
         return {f"prediction{suffix}{ending}": column for ending, column in zip(endings, values)}
     shares = np.hstack([1 - outputs, outputs]) if label["task"] == "binary" else outputs
     chosen = (shares * ([float(step["value"]) for step in own["factor"]] or 1)).argmax(1)
@@ -292,7 +342,10 @@ def predict(rows: Path | str | list[dict[str, Any]], folder: Path | str = HERE) 
     folder, rows = Path(folder), rows if isinstance(rows, list) else read_table(rows)
     if not rows:
         raise ValueError("there are no rows below the header")
-    manifest, inputs = json.loads((folder / "manifest.json").read_text("utf-8")), Inputs(folder)
+    manifest = json.loads((folder / "manifest.json").read_text("utf-8"))
+    if manifest["version"] > VERSION:
+        raise ValueError("the weights are newer than this program. Use the predict.py that came with them")
+    inputs = Inputs(folder)
     layers, prepared, parts = [layer for layer in manifest["layers"] if layer["inputs"]], inputs.of(rows), []
 
     def matrix(weight: dict[str, Any]) -> np.ndarray:

@@ -9,14 +9,17 @@ function [prediction, probabilities, classes] = rowmill_predict(file)
 % Rowmill wrote this file, which is the same for every model. Text is held as UTF-8 bytes until the end.
   folder = fileparts(mfilename('fullpath'));
   manifest = jsondecode(native2unicode(uint8(read_bytes(fullfile(folder, 'manifest.json'))), 'UTF-8'));
+  if manifest.version > 4
+    error('rowmill:version', 'The weights are newer than this program. Use the rowmill_predict.m that came with them.');
+  end
   steps = read_steps(fullfile(folder, 'preprocessing.csv'));
   [data.header, data.cells] = read_table(file);
   data.cells = trimmed(data.cells);
   data.lists = chosen(steps, 'input', 'list');
-  data.missing = struct('column', {}, 'value', {});
-  if exist(fullfile(folder, 'missing.csv'), 'file')
-    data.missing = read_steps(fullfile(folder, 'missing.csv'));
-  end
+  data.missing = read_optional(fullfile(folder, 'missing.csv'), {'column', 'value'});
+  data.units = read_optional(fullfile(folder, 'units.csv'), {'column', 'unit', 'low', 'high'});
+  data.matches = read_optional(fullfile(folder, 'matching.csv'), {'column', 'key', 'row'});
+  data.foldings = read_optional(fullfile(folder, 'characters.csv'), {'character', 'folded'});
   if isempty(data.cells)
     error('rowmill:table', '%s has no rows below its header.', file);
   end
@@ -41,6 +44,8 @@ function [prediction, shares, classes] = answers(outputs, steps, decision)
   [shares, classes] = deal([]);
   if strcmp(steps(1).method, 'z_score')
     prediction = outputs .* str2double({steps.scale}) + str2double({steps.mean});
+    lows = repmat(str2double({steps.low}), size(prediction, 1), 1);  % 0 if the label is never negative, and else NaN.
+    prediction(prediction < lows) = lows(prediction < lows);
     return
   end
   shares = outputs;
@@ -99,6 +104,14 @@ function steps = read_steps(file)
   steps = cell2struct(regexprep(cells, '^''', '', 'once'), header, 2);
 end
 
+function steps = read_optional(file, fields)
+% A table that a model has only if it needs it.
+  steps = cell2struct(cell(0, numel(fields)), fields, 2);
+  if exist(file, 'file')
+    steps = read_steps(file);
+  end
+end
+
 function texts = trimmed(texts)
   texts = regexprep(texts, '^[ \t-\r]+|[ \t-\r]+$', '');
 end
@@ -121,7 +134,9 @@ function inputs = prepared(data, steps)
   numbers = chosen(steps, 'input', 'numbers');
   found = zeros(numel(numbers), size(data.cells, 1));
   for at = 1:numel(numbers)
-    found(at, :) = single(number(values_of(data, numbers(at)), numbers(at)));
+    values = values_of(data, numbers(at));
+    check_unit(data, numbers(at), values(isfinite(values)));
+    found(at, :) = single(number(values, numbers(at)));
   end
   inputs('numbers') = found;
   cases = chosen(steps, 'input', 'categories');
@@ -164,7 +179,8 @@ function values = values_of(data, step)
     values = cellfun(@(text) seconds_of(text, step.type), distinct);
     values = reshape(values(places), [], 1);
   else
-    values = as_numbers(regexprep(cells, {'^true$', '^false$', '^inf$', '^-inf$'}, {'1', '0', '1e99', '-1e99'}, 'ignorecase'));
+    texts = without_unit(data, step, cells);
+    values = as_numbers(regexprep(texts, {'^true$', '^false$', '^inf$', '^-inf$'}, {'1', '0', '1e99', '-1e99'}, 'ignorecase'));
   end
   bad = find(isnan(values) & ~ismember(lower(cells), {'', 'na', 'nan', 'null'}) & ~cellfun('isempty', cells), 1);
   if bad
@@ -181,6 +197,25 @@ function values = values_of(data, step)
     parts = struct('month', month, 'day', day, 'hour', mod(floor(values(is_known) / 3600), 24), ...
                    'weekday', mod(days - 3, 7), 'week', floor((days - datenum(year, 1, 1)) / 7));
     values(is_known) = parts.(step.part);
+  end
+end
+
+function cells = without_unit(data, step, cells)
+  unit = chosen(data.units, 'column', step.column);
+  if ~isempty(unit)
+    cells = trimmed(regexprep(cells, regexptranslate('escape', unit.unit), '', 'once'));
+  end
+end
+
+function check_unit(data, step, values)
+% Refuses a column that has lost its unit, if all its values are far from training's, as 0.18 is from 18%.
+  unit = chosen(data.units, 'column', step.column);
+  if isempty(unit) || isempty(values) || ~all(cellfun('isempty', strfind(cells_of(data, step), unit.unit)))
+    return
+  end
+  if all(values < str2double(unit.low) | values > str2double(unit.high))
+    error('rowmill:unit', ['''%s'' was in %s in training, and its numbers, like %g, are far from those. ', ...
+                           'Write them in %s, with that unit.'], step.column, unit.unit, values(1), unit.unit);
   end
 end
 
@@ -241,14 +276,50 @@ function rows = category(data, cases)
     if isempty(strfind(known{end}, '.'))  % Integers are compared exactly.
       place = 1 + sum(round(values) >= str2double(known(2:end)), 2);
     end
-  elseif strcmp(cases(1).type, 'text') || (strcmp(cases(1).type, 'integer') && any(abs(str2double(known)) >= 2 ^ 53))
+  elseif strcmp(cases(1).type, 'text')
     [~, place] = ismember(cells, known);
+  elseif strcmp(cases(1).type, 'integer') && any(abs(str2double(known)) >= 2 ^ 53)
+    [~, place] = ismember(without_zeros(cells), known);
   else
     [~, place] = ismember(values, str2double(known));
   end
   rows = str2double(cases(3).row) + place - 1;
   rows(place == 0) = str2double(cases(1).row);
+  is_hashed = strcmp(cases(3).method, 'hash');
+  again = ~is_missing & (place == 0 | is_hashed);
+  rows(again) = near_matches(data, cases(1).column, cells(again), rows(again), is_hashed);
   rows(is_missing) = str2double(cases(2).row);
+end
+
+function rows = near_matches(data, column, texts, rows, is_hashed)
+% Changes the ROWS of those TEXTS that are spelled nearly like one known value to that value's row.
+  matches = chosen(data.matches, 'column', column);
+  if isempty(matches) || isempty(texts)
+    return
+  end
+  [distinct, ~, places] = unique(texts(:));
+  keys = loose_keys(data, distinct);
+  if is_hashed
+    keys(cellfun('isempty', keys)) = {' '};
+    keys = cellfun(@(key) sprintf('%d', rowmill_fingerprint(key, 2 ^ 40)), keys, 'UniformOutput', false);
+  end
+  [~, match] = ismember(keys(places), {matches.key});
+  rows(match > 0) = str2double({matches(match(match > 0)).row});
+end
+
+function keys = loose_keys(data, texts)
+% What is left of each text without letter case, Unicode form, leading zeros and a final .0.
+  by_text = cellfun(@characters, texts, 'UniformOutput', false);
+  parts = [cell(1, 0), by_text{:}];
+  [folds, places] = ismember(parts, {data.foldings.character});
+  parts(folds) = {data.foldings(places(folds)).folded};
+  by_text = mat2cell(parts, 1, cellfun('length', by_text));
+  keys = cellfun(@(folded) ['', folded{:}], by_text(:), 'UniformOutput', false);
+  keys = without_zeros(trimmed(keys));
+end
+
+function texts = without_zeros(texts)
+  texts = regexprep(texts, {'^0+([0-9])', '^-0+([0-9])', '([0-9])\.0+$'}, {'$1', '-$1', '$1'}, 'once');
 end
 
 function items = items_of(text, form)
@@ -297,7 +368,12 @@ function matrix = tokens(data, steps)
   [known, letters] = deal(chosen(steps, 'method', 'token'), chosen(steps, 'method', 'character'));
   rows = num2cell([1, str2double({known.row})]);  % The first is that of an unknown token.
   if strcmp(steps(1).method, 'bag')
-    found = looked_up(each(@(text) filled(items_of(text, form)), cells), {known.value}, rows);
+    items = each(@(text) filled(items_of(text, form)), cells);
+    texts = [cell(1, 0), items{:}];
+    [~, places] = ismember(texts, {known.value});
+    item_rows = [zeros(1, 0), rows{places + 1}];
+    item_rows(places == 0) = near_matches(data, steps(1).column, texts(places == 0), item_rows(places == 0), false);
+    found = mat2cell(num2cell(item_rows), 1, cellfun('length', items))';
   else
     if ~isempty(form)
       cells = each(@(text) strjoin(items_of(text, form), ' '), cells);

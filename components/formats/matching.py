@@ -1,0 +1,34 @@
+"""The tables with which the transform graph and the weights' programs match a nearly alike category."""
+
+from ..records.matching import foldings_for, loose_keys
+from .preprocessing import FIRST_VALUE, Bag, Category, Preprocessing
+
+# A key's fingerprint is its hash modulo this. A wrong match is then rare, and Octave's doubles can compute it.
+FINGERPRINTS = 2**40
+
+
+def rows_by_key(part: Category | Bag) -> dict[str, int]:
+    """For each loose key that only one of the part's values has, that value's row within the part."""
+    return {key: FIRST_VALUE + index for key, index in loose_keys(part.values).items()}
+
+
+def matched_parts(fitted: Preprocessing) -> list[Category | Bag]:
+    """The categories of text and the bags of categories. Words of a text are folded in their own way."""
+    if not fitted.matches_loosely:
+        return []
+    texts = {feature.name for feature in fitted.inputs if feature.type == "text"}
+    categories = [category for category in fitted.categories if category.feature in texts]
+    return [*categories, *(bag for bag in fitted.bags if bag.pooling == "sum")]
+
+
+def alphabet_of(part: Category | Bag) -> set[str]:
+    """The characters of the part's loose keys."""
+    if isinstance(part, Category) and part.method == "hash":
+        return set(part.alphabet)
+    return set().union(*loose_keys(part.values))
+
+
+def foldings_of(fitted: Preprocessing) -> dict[str, str]:
+    """What each character folds to, of those that can be in a cell that matches. Some stay as they are."""
+    alphabet = set[str]().union(*map(alphabet_of, matched_parts(fitted)))
+    return foldings_for(alphabet)
