@@ -108,10 +108,7 @@ class TrainingSession:
         may_fold = may_fold and (not self._earlier or (was_folded and not fitted.is_custom))
         design = choose_design(rows, *sections, self._earlier, pairs, blocks.rows_in("eval") if may_fold else None)
         if was_folded and not design.folds and blocks.rows_in("eval"):
-            events.warn(
-                "The model of train.start_from has learned from its eval rows. If they are eval rows here too, the "
-                "eval scores and the threshold flatter. Start from a model trained with train.use_eval: false."
-            )
+            self._check_eval_rows_may_be_known()
         if self.deciding.needs_rows and not (design.folds or blocks.rows_in("eval")):
             raise ConfigError(
                 "evaluate.decision chooses its threshold on the eval rows, and there are none. Hold out some with "
@@ -124,6 +121,16 @@ class TrainingSession:
             return design
         inputs, targets = self._sample
         return replace(design, anchor=choose_anchor(fitted.numbers, inputs["numbers"], targets[:, 0]))
+
+    def _check_eval_rows_may_be_known(self) -> None:
+        """Rows that the starting model may have learned from must set neither the threshold nor the run's score."""
+        problem = "The model of train.start_from has learned from its eval rows, which may be eval rows here too"
+        remedy = "Start from a model trained with train.use_eval: false."
+        if self.deciding.needs_rows:
+            raise ConfigError(f"{problem}, so they cannot choose the threshold of evaluate.decision. {remedy}")
+        if not self.blocks.rows_in("test"):
+            raise ConfigError(f"{problem}, and there are no test rows to score this one on. {remedy}")
+        events.warn(f"{problem}, so go by the test scores and not the eval scores.")
 
     @cached_property
     def _sample(self) -> tuple[dict[str, np.ndarray], np.ndarray]:

@@ -44,7 +44,7 @@ def test_an_edited_helper_trains_again_and_the_recorded_one_reproduces(tmp_path)
     settings = {"model.function": str(folder / "net.py"), "train.epochs": 3, "evaluate.gates": "warn"}
 
     def run():
-        return pipeline.run(case("positive.csv"), label="y", root=tmp_path / "root", overrides=settings)
+        return pipeline.run(case("one_input.csv"), label="y", root=tmp_path / "root", overrides=settings)
 
     first = run()
     write(folder / "helper.py", "UNITS = 32\n")
