@@ -21,7 +21,7 @@ def preprocessing_fn(inputs):
 QUERY = """
 data:
   tables: {penguins: penguins.csv}
-  query: SELECT species, island, bill_length_mm / bill_depth_mm AS bill_ratio FROM penguins
+  query: SELECT species, island, body_mass_g, bill_length_mm / bill_depth_mm AS bill_ratio FROM penguins
   label: species
 """
 # By name, the arguments of `rowmill run` and the file to predict for.
@@ -78,11 +78,11 @@ def write_reviews(path):
     """Only the review tells the verdict."""
     chance = random.Random(0)
     filler = ["the", "parcel", "came", "on", "monday", "and", "was", "box", "with", "a", "blue", "lid", "for", "us"]
-    rows = [("price", "review", "verdict")]
+    rows = [("price", "weight", "review", "verdict")]
     for _ in range(600):
         verdict, word = chance.choice([("good", "lovely"), ("bad", "broken")])
         words = [*chance.choices(filler, k=6), word, *chance.choices(filler, k=3)]
-        rows.append((round(chance.uniform(5, 50), 2), " ".join(words), verdict))
+        rows.append((round(chance.uniform(5, 50), 2), round(chance.uniform(1, 9), 2), " ".join(words), verdict))
     write_rows(path, rows)
 
 
@@ -100,15 +100,17 @@ def write_meters(path):
 
 def write_day(folder, day):
     chance = random.Random(day)
-    rows = [("distance", "vehicle", "minutes")]
+    rows = [("distance", "weight", "vehicle", "minutes")]
     for _ in range(300):
         distance = round(chance.uniform(1, 20), 2)
         vehicle, pace = chance.choice([("bike", 4), ("van", 2)])
-        rows.append((distance, vehicle, round(10 + pace * distance + chance.gauss(0, 1), 2)))
+        weight = round(chance.uniform(1, 9), 2)
+        rows.append((distance, weight, vehicle, round(10 + pace * distance + weight + chance.gauss(0, 1), 2)))
     write_rows(folder / "days" / f"2026-03-{day:02}.csv", rows)
 
 
 def write_inputs(folder):
+    """Each table has two numeric inputs or more, as a02a771's default model can crash on a single one."""
     shutil.copy(PENGUINS, folder)
     write(folder / "own.py", PREPROCESSING)
     write(folder / "query.yaml", QUERY)

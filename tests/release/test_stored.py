@@ -136,7 +136,7 @@ def test_the_server_gives_the_same_numbers(stored, name):
 @pytest.mark.parametrize("release", ["a02a771"])
 @pytest.mark.parametrize(
     ("name", "signature", "columns"),
-    [("text", "serving_full", ["price", "review"]), ("exact", "serving_exact", ["day", "reading", "clock"])],
+    [("text", "serving_full", ["price", "weight", "review"]), ("exact", "serving_exact", ["day", "reading", "clock"])],
 )
 def test_a_client_of_a_retired_signature_keeps_its_answers(stored, name, signature, columns):
     request = {"signature_name": signature, "inputs": pandas.read_csv(stored.rows_for(name))[columns].to_dict("list")}
