@@ -110,7 +110,7 @@ class RecordTable:
         tasks = [(source, sorted(offsets)) for source, offsets in zip(self.sources, cuts, strict=True)]
         found = workers.survey("Scanning", _find_records, tasks, [source.size for source in self.sources])
         places = [dict(zip(offsets, records, strict=True)) for (_, offsets), records in zip(tasks, found, strict=True)]
-        self.count = sum(records[-1][1] - 1 for records in found)
+        self.row_count = sum(records[-1][1] - 1 for records in found)
 
         def span(at: int, start: int, end: int) -> Span:
             return Span(at, places[at][start][0], places[at][end][0], places[at][start][1])
@@ -141,7 +141,7 @@ class RecordTable:
         dropped = {names.find(name, seen) or name for name in self._options.drop}
         for name in sorted(dropped - seen.keys()) if not self._needs.shares_options else ():
             # A rare feature may be outside the sample. A misspelled name would keep what was meant to go.
-            if self.count <= 100 or difflib.get_close_matches(name, seen.keys() - dropped):
+            if self.row_count <= 100 or difflib.get_close_matches(name, seen.keys() - dropped):
                 names.require(name, seen, "data.drop")
         if self._options.columns and not self._needs.shares_options:
             raise ConfigError("data.columns does not apply to TFRecords, which carry their own types. Remove it.")
@@ -175,7 +175,7 @@ class RecordTable:
         )
         files = listing((source.name for source in self.sources), 3)
         notes = [
-            Note(f"{files}: TFRecords, {packing}, {self.count:,} records."),
+            Note(f"{files}: TFRecords, {packing}, {self.row_count:,} records."),
             Note(f"features: {listing(features)}"),
         ]
         for name in self._options.drop if self._needs.trained is None and not self._needs.shares_options else ():

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..metrics.names import is_lower_better
+from ..metrics.directions import is_lower_better
 from ..system import events
 from ..system.errors import DivergedError
 from .design import Design

@@ -11,6 +11,7 @@ from ..formats.evaluation import Metrics
 from ..formats.preprocessing import Label, Preprocessing
 from ..formats.trainer_scores import Checksums
 from ..metrics.decisions import DecisionOptions
+from ..metrics.directions import keras_direction
 from ..metrics.names import METRICS_BY_TASK, is_built_in
 from ..metrics.scores import Scores, by_label, combined
 from ..models.floors import floored
@@ -90,6 +91,7 @@ class Assessor:
         self.labels = decided(fitted.labels, deciding.model_copy(update={"decision": None}))
         self._losses = losses(fitted.labels, bool(fitted.weight), options)
         self._metrics = [_own_metrics(label, options) for label in fitted.labels]
+        self.directions = {metric.name: keras_direction(metric) for metrics in self._metrics for metric in metrics}
         # A Keras metric keeps its name, though a built-in one has it too, if it measures something else.
         is_alike = fitted.label.task == "binary" and (self.labels[0].positive or deciding != DecisionOptions())
         named = zip(self._metrics[0], _chosen(fitted.label, options), strict=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 
+from ..metrics.directions import built_in_direction, keras_direction
 from ..system.errors import ConfigError
 from ..system.wording import nearest
 from .options import Named
@@ -57,6 +58,12 @@ def make_metric(given: Named) -> Any:
     metric, arguments = make(given, keras.metrics, "train.metrics"), parts(given, "")[1]
     if not (isinstance(arguments, dict) and "name" in arguments):
         metric.name = metric.name.rstrip("0123456789").removesuffix("_")
+    direction = built_in_direction(metric.name)
+    if direction and direction != keras_direction(metric):
+        raise ConfigError(
+            f"train.metrics: {metric.name} is the name of a built-in metric that is better {direction}, "
+            f"which {type(metric).__name__} is not. Give it another `name`."
+        )
     return metric
 
 

@@ -140,7 +140,7 @@ class TrainOptions(Options):
     use_eval: bool | None = Field(
         None,
         description="Let the ensemble learn from the eval rows too, in folds. "
-        "Default: if rows split at random and no gate needs them.",
+        "Default: if they were drawn at random from the training rows.",
     )
     min_delta: NonNegativeFloat = Field(0, description="The smallest gain in `monitor` that resets `patience`.")
     start_from: str | None = Field(None, description="A weights.csv, or a run, whose weights training starts with.")

@@ -122,7 +122,12 @@ def _score(
     }
     learned_from_eval = bool(session.design.folds and blocks.rows_in("eval"))
     checksums = {name: own.checksums for name, own in scored.items()}
-    TrainerScores(splits=checksums, learned_from_eval=learned_from_eval, own_metrics=assessor.replaced).save(folder)
+    TrainerScores(
+        splits=checksums,
+        learned_from_eval=learned_from_eval,
+        own_metrics=assessor.replaced,
+        directions=assessor.directions,
+    ).save(folder)
     folded = {"eval": assessor.score([finish.answers], finish.labels)} if finish.answers and learned_from_eval else {}
     return folded | {name: scored[name] for name in session.held_out}
 

@@ -86,6 +86,13 @@ def test_a_later_model_folds_only_as_the_earlier_one_did(flagging, tmp_path):
     assert second.training["folds"] == 2 and second.metrics["eval"] == pytest.approx(first.metrics["eval"], rel=1e-3)
     unfolded = started_from(flagging, use_eval=False)
     assert any("has learned from its eval rows" in text for text in unfolded.warnings)
+    assert "there are no test rows" in refusal(
+        pipeline.run,
+        payments(6000, 0),
+        label="verdict",
+        overrides={"train.start_from": flagging.paths["weights"], "split": {"train": 0.9, "eval": 0.1}},
+        root=tmp_path,
+    )
     assert started_from(unfolded).training["folds"] == 0
 
 

@@ -65,11 +65,10 @@ def test_statistics_are_sampled_and_vocabularies_bounded_while_counts_stay_exact
     assert [category.values for category in steps.fit().categories] == [["k10", "k0", "k1"]]
 
 
-@pytest.mark.parametrize("settings", [[], ["model.task=classification"]])
-def test_a_label_that_is_nearly_numbers_is_not_classified_in_silence(tmp_path, settings):
+def test_a_label_that_is_nearly_numbers_is_classified_only_on_request(tmp_path):
     text = "x,y\n" + "".join(f"{row},about {row % 20}\n" for row in range(200))
-    _, warnings = with_warnings(Steps.on(tmp_path, text, *settings).fit)
-    assert any("it looks like numbers" in warning for warning in warnings) == (not settings)
+    assert "it looks like numbers" in refusal(Steps.on(tmp_path / "guessed", text).fit)
+    assert len(Steps.on(tmp_path / "stated", text, "model.task=classification").fit().label.classes) == 20
 
 
 def test_a_column_that_one_split_lacks_is_transformed(tmp_path):
