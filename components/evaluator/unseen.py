@@ -8,10 +8,11 @@ from typing import Any
 from ..executors.manifests import fingerprint
 from ..formats.examples import Examples
 from ..formats.experience import Experience, SeenSpan
+from ..formats.pushed import experience_at
 from ..formats.window import Span, Window
 from ..tables import names
 
-_CUTOFFS = ("eval_from", "test_from", "eval_last", "test_last")
+_CUTOFFS = ("eval_from", "test_from", "eval_last", "test_last", "undated")
 ALL, NONE = -math.inf, math.inf  # As times from which rows are unseen.
 
 
@@ -20,16 +21,18 @@ class Data:
     folder: str
     table: Examples
     spans: list[Span]  # Without a window there is one, with no name.
-    split: Mapping[str, Any] | None  # The keys of that config section that are not at their defaults, if known.
+    split: Mapping[str, Any] | None  # The keys of that config section that were used, stated or chosen, if known.
 
     @classmethod
     def of(cls, folder: str, split: Mapping[str, Any] | None) -> "Data":
         table = Examples.describing(folder)
+        if table.split_rule is not None:
+            split = table.split_rule
         if Window.is_in(folder):
             return cls(folder, table, Window.load(folder).spans, split)
         shards, columns = table.whole.shards, [feature.name for feature in table.features]
         content = fingerprint([(shard.sha256, shard.rows) for shard in shards])
-        whole = Span("", 0, "", content, table.whole.rows, columns, [shard.path for shard in shards])
+        whole = Span("", 0, "", content, table.whole.rows, columns, [shard.path for shard in shards], table.unhashed)
         return cls(folder, table, [whole], split)
 
     @property
@@ -42,14 +45,26 @@ class Data:
         given = (self.split or {}).get("time")
         return (given and names.find(given, [feature.name for feature in self.table.features])) or ""
 
+    @property
+    def key(self) -> list[str]:
+        """The columns of a split by key."""
+        known = [feature.name for feature in self.table.features]
+        return list(filter(None, (names.find(name, known) for name in (self.split or {}).get("key", ()))))
+
+    @property
+    def private(self) -> set[str]:
+        """The columns whose cells may not be shown."""
+        return set(self.table.ids)
+
     def rule(self, span: Span) -> str:
         """Equal for two runs that put a row of this span in the same split, or would with the same cut-offs."""
         settings = {key: value for key, value in (self.split or {}).items() if key not in _CUTOFFS}
         if not settings.get("key") and (settings.get("time") or settings.get("column")):
             settings.pop("seed", None)
         if not settings.keys() & {"key", "time", "column", "files"}:  # The hash is of these columns' cells.
-            hashed = (one for one in self.table.features if one.name in set(span.columns) and not one.unused)
-            settings["hashed"] = sorted((one.name.casefold(), one.type == "text") for one in hashed)
+            columns = set(span.columns) - set(span.unhashed)
+            hashed = (feature for feature in self.table.features if feature.name in columns and not feature.unused)
+            settings["hashed"] = sorted((feature.name.casefold(), feature.type == "text") for feature in hashed)
         return fingerprint(settings)
 
     def seen(self, span: Span) -> SeenSpan:
@@ -58,7 +73,7 @@ class Data:
 
 def experience_in(blessing: str, data: Data) -> Experience | None:
     """None if the model is of an earlier release, or if only one of the two runs has a window."""
-    found = Experience.load(blessing) if blessing and Experience.is_in(blessing) else None
+    found = experience_at(blessing) if blessing else None
     return found if found and bool(found.spans[-1].name) == data.has_window else None
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..formats.examples import REJECTS, SAMPLES, Examples, Split
 from ..records.encode import Encoder
 from ..records.shards import ShardWriter
-from ..system import events, files
+from ..system import events, files, permissions
 from ..system.errors import DataError, NoRowsError, changed_while_read
 from ..system.wording import counted
 from ..tables.table import merged_evidence, skipped_lines
@@ -20,7 +20,7 @@ from ..workers.tasks import Workers
 from . import output
 from .inputs import input_files
 from .plan import Plan, Request
-from .rehearsal import roll
+from .rehearsal import settle_split
 from .shard import REJECTS_HEADER, ConvertShard, ShardResult, ShardTask
 from .splits import RANGES, ByHash, Splitter, why_empty
 
@@ -35,15 +35,17 @@ def convert_files(request: Request, folder: str, beam_args: Sequence[str] = (), 
     if not for_training:
         output.replaceable(folder, inputs, request.data.max_bad_rows > 0)
     with files.scratch(folder) as scratch:
+        if not for_training:
+            permissions.make_folder(scratch, inputs)
         workers = Workers(scratch, beam_args)
         plan = Plan(request, workers)
         if plan.table.columns and not request.is_part:  # Of TFRecords, a late record may still bring a new feature.
             events.emit(events.ColumnsFound(list(plan.packer.slots.by_name)))
         stamps = [(path, files.modified(path)) for path in inputs]
         _require_space(plan, folder, for_training)
-        rolled = roll(plan, workers)
+        settle_split(plan, workers)
         tasks = [
-            ShardTask(group, index, len(shards), spans)
+            ShardTask(group, index, len(shards), spans, plan.table.row_count * index // len(shards))
             for group, shards in enumerate(plan.table.shards)
             for index, spans in enumerate(shards)
         ]
@@ -51,7 +53,7 @@ def convert_files(request: Request, folder: str, beam_args: Sequence[str] = (), 
         drafts, names = os.path.join(scratch, "shards"), [source.name for source in plan.table.sources]
         data, shown = request.data, list[events.Note]()
         while True:
-            for note in (*plan.notes(), *rolled):
+            for note in plan.notes():
                 if note not in shown:
                     shown.append(note)
                     events.emit(note)
@@ -59,11 +61,14 @@ def convert_files(request: Request, folder: str, beam_args: Sequence[str] = (), 
             results = list(workers.map("Converting", work, tasks, sizes))
             if plan.table.reconsider(merged_evidence(result.evidence for result in results)):
                 plan.update()
+                settle_split(plan, workers)
             elif not _train_on_common_rows(plan, sum((result.tally for result in results), np.zeros(RANGES, int))):
                 break
             files.remove(os.path.join(drafts, SAMPLES))
         if changed := [path for path, stamp in stamps if files.modified(path) != stamp]:
             raise changed_while_read(changed[0])
+        for note in plan.choice.notes:
+            events.emit(note)
         table = _describe(plan, results)
         _check(plan, table, results, folder)
         drafted = _drafted(table, results, drafts)
@@ -79,17 +84,17 @@ def convert_files(request: Request, folder: str, beam_args: Sequence[str] = (), 
 
 def _train_on_common_rows(plan: Plan, tally: np.ndarray) -> bool:
     """Whether that changes the split. A span is left alone: its rows would go elsewhere than another span's."""
-    split, splitter = plan.request.split, plan.splitters[0]
-    if not split or split.key or split.common_rows == "hash" or plan.request.is_part:
+    split, splitter = plan.choice.split, plan.splitters[0]
+    if not split or split.key or plan.request.is_part:
         return False
     if not isinstance(splitter, ByHash) or splitter.trained:
         return False
     if not (moved := splitter.with_common_rows_trained(tally)).trained:
         return False
-    events.note(
-        f"About {tally[list(moved.trained)].sum() / tally.sum():.0%} of the rows are copies of "
-        f"{counted(len(moved.trained), 'row')} that the split would hold out. They go to train (split.common_rows)."
-    )
+    share = tally[list(moved.trained)].sum() / tally.sum()
+    common = counted(len(moved.trained), "row")
+    text = f"About {share:.0%} of the rows are copies of {common} that the split would hold out. They go to train."
+    plan.choice.notes.append(events.Note(text))
     plan.splitters[0] = moved
     return True
 
@@ -115,9 +120,20 @@ def _describe(plan: Plan, results: Sequence[ShardResult]) -> Examples:
         own = [result for result in results if name in result.shards]
         missing = np.sum([result.missing[name] for result in own], axis=0).tolist()
         splits[name] = Split([result.shards[name] for result in own], dict(zip(names, missing, strict=True)))
-    compression, rejected = plan.request.data.compression, sum(result.rejected for result in results)
+    choice = plan.choice
+    first = plan.splitters[0]
+    is_at_random = isinstance(first, ByHash) and not first.key
     return Examples(
-        features=features, splits=splits, compression=compression, rejected_rows=rejected, spellings=plan.table.columns
+        features=features,
+        splits=splits,
+        compression=plan.request.data.compression,
+        rejected_rows=sum(result.rejected for result in results),
+        spellings=plan.table.columns,
+        split_rule=choice.rule,
+        unhashed=[] if plan.is_split_by_file else list(choice.identity.ids),
+        ids=choice.private,
+        group_id=choice.group_id,
+        random_splits=list(first.names) if is_at_random else [],
     )
 
 

@@ -38,7 +38,7 @@ def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list
     if not data.path:
         raise ConfigError("data.path is not set. Give a file, a folder or a glob.")
     found = find_files(data.path)
-    if split and not split.model_dump(exclude_defaults=True, exclude={"common_rows"}):
+    if split and not (split.time or split.column):
         return split_by_name(found) or {POOLED: found}
     return {POOLED: found}
 

@@ -11,6 +11,7 @@ from ..tables.options import ReadOptions
 from ..tables.query.options import QueryOptions
 
 SPLITS = ("train", "eval", "test")
+_USUAL_SHARES = {"train": 0.8, "eval": 0.1, "test": 0.1}
 SPAN_PATTERN = re.compile(r"\{(?P<word>SPAN|VERSION|YYYY|MM|DD)(?::(?P<width>[0-9]{1,2}))?\}")
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 LENGTH = re.compile(r"(?P<count>[0-9]+(?:\.[0-9]+)?) ?(?P<unit>[smhdw]?)")
@@ -83,14 +84,11 @@ class DataOptions(ReadOptions, QueryOptions):
 
 class SplitOptions(Options):
     train: float | None = Field(
-        None, ge=0, description="The share of rows for training. Default: 0.8, or what is left."
+        None, ge=0, description="The share of rows for training. A share asks for a split at random. Default: 0.8."
     )
     eval: float | None = Field(None, ge=0, description="The share that early stopping watches. Default: 0.1.")
     test: float | None = Field(None, ge=0, description="The share kept for the final score. Default: 0.1.")
     seed: int = Field(0, description="Seeds the hash that assigns rows.")
-    common_rows: Literal["train", "hash"] = Field(
-        "train", description="Where a row goes whose copies are 5% of the table or more. `hash` treats it as any other."
-    )
     key: list[str] = Field([], description="Columns whose equal values stay in one split.")
     column: str | None = Field(None, description="A column that names each row's split.")
     files: dict[Literal["train", "eval", "test"], str] = Field(
@@ -101,6 +99,7 @@ class SplitOptions(Options):
     test_from: str | None = Field(None, description="The first moment that belongs to test.")
     eval_last: str | None = Field(None, description="Eval is this long, such as `14d`, and ends where test begins.")
     test_last: str | None = Field(None, description="Test is this long, and ends at the newest row.")
+    undated: Literal["reject", "train"] = Field("reject", description="What becomes of a row that has no `time`.")
 
     _lists = one_or_many("key")
 
@@ -137,12 +136,22 @@ class SplitOptions(Options):
         return bool(self.eval_last or self.test_last)
 
     @property
+    def names_a_way(self) -> bool:
+        """Whether rows are split by something other than a hash of each."""
+        return bool(self.key or self.column or self.files or self.time)
+
+    @property
+    def has_shares(self) -> bool:
+        return any(getattr(self, name) is not None for name in SPLITS)
+
+    @property
     def rule(self) -> dict[str, Any]:
         """The keys that differ from their defaults, with equal shares spelled alike however they were given."""
-        shares, usual = ({name: round(own.shares[name], 9) for name in SPLITS} for own in (self, SplitOptions()))
-        return self.model_dump(mode="json", exclude_defaults=True, exclude=set(SPLITS)) | (
-            {} if shares == usual else shares
-        )
+        rule = self.model_dump(mode="json", exclude_defaults=True, exclude=set(SPLITS))
+        if self.files:  # The user's held-out files are taken for held out, wherever they lie.
+            rule["files"] = sorted(self.files)
+        shares = {name: round(share, 9) for name, share in self.shares.items()}
+        return rule if shares == _USUAL_SHARES else rule | shares
 
     @property
     def shares(self) -> dict[str, float]:

@@ -39,19 +39,19 @@ def cutoffs_of(options: SplitOptions, feature: Feature, newest: float) -> dict[s
     return dict(reversed(cutoffs.items()))
 
 
-def rolling_note(options: SplitOptions, feature: Feature, newest: float) -> Note:
-    def spelled(moment: float) -> str:
-        return (
-            str(np.datetime64(int(moment), "s")).removesuffix("T00:00:00")
-            if feature.type == "date"
-            else f"{moment:.12g}"
-        )
+def spelled_moment(feature: Feature, moment: float) -> str:
+    """As `split.test_from` takes it."""
+    if feature.type == "date":
+        return str(np.datetime64(int(moment), "s")).removesuffix("T00:00:00")
+    return f"{moment:.15g}"
 
+
+def rolling_note(options: SplitOptions, feature: Feature, newest: float) -> Note:
     cutoffs: Mapping[str, float] = cutoffs_of(options, feature, newest)
-    periods = " and ".join(
-        f"{name} begins after {spelled(first - (feature.type != 'float'))}" for name, first in cutoffs.items()
-    )
-    return Note(f"The newest {feature.name!r} is {spelled(newest)}, so {periods}.")
+    step = 0 if feature.type == "float" else 1
+    lasts = {name: spelled_moment(feature, first - step) for name, first in cutoffs.items()}
+    periods = " and ".join(f"{name} begins after {last}" for name, last in lasts.items())
+    return Note(f"The newest {feature.name!r} is {spelled_moment(feature, newest)}, so {periods}.")
 
 
 def _moment(given: str, feature: Feature, key: str) -> float:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..records.packing import Packer
@@ -15,6 +15,7 @@ from ..tables.query.facts import QueryFacts
 from ..tables.sources import skipped_files
 from ..tables.table import Needs, Table
 from ..workers.tasks import Workers
+from .evidence.choice import Choice, Columns
 from .inputs import POOLED, input_files, split_by_name
 from .options import DataOptions, SplitOptions
 from .splits import ByHash, Splitter, choose_splitters, mark_split_column
@@ -45,6 +46,8 @@ class Plan:
     def __init__(self, request: Request, workers: Workers) -> None:
         self.request = request
         data, split = request.data, request.split
+        if split:
+            _check_shares(split)
         self.groups = input_files(data, split)
         needs = Needs(data.labels, request.unused, shards=data.shards, is_part=request.is_part)
         if data.query:
@@ -74,7 +77,7 @@ class Plan:
             self.labels.append(names.require(label, [*slots.by_name, *packs], "data.label"))
         if len(set(self.labels)) < len(self.labels):
             raise ConfigError(f"data.label names a column twice: {listing(data.labels)}. Remove one.")
-        self.splitters: list[Splitter] = choose_splitters(self.request.split, list(self.groups), slots)
+        self.split_by(Choice(self.request.split))
         slots = mark_split_column(slots, self.splitters)
         if data.pack == "auto":
             given = (*self.labels, *self.request.unused, *self.request.kept_apart)
@@ -87,6 +90,18 @@ class Plan:
         if self.request.is_part and time and not names.find(time, self.packer.slots.by_name):
             raise ConfigError(f"data.pack takes {time!r}, which a window needs for split.time. Leave it out there.")
 
+    def split_by(self, choice: Choice) -> None:
+        self.choice = choice
+        slots = self.table.reader.slots
+        self.splitters: list[Splitter] = choose_splitters(choice.split, list(self.groups), slots, choice.identity)
+
+    @property
+    def columns(self) -> Columns:
+        known = self.table.reader.slots.by_name
+        excluded = (names.find(name, known) for name in self.request.unused)
+        packed = {column for vector in self.packer.vectors for column in vector.columns}
+        return Columns([label for label in self.labels if label in known], list(filter(None, excluded)), packed)
+
     def notes(self) -> list[Note]:
         notes = self._skipped + self.table.notes() + self.packer.notes()
         for given, found in zip(self.request.data.labels, self.labels, strict=True):
@@ -96,16 +111,17 @@ class Plan:
             splits = "; ".join(f"{name}: {listing(paths, 2)}" for name, paths in self.groups.items())
             carved = " Eval is a part of the training files." if isinstance(self.splitters[0], ByHash) else ""
             notes.append(Note(f"Split by file (split.files). {splits}.{carved}"))
-        return notes + [Note(text, warning=True) for text in self._doubts_of_split()]
+        elif self.request.split and not self.request.data.query and split_by_name(self.groups[POOLED]):
+            key = "split.time" if self.request.split.time else "split.column"
+            notes.append(Note(f"The files are named for splits, and {key} goes before their names."))
+        return notes
 
-    def _doubts_of_split(self) -> Iterator[str]:
-        if not (split := self.request.split) or split.column or split.time or self.is_split_by_file:
-            return
-        if not self.request.data.query and split_by_name(self.groups[POOLED]):
-            yield (
-                "The files are named for splits, but split has settings, so their rows are pooled and split anew. "
-                "To keep them apart, set split.files."
-            )
-        largest = max(shares := split.shares, key=lambda name: shares[name])
-        if (split.train or 0) > 1 and getattr(split, largest) is None:
-            yield f"These are percentages, which leaves {shares[largest]:.0%} for {largest}. Set split.{largest}."
+
+def _check_shares(split: SplitOptions) -> None:
+    """`train: 4, eval: 1` may be meant as a ratio."""
+    largest = max(split.shares, key=lambda name: split.shares[name])
+    if (split.train or 0) > 1 and getattr(split, largest) is None:
+        raise ConfigError(
+            f"The shares in split are read as percentages, which leaves {split.shares[largest]:.0%} for {largest}. "
+            f"Set split.{largest}."
+        )

@@ -1,4 +1,4 @@
-"""Reads every row as a conversion would, and writes nothing."""
+"""The passes over a table that write nothing: settling its split, and reading every row as a conversion would."""
 
 import functools
 from collections import Counter
@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..system.errors import DataError
-from ..system.events import Note
 from ..system.wording import counted
 from ..tables.table import BadRow, Findings, Span, merged_evidence
 from ..workers.tasks import Workers
+from .evidence.choice import choose_split, keep_split
+from .evidence.sampling import read_moments, sample_rows
 from .periods import rolling_note, time_feature
 from .plan import Plan
 from .shard import assign
@@ -31,8 +32,8 @@ class _Heard:
 
 def rehearse(plan: Plan, workers: Workers) -> None:
     """Raises the `RowmillError` for which a conversion would refuse the rows, if any. The plan may change."""
-    roll(plan, workers)
-    results = _read_all("Checking", plan, workers)
+    settle_split(plan, workers)
+    results = _read_all("Checking", plan, workers, settles_again=True)
     rows, bad_rows = sum((one.rows for one in results), Counter[str]()), sum(one.bad_rows for one in results)
     first = next((one.first_bad for one in results if one.first_bad), None)
     if first and (bad_rows > plan.request.data.max_bad_rows or not rows):
@@ -44,18 +45,29 @@ def rehearse(plan: Plan, workers: Workers) -> None:
             raise DataError(f"The train split is empty. {why_empty('train', splitter, rows.total())}")
 
 
-def roll(plan: Plan, workers: Workers) -> list[Note]:
-    """Gives a split that rolls its cut-offs, which takes a pass to find the newest row."""
-    if not ((split := plan.request.split) and split.rolls):
-        return []
-    if (newest := max(one.newest for one in _read_all("Finding the newest row", plan, workers))) == -np.inf:
-        return []
-    slots = plan.table.reader.slots
-    plan.splitters = [by_time(split, slots, newest)]
-    return [rolling_note(split, time_feature(split, slots), newest)]
+def settle_split(plan: Plan, workers: Workers) -> None:
+    """Gives the plan the split that its rows call for, if the config leaves it open, and the cut-offs in time."""
+    stated = plan.request.split
+    if not stated:
+        return
+    newest = -np.inf
+    if stated.rolls:
+        newest = max(heard.newest for heard in _read_all("Finding the newest row", plan, workers))
+    allowed_bad_rows = plan.request.data.max_bad_rows
+    sample = sample_rows(plan.table, allowed_bad_rows, workers)
+    if sample and len(sample.rows):
+        if plan.request.is_part or plan.is_split_by_file:
+            plan.split_by(keep_split(stated, sample, plan.columns))
+        else:
+            moments = functools.partial(read_moments, plan.table, allowed_bad_rows, workers)
+            plan.split_by(choose_split(stated, sample, plan.columns, moments))
+    if newest > -np.inf:
+        slots = plan.table.reader.slots
+        plan.splitters = [by_time(stated, slots, newest)]
+        plan.choice.notes.append(rolling_note(stated, time_feature(stated, slots), newest))
 
 
-def _read_all(action: str, plan: Plan, workers: Workers) -> list[_Heard]:
+def _read_all(action: str, plan: Plan, workers: Workers, settles_again: bool = False) -> list[_Heard]:
     tasks = [(group, spans) for group, shards in enumerate(plan.table.shards) for spans in shards]
     sizes = [sum(span.size for span in spans) for _, spans in tasks]
     while True:
@@ -63,6 +75,8 @@ def _read_all(action: str, plan: Plan, workers: Workers) -> list[_Heard]:
         if not plan.table.reconsider(merged_evidence(one.evidence for one in results)):
             return results
         plan.update()
+        if settles_again:
+            settle_split(plan, workers)
 
 
 def _read(plan: Plan, task: tuple[int, list[Span]]) -> _Heard:

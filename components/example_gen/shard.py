@@ -32,6 +32,7 @@ class ShardTask:
     index: int
     count: int
     spans: list[Span]
+    first_row: int = 0  # Its number in the table.
 
 
 @dataclass
@@ -73,12 +74,14 @@ class ConvertShard:
 
             writers = list(map(begin, paths))
             samples = [_Sample(task.index, functools.partial(begin, SAMPLES + path)) for path in paths]
+            first = task.first_row
             for span in task.spans:
                 for rows in self.reader.read(span, findings):
                     if findings.evidence:  # These files will be written again, so only gather more of it.
                         continue
                     file = self.file_names[span.file]
-                    assigned = assign(splitter, rows, self.reader.slots, file, rejects.add, result.tally)
+                    assigned = assign(splitter, rows, self.reader.slots, file, rejects.add, first, result.tally)
+                    first += len(rows)
                     result.left_out += int(np.sum(assigned == LEFT_OUT))
                     rows = self.packer.pack(rows)
                     absent = _absent(rows, slots)
@@ -104,10 +107,11 @@ def assign(
     slots: Slots,
     file: str,
     reject: Callable[[BadRow], None],
+    first: int = 0,
     tally: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each row's index among the splitter's names. A row that belongs to no split is rejected."""
-    assigned = splitter.assign(rows, slots, tally)
+    assigned = splitter.assign(rows, slots, first, tally)
     for row in np.flatnonzero(assigned == UNASSIGNED):
         line = 0 if rows.lines is None else int(rows.lines[row])
         reject(BadRow(file, line, *splitter.complaint(rows, slots, row)))

@@ -1,75 +1,35 @@
 """Assigns rows to splits: by a hash of their cells or of a key, by a column that names the split, or by time."""
 
 import dataclasses
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..records.rows import Arrays, Rows, Slots
+from ..records.rows import Rows, Slots
 from ..system.errors import ConfigError, DataError
-from ..system.private.numba_parts import double_bits, kernel, load8
 from ..system.wording import quoted
 from ..tables import names
-from ..tables.csv.spellings import is_among, trimmed
+from ..tables.csv.spellings import is_among
 from .inputs import POOLED, SPLIT_WORDS
 from .options import SPLITS, SplitOptions
 from .periods import cutoffs_of, time_feature
+from .row_hashes import Salts, row_hashes, salts_of
 
 UNASSIGNED, LEFT_OUT = 255, 254
 _RANGE_BITS, RANGES = 12, 4096
 _COMMON_SHARE, _LEAST_COMMON_ROWS, _LEAST_OTHER_ROWS = 0.05, 100, 300
 
 
-@kernel
-def _mix(value: np.uint64) -> np.uint64:
-    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return value ^ (value >> np.uint64(31))
+@dataclass(frozen=True)
+class RowIdentity:
+    """What tells one row from another, for a split at random."""
+
+    ids: tuple[str, ...] = ()  # These columns do not.
+    is_numbered: bool = False  # Its place does, as different things often have equal cells.
 
 
-@kernel
-def _hash_rows(salts: np.ndarray, batch: Arrays, out: np.ndarray) -> None:
-    """Sums a hash of each cell that is present. `salts` has one for each slot, in the order of the arrays, or 0.
-
-    A sum does not depend on the order of the columns, and a whole number counts the same as float or integer. So
-    neither saving the file again nor a row that widens a type moves any row.
-    """
-    floats, ints, has_int, offsets, text, has_text = batch
-    for slot in range(len(floats)):
-        salt = salts[slot]
-        if salt:
-            for row in range(len(out)):
-                value = floats[slot, row]
-                if not np.isnan(value):
-                    is_whole = abs(value) < 2.0**63 and np.float64(np.int64(value)) == value
-                    out[row] += _mix(salt + (np.uint64(np.int64(value)) if is_whole else double_bits(value)))
-    for slot in range(len(ints)):
-        salt = salts[len(floats) + slot]
-        if salt:
-            for row in range(len(out)):
-                if has_int[slot, row]:
-                    out[row] += _mix(salt + np.uint64(ints[slot, row]))
-    for slot in range(len(has_text)):
-        salt = salts[len(floats) + len(ints) + slot]
-        if salt:
-            for row in range(len(out)):
-                if has_text[slot, row]:
-                    cell = slot * len(out) + row
-                    at, end = trimmed(text, np.int64(offsets[cell]), np.int64(offsets[cell + 1]))
-                    state, rest = salt, np.uint64(1)
-                    while at + 8 <= end:
-                        state, at = _mix(state + load8(text, at)), at + 8
-                    for place in range(at, end):
-                        rest = rest << np.uint64(8) | np.uint64(text[place])
-                    out[row] += _mix(state + rest)
-    for row in range(len(out)):
-        out[row] = _mix(out[row])
-
-
-def _salt(*parts: object) -> int:
-    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8], "little") | 1
+_ALL_CELLS = RowIdentity()
 
 
 @dataclass(frozen=True)
@@ -78,8 +38,11 @@ class Splitter:
 
     names: tuple[str, ...]
 
-    def assign(self, rows: Rows, slots: Slots, tally: np.ndarray | None = None) -> np.ndarray:
-        """Each row's index in `names`, or `UNASSIGNED`, or `LEFT_OUT`. A split by hash also adds to `tally`."""
+    def assign(self, rows: Rows, slots: Slots, first: int = 0, tally: np.ndarray | None = None) -> np.ndarray:
+        """Each row's index in `names`, or `UNASSIGNED`, or `LEFT_OUT`.
+
+        `first` is the number of the first row in its table. A split by hash also adds to `tally`.
+        """
         return np.zeros(len(rows), np.uint8)
 
     def complaint(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
@@ -90,13 +53,22 @@ class Splitter:
 @dataclass(frozen=True)
 class ByHash(Splitter):
     limits: np.ndarray
-    salts: np.ndarray
-    start: int
+    salts: Salts  # Of the whole row.
+    key: tuple[str, ...] = ()
+    key_salts: Salts | None = None
+    is_numbered: bool = False  # Whether each row's number is hashed too, so that equal rows may part.
     trained: tuple[int, ...] = ()  # Ranges of the hash that go to train, whatever the limits say.
 
-    def assign(self, rows: Rows, slots: Slots, tally: np.ndarray | None = None) -> np.ndarray:
-        hashes = np.full(len(rows), self.start, np.uint64)
-        _hash_rows(self.salts, rows.arrays, hashes)
+    def _hashes(self, rows: Rows, slots: Slots, first: int) -> np.ndarray:
+        """Rows that have no key belong to no group, so each is hashed whole."""
+        if not self.key_salts:
+            return row_hashes(rows, self.salts, first if self.is_numbered else None)
+        hashes = row_hashes(rows, self.key_salts)
+        has_key = np.any([rows.present(slots, name).any(axis=0) for name in self.key], axis=0)
+        return hashes if has_key.all() else np.where(has_key, hashes, row_hashes(rows, self.salts))
+
+    def assign(self, rows: Rows, slots: Slots, first: int = 0, tally: np.ndarray | None = None) -> np.ndarray:
+        hashes = self._hashes(rows, slots, first)
         assigned = np.searchsorted(self.limits, (hashes >> np.uint64(11)) / 2.0**53, "right").astype(np.uint8)
         ranges = (hashes >> np.uint64(64 - _RANGE_BITS)).astype(np.intp)
         if tally is not None:
@@ -118,7 +90,7 @@ class ByHash(Splitter):
 class ByColumn(Splitter):
     column: str
 
-    def assign(self, rows: Rows, slots: Slots, tally: np.ndarray | None = None) -> np.ndarray:
+    def assign(self, rows: Rows, slots: Slots, first: int = 0, tally: np.ndarray | None = None) -> np.ndarray:
         cells, assigned = rows.text(slots[self.column].start), np.full(len(rows), UNASSIGNED, np.uint8)
         for index, name in enumerate(self.names):
             assigned[is_among(cells, SPLIT_WORDS[name], any_case=True)] = index
@@ -133,13 +105,18 @@ class ByColumn(Splitter):
 class ByTime(Splitter):
     column: str
     cutoffs: tuple[float, ...]
+    undated: int  # The split of a row that has no time.
 
-    def assign(self, rows: Rows, slots: Slots, tally: np.ndarray | None = None) -> np.ndarray:
+    def assign(self, rows: Rows, slots: Slots, first: int = 0, tally: np.ndarray | None = None) -> np.ndarray:
         (moments,) = rows.numbers(slots, self.column)
-        return np.where(np.isnan(moments), UNASSIGNED, np.searchsorted(self.cutoffs, moments, "right")).astype(np.uint8)
+        periods = np.searchsorted(self.cutoffs, moments, "right")
+        return np.where(np.isnan(moments), self.undated, periods).astype(np.uint8)
 
     def complaint(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
-        return f"column {self.column!r} is empty, and the split goes by it", "Fill it in."
+        return (
+            f"column {self.column!r} is empty, and the split goes by it",
+            "Fill it in, or set split.undated to train.",
+        )
 
 
 @dataclass(frozen=True)
@@ -149,13 +126,15 @@ class ByTimeAndKey(ByTime):
     by_key: Splitter
     periods: tuple[int, ...]  # Of each split. One that has no cut-off shares the first with train.
 
-    def assign(self, rows: Rows, slots: Slots, tally: np.ndarray | None = None) -> np.ndarray:
+    def assign(self, rows: Rows, slots: Slots, first: int = 0, tally: np.ndarray | None = None) -> np.ndarray:
         period, split = super().assign(rows, slots), self.by_key.assign(rows, slots)
         fits = np.array(self.periods)[split] == period
         return np.where(period == UNASSIGNED, UNASSIGNED, np.where(fits, split, LEFT_OUT)).astype(np.uint8)
 
 
-def choose_splitters(options: SplitOptions | None, groups: Sequence[str], slots: Slots) -> list[Splitter]:
+def choose_splitters(
+    options: SplitOptions | None, groups: Sequence[str], slots: Slots, identity: RowIdentity = _ALL_CELLS
+) -> list[Splitter]:
     """A splitter for each group of files that `input_files` found."""
     if options is None:
         return [Splitter(("all",))]
@@ -168,39 +147,38 @@ def choose_splitters(options: SplitOptions | None, groups: Sequence[str], slots:
         return [by_time(options, slots)]
     shares = options.shares
     if list(groups) == [POOLED]:
-        return [_by_hash(shares, options, slots)]
+        return [by_hash(shares, options, slots, identity)]
     # With no files for eval, early stopping gets a part of the training files.
     carved = {"train": shares["train"], "eval": 0 if "eval" in groups else shares["eval"]}
-    return [_by_hash(carved, options, slots) if name == "train" else Splitter((name,)) for name in groups]
+    return [by_hash(carved, options, slots, identity) if name == "train" else Splitter((name,)) for name in groups]
 
 
-def _by_hash(shares: dict[str, float], options: SplitOptions, slots: Slots) -> Splitter:
+def by_hash(
+    shares: dict[str, float], options: SplitOptions, slots: Slots, identity: RowIdentity = _ALL_CELLS
+) -> Splitter:
+    """Splits by a hash of the key, or with no key of the row."""
     shares = {name: share for name, share in shares.items() if share}
-    keys = {names.require(key, slots.by_name, "split.key") for key in options.key}
+    key = tuple(names.require(name, slots.by_name, "split.key") for name in options.key)
     if len(shares) == 1:
         return Splitter(tuple(shares))
-    salts = [
-        _salt(options.seed, feature.name.casefold(), element) * (feature.name in keys if keys else not feature.unused)
-        for kind in ("float", "int64", "bytes")
-        for feature in slots.features
-        if feature.slot_kind == kind
-        for element in range(feature.size)
-    ]
+    hashed = [feature.name for feature in slots.features if not feature.unused and feature.name not in identity.ids]
+    key_salts = salts_of(slots, key, options.seed) if key else None
     limits = np.cumsum(list(shares.values()))[:-1] / sum(shares.values())
-    return ByHash(tuple(shares), limits, np.array(salts, np.uint64), _salt(options.seed))
+    return ByHash(tuple(shares), limits, salts_of(slots, hashed, options.seed), key, key_salts, identity.is_numbered)
 
 
 def by_time(options: SplitOptions, slots: Slots, newest: float | None = None) -> ByTime:
     """Until the `newest` moment is known, a split that rolls puts every row in train."""
     feature = time_feature(options, slots)
     cutoffs = {} if options.rolls and newest is None else cutoffs_of(options, feature, newest or 0)
+    undated = 0 if options.undated == "train" else UNASSIGNED
     if not (options.key and cutoffs):
-        return ByTime(("train", *cutoffs), feature.name, tuple(cutoffs.values()))
-    by_key = _by_hash(options.shares, options, slots)
+        return ByTime(("train", *cutoffs), feature.name, tuple(cutoffs.values()), undated)
+    by_key = by_hash(options.shares, options, slots)
     if lacking := [name for name in cutoffs if name not in by_key.names]:
         raise ConfigError(f"split.{lacking[0]} is 0, so no key is left for that period. Give it a share.")
     periods = tuple(("train", *cutoffs).index(name) if name in cutoffs else 0 for name in by_key.names)
-    return ByTimeAndKey(by_key.names, feature.name, tuple(cutoffs.values()), by_key, periods)
+    return ByTimeAndKey(by_key.names, feature.name, tuple(cutoffs.values()), undated, by_key, periods)
 
 
 def mark_split_column(slots: Slots, splitters: Sequence[Splitter]) -> Slots:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..executors.shelf import Forgetful
 from ..formats.examples import REJECTS, Examples
-from ..system import files
+from ..system import files, permissions
 from ..workers.tasks import Workers
 from . import inputs, output
 from .conversion import convert_files
@@ -36,6 +36,7 @@ def convert(request: Request, folder: str, beam_args: Sequence[str] = (), for_tr
     read = [path for span in found.spans for _, path in files_of(request, span)]
     output.replaceable(folder, read, request.data.max_bad_rows > 0)
     with files.scratch(folder) as scratch:
+        permissions.make_folder(scratch, read)
         shelf, workers = Forgetful(f"{scratch}/spans"), Workers(scratch, beam_args)
         hashed, drafts = hashed_spans(request, found, shelf), f"{scratch}/window"
         table = convert_window(request, found, hashed, shelf, drafts, workers).table

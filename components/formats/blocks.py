@@ -29,16 +29,12 @@ class BlockSplit:
 class Blocks(Document):
     FILE = "blocks.json"
     VERSION = 2
-    OMITTED_IF_NONE = ("bags",)
 
     folder: str = Field("", exclude=True)
     widths: tuple[int, ...]
     splits: dict[str, BlockSplit]
     bags: dict[str, int] | None = None  # By the model's input, the widths that make up the end of `widths[1]`.
-
-    @property
-    def least_version(self) -> int:
-        return 2 if self.bags else 1
+    random_splits: list[str] = []  # As in `Examples`.
 
     @property
     def inputs(self) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import itertools
 import os
 from dataclasses import dataclass
+from typing import Any
 
 from typing_extensions import NotRequired, TypedDict
 
@@ -51,11 +52,21 @@ class Examples(Document):
     compression: str = "none"
     rejected_rows: int = 0
     spellings: list[Column] = []  # So that new data is read the same way.
+    split_rule: dict[str, Any] | None = None  # The keys of `split` that were used, stated or chosen, if known.
+    random_splits: list[str] = []  # Those that were drawn from the same rows by a hash of each row.
+    unhashed: list[str] = []  # The ids that had no part in a row's hash.
+    ids: list[str] = []  # The columns of ids and names, whose cells no statistic or report may show.
+    group_id: str = ""  # The column that names the groups that were held out whole.
 
     @property
     def whole(self) -> Split:
         """All the splits' shards together."""
         return Split([shard for split in self.splits.values() for shard in split.shards])
+
+    @property
+    def time(self) -> str | None:
+        """The column of a split by time, as the split names it."""
+        return (self.split_rule or {}).get("time")
 
     @classmethod
     def describing(cls, folder: str) -> "Examples":

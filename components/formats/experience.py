@@ -36,4 +36,5 @@ class Experience(Document):
 
     spans: list[SeenSpan]  # Those of its window, after some that the models before it had.
     starts: dict[str, float] = {}  # Of a time split: the earliest time in eval and in test.
+    ends: dict[str, float] = {}  # Of a time split: the latest held-out time, by the column's name.
     learned_from_eval: bool = False

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from typing_extensions import TypedDict
@@ -20,6 +20,7 @@ class Span:
     rows: int
     columns: list[str]  # The window's features that it has, even if they are empty there.
     shards: list[str]  # The window's files that hold its rows, in any split. No file holds rows of two spans.
+    unhashed: list[str] = field(default_factory=list)  # As in `Examples`.
 
     def is_named(self, given: str) -> bool:
         return is_named(given, self.name, self.day, self.number)

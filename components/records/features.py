@@ -3,18 +3,10 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
-
-from pydantic import model_serializer
+from typing import Literal
 
 Type = Literal["integer", "float", "boolean", "text", "date", "time"]
 KINDS = {"integer": "int64", "boolean": "int64", "date": "int64", "time": "int64", "float": "float", "text": "bytes"}
-
-
-def _without_defaults(record: Any, fields: dict[str, Any], *added: str) -> dict[str, Any]:
-    """`reproduce` compares stored bytes, so the fields that a release lacked are left out at their defaults."""
-    unset = [name for name in added if getattr(record, name) == getattr(type(record), name)]
-    return {name: value for name, value in fields.items() if name not in unset}
 
 
 @dataclass(frozen=True)
@@ -25,10 +17,6 @@ class Feature:
     columns: tuple[str, ...] = ()  # The columns that were packed into it, if any.
     unused: str = ""  # Why it is no model input, such as "a row index".
     is_list: bool = False  # Each row has any number of values of the type. Then there is no shape.
-
-    @model_serializer(mode="wrap")
-    def _stored(self, fields_of: Any) -> Any:
-        return _without_defaults(self, fields_of(self), "is_list")
 
     @property
     def kind(self) -> str:
@@ -59,10 +47,6 @@ class Column:
     latest_year: int = 2068  # Two-digit years stand for the hundred years that end with it.
     is_list: bool = False  # As in `Feature`. The rest then describes the items.
     shape: tuple[int, ...] = ()  # Of a column whose cells are vectors.
-
-    @model_serializer(mode="wrap")
-    def _stored(self, fields_of: Any) -> Any:
-        return _without_defaults(self, fields_of(self), "form", "latest_year", "is_list", "shape")
 
     @property
     def spelling(self) -> "Column":

@@ -18,6 +18,7 @@ from ..records.rows import Rows, Slots, concatenate
 from ..system import events, files
 from ..system.private.tfdv_parts import statistics_of
 from ..workers.tasks import Workers
+from .hiding import hide_cells
 from .histograms import add_histogram
 from .numbers import add_fine_quantiles, describe_numbers
 
@@ -50,12 +51,12 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
         samples = Workers(scratch, beam_args).stream("Sampling", functools.partial(_sample_shard, slots), tasks, sizes)
         for name, split in table.splits.items():
             rows = concatenate([next(samples) for _ in split.shards], slots)
-            write_statistics(
-                _describe(rows, slots, split.rows, split.missing, name == "train", name == "train"), folder, name
-            )
+            statistics = _describe(rows, slots, split.rows, split.missing, name == "train", name == "train")
+            hide_cells(statistics, table.ids)
+            write_statistics(statistics, folder, name)
             described[name] = len(rows)
         if is_window:
-            _describe_spans(examples, folder, shelf.lent(scratch))
+            _describe_spans(examples, table.ids, folder, shelf.lent(scratch))
     if partial := [f"{count:,} {name} rows" for name, count in described.items() if count < table.splits[name].rows]:
         events.note(
             f"Statistics describe a uniform sample of {', '.join(partial)}. Counts of rows and missing cells are exact."
@@ -63,25 +64,24 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
     return described
 
 
-def _describe_spans(examples: str, folder: str, kept: shelf.Shelf) -> None:
+def _describe_spans(examples: str, ids: list[str], folder: str, kept: shelf.Shelf) -> None:
     (window := Window.load(examples)).save(folder)
     for index, span in enumerate(window.spans):
         source = sample_folder(examples, index)
         labels: shelf.Properties = {"span": span.number, properties.SPAN_NAME: span.name}
-        wanted = shelf.Wanted(
-            "ExampleStatistics",
-            [files.sha256(os.path.join(source, name)) for name in (Sample.FILE, Sample.RECORDS)],
-            labels,
-        )
-        part = kept.part(wanted, functools.partial(_describe_span, source))
+        hashes = [files.sha256(os.path.join(source, name)) for name in (Sample.FILE, Sample.RECORDS)]
+        wanted = shelf.Wanted("ExampleStatistics", [*hashes, *sorted(ids)], labels)
+        part = kept.part(wanted, functools.partial(_describe_span, source, ids))
         files.link(statistics_file(part.folder, "all"), statistics_file(span_folder(folder, index), "all"))
 
 
-def _describe_span(source: str, folder: str) -> shelf.Made:
+def _describe_span(source: str, ids: list[str], folder: str) -> shelf.Made:
     sample = Sample.load(source)
     slots = Slots(sample.features)
     rows = concatenate(list(read_rows(os.path.join(source, Sample.RECORDS), slots)), slots)
-    write_statistics(_describe(rows, slots, sample.rows, sample.missing, True), folder, "all")
+    statistics = _describe(rows, slots, sample.rows, sample.missing, True)
+    hide_cells(statistics, ids)
+    write_statistics(statistics, folder, "all")
     return shelf.Made({"split_names": '["all"]'})
 
 

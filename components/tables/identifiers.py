@@ -1,9 +1,15 @@
-"""What a column's name says about whether it holds ids."""
+"""Whether a column holds ids, by its values and its name."""
 
 import re
 
+import numpy as np
+
 _ID_WORDS = {"id", "uid", "uuid", "guid", "key", "pk", "index", "idx", "row", "rowid", "rownum", "serial"}
 _NUMBER_WORDS = {"no", "nr", "num", "number"}
+_LEAST_ROWS = 30  # Fewer show nothing about a column.
+_COMMON_ROWS = 5  # A value with so many rows can be learned.
+_DISTINCT_SHARE = 0.95  # A few rows may have been exported twice.
+_MOST_GAPS = 1.05  # A running number's range, for each row.
 
 
 def words_of(name: str) -> list[str]:
@@ -18,3 +24,20 @@ def is_named_as_id(name: str) -> bool:
 def is_named_as_number(name: str) -> bool:
     """Like `invoice_no`, which is an id if its values hardly repeat."""
     return bool(set(re.findall("[a-z]+", name.lower())[-1:]) & _NUMBER_WORDS)
+
+
+def hardly_repeat(counts: np.ndarray) -> bool:
+    """Whether values with these counts of rows repeat too little to be categories."""
+    rows = counts.sum()
+    if rows < _LEAST_ROWS or len(counts) < rows / 2:
+        return False
+    return bool(counts[counts >= _COMMON_ROWS].sum() <= rows / 5)
+
+
+def are_integer_ids(name: str, values: np.ndarray, table_rows: int) -> bool:
+    """Whether a sample's integers hardly repeat, and either number the table's rows or are named as ids."""
+    if len(values) < _LEAST_ROWS or len(np.unique(values)) < _DISTINCT_SHARE * len(values):
+        return False
+    if is_named_as_id(name) or is_named_as_number(name):
+        return True
+    return int(values.max()) - int(values.min()) < _MOST_GAPS * table_rows

@@ -117,6 +117,10 @@ class Table(Protocol):
     columns: list[Column]  # Empty for TFRecords.
 
     @property
+    def row_count(self) -> int:
+        """The bad rows included."""
+
+    @property
     def dropped(self) -> Collection[str]:
         """The columns that it has, and leaves out for `data.drop`."""
 

@@ -1,5 +1,6 @@
 """Trainer as a TFX component."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,12 +17,13 @@ from ..formats.record_fields import RecordFields, TrainingFacts
 from ..formats.trainer_scores import TrainerScores
 from ..metrics.decisions import DecisionOptions
 from ..models.signatures import SERVED
+from .eval_rows import with_eval_settled
 from .options import ModelOptions, TrainOptions, with_searched
 from .search import best_values, deciding_in, identity
 
 
 class Spec(StepSpec):
-    PARAMETERS = texts("model_options", "train_options") | texts("decision_options", optional=True)
+    PARAMETERS = texts("model_options", "train_options") | texts("decision_options", "eval_is_free", optional=True)
     INPUTS = channels(blocks=TransformedBlocks, transform_graph=TransformGraph)
     INPUTS |= channels(optional=True, hyperparameters=HyperParameters)
     OUTPUTS = channels(model=Model, model_run=ModelRun)
@@ -46,6 +48,7 @@ class Executor(StepExecutor):
         if tuned := call.inputs.get("hyperparameters"):
             options = with_searched(*options, best_values(tuned.uri))
         blocks, graph, model, model_run = call.folders("blocks", "transform_graph", "model", "model_run")
+        options = options[0], with_eval_settled(options[1], blocks, call.parameters)
         report = train(
             blocks,
             graph,
@@ -65,7 +68,8 @@ class Executor(StepExecutor):
 class Trainer(base_component.BaseComponent):
     """Trains a Keras model on the blocks of Rowmill's Transform. `model` and `train` are the config's sections.
 
-    `evaluate` has that section's `decision` and `positive`.
+    `evaluate` has that section's `decision` and `positive`. With `eval_is_free`, no later step needs the eval rows, so
+    the default model learns from them too if they were drawn at random.
     """
 
     SPEC_CLASS = Spec
@@ -79,10 +83,10 @@ class Trainer(base_component.BaseComponent):
         train: TrainOptions | Mapping[str, Any] | None = None,
         hyperparameters: types.BaseChannel | None = None,
         evaluate: DecisionOptions | Mapping[str, Any] | None = None,
+        eval_is_free: bool = False,
     ) -> None:
         inputs = {"blocks": blocks, "transform_graph": transform_graph, "hyperparameters": hyperparameters}
         model_options, train_options = as_parameter(ModelOptions, model), as_parameter(TrainOptions, train)
         deciding = as_parameter(DecisionOptions, evaluate)
-        super().__init__(
-            Spec(**inputs, model_options=model_options, train_options=train_options, decision_options=deciding)
-        )
+        sections = {"model_options": model_options, "train_options": train_options, "decision_options": deciding}
+        super().__init__(Spec(**inputs, **sections, eval_is_free=json.dumps(eval_is_free)))

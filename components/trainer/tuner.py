@@ -1,5 +1,6 @@
 """Tuner as a TFX component. It lies beside the Trainer, because a trial is a training."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,12 +13,13 @@ from ..executors.artifacts import TransformedBlocks
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
 from ..formats.record_fields import RecordFields
 from ..metrics.decisions import DecisionOptions
+from .eval_rows import with_eval_settled
 from .options import ModelOptions, TrainOptions
 from .search import deciding_in, identity
 
 
 class Spec(StepSpec):
-    PARAMETERS = texts("model_options", "train_options") | texts("decision_options", optional=True)
+    PARAMETERS = texts("model_options", "train_options") | texts("decision_options", "eval_is_free", optional=True)
     INPUTS = channels(blocks=TransformedBlocks, transform_graph=TransformGraph)
     OUTPUTS = channels(best_hyperparameters=HyperParameters)
 
@@ -31,6 +33,7 @@ class Executor(StepExecutor):
 
         blocks, graph, folder = call.folders("blocks", "transform_graph", "best_hyperparameters")
         options = call.section(ModelOptions, "model_options"), call.section(TrainOptions, "train_options")
+        options = options[0], with_eval_settled(options[1], blocks, call.parameters)
         found = tune(
             blocks, graph, folder, *options, call.parameters.get(properties.CHECKPOINTS), deciding_in(call.parameters)
         )
@@ -50,10 +53,12 @@ class Tuner(base_component.BaseComponent):
         model: ModelOptions | Mapping[str, Any] | None = None,
         train: TrainOptions | Mapping[str, Any] | None = None,
         evaluate: DecisionOptions | Mapping[str, Any] | None = None,
+        eval_is_free: bool = False,
     ) -> None:
         options = TrainOptions.model_validate(train or {})
         tuner = options.tuner.model_copy(update={"trials": options.tuner.count or 10})
         train_options = as_parameter(TrainOptions, options.model_copy(update={"tuner": tuner}))
         inputs = {"blocks": blocks, "transform_graph": transform_graph}
         sections = {"model_options": as_parameter(ModelOptions, model), "train_options": train_options}
-        super().__init__(Spec(**inputs, **sections, decision_options=as_parameter(DecisionOptions, evaluate)))
+        sections["decision_options"] = as_parameter(DecisionOptions, evaluate)
+        super().__init__(Spec(**inputs, **sections, eval_is_free=json.dumps(eval_is_free)))

@@ -12,7 +12,7 @@ from ..executors import properties
 from ..executors.artifacts import TransformedBlocks
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
 from ..executors.manifests import STAMPED_FILES, Manifest
-from ..formats.precision import Precision
+from ..formats.examples import Examples as Table
 from ..formats.preprocessing import OPERATIONS_FILE
 from ..formats.weights import Start
 from .options import TransformOptions, user_function
@@ -43,6 +43,7 @@ class Executor(StepExecutor):
     def run(self, call: Call) -> None:
         from .fitting import Goal
         from .isolation import without_gpu
+        from .split_rule import with_time, without_group_id
         from .step import Folders, transform
 
         call.heed("anomalies")
@@ -54,8 +55,11 @@ class Executor(StepExecutor):
         goal = Goal(
             labels, given.get("task"), classes, given.get("sample_weight"), given.get("start_from"), given.get("time")
         )
+        if Table.is_in(folders.examples):
+            table = Table.load(folders.examples)
+            goal, options = with_time(goal, table), without_group_id(options, goal, table)
         blocks, examples = without_gpu(transform, folders, goal, options, call.beam_args)
-        constants = Manifest.of(folders.graph).content_hash((*self.INCIDENTAL, OPERATIONS_FILE, Precision.FILE))
+        constants = Manifest.of(folders.graph).content_hash((*self.INCIDENTAL, OPERATIONS_FILE))
         call.outputs["transform_graph"].set_string_custom_property(properties.CONSTANTS_HASH, constants)
         call.hashes["blocks"] = {shard.path: shard.sha256 for split in blocks.splits.values() for shard in split.shards}
         for name, split in blocks.splits.items():
@@ -72,7 +76,7 @@ class Transform(base_beam_component.BaseBeamComponent):
     `features` is the config's section of that name. The outputs are `transform_graph`, `blocks` for Rowmill's Trainer,
     and, with `per_row`, `transformed_examples` for a stock one. It fails if `anomalies` holds any of Rowmill's.
     With `start_from`, an exported weights.csv, it keeps the preprocessing that those weights were trained with.
-    `time` is the column of a split by time.
+    `time` is the column of a split by time, which Rowmill's ExampleGen passes on by itself.
     """
 
     SPEC_CLASS = Spec

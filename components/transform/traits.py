@@ -11,13 +11,23 @@ from ..records.date_parts import DATE_PARTS, date_part
 from ..records.features import Feature
 from ..records.logarithm import logged
 from ..records.rows import Rows, Slots
-from ..tables.identifiers import is_named_as_id, is_named_as_number
+from ..tables.identifiers import are_integer_ids, hardly_repeat, is_named_as_id, is_named_as_number
 from ..tables.likeness import nearly
 
 _LEAST_ROWS = 30  # Fewer show nothing about a column.
 _MOST_CODES, _ROWS_FOR_EACH_CODE = 128, 25
 _LEAK_ROWS, _LEAK_ERROR = 20_000, 0.02
 _FOLLOWING, _SAME_SEASON, _NEARLY_A_YEAR = 0.75, 0.75, 350 * 86_400
+# The seconds that a part needs to come round. Each day of the month has too few dates in less than a year.
+_CYCLES = {
+    "month": _NEARLY_A_YEAR,
+    "week": _NEARLY_A_YEAR,
+    "day": _NEARLY_A_YEAR,
+    "weekday": 6 * 86_400,
+    "hour": 23 * 3600,
+}
+_LEAST_SHARED_VALUES = 3
+_RECURRING_ERRORS = 3  # Standard errors of a correlation.
 
 
 def holds_lists(feature: Feature) -> bool:
@@ -46,7 +56,7 @@ class Sample:
         if feature.type == "text":
             cells = self.rows.text(slot).take(np.flatnonzero(self.rows.has_text[slot]))
             counts = cells.value_counts().field("counts").to_numpy()
-            if len(cells) < _LEAST_ROWS or len(counts) < len(cells) / 2 or counts[counts >= 5].sum() > len(cells) / 5:
+            if not hardly_repeat(counts):
                 return ""
             has_words = pc.mean(pc.count_substring(cells.slice(0, 1000), " ")).as_py() >= 1
             texts = [cell.decode(errors="replace") for cell in cells.slice(0, 1000).unique().to_pylist()]
@@ -54,12 +64,11 @@ class Sample:
         if feature.type != "integer" or feature.shape:
             return ""
         values = self.rows.ints[slot][self.rows.has_int[slot]]
-        if len(values) < _LEAST_ROWS or len(np.unique(values)) < 0.95 * len(values):
+        if not are_integer_ids(feature.name, values, self.table_rows):
             return ""
         if is_named_as_id(feature.name) or is_named_as_number(feature.name):
             return "an id"
-        counts_rows = int(values.max()) - int(values.min()) < 1.05 * self.table_rows
-        return "an id" if counts_rows and not self._shows_trend(feature) else ""
+        return "" if self._shows_trend(feature) else "an id"
 
     def _shows_trend(self, feature: Feature) -> bool:
         """A running number is a time or a position if a measured label follows it. A class that does is sorting."""
@@ -78,15 +87,40 @@ class Sample:
         fits = 2 < len(distinct) <= min(_MOST_CODES, len(values) / _ROWS_FOR_EACH_CODE)
         return [int(value) for value in distinct] if fits and np.abs(distinct).max() <= 2**24 else []
 
-    def date_parts(self, feature: Feature) -> dict[str, list[int]]:
-        """The parts of the calendar that come round in a column, with the values of each."""
+    def date_parts(self, feature: Feature, is_forecast: bool = False) -> dict[str, list[int]]:
+        """The parts of the calendar that come round in a column, with the values of each.
+
+        For a forecast, a part must tell something of later rows. Otherwise it only names days to learn by heart.
+        """
         seconds = self.finite(feature.name).astype(np.int64)
         moments, parts = len(np.unique(seconds)), dict[str, list[int]]()
         for part in {"date": DATE_PARTS, "time": ("hour",)}.get(feature.type, ()):
             values = np.unique(date_part(seconds, part))
-            if 1 < len(values) <= len(seconds) / 5 and (len(values) < moments or not parts):
-                parts[part] = values.tolist()
+            if not 1 < len(values) <= len(seconds) / 5 or (len(values) >= moments and parts):
+                continue
+            if is_forecast and feature.type == "date" and not self._recurs(feature.name, part):
+                continue
+            parts[part] = values.tolist()
         return parts
+
+    def _recurs(self, date: str, part: str) -> bool:
+        """Whether the rows cover a part's cycle, or the label follows it alike in their earlier and later half."""
+        if np.ptp(self.finite(date)) >= _CYCLES[part]:
+            return True
+        if not self._ranks:
+            return False
+        seconds = self._comparable(self.slots.by_name[date])
+        is_dated = np.isfinite(seconds)
+        seconds, labels = seconds[is_dated], next(iter(self._ranks.values()))[is_dated]
+        values = date_part(seconds.astype(np.int64), part)
+        is_later = seconds > np.median(seconds)
+        shared = np.intersect1d(values[is_later], values[~is_later])
+        means = np.array(
+            [[labels[half & (values == value)].mean() for value in shared] for half in (is_later, ~is_later)]
+        )
+        if len(shared) < _LEAST_SHARED_VALUES or not means.std(axis=1).all():
+            return False
+        return bool(np.corrcoef(means)[0, 1] * np.sqrt(len(shared) - 1) > _RECURRING_ERRORS)
 
     def follows_label(self, name: str, element: int) -> bool:
         """Whether a measured label is nearly a straight line in this number."""

@@ -7,19 +7,20 @@ import numpy as np
 import pyarrow as pa
 
 from ...components.example_gen.step import Plan, Request, newest_span, rehearse
-from ...components.formats.preprocessing import suits_classification
 from ...components.formats.schema import write_schema
-from ...components.records.rows import concatenate
-from ...components.system import events, files, outputs
+from ...components.records.rows import Rows, concatenate
+from ...components.system import events, files, outputs, permissions
 from ...components.system.errors import ConfigError, DataError
+from ...components.tables import names
 from ...components.tables.csv.table import CsvTable
-from ...components.tables.likeness import doubt_of_classes
 from ...components.tables.options import DELIMITER_NAMES
+from ...components.transform.checks import check_sampled_input, sampled_task
 from ..config.sections import Config
 from ..config.settings import Settings, value_at, with_values
 from ..config.steps import FUNCTIONS
 from ..config.writing import commented_yaml
 from ..running.preflight import check_columns
+from ..running.protection import data_paths
 from .inspect import planned
 from .pinned_schema import HEADING, pinned_schema
 
@@ -51,18 +52,30 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
     features = config.features
     request = Request(config.data_for_training, config.split, tuple(features.exclude), tuple(features.columns))
     with planned(newest_span(request), config) as (plan, workers):
+        try:  # Only a warning, as the config is where most of this is mended.
+            rehearse(plan, workers)
+            check_columns(config, plan.packer.slots.by_name)
+            _check_labels(plan, config.model.task)
+            refusal = ""
+        except (ConfigError, DataError) as error:
+            refusal = f"`rowmill run` will refuse this, and the guesses may be wrong. {error}"
         pinned = pinned_schema(plan) if schema else None
-        for note in plan.notes():
+        for note in (*plan.notes(), *plan.choice.notes):
             events.emit(note)
+        if refusal:
+            events.warn(refusal)
         guesses: Settings = {
             "data": ({} if config.data.query else {"path": None}) | {"label": None} | _data_guesses(plan),
-            "split": config.split.shares,
+            "split": _split_guesses(plan, config),
             "model": {"task": config.model.task or ("classification" if config.model.classes else _task(plan))}
             | dict.fromkeys(() if config.model.layers or config.model.function else ("type", "hidden")),
             "evaluate": {"gates": "strict", "pinned_schema": schema and files.absolute(schema)},
         }
-        if plan.is_split_by_file or config.split.column or config.split.time:
-            guesses["split"] = {}
+        unread = _unread_inputs(plan, config)
+        if not guesses["model"]["task"]:
+            unread += plan.labels
+        for name in unread:  # Stated as text, it would stay text whatever data.missing says.
+            guesses["data"].get("columns", {}).pop(name, None)
         if config.data.window:  # A type that the newest span suggests could not widen for another.
             guesses["data"].pop("columns", None)
         spans = config.data.window if isinstance(config.data.window, int) else 1
@@ -71,12 +84,6 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
         stated, labels = guesses["data"].get("columns", {}), plan.labels
         open_columns = (one for one in plan.table.columns if one.name not in stated)
         left_open = [f"{one.name}: {one.type}" for one in open_columns if one.name in plan.packer.slots.by_name]
-        try:  # Only a warning, as the config is where most of this is mended.
-            rehearse(plan, workers)
-            check_columns(config, plan.packer.slots.by_name)
-            _check_labels(plan, config.model.task)
-        except (ConfigError, DataError) as error:
-            events.warn(f"`rowmill run` will refuse this, and the guesses may be wrong. {error}")
     given, everything = config.stated, config.model_dump(mode="json")
     document: Settings = {"version": 1, "name": config.history}
     for section, keys in _SECTION_KEYS.items():
@@ -99,7 +106,9 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
     if schema:
         outputs.check_new(schema, "--schema")
         write_schema(pinned, schema, HEADING)
+        permissions.restrict(schema, data_paths(config))
     files.replace(output, text)
+    permissions.restrict(output, data_paths(config))
     return document
 
 
@@ -119,7 +128,7 @@ def _sampled_values(plan: Plan, label: str) -> list[Any]:
         raise DataError(
             f"The label {label!r} holds lists whose length varies, which no model predicts. Choose another."
         )
-    rows = concatenate([plan.packer.pack(rows) for rows, _ in plan.table.sample()], slots)
+    rows = _sample(plan)
     if slots.by_name[label].type == "text":
         cells = rows.text(slots[label].start).filter(pa.array(rows.present(slots, label)[0]))
         return [cell.decode(errors="replace") for cell in cells.unique().to_pylist()]
@@ -134,11 +143,45 @@ def _task(plan: Plan) -> str | None:
 
 
 def _task_of(plan: Plan, label: str) -> str | None:
-    feature, values = plan.packer.slots.by_name[label], _sampled_values(plan, label)
-    if feature.type == "text" and (doubt := doubt_of_classes(label, values)):
-        events.warn(doubt)
-        return None  # A stated task would keep a run from doubting it.
-    return "classification" if feature.type == "text" or suits_classification(feature, values) else "regression"
+    slots = plan.packer.slots
+    if slots.by_name[label].is_list:
+        return None
+    try:
+        return sampled_task(slots.by_name[label], _sample(plan), slots)
+    except DataError as error:
+        events.warn(f"`rowmill run` will refuse this. {error}")
+        return None
+
+
+def _sample(plan: Plan) -> Rows:
+    return concatenate([plan.packer.pack(rows) for rows, _ in plan.table.sample()], plan.packer.slots)
+
+
+def _unread_inputs(plan: Plan, config: Config) -> list[str]:
+    """Warns of the inputs that hold numbers or dates and are read as text, and returns them."""
+    slots, features = plan.packer.slots, config.features
+    if features.preprocessing_fn:
+        return []
+    settled = {names.find(name, slots.by_name) for name in (*plan.labels, *features.exclude, *features.columns)}
+    sample, unread = _sample(plan), []
+    for feature in slots.features:
+        if feature.unused or feature.name in settled:
+            continue
+        try:
+            check_sampled_input(feature, sample, slots)
+        except DataError as error:
+            events.warn(f"`rowmill run` will refuse this. {error}")
+            unread.append(feature.name)
+    return unread
+
+
+def _split_guesses(plan: Plan, config: Config) -> Settings:
+    """A window's split is left to each run, as its newest span cannot show it."""
+    split = plan.choice.rolling or plan.choice.split or config.split
+    if plan.is_split_by_file or split.column or config.data.window:
+        return {}
+    chosen = split.model_dump(mode="json", exclude_defaults=True)
+    return chosen if split.time else split.shares | chosen
 
 
 def _data_guesses(plan: Plan) -> Settings:

@@ -60,7 +60,7 @@ def inspect_table(config: Config, count: int) -> Inspected:
         return {
             "format": table.sources[0].format.lower().replace("json lines", "jsonl"),
             "files": [source.name for source in table.sources],
-            **(Inspected(rows=table.count) if hasattr(table, "count") else Inspected()),
+            **(Inspected() if table.sources[0].format == "CSV" else Inspected(rows=table.row_count)),
             "features": {feature.name: feature.kind for feature in slots.features},
             "types": {feature.name: feature.type for feature in slots.features},
             "shapes": {feature.name: list(feature.shape) for feature in slots.features if feature.shape},

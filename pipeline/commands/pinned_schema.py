@@ -22,7 +22,8 @@ def pinned_schema(plan: Plan) -> Any:
     """Reads all the data, as a sample would miss the rare category and the one empty cell."""
     while True:
         slots, findings = plan.packer.slots, Findings(reject=lambda bad: None)
-        tallies = {one.name: Tally(_MOST_VALUES + 1) for one in slots.features if one.type == "text" and not one.shape}
+        texts = [feature.name for feature in slots.features if feature.type == "text" and not feature.shape]
+        tallies = {name: Tally(_MOST_VALUES + 1) for name in texts if name not in plan.choice.private}
         spans = [span for group in plan.table.shards for shard in group for span in shard]
         missing, done, total = Counter[str](), 0, sum(span.size for span in spans)
         for span in spans:

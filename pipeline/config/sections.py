@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
@@ -11,6 +11,7 @@ from ...components.evaluator.options import BlessingOptions
 from ...components.example_gen.options import SPAN_PATTERN, DataOptions, SplitOptions
 from ...components.example_validator.options import ValidationOptions
 from ...components.metrics.decisions import DecisionOptions
+from ...components.metrics.directions import Direction
 from ...components.metrics.names import METRICS_BY_TASK
 from ...components.pusher.options import ExportOptions
 from ...components.system.errors import ConfigError
@@ -97,10 +98,10 @@ class Config(Options):
                 "model.trees needs the default model, one label, and no train.loss or train.class_weights. Remove it."
             )
         if not self.train.metrics:  # Their names take Keras to find.
-            self.check_metrics(())
+            self.check_metrics({})
 
-    def check_metrics(self, added: Collection[str]) -> None:
-        """As far as can be told without the data. `added` are the names of the `train.metrics`."""
+    def check_metrics(self, added: Mapping[str, Direction | None]) -> None:
+        """As far as can be told without the data. `added` has the directions of `train.metrics`, by name."""
         task = "classification" if self.model.classes else self.model.task
         tasks = [one for one in METRICS_BY_TASK if not task or (one == "regression") == (task == "regression")]
         # A metric names a label as the data does, and data.label may differ from that in letter case.
@@ -118,14 +119,9 @@ class Config(Options):
         return features.model_copy(update={"numbers": "z_score"}) if is_plain else features
 
     @property
-    def train_for_training(self) -> TrainOptions:
-        """Folds at random would leak what a key, a time or a column keeps apart, and a window's gates need the rows."""
-        split, evaluate = self.split, self.evaluate
-        is_needed = self.data.window or evaluate.split == "eval" or evaluate.weight or evaluate.baseline or evaluate.key
-        is_free = self.model.kind == "ensemble" and not (split.key or split.time or split.column or is_needed)
-        return (
-            self.train.model_copy(update={"use_eval": True}) if is_free and self.train.use_eval is None else self.train
-        )
+    def eval_is_free(self) -> bool:
+        """Whether the model may learn from the eval rows. The gates need them in a window, or if they judge by them."""
+        return self.model.kind == "ensemble" and not self.data.window and self.evaluate.split != "eval"
 
     @property
     def data_for_training(self) -> DataOptions:

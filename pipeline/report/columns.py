@@ -78,7 +78,9 @@ def columns(stored: Artifacts) -> dict[str, Any] | None:
         column.use = column.use or (feature.unused if column.role == "unused" else "")
         if rows and None not in gaps:
             column.missing = sum(own[name] for own in gaps if own) / rows
-        if name in statistics and statistics[name].HasField("num_stats"):
+        if name in table.ids or (feature.type == "text" and column.role == "unused"):
+            column.facts = [("cells", "not shown")]
+        elif name in statistics and statistics[name].HasField("num_stats"):
             _describe_numbers(column, statistics[name], feature.type)
         elif name in statistics:
             _describe_text(column, statistics[name].string_stats)

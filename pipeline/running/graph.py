@@ -36,7 +36,9 @@ class Graph:
 
 def create_pipeline(config: Config, root: str | os.PathLike[str] | None = None, until: str | None = None) -> Pipeline:
     """The graph as a `tfx.dsl.Pipeline`, ending at the step `until`. Any TFX runner can run it."""
-    pipeline = build_graph(config, Store(root, config.metadata.stated), until).pipeline
+    store = Store(root, config.metadata.stated)
+    store.require_tls()  # A stock runner logs in by itself.
+    pipeline = build_graph(config, store, until).pipeline
     if database := pipeline.metadata_connection_config.sqlite.filename_uri:  # A stock runner does not make its folder.
         os.makedirs(os.path.dirname(database), exist_ok=True)
     return pipeline
@@ -91,12 +93,7 @@ def _in_order(name: str, listed: list[str], upstream: dict[str, set[str]]) -> li
 
 
 def _own_nodes(config: Config, folder: str) -> list[Any]:
-    features, model, train, evaluate = (
-        config.features_for_training,
-        config.model,
-        config.train_for_training,
-        config.evaluate,
-    )
+    features, model, train, evaluate = config.features_for_training, config.model, config.train, config.evaluate
     kept_apart = [
         *features.columns,
         *filter(None, [train.sample_weight, evaluate.weight]),
@@ -122,8 +119,9 @@ def _own_nodes(config: Config, folder: str) -> list[Any]:
     transform = components.Transform(examples, schema, features=features, anomalies=anomalies, **goal)
     training = transform.outputs["blocks"], transform.outputs["transform_graph"], model, train
     deciding = evaluate.part(DecisionOptions)
-    tuners = [components.Tuner(*training, deciding)] if train.tuner.count else []
-    trainer = components.Trainer(*training, tuners[0].outputs["best_hyperparameters"] if tuners else None, deciding)
+    tuners = [components.Tuner(*training, deciding, config.eval_is_free)] if train.tuner.count else []
+    tuned = tuners[0].outputs["best_hyperparameters"] if tuners else None
+    trainer = components.Trainer(*training, tuned, deciding, config.eval_is_free)
     trained = trainer.outputs["model"]
 
     blessed = serving_model(config, destination, examples, trained)

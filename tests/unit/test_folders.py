@@ -55,14 +55,7 @@ def test_dropping_a_column_says_which_others_go_with_it(convert, tmp_path):
     assert "warning: data.drop lists 'price', which also drops 'price.1'" in convert(path, drop=["price"]).notes
 
 
-def test_pooling_files_that_are_named_for_splits_is_warned_of(convert, tmp_path):
-    for name in ("train.csv", "test.csv"):
-        write(tmp_path / "in" / name, ROWS)
-    assert "warning: The files are named for splits" in convert(tmp_path / "in", split={"seed": 1}).notes
-    assert "warning" not in convert(tmp_path / "in", split={}).notes
-
-
-def test_a_ratio_that_is_taken_for_percentages_is_warned_of(convert, tmp_path):
+def test_a_ratio_that_would_be_taken_for_percentages_is_refused(convert, tmp_path):
     path = write(tmp_path / "rows.csv", ROWS)
-    assert "which leaves 97% for test" in convert(path, split={"train": 2, "eval": 1}).notes
+    assert "which leaves 97% for test. Set split.test" in refusal(convert, path, split={"train": 2, "eval": 1})
     assert "warning" not in convert(path, split={"train": 80}).notes

@@ -69,22 +69,6 @@ def test_no_size_changes_in_a_jump_from_50_rows_to_a_million():
     assert np.abs(np.diff(np.log(found), axis=0)).max() < np.log(1.51)
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
-        "split.key=id",
-        "split={time: day, test_last: 7d}",
-        "split.column=part",
-        "data.window=3",
-        "evaluate.split=eval",
-        "train.use_eval=false",
-        "evaluate.weight=w",
-    ],
-)
-def test_the_eval_rows_stay_held_out_where_folds_would_leak_or_gates_need_them(setting):
-    assert load_config({}).train_for_training.use_eval and not load_config({}, [setting]).train_for_training.use_eval
-
-
 def test_pairs_are_chosen_only_where_they_say_more_than_their_parts():
     rows, random = drawn(4000)["categories"], np.random.default_rng(1)
     additive = random.normal(size=60)[rows].sum(axis=1, keepdims=True) + random.normal(size=(4000, 1))

@@ -25,14 +25,15 @@ def test_shares_are_80_10_10_and_every_row_is_in_one_split(convert):
 @pytest.mark.parametrize(
     ("split", "held_out"),
     [
-        ({}, {"eval": [3, 6, 9, 19, 25, 37], "test": [8, 26, 38]}),
-        ({"seed": 1}, {"eval": [0, 9, 16, 29], "test": [8, 12, 24, 33]}),
-        ({"key": "group"}, {"eval": [1, 16, 19], "test": [7, 20, 23, 26, 32, 34]}),
+        ({}, {"eval": [3, 6, 9, 19, 25], "test": [8, 26]}),
+        ({"seed": 1}, {"eval": [0, 9, 16], "test": [8, 12, 24]}),
+        ({"key": "group"}, {"eval": [1, 16, 19], "test": [7, 20, 23, 26]}),
     ],
 )
 def test_rows_go_to_the_splits_that_the_first_release_chose(convert, split, held_out):
-    train = [at for at in range(40) if at not in held_out["eval"] + held_out["test"]]
-    assert ids(convert(table(40), split=split)) == {"train": train, **held_out}
+    """The rows are too few for a column to count as an id, so every cell is hashed."""
+    train = [at for at in range(29) if at not in held_out["eval"] + held_out["test"]]
+    assert ids(convert(table(29), split=split)) == {"train": train, **held_out}
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_with_no_eval_files_a_part_of_training_is_taken(convert, tmp_path):
 def test_an_empty_split_is_explained(convert):
     notes = convert("id,part\n1,train\n2,eval\n", split={"column": "part"}).notes
     assert "warning: The test split is empty. No row has test in column 'part'" in notes
-    assert "too few distinct ones" in convert("id,x\n" + "1,1\n" * 50, split={"train": 0.98}).notes
+    assert "too few distinct ones" in convert("id,x\n1,1\n2,1\n", split={"train": 0.98}).notes
 
 
 def pixels(count, value=lambda row, at: (row + at) % 256):
@@ -139,14 +140,16 @@ def test_stated_vectors_keep_their_order_and_hold_nan_for_missing(convert):
 
 
 def test_a_row_that_is_much_of_the_table_is_never_held_out(convert):
-    text, common = table(1000) + "-1,g0,0\n" * 500, set()
+    text = "x,z\n" + "".join(f"{at}.5,{at % 7}\n" for at in range(1000))
+    was_moved = set()
     for seed in range(12):
-        plain, done = (convert(text, split={"seed": seed, "common_rows": way}) for way in ("hash", "train"))
-        (home,) = (name for name, own in ids(plain).items() if -1 in own)
-        assert ids(done)["train"].count(-1) == 500 and ("They go to train" in done.notes) == (home != "train")
-        assert {*ids(plain)["test"]} - {-1} == {*ids(done)["test"]}
-        common.add(home)
-    assert len(common) > 1
+        once, done = (convert(text + "-1,0\n" * copies, split={"seed": seed}) for copies in (1, 500))
+        is_held_out = {"x": -1, "z": 0} not in once.split("train")
+        assert done.split("train").count({"x": -1, "z": 0}) == 500
+        assert ("They go to train" in done.notes) == is_held_out
+        assert [row for row in once.split("test") if row["x"] != -1] == done.split("test")
+        was_moved.add(is_held_out)
+    assert was_moved == {False, True}
 
 
 def test_a_table_of_a_few_common_rows_keeps_its_held_out_splits(convert):

@@ -86,7 +86,9 @@ def assemble(
         reader = _rereader(span, own, slots)
         splitter = cut.splitter(reader.slots) if cut and span.sample.rows else None
         is_same = all((one.name, one.kind) == (name, slots.by_name[name].kind) for name, one in own.items())
-        whole = _only_split(splitter, span.sample.period) if splitter else None
+        whole = None
+        if splitter and not span.sample.missing.get(own[splitter.column].name):
+            whole = _only_split(splitter, span.sample.period)
         if is_same and (whole or not splitter):
             for name, split in span.table.splits.items():
                 missing = {key: (split.missing or {})[one.name] for key, one in own.items()}

@@ -57,7 +57,8 @@ class Converted:
 
     def described(self, columns: list[str], shards: list[str]) -> Span:
         place = self.listed.place
-        return Span(self.listed.name, place.number, place.day, self.sha256, self.sample.rows, columns, shards)
+        name, rows, unhashed = self.listed.name, self.sample.rows, self.table.unhashed
+        return Span(name, place.number, place.day, self.sha256, rows, columns, shards, unhashed)
 
 
 def alone(request: Request, span: Listed) -> Request:
@@ -66,7 +67,7 @@ def alone(request: Request, span: Listed) -> Request:
     if split and split.files:
         raise ConfigError("data.window and split.files do not go together. Name a span's own files train and test.")
     if split and split.time:
-        split = SplitOptions.model_construct(time=split.time)
+        split = SplitOptions.model_construct(time=split.time, undated=split.undated)
     data = request.data.model_copy(update={"path": span.path, "window": None, "until": None, "skip_spans": []})
     return dataclasses.replace(request, data=data, split=split, is_part=True)
 
@@ -160,5 +161,7 @@ def _draw(slots: Slots, time: str | None, share: float, task: tuple[int, str]) -
         records.write(encoder.encode(rows).data)
     for rows in read_rows(path, own := Slots([slots.by_name[time]])) if time else ():
         (values,) = rows.numbers(own, time or "")
-        moments += [float(np.min(values)), float(np.max(values))]
+        dated = values[~np.isnan(values)]
+        if len(dated):
+            moments += [float(dated.min()), float(dated.max())]
     return records.getvalue(), [min(moments), max(moments)] if moments else []

@@ -17,6 +17,7 @@ from ...system.wording import counted
 from ...tables import names
 from ...workers.tasks import Workers
 from ..conversion import check_splits
+from ..evidence.choice import Choice
 from ..inputs import POOLED, hashed, input_files
 from ..periods import cutoffs_of, rolling_note, time_feature
 from ..plan import Request
@@ -26,6 +27,7 @@ from . import settling
 from .assembly import Cut, assemble
 from .listing import Listed, Listing
 from .span import Converted, alone, convert_span
+from .split_choice import choose_window_split
 
 _MOST_WARNINGS, _FEW_ROWS = 10, 10
 
@@ -56,9 +58,15 @@ def convert_window(
     for note in (*found.notes, *found.skipped):
         events.emit(note)
     spans, notes = _settled_spans(request, found, inputs, shelf, workers.beam_args)
+    choice = choose_window_split(request, spans)
+    if choice.split != request.split:
+        request = dataclasses.replace(request, split=choice.split)
+        at_random = spans
+        spans, notes = _settled_spans(request, found, inputs, shelf, workers.beam_args)
+        spans = [_new_if_either_is(*pair) for pair in zip(spans, at_random, strict=True)]
     columns = settling.readings_of(filled := _tables(spans))
     settled = [settling.settled(name, readings, list(filled)) for name, readings in columns.items()]
-    for note in (*_notes_of(spans), *notes, *(note for *_, own in settled for note in own)):
+    for note in (*_notes_of(spans), *notes, *(note for *_, own in settled for note in own), *choice.notes):
         events.emit(note)
     slots, cut = Slots([feature for feature, *_ in settled]), None
     if (split := request.split) and split.time:
@@ -78,6 +86,9 @@ def convert_window(
         compression=request.data.compression,
         rejected_rows=sum(span.table.rejected_rows for span in spans),
         spellings=[*(column for _, column, _ in settled if column), *packed.values()],
+        split_rule=split.rule if split else None,
+        ids=_ids(choice, spans, slots),
+        group_id=choice.group_id,
     )
     _join_rejects(spans, folder)
     if cut and cut.options.rolls:
@@ -101,6 +112,16 @@ def _warn_of_stray_time(spans: Sequence[Converted], table: Examples, cut: Cut) -
         )
 
 
+def _ids(choice: Choice, spans: Sequence[Converted], slots: Slots) -> list[str]:
+    """A span may be too small to show them, and the window's sample has only the latest spans."""
+    shown = (*choice.private, *(name for span in spans for name in span.table.ids))
+    return list(dict.fromkeys(filter(None, (names.find(name, slots.by_name) for name in shown))))
+
+
+def _new_if_either_is(span: Converted, earlier: Converted) -> Converted:
+    return dataclasses.replace(span, is_new=span.is_new or earlier.is_new)
+
+
 def _tables(spans: Sequence[Converted]) -> dict[str, Examples]:
     return {span.listed.name: span.table for span in spans if span.sample.rows}
 
@@ -121,7 +142,7 @@ def _settled_spans(
     for at, span in enumerate(spans):
         if own := changes.get(span.listed.name):
             again = convert_span(span.listed, span.inputs, request, shelf, beam_args, own)
-            spans[at] = dataclasses.replace(again, is_new=again.is_new or span.is_new)
+            spans[at] = _new_if_either_is(again, span)
     return spans, notes
 
 

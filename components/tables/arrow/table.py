@@ -60,10 +60,10 @@ class ArrowTable:
         numbers = itertools.count()
         members = [[next(numbers) for source in group if source.size] for group in groups]
         self._parts = [[(at, one) for at in own for one in self._contents[at].parts if one.rows] for own in members]
-        self.count = sum(part.rows for _, part in itertools.chain(*self._parts))
-        if not self.count and needs.trained is None and not needs.shares_options:
+        self.row_count = sum(part.rows for _, part in itertools.chain(*self._parts))
+        if not self.row_count and needs.trained is None and not needs.shares_options:
             raise NoRowsError(f"{self.sources[0].name}: the file has no rows. Check the export that wrote it.")
-        if self.count and not any(contents.columns for contents in self._contents):  # No line of JSON is sound.
+        if self.row_count and not any(contents.columns for contents in self._contents):  # No line of JSON is sound.
             for bad in next(next(itertools.chain(*self._parts))[1].batches(())).bad.values():
                 raise DataError(f"{bad.file}, line {bad.line:,}: {bad.reason}. {bad.remedy}")
         self._aligned = Alignment(self.sources, self._contents, options, needs)
@@ -88,20 +88,20 @@ class ArrowTable:
     def _take_sample(self) -> None:
         """A small table whole. Otherwise the first rows of parts across it, and of those where a column changes."""
         parts, most = list(itertools.chain(*self._parts)), max(_SAMPLE_CELLS // max(len(self._stored), 1), 100)
-        spread = parts if self.count <= most and len(parts) < 200 else parts[:: len(parts) // _SAMPLE_PLACES + 1]
+        spread = parts if self.row_count <= most and len(parts) < 200 else parts[:: len(parts) // _SAMPLE_PLACES + 1]
         firsts = dict.fromkeys(place for ways in self._stored.values() for place in ways.values())
         changes = [(at, part) for at, number in firsts for part in self._contents[at].parts[number : number + 1]]
         places = list({id(part): (at, part) for at, part in [*spread, *changes[:100]] if part.rows}.values())
         reader = ArrowReader(self._files, [Column(name, "empty") for name in self._stored], [])
         self._sample = list[tuple[RowSpan, Batch]]()
         for at, part in places:
-            share = part.rows / self.count if self.count <= most else 1 / 4 / len(places)
+            share = part.rows / self.row_count if self.row_count <= most else 1 / 4 / len(places)
             span, held = RowSpan(at, 0, min(part.rows, int(most * share) + 10), 0, part), 0
             for batch in reader.batches(span):
                 self._sample.append((replace(span, end=len(batch)), batch))
                 if (held := held + sum(array.nbytes for array in batch.arrays.values())) > _SAMPLE_BYTES * share:
                     break
-        self.has_seen_all = sum(len(batch) for _, batch in self._sample) == self.count
+        self.has_seen_all = sum(len(batch) for _, batch in self._sample) == self.row_count
         values = {
             name: [batch.arrays.get(name, pa.nulls(len(batch))) for _, batch in self._sample] for name in self._stored
         }
@@ -149,8 +149,8 @@ class ArrowTable:
             for source in self.sources
         )
         found = f"{listing((source.name for source in self.sources), 3)}: {listing(formats)}"
-        notes = [Note(f"{found}, {counted(self.count, 'row')}."), *self._notes, *self._aligned.notes]
-        if self.count == 1 and self.sources[0].format == JSON_LINES and self._needs.trained is None:
+        notes = [Note(f"{found}, {counted(self.row_count, 'row')}."), *self._notes, *self._aligned.notes]
+        if self.row_count == 1 and self.sources[0].format == JSON_LINES and self._needs.trained is None:
             notes.append(Note("The file is one JSON object, so one row. Write each row on a line of its own.", True))
         if keys := dict.fromkeys(key for file in self._files for key in file.constants if key in self._stored):
             notes.append(Note(f"Columns from the names of folders: {listing(keys)}."))

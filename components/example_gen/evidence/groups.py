@@ -1,0 +1,150 @@
+"""Finds a column that names groups within which the label hardly varies, as a patient's id does."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...records.features import Feature
+from ...records.sample import MISSING, RowSample, ranks, roughness
+from ...tables.identifiers import is_named_as_id
+from .ids import is_measured, is_single
+from .time_order import is_in_order
+
+# The most of a label's variance that may lie within groups.
+_MOST_CLASS_VARIATION = 0.2  # A class that is wrong in one row of twenty has this much.
+_MOST_MEASURED_VARIATION = 0.05  # A group's standard deviation is then under a quarter of the table's.
+_LEAST_GROUPS = 20  # Of equal size. With fewer, a tenth of them is no test, and the column is a category.
+_LEAST_NAMED_GROUPS = 10  # If the column is named as an id.
+_LEAST_REPEATS = 30  # Fewer rows that repeat a value could agree by chance.
+_LEAST_UNUSUAL_GROUPS = 3  # One for each split, where a class is rare.
+_LEAST_UNUSUAL_ROWS = 12  # In those groups.
+_LEAST_GROUPED_SHARE = 0.05  # Of the table's rows. Fewer cannot flatter the score much.
+_SMOOTH_ROUGHNESS = 0.5
+
+
+@dataclass(frozen=True)
+class Groups:
+    column: str
+    label: str
+    variation: float  # The share of the label's variance that lies within the groups.
+    is_measured: bool  # Whether the label is a measurement, and no class.
+    count: float  # How many groups of equal size would be as hard to draw twice.
+
+
+def find_groups(
+    distinct: RowSample, sampled_share: float, columns: Collection[str], labels: list[str]
+) -> Groups | None:
+    """The most uniform groups that one of these columns names. Of nested groups, the outer ones.
+
+    `distinct` has no copies of a row, as those agree in every column. It is of `sampled_share` of the table.
+    """
+    features = distinct.slots.by_name
+    targets = {label: _targets(distinct, features[label]) for label in labels if is_single(features[label])}
+    candidates = [
+        groups
+        for name in columns
+        if targets and _may_name_groups(distinct, features[name])
+        for groups in _uniform_groups(distinct, sampled_share, features[name], targets)
+    ]
+    return min(candidates, default=None, key=_preference)
+
+
+def spread_in_time(sample: RowSample, column: str, time: str) -> float:
+    """How far apart the rows of a group lie in time, on average, as a share of all rows."""
+    codes, moments = sample.codes(column), sample.numbers(time)
+    is_known = (codes != MISSING) & ~np.isnan(moments)
+    places = ranks(moments[is_known]) / np.count_nonzero(is_known)
+    return float(np.sqrt(_variance_within(codes[is_known], places)))
+
+
+def _preference(groups: Groups) -> tuple[float, bool, float]:
+    return round(groups.variation, 2), not is_named_as_id(groups.column), groups.count
+
+
+def _targets(sample: RowSample, label: Feature) -> np.ndarray:
+    """The label as numbers, with NaN for missing. Classes count by their codes, which any order of them will do for."""
+    if label.type != "text":
+        return sample.numbers(label.name)
+    codes = sample.codes(label.name)
+    return np.where(codes == MISSING, np.nan, codes)
+
+
+def _may_name_groups(sample: RowSample, feature: Feature) -> bool:
+    if not is_single(feature):
+        return False
+    if feature.type == "float":  # pandas writes integers so if one is missing.
+        values = sample.numbers(feature.name)
+        return not np.any(np.floor(values) < values)
+    return feature.type in ("text", "integer")
+
+
+def _uniform_groups(
+    sample: RowSample, sampled_share: float, feature: Feature, targets: dict[str, np.ndarray]
+) -> Iterator[Groups]:
+    """The column's groups, once for each label that hardly varies within them."""
+    all_codes = sample.codes(feature.name)
+    sizes = np.bincount(all_codes[all_codes != MISSING])
+    count = float(sizes.sum() ** 2 / max(np.sum(sizes**2), 1))
+    is_named = is_named_as_id(feature.name)
+    if count < (_LEAST_NAMED_GROUPS if is_named else _LEAST_GROUPS):
+        return
+    for label, all_values in targets.items():
+        codes, values = _in_shared_groups(all_codes, all_values)
+        if len(codes) < _LEAST_GROUPED_SHARE * sampled_share * len(all_codes):
+            continue
+        variation = _variation(codes, values)
+        if variation > _MOST_CLASS_VARIATION:
+            continue
+        has_measured_label = is_measured(sample, label)
+        if has_measured_label and variation > _MOST_MEASURED_VARIATION:
+            continue
+        if feature.type != "text" and not is_named and _is_smooth(codes, values):
+            continue
+        yield Groups(feature.name, label, variation, has_measured_label, count)
+
+
+def _in_shared_groups(codes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the labelled rows that share their group with another. The groups are numbered anew, in order."""
+    is_known = (codes != MISSING) & np.isfinite(values)
+    codes, values = codes[is_known], values[is_known]
+    is_shared = np.bincount(codes)[codes] > 1
+    return np.unique(codes[is_shared], return_inverse=True)[1], values[is_shared]
+
+
+def _variation(codes: np.ndarray, values: np.ndarray) -> float:
+    """The share of the variance that lies within the groups, or 1 if the rows are too few to show it.
+
+    It must be small for the ranks too, or a few groups with huge values would make all the others seem uniform.
+    """
+    means = _means(codes, values)
+    if len(codes) - len(means) < _LEAST_REPEATS:
+        return 1.0
+    distinct_means, counts = np.unique(means, return_counts=True)
+    is_unusual = means != distinct_means[counts.argmax()]
+    if is_unusual.sum() < _LEAST_UNUSUAL_GROUPS or is_unusual[codes].sum() < _LEAST_UNUSUAL_ROWS:
+        return 1.0
+    variation = _variance_within(codes, values) / values.var()
+    if variation > _MOST_CLASS_VARIATION:
+        return variation
+    places = ranks(values)
+    return max(variation, _variance_within(codes, places) / places.var())
+
+
+def _is_smooth(codes: np.ndarray, values: np.ndarray) -> bool:
+    """Whether neighbouring numbers have similar labels, as with an age.
+
+    So do the ids of a table that lists one class first, which shows in the rows' being in their order.
+    """
+    is_sorted_by_class = len(np.unique(values)) == 2 and is_in_order(codes)
+    return roughness(_means(codes, ranks(values))) < _SMOOTH_ROUGHNESS and not is_sorted_by_class
+
+
+def _means(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.bincount(codes, values) / np.maximum(np.bincount(codes), 1)
+
+
+def _variance_within(codes: np.ndarray, values: np.ndarray) -> float:
+    residuals = values - _means(codes, values)[codes]
+    degrees_of_freedom = len(codes) - np.count_nonzero(np.bincount(codes))
+    return float(np.sum(residuals**2) / max(degrees_of_freedom, 1))

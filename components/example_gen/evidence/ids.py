@@ -1,0 +1,91 @@
+"""Finds the columns of ids and names, which tell rows apart and say nothing about them."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from ...records.features import Feature
+from ...records.sample import MISSING, RowSample, ranks, roughness
+from ...tables.identifiers import are_integer_ids, hardly_repeat, is_named_as_id, is_named_as_number
+from ...transform.guesses import list_form, why_no_prose
+from ..row_hashes import row_hashes, salts_of
+
+_JUDGED_CELLS = 2000
+_MOST_CLASSES = 20
+_TREND_ROUGHNESS = 0.8
+_FEW_ROWS = 30  # Fewer distinct rows are kinds of row, and too few to split.
+_CHANCE_COPIES = 0.25  # For each distinct row. From here on, equal rows are mostly no copies.
+
+
+def find_ids(sample: RowSample, labels: Collection[str]) -> list[str]:
+    """The columns whose values hardly repeat, and that are neither measurements, prose nor lists."""
+    candidates = [feature for feature in sample.slots.features if is_single(feature) and feature.name not in labels]
+    return [feature.name for feature in candidates if _holds_ids(sample, feature, labels)]
+
+
+def is_single(feature: Feature) -> bool:
+    return not (feature.shape or feature.is_list)
+
+
+def is_measured(sample: RowSample, label: str) -> bool:
+    """Whether a label is a number with too many values to be a class."""
+    feature = sample.slots.by_name[label]
+    return feature.type != "text" and is_single(feature) and sample.codes(label).max() >= _MOST_CLASSES
+
+
+def holds_names(sample: RowSample, name: str) -> bool:
+    """Whether the cells of a text column name things, and are no prose or lists to learn from."""
+    cells = sample.texts(name, _JUDGED_CELLS)
+    if not cells or list_form(cells, are_distinct=True):
+        return False
+    return bool(why_no_prose(name, cells))
+
+
+def distinct_rows(sample: RowSample, ids: Collection[str]) -> RowSample:
+    """Without the rows that repeat an earlier one in all but their ids."""
+    others = [feature.name for feature in sample.slots.features if not feature.unused and feature.name not in ids]
+    hashes = row_hashes(sample.rows, salts_of(sample.slots, others))
+    return sample.take(np.sort(np.unique(hashes, return_index=True)[1]))
+
+
+def coincide_by_chance(distinct: RowSample, ids: Collection[str]) -> bool:
+    """Whether the columns besides the ids have so few values that different things often have equal rows.
+
+    Such rows are no copies. Kept together, they would leave the test with only the kinds of row that training lacks.
+    """
+    count = len(distinct.rows)
+    if count < _FEW_ROWS:
+        return True
+    copies = float(count)
+    for feature in distinct.slots.features:
+        if feature.unused or feature.name in ids:
+            continue
+        hashes = row_hashes(distinct.rows, salts_of(distinct.slots, [feature.name]))
+        shares = np.unique(hashes, return_counts=True)[1] / count
+        copies *= np.sum(shares**2) - 1 / count  # The chance that another row has the same value.
+        if copies < _CHANCE_COPIES:
+            return False
+    return True
+
+
+def _holds_ids(sample: RowSample, feature: Feature, labels: Collection[str]) -> bool:
+    name = feature.name
+    if feature.type == "text":
+        codes = sample.codes(name)
+        return hardly_repeat(np.bincount(codes[codes != MISSING])) and holds_names(sample, name)
+    if feature.type != "integer":
+        return False
+    slot = sample.slots[name].start
+    if not are_integer_ids(name, sample.rows.ints[slot][sample.rows.has_int[slot]], sample.table_rows):
+        return False
+    if is_named_as_id(name) or is_named_as_number(name):
+        return True
+    return not any(_shows_trend(sample, name, label) for label in labels)
+
+
+def _shows_trend(sample: RowSample, name: str, label: str) -> bool:
+    """A running number is a time or a position if a measured label follows it. A class that does is sorting."""
+    if not is_measured(sample, label):
+        return False
+    values = sample.numbers(label)[np.argsort(sample.numbers(name), kind="stable")]
+    return roughness(ranks(values[np.isfinite(values)])) < _TREND_ROUGHNESS
