@@ -34,6 +34,7 @@ def compare(problem: Problem, table: pandas.DataFrame, seed: int) -> dict[str, f
         deal(problem, table, seed, data)
         model = {"task": "regression"} if problem.metric == "r2" else {}
         config = {"data": {"path": data, "label": problem.label}, "model": model}
+        config["train"] = {"use_eval": True}  # The eval file was drawn at random, as Rowmill would draw it from one file.
         run, test = pipeline.run(config, Path(folder, "root"), "Trainer"), pandas.read_csv(data / "test.csv")
         answers = peer_answers(data, problem.label, problem.metric)
         answers["rowmill"] = pipeline.predict(run, test).iloc[:, -1]
