@@ -37,7 +37,7 @@ def output_names(labels: Sequence[Label], reasons: int = 0) -> list[str]:
 
 
 def answer_columns(model: ServedModel, parts: Sequence[Mapping[str, Any]], reasons: int = 0) -> list[pa.Array]:
-    """Those that `output_names` names. Each part has the fullest signature's inputs for some rows."""
+    """Those that `output_names` names. Each part has the model's inputs for some rows."""
     labels, arrays = model.fitted.labels, []
     if not parts:
         return [pa.nulls(0)] * len(output_names(labels, reasons))
@@ -81,8 +81,7 @@ class AnswerShard:
                     return answered
                 packed = self.packer.pack(rows)
                 for expected, differences in zip(self.expected, answered.differences, strict=True):
-                    if expected.feature.name in slots.by_name:
-                        differences.add(expected, packed, slots)
+                    differences.add(expected, packed, slots)
                 cells = [_kept_cells(rows, self.reader.slots, name) for name in self.kept]
                 cells += answer_columns(self.model, list(self.model.columns(packed, slots)), self.reasons)
                 if self.most_bad_rows:

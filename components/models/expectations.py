@@ -1,11 +1,11 @@
 """What training showed of each input: its categories, its range and its gaps.
 
-All of it comes from the fitted preprocessing and the run's statistics. Those are gone once `gc` has freed the run, and
-the expectations are then looser.
+All of it comes from the model's own preprocessing, so it is the same wherever the model is asked. An input with no
+`ColumnProfile` gets looser expectations.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,16 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from ..formats.preprocessing import Category, ListForm, Number, Preprocessing
-from ..formats.statistics import read_statistics
+from ..formats.preprocessing import ListForm, Number, Preprocessing
+from ..formats.profile import ColumnProfile
 from ..records.features import Feature
 from ..records.logarithm import logged, unlogged
-from ..records.lookup import index_of
-from ..records.rows import Arrays
+from ..records.matching import KnownValues, loose_key, loose_keys
 
 _UNTOLD = 0.5  # Stands for a share that nothing stored tells.
 _RARE_CODES = 0.04  # Integers are codes only with 25 rows for each, so no more than this share can be new by chance.
 _STRAYS = 0.02  # The share that may lie well outside the bulk of a column with outliers.
+_NEAR_MARGIN = 0.1  # Of the range's width. New rows pass training's extremes by a little, now and then.
 _ANY = (-math.inf, math.inf)
 
 
@@ -30,161 +30,152 @@ _ANY = (-math.inf, math.inf)
 class Vocabulary:
     values: list[Any]
     unknown: float  # The share of cells that data like training's has outside `values`.
-    dropped: dict[str, float]  # Some of training's own values that were too rare to keep, with their shares.
+    is_loose: bool = False  # The model takes a text that is nearly like one of the `values` for that one.
 
     @cached_property
-    def index(self) -> Arrays:
-        """Of text values, for `look_up`. An empty cell is missing, and so not unknown."""
-        return index_of(["", *self.values])
+    def known(self) -> KnownValues:
+        """Of text values."""
+        return KnownValues(self.values, self.is_loose)
+
+    @cached_property
+    def _loose_keys(self) -> dict[str, int]:
+        return loose_keys(self.values)
+
+    def intended_by(self, text: str) -> str | None:
+        """The one value that an unknown text misspells, by the rule of loose matching or by a final point."""
+        index = self._loose_keys.get(loose_key(text), self._loose_keys.get(loose_key(text.removesuffix("."))))
+        return None if index is None else self.values[index]
 
 
 @dataclass(frozen=True)
 class Range:
     bulk: np.ndarray  # Low and high for each element, with the shape (2, size).
-    far: np.ndarray  # Limits well outside that.
+    near: np.ndarray  # Limits just outside all of training's values.
+    far: np.ndarray  # Limits well outside the bulk.
     strays: float  # The share of values that data like training's has beyond `far`.
     is_strict: bool  # No value of training's was beyond `far`.
     wild: tuple[float, float]  # No ordinary value is beyond these.
+    mean: float
 
 
 @dataclass(frozen=True)
 class Expectation:
     feature: Feature
     missing: float | None  # The share in training, if it is known.
-    vocabulary: Vocabulary | None
-    range: Range | None
+    vocabulary: Vocabulary | None = None
+    range: Range | None = None
     form: ListForm | None = None  # Of a list. Its `vocabulary` is then of the items.
+    has_misfits: bool = False  # Training too had cells that are not the list of numbers that they should be.
 
 
-@dataclass(frozen=True)
-class _Extremes:
-    low: float
-    high: float
-    count: int
-    is_sparse: bool  # Nearly all values are 0, so the few others say little of how large one can be.
+def required_inputs(fitted: Preprocessing) -> list[Feature]:
+    """The inputs that bear on the predictions. New rows need these columns, and no other is read."""
+    if fitted.is_custom:
+        empty = {column.name for column in fitted.spellings if column.type == "empty"}
+        return [feature for feature in fitted.inputs if feature.name not in empty]
+    used = set(fitted.used)
+    return [feature for feature in fitted.inputs if feature.name in used]
 
 
-def load_statistics(folder: str | None) -> dict[str, list[Any]]:
-    """By feature, TFDV's statistics of it in each split. Empty if they are gone."""
-    found = defaultdict(list)
-    for split in ("train", "eval", "test"):
-        if folder and (statistics := read_statistics(folder, split)):
-            for feature in statistics.datasets[0].features:
-                found[feature.path.step[0]].append(feature)
-    return dict(found)
-
-
-def expectations(fitted: Preprocessing, statistics: dict[str, list[Any]]) -> list[Expectation]:
-    """One for each input that bears on the predictions."""
-    numbers, categories = defaultdict(list), {}
+def expectations(fitted: Preprocessing) -> list[Expectation]:
+    """One for each of the `required_inputs`."""
+    numbers, categories, bags = defaultdict(list), {}, {}
     if not fitted.is_custom:
         for number in fitted.numbers:
             numbers[number.feature].append(number)
-        categories = {one.feature: one for one in fitted.categories if one.method == "vocabulary" and not one.part}
-    used, found = set(fitted.used), []
-    bags = {} if fitted.is_custom else {bag.feature: bag for bag in fitted.bags}
-    for feature in fitted.inputs:
-        if feature.name not in used and not fitted.is_custom:
-            continue
-        own, category, splits = numbers[feature.name], categories.get(feature.name), statistics.get(feature.name, [])
-        missing = _missing(feature, own, splits)
-        bag, form = bags.get(feature.name), fitted.lists.get(feature.name)
+        for category in fitted.categories:
+            if category.method == "vocabulary" and not category.part:
+                categories[category.feature] = category
+        bags = {bag.feature: bag for bag in fitted.bags}
+    expected = []
+    for feature in required_inputs(fitted):
+        name = feature.name
+        profile, bag, form = fitted.profiles.get(name), bags.get(name), fitted.lists.get(name)
         if bag or form:
-            items = Vocabulary(bag.values, bag.unknown, {}) if bag and bag.pooling == "sum" else None
-            found.append(Expectation(feature, _missing(feature, [], splits), items, None, form))
-        elif feature.type == "text":
-            found.append(Expectation(feature, missing, None if feature.shape else _words(category, splits), None))
-        else:
-            extremes = _extremes(splits)
-            codes = _codes(category, bool(own), extremes) if category else None
-            span = None if category and not own else _range(feature, own, extremes)
-            found.append(Expectation(feature, missing, codes, span))
-    return found
+            items = Vocabulary(bag.values, bag.unknown) if bag and bag.pooling == "sum" else None
+            has_misfits = bool(profile and profile.has_misfits)
+            expected.append(Expectation(feature, _missing(profile, []), items, None, form, has_misfits))
+            continue
+        vocabulary = limits = None
+        if name in categories and not feature.shape:
+            unknown = _unknown_share(profile, bool(numbers[name]))
+            vocabulary = Vocabulary(categories[name].values, unknown, fitted.matches_loosely)
+        if feature.type != "text" and (numbers[name] or not vocabulary):
+            limits = _range(feature, numbers[name], profile if profile and profile.count else None)
+        expected.append(Expectation(feature, _missing(profile, numbers[name]), vocabulary, limits))
+    return expected
 
 
-def _missing(feature: Feature, numbers: Sequence[Number], splits: Sequence[Any]) -> float | None:
-    if splits and not feature.shape:  # The statistics do not count gaps within a vector.
-        counts = [getattr(one, one.WhichOneof("stats") or "num_stats").common_stats for one in splits]
-        rows = sum(custom.num for one in splits for custom in one.custom_stats if custom.name == "sampled_rows")
-        return 1 - sum(one.num_non_missing for one in counts) / rows if rows else None
+def _missing(profile: ColumnProfile | None, numbers: Sequence[Number]) -> float | None:
+    if profile:
+        return profile.missing
     return 0.0 if numbers and all(number.method != "is_missing" for number in numbers) else None
 
 
-def _words(category: Category | None, splits: Sequence[Any]) -> Vocabulary | None:
-    """With no vocabulary of the model's own, as for a hashed column, the values that the statistics list serve."""
-    sides, counts = [one.string_stats for one in splits], Counter[str]()
-    is_cut = any(side.unique > len(side.rank_histogram.buckets) for side in sides)
-    sides = sides[:1] if is_cut else sides  # They list only the commonest values, and cut lists do not add up.
-    for bucket in (bucket for side in sides for bucket in side.rank_histogram.buckets):
-        counts[bucket.label.strip()] += round(bucket.sample_count)
-    if not counts:
-        return Vocabulary(category.values, _UNTOLD, {}) if category else None
-    values = category.values if category else list(counts)
-    known, total = {*values, ""}, sum(side.common_stats.tot_num_values for side in sides)
-    dropped = {value: count / total for value, count in counts.items() if value not in known}
-    # Good and Turing: the values that came just once show how often a new one comes.
-    cells: float = sum(count == 1 for value, count in counts.items() if value in known)
-    if is_cut:  # Of the values that are not listed, the vocabulary has the commoner.
-        kept = len(set(values) - set(counts)) / max(sides[0].unique - len(counts), 1)
-        cells += (total - counts.total()) * max(1 - kept, _RARE_CODES)
-    return Vocabulary(values, min(sum(dropped.values()) + cells / total, 1), dropped)
+def _unknown_share(profile: ColumnProfile | None, is_number_too: bool) -> float:
+    if profile and profile.unknown is not None:
+        return profile.unknown
+    return _RARE_CODES if is_number_too else _UNTOLD
 
 
-def _codes(category: Category, is_number_too: bool, extremes: _Extremes | None) -> Vocabulary:
-    values = category.values
-    ends = [float(value) for value in values[:1] + values[-1:]]  # The statistics have only floats.
-    seems_whole = extremes and len(values) <= 100 and ends == [extremes.low, extremes.high]
-    return Vocabulary(values, _RARE_CODES if is_number_too or seems_whole else _UNTOLD, {})
-
-
-def _extremes(splits: Sequence[Any]) -> _Extremes | None:
-    if not (filled := [one.num_stats for one in splits if one.num_stats.common_stats.num_non_missing]):
-        return None
-    count = sum(one.common_stats.num_non_missing for one in filled)
-    is_sparse = sum(one.num_zeros for one in filled) > 0.9 * sum(one.common_stats.tot_num_values for one in filled)
-    return _Extremes(min(one.min for one in filled), max(one.max for one in filled), count, is_sparse)
-
-
-def _range(feature: Feature, numbers: Sequence[Number], extremes: _Extremes | None) -> Range | None:
+def _range(feature: Feature, numbers: Sequence[Number], profile: ColumnProfile | None) -> Range | None:
     """Later dates are what a model is usually asked about, so they get more room."""
-    scaled = {one.element: one for one in numbers[::-1]}
-    is_finite = bool(extremes and math.isfinite(extremes.high - extremes.low))
-    first = scaled.get(0)
-    lowest = (
-        first.low * first.scale + first.mean if first and first.low is not None and first.method == "z_score" else None
-    )
-    is_moment = feature.type == "date" or bool(extremes and lowest is not None and math.isclose(lowest, extremes.low))
-    margin = 2 if is_moment else 0.5
-    bulk = np.array([_bulk(scaled.get(at), extremes if is_finite else None, is_moment) for at in range(feature.size)]).T
+    scaled = {number.element: number for number in reversed(numbers)}
+    is_moment = feature.type == "date" or _is_held(scaled.get(0), profile)
+    bulk = np.array([_bulk(scaled.get(element), profile, is_moment) for element in range(feature.size)]).T
     if not np.isfinite(bulk).all():
         return None
-    is_log = np.array([at in scaled and scaled[at].method == "log" for at in range(feature.size)])
-    with np.errstate(over="ignore"):
-        ends = np.where(is_log, logged(bulk), bulk)
-        ends += np.array([[-margin], [margin]]) * np.where(ends[1] > ends[0], ends[1] - ends[0], 2)
-        far = np.where(is_log, unlogged(ends), ends)
-    if not extremes:
-        return Range(bulk, far, _STRAYS, False, _ANY)
-    low, high = extremes.low, extremes.high
-    far = np.where(np.isinf([[low], [high]]), [[low], [high]], far)
-    if feature.type != "date" and 0 < low < math.inf:  # Amounts in a larger unit shrink, and yet stay near the range.
+    is_log = np.array([element in scaled and scaled[element].method == "log" for element in range(feature.size)])
+    far = _widened(bulk, is_log, 2 if is_moment else 0.5)
+    wild_widths = 100 if is_log.any() else 10
+    if not profile:
+        wild = _wild(bulk.min(), bulk.max(), 10 * wild_widths)  # Training's extremes lay well outside its bulk.
+        return Range(bulk, _near(bulk), far, _STRAYS, False, wild, float(bulk.mean()))
+    low, high = profile.low, profile.high
+    if feature.type != "date" and low > 0:  # Amounts in a larger unit shrink, and yet stay near the range.
         far[0] = np.maximum(far[0], low / 10)
-    is_strict = bool(far[0].max() <= low and high <= far[1].min())
-    room = (100 if is_log.any() else 10) * ((high - low) or 1)
-    wild = (low - room, high + room) if is_finite and not extremes.is_sparse else _ANY
-    # Of n rows and one more, the last is the most extreme once in n + 1 times.
-    strays = 2 / (extremes.count + 1) if is_strict else max(_STRAYS, 2 / (extremes.count + 1))
-    return Range(bulk, far, strays, is_strict, wild)
+    is_strict = bool(far[0].max() <= low and high <= far[1].min()) and not profile.has_infinity
+    wild = _ANY if profile.is_sparse or profile.has_infinity else _wild(low, high, wild_widths)
+    strays = 2 / (profile.count + 1)  # Of n rows and one more, the last is the most extreme once in n + 1 times.
+    if not is_strict:
+        strays = max(strays, _STRAYS)
+    extremes = np.repeat([[low], [high]], feature.size, axis=1)
+    return Range(bulk, _near(extremes), far, strays, is_strict, wild, profile.mean)
 
 
-def _bulk(number: Number | None, extremes: _Extremes | None, is_moment: bool) -> tuple[float, float]:
+def _is_held(number: Number | None, profile: ColumnProfile | None) -> bool:
+    """Whether the model takes a value beyond training's first or last for that one, as it does with a time."""
+    if not (number and profile) or number.low is None or number.method != "z_score":
+        return False
+    return math.isclose(number.low * number.scale + number.mean, profile.low)
+
+
+def _widened(ends: np.ndarray, is_log: np.ndarray, widths: float) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        ends = np.where(is_log, logged(ends), ends)
+        ends += np.array([[-widths], [widths]]) * np.where(ends[1] > ends[0], ends[1] - ends[0], 2)
+        return np.where(is_log, unlogged(ends), ends)
+
+
+def _near(ends: np.ndarray) -> np.ndarray:
+    low, high = ends
+    margin = _NEAR_MARGIN * (high - low)
+    return np.array([np.where(low > 0, np.maximum(low - margin, low / 2), low - margin), high + margin])
+
+
+def _wild(low: float, high: float, widths: float) -> tuple[float, float]:
+    room = widths * ((high - low) or 1)
+    return low - room, high + room
+
+
+def _bulk(number: Number | None, profile: ColumnProfile | None, is_moment: bool) -> tuple[float, float]:
     """Where nearly all of training's values lay, in the column's own units."""
     if number and number.low is not None and number.high is not None:
         # The bounds lie two of the bulk's widths outside it, but a moment's are training's first and last.
         step = 0.0 if is_moment else 0.4 * (number.high - number.low)
         scores = number.low + step, number.high - step
-    elif extremes:
-        return extremes.low, extremes.high
+    elif profile:
+        return profile.low, profile.high
     elif number and number.method in ("z_score", "log", "min_max"):
         scores = (0, 1) if number.method == "min_max" else (-3, 3)
     else:

@@ -25,7 +25,9 @@ def fit_profiles(fitted: Preprocessing, summary: Summary, sample: Sample) -> dic
             continue
         profile = _cells_profile(feature, sample) if feature.slot_kind == "bytes" else _numbers(name, summary, sample)
         if name in vocabularies and name in summary.tallies:
-            profile = dataclasses.replace(profile, unknown=_unknown_share(vocabularies[name], summary.tallies[name]))
+            present = summary.rows * (1 - profile.missing)
+            unknown = _unknown_share(vocabularies[name], summary.tallies[name], present)
+            profile = dataclasses.replace(profile, unknown=unknown)
         if name in fitted.lists and fitted.lists[name].has_numbers:
             profile = dataclasses.replace(profile, has_misfits=_has_misfits(feature, fitted.lists[name], sample))
         profiles[name] = profile
@@ -56,13 +58,17 @@ def _numbers(name: str, summary: Summary, sample: Sample) -> ColumnProfile:
     )
 
 
-def _unknown_share(category: Category, tally: Tally) -> float | None:
-    """None if there were too many values to count. By Good and Turing, a new value is as common as those seen once."""
+def _unknown_share(category: Category, tally: Tally, present: float) -> float:
+    """The share of cells whose value would be unknown had that one cell not been in training, after Good and Turing.
+
+    `present` estimates the number of cells, for a tally that has forgotten its rarest values.
+    """
     counts = tally.counts()
-    if not tally.is_exact or not counts:
-        return None
-    known = set(category.values)
-    return sum(count for value, count in counts.items() if count == 1 or value not in known) / sum(counts.values())
+    known = [counts.get(value, 0) for value in category.values]
+    is_complete = tally.is_exact and len(known) == len(counts)
+    barely = 1 if is_complete else min(known)
+    total = sum(counts.values()) if tally.is_exact else present
+    return max(0.0, 1 - sum(count for count in known if count > barely) / max(total, 1))
 
 
 def _has_misfits(feature: Feature, form: ListForm, sample: Sample) -> bool:

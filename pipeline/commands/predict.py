@@ -30,7 +30,7 @@ def answers_of(
     explain: int = 0,
 ) -> Answers:
     """If the run has a query over tables, and with `query`, they take a new main table and the other `tables`."""
-    usual = model, options, run.paths.get("statistics"), keep, run.config.get("data", {}).get("encoding"), explain
+    usual = model, options, keep, run.config.get("data", {}).get("encoding"), explain
     if query and "main" in run.query:
         from .prediction.through_query import QueryAnswers
 

@@ -5,9 +5,12 @@ from urllib.parse import quote
 
 from ...components.formats.preprocessing import Preprocessing
 from ...components.formats.spreadsheet import csv_line
+from ...components.models.example_row import shown_values
+from ...components.models.expectations import required_inputs
 from ...components.models.given_rows import Columns
+from ...components.models.placeholders import can_be_shown
 from ...components.models.predictor import as_objects, plain_values
-from ...components.models.signatures import RAW_SIGNATURE
+from ...components.models.signatures import RAW_SIGNATURE, output_name
 from ...components.records.features import Feature
 from .limits import MOST_BYTES, MOST_ROWS
 from .versions import Loaded
@@ -21,7 +24,6 @@ _TYPES = {
     "time": "string",
 }
 _FORMATS = {"date": "An ISO 8601 date, with or without a time.", "time": "A time of day, like 10:30."}
-_MOST_LISTED = 20
 _ERROR = {
     "type": "object",
     "required": ["error"],
@@ -34,18 +36,22 @@ def _json(schema: dict[str, Any], example: Any = None) -> dict[str, Any]:
     return {"application/json": {"schema": schema, **({} if example is None else {"example": example})}}
 
 
+def _list_of(kind: str) -> dict[str, Any]:
+    return {"type": "array", "items": {"type": kind}}
+
+
 def _operation(summary: str, content: dict[str, Any], *statuses: int, **further: Any) -> dict[str, Any]:
     errors = {str(status): {"description": "Refused", "content": _json(_ERROR)} for status in (*statuses, 401)}
     return {"summary": summary, "responses": {"200": {"description": "Done", "content": content}, **errors}, **further}
 
 
-def _cell(feature: Feature, fitted: Preprocessing) -> dict[str, Any]:
+def _cell(feature: Feature, fitted: Preprocessing, shown: list[Any]) -> dict[str, Any]:
     if feature.name in fitted.lists:
         return {"type": ["array", "string", "null"], "items": {"type": ["string", "number", "null"]}}
     single: dict[str, Any] = {"type": [_TYPES[feature.type], "null"]}
     single |= {"description": _FORMATS[feature.type]} if feature.type in _FORMATS else {}
-    known = [one.values for one in fitted.categories if one.feature == feature.name and feature.type == "text"]
-    single |= {"examples": known[0][:_MOST_LISTED]} if known and known[0] else {}
+    if feature.type == "text" and shown:
+        single["examples"] = shown
     if not feature.shape or feature.columns:
         return single
     return {"type": ["array", "null"], "items": single, "minItems": feature.size, "maxItems": feature.size}
@@ -59,24 +65,44 @@ def _instance(loaded: Loaded, columns: Columns) -> dict[str, Any]:
     return {name: value.decode() if isinstance(value, bytes) else value for name, value in row.items()}
 
 
+def _csv_cell(name: str, value: Any, columns: Columns, fitted: Preprocessing) -> str:
+    return columns[name][0].decode() if name in fitted.lists and name in columns else str(value)
+
+
+def _answer_without_classes(fitted: Preprocessing) -> dict[str, Any]:
+    """The columns of a prediction, with a placeholder in place of each label's classes."""
+    answer = dict[str, Any]()
+    for label in fitted.labels:
+        prediction, probability = (output_name(kind, label, fitted.labels) for kind in ("prediction", "probability"))
+        answer |= {prediction: "CLASS", f"{probability}_CLASS": 0.5} if label.classes else {prediction: 0.0}
+    return answer
+
+
 def describe(loaded: Loaded, name: str, has_token: bool) -> dict[str, Any]:
     predictor, fitted = loaded.predictor, loaded.predictor.model.fitted
-    cells = {column: _cell(one, fitted) for one in fitted.inputs for column in one.columns or [one.name]}
-    required = [column for column in cells if column not in fitted.optional]
-    row = {"type": "object", "properties": cells, "required": required}
+    cells, shown = {}, shown_values(fitted)
+    for feature in required_inputs(fitted):
+        cells |= dict.fromkeys(feature.columns or [feature.name], _cell(feature, fitted, shown.get(feature.name, [])))
+    row = {"type": "object", "properties": cells, "required": list(cells)}
     explain = {"type": "integer", "minimum": 0, "maximum": 999_999, "description": "How many reasons to give."}
     rows = {"type": "array", "items": {"$ref": "#/components/schemas/Row"}, "maxItems": MOST_ROWS}
     asking = {"type": "object", "required": ["rows"], "properties": {"rows": rows, "explain": explain}}
     columns = predictor.reader.read([predictor.example])[0]
-    answer = {"version": loaded.number, "run_id": loaded.run_id, **predictor.decision}
-    with predictor.on_made_up_rows():
-        answer |= {"predictions": as_objects(predictor.table(columns)), "warnings": []}
+    answer: dict[str, Any] = {"version": loaded.number, "run_id": loaded.run_id}
+    if all(can_be_shown(label.feature.name, label.classes) for label in fitted.labels if label.classes):
+        answer |= predictor.decision
+        with predictor.on_made_up_rows():
+            answer["predictions"] = as_objects(predictor.table(columns))
+    else:
+        answer["predictions"] = [_answer_without_classes(fitted)]
+    answer["warnings"] = []
     fields = {"version": {"type": ["integer", "null"]}, "run_id": {"type": ["string", "null"]}}
     answered = {
         "type": "object",
-        "properties": fields | {"predictions": {"type": "array", "items": {"type": "object"}}},
+        "properties": fields | {"predictions": _list_of("object"), "warnings": _list_of("string")},
     }
-    table = "\n".join(csv_line(map(str, side)) for side in (predictor.example, predictor.example.values()))
+    spelled = [_csv_cell(column, value, columns, fitted) for column, value in predictor.example.items()]
+    table = f"{csv_line(predictor.example)}\n{csv_line(spelled)}"
     body = _json(asking, {"rows": [predictor.example]}) | {"text/csv": {"schema": {"type": "string"}, "example": table}}
     instances = {"type": "array", "items": {"type": "object"}, "minItems": 1, "maxItems": MOST_ROWS}
     tensors = {"signature_name": {"type": "string"}, "instances": instances, "inputs": {"type": "object"}}

@@ -15,6 +15,7 @@ from ...components.formats.preprocessing import Preprocessing
 from ...components.models.effects import CALLS
 from ...components.models.given_rows import Columns, RowError
 from ...components.models.predictor import as_objects
+from ...components.models.units import unit_changes
 from ...components.system import files
 from ...components.system.errors import DataError
 from ...components.tables.csv.spellings import TYPED_MISSING
@@ -59,7 +60,8 @@ def _from_json(body: bytes, loaded: Loaded, explain: str | None) -> tuple[Column
     if not isinstance(document, Mapping) or not isinstance(rows := document.get("rows"), list):
         raise Refusal(422, 'The body should be like {"rows": [{"column": value}]}, or a CSV sent as text/csv.')
     check_rows(len(rows))
-    return *loaded.predictor.reader.read(rows), document.get("explain", explain)
+    columns, units = loaded.predictor.reader.read(rows)
+    return columns, loaded.checker.check(columns, units), document.get("explain", explain)
 
 
 def _from_csv(body: bytes, loaded: Loaded, charset: str | None) -> tuple[Columns, list[str]]:
@@ -89,7 +91,9 @@ def _from_csv(body: bytes, loaded: Loaded, charset: str | None) -> tuple[Columns
             error.args = (str(error).replace(folder + os.sep, ""),)
             raise
     warnings = [note.text.replace(folder + os.sep, "") for note in notes if note.warning]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, warnings
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    units = unit_changes(model.fitted.spellings, table.columns, is_typed=False)
+    return joined, warnings + loaded.checker.check(joined, units)
 
 
 def _options(fitted: Preprocessing, charset: str | None) -> ReadOptions:

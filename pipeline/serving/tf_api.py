@@ -1,4 +1,4 @@
-"""TF Serving's REST API: status, metadata and `:predict`. It refuses what TF Serving refuses, so clients can move."""
+"""TF Serving's REST API: status, metadata and `:predict`. It takes values as TF Serving does, so clients can move."""
 
 import base64
 import binascii
@@ -10,14 +10,15 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format
 
-from ...components.models.given_rows import Columns, RowError, shown
+from ...components.models.given_rows import Columns, RowError
+from ...components.models.given_values import shown
 from ...components.models.predictor import plain_values
 from ...components.models.refused_row import refused_row
 from ...components.models.signatures import EXAMPLE_SIGNATURES, RAW_SIGNATURE
 from ...components.system.wording import listing
 from .batching import Batcher
 from .limits import Refusal, aside_if_large, check_rows, parse_json
-from .versions import Loaded, Source
+from .versions import Loaded, Source, blank
 
 _PATH = re.compile(
     r"(?is)(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?(?P<end>/metadata|:\w+)?"
@@ -82,22 +83,25 @@ def _parse(body: bytes, loaded: Loaded) -> tuple[str, Columns, bool]:
     if not isinstance(document := parse_json(body), dict):
         raise Refusal(400, "The JSON should be an object, with `instances` or `inputs`.")
     name = document.get("signature_name", "")
-    if not isinstance(name, str) or (name := name or RAW_SIGNATURE) not in loaded.predictor.model.loaded.signatures:
-        choices = listing(loaded.predictor.model.loaded.signatures)
+    if not isinstance(name, str) or (name := name or RAW_SIGNATURE) not in loaded.answering:
+        choices = listing(loaded.answering)
         raise Refusal(400, f"Serving signature name: {shown(name)} not found in signature def. There are {choices}.")
     if ("instances" in document) == ("inputs" in document):
         raise Refusal(400, "The JSON should have one of the keys 'instances' and 'inputs'.")
     inputs = loaded.signatures[name].inputs
-    given = _by_columns(document["instances"], list(inputs)) if "instances" in document else document["inputs"]
+    required = [key for key in inputs if name in EXAMPLE_SIGNATURES or key in loaded.required]
+    given = _by_columns(document["instances"], required) if "instances" in document else document["inputs"]
     if not _is_object(given):
-        if len(inputs) > 1:
-            raise Refusal(400, f"'inputs' should be an object with a list for each of {listing(inputs)}.")
-        given = dict.fromkeys(inputs, given)
-    for key in inputs:
-        if not isinstance(given.get(key), list) or len(given[key]) != len(given[next(iter(inputs))]):
+        if len(required) > 1:
+            raise Refusal(400, f"'inputs' should be an object with a list for each of {listing(required)}.")
+        given = dict.fromkeys(required, given)
+    for key in required:
+        if not isinstance(given.get(key), list) or len(given[key]) != len(given[required[0]]):
             raise RowError("'inputs' should have a list for it, with a value for each row.", None, key)
         check_rows(len(given[key]))
-    return name, {key: _tensor(given[key], key, info) for key, info in inputs.items()}, "instances" in document
+    columns = {key: _tensor(given[key], key, inputs[key]) for key in required}
+    columns |= {key: blank(inputs[key], len(given[required[0]])) for key in inputs if key not in columns}
+    return loaded.answering[name], columns, "instances" in document
 
 
 def _is_object(value: Any) -> bool:
@@ -113,9 +117,9 @@ def _by_columns(instances: Any, names: list[str]) -> Any:
     for at, row in enumerate(instances):
         if not _is_object(row):
             raise RowError(f"it should be an object with the keys {listing(names)}.", at)
-        if odd := sorted(row.keys() ^ set(names)):
-            problem = "it is absent" if odd[0] in names else "the signature has no such input"
-            raise RowError(f"{problem}. A row has exactly {listing(names)}.", at, odd[0][:200])
+        for name in names:
+            if name not in row:
+                raise RowError('the model needs this column. Send NaN or "" where it is unknown.', at, name)
     return {name: [row[name] for row in instances] for name in names}
 
 

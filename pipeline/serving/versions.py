@@ -14,10 +14,13 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 from ...components.formats.pushed import GRAPH, Version, version_folders
+from ...components.models.expectations import required_inputs
 from ...components.models.predictor import Predictor
 from ...components.models.served import ServedModel
+from ...components.models.signatures import EXAMPLE_SIGNATURES
 from ...components.system import events, files
 from ...components.system.errors import ConfigError, DataError
+from ..commands.prediction.checks import RowChecker
 from ..commands.serve import Target
 from .watching import ColumnCounts
 
@@ -35,15 +38,22 @@ class Loaded:
         self.signatures = {
             name: type(one).FromString(one.SerializeToString()) for name, one in graph.signature_def.items()
         }
+        self.checker = RowChecker(model.fitted)
+        self.required = {feature.name for feature in required_inputs(model.fitted)}
+        # By the name that a client asks for, the signature that answers. Only one with every required input may.
+        self.answering = {name: name for name in self.signatures if name in model.loaded.signatures}
+        for name in self.answering:
+            if name not in EXAMPLE_SIGNATURES and not self.required.issubset(self.signatures[name].inputs):
+                self.answering[name], self.signatures[name] = model.fullest, self.signatures[model.fullest]
         self.counts, self.width = ColumnCounts(model.fitted), sum(one.size for one in model.fitted.inputs)
-        for name, signature in self.signatures.items():
-            if name in model.loaded.signatures:
-                with self.predictor.on_made_up_rows():
-                    model.ask({key: _blank(info) for key, info in signature.inputs.items()}, name)
+        for name in dict.fromkeys(self.answering.values()):
+            with self.predictor.on_made_up_rows():
+                model.ask({key: blank(info, 1) for key, info in self.signatures[name].inputs.items()}, name)
 
 
-def _blank(info: Any) -> np.ndarray:
-    dtype, shape = tf.as_dtype(info.dtype), [1, *(axis.size for axis in info.tensor_shape.dim[1:])]
+def blank(info: Any, rows: int) -> np.ndarray:
+    """Missing values for the signature's input that `info` describes."""
+    dtype, shape = tf.as_dtype(info.dtype), [rows, *(axis.size for axis in info.tensor_shape.dim[1:])]
     return np.full(shape, b"" if dtype == tf.string else np.nan, dtype.as_numpy_dtype)
 
 

@@ -19,10 +19,10 @@ def test_a_frame_gets_python_warnings_only_where_it_differs(messy):
         warnings.simplefilter("error", UserWarning)
         assert len(pipeline.predict(messy.run, frame)) == 500
     with pytest.warns(UserWarning) as caught:
-        pipeline.predict(messy.run, frame.assign(kind="köln", größe=1000))
+        pipeline.predict(messy.run, frame.assign(kind="Oslo", größe=1000))
     far, unknown = (one for one in caught if one.category is UserWarning)
     assert "500 of 500 values of 'größe' are far outside" in str(far.message)
-    assert "letter case: 'köln' was 'Köln'" in str(unknown.message) and unknown.filename == __file__
+    assert "unknown to the model, such as 'Oslo'" in str(unknown.message) and unknown.filename == __file__
 
 
 def test_the_json_has_the_warnings_and_a_bad_row_keeps_its_place(messy, tmp_path):

@@ -73,15 +73,19 @@ def test_rows_as_people_have_them_get_predicts_answers(trained, server):
             dict(mass=10, kind="7", sale=False, day="2024-02-04T04:30:00", tags="b|new"),
         ]
     )
-    with pytest.warns(UserWarning):
+    with pytest.warns(UserWarning) as heard:
         wanted = pipeline.predict(trained.run, frame, explain=2).to_dict("records")
+    warnings = [str(warning.message) for warning in heard if warning.category is UserWarning]
     found = server.post("/predict", json={"rows": rows, "explain": 2}).json()
     assert found.pop("predictions") == [pytest.approx(row, abs=1e-6) for row in wanted]
-    assert found == {"version": 1, "run_id": trained.run.run_id, "positive": "yes", "threshold": 0.3, "warnings": []}
+    assert found.pop("warnings") == warnings
+    assert found == {"version": 1, "run_id": trained.run.run_id, "positive": "yes", "threshold": 0.3}
     text = frame.to_csv(index=False, sep=";", decimal=",").encode("utf-16")
     by_csv = server.post("/predict?explain=2", content=text, headers={"Content-Type": "text/csv"}).json()
     assert by_csv["predictions"] == [pytest.approx(row, abs=1e-6) for row in wanted]
-    assert trained.model.predict(rows, 2) == [pytest.approx(row, abs=1e-6) for row in wanted]
+    assert by_csv["warnings"] == warnings
+    with pytest.warns(UserWarning, match="unknown to the model|far outside"):
+        assert trained.model.predict(rows, 2) == [pytest.approx(row, abs=1e-6) for row in wanted]
     assert server.post("/predict", json={"rows": []}).json()["predictions"] == []
 
 
@@ -162,13 +166,13 @@ def test_tf_servings_api(trained, server):
         {"prediction": one["prediction"], "probabilities": pytest.approx(list(one.values())[1:], abs=1e-6)}
         for one in own
     ]
-    rows = [INSTANCE, INSTANCE | {"mass": float("nan"), "kind": {"b64": "cmVk"}}]
+    rows = [INSTANCE, INSTANCE | {"mass": float("nan"), "kind": {"b64": "cmVk"}, "other": 1}]
     assert asked(instances=rows) == asked("/versions/1:predict", instances=rows) == (200, {"predictions": wanted})
     by_columns = asked(inputs={name: [row[name] for row in rows] for name in ROW})[1]
     assert by_columns == {"outputs": {name: [one[name] for one in wanted] for name in wanted[0]}}
     record = base64.b64encode(example(INSTANCE | {"day": 1706918400})).decode()
     assert asked(signature_name="serving_examples", instances=[{"b64": record}])[1] == {"predictions": wanted[:1]}
-    for change in ({"mass": None}, {"sale": True}, {"kind": 1}, {"other": 1}, {"day": "yesterday"}):
+    for change in ({"mass": None}, {"sale": True}, {"kind": 1}, {"day": "yesterday"}):
         status, found = asked(instances=[INSTANCE, INSTANCE, INSTANCE | change, INSTANCE])
         assert (status, found["row"], found["column"]) == (400, 2, *change)
     assert asked(signature_name="serving_examples", instances=["no-example-4711"])[0] == 400

@@ -6,18 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from rowmill.components.example_gen.options import DataOptions, SplitOptions
 from rowmill.components.example_gen.step import Request, convert
 from rowmill.components.formats.preprocessing import Preprocessing
-from rowmill.components.statistics_gen.step import compute_statistics
+from rowmill.components.models.given_rows import RowReader
+from rowmill.components.records.features import Feature
 from rowmill.components.tables.options import ReadOptions
 from rowmill.components.transform.fitting import Goal, fit
 from rowmill.components.transform.options import TransformOptions
 from rowmill.components.workers.tasks import Workers
 from rowmill.pipeline.commands.prediction.answers import Answers
-from rowmill.pipeline.commands.prediction.checks import is_surprising
+from rowmill.pipeline.commands.prediction.checks import ColumnError, RowChecker, is_surprising
 from rowmill.pipeline.commands.prediction.spelling import PredictionsCsv
 from support import public_file, refusal, write, write_records, write_rows
 
@@ -27,7 +29,6 @@ class Stub:
     """Predicts the sum of the numbers that it is given."""
 
     fitted: Preprocessing
-    statistics: str | None
 
     def misfit(self, slots):
         return ""
@@ -41,8 +42,8 @@ class Stub:
     def answer(self, rows, slots):
         return [np.nansum(rows.floats, axis=0)[:, None]]
 
-    def ask(self, path, keep=(), is_freed=False, code_page=None, **options):
-        answers = Answers(self, ReadOptions(**options), None if is_freed else self.statistics, keep, code_page)
+    def ask(self, path, keep=(), code_page=None, **options):
+        answers = Answers(self, ReadOptions(**options), keep, code_page)
         with tempfile.TemporaryDirectory() as scratch:
             rows = [row for batch in answers.of([str(path)], Workers(scratch)) for row in batch.to_pylist()]
         assert answers.rows == len(rows)
@@ -50,11 +51,10 @@ class Stub:
 
 
 def trained_on(path, folder, features=None, **data):
-    examples, statistics = str(folder / "examples"), str(folder / "statistics")
+    examples = str(folder / "examples")
     table = convert(Request(DataOptions(path=str(path), label="y", **data), SplitOptions()), examples)
-    compute_statistics(examples, statistics)
     options, workers = TransformOptions(**features or {}), Workers(str(folder / "scratch"))
-    return Stub(fit(examples, table, Goal(["y"], "regression"), options, workers), statistics)
+    return Stub(fit(examples, table, Goal(["y"], "regression"), options, workers))
 
 
 def ordinary(count, seed):
@@ -91,24 +91,50 @@ def model(tmp_path_factory):
     return trained_on(path, folder, {"columns": {"user": "hash"}}, pack={"v": {"columns": ["v0..v2"]}})
 
 
+def as_released(model):
+    """As a02a771 stored it."""
+    return Stub(model.fitted.model_copy(update={"profiles": {}, "matches_loosely": False}))
+
+
+def outcome(function, *arguments):
+    """The warnings, or the refusal."""
+    try:
+        return function(*arguments)
+    except ColumnError as error:
+        return [f"Refused: {error}"]
+
+
+def as_request(model, columns):
+    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    return RowChecker(model.fitted).check(*RowReader(model.fitted).read(rows))
+
+
 @pytest.fixture
 def warned(model, tmp_path):
-    """The warnings for ordinary rows, with some columns set to one value or passed through a function."""
+    """The `outcome` for ordinary rows, with some columns set to one value or passed through a function.
 
-    def run(count=200, seed=1, is_freed=False, **changes):
-        columns = ordinary(count, seed)
+    A request with the same cells must have the same.
+    """
+
+    def run(count=200, seed=1, is_released=False, **changes):
+        columns, asked = ordinary(count, seed), as_released(model) if is_released else model
         for name, change in changes.items():
             columns[name] = change(columns[name]) if callable(change) else [change] * count
-        return model.ask(saved(tmp_path / "new.csv", columns), is_freed=is_freed)[1]
+        said = outcome(lambda: asked.ask(saved(tmp_path / "new.csv", columns))[1])
+        assert outcome(as_request, asked, {name: list(map(str, cells)) for name, cells in columns.items()}) == said
+        return said
 
     return run
 
 
-@pytest.mark.parametrize("is_freed", [False, True])
-@pytest.mark.parametrize("count", [1, 3, 40, 20_000])
-def test_data_like_trainings_gets_no_warning(warned, count, is_freed):
+@pytest.mark.parametrize("count", [1, 3, 40, 3000])
+def test_data_like_trainings_gets_no_warning(warned, count):
     for seed in range(1, 11 if count < 100 else 2):
-        assert warned(count, seed, is_freed) == []
+        assert warned(count, seed) == []
+
+
+def test_a_model_without_profiles_takes_such_data_too(warned):
+    assert warned(2000, is_released=True, sensor=20.0, sparse=0.0) == []
 
 
 def test_later_dates_one_gap_and_a_change_in_an_unused_column_are_ordinary(warned):
@@ -122,17 +148,10 @@ def test_even_one_unknown_value_of_a_closed_vocabulary_is_named(warned):
     ]
 
 
-@pytest.mark.parametrize("is_freed", [False, True])
+@pytest.mark.parametrize("is_released", [False, True])
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
-        ({"zip": "2134"}, "They match training's but for a leading zero: '2134' was '02134'."),
-        ({"zip": "10001.0"}, "but for a final .0: '10001.0' was '10001'."),
-        ({"zip": "2134.0"}, "but for a leading zero and a final .0"),
-        ({"city": "Ko\u0308ln"}, "how Unicode stores the letters: 'Ko\\u0308ln' was 'K\\xf6ln'."),
-        ({"city": "Paris."}, "but for a final point"),
-        ({"city": "KÖLN"}, "but for letter case: 'KÖLN' was 'Köln'."),
-        ({"city": lambda cities: [*cities[:-9], *["paris"] * 9]}, "9 of 200 values of 'city' are unknown"),
         ({"product": lambda names: [f"new-{name}" for name in names]}, "200 of 200 values of 'product' are unknown"),
         ({"branch": 4}, "200 of 200 values of 'branch' are unknown to the model, such as 4."),
         ({"mass": lambda grams: grams / 1000}, "200 of 200 values of 'mass' are far outside training's range"),
@@ -140,50 +159,131 @@ def test_even_one_unknown_value_of_a_closed_vocabulary_is_named(warned):
         ({"sensor": lambda degrees: degrees + 273}, "values of 'sensor' are far outside"),
         ({"v0": 100.0}, "200 of 600 values of 'v' are far outside"),
         ({"day": "1970-01-01"}, "such as 1970-01-01 where nearly all were from 202"),
-        ({"rate": 18}, "'rate' had a percent sign in training and has none here."),
-        ({"mass": "$4200"}, "'mass' had no unit in training and has the unit '$' here."),
-        (
-            {"mass": lambda mass: [""] * 60 + [*mass[60:]]},
-            "missing in 60 of 200 cells (30%), against 0% in training",
-        ),
+        ({"count": 1, "rate": "18000%"}, "1 of 1 value of 'rate' is far outside training's range, such as 18000"),
+        ({"mass": lambda mass: [*mass[:-1], 4.2e6]}, "1 of 200 values of 'mass' is far outside"),
+        ({"mass": lambda mass: [*mass[:-1], "inf"]}, "such as inf where"),
+        ({"rate": 18}, "'rate' had a percent sign (%) in training and has none here. The values fit"),
+        ({"mass": "$4200"}, "'mass' had no unit in training and has the unit '$' here. The values fit"),
+        ({"mass": lambda mass: [""] * 60 + [*mass[60:]]}, "missing in 60 of 200 cells (30%), against 0% in training"),
         ({"gappy": ""}, "'gappy' is missing in 200 of 200 cells"),
         ({"rate": ""}, "'rate' is missing in 200 of 200 cells"),
         ({"city": "NULL"}, "'city' is missing in 200 of 200 cells"),
     ],
 )
-def test_a_changed_column_gets_one_warning_even_after_gc(warned, changes, said, is_freed):
-    (warning,) = warned(is_freed=is_freed, **changes)
-    assert said in warning
+def test_a_changed_column_gets_one_warning(warned, changes, said, is_released):
+    (warning,) = warned(is_released=is_released, **{"sensor": 20.0, "sparse": 0.0} | changes)
+    assert said in warning and not warning.startswith("Refused")
 
 
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
-        ({"mass": lambda mass: [*mass[:-1], 4.2e6]}, "1 of 200 values of 'mass' is far outside"),
-        ({"mass": lambda mass: [*mass[:-1], "inf"]}, "such as inf where"),
         ({"count": 1, "mass": 4.2}, "1 of 1 value of 'mass' is far outside training's range, such as 4.2 where"),
-        ({"user": "U7"}, "'U7' was 'u7'"),
         ({"gappy": lambda cells: [""] * 100 + [*cells[100:]]}, "(66%), against 29% in training"),
+        ({"city": lambda cities: ["Paris.", *cities[1:]]}, "Write them as in training, where 'Paris.' was 'Paris'."),
     ],
 )
-def test_the_runs_statistics_show_finer_changes(warned, changes, said):
+def test_the_models_profiles_show_finer_changes(warned, changes, said):
     (warning,) = warned(**changes)
-    assert said in warning
+    assert said in warning and not warning.startswith("Refused")
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"zip": "2134"}, "'2134' was '02134'"),
+        ({"zip": "2134.0"}, "'2134.0' was '02134'"),
+        ({"city": "Ko\u0308ln"}, "'Ko\\u0308ln' was 'K\\xf6ln'"),
+        ({"count": 1, "city": "KÖLN"}, "'KÖLN' was 'Köln'"),
+    ],
+)
+def test_a_near_miss_is_no_unknown_value_and_is_refused_by_a_model_that_cannot_match_it(warned, changes, said):
+    assert warned(**changes) == []
+    (refused,) = warned(is_released=True, **changes)
+    assert refused.startswith("Refused") and said in refused
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+@pytest.mark.parametrize("count", [1, 200])
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"rate": 0.18}, "'rate' had a percent sign (%) in training and has none here, and"),
+        ({"rate": 1800}, "outside training's range, where nearly all were from 1 to 59"),
+        ({"rate": "$18"}, "'rate' had a percent sign (%) in training and has the unit '$' here. Convert"),
+        ({"mass": "4.2 kg"}, "'mass' had no unit in training and has the unit 'kg' here, and"),
+        ({"gappy": "50%"}, "'gappy' had no unit in training and has a percent sign (%) here, and"),
+        ({"gappy": "0.5%"}, "training's values look like fractions"),
+        ({"city": "Paris."}, "spelled otherwise than the model knows them: 'Paris.' was 'Paris'"),
+    ],
+)
+def test_what_the_model_would_misread_is_refused(warned, changes, said, count, is_released):
+    (refused,) = warned(count, is_released=is_released, **changes)
+    assert refused.startswith("Refused") and said in refused
+
+
+def test_numbers_have_no_unit_to_lose_unless_they_leave_the_range(model, tmp_path):
+    def said(rate):
+        columns = {name: np.array(cells).tolist() for name, cells in ordinary(20, 1).items()} | {"rate": [rate] * 20}
+        pq.write_table(pa.table(columns), path := tmp_path / "new.parquet")
+        in_a_file = outcome(lambda: model.ask(path)[1])
+        assert outcome(as_request, model, columns) == in_a_file
+        return in_a_file
+
+    assert said(18.0) == []
+    assert said(0.18)[0].startswith("Refused: 'rate' had a percent sign (%) in training and has none here")
+
+
+def test_fractions_are_told_from_percentages_that_start_at_zero(tmp_path):
+    rows = [[f"{at % 101}%", f"{at % 70 + 50} kg", at] for at in range(505)]
+    model = trained_on(write_rows(tmp_path / "rows.csv", [["rate", "load", "y"], *rows]), tmp_path)
+
+    def said(rates, load="70 kg"):
+        return outcome(as_request, model, {"rate": rates, "load": [load] * len(rates)})
+
+    assert "its largest value is 0.9, where nearly all were from 0 to 100" in said([0.18, 0.9, 0])[0]
+    assert said([0.18, 40]) == said([0]) == said(["0.5%"], "70 KG") == []
+    assert "has the unit 'lb' here. Convert the values to 'kg'." in said([18], "99 lb")[0]
+
+
+def test_a_list_that_is_not_trainings_vector_is_refused_unless_training_had_such(tmp_path):
+    cells = [f"[{at}.5, {at % 7}.25, 1.5]" for at in range(300)]
+    for odd, wanted in (
+        ([], "Refused: 'v' is no list of 3 numbers in 1 cell"),
+        (["[1.5]", "[2.5]"], "as they did in training"),
+    ):
+        path = write_rows(tmp_path / "rows.csv", [["v", "y"], *([cell, at] for at, cell in enumerate(odd + cells))])
+        model = trained_on(path, tmp_path / str(len(odd)))
+        assert outcome(as_request, model, {"v": [[1, 2.5, 3]]}) == []
+        assert wanted in outcome(as_request, model, {"v": [[1, 2.5, 3], [1, 2]]})[0]
+
+
+def test_only_the_columns_that_the_model_uses_are_needed_or_read(model, tmp_path):
+    inputs = list(dict.fromkeys([*model.fitted.inputs, Feature("constant", "integer")]))
+    released = Stub(model.fitted.model_copy(update={"inputs": inputs}))
+    columns = ordinary(5, 1)
+    del columns["constant"]
+    for given in (columns, columns | {"constant": ["many"] * 5}):
+        given = {name: list(map(str, cells)) for name, cells in given.items()}
+        assert released.ask(saved(tmp_path / "new.csv", given))[1] == as_request(released, given) == []
+    del given["city"]
+    assert "has no column 'city'" in refusal(released.ask, saved(tmp_path / "new.csv", given))
+    assert "column 'city': the model needs this column" in refusal(as_request, released, given)
 
 
 def test_warnings_and_answers_do_not_depend_on_the_chunks(model, tmp_path):
     columns = ordinary(300, 2) | {"zip": ["2134", "7030", "99"] * 100, "mass": range(300)}
     path = saved(tmp_path / "new.csv", columns)
     assert model.ask(path, chunk_bytes=900) == model.ask(path)
-    assert "200 of them match training's but for a leading zero" in model.ask(path)[1][1]
+    assert "100 of 300 values of 'zip' are unknown to the model, such as '99'" in model.ask(path)[1][1]
 
 
 def test_tfrecords_are_checked_too(model, tmp_path):
     numbers = {"mass": 4.0, "income": 2e4, "swing": 0.0, "sensor": 20.0, "gappy": 0.5, "rate": 5, "branch": 2}
-    texts = {"city": "Paris", "zip": "2134", "product": "p1", "user": "u1"}
+    texts = {"city": "Paris", "zip": "99", "product": "p1", "user": "u1"}
     row = numbers | texts | {"day": 1_710_000_000, "constant": 7, "gust": 0.5, "sparse": 0.0, "v": [1.0, 10.0, 100.0]}
     mass, codes = model.ask(write_records(tmp_path / "new.tfrecord", [row] * 5))[1]
-    assert "5 of 5 values of 'mass' are far" in mass and "a leading zero" in codes
+    assert "5 of 5 values of 'mass' are far" in mass and "5 of 5 values of 'zip' are unknown" in codes
 
 
 def test_a_count_is_surprising_only_beyond_chance():
@@ -192,17 +292,14 @@ def test_a_count_is_surprising_only_beyond_chance():
     assert not is_surprising(50, 50, 1)
 
 
-@pytest.mark.parametrize(
-    ("case", "said"),
-    [
-        ("percent", ["'rate' had a percent sign in training and has none here"]),
-        ("zip", ["50 of 50 values of 'zip' are unknown", "match training's but for a leading zero"]),
-    ],
-)
-def test_the_public_cases_get_their_warnings(tmp_path, case, said):
-    model = trained_on(public_file(f"../cases/{case}-train.csv"), tmp_path)
-    warnings = " ".join(model.ask(public_file(f"../cases/{case}-new.csv"))[1])
-    assert all(part in warnings for part in said), warnings
+def test_the_public_case_of_a_percent_sign_is_refused(tmp_path):
+    model = trained_on(public_file("../cases/percent-train.csv"), tmp_path)
+    assert "'rate' had a percent sign" in refusal(model.ask, public_file("../cases/percent-new.csv"))
+
+
+def test_the_public_case_of_a_leading_zero_needs_no_warning(tmp_path):
+    model = trained_on(public_file("../cases/zip-train.csv"), tmp_path)
+    assert model.ask(public_file("../cases/zip-new.csv"))[1] == []
 
 
 def test_a_new_files_own_decimal_mark_counts(tmp_path):

@@ -40,10 +40,7 @@ class NewQuery:
         self._replaced: list[str] = []  # The main table, and any other that lacks a column.
 
     def replace(self, name: str, facts: TableFacts, paths: Sequence[str], options: ReadOptions, needs: Needs) -> Staged:
-        """Reads files as the table `name` was read in training, and any `trained` columns that they have.
-
-        The `optional` ones are model inputs that may be left out.
-        """
+        """Reads files as the table `name` was read in training, and any `trained` columns that they have."""
         columns, types = TypeAdapter(list[Column]).validate_python(facts["columns"]), facts["types"]
         passed = {*self._inputs, *(re.sub(r"_\d+$", "", one) for one in self._inputs), *(needs.trained or ())}
         wanted = [
@@ -59,7 +56,7 @@ class NewQuery:
                 cells[column.name] = self._as_trained(staged, read[column.name], types[column.name])
             elif column.type == "empty":
                 cells[column.name] = f"NULL::{types[column.name]}"
-            elif column.name not in needs.optional or self._space.may_use(column.name):
+            else:
                 # DuckDB works out only the columns that it needs, so this is raised only if one is.
                 failure = f"error({literal(f'{_LACKS} {len(self._absent)}')})"
                 cells[column.name] = (

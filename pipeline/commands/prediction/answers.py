@@ -9,20 +9,22 @@ import pyarrow as pa
 from ....components.formats.preprocessing import Preprocessing
 from ....components.models.answering import AnswerShard, output_names
 from ....components.models.differences import Differences
-from ....components.models.expectations import Expectation, expectations, load_statistics
+from ....components.models.expectations import Expectation, expectations
 from ....components.models.reasons import explainer_of
 from ....components.models.served import ServedModel
+from ....components.models.units import UnitChange, unit_changes
 from ....components.records.features import Column, Feature
 from ....components.records.packing import Packer
 from ....components.system import events
 from ....components.system.errors import ConfigError, DataError
-from ....components.system.wording import counted, listing
+from ....components.system.wording import counted
+from ....components.tables.kinds import CSV
 from ....components.tables.opening import open_table
 from ....components.tables.options import ReadOptions
 from ....components.tables.sources import holds_records
 from ....components.tables.table import BadRow, Needs, Table
 from ....components.workers.tasks import Workers
-from .checks import warnings_of
+from .checks import check
 
 ERROR = "error"  # The column that says why a row has no prediction.
 
@@ -37,11 +39,10 @@ class BadRowError(DataError):
 
 @dataclass
 class Answers:
-    """`statistics` is the folder of the run's. `notes` and the counts are whole once the last batch has been taken."""
+    """`notes` and the counts are whole once the last batch has been taken."""
 
     model: ServedModel
     options: ReadOptions
-    statistics: str | None = None
     keep: Sequence[str] = ()
     code_page: str | None = None
     reasons: int = 0  # How many columns explain each prediction.
@@ -56,11 +57,14 @@ class Answers:
         self.names = [*self.keep, *own]
 
     def of(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
-        """Batches with the columns `names`. A bad row that is allowed has nulls, and its reason in `ERROR`."""
+        """Batches with the columns `names`. A bad row that is allowed has nulls, and its reason in `ERROR`.
+
+        The columns are checked before the last shard's batches come, so a small table that is refused gives none.
+        """
         fitted = self.model.fitted
         # A CSV's kept cells are read as text, even if the model takes them too, so that they stay as they were written.
         kept = {name if holds_records(paths[0]) else f"{name} (kept)": name for name in self.keep}
-        expected = expectations(fitted, load_statistics(self.statistics))
+        expected = expectations(fitted)
         further = Needs(aliases=kept, code_page=self.code_page, added_bytes=4 * len(self.names))
         table, packer, notes = open_for(self.model, paths, self.options, workers, expected, further)
         self._say(notes)
@@ -68,19 +72,25 @@ class Answers:
         work = AnswerShard(
             self.model, table.reader, names, packer, expected, kept, self.options.max_bad_rows, self.reasons
         )
-        found, skipped = [Differences() for _ in expected], Counter[str]()
-        for answered in workers.stream("Predicting", work, shards, [sum(one.size for one in own) for own in shards]):
+        differences, skipped, warnings = [Differences() for _ in expected], Counter[str](), list[str]()
+        sizes = [sum(span.size for span in spans) for spans in shards]
+        for done, answered in enumerate(workers.stream("Predicting", work, shards, sizes), 1):
             self._count(sum(len(batch[0]) for batch in answered.batches), answered.bad)
-            yield from (pa.table(batch, self.names) for batch in answered.batches)
             skipped.update(answered.skipped)
-            for differences, more in zip(found, answered.differences, strict=True):
-                differences.merge(more)
+            for total, more in zip(differences, answered.differences, strict=True):
+                total.merge(more)
+            if done == len(shards):
+                warnings = check(zip(expected, differences, strict=True), self._unit_changes(table))
+            yield from (pa.table(batch, self.names) for batch in answered.batches)
         self._say([events.Note(f"Skipped {counted(count, kind)}.") for kind, count in skipped.items()])
-        warnings = warnings_of(expected, found, fitted.spellings, table.columns)
         if self.rejected:
             count = f"{self.rejected:,} of {counted(self.rows, 'row')}"
             warnings.append(f"{count} could not be read, and got no prediction. The column {ERROR!r} says why.")
         self._say([events.Note(text, warning=True) for text in warnings])
+
+    def _unit_changes(self, table: Table) -> list[UnitChange]:
+        is_typed = any(source.format != CSV for source in table.sources)
+        return unit_changes(self.model.fitted.spellings, table.columns, is_typed)
 
     def _say(self, notes: Sequence[events.Note]) -> None:
         self.notes += notes
@@ -105,30 +115,22 @@ def open_for(
 ) -> tuple[Table, Packer, list[events.Note]]:
     """Opens files with the model's columns, read as training read them. The packer joins its vectors' columns."""
     fitted, is_csv = model.fitted, not holds_records(paths[0])
-    spread = [one for one in fitted.inputs if one.shape and is_csv and (one.columns or one.name not in fitted.lists)]
-    vectors = [Feature(one.name, "float", one.shape, columns_of(one)) for one in spread]
-    table = open_table(
-        [paths], options, _needs(fitted, expected or expectations(fitted, {}), vectors, further or Needs()), workers
-    )
-    slots, notes = (
-        table.reader.slots,
-        list(table.notes()),
-    )  # It gives a vector whole if the file has that in one column.
+    expected = expected or expectations(fitted)
+    shaped = [expectation.feature for expectation in expected if expectation.feature.shape and is_csv]
+    spread = [feature for feature in shaped if feature.columns or feature.name not in fitted.lists]
+    vectors = [Feature(feature.name, "float", feature.shape, columns_of(feature)) for feature in spread]
+    table = open_table([paths], options, _needs(fitted, expected, vectors, further or Needs()), workers)
+    slots = table.reader.slots  # It gives a vector whole if the file has that in one column.
     packer = Packer(slots, [one for one in vectors if one.columns[0] in slots.by_name])
     if problem := model.misfit(packer.slots):
         raise DataError(f"{paths[0]}: {problem}. Write it as in training.")
-    if absent := [name for name in fitted.optional if name not in packer.slots.by_name]:
-        lack = f"{paths[0]} has no column {listing(map(repr, absent))}, which the model learned from"
-        notes.append(events.Note(f"{lack}. It counts as empty, so the predictions are poorer. Add it.", warning=True))
-    return table, packer, notes
+    return table, packer, list(table.notes())
 
 
 def _needs(fitted: Preprocessing, expected: Sequence[Expectation], vectors: Sequence[Feature], further: Needs) -> Needs:
     spelled, spread = {column.name: column for column in fitted.spellings}, {one.name: one.columns for one in vectors}
     trained = {}
-    for feature in fitted.inputs:
-        if feature.name in spelled and spelled[feature.name].type == "empty":
-            continue  # Training saw no value in it, so whatever it holds now means nothing to the model.
+    for feature in (expectation.feature for expectation in expected):
         if fitted.is_stored_list(feature) and feature.name not in spread:
             trained[feature.name] = Column(
                 feature.name, "text", settled=True, is_list=feature.is_list
@@ -138,6 +140,6 @@ def _needs(fitted: Preprocessing, expected: Sequence[Expectation], vectors: Sequ
             trained[name] = spelled.get(name, Column(name, feature.type))
     trained |= {name: Column(name, "text", settled=True) for name in further.aliases if name not in trained}
     words = {one.feature.name: one.vocabulary for one in expected if one.feature.type == "text"}
-    known = {name: {*own.values, *own.dropped} for name, own in words.items() if own}
+    known = {name: set(vocabulary.values) for name, vocabulary in words.items() if vocabulary}
     labels = [label.feature.name for label in fitted.labels]
-    return replace(further, labels=labels, trained=trained, known=known, optional=fitted.optional, vectors=vectors)
+    return replace(further, labels=labels, trained=trained, known=known, vectors=vectors)

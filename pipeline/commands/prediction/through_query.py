@@ -7,8 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import TypeAdapter
 
 from ....components.formats import upgrade
+from ....components.models.expectations import required_inputs
+from ....components.models.units import UnitChange, unit_changes
 from ....components.records.features import Column
 from ....components.system import events, files
 from ....components.system.errors import ConfigError, DataError
@@ -19,11 +22,12 @@ from ....components.tables.query.new_rows import NewQuery, NewRows
 from ....components.tables.query.staging import Staged, TooManyBadRows
 from ....components.tables.query.workspace import Workspace, workspace
 from ....components.tables.sources import find_files, holds_records
-from ....components.tables.table import BadRow, Needs
+from ....components.tables.table import BadRow, Needs, Table
 from ....components.workers.tasks import Workers
 from ...config.checking import check_config
 from ...store.record import Run
-from .answers import ERROR, Answers, BadRowError, columns_of
+from .answers import ERROR, Answers, BadRowError
+from .checks import check_unit_before_query
 
 
 @dataclass(kw_only=True)
@@ -41,9 +45,9 @@ class QueryAnswers(Answers):
         for name in (name for name in self.tables if name not in others):
             problem = "is the main table, which DATA replaces" if name == self._main else "is no table of the query"
             raise ConfigError(f"--table: {name!r} {problem}. The other tables are: {listing(others) or 'none'}.")
-        fitted = self.model.fitted
+        fitted, self._units = self.model.fitted, list[UnitChange]()
         self._labels = [name for label in fitted.labels for name in label.feature.columns or [label.feature.name]]
-        self._inputs = [name for one in fitted.inputs for name in (columns_of(one) if one.columns else [one.name])]
+        self._inputs = [name for feature in required_inputs(fitted) for name in feature.columns or [feature.name]]
 
     def of(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
         kept = {name if holds_records(paths[0]) else f"{name} (kept)": name for name in self.keep}
@@ -62,7 +66,10 @@ class QueryAnswers(Answers):
         if not found:
             raise DataError(f"{paths[0]} has no row that can be read. Check the export that wrote it.")
         self._say(found.notes)
-        yield from self._with_bad_rows(self._answers(found, paths[0], workers), main.bad_rows)
+        for change in self._units:
+            if change.column not in self._inputs:
+                self._say([events.Note(check_unit_before_query(change), warning=True)])
+        yield from self._with_bad_rows(self._answers(found, self._units, paths[0], workers), main.bad_rows)
         if self.rejected:
             count = f"{self.rejected:,} of {counted(self.rows, 'row')}"
             text = f"{count} could not be read, and got no prediction. The column {ERROR!r} says why."
@@ -73,20 +80,26 @@ class QueryAnswers(Answers):
         facts = self.run.query["tables"][self._main]
         added = [name for name in self._inputs if name not in facts["types"]]
         asked = {name: Column(name, "text", settled=True) for name in (*kept, *added)}
-        needs = Needs(
-            self._labels, trained=asked, aliases=kept, code_page=self.code_page, optional=self.model.fitted.optional
-        )
+        needs = Needs(self._labels, trained=asked, aliases=kept, code_page=self.code_page)
         try:
-            main = query.replace(self._main, facts, paths, self.options, needs)
+            main = self._replace(query, self._main, paths, needs)
         except TooManyBadRows as error:
             bad = error.bad
             raise BadRowError(f"{bad.file}, {bad.unit} {bad.line:,}: {bad.reason}. {bad.remedy}") from None
         return None if added and not self.tables and set(self._inputs) <= set(main.cells) else main
 
+    def _replace(self, query: NewQuery, name: str, paths: Sequence[str], needs: Needs) -> Staged:
+        """Reads a table that is new, and keeps the changes in its columns' units."""
+        facts = self.run.query["tables"][name]
+        staged = query.replace(name, facts, paths, self.options, needs)
+        trained = TypeAdapter(list[Column]).validate_python(facts["columns"])
+        changes = unit_changes(trained, staged.columns, is_typed=True)  # As the query's result is.
+        self._units += [change for change in changes if change.column not in self._labels]
+        return staged
+
     def _read_other(self, name: str, query: NewQuery, space: Workspace) -> None:
         if name in self.tables:
-            facts, needs = self.run.query["tables"][name], Needs(code_page=self.code_page)
-            staged = query.replace(name, facts, find_files(self.tables[name]), self.options, needs)
+            staged = self._replace(query, name, find_files(self.tables[name]), Needs(code_page=self.code_page))
             self._say(staged.notes)
             if staged.bad_rows:
                 self._say(
@@ -104,12 +117,12 @@ class QueryAnswers(Answers):
         unused = self.run.config.get("features", {}).get("exclude", ())
         space.stage(name, [file["path"] for file in read], self._data, Needs(self._data.labels, unused))
 
-    def _answers(self, found: NewRows, file: str, workers: Workers) -> Iterator[pa.Table]:
+    def _answers(self, found: NewRows, units: list[UnitChange], file: str, workers: Workers) -> Iterator[pa.Table]:
         """For the sound rows, led by their kept cells."""
         read = {name for table in self.run.query["tables"].values() for name in table["types"]}
         options = ReadOptions(columns={name: own for name, own in self._data.columns.items() if name not in read})
         answers = _ResultAnswers(
-            self.model, options, self.statistics, reasons=self.reasons, path=found.inputs, name=f"The query on {file}"
+            self.model, options, reasons=self.reasons, path=found.inputs, name=f"The query on {file}", units=units
         )
         with files.reader(found.kept or found.inputs) as source:
             kept = pq.ParquetFile(source)
@@ -149,6 +162,10 @@ class _ResultAnswers(Answers):
 
     path: str
     name: str
+    units: list[UnitChange]  # In the tables that the query read. Its result has none.
+
+    def _unit_changes(self, table: Table) -> list[UnitChange]:
+        return self.units
 
     def _say(self, notes: Sequence[events.Note]) -> None:
         super()._say([replace(note, text=note.text.replace(self.path, self.name)) for note in notes if note.warning])

@@ -13,6 +13,7 @@ from ....components.tables.frames import is_frame, kind_of, like
 from ...display.library_logs import quiet_in_kernel
 from ...store.record import Run
 from ...store.runs import find_model_run
+from ..prediction.checks import RowChecker
 
 
 class LoadedModel:
@@ -20,21 +21,22 @@ class LoadedModel:
 
     def __init__(self, run: Run) -> None:
         self.run_id, self._predictor = run.run_id, Predictor(kept_model(run.paths["model"]))
+        self._checker = RowChecker(self._predictor.model.fitted)
         self.example = self._predictor.example  # A made-up row, which shows the columns that it takes.
 
     def predict(self, rows: Any, explain: int = 0) -> Any:
         """Answers a dict with a dict, a list of dicts with a list, and a frame with a frame. Raises `RowmillError`.
 
-        The rows hold the model's own columns, so for a run with a query, what the query gives. Unlike
-        `pipeline.predict`, it does not compare them with the training data.
+        The rows hold the model's own columns, so for a run with a query, what the query gives. They are checked
+        as `pipeline.predict` checks them, with a `UserWarning` for a column that differs from the training data.
 
         explain: Adds `reason_1`, `effect_1`, … for so many columns, which moved each prediction most.
         """
         if not isinstance(rows, Mapping | list | tuple) and not is_frame(rows):
             raise DataError(f"The rows should be a dict, a list of dicts or a frame, and are {kind_of(rows)}.")
-        columns, doubts = self._predictor.reader.read(_records(rows))
-        for doubt in doubts:
-            warnings.warn(doubt, stacklevel=2)
+        columns, units = self._predictor.reader.read(_records(rows))
+        for warning in self._checker.check(columns, units):
+            warnings.warn(warning, stacklevel=2)
         table = self._predictor.table(columns, self._predictor.reasons(max(explain, 0)))
         if is_frame(rows):
             return like(rows, table)

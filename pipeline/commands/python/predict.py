@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from ....components.formats.preprocessing import Preprocessing
-from ....components.models.expectations import load_statistics
+from ....components.formats.statistics import read_statistics
+from ....components.models.expectations import required_inputs
 from ....components.models.served import kept_model
 from ....components.system import events, files
 from ....components.system.errors import DataError
@@ -34,7 +35,7 @@ def predict(
 
     frame: A pandas or Polars DataFrame or an Arrow table, with the columns that the model was trained on. It needs no
         label. The result is of the same kind, and for pandas has the same index. Where the rows differ from the
-        training data there is a `UserWarning` for the column.
+        training data there is a `UserWarning` for the column, or an error if the model would misread them.
     tables: For a run with a query, whose main table `frame` then is: frames or paths in place of its other tables.
     query: If False, `frame` is what the query would have given.
     explain: Adds `reason_1`, `effect_1`, … for so many columns, which moved each prediction most.
@@ -72,14 +73,22 @@ def _readable(given: Any, inputs: Collection[str] = ()) -> Frame:
 
 
 def _for_model(given: Any, fitted: Preprocessing, run: Run) -> Frame:
-    frame = _readable(given, [name for feature in fitted.inputs for name in (feature.name, *feature.columns)])
-    statistics = load_statistics(run.paths.get("statistics"))
-    for feature in fitted.inputs:
+    inputs = required_inputs(fitted)
+    frame = _readable(given, [name for feature in inputs for name in (feature.name, *feature.columns)])
+    words = _common_words(run)
+    for category in fitted.categories:
+        words.setdefault(category.feature, []).extend(map(str, category.values))
+    for feature in inputs:
         if feature.type == "text" and (name := names.find(feature.name, frame.columns)):
-            known = [str(word) for one in fitted.categories if one.feature == feature.name for word in one.values]
-            known += [top.value for split in statistics.get(feature.name, ()) for top in split.string_stats.top_values]
-            frame.spell(name, known)
+            frame.spell(name, words.get(feature.name, []))
     return frame
+
+
+def _common_words(run: Run) -> dict[str, list[str]]:
+    """By column, from the run's statistics if they are still there. A hashed column has no vocabulary to tell."""
+    statistics = read_statistics(run.paths["statistics"], "train") if "statistics" in run.paths else None
+    features = statistics.datasets[0].features if statistics else []
+    return {feature.path.step[0]: [top.value for top in feature.string_stats.top_values] for feature in features}
 
 
 def _written(frame: Frame, path: str) -> str:
