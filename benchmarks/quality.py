@@ -7,6 +7,7 @@ the same test rows. It needs `make build/peers/.ready`.
 import argparse
 import gc
 import json
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -28,13 +29,21 @@ def peer_answers(folder: Path, label: str, metric: str, *peers: str) -> dict[str
     return json.loads(subprocess.run(list(map(str, command)), capture_output=True, check=True).stdout)
 
 
+def _without_eval(data: Path) -> Path:
+    """A folder whose train.csv has the eval rows too. Rowmill would hold out an eval file, and the peers do not."""
+    (joined := data.with_name("joined")).mkdir()
+    eval_rows = (data / "eval.csv").read_bytes().partition(b"\n")[2]
+    (joined / "train.csv").write_bytes((data / "train.csv").read_bytes() + eval_rows)
+    shutil.copy(data / "test.csv", joined)
+    return joined
+
+
 def compare(problem: Problem, table: pandas.DataFrame, seed: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
         (data := Path(folder, "data")).mkdir()
         deal(problem, table, seed, data)
         model = {"task": "regression"} if problem.metric == "r2" else {}
-        config = {"data": {"path": data, "label": problem.label}, "model": model}
-        config["train"] = {"use_eval": True}  # The eval file was drawn at random, as Rowmill would draw it from one file.
+        config = {"data": {"path": _without_eval(data), "label": problem.label}, "model": model}
         run, test = pipeline.run(config, Path(folder, "root"), "Trainer"), pandas.read_csv(data / "test.csv")
         answers = peer_answers(data, problem.label, problem.metric)
         answers["rowmill"] = pipeline.predict(run, test).iloc[:, -1]

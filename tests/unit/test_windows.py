@@ -181,10 +181,18 @@ def test_a_split_with_no_period_of_its_own_takes_its_keys_from_that_of_train(con
 def test_a_mistyped_date_that_takes_over_a_rolling_split_is_traced_to_its_span(window):
     days = ["at,x\n" + f"2026-03-0{day},1\n" * 50 for day in (1, 2, 3)]
     days[1] += "2027-03-02,1\n"
-    notes = window(*days, split={"time": "at", "test_last": "1d"}).notes
-    assert "The test split has only 1 row, as the newest 'at' lies far after the others. It is in span span-2." in notes
+    said = refusal(window, *days, split={"time": "at", "test_last": "1d"})
+    assert "The test split has only 1 row, as the newest 'at' lies far after the others. It is in span span-2." in said
 
 
 def test_a_time_column_that_is_packed_is_refused(window):
     options = {"split": {"time": "t", "test_from": "2"}, "pack": {"v": {"columns": ["t", "x"]}}}
     assert "data.pack takes 't'" in refusal(window, "t,x\n1,1\n", "t,x\n2,1\n", **options)
+
+
+def test_a_span_that_repeats_another_is_refused(window):
+    assert "span-3 has the same bytes as span-1" in refusal(window, "a\n1\n", "a\n2\n", "a\n1\n")
+
+
+def test_spans_in_different_currencies_are_refused(window):
+    assert "'a' is in $ in span-1 and in € in span-2" in refusal(window, "a,b\n$1,x\n$2,y\n", "a,b\n€3,x\n€4,y\n")

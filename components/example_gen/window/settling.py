@@ -179,7 +179,7 @@ def settled(name: str, readings: Sequence[Reading], spans: Sequence[str]) -> tup
         notes.append(Note(f"{name!r} is {said}, so it is {kind} in the whole window."))
     if len(units := {one.spelling.unit: one.span for one in filled if one.spelling and one.spelling.unit}) > 1:
         said = " and ".join(f"in {unit} in {span}" for unit, span in units.items())
-        notes.append(Note(f"{name!r} is {said}. The numbers are taken as they stand.", warning=True))
+        raise DataError(f"{name!r} is {said}. Write it in one unit, or add it to data.drop.")
     widest = (one.spelling for one in reversed(filled) if one.spelling and one.feature.type == kind)
     spelling = min(widest, key=lambda column: len(column.orders), default=None)
     return replace(newest.feature, name=name, type=kind), spelling and replace(spelling, name=name), notes

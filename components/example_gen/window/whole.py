@@ -92,7 +92,7 @@ def convert_window(
     )
     _join_rejects(spans, folder)
     if cut and cut.options.rolls:
-        _warn_of_stray_time(spans, table, cut)
+        _refuse_stray_time(spans, table, cut)
     splitters = [cut.splitter(slots)] if cut else choose_splitters(split, [POOLED], slots)
     check_splits(table, [one for one in splitters if set(one.names) <= set(table.splits)], joined.left_out)
     described = [
@@ -102,11 +102,11 @@ def convert_window(
     return Joined(table, Window(spans=described, missing=found.missing, cutoffs=cutoffs), spans)
 
 
-def _warn_of_stray_time(spans: Sequence[Converted], table: Examples, cut: Cut) -> None:
+def _refuse_stray_time(spans: Sequence[Converted], table: Examples, cut: Cut) -> None:
     span = next(one for one in spans if one.sample.period and one.sample.period[1] == cut.newest)
     name, last = list(table.splits.items())[-1]
     if last.rows < min(_FEW_ROWS, span.sample.rows / 20):
-        events.warn(
+        raise DataError(
             f"The {name} split has only {counted(last.rows, 'row')}, as the newest {cut.options.time!r} lies far after "
             f"the others. It is in span {span.listed.name}. Mend it if it is mistyped, or use data.skip_spans."
         )
@@ -135,6 +135,7 @@ def _settled_spans(
         raise DataError(
             f"No span in the window has rows, up to {spans[-1].listed.path}. Check the export that wrote it."
         )
+    _refuse_repeated_spans(filled)
     for named, message in filled[-1].said.lacked.items():
         if all(named in span.said.lacked for span in filled):
             raise ConfigError(message)
@@ -146,13 +147,22 @@ def _settled_spans(
     return spans, notes
 
 
+def _refuse_repeated_spans(spans: Sequence[Converted]) -> None:
+    names_by_content: dict[str, str] = {}
+    for span in spans:
+        name = span.listed.name
+        first = names_by_content.setdefault(span.sha256, name)
+        if first != name:
+            raise DataError(
+                f"The span {name} has the same bytes as {first}, so those rows would count twice. "
+                "Export it again, or leave it out with data.skip_spans."
+            )
+
+
 def _notes_of(spans: Sequence[Converted]) -> list[events.Note]:
     """How the newest span was read, and what is amiss in any."""
-    filled, by_content = [span for span in spans if span.sample.rows], dict[str, str]()
+    filled = [span for span in spans if span.sample.rows]
     warnings = [f"{span.listed.name} has no rows." for span in spans if not span.sample.rows]
-    for span in filled:
-        if (first := by_content.setdefault(span.sha256, span.listed.name)) != span.listed.name:
-            warnings.append(f"{span.listed.name} has the same bytes as {first}, so those rows count twice.")
     said = {note.text: span.listed.name for span in filled[:-1] for note in span.said.notes if note.warning}
     newest = filled[-1].said.notes
     warnings += [f"{name}: {text}" for text, name in reversed(said.items()) if events.Note(text, True) not in newest]
