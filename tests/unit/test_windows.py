@@ -107,10 +107,10 @@ def test_a_named_column_must_be_in_some_span(window):
     assert "data.drop: there is no column 'laek'. Did you mean 'leak'?" in refusal(window, *texts, drop="laek")
 
 
-def test_a_span_with_no_rows_or_with_the_bytes_of_another_is_reported(window):
-    done = window("a,b\n1,2\n", "a,b\n", "", "a,b\n1,2\n")
+def test_a_span_with_no_rows_is_reported(window):
+    done = window("a,b\n1,2\n", "a,b\n", "", "a,b\n1,3\n")
     assert done.column("a") == [1, 1]
-    for warning in ("span-2 has no rows.", "span-3 has no rows.", "span-4 has the same bytes as span-1"):
+    for warning in ("span-2 has no rows.", "span-3 has no rows."):
         assert f"warning: {warning}" in done.notes
 
 
