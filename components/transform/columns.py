@@ -61,7 +61,8 @@ class Columns:
                 if name in codes:
                     self.categories.append(Category(name, "vocabulary", len(codes[name]), codes[name]))
                 if features[name].type in ("date", "time"):
-                    for part, values in self._sample.date_parts(features[name]).items():
+                    parts = self._sample.date_parts(features[name], is_forecast=bool(self._time))
+                    for part, values in parts.items():
                         self.categories.append(Category(name, "vocabulary", len(values), values, part=part))
                 elif len(features[name].shape) < 2:
                     numbers = [self._tamed(number) if number.method == "z_score" else number for number in numbers]
