@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfx import types
 from tfx.dsl.components.base import base_beam_component, executor_spec
@@ -17,6 +17,9 @@ from ..models.signatures import SERVED
 from ..system import events, files
 from .blessing import Verdict
 from .options import BlessingOptions
+
+if TYPE_CHECKING:
+    from .step import Models
 
 # The blessing's properties that hold an input's content hash.
 _SUBJECTS = {
@@ -38,29 +41,50 @@ class Executor(StepExecutor):
     INCIDENTAL = ("tfma",)
 
     def run(self, call: Call) -> None:
-        from .step import Models, evaluate
+        from .step import evaluate
 
-        model, baseline = call.inputs["model"], call.inputs.get("baseline_model")
-        served, previous = (os.path.join(one.uri, SERVED) if one else "" for one in (model, baseline))
-        trained = RecordFields.parse(model.get_string_custom_property(properties.RECORD))
         examples, folder = call.folders("examples", "evaluation")
         options = call.section(BlessingOptions, "options")
-        scores = TrainerScores.load(model.uri) if TrainerScores.is_in(model.uri) else TrainerScores()
-        checksums = scores.splits if call.parameters.get("examples_are") != "other" else {}
-        earlier = call.inputs.get("baseline_blessing")
-        is_previous = baseline is not None and (content_of(baseline) or baseline.uri) == (
-            content_of(model) or model.uri
-        )
-        models = Models(
-            *(served, previous, trained.metrics or {}, checksums, earlier.uri if earlier else "", is_previous),
-            *(trained.baseline or {}, scores.learned_from_eval, scores.own_metrics),
-        )
+        models = _models_of(call)
         split = json.loads(call.parameters["split"])
         verdict, fields, experience = evaluate(examples, models, folder, options, call.beam_args, split)
         if split is not None:
             experience.save(call.outputs["blessing"].uri)
         _bless(call, verdict, options)
         call.record("evaluation", fields)
+
+
+def _models_of(call: Call) -> "Models":
+    from .step import Models
+
+    model = call.inputs["model"]
+    trained = RecordFields.parse(model.get_string_custom_property(properties.RECORD))
+    scores = TrainerScores.load(model.uri) if TrainerScores.is_in(model.uri) else TrainerScores()
+    are_same_rows = call.parameters.get("examples_are") != "other"
+    serving = call.inputs.get("baseline_model")
+    is_serving = serving is not None and (content_of(serving) or serving.uri) == (content_of(model) or model.uri)
+    serving_blessing = call.inputs.get("baseline_blessing")
+    return Models(
+        served=_saved_model(model),
+        previous=_saved_model(serving) if serving else "",
+        trained=trained.metrics or {},
+        checksums=scores.splits if are_same_rows else {},
+        previous_blessing=serving_blessing.uri if serving_blessing else "",
+        is_previous=is_serving,
+        trained_baseline=trained.baseline or {},
+        learned_from_eval=scores.learned_from_eval,
+        own_metrics=scores.own_metrics,
+        directions=scores.directions,
+        obstacle=serving_blessing.get_string_custom_property(properties.OBSTACLE) if serving_blessing else "",
+        leakage=scores.leakage if are_same_rows else "",
+    )
+
+
+def _saved_model(model: types.Artifact) -> str:
+    """An imported artifact is a version in the serving folder, which is the SavedModel itself."""
+    if model.get_int_custom_property(properties.IMPORTED):
+        return model.uri
+    return os.path.join(model.uri, SERVED)
 
 
 def _bless(call: Call, verdict: Verdict, options: BlessingOptions) -> None:
@@ -77,6 +101,8 @@ def _bless(call: Call, verdict: Verdict, options: BlessingOptions) -> None:
             blessing.set_int_custom_property(f"{name}_id", model.id)
     for name, key in _SUBJECTS.items():
         blessing.set_string_custom_property(name, content_of(call.inputs.get(key)))
+    if serving_blessing := call.inputs.get("baseline_blessing"):
+        blessing.set_string_custom_property(properties.BASELINE_BLESSING, serving_blessing.uri)
     blessing.set_string_custom_property(properties.SETTINGS, options.gate_settings)
     call.refuse("blessing", verdict.refusals)
     for doubt in verdict.doubts:
