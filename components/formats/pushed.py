@@ -40,9 +40,15 @@ def experience_at(folder: str) -> Experience | None:
     """That of a ModelBlessing's folder or of a version, if it has any."""
     if Experience.is_in(folder):
         return Experience.load(folder)
-    if Pushed.is_in(folder):
-        return Pushed.load(folder).experience
-    return None
+    mark = _mark_in(folder)
+    return mark.experience if mark else None
+
+
+def _mark_in(folder: str) -> Pushed | None:
+    try:
+        return Pushed.load(folder)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
 
 
 @dataclass(frozen=True)
@@ -53,11 +59,7 @@ class Version:
 
     @classmethod
     def at(cls, folder: str) -> "Version":
-        try:
-            mark = Pushed.load(folder)
-        except (FileNotFoundError, NotADirectoryError, ValueError):
-            mark = None
-        return cls(int(os.path.basename(folder)), folder, mark)
+        return cls(int(os.path.basename(folder)), folder, _mark_in(folder))
 
     @property
     def model(self) -> str:

@@ -1,5 +1,6 @@
 """Pusher as a TFX component."""
 
+import functools
 import os
 from collections.abc import Mapping
 
@@ -11,10 +12,11 @@ from tfx.types.standard_artifacts import Model, ModelBlessing, PushedModel
 from ..executors import properties
 from ..executors.base import Call, StepExecutor, StepSpec, channels, content_of, texts
 from ..executors.manifests import Manifest, fingerprint
-from ..formats.pushed import Version
+from ..formats.pushed import Pushed, Version, experience_at, served
 from ..formats.record_fields import RecordFields
 from ..models.signatures import SERVED
 from ..system import events, files
+from .backfill import why_backfill
 from .step import copy_model, push
 
 
@@ -31,25 +33,35 @@ class Executor(StepExecutor):
         if not (model := pushed.get_string_custom_property(properties.SUBJECT)):
             return ""
         if not (folder := pushed.get_string_custom_property("pushed_destination")):
-            return "the model had been taken out of service"
+            return "the model had not been pushed"
         version = Version.at(folder)
         return "" if version.model == model and version.is_whole() else "the pushed copy is gone or damaged"
 
     def run(self, call: Call) -> None:
-        model, pushed, destination = call.inputs["model"], call.outputs["pushed_model"], call.parameters["destination"]
-        is_blessed = call.inputs["model_blessing"].get_int_custom_property("blessed") == 1
+        model, blessing = call.inputs["model"], call.inputs["model_blessing"]
+        pushed, destination = call.outputs["pushed_model"], call.parameters["destination"]
+        is_blessed = blessing.get_int_custom_property("blessed") == 1
         pushed.set_int_custom_property("pushed", int(is_blessed))
         if not is_blessed:
             events.note("The model is not blessed, so it is not pushed.")
             return
         source = os.path.join(model.uri, SERVED)
-        own = content_of(model) or fingerprint(list(Manifest.of(source).hashes.values()))
-        run_id = call.inputs["model_blessing"].get_string_custom_property("run_id")
-        version, is_new = push(source, own, destination, run_id)
-        pushed.set_string_custom_property(properties.SUBJECT, own)
+        pipeline = getattr(self._context, "pipeline_info", None)
+        mark = Pushed(
+            model=content_of(model) or fingerprint(list(Manifest.of(source).hashes.values())),
+            run_id=blessing.get_string_custom_property("run_id") or None,
+            name=pipeline.id if pipeline else None,
+            experience=experience_at(blessing.uri),
+        )
+        why_older = functools.partial(_why_older, mark, blessing)
+        version, is_new = push(source, mark, destination, why_older)
+        pushed.set_string_custom_property(properties.SUBJECT, mark.model)
         if version is None:
             pushed.set_int_custom_property("pushed", 0)
-            events.note("This model was taken out of service, so it is not pushed again.")
+            if reason := why_older(served(destination)):
+                events.warn(f"This model is a backfill, so it is kept and not pushed. {reason}")
+            else:
+                events.note("This model was taken out of service, so it is not pushed again.")
             return
         copy_model(source, pushed.uri)
         pushed.set_string_custom_property("pushed_destination", folder := os.path.join(destination, str(version)))
@@ -58,8 +70,22 @@ class Executor(StepExecutor):
         events.note(f"Pushed to {folder}" if is_new else f"This model was pushed before, to {folder}")
 
 
+def _why_older(mark: Pushed, blessing: Artifact, serving: Version | None) -> str:
+    """Why the mark's model is a backfill. If the version's mark has no experience, its blessing may."""
+    if not serving or not serving.mark:
+        return ""
+    experience = serving.mark.experience
+    folder = blessing.get_string_custom_property(properties.BASELINE_BLESSING)
+    if not experience and folder and blessing.get_string_custom_property(properties.COMPARED_WITH) == serving.model:
+        experience = experience_at(folder)
+    return why_backfill(mark.experience, experience)
+
+
 class Pusher(base_component.BaseComponent):
-    """Copies a blessed model to the next numbered folder in `destination`, unless one of them holds it already."""
+    """Copies a blessed model to the next numbered folder in `destination`.
+
+    It does not if one of them holds the model already, or if the model's data ends before the serving model's.
+    """
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 
-from ..formats.pushed import GRAPH, ManualPush, Pushed, Version, served, version_folders, versions
+from ..formats.pushed import GRAPH, Pushed, Version, served, version_folders, versions
 from ..system import files
 from .publishing import publish
 
@@ -20,43 +20,50 @@ def copy_model(source: str, target: str) -> None:
         files.copy(path, os.path.join(target, name))
 
 
-def push(source: str, model_hash: str, destination: str, run_id: str = "") -> tuple[int | None, bool]:
-    """Returns the version that holds the model, and whether it is new.
+def push(
+    source: str, mark: Pushed, destination: str, yields_to: Callable[[Version], object] | None = None
+) -> tuple[int | None, bool]:
+    """Returns the version that holds the mark's model, and whether it is new.
 
-    There is none if a person has taken the model out of service and its version has since been deleted.
+    There is none if the model `yields_to` the version that is serving, or if a person has taken it out of service and
+    its version has since been deleted.
     """
 
-    def earlier() -> Version | None:
-        """The latest version that holds the model or, failing that, that withdrew it."""
-        found = versions(destination)[::-1]
-        holding = (one for one in found if one.model == model_hash and one.is_whole())
-        withdrawing = (one for one in found if one.decision and model_hash in one.decision.withdrawn)
-        return next(holding, None) or next(withdrawing, None)
+    def obviating() -> Version | None:
+        """The latest version that holds the model, or that withdrew it, or that it yields to."""
+        latest_first = versions(destination)[::-1]
+        for version in latest_first:
+            if version.model == mark.model and version.is_whole():
+                return version
+        for version in latest_first:
+            if version.decision and mark.model in version.decision.withdrawn:
+                return version
+        serving = next((version for version in latest_first if version.is_whole()), None)
+        return serving if serving and yields_to and yields_to(serving) else None
 
-    version, is_new = _add(source, Pushed(model=model_hash, run_id=run_id or None), destination, earlier)
-    return version.number if version.model == model_hash else None, is_new
+    version, is_new = _add(source, mark, destination, obviating)
+    if version.model != mark.model:
+        return None, False
+    return version.number, is_new
 
 
 def push_again(
-    source: str, model_hash: str, destination: str, decision: ManualPush, sound: Sequence[dict[str, str]] = ()
+    source: str, mark: Pushed, destination: str, exports: Sequence[dict[str, str]] = ()
 ) -> tuple[Version, bool]:
     """Makes the model the highest version, unless it is that already. Returns that version, and whether it is new.
 
-    `sound` has the files' hashes of each export of the model. A version with the right sizes may yet be damaged.
+    `exports` has the files' hashes of each export of the model. A version with the right sizes may yet be damaged.
     """
 
     def highest() -> Version | None:
         version = served(destination)
-        is_highest = version and version.model == model_hash and version.number == max(version_folders(destination))
-        if version and is_highest and sound:
-            return (
-                version
-                if {name: files.sha256(path) for name, path in model_files(version.folder).items()} in sound
-                else None
-            )
-        return version if is_highest else None
+        if not version or version.model != mark.model or version.number != max(version_folders(destination)):
+            return None
+        if exports and {name: files.sha256(path) for name, path in model_files(version.folder).items()} not in exports:
+            return None
+        return version
 
-    return _add(source, Pushed(model=model_hash, decision=decision), destination, highest)
+    return _add(source, mark, destination, highest)
 
 
 def _add(source: str, mark: Pushed, destination: str, enough: Callable[[], Version | None]) -> tuple[Version, bool]:

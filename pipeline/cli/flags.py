@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Exit, Option
 
-from ...components.system import files
+from ...components.system import events, files
 from ..display.failures import on_screen
 from ..display.library_logs import logged
 
@@ -86,10 +86,15 @@ class Flags:
         return self.root or os.environ.get("ROWMILL_ROOT") or (config.kubeflow.root if config else None)
 
     def store(self, sets_more: bool = False) -> "Store":
+        """Opens the store, and tells if its last run died of a signal, which that run could not do itself."""
         from ..store.root import Store
+        from ..store.runs import last_death
 
         given = self.stated(sets_more)
-        return Store(self.root_of(given), given.metadata.stated if given else None)
+        store = Store(self.root_of(given), given.metadata.stated if given else None)
+        if death := last_death(store):
+            events.warn(death)
+        return store
 
     def history(self) -> str | None:
         """The name of `--name`, or else that of the runs of `--config`."""

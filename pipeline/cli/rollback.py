@@ -32,7 +32,12 @@ def _decided(kind: "Kind", flags: Flags, run: str | None, reason: str) -> Result
     now, before = done["serving"], done["replaced"]
     if not done["changed"]:
         return Result(done, [f"That model is serving already, as {now['path']}. Nothing was pushed."])
-    heading = f"{'Rolled back to' if kind == 'rollback' else 'Promoted'} run {now['run_id']} of {now['name']}"
+    heading = f"{'Rolled back to' if kind == 'rollback' else 'Promoted'} {_run(now['run_id'])} of {now['name']}"
     facts = [("pushed", now["path"])]
-    facts += [("replaces", f"version {before['version']}, of run {before['run_id']}")] if before else []
+    facts += [("replaces", f"version {before['version']}, of {_run(before['run_id'])}")] if before else []
     return Result(done, [heading, *aligned(facts)])
+
+
+def _run(run_id: str) -> str:
+    """A version's mark may not name its run."""
+    return f"run {run_id}" if run_id else "an earlier run"

@@ -1,21 +1,23 @@
 """`rowmill rollback` and `rowmill promote`: push a run's model as the next version, so that TF Serving follows."""
 
+import contextlib
 import os
-import shutil
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
 from ...components.executors import properties
 from ...components.executors.manifests import Manifest
-from ...components.formats.pushed import ManualPush, versions
+from ...components.formats.pushed import ManualPush, Pushed, Version, experience_at, served, versions
 from ...components.models.signatures import SERVED
-from ...components.pusher.step import copy_model, model_files, push_again
+from ...components.pusher.step import copy_model, push_again
 from ...components.system import events, files, outputs
 from ...components.system.errors import ConfigError, DataError
-from ..running import recovery
-from ..store import baselines, runs, serving
+from ...components.system.wording import listing
+from ..running import protection, recovery
+from ..store import runs, serving
 from ..store.record import Run, now
 from ..store.root import Store, text_of
 from ..store.serving import History, Push, PushFields
@@ -30,6 +32,27 @@ class Decided(TypedDict):
     replaced: PushFields | None
     changed: bool  # False if that model was serving already.
     warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """The model to serve, and the history that it joins."""
+
+    history: History
+    model: str  # Its content hash.
+    run_id: str
+    run: Run | None  # None if only the serving folder knows the model.
+
+    @classmethod
+    def of_push(cls, push: Push, history: History, store: Store) -> "_Choice":
+        return cls(history, push.model, push.run_id, runs.run_of(push, store))
+
+    def versions(self) -> list[Version]:
+        """The whole versions that hold the model, in any folder that it was pushed to."""
+        pushes = [push for push in self.history.pushes if push.model == self.model]
+        destinations = dict.fromkeys([self.history.destination, *(push.destination for push in pushes)])
+        every = (version for destination in destinations for version in versions(destination))
+        return [version for version in every if version.model == self.model and version.is_whole()]
 
 
 def rollback(run: str | Run | None = None, root: Root = None, reason: str = "", name: str | None = None) -> Decided:
@@ -53,30 +76,35 @@ def decide(
     if len(reason) > _MOST_REASON:
         raise ConfigError(f"The reason has {len(reason):,} characters. Shorten it to {_MOST_REASON:,}.")
     reason = reason.encode(errors="backslashreplace").decode()  # An argument may be in any encoding.
-    if not runs.stored_summaries(store):
-        raise runs.no_run(store)
-    if not store.root_id:
-        raise ConfigError(
-            f"{store.root} is not a root of this store. Give the root with --root, on a machine that can write to it."
-        )
-    recovery.prepare(store)
+    has_runs = bool(runs.stored_summaries(store))
+    if has_runs:
+        if not store.root_id:
+            raise ConfigError(
+                f"{store.root} is not a root of this store. "
+                "Give the root with --root, on a machine that can write to it."
+            )
+        recovery.prepare(store)
     with events.gathered_notes() as notes, files.temporary() as scratch:
-        run, history = _chosen(kind, given, name, destination, store)
+        choice = _chosen(kind, given, name, destination, store)
+        history = choice.history
         outputs.check_folder(history.destination, "Give another folder with --set export.path=DIR.")
-        serving.save_decisions(history.pushes, store)
+        if has_runs:
+            serving.save_decisions(history.pushes, store)
         if history.doubt:
             events.warn(history.doubt)
-        model, source = run.outputs["model"]["content_hash"], os.path.join(scratch, "model")
-        _fetch(run, history, source, store)
-        _keep_as_baseline(run, source, store)
-        withdrawn = _withdrawn(kind, model, history)
-        decision = ManualPush(kind=kind, run_id=run.run_id, time=now(), reason=reason, withdrawn=withdrawn)
-        version, is_new = push_again(source, model, history.destination, decision, _exports_of(model, store))
+        source, exports = _fetch(choice, os.path.join(scratch, "model"), store)
+        if choice.run:
+            _warn_of_lost_weights(choice.run)
+            protection.make_serving_folder(history.destination, list(filter(os.path.exists, [choice.run.folder])))
+        withdrawn = _withdrawn(kind, choice.model, history)
+        decision = ManualPush(kind=kind, run_id=choice.run_id, time=now(), reason=reason, withdrawn=withdrawn)
+        version, is_new = push_again(source, _mark(choice, decision), history.destination, exports)
         if is_new:
-            push = Push.decided(version, run.name)
-            serving.save_decisions([push], store)
+            push = Push.decided(version, history.name)
+            if has_runs:
+                serving.save_decisions([push], store)
         else:
-            push = runs.serving_push(runs.history_of(run.name, store, history.destination))
+            push = runs.serving_push(runs.history_of(history.name, store, history.destination))
     return {
         "serving": push.fields(is_serving=True),
         "replaced": history.serving.fields(is_serving=False) if is_new and history.serving else None,
@@ -85,16 +113,50 @@ def decide(
     }
 
 
-def _chosen(kind: Kind, given: str | None, name: str | None, folder: str | None, store: Store) -> tuple[Run, History]:
-    if given is None:
-        history = runs.history_of(runs.settled_name(name, store), store, folder)
-        if not history.previous:
-            since = f" before version {history.serving.number}" if history.serving else ""
-            raise ConfigError(
-                f"No other model of {history.name} is left that served from {history.destination}{since}. "
-                "Name a run: `rowmill runs` lists them."
-            )
-        return runs.load_run(history.previous.run_id, store), history
+def _name(given: str | None, folder: str | None, store: Store) -> str:
+    """The name whose history is meant. If the store has no run of it, the serving folders settle that."""
+    if given and served(files.absolute(folder or store.path(given, "serving"))):
+        return given
+    if given or runs.stored_summaries(store):
+        return runs.settled_name(given, store)
+    if folder and (version := served(folder := files.absolute(folder))):
+        return version.name or os.path.basename(folder.removesuffix("/serving"))
+    folders = [] if folder else files.match(store.path("*", "serving"))
+    names = [os.path.basename(os.path.dirname(path)) for path in folders if served(path)]
+    if not names:
+        raise runs.no_run(store)
+    if len(names) > 1:
+        raise ConfigError(f"{store.root} holds the models of {listing(names)}. Say which, as in --name {names[0]}.")
+    return names[0]
+
+
+def _chosen(kind: Kind, given: str | None, name: str | None, folder: str | None, store: Store) -> _Choice:
+    if given is not None:
+        return _in_folder_only(runs.with_name(given, name), folder, store) or _of_run(kind, given, name, folder, store)
+    history = runs.history_of(_name(name, folder, store), store, folder)
+    if not history.previous:
+        since = f" before version {history.serving.number}" if history.serving else ""
+        raise ConfigError(
+            f"No other model of {history.name} is left that served from {history.destination}{since}. "
+            + (history.doubt or "Name a run: `rowmill runs` lists them.")
+        )
+    return _Choice.of_push(history.previous, history, store)
+
+
+def _in_folder_only(given: str, folder: str | None, store: Store) -> _Choice | None:
+    """The version of a run that the store lacks, if `given` starts its id and no other."""
+    name, start = runs.parts_of(given)
+    if start in ("latest", *runs.ROLES) or any(run.run_id.startswith(start) for run in runs.stored_summaries(store)):
+        return None
+    with contextlib.suppress(ConfigError):  # The search among the runs words the error.
+        history = runs.history_of(_name(name, folder, store), store, folder)
+        pushes = [push for push in history.pushes if push.run_id.startswith(start)]
+        if len({push.run_id for push in pushes}) == 1:
+            return _Choice.of_push(pushes[-1], history, store)
+    return None
+
+
+def _of_run(kind: Kind, given: str, name: str | None, folder: str | None, store: Store) -> _Choice:
     run = runs.find_run(runs.with_name(given, name), store, lambda run: not run.reproduction_of)
     if run.reproduction:
         raise ConfigError(f"Run {run.run_id} is a reproduction. Give its original, {run.reproduction['of']}.")
@@ -113,7 +175,7 @@ def _chosen(kind: Kind, given: str | None, name: str | None, folder: str | None,
             f"`rowmill promote {run.run_id}` serves it all the same."
         )
     runs.warn_unless_blessed(run)
-    return run, history
+    return _Choice(history, run.outputs["model"]["content_hash"], run.run_id, run)
 
 
 def _withdrawn(kind: Kind, model: str, history: History) -> list[str]:
@@ -124,13 +186,25 @@ def _withdrawn(kind: Kind, model: str, history: History) -> list[str]:
     return [history.serving.model] if history.serving and history.serving.model != model else []
 
 
-def _copies(model: str, history: History, store: Store) -> Iterator[str]:
+def _mark(choice: _Choice, decision: ManualPush) -> Pushed:
+    """The new version's. What the run cannot tell is taken from the model's earlier versions."""
+    mark = Pushed(model=choice.model, decision=decision)
+    if run := choice.run:
+        mark.name = run.name
+        if "blessing" in run.outputs:
+            mark.experience = experience_at(run.outputs["blessing"]["uri"])
+    for earlier in filter(None, (version.mark for version in choice.versions())):
+        mark.name = mark.name or earlier.name
+        mark.experience = mark.experience or earlier.experience
+    return mark
+
+
+def _copies(choice: _Choice, artifacts: list[Any], store: Store) -> Iterator[str]:
     """The folders that may hold the SavedModel. `gc` frees only the first kind."""
-    yield from (os.path.join(artifact.uri, SERVED) for artifact in serving.model_artifacts(model, store))
+    yield from (os.path.join(artifact.uri, SERVED) for artifact in artifacts)
     pushed = store.client.get_artifacts_by_type("PushedModel")
-    yield from (artifact.uri for artifact in pushed if text_of(artifact, properties.SUBJECT) == model)
-    for destination in {history.destination, *(push.destination for push in history.pushes if push.model == model)}:
-        yield from (version.folder for version in versions(destination) if version.model == model)
+    yield from (artifact.uri for artifact in pushed if text_of(artifact, properties.SUBJECT) == choice.model)
+    yield from (version.folder for version in choice.versions())
 
 
 def _served_hashes(artifact: Any) -> dict[str, str]:
@@ -138,18 +212,21 @@ def _served_hashes(artifact: Any) -> dict[str, str]:
     return {name.removeprefix(f"{SERVED}/"): one for name, one in hashes.items() if name.startswith(f"{SERVED}/")}
 
 
-def _exports_of(model: str, store: Store) -> list[dict[str, str]]:
-    return list(filter(None, map(_served_hashes, serving.model_artifacts(model, store))))
+def _fetch(choice: _Choice, target: str, store: Store) -> tuple[str, list[dict[str, str]]]:
+    """A folder with the SavedModel to push, and the files' hashes of each export of it that the store knows.
 
-
-def _fetch(run: Run, history: History, target: str, store: Store) -> None:
-    """Copies the run's SavedModel, from wherever it still has the bytes that a Trainer wrote."""
-    model = run.outputs["model"]["content_hash"]
-    written = _exports_of(model, store)
-    for folder in _copies(model, history, store):
+    A run's model is copied to `target`, from wherever it still has the bytes that a Trainer wrote.
+    """
+    if not (run := choice.run):
+        if not (holding := choice.versions()):
+            raise DataError(f"No whole version of run {choice.run_id} is left. Name another run.")
+        return holding[-1].folder, []
+    artifacts = serving.trained_models(store.client).get(choice.model, [])
+    exports = list(filter(None, map(_served_hashes, artifacts)))
+    for folder in _copies(choice, artifacts, store):
         copy_model(folder, target)
-        if Manifest.of(target).hashes in written:
-            return
+        if Manifest.of(target).hashes in exports:
+            return target, exports
         files.remove(target)
     raise DataError(
         f"The model of run {run.run_id} was {'freed' if run.freed else 'deleted or changed'}, and no whole copy is "
@@ -157,25 +234,9 @@ def _fetch(run: Run, history: History, target: str, store: Store) -> None:
     )
 
 
-def _keep_as_baseline(run: Run, source: str, store: Store) -> None:
-    """The next run is compared with a Model artifact, so one that `gc` has freed gets its SavedModel back."""
-    output = run.outputs["model"]
+def _warn_of_lost_weights(run: Run) -> None:
     if "weights" in run.paths and not files.exists(run.paths["weights"]):
         events.warn(
             f"The weights of run {run.run_id} are gone. If train.start_from needs them, "
             f"`rowmill reproduce {run.run_id}` makes them again."
         )
-    if baselines.whole_copy(serving.model_artifacts(output["content_hash"], store), output["content_hash"]):
-        return
-    (artifact,) = store.artifacts([output["artifact_id"]])
-    if artifact.state == artifact.DELETED and store.holds(artifact.uri):
-        for name, path in model_files(source).items():
-            if not files.exists(target := os.path.join(artifact.uri, SERVED, name)):  # `gc` leaves what was edited.
-                with files.reader(path) as old, files.atomic_writer(target) as new:
-                    shutil.copyfileobj(old, new)
-        artifact.custom_properties[properties.MANIFEST].string_value = Manifest.of(artifact.uri).text()
-        if _served_hashes(artifact) == Manifest.of(source).hashes:
-            artifact.state = artifact.LIVE
-            store.client.put_artifacts([artifact])
-            return
-    events.warn(f"Files in {artifact.uri} were deleted or changed, so the next run cannot be compared with this model.")

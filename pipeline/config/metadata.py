@@ -19,7 +19,9 @@ class MetadataOptions(Options):
     port: int = Field(3306, ge=1, le=65_535, description="The server's port.")
     database: str = Field("rowmill", pattern=r"^\w{1,63}$", description="It is created if the user may do that.")
     user: str = Field("rowmill", description="The account on the server.")
-    tls: bool | None = Field(None, description="Encrypt the connection, if the server can. Any `tls_` key implies it.")
+    tls: bool | None = Field(
+        None, description="Encrypt the connection, and refuse a server that cannot. Any `tls_` key implies it."
+    )
     tls_ca: str | None = Field(None, description="The certificate of an authority that must have signed the server's.")
     tls_cert: str | None = Field(None, description="The client's certificate, if the server asks for one.")
     tls_key: str | None = Field(None, description="That certificate's key.")

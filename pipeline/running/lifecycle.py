@@ -17,8 +17,9 @@ from ..config.checking import changed
 from ..config.sections import Config
 from ..config.settings import Settings, with_values
 from ..config.steps import START_FROM
+from ..report.advice import advice_for
 from ..report.writing import leave_report
-from ..store import liveness, runs, serving
+from ..store import deaths, liveness, runs, serving
 from ..store.record import Attachment, Run, now
 from ..store.root import Store
 from . import attachments, protection, provenance, recovery
@@ -61,6 +62,9 @@ def new_run(
     if config.export.path and config.export.push and not run.reproduction:
         outputs.check_folder(config.export.path, "Give another folder as export.path.")
     _prepare_root(run, config, store)
+    if not run.reproduction and (death := runs.last_death(store)):
+        events.warn(death)
+        run.warnings.append(death)
     run.root, run.root_id = store.root, store.root_id
     run.paths["log"] = os.path.join(run.folder, "run.log")
     return run
@@ -88,9 +92,9 @@ def attending(run: Run, store: Store, patience: float | None = None) -> Iterator
 
     entered = _current.set(run)
     try:
-        with liveness.alive(run.folder, patience), events.listening(keep_warnings):
+        with liveness.alive(run.folder, patience), deaths.watched(run.folder), events.listening(keep_warnings):
             try:
-                run.status, run.error, run.finished = "running", "", ""
+                run.status, run.error, run.signal, run.finished = "running", "", "", ""
                 runs.save_run(run, store)
                 yield
             except (KeyboardInterrupt, Exception) as error:
@@ -124,8 +128,21 @@ def _check_serving(run: Run, store: Store) -> None:
         events.warn(history.doubt)
     if (push := history.serving) and push.model != run.outputs["model"]["content_hash"]:
         how = {"push": "pushed by", "rollback": "a rollback to", "promotion": "a promotion of"}[push.kind]
-        remedy = "" if push.kind == "push" else f" A rerun does not undo that; `rowmill promote {run.run_id}` does."
-        events.warn(f"{serving.NOT_SERVING}: version {push.number} is, {how} run {push.run_id}.{remedy}")
+        remedy = f"`rowmill promote {run.run_id}` serves it all the same."
+        if push.kind != "push":
+            remedy = f"A rerun does not undo that; `rowmill promote {run.run_id}` does."
+        whose = f"run {push.run_id}" if push.run_id else "an earlier run"
+        events.warn(f"{serving.NOT_SERVING}: version {push.number} is, {how} {whose}. {remedy}")
+
+
+def _note_dead_pod(run: Run) -> None:
+    """For a run that another process ends. A pod that died of a signal has left its trace in the run's folder."""
+    name = deaths.signal_in(run.folder)
+    if name != deaths.UNKNOWN:
+        said = run.error
+        deaths.note_death(run, name)
+        run.status, run.error = "failed", f"{said} {run.error}"
+        deaths.remove_empty_logs(run.folder)
 
 
 def finish(run: Run, store: Store, error: BaseException | None = None) -> None:
@@ -134,13 +151,18 @@ def finish(run: Run, store: Store, error: BaseException | None = None) -> None:
     run.finished = now()
     if error is None:
         run.status = "rejected" if run.reasons else "succeeded"
+    elif isinstance(error, deaths.Terminated):
+        deaths.note_death(run, "SIGTERM")
     elif isinstance(error, KeyboardInterrupt):
         run.status = "interrupted"
     else:
         # The message of another library's error could repeat Beam's arguments.
         known = isinstance(error, RowmillError) or (isinstance(error, OSError) and error.strerror)
         run.status, run.error = "failed", str(error) if known else f"{type(error).__name__}; the log has the details."
+        if _current.get() is not run:
+            _note_dead_pod(run)
     if error is not None:
         recovery.discard_unfinished(run, store)
+    run.advice = advice_for(run)
     runs.save_run(run, store)
     leave_report(run, store)

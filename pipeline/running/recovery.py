@@ -8,7 +8,7 @@ from ...components.executors import properties
 from ...components.executors.manifests import fingerprint
 from ...components.system import files
 from ...components.system.errors import ConfigError
-from ..store import liveness, runs
+from ..store import deaths, liveness, runs
 from ..store.record import Run
 from ..store.root import SQLITE, Pointer, Store, moved, text_of
 
@@ -23,12 +23,9 @@ def prepare(store: Store) -> None:
         os.makedirs(store.root, exist_ok=True)
     marker = store.context(runs.ROOT_CONTEXT, store.root_id or "")
     if (former := text_of(marker, "path")) != store.root:
-        earlier = [] if former or store.metadata else runs.stored_runs(store)  # Those of version 1.
-        for run in earlier:
-            store.put(runs.summary_context(run, store))
         if former and store.is_outside:
             _require_moved(store, former)
-        if former or earlier:
+        if former:
             _relocate(store, former)
         marker.custom_properties["path"].string_value = store.root
         store.put(marker)
@@ -38,6 +35,7 @@ def prepare(store: Store) -> None:
             discard_unfinished(run, store)
             runs.save_run(run, store)
             liveness.forget(run.folder)
+            deaths.remove_empty_logs(run.folder)
 
 
 def refuse_second_store(store: Store) -> None:
@@ -95,13 +93,12 @@ def _require_moved(store: Store, former: str) -> None:
 
 
 def _relocate(store: Store, former: str) -> None:
-    """Points the artifacts at the root as it is now. With no `former`, at any root that this one holds them from."""
+    """Points the artifacts of the root at `former` at the root as it is now."""
     changed = []
     for artifact in store.client.get_artifacts():
         old = artifact.uri.removesuffix("/value").rsplit("/", 4)[0]  # The rest is name/step/output/execution.
-        here = store.root + artifact.uri.removeprefix(old)
-        if old != store.root and (old == former if former else files.exists(here)):
-            artifact.uri = here
+        if old == former:
+            artifact.uri = store.root + artifact.uri.removeprefix(old)
             _move_properties(artifact, old, store.root)
             changed.append(artifact)
     store.client.put_artifacts(changed)

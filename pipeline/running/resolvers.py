@@ -1,5 +1,6 @@
 """The TFX resolvers that find what a run is compared with."""
 
+import functools
 from typing import Any
 
 from tfx import types
@@ -9,9 +10,11 @@ from tfx.types.standard_artifacts import ExampleAnomalies, ExampleStatistics, Mo
 from ...components.example_validator.options import ValidationOptions
 from ...components.executors import properties
 from ...components.executors.base import Channels
+from ...components.formats.pushed import served
 from ..config.sections import Config
-from ..store import baselines, serving
+from ..store import baselines, runs, serving
 from ..store.root import text_of
+from . import imported
 
 
 def serving_model(config: Config, destination: str, examples: types.BaseChannel, model: types.BaseChannel) -> Any:
@@ -19,6 +22,7 @@ def serving_model(config: Config, destination: str, examples: types.BaseChannel,
     settings = {
         "settings": config.evaluate.gate_settings,
         "destination": destination,
+        "name": config.history,
         "has_window": bool(config.data.window),
     }
     earlier = {"models": types.Channel(Model), "blessings": types.Channel(ModelBlessing)}
@@ -29,55 +33,79 @@ def serving_model(config: Config, destination: str, examples: types.BaseChannel,
 
 def previous_statistics(config: Config, destination: str, statistics: types.BaseChannel) -> Any:
     """The node whose output `statistics` is what the ExampleValidator compares with."""
-    settings = {"settings": config.evaluate.part(ValidationOptions).limits}
-    earlier = {"statistics": types.Channel(ExampleStatistics), "anomalies": types.Channel(ExampleAnomalies)}
-    if config.data.window:
-        settings["destination"] = destination
-        earlier |= {"models": types.Channel(Model), "blessings": types.Channel(ModelBlessing)}
+    settings = {
+        "settings": config.evaluate.part(ValidationOptions).limits,
+        "destination": destination,
+        "has_window": bool(config.data.window),
+    }
+    kinds = {
+        "statistics": ExampleStatistics,
+        "anomalies": ExampleAnomalies,
+        "models": Model,
+        "blessings": ModelBlessing,
+    }
+    earlier = {key: types.Channel(kind) for key, kind in kinds.items()}
     return resolver.Resolver(PreviousStatistics, settings, current=statistics, **earlier).with_id("PreviousStatistics")
 
 
 class LatestBlessedModel(resolver.ResolverStrategy):
-    """The model that is serving in `destination`, or the latest blessed one if the name has pushed none there."""
+    """The model that is serving in `destination`, whether or not the store has it. With none, the latest blessed."""
 
-    def __init__(self, settings: str = "", destination: str = "", has_window: bool = False) -> None:
+    def __init__(self, settings: str = "", destination: str = "", has_window: bool = False, name: str = "") -> None:
+        super().__init__()
+        self._settings, self._destination, self._has_window, self._name = settings, destination, has_window, name
+
+    def resolve_artifacts(self, store: Any, input_dict: Channels) -> Channels:
+        given = _stored(input_dict)
+        earlier = _earlier(given, self._destination, store)
+        current, examples = ("".join(map(baselines.content_of, given.get(key, ()))) for key in ("current", "examples"))
+        former = earlier.former_rival(current, examples, self._settings, self._has_window)
+        model, blessing = former or earlier.rival()
+        resolved = _only(input_dict, models=model, blessings=blessing)
+        version = served(self._destination) if self._destination else None
+        if former or not version:
+            return resolved
+        obstacle = "" if earlier.has_made(version.model) else imported.obstacle(version, self._name, store)
+        if not model and not obstacle:
+            resolved["models"] = [imported.model(version)]
+        if not blessing or obstacle:
+            resolved["blessings"] = [imported.blessing(version, obstacle)]
+        return resolved
+
+
+class PreviousStatistics(resolver.ResolverStrategy):
+    """The statistics of the serving model's data. Without a window, failing those, of the last run whose data passed.
+
+    If that was the same data under the same limits, it is compared with what it was then, so the step is cached.
+    """
+
+    def __init__(self, settings: str, destination: str = "", has_window: bool = False) -> None:
         super().__init__()
         self._settings, self._destination, self._has_window = settings, destination, has_window
 
     def resolve_artifacts(self, store: Any, input_dict: Channels) -> Channels:
         given = _stored(input_dict)
-        pushed = serving.pushed_models(self._destination) if self._destination else []
-        earlier = baselines.Earlier(given["models"], given["blessings"], pushed)
-        current, examples = ("".join(map(baselines.content_of, given.get(key, ()))) for key in ("current", "examples"))
-        model, blessing = earlier.rival(current, examples, self._settings, self._has_window)
-        return _only(input_dict, models=model, blessings=blessing)
-
-
-class PreviousStatistics(resolver.ResolverStrategy):
-    """The statistics of the last run whose data passed. A window has a `destination`, and gets the serving model's.
-
-    If that was the same data under the same limits, it is compared with what it was then, so the step is cached.
-    """
-
-    def __init__(self, settings: str, destination: str = "") -> None:
-        super().__init__()
-        self._settings, self._destination = settings, destination
-
-    def resolve_artifacts(self, store: Any, input_dict: Channels) -> Channels:
-        given = _stored(input_dict)
         current = "".join(map(baselines.content_of, given["current"]))
-        if self._destination:
-            pushed = serving.pushed_models(self._destination)
-            earlier = baselines.Earlier(
-                given["models"], given["blessings"], pushed, given["statistics"], given["anomalies"]
-            )
-            return _only(input_dict, statistics=earlier.window_statistics(current, self._settings))
+        earlier = _earlier(given, self._destination, store)
+        if self._has_window or earlier.sound_statistics():
+            return _only(input_dict, statistics=earlier.baseline_statistics(current, self._settings))
         last = baselines.last_passed(given["anomalies"], store)
         wanted = text_of(last, properties.SUBJECT) if last else ""
         if wanted and wanted == current:
             is_repeat = text_of(last, properties.SETTINGS) == self._settings
             wanted = text_of(last, properties.COMPARED_WITH) if is_repeat else ""
         return _only(input_dict, statistics=wanted and baselines.whole_copy(given["statistics"], wanted))
+
+
+def _earlier(given: dict[str, list[Any]], destination: str, client: Any) -> baselines.Earlier:
+    return baselines.Earlier(
+        models=given["models"],
+        blessings=given["blessings"],
+        pushed=serving.pushed_models(destination) if destination else [],
+        statistics=given.get("statistics", ()),
+        anomalies=given.get("anomalies", ()),
+        was_stopped=functools.partial(runs.was_stopped, client=client),
+    )
 
 
 def _stored(given: Channels) -> dict[str, list[Any]]:

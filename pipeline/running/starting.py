@@ -7,13 +7,14 @@ from ..config.steps import START_FROM
 from ..store import runs
 from ..store.record import Run
 from ..store.root import Store
+from ..store.serving import Push
 
 
 def starting_run(given: str, config: Config, store: Store) -> Run | None:
     """None if training starts afresh, as this name has no run in that role yet."""
     name, role = runs.parts_of(given)
     if role == "latest":
-        return _unless_rolled_back(_latest(name or config.history, store, any_name=not name), store)
+        return _unless_rolled_back(_latest(name or config.history, store), store)
     if role not in runs.ROLES or name not in ("", config.history):
         runs.warn_unless_blessed(named := runs.find_run(given, store))
         return named
@@ -22,38 +23,47 @@ def starting_run(given: str, config: Config, store: Store) -> Run | None:
         run = _unless_rolled_back(runs.last_blessed(name, store), store)
     else:
         history = runs.history_of(name, store, config.export.path or store.path(name, "serving"))
-        run = runs.load_run(history.serving.run_id, store) if history.serving else None
+        if history.serving:
+            return _serving_run(history.serving, store)
+        run = None
     if not run:
         events.note(f"No run of {name} is {role} yet, so {START_FROM} has no weights, and training starts afresh.")
     return run
 
 
+def _serving_run(push: Push, store: Store) -> Run | None:
+    run = runs.run_of(push, store)
+    if not run:
+        events.warn(f"This root lacks the weights of {push.folder}, so despite {START_FROM} training starts afresh.")
+    return run
+
+
 def _unless_rolled_back(run: Run | None, store: Store) -> Run | None:
     """Going on from a model that was rolled back would undo the rollback, so the serving one takes its place."""
-    if not run or "model" not in run.outputs:
-        return run
-    history, model = runs.history_of(run.name, store), run.outputs["model"]["content_hash"]
-    was_withdrawn = any(push.kind == "rollback" and model in push.withdrawn for push in history.pushes)
-    if not (was_withdrawn and history.serving) or any(push.model == model for push in history.standing()):
+    if not run:
+        return None
+    history = runs.history_of(run.name, store)
+    if not history.serving or not history.has_withdrawn(run):
         return run
     events.warn(f"Run {run.run_id} was rolled back, so {START_FROM} takes the serving {history.serving.run_id}.")
-    return runs.load_run(history.serving.run_id, store)
+    return _serving_run(history.serving, store)
 
 
-def _latest(name: str, store: Store, any_name: bool) -> Run | None:
+def _latest(name: str, store: Store) -> Run | None:
     """A run that did not end does not count: one that is started again must not go on from its own first attempt."""
     trained = [run for run in runs.stored_summaries(store) if "weights" in run.hashes and not run.reproduction_of]
-    own = [run for run in trained if run.name == name and run.status in ("succeeded", "rejected")]
-    if not (good := [run for run in own or trained * any_name if run.status == "succeeded"]):
-        if not own:
-            raise ConfigError(
-                f"{START_FROM}: no run of {name} in {store.root} has succeeded with weights. Run once without that "
-                "key, or set it to serving, which starts afresh until a model is pushed."
-            )
+    ended = [run for run in trained if run.name == name and run.status in ("succeeded", "rejected")]
+    if not ended:
+        others = [run.name for run in trained if run.status == "succeeded"]
+        if others:
+            remedy = f"To start from another name's weights, say so, as in {others[-1]}:latest."
+        else:
+            remedy = "Run once without that key, or set it to serving, which starts afresh until a model is pushed."
+        raise ConfigError(f"{START_FROM}: no run of {name} in {store.root} has succeeded with weights. {remedy}")
+    succeeded = [run for run in ended if run.status == "succeeded"]
+    if not succeeded:
         events.warn(f"Every run of {name} was rejected, so {START_FROM} has no weights, and training starts afresh.")
         return None
-    if not own:
-        events.warn(f"No run of {name} has weights, so {START_FROM} takes {good[-1].run_id}, of {good[-1].name}.")
-    elif good[-1] != own[-1]:
-        events.note(f"Run {own[-1].run_id} was rejected, so {START_FROM} takes {good[-1].run_id}.")
-    return runs.load_run(good[-1].run_id, store)
+    if succeeded[-1] != ended[-1]:
+        events.note(f"Run {ended[-1].run_id} was rejected, so {START_FROM} takes {succeeded[-1].run_id}.")
+    return runs.load_run(succeeded[-1].run_id, store)

@@ -1,6 +1,7 @@
 """What a run is compared with, among the artifacts of its name. The resolvers choose by this, and `gc` keeps by it."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +17,10 @@ def content_of(artifact: Any) -> str:
 
 
 def _ordinary(artifacts: Sequence[Any]) -> list[Any]:
-    """The latest first."""
-    own = (one for one in artifacts if REPRODUCTION not in one.custom_properties and ADDED not in one.custom_properties)
-    return sorted(own, key=lambda artifact: -artifact.id)
+    """Those that Rowmill's own steps made in an ordinary run, the latest first."""
+    marks = {REPRODUCTION, ADDED, properties.IMPORTED}
+    unmarked = (artifact for artifact in artifacts if marks.isdisjoint(artifact.custom_properties))
+    return sorted(unmarked, key=lambda artifact: -artifact.id)
 
 
 def whole_copy(artifacts: Sequence[Any], content: str) -> Any:
@@ -30,11 +32,19 @@ def is_blessed(blessing: Any) -> bool:
     return "blessed" in blessing.custom_properties and blessing.custom_properties["blessed"].int_value == 1
 
 
-def latest_blessed(models: Sequence[Any], blessings: Sequence[Any]) -> Any:
-    """The last model to be trained among those that were blessed, or None."""
-    blessed = {text_of(one, properties.SUBJECT) for one in _ordinary(blessings) if is_blessed(one)}
-    copies = (whole_copy(models, content_of(one)) for one in _ordinary(models) if content_of(one) in blessed)
-    return next(filter(None, copies), None)
+def _never(blessing: Any) -> bool:
+    return False
+
+
+def latest_blessed(models: Sequence[Any], blessings: Sequence[Any], was_stopped: Callable[[Any], bool] = _never) -> Any:
+    """The last model to be trained among those with a blessing that no later step overruled, or None."""
+    blessed = list(filter(is_blessed, _ordinary(blessings)))
+    for model in _ordinary(models):
+        content = content_of(model)
+        verdicts = (blessing for blessing in blessed if text_of(blessing, properties.SUBJECT) == content)
+        if not all(map(was_stopped, verdicts)) and (copy := whole_copy(models, content)):
+            return copy
+    return None
 
 
 def last_passed(anomalies: Sequence[Any], client: Any) -> Any:
@@ -59,47 +69,58 @@ class Earlier:
     pushed: Sequence[str]
     statistics: Sequence[Any] = ()
     anomalies: Sequence[Any] = ()
+    was_stopped: Callable[[Any], bool] = _never  # Whether the run of a blessing was stopped by a later step.
 
     def serving(self) -> str:
-        """The content hash of the serving model, or of the latest blessed one if the name has pushed none."""
-        own = {*map(content_of, self.models), *(text_of(one, properties.SUBJECT) for one in self.blessings)} - {""}
-        if pushed := [model for model in self.pushed if model in own]:
-            return pushed[-1]
-        return content_of(model) if (model := latest_blessed(self.models, self.blessings)) else ""
+        """The content hash of the serving model, or of the latest blessed one if the serving folder has none."""
+        if self.pushed:
+            return self.pushed[-1]
+        model = latest_blessed(self.models, self.blessings, self.was_stopped)
+        return content_of(model) if model else ""
+
+    def has_made(self, model: str) -> bool:
+        return bool(model) and any(content_of(artifact) == model for artifact in _ordinary(self.models))
 
     def blessing_of(self, model: str) -> Any:
         """The verdict that a model serves by, or None. That of a promoted model is a refusal."""
         own = _having(self.blessings, subject=model) if model else []
         return next(filter(is_blessed, own), own[0] if own else None)
 
-    def rival(self, model: str, examples: str, settings: str, has_window: bool) -> tuple[Any, Any]:
-        """The Model that `model` is compared with, and its ModelBlessing. Either may be None.
+    def former_rival(self, model: str, examples: str, settings: str, has_window: bool) -> tuple[Any, Any] | None:
+        """For a run that is repeated, the Model and the ModelBlessing that it was compared with. Either may be None.
 
-        A run that is repeated is compared with what it was then, so the step is cached. That holds only where no push
-        can come of it: for the serving model, and with a window for any past day's.
+        With those the step is cached. That is allowed only where no push can come of it: for the serving model, and
+        with a window for any past day's. Otherwise, or if they are gone, this is None.
         """
-        serving = self.serving()
-        if model == serving or (has_window and model in self.pushed):
-            for then in filter(
-                is_blessed, _having(self.blessings, subject=model, examples=examples, settings=settings)
-            ):
-                wanted, record = (text_of(then, name) for name in (properties.COMPARED_WITH, properties.EXPERIENCE))
-                found = wanted and whole_copy(self.models, wanted), record and whole_copy(self.blessings, record)
-                if None not in found:
-                    return found[0] or None, found[1] or None
-        return (whole_copy(self.models, serving) if serving else None), self.blessing_of(serving)
+        if model != self.serving() and not (has_window and model in self.pushed):
+            return None
+        for then in filter(is_blessed, _having(self.blessings, subject=model, examples=examples, settings=settings)):
+            model_hash, blessing_hash = text_of(then, properties.COMPARED_WITH), text_of(then, properties.EXPERIENCE)
+            rival = whole_copy(self.models, model_hash) if model_hash else None
+            blessing = whole_copy(self.blessings, blessing_hash) if blessing_hash else None
+            if (rival or not model_hash) and (blessing or not blessing_hash):
+                return rival, blessing
+        return None
+
+    def rival(self) -> tuple[Any, Any]:
+        """The serving Model and its ModelBlessing. Either is None if the store has no whole one."""
+        if not (serving := self.serving()):
+            return None, None
+        blessing = self.blessing_of(serving)
+        return whole_copy(self.models, serving), blessing if blessing and is_whole(blessing, blessing.uri) else None
 
     def sound_statistics(self) -> Any:
-        """The statistics of the serving model's window. If they were freed, those of the latest blessed model's."""
-        blessings = filter(None, [self.blessing_of(self.serving()), *filter(is_blessed, _ordinary(self.blessings))])
+        """The statistics of the serving model's data. If they were freed, those of the latest blessed model's."""
+        standing = (one for one in _ordinary(self.blessings) if is_blessed(one) and not self.was_stopped(one))
+        blessings = filter(None, itertools.chain([self.blessing_of(self.serving())], standing))
         examples = filter(None, (text_of(one, properties.EXAMPLES) for one in blessings))
         checked = (one for content in examples for one in _having(self.anomalies, examples=content)[:1])
         return next(
             filter(None, (whole_copy(self.statistics, text_of(one, properties.SUBJECT)) for one in checked)), None
         )
 
-    def window_statistics(self, current: str, settings: str) -> Any:
-        """What a window with the statistics `current` is compared with. If it was blessed, that is what it was then."""
+    def baseline_statistics(self, current: str, settings: str) -> Any:
+        """What data with the statistics `current` is compared with. If it was blessed, that is what it was then."""
         blessed = {text_of(one, properties.EXAMPLES) for one in _ordinary(self.blessings) if is_blessed(one)}
         for then in _having(self.anomalies, subject=current, settings=settings, refusal=""):
             if text_of(then, properties.EXAMPLES) in blessed:

@@ -23,13 +23,13 @@ def note_outputs(run: Run, step: str, execution: Any, store: Store) -> None:
         if is_output:
             name = key if step in STEPS else f"{step}.{key}"
             run.paths[name] = artifact.uri
-            note_artifact(run, step, name, artifact, execution)
+            _note_artifact(run, step, name, artifact, execution)
             run.reasons += json.loads(text_of(artifact, properties.REFUSAL) or "[]")
             if step in STEPS:
                 _note_fields(run, key, artifact)
 
 
-def note_artifact(run: Run, step: str, key: str, artifact: Any, execution: Any) -> None:
+def _note_artifact(run: Run, step: str, key: str, artifact: Any, execution: Any) -> None:
     content = text_of(artifact, properties.CONTENT_HASH)
     run.outputs[key] = {"step": step, "artifact_id": artifact.id, "uri": artifact.uri, "content_hash": content}
     hashes = Manifest.parse(text_of(artifact, properties.MANIFEST)).hashes

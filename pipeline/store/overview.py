@@ -13,6 +13,7 @@ _PATHS = ("rejects", "report", "model", "pushed", "weights")
 _PAGE = """\
 <p><b>Run {{ run.run_id }} {{ run.status }}</b> · {{ run.name }}{% if rows %} · rows: {{ rows }}{% endif %}</p>
 {% for reason in reasons %}<p><b>reason:</b> {{ reason }}</p>{% endfor %}
+{% if run.advice %}<p>{{ run.advice }}</p>{% endif %}
 {% if scores %}
 <table><thead><tr><th></th>{% for name in names %}<th>{{ name }}</th>{% endfor %}</tr></thead><tbody>
 {% for heading, cells in scores %}
@@ -31,6 +32,7 @@ def as_text(run: "Run") -> str:
     scores = listing((f"{name} {number(run.metrics[split][name])}" for name in names), 4)
     parts = [f"Run {run.run_id} of {run.name}: {run.status}", scores and f"{split} {scores}"]
     parts += [reason[:160] for reason in _reasons(run)[:1]]
+    parts.append(run.advice)
     parts += [counted(len(run.warnings), "warning")] if run.warnings else []
     return visible(f"<{'; '.join(filter(None, parts))}>")
 

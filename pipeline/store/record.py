@@ -86,6 +86,7 @@ class Run:
     evaluation: BlessingFacts = field(default_factory=BlessingFacts)
     tuning: TuningFacts = field(default_factory=TuningFacts)
     reasons: list[str] = field(default_factory=list)  # Why a gate said no.
+    advice: str = ""  # How to use or promote a model that a gate refused.
     steps: list[Step] = field(default_factory=list)
     paths: dict[str, str] = field(default_factory=dict)
     training: TrainingFacts = field(default_factory=TrainingFacts)

@@ -96,6 +96,11 @@ class Store:
             config.mysql.CopyFrom(server.settings(self.metadata))
         return config
 
+    def require_tls(self) -> None:
+        """Call it before anything logs in with `connection_config`. `client` does."""
+        if not self.file:
+            server.require_tls(server.settings(self.metadata))
+
     @property
     def client(self) -> Any:
         """A `MetadataStore`. A server drops idle connections, so one is used for only a minute."""
@@ -108,6 +113,7 @@ class Store:
     def _connect(self) -> Any:
         import ml_metadata
 
+        self.require_tls()
         attempt = 1
         while True:
             try:

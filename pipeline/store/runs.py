@@ -11,16 +11,15 @@ from ...components.formats.pushed import GRAPH, versions
 from ...components.system import events, files
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import listing
-from ..config.settings import Settings, value_at
-from . import liveness, serving
-from .outputs import note_artifact
-from .record import VERSION, Run, Summary, moment
-from .root import Store, channels, moved, step_of, text_of
+from ..config.settings import Settings
+from . import deaths, liveness, serving
+from .record import VERSION, Run, Summary
+from .root import Store, moved, text_of
 
 CONTEXT, _RECORD = "pipeline_run", "rowmill_run"  # The first is TFX's own name.
 # A few fields of each record are repeated on a context of their own, so that listing runs need not load the records.
 _SUMMARY = "rowmill_summary"
-ROOT_CONTEXT = "rowmill_root"  # A store that has one has a summary for each run.
+ROOT_CONTEXT = "rowmill_root"
 ROLES = ("serving", "blessed")  # They stand for a run of one name, which may precede them, as in `churn:serving`.
 _UNFINISHED = {"failed": "failed", "interrupted": "was interrupted", "running": "is still going"}
 
@@ -28,11 +27,11 @@ _UNFINISHED = {"failed": "failed", "interrupted": "was interrupted", "running": 
 def save_run(run: Run, store: Store) -> None:
     record = store.context(CONTEXT, run.run_id)
     record.custom_properties[_RECORD].string_value = json.dumps({"version": VERSION, **dataclasses.asdict(run)})
-    if not store.put(record, summary_context(run, store)):
+    if not store.put(record, _summary_context(run, store)):
         save_run(run, store)
 
 
-def summary_context(run: Run, store: Store) -> Any:
+def _summary_context(run: Run, store: Store) -> Any:
     context = store.context(_SUMMARY, run.run_id)
     context.custom_properties[_SUMMARY].string_value = Summary.of(run).text()
     return context
@@ -41,9 +40,6 @@ def summary_context(run: Run, store: Store) -> Any:
 def _fields(text: str, store: Store) -> Any:
     """Those of a record or a summary, with its paths where the root is now."""
     stored = fields_of(text, VERSION, f"A run in {store.root}")
-    if "root" not in stored:  # Version 1.
-        stored |= {"root": stored["paths"]["log"].rsplit("/", 4)[0], "root_id": store.root_id}
-        stored["steps"] = [{"why": "", "notes": [], **step} for step in stored["steps"]]
     if stored["root"] == store.root or stored["root_id"] != store.root_id:
         return stored
     here = json.loads(moved(json.dumps(stored), stored["root"], store.root)) | {"root": store.root}
@@ -52,37 +48,12 @@ def _fields(text: str, store: Store) -> Any:
     return here
 
 
-def _record(context: Any, store: Store) -> Run:
-    run = Run(**_fields(text_of(context, _RECORD), store))
-    if not run.started:
-        _complete_version_1(run, context, store)
-    return run
-
-
-def _complete_version_1(run: Run, context: Any, store: Store) -> None:
-    """It left these to ML Metadata's own entries."""
-    times = context.create_time_since_epoch, context.last_update_time_since_epoch
-    run.started, run.finished = (moment(milliseconds / 1000) for milliseconds in times)
-    run.device, run.seed = run.training.get("device", ""), value_at(run.config, "train.seed") or 0
-    executions = {execution.id: execution for execution in store.client.get_executions_by_context(context.id)}
-    for execution_id, is_output, key, artifact in channels(store, list(executions)):
-        old_root, _, maker, *_ = artifact.uri.rsplit("/", 4)
-        if is_output:
-            artifact.uri = run.root + artifact.uri.removeprefix(old_root)
-            note_artifact(run, maker, key, artifact, executions[execution_id])
-        elif (edge := [maker, step_of(executions[execution_id], store)]) not in run.edges:
-            run.edges.append(edge)
-
-
-def stored_runs(store: Store) -> list[Run]:
-    contexts = store.client.get_contexts_by_type(CONTEXT)
-    return [_record(context, store) for context in contexts if _RECORD in context.custom_properties]
-
-
 def stored_run(run_id: str, store: Store) -> Run | None:
     """The record as it was last saved: a killed run's still says `running`."""
     context = store.client.get_context_by_type_and_name(CONTEXT, run_id)
-    return _record(context, store) if context and _RECORD in context.custom_properties else None
+    if not context or _RECORD not in context.custom_properties:
+        return None
+    return Run(**_fields(text_of(context, _RECORD), store))
 
 
 def was_killed(run: Run | Summary, store: Store) -> bool:
@@ -98,28 +69,45 @@ def load_run(run_id: str, store: Store) -> Run:
     run = stored_run(run_id, store)
     assert run, f"{run_id} has a summary and no record"
     if was_killed(run, store):
-        run.status = "interrupted"
+        deaths.note_death(run, deaths.signal_in(run.folder))
     return run
 
 
 def stored_summaries(store: Store) -> list[Summary]:
     if not store.exists:
         return []
-    if store.client.get_contexts_by_type(ROOT_CONTEXT):
-        contexts = store.client.get_contexts_by_type(_SUMMARY)
-        found = [Summary(**_fields(text_of(context, _SUMMARY), store)) for context in contexts]
-    else:
-        found = [Summary.of(run) for run in stored_runs(store)]
-    return sorted(found, key=lambda run: run.started)
+    contexts = store.client.get_contexts_by_type(_SUMMARY)
+    stored = [Summary(**_fields(text_of(context, _SUMMARY), store)) for context in contexts]
+    return sorted(stored, key=lambda run: run.started)
 
 
 def summaries(store: Store) -> list[Summary]:
     """Every run, the oldest first."""
-    found = stored_summaries(store)
-    for run in found:
-        if was_killed(run, store):
-            run.status = "interrupted"
-    return found
+    stored = stored_summaries(store)
+    return [Summary.of(load_run(run.run_id, store)) if was_killed(run, store) else run for run in stored]
+
+
+def last_death(store: Store) -> str:
+    """What to tell the user if the root's last run died of a signal, and otherwise nothing."""
+    here = [run for run in stored_summaries(store) if store.root_id in (None, run.root_id)]
+    if not here or not (here[-1].signal or here[-1].status == "running"):
+        return ""
+    run = load_run(here[-1].run_id, store)
+    return run.error if run.signal else ""
+
+
+def was_stopped(blessing: Any, client: Any) -> bool:
+    """Whether the run that the Evaluator gave this ModelBlessing did not succeed, as when a user's step said no.
+
+    Runs may share a cached blessing, and then the last that came to its end decides. A stock runner keeps no records.
+    """
+    statuses = []
+    for context in sorted(client.get_contexts_by_artifact(blessing.id), key=lambda context: context.id):
+        record = json.loads(text_of(context, _RECORD) or "{}")
+        if record.get("outputs", {}).get("blessing", {}).get("artifact_id") == blessing.id:
+            statuses.append(record["status"])
+    ended = [status for status in statuses if status in ("succeeded", "rejected")]
+    return bool(statuses) and ended[-1:] != ["succeeded"]
 
 
 def executions_of(run_id: str, store: Store) -> list[Any]:
@@ -142,10 +130,12 @@ def history_of(
     name: str, store: Store, destination: str | None = None, runs: Sequence[Summary] | None = None
 ) -> serving.History:
     """What this name has served, and what it serves from `destination`: by default the folder it last pushed to."""
-    if not (trained := [run for run in runs_of(name, store, runs) if "model" in run.paths]):
-        return serving.History(name, destination or store.path(name, "serving"))
-    configured = serving.destination_of(load_run(trained[-1].run_id, store))
-    return serving.read_history(store, trained, configured, destination and files.absolute(destination))
+    named = runs_of(name, store, runs)
+    trained = [run for run in named if "model" in run.paths]
+    configured = store.path(name, "serving")
+    if named:
+        configured = serving.destination_of(load_run((trained or named)[-1].run_id, store))
+    return serving.read_history(name, store, trained, configured, destination and files.absolute(destination))
 
 
 def shown_history(name: str, store: Store, runs: Sequence[Summary] | None = None) -> serving.History:
@@ -190,7 +180,19 @@ def _in_role(role: str, name: str, store: Store) -> Run:
     push = serving_push(history := history_of(name, store))
     if history.doubt:
         events.warn(history.doubt)
-    return load_run(push.run_id, store)
+    if not (run := run_of(push, store)):
+        raise ConfigError(
+            f"{push.folder} is serving, and the run that made it is not in {store.root}. Give the root that has the "
+            f"run with --root, or ask the model through `rowmill serve {push.destination}`."
+        )
+    return run
+
+
+def run_of(push: serving.Push, store: Store) -> Run | None:
+    """The run whose model a version holds. None if the store lacks it, as when only the serving folder was kept."""
+    if store.exists and push.run_id and stored_run(push.run_id, store):
+        return load_run(push.run_id, store)
+    return None
 
 
 def serving_push(history: serving.History) -> serving.Push:
@@ -237,8 +239,9 @@ def find_run(given: str, store: Store, fits: Callable[[Summary], object] = bool)
 def find_model_run(
     given: "str | Run", root: str | os.PathLike[str] | None = None, metadata: Settings | None = None
 ) -> Run:
-    """The run that `given` stands for, which must have made a model. Warns unless that model can be trusted.
+    """The run that `given` stands for, which must have made a model.
 
+    `latest` is refused unless the last run succeeded. A run that is given by its id is not, but gets a warning.
     If `gc` has freed the model, the run's `model` path is that of a pushed copy.
     """
     if not isinstance(run := given, Run):
@@ -269,15 +272,38 @@ def _pushed_copy(run: Run) -> str | None:
 
 
 def _latest_with_model(name: str, store: Store) -> Run:
-    """The last run that made a model and came to its end, or else the last that made one. No reproduction counts."""
-    own = [run for run in summaries(store) if not run.reproduction_of and name in ("", run.name)]
-    trained = [run for run in own if "model" in run.hashes]
-    if not (ended := [run for run in trained if run.status not in _UNFINISHED]):
-        return find_run(trained[-1].run_id if trained else f"{name}:latest", store)
-    chosen = ended[-1]
-    for later in [run for run in own[own.index(chosen) :] if run.status in _UNFINISHED][-1:]:
-        events.warn(f"The later run {later.run_id} {_UNFINISHED[later.status]}, so `latest` is run {chosen.run_id}.")
-    return load_run(chosen.run_id, store)
+    """The last run, which must have succeeded or be serving.
+
+    Reproductions do not count, nor do runs that are still going or that were asked to stop before they had a model.
+    """
+    named = [run for run in summaries(store) if not run.reproduction_of and name in ("", run.name)]
+    counted = [run for run in named if "model" in run.hashes or run.status != "succeeded"]
+    ended = [run for run in counted if run.status != "running"]
+    if not counted:
+        return find_run(f"{name}:latest", store)
+    run = load_run((ended or counted)[-1].run_id, store)
+    history = shown_history(run.name, store)
+    if run.status != "succeeded" and not any(push["serving"] for push in history.holding(run)):
+        raise _not_latest(run, history, is_only_name=all(other.name == run.name for other in stored_summaries(store)))
+    if run.run_id != counted[-1].run_id:
+        events.warn(f"The later run {counted[-1].run_id} is still going, so `latest` is run {run.run_id}.")
+    if history.has_withdrawn(run):
+        events.warn(f"Run {run.run_id} was rolled back. `serving` is the model that took its place.")
+    return run
+
+
+def _not_latest(run: Run, history: serving.History, is_only_name: bool) -> ConfigError:
+    outcome = "was refused" if run.status == "rejected" else _UNFINISHED[run.status]
+    if run.signal not in ("", deaths.UNKNOWN):
+        outcome = f"died of {run.signal}"
+    role = "serving" if is_only_name else f"{run.name}:serving"
+    choices = f"`{role}` for the model that is serving" if history.serving else f"`{role}` once a model is pushed"
+    if "model" in run.paths:
+        choices += f", or {run.run_id} to use this run's model all the same"
+    else:
+        outcome += ", and has no model"
+        choices += ", or the id of an earlier run from `rowmill runs`"
+    return ConfigError(f"The latest run, {run.run_id}, {outcome}. In place of `latest`, give {choices}.")
 
 
 def weights_of(run: Run) -> str:

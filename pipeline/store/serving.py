@@ -2,11 +2,11 @@
 
 A push's record is its `PushedModel` artifact, and that of a rollback or a promotion is a context of its own. Either is
 written after the version, so a kill may lose it. The serving folder has the last word: a version's mark makes up for a
-lost record, and a record whose version is gone is not serving.
+lost record or a lost store, and a record whose version is gone is not serving.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -47,7 +47,7 @@ class Push(Document):
     number: int
     folder: str  # It is stored relative to the root if it lies there.
     model: str  # The content hash of the Model artifact.
-    run_id: str  # Whose model it is.
+    run_id: str  # Whose model it is. The store may lack that run, and then this may be empty.
     time: str
     reason: str = ""
     withdrawn: list[str] = []  # The models that it took out of service.
@@ -102,6 +102,12 @@ class History:
             found = [*(one for one in found if one.model not in gone), push]
         return found
 
+    def has_withdrawn(self, run: Run) -> bool:
+        """Whether a rollback took the run's model out of service, and nothing has brought it back."""
+        model = run.outputs["model"]["content_hash"] if "model" in run.outputs else None
+        was_withdrawn = any(push.kind == "rollback" and model in push.withdrawn for push in self.pushes)
+        return was_withdrawn and all(push.model != model for push in self.standing())
+
     @property
     def previous(self) -> Push | None:
         """Where a rollback goes unless it is told."""
@@ -112,33 +118,41 @@ def destination_of(run: Run) -> str:
     return files.absolute(value_at(run.config, "export.path") or os.path.join(run.root, run.name, "serving"))
 
 
-def read_history(store: Store, runs: Sequence[Summary], configured: str, destination: str | None = None) -> History:
-    """`runs` are those of one name, and `configured` is where the last of them pushes. `destination` overrules both."""
-    by_id = {run.run_id: run for run in runs}
+def read_history(
+    name: str, store: Store, runs: Sequence[Summary], configured: str, destination: str | None = None
+) -> History:
+    """`runs` are those of `name`, and `configured` is where the last of them pushes. `destination` overrules both."""
     pushes = recorded(store, runs)
-    if not _is_mounted(runs[-1].root, destination or (pushes[-1].destination if pushes else configured)):
-        last = pushes[-1] if pushes else None
-        return History(runs[-1].name, destination or (last.destination if last else configured), pushes, last)
-    highest: dict[str, tuple[Version | None, int]] = {}
-    for folder in [destination] if destination else {configured, *(push.destination for push in pushes[-1:])}:
-        found, version, known = version_folders(folder), served(folder), {push.folder for push in pushes}
-        highest[folder] = version, max(found, default=0)
-        unknown = [Version.at(one) for one in found.values() if one not in known]
-        if version and version.folder in known and not _record_of(version, pushes):  # Its number was used before.
-            unknown.append(version)
-        pushes += filter(None, (_from_mark(one, by_id, store) for one in unknown if one.mark and one.is_whole()))
+    last_used = pushes[-1].destination if pushes else configured
+    if runs and not _is_mounted(runs[-1].root, destination or last_used):
+        return History(name, destination or last_used, pushes, pushes[-1] if pushes else None)
+    for folder in [destination] if destination else {configured, last_used}:
+        if unrecorded := _unrecorded(folder, pushes):
+            pushes += _from_marks(unrecorded, name, runs, store)
     pushes.sort(key=lambda push: push.time)
     destination = destination or (pushes[-1].destination if pushes else configured)
-    version, last_number = highest[destination]
-    history = History(runs[-1].name, destination, pushes, _record_of(version, pushes) if version else None)
+    version, last_number = served(destination), max(version_folders(destination), default=0)
+    history = History(name, destination, pushes, _record_of(version, pushes) if version else None)
     if last_number > (version.number if version else 0):
         history.doubt = (
             f"{os.path.join(destination, str(last_number))} is not whole, and TF Serving cannot load it. "
             "Unless a push is going on, remove it."
         )
     elif version and not history.serving:
-        history.doubt = f"{version.folder} is serving, and no run of {history.name} in this root pushed it."
+        history.doubt = f"{version.folder} is serving, and no run of {name} in this root pushed it."
+        if version.name:
+            history.doubt += f" It belongs to the name {version.name}."
     return history
+
+
+def _unrecorded(destination: str, pushes: Sequence[Push]) -> list[Version]:
+    """The whole versions that have a mark, and are none of `pushes`."""
+    known = {push.folder for push in pushes}
+    unknown = [Version.at(folder) for folder in version_folders(destination).values() if folder not in known]
+    highest = served(destination)
+    if highest and highest.folder in known and not _record_of(highest, pushes):  # Its number was used before.
+        unknown.append(highest)
+    return [version for version in unknown if version.mark and version.is_whole()]
 
 
 def _is_mounted(root: str, destination: str) -> bool:
@@ -156,6 +170,8 @@ def _record_of(version: Version, pushes: Sequence[Push]) -> Push | None:
 
 def recorded(store: Store, runs: Sequence[Summary]) -> list[Push]:
     """What the store alone knows of these runs' versions, the oldest first."""
+    if not runs:
+        return []
     by_id = {run.run_id: run for run in runs}
     found = [push for push in _decisions(store) if push.run_id in by_id]
     for push in found:
@@ -166,7 +182,7 @@ def recorded(store: Store, runs: Sequence[Summary]) -> list[Push]:
         run, model = by_id.get(text_of(artifact, "run_id")), text_of(artifact, properties.SUBJECT)
         if run and model and (folder := run.paths.get("pushed")) and (folder, model) not in seen:
             seen.add((folder, model))
-            found.append(_by_pusher(run, folder, model, artifact.create_time_since_epoch / 1000))
+            found.append(_by_pusher(run.name, run.run_id, folder, model, artifact.create_time_since_epoch / 1000))
     return sorted(found, key=lambda push: push.time)
 
 
@@ -174,32 +190,58 @@ def _decisions(store: Store) -> list[Push]:
     return [Push.parse(text_of(context, _CONTEXT)) for context in store.client.get_contexts_by_type(_CONTEXT)]
 
 
-def _by_pusher(run: Summary, folder: str, model: str, seconds: float) -> Push:
+def _by_pusher(name: str, run_id: str, folder: str, model: str, seconds: float) -> Push:
     number, time = int(os.path.basename(folder)), moment(seconds)
-    return Push(kind="push", name=run.name, number=number, folder=folder, model=model, run_id=run.run_id, time=time)
+    return Push(kind="push", name=name, number=number, folder=folder, model=model, run_id=run_id, time=time)
 
 
-def _from_mark(version: Version, runs: Mapping[str, Summary], store: Store) -> Push | None:
-    """None for a version of another name or root."""
-    if version.decision:
-        run = runs.get(version.decision.run_id)
-        return Push.decided(version, run.name) if run else None
-    paths = [os.path.join(artifact.uri, SERVED) for artifact in model_artifacts(version.model, store)]
+def _from_marks(unrecorded: Sequence[Version], name: str, runs: Sequence[Summary], store: Store) -> list[Push]:
+    """The pushes that these versions tell of, without those of other names."""
+    models = trained_models(store.client) if store.exists else {}
+    pushes = []
+    for version in unrecorded:
+        artifacts = models.get(version.model, [])
+        maker = _maker(artifacts, runs)
+        if not maker and name_of(version, artifacts) not in (None, name):
+            continue
+        if version.decision:
+            pushes.append(Push.decided(version, name))
+            continue
+        run_id = maker.run_id if maker else version.run_id or ""
+        seconds = files.modified(os.path.join(version.folder, GRAPH))
+        pushes.append(_by_pusher(name, run_id, version.folder, version.model, seconds))
+    return pushes
 
-    def has_it(run: Summary) -> bool:  # Its path follows a moved root before the artifact's does.
-        own = run.paths.get("model", "").removeprefix(run.root)
-        return bool(own) and not run.reproduction_of and any(path.endswith(own) for path in paths)
 
-    if not (having := list(filter(has_it, runs.values()))):
-        return None
-    run = next((run for run in having if run.status not in ("succeeded", "rejected")), having[0])
-    return _by_pusher(run, version.folder, version.model, files.modified(os.path.join(version.folder, GRAPH)))
+def _maker(artifacts: Sequence[Any], runs: Sequence[Summary]) -> Summary | None:
+    """The run that made one of these Model artifacts. One that did not end comes first: it may have died pushing."""
+    paths = [os.path.join(artifact.uri, SERVED) for artifact in artifacts]
+
+    def has_made_it(run: Summary) -> bool:  # Its path follows a moved root before the artifact's does.
+        in_root = run.paths.get("model", "").removeprefix(run.root)
+        return bool(in_root) and any(path.endswith(in_root) for path in paths)
+
+    makers = list(filter(has_made_it, runs))
+    unfinished = [run for run in makers if run.status not in ("succeeded", "rejected")]
+    return next(iter(unfinished or makers), None)
 
 
-def model_artifacts(model: str, store: Store) -> list[Any]:
-    """Those with this content hash, freed or not."""
-    found = store.client.get_artifacts_by_type("Model")
-    return [artifact for artifact in found if text_of(artifact, properties.CONTENT_HASH) == model]
+def name_of(version: Version, artifacts: Sequence[Any]) -> str | None:
+    """The name that a version belongs to, by its mark or else by its model's `artifacts`. None if neither says."""
+    if version.name or not artifacts:
+        return version.name
+    _root, name, _step, _output, _execution = artifacts[0].uri.rsplit("/", 4)
+    return name
+
+
+def trained_models(client: Any) -> dict[str, list[Any]]:
+    """The Model artifacts that steps have made, freed or not, by content hash."""
+    models: dict[str, list[Any]] = {}
+    for artifact in client.get_artifacts_by_type("Model"):
+        content = text_of(artifact, properties.CONTENT_HASH)
+        if content and properties.IMPORTED not in artifact.custom_properties:
+            models.setdefault(content, []).append(artifact)
+    return models
 
 
 def save_decisions(pushes: Sequence[Push], store: Store) -> None:

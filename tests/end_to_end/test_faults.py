@@ -82,7 +82,12 @@ def test_a_run_that_is_killed_in_each_step_in_turn_ends_with_the_same_weights(un
 def test_a_killed_run_shows_as_interrupted_and_the_next_clears_up_after_it(tmp_path):
     kill_in("StatisticsGen", tmp_path)
     (partial,) = folders(tmp_path, "StatisticsGen")
-    assert [run["status"] for run in listed(tmp_path)] == ["interrupted"]
+    (killed,) = listed(tmp_path)
+    assert (killed["status"], killed["signal"], killed["unfinished_step"]) == (
+        "interrupted",
+        "SIGKILL",
+        "StatisticsGen",
+    )
     assert cached(pipeline.run(CONFIG, tmp_path, "StatisticsGen")) == ["ExampleGen"] and not partial.exists()
     states = [execution.last_known_state for execution in Store(tmp_path).client.get_executions()]
     assert states.count(6) == 1 and 2 not in states  # CANCELED and RUNNING.

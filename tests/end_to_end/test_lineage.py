@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import signal
-import sqlite3
 import subprocess
 import sys
 from importlib import metadata
@@ -382,15 +381,17 @@ def test_diff_and_report_withstand_damaged_files_and_keep_the_users_code(project
     assert "would replace it" in project.text("report", "latest", "-o", project.folder / "own.py", status=2)
 
 
-def test_training_starts_from_the_last_run_that_ended_and_says_if_that_has_another_name(project, copy):
-    store, said = Store(copy), []
+def test_training_starts_from_the_last_run_of_its_name_that_ended(project, copy):
+    store = Store(copy)
     runs.save_run(dataclasses.replace(runs.load_run(project.second.run_id, store), status="interrupted"), store)
-    with events.listening(lambda event: said.append(event.text)):
-        for name in ("birds", "fish"):
-            config = pipeline.load_config(project.folder / "gone.yaml", [f"name={name}", "train.start_from=latest"])
-            start = lifecycle.with_start_resolved(config, store).train.start_from
-            assert Path(start).relative_to(copy) == Path(project.first.paths["weights"]).relative_to(project.root)
-    assert said == [f"No run of fish has weights, so train.start_from takes {project.first.run_id}, of birds."]
+    config, other = (
+        pipeline.load_config(project.folder / "gone.yaml", [f"name={name}", "train.start_from=latest"])
+        for name in ("birds", "fish")
+    )
+    start = lifecycle.with_start_resolved(config, store).train.start_from
+    assert Path(start).relative_to(copy) == Path(project.first.paths["weights"]).relative_to(project.root)
+    with pytest.raises(RowmillError, match="as in birds:latest"):
+        lifecycle.with_start_resolved(other, store)
     runs.save_run(dataclasses.replace(runs.load_run(project.first.run_id, store), status="failed"), store)
     with pytest.raises(RowmillError, match="Run once without that key"):
         lifecycle.with_start_resolved(config, store)
@@ -410,24 +411,6 @@ def test_a_moved_root_still_works(project, copy):
     again = pipeline.run(project.folder / "gone.yaml", root, "WeightsExporter")
     assert cached(again) == [step["name"] for step in again.steps] and again.paths["weights"] == weights
     assert all(artifact.uri.startswith(str(root)) for artifact in plain_client(root).get_artifacts())
-
-
-def test_runs_that_version_1_stored_still_open(project, copy):
-    client, fields = plain_client(copy), "run_id name status rows rejected_rows metrics paths training warnings config"
-    for context in client.get_contexts_by_type("pipeline_run"):
-        record = json.loads(context.custom_properties["rowmill_run"].string_value)
-        steps = [{key: step[key] for key in ("name", "seconds", "cached")} for step in record["steps"]]
-        old = {"version": 1, "steps": steps, **{key: record[key] for key in fields.split()}}
-        context.custom_properties["rowmill_run"].string_value = json.dumps(old)
-        client.put_contexts([context])
-    erase = "UPDATE Type SET name = 'x' || name WHERE name IN ('rowmill_root', 'rowmill_summary')"
-    with contextlib.closing(sqlite3.connect(copy / "metadata.sqlite")) as database, database:
-        database.execute(erase)
-    assert project.json("lineage", project.second.paths["weights"], root=copy)["inputs"] == project.second.inputs
-    new = pipeline.run(project.folder / "gone.yaml", copy, "ExampleGen")
-    listed = [run["run_id"] for run in project.json("runs", root=copy)["runs"]]
-    assert listed == [project.first.run_id, project.second.run_id, new.run_id] and cached(new) == ["ExampleGen"]
-    assert pipeline.read_weights("latest", copy).equals(pipeline.read_weights(project.second))
 
 
 def test_the_manuals_example_reads_the_store_with_the_plain_client(project, tmp_path):

@@ -14,6 +14,7 @@ from killing import killed_copies
 import bucket
 from pages import MARKUP, read_page
 from rowmill import pipeline
+from rowmill.components.formats.pushed import Pushed
 from rowmill.components.system import files
 from rowmill.pipeline.commands.rollback import promote, rollback
 from rowmill.pipeline.report.wording import figure
@@ -195,6 +196,71 @@ def test_a_run_that_dies_between_its_push_and_its_record_is_serving(made, root, 
     died = command(root, "show", "serving")
     assert died["status"] == "interrupted" and "pushed" not in died["paths"] and versions(root, made)[4] == 3
     assert rollback(root=root)["serving"]["run_id"] == made.ids[2]
+
+
+@pytest.mark.parametrize("marks", ["of today", "without name and experience", "without run"])
+def test_rollbacks_need_only_the_serving_folder(made, root, marks):
+    os.remove(root / "metadata.sqlite")
+    lacking = {"of today": (), "without name and experience": ("name", "experience")}
+    strip_marks(root / "birds" / "serving", lacking.get(marks, ("name", "experience", "run_id")))
+    assert command(root, "rollback")["serving"]["run_id"] == ("" if marks == "without run" else made.ids[1])
+    elsewhere = root / "elsewhere"
+    assert rowmill_here("rollback", "--root", elsewhere, f"--set=export.path={root}/birds/serving").stdout
+    assert "No other model of birds is left" in command(root, "rollback", status=2)["error"]
+    assert versions(root, made) == {1: 0, 2: 1, 3: 2, 4: 1, 5: 0}
+    first, last = (Pushed.load(f"{root}/birds/serving/{number}") for number in (1, 5))
+    assert (last.name, last.experience) == (first.name, first.experience)
+    if marks != "without run":
+        assert command(root, "promote", made.ids[2])["serving"]["version"] == 6 and versions(root, made)[6] == 2
+
+
+def strip_marks(folder, keys):
+    for path in folder.glob(f"*/{Pushed.FILE}"):
+        write(path, json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key not in keys}))
+
+
+def test_a_new_root_is_compared_with_what_an_old_folder_serves(made, root, tmp_path):
+    new_root, folder = tmp_path / "new", root / "birds" / "serving"
+    untrained = config(1, "train.learning_rate=1e-9", "evaluate.gates=strict", f"export.path={folder}")
+    run = pipeline.run(untrained, new_root)
+    assert run.status == "rejected" and run.evaluation["previous"] == made.runs[2].metrics["test"]
+    assert "that neither model was trained on" in run.reasons[0] and "worse by" in run.reasons[0]
+    assert str(folder / "3") in rowmill_here("lineage", run.paths["blessing"], "--root", new_root).stdout
+    assert f"`rowmill serve {folder}`" in command(new_root, "show", "serving", status=2)["error"]
+    assert command(new_root, "rollback")["replaced"]["run_id"] == made.ids[2]
+    assert versions(root, made) == {1: 0, 2: 1, 3: 2, 4: 1}
+
+
+@pytest.mark.slow
+def test_a_version_that_cannot_be_judged_or_is_another_names_makes_the_gate_say_no(made, root):
+    folder = root / "birds" / "serving"
+
+    def reasons(*settings):
+        run = pipeline.run(config(1, "train.learning_rate=1e-9", "evaluate.gates=strict", *settings), root)
+        assert run.status == "rejected"
+        return " ".join(run.reasons)
+
+    other = ("name=other", f"export.path={folder}")
+    assert "serving/3 belongs to the name birds, and this run to other" in reasons(*other)
+    strip_marks(folder, ("name", "experience", "run_id"))
+    assert "serving/3 belongs to the name birds" in reasons(*other)
+    os.remove(root / "metadata.sqlite")
+    assert "the serving model may have been trained on" in reasons()
+    graph = folder / "3" / "saved_model.pb"
+    write(graph, bytes(graph.stat().st_size))
+    assert "cannot be compared with this one" in reasons("train.seed=1")
+    write(folder / "4" / "saved_model.pb", "theirs")
+    assert "serving/4 is not a model that Rowmill exported" in reasons()
+
+
+def test_latest_is_refused_after_a_refused_run(made, root, tmp_path):
+    arguments = PENGUINS, "-o", tmp_path / "out.csv"
+    said = command(root, "predict", "latest", *arguments, status=2)["error"]
+    assert "give `serving` for the model that is serving" in said and f"or {made.ids[3]} to use" in said
+    assert not (tmp_path / "out.csv").exists() and made.ids[3] in refusal(pipeline.read_weights, "latest", root)
+    assert command(root, "predict", made.ids[3], *arguments)["run_id"] == made.ids[3]
+    promote("latest", root)
+    assert runs.find_model_run("latest", root).run_id == made.ids[3]
 
 
 def test_the_folder_has_the_last_word(made, root):

@@ -177,10 +177,3 @@ def test_a_stock_runner_runs_a_window_and_stock_components_read_it_and_one_span(
     for name, rows in (("OfSpan", 200), ("OfWindow", 400)):
         found = (tfdv.load_stats_binary(str(path)) for path in tmp_path.glob(f"stock/{name}/statistics/*/*/*.pb"))
         assert sum(one.datasets[0].num_examples for one in found) == rows
-
-
-@pytest.mark.slow
-def test_a_backfill_says_that_it_replaces_a_model_of_later_days(days, tmp_path):
-    pipeline.run(config_of(days), tmp_path)
-    earlier = pipeline.run(config_of(days, until="2026-03-02"), tmp_path)
-    assert "window ends at 2026-03-02, and the serving model's at 2026-03-03." in " ".join(earlier.warnings)

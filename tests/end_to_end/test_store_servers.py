@@ -58,8 +58,9 @@ def test_a_server_that_requires_tls(mariadb, tmp_path):
     assert run.run_id in rowmill("runs", "--root", tmp_path / "root").stdout
 
 
-def test_a_port_with_no_server(tmp_path):
-    said = why_closed(tmp_path, {"host": "127.0.0.1", "port": cluster.free_port()})
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_port_with_no_server(tmp_path, tls):
+    said = why_closed(tmp_path, {"host": "127.0.0.1", "port": cluster.free_port(), "tls": tls})
     assert said.endswith("does not open: Connection refused. Check metadata.host and metadata.port.")
 
 

@@ -13,7 +13,7 @@ from rowmill.components.executors import properties
 from rowmill.components.executors.manifests import Manifest
 from rowmill.components.formats.examples import Examples
 from rowmill.components.formats.preprocessing import Label
-from rowmill.components.metrics.baseline import shortfalls, standing, trivial_outputs
+from rowmill.components.metrics.baseline import standing, trivial_outputs
 from rowmill.components.records.features import Feature
 from rowmill.components.records.reading import read_rows
 from rowmill.components.records.rows import Slots
@@ -25,7 +25,6 @@ from support import refusal, write
 PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
 SOLD = Label(Feature("sold", "integer"), "binary", [0, 1], shares=[0.75, 0.25])
 KIND = Label(Feature("kind", "text"), "multi-class", list("abc"), shares=[0.5, 0.125, 0.375])
-ADVICE = "Check the label and the columns, or train for longer."
 
 
 def test_the_trivial_answer_is_the_mean_or_the_classes_shares():
@@ -45,21 +44,6 @@ def test_the_trivial_answer_is_the_mean_or_the_classes_shares():
 )
 def test_standing(name, ours, theirs, said):
     assert standing(name, ours, theirs) == said
-
-
-def test_a_model_that_only_equals_the_trivial_answer_falls_short():
-    assert shortfalls([SOLD], "test", {"accuracy": 0.76}, {"accuracy": 0.75}) == []
-    assert shortfalls([SOLD], "test", {"accuracy": 0.75, "auc": 0.6}, {"accuracy": 0.75}) == [
-        "The model does not beat always answering the commonest class: its test accuracy is 0.75 against 0.75, "
-        f"with an AUC of 0.6. {ADVICE}"
-    ]
-
-
-def test_each_label_is_held_to_its_own_trivial_answer():
-    ours, trivial = {"rmse/price": 11, "accuracy/kind": 0.9}, {"rmse/price": 10, "accuracy/kind": 0.5}
-    assert shortfalls([PRICE, KIND], "eval", ours, trivial) == [
-        f"The model does not beat always answering the mean: its eval rmse/price is 11 against 10. {ADVICE}"
-    ]
 
 
 def artifact(number, **values):
@@ -108,6 +92,11 @@ def test_neither_a_reproduction_nor_a_users_step_makes_a_baseline(model, mark):
     assert latest_blessed([a, b, marked], blessings("ac") + blessings("b", **{mark: 1})) == a
 
 
+def test_a_model_that_a_later_step_stopped_is_no_baseline(model):
+    models = a, _ = [model(content) for content in "ab"]
+    assert latest_blessed(models, blessings("ab"), lambda blessing: text_of(blessing, "subject") == "b") == a
+
+
 def judged(model, number, subject, against=None, **values):
     """A blessing of the model `subject`, on examples that are named after it."""
     then = (
@@ -139,7 +128,7 @@ def history(model):
         ("", "new", True, "c"),  # The name pushes nothing.
         ("abca", "new", True, "a"),  # After a rollback.
         ("abcd", "new", True, "d"),  # After a promotion.
-        ("abz", "new", True, "b"),  # Another name has pushed to the same folder.
+        ("abz", "new", True, None),  # The store lacks the serving model, and no other takes its place.
         ("abc", "c", False, "b"),  # A rerun has the inputs that it had.
         ("a", "a", False, None),
         ("abc", "b", True, "a"),  # So does a past day.
@@ -149,18 +138,19 @@ def history(model):
     ],
 )
 def test_a_model_is_compared_with_the_serving_one(history, pushed, current, has_window, wanted):
-    rival, blessing = history(pushed).rival(current, current * 2, "", has_window)
+    earlier = history(pushed)
+    rival, blessing = earlier.former_rival(current, current * 2, "", has_window) or earlier.rival()
     assert (rival and text_of(rival, "content_hash"), blessing and text_of(blessing, "subject")) == (wanted, wanted)
 
 
-def test_the_serving_model_is_its_own_rival_on_new_rows_or_under_other_gates(history):
+def test_the_serving_model_is_judged_anew_on_new_rows_or_under_other_gates(history):
     for examples, settings in (("other", ""), ("cc", "other")):
-        assert text_of(history("abc").rival("c", examples, settings, True)[0], "content_hash") == "c"
+        assert history("abc").former_rival("c", examples, settings, True) is None
 
 
 def test_a_serving_model_whose_files_are_gone_does_not_yield_to_another(history):
     shutil.rmtree(history("").models[2].uri)
-    rival, blessing = history("abc").rival("new", "", "", True)
+    rival, blessing = history("abc").rival()
     assert (rival, text_of(blessing, "subject")) == (None, "c")
 
 
@@ -175,7 +165,7 @@ def test_a_serving_model_whose_files_are_gone_does_not_yield_to_another(history)
     ],
 )
 def test_a_window_is_compared_with_the_serving_models(history, pushed, current, wanted):
-    assert text_of(history(pushed).window_statistics(current, ""), "content_hash") == wanted
+    assert text_of(history(pushed).baseline_statistics(current, ""), "content_hash") == wanted
 
 
 def test_what_gc_must_keep(history):

@@ -9,7 +9,9 @@ import pytest
 from killing import killed_copies
 
 import bucket
+from rowmill.components.formats.experience import Experience, SeenSpan
 from rowmill.components.formats.pushed import ManualPush, Pushed, served, version_folders
+from rowmill.components.pusher.backfill import why_backfill
 from rowmill.components.pusher.step import push, push_again
 from rowmill.components.system import files
 from rowmill.pipeline.store.serving import pushed_models
@@ -47,12 +49,12 @@ def anywhere(request, tmp_path):
 @pytest.fixture
 def pushed(tmp_path):
     sources = {name: model(tmp_path / "models", name) for name in "abcd"}
-    return lambda name, destination=str(tmp_path / "serving"): push(sources[name], name, destination)
+    return lambda name, destination=str(tmp_path / "serving"): push(sources[name], Pushed(model=name), destination)
 
 
 def rolled_back(source, name, destination, withdrawn):
     decision = ManualPush(kind="rollback", run_id="r", time="t", withdrawn=list(withdrawn))
-    version, is_new = push_again(source, name, destination, decision)
+    version, is_new = push_again(source, Pushed(model=name, decision=decision), destination)
     return version.number, is_new
 
 
@@ -142,8 +144,9 @@ def test_in_a_bucket_two_that_claim_one_number_do_not_both_take_it(pushed, in_bu
 
 def test_a_kill_at_any_moment_leaves_a_whole_version_or_none(pushed, tmp_path):
     pushed("a", str(tmp_path / "root" / "serving"))
-    work = f"push({str(tmp_path / 'models' / 'b')!r}, 'b', folder + '/serving')"
-    copies = killed_copies(tmp_path / "root", tmp_path, "from rowmill.components.pusher.step import push", work)
+    work = f"push({str(tmp_path / 'models' / 'b')!r}, Pushed(model='b'), folder + '/serving')"
+    setup = "from rowmill.components.pusher.step import Pushed, push"
+    copies = killed_copies(tmp_path / "root", tmp_path, setup, work)
     left = [contents(copy / "serving") for copy in copies]
     assert left[0] == {1: "aaa"} and left[-2] == {1: "aaa", 2: "bbb"} and len(copies) > 10
     assert all(one in (left[0], left[-1]) for one in left)
@@ -192,3 +195,40 @@ def test_the_serving_model_is_pushed_again_over_a_version_that_is_not_whole(push
     shutil.rmtree(destination / "2" / "variables")
     assert served(str(destination)).number == 1
     assert rolled_back(str(destination / "1"), "a", str(destination), "") == (3, True)
+
+
+def ending(name="", number=0, day="", **ends):
+    return Experience(spans=[SeenSpan(name, number, day, "sha", "rule")], ends=ends)
+
+
+MARCH_4, MARCH_6 = ending("03-04", 20516, "2026-03-04"), ending("03-06", 20518, "2026-03-06")
+
+
+@pytest.mark.parametrize(
+    ("candidate", "serving", "said"),
+    [
+        (MARCH_4, MARCH_6, "Its window ends at 03-04, and the serving model's at 03-06."),
+        (MARCH_6, MARCH_4, ""),
+        (ending("a-03-06", 20518, "2026-03-06"), ending("b-03-06", 20518, "2026-03-06"), ""),
+        (ending("span-9", 9), ending("span-10", 10), "Its window ends at span-9, and the serving model's at span-10."),
+        (ending("span-9", 9), MARCH_6, ""),
+        (ending(), MARCH_6, ""),
+        (MARCH_4, None, ""),
+        (ending(placed=5), ending(placed=6), "Its data ends at an earlier 'placed' than the serving model's."),
+        (ending(placed=6), ending(placed=6), ""),
+        (ending(placed=5), ending(shipped=6), ""),
+    ],
+)
+def test_a_backfill_is_a_model_whose_data_ends_first(candidate, serving, said):
+    assert why_backfill(candidate, serving) == said
+
+
+def test_a_model_that_yields_to_the_serving_version_is_not_pushed(tmp_path, anywhere):
+    def pushed(name, experience):
+        def yields_to(version):
+            return why_backfill(experience, version.mark.experience)
+
+        return push(model(tmp_path, name), Pushed(model=name, experience=experience), anywhere, yields_to)
+
+    assert [pushed("a", MARCH_4), pushed("b", MARCH_6), pushed("c", MARCH_4)] == [(1, True), (2, True), (None, False)]
+    assert pushed("a", MARCH_4) == (1, False) and contents(anywhere) == {1: "aaa", 2: "bbb"}

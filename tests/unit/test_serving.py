@@ -84,7 +84,9 @@ def test_latest_starts_from_no_run_that_was_rejected_or_failed(store):
     add_runs(store, a1="succeeded", a2="rejected", a3="failed", a4="interrupted", b1="succeeded", c1="rejected")
     assert start(store, "a", "latest") == ("a1", "Run a2 was rejected, so train.start_from takes a1.")
     assert start(store, "c", "latest")[0] is None and "Every run of c was rejected" in start(store, "c", "latest")[1]
-    assert start(store, "d", "latest") == ("b1", "No run of d has weights, so train.start_from takes b1, of b.")
+    assert refusal(start, store, "d", "latest").endswith(
+        "To start from another name's weights, say so, as in b:latest."
+    )
     assert start(store, "d", "a:latest")[0] == "a1"
     assert start(store, "a", "a2") == ("a2", "The model of run a2 was not blessed. ")
 

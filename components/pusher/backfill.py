@@ -1,0 +1,21 @@
+"""Tells a backfill: a model whose data ends before the serving model's does."""
+
+from ..formats.experience import Experience
+from ..metrics.gates import Place
+
+
+def why_backfill(candidate: Experience | None, serving: Experience | None) -> str:
+    """A sentence if the candidate's data ends first. Empty if it does not, or if the two have no order in common."""
+    if not candidate or not serving:
+        return ""
+    last, serving_last = candidate.spans[-1], serving.spans[-1]
+    # Spans that are named by date have no order among those that are numbered.
+    if last.name and serving_last.name and bool(last.day) == bool(serving_last.day):
+        place, serving_place = Place.of(last), Place.of(serving_last)
+        if (place.day, place.number) < (serving_place.day, serving_place.number):
+            return f"Its window ends at {last.name}, and the serving model's at {serving_last.name}."
+        return ""
+    for column, end in candidate.ends.items():
+        if end < serving.ends.get(column, end):
+            return f"Its data ends at an earlier {column!r} than the serving model's."
+    return ""

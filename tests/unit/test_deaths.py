@@ -1,0 +1,91 @@
+"""A run that dies of a signal is named as such by the next command."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from rowmill.components.system import events
+from rowmill.components.system.errors import MachineError
+from rowmill.pipeline import load_config
+from rowmill.pipeline.running import lifecycle
+from rowmill.pipeline.store import runs
+from rowmill.pipeline.store.root import Store
+from support import refusal, rowmill_here
+
+STATUSES = {
+    **dict.fromkeys(["SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE"], "failed"),
+    **dict.fromkeys(["SIGKILL", "SIGTERM", "SIGHUP"], "interrupted"),
+}
+# Each case dies in a process of its own, in a root named for it.
+DYING = """
+import os, resource, signal, sys
+import ml_metadata
+from rowmill.pipeline import load_config
+from rowmill.pipeline.running import lifecycle
+from rowmill.pipeline.store import runs
+from rowmill.pipeline.store.root import Store
+
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+config = load_config({"name": "n"})
+for case in sys.argv[2:]:
+    if os.fork():
+        os.wait()
+        continue
+    place, _, name = case.rpartition("-")
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    if place == "command":
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    store = Store(os.path.join(sys.argv[1], case))
+    run = lifecycle.new_run(config, store, "r1")
+    try:
+        with lifecycle.attending(run, store, 1000 if place == "pod" else None):
+            run.unfinished_step = "Trainer"
+            runs.save_run(run, store)
+            signal.raise_signal(getattr(signal, name))
+    finally:
+        os._exit(0)
+"""
+
+
+@pytest.fixture(scope="module")
+def roots(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("deaths")
+    subprocess.run([sys.executable, "-c", DYING, folder, *STATUSES, "command-SIGTERM", "pod-SIGSEGV"], check=True)
+    return folder
+
+
+@pytest.mark.parametrize("case", [*STATUSES, "command-SIGTERM"])
+def test_the_next_command_names_the_signal_and_the_step(roots, case):
+    root, name = roots / case, case.rpartition("-")[2]
+    said = f"died of {name} in Trainer"
+    for command in (["runs"], ["show", "r1"]):
+        done = rowmill_here(*command, "--root", root)
+        assert said in done.stdout and f"Run r1 {said}" in done.stderr
+    shown = json.loads(rowmill_here("show", "r1", "--json", "--root", root).stdout)
+    assert (shown["status"], shown["signal"]) == (STATUSES[name], name)
+    assert f"died of {name}" in refusal(runs.find_model_run, "latest", root)
+
+    with events.gathered_notes() as notes:
+        following = lifecycle.new_run(load_config({"name": "n"}), Store(root))
+    assert [note.text for note in notes] == following.warnings == [shown["error"]]
+    assert runs.stored_run("r1", Store(root)).error == shown["error"]
+    if shown["status"] == "failed":
+        assert "most recent call first" in (root / "n" / "runs" / "r1" / "crash.log").read_text()
+
+
+def test_the_task_that_ends_a_dead_pods_run_names_the_signal(roots):
+    store = Store(roots / "pod-SIGSEGV")
+    lifecycle.finish(runs.stored_run("r1", store), store, MachineError("The pod died."))
+    run = runs.load_run("r1", store)
+    assert (run.status, run.signal) == ("failed", "SIGSEGV") and "died of SIGSEGV in Trainer" in run.error
+
+
+def test_ctrl_c_is_no_death_and_leaves_no_logs(tmp_path):
+    store = Store(tmp_path)
+    run = lifecycle.new_run(load_config({"name": "n"}), store, "r1")
+    with pytest.raises(KeyboardInterrupt), lifecycle.attending(run, store):
+        raise KeyboardInterrupt
+    assert (run.status, run.signal, runs.last_death(store)) == ("interrupted", "", "")
+    assert not list(tmp_path.rglob("*.log"))
