@@ -139,8 +139,6 @@ class Evaluator(base_beam_component.BaseBeamComponent):
         baseline_blessing: types.BaseChannel | None = None,
         split: Mapping[str, Any] | None = None,
     ) -> None:
-        if split and split.get("files"):  # The user's held-out files are taken for held out, wherever they lie.
-            split = {**split, "files": sorted(split["files"])}
         spec = Spec(
             examples=examples,
             model=model,

@@ -111,12 +111,12 @@ class Scoring:
         explanation = Explanation.of_model(self.model)
         ranked = {name: at for at, name in enumerate(explanation.ranking if explanation else ())}
         telling = sorted((one.name for one in inputs), key=lambda name: ranked.get(name, len(ranked)))
-        private = set[str]()
+        private = self._data.private
         used_key = [name for name in key if name in telling]
         shown = [name for name in dict.fromkeys([time, *used_key, *telling]) if name and name not in private]
         shown = shown[:_SHOWN_COLUMNS]
-        slots = self._slots(*(one.feature.name for one in slicers), time, weight, *key)
-        return ScoreShard(self.model, self.previous, slots, slicers, time, weight, reference, shown)
+        slots = self._slots(*(one.feature.name for one in slicers), time, weight, *key, *self._data.key)
+        return ScoreShard(self.model, self.previous, slots, slicers, time, weight, reference, shown, self._data.key)
 
     def fits(self, *asked: tuple[str, Mapping[str, list[Shard]]]) -> list[dict[str, list[Fit]]]:
         """For each model, how well it predicts a sample of each of its groups of shards."""

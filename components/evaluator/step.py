@@ -113,7 +113,8 @@ def evaluate(
         analyse(examples, verdict.split, models.served, slices, os.path.join(folder, "tfma"), workers)
     fields = _record_fields(splits, verdict, models, options).model_copy(update={"paths": paths})
     starts = {name: scored.start for name, scored in held_out.items() if data.time}
-    return verdict, fields, Experience(spans=seen, starts=starts, learned_from_eval=models.learned_from_eval)
+    ends = {data.time: max(scored.end for scored in held_out.values())} if data.time and held_out else {}
+    return verdict, fields, Experience(spans=seen, starts=starts, ends=ends, learned_from_eval=models.learned_from_eval)
 
 
 def _other_evidence(
@@ -123,7 +124,7 @@ def _other_evidence(
     for name, scored in held_out.items():
         if name != judged:
             return Evidence.of(name, scored)
-    if not models.learned_from_eval or data.time:
+    if not models.learned_from_eval or data.key or data.time:
         return None
     rows = 0
     for split in (data.table.splits["train"], data.table.splits["eval"]):

@@ -36,6 +36,8 @@ def validate(
     table = Examples.load(examples) if Examples.is_in(examples) else Examples(features=[], splits={})
     types = {feature.name: feature.type for feature in table.features}
     unjudged = [*unjudged, *(feature.name for feature in table.features if feature.unused)]
+    if time := (table.split_rule or {}).get("time"):
+        unjudged = [*unjudged, time]
     found, remedies = Anomalies(anomalies=[], warnings=[], drift={}), []
     if options.pinned_schema:
         with files.scratch(folder) as scratch:

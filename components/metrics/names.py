@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from .directions import built_in_direction
-from .directions import is_lower_better as is_lower_better
 
 _OF_DECISIONS = ("precision", "recall", "f1", "calibration_error")
 METRICS_BY_TASK = {

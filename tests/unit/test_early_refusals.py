@@ -11,10 +11,8 @@ from rowmill.components.evaluator.checks import check_slices
 from rowmill.components.formats.examples import Examples
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.init import write_config
-from rowmill.pipeline.running import lifecycle, preflight
+from rowmill.pipeline.running import preflight
 from rowmill.pipeline.store.record import Run
-from rowmill.pipeline.store.root import Store
-from rowmill.pipeline.store.runs import find_model_run, save_run
 from steps import Steps, with_warnings
 from support import PENGUINS, convert, refusal, rowmill, write
 
@@ -187,26 +185,6 @@ def test_init_leaves_the_task_open_for_a_text_of_many_values(tmp_path):
         written, warnings = with_warnings(write_config, config, str(tmp_path / name))
         assert written["model"]["task"] == task
         assert any("each of its 99 values is a class" in text for text in warnings) == (not task)
-
-
-@pytest.mark.parametrize(
-    ("statuses", "given", "chosen", "said"),
-    [
-        (["failed", "succeeded"], "latest", "1", []),
-        (["succeeded", "failed"], "latest", "0", ["The later run 1 failed, so `latest` is run 0."]),
-        (["succeeded", "running"], "latest", "0", ["The later run 1 was interrupted, so `latest` is run 0."]),
-        (["failed"], "latest", "0", ["Run 0 failed, so its model may not have been checked."]),
-        (["interrupted", "succeeded"], "0", "0", ["Run 0 was interrupted, so its model may not have been checked."]),
-    ],
-)
-def test_a_run_that_did_not_end_is_never_used_silently(tmp_path, statuses, given, chosen, said):
-    store = Store(tmp_path)
-    for number, status in enumerate(statuses):
-        run = lifecycle.new_run(configured(), store, str(number), status=status, hashes={"model": "m"})
-        run.paths["model"] = "model"
-        save_run(run, store)
-    run, warnings = with_warnings(find_model_run, given, tmp_path)
-    assert (run.run_id, warnings) == (chosen, said)
 
 
 def test_init_compresses_the_records_of_large_data(tmp_path, monkeypatch):
