@@ -59,8 +59,8 @@ def train(
         is_same = served is session.network.model and not session.design.folds
         asker = session.asker if is_same else Asker(served, options.eval_batch_size)
         has_last_weights = history.best_epoch == len(history.epochs) and not history.was_interrupted
-        scored = _score(session, asker, finish, is_same and has_last_weights, model_folder)
-        _warn_of_repeats(session, asker, fitted)
+        leakage = _leakage(session, asker, fitted)
+        scored = _score(session, asker, finish, is_same and has_last_weights, leakage, model_folder)
         insights, sample = Insights.of(served, asker, fitted), _shuffled_sample(blocks, "train")[0]
         importance, errors = dict[str, float](), dict[str, float]()
         for split in list(session.held_out)[:1]:
@@ -110,7 +110,7 @@ def train(
 
 
 def _score(
-    session: TrainingSession, asker: Asker, finish: Finish, is_as_validated: bool, folder: str
+    session: TrainingSession, asker: Asker, finish: Finish, is_as_validated: bool, leakage: str, folder: str
 ) -> dict[str, Assessment]:
     """Also stores what the Evaluator is to hold the exported model to."""
     assessor, blocks, options = session.assessor, session.blocks, session.options
@@ -127,18 +127,29 @@ def _score(
         learned_from_eval=learned_from_eval,
         own_metrics=assessor.replaced,
         directions=assessor.directions,
+        leakage=leakage,
     ).save(folder)
     folded = {"eval": assessor.score([finish.answers], finish.labels)} if finish.answers and learned_from_eval else {}
     return folded | {name: scored[name] for name in session.held_out}
 
 
-def _warn_of_repeats(session: TrainingSession, asker: Asker, fitted: Preprocessing) -> None:
+def _leakage(session: TrainingSession, asker: Asker, fitted: Preprocessing) -> str:
+    """How copies of training rows flatter the score of a split that was drawn at random, if they do.
+
+    In any other split, such as the user's own or a later period, new rows will have such copies too. That is a warning.
+    """
+    if not session.held_out:
+        return ""
     blocks, size = session.blocks, -(-_COUNTED_VALUES // sum(session.blocks.widths))
     names = [name for name in ("train", "eval") if blocks.rows_in(name) and name not in session.held_out]
     learned = itertools.chain.from_iterable(eval_fn(blocks, name, size, False).as_numpy_iterator() for name in names)
-    for split, batches in list(session.held_out.items())[-1:]:
-        if warning := why_flattered(split, blocks.rows_in(split), batches.as_numpy_iterator(), learned, asker, fitted):
-            events.warn(warning)
+    split, batches = list(session.held_out.items())[-1]
+    finding = why_flattered(split, blocks.rows_in(split), batches.as_numpy_iterator(), learned, asker, fitted)
+    if split in blocks.random_splits:
+        return finding
+    if finding:
+        events.warn(finding)
+    return ""
 
 
 def _shuffled_sample(blocks: Blocks, split: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
