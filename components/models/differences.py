@@ -67,9 +67,10 @@ class Differences:
         if form.has_numbers:
             self.misfits += lists.count_misfits(items, form, expected.feature.kind == "int64")
         if expected.vocabulary:
-            self._add_items(*lists.counted_items(items), expected.vocabulary)
+            self.add_items(*lists.counted_items(items), expected.vocabulary)
 
-    def _add_items(self, distinct: pa.BinaryArray, counts: np.ndarray, vocabulary: Vocabulary) -> None:
+    def add_items(self, distinct: pa.BinaryArray, counts: np.ndarray, vocabulary: Vocabulary) -> None:
+        """The `distinct` items of some lists, each with how often it comes."""
         strange = np.flatnonzero(vocabulary.known.find(distinct) < 0)
         self.items += int(counts.sum())
         self._add_strangers(distinct.take(strange), counts[strange])

@@ -92,7 +92,9 @@ def expectations(fitted: Preprocessing) -> list[Expectation]:
         name = feature.name
         profile, bag, form = fitted.profiles.get(name), bags.get(name), fitted.lists.get(name)
         if bag or form:
-            items = Vocabulary(bag.values, bag.unknown) if bag and bag.pooling == "sum" else None
+            items = None
+            if bag and bag.pooling == "sum":
+                items = Vocabulary(bag.values, bag.unknown, fitted.matches_loosely)
             has_misfits = bool(profile and profile.has_misfits)
             expected.append(Expectation(feature, _missing(profile, []), items, None, form, has_misfits))
             continue

@@ -1,12 +1,13 @@
 """Counts how a request's rows differ from training's, with the code that does so for a file.
 
-That code costs a tenth of a millisecond for a column, and far more for a list, which is much beside the model's own
-call. So a column in which a quick look finds nothing odd is only counted.
+That code costs up to a tenth of a millisecond for a column, and tens of milliseconds to split a list, which is much
+beside the model's own call. So a column in which a quick look finds nothing odd is passed over, and plainly spelled
+lists are split in Python.
 """
 
-import json
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
@@ -20,9 +21,10 @@ from .expectations import Expectation
 from .given_rows import Columns
 from .given_values import FIRST_DAY, LAST_DAY
 
-_Look = Callable[[np.ndarray], bool]  # True only if no value is missing, unknown, far out or a misfit.
-_INTEGER = re.compile(r"-?[0-9]{1,15}")
-_DECIMAL = re.compile(r"-?[0-9]{1,9}(\.[0-9]{1,20})?(e[-+]?[012]?[0-9])?")
+_Look = Callable[[np.ndarray], bool]  # True only if no value is missing, unknown or far out.
+_INTEGER = re.compile(rb"-?[0-9]{1,15}")
+_DECIMAL = re.compile(rb"-?[0-9]{1,9}(\.[0-9]{1,20})?(e[-+]?[012]?[0-9])?")
+_PLAIN_ITEM = re.compile(rb"""(?P<quote>["']?)(?!null|NULL|None)(?P<item>[^"'\\\[\]{}():]+)(?P=quote)""")
 _CLOCK = re.compile(rb"(\d\d):(\d\d)(?::(\d\d))?")
 
 
@@ -36,16 +38,22 @@ class Comparer:
         for expectation, is_ordinary in self._expected:
             name = expectation.feature.name
             if name in columns and len(columns[name]) and (name in always or not is_ordinary(columns[name])):
-                differences = Differences()
-                differences.add(expectation, *_as_rows(expectation, columns[name]))
-                compared.append((expectation, differences))
+                compared.append((expectation, _compare(expectation, columns[name])))
         return compared
+
+
+def _compare(expected: Expectation, values: np.ndarray) -> Differences:
+    differences = _compare_plain_lists(expected, expected.form, values) if expected.form else None
+    if differences is None:
+        differences = Differences()
+        differences.add(expected, *_as_rows(expected, values))
+    return differences
 
 
 def _quick_look(expected: Expectation) -> _Look:
     feature, values = expected.feature, expected.vocabulary.values if expected.vocabulary else None
     if expected.form:
-        return _look_at_lists(expected.form, values, _INTEGER if feature.kind == "int64" else _DECIMAL)
+        return lambda _: False
     if feature.type == "text" and values is not None:
         words = {word.encode() for word in values}
         return lambda cells: words.issuperset(cells.flat)
@@ -74,29 +82,35 @@ def _are_between(numbers: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> bo
     return numbers.dtype != object and bool(((numbers >= lows) & (numbers <= highs)).all())
 
 
-def _look_at_lists(form: ListForm, values: Sequence[str] | None, number: re.Pattern[str]) -> _Look:
-    known = None if values is None else set(values)
+def _compare_plain_lists(expected: Expectation, form: ListForm, cells: np.ndarray) -> Differences | None:
+    """None if a cell may be a misfit, or is spelled so that it takes the model's own reader."""
+    number = _INTEGER if expected.feature.kind == "int64" else _DECIMAL
+    filled, counts = [cell for cell in cells.flat if cell.strip()], Counter[bytes]()
+    for cell in filled:
+        items = _plain_items(cell.strip(), form)
+        if items is None or (form.length and len(items) != form.length):
+            return None
+        if form.has_numbers and not all(map(number.fullmatch, items)):
+            return None
+        counts.update(item for item in items if item)
+    differences = Differences(cells=cells.size, present=len(filled))
+    if expected.vocabulary and counts:
+        distinct = pa.array(list(counts), pa.binary())
+        differences.add_items(distinct, np.array(list(counts.values())), expected.vocabulary)
+    return differences
 
-    def is_ordinary(cell: bytes) -> bool:
-        items = _plain_items(cell, form)
-        if items is None or (known is not None and not known.issuperset(items)):
-            return False
-        if form.length and len(items) != form.length:
-            return False
-        return not form.has_numbers or all(map(number.fullmatch, items))
 
-    return lambda cells: all(map(is_ordinary, cells.flat))
-
-
-def _plain_items(cell: bytes, form: ListForm) -> list[str] | None:
-    """None for an empty cell, or one whose spelling takes the model's own reader."""
-    try:
-        if not form.brackets:
-            return [item.strip().decode() for item in cell.split(form.separator.strip().encode() or None)] or None
-        items = json.loads(cell, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
+def _plain_items(cell: bytes, form: ListForm) -> list[bytes] | None:
+    """As `lists.split` gives them. None if an item in brackets is null, nested or escaped, or holds a separator."""
+    separator = form.separator.strip().encode() or None
+    if not form.brackets:
+        return [item.strip() for item in cell.split(separator)]
+    if not (cell.startswith(b"[") and cell.endswith(b"]")):
         return None
-    return items if isinstance(items, list) and all(isinstance(item, str) for item in items) else None
+    pieces = cell[1:-1].split(separator) if cell[1:-1].strip() else []
+    matches = [_PLAIN_ITEM.fullmatch(piece.strip()) for piece in pieces]
+    items = [match["item"].strip() for match in matches if match]
+    return items if len(items) == len(pieces) else None
 
 
 def _as_rows(expected: Expectation, values: np.ndarray) -> tuple[Rows, Slots]:

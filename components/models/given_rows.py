@@ -126,7 +126,10 @@ class RowReader:
 
     def _text(self, feature: Feature) -> Callable[[Any], bytes]:
         missing = self._spelled[feature.name].missing if feature.name in self._spelled else TEXT_MISSING[:1]
-        known = [str(value) for one in self._fitted.categories if one.feature == feature.name for value in one.values]
+        known = list[str]()
+        for category in self._fitted.categories:
+            if category.feature == feature.name and category.method == "vocabulary":
+                known += map(str, category.values)
         meanings = Counter(map(meaning, known))
         words = {meaning(word): word for word in known if meanings[meaning(word)] == 1}
         words |= {word: word for word in known}

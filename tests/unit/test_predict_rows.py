@@ -11,9 +11,13 @@ import pytest
 
 from rowmill.components.example_gen.options import DataOptions, SplitOptions
 from rowmill.components.example_gen.step import Request, convert
-from rowmill.components.formats.preprocessing import Preprocessing
+from rowmill.components.formats.preprocessing import ListForm, Preprocessing
+from rowmill.components.models.differences import Differences
+from rowmill.components.models.expectations import Expectation, Vocabulary
+from rowmill.components.models.given_differences import Comparer
 from rowmill.components.models.given_rows import RowReader
 from rowmill.components.records.features import Feature
+from rowmill.components.records.rows import Rows, Slots
 from rowmill.components.tables.options import ReadOptions
 from rowmill.components.transform.fitting import Goal, fit
 from rowmill.components.transform.options import TransformOptions
@@ -247,15 +251,30 @@ def test_fractions_are_told_from_percentages_that_start_at_zero(tmp_path):
 
 
 def test_a_list_that_is_not_trainings_vector_is_refused_unless_training_had_such(tmp_path):
-    cells = [f"[{at}.5, {at % 7}.25, 1.5]" for at in range(300)]
+    cells = [f"[{at}.5, {at % 7}.25, 1.5]" for at in range(1000)]
     for odd, wanted in (
         ([], "Refused: 'v' is no list of 3 numbers in 1 cell"),
-        (["[1.5]", "[2.5]"], "as they did in training"),
+        (["[1.5]"] * 6, "as they did in training"),
     ):
         path = write_rows(tmp_path / "rows.csv", [["v", "y"], *([cell, at] for at, cell in enumerate(odd + cells))])
         model = trained_on(path, tmp_path / str(len(odd)))
         assert outcome(as_request, model, {"v": [[1, 2.5, 3]]}) == []
         assert wanted in outcome(as_request, model, {"v": [[1, 2.5, 3], [1, 2]]})[0]
+
+
+@pytest.mark.parametrize("form", [ListForm(",", True), ListForm(" ", True), ListForm("|", False, True, 2)], ids=str)
+def test_a_requests_lists_are_counted_as_a_files_are(form):
+    expected = Expectation(Feature("v", "text"), 0.0, Vocabulary(["a", "1"], 0.0), form=form)
+    plain = ["", "[]", "[a, b]", "['a' 'b c']", '["a", " b "]', "[1 2]", "1|2.5"]
+    for cell in [*plain, '["a,b"]', "[a,,null]", "[[a], [b]]", '["\\u0061"]', "{a: 1}", "1|", "1|x", "1|2|3"]:
+        cells, in_a_file = pa.array([cell], pa.binary()), Differences()
+        none = np.empty((0, 1), bool)
+        rows = Rows(none.astype(float), none.astype(np.int64), none, cells, np.array([[bool(cell)]]))
+        in_a_file.add(expected, rows, Slots([expected.feature]))
+        ((_, in_a_request),) = Comparer([expected]).odd_columns({"v": np.array([cell.encode()], object)})
+        for counts in (in_a_file, in_a_request):
+            counts.strangers = counts.strangers.counts()
+        assert in_a_request == in_a_file, cell
 
 
 def test_only_the_columns_that_the_model_uses_are_needed_or_read(model, tmp_path):

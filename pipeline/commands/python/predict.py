@@ -77,7 +77,8 @@ def _for_model(given: Any, fitted: Preprocessing, run: Run) -> Frame:
     frame = _readable(given, [name for feature in inputs for name in (feature.name, *feature.columns)])
     words = _common_words(run)
     for category in fitted.categories:
-        words.setdefault(category.feature, []).extend(map(str, category.values))
+        if category.method == "vocabulary":
+            words.setdefault(category.feature, []).extend(map(str, category.values))
     for feature in inputs:
         if feature.type == "text" and (name := names.find(feature.name, frame.columns)):
             frame.spell(name, words.get(feature.name, []))
