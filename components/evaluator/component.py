@@ -77,6 +77,7 @@ def _models_of(call: Call) -> "Models":
         directions=scores.directions,
         obstacle=serving_blessing.get_string_custom_property(properties.OBSTACLE) if serving_blessing else "",
         leakage=scores.leakage if are_same_rows else "",
+        missed_aim=scores.missed_aim,
     )
 
 

@@ -47,6 +47,7 @@ class Models:
     directions: Mapping[str, Direction | None] = field(default_factory=dict)  # Of the `train.metrics`.
     obstacle: str = ""  # Why the serving folder's version cannot be compared with.
     leakage: str = ""  # How copies of training rows flatter the held-out scores, if the Trainer found that they do.
+    missed_aim: str = ""  # How the threshold falls short of `evaluate.decision`, if it does.
 
 
 def evaluate(
@@ -97,8 +98,8 @@ def evaluate(
         if found.baseline_name:
             hold_to_baseline(found, options, verdict, paired[verdict.split].noise_beside_baseline)
         verdict.doubts += doubts_of_classes(labels, verdict.split, found)
-    if models.leakage:
-        verdict.fail(models.leakage)
+    for finding in filter(None, [models.leakage, models.missed_aim]):
+        verdict.fail(finding)
     checksums = {name: scored.every.model.checksums() for name, (scored, _) in results.items()}
     skews = [why_skewed(name, checksums.get(name, _NO_ROWS), own) for name, own in models.checksums.items()]
     verdict.refusals[:0] = list(filter(None, skews))[-1:] + _refusals(checks)

@@ -85,7 +85,7 @@ def _whole_profile(statistics: str, types: Mapping[str, str]) -> Profile | None:
 def _add_whole(
     before: Profile | None, now: Profile, options: ValidationOptions, unjudged: Collection[str], found: Anomalies
 ) -> list[str]:
-    """Compares the data with that of the previous run, and returns the remedies."""
+    """Compares the data with the serving model's, or else the last that passed, and returns the remedies."""
     comparer = Comparer(options, dict.fromkeys([*now.columns, *(before.columns if before else ())]), unjudged, before)
     subject = Subject(Place(1, 1, ""), now, {Place(0, 0, ""): before} if before else {}, {})
     drifts = comparer.drifts(subject)

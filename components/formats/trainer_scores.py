@@ -27,3 +27,4 @@ class TrainerScores(Document):
     own_metrics: list[str] = []  # Those of `train.metrics` that take the name of a built-in one, and its place.
     directions: dict[str, Literal["higher", "lower"] | None] = {}  # Which way each of `train.metrics` is better.
     leakage: str = ""  # How copies of training rows flatter the held-out scores, if they do.
+    missed_aim: str = ""  # How the threshold falls short of `evaluate.decision`, if it does.

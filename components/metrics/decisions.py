@@ -90,7 +90,10 @@ class DecisionOptions(Options):
         return self.decision == "f1" or (isinstance(self.decision, Aim) and not self.decision.costs)
 
     def threshold(self, ranked: "Ranked") -> tuple[float, str]:
-        """From rows that the model did not learn from, with both classes if it `needs_rows`. Also any warning."""
+        """The threshold, and how it misses the aim if it does.
+
+        `ranked` are rows that the model did not learn from, with both classes if it `needs_rows`.
+        """
         aim = self.decision
         if aim == "f1":
             return ranked.threshold_at(int((ranked.hits / (ranked.flagged + ranked.hits[-1])).argmax())), ""
@@ -107,7 +110,8 @@ class DecisionOptions(Options):
         best = int(precision.argmax())
         return ranked.threshold_at(best), (
             f"No threshold is shown to give a precision of {aim.precision:g} (evaluate.decision). The model takes the "
-            f"best, which flagged {ranked.flagged[best]:.0f} held-out rows with {ranked.precision[best]:.2f}."
+            f"best, which flagged {ranked.flagged[best]:.0f} held-out rows with {ranked.precision[best]:.2f}. "
+            "Aim lower."
         )
 
 

@@ -61,6 +61,7 @@ def show_lines(run: Run, pushes: Sequence[PushFields] = ()) -> list[str]:
         verdict = {True: ": identical", False: ": not identical", None: ""}[run.reproduction.get("identical")]
         facts.append(("reproduces", run.reproduction["of"] + verdict))
     facts += [*run_facts(run), *(("warning", text) for text in run.warnings), ("seed", str(run.seed))]
+    facts.append(("advice", run.advice))
     if run.git:
         facts.append(("git", run.git["commit"] + (", with uncommitted changes" if run.git["dirty"] else "")))
     steps = []
@@ -139,4 +140,4 @@ def run_summary(run: Run) -> list[str]:
     last = [] if "model" in run.paths else [key for key in run.paths if key not in shown]
     paths = [(key, run.paths[key]) for key in (*last, *shown) if key in run.paths]
     lines = ["", f"Run {run.run_id} {run.status}", *aligned([*run_facts(run), *paths])]
-    return lines
+    return [*lines, "", run.advice] if run.advice else lines

@@ -88,7 +88,8 @@ def test_a_refused_day_does_not_slip_in_and_may_be_skipped_or_accepted(tmp_path)
     accepted = days.run("evaluate.accept_spans=[2026-03-05]", "evaluate.max_drop=1")
     assert (accepted.status, days.version) == ("succeeded", 3)
     assert [check.status for check in evaluation(accepted).spans] == ["known", "known", "accepted", "known"]
-    assert "may have been trained on all the test rows" in days.run("split.seed=1").reasons[0]
+    resplit = days.run("split.seed=1", "export.push=false")
+    assert not evaluation(resplit).comparison.is_unseen
     untrained = days.run("train.learning_rate=1e-9")
     assert (
         "and noise explains up to" in untrained.reasons[0] and "does not beat always answering" in untrained.reasons[1]
@@ -97,7 +98,7 @@ def test_a_refused_day_does_not_slip_in_and_may_be_skipped_or_accepted(tmp_path)
 
 
 @pytest.mark.slow
-def test_a_split_by_time_rolls_and_a_past_day_is_repeated_or_cannot_be_compared(tmp_path):
+def test_a_split_by_time_rolls_and_a_past_day_is_repeated_and_not_pushed(tmp_path):
     days = Days(tmp_path, time="on", eval_last="1d", test_last="1d")
     first = days.run()
     days.write(5)
@@ -105,6 +106,6 @@ def test_a_split_by_time_rolls_and_a_past_day_is_repeated_or_cannot_be_compared(
     assert (second.status, evaluation(second).comparison.rows, days.version) == ("succeeded", 300, 2)
     repeated = days.run("data.until=2026-03-04")
     assert (repeated.status, repeated.hashes, days.version) == ("succeeded", first.hashes, 2)
-    assert "cannot be compared" in days.run("data.until=2026-03-04", "train.seed=1").reasons[0]
+    assert "pushed" not in days.run("data.until=2026-03-04", "train.seed=1").paths and days.version == 2
     days.write(6, FAULTS["rank correlation"])
     assert "span 2026-03-06" in days.run().reasons[0]

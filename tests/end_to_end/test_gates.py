@@ -1,6 +1,8 @@
 """The validator, the Evaluator and the Pusher, over the history of one name."""
 
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,9 +14,11 @@ import pandas
 import pytest
 from sklearn import metrics
 
+from pages import read_page
 from rowmill import pipeline
 from rowmill.components.formats.weights import Start, read_tensors
 from rowmill.components.trainer.final_layers import FINAL_PREFIXES
+from rowmill.pipeline.display.runs import run_summary
 from support import cached, predict_with_numpy, read_csv, refusal, rowmill_here, write
 
 
@@ -205,26 +209,41 @@ def test_a_threshold_that_is_not_met_exits_with_3_and_pushes_nothing(first, tmp_
     reasons = Path(run["paths"]["blessing"], "NOT_BLESSED").read_text()
     assert f"accuracy is {run['metrics']['test']['accuracy']:.6g}, below the least allowed, 0.99" in reasons
     assert "Where 'plan' is pro (" in reasons and reasons.splitlines() == run["reasons"]
+    assert f"`rowmill promote {run['run_id']} --root " in run["advice"]
     assert "evaluate.slices: there is no column 'plans'" in refusal(first.run, "evaluate.slices=plans")
 
 
-def test_a_worse_model_is_refused_if_the_config_says_so_and_otherwise_warned_of(first):
+def test_a_worse_model_is_refused_and_kept_and_with_gates_that_warn_is_pushed_in_red(first, tmp_path):
     rarest = first.table.query("part == 'train'")["left"].value_counts().idxmin()
     worse = (
         "model={type: linear}",
         f"train={{epochs: 2, learning_rate: 0.3, class_weights: {{{rarest}: 0}}}}",
         "evaluate={}",
     )
-    refused = first.run(*worse, "evaluate.max_drop=0.01")
-    assert refused.status == "rejected" and "evaluate.max_drop allows 0.01" in refused.reasons[0]
+    refused = first.run(*worse)
+    assert refused.status == "rejected" and versions(first) == ["1"] and Path(refused.paths["weights"]).exists()
+    assert refused.reasons[0].startswith("This model is worse than the serving one. On 300 test rows that neither")
     assert refused.evaluation["previous"] == pytest.approx(by_sklearn(first.test), abs=1e-6)
-    assert "does not beat always answering the commonest class" in "".join(refused.warnings)
-    assert versions(first) == ["1"]
-    allowed = first.run(*worse)
-    assert allowed.status == "succeeded" and "worse than the serving one, and is blessed all the same" in "".join(
-        allowed.warnings
-    )
+    banner = read_page(refused.paths["report"])["verdict"]
+    assert banner.attributes["class"] == "bad" and "The model is worse than the serving one, and was not" in banner.text
+    assert refused.advice.replace("`", "") in banner.text
+    assert refused.advice == run_summary(refused)[-1] and refused.advice in repr(refused)
+
+    predict, promote = (shlex.split(command)[1:] for command in re.findall("`(.*?)`", refused.advice))
+    saved(first.table.head(5), tmp_path / "DATA")
+    rowmill_here(*predict, cwd=tmp_path)
+    assert len(read_csv(tmp_path / "predictions.csv")) == 5
+
+    allowed = first.run(*worse, "evaluate.gates=warn")
+    assert allowed.status == "succeeded" and allowed.evaluation["waived"] == refused.reasons and not allowed.advice
     assert versions(first) == ["1", "2"] and Path(allowed.paths["blessing"], "BLESSED").exists()
+    banner = read_page(allowed.paths["report"])["verdict"]
+    assert banner.attributes["class"] == "bad"
+    assert banner.text.startswith("succeeded The model is worse than the serving one, and was pushed all the same")
+
+    pipeline.rollback(root=first.folder / "root")
+    rowmill_here(*promote)
+    assert versions(first) == ["1", "2", "3", "4"]
 
 
 @pytest.mark.slow

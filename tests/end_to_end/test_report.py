@@ -200,6 +200,8 @@ def test_any_learning_curve_is_drawn_to_its_peak(run, losses):
         ({"status": "rejected", "reasons": ["Too poor."]}, "rejected The model was not blessed Too poor."),
         ({"status": "rejected", "reasons": ["New."], "evaluation": {}}, "rejected The data was refused"),
         ({"status": "interrupted", "unfinished_step": "Tuner"}, "interrupted The run was interrupted in Tuner"),
+        ({"signal": "SIGSEGV", "status": "failed", "unfinished_step": "Trainer"}, "failed The run died in Trainer"),
+        ({"evaluation": {"waived": ["No skill."]}}, "succeeded The model failed a check, and was pushed all the same"),
         ({"status": "running", "finished": ""}, "running The run is still going"),
         ({"reproduction": {"of": "r1", "identical": True}}, "succeeded Reproduced run r1 bit for bit"),
         ({"reproduction": {"of": "r1", "identical": False}}, "succeeded Did not reproduce run r1"),
