@@ -63,8 +63,8 @@ def install(release):
         folder.mkdir(parents=True)
         call("tar", "-x", cwd=folder, input=call(program("git"), "archive", release, cwd=REPOSITORY))
         call(program("uv"), "venv", "--python", sys.executable, "env", cwd=folder)
-        pins = f"--constraints=constraints/{python}.txt"
-        call(program("uv"), "pip", "install", "--python=env/bin/python", pins, ".[kubeflow]", cwd=folder)
+        flags = ["--python=env/bin/python", "--compile-bytecode", f"--constraints=constraints/{python}.txt"]
+        call(program("uv"), "pip", "install", *flags, ".[kubeflow]", cwd=folder)
         (folder / "ready").touch()
     return folder / "env" / "bin" / "rowmill"
 
