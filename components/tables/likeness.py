@@ -1,7 +1,7 @@
 """What a column of text nearly is, so that a message can name the real cause."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from ..system.wording import quoted
 
@@ -36,7 +36,6 @@ _REMEDIES = {
     "numbers": "numbers with something that Rowmill does not read, such as {cell}. Write them as plain numbers",
     "lists": "lists, such as {cell}. Give each item a column of its own",
 }
-_FEW_CLASSES = 12
 
 
 def nearly(cells: Sequence[str]) -> str:
@@ -64,13 +63,3 @@ def _lists(cells: Sequence[str]) -> list[str]:
         or (len(parts) > 1 and recur and not re.search(r"\d,\d|, \d{4}\b", cell))
         or (len(parts) > 1 + (cell.count(",") == 1 and ", " not in cell) and not re.search(r"[^-\d.,;|() ]", cell))
     ]
-
-
-def doubt_of_classes(label: str, classes: Collection[str]) -> str:
-    """A warning for a label of text whose many classes are nearly numbers, dates or lists. Otherwise empty."""
-    if len(classes) <= _FEW_CLASSES or not (kind := nearly(sorted(classes))):
-        return ""
-    return (
-        f"The label {label!r} is read as text, so each of its {len(classes):,} values is a class, but it looks like "
-        f"{kind}. If classes are meant, say so with --task classification."
-    )

@@ -30,6 +30,7 @@ from .options import ModelOptions, TrainOptions
 from .repeats import why_flattered
 from .saved_model import export
 from .session import Places, TrainingSession
+from .thresholds import missed_aim
 
 _COUNTED_VALUES, _SAMPLED_ROWS, _SAMPLED_VALUES = 1 << 20, 100_000, 2_000_000
 
@@ -128,6 +129,7 @@ def _score(
         own_metrics=assessor.replaced,
         directions=assessor.directions,
         leakage=leakage,
+        missed_aim=missed_aim(finish.labels, session.deciding, finish.answers),
     ).save(folder)
     folded = {"eval": assessor.score([finish.answers], finish.labels)} if finish.answers and learned_from_eval else {}
     return folded | {name: scored[name] for name in session.held_out}

@@ -28,11 +28,26 @@ def decided(
             continue
         label, threshold = replace(label, decision=Decision(deciding.positive_of(label))), 0.5
         if deciding.decision and answers:
-            (scores := Scores([label])).add(*by_label(labels, *answers)[at])
-            threshold = _threshold(label, deciding, scores.ranked(), is_final)
+            ranked = _ranked(label, by_label(labels, *answers)[at])
+            threshold = _threshold(label, deciding, ranked, is_final)
         decision = Decision(label.positive, threshold)
         found.append(replace(label, decision=None if decision == Decision() else decision))
     return found
+
+
+def missed_aim(labels: Sequence[Label], deciding: DecisionOptions, answers: Answers | None) -> str:
+    """Why no threshold meets `evaluate.decision`, if none does. The `labels` have been `decided` on these answers."""
+    if not (deciding.needs_rows and answers):
+        return ""
+    pairs = zip(labels, by_label(labels, *answers), strict=True)
+    misses = [deciding.threshold(_ranked(label, pair))[1] for label, pair in pairs if label.task == "binary"]
+    return " ".join(filter(None, misses))
+
+
+def _ranked(label: Label, answers: Answers) -> Ranked:
+    scores = Scores([label])
+    scores.add(*answers)
+    return scores.ranked()
 
 
 def _threshold(label: Label, deciding: DecisionOptions, ranked: Ranked, is_final: bool) -> float:
@@ -44,9 +59,7 @@ def _threshold(label: Label, deciding: DecisionOptions, ranked: Ranked, is_final
                 f"{label.feature.name!r}. Hold out more rows (split.eval), or give the threshold as a number."
             )
         return 0.5
-    threshold, warning = deciding.threshold(ranked)
-    if is_final and warning:
-        events.warn(warning)
+    threshold, _ = deciding.threshold(ranked)
     if is_final and deciding.needs_rows:
         last, count = max(np.count_nonzero(ranked.scores > threshold) - 1, 0), round(ranked.hits[-1])
         (events.warn if count < _FEW_POSITIVES else events.note)(

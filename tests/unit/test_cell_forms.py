@@ -10,7 +10,7 @@ import pytest
 from rowmill.components.formats.examples import Examples
 from rowmill.components.records.features import Column, Feature
 from rowmill.components.records.rows import Rows, Slots
-from rowmill.components.tables.likeness import doubt_of_classes, nearly
+from rowmill.components.tables.likeness import nearly
 from rowmill.components.transform.traits import Sample
 from support import f32, refusal
 
@@ -214,12 +214,6 @@ def test_a_stored_column_has_its_newer_fields_only_where_they_are_set():
 )
 def test_what_text_nearly_is(spelling, kind):
     assert nearly([spelling.format(at) for at in range(10, 30)]).partition(" ")[0].rstrip(",") == kind
-
-
-def test_a_label_that_is_nearly_a_number_is_doubted():
-    assert "looks like numbers" in doubt_of_classes("y", [f"<{at}" for at in range(20)])
-    assert doubt_of_classes("y", ["18-24", "25-34", "35-44"]) == ""
-    assert doubt_of_classes("y", [f"class {at}" for at in range(20)]) == ""
 
 
 @pytest.mark.parametrize(("spelling", "why"), [("<{}", "numbers with"), ("[{}]", "lists"), ("A{}", "an id")])
