@@ -12,7 +12,7 @@ from ...components.formats import upgrade
 from ...components.formats.examples import InputFile
 from ...components.formats.weights import read_tensors
 from ..config.settings import Changes, differences, flattened
-from ..store.record import Run
+from ..store.record import Attachment, Run
 
 
 class SpansChange(TypedDict):
@@ -147,10 +147,17 @@ def _code(first: Run, second: Run) -> dict[str, CodeChange]:
     for key in first.attached | second.attached:
         old, new = (run.attached.get(key, {}) for run in (first, second))
         if old.get("sha256") != new.get("sha256"):
-            texts = ["" if "encoding" in file else file.get("content", "") for file in (old, new)]
-            lines = difflib.unified_diff(texts[0].splitlines(), texts[1].splitlines(), n=2, lineterm="")
+            lines = difflib.unified_diff(_code_lines(old), _code_lines(new), n=2, lineterm="")
             changed[key] = {"sha256": [old.get("sha256"), new.get("sha256")], "diff": list(lines)[2:]}
     return changed
+
+
+def _code_lines(file: Attachment) -> list[str]:
+    """A recorded file, followed by the modules that it imports. A binary file has no lines."""
+    lines = [] if "encoding" in file else file.get("content", "").splitlines()
+    for path, module in file.get("modules", {}).items():
+        lines += [f"# {path}", *_code_lines(module)]
+    return lines
 
 
 def weights_distance(first: Run, second: Run) -> WeightsChange | None:

@@ -134,21 +134,25 @@ def test_the_server_gives_the_same_numbers(stored, name):
 
 
 @pytest.mark.parametrize("release", ["a02a771"])
-@pytest.mark.parametrize(
-    ("name", "signature", "columns"),
-    [("text", "serving_full", ["price", "weight", "review"]), ("exact", "serving_exact", ["day", "reading", "clock"])],
-)
-def test_a_client_of_a_retired_signature_keeps_its_answers(stored, name, signature, columns):
-    request = {"signature_name": signature, "inputs": pandas.read_csv(stored.rows_for(name))[columns].to_dict("list")}
-    with serving(Path(stored.runs[name]["paths"]["pushed"]).parent, f"--name={name}") as server:
-        answer = server.post(f"/v1/models/{name}:predict", json=request)
-    assert answer.status_code == 200, answer.text
-    outputs = answer.json()["outputs"]
-    wanted = pandas.read_csv(stored.folder / f"{name}-then.csv")["prediction"].tolist()
-    if name == "text":
-        assert outputs["prediction"] == wanted == pandas.read_csv(stored.rows_for(name))["verdict"].tolist()
-    else:
-        assert outputs == pytest.approx(wanted, abs=1e-5)
+def test_its_text_model_takes_its_text_by_either_signature_and_requires_it(stored):
+    table = pandas.read_csv(stored.rows_for("text"))
+    verdicts = table.pop("verdict").tolist()
+    request = {"inputs": table.to_dict("list")}
+    without_text = table.drop(columns="review").to_dict("records")
+    with serving(Path(stored.runs["text"]["paths"]["pushed"]).parent, "--name=text") as server:
+        for signature in ("serving_default", "serving_full"):
+            answer = server.post("/v1/models/text:predict", json=request | {"signature_name": signature})
+            assert answer.json()["outputs"]["prediction"] == verdicts
+        for path, key in (("/predict", "rows"), ("/v1/models/text:predict", "instances")):
+            assert server.post(path, json={key: without_text}).json()["column"] == "review"
+
+
+@pytest.mark.parametrize("release", ["a02a771"])
+def test_a_client_of_serving_exact_keeps_its_answers(stored):
+    inputs = pandas.read_csv(stored.rows_for("exact")).drop(columns="load").to_dict("list")
+    with serving(Path(stored.runs["exact"]["paths"]["pushed"]).parent, "--name=exact") as server:
+        answer = server.post("/v1/models/exact:predict", json={"signature_name": "serving_exact", "inputs": inputs})
+    stored.assert_predicts_as_then("exact", pandas.DataFrame({"prediction": answer.json()["outputs"]}), 1e-6)
 
 
 @each_run(without=["tuned", "query"])  # The programs run neither a user's function nor SQL.
