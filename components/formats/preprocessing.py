@@ -11,12 +11,10 @@ from typing import Any, Literal
 
 from ..records.features import Column, Feature
 from .document import Document
-from .precision import Precision
 from .profile import ColumnProfile
 from .upgrade import stored_dtypes
 
 OPERATIONS_FILE = "operations.sha256"  # Of the graph, in a TransformGraph and in its Model.
-_MOST_INTEGER_CLASSES = 20
 UNKNOWN, MISSING, FIRST_VALUE = 0, 1, 2  # A category's rows, counted from its `first_row`.
 PADDING, UNKNOWN_ITEM = 0, 1  # A bag's rows before `FIRST_VALUE`.
 MOST_TEXT_BYTES = 10_000  # Of a cell that is read as words.
@@ -191,14 +189,6 @@ class Preprocessing(Document):
         fitted.dtypes = fitted.dtypes or stored_dtypes(folder)
         return fitted
 
-    @property
-    def optional(self) -> list[str]:
-        return []
-
-    @property
-    def precision(self) -> Precision:
-        return Precision(exact=self.dtypes)
-
     def taking_only(self, names: Collection[str]) -> "Preprocessing":
         """Without the inputs that are not named, and without what describes them."""
         dropped = {feature.name for feature in self.inputs}.difference(names)
@@ -266,10 +256,3 @@ def stacked(categories: list[Category]) -> list[Category]:
         placed.append(dataclasses.replace(category, first_row=row))
         row += category.size + FIRST_VALUE
     return placed
-
-
-def suits_classification(label: Feature, distinct: list[Any]) -> bool:
-    if label.shape or label.is_list or label.type in ("date", "time"):
-        return False
-    is_few = len(distinct) <= _MOST_INTEGER_CLASSES
-    return label.type == "text" or (is_few and all(float(value).is_integer() for value in distinct))

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ..formats.blocks import Blocks, BlockSplit
 from ..formats.examples import Examples, Shard
+from ..formats.preprocessing import Preprocessing
 from ..system import events, files
 from ..system.errors import ConfigError, DataError
 from ..system.wording import counted, listing
@@ -13,7 +15,15 @@ from .fitting import Goal, fit
 from .labels import outside_classes
 from .options import TransformOptions
 
+if TYPE_CHECKING:
+    from .materialize import ShardResult
+
 _BLOCK_BYTES, _MOST_BLOCKS, _MOST_EMBEDDING_ROWS = 1 << 15, 128, 1 << 24
+# Rows of a class that training lacks are not scored, though the model gets each one wrong. Up to this share of a split,
+# that flatters the score by little.
+_MOST_UNKNOWN_SHARE = 0.05
+# Fewer such rows are what chance puts in a small split, whose score is less certain than that anyway.
+_LEAST_UNKNOWN_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -79,16 +89,33 @@ def transform(
         if unlabelled:
             events.warn(f"Left out {counted(unlabelled, f'{name} row')} with no label.")
         if unknown:
-            label = next(one for one in fitted.labels if any(one.feature.name in part.unknown_labels for part in own))
-            found = sorted({value for result in own for value in result.unknown_labels.get(label.feature.name, ())})
-            if goal.classes:
-                raise outside_classes(label.feature.name, found, unknown, name, label.classes)
-            events.warn(
-                f"Left out {counted(unknown, f'{name} row')} whose label is unknown, "
-                f"as no training row has it: {listing(map(repr, found), 5)}. "
-                f"The classes are {listing(map(repr, label.classes), 5)}. Mend the labels, or change the split."
-            )
+            _check_unknown_labels(fitted, goal, name, splits[name], own)
     bags = {name: bag.width for name, bag in fitted.named_bags.items()}
-    blocks = Blocks(folder=folders.blocks, widths=fitted.widths, splits=splits, bags=bags or None)
+    blocks = Blocks(
+        folder=folders.blocks, widths=fitted.widths, splits=splits, bags=bags or None, random_splits=table.random_splits
+    )
     blocks.save(folders.blocks)
     return blocks, [result.examples for result in results if result.examples]
+
+
+def _check_unknown_labels(
+    fitted: Preprocessing, goal: Goal, name: str, split: BlockSplit, results: Sequence["ShardResult"]
+) -> None:
+    """Refuses or reports the rows that were left out of a split as no training row has their class."""
+    affected = {column for result in results for column in result.unknown_labels}
+    label = next(label for label in fitted.labels if label.feature.name in affected)
+    values = sorted({value for result in results for value in result.unknown_labels.get(label.feature.name, ())})
+    count, shown = split.unknown_label_rows, listing(map(repr, values), 5)
+    if goal.classes:
+        raise outside_classes(label.feature.name, values, count, name, label.classes)
+    are_many = count >= _LEAST_UNKNOWN_ROWS and count > _MOST_UNKNOWN_SHARE * (count + split.rows)
+    if are_many and split.rows:  # A split with no row left gets no score at all.
+        raise DataError(
+            f"In {count:,} of {count + split.rows:,} {name} rows, {label.feature.name!r} has a class that no training "
+            f"row has ({shown}), so a score without them would be too good. "
+            "Mend the labels, or list every class in model.classes to count those rows as mistakes."
+        )
+    events.warn(
+        f"Left out {counted(count, f'{name} row')} whose label is unknown, as no training row has it: {shown}. "
+        f"The classes are {listing(map(repr, label.classes), 5)}. Mend the labels, or change the split."
+    )

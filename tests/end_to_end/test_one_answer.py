@@ -14,6 +14,7 @@ from support import PENGUINS, example, predict_with_numpy, public_file, read_csv
 
 pytestmark = pytest.mark.slow
 ROWS = 240
+ANY_SCORE = {"evaluate": {"gates": "warn"}}  # A skewed export is refused even so.
 NAMES = ["a b", "a_b", "class", "größe", "1st", "x/y", "numbers", "self", "=sum", "名前", "examples", "Mass (g)", "a.b"]
 # Each makes a column, given a number from 0 to 3 for each row.
 COLUMNS = {
@@ -92,7 +93,7 @@ def by_signature(folder, name, rows):
 def test_on_generated_tables(tmp_path, seed):
     rows, config = generated(seed)
     path = write_rows(tmp_path / "rows.csv", [list(rows[0]), *(row.values() for row in rows)])
-    run = pipeline.run({"data": {"path": path, "label": "y"}, **config}, tmp_path)
+    run = pipeline.run({"data": {"path": path, "label": "y"}, **config, **ANY_SCORE}, tmp_path)
     trained = json.loads(Path(run.paths["model_run"], "training.json").read_text())["metrics"]
     assert run.status == "succeeded" and run.metrics["test"] == pytest.approx(trained["test"], rel=1e-4, abs=1e-5)
 
@@ -141,6 +142,7 @@ def test_a_label_far_from_zero_is_written_in_full(tmp_path):
 @pytest.mark.ci
 def test_a_skewed_export_is_refused_and_a_mended_one_is_not_taken_for_it(tmp_path, monkeypatch):
     config = {"data": {"path": PENGUINS, "label": "body_mass_g"}, "model": {"type": "linear"}, "train": {"epochs": 5}}
+    config |= ANY_SCORE
     sound = saved_model._in_own_terms
     with monkeypatch.context() as patch:
         patch.setattr(saved_model, "_in_own_terms", lambda outputs, *rest: sound(outputs + 3, *rest))
@@ -159,18 +161,15 @@ def test_with_no_held_out_rows_the_training_rows_show_a_skew(tmp_path, monkeypat
     sound = saved_model._in_own_terms
     monkeypatch.setattr(saved_model, "_in_own_terms", lambda outputs, *rest: sound(outputs * 0.9, *rest))
     config = {"data": {"path": PENGUINS, "label": "sex"}, "split": {"train": 1}, "train": {"epochs": 1}}
-    assert "trained: its train auc is" in pipeline.run(config, tmp_path).reasons[0]
+    assert "trained: its train auc is" in pipeline.run(config | ANY_SCORE, tmp_path).reasons[0]
 
 
-def test_repeated_rows_with_an_id_are_warned_of(tmp_path):
+def test_rows_that_repeat_under_other_ids_do_not_flatter_the_score(tmp_path):
     random = np.random.default_rng(0)
     rows = np.c_[random.normal(size=(300, 6)).round(3), random.integers(2, size=300)].tolist() * 10
     path = write_rows(tmp_path / "rows.csv", [["id", *"abcdef", "y"], *([at, *row] for at, row in enumerate(rows))])
-    (warning,) = pipeline.run({"data": {"path": path, "label": "y"}}, tmp_path, "Trainer").warnings
-    assert "test rows equal a training row in every model input" in warning and warning.endswith("data.drop: 'id'.")
-    assert not pipeline.run(
-        {"data": {"path": path, "label": "y", "drop": "id"}}, tmp_path / "other", "Trainer"
-    ).warnings
+    run = pipeline.run({"data": {"path": path, "label": "y"}}, tmp_path, "Trainer")
+    assert run.metrics["test"]["auc"] < 0.8 and "equal a training row" not in "".join(run.warnings)
 
 
 OWN = """

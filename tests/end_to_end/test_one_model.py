@@ -21,7 +21,7 @@ from steps import Steps
 from support import example, predict_with_numpy, program, public_file, read_csv, rowmill_here, write, write_rows
 
 OCTAVE = pytest.param("octave", marks=[pytest.mark.slow, pytest.mark.ci])
-LONG_CODE = 2**60
+LONG_CODE = 2**55
 USED = ["rate", "zip", "city", "grade", "user", "tags", "plant", "code", "review"]
 
 

@@ -217,6 +217,7 @@ def test_every_way_of_asking_agrees(tmp_path, name):
     table.to_csv(tmp_path / "rows.csv", index=False)
     run = pipeline.run(
         config
+        | {"evaluate": config.get("evaluate", {}) | {"gates": "warn"}}
         | {"name": name, "data": config.get("data", {}) | {"path": tmp_path / "rows.csv", "label": table.columns[-1]}},
         tmp_path,
     )

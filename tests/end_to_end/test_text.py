@@ -15,6 +15,7 @@ from support import example, predict_with_numpy, read_csv, rowmill_here, write, 
 
 pytestmark = pytest.mark.slow
 WORDS = ["Good", "bad", "très", "Straße", "=1+1", "很好", "不好吃", "😀", "it's", "ดีมาก", "хорошо", "and", "the", "'x"]
+ANY_SCORE = {"evaluate": {"gates": "warn"}}
 TAGS = ["red", "é😀", "=a", 'say "hi"', "a, b", "x\\y"]
 
 
@@ -73,7 +74,9 @@ def predicted(run, path, root):
 def test_one_answer(tmp_path, name, model):
     rows = generated()
     path, root = saved(tmp_path / name, rows), tmp_path / "root"
-    run = pipeline.run({"data": {"path": path, "label": "y"}, "model": model, "train": {"epochs": 12}}, root)
+    run = pipeline.run(
+        {"data": {"path": path, "label": "y"}, "model": model, "train": {"epochs": 12}} | ANY_SCORE, root
+    )
     training = json.loads(Path(run.paths["model_run"], "training.json").read_text())
     assert run.status == "succeeded" and run.metrics["test"] == pytest.approx(training["metrics"]["test"], rel=1e-4)
     assert set(training["importance"]) == set(rows[0]) - {"y"} and training["importance"]["my review"] > 0
@@ -96,11 +99,11 @@ def test_one_answer(tmp_path, name, model):
     refused = rowmill_here("predict", run.run_id, fewer, "-o", tmp_path / "out.csv", "--root", root, status=2)
     assert "'my review'" in refused.stderr
 
-    odd = [row | {"tags": ["green"], "prices": [1, "free"]} for row in rows[:50]]
-    warnings = predicted(run, saved(tmp_path / "odd.csv", odd), root)[1]
-    assert (
-        "50 of 50 items of 'tags' are unknown" in warnings and "'prices' is no list of numbers in 50 cells" in warnings
-    )
+    odd = [row | {"tags": ["green"]} for row in rows[:50]]
+    assert "50 of 50 items of 'tags' are unknown" in predicted(run, saved(tmp_path / "odd.csv", odd), root)[1]
+    malformed = saved(tmp_path / "malformed.csv", [row | {"prices": [1, "free"]} for row in rows[:50]])
+    refused = rowmill_here("predict", run.run_id, malformed, "-o", tmp_path / "out.csv", "--root", root, status=2)
+    assert "'prices' is no list of numbers in 50 cells" in " ".join(refused.stderr.split())
     if not is_csv:
         with open(weights / "coefficients.csv", encoding="utf-8") as file:
             red = next(one for one in csv.DictReader(file) if (one["column"], one["value"]) == ("tags", "red"))

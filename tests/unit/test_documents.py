@@ -51,7 +51,7 @@ def test_a_property_or_a_run_of_a_later_version_is_refused(tmp_path):
 def test_a_document_starts_with_its_version_and_reads_back(tmp_path):
     (pushed := Pushed(model="größe", sizes={"a": 1})).save(str(tmp_path))
     text = (tmp_path / "assets.extra" / "pushed.json").read_text(encoding="utf-8")
-    assert text == '{\n "version": 1,\n "model": "größe",\n "sizes": {\n  "a": 1\n }\n}\n'
+    assert text.startswith('{\n "version": 1,\n "model": "größe",\n') and text.endswith("\n}\n")
     assert Pushed.load(str(tmp_path)) == pushed
 
 

@@ -149,9 +149,10 @@ def test_the_rows_that_train_are_bit_for_bit_those_of_the_saved_graph(tmp_path):
 
 
 def test_a_respelled_test_row_is_the_known_category_with_and_without_the_graph(tmp_path):
-    lines = ["Köln,007,train,1.5", "a,8,train,2.5", "A,x,train,3.5"]
+    lines = ["Köln,007,train,1.5", "a,8,train,2.5", "A,09,train,3.5"]
     lines += ["Köln,007,test,1.5", "KÖLN,7.0,test,1.5", "Ａ,70,test,1.5"]
-    steps = Steps.on(tmp_path, "\n".join(["city,code,part,y", *lines]), "split={column: part, eval: 0}").transform()
+    settings = "split={column: part, eval: 0}", "data.columns={code: text}"
+    steps = Steps.on(tmp_path, "\n".join(["city,code,part,y", *lines]), *settings).transform()
     fitted, slots, directly = transformer(steps.path("graph"))
     (rows,) = read_rows(*Examples.load(steps.path("examples")).splits["test"].paths(steps.path("examples")), slots)
     for apply in (directly, transformer(steps.path("graph"), True).apply):
