@@ -1,1 +1,1 @@
-"""ExampleValidator: checks the data against a pinned schema, and against earlier spans or the previous run."""
+"""ExampleValidator: checks the data against a pinned schema, and against earlier spans or the last accepted run."""

@@ -18,7 +18,7 @@ from .profiles import Profile, profile
 from .spans import Judged, judge_window
 
 _NOTABLE_DRIFT, _MOST_SAID = 0.1, 12
-_SINCE = " since the previous run"
+_SINCE = " since the last accepted run"
 
 
 def validate(
@@ -92,7 +92,7 @@ def _add_whole(
     breaches = list(comparer.breaches(now, drifts, _SINCE))
     # Removing a column is a usual thing to try. If the serving model needs it, the Evaluator refuses the new model.
     faults = [
-        Anomaly("train", fault.feature, fault.kind, f"Compared with the previous run, {fault.text}.")
+        Anomaly("train", fault.feature, fault.kind, f"Compared with the last accepted run, {fault.text}.")
         for fault in comparer.faults(subject)
         if fault.kind != "SCHEMA_MISSING_COLUMN"
     ]

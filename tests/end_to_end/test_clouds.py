@@ -18,6 +18,7 @@ pytestmark = pytest.mark.slow
 PLAIN = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "GOOGLE_"))}
 PLAIN |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 LINEAR = "--label=y", "--set=model.type=linear", "--set=train={epochs: 1, cache: false}", "--json"
+LINEAR += ("--set=evaluate.gates=warn",)  # One epoch does not beat the baseline.
 
 
 def installed(folder, *packages):

@@ -63,7 +63,7 @@ ADDED = ["Full", "Count", "Twice", "Tell"]
 def config_in(folder, code, **sections):
     own = write(folder / "own.py", code)
     data = {"path": write(folder / "rows.csv", "x,y\n" + "".join(f"{at},{at % 2}\n" for at in range(40))), "label": "y"}
-    return {"data": data, "split": {"train": 1}, "graph": {"extend": own}, **sections}
+    return {"data": data, "split": {"train": 1}, "evaluate": {"gates": "warn"}, "graph": {"extend": own}, **sections}
 
 
 @pytest.fixture(scope="module")
@@ -172,7 +172,7 @@ def extend(steps):
 @pytest.mark.ci
 def test_the_manuals_gate_stops_the_push_and_its_stock_steps_move_no_baseline(tmp_path):
     (code,) = examples("docs/extending.md", "python")
-    settings = [f"graph.extend={tmp_path / 'own.py'}", "train.epochs=2", "model={type: linear}"]
+    settings = [f"graph.extend={tmp_path / 'own.py'}", "train.epochs=2", "model={type: linear}", "evaluate.gates=warn"]
 
     def run(limit, *flags):
         write(tmp_path / "own.py", code.replace("50_000", limit))
@@ -191,7 +191,7 @@ def test_the_manuals_gate_stops_the_push_and_its_stock_steps_move_no_baseline(tm
         "StockValidator",
     ]
     later = run("50_000", "--set=split.seed=2", "--until=ExampleValidator")
-    assert "No drift since the previous run" in str(later["steps"][3]["notes"])
+    assert "No drift since the last accepted run" in str(later["steps"][3]["notes"])
 
 
 @pytest.mark.slow
@@ -224,7 +224,7 @@ def test_the_example_logs_to_a_real_mlflow_store_once_for_each_model(tmp_path, m
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    settings = [f"graph.extend={REPOSITORY / 'configs' / 'mlflow_step.py'}", "train.epochs=3"]
+    settings = [f"graph.extend={REPOSITORY / 'configs' / 'mlflow_step.py'}", "train.epochs=3", "evaluate.gates=warn"]
     config = pipeline.load_config(REPOSITORY / "configs" / "penguins.yaml", settings)
     run = pipeline.run(config, tmp_path / "root")
     assert "LogToMlflow" in cached(pipeline.run(config, tmp_path / "root"))

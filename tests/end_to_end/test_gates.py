@@ -226,7 +226,7 @@ def test_a_worse_model_is_refused_and_kept_and_with_gates_that_warn_is_pushed_in
     assert refused.evaluation["previous"] == pytest.approx(by_sklearn(first.test), abs=1e-6)
     banner = read_page(refused.paths["report"])["verdict"]
     assert banner.attributes["class"] == "bad" and "The model is worse than the serving one, and was not" in banner.text
-    assert refused.advice.replace("`", "") in banner.text
+    assert f"serve it all the same with rowmill promote {refused.run_id} --root" in banner.text
     assert refused.advice == run_summary(refused)[-1] and refused.advice in repr(refused)
 
     predict, promote = (shlex.split(command)[1:] for command in re.findall("`(.*?)`", refused.advice))

@@ -365,7 +365,7 @@ def test_a_store_that_is_named_in_the_root_moves_with_it(tmp_path):
 @pytest.mark.ci
 def test_added_steps_are_tasks_whose_file_travels_in_the_yaml(mariadb, tmp_path, monkeypatch):
     own = write(tmp_path / "steps.py", "".join(examples("docs/extending.md", "python")))
-    sections = {"graph": {"extend": str(own)}, "features": {}, "train": {"epochs": 2}}
+    sections = {"graph": {"extend": str(own)}, "features": {}, "train": {"epochs": 2}, "evaluate": {"gates": "warn"}}
     cluster = Cluster(tmp_path, mariadb, monkeypatch, **sections)
     assert cluster.compiled.container("SmallEnough").resources.resource_memory_limit == "4Gi"
     own.unlink()  # The pods never had it.
@@ -378,7 +378,7 @@ def test_added_steps_are_tasks_whose_file_travels_in_the_yaml(mariadb, tmp_path,
 @pytest.mark.slow
 def test_a_config_of_2000_columns_runs(mariadb, tmp_path, monkeypatch):
     names = [f"reading_of_the_sensor_called_{hashlib.md5(str(at).encode()).hexdigest()[:8]}" for at in range(2000)]
-    sections = {"features": {"exclude": names}, "train": {"epochs": 2}}
+    sections = {"features": {"exclude": names}, "train": {"epochs": 2}, "evaluate": {"gates": "warn"}}
     cluster = Cluster(tmp_path, mariadb, monkeypatch, **sections)
     header, *rows = PENGUINS.read_text().splitlines()
     write(cluster.data, "\n".join([",".join([header, *names]), *(row + ",1" * 2000 for row in rows)]))

@@ -100,6 +100,7 @@ def test_categories_alone_a_stated_task_and_no_held_out_rows(tmp_path):
         "split": {"train": 1},
         "model": {"task": "regression", "type": "linear"},
         "train": train,
+        "evaluate": {"gates": "warn"},
     }
     run = pipeline.run(config, tmp_path)
     assert (run.rows, run.metrics, run.training["steps"]) == ({"train": 70}, {}, 180)

@@ -29,7 +29,7 @@ def test_every_command_works_among_glob_signs(tmp_path):
     here = write(tmp_path / "w[1]*" / "own.py", OWN).parent
     write(here / "da[t]a" / "p[0].csv", PENGUINS.read_text().replace("Adelie", "Ad\x1b[2Jelie"))
     own = ("features.preprocessing_fn=own.py", "graph.extend=own.py", "evaluate.tfma=true", "export.path=se[r]ve")
-    settings = [f"--set={one}" for one in (*own, "train.epochs=1", "model.hidden=[4]")]
+    settings = [f"--set={one}" for one in (*own, "train.epochs=1", "model.hidden=[4]", "evaluate.gates=warn")]
     run = command("run", "da[t]a/*.csv", "--label=species", *settings)
     assert run["paths"]["pushed"] == f"{here}/se[r]ve/1" and os.listdir(run["paths"]["tfma"])
     assert run["paths"]["Stock.statistics"].startswith(f"{here}/r[2]")

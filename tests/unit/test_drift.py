@@ -96,9 +96,9 @@ def test_another_sample_from_the_same_source_passes(compared):
 def test_drift_is_a_warning_or_with_a_limit_a_reason_to_stop(compared, tmp_path):
     (plan, age, remedy), changes = compared("moved", max_drift=0.1)
     assert plan.startswith("'plan' has drifted by 0.6") and plan.endswith("of its values and now is 100%.")
-    assert "since the previous run: 'pro' was 3" in plan and age.startswith("'age' has drifted by 0.")
+    assert "since the last accepted run: 'pro' was 3" in plan and age.startswith("'age' has drifted by 0.")
     assert remedy == "evaluate.max_drift allows 0.1. If the change is real, run once without that key."
-    assert changes == ["New since the previous run: 'extra'.", "Gone since the previous run: 'old'."]
+    assert changes == ["New since the last accepted run: 'extra'.", "Gone since the last accepted run: 'old'."]
     stored = Anomalies.load(str(tmp_path))
     assert [anomaly.text for anomaly in stored.anomalies] == [plan, age]
     assert stored.drift["age"] == pytest.approx(0.38, abs=0.07)  # Of two normal distributions one deviation apart.

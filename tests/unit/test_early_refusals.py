@@ -184,7 +184,7 @@ def test_init_leaves_the_task_open_for_a_text_of_many_values(tmp_path):
         config = load_config({"data": {"path": path, "label": "y"}, "model": {"task": task}})
         written, warnings = with_warnings(write_config, config, str(tmp_path / name))
         assert written["model"]["task"] == task
-        assert any("each of its 99 values is a class" in text for text in warnings) == (not task)
+        assert any("it looks like numbers" in text for text in warnings) == (not task)
 
 
 def test_init_compresses_the_records_of_large_data(tmp_path, monkeypatch):

@@ -197,7 +197,7 @@ def test_without_a_window_strict_gates_compare_with_the_previous_run(tmp_path):
     later.statistics(), broken.statistics()
     assert validated(later, max_drift=0.2) == ([], [])
     fault, advice = validated(broken)[0]
-    assert fault.startswith("Compared with the previous run, 'age' seems to have changed units")
+    assert fault.startswith("Compared with the last accepted run, 'age' seems to have changed units")
     assert advice.endswith("run once with `--set evaluate.gates=warn`.")
     reasons, warnings = validated(broken, gates="warn")
     assert reasons == [] and fault in warnings
