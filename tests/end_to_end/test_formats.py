@@ -59,7 +59,7 @@ def test_a_model_of_stored_lists_answers_every_format_alike(tmp_path):
         rows.append({"tags": tags, "sizes": sizes, "place": place, "user.age": 20 + at % 50, "y": len(tags) + 0.5})
     path = write_parquet(tmp_path / "rows.parquet", {name: [row[name] for row in rows] for name in rows[0]})
     config = {"data": {"path": str(path), "label": "y"}, "model": {"hidden": [8]}, "train": {"epochs": 1}}
-    pipeline.run(config, tmp_path / "root")
+    pipeline.run(config, tmp_path / "root", "Trainer")
     cells = ([None if value is None else json.dumps(value) for value in row.values()] for row in rows)
     convert(path, tmp_path / "records")
     answers = []

@@ -91,6 +91,20 @@ def test_a_new_main_table_gets_the_answers_of_its_joined_rows(joined):
     )
 
 
+def test_an_absent_input_and_another_unit_are_refused_through_the_query(joined):
+    assert "has no column 'x', which the query needs" in predicted(joined, "code,store\n007,3\n", status=2)
+    said = predicted(joined, "x,store\n50%,3\n25%,1\n", status=2)
+    assert "'x' had no unit in training and has a percent sign" in said
+
+
+def test_not_even_force_replaces_a_table_of_the_query(joined):
+    folder, run = joined
+    before = (stores := folder / "in" / "stores.csv").read_bytes()
+    arguments = run.run_id, write(folder / "new.csv", NEW), "-o", stores, "--force", "--root", folder / "root"
+    assert "is the input" in " ".join(rowmill_here("predict", *arguments, status=2).stderr.split())
+    assert stores.read_bytes() == before
+
+
 def test_bad_rows_of_a_new_main_table_keep_their_places(joined):
     text = "code,x,store\n1,x,1\n007,0.5,3\n2,x,1\n009,0.75,1\n3,x,1\n"
     assert "line 2: in column 'x'" in (said := predicted(joined, text, status=2)) and "--set data.max_bad_rows" in said
