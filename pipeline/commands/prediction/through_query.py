@@ -16,7 +16,7 @@ from ....components.records.features import Column
 from ....components.system import events, files
 from ....components.system.errors import ConfigError, DataError
 from ....components.system.wording import counted, listing
-from ....components.tables.digests import digest_like
+from ....components.tables.digests import digests
 from ....components.tables.options import ReadOptions
 from ....components.tables.query.new_rows import NewQuery, NewRows
 from ....components.tables.query.staging import Staged, TooManyBadRows
@@ -108,7 +108,7 @@ class QueryAnswers(Answers):
             return
         read = [file for file in self.run.inputs if file["table"] == name]
         for path, digest in ((file["path"], file["sha256"]) for file in read):
-            if not files.is_file(path) or digest_like(path, digest) != digest:
+            if not files.is_file(path) or upgrade.digest_like(path, digest, digests) != digest:
                 fate = "has changed since" if files.is_file(path) else "is gone, and was read by"
                 raise DataError(
                     f"{path}, of the table {name}, {fate} run {self.run.run_id}. "
