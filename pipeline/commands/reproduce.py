@@ -1,14 +1,15 @@
 """`rowmill reproduce`: runs a run again from its record alone, and compares the hashes of what comes out."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from typing_extensions import TypedDict
 
 from ...components.formats import upgrade
 from ...components.formats.evaluation import Metrics
 from ...components.system import files
-from ...components.system.errors import ConfigError, GateError
+from ...components.system.errors import ConfigError, DataError, GateError
 from ..config.checking import check_config
 from ..config.loading import load_config
 from ..config.sections import Config
@@ -83,7 +84,8 @@ def reproduce_run(
         run = lifecycle.new_run(wanted, store, None, attached, cache=False, reproduction=reproduction, git=original.git)
         location = {f"metadata.{key}": value for key, value in store.metadata.items()}
         config = attachments.with_recorded_files(check_config(with_values(document, location)), run, scratch)
-        run_nodes(config, run, store, steps[-1], verbose)
+        with _naming_release(original):
+            run_nodes(config, run, store, steps[-1], verbose)
     if run.inputs and len(run.inputs) == len(sources):
         run.inputs = [file | {"path": source["path"]} for file, source in zip(run.inputs, sources, strict=True)]
     hashes: Changes = {key: [original.hashes[key], run.hashes.get(key)] for key in compared}
@@ -157,6 +159,19 @@ def other_release(run: Run) -> str | None:
     if version and version != provenance.version("rowmill"):
         return f"Rowmill {version}"
     return None
+
+
+@contextlib.contextmanager
+def _naming_release(original: Run) -> Iterator[None]:
+    """This release may refuse data that the original's took."""
+    try:
+        yield
+    except DataError as error:
+        release = other_release(original)
+        if not release:
+            raise
+        remedy = f"The original was made by {release}: reproduce it there, or give the setting with --set."
+        raise DataError(f"{error} {remedy}") from None
 
 
 def _advice(original: Run, run: Run) -> str:

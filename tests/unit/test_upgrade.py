@@ -6,8 +6,9 @@ import pytest
 
 from rowmill import components
 from rowmill.components.formats import upgrade
+from rowmill.components.system.errors import DataError
 from rowmill.pipeline import load_config
-from rowmill.pipeline.commands.reproduce import other_release, recorded_config
+from rowmill.pipeline.commands.reproduce import _naming_release, other_release, recorded_config
 from rowmill.pipeline.kubeflow.task import Plan
 from rowmill.pipeline.running import lifecycle, provenance
 from rowmill.pipeline.store.record import Run
@@ -85,6 +86,15 @@ def test_the_release_that_made_a_run_is_named():
     assert other_release(run_of_a02a771()) == "Rowmill 0.1.0 at commit a02a771"
     assert other_release(Run("id", "name", environment={"rowmill": "0.1.0"})) == "Rowmill 0.1.0 at commit 0d98ac1"
     assert other_release(Run("id", "name", environment={"rowmill": "99.0.0"})) == "Rowmill 99.0.0"
+
+
+def test_a_refusal_of_data_that_another_release_took_names_that_release():
+    def reproduce(run):
+        with _naming_release(run):
+            raise DataError("The column has words.")
+
+    assert "words. The original was made by Rowmill 0.1.0 at commit a02a771" in refusal(reproduce, run_of_a02a771())
+    assert refusal(reproduce, Run("id", "name", environment=provenance.environment())) == "The column has words."
 
 
 def test_a_whole_files_hash_is_not_compared_with_one_of_ranges():
