@@ -1,6 +1,7 @@
 """Whether a column holds ids, by its values and its name."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
@@ -34,10 +35,15 @@ def hardly_repeat(counts: np.ndarray) -> bool:
     return bool(counts[counts >= _COMMON_ROWS].sum() <= rows / 5)
 
 
-def are_integer_ids(name: str, values: np.ndarray, table_rows: int) -> bool:
-    """Whether a sample's integers hardly repeat, and either number the table's rows or are named as ids."""
+def are_integer_ids(name: str, values: np.ndarray, table_rows: int, shows_trend: Callable[[], bool]) -> bool:
+    """Whether a sample's integers hardly repeat, and number the table's rows or are named as ids.
+
+    One of those two signs is not enough if `shows_trend` says that a measured label follows them.
+    """
     if len(values) < _LEAST_ROWS or len(np.unique(values)) < _DISTINCT_SHARE * len(values):
         return False
-    if is_named_as_id(name) or is_named_as_number(name):
+    is_named = is_named_as_id(name) or is_named_as_number(name)
+    numbers_the_rows = int(values.max()) - int(values.min()) < _MOST_GAPS * table_rows
+    if is_named and numbers_the_rows:
         return True
-    return int(values.max()) - int(values.min()) < _MOST_GAPS * table_rows
+    return (is_named or numbers_the_rows) and not shows_trend()

@@ -11,7 +11,7 @@ from ..records.date_parts import DATE_PARTS, date_part
 from ..records.features import Feature
 from ..records.logarithm import logged
 from ..records.rows import Rows, Slots
-from ..tables.identifiers import are_integer_ids, hardly_repeat, is_named_as_id, is_named_as_number
+from ..tables.identifiers import are_integer_ids, hardly_repeat
 from ..tables.likeness import nearly
 
 _LEAST_ROWS = 30  # Fewer show nothing about a column.
@@ -64,11 +64,8 @@ class Sample:
         if feature.type != "integer" or feature.shape:
             return ""
         values = self.rows.ints[slot][self.rows.has_int[slot]]
-        if not are_integer_ids(feature.name, values, self.table_rows):
-            return ""
-        if is_named_as_id(feature.name) or is_named_as_number(feature.name):
-            return "an id"
-        return "" if self._shows_trend(feature) else "an id"
+        is_id = are_integer_ids(feature.name, values, self.table_rows, lambda: self._shows_trend(feature))
+        return "an id" if is_id else ""
 
     def _shows_trend(self, feature: Feature) -> bool:
         """A running number is a time or a position if a measured label follows it. A class that does is sorting."""

@@ -78,6 +78,12 @@ def test_a_running_number_that_the_label_follows_is_no_id(split, random):
     assert split(rows).table.ids == []
 
 
+def test_a_name_makes_no_id_of_a_number_that_the_label_follows(split, random):
+    values = random.choice(100_000, 300, replace=False)
+    rows = pandas.DataFrame({"price_index": values, "order_no": random.permutation(values), "y": values / 7})
+    assert split(rows).table.ids == ["order_no"]
+
+
 @pytest.mark.parametrize("has_id", [False, True])
 def test_rows_that_are_equal_by_chance_are_in_every_split(split, random, has_id):
     rows = pandas.DataFrame({"sex": random.choice(["f", "m"], 2000), "y": random.integers(2, size=2000)})

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...records.features import Feature
 from ...records.sample import MISSING, RowSample, ranks, roughness
-from ...tables.identifiers import are_integer_ids, hardly_repeat, is_named_as_id, is_named_as_number
+from ...tables.identifiers import are_integer_ids, hardly_repeat
 from ...transform.guesses import list_form, why_no_prose
 from ..row_hashes import row_hashes, salts_of
 
@@ -76,11 +76,10 @@ def _holds_ids(sample: RowSample, feature: Feature, labels: Collection[str]) -> 
     if feature.type != "integer":
         return False
     slot = sample.slots[name].start
-    if not are_integer_ids(name, sample.rows.ints[slot][sample.rows.has_int[slot]], sample.table_rows):
-        return False
-    if is_named_as_id(name) or is_named_as_number(name):
-        return True
-    return not any(_shows_trend(sample, name, label) for label in labels)
+    values = sample.rows.ints[slot][sample.rows.has_int[slot]]
+    return are_integer_ids(
+        name, values, sample.table_rows, lambda: any(_shows_trend(sample, name, label) for label in labels)
+    )
 
 
 def _shows_trend(sample: RowSample, name: str, label: str) -> bool:

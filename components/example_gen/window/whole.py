@@ -113,9 +113,13 @@ def _refuse_stray_time(spans: Sequence[Converted], table: Examples, cut: Cut) ->
 
 
 def _ids(choice: Choice, spans: Sequence[Converted], slots: Slots) -> list[str]:
-    """A span may be too small to show them, and the window's sample has only the latest spans."""
-    shown = (*choice.private, *(name for span in spans for name in span.table.ids))
-    return list(dict.fromkeys(filter(None, (names.find(name, slots.by_name) for name in shown))))
+    """What a single span takes for ids may repeat in the window, so it counts only for a column that others lack."""
+    ids = set(choice.private)
+    for span in spans:
+        for name in span.table.ids:
+            if not all(name in other.sample.missing for other in spans if other.sample.rows):
+                ids.add(name)
+    return [name for name in slots.by_name if names.find(name, ids)]
 
 
 def _new_if_either_is(span: Converted, earlier: Converted) -> Converted:
