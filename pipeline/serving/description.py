@@ -80,7 +80,7 @@ def _answer_without_classes(fitted: Preprocessing) -> dict[str, Any]:
 
 def describe(loaded: Loaded, name: str, has_token: bool) -> dict[str, Any]:
     predictor, fitted = loaded.predictor, loaded.predictor.model.fitted
-    cells, shown = {}, shown_values(fitted)
+    cells, shown = dict[str, Any](), shown_values(fitted)
     for feature in required_inputs(fitted):
         cells |= dict.fromkeys(feature.columns or [feature.name], _cell(feature, fitted, shown.get(feature.name, [])))
     row = {"type": "object", "properties": cells, "required": list(cells)}
