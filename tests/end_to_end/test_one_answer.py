@@ -212,9 +212,8 @@ def test_training_on_from_one_days_file_keeps_the_days_exact(tmp_path):
             tmp_path / "rows.csv",
             [("day", "x", "y"), *((20_240_300 + day, at, day + at / 99) for at in range(40) for day in days)],
         )
-        return pipeline.run(
-            {"data": {"path": path, "label": "y"}, "train": {"epochs": 1, **train}}, tmp_path, "WeightsExporter"
-        )
+        config = {"data": {"path": path, "label": "y"}, "train": {"epochs": 1, **train}}
+        return pipeline.run(config | ANY_SCORE, tmp_path, "WeightsExporter")
 
     later = run([3], start_from=run(range(1, 20)).run_id)
     assert "the exported model has 'day' as float64" in str(later.steps)

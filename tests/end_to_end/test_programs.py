@@ -226,9 +226,16 @@ def test_every_way_of_asking_agrees(tmp_path, name):
         np.random.default_rng(0),
     )
     for column in new:  # Gaps, and unknown categories.
-        unknown = {"Date": "2013-06-07", "Store": 99, "Dept": 1000, "at": None, "code": "7", "point": "[1, 2]"}.get(
-            column, "Zoë's 😀"
-        )
+        unknowns = {
+            "Date": "2013-06-07",
+            "Store": 99,
+            "Dept": 1000,
+            "at": None,
+            "code": "7",
+            "point": None,
+            "steps": None,
+        }
+        unknown = unknowns.get(column, "Zoë's 😀")
         if table[column].dtype == object or column in ("Store", "Dept"):
             new[column] = new[column].mask(random.random(len(new)) < 0.1, unknown)
         new[column] = new[column].where(new[column].notna() & (random.random(len(new)) > 0.1), None)
