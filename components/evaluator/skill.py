@@ -78,9 +78,7 @@ def hold_to_trivial(labels: Sequence[Label], judged: Evidence, other: Evidence |
     for at, label in enumerate(labels):
         ours, trivial = _of_label(judged.ours, label), _of_label(judged.trivial, label)
         has_good_answers = not _answers_worse(label, judged, other)
-        metric = "r2" if "r2" in ours else "rmse"
-        if label.classes:
-            metric = "auc" if "auc" in ours and has_good_answers else "accuracy"
+        metric = _metric_to_quote(label, ours, trivial, has_good_answers)
         shown = f"{metric}/{label.feature.name}" if len(labels) > 1 else metric
         guess = "commonest class" if label.classes else "mean"
         scores = f"always answering the {guess}: its {judged.name} {shown} is {ours[metric]:.4g} against "
@@ -103,6 +101,17 @@ def hold_to_trivial(labels: Sequence[Label], judged: Evidence, other: Evidence |
             )
         else:
             verdict.fail(f"The model does not beat {scores}. Check the label and the columns, or train for longer.")
+
+
+def _metric_to_quote(label: Label, ours: Metrics, trivial: Metrics, has_good_answers: bool) -> str:
+    if not label.classes:
+        return "r2" if "r2" in ours else "rmse"
+    if not has_good_answers:
+        return "accuracy"
+    if "auc" in ours:
+        return "auc"
+    # Where all classes but one are rare, a good model may be no more accurate.
+    return "loss" if ours["accuracy"] <= trivial["accuracy"] and ours["loss"] < trivial["loss"] else "accuracy"
 
 
 def _of_label(metrics: Metrics, label: Label) -> Metrics:
