@@ -107,6 +107,7 @@ def test_serving_is_a_run_wherever_one_is_taken(made, root, tmp_path):
 @pytest.mark.slow
 def test_names_never_cross_even_in_one_serving_folder(made, root, tmp_path):
     other = pipeline.run(config(3, "name=other", "train.seed=1", f"export.path={root}/birds/serving"), root)
+    assert other.status == "rejected" and promote(other)["serving"]["version"] == 4
     for arguments in (["rollback"], ["show", "serving"], ["promote", "blessed"]):
         assert "holds the models of other, birds. Say which" in command(root, *arguments, status=2)["error"]
     assert command(root, "show", "serving", "--name=other")["run_id"] == other.run_id
