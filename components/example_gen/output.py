@@ -8,16 +8,16 @@ from collections.abc import Collection
 
 from ..formats.document import Document
 from ..formats.examples import REJECTS, Examples
-from ..formats.schema import SCHEMA, read_schema, schema_of, write_schema
+from ..formats.schema import SCHEMA, schema_of, write_schema
 from ..system import files, outputs
 from ..system.errors import ConfigError
-from .shard import PREFIX, REJECTS_HEADER
+from .shard import PREFIX
 
 _SHARD = re.compile(rf"(Split-\w+/)?{PREFIX}-\d+-of-\d+(\.gz|\.zlib)?")
 
 
 class _Receipted(Examples):
-    written: dict[str, str] | None = None  # Each file's `_stamp`. Earlier releases wrote none, and runs write none.
+    written: dict[str, str]  # Each file's `_stamp`. A run's artifact has none, so it is never replaced.
 
 
 class _Journal(Document):
@@ -98,28 +98,4 @@ def _stamp(path: str) -> str:
 def _is_ours(path: str, name: str, table: _Receipted | None) -> bool:
     if not table or name == Examples.FILE:
         return bool(table)
-    if table.written is not None:
-        return name in table.written and table.written[name] == _stamp(path)
-    if name == SCHEMA:
-        return _is_schema_of(path, table)
-    if name == REJECTS:
-        return 0 < table.rejected_rows == _rejected_rows(path)
-    return any(shard.path == name for shard in table.whole.shards)
-
-
-def _is_schema_of(path: str, table: Examples) -> bool:
-    has_comment = b"#" in re.sub(rb'"(\\.|[^"\\])*"', b"", files.read(path))
-    try:
-        return not has_comment and read_schema(path) == schema_of(table)
-    except (ValueError, KeyError):
-        return False
-
-
-def _rejected_rows(path: str) -> int:
-    """0 unless the file starts as ours do. A line that ends inside quotes ends no row."""
-    rows, is_quoted = 0, False
-    with files.reader(path) as file:
-        for line in file if file.readline(len(REJECTS_HEADER)) == REJECTS_HEADER else ():
-            is_quoted ^= line.count(b'"') % 2 == 1
-            rows += not is_quoted
-    return rows
+    return name in table.written and table.written[name] == _stamp(path)

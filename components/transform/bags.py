@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from ..formats.preprocessing import JSON_LIST, Bag, ListForm
 from ..models import lists
+from ..models.guesses import likeliest_form, list_form, why_no_prose
 from ..records.features import Feature
 from ..records.rows import NO_TEXT, Rows, Slots
 from ..records.summaries import Moments
@@ -18,7 +19,6 @@ from ..system.errors import ConfigError
 from ..tables.likeness import nearly
 from .analysis import Summary
 from .columns import Columns
-from .guesses import likeliest_form, list_form, why_no_prose
 from .options import POOLED, FeatureOptions, TransformOptions
 from .traits import Sample, holds_lists
 from .vocabularies import FITTED_BYTES, fit_items, fit_text

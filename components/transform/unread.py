@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..formats.examples import Examples
+from ..models.guesses import list_form
 from ..records.features import Feature
 from ..records.reading import read_rows
 from ..records.rows import Rows, Slots
@@ -18,7 +19,6 @@ from ..tables.csv.spellings import UNIT
 from ..tables.identifiers import is_named_as_id, is_named_as_number, words_of
 from ..tables.likeness import nearly
 from .analysis import Summary
-from .guesses import list_form
 
 Cells = Mapping[str, int]  # The rows that have each of a column's distinct cells.
 

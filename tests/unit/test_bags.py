@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from rowmill.components.formats.preprocessing import JSON_LIST, SUMMARIES, ListForm, Preprocessing
 from rowmill.components.models import lists, tokens
+from rowmill.components.models.guesses import list_form, why_no_prose
 from rowmill.components.system import events
-from rowmill.components.transform.guesses import list_form, why_no_prose
 from rowmill.components.transform.options import FeatureOptions, TransformOptions
 from rowmill.components.transform.vocabularies import fit_text
 from rowmill.pipeline import load_config

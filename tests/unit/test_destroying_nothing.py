@@ -35,14 +35,18 @@ def edit_table(out, change):
     (out / "table.json").write_text(json.dumps(table))
 
 
-@pytest.fixture(params=["with hashes", "of a release without them"])
-def out(request, tmp_path):
+@pytest.fixture
+def out(tmp_path):
     """An earlier conversion, with a rejected row."""
     convert(write(tmp_path / "bad.csv", ONE_BAD), out := tmp_path / "out", max_bad_rows=1)
-    if "without" in request.param:
-        edit_table(out, lambda table: table.pop("written"))
-        write(out / "schema.pbtxt", " ".join((out / "schema.pbtxt").read_text().split()))
     return out
+
+
+def test_a_conversion_without_hashes_is_not_replaced(out, tmp_path):
+    edit_table(out, lambda table: table.pop("written"))
+    before = contents(out)
+    assert "is not as a conversion wrote it" in refusal(convert, tmp_path / "bad.csv", out, max_bad_rows=1)
+    assert contents(out) == before
 
 
 def test_an_earlier_conversion_is_replaced_whole(out, tmp_path):

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
+from ...models.guesses import list_form, why_no_prose
 from ...records.features import Feature
 from ...records.sample import MISSING, RowSample, ranks, roughness
 from ...tables.identifiers import are_integer_ids, hardly_repeat
-from ...transform.guesses import list_form, why_no_prose
 from ..row_hashes import row_hashes, salts_of
 
 _JUDGED_CELLS = 2000
