@@ -34,7 +34,10 @@ RUNS = {
         ],
         "penguins.csv",
     ),
-    "text": (["reviews.csv", "--label=verdict", "--set=train.epochs=10"], "reviews.csv"),
+    "text": (
+        ["reviews.csv", "--label=verdict", "--set=train.epochs=20", "--set=train.learning_rate=0.02"],
+        "reviews.csv",
+    ),
     "exact": (["meters.csv", "--label=load", "--set=train.epochs=10"], "meters.csv"),
     "window": (["days", "--label=minutes", "--set=data.window=3", "--set=train.epochs=10"], "days/2026-03-01.csv"),
     "query": (["query.yaml", "--set=train.epochs=5"], "penguins.csv"),
