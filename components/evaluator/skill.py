@@ -70,11 +70,20 @@ class Evidence:
         return cls("out-of-fold", rows, rows, ours, trivial, z_scores)
 
 
-def hold_to_trivial(labels: Sequence[Label], judged: Evidence, other: Evidence | None, verdict: Verdict) -> None:
+def hold_to_trivial(
+    labels: Sequence[Label], judged: Evidence, other: Evidence | None, verdict: Verdict, group_id: str = ""
+) -> None:
     """Fails the verdict for each label on which the model is not clearly better than the mean or the commonest class.
 
     The `other` rows count too, as the judged ones of a small table are too few to prove anything.
+    `group_id` is the column by which whole groups were held out, if any.
     """
+    remedy = "Check the label and the columns, or"
+    if group_id:
+        remedy = (
+            f"It was scored on values of {group_id!r} that it had not seen. If new rows will have the known ones, "
+            "split at random with `split: {train: 0.8}`. Otherwise check the columns, or"
+        )
     for at, label in enumerate(labels):
         ours, trivial = _of_label(judged.ours, label), _of_label(judged.trivial, label)
         has_good_answers = not _answers_worse(label, judged, other)
@@ -96,11 +105,10 @@ def hold_to_trivial(labels: Sequence[Label], judged: Evidence, other: Evidence |
                 )
         elif is_ahead:
             verdict.fail(
-                f"The model does not beat {scores}, which on {rows} may be chance. "
-                "Check the label and the columns, or give it more rows."
+                f"The model does not beat {scores}, which on {rows} may be chance. {remedy} give it more rows."
             )
         else:
-            verdict.fail(f"The model does not beat {scores}. Check the label and the columns, or train for longer.")
+            verdict.fail(f"The model does not beat {scores}. {remedy} train for longer.")
 
 
 def _metric_to_quote(label: Label, ours: Metrics, trivial: Metrics, has_good_answers: bool) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ..formats.anomalies import SpanCheck
 from ..formats.evaluation import Evaluation, Metrics, ScoredLabel, SplitScores
 from ..formats.experience import Experience, SeenSpan
@@ -27,7 +29,7 @@ from .shard import Scored
 from .skew import why_skewed
 from .skill import Evidence, hold_to_trivial
 from .spans import judge_spans, new_spans, remembered
-from .unseen import Data, experience_in
+from .unseen import Data, end_of_data, experience_in
 
 _NO_ROWS = Checksums(rows=0, metrics={}, errors=[], means=[])
 _MOST_SAID = 12
@@ -94,7 +96,9 @@ def evaluate(
     verdict = judge(splits, options, rival if models.previous or models.previous_blessing else None, models.directions)
     if verdict.split and "loss" in (found := splits[verdict.split]).metrics:
         other = _other_evidence(verdict.split, held_out, models, data, labels)
-        hold_to_trivial(labels, Evidence.of(verdict.split, held_out[verdict.split]), other, verdict)
+        hold_to_trivial(
+            labels, Evidence.of(verdict.split, held_out[verdict.split]), other, verdict, data.table.group_id
+        )
         if found.baseline_name:
             hold_to_baseline(found, options, verdict, paired[verdict.split].noise_beside_baseline)
         verdict.doubts += doubts_of_classes(labels, verdict.split, found)
@@ -114,7 +118,10 @@ def evaluate(
         analyse(examples, verdict.split, models.served, slices, os.path.join(folder, "tfma"), workers)
     fields = _record_fields(splits, verdict, models, options).model_copy(update={"paths": paths})
     starts = {name: scored.start for name, scored in held_out.items() if data.time}
-    ends = {data.time: max(scored.end for scored in held_out.values())} if data.time and held_out else {}
+    ends = {}
+    if data.time and held_out:
+        times = np.concatenate([scored.sample.times for scored in held_out.values()])
+        ends[data.time] = end_of_data(times, max(scored.end for scored in held_out.values()))
     return verdict, fields, Experience(spans=seen, starts=starts, ends=ends, learned_from_eval=models.learned_from_eval)
 
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..executors.manifests import fingerprint
 from ..formats.examples import Examples
 from ..formats.experience import Experience, SeenSpan
@@ -87,3 +89,12 @@ def unseen_from(span: Span, split: str, data: Data, experience: Experience | Non
     if any(one.split != data.rule(span) for one in met) or (split == "eval" and experience.learned_from_eval):
         return NONE
     return experience.starts.get(split, NONE) if data.time else ALL
+
+
+def end_of_data(times: np.ndarray, newest: float) -> float:
+    """The `newest` held-out time, unless it lies far beyond this sample of them, as a mistyped year does."""
+    lower, upper = np.nanquantile(times, [0.25, 0.75])
+    fence = upper + 3 * (upper - lower)  # Tukey's, for values that are far out.
+    if newest <= fence:
+        return newest
+    return float(times[times <= fence].max())

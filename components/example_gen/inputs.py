@@ -1,13 +1,13 @@
 """Which files ExampleGen reads, and which split each belongs to."""
 
 import os
-import re
 from collections.abc import Sequence
 
 from ..executors.shelf import Shelf
 from ..formats.examples import InputFile
 from ..system import files
 from ..system.errors import ConfigError, DataError
+from ..tables.identifiers import words_of
 from ..tables.sources import find_files
 from .options import SPLITS, DataOptions, SplitOptions
 
@@ -39,21 +39,33 @@ def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list
         raise ConfigError("data.path is not set. Give a file, a folder or a glob.")
     found = find_files(data.path)
     if split and not (split.time or split.column):
-        return split_by_name(found) or {POOLED: found}
+        return split_by_name(found, may_pool=split.has_shares) or {POOLED: found}
     return {POOLED: found}
 
 
-def split_by_name(paths: Sequence[str]) -> dict[str, list[str]]:
-    """Empty unless each file is named for a split, and they are train and at least one other."""
+def split_by_name(paths: Sequence[str], may_pool: bool = True) -> dict[str, list[str]]:
+    """Empty unless each file is named for a split, and they are train and at least one other.
+
+    If only some are named so, that is refused unless they `may_pool`.
+    """
     shared = len(os.path.commonpath(paths).split("/"))
     named = {path: _split_in_name(path.replace("://", ":/").split("/", shared)[-1]) for path in paths}
-    if None in (splits := set(named.values())) or "train" not in splits or len(splits) == 1:
+    splits = set(named.values()) - {None}
+    if "train" not in splits or len(splits) == 1:
         return {}
+    unnamed = [path for path in paths if not named[path]]
+    if unnamed and may_pool:
+        return {}
+    if unnamed:
+        raise DataError(
+            f"{unnamed[0]} is named for no split, and files beside it are. "
+            "Name each split's files in split.files, or set split.train to 0.8 to pool them all."
+        )
     return {name: [path for path in paths if named[path] == name] for name in SPLITS if name in splits}
 
 
 def _split_in_name(path: str) -> str | None:
-    words = set(re.findall(r"[a-z]+", path.lower()))
+    words = {word.removesuffix("set").removesuffix("data") for word in words_of(path)}
     named = [name for name in SPLITS if words.intersection(SPLIT_WORDS[name])]
     return named[0] if len(named) == 1 else None
 

@@ -50,10 +50,14 @@ def choose_task(label: Feature, counts: Mapping[Any, int], sample: Rows, slots: 
         return "classification"
 
     sizes = np.array([counts[value] for value in values])
-    if len(values) <= _FEW_VALUES and not _tapers(sizes) and sizes.max() <= sizes.sum() / 2:
-        return "classification"
     trend = _trend(label, sample, slots)
-    task = _task_of_many(values, sizes, trend) if len(values) > _MANY_VALUES else _task_of_few(sizes, trend)
+    if len(values) <= _FEW_VALUES and not _tapers(sizes) and sizes.max() <= sizes.sum() / 2:
+        is_open = len(values) == _FEW_VALUES and trend == "linear"  # Four rarely lie on a line by chance.
+        task: Task | None = None if is_open else "classification"
+    elif len(values) > _MANY_VALUES:
+        task = _task_of_many(values, sizes, trend)
+    else:
+        task = _task_of_few(sizes, trend)
     if not task:
         shown = listing((str(int(value)) for value in values), 8)
         raise DataError(

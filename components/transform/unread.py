@@ -26,6 +26,7 @@ _SIGN = rf"(?:{UNIT.pattern})?"
 _DIGITS = r"(?:\d+|\d{1,3}(?:[,.' ]\d{3})+)(?:[.,]\d*)?|\.\d+"
 _NUMBER = rf"^ *[-+]?{_SIGN} ?-?(?:{_DIGITS})(?:[eE][-+]?\d+)? ?{_SIGN} *$"
 _CODE = re.compile(r"[A-Z]\S*\d.*|[A-Z][A-Z\d./]\S* .*\d|\d+[A-Z]{1,2}")  # V57, PC 17599, 85123A.
+_MARK = re.compile(r"\d*[A-Z]{1,2}|XX[SL]")  # X, MT, XL, 10A.
 _CODE_NAMES = {"zip", "zipcode", "postcode", "postal", "code", "phone", "telephone", "mobile", "fax", "ssn", "address"}
 _FEW_NUMBERS = 12  # So few are as well learned one by one, as categories are.
 _STRAY_CODES = 3  # So many cells like E404 may be a meter's errors. More make a column of codes.
@@ -73,8 +74,7 @@ def check_label(name: str, cells: Cells, task: str | None) -> None:
     otherwise = "" if task else " If each value is a class, give --task classification."
     words = _words_in(cells)
     numbers = {cell: rows for cell, rows in cells.items() if cell not in words}
-    are_bands = len(numbers) <= _FEW_NUMBERS and all(re.search(r"\d", word) for word in words)  # 0, 1, 2 and 3+.
-    if words and len(numbers) > 1 and _prevail(numbers, words) and not _are_codes(words) and not are_bands:
+    if words and len(numbers) > 1 and _prevail(numbers, words) and not _are_codes(words, numbers):
         raise DataError(f"The label {_with_words(name, words, cells)}{otherwise}")
     if len(cells) > _FEW_NUMBERS and not words:
         raise DataError(f"The label {_stored_as_text(name, cells)}{otherwise}")
@@ -93,7 +93,7 @@ def check_input(name: str, cells: Cells) -> None:
     words = _words_in(cells)
     numbers = {cell: rows for cell, rows in cells.items() if cell not in words}
     if len(numbers) > _FEW_NUMBERS and _prevail(numbers, words):
-        if _are_codes(words) or _are_numeric_codes(name, numbers, bool(words)):
+        if _are_codes(words, numbers) or _are_marks(words, numbers) or _are_numeric_codes(name, numbers, bool(words)):
             return
         if words:
             problem = _with_words(name, words, cells)
@@ -171,7 +171,17 @@ def _hardly_repeat(cells: Cells) -> bool:
     return rows >= _LEAST_ROWS and rare_rows > rows / 2
 
 
-def _are_codes(words: Cells) -> bool:
+def _are_marks(words: Cells, numbers: Cells) -> bool:
+    """Whether the column is of categories that are mostly numbered, as chromosomes are beside X and Y."""
+    are_whole = all(cell.isdecimal() for cell in numbers)
+    return are_whole and not _hardly_repeat(numbers) and all(map(_MARK.fullmatch, words))
+
+
+def _are_codes(words: Cells, numbers: Cells) -> bool:
+    """Whether the words are codes of the same kind as the numbers. A meter's errors repeat, and its readings do not."""
+    do_words_repeat = sum(words.values()) >= _ROWS_FOR_EACH_CATEGORY * len(words)
+    if do_words_repeat and _hardly_repeat(numbers) and not all(cell.isdecimal() for cell in numbers):
+        return False
     judged = _some(words)
     codes = [word for word in judged if _CODE.fullmatch(word)]
     return len(codes) > _STRAY_CODES and len(codes) * 2 > len(judged)

@@ -5,10 +5,12 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from killing import killed_copies
 
 import bucket
+from rowmill.components.evaluator.unseen import end_of_data
 from rowmill.components.formats.experience import Experience, SeenSpan
 from rowmill.components.formats.pushed import ManualPush, Pushed, served, version_folders
 from rowmill.components.pusher.backfill import why_backfill
@@ -232,3 +234,9 @@ def test_a_model_that_yields_to_the_serving_version_is_not_pushed(tmp_path, anyw
 
     assert [pushed("a", MARCH_4), pushed("b", MARCH_6), pushed("c", MARCH_4)] == [(1, True), (2, True), (None, False)]
     assert pushed("a", MARCH_4) == (1, False) and contents(anywhere) == {1: "aaa", 2: "bbb"}
+
+
+def test_a_mistyped_year_is_not_where_the_data_ends():
+    days = np.repeat(np.arange(100.0, 130), 10)
+    assert end_of_data(days[:-15], newest=129) == 129
+    assert end_of_data(np.append(days, 9_000), newest=9_000) == end_of_data(days, newest=9_000) == 129

@@ -6,13 +6,14 @@ import pytest
 
 from rowmill.components.formats.blocks import Blocks
 from rowmill.components.formats.examples import Examples
+from rowmill.components.tables.csv import table as csv_table
 from rowmill.components.trainer.eval_rows import with_eval_settled
 from rowmill.components.transform.split_rule import with_time, without_group_id
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.convert import convert_table
 from rowmill.pipeline.commands.init import write_config
 from steps import Steps
-from support import convert, read_records
+from support import convert, read_records, refusal
 
 SPLITS = ("train", "eval", "test")
 
@@ -73,6 +74,17 @@ def test_copies_under_other_ids_share_a_split(split, random, ids):
     assert done.table.ids == ["tag"]
 
 
+@pytest.mark.parametrize("tickets", [lambda numbers: numbers * 7919 + 5000, lambda numbers: numbers.astype(float)])
+@pytest.mark.parametrize("values", [10**6, 60], ids=["many values", "few values"])
+def test_copies_under_any_distinct_whole_numbers_share_a_split(split, random, tickets, values):
+    rows = pandas.DataFrame({"a": random.integers(values, size=200), "b": random.integers(4, size=200)})
+    rows = pandas.concat([rows.assign(y=random.integers(2, size=200))] * 5)
+    parts = split(rows.assign(ticket=tickets(random.permutation(1000)))).parts
+    assert share_no_value(
+        {name: part.assign(row=part.a * 8 + part.b * 2 + part.y) for name, part in parts.items()}, "row"
+    )
+
+
 def test_a_running_number_that_the_label_follows_is_no_id(split, random):
     rows = pandas.DataFrame({"step": np.arange(300), "y": np.arange(300) + random.normal(size=300)})
     assert split(rows).table.ids == []
@@ -103,8 +115,23 @@ def test_rows_that_are_equal_by_chance_are_in_every_split(split, random, has_id)
         lambda rows, random: rows.assign(y=rows.y ^ (random.random(len(rows)) < 0.02)),
         lambda rows, random: rows.assign(y=np.repeat(random.normal(size=60), 10) + random.normal(0, 0.1, 600)),
         lambda rows, random: rows.assign(y=np.arange(600) < 300, patient=np.arange(600) // 10),
+        lambda rows, random: rows.assign(y=np.arange(600) // 200, patient=np.arange(600) // 10),
+        lambda rows, random: rows.assign(y=rows.y ^ (random.random(len(rows)) < 0.08)),
+        lambda rows, random: rows.assign(patient=rows.patient.where(random.random(600) > 0.25, "walk-in")),
     ],
-    ids=["text", "shuffled", "integers", "floats", "words", "noisy", "measured", "ill first"],
+    ids=[
+        "text",
+        "shuffled",
+        "integers",
+        "floats",
+        "words",
+        "noisy",
+        "measured",
+        "ill first",
+        "by class",
+        "noisier",
+        "a huge one",
+    ],
 )
 def test_groups_that_share_a_label_are_held_out_whole(split, random, change):
     done = split(change(patients(random), random))
@@ -150,6 +177,12 @@ def test_other_repeating_values_are_ordinary_inputs(split, random, label):
     assert done.table.split_rule == {} and done.table.random_splits == list(SPLITS)
 
 
+def test_a_strong_category_is_no_group_where_an_input_explains_the_rest(split, random):
+    model, km = random.integers(60, size=3000), random.uniform(0, 100, 3000)
+    price = random.normal(0, 40, 60)[model] - 0.1 * km + random.normal(size=3000)
+    assert split(pandas.DataFrame({"model": [f"M{at}" for at in model], "km": km, "y": price})).table.split_rule == {}
+
+
 def test_a_few_categories_that_decide_the_label_are_no_groups(split, random):
     assert split(patients(random, 8, 100)).table.split_rule == {}
 
@@ -162,8 +195,26 @@ def test_a_few_categories_that_decide_the_label_are_no_groups(split, random):
         lambda rows, random: rows.iloc[np.argsort(np.arange(1000) + random.normal(0, 15, 1000))],
         lambda rows, random: pandas.concat([rows[:300], rows[700:], rows[300:700]]),
         lambda rows, random: rows.assign(day=rows.day.astype("int64") // 10**9),
+        lambda rows, random: rows.assign(day=rows.day.astype("int64") // 10**3),
+        lambda rows, random: rows.assign(day=rows.day.astype("int64")),
+        lambda rows, random: rows.assign(day=rows.day.astype("int64") / 10**9 + 0.5),
+        lambda rows, random: rows.assign(day=rows.day.dt.strftime("%Y%m%d")),
+        lambda rows, random: (
+            (rows.day + pandas.to_timedelta(random.integers(9, size=1000), "D")).to_frame("closed").join(rows)
+        ),
     ],
-    ids=["oldest first", "newest first", "late arrivals", "files out of turn", "Unix time"],
+    ids=[
+        "oldest first",
+        "newest first",
+        "late arrivals",
+        "files out of turn",
+        "Unix time",
+        "µs",
+        "ns",
+        "floats",
+        "20260131",
+        "beside a later date",
+    ],
 )
 def test_the_test_rows_of_a_log_are_the_latest(split, random, change):
     done = split(change(log(random).astype({"day": "datetime64[ns]"}), random))
@@ -217,9 +268,10 @@ def test_the_choice_is_the_same_in_any_format_and_with_any_chunks(split, random,
     assert split(tmp_path / "rows.parquet").table.split_rule == first
 
 
-def test_a_late_cell_that_changes_a_type_does_not_undo_the_choice(split, random, tmp_path):
-    rows = patients(random, 400, 1000).assign(pulse=lambda rows: (rows.pulse * 100).astype(int).astype(object))
-    rows.loc[140_001, "pulse"] = 0.5
+def test_a_late_cell_that_changes_a_type_does_not_undo_the_choice(random, tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_table, "_SAMPLE_BYTES", 1000)
+    rows = patients(random, 400, 100).assign(pulse=lambda rows: (rows.pulse * 100).astype(int).astype(object))
+    rows.loc[14_501, "pulse"] = 0.5
     rows.to_csv(tmp_path / "large.csv", index=False)
     done = convert(tmp_path / "large.csv", tmp_path / "large", {}, label="y")
     assert "later rows made it float" in done.notes and done.notes.count("Split by 'patient'") == 1
@@ -245,6 +297,17 @@ def test_files_that_are_named_for_splits_stay_the_splits(split, random, tmp_path
         patients(random, count).to_csv(tmp_path / "own" / f"{name}.csv", index=False)
     done = split(tmp_path / "own", stated)
     assert [len(done.parts[name]) for name in SPLITS] == [600, 200, 100] and done.table.random_splits == []
+
+
+@pytest.mark.parametrize("names", [("TrainData", "TestData"), ("trainset", "testset"), ("TRAIN_1", "test-dataset")])
+def test_other_spellings_of_split_names_count_and_a_file_that_has_none_is_refused(split, random, tmp_path, names):
+    (tmp_path / "own").mkdir()
+    for name, count in zip(names, (60, 10), strict=True):
+        patients(random, count).to_csv(tmp_path / "own" / f"{name}.csv", index=False)
+    assert len(split(tmp_path / "own").parts["test"]) == 100
+    patients(random, 5).to_csv(tmp_path / "own" / "extra.csv", index=False)
+    assert "extra.csv is named for no split" in refusal(split, tmp_path / "own")
+    assert split(tmp_path / "own", {"train": 0.8}).table.random_splits == list(SPLITS)
 
 
 @pytest.mark.parametrize(

@@ -87,9 +87,10 @@ def test_classes_numbered_from_the_commonest_down_are_never_a_regression(shares,
     assert "regression" not in tasks_of(clusters, shares, width=width)
 
 
-def test_three_even_classes_in_a_row_are_classes_and_ten_are_left_open():
+def test_three_even_classes_in_a_row_are_classes_and_more_are_left_open():
     assert tasks_of(grades, (1, 1, 1)) == {"classification"}
-    assert tasks_of(grades, (1,) * 10) == {"open"}
+    assert tasks_of(grades, (1,) * 4) == tasks_of(grades, (1,) * 10) == {"open"}
+    assert tasks_of(clusters, (1,) * 4) == {"classification"}
 
 
 def test_words_are_evidence_too():

@@ -63,6 +63,8 @@ CODES = {
     "customers": ("customer_id", spelled("{}") + ["guest"] * 50),
     "running numbers": ("x", [str(at) for at in range(400)]),
     "bands": ("x", ["0", "1", "2", "3+"] * 50),
+    "chromosomes": ("x", [*map(str, range(1, 23)), "X", "Y", "MT"] * 20),
+    "sizes": ("x", [*map(str, range(30, 50)), "S", "M", "XL", "XXL"] * 20),
     "ranges": ("x", [f"{at}-{at + 4}" for at in range(0, 100, 5)] * 20),
     "lists": ("x", spelled("{1}") * 2 + spelled("{1}|{2}")),
     **{pattern: ("x", spelled(pattern)) for pattern in ("{} Main St", "10.0.{1}.{0}", "{}.jpg", "{1}-{0:07}", "{}A")},
@@ -75,9 +77,9 @@ def test_codes_and_categories_are_not_refused(kind):
     assert check_input(name, Counter(cells)) is None
 
 
-def test_a_label_of_few_numbers_is_refused_for_a_word_and_not_for_a_band():
+def test_a_label_of_few_numbers_is_refused_for_a_word_or_a_band():
     assert "'unrated'" in refusal(check_label, "y", Counter([*"12345" * 20, *["unrated"] * 9]), None)
-    assert check_label("y", Counter(["0", "1", "2", "3+"] * 20), None) is None
+    assert "--task classification" in refusal(check_label, "y", Counter(["0", "1", "2", "3+"] * 20), None)
     assert check_label("y", Counter(f"class {at}" for at in range(20)), None) is None
 
 
@@ -124,3 +126,7 @@ def test_long_codes_are_categories_for_a_linear_model_too(tmp_path):
 def test_integers_that_a_float64_would_merge_are_refused(tmp_path):
     table = "x,y\n" + "".join(f"{2**62 + at * at},{at}.5\n" for at in range(100))
     assert "too long to tell apart" in refusal(Steps.on(tmp_path, table).fit)
+
+
+def test_a_meters_error_codes_do_not_make_its_readings_codes():
+    assert "'E01'" in refusal(check_input, "x", Counter(AMOUNTS + ["E01", "E02", "E03", "E04"] * 6))

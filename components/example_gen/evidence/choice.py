@@ -16,9 +16,9 @@ from ..options import SECONDS, SplitOptions
 from ..periods import spelled_moment
 from ..splits import RowIdentity, by_hash
 from .groups import Groups, find_groups, spread_in_time
-from .ids import coincide_by_chance, distinct_rows, find_ids, holds_names, is_single
+from .ids import coincide_by_chance, distinct_rows, find_ids, holds_names, is_single, numbers_that_hide_copies
 from .sampling import Moments
-from .time_order import Periods, choose_periods, find_time, is_in_order
+from .time_order import Periods, are_compact_dates, choose_periods, find_time, is_in_order
 
 # Groups that are this brief, as sessions in a log are, hardly straddle the cut-offs of a split by time.
 _BRIEF_GROUPS = 0.001
@@ -77,7 +77,7 @@ def choose_split(
         private = [name for name in at_random.private if name != evidence.feature.name]
         split, rolling = _by_time(stated, evidence), _rolling(stated, evidence)
         return Choice(split, private=private, rolling=rolling, notes=[_time_note(evidence)])
-    reason = Note("Split at random, as the rows are in no order of time, and in no groups that share a label.")
+    reason = Note("Split at random, as no column of dates orders the rows, and no groups of them share a label.")
     return replace(at_random, notes=[reason, *at_random.notes])
 
 
@@ -91,13 +91,14 @@ def keep_split(stated: SplitOptions, sample: RowSample, columns: Columns) -> Cho
 def _at_random(stated: SplitOptions, sample: RowSample, columns: Columns) -> tuple[Choice, RowSample]:
     """Also returns the sample without the copies of its rows."""
     ids = _ids(stated, sample, columns)
-    distinct = distinct_rows(sample, ids)
-    identity = RowIdentity(tuple(ids), len(distinct.rows) < len(sample.rows) and coincide_by_chance(distinct, ids))
+    unhashed = ids + numbers_that_hide_copies(sample, ids, [*columns.labels, *columns.packed])
+    distinct, counts = distinct_rows(sample, unhashed)
+    identity = RowIdentity(tuple(unhashed), bool(np.any(counts > 1)) and coincide_by_chance(distinct, counts, unhashed))
     notes = []
     if identity.is_numbered:
         notes.append(Note("The columns have so few values that rows are equal by chance, so equal rows may part."))
-    elif ids:
-        notes.append(Note(f"Rows that differ only in {listing(map(repr, ids))} share a split."))
+    elif unhashed:
+        notes.append(Note(f"Rows that differ only in {listing(map(repr, unhashed))} share a split."))
     return Choice(stated, identity, _private(sample, columns, ids), notes=notes), distinct
 
 
@@ -145,6 +146,8 @@ def _by_groups(stated: SplitOptions, groups: Groups, sample: RowSample) -> Split
         splitter = by_hash(split.shares, split, sample.slots)
         assigned = splitter.assign(sample.rows, sample.slots)
         fewest_labels = min(len(np.unique(labels[assigned == index])) for index in range(len(splitter.names)))
+        if 2 * np.count_nonzero(assigned == 0) < len(assigned):  # A huge group is held out.
+            fewest_labels = 0
         if fewest_labels > 1:
             return split
         if fewest_labels > most_varied:
@@ -158,7 +161,9 @@ def _by_time(stated: SplitOptions, time: _Time) -> SplitOptions:
     return _with_time(stated, time).model_copy(update={"eval_from": eval_from, "test_from": test_from})
 
 
-def _rolling(stated: SplitOptions, time: _Time) -> SplitOptions:
+def _rolling(stated: SplitOptions, time: _Time) -> SplitOptions | None:
+    if time.feature.type != "date" and are_compact_dates(np.array([time.periods.newest])):
+        return None  # The difference of two such numbers is no length of time.
     eval_last = _spelled_length(time.feature, time.periods.eval_length)
     test_last = _spelled_length(time.feature, time.periods.test_length)
     return _with_time(stated, time).model_copy(update={"eval_last": eval_last, "test_last": test_last})

@@ -14,8 +14,12 @@ from .time_order import is_in_order
 # The most of a label's variance that may lie within groups.
 _MOST_CLASS_VARIATION = 0.2  # A class that is wrong in one row of twenty has this much.
 _MOST_MEASURED_VARIATION = 0.05  # A group's standard deviation is then under a quarter of the table's.
-_LEAST_GROUPS = 20  # Of equal size. With fewer, a tenth of them is no test, and the column is a category.
-_LEAST_NAMED_GROUPS = 10  # If the column is named as an id.
+# This many times more may lie within groups that look like subjects: those that are small, or named as ids.
+_SUBJECT_ALLOWANCE = 2
+_MOST_SUBJECT_ROWS = 30
+_LEAST_GROUPS = 10  # Of equal size. With fewer, a tenth of them is no test.
+_LEAST_UNNAMED_VALUES = 20  # Fewer are categories, unless the column is named as an id.
+_DOMINANT_SHARE = 0.1  # A value with more of the rows than test has, such as `unknown`, says nothing of the others.
 _LEAST_REPEATS = 30  # Fewer rows that repeat a value could agree by chance.
 _LEAST_UNUSUAL_GROUPS = 3  # One for each split, where a class is rare.
 _LEAST_UNUSUAL_ROWS = 12  # In those groups.
@@ -83,33 +87,64 @@ def _uniform_groups(
     sample: RowSample, sampled_share: float, feature: Feature, targets: dict[str, np.ndarray]
 ) -> Iterator[Groups]:
     """The column's groups, once for each label that hardly varies within them."""
-    all_codes = sample.codes(feature.name)
+    all_codes = _without_dominant_values(sample.codes(feature.name))
     sizes = np.bincount(all_codes[all_codes != MISSING])
     count = float(sizes.sum() ** 2 / max(np.sum(sizes**2), 1))
     is_named = is_named_as_id(feature.name)
-    if count < (_LEAST_NAMED_GROUPS if is_named else _LEAST_GROUPS):
+    if count < _LEAST_GROUPS or (np.count_nonzero(sizes) < _LEAST_UNNAMED_VALUES and not is_named):
         return
+    are_small = sizes.sum() / count <= _MOST_SUBJECT_ROWS * sampled_share
+    allowance = _SUBJECT_ALLOWANCE if is_named or are_small else 1
     for label, all_values in targets.items():
-        codes, values = _in_shared_groups(all_codes, all_values)
-        if len(codes) < _LEAST_GROUPED_SHARE * sampled_share * len(all_codes):
+        is_shared = _is_in_shared_group(all_codes, all_values)
+        if is_shared.sum() < _LEAST_GROUPED_SHARE * sampled_share * len(all_codes):
             continue
+        codes = np.unique(all_codes[is_shared], return_inverse=True)[1]
+        values = all_values[is_shared]
         variation = _variation(codes, values)
-        if variation > _MOST_CLASS_VARIATION:
+        if variation > allowance * _MOST_CLASS_VARIATION:
             continue
         has_measured_label = is_measured(sample, label)
-        if has_measured_label and variation > _MOST_MEASURED_VARIATION:
+        if has_measured_label and variation > allowance * _MOST_MEASURED_VARIATION:
             continue
-        if feature.type != "text" and not is_named and _is_smooth(codes, values):
-            continue
+        if not is_named:
+            if feature.type != "text" and _is_smooth(codes, values, has_measured_label):
+                continue
+            if has_measured_label and _inputs_explain(sample.take(np.flatnonzero(is_shared)), codes, label, targets):
+                continue
         yield Groups(feature.name, label, variation, has_measured_label, count)
 
 
-def _in_shared_groups(codes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Those of the labelled rows that share their group with another. The groups are numbered anew, in order."""
+def _without_dominant_values(codes: np.ndarray) -> np.ndarray:
+    """The rows of such values count as having none, if the other values have most of the rows."""
+    is_known = codes != MISSING
+    sizes = np.bincount(codes[is_known])
+    is_dominant = np.isin(codes, np.flatnonzero(sizes > _DOMINANT_SHARE * len(codes)))
+    if 2 * is_dominant.sum() > is_known.sum():
+        return codes
+    return np.where(is_dominant, MISSING, codes)
+
+
+def _inputs_explain(sample: RowSample, codes: np.ndarray, label: str, labels: Collection[str]) -> bool:
+    """Whether some number explains most of the label's variance within the groups, as mileage does for a car model."""
+    residuals = _residuals(codes, sample.numbers(label))
+    if np.allclose(residuals, 0, atol=1e-9 * sample.numbers(label).std()):
+        return False
+    for feature in sample.slots.features:
+        if feature.type not in ("integer", "float") or not is_single(feature) or feature.name in labels:
+            continue
+        numbers = np.ma.masked_invalid(sample.numbers(feature.name))
+        moves = _residuals(codes, (numbers - numbers.mean()).filled(0))
+        if 2 * (moves @ residuals) ** 2 > (moves @ moves) * (residuals @ residuals):
+            return True
+    return False
+
+
+def _is_in_shared_group(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Which rows have a label, and share their group with another that has one."""
     is_known = (codes != MISSING) & np.isfinite(values)
-    codes, values = codes[is_known], values[is_known]
-    is_shared = np.bincount(codes)[codes] > 1
-    return np.unique(codes[is_shared], return_inverse=True)[1], values[is_shared]
+    sizes = np.bincount(codes[is_known])
+    return is_known & np.isin(codes, np.flatnonzero(sizes > 1))
 
 
 def _variation(codes: np.ndarray, values: np.ndarray) -> float:
@@ -125,18 +160,18 @@ def _variation(codes: np.ndarray, values: np.ndarray) -> float:
     if is_unusual.sum() < _LEAST_UNUSUAL_GROUPS or is_unusual[codes].sum() < _LEAST_UNUSUAL_ROWS:
         return 1.0
     variation = _variance_within(codes, values) / values.var()
-    if variation > _MOST_CLASS_VARIATION:
+    if variation > _SUBJECT_ALLOWANCE * _MOST_CLASS_VARIATION:
         return variation
     places = ranks(values)
     return max(variation, _variance_within(codes, places) / places.var())
 
 
-def _is_smooth(codes: np.ndarray, values: np.ndarray) -> bool:
+def _is_smooth(codes: np.ndarray, values: np.ndarray, is_measurement: bool) -> bool:
     """Whether neighbouring numbers have similar labels, as with an age.
 
     So do the ids of a table that lists one class first, which shows in the rows' being in their order.
     """
-    is_sorted_by_class = len(np.unique(values)) == 2 and is_in_order(codes)
+    is_sorted_by_class = not is_measurement and is_in_order(codes)
     return roughness(_means(codes, ranks(values))) < _SMOOTH_ROUGHNESS and not is_sorted_by_class
 
 
@@ -144,7 +179,11 @@ def _means(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.bincount(codes, values) / np.maximum(np.bincount(codes), 1)
 
 
+def _residuals(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return values - _means(codes, values)[codes]
+
+
 def _variance_within(codes: np.ndarray, values: np.ndarray) -> float:
-    residuals = values - _means(codes, values)[codes]
+    residuals = _residuals(codes, values)
     degrees_of_freedom = len(codes) - np.count_nonzero(np.bincount(codes))
     return float(np.sum(residuals**2) / max(degrees_of_freedom, 1))

@@ -13,6 +13,7 @@ from ..row_hashes import row_hashes, salts_of
 _JUDGED_CELLS = 2000
 _MOST_CLASSES = 20
 _TREND_ROUGHNESS = 0.8
+_MOST_DISTINCT = 0.95  # Of the rows, or of a column's values. Above it, they hardly repeat.
 _FEW_ROWS = 30  # Fewer distinct rows are kinds of row, and too few to split.
 _CHANCE_COPIES = 0.25  # For each distinct row. From here on, equal rows are mostly no copies.
 
@@ -41,14 +42,34 @@ def holds_names(sample: RowSample, name: str) -> bool:
     return bool(why_no_prose(name, cells))
 
 
-def distinct_rows(sample: RowSample, ids: Collection[str]) -> RowSample:
-    """Without the rows that repeat an earlier one in all but their ids."""
+def distinct_rows(sample: RowSample, ids: Collection[str]) -> tuple[RowSample, np.ndarray]:
+    """Without the rows that repeat an earlier one in all but their ids, and how often each distinct row occurs."""
     others = [feature.name for feature in sample.slots.features if not feature.unused and feature.name not in ids]
     hashes = row_hashes(sample.rows, salts_of(sample.slots, others))
-    return sample.take(np.sort(np.unique(hashes, return_index=True)[1]))
+    _, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
+    return sample.take(np.sort(firsts)), counts
 
 
-def coincide_by_chance(distinct: RowSample, ids: Collection[str]) -> bool:
+def numbers_that_hide_copies(sample: RowSample, ids: list[str], others: Collection[str]) -> list[str]:
+    """The columns of distinct whole numbers, if many rows are copies but for them. `others` cannot be among them."""
+    features = [feature for feature in sample.slots.features if feature.name not in ids and feature.name not in others]
+    suspects = [feature.name for feature in features if _has_distinct_whole_numbers(sample, feature)]
+    if not suspects:
+        return []
+    distinct, counts = distinct_rows(sample, ids + suspects)
+    if len(counts) > _MOST_DISTINCT * len(sample.rows) or coincide_by_chance(distinct, counts, ids + suspects):
+        return []
+    return suspects
+
+
+def _has_distinct_whole_numbers(sample: RowSample, feature: Feature) -> bool:
+    if feature.type not in ("integer", "float") or not is_single(feature):
+        return False
+    values = sample.numbers(feature.name)
+    return bool(np.all(np.floor(values) == values)) and len(np.unique(values)) > _MOST_DISTINCT * len(values)
+
+
+def coincide_by_chance(distinct: RowSample, counts: np.ndarray, ids: Collection[str]) -> bool:
     """Whether the columns besides the ids have so few values that different things often have equal rows.
 
     Such rows are no copies. Kept together, they would leave the test with only the kinds of row that training lacks.
@@ -56,6 +77,8 @@ def coincide_by_chance(distinct: RowSample, ids: Collection[str]) -> bool:
     count = len(distinct.rows)
     if count < _FEW_ROWS:
         return True
+    if np.gcd.reduce(counts) > 1:  # The whole table was repeated.
+        return False
     copies = float(count)
     for feature in distinct.slots.features:
         if feature.unused or feature.name in ids:

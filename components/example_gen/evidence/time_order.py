@@ -14,7 +14,7 @@ from .ids import is_single
 _STRETCHES = 20  # The table is cut into so many runs of rows.
 _LEAST_ROWS = 3 * _STRETCHES
 _MOST_SPREAD = 3 / _STRETCHES  # Sorted rows have 1 / _STRETCHES, and shuffled ones 1.
-_UNIX_SECONDS = (946_684_800, 2_208_988_800)  # The years 2000 to 2040.
+_UNIX_SECONDS = (631_152_000, 2_208_988_800)  # The years 1990 to 2040.
 
 # The latest rows teach the most, so eval and test each take the least share that gives them enough rows.
 _LEAST_SHARE = 0.05
@@ -42,17 +42,24 @@ class Periods:
 
 
 def find_time(sample: RowSample, columns: Collection[str]) -> str | None:
-    """The first of these columns that holds dates or Unix times, and that the rows are in the order of."""
+    """Of these columns, the one of dates or Unix times that the rows are most closely in the order of."""
+    disorder = {}
     for name in columns:
         feature = sample.slots.by_name[name]
-        if feature.type not in ("date", "integer") or not is_single(feature):
+        if feature.type not in ("date", "integer", "float") or not is_single(feature):
             continue
         moments = sample.numbers(name)
         moments = moments[~np.isnan(moments)]
         is_mostly_filled = 2 * len(moments) > len(sample.rows)
         if is_mostly_filled and _holds_moments(feature, moments) and is_in_order(moments):
-            return name
-    return None
+            disorder[name] = min(np.mean(np.diff(moments) < 0), np.mean(np.diff(moments) > 0))
+    return min(disorder, key=disorder.__getitem__, default=None)
+
+
+def are_compact_dates(values: np.ndarray) -> bool:
+    """Whether all are like 20260131."""
+    years, months, days = values // 10_000, values // 100 % 100, values % 100
+    return bool(np.all((years >= 1900) & (years < 2100) & (months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)))
 
 
 def is_in_order(values: np.ndarray) -> bool:
@@ -94,7 +101,7 @@ def _length(ordered: np.ndarray, wanted: int, end: int, units: list[int]) -> int
 
 
 def _holds_moments(feature: Feature, values: np.ndarray) -> bool:
-    if feature.type == "date":
+    if feature.type == "date" or are_compact_dates(values):
         return True
     first, last = _UNIX_SECONDS
-    return any(first * unit <= values.min() and values.max() <= last * unit for unit in (1, 1000))
+    return any(first * unit <= values.min() and values.max() <= last * unit for unit in (1, 1e3, 1e6, 1e9))
