@@ -1,11 +1,12 @@
 """Finds the user's own modules that a file imports, and makes Python import them as they are on disk.
 
-Installed libraries are not followed: the record has their versions.
+Installed libraries are not followed, except the one that holds the function itself.
 """
 
 import ast
 import contextlib
 import hashlib
+import importlib.metadata
 import importlib.util
 import os
 import sys
@@ -34,6 +35,11 @@ class Module:
         return cls(name, path, Path(path).read_bytes(), (os.path.dirname(path),) if is_package else ())
 
     @property
+    def package(self) -> str:
+        """The top-level one."""
+        return self.name.partition(".")[0]
+
+    @property
     def is_file(self) -> bool:
         return self.path not in self.folders
 
@@ -59,25 +65,37 @@ class OwnCode:
         self.main = main
         self.modules = {main.name: main}
         self._imports: dict[str, set[str]] = {}
-        waiting = [] if main.name and _is_installed(main) else [main]
+        self._is_library = bool(main.name) and _is_installed(main)
+        folders = [main.root]
+        waiting = [main]
         while waiting:
             module = waiting.pop()
+            folders += _folders_added_by(module)
             self._imports[module.name] = set(_imported_names(module))
             for name in sorted(self._imports[module.name] - self.modules.keys()):
-                imported = find_module(name, main.root)
-                if imported and not _is_installed(imported):
+                imported = next(filter(None, (find_module(name, folder) for folder in folders)), None)
+                if imported and self._follows(imported):
                     self.modules[name] = imported
                     waiting.append(imported)
 
+    def _follows(self, module: Module) -> bool:
+        if self._is_library:
+            return module.package == self.main.package
+        return not _is_installed(module)
+
+    @property
+    def _other_files(self) -> list[Module]:
+        return [module for _, module in sorted(self.modules.items()) if module.is_file and module is not self.main]
+
     @property
     def imported(self) -> list[Module]:
-        """The files besides the main one, by name."""
-        return [module for _, module in sorted(self.modules.items()) if module.is_file and module is not self.main]
+        """The files to record besides the main one, by name. An installed package's are not recorded."""
+        return [] if self._is_library else self._other_files
 
     @property
     def sha256(self) -> str:
         """Of all the sources, wherever they lie. With no imported ones, it is the main file's own."""
-        hashes = {module.name: module.sha256 for module in self.imported}
+        hashes = {module.name: module.sha256 for module in self._other_files}
         return fingerprint([self.main.sha256, hashes]) if hashes else self.main.sha256
 
     def activate(self) -> None:
@@ -156,16 +174,54 @@ def _spec_on_path(name: str) -> ModuleSpec | None:
 
 def _is_installed(module: Module) -> bool:
     """Whether it is part of Python, of Rowmill, or of a library that an installer has put in place."""
-    package = module.name.partition(".")[0]
-    if package in ("rowmill", "__main__") or package in sys.stdlib_module_names:
+    if module.package in ("rowmill", "__main__") or module.package in sys.stdlib_module_names:
         return True
+    roots = [Path(module.root)]
     if not module.is_file:
-        return any(_holds_libraries(Path(folder).parents[module.name.count(".")]) for folder in module.folders)
-    return _holds_libraries(Path(module.root))
+        roots = [Path(folder).parents[module.name.count(".")] for folder in module.folders]
+    return any(_was_installed_in(root, module.package) for root in roots)
 
 
-def _holds_libraries(folder: Path) -> bool:
-    return folder.name in ("site-packages", "dist-packages") or any(folder.glob("*.dist-info"))
+def _was_installed_in(folder: Path, package: str) -> bool:
+    if folder.name in ("site-packages", "dist-packages"):
+        return True
+    libraries = importlib.metadata.distributions(path=[str(folder)])
+    records = (library.read_text("RECORD") or "" for library in libraries)
+    return any(line.startswith((f"{package}/", f"{package}.")) for record in records for line in record.splitlines())
+
+
+def _folders_added_by(module: Module) -> list[str]:
+    """Those that its first lines put on `sys.path`. Of its imports, only the standard library's are run."""
+    if b"sys.path" not in module.source:
+        return []
+    statements: list[ast.stmt] = []
+    with contextlib.suppress(SyntaxError, ValueError):  # Running it will say what is wrong.
+        statements = ast.parse(module.source).body
+    while statements and not _changes_path(statements[-1]):
+        statements.pop()
+    original = sys.path
+    sys.path = list(original)
+    namespace = {"__file__": module.path, "__name__": module.name}
+    try:
+        for statement in statements:
+            if _changes_path(statement) or isinstance(statement, ast.Assign | ast.AnnAssign) or _is_standard(statement):
+                with contextlib.suppress(Exception):  # It needs a statement that was left out.
+                    exec(compile(ast.Module([statement], []), module.path, "exec"), namespace)
+        return [os.path.abspath(folder) for folder in sys.path if folder not in original]
+    finally:
+        sys.path = original
+
+
+def _changes_path(statement: ast.stmt) -> bool:
+    return not isinstance(statement, ast.FunctionDef | ast.ClassDef) and "sys.path" in ast.unparse(statement)
+
+
+def _is_standard(statement: ast.stmt) -> bool:
+    """Whether it imports from the standard library."""
+    if isinstance(statement, ast.ImportFrom) and statement.level:
+        return False
+    names = _names_in(statement, "")
+    return bool(names) and all(name.partition(".")[0] in sys.stdlib_module_names for name in names)
 
 
 def _imported_names(module: Module) -> Iterator[str]:

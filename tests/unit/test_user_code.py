@@ -26,6 +26,19 @@ LAYOUTS = {
         "path/helper.py",
         {"net.py": "import importlib\nbuild = lambda: importlib.import_module('helper').UNITS"},
     ),
+    "in a folder that it adds to the path": (
+        "net.py",
+        "lib/far_helper.py",
+        {
+            "net.py": "import sys, pathlib\nHERE = pathlib.Path(__file__).parent\nsys.path.append(str(HERE / 'lib'))\n"
+            "from far_helper import UNITS\nbuild = lambda: UNITS"
+        },
+    ),
+    "beside an installed library": (
+        "net.py",
+        "helper.py",
+        {"net.py": "from helper import UNITS\nbuild = lambda: UNITS", "other-1.0.dist-info/RECORD": "other.py,,"},
+    ),
     "a package": (
         "shop.net",
         "path/shop/sizes.py",
@@ -82,7 +95,7 @@ def test_a_record_without_modules_goes_by_the_file_alone(project):
 
 def test_libraries_are_not_followed_or_shadowed(tmp_path, monkeypatch):
     write(tmp_path / "target" / "vendored.py", "")
-    (tmp_path / "target" / "vendored-1.0.dist-info").mkdir()
+    write(tmp_path / "target" / "vendored-1.0.dist-info" / "RECORD", "vendored.py,,")
     monkeypatch.syspath_prepend(tmp_path / "target")
     for name in ("json", "numpy", "google"):
         write(tmp_path / f"{name}.py", "raise SystemExit")
@@ -114,3 +127,16 @@ def test_a_module_that_was_edited_since_its_import_is_run_again(tmp_path, monkey
     importlib.invalidate_caches()
     importlib.import_module("old_module").ANSWER = 3
     assert UserFunction("old_module:build", "model.function").load()() == 3
+
+
+def test_an_installed_package_is_hashed_with_its_own_modules_and_not_recorded(tmp_path, monkeypatch):
+    package = tmp_path / "site-packages" / "firm"
+    write(package / "__init__.py", "")
+    write(package / "net.py", "import numpy\nfrom .sizes import UNITS\nbuild = lambda: UNITS")
+    monkeypatch.syspath_prepend(package.parent)
+    function, hashes = UserFunction("firm.net:build", KEY), set()
+    for units in (1, 2):
+        write(package / "sizes.py", f"UNITS = {units}")
+        hashes.add(function.sha256())
+        assert function.load()() == units
+    assert len(hashes) == 2 and function.code().imported == []
