@@ -57,6 +57,11 @@ class Range:
     wild: tuple[float, float]  # No ordinary value is beyond these.
     mean: float
 
+    @property
+    def largest_fraction(self) -> float:
+        """In a column of percentages, values that are all this small were written as shares of 1."""
+        return min(float(np.abs(self.near).max()) / 100, abs(self.mean) / 10)
+
 
 @dataclass(frozen=True)
 class Expectation:

@@ -24,12 +24,10 @@ from ..formats.preprocessing import (
     numbered,
 )
 from ..formats.spreadsheet import escaped
+from ..models.expectations import expectations
 from ..records.features import Feature
 from ..system import files
 from ..tables.csv.spellings import TYPED_MISSING
-
-# Numbers so many times smaller or larger than any of training's are taken to be in another unit.
-_OTHER_UNIT = 10
 
 
 def _write(path: str, header: list[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -99,17 +97,19 @@ def write_missing(fitted: Preprocessing, path: str) -> None:
 
 def write_units(fitted: Preprocessing, folder: str) -> None:
     """The unit that training dropped from a column's cells, and the limits of numbers that may be in that unit."""
+    ranges = {expected.feature.name: expected.range for expected in expectations(fitted)}
     rows = []
     for column in fitted.spellings:
-        profile = fitted.profiles.get(column.name)
+        limits = ranges.get(column.name)
         is_plain = column.form in ("", "unit") and column.decimal != ","
-        if not (column.unit and is_plain and profile):
+        if not (column.unit and is_plain and limits):
             continue
-        low = min(profile.low / _OTHER_UNIT, profile.low * _OTHER_UNIT)
-        high = max(profile.high / _OTHER_UNIT, profile.high * _OTHER_UNIT)
-        rows.append({"column": column.name, "unit": column.unit, "low": low, "high": high})
+        row = {"column": column.name, "unit": column.unit, "fraction": 0.0}
+        if column.unit == "%":
+            row["fraction"] = limits.largest_fraction
+        rows.append(row | {"low": float(limits.near.min()), "high": float(limits.near.max())})
     if rows:
-        _write(os.path.join(folder, "units.csv"), ["column", "unit", "low", "high"], rows)
+        _write(os.path.join(folder, "units.csv"), ["column", "unit", "low", "high", "fraction"], rows)
 
 
 def write_matching(fitted: Preprocessing, folder: str) -> None:

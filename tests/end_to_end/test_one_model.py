@@ -164,8 +164,9 @@ def test_the_programs_refuse_an_absent_column_a_lost_unit_and_newer_weights(run,
     without_review = {column: cell for column, cell in KNOWN.items() if column != "review"}
     with pytest.raises(ValueError, match="no column 'review'"):
         by_program(name, weights_of(run), write_table(tmp_path / "new.csv", [without_review]))
-    with pytest.raises(ValueError, match="'rate' was in % in training"):
-        by_program(name, weights_of(run), write_table(tmp_path / "new.csv", [KNOWN | {"rate": 0.18}]))
+    for rate in (0.18, 60):
+        with pytest.raises(ValueError, match="'rate' was in % in training"):
+            by_program(name, weights_of(run), write_table(tmp_path / "new.csv", [KNOWN | {"rate": rate}]))
     with_unit, plain = by_program(name, weights_of(run), write_table(tmp_path / "new.csv", [KNOWN, bare(KNOWN)]))
     assert with_unit == plain
 

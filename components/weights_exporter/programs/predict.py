@@ -128,13 +128,15 @@ class Inputs:
         return values.clip(float(step["low"] or "-inf"), float(step["high"] or "inf"))
 
     def check_unit(self, rows: list[dict[str, Any]], step: Step, values: np.ndarray) -> None:
-        """Refuses a column that has lost its unit, if all its values are far from training's, as 0.18 is from 18%."""
+        """Refuses a column that has lost its unit, if its values also leave training's range, as 0.18 does for 18%."""
         name, unit = step["column"], self.units.get(step["column"])
         if not unit or not len(values) or any(unit["unit"] in str(row.get(name)) for row in rows):
             return
-        if ((values < float(unit["low"])) | (values > float(unit["high"]))).all():
+        outside = (values < float(unit["low"])) | (values > float(unit["high"]))
+        if outside.mean() > 0.05 or 0 < np.abs(values).max() <= float(unit["fraction"]):
+            example = values[outside.argmax()]
             problem = (
-                f"{name!r} was in {unit['unit']} in training, and its numbers, like {values[0]:g}, are far from those"
+                f"{name!r} was in {unit['unit']} in training, and its numbers, like {example:g}, are not like those"
             )
             raise ValueError(f"{problem}. Write them in {unit['unit']}, with that unit")
 

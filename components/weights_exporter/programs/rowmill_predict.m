@@ -17,7 +17,7 @@ function [prediction, probabilities, classes] = rowmill_predict(file)
   data.cells = trimmed(data.cells);
   data.lists = chosen(steps, 'input', 'list');
   data.missing = read_optional(fullfile(folder, 'missing.csv'), {'column', 'value'});
-  data.units = read_optional(fullfile(folder, 'units.csv'), {'column', 'unit', 'low', 'high'});
+  data.units = read_optional(fullfile(folder, 'units.csv'), {'column', 'unit', 'low', 'high', 'fraction'});
   data.matches = read_optional(fullfile(folder, 'matching.csv'), {'column', 'key', 'row'});
   data.foldings = read_optional(fullfile(folder, 'characters.csv'), {'character', 'folded'});
   if isempty(data.cells)
@@ -208,14 +208,17 @@ function cells = without_unit(data, step, cells)
 end
 
 function check_unit(data, step, values)
-% Refuses a column that has lost its unit, if all its values are far from training's, as 0.18 is from 18%.
+% Refuses a column that has lost its unit, if its values also leave training's range, as 0.18 does for 18%.
   unit = chosen(data.units, 'column', step.column);
   if isempty(unit) || isempty(values) || ~all(cellfun('isempty', strfind(cells_of(data, step), unit.unit)))
     return
   end
-  if all(values < str2double(unit.low) | values > str2double(unit.high))
-    error('rowmill:unit', ['''%s'' was in %s in training, and its numbers, like %g, are far from those. ', ...
-                           'Write them in %s, with that unit.'], step.column, unit.unit, values(1), unit.unit);
+  outside = values < str2double(unit.low) | values > str2double(unit.high);
+  largest = max(abs(values));
+  if mean(outside) > 0.05 || (largest > 0 && largest <= str2double(unit.fraction))
+    [~, example] = max(outside);
+    error('rowmill:unit', ['''%s'' was in %s in training, and its numbers, like %g, are not like those. ', ...
+                           'Write them in %s, with that unit.'], step.column, unit.unit, values(example), unit.unit);
   end
 end
 

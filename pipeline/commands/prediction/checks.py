@@ -127,7 +127,7 @@ class _Column:
         if counts.outside > _MOST_OUTSIDE * counts.present or is_surprising(counts.far, counts.present, limits.strays):
             return f"{self._share(max(counts.outside, counts.far))} outside training's range, where {usual}"
         # Shares of a whole lie within any range that starts at 0, be they fractions or percentages.
-        is_tiny = counts.largest <= min(np.abs(limits.near).max() / 100, abs(limits.mean) / 10)
+        is_tiny = counts.largest <= limits.largest_fraction
         if change.before == "%" and counts.largest > 0 and is_tiny:
             return f"its largest value is {self._spelled(counts.largest)}, where {usual}"
         if change.now == "%" and np.abs(limits.bulk).max() <= 1:
