@@ -19,7 +19,6 @@ class Profile(TypedDict):
 
 class Training(Document):
     FILE = "training.json"
-    OMITTED_IF_NONE = ("positive", "positive_share", "threshold")
 
     metrics: dict[str, Metrics] = {}  # By split.
     baseline: dict[str, Metrics] = {}

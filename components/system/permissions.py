@@ -18,17 +18,17 @@ NO_FILE = "memory://"
 _ACL = "system.posix_acl_access"
 
 
-def restrict(output: str, data: Collection[str]) -> None:
-    """Closes an existing file or folder to the group and to other users, unless they can read all of `data`."""
+def restrict(output: str, data: Collection[str]) -> bool:
+    """Closes an existing file or folder to those who cannot read all of `data`. Returns whether its mode changed."""
     if not files.is_local(output):
-        return
+        return False
     output = os.path.realpath(output)
     status = os.stat(output)
     group = None if _has_acl(output) else status.st_gid
     mode = stat.S_IMODE(status.st_mode)
     closed = mode & ~_forbidden_bits(output, group, data)
     if closed == mode:
-        return
+        return False
     try:
         os.chmod(output, closed)
     except PermissionError:
@@ -36,6 +36,7 @@ def restrict(output: str, data: Collection[str]) -> None:
             f"{output} is open to users who cannot read the data, and only its owner can close it. "
             f"Have them run `chmod {closed:o}` on it, or write somewhere else."
         ) from None
+    return True
 
 
 def make_folder(folder: str, data: Collection[str]) -> bool:

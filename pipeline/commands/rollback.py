@@ -10,12 +10,11 @@ from typing_extensions import TypedDict
 
 from ...components.executors import properties
 from ...components.executors.manifests import Manifest
-from ...components.formats.pushed import ManualPush, Pushed, Version, experience_at, served, versions
+from ...components.formats.pushed import ManualPush, Pushed, Version, experience_at, versions
 from ...components.models.signatures import SERVED
 from ...components.pusher.step import copy_model, push_again
 from ...components.system import events, files, outputs
 from ...components.system.errors import ConfigError, DataError
-from ...components.system.wording import listing
 from ..running import protection, recovery
 from ..store import runs, serving
 from ..store.record import Run, now
@@ -113,27 +112,10 @@ def decide(
     }
 
 
-def _name(given: str | None, folder: str | None, store: Store) -> str:
-    """The name whose history is meant. If the store has no run of it, the serving folders settle that."""
-    if given and served(files.absolute(folder or store.path(given, "serving"))):
-        return given
-    if given or runs.stored_summaries(store):
-        return runs.settled_name(given, store)
-    if folder and (version := served(folder := files.absolute(folder))):
-        return version.name or os.path.basename(folder.removesuffix("/serving"))
-    folders = [] if folder else files.match(store.path("*", "serving"))
-    names = [os.path.basename(os.path.dirname(path)) for path in folders if served(path)]
-    if not names:
-        raise runs.no_run(store)
-    if len(names) > 1:
-        raise ConfigError(f"{store.root} holds the models of {listing(names)}. Say which, as in --name {names[0]}.")
-    return names[0]
-
-
 def _chosen(kind: Kind, given: str | None, name: str | None, folder: str | None, store: Store) -> _Choice:
     if given is not None:
         return _in_folder_only(runs.with_name(given, name), folder, store) or _of_run(kind, given, name, folder, store)
-    history = runs.history_of(_name(name, folder, store), store, folder)
+    history = runs.history_of(runs.serving_name(name, folder, store), store, folder)
     if not history.previous:
         since = f" before version {history.serving.number}" if history.serving else ""
         raise ConfigError(
@@ -149,7 +131,7 @@ def _in_folder_only(given: str, folder: str | None, store: Store) -> _Choice | N
     if start in ("latest", *runs.ROLES) or any(run.run_id.startswith(start) for run in runs.stored_summaries(store)):
         return None
     with contextlib.suppress(ConfigError):  # The search among the runs words the error.
-        history = runs.history_of(_name(name, folder, store), store, folder)
+        history = runs.history_of(runs.serving_name(name, folder, store), store, folder)
         pushes = [push for push in history.pushes if push.run_id.startswith(start)]
         if len({push.run_id for push in pushes}) == 1:
             return _Choice.of_push(pushes[-1], history, store)

@@ -35,7 +35,7 @@ def find_target(
 
     opened = store()
     if not given:
-        history = runs.history_of(runs.settled_name(name, opened), opened, pushed_to)
+        history = runs.history_of(runs.serving_name(name, pushed_to, opened), opened, pushed_to)
         return Target(
             history.name, history.destination, True, run_ids={one.model: one.run_id for one in history.pushes}
         )

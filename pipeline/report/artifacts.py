@@ -7,7 +7,7 @@ import os
 from typing import Any, TypeVar
 
 from ...components.formats.document import Document
-from ...components.formats.examples import REJECTS
+from ...components.formats.examples import REJECTS, Examples
 from ...components.formats.spreadsheet import escaped
 from ...components.formats.statistics import read_statistics, statistics_file
 from ...components.system import files
@@ -24,6 +24,13 @@ class LostError(Exception):
 
 def _unescaped(cell: str) -> str:
     return cell[1:] if escaped(cell[1:]) == cell else cell
+
+
+def _without_cells(reject: dict[str, str]) -> dict[str, str]:
+    """In a bad row, any cell may be an id or a name."""
+    if any(quote in reject["reason"] for quote in "'\""):
+        return reject | {"text": "", "reason": "a cell cannot be read"}
+    return reject | {"text": ""}
 
 
 class Artifacts:
@@ -81,4 +88,10 @@ class Artifacts:
             whole = (row for row in itertools.islice(rows, most) if row["text"] is not None)
             return [row | {"text": _unescaped(row["text"])} for row in whole]
 
-        return self._read("examples", REJECTS, parse) if self.run.rejected_rows else []
+        if not self.run.rejected_rows:
+            return []
+        rows = self._read("examples", REJECTS, parse) or []
+        examples = self.if_kept("examples", Examples)
+        if examples and examples.ids:
+            return [_without_cells(row) for row in rows]
+        return rows

@@ -39,5 +39,7 @@ def close_existing(name: str, store: Store, data: list[str]) -> None:
     """In a root that is more open than the data, closes what holds cells: the name's folder, and the store's file."""
     on_disk = list(filter(files.is_local, data))
     for path in (store.path(name), store.file):
-        if path and os.path.exists(path):
-            permissions.restrict(path, on_disk)
+        if not path or not os.path.exists(path):
+            continue
+        if permissions.restrict(path, on_disk) and os.path.isdir(os.path.join(path, "serving")):
+            events.note(f"{path} is now as closed as the data. For a server under another user, set export.path.")

@@ -14,13 +14,13 @@ def starting_run(given: str, config: Config, store: Store) -> Run | None:
     """None if training starts afresh, as this name has no run in that role yet."""
     name, role = runs.parts_of(given)
     if role == "latest":
-        return _unless_rolled_back(_latest(name or config.history, store), store)
+        return _unless_set_aside(_latest(name or config.history, store), store)
     if role not in runs.ROLES or name not in ("", config.history):
         runs.warn_unless_blessed(named := runs.find_run(given, store))
         return named
     name = config.history
     if role == "blessed":
-        run = _unless_rolled_back(runs.last_blessed(name, store), store)
+        run = _unless_set_aside(runs.last_blessed(name, store), store)
     else:
         history = runs.history_of(name, store, config.export.path or store.path(name, "serving"))
         if history.serving:
@@ -38,14 +38,15 @@ def _serving_run(push: Push, store: Store) -> Run | None:
     return run
 
 
-def _unless_rolled_back(run: Run | None, store: Store) -> Run | None:
-    """Going on from a model that was rolled back would undo the rollback, so the serving one takes its place."""
+def _unless_set_aside(run: Run | None, store: Store) -> Run | None:
+    """Going on from a rolled-back model or a backfill would bring it into service, so the serving one is taken."""
     if not run:
         return None
     history = runs.history_of(run.name, store)
-    if not history.serving or not history.has_withdrawn(run):
+    reason = history.why_set_aside(run)
+    if not history.serving or not reason:
         return run
-    events.warn(f"Run {run.run_id} was rolled back, so {START_FROM} takes the serving {history.serving.run_id}.")
+    events.warn(f"Run {run.run_id} {reason}, so {START_FROM} takes the serving {history.serving.run_id}.")
     return _serving_run(history.serving, store)
 
 

@@ -20,9 +20,18 @@ UNKNOWN = "unknown"
 _CRASH_LOG = "crash.log"
 # By the first word of `faulthandler`'s description, in the line "Fatal Python error: Segmentation fault".
 _CRASHES = {"Segmentation": "SIGSEGV", "Aborted": "SIGABRT", "Bus": "SIGBUS", "Illegal": "SIGILL", "Floating": "SIGFPE"}
-# Sent by a scheduler, a closed terminal, Ctrl-\ and a limit on CPU time. Their tracebacks do not name the signal, so
-# each has a file of its own.
-_SENT = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGXCPU)
+# Sent by a scheduler, a closed terminal, Ctrl-\, a limit on CPU time and a debugger. Their tracebacks do not name the
+# signal, so each has a file of its own.
+_SENT = (
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGXCPU,
+    signal.SIGTRAP,
+)
 
 
 class Terminated(KeyboardInterrupt):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...components.formats.document import fields_of
-from ...components.formats.pushed import GRAPH, versions
+from ...components.formats.pushed import GRAPH, served, versions
 from ...components.system import events, files
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import listing
@@ -99,12 +99,16 @@ def last_death(store: Store) -> str:
 def was_stopped(blessing: Any, client: Any) -> bool:
     """Whether the run that the Evaluator gave this ModelBlessing did not succeed, as when a user's step said no.
 
-    Runs may share a cached blessing, and then the last that came to its end decides. A stock runner keeps no records.
+    Runs may share a cached blessing. Then the last that came to its end decides, but only one that reached the Pusher
+    overrules a refusal. A stock runner keeps no records.
     """
     statuses = []
     for context in sorted(client.get_contexts_by_artifact(blessing.id), key=lambda context: context.id):
         record = json.loads(text_of(context, _RECORD) or "{}")
-        if record.get("outputs", {}).get("blessing", {}).get("artifact_id") == blessing.id:
+        outputs = record.get("outputs", {})
+        if "rejected" in statuses and "pushed_model" not in outputs:
+            continue
+        if outputs.get("blessing", {}).get("artifact_id") == blessing.id:
             statuses.append(record["status"])
     ended = [status for status in statuses if status in ("succeeded", "rejected")]
     return bool(statuses) and ended[-1:] != ["succeeded"]
@@ -170,6 +174,23 @@ def settled_name(name: str | None, store: Store) -> str:
             f"with --name {trained[0]} or a RUN such as {trained[0]}:serving."
         )
     return name or trained[0]
+
+
+def serving_name(given: str | None, folder: str | None, store: Store) -> str:
+    """The name whose history is meant. If the store has no run of it, the serving folders settle that."""
+    if given and served(files.absolute(folder or store.path(given, "serving"))):
+        return given
+    if given or stored_summaries(store):
+        return settled_name(given, store)
+    if folder and (version := served(folder := files.absolute(folder))):
+        return version.name or os.path.basename(folder.removesuffix("/serving"))
+    folders = [] if folder else files.match(store.path("*", "serving"))
+    names = [os.path.basename(os.path.dirname(path)) for path in folders if served(path)]
+    if not names:
+        raise no_run(store)
+    if len(names) > 1:
+        raise ConfigError(f"{store.root} holds the models of {listing(names)}. Say which, as in --name {names[0]}.")
+    return names[0]
 
 
 def _in_role(role: str, name: str, store: Store) -> Run:
@@ -261,6 +282,8 @@ def warn_unless_blessed(run: Run) -> None:
         events.warn(f"Run {run.run_id} {_UNFINISHED[run.status]}, so its model may not have been checked.")
     if run.status == "rejected":
         events.warn(f"The model of run {run.run_id} was not blessed. {' '.join(run.reasons)}")
+    if run.status == "succeeded" and not run.evaluation:
+        events.note(f"Run {run.run_id} stopped before the Evaluator, so no gate has checked its model.")
 
 
 def _pushed_copy(run: Run) -> str | None:
@@ -283,17 +306,17 @@ def _latest_with_model(name: str, store: Store) -> Run:
         return find_run(f"{name}:latest", store)
     run = load_run((ended or counted)[-1].run_id, store)
     history = shown_history(run.name, store)
-    if run.status != "succeeded" and not any(push["serving"] for push in history.holding(run)):
+    is_serving = any(push["serving"] for push in history.holding(run))
+    if not is_serving and (run.status != "succeeded" or history.why_set_aside(run)):
         raise _not_latest(run, history, is_only_name=all(other.name == run.name for other in stored_summaries(store)))
     if run.run_id != counted[-1].run_id:
         events.warn(f"The later run {counted[-1].run_id} is still going, so `latest` is run {run.run_id}.")
-    if history.has_withdrawn(run):
-        events.warn(f"Run {run.run_id} was rolled back. `serving` is the model that took its place.")
     return run
 
 
 def _not_latest(run: Run, history: serving.History, is_only_name: bool) -> ConfigError:
-    outcome = "was refused" if run.status == "rejected" else _UNFINISHED[run.status]
+    outcomes = _UNFINISHED | {"rejected": "was refused", "succeeded": history.why_set_aside(run)}
+    outcome = outcomes[run.status]
     if run.signal not in ("", deaths.UNKNOWN):
         outcome = f"died of {run.signal}"
     role = "serving" if is_only_name else f"{run.name}:serving"

@@ -108,6 +108,15 @@ class History:
         was_withdrawn = any(push.kind == "rollback" and model in push.withdrawn for push in self.pushes)
         return was_withdrawn and all(push.model != model for push in self.standing())
 
+    def why_set_aside(self, run: Run) -> str:
+        """What keeps a blessed run's model out of service, as the end of a sentence. Empty if nothing does."""
+        if self.has_withdrawn(run):
+            return "was rolled back"
+        reached_pusher = run.status == "succeeded" and "pushed_model" in run.outputs
+        if reached_pusher and self.serving and "pushed" not in run.paths and not self.holding(run):
+            return "is a backfill"
+        return ""
+
     @property
     def previous(self) -> Push | None:
         """Where a rollback goes unless it is told."""

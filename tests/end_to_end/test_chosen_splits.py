@@ -64,10 +64,12 @@ def test_an_evaluate_weight_changes_no_weights_of_a_model_in_folds(tmp_path):
 
 def test_ids_and_names_are_in_the_records_alone(tmp_path):
     data = Path(shutil.copy(case("loans.csv"), tmp_path))
-    run = run_command(data, "cost", tmp_path / "root")
+    with data.open("a") as file:
+        file.write("CANARY-9999,too few cells\n")
+    run = run_command(data, "cost", tmp_path / "root", "--set=data.max_bad_rows=1")
     stored = (path for path in (tmp_path / "root").rglob("*") if path.is_file())
     leaks = [path for path in stored if b"CANARY-" in path.read_bytes() or b"person0" in path.read_bytes()]
-    assert leaks and all(path.name.startswith("data_tfrecord") for path in leaks), leaks
+    assert leaks and all(path.name.startswith(("data_tfrecord", "rejects.csv")) for path in leaks), leaks
     assert run["status"] == "succeeded"
 
 

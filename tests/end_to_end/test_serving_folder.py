@@ -10,7 +10,9 @@ import pytest
 
 from rowmill import pipeline
 from rowmill.components.formats.pushed import Pushed, served, version_folders
-from support import PENGUINS, public_file, rowmill_here, write, write_rows
+from rowmill.pipeline.commands.serve import find_target
+from rowmill.pipeline.store.root import Store
+from support import PENGUINS, public_file, refusal, rowmill_here, write, write_rows
 
 VETO = """
 from tfx import v1 as tfx
@@ -51,8 +53,11 @@ def test_a_backfill_is_kept_and_not_pushed(tmp_path):
     assert older.status == "succeeded" and "pushed" not in older.paths and list(version_folders(str(folder))) == [1]
     assert "Its window ends at 2026-03-02, and the serving model's at 2026-03-03." in older.warnings[-2]
     assert f"`rowmill promote {older.run_id}`" in older.warnings[-1]
+    assert "is a backfill" in refusal(pipeline.read_weights, "latest", root=tmp_path / "root")
     pipeline.promote(older)
     assert served(str(folder)).mark.experience.spans[-1].name == "2026-03-02"
+    os.remove(tmp_path / "root" / "metadata.sqlite")
+    assert find_target(None, None, lambda: Store(tmp_path / "root")).folder == str(folder)
 
 
 @pytest.mark.slow
@@ -72,6 +77,8 @@ def test_a_model_that_a_users_step_stops_is_no_baseline(tmp_path):
     root, settings = tmp_path / "root", ("model.type=linear", "train.epochs=2", "evaluate.gates=warn")
     stopped = run(PENGUINS, "species", root, *settings, f"graph.extend={write(tmp_path / 'veto.py', VETO)}")
     assert stopped.status == "rejected" and stopped.evaluation["blessed"]
+    early = "--label=species", "--until=Evaluator", *(f"--set={setting}" for setting in settings)
+    rowmill_here("run", PENGUINS, *early, "--root", root)  # It shares the stopped run's blessing.
     unpushed = run(PENGUINS, "species", root, *settings, "train.seed=1", "export.push=false")
     assert unpushed.evaluation["previous"] is None
     assert run(PENGUINS, "species", root, *settings, "train.seed=2").evaluation["previous"] == unpushed.metrics["test"]

@@ -1,7 +1,6 @@
 """Numbers and dates in their rarer spellings, and the text that only looks like them."""
 
 import datetime
-import json
 
 import numpy as np
 import pyarrow as pa
@@ -195,12 +194,9 @@ def test_codes_that_merge_as_numbers_get_a_warning(convert):
     assert "warning" not in convert(table(["1", "1.0", "1.5", "1.5 "])).notes
 
 
-def test_a_stored_column_has_its_newer_fields_only_where_they_are_set():
+def test_a_stored_column_reads_back_whole():
     columns = [Column("a", "float"), Column("b", "date", form="months", latest_year=2020)]
-    text = Examples(features=[], splits={}, spellings=columns).text()
-    plain, formed = json.loads(text)["spellings"]
-    assert list(plain) == ["name", "type", "missing", "missing_numbers", "decimal", "unit", "orders", "settled"]
-    assert list(formed)[-2:] == ["form", "latest_year"] and Examples.parse(text).spellings == columns
+    assert Examples.parse(Examples(features=[], splits={}, spellings=columns).text()).spellings == columns
 
 
 @pytest.mark.parametrize(

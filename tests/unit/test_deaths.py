@@ -16,7 +16,7 @@ from support import refusal, rowmill_here
 
 STATUSES = {
     **dict.fromkeys(["SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE"], "failed"),
-    **dict.fromkeys(["SIGKILL", "SIGTERM", "SIGHUP"], "interrupted"),
+    **dict.fromkeys(["SIGKILL", "SIGTERM", "SIGHUP", "SIGUSR1"], "interrupted"),
 }
 # Each case dies in a process of its own, in a root named for it.
 DYING = """

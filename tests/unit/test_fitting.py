@@ -53,7 +53,7 @@ def test_categories_that_look_alike_are_named_and_padding_is_ignored(tmp_path):
 
 
 def test_statistics_are_sampled_and_vocabularies_bounded_while_counts_stay_exact(tmp_path):
-    lines = (f"{'' if at == 77_777 else at},id{at},k{min(at % 100, 10)},{at % 2}\n" for at in range(150_000))
+    lines = (f"{'' if at == 77_777 else at + 0.5},id{at},k{min(at % 100, 10)},{at % 2}\n" for at in range(150_000))
     steps = Steps.on(tmp_path, "x,id,kind,y\n" + "".join(lines), "features.max_vocabulary=3")
     (dataset,) = tfdv.load_stats_binary(f"{steps.statistics()}/Split-train/FeatureStats.pb").datasets
     exact = {one.name: one.num for one in dataset.features[0].custom_stats}

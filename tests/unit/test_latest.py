@@ -17,6 +17,7 @@ def add_run(root, run_id, status, has_model=True):
     run.started = f"2026-01-0{run_id[1]}T00:00:00+00:00"
     if has_model:
         run.hashes["model"] = run.paths["model"] = "model"
+        run.evaluation = {"blessed": status != "rejected"}
     save_run(run, store)
     return run
 
@@ -61,3 +62,13 @@ def test_each_name_has_its_own_latest(tmp_path):
     add_run(tmp_path, "b2", "rejected")
     assert "`b:serving`" in refusal(find_model_run, "latest", tmp_path)
     assert found("a:latest", tmp_path) == ("a1", [])
+
+
+def test_a_model_that_no_gate_has_seen_is_named_as_such(tmp_path):
+    run = add_run(tmp_path, "a1", "succeeded")
+    run.evaluation = {}
+    save_run(run, Store(tmp_path))
+    assert found("latest", tmp_path) == (
+        "a1",
+        ["Run a1 stopped before the Evaluator, so no gate has checked its model."],
+    )

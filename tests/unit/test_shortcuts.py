@@ -191,7 +191,7 @@ def test_statistics_of_a_large_table_come_from_the_samples_beside_its_shards(tmp
     monkeypatch.setattr(shard, "_LEAST_SAMPLE_BYTES", 1)
     monkeypatch.setattr(statistics_step, "_MOST_ROWS", 400)
     data = DataOptions(
-        path=str(write(tmp_path / "rows.csv", "n\n" + "".join(map("{}\n".format, range(20_000))))), shards=4
+        path=str(write(tmp_path / "rows.csv", "n\n" + "".join(map("{}.5\n".format, range(20_000))))), shards=4
     )
     table = convert_for_run(Request(data, SplitOptions(train=1)), examples := str(tmp_path / "out"), for_training=True)
     drawn = [row["n"] for row in read_records(files.walk(f"{examples}/Samples"))]

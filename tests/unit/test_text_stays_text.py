@@ -59,10 +59,14 @@ def test_a_path_adds_nothing_to_a_pipeline_and_a_pipeline_replaces_only_its_like
     plan = steps["example-gen"]["inputs"]["parameters"]["plan"]["runtimeValue"]["constant"]
     assert json.loads(plan)["config"]["data"]["path"] == path and "$(HOME)" not in written
 
-    for earlier in (written, draft.text):  # A release wrote no hash.
-        save_draft(draft, str(write(output, earlier)))
-        assert output.read_text() == written
-    for mine in ("a,b\n1,2\n", written.replace("cpuRequest: 2", "cpuRequest: 8"), written + "# Mine.\n"):
+    save_draft(draft, str(output))
+    assert output.read_text() == written
+    for mine in (
+        "a,b\n1,2\n",
+        draft.text.decode(),
+        written.replace("cpuRequest: 2", "cpuRequest: 8"),
+        written + "# Mine.\n",
+    ):
         assert "the pipeline would replace it" in refusal(save_draft, draft, str(write(output, mine)))
         assert output.read_text() == mine
 
