@@ -21,11 +21,11 @@ import numpy as np
 from components.formats.preprocessing import Category, Label, stacked
 from components.records.features import Feature
 from components.trainer.design import Shape, choose_design
-from components.trainer.fit_loop import compile_model, fit
-from components.trainer.networks import build_network
-from components.trainer.objective import losses
+from components.trainer.networks.building import build_network
+from components.trainer.networks.parts import place_bins
 from components.trainer.options import ModelOptions, TrainOptions
-from components.trainer.parts import place_bins
+from components.trainer.training.fit_loop import compile_model, fit
+from components.trainer.training.objective import losses
 
 NUMBERS, CATEGORIES, VALUES, CLASSES, TOLERANCE = 28, 2, 100, 10, 0.005
 ENSEMBLE = ModelOptions(members=8, bins=48, dropout=0)  # Each backend draws other units to drop.

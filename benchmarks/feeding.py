@@ -7,7 +7,7 @@ import time
 import tensorflow as tf
 
 from rowmill.components.formats.blocks import Blocks
-from rowmill.components.trainer.inputs import input_fn
+from rowmill.components.trainer.training.inputs import input_fn
 
 
 def rows_per_second(batches: tf.data.Dataset) -> float:

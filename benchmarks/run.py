@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rowmill.components.system import files
+from rowmill.components.storage import files
 
 from .measure import ROWMILL, measure
 from .report import SHAPES, SPELLINGS, write_report

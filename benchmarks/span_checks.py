@@ -21,9 +21,9 @@ from rowmill.components.example_validator.options import ValidationOptions
 from rowmill.components.example_validator.profiles import Profile, profile
 from rowmill.components.example_validator.spans import judge_spans
 from rowmill.components.formats.examples import Examples
-from rowmill.components.formats.experience import Fit, SeenSpan
 from rowmill.components.formats.preprocessing import Label
 from rowmill.components.formats.statistics import read_statistics, span_folder
+from rowmill.components.formats.training_history import Fit, SeenSpan
 from rowmill.components.formats.window import Span, Window
 from rowmill.components.metrics.fit import fits_of
 from rowmill.components.records.features import Feature

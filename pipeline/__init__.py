@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 _HOMES = {
     "load_config": "config.loading",
     "create_pipeline": "running.graph",
-    "run": "commands.python.run",
+    "run": "python.run",
     "run_so_far": "running.lifecycle",
-    "predict": "commands.python.predict",
-    "load": "commands.python.load",
-    "read_weights": "commands.read_weights",
+    "predict": "python.predict",
+    "load": "python.load",
+    "read_weights": "python.read_weights",
     "write_report": "report",
     "rollback": "commands.rollback",
     "promote": "commands.rollback",
@@ -34,12 +34,12 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ..components.system.errors import RowmillError
-    from .commands.python.load import load
-    from .commands.python.predict import predict
-    from .commands.python.run import run
-    from .commands.read_weights import read_weights
     from .commands.rollback import promote, rollback
     from .config.loading import load_config
+    from .python.load import load
+    from .python.predict import predict
+    from .python.read_weights import read_weights
+    from .python.run import run
     from .report import write_report
     from .running.graph import create_pipeline
     from .running.lifecycle import run_so_far
@@ -50,7 +50,7 @@ else:
         """Imports TFX only when something that needs it is asked for."""
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from .commands.python.exports import exported
+        from .python.exports import exported
 
         return globals().setdefault(name, exported(__name__, _HOMES[name], name))
 

@@ -11,8 +11,8 @@ from ..components.records.matching import KnownValues
 from ..components.records.reading import read_rows
 from ..components.records.rows import Slots
 from ..components.records.summaries import Moments
-from ..components.system import files
-from ..components.trainer.trees import Level, grow
+from ..components.storage import files
+from ..components.trainer.boosting.trees import Level, grow
 from .config.loading import load_config
 
 

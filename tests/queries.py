@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 
 from rowmill.components.example_gen.step import Plan, Request
 from rowmill.components.tables.arrow.batches import to_arrow
-from rowmill.components.tables.query.new_rows import NewQuery
-from rowmill.components.tables.query.workspace import workspace
+from rowmill.components.tables.sql.new_rows import NewQuery
+from rowmill.components.tables.sql.workspace import workspace
 from rowmill.components.tables.table import Findings, Needs
 from rowmill.components.workers.tasks import Workers
 from rowmill.pipeline import load_config

@@ -13,8 +13,9 @@ from ..executors import properties
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, content_of, texts
 from ..formats.record_fields import RecordFields
 from ..formats.trainer_scores import TrainerScores
-from ..models.signatures import SERVED
-from ..system import events, files
+from ..inference.signatures import SERVED
+from ..storage import files
+from ..system import events
 from .blessing import Verdict
 from .options import BlessingOptions
 

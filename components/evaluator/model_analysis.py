@@ -10,9 +10,9 @@ from tfx_bsl.tfxio import tf_example_record
 
 from ..formats.examples import Examples
 from ..formats.preprocessing import Label, Preprocessing
-from ..models.signatures import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, output_name
-from ..system import staging
-from ..system.links import literal
+from ..inference.signatures import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, output_name
+from ..storage import staging
+from ..storage.links import literal
 from ..workers.tasks import Workers
 from .checks import check_compression
 

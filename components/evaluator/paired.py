@@ -9,7 +9,7 @@ import numpy as np
 from ..formats.evaluation import Comparison
 from ..formats.preprocessing import Label
 from ..metrics.directions import is_lower_better, lead_over
-from ..metrics.noise import paired_errors
+from ..metrics.intervals import paired_errors
 from ..metrics.scores import Scores
 from .shard import Rivals, Sample, Scored
 

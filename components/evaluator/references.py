@@ -10,12 +10,12 @@ import numpy as np
 from ..formats.preprocessing import Label
 from ..metrics.baseline import trivial_outputs
 from ..metrics.scores import as_outputs
-from ..models.labels import encoded_in, labelled
+from ..preprocessing.labels import encoded_in, labelled
 from ..records.features import Feature
 from ..records.keys import candidates_among, find_key, key_hashes
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate
-from ..system import files
+from ..storage import files
 from ..system.errors import ConfigError, DataError
 from ..system.wording import listing
 from ..tables import names

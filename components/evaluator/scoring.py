@@ -8,16 +8,16 @@ import numpy as np
 
 from ..formats.evaluation import Slice, SplitScores
 from ..formats.examples import Shard
-from ..formats.experience import Experience, Fit
 from ..formats.explanation import Explanation
 from ..formats.preprocessing import Label, Preprocessing
-from ..metrics.noise import intervals
+from ..formats.training_history import Experience, Fit
+from ..inference.served import ServedModel, load_model
+from ..inference.signatures import RAW_SIGNATURE
+from ..metrics.intervals import intervals
 from ..metrics.scores import by_label
-from ..models.served import ServedModel, load_model
-from ..models.signatures import RAW_SIGNATURE
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate
-from ..system import files
+from ..storage import files
 from ..system.errors import DataError
 from ..system.wording import listing
 from ..workers.tasks import Workers

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..formats.evaluation import WorstRow
-from ..formats.experience import Fit
 from ..formats.preprocessing import Label
+from ..formats.training_history import Fit
+from ..inference.served import load_model
 from ..metrics.baseline import trivial_outputs
 from ..metrics.fit import fits_of
-from ..metrics.noise import Drawn
+from ..metrics.intervals import Drawn
 from ..metrics.scores import Scores
-from ..models.labels import labelled
-from ..models.served import load_model
+from ..preprocessing.labels import labelled
 from ..records.keys import key_hashes
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate

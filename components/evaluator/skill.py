@@ -12,7 +12,7 @@ from ..formats.evaluation import Metrics
 from ..formats.preprocessing import Label
 from ..metrics.baseline import standing
 from ..metrics.fit import fits_of
-from ..metrics.noise import independent_share
+from ..metrics.intervals import independent_share
 from ..system.wording import counted
 from .blessing import Verdict
 from .shard import Scored

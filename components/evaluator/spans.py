@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from ..formats.anomalies import SpanCheck
-from ..formats.experience import Experience, Fit, SeenSpan
+from ..formats.training_history import Experience, Fit, SeenSpan
 from ..formats.window import Span
 from ..metrics.fit import far_worse
 from ..metrics.gates import NEAR, GateOptions, Place, is_habit

@@ -9,16 +9,16 @@ import numpy as np
 
 from ..formats.anomalies import SpanCheck
 from ..formats.evaluation import Evaluation, Metrics, ScoredLabel, SplitScores
-from ..formats.experience import Experience, SeenSpan
 from ..formats.preprocessing import Decision, Label
 from ..formats.record_fields import BlessingFacts, RecordFields
 from ..formats.trainer_scores import Checksums
+from ..formats.training_history import Experience, SeenSpan
+from ..inference.served import forget_models
 from ..metrics.directions import Direction
 from ..metrics.fit import fits_of
 from ..metrics.gates import NEAR, remedy, tell_of
 from ..metrics.names import is_built_in
-from ..models.served import forget_models
-from ..system import files
+from ..storage import files
 from ..workers.tasks import Workers
 from .blessing import Rival, Verdict, judge
 from .doubts import doubts_of_classes, hold_to_baseline

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..executors.manifests import fingerprint
 from ..formats.examples import Examples
-from ..formats.experience import Experience, SeenSpan
 from ..formats.pushed import experience_at
+from ..formats.training_history import Experience, SeenSpan
 from ..formats.window import Span, Window
 from ..tables import names
 

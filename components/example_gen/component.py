@@ -9,12 +9,12 @@ from tfx.types.standard_artifacts import Examples
 
 from ..executors import properties
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
-from ..executors.shelf import lent
+from ..executors.span_cache import lent
 from ..formats.examples import REJECTS, SAMPLES
 from ..formats.record_fields import RecordFields
 from ..system.errors import changed_while_read
 from ..tables.arrow.partitions import partition_of
-from ..tables.query.facts import RESULT
+from ..tables.sql.facts import RESULT
 from . import database
 from .conversion import convert_files, properties_of
 from .inputs import file_stamps, hashed_files

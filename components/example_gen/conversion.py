@@ -12,7 +12,8 @@ import numpy as np
 from ..formats.examples import REJECTS, SAMPLES, Examples, Split
 from ..records.encode import Encoder
 from ..records.shards import ShardWriter
-from ..system import events, files, permissions
+from ..storage import files, permissions
+from ..system import events
 from ..system.errors import DataError, NoRowsError, changed_while_read
 from ..system.wording import counted
 from ..tables.table import merged_evidence, skipped_lines

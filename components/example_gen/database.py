@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..formats.examples import InputFile
-from ..system import events, files
+from ..storage import files
+from ..system import events
 from ..system.wording import counted
-from ..tables.query.facts import QueryFacts
+from ..tables.sql.facts import QueryFacts
 from .inputs import POOLED
 from .options import DataOptions
 
@@ -24,7 +25,7 @@ atexit.register(_held.close)
 
 def fetched(data: DataOptions, parameters: dict[str, Any]) -> InputFile:
     """The result as a run's input. The step's `parameters` are told where it waits."""
-    from ..tables.query.database import fetch
+    from ..tables.sql.database import fetch
 
     _held.close()
     path, rows = fetch(data, _held.enter_context(files.temporary()))
@@ -34,7 +35,7 @@ def fetched(data: DataOptions, parameters: dict[str, Any]) -> InputFile:
 
 def stored(request: "Request", parameters: dict[str, Any], folder: str) -> "Request":
     """Moves the result into `folder`, and returns the request that converts it there."""
-    from ..tables.query.database import reading_result
+    from ..tables.sql.database import reading_result
 
     data, (path, rows) = request.data, json.loads(parameters["fetched"])
     files.copy(path, target := os.path.join(folder, os.path.basename(path)))

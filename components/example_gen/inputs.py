@@ -3,9 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from ..executors.shelf import Shelf
+from ..executors.span_cache import Shelf
 from ..formats.examples import InputFile
-from ..system import files
+from ..storage import files
 from ..system.errors import ConfigError, DataError
 from ..tables.identifiers import words_of
 from ..tables.sources import find_files

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_
 
 from ..system.options import Options, one_or_many
 from ..tables.options import ReadOptions
-from ..tables.query.options import QueryOptions
+from ..tables.sql.options import QueryOptions
 
 SPLITS = ("train", "eval", "test")
 _USUAL_SHARES = {"train": 0.8, "eval": 0.1, "test": 0.1}

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from ..formats.document import Document
 from ..formats.examples import REJECTS, Examples
 from ..formats.schema import SCHEMA, schema_of, write_schema
-from ..system import files, outputs
+from ..storage import files, outputs
 from ..system.errors import ConfigError
 from .shard import PREFIX
 

@@ -11,8 +11,8 @@ from ..system.events import Note
 from ..system.wording import listing
 from ..tables import names
 from ..tables.opening import open_table
-from ..tables.query.facts import QueryFacts
 from ..tables.sources import skipped_files
+from ..tables.sql.facts import QueryFacts
 from ..tables.table import Needs, Table
 from ..workers.tasks import Workers
 from .evidence.choice import Choice, Columns
@@ -51,7 +51,7 @@ class Plan:
         self.groups = input_files(data, split)
         needs = Needs(data.labels, request.unused, shards=data.shards, is_part=request.is_part)
         if data.query:
-            from ..tables.query.table import QueryTable
+            from ..tables.sql.table import QueryTable
 
             self.table: Table = (queried := QueryTable(data, data, needs, workers))
             request.query_facts.update(queried.facts)

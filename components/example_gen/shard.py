@@ -16,7 +16,7 @@ from ..records.packing import Packer
 from ..records.reading import sampled
 from ..records.rows import Rows, Slots
 from ..records.shards import ShardWriter, shard_name
-from ..system import files
+from ..storage import files
 from ..tables.table import BadRow, Findings, Reader, Span
 from .options import DataOptions
 from .splits import LEFT_OUT, RANGES, UNASSIGNED, Splitter

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..executors.shelf import Forgetful
+from ..executors.span_cache import Forgetful
 from ..formats.examples import REJECTS, Examples
-from ..system import files, permissions
+from ..storage import files, permissions
 from ..workers.tasks import Workers
 from . import inputs, output
 from .conversion import convert_files

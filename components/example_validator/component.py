@@ -11,7 +11,7 @@ from tfx.types.standard_artifacts import ExampleAnomalies, Examples, ExampleStat
 from ..executors import properties
 from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, content_of, texts
 from ..formats.anomalies import Anomalies
-from ..system import files
+from ..storage import files
 from ..system.errors import ConfigError
 from .options import ValidationOptions
 

@@ -17,7 +17,7 @@ from ..formats.schema import read_schema
 from ..records.features import Feature
 from ..records.reading import read_rows
 from ..records.rows import Rows, Slots
-from ..system import files
+from ..storage import files
 from ..system.errors import ConfigError
 from ..system.wording import counted, listing, quoted
 from ..workers.tasks import Workers

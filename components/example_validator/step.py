@@ -8,7 +8,8 @@ from ..formats.examples import Examples
 from ..formats.statistics import read_statistics
 from ..formats.window import Window
 from ..metrics.gates import ONCE_WITHOUT, Place, remedy, tell_of
-from ..system import events, files
+from ..storage import files
+from ..system import events
 from ..system.wording import counted, listing
 from ..workers.tasks import Workers
 from .comparison import Comparer, Subject

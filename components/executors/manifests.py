@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from ..formats.document import Document
-from ..system import files
+from ..storage import files
 
 STAMPED_FILES = ("saved_model.pb", "fingerprint.pb", "variables")  # Of a SavedModel: they differ at every export.
 

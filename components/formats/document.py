@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict
 from typing_extensions import Self
 
-from ..system import files
+from ..storage import files
 from ..system.errors import DataError
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from typing_extensions import NotRequired, TypedDict
 
 from ..records.features import Column, Feature
-from ..system import files
+from ..storage import files
 from .document import Document
 
 REJECTS = "rejects.csv"  # Beside the shards: `file`, `line`, `reason` and `text` of each row that could not be read.

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import ConfigDict, with_config
 from typing_extensions import NotRequired, TypedDict
 
-from ..system import files
+from ..storage import files
 from .document import Document
 
 Tensors = dict[tuple[str, str], np.ndarray]  # By layer and weight, in the model's order.

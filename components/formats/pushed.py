@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from ..system import files
+from ..storage import files
 from .document import Document
-from .experience import Experience
+from .training_history import Experience
 
 GRAPH = "saved_model.pb"
 

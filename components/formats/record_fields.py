@@ -3,7 +3,7 @@
 from pydantic import JsonValue
 from typing_extensions import TypedDict
 
-from ..tables.query.facts import QueryFacts
+from ..tables.sql.facts import QueryFacts
 from .document import Document
 from .evaluation import Metrics
 from .training import Trial

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from ..system import files
+from ..storage import files
 from .examples import Examples
 
 SCHEMA = "schema.pbtxt"

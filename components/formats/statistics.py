@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
-from ..system import files
+from ..storage import files
 
 PLAIN_HISTOGRAM, LOG_HISTOGRAM = "report_histogram", "report_log_histogram"  # A number has one, as a custom statistic.
 CELLS_HIDDEN = "cells_hidden"  # The custom statistic of a column of ids or names, of which there are only counts.

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import JsonValue
 from typing_extensions import TypedDict
 
-from ..system import files
+from ..storage import files
 from ..system.errors import ConfigError
 from .document import Document
 from .network import Layer, Tensors

@@ -116,7 +116,7 @@ class DecisionOptions(Options):
 
 
 def decide(label: Label, probabilities: "np.ndarray") -> "np.ndarray":
-    """Each row's class, from a column for each. trainer/saved_model.py has the same rule in TensorFlow."""
+    """Each row's class, from a column for each. trainer/export/saved_model.py has the same rule in TensorFlow."""
     if not (decision := label.decision):
         return probabilities.argmax(axis=1)
     if decision.factors:

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..formats.experience import Fit
 from ..formats.preprocessing import Label
+from ..formats.training_history import Fit
 from .baseline import trivial_outputs
 from .scores import as_outputs, by_label
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field, field_validator
 
 from ..formats.anomalies import SpanCheck, Status
-from ..formats.experience import SeenSpan
+from ..formats.training_history import SeenSpan
 from ..formats.window import Span
 from ..system import events
 from ..system.options import Options

@@ -1,6 +1,6 @@
 """Tells a backfill: a model whose data ends before the serving model's does."""
 
-from ..formats.experience import Experience
+from ..formats.training_history import Experience
 from ..metrics.gates import Place
 
 

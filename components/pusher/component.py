@@ -14,8 +14,9 @@ from ..executors.base import Call, StepExecutor, StepSpec, channels, content_of,
 from ..executors.manifests import Manifest, fingerprint
 from ..formats.pushed import Pushed, Version, experience_at, served
 from ..formats.record_fields import RecordFields
-from ..models.signatures import SERVED
-from ..system import events, files
+from ..inference.signatures import SERVED
+from ..storage import files
+from ..system import events
 from .backfill import why_backfill
 from .step import copy_model, push
 

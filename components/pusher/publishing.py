@@ -13,7 +13,7 @@ import time
 import uuid
 
 from ..formats.pushed import GRAPH, Pushed, version_folders
-from ..system import files
+from ..storage import files
 
 _CLAIMS = ".claims"  # One that a killed push has left only keeps its number from being used.
 

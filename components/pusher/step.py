@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from ..formats.pushed import GRAPH, Pushed, Version, served, version_folders, versions
-from ..system import files
+from ..storage import files
 from .publishing import publish
 
 

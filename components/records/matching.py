@@ -1,7 +1,8 @@
 """Says which known category a cell is: the same text, or else the only one that is spelled nearly like it.
 
 Two texts are nearly alike if they have the same `loose_key`. The rule is here in Python and as a kernel, in
-models/matching.py as TensorFlow operations, and in the weights' programs. tests/unit/test_matching.py compares them.
+preprocessing/matching.py as TensorFlow operations, and in the weights' programs.
+tests/unit/test_matching.py compares them.
 """
 
 import functools

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from isal import isal_zlib
 
-from ..system import files
+from ..storage import files
 from ..system.errors import DataError
 from .framing import BAD_LENGTH, HEADER, WHOLE, find_frames
 from .kernels import view

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
-from ..executors import properties, shelf
+from ..executors import properties, span_cache
 from ..formats.examples import SAMPLED_SHARE, SAMPLES, Examples
 from ..formats.statistics import span_folder, statistics_file, write_statistics
 from ..formats.window import Sample, Window, sample_folder
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots, concatenate
-from ..system import events, files
+from ..storage import files
+from ..system import events
 from ..system.private.tfdv_parts import statistics_of
 from ..workers.tasks import Workers
 from .hiding import hide_cells
@@ -56,7 +57,7 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
             write_statistics(statistics, folder, name)
             described[name] = len(rows)
         if is_window:
-            _describe_spans(examples, table.ids, folder, shelf.lent(scratch))
+            _describe_spans(examples, table.ids, folder, span_cache.lent(scratch))
     if partial := [f"{count:,} {name} rows" for name, count in described.items() if count < table.splits[name].rows]:
         events.note(
             f"Statistics describe a uniform sample of {', '.join(partial)}. Counts of rows and missing cells are exact."
@@ -64,25 +65,25 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
     return described
 
 
-def _describe_spans(examples: str, ids: list[str], folder: str, kept: shelf.Shelf) -> None:
+def _describe_spans(examples: str, ids: list[str], folder: str, kept: span_cache.Shelf) -> None:
     (window := Window.load(examples)).save(folder)
     for index, span in enumerate(window.spans):
         source = sample_folder(examples, index)
-        labels: shelf.Properties = {"span": span.number, properties.SPAN_NAME: span.name}
+        labels: span_cache.Properties = {"span": span.number, properties.SPAN_NAME: span.name}
         hashes = [files.sha256(os.path.join(source, name)) for name in (Sample.FILE, Sample.RECORDS)]
-        wanted = shelf.Wanted("ExampleStatistics", [*hashes, *sorted(ids)], labels)
+        wanted = span_cache.Wanted("ExampleStatistics", [*hashes, *sorted(ids)], labels)
         part = kept.part(wanted, functools.partial(_describe_span, source, ids))
         files.link(statistics_file(part.folder, "all"), statistics_file(span_folder(folder, index), "all"))
 
 
-def _describe_span(source: str, ids: list[str], folder: str) -> shelf.Made:
+def _describe_span(source: str, ids: list[str], folder: str) -> span_cache.Made:
     sample = Sample.load(source)
     slots = Slots(sample.features)
     rows = concatenate(list(read_rows(os.path.join(source, Sample.RECORDS), slots)), slots)
     statistics = _describe(rows, slots, sample.rows, sample.missing, True)
     hide_cells(statistics, ids)
     write_statistics(statistics, folder, "all")
-    return shelf.Made({"split_names": '["all"]'})
+    return span_cache.Made({"split_names": '["all"]'})
 
 
 def _describe(

@@ -1,1 +1,1 @@
-"""What every part needs: files, errors, events, wording and devices."""
+"""What every part needs: errors, events, wording and devices."""

@@ -8,7 +8,7 @@ import hashlib
 import itertools
 from collections.abc import Sequence
 
-from ..system import files
+from ..storage import files
 from ..workers.tasks import Workers
 
 _MOST_WHOLE, _RANGE = 256 << 20, 64 << 20

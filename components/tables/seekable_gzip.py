@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from ..system import files
+from ..storage import files
 
 _PIECE = 1 << 20
 _last = threading.local()

@@ -17,7 +17,8 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from ..records import shards
-from ..system import events, files
+from ..storage import files
+from ..system import events
 from ..system.errors import ConfigError, DataError
 from ..system.wording import amount, counted, listing, nearest
 from ..workers.tasks import Workers

@@ -6,7 +6,8 @@ import re
 import zipfile
 from typing import Any
 
-from ..system import events, files
+from ..storage import files
+from ..system import events
 from ..system.errors import ConfigError, DataError
 from ..system.wording import amount, listing
 from . import names

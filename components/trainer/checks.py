@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from ..metrics.directions import Direction, keras_direction
 from ..system.errors import ConfigError
-from .keras_names import make, make_metric, make_schedule
+from .networks.keras_names import make, make_metric, make_schedule
 from .options import ModelOptions, TrainOptions, with_searched
 
 _USUAL = ("accuracy", "auc", "rmse", "mae", "r2")  # Rowmill's own, if the task has them, and else left to Keras.

@@ -15,8 +15,8 @@ from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channel
 from ..executors.manifests import STAMPED_FILES
 from ..formats.record_fields import RecordFields, TrainingFacts
 from ..formats.trainer_scores import TrainerScores
+from ..inference.signatures import SERVED
 from ..metrics.decisions import DecisionOptions
-from ..models.signatures import SERVED
 from .eval_rows import with_eval_settled
 from .options import ModelOptions, TrainOptions, with_searched
 from .search import best_values, deciding_in, identity

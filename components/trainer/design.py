@@ -7,9 +7,9 @@ from typing import Any
 
 from ..formats.network import Tensors
 from ..formats.preprocessing import Bag, Category, Label, Preprocessing
-from .anchors import Anchor
+from .networks.feature_crosses import Pair, cell_count
+from .networks.residual_offset import Anchor
 from .options import ModelOptions, TrainOptions
-from .pairs import Pair, cell_count
 
 _ROWS_SEEN, _MOST_EPOCHS, _FEW_ROWS = 4e6, 60, 5000
 _ENSEMBLE_PRODUCTS = 1.5e11  # Weights times rows seen: about half a minute on two cores.

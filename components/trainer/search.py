@@ -7,7 +7,7 @@ from typing import Any
 from ..executors import properties
 from ..formats.weights import Start
 from ..metrics.decisions import DecisionOptions
-from ..system import files
+from ..storage import files
 from .options import Interval, ModelOptions, TrainOptions, TunerOptions
 
 BEST = "best_hyperparameters.txt"  # Stock Tuner's name.

@@ -12,31 +12,31 @@ from ..formats.blocks import Blocks
 from ..formats.network import Tensors
 from ..formats.preprocessing import Label, Preprocessing
 from ..formats.weights import Start
+from ..inference.keras_layers import named_weights
 from ..metrics.decisions import DecisionOptions
 from ..metrics.scores import as_outputs, by_label
-from ..models.layers import named_weights
 from ..system import events
 from ..system.errors import ConfigError, RowmillError
 from ..system.private.keras_parts import build_from_batch
 from ..system.wording import counted, listing
-from .anchors import Anchor, choose_anchor
-from .boards import boards
-from .checkpoints import restore_checkpoint, save_checkpoint
 from .design import Design, Shape, choose_design, most_pairs
-from .devices import choose_devices
-from .final_layers import FINAL_PREFIXES
-from .fit_loop import History, Hooks, compile_model, fit
-from .folds import out_of_fold, pooled_rows
-from .held_out import Asker, Assessment, Assessor
-from .inputs import eval_fn, input_fn, parts_of, sample_of
-from .keras_names import blame
-from .networks import Network, build_network
-from .objective import losses
+from .networks.building import Network, build_network
+from .networks.feature_crosses import Pair, choose_pairs, pairs_in
+from .networks.final_layers import FINAL_PREFIXES
+from .networks.keras_names import blame
+from .networks.parts import place_bins
+from .networks.residual_offset import Anchor, choose_anchor
 from .options import ModelOptions, TrainOptions
-from .pairs import Pair, choose_pairs, pairs_in
-from .parts import place_bins
-from .repeats import row_hashes
-from .thresholds import decided
+from .post_training.duplicate_leakage import row_hashes
+from .post_training.thresholds import decided
+from .training.checkpoints import restore_checkpoint, save_checkpoint
+from .training.devices import choose_devices
+from .training.fit_loop import History, Hooks, compile_model, fit
+from .training.folds import out_of_fold, pooled_rows
+from .training.held_out import Asker, Assessment, Assessor
+from .training.inputs import eval_fn, input_fn, parts_of, sample_of
+from .training.objective import losses
+from .training.tensorboard_logs import boards
 
 _QUANTILE_ROWS, _JOINED_STEPS, _FOLDED_BATCH = 50_000, 64, 512
 _MOST_FOLDED_VALUES, _COMMON_SHARE = 40_000_000, 0.05

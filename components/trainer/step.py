@@ -14,23 +14,24 @@ from ..formats.blocks import Blocks
 from ..formats.preprocessing import OPERATIONS_FILE, Decision, Preprocessing
 from ..formats.trainer_scores import TrainerScores
 from ..formats.training import Training
+from ..inference.graph_hash import hash_operations
+from ..inference.keras_layers import layers_of
+from ..inference.signatures import SERVED
 from ..metrics.decisions import DecisionOptions
-from ..models.layers import layers_of
-from ..models.operations import hash_operations
-from ..models.signatures import SERVED
-from ..models.transform_graph import TransformGraph
-from ..system import events, files
-from .final_layers import finished
-from .finishing import Finish, fit_finish
-from .held_out import Asker, Assessment
-from .inputs import eval_fn, parts_of, sample_of, within_reach
-from .insights import Insights
-from .objective import plain_loss
+from ..preprocessing.transform_graph import TransformGraph
+from ..storage import files
+from ..system import events
+from .export.saved_model import export
+from .networks.final_layers import finished
 from .options import ModelOptions, TrainOptions
-from .repeats import why_flattered
-from .saved_model import export
+from .post_training.duplicate_leakage import why_flattered
+from .post_training.final_model import Finish, fit_finish
+from .post_training.importance import Insights
+from .post_training.thresholds import missed_aim
 from .session import Places, TrainingSession
-from .thresholds import missed_aim
+from .training.held_out import Asker, Assessment
+from .training.inputs import eval_fn, parts_of, sample_of, within_reach
+from .training.objective import plain_loss
 
 _COUNTED_VALUES, _SAMPLED_ROWS, _SAMPLED_VALUES = 1 << 20, 100_000, 2_000_000
 

@@ -13,14 +13,15 @@ from ..formats.preprocessing import Preprocessing
 from ..formats.record_fields import TuningFacts
 from ..formats.training import Trial, Trials
 from ..metrics.decisions import DecisionOptions
-from ..system import events, files
+from ..storage import files
+from ..system import events
 from ..system.errors import ConfigError, DivergedError
 from ..system.private.keras_parts import keep_trials_in
-from .fit_loop import badness
-from .inputs import within_reach
 from .options import Interval, ModelOptions, TrainOptions, with_searched
 from .search import BEST, decoded, search_space
 from .session import Places, TrainingSession
+from .training.fit_loop import badness
+from .training.inputs import within_reach
 
 _ORACLES = {
     "random": keras_tuner.oracles.RandomSearchOracle,

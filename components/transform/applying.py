@@ -9,14 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from ..formats.preprocessing import MISSING, Category, Preprocessing
-from ..models.labels import label_in
-from ..models.lists import stored_items, text_tensor
-from ..models.transform_graph import TransformGraph, Values, alike, target_names
+from ..preprocessing.labels import label_in
+from ..preprocessing.lists import stored_items, text_tensor
+from ..preprocessing.transform_graph import TransformGraph, Values, alike, target_names
 from ..records.features import Feature
 from ..records.matching import KnownValues
 from ..records.reading import read_rows, sampled
 from ..records.rows import Rows, Slots
-from ..system import files
+from ..storage import files
 from .builtin import encode_targets, number_rows
 from .scaling import scalings_of
 

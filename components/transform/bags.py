@@ -9,8 +9,8 @@ import pyarrow as pa
 import tensorflow as tf
 
 from ..formats.preprocessing import JSON_LIST, Bag, ListForm
-from ..models import lists
-from ..models.guesses import likeliest_form, list_form, why_no_prose
+from ..preprocessing import lists
+from ..preprocessing.text_kinds import likeliest_form, list_form, why_no_prose
 from ..records.features import Feature
 from ..records.rows import NO_TEXT, Rows, Slots
 from ..records.summaries import Moments

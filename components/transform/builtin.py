@@ -10,9 +10,9 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from ..formats.preprocessing import FIRST_VALUE, MISSING, UNKNOWN, Bag, Category, Label, Preprocessing
-from ..models import lists, tokens
-from ..models.labels import encode_label, raw_label
-from ..models.transform_graph import (
+from ..preprocessing import lists, tokens
+from ..preprocessing.labels import encode_label, raw_label
+from ..preprocessing.transform_graph import (
     REMAINDERS,
     alike,
     as_columns,

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from ..executors.user_code import UserFunction
 from ..formats.preprocessing import JSON_LIST, Bag, Category, Number, Preprocessing, stacked
-from ..models import lists
-from ..models.transform_graph import LABEL, dense, target_names
+from ..preprocessing import lists
+from ..preprocessing.transform_graph import LABEL, dense, target_names
 from ..system import events
 from ..system.errors import ConfigError, DataError
 from ..system.private.tft_parts import pass_on_range

@@ -14,7 +14,8 @@ from ..formats.weights import Start
 from ..records.features import Feature
 from ..records.reading import read_rows
 from ..records.rows import Slots, buffers, concatenate
-from ..system import events, files
+from ..storage import files
+from ..system import events
 from ..system.errors import ConfigError, DataError
 from ..system.wording import counted, listing
 from ..tables import names

@@ -14,11 +14,11 @@ from tfx_bsl.tfxio import tf_example_record
 
 from ..formats.preprocessing import OPERATIONS_FILE, Preprocessing
 from ..formats.schema import FEATURE_TYPES, SCHEMA, read_schema, write_schema
-from ..models.operations import hash_operations
-from ..models.transform_graph import REMAINDERS, integer_inputs
+from ..inference.graph_hash import hash_operations
+from ..preprocessing.transform_graph import REMAINDERS, integer_inputs
 from ..records.reading import read_rows
 from ..records.rows import Slots
-from ..system import files, staging
+from ..storage import files, staging
 from ..system.errors import ConfigError, DataError
 from ..workers.tasks import Workers
 from . import builtin, custom

@@ -12,14 +12,14 @@ import pyarrow as pa
 import tensorflow as tf
 
 from ..formats.examples import Shard
-from ..models.lists import in_parts, ragged
+from ..preprocessing.lists import in_parts, ragged
 from ..records.encode import Encoder
 from ..records.features import Feature
 from ..records.framing import frame
 from ..records.reading import read_rows
 from ..records.rows import NO_TEXT, Rows, Slots, list_cells
 from ..records.shards import ShardWriter, shard_name
-from ..system import files
+from ..storage import files
 from ..system.errors import DataError
 from .analysis import has_labels
 from .applying import transformer

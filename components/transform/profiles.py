@@ -72,7 +72,7 @@ def _unknown_share(category: Category, tally: Tally, present: float) -> float:
 
 
 def _has_misfits(feature: Feature, form: ListForm, sample: Sample) -> bool:
-    from ..models import lists  # It loads TensorFlow.
+    from ..preprocessing import lists  # It loads TensorFlow.
 
     rows = sample.rows.take(np.arange(0, len(sample.rows), len(sample.rows) // _LIST_ROWS + 1))
     items = lists.items_of(rows, sample.slots, feature.name, form)

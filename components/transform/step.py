@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from ..formats.blocks import Blocks, BlockSplit
 from ..formats.examples import Examples, Shard
 from ..formats.preprocessing import Preprocessing
-from ..system import events, files
+from ..storage import files
+from ..system import events
 from ..system.errors import ConfigError, DataError
 from ..system.wording import counted, listing
 from ..workers.tasks import Workers

@@ -10,8 +10,8 @@ import tensorflow_transform as tft
 
 from ..formats.matching import FINGERPRINTS, foldings_of, matched_parts, rows_by_key
 from ..formats.preprocessing import FIRST_VALUE, MISSING, PADDING, UNKNOWN, UNKNOWN_ITEM, Bag, Category, Preprocessing
-from ..models import lists, matching, tokens
-from ..models.transform_graph import alike, as_columns, stacked
+from ..preprocessing import lists, matching, tokens
+from ..preprocessing.transform_graph import alike, as_columns, stacked
 from ..records.features import Feature
 from ..records.lookup import distinct
 

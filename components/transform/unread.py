@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..formats.examples import Examples
-from ..models.guesses import list_form
+from ..preprocessing.text_kinds import list_form
 from ..records.features import Feature
 from ..records.reading import read_rows
 from ..records.rows import Rows, Slots

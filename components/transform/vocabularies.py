@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..formats.preprocessing import FIRST_VALUE, MOST_TEXT_BYTES, Bag
-from ..models import tokens
-from ..models.lists import as_texts, kept
+from ..preprocessing import tokens
+from ..preprocessing.lists import as_texts, kept
 from ..system import events
 from .options import FeatureOptions, TransformOptions
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from ..formats.network import Layer
 from ..formats.preprocessing import Preprocessing
-from ..system import events, files
+from ..storage import files
+from ..system import events
 
 PROGRAMS = Path(__file__).with_name("programs")  # Fixed templates, so no text of the user's enters their code.
 _MAIN, _FOR_HASHES = ("predict.py", "rowmill_predict.m"), ("fingerprint.py", "rowmill_fingerprint.m")

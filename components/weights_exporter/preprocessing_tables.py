@@ -24,10 +24,10 @@ from ..formats.preprocessing import (
     numbered,
 )
 from ..formats.spreadsheet import escaped
-from ..models.expectations import expectations
 from ..records.features import Feature
-from ..system import files
+from ..storage import files
 from ..tables.csv.spellings import TYPED_MISSING
+from ..validation.expectations import expectations
 
 
 def _write(path: str, header: list[str], rows: Iterable[Mapping[str, Any]]) -> None:

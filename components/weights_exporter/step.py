@@ -7,8 +7,8 @@ from ..formats.network import Layers, Tensors
 from ..formats.preprocessing import Preprocessing
 from ..formats.trainer_scores import TrainerScores
 from ..formats.weights import WeightsManifest, write_weights
-from ..models.signatures import SERVED
-from ..system import files
+from ..inference.signatures import SERVED
+from ..storage import files
 from ..system.errors import DataError
 from .portable import write_programs
 from .preprocessing_tables import write_coefficients, write_matching, write_missing, write_preprocessing, write_units
@@ -48,7 +48,7 @@ def _load(folder: str) -> tuple[Layers, Tensors]:
         return (model := Layers.load(folder)), model.tensors_in(folder)
     import keras
 
-    from ..models.layers import layers_of
+    from ..inference.keras_layers import layers_of
 
     if not files.exists(path := os.path.join(folder, "model.keras")):
         raise DataError(f"{path} does not exist. Have the Trainer save its Keras 3 model there.")

@@ -19,7 +19,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..system import events, files
+from ..storage import files
+from ..system import events
 from ..system.devices import cores
 from ..system.errors import MachineError, RowmillError
 

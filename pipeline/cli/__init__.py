@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from ...components.system import links
+from ...components.storage import links
 from . import convert, diff, doctor, gc, init, inspect, kubeflow, lineage, predict, report, reproduce, run, runs, show
 from .rollback import promote, rollback
 from .serve import serve

@@ -15,7 +15,7 @@ def doctor(
     train: Annotated[bool, Option("--train", help="Trains briefly on the GPU and the CPU, and compares them.")] = False,
 ) -> Result:
     """Shows versions and GPUs, and what to mend. With --config, checks that config's store, root, data and runner."""
-    from ..commands.doctor import examine
+    from ..commands.doctor.command import examine
     from ..store.root import default_root
 
     config = flags.stated()
@@ -29,14 +29,14 @@ def doctor(
         ("root", root + ("" if found["free_bytes"] is None else f" ({amount(found['free_bytes'])} free)")),
     ]
     if config:
-        from ..commands.deployment import check_deployment
+        from ..commands.doctor.deployment import check_deployment
         from ..kubeflow.checks import check_for_cluster
 
         found["checks"] = checks = check_deployment(config, root, check_for_cluster)
         facts += [(f"check of the {one['name']}", one["text"] if one["ok"] else "fails") for one in checks]
         found["problems"] += [one["text"] for one in checks if not one["ok"]]
     if train:
-        from ..commands.trial_run import disagreements, train_briefly
+        from ..commands.doctor.trial_run import disagreements, train_briefly
 
         found["trials"] = trials = train_briefly()
         for one in trials:

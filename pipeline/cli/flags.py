@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Exit, Option
 
-from ...components.system import events, files
+from ...components.storage import files
+from ...components.system import events
 from ..display.failures import on_screen
 from ..display.library_logs import logged
 

@@ -18,7 +18,7 @@ def init(
     task: TaskFlag = None,
 ) -> Result:
     """Writes a commented config that holds every guess."""
-    from ..commands.init import write_config
+    from ..commands.init.command import write_config
 
     done = {"path": os.path.abspath(output), "config": write_config(flags.config_of(data, label, task), output, schema)}
     return Result(done, [f"Wrote {output}. Next: rowmill run {output}"])

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from ...components.system import events, files
+from ...components.storage import files
+from ...components.system import events
 from ...components.system.errors import ConfigError
 from ..display.library_logs import logged
 from .flags import Flags, Result, RunId, argument, command, flag
@@ -33,7 +34,7 @@ def predict(
     force: Force = False,
 ) -> Result:
     """Writes a prediction for each row of the data, in order."""
-    from ..commands.prediction.output import Output
+    from ..commands.predict.output import Output
 
     tables = {name: os.path.expanduser(path) for name, _, path in (one.partition("=") for one in table or ())}
     if not all(tables.values()):
@@ -48,7 +49,7 @@ def predict(
         store = flags.store(sets_more=True)
         found = find_model_run(run, store.root, store.metadata)
 
-        from ..commands.predict import predict_file
+        from ..commands.predict.command import predict_file
 
         try:
             rows, rejected = predict_file(

@@ -9,7 +9,7 @@ from .diff import weights_lines
 from .flags import Flags, Result, RunId, command, flag
 
 if TYPE_CHECKING:
-    from ..commands.reproduce import Reproduced
+    from ..commands.reproduce.command import Reproduced
 
 Moved = Annotated[str | None, flag("--data", "PATH", "Where the same bytes lie now: a file, folder or glob.")]
 FromRecords = Annotated[
@@ -21,7 +21,7 @@ _NAMES = {"transform": "transform's constants", "blocks": "transformed rows", "w
 @command("config", "overrides", "root", "verbose")
 def reproduce(flags: Flags, run: RunId, data: Moved = None, from_records: FromRecords = False) -> Result:
     """Runs a run again from its record alone, and compares the results bit for bit."""
-    from ..commands.reproduce import reproduce_run
+    from ..commands.reproduce.command import reproduce_run
 
     own = [one for one in flags.overrides or () if not one.startswith("metadata")]
     found = reproduce_run(run, flags.store(sets_more=True), data, from_records, own, flags.verbose)

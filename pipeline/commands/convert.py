@@ -11,7 +11,8 @@ from typing_extensions import TypedDict
 from ...components.example_gen.step import Request, convert
 from ...components.formats.examples import REJECTS, Examples
 from ...components.formats.schema import SCHEMA
-from ...components.system import downloads, events, files, outputs, permissions
+from ...components.storage import downloads, files, outputs, permissions
+from ...components.system import events
 from ..config.sections import Config
 from ..running.protection import data_paths
 

@@ -13,7 +13,8 @@ from typing_extensions import TypedDict
 
 from ...components.executors import properties
 from ...components.executors.manifests import Manifest
-from ...components.system import events, files
+from ...components.storage import files
+from ...components.system import events
 from ...components.system.errors import ConfigError
 from ...components.system.wording import listing
 from ..config.settings import value_at

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from ...components.example_gen.step import Plan, Request, newest_span
 from ...components.records.features import Feature
 from ...components.records.rows import Rows, Slots
-from ...components.system import files
+from ...components.storage import files
 from ...components.tables.csv.table import CsvTable
 from ...components.tables.table import BadRow, Findings
 from ...components.tables.tfrecords import RecordTable

@@ -8,7 +8,7 @@ import re
 
 from ...components.executors.manifests import is_part_of_saved_model, of_saved_model
 from ...components.formats import upgrade
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import listing
 from ...components.tables.digests import digests

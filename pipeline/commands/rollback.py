@@ -11,9 +11,10 @@ from typing_extensions import TypedDict
 from ...components.executors import properties
 from ...components.executors.manifests import Manifest
 from ...components.formats.pushed import ManualPush, Pushed, Version, experience_at, versions
-from ...components.models.signatures import SERVED
+from ...components.inference.signatures import SERVED
 from ...components.pusher.step import copy_model, push_again
-from ...components.system import events, files, outputs
+from ...components.storage import files, outputs
+from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
 from ..running import protection, recovery
 from ..store import runs, serving

@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 
 from ...components.example_gen.step import input_files
-from ...components.system import events, files
+from ...components.storage import files
+from ...components.system import events
 from ..config.sections import Config
 from ..config.steps import step_named
 from ..display.library_logs import diverted

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ...components.formats.pushed import GRAPH, Version, version_folders
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.errors import ConfigError
 
 if TYPE_CHECKING:

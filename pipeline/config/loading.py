@@ -11,7 +11,7 @@ import yaml
 
 from ...components.system.errors import ConfigError
 from ...components.system.wording import amount
-from ...components.tables.query.options import SQLITE
+from ...components.tables.sql.options import SQLITE
 from .checking import check_config
 from .metadata import TLS_FILES
 from .sections import Config

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.errors import RowmillError
 from ...components.system.wording import visible_lines
 from .kernel import notebook_shell

@@ -4,7 +4,7 @@ import datetime
 import json
 from collections.abc import Sequence
 
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.wording import amount, counted, duration, listing, number
 from ..config.settings import flattened, spelled
 from ..store.record import Run, Summary, took

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterable
 
-from ...components.system import files
+from ...components.storage import files
+from ...components.storage.outputs import Sealed
 from ...components.system.errors import ConfigError
-from ...components.system.outputs import Sealed
 from ...components.system.wording import listing, nearest
 from ..config.metadata import TLS_FILES
 from ..config.sections import Config

@@ -26,7 +26,7 @@ from google.protobuf import json_format
 from kfp import compiler, dsl, kubernetes
 from typing_extensions import TypedDict
 
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.errors import ConfigError
 from ..config.metadata import PASSWORD_VARIABLE
 from ..config.sections import Config

@@ -13,7 +13,8 @@ import kfp
 import kfp_server_api
 import urllib3
 
-from ...components.system import events, files
+from ...components.storage import files
+from ...components.system import events
 from ...components.system.errors import ConfigError, MachineError
 from ...components.system.private.kfp_parts import get_run
 from ..config.sections import Config

@@ -13,7 +13,7 @@ from pydantic import field_validator
 
 from ...components.formats.document import Document
 from ...components.formats.upgrade import without_retired_keys
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.errors import ConfigError, GateError, MachineError
 from ..config.checking import check_config
 from ..config.loading import load_config

@@ -10,7 +10,7 @@ from ...components.formats.document import Document
 from ...components.formats.examples import REJECTS, Examples
 from ...components.formats.spreadsheet import escaped
 from ...components.formats.statistics import read_statistics, statistics_file
-from ...components.system import files
+from ...components.storage import files
 from ..store.record import Run
 from ..store.root import Store
 

@@ -2,8 +2,9 @@
 
 import os
 
-from ...components.system import events, files
-from ...components.system.outputs import Sealed
+from ...components.storage import files
+from ...components.storage.outputs import Sealed
+from ...components.system import events
 from ..store.record import Run
 from ..store.root import Store
 from ..store.runs import save_run

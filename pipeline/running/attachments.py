@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...components.executors.user_code import UserFunction
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.errors import ConfigError
 from ..config.checking import changed
 from ..config.sections import Config

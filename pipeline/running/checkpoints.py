@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 
-from ...components.system import files
+from ...components.storage import files
 from ..store import runs
 from ..store.record import Run
 from ..store.root import Store, text_of

@@ -21,9 +21,9 @@ from ...components.executors.artifacts import TransformedBlocks
 from ...components.executors.manifests import Manifest, fingerprint
 from ...components.executors.user_code import UserFunction
 from ...components.executors.user_modules import Module, OwnCode, find_module
-from ...components.system import files, staging
+from ...components.storage import files, staging
+from ...components.storage.links import literal
 from ...components.system.errors import ConfigError, StepError
-from ...components.system.links import literal
 from ...components.system.private.messages import is_disk_full
 from ...components.workers.tasks import Workers
 from ..config.sections import Config

@@ -13,7 +13,7 @@ from ... import components
 from ...components.evaluator.options import BlessingOptions
 from ...components.example_validator.options import ValidationOptions
 from ...components.metrics.decisions import DecisionOptions
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.errors import ConfigError
 from ...components.system.private.tfx_parts import upstream_of
 from ..config.sections import Config

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from ...components.formats.document import Document
-from ...components.system import files
+from ...components.storage import files
 from ...components.tables.digests import digests
 from ...components.workers.tasks import Workers
 from ..store.record import Run

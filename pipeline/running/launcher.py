@@ -15,8 +15,9 @@ from tfx.utils import import_utils
 from ...components.executors import properties
 from ...components.executors.base import Channels, StepExecutor
 from ...components.executors.manifests import fingerprint
-from ...components.executors.shelf import lending
-from ...components.system import events, files
+from ...components.executors.span_cache import lending
+from ...components.storage import files
+from ...components.system import events
 from ...components.system.errors import StepError
 from ...components.system.private.tfx_parts import Launcher
 from ..config.steps import STEPS
@@ -27,7 +28,7 @@ from ..store.record import Run
 from ..store.root import Store, step_of, text_of
 from . import cache_keys, checkpoints, extension, reuse
 from .recovery import FOLDERS
-from .shelf import StoreShelf
+from .span_cache import StoreShelf
 
 WHY, _NOTES = "rowmill_why", "notes"  # On an execution, and on its first output.
 _KEY_CONTEXT = "rowmill_step_key"

@@ -10,7 +10,8 @@ import secrets
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...components.system import events, files, outputs
+from ...components.storage import files, outputs
+from ...components.system import events
 from ...components.system.errors import ConfigError, MachineError, RowmillError
 from ...components.system.private.messages import is_disk_full
 from ..config.checking import changed

@@ -6,7 +6,8 @@ import time
 
 import tensorflow as tf
 
-from ...components.system import downloads, events, files, links, staging
+from ...components.storage import downloads, files, links, staging
+from ...components.system import events
 from ...components.system.errors import ConfigError
 from ...components.system.private.tfx_parts import compile_for_run
 from ..config.sections import Config

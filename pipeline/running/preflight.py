@@ -13,7 +13,8 @@ from ...components.executors.user_code import UserFunction
 from ...components.formats.examples import Examples
 from ...components.formats.preprocessing import Preprocessing
 from ...components.metrics.directions import Direction
-from ...components.system import events, files
+from ...components.storage import files
+from ...components.system import events
 from ...components.system.errors import ConfigError
 from ...components.tables import names
 from ...components.transform.options import user_function

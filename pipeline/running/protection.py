@@ -3,7 +3,8 @@
 import os
 
 from ...components.example_gen.step import input_files
-from ...components.system import events, files, permissions
+from ...components.storage import files, permissions
+from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
 from ..config.sections import Config
 from ..store.root import Store

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ... import components
 from ...components.executors.manifests import fingerprint
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.devices import cores
 from ..store.record import Environment, Git
 

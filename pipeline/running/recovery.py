@@ -6,7 +6,7 @@ from typing import Any
 
 from ...components.executors import properties
 from ...components.executors.manifests import fingerprint
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.errors import ConfigError
 from ..store import deaths, liveness, runs
 from ..store.record import Run

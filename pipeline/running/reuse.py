@@ -8,7 +8,8 @@ from ml_metadata.proto import metadata_store_pb2
 
 from ...components.executors import properties
 from ...components.executors.manifests import Manifest
-from ...components.system import events, files
+from ...components.storage import files
+from ...components.system import events
 from ..store import runs
 from ..store.baselines import REPRODUCTION
 from ..store.record import Run

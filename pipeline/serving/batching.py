@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...components.models.given_rows import Columns
+from ...components.inference.given_rows import Columns
 from .limits import MOST_WAITING_ROWS, OVERLOADED, Refusal
 
 Work = Callable[[Columns], list[Any]]  # It gives an answer for each row.

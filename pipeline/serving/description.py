@@ -5,13 +5,13 @@ from urllib.parse import quote
 
 from ...components.formats.preprocessing import Preprocessing
 from ...components.formats.spreadsheet import csv_line
-from ...components.models.example_row import shown_values
-from ...components.models.expectations import required_inputs
-from ...components.models.given_rows import Columns
-from ...components.models.placeholders import can_be_shown
-from ...components.models.predictor import as_objects, plain_values
-from ...components.models.signatures import RAW_SIGNATURE, output_name
+from ...components.inference.example_row import shown_values
+from ...components.inference.given_rows import Columns
+from ...components.inference.placeholders import can_be_shown
+from ...components.inference.predictor import as_objects, plain_values
+from ...components.inference.signatures import RAW_SIGNATURE, output_name
 from ...components.records.features import Feature
+from ...components.validation.expectations import required_inputs
 from .limits import MOST_BYTES, MOST_ROWS
 from .versions import Loaded
 

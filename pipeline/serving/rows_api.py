@@ -12,18 +12,18 @@ import numpy as np
 from fastapi import Request
 
 from ...components.formats.preprocessing import Preprocessing
-from ...components.models.effects import CALLS
-from ...components.models.given_rows import Columns, RowError
-from ...components.models.predictor import as_objects
-from ...components.models.units import unit_changes
-from ...components.system import files
+from ...components.inference.given_rows import Columns, RowError
+from ...components.inference.predictor import as_objects
+from ...components.inference.shapley import CALLS
+from ...components.storage import files
 from ...components.system.errors import DataError
 from ...components.tables.csv.spellings import TYPED_MISSING
 from ...components.tables.options import ColumnOptions, ReadOptions
 from ...components.tables.sources import is_plain_text
 from ...components.tables.table import BadRow, Findings
+from ...components.validation.units import unit_changes
 from ...components.workers.tasks import Workers
-from ..commands.prediction.answers import open_for
+from ..commands.predict.answers import open_for
 from .batching import Batcher
 from .limits import MOST_ROWS, Refusal, aside_if_large, check_rows, parse_json
 from .versions import Loaded

@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format
 
-from ...components.models.given_rows import Columns, RowError
-from ...components.models.given_values import shown
-from ...components.models.predictor import plain_values
-from ...components.models.refused_row import refused_row
-from ...components.models.signatures import EXAMPLE_SIGNATURES, RAW_SIGNATURE
+from ...components.inference.given_rows import Columns, RowError
+from ...components.inference.given_values import shown
+from ...components.inference.predictor import plain_values
+from ...components.inference.refused_row import refused_row
+from ...components.inference.signatures import EXAMPLE_SIGNATURES, RAW_SIGNATURE
 from ...components.system.wording import listing
 from .batching import Batcher
 from .limits import Refusal, aside_if_large, check_rows, parse_json

@@ -14,13 +14,14 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 from ...components.formats.pushed import GRAPH, Version, version_folders
-from ...components.models.expectations import required_inputs
-from ...components.models.predictor import Predictor
-from ...components.models.served import ServedModel
-from ...components.models.signatures import EXAMPLE_SIGNATURES
-from ...components.system import events, files
+from ...components.inference.predictor import Predictor
+from ...components.inference.served import ServedModel
+from ...components.inference.signatures import EXAMPLE_SIGNATURES
+from ...components.storage import files
+from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
-from ..commands.prediction.checks import RowChecker
+from ...components.validation.expectations import required_inputs
+from ..commands.predict.checks import RowChecker
 from ..commands.serve import Target
 from .watching import ColumnCounts
 

@@ -3,10 +3,10 @@
 from collections import Counter
 
 from ...components.formats.preprocessing import Preprocessing
-from ...components.models.expectations import Expectation, expectations
-from ...components.models.given_differences import Comparer
-from ...components.models.given_rows import Columns
+from ...components.inference.given_differences import Comparer
+from ...components.inference.given_rows import Columns
 from ...components.records.features import Feature
+from ...components.validation.expectations import Expectation, expectations
 
 KINDS = ("missing", "unknown", "out_of_range")
 

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from ...components.system import files
+from ...components.storage import files
 from .record import Run
 
 UNKNOWN = "unknown"

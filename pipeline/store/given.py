@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import BinaryIO
 
-from ...components.system import files, permissions
+from ...components.storage import files, permissions
 from ..config.settings import flattened
 from .record import Run
 from .root import Store

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing_extensions import TypedDict
 
 from ...components.executors import properties
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.wording import counted
 from ..config.steps import reads
 from . import runs

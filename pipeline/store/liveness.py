@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from ...components.system import files, locks
+from ...components.storage import files, locks
 
 _FILE = "alive"
 _RENEWAL_SECONDS = 60

@@ -8,8 +8,8 @@ from ...components.executors import properties
 from ...components.executors.manifests import Manifest, of_saved_model
 from ...components.formats.examples import REJECTS
 from ...components.formats.record_fields import RecordFields
-from ...components.models.signatures import SERVED
-from ...components.system import files
+from ...components.inference.signatures import SERVED
+from ...components.storage import files
 from ..config.steps import STEPS
 from .record import Run
 from .root import Store, channels, text_of

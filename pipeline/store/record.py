@@ -15,7 +15,7 @@ from ...components.formats.record_fields import BlessingFacts, TrainingFacts, Tu
 from ...components.formats.window import SpanFacts
 from ...components.metrics.names import headline_metrics
 from ...components.system.wording import duration
-from ...components.tables.query.facts import QueryFacts
+from ...components.tables.sql.facts import QueryFacts
 from ..config.settings import Settings
 from . import overview
 

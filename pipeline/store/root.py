@@ -12,7 +12,7 @@ from typing import Any
 from ...components.executors import properties
 from ...components.executors.manifests import Manifest
 from ...components.formats.document import Document
-from ...components.system import files
+from ...components.storage import files
 from ...components.system.errors import ConfigError, MachineError
 from ...components.system.private.messages import is_store_busy
 from ..config.settings import Settings

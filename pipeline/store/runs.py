@@ -8,7 +8,8 @@ from typing import Any
 
 from ...components.formats.document import fields_of
 from ...components.formats.pushed import GRAPH, served, versions
-from ...components.system import events, files
+from ...components.storage import files
+from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import listing
 from ..config.settings import Settings

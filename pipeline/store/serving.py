@@ -16,8 +16,8 @@ from ...components.executors import properties
 from ...components.executors.manifests import fingerprint
 from ...components.formats.document import Document
 from ...components.formats.pushed import GRAPH, Version, served, version_folders, versions
-from ...components.models.signatures import SERVED
-from ...components.system import files
+from ...components.inference.signatures import SERVED
+from ...components.storage import files
 from ..config.settings import value_at
 from .record import Run, Summary, moment
 from .root import Store, text_of

@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import S3Options
 
 import bucket
 from rowmill import pipeline
-from rowmill.components.system import files
+from rowmill.components.storage import files
 from rowmill.components.tables.sources import find_files
 from rowmill.pipeline.config.steps import STEPS
 from rowmill.pipeline.running.nodes import require_tensorflow

@@ -10,10 +10,11 @@ import pytest
 from rowmill import pipeline
 from rowmill.components.executors.code import Code
 from rowmill.components.formats.preprocessing import Preprocessing
-from rowmill.components.system import events, files
+from rowmill.components.storage import files
+from rowmill.components.system import events
 from rowmill.components.tables import digests
 from rowmill.pipeline.commands.lineage import trace
-from rowmill.pipeline.commands.reproduce import reproduce_run
+from rowmill.pipeline.commands.reproduce.command import reproduce_run
 from rowmill.pipeline.config.steps import STEPS
 from rowmill.pipeline.running import known_hashes
 from rowmill.pipeline.store.root import Store
@@ -139,7 +140,7 @@ def test_an_edit_to_the_source_runs_the_steps_that_import_it(tmp_path):
         return [steps[name] for name in ("ExampleGen", "Transform", "Trainer")]
 
     assert cached_after_editing() == [False, False, False]
-    assert cached_after_editing("trainer/networks.py") == [True, True, False]
+    assert cached_after_editing("trainer/networks/building.py") == [True, True, False]
     assert cached_after_editing("tables/csv/reader.py") == [False, True, True]  # It wrote the same records.
 
 

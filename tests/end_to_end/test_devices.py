@@ -9,10 +9,10 @@ import pytest
 import tensorflow as tf
 
 from rowmill import pipeline
-from rowmill.components.models.served import ServedModel
+from rowmill.components.inference.served import ServedModel
 from rowmill.components.system import devices
 from rowmill.components.system.gpus import physical_gpus
-from rowmill.components.trainer.devices import choose_devices
+from rowmill.components.trainer.training.devices import choose_devices
 from steps import Steps
 from support import PENGUINS, rowmill, rowmill_here, write
 
@@ -108,8 +108,8 @@ def test_doctor_explains_a_gpu_that_only_the_driver_sees(tmp_path, monkeypatch):
     [("550.54", True, "gpu extra"), ("470.1", True, "Upgrade the driver"), ("550.54", False, "no CUDA support")],
 )
 def test_doctors_other_explanations(monkeypatch, driver, cuda, said):
-    from rowmill.pipeline.commands import doctor
+    from rowmill.pipeline.commands.doctor import command
 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(doctor, "version", lambda package: None)
-    assert said in doctor._why_unseen(f"NVIDIA L4, {driver}", cuda)
+    monkeypatch.setattr(command, "version", lambda package: None)
+    assert said in command._why_unseen(f"NVIDIA L4, {driver}", cuda)

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from rowmill.pipeline.commands.trial_run import disagreements
+from rowmill.pipeline.commands.doctor.trial_run import disagreements
 from support import PENGUINS, rowmill, rowmill_here, write
 
 

@@ -10,8 +10,8 @@ from fastapi.testclient import TestClient
 
 from rowmill import pipeline
 from rowmill.components.system.events import gathered_notes
-from rowmill.pipeline.commands.predict import predict_file
-from rowmill.pipeline.commands.prediction.output import Output
+from rowmill.pipeline.commands.predict.command import predict_file
+from rowmill.pipeline.commands.predict.output import Output
 from rowmill.pipeline.commands.serve import Target
 from rowmill.pipeline.serving.app import create_app
 from rowmill.pipeline.serving.versions import Source

@@ -13,7 +13,7 @@ from pages import read_page
 from rowmill import pipeline
 from rowmill.pipeline.commands.gc import free_runs
 from rowmill.pipeline.commands.lineage import trace
-from rowmill.pipeline.commands.reproduce import reproduce_run
+from rowmill.pipeline.commands.reproduce.command import reproduce_run
 from rowmill.pipeline.display.trees import DRAWINGS
 from rowmill.pipeline.store.root import Store
 from rowmill.pipeline.store.runs import find_run

@@ -17,7 +17,7 @@ from sklearn import metrics
 from pages import read_page
 from rowmill import pipeline
 from rowmill.components.formats.weights import Start, read_tensors
-from rowmill.components.trainer.final_layers import FINAL_PREFIXES
+from rowmill.components.trainer.networks.final_layers import FINAL_PREFIXES
 from rowmill.pipeline.display.runs import run_summary
 from support import cached, predict_with_numpy, read_csv, refusal, rowmill_here, write
 

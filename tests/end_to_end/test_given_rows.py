@@ -10,8 +10,8 @@ from fastapi.testclient import TestClient
 
 from rowmill import pipeline
 from rowmill.components.formats.preprocessing import Label, Number, Preprocessing
-from rowmill.components.models.example_row import example_row
-from rowmill.components.models.given_rows import RowReader
+from rowmill.components.inference.example_row import example_row
+from rowmill.components.inference.given_rows import RowReader
 from rowmill.components.records.features import Feature
 from rowmill.pipeline.commands.serve import Target
 from rowmill.pipeline.serving import versions

@@ -23,7 +23,7 @@ from rowmill import pipeline
 from rowmill.components.system import events
 from rowmill.pipeline import RowmillError
 from rowmill.pipeline.cli.reproduce import reproduction_lines
-from rowmill.pipeline.commands.reproduce import reproduce_run
+from rowmill.pipeline.commands.reproduce.command import reproduce_run
 from rowmill.pipeline.running import lifecycle, provenance
 from rowmill.pipeline.store import runs
 from rowmill.pipeline.store.root import Store

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from rowmill import pipeline
-from rowmill.components.trainer import saved_model
+from rowmill.components.trainer.export import saved_model
 from support import PENGUINS, example, predict_with_numpy, public_file, read_csv, rowmill, write, write_rows
 
 pytestmark = pytest.mark.slow

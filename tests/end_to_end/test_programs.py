@@ -14,7 +14,7 @@ import pytest
 
 from rowmill import pipeline
 from rowmill.components.formats.preprocessing import Label, Number, Preprocessing
-from rowmill.components.models.layers import layers_of
+from rowmill.components.inference.keras_layers import layers_of
 from rowmill.components.records.features import Feature
 from rowmill.components.system import events
 from rowmill.components.weights_exporter.portable import PROGRAMS

@@ -15,7 +15,7 @@ import bucket
 from pages import MARKUP, read_page
 from rowmill import pipeline
 from rowmill.components.formats.pushed import Pushed
-from rowmill.components.system import files
+from rowmill.components.storage import files
 from rowmill.pipeline.commands.rollback import promote, rollback
 from rowmill.pipeline.report.wording import figure
 from rowmill.pipeline.running import lifecycle

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from rowmill import pipeline
-from rowmill.components.system import files
+from rowmill.components.storage import files
 from rowmill.pipeline.running import known_hashes
 from rowmill.pipeline.store.root import Store, text_of
 from support import cached, read_records, rowmill_here, write_rows

@@ -10,8 +10,8 @@ import pytest
 import tensorflow as tf
 
 from rowmill.components.formats.preprocessing import JSON_LIST, SUMMARIES, ListForm, Preprocessing
-from rowmill.components.models import lists, tokens
-from rowmill.components.models.guesses import list_form, why_no_prose
+from rowmill.components.preprocessing import lists, tokens
+from rowmill.components.preprocessing.text_kinds import list_form, why_no_prose
 from rowmill.components.system import events
 from rowmill.components.transform.options import FeatureOptions, TransformOptions
 from rowmill.components.transform.vocabularies import fit_text

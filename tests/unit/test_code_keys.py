@@ -17,12 +17,12 @@ def code(step):
 @pytest.mark.parametrize(
     ("path", "steps"),
     [
-        ("trainer/networks.py", {"Tuner", "Trainer"}),
+        ("trainer/networks/building.py", {"Tuner", "Trainer"}),
         ("transform/builtin.py", {"Transform"}),
         ("example_gen/splits.py", {"ExampleGen"}),
         ("tables/csv/reader.py", {"ExampleGen"}),
-        ("models/labels.py", {"Transform", "Trainer", "Evaluator"}),
-        ("system/files.py", set(STEPS)),
+        ("preprocessing/labels.py", {"Transform", "Trainer", "Evaluator"}),
+        ("storage/files.py", set(STEPS)),
     ],
 )
 def test_an_edit_reaches_the_steps_that_import_it(path, steps):

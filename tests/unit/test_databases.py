@@ -16,7 +16,7 @@ import pytest
 from cluster import free_port
 from queries import Queried
 from rowmill.components.example_gen.options import DataOptions
-from rowmill.components.tables.query.database import fetch
+from rowmill.components.tables.sql.database import fetch
 from rowmill.pipeline import load_config
 from support import PASSWORD, refusal, rowmill_here, write
 

@@ -11,13 +11,13 @@ from rowmill.components.evaluator.doubts import doubts_of_classes
 from rowmill.components.formats.evaluation import SplitScores
 from rowmill.components.formats.preprocessing import Decision, Label
 from rowmill.components.metrics.decisions import DecisionOptions, decide
+from rowmill.components.metrics.intervals import Drawn, intervals
 from rowmill.components.metrics.names import headline_metrics
-from rowmill.components.metrics.noise import Drawn, intervals
 from rowmill.components.metrics.scores import Scores, metrics_of
 from rowmill.components.records.features import Feature
-from rowmill.components.trainer.calibration import fit_blend
-from rowmill.components.trainer.fit_loop import History
-from rowmill.components.trainer.thresholds import decided
+from rowmill.components.trainer.post_training.calibration import fit_blend
+from rowmill.components.trainer.post_training.thresholds import decided
+from rowmill.components.trainer.training.fit_loop import History
 from rowmill.pipeline import load_config
 from support import refusal
 

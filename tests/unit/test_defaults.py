@@ -14,7 +14,7 @@ from rowmill.components.records.date_parts import date_part
 from rowmill.components.records.features import Feature
 from rowmill.components.system import events
 from rowmill.components.trainer.design import Shape, choose_design
-from rowmill.components.trainer.networks import build_network
+from rowmill.components.trainer.networks.building import build_network
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
 from rowmill.components.transform.fitting import Goal, fit
 from rowmill.components.transform.options import TransformOptions

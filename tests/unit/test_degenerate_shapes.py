@@ -9,11 +9,11 @@ import tensorflow as tf
 from rowmill.components.formats.preprocessing import Label
 from rowmill.components.records.features import Feature
 from rowmill.components.trainer.design import Shape, choose_design
-from rowmill.components.trainer.final_layers import finished
-from rowmill.components.trainer.finishing import fit_finish
-from rowmill.components.trainer.inputs import parts_of, sample_of
-from rowmill.components.trainer.networks import build_network
+from rowmill.components.trainer.networks.building import build_network
+from rowmill.components.trainer.networks.final_layers import finished
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
+from rowmill.components.trainer.post_training.final_model import fit_finish
+from rowmill.components.trainer.training.inputs import parts_of, sample_of
 from steps import Steps
 
 RANDOM = np.random.default_rng(0)

@@ -12,10 +12,11 @@ from ml_metadata.proto import metadata_store_pb2
 
 from rowmill.components.executors import properties
 from rowmill.components.executors.manifests import Manifest
-from rowmill.components.system import events, files
+from rowmill.components.storage import files
+from rowmill.components.system import events
 from rowmill.pipeline import load_config, write_report
 from rowmill.pipeline.commands.gc import free_runs
-from rowmill.pipeline.commands.init import write_config
+from rowmill.pipeline.commands.init.command import write_config
 from rowmill.pipeline.running import lifecycle, recovery
 from rowmill.pipeline.store import runs
 from rowmill.pipeline.store.root import Store

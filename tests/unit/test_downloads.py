@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rowmill.components.system import downloads, files
+from rowmill.components.storage import downloads, files
 from rowmill.pipeline.store import liveness
 
 CONTENT = random.Random(0).randbytes(20 << 20)

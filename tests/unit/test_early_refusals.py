@@ -10,7 +10,7 @@ from rowmill import pipeline
 from rowmill.components.evaluator.checks import check_slices
 from rowmill.components.formats.examples import Examples
 from rowmill.pipeline import load_config
-from rowmill.pipeline.commands.init import write_config
+from rowmill.pipeline.commands.init.command import write_config
 from rowmill.pipeline.running import preflight
 from rowmill.pipeline.store.record import Run
 from steps import Steps, with_warnings
@@ -195,5 +195,5 @@ def test_init_compresses_the_records_of_large_data(tmp_path, monkeypatch):
         return write_config(config, str(tmp_path / name))["data"]["compression"]
 
     assert written("small.yaml") == "none"
-    monkeypatch.setattr("rowmill.pipeline.commands.init._LARGE_BYTES", 10)
+    monkeypatch.setattr("rowmill.pipeline.commands.init.command._LARGE_BYTES", 10)
     assert written("large.yaml") == "gzip" and written("stated.yaml", compression="zlib") == "zlib"

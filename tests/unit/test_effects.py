@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from rowmill.components.formats.preprocessing import Category, Label, Number, Preprocessing, stacked
-from rowmill.components.models.effects import Walker, fit_explanation
+from rowmill.components.inference.shapley import Walker, fit_explanation
 from rowmill.components.records.features import Feature
 from rowmill.components.records.keys import find_key
 from rowmill.components.records.rows import NO_TEXT, Rows, Slots

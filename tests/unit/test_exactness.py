@@ -7,7 +7,7 @@ import tensorflow as tf
 from rowmill.components.evaluator.skew import why_skewed
 from rowmill.components.formats.preprocessing import Label
 from rowmill.components.metrics.scores import Scores
-from rowmill.components.models.labels import encode_label, raw_label
+from rowmill.components.preprocessing.labels import encode_label, raw_label
 from rowmill.components.records.features import Feature
 from rowmill.components.transform.rounding import rounding_matters
 

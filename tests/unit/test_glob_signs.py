@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from rowmill.components.models.transform_graph import TransformGraph
-from rowmill.components.system import files, links
+from rowmill.components.preprocessing.transform_graph import TransformGraph
+from rowmill.components.storage import files, links
 from rowmill.pipeline.running.nodes import require_tensorflow
 from steps import Steps
 from support import refusal, write

@@ -7,7 +7,7 @@ import pytest
 from rowmill.components.formats.statistics import read_statistics
 from rowmill.components.schema_gen.step import infer_schema
 from rowmill.pipeline import load_config
-from rowmill.pipeline.commands.init import write_config
+from rowmill.pipeline.commands.init.command import write_config
 from steps import Steps
 
 

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from rowmill.components.formats.preprocessing import Label
-from rowmill.components.models.labels import encode_label, raw_label
+from rowmill.components.preprocessing.labels import encode_label, raw_label
 from rowmill.components.records.features import Feature
 
 NAN = np.nan

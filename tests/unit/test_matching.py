@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 import tensorflow as tf
 
-from rowmill.components.models.matching import folding_table, loose_keys_of
+from rowmill.components.preprocessing.matching import folding_table, loose_keys_of
 from rowmill.components.records.matching import KnownValues, foldings_for, loose_key, loose_keys
 
 KNOWN = ["Logroño", "08540", "7", "a", "A", "-5", "Straße", "Diyarbakır", "서울", "3.1", "2.0", "01", "001", "Việt"]

@@ -9,16 +9,16 @@ from scipy import special
 from rowmill.components.formats.preprocessing import Category, Label, Number, stacked
 from rowmill.components.metrics.scores import as_outputs
 from rowmill.components.records.features import Feature
-from rowmill.components.trainer import boosting
-from rowmill.components.trainer.anchors import Anchor, choose_anchor
-from rowmill.components.trainer.calibration import Blend, fit_blend
+from rowmill.components.trainer.boosting import forest as boosting
 from rowmill.components.trainer.design import Shape, choose_design, most_trees
-from rowmill.components.trainer.final_layers import finished
-from rowmill.components.trainer.folds import fold_keys
-from rowmill.components.trainer.networks import build_network
-from rowmill.components.trainer.objective import losses
+from rowmill.components.trainer.networks.building import build_network
+from rowmill.components.trainer.networks.feature_crosses import choose_pairs, crossing, pairs_in
+from rowmill.components.trainer.networks.final_layers import finished
+from rowmill.components.trainer.networks.residual_offset import Anchor, choose_anchor
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
-from rowmill.components.trainer.pairs import choose_pairs, crossing, pairs_in
+from rowmill.components.trainer.post_training.calibration import Blend, fit_blend
+from rowmill.components.trainer.training.folds import fold_keys
+from rowmill.components.trainer.training.objective import losses
 from rowmill.pipeline import load_config
 from support import refusal
 

@@ -15,12 +15,12 @@ from rowmill.components.evaluator.skill import Evidence, hold_to_trivial
 from rowmill.components.evaluator.spans import judge_spans, remembered
 from rowmill.components.evaluator.unseen import ALL, NONE, Data, experience_in, unseen_from
 from rowmill.components.formats.examples import Examples
-from rowmill.components.formats.experience import Experience, SeenSpan
 from rowmill.components.formats.preprocessing import Label
+from rowmill.components.formats.training_history import Experience, SeenSpan
 from rowmill.components.formats.window import Span
 from rowmill.components.metrics.baseline import trivial_outputs
 from rowmill.components.metrics.fit import far_worse, fits_of
-from rowmill.components.metrics.noise import Drawn, independent_share, intervals, paired_errors
+from rowmill.components.metrics.intervals import Drawn, independent_share, intervals, paired_errors
 from rowmill.components.records.features import Feature
 
 PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])

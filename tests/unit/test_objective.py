@@ -13,9 +13,9 @@ from rowmill.components.metrics.names import main_metric
 from rowmill.components.records.features import Feature
 from rowmill.components.trainer.design import Shape, choose_design
 from rowmill.components.trainer.interruption import deferred_interrupts
-from rowmill.components.trainer.networks import build_network
-from rowmill.components.trainer.objective import losses
+from rowmill.components.trainer.networks.building import build_network
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
+from rowmill.components.trainer.training.objective import losses
 from support import refusal
 
 PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])

@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from rowmill.components.system import permissions
+from rowmill.components.storage import permissions
 from rowmill.pipeline import load_config
 from rowmill.pipeline.running import lifecycle
 from rowmill.pipeline.store import given

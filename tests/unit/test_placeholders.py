@@ -3,8 +3,8 @@
 import pytest
 
 from rowmill.components.formats.preprocessing import Bag, Category, Label, ListForm, Number, Preprocessing
-from rowmill.components.models.example_row import example_row
-from rowmill.components.models.placeholders import can_be_shown
+from rowmill.components.inference.example_row import example_row
+from rowmill.components.inference.placeholders import can_be_shown
 from rowmill.components.records.features import Feature
 
 

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import bucket
-from rowmill.components.system import files
-from rowmill.pipeline.commands.prediction.output import Output
+from rowmill.components.storage import files
+from rowmill.pipeline.commands.predict.output import Output
 from support import refusal, write
 
 NEW = b"prediction\n2\n"

@@ -12,19 +12,19 @@ import pytest
 from rowmill.components.example_gen.options import DataOptions, SplitOptions
 from rowmill.components.example_gen.step import Request, convert
 from rowmill.components.formats.preprocessing import ListForm, Preprocessing
-from rowmill.components.models.differences import Differences
-from rowmill.components.models.expectations import Expectation, Vocabulary
-from rowmill.components.models.given_differences import Comparer
-from rowmill.components.models.given_rows import RowReader
+from rowmill.components.inference.given_differences import Comparer
+from rowmill.components.inference.given_rows import RowReader
 from rowmill.components.records.features import Feature
 from rowmill.components.records.rows import Rows, Slots
 from rowmill.components.tables.options import ReadOptions
 from rowmill.components.transform.fitting import Goal, fit
 from rowmill.components.transform.options import TransformOptions
+from rowmill.components.validation.differences import Differences
+from rowmill.components.validation.expectations import Expectation, Vocabulary
 from rowmill.components.workers.tasks import Workers
-from rowmill.pipeline.commands.prediction.answers import Answers
-from rowmill.pipeline.commands.prediction.checks import ColumnError, RowChecker, is_surprising
-from rowmill.pipeline.commands.prediction.spelling import PredictionsCsv
+from rowmill.pipeline.commands.predict.answers import Answers
+from rowmill.pipeline.commands.predict.checks import ColumnError, RowChecker, is_surprising
+from rowmill.pipeline.commands.predict.csv_output import PredictionsCsv
 from support import public_file, refusal, write, write_records, write_rows
 
 

@@ -17,15 +17,8 @@ import tensorflow_transform.beam as tft_beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from tfx import v1 as tfx
 
-from rowmill.components.system.private import (
-    beam_parts,
-    keras_parts,
-    messages,
-    numba_parts,
-    tfdv_parts,
-    tft_parts,
-    tfx_parts,
-)
+from rowmill.components.storage.private import beam_parts
+from rowmill.components.system.private import keras_parts, messages, numba_parts, tfdv_parts, tft_parts, tfx_parts
 from rowmill.components.workers.shipped_code import UnfitWorkerError
 
 

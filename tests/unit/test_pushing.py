@@ -11,11 +11,11 @@ from killing import killed_copies
 
 import bucket
 from rowmill.components.evaluator.unseen import end_of_data
-from rowmill.components.formats.experience import Experience, SeenSpan
 from rowmill.components.formats.pushed import ManualPush, Pushed, served, version_folders
+from rowmill.components.formats.training_history import Experience, SeenSpan
 from rowmill.components.pusher.backfill import why_backfill
 from rowmill.components.pusher.step import push, push_again
-from rowmill.components.system import files
+from rowmill.components.storage import files
 from rowmill.pipeline.store.serving import pushed_models
 from support import write
 

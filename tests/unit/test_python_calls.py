@@ -15,9 +15,9 @@ import pytest
 
 from rowmill import components, pipeline
 from rowmill.components.system import events
-from rowmill.pipeline.commands.python.functions import source_of
-from rowmill.pipeline.commands.python.request import Request
 from rowmill.pipeline.display.notebook import Board
+from rowmill.pipeline.python.functions import source_of
+from rowmill.pipeline.python.request import Request
 from support import PENGUINS, refusal, write
 
 FRAME = pandas.DataFrame({"x": [1, 2, 3], "y": [0, 1, 0]})

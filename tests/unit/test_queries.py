@@ -12,7 +12,7 @@ import pytest
 from queries import SALES, STORES, Queried
 from rowmill.components.example_gen.inputs import input_files
 from rowmill.components.system.errors import MachineError
-from rowmill.components.tables.query.engine import Engine, literal
+from rowmill.components.tables.sql.engine import Engine, literal
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.convert import convert_table
 from rowmill.pipeline.kubeflow.checks import check_parameters

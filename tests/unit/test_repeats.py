@@ -7,7 +7,7 @@ import pytest
 
 from rowmill.components.formats.preprocessing import Label, Number, Preprocessing
 from rowmill.components.records.features import Column, Feature
-from rowmill.components.trainer.repeats import why_flattered
+from rowmill.components.trainer.post_training.duplicate_leakage import why_flattered
 
 FITTED = Preprocessing(
     inputs=[Feature(name, "float") for name in "ab"],

@@ -29,7 +29,7 @@ from rowmill.components.records.rows import Slots
 from rowmill.components.records.usual import read_usual, usual_order
 from rowmill.components.statistics_gen import step as statistics_step
 from rowmill.components.statistics_gen.numbers import describe_numbers
-from rowmill.components.system import files
+from rowmill.components.storage import files
 from rowmill.components.system.private.tfdv_parts import statistics_of
 from rowmill.components.tables import encodings, sources
 from rowmill.components.tables.csv import reader

@@ -11,7 +11,7 @@ from rowmill.components.trainer.eval_rows import with_eval_settled
 from rowmill.components.transform.split_rule import with_time, without_group_id
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.convert import convert_table
-from rowmill.pipeline.commands.init import write_config
+from rowmill.pipeline.commands.init.command import write_config
 from steps import Steps
 from support import convert, read_records, refusal
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from rowmill.components.trainer.fit_loop import History
 from rowmill.components.trainer.search import identity
+from rowmill.components.trainer.training.fit_loop import History
 from rowmill.components.trainer.tuning import tune
 from rowmill.pipeline import load_config
 from steps import Steps

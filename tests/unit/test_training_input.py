@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from rowmill.components.formats.blocks import Blocks, BlockSplit
 from rowmill.components.formats.examples import Shard
-from rowmill.components.trainer import inputs
+from rowmill.components.trainer.training import inputs
 from support import write_records
 
 

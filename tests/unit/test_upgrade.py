@@ -8,7 +8,7 @@ from rowmill import components
 from rowmill.components.formats import upgrade
 from rowmill.components.system.errors import DataError
 from rowmill.pipeline import load_config
-from rowmill.pipeline.commands.reproduce import _naming_release, other_release, recorded_config
+from rowmill.pipeline.commands.reproduce.command import _naming_release, other_release, recorded_config
 from rowmill.pipeline.kubeflow.task import Plan
 from rowmill.pipeline.running import lifecycle, provenance
 from rowmill.pipeline.store.record import Run

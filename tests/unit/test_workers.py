@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import cluster
-from rowmill.components.system import files
+from rowmill.components.storage import files
 from rowmill.components.system.errors import ConfigError, MachineError
 from rowmill.components.system.wording import counted
 from rowmill.components.workers.tasks import Workers

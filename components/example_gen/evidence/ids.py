@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ...models.guesses import list_form, why_no_prose
+from ...preprocessing.text_kinds import list_form, why_no_prose
 from ...records.features import Feature
 from ...records.sample import MISSING, RowSample, ranks, roughness
 from ...tables.identifiers import are_integer_ids, hardly_repeat

@@ -13,7 +13,7 @@ from ...records.packing import Packer
 from ...records.reading import read_rows
 from ...records.rows import Rows, Slots
 from ...records.shards import shard_name
-from ...system import files
+from ...storage import files
 from ...tables import table
 from ...workers.tasks import Workers
 from ..options import SPLITS, DataOptions, SplitOptions

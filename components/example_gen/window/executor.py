@@ -4,11 +4,11 @@ import json
 import os
 from typing import Any
 
-from ...executors import properties, shelf
+from ...executors import properties, span_cache
 from ...executors.base import Call, StepExecutor
 from ...formats.examples import REJECTS, SAMPLES, InputFile
 from ...formats.window import Sample, SpanFacts, sample_folder
-from ...system import files
+from ...storage import files
 from ...system.errors import DataError
 from ...workers.tasks import Workers
 from ..conversion import properties_of
@@ -25,7 +25,7 @@ class WindowExecutor(StepExecutor):
     def identify(parameters: dict[str, Any]) -> Any:
         request = Request.of(parameters)
         found = list_window(request.data)
-        hashed = hashed_spans(request, found, shelf.lent(""))
+        hashed = hashed_spans(request, found, span_cache.lent(""))
         parameters["input_files"] = json.dumps([file for own in hashed for file in own])
         parameters["last_span"] = found.spans[-1].name
         spans = [
@@ -47,7 +47,7 @@ class WindowExecutor(StepExecutor):
         inputs = [[known[path] for path in own] for own in paths]
         with files.scratch(examples.uri) as scratch:
             workers = Workers(scratch, call.beam_args)
-            joined = convert_window(request, found, inputs, shelf.lent(scratch), examples.uri, workers)
+            joined = convert_window(request, found, inputs, span_cache.lent(scratch), examples.uri, workers)
             hashes = call.hashes["examples"] = {shard.path: shard.sha256 for shard in joined.table.whole.shards}
             for index, span in enumerate(joined.spans):
                 for name in (Sample.FILE, Sample.RECORDS):

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from ...formats.window import is_named
-from ...system import files
+from ...storage import files
 from ...system.errors import ConfigError, DataError
 from ...system.events import Note
 from ...system.wording import counted, listing

@@ -12,14 +12,15 @@ import numpy as np
 
 from ...executors import properties
 from ...executors.manifests import fingerprint
-from ...executors.shelf import Made, Part, Properties, Shelf, Wanted
+from ...executors.span_cache import Made, Part, Properties, Shelf, Wanted
 from ...formats.document import Document
 from ...formats.examples import Examples, InputFile
 from ...formats.window import Sample, Span
 from ...records.encode import Encoder
 from ...records.reading import read_rows, sampled
 from ...records.rows import Slots
-from ...system import events, files
+from ...storage import files
+from ...system import events
 from ...system.errors import ConfigError, NoColumnError, NoRowsError, changed_while_read
 from ...tables import names
 from ...tables.arrow.partitions import partition_of

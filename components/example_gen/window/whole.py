@@ -7,11 +7,12 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...executors.shelf import Shelf
+from ...executors.span_cache import Shelf
 from ...formats.examples import REJECTS, Examples, InputFile
 from ...formats.window import Window
 from ...records.rows import Slots
-from ...system import events, files
+from ...storage import files
+from ...system import events
 from ...system.errors import ConfigError, DataError
 from ...system.wording import counted
 from ...tables import names

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...system import files
+from ...storage import files
 from ..sources import Source
 from .parts import Batch, Contents, Part, batch_rows, damaged
 from .stored import leaves

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
 from ...records.kernels import view
-from ...system import files
+from ...storage import files
 from ...system.errors import DataError, changed_while_read
 from ...system.private.numba_parts import kernel
 from ..options import MOST_ROW_BYTES

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...system import files
+from ...storage import files
 from ...system.errors import DataError
 from ..sources import Source
 from .parts import Batch, Contents, Part, batch_rows, damaged

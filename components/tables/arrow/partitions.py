@@ -4,7 +4,7 @@ import itertools
 import re
 from urllib.parse import unquote
 
-from ...system import files
+from ...storage import files
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 

@@ -1,1 +1,0 @@
-"""Asks an exported model, and feeds the transform graph."""

@@ -1,0 +1,1 @@
+"""Feeds the transform graph: labels, lists and tokens."""

@@ -1,0 +1,1 @@
+"""Files, buckets and locks, and the one rule for what may be overwritten."""

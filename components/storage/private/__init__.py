@@ -1,0 +1,1 @@
+"""The parts of Beam's and TFX's file systems that are not public."""

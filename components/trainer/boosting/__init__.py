@@ -1,0 +1,1 @@
+"""Gradient-boosted trees, which join the network's members."""

@@ -1,0 +1,1 @@
+"""Exports a trained model with its transform as a SavedModel."""

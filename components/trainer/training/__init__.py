@@ -1,0 +1,1 @@
+"""The fit loop and what it needs: its input, objective, devices, checkpoints and held-out scores."""

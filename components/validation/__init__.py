@@ -1,0 +1,1 @@
+"""Compares data with earlier data: for ExampleValidator, `predict` and `serve` alike."""

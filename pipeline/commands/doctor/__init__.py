@@ -1,0 +1,1 @@
+"""`rowmill doctor` and its parts."""

@@ -1,0 +1,97 @@
+"""`rowmill doctor`: versions, GPUs, and what to mend."""
+
+import importlib
+import os
+import platform
+import shutil
+import subprocess
+import sys
+
+from typing_extensions import TypedDict
+
+from ....components.storage import files
+from ....components.system.devices import cores, prepare_cuda
+from ....components.system.gpus import physical_gpus
+from ....components.system.private.messages import needs_later_glibc
+from ...running.provenance import PACKAGES, version
+
+_MODULES = (
+    *("tensorflow", "keras", "ml_metadata", "tensorflow_transform", "tensorflow_data_validation"),
+    "tfx.orchestration.portable.launcher",
+)
+
+
+def _driver_gpus() -> tuple[list[str], str]:
+    """The GPUs that NVIDIA's driver lists, and its complaint if it fails."""
+    if not (tool := shutil.which("nvidia-smi")):
+        return [], ""
+    try:
+        query = [tool, "--query-gpu=name,driver_version", "--format=csv,noheader"]
+        listed = subprocess.run(query, capture_output=True, text=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return [], str(error)
+    if listed.returncode:
+        return [], (listed.stdout + listed.stderr).strip().partition("\n")[0] or f"exit status {listed.returncode}"
+    return [line.strip() for line in listed.stdout.splitlines() if line.strip()], ""
+
+
+def _why_unseen(gpu: str, built_with_cuda: bool) -> str:
+    driver, hidden = gpu.rpartition(",")[2].strip(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    if hidden is not None and hidden.strip() in ("", "-1"):
+        return f"CUDA_VISIBLE_DEVICES is {hidden!r}, which hides it. Unset that variable."
+    if not built_with_cuda:
+        return "This build of TensorFlow has no CUDA support. Use Linux on x86-64, or WSL 2."
+    if driver.partition(".")[0].isdigit() and int(driver.partition(".")[0]) < 525:
+        return f"The driver is version {driver}, and CUDA 12 needs 525 or later. Upgrade the driver."
+    if not version("nvidia-cudnn-cu12"):
+        return "TensorFlow's CUDA libraries are not installed. Install Rowmill's gpu extra: `make setup EXTRAS=gpu`."
+    return "A CUDA library does not load. `rowmill doctor --verbose` shows which; check LD_LIBRARY_PATH."
+
+
+class Examined(TypedDict):
+    ok: bool
+    python: str
+    system: str
+    versions: dict[str, str | None]
+    cores: int
+    gpus: list[str]
+    root: str
+    free_bytes: int | None
+    problems: list[str]
+
+
+def examine(root: str) -> Examined:
+    problems, gpus = [], []
+    prepare_cuda()
+    for module in _MODULES:
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            remedy = "Install Rowmill again in a new environment."
+            if needs_later_glibc(error):
+                remedy = "On this system use Python 3.10 or 3.11."
+            reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+            problems.append(f"{module} does not load: {reason}. {remedy}")
+    driver_gpus, complaint = _driver_gpus()
+    if complaint:
+        problems.append(f"nvidia-smi fails: {complaint}. Install NVIDIA's driver again, or restart the machine.")
+    if tf := sys.modules.get("tensorflow"):
+        details = map(tf.config.experimental.get_device_details, physical_gpus())
+        gpus = [detail.get("device_name", "GPU") for detail in details]
+        if driver_gpus and not gpus:
+            name, why = driver_gpus[0].rpartition(",")[0], _why_unseen(driver_gpus[0], tf.test.is_built_with_cuda())
+            problems.append(f"The driver sees {name}, and TensorFlow does not. {why}")
+    existing = files.nearest_folder(root) if files.is_local(root) else None
+    if existing and not os.access(existing, os.W_OK):
+        problems.append(f"{existing} is not writable. Choose another folder with --root.")
+    return {
+        "ok": not problems,
+        "python": platform.python_version(),
+        "system": " ".join([platform.system(), platform.machine(), *platform.libc_ver()]).strip(),
+        "versions": {package: version(package) for package in PACKAGES},
+        "cores": cores(),
+        "gpus": gpus,
+        "root": root,
+        "free_bytes": shutil.disk_usage(existing).free if existing else None,
+        "problems": problems,
+    }

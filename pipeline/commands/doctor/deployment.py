@@ -1,0 +1,103 @@
+"""`rowmill doctor --config`: whether this machine reaches all that a config names."""
+
+import os
+import socket
+from collections.abc import Callable
+
+from typing_extensions import TypedDict
+
+from ....components.example_gen.step import input_files
+from ....components.storage import files
+from ....components.system.errors import MachineError, RowmillError
+from ....components.system.gpus import check_device, physical_gpus
+from ....components.system.wording import amount, counted
+from ...config.sections import Config
+from ...running.recovery import refuse_second_store
+from ...store import runs
+from ...store.root import Store
+
+_SECONDS = 10
+
+
+class Check(TypedDict):
+    name: str
+    ok: bool
+    text: str  # What was found, or what is wrong and its remedy.
+
+
+def check_deployment(config: Config, root: str, check_for_cluster: Callable[[Config], None]) -> list[Check]:
+    """It starts no run. A store on a server gets its tables, if it has none."""
+    files.configure(config.beam.args)
+    checks: dict[str, Callable[[], str]] = {
+        "store": lambda: _store(config, root),
+        "root": lambda: _root(root),
+        "data": lambda: _data(config),
+        "runner": lambda: _runner(config),
+        "GPU": lambda: _gpu(config),
+    }
+    if config.kubeflow.image:
+        checks["Kubeflow"] = lambda: _cluster(config, check_for_cluster)
+    return [_tried(name, check) for name, check in checks.items()]
+
+
+def _tried(name: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(name=name, ok=True, text=check())
+    except RowmillError as error:
+        return Check(name=name, ok=False, text=str(error))
+    except SystemExit:
+        return Check(name=name, ok=False, text="Beam cannot parse beam.args. Run with --verbose to see why.")
+    except Exception as error:  # Each cloud has its own.
+        said = " ".join(str(error).split())[:300].rstrip(".")
+        return Check(name=name, ok=False, text=f"The {name} cannot be reached: {said}. Check its path and permissions.")
+
+
+def _store(config: Config, root: str) -> str:
+    refuse_second_store(store := Store(root, config.metadata.stated))
+    if not store.exists:
+        return "the first run makes it"
+    return f"opens, with {counted(len(store.client.get_contexts_by_type(runs.CONTEXT)), 'run')}"
+
+
+def _root(root: str) -> str:
+    from ...running.nodes import require_tensorflow
+
+    require_tensorflow(root)
+    with files.scratch(root) as folder:
+        files.replace(probe := os.path.join(folder, "probe"), b"probe")
+        files.read(probe)
+    return "can be written and read"
+
+
+def _data(config: Config) -> str:
+    config.check_runnable()
+    paths = [path for group in input_files(config.data, config.split).values() for path in group]
+    if not paths:
+        return "comes from a database, which was not asked"
+    files.read(paths[0], 0, 1)
+    return f"{counted(len(paths), 'file')}, {amount(sum(files.each(files.size, paths, paths[0])))}"
+
+
+def _runner(config: Config) -> str:
+    from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions
+
+    if not (endpoint := PipelineOptions(config.beam.args).view_as(PortableOptions).job_endpoint):
+        return "no endpoint to ask"
+    host, _, port = endpoint.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _SECONDS).close()
+    except (OSError, ValueError):
+        raise MachineError(f"Nothing answers at {endpoint}. Start the job server, or correct --job_endpoint.") from None
+    return f"{endpoint} answers"
+
+
+def _gpu(config: Config) -> str:
+    if config.kubeflow.gpus:
+        return "only the Trainer's pod has one: run `rowmill doctor --train` in its image"
+    check_device(config.train.device)
+    return "training will use it" if physical_gpus() and config.train.device != "cpu" else "training will use the CPU"
+
+
+def _cluster(config: Config, check: Callable[[Config], None]) -> str:
+    check(config)
+    return "the config can run in pods"

@@ -1,0 +1,1 @@
+"""`rowmill init` and its parts."""

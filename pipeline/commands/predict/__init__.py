@@ -1,0 +1,1 @@
+"""`rowmill predict` and its parts."""

@@ -1,1 +1,0 @@
-"""The parts of `predict`: answering rows, comparing them with training, and writing the answers."""

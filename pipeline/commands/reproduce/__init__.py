@@ -1,0 +1,1 @@
+"""`rowmill reproduce` and its parts."""

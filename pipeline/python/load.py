@@ -1,0 +1,63 @@
+"""`pipeline.load`."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from ...components.inference.predictor import Predictor, as_objects
+from ...components.inference.served import kept_model
+from ...components.system import events
+from ...components.system.errors import DataError
+from ...components.tables.frames import is_frame, kind_of, like
+from ..commands.predict.checks import RowChecker
+from ..display.library_logs import quiet_in_kernel
+from ..store.record import Run
+from ..store.runs import find_model_run
+
+
+class LoadedModel:
+    """A run's model in memory. It can be asked from several threads."""
+
+    def __init__(self, run: Run) -> None:
+        self.run_id, self._predictor = run.run_id, Predictor(kept_model(run.paths["model"]))
+        self._checker = RowChecker(self._predictor.model.fitted)
+        self.example = self._predictor.example  # A made-up row, which shows the columns that it takes.
+
+    def predict(self, rows: Any, explain: int = 0) -> Any:
+        """Answers a dict with a dict, a list of dicts with a list, and a frame with a frame. Raises `RowmillError`.
+
+        The rows hold the model's own columns, so for a run with a query, what the query gives. They are checked
+        as `pipeline.predict` checks them, with a `UserWarning` for a column that differs from the training data.
+
+        explain: Adds `reason_1`, `effect_1`, … for so many columns, which moved each prediction most.
+        """
+        if not isinstance(rows, Mapping | list | tuple) and not is_frame(rows):
+            raise DataError(f"The rows should be a dict, a list of dicts or a frame, and are {kind_of(rows)}.")
+        columns, units = self._predictor.reader.read(_records(rows))
+        for warning in self._checker.check(columns, units):
+            warnings.warn(warning, stacklevel=2)
+        table = self._predictor.table(columns, self._predictor.reasons(max(explain, 0)))
+        if is_frame(rows):
+            return like(rows, table)
+        return as_objects(table)[0] if isinstance(rows, Mapping) else as_objects(table)
+
+    def __repr__(self) -> str:
+        return f"<The model of run {self.run_id}>"
+
+
+def _records(rows: Any) -> list[Any]:
+    if not is_frame(rows):
+        return [rows] if isinstance(rows, Mapping) else list(rows)
+    if hasattr(rows, "to_dicts") or hasattr(rows, "to_pylist"):  # Polars, or Arrow.
+        return rows.to_dicts() if hasattr(rows, "to_dicts") else rows.to_pylist()
+    return rows.rename(columns=str).to_dict("records")
+
+
+def load(run: str | Run = "latest", root: str | os.PathLike[str] | None = None) -> LoadedModel:
+    """A model that stays in memory, and so answers a row in milliseconds. Raises `RowmillError`."""
+    with events.gathered_notes() as notes, quiet_in_kernel():
+        model = LoadedModel(find_model_run(run, root))
+    for note in (note for note in notes if note.warning):
+        warnings.warn(note.text, stacklevel=3)  # Past the check of the arguments.
+    return model

@@ -1,0 +1,73 @@
+"""`pipeline.run`."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ...components.system import events
+from ..commands import run as command
+from ..config.sections import Config
+from ..display.kernel import notebook_shell
+from ..display.notebook import in_cell
+from ..display.runs import run_summary
+from ..display.screen import Screen
+from ..store.record import Run
+from .request import Request
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
+
+    AnyFrame: TypeAlias = pandas.DataFrame | polars.DataFrame | pyarrow.Table | pyarrow.RecordBatch
+
+
+def run(
+    config: "AnyFrame | Config | Mapping[str, Any] | str | os.PathLike[str]",
+    root: str | os.PathLike[str] | None = None,
+    until: str | None = None,
+    cache: bool = True,
+    verbose: bool = False,
+    project: str | os.PathLike[str] | None = None,
+    *,
+    label: Any = None,
+    overrides: Mapping[str, Any] | Sequence[str] | None = None,
+) -> Run:
+    """Trains on a frame, on a file or by a config, and returns the run's record. Raises `RowmillError`.
+
+        run = pipeline.run(frame, label="y", overrides={"train.epochs": 5})
+
+    config: A pandas or Polars DataFrame, an Arrow table, the path of data or of a YAML config, or a config as a dict
+        or from `load_config`. A frame is stored in the root, so that the run can be reproduced.
+    root: Where runs are kept. Default: $ROWMILL_ROOT, or ./rowmill-runs.
+    until: The step to stop after.
+    cache: If False, every step runs, even if nothing changed.
+    verbose: All that this process prints meanwhile goes to the run's log, and with this to the screen as well.
+    project: The folder whose git commit is recorded. Default: the config file's, or else the current one.
+    label: The column to predict, or a list of several.
+    overrides: Config keys, as `{"train.epochs": 5}` or `["train.epochs=5"]`. A value may be a function or a frame.
+    """
+    request = Request(config, label, overrides, until)
+    with _watched() as show:
+        stored = request.stored(root)
+        for note in request.notes:
+            events.emit(note)
+        warnings = [note.text for note in request.notes if note.warning]
+        folder = request.folder if project is None else project
+        show(record := command.run(stored, root, until, cache, verbose, folder, warnings))
+    return record
+
+
+@contextlib.contextmanager
+def _watched() -> Iterator[Callable[[Run], object]]:
+    """Shows progress in a notebook, or on standard error if that is a terminal. Gives what shows the summary."""
+    if shell := notebook_shell():
+        with in_cell(shell) as board:
+            yield lambda record: setattr(board, "run", record)
+    elif sys.stderr and sys.stderr.isatty():
+        with contextlib.closing(Screen()) as screen, events.listening(screen.show):
+            yield lambda record: screen.summary(run_summary(record))
+    else:
+        yield lambda record: None
