@@ -19,15 +19,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (run, init, convert, inspect, predict, runs, show, lineage, diff, reproduce, gc, report, doctor):
-    app.command()(getattr(_command, _command.__name__.rpartition(".")[2]))
-app.command()(serve)
-app.command()(rollback)
-app.command()(promote)
+_COMMANDS = (  # In the order of the help.
+    run.run, init.init, convert.convert, inspect.inspect, predict.predict, runs.runs, show.show, lineage.lineage,
+    diff.diff, reproduce.reproduce, gc.gc, report.report, doctor.doctor, serve, rollback, promote,
+)  # fmt: skip
+for _command in _COMMANDS:
+    app.command()(_command)
 app.add_typer(kubeflow.app, name="kubeflow")
 
 
 def main() -> None:
+    """Runs the command that the arguments name, and ends the process."""
     # By default, searching for cycles takes a fifth of the time of the imports.
     collector.set_threshold(200_000, 20, 100)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -38,4 +40,6 @@ def main() -> None:
         sys.stdout.flush()
         sys.stderr.flush()
         # Unloading TensorFlow and Beam takes seconds, prints noise, and waits for workers that Ctrl-C left running.
-        os._exit(ending.code if isinstance(ending.code, int) else 1)
+        if isinstance(ending.code, int):
+            os._exit(ending.code)
+        os._exit(1)

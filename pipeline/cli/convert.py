@@ -13,12 +13,19 @@ Folder = Annotated[str, argument("OUT_DIR", "The folder for the TFRecords.")]
 @on_data
 def convert(flags: Flags, data: Data, out_dir: Folder) -> Result:
     """Converts to TFRecords alone. No split, packing or compression unless set."""
-    began, config = time.perf_counter(), flags.config_of(data)
+    started = time.perf_counter()
+    config = flags.config_for_data(data)
     from ..commands.convert import convert_table, skip_unused_imports
 
     skip_unused_imports(config, out_dir)
-    done = convert_table(config, out_dir)
-    rows = rows_line({name: split["rows"] for name, split in done["splits"].items()}, done["rejected_rows"])
-    facts = {"rows": rows, "files": sum(len(split["files"]) for split in done["splits"].values()), **done["paths"]}
-    heading = f"Converted to {out_dir} in {duration(time.perf_counter() - began)}"
-    return Result(done, [heading, *(f"  {name:<8}{text}" for name, text in facts.items())])
+    conversion = convert_table(config, out_dir)
+    splits = conversion["splits"]
+    row_counts = {name: split["rows"] for name, split in splits.items()}
+    facts = {
+        "rows": rows_line(row_counts, conversion["rejected_rows"]),
+        "files": sum(len(split["files"]) for split in splits.values()),
+        **conversion["paths"],
+    }
+    lines = [f"Converted to {out_dir} in {duration(time.perf_counter() - started)}"]
+    lines += [f"  {name:<8}{text}" for name, text in facts.items()]
+    return Result(conversion, lines)

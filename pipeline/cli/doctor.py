@@ -14,36 +14,44 @@ def doctor(
     flags: Flags,
     train: Annotated[bool, Option("--train", help="Trains briefly on the GPU and the CPU, and compares them.")] = False,
 ) -> Result:
-    """Shows versions and GPUs, and what to mend. With --config, checks that config's store, root, data and runner."""
-    from ..commands.doctor.command import examine
+    """Shows versions and GPUs, and what to fix. With --config, checks that config's store, root, data and runner."""
+    from ..commands.doctor.command import examine_machine
     from ..store.root import default_root
 
-    config = flags.stated()
-    root = default_root(flags.root_of(config))
-    found: dict[str, Any] = {**examine(root), "checks": [], "trials": []}
-    facts = [
-        ("python", f"{found['python']} on {found['system']}"),
-        *((package, version or "not installed") for package, version in found["versions"].items()),
-        ("cores", found["cores"]),
-        ("GPUs", ", ".join(found["gpus"]) or "none, so training uses the CPU"),
-        ("root", root + ("" if found["free_bytes"] is None else f" ({amount(found['free_bytes'])} free)")),
-    ]
+    config = flags.given_config()
+    root = default_root(flags.root_for(config))
+    report: dict[str, Any] = {**examine_machine(root), "checks": [], "trials": []}
     if config:
         from ..commands.doctor.deployment import check_deployment
         from ..kubeflow.checks import check_for_cluster
 
-        found["checks"] = checks = check_deployment(config, root, check_for_cluster)
-        facts += [(f"check of the {one['name']}", one["text"] if one["ok"] else "fails") for one in checks]
-        found["problems"] += [one["text"] for one in checks if not one["ok"]]
+        report["checks"] = check_deployment(config, root, check_for_cluster)
+        report["problems"] += [check["text"] for check in report["checks"] if not check["ok"]]
     if train:
         from ..commands.doctor.trial_run import disagreements, train_briefly
 
-        found["trials"] = trials = train_briefly()
-        for one in trials:
-            facts.append(
-                (f"on {one['device']} ", f"loss {one['loss'] or math.nan:.4f}, {one['rows_per_second']:,.0f} rows/s")
-            )
-        found["problems"] += disagreements(trials)
-    found["ok"] = not found["problems"]
-    verdict = [f"problem: {problem}" for problem in found["problems"]] or ["Nothing to mend."]
-    return Result(found, [*(f"{name:<28}{text}" for name, text in facts), "", *verdict], 0 if found["ok"] else 1)
+        report["trials"] = train_briefly()
+        report["problems"] += disagreements(report["trials"])
+    report["ok"] = not report["problems"]
+    lines = [f"{name:<28}{text}" for name, text in _facts(report).items()]
+    if report["ok"]:
+        return Result(report, [*lines, "", "Nothing to fix."])
+    return Result(report, [*lines, "", *(f"problem: {problem}" for problem in report["problems"])], exit_code=1)
+
+
+def _facts(report: dict[str, Any]) -> dict[str, Any]:
+    """What was found, by the heading that it is printed under."""
+    facts = {"python": f"{report['python']} on {report['system']}"}
+    for package, version in report["versions"].items():
+        facts[package] = version or "not installed"
+    facts["cores"] = report["cores"]
+    facts["GPUs"] = ", ".join(report["gpus"]) or "none, so training uses the CPU"
+    facts["root"] = report["root"]
+    if report["free_bytes"] is not None:
+        facts["root"] += f" ({amount(report['free_bytes'])} free)"
+    for check in report["checks"]:
+        facts[f"check of the {check['name']}"] = check["text"] if check["ok"] else "fails"
+    for trial in report["trials"]:
+        loss = trial["loss"] or math.nan
+        facts[f"on {trial['device']} "] = f"loss {loss:.4f}, {trial['rows_per_second']:,.0f} rows/s"
+    return facts

@@ -28,11 +28,12 @@ class Task(str, Enum):
 
 
 def argument(metavar: str, help: str) -> Any:
+    """A positional argument."""
     return Argument(metavar=metavar, help=help, show_default=False)
 
 
 def flag(name: str, metavar: str, help: str) -> Any:
-    """One that takes a value. `name` may be followed by the short form, as in `--output -o`."""
+    """A flag that takes a value. `name` may be followed by the short form, as in `--output -o`."""
     return Option(*name.split(), metavar=metavar, help=help)
 
 
@@ -49,10 +50,13 @@ _SHARED = {  # By the name of the field of `Flags`.
     "verbose": Option("--verbose", "-v", help="Shows the libraries' logs."),
 }
 
+# The `--set` values that say where the runs are, as opposed to how a command should treat the data.
+_LOCATING_OVERRIDES = ("metadata.", "metadata=", "beam.args=", "name=")
+
 
 @dataclasses.dataclass(frozen=True)
 class Flags:
-    """The values of the shared flags. One that a command does not take has its default."""
+    """The values of the shared flags. A flag that a command does not take has its default."""
 
     name: str | None = None
     config: str | None = None
@@ -61,61 +65,92 @@ class Flags:
     as_json: bool = False
     verbose: bool = False
 
-    def config_of(self, data: str, label: list[str] | None = None, task: Task | None = None) -> "Config":
-        from ..config.loading import load_config
+    def config_for_data(self, data: str, label: list[str] | None = None, task: Task | None = None) -> "Config":
+        """The config that the DATA argument stands for, with `--set`, `--label` and `--task` applied."""
+        overrides = list(self.overrides or ())
+        if label:
+            overrides.append(f"data.label={json.dumps(label, ensure_ascii=False)}")
+        if task:
+            overrides.append(f"model.task={task.value}")
+        if is_config(data):
+            return _load(data, overrides)
+        return _load({"data": {"path": data}}, overrides)
 
-        given = {"data.label": label, "model.task": task and task.value}
-        settings = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items() if value]
-        source: Any = data if is_config(data) else {"data": {"path": data}}
-        config = load_config(source, [*(self.overrides or ()), *settings])
-        files.configure(config.beam.args)
-        return config
+    def given_config(self, only_location: bool = False) -> "Config | None":
+        """The config of `--config` and `--set`, if either is given.
 
-    def stated(self, sets_more: bool = False) -> "Config | None":
-        """That of `--config` and `--set`. With `sets_more`, only those overrides count that lead to the runs."""
-        starts = ("metadata.", "metadata=", "beam.args=", "name=") if sets_more else ""
-        overrides = [one for one in self.overrides or () if one.startswith(starts)]
+        With `only_location`, the `--set` values that do not say where the runs are do not count.
+        """
+        overrides = self.overrides or []
+        if only_location:
+            overrides = [override for override in overrides if override.startswith(_LOCATING_OVERRIDES)]
         if not self.config and not overrides:  # Checking a config takes a while.
             return None
-        from ..config.loading import load_config
+        return _load(self.config or {}, overrides)
 
-        config = load_config(self.config or {}, overrides)
-        files.configure(config.beam.args)
-        return config
+    def root_for(self, config: "Config | None") -> str | None:
+        """The root of `--root`, the environment or `config`, in that order. None stands for the default."""
+        root = self.root or os.environ.get("ROWMILL_ROOT")
+        if not root and config:
+            return config.kubeflow.root
+        return root or None
 
-    def root_of(self, config: "Config | None") -> str | None:
-        return self.root or os.environ.get("ROWMILL_ROOT") or (config.kubeflow.root if config else None)
-
-    def store(self, sets_more: bool = False) -> "Store":
-        """Opens the store, and tells if its last run died of a signal, which that run could not do itself."""
+    def store(self, only_location: bool = False) -> "Store":
+        """Opens the store, and warns if its last run died of a signal, which that run could not say itself."""
         from ..store.root import Store
         from ..store.runs import last_death
 
-        given = self.stated(sets_more)
-        store = Store(self.root_of(given), given.metadata.stated if given else None)
-        if death := last_death(store):
+        config = self.given_config(only_location)
+        store = Store(self.root_for(config), config.metadata.stated if config else None)
+        death = last_death(store)
+        if death:
             events.warn(death)
         return store
 
-    def history(self) -> str | None:
-        """The name of `--name`, or else that of the runs of `--config`."""
-        given = None if self.name else self.stated(sets_more=True)
-        return given.history if given and (given.name or given.data.label) else self.name
+    def run_name(self) -> str | None:
+        """The name of `--name`, or else the name that the runs of `--config` have."""
+        if self.name:
+            return self.name
+        config = self.given_config(only_location=True)
+        if config and (config.name or config.data.label):
+            return config.history
+        return None
 
-    def run_id(self, given: str) -> str:
-        """The RUN with its name in front. A config's name settles only `serving` and `blessed`."""
+    def export_path(self) -> str | None:
+        """The serving folder that `--config` or `--set` names."""
+        config = self.given_config()
+        if not config:
+            return None
+        return config.export.path
+
+    def qualified(self, run: str) -> str:
+        """The RUN argument with its name in front. A config's name applies only to `serving` and `blessed`."""
         from ..store.runs import ROLES, with_name
 
-        return with_name(given, self.history() if given in ROLES else self.name)
+        if run in ROLES:
+            return with_name(run, self.run_name())
+        return with_name(run, self.name)
+
+
+def _load(source: Any, overrides: list[str]) -> "Config":
+    """Loads a config, and lets its `beam.args` say how buckets are reached."""
+    from ..config.loading import load_config
+
+    config = load_config(source, overrides)
+    files.configure(config.beam.args)
+    return config
 
 
 def is_config(data: str) -> bool:
+    """Whether the DATA argument names a config, and not a table."""
     return data.lower().endswith((".yaml", ".yml"))
 
 
 class Result(NamedTuple):
-    document: Any  # Printed with --json, and the lines without it.
-    lines: list[str]
+    """What a command prints on standard output."""
+
+    document: Any  # With --json.
+    lines: list[str]  # Without it.
     exit_code: int = 0
 
 
@@ -123,28 +158,35 @@ def command(*shared: str, logs: bool = False) -> Callable[[Callable[..., Result]
     """Makes a command of a function that takes `Flags` and then its own arguments.
 
     The command gains `--json`, and the flags of the `shared` fields. With `logs`, what libraries print is diverted.
-    One that takes a `RunId` also gains `--name`, and gets each RUN with that name in front.
+    A command that takes a `RunId` also gains `--name`, and gets each RUN with that name in front.
     """
 
     def decorate(function: Callable[..., Result]) -> Callable[..., None]:
-        _, *own = inspect.signature(function).parameters.values()
-        run_ids = [parameter.name for parameter in own if parameter.annotation is RunId]
-        added = [
+        _, *parameters = inspect.signature(function).parameters.values()
+        run_arguments = [parameter.name for parameter in parameters if parameter.annotation is RunId]
+        flag_names = {*shared, "as_json"}
+        if run_arguments:
+            flag_names.add("name")
+        shared_parameters = [
             parameter.replace(annotation=Annotated[parameter.annotation, _SHARED[name]])
             for name, parameter in inspect.signature(Flags).parameters.items()
-            if name in (*shared, "as_json") or (name == "name" and run_ids)
+            if name in flag_names
         ]
 
         @functools.wraps(function)
-        def framed(**values: Any) -> None:
-            flags = Flags(**{parameter.name: values.pop(parameter.name) for parameter in added})
-            with on_screen(flags.as_json) as screen, logged(flags.verbose) if logs else contextlib.nullcontext():
-                result = function(flags, **values | {name: flags.run_id(values[name]) for name in run_ids})
+        def run_command(**values: Any) -> None:
+            flags = Flags(**{name: values.pop(name) for name in flag_names})
+            with on_screen(flags.as_json) as screen, contextlib.ExitStack() as stack:
+                if logs:
+                    stack.enter_context(logged(flags.verbose))
+                for name in run_arguments:
+                    values[name] = flags.qualified(values[name])
+                result = function(flags, **values)
                 screen.result(result.document, result.lines)
             raise Exit(result.exit_code)
 
-        framed.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        return framed
+        run_command.__signature__ = inspect.Signature([*parameters, *shared_parameters])  # type: ignore[attr-defined]
+        return run_command
 
     return decorate
 

@@ -19,10 +19,11 @@ def gc(flags: Flags, keep: Keep = None, older_than: Age = None, name: Name = Non
     """Frees the artifacts of old runs. Their records, and pushed models, stay."""
     from ..commands.gc import free_runs
 
-    found = free_runs(flags.store(), keep, older_than, name, dry_run)
-    kept = f"{counted(len(found['kept_runs']), 'run')} kept"
-    if not found["freed"]:
-        return Result(found, [f"Nothing to free; {kept}."])
-    rows = aligned((amount(folder["bytes"]), folder["path"]) for folder in found["freed"])
+    report = free_runs(flags.store(), keep, older_than, name, dry_run)
+    kept = f"{counted(len(report['kept_runs']), 'run')} kept"
+    if not report["freed"]:
+        return Result(report, [f"Nothing to free; {kept}."])
+    lines = aligned((amount(folder["bytes"]), folder["path"]) for folder in report["freed"])
     verb = "Would free" if dry_run else "Freed"
-    return Result(found, [*rows, f"{verb} {amount(found['bytes'])} of {counted(len(found['runs']), 'run')}; {kept}."])
+    lines.append(f"{verb} {amount(report['bytes'])} of {counted(len(report['runs']), 'run')}; {kept}.")
+    return Result(report, lines)

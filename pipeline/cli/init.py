@@ -20,5 +20,6 @@ def init(
     """Writes a commented config that holds every guess."""
     from ..commands.init.command import write_config
 
-    done = {"path": os.path.abspath(output), "config": write_config(flags.config_of(data, label, task), output, schema)}
-    return Result(done, [f"Wrote {output}. Next: rowmill run {output}"])
+    written = write_config(flags.config_for_data(data, label, task), output, schema)
+    document = {"path": os.path.abspath(output), "config": written}
+    return Result(document, [f"Wrote {output}. Next: rowmill run {output}"])

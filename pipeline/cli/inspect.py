@@ -9,7 +9,9 @@ from ...components.system.wording import visible
 from .flags import Data, Flags, Result, on_data
 
 Records = Annotated[int, Option("--records", "-n", min=0, help="How many records to show.")]
-_SHOWN_VALUES, _SHOWN_FEATURES = 6, 40
+_SHOWN_FEATURES = 40  # About a screen.
+_SHOWN_ITEMS = 6  # Of a list or a vector.
+_CELL_WIDTH = 28  # Three records then fit beside the names.
 
 
 @on_data
@@ -17,21 +19,30 @@ def inspect(flags: Flags, data: Data, records: Records = 3) -> Result:
     """Shows how a table would be read: its format, its columns and its first records."""
     from ..commands.inspect import inspect_table
 
-    found = inspect_table(flags.config_of(data), records)
-    shapes = {**found["shapes"], **dict.fromkeys(found["lists"], "[]")}
-    table = [
-        [visible(name), kind + str(shapes.get(name, "")), *(_shown(row[name]) for row in found["records"])]
-        for name, kind in itertools.islice(found["types"].items(), _SHOWN_FEATURES)
-    ]
-    widths = [min(28, max(map(len, column))) for column in zip(*table, strict=True)]
+    inspection = inspect_table(flags.config_for_data(data), records)
+    shapes = {**inspection["shapes"], **dict.fromkeys(inspection["lists"], "[]")}
+    table = []
+    for name, column_type in itertools.islice(inspection["types"].items(), _SHOWN_FEATURES):
+        cells = [_cell_text(record[name]) for record in inspection["records"]]
+        table.append([visible(name), column_type + str(shapes.get(name, "")), *cells])
+    widths = [min(_CELL_WIDTH, max(map(len, column))) for column in zip(*table, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-    if more := len(found["types"]) - len(table):
-        lines.append(f"and {more:,} more, which --json lists")
-    return Result(found, [*found["notes"], "", *lines])
+    unlisted = len(inspection["types"]) - len(table)
+    if unlisted:
+        lines.append(f"and {unlisted:,} more, which --json lists")
+    return Result(inspection, [*inspection["notes"], "", *lines])
 
 
-def _shown(value: Any) -> str:
+def _cell_text(value: Any) -> str:
+    """A value as it is printed, cut short if it is long."""
+    if value is None:
+        return "(missing)"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_shown, value[:_SHOWN_VALUES])) + (", …]" if len(value) > _SHOWN_VALUES else "]")
-    text = "(missing)" if value is None else repr(value)
-    return text if len(text) <= 28 else text[:27] + "…"
+        items = [_cell_text(item) for item in value[:_SHOWN_ITEMS]]
+        if len(value) > _SHOWN_ITEMS:
+            items.append("…")
+        return f"[{', '.join(items)}]"
+    text = repr(value)
+    if len(text) > _CELL_WIDTH:
+        return text[: _CELL_WIDTH - 1] + "…"
+    return text

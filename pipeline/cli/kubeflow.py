@@ -28,7 +28,7 @@ def compile_(flags: Flags, config: ConfigFile, output: Output = "pipeline.yaml",
     """Writes the pipeline as Kubeflow's YAML, with a task for each TFX node."""
     from ..kubeflow.checks import PIPELINE_FILE
 
-    checked = _checked(config, flags.overrides, root)
+    checked = _cluster_config(config, flags.overrides, root)
     if os.path.exists(output) and os.path.samefile(output, config):
         raise ConfigError(f"{output} is the config. Give another file with -o.")
     PIPELINE_FILE.check(output)
@@ -52,24 +52,33 @@ def submit(
     root: ClusterRoot = None,
 ) -> Result:
     """Compiles the pipeline, and starts it on Kubeflow as a run or a recurring run."""
-    checked = _checked(config, flags.overrides, root)
+    checked = _cluster_config(config, flags.overrides, root)
     from ..kubeflow.submission import Submission, submit_pipeline
 
-    done = submit_pipeline(checked, Submission(host, token, namespace, cron, wait), os.path.dirname(config) or ".")
+    request = Submission(host, token, namespace, cron, wait)
+    submitted = submit_pipeline(checked, request, os.path.dirname(config) or ".")
     if cron:
-        heading = f"Made the recurring run {done['recurring_run_id']}"
+        heading = f"Made the recurring run {submitted['recurring_run_id']}"
+    elif wait:
+        heading = f"Run {submitted['run_id']} {str(submitted['state']).lower()}"
     else:
-        heading = f"Run {done['run_id']} " + (str(done["state"]).lower() if wait else "was submitted")
-    lines = [f"{heading}: {done['url']}", *filter(None, [done.get("error")])]
-    return Result(done, lines, 1 if wait and done["state"] != "SUCCEEDED" else 0)
+        heading = f"Run {submitted['run_id']} was submitted"
+    lines = [f"{heading}: {submitted['url']}"]
+    if submitted.get("error"):
+        lines.append(str(submitted["error"]))
+    has_failed = wait and submitted["state"] != "SUCCEEDED"
+    return Result(submitted, lines, exit_code=int(has_failed))
 
 
-def _checked(path: str, overrides: list[str] | None, root: str | None) -> "Config":
-    """Wrong settings are refused before the slow imports."""
+def _cluster_config(path: str, overrides: list[str] | None, root: str | None) -> "Config":
+    """Loads a config, and refuses settings that cannot work on a cluster before the slow imports begin."""
     from ..config.loading import load_config
     from ..kubeflow.checks import check_for_cluster
 
-    config = load_config(path, [*(overrides or ()), *([f"kubeflow.root={json.dumps(root)}"] if root else [])])
+    settings = list(overrides or ())
+    if root:
+        settings.append(f"kubeflow.root={json.dumps(root)}")
+    config = load_config(path, settings)
     check_for_cluster(config)
     if not importlib.util.find_spec("kfp") or not importlib.util.find_spec("kfp.kubernetes"):
         raise MachineError("kfp is not installed. Install Rowmill's kubeflow extra, on Python 3.11 or later.")

@@ -24,5 +24,7 @@ def lineage(
     from ..commands.lineage import is_run, trace
     from ..display.trees import DRAWINGS
 
-    found = trace(flags.run_id(target) if is_run(target, flags.name) else target, flags.store())
-    return Result(vars(found), DRAWINGS[drawing.value](found))
+    if is_run(target, flags.name):
+        target = flags.qualified(target)
+    graph = trace(target, flags.store())
+    return Result(vars(graph), DRAWINGS[drawing.value](graph))

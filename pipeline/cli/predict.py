@@ -36,30 +36,47 @@ def predict(
     """Writes a prediction for each row of the data, in order."""
     from ..commands.predict.output import Output
 
-    tables = {name: os.path.expanduser(path) for name, _, path in (one.partition("=") for one in table or ())}
-    if not all(tables.values()):
-        raise ConfigError("--table: write it as NAME=PATH, such as stores=new_stores.csv.")
-    flags.stated(sets_more=True)  # It says how a bucket is reached.
+    tables = _table_paths(table or [])
+    flags.given_config(only_location=True)  # Loading it sets up how buckets are reached.
     target = Output(output, force)
     if target.is_stdout and flags.as_json:
         raise ConfigError("--json and the predictions cannot both go to standard output. Give a file with -o.")
     with logged(flags.verbose), events.gathered_notes() as notes:
         from ..store.runs import find_model_run
 
-        store = flags.store(sets_more=True)
-        found = find_model_run(run, store.root, store.metadata)
+        store = flags.store(only_location=True)
+        record = find_model_run(run, store.root, store.metadata)
 
         from ..commands.predict.command import predict_file
 
         try:
             rows, rejected = predict_file(
-                found, data, target, flags.overrides or (), keep or (), tables, not no_query, explain
+                record, data, target, flags.overrides or (), keep or (), tables, not no_query, explain
             )
-        except BrokenPipeError:  # As with `| head`.
-            raise SystemExit(0 if target.is_stdout else f"error: the reader of {output} stopped early.") from None
-    summary = f"Wrote {rows - rejected:,} predictions of run {found.run_id} to {output}"
+        except BrokenPipeError:
+            if target.is_stdout:  # As with `| head`.
+                raise SystemExit(0) from None
+            raise SystemExit(f"error: the reader of {output} stopped early.") from None
+    summary = f"Wrote {rows - rejected:,} predictions of run {record.run_id} to {output}"
     if target.is_stdout:
         events.note(summary)
         raise SystemExit(0)  # Nothing may follow the CSV.
-    document = {"run_id": found.run_id, "rows": rows, "rejected_rows": rejected, "path": files.absolute(output)}
-    return Result(document | {"warnings": [note.text for note in notes if note.warning]}, [summary])
+    document = {
+        "run_id": record.run_id,
+        "rows": rows,
+        "rejected_rows": rejected,
+        "path": files.absolute(output),
+        "warnings": [note.text for note in notes if note.warning],
+    }
+    return Result(document, [summary])
+
+
+def _table_paths(values: list[str]) -> dict[str, str]:
+    """The values of `--table`, as each table's path by its name."""
+    paths = {}
+    for value in values:
+        name, _, path = value.partition("=")
+        if not path:
+            raise ConfigError("--table: write it as NAME=PATH, such as stores=new_stores.csv.")
+        paths[name] = os.path.expanduser(path)
+    return paths

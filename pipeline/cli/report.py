@@ -13,6 +13,7 @@ def report(flags: Flags, run: RunId, output: Output = None) -> Result:
     from ..report.writing import write_page
     from ..store.runs import find_run
 
-    found = find_run(run, store := flags.store())
-    path = write_page(found, output, store)
-    return Result({"run_id": found.run_id, "path": path}, [f"Wrote the page of run {found.run_id} to {path}"])
+    store = flags.store()
+    record = find_run(run, store)
+    path = write_page(record, output, store)
+    return Result({"run_id": record.run_id, "path": path}, [f"Wrote the page of run {record.run_id} to {path}"])

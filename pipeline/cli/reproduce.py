@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from ..display.text import aligned, pairs_lines
-from .diff import weights_lines
+from ..display.text import aligned, change_lines
 from .flags import Flags, Result, RunId, command, flag
 
 if TYPE_CHECKING:
@@ -15,7 +14,7 @@ Moved = Annotated[str | None, flag("--data", "PATH", "Where the same bytes lie n
 FromRecords = Annotated[
     bool, Option("--from-records", help="Starts from the run's stored TFRecords, and not from the data.")
 ]
-_NAMES = {"transform": "transform's constants", "blocks": "transformed rows", "weights": "weights.csv"}
+_HASH_NAMES = {"transform": "transform's constants", "blocks": "transformed rows", "weights": "weights.csv"}
 
 
 @command("config", "overrides", "root", "verbose")
@@ -23,21 +22,36 @@ def reproduce(flags: Flags, run: RunId, data: Moved = None, from_records: FromRe
     """Runs a run again from its record alone, and compares the results bit for bit."""
     from ..commands.reproduce.command import reproduce_run
 
-    own = [one for one in flags.overrides or () if not one.startswith("metadata")]
-    found = reproduce_run(run, flags.store(sets_more=True), data, from_records, own, flags.verbose)
-    return Result(found, reproduction_lines(found), 0 if found["identical"] else 3)
+    overrides = [override for override in flags.overrides or () if not override.startswith("metadata")]
+    reproduction = reproduce_run(run, flags.store(only_location=True), data, from_records, overrides, flags.verbose)
+    lines = reproduction_lines(reproduction)
+    if reproduction["identical"]:
+        return Result(reproduction, lines)
+    return Result(reproduction, lines, exit_code=3)
 
 
-def reproduction_lines(found: "Reproduced") -> list[str]:
-    verdict = "reproduces" if found["identical"] else "does not reproduce"
-    rows = [("examples", "taken from the original")] if found["from_records"] else []
-    for key, (old, new) in (found["hashes"] | found["added_hashes"]).items():
-        outcome = f"identical  {old[:12]}" if old == new else f"different  {old[:12]} → {(new or 'none')[:12]}"
-        rows.append((_NAMES.get(key, key), outcome))
-    lines = ["", f"Run {found['run_id']} {verdict} {found['original_run_id']}"]
-    lines += aligned([*rows, *((key, found["paths"][key]) for key in ("report", "weights") if key in found["paths"])])
-    if found["differences"]:
-        lines += ["What is not as it was", *pairs_lines(found["differences"])]
-    if found["weights"] and not found["weights"]["identical"]:
-        lines += ["Distance between the weights", *weights_lines(found["weights"])]
-    return lines + ([found["advice"]] if found["advice"] else [])
+def reproduction_lines(reproduction: "Reproduced") -> list[str]:
+    """The verdict, each output's hash beside the original's, and what may explain a difference."""
+    from .diff_lines import weights_lines
+
+    rows = []
+    if reproduction["from_records"]:
+        rows.append(("examples", "taken from the original"))
+    for key, (old, new) in (reproduction["hashes"] | reproduction["added_hashes"]).items():
+        outcome = f"identical  {old[:12]}"
+        if old != new:
+            outcome = f"different  {old[:12]} → {(new or 'none')[:12]}"
+        rows.append((_HASH_NAMES.get(key, key), outcome))
+    paths = reproduction["paths"]
+    rows += [(key, paths[key]) for key in ("report", "weights") if key in paths]
+
+    verdict = "reproduces" if reproduction["identical"] else "does not reproduce"
+    lines = ["", f"Run {reproduction['run_id']} {verdict} {reproduction['original_run_id']}", *aligned(rows)]
+    if reproduction["differences"]:
+        lines += ["What is not as it was", *change_lines(reproduction["differences"])]
+    distances = weights_lines(reproduction["weights"])
+    if distances:
+        lines += ["Distance between the weights", *distances]
+    if reproduction["advice"]:
+        lines.append(reproduction["advice"])
+    return lines

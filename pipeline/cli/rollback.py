@@ -14,30 +14,34 @@ Reason = Annotated[str, flag("--reason", "TEXT", "Why. It is kept in the store, 
 @command("name", "config", "overrides", "root")
 def rollback(flags: Flags, run: Earlier = None, reason: Reason = "") -> Result:
     """Pushes an earlier model as the next version, so that it serves again."""
-    return _decided("rollback", flags, run, reason)
+    return _push("rollback", flags, run, reason)
 
 
 @command("config", "overrides", "root")
 def promote(flags: Flags, run: RunId, reason: Reason = "") -> Result:
     """Pushes a run's model as the next version, even if a gate has refused it."""
-    return _decided("promotion", flags, run, reason)
+    return _push("promotion", flags, run, reason)
 
 
-def _decided(kind: "Kind", flags: Flags, run: str | None, reason: str) -> Result:
+def _push(kind: "Kind", flags: Flags, run: str | None, reason: str) -> Result:
+    """Makes a rollback or a promotion, and says what serves now."""
     from ..commands.rollback import decide
     from ..display.text import aligned
 
-    store, config = flags.store(), flags.stated()
-    done = decide(kind, run, store, reason, flags.history(), config.export.path if config else None)
-    now, before = done["serving"], done["replaced"]
-    if not done["changed"]:
-        return Result(done, [f"That model is serving already, as {now['path']}. Nothing was pushed."])
-    heading = f"{'Rolled back to' if kind == 'rollback' else 'Promoted'} {_run(now['run_id'])} of {now['name']}"
-    facts = [("pushed", now["path"])]
-    facts += [("replaces", f"version {before['version']}, of {_run(before['run_id'])}")] if before else []
-    return Result(done, [heading, *aligned(facts)])
+    outcome = decide(kind, run, flags.store(), reason, flags.run_name(), flags.export_path())
+    serving = outcome["serving"]
+    if not outcome["changed"]:
+        return Result(outcome, [f"That model is serving already, as {serving['path']}. Nothing was pushed."])
+    facts = [("pushed", serving["path"])]
+    replaced = outcome["replaced"]
+    if replaced:
+        facts.append(("replaces", f"version {replaced['version']}, of {_run_text(replaced['run_id'])}"))
+    verb = {"rollback": "Rolled back to", "promotion": "Promoted"}[kind]
+    return Result(outcome, [f"{verb} {_run_text(serving['run_id'])} of {serving['name']}", *aligned(facts)])
 
 
-def _run(run_id: str) -> str:
-    """A version's mark may not name its run."""
-    return f"run {run_id}" if run_id else "an earlier run"
+def _run_text(run_id: str) -> str:
+    """Names a run. The id is empty for a version that does not say which run it came from."""
+    if not run_id:
+        return "an earlier run"
+    return f"run {run_id}"

@@ -22,6 +22,10 @@ def run(
     from ..commands.run import run as run_pipeline
     from ..display.runs import run_summary
 
-    project = os.path.dirname(data) if is_config(data) else None
-    record = run_pipeline(flags.config_of(data, label, task), flags.root, until, not no_cache, flags.verbose, project)
-    return Result(dataclasses.asdict(record), run_summary(record), 3 if record.status == "rejected" else 0)
+    config = flags.config_for_data(data, label, task)
+    project = None
+    if is_config(data):
+        project = os.path.dirname(data)
+    record = run_pipeline(config, flags.root, until, not no_cache, flags.verbose, project)
+    exit_code = 3 if record.status == "rejected" else 0
+    return Result(dataclasses.asdict(record), run_summary(record), exit_code)

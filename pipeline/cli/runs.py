@@ -18,12 +18,16 @@ def runs(flags: Flags, name: Name = None, last: Last = None) -> Result:
     from ..store.runs import shown_history, summaries
 
     store = flags.store()
-    known = summaries(store)
-    found = [run for run in known if name in (None, run.name)][-(last or 0) :]
-    histories = [shown_history(one, store, known) for one in dict.fromkeys(run.name for run in found)]
-    for doubt in filter(None, (history.doubt for history in histories)):
-        events.warn(doubt)
-    every = sorted((push for history in histories for push in history.fields()), key=lambda push: push["time"])
-    pushes = [push for push in every if push["serving"] or push["time"] >= found[0].started]
-    document = {"root": store.root, "runs": [run.model_dump() for run in found], "pushes": pushes}
-    return Result(document, runs_lines(found, pushes, store.root, name))
+    all_runs = summaries(store)
+    listed = [run for run in all_runs if name in (None, run.name)]
+    if last:
+        listed = listed[-last:]
+    pushes = []
+    for run_name in dict.fromkeys(run.name for run in listed):
+        history = shown_history(run_name, store, all_runs)
+        if history.doubt:
+            events.warn(history.doubt)
+        pushes += [push for push in history.fields() if push["serving"] or push["time"] >= listed[0].started]
+    pushes.sort(key=lambda push: push["time"])
+    document = {"root": store.root, "runs": [run.model_dump() for run in listed], "pushes": pushes}
+    return Result(document, runs_lines(listed, pushes, store.root, name))

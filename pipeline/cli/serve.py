@@ -20,11 +20,11 @@ def serve(
 ) -> Result:
     """Answers predictions over HTTP, and follows each push and rollback."""
     # TensorFlow logs the values that it cannot parse, and no row's values may reach a log unasked.
-    with logged(verbose=True) if flags.verbose else diverted(os.devnull):
+    library_logs = logged(verbose=True) if flags.verbose else diverted(os.devnull)
+    with library_logs:
         from ..commands.serve import find_target
         from ..serving.server import serve as run_server
 
-        config = flags.stated()
-        target = find_target(run, flags.history(), flags.store, config.export.path if config else None)
+        target = find_target(run, flags.run_name(), flags.store, flags.export_path())
         run_server(target, host, port, no_token)
     return Result({"name": target.name, "path": target.folder}, ["Stopped."])

@@ -11,7 +11,9 @@ def show(flags: Flags, run: RunId) -> Result:
     from ..display.runs import show_lines
     from ..store.runs import find_run, shown_history
 
-    found = find_run(run, store := flags.store())
+    store = flags.store()
+    record = find_run(run, store)
     if flags.as_json:
-        return Result(dataclasses.asdict(found), [])
-    return Result(None, show_lines(found, shown_history(found.name, store).holding(found)))
+        return Result(dataclasses.asdict(record), [])
+    pushes = shown_history(record.name, store).holding(record)
+    return Result(None, show_lines(record, pushes))

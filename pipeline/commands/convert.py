@@ -16,6 +16,7 @@ from ...components.system import events
 from ..config.sections import Config
 from ..running.protection import data_paths
 
+# Beam, Arrow and Numba import these if they are installed, and local work needs none of them.
 _UNUSED_MODULES = (
     *("apitools", "google.api_core", "google.auth", "google.cloud", "boto3", "bson", "pymongo"),
     *("IPython", "scipy.linalg"),
@@ -27,7 +28,9 @@ class ConvertedSplit(TypedDict):
     files: list[str]
 
 
-class Converted(TypedDict):
+class ConversionReport(TypedDict):
+    """What `convert --json` prints."""
+
     rows: int
     rejected_rows: int
     splits: dict[str, ConvertedSplit]
@@ -57,7 +60,7 @@ def skip_unused_imports(config: Config, folder: str) -> None:
 
 
 @contextlib.contextmanager
-def _made_for(folder: str, data: list[str]) -> Iterator[None]:
+def _output_folder(folder: str, data: list[str]) -> Iterator[None]:
     """Makes a new folder as closed as the data. A conversion that fails does not leave it behind."""
     outputs.check_folder(folder, "Give a folder for the TFRecords.")
     is_new = permissions.make_folder(folder, data)
@@ -69,17 +72,23 @@ def _made_for(folder: str, data: list[str]) -> Iterator[None]:
         raise
 
 
-def convert_table(config: Config, folder: str) -> Converted:
-    split = config.split if "split" in config.model_fields_set else None
+def convert_table(config: Config, folder: str) -> ConversionReport:
+    """Writes the config's table to `folder` as TFRecords. The rows are split only if the config has a `split`."""
+    split = None
+    if "split" in config.model_fields_set:
+        split = config.split
+    request = Request(config.data, split, tuple(config.features.exclude))
     folder = files.absolute(folder)
     data = data_paths(config)
-    with events.gathered_notes() as notes, downloads.only_once(), _made_for(folder, data):
-        table = convert(Request(config.data, split, tuple(config.features.exclude)), folder, config.beam.arguments())
-    written = {"schema": SCHEMA, **({"rejects": REJECTS} if table.rejected_rows else {})}
-    for name in (Examples.FILE, *written.values(), *(shard.path for shard in table.whole.shards)):
+    with events.gathered_notes() as notes, downloads.only_once(), _output_folder(folder, data):
+        table = convert(request, folder, config.beam.arguments())
+    side_files = {"schema": SCHEMA}
+    if table.rejected_rows:
+        side_files["rejects"] = REJECTS
+    for name in (Examples.FILE, *side_files.values(), *(shard.path for shard in table.whole.shards)):
         permissions.restrict(os.path.join(folder, name), data)
     return {
-        "rows": sum(part.rows for part in table.splits.values()),
+        "rows": table.whole.rows,
         "rejected_rows": table.rejected_rows,
         "splits": {
             name: {"rows": part.rows, "files": [os.path.join(folder, shard.path) for shard in part.shards]}
@@ -88,6 +97,6 @@ def convert_table(config: Config, folder: str) -> Converted:
         "features": {feature.name: feature.kind for feature in table.features},
         "shapes": {feature.name: list(feature.shape) for feature in table.features if feature.shape},
         "lists": [feature.name for feature in table.features if feature.is_list],
-        "paths": {key: os.path.join(folder, name) for key, name in written.items()},
+        "paths": {key: os.path.join(folder, name) for key, name in side_files.items()},
         "warnings": [note.text for note in notes if note.warning],
     }

@@ -47,7 +47,9 @@ class WeightsChange(TypedDict):
     layers: dict[str, LayerChange] | None  # None if either run's files are gone or damaged.
 
 
-class Comparison(TypedDict):
+class RunComparison(TypedDict):
+    """What `diff --json` prints."""
+
     runs: list[str]
     data: DataChange
     schema: dict[str, Changes] | None
@@ -58,78 +60,95 @@ class Comparison(TypedDict):
     weights: WeightsChange | None
 
 
-def compare(first: Run, second: Run) -> Comparison:
+def compare_runs(first: Run, second: Run) -> RunComparison:
     """Each pair of values is the first run's, then the second's. A part that can no longer be compared is None."""
-    both = (first, second)
-    metrics = [flattened(run.metrics) for run in both]
+    old_metrics = flattened(first.metrics)
+    new_metrics = flattened(second.metrics)
     return {
-        "runs": [run.run_id for run in both],
-        "data": _data(first, second),
-        "schema": _schema(first, second),
+        "runs": [first.run_id, second.run_id],
+        "data": _data_change(first, second),
+        "schema": _schema_changes(first, second),
         "config": differences(first.resolved_config, second.resolved_config),
-        "code": _code(first, second),
+        "code": _code_changes(first, second),
         "versions": machine_differences(first, second) | differences({"git": first.git}, {"git": second.git}),
-        "metrics": {key: [own.get(key) for own in metrics] for key in metrics[0] | metrics[1]},
+        "metrics": {key: [old_metrics.get(key), new_metrics.get(key)] for key in old_metrics | new_metrics},
         "weights": weights_distance(first, second),
     }
 
 
 def machine_differences(first: Run, second: Run) -> Changes:
-    """Of the versions, the processor and the device, as far as both runs have recorded them."""
-    found = differences(first.environment, second.environment) if first.environment and second.environment else {}
-    return found | ({"device": [first.device, second.device]} if "" != first.device != second.device != "" else {})
+    """How the versions, the processor and the device differ, as far as both runs have recorded them."""
+    changes: Changes = {}
+    if first.environment and second.environment:
+        changes = differences(first.environment, second.environment)
+    if first.device and second.device and first.device != second.device:
+        changes["device"] = [first.device, second.device]
+    return changes
 
 
-def _data(first: Run, second: Run) -> DataChange:
-    def only_in(one: Run, other: Run) -> list[InputFile]:
-        hashes = {file["sha256"] for file in other.inputs}
-        return [file for file in one.inputs if file["sha256"] not in hashes]
-
-    contents = [[(file["split"], file["sha256"]) for file in run.inputs] for run in (first, second)]
-    before, after = ({span["name"]: span["sha256"] for span in run.spans} for run in (first, second))
-    is_comparable = all(contents) and upgrade.can_compare_hashes(first.inputs, second.inputs)
+def _data_change(first: Run, second: Run) -> DataChange:
+    """Files are compared by their hashes, wherever they lay."""
+    identical = None
+    if first.inputs and second.inputs and upgrade.can_compare_hashes(first.inputs, second.inputs):
+        identical = _hashes_by_split(first) == _hashes_by_split(second)
+    before = {span["name"]: span["sha256"] for span in first.spans}
+    after = {span["name"]: span["sha256"] for span in second.spans}
     return {
-        "identical": contents[0] == contents[1] if is_comparable else None,
-        "removed": only_in(first, second),
-        "added": only_in(second, first),
-        "rows": differences(*({**run.rows, "rejected": run.rejected_rows} for run in (first, second))),
+        "identical": identical,
+        "removed": _files_only_in(first, second),
+        "added": _files_only_in(second, first),
+        "rows": differences(
+            first.rows | {"rejected": first.rejected_rows}, second.rows | {"rejected": second.rejected_rows}
+        ),
         "spans": {
             "removed": [name for name in before if name not in after],
             "added": [name for name in after if name not in before],
-            "changed": [name for name in before if after.get(name, before[name]) != before[name]],
+            "changed": [name for name in before if name in after and after[name] != before[name]],
         },
     }
 
 
-def _schema(first: Run, second: Run) -> dict[str, Changes] | None:
-    if not all("schema" in run.outputs for run in (first, second)):
+def _hashes_by_split(run: Run) -> list[tuple[str, str]]:
+    return [(file["split"], file["sha256"]) for file in run.inputs]
+
+
+def _files_only_in(run: Run, other: Run) -> list[InputFile]:
+    other_hashes = {file["sha256"] for file in other.inputs}
+    return [file for file in run.inputs if file["sha256"] not in other_hashes]
+
+
+def _schema_changes(first: Run, second: Run) -> dict[str, Changes] | None:
+    """By column. For `values`, the pair is what was lost and what was gained. None if a schema is gone."""
+    if "schema" not in first.outputs or "schema" not in second.outputs:
         return None
-    outputs = first.outputs["schema"], second.outputs["schema"]
-    if outputs[0]["content_hash"] == outputs[1]["content_hash"]:
+    if first.outputs["schema"]["content_hash"] == second.outputs["schema"]["content_hash"]:
         return {}
-    paths = [os.path.join(output["uri"], "schema.pbtxt") for output in outputs]
     try:
-        before, after = map(_features, paths)
+        before = _schema_columns(first)
+        after = _schema_columns(second)
     except (OSError, ValueError):
         return None
     changed: dict[str, Changes] = {}
     for name in before | after:
-        if name not in before or name not in after:
-            changed[name] = {"type": [own.get(name, {}).get("type") for own in (before, after)]}
-        elif found := differences(before[name], after[name]):
-            if "values" in found:  # Only those that the other lacks.
-                old, new = map(set, found["values"])
-                found["values"] = [sorted(old - new), sorted(new - old)]
-            changed[name] = found
+        if name not in before:
+            changed[name] = {"type": [None, after[name]["type"]]}
+        elif name not in after:
+            changed[name] = {"type": [before[name]["type"], None]}
+        elif before[name] != after[name]:
+            changed[name] = differences(before[name], after[name])
+            if "values" in changed[name]:
+                old, new = map(set, changed[name]["values"])
+                changed[name]["values"] = [sorted(old - new), sorted(new - old)]
     return changed
 
 
-def _features(path: str) -> dict[str, dict[str, Any]]:
+def _schema_columns(run: Run) -> dict[str, dict[str, Any]]:
+    """What the run's schema says of each column, as plain data."""
     from tensorflow_metadata.proto.v0 import schema_pb2  # Protobuf classes alone: it does not load TensorFlow.
 
     from ...components.formats.schema import read_schema
 
-    schema = read_schema(path)
+    schema = read_schema(os.path.join(run.outputs["schema"]["uri"], "schema.pbtxt"))
     domains = {domain.name: domain.value for domain in schema.string_domain}
     return {
         feature.name: {
@@ -142,10 +161,12 @@ def _features(path: str) -> dict[str, dict[str, Any]]:
     }
 
 
-def _code(first: Run, second: Run) -> dict[str, CodeChange]:
+def _code_changes(first: Run, second: Run) -> dict[str, CodeChange]:
+    """A unified diff of each file that the configs name besides the data, by config key."""
     changed: dict[str, CodeChange] = {}
     for key in first.attached | second.attached:
-        old, new = (run.attached.get(key, {}) for run in (first, second))
+        old = first.attached.get(key, {})
+        new = second.attached.get(key, {})
         if old.get("sha256") != new.get("sha256"):
             lines = difflib.unified_diff(_code_lines(old), _code_lines(new), n=2, lineterm="")
             changed[key] = {"sha256": [old.get("sha256"), new.get("sha256")], "diff": list(lines)[2:]}
@@ -154,38 +175,50 @@ def _code(first: Run, second: Run) -> dict[str, CodeChange]:
 
 def _code_lines(file: Attachment) -> list[str]:
     """A recorded file, followed by the modules that it imports. A binary file has no lines."""
-    lines = [] if "encoding" in file else file.get("content", "").splitlines()
+    lines = []
+    if "encoding" not in file:
+        lines = file.get("content", "").splitlines()
     for path, module in file.get("modules", {}).items():
         lines += [f"# {path}", *_code_lines(module)]
     return lines
 
 
 def weights_distance(first: Run, second: Run) -> WeightsChange | None:
-    """Euclidean distances, in all and by layer."""
-    if not all("weights" in run.hashes for run in (first, second)):
+    """Euclidean distances between two runs' weights, in all and by layer. None if either run has no weights."""
+    if "weights" not in first.hashes or "weights" not in second.hashes:
         return None
-    identical = first.hashes["weights"] == second.hashes["weights"]
-    unknown: WeightsChange = {"identical": identical, "distance": 0.0 if identical else None, "layers": None}
+    change: WeightsChange = {"identical": False, "distance": None, "layers": None}
+    if first.hashes["weights"] == second.hashes["weights"]:
+        change = {"identical": True, "distance": 0.0, "layers": None}
     try:
-        before, after = (_layers(run.paths["weights"]) for run in (first, second))
+        before = _tensors_by_layer(first.paths["weights"])
+        after = _tensors_by_layer(second.paths["weights"])
     except (OSError, ValueError):
-        return unknown
-    layers: dict[str, LayerChange] = {}
-    for name in before | after:
-        shapes = [[list(tensor.shape) for tensor in own[name]] if name in own else None for own in (before, after)]
-        if shapes[0] != shapes[1]:
-            layers[name] = {"shapes": shapes}
-            continue
-        old, new = (np.concatenate([tensor.ravel() for tensor in own[name]]) for own in (before, after))
-        distance, size = float(np.linalg.norm(new - old)), float(np.linalg.norm(old))
-        largest = float(np.abs(new - old).max(initial=0))
-        layers[name] = {"distance": distance, "relative": distance / size if size else None, "largest": largest}
-    if any("shapes" in layer for layer in layers.values()):
-        return unknown | {"layers": layers}
-    return unknown | {"distance": sum(layer["distance"] ** 2 for layer in layers.values()) ** 0.5, "layers": layers}
+        return change
+    layers = {name: _layer_change(before.get(name, []), after.get(name, [])) for name in before | after}
+    change["layers"] = layers
+    if all("distance" in layer for layer in layers.values()):
+        change["distance"] = sum(layer["distance"] ** 2 for layer in layers.values()) ** 0.5
+    return change
 
 
-def _layers(path: str) -> dict[str, list[np.ndarray]]:
+def _layer_change(before: list[np.ndarray], after: list[np.ndarray]) -> LayerChange:
+    """Compares one layer's tensors. A run that lacks the layer has none."""
+    old_shapes = [list(tensor.shape) for tensor in before]
+    new_shapes = [list(tensor.shape) for tensor in after]
+    if old_shapes != new_shapes:
+        return {"shapes": [old_shapes or None, new_shapes or None]}
+    old = np.concatenate([tensor.ravel() for tensor in before])
+    new = np.concatenate([tensor.ravel() for tensor in after])
+    distance = float(np.linalg.norm(new - old))
+    size = float(np.linalg.norm(old))
+    relative = None
+    if size:
+        relative = distance / size
+    return {"distance": distance, "relative": relative, "largest": float(np.abs(new - old).max(initial=0))}
+
+
+def _tensors_by_layer(path: str) -> dict[str, list[np.ndarray]]:
     layers = defaultdict(list)
     for (layer, _), tensor in read_tensors(path).items():
         layers[layer].append(tensor.astype(np.float64))

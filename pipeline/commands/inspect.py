@@ -1,6 +1,7 @@
 """`rowmill inspect`: how a table would be read, without converting it."""
 
 import datetime
+import itertools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,13 +16,18 @@ from ...components.records.features import Feature
 from ...components.records.rows import Rows, Slots
 from ...components.storage import files
 from ...components.tables.csv.table import CsvTable
-from ...components.tables.table import BadRow, Findings
+from ...components.tables.table import BadRow, Findings, Table
 from ...components.tables.tfrecords import RecordTable
 from ...components.workers.tasks import Workers
 from ..config.sections import Config
+from ..display.text import note_text
+
+_MOST_BAD_ROWS = 5  # A few show what is wrong.
 
 
-class Inspected(TypedDict, total=False):
+class Inspection(TypedDict, total=False):
+    """What `inspect --json` prints."""
+
     format: str
     files: list[str]
     rows: int  # Of all but CSV.
@@ -35,58 +41,90 @@ class Inspected(TypedDict, total=False):
 
 @contextmanager
 def planned(request: Request, config: Config) -> Iterator[tuple[Plan, Workers]]:
+    """Opens the table on this machine, without converting it. The plan is valid only within the block."""
     with files.temporary() as scratch:
         workers = Workers(scratch, [f"--direct_num_workers={config.beam.workers or 0}"])
         yield Plan(request, workers), workers
 
 
-def inspect_table(config: Config, count: int) -> Inspected:
-    """Every record of TFRecords is checked. Otherwise types come from a sample, and only the first rows are read."""
+def inspect_table(config: Config, count: int) -> Inspection:
+    """Every record of TFRecords is checked. Otherwise types come from a sample, and only `count` rows are read."""
     data = config.data.model_copy(update={"shards": 1})
     with planned(newest_span(Request(data, None)), config) as (plan, _):
-        table, bad = plan.table, list[BadRow]()
-        is_checked = isinstance(table, RecordTable)
-        while True:
-            findings = Findings(lambda row: bad.append(row) if len(bad) < 5 else None)
-            slots, records = table.reader.slots, list[dict[str, JsonValue]]()
-            spans = (span for shard in table.shards[0] for span in shard)
-            for rows in (rows for span in spans for rows in table.reader.read(span, findings)):
-                records += _records(rows.take(np.arange(min(len(rows), count - len(records)))), slots)
-                if not is_checked and len(records) >= count:
-                    break
-            if isinstance(table, CsvTable) or not findings.evidence or not table.reconsider(findings.evidence):
-                break
-            bad.clear()
-        return {
-            "format": table.sources[0].format.lower().replace("json lines", "jsonl"),
+        table = plan.table
+        records, bad_rows = _first_records(table, count)
+        features = table.reader.slots.features
+        notes = [note_text(note) for note in table.notes()]
+        notes += [f"warning: {row.file}, {row.unit} {row.line:,}: {row.reason}." for row in bad_rows]
+        file_format = table.sources[0].format
+        inspection: Inspection = {
+            "format": file_format.lower().replace("json lines", "jsonl"),
             "files": [source.name for source in table.sources],
-            **(Inspected() if table.sources[0].format == "CSV" else Inspected(rows=table.row_count)),
-            "features": {feature.name: feature.kind for feature in slots.features},
-            "types": {feature.name: feature.type for feature in slots.features},
-            "shapes": {feature.name: list(feature.shape) for feature in slots.features if feature.shape},
-            "lists": [feature.name for feature in slots.features if feature.is_list],
-            "notes": [("warning: " if note.warning else "") + note.text for note in table.notes()]
-            + [f"warning: {row.file}, {row.unit} {row.line:,}: {row.reason}." for row in bad],
+            "features": {feature.name: feature.kind for feature in features},
+            "types": {feature.name: feature.type for feature in features},
+            "shapes": {feature.name: list(feature.shape) for feature in features if feature.shape},
+            "lists": [feature.name for feature in features if feature.is_list],
+            "notes": notes,
             "records": records,
         }
+        if file_format != "CSV":
+            inspection["rows"] = table.row_count
+        return inspection
 
 
-def _records(rows: Rows, slots: Slots) -> list[dict[str, JsonValue]]:
+def _first_records(table: Table, count: int) -> tuple[list[dict[str, JsonValue]], list[BadRow]]:
+    """The first `count` rows, and a few of the bad ones met. A typed table is read again if its rows widen a type."""
+    bad_rows: list[BadRow] = []
+
+    def reject(row: BadRow) -> None:
+        if len(bad_rows) < _MOST_BAD_ROWS:
+            bad_rows.append(row)
+
+    findings = Findings(reject)
+    records: list[dict[str, JsonValue]] = []
+    spans = itertools.chain.from_iterable(table.shards[0])
+    for rows in itertools.chain.from_iterable(table.reader.read(span, findings) for span in spans):
+        wanted = min(len(rows), count - len(records))
+        if wanted:
+            records += _as_records(rows.take(np.arange(wanted)), table.reader.slots)
+        if len(records) >= count and not isinstance(table, RecordTable):
+            break
+    if not isinstance(table, CsvTable) and findings.evidence and table.reconsider(findings.evidence):
+        return _first_records(table, count)
+    return records, bad_rows
+
+
+def _as_records(rows: Rows, slots: Slots) -> list[dict[str, JsonValue]]:
+    """Each row as JSON values by column. A vector or a list is an array, and a missing cell is None."""
     records: list[dict[str, JsonValue]] = [{} for _ in range(len(rows))]
-    for feature in slots.features if records else ():
+    for feature in slots.features:
         for record, values in zip(records, rows.lists(slots, feature.name).to_pylist(), strict=True):
-            if values is None and feature.kind == "float" and feature.shape:
-                values = [math.nan] * feature.size
-            shown = values and [_shown(value, feature) for value in values]
-            record[feature.name] = shown[0] if shown and not (feature.shape or feature.is_list) else shown
+            record[feature.name] = _cell_as_json(values, feature)
     return records
 
 
-def _shown(value: Any, feature: Feature) -> Any:
+def _cell_as_json(values: list[Any] | None, feature: Feature) -> JsonValue:
+    if values is None and feature.kind == "float" and feature.shape:
+        return [None] * feature.size
+    if not values:
+        return values
+    items = [_value_as_json(value, feature) for value in values]
+    if feature.shape or feature.is_list:
+        return items
+    return items[0]
+
+
+def _value_as_json(value: Any, feature: Feature) -> Any:
     if feature.kind == "float":
-        return float(str(np.float32(value))) if math.isfinite(value) else None if math.isnan(value) else str(value)
+        if math.isnan(value):
+            return None
+        if math.isinf(value):  # JSON has no number for it.
+            return str(value)
+        return float(str(np.float32(value)))  # The shortest spelling of what a record stores.
     if feature.type == "date":
         return f"{np.datetime64(value, 's')}Z"
     if feature.type == "time":
         return str(datetime.timedelta(seconds=value))
-    return value.decode(errors="backslashreplace") if feature.kind == "bytes" else value
+    if feature.kind == "bytes":
+        return value.decode(errors="backslashreplace")
+    return value

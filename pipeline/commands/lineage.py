@@ -21,123 +21,180 @@ from ..store.serving import PushFields
 
 
 def is_run(target: str, name: str | None = None) -> bool:
-    """Or else a path. A folder called `serving` stands for itself, unless a `name` says that a run is meant."""
-    is_plain = "/" not in target and not re.search(r"[*?.]", runs.parts_of(target)[1])
-    return target == "latest" or (is_plain and (bool(name) or not os.path.exists(target)))
+    """Whether `target` is a RUN, and not a path. A folder called `serving` is a path, unless a `name` is given."""
+    if target == "latest":
+        return True
+    if "/" in target or re.search(r"[*?.]", runs.parts_of(target)[1]):
+        return False
+    return bool(name) or not os.path.exists(target)
 
 
 def trace(target: str, store: Store) -> Lineage:
+    """The lineage of a run or of an output, going back to the data; or of data, going forward to its models."""
     if is_run(target):
         run = runs.find_run(target, store)
         return _with_versions(backward(run, store, f"Run {run.run_id} {run.status}", [run.run_id]), run, store)
     path = files.absolute(os.path.expanduser(target))
-    if not (known := runs.summaries(store)):
+    known = runs.summaries(store)
+    if not known:
         raise runs.no_run(store)
     paths = _files_at(path)
+
+    # Each candidate is a kind of hash in a run's record, a value for it, and the output that it stands for.
+    candidates = []
     hashed: list[tuple[str, str]] = []
-    if model := _saved_model(path, paths):
-        candidates = [("model", model, "model")]
+    model_hash = _saved_model_hash(path, paths)
+    if model_hash:
+        candidates.append(("model", model_hash, "model"))
     else:
-        made = [one for one in paths if one == os.path.join(path, "weights.csv") or (one == path and _is_made(one))]
-        hashed = [(one, files.sha256(one)) for one in made] or _as_data(paths, known)
-        kinds = (("weights", "weights"), ("keras", "model"))
-        candidates = [(kind, digest, output) for _, digest in hashed for kind, output in kinds]
+        hashed = _as_output(path, paths) or _as_data(paths, known)
+    for _, digest in hashed:
+        candidates += [("weights", digest, "weights"), ("keras", digest, "model")]
     for kind, digest, output in candidates:
-        if having := [run.run_id for run in known if run.hashes.get(kind) == digest]:
-            return _from_output(path, having, output, store)
-    if (found := forward(path, hashed, known)).runs:
-        return _with_decisions(found, known, store)
-    if inside := _from_artifact(path, known, store):
-        return inside
-    earlier = [run.run_id for run in reversed(known) if any(file["path"] in paths for file in run.inputs)]
-    remedy = f"It has changed since it was read by {listing(earlier, 3)}." if earlier else "Check --root."
+        run_ids = [run.run_id for run in known if run.hashes.get(kind) == digest]
+        if run_ids:
+            return _from_output(path, run_ids, output, store)
+
+    lineage = forward(path, hashed, known)
+    if lineage.runs:
+        return _with_decisions(lineage, known, store)
+    by_location = _from_artifact(path, known, store)
+    if by_location:
+        return by_location
+    readers = [run.run_id for run in reversed(known) if any(file["path"] in paths for file in run.inputs)]
+    remedy = "Check --root."
+    if readers:
+        remedy = f"It has changed since it was read by {listing(readers, 3)}."
     raise DataError(f"No run in {store.root} read or wrote the bytes of {target}. {remedy}")
 
 
 def _files_at(path: str) -> list[str]:
+    """The files that a file's name, a folder or a glob stands for."""
     if files.is_file(path):
         return [path]
-    matches = files.walk(path) or [one for match in files.match(path) for one in files.walk(match) or [match]]
-    if not (found := [one for one in matches if not os.path.isdir(one)]):
+    paths = files.walk(path)
+    if not paths:
+        for match in files.match(path):
+            paths += files.walk(match) or [match]
+    paths = [file for file in paths if not os.path.isdir(file)]
+    if not paths:
         raise ConfigError(f"There is no file at {path}. Give a run, a weights.csv, a model's folder or data.")
-    return found
+    return paths
+
+
+def _as_output(path: str, paths: list[str]) -> list[tuple[str, str]]:
+    """The weights.csv in the folder `path`, or `path` if it starts like weights or a model.keras, with its hash."""
+    weights = os.path.join(path, "weights.csv")
+    if weights in paths:
+        return [(weights, files.sha256(weights))]
+    if path in paths and files.read(path, 0, 24).startswith((b"layer,weight,index,value", b"PK")):
+        return [(path, files.sha256(path))]
+    return []
 
 
 def _as_data(paths: list[str], known: list[Summary]) -> list[tuple[str, str]]:
     """The files that are as large as one that a run read, with their digests taken as that one's was."""
-    ways: dict[int, dict[bool, str]] = {}
-    for file in (file for run in known for file in run.inputs):
-        ways.setdefault(file["bytes"], {})[upgrade.is_whole_file_hash(file["sha256"])] = file["sha256"]
+    recorded_by_size: dict[int, dict[bool, str]] = {}  # One digest for each way of hashing.
+    for run in known:
+        for file in run.inputs:
+            is_whole = upgrade.is_whole_file_hash(file["sha256"])
+            recorded_by_size.setdefault(file["bytes"], {})[is_whole] = file["sha256"]
     hashed = []
     for path in paths:
-        for recorded in ways.get(files.size(path), {}).values():
+        for recorded in recorded_by_size.get(files.size(path), {}).values():
             hashed.append((path, upgrade.digest_like(path, recorded, digests)))
     return hashed
 
 
-def _is_made(path: str) -> bool:
-    """Whether the file starts as a weights.csv or a model.keras does. Others are hashed only if their size fits."""
-    return files.read(path, 0, 24).startswith((b"layer,weight,index,value", b"PK"))
-
-
-def _saved_model(path: str, paths: list[str]) -> str | None:
-    """The hash of the SavedModel at `path`, or of the latest version in a serving folder."""
-    folders = [os.path.dirname(one) for one in paths if os.path.basename(one) == "saved_model.pb"]
-    folders = [one for one in folders if "/.scratch-" not in one[len(path) :]]  # A push that is going, or was killed.
-    near = [folder for folder in folders if path in (folder, os.path.dirname(folder), f"{folder}/saved_model.pb")]
-    if not near:
+def _saved_model_hash(path: str, paths: list[str]) -> str | None:
+    """The hash of the SavedModel at `path`, or of the latest version in a serving folder. `paths` are its files."""
+    folders = []
+    for file in paths:
+        folder, name = os.path.split(file)
+        is_draft = "/.scratch-" in folder[len(path) :]  # A push that is going, or was killed.
+        if name == "saved_model.pb" and not is_draft and path in (file, folder, os.path.dirname(folder)):
+            folders.append(folder)
+    if not folders:
         return None
-    folder = max(near, key=lambda folder: (len(folder), folder))
-    names = {one[len(folder) + 1 :]: one for one in files.walk(folder)}
-    return of_saved_model({name: files.sha256(one) for name, one in names.items() if is_part_of_saved_model(name)})
+    latest = max(folders, key=lambda folder: (len(folder), folder))
+    by_name = {file[len(latest) + 1 :]: file for file in files.walk(latest)}
+    return of_saved_model({name: files.sha256(file) for name, file in by_name.items() if is_part_of_saved_model(name)})
 
 
-def _from_output(path: str, having: list[str], output: str, store: Store) -> Lineage:
-    run = runs.load_run(having[0], store)
-    others = f" The same is in {listing(having[1:], 3)}." if having[1:] else ""
-    found = backward(run, store, f"{path} comes from run {run.run_id} of {run.name}.{others}", having, output)
-    return _with_versions(found, run, store) if output == "model" else found
+def _from_output(path: str, run_ids: list[str], output: str, store: Store) -> Lineage:
+    """Goes back from an output that these runs share, through the first of them."""
+    run = runs.load_run(run_ids[0], store)
+    heading = f"{path} comes from run {run.run_id} of {run.name}."
+    if len(run_ids) > 1:
+        heading += f" The same is in {listing(run_ids[1:], 3)}."
+    lineage = backward(run, store, heading, run_ids, output)
+    if output == "model":
+        return _with_versions(lineage, run, store)
+    return lineage
 
 
 def _version_node(push: PushFields) -> Node:
-    remarks = [push["time"][:16].replace("T", " ") + " UTC", "serving" * push["serving"], push["reason"]]
+    """The node for one version in a serving folder."""
+    remarks = [push["time"][:16].replace("T", " ") + " UTC"]
+    if push["serving"]:
+        remarks.append("serving")
+    if push["reason"]:
+        remarks.append(push["reason"])
     label = "pushed" if push["kind"] == "push" else push["kind"]
-    return {"kind": "file", "label": label, "path": push["path"], "remark": ", ".join(filter(None, remarks))}
+    return {"kind": "file", "label": label, "path": push["path"], "remark": ", ".join(remarks)}
 
 
-def _with_versions(found: Lineage, run: Run, store: Store) -> Lineage:
+def _with_versions(lineage: Lineage, run: Run, store: Store) -> Lineage:
     """Adds each version that holds the run's model."""
-    if not (model := run.outputs.get("model")) or (source := f"artifact{model['artifact_id']}") not in found.nodes:
-        return found
-    for at, push in enumerate(runs.shown_history(run.name, store).holding(run)):
-        if found.nodes.get("pushed", {}).get("path") == push["path"]:
-            found.nodes["pushed"] = _version_node(push)
-        else:
-            found.nodes[name := f"version{at}"] = _version_node(push)
-            found.starts.append(name)
-            found.edges.append([source, name])
-    return found
+    if "model" not in run.outputs:
+        return lineage
+    model_node = f"artifact{run.outputs['model']['artifact_id']}"
+    if model_node not in lineage.nodes:
+        return lineage
+    for index, push in enumerate(runs.shown_history(run.name, store).holding(run)):
+        name = "pushed"
+        if lineage.nodes.get(name, {}).get("path") != push["path"]:
+            name = f"version{index}"
+            lineage.starts.append(name)
+            lineage.edges.append([model_node, name])
+        lineage.nodes[name] = _version_node(push)
+    return lineage
 
 
-def _with_decisions(found: Lineage, known: list[Summary], store: Store) -> Lineage:
+def _with_decisions(lineage: Lineage, known: list[Summary], store: Store) -> Lineage:
     """Adds the rollbacks to the runs that read the data, and their promotions, and says which version is serving."""
-    nodes = {node["label"].removeprefix("run "): name for name, node in found.nodes.items() if node["kind"] == "run"}
-    for name in dict.fromkeys(run.name for run in known if run.run_id in nodes):
+    run_nodes = {
+        node["label"].removeprefix("run "): name for name, node in lineage.nodes.items() if node["kind"] == "run"
+    }
+    for name in dict.fromkeys(run.name for run in known if run.run_id in run_nodes):
         for push in runs.shown_history(name, store, known).fields():
-            if source := nodes.get(push["run_id"]):
-                own = source.replace("run", "pushed")
-                if found.nodes.get(own, {}).get("path") != push["path"]:
-                    found.edges.append([source, own := f"version{len(found.nodes)}"])
-                found.nodes[own] = found.nodes.get(own, _version_node(push)) | {"remark": _version_node(push)["remark"]}
-    return found
+            if push["run_id"] in run_nodes:
+                _add_version(lineage, run_nodes[push["run_id"]], push)
+    return lineage
+
+
+def _add_version(lineage: Lineage, run_node: str, push: PushFields) -> None:
+    """Hangs a version below a run's node. If it is there already as the run's own push, it only gets its remark."""
+    version = _version_node(push)
+    pushed = lineage.nodes.get(run_node.replace("run", "pushed"))
+    if pushed and pushed.get("path") == push["path"]:
+        pushed["remark"] = version["remark"]
+        return
+    name = f"version{len(lineage.nodes)}"
+    lineage.nodes[name] = version
+    lineage.edges.append([run_node, name])
 
 
 def _from_artifact(path: str, known: list[Summary], store: Store) -> Lineage | None:
-    """For any other output, which is known only where it lies."""
+    """Goes back from any other output, which is recognised only where it lies: `<name>/<Step>/<output>/<number>`."""
     uri = store.path(*path.removeprefix(store.root + "/").split("/")[:4])
-    for artifact in (one for end in ("", "/value") for one in store.client.get_artifacts_by_uri(uri + end)):
+    artifacts = [*store.client.get_artifacts_by_uri(uri), *store.client.get_artifacts_by_uri(f"{uri}/value")]
+    for artifact in artifacts:
         contexts = {context.name for context in store.client.get_contexts_by_artifact(artifact.id)}
-        if having := [run.run_id for run in known if run.run_id in contexts]:
-            _, step, key, _ = uri.rsplit("/", 3)
-            return _from_output(path, having[:1], key if step in STEPS else f"{step}.{key}", store)
+        run_ids = [run.run_id for run in known if run.run_id in contexts]
+        if run_ids:
+            _, step, output, _ = uri.rsplit("/", 3)
+            if step not in STEPS:
+                output = f"{step}.{output}"
+            return _from_output(path, run_ids[:1], output, store)
     return None

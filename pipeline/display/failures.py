@@ -21,23 +21,29 @@ def on_screen(as_json: bool) -> Iterator[Screen]:
         screen.fail(INTERRUPTED, 130, "interrupted")
         raise SystemExit(130) from None
     except Exception as error:
-        exit_code, (message, details) = error.exit_code if isinstance(error, RowmillError) else 1, _explained(error)
+        exit_code = 1
+        if isinstance(error, RowmillError):
+            exit_code = error.exit_code
+        message, details = _explain(error)
         screen.fail(message, exit_code, details=details)
         raise SystemExit(exit_code) from None
 
 
-def _explained(error: Exception) -> tuple[str, str]:
-    """One line, and any that follow it."""
+def _explain(error: Exception) -> tuple[str, str]:
+    """The error's first line for the user, and any lines that follow it."""
     if isinstance(error, RowmillError):
         return str(error), getattr(error, "details", "")
     if is_disk_full(error):
         return "The disk is full. Free some space and run again; no half-written file was kept.", ""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}. Check the path and its permissions.", ""
-    if failures := getattr(error, "exception_details", None):  # Of Beam's file systems, by URL.
-        url, why = next(iter(failures.items()))
-        reason = " ".join(str(why).split())[:200].rstrip(".")
+    errors_by_url = getattr(error, "exception_details", None)  # Beam's file systems set it.
+    if errors_by_url:
+        url, cause = next(iter(errors_by_url.items()))
+        reason = " ".join(str(cause).split())[:200].rstrip(".")
         return f"{url}: {reason}. Check the address, the credentials and the network.", ""
-    last = str(error).strip().rpartition("\n")[2]
-    details = f" The details are in {log}" if (log := getattr(error, "log", None)) else ""
-    return f"{type(error).__name__}: {last[:300]}", f"This is a fault in Rowmill.{details}"
+    last_line = str(error).strip().rpartition("\n")[2]
+    details = "This is a fault in Rowmill."
+    if hasattr(error, "log"):
+        details += f" The details are in {error.log}"
+    return f"{type(error).__name__}: {last_line[:300]}", details

@@ -14,8 +14,12 @@ INTERRUPTED = "Interrupted. Finished steps are kept for the next run."
 
 def notebook_shell() -> Any:
     """IPython's shell, or None in a script and in a terminal."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return shell if hasattr(shell, "kernel") else None
+    if "IPython" not in sys.modules:
+        return None
+    shell = sys.modules["IPython"].get_ipython()
+    if not hasattr(shell, "kernel"):
+        return None
+    return shell
 
 
 @contextlib.contextmanager
@@ -25,6 +29,8 @@ def short_errors() -> Iterator[None]:
         yield
     except (RowmillError, KeyboardInterrupt) as error:
         if notebook_shell():
-            message = f"RowmillError: {error}" if isinstance(error, RowmillError) else INTERRUPTED
-            set_traceback(error, [visible(line) for line in (message, *getattr(error, "details", "").splitlines())])
+            lines = [INTERRUPTED]
+            if isinstance(error, RowmillError):
+                lines = [f"RowmillError: {error}", *getattr(error, "details", "").splitlines()]
+            set_traceback(error, [visible(line) for line in lines])
         raise

@@ -44,21 +44,28 @@ def _appendable(path: str) -> Iterator[str]:
         try:
             yield local.name
         finally:
-            files.write(path, (files.read(path) if files.exists(path) else b"") + local.read())
+            text = local.read()
+            if files.exists(path):
+                text = files.read(path) + text
+            files.write(path, text)
 
 
 @contextlib.contextmanager
 def _diverted(path: str, echo: bool) -> Iterator[None]:
+    """`diverted`, for a local file. It works on the descriptors, so that compiled code is diverted too."""
     _flush()
     with contextlib.ExitStack() as stack:
-        log, saved = stack.enter_context(open(path, "ab", buffering=0)), [os.dup(1), os.dup(2)]
-        for descriptor, original in enumerate(saved, 1):
+        log = stack.enter_context(open(path, "ab", buffering=0))
+        originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        for descriptor, original in originals.items():
             stack.callback(os.close, original)
             stack.callback(os.dup2, original, descriptor)
             os.dup2(log.fileno(), descriptor)
-        screen = stack.enter_context(open(saved[1], "w", buffering=1, encoding="utf-8", closefd=False))
-        show = sys.stderr.write if (shell := notebook_shell()) else screen.write
+        screen = stack.enter_context(open(originals[2], "w", buffering=1, encoding="utf-8", closefd=False))
+        show: Callable[[str], object] = screen.write
+        shell = notebook_shell()
         if shell:
+            show = sys.stderr.write
             stack.enter_context(_kernel_diverted(shell))
         if echo:
             finished = threading.Event()
@@ -80,7 +87,8 @@ def _kernel_diverted(shell: Any) -> Iterator[None]:
         return len(text)
 
     def publish(data: dict[str, Any], *_: Any, **__: Any) -> None:  # Beam displays a script, and Keras its tables.
-        write(data["text/plain"] + "\n" if "text/plain" in data else "")
+        if "text/plain" in data:
+            write(data["text/plain"] + "\n")
 
     with contextlib.ExitStack() as stack:
         for owner, method in ((sys.stdout, write), (sys.stderr, write), (shell.display_pub, publish)):
@@ -96,17 +104,19 @@ def _flush() -> None:
 
 
 def _follow(path: str, start: int, show: Callable[[str], object], finished: threading.Event) -> None:
+    """Shows what is added to a file from the offset `start` on, as `tail -f` does, until `finished` is set."""
+    decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
     with open(path, "rb") as log:
         log.seek(start)
-        last, decode = False, codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
-        while not last:
-            last = finished.wait(0.1)
-            show(visible_lines(decode(log.read(), last)))
+        is_final = False
+        while not is_final:
+            is_final = finished.wait(0.1)
+            show(visible_lines(decoder.decode(log.read(), is_final)))
 
 
 @contextlib.contextmanager
 def logged(verbose: bool) -> Iterator[None]:
-    """For commands with no run folder: the log is kept only if there is a fault of ours to report."""
+    """Diverts to a temporary file, for commands with no run folder. It is kept only if there is a bug to report."""
     descriptor, path = tempfile.mkstemp(".log", "rowmill-")
     os.close(descriptor)
     try:
@@ -121,4 +131,6 @@ def logged(verbose: bool) -> Iterator[None]:
 
 def quiet_in_kernel() -> contextlib.AbstractContextManager[None]:
     """In a notebook, drops what libraries print. A script's streams are its own."""
-    return logged(verbose=False) if notebook_shell() else contextlib.nullcontext()
+    if notebook_shell():
+        return logged(verbose=False)
+    return contextlib.nullcontext()

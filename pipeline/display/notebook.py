@@ -11,12 +11,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...components.system import events
-from ...components.system.wording import duration, visible
+from ...components.system.wording import visible
 from ..store import overview
 from ..store.record import Run
 from .runs import run_summary
+from .text import note_text, step_outcome
 
-_REFRESH_SECONDS, _MOST_NOTES = 0.5, 100
+_REFRESH_SECONDS = 0.5  # The clock in the status line then never skips a second.
+_MOST_NOTES = 100  # For each step. A very wide table has thousands, which would bloat the notebook.
 _PAGE = """\
 {% for step in steps %}
 <details{{ " open" if step.notes else "" }}><summary><b>{{ step.name }}</b> {{ step.outcome }}</summary>
@@ -39,64 +41,93 @@ class _Step:
 
     @property
     def shown(self) -> list[events.Note]:
-        more = len(self.notes) - _MOST_NOTES
-        return self.notes if more <= 0 else [*self.notes[:_MOST_NOTES], events.Note(f"The report has {more:,} more.")]
+        hidden = len(self.notes) - _MOST_NOTES
+        if hidden <= 0:
+            return self.notes
+        return [*self.notes[:_MOST_NOTES], events.Note(f"The report has {hidden:,} more.")]
 
 
 class Board:
-    """What is known of the run so far."""
+    """The progress of a run, gathered from its events. One thread may record while another renders."""
 
     def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._started = time.monotonic()
         self._steps: list[_Step] = []
-        self._lock, self._began = threading.Lock(), time.monotonic()
-        self._action, self._epoch, self._ending = "Starting", "", ""
-        self._share: float | None = None
+        self._action = "Starting"
+        self._share: float | None = None  # Of the action that is done, if that is known.
+        self._epoch = ""
+        self._ending = ""
         self.run: Run | None = None
 
     def hear(self, event: events.Event) -> None:
+        """Records one event."""
         with self._lock:
             if isinstance(event, events.Progress):
-                self._action, self._share = event.action, event.done / event.total if event.total else None
+                self._begin(event.action)
+                if event.total:
+                    self._share = event.done / event.total
             elif isinstance(event, events.StepStarted):
                 self._steps.append(_Step(event.name))
-                self._action, self._share = event.name, None
+                self._begin(event.name)
             elif isinstance(event, events.StepFinished):
-                self._steps[-1].outcome = "cached" if event.cached else f"done in {duration(event.seconds)}"
-                self._action, self._share, self._epoch = "Running", None, ""
+                self._steps[-1].outcome = step_outcome(event)
+                self._begin("Running")
+                self._epoch = ""
             elif isinstance(event, events.Note):
                 self._steps = self._steps or [_Step("Data")]
                 self._steps[-1].notes.append(event)
             elif isinstance(event, events.Epoch):
                 metrics = ", ".join(f"{name} {value:.4f}" for name, value in event.metrics.items())
-                self._epoch = f"after epoch {event.number}{f' of {event.of}' if event.of else ''}: {metrics}"
+                count = str(event.number)
+                if event.of:
+                    count += f" of {event.of}"
+                self._epoch = f"after epoch {count}: {metrics}"
+
+    def _begin(self, action: str) -> None:
+        self._action = action
+        self._share = None
 
     def end(self, ending: str) -> None:
+        """Removes the status line. `ending` becomes the outcome of a step that did not finish."""
         with self._lock:
             self._ending = ending
             if self._steps and not self._steps[-1].outcome and not self.run:
                 self._steps[-1].outcome = ending
 
     def bundle(self, with_summary: bool = True) -> dict[str, str]:
-        """By MIME type."""
+        """The output as text and as HTML, by MIME type."""
         with self._lock:
-            seconds = f"{time.monotonic() - self._began:.0f} s"
-            share = "" if self._share is None else f" {self._share:.0%}"
-            status = "" if self._ending else " · ".join(filter(None, [self._action + share, self._epoch, seconds]))
+            status = self._status()
             page = overview.rendered(_PAGE, steps=self._steps, status=status, share=self._share)
             lines = []
             for step in self._steps:
                 lines.append(f"{step.name}  {step.outcome}".strip())
-                lines += [f"  {'warning: ' * note.warning}{note.text}" for note in step.shown]
-        lines += [status] if status else []
+                lines += [f"  {note_text(note)}" for note in step.shown]
+        if status:
+            lines.append(status)
         if self.run and with_summary:
-            page, lines = page + overview.as_html(self.run), [*lines, *run_summary(self.run)]
+            page += overview.as_html(self.run)
+            lines += run_summary(self.run)
         return {"text/plain": "\n".join(map(visible, lines)), "text/html": page}
+
+    def _status(self) -> str:
+        if self._ending:
+            return ""
+        parts = [self._action]
+        if self._share is not None:
+            parts[0] += f" {self._share:.0%}"
+        if self._epoch:
+            parts.append(self._epoch)
+        parts.append(f"{time.monotonic() - self._started:.0f} s")
+        return " · ".join(parts)
 
 
 @contextlib.contextmanager
 def in_cell(shell: Any) -> Iterator[Board]:
     """Shows the events within it. Give the board the finished `run`, for the summary."""
-    board, finished = Board(), threading.Event()
+    board = Board()
+    finished = threading.Event()
     # Taken now, as all else that is displayed during a run goes to its log.
     publish = functools.partial(shell.display_pub.publish, transient={"display_id": uuid.uuid4().hex})
     publish(board.bundle())
@@ -118,8 +149,11 @@ def in_cell(shell: Any) -> Iterator[Board]:
             yield board
         board.end("finished")
         shell.events.register("post_run_cell", drop_repeated_summary)
-    except BaseException as error:
-        board.end("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
+    except KeyboardInterrupt:
+        board.end("interrupted")
+        raise
+    except BaseException:
+        board.end("failed")
         raise
     finally:
         finished.set()

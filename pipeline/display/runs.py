@@ -11,133 +11,210 @@ from ..store.record import Run, Summary, took
 from ..store.serving import PushFields
 from .text import aligned, rows_line
 
+Facts = list[tuple[str, str]]  # Each has a heading and a text.
+_SUMMARY_PATHS = ("rejects", "log", "report", "model", "pushed", "weights")
 
-def _local(time: str) -> str:
+
+def _local_time(time: str) -> str:
     return f"{datetime.datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"
 
 
 def runs_lines(runs: Sequence[Summary], pushes: Sequence[PushFields], root: str, name: str | None) -> list[str]:
-    """A run's own push is in its line. Rollbacks and promotions follow, with any push that serves for an older run."""
+    """The table of `rowmill runs`. Rollbacks and promotions follow it, with any push that serves for an older run."""
+    if not runs and name:
+        return [f"{root} holds no run named {name}."]
     if not runs:
-        return [f"{root} holds no run{f' named {name}' if name else ''}."]
+        return [f"{root} holds no run."]
     rows = [("RUN", "NAME", "STATUS", "STARTED", "TOOK", "METRIC", "")]
-    versions = {push["run_id"]: f"pushed as {push['version']}" for push in pushes if push["kind"] == "push"}
-    serving = {
-        push["run_id"]: "serving" if push["kind"] == "push" else f"serving as {push['version']}"
-        for push in pushes
-        if push["serving"]
-    }
     for run in runs:
-        metric = f"{run.metric['split']} {run.metric['name']} {number(run.metric['value'])}" if run.metric else ""
-        remarks = [run.reproduction_of and f"reproduction of {run.reproduction_of}", run.freed and "freed"]
-        remarks += [_death(run), versions.get(run.run_id), serving.get(run.run_id)]
-        remark = ", ".join(text for text in remarks if text)
-        rows.append((run.run_id, run.name, run.status, _local(run.started), took(run), metric, remark))
+        metric = ""
+        if run.metric:
+            metric = f"{run.metric['split']} {run.metric['name']} {number(run.metric['value'])}"
+        remarks = ", ".join(_remarks(run, pushes))
+        rows.append((run.run_id, run.name, run.status, _local_time(run.started), took(run), metric, remarks))
+
     listed = {run.run_id for run in runs}
-    others = [
-        (_local(one["time"]), one["name"], one["kind"], _version(one), one["run_id"], one["reason"])
-        for one in pushes
-        if one["kind"] != "push" or (one["serving"] and one["run_id"] not in listed)
+    push_rows = [
+        (_local_time(push["time"]), push["name"], push["kind"], _version(push), push["run_id"], push["reason"])
+        for push in pushes
+        if push["kind"] != "push" or (push["serving"] and push["run_id"] not in listed)
     ]
-    below = ["", *aligned([("TIME", "NAME", "KIND", "VERSION", "RUN", "REASON"), *others], "")] if others else []
-    return [*aligned(rows, ""), *below]
+    lines = aligned(rows, indent="")
+    if push_rows:
+        lines += ["", *aligned([("TIME", "NAME", "KIND", "VERSION", "RUN", "REASON"), *push_rows], indent="")]
+    return lines
+
+
+def _remarks(run: Summary, pushes: Sequence[PushFields]) -> list[str]:
+    """The last column of a run's line: how it ended, and what became of its model."""
+    remarks = []
+    if run.reproduction_of:
+        remarks.append(f"reproduction of {run.reproduction_of}")
+    if run.freed:
+        remarks.append("freed")
+    if run.signal:
+        remarks.append(_death(run))
+    run_pushes = [push for push in pushes if push["run_id"] == run.run_id]
+    versions = [push["version"] for push in run_pushes if push["kind"] == "push"]
+    if versions:
+        remarks.append(f"pushed as {versions[-1]}")
+    for push in run_pushes:
+        if push["serving"] and push["kind"] == "push":
+            remarks.append("serving")
+        elif push["serving"]:
+            remarks.append(f"serving as {push['version']}")
+    return remarks
 
 
 def _death(run: Summary) -> str:
-    if not run.signal:
-        return ""
-    cause = "killed" if run.signal == "unknown" else f"died of {run.signal}"
-    return f"{cause} in {run.unfinished_step}" if run.unfinished_step else cause
+    cause = f"died of {run.signal}"
+    if run.signal == "unknown":
+        cause = "killed"
+    if run.unfinished_step:
+        return f"{cause} in {run.unfinished_step}"
+    return cause
 
 
 def _version(push: PushFields) -> str:
-    return f"{push['version']}{', serving' * push['serving']}"
+    if push["serving"]:
+        return f"{push['version']}, serving"
+    return str(push["version"])
 
 
 def show_lines(run: Run, pushes: Sequence[PushFields] = ()) -> list[str]:
-    """`pushes` are the versions that hold its model."""
-    facts = [("name", run.name), ("started", _local(run.started)), ("took", took(run)), ("error", run.error)]
+    """What `rowmill show` prints. `pushes` are the versions that hold the run's model."""
+    files_read = [(file["path"], amount(file["bytes"]), f"sha256 {file['sha256']}") for file in run.inputs]
+    files_read += [(file["reference"], key, f"sha256 {file['sha256']}") for key, file in run.attached.items()]
+    sections: dict[str, Sequence[Sequence[object]]] = {
+        f"Run {run.run_id} {run.status}": _overview_facts(run),
+        "Served as": [
+            (f"version {_version(push)}", push["kind"], _local_time(push["time"]), push["reason"]) for push in pushes
+        ],
+        "Steps": _step_rows(run),
+        "Spans": [
+            (span["name"], counted(span["rows"], "row"), "" if span["cached"] else "converted") for span in run.spans
+        ],
+        "Read": files_read,
+        "Config, where it is not the default": [(key, spelled(value)) for key, value in flattened(run.config).items()],
+        "Versions": [(key, spelled(value)) for key, value in run.environment.items()],
+        "Paths": [(key, _path_text(path, run)) for key, path in run.paths.items()],
+    }
+    lines = []
+    for heading, rows in sections.items():
+        if rows:
+            lines += ["", heading, *aligned(rows)]
+    return lines[1:]
+
+
+def _overview_facts(run: Run) -> Facts:
+    facts = [("name", run.name), ("started", _local_time(run.started)), ("took", took(run)), ("error", run.error)]
     if run.reproduction:
         verdict = {True: ": identical", False: ": not identical", None: ""}[run.reproduction.get("identical")]
         facts.append(("reproduces", run.reproduction["of"] + verdict))
-    facts += [*run_facts(run), *(("warning", text) for text in run.warnings), ("seed", str(run.seed))]
-    facts.append(("advice", run.advice))
+    facts += _result_facts(run)
+    facts += [("warning", text) for text in run.warnings]
+    facts += [("seed", str(run.seed)), ("advice", run.advice)]
     if run.git:
-        facts.append(("git", run.git["commit"] + (", with uncommitted changes" if run.git["dirty"] else "")))
-    steps = []
+        commit = run.git["commit"]
+        if run.git["dirty"]:
+            commit += ", with uncommitted changes"
+        facts.append(("git", commit))
+    return [(heading, text) for heading, text in facts if text]
+
+
+def _step_rows(run: Run) -> list[tuple[str, str, str]]:
+    rows = []
     for step in run.steps:
-        ran = f"ran: {step['why']}" if step["why"] else "ran"
-        steps.append((step["name"], duration(step["seconds"]), "cached" if step["cached"] else ran))
+        outcome = "ran"
+        if step["cached"]:
+            outcome = "cached"
+        elif step["why"]:
+            outcome = f"ran: {step['why']}"
+        rows.append((step["name"], duration(step["seconds"]), outcome))
     if run.unfinished_step:
-        steps.append((run.unfinished_step, "", run.status))
-    read = [(file["path"], amount(file["bytes"]), f"sha256 {file['sha256']}") for file in run.inputs]
-    read += [(file["reference"], key, f"sha256 {file['sha256']}") for key, file in run.attached.items()]
-    gone = " (freed)" if run.freed else " (gone)"
-    sections: dict[str, Sequence[Sequence[object]]] = {
-        f"Run {run.run_id} {run.status}": [fact for fact in facts if fact[1]],
-        "Served as": [(f"version {_version(one)}", one["kind"], _local(one["time"]), one["reason"]) for one in pushes],
-        "Steps": steps,
-        "Spans": [(one["name"], counted(one["rows"], "row"), "converted" * (not one["cached"])) for one in run.spans],
-        "Read": read,
-        "Config, where it is not the default": [(key, spelled(value)) for key, value in flattened(run.config).items()],
-        "Versions": [(key, spelled(value)) for key, value in run.environment.items()],
-        "Paths": [(key, path + gone * _is_gone(path, run)) for key, path in run.paths.items()],
-    }
-    return [line for heading, rows in sections.items() if rows for line in ("", heading, *aligned(rows))][1:]
+        rows.append((run.unfinished_step, "", run.status))
+    return rows
 
 
-def _is_gone(path: str, run: Run) -> bool:
-    """Said only where it can be seen at once: the root may be a bucket, or a volume that is not mounted here."""
-    return files.is_local(path) and files.is_local(run.root) and files.exists(run.root) and not files.exists(path)
+def _path_text(path: str, run: Run) -> str:
+    """Marks a path that is gone, unless the root is a bucket or a volume that is not mounted here."""
+    can_tell = files.is_local(path) and files.is_local(run.root) and files.exists(run.root)
+    if not can_tell or files.exists(path):
+        return path
+    if run.freed:
+        return f"{path} (freed)"
+    return f"{path} (gone)"
 
 
 def _spans_line(run: Run) -> str:
-    names, new = [span["name"] for span in run.spans], [span["name"] for span in run.spans if not span["cached"]]
-    whole = f"{len(names):,}, from {names[0]} to {names[-1]}" if len(names) > 1 else names[0]
-    return f"{whole}; converted {'none' if not new else 'all' if new == names and names[1:] else listing(new, 3)}"
+    """The window's extent, and which of its spans this run converted."""
+    names = [span["name"] for span in run.spans]
+    converted = [span["name"] for span in run.spans if not span["cached"]]
+    extent = names[0]
+    if len(names) > 1:
+        extent = f"{len(names):,}, from {names[0]} to {names[-1]}"
+    if not converted:
+        return f"{extent}; converted none"
+    if converted == names and len(names) > 1:
+        return f"{extent}; converted all"
+    return f"{extent}; converted {listing(converted, 3)}"
 
 
-def run_facts(run: Run) -> list[tuple[str, str]]:
-    """What a run found, as pairs of a heading and a text."""
-
-    def metrics_line(metrics: dict[str, float]) -> str:
-        names = dict.fromkeys([*{"pr_auc"}.intersection(run.headline_metrics(split)), *metrics])
-        return "  ".join(f"{name} {number(metrics[name])}" for name in names if name in metrics)
-
+def _result_facts(run: Run) -> Facts:
+    """Why a run was refused, and its rows, scores and speed."""
     facts = [("reason", reason) for reason in run.reasons]
     facts += [("failed check", text) for text in run.evaluation.get("waived", [])]
     if run.spans:
         facts.append(("spans", _spans_line(run)))
     if run.rows:
         facts.append(("rows", rows_line(run.rows, run.rejected_rows)))
-    for split, metrics in run.metrics.items():
-        facts.append((split, metrics_line(metrics)))
-        if baseline := run.baseline.get(split):
-            facts.append(("  baseline", metrics_line(baseline)))
-        if beside := run.evaluation.get("beside_baseline", {}).get(split):
-            facts.append(("  on its rows", metrics_line(beside)))
-        bounds = run.intervals.get(split, {})
-        if shown := [name for name in run.headline_metrics(split) if name in bounds]:
-            facts.append(
-                ("  95% within", "  ".join(f"{name} {' to '.join(map(number, bounds[name]))}" for name in shown))
-            )
-    if baseline_name := run.evaluation.get("baseline"):
-        facts.append(("baseline", baseline_name))
-    if weight := run.evaluation.get("weight"):
-        facts.append(("weighted by", weight))
-    if (threshold := run.training.get("threshold", 0.5)) != 0.5:
+    for split in run.metrics:
+        facts += _split_facts(run, split)
+    if run.evaluation.get("baseline"):
+        facts.append(("baseline", run.evaluation["baseline"]))
+    if run.evaluation.get("weight"):
+        facts.append(("weighted by", run.evaluation["weight"]))
+    threshold = run.training.get("threshold", 0.5)
+    if threshold != 0.5:
         facts.append(("threshold", f"{run.training['positive']} where its probability is above {threshold:.4g}"))
-    if best := run.tuning.get("best"):
-        facts.append(("tuned", "  ".join(f"{key}={json.dumps(value)}" for key, value in best.items())))
-    if training := run.training:
-        speed = f"{training['rows_per_second']:,.0f} rows/s on {training['device']}"
-        facts.append(("training", f"{speed}, limited by the {training['bottleneck']}"))
+    if run.tuning.get("best"):
+        facts.append(("tuned", "  ".join(f"{key}={json.dumps(value)}" for key, value in run.tuning["best"].items())))
+    if run.training:
+        speed = f"{run.training['rows_per_second']:,.0f} rows/s on {run.training['device']}"
+        facts.append(("training", f"{speed}, limited by the {run.training['bottleneck']}"))
+    return facts
+
+
+def _split_facts(run: Run, split: str) -> Facts:
+    """One split's metrics, the baseline's, and the confidence intervals of the main ones."""
+    headline = run.headline_metrics(split)
+
+    def metrics_line(metrics: dict[str, float]) -> str:
+        names = list(metrics)
+        if "pr_auc" in headline:  # The positive class is rare, so this metric leads.
+            names.sort(key=lambda name: name != "pr_auc")
+        return "  ".join(f"{name} {number(metrics[name])}" for name in names)
+
+    facts = [(split, metrics_line(run.metrics[split]))]
+    if run.baseline.get(split):
+        facts.append(("  baseline", metrics_line(run.baseline[split])))
+    on_baseline_rows = run.evaluation.get("beside_baseline", {}).get(split)
+    if on_baseline_rows:
+        facts.append(("  on its rows", metrics_line(on_baseline_rows)))
+    intervals = run.intervals.get(split, {})
+    ranges = [f"{name} {' to '.join(map(number, intervals[name]))}" for name in headline if name in intervals]
+    if ranges:
+        facts.append(("  95% within", "  ".join(ranges)))
     return facts
 
 
 def run_summary(run: Run) -> list[str]:
-    shown = ("rejects", "log", "report", "model", "pushed", "weights")
-    last = [] if "model" in run.paths else [key for key in run.paths if key not in shown]
-    paths = [(key, run.paths[key]) for key in (*last, *shown) if key in run.paths]
-    lines = ["", f"Run {run.run_id} {run.status}", *aligned([*run_facts(run), *paths])]
-    return [*lines, "", run.advice] if run.advice else lines
+    """What is printed when a run ends. One that stopped before the Trainer lists all its outputs."""
+    keys = list(_SUMMARY_PATHS)
+    if "model" not in run.paths:
+        keys = [key for key in run.paths if key not in _SUMMARY_PATHS] + keys
+    paths = [(key, run.paths[key]) for key in keys if key in run.paths]
+    lines = ["", f"Run {run.run_id} {run.status}", *aligned([*_result_facts(run), *paths])]
+    if run.advice:
+        lines += ["", run.advice]
+    return lines

@@ -4,13 +4,34 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ...components.system.wording import visible
+from ...components.system import events
+from ...components.system.wording import duration, visible
 from ..config.settings import spelled
 
 
+def note_text(note: events.Note) -> str:
+    """A note's text, marked if it is a warning."""
+    if note.warning:
+        return f"warning: {note.text}"
+    return note.text
+
+
+def step_outcome(event: events.StepFinished) -> str:
+    """Either `cached`, or how long the step took."""
+    if event.cached:
+        return "cached"
+    return f"done in {duration(event.seconds)}"
+
+
 def rows_line(rows: dict[str, int], rejected: int) -> str:
-    parts = [f"{count:,} {name}" if len(rows) > 1 else f"{count:,}" for name, count in rows.items()]
-    return ", ".join([*parts, *([f"{rejected:,} rejected"] if rejected else [])])
+    """The rows of each split, as in `800 train, 100 eval, 3 rejected`. A lone split is not named."""
+    if len(rows) == 1:
+        parts = [f"{count:,}" for count in rows.values()]
+    else:
+        parts = [f"{count:,} {split}" for split, count in rows.items()]
+    if rejected:
+        parts.append(f"{rejected:,} rejected")
+    return ", ".join(parts)
 
 
 def aligned(rows: Iterable[Sequence[object]], indent: str = "  ") -> list[str]:
@@ -20,5 +41,6 @@ def aligned(rows: Iterable[Sequence[object]], indent: str = "  ") -> list[str]:
     return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
-def pairs_lines(pairs: Mapping[str, Sequence[Any]]) -> list[str]:
-    return aligned((key, spelled(old), "→", spelled(new)) for key, (old, new) in pairs.items())
+def change_lines(changes: Mapping[str, Sequence[Any]]) -> list[str]:
+    """A line `key  old → new` for each pair of values."""
+    return aligned((key, spelled(old), "→", spelled(new)) for key, (old, new) in changes.items())

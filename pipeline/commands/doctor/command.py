@@ -1,4 +1,4 @@
-"""`rowmill doctor`: versions, GPUs, and what to mend."""
+"""`rowmill doctor`: versions, GPUs, and what to fix."""
 
 import importlib
 import os
@@ -15,6 +15,8 @@ from ....components.system.gpus import physical_gpus
 from ....components.system.private.messages import needs_later_glibc
 from ...running.provenance import PACKAGES, version
 
+_LEAST_DRIVER = 525  # CUDA 12 needs it.
+# The imports that fail on a broken or mismatched install.
 _MODULES = (
     *("tensorflow", "keras", "ml_metadata", "tensorflow_transform", "tensorflow_data_validation"),
     "tfx.orchestration.portable.launcher",
@@ -23,7 +25,8 @@ _MODULES = (
 
 def _driver_gpus() -> tuple[list[str], str]:
     """The GPUs that NVIDIA's driver lists, and its complaint if it fails."""
-    if not (tool := shutil.which("nvidia-smi")):
+    tool = shutil.which("nvidia-smi")
+    if not tool:
         return [], ""
     try:
         query = [tool, "--query-gpu=name,driver_version", "--format=csv,noheader"]
@@ -36,19 +39,24 @@ def _driver_gpus() -> tuple[list[str], str]:
 
 
 def _why_unseen(gpu: str, built_with_cuda: bool) -> str:
-    driver, hidden = gpu.rpartition(",")[2].strip(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    if hidden is not None and hidden.strip() in ("", "-1"):
-        return f"CUDA_VISIBLE_DEVICES is {hidden!r}, which hides it. Unset that variable."
+    """The likely reason that TensorFlow misses a GPU, which nvidia-smi lists as `name, driver version`."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is not None and visible.strip() in ("", "-1"):
+        return f"CUDA_VISIBLE_DEVICES is {visible!r}, which hides it. Unset that variable."
     if not built_with_cuda:
         return "This build of TensorFlow has no CUDA support. Use Linux on x86-64, or WSL 2."
-    if driver.partition(".")[0].isdigit() and int(driver.partition(".")[0]) < 525:
-        return f"The driver is version {driver}, and CUDA 12 needs 525 or later. Upgrade the driver."
+    driver = gpu.rpartition(",")[2].strip()
+    major = driver.partition(".")[0]
+    if major.isdigit() and int(major) < _LEAST_DRIVER:
+        return f"The driver is version {driver}, and CUDA 12 needs {_LEAST_DRIVER} or later. Upgrade the driver."
     if not version("nvidia-cudnn-cu12"):
         return "TensorFlow's CUDA libraries are not installed. Install Rowmill's gpu extra: `make setup EXTRAS=gpu`."
     return "A CUDA library does not load. `rowmill doctor --verbose` shows which; check LD_LIBRARY_PATH."
 
 
-class Examined(TypedDict):
+class MachineReport(TypedDict):
+    """The part of `doctor --json` that needs no config."""
+
     ok: bool
     python: str
     system: str
@@ -60,9 +68,9 @@ class Examined(TypedDict):
     problems: list[str]
 
 
-def examine(root: str) -> Examined:
-    problems, gpus = [], []
-    prepare_cuda()
+def _import_problems() -> list[str]:
+    """Imports the main libraries, and returns a message for each that fails."""
+    problems = []
     for module in _MODULES:
         try:
             importlib.import_module(module)
@@ -72,18 +80,39 @@ def examine(root: str) -> Examined:
                 remedy = "On this system use Python 3.10 or 3.11."
             reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
             problems.append(f"{module} does not load: {reason}. {remedy}")
+    return problems
+
+
+def _examine_gpus() -> tuple[list[str], list[str]]:
+    """The names of the GPUs that TensorFlow sees, if it has been imported, and the problems with the others."""
+    problems = []
     driver_gpus, complaint = _driver_gpus()
     if complaint:
         problems.append(f"nvidia-smi fails: {complaint}. Install NVIDIA's driver again, or restart the machine.")
-    if tf := sys.modules.get("tensorflow"):
-        details = map(tf.config.experimental.get_device_details, physical_gpus())
-        gpus = [detail.get("device_name", "GPU") for detail in details]
-        if driver_gpus and not gpus:
-            name, why = driver_gpus[0].rpartition(",")[0], _why_unseen(driver_gpus[0], tf.test.is_built_with_cuda())
-            problems.append(f"The driver sees {name}, and TensorFlow does not. {why}")
-    existing = files.nearest_folder(root) if files.is_local(root) else None
-    if existing and not os.access(existing, os.W_OK):
-        problems.append(f"{existing} is not writable. Choose another folder with --root.")
+    tf = sys.modules.get("tensorflow")
+    if not tf:
+        return [], problems
+    details = map(tf.config.experimental.get_device_details, physical_gpus())
+    gpus = [detail.get("device_name", "GPU") for detail in details]
+    if driver_gpus and not gpus:
+        name = driver_gpus[0].rpartition(",")[0]
+        reason = _why_unseen(driver_gpus[0], tf.test.is_built_with_cuda())
+        problems.append(f"The driver sees {name}, and TensorFlow does not. {reason}")
+    return gpus, problems
+
+
+def examine_machine(root: str) -> MachineReport:
+    """Checks the libraries, the GPUs, and the disk that `root` is on."""
+    prepare_cuda()
+    problems = _import_problems()
+    gpus, gpu_problems = _examine_gpus()
+    problems += gpu_problems
+    free_bytes = None
+    if files.is_local(root):
+        folder = files.nearest_folder(root)
+        free_bytes = shutil.disk_usage(folder).free
+        if not os.access(folder, os.W_OK):
+            problems.append(f"{folder} is not writable. Choose another folder with --root.")
     return {
         "ok": not problems,
         "python": platform.python_version(),
@@ -92,6 +121,6 @@ def examine(root: str) -> Examined:
         "cores": cores(),
         "gpus": gpus,
         "root": root,
-        "free_bytes": shutil.disk_usage(existing).free if existing else None,
+        "free_bytes": free_bytes,
         "problems": problems,
     }

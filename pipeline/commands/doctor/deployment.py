@@ -16,60 +16,68 @@ from ...running.recovery import refuse_second_store
 from ...store import runs
 from ...store.root import Store
 
-_SECONDS = 10
+_CONNECT_SECONDS = 10  # A person is waiting, and a job server that is up answers at once.
 
 
-class Check(TypedDict):
+class DeploymentCheck(TypedDict):
     name: str
     ok: bool
     text: str  # What was found, or what is wrong and its remedy.
 
 
-def check_deployment(config: Config, root: str, check_for_cluster: Callable[[Config], None]) -> list[Check]:
-    """It starts no run. A store on a server gets its tables, if it has none."""
+def check_deployment(config: Config, root: str, check_for_cluster: Callable[[Config], None]) -> list[DeploymentCheck]:
+    """Tries the store, the root, the data, the runner and the GPU in turn.
+
+    It starts no run. A store on a server gets its tables, if it has none.
+    """
     files.configure(config.beam.args)
     checks: dict[str, Callable[[], str]] = {
-        "store": lambda: _store(config, root),
-        "root": lambda: _root(root),
-        "data": lambda: _data(config),
-        "runner": lambda: _runner(config),
-        "GPU": lambda: _gpu(config),
+        "store": lambda: _check_store(config, root),
+        "root": lambda: _check_root(root),
+        "data": lambda: _check_data(config),
+        "runner": lambda: _check_runner(config),
+        "GPU": lambda: _check_gpu(config),
     }
     if config.kubeflow.image:
-        checks["Kubeflow"] = lambda: _cluster(config, check_for_cluster)
-    return [_tried(name, check) for name, check in checks.items()]
+        checks["Kubeflow"] = lambda: _check_cluster(config, check_for_cluster)
+    return [_run_check(name, check) for name, check in checks.items()]
 
 
-def _tried(name: str, check: Callable[[], str]) -> Check:
+def _run_check(name: str, check: Callable[[], str]) -> DeploymentCheck:
+    """`check` returns what it has found, or raises what is wrong."""
     try:
-        return Check(name=name, ok=True, text=check())
+        return DeploymentCheck(name=name, ok=True, text=check())
     except RowmillError as error:
-        return Check(name=name, ok=False, text=str(error))
+        return DeploymentCheck(name=name, ok=False, text=str(error))
     except SystemExit:
-        return Check(name=name, ok=False, text="Beam cannot parse beam.args. Run with --verbose to see why.")
+        return DeploymentCheck(name=name, ok=False, text="Beam cannot parse beam.args. Run with --verbose to see why.")
     except Exception as error:  # Each cloud has its own.
-        said = " ".join(str(error).split())[:300].rstrip(".")
-        return Check(name=name, ok=False, text=f"The {name} cannot be reached: {said}. Check its path and permissions.")
+        reason = " ".join(str(error).split())[:300].rstrip(".")
+        return DeploymentCheck(
+            name=name, ok=False, text=f"The {name} cannot be reached: {reason}. Check its path and permissions."
+        )
 
 
-def _store(config: Config, root: str) -> str:
-    refuse_second_store(store := Store(root, config.metadata.stated))
+def _check_store(config: Config, root: str) -> str:
+    store = Store(root, config.metadata.stated)
+    refuse_second_store(store)
     if not store.exists:
         return "the first run makes it"
     return f"opens, with {counted(len(store.client.get_contexts_by_type(runs.CONTEXT)), 'run')}"
 
 
-def _root(root: str) -> str:
+def _check_root(root: str) -> str:
     from ...running.nodes import require_tensorflow
 
     require_tensorflow(root)
     with files.scratch(root) as folder:
-        files.replace(probe := os.path.join(folder, "probe"), b"probe")
+        probe = os.path.join(folder, "probe")
+        files.replace(probe, b"probe")
         files.read(probe)
     return "can be written and read"
 
 
-def _data(config: Config) -> str:
+def _check_data(config: Config) -> str:
     config.check_runnable()
     paths = [path for group in input_files(config.data, config.split).values() for path in group]
     if not paths:
@@ -78,26 +86,29 @@ def _data(config: Config) -> str:
     return f"{counted(len(paths), 'file')}, {amount(sum(files.each(files.size, paths, paths[0])))}"
 
 
-def _runner(config: Config) -> str:
+def _check_runner(config: Config) -> str:
     from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions
 
-    if not (endpoint := PipelineOptions(config.beam.args).view_as(PortableOptions).job_endpoint):
+    endpoint = PipelineOptions(config.beam.args).view_as(PortableOptions).job_endpoint
+    if not endpoint:
         return "no endpoint to ask"
     host, _, port = endpoint.rpartition(":")
     try:
-        socket.create_connection((host.strip("[]"), int(port)), _SECONDS).close()
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
     except (OSError, ValueError):
         raise MachineError(f"Nothing answers at {endpoint}. Start the job server, or correct --job_endpoint.") from None
     return f"{endpoint} answers"
 
 
-def _gpu(config: Config) -> str:
+def _check_gpu(config: Config) -> str:
     if config.kubeflow.gpus:
         return "only the Trainer's pod has one: run `rowmill doctor --train` in its image"
     check_device(config.train.device)
-    return "training will use it" if physical_gpus() and config.train.device != "cpu" else "training will use the CPU"
+    if physical_gpus() and config.train.device != "cpu":
+        return "training will use it"
+    return "training will use the CPU"
 
 
-def _cluster(config: Config, check: Callable[[Config], None]) -> str:
+def _check_cluster(config: Config, check: Callable[[Config], None]) -> str:
     check(config)
     return "the config can run in pods"

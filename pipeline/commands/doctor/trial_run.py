@@ -11,42 +11,59 @@ from ....components.system.gpus import physical_gpus
 from ...config.loading import load_config
 from ..run import run
 
-_ROWS, _COLUMNS, _MOST_GAP = 100_000, 20, 0.02
+_ROWS = 100_000  # Enough for a speed to mean something, and few enough for seconds.
+_COLUMNS = 20
+_LOSS_TOLERANCE = 0.02  # As a share of the CPU's loss. Devices round differently, so their losses differ a little.
 
 
-class Trial(TypedDict):
+class DeviceTrial(TypedDict):
     device: str
     loss: float | None  # On the test rows.
     rows_per_second: float
 
 
-def train_briefly() -> list[Trial]:
-    """The CPU's comes first."""
+def train_briefly() -> list[DeviceTrial]:
+    """Trains on generated rows: first on the CPU, and then on the GPU if there is one."""
+    devices = ["cpu"]
+    if physical_gpus():
+        devices.append("gpu")
     with files.temporary() as folder:
-        _write_table(path := os.path.join(folder, "rows.csv"))
-        trials = []
-        for device in ("cpu", "gpu") if physical_gpus() else ("cpu",):
-            train = {"device": device, "epochs": 4, "patience": 0, "batch_size": 1024}
-            config = load_config({"data": {"path": path, "label": "y"}, "model": {"type": "mlp"}, "train": train})
-            done = run(config, os.path.join(folder, "root"), "Trainer")
-            speed, loss = done.training["rows_per_second"], done.metrics["test"]["loss"]
-            trials.append(Trial(device=done.training["device"], loss=loss, rows_per_second=speed))
-    return trials
+        path = os.path.join(folder, "rows.csv")
+        _write_table(path)
+        return [_train_on(device, path, os.path.join(folder, "root")) for device in devices]
 
 
-def disagreements(trials: list[Trial]) -> list[str]:
-    """Devices round differently, and so their losses differ a little."""
-    wanted, *others = (math.nan if trial["loss"] is None else trial["loss"] for trial in trials)
+def _train_on(device: str, path: str, root: str) -> DeviceTrial:
+    train = {"device": device, "epochs": 4, "patience": 0, "batch_size": 1024}
+    config = load_config({"data": {"path": path, "label": "y"}, "model": {"type": "mlp"}, "train": train})
+    record = run(config, root, "Trainer")
+    return {
+        "device": record.training["device"],
+        "loss": record.metrics["test"]["loss"],
+        "rows_per_second": record.training["rows_per_second"],
+    }
+
+
+def disagreements(trials: list[DeviceTrial]) -> list[str]:
+    """A message for each trial whose loss is not close to that of the first, which is the CPU's."""
+    cpu_loss = _loss_of(trials[0])
     return [
-        f"{trial['device']} reached a loss of {loss:.4g}, and the CPU {wanted:.4g}. Check the driver, and until then "
-        "set train.device to cpu."
-        for trial, loss in zip(trials[1:], others, strict=True)
-        if not abs(loss - wanted) <= _MOST_GAP * wanted
+        f"{trial['device']} reached a loss of {_loss_of(trial):.4g}, and the CPU {cpu_loss:.4g}. "
+        "Check the driver, and until then set train.device to cpu."
+        for trial in trials[1:]
+        if not abs(_loss_of(trial) - cpu_loss) <= _LOSS_TOLERANCE * cpu_loss  # Also true for NaN.
     ]
 
 
+def _loss_of(trial: DeviceTrial) -> float:
+    if trial["loss"] is None:
+        return math.nan
+    return trial["loss"]
+
+
 def _write_table(path: str) -> None:
+    """Random numbers, and a label `y` that is a noisy function of three of them."""
     values = np.random.default_rng(0).normal(size=(_ROWS, _COLUMNS + 1))
     values[:, -1] += np.sin(values[:, 0]) + values[:, 1] * values[:, 2]
-    header = ",".join([*(f"x{at}" for at in range(_COLUMNS)), "y"])
+    header = ",".join([*(f"x{index}" for index in range(_COLUMNS)), "y"])
     np.savetxt(path, values, "%.4f", ",", header=header, comments="")

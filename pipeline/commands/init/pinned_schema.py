@@ -1,16 +1,18 @@
 """`rowmill init --schema`: a schema that every row of the data meets, for later data to be checked against."""
 
-from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from ....components.example_gen.step import Plan
 from ....components.formats.examples import Examples, Split
 from ....components.formats.schema import schema_of
+from ....components.records.rows import Rows
 from ....components.records.summaries import Tally
 from ....components.system import events
 from ....components.tables.table import Findings
 
-_MOST_VALUES, _ROWS_FOR_EACH = 100, 5
+_MOST_VALUES = 100  # A longer list of allowed values is no longer read or edited by a person.
+_LEAST_ROWS_PER_VALUE = 5  # Rarer values suggest that new data will bring others.
 HEADING = """\
 # What new data must look like, as a TensorFlow Metadata schema. Edit it freely. For example:
 #   float_domain { min: 0 max: 120 }    bounds a feature of type FLOAT, as int_domain does one of type INT
@@ -19,30 +21,43 @@ HEADING = """\
 
 
 def pinned_schema(plan: Plan) -> Any:
-    """Reads all the data, as a sample would miss the rare category and the one empty cell."""
-    while True:
-        slots, findings = plan.packer.slots, Findings(reject=lambda bad: None)
-        texts = [feature.name for feature in slots.features if feature.type == "text" and not feature.shape]
-        tallies = {name: Tally(_MOST_VALUES + 1) for name in texts if name not in plan.choice.private}
-        spans = [span for group in plan.table.shards for shard in group for span in shard]
-        missing, done, total = Counter[str](), 0, sum(span.size for span in spans)
-        for span in spans:
-            events.emit(events.Progress("Reading", done, total, "bytes"))
-            for rows in map(plan.packer.pack, plan.table.reader.read(span, findings)):
-                for name in slots.by_name:
-                    present = rows.present(slots, name).any(axis=0)
-                    missing[name] += int((~present).sum())
-                    if name in tallies and tallies[name].is_exact:
-                        tallies[name].add(rows.text(slots[name].start).take(present.nonzero()[0]))
-            done += span.size
-        if not plan.table.reconsider(findings.evidence):
-            break
+    """The schema's protocol buffer. It reads all the data, as a sample would miss a rare category or an empty cell."""
+    findings = Findings(reject=lambda bad: None)
+    missing, tallies = _count_cells(plan, findings)
+    if plan.table.reconsider(findings.evidence):  # Later rows have widened a type.
         plan.update()
+        return pinned_schema(plan)
     domains = {}
     for name, tally in tallies.items():
         counts = tally.counts()
-        if tally.is_exact and 0 < len(counts) <= min(_MOST_VALUES, sum(counts.values()) / _ROWS_FOR_EACH):
+        most = min(_MOST_VALUES, sum(counts.values()) / _LEAST_ROWS_PER_VALUE)
+        if tally.is_exact and 0 < len(counts) <= most:
             domains[name] = sorted(map(str, counts))
-    split = Split([], {name: missing[name] for name in slots.by_name})
-    table = Examples(features=list(slots.features), splits={"all": split})
+    table = Examples(features=list(plan.packer.slots.features), splits={"all": Split([], missing)})
     return schema_of(table, domains)
+
+
+def _count_cells(plan: Plan, findings: Findings) -> tuple[dict[str, int], dict[str, Tally]]:
+    """The missing cells of each column, and the values of each text column that is no id or name."""
+    slots = plan.packer.slots
+    missing = dict.fromkeys(slots.by_name, 0)
+    texts = [feature.name for feature in slots.features if feature.type == "text" and not feature.shape]
+    tallies = {name: Tally(_MOST_VALUES + 1) for name in texts if name not in plan.choice.private}
+    for rows in _all_rows(plan, findings):
+        for name in slots.by_name:
+            is_present = rows.present(slots, name).any(axis=0)
+            missing[name] += int((~is_present).sum())
+            if name in tallies and tallies[name].is_exact:
+                tallies[name].add(rows.text(slots[name].start).take(is_present.nonzero()[0]))
+    return missing, tallies
+
+
+def _all_rows(plan: Plan, findings: Findings) -> Iterator[Rows]:
+    """The whole table in batches, with its vectors packed. It reports its progress."""
+    pieces = [piece for group in plan.table.shards for shard in group for piece in shard]
+    total = sum(piece.size for piece in pieces)
+    done = 0
+    for piece in pieces:
+        events.emit(events.Progress("Reading", done, total, "bytes"))
+        yield from map(plan.packer.pack, plan.table.reader.read(piece, findings))
+        done += piece.size

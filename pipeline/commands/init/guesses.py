@@ -1,0 +1,127 @@
+"""Turns what was detected about a table into config keys. A key with the value None only holds its place."""
+
+from typing import Any
+
+from ....components.example_gen.step import Plan
+from ....components.tables.csv.layout import CsvFile
+from ....components.tables.csv.table import CsvTable
+from ....components.tables.options import DELIMITER_NAMES
+from ...config.sections import Config
+from ...config.settings import Settings
+from .sample_checks import guess_task, unread_inputs
+
+_LARGE_BYTES = 1_000_000_000  # From this size on, the disk that compression saves is worth its time.
+
+
+def guess_settings(plan: Plan, config: Config) -> Settings:
+    """The `data`, `split` and `model` sections that the data calls for."""
+    model = _model_section(plan, config)
+    untyped = unread_inputs(plan, config)  # Stated as text, they would stay text whatever data.missing says.
+    if not model["task"]:
+        untyped += plan.labels
+    return {"data": _data_section(plan, config, untyped), "split": _split_section(plan, config), "model": model}
+
+
+def _model_section(plan: Plan, config: Config) -> Settings:
+    task: str | None = config.model.task
+    if not task and config.model.classes:
+        task = "classification"
+    section = {"task": task or guess_task(plan)}
+    if not config.model.layers and not config.model.function:
+        section |= {"type": None, "hidden": None}
+    return section
+
+
+def _split_section(plan: Plan, config: Config) -> Settings:
+    """A window's split is left to each run, as its newest span cannot show it."""
+    split = plan.choice.rolling or plan.choice.split or config.split
+    if plan.is_split_by_file or split.column or config.data.window:
+        return {}
+    chosen = split.model_dump(mode="json", exclude_defaults=True)
+    if split.time:
+        return chosen
+    return split.shares | chosen
+
+
+def _data_section(plan: Plan, config: Config, untyped: list[str]) -> Settings:
+    """The `untyped` columns get no stated type."""
+    table = plan.table
+    section: Settings = {}
+    if not config.data.query:
+        section["path"] = None
+    section["label"] = None
+    if isinstance(table, CsvTable):
+        section |= _shared_dialect(table.layouts)
+    section["pack"] = _vectors(plan) or "none"
+    # In a window, a type that the newest span suggests could not widen for another.
+    if isinstance(table, CsvTable) and not config.data.window:
+        packed = [name for vector in plan.packer.vectors for name in vector.columns]
+        section["columns"] = _column_types(table, {*packed, *untyped})
+    size = sum(source.size for source in table.sources)
+    if isinstance(config.data.window, int):
+        size *= config.data.window
+    if size >= _LARGE_BYTES:
+        section["compression"] = "gzip"
+    return section
+
+
+def _vectors(plan: Plan) -> Settings:
+    """The value of `data.pack`. Neighbouring columns are written as `first..last`."""
+    order = [name for name in plan.table.reader.slots.by_name if name not in plan.labels]
+    vectors = {}
+    for vector in plan.packer.vectors:
+        columns = list(vector.columns)
+        is_packed = set(columns)
+        start = next((index for index, name in enumerate(order) if name in is_packed), 0)
+        if order[start : start + len(columns)] == columns:
+            columns = [f"{columns[0]}..{columns[-1]}"]
+        vectors[vector.name] = {"columns": columns, "shape": list(vector.shape)}
+    return vectors
+
+
+def _shared_dialect(layouts: list[CsvFile]) -> Settings:
+    """How the files are written. A key holds for every file, so one in which they differ is left to be detected."""
+    first, *others = map(_dialect_keys, layouts)
+    shared = {key: value for key, value in first.items() if all(other[key] == value for other in others)}
+    for layout in layouts:
+        comment = layout.dialect.comment
+        if comment and layout.header and layout.header[0].startswith(comment):
+            shared.pop("comment", None)  # Stated, it would hide the header.
+    return shared
+
+
+def _dialect_keys(layout: CsvFile) -> Settings:
+    dialect = layout.dialect
+    delimiter_names = {mark: name for name, mark in DELIMITER_NAMES.items()}
+    header: int | bool = layout.header_rows
+    if layout.header_rows <= 1:
+        header = bool(layout.header_rows)
+    return {
+        "encoding": layout.source.encoding,
+        "delimiter": delimiter_names.get(dialect.delimiter, dialect.delimiter),
+        "quote": dialect.quote or "none",
+        "escape": dialect.escape or "none",
+        "comment": dialect.comment or "none",
+        "skip_spaces": dialect.skip_spaces,
+        "header": header,
+        "skip_lines": layout.skipped_lines,
+    }
+
+
+def _column_types(table: CsvTable, left_out: set[str]) -> dict[str, Any]:
+    """The value of `data.columns`: each column's type, with its decimal mark or date order if it has one."""
+    types: dict[str, Any] = {}
+    for column in table.columns:
+        if column.name in left_out or column.type == "empty" or len(column.orders) > 1:
+            continue
+        if column.type in ("integer", "boolean") and not table.has_seen_all:
+            continue  # Stated, it could not widen for a row that the sample missed.
+        details = {}
+        if column.decimal == ",":
+            details["decimal"] = ","
+        if column.orders[0]:
+            details["date_order"] = column.orders[0]
+        types[column.name] = column.type
+        if details:
+            types[column.name] = {"type": column.type, **details}
+    return types
