@@ -13,7 +13,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from rowmill.components.formats.pushed import served
+from rowmill.components.formats.pushed import find_serving_version
 
 from .days import flights, write_span
 
@@ -27,7 +27,7 @@ class Replay:
 
     def run(self, day: str, state: str) -> tuple[dict, bool]:
         """Returns the run's record, and whether the serving model has changed."""
-        before = served(serving := str(self.folder / "root" / "flights" / "serving"))
+        before = find_serving_version(serving := str(self.folder / "root" / "flights" / "serving"))
         command = [
             Path(sys.executable).with_name("rowmill"),
             "run",
@@ -43,7 +43,7 @@ class Replay:
         run = json.loads(done.stdout)
         said = run["reasons"][:1] or run["evaluation"]["reasons"]
         print(f"{day}  {state:8}  exit {done.returncode}  {converted(run)} converted ", *said, flush=True)
-        after = served(serving)
+        after = find_serving_version(serving)
         return run, (before and before.number) != (after and after.number)
 
 

@@ -6,7 +6,7 @@ import time
 
 import tensorflow as tf
 
-from rowmill.components.formats.blocks import Blocks
+from rowmill.components.formats.blocks import BlocksMetadata
 from rowmill.components.trainer.training.inputs import input_fn
 
 
@@ -21,4 +21,4 @@ def rows_per_second(batches: tf.data.Dataset) -> float:
 
 
 if __name__ == "__main__":
-    print(rows_per_second(input_fn(Blocks.load(sys.argv[1]), 4096, cache=False)))
+    print(rows_per_second(input_fn(BlocksMetadata.load(sys.argv[1]), 4096, cache=False)))

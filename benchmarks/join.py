@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rowmill.components.system.wording import amount, duration
+from rowmill.components.system.wording import format_bytes, format_duration
 
 from .measure import ROWMILL, measure
 from .tables import write_table
@@ -34,8 +34,8 @@ def main() -> None:
         data |= {"query_memory_mb": given.memory} if given.memory else {}
         (config := folder / "join.yaml").write_text(json.dumps({"data": data}))
         done = measure([ROWMILL, "convert", config, folder / "out", "--json"])
-        size, rows = amount(clicks.stat().st_size), json.loads(done.output)["rows"]
-    print(f"{size}, {rows:,} rows: {duration(done.seconds)}, with a peak of {amount(done.peak_bytes)}")
+        size, rows = format_bytes(clicks.stat().st_size), json.loads(done.output)["rows"]
+    print(f"{size}, {rows:,} rows: {format_duration(done.seconds)}, with a peak of {format_bytes(done.peak_bytes)}")
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def rowmill(root: Path, *arguments: object, status: int = 0) -> tuple[str, float
 def copy_run(run: Run, store: Store, count: int) -> None:
     """Stores a run again and again, each time with its own record, executions, artifacts and events."""
     client = store.client
-    context = store.context(runs.CONTEXT, run.run_id)
+    context = store.context(runs.RUN_CONTEXT, run.run_id)
     executions, artifacts = client.get_executions_by_context(context.id), client.get_artifacts_by_context(context.id)
     places = [{node.id: at for at, node in enumerate(nodes)} for nodes in (executions, artifacts)]
     edges = []
@@ -51,7 +51,7 @@ def copy_run(run: Run, store: Store, count: int) -> None:
     for number in range(count):
         run_id = f"copy-{number:04}"
         runs.save_run(dataclasses.replace(run, run_id=run_id, started=now()), store)
-        _, ids, _ = client.put_lineage_subgraph(executions, artifacts, [store.context(runs.CONTEXT, run_id)], edges)
+        _, ids, _ = client.put_lineage_subgraph(executions, artifacts, [store.context(runs.RUN_CONTEXT, run_id)], edges)
         outputs = {key: one | {"artifact_id": ids[places[1][one["artifact_id"]]]} for key, one in run.outputs.items()}
         hashes = {key: f"{number:04}{digest[4:]}" for key, digest in run.hashes.items()}
         runs.save_run(dataclasses.replace(run, run_id=run_id, started=now(), outputs=outputs, hashes=hashes), store)

@@ -18,15 +18,15 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from rowmill import pipeline
 from rowmill.components.evaluator import spans as by_labels
 from rowmill.components.example_validator.options import ValidationOptions
-from rowmill.components.example_validator.profiles import Profile, profile
-from rowmill.components.example_validator.spans import judge_spans
-from rowmill.components.formats.examples import Examples
-from rowmill.components.formats.preprocessing import Label
+from rowmill.components.example_validator.spans import check_span_profiles
+from rowmill.components.formats.examples import ExamplesMetadata
+from rowmill.components.formats.preprocessing import FittedLabel
 from rowmill.components.formats.statistics import read_statistics, span_folder
-from rowmill.components.formats.training_history import Fit, SeenSpan
+from rowmill.components.formats.training_history import LabelFit, TrainedSpan
 from rowmill.components.formats.window import Span, Window
-from rowmill.components.metrics.fit import fits_of
+from rowmill.components.metrics.fit import measure_fits
 from rowmill.components.records.features import Feature
+from rowmill.components.validation.profiles import TableProfile, profile_table
 
 from .days import FEEDS, Feed, write_span
 
@@ -34,25 +34,27 @@ WINDOW, BROKEN_EVERY = 28, 9
 FAULTS = ("metres", "dozens", "kilometres", "emptied", "cut")
 
 
-def described(days: dict[str, pandas.DataFrame], label: str, folder: Path) -> tuple[list[Span], dict[str, Profile]]:
+def described(
+    days: dict[str, pandas.DataFrame], label: str, folder: Path
+) -> tuple[list[Span], dict[str, TableProfile]]:
     for day, rows in days.items():
         write_span(rows, folder / "spans", day)
     config = {"data": {"path": str(folder / "spans"), "window": "all", "label": label}}
     paths = pipeline.run(config, folder / "root", until="StatisticsGen").paths
     spans, types = (
         Window.load(paths["examples"]).spans,
-        {one.name: one.type for one in Examples.load(paths["examples"]).features},
+        {one.name: one.type for one in ExamplesMetadata.load(paths["examples"]).features},
     )
     found = (read_statistics(span_folder(paths["statistics"], index), "all") for index in range(len(spans)))
     return spans, {
-        span.name: profile(own.datasets[0], types) if own else Profile(0, {})
+        span.name: profile_table(own.datasets[0], types) if own else TableProfile(0, {})
         for span, own in zip(spans, found, strict=True)
     }
 
 
-def data_findings(spans: list[Span], index: int, profile_of: Callable[[str], Profile]) -> list[str]:
+def data_findings(spans: list[Span], index: int, profile_of: Callable[[str], TableProfile]) -> list[str]:
     window, served = (spans[max(end - WINDOW, 0) : end] for end in (index + 1, index))
-    return judge_spans(window, served, profile_of, ValidationOptions()).checks[-1].findings
+    return check_span_profiles(window, served, profile_of, ValidationOptions()).checks[-1].findings
 
 
 def label_findings(feed: Feed, spans: list[Span]) -> Iterator[tuple[list[str], list[str]]]:
@@ -63,23 +65,23 @@ def label_findings(feed: Feed, spans: list[Span]) -> Iterator[tuple[list[str], l
     random, unusual = np.random.default_rng(0), set()
     is_held_out = random.random(len(table)) < 0.2
 
-    def fit(rows: np.ndarray, order: Callable = np.asarray) -> list[Fit]:
+    def fit(rows: np.ndarray, order: Callable = np.asarray) -> list[LabelFit]:
         answers = model.predict(inputs[rows]) if rows.any() else np.empty(0)
-        return fits_of([label], order(labels[rows])[:, None] - label.means, answers[:, None] - label.means)
+        return measure_fits([label], order(labels[rows])[:, None] - label.means, answers[:, None] - label.means)
 
     for index in range(WINDOW, len(spans)):
         window, new = spans[index - WINDOW : index], spans[index]
         if index % 7 == 0:
             rows = days.isin([span.name for span in window]) & ~is_held_out
             model = HistGradientBoostingRegressor(random_state=0).fit(inputs[rows], labels[rows])
-            label = Label(Feature(feed.label, "float"), "regression", means=[labels[rows].mean()], scales=[1.0])
+            label = FittedLabel(Feature(feed.label, "float"), "regression", means=[labels[rows].mean()], scales=[1.0])
             held_out = functools.cache(lambda day: fit((days == day) & is_held_out))
         record = [
-            SeenSpan(one.name, one.number, one.day, one.sha256, "", held_out(one.name), one.name in unusual)
+            TrainedSpan(one.name, one.number, one.day, one.sha256, "", held_out(one.name), one.name in unusual)
             for one in window
         ]
         clean, shuffled = (
-            by_labels.judge_spans(
+            by_labels.check_span_fits(
                 [new], {new.name: fit(days == new.name, order)}, record, [feed.label], ValidationOptions()
             )
             for order in (np.asarray, random.permutation)
@@ -102,7 +104,9 @@ def main(data: str, work: str, *names: str) -> None:
         spans, clean = described(feed.spans, feed.label, folder / "clean")
         show("clean, by their data", [data_findings(spans, at, clean.get) for at in range(1, len(spans))], each=True)
         firsts = (spans[at : at + WINDOW] for at in range(0, len(spans) - WINDOW, 7))
-        checks = [check for first in firsts for check in judge_spans(first, [], clean.get, ValidationOptions()).checks]
+        checks = [
+            check for first in firsts for check in check_span_profiles(first, [], clean.get, ValidationOptions()).checks
+        ]
         show("clean, in first runs", [check.findings for check in checks])
         chosen = {spans[at].name: at for at in range(7, len(spans), BROKEN_EVERY)}
         for fault in FAULTS:

@@ -11,26 +11,26 @@ from ..components.records.matching import KnownValues
 from ..components.records.reading import read_rows
 from ..components.records.rows import Slots
 from ..components.records.summaries import Moments
-from ..components.storage import files
-from ..components.trainer.boosting.trees import Level, grow
+from ..components.storage.scratch import temporary_folder
+from ..components.trainer.boosting.trees import LevelCandidates, grow_tree
 from .config.loading import load_config
 
 
 def warm_up() -> None:
-    from ..components.example_gen.step import Request, convert
+    from ..components.example_gen.step import ConversionRequest, convert
 
-    with files.temporary() as folder:
+    with temporary_folder() as folder:
         path = os.path.join(folder, "rows.csv")
         with open(path, "w") as file:
             file.write("count,share,kind,day\n" + "".join(f'{row},0.{row},"a",2024-01-31\n' for row in range(500)))
         config = load_config({"data": {"path": path, "shards": 2}})
-        table = convert(Request(config.data, config.split), folder)
+        table = convert(ConversionRequest(config.data, config.split), folder)
         for rows in read_rows(os.path.join(folder, table.splits["train"].shards[0].path), Slots(table.features)):
             Moments.of(rows.floats)
             KnownValues(["A"], is_loose=True).find(rows.texts)
     frame(np.zeros(1).tobytes())
-    places, level = np.zeros(1, np.uint32), Level(np.zeros(1, np.int64), np.zeros(1))
-    grow(np.zeros((1, 1), np.uint8), np.full(1, 2), places, np.zeros((1, 1, 2), np.float32), [level])
+    places, level = np.zeros(1, np.uint32), LevelCandidates(np.zeros(1, np.int64), np.zeros(1))
+    grow_tree(np.zeros((1, 1), np.uint8), np.full(1, 2), places, np.zeros((1, 1, 2), np.float32), [level])
 
 
 if __name__ == "__main__":

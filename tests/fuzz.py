@@ -23,12 +23,12 @@ from rowmill.components.system.errors import RowmillError
 from rowmill.components.tables.csv import dates, grammar, numbers, plain_lines, ranges
 from rowmill.components.tables.opening import open_table
 from rowmill.components.tables.options import ReadOptions
-from rowmill.components.tables.sources import Source
-from rowmill.components.tables.table import Findings, Needs
+from rowmill.components.tables.sources import SourceFile
+from rowmill.components.tables.table import ReadFindings, TableNeeds
 from rowmill.components.tables.utf8 import check_utf8
 from rowmill.components.workers.tasks import Workers
 
-view = kernels.view
+view = kernels.readonly_view
 PIECES = [
     b'"',
     b'"',
@@ -65,12 +65,12 @@ def ranges_agree_with_a_sequential_read(generator, folder):
     whole = grammar.tokenize(view(data), dialect, True)
     cuts = sorted({0, len(data), *(generator.randrange(len(data)) for _ in range(generator.randrange(12)))})
     ranges._BLOCK = generator.choice([8, 13, 1 << 19])
-    source = Source(path, path, len(data), "utf-8")
+    source = SourceFile(path, path, len(data), "utf-8")
     scans = [
-        ranges.scan(ranges.Piece(source, dialect, start, end, start == 0)) for start, end in itertools.pairwise(cuts)
+        ranges.scan(ranges.ScanTask(source, dialect, start, end, start == 0)) for start, end in itertools.pairwise(cuts)
     ]
     lines = dict(zip(whole.starts.tolist(), whole.lines.tolist(), strict=True))
-    for cut, place in zip(cuts, ranges.chain(scans, 0, len(data)), strict=False):
+    for cut, place in zip(cuts, ranges.chain_scans(scans, 0, len(data)), strict=False):
         assert place.offset == min(start for start in lines if start >= cut), (data, dialect, cuts)
         later = ranges.find_row((source, dialect, place, place.row + generator.randint(1, 3)))
         for found in (place, later):
@@ -108,7 +108,7 @@ def numbers_agree_with_pythons(generator, _):
     for cell, finding, whole, value in zip(cells, read.findings, read.integers, read.floats, strict=True):
         with contextlib.suppress(ValueError):
             expected = float(cell)
-            assert finding != numbers.BAD and value == expected, cell
+            assert finding != numbers.NOT_A_NUMBER and value == expected, cell
             assert finding != numbers.INTEGER or whole == int(cell), cell
 
 
@@ -169,7 +169,7 @@ def plain_lines_agree_with_the_tokenizer_and_python(generator, _):
 
     data = b"".join(b",".join(cell() for _ in range(4)) + generator.choice([b"\n", b"\r\n"]) for _ in range(5))
     plan = np.array([[how, 0, ord(".")] for how in generator.sample(range(4), 4)])
-    parsed = plain_lines.parse_lines(view(data + bytes(plain_lines.SPARE)), len(data), grammar.Dialect(), plan)
+    parsed = plain_lines.parse_lines(view(data + bytes(plain_lines.PADDING_BYTES)), len(data), grammar.Dialect(), plan)
     if not parsed or b"\xef\xbb\xbf" in data:
         return
     records, odd = (
@@ -203,11 +203,11 @@ def damaged_examples_are_decoded_or_refused(generator, _):
     data = view(framing.frame(record).tobytes())
     framing.find_frames(view(data[: generator.randrange(len(data))].tobytes() + generator.randbytes(9)))
     try:
-        rows = decode.Decoder(slots).decode(data, np.array([0]), np.array([len(data)]))
-    except decode.UnfitRecordError:
+        rows = decode.ExampleDecoder(slots).decode(data, np.array([0]), np.array([len(data)]))
+    except decode.RecordDecodeError:
         assert damage
         return
-    again = survey.parse_example(encode.Encoder(slots).encode(rows)[framing.HEADER : -framing.FOOTER].tobytes())
+    again = survey.parse_example(encode.ExampleEncoder(slots).encode(rows)[framing.HEADER : -framing.FOOTER].tobytes())
     assert again is not None and (damage or again == survey.parse_example(bytes(record)))
 
 
@@ -248,15 +248,15 @@ def any_file_is_read_or_refused(generator, folder):
             table = open_table(
                 [[path]],
                 ReadOptions(chunk_bytes=chunk_bytes),
-                Needs(shards=shards),
+                TableNeeds(shards=shards),
                 Workers(folder, ["--direct_num_workers=1"]),
             )
-            bad, encoder = [], encode.Encoder(table.reader.slots)
+            bad, encoder = [], encode.ExampleEncoder(table.reader.slots)
             batches = (
                 rows
                 for shard in table.shards[0]
                 for span in shard
-                for rows in table.reader.read(span, Findings(bad.append))
+                for rows in table.reader.read(span, ReadFindings(bad.append))
             )
             outcomes.append((b"".join(encoder.encode(rows).tobytes() for rows in batches), bad, table.notes()))
         except RowmillError as error:
@@ -268,7 +268,7 @@ def any_file_is_read_or_refused(generator, folder):
 
 def main(rounds):
     try:
-        kernels.same(view(b"short"), 0, view(b"short"), 0, 8)
+        kernels.same_bytes(view(b"short"), 0, view(b"short"), 0, 8)
     except IndexError:
         pass
     else:

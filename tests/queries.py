@@ -4,11 +4,11 @@ import itertools
 
 import pyarrow.parquet as pq
 
-from rowmill.components.example_gen.step import Plan, Request
+from rowmill.components.example_gen.plan import ConversionPlan, ConversionRequest
 from rowmill.components.tables.arrow.batches import to_arrow
-from rowmill.components.tables.sql.new_rows import NewQuery
-from rowmill.components.tables.sql.workspace import workspace
-from rowmill.components.tables.table import Findings, Needs
+from rowmill.components.tables.sql.prediction import PredictionQuery
+from rowmill.components.tables.sql.workspace import open_workspace
+from rowmill.components.tables.table import ReadFindings, TableNeeds
 from rowmill.components.workers.tasks import Workers
 from rowmill.pipeline import load_config
 from support import write
@@ -28,11 +28,13 @@ class Queried:
         given = {name: text for name, text in {"sales": SALES, "stores": STORES}.items() if name in query}
         paths = {name: self._path(name, table) for name, table in (given if tables is None else tables).items()}
         self.data = load_config({"data": {"tables": paths, "query": query, **data}}).data
-        request = Request(self.data, None)
-        plan = Plan(request, Workers(str(self.folder / "scratch"), [f"--direct_num_workers={workers}"]))
+        request = ConversionRequest(self.data, None)
+        plan = ConversionPlan(request, Workers(str(self.folder / "scratch"), [f"--direct_num_workers={workers}"]))
         self.facts, self.rejected, reader = request.query_facts, [], plan.table.reader
         self.features = reader.slots.by_name
-        read = (reader.read(span, Findings(self.rejected.append)) for shard in plan.table.shards[0] for span in shard)
+        read = (
+            reader.read(span, ReadFindings(self.rejected.append)) for shard in plan.table.shards[0] for span in shard
+        )
         self.batches = [to_arrow(rows, reader.slots) for rows in itertools.chain(*read)]
         self.notes = [note.text for note in plan.notes()]
         self.warnings = [note.text for note in plan.notes() if note.warning]
@@ -46,10 +48,10 @@ class Queried:
     def asked(self, text, inputs, labels=("y",)):
         """The model's `inputs` by column, for a new main table, and the warnings."""
         path, main = self._path("new", text), self.facts["main"]
-        with workspace(self.data, Workers(str(self.folder / "asked"))) as space:
-            query = NewQuery(space, inputs, labels)
-            query.replace(main, self.facts["tables"][main], [path], self.data, Needs())
+        with open_workspace(self.data, Workers(str(self.folder / "asked"))) as space:
+            query = PredictionQuery(space, inputs, labels)
+            query.replace(main, self.facts["tables"][main], [path], self.data, TableNeeds())
             for name in set(self.data.tables) - {main}:
-                space.stage(name, [self.data.tables[name]], self.data, Needs())
+                space.stage(name, [self.data.tables[name]], self.data, TableNeeds())
             found = query.run(main, "new.csv", {})
         return pq.read_table(found.inputs).to_pydict(), [note.text for note in found.notes if note.warning]

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rowmill.components.formats.blocks import Blocks
-from rowmill.components.formats.examples import Examples
+from rowmill.components.formats.blocks import BlocksMetadata
+from rowmill.components.formats.examples import ExamplesMetadata
 from rowmill.components.formats.preprocessing import Preprocessing
-from rowmill.components.formats.schema import SCHEMA
+from rowmill.components.formats.schema import SCHEMA_FILE
 from rowmill.components.statistics_gen.step import compute_statistics
 from rowmill.components.system import events
-from rowmill.components.trainer.session import Places, TrainingSession
-from rowmill.components.transform.fitting import Goal, fit
-from rowmill.components.transform.step import Folders, transform
+from rowmill.components.trainer.session import TrainingFolders, TrainingSession
+from rowmill.components.transform.fitting.fit import TargetSpec, fit_preprocessing
+from rowmill.components.transform.step import TransformFolders, transform
 from rowmill.components.workers.tasks import Workers
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.convert import convert_table
@@ -43,7 +43,7 @@ class Steps:
     @property
     def goal(self):
         data, model, train = self.config.data, self.config.model, self.config.train
-        return Goal(
+        return TargetSpec(
             data.labels, model.task, model.classes, train.sample_weight, train.start_from, self.config.split.time
         )
 
@@ -53,11 +53,13 @@ class Steps:
 
     def fit(self):
         examples, workers = self.path("examples"), Workers(self.path("scratch"), ONE_WORKER)
-        return fit(examples, Examples.describing(examples), self.goal, self.config.features_for_training, workers)
+        return fit_preprocessing(
+            examples, ExamplesMetadata.load_or_infer(examples), self.goal, self.config.features_for_training, workers
+        )
 
     def transform(self):
-        write(self.folder / "schema" / SCHEMA, (self.folder / "examples" / SCHEMA).read_bytes())
-        folders = Folders(*map(self.path, ("examples", "schema", "graph", "blocks")))
+        write(self.folder / "schema" / SCHEMA_FILE, (self.folder / "examples" / SCHEMA_FILE).read_bytes())
+        folders = TransformFolders(*map(self.path, ("examples", "schema", "graph", "blocks")))
         transform(folders, self.goal, self.config.features_for_training, ONE_WORKER)
         return self
 
@@ -68,8 +70,8 @@ class Steps:
 
 def trained(blocks, graph, config):
     """The session of a finished training, and its history. Nothing is exported."""
-    session = TrainingSession(Blocks.load(blocks), Preprocessing.load(graph), config.model, config.train)
-    return session, session.run(Places())
+    session = TrainingSession(BlocksMetadata.load(blocks), Preprocessing.load(graph), config.model, config.train)
+    return session, session.run(TrainingFolders())
 
 
 def with_warnings(function, *arguments):

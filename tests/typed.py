@@ -10,7 +10,7 @@ from rowmill.components.tables.arrow.batches import to_arrow
 from rowmill.components.tables.opening import open_table
 from rowmill.components.tables.options import ReadOptions
 from rowmill.components.tables.sources import find_files
-from rowmill.components.tables.table import Findings, Needs
+from rowmill.components.tables.table import ReadFindings, TableNeeds
 from rowmill.components.workers.tasks import Workers
 from support import write
 
@@ -53,9 +53,9 @@ class Read:
 def read(path, needs=None, **options):
     """All the rows, read again for as long as they show the types to be wrong."""
     workers = Workers(str(path.parent / ".scratch"), ["--direct_num_workers=1"])
-    table, passes = open_table([find_files(str(path))], ReadOptions(**options), needs or Needs(), workers), 0
+    table, passes = open_table([find_files(str(path))], ReadOptions(**options), needs or TableNeeds(), workers), 0
     while passes := passes + 1:
-        findings, reader = Findings((bad := []).append), table.reader
+        findings, reader = ReadFindings((bad := []).append), table.reader
         batches = [rows for shard in table.shards[0] for span in shard for rows in reader.read(span, findings)]
         if not table.reconsider(findings.evidence):
             break

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from ..formats.evaluation import Comparison, SplitScores
-from ..metrics.directions import Direction, lead_over
-from ..metrics.gates import WORSE
-from ..metrics.names import is_built_in, main_metric
+from ..formats.evaluation import ServingComparison, SplitScores
+from ..metrics.gates import WORSE_THAN_SERVING
+from ..metrics.headline import is_built_in, main_metric
+from ..metrics.registry import Direction, improvement
 from ..system.errors import ConfigError
-from ..system.wording import counted, listing
+from ..system.wording import counted, format_list
 from .options import BlessingOptions, Threshold
 
 # What rows of one class or one value may lack, or rows of which none is flagged, by a metric that they would have.
@@ -24,7 +24,7 @@ class Verdict:
     doubts: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     waived: list[str] = field(default_factory=list)  # The warnings that strict gates would have refused it for.
-    comparison: Comparison | None = None
+    comparison: ServingComparison | None = None
 
     @property
     def reasons(self) -> list[str]:
@@ -40,20 +40,20 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Rival:
+class ServingModel:
     """The serving model."""
 
     # Takes a split, a metric and `max_drop`. It gives None where that metric is undefined.
-    compare: Callable[[str, str, float | None], Comparison | None]
+    compare: Callable[[str, str, float | None], ServingComparison | None]
     obstacle: str = ""  # Why it cannot be asked about these rows.
     is_itself: bool = False
     decides_alike: bool = True  # Whether both turn probabilities into classes by the same rule.
 
 
-def judge(
+def check_model(
     splits: dict[str, SplitScores],
     options: BlessingOptions,
-    rival: Rival | None = None,
+    rival: ServingModel | None = None,
     directions: Mapping[str, Direction | None] | None = None,
 ) -> Verdict:
     """Holds the model to the thresholds and to the serving model. `directions` are those of the `train.metrics`."""
@@ -116,7 +116,7 @@ def _hold_slices_to(threshold: Threshold, metric: str, found: SplitScores, verdi
     for column, slices in found.slices.items():
         if undefined := [one.value for one in slices if metric not in one.metrics]:
             verdict.doubts.append(
-                f"Where {column!r} is {listing(undefined, 3)}, the {metric} is undefined, and not checked."
+                f"Where {column!r} is {format_list(undefined, 3)}, the {metric} is undefined, and not checked."
             )
         for one in (one for one in slices if metric in one.metrics):
             is_met, said = _against(one.metrics[metric], threshold)
@@ -128,14 +128,14 @@ def _hold_slices_to(threshold: Threshold, metric: str, found: SplitScores, verdi
 def _require(metric: str, metrics: dict[str, float], key: str) -> None:
     name, slash, label = metric.partition("/")
     if metric not in metrics and _UNDEFINED_AT_TIMES.get(name, "") + slash + label not in metrics:
-        raise ConfigError(f"{key}: this model has no metric {metric!r}. Choose among {listing(metrics)}.")
+        raise ConfigError(f"{key}: this model has no metric {metric!r}. Choose among {format_list(metrics)}.")
 
 
 def _require_own(metric: str, found: SplitScores, key: str) -> None:
     """Slices and the serving model have only the built-in metrics."""
     own = [name for name in found.metrics if is_built_in(name)]
     if metric in found.metrics and metric not in own:
-        raise ConfigError(f"{key} cannot go by {metric}, from train.metrics. Choose among {listing(own)}.")
+        raise ConfigError(f"{key} cannot go by {metric}, from train.metrics. Choose among {format_list(own)}.")
 
 
 def _against(value: float, threshold: Threshold) -> tuple[bool, str]:
@@ -153,7 +153,7 @@ def _against(value: float, threshold: Threshold) -> tuple[bool, str]:
     return True, f"is {value:.6g}, {' and '.join(bounds)}"
 
 
-def _compare(metric: str, rival: Rival, options: BlessingOptions, verdict: Verdict) -> None:
+def _compare(metric: str, rival: ServingModel, options: BlessingOptions, verdict: Verdict) -> None:
     split = verdict.split or ""
     has_limit = options.max_drop is not None
     fail = verdict.refusals.append if has_limit else verdict.fail
@@ -179,28 +179,28 @@ def _compare(metric: str, rival: Rival, options: BlessingOptions, verdict: Verdi
     if not _is_too_bad(comparison):
         verdict.met.append(figures)
     elif comparison.is_unseen:
-        fail(f"{WORSE}. {figures}")
+        fail(f"{WORSE_THAN_SERVING}. {figures}")
     else:  # Such rows can only favour the serving model: keeping up with it there is proof, and falling behind is not.
         fail(f"This model may be worse than the serving one: no rows are known to be new to both. {figures}")
 
 
-def _is_too_bad(comparison: Comparison) -> bool:
+def _is_too_bad(comparison: ServingComparison) -> bool:
     """Whether the new model is worse by more than is allowed."""
-    return lead_over(comparison.metric, comparison.ours, comparison.theirs) < -comparison.allowed
+    return improvement(comparison.metric, comparison.ours, comparison.theirs) < -comparison.allowed
 
 
 def _incomparable(obstacle: str) -> str:
     return f"The serving model cannot be compared with this one: {obstacle}."
 
 
-def _figures(comparison: Comparison, split: str, has_limit: bool) -> str:
+def _figures(comparison: ServingComparison, split: str, has_limit: bool) -> str:
     rows = counted(comparison.rows, f"{split} row")
     trained = "neither model was" if comparison.is_unseen else "the serving model may have been"
     scores = (
         f"On {rows} that {trained} trained on, the {comparison.metric} is {comparison.ours:.6g}, "
         f"and the serving model's {comparison.theirs:.6g}"
     )
-    drop = -lead_over(comparison.metric, comparison.ours, comparison.theirs)
+    drop = -improvement(comparison.metric, comparison.ours, comparison.theirs)
     if drop <= 0:
         return f"{scores}."
     if has_limit:

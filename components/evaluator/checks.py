@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from ..formats.examples import Examples
-from ..formats.preprocessing import Label
+from ..formats.examples import ExamplesMetadata
+from ..formats.preprocessing import FittedLabel
 from ..formats.statistics import read_statistics
 from ..records.features import Feature
 from ..system.errors import ConfigError
@@ -16,7 +16,7 @@ def check_compression(compression: str) -> None:
         raise ConfigError("evaluate.tfma: TFMA does not read ZLIB. Set data.compression to gzip or none.")
 
 
-def check_forecast(asked: str, features: Mapping[str, Feature], labels: Sequence[Label]) -> Feature:
+def check_forecast(asked: str, features: Mapping[str, Feature], labels: Sequence[FittedLabel]) -> Feature:
     feature, label = features[names.require(asked, features, "evaluate.baseline")], labels[0].feature
     if labels[1:]:
         raise ConfigError("evaluate.baseline stands for one label, and data.label has several. Remove it.")
@@ -41,7 +41,7 @@ def check_weight(asked: str | None, features: Mapping[str, Feature]) -> str:
     return feature.name
 
 
-def check_slices(asked: Collection[str], table: Examples, labels: Sequence[str], statistics: str) -> None:
+def check_slices(asked: Collection[str], table: ExamplesMetadata, labels: Sequence[str], statistics: str) -> None:
     """The statistics are of a sample, so a column that passes here may still have too many values."""
     features = {feature.name: feature for feature in table.features}
     targets = [names.require(label, features, "data.label") for label in labels]

@@ -10,38 +10,46 @@ from tfx.dsl.components.base import base_beam_component, executor_spec
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 
 from ..executors import properties
-from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, content_of, texts
+from ..executors.base import (
+    StepCall,
+    StepExecutor,
+    StepSpec,
+    as_parameter,
+    channel_parameters,
+    content_hash_of,
+    text_parameters,
+)
 from ..formats.record_fields import RecordFields
 from ..formats.trainer_scores import TrainerScores
-from ..inference.signatures import SERVED
+from ..inference.signatures import SAVED_MODEL_FOLDER
 from ..storage import files
 from ..system import events
 from .blessing import Verdict
 from .options import BlessingOptions
 
 if TYPE_CHECKING:
-    from .step import Models
+    from .step import EvaluatedModels
 
 # The blessing's properties that hold an input's content hash.
 _SUBJECTS = {
     properties.SUBJECT: "model",
     properties.EXAMPLES: "examples",
     properties.COMPARED_WITH: "baseline_model",
-    properties.EXPERIENCE: "baseline_blessing",
+    properties.BASELINE_HISTORY: "baseline_blessing",
 }
 
 
-class Spec(StepSpec):
-    PARAMETERS = texts("options", "trained_metrics", "examples_are", "split")
-    INPUTS = channels(examples=Examples, model=Model)
-    INPUTS |= channels(optional=True, baseline_model=Model, baseline_blessing=ModelBlessing)
-    OUTPUTS = channels(evaluation=ModelEvaluation, blessing=ModelBlessing)
+class EvaluatorSpec(StepSpec):
+    PARAMETERS = text_parameters("options", "trained_metrics", "examples_are", "split")
+    INPUTS = channel_parameters(examples=Examples, model=Model)
+    INPUTS |= channel_parameters(optional=True, baseline_model=Model, baseline_blessing=ModelBlessing)
+    OUTPUTS = channel_parameters(evaluation=ModelEvaluation, blessing=ModelBlessing)
 
 
 class Executor(StepExecutor):
     INCIDENTAL = ("tfma",)
 
-    def run(self, call: Call) -> None:
+    def run(self, call: StepCall) -> None:
         from .step import evaluate
 
         examples, folder = call.folders("examples", "evaluation")
@@ -55,17 +63,19 @@ class Executor(StepExecutor):
         call.record("evaluation", fields)
 
 
-def _models_of(call: Call) -> "Models":
-    from .step import Models
+def _models_of(call: StepCall) -> "EvaluatedModels":
+    from .step import EvaluatedModels
 
     model = call.inputs["model"]
     trained = RecordFields.parse(model.get_string_custom_property(properties.RECORD))
     scores = TrainerScores.load(model.uri) if TrainerScores.is_in(model.uri) else TrainerScores()
     are_same_rows = call.parameters.get("examples_are") != "other"
     serving = call.inputs.get("baseline_model")
-    is_serving = serving is not None and (content_of(serving) or serving.uri) == (content_of(model) or model.uri)
+    is_serving = serving is not None and (content_hash_of(serving) or serving.uri) == (
+        content_hash_of(model) or model.uri
+    )
     serving_blessing = call.inputs.get("baseline_blessing")
-    return Models(
+    return EvaluatedModels(
         served=_saved_model(model),
         previous=_saved_model(serving) if serving else "",
         trained=trained.metrics or {},
@@ -76,7 +86,7 @@ def _models_of(call: Call) -> "Models":
         learned_from_eval=scores.learned_from_eval,
         own_metrics=scores.own_metrics,
         directions=scores.directions,
-        obstacle=serving_blessing.get_string_custom_property(properties.OBSTACLE) if serving_blessing else "",
+        obstacle=serving_blessing.get_string_custom_property(properties.WHY_NOT_COMPARABLE) if serving_blessing else "",
         leakage=scores.leakage if are_same_rows else "",
         missed_aim=scores.missed_aim,
     )
@@ -86,10 +96,10 @@ def _saved_model(model: types.Artifact) -> str:
     """An imported artifact is a version in the serving folder, which is the SavedModel itself."""
     if model.get_int_custom_property(properties.IMPORTED):
         return model.uri
-    return os.path.join(model.uri, SERVED)
+    return os.path.join(model.uri, SAVED_MODEL_FOLDER)
 
 
-def _bless(call: Call, verdict: Verdict, options: BlessingOptions) -> None:
+def _bless(call: StepCall, verdict: Verdict, options: BlessingOptions) -> None:
     """Fills the ModelBlessing as stock Evaluator does, with the reasons in its otherwise empty file."""
     blessing, reasons = call.outputs["blessing"], verdict.reasons
     files.write(
@@ -102,7 +112,7 @@ def _bless(call: Call, verdict: Verdict, options: BlessingOptions) -> None:
             blessing.set_string_custom_property(name, model.uri)
             blessing.set_int_custom_property(f"{name}_id", model.id)
     for name, key in _SUBJECTS.items():
-        blessing.set_string_custom_property(name, content_of(call.inputs.get(key)))
+        blessing.set_string_custom_property(name, content_hash_of(call.inputs.get(key)))
     if serving_blessing := call.inputs.get("baseline_blessing"):
         blessing.set_string_custom_property(properties.BASELINE_BLESSING, serving_blessing.uri)
     blessing.set_string_custom_property(properties.SETTINGS, options.gate_settings)
@@ -128,7 +138,7 @@ class Evaluator(base_beam_component.BaseBeamComponent):
     was trained on. A later model is then compared with it on other rows, given that one as `baseline_blessing`.
     """
 
-    SPEC_CLASS = Spec
+    SPEC_CLASS = EvaluatorSpec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
 
     def __init__(
@@ -141,7 +151,7 @@ class Evaluator(base_beam_component.BaseBeamComponent):
         baseline_blessing: types.BaseChannel | None = None,
         split: Mapping[str, Any] | None = None,
     ) -> None:
-        spec = Spec(
+        spec = EvaluatorSpec(
             examples=examples,
             model=model,
             baseline_model=baseline_model,

@@ -8,16 +8,16 @@ import tensorflow_model_analysis as tfma
 from tensorflow_model_analysis.proto import config_pb2  # The later TFMA does not export these at its top.
 from tfx_bsl.tfxio import tf_example_record
 
-from ..formats.examples import Examples
-from ..formats.preprocessing import Label, Preprocessing
+from ..formats.examples import ExamplesMetadata
+from ..formats.preprocessing import FittedLabel, Preprocessing
 from ..inference.signatures import EXAMPLES_SIGNATURE, LABELS_SIGNATURE, output_name
 from ..storage import staging
-from ..storage.links import literal
+from ..storage.links import glob_free_path
 from ..workers.tasks import Workers
 from .checks import check_compression
 
 
-def eval_config(label: Label, labels: Sequence[Label], slices: Sequence[str]) -> config_pb2.EvalConfig:
+def eval_config(label: FittedLabel, labels: Sequence[FittedLabel], slices: Sequence[str]) -> config_pb2.EvalConfig:
     def spec(*names: str, **options: object) -> config_pb2.MetricsSpec:
         weighted = config_pb2.ExampleWeightOptions(weighted=True)
         return config_pb2.MetricsSpec(
@@ -45,11 +45,14 @@ def eval_config(label: Label, labels: Sequence[Label], slices: Sequence[str]) ->
 def analyse(examples: str, split: str, model: str, slices: Sequence[str], folder: str, workers: Workers) -> None:
     """Writes what `tfma.load_eval_result` reads to `folder`, or for several labels to its folders 1, 2, …"""
     with staging.for_reading(model) as readable, staging.for_writing(folder) as writable:
-        _analyse(literal(examples), split, readable, slices, writable, workers)
+        _analyse(glob_free_path(examples), split, readable, slices, writable, workers)
 
 
 def _analyse(examples: str, split: str, model: str, slices: Sequence[str], folder: str, workers: Workers) -> None:
-    table, labels = Examples.describing(examples), Preprocessing.load(os.path.join(model, "assets.extra")).labels
+    table, labels = (
+        ExamplesMetadata.load_or_infer(examples),
+        Preprocessing.load(os.path.join(model, "assets.extra")).labels,
+    )
     check_compression(table.compression)
     paths = [os.path.join(examples, shard.path) for shard in table.splits[split].shards if shard.rows]
     records = tf_example_record.TFExampleBeamRecord(

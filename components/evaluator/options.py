@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
-from ..metrics.directions import Direction, built_in_direction
 from ..metrics.gates import GateOptions
-from ..metrics.names import METRICS_BY_TASK
+from ..metrics.headline import METRICS_BY_TASK
+from ..metrics.registry import Direction, built_in_direction
 from ..system.errors import ConfigError
 from ..system.options import Options, one_or_many
-from ..system.wording import listing
+from ..system.wording import format_list
 
 
 class Threshold(Options):
@@ -95,10 +95,10 @@ class BlessingOptions(GateOptions):
             if metric in built_in or metric in of_labels:
                 return
             if metric not in added and metric not in added_of_labels:
-                choices = listing(dict.fromkeys([*built_in, *added, *of_labels]), 12)
+                choices = format_list(dict.fromkeys([*built_in, *added, *of_labels]), 12)
                 raise ConfigError(f"{key}: this model has no metric {metric!r}. Choose among {choices}.")
             if built_in_for:
-                choices = listing(built_in)
+                choices = format_list(built_in)
                 raise ConfigError(f"{built_in_for} cannot go by {metric}, from train.metrics. Choose among {choices}.")
 
         for metric, threshold in self.thresholds.items():

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..formats.evaluation import Comparison
-from ..formats.preprocessing import Label
-from ..metrics.directions import is_lower_better, lead_over
-from ..metrics.intervals import paired_errors
+from ..formats.evaluation import ServingComparison
+from ..formats.preprocessing import FittedLabel
+from ..metrics.intervals import paired_standard_errors
+from ..metrics.registry import improvement, is_lower_better
 from ..metrics.scores import Scores
-from .shard import Rivals, Sample, Scored
+from .shard import ComparedScores, PredictedRows, SplitAccumulator
 
 # How many standard errors of the paired difference a model may trail by.
 _MOST_ERRORS = 3.0
@@ -28,10 +28,10 @@ _MOST_OF_ERROR = 0.1
 
 
 @dataclass(frozen=True)
-class Paired:
+class PairedComparer:
     """One split's scores."""
 
-    scored: Scored
+    scored: SplitAccumulator
     is_later: bool = False  # Whether its rows come after those of training.
 
     @property
@@ -40,7 +40,7 @@ class Paired:
         rivals = self.scored.every
         return _thresholds(rivals.model.labels) == _thresholds(rivals.previous.labels)
 
-    def comparison(self, metric: str, max_drop: float | None) -> Comparison | None:
+    def comparison(self, metric: str, max_drop: float | None) -> ServingComparison | None:
         """On the rows that are new to both models, or failing those on all. None if `metric` is undefined there."""
         rivals, sample = self.scored.every, self.scored.sample
         is_unseen = bool(self.scored.unseen.model.rows)
@@ -54,17 +54,23 @@ class Paired:
         if allowed is None:
             allowed = self._noise(metric, rivals, sample, rivals.previous, sample.previous)
         rows = rivals.model.rows
-        return Comparison(metric=metric, rows=rows, ours=ours, theirs=theirs, allowed=allowed, is_unseen=is_unseen)
+        return ServingComparison(
+            metric=metric, rows=rows, ours=ours, theirs=theirs, allowed=allowed, is_unseen=is_unseen
+        )
 
     def noise_beside_baseline(self, metric: str) -> float:
         """By how much chance lets the model trail a baseline that has an answer for every row."""
         sample = self.scored.sample
         return self._noise(metric, self.scored.every, sample, self.scored.covered[1], sample.baseline)
 
-    def _noise(self, metric: str, rivals: Rivals, sample: Sample, other: Scores, other_outputs: np.ndarray) -> float:
+    def _noise(
+        self, metric: str, rivals: ComparedScores, sample: PredictedRows, other: Scores, other_outputs: np.ndarray
+    ) -> float:
         theirs = other.metrics()[metric]
-        lead = max(lead_over(metric, theirs, rivals.trivial.metrics().get(metric, theirs)), 0)
-        error = paired_errors(sample.drawn(rivals.model), sample.model, other_outputs, other.labels).get(metric, 0)
+        lead = max(improvement(metric, theirs, rivals.trivial.metrics().get(metric, theirs)), 0)
+        error = paired_standard_errors(sample.drawn(rivals.model), sample.model, other_outputs, other.labels).get(
+            metric, 0
+        )
         sampling = float(np.clip(_MOST_OF_LEAD * lead, _LEAST_ERRORS * error, _MOST_ERRORS * error))
         retraining = lead * (_RETRAINING_IN_TIME if self.is_later else _RETRAINING)
         if is_lower_better(metric):
@@ -72,5 +78,5 @@ class Paired:
         return math.hypot(sampling, retraining)
 
 
-def _thresholds(labels: Sequence[Label]) -> list[float]:
+def _thresholds(labels: Sequence[FittedLabel]) -> list[float]:
     return [label.decision.threshold if label.decision else 0.5 for label in labels]

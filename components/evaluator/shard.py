@@ -8,24 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from ..formats.evaluation import WorstRow
-from ..formats.preprocessing import Label
-from ..formats.training_history import Fit
+from ..formats.preprocessing import FittedLabel
+from ..formats.training_history import LabelFit
 from ..inference.served import load_model
-from ..metrics.baseline import trivial_outputs
-from ..metrics.fit import fits_of
-from ..metrics.intervals import Drawn
+from ..metrics.baseline import baseline_outputs
+from ..metrics.fit import measure_fits
+from ..metrics.intervals import LabelSample
 from ..metrics.scores import Scores
-from ..preprocessing.labels import labelled
-from ..records.keys import key_hashes
+from ..preprocessing.labels import labelled_rows
 from ..records.reading import read_rows, sampled
-from ..records.rows import Rows, Slots, concatenate
+from ..records.rows import Rows, Slots, concatenate_rows
+from ..records.series_keys import key_hashes
 from ..system.errors import DataError
+from .baselines import Baseline
 from .mistakes import MOST_ROWS, worst_rows
-from .references import Reference
 from .slices import Slicer
 
 
-class Sample(NamedTuple):
+class PredictedRows(NamedTuple):
     """Some rows' labels and answers, as `Scores.add` takes them."""
 
     targets: np.ndarray
@@ -37,15 +37,15 @@ class Sample(NamedTuple):
     times: np.ndarray
     keys: np.ndarray  # In a split by key, a hash of each row's. Otherwise 0.
 
-    def take(self, chosen: np.ndarray) -> "Sample":
-        return Sample(*(part[chosen] for part in self))
+    def take(self, chosen: np.ndarray) -> "PredictedRows":
+        return PredictedRows(*(part[chosen] for part in self))
 
-    def drawn(self, whole: Scores) -> Drawn:
-        return Drawn(whole.labels, self.targets, whole.rows, self.weights, self.keys)
+    def drawn(self, whole: Scores) -> LabelSample:
+        return LabelSample(whole.labels, self.targets, whole.rows, self.weights, self.keys)
 
 
 @dataclass
-class Rivals:
+class ComparedScores:
     """Scores on the same rows."""
 
     model: Scores
@@ -53,40 +53,44 @@ class Rivals:
     previous: Scores
 
     @classmethod
-    def of(cls, labels: list[Label], previous: list[Label] | None = None) -> "Rivals":
+    def of(cls, labels: list[FittedLabel], previous: list[FittedLabel] | None = None) -> "ComparedScores":
         """`previous` are the same labels with that model's own way of deciding."""
-        return cls(Scores(labels), Scores([label.undecided for label in labels]), Scores(previous or labels))
+        return cls(
+            Scores(labels), Scores([label.with_default_decision for label in labels]), Scores(previous or labels)
+        )
 
-    def add(self, rows: Sample, has_previous: bool) -> None:
+    def add(self, rows: PredictedRows, has_previous: bool) -> None:
         self.model.add(rows.targets, rows.model, rows.weights)
         self.trivial.add_baseline(rows.targets, rows.weights)
         if has_previous:
             self.previous.add(rows.targets, rows.previous, rows.weights)
 
-    def merge(self, other: "Rivals") -> None:
+    def merge(self, other: "ComparedScores") -> None:
         self.model.merge(other.model)
         self.trivial.merge(other.trivial)
         self.previous.merge(other.previous)
 
 
 @dataclass
-class Scored:
-    every: Rivals
-    unseen: Rivals  # On the rows that the previous model was not trained on.
-    covered: tuple[Scores, Scores]  # The model's and a `Reference`'s, on the rows which that has an answer for.
+class SplitAccumulator:
+    every: ComparedScores
+    unseen: ComparedScores  # On the rows that the previous model was not trained on.
+    covered: tuple[Scores, Scores]  # The model's and a `Baseline`'s, on the rows which that has an answer for.
     slices: dict[tuple[str, float, str], Scores] = field(default_factory=dict)  # By column, place and name.
     pairs: list[np.ndarray] = field(default_factory=list)  # A sample of rows to draw: their labels, then their outputs.
-    samples: list[Sample] = field(default_factory=list)  # A larger one, to measure noise by.
+    samples: list[PredictedRows] = field(default_factory=list)  # A larger one, to measure noise by.
     worst: list[WorstRow] = field(default_factory=list)
     left_out: int = 0
     start: float = math.inf  # The earliest time, in a split by time.
     end: float = -math.inf  # And the latest.
 
     @classmethod
-    def of(cls, labels: list[Label], previous: list[Label] | None = None) -> "Scored":
-        return cls(Rivals.of(labels, previous), Rivals.of(labels, previous), (Scores(labels), Scores(labels)))
+    def of(cls, labels: list[FittedLabel], previous: list[FittedLabel] | None = None) -> "SplitAccumulator":
+        return cls(
+            ComparedScores.of(labels, previous), ComparedScores.of(labels, previous), (Scores(labels), Scores(labels))
+        )
 
-    def merge(self, other: "Scored") -> None:
+    def merge(self, other: "SplitAccumulator") -> None:
         self.every.merge(other.every)
         self.unseen.merge(other.unseen)
         for scores, more in zip(self.covered, other.covered, strict=True):
@@ -104,11 +108,11 @@ class Scored:
         self.worst = sorted(self.worst + rows, key=lambda row: -row["error"])[:MOST_ROWS]
 
     @property
-    def sample(self) -> Sample:
-        return Sample(*map(np.concatenate, zip(*self.samples, strict=True)))
+    def sample(self) -> PredictedRows:
+        return PredictedRows(*map(np.concatenate, zip(*self.samples, strict=True)))
 
 
-class ShardTask(NamedTuple):
+class ScoringTask(NamedTuple):
     path: str
     place: int  # Among its split's shards.
     pair_share: float
@@ -124,28 +128,28 @@ class ScoreShard:
     slicers: list[Slicer]
     time: str  # The column of a split by time, or else any of dates.
     weight: str
-    reference: Reference | None
+    reference: Baseline | None
     shown: Sequence[str]  # The columns that describe a worst row.
     key: Sequence[str] = ()  # The columns of a split by key.
 
-    def __call__(self, task: ShardTask) -> Scored:
+    def __call__(self, task: ScoringTask) -> SplitAccumulator:
         model, previous = load_model(self.model), load_model(self.previous) if self.previous else None
         labels, seen = model.fitted.labels, 0
         theirs = zip(labels, (previous or model).fitted.labels, strict=True)
-        scored = Scored.of(labels, [label.deciding_as(other) for label, other in theirs])
+        scored = SplitAccumulator.of(labels, [label.with_decision_of(other) for label, other in theirs])
         for every in read_rows(task.path, self.slots):
-            rows, targets = labelled(every, self.slots, labels)
+            rows, targets = labelled_rows(every, self.slots, labels)
             scored.left_out += len(every) - len(rows)
             if not len(rows):
                 continue
             outputs = _outputs(model.answer(rows, self.slots), labels)
             earlier = _outputs(previous.answer(rows, self.slots), labels) if previous else outputs
             times = rows.numbers(self.slots, self.time)[0] if self.time else np.zeros(len(rows))
-            trivial = np.broadcast_to(trivial_outputs(labels), outputs.shape)
+            trivial = np.broadcast_to(baseline_outputs(labels), outputs.shape)
             baseline = self.reference.outputs(rows, self.slots) if self.reference else trivial
             is_unseen = np.nan_to_num(times) >= task.unseen_from
             keys = key_hashes(rows, self.slots, self.key)
-            answered = Sample(targets, outputs, earlier, is_unseen, self._weights(rows), baseline, times, keys)
+            answered = PredictedRows(targets, outputs, earlier, is_unseen, self._weights(rows), baseline, times, keys)
             self._score(scored, rows, answered)
             numbers = np.arange(seen, seen + len(rows))
             chosen = sampled(task.place, task.pair_share)(numbers)
@@ -162,7 +166,7 @@ class ScoreShard:
             raise DataError(f"evaluate.weight: {self.weight!r} is empty or negative in some rows. Give each 0 or more.")
         return weights
 
-    def _score(self, scored: Scored, rows: Rows, answered: Sample) -> None:
+    def _score(self, scored: SplitAccumulator, rows: Rows, answered: PredictedRows) -> None:
         labels, sides = scored.every.model.labels, (answered.targets, answered.model)
         scored.every.add(answered, bool(self.previous))
         if self.previous and answered.is_unseen.any():
@@ -182,18 +186,22 @@ class ScoreShard:
 class FitSpan:
     """How well a model predicts a sample of some shards. It takes the model's folder, their paths and the share."""
 
-    labels: list[Label]
+    labels: list[FittedLabel]
     slots: Slots
 
-    def __call__(self, task: tuple[str, list[str], float]) -> list[Fit]:
+    def __call__(self, task: tuple[str, list[str], float]) -> list[LabelFit]:
         folder, paths, share = task
         model = load_model(folder)
         batches = [rows for at, path in enumerate(paths) for rows in read_rows(path, self.slots, sampled(at, share))]
-        rows, targets = labelled(concatenate(batches, self.slots), self.slots, self.labels)
-        return fits_of(self.labels, targets, _outputs(model.answer(rows, self.slots), self.labels)) if len(rows) else []
+        rows, targets = labelled_rows(concatenate_rows(batches, self.slots), self.slots, self.labels)
+        return (
+            measure_fits(self.labels, targets, _outputs(model.answer(rows, self.slots), self.labels))
+            if len(rows)
+            else []
+        )
 
 
-def _outputs(answers: list[np.ndarray], labels: list[Label]) -> np.ndarray:
+def _outputs(answers: list[np.ndarray], labels: list[FittedLabel]) -> np.ndarray:
     """A served model's answers as the network of a model with these labels would give them."""
     return np.concatenate(
         [

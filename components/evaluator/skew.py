@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from ..formats.trainer_scores import Checksums
-from ..metrics.names import main_metric
+from ..formats.trainer_scores import ScoreChecksums
+from ..metrics.headline import main_metric
 from ..system.wording import counted
 
 _ABSOLUTE, _RELATIVE = 3e-4, 1e-3  # The first is in standard deviations of the label, or in probability.
 
 
-def why_skewed(split: str, served: Checksums, trained: Checksums) -> str:
+def why_skewed(split: str, served: ScoreChecksums, trained: ScoreChecksums) -> str:
     """Empty if the two agree."""
     if served["rows"] != trained["rows"]:
         found = f"it scores {counted(served['rows'], f'{split} row')}, and the Trainer {trained['rows']:,}"

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..formats.evaluation import Metrics
-from ..formats.preprocessing import Label
+from ..formats.preprocessing import FittedLabel
 from ..metrics.baseline import standing
-from ..metrics.fit import fits_of
+from ..metrics.fit import measure_fits
 from ..metrics.intervals import independent_share
 from ..system.wording import counted
 from .blessing import Verdict
-from .shard import Scored
+from .shard import SplitAccumulator
 
 # The z-score of all the held-out rows together that proves skill. Chance reaches it about one time in a hundred.
 _CLEAR = 2.5
@@ -30,7 +30,7 @@ _LEAST_LOSS = 1e-12
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SkillEvidence:
     """What some rows say of a model that was not fitted to them."""
 
     name: str
@@ -41,11 +41,11 @@ class Evidence:
     z_scores: list[float]  # For each label.
 
     @classmethod
-    def of(cls, split: str, scored: Scored) -> "Evidence":
+    def of(cls, split: str, scored: SplitAccumulator) -> "SkillEvidence":
         model, sample = scored.every.model, scored.sample
         labels, ours, trivial = model.labels, model.metrics(), scored.every.trivial.metrics()
         share = independent_share(sample.drawn(model))
-        fits = fits_of(labels, sample.targets, sample.model)
+        fits = measure_fits(labels, sample.targets, sample.model)
         z_scores = []
         for at, label in enumerate(labels):
             class_rows = [share * count for count in model.class_rows()[at]]
@@ -61,7 +61,7 @@ class Evidence:
         return cls(split, model.rows, share * model.rows, ours, trivial, z_scores)
 
     @classmethod
-    def out_of_fold(cls, labels: Sequence[Label], rows: int, ours: Metrics, trivial: Metrics) -> "Evidence":
+    def out_of_fold(cls, labels: Sequence[FittedLabel], rows: int, ours: Metrics, trivial: Metrics) -> "SkillEvidence":
         z_scores = []
         for label in labels:
             class_rows = [rows * share for share in label.shares]
@@ -70,8 +70,12 @@ class Evidence:
         return cls("out-of-fold", rows, rows, ours, trivial, z_scores)
 
 
-def hold_to_trivial(
-    labels: Sequence[Label], judged: Evidence, other: Evidence | None, verdict: Verdict, group_id: str = ""
+def check_skill(
+    labels: Sequence[FittedLabel],
+    judged: SkillEvidence,
+    other: SkillEvidence | None,
+    verdict: Verdict,
+    group_id: str = "",
 ) -> None:
     """Fails the verdict for each label on which the model is not clearly better than the mean or the commonest class.
 
@@ -111,7 +115,7 @@ def hold_to_trivial(
             verdict.fail(f"The model does not beat {scores}. {remedy} train for longer.")
 
 
-def _metric_to_quote(label: Label, ours: Metrics, trivial: Metrics, has_good_answers: bool) -> str:
+def _metric_to_quote(label: FittedLabel, ours: Metrics, trivial: Metrics, has_good_answers: bool) -> str:
     if not label.classes:
         return "r2" if "r2" in ours else "rmse"
     if not has_good_answers:
@@ -122,13 +126,13 @@ def _metric_to_quote(label: Label, ours: Metrics, trivial: Metrics, has_good_ans
     return "loss" if ours["accuracy"] <= trivial["accuracy"] and ours["loss"] < trivial["loss"] else "accuracy"
 
 
-def _of_label(metrics: Metrics, label: Label) -> Metrics:
+def _of_label(metrics: Metrics, label: FittedLabel) -> Metrics:
     """One label's metrics, under their plain names."""
     suffix = f"/{label.feature.name}"
     return {name.removesuffix(suffix): value for name, value in metrics.items() if name.endswith(suffix)} or metrics
 
 
-def _z_score(label: Label, ours: Metrics, trivial: Metrics, rows: float, class_rows: Sequence[float]) -> float:
+def _z_score(label: FittedLabel, ours: Metrics, trivial: Metrics, rows: float, class_rows: Sequence[float]) -> float:
     """By the loss, or by the AUC if that shows more: where a class is rare, a good model may never choose it."""
     z_score = _z_of_loss(label, ours, trivial, rows)
     if "auc" in ours and all(class_rows):
@@ -137,7 +141,7 @@ def _z_score(label: Label, ours: Metrics, trivial: Metrics, rows: float, class_r
     return z_score
 
 
-def _z_of_loss(label: Label, ours: Metrics, trivial: Metrics, rows: float) -> float:
+def _z_of_loss(label: FittedLabel, ours: Metrics, trivial: Metrics, rows: float) -> float:
     """The signed root of the likelihood-ratio statistic. A regression's errors are taken to be normal."""
     if "loss" not in ours:
         return 0.0
@@ -148,7 +152,7 @@ def _z_of_loss(label: Label, ours: Metrics, trivial: Metrics, rows: float) -> fl
     return math.copysign(math.sqrt(abs(statistic)), statistic)
 
 
-def _is_clear(at: int, judged: Evidence, other: Evidence | None) -> bool:
+def _is_clear(at: int, judged: SkillEvidence, other: SkillEvidence | None) -> bool:
     """Whether the label at this place is predicted better than by chance. Two z-scores are pooled as by Stouffer."""
     z_score = judged.z_scores[at]
     if other is None:
@@ -162,7 +166,7 @@ def _is_clear(at: int, judged: Evidence, other: Evidence | None) -> bool:
     return weighted / math.sqrt(judged.independent_rows + other.independent_rows) > _CLEAR
 
 
-def _answers_worse(label: Label, judged: Evidence, other: Evidence | None) -> bool:
+def _answers_worse(label: FittedLabel, judged: SkillEvidence, other: SkillEvidence | None) -> bool:
     """Whether the answers themselves are worse than the trivial one, however well they order the rows."""
     ours, trivial = _of_label(judged.ours, label), _of_label(judged.trivial, label)
     z_score = _z_of_loss(label, ours, trivial, judged.independent_rows)

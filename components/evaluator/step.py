@@ -9,38 +9,38 @@ import numpy as np
 
 from ..formats.anomalies import SpanCheck
 from ..formats.evaluation import Evaluation, Metrics, ScoredLabel, SplitScores
-from ..formats.preprocessing import Decision, Label
+from ..formats.preprocessing import DecisionRule, FittedLabel
 from ..formats.record_fields import BlessingFacts, RecordFields
-from ..formats.trainer_scores import Checksums
-from ..formats.training_history import Experience, SeenSpan
-from ..inference.served import forget_models
-from ..metrics.directions import Direction
-from ..metrics.fit import fits_of
-from ..metrics.gates import NEAR, remedy, tell_of
-from ..metrics.names import is_built_in
-from ..storage import files
+from ..formats.trainer_scores import ScoreChecksums
+from ..formats.training_history import TrainedSpan, TrainingHistory
+from ..inference.served import clear_model_cache
+from ..metrics.fit import measure_fits
+from ..metrics.gates import NEARBY_SPANS, advice_for_refused_spans, show_span_checks
+from ..metrics.headline import is_built_in
+from ..metrics.registry import Direction
+from ..storage.scratch import scratch_folder
 from ..workers.tasks import Workers
-from .blessing import Rival, Verdict, judge
-from .doubts import doubts_of_classes, hold_to_baseline
+from .blessing import ServingModel, Verdict, check_model
+from .class_checks import check_against_baseline, class_warnings
 from .options import BlessingOptions
-from .paired import Paired
+from .paired import PairedComparer
 from .scoring import Scoring
-from .shard import Scored
+from .shard import SplitAccumulator
 from .skew import why_skewed
-from .skill import Evidence, hold_to_trivial
-from .spans import judge_spans, new_spans, remembered
-from .unseen import Data, end_of_data, experience_in
+from .skill import SkillEvidence, check_skill
+from .spans import check_span_fits, new_spans, updated_span_history
+from .unseen import EvaluationData, end_of_data, load_training_history
 
-_NO_ROWS = Checksums(rows=0, metrics={}, errors=[], means=[])
+_NO_ROWS = ScoreChecksums(rows=0, metrics={}, errors=[], means=[])
 _MOST_SAID = 12
 
 
 @dataclass(frozen=True)
-class Models:
+class EvaluatedModels:
     served: str  # The SavedModel's folder.
     previous: str = ""  # That of the serving model.
     trained: Mapping[str, Metrics] = field(default_factory=dict)  # What the Trainer scored, by split.
-    checksums: Mapping[str, Checksums] = field(default_factory=dict)  # The Trainer's, if the rows are the same.
+    checksums: Mapping[str, ScoreChecksums] = field(default_factory=dict)  # The Trainer's, if the rows are the same.
     previous_blessing: str = ""  # The folder that has the serving model's experience.
     is_previous: bool = False  # Whether the model is itself the serving one.
     trained_baseline: Mapping[str, Metrics] = field(default_factory=dict)
@@ -54,18 +54,18 @@ class Models:
 
 def evaluate(
     examples: str,
-    models: Models,
+    models: EvaluatedModels,
     folder: str,
     options: BlessingOptions,
     beam_args: Sequence[str] = (),
     split: Mapping[str, Any] | None = None,
-) -> tuple[Verdict, RecordFields, Experience]:
+) -> tuple[Verdict, RecordFields, TrainingHistory]:
     """`split` has the keys of that config section which differ from their defaults."""
-    data = Data.of(examples, split)
-    experience = experience_in(models.previous_blessing, data)
+    data = EvaluationData.of(examples, split)
+    experience = load_training_history(models.previous_blessing, data)
     names = [name for name in data.table.splits if name != "train" or name in models.checksums]
     names = [name for name in names if not (name == "eval" and models.learned_from_eval)]
-    with files.scratch(folder) as scratch:
+    with scratch_folder(folder) as scratch:
         workers = Workers(scratch, beam_args)
         scoring = Scoring(data, models.served, "" if models.is_previous else models.previous, workers)
         try:
@@ -73,7 +73,7 @@ def evaluate(
             held_out = {name: scored for name, (scored, _) in results.items() if name != "train"}
             checks, seen = _check_spans(data, scoring, held_out, experience, options)
         finally:
-            forget_models()
+            clear_model_cache()
     splits, labels = {name: results[name][1] for name in held_out}, scoring.fitted.labels
     evaluation = Evaluation(
         labels=list(map(_scored_label, labels)),
@@ -86,22 +86,24 @@ def evaluate(
         found.metrics |= {key: value for key, value in further if is_own[key] or not is_built_in(key)}
         found.intervals = {key: bounds for key, bounds in found.intervals.items() if not is_own.get(key)}
 
-    paired = {name: Paired(scored, bool(data.time)) for name, scored in held_out.items()}
-    rival = Rival(
+    paired = {name: PairedComparer(scored, bool(data.time)) for name, scored in held_out.items()}
+    rival = ServingModel(
         lambda name, metric, max_drop: paired[name].comparison(metric, max_drop),
         models.obstacle or (scoring.obstacle if models.previous else "its files are gone"),
         models.is_previous,
         decides_alike=all(split.decides_alike for split in paired.values()),
     )
-    verdict = judge(splits, options, rival if models.previous or models.previous_blessing else None, models.directions)
+    verdict = check_model(
+        splits, options, rival if models.previous or models.previous_blessing else None, models.directions
+    )
     if verdict.split and "loss" in (found := splits[verdict.split]).metrics:
         other = _other_evidence(verdict.split, held_out, models, data, labels)
-        hold_to_trivial(
-            labels, Evidence.of(verdict.split, held_out[verdict.split]), other, verdict, data.table.group_id
+        check_skill(
+            labels, SkillEvidence.of(verdict.split, held_out[verdict.split]), other, verdict, data.table.group_id
         )
         if found.baseline_name:
-            hold_to_baseline(found, options, verdict, paired[verdict.split].noise_beside_baseline)
-        verdict.doubts += doubts_of_classes(labels, verdict.split, found)
+            check_against_baseline(found, options, verdict, paired[verdict.split].noise_beside_baseline)
+        verdict.doubts += class_warnings(labels, verdict.split, found)
     for finding in filter(None, [models.leakage, models.missed_aim]):
         verdict.fail(finding)
     checksums = {name: scored.every.model.checksums() for name, (scored, _) in results.items()}
@@ -122,34 +124,42 @@ def evaluate(
     if data.time and held_out:
         times = np.concatenate([scored.sample.times for scored in held_out.values()])
         ends[data.time] = end_of_data(times, max(scored.end for scored in held_out.values()))
-    return verdict, fields, Experience(spans=seen, starts=starts, ends=ends, learned_from_eval=models.learned_from_eval)
+    return (
+        verdict,
+        fields,
+        TrainingHistory(spans=seen, starts=starts, ends=ends, learned_from_eval=models.learned_from_eval),
+    )
 
 
 def _other_evidence(
-    judged: str, held_out: Mapping[str, Scored], models: Models, data: Data, labels: Sequence[Label]
-) -> Evidence | None:
+    judged: str,
+    held_out: Mapping[str, SplitAccumulator],
+    models: EvaluatedModels,
+    data: EvaluationData,
+    labels: Sequence[FittedLabel],
+) -> SkillEvidence | None:
     """The other held-out split, or else the Trainer's scores out of fold. Folds keep neither keys nor times apart."""
     for name, scored in held_out.items():
         if name != judged:
-            return Evidence.of(name, scored)
+            return SkillEvidence.of(name, scored)
     if not models.learned_from_eval or data.key or data.time:
         return None
     rows = 0
     for split in (data.table.splits["train"], data.table.splits["eval"]):
         missing = split.missing or {}
         rows += split.rows - max(missing.get(label.feature.name, 0) for label in labels)
-    return Evidence.out_of_fold(labels, rows, models.trained["eval"], models.trained_baseline["eval"])
+    return SkillEvidence.out_of_fold(labels, rows, models.trained["eval"], models.trained_baseline["eval"])
 
 
-def _scored_label(label: Label) -> ScoredLabel:
+def _scored_label(label: FittedLabel) -> ScoredLabel:
     found = ScoredLabel(name=label.feature.name, task=label.task, classes=label.class_names)
     if label.task == "binary":
-        found |= {"positive": label.positive, "threshold": (label.decision or Decision()).threshold}
+        found |= {"positive": label.positive, "threshold": (label.decision or DecisionRule()).threshold}
     return found
 
 
 def _record_fields(
-    splits: Mapping[str, SplitScores], verdict: Verdict, models: Models, options: BlessingOptions
+    splits: Mapping[str, SplitScores], verdict: Verdict, models: EvaluatedModels, options: BlessingOptions
 ) -> RecordFields:
     judged = splits.get(verdict.split or "")
     facts = BlessingFacts(blessed=not verdict.refusals, split=verdict.split, reasons=verdict.reasons)
@@ -170,12 +180,12 @@ def _record_fields(
 
 
 def _check_spans(
-    data: Data,
+    data: EvaluationData,
     scoring: Scoring,
-    held_out: Mapping[str, Scored],
-    experience: Experience | None,
+    held_out: Mapping[str, SplitAccumulator],
+    experience: TrainingHistory | None,
     options: BlessingOptions,
-) -> tuple[list[SpanCheck], list[SeenSpan]]:
+) -> tuple[list[SpanCheck], list[TrainedSpan]]:
     """Each span's outcome, and what the blessing is to remember of the spans."""
     labels, new = scoring.fitted.labels, new_spans(data.spans, experience)
     record = experience.spans if experience and not scoring.obstacle else []
@@ -183,7 +193,7 @@ def _check_spans(
     if data.has_window:
         shards = {shard.path: shard for shard in data.table.whole.shards if shard.rows}
         kept = {shard.path for name in held_out for shard in data.table.splits[name].shards} & shards.keys()
-        own = {span.name: [shards[path] for path in span.shards if path in kept] for span in data.spans[-NEAR:]}
+        own = {span.name: [shards[path] for path in span.shards if path in kept] for span in data.spans[-NEARBY_SPANS:]}
         asked = new if has_scores or not new else data.spans
         whole = {span.name: [shards[path] for path in span.shards if path in shards] for span in asked}
         judge = scoring.previous if has_scores and scoring.previous else scoring.model
@@ -191,11 +201,11 @@ def _check_spans(
     else:  # The serving model may have been trained on any but the held-out rows.
         ours, theirs = {}, {}
         for sample in [scored.sample for scored in held_out.values()][-1:]:
-            ours[""] = fits_of(labels, sample.targets, sample.model)
-            theirs[""] = fits_of(labels, sample.targets, sample.previous) if new and has_scores else []
-    checks, unusual = judge_spans(data.spans, theirs, record, [label.feature.name for label in labels], options)
-    tell_of([check for check in checks if check.name or check.status != "passed"], "check of the labels")
-    return checks, remembered([data.seen(span) for span in data.spans], ours, unusual, record)
+            ours[""] = measure_fits(labels, sample.targets, sample.model)
+            theirs[""] = measure_fits(labels, sample.targets, sample.previous) if new and has_scores else []
+    checks, unusual = check_span_fits(data.spans, theirs, record, [label.feature.name for label in labels], options)
+    show_span_checks([check for check in checks if check.name or check.status != "passed"], "check of the labels")
+    return checks, updated_span_history([data.seen(span) for span in data.spans], ours, unusual, record)
 
 
 def _refusals(checks: list[SpanCheck]) -> list[str]:
@@ -204,4 +214,4 @@ def _refusals(checks: list[SpanCheck]) -> list[str]:
     findings = [text for check in refused for text in check.findings][:_MOST_SAID]
     if not refused[0].name:  # Without a window there is no span to skip or accept.
         return findings
-    return [*findings, remedy([check.name for check in refused])]
+    return [*findings, advice_for_refused_spans([check.name for check in refused])]

@@ -8,26 +8,26 @@ from typing import Any
 import numpy as np
 
 from ..executors.manifests import fingerprint
-from ..formats.examples import Examples
-from ..formats.pushed import experience_at
-from ..formats.training_history import Experience, SeenSpan
+from ..formats.examples import ExamplesMetadata
+from ..formats.pushed import read_training_history
+from ..formats.training_history import TrainedSpan, TrainingHistory
 from ..formats.window import Span, Window
 from ..tables import names
 
 _CUTOFFS = ("eval_from", "test_from", "eval_last", "test_last", "undated")
-ALL, NONE = -math.inf, math.inf  # As times from which rows are unseen.
+ALL_UNSEEN, NONE_UNSEEN = -math.inf, math.inf  # As times from which rows are unseen.
 
 
 @dataclass(frozen=True)
-class Data:
+class EvaluationData:
     folder: str
-    table: Examples
+    table: ExamplesMetadata
     spans: list[Span]  # Without a window there is one, with no name.
     split: Mapping[str, Any] | None  # The keys of that config section that were used, stated or chosen, if known.
 
     @classmethod
-    def of(cls, folder: str, split: Mapping[str, Any] | None) -> "Data":
-        table = Examples.describing(folder)
+    def of(cls, folder: str, split: Mapping[str, Any] | None) -> "EvaluationData":
+        table = ExamplesMetadata.load_or_infer(folder)
         if table.split_rule is not None:
             split = table.split_rule
         if Window.is_in(folder):
@@ -69,26 +69,26 @@ class Data:
             settings["hashed"] = sorted((feature.name.casefold(), feature.type == "text") for feature in hashed)
         return fingerprint(settings)
 
-    def seen(self, span: Span) -> SeenSpan:
-        return SeenSpan(span.name, span.number, span.day, span.sha256, self.rule(span))
+    def seen(self, span: Span) -> TrainedSpan:
+        return TrainedSpan(span.name, span.number, span.day, span.sha256, self.rule(span))
 
 
-def experience_in(blessing: str, data: Data) -> Experience | None:
+def load_training_history(blessing: str, data: EvaluationData) -> TrainingHistory | None:
     """None if the model is of an earlier release, or if only one of the two runs has a window."""
-    found = experience_at(blessing) if blessing else None
+    found = read_training_history(blessing) if blessing else None
     return found if found and bool(found.spans[-1].name) == data.has_window else None
 
 
-def unseen_from(span: Span, split: str, data: Data, experience: Experience | None) -> float:
+def unseen_from(span: Span, split: str, data: EvaluationData, experience: TrainingHistory | None) -> float:
     """The time from which the rows that `span` has in `split` are new to a model with this experience."""
     if not experience:
-        return NONE
+        return NONE_UNSEEN
     met = [one for one in experience.spans if one.number == span.number or one.sha256 == span.sha256]
     if not met:
-        return ALL
+        return ALL_UNSEEN
     if any(one.split != data.rule(span) for one in met) or (split == "eval" and experience.learned_from_eval):
-        return NONE
-    return experience.starts.get(split, NONE) if data.time else ALL
+        return NONE_UNSEEN
+    return experience.starts.get(split, NONE_UNSEEN) if data.time else ALL_UNSEEN
 
 
 def end_of_data(times: np.ndarray, newest: float) -> float:

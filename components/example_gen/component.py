@@ -8,36 +8,38 @@ from tfx.dsl.components.base import base_beam_component, executor_spec
 from tfx.types.standard_artifacts import Examples
 
 from ..executors import properties
-from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
-from ..executors.span_cache import lent
-from ..formats.examples import REJECTS, SAMPLES
+from ..executors.base import StepCall, StepExecutor, StepSpec, as_parameter, channel_parameters, text_parameters
+from ..executors.span_cache import current_span_cache
+from ..formats.examples import REJECTS_FILE, SAMPLES_FOLDER
 from ..formats.record_fields import RecordFields
 from ..system.errors import changed_while_read
 from ..tables.arrow.partitions import partition_of
-from ..tables.sql.facts import RESULT
+from ..tables.sql.facts import RESULT_PREFIX
 from . import database
-from .conversion import convert_files, properties_of
+from .conversion import artifact_properties, convert_files
 from .inputs import file_stamps, hashed_files
 from .options import DataOptions, SplitOptions
-from .plan import Request
+from .plan import ConversionRequest
 from .window.executor import WindowExecutor
 
 
-class Spec(StepSpec):
-    PARAMETERS = texts("data", "split", "unused", "kept_apart")
-    OUTPUTS = channels(examples=Examples)
+class ExampleGenSpec(StepSpec):
+    PARAMETERS = text_parameters("data", "split", "unused", "kept_apart")
+    OUTPUTS = channel_parameters(examples=Examples)
 
 
 class Executor(StepExecutor):
     # The first names the files where they lay, the second is an input, and the last repeats some of the records.
-    INCIDENTAL = (REJECTS, RESULT, SAMPLES)
+    INCIDENTAL = (REJECTS_FILE, RESULT_PREFIX, SAMPLES_FOLDER)
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
         data = DataOptions.model_validate_json(parameters["data"])
         split = SplitOptions.model_validate_json(parameters["split"])
         parameters["input_stamps"] = json.dumps(file_stamps(data, split))
-        hashed = [database.fetched(data, parameters)] if data.database else hashed_files(data, split, lent(""))
+        hashed = (
+            [database.fetched(data, parameters)] if data.database else hashed_files(data, split, current_span_cache(""))
+        )
         parameters["input_files"] = json.dumps(hashed)
         return {
             "files": [(file.get("table", file["split"]), file["sha256"]) for file in hashed],
@@ -47,12 +49,12 @@ class Executor(StepExecutor):
             "columns": (parameters["unused"], parameters["kept_apart"] if data.pack == "auto" else None),
         }
 
-    def run(self, call: Call) -> None:
+    def run(self, call: StepCall) -> None:
         data, split = call.section(DataOptions, "data"), call.section(SplitOptions, "split")
         examples = call.outputs["examples"]
         if "input_files" not in call.parameters:  # A stock runner does not ask for it.
             self.identify(call.parameters)
-        request = Request.of(call.parameters)
+        request = ConversionRequest.of(call.parameters)
         if data.database:
             request = database.stored(request, call.parameters, examples.uri)
         table = convert_files(request, examples.uri, call.beam_args, for_training=True)
@@ -65,7 +67,7 @@ class Executor(StepExecutor):
         call.hashes["examples"] = {shard.path: shard.sha256 for shard in table.whole.shards}
         examples.set_int_custom_property("span", 0)
         examples.set_string_custom_property("input_files", call.parameters["input_files"])
-        properties.put(examples, properties_of(table))
+        properties.set_properties(examples, artifact_properties(table))
 
 
 class ExampleGen(base_beam_component.BaseBeamComponent):
@@ -75,7 +77,7 @@ class ExampleGen(base_beam_component.BaseBeamComponent):
     `data.pack: auto` leaves out the columns that are `kept_apart`.
     """
 
-    SPEC_CLASS = Spec
+    SPEC_CLASS = ExampleGenSpec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
 
     def __init__(
@@ -86,6 +88,6 @@ class ExampleGen(base_beam_component.BaseBeamComponent):
         kept_apart: Sequence[str] = (),
     ) -> None:
         sections = {"data": as_parameter(DataOptions, data), "split": as_parameter(SplitOptions, split)}
-        spec = Spec(**sections, unused=json.dumps(sorted(unused)), kept_apart=json.dumps(sorted(kept_apart)))
+        spec = ExampleGenSpec(**sections, unused=json.dumps(sorted(unused)), kept_apart=json.dumps(sorted(kept_apart)))
         has_window = "window" in json.loads(sections["data"])
         super().__init__(spec, executor_spec.BeamExecutorSpec(WindowExecutor) if has_window else None)

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Sequence
 
-from ..executors.span_cache import Shelf
+from ..executors.span_cache import SpanCache
 from ..formats.examples import InputFile
 from ..storage import files
 from ..system.errors import ConfigError, DataError
-from ..tables.identifiers import words_of
+from ..tables.identifiers import split_words
 from ..tables.sources import find_files
 from .options import SPLITS, DataOptions, SplitOptions
 
@@ -65,19 +65,19 @@ def split_by_name(paths: Sequence[str], may_pool: bool = True) -> dict[str, list
 
 
 def _split_in_name(path: str) -> str | None:
-    words = {word.removesuffix("set").removesuffix("data") for word in words_of(path)}
+    words = {word.removesuffix("set").removesuffix("data") for word in split_words(path)}
     named = [name for name in SPLITS if words.intersection(SPLIT_WORDS[name])]
     return named[0] if len(named) == 1 else None
 
 
-def hashed(listed: Sequence[tuple[str, str]], shelf: Shelf) -> list[InputFile]:
+def hash_inputs(listed: Sequence[tuple[str, str]], shelf: SpanCache) -> list[InputFile]:
     """`listed` has each file's split and path."""
     pairs = zip(listed, shelf.digests([path for _, path in listed]), strict=True)
     return [InputFile(path=path, split=split, bytes=files.size(path), sha256=digest) for (split, path), digest in pairs]
 
 
-def hashed_files(data: DataOptions, split: SplitOptions, shelf: Shelf) -> list[InputFile]:
-    found = hashed([(name, path) for name, paths in input_files(data, split).items() for path in paths], shelf)
+def hashed_files(data: DataOptions, split: SplitOptions, shelf: SpanCache) -> list[InputFile]:
+    found = hash_inputs([(name, path) for name, paths in input_files(data, split).items() for path in paths], shelf)
     if data.tables:
         names = (name for name, table in data.tables.items() for _ in find_files(table))
         return [file | {"table": name} for file, name in zip(found, names, strict=True)]

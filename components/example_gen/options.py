@@ -120,7 +120,7 @@ class SplitOptions(Options):
         ways = [name for name in ("column", "files", "time") if getattr(self, name)]
         if len(ways) > 1 or (self.key and self.column):
             raise ValueError("set only one of column, files and time, and no key beside column")
-        if bool(self.time) != bool(self.eval_from or self.test_from or self.rolls):
+        if bool(self.time) != bool(self.eval_from or self.test_from or self.is_rolling):
             raise ValueError("time goes with eval_from, test_from or both, or with eval_last, test_last or both")
         if (self.eval_from and self.eval_last) or (self.test_from and self.test_last):
             raise ValueError("give eval and test either a first moment or a length, and not both")
@@ -131,12 +131,12 @@ class SplitOptions(Options):
         return self
 
     @property
-    def rolls(self) -> bool:
+    def is_rolling(self) -> bool:
         """Whether the cut-offs follow from the newest row."""
         return bool(self.eval_last or self.test_last)
 
     @property
-    def names_a_way(self) -> bool:
+    def has_method(self) -> bool:
         """Whether rows are split by something other than a hash of each."""
         return bool(self.key or self.column or self.files or self.time)
 

@@ -7,16 +7,16 @@ import re
 from collections.abc import Collection
 
 from ..formats.document import Document
-from ..formats.examples import REJECTS, Examples
-from ..formats.schema import SCHEMA, schema_of, write_schema
+from ..formats.examples import REJECTS_FILE, ExamplesMetadata
+from ..formats.schema import SCHEMA_FILE, schema_of, write_schema
 from ..storage import files, outputs
 from ..system.errors import ConfigError
-from .shard import PREFIX
+from .shard import SHARD_PREFIX
 
-_SHARD = re.compile(rf"(Split-\w+/)?{PREFIX}-\d+-of-\d+(\.gz|\.zlib)?")
+_SHARD = re.compile(rf"(Split-\w+/)?{SHARD_PREFIX}-\d+-of-\d+(\.gz|\.zlib)?")
 
 
-class _Receipted(Examples):
+class _Receipted(ExamplesMetadata):
     written: dict[str, str]  # Each file's `_stamp`. A run's artifact has none, so it is never replaced.
 
 
@@ -28,7 +28,7 @@ class _Journal(Document):
     names: list[str]
 
 
-def replaceable(folder: str, inputs: Collection[str], may_reject: bool) -> list[str]:
+def replaceable_files(folder: str, inputs: Collection[str], may_reject: bool) -> list[str]:
     """The names of an earlier conversion's files. Raises `ConfigError` if any other file is in the way."""
     outputs.check_folder(folder, "Give a folder for the TFRecords.")
     table, found = _earlier_table(folder), []
@@ -39,7 +39,7 @@ def replaceable(folder: str, inputs: Collection[str], may_reject: bool) -> list[
         is_input, is_inside = _followed(path) in read, _followed(path) == os.path.join(_followed(folder), name)
         if is_inside and not is_input and files.is_file(path) and (name in journal or _is_ours(path, name, table)):
             found.append(name)
-        elif name == REJECTS and not may_reject:
+        elif name == REJECTS_FILE and not may_reject:
             continue
         elif is_input:
             raise ConfigError(f"{folder} holds the input, which the output would replace. Give another folder.")
@@ -50,15 +50,15 @@ def replaceable(folder: str, inputs: Collection[str], may_reject: bool) -> list[
     return found
 
 
-def replace(folder: str, earlier: list[str], table: Examples, drafts: str, names: list[str]) -> None:
+def replace_conversion(folder: str, earlier: list[str], table: ExamplesMetadata, drafts: str, names: list[str]) -> None:
     """Moves `names` in from `drafts`. table.json goes first and comes last, so a folder that has one is complete."""
-    write_schema(schema_of(table), os.path.join(drafts, SCHEMA))
-    names = [*names, SCHEMA]
+    write_schema(schema_of(table), os.path.join(drafts, SCHEMA_FILE))
+    names = [*names, SCHEMA_FILE]
     _Receipted(**dict(table), written={name: _stamp(os.path.join(drafts, name)) for name in names}).save(drafts)
-    _Journal(names=[*earlier, *names, Examples.FILE]).save(folder)
-    for name in sorted(earlier, key=lambda name: name != Examples.FILE):
+    _Journal(names=[*earlier, *names, ExamplesMetadata.FILE]).save(folder)
+    for name in sorted(earlier, key=lambda name: name != ExamplesMetadata.FILE):
         files.remove(os.path.join(folder, name))
-    for name in (*names, Examples.FILE):
+    for name in (*names, ExamplesMetadata.FILE):
         files.rename(os.path.join(drafts, name), os.path.join(folder, name))
     files.remove(os.path.join(folder, _Journal.FILE))
     for split in filter(None, set(map(os.path.dirname, earlier))):
@@ -79,12 +79,14 @@ def _names_in_the_way(folder: str) -> list[str]:
         for path in (os.path.join(folder, name) for name in names if re.fullmatch("Split-(train|eval|test)", name)):
             if os.path.islink(path) or not os.path.isdir(path):
                 raise ConfigError(f"{path} is a link or a file, where a split's folder goes. Give another folder.")
-    return sorted(name for name in names if name in (Examples.FILE, SCHEMA, REJECTS) or _SHARD.fullmatch(name))
+    return sorted(
+        name for name in names if name in (ExamplesMetadata.FILE, SCHEMA_FILE, REJECTS_FILE) or _SHARD.fullmatch(name)
+    )
 
 
 def _earlier_table(folder: str) -> _Receipted | None:
     try:
-        table = _Receipted.load(folder) if files.is_file(os.path.join(folder, Examples.FILE)) else None
+        table = _Receipted.load(folder) if files.is_file(os.path.join(folder, ExamplesMetadata.FILE)) else None
     except (ValueError, TypeError, AttributeError):  # JSON of another kind, or none.
         return None
     return table if table and all(_SHARD.fullmatch(shard.path) for shard in table.whole.shards) else None
@@ -96,6 +98,6 @@ def _stamp(path: str) -> str:
 
 
 def _is_ours(path: str, name: str, table: _Receipted | None) -> bool:
-    if not table or name == Examples.FILE:
+    if not table or name == ExamplesMetadata.FILE:
         return bool(table)
     return name in table.written and table.written[name] == _stamp(path)

@@ -33,13 +33,13 @@ def cutoffs_of(options: SplitOptions, feature: Feature, newest: float) -> dict[s
         elif length := getattr(options, f"{name}_last"):
             end = cutoffs[name] = end - _length(length, feature, f"split.{name}_last")
     if len(cutoffs) == 2 and cutoffs["eval"] >= cutoffs["test"]:
-        if options.rolls:
+        if options.is_rolling:
             raise ConfigError("split.eval_from lies within split.test_last of the newest row. Give an earlier one.")
         raise ConfigError("split.eval_from should come before split.test_from. Swap them.")
     return dict(reversed(cutoffs.items()))
 
 
-def spelled_moment(feature: Feature, moment: float) -> str:
+def format_time(feature: Feature, moment: float) -> str:
     """As `split.test_from` takes it."""
     if feature.type == "date":
         return str(np.datetime64(int(moment), "s")).removesuffix("T00:00:00")
@@ -49,9 +49,9 @@ def spelled_moment(feature: Feature, moment: float) -> str:
 def rolling_note(options: SplitOptions, feature: Feature, newest: float) -> Note:
     cutoffs: Mapping[str, float] = cutoffs_of(options, feature, newest)
     step = 0 if feature.type == "float" else 1
-    lasts = {name: spelled_moment(feature, first - step) for name, first in cutoffs.items()}
+    lasts = {name: format_time(feature, first - step) for name, first in cutoffs.items()}
     periods = " and ".join(f"{name} begins after {last}" for name, last in lasts.items())
-    return Note(f"The newest {feature.name!r} is {spelled_moment(feature, newest)}, so {periods}.")
+    return Note(f"The newest {feature.name!r} is {format_time(feature, newest)}, so {periods}.")
 
 
 def _moment(given: str, feature: Feature, key: str) -> float:

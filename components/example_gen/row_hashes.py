@@ -8,7 +8,7 @@ import numpy as np
 
 from ..records.rows import Arrays, Rows, Slots
 from ..system.private.numba_parts import double_bits, kernel, load8
-from ..tables.csv.spellings import trimmed
+from ..tables.csv.literals import trim_cell
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Its multiples are spread evenly.
 
@@ -76,7 +76,7 @@ def _hash_rows(salts: np.ndarray, batch: Arrays, out: np.ndarray) -> None:
             for row in range(len(out)):
                 if has_text[slot, row]:
                     cell = slot * len(out) + row
-                    at, end = trimmed(text, np.int64(offsets[cell]), np.int64(offsets[cell + 1]))
+                    at, end = trim_cell(text, np.int64(offsets[cell]), np.int64(offsets[cell + 1]))
                     state, rest = salt, np.uint64(1)
                     while at + 8 <= end:
                         state, at = _mix(state + load8(text, at)), at + 8

@@ -8,36 +8,36 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..formats.examples import SAMPLED_SHARE, SAMPLES, Shard
-from ..formats.spreadsheet import csv_line, escaped
-from ..records.encode import Encoder
-from ..records.kernels import view
-from ..records.packing import Packer
+from ..formats.examples import SAMPLED_SHARE, SAMPLES_FOLDER, ShardFile
+from ..formats.spreadsheet import csv_line, escape_formula
+from ..records.encode import ExampleEncoder
+from ..records.kernels import readonly_view
+from ..records.packing import VectorPacker
 from ..records.reading import sampled
 from ..records.rows import Rows, Slots
 from ..records.shards import ShardWriter, shard_name
-from ..storage import files
-from ..tables.table import BadRow, Findings, Reader, Span
+from ..storage.atomic import atomic_writer
+from ..tables.table import BadRow, FileRange, ReadFindings, TableReader
 from .options import DataOptions
 from .splits import LEFT_OUT, RANGES, UNASSIGNED, Splitter
 
-PREFIX = "data_tfrecord"
+SHARD_PREFIX = "data_tfrecord"
 REJECTS_HEADER = b"file,line,reason,text\r\n"
-_LEAST_SAMPLE_BYTES = 1 << 15
+_MIN_SAMPLE_BYTES = 1 << 15
 
 
 @dataclass(frozen=True)
-class ShardTask:
+class ConversionTask:
     group: int
     index: int
     count: int
-    spans: list[Span]
+    spans: list[FileRange]
     first_row: int = 0  # Its number in the table.
 
 
 @dataclass
-class ShardResult:
-    shards: dict[str, Shard] = field(default_factory=dict)
+class ConvertedShard:
+    shards: dict[str, ShardFile] = field(default_factory=dict)
     missing: dict[str, np.ndarray] = field(default_factory=dict)  # For each split, a count for each feature.
     tally: np.ndarray = field(default_factory=lambda: np.zeros(RANGES, np.uint32))  # By range of the split's hash.
     rejected: int = 0
@@ -48,32 +48,32 @@ class ShardResult:
 
 
 @dataclass(frozen=True)
-class ConvertShard:
-    reader: Reader
+class ShardConverter:
+    reader: TableReader
     file_names: list[str]
     splitters: list[Splitter]
-    packer: Packer
+    packer: VectorPacker
     options: DataOptions
     folder: str
     is_artifact: bool  # Then each file is hashed, and a large one gets a sample.
 
-    def __call__(self, task: ShardTask) -> ShardResult:
-        splitter, slots, result = self.splitters[task.group], self.packer.slots, ShardResult()
-        name = shard_name(PREFIX, task.index, task.count, self.options.compression)
+    def __call__(self, task: ConversionTask) -> ConvertedShard:
+        splitter, slots, result = self.splitters[task.group], self.packer.slots, ConvertedShard()
+        name = shard_name(SHARD_PREFIX, task.index, task.count, self.options.compression)
         paths = [name if split == "all" else f"Split-{split}/{name}" for split in splitter.names]
         counts = np.zeros(len(paths), np.int64)
         missing = np.zeros((len(paths), len(slots.features)), np.int64)
-        encoder, rejects_path = Encoder(slots), os.path.join(self.folder, f".rejects-{task.group}-{task.index}")
+        encoder, rejects_path = ExampleEncoder(slots), os.path.join(self.folder, f".rejects-{task.group}-{task.index}")
         with contextlib.ExitStack() as stack:
             rejects = _Rejects(rejects_path, self.options.max_bad_rows, stack)
-            findings = Findings(rejects.add, result.skipped, result.evidence)
+            findings = ReadFindings(rejects.add, result.skipped, result.evidence)
 
             def begin(path: str) -> ShardWriter:
-                output = stack.enter_context(files.atomic_writer(os.path.join(self.folder, path)))
+                output = stack.enter_context(atomic_writer(os.path.join(self.folder, path)))
                 return ShardWriter(output, self.options.compression, self.options.compression_level, self.is_artifact)
 
             writers = list(map(begin, paths))
-            samples = [_Sample(task.index, functools.partial(begin, SAMPLES + path)) for path in paths]
+            samples = [_Sample(task.index, functools.partial(begin, SAMPLES_FOLDER + path)) for path in paths]
             first = task.first_row
             for span in task.spans:
                 for rows in self.reader.read(span, findings):
@@ -94,7 +94,7 @@ class ConvertShard:
                         for features, where in absent:
                             missing[index, features] += (where if len(paths) == 1 else where[:, chosen]).sum(axis=1)
             for index, split in enumerate(splitter.names):
-                result.shards[split] = Shard(paths[index], int(counts[index]), writers[index].finish())
+                result.shards[split] = ShardFile(paths[index], int(counts[index]), writers[index].finish())
                 result.missing[split] = missing[index]
                 samples[index].finish()
         result.rejected, result.rejects_path = rejects.count, rejects.path
@@ -138,12 +138,12 @@ class _Sample:
         self._pending = b""
         self._writer: ShardWriter | None = None
 
-    def add(self, encoder: Encoder, rows: Rows, chosen: np.ndarray) -> None:
+    def add(self, encoder: ExampleEncoder, rows: Rows, chosen: np.ndarray) -> None:
         self._pending += encoder.encode(rows, chosen[self._choose(self._seen + np.arange(len(chosen)))]).tobytes()
         self._seen += len(chosen)
-        if self._writer or len(self._pending) >= _LEAST_SAMPLE_BYTES:
+        if self._writer or len(self._pending) >= _MIN_SAMPLE_BYTES:
             self._writer = self._writer or self._begin()
-            self._writer.write(view(self._pending))
+            self._writer.write(readonly_view(self._pending))
             self._pending = b""
 
     def finish(self) -> None:
@@ -162,7 +162,7 @@ class _Rejects:
         if self.count == self._allowed:
             raise bad.error(self._allowed)
         if self.count == 0:
-            self._file = self._stack.enter_context(files.atomic_writer(self.path))
-        line = csv_line([bad.file, bad.line, bad.reason, escaped(bad.text)])
+            self._file = self._stack.enter_context(atomic_writer(self.path))
+        line = csv_line([bad.file, bad.line, bad.reason, escape_formula(bad.text)])
         self._file.write(f"{line}\r\n".encode(errors="backslashreplace"))
         self.count += 1

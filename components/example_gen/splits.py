@@ -10,7 +10,7 @@ from ..records.rows import Rows, Slots
 from ..system.errors import ConfigError, DataError
 from ..system.wording import quoted
 from ..tables import names
-from ..tables.csv.spellings import is_among
+from ..tables.csv.literals import is_among
 from .inputs import POOLED, SPLIT_WORDS
 from .options import SPLITS, SplitOptions
 from .periods import cutoffs_of, time_feature
@@ -51,7 +51,7 @@ class Splitter:
 
 
 @dataclass(frozen=True)
-class ByHash(Splitter):
+class HashSplitter(Splitter):
     limits: np.ndarray
     salts: Salts  # Of the whole row.
     key: tuple[str, ...] = ()
@@ -75,7 +75,7 @@ class ByHash(Splitter):
             tally += np.bincount(ranges, minlength=RANGES).astype(tally.dtype)
         return assigned * ~np.isin(ranges, self.trained) if self.trained else assigned
 
-    def with_common_rows_trained(self, tally: np.ndarray) -> "ByHash":
+    def with_common_rows_trained(self, tally: np.ndarray) -> "HashSplitter":
         """Held out, one row that makes up much of a table would be all that is scored, and the model would not know it.
 
         `tally` has the rows in each range of the hash. A table that has hardly any other rows is left as it is.
@@ -87,7 +87,7 @@ class ByHash(Splitter):
 
 
 @dataclass(frozen=True)
-class ByColumn(Splitter):
+class ColumnSplitter(Splitter):
     column: str
 
     def assign(self, rows: Rows, slots: Slots, first: int = 0, tally: np.ndarray | None = None) -> np.ndarray:
@@ -102,7 +102,7 @@ class ByColumn(Splitter):
 
 
 @dataclass(frozen=True)
-class ByTime(Splitter):
+class TimeSplitter(Splitter):
     column: str
     cutoffs: tuple[float, ...]
     undated: int  # The split of a row that has no time.
@@ -120,7 +120,7 @@ class ByTime(Splitter):
 
 
 @dataclass(frozen=True)
-class ByTimeAndKey(ByTime):
+class TimeAndKeySplitter(TimeSplitter):
     """A split has its own keys' rows in its own period, so it shares neither with another. The rest are left out."""
 
     by_key: Splitter
@@ -142,18 +142,20 @@ def choose_splitters(
         column = names.require(options.column, slots.by_name, "split.column")
         if (feature := slots.by_name[column]).type != "text" or feature.shape or feature.is_list:
             raise DataError(f"split.column: {column!r} should hold the words train, eval and test. Choose another.")
-        return [ByColumn(SPLITS, column)]
+        return [ColumnSplitter(SPLITS, column)]
     if options.time:
-        return [by_time(options, slots)]
+        return [time_splitter(options, slots)]
     shares = options.shares
     if list(groups) == [POOLED]:
-        return [by_hash(shares, options, slots, identity)]
+        return [hash_splitter(shares, options, slots, identity)]
     # With no files for eval, early stopping gets a part of the training files.
     carved = {"train": shares["train"], "eval": 0 if "eval" in groups else shares["eval"]}
-    return [by_hash(carved, options, slots, identity) if name == "train" else Splitter((name,)) for name in groups]
+    return [
+        hash_splitter(carved, options, slots, identity) if name == "train" else Splitter((name,)) for name in groups
+    ]
 
 
-def by_hash(
+def hash_splitter(
     shares: dict[str, float], options: SplitOptions, slots: Slots, identity: RowIdentity = _ALL_CELLS
 ) -> Splitter:
     """Splits by a hash of the key, or with no key of the row."""
@@ -164,39 +166,41 @@ def by_hash(
     hashed = [feature.name for feature in slots.features if not feature.unused and feature.name not in identity.ids]
     key_salts = salts_of(slots, key, options.seed) if key else None
     limits = np.cumsum(list(shares.values()))[:-1] / sum(shares.values())
-    return ByHash(tuple(shares), limits, salts_of(slots, hashed, options.seed), key, key_salts, identity.is_numbered)
+    return HashSplitter(
+        tuple(shares), limits, salts_of(slots, hashed, options.seed), key, key_salts, identity.is_numbered
+    )
 
 
-def by_time(options: SplitOptions, slots: Slots, newest: float | None = None) -> ByTime:
+def time_splitter(options: SplitOptions, slots: Slots, newest: float | None = None) -> TimeSplitter:
     """Until the `newest` moment is known, a split that rolls puts every row in train."""
     feature = time_feature(options, slots)
-    cutoffs = {} if options.rolls and newest is None else cutoffs_of(options, feature, newest or 0)
+    cutoffs = {} if options.is_rolling and newest is None else cutoffs_of(options, feature, newest or 0)
     undated = 0 if options.undated == "train" else UNASSIGNED
     if not (options.key and cutoffs):
-        return ByTime(("train", *cutoffs), feature.name, tuple(cutoffs.values()), undated)
-    by_key = by_hash(options.shares, options, slots)
+        return TimeSplitter(("train", *cutoffs), feature.name, tuple(cutoffs.values()), undated)
+    by_key = hash_splitter(options.shares, options, slots)
     if lacking := [name for name in cutoffs if name not in by_key.names]:
         raise ConfigError(f"split.{lacking[0]} is 0, so no key is left for that period. Give it a share.")
     periods = tuple(("train", *cutoffs).index(name) if name in cutoffs else 0 for name in by_key.names)
-    return ByTimeAndKey(by_key.names, feature.name, tuple(cutoffs.values()), undated, by_key, periods)
+    return TimeAndKeySplitter(by_key.names, feature.name, tuple(cutoffs.values()), undated, by_key, periods)
 
 
 def mark_split_column(slots: Slots, splitters: Sequence[Splitter]) -> Slots:
     """A column that names the split is no model input."""
-    named = {splitter.column for splitter in splitters if isinstance(splitter, ByColumn)}
+    named = {splitter.column for splitter in splitters if isinstance(splitter, ColumnSplitter)}
     unused = "the name of the split"
     return Slots([dataclasses.replace(one, unused=unused) if one.name in named else one for one in slots.features])
 
 
 def why_empty(name: str, splitter: Splitter, rows: int) -> str:
-    if isinstance(splitter, ByColumn):
+    if isinstance(splitter, ColumnSplitter):
         return f"No row has {name} in column {splitter.column!r} (split.column)."
-    if isinstance(splitter, ByTimeAndKey):
+    if isinstance(splitter, TimeAndKeySplitter):
         return f"None of its keys has a row in its period. Add data, raise split.{name} or change the periods."
-    if isinstance(splitter, ByTime):
+    if isinstance(splitter, TimeSplitter):
         keys = "Move split.eval_from or split.test_from, or change split.eval_last or split.test_last."
         return f"No value of {splitter.column!r} falls in its period. {keys}"
-    if isinstance(splitter, ByHash):
+    if isinstance(splitter, HashSplitter):
         return (
             f"Rows go to splits by a hash of their cells or key, and these {rows:,} rows have too few distinct ones. "
             f"Add data, raise split.{name} or change split.seed."

@@ -2,52 +2,57 @@
 
 from collections.abc import Sequence
 
-from ..executors.span_cache import Forgetful
-from ..formats.examples import REJECTS, Examples
-from ..storage import files, permissions
+from ..executors.span_cache import ScratchSpanCache
+from ..formats.examples import REJECTS_FILE, ExamplesMetadata
+from ..storage import permissions
+from ..storage.scratch import scratch_folder
 from ..workers.tasks import Workers
 from . import inputs, output
 from .conversion import convert_files
+from .dry_run import check_rows
 from .options import DataOptions, SplitOptions
-from .plan import Plan, Request
-from .rehearsal import rehearse
-from .window.listing import base_of, list_window
-from .window.span import alone
-from .window.whole import convert_window, files_of, hashed_spans
+from .plan import ConversionPlan, ConversionRequest
+from .window.convert import convert_window, hash_span_files, list_span_files
+from .window.listing import base_folder, list_window
+from .window.span import span_request
 
 __all__ = [
-    "Plan",
-    "Request",
-    "base_of",
+    "ConversionPlan",
+    "ConversionRequest",
+    "base_folder",
+    "check_rows",
     "convert",
     "input_files",
     "list_window",
     "newest_span",
-    "rehearse",
     "span_files",
 ]
 
 
-def convert(request: Request, folder: str, beam_args: Sequence[str] = (), for_training: bool = False) -> Examples:
+def convert(
+    request: ConversionRequest, folder: str, beam_args: Sequence[str] = (), for_training: bool = False
+) -> ExamplesMetadata:
     """As `convert_files`. A window is converted whole, as only a run keeps its spans."""
     if not request.data.window:
         return convert_files(request, folder, beam_args, for_training)
     found = list_window(request.data)
-    read = [path for span in found.spans for _, path in files_of(request, span)]
-    output.replaceable(folder, read, request.data.max_bad_rows > 0)
-    with files.scratch(folder) as scratch:
+    read = [path for span in found.spans for _, path in list_span_files(request, span)]
+    output.replaceable_files(folder, read, request.data.max_bad_rows > 0)
+    with scratch_folder(folder) as scratch:
         permissions.make_folder(scratch, read)
-        shelf, workers = Forgetful(f"{scratch}/spans"), Workers(scratch, beam_args)
-        hashed, drafts = hashed_spans(request, found, shelf), f"{scratch}/window"
+        shelf, workers = ScratchSpanCache(f"{scratch}/spans"), Workers(scratch, beam_args)
+        hashed, drafts = hash_span_files(request, found, shelf), f"{scratch}/window"
         table = convert_window(request, found, hashed, shelf, drafts, workers).table
-        names = [*(shard.path for shard in table.whole.shards), *([REJECTS] if table.rejected_rows else [])]
-        output.replace(folder, output.replaceable(folder, read, table.rejected_rows > 0), table, drafts, names)
+        names = [*(shard.path for shard in table.whole.shards), *([REJECTS_FILE] if table.rejected_rows else [])]
+        output.replace_conversion(
+            folder, output.replaceable_files(folder, read, table.rejected_rows > 0), table, drafts, names
+        )
     return table
 
 
 def span_files(data: DataOptions, split: SplitOptions | None) -> list[tuple[str, str]]:
     """The split and the path of each file in the window, in the order of a run's `inputs`."""
-    return [file for span in list_window(data).spans for file in files_of(Request(data, split), span)]
+    return [file for span in list_window(data).spans for file in list_span_files(ConversionRequest(data, split), span)]
 
 
 def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list[str]]:
@@ -57,8 +62,8 @@ def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list
     return {inputs.POOLED: [path for _, path in span_files(data, split)]}
 
 
-def newest_span(request: Request) -> Request:
+def newest_span(request: ConversionRequest) -> ConversionRequest:
     """For the commands that only look at the data: of a window, its newest span stands for all."""
     if not request.data.window:
         return request
-    return alone(request, list_window(request.data).spans[-1])
+    return span_request(request, list_window(request.data).spans[-1])

@@ -11,7 +11,7 @@ import numpy as np
 from ..records.features import Feature
 from ..records.rows import Rows, Slots
 from ..system.errors import ConfigError
-from ..system.wording import listing
+from ..system.wording import format_list
 from ..tables import names
 from .options import PackOptions
 
@@ -34,7 +34,7 @@ def stated_vectors(packs: Mapping[str, PackOptions], slots: Slots, labels: Seque
             used.add(column)
         shape = tuple(pack.shape or [len(columns)])
         if not columns or math.prod(shape) != len(columns) or min(shape) < 1:
-            held = f"the {len(columns)} columns {listing(columns, 3)}"
+            held = f"the {len(columns)} columns {format_list(columns, 3)}"
             raise ConfigError(f"{key}.shape: {list(shape)} does not hold {held}. Mend either.")
         if name in slots.by_name and name not in columns:
             raise ConfigError(f"{key}: a column has that name. Choose another.")

@@ -1,5 +1,3 @@
 """What the ExampleValidator would refuse, and is known before any data is read."""
 
-from .conformance import read_pinned
-
-__all__ = ["read_pinned"]
+__all__ = ["read_pinned_schema"]

@@ -9,23 +9,31 @@ from tfx.dsl.components.base import base_beam_component, executor_spec
 from tfx.types.standard_artifacts import ExampleAnomalies, Examples, ExampleStatistics
 
 from ..executors import properties
-from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, content_of, texts
-from ..formats.anomalies import Anomalies
+from ..executors.base import (
+    StepCall,
+    StepExecutor,
+    StepSpec,
+    as_parameter,
+    channel_parameters,
+    content_hash_of,
+    text_parameters,
+)
+from ..formats.anomalies import AnomalyReport
 from ..storage import files
 from ..system.errors import ConfigError
 from .options import ValidationOptions
 
 
-class Spec(StepSpec):
-    PARAMETERS = texts("options", "unjudged")
-    INPUTS = channels(examples=Examples, statistics=ExampleStatistics)
-    INPUTS |= channels(optional=True, previous_statistics=ExampleStatistics)
-    OUTPUTS = channels(anomalies=ExampleAnomalies)
+class ExampleValidatorSpec(StepSpec):
+    PARAMETERS = text_parameters("options", "unjudged")
+    INPUTS = channel_parameters(examples=Examples, statistics=ExampleStatistics)
+    INPUTS |= channel_parameters(optional=True, previous_statistics=ExampleStatistics)
+    OUTPUTS = channel_parameters(anomalies=ExampleAnomalies)
 
 
 class Executor(StepExecutor):
     # Only the verdict bears on later steps, so they stay cached while the data passes.
-    INCIDENTAL = (Anomalies.FILE,)
+    INCIDENTAL = (AnomalyReport.FILE,)
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
@@ -38,7 +46,7 @@ class Executor(StepExecutor):
             "schema": schema and files.sha256(schema),
         }
 
-    def run(self, call: Call) -> None:
+    def run(self, call: StepCall) -> None:
         from .step import validate
 
         self.identify(call.parameters)
@@ -50,9 +58,9 @@ class Executor(StepExecutor):
         anomalies.split_names = statistics.split_names
         anomalies.set_json_value_custom_property("blessed", dict.fromkeys(splits, int(not reasons)))
         anomalies.set_string_custom_property(properties.SETTINGS, options.limits)
-        anomalies.set_string_custom_property(properties.EXAMPLES, content_of(call.inputs["examples"]))
-        anomalies.set_string_custom_property(properties.SUBJECT, content_of(statistics))
-        anomalies.set_string_custom_property(properties.COMPARED_WITH, content_of(previous))
+        anomalies.set_string_custom_property(properties.EXAMPLES, content_hash_of(call.inputs["examples"]))
+        anomalies.set_string_custom_property(properties.SUBJECT, content_hash_of(statistics))
+        anomalies.set_string_custom_property(properties.COMPARED_WITH, content_hash_of(previous))
         call.refuse("anomalies", reasons)
 
 
@@ -62,7 +70,7 @@ class ExampleValidator(base_beam_component.BaseBeamComponent):
     The columns that are `unjudged` are not compared with earlier data.
     """
 
-    SPEC_CLASS = Spec
+    SPEC_CLASS = ExampleValidatorSpec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
 
     def __init__(
@@ -75,5 +83,7 @@ class ExampleValidator(base_beam_component.BaseBeamComponent):
     ) -> None:
         inputs = {"examples": examples, "statistics": statistics, "previous_statistics": previous_statistics}
         super().__init__(
-            Spec(**inputs, options=as_parameter(ValidationOptions, evaluate), unjudged=json.dumps(sorted(unjudged)))
+            ExampleValidatorSpec(
+                **inputs, options=as_parameter(ValidationOptions, evaluate), unjudged=json.dumps(sorted(unjudged))
+            )
         )

@@ -12,21 +12,21 @@ import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0 import anomalies_pb2, schema_pb2
 
 from ..formats.anomalies import Anomaly
-from ..formats.examples import Examples
+from ..formats.examples import ExamplesMetadata
 from ..formats.schema import read_schema
 from ..records.features import Feature
 from ..records.reading import read_rows
 from ..records.rows import Rows, Slots
 from ..storage import files
 from ..system.errors import ConfigError
-from ..system.wording import counted, listing, quoted
+from ..system.wording import counted, format_list, quoted
 from ..workers.tasks import Workers
 
 _ACCEPTS = {schema_pb2.FLOAT: ("float", "int64"), schema_pb2.INT: ("int64",), schema_pb2.BYTES: ("bytes",)}
 _WORDS = {"float": "decimal numbers", "int64": "integers", "bytes": "text"}
 
 
-def read_pinned(path: str) -> Any:
+def read_pinned_schema(path: str) -> Any:
     try:
         schema = read_schema(path)
     except ValueError as error:
@@ -82,7 +82,7 @@ class _CheckShard:
 
 def check_schema(schema: Any, examples: str, statistics: Mapping[str, Any], workers: Workers) -> list[Anomaly]:
     """Columns, types, shapes, gaps, vocabularies and ranges are checked exactly, and all else by TFDV on the sample."""
-    table = Examples.describing(examples)
+    table = ExamplesMetadata.load_or_infer(examples)
     features, pinned = {feature.name: feature for feature in table.features}, {one.name: one for one in schema.feature}
     anomalies = list(_columns(features, pinned))
     wanted = [name for name in pinned if name in features and name not in {one.feature for one in anomalies}]
@@ -150,9 +150,9 @@ def _rule(pinned: Any, schema: Any, feature: Feature) -> _Rule:
 def _outside(name: str, rule: _Rule, total: _Breaches) -> Anomaly:
     count = counted(total.outside[name], "value")
     if rule.values is not None:
-        text = f"{name!r} has {count} that the schema does not list: {listing(map(quoted, total.seen[name]))}."
+        text = f"{name!r} has {count} that the schema does not list: {format_list(map(quoted, total.seen[name]))}."
         return Anomaly("train", name, "ENUM_TYPE_UNEXPECTED_STRING_VALUES", text)
-    seen = listing(f"{np.float32(value):g}" for value in total.seen[name])
+    seen = format_list(f"{np.float32(value):g}" for value in total.seen[name])
     text = f"{name!r} has {count} outside the schema's range of {rule.low:g} to {rule.high:g}, such as {seen}."
     kind = "FLOAT_TYPE_BIG_FLOAT" if total.seen[name][-1] > rule.high else "FLOAT_TYPE_SMALL_FLOAT"
     return Anomaly("train", name, kind, text)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .drift import values_moved
-from .profiles import Column
+from ..validation.drift import values_moved
+from ..validation.profiles import ColumnProfile
 
 # Fewer values may all differ by chance.
 _LEAST_VALUES = 30
@@ -33,7 +33,7 @@ _PERIOD = re.compile(
 )
 
 
-def moves_by_nature(sides: Sequence[Column], rows: int) -> bool:
+def moves_by_nature(sides: Sequence[ColumnProfile], rows: int) -> bool:
     """Whether this is a date, a part of the calendar, a running number or an id, and goes on as one.
 
     `sides` is the column in successive sets of rows, of which the last is judged and has `rows` rows.
@@ -55,23 +55,23 @@ def moves_by_nature(sides: Sequence[Column], rows: int) -> bool:
     return _never_stays(earlier) and _is_within_reach(earlier, now)
 
 
-def _names_periods(sides: Sequence[Column]) -> bool:
+def _names_periods(sides: Sequence[ColumnProfile]) -> bool:
     return all(side.shares and all(map(_PERIOD.fullmatch, side.shares)) for side in sides)
 
 
-def _never_stays(spans: Sequence[Column]) -> bool:
+def _never_stays(spans: Sequence[ColumnProfile]) -> bool:
     """Whether most spans have other values than the one before, as with order numbers or the days of a week's rows."""
     distances = [values_moved(*pair)[0] for pair in itertools.pairwise(spans)]
     return bool(distances) and statistics.median(distances) >= _REPLACED
 
 
-def _are_all_different(column: Column) -> bool:
+def _are_all_different(column: ColumnProfile) -> bool:
     """As far as the quantiles tell: no value needs to repeat."""
     lows, highs, shares = column.buckets
     return column.count >= _LEAST_VALUES and bool((highs - lows + 1 >= 0.95 * shares * column.count).all())
 
 
-def _is_one_period(earlier: Sequence[Column], now: Column) -> bool:
+def _is_one_period(earlier: Sequence[ColumnProfile], now: ColumnProfile) -> bool:
     """Whether the column is like a day's month or year: one value in most spans, and still in the same calendar."""
     if statistics.median_low(side.distinct for side in earlier) > 1 or now.distinct > 2:
         return False
@@ -82,7 +82,7 @@ def _is_one_period(earlier: Sequence[Column], now: Column) -> bool:
     return is_in_cycle and now.high <= max(side.high for side in earlier) + 31  # A month of days.
 
 
-def _is_within_reach(earlier: Sequence[Column], now: Column) -> bool:
+def _is_within_reach(earlier: Sequence[ColumnProfile], now: ColumnProfile) -> bool:
     """Whether a counter can have got there: by steps like its earlier ones, or by starting its cycle again."""
     lowest = min(side.low for side in earlier)
     highest = max(side.high for side in earlier)
@@ -92,7 +92,7 @@ def _is_within_reach(earlier: Sequence[Column], now: Column) -> bool:
     return lowest <= now.low and now.high <= highest + _MOST_STEPS * max(step, 1)
 
 
-def _counts_on(before: Column, now: Column) -> bool:
+def _counts_on(before: ColumnProfile, now: ColumnProfile) -> bool:
     """With one set of rows to go by: whether both are stretches of one counter, which has gone on or begun again."""
     if not (_is_even(before) and _is_even(now)):
         return False
@@ -105,10 +105,10 @@ def _counts_on(before: Column, now: Column) -> bool:
     return bool(follows or was_appended_to or has_begun_again)
 
 
-def _length(column: Column) -> float:
+def _length(column: ColumnProfile) -> float:
     return column.high - column.low + 1
 
 
-def _is_even(column: Column) -> bool:
+def _is_even(column: ColumnProfile) -> bool:
     line = column.low - 0.5 + _length(column) * np.linspace(0.05, 0.95, len(column.quantiles))
     return bool(np.abs(column.quantiles - line).max() <= _EVEN * _length(column) + 0.5)

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..system.wording import counted, quoted
-from .drift import values_moved
-from .profiles import Column, Profile
+from ..validation.drift import values_moved
+from ..validation.profiles import ColumnProfile, TableProfile
 
 # As shares of the usual: rows, the cells of a column that is always as full, and those of one that is not.
 _FEW_ROWS, _FEW_CELLS, _FEW_ERRATIC_CELLS = 1 / 3, 1 / 10, 1 / 50
@@ -26,14 +26,14 @@ _SAME_SHAPE, _REPLACED = 0.2, 0.9
 _FIGURES = re.compile(r"[\d\s.,:+\-/%$€£TZeE]*")
 
 
-def too_few_rows(span: Profile, sound: Sequence[Profile]) -> str:
+def too_few_rows(span: TableProfile, sound: Sequence[TableProfile]) -> str:
     usual = statistics.median(one.rows for one in sound)
     if span.rows >= _FEW_ROWS * usual or (span.rows and usual - span.rows < 3 * math.sqrt(usual)):
         return ""
     return f"there {'is' if span.rows == 1 else 'are'} {counted(span.rows, 'row')}, against a usual {usual:,.0f}"
 
 
-def went_empty(name: str, span: Profile, sound: Sequence[Profile]) -> str:
+def went_empty(name: str, span: TableProfile, sound: Sequence[TableProfile]) -> str:
     shares = [one.columns[name].present if name in one.columns else 0.0 for one in sound if one.rows]
     usual = statistics.median(shares or [0])
     if name not in span.columns:
@@ -46,13 +46,13 @@ def went_empty(name: str, span: Profile, sound: Sequence[Profile]) -> str:
     return f"{name!r} is empty {where} {counted(span.rows, 'row')}, and usually has a value in {usual:.0%}"
 
 
-def became_text(now: Column) -> str:
+def became_text(now: ColumnProfile) -> str:
     """For a column that held numbers or dates. One span's words make it text in all, and only that span is to blame."""
     words = [value for value in now.shares if not _FIGURES.fullmatch(value)]
     return f"{now.name!r} has text such as {quoted(words[0])}, where it had none" if words else ""
 
 
-def changed_values(now: Column, sound: Sequence[Column], near: Sequence[Column]) -> str:
+def changed_values(now: ColumnProfile, sound: Sequence[ColumnProfile], near: Sequence[ColumnProfile]) -> str:
     """A column passes if it is like that of any one sound span, so an accepted change is not refused again."""
     if now.type in ("date", "time"):
         return ""
@@ -64,7 +64,7 @@ def changed_values(now: Column, sound: Sequence[Column], near: Sequence[Column])
     return _went_constant(now, sound) or _changed_units(now, sound, near) or _left_its_range(now, sound, near)
 
 
-def _went_constant(now: Column, sound: Sequence[Column]) -> str:
+def _went_constant(now: ColumnProfile, sound: Sequence[ColumnProfile]) -> str:
     """As when missing cells are filled with 0."""
     if now.distinct > 1 or (len(sound) < LEAST_SPANS and min(one.distinct for one in sound) < _LEAST_VALUES):
         return ""
@@ -75,7 +75,7 @@ def _went_constant(now: Column, sound: Sequence[Column]) -> str:
     return f"{now.name!r} is {value} in every row, and it used to vary"
 
 
-def _replaced(now: Column, sound: Sequence[Column]) -> str:
+def _replaced(now: ColumnProfile, sound: Sequence[ColumnProfile]) -> str:
     """As when codes take the place of names."""
     if len(sound) < LEAST_SPANS or now.count < _LEAST_VALUES or min(one.distinct for one in sound) < 2:
         return ""
@@ -86,7 +86,7 @@ def _replaced(now: Column, sound: Sequence[Column]) -> str:
     return f"{now.name!r} has other values than before: {values_moved(sound[-1], now)[1]}"
 
 
-def _changed_units(now: Column, sound: Sequence[Column], near: Sequence[Column]) -> str:
+def _changed_units(now: ColumnProfile, sound: Sequence[ColumnProfile], near: Sequence[ColumnProfile]) -> str:
     known = [(one, *one.magnitude) for one in sound if one.magnitude]
     if not now.magnitude or not known:
         return ""
@@ -110,7 +110,7 @@ def _changed_units(now: Column, sound: Sequence[Column], near: Sequence[Column])
     )
 
 
-def _left_its_range(now: Column, sound: Sequence[Column], near: Sequence[Column]) -> str:
+def _left_its_range(now: ColumnProfile, sound: Sequence[ColumnProfile], near: Sequence[ColumnProfile]) -> str:
     """As when an offset or a sign changes: Celsius to Fahrenheit, or debits to credits."""
     if len(near) < LEAST_SPANS or min(one.distinct for one in (now, sound[-1])) < _LEAST_VALUES:
         return ""
@@ -131,12 +131,12 @@ def _swing(levels: Sequence[float]) -> float:
     return float(np.median(np.abs(np.diff(levels)))) if len(levels) >= LEAST_SPANS else 0.0
 
 
-def _misfit(one: Column, other: Column) -> float:
+def _misfit(one: ColumnProfile, other: ColumnProfile) -> float:
     """How much two columns differ once each is scaled to the same size. A storm makes delays another shape."""
     ours, theirs = (side.quantiles / (np.abs(side.quantiles).mean() or math.nan) for side in (one, other))
     return float(np.abs(ours - theirs).mean())
 
 
-def _bulk(column: Column) -> str:
+def _bulk(column: ColumnProfile) -> str:
     low, high = column.quantiles[[0, -1]] if column.quantiles.any() else (column.low, column.high)
     return column.spelled(low) if low == high else f"mostly {column.spelled(low)} to {column.spelled(high)}"

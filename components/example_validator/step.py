@@ -3,20 +3,21 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 
-from ..formats.anomalies import Anomalies, Anomaly, as_proto
-from ..formats.examples import Examples
+from ..formats.anomalies import Anomaly, AnomalyReport, anomalies_proto
+from ..formats.examples import ExamplesMetadata
 from ..formats.statistics import read_statistics
 from ..formats.window import Window
-from ..metrics.gates import ONCE_WITHOUT, Place, remedy, tell_of
+from ..metrics.gates import RUN_ONCE_WITH_WARNINGS, SpanPosition, advice_for_refused_spans, show_span_checks
 from ..storage import files
+from ..storage.scratch import scratch_folder
 from ..system import events
-from ..system.wording import counted, listing
+from ..system.wording import counted, format_list
+from ..validation.profiles import TableProfile, profile_table
 from ..workers.tasks import Workers
-from .comparison import Comparer, Subject
-from .conformance import check_schema, read_pinned
+from .comparison import DataChecker, SpanContext
+from .conformance import check_schema, read_pinned_schema
 from .options import ValidationOptions
-from .profiles import Profile, profile
-from .spans import Judged, judge_window
+from .spans import WindowFindings, check_window
 
 _NOTABLE_DRIFT, _MOST_SAID = 0.1, 12
 _SINCE = " since the last accepted run"
@@ -34,15 +35,19 @@ def validate(
 ) -> list[str]:
     """Writes TFDV's `SchemaDiff.pb` for each split and `anomalies.json`, and returns the reasons to stop."""
     loaded = {split: found for split in splits if (found := read_statistics(statistics, split))}
-    table = Examples.load(examples) if Examples.is_in(examples) else Examples(features=[], splits={})
+    table = (
+        ExamplesMetadata.load(examples)
+        if ExamplesMetadata.is_in(examples)
+        else ExamplesMetadata(features=[], splits={})
+    )
     types = {feature.name: feature.type for feature in table.features}
     unjudged = [*unjudged, *(feature.name for feature in table.features if feature.unused)]
     if time := (table.split_rule or {}).get("time"):
         unjudged = [*unjudged, time]
-    found, remedies = Anomalies(anomalies=[], warnings=[], drift={}), []
+    found, remedies = AnomalyReport(anomalies=[], warnings=[], drift={}), []
     if options.pinned_schema:
-        with files.scratch(folder) as scratch:
-            schema = read_pinned(options.pinned_schema)
+        with scratch_folder(folder) as scratch:
+            schema = read_pinned_schema(options.pinned_schema)
             found.anomalies += check_schema(schema, examples, loaded, Workers(scratch, beam_args))
         if found.anomalies:
             remedies.append("Mend the data, or the schema (evaluate.pinned_schema).")
@@ -50,47 +55,53 @@ def validate(
             events.note("Every row meets the pinned schema.")
     if Window.is_in(examples):
         remedies += _add_spans(
-            judge_window(Window.load(examples), statistics, previous, types, options, unjudged), found
+            check_window(Window.load(examples), statistics, previous, types, options, unjudged), found
         )
     elif now := _whole_profile(statistics, types):
         before = _whole_profile(previous, types) if previous else None
         remedies += _add_whole(before, now, options, unjudged, found)
     for split in splits:
-        own = as_proto([anomaly for anomaly in found.anomalies if anomaly.split == split])
+        own = anomalies_proto([anomaly for anomaly in found.anomalies if anomaly.split == split])
         files.write(os.path.join(folder, f"Split-{split}", "SchemaDiff.pb"), own.SerializeToString(deterministic=True))
     found.save(folder)
     return _shortened([anomaly.text for anomaly in found.anomalies], _MOST_SAID) + remedies
 
 
-def _add_spans(judged: Judged, found: Anomalies) -> list[str]:
+def _add_spans(judged: WindowFindings, found: AnomalyReport) -> list[str]:
     """Returns the remedies."""
     found.spans, found.drift = judged.checks, judged.drift
     found.anomalies += [Anomaly("train", one.feature, one.kind, one.text) for one in judged.findings]
     found.warnings = [text for check in judged.checks if check.status == "warned" for text in check.findings]
-    tell_of(judged.checks)
+    show_span_checks(judged.checks)
     refused = [check.name for check in judged.checks if check.status == "refused"]
-    return [remedy(refused)] if refused else []
+    return [advice_for_refused_spans(refused)] if refused else []
 
 
-def _whole_profile(statistics: str, types: Mapping[str, str]) -> Profile | None:
+def _whole_profile(statistics: str, types: Mapping[str, str]) -> TableProfile | None:
     """The training split's columns, with the rows of all splits, so that another split does not look like lost rows."""
     profiles = {}
     for split in ("train", "eval", "test"):
         if stored := read_statistics(statistics, split):
-            profiles[split] = profile(stored.datasets[0], types)
+            profiles[split] = profile_table(stored.datasets[0], types)
     if "train" not in profiles:
         return None
-    return Profile(sum(part.rows for part in profiles.values()), profiles["train"].columns)
+    return TableProfile(sum(part.rows for part in profiles.values()), profiles["train"].columns)
 
 
 def _add_whole(
-    before: Profile | None, now: Profile, options: ValidationOptions, unjudged: Collection[str], found: Anomalies
+    before: TableProfile | None,
+    now: TableProfile,
+    options: ValidationOptions,
+    unjudged: Collection[str],
+    found: AnomalyReport,
 ) -> list[str]:
     """Compares the data with the serving model's, or else the last that passed, and returns the remedies."""
-    comparer = Comparer(options, dict.fromkeys([*now.columns, *(before.columns if before else ())]), unjudged, before)
-    subject = Subject(Place(1, 1, ""), now, {Place(0, 0, ""): before} if before else {}, {})
+    comparer = DataChecker(
+        options, dict.fromkeys([*now.columns, *(before.columns if before else ())]), unjudged, before
+    )
+    subject = SpanContext(SpanPosition(1, 1, ""), now, {SpanPosition(0, 0, ""): before} if before else {}, {})
     drifts = comparer.drifts(subject)
-    breaches = list(comparer.breaches(now, drifts, _SINCE))
+    breaches = list(comparer.limit_findings(now, drifts, _SINCE))
     # Removing a column is a usual thing to try. If the serving model needs it, the Evaluator refuses the new model.
     faults = [
         Anomaly("train", fault.feature, fault.kind, f"Compared with the last accepted run, {fault.text}.")
@@ -110,7 +121,9 @@ def _add_whole(
         found.warnings += _shortened([fault.text for fault in faults], _MOST_SAID)
     elif faults:
         found.anomalies += faults
-        remedies.append(f"Mend the data, or train on it under another `name`. If the change is real, {ONCE_WITHOUT}.")
+        remedies.append(
+            f"Mend the data, or train on it under another `name`. If the change is real, {RUN_ONCE_WITH_WARNINGS}."
+        )
     found.anomalies += [Anomaly("train", breach.feature, breach.kind, f"{breach.text}.") for breach in breaches]
     for warning in found.warnings:
         events.warn(warning)
@@ -124,9 +137,9 @@ def _shortened(sentences: list[str], most: int) -> list[str]:
     return sentences[:most] + ([f"The report has {counted(more, 'more finding')}."] if more > 0 else [])
 
 
-def _changes(before: Profile, now: Profile) -> list[str]:
+def _changes(before: TableProfile, now: TableProfile) -> list[str]:
     kinds = {
         "New": [name for name in now.columns if name not in before.columns],
         "Gone": [name for name in before.columns if name not in now.columns],
     }
-    return [f"{word}{_SINCE}: {listing(map(repr, found))}." for word, found in kinds.items() if found]
+    return [f"{word}{_SINCE}: {format_list(map(repr, found))}." for word, found in kinds.items() if found]

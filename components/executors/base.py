@@ -18,7 +18,7 @@ from ..system.devices import prepare_cuda
 from ..system.errors import ConfigError, GateError
 from ..system.options import Options
 from . import properties
-from .manifests import Manifest
+from .manifests import ArtifactManifest
 
 Section = TypeVar("Section", bound=Options)
 Channels = dict[str, list[Artifact]]
@@ -29,15 +29,15 @@ def as_parameter(model: type[Section], given: Section | Mapping[str, Any] | None
     return json.dumps(model.model_validate(given or {}).model_dump(mode="json", exclude_defaults=True))
 
 
-def texts(*names: str, optional: bool = False) -> dict[str, ExecutionParameter]:
+def text_parameters(*names: str, optional: bool = False) -> dict[str, ExecutionParameter]:
     return {name: ExecutionParameter(type=str, optional=optional) for name in names}
 
 
-def channels(optional: bool = False, **kinds: type[Artifact]) -> dict[str, ChannelParameter]:
+def channel_parameters(optional: bool = False, **kinds: type[Artifact]) -> dict[str, ChannelParameter]:
     return {name: ChannelParameter(type=kind, optional=optional) for name, kind in kinds.items()}
 
 
-def content_of(artifact: Artifact | None) -> str:
+def content_hash_of(artifact: Artifact | None) -> str:
     """Its content hash. It is empty if no step of Rowmill's made the artifact."""
     return artifact.get_string_custom_property(properties.CONTENT_HASH) if artifact else ""
 
@@ -45,7 +45,7 @@ def content_of(artifact: Artifact | None) -> str:
 class StepSpec(types.ComponentSpec):
     """Makes a channel for each output that is not optional."""
 
-    PARAMETERS = INPUTS = OUTPUTS = channels()
+    PARAMETERS = INPUTS = OUTPUTS = channel_parameters()
 
     def __init__(self, **given: Any) -> None:
         made = {name: types.Channel(type=output.type) for name, output in self.OUTPUTS.items() if not output.optional}
@@ -53,7 +53,7 @@ class StepSpec(types.ComponentSpec):
 
 
 @dataclass(frozen=True)
-class Call:
+class StepCall:
     """One execution. Each channel has one artifact."""
 
     inputs: dict[str, Artifact]
@@ -76,11 +76,11 @@ class Call:
     def refuse(self, output: str, reasons: Sequence[str]) -> None:
         """With any reasons, ends the run after this step."""
         if reasons:
-            self.outputs[output].set_string_custom_property(properties.REFUSAL, json.dumps(list(reasons)))
+            self.outputs[output].set_string_custom_property(properties.GATE_FAILURES, json.dumps(list(reasons)))
 
-    def heed(self, gate: str) -> None:
+    def raise_if_rejected(self, gate: str) -> None:
         """Stops a runner that went on although the input `gate` holds a refusal."""
-        if gate in self.inputs and (reasons := self.inputs[gate].get_string_custom_property(properties.REFUSAL)):
+        if gate in self.inputs and (reasons := self.inputs[gate].get_string_custom_property(properties.GATE_FAILURES)):
             raise GateError(" ".join(json.loads(reasons)))
 
 
@@ -93,7 +93,7 @@ class StepExecutor(base_executor.BaseExecutor):
     INCIDENTAL: ClassVar[Sequence[str]] = ()  # See `Manifest.content_hash`.
     RESUMES: ClassVar[bool] = False  # Whether it takes a folder of checkpoints, in the parameter of that name.
 
-    def run(self, call: Call) -> None:
+    def run(self, call: StepCall) -> None:
         raise NotImplementedError
 
     @staticmethod
@@ -108,12 +108,14 @@ class StepExecutor(base_executor.BaseExecutor):
 
     def Do(self, input_dict: Channels, output_dict: Channels, exec_properties: dict[str, Any]) -> None:
         beam_args = list(getattr(self._context, "beam_pipeline_args", None) or ())
-        call = Call(_single(input_dict), _single(output_dict), upgrade.execution_properties(exec_properties), beam_args)
+        call = StepCall(
+            _single(input_dict), _single(output_dict), upgrade.execution_properties(exec_properties), beam_args
+        )
         files.configure(call.beam_args)
         prepare_cuda()  # Any step may be the first to use TensorFlow in the process that later trains.
         self.run(call)
         for key, artifact in call.outputs.items():
-            manifest = Manifest.of(artifact.uri, call.hashes.get(key, {}))
+            manifest = ArtifactManifest.of(artifact.uri, call.hashes.get(key, {}))
             artifact.set_string_custom_property(properties.MANIFEST, manifest.text())
             artifact.set_string_custom_property(properties.CONTENT_HASH, manifest.content_hash(self.INCIDENTAL))
 

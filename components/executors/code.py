@@ -14,7 +14,7 @@ _PACKAGE = __name__.rsplit(".", 2)[0]
 
 
 @dataclass(frozen=True)
-class Code:
+class StepCode:
     files: dict[str, str]  # Each one's SHA-256, by its path within `rowmill.components`.
     libraries: frozenset[str]  # The top-level names of all else that they import.
 
@@ -23,7 +23,7 @@ class Code:
         return fingerprint(self.files)
 
 
-def code_of(module: str) -> Code:
+def find_step_code(module: str) -> StepCode:
     """Follows every import, those inside functions too."""
     hashes, libraries, waiting = {}, set(), [module]
     while waiting:
@@ -36,7 +36,7 @@ def code_of(module: str) -> Code:
                 hashes[path], imported = _read(path)
                 waiting += imported
         waiting.append(name.rpartition(".")[0])  # Its package runs first. An imported name may also be no module.
-    return Code(hashes, frozenset(libraries))
+    return StepCode(hashes, frozenset(libraries))
 
 
 @functools.cache  # A process keeps the code that it has loaded, whatever becomes of the files.

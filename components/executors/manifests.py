@@ -10,18 +10,22 @@ from collections.abc import Mapping, Sequence
 from ..formats.document import Document
 from ..storage import files
 
-STAMPED_FILES = ("saved_model.pb", "fingerprint.pb", "variables")  # Of a SavedModel: they differ at every export.
+VOLATILE_MODEL_FILES = (
+    "saved_model.pb",
+    "fingerprint.pb",
+    "variables",
+)  # Of a SavedModel: they differ at every export.
 
 
 def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-class Manifest(Document):
+class ArtifactManifest(Document):
     files: dict[str, tuple[int, float, str]] = {}  # By name within the artifact: size, time and SHA-256.
 
     @classmethod
-    def of(cls, folder: str, known: Mapping[str, str] | None = None) -> "Manifest":
+    def of(cls, folder: str, known: Mapping[str, str] | None = None) -> "ArtifactManifest":
         """`known` has the hashes of files that were hashed as they were written."""
         entries = {
             name: (files.size(path), files.modified(path), (known or {}).get(name) or files.sha256(path))
@@ -37,7 +41,7 @@ class Manifest(Document):
         """Files whose names start with one of `incidental` vary while the content does not, and are left out."""
         return fingerprint({name: one for name, one in self.hashes.items() if not name.startswith(tuple(incidental))})
 
-    def verified(self, folder: str) -> "Manifest | None":
+    def verified(self, folder: str) -> "ArtifactManifest | None":
         """This with the files' present times, or None unless `folder` holds the listed files and no others.
 
         Only a file whose time has changed is hashed again.
@@ -49,10 +53,10 @@ class Manifest(Document):
             entries[name] = size, (now := files.modified(found[name])), digest
             if files.size(found[name]) != size or (now != modified and files.sha256(found[name]) != digest):
                 return None
-        return Manifest(files=entries)
+        return ArtifactManifest(files=entries)
 
 
-def of_saved_model(digests: Mapping[str, str]) -> str:
+def saved_model_hash(digests: Mapping[str, str]) -> str:
     """What identifies a SavedModel and any copy of it, given its files' hashes."""
     return fingerprint({name: digest for name, digest in digests.items() if is_part_of_saved_model(name)})
 

@@ -8,33 +8,33 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from ..tables.digests import digests
-from .manifests import Manifest
+from .manifests import ArtifactManifest
 
-Properties = Mapping[str, int | str]
+ArtifactProperties = Mapping[str, int | str]
 
 
 @dataclass(frozen=True)
-class Wanted:
+class SpanCacheKey:
     kind: Literal["Examples", "ExampleStatistics"]
     identity: object  # As JSON: all that the part depends on besides the step's code.
-    labels: Properties  # Properties that say which part it is. Its files do not depend on them.
+    labels: ArtifactProperties  # Properties that say which part it is. Its files do not depend on them.
 
 
 @dataclass(frozen=True)
-class Made:
-    properties: Properties = field(default_factory=dict)
+class SpanBuildResult:
+    properties: ArtifactProperties = field(default_factory=dict)
     hashes: Mapping[str, str] = field(default_factory=dict)  # Of the files that were hashed as they were written.
 
 
 @dataclass(frozen=True)
-class Part:
+class SpanCacheEntry:
     folder: str
     hashes: Mapping[str, str]  # Of all its files.
     is_new: bool
 
 
-class Shelf(Protocol):
-    def part(self, wanted: Wanted, make: Callable[[str], Made]) -> Part:
+class SpanCache(Protocol):
+    def get_or_build(self, wanted: SpanCacheKey, make: Callable[[str], SpanBuildResult]) -> SpanCacheEntry:
         """One that was made before, or else what `make` writes to the empty folder that it is given."""
 
     def digests(self, paths: Sequence[str]) -> list[str]:
@@ -42,25 +42,25 @@ class Shelf(Protocol):
 
 
 @dataclass
-class Forgetful:
+class ScratchSpanCache:
     """For a runner that keeps no parts: each is made anew, in a scratch folder."""
 
     folder: str
     count: int = 0
 
-    def part(self, wanted: Wanted, make: Callable[[str], Made]) -> Part:
+    def get_or_build(self, wanted: SpanCacheKey, make: Callable[[str], SpanBuildResult]) -> SpanCacheEntry:
         self.count += 1
         made = make(folder := os.path.join(self.folder, str(self.count)))
-        return Part(folder, Manifest.of(folder, made.hashes).hashes, True)
+        return SpanCacheEntry(folder, ArtifactManifest.of(folder, made.hashes).hashes, True)
 
     digests = staticmethod(digests)
 
 
-_lent: contextvars.ContextVar[Shelf | None] = contextvars.ContextVar("shelf", default=None)
+_lent: contextvars.ContextVar[SpanCache | None] = contextvars.ContextVar("shelf", default=None)
 
 
 @contextlib.contextmanager
-def lending(shelf: Shelf) -> Iterator[None]:
+def using_span_cache(shelf: SpanCache) -> Iterator[None]:
     """TFX passes an executor only text and artifacts, so a launcher hands over its shelf this way."""
     token = _lent.set(shelf)
     try:
@@ -69,5 +69,5 @@ def lending(shelf: Shelf) -> Iterator[None]:
         _lent.reset(token)
 
 
-def lent(scratch: str) -> Shelf:
-    return _lent.get() or Forgetful(os.path.join(scratch, "parts"))
+def current_span_cache(scratch: str) -> SpanCache:
+    return _lent.get() or ScratchSpanCache(os.path.join(scratch, "parts"))

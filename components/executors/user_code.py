@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from ..system.errors import ConfigError
-from .user_modules import Module, OwnCode, find_module
+from .user_modules import SourceModule, UserCode, find_module
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class UserFunction:
     def path(self) -> str:
         return self._module().path
 
-    def _module(self) -> Module:
+    def _module(self) -> SourceModule:
         place = self._parts[0]
         importlib.invalidate_caches()  # A file may be newer than Python's listing of its folder.
         module = find_module(self.module_name, os.path.dirname(place)) if self.module_name else None
@@ -46,11 +46,11 @@ class UserFunction:
             return module
         if not os.path.isfile(place):
             raise ConfigError(f"{self.key}: there is no {place}. Give file.py:function or package.module:function.")
-        return Module.at("", place)
+        return SourceModule.at("", place)
 
-    def code(self) -> OwnCode:
+    def code(self) -> UserCode:
         """The file that holds the function, and the user's own modules that it imports, as they are now."""
-        return OwnCode(self._module())
+        return UserCode(self._module())
 
     def sha256(self) -> str:
         return self.code().sha256
@@ -61,13 +61,13 @@ class UserFunction:
         try:
             module = importlib.import_module(code.main.name) if code.main.name else _execute(code)
         except Exception as error:
-            raise self.blame(error) from None
+            raise self.as_config_error(error) from None
         function = getattr(module, self.name, None)
         if not callable(function):
             raise ConfigError(f"{self.key}: {code.main.path} has no function {self.name}. Name it after a colon.")
         return function
 
-    def blame(self, error: Exception) -> ConfigError:
+    def as_config_error(self, error: Exception) -> ConfigError:
         """The error as one line that points into the user's files."""
         paths = {module.path for module in self.code().modules.values()}
         places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
@@ -79,7 +79,7 @@ class UserFunction:
         return ConfigError(f"{where}: {what} ({self.key}). Mend the function.")
 
 
-def _execute(code: OwnCode) -> ModuleType:
+def _execute(code: UserCode) -> ModuleType:
     name = f"rowmill_user_{code.sha256[:16]}"
     if name not in sys.modules:
         sys.modules[name] = ModuleType(name)  # TFX's `@component` looks for it there as it runs.

@@ -23,14 +23,14 @@ _STARTED = time.time()  # A module that the caller imported counts as edited onl
 
 
 @dataclass(frozen=True)
-class Module:
+class SourceModule:
     name: str  # Empty for a file that is run by its path.
     path: str  # Of its source, or of the folder of a package that has no `__init__.py`.
     source: bytes
     folders: tuple[str, ...] = ()  # Where a package's modules are.
 
     @classmethod
-    def at(cls, name: str, path: str) -> "Module":
+    def at(cls, name: str, path: str) -> "SourceModule":
         is_package = bool(name) and os.path.basename(path) == "__init__.py"
         return cls(name, path, Path(path).read_bytes(), (os.path.dirname(path),) if is_package else ())
 
@@ -58,10 +58,10 @@ class Module:
         return str(Path(os.path.abspath(self.path)).parents[self.relative_path.count("/")])
 
 
-class OwnCode:
+class UserCode:
     """A module, and the user's own modules that it imports, directly or not, inside functions too."""
 
-    def __init__(self, main: Module) -> None:
+    def __init__(self, main: SourceModule) -> None:
         self.main = main
         self.modules = {main.name: main}
         self._imports: dict[str, set[str]] = {}
@@ -78,17 +78,17 @@ class OwnCode:
                     self.modules[name] = imported
                     waiting.append(imported)
 
-    def _follows(self, module: Module) -> bool:
+    def _follows(self, module: SourceModule) -> bool:
         if self._is_library:
             return module.package == self.main.package
         return not _is_installed(module)
 
     @property
-    def _other_files(self) -> list[Module]:
+    def _other_files(self) -> list[SourceModule]:
         return [module for _, module in sorted(self.modules.items()) if module.is_file and module is not self.main]
 
     @property
-    def imported(self) -> list[Module]:
+    def imported(self) -> list[SourceModule]:
         """The files to record besides the main one, by name. An installed package's are not recorded."""
         return [] if self._is_library else self._other_files
 
@@ -115,7 +115,7 @@ class OwnCode:
                 _forget(name)
             _FINDER.modules[name], _FINDER.states[name] = module, state
 
-    def _needed_by(self, name: str) -> list[Module]:
+    def _needed_by(self, name: str) -> list[SourceModule]:
         """The module and all that it imports: it may hold values from any of them."""
         reached, waiting = {name}, [name]
         while waiting:
@@ -125,7 +125,7 @@ class OwnCode:
         return [self.modules[other] for other in reached]
 
 
-def find_module(name: str, folder: str | None = None) -> Module | None:
+def find_module(name: str, folder: str | None = None) -> SourceModule | None:
     """The source that has this name, without running any. `folder` goes before Python's path, but for libraries."""
     parent, _, last = name.rpartition(".")
     if parent:
@@ -142,24 +142,24 @@ def find_module(name: str, folder: str | None = None) -> Module | None:
         return beside
     if on_path.is_file:
         return on_path
-    return Module(name, beside.path, b"", beside.folders + on_path.folders)
+    return SourceModule(name, beside.path, b"", beside.folders + on_path.folders)
 
 
-def _module_of(spec: ModuleSpec) -> Module | None:
+def _module_of(spec: ModuleSpec) -> SourceModule | None:
     if spec.origin:
-        return Module.at(spec.name, spec.origin) if os.path.isfile(spec.origin) else None
+        return SourceModule.at(spec.name, spec.origin) if os.path.isfile(spec.origin) else None
     folders = tuple(spec.submodule_search_locations or ())
-    return Module(spec.name, folders[0], b"", folders) if folders else None
+    return SourceModule(spec.name, folders[0], b"", folders) if folders else None
 
 
-def _in_folders(name: str, stem: str, folders: tuple[str, ...]) -> Module | None:
+def _in_folders(name: str, stem: str, folders: tuple[str, ...]) -> SourceModule | None:
     places = [os.path.join(folder, stem) for folder in folders]
     for place in places:
         for path in (os.path.join(place, "__init__.py"), f"{place}.py"):
             if os.path.isfile(path):
-                return Module.at(name, path)
+                return SourceModule.at(name, path)
     namespace = tuple(filter(os.path.isdir, places))
-    return Module(name, namespace[0], b"", namespace) if namespace else None
+    return SourceModule(name, namespace[0], b"", namespace) if namespace else None
 
 
 def _spec_on_path(name: str) -> ModuleSpec | None:
@@ -172,7 +172,7 @@ def _spec_on_path(name: str) -> ModuleSpec | None:
     return None
 
 
-def _is_installed(module: Module) -> bool:
+def _is_installed(module: SourceModule) -> bool:
     """Whether it is part of Python, of Rowmill, or of a library that an installer has put in place."""
     if module.package in ("rowmill", "__main__") or module.package in sys.stdlib_module_names:
         return True
@@ -190,7 +190,7 @@ def _was_installed_in(folder: Path, package: str) -> bool:
     return any(line.startswith((f"{package}/", f"{package}.")) for record in records for line in record.splitlines())
 
 
-def _folders_added_by(module: Module) -> list[str]:
+def _folders_added_by(module: SourceModule) -> list[str]:
     """Those that its first lines put on `sys.path`. Of its imports, only the standard library's are run."""
     if b"sys.path" not in module.source:
         return []
@@ -224,7 +224,7 @@ def _is_standard(statement: ast.stmt) -> bool:
     return bool(names) and all(name.partition(".")[0] in sys.stdlib_module_names for name in names)
 
 
-def _imported_names(module: Module) -> Iterator[str]:
+def _imported_names(module: SourceModule) -> Iterator[str]:
     """Each with its packages, which run first. A name that is imported from a module may be no module itself."""
     package = module.name if module.folders else module.name.rpartition(".")[0]
     names = [package]
@@ -250,7 +250,7 @@ def _names_in(node: ast.AST, package: str) -> list[str]:
     return []
 
 
-def _was_imported(module: Module, needed: list[Module]) -> bool:
+def _was_imported(module: SourceModule, needed: list[SourceModule]) -> bool:
     """Whether what the caller has imported under the module's name, if anything, came from these sources."""
     path = getattr(sys.modules.get(module.name), "__file__", None) or module.path
     if os.path.realpath(path) != os.path.realpath(module.path):
@@ -276,7 +276,7 @@ class _Finder:
     """Stays in `sys.meta_path`, as a function may import a module long after it was loaded."""
 
     def __init__(self) -> None:
-        self.modules: dict[str, Module] = {}
+        self.modules: dict[str, SourceModule] = {}
         self.states: dict[str, str] = {}  # The hash of each module's sources, and of those that it imports.
 
     def find_spec(self, name: str, _path: Any = None, _target: Any = None) -> ModuleSpec | None:

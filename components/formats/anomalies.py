@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from .document import Document
 
 # A span is `known` if an earlier run has judged it, and the serving model had it in its window.
-Status = Literal["known", "passed", "accepted", "warned", "refused"]
+SpanStatus = Literal["known", "passed", "accepted", "warned", "refused"]
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Anomaly:
 class SpanCheck(BaseModel):
     name: str
     rows: int
-    status: Status
+    status: SpanStatus
     findings: list[str] = []  # Sentences that name the span.
 
 
-class Anomalies(Document):
+class AnomalyReport(Document):
     FILE = "anomalies.json"
 
     anomalies: list[Anomaly]
@@ -36,7 +36,7 @@ class Anomalies(Document):
     spans: list[SpanCheck] = []  # Those of the window, the oldest first.
 
 
-def as_proto(anomalies: Sequence[Anomaly]) -> Any:
+def anomalies_proto(anomalies: Sequence[Anomaly]) -> Any:
     from tensorflow_metadata.proto.v0 import anomalies_pb2
 
     proto = anomalies_pb2.Anomalies(anomaly_name_format=anomalies_pb2.Anomalies.SERIALIZED_PATH)

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from .document import Document
-from .examples import Shard
+from .examples import ShardFile
 
 
 @dataclass(frozen=True)
 class BlockSplit:
-    shards: list[Shard]
+    shards: list[ShardFile]
     blocks_per_file: int
     unlabelled_rows: int = 0
     unknown_label_rows: int = 0
@@ -26,7 +26,7 @@ class BlockSplit:
         return sum(shard.rows for shard in self.shards)
 
 
-class Blocks(Document):
+class BlocksMetadata(Document):
     FILE = "blocks.json"
     VERSION = 2
 
@@ -49,5 +49,5 @@ class Blocks(Document):
         return [os.path.join(self.folder, shard.path) for shard in self.splits[split].shards]
 
     @classmethod
-    def load(cls, folder: str) -> "Blocks":
+    def load(cls, folder: str) -> "BlocksMetadata":
         return super().load(folder).model_copy(update={"folder": folder})

@@ -8,10 +8,11 @@ from pydantic import BaseModel, ConfigDict
 from typing_extensions import Self
 
 from ..storage import files
+from ..storage.atomic import atomic_writer
 from ..system.errors import DataError
 
 
-def fields_of(text: str | bytes, version: int, origin: str) -> Any:
+def parse_versioned(text: str | bytes, version: int, origin: str) -> Any:
     """A stored document without its version, which may not be later than `version`."""
     stored = json.loads(text)
     if (found := stored.pop("version", 1)) > version:
@@ -31,7 +32,7 @@ class Document(BaseModel):
 
     @classmethod
     def parse(cls, text: str | bytes, origin: str = "The store") -> Self:
-        return cls.model_validate(fields_of(text or "{}", cls.VERSION, origin))
+        return cls.model_validate(parse_versioned(text or "{}", cls.VERSION, origin))
 
     def text(self, **layout: Any) -> str:
         omitted = {name for name in self.OMITTED_IF_NONE if getattr(self, name) is None}
@@ -46,5 +47,5 @@ class Document(BaseModel):
         return cls.parse(files.read(path := os.path.join(folder, cls.FILE)), path)
 
     def save(self, folder: str) -> None:
-        with files.atomic_writer(os.path.join(folder, self.FILE)) as file:
+        with atomic_writer(os.path.join(folder, self.FILE)) as file:
             file.write(self.text(indent=1, ensure_ascii=False).encode() + b"\n")

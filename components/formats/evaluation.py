@@ -9,13 +9,13 @@ from .document import Document
 Metrics = dict[str, float]
 
 
-class Slice(BaseModel):
+class SliceScores(BaseModel):
     value: str
     rows: int
     metrics: Metrics
 
 
-class Details(TypedDict, total=False):
+class LabelPlotData(TypedDict, total=False):
     confusion: list[list[int]]  # A row for each true class.
     roc: list[list[float]]  # Pairs of false and true positive rates.
     thresholds: list[list[float]]  # Each with its recall, its precision and the share of rows that it flags.
@@ -30,7 +30,7 @@ class WorstRow(TypedDict):
     cells: dict[str, str]  # A few of them, by column.
 
 
-class OverTime(TypedDict):
+class ErrorOverTime(TypedDict):
     column: str
     type: str
     metric: str
@@ -47,10 +47,10 @@ class SplitScores(BaseModel):
     baseline_rows: int = 0  # Those that such a baseline has an answer for.
     beside_baseline: Metrics = {}  # The model's on those.
     previous: Metrics | None = None  # The serving model's, on the same rows.
-    slices: dict[str, list[Slice]] = {}  # By column.
-    details: dict[str, Details] = {}  # By label.
+    slices: dict[str, list[SliceScores]] = {}  # By column.
+    details: dict[str, LabelPlotData] = {}  # By label.
     worst: list[WorstRow] = []
-    over_time: OverTime | None = None
+    over_time: ErrorOverTime | None = None
 
 
 class ScoredLabel(TypedDict):
@@ -61,7 +61,7 @@ class ScoredLabel(TypedDict):
     threshold: NotRequired[float]
 
 
-class Comparison(BaseModel):
+class ServingComparison(BaseModel):
     """The new model and the serving one, on the same rows of the split that decides."""
 
     metric: str
@@ -77,5 +77,5 @@ class Evaluation(Document):
 
     labels: list[ScoredLabel]
     splits: dict[str, SplitScores]
-    comparison: Comparison | None = None
+    comparison: ServingComparison | None = None
     spans: list[SpanCheck] = []  # How well the labels of each span of the window could be predicted.

@@ -1,4 +1,4 @@
-"""A folder of TFRecords with its description, `table.json`: the content of an `Examples` artifact."""
+"""A folder of TFRecords with its description, `table.json`: the content of an `ExamplesMetadata` artifact."""
 
 import itertools
 import os
@@ -7,13 +7,15 @@ from typing import Any
 
 from typing_extensions import NotRequired, TypedDict
 
-from ..records.features import Column, Feature
+from ..records.features import ColumnFormat, Feature
 from ..storage import files
 from .document import Document
 
-REJECTS = "rejects.csv"  # Beside the shards: `file`, `line`, `reason` and `text` of each row that could not be read.
+REJECTS_FILE = (
+    "rejects.csv"  # Beside the shards: `file`, `line`, `reason` and `text` of each row that could not be read.
+)
 # In an artifact, a large shard's path below this folder holds a uniform sample of its records.
-SAMPLES, SAMPLED_SHARE = "Samples/", 1 / 32
+SAMPLES_FOLDER, SAMPLED_SHARE = "Samples/", 1 / 32
 
 
 class InputFile(TypedDict):
@@ -25,15 +27,15 @@ class InputFile(TypedDict):
 
 
 @dataclass(frozen=True)
-class Shard:
+class ShardFile:
     path: str  # Relative to the folder.
     rows: int
     sha256: str = ""
 
 
 @dataclass(frozen=True)
-class Split:
-    shards: list[Shard]
+class SplitShards:
+    shards: list[ShardFile]
     missing: dict[str, int] | None = None  # For each feature, the rows that have no value.
 
     @property
@@ -44,14 +46,14 @@ class Split:
         return [os.path.join(folder, shard.path) for shard in self.shards]
 
 
-class Examples(Document):
+class ExamplesMetadata(Document):
     FILE = "table.json"
 
     features: list[Feature]
-    splits: dict[str, Split]
+    splits: dict[str, SplitShards]
     compression: str = "none"
     rejected_rows: int = 0
-    spellings: list[Column] = []  # So that new data is read the same way.
+    spellings: list[ColumnFormat] = []  # So that new data is read the same way.
     split_rule: dict[str, Any] | None = None  # The keys of `split` that were used, stated or chosen, if known.
     random_splits: list[str] = []  # Those that were drawn from the same rows by a hash of each row.
     unhashed: list[str] = []  # The ids that had no part in a row's hash.
@@ -59,9 +61,9 @@ class Examples(Document):
     group_id: str = ""  # The column that names the groups that were held out whole.
 
     @property
-    def whole(self) -> Split:
+    def whole(self) -> SplitShards:
         """All the splits' shards together."""
-        return Split([shard for split in self.splits.values() for shard in split.shards])
+        return SplitShards([shard for split in self.splits.values() for shard in split.shards])
 
     @property
     def time(self) -> str | None:
@@ -69,16 +71,16 @@ class Examples(Document):
         return (self.split_rule or {}).get("time")
 
     @classmethod
-    def describing(cls, folder: str) -> "Examples":
+    def load_or_infer(cls, folder: str) -> "ExamplesMetadata":
         """The description in `folder`, or one worked out for the output of a stock ExampleGen."""
         return cls.load(folder) if cls.is_in(folder) else _survey(folder)
 
 
-def _survey(folder: str) -> Examples:
+def _survey(folder: str) -> ExamplesMetadata:
     from ..records.shards import read_frames
-    from ..records.survey import Survey, parse_example
+    from ..records.survey import FeatureSurvey, parse_example
 
-    survey, shards = Survey(), dict[str, list[Shard]]()
+    survey, shards = FeatureSurvey(), dict[str, list[ShardFile]]()
     for name, path in files.by_name(folder).items():
         if not name.startswith("Split-"):
             continue
@@ -87,5 +89,7 @@ def _survey(folder: str) -> Examples:
             records = (frames.record(index) for index in range(len(frames)))
             survey.add(filter(None, map(parse_example, itertools.islice(records, 20 if rows else 1000))))
             rows += len(frames)
-        shards.setdefault(name.split("/")[0].removeprefix("Split-"), []).append(Shard(name, rows))
-    return Examples(features=survey.features(), splits={name: Split(found) for name, found in shards.items()})
+        shards.setdefault(name.split("/")[0].removeprefix("Split-"), []).append(ShardFile(name, rows))
+    return ExamplesMetadata(
+        features=survey.features(), splits={name: SplitShards(found) for name, found in shards.items()}
+    )

@@ -7,7 +7,7 @@ from .document import Document
 
 
 @dataclass(frozen=True)
-class Typical:
+class TypicalRow:
     """An everyday row of the model's inputs, and the values around it."""
 
     row: dict[str, list[float]]  # By input.
@@ -16,14 +16,14 @@ class Typical:
     common: list[list[int]] = field(default_factory=list)
 
 
-class Explanation(Document):
+class ShapleyBackground(Document):
     FILE = "explanation.json"
 
-    typical: Typical
+    typical: TypicalRow
     average: list[float]  # The training rows' mean output.
     centres: list[list[float]]  # For each column, its mean effect on each output, counted from the typical row.
     ranking: list[str]  # The columns, from the largest usual effect down.
 
     @classmethod
-    def of_model(cls, folder: str) -> "Explanation | None":
+    def of_model(cls, folder: str) -> "ShapleyBackground | None":
         return cls.load(extra) if cls.is_in(extra := os.path.join(folder, "assets.extra")) else None

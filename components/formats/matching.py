@@ -1,18 +1,18 @@
 """The tables with which the transform graph and the weights' programs match a nearly alike category."""
 
 from ..records.matching import foldings_for, loose_keys
-from .preprocessing import FIRST_VALUE, Bag, Category, Preprocessing
+from .preprocessing import FIRST_VALUE_ROW, CategoricalInput, Preprocessing, TokenBag
 
 # A key's fingerprint is its hash modulo this. A wrong match is then rare, and Octave's doubles can compute it.
-FINGERPRINTS = 2**40
+FINGERPRINT_MODULUS = 2**40
 
 
-def rows_by_key(part: Category | Bag) -> dict[str, int]:
+def rows_by_key(part: CategoricalInput | TokenBag) -> dict[str, int]:
     """For each loose key that only one of the part's values has, that value's row within the part."""
-    return {key: FIRST_VALUE + index for key, index in loose_keys(part.values).items()}
+    return {key: FIRST_VALUE_ROW + index for key, index in loose_keys(part.values).items()}
 
 
-def matched_parts(fitted: Preprocessing) -> list[Category | Bag]:
+def loosely_matched_inputs(fitted: Preprocessing) -> list[CategoricalInput | TokenBag]:
     """The categories of text and the bags of categories. Words of a text are folded in their own way."""
     if not fitted.matches_loosely:
         return []
@@ -21,14 +21,14 @@ def matched_parts(fitted: Preprocessing) -> list[Category | Bag]:
     return [*categories, *(bag for bag in fitted.bags if bag.pooling == "sum")]
 
 
-def alphabet_of(part: Category | Bag) -> set[str]:
+def alphabet_of(part: CategoricalInput | TokenBag) -> set[str]:
     """The characters of the part's loose keys."""
-    if isinstance(part, Category) and part.method == "hash":
+    if isinstance(part, CategoricalInput) and part.method == "hash":
         return set(part.alphabet)
     return set().union(*loose_keys(part.values))
 
 
 def foldings_of(fitted: Preprocessing) -> dict[str, str]:
     """What each character folds to, of those that can be in a cell that matches. Some stay as they are."""
-    alphabet = set[str]().union(*map(alphabet_of, matched_parts(fitted)))
+    alphabet = set[str]().union(*map(alphabet_of, loosely_matched_inputs(fitted)))
     return foldings_for(alphabet)

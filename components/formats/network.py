@@ -21,7 +21,7 @@ class LayerWeight(TypedDict):
 
 
 @with_config(ConfigDict(extra="allow"))
-class Layer(TypedDict):
+class LayerDescription(TypedDict):
     """Further keys are the arguments that change what it computes, such as `activation`."""
 
     name: str
@@ -31,11 +31,11 @@ class Layer(TypedDict):
     weights: list[LayerWeight]
 
 
-class Layers(Document):
+class NetworkDescription(Document):
     FILE = "network.json"
 
     name: str
-    layers: list[Layer]
+    layers: list[LayerDescription]
     outputs: list[str]
 
     def save_with(self, tensors: Tensors, folder: str) -> None:

@@ -1,7 +1,7 @@
 """The fitted transform as plain data: what Transform found, and what the Trainer and the exporter need of it.
 
-A model takes two matrices. `numbers` has a float for each `Number`. `categories` has, for each `Category`, a row of
-one embedding table that all categories share. Each `Bag` adds a matrix of rows in a table of its own.
+A model takes two matrices. `numbers` has a float for each `NumericInput`. `categories` has, for each `CategoricalInput`, a row of
+one embedding table that all categories share. Each `TokenBag` adds a matrix of rows in a table of its own.
 """
 
 import dataclasses
@@ -9,28 +9,28 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..records.features import Column, Feature
+from ..records.features import ColumnFormat, Feature
 from .document import Document
-from .profile import ColumnProfile
+from .profile import StoredProfile
 from .upgrade import stored_dtypes
 
 OPERATIONS_FILE = "operations.sha256"  # Of the graph, in a TransformGraph and in its Model.
-UNKNOWN, MISSING, FIRST_VALUE = 0, 1, 2  # A category's rows, counted from its `first_row`.
-PADDING, UNKNOWN_ITEM = 0, 1  # A bag's rows before `FIRST_VALUE`.
-MOST_TEXT_BYTES = 10_000  # Of a cell that is read as words.
-NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?[0-2]?\d?\d)?"  # As an item of a list.
-SUMMARIES = ("count", "sum", "mean", "sd", "min", "max", "first", "last")
+UNKNOWN_ROW, MISSING_ROW, FIRST_VALUE_ROW = 0, 1, 2  # A category's rows, counted from its `first_row`.
+PADDING_ROW, UNKNOWN_ITEM_ROW = 0, 1  # A bag's rows before `FIRST_VALUE_ROW`.
+MAX_TEXT_BYTES = 10_000  # Of a cell that is read as words.
+NUMBER_PATTERN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?[0-2]?\d?\d)?"  # As an item of a list.
+LIST_SUMMARIES = ("count", "sum", "mean", "sd", "min", "max", "first", "last")
 
 
 @dataclass(frozen=True)
-class Number:
+class NumericInput:
     """`(x - mean) / scale`, where x is `fill` if it is missing or infinite. `log` first takes sign(x)·ln(1 + |x|).
 
     The result is then kept between `low` and `high`.
     """
 
     feature: str
-    element: int  # Within a vector, or among a list's `SUMMARIES`; 0 for a scalar.
+    element: int  # Within a vector, or among a list's `LIST_SUMMARIES`; 0 for a scalar.
     method: Literal["z_score", "min_max", "log", "none", "is_missing", "custom"]
     fill: float = 0.0
     mean: float = 0.0
@@ -40,7 +40,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Category:
+class CategoricalInput:
     feature: str
     method: Literal["vocabulary", "hash", "buckets", "custom"]
     size: int  # Not counting the rows for unknown and missing.
@@ -59,24 +59,24 @@ class Category:
 
 
 @dataclass(frozen=True)
-class ListForm:
+class ListFormat:
     """How a text cell spells a list, and which numbers it gives. A stored list is served as text too, in JSON."""
 
     separator: str  # A space stands for any run of white space.
     brackets: bool  # Then items may be in quotes.
     has_numbers: bool = False
-    length: int = 0  # Of a vector. Any other list of numbers gives the `SUMMARIES`.
+    length: int = 0  # Of a vector. Any other list of numbers gives the `LIST_SUMMARIES`.
 
     @property
     def size(self) -> int:
-        return self.has_numbers * (self.length or len(SUMMARIES))
+        return self.has_numbers * (self.length or len(LIST_SUMMARIES))
 
 
-JSON_LIST = ListForm(",", True)
+JSON_LIST = ListFormat(",", True)
 
 
 @dataclass(frozen=True)
-class Bag:
+class TokenBag:
     """A cell's tokens, whose embeddings are weighted and added up.
 
     With the pooling `text` each known token counts once, and a row's weights are scaled to the length 1. With `sum`
@@ -85,7 +85,7 @@ class Bag:
 
     feature: str
     pooling: Literal["text", "sum"]
-    values: list[Any]  # The tokens, from the row `FIRST_VALUE` on.
+    values: list[Any]  # The tokens, from the row `FIRST_VALUE_ROW` on.
     weights: list[float]  # One for each token, or with `sum` one for all.
     width: int = 0  # The most tokens of a cell that count.
     characters: dict[str, str] = field(default_factory=dict)  # What stands for each in a word. Others part words.
@@ -97,13 +97,13 @@ class Bag:
         return [0.0, 0.0, *self.weights] if self.pooling == "text" else [0.0, *self.weights * (len(self.values) + 1)]
 
 
-def numbered(name: str, at: int) -> str:
+def numbered_name(name: str, at: int) -> str:
     """`tokens` for the first, then `tokens_2`."""
     return f"{name}_{at + 1}" if at else name
 
 
 @dataclass(frozen=True)
-class Decision:
+class DecisionRule:
     """How a trained model answers a class, where that is not simply the likeliest."""
 
     positive: int = 1  # Of two classes, the one that is answered where its probability is above `threshold`.
@@ -112,7 +112,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Label:
+class FittedLabel:
     feature: Feature
     task: Literal["regression", "binary", "multi-class"]
     classes: list[Any] = field(default_factory=list)
@@ -121,7 +121,7 @@ class Label:
     shares: list[float] = field(default_factory=list)  # Of each class among the training rows.
     # The training rows' mean z-score, which is 0 unless the scaling is that of an earlier model.
     centres: list[float] = field(default_factory=list)
-    decision: Decision | None = None  # The Trainer adds it to the model's own copy.
+    decision: DecisionRule | None = None  # The Trainer adds it to the model's own copy.
     # No training row is below 0, so no prediction is. None where that was not looked at, as for classes.
     never_negative: bool | None = None
 
@@ -131,15 +131,15 @@ class Label:
         return self.decision.positive if self.decision else 1
 
     @property
-    def undecided(self) -> "Label":
+    def with_default_decision(self) -> "FittedLabel":
         """As it is for one that answers the likeliest class."""
-        return dataclasses.replace(self, decision=None if self.positive else Decision(0))
+        return dataclasses.replace(self, decision=None if self.positive else DecisionRule(0))
 
-    def deciding_as(self, other: "Label") -> "Label":
+    def with_decision_of(self, other: "FittedLabel") -> "FittedLabel":
         """With the decisions of another model of these classes, and this one's positive class."""
-        decision = other.decision or Decision()
+        decision = other.decision or DecisionRule()
         if decision.positive != self.positive:
-            decision = Decision(self.positive, 1 - decision.threshold)
+            decision = DecisionRule(self.positive, 1 - decision.threshold)
         return dataclasses.replace(self, decision=decision if self.task == "binary" else other.decision)
 
     @property
@@ -154,7 +154,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Weight:
+class SampleWeight:
     """How much a row counts in training: the feature's value over `mean`."""
 
     feature: Feature
@@ -166,22 +166,22 @@ class Preprocessing(Document):
     VERSION = 4
 
     inputs: list[Feature]  # What the model is served: the columns that it uses.
-    label: Label
-    numbers: list[Number]
-    categories: list[Category]
-    spellings: list[Column] = []
+    label: FittedLabel
+    numbers: list[NumericInput]
+    categories: list[CategoricalInput]
+    spellings: list[ColumnFormat] = []
     user_code_sha256: str = ""
-    further_labels: list[Label] = []
-    weight: Weight | None = None
+    further_labels: list[FittedLabel] = []
+    weight: SampleWeight | None = None
     # With a user's function, the training means of numeric inputs, for one that is missing only in serving.
     fills: dict[str, list[float]] = {}
-    bags: list[Bag] = []
-    lists: dict[str, ListForm] = {}
+    bags: list[TokenBag] = []
+    lists: dict[str, ListFormat] = {}
     # The inputs and labels that a float32 cannot hold. A float64 holds integers up to 2^53, and text any.
     dtypes: dict[str, Literal["float64", "string"]] = {}
     # Whether a text category that is spelled nearly like one known value is that value, as records/matching.py says.
     matches_loosely: bool = False
-    profiles: dict[str, ColumnProfile] = {}  # By input, for the checks of new rows.
+    profiles: dict[str, StoredProfile] = {}  # By input, for the checks of new rows.
 
     @classmethod
     def load(cls, folder: str) -> "Preprocessing":
@@ -189,7 +189,7 @@ class Preprocessing(Document):
         fitted.dtypes = fitted.dtypes or stored_dtypes(folder)
         return fitted
 
-    def taking_only(self, names: Collection[str]) -> "Preprocessing":
+    def with_only_inputs(self, names: Collection[str]) -> "Preprocessing":
         """Without the inputs that are not named, and without what describes them."""
         dropped = {feature.name for feature in self.inputs}.difference(names)
         kept: dict[str, Any] = {"inputs": [feature for feature in self.inputs if feature.name not in dropped]}
@@ -198,10 +198,10 @@ class Preprocessing(Document):
         return self.model_copy(update=kept)
 
     @property
-    def labels(self) -> list[Label]:
+    def labels(self) -> list[FittedLabel]:
         return [self.label, *self.further_labels]
 
-    def with_labels(self, labels: list[Label]) -> "Preprocessing":
+    def with_labels(self, labels: list[FittedLabel]) -> "Preprocessing":
         return self.model_copy(update={"label": labels[0], "further_labels": labels[1:]})
 
     @property
@@ -225,9 +225,9 @@ class Preprocessing(Document):
         return found + [(bag.feature, 0, name, slice(None)) for name, bag in self.named_bags.items()]
 
     @property
-    def named_bags(self) -> dict[str, Bag]:
+    def named_bags(self) -> dict[str, TokenBag]:
         """By the model's input."""
-        return {numbered("tokens", at): bag for at, bag in enumerate(self.bags)}
+        return {numbered_name("tokens", at): bag for at, bag in enumerate(self.bags)}
 
     def is_stored_list(self, feature: Feature) -> bool:
         """Whether the records hold the feature's items apart, and the graph takes them as a list."""
@@ -240,7 +240,7 @@ class Preprocessing(Document):
 
     @property
     def embedding_rows(self) -> int:
-        return sum(category.size + FIRST_VALUE for category in self.categories)
+        return sum(category.size + FIRST_VALUE_ROW for category in self.categories)
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -249,10 +249,10 @@ class Preprocessing(Document):
         return len(self.numbers), integers, *(feature.size for feature in self.features[len(self.inputs) :])
 
 
-def stacked(categories: list[Category]) -> list[Category]:
+def assign_embedding_rows(categories: list[CategoricalInput]) -> list[CategoricalInput]:
     """Gives each category its own rows of the embedding table."""
     placed, row = [], 0
     for category in categories:
         placed.append(dataclasses.replace(category, first_row=row))
-        row += category.size + FIRST_VALUE
+        row += category.size + FIRST_VALUE_ROW
     return placed

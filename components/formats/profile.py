@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class ColumnProfile:
+class StoredProfile:
     missing: float  # The share of its cells.
     count: int = 0  # Of its finite numbers. The next three describe them, with a vector's elements pooled.
     low: float = 0.0

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from ..storage import files
 from .document import Document
-from .training_history import Experience
+from .training_history import TrainingHistory
 
-GRAPH = "saved_model.pb"
+SAVED_MODEL_FILE = "saved_model.pb"
 
 
 class ManualPush(BaseModel):
@@ -23,7 +23,7 @@ class ManualPush(BaseModel):
     withdrawn: list[str] = []  # The content hashes of the models that it took out of service.
 
 
-class Pushed(Document):
+class PushMarker(Document):
     """A version's mark. It has all that the next run needs to judge the version, even with no store."""
 
     FILE = "assets.extra/pushed.json"
@@ -33,32 +33,32 @@ class Pushed(Document):
     decision: ManualPush | None = None
     run_id: str | None = None  # Whose Evaluator blessed it.
     name: str | None = None  # Of the runs that it belongs to.
-    experience: Experience | None = None  # As in its blessing.
+    experience: TrainingHistory | None = None  # As in its blessing.
 
 
-def experience_at(folder: str) -> Experience | None:
+def read_training_history(folder: str) -> TrainingHistory | None:
     """That of a ModelBlessing's folder or of a version, if it has any."""
-    if Experience.is_in(folder):
-        return Experience.load(folder)
+    if TrainingHistory.is_in(folder):
+        return TrainingHistory.load(folder)
     mark = _mark_in(folder)
     return mark.experience if mark else None
 
 
-def _mark_in(folder: str) -> Pushed | None:
+def _mark_in(folder: str) -> PushMarker | None:
     try:
-        return Pushed.load(folder)
+        return PushMarker.load(folder)
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
 
 
 @dataclass(frozen=True)
-class Version:
+class PushedVersion:
     number: int
     folder: str
-    mark: Pushed | None  # None if Rowmill did not push it.
+    mark: PushMarker | None  # None if Rowmill did not push it.
 
     @classmethod
-    def at(cls, folder: str) -> "Version":
+    def at(cls, folder: str) -> "PushedVersion":
         return cls(int(os.path.basename(folder)), folder, _mark_in(folder))
 
     @property
@@ -84,7 +84,7 @@ class Version:
             is_complete = all(files.size(os.path.join(self.folder, name)) == size for name, size in sizes.items())
         except (FileNotFoundError, NotADirectoryError):
             return False
-        return is_complete and files.is_file(os.path.join(self.folder, GRAPH))
+        return is_complete and files.is_file(os.path.join(self.folder, SAVED_MODEL_FILE))
 
 
 def version_folders(destination: str) -> dict[int, str]:
@@ -93,11 +93,11 @@ def version_folders(destination: str) -> dict[int, str]:
     return {int(name): os.path.join(destination, name) for name in sorted(filter(str.isdecimal, names), key=int)}
 
 
-def versions(destination: str) -> list[Version]:
-    return list(files.each(Version.at, list(version_folders(destination).values()), destination))
+def list_versions(destination: str) -> list[PushedVersion]:
+    return list(files.parallel_map(PushedVersion.at, list(version_folders(destination).values()), destination))
 
 
-def served(destination: str) -> Version | None:
+def find_serving_version(destination: str) -> PushedVersion | None:
     """The version that a model server answers with: the highest that is whole."""
-    found = map(Version.at, reversed(version_folders(destination).values()))
+    found = map(PushedVersion.at, reversed(version_folders(destination).values()))
     return next((version for version in found if version.is_whole()), None)

@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 from ..tables.sql.facts import QueryFacts
 from .document import Document
 from .evaluation import Metrics
-from .training import Trial
+from .training import TunerTrial
 
 
 class TrainingFacts(TypedDict, total=False):
@@ -34,7 +34,7 @@ class TrainingFacts(TypedDict, total=False):
 
 class TuningFacts(TypedDict, total=False):
     best: dict[str, JsonValue]
-    trials: list[Trial]
+    trials: list[TunerTrial]
 
 
 class BlessingFacts(TypedDict, total=False):

@@ -7,13 +7,13 @@ from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from ..storage import files
-from .examples import Examples
+from .examples import ExamplesMetadata
 
-SCHEMA = "schema.pbtxt"
+SCHEMA_FILE = "schema.pbtxt"
 FEATURE_TYPES = {"float": schema_pb2.FLOAT, "int64": schema_pb2.INT, "bytes": schema_pb2.BYTES}
 
 
-def schema_of(table: Examples, domains: Mapping[str, Sequence[str]] | None = None) -> Any:
+def schema_of(table: ExamplesMetadata, domains: Mapping[str, Sequence[str]] | None = None) -> Any:
     """A feature that some row lacks has a count of values in place of a shape. A list has neither."""
     schema = schema_pb2.Schema()
     for feature in table.features:

@@ -4,11 +4,11 @@ import csv
 import io
 from collections.abc import Iterable
 
-RISKY_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
+ESCAPED_PREFIXES = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
-def escaped(cell: object) -> object:
-    return "'" + cell if isinstance(cell, str) and cell.startswith(RISKY_STARTS) else cell
+def escape_formula(cell: object) -> object:
+    return "'" + cell if isinstance(cell, str) and cell.startswith(ESCAPED_PREFIXES) else cell
 
 
 def csv_line(cells: Iterable[object]) -> str:

@@ -8,7 +8,7 @@ from .document import Document
 from .evaluation import Metrics
 
 
-class Checksums(TypedDict):
+class ScoreChecksums(TypedDict):
     """Unlike a logarithmic loss or an accuracy, `errors` and `means` barely move with the last bit of an output."""
 
     rows: int
@@ -22,7 +22,7 @@ class TrainerScores(Document):
 
     FILE = "scores.json"
 
-    splits: dict[str, Checksums] = {}
+    splits: dict[str, ScoreChecksums] = {}
     learned_from_eval: bool = False
     own_metrics: list[str] = []  # Those of `train.metrics` that take the name of a built-in one, and its place.
     directions: dict[str, Literal["higher", "lower"] | None] = {}  # Which way each of `train.metrics` is better.

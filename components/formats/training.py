@@ -7,7 +7,7 @@ from .document import Document
 from .evaluation import Metrics
 
 
-class Profile(TypedDict):
+class PartialDependence(TypedDict):
     """The mean prediction for some rows, when each is given one value after another in a column."""
 
     column: str
@@ -17,7 +17,7 @@ class Profile(TypedDict):
     means: list[float]
 
 
-class Training(Document):
+class TrainingReport(Document):
     FILE = "training.json"
 
     metrics: dict[str, Metrics] = {}  # By split.
@@ -37,7 +37,7 @@ class Training(Document):
     epochs: list[Metrics]
     importance: dict[str, float]  # By column, how much the loss rises when it is shuffled.
     importance_errors: dict[str, float] = {}  # The standard error of each rise.
-    profiles: list[Profile] = []  # Of the columns that matter most.
+    profiles: list[PartialDependence] = []  # Of the columns that matter most.
     folds: int = 0  # If any, the model learned from the eval rows too, and their metrics are out of fold.
     trees: int = 0
     positive: str | None = None  # These three are of a lone label with two classes.
@@ -45,15 +45,15 @@ class Training(Document):
     threshold: float | None = None
 
 
-class Trial(TypedDict):
+class TunerTrial(TypedDict):
     values: dict[str, JsonValue]  # By config key.
     eval_loss: float | None  # None if it diverged.
     eval_metric: NotRequired[float | None]  # That of `train.monitor`, unless it is the loss.
 
 
-class Trials(Document):
+class TunerCheckpoint(Document):
     """A checkpoint of the Tuner."""
 
     FILE = "trials.json"
 
-    trials: list[Trial] = []
+    trials: list[TunerTrial] = []

@@ -6,7 +6,7 @@ from .document import Document
 
 
 @dataclass(frozen=True)
-class Fit:
+class LabelFit:
     """How well one label of some rows was predicted."""
 
     rows: int
@@ -19,7 +19,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class SeenSpan:
+class TrainedSpan:
     """Without a window, all the data is one span with no name."""
 
     name: str
@@ -27,14 +27,14 @@ class SeenSpan:
     day: str
     sha256: str
     split: str  # A hash of all that assigned its rows to splits, but for the cut-offs in time.
-    fits: list[Fit] = field(default_factory=list)  # On its held-out rows, for each label.
+    fits: list[LabelFit] = field(default_factory=list)  # On its held-out rows, for each label.
     is_unusual: bool = False  # Whether it was predicted far worse than others when it was new.
 
 
-class Experience(Document):
+class TrainingHistory(Document):
     FILE = "experience.json"
 
-    spans: list[SeenSpan]  # Those of its window, after some that the models before it had.
+    spans: list[TrainedSpan]  # Those of its window, after some that the models before it had.
     starts: dict[str, float] = {}  # Of a time split: the earliest time in eval and in test.
     ends: dict[str, float] = {}  # Of a time split: the latest held-out time, by the column's name.
     learned_from_eval: bool = False

@@ -11,11 +11,11 @@ from typing_extensions import TypedDict
 from ..storage import files
 from ..system.errors import ConfigError
 from .document import Document
-from .network import Layer, Tensors
+from .network import LayerDescription, Tensors
 from .preprocessing import Preprocessing
-from .spreadsheet import RISKY_STARTS, csv_line, escaped
+from .spreadsheet import ESCAPED_PREFIXES, csv_line, escape_formula
 
-WEIGHTS, HEADER = "weights.csv", b"layer,weight,index,value"
+WEIGHTS_FILE, WEIGHTS_HEADER = "weights.csv", b"layer,weight,index,value"
 _ROW = np.dtype([("layer", object), ("weight", object), ("index", object), ("value", np.float64)])
 _UNDO = "Remove one leading ' from any cell that starts with one. Numbers are never escaped."
 
@@ -33,9 +33,9 @@ class WeightsManifest(Document):
     VERSION = 4
     OMITTED_IF_NONE = ("note", "task", "label", "labels", "preprocessing", "learned_from_eval")
 
-    layers: list[Layer]
+    layers: list[LayerDescription]
     outputs: list[str]
-    escaping: JsonValue = {"prefix": "'", "before": list(RISKY_STARTS), "undo": _UNDO}
+    escaping: JsonValue = {"prefix": "'", "before": list(ESCAPED_PREFIXES), "undo": _UNDO}
     self_contained: bool
     note: str | None = None
     task: str | None = None
@@ -45,13 +45,13 @@ class WeightsManifest(Document):
     learned_from_eval: bool | None = None  # In folds.
 
 
-def write_weights(layers: list[Layer], tensors: Tensors, folder: str) -> None:
+def write_weights(layers: list[LayerDescription], tensors: Tensors, folder: str) -> None:
     """Gives each weight of `layers` its `file`. Nine digits read back to the same float32, even by way of a float64."""
-    with files.writer(os.path.join(folder, WEIGHTS)) as table:
-        table.write(HEADER + b"\n")
+    with files.writer(os.path.join(folder, WEIGHTS_FILE)) as table:
+        table.write(WEIGHTS_HEADER + b"\n")
         for name, weight in ((layer["name"], own) for layer in layers for own in layer["weights"]):
             names = name, weight["name"]
-            values, lead = np.atleast_1d(tensors[names]), csv_line(map(escaped, names))
+            values, lead = np.atleast_1d(tensors[names]), csv_line(map(escape_formula, names))
             weight["file"] = "matrices/" + re.sub(r"[^\w.-]", "_", ".".join(names)) + ".csv"
             with files.writer(os.path.join(folder, weight["file"])) as matrix:
                 for index in np.ndindex(*values.shape[:-1]):
@@ -63,7 +63,7 @@ def write_weights(layers: list[Layer], tensors: Tensors, folder: str) -> None:
 
 def weights_file(given: str) -> str:
     """`given`, or the weights.csv in that folder."""
-    return inside if files.exists(inside := os.path.join(given, WEIGHTS)) else given
+    return inside if files.exists(inside := os.path.join(given, WEIGHTS_FILE)) else given
 
 
 def read_weight_rows(path: str) -> np.ndarray:
@@ -92,7 +92,7 @@ def read_tensors(path: str) -> Tensors:
     return tensors
 
 
-class Start:
+class WarmStartWeights:
     """The weights that `train.start_from` names."""
 
     def __init__(self, given: str) -> None:

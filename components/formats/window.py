@@ -35,7 +35,7 @@ class SpanFacts(TypedDict):
     sha256: str
 
 
-class Sample(Document):
+class SpanSample(Document):
     """Describes the rows in `RECORDS` beside it, which are drawn from all of a span's splits. The counts are exact."""
 
     FILE = "sample.json"
@@ -61,5 +61,5 @@ def is_named(given: str, name: str, day: str, number: int) -> bool:
 
 
 def sample_folder(folder: str, index: int) -> str:
-    """Where a window keeps a `Sample` of its span `index`."""
+    """Where a window keeps a `SpanSample` of its span `index`."""
     return os.path.join(folder, f"Sample-{index}")

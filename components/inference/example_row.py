@@ -3,9 +3,9 @@
 import datetime
 from typing import Any
 
-from ..formats.preprocessing import ListForm, Preprocessing
+from ..formats.preprocessing import ListFormat, Preprocessing
 from ..records.features import Feature
-from ..validation.expectations import required_inputs
+from ..validation.training import required_inputs
 from .given_values import FIRST_DAY, LAST_DAY
 from .placeholders import can_be_shown
 
@@ -44,7 +44,7 @@ def example_row(fitted: Preprocessing) -> dict[str, Any]:
     return row
 
 
-def _items(feature: Feature, form: ListForm, means: list[float], known: list[Any]) -> list[Any]:
+def _items(feature: Feature, form: ListFormat, means: list[float], known: list[Any]) -> list[Any]:
     """`means` are a vector's, or those of the `SUMMARIES`, whose third is the items' mean."""
     if known:
         return known[:2]

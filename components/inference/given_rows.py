@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..formats.preprocessing import Preprocessing
-from ..records.features import Column, Feature
+from ..records.features import ColumnFormat, Feature
 from ..system.errors import DataError
 from ..system.wording import quoted
 from ..tables import names
-from ..tables.csv.forms import DURATIONS
-from ..tables.csv.spellings import TEXT_MISSING, TYPED_MISSING
-from ..validation.expectations import required_inputs
+from ..tables.csv.column_formats import DURATIONS
+from ..tables.csv.literals import TEXT_MISSING, TYPED_MISSING
+from ..validation.training import required_inputs
 from ..validation.units import UnitChange, is_same_unit
 from .given_values import (
     meaning,
@@ -31,7 +31,7 @@ from .given_values import (
     unit_of,
 )
 
-Columns = dict[str, np.ndarray]  # By feature, as the model takes them.
+InputColumns = dict[str, np.ndarray]  # By feature, as the model takes them.
 _MOST_SPELLINGS = 16  # Of one key. Each costs a pass over the rows.
 
 
@@ -58,7 +58,7 @@ class RowReader:
         self._required = {feature.name for feature in required_inputs(fitted)}
         self._names = {*self._spelled, *self._readers}
 
-    def read(self, rows: Sequence[Any]) -> tuple[Columns, list[UnitChange]]:
+    def read(self, rows: Sequence[Any]) -> tuple[InputColumns, list[UnitChange]]:
         """Also returns the columns whose unit is not training's. Raises `RowError`."""
         for at, row in enumerate(rows):
             if not isinstance(row, Mapping):
@@ -109,7 +109,7 @@ class RowReader:
         """For one value of the feature, which training read from the column `name`."""
         if feature.type == "text":
             return self._text(feature), object
-        plain = Column(feature.name, feature.type, TYPED_MISSING, settled=True)
+        plain = ColumnFormat(feature.name, feature.type, TYPED_MISSING, settled=True)
         trained = self._spelled.get(name) or self._spelled.get(feature.name, plain)
         plain = dataclasses.replace(plain, missing=trained.missing, missing_numbers=trained.missing_numbers)
         if trained.type == "empty":
@@ -143,10 +143,10 @@ class _Keys:
         self._has_rows, self._given = bool(rows), dict.fromkeys(key for row in rows for key in row)
         self._others = dict[str, list[str]]()
         for key in (key for key in self._given if isinstance(key, str) and key not in columns):
-            self._others.setdefault(names.folded(key), []).append(key)
+            self._others.setdefault(names.normalize(key), []).append(key)
 
     def of(self, name: str) -> list[str]:
-        others = self._others.get(names.folded(name), []) if self._others else []
+        others = self._others.get(names.normalize(name), []) if self._others else []
         return [name] * (name in self._given) + others[:_MOST_SPELLINGS]
 
     def required(self, name: str) -> list[str]:

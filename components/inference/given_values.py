@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..formats.preprocessing import NUMBER, ListForm
-from ..records.features import Column
+from ..formats.preprocessing import NUMBER_PATTERN, ListFormat
+from ..records.features import ColumnFormat
 from ..system.wording import quoted
 from ..tables.csv.cells import FLOAT32_OVERFLOW, read_cells
 from ..validation.units import spelling_of
 
 FIRST_DAY, LAST_DAY = -62_135_596_800, 253_402_300_799  # The years 1 to 9999, in seconds.
 _LONGEST_VALUE = 80  # No number or date has more characters.
-_PLAIN_NUMBER = re.compile(NUMBER, re.ASCII)
+_PLAIN_NUMBER = re.compile(NUMBER_PATTERN, re.ASCII)
 _DIGITS = re.compile(r"[-+]?[0-9]{1,19}")
 _EXACT = decimal.Context(_LONGEST_VALUE)
 
@@ -51,7 +51,7 @@ def _is_missing(value: Any) -> bool:
     )
 
 
-def text_reader(*spellings: Column) -> Callable[[str], float]:
+def text_reader(*spellings: ColumnFormat) -> Callable[[str], float]:
     """Reads text by the first spelling that fits, as in a CSV. NaN is missing."""
 
     @functools.lru_cache(maxsize=1024)
@@ -65,7 +65,7 @@ def text_reader(*spellings: Column) -> Callable[[str], float]:
     return lambda text: read(text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…")
 
 
-def _readings(text: str, spellings: Sequence[Column]) -> Iterator[Column]:
+def _readings(text: str, spellings: Sequence[ColumnFormat]) -> Iterator[ColumnFormat]:
     """The `spellings`, and then that of a number with a unit of its own, which the caller checks."""
     yield from spellings
     trained = spellings[0]
@@ -73,7 +73,7 @@ def _readings(text: str, spellings: Sequence[Column]) -> Iterator[Column]:
         yield dataclasses.replace(trained, unit=unit, form=spelling_of(text, trained).form)
 
 
-def unit_of(value: Any, trained: Column) -> str | None:
+def unit_of(value: Any, trained: ColumnFormat) -> str | None:
     """Empty for a bare number. None for a missing one, or for text without digits."""
     if not isinstance(value, str):
         is_marker = isinstance(value, int | float) and value in trained.missing_numbers
@@ -94,7 +94,7 @@ def meaning(word: str) -> str:
     return str(decimal.Decimal(word).normalize(_EXACT)) if _is_plain_number(word) else word.lower()
 
 
-def read_number(value: Any, column: Column, read: Callable[[str], float]) -> float:
+def read_number(value: Any, column: ColumnFormat, read: Callable[[str], float]) -> float:
     if isinstance(value, str | datetime.time):
         is_plain = column.type == "float" and column.decimal == "." and _is_plain_number(str(value))
         value = float(str(value)) if is_plain else read(str(value))
@@ -146,7 +146,7 @@ def read_text(value: Any, missing: frozenset[str], words: Mapping[str, str]) -> 
     raise ValueError(f"{shown(value)} is not text")
 
 
-def read_list(value: Any, form: ListForm, text: Callable[[Any], bytes]) -> bytes:
+def read_list(value: Any, form: ListFormat, text: Callable[[Any], bytes]) -> bytes:
     if not _is_list(value):
         return text(value)
     items = [read_text(item, frozenset(), {}).decode() for item in _flattened(value)]

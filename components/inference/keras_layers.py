@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..formats.network import Layers, Tensors
-from ..system.private.keras_parts import calls_of, last_call, maker_of
+from ..formats.network import NetworkDescription, Tensors
+from ..system.private.keras_parts import count_calls, last_call, producer_of
 
 _SETTINGS = (
     *("activation", "equation", "strides", "padding", "dilation_rate", "groups", "pool_size", "axis", "epsilon"),
@@ -15,13 +15,13 @@ _SETTINGS = (
 )
 
 
-def layers_of(model: Any) -> tuple[Layers, Tensors]:
+def layers_of(model: Any) -> tuple[NetworkDescription, Tensors]:
     entries, tensors = [], Tensors()
     for layer in model.layers if isinstance(model, keras.Sequential) else getattr(model, "operations", model.layers):
         own = {name: np.asarray(weight.numpy(), np.float32) for name, weight in named_weights(layer).items()}
-        entries.append(_describe(layer, own, calls_of(layer, model)))
+        entries.append(_describe(layer, own, count_calls(layer, model)))
         tensors |= {(layer.name, name): values for name, values in own.items()}
-    return Layers(name=model.name, layers=entries, outputs=_makers(model.outputs)), tensors
+    return NetworkDescription(name=model.name, layers=entries, outputs=_makers(model.outputs)), tensors
 
 
 def named_weights(layer: Any) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def named_weights(layer: Any) -> dict[str, Any]:
 
 
 def _makers(tensors: list[Any]) -> list[str]:
-    return [maker_of(tensor)[0].name for tensor in tensors]
+    return [producer_of(tensor)[0].name for tensor in tensors]
 
 
 def _describe(layer: Any, weights: dict[str, np.ndarray], calls: int) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..tables.identifiers import is_named_as_id, words_of
+from ..tables.identifiers import is_named_as_id, split_words
 
 _MOST_SHOWN = 12  # More values than the months are a list of somebody's customers, staff or products.
 _LONGEST_WORD = 20
@@ -21,7 +21,7 @@ def can_be_shown(name: str, values: Sequence[Any]) -> bool:
     """Whether a column's values are few, and each is a plain word or a small number. One odd value hides them all."""
     if len(values) > _MOST_SHOWN or not all(map(_is_plain, values)):
         return False
-    return not is_named_as_id(name) and _PERSON_WORDS.isdisjoint(word.removesuffix("s") for word in words_of(name))
+    return not is_named_as_id(name) and _PERSON_WORDS.isdisjoint(word.removesuffix("s") for word in split_words(name))
 
 
 def _is_plain(value: Any) -> bool:

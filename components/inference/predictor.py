@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from ..formats.preprocessing import Decision
-from .answering import answer_columns, output_names
+from ..formats.preprocessing import DecisionRule
 from .example_row import example_row
-from .given_rows import Columns, RowError, RowReader
-from .reasons import explainer_of
+from .explainer import explainer_of
+from .given_rows import InputColumns, RowError, RowReader
 from .refused_row import refused_row
 from .served import ServedModel
+from .shard_prediction import output_names, prediction_columns
 
 _ROWS_AT_ONCE = 4096
 
@@ -37,23 +37,25 @@ class Predictor:
         label, *further = self.model.fitted.labels
         if further or label.task != "binary":
             return {}
-        return {"positive": label.classes[label.positive], "threshold": (label.decision or Decision()).threshold}
+        return {"positive": label.classes[label.positive], "threshold": (label.decision or DecisionRule()).threshold}
 
     def reasons(self, asked: int) -> int:
         """How many it can give. Raises `ConfigError` if the model cannot be explained."""
         return asked and min(asked, len(explainer_of(self.model).names))
 
-    def table(self, columns: Columns, reasons: int = 0) -> pa.Table:
+    def table(self, columns: InputColumns, reasons: int = 0) -> pa.Table:
         """As `rowmill predict` writes it."""
         starts = range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE)
         parts = [{name: values[at : at + _ROWS_AT_ONCE] for name, values in columns.items()} for at in starts]
         try:
-            return pa.table(answer_columns(self.model, parts, reasons), output_names(self.model.fitted.labels, reasons))
+            return pa.table(
+                prediction_columns(self.model, parts, reasons), output_names(self.model.fitted.labels, reasons)
+            )
         except tf.errors.InvalidArgumentError as error:
-            raise refused_row(self.model, self.model.fullest, columns, error) from None
+            raise refused_row(self.model, self.model.complete_signature_name, columns, error) from None
 
 
-def as_objects(table: pa.Table) -> list[dict[str, Any]]:
+def as_json_rows(table: pa.Table) -> list[dict[str, Any]]:
     """A float32 gets the fewest digits that read back as it, and what is not finite becomes None."""
     columns = [plain_values(column.to_numpy()) for column in table.columns]
     return [dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -12,13 +12,13 @@ import tensorflow as tf
 
 from ..formats.preprocessing import Preprocessing
 from ..formats.upgrade import complete_signature
-from ..preprocessing.lists import in_parts, spelled, stored_items, text_tensor
+from ..preprocessing.lists import join_items, split_large_batches, stored_items, text_tensor
 from ..records.features import Feature
 from ..records.rows import Rows, Slots
 from ..storage import files, staging
 from ..system.devices import prepare_cuda
 from ..system.errors import DataError
-from .signatures import RAW_SIGNATURE, keywords, output_name
+from .signatures import RAW_SIGNATURE, output_name, signature_keywords
 
 _ROWS_AT_ONCE = 12_000  # A call has a high fixed cost, and a usual chunk of a CSV is a little smaller.
 _opening = threading.Lock()
@@ -31,12 +31,12 @@ class ServedModel:
             raise DataError(f"{folder} is gone. Run the pipeline again to rebuild it.")
         self.fitted = Preprocessing.load(os.path.join(folder, "assets.extra"))
         self.folder, self._loaded, self._loading = folder, None, threading.Lock()
-        self._keywords = keywords([feature.name for feature in self.fitted.inputs])
+        self._keywords = signature_keywords([feature.name for feature in self.fitted.inputs])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_model, (self.folder,)
 
-    def misfit(self, slots: Slots) -> str:
+    def input_mismatch(self, slots: Slots) -> str:
         """Why rows with these features cannot be answered, if they cannot. One that is absent counts as missing."""
         for feature in self.fitted.inputs:
             given = slots.by_name.get(feature.name, feature)
@@ -53,11 +53,11 @@ class ServedModel:
     def loaded(self) -> Any:
         if self._loaded is None:
             with self._loading, tf.device("/CPU:0"):
-                self._loaded = self._loaded or tf.saved_model.load(staging.kept_for(self, self.folder))
+                self._loaded = self._loaded or tf.saved_model.load(staging.for_lifetime_of(self, self.folder))
         return self._loaded
 
     @property
-    def fullest(self) -> str:
+    def complete_signature_name(self) -> str:
         """The signature that takes every input, each in full precision."""
         return complete_signature(self.loaded.signatures) or RAW_SIGNATURE
 
@@ -65,7 +65,7 @@ class ServedModel:
         """That signature's inputs by feature, for one part of the rows after another."""
         count = -(-len(rows) // _ROWS_AT_ONCE)
         parts = map(rows.take, np.array_split(np.arange(len(rows)), count)) if count > 1 else [rows]
-        for part in in_parts(parts if len(rows) else [], self.fitted):
+        for part in split_large_batches(parts if len(rows) else [], self.fitted):
             with tf.device("/CPU:0"):
                 found = {one.name: self._column(part, slots, one) for one in self.fitted.inputs}
             yield found
@@ -76,17 +76,17 @@ class ServedModel:
     def ask(self, columns: Mapping[str, Any], signature: str = "") -> dict[str, np.ndarray]:
         """A signature's outputs, by default the fullest one's."""
         with tf.device("/CPU:0"):
-            outputs = self.loaded.signatures[signature or self.fullest](**self.arguments(columns))
+            outputs = self.loaded.signatures[signature or self.complete_signature_name](**self.arguments(columns))
         return {name: values.numpy() for name, values in outputs.items()}
 
-    def answer_parts(self, parts: Iterable[Mapping[str, Any]]) -> list[np.ndarray]:
+    def predict_batches(self, parts: Iterable[Mapping[str, Any]]) -> list[np.ndarray]:
         """For each label, its values in its own units or the probabilities of its classes, a row for each row."""
         labels, answers = self.fitted.labels, list(map(self.ask, parts))
         names = (output_name("probabilities" if label.classes else "prediction", label, labels) for label in labels)
         return [np.concatenate([one[name].reshape(len(one[name]), -1) for one in answers]) for name in names]
 
     def answer(self, rows: Rows, slots: Slots) -> list[np.ndarray]:
-        return self.answer_parts(self.columns(rows, slots))
+        return self.predict_batches(self.columns(rows, slots))
 
     def _column(self, rows: Rows, slots: Slots, feature: Feature) -> Any:
         form, given = self.fitted.lists.get(feature.name), slots.by_name.get(feature.name)
@@ -95,7 +95,7 @@ class ServedModel:
             missing = tf.constant("" if spec.dtype == tf.string else np.nan, spec.dtype)
             return tf.fill([len(rows), *spec.shape[1:]], missing)
         if form and (given.is_list or given.shape):
-            cells = spelled(stored_items(rows, slots, feature.name), form)
+            cells = join_items(stored_items(rows, slots, feature.name), form)
             return tf.where(rows.present(slots, feature.name).any(axis=0), cells, "")
         return _tensor(rows, slots, given if form else feature, self.fitted.dtypes.get(feature.name, "float32"))
 
@@ -110,7 +110,7 @@ def column_spec(feature: Feature, fitted: Preprocessing, name: str | None = None
 
 
 _opened = functools.lru_cache(maxsize=2)(ServedModel)
-forget_models = _opened.cache_clear
+clear_model_cache = _opened.cache_clear
 
 
 def load_model(folder: str) -> ServedModel:
@@ -119,7 +119,7 @@ def load_model(folder: str) -> ServedModel:
         return _opened(folder)
 
 
-def kept_model(folder: str) -> ServedModel:
+def cached_model(folder: str) -> ServedModel:
     """The one that an earlier call gave, unless the folder has been written anew since."""
     graph = os.path.join(folder, "saved_model.pb")
     with _opening:

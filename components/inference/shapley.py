@@ -10,16 +10,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ..formats.explanation import Explanation, Typical
+from ..formats.explanation import ShapleyBackground, TypicalRow
 from ..formats.preprocessing import Preprocessing
 
-Inputs = dict[str, np.ndarray]
-CALLS = 24  # Of the network for each row, besides the row itself.
-_STEPS = CALLS // 2 + 1  # With more columns, the last step takes all that seem to matter least for the row.
+NetworkInputs = dict[str, np.ndarray]
+CALLS_PER_ROW = 24  # Of the network for each row, besides the row itself.
+_STEPS = CALLS_PER_ROW // 2 + 1  # With more columns, the last step takes all that seem to matter least for the row.
 _KNOTS, _COMMON, _VALUES_AT_ONCE = 5, 24, 1 << 21
 
 
-def source_columns(fitted: Preprocessing) -> tuple[list[str], Inputs]:
+def source_columns(fitted: Preprocessing) -> tuple[list[str], NetworkInputs]:
     """The names of the table's columns, and for each of the model's inputs, the column that each value comes from."""
     packed = (
         {} if fitted.is_custom else {one.name: one.columns for one in fitted.inputs if one.name not in fitted.lists}
@@ -32,7 +32,7 @@ def source_columns(fitted: Preprocessing) -> tuple[list[str], Inputs]:
     return list(names), {kind: np.array(own) for kind, own in sources.items()}
 
 
-def typical_of(fitted: Preprocessing, sample: Inputs) -> Typical:
+def typical_of(fitted: Preprocessing, sample: NetworkInputs) -> TypicalRow:
     """Each column takes its median or its commonest value, with all that goes with it in the row where it stands."""
     names, sources = source_columns(fitted)
     donors, common = np.zeros(len(names), np.intp), list[list[int]]()
@@ -52,12 +52,14 @@ def typical_of(fitted: Preprocessing, sample: Inputs) -> Typical:
     row |= {kind: np.zeros(bag.width) for kind, bag in fitted.named_bags.items()}
     listed = {kind: values.tolist() for kind, values in row.items()}
     if len(names) <= _STEPS:
-        return Typical(listed)
-    return Typical(listed, np.c_[numbers.min(axis=0), numbers.max(axis=0)].tolist(), common)
+        return TypicalRow(listed)
+    return TypicalRow(listed, np.c_[numbers.min(axis=0), numbers.max(axis=0)].tolist(), common)
 
 
-class Walker:
-    def __init__(self, network: Callable[[Inputs], np.ndarray], fitted: Preprocessing, typical: Typical) -> None:
+class ShapleyEstimator:
+    def __init__(
+        self, network: Callable[[NetworkInputs], np.ndarray], fitted: Preprocessing, typical: TypicalRow
+    ) -> None:
         self.names, self._sources = source_columns(fitted)
         self._network, self._typical, self._bags = network, typical, list(fitted.named_bags)
         self._row = {
@@ -67,19 +69,19 @@ class Walker:
         self._steps = min(len(self.names), _STEPS)
         random, pairs = (
             np.random.RandomState(0),
-            min(CALLS // max(2 * (self._steps - 1), 1), max(self._steps - 2, 1) ** 2),
+            min(CALLS_PER_ROW // max(2 * (self._steps - 1), 1), max(self._steps - 2, 1) ** 2),
         )
         orders = [random.permutation(self._steps) for _ in range(pairs)]
         self._orders = [*orders, *(self._steps - 1 - order for order in orders)]
 
-    def walks(self, inputs: Inputs) -> Iterator[np.ndarray]:
+    def walks(self, inputs: NetworkInputs) -> Iterator[np.ndarray]:
         """Batch by batch, with the shape (rows, columns, outputs): effects that add up to the distance from `start`."""
         width = sum(one.shape[1] for one in inputs.values()) * max(len(self.start), 4)
         count, most = len(next(iter(inputs.values()))), int(np.clip(_VALUES_AT_ONCE // width, 16, 4096))
         for at in range(0, count, most):
             yield self._walk({kind: one[at : at + most] for kind, one in inputs.items()})
 
-    def _walk(self, inputs: Inputs) -> np.ndarray:
+    def _walk(self, inputs: NetworkInputs) -> np.ndarray:
         end = self._network(inputs)
         if len(self.names) <= _STEPS:
             return self._step_sizes(inputs, end, np.arange(self._steps)[None])
@@ -97,7 +99,7 @@ class Walker:
         np.put_along_axis(effects, largest[:, :, None], found[:, :-1], axis=1)
         return effects
 
-    def _step_sizes(self, inputs: Inputs, end: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    def _step_sizes(self, inputs: NetworkInputs, end: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """`steps` says in which step each row takes each column over. The result is (rows, steps, outputs)."""
         sizes = np.zeros((self._steps, *end.shape))
         own = {kind: steps[:, sources] for kind, sources in self._sources.items()}
@@ -143,7 +145,7 @@ class Walker:
         left, right = (moves[np.arange(len(low)), before + at] for at in (0, 1))
         return left + (right - left) * (knots - before)[:, :, None]
 
-    def _guesses(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+    def _guesses(self, inputs: NetworkInputs) -> tuple[np.ndarray, np.ndarray]:
         """Each column's effect if it alone differed from the typical row, and where that is not known."""
         shape = len(next(iter(inputs.values()))), len(self.names)
         guesses, is_unknown = np.zeros((*shape, len(self.start))), np.zeros(shape, bool)
@@ -163,11 +165,11 @@ class Walker:
 
 
 def fit_explanation(
-    network: Callable[[Inputs], np.ndarray], fitted: Preprocessing, sample: Inputs, walked: int
-) -> Explanation:
+    network: Callable[[NetworkInputs], np.ndarray], fitted: Preprocessing, sample: NetworkInputs, walked: int
+) -> ShapleyBackground:
     """From a `sample` of training rows in random order. The first `walked` of them give the columns' mean effects."""
     few = {kind: one[:walked] for kind, one in sample.items()}
-    walker = Walker(network, fitted, typical := typical_of(fitted, few))
+    walker = ShapleyEstimator(network, fitted, typical := typical_of(fitted, few))
     count, (sums, squares) = len(next(iter(few.values()))), np.zeros((2, len(walker.names), len(walker.start)))
     for effects in walker.walks(few):
         sums, squares = sums + effects.sum(axis=0), squares + np.square(effects).sum(axis=0)
@@ -176,4 +178,4 @@ def fit_explanation(
     # The larger sample knows the average better. Each centre is off by about as much as its column's effects vary.
     centres += (average - walker.start - centres.sum(axis=0)) * spreads / spreads.sum(axis=0)
     ranking = [walker.names[at] for at in np.argsort(-spreads.sum(axis=1), kind="stable")]
-    return Explanation(typical=typical, average=average.tolist(), centres=centres.tolist(), ranking=ranking)
+    return ShapleyBackground(typical=typical, average=average.tolist(), centres=centres.tolist(), ranking=ranking)

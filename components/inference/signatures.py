@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from keyword import iskeyword
 
-from ..formats.preprocessing import Label
+from ..formats.preprocessing import FittedLabel
 
-SERVED = "Format-Serving"  # The SavedModel's folder in a Model artifact, as TFX names it.
+SAVED_MODEL_FOLDER = "Format-Serving"  # The SavedModel's folder in a Model artifact, as TFX names it.
 RAW_SIGNATURE, EXAMPLES_SIGNATURE, LABELS_SIGNATURE = "serving_default", "serving_examples", "tfma_labels"
 BULK_SIGNATURE = (
     "serving_bulk"  # As `serving_examples`, with each row's prediction as a list, which BulkInferrer needs.
@@ -13,12 +13,12 @@ BULK_SIGNATURE = (
 EXAMPLE_SIGNATURES = (EXAMPLES_SIGNATURE, BULK_SIGNATURE, LABELS_SIGNATURE)  # They take `examples`.
 
 
-def output_name(kind: str, label: Label, labels: Sequence[Label]) -> str:
+def output_name(kind: str, label: FittedLabel, labels: Sequence[FittedLabel]) -> str:
     """`prediction`, or among several labels `prediction_price`."""
     return f"{kind}_{label.feature.name}" if len(labels) > 1 else kind
 
 
-def keywords(names: Sequence[str]) -> dict[str, str]:
+def signature_keywords(names: Sequence[str]) -> dict[str, str]:
     """For each feature, its keyword in a signature that `tf.saved_model.load` gives.
 
     TensorFlow rewrites any keyword in this way, so callers can pass the features' own names. Only where two names

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ..formats.preprocessing import Label
-from .directions import is_lower_better
+from ..formats.preprocessing import FittedLabel
+from .registry import is_lower_better
 
 
-def trivial_outputs(labels: Sequence[Label]) -> list[float]:
+def baseline_outputs(labels: Sequence[FittedLabel]) -> list[float]:
     """The training rows' mean, or their classes' shares."""
     own = (one.shares[-one.outputs :] if one.shares else one.centres or [0.0] * one.outputs for one in labels)
     return [value for values in own for value in values]

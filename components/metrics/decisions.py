@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
-from ..formats.preprocessing import Label
+from ..formats.preprocessing import FittedLabel
 from ..system.errors import ConfigError
 from ..system.options import Options
-from ..system.wording import listing
+from ..system.wording import format_list
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from .ranking import Ranked
+    from .ranking import RankedScores
 
 Share = Annotated[float, Field(gt=0, le=1)]
 # As the second class, these say that it is the one looked for, as a boolean's `true` does.
@@ -23,23 +23,23 @@ _FIRST_IS_RARE = 0.2
 _FIRST_IS_COMMON = 0.6
 
 
-class Costs(Options):
+class ErrorCosts(Options):
     false_positive: PositiveFloat = Field(description="What it costs to flag a row wrongly.")
     false_negative: PositiveFloat = Field(description="What it costs to miss a positive row.")
 
 
-class Aim(Options):
+class DecisionTarget(Options):
     recall: Share | None = Field(None, description="The share of the positives to flag.")
     precision: Share | None = Field(None, description="The share of the flagged rows that are to be positive.")
-    costs: Costs | None = Field(None, description="Flag a row where that costs less than leaving it.")
+    costs: ErrorCosts | None = Field(None, description="Flag a row where that costs less than leaving it.")
 
     @model_validator(mode="before")
     @classmethod
     def _costs_alone(cls, given: Any) -> Any:
-        return {"costs": given} if isinstance(given, dict) and given.keys() & Costs.model_fields.keys() else given
+        return {"costs": given} if isinstance(given, dict) and given.keys() & ErrorCosts.model_fields.keys() else given
 
     @model_validator(mode="after")
-    def _one_aim(self) -> "Aim":
+    def _one_aim(self) -> "DecisionTarget":
         if [self.recall, self.precision, self.costs].count(None) != 2:
             raise ValueError("set one of recall, precision and costs")
         return self
@@ -48,7 +48,7 @@ class Aim(Options):
 class DecisionOptions(Options):
     """The keys of `evaluate` that the Trainer reads, as what they choose is part of the model."""
 
-    decision: Annotated[float, Field(gt=0, lt=1)] | Literal["f1"] | Aim | None = Field(
+    decision: Annotated[float, Field(gt=0, lt=1)] | Literal["f1"] | DecisionTarget | None = Field(
         None, description="The threshold of two classes: a number, `f1`, or an aim. Default: 0.5, or by class weights."
     )
     positive: str | None = Field(
@@ -60,7 +60,7 @@ class DecisionOptions(Options):
     def _as_class_name(cls, given: Any) -> Any:
         return str(int(given)) if isinstance(given, bool) else given
 
-    def check_labels(self, labels: list[Label]) -> None:
+    def check_labels(self, labels: list[FittedLabel]) -> None:
         binary = [label for label in labels if label.task == "binary"]
         for key in ("decision", "positive"):
             if getattr(self, key) is not None and not binary:
@@ -68,7 +68,9 @@ class DecisionOptions(Options):
                 raise ConfigError(f"evaluate.{key} is for a label of two classes, and {name!r} is {task}. Remove it.")
         known = [name for label in binary for name in label.class_names]
         if self.positive is not None and self.positive not in known:
-            raise ConfigError(f"evaluate.positive: there is no class {self.positive!r}. Choose among {listing(known)}.")
+            raise ConfigError(
+                f"evaluate.positive: there is no class {self.positive!r}. Choose among {format_list(known)}."
+            )
         if self.decision is None or self.positive is not None:
             return
         for label in filter(_are_plain_words, binary):
@@ -79,7 +81,7 @@ class DecisionOptions(Options):
                     "Name that class with evaluate.positive."
                 )
 
-    def positive_of(self, label: Label) -> int:
+    def positive_class(self, label: FittedLabel) -> int:
         """Among `fraud` and `ok`, the fraud is what is looked for, though it comes first."""
         if self.positive in label.class_names:
             return label.class_names.index(self.positive)
@@ -87,9 +89,9 @@ class DecisionOptions(Options):
 
     @property
     def needs_rows(self) -> bool:
-        return self.decision == "f1" or (isinstance(self.decision, Aim) and not self.decision.costs)
+        return self.decision == "f1" or (isinstance(self.decision, DecisionTarget) and not self.decision.costs)
 
-    def threshold(self, ranked: "Ranked") -> tuple[float, str]:
+    def threshold(self, ranked: "RankedScores") -> tuple[float, str]:
         """The threshold, and how it misses the aim if it does.
 
         `ranked` are rows that the model did not learn from, with both classes if it `needs_rows`.
@@ -97,7 +99,7 @@ class DecisionOptions(Options):
         aim = self.decision
         if aim == "f1":
             return ranked.threshold_at(int((ranked.hits / (ranked.flagged + ranked.hits[-1])).argmax())), ""
-        if not isinstance(aim, Aim):
+        if not isinstance(aim, DecisionTarget):
             return float(aim or 0.5), ""
         if aim.costs:
             return aim.costs.false_positive / (aim.costs.false_positive + aim.costs.false_negative), ""
@@ -115,7 +117,7 @@ class DecisionOptions(Options):
         )
 
 
-def decide(label: Label, probabilities: "np.ndarray") -> "np.ndarray":
+def predicted_classes(label: FittedLabel, probabilities: "np.ndarray") -> "np.ndarray":
     """Each row's class, from a column for each. trainer/export/saved_model.py has the same rule in TensorFlow."""
     if not (decision := label.decision):
         return probabilities.argmax(axis=1)
@@ -125,6 +127,6 @@ def decide(label: Label, probabilities: "np.ndarray") -> "np.ndarray":
     return (is_flagged == decision.positive).astype(int)
 
 
-def _are_plain_words(label: Label) -> bool:
+def _are_plain_words(label: FittedLabel) -> bool:
     """Whether the names of its two classes leave open which is looked for."""
     return label.feature.type == "text" and label.class_names[1].lower() not in _AFFIRMING

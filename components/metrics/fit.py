@@ -10,10 +10,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..formats.preprocessing import Label
-from ..formats.training_history import Fit
-from .baseline import trivial_outputs
-from .scores import as_outputs, by_label
+from ..formats.preprocessing import FittedLabel
+from ..formats.training_history import LabelFit
+from .baseline import baseline_outputs
+from .scores import perfect_outputs, split_by_label
 
 # The shares of the usual association at which it is lost: whatever the error, and if that has grown by `_GROWN`.
 _LOST, _WEAKENED, _GROWN = 0.25, 0.35, 1.5
@@ -21,24 +21,24 @@ _ERRORS, _SWINGS = 4.0, 3.0  # How many standard errors, and usual swings, that 
 _LEAST_ROWS = 10
 
 
-def fits_of(labels: Sequence[Label], targets: np.ndarray, outputs: np.ndarray) -> list[Fit]:
+def measure_fits(labels: Sequence[FittedLabel], targets: np.ndarray, outputs: np.ndarray) -> list[LabelFit]:
     """Takes what `Scores.add` takes. There are none for fewer than two rows."""
-    pairs = by_label(labels, targets, np.nan_to_num(outputs))
+    pairs = split_by_label(labels, targets, np.nan_to_num(outputs))
     return [_fit(label, *pair) for label, pair in zip(labels, pairs, strict=True)] if len(targets) > 1 else []
 
 
-def _fit(label: Label, targets: np.ndarray, outputs: np.ndarray) -> Fit:
+def _fit(label: FittedLabel, targets: np.ndarray, outputs: np.ndarray) -> LabelFit:
     scales = np.array(label.scales or 1 / min(label.outputs, 2))  # Two probabilities are off for each mistake.
-    targets = as_outputs(label, targets.astype(np.float64))
-    errors = [np.abs(one - targets) * scales for one in (outputs, np.array(trivial_outputs([label])))]
+    targets = perfect_outputs(label, targets.astype(np.float64))
+    errors = [np.abs(one - targets) * scales for one in (outputs, np.array(baseline_outputs([label])))]
     error, trivial = (float((one.sum(axis=1) if label.classes else one).mean()) for one in errors)
     answers, truths = (np.apply_along_axis(_ranks, 0, side) for side in (outputs, targets))
     if not (variance := float(truths.var(axis=0).sum())) > 1e-12:
-        return Fit(len(targets), None, 1.0, error, trivial)
+        return LabelFit(len(targets), None, 1.0, error, trivial)
     # This is Spearman's correlation where no labels are equal, and 2·AUC − 1 for two classes.
     covariance = ((answers - answers.mean(axis=0)) * (truths - truths.mean(axis=0))).mean(axis=0).sum()
     noise = 1 / math.sqrt(12 * variance * (len(targets) - 1))
-    return Fit(len(targets), float(covariance / variance), noise, error, trivial)
+    return LabelFit(len(targets), float(covariance / variance), noise, error, trivial)
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -47,12 +47,12 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / (2 * len(values))
 
 
-def far_worse(fit: Fit, usual: Sequence[Fit]) -> str:
+def describe_degradation(fit: LabelFit, usual: Sequence[LabelFit]) -> str:
     """How `fit` falls far short of those of other spans, if it does."""
     return (_lost_association(fit, usual) or _large_errors(fit, usual)) if usual else ""
 
 
-def _lost_association(fit: Fit, usual: Sequence[Fit]) -> str:
+def _lost_association(fit: LabelFit, usual: Sequence[LabelFit]) -> str:
     known = np.array([(one.association, one.noise) for one in usual if one.association is not None])
     if fit.association is None or not len(known):
         return ""
@@ -67,7 +67,7 @@ def _lost_association(fit: Fit, usual: Sequence[Fit]) -> str:
     )
 
 
-def _large_errors(fit: Fit, usual: Sequence[Fit]) -> str:
+def _large_errors(fit: LabelFit, usual: Sequence[LabelFit]) -> str:
     """Labels may keep their order and move. On a day that is merely hard, the trivial answer does worse as well."""
     rows = sum(one.rows for one in usual)
     if min(fit.rows, rows) < _LEAST_ROWS:

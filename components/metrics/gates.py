@@ -8,16 +8,18 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
-from ..formats.anomalies import SpanCheck, Status
-from ..formats.training_history import SeenSpan
+from ..formats.anomalies import SpanCheck, SpanStatus
+from ..formats.training_history import TrainedSpan
 from ..formats.window import Span
 from ..system import events
 from ..system.options import Options
 
-NEAR = 35  # How many spans on either side bear on the verdict on one.
+NEARBY_SPANS = 35  # How many spans on either side bear on the verdict on one.
 _WEEK, _MOST_SAID = 7, 12
-ONCE_WITHOUT = "run once with `--set evaluate.gates=warn`"
-WORSE = "This model is worse than the serving one"  # How that finding begins, in the records of every release too.
+RUN_ONCE_WITH_WARNINGS = "run once with `--set evaluate.gates=warn`"
+WORSE_THAN_SERVING = (
+    "This model is worse than the serving one"  # How that finding begins, in the records of every release too.
+)
 
 
 class GateOptions(Options):
@@ -45,12 +47,12 @@ class GateOptions(Options):
 
     def checked(self, span: Span, findings: list[str], stops: bool) -> SpanCheck:
         """The outcome for a new span. `stops` says whether its findings are more than warnings."""
-        status: Status = "refused" if stops else "warned"
+        status: SpanStatus = "refused" if stops else "warned"
         status = "passed" if not findings else "accepted" if self.accepts(span) else status
         return SpanCheck(name=span.name, rows=span.rows, status=status, findings=findings)
 
 
-class Place(NamedTuple):
+class SpanPosition(NamedTuple):
     """Where a span stands in time."""
 
     day: int  # Since 1970, or else its number.
@@ -59,19 +61,19 @@ class Place(NamedTuple):
     hour: str = ""  # The two digits that follow its date, if any do.
 
     @classmethod
-    def of(cls, span: Span | SeenSpan) -> "Place":
+    def of(cls, span: Span | TrainedSpan) -> "SpanPosition":
         day = (datetime.date.fromisoformat(span.day) - datetime.date(1970, 1, 1)).days if span.day else span.number
         return cls(day, span.number, span.name, str(span.number).removeprefix(str(day))[:2])
 
 
-def in_turn_with(place: Place, spans: Collection[Place]) -> list[Place]:
+def same_season(place: SpanPosition, spans: Collection[SpanPosition]) -> list[SpanPosition]:
     """The other spans of its weekday, or of its hour if there are several spans a day."""
     is_hourly = 2 * len({one.day for one in spans}) <= len(spans)
     others = (one for one in spans if one != place)
     return [one for one in others if (one.hour == place.hour if is_hourly else (one.day - place.day) % _WEEK == 0)]
 
 
-def is_habit(place: Place, earlier: Mapping[Place, bool], later: Mapping[Place, bool]) -> bool:
+def is_recurring(place: SpanPosition, earlier: Mapping[SpanPosition, bool], later: Mapping[SpanPosition, bool]) -> bool:
     """Whether a span's oddity is nothing new. The mappings say which of the other spans have it.
 
     It is so if it comes every week, if it began with the latest sound span and goes on, or if it comes now and then.
@@ -79,11 +81,11 @@ def is_habit(place: Place, earlier: Mapping[Place, bool], later: Mapping[Place, 
     and not if the oddity lasts all through it.
     """
 
-    def same_weekday(day: Place, spans: Mapping[Place, bool]) -> list[bool]:
-        return [spans[other] for other in in_turn_with(day, spans)]
+    def same_weekday(day: SpanPosition, spans: Mapping[SpanPosition, bool]) -> list[bool]:
+        return [spans[other] for other in same_season(day, spans)]
 
-    def is_weekly(day: Place) -> bool:
-        again = min(in_turn_with(day, later), default=day)
+    def is_weekly(day: SpanPosition) -> bool:
+        again = min(same_season(day, later), default=day)
         goes_on = all(has_it for other, has_it in {**earlier, **later}.items() if day < other <= again)
         weeks = same_weekday(day, earlier) or ([] if goes_on else same_weekday(day, later))
         return 2 * sum(weeks) > len(weeks)
@@ -93,7 +95,7 @@ def is_habit(place: Place, earlier: Mapping[Place, bool], later: Mapping[Place, 
     return is_weekly(place) or max(earlier, default=None) in irregular or len(proven) >= 2
 
 
-def tell_of(checks: Sequence[SpanCheck], what: str = "checks") -> None:
+def show_span_checks(checks: Sequence[SpanCheck], what: str = "checks") -> None:
     """Shows the outcomes that do not stop the run."""
     for status, show, ending in (
         ("accepted", events.note, " Accepted (evaluate.accept_spans)."),
@@ -105,7 +107,7 @@ def tell_of(checks: Sequence[SpanCheck], what: str = "checks") -> None:
         events.note(f"{f'Span {passed[0]}' if len(passed) == 1 else f'{len(passed):,} new spans'} passed the {what}.")
 
 
-def remedy(spans: list[str]) -> str:
+def advice_for_refused_spans(spans: list[str]) -> str:
     """What to do about refused spans."""
     spelled = (
         name if re.fullmatch(r"\d{4}-\d\d-\d\d|[A-Za-z][\w.=-]*", name) else json.dumps(name, ensure_ascii=False)

@@ -6,24 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..formats.preprocessing import Label
-from .scores import Scores, metrics_of
+from ..formats.preprocessing import FittedLabel
+from .scores import Scores, compute_metrics
 
 _GROUPS, _LEAST_PERIODS = 40, 6
 _SHARES = ("accuracy", "auc", "pr_auc", "precision", "recall", "f1")
 
 
-class Drawn(NamedTuple):
+class LabelSample(NamedTuple):
     """A sample of some rows."""
 
-    labels: Sequence[Label]
+    labels: Sequence[FittedLabel]
     targets: np.ndarray
     rows: int  # Of which it is a sample.
     weights: np.ndarray | None = None
     keys: np.ndarray | None = None  # In a split by key, a hash of each row's. Rows with one key err together.
 
 
-def independent_share(drawn: Drawn) -> float:
+def independent_share(drawn: LabelSample) -> float:
     """How many independent rows each row is worth: 1, or less with unequal weights or with labels that go by key.
 
     It is the inverse of Kish's design effect, with the labels' intraclass correlation from a one-way ANOVA.
@@ -47,7 +47,7 @@ def independent_share(drawn: Drawn) -> float:
     return share / (1 + (typical_size - 1) * correlation)
 
 
-def _groupings(drawn: Drawn) -> list[tuple[np.ndarray, float]]:
+def _groupings(drawn: LabelSample) -> list[tuple[np.ndarray, float]]:
     """Ways to deal the sample into groups, each with the factor that takes a variance to that of all the rows."""
     count = len(drawn.targets)
     groupings = [(np.arange(count) % _GROUPS, count / max(drawn.rows, 1))]
@@ -63,11 +63,11 @@ def _largest(figures: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: max(by_metric.get(name, 0) for by_metric in figures) for name in figures[0]}
 
 
-def _left_out(drawn: Drawn, outputs: np.ndarray, groups: np.ndarray) -> list[dict[str, float]]:
+def _left_out(drawn: LabelSample, outputs: np.ndarray, groups: np.ndarray) -> list[dict[str, float]]:
     """The metrics without each group in turn. Their spread, a jackknife, serves for the AUC as well as for a mean."""
     weights = np.ones(len(groups)) if drawn.weights is None else drawn.weights
     masks = [groups != group for group in np.unique(groups)]
-    return [metrics_of(drawn.labels, drawn.targets[one], outputs[one], weights[one]) for one in masks if one.any()]
+    return [compute_metrics(drawn.labels, drawn.targets[one], outputs[one], weights[one]) for one in masks if one.any()]
 
 
 def _errors(left_out: Sequence[Mapping[str, float]], scale: float = 1) -> dict[str, float]:
@@ -75,8 +75,8 @@ def _errors(left_out: Sequence[Mapping[str, float]], scale: float = 1) -> dict[s
     return {name: float(np.std(values)) * math.sqrt((len(left_out) - 1) * scale) for name, values in found.items()}
 
 
-def paired_errors(
-    drawn: Drawn, ours: np.ndarray, theirs: np.ndarray, their_labels: Sequence[Label] | None = None
+def paired_standard_errors(
+    drawn: LabelSample, ours: np.ndarray, theirs: np.ndarray, their_labels: Sequence[FittedLabel] | None = None
 ) -> dict[str, float]:
     """For each metric, the standard error of the difference on all the rows."""
     their_drawn = drawn._replace(labels=their_labels or drawn.labels)
@@ -88,8 +88,8 @@ def paired_errors(
     return _largest(errors)
 
 
-def intervals(
-    scores: Scores, drawn: Drawn, outputs: np.ndarray, periods: np.ndarray | None = None
+def confidence_intervals(
+    scores: Scores, drawn: LabelSample, outputs: np.ndarray, periods: np.ndarray | None = None
 ) -> dict[str, list[float]]:
     """For each of the metrics, a 95% interval: the widest of those by rows, by whole keys and by whole periods."""
     groupings = _groupings(drawn)

@@ -10,7 +10,7 @@ _CURVE_POINTS, _CALIBRATION_BINS = 200, 10
 
 
 @dataclass(frozen=True)
-class Ranked:
+class RankedScores:
     """The positive class's distinct probabilities from the highest down, and the weight of each class at each."""
 
     scores: np.ndarray
@@ -75,7 +75,7 @@ def _evenly(rising: np.ndarray, count: int) -> np.ndarray:
     return np.unique(np.searchsorted(rising, np.linspace(0, rising[-1], count + 1)).clip(max=len(rising) - 1))
 
 
-class Ranking:
+class RankingAccumulator:
     """Gathers batches in bounded memory: exact up to 131,072 scores, then on a fine grid of logits."""
 
     def __init__(self) -> None:
@@ -88,12 +88,12 @@ class Ranking:
         if sum(len(scores) for scores, _ in self._parts) > 2 * _MOST_EXACT_SCORES:
             self.ranked()
 
-    def merge(self, other: "Ranking") -> None:
+    def merge(self, other: "RankingAccumulator") -> None:
         self._is_coarse |= other._is_coarse
         for part in other._parts:
             self.add(*part)
 
-    def ranked(self) -> Ranked:
+    def ranked(self) -> RankedScores:
         scores, weights = (np.concatenate(arrays, axis=-1) for arrays in zip(*self._parts, strict=True))
         if not self._is_coarse:
             scores, places = np.unique(scores, return_inverse=True)
@@ -107,4 +107,4 @@ class Ranking:
             scores = 1 / (1 + np.exp(30 - np.arange(weights.shape[1]) / _STEPS_FOR_EACH_LOGIT))
         used = np.flatnonzero(weights.any(axis=0))
         self._parts = [(scores := scores[used], weights := weights[:, used])]
-        return Ranked(scores[::-1], *weights[:, ::-1])
+        return RankedScores(scores[::-1], *weights[:, ::-1])

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ..formats.evaluation import Details
-from ..formats.preprocessing import Label
-from ..formats.trainer_scores import Checksums
-from .baseline import trivial_outputs
-from .decisions import decide
-from .ranking import Ranked, Ranking
+from ..formats.evaluation import LabelPlotData
+from ..formats.preprocessing import FittedLabel
+from ..formats.trainer_scores import ScoreChecksums
+from .baseline import baseline_outputs
+from .decisions import predicted_classes
+from .ranking import RankedScores, RankingAccumulator
 
 _EPSILON = 1e-7
 _MOST_CONFUSED_CLASSES, _CALIBRATION_BINS = 100, 10
 
 
 class _LabelScores:
-    def __init__(self, label: Label) -> None:
-        self._label, self.ranking = label, Ranking()
+    def __init__(self, label: FittedLabel) -> None:
+        self._label, self.ranking = label, RankingAccumulator()
         self._sums: dict[str, Any] = {}
 
     def add(self, targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> None:
@@ -39,7 +39,7 @@ class _LabelScores:
             self.ranking.add(outputs[:, label.positive], np.stack([classes != judged, classes == judged]) * weights)
         else:
             judged = outputs.argmax(axis=1)
-        own, chosen, confidence = outputs[rows, classes], decide(label, outputs), outputs[rows, judged]
+        own, chosen, confidence = outputs[rows, classes], predicted_classes(label, outputs), outputs[rows, judged]
         bins = (np.nan_to_num(confidence) * _CALIBRATION_BINS).astype(np.int64).clip(0, _CALIBRATION_BINS - 1)
         sums = {
             "loss": -(np.log(np.maximum(own, _EPSILON)) * weights).sum(),
@@ -100,15 +100,15 @@ class _LabelScores:
     def class_rows(self) -> list[int]:
         return self._sums["rows"].tolist() if "rows" in self._sums else []
 
-    def details(self) -> Details:
-        found: Details = {"confusion": self._sums["confusion"].tolist()} if "confusion" in self._sums else {}
+    def details(self) -> LabelPlotData:
+        found: LabelPlotData = {"confusion": self._sums["confusion"].tolist()} if "confusion" in self._sums else {}
         if self._label.task == "binary" and (ranked := self.ranking.ranked()).has_both:
             found |= {"roc": ranked.roc(), "thresholds": ranked.thresholds(), "calibration": ranked.calibration()}
         return found
 
 
 class Scores:
-    def __init__(self, labels: Sequence[Label]) -> None:
+    def __init__(self, labels: Sequence[FittedLabel]) -> None:
         self.labels, self.rows = labels, 0
         self._parts = [_LabelScores(label) for label in labels]
 
@@ -116,11 +116,13 @@ class Scores:
         """Takes the labels as the blocks hold them, and the model's outputs for the same rows, each side by side."""
         self.rows += len(targets)
         weights = np.ones(len(targets)) if weights is None else weights
-        for part, (own_targets, own_outputs) in zip(self._parts, by_label(self.labels, targets, outputs), strict=True):
+        for part, (own_targets, own_outputs) in zip(
+            self._parts, split_by_label(self.labels, targets, outputs), strict=True
+        ):
             part.add(own_targets.astype(np.float64), own_outputs.astype(np.float64), weights)
 
     def add_baseline(self, targets: np.ndarray, weights: np.ndarray | None = None) -> None:
-        outputs = trivial_outputs(self.labels)
+        outputs = baseline_outputs(self.labels)
         self.add(targets, np.broadcast_to(outputs, (len(targets), len(outputs))), weights)
 
     def merge(self, other: "Scores") -> None:
@@ -130,9 +132,9 @@ class Scores:
 
     def metrics(self) -> dict[str, float]:
         """A metric that these rows do not define, such as the AUC of one class, is left out."""
-        return combined(self.labels, [part.metrics() for part in self._parts])
+        return combine_label_metrics(self.labels, [part.metrics() for part in self._parts])
 
-    def ranked(self) -> Ranked:
+    def ranked(self) -> RankedScores:
         """Of the first label, which has two classes."""
         return self._parts[0].ranking.ranked()
 
@@ -140,31 +142,31 @@ class Scores:
         """For each label, the rows of each of its classes."""
         return [part.class_rows for part in self._parts]
 
-    def checksums(self) -> Checksums:
+    def checksums(self) -> ScoreChecksums:
         errors, means = zip(*(part.checksums(self.rows) for part in self._parts), strict=True)
-        return Checksums(rows=self.rows, metrics=self.metrics(), errors=list(errors), means=list(means))
+        return ScoreChecksums(rows=self.rows, metrics=self.metrics(), errors=list(errors), means=list(means))
 
-    def details(self) -> dict[str, Details]:
+    def details(self) -> dict[str, LabelPlotData]:
         return {label.feature.name: part.details() for label, part in zip(self.labels, self._parts, strict=True)}
 
 
-def metrics_of(
-    labels: Sequence[Label], targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None = None
+def compute_metrics(
+    labels: Sequence[FittedLabel], targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None = None
 ) -> dict[str, float]:
     (scores := Scores(labels)).add(targets, outputs, weights)
     return scores.metrics()
 
 
-def as_outputs(label: Label, targets: np.ndarray) -> np.ndarray:
+def perfect_outputs(label: FittedLabel, targets: np.ndarray) -> np.ndarray:
     """What a model that is never wrong would give."""
     perfect = targets == np.arange(len(label.classes))[-label.outputs :] if label.classes else targets
     return perfect.astype(targets.dtype)
 
 
-def row_errors(labels: Sequence[Label], targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def row_errors(labels: Sequence[FittedLabel], targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     """How far each row's outputs are from its labels, in standard deviations or in probability."""
     errors = np.zeros(len(targets))
-    for label, (truth, own) in zip(labels, by_label(labels, targets, outputs), strict=True):
+    for label, (truth, own) in zip(labels, split_by_label(labels, targets, outputs), strict=True):
         is_among_many = label.task == "multi-class"
         errors += (
             1 - own[np.arange(len(own)), truth[:, 0].astype(int)] if is_among_many else np.abs(own - truth).mean(axis=1)
@@ -172,7 +174,9 @@ def row_errors(labels: Sequence[Label], targets: np.ndarray, outputs: np.ndarray
     return errors
 
 
-def by_label(labels: Sequence[Label], targets: np.ndarray, outputs: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def split_by_label(
+    labels: Sequence[FittedLabel], targets: np.ndarray, outputs: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each label's own columns of both."""
     own_targets = np.split(targets, np.cumsum([label.feature.size for label in labels]), axis=1)
     return list(
@@ -184,7 +188,7 @@ def by_label(labels: Sequence[Label], targets: np.ndarray, outputs: np.ndarray) 
     )
 
 
-def combined(labels: Sequence[Label], metrics: Sequence[dict[str, float]]) -> dict[str, float]:
+def combine_label_metrics(labels: Sequence[FittedLabel], metrics: Sequence[dict[str, float]]) -> dict[str, float]:
     """For several labels: the mean of each metric over those that have it, then each one's own as `rmse/price`."""
     if len(labels) == 1:
         return metrics[0]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..formats.preprocessing import Label
+from ..formats.preprocessing import FittedLabel
 
 
-def floored(outputs: np.ndarray, labels: Sequence[Label]) -> np.ndarray:
+def clip_negative_outputs(outputs: np.ndarray, labels: Sequence[FittedLabel]) -> np.ndarray:
     """`outputs` has the z-scores or probabilities of all the `labels`, side by side. The SavedModel does the same."""
     if not any(label.never_negative for label in labels):
         return outputs
@@ -15,7 +15,7 @@ def floored(outputs: np.ndarray, labels: Sequence[Label]) -> np.ndarray:
     return np.maximum(outputs, floors.astype(outputs.dtype))
 
 
-def _floors(label: Label) -> np.ndarray:
+def _floors(label: FittedLabel) -> np.ndarray:
     if not label.never_negative:
         return np.full(label.outputs, -np.inf)
     return -np.array(label.means) / np.array(label.scales)

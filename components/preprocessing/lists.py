@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from ..formats.preprocessing import NUMBER, ListForm, Preprocessing
-from ..records.rows import Rows, Slots, buffers
+from ..formats.preprocessing import NUMBER_PATTERN, ListFormat, Preprocessing
+from ..records.rows import Rows, Slots, binary_buffers
 
 NO_NUMBER = "(?i)[-+]?(nan|inf|infinity|null|none|na|)"  # What stands in a list for a number that is missing.
 _CUT = b"\xff"  # No UTF-8 has this byte.
@@ -19,11 +19,11 @@ _VALUES_AT_ONCE = 1 << 20
 _LONGEST_NUMBER = 31  # TensorFlow fails on a longer one.
 
 
-def in_parts(batches: Iterable[Rows], fitted: Preprocessing) -> Iterator[Rows]:
+def split_large_batches(batches: Iterable[Rows], fitted: Preprocessing) -> Iterator[Rows]:
     """Cuts up batches whose tokens would take much memory: a character becomes a string, and a short cell is padded."""
     width = sum(bag.width for bag in fitted.bags) + sum(form.size for form in fitted.lists.values())
     for rows in batches:
-        offsets = buffers(rows.texts)[0]
+        offsets = binary_buffers(rows.texts)[0]
         count = (int(offsets[-1] - offsets[0]) + width * len(rows)) // _VALUES_AT_ONCE + 1 if width else 1
         parts = np.array_split(np.arange(len(rows)), max(1, min(count, len(rows))))
         yield from map(rows.take, parts) if count > 1 else [rows]
@@ -31,12 +31,12 @@ def in_parts(batches: Iterable[Rows], fitted: Preprocessing) -> Iterator[Rows]:
 
 def text_tensor(cells: pa.Array, present: np.ndarray | bool = True) -> Any:
     """The cells are cut out of one string, so that Python never makes an object for each. An absent one is empty."""
-    offsets, text = buffers(cells)
+    offsets, text = binary_buffers(cells)
     whole = text[offsets[0] : offsets[-1]].tobytes()
     return tf.strings.substr(whole, offsets[:-1] - offsets[0], np.diff(offsets) * present)
 
 
-def cells_of(rows: Rows, slots: Slots, name: str) -> Any:
+def text_cells(rows: Rows, slots: Slots, name: str) -> Any:
     """A feature of single texts, empty where it is missing."""
     return text_tensor(rows.text(slots[name].start), rows.present(slots, name)[0])
 
@@ -50,26 +50,26 @@ def stored_items(rows: Rows, slots: Slots, name: str) -> tf.RaggedTensor:
     return tf.RaggedTensor.from_row_lengths(values, lengths.astype(np.int64), validate=False)
 
 
-def items_of(rows: Rows, slots: Slots, name: str, form: ListForm) -> tf.RaggedTensor:
+def list_items(rows: Rows, slots: Slots, name: str, form: ListFormat) -> tf.RaggedTensor:
     """A list's items, be it stored as one or spelled in text."""
     feature = slots.by_name[name]
     is_stored = feature.is_list or feature.shape
-    return stored_items(rows, slots, name) if is_stored else split(cells_of(rows, slots, name), form)
+    return stored_items(rows, slots, name) if is_stored else split_items(text_cells(rows, slots, name), form)
 
 
-def ragged(tensor: tf.SparseTensor) -> tf.RaggedTensor:
+def to_ragged(tensor: tf.SparseTensor) -> tf.RaggedTensor:
     """Each row's values, whatever gaps and further axes there are between them."""
     return tf.RaggedTensor.from_value_rowids(tensor.values, tensor.indices[:, 0], tensor.dense_shape[0], validate=False)
 
 
-def kept(items: tf.RaggedTensor, mask: Any) -> tf.RaggedTensor:
+def filter_items(items: tf.RaggedTensor, mask: Any) -> tf.RaggedTensor:
     """The items for which the flat `mask` holds."""
     places = tf.where(mask)[:, 0]
     values, rows = tf.gather(items.values, places), tf.gather(items.value_rowids(), places)
     return tf.RaggedTensor.from_value_rowids(values, rows, items.nrows(), validate=False)
 
 
-def split(cells: Any, form: ListForm) -> tf.RaggedTensor:
+def split_items(cells: Any, form: ListFormat) -> tf.RaggedTensor:
     """Each cell's items as text, without the spaces around them. A null is an empty item, and keeps its place."""
     cells = tf.strings.strip(_sound(cells))
     if not form.brackets:
@@ -106,7 +106,7 @@ def _unescaped(texts: Any) -> Any:
     return tf.strings.unicode_transcode(joined, "UTF-16-BE", "UTF-8")
 
 
-def spelled(items: tf.RaggedTensor, form: ListForm) -> Any:
+def join_items(items: tf.RaggedTensor, form: ListFormat) -> Any:
     """Cells that `split` takes apart into these items."""
     texts = as_texts(items).values
     if not form.brackets:
@@ -128,25 +128,25 @@ def as_numbers(items: tf.RaggedTensor, dtype: Any = tf.float32) -> tf.RaggedTens
         return items.with_values(tf.cast(items.values, dtype))
     if dtype.is_integer:
         items = items.with_values(tf.strings.regex_replace(items.values, r"\.0*$", ""))
-        items = kept(items, tf.strings.regex_full_match(items.values, r"-?\d{1,19}"))
+        items = filter_items(items, tf.strings.regex_full_match(items.values, r"-?\d{1,19}"))
         # In two halves, as TensorFlow would fail the whole batch for one that is too large.
         digits = "0" * 10 + tf.strings.regex_replace(items.values, "-", "")
         high, low = (tf.strings.regex_replace(digits, r"(\d+)(\d{9})", half) for half in (r"\1", r"\2"))
         whole = tf.strings.to_number(high, dtype) * 10**9 + tf.strings.to_number(low, dtype)
         return items.with_values(tf.where(tf.strings.substr(items.values, 0, 1) == "-", -whole, whole))
     texts = tf.strings.regex_replace(items.values, r"(\.\d{20})\d+", r"\1")
-    is_number = tf.strings.regex_full_match(texts, NUMBER) & (tf.strings.length(texts) <= _LONGEST_NUMBER)
+    is_number = tf.strings.regex_full_match(texts, NUMBER_PATTERN) & (tf.strings.length(texts) <= _LONGEST_NUMBER)
     return items.with_values(tf.cast(tf.strings.to_number(tf.where(is_number, texts, "nan"), tf.float64), dtype))
 
 
-def numbers_of(items: tf.RaggedTensor, form: ListForm) -> Any:
+def list_numbers(items: tf.RaggedTensor, form: ListFormat) -> Any:
     """The vectors or the `SUMMARIES`, as float64 with the shape (rows, form.size) and NaN for missing."""
     numbers, nan = as_numbers(items), np.float64("nan")
     numbers = numbers.with_values(tf.cast(numbers.values, tf.float64))
     if form.length:
         vectors = numbers.to_tensor(nan, shape=[None, form.length])
         return tf.where((numbers.row_lengths() == form.length)[:, None], vectors, nan)
-    numbers = kept(numbers, tf.math.is_finite(numbers.values))
+    numbers = filter_items(numbers, tf.math.is_finite(numbers.values))
     values, by_row = numbers.values, (numbers.value_rowids(), numbers.nrows())
     count, total = tf.cast(numbers.row_lengths(), tf.float64), tf.math.unsorted_segment_sum(values, *by_row)
     mean = total / count
@@ -158,19 +158,21 @@ def numbers_of(items: tf.RaggedTensor, form: ListForm) -> Any:
     return tf.concat([count[:, None], total[:, None], others], 1)
 
 
-def counted_items(items: tf.RaggedTensor) -> tuple[pa.BinaryArray, np.ndarray]:
+def item_counts(items: tf.RaggedTensor) -> tuple[pa.BinaryArray, np.ndarray]:
     """The distinct items that are not empty, and how often each comes."""
     texts = as_texts(items).values
     distinct, _, counts = tf.unique_with_counts(texts[texts != ""])
     return pa.array(distinct.numpy(), pa.binary()), counts.numpy()
 
 
-def count_misfits(items: tf.RaggedTensor, form: ListForm, are_integers: bool) -> int:
+def count_malformed_lists(items: tf.RaggedTensor, form: ListFormat, are_integers: bool) -> int:
     """How many lists have an item that is neither such a number nor empty, or another length than a vector's."""
     texts = as_texts(items)
     is_filled = texts.values != ""
     numbers = as_numbers(items).values
     is_wrong = numbers != tf.round(numbers) if are_integers else tf.math.is_nan(numbers)
     is_word = is_wrong & ~tf.strings.regex_full_match(texts.values, NO_NUMBER)
-    is_odd = (items.row_lengths() != form.length) & (kept(texts, is_filled).row_lengths() > 0) & bool(form.length)
-    return int(np.count_nonzero(is_odd | (kept(texts, is_word).row_lengths() > 0)))
+    is_odd = (
+        (items.row_lengths() != form.length) & (filter_items(texts, is_filled).row_lengths() > 0) & bool(form.length)
+    )
+    return int(np.count_nonzero(is_odd | (filter_items(texts, is_word).row_lengths() > 0)))

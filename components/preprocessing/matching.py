@@ -6,12 +6,12 @@ from typing import Any
 import tensorflow as tf
 
 from ..records.matching import FINAL_ZEROS, LEADING_ZEROS
-from .tokens import Lookup, code_points, table
+from .tokens import Lookup, code_points, lookup_table
 
 
 def folding_table(foldings: dict[str, str]) -> tf.lookup.StaticHashTable:
     """From a code point to what it folds to. Any other becomes U+FFFD, which no key has."""
-    return table(tf.constant(list(map(ord, foldings)), tf.int64), list(foldings.values()), "\ufffd")
+    return lookup_table(tf.constant(list(map(ord, foldings)), tf.int64), list(foldings.values()), "\ufffd")
 
 
 def loose_keys_of(cells: Any, folding: Lookup) -> Any:

@@ -4,8 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ..formats.preprocessing import NUMBER, ListForm
-from ..tables.identifiers import is_named_as_id, words_of
+from ..formats.preprocessing import NUMBER_PATTERN, ListFormat
+from ..tables.identifiers import is_named_as_id, split_words
 
 # Scripts that put no spaces between words, and emoji. Three of their characters say about as much as a word.
 _UNSPACED = "\u0e00-\u0eff\u0f00-\u109f\u1780-\u17ff\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0003ffff"
@@ -18,16 +18,16 @@ _ONE_NUMBER = r"\D{0,3}(\d{1,3}(,\d{2,3})*,\d{3}(\.\d+)?|[\d. ]+,\d+)\D{0,3}"  #
 _SEPARATORS, _FEW_CELLS, _FEW_WORDS, _LONGEST = "|;,", 20, 3, 2000
 
 
-def list_form(cells: Sequence[str], are_distinct: bool) -> ListForm | None:
+def detect_list_format(cells: Sequence[str], are_distinct: bool) -> ListFormat | None:
     """How the cells spell lists, if they do. `are_distinct` says that too few repeat for them to be categories."""
-    form = likeliest_form(cells)
+    form = likeliest_list_format(cells)
     texts = [cell[1:-1] if form.brackets else cell for cell in cells]
     lists = [[item.strip(" []()") for item in text[:_LONGEST].split(form.separator.strip() or None)] for text in texts]
     items = [item for one in lists for item in one if item not in _NULLS]
     if not items or _share([len(one) > 1 for one in lists]) < 0.05:
         return None
     is_varied = len(set(map(len, lists))) > 1
-    if _share([bool(re.fullmatch(NUMBER, item)) for item in items]) >= 0.9:
+    if _share([bool(re.fullmatch(NUMBER_PATTERN, item)) for item in items]) >= 0.9:
         joined = [cell for cell in cells if "," in cell]
         if not form.brackets and _share([bool(re.fullmatch(_ONE_NUMBER, cell)) for cell in joined]) > 0.8:
             return None
@@ -46,7 +46,7 @@ def list_form(cells: Sequence[str], are_distinct: bool) -> ListForm | None:
     return form if (recur if are_distinct else _moving(lists) >= 0.3) else None
 
 
-def likeliest_form(cells: Sequence[str]) -> ListForm:
+def likeliest_list_format(cells: Sequence[str]) -> ListFormat:
     """How the cells are spelled, supposing that they are lists."""
     brackets = _share([cell[0] + cell[-1] in ("[]", "{}", "()") for cell in cells]) >= 0.9
     bare = [re.sub(r""""(\\.|[^"\\])*"|'[^']*\'""", "", cell[:_LONGEST]) for cell in cells] if brackets else cells
@@ -54,7 +54,7 @@ def likeliest_form(cells: Sequence[str]) -> ListForm:
     # Items may have commas of their own, so the rarer signs go first.
     common = (separator for separator, count in counts.items() if count > max(counts.values()) / 3)
     spaced = not brackets or any(" " in cell.strip("[]{}() ") or cell[1:-1] == " " for cell in bare)
-    return ListForm(next(common, " " if spaced else ","), brackets)
+    return ListFormat(next(common, " " if spaced else ","), brackets)
 
 
 def _moving(lists: Sequence[Sequence[str]]) -> float:
@@ -66,13 +66,13 @@ def _moving(lists: Sequence[Sequence[str]]) -> float:
     return _share([len(places[item]) > 1 for one in lists for item in one])
 
 
-def why_no_prose(name: str, cells: Sequence[str], least_words: float = 2) -> str:
+def why_not_prose(name: str, cells: Sequence[str], least_words: float = 2) -> str:
     """What cells look like, such as `names`, if they are no text to learn from. Otherwise empty."""
     cells = [cell[:_LONGEST] for cell in cells]
     lengths = [len(cell.split()) + len(re.findall(f"[{_UNSPACED}]", cell)[1:]) / 3 for cell in cells]
-    hints = {form for word in words_of(name) for form in (word, word.removesuffix("s"))}
+    hints = {form for word in split_words(name) for form in (word, word.removesuffix("s"))}
     length, is_named_as_prose = sum(lengths) / len(cells), bool(hints & _PROSE)
-    is_named_as_people = any({word, word.removesuffix("s")} & _PEOPLE for word in words_of(name)[-1:])
+    is_named_as_people = any({word, word.removesuffix("s")} & _PEOPLE for word in split_words(name)[-1:])
     words = [_WORD.findall(cell) for cell in cells]
     counts = Counter(word for one in words for word in {word.casefold() for word in one})
     digits = _share([bool(re.fullmatch(r"[!-~]*\d[!-~]*", part)) for cell in cells for part in cell.split()])

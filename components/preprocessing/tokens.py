@@ -5,30 +5,30 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..formats.preprocessing import FIRST_VALUE, MOST_TEXT_BYTES, PADDING, UNKNOWN_ITEM, Bag
-from .lists import kept
+from ..formats.preprocessing import FIRST_VALUE_ROW, MAX_TEXT_BYTES, PADDING_ROW, UNKNOWN_ITEM_ROW, TokenBag
+from .lists import filter_items
 
 Lookup = Callable[[Any], Any]
 
 
-def table(keys: Any, values: Any, default: Any) -> tf.lookup.StaticHashTable:
+def lookup_table(keys: Any, values: Any, default: Any) -> tf.lookup.StaticHashTable:
     return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
 
 
 def character_table(characters: dict[str, str]) -> tf.lookup.StaticHashTable:
     """From a code point to what stands for it in a word. Any other becomes a space."""
-    return table(tf.constant([32, *map(ord, characters)], tf.int64), [" ", *characters.values()], " ")
+    return lookup_table(tf.constant([32, *map(ord, characters)], tf.int64), [" ", *characters.values()], " ")
 
 
 def row_table(values: list[str]) -> tf.lookup.StaticHashTable:
     """From a token to its row of the bag's embedding."""
-    rows = tf.constant([PADDING, *range(FIRST_VALUE, FIRST_VALUE + len(values))], tf.int64)
-    return table(["", *values], rows, UNKNOWN_ITEM)
+    rows = tf.constant([PADDING_ROW, *range(FIRST_VALUE_ROW, FIRST_VALUE_ROW + len(values))], tf.int64)
+    return lookup_table(["", *values], rows, UNKNOWN_ITEM_ROW)
 
 
 def code_points(cells: Any) -> tf.RaggedTensor:
     """Bytes that are no UTF-8 give U+FFFD, as does a character that the limit cuts in two."""
-    return tf.strings.unicode_decode(tf.strings.substr(cells, 0, MOST_TEXT_BYTES), "UTF-8")
+    return tf.strings.unicode_decode(tf.strings.substr(cells, 0, MAX_TEXT_BYTES), "UTF-8")
 
 
 def words_of(cells: Any, characters: Lookup) -> tf.RaggedTensor:
@@ -37,7 +37,7 @@ def words_of(cells: Any, characters: Lookup) -> tf.RaggedTensor:
     return tf.strings.split(tf.strings.reduce_join(folded, 1))
 
 
-def pairs_of(words: tf.RaggedTensor) -> tf.RaggedTensor:
+def bigrams_of(words: tf.RaggedTensor) -> tf.RaggedTensor:
     return tf.strings.ngrams(words, 2, " ")
 
 
@@ -48,7 +48,7 @@ def trigrams_of(words: tf.RaggedTensor) -> tf.RaggedTensor:
     return tf.RaggedTensor.from_row_splits("#" + grams.values, splits, validate=False)
 
 
-def distinct(rows: tf.RaggedTensor) -> tf.RaggedTensor:
+def distinct_per_row(rows: tf.RaggedTensor) -> tf.RaggedTensor:
     """Each row's integers, which are below 2^32, in the order of their first appearance."""
     keys = tf.unique(rows.value_rowids() * 2**32 + rows.values).y
     return tf.RaggedTensor.from_value_rowids(keys % 2**32, keys // 2**32, rows.nrows(), validate=False)
@@ -58,20 +58,20 @@ def text_rows(cells: Any, characters: Lookup, vocabulary: Lookup) -> tf.RaggedTe
     """The embedding's rows for each cell's known words, pairs of words, and trigrams of the words that are unknown."""
     words = words_of(cells, characters)
     known = words.with_values(vocabulary(words.values))
-    others = pairs_of(words), trigrams_of(kept(words, known.values == UNKNOWN_ITEM))
+    others = bigrams_of(words), trigrams_of(filter_items(words, known.values == UNKNOWN_ITEM_ROW))
     rows = tf.concat([known, *(one.with_values(vocabulary(one.values)) for one in others)], 1)
-    return distinct(kept(rows, rows.values >= FIRST_VALUE))
+    return distinct_per_row(filter_items(rows, rows.values >= FIRST_VALUE_ROW))
 
 
-def custom_rows(tokens: tf.RaggedTensor, bag: Bag) -> tf.RaggedTensor:
+def custom_rows(tokens: tf.RaggedTensor, bag: TokenBag) -> tf.RaggedTensor:
     """The embedding's rows for the integers that a user's function gives, which `bag.values` lists in rising order."""
     known = tf.constant(bag.values, tf.int64)
     index = tf.minimum(tf.searchsorted(known, tokens.values, out_type=tf.int64), len(bag.values) - 1)
     is_known = tf.gather(known, index) == tokens.values
-    rows = tokens.with_values(tf.where(is_known, index + FIRST_VALUE, tf.constant(UNKNOWN_ITEM, tf.int64)))
-    return distinct(kept(rows, is_known)) if bag.pooling == "text" else rows
+    rows = tokens.with_values(tf.where(is_known, index + FIRST_VALUE_ROW, tf.constant(UNKNOWN_ITEM_ROW, tf.int64)))
+    return distinct_per_row(filter_items(rows, is_known)) if bag.pooling == "text" else rows
 
 
-def padded(rows: tf.RaggedTensor, bag: Bag) -> Any:
+def padded(rows: tf.RaggedTensor, bag: TokenBag) -> Any:
     """The first `bag.width` of each row."""
-    return rows.to_tensor(tf.constant(PADDING, tf.int64), shape=[None, bag.width])
+    return rows.to_tensor(tf.constant(PADDING_ROW, tf.int64), shape=[None, bag.width])

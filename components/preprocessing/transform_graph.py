@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from ..formats.preprocessing import FIRST_VALUE, UNKNOWN, Preprocessing
+from ..formats.preprocessing import FIRST_VALUE_ROW, UNKNOWN_ROW, Preprocessing
 from ..records.features import Feature
 from ..storage import staging
 from ..system.private.tft_parts import load_graph
-from .lists import ragged
+from .lists import to_ragged
 from .tokens import custom_rows, padded
 
 DTYPES = {"float": tf.float32, "int64": tf.int64, "bytes": tf.string}
@@ -23,7 +23,7 @@ REMAINDERS = "rowmill_remainders"
 
 
 @dataclass(frozen=True)
-class Values:
+class FeatureGroup:
     """Features of one kind and size, which go through each operation together. A wide table would trace slowly else.
 
     `values` has the shape (features, rows, size), and `present`, which says if a row has any, (features, rows). Where
@@ -37,7 +37,7 @@ class Values:
     remainder: Any = None
 
 
-def alike(features: Iterable[Feature], key: Callable[[Feature], object]) -> list[list[Feature]]:
+def group_features(features: Iterable[Feature], key: Callable[[Feature], object]) -> list[list[Feature]]:
     """Groups the features that agree in their kind, their shape and the `key`."""
     groups: dict[object, list[Feature]] = {}
     for feature in features:
@@ -57,23 +57,23 @@ def integer_inputs(preprocessing: Preprocessing) -> list[Feature]:
     return [feature for feature in inputs if feature.kind == "int64" and feature.name not in preprocessing.lists]
 
 
-class TransformGraph:
+class SavedTransform:
     def __init__(self, folder: str) -> None:
-        self.loaded_from = staging.kept_for(self, folder)
+        self.loaded_from = staging.for_lifetime_of(self, folder)
         output = tft.TFTransformOutput(self.loaded_from)
         self.preprocessing = Preprocessing.load(folder)
         self.resources = tf.Module()
         self._transform, self.resources.loaded = load_graph(output.transform_savedmodel_dir)
         self._spec = output.raw_feature_spec()
 
-    def apply(self, given: Sequence[Values]) -> dict[str, Any]:
+    def apply(self, given: Sequence[FeatureGroup]) -> dict[str, Any]:
         """The graph's outputs. Features that are not `given`, such as the label in serving, count as missing."""
         rows, raw = tf.shape(given[0].present, tf.int64)[1], dict[str, Any]()
         for group in given:
             raw |= self._fed(group, rows)
         if integers := integer_inputs(self.preprocessing):
             groups = [group for group in given if group.remainder is not None]
-            first = first_places((name, group.remainder.shape[2]) for group in groups for name in group.names)
+            first = start_offsets((name, group.remainder.shape[2]) for group in groups for name in group.names)
             matrix = tf.concat([as_columns(group.remainder) for group in groups], 0)
             places = [first[one.name] + at for one in integers for at in range(one.size)]
             remainders = tf.reshape(tf.transpose(tf.gather(matrix, places)), [-1])
@@ -82,7 +82,7 @@ class TransformGraph:
             raw | {name: _absent(spec, rows) for name, spec in self._spec.items() if name not in raw}
         )
 
-    def _fed(self, given: Values, rows: Any) -> dict[str, Any]:
+    def _fed(self, given: FeatureGroup, rows: Any) -> dict[str, Any]:
         if isinstance(given.values, tf.RaggedTensor):
             return {given.names[0]: given.values.to_sparse()}
         fitted, count, size, fed = self.preprocessing, len(given.names), given.values.shape[2], {}
@@ -121,13 +121,13 @@ class TransformGraph:
                 index = matrix(category.feature)[:, category.element]
                 is_known = (index >= 0) & (index < category.size)
                 columns.append(
-                    category.first_row + tf.where(is_known, index + FIRST_VALUE, tf.constant(UNKNOWN, tf.int64))
+                    category.first_row + tf.where(is_known, index + FIRST_VALUE_ROW, tf.constant(UNKNOWN_ROW, tf.int64))
                 )
             inputs["categories"] = tf.cast(tf.stack(columns, 1), tf.int32)
         elif fitted.categories:
             inputs["categories"] = tf.cast(outputs["categories"], tf.int32)
         for name, bag in fitted.named_bags.items():
-            rows = padded(custom_rows(ragged(outputs[bag.feature]), bag), bag) if fitted.is_custom else outputs[name]
+            rows = padded(custom_rows(to_ragged(outputs[bag.feature]), bag), bag) if fitted.is_custom else outputs[name]
             inputs[name] = tf.cast(rows, tf.int32)
         return inputs
 
@@ -144,7 +144,7 @@ def _everywhere(rows: Any, size: int) -> Any:
     return tf.stack([places // size, places % size], 1)
 
 
-def first_places(sizes: Iterable[tuple[str, int]]) -> dict[str, int]:
+def start_offsets(sizes: Iterable[tuple[str, int]]) -> dict[str, int]:
     """Where each name's run starts, if runs of these sizes are laid end to end."""
     first, at = {}, 0
     for name, size in sizes:
@@ -158,7 +158,7 @@ def as_columns(values: Any) -> Any:
     return tf.reshape(values if size == 1 else tf.transpose(values, [0, 2, 1]), [count * size, -1])
 
 
-def stacked(tensors: Sequence[Any], size: int, missing: Any, dtype: Any) -> Any:
+def stack_dense(tensors: Sequence[Any], size: int, missing: Any, dtype: Any) -> Any:
     """`dense` for several batches that are all dense or all sparse, with the shape (features, rows, size)."""
     count = len(tensors)
     if not isinstance(tensors[0], tf.SparseTensor):
@@ -167,10 +167,10 @@ def stacked(tensors: Sequence[Any], size: int, missing: Any, dtype: Any) -> Any:
     shifts = tf.repeat(tf.range(count, dtype=tf.int64) * rows, tf.concat(tf.shape_n(values), 0))
     indices = tf.concat([tensor.indices for tensor in tensors], 0) + tf.stack([shifts, tf.zeros_like(shifts)], 1)
     joined = tf.SparseTensor(indices, tf.cast(tf.concat(values, 0), dtype), [count * rows, size])
-    return tf.reshape(dense(joined, size, tf.constant(missing, dtype)), [count, -1, size])
+    return tf.reshape(to_dense(joined, size, tf.constant(missing, dtype)), [count, -1, size])
 
 
-def dense(tensor: Any, size: int, missing: Any) -> Any:
+def to_dense(tensor: Any, size: int, missing: Any) -> Any:
     """A dense or sparse batch with the shape (rows, size), holding `missing` where a sparse one has nothing."""
     if not isinstance(tensor, tf.SparseTensor):
         return tf.reshape(tensor, [-1, size])

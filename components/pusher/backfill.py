@@ -1,17 +1,17 @@
 """Tells a backfill: a model whose data ends before the serving model's does."""
 
-from ..formats.training_history import Experience
-from ..metrics.gates import Place
+from ..formats.training_history import TrainingHistory
+from ..metrics.gates import SpanPosition
 
 
-def why_backfill(candidate: Experience | None, serving: Experience | None) -> str:
+def why_backfill(candidate: TrainingHistory | None, serving: TrainingHistory | None) -> str:
     """A sentence if the candidate's data ends first. Empty if it does not, or if the two have no order in common."""
     if not candidate or not serving:
         return ""
     last, serving_last = candidate.spans[-1], serving.spans[-1]
     # Spans that are named by date have no order among those that are numbered.
     if last.name and serving_last.name and bool(last.day) == bool(serving_last.day):
-        place, serving_place = Place.of(last), Place.of(serving_last)
+        place, serving_place = SpanPosition.of(last), SpanPosition.of(serving_last)
         if (place.day, place.number) < (serving_place.day, serving_place.number):
             return f"Its window ends at {last.name}, and the serving model's at {serving_last.name}."
         return ""

@@ -12,7 +12,7 @@ import random
 import time
 import uuid
 
-from ..formats.pushed import GRAPH, Pushed, version_folders
+from ..formats.pushed import SAVED_MODEL_FILE, PushMarker, version_folders
 from ..storage import files
 
 _CLAIMS = ".claims"  # One that a killed push has left only keeps its number from being used.
@@ -58,12 +58,12 @@ def _move(draft: str, target: str) -> None:
     def move(name: str) -> None:
         files.rename(os.path.join(draft, name), os.path.join(target, name))
 
-    others = [name for name in files.by_name(draft) if name not in (Pushed.FILE, GRAPH)]
+    others = [name for name in files.by_name(draft) if name not in (PushMarker.FILE, SAVED_MODEL_FILE)]
     try:
-        move(Pushed.FILE)
-        list(files.each(move, others, target))
-        move(GRAPH)
+        move(PushMarker.FILE)
+        list(files.parallel_map(move, others, target))
+        move(SAVED_MODEL_FILE)
     except BaseException:
-        files.remove(os.path.join(target, GRAPH))
+        files.remove(os.path.join(target, SAVED_MODEL_FILE))
         files.remove(target)
         raise

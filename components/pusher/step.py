@@ -4,15 +4,23 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 
-from ..formats.pushed import GRAPH, Pushed, Version, served, version_folders, versions
+from ..formats.pushed import (
+    SAVED_MODEL_FILE,
+    PushedVersion,
+    PushMarker,
+    find_serving_version,
+    list_versions,
+    version_folders,
+)
 from ..storage import files
+from ..storage.scratch import scratch_folder
 from .publishing import publish
 
 
 def model_files(folder: str) -> dict[str, str]:
     """Those of a SavedModel by name, without a version's mark. The graph is last: no loader starts without it."""
-    found = sorted(files.by_name(folder).items(), key=lambda file: file[0] == GRAPH)
-    return {name: path for name, path in found if name != Pushed.FILE}
+    found = sorted(files.by_name(folder).items(), key=lambda file: file[0] == SAVED_MODEL_FILE)
+    return {name: path for name, path in found if name != PushMarker.FILE}
 
 
 def copy_model(source: str, target: str) -> None:
@@ -21,7 +29,7 @@ def copy_model(source: str, target: str) -> None:
 
 
 def push(
-    source: str, mark: Pushed, destination: str, yields_to: Callable[[Version], object] | None = None
+    source: str, mark: PushMarker, destination: str, yields_to: Callable[[PushedVersion], object] | None = None
 ) -> tuple[int | None, bool]:
     """Returns the version that holds the mark's model, and whether it is new.
 
@@ -29,9 +37,9 @@ def push(
     its version has since been deleted.
     """
 
-    def obviating() -> Version | None:
+    def obviating() -> PushedVersion | None:
         """The latest version that holds the model, or that withdrew it, or that it yields to."""
-        latest_first = versions(destination)[::-1]
+        latest_first = list_versions(destination)[::-1]
         for version in latest_first:
             if version.model == mark.model and version.is_whole():
                 return version
@@ -48,15 +56,15 @@ def push(
 
 
 def push_again(
-    source: str, mark: Pushed, destination: str, exports: Sequence[dict[str, str]] = ()
-) -> tuple[Version, bool]:
+    source: str, mark: PushMarker, destination: str, exports: Sequence[dict[str, str]] = ()
+) -> tuple[PushedVersion, bool]:
     """Makes the model the highest version, unless it is that already. Returns that version, and whether it is new.
 
     `exports` has the files' hashes of each export of the model. A version with the right sizes may yet be damaged.
     """
 
-    def highest() -> Version | None:
-        version = served(destination)
+    def highest() -> PushedVersion | None:
+        version = find_serving_version(destination)
         if not version or version.model != mark.model or version.number != max(version_folders(destination)):
             return None
         if exports and {name: files.sha256(path) for name, path in model_files(version.folder).items()} not in exports:
@@ -66,9 +74,11 @@ def push_again(
     return _add(source, mark, destination, highest)
 
 
-def _add(source: str, mark: Pushed, destination: str, enough: Callable[[], Version | None]) -> tuple[Version, bool]:
+def _add(
+    source: str, mark: PushMarker, destination: str, enough: Callable[[], PushedVersion | None]
+) -> tuple[PushedVersion, bool]:
     """Adds a version unless there is one that is `enough`, which is asked again whenever another push comes between."""
-    with files.scratch(destination) as scratch:
+    with scratch_folder(destination) as scratch:
 
         @functools.cache
         def draft() -> str:
@@ -82,4 +92,4 @@ def _add(source: str, mark: Pushed, destination: str, enough: Callable[[], Versi
             if version := enough():
                 return version, False
             if number := publish(draft(), destination, last):
-                return Version(number, os.path.join(destination, str(number)), mark), True
+                return PushedVersion(number, os.path.join(destination, str(number)), mark), True

@@ -3,24 +3,24 @@
 import numpy as np
 
 from ..system.private.numba_parts import bits_float, inlined, kernel, load8
+from .fast_decode import decode_prefixes, expected_layout
 from .framing import FOOTER, HEADER
 from .lists import count_items
-from .lookup import find, index_of
-from .rows import Arrays, Rows, Slots, cut_out
-from .usual import read_usual, usual_order
+from .lookup import build_index, find
+from .rows import Arrays, Rows, Slots, gather_cells
 from .wire import BYTES, FLOAT, next_field, next_varint
 
-SOUND, MALFORMED, OTHER_KIND, OTHER_LENGTH, UNLISTED = 0, 1, 2, 3, 4
-_LEAST_FOR_SHORTCUT = 100  # Records. For fewer, finding their order takes longer than it saves.
+VALID, MALFORMED, OTHER_KIND, OTHER_LENGTH, UNLISTED = 0, 1, 2, 3, 4
+_MIN_FAST_PATH_RECORDS = 100  # Records. For fewer, finding their order takes longer than it saves.
 IGNORED = 0  # In place of a feature's kind: known, and not wanted.
 
 
-class UnfitRecordError(Exception):
+class RecordDecodeError(Exception):
     """Record `index` of the batch has the `fault`, in the feature at `feature` in the slots where that applies."""
 
     def __init__(self, index: int, fault: int, feature: int) -> None:
         super().__init__(index, fault, feature)
-        self.index, self.fault, self.feature = index, fault, feature
+        self.index, self.problem, self.feature = index, fault, feature
 
 
 @inlined
@@ -50,7 +50,7 @@ def _values(data: np.ndarray, at: int, end: int, kind: int, first: int, size: in
             slot += 1
         if start > at:
             return MALFORMED
-    return SOUND if slot == first or slot == first + size else OTHER_LENGTH
+    return VALID if slot == first or slot == first + size else OTHER_LENGTH
 
 
 @kernel
@@ -106,34 +106,34 @@ def _decode(
                 fault = _values(data, start, end, kind, first, size, row, batch)
                 if fault:
                     return row, fault, feature
-    return 0, SOUND, -1
+    return 0, VALID, -1
 
 
-class Decoder:
+class ExampleDecoder:
     """Reads the features in `slots`. Others are skipped, or, if `others` lists those to skip, refused."""
 
     def __init__(self, slots: Slots, others: Slots | None = None) -> None:
         self._slots, self._refuse_unlisted = slots, others is not None
         known = Slots([*slots.features, *others.features]) if others else slots
-        self._table, self._index = known.table.copy(), index_of([feature.name for feature in known.features])
+        self._table, self._index = known.table.copy(), build_index([feature.name for feature in known.features])
         self._table[len(slots.features) :, 0] = IGNORED
         self._order: Arrays = ()
 
     def decode(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Rows:
-        """Decodes the frames at `data[starts[i] : ends[i]]`. Raises `UnfitRecordError`."""
+        """Decodes the frames at `data[starts[i] : ends[i]]`. Raises `RecordDecodeError`."""
         count, totals = len(starts), self._slots.totals
         floats = np.full((totals["float"], count), np.nan)
         ints, has_int = np.zeros((totals["int64"], count), np.int64), np.zeros((totals["int64"], count), bool)
         spans, has_text = np.zeros((totals["bytes"], count, 2), np.int32), np.zeros((totals["bytes"], count), bool)
         batch = floats, ints, has_int, spans, has_text
         frames, cursors = (starts, ends), np.zeros((2, count), np.int64)
-        if count >= _LEAST_FOR_SHORTCUT:
+        if count >= _MIN_FAST_PATH_RECORDS:
             if not self._order:
                 fullest = (ends - starts).argmax()
                 record = data[starts[fullest] + HEADER : ends[fullest] - FOOTER].tobytes()
-                self._order = usual_order(record, self._slots, not self._refuse_unlisted)
-            read_usual(data, frames, self._order, batch, cursors)
+                self._order = expected_layout(record, self._slots, not self._refuse_unlisted)
+            decode_prefixes(data, frames, self._order, batch, cursors)
         row, fault, feature = _decode(data, frames, cursors[0], self._table, self._index, batch, self._refuse_unlisted)
         if fault:
-            raise UnfitRecordError(row, fault, feature)
-        return Rows(floats, ints, has_int, cut_out(data, spans), has_text)
+            raise RecordDecodeError(row, fault, feature)
+        return Rows(floats, ints, has_int, gather_cells(data, spans), has_text)

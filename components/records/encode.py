@@ -8,7 +8,7 @@ import numpy as np
 
 from ..system.private.numba_parts import float_bits, inlined, kernel, store8
 from .framing import FOOTER, HEADER, seal
-from .kernels import copy
+from .kernels import copy_bytes
 from .rows import Arrays, Rows, Slots
 from .wire import BYTES, FLOAT, INT64, SHORT, open_field, put_varint, scalar_templates, varint_size, wrapped
 
@@ -25,7 +25,7 @@ def _open_feature(out: np.ndarray, at: int, names: np.ndarray, name: int, length
     """Writes all that comes before a list of `size` bytes."""
     feature = wrapped(size)
     at = open_field(out, at, np.int64(1), wrapped(length) + wrapped(feature))
-    at = copy(names, name, length, out, open_field(out, at, np.int64(1), length))
+    at = copy_bytes(names, name, length, out, open_field(out, at, np.int64(1), length))
     return open_field(out, open_field(out, at, np.int64(2), feature), kind, size)
 
 
@@ -114,7 +114,7 @@ def _encode(
                     if present[row]:
                         count = np.int64(stops[row] - starts[row])
                         at = _open_feature(out, cursors[index], names, name, length, table[feature, 5], count)
-                        cursors[index] = copy(text, np.int64(starts[row]), count, out, at)
+                        cursors[index] = copy_bytes(text, np.int64(starts[row]), count, out, at)
             elif size > 1:
                 for index, row in enumerate(these):
                     if kind != FLOAT and not (has_int[first, row] if kind == INT64 else has_text[first, row]):
@@ -133,7 +133,7 @@ def _encode(
                             cell = slot * rows + np.int64(row)
                             count = np.int64(offsets[cell + 1] - offsets[cell])
                             at = open_field(out, at, np.int64(1), count)
-                            at = copy(text, np.int64(offsets[cell]), count, out, at)
+                            at = copy_bytes(text, np.int64(offsets[cell]), count, out, at)
                     cursors[index] = at
             elif kind == FLOAT:
                 values = floats[first]
@@ -155,13 +155,13 @@ def _encode(
                     if present[row]:
                         count = np.int64(stops[row] - starts[row])
                         at = _open_scalar(out, cursors[index], names, name, length, kind, count, template)
-                        cursors[index] = copy(text, np.int64(starts[row]), count, out, at)
+                        cursors[index] = copy_bytes(text, np.int64(starts[row]), count, out, at)
         for index in range(len(these)):
             start = seal(out, start, cursors[index])
     return end
 
 
-class Encoder:
+class ExampleEncoder:
     """Encodes batches into one buffer, which each call overwrites: fresh memory costs more than the encoding."""
 
     def __init__(self, slots: Slots) -> None:

@@ -5,14 +5,14 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-Type = Literal["integer", "float", "boolean", "text", "date", "time"]
+FeatureType = Literal["integer", "float", "boolean", "text", "date", "time"]
 KINDS = {"integer": "int64", "boolean": "int64", "date": "int64", "time": "int64", "float": "float", "text": "bytes"}
 
 
 @dataclass(frozen=True)
 class Feature:
     name: str
-    type: Type
+    type: FeatureType
     shape: tuple[int, ...] = ()
     columns: tuple[str, ...] = ()  # The columns that were packed into it, if any.
     unused: str = ""  # Why it is no model input, such as "a row index".
@@ -34,22 +34,22 @@ class Feature:
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnFormat:
     name: str
-    type: Type | Literal["empty"]  # "empty": no value has been seen yet.
+    type: FeatureType | Literal["empty"]  # "empty": no value has been seen yet.
     missing: tuple[str, ...] = ()
     missing_numbers: tuple[float, ...] = ()  # Compared by value, so that -200 also means -200,0.
     decimal: str = "."  # Empty for integers in which neither a point nor a comma has been seen.
     unit: str = ""
     orders: tuple[str, ...] = ("",)  # Of day, month and year. There are several until a date tells them apart.
     settled: bool = False  # A cell that does not fit is a bad cell, and no reason to infer the type again.
-    form: str = ""  # A rarer way to write the cells, of those in tables/csv/forms.py.
+    form: str = ""  # A rarer way to write the cells, of those in tables/csv/column_formats.py.
     latest_year: int = 2068  # Two-digit years stand for the hundred years that end with it.
     is_list: bool = False  # As in `Feature`. The rest then describes the items.
     shape: tuple[int, ...] = ()  # Of a column whose cells are vectors.
 
     @property
-    def spelling(self) -> "Column":
+    def spelling(self) -> "ColumnFormat":
         """Equal for all columns whose cells can be read together."""
         return dataclasses.replace(self, name="")
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..system.private.numba_parts import HAS_CRC_INSTRUCTION, crc_instruction, kernel, load8, store8
-from .kernels import view
+from .kernels import readonly_view
 
 HEADER, FOOTER = 12, 4
 WHOLE, BAD_LENGTH, BAD_CONTENT = 0, 1, 2
@@ -86,7 +86,7 @@ def find_frames(data: np.ndarray, check_content: bool = True) -> tuple[np.ndarra
 
 
 def frame(record: bytes | memoryview) -> np.ndarray:
-    content = view(record)
+    content = readonly_view(record)
     out = np.empty(HEADER + len(content) + 8, np.uint8)
     out[HEADER : HEADER + len(content)] = content
     return out[: seal(out, 0, HEADER + len(content))]

@@ -7,7 +7,7 @@ import numpy as np
 from ..system.private.numba_parts import inlined, load8, store8
 
 
-def view(buffer: Any, dtype: Any = np.uint8) -> np.ndarray:
+def readonly_view(buffer: Any, dtype: Any = np.uint8) -> np.ndarray:
     """A read-only array over `buffer`. Kernels always get their input so, or each would be compiled twice."""
     array = np.frombuffer(b"" if buffer is None else buffer, dtype)
     array.flags.writeable = False
@@ -15,7 +15,7 @@ def view(buffer: Any, dtype: Any = np.uint8) -> np.ndarray:
 
 
 @inlined
-def copy(source: np.ndarray, start: int, count: int, target: np.ndarray, at: int) -> int:
+def copy_bytes(source: np.ndarray, start: int, count: int, target: np.ndarray, at: int) -> int:
     """Copies `count` bytes, and returns where they end. `target` must have eight bytes to spare."""
     if start + count + 8 <= len(source):
         store8(target, at, load8(source, start))
@@ -30,7 +30,7 @@ def copy(source: np.ndarray, start: int, count: int, target: np.ndarray, at: int
 
 
 @inlined
-def same(left: np.ndarray, start: int, right: np.ndarray, other: int, count: int) -> bool:
+def same_bytes(left: np.ndarray, start: int, right: np.ndarray, other: int, count: int) -> bool:
     step = 0
     while step + 8 <= count:
         if load8(left, start + step) != load8(right, other + step):

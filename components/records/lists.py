@@ -7,7 +7,7 @@ A cell is the serialized `BytesList`, `FloatList` or `Int64List`, so records tak
 import numpy as np
 
 from ..system.private.numba_parts import bits_float, float_bits, kernel, store8
-from .kernels import copy
+from .kernels import copy_bytes
 from .wire import BYTES, FLOAT, next_field, next_varint, open_field, put_varint, varint_size
 
 Items = tuple[np.ndarray, np.ndarray, np.ndarray]  # float32s; int64s or the offsets of texts; the bytes of texts.
@@ -49,7 +49,7 @@ def unpack(data: np.ndarray, at: int, end: int, kind: int, items: Items) -> None
     while at < end:
         _, start, at = next_field(data, at, end)
         if kind == BYTES:
-            ints[item + 1] = copy(data, start, at - start, text, ints[item])
+            ints[item + 1] = copy_bytes(data, start, at - start, text, ints[item])
             item += 1
         while kind != BYTES and start < at:
             if kind == FLOAT:
@@ -77,7 +77,7 @@ def pack(bounds: np.ndarray, kind: int, items: Items, offsets: np.ndarray, out: 
         for item in range(first, last):
             if kind == BYTES:
                 size = ints[item + 1] - ints[item]
-                at = copy(text, ints[item], size, out, open_field(out, at, np.int64(1), size))
+                at = copy_bytes(text, ints[item], size, out, open_field(out, at, np.int64(1), size))
             elif kind == FLOAT:
                 store8(out, at, float_bits(floats[item]))
                 at += 4

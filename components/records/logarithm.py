@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 
-def logged(values: Any) -> Any:
+def signed_log(values: Any) -> Any:
     return np.sign(values) * np.log1p(np.abs(values))
 
 
-def unlogged(values: Any) -> Any:
+def signed_exp(values: Any) -> Any:
     return np.sign(values) * np.expm1(np.abs(values))

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..system.private.numba_parts import inlined, kernel, load8
-from .kernels import same
-from .rows import Arrays, buffers, cut_out
+from .kernels import same_bytes
+from .rows import Arrays, binary_buffers, gather_cells
 
 _LOW = 0xFFFFFFFF
 
@@ -37,7 +37,9 @@ def _place(index: Arrays, data: np.ndarray, start: int, end: int) -> np.uint64:
     while True:
         entry, size = table[place, 1], end - start
         is_alike = np.uint64(table[place, 0]) == first and entry >> 32 == size
-        if entry < 0 or (is_alike and (size <= 8 or same(data, start, text, np.int64(offsets[entry & _LOW]), size))):
+        if entry < 0 or (
+            is_alike and (size <= 8 or same_bytes(data, start, text, np.int64(offsets[entry & _LOW]), size))
+        ):
             return place
         place = place + np.uint64(1) & mask
 
@@ -64,19 +66,19 @@ def _fill(index: Arrays, codes: np.ndarray, firsts: np.ndarray) -> int:
 
 
 def _indexed(cells: pa.BinaryArray) -> tuple[Arrays, np.ndarray, np.ndarray]:
-    index = np.full((2 << len(cells).bit_length(), 2), -1), *buffers(cells)
+    index = np.full((2 << len(cells).bit_length(), 2), -1), *binary_buffers(cells)
     codes, firsts = np.empty((2, len(cells)), np.int64)
     return index, codes, firsts[: _fill(index, codes, firsts)]
 
 
-def index_of(words: Sequence[str]) -> Arrays:
+def build_index(words: Sequence[str]) -> Arrays:
     return _indexed(pa.array(words, pa.binary()))[0]
 
 
-def distinct(cells: pa.BinaryArray) -> tuple[pa.BinaryArray, np.ndarray]:
+def dictionary_encode(cells: pa.BinaryArray) -> tuple[pa.BinaryArray, np.ndarray]:
     """The values in the order of their first appearance, and each cell's number among them. Faster than Arrow's way."""
     (_, offsets, text), codes, firsts = _indexed(cells)
-    return cut_out(text, np.stack([offsets[firsts], offsets[firsts + 1]], 1)), codes
+    return gather_cells(text, np.stack([offsets[firsts], offsets[firsts + 1]], 1)), codes
 
 
 @inlined
@@ -97,5 +99,5 @@ def _look_up(index: Arrays, offsets: np.ndarray, data: np.ndarray, out: np.ndarr
 
 def look_up(cells: pa.BinaryArray, index: Arrays) -> np.ndarray:
     """Each cell's number in the `index`, or -1. ASCII white space around a cell does not count."""
-    _look_up(index, *buffers(cells), out := np.empty(len(cells), np.int32))
+    _look_up(index, *binary_buffers(cells), out := np.empty(len(cells), np.int32))
     return out

@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..system.private.numba_parts import inlined, kernel
-from .lookup import find, index_of, is_space, look_up
-from .rows import Arrays, buffers
+from .lookup import build_index, find, is_space, look_up
+from .rows import Arrays, binary_buffers
 
 # Each is replaced by its groups. RE2, which TensorFlow uses, reads them as Python does.
 LEADING_ZEROS = r"^(-?)0+([0-9])"
@@ -84,9 +84,9 @@ class KnownValues:
     """The values of a text category. With `is_loose` false, only the same text matches."""
 
     def __init__(self, values: Sequence[str], is_loose: bool) -> None:
-        self._exact = index_of(["", *values])
+        self._exact = build_index(["", *values])
         keys = loose_keys(values) if is_loose else {}
-        self._keys = index_of(list(keys))
+        self._keys = build_index(list(keys))
         self._numbers = 1 + np.array(list(keys.values()), np.int32)
 
     def find(self, cells: pa.BinaryArray) -> np.ndarray:
@@ -94,7 +94,7 @@ class KnownValues:
         numbers = look_up(cells, self._exact)
         if not len(self._numbers) or numbers.min(initial=0) >= 0:
             return numbers
-        offsets, data = buffers(cells)
+        offsets, data = binary_buffers(cells)
         key = np.empty(_MOST_GROWTH * int(np.diff(offsets).max()), np.uint8)
         _find_loosely(self._keys, self._numbers, _folding_table(), offsets, data, key, numbers)
         return numbers
@@ -104,7 +104,7 @@ class KnownValues:
 def _folding_table() -> tuple[Arrays, np.ndarray, np.ndarray]:
     """An index of the characters that fold, and the offsets and bytes of what they fold to."""
     foldings = _all_foldings()
-    return index_of(list(foldings)), *buffers(pa.array(list(foldings.values()), pa.binary()))
+    return build_index(list(foldings)), *binary_buffers(pa.array(list(foldings.values()), pa.binary()))
 
 
 @inlined

@@ -9,7 +9,7 @@ from .features import Feature
 from .rows import Rows, Slots
 
 
-class Packer:
+class VectorPacker:
     """Turns rows with the features of `source` into rows where each of `vectors` replaces its columns."""
 
     def __init__(self, source: Slots, vectors: Sequence[Feature]) -> None:

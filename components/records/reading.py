@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ..system.errors import DataError
-from .decode import Decoder, UnfitRecordError
+from .decode import ExampleDecoder, RecordDecodeError
 from .rows import Rows, Slots
 from .shards import read_frames
 
 
 def read_rows(path: str, slots: Slots, choose: Callable[[np.ndarray], np.ndarray] | None = None) -> Iterator[Rows]:
     """A shard's rows in batches. `choose` takes row numbers and returns a mask of those to decode."""
-    decoder, first = Decoder(slots), 0
+    decoder, first = ExampleDecoder(slots), 0
     for frames in read_frames(path):
         starts, ends = frames.bounds[:-1], frames.bounds[1:]
         if choose is not None:
@@ -20,7 +20,7 @@ def read_rows(path: str, slots: Slots, choose: Callable[[np.ndarray], np.ndarray
             starts, ends, first = starts[chosen], ends[chosen], first + len(frames)
         try:
             yield decoder.decode(frames.data, starts, ends)
-        except UnfitRecordError as error:
+        except RecordDecodeError as error:
             feature = f" in {slots.features[error.feature].name!r}" if error.feature >= 0 else ""
             raise DataError(
                 f"{path}: the record at offset {frames.offset + starts[error.index]:,} differs from the "

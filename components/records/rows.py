@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..system.private.numba_parts import kernel
 from . import lists
 from .features import Feature
-from .kernels import copy, view
+from .kernels import copy_bytes, readonly_view
 from .wire import FIELDS
 
 Arrays = tuple[np.ndarray, ...]
@@ -50,7 +50,7 @@ class Slots:
 
     @property
     def names(self) -> np.ndarray:
-        return view(self._names)
+        return readonly_view(self._names)
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Rows:
     @property
     def arrays(self) -> Arrays:
         """For kernels: `floats`, `ints`, `has_int`, the offsets and the bytes of `texts`, and `has_text`."""
-        return self.floats, self.ints, self.has_int, *buffers(self.texts), self.has_text
+        return self.floats, self.ints, self.has_int, *binary_buffers(self.texts), self.has_text
 
     def take(self, chosen: np.ndarray) -> "Rows":
         cells = np.arange(len(self.has_text))[:, None] * len(self) + chosen
@@ -102,7 +102,7 @@ class Rows:
 
         A missing list has no items, like an empty one. `present` tells them apart.
         """
-        kind, (offsets, data) = slots.by_name[name].kind, buffers(self.text(slots[name].start))
+        kind, (offsets, data) = slots.by_name[name].kind, binary_buffers(self.text(slots[name].start))
         bounds, start, end = np.empty(len(self) + 1, np.int64), int(offsets[0]), int(offsets[-1])
         lists.find_bounds(offsets, data, FIELDS[kind], bounds)
         floats = np.empty(bounds[-1] * (kind == "float"), np.float32)
@@ -135,12 +135,12 @@ class Rows:
         return pa.LargeListArray.from_arrays(pa.array(offsets, mask=np.append(~present, False)), values)
 
 
-def buffers(cells: pa.BinaryArray) -> tuple[np.ndarray, np.ndarray]:
+def binary_buffers(cells: pa.BinaryArray) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and the bytes of an Arrow binary array, for a kernel."""
     if len(cells) == 0:
-        return view(bytes(4), np.int32), view(b"")
+        return readonly_view(bytes(4), np.int32), readonly_view(b"")
     _, offsets, data = cells.buffers()
-    return view(offsets, np.int32)[cells.offset : cells.offset + len(cells) + 1], view(data)
+    return readonly_view(offsets, np.int32)[cells.offset : cells.offset + len(cells) + 1], readonly_view(data)
 
 
 def binary_array(offsets: np.ndarray, data: np.ndarray) -> pa.BinaryArray:
@@ -160,11 +160,11 @@ def _gather(data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, text: np.n
     at = 0
     for cell in range(np.uint64(len(spans))):
         offsets[cell] = at
-        at = copy(data, np.int64(spans[cell, 0]), np.int64(spans[cell, 1] - spans[cell, 0]), text, at)
+        at = copy_bytes(data, np.int64(spans[cell, 0]), np.int64(spans[cell, 1] - spans[cell, 0]), text, at)
     offsets[len(spans)] = at
 
 
-def cut_out(data: np.ndarray, spans: np.ndarray) -> pa.BinaryArray:
+def gather_cells(data: np.ndarray, spans: np.ndarray) -> pa.BinaryArray:
     """The cells of `data` whose starts and ends are on the last axis of `spans`."""
     spans = np.ascontiguousarray(spans).reshape(-1, 2)
     size = _size(spans)
@@ -178,9 +178,9 @@ NO_TEXT = binary_array(np.zeros(1, np.int32), np.zeros(0, np.uint8))
 
 def list_cells(items: pa.Array | np.ndarray, bounds: np.ndarray) -> pa.BinaryArray:
     """The cells that hold lists in `Rows`: the reverse of `Rows.items`. Text comes as Arrow's, numbers as NumPy's."""
-    floats, ints, text = np.empty(0, np.float32), np.empty(0, np.int64), view(b"")
+    floats, ints, text = np.empty(0, np.float32), np.empty(0, np.int64), readonly_view(b"")
     if not isinstance(items, np.ndarray):
-        kind, (starts, text) = "bytes", buffers(items)
+        kind, (starts, text) = "bytes", binary_buffers(items)
         ints = starts.astype(np.int64)
     elif items.dtype.kind == "f":
         kind, floats = "float", items.astype(np.float32)
@@ -194,7 +194,7 @@ def list_cells(items: pa.Array | np.ndarray, bounds: np.ndarray) -> pa.BinaryArr
     return binary_array(offsets, out[: offsets[-1]])
 
 
-def concatenate(batches: Sequence[Rows], slots: Slots) -> Rows:
+def concatenate_rows(batches: Sequence[Rows], slots: Slots) -> Rows:
     if len(batches) == 1:
         return replace(batches[0], lines=None)
 

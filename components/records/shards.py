@@ -12,10 +12,10 @@ from isal import isal_zlib
 from ..storage import files
 from ..system.errors import DataError
 from .framing import BAD_LENGTH, HEADER, WHOLE, find_frames
-from .kernels import view
+from .kernels import readonly_view
 
 SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zlib"}  # Stock TFX knows GZIP by this suffix.
-MOST_RECORD_BYTES = 256 << 20
+MAX_RECORD_BYTES = 256 << 20
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _PIECE = 1 << 18
 _BATCH_BYTES = 1 << 22
@@ -61,7 +61,7 @@ class ShardWriter:
 
 
 def starts_with_frame(head: bytes) -> bool:
-    return len(head) >= HEADER and find_frames(view(head[:HEADER]))[1] == WHOLE
+    return len(head) >= HEADER and find_frames(readonly_view(head[:HEADER]))[1] == WHOLE
 
 
 def compression_of(head: bytes) -> str:
@@ -79,7 +79,7 @@ def compression_of(head: bytes) -> str:
     return "none"
 
 
-def inflated(file: BinaryIO, compression: str, name: str) -> Iterator[bytes]:
+def decompressed_pieces(file: BinaryIO, compression: str, name: str) -> Iterator[bytes]:
     """The content of a GZIP or ZLIB file, in bounded pieces. Concatenated streams are read one after another."""
     inflate, data = None, b""
     try:
@@ -129,7 +129,7 @@ def read_frames(
     with files.reader(path, reads_ahead=not piece) as file:
         compression = compression_of(file.read(4096)) if start == 0 else "none"
         file.seek(start)
-        pieces = None if compression == "none" else inflated(file, compression, name)
+        pieces = None if compression == "none" else decompressed_pieces(file, compression, name)
         buffer, filled, offset = np.empty(3 * batch, np.uint8), 0, start
         while True:
             if filled + batch > len(buffer):
@@ -139,16 +139,16 @@ def read_frames(
                 added = file.readinto(buffer[filled : filled + wanted].data)  # type: ignore[attr-defined]
             else:
                 content = next(filter(None, pieces), b"")
-                buffer[filled : filled + (added := len(content))] = view(content)
+                buffer[filled : filled + (added := len(content))] = readonly_view(content)
             filled += added
             if pieces is not None and added and filled < _BATCH_BYTES:
                 continue
-            data = view(buffer[:filled])
+            data = readonly_view(buffer[:filled])
             bounds, fault = find_frames(data, check_content)
             used = int(bounds[-1])
             if used:
                 yield Frames(data, bounds, offset)
-            if fault or (not added and used < filled) or filled - used > MOST_RECORD_BYTES:
+            if fault or (not added and used < filled) or filled - used > MAX_RECORD_BYTES:
                 raise _damaged(name, offset + used, fault, truncated=not added)
             if not added:
                 return
@@ -163,4 +163,4 @@ def _damaged(name: str, offset: int, fault: int, truncated: bool) -> DataError:
         return DataError(f"{where} is corrupt: its {part} fails its checksum. Copy or write the file again.")
     if truncated:
         return DataError(f"{where} is truncated. Copy or write the file again.")
-    return DataError(f"{where} is over the limit of {MOST_RECORD_BYTES >> 20} MiB. Write smaller records.")
+    return DataError(f"{where} is over the limit of {MAX_RECORD_BYTES >> 20} MiB. Write smaller records.")

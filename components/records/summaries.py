@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..system.private.numba_parts import kernel
-from .lookup import distinct
-from .rows import buffers
+from .lookup import dictionary_encode
+from .rows import binary_buffers
 
 _MOST_TALLY_BYTES = 1 << 22
 
@@ -74,18 +74,18 @@ class Moments:
         return np.sqrt(self.squares / np.maximum(self.count, 1))
 
 
-def nonzero(scales: np.ndarray) -> np.ndarray:
+def nonzero_scales(scales: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(scales) & (scales > 0), scales, 1.0)
 
 
 def _distinct(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
     if pa.types.is_binary(values.type):
-        return distinct(values)
+        return dictionary_encode(values)
     return (coded := values.dictionary_encode()).dictionary, coded.indices.to_numpy()
 
 
 @dataclass
-class Tally:
+class BoundedCounter:
     """Counts values in bounded memory: beyond `capacity` distinct ones, the rarest are forgotten."""
 
     capacity: int
@@ -104,7 +104,7 @@ class Tally:
         if self._pending_bytes > _MOST_TALLY_BYTES:
             self.compact()
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: "BoundedCounter") -> None:
         self.is_exact &= other.is_exact
         for values, counts in zip(other._values, other._counts, strict=True):
             self.add(values, counts)
@@ -116,7 +116,9 @@ class Tally:
         counts = np.bincount(codes, np.concatenate(self._counts), len(values)).astype(np.int64)
         kept = np.argsort(-counts, kind="stable")[: self.capacity]
         if pa.types.is_binary(values.type):  # Free text is long, and no category.
-            kept = kept[np.cumsum(np.diff(buffers(values)[0])[kept]) <= max(_MOST_TALLY_BYTES, 50 * self.capacity)]
+            kept = kept[
+                np.cumsum(np.diff(binary_buffers(values)[0])[kept]) <= max(_MOST_TALLY_BYTES, 50 * self.capacity)
+            ]
         self.is_exact &= len(kept) == len(values)
         self._values, self._counts, self._pending_bytes = [values.take(kept)], [counts[kept]], 0
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from .features import Feature, Type
+from .features import Feature, FeatureType
 
-_TYPES: dict[str, Type] = {"bytes_list": "text", "float_list": "float", "int64_list": "integer"}
-_UNSEEN: tuple[Type, int] = ("float", 1)
+_TYPES: dict[str, FeatureType] = {"bytes_list": "text", "float_list": "float", "int64_list": "integer"}
+_UNSEEN: tuple[FeatureType, int] = ("float", 1)
 
 
 @cache
@@ -37,7 +37,7 @@ def _example_class() -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
 
 
-def parse_example(record: bytes) -> dict[str, tuple[Type | None, Any]] | None:
+def parse_example(record: bytes) -> dict[str, tuple[FeatureType | None, Any]] | None:
     """Each feature's type and values, with no type where it has no values. None if the record is no Example."""
     from google.protobuf.message import DecodeError
 
@@ -45,7 +45,7 @@ def parse_example(record: bytes) -> dict[str, tuple[Type | None, Any]] | None:
         example = _example_class().FromString(record)
     except (DecodeError, UnicodeDecodeError):
         return None
-    parsed: dict[str, tuple[Type | None, Any]] = {}
+    parsed: dict[str, tuple[FeatureType | None, Any]] = {}
     for entry in example.features.feature:
         lists = [(_TYPES[kind.name], held.value) for kind, held in entry.value.ListFields() if len(held.value)]
         parsed[entry.key] = lists[0] if lists else (None, ())
@@ -53,12 +53,12 @@ def parse_example(record: bytes) -> dict[str, tuple[Type | None, Any]] | None:
 
 
 @dataclass
-class Survey:
+class FeatureSurvey:
     """The types and lengths seen for each feature, in the order first seen."""
 
-    seen: dict[str, list[tuple[Type, int]]] = field(default_factory=dict)
+    seen: dict[str, list[tuple[FeatureType, int]]] = field(default_factory=dict)
 
-    def add(self, examples: Iterable[dict[str, tuple[Type | None, Any]]]) -> None:
+    def add(self, examples: Iterable[dict[str, tuple[FeatureType | None, Any]]]) -> None:
         for example in examples:
             for name, (kind, values) in example.items():
                 forms = self.seen.setdefault(name, [])

@@ -6,12 +6,12 @@ from tfx import types
 from tfx.dsl.components.base import base_component, executor_spec
 from tfx.types import standard_artifacts, standard_component_specs
 
-from ..executors.base import Call, StepExecutor
+from ..executors.base import StepCall, StepExecutor
 from .step import infer_schema
 
 
 class Executor(StepExecutor):
-    def run(self, call: Call) -> None:
+    def run(self, call: StepCall) -> None:
         statistics = call.inputs["statistics"]
         infer_schema(statistics.uri, json.loads(statistics.split_names), call.outputs["schema"].uri)
 

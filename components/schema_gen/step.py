@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 
-from ..formats.schema import SCHEMA, write_schema
+from ..formats.schema import SCHEMA_FILE, write_schema
 from ..formats.statistics import read_statistics
 
 
@@ -38,4 +38,4 @@ def infer_schema(statistics: str, splits: Sequence[str], folder: str) -> None:
                 feature.shape.dim.add(size=size)
         else:
             feature.value_count.min = feature.value_count.max = math.prod(shape)
-    write_schema(schema, os.path.join(folder, SCHEMA))
+    write_schema(schema, os.path.join(folder, SCHEMA_FILE))

@@ -6,11 +6,11 @@ from tfx import types
 from tfx.dsl.components.base import base_beam_component, executor_spec
 from tfx.types import standard_artifacts, standard_component_specs
 
-from ..executors.base import Call, StepExecutor
+from ..executors.base import StepCall, StepExecutor
 
 
 class Executor(StepExecutor):
-    def run(self, call: Call) -> None:
+    def run(self, call: StepCall) -> None:
         from .step import compute_statistics
 
         statistics = call.outputs["statistics"]

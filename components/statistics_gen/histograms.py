@@ -11,7 +11,7 @@ _BARS, _MOST_BARS, _MOST_STEPS = 20, 32, 2000
 _NARROW = 0.2  # A bulk that takes less of the whole range than this would be lost in it.
 
 
-def edges_of(ordered: np.ndarray) -> tuple[np.ndarray, bool]:
+def histogram_edges(ordered: np.ndarray) -> tuple[np.ndarray, bool]:
     """The bars' edges for sorted finite values that are not all the same, and whether they grow by a factor."""
     low, high = ordered[0], ordered[-1]
     first, most, last = ordered[(np.array([0.01, 0.9, 0.99]) * (len(ordered) - 1)).round().astype(int)]
@@ -49,7 +49,7 @@ def _grid_step(ordered: np.ndarray) -> float:
 def add_histogram(described: Any, ordered: np.ndarray) -> None:
     if ordered[0] == ordered[-1] or not math.isfinite(ordered[-1] - ordered[0]):
         return
-    edges, is_log = edges_of(ordered)
+    edges, is_log = histogram_edges(ordered)
     ends = np.r_[np.searchsorted(ordered, edges[:-1]), np.searchsorted(ordered, edges[-1], "right")]
     histogram = described.custom_stats.add(name=LOG_HISTOGRAM if is_log else PLAIN_HISTOGRAM).histogram
     shown = edges.clip(ordered[ends[0]], ordered[ends[-1] - 1]).tolist()

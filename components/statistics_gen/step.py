@@ -10,12 +10,13 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from ..executors import properties, span_cache
-from ..formats.examples import SAMPLED_SHARE, SAMPLES, Examples
+from ..formats.examples import SAMPLED_SHARE, SAMPLES_FOLDER, ExamplesMetadata
 from ..formats.statistics import span_folder, statistics_file, write_statistics
-from ..formats.window import Sample, Window, sample_folder
+from ..formats.window import SpanSample, Window, sample_folder
 from ..records.reading import read_rows, sampled
-from ..records.rows import Rows, Slots, concatenate
+from ..records.rows import Rows, Slots, concatenate_rows
 from ..storage import files
+from ..storage.scratch import scratch_folder
 from ..system import events
 from ..system.private.tfdv_parts import statistics_of
 from ..workers.tasks import Workers
@@ -29,12 +30,12 @@ _MOST_ROWS_DAILY = 20_000  # A window's splits are described anew whenever a spa
 
 def _sample_shard(slots: Slots, task: tuple[str, int, float]) -> Rows:
     path, index, share = task
-    return concatenate(list(read_rows(path, slots, sampled(index, share))), slots)
+    return concatenate_rows(list(read_rows(path, slots, sampled(index, share))), slots)
 
 
 def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()) -> dict[str, int]:
     """Writes `Split-<name>/FeatureStats.pb` for each split, and returns how many rows each describes."""
-    table = Examples.describing(examples)
+    table = ExamplesMetadata.load_or_infer(examples)
     slots, tasks, present = Slots(table.features), [], files.by_name(examples)
     is_window = Window.is_in(examples)
     most_rows = min(_MOST_ROWS_DAILY if is_window else _MOST_ROWS, _MOST_VALUES / sum(slots.totals.values()))
@@ -42,22 +43,22 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
         most = min(most_rows, _MOST_BYTES * split.rows / max(sum(map(files.size, split.paths(examples))), 1))
         share = max(most, 100) / max(split.rows, 1)
         for index, shard in enumerate(split.shards):
-            if share <= SAMPLED_SHARE and (sample := present.get(SAMPLES + shard.path)):
+            if share <= SAMPLED_SHARE and (sample := present.get(SAMPLES_FOLDER + shard.path)):
                 tasks.append((sample, index, share / SAMPLED_SHARE))
             else:
                 tasks.append((os.path.join(examples, shard.path), index, share))
     sizes = [files.size(path) for path, *_ in tasks]
     described = {}
-    with files.scratch(folder) as scratch:
+    with scratch_folder(folder) as scratch:
         samples = Workers(scratch, beam_args).stream("Sampling", functools.partial(_sample_shard, slots), tasks, sizes)
         for name, split in table.splits.items():
-            rows = concatenate([next(samples) for _ in split.shards], slots)
+            rows = concatenate_rows([next(samples) for _ in split.shards], slots)
             statistics = _describe(rows, slots, split.rows, split.missing, name == "train", name == "train")
             hide_cells(statistics, table.ids)
             write_statistics(statistics, folder, name)
             described[name] = len(rows)
         if is_window:
-            _describe_spans(examples, table.ids, folder, span_cache.lent(scratch))
+            _describe_spans(examples, table.ids, folder, span_cache.current_span_cache(scratch))
     if partial := [f"{count:,} {name} rows" for name, count in described.items() if count < table.splits[name].rows]:
         events.note(
             f"Statistics describe a uniform sample of {', '.join(partial)}. Counts of rows and missing cells are exact."
@@ -65,25 +66,25 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
     return described
 
 
-def _describe_spans(examples: str, ids: list[str], folder: str, kept: span_cache.Shelf) -> None:
+def _describe_spans(examples: str, ids: list[str], folder: str, kept: span_cache.SpanCache) -> None:
     (window := Window.load(examples)).save(folder)
     for index, span in enumerate(window.spans):
         source = sample_folder(examples, index)
-        labels: span_cache.Properties = {"span": span.number, properties.SPAN_NAME: span.name}
-        hashes = [files.sha256(os.path.join(source, name)) for name in (Sample.FILE, Sample.RECORDS)]
-        wanted = span_cache.Wanted("ExampleStatistics", [*hashes, *sorted(ids)], labels)
-        part = kept.part(wanted, functools.partial(_describe_span, source, ids))
-        files.link(statistics_file(part.folder, "all"), statistics_file(span_folder(folder, index), "all"))
+        labels: span_cache.ArtifactProperties = {"span": span.number, properties.SPAN_NAME: span.name}
+        hashes = [files.sha256(os.path.join(source, name)) for name in (SpanSample.FILE, SpanSample.RECORDS)]
+        wanted = span_cache.SpanCacheKey("ExampleStatistics", [*hashes, *sorted(ids)], labels)
+        part = kept.get_or_build(wanted, functools.partial(_describe_span, source, ids))
+        files.link_or_copy(statistics_file(part.folder, "all"), statistics_file(span_folder(folder, index), "all"))
 
 
-def _describe_span(source: str, ids: list[str], folder: str) -> span_cache.Made:
-    sample = Sample.load(source)
+def _describe_span(source: str, ids: list[str], folder: str) -> span_cache.SpanBuildResult:
+    sample = SpanSample.load(source)
     slots = Slots(sample.features)
-    rows = concatenate(list(read_rows(os.path.join(source, Sample.RECORDS), slots)), slots)
+    rows = concatenate_rows(list(read_rows(os.path.join(source, SpanSample.RECORDS), slots)), slots)
     statistics = _describe(rows, slots, sample.rows, sample.missing, True)
     hide_cells(statistics, ids)
     write_statistics(statistics, folder, "all")
-    return span_cache.Made({"split_names": '["all"]'})
+    return span_cache.SpanBuildResult({"split_names": '["all"]'})
 
 
 def _describe(

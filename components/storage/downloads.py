@@ -54,7 +54,7 @@ _keeping: list[_KeptBlocks] = []
 
 
 @contextlib.contextmanager
-def only_once() -> Iterator[None]:
+def caching_downloads() -> Iterator[None]:
     """Within it, what this process downloads is kept, in up to half of the space that is free for temporary files."""
     with tempfile.TemporaryFile() as file:
         _keeping.append(blocks := _KeptBlocks(file, shutil.disk_usage(tempfile.gettempdir()).free // 2))

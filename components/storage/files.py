@@ -7,7 +7,6 @@ A bucket has no folders, only names that share a start, and its rename is a copy
 """
 
 import contextlib
-import contextvars
 import errno
 import functools
 import glob
@@ -16,17 +15,13 @@ import importlib.util
 import io
 import math
 import os
-import re
 import shutil
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, TypeVar
 
-from ..system.errors import ConfigError, MachineError
-from ..system.wording import amount
-from . import locks
+from ..system.errors import ConfigError
 from .downloads import Download
 from .private.beam_parts import allow_empty_upload, has_file_system_options
 from .private.bucket_parts import remote, sharing_a_client
@@ -34,14 +29,8 @@ from .private.bucket_parts import remote, sharing_a_client
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _AT_ONCE = 16
-_LOCK = ".lock"
 _settings: list[str] = []
 _has_set_options = False
-_drafting: contextvars.ContextVar[tuple[str, Callable[[], bool]]] = contextvars.ContextVar("drafting")
-
-
-class Unwanted(Exception):
-    """A file was finished after whoever asked for it had stopped waiting."""
 
 
 def is_local(path: str) -> bool:
@@ -126,7 +115,7 @@ def copy(source: str, target: str) -> None:
         shutil.copyfileobj(old, new)
 
 
-def link(source: str, target: str) -> None:
+def link_or_copy(source: str, target: str) -> None:
     """A copy of a file that is never written to again. It takes no space on a disk that has hard links."""
     if not is_local(target):
         for *_, error in _system(target).copy([source], [target]) or ():  # For S3, Beam returns its errors.
@@ -140,43 +129,7 @@ def link(source: str, target: str) -> None:
         shutil.copyfile(source, target)
 
 
-@contextlib.contextmanager
-def atomic_writer(path: str) -> Iterator[BinaryIO]:
-    """A file that appears whole or not at all, even if two attempts write it at once."""
-    folder, name = os.path.split(path)
-    drafts, is_wanted = _drafting.get((folder, None))
-    with scratch(folder) if is_local(path) and not is_wanted else contextlib.nullcontext(drafts) as drafts:
-        draft = os.path.join(drafts, f".{name[:40]}.{uuid.uuid4().hex}")
-        try:
-            with writer(draft) as file:
-                yield file
-            if is_wanted and not is_wanted():
-                raise Unwanted(path)
-            rename(draft, path)
-        except BaseException:
-            remove(draft)
-            raise
-
-
-def replace(path: str, content: bytes) -> None:
-    with atomic_writer(path) as file:
-        file.write(content)
-
-
-@contextlib.contextmanager
-def drafting(folder: str, is_wanted: Callable[[], bool]) -> Iterator[None]:
-    """Has this thread's `atomic_writer`s keep their drafts in `folder`, and raise `Unwanted` unless `is_wanted`.
-
-    A killed worker leaves its drafts behind, and stock components read even the hidden files among a split's shards.
-    """
-    token = _drafting.set((folder, is_wanted))
-    try:
-        yield
-    finally:
-        _drafting.reset(token)
-
-
-def each(access: Callable[[Item], Result], items: Sequence[Item], place: str) -> Iterator[Result]:
+def parallel_map(access: Callable[[Item], Result], items: Sequence[Item], place: str) -> Iterator[Result]:
     """`map` for accesses to files in `place`. A request to a URL mostly waits, so a few are made at once."""
     if is_local(place):
         yield from map(access, items)
@@ -213,7 +166,7 @@ def modified(path: str) -> float:
         return system.last_updated(path)
 
 
-def stamp(path: str) -> str:
+def change_stamp(path: str) -> str:
     """Changes with every write. Nobody can put a local file's change time back, nor an object's checksum."""
     if is_local(path):
         found = os.stat(path)
@@ -237,7 +190,7 @@ def remove(path: str) -> None:
         found = [path] if is_file(path) else _below(path)
         spelled = glob.escape if path.startswith("gs://") else str  # Beam deletes there by pattern.
         plain = [spelled(one) for one in found if not one.endswith("/")]
-        list(each(lambda one: _system(one).delete([one]), plain, path))
+        list(parallel_map(lambda one: _system(one).delete([one]), plain, path))
         for marker in sorted((one for one in found if one.endswith("/")), reverse=True):
             _system(marker).delete([marker])
     elif os.path.isdir(path) and not os.path.islink(path):
@@ -269,36 +222,6 @@ def _matching(pattern: str, most: int | None = None) -> list[str]:
     return [found.path for found in _system(pattern).match([pattern], [most])[0].metadata_list]
 
 
-def split_glob(pattern: str) -> tuple[str, str]:
-    """The start of a path that stands for itself, and the glob that follows, if any.
-
-    A folder that exists stands for itself whatever its name, as paths are made absolute before they are matched.
-    """
-    parts = pattern.split("/")
-    for at, part in enumerate(parts):
-        if re.search(r"[*?\[]", part) and not _is_folder("/".join(parts[: at + 1])):
-            return "/".join([*parts[:at], ""]), "/".join(parts[at:])
-    return pattern, ""
-
-
-def _is_folder(path: str) -> bool:
-    return os.path.isdir(path) if is_local(path) else bool(_below(path, 1))
-
-
-def match(pattern: str) -> list[str]:
-    """The files and folders that a glob names. `**/` stands for any number of folders, none included."""
-    start, rest = split_glob(pattern)
-    pattern = glob.escape(start) + rest
-    if is_local(pattern):
-        return sorted(glob.glob(pattern, recursive=True))
-    spellings = {pattern.rstrip("/"), pattern.rstrip("/").replace("/**/", "/")}
-    found = {path for one in spellings for path in _matching(one) if not path.endswith("/")}
-    if "**" not in pattern:
-        depth = pattern.rstrip("/").count("/") + 1
-        found |= {"/".join(path.split("/")[:depth]) for path in _matching(pattern.rstrip("/") + "/**")}
-    return sorted(found)
-
-
 def sha256(path: str, start: int = 0, count: float = math.inf) -> str:
     """The hash of a file, or of a range of it."""
     digest = hashlib.sha256()
@@ -308,75 +231,3 @@ def sha256(path: str, start: int = 0, count: float = math.inf) -> str:
             digest.update(piece)
             count -= len(piece)
     return digest.hexdigest()
-
-
-@contextlib.contextmanager
-def scratch(parent: str, prefix: str = ".scratch-") -> Iterator[str]:
-    """The path for a hidden folder in `parent`, so on the same disk, which is removed afterwards.
-
-    A local one has a lock file beside it. By that, the next one in `parent` clears those that a kill has left.
-    """
-    folder = os.path.join(parent, prefix + uuid.uuid4().hex[:12])
-    with contextlib.ExitStack() as stack:
-        if is_local(parent):
-            for tries_left in reversed(range(5)):
-                try:
-                    stack.enter_context(_made(parent or "."))
-                    stack.callback(remove, folder + _LOCK)
-                    stack.enter_context(locks.held(os.path.abspath(folder + _LOCK)))
-                    break
-                except (FileNotFoundError, FileExistsError):  # Whoever made `parent` has just removed it, as empty.
-                    if not tries_left:
-                        raise
-            _clear_abandoned(parent or ".", prefix)
-        stack.callback(remove, folder)
-        yield folder
-
-
-@contextlib.contextmanager
-def temporary(parent: str | None = None) -> Iterator[str]:
-    """A private scratch folder that exists, by default among the system's temporary files."""
-    with scratch(parent or tempfile.gettempdir(), "rowmill-") as folder:
-        os.mkdir(folder, 0o700)
-        yield folder
-
-
-def _clear_abandoned(parent: str, prefix: str) -> None:
-    for name in glob.glob(prefix + "[0-9a-f]" * 12 + _LOCK, root_dir=parent):
-        lock = os.path.abspath(os.path.join(parent, name))
-        with contextlib.suppress(OSError):  # It may be another user's, or another process may be clearing it too.
-            if os.path.isfile(lock) and locks.is_abandoned(lock):
-                remove(lock.removesuffix(_LOCK))
-                remove(lock)
-
-
-@contextlib.contextmanager
-def _made(folder: str) -> Iterator[None]:
-    """Makes a local folder and those above it. Afterwards, any that it made and that are empty go again."""
-    folder, existing = os.path.abspath(folder), nearest_folder(folder)
-    os.makedirs(folder, exist_ok=True)
-    try:
-        yield
-    finally:
-        with contextlib.suppress(OSError):
-            while folder != existing:
-                os.rmdir(folder)
-                folder = os.path.dirname(folder)
-
-
-def nearest_folder(path: str) -> str:
-    """`path` if it exists, or the nearest folder above it that does."""
-    path = os.path.abspath(path)
-    while not os.path.lexists(path):
-        path = os.path.dirname(path)
-    return path
-
-
-def require_space(folder: str, needed: float, purpose: str, remedy: str) -> None:
-    """Refuses work that will not fit on the disk that holds `folder`."""
-    if not is_local(folder):
-        return
-    existing = nearest_folder(folder)
-    free = shutil.disk_usage(existing).free
-    if needed > free:
-        raise MachineError(f"{purpose} needs about {amount(needed)}, and {existing} has {amount(free)} free. {remedy}")

@@ -12,12 +12,13 @@ import re
 import tempfile
 
 from . import files
+from .scratch import temporary_folder
 
 GLOB_SIGN = r"[*?\[\\]"
 _kept = contextlib.ExitStack()
 
 
-def literal(path: str) -> str:
+def glob_free_path(path: str) -> str:
     """`path`, or if it has glob signs a way to it that has none. That holds on this machine until the process ends."""
     found = files.is_local(path) and re.fullmatch(rf"(.*{GLOB_SIGN}[^/]*)(.*)", os.path.abspath(path), re.DOTALL)
     return _link_to(found[1]) + found[2] if found else path
@@ -26,7 +27,7 @@ def literal(path: str) -> str:
 @functools.cache
 def _link_to(target: str) -> str:
     parent = "/tmp" if re.search(GLOB_SIGN, tempfile.gettempdir()) else None
-    os.symlink(target, link := os.path.join(_kept.enter_context(files.temporary(parent)), "link"))
+    os.symlink(target, link := os.path.join(_kept.enter_context(temporary_folder(parent)), "link"))
     return link
 
 

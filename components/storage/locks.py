@@ -9,7 +9,7 @@ _own: set[str] = set()  # On NFS, closing any descriptor of a file drops the pro
 
 
 @contextlib.contextmanager
-def held(path: str) -> Iterator[bool]:
+def hold_lock(path: str) -> Iterator[bool]:
     """Makes the local file and locks it. False on the network file systems that have no locks."""
     _own.add(path)
     try:

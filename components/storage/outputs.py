@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from ..system.errors import ConfigError
 from . import files, permissions
+from .atomic import atomic_writer
+from .disk import nearest_existing_path
 
 _HEAD_BYTES = 4096
 
@@ -18,7 +20,7 @@ def check_folder(folder: str, remedy: str) -> None:
     """Refuses a local folder in which no file could be made. It need not exist yet."""
     if not files.is_local(folder):
         return
-    existing = files.nearest_folder(folder)
+    existing = nearest_existing_path(folder)
     if not os.path.isdir(existing):
         raise ConfigError(f"{existing} is a {'file' if os.path.exists(existing) else 'link to nothing'}. {remedy}")
     if not os.access(existing, os.W_OK | os.X_OK):
@@ -35,7 +37,7 @@ def check_new(path: str, flag: str) -> None:
 
 
 @dataclass(frozen=True)
-class Sealed:
+class HashedTextFile:
     """A kind of text file that ends in a comment with its own hash, which proves that nobody has edited it."""
 
     noun: str
@@ -43,17 +45,17 @@ class Sealed:
     start: bytes  # A pattern that fits the start of one, so that no other file is read whole.
     comment: bytes  # With `%s` for the hash.
 
-    def sealed(self, content: bytes) -> bytes:
+    def with_hash(self, content: bytes) -> bytes:
         return content + self.comment % hashlib.sha256(content).hexdigest().encode()
 
-    def unsealed(self, content: bytes) -> bytes:
+    def without_hash(self, content: bytes) -> bytes:
         return re.sub(re.escape(self.comment).replace(b"%s", b"[0-9a-f]{64}"), b"", content)
 
     def _is_ours(self, path: str) -> bool:
         if not re.match(self.start, files.read(path, 0, _HEAD_BYTES), re.DOTALL):
             return False
         content = files.read(path)
-        return self.sealed(self.unsealed(content)) == content
+        return self.with_hash(self.without_hash(content)) == content
 
     def check(self, path: str) -> None:
         if os.path.isdir(path) or not os.path.basename(path):
@@ -75,14 +77,14 @@ class Sealed:
         """
         self.check(path)
         if _is_stream(path):
-            files.write(path, self.sealed(content))
+            files.write(path, self.with_hash(content))
             return
-        with files.atomic_writer(target := _followed(path)) as file:
+        with atomic_writer(target := _followed(path)) as file:
             if os.path.exists(target):
                 shutil.copymode(target, file.name)
             if files.is_local(target):
                 permissions.restrict(file.name, data)
-            file.write(self.sealed(content))
+            file.write(self.with_hash(content))
 
 
 def _is_stream(path: str) -> bool:

@@ -11,7 +11,8 @@ import weakref
 from collections.abc import Iterator
 
 from . import files
-from .links import literal
+from .links import glob_free_path
+from .scratch import temporary_folder
 
 
 def is_needed(path: str) -> bool:
@@ -20,21 +21,24 @@ def is_needed(path: str) -> bool:
 
 def has_room_for(folder: str) -> bool:
     """Whether a copy would take at most half of the space that is free for temporary files."""
-    return sum(files.each(files.size, files.walk(folder), folder)) <= shutil.disk_usage(tempfile.gettempdir()).free // 2
+    return (
+        sum(files.parallel_map(files.size, files.walk(folder), folder))
+        <= shutil.disk_usage(tempfile.gettempdir()).free // 2
+    )
 
 
 @contextlib.contextmanager
 def for_reading(folder: str) -> Iterator[str]:
     """A path at which TensorFlow can read what `folder` holds."""
     if not is_needed(folder):
-        yield literal(folder)
+        yield glob_free_path(folder)
         return
-    with files.temporary() as local:
+    with temporary_folder() as local:
         _copy_folder(folder, local)
-        yield literal(local)
+        yield glob_free_path(local)
 
 
-def kept_for(owner: object, folder: str) -> str:
+def for_lifetime_of(owner: object, folder: str) -> str:
     """`for_reading`, for as long as `owner` lives. A loaded graph goes on reading its assets."""
     weakref.finalize(owner, (stack := contextlib.ExitStack()).close)
     return stack.enter_context(for_reading(folder))
@@ -44,10 +48,10 @@ def kept_for(owner: object, folder: str) -> str:
 def for_writing(folder: str) -> Iterator[str]:
     """`folder`, or for any URL a local folder that is then copied there. The libraries rename folders as they write."""
     if files.is_local(folder):
-        yield literal(folder)
+        yield glob_free_path(folder)
         return
-    with files.temporary() as local:
-        yield literal(local)
+    with temporary_folder() as local:
+        yield glob_free_path(local)
         _copy_folder(local, folder)
 
 
@@ -56,4 +60,4 @@ def _copy_folder(source: str, target: str) -> None:
         files.copy(os.path.join(source, name), os.path.join(target, name))
 
     names = [name for name in files.by_name(source) if ".." not in name.split("/")]  # An object may have any name.
-    list(files.each(copy, names, target if files.is_local(source) else source))
+    list(files.parallel_map(copy, names, target if files.is_local(source) else source))

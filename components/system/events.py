@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from .wording import visible
+from .wording import escape_controls
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Note:
     warning: bool = False
 
 
-class Aside(Note):
+class TransientNote(Note):
     """A note on this attempt, such as that it resumed. It says nothing of the output, so it is not stored with it."""
 
 
@@ -29,7 +29,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Epoch:
+class EpochFinished:
     number: int
     of: int
     metrics: dict[str, float]
@@ -55,7 +55,7 @@ class StepFinished:
     cached: bool
 
 
-Event = Note | Progress | Epoch | ColumnsFound | StepStarted | StepFinished
+Event = Note | Progress | EpochFinished | ColumnsFound | StepStarted | StepFinished
 _listeners: list[Callable[[Event], None]] = []
 _log = logging.getLogger("rowmill")
 
@@ -98,7 +98,7 @@ def withheld_notes() -> Iterator[list[Note]]:
 
 def emit(event: Event) -> None:
     if isinstance(event, Note) and not _listeners:  # In someone else's pipeline, the log is the only screen.
-        _log.log(logging.WARNING if event.warning else logging.INFO, visible(event.text))
+        _log.log(logging.WARNING if event.warning else logging.INFO, escape_controls(event.text))
     for listener in list(_listeners):
         listener(event)
 

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 _UNSEEN = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def visible(text: str) -> str:
+def escape_controls(text: str) -> str:
     """As one line that a terminal shows and does not obey: an escape becomes `\\x1b`, and a line break `\\n`."""
     return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def visible_lines(text: str) -> str:
-    return "\n".join(map(visible, text.split("\n")))
+def escape_controls_in_lines(text: str) -> str:
+    return "\n".join(map(escape_controls, text.split("\n")))
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
@@ -22,7 +22,7 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     return max(valid, key=lambda other: difflib.SequenceMatcher(None, name.casefold(), other.casefold()).ratio())
 
 
-def listing(names: Iterable[object], most: int = 8) -> str:
+def format_list(names: Iterable[object], most: int = 8) -> str:
     """`a, b, c and 4 more`."""
     words = [str(name) for name in names]
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
@@ -39,11 +39,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def number(value: float | None) -> str:
+def format_number(value: float | None) -> str:
     return "none" if value is None else f"{value:,.{0 if abs(value) >= 1e4 else 4}f}"
 
 
-def amount(count: float) -> str:
+def format_bytes(count: float) -> str:
     """`1.5 GB`."""
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= scale:
@@ -51,7 +51,7 @@ def amount(count: float) -> str:
     return f"{count:.0f} bytes"
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s"
     minutes, seconds = divmod(round(seconds), 60)

@@ -16,7 +16,7 @@ _HERE = Workers("")  # Threads need no scratch folder.
 
 
 def digests(paths: Sequence[str], workers: Workers = _HERE) -> list[str]:
-    sizes = list(files.each(files.size, paths, paths[0])) if paths else []
+    sizes = list(files.parallel_map(files.size, paths, paths[0])) if paths else []
     ranges = [_ranges(path, size) for path, size in zip(paths, sizes, strict=True)]
     tasks = list(itertools.chain(*ranges))
     workers = workers if sum(sizes) > _MOST_WHOLE else _HERE  # A cluster's job would take longer to start.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import BinaryIO
 
-from ..records.kernels import view
+from ..records.kernels import readonly_view
 from ..system.errors import DataError
 from ..workers.tasks import Workers
 from .utf8 import check_utf8
@@ -35,7 +35,7 @@ def detect(opened: Opener, size: int, name: str, workers: Workers, code_page: st
         for lines in workers.stream("Looking at the text", work, starts, [min(_RANGE, size - at) for at in starts]):
             if len(sample := sample + lines) >= _ENOUGH:
                 break
-    sound, unsound, _ = check_utf8(view(sample))
+    sound, unsound, _ = check_utf8(readonly_view(sample))
     if unsound <= sound and not is_wide:  # For one damaged byte, chardet would garble all the other text.
         return "utf-8"
     if code_page and not code_page.startswith("utf") and not is_wide:

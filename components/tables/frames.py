@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 
 from ..system import events
 from ..system.errors import DataError
-from ..system.wording import listing, quoted
-from .names import folded
+from ..system.wording import format_list, quoted
+from .names import normalize
 
 _GROUP_CELLS, _GROUP_ROWS = 8 << 20, 1 << 16  # Of a row group, which is what one worker reads at once.
 # By this mark the reader knows that doubles with gaps may have been integers. In full it has pandas' version.
@@ -64,14 +64,14 @@ def is_frame(value: object) -> bool:
     return any(_is(value, library) for library in _FRAMES)
 
 
-def kind_of(value: object) -> str:
+def describe_type(value: object) -> str:
     """`a polars LazyFrame`, `an int`, `None`."""
     library, name = type(value).__module__.partition(".")[0], type(value).__name__
     words = name if library in ("builtins", "__main__") else f"{library} {name}"
     return "None" if value is None else f"{'an' if words[0].lower() in 'aeio' else 'a'} {words}"
 
 
-def remedy_for(value: object) -> str:
+def conversion_advice(value: object) -> str:
     """How to make a frame of what is none, if that is known."""
     return _REMEDIES.get(type(value).__name__, "")
 
@@ -81,7 +81,7 @@ def column_name(name: object) -> str:
     return ".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
 
 
-def like(given: Any, table: pa.Table) -> Any:
+def to_frame_like(given: Any, table: pa.Table) -> Any:
     """`table`, which has a row for each of `given`'s, as the same kind of frame."""
     if _is(given, "pandas"):
         return table.to_pandas().set_axis(given.index)
@@ -89,27 +89,27 @@ def like(given: Any, table: pa.Table) -> Any:
 
 
 @dataclass
-class Frame:
+class ArrowFrame:
     """A frame as Arrow holds it. Categoricals are decoded, as their codes depend on how the frame was made."""
 
     columns: dict[str, pa.ChunkedArray] = field(default_factory=dict)
-    coded: list[str] = field(default_factory=list)  # The categoricals whose categories are numbers.
+    numeric_categoricals: list[str] = field(default_factory=list)  # The categoricals whose categories are numbers.
     notes: list[events.Note] = field(default_factory=list)
     is_from_pandas: bool = False
 
     @classmethod
     def of(
         cls, given: Any, dropped: Collection[str] = (), is_needed: Callable[[str], bool] = lambda _: True
-    ) -> "Frame":
+    ) -> "ArrowFrame":
         """The `dropped` columns come out empty. One that cannot be stored is refused if needed, or else left out."""
         frame = cls(
             is_from_pandas=_is(given, "pandas") or (_is(given, "pyarrow") and bool(given.schema.pandas_metadata))
         )
-        named, blank = list(frame._named(given)), set(map(folded, dropped))
+        named, blank = list(frame._named(given)), set(map(normalize, dropped))
         counts = collections.Counter(name for name, _ in named)
         for name, cells in named:
             try:
-                if folded(name) in blank:
+                if normalize(name) in blank:
                     cells = pa.nulls(len(cells))
                 elif counts[name] > 1:
                     raise DataError(f"The frame has {counts[name]} columns named {quoted(name)}. Rename or drop some.")
@@ -176,7 +176,7 @@ class Frame:
         if pa.types.is_dictionary(kind := cells.type) and (
             pa.types.is_integer(kind.value_type) or pa.types.is_floating(kind.value_type)
         ):
-            self.coded.append(name)
+            self.numeric_categoricals.append(name)
         chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
         return pa.chunked_array([_plain(chunk) for chunk in chunks or [pa.nulls(0, kind)]])
 
@@ -216,7 +216,7 @@ class Frame:
                 return _as_text(cells)
         if held <= {"booleans", "integers", "floats", "decimals"}:
             return pa.array(cells.where(cells.notna(), np.nan).astype(float), from_pandas=True)
-        found = listing(sorted(kind.__name__ for kind in kinds))
+        found = format_list(sorted(kind.__name__ for kind in kinds))
         if "text" not in held or held & {"lists", "other"}:
             raise TypeError(f"it mixes {found}")
         text = f"The frame's column {quoted(name)} mixes {found}, so each cell is stored as text. Give it one type."

@@ -13,12 +13,12 @@ _DISTINCT_SHARE = 0.95  # A few rows may have been exported twice.
 _MOST_GAPS = 1.05  # A running number's range, for each row.
 
 
-def words_of(name: str) -> list[str]:
+def split_words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def is_named_as_id(name: str) -> bool:
-    words = words_of(name)
+    words = split_words(name)
     return bool(words) and (words[-1] in _ID_WORDS or words[0] == "id")
 
 
@@ -27,7 +27,7 @@ def is_named_as_number(name: str) -> bool:
     return bool(set(re.findall("[a-z]+", name.lower())[-1:]) & _NUMBER_WORDS)
 
 
-def hardly_repeat(counts: np.ndarray) -> bool:
+def are_mostly_unique(counts: np.ndarray) -> bool:
     """Whether values with these counts of rows repeat too little to be categories."""
     rows = counts.sum()
     if rows < _LEAST_ROWS or len(counts) < rows / 2:

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from ..system.errors import DataError
 from ..workers.tasks import Workers
 from .csv.table import CsvTable
-from .kinds import CSV, TFRECORDS
+from .file_formats import CSV, TFRECORDS
 from .options import ReadOptions
-from .sources import Source, unpack
-from .table import Needs, Table
-from .tfrecords import RecordTable
-from .vector_cells import VectorCells, as_headed
+from .sources import SourceFile, unpack
+from .table import Table, TableNeeds
+from .tfrecords import TFRecordTable
+from .vector_cells import VectorCellReader, as_headed
 
 
-def open_table(groups: Sequence[Sequence[str]], options: ReadOptions, needs: Needs, workers: Workers) -> Table:
+def open_table(groups: Sequence[Sequence[str]], options: ReadOptions, needs: TableNeeds, workers: Workers) -> Table:
     """Opens groups of files that have the same columns. Each group is cut into shards of its own."""
-    unpacked: list[list[Source]] = [[] for _ in groups]
+    unpacked: list[list[SourceFile]] = [[] for _ in groups]
     for number, group in enumerate(groups):
         for index, path in enumerate(group):
             target = os.path.join(workers.scratch, f"unpacked-{number}-{index}")
@@ -27,7 +27,7 @@ def open_table(groups: Sequence[Sequence[str]], options: ReadOptions, needs: Nee
         doubt = ", or its first record, at offset 0, is corrupt" if first == TFRECORDS else ""
         raise DataError(f"{one} holds {first} and {other} does not{doubt}. Give a glob that matches one kind.")
     if TFRECORDS in kinds:
-        return RecordTable(unpacked, options, needs, workers)
+        return TFRecordTable(unpacked, options, needs, workers)
     table: Table
     if kinds.keys() - {CSV}:
         from .arrow.table import ArrowTable
@@ -37,5 +37,5 @@ def open_table(groups: Sequence[Sequence[str]], options: ReadOptions, needs: Nee
         table = CsvTable(unpacked, options, as_headed(unpacked[0], options, needs), workers)
     read = table.reader.slots.by_name
     if spelled := [one for one in needs.vectors if one.name in read and read[one.name].type == "text"]:
-        table.reader = VectorCells(table.reader, spelled, [source.name for source in table.sources])
+        table.reader = VectorCellReader(table.reader, spelled, [source.name for source in table.sources])
     return table

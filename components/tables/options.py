@@ -7,8 +7,8 @@ from pydantic import Field, field_validator
 
 from ..system.options import Options, one_or_many
 
-MOST_ROW_BYTES = 16 << 20
-MOST_COLUMNS = 100_000
+MAX_ROW_BYTES = 16 << 20
+MAX_COLUMNS = 100_000
 DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "spaces": " "}
 
@@ -49,7 +49,7 @@ class ReadOptions(Options):
     duration: Literal["m:ss", "h:mm"] | None = Field(None, description="Whether 24:13 has minutes or hours first.")
     max_expansion: int = Field(500, ge=1, description="How many times its size an archive may unpack to, past 256 MiB.")
     chunk_bytes: int = Field(
-        2 << 20, ge=1, le=MOST_ROW_BYTES, description="Bytes parsed at once. No result depends on it."
+        2 << 20, ge=1, le=MAX_ROW_BYTES, description="Bytes parsed at once. No result depends on it."
     )
 
     @field_validator("columns", mode="before")

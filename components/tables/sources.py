@@ -18,12 +18,13 @@ import pyarrow as pa
 
 from ..records import shards
 from ..storage import files
+from ..storage.globs import expand_glob
 from ..system import events
 from ..system.errors import ConfigError, DataError
-from ..system.wording import amount, counted, listing, nearest
+from ..system.wording import counted, format_bytes, format_list, nearest
 from ..workers.tasks import Workers
-from . import encodings, kinds, seekable_gzip, workbooks
-from .options import MOST_ROW_BYTES, ReadOptions
+from . import encodings, file_formats, seekable_gzip, workbooks
+from .options import MAX_ROW_BYTES, ReadOptions
 
 _PIECE = 1 << 20
 _ALWAYS_UNPACKED = 256 << 20  # Up to this size, no archive counts as a bomb.
@@ -31,7 +32,7 @@ _CODE_PAGE = re.compile(r"cp125\d|iso8859-\d+")
 # The sizes of a GZIP file that is read in place. Each worker holds its index, which takes 1.5% as much.
 _READ_IN_PLACE = range(16 << 20, 16 << 30)
 _GLOB = re.compile(r"[*?\[]")
-UNFINISHED = re.compile(r"(\.(tmp|temp|part|partial|filepart|crdownload|bak)|~)$", re.IGNORECASE)
+TEMPORARY_SUFFIX = re.compile(r"(\.(tmp|temp|part|partial|filepart|crdownload|bak)|~)$", re.IGNORECASE)
 _NOT_DATA = re.compile(
     r"(^|/)((readme|licen[cs]e)(\.txt|\.rst)?|thumbs\.db|desktop\.ini)$"
     r"|\.(md|pdf|html?|ya?ml|py|ipynb|pbtxt|crc|md5|sha256|names|log|png|jpe?g)$",
@@ -40,7 +41,7 @@ _NOT_DATA = re.compile(
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     """One input file. `open` gives its content uncompressed. Text is UTF-8, unless there is a `code_page`."""
 
     name: str  # As the user knows it.
@@ -48,7 +49,7 @@ class Source:
     size: int
     encoding: str  # Of the original; empty if it is not text.
     compression: str = "none"
-    format: str = kinds.CSV
+    format: str = file_formats.CSV
     code_page: str = ""  # Only of a CSV. It has a byte for each character, and agrees with ASCII.
     index: str = ""  # Only of a CSV. With it, `path` is still the GZIP file.
 
@@ -81,14 +82,14 @@ def find_files(data: str) -> list[str]:
             f"{data} is a pipe or a device, and Rowmill reads its input more than once. Save the data to a file first."
         )
     if _GLOB.search(data) or files.exists(data):
-        raise DataError(f"{data} holds no data file. {kinds.READABLE}: give a file, a folder or a glob.")
+        raise DataError(f"{data} holds no data file. {file_formats.READABLE}: give a file, a folder or a glob.")
     folder = os.path.dirname(data) or "."
     beside = os.listdir(folder) if os.path.isdir(folder) else []
     hint = f" Did you mean {nearest(os.path.basename(data), beside)}?" if beside else " Check the path."
     raise ConfigError(f"{data} does not exist.{hint}")
 
 
-def skipped_files(data: str) -> list[events.Note]:
+def skipped_file_notes(data: str) -> list[events.Note]:
     """A note that counts what `find_files` leaves out, if it does."""
     skipped = _sorted_out(data)[1]
     notes = [events.Note(_skipping(data, skipped))] if skipped else []
@@ -99,7 +100,7 @@ def skipped_files(data: str) -> list[events.Note]:
 
 
 def _skipping(place: str, skipped: list[str]) -> str:
-    return f"{place}: skipped {counted(len(skipped), 'file')}, as hidden or no data: {listing(skipped, 3)}."
+    return f"{place}: skipped {counted(len(skipped), 'file')}, as hidden or no data: {format_list(skipped, 3)}."
 
 
 def _sorted_out(data: str) -> tuple[list[str], list[str]]:
@@ -111,9 +112,9 @@ def _sorted_out(data: str) -> tuple[list[str], list[str]]:
         if files.is_local(data):
             while base and not os.path.isdir(base):
                 base = os.path.dirname(base)
-            matches = files.match(glob.escape(base) + data[len(base) :])
+            matches = expand_glob(glob.escape(base) + data[len(base) :])
         else:
-            base, matches = "", files.match(data)
+            base, matches = "", expand_glob(data)
         base = os.path.dirname(base + _GLOB.split(data[len(base) :])[0])
     paths = {path for match in matches for path in files.walk(match) or [match]} if base != data else files.walk(data)
     named = {path[len(base) :]: path for path in sorted(paths) if not os.path.isdir(path)}
@@ -138,13 +139,13 @@ def _data_among(relative: Iterable[str]) -> list[str]:
     """
     shown = (name for name in relative if not any(part.startswith((".", "_", "~$")) for part in name.split("/")))
     found = [name for name in shown if not _NOT_DATA.search(name)]
-    found = [name for name in found if not UNFINISHED.search(name)] or found
+    found = [name for name in found if not TEMPORARY_SUFFIX.search(name)] or found
     return [name for name in found if not name.lower().endswith(".json")] or found
 
 
 def unpack(
     path: str, options: ReadOptions, target: str, workers: Workers, code_page: str | None = None
-) -> list[Source]:
+) -> list[SourceFile]:
     """The tables in one file: one, or each member of a zip archive. Copies go below `target`."""
     try:
         compression = _compression(head := files.read(path, 0, _PIECE))
@@ -152,24 +153,32 @@ def unpack(
         raise DataError(f"{path} cannot be read: permission denied. Check its owner and mode.") from None
     if workbooks.is_workbook(path, head):
         workbooks.write_sheet(path, options, sheet := os.path.join(target, "sheet.csv"))
-        return [Source(path, sheet, files.size(sheet), "utf-8", "workbook")]
+        return [SourceFile(path, sheet, files.size(sheet), "utf-8", "workbook")]
     if compression == "gzip" and not workers.runner and (indexed := _indexed(path, head, options, target)):
         found = [indexed]
     else:
         members = {path: path} if compression == "none" else _uncompressed(path, compression, options, target)
-        found = [(Source(name, plain, files.size(plain), "", compression), False) for name, plain in members.items()]
+        found = [
+            (SourceFile(name, plain, files.size(plain), "", compression), False) for name, plain in members.items()
+        ]
     return [
         _identified(source, is_ascii, options, code_page, workers, os.path.join(target, f"{at}.utf-8"))
         for at, (source, is_ascii) in enumerate(found)
     ]
 
 
-def _indexed(path: str, head: bytes, options: ReadOptions, target: str) -> tuple[Source, bool] | None:
+def _indexed(path: str, head: bytes, options: ReadOptions, target: str) -> tuple[SourceFile, bool] | None:
     """A large CSV that is read in place, and whether it is all ASCII. What is wrong with a file, unpacking says."""
     if not files.is_local(path) or (total := files.size(path)) not in _READ_IN_PLACE:
         return None
-    start, has_dialect = next(shards.inflated(io.BytesIO(head), "gzip", path)), options.encoding or options.delimiter
-    if kinds.binary_format(start[:4096]) or kinds.text_format(start[: 1 << 16], path, bool(has_dialect)) != kinds.CSV:
+    start, has_dialect = (
+        next(shards.decompressed_pieces(io.BytesIO(head), "gzip", path)),
+        options.encoding or options.delimiter,
+    )
+    if (
+        file_formats.binary_format(start[:4096])
+        or file_formats.text_format(start[: 1 << 16], path, bool(has_dialect)) != file_formats.CSV
+    ):
         return None
     os.makedirs(target, exist_ok=True)
     index, size, is_ascii = os.path.join(target, "index"), 0, True
@@ -181,7 +190,7 @@ def _indexed(path: str, head: bytes, options: ReadOptions, target: str) -> tuple
                 return None
     except (ValueError, RuntimeError):
         return None
-    return Source(path, path, size, "", "gzip", index=index), is_ascii
+    return SourceFile(path, path, size, "", "gzip", index=index), is_ascii
 
 
 def _uncompressed(path: str, compression: str, options: ReadOptions, target: str) -> dict[str, str]:
@@ -205,7 +214,7 @@ def _uncompressed(path: str, compression: str, options: ReadOptions, target: str
 def _refuse_bomb(path: str, read: int, written: int, most: int) -> None:
     if written > max(_ALWAYS_UNPACKED, most * read):
         raise DataError(
-            f"{path}: its first {amount(read)} unpack to over {amount(written)}, which is more than {most:,} times as "
+            f"{path}: its first {format_bytes(read)} unpack to over {format_bytes(written)}, which is more than {most:,} times as "
             "much. If the data really repeats itself so, raise data.max_expansion."
         )
 
@@ -216,35 +225,35 @@ def _with_line_ends(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
     for piece in pieces:
         head += piece[: 4096 - len(head)]
         length = 0 if b"\n" in piece or b"\r" in piece else length + len(piece)
-        if length > 4 * MOST_ROW_BYTES and not kinds.binary_format(head):
-            limit = f"{MOST_ROW_BYTES >> 20} MiB, the limit for one row"
+        if length > 4 * MAX_ROW_BYTES and not file_formats.binary_format(head):
+            limit = f"{MAX_ROW_BYTES >> 20} MiB, the limit for one row"
             raise DataError(f"{name}: a line is longer than {limit}. Check that this is a CSV file.")
         yield piece
 
 
 def _identified(
-    source: Source, is_ascii: bool, options: ReadOptions, code_page: str | None, workers: Workers, spare: str
-) -> Source:
+    source: SourceFile, is_ascii: bool, options: ReadOptions, code_page: str | None, workers: Workers, spare: str
+) -> SourceFile:
     """With its format and its encoding. It is decoded to `spare` if it must be."""
     name, head, is_said_to_be_text = source.name, source.read(0, 4096), bool(options.encoding or options.delimiter)
-    if binary := kinds.binary_format(head):
+    if binary := file_formats.binary_format(head):
         return replace(source, format=binary)
     if not (encoding := options.encoding):
-        kinds.refuse_others(head, name)
+        file_formats.refuse_others(head, name)
         encoding = encodings.detect(source.open, 0 if is_ascii else source.size, name, workers, code_page)
     source = replace(source, encoding="utf-8" if encoding == "utf-8-sig" else encoding)
     is_code_page = bool(_CODE_PAGE.fullmatch(encoding))
     if not is_code_page and source.encoding != "utf-8":
         source = _decoded(source, spare)
-    source = replace(source, format=kinds.text_format(source.read(0, 1 << 16), name, is_said_to_be_text))
+    source = replace(source, format=file_formats.text_format(source.read(0, 1 << 16), name, is_said_to_be_text))
     if not is_code_page:
         return source
-    if source.format == kinds.CSV:
+    if source.format == file_formats.CSV:
         return replace(source, code_page=encoding)  # The CSV reader decodes it in place.
     return _decoded(source, spare)
 
 
-def _decoded(source: Source, target: str) -> Source:
+def _decoded(source: SourceFile, target: str) -> SourceFile:
     line = 1
     with source.open() as file, files.writer(target) as decoded:
         file.seek(0)
@@ -269,17 +278,21 @@ def _pieces(file: Any, size: int = _PIECE) -> Iterator[bytes]:
     return iter(lambda: file.read(size), b"")
 
 
-def holds_records(path: str) -> bool:
+def holds_tfrecords(path: str) -> bool:
     with files.reader(path) as file:
         compression = shards.compression_of(head := file.read(4096))
         file.seek(0)
-        plain = head if compression == "none" else next(shards.inflated(file, compression, path))
+        plain = head if compression == "none" else next(shards.decompressed_pieces(file, compression, path))
     return shards.starts_with_frame(plain)
 
 
 def is_plain_text(head: bytes) -> bool:
     """Whether a file that starts so is neither packed nor in a binary format."""
-    return _compression(head) == "none" and not kinds.binary_format(head) and not head.startswith(workbooks.OLD_MAGIC)
+    return (
+        _compression(head) == "none"
+        and not file_formats.binary_format(head)
+        and not head.startswith(workbooks.OLD_MAGIC)
+    )
 
 
 def _compression(head: bytes) -> str:
@@ -309,13 +322,13 @@ def _members(file: Any, path: str, compression: str) -> Iterator[tuple[str, Iter
         archive = zipfile.ZipFile(file)
         members = sorted(name for name in archive.namelist() if not name.endswith("/"))
         if not (names := _data_among(members)):
-            raise DataError(f"{path} holds no data file, only {listing(archive.namelist())}. Add the CSV to it.")
+            raise DataError(f"{path} holds no data file, only {format_list(archive.namelist())}. Add the CSV to it.")
         if skipped := sorted(set(members) - set(names)):
             events.note(_skipping(path, skipped))
         for name in names:
             yield f"{path}/{name}", _zipped(archive, archive.getinfo(name))
     elif compression in ("gzip", "zlib"):
-        yield path, shards.inflated(file, compression, path)
+        yield path, shards.decompressed_pieces(file, compression, path)
     elif compression == "zstd":
         yield path, _pieces(pa.CompressedInputStream(pa.PythonFile(file, "r"), "zstd"))
     else:

@@ -8,12 +8,12 @@ from typing import Protocol
 
 import numpy as np
 
-from ..records.features import Column, Feature
-from ..records.rows import Rows, Slots, buffers
+from ..records.features import ColumnFormat, Feature
+from ..records.rows import Rows, Slots, binary_buffers
 from ..system.errors import DataError
 from ..system.events import Note
-from ..system.wording import counted, listing
-from .sources import Source
+from ..system.wording import counted, format_list
+from .sources import SourceFile
 
 _SHARD_BYTES, _MOST_SHARD_BYTES = 32_000_000, 400_000_000
 _MEASURED_ROWS, _MEASURED_BYTES = 1 << 15, 1 << 21
@@ -21,12 +21,12 @@ _FLOAT_BYTES, _INTEGER_BYTES = 8, 2  # In a usual CSV. At the least, a number ta
 
 
 @dataclass(frozen=True)
-class Needs:
+class TableNeeds:
     """What the caller knows of the columns before the table is opened."""
 
     labels: Sequence[str] = ()
     unused: Sequence[str] = ()  # Kept in the records, but no model input.
-    trained: Mapping[str, Column] | None = None  # For prediction: read these columns alone, as these types.
+    trained: Mapping[str, ColumnFormat] | None = None  # For prediction: read these columns alone, as these types.
     shards: int | None = None
     added_bytes: int = 0  # That the caller holds for each row of a shard, such as its predictions.
     # Of the `trained` names, those under which a CSV column is read once more, each with that column's name.
@@ -43,7 +43,7 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Span:
+class FileRange:
     """Whole records of one file."""
 
     file: int
@@ -75,7 +75,7 @@ class BadRow:
 
 
 @dataclass
-class Findings:
+class ReadFindings:
     """All that reading finds besides rows."""
 
     reject: Callable[[BadRow], None]
@@ -84,7 +84,7 @@ class Findings:
     evidence: dict[str, list[bytes]] = field(default_factory=dict)
 
 
-def merged_evidence(parts: Iterable[dict[str, list[bytes]]]) -> dict[str, list[bytes]]:
+def merge_evidence(parts: Iterable[dict[str, list[bytes]]]) -> dict[str, list[bytes]]:
     evidence: dict[str, list[bytes]] = {}
     for part in parts:
         for column, cells in part.items():
@@ -93,28 +93,28 @@ def merged_evidence(parts: Iterable[dict[str, list[bytes]]]) -> dict[str, list[b
     return evidence
 
 
-def skipped_lines(parts: Iterable[Mapping[str, int]]) -> list[Note]:
+def skipped_line_notes(parts: Iterable[Mapping[str, int]]) -> list[Note]:
     """A note that counts the lines that were no rows, if there were any."""
     skipped = sum(map(Counter, parts), Counter[str]())
-    return [Note(f"Skipped {listing(counted(count, kind) for kind, count in sorted(skipped.items()))}.")] * bool(
+    return [Note(f"Skipped {format_list(counted(count, kind) for kind, count in sorted(skipped.items()))}.")] * bool(
         skipped
     )
 
 
-class Reader(Protocol):
+class TableReader(Protocol):
     """Small enough to send to every worker."""
 
     @property
     def slots(self) -> Slots: ...
 
-    def read(self, span: Span, findings: Findings) -> Iterator[Rows]: ...
+    def read(self, span: FileRange, findings: ReadFindings) -> Iterator[Rows]: ...
 
 
 class Table(Protocol):
-    reader: Reader
-    sources: list[Source]
-    shards: list[list[list[Span]]]  # For each group of files, for each shard, its spans.
-    columns: list[Column]  # Empty for TFRecords.
+    reader: TableReader
+    sources: list[SourceFile]
+    shards: list[list[list[FileRange]]]  # For each group of files, for each shard, its spans.
+    columns: list[ColumnFormat]  # Empty for TFRecords.
 
     @property
     def row_count(self) -> int:
@@ -138,7 +138,7 @@ def shard_count(size: int) -> int:
     return max(1, -(-size // _SHARD_BYTES), min(16, size // 4_000_000))
 
 
-def count_shards(head: Iterable[Rows], slots: Slots, rows: int, stored_bytes: int, needs: Needs) -> int:
+def count_shards(head: Iterable[Rows], slots: Slots, rows: int, stored_bytes: int, needs: TableNeeds) -> int:
     """By the size that the rows would have as CSV, judged by the first of them. So it is the same in every format.
 
     Only where later rows are far longer does the size of the files count.
@@ -147,7 +147,7 @@ def count_shards(head: Iterable[Rows], slots: Slots, rows: int, stored_bytes: in
         return needs.shards
     sizes = np.zeros((2, 0), np.int64)  # For each row, its least and its usual bytes.
     for batch in head:
-        lengths = np.diff(buffers(batch.texts)[0]).reshape(batch.has_text.shape) * batch.has_text
+        lengths = np.diff(binary_buffers(batch.texts)[0]).reshape(batch.has_text.shape) * batch.has_text
         text = sum(slots.totals.values()) + needs.added_bytes + lengths.sum(axis=0)
         floats, ints = (~np.isnan(batch.floats)).sum(axis=0), batch.has_int.sum(axis=0)
         sizes = np.hstack([sizes, [text + floats + ints, text + _FLOAT_BYTES * floats + _INTEGER_BYTES * ints]])
@@ -159,7 +159,7 @@ def count_shards(head: Iterable[Rows], slots: Slots, rows: int, stored_bytes: in
     return max(1, min(max(count, stored_bytes // _MOST_SHARD_BYTES), rows))
 
 
-def even_cuts(bodies: Sequence[tuple[int, int, int]], count: int | None) -> list[list[tuple[int, int, int]]]:
+def split_evenly(bodies: Sequence[tuple[int, int, int]], count: int | None) -> list[list[tuple[int, int, int]]]:
     """Cuts `(file, start, end)` ranges, laid end to end, into `count` parts of the same size, each a list of such."""
     ends = list(itertools.accumulate(end - start for _, start, end in bodies))
     total = ends[-1] if ends else 0

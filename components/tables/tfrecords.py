@@ -8,55 +8,55 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..records import decode
-from ..records.features import Column, Feature
+from ..records.features import ColumnFormat, Feature
 from ..records.rows import Rows, Slots
 from ..records.shards import Frames, read_frames
-from ..records.survey import Survey, parse_example
+from ..records.survey import FeatureSurvey, parse_example
 from ..system.errors import ConfigError, DataError
 from ..system.events import Note
-from ..system.wording import listing
+from ..system.wording import format_list
 from ..workers.tasks import Workers
 from . import names
 from .options import ReadOptions
-from .sources import Source
-from .table import Findings, Needs, Reader, Span, even_cuts
+from .sources import SourceFile
+from .table import FileRange, ReadFindings, TableNeeds, TableReader, split_evenly
 
 
-def _label(source: Source) -> str:
+def _label(source: SourceFile) -> str:
     return source.name if source.compression == "none" else f"{source.name} (uncompressed)"
 
 
-def _parsed(source: Source, frames: Frames, index: int) -> dict:
+def _parsed(source: SourceFile, frames: Frames, index: int) -> dict:
     if (example := parse_example(frames.record(index))) is None:
         raise _not_example(source, frames, index)
     return example
 
 
-def _not_example(source: Source, frames: Frames, index: int) -> DataError:
+def _not_example(source: SourceFile, frames: Frames, index: int) -> DataError:
     where = f"{_label(source)}: the record at offset {frames.offset + frames.bounds[index]:,}"
     return DataError(f"{where} is no tf.train.Example. Rowmill reads TFRecords that hold one Example for each row.")
 
 
 @dataclass(frozen=True)
-class RecordReader:
-    sources: list[Source]
+class TFRecordReader:
+    sources: list[SourceFile]
     slots: Slots
     dropped: Slots | None  # None: skip whatever `slots` does not list.
 
-    def read(self, span: Span, findings: Findings) -> Iterator[Rows]:
+    def read(self, span: FileRange, findings: ReadFindings) -> Iterator[Rows]:
         source, number = self.sources[span.file], span.line
-        decoder = decode.Decoder(self.slots, self.dropped)
+        decoder = decode.ExampleDecoder(self.slots, self.dropped)
         for frames in read_frames(source.path, span.start, span.end, _label(source)):
             try:
                 rows = decoder.decode(frames.data, frames.bounds[:-1], frames.bounds[1:])
-            except decode.UnfitRecordError as error:
+            except decode.RecordDecodeError as error:
                 example = _parsed(source, frames, error.index)
-                if error.fault == decode.MALFORMED:
+                if error.problem == decode.MALFORMED:
                     raise _not_example(source, frames, error.index) from None
                 feature = self.slots.features[error.feature]
                 # A feature that the sample lacked, had no value for, or had one length of, is no fault of the record.
-                is_list = error.fault == decode.OTHER_LENGTH and self.dropped is not None
-                if error.fault == decode.UNLISTED or feature.unused or is_list:
+                is_list = error.problem == decode.OTHER_LENGTH and self.dropped is not None
+                if error.problem == decode.UNLISTED or feature.unused or is_list:
                     findings.evidence.setdefault("", []).append(frames.record(error.index))
                     return
                 kind, values = example[feature.name]
@@ -71,7 +71,7 @@ class RecordReader:
             yield rows
 
 
-def _find_records(task: tuple[Source, list[int]]) -> list[tuple[int, int]]:
+def _find_records(task: tuple[SourceFile, list[int]]) -> list[tuple[int, int]]:
     """The offset and number of the first record at or after each of a file's sorted cuts."""
     source, cuts = task
     found, number = list[tuple[int, int]](), 1
@@ -83,27 +83,27 @@ def _find_records(task: tuple[Source, list[int]]) -> list[tuple[int, int]]:
     return found + [(source.size, number)] * (len(cuts) - len(found))
 
 
-def _as_list(feature: Feature, trained: Column, has_values: bool) -> Feature:
+def _as_list(feature: Feature, trained: ColumnFormat, has_values: bool) -> Feature:
     """What was a list in training is one here, though it may happen to have one length."""
     if not trained.is_list or trained.type == "empty":
         return feature
     return Feature(feature.name, feature.type if has_values else trained.type, is_list=True)
 
 
-class RecordTable:
-    reader: Reader
+class TFRecordTable:
+    reader: TableReader
 
     def __init__(
-        self, groups: Sequence[Sequence[Source]], options: ReadOptions, needs: Needs, workers: Workers
+        self, groups: Sequence[Sequence[SourceFile]], options: ReadOptions, needs: TableNeeds, workers: Workers
     ) -> None:
         self.sources = list(itertools.chain(*groups))
-        self.columns: list[Column] = []
+        self.columns: list[ColumnFormat] = []
         self.dropped: Collection[str] = ()
         self._options, self._needs = options, needs
         numbers = itertools.count()
         bodies = [[(next(numbers), 0, source.size) for source in group] for group in groups]
-        shard_cuts = [even_cuts(group, needs.shards) for group in bodies]
-        samples = [part[0] for part in even_cuts(list(itertools.chain(*bodies)), 16) if part]
+        shard_cuts = [split_evenly(group, needs.shards) for group in bodies]
+        samples = [part[0] for part in split_evenly(list(itertools.chain(*bodies)), 16) if part]
         cuts = [{0, source.size} for source in self.sources]
         for at, start, end in itertools.chain(samples, *itertools.chain(*shard_cuts)):
             cuts[at] |= {start, end}
@@ -112,12 +112,12 @@ class RecordTable:
         places = [dict(zip(offsets, records, strict=True)) for (_, offsets), records in zip(tasks, found, strict=True)]
         self.row_count = sum(records[-1][1] - 1 for records in found)
 
-        def span(at: int, start: int, end: int) -> Span:
-            return Span(at, places[at][start][0], places[at][end][0], places[at][start][1])
+        def span(at: int, start: int, end: int) -> FileRange:
+            return FileRange(at, places[at][start][0], places[at][end][0], places[at][start][1])
 
         self.shards = [[[span(*cut) for cut in shard] for shard in group] for group in shard_cuts]
         self._samples = [span(*cut) for cut in samples]
-        self._survey = Survey()
+        self._survey = FeatureSurvey()
         for sample in self._samples:
             source = self.sources[sample.file]
             for frames in itertools.islice(read_frames(source.path, sample.start, sample.end, _label(source)), 1):
@@ -128,13 +128,15 @@ class RecordTable:
         seen, trained, file = self._survey.seen, self._needs.trained, self.sources[0].name
         if trained is not None:
             if absent := [name for name in trained if name not in seen and name not in self._needs.optional]:
-                raise DataError(f"{file} has no feature {listing(map(repr, absent))}, which the model needs. Add it.")
+                raise DataError(
+                    f"{file} has no feature {format_list(map(repr, absent))}, which the model needs. Add it."
+                )
             needed = [
                 _as_list(feature, trained[feature.name], bool(seen[feature.name]))
                 for feature in self._survey.features()
                 if feature.name in trained
             ]
-            self.reader = RecordReader(self.sources, Slots(needed), None)
+            self.reader = TFRecordReader(self.sources, Slots(needed), None)
             return
         if not seen:
             raise DataError(f"{file}: its records have no features. Check the program that wrote them.")
@@ -154,7 +156,7 @@ class RecordTable:
         if not kept:
             raise ConfigError("data.drop lists every feature. Keep at least one.")
         skipped = [Feature(name, "float") for name in sorted(dropped)]
-        self.reader = RecordReader(self.sources, Slots(kept), Slots(skipped))
+        self.reader = TFRecordReader(self.sources, Slots(kept), Slots(skipped))
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
         self._survey.add(filter(None, map(parse_example, itertools.chain(*evidence.values()))))
@@ -164,19 +166,21 @@ class RecordTable:
     def sample(self) -> list[tuple[Rows, int]]:
         source, span = self.sources[self._samples[0].file], self._samples[0]
         frames = next(read_frames(source.path, span.start, span.end, _label(source)))
-        rows = next(self.reader.read(span, Findings(reject=lambda bad: None)), None)
+        rows = next(self.reader.read(span, ReadFindings(reject=lambda bad: None)), None)
         return [(rows, int(frames.bounds[-1]))] if rows else []
 
     def notes(self) -> list[Note]:
-        packing = listing(sorted({source.compression for source in self.sources} - {"none"})).upper() or "uncompressed"
+        packing = (
+            format_list(sorted({source.compression for source in self.sources} - {"none"})).upper() or "uncompressed"
+        )
         features = (
             f"{one.name} ({one.kind}{'[]' if one.is_list else list(one.shape) or ''})"
             for one in self.reader.slots.features
         )
-        files = listing((source.name for source in self.sources), 3)
+        files = format_list((source.name for source in self.sources), 3)
         notes = [
             Note(f"{files}: TFRecords, {packing}, {self.row_count:,} records."),
-            Note(f"features: {listing(features)}"),
+            Note(f"features: {format_list(features)}"),
         ]
         for name in self._options.drop if self._needs.trained is None and not self._needs.shares_options else ():
             if not names.find(name, self._survey.seen):

@@ -7,40 +7,40 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from ..records.features import Column, Feature
+from ..records.features import ColumnFormat, Feature
 from ..records.rows import NO_TEXT, Rows, Slots
 from ..system.wording import quoted
 from . import names
 from .csv.cells import read_cells
 from .csv.layout import read_layout
-from .csv.spellings import TYPED_MISSING
+from .csv.literals import TYPED_MISSING
 from .options import ReadOptions
-from .sources import Source
-from .table import BadRow, Findings, Needs, Reader, Span
+from .sources import SourceFile
+from .table import BadRow, FileRange, ReadFindings, TableNeeds, TableReader
 
-_NUMBER = Column("", "float", TYPED_MISSING, settled=True)
+_NUMBER = ColumnFormat("", "float", TYPED_MISSING, settled=True)
 
 
-def as_one_column(needs: Needs, vector: Feature, column: Column) -> Needs:
+def need_vector_as_column(needs: TableNeeds, vector: Feature, column: ColumnFormat) -> TableNeeds:
     """Asks for `column` in place of a column for each of the vector's elements."""
     elements = set(vector.columns)
     trained = {name: own for name, own in (needs.trained or {}).items() if name not in elements}
     return replace(needs, trained=trained | {vector.name: column})
 
 
-def as_headed(sources: Sequence[Source], options: ReadOptions, needs: Needs) -> Needs:
+def as_headed(sources: Sequence[SourceFile], options: ReadOptions, needs: TableNeeds) -> TableNeeds:
     """Asks for text where a CSV's header has a vector's own name, and not those of its elements."""
     layouts = (read_layout(source, options, needs) for source in sources if needs.vectors)
     header = next((layout.names for layout in layouts if layout), ())
     for vector in needs.vectors:
         if names.find(vector.name, header) and not names.find(vector.columns[0], header):
-            needs = as_one_column(needs, vector, Column(vector.name, "text"))
+            needs = need_vector_as_column(needs, vector, ColumnFormat(vector.name, "text"))
     return needs
 
 
 @dataclass(frozen=True)
-class VectorCells:
-    reader: Reader
+class VectorCellReader:
+    reader: TableReader
     vectors: Sequence[Feature]  # Those that `reader` gives as text.
     file_names: Sequence[str]
 
@@ -49,7 +49,7 @@ class VectorCells:
         added = {vector.name: Feature(vector.name, "float", vector.shape) for vector in self.vectors}
         return Slots([*(one for one in self.reader.slots.features if one.name not in added), *added.values()])
 
-    def read(self, span: Span, findings: Findings) -> Iterator[Rows]:
+    def read(self, span: FileRange, findings: ReadFindings) -> Iterator[Rows]:
         source = self.reader.slots
         kept = [at for at in range(source.totals["bytes"]) if all(source[one.name].start != at for one in self.vectors)]
         for rows in self.reader.read(span, findings):

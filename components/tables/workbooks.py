@@ -9,7 +9,7 @@ from typing import Any
 from ..storage import files
 from ..system import events
 from ..system.errors import ConfigError, DataError
-from ..system.wording import amount, listing
+from ..system.wording import format_bytes, format_list
 from . import names
 from .options import ReadOptions
 
@@ -28,7 +28,9 @@ def is_workbook(path: str, head: bytes) -> bool:
     if not {"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & {member.filename for member in members}:
         return False
     if sum(member.file_size for member in members) > _MOST_BYTES:
-        raise DataError(f"{path} is a workbook that unpacks to over {amount(_MOST_BYTES)}. Save the sheet as CSV.")
+        raise DataError(
+            f"{path} is a workbook that unpacks to over {format_bytes(_MOST_BYTES)}. Save the sheet as CSV."
+        )
     return True
 
 
@@ -42,13 +44,15 @@ def write_sheet(path: str, options: ReadOptions, target: str) -> None:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(files.read(path)))
         shown = [one.name for one in book.sheets_metadata if one.visible == calamine.SheetVisibleEnum.Visible]
         if options.sheet and not (shown := list(filter(None, [names.find(options.sheet, book.sheet_names)]))):
-            raise ConfigError(f"data.sheet: {path} has no sheet {options.sheet!r}. It has {listing(book.sheet_names)}.")
+            raise ConfigError(
+                f"data.sheet: {path} has no sheet {options.sheet!r}. It has {format_list(book.sheet_names)}."
+            )
         sheet = next((one for one in map(book.get_sheet_by_name, shown) if one.height), None)
         rows = sheet.to_python() if sheet else []
     except calamine.CalamineError as error:
         raise DataError(f"{path} cannot be read as a workbook: {error}. Save the sheet as CSV.") from None
     if sheet and len(shown) > 1:
-        events.note(f"{path}: reading the sheet {sheet.name!r}, of {listing(shown)} (data.sheet).")
+        events.note(f"{path}: reading the sheet {sheet.name!r}, of {format_list(shown)} (data.sheet).")
     with io.TextIOWrapper(files.writer(target), "utf-8", newline="") as file:
         csv.writer(file, delimiter=options.delimiter or ",").writerows(map(_cell, row) for row in rows)
 

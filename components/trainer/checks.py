@@ -5,7 +5,7 @@ import contextlib
 import keras
 import tensorflow as tf
 
-from ..metrics.directions import Direction, keras_direction
+from ..metrics.registry import Direction, keras_direction
 from ..system.errors import ConfigError
 from .networks.keras_names import make, make_metric, make_schedule
 from .options import ModelOptions, TrainOptions, with_searched

@@ -11,29 +11,36 @@ from tfx.types.standard_artifacts import HyperParameters, Model, ModelRun, Trans
 
 from ..executors import properties
 from ..executors.artifacts import TransformedBlocks
-from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
-from ..executors.manifests import STAMPED_FILES
+from ..executors.base import StepCall, StepExecutor, StepSpec, as_parameter, channel_parameters, text_parameters
+from ..executors.manifests import VOLATILE_MODEL_FILES
 from ..formats.record_fields import RecordFields, TrainingFacts
 from ..formats.trainer_scores import TrainerScores
-from ..inference.signatures import SERVED
+from ..inference.signatures import SAVED_MODEL_FOLDER
 from ..metrics.decisions import DecisionOptions
-from .eval_rows import with_eval_settled
+from .eval_rows import resolve_use_eval
 from .options import ModelOptions, TrainOptions, with_searched
-from .search import best_values, deciding_in, identity
+from .search import best_values, cache_identity, decision_options_of
 
 
-class Spec(StepSpec):
-    PARAMETERS = texts("model_options", "train_options") | texts("decision_options", "eval_is_free", optional=True)
-    INPUTS = channels(blocks=TransformedBlocks, transform_graph=TransformGraph)
-    INPUTS |= channels(optional=True, hyperparameters=HyperParameters)
-    OUTPUTS = channels(model=Model, model_run=ModelRun)
+class TrainerSpec(StepSpec):
+    PARAMETERS = text_parameters("model_options", "train_options") | text_parameters(
+        "decision_options", "eval_is_free", optional=True
+    )
+    INPUTS = channel_parameters(blocks=TransformedBlocks, transform_graph=TransformGraph)
+    INPUTS |= channel_parameters(optional=True, hyperparameters=HyperParameters)
+    OUTPUTS = channel_parameters(model=Model, model_run=ModelRun)
 
 
 class Executor(StepExecutor):
     # Models with the same weights and preprocessing are the same, though Keras and TensorFlow stamp their files.
-    INCIDENTAL = ("model.keras", "tensorboard", TrainerScores.FILE, *(f"{SERVED}/{name}" for name in STAMPED_FILES))
+    INCIDENTAL = (
+        "model.keras",
+        "tensorboard",
+        TrainerScores.FILE,
+        *(f"{SAVED_MODEL_FOLDER}/{name}" for name in VOLATILE_MODEL_FILES),
+    )
     RESUMES = True
-    identify = staticmethod(identity)
+    identify = staticmethod(cache_identity)
 
     @classmethod
     def why_stale(cls, outputs: Mapping[str, Artifact]) -> str:
@@ -41,14 +48,14 @@ class Executor(StepExecutor):
         facts = RecordFields.parse(outputs["model_run"].get_string_custom_property(properties.RECORD)).training
         return "endless training was started again" if facts and facts["ended_by_user"] else ""
 
-    def run(self, call: Call) -> None:
+    def run(self, call: StepCall) -> None:
         from .step import train
 
         options = call.section(ModelOptions, "model_options"), call.section(TrainOptions, "train_options")
         if tuned := call.inputs.get("hyperparameters"):
             options = with_searched(*options, best_values(tuned.uri))
         blocks, graph, model, model_run = call.folders("blocks", "transform_graph", "model", "model_run")
-        options = options[0], with_eval_settled(options[1], blocks, call.parameters)
+        options = options[0], resolve_use_eval(options[1], blocks, call.parameters)
         report = train(
             blocks,
             graph,
@@ -56,9 +63,9 @@ class Executor(StepExecutor):
             model_run,
             *options,
             call.parameters.get(properties.CHECKPOINTS),
-            deciding_in(call.parameters),
+            decision_options_of(call.parameters),
         )
-        paths = {"model": SERVED, "keras": "model.keras"}
+        paths = {"model": SAVED_MODEL_FOLDER, "keras": "model.keras"}
         call.record("model", RecordFields(metrics=report.metrics, baseline=report.baseline, paths=paths))
         facts: Any = report.model_dump(include=set(TrainingFacts.__annotations__), exclude_none=True)
         facts["epochs"] = len(report.epochs)
@@ -72,7 +79,7 @@ class Trainer(base_component.BaseComponent):
     the default model learns from them too if they were drawn at random.
     """
 
-    SPEC_CLASS = Spec
+    SPEC_CLASS = TrainerSpec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
 
     def __init__(
@@ -89,4 +96,4 @@ class Trainer(base_component.BaseComponent):
         model_options, train_options = as_parameter(ModelOptions, model), as_parameter(TrainOptions, train)
         deciding = as_parameter(DecisionOptions, evaluate)
         sections = {"model_options": model_options, "train_options": train_options, "decision_options": deciding}
-        super().__init__(Spec(**inputs, **sections, eval_is_free=json.dumps(eval_is_free)))
+        super().__init__(TrainerSpec(**inputs, **sections, eval_is_free=json.dumps(eval_is_free)))

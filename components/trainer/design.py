@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..formats.network import Tensors
-from ..formats.preprocessing import Bag, Category, Label, Preprocessing
-from .networks.feature_crosses import Pair, cell_count
-from .networks.residual_offset import Anchor
+from ..formats.preprocessing import CategoricalInput, FittedLabel, Preprocessing, TokenBag
+from .networks.feature_crosses import FeatureCross, embedding_row_count
+from .networks.residual_offset import ResidualOffset
 from .options import ModelOptions, TrainOptions
 
 _ROWS_SEEN, _MOST_EPOCHS, _FEW_ROWS = 4e6, 60, 5000
@@ -25,17 +25,17 @@ TREE_FOLDS = 4
 
 
 @dataclass(frozen=True)
-class Shape:
+class InputSpec:
     """What a model takes and gives."""
 
     numbers: int
-    categories: tuple[Category, ...]
-    labels: list[Label]
+    categories: tuple[CategoricalInput, ...]
+    labels: list[FittedLabel]
     grid: tuple[int, ...] = ()  # The shape of the one vector or image, if that is all the input.
-    bags: tuple[Bag, ...] = ()
+    bags: tuple[TokenBag, ...] = ()
 
     @classmethod
-    def of(cls, fitted: Preprocessing) -> "Shape":
+    def of(cls, fitted: Preprocessing) -> "InputSpec":
         numbers, categories = len(fitted.numbers), tuple(fitted.categories)
         used = [] if fitted.bags or fitted.lists else fitted.used
         grids = (one.shape for one in fitted.inputs if used == [one.name] and one.size == numbers)
@@ -52,7 +52,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Design:
+class Hyperparameters:
     rows: int
     batch_size: int
     steps: int  # In all; 0 if there is no end.
@@ -71,9 +71,9 @@ class Design:
     slack: float = 0.0  # A later epoch is preferred while its eval loss is within this share of the best.
     is_shared: bool = True  # Whether the members have their embeddings and bins in common.
     folds: int = 0  # If any, each member leaves out one fold of the train and eval rows.
-    pairs: tuple[Pair, ...] = ()
+    pairs: tuple[FeatureCross, ...] = ()
     cells: int = 0  # The rows of the categories' embedding, with those of the pairs.
-    anchor: Anchor | None = None
+    anchor: ResidualOffset | None = None
 
     @property
     def steps_per_epoch(self) -> int:
@@ -90,15 +90,15 @@ class Design:
         return min(self.rows, (self.steps_after(epoch + 1) - self.steps_after(epoch)) * self.batch_size)
 
 
-def choose_design(
+def choose_hyperparameters(
     rows: int,
-    shape: Shape,
+    shape: InputSpec,
     model: ModelOptions,
     train: TrainOptions,
     earlier: Tensors | None = None,
-    pairs: tuple[Pair, ...] = (),
+    pairs: tuple[FeatureCross, ...] = (),
     eval_rows: int | None = None,
-) -> Design:
+) -> Hyperparameters:
     """`earlier` has weights to start from, whose sizes then take the place of the defaults.
 
     `eval_rows` is given if the model may learn from those rows too.
@@ -121,7 +121,7 @@ def choose_design(
             design = _lean(rows, epochs, shape, train)
         design = replace(design, weight_decay=0.05 * min(1.0, 3000 / (design.steps or 3000)), warm_up=0.05)
 
-    design = replace(design, pairs=pairs, cells=cell_count(shape.categories, pairs))
+    design = replace(design, pairs=pairs, cells=embedding_row_count(shape.categories, pairs))
     if model.dropout is not None:
         design = replace(design, dropout=model.dropout, input_dropout=0.0)
     if model.kind != "linear":
@@ -134,7 +134,7 @@ def _is_lean(rows: int, model: ModelOptions) -> bool:
     return rows >= _MANY_ROWS and model.lean
 
 
-def _shares_inputs(rows: int, shape: Shape, model: ModelOptions, train: TrainOptions, earlier: Tensors) -> bool:
+def _shares_inputs(rows: int, shape: InputSpec, model: ModelOptions, train: TrainOptions, earlier: Tensors) -> bool:
     """Class weights keep to the shared design, so that a config with them flags the rows that it always has."""
     if shape.bags or len(shape.grid) > 1:
         return True
@@ -142,7 +142,7 @@ def _shares_inputs(rows: int, shape: Shape, model: ModelOptions, train: TrainOpt
         return not any(layer.startswith("member_") for layer, _ in earlier)
     if model.shared is not None:
         return model.shared
-    embedded = cell_count(shape.categories, ()) * model.embedding_size * _LEAST_FOLDS
+    embedded = embedding_row_count(shape.categories, ()) * model.embedding_size * _LEAST_FOLDS
     return (
         bool(train.class_weights)
         or rows >= _MANY_ROWS
@@ -151,13 +151,13 @@ def _shares_inputs(rows: int, shape: Shape, model: ModelOptions, train: TrainOpt
     )
 
 
-def most_pairs(rows: int, shape: Shape, model: ModelOptions, train: TrainOptions) -> int:
+def max_crosses(rows: int, shape: InputSpec, model: ModelOptions, train: TrainOptions) -> int:
     is_worth_it = not (train.class_weights or (_is_lean(rows, model) and len(shape.categories) > _MOST_LEAN_PAIRED))
     usual = _MOST_PAIRS if model.kind == "ensemble" and is_worth_it else 0
     return (usual if model.pairs is None else model.pairs) * (len(shape.categories) > 1)
 
 
-def most_trees(design: Design, shape: Shape, model: ModelOptions, train: TrainOptions) -> int:
+def max_trees(design: Hyperparameters, shape: InputSpec, model: ModelOptions, train: TrainOptions) -> int:
     """As many as take about twenty seconds on two cores. They know one label, and the usual loss alone."""
     outputs, columns = shape.labels[0].outputs, shape.columns + len(design.pairs)
     if model.kind != "ensemble" or shape.labels[1:] or not columns or train.loss or train.class_weights:
@@ -173,12 +173,12 @@ def most_trees(design: Design, shape: Shape, model: ModelOptions, train: TrainOp
     return round(min(_MOST_TREES / max(1, outputs / 3), max(design.rows, 100), max(_TREE_STEPS / steps, 100)))
 
 
-def is_calibrated(design: Design, model: ModelOptions, train: TrainOptions) -> bool:
+def is_calibrated(design: Hyperparameters, model: ModelOptions, train: TrainOptions) -> bool:
     usual = bool(train.class_weights) or (model.kind == "ensemble" and not design.is_lean and not train.loss)
     return usual if model.calibrate is None else model.calibrate
 
 
-def _own_members(rows: int, is_folded: bool, shape: Shape, train: TrainOptions) -> Design:
+def _own_members(rows: int, is_folded: bool, shape: InputSpec, train: TrainOptions) -> Hyperparameters:
     """Every size changes smoothly with the rows. The epochs and the dropout fall, and the batches and bins grow."""
     epochs = max(1, round(min(20 + rows / 100, 4200 / math.sqrt(rows))))
     scarcity = min(1.0, math.sqrt(10_000 / rows))
@@ -204,21 +204,21 @@ def _own_members(rows: int, is_folded: bool, shape: Shape, train: TrainOptions) 
     )
 
 
-def _paced(rows: int, usual_epochs: int, usual_batches: float, train: TrainOptions, **fields: Any) -> Design:
+def _paced(rows: int, usual_epochs: int, usual_batches: float, train: TrainOptions, **fields: Any) -> Hyperparameters:
     """Settles the batch, the steps and the patience."""
     batch_size = train.batch_size or min(4096, max(32, 2 ** round(math.log2(rows / usual_batches))))
     epochs = 0 if train.epochs == "endless" else train.epochs or usual_epochs
     steps = train.steps or epochs * math.ceil(rows / batch_size)
     patience = max(3, min(10, usual_epochs)) if steps else 0
-    return Design(rows, batch_size, steps, patience if train.patience is None else train.patience, **fields)
+    return Hyperparameters(rows, batch_size, steps, patience if train.patience is None else train.patience, **fields)
 
 
-def _ensemble(rows: int, epochs: int, train: TrainOptions) -> Design:
+def _ensemble(rows: int, epochs: int, train: TrainOptions) -> Hyperparameters:
     design = _paced(rows, epochs, _ENSEMBLE_STEPS / epochs, train, learning_rate=0.007, hidden=(128, 128))
     return replace(design, members=8, bins=min(48, round(math.sqrt(rows) / 4)), dropout=0.1 * (rows < 100_000))
 
 
-def _forest(rows: int, epochs: int, train: TrainOptions) -> Design:
+def _forest(rows: int, epochs: int, train: TrainOptions) -> Hyperparameters:
     """Few rows are soon learned by heart. Many members that each see other values then do best, as in a forest."""
     design = _paced(rows, epochs, 20, train, learning_rate=0.003, hidden=(64, 64), members=16, input_dropout=0.25)
     if not (train.epochs or train.steps) and train.patience is None:
@@ -227,7 +227,7 @@ def _forest(rows: int, epochs: int, train: TrainOptions) -> Design:
     return replace(design, bins=min(48, round(math.sqrt(rows) / 2.25)), binned_size=12, binned_spread=1.0)
 
 
-def _lean(rows: int, epochs: int, shape: Shape, train: TrainOptions) -> Design:
+def _lean(rows: int, epochs: int, shape: InputSpec, train: TrainOptions) -> Hyperparameters:
     """With many rows, bins, members and width buy the last 0.001 of AUC at ten times the cost."""
     is_narrow = shape.columns <= _FEW_INPUTS and not shape.bags
     # Each step updates the whole embedding table, so fewer and larger steps are cheaper.
@@ -237,7 +237,9 @@ def _lean(rows: int, epochs: int, shape: Shape, train: TrainOptions) -> Design:
     )
 
 
-def _with_members(design: Design, rows_seen: int, shape: Shape, model: ModelOptions, earlier: Tensors) -> Design:
+def _with_members(
+    design: Hyperparameters, rows_seen: int, shape: InputSpec, model: ModelOptions, earlier: Tensors
+) -> Hyperparameters:
     """Lowers an ensemble's bins and members to what this much data and these inputs can afford."""
     can_bin = len(shape.grid) < 2 and shape.numbers <= min(_MOST_BINNED_NUMBERS, _MOST_BINNED_VALUES / rows_seen)
     bins, binned_size = design.bins * can_bin if model.bins is None else model.bins, design.binned_size

@@ -8,7 +8,7 @@ from ..executors.user_code import UserFunction
 from ..system.errors import ConfigError
 from ..system.options import Options, one_or_many
 
-Named = str | dict[str, Any]  # A Keras class: `Flatten`, `{Dropout: 0.1}` or `{Dense: {units: 10}}`.
+KerasConfig = str | dict[str, Any]  # A Keras class: `Flatten`, `{Dropout: 0.1}` or `{Dense: {units: 10}}`.
 _SIZES = ("hidden", "activation", "dropout", "members", "bins", "l1", "l2")
 
 
@@ -50,7 +50,9 @@ class ModelOptions(Options):
         description="Fit the probabilities to held-out rows. Default: with class weights, and in the ensemble "
         "unless it is lean or has a `train.loss`.",
     )
-    layers: list[Named] = Field([], description="Keras layers in place of a built-in model, the output layer included.")
+    layers: list[KerasConfig] = Field(
+        [], description="Keras layers in place of a built-in model, the output layer included."
+    )
     function: str | None = Field(
         None, description="Your own function that builds the model, as `file.py:function` or `package.module:function`."
     )
@@ -84,13 +86,13 @@ class ModelOptions(Options):
         return UserFunction(self.function, "model.function", "build_model") if self.function else None
 
 
-class Interval(Options):
+class SearchInterval(Options):
     min: int | float = Field(description="The least value. With two integers, only integers are tried.")
     max: int | float = Field(description="The greatest value.")
     log: bool = Field(False, description="Sample on a logarithmic scale.")
 
     @model_validator(mode="after")
-    def _ordered(self) -> "Interval":
+    def _ordered(self) -> "SearchInterval":
         if self.min >= self.max or (self.log and self.min <= 0):
             raise ValueError("min should be below max, and with log above 0")
         return self
@@ -99,7 +101,7 @@ class Interval(Options):
 class TunerOptions(Options):
     trials: int = Field(0, ge=0, description="How many models the Tuner trains. Default: 10 if `search` is set.")
     algorithm: Literal["random", "bayesian", "grid"] = Field("random", description="KerasTuner's way of choosing.")
-    search: dict[str, list[Any] | Interval] = Field(
+    search: dict[str, list[Any] | SearchInterval] = Field(
         {}, description="By key of `model` or `train`, a list of values or an interval. Default: rate and dropout."
     )
 
@@ -118,15 +120,15 @@ class TrainOptions(Options):
     )
     batch_size: PositiveInt | None = Field(None, description="Default: from 32 to 8,192, by the number of rows.")
     eval_batch_size: PositiveInt = Field(4096, description="For scoring eval and test rows.")
-    optimizer: Named | None = Field(
+    optimizer: KerasConfig | None = Field(
         None, description="A Keras optimizer, such as `SGD` or `{SGD: {momentum: 0.9}}`. Default: AdamW or Adam."
     )
     learning_rate: float | None = Field(None, gt=0, description="The highest rate. Default: by model and optimizer.")
-    schedule: Named | None = Field(
+    schedule: KerasConfig | None = Field(
         None, description="`cosine`, `constant` or a Keras schedule. Default: `cosine`, or `constant` if endless."
     )
-    loss: Named | None = Field(None, description="A Keras loss. Default: cross-entropy, or mean squared error.")
-    metrics: list[Named] = Field([], description="Keras metrics to report besides the usual ones.")
+    loss: KerasConfig | None = Field(None, description="A Keras loss. Default: cross-entropy, or mean squared error.")
+    metrics: list[KerasConfig] = Field([], description="Keras metrics to report besides the usual ones.")
     class_weights: Literal["balanced"] | dict[str, NonNegativeFloat] | None = Field(
         None, description="How much each class counts; those not listed count 1."
     )
@@ -200,7 +202,7 @@ def check_search(model: ModelOptions, train: TrainOptions) -> None:
         try:
             if not values:
                 raise ValueError("list a value or more")
-            for value in [values.min, values.max] if isinstance(values, Interval) else values:
+            for value in [values.min, values.max] if isinstance(values, SearchInterval) else values:
                 with_searched(model, train, {key: value})
         except ValueError as error:
             why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error

@@ -5,15 +5,15 @@ import os
 from typing import Any
 
 from ..executors import properties
-from ..formats.weights import Start
+from ..formats.weights import WarmStartWeights
 from ..metrics.decisions import DecisionOptions
 from ..storage import files
-from .options import Interval, ModelOptions, TrainOptions, TunerOptions
+from .options import ModelOptions, SearchInterval, TrainOptions, TunerOptions
 
-BEST = "best_hyperparameters.txt"  # Stock Tuner's name.
+BEST_VALUES_FILE = "best_hyperparameters.txt"  # Stock Tuner's name.
 
 
-def identity(parameters: dict[str, Any]) -> Any:
+def cache_identity(parameters: dict[str, Any]) -> Any:
     """The two sections, with the content of the files that they name in place of the names."""
     model = ModelOptions.model_validate_json(parameters["model_options"])
     train = TrainOptions.model_validate_json(parameters["train_options"])
@@ -24,23 +24,23 @@ def identity(parameters: dict[str, Any]) -> Any:
         "train_options": train.model_dump(mode="json", exclude={"start_from"}),
         "code": function and (function.sha256(), function.name),
         "search_order": list(train.tuner.search),  # KerasTuner seeds by position, and a hash sorts the keys.
-        "start": train.start_from and Start(train.start_from).hashes(),
+        "start": train.start_from and WarmStartWeights(train.start_from).hashes(),
     }
 
 
-def deciding_in(parameters: dict[str, Any]) -> DecisionOptions:
+def decision_options_of(parameters: dict[str, Any]) -> DecisionOptions:
     return DecisionOptions.model_validate_json(parameters.get("decision_options") or "{}")
 
 
-def search_space(model: ModelOptions, tuner: TunerOptions) -> dict[str, list[Any] | Interval]:
+def search_space(model: ModelOptions, tuner: TunerOptions) -> dict[str, list[Any] | SearchInterval]:
     dropout: dict[str, Any] = {"model.dropout": [0.0, 0.1, 0.3]} if model.kind in ("ensemble", "mlp") else {}
-    return tuner.search or {"train.learning_rate": Interval(min=0.0005, max=0.03, log=True), **dropout}
+    return tuner.search or {"train.learning_rate": SearchInterval(min=0.0005, max=0.03, log=True), **dropout}
 
 
-def decoded(values: dict[str, Any]) -> dict[str, Any]:
+def decode_values(values: dict[str, Any]) -> dict[str, Any]:
     """KerasTuner's choices must be of one plain type, so each is held as JSON."""
     return {key: json.loads(value) if isinstance(value, str) else value for key, value in values.items()}
 
 
 def best_values(folder: str) -> dict[str, Any]:
-    return decoded(json.loads(files.read(os.path.join(folder, BEST)))["values"])
+    return decode_values(json.loads(files.read(os.path.join(folder, BEST_VALUES_FILE)))["values"])

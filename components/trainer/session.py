@@ -8,35 +8,35 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..formats.blocks import Blocks
+from ..formats.blocks import BlocksMetadata
 from ..formats.network import Tensors
-from ..formats.preprocessing import Label, Preprocessing
-from ..formats.weights import Start
+from ..formats.preprocessing import FittedLabel, Preprocessing
+from ..formats.weights import WarmStartWeights
 from ..inference.keras_layers import named_weights
 from ..metrics.decisions import DecisionOptions
-from ..metrics.scores import as_outputs, by_label
+from ..metrics.scores import perfect_outputs, split_by_label
 from ..system import events
 from ..system.errors import ConfigError, RowmillError
 from ..system.private.keras_parts import build_from_batch
-from ..system.wording import counted, listing
-from .design import Design, Shape, choose_design, most_pairs
+from ..system.wording import counted, format_list
+from .design import Hyperparameters, InputSpec, choose_hyperparameters, max_crosses
 from .networks.building import Network, build_network
-from .networks.feature_crosses import Pair, choose_pairs, pairs_in
+from .networks.feature_crosses import FeatureCross, choose_crosses, crosses_in
 from .networks.final_layers import FINAL_PREFIXES
-from .networks.keras_names import blame
+from .networks.keras_names import as_config_error
 from .networks.parts import place_bins
-from .networks.residual_offset import Anchor, choose_anchor
+from .networks.residual_offset import ResidualOffset, choose_residual_offset
 from .options import ModelOptions, TrainOptions
 from .post_training.duplicate_leakage import row_hashes
-from .post_training.thresholds import decided
+from .post_training.thresholds import with_thresholds
 from .training.checkpoints import restore_checkpoint, save_checkpoint
 from .training.devices import choose_devices
-from .training.fit_loop import History, Hooks, compile_model, fit
+from .training.fit_loop import FitHistory, FitHooks, compile_model, fit
 from .training.folds import out_of_fold, pooled_rows
-from .training.held_out import Asker, Assessment, Assessor
-from .training.inputs import eval_fn, input_fn, parts_of, sample_of
-from .training.objective import losses
-from .training.tensorboard_logs import boards
+from .training.held_out import HeldOutScorer, HeldOutScores, KerasPredictor
+from .training.inputs import eval_fn, input_fn, inputs_and_targets, sample_matrix
+from .training.objective import row_loss_functions
+from .training.tensorboard_logs import epoch_writer
 
 _QUANTILE_ROWS, _JOINED_STEPS, _FOLDED_BATCH = 50_000, 64, 512
 _MOST_FOLDED_VALUES, _COMMON_SHARE = 40_000_000, 0.05
@@ -44,7 +44,7 @@ _MOST_HELD_ROWS, _MOST_HELD_VALUES, _LEAST_VALIDATED, _MOST_PAIRED_OUTPUTS = 400
 
 
 @dataclass(frozen=True)
-class Places:
+class TrainingFolders:
     checkpoints: str | None = None
     tensorboard: str | None = None
 
@@ -52,7 +52,7 @@ class Places:
 class TrainingSession:
     def __init__(
         self,
-        blocks: Blocks,
+        blocks: BlocksMetadata,
         fitted: Preprocessing,
         model: ModelOptions,
         options: TrainOptions,
@@ -63,8 +63,8 @@ class TrainingSession:
         self.devices = devices = choose_devices(options.device)
         if options.deterministic:
             tf.config.experimental.enable_op_determinism()
-        self.shape, self.assessor = Shape.of(fitted), Assessor(fitted, options, deciding)
-        earlier = Start(options.start_from).tensors() if options.start_from else {}
+        self.shape, self.assessor = InputSpec.of(fitted), HeldOutScorer(fitted, options, deciding)
+        earlier = WarmStartWeights(options.start_from).tensors() if options.start_from else {}
         self._earlier = {name: values for name, values in earlier.items() if not name[0].startswith(FINAL_PREFIXES)}
         mixed = {"GPU": "mixed_float16", "CPU": "mixed_bfloat16"}[devices.kind]
         self.precision = mixed if options.mixed_precision else "float32"
@@ -72,7 +72,7 @@ class TrainingSession:
         self.xla = suits_xla if options.xla is None else options.xla and not devices.strategy
         if options.xla and devices.strategy:  # TensorFlow 2.16 would crash.
             events.warn("train.xla is ignored: a step that is mirrored on several devices cannot be compiled.")
-        self.validated: Assessment | None = None  # After the latest epoch.
+        self.validated: HeldOutScores | None = None  # After the latest epoch.
         with tf.device("/CPU:0"):
             self.design = design = self._choose_design()
             self.epoch, folded = tf.Variable(0, dtype=tf.int64, trainable=False), None
@@ -88,25 +88,29 @@ class TrainingSession:
                 if name != "train" and split.rows and not (name == "eval" and design.folds)
             }
 
-    def _choose_design(self) -> Design:
+    def _choose_design(self) -> Hyperparameters:
         # Class weights hold a model to its first design so that it flags the same rows, which a decision overrules.
         options = self.options.model_copy(update={"class_weights": None}) if self.deciding.decision else self.options
         blocks, fitted, sections = self.blocks, self.fitted, (self.shape, self.model_options, options)
-        rows, pairs = blocks.rows_in("train"), tuple[Pair, ...]()
+        rows, pairs = blocks.rows_in("train"), tuple[FeatureCross, ...]()
         if self._earlier:
-            pairs = pairs_in(self._earlier["pairs", "kernel"]) if ("pairs", "kernel") in self._earlier else ()
-        elif most := most_pairs(rows, *sections):
+            pairs = crosses_in(self._earlier["pairs", "kernel"]) if ("pairs", "kernel") in self._earlier else ()
+        elif most := max_crosses(rows, *sections):
             inputs, targets = self._sample
-            outputs = as_outputs(fitted.label, targets[:, : fitted.label.feature.size])[:, :_MOST_PAIRED_OUTPUTS]
-            pairs = choose_pairs(fitted.categories, inputs["categories"], outputs, most)
+            outputs = perfect_outputs(fitted.label, targets[:, : fitted.label.feature.size])[:, :_MOST_PAIRED_OUTPUTS]
+            pairs = choose_crosses(fitted.categories, inputs["categories"], outputs, most)
         # Something must be left to judge the model by, unless nothing was held out to begin with.
         may_fold = self.options.use_eval and (blocks.rows_in("test") or not blocks.rows_in("eval"))
         width = max(sum(blocks.widths), sum(label.outputs for label in fitted.labels))
         may_fold = may_fold and (rows + blocks.rows_in("eval")) * width <= _MOST_FOLDED_VALUES
         # Earlier members must have left out the same folds, which follow from the transformed values.
-        was_folded = bool(self.options.start_from) and Start(self.options.start_from or "").learned_from_eval()
+        was_folded = (
+            bool(self.options.start_from) and WarmStartWeights(self.options.start_from or "").learned_from_eval()
+        )
         may_fold = may_fold and (not self._earlier or (was_folded and not fitted.is_custom))
-        design = choose_design(rows, *sections, self._earlier, pairs, blocks.rows_in("eval") if may_fold else None)
+        design = choose_hyperparameters(
+            rows, *sections, self._earlier, pairs, blocks.rows_in("eval") if may_fold else None
+        )
         if was_folded and not design.folds and blocks.rows_in("eval"):
             self._check_eval_rows_may_be_known()
         if self.deciding.needs_rows and not (design.folds or blocks.rows_in("eval")):
@@ -115,12 +119,12 @@ class TrainingSession:
                 "split.eval, or give the threshold as a number."
             )
         if (kernel := self._earlier.get(("anchor", "kernel"))) is not None:
-            return replace(design, anchor=Anchor(int(np.abs(kernel).argmax()), float(kernel.sum())))
+            return replace(design, anchor=ResidualOffset(int(np.abs(kernel).argmax()), float(kernel.sum())))
         is_one_value = [(label.task, label.outputs) for label in fitted.labels] == [("regression", 1)]
         if design.is_shared or self._earlier or not (is_one_value and fitted.numbers):
             return design
         inputs, targets = self._sample
-        return replace(design, anchor=choose_anchor(fitted.numbers, inputs["numbers"], targets[:, 0]))
+        return replace(design, anchor=choose_residual_offset(fitted.numbers, inputs["numbers"], targets[:, 0]))
 
     def _check_eval_rows_may_be_known(self) -> None:
         """Rows that the starting model may have learned from must set neither the threshold nor the run's score."""
@@ -134,16 +138,16 @@ class TrainingSession:
 
     @cached_property
     def _sample(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        return parts_of(sample_of(self.blocks, "train", self._rows_to_hold).numpy(), self.blocks)
+        return inputs_and_targets(sample_matrix(self.blocks, "train", self._rows_to_hold).numpy(), self.blocks)
 
-    def as_held_out(self, labels: list[Label]) -> list[Label]:
+    def as_held_out(self, labels: list[FittedLabel]) -> list[FittedLabel]:
         """With the shares that their classes should have in the eval split, if it lacks training's common rows."""
         if self.design.folds or not self.blocks.rows_in("eval"):
             return labels
         inputs, targets = self._sample
         with tf.device("/CPU:0"):
-            held_inputs, held_targets = parts_of(
-                sample_of(self.blocks, "eval", self._rows_to_hold).numpy(), self.blocks
+            held_inputs, held_targets = inputs_and_targets(
+                sample_matrix(self.blocks, "eval", self._rows_to_hold).numpy(), self.blocks
             )
         held_out = row_hashes(*held_inputs.values(), held_targets)
         kinds, places, counts = np.unique(
@@ -153,7 +157,7 @@ class TrainingSession:
         if kept.all() or kept.mean() < _COMMON_SHARE:
             return labels
         found = []
-        for label, (own, _) in zip(labels, by_label(labels, targets[kept], targets[kept]), strict=True):
+        for label, (own, _) in zip(labels, split_by_label(labels, targets[kept], targets[kept]), strict=True):
             if label.classes:
                 shares = np.bincount(own[:, 0].astype(int), minlength=len(label.classes)) / len(own)
                 label = replace(label, shares=shares.tolist())
@@ -172,15 +176,15 @@ class TrainingSession:
         if folds := self.design.folds:
             matrix, own = self._pool[:most], self.fold_keys[:most] % folds
             parts = (slice(at, at + _FOLDED_BATCH) for at in range(0, len(matrix), _FOLDED_BATCH))
-            by_member = ((self.asker(parts_of(matrix[part], self.blocks)[0]), own[part]) for part in parts)
+            by_member = ((self.asker(inputs_and_targets(matrix[part], self.blocks)[0]), own[part]) for part in parts)
             return matrix, np.concatenate([out_of_fold(*part, folds) for part in by_member])
         if "eval" not in self.held_out:
             return np.empty((0, sum(self.blocks.widths))), np.empty((0, self.network.model.output.shape[1]))
         with tf.device("/CPU:0"):
-            matrix = sample_of(self.blocks, "eval", self._rows_to_hold).numpy()
-        return matrix, self.asker(parts_of(matrix, self.blocks)[0])
+            matrix = sample_matrix(self.blocks, "eval", self._rows_to_hold).numpy()
+        return matrix, self.asker(inputs_and_targets(matrix, self.blocks)[0])
 
-    def score(self, split: str) -> Assessment:
+    def score(self, split: str) -> HeldOutScores:
         """The network's, on a held-out split."""
         return self.assessor.score(self.asker.answers(self.held_out[split]))
 
@@ -191,8 +195,8 @@ class TrainingSession:
         moves_threshold = self.deciding.decision and self.options.monitor in ("accuracy", "precision", "recall", "f1")
         if self.design.folds or moves_threshold:
             matrix, outputs = self.held_out_rows(max(_LEAST_VALIDATED, self.design.rows // 5))
-            answers = parts_of(matrix, self.blocks)[1], outputs
-            found = self.assessor.score([answers], decided(self.fitted.labels, self.deciding, answers))
+            answers = inputs_and_targets(matrix, self.blocks)[1], outputs
+            found = self.assessor.score([answers], with_thresholds(self.fitted.labels, self.deciding, answers))
         else:
             found = self.score("eval")
         self.validated = found
@@ -203,7 +207,7 @@ class TrainingSession:
         if self.model_options.kind in ("layers", "function"):
             keras.utils.clear_session(free_memory=False)
 
-    def run(self, places: Places, is_quiet: bool = False) -> History:
+    def run(self, places: TrainingFolders, is_quiet: bool = False) -> FitHistory:
         design, options, devices, labels = self.design, self.options, self.devices, self.fitted.labels
         self._forget_names()
         keras.utils.set_random_seed(options.seed)
@@ -213,27 +217,27 @@ class TrainingSession:
             self.network: Network = build_network(self.shape, self.model_options, design, self.precision)
             model, trained = self.network.model, self.network.trained
             self._start(model)
-            own_losses = losses(labels, bool(self.fitted.weight), options, design.folds)
+            own_losses = row_loss_functions(labels, bool(self.fitted.weight), options, design.folds)
             # The loop that joins several steps into one call is slow to trace, and cannot hold a mirrored step.
             is_joined = not devices.strategy and design.steps_per_epoch >= _JOINED_STEPS
             compile_model(trained, own_losses, design, options, self.xla, _JOINED_STEPS if is_joined else 1, model)
             if devices.strategy:
                 build_from_batch(trained, next(iter(batches)))
             history = restore_checkpoint(places.checkpoints, trained) if places.checkpoints else None
-        self.asker = Asker(
+        self.asker = KerasPredictor(
             trained if design.folds else model, _FOLDED_BATCH if design.folds else options.eval_batch_size
         )
         if not is_quiet:
             self._announce(model, history, places)
 
-        def end_epoch(history: History) -> None:
+        def end_epoch(history: FitHistory) -> None:
             if places.checkpoints:
                 save_checkpoint(places.checkpoints, trained, history)
             write_epochs(history)
 
         try:
-            hooks = Hooks(self.epoch.assign, self.validate, end_epoch, is_quiet)
-            with boards(places.tensorboard) as write_epochs:
+            hooks = FitHooks(self.epoch.assign, self.validate, end_epoch, is_quiet)
+            with epoch_writer(places.tensorboard) as write_epochs:
                 with tf.device(None if devices.strategy else f"/{devices.kind}:0"):
                     history = fit(trained, batches, design, options, hooks, history)
                 write_epochs(history)
@@ -241,7 +245,7 @@ class TrainingSession:
             own = [f"model.{self.model_options.kind}"] if self.model_options.kind in ("layers", "function") else []
             own += [f"train.{key}" for key in ("loss", "optimizer", "schedule", "metrics") if getattr(options, key)]
             if own and not isinstance(error, RowmillError):
-                raise blame(error, f"Keras cannot train with this {' or '.join(own)}") from None
+                raise as_config_error(error, f"Keras cannot train with this {' or '.join(own)}") from None
             raise
         return history
 
@@ -262,7 +266,7 @@ class TrainingSession:
             some = itertools.islice(self.batches, -(-_QUANTILE_ROWS // self.design.batch_size))
             place_bins(model, np.concatenate([inputs["numbers"].numpy() for inputs, _ in some]))
 
-    def _announce(self, model: keras.Model, resumed: History | None, places: Places) -> None:
+    def _announce(self, model: keras.Model, resumed: FitHistory | None, places: TrainingFolders) -> None:
         design = self.design
         kinds = {"ensemble": f"an ensemble of {design.members}", "layers": "model.layers", "function": "model.function"}
         kind = kinds.get(self.model_options.kind, self.model_options.kind)
@@ -277,7 +281,7 @@ class TrainingSession:
                 "of each row by a member that left it out (train.use_eval)."
             )
         if pairs := [" × ".join(self.fitted.categories[at].title for at in pair) for pair in design.pairs]:
-            events.note(f"Pairs of categories: {listing(pairs)}")
+            events.note(f"Pairs of categories: {format_list(pairs)}")
         if self.model_options.shared is False and design.is_shared and self.model_options.kind == "ensemble":
             events.warn("model.shared: false is ignored, as it is for text, tags, an image or a start that shares.")
         if design.anchor:
@@ -285,14 +289,14 @@ class TrainingSession:
             events.note(f"{name!r} explains nearly all of the label, so the model learns the difference from it.")
         if start := self.options.start_from:
             events.note(f"Starting from {start}")
-            if self.fitted.is_custom or not Start(start).preprocessing():
+            if self.fitted.is_custom or not WarmStartWeights(start).preprocessing():
                 events.warn(
                     "The preprocessing was fitted anew, so those weights fit it only as far as the data is the same."
                 )
         if not design.steps:
             events.note(f"Training until Ctrl-C, which exports the best weights. TensorBoard: {places.tensorboard}")
         if resumed:
-            events.emit(events.Aside(f"Resuming after epoch {len(resumed.epochs)}."))
+            events.emit(events.TransientNote(f"Resuming after epoch {len(resumed.epochs)}."))
 
 
 def _take_weights(model: keras.Model, tensors: Tensors, origin: str) -> None:

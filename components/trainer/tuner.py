@@ -10,32 +10,39 @@ from tfx.types.standard_artifacts import HyperParameters, TransformGraph
 
 from ..executors import properties
 from ..executors.artifacts import TransformedBlocks
-from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
+from ..executors.base import StepCall, StepExecutor, StepSpec, as_parameter, channel_parameters, text_parameters
 from ..formats.record_fields import RecordFields
 from ..metrics.decisions import DecisionOptions
-from .eval_rows import with_eval_settled
+from .eval_rows import resolve_use_eval
 from .options import ModelOptions, TrainOptions
-from .search import deciding_in, identity
+from .search import cache_identity, decision_options_of
 
 
-class Spec(StepSpec):
-    PARAMETERS = texts("model_options", "train_options") | texts("decision_options", "eval_is_free", optional=True)
-    INPUTS = channels(blocks=TransformedBlocks, transform_graph=TransformGraph)
-    OUTPUTS = channels(best_hyperparameters=HyperParameters)
+class TunerSpec(StepSpec):
+    PARAMETERS = text_parameters("model_options", "train_options") | text_parameters(
+        "decision_options", "eval_is_free", optional=True
+    )
+    INPUTS = channel_parameters(blocks=TransformedBlocks, transform_graph=TransformGraph)
+    OUTPUTS = channel_parameters(best_hyperparameters=HyperParameters)
 
 
 class Executor(StepExecutor):
     RESUMES = True
-    identify = staticmethod(identity)
+    identify = staticmethod(cache_identity)
 
-    def run(self, call: Call) -> None:
+    def run(self, call: StepCall) -> None:
         from .tuning import tune
 
         blocks, graph, folder = call.folders("blocks", "transform_graph", "best_hyperparameters")
         options = call.section(ModelOptions, "model_options"), call.section(TrainOptions, "train_options")
-        options = options[0], with_eval_settled(options[1], blocks, call.parameters)
+        options = options[0], resolve_use_eval(options[1], blocks, call.parameters)
         found = tune(
-            blocks, graph, folder, *options, call.parameters.get(properties.CHECKPOINTS), deciding_in(call.parameters)
+            blocks,
+            graph,
+            folder,
+            *options,
+            call.parameters.get(properties.CHECKPOINTS),
+            decision_options_of(call.parameters),
         )
         call.record("best_hyperparameters", RecordFields(tuning=found))
 
@@ -43,7 +50,7 @@ class Executor(StepExecutor):
 class Tuner(base_component.BaseComponent):
     """Searches as `train["tuner"]` says. Give its `best_hyperparameters` to the Trainer as `hyperparameters`."""
 
-    SPEC_CLASS = Spec
+    SPEC_CLASS = TunerSpec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
 
     def __init__(
@@ -61,4 +68,4 @@ class Tuner(base_component.BaseComponent):
         inputs = {"blocks": blocks, "transform_graph": transform_graph}
         sections = {"model_options": as_parameter(ModelOptions, model), "train_options": train_options}
         sections["decision_options"] = as_parameter(DecisionOptions, evaluate)
-        super().__init__(Spec(**inputs, **sections, eval_is_free=json.dumps(eval_is_free)))
+        super().__init__(TunerSpec(**inputs, **sections, eval_is_free=json.dumps(eval_is_free)))

@@ -11,17 +11,17 @@ import keras_tuner
 
 from ..formats.preprocessing import Preprocessing
 from ..formats.record_fields import TuningFacts
-from ..formats.training import Trial, Trials
+from ..formats.training import TunerCheckpoint, TunerTrial
 from ..metrics.decisions import DecisionOptions
 from ..storage import files
 from ..system import events
 from ..system.errors import ConfigError, DivergedError
 from ..system.private.keras_parts import keep_trials_in
-from .options import Interval, ModelOptions, TrainOptions, with_searched
-from .search import BEST, decoded, search_space
-from .session import Places, TrainingSession
-from .training.fit_loop import badness
-from .training.inputs import within_reach
+from .options import ModelOptions, SearchInterval, TrainOptions, with_searched
+from .search import BEST_VALUES_FILE, decode_values, search_space
+from .session import TrainingFolders, TrainingSession
+from .training.fit_loop import monitored_loss
+from .training.inputs import load_blocks
 
 _ORACLES = {
     "random": keras_tuner.oracles.RandomSearchOracle,
@@ -34,7 +34,7 @@ _LOST = 1e9  # The score of a trial whose loss became infinite.
 def _space(model: ModelOptions, train: TrainOptions) -> keras_tuner.HyperParameters:
     space = keras_tuner.HyperParameters()
     for key, values in search_space(model, train.tuner).items():
-        if isinstance(values, Interval):
+        if isinstance(values, SearchInterval):
             kind = space.Int if isinstance(values.min, int) and isinstance(values.max, int) else space.Float
             kind(key, values.min, values.max, sampling="log" if values.log else "linear")
         else:
@@ -55,10 +55,10 @@ def tune(
 
     Trials that an earlier attempt left in `checkpoints` are not trained again.
     """
-    finished = Trials.load(checkpoints).trials if checkpoints and Trials.is_in(checkpoints) else []
+    finished = TunerCheckpoint.load(checkpoints).trials if checkpoints and TunerCheckpoint.is_in(checkpoints) else []
     if finished:
-        events.emit(events.Aside(f"Resuming after trial {len(finished)}."))
-    blocks, fitted, trials = within_reach(blocks_folder), Preprocessing.load(graph_folder), list[Trial]()
+        events.emit(events.TransientNote(f"Resuming after trial {len(finished)}."))
+    blocks, fitted, trials = load_blocks(blocks_folder), Preprocessing.load(graph_folder), list[TunerTrial]()
     if not ("eval" in blocks.splits and blocks.splits["eval"].rows):
         raise ConfigError("train.tuner compares its trials on the eval split, which has no rows. Set split.eval.")
     train = train.model_copy(update={"use_eval": False})  # Trials would differ in their folds, and so in their rows.
@@ -68,12 +68,12 @@ def tune(
         keep_trials_in(oracle, project)
         oracle.verbose = 0
         while (trial := oracle.create_trial("rowmill")).status == "RUNNING":
-            values = decoded(trial.hyperparameters.values)
+            values = decode_values(trial.hyperparameters.values)
             known = [one for one in finished if one["values"] == values]
             session = functools.partial(TrainingSession, blocks, fitted, *with_searched(model, train, values), deciding)
             trials.append(done := known[0] if known else _tried(session(), values))
             if checkpoints and not known:
-                Trials(trials=trials).save(checkpoints)
+                TunerCheckpoint(trials=trials).save(checkpoints)
             score = done.get("eval_metric", done["eval_loss"])
             outcome = (
                 "diverged"
@@ -83,27 +83,29 @@ def tune(
             events.note(f"Trial {len(trials)}: {_spelled(values)}: {outcome}")
             oracle.update_trial(
                 trial.trial_id,
-                {"eval_loss": _LOST if score is None else badness({train.monitor: score}, train.monitor)},
+                {"eval_loss": _LOST if score is None else monitored_loss({train.monitor: score}, train.monitor)},
             )
             trial.status = "COMPLETED"
             oracle.end_trial(trial)
         (best,) = oracle.get_best_trials(1)
     if best.score == _LOST:
         raise DivergedError(f"No trial has a finite eval {train.monitor}. Lower train.learning_rate, or its search.")
-    files.write(os.path.join(folder, BEST), json.dumps(best.hyperparameters.get_config(), sort_keys=True).encode())
-    events.note(f"Best: {_spelled(chosen := decoded(best.hyperparameters.values))}")
+    files.write(
+        os.path.join(folder, BEST_VALUES_FILE), json.dumps(best.hyperparameters.get_config(), sort_keys=True).encode()
+    )
+    events.note(f"Best: {_spelled(chosen := decode_values(best.hyperparameters.values))}")
     return {"best": chosen, "trials": trials}
 
 
-def _tried(session: TrainingSession, values: dict[str, Any]) -> Trial:
+def _tried(session: TrainingSession, values: dict[str, Any]) -> TunerTrial:
     """By the standard loss, as trials may differ in the loss that they train with."""
     try:
-        session.run(Places(), is_quiet=True)
+        session.run(TrainingFolders(), is_quiet=True)
     except DivergedError:
-        return Trial(values=values, eval_loss=None)
+        return TunerTrial(values=values, eval_loss=None)
     session.validate()
     metrics, monitor = session.validated.metrics if session.validated else {}, session.options.monitor
-    trial = Trial(values=values, eval_loss=metrics.get("loss"))
+    trial = TunerTrial(values=values, eval_loss=metrics.get("loss"))
     return trial if monitor == "loss" else trial | {"eval_metric": metrics.get(monitor)}
 
 

@@ -10,26 +10,26 @@ from tfx.types.standard_artifacts import ExampleAnomalies, Examples, Schema, Tra
 
 from ..executors import properties
 from ..executors.artifacts import TransformedBlocks
-from ..executors.base import Call, StepExecutor, StepSpec, as_parameter, channels, texts
-from ..executors.manifests import STAMPED_FILES, Manifest
-from ..formats.examples import Examples as Table
+from ..executors.base import StepCall, StepExecutor, StepSpec, as_parameter, channel_parameters, text_parameters
+from ..executors.manifests import VOLATILE_MODEL_FILES, ArtifactManifest
+from ..formats.examples import ExamplesMetadata as Table
 from ..formats.preprocessing import OPERATIONS_FILE
-from ..formats.weights import Start
+from ..formats.weights import WarmStartWeights
 from .options import TransformOptions, user_function
 
 
-class Spec(StepSpec):
-    PARAMETERS = texts("label", "further_labels", "classes", "features")
-    PARAMETERS |= texts("task", "sample_weight", "start_from", "time", optional=True)
-    INPUTS = channels(examples=Examples, schema=Schema)
-    INPUTS |= channels(optional=True, anomalies=ExampleAnomalies)
-    OUTPUTS = channels(transform_graph=TransformGraph, blocks=TransformedBlocks)
-    OUTPUTS |= channels(optional=True, transformed_examples=Examples)
+class TransformSpec(StepSpec):
+    PARAMETERS = text_parameters("label", "further_labels", "classes", "features")
+    PARAMETERS |= text_parameters("task", "sample_weight", "start_from", "time", optional=True)
+    INPUTS = channel_parameters(examples=Examples, schema=Schema)
+    INPUTS |= channel_parameters(optional=True, anomalies=ExampleAnomalies)
+    OUTPUTS = channel_parameters(transform_graph=TransformGraph, blocks=TransformedBlocks)
+    OUTPUTS |= channel_parameters(optional=True, transformed_examples=Examples)
 
 
 class Executor(StepExecutor):
     # TensorFlow numbers the functions in a graph by what else the process has traced.
-    INCIDENTAL = (*(f"transform_fn/{name}" for name in STAMPED_FILES), "transformed_metadata/asset_map")
+    INCIDENTAL = (*(f"transform_fn/{name}" for name in VOLATILE_MODEL_FILES), "transformed_metadata/asset_map")
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
@@ -37,29 +37,29 @@ class Executor(StepExecutor):
         function = user_function(options)
         code = function and (function.sha256(), function.name)
         features, start = options.model_dump(mode="json", exclude={"preprocessing_fn"}), parameters.get("start_from")
-        earlier = Start(start).preprocessing() if start else None
+        earlier = WarmStartWeights(start).preprocessing() if start else None
         return {**parameters, "features": features, "code": code, "start_from": earlier and earlier.model_dump()}
 
-    def run(self, call: Call) -> None:
-        from .fitting import Goal
+    def run(self, call: StepCall) -> None:
+        from .fitting.fit import TargetSpec
         from .isolation import without_gpu
-        from .split_rule import with_time, without_group_id
-        from .step import Folders, transform
+        from .split_rule import with_split_time, without_group_id
+        from .step import TransformFolders, transform
 
-        call.heed("anomalies")
+        call.raise_if_rejected("anomalies")
         per_row = call.outputs.get("transformed_examples")
         keys = "examples", "schema", "transform_graph", "blocks", *(["transformed_examples"] if per_row else [])
-        folders = Folders(*call.folders(*keys))
+        folders = TransformFolders(*call.folders(*keys))
         given, options = call.parameters, call.section(TransformOptions, "features")
         labels, classes = [given["label"], *json.loads(given["further_labels"])], json.loads(given["classes"])
-        goal = Goal(
+        goal = TargetSpec(
             labels, given.get("task"), classes, given.get("sample_weight"), given.get("start_from"), given.get("time")
         )
         if Table.is_in(folders.examples):
             table = Table.load(folders.examples)
-            goal, options = with_time(goal, table), without_group_id(options, goal, table)
+            goal, options = with_split_time(goal, table), without_group_id(options, goal, table)
         blocks, examples = without_gpu(transform, folders, goal, options, call.beam_args)
-        constants = Manifest.of(folders.graph).content_hash((*self.INCIDENTAL, OPERATIONS_FILE))
+        constants = ArtifactManifest.of(folders.graph).content_hash((*self.INCIDENTAL, OPERATIONS_FILE))
         call.outputs["transform_graph"].set_string_custom_property(properties.CONSTANTS_HASH, constants)
         call.hashes["blocks"] = {shard.path: shard.sha256 for split in blocks.splits.values() for shard in split.shards}
         for name, split in blocks.splits.items():
@@ -79,7 +79,7 @@ class Transform(base_beam_component.BaseBeamComponent):
     `time` is the column of a split by time, which Rowmill's ExampleGen passes on by itself.
     """
 
-    SPEC_CLASS = Spec
+    SPEC_CLASS = TransformSpec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
 
     def __init__(
@@ -97,7 +97,7 @@ class Transform(base_beam_component.BaseBeamComponent):
     ) -> None:
         first, *further = [label] if isinstance(label, str) else label
         options = TransformOptions.model_validate(features or {})
-        spec = Spec(
+        spec = TransformSpec(
             examples=examples,
             schema=schema,
             anomalies=anomalies,

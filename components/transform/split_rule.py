@@ -2,18 +2,18 @@
 
 import dataclasses
 
-from ..formats.examples import Examples
+from ..formats.examples import ExamplesMetadata
 from ..system import events
 from ..tables import names
-from .fitting import Goal
+from .fitting.fit import TargetSpec
 from .options import TransformOptions
 
 
-def with_time(goal: Goal, table: Examples) -> Goal:
+def with_split_time(goal: TargetSpec, table: ExamplesMetadata) -> TargetSpec:
     return dataclasses.replace(goal, time=goal.time or table.time)
 
 
-def without_group_id(options: TransformOptions, goal: Goal, table: Examples) -> TransformOptions:
+def without_group_id(options: TransformOptions, goal: TargetSpec, table: ExamplesMetadata) -> TransformOptions:
     """Every new group has an id that training never saw, so a model could only learn the old ones by heart."""
     if not table.group_id or options.preprocessing_fn or goal.start_from:
         return options

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ..records.features import Column
-from ..tables.csv.forms import DURATIONS, singular
-from ..tables.csv.inference import Sample, infer
+from ..records.features import ColumnFormat
+from ..tables.csv.column_formats import DURATIONS, singular
+from ..tables.csv.type_inference import CellSample, infer_columns
 from ..tables.options import ReadOptions
 
 _SIGNS = {"usd": "$", "eur": "€", "gbp": "£", "inr": "₹"}
@@ -34,7 +34,7 @@ def is_same_unit(first: str, second: str) -> bool:
     return plain(first) == plain(second)
 
 
-def unit_changes(trained: Iterable[Column], read: Iterable[Column], is_typed: bool) -> list[UnitChange]:
+def unit_changes(trained: Iterable[ColumnFormat], read: Iterable[ColumnFormat], is_typed: bool) -> list[UnitChange]:
     """`trained` and `read` say how training's file and a new one spelled their columns. Durations have one unit."""
     before = {column.name: column.unit for column in trained if column.form not in DURATIONS}
     return [
@@ -44,14 +44,14 @@ def unit_changes(trained: Iterable[Column], read: Iterable[Column], is_typed: bo
     ]
 
 
-def spelling_of(cell: str, trained: Column) -> Column:
+def spelling_of(cell: str, trained: ColumnFormat) -> ColumnFormat:
     """How a CSV's column of numbers would be read if it had this cell alone."""
     return _spelling_of_shape(_DIGIT.sub("1", cell), trained)
 
 
 @functools.lru_cache(maxsize=1024)
-def _spelling_of_shape(cell: str, trained: Column) -> Column:
+def _spelling_of_shape(cell: str, trained: ColumnFormat) -> ColumnFormat:
     cells = {trained.name: pa.array([cell.encode(errors="replace")], pa.binary())}
-    sample = Sample(cells, "", ",", True, tuple, cells.__getitem__)
+    sample = CellSample(cells, "", ",", True, tuple, cells.__getitem__)
     options = ReadOptions.model_validate({"decimal": trained.decimal or "."})
-    return infer(sample, options, frozenset(), {trained.name: trained})[0][0]
+    return infer_columns(sample, options, frozenset(), {trained.name: trained})[0][0]

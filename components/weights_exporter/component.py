@@ -7,14 +7,14 @@ from tfx.dsl.components.base import base_component, executor_spec
 from tfx.types.standard_artifacts import Model
 
 from ..executors.artifacts import WeightsCsv
-from ..executors.base import Call, StepExecutor, StepSpec, channels
+from ..executors.base import StepCall, StepExecutor, StepSpec, channel_parameters
 from ..formats.record_fields import RecordFields
 from .portable import programs_hashes
 
 
-class Spec(StepSpec):
-    INPUTS = channels(model=Model)
-    OUTPUTS = channels(weights=WeightsCsv)
+class WeightsExporterSpec(StepSpec):
+    INPUTS = channel_parameters(model=Model)
+    OUTPUTS = channel_parameters(weights=WeightsCsv)
 
 
 class Executor(StepExecutor):
@@ -22,7 +22,7 @@ class Executor(StepExecutor):
     def identify(parameters: dict[str, Any]) -> Any:
         return {**parameters, "programs": programs_hashes()}
 
-    def run(self, call: Call) -> None:
+    def run(self, call: StepCall) -> None:
         from .step import export_weights
 
         weights = call.outputs["weights"]
@@ -33,8 +33,8 @@ class Executor(StepExecutor):
 class WeightsExporter(base_component.BaseComponent):
     """Writes a Model artifact's weights and preprocessing as CSV. Another Trainer's must hold a `model.keras`."""
 
-    SPEC_CLASS = Spec
+    SPEC_CLASS = WeightsExporterSpec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
 
     def __init__(self, model: types.BaseChannel) -> None:
-        super().__init__(Spec(model=model))
+        super().__init__(WeightsExporterSpec(model=model))

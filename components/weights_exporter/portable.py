@@ -6,7 +6,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from ..formats.network import Layer
+from ..formats.network import LayerDescription
 from ..formats.preprocessing import Preprocessing
 from ..storage import files
 from ..system import events
@@ -32,7 +32,7 @@ _BUILT_IN = ("ensemble", "mlp", "linear")
 _OWN_NAMES = {"Dot": ("pooled",), "UnitNormalization": ("unit_weights",), "EinsumDense": ("blend_", "tree_")}
 
 
-def unknown_layer(model: str, layers: list[Layer]) -> str:
+def unknown_layer(model: str, layers: list[LayerDescription]) -> str:
     """Describes the first layer that the programs cannot compute, if there is one."""
     shapes = {layer["name"]: layer["shape"] for layer in layers}
     for layer in layers if model not in _BUILT_IN else ():
@@ -55,7 +55,7 @@ def unknown_layer(model: str, layers: list[Layer]) -> str:
     return ""
 
 
-def write_programs(model: str, layers: list[Layer], fitted: Preprocessing, folder: str) -> None:
+def write_programs(model: str, layers: list[LayerDescription], fitted: Preprocessing, folder: str) -> None:
     cause = "your own preprocessing_fn" if fitted.is_custom else unknown_layer(model, layers)
     if cause:
         events.note(f"{' and '.join(_MAIN)} are not written, as they cannot compute {cause}.")

@@ -8,33 +8,33 @@ from typing import Any
 
 import numpy as np
 
-from ..formats.matching import foldings_of, matched_parts, rows_by_key
+from ..formats.matching import foldings_of, loosely_matched_inputs, rows_by_key
 from ..formats.network import Tensors
 from ..formats.preprocessing import (
-    FIRST_VALUE,
-    MISSING,
-    SUMMARIES,
-    UNKNOWN,
-    UNKNOWN_ITEM,
-    Bag,
-    Category,
-    Label,
-    Number,
+    FIRST_VALUE_ROW,
+    LIST_SUMMARIES,
+    MISSING_ROW,
+    UNKNOWN_ITEM_ROW,
+    UNKNOWN_ROW,
+    CategoricalInput,
+    FittedLabel,
+    NumericInput,
     Preprocessing,
-    numbered,
+    TokenBag,
+    numbered_name,
 )
-from ..formats.spreadsheet import escaped
+from ..formats.spreadsheet import escape_formula
 from ..records.features import Feature
 from ..storage import files
-from ..tables.csv.spellings import TYPED_MISSING
-from ..validation.expectations import expectations
+from ..tables.csv.literals import TYPED_MISSING
+from ..validation.training import training_profiles
 
 
 def _write(path: str, header: list[str], rows: Iterable[Mapping[str, Any]]) -> None:
     with io.TextIOWrapper(files.writer(path), "utf-8", newline="") as file:
         writer = csv.DictWriter(file, header)
         writer.writeheader()
-        writer.writerows({key: escaped(cell) for key, cell in row.items()} for row in rows)
+        writer.writerows({key: escape_formula(cell) for key, cell in row.items()} for row in rows)
 
 
 def _origin(name: str, element: int, features: Mapping[str, Feature]) -> dict[str, Any]:
@@ -46,27 +46,29 @@ def _origin(name: str, element: int, features: Mapping[str, Feature]) -> dict[st
     return {"column": name, "element": element if feature.shape else "", "type": feature.type}
 
 
-def _number_origin(number: Number, fitted: Preprocessing, features: Mapping[str, Feature]) -> dict[str, Any]:
+def _number_origin(number: NumericInput, fitted: Preprocessing, features: Mapping[str, Feature]) -> dict[str, Any]:
     """One that comes from a list has a `part`: a summary, or an `item` of a vector."""
     if fitted.is_custom or not (form := fitted.lists.get(number.feature)):
         return _origin(number.feature, number.element, features)
-    place = {"part": "item", "element": number.element} if form.length else {"part": SUMMARIES[number.element]}
+    place = {"part": "item", "element": number.element} if form.length else {"part": LIST_SUMMARIES[number.element]}
     return {"column": number.feature, "type": "list", **place}
 
 
-def _bag_rows(bag: Bag) -> Iterator[dict[str, Any]]:
+def _bag_rows(bag: TokenBag) -> Iterator[dict[str, Any]]:
     yield {"method": "text" if bag.pooling == "text" else "bag", "value": bag.width}
     yield from ({"method": "character", "value": one, "part": folded} for one, folded in bag.characters.items())
     if bag.pooling == "sum":
-        yield {"method": "unknown", "row": UNKNOWN_ITEM}
-    yield from ({"method": "token", "value": value, "row": row} for row, value in enumerate(bag.values, FIRST_VALUE))
+        yield {"method": "unknown", "row": UNKNOWN_ITEM_ROW}
+    yield from (
+        {"method": "token", "value": value, "row": row} for row, value in enumerate(bag.values, FIRST_VALUE_ROW)
+    )
 
 
-def _category_rows(category: Category) -> Iterator[tuple[str, Any, int]]:
+def _category_rows(category: CategoricalInput) -> Iterator[tuple[str, Any, int]]:
     """The method, value and embedding row of each case. Hashing has one case, with its count and its first row."""
-    yield "unknown", "", category.first_row + UNKNOWN
-    yield "missing", "", category.first_row + MISSING
-    first = category.first_row + FIRST_VALUE
+    yield "unknown", "", category.first_row + UNKNOWN_ROW
+    yield "missing", "", category.first_row + MISSING_ROW
+    first = category.first_row + FIRST_VALUE_ROW
     if category.method in ("hash", "custom"):
         yield category.method, category.size, first
     else:
@@ -97,7 +99,7 @@ def write_missing(fitted: Preprocessing, path: str) -> None:
 
 def write_units(fitted: Preprocessing, folder: str) -> None:
     """The unit that training dropped from a column's cells, and the limits of numbers that may be in that unit."""
-    ranges = {expected.feature.name: expected.range for expected in expectations(fitted)}
+    ranges = {expected.feature.name: expected.range for expected in training_profiles(fitted)}
     rows = []
     for column in fitted.spellings:
         limits = ranges.get(column.name)
@@ -114,7 +116,7 @@ def write_units(fitted: Preprocessing, folder: str) -> None:
 
 def write_matching(fitted: Preprocessing, folder: str) -> None:
     """The tables by which a category that is spelled nearly like a known value gets that value's row."""
-    parts = matched_parts(fitted)
+    parts = loosely_matched_inputs(fitted)
     if not parts:
         return
     keys = ({"column": part.feature, "key": key, "row": row} for part in parts for key, row in _key_rows(part))
@@ -124,12 +126,12 @@ def write_matching(fitted: Preprocessing, folder: str) -> None:
     _write(os.path.join(folder, "characters.csv"), ["character", "folded"], changes)
 
 
-def _key_rows(part: Category | Bag) -> Iterable[tuple[str | int, int]]:
+def _key_rows(part: CategoricalInput | TokenBag) -> Iterable[tuple[str | int, int]]:
     """Each key, or for a hashed column its fingerprint, with its row of the embedding."""
-    if isinstance(part, Bag):
+    if isinstance(part, TokenBag):
         return rows_by_key(part).items()
     if part.method == "hash":
-        rows = [part.first_row + FIRST_VALUE + bucket for bucket in part.buckets]
+        rows = [part.first_row + FIRST_VALUE_ROW + bucket for bucket in part.buckets]
         return zip(part.fingerprints, rows, strict=True)
     return [(key, part.first_row + row) for key, row in rows_by_key(part).items()]
 
@@ -188,7 +190,7 @@ def _coefficients(fitted: Preprocessing, place: int, tensors: Tensors) -> Iterat
     for number, slope in zip(fitted.numbers, slopes, strict=True):
         term = number.method if number.method in ("log", "is_missing") else "value"
         origin = _number_origin(number, fitted, features)
-        if origin.get("part") in SUMMARIES:
+        if origin.get("part") in LIST_SUMMARIES:
             origin["element"] = origin["part"]
         terms.append(({**origin, "term": term}, slope))
     for index, category in enumerate(fitted.categories):
@@ -201,8 +203,8 @@ def _coefficients(fitted: Preprocessing, place: int, tensors: Tensors) -> Iterat
             kind = category.part if category.part and method == "vocabulary" else method
             terms.append(({**origin, "term": kind, "value": value}, table[row] @ own))
     for index, bag in enumerate(fitted.bags):
-        table = tensors[numbered("token_embedding", index), "embeddings"]
-        weights = tensors[numbered("token_weights", index), "embeddings"]
+        table = tensors[numbered_name("token_embedding", index), "embeddings"]
+        weights = tensors[numbered_name("token_weights", index), "embeddings"]
         effects = table @ kernel[len(means) + (len(fitted.categories) + index) * table.shape[1] :][: table.shape[1]]
         for case in (case for case in _bag_rows(bag) if "row" in case):
             described = {"column": bag.feature, "term": case["method"], "value": case.get("value")}
@@ -213,7 +215,7 @@ def _coefficients(fitted: Preprocessing, place: int, tensors: Tensors) -> Iterat
             yield {"output": output, **cells, "coefficient": float(values[at])}
 
 
-def _output_names(label: Label, is_among_several: bool) -> Sequence[Any]:
+def _output_names(label: FittedLabel, is_among_several: bool) -> Sequence[Any]:
     name = label.feature.name
     if label.classes:
         return ([f"{name}={one}" for one in label.class_names] if is_among_several else label.classes)[-label.outputs :]

@@ -3,11 +3,11 @@
 import os
 import tempfile
 
-from ..formats.network import Layers, Tensors
+from ..formats.network import NetworkDescription, Tensors
 from ..formats.preprocessing import Preprocessing
 from ..formats.trainer_scores import TrainerScores
 from ..formats.weights import WeightsManifest, write_weights
-from ..inference.signatures import SERVED
+from ..inference.signatures import SAVED_MODEL_FOLDER
 from ..storage import files
 from ..system.errors import DataError
 from .portable import write_programs
@@ -17,7 +17,7 @@ from .preprocessing_tables import write_coefficients, write_matching, write_miss
 def export_weights(model_folder: str, folder: str) -> int:
     """Exports the model in `model_folder`, and returns how many numbers it has."""
     model, tensors = _load(model_folder)
-    beside = os.path.join(model_folder, SERVED, "assets.extra")
+    beside = os.path.join(model_folder, SAVED_MODEL_FOLDER, "assets.extra")
     fitted = Preprocessing.load(beside) if Preprocessing.is_in(beside) else None
     write_weights(model.layers, tensors, folder)
     is_whole = bool(fitted and not fitted.is_custom)
@@ -42,10 +42,10 @@ def export_weights(model_folder: str, folder: str) -> int:
     return sum(values.size for values in tensors.values())
 
 
-def _load(folder: str) -> tuple[Layers, Tensors]:
+def _load(folder: str) -> tuple[NetworkDescription, Tensors]:
     """Rowmill's Trainer leaves the layers as plain data. Any other must leave a `model.keras`."""
-    if Layers.is_in(folder):
-        return (model := Layers.load(folder)), model.tensors_in(folder)
+    if NetworkDescription.is_in(folder):
+        return (model := NetworkDescription.load(folder)), model.tensors_in(folder)
     import keras
 
     from ..inference.keras_layers import layers_of

@@ -11,7 +11,7 @@ from ..system.errors import ConfigError, MachineError
 from ..system.private.messages import is_job_cancelled, raised_on_worker
 from ..system.wording import counted
 from .for_each import ForEach
-from .shipped_code import UnfitWorkerError
+from .shipped_code import IncompatibleWorkerError
 
 _MOST_FRUITLESS_JOBS = 3
 _log = logging.getLogger("rowmill")
@@ -67,7 +67,7 @@ def _run_job(action: str, attempt: Callable[[int], None], indexes: list[int], be
 def _reason(error: Exception) -> str:
     """One sentence from an error that may hold Java's and Python's tracebacks. The whole goes to the log."""
     _log.info("Beam reported an error.", exc_info=error)
-    if unfit := raised_on_worker(error, UnfitWorkerError):
+    if unfit := raised_on_worker(error, IncompatibleWorkerError):
         raise MachineError(
             f"A worker cannot run Rowmill: {unfit} Give the workers the Python and the libraries that Rowmill has here."
         )

@@ -20,7 +20,7 @@ from typing import Any
 PACKAGE = "rowmill.components"
 
 
-class UnfitWorkerError(RuntimeError):
+class IncompatibleWorkerError(RuntimeError):
     """Says what keeps a worker from running Rowmill."""
 
 
@@ -59,11 +59,11 @@ def _unpacked(archive: zipfile.ZipFile, digest: str) -> str:
 def _install(code: bytes, digest: str, versions: dict[str, str | None]) -> None:
     for library, wanted in versions.items():
         if wanted and (found := minor_version(library)) not in (wanted, None):
-            raise UnfitWorkerError(f"it has {library} {found}, and the submitting machine has {wanted}.")
+            raise IncompatibleWorkerError(f"it has {library} {found}, and the submitting machine has {wanted}.")
     archive = zipfile.ZipFile(io.BytesIO(code))
     if not _is_installed(archive):
         if PACKAGE in sys.modules:
-            raise UnfitWorkerError("it has loaded another version, and must be restarted.")
+            raise IncompatibleWorkerError("it has loaded another version, and must be restarted.")
         sys.modules.pop("rowmill", None)
         sys.path.insert(0, _unpacked(archive, digest))
     vars(importlib.import_module(PACKAGE))["_digest"] = digest
@@ -78,4 +78,4 @@ def arrive(element: Any, call: bytes, code: bytes, versions: dict[str, str | Non
             function = pickle.loads(call)
         function(element[0])
     except ModuleNotFoundError as error:
-        raise UnfitWorkerError(f"it lacks the module {error.name}.") from None
+        raise IncompatibleWorkerError(f"it lacks the module {error.name}.") from None

@@ -20,8 +20,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ..storage import files
+from ..storage.atomic import UnwantedFileError, atomic_writer, drafts_in
 from ..system import events
-from ..system.devices import cores
+from ..system.devices import available_cores
 from ..system.errors import MachineError, RowmillError
 
 Task = TypeVar("Task")
@@ -49,7 +50,7 @@ class Workers:
 
     @property
     def count(self) -> int:
-        return self._chosen().direct_num_workers or cores()
+        return self._chosen().direct_num_workers or available_cores()
 
     def map(
         self,
@@ -84,7 +85,7 @@ class Workers:
                 f"{action}: Beam's workers cannot see {self.scratch}. Keep the data and the output in a bucket, or on "
                 "a disk that every worker mounts at the same path."
             )
-        return files.each(functools.partial(_outcome, folder, "done"), range(len(tasks)), folder)
+        return files.parallel_map(functools.partial(_outcome, folder, "done"), range(len(tasks)), folder)
 
     def _run(self, action: str, folder: str, count: int) -> None:
         import apache_beam as beam
@@ -161,9 +162,9 @@ class _Attempt:
         _running[threading.get_ident()] = self.folder
         try:
             if self._is_wanted() and all(index <= other for other in _marked(self.folder, "failed")):
-                with files.drafting(os.path.join(self.folder, "drafts"), self._is_wanted):
+                with drafts_in(os.path.join(self.folder, "drafts"), self._is_wanted):
                     self._run(index)
-        except files.Unwanted:
+        except UnwantedFileError:
             pass
         finally:
             del _running[threading.get_ident()]
@@ -175,14 +176,14 @@ class _Attempt:
         try:
             job = _job(self.folder)
             outcome, mark = pickle.loads(job[0])(pickle.loads(job[1 + index])), "done"
-        except (files.Unwanted, ModuleNotFoundError):
+        except (UnwantedFileError, ModuleNotFoundError):
             raise
         except (RowmillError, OSError) as error:
             outcome, mark = error, "failed"
         except Exception:
             outcome, mark = RuntimeError(traceback.format_exc()), "failed"
         try:
-            with files.atomic_writer(os.path.join(self.folder, mark, "outcomes", str(index))) as file:
+            with atomic_writer(os.path.join(self.folder, mark, "outcomes", str(index))) as file:
                 pickle.dump(outcome, file)
             # A rename that is a copy can be cut short, so only this empty file says that the outcome is whole.
             files.write(os.path.join(self.folder, mark, "marks", str(index)), b"")

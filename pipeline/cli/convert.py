@@ -3,7 +3,7 @@
 import time
 from typing import Annotated
 
-from ...components.system.wording import duration
+from ...components.system.wording import format_duration
 from ..display.text import rows_line
 from .flags import Data, Flags, Result, argument, on_data
 
@@ -26,6 +26,6 @@ def convert(flags: Flags, data: Data, out_dir: Folder) -> Result:
         "files": sum(len(split["files"]) for split in splits.values()),
         **conversion["paths"],
     }
-    lines = [f"Converted to {out_dir} in {duration(time.perf_counter() - started)}"]
+    lines = [f"Converted to {out_dir} in {format_duration(time.perf_counter() - started)}"]
     lines += [f"  {name:<8}{text}" for name, text in facts.items()]
     return Result(conversion, lines)

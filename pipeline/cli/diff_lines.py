@@ -2,9 +2,9 @@
 
 from typing import Final
 
-from ...components.system.wording import counted, listing, number
+from ...components.system.wording import counted, format_list, format_number
 from ..commands.diff import CodeChange, DataChange, RunComparison, WeightsChange
-from ..config.settings import Changes, spelled
+from ..config.dotted_keys import Changes, format_value
 from ..display.text import aligned, change_lines
 
 _SPAN_CHANGES: Final = ("removed", "added", "changed")
@@ -38,7 +38,7 @@ def comparison_lines(comparison: RunComparison) -> list[str]:
 def _data_lines(data: DataChange) -> list[str] | None:
     if data["identical"] is None:
         return None
-    lines = [f"  spans {verb}: {listing(data['spans'][verb])}" for verb in _SPAN_CHANGES if data["spans"][verb]]
+    lines = [f"  spans {verb}: {format_list(data['spans'][verb])}" for verb in _SPAN_CHANGES if data["spans"][verb]]
     rows = []
     for sign, input_files in (("-", data["removed"]), ("+", data["added"])):
         for file in input_files:
@@ -56,14 +56,14 @@ def _schema_lines(schema: dict[str, Changes] | None) -> list[str] | None:
     for column, changes in schema.items():
         for aspect, (old, new) in changes.items():
             if aspect == "values":
-                parts = [f"{verb} {listing(values)}" for verb, values in (("lost", old), ("gained", new)) if values]
+                parts = [f"{verb} {format_list(values)}" for verb, values in (("lost", old), ("gained", new)) if values]
                 rows.append((column, "; ".join(parts)))
             elif aspect == "type" and new is None:
                 rows.append((column, "removed"))
             elif aspect == "type" and old is None:
                 rows.append((column, f"added, as {new}"))
             else:
-                rows.append((column, f"{aspect} {spelled(old)} → {spelled(new)}"))
+                rows.append((column, f"{aspect} {format_value(old)} → {format_value(new)}"))
     return aligned(rows)
 
 
@@ -80,7 +80,7 @@ def _metric_lines(metrics: Changes) -> list[str] | None:
         return None
     rows = []
     for key, (old, new) in metrics.items():
-        row = [key.replace(".", " ", 1), number(old), "→", number(new)]
+        row = [key.replace(".", " ", 1), format_number(old), "→", format_number(new)]
         if old is not None and new is not None:
             row.append(f"{new - old:+.4g}")
         rows.append(row)
@@ -98,7 +98,7 @@ def weights_lines(weights: WeightsChange | None) -> list[str] | None:
     rows = []
     for name, layer in weights["layers"].items():
         if "shapes" in layer:
-            rows.append([name, "shapes " + " → ".join(map(spelled, layer["shapes"]))])
+            rows.append([name, "shapes " + " → ".join(map(format_value, layer["shapes"]))])
             continue
         share = ""
         if layer["relative"] is not None:

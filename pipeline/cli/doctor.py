@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ...components.system.wording import amount
+from ...components.system.wording import format_bytes
 from .flags import Flags, Result, command
 
 
@@ -16,10 +16,10 @@ def doctor(
 ) -> Result:
     """Shows versions and GPUs, and what to fix. With --config, checks that config's store, root, data and runner."""
     from ..commands.doctor.command import examine_machine
-    from ..store.root import default_root
+    from ..store.root import resolve_root
 
     config = flags.given_config()
-    root = default_root(flags.root_for(config))
+    root = resolve_root(flags.root_for(config))
     report: dict[str, Any] = {**examine_machine(root), "checks": [], "trials": []}
     if config:
         from ..commands.doctor.deployment import check_deployment
@@ -48,7 +48,7 @@ def _facts(report: dict[str, Any]) -> dict[str, Any]:
     facts["GPUs"] = ", ".join(report["gpus"]) or "none, so training uses the CPU"
     facts["root"] = report["root"]
     if report["free_bytes"] is not None:
-        facts["root"] += f" ({amount(report['free_bytes'])} free)"
+        facts["root"] += f" ({format_bytes(report['free_bytes'])} free)"
     for check in report["checks"]:
         facts[f"check of the {check['name']}"] = check["text"] if check["ok"] else "fails"
     for trial in report["trials"]:

@@ -98,11 +98,11 @@ class Flags:
     def store(self, only_location: bool = False) -> "Store":
         """Opens the store, and warns if its last run died of a signal, which that run could not say itself."""
         from ..store.root import Store
-        from ..store.runs import last_death
+        from ..store.runs import last_crash_message
 
         config = self.given_config(only_location)
         store = Store(self.root_for(config), config.metadata.stated if config else None)
-        death = last_death(store)
+        death = last_crash_message(store)
         if death:
             events.warn(death)
         return store
@@ -125,11 +125,11 @@ class Flags:
 
     def qualified(self, run: str) -> str:
         """The RUN argument with its name in front. A config's name applies only to `serving` and `blessed`."""
-        from ..store.runs import ROLES, with_name
+        from ..store.runs import ROLES, qualify_reference
 
         if run in ROLES:
-            return with_name(run, self.run_name())
-        return with_name(run, self.name)
+            return qualify_reference(run, self.run_name())
+        return qualify_reference(run, self.name)
 
 
 def _load(source: Any, overrides: list[str]) -> "Config":

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ...components.system.wording import amount, counted
+from ...components.system.wording import counted, format_bytes
 from ..display.text import aligned
 from .flags import Flags, Result, flag, on_store
 
@@ -23,7 +23,7 @@ def gc(flags: Flags, keep: Keep = None, older_than: Age = None, name: Name = Non
     kept = f"{counted(len(report['kept_runs']), 'run')} kept"
     if not report["freed"]:
         return Result(report, [f"Nothing to free; {kept}."])
-    lines = aligned((amount(folder["bytes"]), folder["path"]) for folder in report["freed"])
+    lines = aligned((format_bytes(folder["bytes"]), folder["path"]) for folder in report["freed"])
     verb = "Would free" if dry_run else "Freed"
-    lines.append(f"{verb} {amount(report['bytes'])} of {counted(len(report['runs']), 'run')}; {kept}.")
+    lines.append(f"{verb} {format_bytes(report['bytes'])} of {counted(len(report['runs']), 'run')}; {kept}.")
     return Result(report, lines)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ...components.system.wording import visible
+from ...components.system.wording import escape_controls
 from .flags import Data, Flags, Result, on_data
 
 Records = Annotated[int, Option("--records", "-n", min=0, help="How many records to show.")]
@@ -24,7 +24,7 @@ def inspect(flags: Flags, data: Data, records: Records = 3) -> Result:
     table = []
     for name, column_type in itertools.islice(inspection["types"].items(), _SHOWN_FEATURES):
         cells = [_cell_text(record[name]) for record in inspection["records"]]
-        table.append([visible(name), column_type + str(shapes.get(name, "")), *cells])
+        table.append([escape_controls(name), column_type + str(shapes.get(name, "")), *cells])
     widths = [min(_CELL_WIDTH, max(map(len, column))) for column in zip(*table, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     unlisted = len(inspection["types"]) - len(table)

@@ -53,9 +53,9 @@ def submit(
 ) -> Result:
     """Compiles the pipeline, and starts it on Kubeflow as a run or a recurring run."""
     checked = _cluster_config(config, flags.overrides, root)
-    from ..kubeflow.submission import Submission, submit_pipeline
+    from ..kubeflow.submission import SubmitOptions, submit_pipeline
 
-    request = Submission(host, token, namespace, cron, wait)
+    request = SubmitOptions(host, token, namespace, cron, wait)
     submitted = submit_pipeline(checked, request, os.path.dirname(config) or ".")
     if cron:
         heading = f"Made the recurring run {submitted['recurring_run_id']}"

@@ -34,11 +34,11 @@ def predict(
     force: Force = False,
 ) -> Result:
     """Writes a prediction for each row of the data, in order."""
-    from ..commands.predict.output import Output
+    from ..commands.predict.output import PredictionsOutput
 
     tables = _table_paths(table or [])
     flags.given_config(only_location=True)  # Loading it sets up how buckets are reached.
-    target = Output(output, force)
+    target = PredictionsOutput(output, force)
     if target.is_stdout and flags.as_json:
         raise ConfigError("--json and the predictions cannot both go to standard output. Give a file with -o.")
     with logged(flags.verbose), events.gathered_notes() as notes:

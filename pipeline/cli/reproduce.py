@@ -8,7 +8,7 @@ from ..display.text import aligned, change_lines
 from .flags import Flags, Result, RunId, command, flag
 
 if TYPE_CHECKING:
-    from ..commands.reproduce.command import Reproduced
+    from ..commands.reproduce.command import ReproductionResult
 
 Moved = Annotated[str | None, flag("--data", "PATH", "Where the same bytes lie now: a file, folder or glob.")]
 FromRecords = Annotated[
@@ -30,7 +30,7 @@ def reproduce(flags: Flags, run: RunId, data: Moved = None, from_records: FromRe
     return Result(reproduction, lines, exit_code=3)
 
 
-def reproduction_lines(reproduction: "Reproduced") -> list[str]:
+def reproduction_lines(reproduction: "ReproductionResult") -> list[str]:
     """The verdict, each output's hash beside the original's, and what may explain a difference."""
     from .diff_lines import weights_lines
 

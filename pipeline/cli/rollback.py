@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from .flags import Flags, Result, RunId, argument, command, flag
 
 if TYPE_CHECKING:
-    from ..commands.rollback import Kind
+    from ..commands.rollback import ManualPushKind
 
 Earlier = Annotated[str | None, argument("RUN", "Default: the run whose model served before.")]
 Reason = Annotated[str, flag("--reason", "TEXT", "Why. It is kept in the store, and in the version.")]
@@ -23,12 +23,12 @@ def promote(flags: Flags, run: RunId, reason: Reason = "") -> Result:
     return _push("promotion", flags, run, reason)
 
 
-def _push(kind: "Kind", flags: Flags, run: str | None, reason: str) -> Result:
+def _push(kind: "ManualPushKind", flags: Flags, run: str | None, reason: str) -> Result:
     """Makes a rollback or a promotion, and says what serves now."""
-    from ..commands.rollback import decide
+    from ..commands.rollback import push_manually
     from ..display.text import aligned
 
-    outcome = decide(kind, run, flags.store(), reason, flags.run_name(), flags.export_path())
+    outcome = push_manually(kind, run, flags.store(), reason, flags.run_name(), flags.export_path())
     serving = outcome["serving"]
     if not outcome["changed"]:
         return Result(outcome, [f"That model is serving already, as {serving['path']}. Nothing was pushed."])

@@ -15,16 +15,16 @@ Last = Annotated[int | None, Option("--last", "-n", min=1, help="Only this many,
 def runs(flags: Flags, name: Name = None, last: Last = None) -> Result:
     """Lists the runs, with their status and main metric, and the pushes, rollbacks and promotions."""
     from ..display.runs import runs_lines
-    from ..store.runs import shown_history, summaries
+    from ..store.runs import list_runs, serving_history_for_display
 
     store = flags.store()
-    all_runs = summaries(store)
+    all_runs = list_runs(store)
     listed = [run for run in all_runs if name in (None, run.name)]
     if last:
         listed = listed[-last:]
     pushes = []
     for run_name in dict.fromkeys(run.name for run in listed):
-        history = shown_history(run_name, store, all_runs)
+        history = serving_history_for_display(run_name, store, all_runs)
         if history.doubt:
             events.warn(history.doubt)
         pushes += [push for push in history.fields() if push["serving"] or push["time"] >= listed[0].started]

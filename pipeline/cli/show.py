@@ -9,11 +9,11 @@ from .flags import Flags, Result, RunId, on_store
 def show(flags: Flags, run: RunId) -> Result:
     """Shows a run's config, steps, rows, metrics and paths, and why each step ran."""
     from ..display.runs import show_lines
-    from ..store.runs import find_run, shown_history
+    from ..store.runs import find_run, serving_history_for_display
 
     store = flags.store()
     record = find_run(run, store)
     if flags.as_json:
         return Result(dataclasses.asdict(record), [])
-    pushes = shown_history(record.name, store).holding(record)
+    pushes = serving_history_for_display(record.name, store).versions_of_run(record)
     return Result(None, show_lines(record, pushes))

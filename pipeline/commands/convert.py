@@ -8,13 +8,13 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from ...components.example_gen.step import Request, convert
-from ...components.formats.examples import REJECTS, Examples
-from ...components.formats.schema import SCHEMA
+from ...components.example_gen.step import ConversionRequest, convert
+from ...components.formats.examples import REJECTS_FILE, ExamplesMetadata
+from ...components.formats.schema import SCHEMA_FILE
 from ...components.storage import downloads, files, outputs, permissions
 from ...components.system import events
 from ..config.sections import Config
-from ..running.protection import data_paths
+from ..running.folder_permissions import data_paths
 
 # Beam, Arrow and Numba import these if they are installed, and local work needs none of them.
 _UNUSED_MODULES = (
@@ -77,15 +77,15 @@ def convert_table(config: Config, folder: str) -> ConversionReport:
     split = None
     if "split" in config.model_fields_set:
         split = config.split
-    request = Request(config.data, split, tuple(config.features.exclude))
+    request = ConversionRequest(config.data, split, tuple(config.features.exclude))
     folder = files.absolute(folder)
     data = data_paths(config)
-    with events.gathered_notes() as notes, downloads.only_once(), _output_folder(folder, data):
+    with events.gathered_notes() as notes, downloads.caching_downloads(), _output_folder(folder, data):
         table = convert(request, folder, config.beam.arguments())
-    side_files = {"schema": SCHEMA}
+    side_files = {"schema": SCHEMA_FILE}
     if table.rejected_rows:
-        side_files["rejects"] = REJECTS
-    for name in (Examples.FILE, *side_files.values(), *(shard.path for shard in table.whole.shards)):
+        side_files["rejects"] = REJECTS_FILE
+    for name in (ExamplesMetadata.FILE, *side_files.values(), *(shard.path for shard in table.whole.shards)):
         permissions.restrict(os.path.join(folder, name), data)
     return {
         "rows": table.whole.rows,

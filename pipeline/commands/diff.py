@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from ...components.formats import upgrade
 from ...components.formats.examples import InputFile
 from ...components.formats.weights import read_tensors
-from ..config.settings import Changes, differences, flattened
+from ..config.dotted_keys import Changes, differences, flatten_keys
 from ..store.record import Attachment, Run
 
 
@@ -62,8 +62,8 @@ class RunComparison(TypedDict):
 
 def compare_runs(first: Run, second: Run) -> RunComparison:
     """Each pair of values is the first run's, then the second's. A part that can no longer be compared is None."""
-    old_metrics = flattened(first.metrics)
-    new_metrics = flattened(second.metrics)
+    old_metrics = flatten_keys(first.metrics)
+    new_metrics = flatten_keys(second.metrics)
     return {
         "runs": [first.run_id, second.run_id],
         "data": _data_change(first, second),

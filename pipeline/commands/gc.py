@@ -12,16 +12,16 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from ...components.executors import properties
-from ...components.executors.manifests import Manifest
+from ...components.executors.manifests import ArtifactManifest
 from ...components.storage import files
 from ...components.system import events
 from ...components.system.errors import ConfigError
-from ...components.system.wording import listing
-from ..config.settings import value_at
+from ...components.system.wording import format_list
+from ..config.dotted_keys import value_at
 from ..running import checkpoints, recovery
-from ..store import given, keeping, runs
-from ..store.record import Run, Summary, now
-from ..store.root import Store, text_of
+from ..store import python_inputs, retention, runs
+from ..store.record import Run, RunSummary, now
+from ..store.root import Store, string_property
 
 _KEEP = 10
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -32,7 +32,7 @@ class FreedFolder(TypedDict):
     bytes: int
 
 
-class Freed(TypedDict):
+class GcResult(TypedDict):
     dry_run: bool
     runs: list[str]
     kept_runs: list[str]
@@ -40,7 +40,7 @@ class Freed(TypedDict):
     bytes: int
 
 
-def free_runs(store: Store, keep: int | None, older_than: str | None, name: str | None, dry_run: bool) -> Freed:
+def free_runs(store: Store, keep: int | None, older_than: str | None, name: str | None, dry_run: bool) -> GcResult:
     """A run is freed only if each rule that is given lets it go."""
     cutoff = _cutoff(older_than) if older_than else None
     everything, own = _listed(store, name, dry_run)
@@ -54,23 +54,27 @@ def free_runs(store: Store, keep: int | None, older_than: str | None, name: str 
     needed = (
         _needed(kept, uris)
         | _claimed(records.keys() - ended, store)
-        | keeping.always_kept(list(records.values()), store)
+        | retention.always_kept(list(records.values()), store)
     )
     needed |= _spans(kept, store).keys()
     artifacts = [one for one in store.artifacts(uris.keys() - needed) if _may_go(one, uris[one.id], store)]
     if not dry_run:
         artifacts = _withdraw(artifacts, ended, store)
 
-    left = [folder for folder, owner in checkpoints.owners(store).items() if owner in old and store.holds(folder)]
+    left = [
+        folder for folder, owner in checkpoints.folder_owners(store).items() if owner in old and store.holds(folder)
+    ]
     doomed = {uris[artifact.id]: _written(artifact, uris[artifact.id]) for artifact in artifacts}
     doomed |= {
-        folder: paths for folder in left if (paths := sorted({*_inside(folder)} & {*checkpoints.written(folder)}))
+        folder: paths
+        for folder in left
+        if (paths := sorted({*_inside(folder)} & {*checkpoints.checkpoint_files(folder)}))
     }
-    doomed |= {path: [path] for path in given.unneeded(old.values(), kept, store)}
+    doomed |= {path: [path] for path in python_inputs.unneeded_inputs(old.values(), kept, store)}
     freed = _sized(doomed)
     ids = {artifact.id for artifact in artifacts}
     touched = [
-        run for run in old.values() if not run.freed or ids & {*keeping.artifact_ids(run), *_spans([run], store)}
+        run for run in old.values() if not run.freed or ids & {*retention.artifact_ids(run), *_spans([run], store)}
     ]
     if not dry_run:
         _remove(doomed, {uris[artifact.id]: artifact for artifact in artifacts}, touched, store)
@@ -83,15 +87,15 @@ def free_runs(store: Store, keep: int | None, older_than: str | None, name: str 
     }
 
 
-def _listed(store: Store, name: str | None, dry_run: bool) -> tuple[list[Summary], list[Summary]]:
+def _listed(store: Store, name: str | None, dry_run: bool) -> tuple[list[RunSummary], list[RunSummary]]:
     """All the runs of the store, and those of them that may be freed."""
     if not runs.stored_summaries(store):
-        raise runs.no_run(store)
+        raise runs.no_runs_error(store)
     if not store.root_id:
         raise ConfigError(f"{store.root} is not a root of this store. Give the root with --root.")
     if not dry_run:
-        recovery.prepare(store)
-    everything = runs.summaries(store)
+        recovery.prepare_root(store)
+    everything = runs.list_runs(store)
     if not (own := [run for run in everything if run.root_id == store.root_id and name in (None, run.name)]):
         raise ConfigError(f"{store.root} holds no run named {name}. `rowmill runs` lists the names.")
     return everything, own
@@ -108,14 +112,18 @@ def _inside(folder: str) -> list[str]:
 
 def _written(artifact: Any, folder: str) -> list[str]:
     """The artifact's files that are as its step wrote them. Any others are somebody's own."""
-    listed, found, others = Manifest.parse(text_of(artifact, properties.MANIFEST)).files, list[str](), list[str]()
+    listed, found, others = (
+        ArtifactManifest.parse(string_property(artifact, properties.MANIFEST)).files,
+        list[str](),
+        list[str](),
+    )
     for path in _inside(folder):
         size, modified, digest = listed.get(path[len(folder) :].lstrip("/"), (-1, 0, ""))
         is_same_size = files.is_file(path) and files.size(path) == size
         is_ours = is_same_size and (files.modified(path) == modified or files.sha256(path) == digest)
         (found if is_ours else others).append(path)
     if others:
-        events.warn(f"Kept what was added to or changed in {folder}: {listing(map(os.path.basename, others), 3)}.")
+        events.warn(f"Kept what was added to or changed in {folder}: {format_list(map(os.path.basename, others), 3)}.")
     return found
 
 
@@ -159,7 +167,7 @@ def _cutoff(age: str) -> datetime.datetime:
     return datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(**{_UNITS[found[2]]: float(found[1])})
 
 
-def _old(own: Sequence[Summary], keep: int | None, cutoff: datetime.datetime | None) -> list[Summary]:
+def _old(own: Sequence[RunSummary], keep: int | None, cutoff: datetime.datetime | None) -> list[RunSummary]:
     """A reproduction does not count, so that checking a run does not push it out."""
     keep = (0 if cutoff else _KEEP) if keep is None else keep
     newer: dict[str, int] = {}
@@ -177,19 +185,19 @@ def _needed(kept: Sequence[Run], uris: Mapping[int, str]) -> set[int]:
     read = {file["path"] for run in kept for file in run.inputs}
     read |= {file["reference"] for run in kept for file in run.attached.values()}
     read |= {path for run in kept if (path := run.config.get("data", {}).get("path"))}
-    shared = {one for run in kept for one in keeping.artifact_ids(run)}
+    shared = {one for run in kept for one in retention.artifact_ids(run)}
     return shared | {one for one, uri in uris.items() if any(f"{path}/".startswith(uri + "/") for path in read)}
 
 
 def _claimed(run_ids: Iterable[str], store: Store) -> set[int]:
     """The artifacts that these runs have read or made so far."""
-    contexts = (store.context(runs.CONTEXT, run_id) for run_id in run_ids)
+    contexts = (store.context(runs.RUN_CONTEXT, run_id) for run_id in run_ids)
     return {artifact.id for context in contexts for artifact in store.client.get_artifacts_by_context(context.id)}
 
 
 def _spans(records: Iterable[Run], store: Store) -> dict[int, str]:
     """The folders of the spans' own artifacts that these runs made or used, by id. A run that failed has some too."""
-    contexts = (store.context(runs.CONTEXT, run.run_id) for run in records if value_at(run.config, "data.window"))
+    contexts = (store.context(runs.RUN_CONTEXT, run.run_id) for run in records if value_at(run.config, "data.window"))
     artifacts = (one for context in contexts for one in store.client.get_artifacts_by_context(context.id))
     return {one.id: one.uri for one in artifacts if properties.SPAN_NAME in one.custom_properties}
 
@@ -209,6 +217,6 @@ def _mark(artifacts: list[Any], state: str, store: Store) -> None:
 def _withdraw(artifacts: list[Any], ended: set[str], store: Store) -> list[Any]:
     """Takes artifacts out of the cache, except those claimed by a run that had not `ended` when they were chosen."""
     _mark(artifacts, "MARKED_FOR_DELETION", store)
-    claimed = _claimed({run.run_id for run in runs.summaries(store)} - ended, store)
+    claimed = _claimed({run.run_id for run in runs.list_runs(store)} - ended, store)
     _mark([artifact for artifact in artifacts if artifact.id in claimed], "LIVE", store)
     return [artifact for artifact in artifacts if artifact.id not in claimed]

@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import JsonValue
 from typing_extensions import TypedDict
 
-from ...components.example_gen.step import Plan, Request, newest_span
+from ...components.example_gen.step import ConversionPlan, ConversionRequest, newest_span
 from ...components.records.features import Feature
 from ...components.records.rows import Rows, Slots
-from ...components.storage import files
+from ...components.storage.scratch import temporary_folder
 from ...components.tables.csv.table import CsvTable
-from ...components.tables.table import BadRow, Findings, Table
-from ...components.tables.tfrecords import RecordTable
+from ...components.tables.table import BadRow, ReadFindings, Table
+from ...components.tables.tfrecords import TFRecordTable
 from ...components.workers.tasks import Workers
 from ..config.sections import Config
 from ..display.text import note_text
@@ -40,17 +40,17 @@ class Inspection(TypedDict, total=False):
 
 
 @contextmanager
-def planned(request: Request, config: Config) -> Iterator[tuple[Plan, Workers]]:
+def planned(request: ConversionRequest, config: Config) -> Iterator[tuple[ConversionPlan, Workers]]:
     """Opens the table on this machine, without converting it. The plan is valid only within the block."""
-    with files.temporary() as scratch:
+    with temporary_folder() as scratch:
         workers = Workers(scratch, [f"--direct_num_workers={config.beam.workers or 0}"])
-        yield Plan(request, workers), workers
+        yield ConversionPlan(request, workers), workers
 
 
 def inspect_table(config: Config, count: int) -> Inspection:
     """Every record of TFRecords is checked. Otherwise types come from a sample, and only `count` rows are read."""
     data = config.data.model_copy(update={"shards": 1})
-    with planned(newest_span(Request(data, None)), config) as (plan, _):
+    with planned(newest_span(ConversionRequest(data, None)), config) as (plan, _):
         table = plan.table
         records, bad_rows = _first_records(table, count)
         features = table.reader.slots.features
@@ -80,14 +80,14 @@ def _first_records(table: Table, count: int) -> tuple[list[dict[str, JsonValue]]
         if len(bad_rows) < _MOST_BAD_ROWS:
             bad_rows.append(row)
 
-    findings = Findings(reject)
+    findings = ReadFindings(reject)
     records: list[dict[str, JsonValue]] = []
     spans = itertools.chain.from_iterable(table.shards[0])
     for rows in itertools.chain.from_iterable(table.reader.read(span, findings) for span in spans):
         wanted = min(len(rows), count - len(records))
         if wanted:
             records += _as_records(rows.take(np.arange(wanted)), table.reader.slots)
-        if len(records) >= count and not isinstance(table, RecordTable):
+        if len(records) >= count and not isinstance(table, TFRecordTable):
             break
     if not isinstance(table, CsvTable) and findings.evidence and table.reconsider(findings.evidence):
         return _first_records(table, count)

@@ -6,16 +6,17 @@ Files are known by their hashes, so a copy under any name is found.
 import os
 import re
 
-from ...components.executors.manifests import is_part_of_saved_model, of_saved_model
+from ...components.executors.manifests import is_part_of_saved_model, saved_model_hash
 from ...components.formats import upgrade
 from ...components.storage import files
+from ...components.storage.globs import expand_glob
 from ...components.system.errors import ConfigError, DataError
-from ...components.system.wording import listing
+from ...components.system.wording import format_list
 from ...components.tables.digests import digests
 from ..config.steps import STEPS
 from ..store import runs
-from ..store.lineage import Lineage, Node, backward, forward
-from ..store.record import Run, Summary
+from ..store.lineage import Lineage, LineageNode, trace_backward, trace_forward
+from ..store.record import Run, RunSummary
 from ..store.root import Store
 from ..store.serving import PushFields
 
@@ -24,7 +25,7 @@ def is_run(target: str, name: str | None = None) -> bool:
     """Whether `target` is a RUN, and not a path. A folder called `serving` is a path, unless a `name` is given."""
     if target == "latest":
         return True
-    if "/" in target or re.search(r"[*?.]", runs.parts_of(target)[1]):
+    if "/" in target or re.search(r"[*?.]", runs.split_reference(target)[1]):
         return False
     return bool(name) or not os.path.exists(target)
 
@@ -33,11 +34,11 @@ def trace(target: str, store: Store) -> Lineage:
     """The lineage of a run or of an output, going back to the data; or of data, going forward to its models."""
     if is_run(target):
         run = runs.find_run(target, store)
-        return _with_versions(backward(run, store, f"Run {run.run_id} {run.status}", [run.run_id]), run, store)
+        return _with_versions(trace_backward(run, store, f"Run {run.run_id} {run.status}", [run.run_id]), run, store)
     path = files.absolute(os.path.expanduser(target))
-    known = runs.summaries(store)
+    known = runs.list_runs(store)
     if not known:
-        raise runs.no_run(store)
+        raise runs.no_runs_error(store)
     paths = _files_at(path)
 
     # Each candidate is a kind of hash in a run's record, a value for it, and the output that it stands for.
@@ -55,7 +56,7 @@ def trace(target: str, store: Store) -> Lineage:
         if run_ids:
             return _from_output(path, run_ids, output, store)
 
-    lineage = forward(path, hashed, known)
+    lineage = trace_forward(path, hashed, known)
     if lineage.runs:
         return _with_decisions(lineage, known, store)
     by_location = _from_artifact(path, known, store)
@@ -64,7 +65,7 @@ def trace(target: str, store: Store) -> Lineage:
     readers = [run.run_id for run in reversed(known) if any(file["path"] in paths for file in run.inputs)]
     remedy = "Check --root."
     if readers:
-        remedy = f"It has changed since it was read by {listing(readers, 3)}."
+        remedy = f"It has changed since it was read by {format_list(readers, 3)}."
     raise DataError(f"No run in {store.root} read or wrote the bytes of {target}. {remedy}")
 
 
@@ -74,7 +75,7 @@ def _files_at(path: str) -> list[str]:
         return [path]
     paths = files.walk(path)
     if not paths:
-        for match in files.match(path):
+        for match in expand_glob(path):
             paths += files.walk(match) or [match]
     paths = [file for file in paths if not os.path.isdir(file)]
     if not paths:
@@ -92,7 +93,7 @@ def _as_output(path: str, paths: list[str]) -> list[tuple[str, str]]:
     return []
 
 
-def _as_data(paths: list[str], known: list[Summary]) -> list[tuple[str, str]]:
+def _as_data(paths: list[str], known: list[RunSummary]) -> list[tuple[str, str]]:
     """The files that are as large as one that a run read, with their digests taken as that one's was."""
     recorded_by_size: dict[int, dict[bool, str]] = {}  # One digest for each way of hashing.
     for run in known:
@@ -118,7 +119,9 @@ def _saved_model_hash(path: str, paths: list[str]) -> str | None:
         return None
     latest = max(folders, key=lambda folder: (len(folder), folder))
     by_name = {file[len(latest) + 1 :]: file for file in files.walk(latest)}
-    return of_saved_model({name: files.sha256(file) for name, file in by_name.items() if is_part_of_saved_model(name)})
+    return saved_model_hash(
+        {name: files.sha256(file) for name, file in by_name.items() if is_part_of_saved_model(name)}
+    )
 
 
 def _from_output(path: str, run_ids: list[str], output: str, store: Store) -> Lineage:
@@ -126,14 +129,14 @@ def _from_output(path: str, run_ids: list[str], output: str, store: Store) -> Li
     run = runs.load_run(run_ids[0], store)
     heading = f"{path} comes from run {run.run_id} of {run.name}."
     if len(run_ids) > 1:
-        heading += f" The same is in {listing(run_ids[1:], 3)}."
-    lineage = backward(run, store, heading, run_ids, output)
+        heading += f" The same is in {format_list(run_ids[1:], 3)}."
+    lineage = trace_backward(run, store, heading, run_ids, output)
     if output == "model":
         return _with_versions(lineage, run, store)
     return lineage
 
 
-def _version_node(push: PushFields) -> Node:
+def _version_node(push: PushFields) -> LineageNode:
     """The node for one version in a serving folder."""
     remarks = [push["time"][:16].replace("T", " ") + " UTC"]
     if push["serving"]:
@@ -151,7 +154,7 @@ def _with_versions(lineage: Lineage, run: Run, store: Store) -> Lineage:
     model_node = f"artifact{run.outputs['model']['artifact_id']}"
     if model_node not in lineage.nodes:
         return lineage
-    for index, push in enumerate(runs.shown_history(run.name, store).holding(run)):
+    for index, push in enumerate(runs.serving_history_for_display(run.name, store).versions_of_run(run)):
         name = "pushed"
         if lineage.nodes.get(name, {}).get("path") != push["path"]:
             name = f"version{index}"
@@ -161,13 +164,13 @@ def _with_versions(lineage: Lineage, run: Run, store: Store) -> Lineage:
     return lineage
 
 
-def _with_decisions(lineage: Lineage, known: list[Summary], store: Store) -> Lineage:
+def _with_decisions(lineage: Lineage, known: list[RunSummary], store: Store) -> Lineage:
     """Adds the rollbacks to the runs that read the data, and their promotions, and says which version is serving."""
     run_nodes = {
         node["label"].removeprefix("run "): name for name, node in lineage.nodes.items() if node["kind"] == "run"
     }
     for name in dict.fromkeys(run.name for run in known if run.run_id in run_nodes):
-        for push in runs.shown_history(name, store, known).fields():
+        for push in runs.serving_history_for_display(name, store, known).fields():
             if push["run_id"] in run_nodes:
                 _add_version(lineage, run_nodes[push["run_id"]], push)
     return lineage
@@ -185,7 +188,7 @@ def _add_version(lineage: Lineage, run_node: str, push: PushFields) -> None:
     lineage.edges.append([run_node, name])
 
 
-def _from_artifact(path: str, known: list[Summary], store: Store) -> Lineage | None:
+def _from_artifact(path: str, known: list[RunSummary], store: Store) -> Lineage | None:
     """Goes back from any other output, which is recognised only where it lies: `<name>/<Step>/<output>/<number>`."""
     uri = store.path(*path.removeprefix(store.root + "/").split("/")[:4])
     artifacts = [*store.client.get_artifacts_by_uri(uri), *store.client.get_artifacts_by_uri(f"{uri}/value")]

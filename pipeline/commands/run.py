@@ -28,7 +28,7 @@ def run(
     While it runs, all that this process prints goes to the run's log, and with `verbose` to the screen as well. The
     record has the git commit of the folder `project`, by default the current one.
     """
-    check(config, until)
+    check_run_config(config, until)
     files.configure(config.beam.args)
     input_files(config.data, config.split)  # Wrong paths are refused before the slow imports.
     store = Store(root, config.metadata.stated)
@@ -39,7 +39,7 @@ def run(
     return record
 
 
-def check(config: Config, until: str | None) -> None:
+def check_run_config(config: Config, until: str | None) -> None:
     """What can be refused without opening a file."""
     config.check_runnable()
     if until and not config.graph.extend:
@@ -47,12 +47,12 @@ def check(config: Config, until: str | None) -> None:
 
 
 def run_nodes(config: Config, record: Run, store: Store, until: str | None, verbose: bool) -> None:
-    with diverted(record.paths["log"], verbose), lifecycle.attending(record, store):
+    with diverted(record.paths["log"], verbose), lifecycle.active_run(record, store):
         events.emit(events.Progress("Loading TFX", 0, 0, ""))
         from ...components.system.gpus import check_device
-        from ..running.nodes import Nodes
+        from ..running.nodes import NodeRunner
 
-        nodes = Nodes(config, record, store, until)
+        nodes = NodeRunner(config, record, store, until)
         if config.train.device == "gpu" and "Trainer" in nodes.order:
             check_device("gpu")
         for name in nodes.order:

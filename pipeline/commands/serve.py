@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ...components.formats.pushed import GRAPH, Version, version_folders
+from ...components.formats.pushed import SAVED_MODEL_FILE, PushedVersion, version_folders
 from ...components.storage import files
 from ...components.system.errors import ConfigError
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Target:
+class ServeTarget:
     """One SavedModel, or a serving folder to follow."""
 
     name: str  # In TF Serving's paths.
@@ -27,7 +27,7 @@ class Target:
 
 def find_target(
     given: str | None, name: str | None, store: Callable[[], "Store"], pushed_to: str | None = None
-) -> Target:
+) -> ServeTarget:
     """`given` is a RUN, or a folder, for which no store is opened. With neither, `pushed_to` is followed."""
     if given and ("/" in given or (os.path.isdir(given) and (version_folders(given) or _is_model(given)))):
         return _in_folder(files.absolute(os.path.expanduser(given)).rstrip("/"), name)
@@ -35,25 +35,25 @@ def find_target(
 
     opened = store()
     if not given:
-        history = runs.history_of(runs.serving_name(name, pushed_to, opened), opened, pushed_to)
-        return Target(
+        history = runs.serving_history(runs.serving_name(name, pushed_to, opened), opened, pushed_to)
+        return ServeTarget(
             history.name, history.destination, True, run_ids={one.model: one.run_id for one in history.pushes}
         )
-    run = runs.find_model_run(runs.with_name(given, name), opened.root, opened.metadata)
-    numbers = [push["version"] for push in runs.shown_history(run.name, opened).holding(run)]
-    return Target(run.name, run.paths["model"], False, max(numbers, default=None), run.run_id)
+    run = runs.find_model_run(runs.qualify_reference(given, name), opened.root, opened.metadata)
+    numbers = [push["version"] for push in runs.serving_history_for_display(run.name, opened).versions_of_run(run)]
+    return ServeTarget(run.name, run.paths["model"], False, max(numbers, default=None), run.run_id)
 
 
 def _is_model(folder: str) -> bool:
-    return files.exists(os.path.join(folder, GRAPH))
+    return files.exists(os.path.join(folder, SAVED_MODEL_FILE))
 
 
-def _in_folder(folder: str, name: str | None) -> Target:
+def _in_folder(folder: str, name: str | None) -> ServeTarget:
     if not files.exists(folder):
         raise ConfigError(f"There is no folder {folder}. Give a RUN, or a folder of numbered versions.")
     is_version = _is_model(folder) and os.path.basename(folder).isdecimal()
     parts = [part for part in folder.split("/")[: -1 if is_version else None] if part not in ("", "serving")]
     name = name or (parts or ["model"])[-1]
     if is_version:
-        return Target(name, folder, False, (version := Version.at(folder)).number, version.run_id)
-    return Target(name, folder, not _is_model(folder))
+        return ServeTarget(name, folder, False, (version := PushedVersion.at(folder)).number, version.run_id)
+    return ServeTarget(name, folder, not _is_model(folder))

@@ -11,8 +11,8 @@ from ...components.formats.upgrade import RETIRED_KEYS
 from ...components.system.errors import ConfigError
 from ...components.system.options import Options
 from ...components.system.wording import nearest
+from .dotted_keys import Settings, with_values
 from .sections import Config
-from .settings import Settings, with_values
 
 
 def check_config(document: Settings, origin: str = "", overridden: Sequence[str] = ()) -> Config:
@@ -94,6 +94,6 @@ def config_keys(section: Any = Config, prefix: str = "") -> Iterator[tuple[str, 
             yield from config_keys(inner, f"{prefix}{name}.{'<name>.' if by_name else ''}")
 
 
-def changed(config: Config, values: Settings) -> Config:
+def with_overrides(config: Config, values: Settings) -> Config:
     """The config with some `section.key`s set."""
     return check_config(with_values(config.stated, values))

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from ...components.system.options import Options
-from .settings import Settings
+from .dotted_keys import Settings
 
 
 def _like(pattern: str, example: str, may_be_secret: bool = False) -> AfterValidator:

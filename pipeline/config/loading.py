@@ -10,13 +10,13 @@ from typing import Any
 import yaml
 
 from ...components.system.errors import ConfigError
-from ...components.system.wording import amount
-from ...components.tables.sql.options import SQLITE
+from ...components.system.wording import format_bytes
+from ...components.tables.sql.options import SQLITE_PREFIX
 from .checking import check_config
+from .dotted_keys import Settings
 from .metadata import TLS_FILES
 from .sections import Config
-from .settings import Settings
-from .steps import FUNCTIONS
+from .steps import FUNCTION_KEYS
 
 # With every alias written out, as an alias of aliases multiplies: a few hundred bytes can stand for gigabytes.
 _MOST_BYTES, _MOST_VALUES, _MOST_LEVELS = 2_000_000, 100_000, 32
@@ -62,7 +62,7 @@ class _Loader(yaml.SafeLoader):
         if self._deepest > _MOST_LEVELS:
             raise _LimitError(f"it is nested over {_MOST_LEVELS} levels deep", event)
         if self._values > _MOST_VALUES or self._bytes > _MOST_BYTES:
-            limits = f"{_MOST_VALUES:,} values or {amount(_MOST_BYTES)}"
+            limits = f"{_MOST_VALUES:,} values or {format_bytes(_MOST_BYTES)}"
             raise _LimitError(f"with any aliases written out, it has over {limits}", event)
 
     def construct_object(self, node: Any, deep: bool = False) -> Any:
@@ -113,7 +113,7 @@ def _read(path: str) -> Settings:
         with open(path, "rb") as file:
             text = file.read(_MOST_BYTES + 1)
         if len(text) > _MOST_BYTES:
-            raise ConfigError(f"{path} is over {amount(_MOST_BYTES)}, which no config may be. Check the path.")
+            raise ConfigError(f"{path} is over {format_bytes(_MOST_BYTES)}, which no config may be. Check the path.")
         document = yaml.load(text, _Loader)
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
@@ -169,14 +169,18 @@ def _anchor(document: Settings, base: str) -> None:
         split["files"] = {name: anchored(path) for name, path in split["files"].items()}
     if isinstance(data.get("tables"), dict):
         data["tables"] = {name: anchored(path) for name, path in data["tables"].items()}
-    if isinstance(url := data.get("database"), str) and url.startswith(SQLITE) and (file := url.removeprefix(SQLITE)):
+    if (
+        isinstance(url := data.get("database"), str)
+        and url.startswith(SQLITE_PREFIX)
+        and (file := url.removeprefix(SQLITE_PREFIX))
+    ):
         # As in SQLAlchemy, an absolute path makes four slashes. Other tools write it with three.
         is_absolute = not os.path.exists(anchored(file)) and os.path.isfile(f"/{file}")
-        data["database"] = SQLITE + anchored(f"/{file}" if is_absolute else file)
-    paths = *FUNCTIONS, *TLS_FILES, "evaluate.pinned_schema", "export.path", "metadata.path"
+        data["database"] = SQLITE_PREFIX + anchored(f"/{file}" if is_absolute else file)
+    paths = *FUNCTION_KEYS, *TLS_FILES, "evaluate.pinned_schema", "export.path", "metadata.path"
     for name, key in (one.split(".") for one in paths):
         given = section(name).get(key)
-        if given and (f"{name}.{key}" not in FUNCTIONS or re.search(r"\.py(:\w+)?$", str(given))):
+        if given and (f"{name}.{key}" not in FUNCTION_KEYS or re.search(r"\.py(:\w+)?$", str(given))):
             section(name)[key] = anchored(given)
     if start := train.get("start_from"):  # A bare word names a run, unless weights lie under that name.
         places = (path := anchored(str(start)), os.path.join(path, "weights.csv"))

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from ...components.system.options import Options
-from .settings import Settings
+from .dotted_keys import Settings
 
 PASSWORD_VARIABLE = "ROWMILL_METADATA_PASSWORD"
 TLS_FILES = ("metadata.tls_ca", "metadata.tls_cert", "metadata.tls_key")

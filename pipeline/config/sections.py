@@ -11,18 +11,18 @@ from ...components.evaluator.options import BlessingOptions
 from ...components.example_gen.options import SPAN_PATTERN, DataOptions, SplitOptions
 from ...components.example_validator.options import ValidationOptions
 from ...components.metrics.decisions import DecisionOptions
-from ...components.metrics.directions import Direction
-from ...components.metrics.names import METRICS_BY_TASK
+from ...components.metrics.headline import METRICS_BY_TASK
+from ...components.metrics.registry import Direction
 from ...components.pusher.options import ExportOptions
 from ...components.system.errors import ConfigError
 from ...components.system.options import Options
-from ...components.tables.names import folded
+from ...components.tables.names import normalize
 from ...components.trainer.options import ModelOptions, TrainOptions, check_search
 from ...components.transform.options import TransformOptions
 from ...components.workers.options import BeamOptions
+from .dotted_keys import Settings
 from .kubeflow import KubeflowOptions
 from .metadata import MetadataOptions
-from .settings import Settings
 
 Section = TypeVar("Section", bound=Options)
 
@@ -106,14 +106,16 @@ class Config(Options):
         tasks = [one for one in METRICS_BY_TASK if not task or (one == "regression") == (task == "regression")]
         # A metric names a label as the data does, and data.label may differ from that in letter case.
         spelled = [metric.partition("/")[2] for metric in (*self.evaluate.thresholds, self.evaluate.metric or "")]
-        labels = [label for given in self.data.labels for label in (given, *spelled) if folded(label) == folded(given)]
+        labels = [
+            label for given in self.data.labels for label in (given, *spelled) if normalize(label) == normalize(given)
+        ]
         self.evaluate.check_metrics(dict.fromkeys(labels, tasks), added)
 
     @property
     def features_for_training(self) -> TransformOptions:
         """A linear model's coefficients are of the columns as they are, unless the config asks for `auto`."""
         features, forecast = self.features, self.evaluate.baseline
-        if forecast and folded(forecast) not in map(folded, features.columns):
+        if forecast and normalize(forecast) not in map(normalize, features.columns):
             features = features.model_copy(update={"exclude": [*features.exclude, forecast]})
         is_plain = self.model.kind == "linear" and features.numbers is None
         return features.model_copy(update={"numbers": "z_score"}) if is_plain else features

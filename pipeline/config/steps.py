@@ -12,7 +12,7 @@ STEPS = (
 )
 RESOLVERS = ("PreviousStatistics", "LatestBlessedModel")
 START_FROM, EXTEND = "train.start_from", "graph.extend"
-FUNCTIONS = ("features.preprocessing_fn", "model.function", EXTEND)
+FUNCTION_KEYS = ("features.preprocessing_fn", "model.function", EXTEND)
 # The config keys that name a file besides the data, and the steps that read it. The user's own steps read EXTEND.
 READERS: dict[str, tuple[str, ...]] = {
     "evaluate.pinned_schema": ("ExampleValidator",),

@@ -11,7 +11,7 @@ from ruamel.yaml.representer import SafeRepresenter
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from .checking import config_keys
-from .settings import Settings
+from .dotted_keys import Settings
 
 _HEADING = "Every guess is written out here. Edit any of them, or remove one to have it worked out in each run."
 _LEFT_OPEN = "These are left to each run, as a row that was not sampled may show another type."

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...components.system.errors import RowmillError
 from ...components.system.private.ipython_parts import set_traceback
-from ...components.system.wording import visible
+from ...components.system.wording import escape_controls
 
 INTERRUPTED = "Interrupted. Finished steps are kept for the next run."
 
@@ -32,5 +32,5 @@ def short_errors() -> Iterator[None]:
             lines = [INTERRUPTED]
             if isinstance(error, RowmillError):
                 lines = [f"RowmillError: {error}", *getattr(error, "details", "").splitlines()]
-            set_traceback(error, [visible(line) for line in lines])
+            set_traceback(error, [escape_controls(line) for line in lines])
         raise

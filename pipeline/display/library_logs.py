@@ -12,7 +12,7 @@ from typing import Any
 
 from ...components.storage import files
 from ...components.system.errors import RowmillError
-from ...components.system.wording import visible_lines
+from ...components.system.wording import escape_controls_in_lines
 from .kernel import notebook_shell
 
 
@@ -111,7 +111,7 @@ def _follow(path: str, start: int, show: Callable[[str], object], finished: thre
         is_final = False
         while not is_final:
             is_final = finished.wait(0.1)
-            show(visible_lines(decoder.decode(log.read(), is_final)))
+            show(escape_controls_in_lines(decoder.decode(log.read(), is_final)))
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...components.system import events
-from ...components.system.wording import visible
+from ...components.system.wording import escape_controls
 from ..store import overview
 from ..store.record import Run
 from .runs import run_summary
@@ -77,7 +77,7 @@ class Board:
             elif isinstance(event, events.Note):
                 self._steps = self._steps or [_Step("Data")]
                 self._steps[-1].notes.append(event)
-            elif isinstance(event, events.Epoch):
+            elif isinstance(event, events.EpochFinished):
                 metrics = ", ".join(f"{name} {value:.4f}" for name, value in event.metrics.items())
                 count = str(event.number)
                 if event.of:
@@ -99,7 +99,7 @@ class Board:
         """The output as text and as HTML, by MIME type."""
         with self._lock:
             status = self._status()
-            page = overview.rendered(_PAGE, steps=self._steps, status=status, share=self._share)
+            page = overview.render_notebook_html(_PAGE, steps=self._steps, status=status, share=self._share)
             lines = []
             for step in self._steps:
                 lines.append(f"{step.name}  {step.outcome}".strip())
@@ -109,7 +109,7 @@ class Board:
         if self.run and with_summary:
             page += overview.as_html(self.run)
             lines += run_summary(self.run)
-        return {"text/plain": "\n".join(map(visible, lines)), "text/html": page}
+        return {"text/plain": "\n".join(map(escape_controls, lines)), "text/html": page}
 
     def _status(self) -> str:
         if self._ending:

@@ -5,9 +5,9 @@ import json
 from collections.abc import Sequence
 
 from ...components.storage import files
-from ...components.system.wording import amount, counted, duration, listing, number
-from ..config.settings import flattened, spelled
-from ..store.record import Run, Summary, took
+from ...components.system.wording import counted, format_bytes, format_duration, format_list, format_number
+from ..config.dotted_keys import flatten_keys, format_value
+from ..store.record import Run, RunSummary, run_duration
 from ..store.serving import PushFields
 from .text import aligned, rows_line
 
@@ -19,7 +19,7 @@ def _local_time(time: str) -> str:
     return f"{datetime.datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"
 
 
-def runs_lines(runs: Sequence[Summary], pushes: Sequence[PushFields], root: str, name: str | None) -> list[str]:
+def runs_lines(runs: Sequence[RunSummary], pushes: Sequence[PushFields], root: str, name: str | None) -> list[str]:
     """The table of `rowmill runs`. Rollbacks and promotions follow it, with any push that serves for an older run."""
     if not runs and name:
         return [f"{root} holds no run named {name}."]
@@ -29,9 +29,9 @@ def runs_lines(runs: Sequence[Summary], pushes: Sequence[PushFields], root: str,
     for run in runs:
         metric = ""
         if run.metric:
-            metric = f"{run.metric['split']} {run.metric['name']} {number(run.metric['value'])}"
+            metric = f"{run.metric['split']} {run.metric['name']} {format_number(run.metric['value'])}"
         remarks = ", ".join(_remarks(run, pushes))
-        rows.append((run.run_id, run.name, run.status, _local_time(run.started), took(run), metric, remarks))
+        rows.append((run.run_id, run.name, run.status, _local_time(run.started), run_duration(run), metric, remarks))
 
     listed = {run.run_id for run in runs}
     push_rows = [
@@ -45,7 +45,7 @@ def runs_lines(runs: Sequence[Summary], pushes: Sequence[PushFields], root: str,
     return lines
 
 
-def _remarks(run: Summary, pushes: Sequence[PushFields]) -> list[str]:
+def _remarks(run: RunSummary, pushes: Sequence[PushFields]) -> list[str]:
     """The last column of a run's line: how it ended, and what became of its model."""
     remarks = []
     if run.reproduction_of:
@@ -66,7 +66,7 @@ def _remarks(run: Summary, pushes: Sequence[PushFields]) -> list[str]:
     return remarks
 
 
-def _death(run: Summary) -> str:
+def _death(run: RunSummary) -> str:
     cause = f"died of {run.signal}"
     if run.signal == "unknown":
         cause = "killed"
@@ -83,7 +83,7 @@ def _version(push: PushFields) -> str:
 
 def show_lines(run: Run, pushes: Sequence[PushFields] = ()) -> list[str]:
     """What `rowmill show` prints. `pushes` are the versions that hold the run's model."""
-    files_read = [(file["path"], amount(file["bytes"]), f"sha256 {file['sha256']}") for file in run.inputs]
+    files_read = [(file["path"], format_bytes(file["bytes"]), f"sha256 {file['sha256']}") for file in run.inputs]
     files_read += [(file["reference"], key, f"sha256 {file['sha256']}") for key, file in run.attached.items()]
     sections: dict[str, Sequence[Sequence[object]]] = {
         f"Run {run.run_id} {run.status}": _overview_facts(run),
@@ -95,8 +95,10 @@ def show_lines(run: Run, pushes: Sequence[PushFields] = ()) -> list[str]:
             (span["name"], counted(span["rows"], "row"), "" if span["cached"] else "converted") for span in run.spans
         ],
         "Read": files_read,
-        "Config, where it is not the default": [(key, spelled(value)) for key, value in flattened(run.config).items()],
-        "Versions": [(key, spelled(value)) for key, value in run.environment.items()],
+        "Config, where it is not the default": [
+            (key, format_value(value)) for key, value in flatten_keys(run.config).items()
+        ],
+        "Versions": [(key, format_value(value)) for key, value in run.environment.items()],
         "Paths": [(key, _path_text(path, run)) for key, path in run.paths.items()],
     }
     lines = []
@@ -107,7 +109,12 @@ def show_lines(run: Run, pushes: Sequence[PushFields] = ()) -> list[str]:
 
 
 def _overview_facts(run: Run) -> Facts:
-    facts = [("name", run.name), ("started", _local_time(run.started)), ("took", took(run)), ("error", run.error)]
+    facts = [
+        ("name", run.name),
+        ("started", _local_time(run.started)),
+        ("took", run_duration(run)),
+        ("error", run.error),
+    ]
     if run.reproduction:
         verdict = {True: ": identical", False: ": not identical", None: ""}[run.reproduction.get("identical")]
         facts.append(("reproduces", run.reproduction["of"] + verdict))
@@ -130,7 +137,7 @@ def _step_rows(run: Run) -> list[tuple[str, str, str]]:
             outcome = "cached"
         elif step["why"]:
             outcome = f"ran: {step['why']}"
-        rows.append((step["name"], duration(step["seconds"]), outcome))
+        rows.append((step["name"], format_duration(step["seconds"]), outcome))
     if run.unfinished_step:
         rows.append((run.unfinished_step, "", run.status))
     return rows
@@ -157,7 +164,7 @@ def _spans_line(run: Run) -> str:
         return f"{extent}; converted none"
     if converted == names and len(names) > 1:
         return f"{extent}; converted all"
-    return f"{extent}; converted {listing(converted, 3)}"
+    return f"{extent}; converted {format_list(converted, 3)}"
 
 
 def _result_facts(run: Run) -> Facts:
@@ -193,7 +200,7 @@ def _split_facts(run: Run, split: str) -> Facts:
         names = list(metrics)
         if "pr_auc" in headline:  # The positive class is rare, so this metric leads.
             names.sort(key=lambda name: name != "pr_auc")
-        return "  ".join(f"{name} {number(metrics[name])}" for name in names)
+        return "  ".join(f"{name} {format_number(metrics[name])}" for name in names)
 
     facts = [(split, metrics_line(run.metrics[split]))]
     if run.baseline.get(split):
@@ -202,7 +209,7 @@ def _split_facts(run: Run, split: str) -> Facts:
     if on_baseline_rows:
         facts.append(("  on its rows", metrics_line(on_baseline_rows)))
     intervals = run.intervals.get(split, {})
-    ranges = [f"{name} {' to '.join(map(number, intervals[name]))}" for name in headline if name in intervals]
+    ranges = [f"{name} {' to '.join(map(format_number, intervals[name]))}" for name in headline if name in intervals]
     if ranges:
         facts.append(("  95% within", "  ".join(ranges)))
     return facts

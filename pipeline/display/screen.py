@@ -10,7 +10,7 @@ import time
 from typing import IO, TYPE_CHECKING, Any
 
 from ...components.system import events
-from ...components.system.wording import amount, duration, visible
+from ...components.system.wording import escape_controls, format_bytes, format_duration
 from .text import note_text, step_outcome
 
 if TYPE_CHECKING:  # Commands that only print a result start sooner without Rich.
@@ -31,7 +31,7 @@ def _shown(line: str) -> str:
     folder = os.getcwd()
     if folder != os.sep:
         line = re.sub(r"(?<![\w./:~-])" + re.escape(folder + os.sep), "", line)
-    return visible(line)
+    return escape_controls(line)
 
 
 class Screen:
@@ -112,7 +112,7 @@ class Screen:
                 self.say(f"  {step_outcome(event)}", "green")
             elif isinstance(event, events.Note):
                 self.say(self._indent + note_text(event), "yellow" if event.warning else "")
-            elif isinstance(event, events.Epoch):
+            elif isinstance(event, events.EpochFinished):
                 self.say(_epoch_line(event), "dim")
 
     def _progress(self, event: events.Progress) -> None:
@@ -136,7 +136,7 @@ class Screen:
             self.say(f"{self._indent}{event.action}  {detail}")
 
 
-def _epoch_line(event: events.Epoch) -> str:
+def _epoch_line(event: events.EpochFinished) -> str:
     metrics = "  ".join(f"{name} {value:.4f}" for name, value in event.metrics.items())
     count = str(event.number)
     if event.of:
@@ -154,8 +154,8 @@ def _progress_detail(event: events.Progress, elapsed: float) -> str:
         return share
     speed = f"{rate:,.0f} {event.unit}/s"
     if event.unit == "bytes":
-        speed = f"{amount(rate)}/s"
-    return f"{share}  {speed}  {duration((event.total - event.done) / rate)} left"
+        speed = f"{format_bytes(rate)}/s"
+    return f"{share}  {speed}  {format_duration((event.total - event.done) / rate)} left"
 
 
 def _new_bar(console: "Console") -> "bars.Progress":

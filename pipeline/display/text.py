@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...components.system import events
-from ...components.system.wording import duration, visible
-from ..config.settings import spelled
+from ...components.system.wording import escape_controls, format_duration
+from ..config.dotted_keys import format_value
 
 
 def note_text(note: events.Note) -> str:
@@ -20,7 +20,7 @@ def step_outcome(event: events.StepFinished) -> str:
     """Either `cached`, or how long the step took."""
     if event.cached:
         return "cached"
-    return f"done in {duration(event.seconds)}"
+    return f"done in {format_duration(event.seconds)}"
 
 
 def rows_line(rows: dict[str, int], rejected: int) -> str:
@@ -36,11 +36,11 @@ def rows_line(rows: dict[str, int], rejected: int) -> str:
 
 def aligned(rows: Iterable[Sequence[object]], indent: str = "  ") -> list[str]:
     """The rows as lines, with their columns under each other."""
-    table = [[visible(str(cell)) for cell in row] for row in rows]
+    table = [[escape_controls(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in itertools.zip_longest(*table, fillvalue="")]
     return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
 def change_lines(changes: Mapping[str, Sequence[Any]]) -> list[str]:
     """A line `key  old → new` for each pair of values."""
-    return aligned((key, spelled(old), "→", spelled(new)) for key, (old, new) in changes.items())
+    return aligned((key, format_value(old), "→", format_value(new)) for key, (old, new) in changes.items())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ..config.steps import STEPS
-from ..store.lineage import Lineage, Node
+from ..store.lineage import Lineage, LineageNode
 
 _BOXED_KINDS = ("step", "run")  # These nodes are work. The others are data, and are drawn round.
 
@@ -61,7 +61,7 @@ def _node_id(name: str) -> str:
     return "step" + name.encode().hex()
 
 
-def _caption(node: Node) -> list[str]:
+def _caption(node: LineageNode) -> list[str]:
     """The lines in a node's box, with any hash cut short."""
     lines = [node["label"]]
     if node["kind"] == "file":

@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterable
 
 from ...components.storage import files
-from ...components.storage.outputs import Sealed
+from ...components.storage.outputs import HashedTextFile
 from ...components.system.errors import ConfigError
-from ...components.system.wording import listing, nearest
+from ...components.system.wording import format_list, nearest
+from ..config.dotted_keys import value_at
 from ..config.metadata import TLS_FILES
 from ..config.sections import Config
-from ..config.settings import value_at
 from ..config.steps import START_FROM, STEPS
 
-PIPELINE_FILE = Sealed(
+PIPELINE_FILE = HashedTextFile(
     "pipeline",
     "pipeline.yaml",
     rb"# PIPELINE DEFINITION\n# Name: rowmill[^\n]*\n# Description: Rowmill: ",
@@ -91,7 +91,7 @@ def is_shared(path: str, mounts: Iterable[str]) -> bool:
 def _check_shared(key: str, path: str, mounts: list[str]) -> None:
     schemes = _SCHEMES[:2] if key == "kubeflow.root" else _SCHEMES
     if not (is_shared(path, mounts) if files.is_local(path) else path.partition("://")[0] in schemes):
-        volumes = f"below {listing(mounts)}" if mounts else "on a volume that kubeflow.volumes mounts"
+        volumes = f"below {format_list(mounts)}" if mounts else "on a volume that kubeflow.volumes mounts"
         raise ConfigError(
             f"{key} is {path}, which the pods cannot see. Give a path {volumes}, or a bucket's URL "
             f"({', '.join(f'{scheme}://' for scheme in schemes)})."

@@ -27,16 +27,17 @@ from kfp import compiler, dsl, kubernetes
 from typing_extensions import TypedDict
 
 from ...components.storage import files
+from ...components.storage.scratch import temporary_folder
 from ...components.system.errors import ConfigError
+from ..config.dotted_keys import Settings, value_at, with_values
 from ..config.metadata import PASSWORD_VARIABLE
 from ..config.sections import Config
-from ..config.settings import Settings, value_at, with_values
-from ..config.steps import FUNCTIONS, READERS, START_FROM
+from ..config.steps import FUNCTION_KEYS, READERS, START_FROM
 from ..running import attachments, provenance
 from ..store.record import Attachment
 from ..store.root import Store
 from .checks import PIPELINE_FILE, check_for_cluster, check_nodes, is_shared
-from .task import Plan
+from .task import KubeflowPlan
 
 _LIGHT: dict[str, Any] = {"cpu": 0.5, "memory": "2Gi"}  # For the tasks that only talk to the store.
 # Argo starts no retry later than this after a step's first attempt, and kfp would cap it at an hour.
@@ -46,13 +47,13 @@ _MOST_ARGUMENT_BYTES = 125_000
 _MOST_PLAIN_BYTES = 10_000  # Of a plan that stays readable in the YAML.
 
 
-class Draft(NamedTuple):
+class PipelineDraft(NamedTuple):
     text: bytes
     name: str
     nodes: list[str]
 
 
-class Compiled(TypedDict):
+class CompiledPipeline(TypedDict):
     path: str
     name: str
     nodes: list[str]
@@ -71,17 +72,17 @@ def rowmill_summary(plan: str, run_id: str, metrics: dsl.Output[dsl.Metrics], re
     task.summarize(plan, run_id, metrics, report.path)
 
 
-def compile_pipeline(config: Config, output: str, project: str = ".") -> Compiled:
+def compile_pipeline(config: Config, output: str, project: str = ".") -> CompiledPipeline:
     """Writes the YAML to `output`. `project` is the folder whose commit counts."""
     return save_draft(draft_pipeline(config, project), output)
 
 
-def save_draft(draft: Draft, output: str) -> Compiled:
+def save_draft(draft: PipelineDraft, output: str) -> CompiledPipeline:
     PIPELINE_FILE.write(output, draft.text)
     return {"path": files.absolute(output), "name": draft.name, "nodes": draft.nodes}
 
 
-def draft_pipeline(config: Config, project: str) -> Draft:
+def draft_pipeline(config: Config, project: str) -> PipelineDraft:
     check_for_cluster(config)
     document = config.stated | {"name": config.history}
     attached = _attached(config, document)
@@ -89,10 +90,10 @@ def draft_pipeline(config: Config, project: str) -> Draft:
 
     order = list((built := build_graph(config, Store("root", config.metadata.stated))).nodes)
     check_nodes(config, order)
-    whole = Plan(config=document, nodes=order, git=provenance.git_state(project))
+    whole = KubeflowPlan(config=document, nodes=order, git=provenance.git_state(project))
     plan = whole.packed() if len(whole.text()) > _MOST_PLAIN_BYTES else _inert(json.loads(whole.text()))
     whereabouts = {"metadata": config.metadata.stated, "kubeflow": {"root": config.kubeflow.root}}
-    brief = _inert(json.loads(Plan(config=whereabouts | {"beam": {"args": config.beam.args}}).text()))
+    brief = _inert(json.loads(KubeflowPlan(config=whereabouts | {"beam": {"args": config.beam.args}}).text()))
 
     # kfp copies the default into a comment as it is, and runners expand it. With none, the tasks take the plan's path.
     path = config.data.path or ""
@@ -115,9 +116,9 @@ def draft_pipeline(config: Config, project: str) -> Draft:
             if task.HasField("retry_policy"):
                 task.retry_policy.backoff_max_duration.seconds = _RETRY_WINDOW_SECONDS
     _check_size(pipeline.pipeline_spec, attached)
-    with files.temporary() as folder:
+    with temporary_folder() as folder:
         compiler.Compiler().compile(pipeline, written := os.path.join(folder, "pipeline.yaml"))
-        return Draft(files.read(written), name, order)
+        return PipelineDraft(files.read(written), name, order)
 
 
 def _check_size(spec: Any, attached: dict[str, Attachment]) -> None:
@@ -134,7 +135,9 @@ def _attached(config: Config, document: Settings) -> dict[str, Attachment]:
     mounts = config.kubeflow.volumes.values()
     paths = {key: value_at(document, key) or "" for key in READERS}
     shared = [key for key, path in paths.items() if is_shared(path, mounts)]
-    seen = [key for key in shared if files.is_local(paths[key]) or key not in FUNCTIONS]  # No code loads from a URL.
+    seen = [
+        key for key in shared if files.is_local(paths[key]) or key not in FUNCTION_KEYS
+    ]  # No code loads from a URL.
     return attachments.attached_files(with_values(document, dict.fromkeys([*seen, START_FROM])))
 
 

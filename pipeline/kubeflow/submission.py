@@ -13,7 +13,7 @@ import kfp
 import kfp_server_api
 import urllib3
 
-from ...components.storage import files
+from ...components.storage.scratch import temporary_folder
 from ...components.system import events
 from ...components.system.errors import ConfigError, MachineError
 from ...components.system.private.kfp_parts import get_run
@@ -28,7 +28,7 @@ _MISSES = 24  # Polls in a row that may fail, as while the server restarts.
 
 
 @dataclass(frozen=True)
-class Submission:
+class SubmitOptions:
     host: str
     token: str | None = None
     namespace: str | None = None
@@ -36,7 +36,7 @@ class Submission:
     wait: bool = False
 
 
-def submit_pipeline(config: Config, wanted: Submission, project: str = ".") -> dict[str, str | None]:
+def submit_pipeline(config: Config, wanted: SubmitOptions, project: str = ".") -> dict[str, str | None]:
     """The ids of what it has made, its `url`, and of a run the `state` and any `error`."""
     host, cron = wanted.host.rstrip("/"), _cron(wanted)
     if not re.match(r"https?://[^/@]+(/|$)", host):
@@ -45,7 +45,7 @@ def submit_pipeline(config: Config, wanted: Submission, project: str = ".") -> d
     if token and not (token.isascii() and token.isprintable()):
         raise ConfigError("The token has a line break or another character that no token has. Copy it again.")
     namespace, cluster = wanted.namespace or config.kubeflow.namespace, config.kubeflow
-    with files.temporary() as folder:
+    with temporary_folder() as folder:
         compile_pipeline(config, path := os.path.join(folder, "pipeline.yaml"), project)
         with _explained(host):
             health = _health(host, token)
@@ -71,7 +71,7 @@ def submit_pipeline(config: Config, wanted: Submission, project: str = ".") -> d
     return found | {"state": run.state, "error": run.error and run.error.message}
 
 
-def _cron(wanted: Submission) -> str | None:
+def _cron(wanted: SubmitOptions) -> str | None:
     if not wanted.cron:
         return None
     if wanted.wait:

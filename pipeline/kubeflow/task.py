@@ -14,11 +14,12 @@ from pydantic import field_validator
 from ...components.formats.document import Document
 from ...components.formats.upgrade import without_retired_keys
 from ...components.storage import files
+from ...components.storage.scratch import temporary_folder
 from ...components.system.errors import ConfigError, GateError, MachineError
 from ..config.checking import check_config
+from ..config.dotted_keys import Settings, value_at, with_values
 from ..config.loading import load_config
 from ..config.sections import Config
-from ..config.settings import Settings, value_at, with_values
 from ..config.steps import READERS
 from ..display.failures import on_screen
 from ..display.library_logs import diverted
@@ -26,21 +27,21 @@ from ..display.runs import run_summary, show_lines
 from ..display.screen import Screen
 from ..running import attachments, lifecycle, provenance
 from ..store import liveness, runs
-from ..store.record import Git, Run
+from ..store.record import GitState, Run
 from ..store.root import Store
 from .checks import check_parameters
 
 _PATIENCE = 24 * 3600  # The next pod may wait this long for a node before the run counts as dead.
 
 
-class Plan(Document):
+class KubeflowPlan(Document):
     """What a compiled pipeline tells its tasks. The first gets it whole, and leaves it in the run's folder."""
 
     FILE = "plan.json"
 
     config: Settings
     nodes: list[str] = []  # In the order in which they run. Without any, the config only says where the store is.
-    git: Git = Git()
+    git: GitState = GitState()
 
     @field_validator("config")
     @classmethod
@@ -54,11 +55,11 @@ class Plan(Document):
 
 def run_task(node: str, plan: str, attached: str, run_id: str, data: str, overrides: list[str]) -> None:
     """Launches one node. The first starts the run's record, and the last ends it. Any may be repeated."""
-    with _as_task() as screen, files.temporary() as scratch:
+    with _as_task() as screen, temporary_folder() as scratch:
         planned, store = _opened(plan)
         run = runs.stored_run(run_id, store)
         if not planned.nodes:
-            planned = Plan.load(_begun(run, run_id).folder)
+            planned = KubeflowPlan.load(_begun(run, run_id).folder)
         stated = _with_parameters(planned.config, data, overrides)
         if not run:
             unchanged = {key for key in READERS if value_at(stated.stated, key) == value_at(planned.config, key)}
@@ -66,11 +67,11 @@ def run_task(node: str, plan: str, attached: str, run_id: str, data: str, overri
             stated = lifecycle.with_start_resolved(stated, store)
             run = lifecycle.new_run(stated, store, run_id, shipped, orchestrator="kubeflow", git=planned.git)
             planned.save(run.folder)
-        with diverted(run.paths["log"]), lifecycle.attending(run, store, _PATIENCE):
-            from ..running.nodes import Nodes
+        with diverted(run.paths["log"]), lifecycle.active_run(run, store, _PATIENCE):
+            from ..running.nodes import NodeRunner
 
             config = _with_workers(attachments.with_recorded_files(stated, run, scratch), node)
-            nodes = Nodes(config, run, store)
+            nodes = NodeRunner(config, run, store)
             if nodes.order != planned.nodes:
                 raise ConfigError("The overrides add or remove a step. Put them in the config, and compile again.")
             if node == "Trainer":  # This pod's machine is the one that decides the weights' last bits.
@@ -115,8 +116,10 @@ def _as_task() -> AbstractContextManager[Screen]:
     return on_screen(as_json=False)
 
 
-def _opened(plan: str) -> tuple[Plan, Store]:
-    planned = Plan.parse(plan if "{" in plan else zlib.decompress(base64.b32decode(plan)), "The compiled pipeline")
+def _opened(plan: str) -> tuple[KubeflowPlan, Store]:
+    planned = KubeflowPlan.parse(
+        plan if "{" in plan else zlib.decompress(base64.b32decode(plan)), "The compiled pipeline"
+    )
     config = check_config(planned.config)
     files.configure(config.beam.args)
     return planned, Store(config.kubeflow.root, config.metadata.model_dump(exclude_none=True))

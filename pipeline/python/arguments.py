@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ...components.system.errors import ConfigError
-from ...components.system.wording import listing, nearest
-from ...components.tables.frames import is_frame, kind_of, remedy_for
+from ...components.system.wording import format_list, nearest
+from ...components.tables.frames import conversion_advice, describe_type, is_frame
 from ..config.checking import config_keys
+from ..config.dotted_keys import flatten_keys
 from ..config.sections import Config
-from ..config.settings import flattened
 from ..store.record import Run
 
 
@@ -69,12 +69,12 @@ def _problem(parameter: str, value: Any) -> str:
     kinds, wanted = _WANTED.get(parameter) or _WANTED.get(parameter.partition(".")[2]) or (object, "")
     takes_frames = parameter in _TAKE_FRAMES
     if not isinstance(value, kinds) and not (takes_frames and is_frame(value)):
-        remedy = remedy_for(value) if takes_frames else ""
+        remedy = conversion_advice(value) if takes_frames else ""
         if parameter == "run.root" and hasattr(value, "shape"):
             remedy = "The label is a column of the frame, as in pipeline.run(X.assign(y=y), label='y')."
         if parameter == "predict.frame" and isinstance(value, _PATH):
             remedy = "For a file, use `rowmill predict RUN FILE -o OUT`, or read it into a frame."
-        return f"should be {wanted}, and is {kind_of(value)}. {remedy}".strip()
+        return f"should be {wanted}, and is {describe_type(value)}. {remedy}".strip()
     if isinstance(value, _PATH) and not (isinstance(text := os.fspath(value), str) and "\0" not in text):
         return f"should be {wanted or 'a name'}, and is {text!r}."
     is_listed = parameter.endswith(".overrides") and not (parameter == "run.overrides" and isinstance(value, Mapping))
@@ -82,11 +82,11 @@ def _problem(parameter: str, value: Any) -> str:
         return f"should be {wanted}, and is {repr(value)[:100]}."
     for name, table in value.items() if parameter == "predict.tables" and value else ():
         if not (is_frame(table) or isinstance(table, _PATH)):
-            return f"should be {wanted}, and {name} is {kind_of(table)}. {remedy_for(table)}".strip()
+            return f"should be {wanted}, and {name} is {describe_type(table)}. {conversion_advice(table)}".strip()
     if parameter == "load_config.source" and isinstance(value, Mapping):
-        for key, one in flattened(value).items():
+        for key, one in flatten_keys(value).items():
             if is_frame(one) or callable(one):
-                return f"has {kind_of(one)} as {key}. Give this dict to pipeline.run itself, which stores that."
+                return f"has {describe_type(one)} as {key}. Give this dict to pipeline.run itself, which stores that."
     return ""
 
 
@@ -105,7 +105,7 @@ def _instead(name: str, parameters: Collection[str]) -> str:
             return f"Set it with overrides={{{keys[0]!r}: ...}}."
     if not parameters:
         return "It takes none."
-    return f"Did you mean {nearest(name, parameters)}? It takes {listing(parameters)}."
+    return f"Did you mean {nearest(name, parameters)}? It takes {format_list(parameters)}."
 
 
 def _spelled(signature: inspect.Signature) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...components.system.errors import ConfigError
-from ...components.tables.frames import kind_of
+from ...components.tables.frames import describe_type
 
 _MOST_CHARACTERS = 100_000  # Of one constant.
 
@@ -35,7 +35,7 @@ def source_of(function: Any, key: str) -> str:
     name, file = getattr(function, "__name__", ""), _File()
     try:
         if not isinstance(function, FunctionType):
-            raise _UnfitError(f"it is {kind_of(function)}, and no plain function")
+            raise _UnfitError(f"it is {describe_type(function)}, and no plain function")
         file.add(name, function)
         return file.text()
     except _UnfitError as why:
@@ -140,7 +140,7 @@ def _constant(name: str, value: Any) -> str:
         if kind in (list, tuple):
             inside = ", ".join(map(spelled, one))
             return f"[{inside}]" if kind is list else f"({inside}{',' * (len(one) == 1)})"
-        what = "a class of the notebook" if isinstance(one, type) else kind_of(one)
+        what = "a class of the notebook" if isinstance(one, type) else describe_type(one)
         raise _UnfitError(f"it uses {name}, which {'is' if one is value else 'holds'} {what}")
 
     try:

@@ -5,12 +5,12 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from ...components.inference.predictor import Predictor, as_objects
-from ...components.inference.served import kept_model
+from ...components.inference.predictor import Predictor, as_json_rows
+from ...components.inference.row_checker import RowChecker
+from ...components.inference.served import cached_model
 from ...components.system import events
 from ...components.system.errors import DataError
-from ...components.tables.frames import is_frame, kind_of, like
-from ..commands.predict.checks import RowChecker
+from ...components.tables.frames import describe_type, is_frame, to_frame_like
 from ..display.library_logs import quiet_in_kernel
 from ..store.record import Run
 from ..store.runs import find_model_run
@@ -20,7 +20,7 @@ class LoadedModel:
     """A run's model in memory. It can be asked from several threads."""
 
     def __init__(self, run: Run) -> None:
-        self.run_id, self._predictor = run.run_id, Predictor(kept_model(run.paths["model"]))
+        self.run_id, self._predictor = run.run_id, Predictor(cached_model(run.paths["model"]))
         self._checker = RowChecker(self._predictor.model.fitted)
         self.example = self._predictor.example  # A made-up row, which shows the columns that it takes.
 
@@ -33,14 +33,14 @@ class LoadedModel:
         explain: Adds `reason_1`, `effect_1`, … for so many columns, which moved each prediction most.
         """
         if not isinstance(rows, Mapping | list | tuple) and not is_frame(rows):
-            raise DataError(f"The rows should be a dict, a list of dicts or a frame, and are {kind_of(rows)}.")
+            raise DataError(f"The rows should be a dict, a list of dicts or a frame, and are {describe_type(rows)}.")
         columns, units = self._predictor.reader.read(_records(rows))
         for warning in self._checker.check(columns, units):
             warnings.warn(warning, stacklevel=2)
         table = self._predictor.table(columns, self._predictor.reasons(max(explain, 0)))
         if is_frame(rows):
-            return like(rows, table)
-        return as_objects(table)[0] if isinstance(rows, Mapping) else as_objects(table)
+            return to_frame_like(rows, table)
+        return as_json_rows(table)[0] if isinstance(rows, Mapping) else as_json_rows(table)
 
     def __repr__(self) -> str:
         return f"<The model of run {self.run_id}>"

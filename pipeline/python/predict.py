@@ -9,15 +9,16 @@ import pyarrow as pa
 
 from ...components.formats.preprocessing import Preprocessing
 from ...components.formats.statistics import read_statistics
-from ...components.inference.served import kept_model
+from ...components.inference.served import cached_model
 from ...components.storage import files
+from ...components.storage.scratch import temporary_folder
 from ...components.system import events
 from ...components.system.errors import DataError
 from ...components.tables import names
-from ...components.tables.frames import Frame, is_frame, like
-from ...components.validation.expectations import required_inputs
+from ...components.tables.frames import ArrowFrame, is_frame, to_frame_like
+from ...components.validation.training import required_inputs
 from ...components.workers.tasks import Workers
-from ..commands.predict.command import answers_of, read_options
+from ..commands.predict.command import predictor_for, read_options
 from ..display.library_logs import quiet_in_kernel
 from ..store.record import Run
 from ..store.runs import find_model_run
@@ -42,14 +43,14 @@ def predict(
     explain: Adds `reason_1`, `effect_1`, … for so many columns, which moved each prediction most.
     """
     # With a listener, the notes are not logged as well.
-    with files.temporary() as folder, events.gathered_notes() as notes, quiet_in_kernel():
+    with temporary_folder() as folder, events.gathered_notes() as notes, quiet_in_kernel():
         found = find_model_run(run, root)
-        model = kept_model(found.paths["model"])
+        model = cached_model(found.paths["model"])
         others = {
             name: _written(_readable(table), f"{folder}/DataFrame-{at}") if is_frame(table) else _absolute(table)
             for at, (name, table) in enumerate((tables or {}).items())
         }
-        answers = answers_of(found, model, read_options(found), (), others, query, max(explain, 0))
+        answers = predictor_for(found, model, read_options(found), (), others, query, max(explain, 0))
         answered = pa.table({name: pa.array([], pa.float64()) for name in answers.names})
         if len(frame):
             is_queried = query and "main" in found.query
@@ -62,18 +63,18 @@ def predict(
     for note in notes:
         if note.warning:
             warnings.warn(note.text.replace(folder + os.sep, ""), stacklevel=3)  # Past the check of the arguments.
-    return like(frame, answered)
+    return to_frame_like(frame, answered)
 
 
-def _readable(given: Any, inputs: Collection[str] = ()) -> Frame:
+def _readable(given: Any, inputs: Collection[str] = ()) -> ArrowFrame:
     """A column that cannot be stored is left out, unless it is among the `inputs`."""
-    needed = set(map(names.folded, inputs))
-    if not (frame := Frame.of(given, is_needed=lambda name: names.folded(name) in needed)).columns:
+    needed = set(map(names.normalize, inputs))
+    if not (frame := ArrowFrame.of(given, is_needed=lambda name: names.normalize(name) in needed)).columns:
         raise DataError("The frame has no column that can be read. Give it those that the model was trained on.")
     return frame
 
 
-def _for_model(given: Any, fitted: Preprocessing, run: Run) -> Frame:
+def _for_model(given: Any, fitted: Preprocessing, run: Run) -> ArrowFrame:
     inputs = required_inputs(fitted)
     frame = _readable(given, [name for feature in inputs for name in (feature.name, *feature.columns)])
     words = _common_words(run)
@@ -93,7 +94,7 @@ def _common_words(run: Run) -> dict[str, list[str]]:
     return {feature.path.step[0]: [top.value for top in feature.string_stats.top_values] for feature in features}
 
 
-def _written(frame: Frame, path: str) -> str:
+def _written(frame: ArrowFrame, path: str) -> str:
     with files.writer(path) as file:
         frame.write(file)
     return path

@@ -17,5 +17,5 @@ def read_weights(run: str | os.PathLike[str] | Run = "latest", root: str | os.Pa
     is_path = isinstance(given, str) and files.exists(given)
     if given in runs.ROLES:  # A folder of pushed models may have that name.
         is_path = is_path and files.is_file(weights_file(str(given)))
-    path = weights_file(str(given)) if is_path else runs.weights_of(runs.find_model_run(given, root))
+    path = weights_file(str(given)) if is_path else runs.weights_path(runs.find_model_run(given, root))
     return pandas.DataFrame(read_weight_rows(path)).astype({"value": "float32"})

@@ -18,14 +18,14 @@ from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import counted
 from ...components.tables import names
-from ...components.tables.frames import Frame, column_name, is_frame, kind_of, remedy_for
-from ..commands.run import check
-from ..config.checking import changed
+from ...components.tables.frames import ArrowFrame, column_name, conversion_advice, describe_type, is_frame
+from ..commands.run import check_run_config
+from ..config.checking import with_overrides
+from ..config.dotted_keys import Settings
 from ..config.loading import load_config
 from ..config.sections import Config
-from ..config.settings import Settings
-from ..config.steps import FUNCTIONS
-from ..store import given
+from ..config.steps import FUNCTION_KEYS
+from ..store import python_inputs
 from ..store.root import Store
 from .arguments import ArgumentError
 from .functions import import_path, source_of
@@ -36,7 +36,7 @@ Overrides = Mapping[str, Any] | Sequence[str] | None
 Place = Callable[[str, Any], str]  # Gives the text that stands for a frame or a function, at a config key.
 
 
-class Request:
+class RunRequest:
     """Making one checks the config, and writes nothing."""
 
     def __init__(self, source: Any, label: Any, overrides: Overrides = None, until: str | None = None) -> None:
@@ -49,7 +49,7 @@ class Request:
         if label is not None:
             self._values["data.label"] = _labels(label, source)
         if isinstance(source, Mapping) and source and all(map(_is_column, source.values())):
-            raise ArgumentError(f"pipeline.run was given a dict of columns. {remedy_for({})}")
+            raise ArgumentError(f"pipeline.run was given a dict of columns. {conversion_advice({})}")
         is_path = isinstance(source, str | os.PathLike)
         may_be_data = is_path and not os.fspath(source).lower().endswith((".yaml", ".yml"))
         # Alone, a file of any name is a config, as data needs a label.
@@ -65,7 +65,7 @@ class Request:
             raise ConfigError(re.sub(r"^--set ", "overrides: ", str(error))) from None
         if self._config.data.label is None:
             raise ConfigError(_NO_LABEL)
-        check(self._config, until)
+        check_run_config(self._config, until)
 
     def stored(self, root: str | os.PathLike[str] | None) -> Config:
         """The config to run, whose frames and functions are now in `root`."""
@@ -78,15 +78,15 @@ class Request:
         files.configure(config.beam.args)
         store = Store(root, config.metadata.stated)
         outputs.check_folder(store.root, "Choose another folder with root=.")
-        paths = {key: given.keep(frame.write, ".parquet", name, store) for key, frame in frames.items()}
+        paths = {key: python_inputs.store_input(frame.write, ".parquet", name, store) for key, frame in frames.items()}
         for key, (text, function) in self._sources.items():
-            path = given.keep(lambda file, text=text: file.write(text.encode()), ".py", name, store)  # type: ignore[misc]
+            path = python_inputs.store_input(lambda file, text=text: file.write(text.encode()), ".py", name, store)  # type: ignore[misc]
             paths[key] = f"{path}:{function}"
-        config = changed(self._loaded(lambda key, value: paths.get(key) or self._note(key, value)), settings)
+        config = with_overrides(self._loaded(lambda key, value: paths.get(key) or self._note(key, value)), settings)
         return config.model_copy(update={"name": name}) if frames else config
 
-    def _frame(self, key: str, value: Any) -> Frame:
-        frame = Frame.of(value, self._config.data.drop if key == _PATH else ())
+    def _frame(self, key: str, value: Any) -> ArrowFrame:
+        frame = ArrowFrame.of(value, self._config.data.drop if key == _PATH else ())
         if not frame.columns or (key == _PATH and not len(frame)):
             shape = f"{counted(len(frame), 'row')} and {counted(len(frame.columns), 'column')}"
             raise DataError(f"The frame is empty: it has {shape}. Check the filter or the join that made it.")
@@ -125,13 +125,13 @@ def _is_column(value: Any) -> bool:
 
 
 def _placed(key: str, value: Any, place: Place) -> Any:
-    if key in FUNCTIONS and callable(function := _in_notebook(value)):
+    if key in FUNCTION_KEYS and callable(function := _in_notebook(value)):
         return place(key, function)
     if key == _PATH or key.startswith("data.tables."):
         if is_frame(value):
             return place(key, value)
-        if remedy := not isinstance(value, list | dict) and remedy_for(value):
-            raise ArgumentError(f"{key} should be a path or a frame, and is {kind_of(value)}. {remedy}")
+        if remedy := not isinstance(value, list | dict) and conversion_advice(value):
+            raise ArgumentError(f"{key} should be a path or a frame, and is {describe_type(value)}. {remedy}")
     if isinstance(value, Mapping) and key.count(".") < 2:
         return {name: _placed(f"{key}.{name}".lstrip("."), one, place) for name, one in value.items()}
     return value
@@ -167,7 +167,7 @@ def _json(key: str, value: Any) -> str:
             return one.isoformat()
         if isinstance(one, range) or (hasattr(one, "tolist") and getattr(one, "ndim", 2) < 2):
             return list(one) if isinstance(one, range) else one.tolist()
-        raise TypeError(f"it is or holds {kind_of(one)}")
+        raise TypeError(f"it is or holds {describe_type(one)}")
 
     try:
         text = json.dumps(value, ensure_ascii=False, default=plain)
@@ -180,31 +180,31 @@ def _json(key: str, value: Any) -> str:
 def _labels(label: Any, source: Any) -> list[str]:
     """A tuple is one column if the frame's columns have levels, and otherwise several."""
     has_levels = getattr(getattr(source, "columns", None), "nlevels", 1) > 1
-    is_several = isinstance(label, list) or kind_of(label) == "a pandas Index"
+    is_several = isinstance(label, list) or describe_type(label) == "a pandas Index"
     listed = list(label) if is_several or (isinstance(label, tuple) and not has_levels) else [label]
     if not listed or any(isinstance(one, bool) or not isinstance(one, str | numbers.Real | tuple) for one in listed):
         raise ArgumentError(
-            f"pipeline.run: label should be the name of a column, or a list of names, and is {kind_of(label)}. "
+            f"pipeline.run: label should be the name of a column, or a list of names, and is {describe_type(label)}. "
             "Values go in the frame, as in pipeline.run(X.assign(y=y), label='y')."
         )
     return [column_name(one) for one in listed]
 
 
-def _meant_by(frame: Frame, config: Config) -> Settings:
+def _meant_by(frame: ArrowFrame, config: Config) -> Settings:
     """Numbers in a categorical are categories, which Parquet cannot say. The user's own keys come first."""
     labels = [names.find(label, frame.columns) for label in config.data.labels]
     settings: Settings = {}
-    if all(label in frame.coded for label in labels) and not config.model.task:
+    if all(label in frame.numeric_categoricals for label in labels) and not config.model.task:
         settings["model.task"] = "classification"
     own_roles = filter(None, [config.train.sample_weight, config.split.time])
     stated = [*config.data.columns, *config.data.drop, *config.features.columns, *own_roles]
-    if coded := [name for name in frame.coded if name not in labels and not names.find(name, stated)]:
+    if coded := [name for name in frame.numeric_categoricals if name not in labels and not names.find(name, stated)]:
         own = config.stated.get("data", {}).get("columns", {})
         settings["data.columns"] = own | {name: {"type": "text"} for name in coded}
     return settings
 
 
-def _name_for(frames: Mapping[str, Frame], config: Config) -> str:
+def _name_for(frames: Mapping[str, ArrowFrame], config: Config) -> str:
     """Frames have no name of their own. Those with the same columns and label share a history, whatever their rows."""
     columns = fingerprint({key: sorted(frame.columns) for key, frame in frames.items()})[:6]
     stem = config.model_copy(update={"data": config.data.model_copy(update={"path": "frame"})}).history

@@ -14,7 +14,7 @@ from ..display.notebook import in_cell
 from ..display.runs import run_summary
 from ..display.screen import Screen
 from ..store.record import Run
-from .request import Request
+from .request import RunRequest
 
 if TYPE_CHECKING:
     import pandas
@@ -49,7 +49,7 @@ def run(
     label: The column to predict, or a list of several.
     overrides: Config keys, as `{"train.epochs": 5}` or `["train.epochs=5"]`. A value may be a function or a frame.
     """
-    request = Request(config, label, overrides, until)
+    request = RunRequest(config, label, overrides, until)
     with _watched() as show:
         stored = request.stored(root)
         for note in request.notes:

@@ -7,8 +7,8 @@ import os
 from typing import Any, TypeVar
 
 from ...components.formats.document import Document
-from ...components.formats.examples import REJECTS, Examples
-from ...components.formats.spreadsheet import escaped
+from ...components.formats.examples import REJECTS_FILE, ExamplesMetadata
+from ...components.formats.spreadsheet import escape_formula
 from ...components.formats.statistics import read_statistics, statistics_file
 from ...components.storage import files
 from ..store.record import Run
@@ -23,7 +23,7 @@ class LostError(Exception):
 
 
 def _unescaped(cell: str) -> str:
-    return cell[1:] if escaped(cell[1:]) == cell else cell
+    return cell[1:] if escape_formula(cell[1:]) == cell else cell
 
 
 def _without_cells(reject: dict[str, str]) -> dict[str, str]:
@@ -90,8 +90,8 @@ class Artifacts:
 
         if not self.run.rejected_rows:
             return []
-        rows = self._read("examples", REJECTS, parse) or []
-        examples = self.if_kept("examples", Examples)
+        rows = self._read("examples", REJECTS_FILE, parse) or []
+        examples = self.if_kept("examples", ExamplesMetadata)
         if examples and examples.ids:
             return [_without_cells(row) for row in rows]
         return rows

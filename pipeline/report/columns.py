@@ -5,13 +5,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...components.formats.anomalies import Anomalies
-from ...components.formats.examples import Examples
+from ...components.formats.anomalies import AnomalyReport
+from ...components.formats.examples import ExamplesMetadata
 from ...components.formats.preprocessing import Preprocessing
 from ...components.formats.statistics import LOG_HISTOGRAM, PLAIN_HISTOGRAM
-from ...components.formats.training import Training
-from ...components.records.features import Column, Feature
-from ..config.settings import value_at
+from ...components.formats.training import TrainingReport
+from ...components.records.features import ColumnFormat, Feature
+from ..config.dotted_keys import value_at
 from ..store.record import Run
 from .artifacts import Artifacts
 from .wording import cell, clipped, plain
@@ -61,10 +61,10 @@ class Card:
 
 def columns(stored: Artifacts) -> dict[str, Any] | None:
     """`cards` for all columns, or for the few that matter most; then `groups` that list them all."""
-    if not (table := stored.document("examples", Examples)):
+    if not (table := stored.document("examples", ExamplesMetadata)):
         return None
     statistics, fitted = stored.statistics(), stored.if_kept("transform_graph", Preprocessing)
-    anomalies, training = stored.if_kept("anomalies", Anomalies), stored.if_kept("model_run", Training)
+    anomalies, training = stored.if_kept("anomalies", AnomalyReport), stored.if_kept("model_run", TrainingReport)
     spellings = {one.name: one for one in table.spellings}
     faulty = {one.feature for one in anomalies.anomalies} if anomalies else set()
     roles, uses = _roles(stored.run, table, fitted), _uses(fitted)
@@ -107,7 +107,7 @@ def columns(stored: Artifacts) -> dict[str, Any] | None:
     }
 
 
-def _roles(run: Run, table: Examples, fitted: Preprocessing | None) -> dict[str, str]:
+def _roles(run: Run, table: ExamplesMetadata, fitted: Preprocessing | None) -> dict[str, str]:
     if not fitted:
         given = value_at(run.config, "data.label") or []
         wanted = {str(name).casefold() for name in (given if isinstance(given, list) else [given])}
@@ -132,7 +132,7 @@ def _uses(fitted: Preprocessing | None) -> dict[str, dict[str, None]]:
     return uses
 
 
-def _spelling(feature: Feature, read: Column | None) -> str:
+def _spelling(feature: Feature, read: ColumnFormat | None) -> str:
     remarks = [f"packed from {feature.columns[0]} to {feature.columns[-1]}"] if feature.columns else []
     if read:
         remarks += ["decimal comma" * (read.decimal == ","), read.unit and f"in {read.unit}"]

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...components.formats.evaluation import Details, ScoredLabel
+from ...components.formats.evaluation import LabelPlotData, ScoredLabel
 from .charts import Axis, Plot
 from .wording import clipped, figure
 
 _RECALLS = (0.25, 0.5, 0.7, 0.8, 0.9, 0.95)
 
 
-def plots(label: ScoredLabel, details: Details, metrics: dict[str, float]) -> list[Plot]:
+def plots(label: ScoredLabel, details: LabelPlotData, metrics: dict[str, float]) -> list[Plot]:
     """`metrics` are this label's own. Details with no thresholds give the ROC curve alone."""
     positive = clipped(label["classes"][label.get("positive", 1)])
     found = [_roc(details["roc"], metrics.get("auc"), positive)]
@@ -20,7 +20,7 @@ def plots(label: ScoredLabel, details: Details, metrics: dict[str, float]) -> li
     return [curve, _calibration(details["calibration"], metrics.get("calibration_error")), *found]
 
 
-def thresholds(label: ScoredLabel, details: Details) -> list[dict[str, Any]]:
+def thresholds(label: ScoredLabel, details: LabelPlotData) -> list[dict[str, Any]]:
     """A few, from the highest down, with the model's own among them."""
     if "thresholds" not in details:
         return []

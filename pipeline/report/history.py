@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..store import runs
-from ..store.record import Summary
+from ..store.record import RunSummary
 from ..store.root import Store
-from ..store.serving import History, Push
+from ..store.serving import Push, ServingHistory
 from .artifacts import Artifacts
 from .charts import Axis, Plot
 from .wording import metric
@@ -36,11 +36,11 @@ def history(stored: Artifacts) -> dict[str, Any] | None:
     """None for a name's first run, until a person has decided on it."""
     run = stored.run
     store = stored.store or Store(run.root)
-    known = runs.runs_of(run.name, store, runs.summaries(store))
+    known = runs.runs_named(run.name, store, runs.list_runs(store))
     if not any(one.run_id == run.run_id for one in known):
         return None
     earlier = [one for one in known if one.started <= run.started]
-    served = runs.shown_history(run.name, store, known)
+    served = runs.serving_history_for_display(run.name, store, known)
     listed, later = earlier[-_MOST_LISTED:], known[len(earlier) :]
     entries = [_of_run(one, served, store) for one in listed]
     for push in served.pushes:
@@ -59,7 +59,7 @@ def history(stored: Artifacts) -> dict[str, Any] | None:
     }
 
 
-def _of_run(summary: Summary, served: History, store: Store) -> Entry:
+def _of_run(summary: RunSummary, served: ServingHistory, store: Store) -> Entry:
     run = runs.load_run(summary.run_id, store)
     push = next((one for one in served.pushes if one.kind == "push" and one.run_id == run.run_id), None)
     outcome = f"pushed as {push.number}" if push else "pushed before" if "pushed" in run.paths else run.status
@@ -78,7 +78,7 @@ def _of_run(summary: Summary, served: History, store: Store) -> Entry:
     )
 
 
-def _plot(known: list[Summary], main: str, pushes: list[Push]) -> Plot | None:
+def _plot(known: list[RunSummary], main: str, pushes: list[Push]) -> Plot | None:
     scored = [(at, run) for at, run in enumerate(known, 1) if run.metric.get("name") == main][-_MOST_DRAWN:]
     if len(scored) < 3:
         return None

@@ -10,11 +10,11 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from ...components.formats.anomalies import Anomalies
+from ...components.formats.anomalies import AnomalyReport
 from ...components.metrics.baseline import standing
-from ...components.metrics.directions import lead_over
-from ...components.system.wording import amount, counted, duration, listing, visible_lines
-from ..config.settings import flattened, spelled
+from ...components.metrics.registry import improvement
+from ...components.system.wording import counted, escape_controls_in_lines, format_bytes, format_duration, format_list
+from ..config.dotted_keys import flatten_keys, format_value
 from ..store.record import Run
 from . import columns, history, scores, spans, steps, training, verdict, wording
 from .artifacts import Artifacts, LostError
@@ -25,7 +25,7 @@ _NOTICE = b"<!--notice-->"  # A page that lacks nothing has two, and a later not
 
 
 def _findings(stored: Artifacts) -> dict[str, Any] | None:
-    if not (found := stored.document("anomalies", Anomalies)):
+    if not (found := stored.document("anomalies", AnomalyReport)):
         return None
     return dict(found) | {"drift": list(found.drift.items())[:_MOST_DRIFTS], "compared": len(found.drift)}
 
@@ -65,12 +65,14 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
         bytecode_cache=_CompiledTemplates(),
-        finalize=lambda value: visible_lines(value) if type(value) is str else value,
+        finalize=lambda value: escape_controls_in_lines(value) if type(value) is str else value,
     )
     filters = (wording.figure, wording.percent, wording.metric, wording.moment, wording.clipped, wording.interval)
-    environment.filters |= {one.__name__: one for one in (*filters, duration, counted, spelled, amount, listing)}
+    environment.filters |= {
+        one.__name__: one for one in (*filters, format_duration, counted, format_value, format_bytes, format_list)
+    }
     environment.filters["thousands"] = "{:,}".format
-    environment.globals |= {"standing": standing, "lead_over": lead_over, "scale_over": Scale.over}
+    environment.globals |= {"standing": standing, "lead_over": improvement, "scale_over": Scale.over}
     return environment
 
 
@@ -90,11 +92,11 @@ def render(stored: Artifacts) -> bytes:
         run=run,
         notice=Markup("" if stored.lost or run.status == "running" else 2 * _NOTICE.decode()),
         verdict=verdict.verdict(run),
-        split=run.judged_split,
+        split=run.headline_split,
         headline_metrics=verdict.headline_metrics(run),
         time_taken=verdict.time_taken(run),
         graph=steps.graph(run),
-        config=flattened(run.config),
+        config=flatten_keys(run.config),
         paths={key: path for key, path in run.paths.items() if key != "report"},
         command=shlex.join(["rowmill", "reproduce", run.reproduction.get("of", run.run_id), "--root", run.root]),
     )

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ...components.formats.evaluation import Comparison, Evaluation, ScoredLabel, SplitScores
-from ...components.metrics.directions import is_lower_better
-from ...components.metrics.names import is_built_in
+from ...components.formats.evaluation import Evaluation, ScoredLabel, ServingComparison, SplitScores
+from ...components.metrics.headline import is_built_in
+from ...components.metrics.registry import is_lower_better
 from ...components.system.wording import counted
 from . import decisions
 from .artifacts import Artifacts
@@ -21,11 +21,11 @@ _RESIDUAL_BINS = 6  # Between two ticks.
 
 
 def _judged(stored: Artifacts) -> tuple[str, SplitScores | None, list[ScoredLabel]]:
-    split, found = stored.run.judged_split, stored.document("evaluation", Evaluation)
+    split, found = stored.run.headline_split, stored.document("evaluation", Evaluation)
     return (split, found.splits.get(split), found.labels) if found else (split, None, [])
 
 
-def comparison(stored: Artifacts) -> Comparison | None:
+def comparison(stored: Artifacts) -> ServingComparison | None:
     found = stored.if_kept("evaluation", Evaluation)
     return found.comparison if found else None
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...components.formats.anomalies import Anomalies
+from ...components.formats.anomalies import AnomalyReport
 from ...components.formats.evaluation import Evaluation
 from ...components.formats.window import Window
 from .artifacts import Artifacts
@@ -34,7 +34,7 @@ def spans(stored: Artifacts) -> dict[str, Any] | None:
     """The newest first. Older ones are folded away, unless something was found in them."""
     if not stored.run.spans:
         return None
-    documents = stored.document("anomalies", Anomalies), stored.document("evaluation", Evaluation)
+    documents = stored.document("anomalies", AnomalyReport), stored.document("evaluation", Evaluation)
     checks = [check for document in documents if document for check in document.spans]
     shown, folded = list[Checked](), list[Checked]()
     for at, span in enumerate(reversed(stored.run.spans)):

@@ -4,15 +4,15 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from ...components.system.wording import duration
+from ...components.system.wording import format_duration
 from ..config.steps import RESOLVERS
-from ..store.record import Run, Step
+from ..store.record import Run, StepRecord
 
 _WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 144, 40, 158, 58, 22
 
 
 @dataclass(frozen=True)
-class Node:
+class StepBox:
     name: str
     state: str  # `ran`, `cached`, `resolver`, `skipped`, or how the run ended in it.
     remark: str
@@ -32,10 +32,10 @@ def graph(run: Run) -> dict[str, Any] | None:
     if not (order := [name for name in dict.fromkeys(named) if name not in resolvers]):
         return None
     left = _MARGIN + _WIDTH / 2
-    nodes = {name: Node(name, *_state(name, run, done), left, 1 + at * _DOWN) for at, name in enumerate(order)}
+    nodes = {name: StepBox(name, *_state(name, run, done), left, 1 + at * _DOWN) for at, name in enumerate(order)}
     for name, target in run.edges:
         if name in resolvers and target in order:
-            nodes[name] = Node(name, "resolver", "from earlier runs", left + _ACROSS, nodes[target].y - _DOWN)
+            nodes[name] = StepBox(name, "resolver", "from earlier runs", left + _ACROSS, nodes[target].y - _DOWN)
     # A resolver's own input only tells it what to pass over.
     above = {name: [source for source, target in run.edges if target == name] for name in order}
 
@@ -58,13 +58,13 @@ def graph(run: Run) -> dict[str, Any] | None:
     }
 
 
-def _state(name: str, run: Run, done: dict[str, Step]) -> tuple[str, str]:
+def _state(name: str, run: Run, done: dict[str, StepRecord]) -> tuple[str, str]:
     if name in done:
-        return ("cached", "cached") if done[name]["cached"] else ("ran", duration(done[name]["seconds"]))
+        return ("cached", "cached") if done[name]["cached"] else ("ran", format_duration(done[name]["seconds"]))
     return (run.status, run.status) if name == run.unfinished_step else ("skipped", "not run")
 
 
-def _curve(source: Node, target: Node, bulge: float) -> str:
+def _curve(source: StepBox, target: StepBox, bulge: float) -> str:
     bottom, middle = source.y + _HEIGHT, target.y + _HEIGHT / 2
     if source.x > target.x:  # Down, and into the target's right side.
         return f"M{source.x:g} {bottom:g}V{middle - 8:g}q0 8 -8 8H{target.x + _WIDTH / 2 + 1:g}"

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ...components.formats.training import Profile, Training
-from ...components.metrics.names import headline_metrics
+from ...components.formats.training import PartialDependence, TrainingReport
+from ...components.metrics.headline import headline_metrics
 from .artifacts import Artifacts
 from .charts import Axis, Plot, Scale
 from .wording import clipped, metric
@@ -12,7 +12,7 @@ _MOST_SHOWN, _MOST_LISTED = 15, 1000
 
 
 def curves(stored: Artifacts) -> list[Plot]:
-    if not (training := stored.document("model_run", Training)) or not training.epochs:
+    if not (training := stored.document("model_run", TrainingReport)) or not training.epochs:
         return []
     epochs, best = training.epochs, training.best_epoch
 
@@ -33,7 +33,7 @@ def curves(stored: Artifacts) -> list[Plot]:
 
 
 def importance(stored: Artifacts) -> dict[str, Any] | None:
-    if not (training := stored.document("model_run", Training)) or not training.importance:
+    if not (training := stored.document("model_run", TrainingReport)) or not training.importance:
         return None
     errors = training.importance_errors
     rises = [(name, rise, 1.96 * errors.get(name, 0)) for name, rise in training.importance.items()]
@@ -48,7 +48,7 @@ def importance(stored: Artifacts) -> dict[str, Any] | None:
     }
 
 
-def _profile(profile: Profile) -> dict[str, Any]:
+def _profile(profile: PartialDependence) -> dict[str, Any]:
     """A plot for a number, and rows with bars for a category."""
     values: list[Any] = profile["values"]
     rows, name = list(zip(values, profile["means"], strict=True)), clipped(profile["column"], 30)

@@ -3,62 +3,62 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...components.metrics.gates import WORSE
+from ...components.metrics.gates import WORSE_THAN_SERVING
 from ...components.system.wording import counted
 from ..config.steps import STEPS
-from ..store.record import Run, took
+from ..store.record import Run, run_duration
 from ..store.serving import NOT_SERVING
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Banner:
     tone: str  # `good`, `bad`, `doubtful` or `neutral`.
     headline: str
     details: list[str]
 
 
-def verdict(run: Run) -> Verdict:
+def verdict(run: Run) -> Banner:
     last = run.steps[-1]["name"] if run.steps else ""
     where = f" in {run.unfinished_step}" if run.unfinished_step else ""
     if run.signal:
-        return Verdict("bad", f"The run died{where}", [run.error])
+        return Banner("bad", f"The run died{where}", [run.error])
     if run.status == "failed":
-        return Verdict("bad", f"The run failed{where}", [run.error])
+        return Banner("bad", f"The run failed{where}", [run.error])
     if run.status == "interrupted":
         advice = "Finished steps are kept, and the same command goes on from them."
-        return Verdict("doubtful", f"The run was interrupted{where}", [advice])
+        return Banner("doubtful", f"The run was interrupted{where}", [advice])
     if run.status == "running":
-        return Verdict("neutral", f"The run is still going{where}", ["This page shows the steps that have finished."])
+        return Banner("neutral", f"The run is still going{where}", ["This page shows the steps that have finished."])
     if "identical" in run.reproduction:
         return _of_reproduction(run)
     if run.status == "rejected":
-        return Verdict("bad", _refusal(run, last), run.reasons)
+        return Banner("bad", _refusal(run, last), run.reasons)
     if not run.evaluation:
-        return Verdict("neutral", f"The run stopped after {last}, as asked", [])
+        return Banner("neutral", f"The run stopped after {last}, as asked", [])
 
     reasons = run.evaluation.get("reasons", [])
     is_pushed = "pushed" in run.paths
     if failure := _waived_failure(run):
-        return Verdict("bad", f"{failure}, and was {'pushed' if is_pushed else 'blessed'} all the same", reasons)
+        return Banner("bad", f"{failure}, and was {'pushed' if is_pushed else 'blessed'} all the same", reasons)
     if any(text.startswith(NOT_SERVING) for text in run.warnings):
-        return Verdict("doubtful", "The model was blessed, and another is serving", reasons)
+        return Banner("doubtful", "The model was blessed, and another is serving", reasons)
     if not any(step["name"] == "Pusher" for step in run.steps):
         reasons = [*reasons, f"The run stopped after {last}, as asked."]
     headline = "The model was blessed and pushed" if is_pushed else "The model was blessed"
     if run.evaluation.get("doubts"):
-        return Verdict("doubtful", f"{headline}, with doubts", reasons)
-    return Verdict("good", headline, reasons)
+        return Banner("doubtful", f"{headline}, with doubts", reasons)
+    return Banner("good", headline, reasons)
 
 
-def _of_reproduction(run: Run) -> Verdict:
+def _of_reproduction(run: Run) -> Banner:
     original = run.reproduction["of"]
     if not run.reproduction["identical"]:
         advice = f"`rowmill diff {original} {run.run_id}` shows what differs."
-        return Verdict("bad", f"Did not reproduce run {original}", [*run.reasons, advice])
+        return Banner("bad", f"Did not reproduce run {original}", [*run.reasons, advice])
     headline = f"Reproduced run {original} bit for bit"
     if _is_worse(run):
-        return Verdict("bad", f"{headline}. Its model is worse than the serving one", run.evaluation["reasons"])
-    return Verdict("good", headline, run.reasons)
+        return Banner("bad", f"{headline}. Its model is worse than the serving one", run.evaluation["reasons"])
+    return Banner("good", headline, run.reasons)
 
 
 def _refusal(run: Run, last_step: str) -> str:
@@ -79,11 +79,11 @@ def _waived_failure(run: Run) -> str:
 
 
 def _is_worse(run: Run) -> bool:
-    return any(text.startswith(WORSE) for text in run.evaluation.get("reasons", []))
+    return any(text.startswith(WORSE_THAN_SERVING) for text in run.evaluation.get("reasons", []))
 
 
 def headline_metrics(run: Run) -> list[dict[str, Any]]:
-    split = run.judged_split
+    split = run.headline_split
     metrics, baseline = run.metrics.get(split, {}), run.baseline.get(split, {})
     bounds, beside = run.intervals.get(split, {}), run.evaluation.get("beside_baseline", {}).get(split, {})
     return [
@@ -102,4 +102,6 @@ def headline_metrics(run: Run) -> list[dict[str, Any]]:
 def time_taken(run: Run) -> tuple[str, str] | None:
     """The figure, and the line below it."""
     cached = sum(step["cached"] for step in run.steps)
-    return (took(run), f"{counted(len(run.steps), 'step')}, {cached or 'none'} cached") if run.finished else None
+    return (
+        (run_duration(run), f"{counted(len(run.steps), 'step')}, {cached or 'none'} cached") if run.finished else None
+    )

@@ -3,14 +3,15 @@
 import os
 
 from ...components.storage import files
-from ...components.storage.outputs import Sealed
+from ...components.storage.atomic import write_atomically
+from ...components.storage.outputs import HashedTextFile
 from ...components.system import events
 from ..store.record import Run
 from ..store.root import Store
 from ..store.runs import save_run
 
 FILE = "report.html"
-_PAGE = Sealed(
+_PAGE = HashedTextFile(
     "page", FILE, rb"<!doctype html>\n.*<title>[^<]* Rowmill run [^<]*</title>", b"\n<!-- Rowmill's sha256: %s -->\n"
 )
 
@@ -34,21 +35,21 @@ def write_page(run: Run, output: str | os.PathLike[str] | None, store: Store | N
     stored = Artifacts(run, store)
     page = render(stored)
     if stored.lost and files.exists(own):
-        page = with_notice(_PAGE.unsealed(files.read(own)), run) or page
+        page = with_notice(_PAGE.without_hash(files.read(own)), run) or page
     if path == own:
-        files.replace(own, _PAGE.sealed(page))
+        write_atomically(own, _PAGE.with_hash(page))
     else:
         _PAGE.write(path, page, [run.folder] if files.is_local(run.folder) else [])
     return path
 
 
-def leave_report(run: Run, store: Store) -> None:
+def save_run_report(run: Run, store: Store) -> None:
     """Writes the page of a run that has ended, and adds it to the record. A fault is only a warning."""
     try:
         from .artifacts import Artifacts
         from .page import render
 
-        files.replace(path := os.path.join(run.folder, FILE), _PAGE.sealed(render(Artifacts(run, store))))
+        write_atomically(path := os.path.join(run.folder, FILE), _PAGE.with_hash(render(Artifacts(run, store))))
         run.paths["report"] = path
         save_run(run, store)
     except Exception as error:

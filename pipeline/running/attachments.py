@@ -10,10 +10,10 @@ from typing import Any
 from ...components.executors.user_code import UserFunction
 from ...components.storage import files
 from ...components.system.errors import ConfigError
-from ..config.checking import changed
+from ..config.checking import with_overrides
+from ..config.dotted_keys import Settings, value_at
 from ..config.sections import Config
-from ..config.settings import Settings, value_at
-from ..config.steps import FUNCTIONS, READERS, START_FROM, reads
+from ..config.steps import FUNCTION_KEYS, READERS, START_FROM, reads
 from ..store.record import Attachment, Run
 
 
@@ -24,7 +24,7 @@ def attached_files(document: Settings, step: str | None = None) -> dict[str, Att
 
 
 def attachment(key: str, reference: str) -> Attachment:
-    if key in FUNCTIONS:
+    if key in FUNCTION_KEYS:
         return _function_attachment(key, reference)
     path = reference
     if key == START_FROM and files.exists(inside := os.path.join(path, "weights.csv")):
@@ -66,7 +66,7 @@ def is_unchanged(key: str, recorded: Attachment, reference: str | None = None) -
         current = attachment(key, reference or recorded["reference"])
     except (ConfigError, OSError):
         return False
-    if key in FUNCTIONS and "modules" not in recorded:  # The record says nothing of what the file imports.
+    if key in FUNCTION_KEYS and "modules" not in recorded:  # The record says nothing of what the file imports.
         return _content(current) == _content(recorded)
     return all(current.get(name) == recorded.get(name) for name in ("sha256", "beside"))
 
@@ -78,7 +78,7 @@ def with_recorded_files(config: Config, run: Run, scratch: str) -> Config:
     for key, file in run.attached.items():
         if "content" in file and not is_unchanged(key, file):
             references[key] = _restore(key, file, os.path.join(scratch, key))
-    return changed(config, references)
+    return with_overrides(config, references)
 
 
 def _restore(key: str, file: Attachment, folder: str) -> str:
@@ -87,7 +87,7 @@ def _restore(key: str, file: Attachment, folder: str) -> str:
     for relative_path, module in modules.items():
         files.write(os.path.join(folder, relative_path), _content(module))
     name = os.path.basename(file["name"])
-    function = re.search(r":\w+$", file["reference"]) if key in FUNCTIONS else None
+    function = re.search(r":\w+$", file["reference"]) if key in FUNCTION_KEYS else None
     suffix = function[0] if function else ""
     module_name = UserFunction(file["reference"], key).module_name if modules else ""
     if not module_name:

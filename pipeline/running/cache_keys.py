@@ -7,14 +7,14 @@ from typing import Any
 
 from ...components.executors import properties
 from ...components.executors.base import StepExecutor
-from ...components.executors.code import code_of
-from ...components.executors.manifests import Manifest
+from ...components.executors.code import find_step_code
+from ...components.executors.manifests import ArtifactManifest
 from ...components.formats.document import Document
-from ...components.system.wording import listing
-from ..config.settings import Settings, differences, spelled
+from ...components.system.wording import format_list
+from ..config.dotted_keys import Settings, differences, format_value
 from ..config.steps import reads
 from ..store.record import Run
-from ..store.root import Store, text_of
+from ..store.root import Store, string_property
 from . import extension, provenance
 
 _LAST_KEY = "rowmill_last_key"
@@ -25,14 +25,14 @@ _LIBRARIES = (
 )
 
 
-class Key(Document):
+class CacheKey(Document):
     executor: Any
     versions: dict[str, Any]
     inputs: dict[str, list[str]]  # Content hashes, by channel.
     identity: Any  # What the executor says that it reads.
 
 
-class _LastKey(Key):
+class _LastKey(CacheKey):
     """With what a user would call its parts."""
 
     run_id: str
@@ -41,10 +41,10 @@ class _LastKey(Key):
     attached: dict[str, str]
 
 
-def key_of(executor: type, info: Any, run: Run) -> Key:
+def key_of(executor: type, info: Any, run: Run) -> CacheKey:
     inputs = {key: [_content(artifact) for artifact in found] for key, found in info.input_dict.items()}
     if issubclass(executor, StepExecutor):
-        code, identity = code_of(executor.__module__), executor.identify(info.exec_properties)
+        code, identity = find_step_code(executor.__module__), executor.identify(info.exec_properties)
         libraries, versions = [name for name in _LIBRARIES if name in code.libraries], {"code": code.sha256}
     else:
         libraries, versions, identity = ["tfx", *_LIBRARIES], {}, extension.identify(executor, info.exec_properties)
@@ -54,7 +54,7 @@ def key_of(executor: type, info: Any, run: Run) -> Key:
             inputs["pushed"] = [run.paths.get("pushed", "")]
         inputs |= {key: [one["content_hash"]] for key, one in waited_for.items() if one["step"] not in taken}
     packages = {package: provenance.version(package) for package in (name.replace("_", "-") for name in libraries)}
-    return Key(
+    return CacheKey(
         executor=[f"{executor.__module__}.{executor.__name__}", sorted(info.output_dict)],
         versions={**versions, "python": list(platform.python_version_tuple()[:2]), **packages},
         inputs=inputs,
@@ -64,15 +64,17 @@ def key_of(executor: type, info: Any, run: Run) -> Key:
 
 def _content(artifact: Any) -> str:
     """An artifact that was imported has no hash of its own."""
-    return artifact.get_string_custom_property(properties.CONTENT_HASH) or Manifest.of(artifact.uri).content_hash()
+    return (
+        artifact.get_string_custom_property(properties.CONTENT_HASH) or ArtifactManifest.of(artifact.uri).content_hash()
+    )
 
 
-def compare_with_last(key: Key, step: str, data: list[str], run: Run, store: Store) -> str:
+def compare_with_last(key: CacheKey, step: str, data: list[str], run: Run, store: Store) -> str:
     """What has changed since this step's last launch under this name, whose place this one takes."""
     attached = {name: file["sha256"] for name, file in run.attached.items() if reads(step, name)}
     text = _LastKey(**dict(key), run_id=run.run_id, config=run.resolved_config, data=data, attached=attached).text()
     context = store.context(_LAST_KEY, f"{run.name}.{step}")
-    stored, context.custom_properties["parts"].string_value = text_of(context, "parts"), text
+    stored, context.custom_properties["parts"].string_value = string_property(context, "parts"), text
     store.put(context)
     if not stored:
         return "there was no earlier result to reuse"
@@ -91,11 +93,11 @@ def _why_changed(before: _LastKey, after: _LastKey) -> str:
     read = {part for key in own for part in key.split(".")}
     for key, (old, new) in differences(before.config, after.config).items():
         if key.split(".")[-1] in read:
-            reasons.append(f"{key} went from {spelled(old)} to {spelled(new)}")
+            reasons.append(f"{key} went from {format_value(old)} to {format_value(new)}")
     if read and not reasons:
         reasons.append("its settings changed")
     if inputs := list(differences(before.inputs, after.inputs)):
-        reasons.append(f"its input{'s' * (len(inputs) > 1)} {listing(inputs)} changed")
+        reasons.append(f"its input{'s' * (len(inputs) > 1)} {format_list(inputs)} changed")
     for name, (old, new) in differences(before.versions, after.versions).items():
         if None not in (old, new):
             reasons.append("Rowmill's code changed" if name == "code" else f"{name} went from {old} to {new}")

@@ -11,7 +11,7 @@ import re
 from ...components.storage import files
 from ..store import runs
 from ..store.record import Run
-from ..store.root import Store, text_of
+from ..store.root import Store, string_property
 
 CONTEXT = "rowmill_checkpoints"
 _WRITTEN = re.compile(r"epoch\.npz|trials\.json|\..*")  # The hidden files are drafts of these.
@@ -24,7 +24,7 @@ def claim(key: str, run: Run, store: Store) -> str:
         for number in itertools.count():
             if not (use := store.context(CONTEXT, f"{key}/{number}")).id:
                 break
-            owners[text_of(use, "folder")] = text_of(use, "run_id")
+            owners[string_property(use, "folder")] = string_property(use, "run_id")
         if own := [folder for folder, owner in owners.items() if owner == run.run_id]:
             return store.path(own[0])
         left = (
@@ -41,18 +41,18 @@ def claim(key: str, run: Run, store: Store) -> str:
             return store.path(folder)
 
 
-def written(folder: str) -> list[str]:
+def checkpoint_files(folder: str) -> list[str]:
     """The files that a step put there. Any others are somebody's own."""
     return [path for name, path in files.by_name(folder).items() if _WRITTEN.fullmatch(name)]
 
 
 def clear(folder: str) -> None:
-    ours = written(folder)
+    ours = checkpoint_files(folder)
     for path in ours if len(ours) < len(files.by_name(folder)) else [folder]:
         files.remove(path)
 
 
-def owners(store: Store) -> dict[str, str]:
+def folder_owners(store: Store) -> dict[str, str]:
     """The run that last used each folder."""
     uses = sorted(store.client.get_contexts_by_type(CONTEXT), key=lambda use: use.id)
-    return {store.path(text_of(use, "folder")): text_of(use, "run_id") for use in uses}
+    return {store.path(string_property(use, "folder")): string_property(use, "run_id") for use in uses}

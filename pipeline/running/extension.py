@@ -18,11 +18,12 @@ from tfx.types.value_artifact import ValueArtifact
 
 from ...components.executors import properties
 from ...components.executors.artifacts import TransformedBlocks
-from ...components.executors.manifests import Manifest, fingerprint
+from ...components.executors.manifests import ArtifactManifest, fingerprint
 from ...components.executors.user_code import UserFunction
-from ...components.executors.user_modules import Module, OwnCode, find_module
+from ...components.executors.user_modules import SourceModule, UserCode, find_module
 from ...components.storage import files, staging
-from ...components.storage.links import literal
+from ...components.storage.links import glob_free_path
+from ...components.storage.scratch import temporary_folder
 from ...components.system.errors import ConfigError, StepError
 from ...components.system.private.messages import is_disk_full
 from ...components.workers.tasks import Workers
@@ -41,7 +42,7 @@ def added_nodes(config: Config, own: dict[str, Any]) -> dict[str, Any]:
     try:
         returned = extend({name: node for name, node in own.items() if name in STEPS})
     except Exception as error:
-        raise function.blame(error) from None
+        raise function.as_config_error(error) from None
     for node in returned if isinstance(returned, list | tuple) else [returned]:
         if not isinstance(node, BaseNode):
             raise ConfigError(
@@ -72,7 +73,7 @@ def identify(executor: type, parameters: dict[str, Any]) -> Any:
         if name.endswith("_fn") and "." in value:
             hashes.append(_module_hash(value.rpartition(".")[0]))
         elif os.path.isfile(value):
-            hashes.append(OwnCode(Module.at("", value)).sha256 if value.endswith(".py") else files.sha256(value))
+            hashes.append(UserCode(SourceModule.at("", value)).sha256 if value.endswith(".py") else files.sha256(value))
     plain = json.loads(json.dumps(parameters, default=str))
     return {"parameters": plain, "files": list(filter(None, hashes))}
 
@@ -80,13 +81,13 @@ def identify(executor: type, parameters: dict[str, Any]) -> Any:
 def _module_hash(name: str) -> str | None:
     """Covers the user's own modules that it imports."""
     path = getattr(sys.modules.get(name), "__file__", None)
-    module = Module.at(name, path) if path and os.path.isfile(path) else find_module(name)
-    return OwnCode(module).sha256 if module and module.is_file else None
+    module = SourceModule.at(name, path) if path and os.path.isfile(path) else find_module(name)
+    return UserCode(module).sha256 if module and module.is_file else None
 
 
 def describe(artifact: Any) -> None:
     """Gives an output its manifest, and a content hash that covers its properties, as it may have no files."""
-    manifest, stated = Manifest.of(artifact.uri), json_format.MessageToDict(artifact)
+    manifest, stated = ArtifactManifest.of(artifact.uri), json_format.MessageToDict(artifact)
     content = fingerprint([manifest.content_hash(), stated.get("properties"), stated.get("customProperties")])
     artifact.custom_properties[properties.MANIFEST].string_value = manifest.text()
     artifact.custom_properties[properties.CONTENT_HASH].string_value = content
@@ -102,7 +103,7 @@ def execute_locally(execute: Callable[[Any], Any], info: Any, root: str) -> Any:
         stand_ins |= {one.uri: _stand_in(one, staging.for_writing, stack) for one in writing}
         originals, linked = {new: old for old, new in stand_ins.items()}, copy.copy(info)
         linked.tmp_dir, linked.stateful_working_dir = (
-            stack.enter_context(files.temporary()) if staging.is_needed(root) else literal(path)
+            stack.enter_context(temporary_folder()) if staging.is_needed(root) else glob_free_path(path)
             for path in (info.tmp_dir, info.stateful_working_dir)
         )
         _move([*reading, *writing], stand_ins)
@@ -117,7 +118,7 @@ def execute_locally(execute: Callable[[Any], Any], info: Any, root: str) -> Any:
 def _stand_in(artifact: Any, staged: Callable[[str], Any], stack: contextlib.ExitStack) -> str:
     """Rows may be too many to copy, and Beam reaches them where they are. A value goes through TFX's `fileio`."""
     stays = isinstance(artifact, Examples | TransformedBlocks | ValueArtifact) or not staging.is_needed(artifact.uri)
-    return artifact.uri and literal(artifact.uri) if stays else stack.enter_context(staged(artifact.uri))
+    return artifact.uri and glob_free_path(artifact.uri) if stays else stack.enter_context(staged(artifact.uri))
 
 
 def _move(artifacts: Iterable[Any], places: Mapping[str, str]) -> None:

@@ -24,7 +24,7 @@ from .resolvers import previous_statistics, serving_model
 
 
 @dataclass(frozen=True)
-class Graph:
+class PipelineGraph:
     pipeline: Pipeline
     nodes: dict[str, Any]  # By name, in the order in which they run.
     gates: set[str]  # The user's steps that Pusher waits for.
@@ -44,7 +44,7 @@ def create_pipeline(config: Config, root: str | os.PathLike[str] | None = None, 
     return pipeline
 
 
-def build_graph(config: Config, store: Store, until: str | None = None, pushes: bool = True) -> Graph:
+def build_graph(config: Config, store: Store, until: str | None = None, pushes: bool = True) -> PipelineGraph:
     """Writes nothing, so the root may be one that only a cluster has."""
     config.check_runnable()
     folder = store.path(config.history)
@@ -72,7 +72,7 @@ def build_graph(config: Config, store: Store, until: str | None = None, pushes: 
         beam_pipeline_args=config.beam.arguments(),
         enable_cache=False,  # TFX's own cache does not see content or code; `launcher.py` has one that does.
     )
-    return Graph(pipeline, kept, before["Pusher"] - set(own))
+    return PipelineGraph(pipeline, kept, before["Pusher"] - set(own))
 
 
 def _ancestors(upstream: dict[str, set[str]]) -> dict[str, set[str]]:

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 
 from ...components.formats.document import Document
 from ...components.storage import files
+from ...components.storage.scratch import scratch_folder
 from ...components.tables.digests import digests
 from ...components.workers.tasks import Workers
 from ..store.record import Run
-from ..store.root import Store, text_of
+from ..store.root import Store, string_property
 
 _CONTEXT = "rowmill_known_hashes"
 # A file system's clock is coarse, so a file that was changed this lately could change again under the same stamp.
-_SETTLED_SECONDS = 2
+_MIN_AGE_SECONDS = 2
 
 
 class _Known(Document):
@@ -27,16 +28,16 @@ class KnownHashes:
 
     def digests(self, paths: Sequence[str]) -> list[str]:
         if self._earlier is None:
-            self._earlier = _Known.parse(text_of(self._store.context(_CONTEXT, self._name), "known"))
-        known, stamps = self._earlier.files | self._seen.files, {path: files.stamp(path) for path in paths}
+            self._earlier = _Known.parse(string_property(self._store.context(_CONTEXT, self._name), "known"))
+        known, stamps = self._earlier.files | self._seen.files, {path: files.change_stamp(path) for path in paths}
         found = {path: known[path] for path in stamps if path in known and known[path][0] == stamps[path]}
         self._seen.files |= found
         if unknown := [path for path in stamps if path not in found]:
             settled = set(filter(_is_settled, unknown))
-            with files.scratch(self._store.path(self._name)) as scratch:
+            with scratch_folder(self._store.path(self._name)) as scratch:
                 for path, digest in zip(unknown, digests(unknown, Workers(scratch, self._beam_args)), strict=True):
                     found[path] = stamps[path], digest
-            self._seen.files |= {path: found[path] for path in settled if files.stamp(path) == stamps[path]}
+            self._seen.files |= {path: found[path] for path in settled if files.change_stamp(path) == stamps[path]}
         return [found[path][1] for path in paths]
 
     def save(self) -> None:
@@ -47,4 +48,4 @@ class KnownHashes:
 
 
 def _is_settled(path: str) -> bool:
-    return not files.is_local(path) or time.time() - os.stat(path).st_ctime > _SETTLED_SECONDS
+    return not files.is_local(path) or time.time() - os.stat(path).st_ctime > _MIN_AGE_SECONDS

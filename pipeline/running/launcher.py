@@ -15,7 +15,7 @@ from tfx.utils import import_utils
 from ...components.executors import properties
 from ...components.executors.base import Channels, StepExecutor
 from ...components.executors.manifests import fingerprint
-from ...components.executors.span_cache import lending
+from ...components.executors.span_cache import using_span_cache
 from ...components.storage import files
 from ...components.system import events
 from ...components.system.errors import StepError
@@ -25,7 +25,7 @@ from ..store import runs
 from ..store.baselines import ADDED, REPRODUCTION
 from ..store.outputs import INPUT_FILES
 from ..store.record import Run
-from ..store.root import Store, step_of, text_of
+from ..store.root import Store, step_of, string_property
 from . import cache_keys, checkpoints, extension, reuse
 from .recovery import FOLDERS
 from .span_cache import StoreShelf
@@ -42,7 +42,7 @@ def launch_node(compiled: Any, step: str, run: Run, store: Store) -> Any:
     execution = _execution(step, run, store)
     if not (execution and _has_succeeded(execution)):
         launcher = _CachingLauncher(compiled, step, run, store)
-        with lending(launcher.shelf):
+        with using_span_cache(launcher.shelf):
             launcher.launch()
         for folder in launcher.leftovers:
             files.remove(folder)
@@ -94,7 +94,9 @@ class _CachingLauncher(Launcher):
 
         folders = [one.uri for artifacts in info.output_dict.values() for one in artifacts if store.holds(one.uri)]
         for folder in folders:
-            if not text_of(execution, FOLDERS):  # Otherwise an earlier attempt of this execution has written there.
+            if not string_property(
+                execution, FOLDERS
+            ):  # Otherwise an earlier attempt of this execution has written there.
                 reuse.set_aside(folder, run)
             files.remove(folder)
         written = [folder.removeprefix(store.root + "/") for folder in (*folders, *self.leftovers)]
@@ -153,8 +155,8 @@ class _CachingLauncher(Launcher):
             if self._run.reproduction:
                 artifact.custom_properties[REPRODUCTION].int_value = 1
                 # A gate must not keep a reproduction from comparing its hashes. Its findings stay in its files.
-                artifact.custom_properties.pop(properties.REFUSAL, None)
-        lasting = [dataclasses.asdict(note) for note in notes if not isinstance(note, events.Aside)]
+                artifact.custom_properties.pop(properties.GATE_FAILURES, None)
+        lasting = [dataclasses.asdict(note) for note in notes if not isinstance(note, events.TransientNote)]
         for first in artifacts[:1]:
             first.custom_properties[_NOTES].string_value = json.dumps(lasting)
         return output

@@ -14,17 +14,17 @@ from ...components.storage import files, outputs
 from ...components.system import events
 from ...components.system.errors import ConfigError, MachineError, RowmillError
 from ...components.system.private.messages import is_disk_full
-from ..config.checking import changed
+from ..config.checking import with_overrides
+from ..config.dotted_keys import Settings, with_values
 from ..config.sections import Config
-from ..config.settings import Settings, with_values
 from ..config.steps import START_FROM
 from ..report.advice import advice_for
-from ..report.writing import leave_report
-from ..store import deaths, liveness, runs, serving
+from ..report.writing import save_run_report
+from ..store import crashes, liveness, runs, serving
 from ..store.record import Attachment, Run, now
 from ..store.root import Store
-from . import attachments, protection, provenance, recovery
-from .starting import starting_run
+from . import attachments, folder_permissions, provenance, recovery
+from .warm_start import starting_run
 
 _current: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", default=None)
 
@@ -40,7 +40,7 @@ def with_start_resolved(config: Config, store: Store) -> Config:
     if not given or os.path.isabs(given) or not files.is_local(given):
         return config
     run = starting_run(given, config, store)
-    return changed(config, {START_FROM: runs.kept_weights(run, store) if run else None})
+    return with_overrides(config, {START_FROM: runs.kept_weights(run, store) if run else None})
 
 
 def new_run(
@@ -63,7 +63,7 @@ def new_run(
     if config.export.path and config.export.push and not run.reproduction:
         outputs.check_folder(config.export.path, "Give another folder as export.path.")
     _prepare_root(run, config, store)
-    if not run.reproduction and (death := runs.last_death(store)):
+    if not run.reproduction and (death := runs.last_crash_message(store)):
         events.warn(death)
         run.warnings.append(death)
     run.root, run.root_id = store.root, store.root_id
@@ -72,16 +72,16 @@ def new_run(
 
 
 def _prepare_root(run: Run, config: Config, store: Store) -> None:
-    data = [] if run.reproduction else protection.data_paths(config)  # The original has closed the folders.
+    data = [] if run.reproduction else folder_permissions.data_paths(config)  # The original has closed the folders.
     if run.orchestrator == "kubeflow":  # Who may mount the volume is the cluster's decision, as is who reads a bucket.
         data = list(filter(files.is_local, data))
-    protection.make_folders(config, store, data)
-    recovery.prepare(store)
-    protection.close_existing(run.name, store, data)
+    folder_permissions.make_folders(config, store, data)
+    recovery.prepare_root(store)
+    folder_permissions.close_existing(run.name, store, data)
 
 
 @contextlib.contextmanager
-def attending(run: Run, store: Store, patience: float | None = None) -> Iterator[None]:
+def active_run(run: Run, store: Store, patience: float | None = None) -> Iterator[None]:
     """Within it the run is alive. An exception ends the run.
 
     A run that goes on in another process states its `patience`: the seconds for which it still counts as alive.
@@ -93,7 +93,7 @@ def attending(run: Run, store: Store, patience: float | None = None) -> Iterator
 
     entered = _current.set(run)
     try:
-        with liveness.alive(run.folder, patience), deaths.watched(run.folder), events.listening(keep_warnings):
+        with liveness.alive(run.folder, patience), crashes.watched(run.folder), events.listening(keep_warnings):
             try:
                 run.status, run.error, run.signal, run.finished = "running", "", "", ""
                 runs.save_run(run, store)
@@ -123,7 +123,7 @@ def run_so_far() -> Run:
 
 def _check_serving(run: Run, store: Store) -> None:
     """Warns if a run that came to its push is not what is served. A cached Pusher cannot know that."""
-    history = runs.history_of(run.name, store, serving.destination_of(run))
+    history = runs.serving_history(run.name, store, serving.destination_of(run))
     serving.save_decisions(history.pushes, store)
     if history.doubt:
         events.warn(history.doubt)
@@ -138,12 +138,12 @@ def _check_serving(run: Run, store: Store) -> None:
 
 def _note_dead_pod(run: Run) -> None:
     """For a run that another process ends. A pod that died of a signal has left its trace in the run's folder."""
-    name = deaths.signal_in(run.folder)
-    if name != deaths.UNKNOWN:
+    name = crashes.signal_in(run.folder)
+    if name != crashes.UNKNOWN:
         said = run.error
-        deaths.note_death(run, name)
+        crashes.note_death(run, name)
         run.status, run.error = "failed", f"{said} {run.error}"
-        deaths.remove_empty_logs(run.folder)
+        crashes.remove_empty_logs(run.folder)
 
 
 def finish(run: Run, store: Store, error: BaseException | None = None) -> None:
@@ -152,8 +152,8 @@ def finish(run: Run, store: Store, error: BaseException | None = None) -> None:
     run.finished = now()
     if error is None:
         run.status = "rejected" if run.reasons else "succeeded"
-    elif isinstance(error, deaths.Terminated):
-        deaths.note_death(run, "SIGTERM")
+    elif isinstance(error, crashes.Terminated):
+        crashes.note_death(run, "SIGTERM")
     elif isinstance(error, KeyboardInterrupt):
         run.status = "interrupted"
     else:
@@ -166,4 +166,4 @@ def finish(run: Run, store: Store, error: BaseException | None = None) -> None:
         recovery.discard_unfinished(run, store)
     run.advice = advice_for(run)
     runs.save_run(run, store)
-    leave_report(run, store)
+    save_run_report(run, store)

@@ -14,8 +14,8 @@ from ..config.sections import Config
 from ..config.steps import EXTEND
 from ..store import baselines, runs
 from ..store.outputs import note_outputs
-from ..store.record import Run, Step, StepNote
-from ..store.root import Store, text_of
+from ..store.record import Run, StepNote, StepRecord
+from ..store.root import Store, string_property
 from . import attachments, preflight
 from .graph import build_graph
 from .launcher import WHY, launch_node
@@ -23,7 +23,7 @@ from .launcher import WHY, launch_node
 _BLESSINGS = ("ModelBlessing", "InfraBlessing")
 
 
-class Nodes:
+class NodeRunner:
     """The graph, compiled for one run. Its nodes share nothing but artifacts and the store."""
 
     def __init__(self, config: Config, run: Run, store: Store, until: str | None = None) -> None:
@@ -51,8 +51,8 @@ class Nodes:
         runs.save_run(run, store)
         events.emit(events.StepStarted(name))
         began = time.perf_counter()
-        keeping = downloads.only_once() if name == "ExampleGen" else contextlib.nullcontext()
-        with events.gathered_notes() as notes, preflight.checked(name, self._config, run, self.order), keeping:
+        keeping = downloads.caching_downloads() if name == "ExampleGen" else contextlib.nullcontext()
+        with events.gathered_notes() as notes, preflight.checking_step(name, self._config, run, self.order), keeping:
             execution = launch_node(self._compiled, name, run, store)
         run.unfinished_step, seconds = "", round(time.perf_counter() - began, 3)
         if not execution:
@@ -62,16 +62,18 @@ class Nodes:
         if name in self._graph.gates and not (run.reproduction or run.reasons):
             run.reasons += self._refusals(name)
         cached = execution.last_known_state == execution.CACHED
-        why = "" if cached else text_of(execution, WHY)
+        why = "" if cached else string_property(execution, WHY)
         said = [StepNote(text=note.text, warning=note.warning) for note in notes]
-        run.steps.append(Step(name=name, seconds=seconds, cached=cached, why=why, notes=said))
+        run.steps.append(StepRecord(name=name, seconds=seconds, cached=cached, why=why, notes=said))
         runs.save_run(run, store)
         events.emit(events.StepFinished(name, seconds, cached))
 
     def _refusals(self, step: str) -> list[str]:
         made = self._store.artifacts(one["artifact_id"] for one in self._run.outputs.values() if one["step"] == step)
         refused = (one for one in made if one.type in _BLESSINGS and not baselines.is_blessed(one))
-        return [f"{step} did not bless the model. {text_of(one, 'blessing_message')}".strip() for one in refused]
+        return [
+            f"{step} did not bless the model. {string_property(one, 'blessing_message')}".strip() for one in refused
+        ]
 
 
 def require_tensorflow(root: str) -> None:

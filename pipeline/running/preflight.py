@@ -10,9 +10,9 @@ import re
 from collections.abc import Collection, Iterator
 
 from ...components.executors.user_code import UserFunction
-from ...components.formats.examples import Examples
+from ...components.formats.examples import ExamplesMetadata
 from ...components.formats.preprocessing import Preprocessing
-from ...components.metrics.directions import Direction
+from ...components.metrics.registry import Direction
 from ...components.storage import files
 from ...components.system import events
 from ...components.system.errors import ConfigError
@@ -24,7 +24,7 @@ from ..store.record import Run
 
 
 @contextlib.contextmanager
-def checked(step: str, config: Config, run: Run, steps: Collection[str]) -> Iterator[None]:
+def checking_step(step: str, config: Config, run: Run, steps: Collection[str]) -> Iterator[None]:
     """Around the launch of `step`, in a run of `steps`."""
 
     def hear(event: events.Event) -> None:
@@ -34,11 +34,13 @@ def checked(step: str, config: Config, run: Run, steps: Collection[str]) -> Iter
     if step == "ExampleGen":
         _check_settings(config, steps)
     elif step == "StatisticsGen":  # ExampleGen may have been cached, or have read records, which have no header.
-        check_columns(config, [feature.name for feature in Examples.load(run.paths["examples"]).features], steps)
+        check_columns(
+            config, [feature.name for feature in ExamplesMetadata.load(run.paths["examples"]).features], steps
+        )
     elif step == "SchemaGen" and "Evaluator" in steps:
         from ...components.evaluator.checks import check_slices, check_weight
 
-        table = Examples.load(run.paths["examples"])
+        table = ExamplesMetadata.load(run.paths["examples"])
         check_weight(config.evaluate.weight, {feature.name: feature for feature in table.features})
         if config.evaluate.slices:
             check_slices(config.evaluate.slices, table, config.data.labels, run.paths["statistics"])
@@ -47,7 +49,9 @@ def checked(step: str, config: Config, run: Run, steps: Collection[str]) -> Iter
 
         labels = Preprocessing.load(run.paths["transform_graph"]).labels
         if forecast := config.evaluate.baseline:
-            check_forecast(forecast, {one.name: one for one in Examples.load(run.paths["examples"]).features}, labels)
+            check_forecast(
+                forecast, {one.name: one for one in ExamplesMetadata.load(run.paths["examples"]).features}, labels
+            )
         config.evaluate.check_metrics({one.feature.name: [one.task] for one in labels}, _keras_metrics(config))
     with events.listening(hear):
         yield
@@ -70,10 +74,10 @@ def check_columns(config: Config, columns: Collection[str], steps: Collection[st
 
 def _check_settings(config: Config, steps: Collection[str]) -> None:
     from ...components.evaluator.checks import check_compression
-    from ...components.example_validator.checks import read_pinned
+    from ...components.example_validator.checks import read_pinned_schema
 
     if "ExampleValidator" in steps and config.evaluate.pinned_schema:
-        read_pinned(config.evaluate.pinned_schema)
+        read_pinned_schema(config.evaluate.pinned_schema)
     for step, function in (("Transform", user_function(config.features)), ("Trainer", config.model.user_function)):
         if function and step in steps:
             _check_function(function)
@@ -101,6 +105,6 @@ def _check_function(function: UserFunction) -> None:
     try:
         source = ast.unparse(ast.parse(files.read(function.path), function.path))
     except (SyntaxError, ValueError) as error:
-        raise function.blame(error) from None
+        raise function.as_config_error(error) from None
     if not re.search(rf"\b{re.escape(function.name)}\b|import \*|globals\(|__getattr__", source):
         raise ConfigError(f"{function.key}: {function.path} has no function {function.name}. Name it after a colon.")

@@ -9,8 +9,8 @@ from pathlib import Path
 from ... import components
 from ...components.executors.manifests import fingerprint
 from ...components.storage import files
-from ...components.system.devices import cores
-from ..store.record import Environment, Git
+from ...components.system.devices import available_cores
+from ..store.record import Environment, GitState
 
 PACKAGES = (
     *("rowmill", "tfx", "tensorflow", "keras", "tensorflow-transform", "tensorflow-data-validation"),
@@ -39,7 +39,7 @@ def environment() -> Environment:
         "rowmill_code": code_hash(),
         "system": f"{platform.system()} {platform.machine()}",
         "processor": _processor(),
-        "cores": cores(),
+        "cores": available_cores(),
     }
 
 
@@ -51,7 +51,7 @@ def _processor() -> str:
         return platform.processor()
 
 
-def git_state(folder: str) -> Git:
+def git_state(folder: str) -> GitState:
     """The commit of the repository that holds `folder`, if any. Its remotes are left out: they can hold tokens."""
     command = ["git", "--no-optional-locks", "-C", folder, "status", "--porcelain=v2", "--branch", "-uno"]
     try:

@@ -8,21 +8,21 @@ from ...components.executors import properties
 from ...components.executors.manifests import fingerprint
 from ...components.storage import files
 from ...components.system.errors import ConfigError
-from ..store import deaths, liveness, runs
+from ..store import crashes, liveness, runs
 from ..store.record import Run
-from ..store.root import SQLITE, Pointer, Store, moved, text_of
+from ..store.root import SQLITE, Store, StorePointer, moved, string_property
 
 # On an execution, as JSON: the folders that it writes, relative to the root.
 FOLDERS = "rowmill_folders"
 
 
-def prepare(store: Store) -> None:
+def prepare_root(store: Store) -> None:
     if store.metadata:
         _join(store)
     else:
         os.makedirs(store.root, exist_ok=True)
     marker = store.context(runs.ROOT_CONTEXT, store.root_id or "")
-    if (former := text_of(marker, "path")) != store.root:
+    if (former := string_property(marker, "path")) != store.root:
         if former and store.is_outside:
             _require_moved(store, former)
         if former:
@@ -35,7 +35,7 @@ def prepare(store: Store) -> None:
             discard_unfinished(run, store)
             runs.save_run(run, store)
             liveness.forget(run.folder)
-            deaths.remove_empty_logs(run.folder)
+            crashes.remove_empty_logs(run.folder)
 
 
 def refuse_second_store(store: Store) -> None:
@@ -49,11 +49,13 @@ def _join(store: Store) -> None:
     refuse_second_store(store)
     if path := store.metadata.get("path"):
         os.makedirs(os.path.dirname(path), exist_ok=True)
-    known = {marker.name: text_of(marker, "path") for marker in store.client.get_contexts_by_type(runs.ROOT_CONTEXT)}
+    known = {
+        marker.name: string_property(marker, "path") for marker in store.client.get_contexts_by_type(runs.ROOT_CONTEXT)
+    }
     if store.root_id:
         if store.root_id not in known:
             raise ConfigError(
-                f"{store.root} belongs to another store, which {Pointer.FILE} in it names. "
+                f"{store.root} belongs to another store, which {StorePointer.FILE} in it names. "
                 "Choose another root, or correct the metadata section."
             )
         _keep_tls(store)
@@ -65,25 +67,25 @@ def _join(store: Store) -> None:
     marker.custom_properties["path"].string_value = store.root
     store.put(marker)
     own = {} if store.is_outside else {"path": os.path.relpath(path or "", store.root)}  # It moves with the root.
-    Pointer(id=store.root_id, metadata=store.metadata | own).save(store.root)
+    StorePointer(id=store.root_id, metadata=store.metadata | own).save(store.root)
 
 
 def _keep_tls(store: Store) -> None:
     """Commands that are given the root alone then connect as the last run did. Its host may have been a tunnel."""
-    pointed = Pointer.load(store.root).metadata
+    pointed = StorePointer.load(store.root).metadata
     place = {key: value for key, value in pointed.items() if not key.startswith("tls")}
     if (now := place | {key: value for key, value in store.metadata.items() if key.startswith("tls")}) != pointed:
-        Pointer(id=store.root_id, metadata=now).save(store.root)
+        StorePointer(id=store.root_id, metadata=now).save(store.root)
 
 
 def _require_moved(store: Store, former: str) -> None:
     """A store knows a root at one path, so it may follow the root only if nothing uses the former path any more."""
-    pointers = store.path(Pointer.FILE), os.path.join(former, Pointer.FILE)
+    pointers = store.path(StorePointer.FILE), os.path.join(former, StorePointer.FILE)
     is_still_there = files.exists(pointers[1]) and Store(former).root_id == store.root_id
     if is_still_there and not (all(map(files.is_local, pointers)) and os.path.samefile(*pointers)):
         raise ConfigError(
             f"{store.root} is a copy of {former}, and both name the same store. Use the original, "
-            f"or delete the {Pointer.FILE} of the one that you no longer need."
+            f"or delete the {StorePointer.FILE} of the one that you no longer need."
         )
     for run in runs.stored_summaries(store):
         if run.status == "running" and run.root_id == store.root_id and not runs.was_killed(run, store):
@@ -117,7 +119,7 @@ def discard_unfinished(run: Run, store: Store) -> None:
     for execution in runs.executions_of(run.run_id, store):
         if execution.last_known_state in (execution.COMPLETE, execution.CACHED):
             continue
-        for folder in map(store.path, json.loads(text_of(execution, FOLDERS) or "[]")):
+        for folder in map(store.path, json.loads(string_property(execution, FOLDERS) or "[]")):
             if store.holds(folder):
                 files.remove(folder)
         if execution.last_known_state in (execution.NEW, execution.RUNNING):

@@ -10,11 +10,11 @@ from tfx.types.standard_artifacts import ExampleAnomalies, ExampleStatistics, Mo
 from ...components.example_validator.options import ValidationOptions
 from ...components.executors import properties
 from ...components.executors.base import Channels
-from ...components.formats.pushed import served
+from ...components.formats.pushed import find_serving_version
 from ..config.sections import Config
 from ..store import baselines, runs, serving
-from ..store.root import text_of
-from . import imported
+from ..store.root import string_property
+from . import imported_versions
 
 
 def serving_model(config: Config, destination: str, examples: types.BaseChannel, model: types.BaseChannel) -> Any:
@@ -62,14 +62,14 @@ class LatestBlessedModel(resolver.ResolverStrategy):
         former = earlier.former_rival(current, examples, self._settings, self._has_window)
         model, blessing = former or earlier.rival()
         resolved = _only(input_dict, models=model, blessings=blessing)
-        version = served(self._destination) if self._destination else None
+        version = find_serving_version(self._destination) if self._destination else None
         if former or not version:
             return resolved
-        obstacle = "" if earlier.has_made(version.model) else imported.obstacle(version, self._name, store)
+        obstacle = "" if earlier.has_made(version.model) else imported_versions.obstacle(version, self._name, store)
         if not model and not obstacle:
-            resolved["models"] = [imported.model(version)]
+            resolved["models"] = [imported_versions.model(version)]
         if not blessing or obstacle:
-            resolved["blessings"] = [imported.blessing(version, obstacle)]
+            resolved["blessings"] = [imported_versions.blessing(version, obstacle)]
         return resolved
 
 
@@ -90,15 +90,15 @@ class PreviousStatistics(resolver.ResolverStrategy):
         if self._has_window or earlier.sound_statistics():
             return _only(input_dict, statistics=earlier.baseline_statistics(current, self._settings))
         last = baselines.last_passed(given["anomalies"], store)
-        wanted = text_of(last, properties.SUBJECT) if last else ""
+        wanted = string_property(last, properties.SUBJECT) if last else ""
         if wanted and wanted == current:
-            is_repeat = text_of(last, properties.SETTINGS) == self._settings
-            wanted = text_of(last, properties.COMPARED_WITH) if is_repeat else ""
+            is_repeat = string_property(last, properties.SETTINGS) == self._settings
+            wanted = string_property(last, properties.COMPARED_WITH) if is_repeat else ""
         return _only(input_dict, statistics=wanted and baselines.whole_copy(given["statistics"], wanted))
 
 
-def _earlier(given: dict[str, list[Any]], destination: str, client: Any) -> baselines.Earlier:
-    return baselines.Earlier(
+def _earlier(given: dict[str, list[Any]], destination: str, client: Any) -> baselines.EarlierArtifacts:
+    return baselines.EarlierArtifacts(
         models=given["models"],
         blessings=given["blessings"],
         pushed=serving.pushed_models(destination) if destination else [],

@@ -7,13 +7,13 @@ from typing import Any
 from ml_metadata.proto import metadata_store_pb2
 
 from ...components.executors import properties
-from ...components.executors.manifests import Manifest
+from ...components.executors.manifests import ArtifactManifest
 from ...components.storage import files
 from ...components.system import events
 from ..store import runs
 from ..store.baselines import REPRODUCTION
 from ..store.record import Run
-from ..store.root import Store, text_of
+from ..store.root import Store, string_property
 
 FREED = "gc freed its earlier output"
 
@@ -28,7 +28,9 @@ def damage(artifacts: Sequence[Any]) -> str:
     if any(artifact.state != artifact.LIVE for artifact in artifacts):
         return FREED
     for artifact in artifacts:
-        if not (manifest := Manifest.parse(text_of(artifact, properties.MANIFEST)).verified(artifact.uri)):
+        if not (
+            manifest := ArtifactManifest.parse(string_property(artifact, properties.MANIFEST)).verified(artifact.uri)
+        ):
             return f"files of its earlier output were deleted or changed, in {artifact.uri}"
         artifact.custom_properties[properties.MANIFEST].string_value = manifest.text()  # So a copy is hashed once.
     return ""
@@ -39,7 +41,7 @@ def claim(artifacts: Sequence[Any], run: Run, store: Store) -> bool:
 
     `gc` marks artifacts and then asks which the live runs have. This does the reverse, so one of the two yields.
     """
-    context = store.context(runs.CONTEXT, run.run_id)
+    context = store.context(runs.RUN_CONTEXT, run.run_id)
     claims = [metadata_store_pb2.Attribution(artifact_id=one.id, context_id=context.id) for one in artifacts]
     store.client.put_attributions_and_associations(claims, [])
     return all(again.state == again.LIVE for again in store.artifacts(one.id for one in artifacts))
@@ -51,4 +53,6 @@ def set_aside(folder: str, run: Run) -> None:
     if any(map(files.size, found.values())):
         for name, path in {"": folder}.items() if files.is_local(folder) else found.items():
             files.rename(path, os.path.join(aside, name).rstrip("/"))
-        events.emit(events.Aside(f"{folder} held files that this store does not know. They are now in {aside}", True))
+        events.emit(
+            events.TransientNote(f"{folder} held files that this store does not know. They are now in {aside}", True)
+        )

@@ -9,13 +9,13 @@ from ml_metadata.proto import metadata_store_pb2
 from tfx.types import standard_artifacts
 
 from ...components.executors import properties
-from ...components.executors.manifests import Manifest, fingerprint
-from ...components.executors.span_cache import Made, Part, Wanted
+from ...components.executors.manifests import ArtifactManifest, fingerprint
+from ...components.executors.span_cache import SpanBuildResult, SpanCacheEntry, SpanCacheKey
 from ...components.storage import files
 from ...components.system.private.tfx_parts import Launcher
 from ..store.baselines import REPRODUCTION
 from ..store.record import Run
-from ..store.root import Store, text_of
+from ..store.root import Store, string_property
 from . import reuse
 from .known_hashes import KnownHashes
 from .recovery import FOLDERS
@@ -34,7 +34,7 @@ class StoreShelf:
     def digests(self, paths: Sequence[str]) -> list[str]:
         return self.hashes.digests(paths)
 
-    def part(self, wanted: Wanted, make: Callable[[str], Made]) -> Part:
+    def get_or_build(self, wanted: SpanCacheKey, make: Callable[[str], SpanBuildResult]) -> SpanCacheEntry:
         key = self._store.context(_KEY_CONTEXT, fingerprint([self.code, wanted.kind, wanted.identity]))
         stored = self._store.client.get_artifacts_by_context(key.id) if key.id and self._run.cache else []
         stored.sort(key=lambda one: (not _has_labels(one, wanted), -one.id))
@@ -46,9 +46,11 @@ class StoreShelf:
         elif not _has_labels(found, wanted):  # The same bytes, under another name.
             artifact = self._made(wanted, lambda folder: _linked(found, folder), key)
         self.used.append(artifact.id)
-        return Part(artifact.uri, Manifest.parse(text_of(artifact, properties.MANIFEST)).hashes, not found)
+        return SpanCacheEntry(
+            artifact.uri, ArtifactManifest.parse(string_property(artifact, properties.MANIFEST)).hashes, not found
+        )
 
-    def _made(self, wanted: Wanted, make: Callable[[str], Made], key: Any) -> Any:
+    def _made(self, wanted: SpanCacheKey, make: Callable[[str], SpanBuildResult], key: Any) -> Any:
         store, run = self._store, self._run
         execution = self._launcher.begin_part(f"{self._step}.{PART}")
         folder = store.path(run.name, self._step, PART, str(execution.id))
@@ -57,11 +59,11 @@ class StoreShelf:
         store.client.put_executions([execution])
         files.remove(folder)
         made = make(folder)
-        manifest, artifact = Manifest.of(folder, made.hashes), getattr(standard_artifacts, wanted.kind)()
+        manifest, artifact = ArtifactManifest.of(folder, made.hashes), getattr(standard_artifacts, wanted.kind)()
         hashes = {properties.MANIFEST: manifest.text(), properties.CONTENT_HASH: manifest.content_hash()}
-        properties.put(artifact, {**made.properties, **wanted.labels, **hashes, "run_id": run.run_id})
+        properties.set_properties(artifact, {**made.properties, **wanted.labels, **hashes, "run_id": run.run_id})
         if run.reproduction:
-            properties.put(artifact, {REPRODUCTION: 1})
+            properties.set_properties(artifact, {REPRODUCTION: 1})
         artifact.uri = folder
         self._launcher.finish_part(execution, PART, artifact)
         if not key.id:
@@ -90,21 +92,21 @@ class StoreShelf:
             self._store.client.put_events(events)
 
 
-def _has_labels(artifact: Any, wanted: Wanted) -> bool:
+def _has_labels(artifact: Any, wanted: SpanCacheKey) -> bool:
     own = artifact.custom_properties
     return all(
         name in own and value in (own[name].int_value, own[name].string_value) for name, value in wanted.labels.items()
     )
 
 
-def _linked(artifact: Any, folder: str) -> Made:
-    hashes = Manifest.parse(text_of(artifact, properties.MANIFEST)).hashes
+def _linked(artifact: Any, folder: str) -> SpanBuildResult:
+    hashes = ArtifactManifest.parse(string_property(artifact, properties.MANIFEST)).hashes
     for name in hashes:
-        files.link(os.path.join(artifact.uri, name), os.path.join(folder, name))
+        files.link_or_copy(os.path.join(artifact.uri, name), os.path.join(folder, name))
     given = {**artifact.properties, **artifact.custom_properties}
     kept = {
         name: getattr(value, value.WhichOneof("value"))
         for name, value in given.items()
         if name not in ("name", "state")
     }
-    return Made(kept, hashes)
+    return SpanBuildResult(kept, hashes)

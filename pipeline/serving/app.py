@@ -17,9 +17,9 @@ from ...components.system.errors import RowmillError
 from . import rows_api, tf_api
 from .batching import Batcher
 from .description import describe
-from .limits import MOST_REQUESTS, OVERLOADED, Bodies, Refusal
+from .limits import MAX_REQUESTS, OVERLOADED, BodyReader, RequestError
 from .monitoring import Monitor
-from .versions import Source
+from .versions import ModelSource
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
@@ -44,8 +44,8 @@ class _TokenGuard:
 
 
 class _Routes:
-    def __init__(self, source: Source) -> None:
-        self._source, self.monitor, self._bodies, self._requests = source, Monitor(source), Bodies(), 0
+    def __init__(self, source: ModelSource) -> None:
+        self._source, self.monitor, self._bodies, self._requests = source, Monitor(source), BodyReader(), 0
         self._batcher = Batcher(self.monitor.batches.observe)
 
     async def predict(self, request: Request) -> Response:
@@ -68,10 +68,10 @@ class _Routes:
     async def _answered(self, api: str, request: Request, answer: Callable[[bytes], Awaitable[Any]]) -> Response:
         began, self._requests = time.perf_counter(), self._requests + 1
         try:
-            if self._requests > MOST_REQUESTS:
-                raise Refusal(*OVERLOADED)
+            if self._requests > MAX_REQUESTS:
+                raise RequestError(*OVERLOADED)
             response = _reply(await answer(await self._bodies.read(request)))
-        except Refusal as error:
+        except RequestError as error:
             response = _reply({"error": str(error)}, error.status)
         except RowmillError as error:
             where = {
@@ -93,7 +93,7 @@ class _Routes:
         return response
 
 
-def create_app(source: Source, token: str = "") -> FastAPI:
+def create_app(source: ModelSource, token: str = "") -> FastAPI:
     """`source` has been started. The routes read their own bodies, as a model's columns are known only at run time."""
     app, routes = FastAPI(title="Rowmill", redoc_url=None), _Routes(source)
     app.add_route("/predict", routes.predict, ["POST"])

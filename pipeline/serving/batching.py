@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...components.inference.given_rows import Columns
-from .limits import MOST_WAITING_ROWS, OVERLOADED, Refusal
+from ...components.inference.given_rows import InputColumns
+from .limits import MOST_WAITING_ROWS, OVERLOADED, RequestError
 
-Work = Callable[[Columns], list[Any]]  # It gives an answer for each row.
+Work = Callable[[InputColumns], list[Any]]  # It gives an answer for each row.
 _BATCH_ROWS = 1024
 
 
 class _Job(NamedTuple):
     key: Hashable
     work: Work
-    columns: Columns
+    columns: InputColumns
     rows: int
     cost: int
     answer: "asyncio.Future[list[Any]]"
@@ -32,12 +32,12 @@ class Batcher:
         self._jobs, self._waiting, self._observe = deque[_Job](), 0, observe
         self._thread, self._task = ThreadPoolExecutor(1, "model"), None
 
-    async def answer(self, key: Hashable, work: Work, columns: Columns, row_cost: int = 1) -> list[Any]:
+    async def answer(self, key: Hashable, work: Work, columns: InputColumns, row_cost: int = 1) -> list[Any]:
         """Jobs with one `key` must have the same `work`. A row that is explained costs as much as many."""
         if not (rows := len(next(iter(columns.values())))):
             return []
         if self._waiting and self._waiting + rows * row_cost > MOST_WAITING_ROWS:
-            raise Refusal(*OVERLOADED)
+            raise RequestError(*OVERLOADED)
         self._waiting += rows * row_cost
         self._jobs.append(
             job := _Job(key, work, columns, rows, rows * row_cost, asyncio.get_running_loop().create_future())

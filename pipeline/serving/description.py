@@ -6,14 +6,14 @@ from urllib.parse import quote
 from ...components.formats.preprocessing import Preprocessing
 from ...components.formats.spreadsheet import csv_line
 from ...components.inference.example_row import shown_values
-from ...components.inference.given_rows import Columns
+from ...components.inference.given_rows import InputColumns
 from ...components.inference.placeholders import can_be_shown
-from ...components.inference.predictor import as_objects, plain_values
+from ...components.inference.predictor import as_json_rows, plain_values
 from ...components.inference.signatures import RAW_SIGNATURE, output_name
 from ...components.records.features import Feature
-from ...components.validation.expectations import required_inputs
-from .limits import MOST_BYTES, MOST_ROWS
-from .versions import Loaded
+from ...components.validation.training import required_inputs
+from .limits import MAX_BODY_BYTES, MAX_ROWS
+from .versions import LoadedVersion
 
 _TYPES = {
     "float": "number",
@@ -57,7 +57,7 @@ def _cell(feature: Feature, fitted: Preprocessing, shown: list[Any]) -> dict[str
     return {"type": ["array", "null"], "items": single, "minItems": feature.size, "maxItems": feature.size}
 
 
-def _instance(loaded: Loaded, columns: Columns) -> dict[str, Any]:
+def _instance(loaded: LoadedVersion, columns: InputColumns) -> dict[str, Any]:
     row = {}
     for name, info in loaded.signatures[RAW_SIGNATURE].inputs.items():
         values, is_text = columns[name], info.dtype == 7  # DT_STRING
@@ -65,7 +65,7 @@ def _instance(loaded: Loaded, columns: Columns) -> dict[str, Any]:
     return {name: value.decode() if isinstance(value, bytes) else value for name, value in row.items()}
 
 
-def _csv_cell(name: str, value: Any, columns: Columns, fitted: Preprocessing) -> str:
+def _csv_cell(name: str, value: Any, columns: InputColumns, fitted: Preprocessing) -> str:
     return columns[name][0].decode() if name in fitted.lists and name in columns else str(value)
 
 
@@ -78,21 +78,21 @@ def _answer_without_classes(fitted: Preprocessing) -> dict[str, Any]:
     return answer
 
 
-def describe(loaded: Loaded, name: str, has_token: bool) -> dict[str, Any]:
+def describe(loaded: LoadedVersion, name: str, has_token: bool) -> dict[str, Any]:
     predictor, fitted = loaded.predictor, loaded.predictor.model.fitted
     cells, shown = dict[str, Any](), shown_values(fitted)
     for feature in required_inputs(fitted):
         cells |= dict.fromkeys(feature.columns or [feature.name], _cell(feature, fitted, shown.get(feature.name, [])))
     row = {"type": "object", "properties": cells, "required": list(cells)}
     explain = {"type": "integer", "minimum": 0, "maximum": 999_999, "description": "How many reasons to give."}
-    rows = {"type": "array", "items": {"$ref": "#/components/schemas/Row"}, "maxItems": MOST_ROWS}
+    rows = {"type": "array", "items": {"$ref": "#/components/schemas/Row"}, "maxItems": MAX_ROWS}
     asking = {"type": "object", "required": ["rows"], "properties": {"rows": rows, "explain": explain}}
     columns = predictor.reader.read([predictor.example])[0]
     answer: dict[str, Any] = {"version": loaded.number, "run_id": loaded.run_id}
     if all(can_be_shown(label.feature.name, label.classes) for label in fitted.labels if label.classes):
         answer |= predictor.decision
         with predictor.on_made_up_rows():
-            answer["predictions"] = as_objects(predictor.table(columns))
+            answer["predictions"] = as_json_rows(predictor.table(columns))
     else:
         answer["predictions"] = [_answer_without_classes(fitted)]
     answer["warnings"] = []
@@ -104,14 +104,14 @@ def describe(loaded: Loaded, name: str, has_token: bool) -> dict[str, Any]:
     spelled = [_csv_cell(column, value, columns, fitted) for column, value in predictor.example.items()]
     table = f"{csv_line(predictor.example)}\n{csv_line(spelled)}"
     body = _json(asking, {"rows": [predictor.example]}) | {"text/csv": {"schema": {"type": "string"}, "example": table}}
-    instances = {"type": "array", "items": {"type": "object"}, "minItems": 1, "maxItems": MOST_ROWS}
+    instances = {"type": "array", "items": {"type": "object"}, "minItems": 1, "maxItems": MAX_ROWS}
     tensors = {"signature_name": {"type": "string"}, "instances": instances, "inputs": {"type": "object"}}
     as_tensors = _json({"type": "object", "properties": tensors}, {"instances": [_instance(loaded, columns)]})
     refusals, anything, model = (400, 408, 413, 415, 422, 503), _json({"type": "object"}), f"/v1/models/{quote(name)}"
     paths = {
         "/predict": {
             "post": _operation(
-                f"Predicts for up to {MOST_ROWS:,} rows in up to {MOST_BYTES >> 20} MiB",
+                f"Predicts for up to {MAX_ROWS:,} rows in up to {MAX_BODY_BYTES >> 20} MiB",
                 _json(answered, answer),
                 *refusals,
                 parameters=[{"name": "explain", "in": "query", "schema": explain}],

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 from fastapi import Request
 
-MOST_BYTES, MOST_ROWS, MOST_DEPTH, MOST_BODY_SECONDS = 8 << 20, 10_000, 16, 30
-MOST_REQUESTS, MOST_HELD_BYTES, MOST_WAITING_ROWS = 256, 64 << 20, 300_000  # At one time. Beyond them comes a 503.
+MAX_BODY_BYTES, MAX_ROWS, MOST_DEPTH, MOST_BODY_SECONDS = 8 << 20, 10_000, 16, 30
+MAX_REQUESTS, MOST_HELD_BYTES, MOST_WAITING_ROWS = 256, 64 << 20, 300_000  # At one time. Beyond them comes a 503.
 _SMALL_BYTES = 1 << 14
 Result = TypeVar("Result")
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -23,30 +23,32 @@ class Refusal(Exception):
 OVERLOADED = 503, "The server has more requests than it can answer. Try again in a second."
 
 
-class Bodies:
+class BodyReader:
     """Reads requests' bodies, and holds the bytes of all that are being answered to a limit."""
 
     def __init__(self) -> None:
         self.held = 0
 
     async def read(self, request: Request) -> bytes:
-        too_large = Refusal(413, f"The body is over {MOST_BYTES >> 20} MiB. Send fewer rows, or use `rowmill predict`.")
-        if (length := request.headers.get("content-length", "")).isdecimal() and int(length[:19]) > MOST_BYTES:
+        too_large = RequestError(
+            413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send fewer rows, or use `rowmill predict`."
+        )
+        if (length := request.headers.get("content-length", "")).isdecimal() and int(length[:19]) > MAX_BODY_BYTES:
             raise too_large
         if request.headers.get("content-encoding", "identity") != "identity":
-            raise Refusal(415, "The body may not be compressed. Send it as it is.")
+            raise RequestError(415, "The body may not be compressed. Send it as it is.")
         body, pieces = bytearray(), request.stream()
         deadline = asyncio.get_running_loop().call_later(MOST_BODY_SECONDS, asyncio.current_task().cancel)  # type: ignore[union-attr]
         try:
             async for piece in pieces:
                 body += piece
                 self.held, request.scope["held"] = self.held + len(piece), len(body)
-                if len(body) > MOST_BYTES:
+                if len(body) > MAX_BODY_BYTES:
                     raise too_large
                 if self.held > MOST_HELD_BYTES:
-                    raise Refusal(*OVERLOADED)
+                    raise RequestError(*OVERLOADED)
         except asyncio.CancelledError:
-            raise Refusal(408, f"The body did not come within {MOST_BODY_SECONDS} seconds.") from None
+            raise RequestError(408, f"The body did not come within {MOST_BODY_SECONDS} seconds.") from None
         finally:
             deadline.cancel()
         return bytes(body)
@@ -60,13 +62,15 @@ async def aside_if_large(size: int, work: Callable[[], Result]) -> Result:
 def parse_json(body: bytes) -> Any:
     """It takes `NaN` and `Infinity`, as TF Serving does."""
     if body.count(b"[") + body.count(b"{") > MOST_DEPTH and _depth(body) > MOST_DEPTH:
-        raise Refusal(400, f"The JSON is nested more than {MOST_DEPTH} deep.")
+        raise RequestError(400, f"The JSON is nested more than {MOST_DEPTH} deep.")
     try:
         return json.loads(body.decode("utf-8-sig"))
     except json.JSONDecodeError as error:
-        raise Refusal(400, f"The body is not JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
+        raise RequestError(
+            400, f"The body is not JSON: {error.msg} at line {error.lineno}, column {error.colno}."
+        ) from None
     except ValueError:
-        raise Refusal(400, "The body is not JSON in UTF-8, or has a number of thousands of digits.") from None
+        raise RequestError(400, "The body is not JSON in UTF-8, or has a number of thousands of digits.") from None
 
 
 def _depth(body: bytes) -> int:
@@ -80,5 +84,5 @@ _NO_SIGNS = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 def check_rows(count: int) -> None:
-    if count > MOST_ROWS:
-        raise Refusal(413, f"A request may have {MOST_ROWS:,} rows. Send fewer, or use `rowmill predict`.")
+    if count > MAX_ROWS:
+        raise RequestError(413, f"A request may have {MAX_ROWS:,} rows. Send fewer, or use `rowmill predict`.")

@@ -7,14 +7,14 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, Pro
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from .versions import Source
+from .versions import ModelSource
 from .watching import KINDS
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
 class Monitor(Collector):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ModelSource) -> None:
         self._source, self.registry = source, CollectorRegistry()
         own: dict[str, Any] = {"registry": self.registry}
         self.requests = Counter("rowmill_requests", "Requests that were answered.", ("api", "status"), **own)

@@ -10,24 +10,24 @@ import uvicorn
 
 from ...components.system import events
 from ...components.system.errors import ConfigError
-from ..commands.serve import Target
+from ..commands.serve import ServeTarget
 
 TOKEN_VARIABLE = "ROWMILL_SERVE_TOKEN"
 _FINISHING_SECONDS = 25  # Kubernetes waits 30 before it kills.
 _IDLE_SECONDS = 75  # Longer than a load balancer keeps a connection, or its requests would meet closed ones.
 
 
-def serve(target: Target, host: str, port: int, no_token: bool = False) -> None:
+def serve(target: ServeTarget, host: str, port: int, no_token: bool = False) -> None:
     """Returns after SIGTERM or Ctrl-C, once the requests in flight are answered."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     with _listening(host, port, token, no_token) as listener:
         address, port = listener.getsockname()[:2]
         from .app import create_app  # A port that is taken is known before TensorFlow is loaded.
-        from .versions import Source
+        from .versions import ModelSource
 
         gc.collect()
         gc.freeze()  # The libraries stay for good, so freeing an old version need not go through them.
-        (source := Source(target)).start()
+        (source := ModelSource(target)).start()
         quiet = {"log_config": None, "access_log": False, "server_header": False}
         times = {"timeout_graceful_shutdown": _FINISHING_SECONDS, "timeout_keep_alive": _IDLE_SECONDS}
         config = uvicorn.Config(create_app(source, token), lifespan="off", ws="none", **quiet, **times)  # type: ignore[arg-type]

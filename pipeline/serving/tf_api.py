@@ -10,15 +10,15 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format
 
-from ...components.inference.given_rows import Columns, RowError
+from ...components.inference.given_rows import InputColumns, RowError
 from ...components.inference.given_values import shown
 from ...components.inference.predictor import plain_values
 from ...components.inference.refused_row import refused_row
 from ...components.inference.signatures import EXAMPLE_SIGNATURES, RAW_SIGNATURE
-from ...components.system.wording import listing
+from ...components.system.wording import format_list
 from .batching import Batcher
-from .limits import Refusal, aside_if_large, check_rows, parse_json
-from .versions import Loaded, Source, blank
+from .limits import RequestError, aside_if_large, check_rows, parse_json
+from .versions import LoadedVersion, ModelSource, blank
 
 _PATH = re.compile(
     r"(?is)(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?(?P<end>/metadata|:\w+)?"
@@ -26,18 +26,18 @@ _PATH = re.compile(
 _ENDS = {"GET": ("", "/metadata"), "POST": (":predict", ":classify", ":regress")}
 
 
-async def respond(method: str, path: str, body: bytes, source: Source, batcher: Batcher) -> dict[str, Any]:
+async def respond(method: str, path: str, body: bytes, source: ModelSource, batcher: Batcher) -> dict[str, Any]:
     """`path` is what follows `/v1/models/`."""
     loaded, asked = source.current, _PATH.fullmatch(path)
     if not asked or (end := (asked["end"] or "").lower()) not in _ENDS.get(method, ()):
-        raise Refusal(400, f"Malformed request: {method} /v1/models/{path[:200]}")
+        raise RequestError(400, f"Malformed request: {method} /v1/models/{path[:200]}")
     if asked["label"]:
-        raise Refusal(400, f"Unrecognized servable version label: {asked['label'][:200]}")
+        raise RequestError(400, f"Unrecognized servable version label: {asked['label'][:200]}")
     number, wanted = loaded.number or 1, asked["version"] and int(asked["version"])
     known = {**dict.fromkeys(source.ended * (not end), "END"), number: "AVAILABLE"}
     if asked["name"] != source.name or (asked["version"] and wanted not in known):
         which = f"Specific({asked['name'][:200]}, {wanted})" if asked["version"] else f"Latest({asked['name'][:200]})"
-        raise Refusal(
+        raise RequestError(
             404, f"Servable not found for request: {which}. This server has version {number} of {source.name}."
         )
     if not end:
@@ -52,7 +52,7 @@ async def respond(method: str, path: str, body: bytes, source: Source, batcher: 
         spec = {"name": source.name, "signature_name": "", "version": str(number)}
         return {"model_spec": spec, "metadata": {"signature_def": {"signature_def": signatures}}}
     if end != ":predict":
-        raise Refusal(400, f"The model has no signature for {end}. Use :predict.")
+        raise RequestError(400, f"The model has no signature for {end}. Use :predict.")
     signature, columns, by_rows = await aside_if_large(len(body), lambda: _parse(body, loaded))
     answers = await batcher.answer((loaded, signature), functools.partial(_answers, loaded, signature), columns)
     outputs = list(loaded.signatures[signature].outputs)
@@ -78,22 +78,24 @@ def _described(signature: Any) -> dict[str, Any]:
     return {**sides, "method_name": signature.method_name, "defaults": {}}
 
 
-def _parse(body: bytes, loaded: Loaded) -> tuple[str, Columns, bool]:
+def _parse(body: bytes, loaded: LoadedVersion) -> tuple[str, InputColumns, bool]:
     """The signature, its inputs, and whether they came by rows."""
     if not isinstance(document := parse_json(body), dict):
-        raise Refusal(400, "The JSON should be an object, with `instances` or `inputs`.")
+        raise RequestError(400, "The JSON should be an object, with `instances` or `inputs`.")
     name = document.get("signature_name", "")
     if not isinstance(name, str) or (name := name or RAW_SIGNATURE) not in loaded.answering:
-        choices = listing(loaded.answering)
-        raise Refusal(400, f"Serving signature name: {shown(name)} not found in signature def. There are {choices}.")
+        choices = format_list(loaded.answering)
+        raise RequestError(
+            400, f"Serving signature name: {shown(name)} not found in signature def. There are {choices}."
+        )
     if ("instances" in document) == ("inputs" in document):
-        raise Refusal(400, "The JSON should have one of the keys 'instances' and 'inputs'.")
+        raise RequestError(400, "The JSON should have one of the keys 'instances' and 'inputs'.")
     inputs = loaded.signatures[name].inputs
     required = [key for key in inputs if name in EXAMPLE_SIGNATURES or key in loaded.required]
     given = _by_columns(document["instances"], required) if "instances" in document else document["inputs"]
     if not _is_object(given):
         if len(required) > 1:
-            raise Refusal(400, f"'inputs' should be an object with a list for each of {listing(required)}.")
+            raise RequestError(400, f"'inputs' should be an object with a list for each of {format_list(required)}.")
         given = dict.fromkeys(required, given)
     for key in required:
         if not isinstance(given.get(key), list) or len(given[key]) != len(given[required[0]]):
@@ -110,13 +112,13 @@ def _is_object(value: Any) -> bool:
 
 def _by_columns(instances: Any, names: list[str]) -> Any:
     if not isinstance(instances, list) or not instances:
-        raise Refusal(400, "'instances' should be a list of one row or more.")
+        raise RequestError(400, "'instances' should be a list of one row or more.")
     check_rows(len(instances))
     if len(names) == 1 and not _is_object(instances[0]):
         return instances
     for at, row in enumerate(instances):
         if not _is_object(row):
-            raise RowError(f"it should be an object with the keys {listing(names)}.", at)
+            raise RowError(f"it should be an object with the keys {format_list(names)}.", at)
         for name in names:
             if name not in row:
                 raise RowError('the model needs this column. Send NaN or "" where it is unknown.', at, name)
@@ -156,7 +158,7 @@ def _string(value: Any) -> bytes:
     raise ValueError(f'{shown(value)} is not a string. Send "" for a missing one')
 
 
-def _answers(loaded: Loaded, signature: str, columns: Columns) -> list[Any]:
+def _answers(loaded: LoadedVersion, signature: str, columns: InputColumns) -> list[Any]:
     try:
         outputs = loaded.predictor.model.ask(columns, signature)
     except tf.errors.InvalidArgumentError as error:

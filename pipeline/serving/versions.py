@@ -13,28 +13,28 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from ...components.formats.pushed import GRAPH, Version, version_folders
+from ...components.formats.pushed import SAVED_MODEL_FILE, PushedVersion, version_folders
 from ...components.inference.predictor import Predictor
+from ...components.inference.row_checker import RowChecker
 from ...components.inference.served import ServedModel
 from ...components.inference.signatures import EXAMPLE_SIGNATURES
 from ...components.storage import files
 from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
-from ...components.validation.expectations import required_inputs
-from ..commands.predict.checks import RowChecker
-from ..commands.serve import Target
-from .watching import ColumnCounts
+from ...components.validation.training import required_inputs
+from ..commands.serve import ServeTarget
+from .watching import ValueCounter
 
 _SECONDS_ON_DISK, _SECONDS_IN_BUCKET = 0.5, 10.0
 _RETRIES, _RETRY_SECONDS = 5, 60  # Of a load that failed, as in TF Serving.
 
 
-class Loaded:
+class LoadedVersion:
     """A version that is ready to answer. A request keeps the one that it began with."""
 
     def __init__(self, folder: str, number: int | None = None, run_id: str | None = None) -> None:
         self.number, self.run_id, self.predictor = number, run_id, Predictor(model := ServedModel(folder))
-        (graph,) = saved_model_pb2.SavedModel.FromString(files.read(os.path.join(folder, GRAPH))).meta_graphs
+        (graph,) = saved_model_pb2.SavedModel.FromString(files.read(os.path.join(folder, SAVED_MODEL_FILE))).meta_graphs
         # A copy, so that the rest of the graph can be freed.
         self.signatures = {
             name: type(one).FromString(one.SerializeToString()) for name, one in graph.signature_def.items()
@@ -45,8 +45,11 @@ class Loaded:
         self.answering = {name: name for name in self.signatures if name in model.loaded.signatures}
         for name in self.answering:
             if name not in EXAMPLE_SIGNATURES and not self.required.issubset(self.signatures[name].inputs):
-                self.answering[name], self.signatures[name] = model.fullest, self.signatures[model.fullest]
-        self.counts, self.width = ColumnCounts(model.fitted), sum(one.size for one in model.fitted.inputs)
+                self.answering[name], self.signatures[name] = (
+                    model.complete_signature_name,
+                    self.signatures[model.complete_signature_name],
+                )
+        self.counts, self.width = ValueCounter(model.fitted), sum(one.size for one in model.fitted.inputs)
         for name in dict.fromkeys(self.answering.values()):
             with self.predictor.on_made_up_rows():
                 model.ask({key: blank(info, 1) for key, info in self.signatures[name].inputs.items()}, name)
@@ -67,28 +70,28 @@ class _Failure(NamedTuple):
         return state != self.state or (self.tries <= _RETRIES and time.monotonic() > self.time + _RETRY_SECONDS)
 
 
-class Source:
+class ModelSource:
     """Holds the `current` model: one SavedModel, or the highest version of a serving folder that loads."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: ServeTarget) -> None:
         self._target, self.name, self.folder = target, target.name, target.folder
         self.ended: list[int] = []  # The last few that served.
         self.failures = 0
-        self._version: Version | None = None
+        self._version: PushedVersion | None = None
         self._failed: dict[int, _Failure] = {}
 
     def start(self) -> None:
         if not self._target.follows:
-            self.current = Loaded(self.folder, self._target.number, self._target.run_id)
+            self.current = LoadedVersion(self.folder, self._target.number, self._target.run_id)
         elif not version_folders(self.folder):
             raise ConfigError(f"{self.folder} holds no version. Push a model there first, with `rowmill run`.")
-        elif not self.look():
+        elif not self.refresh():
             raise DataError(f"No version in {self.folder} loads. Push one again, with `rowmill promote RUN`.")
 
-    def look(self) -> bool:
+    def refresh(self) -> bool:
         """Swaps in the highest version that loads, unless that is serving already. Returns whether it did."""
         for number, folder in reversed(version_folders(self.folder).items()):
-            if self._version and number == self._version.number and Version.at(folder) == self._version:
+            if self._version and number == self._version.number and PushedVersion.at(folder) == self._version:
                 return False
             state = [(path, files.size(path), files.modified(path)) for path in files.walk(folder)]
             if not (failure := self._failed.get(number, _Failure(None, 0, 0))).is_worth_trying(state):
@@ -101,9 +104,9 @@ class Source:
 
     def _swap(self, folder: str) -> bool:
         try:
-            if not (version := Version.at(folder)).is_whole():
+            if not (version := PushedVersion.at(folder)).is_whole():
                 raise DataError("some of its files are missing or cut short")
-            loaded = Loaded(folder, version.number, version.run_id or self._target.run_ids.get(version.model))
+            loaded = LoadedVersion(folder, version.number, version.run_id or self._target.run_ids.get(version.model))
         except Exception as error:  # TensorFlow, protobuf and each file system have their own.
             why = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
             staying = f" Version {self._version.number} goes on serving." if self._version else ""
@@ -131,7 +134,7 @@ class Source:
             if has_swapped:  # By now, the requests that began with the old one have ended.
                 _free_memory()
             try:
-                has_swapped, trouble = self.look(), ""
+                has_swapped, trouble = self.refresh(), ""
             except Exception as error:
                 if trouble != (trouble := type(error).__name__):
                     events.warn(f"{self.folder} cannot be read ({trouble}). The loaded version goes on serving.")

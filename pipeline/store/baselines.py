@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...components.executors import properties
-from .root import is_whole, text_of
+from .root import is_artifact_intact, string_property
 
 # Custom properties of an artifact that a reproduction, or one of the user's own steps, has made.
 REPRODUCTION, ADDED = "reproduction", "added"
 
 
 def content_of(artifact: Any) -> str:
-    return text_of(artifact, properties.CONTENT_HASH)
+    return string_property(artifact, properties.CONTENT_HASH)
 
 
 def _ordinary(artifacts: Sequence[Any]) -> list[Any]:
@@ -25,7 +25,9 @@ def _ordinary(artifacts: Sequence[Any]) -> list[Any]:
 
 def whole_copy(artifacts: Sequence[Any], content: str) -> Any:
     """The latest artifact with this content whose files are as they were made, or None."""
-    return next((one for one in _ordinary(artifacts) if content_of(one) == content and is_whole(one, one.uri)), None)
+    return next(
+        (one for one in _ordinary(artifacts) if content_of(one) == content and is_artifact_intact(one, one.uri)), None
+    )
 
 
 def is_blessed(blessing: Any) -> bool:
@@ -41,7 +43,7 @@ def latest_blessed(models: Sequence[Any], blessings: Sequence[Any], was_stopped:
     blessed = list(filter(is_blessed, _ordinary(blessings)))
     for model in _ordinary(models):
         content = content_of(model)
-        verdicts = (blessing for blessing in blessed if text_of(blessing, properties.SUBJECT) == content)
+        verdicts = (blessing for blessing in blessed if string_property(blessing, properties.SUBJECT) == content)
         if not all(map(was_stopped, verdicts)) and (copy := whole_copy(models, content)):
             return copy
     return None
@@ -49,7 +51,7 @@ def latest_blessed(models: Sequence[Any], blessings: Sequence[Any], was_stopped:
 
 def last_passed(anomalies: Sequence[Any], client: Any) -> Any:
     """The anomalies of the last run whose data passed, or None. A cache hit makes them an output again."""
-    passed = {one.id: one for one in _ordinary(anomalies) if not text_of(one, properties.REFUSAL)}
+    passed = {one.id: one for one in _ordinary(anomalies) if not string_property(one, properties.GATE_FAILURES)}
     links = client.get_events_by_artifact_ids(list(passed)) if passed else []
     outputs = [(link.execution_id, link.artifact_id) for link in links if link.type == link.OUTPUT]
     return passed[max(outputs)[1]] if outputs else None
@@ -57,11 +59,15 @@ def last_passed(anomalies: Sequence[Any], client: Any) -> Any:
 
 def _having(artifacts: Sequence[Any], **wanted: str) -> list[Any]:
     """Those with these custom properties, the latest first."""
-    return [one for one in _ordinary(artifacts) if all(text_of(one, name) == value for name, value in wanted.items())]
+    return [
+        one
+        for one in _ordinary(artifacts)
+        if all(string_property(one, name) == value for name, value in wanted.items())
+    ]
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierArtifacts:
     """The artifacts of one name. `pushed` has the hashes of the models in its serving folder, the serving one last."""
 
     models: Sequence[Any]
@@ -95,7 +101,10 @@ class Earlier:
         if model != self.serving() and not (has_window and model in self.pushed):
             return None
         for then in filter(is_blessed, _having(self.blessings, subject=model, examples=examples, settings=settings)):
-            model_hash, blessing_hash = text_of(then, properties.COMPARED_WITH), text_of(then, properties.EXPERIENCE)
+            model_hash, blessing_hash = (
+                string_property(then, properties.COMPARED_WITH),
+                string_property(then, properties.BASELINE_HISTORY),
+            )
             rival = whole_copy(self.models, model_hash) if model_hash else None
             blessing = whole_copy(self.blessings, blessing_hash) if blessing_hash else None
             if (rival or not model_hash) and (blessing or not blessing_hash):
@@ -107,24 +116,27 @@ class Earlier:
         if not (serving := self.serving()):
             return None, None
         blessing = self.blessing_of(serving)
-        return whole_copy(self.models, serving), blessing if blessing and is_whole(blessing, blessing.uri) else None
+        return whole_copy(self.models, serving), blessing if blessing and is_artifact_intact(
+            blessing, blessing.uri
+        ) else None
 
     def sound_statistics(self) -> Any:
         """The statistics of the serving model's data. If they were freed, those of the latest blessed model's."""
         standing = (one for one in _ordinary(self.blessings) if is_blessed(one) and not self.was_stopped(one))
         blessings = filter(None, itertools.chain([self.blessing_of(self.serving())], standing))
-        examples = filter(None, (text_of(one, properties.EXAMPLES) for one in blessings))
+        examples = filter(None, (string_property(one, properties.EXAMPLES) for one in blessings))
         checked = (one for content in examples for one in _having(self.anomalies, examples=content)[:1])
         return next(
-            filter(None, (whole_copy(self.statistics, text_of(one, properties.SUBJECT)) for one in checked)), None
+            filter(None, (whole_copy(self.statistics, string_property(one, properties.SUBJECT)) for one in checked)),
+            None,
         )
 
     def baseline_statistics(self, current: str, settings: str) -> Any:
         """What data with the statistics `current` is compared with. If it was blessed, that is what it was then."""
-        blessed = {text_of(one, properties.EXAMPLES) for one in _ordinary(self.blessings) if is_blessed(one)}
+        blessed = {string_property(one, properties.EXAMPLES) for one in _ordinary(self.blessings) if is_blessed(one)}
         for then in _having(self.anomalies, subject=current, settings=settings, refusal=""):
-            if text_of(then, properties.EXAMPLES) in blessed:
-                if not (wanted := text_of(then, properties.COMPARED_WITH)):
+            if string_property(then, properties.EXAMPLES) in blessed:
+                if not (wanted := string_property(then, properties.COMPARED_WITH)):
                     return None
                 if found := whole_copy(self.statistics, wanted):
                     return found

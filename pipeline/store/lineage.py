@@ -12,11 +12,11 @@ from ...components.system.wording import counted
 from ..config.steps import reads
 from . import runs
 from .outputs import INPUT_FILES
-from .record import Run, Summary
-from .root import Store, channels, step_of, text_of
+from .record import Run, RunSummary
+from .root import Store, channels, step_of, string_property
 
 
-class Node(TypedDict, total=False):
+class LineageNode(TypedDict, total=False):
     kind: str  # `file`, `step`, `artifact` or `run`.
     label: str
     path: str
@@ -31,7 +31,7 @@ class Lineage:
     runs: list[str]  # All that have it.
     inputs: Sequence[Mapping[str, object]]  # The data files: `path`, `bytes` and `sha256`.
     starts: list[str] = field(default_factory=list)  # The nodes that the trace starts from.
-    nodes: dict[str, Node] = field(default_factory=dict)
+    nodes: dict[str, LineageNode] = field(default_factory=dict)
     edges: list[list[str]] = field(default_factory=list)  # The way the data flows.
 
     def add_file(self, label: str, path: str, sha256: str) -> str:
@@ -40,7 +40,7 @@ class Lineage:
         return name
 
 
-def backward(run: Run, store: Store, heading: str, having: list[str], output: str | None = None) -> Lineage:
+def trace_backward(run: Run, store: Store, heading: str, having: list[str], output: str | None = None) -> Lineage:
     found = Lineage("backward", heading, run.run_id, having, run.inputs)
     own = {entry["artifact_id"]: entry for entry in run.outputs.values()}
     executions = {one.id: step_of(one, store) for one in runs.executions_of(run.run_id, store)}
@@ -49,12 +49,12 @@ def backward(run: Run, store: Store, heading: str, having: list[str], output: st
     steps = {at: name for at, name in executions.items() if name in found.nodes}
     spans: dict[str, list[str]] = {}  # The nodes of the spans that were made from each file's bytes.
     for execution_id, is_output, key, artifact in channels(store, list(steps)):
-        step, name, maker = steps[execution_id], f"artifact{artifact.id}", text_of(artifact, "run_id")
-        if span := text_of(artifact, properties.SPAN_NAME):
+        step, name, maker = steps[execution_id], f"artifact{artifact.id}", string_property(artifact, "run_id")
+        if span := string_property(artifact, properties.SPAN_NAME):
             if step != "ExampleGen":  # A span's statistics come from its examples, which are there already.
                 continue
             key = f"span {span}"
-            for file in json.loads(text_of(artifact, INPUT_FILES)):
+            for file in json.loads(string_property(artifact, INPUT_FILES)):
                 spans.setdefault(file["sha256"], []).append(name)
         remarks = [f"from run {maker}"] if maker not in ("", run.run_id) else []
         remarks += ["freed"] if artifact.state != artifact.LIVE else []
@@ -89,9 +89,9 @@ def _pruned(found: Lineage) -> Lineage:
     return found
 
 
-def forward(path: str, hashed: list[tuple[str, str]], known: list[Summary]) -> Lineage:
+def trace_forward(path: str, hashed: list[tuple[str, str]], known: list[RunSummary]) -> Lineage:
     found = Lineage("forward", "", None, [], [])
-    readers: dict[str, list[tuple[int, Summary]]] = {}
+    readers: dict[str, list[tuple[int, RunSummary]]] = {}
     for at, run in enumerate(known):
         for digest in {file["sha256"] for file in run.inputs}:
             readers.setdefault(digest, []).append((at, run))

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 
 from ...components.storage import files, locks
+from ...components.storage.atomic import write_atomically
 
 _FILE = "alive"
 _RENEWAL_SECONDS = 60
@@ -24,7 +25,7 @@ def alive(folder: str, patience: float | None = None) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if may_lock := files.is_local(path) and not patience:
             os.makedirs(folder, exist_ok=True)
-        if not (may_lock and stack.enter_context(locks.held(path))):
+        if not (may_lock and stack.enter_context(locks.hold_lock(path))):
             stack.enter_context(_renewed(path, patience or 3 * _RENEWAL_SECONDS))
         _own.add(path)
         try:
@@ -53,7 +54,7 @@ def is_alive(folder: str) -> bool:
 @contextlib.contextmanager
 def _renewed(path: str, seconds: float) -> Iterator[None]:
     def renew() -> None:
-        files.replace(path, str(time.time() + seconds).encode())
+        write_atomically(path, str(time.time() + seconds).encode())
 
     def keep_renewing() -> None:
         while not finished.wait(_RENEWAL_SECONDS):

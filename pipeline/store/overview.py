@@ -3,7 +3,7 @@
 import functools
 from typing import TYPE_CHECKING, Any
 
-from ...components.system.wording import counted, listing, number, visible
+from ...components.system.wording import counted, escape_controls, format_list, format_number
 
 if TYPE_CHECKING:
     from .record import Run
@@ -27,21 +27,21 @@ _PAGE = """\
 
 
 def as_text(run: "Run") -> str:
-    split = run.judged_split
+    split = run.headline_split
     names = dict.fromkeys([*run.headline_metrics(split)[:1], *run.metrics.get(split, {})])
-    scores = listing((f"{name} {number(run.metrics[split][name])}" for name in names), 4)
+    scores = format_list((f"{name} {format_number(run.metrics[split][name])}" for name in names), 4)
     parts = [f"Run {run.run_id} of {run.name}: {run.status}", scores and f"{split} {scores}"]
     parts += [reason[:160] for reason in _reasons(run)[:1]]
     parts.append(run.advice)
     parts += [counted(len(run.warnings), "warning")] if run.warnings else []
-    return visible(f"<{'; '.join(filter(None, parts))}>")
+    return escape_controls(f"<{'; '.join(filter(None, parts))}>")
 
 
 def as_html(run: "Run") -> str:
     rows = [f"{count:,} {split}" for split, count in {**run.rows, "rejected": run.rejected_rows}.items() if count]
     names = list(dict.fromkeys(name for metrics in run.metrics.values() for name in metrics))[:_MOST_METRICS]
     scores = [
-        (heading, [number(metrics[name]) if name in metrics else "" for name in names])
+        (heading, [format_number(metrics[name]) if name in metrics else "" for name in names])
         for split in run.metrics
         for heading, metrics in ((split, run.metrics[split]), (f"{split} baseline", run.baseline.get(split)))
         if metrics
@@ -50,10 +50,10 @@ def as_html(run: "Run") -> str:
     warnings = run.warnings[:_MOST_WARNINGS] + ([f"{more:,} more are in its `warnings`."] if more > 0 else [])
     paths = [(key, run.paths[key]) for key in _PATHS if key in run.paths]
     shown = dict(rows=", ".join(rows), reasons=_reasons(run), names=names, scores=scores, warnings=warnings)
-    return rendered(_PAGE, run=run, paths=paths, **shown)
+    return render_notebook_html(_PAGE, run=run, paths=paths, **shown)
 
 
-def rendered(template: str, **values: Any) -> str:
+def render_notebook_html(template: str, **values: Any) -> str:
     """A Jinja template as a notebook's output. Values stay text: the classes keep MathJax from typesetting `$a$`."""
     return f'<div class="tex2jax_ignore mathjax_ignore">\n{_compiled(template).render(values)}</div>\n'
 
@@ -63,7 +63,7 @@ def _compiled(template: str) -> Any:
     import jinja2
 
     def shown(value: Any) -> str:
-        return visible(str(value))
+        return escape_controls(str(value))
 
     return jinja2.Environment(autoescape=True, finalize=shown, trim_blocks=True).from_string(template)
 

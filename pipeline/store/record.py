@@ -13,10 +13,10 @@ from ...components.formats.evaluation import Metrics
 from ...components.formats.examples import InputFile
 from ...components.formats.record_fields import BlessingFacts, TrainingFacts, TuningFacts
 from ...components.formats.window import SpanFacts
-from ...components.metrics.names import headline_metrics
-from ...components.system.wording import duration
+from ...components.metrics.headline import headline_metrics
+from ...components.system.wording import format_duration
 from ...components.tables.sql.facts import QueryFacts
-from ..config.settings import Settings
+from ..config.dotted_keys import Settings
 from . import overview
 
 VERSION = 2
@@ -28,7 +28,7 @@ class StepNote(TypedDict):
     warning: bool
 
 
-class Step(TypedDict):
+class StepRecord(TypedDict):
     name: str
     seconds: float
     cached: bool
@@ -48,14 +48,14 @@ class Attachment(TypedDict, total=False):
     modules: dict[str, "Attachment"]  # The user's own modules that a function imports, by relative path.
 
 
-class Output(TypedDict):
+class OutputRecord(TypedDict):
     step: str
     artifact_id: int
     uri: str
     content_hash: str
 
 
-class Git(TypedDict, total=False):
+class GitState(TypedDict, total=False):
     commit: str
     dirty: bool
 
@@ -87,7 +87,7 @@ class Run:
     tuning: TuningFacts = field(default_factory=TuningFacts)
     reasons: list[str] = field(default_factory=list)  # Why a gate said no.
     advice: str = ""  # How to use or promote a model that a gate refused.
-    steps: list[Step] = field(default_factory=list)
+    steps: list[StepRecord] = field(default_factory=list)
     paths: dict[str, str] = field(default_factory=dict)
     training: TrainingFacts = field(default_factory=TrainingFacts)
     warnings: list[str] = field(default_factory=list)
@@ -103,12 +103,12 @@ class Run:
     edges: list[list[str]] = field(default_factory=list)  # From node to node, resolvers too.
     inputs: list[InputFile] = field(default_factory=list)
     attached: dict[str, Attachment] = field(default_factory=dict)  # By config key.
-    outputs: dict[str, Output] = field(default_factory=dict)  # Those of the user's steps are named `Step.key`.
+    outputs: dict[str, OutputRecord] = field(default_factory=dict)  # Those of the user's steps are named `Step.key`.
     hashes: dict[str, str] = field(default_factory=dict)
     seed: int | None = None
     device: str = ""  # What the model was trained on, even if that step was cached.
     environment: Environment = field(default_factory=dict)
-    git: Git = field(default_factory=Git)
+    git: GitState = field(default_factory=GitState)
     reproduction: Reproduction = field(default_factory=Reproduction)
     freed: str = ""  # When `gc` freed the artifacts that no kept run shared.
     root: str = ""
@@ -118,7 +118,7 @@ class Run:
     intervals: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # Of 95%, by split and metric.
 
     @property
-    def judged_split(self) -> str:
+    def headline_split(self) -> str:
         """The split whose metrics lead: the one that the gates judged, or else test, or else eval. It may be empty."""
         names = (self.evaluation.get("split") or "", "test", "eval")
         return next((name for name in names if self.metrics.get(name)), "")
@@ -140,7 +140,7 @@ class Run:
         return overview.as_html(self)
 
 
-class Summary(Document):
+class RunSummary(Document):
     """The few fields that listing and searching runs need."""
 
     VERSION = VERSION
@@ -162,8 +162,8 @@ class Summary(Document):
     unfinished_step: str = ""
 
     @classmethod
-    def of(cls, run: Run) -> "Summary":
-        split, metric = run.judged_split, MainMetric()
+    def of(cls, run: Run) -> "RunSummary":
+        split, metric = run.headline_split, MainMetric()
         for name in run.headline_metrics(split)[:1]:
             metric = {"split": split, "name": name, "value": run.metrics[split][name]}
         paths = {key: run.paths[key] for key in ("weights", "model", "pushed") if key in run.paths}
@@ -171,17 +171,17 @@ class Summary(Document):
         return cls.model_validate(vars(run) | own)
 
 
-def took(run: Run | Summary) -> str:
+def run_duration(run: Run | RunSummary) -> str:
     """Empty until the run has ended."""
     if not run.finished:
         return ""
     began, ended = map(datetime.datetime.fromisoformat, (run.started, run.finished))
-    return duration((ended - began).total_seconds())
+    return format_duration((ended - began).total_seconds())
 
 
 def now() -> str:
-    return moment(time.time())
+    return iso_timestamp(time.time())
 
 
-def moment(seconds: float) -> str:
+def iso_timestamp(seconds: float) -> str:
     return datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).isoformat(timespec="milliseconds")

@@ -10,13 +10,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...components.executors import properties
-from ...components.executors.manifests import Manifest
+from ...components.executors.manifests import ArtifactManifest
 from ...components.formats.document import Document
 from ...components.storage import files
 from ...components.system.errors import ConfigError, MachineError
 from ...components.system.private.messages import is_store_busy
-from ..config.settings import Settings
-from . import server
+from ..config.dotted_keys import Settings
+from . import mysql
 
 SQLITE = "metadata.sqlite"
 _OWN = "own"
@@ -25,7 +25,7 @@ _ATTEMPTS = 8
 _WORK_FOLDER = r"/[^/]+/([^/]+/[^/]+/\d+(/[^/]+)*|[^/]+/\.system/[^/]+/[^/]+|checkpoints/\w+-\d+)/?"
 
 
-class Pointer(Document):
+class StorePointer(Document):
     """A root whose store lies elsewhere says where, so that `--root` alone finds it."""
 
     FILE = "store.json"
@@ -34,7 +34,7 @@ class Pointer(Document):
     metadata: Settings = {}
 
 
-def default_root(root: str | os.PathLike[str] | None = None) -> str:
+def resolve_root(root: str | os.PathLike[str] | None = None) -> str:
     return files.absolute(os.path.expanduser(root or os.environ.get("ROWMILL_ROOT") or "rowmill-runs"))
 
 
@@ -48,8 +48,8 @@ class Store:
     """Opens nothing but the root's pointer until `client` is used. `metadata` holds keys of that config section."""
 
     def __init__(self, root: str | os.PathLike[str] | None = None, metadata: Settings | None = None) -> None:
-        self.root = default_root(root)
-        pointer = Pointer.load(self.root) if Pointer.is_in(self.root) else Pointer()
+        self.root = resolve_root(root)
+        pointer = StorePointer.load(self.root) if StorePointer.is_in(self.root) else StorePointer()
         merged = pointer.metadata | (metadata or {})
         self.metadata: Settings = {key: value for key, value in merged.items() if value is not None}
         if path := self.metadata.get("path"):
@@ -93,13 +93,13 @@ class Store:
             config.sqlite.filename_uri = self.file
             config.sqlite.connection_mode = config.sqlite.READWRITE_OPENCREATE
         else:
-            config.mysql.CopyFrom(server.settings(self.metadata))
+            config.mysql.CopyFrom(mysql.settings(self.metadata))
         return config
 
     def require_tls(self) -> None:
         """Call it before anything logs in with `connection_config`. `client` does."""
         if not self.file:
-            server.require_tls(server.settings(self.metadata))
+            mysql.require_tls(mysql.settings(self.metadata))
 
     @property
     def client(self) -> Any:
@@ -128,7 +128,7 @@ class Store:
         reason = " ".join(error.split())[:200]
         if self.file:
             return f"{self.file} does not open as ML Metadata: {reason}. Check the disk and the file's permissions."
-        return server.why_closed(self.connection_config().mysql, reason)
+        return mysql.why_closed(self.connection_config().mysql, reason)
 
     def context(self, kind: str, name: str) -> Any:
         """The stored context of this type and name, or a new one, which has no `id` until it is put."""
@@ -160,7 +160,7 @@ class Store:
         return True
 
 
-def text_of(node: Any, name: str) -> str:
+def string_property(node: Any, name: str) -> str:
     """A custom property of an artifact, execution or context. Asking a protobuf map for a missing key would add it."""
     return node.custom_properties[name].string_value if name in node.custom_properties else ""
 
@@ -182,7 +182,7 @@ def step_of(execution: Any, store: Store) -> str:
     return names["node"].removeprefix(names["pipeline"] + ".")
 
 
-def is_whole(artifact: Any, folder: str) -> bool:
+def is_artifact_intact(artifact: Any, folder: str) -> bool:
     """Whether `folder` holds the artifact's files as they were made."""
-    manifest = Manifest.parse(text_of(artifact, properties.MANIFEST))
+    manifest = ArtifactManifest.parse(string_property(artifact, properties.MANIFEST))
     return artifact.state == artifact.LIVE and bool(manifest.files and manifest.verified(folder))

@@ -6,18 +6,19 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...components.formats.document import fields_of
-from ...components.formats.pushed import GRAPH, served, versions
+from ...components.formats.document import parse_versioned
+from ...components.formats.pushed import SAVED_MODEL_FILE, find_serving_version, list_versions
 from ...components.storage import files
+from ...components.storage.globs import expand_glob
 from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
-from ...components.system.wording import listing
-from ..config.settings import Settings
-from . import deaths, liveness, serving
-from .record import VERSION, Run, Summary
-from .root import Store, moved, text_of
+from ...components.system.wording import format_list
+from ..config.dotted_keys import Settings
+from . import crashes, liveness, serving
+from .record import VERSION, Run, RunSummary
+from .root import Store, moved, string_property
 
-CONTEXT, _RECORD = "pipeline_run", "rowmill_run"  # The first is TFX's own name.
+RUN_CONTEXT, _RECORD = "pipeline_run", "rowmill_run"  # The first is TFX's own name.
 # A few fields of each record are repeated on a context of their own, so that listing runs need not load the records.
 _SUMMARY = "rowmill_summary"
 ROOT_CONTEXT = "rowmill_root"
@@ -26,7 +27,7 @@ _UNFINISHED = {"failed": "failed", "interrupted": "was interrupted", "running": 
 
 
 def save_run(run: Run, store: Store) -> None:
-    record = store.context(CONTEXT, run.run_id)
+    record = store.context(RUN_CONTEXT, run.run_id)
     record.custom_properties[_RECORD].string_value = json.dumps({"version": VERSION, **dataclasses.asdict(run)})
     if not store.put(record, _summary_context(run, store)):
         save_run(run, store)
@@ -34,13 +35,13 @@ def save_run(run: Run, store: Store) -> None:
 
 def _summary_context(run: Run, store: Store) -> Any:
     context = store.context(_SUMMARY, run.run_id)
-    context.custom_properties[_SUMMARY].string_value = Summary.of(run).text()
+    context.custom_properties[_SUMMARY].string_value = RunSummary.of(run).text()
     return context
 
 
 def _fields(text: str, store: Store) -> Any:
     """Those of a record or a summary, with its paths where the root is now."""
-    stored = fields_of(text, VERSION, f"A run in {store.root}")
+    stored = parse_versioned(text, VERSION, f"A run in {store.root}")
     if stored["root"] == store.root or stored["root_id"] != store.root_id:
         return stored
     here = json.loads(moved(json.dumps(stored), stored["root"], store.root)) | {"root": store.root}
@@ -51,13 +52,13 @@ def _fields(text: str, store: Store) -> Any:
 
 def stored_run(run_id: str, store: Store) -> Run | None:
     """The record as it was last saved: a killed run's still says `running`."""
-    context = store.client.get_context_by_type_and_name(CONTEXT, run_id)
+    context = store.client.get_context_by_type_and_name(RUN_CONTEXT, run_id)
     if not context or _RECORD not in context.custom_properties:
         return None
-    return Run(**_fields(text_of(context, _RECORD), store))
+    return Run(**_fields(string_property(context, _RECORD), store))
 
 
-def was_killed(run: Run | Summary, store: Store) -> bool:
+def was_killed(run: Run | RunSummary, store: Store) -> bool:
     if run.status != "running" or run.root_id != store.root_id:
         return False
     # The run may have ended between the reading of its record and now.
@@ -70,25 +71,25 @@ def load_run(run_id: str, store: Store) -> Run:
     run = stored_run(run_id, store)
     assert run, f"{run_id} has a summary and no record"
     if was_killed(run, store):
-        deaths.note_death(run, deaths.signal_in(run.folder))
+        crashes.note_death(run, crashes.signal_in(run.folder))
     return run
 
 
-def stored_summaries(store: Store) -> list[Summary]:
+def stored_summaries(store: Store) -> list[RunSummary]:
     if not store.exists:
         return []
     contexts = store.client.get_contexts_by_type(_SUMMARY)
-    stored = [Summary(**_fields(text_of(context, _SUMMARY), store)) for context in contexts]
+    stored = [RunSummary(**_fields(string_property(context, _SUMMARY), store)) for context in contexts]
     return sorted(stored, key=lambda run: run.started)
 
 
-def summaries(store: Store) -> list[Summary]:
+def list_runs(store: Store) -> list[RunSummary]:
     """Every run, the oldest first."""
     stored = stored_summaries(store)
-    return [Summary.of(load_run(run.run_id, store)) if was_killed(run, store) else run for run in stored]
+    return [RunSummary.of(load_run(run.run_id, store)) if was_killed(run, store) else run for run in stored]
 
 
-def last_death(store: Store) -> str:
+def last_crash_message(store: Store) -> str:
     """What to tell the user if the root's last run died of a signal, and otherwise nothing."""
     here = [run for run in stored_summaries(store) if store.root_id in (None, run.root_id)]
     if not here or not (here[-1].signal or here[-1].status == "running"):
@@ -105,7 +106,7 @@ def was_stopped(blessing: Any, client: Any) -> bool:
     """
     statuses = []
     for context in sorted(client.get_contexts_by_artifact(blessing.id), key=lambda context: context.id):
-        record = json.loads(text_of(context, _RECORD) or "{}")
+        record = json.loads(string_property(context, _RECORD) or "{}")
         outputs = record.get("outputs", {})
         if "rejected" in statuses and "pushed_model" not in outputs:
             continue
@@ -116,26 +117,26 @@ def was_stopped(blessing: Any, client: Any) -> bool:
 
 
 def executions_of(run_id: str, store: Store) -> list[Any]:
-    context = store.context(CONTEXT, run_id)
+    context = store.context(RUN_CONTEXT, run_id)
     return store.client.get_executions_by_context(context.id) if context.id else []
 
 
-def no_run(store: Store) -> ConfigError:
+def no_runs_error(store: Store) -> ConfigError:
     return ConfigError(f"{store.root} holds no run. Run `rowmill run` first, or give its folder with --root.")
 
 
-def runs_of(name: str, store: Store, runs: Sequence[Summary] | None = None) -> list[Summary]:
+def runs_named(name: str, store: Store, runs: Sequence[RunSummary] | None = None) -> list[RunSummary]:
     """Those of this name among `runs`, by default all, without reproductions and the runs of other roots."""
     runs = stored_summaries(store) if runs is None else runs
     here = (run for run in runs if store.root_id in (None, run.root_id))
     return [run for run in here if run.name == name and not run.reproduction_of]
 
 
-def history_of(
-    name: str, store: Store, destination: str | None = None, runs: Sequence[Summary] | None = None
-) -> serving.History:
+def serving_history(
+    name: str, store: Store, destination: str | None = None, runs: Sequence[RunSummary] | None = None
+) -> serving.ServingHistory:
     """What this name has served, and what it serves from `destination`: by default the folder it last pushed to."""
-    named = runs_of(name, store, runs)
+    named = runs_named(name, store, runs)
     trained = [run for run in named if "model" in run.paths]
     configured = store.path(name, "serving")
     if named:
@@ -143,35 +144,39 @@ def history_of(
     return serving.read_history(name, store, trained, configured, destination and files.absolute(destination))
 
 
-def shown_history(name: str, store: Store, runs: Sequence[Summary] | None = None) -> serving.History:
+def serving_history_for_display(
+    name: str, store: Store, runs: Sequence[RunSummary] | None = None
+) -> serving.ServingHistory:
     """For what only looks at runs, and must work although the serving folder cannot be read from here."""
     try:
-        return history_of(name, store, None, runs)
+        return serving_history(name, store, None, runs)
     except Exception as error:  # Each file system has its own.
         why = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
         doubt = f"The serving folder of {name} cannot be read here ({why}), so what is serving is not known."
-        return serving.History(name, "", serving.recorded(store, runs_of(name, store, runs)), doubt=doubt)
+        return serving.ServingHistory(
+            name, "", serving.recorded_pushes(store, runs_named(name, store, runs)), doubt=doubt
+        )
 
 
 def last_blessed(name: str, store: Store) -> Run | None:
     """The last run that the Evaluator blessed, and that no later step refused or failed in."""
-    ended = (run for run in runs_of(name, store)[::-1] if run.status == "succeeded" and "model" in run.paths)
+    ended = (run for run in runs_named(name, store)[::-1] if run.status == "succeeded" and "model" in run.paths)
     return next((run for run in (load_run(one.run_id, store) for one in ended) if run.evaluation.get("blessed")), None)
 
 
 def settled_name(name: str | None, store: Store) -> str:
     """The name that was given, which has runs, or else the only one that has made a model."""
     if not (runs := stored_summaries(store)):
-        raise no_run(store)
+        raise no_runs_error(store)
     names = list(dict.fromkeys(run.name for run in runs[::-1] if store.root_id in (None, run.root_id)))
     if name and name not in names:
-        raise ConfigError(f"{store.root} holds no run named {name}. It has {listing(names)}.")
-    trained = [one for one in names if any("model" in run.paths for run in runs_of(one, store, runs))] or names[:1]
+        raise ConfigError(f"{store.root} holds no run named {name}. It has {format_list(names)}.")
+    trained = [one for one in names if any("model" in run.paths for run in runs_named(one, store, runs))] or names[:1]
     if not trained:
-        raise no_run(store)
+        raise no_runs_error(store)
     if not name and len(trained) > 1:
         raise ConfigError(
-            f"{store.root} holds the models of {listing(trained)}. Say which you mean, "
+            f"{store.root} holds the models of {format_list(trained)}. Say which you mean, "
             f"with --name {trained[0]} or a RUN such as {trained[0]}:serving."
         )
     return name or trained[0]
@@ -179,18 +184,18 @@ def settled_name(name: str | None, store: Store) -> str:
 
 def serving_name(given: str | None, folder: str | None, store: Store) -> str:
     """The name whose history is meant. If the store has no run of it, the serving folders settle that."""
-    if given and served(files.absolute(folder or store.path(given, "serving"))):
+    if given and find_serving_version(files.absolute(folder or store.path(given, "serving"))):
         return given
     if given or stored_summaries(store):
         return settled_name(given, store)
-    if folder and (version := served(folder := files.absolute(folder))):
+    if folder and (version := find_serving_version(folder := files.absolute(folder))):
         return version.name or os.path.basename(folder.removesuffix("/serving"))
-    folders = [] if folder else files.match(store.path("*", "serving"))
-    names = [os.path.basename(os.path.dirname(path)) for path in folders if served(path)]
+    folders = [] if folder else expand_glob(store.path("*", "serving"))
+    names = [os.path.basename(os.path.dirname(path)) for path in folders if find_serving_version(path)]
     if not names:
-        raise no_run(store)
+        raise no_runs_error(store)
     if len(names) > 1:
-        raise ConfigError(f"{store.root} holds the models of {listing(names)}. Say which, as in --name {names[0]}.")
+        raise ConfigError(f"{store.root} holds the models of {format_list(names)}. Say which, as in --name {names[0]}.")
     return names[0]
 
 
@@ -199,7 +204,7 @@ def _in_role(role: str, name: str, store: Store) -> Run:
         if not (run := last_blessed(name, store)):
             raise ConfigError(f"No run of {name} was blessed. `rowmill runs` lists them; give one by its id.")
         return run
-    push = serving_push(history := history_of(name, store))
+    push = serving_push(history := serving_history(name, store))
     if history.doubt:
         events.warn(history.doubt)
     if not (run := run_of(push, store)):
@@ -217,34 +222,34 @@ def run_of(push: serving.Push, store: Store) -> Run | None:
     return None
 
 
-def serving_push(history: serving.History) -> serving.Push:
+def serving_push(history: serving.ServingHistory) -> serving.Push:
     if not history.serving:
         why = history.doubt or f"{history.destination} holds no version."
         raise ConfigError(f"No run of {history.name} is serving: {why} `rowmill promote RUN` pushes a model.")
     return history.serving
 
 
-def with_name(given: str, name: str | None) -> str:
+def qualify_reference(given: str, name: str | None) -> str:
     """The RUN among the runs of `name`, unless it has a name of its own."""
     return f"{name}:{given}" if name and ":" not in given else given
 
 
-def parts_of(given: str) -> tuple[str, str]:
+def split_reference(given: str) -> tuple[str, str]:
     """The name in a RUN, if it has one, and the rest."""
     name, _, rest = given.rpartition(":")
     return name, rest
 
 
-def find_run(given: str, store: Store, fits: Callable[[Summary], object] = bool) -> Run:
+def find_run(given: str, store: Store, fits: Callable[[RunSummary], object] = bool) -> Run:
     """The run with this id, prefix or role. `latest` is the last one that `fits`, if any does.
 
     With `NAME:` in front, only the runs of that name count.
     """
-    name, given = parts_of(given)
+    name, given = split_reference(given)
     if given in ROLES:
         return _in_role(given, settled_name(name, store), store)
     if not (runs := stored_summaries(store)):
-        raise no_run(store)
+        raise no_runs_error(store)
     if name:
         name = settled_name(name, store)
         runs = [run for run in runs if run.name == name]
@@ -253,7 +258,7 @@ def find_run(given: str, store: Store, fits: Callable[[Summary], object] = bool)
     found = [run for run in runs if run.run_id == given] or [run for run in runs if run.run_id.startswith(given)]
     if len(found) != 1:
         problem = f"{len(found)} runs start" if found else f"No run of {name} starts" if name else "No run starts"
-        known = listing((run.run_id for run in reversed(found or runs)), 4)
+        known = format_list((run.run_id for run in reversed(found or runs)), 4)
         raise ConfigError(f"{problem} with {given!r}. Give `latest` or one of {known}.")
     return load_run(found[0].run_id, store)
 
@@ -267,13 +272,13 @@ def find_model_run(
     If `gc` has freed the model, the run's `model` path is that of a pushed copy.
     """
     if not isinstance(run := given, Run):
-        store, (name, rest) = Store(root, metadata), parts_of(run)
+        store, (name, rest) = Store(root, metadata), split_reference(run)
         run = _latest_with_model(name, store) if rest == "latest" else find_run(run, store)
     if "model" not in run.paths:
         raise ConfigError(f"Run {run.run_id} made no model: its status is {run.status}. Run the whole graph first.")
-    if not (isinstance(given, str) and parts_of(given)[1] == "serving"):  # Whoever promoted it has been told.
+    if not (isinstance(given, str) and split_reference(given)[1] == "serving"):  # Whoever promoted it has been told.
         warn_unless_blessed(run)
-    if run.freed and not files.exists(os.path.join(run.paths["model"], GRAPH)):
+    if run.freed and not files.exists(os.path.join(run.paths["model"], SAVED_MODEL_FILE)):
         return dataclasses.replace(run, paths=run.paths | {"model": _pushed_copy(run) or run.paths["model"]})
     return run
 
@@ -291,7 +296,7 @@ def _pushed_copy(run: Run) -> str | None:
     """Versions may have been deleted, and their numbers used again."""
     model = run.outputs["model"]["content_hash"]
     destination = os.path.dirname(run.paths["pushed"]) if "pushed" in run.paths else serving.destination_of(run)
-    found = (version.folder for version in versions(destination) if version.model == model and version.is_whole())
+    found = (version.folder for version in list_versions(destination) if version.model == model and version.is_whole())
     return next(found, run.paths.get("pushed_model") if "pushed" in run.paths else None)
 
 
@@ -300,14 +305,14 @@ def _latest_with_model(name: str, store: Store) -> Run:
 
     Reproductions do not count, nor do runs that are still going or that were asked to stop before they had a model.
     """
-    named = [run for run in summaries(store) if not run.reproduction_of and name in ("", run.name)]
+    named = [run for run in list_runs(store) if not run.reproduction_of and name in ("", run.name)]
     counted = [run for run in named if "model" in run.hashes or run.status != "succeeded"]
     ended = [run for run in counted if run.status != "running"]
     if not counted:
         return find_run(f"{name}:latest", store)
     run = load_run((ended or counted)[-1].run_id, store)
-    history = shown_history(run.name, store)
-    is_serving = any(push["serving"] for push in history.holding(run))
+    history = serving_history_for_display(run.name, store)
+    is_serving = any(push["serving"] for push in history.versions_of_run(run))
     if not is_serving and (run.status != "succeeded" or history.why_set_aside(run)):
         raise _not_latest(run, history, is_only_name=all(other.name == run.name for other in stored_summaries(store)))
     if run.run_id != counted[-1].run_id:
@@ -315,10 +320,10 @@ def _latest_with_model(name: str, store: Store) -> Run:
     return run
 
 
-def _not_latest(run: Run, history: serving.History, is_only_name: bool) -> ConfigError:
+def _not_latest(run: Run, history: serving.ServingHistory, is_only_name: bool) -> ConfigError:
     outcomes = _UNFINISHED | {"rejected": "was refused", "succeeded": history.why_set_aside(run)}
     outcome = outcomes[run.status]
-    if run.signal not in ("", deaths.UNKNOWN):
+    if run.signal not in ("", crashes.UNKNOWN):
         outcome = f"died of {run.signal}"
     role = "serving" if is_only_name else f"{run.name}:serving"
     choices = f"`{role}` for the model that is serving" if history.serving else f"`{role}` once a model is pushed"
@@ -330,7 +335,7 @@ def _not_latest(run: Run, history: serving.History, is_only_name: bool) -> Confi
     return ConfigError(f"The latest run, {run.run_id}, {outcome}. In place of `latest`, give {choices}.")
 
 
-def weights_of(run: Run) -> str:
+def weights_path(run: Run) -> str:
     """The path of the run's weights.csv, which exists."""
     if "weights" not in run.paths:
         raise ConfigError(f"Run {run.run_id} stopped before WeightsExporter. Run it again without --until.")
@@ -340,7 +345,7 @@ def weights_of(run: Run) -> str:
 
 
 def kept_weights(run: Run, store: Store) -> str:
-    """As `weights_of`, but if they were freed, the same bytes from another run, such as a reproduction."""
+    """As `weights_path`, but if they were freed, the same bytes from another run, such as a reproduction."""
     same = (one.paths for one in stored_summaries(store) if one.hashes.get("weights") == run.hashes.get("weights", ""))
     paths = (own["weights"] for own in (run.paths, *same) if "weights" in own)
-    return next(filter(files.exists, paths), None) or weights_of(run)
+    return next(filter(files.exists, paths), None) or weights_path(run)

@@ -15,12 +15,18 @@ from typing_extensions import TypedDict
 from ...components.executors import properties
 from ...components.executors.manifests import fingerprint
 from ...components.formats.document import Document
-from ...components.formats.pushed import GRAPH, Version, served, version_folders, versions
-from ...components.inference.signatures import SERVED
+from ...components.formats.pushed import (
+    SAVED_MODEL_FILE,
+    PushedVersion,
+    find_serving_version,
+    list_versions,
+    version_folders,
+)
+from ...components.inference.signatures import SAVED_MODEL_FOLDER
 from ...components.storage import files
-from ..config.settings import value_at
-from .record import Run, Summary, moment
-from .root import Store, text_of
+from ..config.dotted_keys import value_at
+from .record import Run, RunSummary, iso_timestamp
+from .root import Store, string_property
 
 _CONTEXT = "rowmill_decision"
 NOT_SERVING = "This model is not serving"  # How the warning starts of a run that came to its push in vain.
@@ -53,7 +59,7 @@ class Push(Document):
     withdrawn: list[str] = []  # The models that it took out of service.
 
     @classmethod
-    def decided(cls, version: Version, name: str) -> "Push":
+    def decided(cls, version: PushedVersion, name: str) -> "Push":
         assert version.decision
         own = dict(name=name, number=version.number, folder=version.folder, model=version.model)
         return cls.model_validate(dict(version.decision) | own)
@@ -76,7 +82,7 @@ class Push(Document):
 
 
 @dataclass
-class History:
+class ServingHistory:
     name: str
     destination: str  # The serving folder that was last pushed to, or else the one that the name's config has.
     pushes: list[Push] = field(default_factory=list)  # To any folder, the oldest first.
@@ -86,7 +92,7 @@ class History:
     def fields(self) -> list[PushFields]:
         return [push.fields(push == self.serving) for push in self.pushes]
 
-    def holding(self, run: Run) -> list[PushFields]:
+    def versions_of_run(self, run: Run) -> list[PushFields]:
         """The versions that have this run's model, whichever run pushed it."""
         model = run.outputs["model"]["content_hash"] if "model" in run.outputs else None
         return [push.fields(push == self.serving) for push in self.pushes if push.model == model]
@@ -113,7 +119,7 @@ class History:
         if self.has_withdrawn(run):
             return "was rolled back"
         reached_pusher = run.status == "succeeded" and "pushed_model" in run.outputs
-        if reached_pusher and self.serving and "pushed" not in run.paths and not self.holding(run):
+        if reached_pusher and self.serving and "pushed" not in run.paths and not self.versions_of_run(run):
             return "is a backfill"
         return ""
 
@@ -128,20 +134,20 @@ def destination_of(run: Run) -> str:
 
 
 def read_history(
-    name: str, store: Store, runs: Sequence[Summary], configured: str, destination: str | None = None
-) -> History:
+    name: str, store: Store, runs: Sequence[RunSummary], configured: str, destination: str | None = None
+) -> ServingHistory:
     """`runs` are those of `name`, and `configured` is where the last of them pushes. `destination` overrules both."""
-    pushes = recorded(store, runs)
+    pushes = recorded_pushes(store, runs)
     last_used = pushes[-1].destination if pushes else configured
     if runs and not _is_mounted(runs[-1].root, destination or last_used):
-        return History(name, destination or last_used, pushes, pushes[-1] if pushes else None)
+        return ServingHistory(name, destination or last_used, pushes, pushes[-1] if pushes else None)
     for folder in [destination] if destination else {configured, last_used}:
         if unrecorded := _unrecorded(folder, pushes):
             pushes += _from_marks(unrecorded, name, runs, store)
     pushes.sort(key=lambda push: push.time)
     destination = destination or (pushes[-1].destination if pushes else configured)
-    version, last_number = served(destination), max(version_folders(destination), default=0)
-    history = History(name, destination, pushes, _record_of(version, pushes) if version else None)
+    version, last_number = find_serving_version(destination), max(version_folders(destination), default=0)
+    history = ServingHistory(name, destination, pushes, _record_of(version, pushes) if version else None)
     if last_number > (version.number if version else 0):
         history.doubt = (
             f"{os.path.join(destination, str(last_number))} is not whole, and TF Serving cannot load it. "
@@ -154,11 +160,11 @@ def read_history(
     return history
 
 
-def _unrecorded(destination: str, pushes: Sequence[Push]) -> list[Version]:
+def _unrecorded(destination: str, pushes: Sequence[Push]) -> list[PushedVersion]:
     """The whole versions that have a mark, and are none of `pushes`."""
     known = {push.folder for push in pushes}
-    unknown = [Version.at(folder) for folder in version_folders(destination).values() if folder not in known]
-    highest = served(destination)
+    unknown = [PushedVersion.at(folder) for folder in version_folders(destination).values() if folder not in known]
+    highest = find_serving_version(destination)
     if highest and highest.folder in known and not _record_of(highest, pushes):  # Its number was used before.
         unknown.append(highest)
     return [version for version in unknown if version.mark and version.is_whole()]
@@ -169,7 +175,7 @@ def _is_mounted(root: str, destination: str) -> bool:
     return not (files.is_local(destination) and files.is_local(root)) or any(map(os.path.exists, (root, destination)))
 
 
-def _record_of(version: Version, pushes: Sequence[Push]) -> Push | None:
+def _record_of(version: PushedVersion, pushes: Sequence[Push]) -> Push | None:
     def fits(push: Push) -> bool:
         is_same_kind = push.time == version.decision.time if version.decision else push.kind == "push"
         return (push.folder, push.model) == (version.folder, version.model) and is_same_kind
@@ -177,7 +183,7 @@ def _record_of(version: Version, pushes: Sequence[Push]) -> Push | None:
     return next(filter(fits, pushes), None)
 
 
-def recorded(store: Store, runs: Sequence[Summary]) -> list[Push]:
+def recorded_pushes(store: Store, runs: Sequence[RunSummary]) -> list[Push]:
     """What the store alone knows of these runs' versions, the oldest first."""
     if not runs:
         return []
@@ -188,7 +194,7 @@ def recorded(store: Store, runs: Sequence[Summary]) -> list[Push]:
             push.folder = os.path.join(by_id[push.run_id].root, push.folder)
     seen = {(push.folder, push.model) for push in found}
     for artifact in sorted(store.client.get_artifacts_by_type("PushedModel"), key=lambda one: one.id):
-        run, model = by_id.get(text_of(artifact, "run_id")), text_of(artifact, properties.SUBJECT)
+        run, model = by_id.get(string_property(artifact, "run_id")), string_property(artifact, properties.SUBJECT)
         if run and model and (folder := run.paths.get("pushed")) and (folder, model) not in seen:
             seen.add((folder, model))
             found.append(_by_pusher(run.name, run.run_id, folder, model, artifact.create_time_since_epoch / 1000))
@@ -196,15 +202,15 @@ def recorded(store: Store, runs: Sequence[Summary]) -> list[Push]:
 
 
 def _decisions(store: Store) -> list[Push]:
-    return [Push.parse(text_of(context, _CONTEXT)) for context in store.client.get_contexts_by_type(_CONTEXT)]
+    return [Push.parse(string_property(context, _CONTEXT)) for context in store.client.get_contexts_by_type(_CONTEXT)]
 
 
 def _by_pusher(name: str, run_id: str, folder: str, model: str, seconds: float) -> Push:
-    number, time = int(os.path.basename(folder)), moment(seconds)
+    number, time = int(os.path.basename(folder)), iso_timestamp(seconds)
     return Push(kind="push", name=name, number=number, folder=folder, model=model, run_id=run_id, time=time)
 
 
-def _from_marks(unrecorded: Sequence[Version], name: str, runs: Sequence[Summary], store: Store) -> list[Push]:
+def _from_marks(unrecorded: Sequence[PushedVersion], name: str, runs: Sequence[RunSummary], store: Store) -> list[Push]:
     """The pushes that these versions tell of, without those of other names."""
     models = trained_models(store.client) if store.exists else {}
     pushes = []
@@ -217,16 +223,16 @@ def _from_marks(unrecorded: Sequence[Version], name: str, runs: Sequence[Summary
             pushes.append(Push.decided(version, name))
             continue
         run_id = maker.run_id if maker else version.run_id or ""
-        seconds = files.modified(os.path.join(version.folder, GRAPH))
+        seconds = files.modified(os.path.join(version.folder, SAVED_MODEL_FILE))
         pushes.append(_by_pusher(name, run_id, version.folder, version.model, seconds))
     return pushes
 
 
-def _maker(artifacts: Sequence[Any], runs: Sequence[Summary]) -> Summary | None:
+def _maker(artifacts: Sequence[Any], runs: Sequence[RunSummary]) -> RunSummary | None:
     """The run that made one of these Model artifacts. One that did not end comes first: it may have died pushing."""
-    paths = [os.path.join(artifact.uri, SERVED) for artifact in artifacts]
+    paths = [os.path.join(artifact.uri, SAVED_MODEL_FOLDER) for artifact in artifacts]
 
-    def has_made_it(run: Summary) -> bool:  # Its path follows a moved root before the artifact's does.
+    def has_made_it(run: RunSummary) -> bool:  # Its path follows a moved root before the artifact's does.
         in_root = run.paths.get("model", "").removeprefix(run.root)
         return bool(in_root) and any(path.endswith(in_root) for path in paths)
 
@@ -235,7 +241,7 @@ def _maker(artifacts: Sequence[Any], runs: Sequence[Summary]) -> Summary | None:
     return next(iter(unfinished or makers), None)
 
 
-def name_of(version: Version, artifacts: Sequence[Any]) -> str | None:
+def name_of(version: PushedVersion, artifacts: Sequence[Any]) -> str | None:
     """The name that a version belongs to, by its mark or else by its model's `artifacts`. None if neither says."""
     if version.name or not artifacts:
         return version.name
@@ -247,7 +253,7 @@ def trained_models(client: Any) -> dict[str, list[Any]]:
     """The Model artifacts that steps have made, freed or not, by content hash."""
     models: dict[str, list[Any]] = {}
     for artifact in client.get_artifacts_by_type("Model"):
-        content = text_of(artifact, properties.CONTENT_HASH)
+        content = string_property(artifact, properties.CONTENT_HASH)
         if content and properties.IMPORTED not in artifact.custom_properties:
             models.setdefault(content, []).append(artifact)
     return models
@@ -269,10 +275,10 @@ def pushed_models(destination: str) -> list[str]:
 
     That one is empty if Rowmill did not push it. There are none if nothing is serving.
     """
-    if not (last := served(destination)):
+    if not (last := find_serving_version(destination)):
         return []
     found: list[str] = []
-    for version in versions(destination):
+    for version in list_versions(destination):
         if version.number <= last.number:
             gone = version.decision.withdrawn if version.decision else []
             found += [*(model for model in gone if model not in found), version.model]

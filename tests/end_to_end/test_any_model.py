@@ -152,7 +152,7 @@ def test_training_resumes_after_its_last_epoch_to_the_same_weights_and_logs(run,
     notes = []
 
     def interrupt(event):
-        if isinstance(event, events.Epoch) and event.number == 2:
+        if isinstance(event, events.EpochFinished) and event.number == 2:
             raise KeyboardInterrupt
 
     with events.listening(interrupt), pytest.raises(KeyboardInterrupt):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from rowmill import pipeline
-from rowmill.components.executors.code import Code
+from rowmill.components.executors.code import StepCode
 from rowmill.components.formats.preprocessing import Preprocessing
 from rowmill.components.storage import files
 from rowmill.components.system import events
@@ -92,7 +92,7 @@ def test_content_and_code_decide_and_file_times_do_not(tmp_path, monkeypatch):
     os.utime(path, (1, 1))
     assert why(run()) == {"ExampleGen": "the data changed", "StatisticsGen": "its input examples changed"}
     assert set(why(run(cache=False)).values()) == {"the cache was turned off"}
-    monkeypatch.setattr(Code, "sha256", "edited")
+    monkeypatch.setattr(StepCode, "sha256", "edited")
     assert set(why(run()).values()) == {"Rowmill's code changed"}
 
 
@@ -110,7 +110,7 @@ def test_data_that_changes_between_its_hashing_and_its_conversion_is_refused(tmp
 
 def test_a_cached_step_repeats_its_notes_and_not_its_asides(tmp_path):
     config = {"data": {"path": PENGUINS, "label": "species"}}
-    note, aside = events.Note("It is so.", warning=True), events.Aside("Resuming.")
+    note, aside = events.Note("It is so.", warning=True), events.TransientNote("Resuming.")
 
     def speak(event):
         if "comma-separated" in getattr(event, "text", ""):  # The step says how it reads the file.
@@ -154,7 +154,7 @@ def test_a_large_file_is_read_again_only_if_it_was_touched_and_lineage_knows_it_
         files, "sha256", lambda path, *rest: (path == str(data) and read.append(rest)) or hash_of(path, *rest)
     )
     whole = run()  # As the first release hashed a file of any size.
-    monkeypatch.setattr(known_hashes, "_SETTLED_SECONDS", 0)
+    monkeypatch.setattr(known_hashes, "_MIN_AGE_SECONDS", 0)
     monkeypatch.setattr(digests, "_MOST_WHOLE", 5000)
     monkeypatch.setattr(digests, "_RANGE", 5000)
     os.utime(data)

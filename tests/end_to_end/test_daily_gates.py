@@ -5,9 +5,9 @@ import pandas
 import pytest
 
 from rowmill import pipeline
-from rowmill.components.formats.anomalies import Anomalies
+from rowmill.components.formats.anomalies import AnomalyReport
 from rowmill.components.formats.evaluation import Evaluation
-from rowmill.components.formats.pushed import served
+from rowmill.components.formats.pushed import find_serving_version
 from support import cached
 
 FAULTS = {
@@ -47,7 +47,7 @@ class Days:
 
     @property
     def version(self):
-        return served(str(self.folder / "root" / "trips" / "serving")).number
+        return find_serving_version(str(self.folder / "root" / "trips" / "serving")).number
 
 
 def evaluation(run):
@@ -71,7 +71,7 @@ def test_each_broken_day_is_refused_until_it_is_mended(tmp_path):
     days.write(5)
     mended = days.run()
     assert (mended.status, days.version) == ("succeeded", 2)
-    for checks in (Anomalies.load(mended.paths["anomalies"]).spans, evaluation(mended).spans):
+    for checks in (AnomalyReport.load(mended.paths["anomalies"]).spans, evaluation(mended).spans):
         assert [check.status for check in checks] == ["known", "known", "known", "passed"]
     assert (evaluation(mended).comparison.rows, evaluation(mended).comparison.is_unseen) == (mended.rows["test"], True)
     assert len(cached(again := days.run())) == len(again.steps)

@@ -11,10 +11,10 @@ from fastapi.testclient import TestClient
 from rowmill import pipeline
 from rowmill.components.system.events import gathered_notes
 from rowmill.pipeline.commands.predict.command import predict_file
-from rowmill.pipeline.commands.predict.output import Output
-from rowmill.pipeline.commands.serve import Target
+from rowmill.pipeline.commands.predict.output import PredictionsOutput
+from rowmill.pipeline.commands.serve import ServeTarget
 from rowmill.pipeline.serving.app import create_app
-from rowmill.pipeline.serving.versions import Source
+from rowmill.pipeline.serving.versions import ModelSource
 from support import public_file, read_csv, rowmill_here
 
 ROW = {"agent": "a1@example.invalid", "rate": "18%", "zip": "02134", "city": "Logroño", "note": "paid late again"}
@@ -27,7 +27,7 @@ class Doors:
 
     def __init__(self, run, folder):
         self.run, self.folder, self.model = run, folder, pipeline.load(run)
-        (source := Source(Target("loans", run.paths["model"], False))).start()  # It knows nothing of the run.
+        (source := ModelSource(ServeTarget("loans", run.paths["model"], False))).start()  # It knows nothing of the run.
         self.client = TestClient(create_app(source))
 
     def csv(self, frame):
@@ -46,7 +46,7 @@ class Doors:
         (output := self.folder / "out.csv").unlink(missing_ok=True)
         with gathered_notes() as notes:
             try:
-                predict_file(self.run, str(path), Output(str(output)))
+                predict_file(self.run, str(path), PredictionsOutput(str(output)))
             except pipeline.RowmillError as error:
                 assert error.exit_code == 2 and not output.exists()
                 return None, str(error)

@@ -107,7 +107,7 @@ def test_runs_at_the_same_time_on_a_new_root_both_succeed(undisturbed, tmp_path)
 @pytest.mark.ci
 def test_training_resumes_after_ctrl_c_unless_the_cache_is_off(undisturbed, tmp_path):
     def interrupt(event):
-        if isinstance(event, events.Epoch) and event.number == 3:
+        if isinstance(event, events.EpochFinished) and event.number == 3:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt), events.listening(interrupt):
@@ -124,7 +124,7 @@ def test_checkpoints_pass_only_from_a_dead_run_to_one_that_may_use_the_cache(tmp
     @contextlib.contextmanager
     def claiming(**fields):
         run = lifecycle.new_run(CONFIG, store, **fields)
-        with contextlib.suppress(KeyboardInterrupt), lifecycle.attending(run, store):
+        with contextlib.suppress(KeyboardInterrupt), lifecycle.active_run(run, store):
             folder = checkpoints.claim("key", run, store)
             assert checkpoints.claim("key", run, store) == folder
             yield Path(folder)
@@ -148,7 +148,7 @@ def test_checkpoints_pass_only_from_a_dead_run_to_one_that_may_use_the_cache(tmp
 def test_a_run_with_no_lock_counts_as_alive_until_its_time_is_up(tmp_path, monkeypatch):
     store = Store(tmp_path)
     run = lifecycle.new_run(CONFIG, store)
-    with lifecycle.attending(run, store, patience=100):
+    with lifecycle.active_run(run, store, patience=100):
         pass
     assert runs.load_run(run.run_id, store).status == "running"
     later = time.time() + 101

@@ -16,7 +16,7 @@ from sklearn import metrics
 
 from pages import read_page
 from rowmill import pipeline
-from rowmill.components.formats.weights import Start, read_tensors
+from rowmill.components.formats.weights import WarmStartWeights, read_tensors
 from rowmill.components.trainer.networks.final_layers import FINAL_PREFIXES
 from rowmill.pipeline.display.runs import run_summary
 from support import cached, predict_with_numpy, read_csv, refusal, rowmill_here, write
@@ -263,7 +263,7 @@ def test_training_goes_on_from_an_earlier_run_with_its_preprocessing_and_sizes(f
         name for name in old if not name[0].startswith(FINAL_PREFIXES)
     ]  # Trees and calibration are fitted anew.
     assert ("output", "kernel") in networks and all(np.allclose(old[name], new[name], atol=1e-6) for name in networks)
-    old, new = (Start(one.paths["weights"]).preprocessing() for one in (first.found, run))
+    old, new = (WarmStartWeights(one.paths["weights"]).preprocessing() for one in (first.found, run))
     assert (old.numbers, old.categories) == (new.numbers, new.categories)
     assert run.evaluation["previous"] is None  # Another name has another history.
     said = refusal(first.run, *settings, still, "model.members=3", f"train.start_from={first.found.paths['weights']}")

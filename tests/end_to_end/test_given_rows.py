@@ -9,11 +9,11 @@ import pytest
 from fastapi.testclient import TestClient
 
 from rowmill import pipeline
-from rowmill.components.formats.preprocessing import Label, Number, Preprocessing
+from rowmill.components.formats.preprocessing import FittedLabel, NumericInput, Preprocessing
 from rowmill.components.inference.example_row import example_row
 from rowmill.components.inference.given_rows import RowReader
 from rowmill.components.records.features import Feature
-from rowmill.pipeline.commands.serve import Target
+from rowmill.pipeline.commands.serve import ServeTarget
 from rowmill.pipeline.serving import versions
 from rowmill.pipeline.serving.app import create_app
 from support import refusal, write
@@ -27,7 +27,7 @@ def preprocessing_fn(inputs):
 
 
 def source_of(folder):
-    (source := versions.Source(Target("shop", str(folder), True))).start()
+    (source := versions.ModelSource(ServeTarget("shop", str(folder), True))).start()
     return source
 
 
@@ -83,14 +83,17 @@ def test_a_version_that_does_not_load_is_passed_over_and_tried_five_more_times(r
         shutil.copytree(run.paths["pushed"], tmp_path / str(number))
     write(tmp_path / "2" / "assets.extra" / "pushed.json", '{"version": 99}')
     source = source_of(tmp_path)
-    assert (source.current.number, source.look(), source.failures) == (1, False, 1)
+    assert (source.current.number, source.refresh(), source.failures) == (1, False, 1)
     monkeypatch.setattr(versions, "_RETRY_SECONDS", -1)
-    assert not any(source.look() for _ in range(9)) and source.failures == 6
+    assert not any(source.refresh() for _ in range(9)) and source.failures == 6
 
 
 def test_the_example_row_of_extreme_means_can_be_read():
-    inputs, label = [Feature("depth", "float"), Feature("until", "date")], Label(Feature("y", "float"), "regression")
-    numbers = [Number("depth", 0, "none", fill=-3.4028235e38), Number("until", 0, "none", fill=1e12)]
+    inputs, label = (
+        [Feature("depth", "float"), Feature("until", "date")],
+        FittedLabel(Feature("y", "float"), "regression"),
+    )
+    numbers = [NumericInput("depth", 0, "none", fill=-3.4028235e38), NumericInput("until", 0, "none", fill=1e12)]
     fitted = Preprocessing(inputs=inputs, label=label, numbers=numbers, categories=[])
     assert RowReader(fitted).read([example_row(fitted)])[0]["until"].tolist() == [b"9999-12-31T00:00:00"]
 

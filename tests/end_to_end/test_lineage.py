@@ -288,7 +288,7 @@ def build_model(given):
 @pytest.mark.slow
 def test_an_endless_run_reproduces_without_its_model_function_and_pinned_schema(tmp_path):
     def press_ctrl_c(event):
-        if isinstance(event, events.Epoch) and event.number == 3:
+        if isinstance(event, events.EpochFinished) and event.number == 3:
             signal.raise_signal(signal.SIGINT)
 
     rowmill_here("init", PENGUINS, "--label=species", "--schema=schema.txt", cwd=tmp_path)

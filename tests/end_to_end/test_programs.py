@@ -13,7 +13,7 @@ import pandas
 import pytest
 
 from rowmill import pipeline
-from rowmill.components.formats.preprocessing import Label, Number, Preprocessing
+from rowmill.components.formats.preprocessing import FittedLabel, NumericInput, Preprocessing
 from rowmill.components.inference.keras_layers import layers_of
 from rowmill.components.records.features import Feature
 from rowmill.components.system import events
@@ -92,8 +92,8 @@ def exported(folder, *layers):
     model.set_weights([random.uniform(-0.5 * ("variance" not in one.path), 0.5, one.shape) for one in model.weights])
     described, tensors = layers_of(model)
     described.save_with(tensors, str(folder / "model"))
-    label = Label(Feature("y", "float"), "regression", means=[0.0], scales=[1.0])
-    numbers = [Number("x", at, "none") for at in range(84)]
+    label = FittedLabel(Feature("y", "float"), "regression", means=[0.0], scales=[1.0])
+    numbers = [NumericInput("x", at, "none") for at in range(84)]
     fitted = Preprocessing(inputs=[Feature("x", "float", (7, 6, 2))], label=label, numbers=numbers, categories=[])
     fitted.save(str(folder / "model/Format-Serving/assets.extra"))
     with events.gathered_notes() as notes:

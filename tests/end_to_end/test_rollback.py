@@ -14,7 +14,7 @@ from killing import killed_copies
 import bucket
 from pages import MARKUP, read_page
 from rowmill import pipeline
-from rowmill.components.formats.pushed import Pushed
+from rowmill.components.formats.pushed import PushMarker
 from rowmill.components.storage import files
 from rowmill.pipeline.commands.rollback import promote, rollback
 from rowmill.pipeline.report.wording import figure
@@ -175,14 +175,14 @@ def test_a_kill_at_any_moment_of_a_rollback_leaves_a_whole_version_that_is_known
     outcomes = set()
     for copy in copies:
         store, found = Store(copy), versions(copy, made)
-        push = runs.history_of("birds", store).serving
+        push = runs.serving_history("birds", store).serving
         assert found | {4: 1} == {1: 0, 2: 1, 3: 2, 4: 1}
         assert (push.run_id, push.reason) == ((made.ids[1], "why") if 4 in found else (made.ids[2], ""))
-        outcomes.add((4 in found, len(serving.recorded(store, runs.runs_of("birds", store)))))
+        outcomes.add((4 in found, len(serving.recorded_pushes(store, runs.runs_named("birds", store)))))
     assert outcomes == {(False, 3), (True, 3), (True, 4)}  # Some came between the version and its record.
     rollback(root=copies[-2])
     store = Store(copies[-2])
-    assert [push.number for push in serving.recorded(store, runs.runs_of("birds", store))] == [1, 2, 3, 4, 5]
+    assert [push.number for push in serving.recorded_pushes(store, runs.runs_named("birds", store))] == [1, 2, 3, 4, 5]
 
 
 @pytest.mark.slow
@@ -209,14 +209,14 @@ def test_rollbacks_need_only_the_serving_folder(made, root, marks):
     assert rowmill_here("rollback", "--root", elsewhere, f"--set=export.path={root}/birds/serving").stdout
     assert "No other model of birds is left" in command(root, "rollback", status=2)["error"]
     assert versions(root, made) == {1: 0, 2: 1, 3: 2, 4: 1, 5: 0}
-    first, last = (Pushed.load(f"{root}/birds/serving/{number}") for number in (1, 5))
+    first, last = (PushMarker.load(f"{root}/birds/serving/{number}") for number in (1, 5))
     assert (last.name, last.experience) == (first.name, first.experience)
     if marks != "without run":
         assert command(root, "promote", made.ids[2])["serving"]["version"] == 6 and versions(root, made)[6] == 2
 
 
 def strip_marks(folder, keys):
-    for path in folder.glob(f"*/{Pushed.FILE}"):
+    for path in folder.glob(f"*/{PushMarker.FILE}"):
         write(path, json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key not in keys}))
 
 

@@ -132,7 +132,7 @@ def test_a_bad_value_is_named_by_its_row_and_column(server, change, said):
         (json.dumps({"rows": [ROW], "explain": -1}), "", 422, "explain should be"),
         (b'{"rows": ' + b"[" * 100_000, "", 400, "nested more than 16 deep"),
         (json.dumps({"rows": [{}] * 10_001}), "", 413, "10,000 rows"),
-        (b" " * (limits.MOST_BYTES + 1), "", 413, "over 8 MiB"),
+        (b" " * (limits.MAX_BODY_BYTES + 1), "", 413, "over 8 MiB"),
         (
             ",".join(ROW) + "\n1,1,red,2024-01-01,true,a\nheavy,1,red,2024-01-01,true,a\n",
             "text/csv",
@@ -262,14 +262,14 @@ def finished(connections):
 
 
 def test_overload_gets_503_and_waiting_requests_are_batched(server):
-    calls, waiting = server.metric("rowmill_batch_rows_count"), half_sent(server, limits.MOST_REQUESTS + 1)
+    calls, waiting = server.metric("rowmill_batch_rows_count"), half_sent(server, limits.MAX_REQUESTS + 1)
     assert server.get("/health").status_code == 200
     tries = (server.post("/predict", json={"rows": []}) for _ in range(5000))  # Until it has taken them all up.
     refused = next(response for response in tries if response.status_code != 200)
     assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
     assert (
-        finished(waiting).count(200) >= limits.MOST_REQUESTS - 1
-        and server.metric("rowmill_batch_rows_count") - calls < limits.MOST_REQUESTS / 2
+        finished(waiting).count(200) >= limits.MAX_REQUESTS - 1
+        and server.metric("rowmill_batch_rows_count") - calls < limits.MAX_REQUESTS / 2
     )
     assert server.post("/predict", json={"rows": [ROW]}).status_code == 200
 

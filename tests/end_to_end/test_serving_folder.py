@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from rowmill import pipeline
-from rowmill.components.formats.pushed import Pushed, served, version_folders
+from rowmill.components.formats.pushed import PushMarker, find_serving_version, version_folders
 from rowmill.pipeline.commands.serve import find_target
 from rowmill.pipeline.store.root import Store
 from support import PENGUINS, public_file, refusal, rowmill_here, write, write_rows
@@ -46,7 +46,7 @@ def test_a_backfill_is_kept_and_not_pushed(tmp_path):
     settings = "data.window=2", "model.type=linear", "train.epochs=1", "evaluate.gates=warn"
     run(days, "y", tmp_path / "root", *settings)
     folder = tmp_path / "root" / "days-y" / "serving"
-    mark = folder / "1" / Pushed.FILE
+    mark = folder / "1" / PushMarker.FILE
     write(mark, json.dumps(json.loads(mark.read_text()) | {"experience": None}))  # As earlier releases left it.
     os.remove(days / "2026-03-03.csv")
     older = run(days, "y", tmp_path / "root", *settings)
@@ -55,7 +55,7 @@ def test_a_backfill_is_kept_and_not_pushed(tmp_path):
     assert f"`rowmill promote {older.run_id}`" in older.warnings[-1]
     assert "is a backfill" in refusal(pipeline.read_weights, "latest", root=tmp_path / "root")
     pipeline.promote(older)
-    assert served(str(folder)).mark.experience.spans[-1].name == "2026-03-02"
+    assert find_serving_version(str(folder)).mark.experience.spans[-1].name == "2026-03-02"
     os.remove(tmp_path / "root" / "metadata.sqlite")
     assert find_target(None, None, lambda: Store(tmp_path / "root")).folder == str(folder)
 

@@ -11,7 +11,7 @@ import pytest
 from rowmill import pipeline
 from rowmill.components.storage import files
 from rowmill.pipeline.running import known_hashes
-from rowmill.pipeline.store.root import Store, text_of
+from rowmill.pipeline.store.root import Store, string_property
 from support import cached, read_records, rowmill_here, write_rows
 
 QUICK = {"model": {"hidden": [4]}, "train": {"epochs": 1}, "evaluate": {"gates": "warn"}}
@@ -35,7 +35,7 @@ def converted(run):
 
 def spans_in(root, kind="Examples"):
     live = (one for one in Store(root).client.get_artifacts_by_type(kind) if one.state == one.LIVE)
-    return [one for one in live if text_of(one, "span_name")]
+    return [one for one in live if string_property(one, "span_name")]
 
 
 def command(root, *arguments, status=0):
@@ -81,7 +81,7 @@ def test_an_unchanged_file_is_not_read_again_and_an_edit_that_hides_is_seen(days
         return pipeline.run(config_of(days), tmp_path / "root", "ExampleGen")
 
     read, hash_of = [], files.sha256
-    monkeypatch.setattr(known_hashes, "_SETTLED_SECONDS", 0)
+    monkeypatch.setattr(known_hashes, "_MIN_AGE_SECONDS", 0)
     monkeypatch.setattr(files, "sha256", lambda path, *rest: read.append(Path(path)) or hash_of(path, *rest))
     run()
     new = write_day(days, 4)
@@ -136,7 +136,7 @@ def test_gc_keeps_the_spans_of_the_kept_runs(days, tmp_path):
     before, freed = on_disk(), command(root, "gc", "--keep=1")
     assert freed["runs"] == [old.run_id] and freed["bytes"] == before - on_disk()
     for kind in ("Examples", "ExampleStatistics"):
-        assert [text_of(one, "span_name")[-2:] for one in spans_in(root, kind)] == ["02", "03", "04"]
+        assert [string_property(one, "span_name")[-2:] for one in spans_in(root, kind)] == ["02", "03", "04"]
     write_day(days, 5)
     assert converted(pipeline.run(config_of(days), root, "ExampleGen")) == ["05"]
 

@@ -101,7 +101,7 @@ def server(monkeypatch):
 
 
 def submit(server, settings=(), **options):
-    wanted = submission.Submission(**{"host": server.host, "token": TOKEN, "namespace": "ada", **options})
+    wanted = submission.SubmitOptions(**{"host": server.host, "token": TOKEN, "namespace": "ada", **options})
     return on_a_short_stack(submission.submit_pipeline, pipeline.load_config(EXAMPLE, settings), wanted)
 
 

@@ -9,12 +9,12 @@ import pyarrow.parquet
 import pytest
 import tensorflow as tf
 
-from rowmill.components.formats.preprocessing import JSON_LIST, SUMMARIES, ListForm, Preprocessing
+from rowmill.components.formats.preprocessing import JSON_LIST, LIST_SUMMARIES, ListFormat, Preprocessing
 from rowmill.components.preprocessing import lists, tokens
-from rowmill.components.preprocessing.text_kinds import list_form, why_no_prose
+from rowmill.components.preprocessing.text_kinds import detect_list_format, why_not_prose
 from rowmill.components.system import events
+from rowmill.components.transform.fitting.vocabularies import fit_text
 from rowmill.components.transform.options import FeatureOptions, TransformOptions
-from rowmill.components.transform.vocabularies import fit_text
 from rowmill.pipeline import load_config
 from steps import Steps
 from support import public_file, refusal, write, write_rows
@@ -69,8 +69,8 @@ def fitted_and_said(steps):
 @pytest.mark.parametrize(
     ("form", "cells"),
     [
-        (ListForm("|", False), {" a | b c|": ["a", "b c", ""], b"\xffa|b": ["\ufffda", "b"]}),
-        (ListForm(" ", True), {"[ 0.5  1.\n 2 ]": ["0.5", "1.", "2"], "['a b' 'c']": ["a b", "c"]}),
+        (ListFormat("|", False), {" a | b c|": ["a", "b c", ""], b"\xffa|b": ["\ufffda", "b"]}),
+        (ListFormat(" ", True), {"[ 0.5  1.\n 2 ]": ["0.5", "1.", "2"], "['a b' 'c']": ["a b", "c"]}),
         (
             JSON_LIST,
             {
@@ -88,34 +88,37 @@ def fitted_and_said(steps):
     ],
 )
 def test_a_cell_comes_apart_into_its_items(form, cells):
-    assert texts(lists.split(tf.constant(list(cells)), form)) == list(cells.values())
+    assert texts(lists.split_items(tf.constant(list(cells)), form)) == list(cells.values())
 
 
 def test_a_stored_list_is_spelled_so_that_it_comes_apart_again():
     words, numbers = [['a"b', "c\\", "[d], é"], []], np.float32([0.1, -1e-30, 16777215, 3.4e38])
-    assert texts(lists.split(lists.spelled(tf.ragged.constant(words), JSON_LIST), JSON_LIST)) == words
-    cells = lists.spelled(tf.RaggedTensor.from_row_lengths(numbers, [4]), JSON_LIST)
-    assert lists.as_numbers(lists.split(cells, JSON_LIST)).values.numpy().tolist() == numbers.tolist()
+    assert texts(lists.split_items(lists.join_items(tf.ragged.constant(words), JSON_LIST), JSON_LIST)) == words
+    cells = lists.join_items(tf.RaggedTensor.from_row_lengths(numbers, [4]), JSON_LIST)
+    assert lists.as_numbers(lists.split_items(cells, JSON_LIST)).values.numpy().tolist() == numbers.tolist()
 
 
 def test_integers_in_a_list_are_read_exactly():
-    items = lists.split(
+    items = lists.split_items(
         tf.constant([f"[{-(2**63)}, {2**63 - 1}, 7.0, 1.5, x, -12]", "[9999999999999999999]"]), JSON_LIST
     )
     assert lists.as_numbers(items, tf.int64).to_list()[0] == [-(2**63), 2**63 - 1, 7, -12]
-    fraction = lists.split(tf.constant(["[1, null]", "[1.5]"]), JSON_LIST)
-    assert [lists.count_misfits(fraction, JSON_LIST, are_integers) for are_integers in (False, True)] == [0, 1]
+    fraction = lists.split_items(tf.constant(["[1, null]", "[1.5]"]), JSON_LIST)
+    assert [lists.count_malformed_lists(fraction, JSON_LIST, are_integers) for are_integers in (False, True)] == [0, 1]
 
 
 def test_numbers_become_summaries_or_a_vector():
-    items, nan = lists.split(tf.constant(["3;x;1;8", "", f"1e999;2.{'0' * 40};;"]), ListForm(";", False)), np.nan
-    found = lists.numbers_of(items, ListForm(";", False, True)).numpy()
+    items, nan = (
+        lists.split_items(tf.constant(["3;x;1;8", "", f"1e999;2.{'0' * 40};;"]), ListFormat(";", False)),
+        np.nan,
+    )
+    found = lists.list_numbers(items, ListFormat(";", False, True)).numpy()
     wanted = {"count": 3, "sum": 12, "mean": 4, "sd": np.std([3, 1, 8]), "min": 1, "max": 8, "first": 3, "last": 8}
-    assert dict(zip(SUMMARIES, found[0], strict=True)) == pytest.approx(wanted)
+    assert dict(zip(LIST_SUMMARIES, found[0], strict=True)) == pytest.approx(wanted)
     np.testing.assert_array_equal(found[1:], [[0, 0, *[nan] * 6], [1, 2, 2, 0, 2, 2, 2, 2]])
-    vectors = lists.numbers_of(items, ListForm(";", False, True, 4))
+    vectors = lists.list_numbers(items, ListFormat(";", False, True, 4))
     np.testing.assert_array_equal(vectors, [[3, nan, 1, 8], [nan] * 4, [nan, 2, nan, nan]])
-    assert np.isnan(lists.numbers_of(items, ListForm(";", False, True, 3))).all()
+    assert np.isnan(lists.list_numbers(items, ListFormat(";", False, True, 3))).all()
 
 
 def test_text_becomes_words_pairs_and_the_trigrams_of_rare_words():
@@ -146,9 +149,9 @@ def test_one_long_cell_does_not_widen_every_row():
 @pytest.mark.parametrize(
     ("cells", "form"),
     [
-        ("a|b/b|c|a/c", ListForm("|", False)),
-        ("a; b, inc/b, inc; c; a/c", ListForm(";", False)),
-        ("a,b/b,c/a,b,c/c/b/c,a", ListForm(",", False)),
+        ("a|b/b|c|a/c", ListFormat("|", False)),
+        ("a; b, inc/b, inc; c; a/c", ListFormat(";", False)),
+        ("a,b/b,c/a,b,c/c/b/c,a", ListFormat(",", False)),
         ('["a", "b"]/["New York"]/[]', JSON_LIST),
         ("Portland, OR/Salem, OR/Portland, ME/Austin, TX/Salem, MA/Salem, TX/Austin, OR", None),
         ("Yes/Yes, often/No/No, never", None),
@@ -160,7 +163,7 @@ def test_one_long_cell_does_not_widen_every_row():
     ],
 )
 def test_a_category_with_a_separator_in_it_is_no_list(cells, form):
-    assert list_form(cells.split("/"), False) == form
+    assert detect_list_format(cells.split("/"), False) == form
 
 
 @pytest.mark.parametrize(
@@ -185,7 +188,7 @@ def test_names_and_ids_are_no_prose(name, spell, reason):
     random = np.random.default_rng(0)
     noise = ["".join(random.choice(list("abcdefgh"), 9)) for _ in range(200)]
     parts = ([*map(Word, random.choice(WORDS, 3)), *random.choice(list("李明华山"), 2)] for _ in range(100))
-    assert why_no_prose(name, [spell.format(*own, noise.pop(), noise.pop()) for own in parts]) == reason
+    assert why_not_prose(name, [spell.format(*own, noise.pop(), noise.pop()) for own in parts]) == reason
 
 
 @pytest.fixture(scope="module")
@@ -308,7 +311,7 @@ def test_a_users_tokens_are_pooled(tmp_path):
     steps = steps_on(tmp_path, {"review": reviews, "y": [int("cold" in one) for one in reviews]}, *settings).transform()
     fitted = Preprocessing.load(steps.path("graph"))
     assert {bag.feature: len(bag.values) for bag in fitted.bags} == {"ragged": 20, "sparse": 20, "texts": 20}
-    assert len(fitted.numbers) == len(SUMMARIES)
+    assert len(fitted.numbers) == len(LIST_SUMMARIES)
     session, _ = steps.train("model.type=linear", "train.epochs=8")
     assert session.score("test")[0]["auc"] > 0.95
 

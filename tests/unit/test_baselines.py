@@ -8,27 +8,27 @@ import numpy as np
 import pytest
 from ml_metadata.proto import metadata_store_pb2 as stored
 
-from rowmill.components.evaluator.references import Forecast
+from rowmill.components.evaluator.baselines import ColumnBaseline
 from rowmill.components.executors import properties
-from rowmill.components.executors.manifests import Manifest
-from rowmill.components.formats.examples import Examples
-from rowmill.components.formats.preprocessing import Label
-from rowmill.components.metrics.baseline import standing, trivial_outputs
+from rowmill.components.executors.manifests import ArtifactManifest
+from rowmill.components.formats.examples import ExamplesMetadata
+from rowmill.components.formats.preprocessing import FittedLabel
+from rowmill.components.metrics.baseline import baseline_outputs, standing
 from rowmill.components.records.features import Feature
 from rowmill.components.records.reading import read_rows
 from rowmill.components.records.rows import Slots
-from rowmill.pipeline.store.baselines import Earlier, last_passed, latest_blessed
-from rowmill.pipeline.store.root import text_of
+from rowmill.pipeline.store.baselines import EarlierArtifacts, last_passed, latest_blessed
+from rowmill.pipeline.store.root import string_property
 from steps import Steps
 from support import refusal, write
 
-PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
-SOLD = Label(Feature("sold", "integer"), "binary", [0, 1], shares=[0.75, 0.25])
-KIND = Label(Feature("kind", "text"), "multi-class", list("abc"), shares=[0.5, 0.125, 0.375])
+PRICE = FittedLabel(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
+SOLD = FittedLabel(Feature("sold", "integer"), "binary", [0, 1], shares=[0.75, 0.25])
+KIND = FittedLabel(Feature("kind", "text"), "multi-class", list("abc"), shares=[0.5, 0.125, 0.375])
 
 
 def test_the_trivial_answer_is_the_mean_or_the_classes_shares():
-    assert trivial_outputs([PRICE, SOLD, KIND]) == [0, 0.25, 0.5, 0.125, 0.375]
+    assert baseline_outputs([PRICE, SOLD, KIND]) == [0, 0.25, 0.5, 0.125, 0.375]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def model(tmp_path):
 
     def make(content, **values):
         folder = str(write(tmp_path / str(number := next(numbers)) / "model", content).parent)
-        made = artifact(number, content_hash=content, manifest=Manifest.of(folder).text(), **values)
+        made = artifact(number, content_hash=content, manifest=ArtifactManifest.of(folder).text(), **values)
         made.uri = folder
         return made
 
@@ -94,13 +94,16 @@ def test_neither_a_reproduction_nor_a_users_step_makes_a_baseline(model, mark):
 
 def test_a_model_that_a_later_step_stopped_is_no_baseline(model):
     models = a, _ = [model(content) for content in "ab"]
-    assert latest_blessed(models, blessings("ab"), lambda blessing: text_of(blessing, "subject") == "b") == a
+    assert latest_blessed(models, blessings("ab"), lambda blessing: string_property(blessing, "subject") == "b") == a
 
 
 def judged(model, number, subject, against=None, **values):
     """A blessing of the model `subject`, on examples that are named after it."""
     then = (
-        {"compared_with": text_of(against, "subject"), "baseline_experience": text_of(against, "content_hash")}
+        {
+            "compared_with": string_property(against, "subject"),
+            "baseline_experience": string_property(against, "content_hash"),
+        }
         if against
         else {}
     )
@@ -118,7 +121,7 @@ def history(model):
         model("passed", subject=own * 3, examples=own * 2, compared_with=before * 3)
         for own, before in zip("abcd", ["", *"abc"], strict=True)
     ]
-    return lambda pushed: Earlier(models, verdicts[1:], list(pushed), statistics, anomalies)
+    return lambda pushed: EarlierArtifacts(models, verdicts[1:], list(pushed), statistics, anomalies)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +143,10 @@ def history(model):
 def test_a_model_is_compared_with_the_serving_one(history, pushed, current, has_window, wanted):
     earlier = history(pushed)
     rival, blessing = earlier.former_rival(current, current * 2, "", has_window) or earlier.rival()
-    assert (rival and text_of(rival, "content_hash"), blessing and text_of(blessing, "subject")) == (wanted, wanted)
+    assert (rival and string_property(rival, "content_hash"), blessing and string_property(blessing, "subject")) == (
+        wanted,
+        wanted,
+    )
 
 
 def test_the_serving_model_is_judged_anew_on_new_rows_or_under_other_gates(history):
@@ -151,7 +157,7 @@ def test_the_serving_model_is_judged_anew_on_new_rows_or_under_other_gates(histo
 def test_a_serving_model_whose_files_are_gone_does_not_yield_to_another(history):
     shutil.rmtree(history("").models[2].uri)
     rival, blessing = history("abc").rival()
-    assert (rival, text_of(blessing, "subject")) == (None, "c")
+    assert (rival, string_property(blessing, "subject")) == (None, "c")
 
 
 @pytest.mark.parametrize(
@@ -165,7 +171,7 @@ def test_a_serving_model_whose_files_are_gone_does_not_yield_to_another(history)
     ],
 )
 def test_a_window_is_compared_with_the_serving_models(history, pushed, current, wanted):
-    assert text_of(history(pushed).baseline_statistics(current, ""), "content_hash") == wanted
+    assert string_property(history(pushed).baseline_statistics(current, ""), "content_hash") == wanted
 
 
 def test_what_gc_must_keep(history):
@@ -188,16 +194,16 @@ def test_the_data_that_passed_last_may_have_come_from_the_cache():
         client.put_events([stored.Event(artifact_id=number, execution_id=execution, type=link)])
         return getattr(last_passed(client.get_artifacts(), client), "id", None)
 
-    assert last_after(1, **{properties.REFUSAL: '["No."]'}) is None
+    assert last_after(1, **{properties.GATE_FAILURES: '["No."]'}) is None
     assert [last_after(2), last_after(3), last_after(2)] == [2, 3, 2]
     assert last_after(3, stored.Event.INPUT) == last_after(4, reproduction=1) == 2
 
 
 def test_a_forecast_of_classes_may_not_have_fractions(tmp_path):
     steps = Steps.on(tmp_path, "y,forecast\n1,1\n2,3.9\n3,3\n")
-    table = Examples.describing(steps.path("examples"))
+    table = ExamplesMetadata.load_or_infer(steps.path("examples"))
     slots = Slots(table.features)
     (rows,) = read_rows(*table.whole.paths(steps.path("examples")), slots)
-    forecast = Forecast(slots.by_name["forecast"], Label(slots.by_name["y"], "multi-class", [1, 2, 3]))
+    forecast = ColumnBaseline(slots.by_name["forecast"], FittedLabel(slots.by_name["y"], "multi-class", [1, 2, 3]))
     assert "'forecast' has fractions" in refusal(forecast.outputs, rows, slots)
     assert forecast.outputs(rows.take(np.array([0, 2])), slots).tolist() == [[1, 0, 0], [0, 0, 1]]

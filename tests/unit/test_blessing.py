@@ -2,18 +2,18 @@
 
 import pytest
 
-from rowmill.components.evaluator.blessing import Rival, Verdict, judge
-from rowmill.components.evaluator.doubts import hold_to_baseline
+from rowmill.components.evaluator.blessing import ServingModel, Verdict, check_model
+from rowmill.components.evaluator.class_checks import check_against_baseline
 from rowmill.components.evaluator.options import BlessingOptions
-from rowmill.components.formats.evaluation import Comparison, Slice, SplitScores
+from rowmill.components.formats.evaluation import ServingComparison, SliceScores, SplitScores
 from support import refusal
 
 METRICS = {"loss": 0.5, "accuracy": 0.75, "auc": 0.875}
 NO_RIVAL = "There is no serving model to compare with."
 WORSE = "This model is worse than the serving one. "
 PLANS = [
-    Slice(value="basic", rows=1200, metrics={"accuracy": 0.5}),
-    Slice(value="pro", rows=30, metrics={"accuracy": 1, "auc": 1}),
+    SliceScores(value="basic", rows=1200, metrics={"accuracy": 0.5}),
+    SliceScores(value="pro", rows=30, metrics={"accuracy": 1, "auc": 1}),
 ]
 
 
@@ -23,18 +23,18 @@ def serving(scores, is_unseen=True, **facts):
     def compare(_split, metric, max_drop):
         found = {"metric": metric, "rows": 1230, "allowed": 0.05 if max_drop is None else max_drop}
         return (
-            Comparison(ours=METRICS[metric], theirs=scores[metric], is_unseen=is_unseen, **found)
+            ServingComparison(ours=METRICS[metric], theirs=scores[metric], is_unseen=is_unseen, **found)
             if metric in scores
             else None
         )
 
-    return Rival(compare, **facts)
+    return ServingModel(compare, **facts)
 
 
 def verdict(metrics=METRICS, rival=None, **options):
     own = {name: value for name, value in metrics.items() if name != "f1_score"}
     scores = SplitScores(rows=1230, metrics=metrics, baseline=own, slices={"plan": PLANS})
-    return judge({"test": scores}, BlessingOptions(**options), rival, {"f1_score": "higher"})
+    return check_model({"test": scores}, BlessingOptions(**options), rival, {"f1_score": "higher"})
 
 
 def test_with_no_checks_a_model_is_blessed():
@@ -141,17 +141,17 @@ def test_scores_that_are_undefined_earn_no_blessing():
 )
 def test_which_split_decides(splits, asked, chosen):
     scores = SplitScores(rows=1, metrics=METRICS, baseline=METRICS)
-    assert judge(dict.fromkeys(splits, scores), BlessingOptions(split=asked)).split == chosen
+    assert check_model(dict.fromkeys(splits, scores), BlessingOptions(split=asked)).split == chosen
 
 
 def test_with_no_rows_a_model_is_blessed_only_if_the_gates_warn():
     cause = "There are no labelled eval or test rows to score, so the model"
-    assert judge({}, BlessingOptions()).refusals == [
+    assert check_model({}, BlessingOptions()).refusals == [
         f"{cause} cannot be judged. Hold some out (split), or set evaluate.gates to warn."
     ]
-    warned = judge({}, BlessingOptions(gates="warn"))
+    warned = check_model({}, BlessingOptions(gates="warn"))
     assert (warned.refusals, warned.doubts) == ([], [f"{cause} was not judged."])
-    assert judge({}, BlessingOptions(split="test", max_drop=0)).refusals == [
+    assert check_model({}, BlessingOptions(split="test", max_drop=0)).refusals == [
         "There are no labelled test rows to score, so the checks under evaluate cannot be met. Change the split."
     ]
 
@@ -176,8 +176,8 @@ def test_slices_that_cannot_be_judged_are_named_and_none_at_all_is_a_refusal():
 
 
 def test_a_baseline_to_beat_needs_held_out_rows():
-    assert "cannot be judged" in judge({}, BlessingOptions(baseline="forecast")).refusals[0]
-    assert not judge({}, BlessingOptions(baseline="forecast", gates="warn")).refusals
+    assert "cannot be judged" in check_model({}, BlessingOptions(baseline="forecast")).refusals[0]
+    assert not check_model({}, BlessingOptions(baseline="forecast", gates="warn")).refusals
 
 
 def test_an_undefined_metric_of_one_among_several_labels_is_a_refusal():
@@ -199,6 +199,6 @@ def test_a_key_that_was_asked_for_must_be_beaten_and_one_that_was_found_kept_up_
     baseline = {"baseline": {"rmse": theirs}, "baseline_name": "the mean of each store", "baseline_rows": 500}
     scores = SplitScores(rows=500, metrics=ours, beside_baseline=ours, **baseline)
     found = Verdict("test")
-    hold_to_baseline(scores, BlessingOptions(**options), found, lambda metric: 0.5)
+    check_against_baseline(scores, BlessingOptions(**options), found, lambda metric: 0.5)
     (said,) = getattr(found, kind)
     assert found.reasons == [said] and f"store on the 500 test rows: its rmse is 10 against {theirs}." in said

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from rowmill.components.formats.examples import Examples
-from rowmill.components.records.features import Column, Feature
+from rowmill.components.formats.examples import ExamplesMetadata
+from rowmill.components.preprocessing.type_hints import type_hint
+from rowmill.components.records.features import ColumnFormat, Feature
 from rowmill.components.records.rows import Rows, Slots
-from rowmill.components.tables.likeness import nearly
-from rowmill.components.transform.traits import Sample
+from rowmill.components.transform.fitting.sample import TrainingSample
 from support import f32, refusal
 
 
@@ -195,8 +195,10 @@ def test_codes_that_merge_as_numbers_get_a_warning(convert):
 
 
 def test_a_stored_column_reads_back_whole():
-    columns = [Column("a", "float"), Column("b", "date", form="months", latest_year=2020)]
-    assert Examples.parse(Examples(features=[], splits={}, spellings=columns).text()).spellings == columns
+    columns = [ColumnFormat("a", "float"), ColumnFormat("b", "date", form="months", latest_year=2020)]
+    assert (
+        ExamplesMetadata.parse(ExamplesMetadata(features=[], splits={}, spellings=columns).text()).spellings == columns
+    )
 
 
 @pytest.mark.parametrize(
@@ -209,7 +211,7 @@ def test_a_stored_column_reads_back_whole():
     ],
 )
 def test_what_text_nearly_is(spelling, kind):
-    assert nearly([spelling.format(at) for at in range(10, 30)]).partition(" ")[0].rstrip(",") == kind
+    assert type_hint([spelling.format(at) for at in range(10, 30)]).partition(" ")[0].rstrip(",") == kind
 
 
 @pytest.mark.parametrize(("spelling", "why"), [("<{}", "numbers with"), ("[{}]", "lists"), ("A{}", "an id")])
@@ -217,7 +219,7 @@ def test_a_column_is_left_out_for_what_it_is(spelling, why):
     cells, nothing = pa.array([spelling.format(at).encode() for at in range(40)]), np.empty((0, 40))
     feature = Feature("x", "text")
     rows = Rows(nothing, nothing, nothing, cells, np.ones((1, 40), bool))
-    assert Sample(rows, Slots([feature]), [], 40).why_useless(feature).startswith(why)
+    assert TrainingSample(rows, Slots([feature]), [], 40).why_uninformative(feature).startswith(why)
 
 
 @pytest.mark.parametrize(
@@ -229,4 +231,4 @@ def test_a_column_is_left_out_for_what_it_is(spelling, why):
     ],
 )
 def test_rarer_spellings_are_not_called_ids(spelling, kind):
-    assert nearly([spelling.format(at) for at in range(10, 29)]).partition(" ")[0] == kind
+    assert type_hint([spelling.format(at) for at in range(10, 29)]).partition(" ")[0] == kind

@@ -6,19 +6,19 @@ import sys
 import pytest
 
 from rowmill import components
-from rowmill.components.executors.code import code_of
+from rowmill.components.executors.code import find_step_code
 from rowmill.pipeline.config.steps import STEPS
 
 
 def code(step):
-    return code_of(getattr(components, step).__module__)
+    return find_step_code(getattr(components, step).__module__)
 
 
 @pytest.mark.parametrize(
     ("path", "steps"),
     [
         ("trainer/networks/building.py", {"Tuner", "Trainer"}),
-        ("transform/builtin.py", {"Transform"}),
+        ("transform/graph/builtin.py", {"Transform"}),
         ("example_gen/splits.py", {"ExampleGen"}),
         ("tables/csv/reader.py", {"ExampleGen"}),
         ("preprocessing/labels.py", {"Transform", "Trainer", "Evaluator"}),

@@ -6,7 +6,7 @@ import tensorflow_data_validation as tfdv
 from rowmill.components.evaluator.checks import check_slices
 from rowmill.components.example_validator.options import ValidationOptions
 from rowmill.components.example_validator.step import validate
-from rowmill.components.formats.examples import Examples
+from rowmill.components.formats.examples import ExamplesMetadata
 from steps import ONE_WORKER, Steps
 from support import refusal, write
 
@@ -109,4 +109,6 @@ def test_a_list_is_checked_by_its_items(tmp_path):
     assert reasons("shape { dim { size: 1 } }") == [
         "'n' holds lists of varying length, and the schema gives it a shape."
     ]
-    assert "'n' is a list" in refusal(check_slices, ["n"], Examples.load(steps.path("examples")), ["y"], statistics)
+    assert "'n' is a list" in refusal(
+        check_slices, ["n"], ExamplesMetadata.load(steps.path("examples")), ["y"], statistics
+    )

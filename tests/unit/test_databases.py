@@ -16,7 +16,7 @@ import pytest
 from cluster import free_port
 from queries import Queried
 from rowmill.components.example_gen.options import DataOptions
-from rowmill.components.tables.sql.database import fetch
+from rowmill.components.tables.sql.database import fetch_result
 from rowmill.pipeline import load_config
 from support import PASSWORD, refusal, rowmill_here, write
 
@@ -27,7 +27,7 @@ def on(folder, database, query, **data):
 
 
 def fetched(folder, database, query):
-    return Path(fetch(DataOptions(database=database, query=query), str(folder))[0]).read_bytes()
+    return Path(fetch_result(DataOptions(database=database, query=query), str(folder))[0]).read_bytes()
 
 
 @pytest.fixture

@@ -85,7 +85,7 @@ def test_the_task_that_ends_a_dead_pods_run_names_the_signal(roots):
 def test_ctrl_c_is_no_death_and_leaves_no_logs(tmp_path):
     store = Store(tmp_path)
     run = lifecycle.new_run(load_config({"name": "n"}), store, "r1")
-    with pytest.raises(KeyboardInterrupt), lifecycle.attending(run, store):
+    with pytest.raises(KeyboardInterrupt), lifecycle.active_run(run, store):
         raise KeyboardInterrupt
-    assert (run.status, run.signal, runs.last_death(store)) == ("interrupted", "", "")
+    assert (run.status, run.signal, runs.last_crash_message(store)) == ("interrupted", "", "")
     assert not list(tmp_path.rglob("*.log"))

@@ -7,22 +7,22 @@ import pandas
 import pytest
 from sklearn import metrics
 
-from rowmill.components.formats.examples import Examples
-from rowmill.components.formats.preprocessing import Category, Label
+from rowmill.components.formats.examples import ExamplesMetadata
+from rowmill.components.formats.preprocessing import CategoricalInput, FittedLabel
 from rowmill.components.metrics import scores
 from rowmill.components.records.date_parts import date_part
 from rowmill.components.records.features import Feature
 from rowmill.components.system import events
-from rowmill.components.trainer.design import Shape, choose_design
+from rowmill.components.trainer.design import InputSpec, choose_hyperparameters
 from rowmill.components.trainer.networks.building import build_network
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
-from rowmill.components.transform.fitting import Goal, fit
+from rowmill.components.transform.fitting.fit import TargetSpec, fit_preprocessing
 from rowmill.components.transform.options import TransformOptions
 from rowmill.components.workers.tasks import Workers
 from support import convert
 
 ROWS = 600
-BINARY = Label(Feature("y", "integer"), "binary", [0, 1])
+BINARY = FittedLabel(Feature("y", "integer"), "binary", [0, 1])
 
 
 @pytest.fixture
@@ -37,8 +37,12 @@ def fitted(tmp_path):
         convert(tmp_path / "rows.csv", folder := str(tmp_path / "out"), split={"train": 1})
         said = []
         with events.listening(lambda event: said.append(getattr(event, "text", ""))):
-            found = fit(
-                folder, Examples.describing(folder), Goal(["y"]), TransformOptions(**features), Workers(str(tmp_path))
+            found = fit_preprocessing(
+                folder,
+                ExamplesMetadata.load_or_infer(folder),
+                TargetSpec(["y"]),
+                TransformOptions(**features),
+                Workers(str(tmp_path)),
             )
         return found, "\n".join(said)
 
@@ -109,7 +113,7 @@ def test_the_calendar_is_pythons(random):
 
 def test_more_rows_get_larger_batches_fewer_epochs_and_a_lighter_model():
     small, middle, huge = (
-        choose_design(rows, Shape(28, (), [BINARY]), ModelOptions(), TrainOptions())
+        choose_hyperparameters(rows, InputSpec(28, (), [BINARY]), ModelOptions(), TrainOptions())
         for rows in (500, 50_000, 3_000_000_000)
     )
     assert small.batch_size < middle.batch_size < huge.batch_size == 8192
@@ -130,10 +134,10 @@ def test_the_auc_of_merged_shards_is_scikit_learns(random, rows, tolerance):
 
 
 def test_a_million_rows_get_one_plain_member_whose_served_weights_are_those_that_train(random):
-    narrow, wide = Shape(28, (), [BINARY]), Shape(50, (Category("c", "hash", 38),) * 26, [BINARY])
-    designs = [choose_design(5_000_000, shape, ModelOptions(), TrainOptions()) for shape in (narrow, wide)]
+    narrow, wide = InputSpec(28, (), [BINARY]), InputSpec(50, (CategoricalInput("c", "hash", 38),) * 26, [BINARY])
+    designs = [choose_hyperparameters(5_000_000, shape, ModelOptions(), TrainOptions()) for shape in (narrow, wide)]
     assert [(one.members, one.bins, one.hidden) for one in designs] == [(1, 0, (64, 64)), (1, 0, (128, 128))]
-    assert choose_design(5_000_000, narrow, ModelOptions(bins=8, members=2), TrainOptions()).bins == 8
+    assert choose_hyperparameters(5_000_000, narrow, ModelOptions(bins=8, members=2), TrainOptions()).bins == 8
     network, inputs = build_network(narrow, ModelOptions(), designs[0]), {"numbers": random.normal(size=(9, 28))}
     assert set(map(id, network.trained.trainable_weights)) == set(map(id, network.model.trainable_weights))
     np.testing.assert_allclose(network.trained(inputs), network.model(inputs), atol=1e-6)

@@ -6,14 +6,14 @@ import pandas
 import pytest
 import tensorflow as tf
 
-from rowmill.components.formats.preprocessing import Label
+from rowmill.components.formats.preprocessing import FittedLabel
 from rowmill.components.records.features import Feature
-from rowmill.components.trainer.design import Shape, choose_design
+from rowmill.components.trainer.design import InputSpec, choose_hyperparameters
 from rowmill.components.trainer.networks.building import build_network
-from rowmill.components.trainer.networks.final_layers import finished
+from rowmill.components.trainer.networks.final_layers import add_final_layers
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
-from rowmill.components.trainer.post_training.final_model import fit_finish
-from rowmill.components.trainer.training.inputs import parts_of, sample_of
+from rowmill.components.trainer.post_training.final_model import fit_post_training
+from rowmill.components.trainer.training.inputs import inputs_and_targets, sample_matrix
 from steps import Steps
 
 RANDOM = np.random.default_rng(0)
@@ -39,9 +39,9 @@ def test_the_default_model_trains_and_answers(tmp_path, shape):
     columns, *settings = (SHAPES | ODDER_SHAPES)[shape]
     steps = Steps.on(tmp_path, pandas.DataFrame(columns).to_csv(index=False), *settings).transform()
     session, history = steps.train("train.epochs=2")
-    finish = fit_finish(session)
-    model = finished(session.plain_network(), finish.labels, finish.blends, finish.forest)
-    inputs, _ = parts_of(sample_of(session.blocks, "train", 100).numpy()[:1], session.blocks)
+    finish = fit_post_training(session)
+    model = add_final_layers(session.plain_network(), finish.labels, finish.blends, finish.forest)
+    inputs, _ = inputs_and_targets(sample_matrix(session.blocks, "train", 100).numpy()[:1], session.blocks)
     outputs = np.array(model(inputs))
     assert len(history.epochs) == 2
     assert outputs.shape == (1, session.fitted.label.outputs) and np.isfinite(outputs).all()
@@ -49,8 +49,10 @@ def test_the_default_model_trains_and_answers(tmp_path, shape):
 
 def test_no_product_of_a_training_step_is_broadcast():
     """Under oneDNN its gradient corrupts the heap, but only on some processors."""
-    shape = Shape(1, (), [Label(Feature("y", "float"), "regression", means=[0.0], scales=[1.0])])
-    model = build_network(shape, ModelOptions(), choose_design(500, shape, ModelOptions(), TrainOptions())).trained
+    shape = InputSpec(1, (), [FittedLabel(Feature("y", "float"), "regression", means=[0.0], scales=[1.0])])
+    model = build_network(
+        shape, ModelOptions(), choose_hyperparameters(500, shape, ModelOptions(), TrainOptions())
+    ).trained
 
     def gradients(numbers):
         with tf.GradientTape() as tape:

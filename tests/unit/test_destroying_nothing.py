@@ -11,8 +11,9 @@ import pytest
 from ml_metadata.proto import metadata_store_pb2
 
 from rowmill.components.executors import properties
-from rowmill.components.executors.manifests import Manifest
+from rowmill.components.executors.manifests import ArtifactManifest
 from rowmill.components.storage import files
+from rowmill.components.storage.scratch import scratch_folder
 from rowmill.components.system import events
 from rowmill.pipeline import load_config, write_report
 from rowmill.pipeline.commands.gc import free_runs
@@ -123,7 +124,7 @@ def test_a_conversion_returns_its_warnings(tmp_path):
 def test_scratch_is_cleared_after_a_kill_and_not_before(tmp_path):
     script = (
         "import sys; from rowmill.components.system import files\n"
-        "with files.scratch(sys.argv[1]) as folder, files.atomic_writer(sys.argv[1] + '/a.csv'):\n"
+        "with scratch_folder(sys.argv[1]) as folder, atomic_writer(sys.argv[1] + '/a.csv'):\n"
         "    files.write(folder + '/part', b'1'); print(flush=True); input()"
     )
     data, out = write(tmp_path / "a.csv", GOOD), tmp_path / "out"
@@ -140,7 +141,7 @@ def test_scratch_is_cleared_after_a_kill_and_not_before(tmp_path):
 
 def test_many_make_and_clear_scratch_in_one_folder_at_once(tmp_path):
     def use(number):
-        with files.scratch(str(tmp_path / "out")) as folder:
+        with scratch_folder(str(tmp_path / "out")) as folder:
             files.write(f"{folder}/part", content := str(number).encode())
             return files.read(f"{folder}/part") == content
 
@@ -196,7 +197,7 @@ def test_init_writes_over_nothing(tmp_path):
 def add_output(run, store, key, folder):
     kind = store.client.put_artifact_type(metadata_store_pb2.ArtifactType(name="Thing"))
     artifact = metadata_store_pb2.Artifact(type_id=kind, uri=str(folder), state="LIVE")
-    artifact.custom_properties[properties.MANIFEST].string_value = Manifest.of(str(folder)).text()
+    artifact.custom_properties[properties.MANIFEST].string_value = ArtifactManifest.of(str(folder)).text()
     (number,) = store.client.put_artifacts([artifact])
     run.outputs[key] = {"step": "Step", "artifact_id": number, "uri": str(folder), "content_hash": ""}
     runs.save_run(run, store)
@@ -224,7 +225,7 @@ def test_recovery_removes_only_the_folders_of_steps(run, store):
     kind = store.client.put_execution_type(metadata_store_pb2.ExecutionType(name="Trainer"))
     execution = metadata_store_pb2.Execution(type_id=kind, last_known_state="RUNNING")
     execution.custom_properties[recovery.FOLDERS].string_value = json.dumps([*made, "p", "."])
-    store.client.put_execution(execution, [], [store.context(runs.CONTEXT, run.run_id)])
+    store.client.put_execution(execution, [], [store.context(runs.RUN_CONTEXT, run.run_id)])
     recovery.discard_unfinished(run, store)
     assert [name for name, path in made.items() if path.exists()] == others
 

@@ -6,8 +6,8 @@ import keras
 import pytest
 
 from rowmill.components.evaluator.options import BlessingOptions, Threshold
-from rowmill.components.metrics.directions import BUILT_IN, keras_direction
-from rowmill.components.metrics.names import METRICS_BY_TASK
+from rowmill.components.metrics.headline import METRICS_BY_TASK
+from rowmill.components.metrics.registry import BUILT_IN_METRICS, keras_direction
 from rowmill.components.trainer.checks import check_keras_names
 from rowmill.pipeline import load_config
 from support import refusal
@@ -19,7 +19,7 @@ def bounds(metric, thresholds):
 
 
 def test_every_built_in_metric_has_a_direction():
-    assert {name for names in METRICS_BY_TASK.values() for name in names} == set(BUILT_IN)
+    assert {name for names in METRICS_BY_TASK.values() for name in names} == set(BUILT_IN_METRICS)
 
 
 def test_every_keras_class_has_a_direction_unless_it_can_measure_anything():

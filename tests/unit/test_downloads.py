@@ -46,7 +46,7 @@ def test_a_glance_is_small_and_many_small_reads_make_few_requests(opened, fetche
 @pytest.mark.parametrize(("free", "times"), [(1 << 30, 1), (16 << 20, 2.2), (0, 3)])
 def test_what_is_kept_is_fetched_once_as_far_as_there_is_room(opened, fetched, monkeypatch, free, times):
     monkeypatch.setattr(downloads.shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    with downloads.only_once():
+    with downloads.caching_downloads():
         assert all(opened().read() == CONTENT for _ in range(3))
         assert sum(fetched) == pytest.approx(times * len(CONTENT))
         fetched.clear()

@@ -5,11 +5,11 @@ import pandas
 import pytest
 from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics, Histogram
 
-from rowmill.components.example_validator.drift import measure_drift
 from rowmill.components.example_validator.options import ValidationOptions
-from rowmill.components.example_validator.profiles import profile
 from rowmill.components.example_validator.step import validate
-from rowmill.components.formats.anomalies import Anomalies
+from rowmill.components.formats.anomalies import AnomalyReport
+from rowmill.components.validation.drift import measure_drift
+from rowmill.components.validation.profiles import profile_table
 from steps import Steps, with_warnings
 
 
@@ -23,9 +23,9 @@ def column(values):
         count, histogram = sum(n for *_, n in values), {"type": Histogram.QUANTILES, "buckets": buckets}
         kind, own = "num_stats", {"mean": values[0][1], "std_dev": 1, "histograms": [histogram]}
     own["common_stats"] = {"num_non_missing": count, "tot_num_values": count}
-    return profile(DatasetFeatureStatistics(num_examples=100, features=[{"path": {"step": ["x"]}, kind: own}])).columns[
-        "x"
-    ]
+    return profile_table(
+        DatasetFeatureStatistics(num_examples=100, features=[{"path": {"step": ["x"]}, kind: own}])
+    ).columns["x"]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_drift_is_a_warning_or_with_a_limit_a_reason_to_stop(compared, tmp_path)
     assert "since the last accepted run: 'pro' was 3" in plan and age.startswith("'age' has drifted by 0.")
     assert remedy == "evaluate.max_drift allows 0.1. If the change is real, run once without that key."
     assert changes == ["New since the last accepted run: 'extra'.", "Gone since the last accepted run: 'old'."]
-    stored = Anomalies.load(str(tmp_path))
+    stored = AnomalyReport.load(str(tmp_path))
     assert [anomaly.text for anomaly in stored.anomalies] == [plan, age]
     assert stored.drift["age"] == pytest.approx(0.38, abs=0.07)  # Of two normal distributions one deviation apart.
     assert compared("moved") == ([], [*changes, plan, age])

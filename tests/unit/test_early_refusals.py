@@ -8,7 +8,7 @@ import pytest
 
 from rowmill import pipeline
 from rowmill.components.evaluator.checks import check_slices
-from rowmill.components.formats.examples import Examples
+from rowmill.components.formats.examples import ExamplesMetadata
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.init.command import write_config
 from rowmill.pipeline.running import preflight
@@ -79,7 +79,7 @@ def test_a_run_is_refused_before_anything_is_written(tmp_path, settings, said):
 
 def before(step, config, steps=("ExampleValidator", "Transform", "Trainer", "Evaluator"), **paths):
     config.check_runnable()
-    with preflight.checked(step, config, Run("id", "name", paths=paths), steps):
+    with preflight.checking_step(step, config, Run("id", "name", paths=paths), steps):
         return "passed"
 
 
@@ -139,7 +139,7 @@ def test_checking_keras_names_leaves_the_devices_open():
     ["evaluate.slices=iland", "features.exclude=iland", "features.columns.iland=hash", "train.sample_weight=iland"],
 )
 def test_a_wrong_column_is_refused_before_the_conversion(tmp_path, setting):
-    with preflight.checked("ExampleGen", configured(setting), Run("id", "name"), ["Transform", "Evaluator"]):
+    with preflight.checking_step("ExampleGen", configured(setting), Run("id", "name"), ["Transform", "Evaluator"]):
         said = refusal(convert, PENGUINS, tmp_path / "out")
     assert "there is no column 'iland'. Did you mean 'island'?" in said and not (tmp_path / "out").exists()
 
@@ -147,7 +147,7 @@ def test_a_wrong_column_is_refused_before_the_conversion(tmp_path, setting):
 def test_what_the_data_settles_is_refused_before_training(tmp_path):
     text = "id,x,y\n" + "".join(f"n{row},{row % 7},{'abc'[row % 3]}\n" for row in range(1200))
     steps = Steps.on(tmp_path, text, "split={train: 0.5, eval: 0.5}").transform()
-    table, statistics = Examples.load(steps.path("examples")), steps.statistics()
+    table, statistics = ExamplesMetadata.load(steps.path("examples")), steps.statistics()
     assert "'id' has over 500 values" in refusal(check_slices, ["x", "id"], table, ["y"], statistics)
     config = load_config(steps.config.stated, ["evaluate.thresholds.auc=0.9"])
     said = refusal(before, "Trainer", config, transform_graph=steps.path("graph"))

@@ -6,12 +6,18 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from rowmill.components.formats.preprocessing import Category, Label, Number, Preprocessing, stacked
-from rowmill.components.inference.shapley import Walker, fit_explanation
+from rowmill.components.formats.preprocessing import (
+    CategoricalInput,
+    FittedLabel,
+    NumericInput,
+    Preprocessing,
+    assign_embedding_rows,
+)
+from rowmill.components.inference.shapley import ShapleyEstimator, fit_explanation
 from rowmill.components.records.features import Feature
-from rowmill.components.records.keys import find_key
 from rowmill.components.records.rows import NO_TEXT, Rows, Slots
-from rowmill.components.statistics_gen.histograms import edges_of
+from rowmill.components.records.series_keys import find_series_key
+from rowmill.components.statistics_gen.histograms import histogram_edges
 from steps import Steps
 
 
@@ -20,9 +26,9 @@ def explained(count, function):
     random, names, calls = np.random.default_rng(0), [f"x{at}" for at in range(count)], []
     fitted = Preprocessing(
         inputs=[*(Feature(name, "float") for name in names), Feature("kind", "text")],
-        label=Label(Feature("y", "float"), "regression", means=[0.0], scales=[1.0]),
-        numbers=[Number(name, 0, "z_score") for name in names],
-        categories=stacked([Category("kind", "hash", 60)]),
+        label=FittedLabel(Feature("y", "float"), "regression", means=[0.0], scales=[1.0]),
+        numbers=[NumericInput(name, 0, "z_score") for name in names],
+        categories=assign_embedding_rows([CategoricalInput("kind", "hash", 60)]),
     )
     rows = {
         "numbers": random.lognormal(size=(500, count)).astype("f"),
@@ -34,7 +40,7 @@ def explained(count, function):
         return function(inputs["numbers"].astype(float), inputs["categories"][:, 0])[:, None]
 
     found = fit_explanation(network, fitted, rows, 500)
-    walker = Walker(network, fitted, found.typical)
+    walker = ShapleyEstimator(network, fitted, found.typical)
     next(walker.walks(rows))  # It works its curves out once.
     calls.clear()
     effects = np.concatenate(list(walker.walks(rows))) - found.centres
@@ -76,7 +82,7 @@ def test_the_key_is_what_tells_the_rows_of_one_moment_apart():
         ints = np.array(list((columns | changes).values()))
         slots, empty = Slots([Feature(name, "integer") for name in columns]), np.empty((0, len(week)))
         rows = Rows(empty, ints, np.ones(ints.shape, bool), pa.array(NO_TEXT), empty.astype(bool))
-        return find_key(rows, slots, slots.features[1:], "week")
+        return find_series_key(rows, slots, slots.features[1:], "week")
 
     assert key() == ["store", "item"] and key(week=np.arange(len(week))) == key(item=0 * item, units=0 * item) == []
 
@@ -86,7 +92,7 @@ def test_lags_that_tell_a_days_rows_apart_are_no_key():
     day, item = np.divmod(np.arange(60 * 500), 500)
     ints, empty = np.array([day, *random.poisson(20 + item / 5, (4, len(day))), item]), np.empty((0, len(day)))
     rows = Rows(empty, ints, np.ones(ints.shape, bool), pa.array(NO_TEXT), empty.astype(bool))
-    assert find_key(rows, slots, slots.features[1:], "day") == ["item"]
+    assert find_series_key(rows, slots, slots.features[1:], "day") == ["item"]
 
 
 def test_a_time_split_holds_dates_keeps_a_lags_scale_and_learns_each_series(tmp_path):
@@ -123,7 +129,7 @@ def test_ids_that_span_trillions_get_a_few_bars():
 
 
 def heights(values):
-    edges, is_log = edges_of(np.sort(np.asarray(values, float)))
+    edges, is_log = histogram_edges(np.sort(np.asarray(values, float)))
     return np.histogram(values, edges)[0] / len(values), is_log
 
 

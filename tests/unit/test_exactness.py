@@ -5,11 +5,11 @@ import pytest
 import tensorflow as tf
 
 from rowmill.components.evaluator.skew import why_skewed
-from rowmill.components.formats.preprocessing import Label
+from rowmill.components.formats.preprocessing import FittedLabel
 from rowmill.components.metrics.scores import Scores
 from rowmill.components.preprocessing.labels import encode_label, raw_label
 from rowmill.components.records.features import Feature
-from rowmill.components.transform.rounding import rounding_matters
+from rowmill.components.transform.fitting.rounding import rounding_matters
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_rounding_matters_where_it_is_a_visible_share_of_the_spread(values, matt
 
 
 def test_classes_that_a_float64_would_merge_stay_apart():
-    label = Label(Feature("y", "integer"), "multi-class", [0, 2**53, 2**53 + 1])
+    label = FittedLabel(Feature("y", "integer"), "multi-class", [0, 2**53, 2**53 + 1])
     given = tf.SparseTensor([[0, 0], [1, 0], [3, 0]], tf.constant([2**53 + 1, 2**53, 2**53 + 2], tf.int64), [4, 1])
     np.testing.assert_equal(encode_label(label, raw_label(label, given)).numpy()[:, 0], [2, 1, np.nan, np.nan])
 
@@ -46,7 +46,7 @@ def test_classes_that_a_float64_would_merge_stay_apart():
 )
 def test_more_than_the_last_bit_is_a_skew(change, said):
     targets, outputs = np.array([[0], [0], [1], [1]]), np.float32([[1e-7], [0.3], [0.8], [1]])
-    trained, served = (Scores([Label(Feature("y", "integer"), "binary", [0, 1])]) for _ in range(2))
+    trained, served = (Scores([FittedLabel(Feature("y", "integer"), "binary", [0, 1])]) for _ in range(2))
     trained.add(targets, outputs)
     served.add(targets[: len(change(outputs))], change(outputs))
     found = why_skewed("test", served.checksums(), trained.checksums())

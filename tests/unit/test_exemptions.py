@@ -6,11 +6,11 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
 from rowmill.components.example_validator.exemptions import moves_by_nature
 from rowmill.components.example_validator.options import ValidationOptions
-from rowmill.components.example_validator.profiles import Column, Profile, profile
-from rowmill.components.example_validator.spans import judge_spans
+from rowmill.components.example_validator.spans import check_span_profiles
 from rowmill.components.formats.window import Span
 from rowmill.components.records.features import Feature
 from rowmill.components.statistics_gen.numbers import add_fine_quantiles, describe_numbers
+from rowmill.components.validation.profiles import ColumnProfile, TableProfile, profile_table
 
 RANDOM = np.random.default_rng(0)
 
@@ -19,7 +19,7 @@ def column(values, name="price_index"):
     ordered = np.sort(np.asarray(values, float))
     described = describe_numbers(Feature(name, "integer"), ordered, len(ordered))
     add_fine_quantiles(described, ordered)
-    return profile(
+    return profile_table(
         DatasetFeatureStatistics(num_examples=len(ordered), features=[described]), {name: "integer"}
     ).columns[name]
 
@@ -83,15 +83,15 @@ def test_measurements_do_not(kind):
     ],
 )
 def test_text_is_exempt_if_it_names_periods_or_is_new_in_every_span(values, is_exempt):
-    sides = [Column("month", "text", "text", 300, 300, 1.0, shares={value: 1.0}, unique=1) for value in values]
+    sides = [ColumnProfile("month", "text", "text", 300, 300, 1.0, shares={value: 1.0}, unique=1) for value in values]
     assert moves_by_nature(sides, 300) == is_exempt
 
 
 @pytest.mark.parametrize("name", ["price_index", "id", "order_no", "day", "year"])
 def test_no_name_excuses_a_change_of_units(name):
     days = [between(90, 130) * factor for factor in (1, 1, 1, 100)]
-    profiles = {f"day {at}": Profile(300, {name: column(values, name)}) for at, values in enumerate(days)}
+    profiles = {f"day {at}": TableProfile(300, {name: column(values, name)}) for at, values in enumerate(days)}
     spans = [Span(day, at, "", day, 300, [name], []) for at, day in enumerate(profiles)]
-    checks = judge_spans(spans, [], profiles.get, ValidationOptions()).checks
+    checks = check_span_profiles(spans, [], profiles.get, ValidationOptions()).checks
     assert [check.status for check in checks] == ["passed", "passed", "passed", "refused"]
     assert checks[-1].findings[0].startswith(f"In span day 3, {name!r} seems to have changed units")

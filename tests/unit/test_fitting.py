@@ -3,7 +3,7 @@
 import pytest
 import tensorflow_data_validation as tfdv
 
-from rowmill.components.formats.blocks import Blocks
+from rowmill.components.formats.blocks import BlocksMetadata
 from rowmill.components.formats.preprocessing import Preprocessing
 from rowmill.components.schema_gen.step import infer_schema
 from steps import Steps, with_warnings
@@ -37,7 +37,7 @@ BY_PART = "split={column: part, eval: 0}"
 def test_a_label_that_training_never_saw_is_left_out_and_named(tmp_path):
     steps, warnings = with_warnings(Steps.on(tmp_path, HELD_OUT, BY_PART).transform)
     assert "Left out 1 test row whose label is unknown, as no training row has it: 'maybe'" in warnings[-1]
-    test = Blocks.load(steps.path("blocks")).splits["test"]
+    test = BlocksMetadata.load(steps.path("blocks")).splits["test"]
     assert (test.rows, test.unknown_label_rows) == (1, 1)
 
 

@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rowmill.components.tables.frames import Frame
+from rowmill.components.tables.frames import ArrowFrame
 from support import refusal
 
 NOON, UTC = datetime.datetime(2024, 1, 31, 12), datetime.timezone.utc
 
 
 def written(frame):
-    Frame.of(frame).write(file := io.BytesIO())
+    ArrowFrame.of(frame).write(file := io.BytesIO())
     return file.getvalue()
 
 
@@ -122,10 +122,10 @@ def test_an_index_is_a_column_if_it_has_a_name_or_holds_times():
     assert read_back(frame.set_index("shop", drop=False)) == frame.to_dict("list")
     assert list(read_back(frame.groupby("shop")[["y"]].rolling(1).sum())) == ["shop", "y"]
     assert read_back(frame.set_axis(pandas.DatetimeIndex([NOON] * 2)))["index"] == [NOON] * 2
-    assert "read as the column 'shop'" in Frame.of(frame.set_index("shop")).notes[0].text
-    unnamed = Frame.of(frame.set_axis(["p", "q"]))
+    assert "read as the column 'shop'" in ArrowFrame.of(frame.set_index("shop")).notes[0].text
+    unnamed = ArrowFrame.of(frame.set_axis(["p", "q"]))
     assert list(unnamed.columns) == list(frame) and "has no name, so it is left out" in unnamed.notes[0].text
-    assert not Frame.of(frame[::-1]).notes
+    assert not ArrowFrame.of(frame[::-1]).notes
 
 
 def test_names_become_text_and_each_comes_once():
@@ -133,7 +133,7 @@ def test_names_become_text_and_each_comes_once():
     levels = pandas.MultiIndex.from_tuples([("y", ""), ("price", "mean"), ("price", 2024)])
     assert list(read_back(pandas.DataFrame([[1, 2, 3]], columns=levels))) == ["y", "price.mean", "price.2024"]
     for twice in (pandas.DataFrame([[1, 2]], columns=[1, "1"]), pa.table([[1], [2]], ["1", "1"])):
-        assert "2 columns named '1'. Rename" in refusal(Frame.of, twice)
+        assert "2 columns named '1'. Rename" in refusal(ArrowFrame.of, twice)
 
 
 @pytest.mark.parametrize(
@@ -147,14 +147,14 @@ def test_names_become_text_and_each_comes_once():
     ],
 )
 def test_values_are_spelled_as_pandas_does_for_a_model_that_learned_them_so(cells, known, wanted):
-    (frame := Frame.of(pandas.DataFrame({"x": cells}))).spell("x", known)
+    (frame := ArrowFrame.of(pandas.DataFrame({"x": cells}))).spell("x", known)
     assert frame.columns["x"].to_pylist() == wanted
 
 
 def test_text_among_other_cells_makes_all_text_with_a_warning():
     frame = objects(1, "B", None, 2.5).to_frame("grade")
     assert read_back(frame) == {"grade": ["1", "B", None, "2.5"]}
-    (note,) = Frame.of(frame).notes
+    (note,) = ArrowFrame.of(frame).notes
     assert note.warning and "'grade' mixes float, int, str" in note.text
 
 
@@ -168,6 +168,6 @@ def test_text_among_other_cells_makes_all_text_with_a_warning():
 )
 def test_a_column_that_cannot_be_stored_is_named_unless_it_is_not_read(cells):
     frame = cells.to_frame("odd")
-    assert "column 'odd' cannot be stored" in (said := refusal(Frame.of, frame)) and "Drop it, or convert" in said
-    assert Frame.of(frame, dropped=["ODD"]).columns["odd"].to_pylist() == [None] * len(cells)
-    assert not Frame.of(frame, is_needed=lambda name: False).columns
+    assert "column 'odd' cannot be stored" in (said := refusal(ArrowFrame.of, frame)) and "Drop it, or convert" in said
+    assert ArrowFrame.of(frame, dropped=["ODD"]).columns["odd"].to_pylist() == [None] * len(cells)
+    assert not ArrowFrame.of(frame, is_needed=lambda name: False).columns

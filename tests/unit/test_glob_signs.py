@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from rowmill.components.preprocessing.transform_graph import TransformGraph
+from rowmill.components.preprocessing.transform_graph import SavedTransform
 from rowmill.components.storage import files, links
+from rowmill.components.storage.globs import expand_glob
 from rowmill.pipeline.running.nodes import require_tensorflow
 from steps import Steps
 from support import refusal, write
@@ -17,21 +18,21 @@ def test_a_glob_below_a_folder_with_signs_matches_only_there(tmp_path, monkeypat
         write(tmp_path / folder / "data" / "a.csv", f"x,y\n{value},1\n")
     monkeypatch.chdir(tmp_path / "w[1]")
     assert convert(Path("data/*.csv")).column("x") == [1]
-    assert files.match(f"{tmp_path}/w[12]/*/a.csv") == [f"{tmp_path}/w1/data/a.csv"]
+    assert expand_glob(f"{tmp_path}/w[12]/*/a.csv") == [f"{tmp_path}/w1/data/a.csv"]
 
 
 @pytest.mark.parametrize("name", ["a[1]", "a*", "a?\n", "a\\b"])
 def test_a_literal_path_leads_to_the_same_file_until_the_links_go(tmp_path, name):
-    link = links.literal(str(write(tmp_path / name / name / "b" / "file", "mine")))
+    link = links.glob_free_path(str(write(tmp_path / name / name / "b" / "file", "mine")))
     assert not set(link) & set("[*?\\") and files.read(link) == b"mine"
     links.remove_links()
     assert not os.path.exists(link) and (tmp_path / name / name / "b" / "file").exists()
-    assert links.literal(str(tmp_path)) == str(tmp_path)
+    assert links.glob_free_path(str(tmp_path)) == str(tmp_path)
 
 
 def test_a_transform_is_saved_and_loaded_below_brackets(tmp_path):
     steps = Steps.on(tmp_path / "r[1]", "x,y\n" + "".join(f"{'ab'[row % 2]},{row / 2}\n" for row in range(30)))
-    assert TransformGraph(steps.transform().path("graph")).preprocessing.categories[0].values == ["a", "b"]
+    assert SavedTransform(steps.transform().path("graph")).preprocessing.categories[0].values == ["a", "b"]
 
 
 def test_a_url_with_signs_is_no_root():

@@ -31,12 +31,12 @@ def test_only_the_child_has_its_gpus_hidden(monkeypatch):
 def test_notes_and_then_an_error_come_through():
     def work(text):
         events.warn(text)
-        events.emit(events.Aside("Aside."))
+        events.emit(events.TransientNote("Aside."))
         raise DataError("Mend it.")
 
     with events.gathered_notes() as notes:
         assert refusal(isolation.without_gpu, work, "Odd.") == "Mend it."
-    assert notes == [events.Note("Odd.", warning=True), events.Aside("Aside.")]
+    assert notes == [events.Note("Odd.", warning=True), events.TransientNote("Aside.")]
 
 
 def test_a_child_that_dies_is_reported():

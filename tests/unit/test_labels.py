@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from rowmill.components.formats.preprocessing import Label
+from rowmill.components.formats.preprocessing import FittedLabel
 from rowmill.components.preprocessing.labels import encode_label, raw_label
 from rowmill.components.records.features import Feature
 
 NAN = np.nan
-WORDS = Label(Feature("y", "text"), "multi-class", ["b", "a", "Köln"])
-CODES = Label(Feature("y", "integer"), "multi-class", [7, 0, 2**24 + 1])
-PAIR = Label(Feature("y", "float", (2,)), "regression", means=[10.0, 0.0], scales=[2.0, 4.0])
+WORDS = FittedLabel(Feature("y", "text"), "multi-class", ["b", "a", "Köln"])
+CODES = FittedLabel(Feature("y", "integer"), "multi-class", [7, 0, 2**24 + 1])
+PAIR = FittedLabel(Feature("y", "float", (2,)), "regression", means=[10.0, 0.0], scales=[2.0, 4.0])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from rowmill.components.executors.manifests import Manifest, of_saved_model
+from rowmill.components.executors.manifests import ArtifactManifest, saved_model_hash
 from support import write
 
 HASHES = {"a": hashlib.sha256(b"one").hexdigest(), "logs/b": hashlib.sha256(b"three").hexdigest()}
@@ -15,19 +15,19 @@ HASHES = {"a": hashlib.sha256(b"one").hexdigest(), "logs/b": hashlib.sha256(b"th
 def manifest(tmp_path):
     for name, text in (("a", "one"), ("logs/b", "three")):
         os.utime(write(tmp_path / name, text), (7, 7))
-    return Manifest.of(str(tmp_path))
+    return ArtifactManifest.of(str(tmp_path))
 
 
 def test_each_file_has_its_size_time_and_hash(manifest, tmp_path):
     assert manifest.files == {"a": (3, 7, HASHES["a"]), "logs/b": (5, 7, HASHES["logs/b"])}
-    assert Manifest.parse(manifest.text()) == manifest.verified(str(tmp_path)) == manifest
-    assert Manifest.of(str(tmp_path), {"a": "known"}).hashes == HASHES | {"a": "known"}
+    assert ArtifactManifest.parse(manifest.text()) == manifest.verified(str(tmp_path)) == manifest
+    assert ArtifactManifest.of(str(tmp_path), {"a": "known"}).hashes == HASHES | {"a": "known"}
 
 
 def test_the_content_hash_covers_names_and_bytes_and_nothing_incidental(manifest):
     text = f'{{"a": "{HASHES["a"]}", "logs/b": "{HASHES["logs/b"]}"}}'
     assert manifest.content_hash() == hashlib.sha256(text.encode()).hexdigest()
-    assert manifest.content_hash(["logs"]) == Manifest(files={"a": (3, 99, HASHES["a"])}).content_hash()
+    assert manifest.content_hash(["logs"]) == ArtifactManifest(files={"a": (3, 99, HASHES["a"])}).content_hash()
 
 
 @pytest.mark.parametrize(
@@ -52,5 +52,5 @@ def test_a_file_that_was_only_touched_matches_and_gets_its_new_time(manifest, tm
 
 def test_a_saved_model_is_known_by_its_graph_and_variables():
     own = {"saved_model.pb": "1", "variables/variables.index": "2"}
-    assert of_saved_model(own | {"assets.extra/pushed.json": "3"}) == of_saved_model(own)
-    assert all(of_saved_model(own | {name: "0"}) != of_saved_model(own) for name in own)
+    assert saved_model_hash(own | {"assets.extra/pushed.json": "3"}) == saved_model_hash(own)
+    assert all(saved_model_hash(own | {name: "0"}) != saved_model_hash(own) for name in own)

@@ -6,26 +6,28 @@ import numpy as np
 import pytest
 from scipy import special
 
-from rowmill.components.formats.preprocessing import Category, Label, Number, stacked
-from rowmill.components.metrics.scores import as_outputs
+from rowmill.components.formats.preprocessing import CategoricalInput, FittedLabel, NumericInput, assign_embedding_rows
+from rowmill.components.metrics.scores import perfect_outputs
 from rowmill.components.records.features import Feature
 from rowmill.components.trainer.boosting import forest as boosting
-from rowmill.components.trainer.design import Shape, choose_design, most_trees
+from rowmill.components.trainer.design import InputSpec, choose_hyperparameters, max_trees
 from rowmill.components.trainer.networks.building import build_network
-from rowmill.components.trainer.networks.feature_crosses import choose_pairs, crossing, pairs_in
-from rowmill.components.trainer.networks.final_layers import finished
-from rowmill.components.trainer.networks.residual_offset import Anchor, choose_anchor
+from rowmill.components.trainer.networks.feature_crosses import choose_crosses, cross_weights, crosses_in
+from rowmill.components.trainer.networks.final_layers import add_final_layers
+from rowmill.components.trainer.networks.residual_offset import ResidualOffset, choose_residual_offset
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
 from rowmill.components.trainer.post_training.calibration import Blend, fit_blend
 from rowmill.components.trainer.training.folds import fold_keys
-from rowmill.components.trainer.training.objective import losses
+from rowmill.components.trainer.training.objective import row_loss_functions
 from rowmill.pipeline import load_config
 from support import refusal
 
-PRICE = Label(Feature("y", "float"), "regression", means=[0.0], scales=[1.0])
-BINARY = Label(Feature("y", "integer"), "binary", [0, 1], shares=[0.5, 0.5])
-KIND = Label(Feature("y", "integer"), "multi-class", [0, 1, 2], shares=[1 / 3] * 3)
-CATEGORIES = tuple(stacked([Category(name, "hash", size) for name, size in (("a", 5), ("b", 30), ("c", 4))]))
+PRICE = FittedLabel(Feature("y", "float"), "regression", means=[0.0], scales=[1.0])
+BINARY = FittedLabel(Feature("y", "integer"), "binary", [0, 1], shares=[0.5, 0.5])
+KIND = FittedLabel(Feature("y", "integer"), "multi-class", [0, 1, 2], shares=[1 / 3] * 3)
+CATEGORIES = tuple(
+    assign_embedding_rows([CategoricalInput(name, "hash", size) for name, size in (("a", 5), ("b", 30), ("c", 4))])
+)
 
 
 def drawn(rows, seed=0):
@@ -35,14 +37,14 @@ def drawn(rows, seed=0):
 
 
 def network_of(label, **changes):
-    shape = Shape(3, CATEGORIES, [label])
+    shape = InputSpec(3, CATEGORIES, [label])
     design = dataclasses.replace(
-        choose_design(500, shape, ModelOptions(), TrainOptions(), pairs=((0, 2),), eval_rows=50), **changes
+        choose_hyperparameters(500, shape, ModelOptions(), TrainOptions(), pairs=((0, 2),), eval_rows=50), **changes
     )
     return build_network(shape, ModelOptions(), design), design
 
 
-@pytest.mark.parametrize(("label", "changes"), [(PRICE, {"anchor": Anchor(1, 0.7)}), (KIND, {})])
+@pytest.mark.parametrize(("label", "changes"), [(PRICE, {"anchor": ResidualOffset(1, 0.7)}), (KIND, {})])
 def test_the_members_that_train_are_those_that_are_served(label, changes):
     network, random = network_of(label, **changes)[0], np.random.default_rng(0)
     for weight in network.model.trainable_weights:
@@ -54,7 +56,7 @@ def test_the_members_that_train_are_those_that_are_served(label, changes):
 
 def test_a_member_learns_nothing_from_its_fold():
     (loss,), outputs = (
-        losses([PRICE], False, TrainOptions(), folds=2),
+        row_loss_functions([PRICE], False, TrainOptions(), folds=2),
         np.array([[[5.0], [1.0], [7.0], [1.0]]], np.float32),
     )
     assert [float(loss(np.array([[1.0, fold]], np.float32), outputs)[0]) for fold in (0, 1)] == [0, (16 + 36) / 2]
@@ -62,7 +64,7 @@ def test_a_member_learns_nothing_from_its_fold():
 
 def test_no_size_changes_in_a_jump_from_50_rows_to_a_million():
     def sizes(rows):
-        design = choose_design(rows, Shape(10, (), [BINARY]), ModelOptions(), TrainOptions())
+        design = choose_hyperparameters(rows, InputSpec(10, (), [BINARY]), ModelOptions(), TrainOptions())
         return design.epochs, design.hidden[0], design.bins, design.members, design.dropout, design.input_dropout
 
     found = np.array([sizes(int(rows)) for rows in np.geomspace(50, 999_999, 200)])
@@ -72,14 +74,14 @@ def test_no_size_changes_in_a_jump_from_50_rows_to_a_million():
 def test_pairs_are_chosen_only_where_they_say_more_than_their_parts():
     rows, random = drawn(4000)["categories"], np.random.default_rng(1)
     additive = random.normal(size=60)[rows].sum(axis=1, keepdims=True) + random.normal(size=(4000, 1))
-    assert choose_pairs(CATEGORIES, rows, additive, 4) == ()
-    assert choose_pairs(CATEGORIES, rows, additive + random.normal(size=(60, 60, 1))[rows[:, 1], rows[:, 2]], 4) == (
+    assert choose_crosses(CATEGORIES, rows, additive, 4) == ()
+    assert choose_crosses(CATEGORIES, rows, additive + random.normal(size=(60, 60, 1))[rows[:, 1], rows[:, 2]], 4) == (
         (1, 2),
     )
-    kernel, bias = crossing(CATEGORIES, pairs := ((0, 2), (1, 2)))
+    kernel, bias = cross_weights(CATEGORIES, pairs := ((0, 2), (1, 2)))
     cells = rows @ kernel + bias
     assert (
-        pairs_in(kernel) == pairs
+        crosses_in(kernel) == pairs
         and len(np.unique(cells)) == 5 + 30 + 4 + 5 * 4 + 30 * 4
         and (cells[:, :3] == rows).all()
     )
@@ -88,22 +90,22 @@ def test_pairs_are_chosen_only_where_they_say_more_than_their_parts():
 def test_an_anchor_is_judged_on_the_rows_that_have_it():
     random, numbers = (
         np.random.default_rng(0),
-        [Number("x", 0, "z_score"), Number("lag", 0, "z_score"), Number("lag", 0, "is_missing")],
+        [NumericInput("x", 0, "z_score"), NumericInput("lag", 0, "z_score"), NumericInput("lag", 0, "is_missing")],
     )
     targets, is_missing = random.normal(size=3000), random.random(3000) < 0.4
     values = np.c_[targets + random.normal(size=3000), np.where(is_missing, 0, targets / 2), is_missing]
-    assert choose_anchor(numbers, values, targets) == pytest.approx((1, 2.0))
-    assert choose_anchor(numbers[:1], values[:, :1], targets) is None
+    assert choose_residual_offset(numbers, values, targets) == pytest.approx((1, 2.0))
+    assert choose_residual_offset(numbers[:1], values[:, :1], targets) is None
 
 
 def table_of(label, inputs, design):
     numbers, categories = inputs["numbers"], inputs["categories"]
     rule = (numbers[:, 0] > 0.3) & (numbers[:, 1] < 0)
     targets = (rule + (categories[:, 1] % 2 == 0) * (label is not BINARY)).astype(np.float32)[:, None]
-    kernel, bias = crossing(CATEGORIES, design.pairs)
+    kernel, bias = cross_weights(CATEGORIES, design.pairs)
     cells = (categories @ kernel + bias).astype(np.int32)
-    return boosting.Table(
-        numbers, cells, as_outputs(label, targets), np.ones(len(cells), np.float32), label, design.cells
+    return boosting.BoostingTable(
+        numbers, cells, perfect_outputs(label, targets), np.ones(len(cells), np.float32), label, design.cells
     )
 
 
@@ -122,7 +124,7 @@ def test_trees_learn_a_rule_and_their_layers_compute_them(label):
     )
     blend = Blend(0.3, 0.8, np.linspace(-0.1, 0.2, label.outputs))
     wanted = blend.outputs(label, np.array(network.model(inputs)), sums)
-    np.testing.assert_allclose(finished(network, [label], [blend], forest)(inputs), wanted, atol=1e-5)
+    np.testing.assert_allclose(add_final_layers(network, [label], [blend], forest)(inputs), wanted, atol=1e-5)
     alone = Blend(0, 1, 0).outputs(label, np.zeros_like(sums), sums)
     assert len(held_out) == 1500 and np.abs(alone - new.targets).mean() < 0.05
 
@@ -142,8 +144,8 @@ def test_trees_do_not_depend_on_the_cores_and_learn_no_noise_from_a_categorys_ow
 
 def test_large_tables_and_own_losses_get_no_trees():
     def trees(rows, **train):
-        shape, sections = Shape(20, (), [BINARY]), (ModelOptions(), TrainOptions(**train))
-        return most_trees(choose_design(rows, shape, *sections), shape, *sections)
+        shape, sections = InputSpec(20, (), [BINARY]), (ModelOptions(), TrainOptions(**train))
+        return max_trees(choose_hyperparameters(rows, shape, *sections), shape, *sections)
 
     assert trees(5000) > trees(500_000) > trees(1_000_000) == trees(5000, loss="hinge") == 0
 
@@ -170,9 +172,11 @@ def test_held_out_rows_of_one_class_only_undo_the_class_weights():
 def test_no_pair_is_chosen_whose_cell_a_float32_would_round():
     random, sizes = np.random.default_rng(0), (10_000, 10_000, 10_000, 20, 800)
     for skipped, wanted in ((0, ()), (3, ((0, 1),))):
-        categories = stacked([Category(str(at), "hash", size) for at, size in enumerate(sizes[skipped:])])
+        categories = assign_embedding_rows(
+            [CategoricalInput(str(at), "hash", size) for at, size in enumerate(sizes[skipped:])]
+        )
         rows = np.stack([one.first_row + 2 + random.integers(4, size=60_000) for one in categories], axis=1)
-        assert choose_pairs(categories, rows, (rows[:, -2:].sum(axis=1) % 2)[:, None].astype(float), 1) == wanted
+        assert choose_crosses(categories, rows, (rows[:, -2:].sum(axis=1) % 2)[:, None].astype(float), 1) == wanted
 
 
 def test_trees_that_the_model_cannot_have_are_refused():
@@ -194,7 +198,10 @@ def test_no_split_lies_on_a_value_that_a_grid_has_skipped():
 
 
 def test_members_of_their_own_get_an_epoch_however_many_rows_there_are():
-    assert choose_design(80_000_000, Shape(3, (), [PRICE]), ModelOptions(shared=False), TrainOptions()).epochs == 1
+    assert (
+        choose_hyperparameters(80_000_000, InputSpec(3, (), [PRICE]), ModelOptions(shared=False), TrainOptions()).epochs
+        == 1
+    )
 
 
 def test_an_uncalibrated_blend_is_a_plain_mean():

@@ -9,23 +9,34 @@ from sklearn import metrics
 
 from rowmill.components.evaluator.blessing import Verdict
 from rowmill.components.evaluator.options import BlessingOptions
-from rowmill.components.evaluator.paired import Paired
-from rowmill.components.evaluator.shard import Sample, Scored
-from rowmill.components.evaluator.skill import Evidence, hold_to_trivial
-from rowmill.components.evaluator.spans import judge_spans, remembered
-from rowmill.components.evaluator.unseen import ALL, NONE, Data, experience_in, unseen_from
-from rowmill.components.formats.examples import Examples
-from rowmill.components.formats.preprocessing import Label
-from rowmill.components.formats.training_history import Experience, SeenSpan
+from rowmill.components.evaluator.paired import PairedComparer
+from rowmill.components.evaluator.shard import PredictedRows, SplitAccumulator
+from rowmill.components.evaluator.skill import SkillEvidence, check_skill
+from rowmill.components.evaluator.spans import check_span_fits, updated_span_history
+from rowmill.components.evaluator.unseen import (
+    ALL_UNSEEN,
+    NONE_UNSEEN,
+    EvaluationData,
+    load_training_history,
+    unseen_from,
+)
+from rowmill.components.formats.examples import ExamplesMetadata
+from rowmill.components.formats.preprocessing import FittedLabel
+from rowmill.components.formats.training_history import TrainedSpan, TrainingHistory
 from rowmill.components.formats.window import Span
-from rowmill.components.metrics.baseline import trivial_outputs
-from rowmill.components.metrics.fit import far_worse, fits_of
-from rowmill.components.metrics.intervals import Drawn, independent_share, intervals, paired_errors
+from rowmill.components.metrics.baseline import baseline_outputs
+from rowmill.components.metrics.fit import describe_degradation, measure_fits
+from rowmill.components.metrics.intervals import (
+    LabelSample,
+    confidence_intervals,
+    independent_share,
+    paired_standard_errors,
+)
 from rowmill.components.records.features import Feature
 
-PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
-FRAUD = Label(Feature("fraud", "integer"), "binary", [0, 1], shares=[0.95, 0.05])
-KIND = Label(Feature("kind", "text"), "multi-class", list("abc"), shares=[1 / 3] * 3)
+PRICE = FittedLabel(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
+FRAUD = FittedLabel(Feature("fraud", "integer"), "binary", [0, 1], shares=[0.95, 0.05])
+KIND = FittedLabel(Feature("kind", "text"), "multi-class", list("abc"), shares=[1 / 3] * 3)
 
 
 def answered(label, seed=0, rows=1000):
@@ -42,7 +53,7 @@ def answered(label, seed=0, rows=1000):
 
 
 def fit(label, seed, change=lambda targets, outputs: (targets, outputs), rows=1000):
-    return fits_of([label], *change(*answered(label, seed, rows)))
+    return measure_fits([label], *change(*answered(label, seed, rows)))
 
 
 def shuffled(targets, outputs):
@@ -59,19 +70,26 @@ def test_the_association_is_spearmans_correlation_or_goes_by_the_auc():
 @pytest.mark.parametrize("label", [PRICE, FRAUD, KIND], ids=lambda label: label.task)
 def test_shuffled_labels_are_far_worse_and_other_days_are_not(label):
     usual = [fit(label, seed, rows=200)[0] for seed in range(7)]
-    assert "rank correlation of its answers with the labels is" in far_worse(fit(label, 9, shuffled)[0], usual)
+    assert "rank correlation of its answers with the labels is" in describe_degradation(
+        fit(label, 9, shuffled)[0], usual
+    )
     assert [
-        seed for seed in range(10, 110) for rows in (15, 1000) if far_worse(fit(label, seed, rows=rows)[0], usual)
+        seed
+        for seed in range(10, 110)
+        for rows in (15, 1000)
+        if describe_degradation(fit(label, seed, rows=rows)[0], usual)
     ] == []
 
 
 def test_a_storm_and_a_calm_pass_and_labels_that_keep_their_order_and_move_do_not():
     usual = [fit(PRICE, seed)[0] for seed in range(7)]
-    assert far_worse(fit(PRICE, 9, lambda targets, outputs: (4 * targets + 5, 4 * outputs + 5))[0], usual) == ""
+    assert (
+        describe_degradation(fit(PRICE, 9, lambda targets, outputs: (4 * targets + 5, 4 * outputs + 5))[0], usual) == ""
+    )
     calm = fit(PRICE, 9, lambda targets, outputs: (targets - 0.8 * outputs, 0.2 * outputs))[0]
-    assert calm.association < 0.5 and far_worse(calm, usual) == ""
+    assert calm.association < 0.5 and describe_degradation(calm, usual) == ""
     moved = fit(PRICE, 9, lambda targets, outputs: (targets + 3, outputs))[0]
-    assert far_worse(moved, usual).startswith("its mean error is 30")
+    assert describe_degradation(moved, usual).startswith("its mean error is 30")
 
 
 def span(number, sha256=""):
@@ -82,10 +100,10 @@ def outcomes(days, record=(), **options):
     """`days` has an `x` for each span whose labels are shuffled. The first of them are those of the `record`."""
     spans = [span(number) for number in range(len(days))]
     fits = {one.name: fit(PRICE, one.number, *[shuffled] * (days[one.number] == "x")) for one in spans[len(record) :]}
-    checks, unusual = judge_spans(spans, fits, record, ["price"], BlessingOptions(**options))
-    seen = [SeenSpan(one.name, one.number, "", one.sha256, "") for one in spans]
+    checks, unusual = check_span_fits(spans, fits, record, ["price"], BlessingOptions(**options))
+    seen = [TrainedSpan(one.name, one.number, "", one.sha256, "") for one in spans]
     held_out = {name: fit(PRICE, 0, *[shuffled] * (name in unusual), rows=20) for name in fits}
-    return "".join(check.status[0] for check in checks), checks, remembered(seen, held_out, unusual, record)
+    return "".join(check.status[0] for check in checks), checks, updated_span_history(seen, held_out, unusual, record)
 
 
 def test_a_shuffled_span_is_found_with_no_serving_model_and_by_one():
@@ -108,58 +126,66 @@ def test_a_change_that_was_accepted_is_not_refused_on_the_next_day():
 
 def test_spans_that_have_left_the_window_are_remembered():
     record = outcomes("...")[2]
-    kept = remembered([SeenSpan("span-2", 2, "", "2", ""), SeenSpan("span-3", 3, "", "3", "")], {}, set(), record)
+    kept = updated_span_history(
+        [TrainedSpan("span-2", 2, "", "2", ""), TrainedSpan("span-3", 3, "", "3", "")], {}, set(), record
+    )
     assert kept[:3] == record and kept[3].fits == []
 
 
 def data(spans, columns="xy", **split):
-    table = Examples(features=[Feature(name, "integer") for name in columns], splits={})
-    return Data("", table, spans, split)
+    table = ExamplesMetadata(features=[Feature(name, "integer") for name in columns], splits={})
+    return EvaluationData("", table, spans, split)
 
 
 @pytest.mark.parametrize(
     ("then", "now", "wanted"),
     [
-        ({}, {}, ALL),
-        ({}, {"seed": 1}, NONE),
-        ({}, {"test": 0.3}, NONE),
-        ({}, {"columns": "x"}, NONE),  # The hash is of other cells.
-        ({}, {"columns": "xyz"}, ALL),  # Only a later span has the new column.
-        ({"key": ["y"]}, {"key": ["y"], "columns": "y"}, ALL),
+        ({}, {}, ALL_UNSEEN),
+        ({}, {"seed": 1}, NONE_UNSEEN),
+        ({}, {"test": 0.3}, NONE_UNSEEN),
+        ({}, {"columns": "x"}, NONE_UNSEEN),  # The hash is of other cells.
+        ({}, {"columns": "xyz"}, ALL_UNSEEN),  # Only a later span has the new column.
+        ({"key": ["y"]}, {"key": ["y"], "columns": "y"}, ALL_UNSEEN),
         ({"time": "x", "test_last": "3"}, {"time": "x", "test_last": "9", "seed": 1}, 70),
-        ({}, {"time": "x", "test_last": "3"}, NONE),
+        ({}, {"time": "x", "test_last": "3"}, NONE_UNSEEN),
     ],
 )
 def test_the_rows_that_the_serving_model_was_not_trained_on(then, now, wanted):
-    experience = Experience(spans=[data([span(1)], **then).seen(span(1))], starts={"eval": 60, "test": 70})
+    experience = TrainingHistory(spans=[data([span(1)], **then).seen(span(1))], starts={"eval": 60, "test": 70})
     spans = [span(1), span(1, "corrected"), span(5, "1"), span(2)]  # The third is a copy of the first.
-    assert [unseen_from(one, "test", data(spans, **now), experience) for one in spans] == [wanted] * 3 + [ALL]
-    assert unseen_from(span(2), "test", data(spans, **now), None) == NONE
+    assert [unseen_from(one, "test", data(spans, **now), experience) for one in spans] == [wanted] * 3 + [ALL_UNSEEN]
+    assert unseen_from(span(2), "test", data(spans, **now), None) == NONE_UNSEEN
 
 
 def test_a_model_that_had_no_window_says_nothing_of_spans(tmp_path):
     whole = data([Span("", 0, "", "all", 9, ["x"], [])])
-    assert experience_in(str(tmp_path), whole) is None
-    Experience(spans=[whole.seen(whole.spans[0])]).save(str(tmp_path))
-    assert experience_in(str(tmp_path), whole) and experience_in(str(tmp_path), data([span(1)])) is None
+    assert load_training_history(str(tmp_path), whole) is None
+    TrainingHistory(spans=[whole.seen(whole.spans[0])]).save(str(tmp_path))
+    assert load_training_history(str(tmp_path), whole) and load_training_history(str(tmp_path), data([span(1)])) is None
 
 
 def paired(label, targets, ours, theirs, is_unseen=True, keys=0):
     ones = np.ones(len(ours))
-    sample = Sample(targets, ours, theirs, np.broadcast_to(is_unseen, len(targets)), ones, ours, ones, keys * ones)
-    (scored := Scored.of([label])).samples.append(sample)
+    sample = PredictedRows(
+        targets, ours, theirs, np.broadcast_to(is_unseen, len(targets)), ones, ours, ones, keys * ones
+    )
+    (scored := SplitAccumulator.of([label])).samples.append(sample)
     scored.every.add(sample, True)
     if sample.is_unseen.any():
         scored.unseen.add(sample.take(sample.is_unseen), True)
-    return Paired(scored)
+    return PairedComparer(scored)
 
 
 def test_the_noise_of_a_mean_is_the_standard_error_of_the_rows_differences():
     targets, ours = answered(PRICE, rows=4000)
     theirs = ours + np.random.default_rng(5).normal(0, 0.2, ours.shape)
     wanted = stats.sem((ours - targets) ** 2 - (theirs - targets) ** 2)[0]
-    assert paired_errors(Drawn([PRICE], targets, 4000), ours, theirs)["loss"] == pytest.approx(wanted, rel=0.25)
-    assert paired_errors(Drawn([PRICE], targets, 400_000), ours, theirs)["loss"] == pytest.approx(wanted / 10, rel=0.25)
+    assert paired_standard_errors(LabelSample([PRICE], targets, 4000), ours, theirs)["loss"] == pytest.approx(
+        wanted, rel=0.25
+    )
+    assert paired_standard_errors(LabelSample([PRICE], targets, 400_000), ours, theirs)["loss"] == pytest.approx(
+        wanted / 10, rel=0.25
+    )
 
 
 @pytest.mark.parametrize(("rows", "blur", "is_worse"), [(100, 0.1, False), (20_000, 0.1, False), (1000, 0.4, True)])
@@ -188,17 +214,17 @@ def test_a_small_test_split_does_not_excuse_losing_half_the_lead(mistakes, is_wo
 
 
 def evidence(label, targets, outputs, split="test", keys=0):
-    return Evidence.of(split, paired(label, targets, outputs, outputs, keys=keys).scored)
+    return SkillEvidence.of(split, paired(label, targets, outputs, outputs, keys=keys).scored)
 
 
 def out_of_fold(label, targets, outputs):
     scored = evidence(label, targets, outputs)
-    return Evidence.out_of_fold([label], len(targets), scored.ours, scored.trivial)
+    return SkillEvidence.out_of_fold([label], len(targets), scored.ours, scored.trivial)
 
 
 def against_trivial(label, judged, other=None):
     verdict = Verdict("test")
-    hold_to_trivial([label], judged, other, verdict)
+    check_skill([label], judged, other, verdict)
     return verdict
 
 
@@ -230,7 +256,7 @@ def test_the_scores_out_of_fold_clear_a_sound_model_of_a_small_table(label, rows
 def test_luck_seldom_passes(label):
     def guessed(seed):
         targets, outputs = answered(label, seed, 60)[0], answered(label, 5000 + seed, 60)[1]
-        return evidence(label, targets, 0.05 * outputs + 0.95 * np.array(trivial_outputs([label])))
+        return evidence(label, targets, 0.05 * outputs + 0.95 * np.array(baseline_outputs([label])))
 
     assert sum(not refused(label, guessed(seed), guessed(1000 + seed)) for seed in range(200)) <= 5
 
@@ -250,16 +276,18 @@ def test_a_model_that_orders_the_rows_well_and_answers_badly_is_refused():
 
 def test_rows_of_one_key_are_not_independent():
     """Each of six patients has one label and one answer, and by luck the ill ones are ranked first."""
-    label = Label(Feature("ill", "integer"), "binary", [0, 1], shares=[0.5, 0.5])
+    label = FittedLabel(Feature("ill", "integer"), "binary", [0, 1], shares=[0.5, 0.5])
     keys = np.repeat(np.arange(6), 20)
     targets, outputs = (keys[:, None] > 2).astype(float), 0.25 + keys[:, None] / 10
     assert not refused(label, evidence(label, targets, outputs))
     assert refused(label, evidence(label, targets, outputs, keys=keys))
     scores = paired(label, targets, outputs, outputs).scored.every.model
-    by_row, by_key = (intervals(scores, Drawn([label], targets, 120, keys=given), outputs) for given in (None, keys))
+    by_row, by_key = (
+        confidence_intervals(scores, LabelSample([label], targets, 120, keys=given), outputs) for given in (None, keys)
+    )
     assert by_row["auc"][0] > 0.9 and by_key["auc"][0] < 0.5
 
 
 def test_keys_that_say_nothing_of_the_label_cost_no_evidence():
     targets, _ = answered(PRICE)
-    assert independent_share(Drawn([PRICE], targets, 1000, keys=np.arange(1000) % 50)) > 0.7
+    assert independent_share(LabelSample([PRICE], targets, 1000, keys=np.arange(1000) % 50)) > 0.7

@@ -7,43 +7,45 @@ import keras
 import numpy as np
 import pytest
 
-from rowmill.components.formats.preprocessing import Label
-from rowmill.components.metrics.baseline import trivial_outputs
-from rowmill.components.metrics.names import main_metric
+from rowmill.components.formats.preprocessing import FittedLabel
+from rowmill.components.metrics.baseline import baseline_outputs
+from rowmill.components.metrics.headline import main_metric
 from rowmill.components.records.features import Feature
-from rowmill.components.trainer.design import Shape, choose_design
+from rowmill.components.trainer.design import InputSpec, choose_hyperparameters
 from rowmill.components.trainer.interruption import deferred_interrupts
 from rowmill.components.trainer.networks.building import build_network
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
-from rowmill.components.trainer.training.objective import losses
+from rowmill.components.trainer.training.objective import row_loss_functions
 from support import refusal
 
-PRICE = Label(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
+PRICE = FittedLabel(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
 
 
 @pytest.mark.parametrize("ending", [[{"Dense": {"units": 1, "activation": "relu"}}], [{"Dense": 1}, "ReLU", "Flatten"]])
 def test_a_regression_cannot_end_in_an_activation(ending):
-    shape, options = Shape(2, (), [PRICE]), ModelOptions(layers=ending)
-    design = choose_design(100, shape, options, TrainOptions())
+    shape, options = InputSpec(2, (), [PRICE]), ModelOptions(layers=ending)
+    design = choose_hyperparameters(100, shape, options, TrainOptions())
     assert "learned as a z-score). End it with Dense: {units: 1}." in refusal(build_network, shape, options, design)
 
 
 @pytest.mark.parametrize(("name", "wanted"), [("mae", 2), ("mape", 25), ("msle", np.log(101 / 81) ** 2)])
 def test_a_relative_loss_sees_the_labels_own_units(name, wanted):
-    (loss,) = losses([PRICE], False, TrainOptions(loss=name))
+    (loss,) = row_loss_functions([PRICE], False, TrainOptions(loss=name))
     found = loss(keras.ops.array([[-2.0]]), keras.ops.zeros((1, 3, 1)))  # 80, where three members say 100.
     assert float(found[0]) == pytest.approx(wanted, rel=1e-5)
 
 
 def test_balanced_classes_count_the_same_in_all():
-    label = Label(Feature("y", "integer"), "binary", [0, 1], shares=[0.9, 0.1])
-    (loss,) = losses([label], False, TrainOptions(class_weights="balanced"))
+    label = FittedLabel(Feature("y", "integer"), "binary", [0, 1], shares=[0.9, 0.1])
+    (loss,) = row_loss_functions([label], False, TrainOptions(class_weights="balanced"))
     found = loss(keras.ops.array([[0.0], [1.0]]), keras.ops.full((2, 1), 0.5))
     assert (np.array(found) * label.shares).tolist() == pytest.approx([np.log(2) / 2] * 2, rel=1e-5)
 
 
 def test_the_baseline_of_an_inherited_scale_is_the_new_rows_mean():
-    assert trivial_outputs([Label(PRICE.feature, "regression", means=[1.0], scales=[1.0], centres=[2.5])]) == [2.5]
+    assert baseline_outputs([FittedLabel(PRICE.feature, "regression", means=[1.0], scales=[1.0], centres=[2.5])]) == [
+        2.5
+    ]
 
 
 def test_the_main_metric_covers_every_label():

@@ -7,9 +7,9 @@ import pandas
 import pytest
 from typed import read, write_parquet
 
-from rowmill.components.formats.schema import SCHEMA, read_schema
+from rowmill.components.formats.schema import SCHEMA_FILE, read_schema
 from rowmill.components.schema_gen.step import infer_schema
-from rowmill.components.tables.table import Needs, count_shards
+from rowmill.components.tables.table import TableNeeds, count_shards
 from steps import Steps
 from support import write, write_rows
 
@@ -65,7 +65,7 @@ def test_a_large_csv_is_cut_as_its_rows_are_however_it_is_saved(convert, tmp_pat
 @pytest.mark.parametrize(("rows", "count"), [(1_900_000, 1), (2_100_000, 6)])
 def test_a_table_has_one_shard_wherever_its_csv_could(tmp_path, rows, count):
     table = read(write_parquet(tmp_path / "rows", {"n": [1], "x": [2.0]})).table
-    assert count_shards([table.sample()[0][0]], table.reader.slots, rows, 0, Needs()) == count
+    assert count_shards([table.sample()[0][0]], table.reader.slots, rows, 0, TableNeeds()) == count
 
 
 def test_lists_are_described_by_statistics_and_the_schema(tmp_path):
@@ -74,15 +74,15 @@ def test_lists_are_described_by_statistics_and_the_schema(tmp_path):
     steps = Steps.on(tmp_path, write_parquet(tmp_path / "rows.parquet", columns))
     infer_schema(steps.statistics(), ["train"], steps.path("schema"))
     for folder in ("schema", "examples"):
-        features = {one.name: one for one in read_schema(str(tmp_path / folder / SCHEMA)).feature}
+        features = {one.name: one for one in read_schema(str(tmp_path / folder / SCHEMA_FILE)).feature}
         found = {name: (one.WhichOneof("shape_type"), one.presence.min_fraction) for name, one in features.items()}
         assert found == {"y": ("shape", 1), "tags": (None, 0), "sizes": (None, 1), "place": ("shape", 1)}
-    assert list(read_schema(str(tmp_path / "schema" / SCHEMA)).string_domain[0].value) == ["a", "b"]
+    assert list(read_schema(str(tmp_path / "schema" / SCHEMA_FILE)).string_domain[0].value) == ["a", "b"]
 
 
 def test_long_later_rows_and_wide_predictions_get_more_shards(tmp_path):
     table = read(write(tmp_path / "rows.csv", "a\n" + "1\n" * 100)).table
     head, slots = [rows for rows, _ in table.sample()], table.reader.slots
-    assert count_shards(head, slots, 10**6, 10**6, Needs()) == 1
-    assert count_shards(head, slots, 10**6, 10**10, Needs()) == 25
-    assert count_shards(head, slots, 10**6, 10**6, Needs(added_bytes=3197)) == 100
+    assert count_shards(head, slots, 10**6, 10**6, TableNeeds()) == 1
+    assert count_shards(head, slots, 10**6, 10**10, TableNeeds()) == 25
+    assert count_shards(head, slots, 10**6, 10**6, TableNeeds(added_bytes=3197)) == 100

@@ -9,7 +9,7 @@ import pytest
 from rowmill.components.storage import permissions
 from rowmill.pipeline import load_config
 from rowmill.pipeline.running import lifecycle
-from rowmill.pipeline.store import given
+from rowmill.pipeline.store import python_inputs
 from rowmill.pipeline.store.root import Store
 from support import convert, refusal, write
 
@@ -108,7 +108,7 @@ def test_each_table_of_a_query_counts_and_so_does_its_database(tmp_path):
 
 
 def test_a_frame_is_its_owners_alone(tmp_path):
-    path = given.keep(lambda file: file.write(b"rows"), ".parquet", "n", Store(tmp_path / "root"))
+    path = python_inputs.store_input(lambda file: file.write(b"rows"), ".parquet", "n", Store(tmp_path / "root"))
     assert (mode(tmp_path / "root"), mode(path)) == (0o700, 0o600)
 
 

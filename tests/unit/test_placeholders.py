@@ -2,7 +2,14 @@
 
 import pytest
 
-from rowmill.components.formats.preprocessing import Bag, Category, Label, ListForm, Number, Preprocessing
+from rowmill.components.formats.preprocessing import (
+    CategoricalInput,
+    FittedLabel,
+    ListFormat,
+    NumericInput,
+    Preprocessing,
+    TokenBag,
+)
 from rowmill.components.inference.example_row import example_row
 from rowmill.components.inference.placeholders import can_be_shown
 from rowmill.components.records.features import Feature
@@ -29,14 +36,14 @@ def test_the_example_has_no_hidden_category_code_item_or_word():
     kinds = {"kind": "text", "mail": "text", "phone": "integer", "to": "text", "note": "text"}
     fitted = Preprocessing(
         inputs=[Feature(name, kind) for name, kind in kinds.items()],
-        label=Label(Feature("y", "float"), "regression"),
-        numbers=[Number("phone", 0, "z_score", fill=5550142.0)],
+        label=FittedLabel(Feature("y", "float"), "regression"),
+        numbers=[NumericInput("phone", 0, "z_score", fill=5550142.0)],
         categories=[
-            Category("kind", "vocabulary", 2, ["red", "blue"]),
-            Category("mail", "vocabulary", 1, ["ann@example.invalid"]),
-            Category("phone", "vocabulary", 2, [5550142, 5550199]),
+            CategoricalInput("kind", "vocabulary", 2, ["red", "blue"]),
+            CategoricalInput("mail", "vocabulary", 1, ["ann@example.invalid"]),
+            CategoricalInput("phone", "vocabulary", 2, [5550142, 5550199]),
         ],
-        bags=[Bag("to", "sum", ["ann@example.invalid"], [1.0]), Bag("note", "text", ["ann"], [1.0])],
-        lists={"to": ListForm(";", False)},
+        bags=[TokenBag("to", "sum", ["ann@example.invalid"], [1.0]), TokenBag("note", "text", ["ann"], [1.0])],
+        lists={"to": ListFormat(";", False)},
     )
     assert example_row(fitted) == {"kind": "red", "mail": "text", "phone": 5550000, "to": ["text"], "note": "text"}

@@ -14,14 +14,14 @@ import pytest
 
 import bucket
 from rowmill.components.storage import files
-from rowmill.pipeline.commands.predict.output import Output
+from rowmill.pipeline.commands.predict.output import PredictionsOutput
 from support import refusal, write
 
 NEW = b"prediction\n2\n"
 
 
 def written(path, meanwhile=int, content=NEW, force=False):
-    with Output(str(path), force).writer() as (file, _):
+    with PredictionsOutput(str(path), force).writer() as (file, _):
         file.write(content)
         meanwhile()
 
@@ -90,7 +90,7 @@ def test_a_bucket_has_the_same_rules(tmp_path):
     assert files.read(path) == NEW
     bucket.put(path, b"prediction\n3\n")
     assert "--force" in refusal(written, path) and files.read(path) == b"prediction\n3\n"
-    assert "is the input" in refusal(Output(path, force=True).refuse_inputs, [path])
+    assert "is the input" in refusal(PredictionsOutput(path, force=True).refuse_inputs, [path])
     written(path, force=True)
     assert files.read(path) == NEW
     files.remove(os.path.dirname(path))
@@ -147,12 +147,14 @@ def test_what_is_no_file_is_refused_before_any_work(tmp_path, monkeypatch):
         server.bind("socket")
     said = {"folder": "is a folder", "new/": "is a folder", "": "is a folder", "socket": "a disk or a socket"}
     for path, reason in (said | {"folder/file/out.csv": "Not a directory", "loop": "symbolic links"}).items():
-        assert reason in refusal(Output, path)
+        assert reason in refusal(PredictionsOutput, path)
 
 
 def test_the_input_is_refused_under_any_name_even_by_force(tmp_path):
     os.link(data := write(tmp_path / "data.csv", "x,prediction\n"), tmp_path / "other.csv")
-    assert "is the input" in refusal(Output(str(tmp_path / "other.csv"), force=True).refuse_inputs, [str(data)])
+    assert "is the input" in refusal(
+        PredictionsOutput(str(tmp_path / "other.csv"), force=True).refuse_inputs, [str(data)]
+    )
 
 
 KILLED = """
@@ -171,7 +173,7 @@ def test_what_a_kill_left_is_cleared_by_the_next(tmp_path):
 
 
 def written_as_parquet(path, *batches):
-    output = Output(str(path))
+    output = PredictionsOutput(str(path))
     with output.writer() as (file, _), output.table(file, ["id", "prediction"], 1) as table:
         for ids, predictions in batches:
             table.write(pa.table({"id": ids, "prediction": predictions}))
@@ -189,7 +191,7 @@ def test_parquet_is_written_if_the_name_says_so_and_replaces_only_its_like(tmp_p
 
 def test_predictions_are_no_more_readable_than_their_data(tmp_path):
     write(data := tmp_path / "data.csv", "x\n1\n").chmod(0o600)
-    with Output(str(path := tmp_path / "out.csv")).writer([str(data)]) as (file, scratch):
+    with PredictionsOutput(str(path := tmp_path / "out.csv")).writer([str(data)]) as (file, scratch):
         file.write(NEW)
         assert stat.S_IMODE(os.stat(scratch).st_mode) == 0o700
     assert stat.S_IMODE(path.stat().st_mode) == 0o600

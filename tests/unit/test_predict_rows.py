@@ -10,21 +10,22 @@ import pyarrow.parquet as pq
 import pytest
 
 from rowmill.components.example_gen.options import DataOptions, SplitOptions
-from rowmill.components.example_gen.step import Request, convert
-from rowmill.components.formats.preprocessing import ListForm, Preprocessing
-from rowmill.components.inference.given_differences import Comparer
+from rowmill.components.example_gen.plan import ConversionRequest
+from rowmill.components.example_gen.step import convert
+from rowmill.components.formats.preprocessing import ListFormat, Preprocessing
 from rowmill.components.inference.given_rows import RowReader
+from rowmill.components.inference.request_counts import RequestCounter
+from rowmill.components.inference.row_checker import ColumnError, RowChecker, is_beyond_chance
 from rowmill.components.records.features import Feature
 from rowmill.components.records.rows import Rows, Slots
 from rowmill.components.tables.options import ReadOptions
-from rowmill.components.transform.fitting import Goal, fit
+from rowmill.components.transform.fitting.fit import TargetSpec, fit_preprocessing
 from rowmill.components.transform.options import TransformOptions
-from rowmill.components.validation.differences import Differences
-from rowmill.components.validation.expectations import Expectation, Vocabulary
+from rowmill.components.validation.counts import ColumnCounts
+from rowmill.components.validation.training import Expectation, Vocabulary
 from rowmill.components.workers.tasks import Workers
-from rowmill.pipeline.commands.predict.answers import Answers
-from rowmill.pipeline.commands.predict.checks import ColumnError, RowChecker, is_surprising
 from rowmill.pipeline.commands.predict.csv_output import PredictionsCsv
+from rowmill.pipeline.commands.predict.table_predictor import TablePredictor
 from support import public_file, refusal, write, write_records, write_rows
 
 
@@ -47,7 +48,7 @@ class Stub:
         return [np.nansum(rows.floats, axis=0)[:, None]]
 
     def ask(self, path, keep=(), code_page=None, **options):
-        answers = Answers(self, ReadOptions(**options), keep, code_page)
+        answers = TablePredictor(self, ReadOptions(**options), keep, code_page)
         with tempfile.TemporaryDirectory() as scratch:
             rows = [row for batch in answers.of([str(path)], Workers(scratch)) for row in batch.to_pylist()]
         assert answers.rows == len(rows)
@@ -56,9 +57,9 @@ class Stub:
 
 def trained_on(path, folder, features=None, **data):
     examples = str(folder / "examples")
-    table = convert(Request(DataOptions(path=str(path), label="y", **data), SplitOptions()), examples)
+    table = convert(ConversionRequest(DataOptions(path=str(path), label="y", **data), SplitOptions()), examples)
     options, workers = TransformOptions(**features or {}), Workers(str(folder / "scratch"))
-    return Stub(fit(examples, table, Goal(["y"], "regression"), options, workers))
+    return Stub(fit_preprocessing(examples, table, TargetSpec(["y"], "regression"), options, workers))
 
 
 def ordinary(count, seed):
@@ -262,16 +263,18 @@ def test_a_list_that_is_not_trainings_vector_is_refused_unless_training_had_such
         assert wanted in outcome(as_request, model, {"v": [[1, 2.5, 3], [1, 2]]})[0]
 
 
-@pytest.mark.parametrize("form", [ListForm(",", True), ListForm(" ", True), ListForm("|", False, True, 2)], ids=str)
+@pytest.mark.parametrize(
+    "form", [ListFormat(",", True), ListFormat(" ", True), ListFormat("|", False, True, 2)], ids=str
+)
 def test_a_requests_lists_are_counted_as_a_files_are(form):
     expected = Expectation(Feature("v", "text"), 0.0, Vocabulary(["a", "1"], 0.0), form=form)
     plain = ["", "[]", "[a, b]", "['a' 'b c']", '["a", " b "]', "[1 2]", "1|2.5"]
     for cell in [*plain, '["a,b"]', "[a,,null]", "[[a], [b]]", '["\\u0061"]', "{a: 1}", "1|", "1|x", "1|2|3"]:
-        cells, in_a_file = pa.array([cell], pa.binary()), Differences()
+        cells, in_a_file = pa.array([cell], pa.binary()), ColumnCounts()
         none = np.empty((0, 1), bool)
         rows = Rows(none.astype(float), none.astype(np.int64), none, cells, np.array([[bool(cell)]]))
         in_a_file.add(expected, rows, Slots([expected.feature]))
-        ((_, in_a_request),) = Comparer([expected]).odd_columns({"v": np.array([cell.encode()], object)})
+        ((_, in_a_request),) = RequestCounter([expected]).odd_columns({"v": np.array([cell.encode()], object)})
         for counts in (in_a_file, in_a_request):
             counts.strangers = counts.strangers.counts()
         assert in_a_request == in_a_file, cell
@@ -306,9 +309,9 @@ def test_tfrecords_are_checked_too(model, tmp_path):
 
 
 def test_a_count_is_surprising_only_beyond_chance():
-    assert is_surprising(1, 10**6, 0) and is_surprising(50, 50, 0.5) and is_surprising(200, 1000, 0.1)
-    assert not (is_surprising(0, 0, 0) or is_surprising(1, 1, 0.02) or is_surprising(120_000, 10**6, 0.1))
-    assert not is_surprising(50, 50, 1)
+    assert is_beyond_chance(1, 10**6, 0) and is_beyond_chance(50, 50, 0.5) and is_beyond_chance(200, 1000, 0.1)
+    assert not (is_beyond_chance(0, 0, 0) or is_beyond_chance(1, 1, 0.02) or is_beyond_chance(120_000, 10**6, 0.1))
+    assert not is_beyond_chance(50, 50, 1)
 
 
 def test_the_public_case_of_a_percent_sign_is_refused(tmp_path):

@@ -19,7 +19,7 @@ from tfx import v1 as tfx
 
 from rowmill.components.storage.private import beam_parts
 from rowmill.components.system.private import keras_parts, messages, numba_parts, tfdv_parts, tft_parts, tfx_parts
-from rowmill.components.workers.shipped_code import UnfitWorkerError
+from rowmill.components.workers.shipped_code import IncompatibleWorkerError
 
 
 def test_beam_says_whether_its_file_systems_have_options(monkeypatch):
@@ -45,7 +45,7 @@ def test_beam_uploads_an_empty_file_to_s3_in_one_part():
 def test_keras_says_what_made_a_tensor():
     first, second, layer = keras.Input([2]), keras.Input([2]), keras.layers.Dense(3)
     early, late = layer(first), layer(second)
-    maker, call = keras_parts.maker_of(early)
+    maker, call = keras_parts.producer_of(early)
     assert maker is layer and call.input_tensors[0] is first and keras_parts.last_call(layer).output_tensors[0] is late
 
 
@@ -140,9 +140,9 @@ def test_each_librarys_words_for_a_full_disk(library):
 
 def test_a_workers_exception_is_found_in_a_runners_traceback():
     def unfit(_):
-        raise UnfitWorkerError("it has pyarrow 1.2, and so on.")
+        raise IncompatibleWorkerError("it has pyarrow 1.2, and so on.")
 
     with pytest.raises(RuntimeError) as caught, beam.Pipeline("FnApiRunner") as pipeline:
         _ = pipeline | beam.Create([1]) | beam.Map(unfit)
     error = RuntimeError("".join(traceback.format_exception(caught.value)))
-    assert messages.raised_on_worker(error, UnfitWorkerError) == "it has pyarrow 1.2, and so on."
+    assert messages.raised_on_worker(error, IncompatibleWorkerError) == "it has pyarrow 1.2, and so on."

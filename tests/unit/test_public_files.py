@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from rowmill.components.formats.examples import Examples
+from rowmill.components.formats.examples import ExamplesMetadata
 from support import f32, public_file, read_csv, refusal
 
 
@@ -107,7 +107,7 @@ def test_birth_years_with_their_key(convert):
 @pytest.mark.parametrize("name", ["pandas-index", "row-names"])
 def test_an_index_is_no_model_input(convert, tmp_path, name):
     convert(case(name))
-    assert Examples.load(str(tmp_path / "out-0")).features[0].unused == "a row index"
+    assert ExamplesMetadata.load(str(tmp_path / "out-0")).features[0].unused == "a row index"
 
 
 def test_cases_that_are_refused(convert):

@@ -11,8 +11,8 @@ from killing import killed_copies
 
 import bucket
 from rowmill.components.evaluator.unseen import end_of_data
-from rowmill.components.formats.pushed import ManualPush, Pushed, served, version_folders
-from rowmill.components.formats.training_history import Experience, SeenSpan
+from rowmill.components.formats.pushed import ManualPush, PushMarker, find_serving_version, version_folders
+from rowmill.components.formats.training_history import TrainedSpan, TrainingHistory
 from rowmill.components.pusher.backfill import why_backfill
 from rowmill.components.pusher.step import push, push_again
 from rowmill.components.storage import files
@@ -51,18 +51,20 @@ def anywhere(request, tmp_path):
 @pytest.fixture
 def pushed(tmp_path):
     sources = {name: model(tmp_path / "models", name) for name in "abcd"}
-    return lambda name, destination=str(tmp_path / "serving"): push(sources[name], Pushed(model=name), destination)
+    return lambda name, destination=str(tmp_path / "serving"): push(sources[name], PushMarker(model=name), destination)
 
 
 def rolled_back(source, name, destination, withdrawn):
     decision = ManualPush(kind="rollback", run_id="r", time="t", withdrawn=list(withdrawn))
-    version, is_new = push_again(source, Pushed(model=name, decision=decision), destination)
+    version, is_new = push_again(source, PushMarker(model=name, decision=decision), destination)
     return version.number, is_new
 
 
 def test_each_model_is_pushed_once_under_the_next_number(pushed, anywhere):
     assert [pushed(name, anywhere) for name in "abab"] == [(1, True), (2, True), (1, False), (2, False)]
-    assert list(files.by_name(anywhere)) == [f"{at}/{name}" for at in (1, 2) for name in sorted([*FILES, Pushed.FILE])]
+    assert list(files.by_name(anywhere)) == [
+        f"{at}/{name}" for at in (1, 2) for name in sorted([*FILES, PushMarker.FILE])
+    ]
     assert contents(anywhere) == {1: "aaa", 2: "bbb"}
 
 
@@ -72,7 +74,7 @@ def test_versions_that_others_have_put_there_are_kept_and_counted(pushed, tmp_pa
     assert pushed("a") == (11, True) and [path.read_text() for path in theirs] == ["theirs"] * 3
 
 
-@pytest.mark.parametrize("damaged", [*FILES[:2], Pushed.FILE])
+@pytest.mark.parametrize("damaged", [*FILES[:2], PushMarker.FILE])
 @pytest.mark.parametrize("damage", [os.remove, lambda path: write(path, "")], ids=["removed", "emptied"])
 def test_a_damaged_copy_does_not_count_as_pushed(pushed, tmp_path, damaged, damage):
     pushed("a")
@@ -86,7 +88,7 @@ def test_a_push_does_not_undo_a_rollback_even_if_the_withdrawn_version_was_delet
     assert [pushed(name, anywhere) for name in "ab"] == [(3, False), (2, False)]
     files.remove(f"{anywhere}/2")
     assert pushed("b", anywhere) == (None, False) and contents(anywhere) == {1: "aaa", 3: "aaa"}
-    assert pushed_models(anywhere) == ["a", "b", "a"] and served(anywhere).decision.withdrawn == ["b"]
+    assert pushed_models(anywhere) == ["a", "b", "a"] and find_serving_version(anywhere).decision.withdrawn == ["b"]
 
 
 def test_models_that_are_pushed_at_once_get_a_number_each(pushed, anywhere):
@@ -173,7 +175,7 @@ def test_in_a_bucket_the_graph_appears_last_and_a_killed_push_is_passed_over(pus
     for at, state in enumerate(states[:-1]):  # Each is what a kill would have left.
         for name, content in state.items():
             put(f"{in_bucket}{at}/{name}", content)
-        assert served(f"{in_bucket}{at}").model == "a"
+        assert find_serving_version(f"{in_bucket}{at}").model == "a"
         number, is_new = pushed("b", f"{in_bucket}{at}")
         assert is_new and max(contents(f"{in_bucket}{at}").items()) == (number, "bbb")
 
@@ -195,12 +197,12 @@ def test_the_serving_model_is_pushed_again_over_a_version_that_is_not_whole(push
     destination = tmp_path / "serving"
     pushed("a"), pushed("b")
     shutil.rmtree(destination / "2" / "variables")
-    assert served(str(destination)).number == 1
+    assert find_serving_version(str(destination)).number == 1
     assert rolled_back(str(destination / "1"), "a", str(destination), "") == (3, True)
 
 
 def ending(name="", number=0, day="", **ends):
-    return Experience(spans=[SeenSpan(name, number, day, "sha", "rule")], ends=ends)
+    return TrainingHistory(spans=[TrainedSpan(name, number, day, "sha", "rule")], ends=ends)
 
 
 MARCH_4, MARCH_6 = ending("03-04", 20516, "2026-03-04"), ending("03-06", 20518, "2026-03-06")
@@ -230,7 +232,7 @@ def test_a_model_that_yields_to_the_serving_version_is_not_pushed(tmp_path, anyw
         def yields_to(version):
             return why_backfill(experience, version.mark.experience)
 
-        return push(model(tmp_path, name), Pushed(model=name, experience=experience), anywhere, yields_to)
+        return push(model(tmp_path, name), PushMarker(model=name, experience=experience), anywhere, yields_to)
 
     assert [pushed("a", MARCH_4), pushed("b", MARCH_6), pushed("c", MARCH_4)] == [(1, True), (2, True), (None, False)]
     assert pushed("a", MARCH_4) == (1, False) and contents(anywhere) == {1: "aaa", 2: "bbb"}

@@ -17,7 +17,7 @@ from rowmill import components, pipeline
 from rowmill.components.system import events
 from rowmill.pipeline.display.notebook import Board
 from rowmill.pipeline.python.functions import source_of
-from rowmill.pipeline.python.request import Request
+from rowmill.pipeline.python.request import RunRequest
 from support import PENGUINS, refusal, write
 
 FRAME = pandas.DataFrame({"x": [1, 2, 3], "y": [0, 1, 0]})
@@ -25,7 +25,7 @@ RUN = pipeline.Run("20240131-120000-abcd", "churn")
 
 
 def stored(source, root, label="y", overrides=None):
-    return Request(source, label, overrides).stored(root)
+    return RunRequest(source, label, overrides).stored(root)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_a_wrong_call_gets_the_remedy_and_writes_nothing(call, said, tmp_path, m
 
 def test_a_file_alone_is_a_config_whatever_its_name_and_with_a_label_it_is_data(tmp_path):
     for name in ("own.yaml", "own.json", "own"):
-        request = Request(write(tmp_path / name, '{"data": {"path": "a.csv", "label": "y"}}'), None, None)
+        request = RunRequest(write(tmp_path / name, '{"data": {"path": "a.csv", "label": "y"}}'), None, None)
         assert (request.stored(None).data.path, request.folder) == (str(tmp_path / "a.csv"), str(tmp_path))
     assert stored(tmp_path / "own.yaml", None, "z").data.label == "z"
     assert stored(PENGUINS, None, ("a", "b")).stated == {"data": {"path": str(PENGUINS), "label": ["a", "b"]}}
@@ -236,7 +236,7 @@ def test_a_record_shows_itself_briefly_and_keeps_text_as_text():
     run.reasons, run.warnings, run.paths = [odd], [odd] * 200, {"weights": odd}
     assert repr(run).startswith("<Run id of churn: rejected; test auc 0.9123,") and len(repr(run)) < 400
     board = Board()
-    for event in (events.StepStarted(odd), events.Note(odd, True), events.Epoch(1, 2, {odd: 1}, 1)):
+    for event in (events.StepStarted(odd), events.Note(odd, True), events.EpochFinished(1, 2, {odd: 1}, 1)):
         board.hear(event)
     for page in run._repr_html_(), board.bundle()["text/html"]:
         assert "<img" not in page and "\x1b" not in page and "mathjax_ignore" in page and len(page) < 4000

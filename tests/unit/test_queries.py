@@ -12,7 +12,7 @@ import pytest
 from queries import SALES, STORES, Queried
 from rowmill.components.example_gen.inputs import input_files
 from rowmill.components.system.errors import MachineError
-from rowmill.components.tables.sql.engine import Engine, literal
+from rowmill.components.tables.sql.engine import SqlEngine, literal
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.convert import convert_table
 from rowmill.pipeline.kubeflow.checks import check_parameters
@@ -205,7 +205,7 @@ def test_a_wrong_query_is_refused(tmp_path, query, message):
 
 def test_duckdb_reaches_only_its_folder_and_keeps_its_settings(tmp_path):
     beside = write(tmp_path / "beside.csv", STORES)
-    with contextlib.closing(Engine(str(tmp_path / "own"), 64)) as engine:
+    with contextlib.closing(SqlEngine(str(tmp_path / "own"), 64)) as engine:
         assert "disabled by configuration" in refusal(engine.run, f"FROM read_csv({literal(str(beside))})")
         assert "locked" in refusal(engine.run, "SET threads = 2")
         assert engine.run("SELECT current_setting('autoinstall_known_extensions')") == [(False,)]

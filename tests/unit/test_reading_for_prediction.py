@@ -2,11 +2,11 @@
 
 import pytest
 
-from rowmill.components.records.features import Column
-from rowmill.components.records.rows import concatenate
+from rowmill.components.records.features import ColumnFormat
+from rowmill.components.records.rows import concatenate_rows
 from rowmill.components.tables.opening import open_table
 from rowmill.components.tables.options import ReadOptions
-from rowmill.components.tables.table import Findings, Needs
+from rowmill.components.tables.table import ReadFindings, TableNeeds
 from rowmill.components.workers.tasks import Workers
 from support import public_file, refusal, write
 
@@ -17,12 +17,12 @@ def read(tmp_path):
 
     def run(source, *trained, known=None, x="x"):
         path = write(tmp_path / "new.csv", source) if isinstance(source, str) else source
-        needs = Needs(trained={column.name: column for column in trained}, known=known or {})
+        needs = TableNeeds(trained={column.name: column for column in trained}, known=known or {})
         table = open_table([[str(path)]], ReadOptions(), needs, Workers(str(tmp_path), ["--direct_num_workers=1"]))
         slots, bad = table.reader.slots, []
-        batches = [rows for span in table.shards[0][0] for rows in table.reader.read(span, Findings(bad.append))]
+        batches = [rows for span in table.shards[0][0] for rows in table.reader.read(span, ReadFindings(bad.append))]
         assert not bad
-        values = [None if value != value else value for value in concatenate(batches, slots).numbers(slots, x)[0]]
+        values = [None if value != value else value for value in concatenate_rows(batches, slots).numbers(slots, x)[0]]
         warnings = " ".join(note.text for note in table.notes() if note.warning)
         return values, {column.name: column for column in table.columns}, warnings
 
@@ -30,12 +30,12 @@ def read(tmp_path):
 
 
 def number(name="x", **spelling):
-    return Column(name, "float", **spelling)
+    return ColumnFormat(name, "float", **spelling)
 
 
 def test_the_locale_case(read):
     new = public_file("../cases/locale-new.csv")
-    assert read(new, number("kg"), Column("qty", "integer"), x="qty")[0] == [2500, 2500]
+    assert read(new, number("kg"), ColumnFormat("qty", "integer"), x="qty")[0] == [2500, 2500]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_separator_that_overrules_training_gets_a_warning(read, text, mark):
 
 
 def test_a_column_that_had_no_mark_takes_that_of_the_others_or_is_refused(read):
-    whole = Column("x", "integer", decimal="")
+    whole = ColumnFormat("x", "integer", decimal="")
     assert read("x;z\n2.500;1\n", whole, number("z", decimal=","))[0] == [2500]
     assert "Set data.decimal" in refusal(read, "x;z\n2.500;1\n", whole)
 
@@ -99,8 +99,8 @@ def test_one_cell_is_read_in_trainings_form_unless_it_shows_another(read, cell, 
 
 
 def test_dates_keep_trainings_form_and_century(read):
-    assert read("x,z\n1970-02,1\n", Column("x", "date", form="months"))[0] == [31 * 86400]
-    assert read("x,z\n31/12/68,1\n", Column("x", "date", orders=("dmy",), latest_year=2020))[0] == [-366 * 86400]
+    assert read("x,z\n1970-02,1\n", ColumnFormat("x", "date", form="months"))[0] == [31 * 86400]
+    assert read("x,z\n31/12/68,1\n", ColumnFormat("x", "date", orders=("dmy",), latest_year=2020))[0] == [-366 * 86400]
 
 
 @pytest.mark.parametrize(
@@ -113,15 +113,17 @@ def test_dates_keep_trainings_form_and_century(read):
     ],
 )
 def test_a_row_with_a_category_from_training_is_a_row(read, text, category, values):
-    trained = Column("kind", "text"), number()
+    trained = ColumnFormat("kind", "text"), number()
     assert read(text, *trained, known={"kind": {category}})[0] == values
 
 
 def test_any_other_row_of_totals_is_skipped_with_a_warning(read):
-    values, _, warnings = read("kind,x\nShell,1\nTotal,1\n", Column("kind", "text"), number(), known={"z": {"Total"}})
+    values, _, warnings = read(
+        "kind,x\nShell,1\nTotal,1\n", ColumnFormat("kind", "text"), number(), known={"z": {"Total"}}
+    )
     assert values == [1] and "data.skip_footer" in warnings
 
 
 def test_with_no_header_the_first_rows_are_rows(read):
-    trained = Column("col0", "text"), number("col1")
+    trained = ColumnFormat("col0", "text"), number("col1")
     assert read(",,\nBP,,\na,1,2\nb,3,4\n", *trained, known={"col0": {"BP"}}, x="col1")[0] == [None, None, 1, 3]

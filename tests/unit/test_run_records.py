@@ -7,8 +7,8 @@ import pytest
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.gc import free_runs
 from rowmill.pipeline.running import lifecycle, recovery
-from rowmill.pipeline.running.cache_keys import Key, compare_with_last
-from rowmill.pipeline.store.record import Run, Summary
+from rowmill.pipeline.running.cache_keys import CacheKey, compare_with_last
+from rowmill.pipeline.store.record import Run, RunSummary
 from rowmill.pipeline.store.root import Store
 from rowmill.pipeline.store.runs import find_run, save_run
 from support import refusal
@@ -26,7 +26,7 @@ from support import refusal
     ],
 )
 def test_a_summary_has_the_main_metric(metrics, wanted):
-    found = Summary.of(Run("id", "name", metrics=metrics)).metric
+    found = RunSummary.of(Run("id", "name", metrics=metrics)).metric
     assert found == dict(zip(("split", "name", "value"), wanted, strict=False))
 
 
@@ -38,7 +38,7 @@ def store(tmp_path):
 def launch(store, run_id, name="p", rate=0.1, shards=1, data="d", own="1", blocks="b", hidden=0, **versions):
     """What a launch of the Trainer says has changed. It does not read `shards`, and no config key names `hidden`."""
     identity = {"train_options": f'{{"learning_rate": {rate}}}', "derived": hidden}
-    key = Key(
+    key = CacheKey(
         executor="e", versions={"code": "1", "keras": "3.0"} | versions, inputs={"blocks": [blocks]}, identity=identity
     )
     config = {"train": {"learning_rate": rate}, "data": {"shards": shards}}
@@ -116,7 +116,7 @@ def test_gc_keeps_ten_runs_by_default_and_frees_each_once(store):
 
 
 def test_gc_keeps_a_run_that_is_going(store):
-    with lifecycle.attending(add_run(store, "a1", 9), store):
+    with lifecycle.active_run(add_run(store, "a1", 9), store):
         assert free_runs(store, 0, None, None, True)["kept_runs"] == ["a1"]
     assert free_runs(store, 0, None, None, True)["runs"] == ["a1"]
 
@@ -128,13 +128,13 @@ def test_gc_explains_a_wrong_age_or_name(history):
 
 def test_a_summary_leads_with_the_split_that_the_gates_judged():
     run = Run("id", "name", metrics={"eval": {"auc": 0.25}, "test": {"auc": 0.75}}, evaluation={"split": "eval"})
-    assert Summary.of(run).metric == {"split": "eval", "name": "auc", "value": 0.25}
+    assert RunSummary.of(run).metric == {"split": "eval", "name": "auc", "value": 0.25}
 
 
 def test_a_root_keeps_the_tls_settings_of_its_last_run(tmp_path):
     def joined(**keys):
         config = load_config({"metadata": {"path": str(tmp_path / "store.sqlite"), **keys}})
-        recovery.prepare(Store(tmp_path / "root", config.metadata.stated))
+        recovery.prepare_root(Store(tmp_path / "root", config.metadata.stated))
         return {key: value for key, value in Store(tmp_path / "root").metadata.items() if key != "path"}
 
     assert joined() == {} and joined(tls_ca="/ca.pem") == joined() == {"tls_ca": "/ca.pem"}

@@ -10,13 +10,13 @@ from rowmill.pipeline.commands.rollback import _withdrawn
 from rowmill.pipeline.running import attachments, lifecycle
 from rowmill.pipeline.store.root import Store
 from rowmill.pipeline.store.runs import find_run, save_run
-from rowmill.pipeline.store.serving import History, Push
+from rowmill.pipeline.store.serving import Push, ServingHistory
 from support import refusal, write
 
 
 def after(steps):
     """A letter is a push of that model, `<` a rollback, `<a` one to a, and `^a` a promotion."""
-    history = History("name", "/serving")
+    history = ServingHistory("name", "/serving")
     for number, step in enumerate(steps.split(), 1):
         kind = {"<": "rollback", "^": "promotion"}.get(step[0], "push")
         model = history.previous.model if step == "<" else step[-1]

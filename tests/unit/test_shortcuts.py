@@ -14,19 +14,19 @@ from google.protobuf import json_format
 
 from rowmill.components.example_gen import shard
 from rowmill.components.example_gen.options import DataOptions, SplitOptions
-from rowmill.components.example_gen.step import Request
+from rowmill.components.example_gen.plan import ConversionRequest
 from rowmill.components.example_gen.step import convert as convert_for_run
-from rowmill.components.formats.examples import Examples
+from rowmill.components.formats.examples import ExamplesMetadata
 from rowmill.components.formats.statistics import read_statistics
 from rowmill.components.records import decode
-from rowmill.components.records.encode import Encoder
+from rowmill.components.records.encode import ExampleEncoder
+from rowmill.components.records.fast_decode import decode_prefixes, expected_layout
 from rowmill.components.records.features import Feature
 from rowmill.components.records.framing import find_frames, frame
-from rowmill.components.records.kernels import view
-from rowmill.components.records.lookup import distinct, index_of, look_up
+from rowmill.components.records.kernels import readonly_view
+from rowmill.components.records.lookup import build_index, dictionary_encode, look_up
 from rowmill.components.records.reading import read_rows
 from rowmill.components.records.rows import Slots
-from rowmill.components.records.usual import read_usual, usual_order
 from rowmill.components.statistics_gen import step as statistics_step
 from rowmill.components.statistics_gen.numbers import describe_numbers
 from rowmill.components.storage import files
@@ -34,15 +34,15 @@ from rowmill.components.system.private.tfdv_parts import statistics_of
 from rowmill.components.tables import encodings, sources
 from rowmill.components.tables.csv import reader
 from rowmill.components.tables.csv.grammar import Dialect
-from rowmill.components.tables.csv.plain_lines import AS_CELL, AS_FLOAT, SPARE, parse_lines
-from rowmill.components.transform.applying import transformer
+from rowmill.components.tables.csv.plain_lines import AS_CELL, AS_FLOAT, PADDING_BYTES, parse_lines
+from rowmill.components.transform.applying.transformer import load_transformer
 from steps import Steps
 from support import example, read_records, refusal, write
 
 
 def parsed(text, *ways):
     plan = np.array([[way, ways[:at].count(way), ord(".")] for at, way in enumerate(ways)])
-    return parse_lines(view(text.encode() + bytes(SPARE)), len(text), Dialect(",", '"'), plan)
+    return parse_lines(readonly_view(text.encode() + bytes(PADDING_BYTES)), len(text), Dialect(",", '"'), plan)
 
 
 def test_numbers_of_any_length_are_pythons_to_the_last_bit():
@@ -85,9 +85,9 @@ def test_plain_and_quoted_lines_need_no_tokenizer(convert, monkeypatch, line):
 def test_words_are_found_and_numbered_as_a_dict_would():
     words = ["", "a", "a\0", "12345678", "123456789", "12345678x", "é" * 20]
     cells = [word.encode() for word in random.Random(0).choices(words, k=200)]
-    values, codes = distinct(pa.array(cells))
+    values, codes = dictionary_encode(pa.array(cells))
     assert values.to_pylist() == list(dict.fromkeys(cells)) and values.take(codes).to_pylist() == cells
-    assert look_up(pa.array([b" a\t", b"b", b"12345678x", b" "]), index_of(words)).tolist() == [1, -1, 5, 0]
+    assert look_up(pa.array([b" a\t", b"b", b"12345678x", b" "]), build_index(words)).tolist() == [1, -1, 5, 0]
 
 
 def test_damaged_records_decode_as_they_do_without_the_shortcut(convert, monkeypatch):
@@ -103,16 +103,16 @@ def test_damaged_records_decode_as_they_do_without_the_shortcut(convert, monkeyp
     )
     done = convert("n,x,a name of some length,row\n" + "".join(",".join(map(str, row)) + "\n" for row in cells))
     (path,) = done.report["splits"]["all"]["files"]
-    sound, features = Path(path).read_bytes(), Examples.load(str(Path(path).parent)).features
-    bounds, slots = find_frames(view(sound))[0], Slots(features[2::-1])
+    sound, features = Path(path).read_bytes(), ExamplesMetadata.load(str(Path(path).parent)).features
+    bounds, slots = find_frames(readonly_view(sound))[0], Slots(features[2::-1])
 
     def decoded(content, least):
-        monkeypatch.setattr(decode, "_LEAST_FOR_SHORTCUT", least)
+        monkeypatch.setattr(decode, "_MIN_FAST_PATH_RECORDS", least)
         try:
-            rows = decode.Decoder(slots).decode(view(content), bounds[:-1], bounds[1:])
-        except decode.UnfitRecordError as error:
+            rows = decode.ExampleDecoder(slots).decode(readonly_view(content), bounds[:-1], bounds[1:])
+        except decode.RecordDecodeError as error:
             return error.args
-        return Encoder(slots).encode(rows).tobytes()
+        return ExampleEncoder(slots).encode(rows).tobytes()
 
     for _ in range(1500):
         content = bytearray(sound)
@@ -141,10 +141,12 @@ def test_the_rows_that_train_are_bit_for_bit_those_of_the_saved_graph(tmp_path):
         "train.sample_weight=w",
     )
     steps = Steps.on(tmp_path, mixed_table(9), *settings).transform()
-    fitted, slots, directly = transformer(steps.path("graph"))
+    fitted, slots, directly = load_transformer(steps.path("graph"))
     assert {one.method for one in fitted.numbers} == {"z_score", "log", "is_missing"}
-    (rows,) = read_rows(*Examples.load(steps.path("examples")).splits["test"].paths(steps.path("examples")), slots)
-    (matrix, none), (wanted, outputs) = directly(rows), transformer(steps.path("graph"), True).apply(rows)
+    (rows,) = read_rows(
+        *ExamplesMetadata.load(steps.path("examples")).splits["test"].paths(steps.path("examples")), slots
+    )
+    (matrix, none), (wanted, outputs) = directly(rows), load_transformer(steps.path("graph"), True).apply(rows)
     assert outputs and not none and matrix.tobytes() == wanted.tobytes()
 
 
@@ -153,9 +155,11 @@ def test_a_respelled_test_row_is_the_known_category_with_and_without_the_graph(t
     lines += ["Köln,007,test,1.5", "KÖLN,7.0,test,1.5", "Ａ,70,test,1.5"]
     settings = "split={column: part, eval: 0}", "data.columns={code: text}"
     steps = Steps.on(tmp_path, "\n".join(["city,code,part,y", *lines]), *settings).transform()
-    fitted, slots, directly = transformer(steps.path("graph"))
-    (rows,) = read_rows(*Examples.load(steps.path("examples")).splits["test"].paths(steps.path("examples")), slots)
-    for apply in (directly, transformer(steps.path("graph"), True).apply):
+    fitted, slots, directly = load_transformer(steps.path("graph"))
+    (rows,) = read_rows(
+        *ExamplesMetadata.load(steps.path("examples")).splits["test"].paths(steps.path("examples")), slots
+    )
+    for apply in (directly, load_transformer(steps.path("graph"), True).apply):
         exact, respelled, unknown = apply(rows)[0][:, :2].tolist()
         assert exact == respelled != unknown == [category.first_row for category in fitted.categories]
 
@@ -188,12 +192,14 @@ def test_a_column_of_numbers_is_described_as_tfdv_describes_it():
 
 
 def test_statistics_of_a_large_table_come_from_the_samples_beside_its_shards(tmp_path, monkeypatch):
-    monkeypatch.setattr(shard, "_LEAST_SAMPLE_BYTES", 1)
+    monkeypatch.setattr(shard, "_MIN_SAMPLE_BYTES", 1)
     monkeypatch.setattr(statistics_step, "_MOST_ROWS", 400)
     data = DataOptions(
         path=str(write(tmp_path / "rows.csv", "n\n" + "".join(map("{}.5\n".format, range(20_000))))), shards=4
     )
-    table = convert_for_run(Request(data, SplitOptions(train=1)), examples := str(tmp_path / "out"), for_training=True)
+    table = convert_for_run(
+        ConversionRequest(data, SplitOptions(train=1)), examples := str(tmp_path / "out"), for_training=True
+    )
     drawn = [row["n"] for row in read_records(files.walk(f"{examples}/Samples"))]
     assert 550 < len(drawn) == len(set(drawn)) < 700
     for path in map(Path, table.whole.paths(examples)):
@@ -253,10 +259,16 @@ def test_python_ends_well_after_reading_gzip_in_place(tmp_path):
 def test_the_decoders_shortcut_takes_names_of_any_length_and_tells_them_apart(length):
     def unread(written, expected):
         data = b"".join(frame(example({written: "value"})).tobytes() for _ in range(20)) + bytes(200)
-        bounds, slots, cursors = find_frames(view(data))[0], Slots([Feature(expected, "text")]), np.zeros((2, 20), int)
+        bounds, slots, cursors = (
+            find_frames(readonly_view(data))[0],
+            Slots([Feature(expected, "text")]),
+            np.zeros((2, 20), int),
+        )
         batch = np.empty((0, 20)), np.empty((0, 20), int), np.empty((0, 20), bool), np.empty((1, 20, 2), np.int32)
-        order = usual_order(example({expected: "value"}), slots, False)
-        read_usual(view(data), (bounds[:-1], bounds[1:]), order, (*batch, np.empty((1, 20), bool)), cursors)
+        order = expected_layout(example({expected: "value"}), slots, False)
+        decode_prefixes(
+            readonly_view(data), (bounds[:-1], bounds[1:]), order, (*batch, np.empty((1, 20), bool)), cursors
+        )
         return np.count_nonzero(cursors[0] != cursors[1])
 
     name = "n" * length

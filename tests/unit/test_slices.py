@@ -3,7 +3,7 @@
 import pytest
 
 from rowmill.components.evaluator.slices import Slicer, choose_slicers
-from rowmill.components.formats.preprocessing import Category, Label, Preprocessing
+from rowmill.components.formats.preprocessing import CategoricalInput, FittedLabel, Preprocessing
 from rowmill.components.records.features import Feature
 from rowmill.components.records.reading import read_rows
 from rowmill.components.records.rows import Slots
@@ -64,8 +64,8 @@ def test_a_column_of_many_numbers_is_cut_into_fifths(rows_of, feature, values, b
 def test_by_default_three_columns_of_few_values_are_taken_and_text_first():
     sizes = {"shop": 3, "same": 1, "town": 13, "plan": 2, "floor": 4, "sex": 12}
     features = [Feature(name, "integer" if name in ("shop", "floor") else "text") for name in sizes]
-    categories = [Category(name, "vocabulary", size, list(range(size))) for name, size in sizes.items()]
-    fitted = Preprocessing(inputs=features, label=Label(FLOAT, "regression"), numbers=[], categories=categories)
+    categories = [CategoricalInput(name, "vocabulary", size, list(range(size))) for name, size in sizes.items()]
+    fitted = Preprocessing(inputs=features, label=FittedLabel(FLOAT, "regression"), numbers=[], categories=categories)
     chosen = choose_slicers(None, Slots(features), fitted, None)
     assert [slicer.feature.name for slicer in chosen] == ["plan", "sex", "shop"] and chosen[2].known == set("012")
 

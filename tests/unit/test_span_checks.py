@@ -9,13 +9,13 @@ import pandas
 import pytest
 
 from rowmill.components.example_validator.options import ValidationOptions
-from rowmill.components.example_validator.profiles import Profile, profile
-from rowmill.components.example_validator.spans import judge_spans
+from rowmill.components.example_validator.spans import check_span_profiles
 from rowmill.components.example_validator.step import validate
-from rowmill.components.formats.examples import Examples
+from rowmill.components.formats.examples import ExamplesMetadata
 from rowmill.components.formats.statistics import read_statistics
 from rowmill.components.formats.window import Span
-from rowmill.components.metrics.gates import Place, is_habit, remedy
+from rowmill.components.metrics.gates import SpanPosition, advice_for_refused_spans, is_recurring
+from rowmill.components.validation.profiles import TableProfile, profile_table
 from rowmill.pipeline import load_config
 from steps import Steps, with_warnings
 from support import refusal
@@ -58,18 +58,18 @@ def kinds(tmp_path_factory):
     columns = {f"{seed}.{name}": cells for seed in range(3) for name, cells in day(seed).items()}
     columns |= {f"{kind}.{name}": change(day(2)[name]) for kind, (name, change) in CHANGES.items()}
     steps = Steps.on(tmp_path_factory.mktemp("days"), pandas.DataFrame(columns).to_csv(index=False), "data.label=null")
-    types = {one.name: one.type for one in Examples.load(steps.path("examples")).features}
+    types = {one.name: one.type for one in ExamplesMetadata.load(steps.path("examples")).features}
     found = {}
-    for key, column in profile(read_statistics(steps.statistics(), "train").datasets[0], types).columns.items():
+    for key, column in profile_table(read_statistics(steps.statistics(), "train").datasets[0], types).columns.items():
         kind, name = key.split(".")
         found.setdefault(kind, {})[name] = replace(column, name=name)
-    found = {kind: Profile(ROWS, found["2"] | own) for kind, own in found.items()}
+    found = {kind: TableProfile(ROWS, found["2"] | own) for kind, own in found.items()}
     fewer = {name: column for name, column in found["2"].columns.items() if name != "age"}
     return found | {
-        "gone": Profile(ROWS, fewer),
-        "few": Profile(3, found["2"].columns),
-        "cut": Profile(40, found["2"].columns),
-        "none": Profile(0, {}),
+        "gone": TableProfile(ROWS, fewer),
+        "few": TableProfile(3, found["2"].columns),
+        "cut": TableProfile(40, found["2"].columns),
+        "none": TableProfile(0, {}),
     }
 
 
@@ -92,7 +92,7 @@ def judged(kinds):
             for name, own in profiles.items()
         ]
         last = profiles[spans[known - 1].name] if known else None
-        run.checks = judge_spans(
+        run.checks = check_span_profiles(
             spans, spans[:known], profiles.get, ValidationOptions(**options), unjudged, last
         ).checks
         return {int(check.name[-2:]): " ".join(check.findings) for check in run.checks if check.findings}
@@ -178,10 +178,10 @@ def test_with_gates_that_warn_only_a_limit_stops_the_run(judged):
 
 def test_hourly_spans_come_round_by_the_hour():
     def hour(date, at):
-        return Place.of(Span("", int(f"{20453 + date}{at:02}"), f"2026-01-{date:02}", "", 1, [], []))
+        return SpanPosition.of(Span("", int(f"{20453 + date}{at:02}"), f"2026-01-{date:02}", "", 1, [], []))
 
     nights = {hour(1, at): at == 3 for at in range(24)}
-    assert is_habit(hour(2, 3), nights, {}) and not is_habit(hour(2, 10), nights, {})
+    assert is_recurring(hour(2, 3), nights, {}) and not is_recurring(hour(2, 10), nights, {})
 
 
 def test_without_a_window_strict_gates_compare_with_the_previous_run(tmp_path):
@@ -213,14 +213,14 @@ def test_a_vector_of_floats_can_go_empty(tmp_path):
     steps = Steps.on(
         tmp_path, "a,b,y\n" + ",,1\n" * 20, "data.columns={a: float, b: float}", "data.pack={both: {columns: [a, b]}}"
     )
-    assert profile(read_statistics(steps.statistics(), "train").datasets[0]).columns["both"].present == 0
+    assert profile_table(read_statistics(steps.statistics(), "train").datasets[0]).columns["both"].present == 0
 
 
 def test_the_remedy_can_be_pasted_into_the_config():
     names = ["dt=2026-03-01", "export, 2 [final]", "2026_03_05", "2026.10", "2026-03-01"]
     skip, accept = (
         load_config({"data": {"window": 2}}, [key.replace(": ", "=", 1)])
-        for key in re.findall("`(.*?)`", remedy(names))
+        for key in re.findall("`(.*?)`", advice_for_refused_spans(names))
     )
     assert skip.data.skip_spans == accept.evaluate.accept_spans == names
 
@@ -235,10 +235,10 @@ def test_a_habit_excuses_only_what_is_like_it(judged, kind):
 @pytest.mark.parametrize("digits", [lambda day: "2", lambda day: f"{day % 24:02}1500"], ids=["a version", "a time"])
 def test_other_digits_in_the_name_of_a_day_leave_its_weekday(digits):
     def place(day):
-        return Place.of(Span(str(day), int(f"{20453 + day}{digits(day)}"), f"2026-01-{day:02}", "", 1, [], []))
+        return SpanPosition.of(Span(str(day), int(f"{20453 + day}{digits(day)}"), f"2026-01-{day:02}", "", 1, [], []))
 
     weekends = {place(day): day % 7 in (3, 4) for day in range(1, 17)}
-    assert is_habit(place(17), weekends, {}) and not is_habit(place(21), weekends, {})
+    assert is_recurring(place(17), weekends, {}) and not is_recurring(place(21), weekends, {})
 
 
 @pytest.mark.parametrize("known", [0, 4])
@@ -249,7 +249,7 @@ def test_a_fault_that_lasts_a_week_is_no_weekly_habit(judged, known):
 def test_a_corrected_oldest_span_is_held_to_the_served_ones_after_it(kinds):
     served = [Span(f"s{at}", at, "", f"hash {at}", ROWS, list(kinds["0"].columns), []) for at in range(4)]
     spans, profiles = [replace(served[0], sha256="new", rows=40), *served[1:]], {"s0": kinds["cut"]}
-    checks = judge_spans(spans, served, lambda name: profiles.get(name, kinds["0"]), ValidationOptions()).checks
+    checks = check_span_profiles(spans, served, lambda name: profiles.get(name, kinds["0"]), ValidationOptions()).checks
     assert checks[0].findings == ["In span s0, there are 40 rows, against a usual 400."]
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from rowmill.components.example_gen.step import list_window
-from rowmill.components.example_gen.window.order import places_of
+from rowmill.components.example_gen.window.listing import list_window
+from rowmill.components.example_gen.window.order import span_keys
 from rowmill.pipeline import load_config
 from support import refusal, write
 
@@ -129,5 +129,5 @@ def test_keys_that_need_a_window_say_so(tmp_path):
 
 
 def test_a_time_keeps_its_leading_zero_in_the_spans_number():
-    earlier, later = places_of(["s_20260303_101000", "s_20260304_095900"])
+    earlier, later = span_keys(["s_20260303_101000", "s_20260304_095900"])
     assert (earlier.number, later.number) == (20515101000, 20516095900)

@@ -4,11 +4,11 @@ import numpy as np
 import pandas
 import pytest
 
-from rowmill.components.formats.blocks import Blocks
-from rowmill.components.formats.examples import Examples
+from rowmill.components.formats.blocks import BlocksMetadata
+from rowmill.components.formats.examples import ExamplesMetadata
 from rowmill.components.tables.csv import table as csv_table
-from rowmill.components.trainer.eval_rows import with_eval_settled
-from rowmill.components.transform.split_rule import with_time, without_group_id
+from rowmill.components.trainer.eval_rows import resolve_use_eval
+from rowmill.components.transform.split_rule import with_split_time, without_group_id
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.convert import convert_table
 from rowmill.pipeline.commands.init.command import write_config
@@ -33,7 +33,7 @@ def split(tmp_path):
             source = tmp_path / "rows.csv"
         done = convert(source, tmp_path / "out", split or {}, label="y", **data)
         done.parts = {name: pandas.DataFrame(done.split(name)) for name in done.report["splits"]}
-        done.table = Examples.load(str(tmp_path / "out"))
+        done.table = ExamplesMetadata.load(str(tmp_path / "out"))
         return done
 
     return run
@@ -275,7 +275,7 @@ def test_a_late_cell_that_changes_a_type_does_not_undo_the_choice(random, tmp_pa
     rows.to_csv(tmp_path / "large.csv", index=False)
     done = convert(tmp_path / "large.csv", tmp_path / "large", {}, label="y")
     assert "later rows made it float" in done.notes and done.notes.count("Split by 'patient'") == 1
-    assert Examples.load(str(tmp_path / "large")).split_rule["key"] == ["patient"]
+    assert ExamplesMetadata.load(str(tmp_path / "large")).split_rule["key"] == ["patient"]
 
 
 @pytest.mark.parametrize("kind", ["groups", "time"])
@@ -344,7 +344,7 @@ def test_a_forecast_learns_only_the_parts_of_the_calendar_that_recur(random, tmp
     rows = log(random, days)
     rows.assign(y=rows.y + payday * (rows.day.dt.day < 8)).to_csv(tmp_path / "log.csv", index=False)
     steps = Steps.on(tmp_path, tmp_path / "log.csv", "split={time: day, test_last: 10d}")
-    assert with_time(steps.goal, Examples.load(steps.path("examples"))).time == "day"
+    assert with_split_time(steps.goal, ExamplesMetadata.load(steps.path("examples"))).time == "day"
     assert {category.part for category in steps.fit().categories} == parts
 
 
@@ -364,7 +364,7 @@ def test_the_model_learns_from_eval_only_if_it_was_drawn_at_random_and_no_gate_n
     tmp_path, settings, random_splits, learns_from_eval
 ):
     splits = {name: {"shards": [], "blocks_per_file": 1} for name in SPLITS}
-    Blocks(widths=(1, 0, 1), splits=splits, random_splits=random_splits).save(str(tmp_path))
+    BlocksMetadata(widths=(1, 0, 1), splits=splits, random_splits=random_splits).save(str(tmp_path))
     config = load_config({}, settings)
     parameters = {"eval_is_free": str(config.eval_is_free).lower()}
-    assert bool(with_eval_settled(config.train, str(tmp_path), parameters).use_eval) == learns_from_eval
+    assert bool(resolve_use_eval(config.train, str(tmp_path), parameters).use_eval) == learns_from_eval

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from rowmill.components.trainer.search import identity
-from rowmill.components.trainer.training.fit_loop import History
+from rowmill.components.trainer.search import cache_identity
+from rowmill.components.trainer.training.fit_loop import FitHistory
 from rowmill.components.trainer.tuning import tune
 from rowmill.pipeline import load_config
 from steps import Steps
@@ -49,7 +49,7 @@ def test_training_stops_when_its_patience_ends_and_keeps_its_best_epoch(penguins
     ("patience", "min_delta", "has_stalled"), [(2, 0, False), (2, 0.25, True), (3, 0.25, False), (0, 9, False)]
 )
 def test_a_gain_within_min_delta_does_not_renew_the_patience(patience, min_delta, has_stalled):
-    history = History([{"eval_loss": loss} for loss in (2, 1, 0.875, 0.75)])
+    history = FitHistory([{"eval_loss": loss} for loss in (2, 1, 0.875, 0.75)])
     assert history.has_stalled(patience, min_delta) == has_stalled
 
 
@@ -74,7 +74,7 @@ def test_the_tuner_searches_lists_too(penguins, tmp_path):
 def test_a_model_function_counts_by_its_text_and_not_by_its_path(tmp_path):
     def key(name, text):
         model = {"function": str(write(tmp_path / name, text))}
-        return identity({"model_options": json.dumps(model), "train_options": "{}"})
+        return cache_identity({"model_options": json.dumps(model), "train_options": "{}"})
 
     assert key("a.py", "# One.") == key("b.py", "# One.") != key("a.py", "# Two.")
 

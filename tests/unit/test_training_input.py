@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from rowmill.components.formats.blocks import Blocks, BlockSplit
-from rowmill.components.formats.examples import Shard
+from rowmill.components.formats.blocks import BlocksMetadata, BlockSplit
+from rowmill.components.formats.examples import ShardFile
 from rowmill.components.trainer.training import inputs
 from support import write_records
 
@@ -20,8 +20,8 @@ def blocks_of(folder, sizes, blocks_per_file):
         write_records(
             folder / str(index), [block.tobytes() for block in np.array_split(matrix[start:end], blocks_per_file)]
         )
-        shards.append(Shard(str(index), int(end - start)))
-    return Blocks(folder=str(folder), widths=(1, 0, 1), splits={"train": BlockSplit(shards, blocks_per_file)})
+        shards.append(ShardFile(str(index), int(end - start)))
+    return BlocksMetadata(folder=str(folder), widths=(1, 0, 1), splits={"train": BlockSplit(shards, blocks_per_file)})
 
 
 def row_numbers(dataset):

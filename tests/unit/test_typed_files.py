@@ -15,11 +15,11 @@ import pytest
 from typed import read, write_arrow, write_lines, write_parquet
 
 import bucket
-from rowmill.components.records.features import Column, Feature
+from rowmill.components.records.features import ColumnFormat, Feature
 from rowmill.components.tables.arrow import ipc, table
 from rowmill.components.tables.arrow.decimals import shortest_doubles
-from rowmill.components.tables.sources import skipped_files
-from rowmill.components.tables.table import Needs
+from rowmill.components.tables.sources import skipped_file_notes
+from rowmill.components.tables.table import TableNeeds
 from support import refusal, rowmill_here, write
 
 MOMENT = datetime.datetime(2024, 1, 31, 9, 30, 5)
@@ -184,7 +184,9 @@ def test_a_column_that_is_not_needed_is_not_read(tmp_path):
     start, content = pq.read_metadata(path).row_group(0).column(1).dictionary_page_offset, path.read_bytes()
     write(path, content[:start] + b"\xff" * 50 + content[start + 50 :])
     assert "rows cannot be read as Parquet" in refusal(read, path)
-    assert read(path, drop=["junk"]).columns == read(path, Needs(trained={"x": Column("x", "integer")})).columns
+    assert (
+        read(path, drop=["junk"]).columns == read(path, TableNeeds(trained={"x": ColumnFormat("x", "integer")})).columns
+    )
 
 
 @pytest.mark.parametrize("writer", WRITERS.values(), ids=WRITERS)
@@ -216,7 +218,7 @@ def test_hive_keys_are_columns(tmp_path):
     assert read(top / "dt=2026-03-01", drop=["x", "n"]).columns == {"dt": days[:1], "shop": ["Köln/1"]}
     assert read(write_parquet(tmp_path / "x=5" / "own.parquet", {"x": [1]})).columns == {"x": [1]}
     write(top / "_delta_log" / "0.json", "{}")
-    assert "is a Delta Lake table" in skipped_files(str(top))[-1].text
+    assert "is a Delta Lake table" in skipped_file_notes(str(top))[-1].text
 
 
 def test_shards_do_not_depend_on_row_groups_files_or_format(convert, tmp_path):
@@ -239,10 +241,10 @@ def test_shards_do_not_depend_on_row_groups_files_or_format(convert, tmp_path):
 
 def test_a_long_row_group_is_decoded_once(tmp_path):
     path = write_parquet(tmp_path / "rows", {"n": np.arange(100_000)})
-    found = read(path, Needs(shards=6))
+    found = read(path, TableNeeds(shards=6))
     assert found.columns["n"] == list(range(100_000))
-    assert all(isinstance(span.part, ipc.Copied) for shard in found.table.shards[0] for span in shard)
-    assert not isinstance(read(path, Needs(shards=2)).table.shards[0][0][0].part, ipc.Copied)
+    assert all(isinstance(span.part, ipc.CopiedBatch) for shard in found.table.shards[0] for span in shard)
+    assert not isinstance(read(path, TableNeeds(shards=2)).table.shards[0][0][0].part, ipc.CopiedBatch)
 
 
 @pytest.mark.parametrize("writer", [*WRITERS.values(), lambda path, rows: write_lines(path, rows.to_pylist())])
@@ -258,19 +260,19 @@ def test_columns_are_read_as_the_model_was_trained(tmp_path):
     columns = {"CODE": [7.0, None], "day": ["2024-01-31 09:30:05", None], "x": ["1.5", "NA"], "id": [2**60, 2]}
     path = write_parquet(tmp_path / "rows", columns | {"tags": [[1, 2], [3, 4]], "at": [MOMENT, MOMENT]})
     kinds = {"code": "text", "day": "date", "x": "float", "tags": "text", "gone": "text", "id!": "text", "at!": "text"}
-    trained = {name: Column(name, kind) for name, kind in kinds.items()}
-    found = read(path, Needs(trained=trained, optional=["gone"], aliases={"id!": "id", "at!": "at"})).columns
+    trained = {name: ColumnFormat(name, kind) for name, kind in kinds.items()}
+    found = read(path, TableNeeds(trained=trained, optional=["gone"], aliases={"id!": "id", "at!": "at"})).columns
     assert found == {
         **{"code": ["7", None], "day": [MOMENT, None], "x": [1.5, None], "tags": [[1, 2], [3, 4]]},
         **{"id!": [2**60, 2], "at!": [str(MOMENT)] * 2},
     }
-    assert "has no column 'gone', " in refusal(read, path, Needs(trained=trained))
+    assert "has no column 'gone', " in refusal(read, path, TableNeeds(trained=trained))
 
 
 def test_a_model_s_vector_may_be_a_list_a_cell_or_columns(tmp_path):
     vector = Feature("v", "float", (2,), ("v[0]", "v[1]"))
-    trained = {name: Column(name, "float") for name in vector.columns} | {"t": Column("t", "text")}
-    needs, words = Needs(trained=trained, vectors=[vector]), ["a", "b", "c"]
+    trained = {name: ColumnFormat(name, "float") for name in vector.columns} | {"t": ColumnFormat("t", "text")}
+    needs, words = TableNeeds(trained=trained, vectors=[vector]), ["a", "b", "c"]
     for path in (
         write_parquet(tmp_path / "lists", {"v": [[1, 2], [3], None], "t": words}),
         write_parquet(tmp_path / "strings", {"v": ["[1 2]", "[3, x]", None], "t": words}),
@@ -318,7 +320,7 @@ def test_a_pandas_period_is_refused_by_name(tmp_path):
 
 
 def test_a_null_object_is_missing_in_a_prediction(tmp_path):
-    needs = Needs(trained={name: Column(name, "float") for name in ("x", "user.age")})
+    needs = TableNeeds(trained={name: ColumnFormat(name, "float") for name in ("x", "user.age")})
     for path in (
         write_parquet(tmp_path / "a", {"x": [1], "user": [None]}),
         write_lines(tmp_path / "b", [{"x": 1, "user": None}]),
@@ -327,7 +329,7 @@ def test_a_null_object_is_missing_in_a_prediction(tmp_path):
 
 
 def test_an_input_that_no_line_or_not_every_file_has_is_refused(tmp_path):
-    needs = Needs(trained={name: Column(name, "float") for name in ("x", "z")})
+    needs = TableNeeds(trained={name: ColumnFormat(name, "float") for name in ("x", "z")})
     assert read(write_lines(tmp_path / "some", [{"x": 1}, {"x": 2, "z": 3}]), needs).columns["z"] == [None, 3]
     assert "has no column 'z'" in refusal(read, write_lines(tmp_path / "none", [{"x": 1}]), needs)
     (folder := tmp_path / "parts").mkdir()

@@ -1,6 +1,6 @@
 """Held-out rows of a class that training never saw must not flatter the score."""
 
-from rowmill.components.formats.blocks import Blocks
+from rowmill.components.formats.blocks import BlocksMetadata
 from steps import Steps
 from support import refusal
 
@@ -17,4 +17,4 @@ def test_many_such_rows_are_refused(tmp_path):
 
 def test_with_every_class_listed_they_are_scored(tmp_path):
     steps = Steps.on(tmp_path, TABLE, BY_PART, "model.classes=[a, b, c]").transform()
-    assert Blocks.load(steps.path("blocks")).rows_in("test") == 30
+    assert BlocksMetadata.load(steps.path("blocks")).rows_in("test") == 30

@@ -6,8 +6,8 @@ import numpy as np
 import pandas
 import pytest
 
-from rowmill.components.transform.labels import check_classes
-from rowmill.components.transform.unread import check_input, check_label
+from rowmill.components.transform.fitting.labels import check_classes
+from rowmill.components.transform.fitting.text_checks import check_text_input, check_text_label
 from steps import Steps
 from support import refusal
 
@@ -35,7 +35,7 @@ def spelled(pattern, low=10, high=9000):
     ids=["a few", "most rows", "repeating numbers", "one length", "currency", "many words"],
 )
 def test_words_among_amounts_are_refused(cells):
-    for said in (refusal(check_input, "x", Counter(cells)), refusal(check_label, "x", Counter(cells), None)):
+    for said in (refusal(check_text_input, "x", Counter(cells)), refusal(check_text_label, "x", Counter(cells), None)):
         assert "'pending'" in said and "data.missing" in said
 
 
@@ -49,9 +49,9 @@ def test_words_among_amounts_are_refused(cells):
     ],
 )
 def test_an_unread_spelling_is_refused(cells, cause):
-    assert cause in refusal(check_input, "x", Counter(cells))
-    assert cause in refusal(check_label, "x", Counter(cells), None)
-    check_label("x", Counter(cells), "classification")
+    assert cause in refusal(check_text_input, "x", Counter(cells))
+    assert cause in refusal(check_text_label, "x", Counter(cells), None)
+    check_text_label("x", Counter(cells), "classification")
 
 
 CODES = {
@@ -74,13 +74,13 @@ CODES = {
 @pytest.mark.parametrize("kind", CODES)
 def test_codes_and_categories_are_not_refused(kind):
     name, cells = CODES[kind]
-    assert check_input(name, Counter(cells)) is None
+    assert check_text_input(name, Counter(cells)) is None
 
 
 def test_a_label_of_few_numbers_is_refused_for_a_word_or_a_band():
-    assert "'unrated'" in refusal(check_label, "y", Counter([*"12345" * 20, *["unrated"] * 9]), None)
-    assert "--task classification" in refusal(check_label, "y", Counter(["0", "1", "2", "3+"] * 20), None)
-    assert check_label("y", Counter(f"class {at}" for at in range(20)), None) is None
+    assert "'unrated'" in refusal(check_text_label, "y", Counter([*"12345" * 20, *["unrated"] * 9]), None)
+    assert "--task classification" in refusal(check_text_label, "y", Counter(["0", "1", "2", "3+"] * 20), None)
+    assert check_text_label("y", Counter(f"class {at}" for at in range(20)), None) is None
 
 
 def test_a_label_of_ids_or_of_two_spellings_is_refused():
@@ -129,4 +129,4 @@ def test_integers_that_a_float64_would_merge_are_refused(tmp_path):
 
 
 def test_a_meters_error_codes_do_not_make_its_readings_codes():
-    assert "'E01'" in refusal(check_input, "x", Counter(AMOUNTS + ["E01", "E02", "E03", "E04"] * 6))
+    assert "'E01'" in refusal(check_text_input, "x", Counter(AMOUNTS + ["E01", "E02", "E03", "E04"] * 6))

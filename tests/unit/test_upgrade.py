@@ -9,7 +9,7 @@ from rowmill.components.formats import upgrade
 from rowmill.components.system.errors import DataError
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.reproduce.command import _naming_release, other_release, recorded_config
-from rowmill.pipeline.kubeflow.task import Plan
+from rowmill.pipeline.kubeflow.task import KubeflowPlan
 from rowmill.pipeline.running import lifecycle, provenance
 from rowmill.pipeline.store.record import Run
 from support import PENGUINS, read_records, refusal, write
@@ -43,7 +43,7 @@ def test_a_file_an_override_and_a_dict_with_a_retired_key_are_told_the_step(tmp_
 
 def test_a_compiled_plan_drops_its_retired_keys():
     config = {"data": DATA | {"cut": "bytes"}, "split": {"common_rows": "hash", "seed": 3}}
-    plan = Plan.parse(json.dumps({"version": 1, "config": config}))
+    plan = KubeflowPlan.parse(json.dumps({"version": 1, "config": config}))
     assert plan.config == {"data": DATA, "split": {"seed": 3}}
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rowmill.components.formats.weights import Start, read_tensors, write_weights
+from rowmill.components.formats.weights import WarmStartWeights, read_tensors, write_weights
 from support import read_csv, refusal, write
 
 HEADER = "layer,weight,index,value\n"
@@ -48,7 +48,7 @@ def test_an_odd_name_is_no_formula_and_no_path_and_reads_back(tmp_path, name, ce
 
 def test_a_file_that_a_spreadsheet_has_sorted_and_saved_still_reads(tmp_path):
     write(tmp_path / "weights.csv", '\ufeff"value","layer","weight","index"\r\n2,"a","b","1:0"\r\n1,"a","b","0:0"\r\n')
-    start = Start(str(tmp_path))
+    start = WarmStartWeights(str(tmp_path))
     assert start.tensors()["a", "b"].tolist() == [[1], [2]] and start.preprocessing() is None
 
 
@@ -65,17 +65,17 @@ def test_a_file_that_a_spreadsheet_has_sorted_and_saved_still_reads(tmp_path):
 )
 def test_a_file_that_is_not_whole_is_refused(tmp_path, text, said):
     path = write(tmp_path / "mine.csv", text)
-    message = refusal(Start(str(path)).tensors)
+    message = refusal(WarmStartWeights(str(path)).tensors)
     assert message.startswith(f"train.start_from: {path} is no whole weights.csv: ") and said in message
 
 
 def test_a_folder_without_weights_is_refused(tmp_path):
-    assert refusal(Start, str(tmp_path)).startswith(f"train.start_from: there is no {tmp_path}.")
+    assert refusal(WarmStartWeights, str(tmp_path)).startswith(f"train.start_from: there is no {tmp_path}.")
 
 
 @pytest.mark.parametrize("text", ['{"layers": ', "[]", '{"layers": 1}'])
 def test_a_manifest_that_is_cut_short_or_anothers_is_named(tmp_path, text):
     write(tmp_path / "manifest.json", text)
     assert "manifest.json is not as it was exported" in refusal(
-        Start(str(write(tmp_path / "weights.csv", HEADER))).preprocessing
+        WarmStartWeights(str(write(tmp_path / "weights.csv", HEADER))).preprocessing
     )

@@ -8,6 +8,7 @@ import pytest
 
 import cluster
 from rowmill.components.storage import files
+from rowmill.components.storage.atomic import UnwantedFileError, atomic_writer, drafts_in
 from rowmill.components.system.errors import ConfigError, MachineError
 from rowmill.components.system.wording import counted
 from rowmill.components.workers.tasks import Workers
@@ -93,9 +94,9 @@ def test_a_job_server_that_is_down_is_reported(tmp_path):
 def test_a_draft_is_not_among_the_shards_and_a_late_one_is_dropped(tmp_path):
     shard, wanted = write(tmp_path / "Split-train" / "shard", "new"), threading.Event()
     with (
-        files.drafting(str(tmp_path / "drafts"), wanted.is_set),
-        pytest.raises(files.Unwanted),
-        files.atomic_writer(str(shard)) as file,
+        drafts_in(str(tmp_path / "drafts"), wanted.is_set),
+        pytest.raises(UnwantedFileError),
+        atomic_writer(str(shard)) as file,
     ):
         file.write(b"stale")
         assert list(shard.parent.iterdir()) == [shard]

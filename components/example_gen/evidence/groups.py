@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...records.features import Feature
-from ...records.sample import MISSING, RowSample, ranks, roughness
+from ...records.row_sample import MISSING, RowSample, ranks, roughness
 from ...tables.identifiers import is_named_as_id
 from .ids import is_measured, is_single
 from .time_order import is_in_order
@@ -28,7 +28,7 @@ _SMOOTH_ROUGHNESS = 0.5
 
 
 @dataclass(frozen=True)
-class Groups:
+class LabelGroups:
     column: str
     label: str
     variation: float  # The share of the label's variance that lies within the groups.
@@ -38,7 +38,7 @@ class Groups:
 
 def find_groups(
     distinct: RowSample, sampled_share: float, columns: Collection[str], labels: list[str]
-) -> Groups | None:
+) -> LabelGroups | None:
     """The most uniform groups that one of these columns names. Of nested groups, the outer ones.
 
     `distinct` has no copies of a row, as those agree in every column. It is of `sampled_share` of the table.
@@ -62,7 +62,7 @@ def spread_in_time(sample: RowSample, column: str, time: str) -> float:
     return float(np.sqrt(_variance_within(codes[is_known], places)))
 
 
-def _preference(groups: Groups) -> tuple[float, bool, float]:
+def _preference(groups: LabelGroups) -> tuple[float, bool, float]:
     return round(groups.variation, 2), not is_named_as_id(groups.column), groups.count
 
 
@@ -85,7 +85,7 @@ def _may_name_groups(sample: RowSample, feature: Feature) -> bool:
 
 def _uniform_groups(
     sample: RowSample, sampled_share: float, feature: Feature, targets: dict[str, np.ndarray]
-) -> Iterator[Groups]:
+) -> Iterator[LabelGroups]:
     """The column's groups, once for each label that hardly varies within them."""
     all_codes = _without_dominant_values(sample.codes(feature.name))
     sizes = np.bincount(all_codes[all_codes != MISSING])
@@ -112,7 +112,7 @@ def _uniform_groups(
                 continue
             if has_measured_label and _inputs_explain(sample.take(np.flatnonzero(is_shared)), codes, label, targets):
                 continue
-        yield Groups(feature.name, label, variation, has_measured_label, count)
+        yield LabelGroups(feature.name, label, variation, has_measured_label, count)
 
 
 def _without_dominant_values(codes: np.ndarray) -> np.ndarray:

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ...preprocessing.text_kinds import list_form, why_no_prose
+from ...preprocessing.text_kinds import detect_list_format, why_not_prose
 from ...records.features import Feature
-from ...records.sample import MISSING, RowSample, ranks, roughness
-from ...tables.identifiers import are_integer_ids, hardly_repeat
+from ...records.row_sample import MISSING, RowSample, ranks, roughness
+from ...tables.identifiers import are_integer_ids, are_mostly_unique
 from ..row_hashes import row_hashes, salts_of
 
 _JUDGED_CELLS = 2000
@@ -37,9 +37,9 @@ def is_measured(sample: RowSample, label: str) -> bool:
 def holds_names(sample: RowSample, name: str) -> bool:
     """Whether the cells of a text column name things, and are no prose or lists to learn from."""
     cells = sample.texts(name, _JUDGED_CELLS)
-    if not cells or list_form(cells, are_distinct=True):
+    if not cells or detect_list_format(cells, are_distinct=True):
         return False
-    return bool(why_no_prose(name, cells))
+    return bool(why_not_prose(name, cells))
 
 
 def distinct_rows(sample: RowSample, ids: Collection[str]) -> tuple[RowSample, np.ndarray]:
@@ -95,7 +95,7 @@ def _holds_ids(sample: RowSample, feature: Feature, labels: Collection[str]) -> 
     name = feature.name
     if feature.type == "text":
         codes = sample.codes(name)
-        return hardly_repeat(np.bincount(codes[codes != MISSING])) and holds_names(sample, name)
+        return are_mostly_unique(np.bincount(codes[codes != MISSING])) and holds_names(sample, name)
     if feature.type != "integer":
         return False
     slot = sample.slots[name].start

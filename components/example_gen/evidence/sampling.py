@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...records.reading import sampled
-from ...records.rows import Rows, Slots, buffers, concatenate
-from ...records.sample import RowSample
-from ...tables.table import BadRow, Findings, Reader, Span, Table
+from ...records.row_sample import RowSample
+from ...records.rows import Rows, Slots, binary_buffers, concatenate_rows
+from ...tables.table import BadRow, FileRange, ReadFindings, Table, TableReader
 from ...workers.tasks import Workers
 
 _MOST_ROWS = 100_000
@@ -21,7 +21,7 @@ _MOST_MOMENTS = 200_000
 
 
 @dataclass(frozen=True)
-class Moments:
+class TimeSummary:
     """What a whole column of dates holds."""
 
     sampled: np.ndarray  # In the table's order, without the missing ones.
@@ -51,10 +51,10 @@ def sample_rows(table: Table, allowed_bad_rows: int, workers: Workers) -> RowSam
     parts = [rows for rows in results if rows is not None]
     if len(parts) < len(results):
         return None
-    return RowSample(concatenate(parts, slots), slots, table.row_count)
+    return RowSample(concatenate_rows(parts, slots), slots, table.row_count)
 
 
-def read_moments(table: Table, allowed_bad_rows: int, workers: Workers, column: str) -> Moments | None:
+def read_moments(table: Table, allowed_bad_rows: int, workers: Workers, column: str) -> TimeSummary | None:
     """Reads a column in every shard. None if the rows cannot be read as they are typed now."""
     shards = _shards(table)
     share = _MOST_MOMENTS / max(table.row_count, 1)
@@ -63,23 +63,23 @@ def read_moments(table: Table, allowed_bad_rows: int, workers: Workers, column: 
     parts = [moments for moments in results if moments is not None]
     if len(parts) < len(results):
         return None
-    return Moments(
+    return TimeSummary(
         sampled=np.concatenate([part.sampled for part in parts]),
         newest=max(part.newest for part in parts),
         has_missing=any(part.has_missing for part in parts),
     )
 
 
-def _shards(table: Table) -> list[list[Span]]:
+def _shards(table: Table) -> list[list[FileRange]]:
     return [spans for group in table.shards for spans in group]
 
 
-def _size(spans: list[Span]) -> int:
+def _size(spans: list[FileRange]) -> int:
     return sum(span.size for span in spans)
 
 
 def _sample_shard(
-    reader: Reader, allowed_bad_rows: int, share: float, most_read: int, task: tuple[int, list[Span]]
+    reader: TableReader, allowed_bad_rows: int, share: float, most_read: int, task: tuple[int, list[FileRange]]
 ) -> Rows | None:
     place, spans = task
     choose = sampled(place, share)
@@ -92,19 +92,19 @@ def _sample_shard(
                 break
     except _Unreadable:
         return None
-    rows = concatenate(batches, reader.slots)
+    rows = concatenate_rows(batches, reader.slots)
     return rows.take(np.flatnonzero(np.cumsum(_text_bytes(rows)) <= _MOST_TEXT_BYTES))
 
 
 def _text_bytes(rows: Rows) -> np.ndarray:
     """For each row."""
-    lengths = np.diff(buffers(rows.texts)[0]).reshape(rows.has_text.shape)
+    lengths = np.diff(binary_buffers(rows.texts)[0]).reshape(rows.has_text.shape)
     return lengths.sum(axis=0, where=rows.has_text)
 
 
 def _read_moments(
-    reader: Reader, allowed_bad_rows: int, share: float, column: str, task: tuple[int, list[Span]]
-) -> Moments | None:
+    reader: TableReader, allowed_bad_rows: int, share: float, column: str, task: tuple[int, list[FileRange]]
+) -> TimeSummary | None:
     place, spans = task
     choose = sampled(place, share)
     kept, newest, has_missing = [np.empty(0)], -np.inf, False
@@ -117,10 +117,12 @@ def _read_moments(
             has_missing = has_missing or bool(is_missing.any())
     except _Unreadable:
         return None
-    return Moments(np.concatenate(kept), float(newest), has_missing)
+    return TimeSummary(np.concatenate(kept), float(newest), has_missing)
 
 
-def _numbered_batches(reader: Reader, spans: list[Span], allowed_bad_rows: int) -> Iterator[tuple[Rows, np.ndarray]]:
+def _numbered_batches(
+    reader: TableReader, spans: list[FileRange], allowed_bad_rows: int
+) -> Iterator[tuple[Rows, np.ndarray]]:
     """A shard's rows, with their numbers in the shard."""
     bad_rows = 0
 
@@ -130,7 +132,7 @@ def _numbered_batches(reader: Reader, spans: list[Span], allowed_bad_rows: int) 
         if bad_rows > allowed_bad_rows:
             raise _Unreadable
 
-    findings, first = Findings(reject), 0
+    findings, first = ReadFindings(reject), 0
     for span in spans:
         for rows in reader.read(span, findings):
             if findings.evidence:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...records.features import Feature
-from ...records.sample import RowSample, ranks
+from ...records.row_sample import RowSample, ranks
 from ..options import SECONDS
 from .ids import is_single
 
@@ -25,7 +25,7 @@ _ROUNDING = 1.2  # A period is whole days, or else hours or minutes, unless that
 
 
 @dataclass(frozen=True)
-class Periods:
+class HeldOutPeriods:
     """Test ends at the `newest` moment, and eval where test begins. The lengths are in the column's units."""
 
     newest: int
@@ -74,7 +74,7 @@ def is_in_order(values: np.ndarray) -> bool:
     return bool(np.median(spreads) < _MOST_SPREAD * places.std())
 
 
-def choose_periods(feature: Feature, moments: np.ndarray, newest: float, table_rows: int) -> Periods | None:
+def choose_periods(feature: Feature, moments: np.ndarray, newest: float, table_rows: int) -> HeldOutPeriods | None:
     """From a uniform sample of the `moments`. None if there are too few distinct ones to leave most rows for train."""
     ordered = np.sort(moments)
     share = np.clip(_ENOUGH_ROWS / table_rows, _LEAST_SHARE, _MOST_SHARE)
@@ -89,7 +89,7 @@ def choose_periods(feature: Feature, moments: np.ndarray, newest: float, table_r
         ordered = ordered[ordered < end]
     if len(ordered) < _LEAST_TRAINED * len(moments):
         return None
-    return Periods(int(newest), *lengths)
+    return HeldOutPeriods(int(newest), *lengths)
 
 
 def _length(ordered: np.ndarray, wanted: int, end: int, units: list[int]) -> int:

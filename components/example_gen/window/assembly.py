@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...formats.examples import SAMPLES, Shard, Split
+from ...formats.examples import SAMPLES_FOLDER, ShardFile, SplitShards
 from ...records.features import Feature
-from ...records.packing import Packer
+from ...records.packing import VectorPacker
 from ...records.reading import read_rows
 from ...records.rows import Rows, Slots
 from ...records.shards import shard_name
@@ -17,25 +17,25 @@ from ...storage import files
 from ...tables import table
 from ...workers.tasks import Workers
 from ..options import SPLITS, DataOptions, SplitOptions
-from ..shard import PREFIX, ConvertShard, ShardResult, ShardTask
-from ..splits import ByTime, ByTimeAndKey, Splitter, by_time
-from .span import Converted
+from ..shard import SHARD_PREFIX, ConversionTask, ConvertedShard, ShardConverter
+from ..splits import Splitter, TimeAndKeySplitter, TimeSplitter, time_splitter
+from .span import ConvertedSpan
 
 
 @dataclass(frozen=True)
-class Cut:
+class TimeSplit:
     """A split by time."""
 
     options: SplitOptions
     newest: float
 
-    def splitter(self, slots: Slots) -> ByTime:
-        return by_time(self.options, slots, self.newest)
+    def splitter(self, slots: Slots) -> TimeSplitter:
+        return time_splitter(self.options, slots, self.newest)
 
 
 @dataclass(frozen=True)
-class Assembled:
-    splits: dict[str, Split]
+class AssembledShards:
+    splits: dict[str, SplitShards]
     shards: list[list[str]]  # For each span, its files among them.
     left_out: int
 
@@ -46,7 +46,7 @@ class _Piece:
 
     split: str
     folder: str
-    shards: list[Shard]
+    shards: list[ShardFile]
     missing: Mapping[str, int]  # By the window's names, for the features that the span has.
 
 
@@ -55,31 +55,31 @@ class _Rereader:
     """Reads a span's records as the window names and types them."""
 
     paths: list[str]
-    widener: Packer
+    widener: VectorPacker
     own: Slots
     slots: Slots
 
-    def read(self, span: table.Span, findings: table.Findings) -> Iterator[Rows]:
+    def read(self, span: table.FileRange, findings: table.ReadFindings) -> Iterator[Rows]:
         return map(self.widener.pack, read_rows(self.paths[span.file], self.own))
 
 
 @dataclass(frozen=True)
 class _Rewrite:
-    works: list[ConvertShard]
+    works: list[ShardConverter]
 
-    def __call__(self, task: tuple[int, ShardTask]) -> ShardResult:
+    def __call__(self, task: tuple[int, ConversionTask]) -> ConvertedShard:
         return self.works[task[0]](task[1])
 
 
 def assemble(
-    spans: Sequence[Converted],
+    spans: Sequence[ConvertedSpan],
     features: Sequence[Mapping[str, Feature]],
     slots: Slots,
     data: DataOptions,
-    cut: Cut | None,
+    cut: TimeSplit | None,
     folder: str,
     workers: Workers,
-) -> Assembled:
+) -> AssembledShards:
     """`features` has each span's own, by the window's names, less the empty ones."""
     pieces, works, tasks, owners = [list[_Piece]() for _ in spans], [], [], []
     for at, (span, own) in enumerate(zip(spans, features, strict=True)):
@@ -96,10 +96,13 @@ def assemble(
             continue
         splitters = [splitter or Splitter((name,)) for name in span.table.splits]
         drafts, count = os.path.join(workers.scratch, f"span-{at}"), len(reader.paths)
-        works.append(ConvertShard(reader, reader.paths, splitters, Packer(reader.slots, []), data, drafts, True))
+        works.append(
+            ShardConverter(reader, reader.paths, splitters, VectorPacker(reader.slots, []), data, drafts, True)
+        )
         groups = [group for group, split in enumerate(span.table.splits.values()) for _ in split.shards]
         tasks += [
-            (len(works) - 1, ShardTask(group, n, count, [table.Span(n, 0, 0, 0)])) for n, group in enumerate(groups)
+            (len(works) - 1, ConversionTask(group, n, count, [table.FileRange(n, 0, 0, 0)]))
+            for n, group in enumerate(groups)
         ]
         owners += [at] * count
     sizes = [files.size(works[work].file_names[task.index]) for work, task in tasks]
@@ -111,10 +114,10 @@ def assemble(
             missing = dict(zip(works[work].reader.slots.by_name, result.missing[name].tolist(), strict=True))
             pieces[at].append(_Piece(name, works[work].folder, [shard], missing))
     expected = cut.splitter(slots).names if cut else ()
-    return Assembled(*_linked(pieces, expected, slots, data.compression, folder), left_out)
+    return AssembledShards(*_linked(pieces, expected, slots, data.compression, folder), left_out)
 
 
-def _rereader(span: Converted, own: Mapping[str, Feature], slots: Slots) -> _Rereader:
+def _rereader(span: ConvertedSpan, own: Mapping[str, Feature], slots: Slots) -> _Rereader:
     kinds = {name: slots.by_name[name] for name in own}
     widened = [
         replace(kinds[name], name=one.name, columns=(one.name,))
@@ -123,19 +126,19 @@ def _rereader(span: Converted, own: Mapping[str, Feature], slots: Slots) -> _Rer
     ]
     source = Slots(list(own.values()))
     return _Rereader(
-        span.table.whole.paths(span.part.folder), Packer(source, widened), source, Slots(list(kinds.values()))
+        span.table.whole.paths(span.part.folder), VectorPacker(source, widened), source, Slots(list(kinds.values()))
     )
 
 
-def _only_split(splitter: ByTime, period: tuple[float, float] | None) -> str | None:
+def _only_split(splitter: TimeSplitter, period: tuple[float, float] | None) -> str | None:
     """The split that takes all the rows of this period, if one does."""
     first, last = np.searchsorted(splitter.cutoffs, period or (-np.inf, np.inf), "right")
-    return splitter.names[first] if first == last and not isinstance(splitter, ByTimeAndKey) else None
+    return splitter.names[first] if first == last and not isinstance(splitter, TimeAndKeySplitter) else None
 
 
 def _linked(
     pieces: Sequence[Sequence[_Piece]], expected: Sequence[str], slots: Slots, compression: str, folder: str
-) -> tuple[dict[str, Split], list[list[str]]]:
+) -> tuple[dict[str, SplitShards], list[list[str]]]:
     splits, by_span, links = {}, [list[str]() for _ in pieces], []
     present = {piece.split for own in pieces for piece in own}.union(expected)
     for name in (name for name in (*SPLITS, "all") if name in present):
@@ -143,17 +146,17 @@ def _linked(
         filled = [(at, piece.folder, shard) for at, piece in own for shard in piece.shards if shard.rows]
         inside, shards, missing = "" if name == "all" else f"Split-{name}/", [], Counter[str]()
         for index, (at, source, shard) in enumerate(filled):
-            shards.append(replace(shard, path=inside + shard_name(PREFIX, index, len(filled), compression)))
+            shards.append(replace(shard, path=inside + shard_name(SHARD_PREFIX, index, len(filled), compression)))
             links.append((os.path.join(source, shard.path), os.path.join(folder, shards[-1].path)))
-            if files.is_file(sample := os.path.join(source, SAMPLES + shard.path)):
-                links.append((sample, os.path.join(folder, SAMPLES + shards[-1].path)))
+            if files.is_file(sample := os.path.join(source, SAMPLES_FOLDER + shard.path)):
+                links.append((sample, os.path.join(folder, SAMPLES_FOLDER + shards[-1].path)))
             by_span[at].append(shards[-1].path)
         for _, piece in own:
             rows = sum(shard.rows for shard in piece.shards)
             missing.update({feature: piece.missing.get(feature, rows) for feature in slots.by_name})
         if not shards:  # Readers expect a file.
-            shards.append(Shard(inside + shard_name(PREFIX, 0, 1), 0))
+            shards.append(ShardFile(inside + shard_name(SHARD_PREFIX, 0, 1), 0))
             files.write(os.path.join(folder, shards[0].path), b"")
-        splits[name] = Split(shards, {feature: missing[feature] for feature in slots.by_name})
-    list(files.each(lambda ends: files.link(*ends), links, folder))
+        splits[name] = SplitShards(shards, {feature: missing[feature] for feature in slots.by_name})
+    list(files.parallel_map(lambda ends: files.link_or_copy(*ends), links, folder))
     return splits, by_span

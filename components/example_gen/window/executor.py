@@ -5,54 +5,57 @@ import os
 from typing import Any
 
 from ...executors import properties, span_cache
-from ...executors.base import Call, StepExecutor
-from ...formats.examples import REJECTS, SAMPLES, InputFile
-from ...formats.window import Sample, SpanFacts, sample_folder
+from ...executors.base import StepCall, StepExecutor
+from ...formats.examples import REJECTS_FILE, SAMPLES_FOLDER, InputFile
+from ...formats.window import SpanFacts, SpanSample, sample_folder
 from ...storage import files
+from ...storage.scratch import scratch_folder
 from ...system.errors import DataError
 from ...workers.tasks import Workers
-from ..conversion import properties_of
-from ..plan import Request
+from ..conversion import artifact_properties
+from ..plan import ConversionRequest
+from .convert import convert_window, hash_span_files, list_span_files
 from .listing import list_window
-from .span import alone, identity_of
-from .whole import convert_window, files_of, hashed_spans
+from .span import identity_of, span_request
 
 
 class WindowExecutor(StepExecutor):
-    INCIDENTAL = (REJECTS, SAMPLES)
+    INCIDENTAL = (REJECTS_FILE, SAMPLES_FOLDER)
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
-        request = Request.of(parameters)
+        request = ConversionRequest.of(parameters)
         found = list_window(request.data)
-        hashed = hashed_spans(request, found, span_cache.lent(""))
+        hashed = hash_span_files(request, found, span_cache.current_span_cache(""))
         parameters["input_files"] = json.dumps([file for own in hashed for file in own])
         parameters["last_span"] = found.spans[-1].name
         spans = [
-            (span.name, span.version, identity_of(alone(request, span), own)["files"])
+            (span.name, span.version, identity_of(span_request(request, span), own)["files"])
             for span, own in zip(found.spans, hashed, strict=True)
         ]
         return identity_of(request, []) | {"files": spans, "notes": [note.text for note in found.notes]}
 
-    def run(self, call: Call) -> None:
+    def run(self, call: StepCall) -> None:
         if "input_files" not in call.parameters:  # A stock runner does not ask for it.
             self.identify(call.parameters)
-        request, examples = Request.of(call.parameters), call.outputs["examples"]
+        request, examples = ConversionRequest.of(call.parameters), call.outputs["examples"]
         # A span that has arrived since the hashing waits for the next run.
         found = list_window(request.data.model_copy(update={"until": call.parameters["last_span"]}))
         known: dict[str, InputFile] = {file["path"]: file for file in json.loads(call.parameters["input_files"])}
-        paths = [[path for _, path in files_of(request, span)] for span in found.spans]
+        paths = [[path for _, path in list_span_files(request, span)] for span in found.spans]
         if changed := sorted(known.keys() ^ {path for own in paths for path in own}):
             raise DataError(f"{changed[0]} came or went while the spans were read. Run again.")
         inputs = [[known[path] for path in own] for own in paths]
-        with files.scratch(examples.uri) as scratch:
+        with scratch_folder(examples.uri) as scratch:
             workers = Workers(scratch, call.beam_args)
-            joined = convert_window(request, found, inputs, span_cache.lent(scratch), examples.uri, workers)
+            joined = convert_window(
+                request, found, inputs, span_cache.current_span_cache(scratch), examples.uri, workers
+            )
             hashes = call.hashes["examples"] = {shard.path: shard.sha256 for shard in joined.table.whole.shards}
             for index, span in enumerate(joined.spans):
-                for name in (Sample.FILE, Sample.RECORDS):
+                for name in (SpanSample.FILE, SpanSample.RECORDS):
                     hashes[inside := os.path.join(sample_folder("", index), name)] = span.part.hashes[name]
-                    files.link(os.path.join(span.part.folder, name), os.path.join(examples.uri, inside))
+                    files.link_or_copy(os.path.join(span.part.folder, name), os.path.join(examples.uri, inside))
         joined.window.save(examples.uri)
         joined.table.save(examples.uri)
         facts = [
@@ -61,4 +64,4 @@ class WindowExecutor(StepExecutor):
         ]
         given = {"input_files": call.parameters["input_files"], properties.SPANS: json.dumps(facts)}
         # Stock resolvers want a span on every Examples artifact, and must not take the window for one of its spans.
-        properties.put(examples, properties_of(joined.table) | given | {"span": -1})
+        properties.set_properties(examples, artifact_properties(joined.table) | given | {"span": -1})

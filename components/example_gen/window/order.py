@@ -23,7 +23,7 @@ _MOST_MISSING = 1000
 
 
 @dataclass(frozen=True, order=True)
-class Place:
+class SpanKey:
     day: str  # As `2026-03-01`, or empty.
     numbers: tuple[int, ...] = ()  # Those besides the date, such as an hour.
     digits: str = field(default="", compare=False)  # Those numbers with their leading zeros, if there is a date.
@@ -45,7 +45,7 @@ def day_of(year: str, month: str, day: str) -> str:
         return ""
 
 
-def places_of(names: Sequence[str], date_order: str | None = None) -> list[Place]:
+def span_keys(names: Sequence[str], date_order: str | None = None) -> list[SpanKey]:
     """Raises `DataError` unless the names show one order."""
     if odd := next((name for name in names if not _numbers(name)), None):
         raise DataError(
@@ -59,7 +59,7 @@ def places_of(names: Sequence[str], date_order: str | None = None) -> list[Place
     return places
 
 
-def _by_date(names: Sequence[str], date_order: str | None) -> list[Place] | None:
+def _by_date(names: Sequence[str], date_order: str | None) -> list[SpanKey] | None:
     read = {layout: [_dated(name, pattern) for name in names] for layout, pattern in _LAYOUTS.items()}
     fitting = {layout: [*filter(None, own)] for layout, own in read.items() if None not in own}
     if "ymd" not in fitting and {"dmy", "mdy"} <= fitting.keys() and fitting["dmy"] != fitting["mdy"]:
@@ -73,16 +73,16 @@ def _by_date(names: Sequence[str], date_order: str | None) -> list[Place] | None
     return next((own for layout, own in fitting.items() if len(layout) == 3 or _are_alike(names)), None)
 
 
-def _dated(name: str, pattern: str) -> Place | None:
+def _dated(name: str, pattern: str) -> SpanKey | None:
     if not (found := re.search(pattern, name)):
         return None
     parts = {letters[0]: digits for letters, digits in found.groupdict().items() if digits}
     day = day_of(parts["y"], parts["m"], parts.get("d", "1"))
     rest = f"{name[found.end() :]} {name[: found.start()]}"
-    return Place(day, _numbers(rest), "".join(one.zfill(2) for one in re.findall(r"[0-9]+", rest))) if day else None
+    return SpanKey(day, _numbers(rest), "".join(one.zfill(2) for one in re.findall(r"[0-9]+", rest))) if day else None
 
 
-def _by_number(names: Sequence[str]) -> list[Place]:
+def _by_number(names: Sequence[str]) -> list[SpanKey]:
     if not _are_alike(names):  # Such as 30-Jan-2026 and 01-Feb-2026.
         other = next(name for name in names if not _are_alike([names[0], name]))
         raise DataError(f"The names {names[0]!r} and {other!r} do not show which span comes first. {_REMEDY}")
@@ -91,7 +91,7 @@ def _by_number(names: Sequence[str]) -> list[Place]:
     # In week-09-2026, the year counts most.
     years_first = (sorted(_numbers(name), key=lambda number: not 1900 <= number < 2100) for name in names)
     has_year = all(re.search(rf"\d\D+{_YEAR}\D*$", name) for name in names)
-    return [Place("", tuple(own)) for own in (years_first if has_year else map(_numbers, names))]
+    return [SpanKey("", tuple(own)) for own in (years_first if has_year else map(_numbers, names))]
 
 
 def _are_alike(names: Sequence[str]) -> bool:
@@ -102,7 +102,7 @@ def _numbers(text: str) -> tuple[int, ...]:
     return tuple(int(digits) for digits in re.findall(r"[0-9]+", text))
 
 
-def missing_between(places: Sequence[Place]) -> list[str]:
+def missing_between(places: Sequence[SpanKey]) -> list[str]:
     """The days, weeks, months or numbers that the sorted `places` skip."""
     if not places[0].day:
         numbers = [place.numbers[-1] for place in places if place.numbers[:-1] == places[-1].numbers[:-1]]

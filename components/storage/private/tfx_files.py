@@ -9,6 +9,7 @@ from typing import Any
 from tfx.dsl.io import filesystem, filesystem_registry
 
 from .. import files
+from ..globs import expand_glob
 
 
 class S3(filesystem.Filesystem):
@@ -16,7 +17,7 @@ class S3(filesystem.Filesystem):
 
     SUPPORTED_SCHEMES = ("s3://",)
     exists, remove, rmtree = map(staticmethod, (files.exists, files.remove, files.remove))
-    glob = staticmethod(files.match)
+    glob = staticmethod(expand_glob)
     mkdir = makedirs = staticmethod(lambda _: None)
 
     @staticmethod
@@ -28,7 +29,7 @@ class S3(filesystem.Filesystem):
 
     @staticmethod
     def copy(src: str, dst: str, overwrite: bool = False) -> None:
-        files.link(src, _free(dst, overwrite))
+        files.link_or_copy(src, _free(dst, overwrite))
 
     @staticmethod
     def rename(src: str, dst: str, overwrite: bool = False) -> None:

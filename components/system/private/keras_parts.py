@@ -3,7 +3,7 @@
 from typing import Any
 
 
-def maker_of(tensor: Any) -> tuple[Any, Any]:
+def producer_of(tensor: Any) -> tuple[Any, Any]:
     """The layer or operation that made a symbolic tensor, and that call of it."""
     operation, place = tensor._keras_history[:2]
     return operation, operation._inbound_nodes[place]
@@ -14,7 +14,7 @@ def last_call(layer: Any) -> Any:
     return layer._inbound_nodes[-1]
 
 
-def calls_of(layer: Any, model: Any) -> int:
+def count_calls(layer: Any, model: Any) -> int:
     """How often a functional model calls the layer."""
     return sum(node.operation is layer for nodes in getattr(model, "_nodes_by_depth", {}).values() for node in nodes)
 

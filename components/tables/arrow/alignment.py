@@ -5,20 +5,20 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ...records.features import Column
+from ...records.features import ColumnFormat
 from ...system.errors import ConfigError, DataError
 from ...system.events import Note
-from ...system.wording import listing
+from ...system.wording import format_list
 from .. import names
-from ..kinds import JSON_LINES
-from ..options import MOST_COLUMNS, ReadOptions
-from ..sources import Source
-from ..table import Needs
-from ..vector_cells import as_one_column
+from ..file_formats import JSON_LINES
+from ..options import MAX_COLUMNS, ReadOptions
+from ..sources import SourceFile
+from ..table import TableNeeds
+from ..vector_cells import need_vector_as_column
 from .partitions import partition_of
-from .parts import Contents
+from .parts import FileContents
 from .reader import TypedFile
-from .stored import NUMBERS, Stored
+from .stored import NUMBERS, StoredType
 
 
 def _with_parents(name: str) -> list[str]:
@@ -26,29 +26,29 @@ def _with_parents(name: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ColumnFilter:
     """Says whether a column may be read, before all the names are known. To drop an object drops all that is in it."""
 
     only: frozenset[str] | None
     dropped: frozenset[str]
 
     @classmethod
-    def by(cls, options: ReadOptions, needs: Needs) -> "Wanted":
+    def by(cls, options: ReadOptions, needs: TableNeeds) -> "ColumnFilter":
         read = [*(needs.aliases.get(name, name) for name in needs.trained or ()), *(one.name for one in needs.vectors)]
-        only = None if needs.trained is None else frozenset(map(names.folded, read))
-        return cls(only, frozenset(map(names.folded, options.drop)))
+        only = None if needs.trained is None else frozenset(map(names.normalize, read))
+        return cls(only, frozenset(map(names.normalize, options.drop)))
 
     def __call__(self, name: str) -> bool:
         if self.only is not None:
-            return names.folded(name) in self.only
-        return self.dropped.isdisjoint(_with_parents(names.folded(name)))
+            return names.normalize(name) in self.only
+        return self.dropped.isdisjoint(_with_parents(names.normalize(name)))
 
 
-class Alignment:
+class ColumnAlignment:
     """`options` and `needs` come out with the table's own spelling of each name."""
 
     def __init__(
-        self, sources: Sequence[Source], contents: Sequence[Contents], options: ReadOptions, needs: Needs
+        self, sources: Sequence[SourceFile], contents: Sequence[FileContents], options: ReadOptions, needs: TableNeeds
     ) -> None:
         self.options, self.needs, self._first = options, needs, sources[0].name
         self.dropped: Collection[str] = set()
@@ -58,7 +58,7 @@ class Alignment:
         lists = {name for one in contents for name, ways in one.columns.items() if any(way.is_list for way in ways)}
         asked = self._for_training(present) if needs.trained is None else self._as_trained(present, lists)
         # For each column and each way that it is stored, the first file and part that have it so.
-        self.stored: dict[str, dict[Stored, tuple[int, int]]] = {name: {} for name in asked}
+        self.stored: dict[str, dict[StoredType, tuple[int, int]]] = {name: {} for name in asked}
         self.files, lacking = list[TypedFile](), defaultdict[str, list[str]](list)
         for at, (source, held) in enumerate(zip(sources, contents, strict=True)):
             own = {name: names.find(stored, held.columns) or stored for name, stored in asked.items()}
@@ -76,20 +76,22 @@ class Alignment:
             unit = "line" if source.format == JSON_LINES else "row"
             self.files.append(TypedFile(source.name, unit, partitions[at], renamed))
         self.notes = [
-            Note(f"There is no column {name!r} in {listing(where, 2)}, so it is missing in those rows.", warning=True)
+            Note(
+                f"There is no column {name!r} in {format_list(where, 2)}, so it is missing in those rows.", warning=True
+            )
             for name, where in itertools.islice(lacking.items(), 5)
         ]
         if len(lacking) > 5:
-            self.notes.append(Note(f"Some files also lack {listing(map(repr, list(lacking)[5:]))}.", warning=True))
+            self.notes.append(Note(f"Some files also lack {format_list(map(repr, list(lacking)[5:]))}.", warning=True))
         for name in sorted(one for one in present if one in self.dropped and present[one] - {"empty"}):
             if alike := [other for other in present if other.startswith(f"{name}.") and other not in self.dropped]:
-                text = f"data.drop lists {name!r}, which also drops {listing(map(repr, alike), 3)}."
+                text = f"data.drop lists {name!r}, which also drops {format_list(map(repr, alike), 3)}."
                 self.notes.append(Note(f"{text} Rename them to keep them.", warning=True))
         kinds = set[str]().union(*present.values())
         # Otherwise the writer has made strings of all values, or in JSON of all numbers.
         self.has_types = bool(kinds & NUMBERS if self.is_json else kinds - {"string", "cells", "empty"})
 
-    def _refuse_unusable(self, source: Source, held: Contents, name: str) -> None:
+    def _refuse_unusable(self, source: SourceFile, held: FileContents, name: str) -> None:
         drop = ", or add it to data.drop" if self.needs.trained is None else ""
         drop += " and do not name it in data.query" * bool(drop and self.needs.shares_options)
         if name in held.twice:
@@ -112,8 +114,8 @@ class Alignment:
             # Where an object is null, it is no column of its own.
             if dropped.isdisjoint(_with_parents(name)) and not (name in parents and kinds == {"empty"})
         }
-        if len(kept) > MOST_COLUMNS:
-            raise DataError(f"{self._first} has over {MOST_COLUMNS:,} columns, which is the limit. Set data.drop.")
+        if len(kept) > MAX_COLUMNS:
+            raise DataError(f"{self._first} has over {MAX_COLUMNS:,} columns, which is the limit. Set data.drop.")
         if not kept and dropped:
             raise ConfigError("data.drop lists every column. Keep at least one.")
         if not kept:
@@ -128,8 +130,10 @@ class Alignment:
         needs = self.needs
         for vector in needs.vectors:
             if (found := names.find(vector.name, present)) and not names.find(vector.columns[0], present):
-                whole = Column(vector.name, "float", shape=vector.shape)
-                needs = as_one_column(needs, vector, whole if found in lists else Column(vector.name, "text"))
+                whole = ColumnFormat(vector.name, "float", shape=vector.shape)
+                needs = need_vector_as_column(
+                    needs, vector, whole if found in lists else ColumnFormat(vector.name, "text")
+                )
         trained = needs.trained or {}
         asked = {name: names.find(needs.aliases.get(name, name), present) for name in trained}
         for name in (name for name in needs.aliases if not asked[name] and name not in needs.optional):
@@ -145,10 +149,12 @@ class Alignment:
 
 
 def _absent(file: str, columns: Sequence[str]) -> DataError:
-    return DataError(f"{file} has no column {listing(map(repr, columns))}, which the model needs. Add it to the file.")
+    return DataError(
+        f"{file} has no column {format_list(map(repr, columns))}, which the model needs. Add it to the file."
+    )
 
 
-def _has_rows(contents: Contents) -> bool:
+def _has_rows(contents: FileContents) -> bool:
     return any(part.rows for part in contents.parts)
 
 
@@ -158,14 +164,14 @@ def _is_in_null_object(name: str, kinds: Mapping[str, set[str]]) -> bool:
     return any(not any(other.startswith(f"{parent}.") for other in kinds) for parent in nulls)
 
 
-def _add_partition(source: Source, contents: Contents) -> dict[str, str]:
+def _add_partition(source: SourceFile, contents: FileContents) -> dict[str, str]:
     """Adds the keys of the file's folders to its columns, unless it has them itself, and returns their values."""
     found = {key: value for key, value in partition_of(source.name).items() if not names.find(key, contents.columns)}
-    contents.columns |= {key: {Stored("cells"): 0} for key in found}
+    contents.columns |= {key: {StoredType("cells"): 0} for key in found}
     return found
 
 
-def _union(files: Sequence[Contents]) -> dict[str, set[str]]:
+def _union(files: Sequence[FileContents]) -> dict[str, set[str]]:
     """The kinds of each column. A name that differs only in case from one in an earlier file is the same column."""
     union: dict[str, set[str]] = {}
     for contents in files:

@@ -8,26 +8,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...records.features import Column, Feature
+from ...records.features import ColumnFormat, Feature
 from ...records.rows import NO_TEXT
 from ...system.events import Note
-from ...system.wording import listing
-from ..csv.inference import Sample, infer
-from ..csv.losses import float32_warning
-from ..csv.numbers import BAD, read_numbers
-from ..csv.spellings import TYPED_MISSING
+from ...system.wording import format_list
+from ..csv.literals import TYPED_MISSING
+from ..csv.loss_warnings import float32_warning
+from ..csv.numbers import NOT_A_NUMBER, read_numbers
+from ..csv.type_inference import CellSample, infer_columns
 from ..options import ColumnOptions
-from .alignment import Alignment
+from .alignment import ColumnAlignment
 from .reader import HAS_FRACTION, HAS_GAP, VARIES, are_whole
 from .stored import NUMBERS, stored_as
-from .values import floats, is_valid, list_items, spelled
+from .values import as_cells, floats, is_valid, list_items
 
 _MOST_CODES = 100  # More distinct numbers in strings may well be quantities.
 _PLAIN_VALUE = r"(?i)^([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false|)$"
 
 
-class Chooser:
-    def __init__(self, aligned: Alignment, sample: Mapping[str, Sequence[pa.Array]], file: str, is_whole: bool) -> None:
+class TypeChooser:
+    def __init__(
+        self, aligned: ColumnAlignment, sample: Mapping[str, Sequence[pa.Array]], file: str, is_whole: bool
+    ) -> None:
         self.stored, self.options, self.needs = aligned.stored, aligned.options, aligned.needs
         self.has_types, self.is_json, self.sample, self.file = aligned.has_types, aligned.is_json, sample, file
         self.is_whole = is_whole  # No unread value could settle a doubt.
@@ -35,7 +37,7 @@ class Chooser:
         self.evidence: dict[str, list[bytes]] = {}
         self.settled: set[str] = set()
 
-    def choose(self) -> list[Column]:
+    def choose(self) -> list[ColumnFormat]:
         """Also sets `notes`, and `whole`: the columns of doubles in which no fraction has been seen."""
         self.notes, self.whole, self._kept_as_text = list[Note](), set[str](), dict[str, bool]()
         chosen = {name: self._by_type(name) for name in self.stored}
@@ -43,11 +45,11 @@ class Chooser:
         columns = [self._shaped(column) for column in chosen.values() if column]
         if gapped := [column.name for column in columns if column.name in self.whole and column.type == "integer"]:
             text = "Stored as floats, but whole with gaps, so read as integers"
-            self.notes.append(Note(f"{text}: {listing(gapped)} (data.columns)."))
+            self.notes.append(Note(f"{text}: {format_list(gapped)} (data.columns)."))
         if self._kept_as_text:
             is_doubtful = any(self._kept_as_text.values())
             text = "Stored as strings, so read as text, though they look like numbers or booleans"
-            self.notes.append(Note(f"{text}: {listing(self._kept_as_text)} (data.columns).", is_doubtful))
+            self.notes.append(Note(f"{text}: {format_list(self._kept_as_text)} (data.columns).", is_doubtful))
         return [replace(column, settled=True) if column.name in self.settled else column for column in columns]
 
     def _own(self, name: str) -> ColumnOptions:
@@ -59,22 +61,22 @@ class Chooser:
     def _has_lists(self, name: str) -> bool:
         return any(stored.is_list for stored in self.stored[name])
 
-    def _by_type(self, name: str) -> Column | None:
+    def _by_type(self, name: str) -> ColumnFormat | None:
         """None if its values have to be spelled, and judged as a CSV's cells are."""
         kinds, own, trained = self._kinds(name), self._own(name), (self.needs.trained or {}).get(name)
         native = self._native(kinds) if name not in self.evidence else None
         if self._has_lists(name):
             kind = ("float" if trained and trained.shape else own.type) or native or "text"
             if kind == "text" or (kind == "empty" and trained):
-                return Column(name, "text", settled=True)
+                return ColumnFormat(name, "text", settled=True)
             return self._plain(name, kind, settled=bool(trained or own.type))
         if trained and name in self.needs.aliases:  # A kept integer stays one. All else is kept as it is spelled.
-            return Column(name, "integer" if kinds == {"integer"} else "text", settled=True)
+            return ColumnFormat(name, "integer" if kinds == {"integer"} else "text", settled=True)
         if trained and native in ("integer", "float") and trained.type in ("integer", "float"):
             return self._plain(name, native if trained.type == "integer" else "float", settled=True)
         declared = trained.type if trained else own.type
         if native == "text" and declared is None and not (own.missing or self.options.missing):
-            return Column(name, "text", settled=True)
+            return ColumnFormat(name, "text", settled=True)
         if native in (None, "text") or (declared and declared != native):
             return None
         column = self._plain(name, native or "", settled=bool(declared))
@@ -99,28 +101,28 @@ class Chooser:
         (kind, *others) = kinds
         return None if others or kind in ("string", "cells") else "text" if kind == "bytes" else kind
 
-    def _plain(self, name: str, kind: str, settled: bool) -> Column:
+    def _plain(self, name: str, kind: str, settled: bool) -> ColumnFormat:
         own = self._own(name)
         defaults = self.options.default_missing if own.default_missing is None else own.default_missing
         markers = (*self.options.missing, *own.missing)
         numbers = read_numbers(pa.array([word.replace(",", ".") for word in markers], pa.binary()), ".")
         missing = (*(TYPED_MISSING if defaults else ("", "nan")), *markers)
-        by_value = tuple(numbers.floats[numbers.findings != BAD].tolist())
-        return Column(name, kind, missing, by_value, settled=settled)  # type: ignore[arg-type]
+        by_value = tuple(numbers.floats[numbers.findings != NOT_A_NUMBER].tolist())
+        return ColumnFormat(name, kind, missing, by_value, settled=settled)  # type: ignore[arg-type]
 
-    def _by_cells(self, names: Sequence[str]) -> dict[str, Column | None]:
+    def _by_cells(self, names: Sequence[str]) -> dict[str, ColumnFormat | None]:
         trained, stated, cells = dict(self.needs.trained or {}), dict(self.options.columns), {}
         for name in names:
             late = pa.array(self.evidence.get(name, []), pa.binary())
-            cells[name] = pa.concat_arrays([NO_TEXT, *map(spelled, self.sample[name]), late])
+            cells[name] = pa.concat_arrays([NO_TEXT, *map(as_cells, self.sample[name]), late])
             kinds, own = self._kinds(name), self._own(name)
             if not kinds & {"string", "bytes", "cells"}:  # How the config says that text is spelled does not apply.
                 stated[name] = own.model_copy(update={"decimal": "."})
             elif not (trained or own.type) and (kinds == {"bytes"} or self._is_quoted(name, cells[name])):
                 stated[name] = own.model_copy(update={"type": "text"})
-        sample = Sample(cells, self.file, ",", self.is_whole, tuple, cells.__getitem__, self.needs.is_part)
+        sample = CellSample(cells, self.file, ",", self.is_whole, tuple, cells.__getitem__, self.needs.is_part)
         unused = frozenset(name for name in names if name in self.needs.unused)
-        columns, notes = infer(sample, self.options.model_copy(update={"columns": stated}), unused, trained)
+        columns, notes = infer_columns(sample, self.options.model_copy(update={"columns": stated}), unused, trained)
         self.notes += notes
         return {column.name: replace(column, is_list=False, shape=()) for column in columns}
 
@@ -138,7 +140,7 @@ class Chooser:
         self._kept_as_text[name] = has_fractions or len(distinct) > _MOST_CODES
         return True
 
-    def _shaped(self, column: Column) -> Column:
+    def _shaped(self, column: ColumnFormat) -> ColumnFormat:
         """Lists of numbers that all have one length are vectors."""
         name = column.name
         if not self._has_lists(name):
@@ -154,7 +156,7 @@ class Chooser:
         return replace(column, is_list=True)
 
 
-def feature_of(column: Column) -> Feature:
+def feature_of(column: ColumnFormat) -> Feature:
     is_index = re.fullmatch(r"__index_level_\d+__|Unnamed: 0(\.\d+)?", column.name)
     kind = "float" if column.type == "empty" else column.type
     if (column.is_list or column.shape) and kind in ("boolean", "date", "time"):

@@ -3,21 +3,21 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..table import even_cuts
-from .parts import Part
-from .reader import RowSpan
+from ..table import split_evenly
+from .parts import FilePart
+from .reader import RowRange
 
 
-def cut(parts: Sequence[tuple[int, Part]], count: int) -> list[list[RowSpan]]:
+def cut(parts: Sequence[tuple[int, FilePart]], count: int) -> list[list[RowRange]]:
     """`count` shards with equally many rows. Each part comes with the index of its file."""
     bodies = [(at, 0, part.rows) for at, (_, part) in enumerate(parts)]
     return [
-        [RowSpan(parts[at][0], start, end, at, parts[at][1]) for at, start, end in shard]
-        for shard in even_cuts(bodies, count)
+        [RowRange(parts[at][0], start, end, at, parts[at][1]) for at, start, end in shard]
+        for shard in split_evenly(bodies, count)
     ]
 
 
-def long_parts(shards: Sequence[Sequence[RowSpan]]) -> Iterator[RowSpan]:
+def long_parts(shards: Sequence[Sequence[RowRange]]) -> Iterator[RowRange]:
     """A span of each part that so many shards share that a copy costs less than each of them skipping to its rows."""
     for _, group in itertools.groupby(itertools.chain(*shards), lambda span: id(span.part)):
         spans = list(group)

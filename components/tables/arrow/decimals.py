@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from ...records.kernels import view
+from ...records.kernels import readonly_view
 from ...records.rows import binary_array
 from ...system.private.numba_parts import double_bits, kernel
 
@@ -69,7 +69,7 @@ def _spell(words: np.ndarray, scale: int, work: np.ndarray, offsets: np.ndarray,
 def decimal_cells(array: pa.Array) -> pa.BinaryArray:
     """Decimals as text, with arbitrary numbers for nulls. pyarrow 10 has no such cast, and rounds badly to floats."""
     width, scale = array.type.bit_width // 32, array.type.scale
-    words = view(array.buffers()[1], np.uint32)[array.offset * width : (array.offset + len(array)) * width]
+    words = readonly_view(array.buffers()[1], np.uint32)[array.offset * width : (array.offset + len(array)) * width]
     offsets, out = np.empty(len(array) + 1, np.int32), np.empty(len(array) * (10 * width + abs(scale) + 3), np.uint8)
     _spell(words.reshape(-1, width), scale, np.empty(width, np.int64), offsets, out)
     return binary_array(offsets, out)

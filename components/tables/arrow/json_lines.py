@@ -16,16 +16,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
-from ...records.kernels import view
+from ...records.kernels import readonly_view
 from ...storage import files
 from ...system.errors import DataError, changed_while_read
 from ...system.private.numba_parts import kernel
-from ..options import MOST_ROW_BYTES
-from ..sources import Source
+from ..options import MAX_ROW_BYTES
+from ..sources import SourceFile
 from ..table import BadRow
 from ..utf8 import check_utf8
-from .parts import Batch, Contents
-from .stored import Stored, is_list, leaf_arrays, stored_as
+from .parts import ArrowBatch, FileContents
+from .stored import StoredType, is_list, leaf_arrays, stored_as
 
 PIECE_BYTES = 1 << 21
 _MOST_CELLS, _PROBE_BYTES, _MOST_DEPTH = 20_000_000, 1 << 15, 50
@@ -35,69 +35,69 @@ _TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "double": pa.float64(), 
 
 
 @dataclass
-class Lines:
+class LineRange:
     """Whole lines. Each that is not blank is a row."""
 
-    source: Source
+    source: SourceFile
     start: int
     size: int
     rows: int
     line: int  # Of the first. Until all the pieces before it are counted, how many lines it has.
     schema: pa.Schema | None  # None if Arrow cannot parse it.
 
-    def batches(self, names: Collection[str]) -> Iterator[Batch]:
+    def batches(self, names: Collection[str]) -> Iterator[ArrowBatch]:
         data = files.read(self.source.path, self.start, self.size)
         if self.schema is None:
             yield _by_python(data, self.source.name, self.line, names.__contains__)[0]
         elif (table := _by_arrow(data, self.schema)) is not None and table.num_rows == self.rows:
             arrays = {name: array for name, array in _arrays(table) if name in names}
-            yield Batch(arrays, self.line + _filled_lines(data)[0])
+            yield ArrowBatch(arrays, self.line + _filled_lines(data)[0])
         else:
             raise changed_while_read(self.source.name)
 
 
-def survey(source: Source, start: int, is_wanted: Callable[[str], bool]) -> Contents:
+def survey(source: SourceFile, start: int, is_wanted: Callable[[str], bool]) -> FileContents:
     """The lines that start in the piece at `start`, as one part or none."""
     with files.reader(source.path) as file:
         start, end = (_line_start(file, source, at) for at in (start, start + PIECE_BYTES))
         file.seek(start)
         data = file.read(end - start)
     if not data:
-        return Contents([], {})
+        return FileContents([], {})
     (filled, are_objects), schema = _filled_lines(data), None
-    is_plain = are_objects and not check_utf8(view(data))[1] and not _is_sparse(data)
+    is_plain = are_objects and not check_utf8(readonly_view(data))[1] and not _is_sparse(data)
     if is_plain and (table := _by_arrow(data)) is not None and table.num_rows == len(filled) and _is_exact(table):
         schema = pa.schema(map(_without_dates, table.schema))
         stored = {name: stored_as(array.type, True) for name, array in _arrays(schema.empty_table())}
     else:
         batch, stored = _by_python(data, source.name, 1, is_wanted)
         filled = batch.lines
-    part = Lines(source, start, len(data), len(filled), data.count(b"\n"), schema)
-    return Contents([part], {name: {kind: 0} for name, kind in stored.items()})
+    part = LineRange(source, start, len(data), len(filled), data.count(b"\n"), schema)
+    return FileContents([part], {name: {kind: 0} for name, kind in stored.items()})
 
 
-def joined(pieces: list[Contents]) -> Contents:
+def joined(pieces: list[FileContents]) -> FileContents:
     """A file's contents, from the `survey` of each of its pieces."""
-    whole, line, schemas = Contents([], {}), 1, dict[bytes, pa.Schema]()
+    whole, line, schemas = FileContents([], {}), 1, dict[bytes, pa.Schema]()
     for piece in pieces:
         whole.extend(piece)
     for part in whole.parts:
-        assert isinstance(part, Lines)
+        assert isinstance(part, LineRange)
         part.line, line = line, line + part.line
         if part.schema is not None:  # Equal ones are then sent to the workers once.
             part.schema = schemas.setdefault(part.schema.serialize().to_pybytes(), part.schema)
     return whole
 
 
-def _line_start(file: BinaryIO, source: Source, offset: int) -> int:
+def _line_start(file: BinaryIO, source: SourceFile, offset: int) -> int:
     """The first at or after `offset`."""
     if offset >= source.size:
         return source.size
     file.seek(max(offset - 1, 0))
     if not offset:
         return len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8)
-    if len(rest := file.readline(MOST_ROW_BYTES)) == MOST_ROW_BYTES:
-        limit = f"{MOST_ROW_BYTES >> 20} MiB, the limit for one row"
+    if len(rest := file.readline(MAX_ROW_BYTES)) == MAX_ROW_BYTES:
+        limit = f"{MAX_ROW_BYTES >> 20} MiB, the limit for one row"
         raise DataError(f"{source.name}: the line at offset {offset:,} is longer than {limit}. {_REMEDY}")
     return offset - 1 + len(rest)
 
@@ -128,7 +128,7 @@ def _filled_lines(data: bytes) -> tuple[np.ndarray, bool]:
 
     Arrow takes no notice of lines, and crashes on deep nesting.
     """
-    count, are_objects = _scan(view(data), filled := np.empty(data.count(b"\n") + 1, np.int64))
+    count, are_objects = _scan(readonly_view(data), filled := np.empty(data.count(b"\n") + 1, np.int64))
     return filled[:count], are_objects
 
 
@@ -173,7 +173,9 @@ def _without_dates(field: pa.Field) -> pa.Field:
     return field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field
 
 
-def _by_python(data: bytes, file: str, first: int, is_wanted: Callable[[str], bool]) -> tuple[Batch, dict[str, Stored]]:
+def _by_python(
+    data: bytes, file: str, first: int, is_wanted: Callable[[str], bool]
+) -> tuple[ArrowBatch, dict[str, StoredType]]:
     """Keys that are not wanted are listed as empty."""
     columns, lines, bad = dict[str, dict[int, Any]](), list[int](), dict[int, BadRow]()
     for number, line in enumerate(data.split(b"\n"), first):
@@ -191,10 +193,10 @@ def _by_python(data: bytes, file: str, first: int, is_wanted: Callable[[str], bo
         remedy = f"Write it as a list, or add {parent!r} to data.drop." if parent else "Write such data as lists."
         whose = repr(parent) if parent else "the lines"
         raise DataError(f"{file}: the keys of {whose} keep changing, and would be over {count:,} columns. {remedy}")
-    arrays, stored = {}, dict.fromkeys(columns, Stored("empty"))
+    arrays, stored = {}, dict.fromkeys(columns, StoredType("empty"))
     for name in wanted:
         arrays[name], stored[name] = _array([columns[name].get(row) for row in range(len(lines))])
-    return Batch(arrays, np.array(lines, np.int64), bad), stored
+    return ArrowBatch(arrays, np.array(lines, np.int64), bad), stored
 
 
 def _parsed(line: bytes) -> list[tuple[str, Any]]:
@@ -227,14 +229,16 @@ def _flat(pairs: tuple[tuple[str, Any], ...], prefix: str, depth: int) -> Iterat
             yield prefix + key, value
 
 
-def _array(values: list[Any]) -> tuple[pa.Array, Stored]:
+def _array(values: list[Any]) -> tuple[pa.Array, StoredType]:
     """Values of several types are spelled as cells. Among lists, any other value is a list of one."""
     has_lists = any(isinstance(value, list) for value in values)
     lists = [value if value is None or isinstance(value, list) else [value] for value in values] if has_lists else []
     items = [item for one in lists for item in one or ()] if has_lists else values
     types = set(map(type, items)) - {type(None)}
     if types - set(_SCALARS):
-        return pa.nulls(len(values)), Stored("unusable", what="lists of lists" if list in types else "lists of objects")
+        return pa.nulls(len(values)), StoredType(
+            "unusable", what="lists of lists" if list in types else "lists of objects"
+        )
     kinds = {_SCALARS[one] for one in types} or {"empty"}
     is_long = any(type(item) is int and not -(2**63) <= item < 2**63 for item in items)
     kind = "cells" if is_long else "double" if kinds == {"integer", "double"} else "cells" if len(kinds) > 1 else ""
@@ -246,4 +250,4 @@ def _array(values: list[Any]) -> tuple[pa.Array, Stored]:
     if has_lists:
         bounds, is_null = np.cumsum([0, *(len(one or ()) for one in lists)]), [one is None for one in [*lists, []]]
         array = pa.LargeListArray.from_arrays(pa.array(bounds, mask=np.array(is_null)), array)
-    return array, Stored(kind, has_lists)
+    return array, StoredType(kind, has_lists)

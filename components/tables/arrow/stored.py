@@ -11,7 +11,7 @@ NUMBERS = frozenset({"integer", "long", "float", "double"})
 _LISTS = ("list", "large_list", "fixed_size_list", "list_view", "large_list_view")  # pyarrow 10 lacks some.
 
 
-class Stored(NamedTuple):
+class StoredType(NamedTuple):
     """`kind` is empty, boolean, date, time, string, bytes, or one of these:
 
     - integer; long, for whole numbers that may be beyond int64
@@ -46,7 +46,7 @@ def leaf_arrays(names: Iterable[str], arrays: Iterable[pa.Array]) -> Iterator[tu
             yield name, array
 
 
-def stored_as(kind: pa.DataType, hides_integers: bool = False) -> Stored:
+def stored_as(kind: pa.DataType, hides_integers: bool = False) -> StoredType:
     """`hides_integers` is for a writer, such as pandas, that turns a column of integers with gaps into doubles."""
     if isinstance(kind, pa.BaseExtensionType):
         return stored_as(kind.storage_type)
@@ -55,13 +55,15 @@ def stored_as(kind: pa.DataType, hides_integers: bool = False) -> Stored:
     if is_list(kind):
         item = stored_as(kind.value_type)
         if item.is_list or item.kind == "unusable":
-            return Stored("unusable", what="lists of lists" if is_list(kind.value_type) else f"lists of {item.what}")
-        return Stored(item.kind, is_list=True)
-    return Stored("double") if hides_integers and types.is_float64(kind) else _single(kind)
+            return StoredType(
+                "unusable", what="lists of lists" if is_list(kind.value_type) else f"lists of {item.what}"
+            )
+        return StoredType(item.kind, is_list=True)
+    return StoredType("double") if hides_integers and types.is_float64(kind) else _single(kind)
 
 
 @functools.lru_cache(maxsize=256)
-def _single(kind: pa.DataType) -> Stored:
+def _single(kind: pa.DataType) -> StoredType:
     tests = {
         "long": types.is_uint64(kind) or (types.is_decimal(kind) and kind.scale == 0),
         "empty": types.is_null(kind),
@@ -74,4 +76,4 @@ def _single(kind: pa.DataType) -> Stored:
         "bytes": str(kind) in ("binary", "large_binary", "binary_view") or types.is_fixed_size_binary(kind),
     }
     what = "maps" if types.is_map(kind) else "objects" if types.is_struct(kind) else f"values of type {kind}"
-    return next((Stored(name) for name, fits in tests.items() if fits), Stored("unusable", what=what))
+    return next((StoredType(name) for name, fits in tests.items() if fits), StoredType("unusable", what=what))

@@ -11,33 +11,33 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from ...records.features import Column
+from ...records.features import ColumnFormat
 from ...records.rows import Rows
 from ...system.errors import DataError, NoRowsError
 from ...system.events import Note
-from ...system.wording import counted, listing
+from ...system.wording import counted, format_list
 from ...workers.tasks import Workers
-from ..kinds import JSON_LINES, PARQUET
+from ..file_formats import JSON_LINES, PARQUET
 from ..options import ReadOptions
-from ..sources import Source
-from ..table import Findings, Needs, Reader, Span, count_shards
+from ..sources import SourceFile
+from ..table import FileRange, ReadFindings, TableNeeds, TableReader, count_shards
 from . import cuts, ipc, json_lines, parquet
-from .alignment import Alignment, Wanted
-from .columns import Chooser, feature_of
-from .parts import Batch, Contents, Part
-from .reader import ArrowReader, RowSpan
+from .alignment import ColumnAlignment, ColumnFilter
+from .columns import TypeChooser, feature_of
+from .parts import ArrowBatch, FileContents, FilePart
+from .reader import ArrowReader, RowRange
 
 _SAMPLE_PLACES, _SAMPLE_CELLS, _SAMPLE_BYTES = 16, 1 << 20, 1 << 24
 
 
-def _survey(wanted: Wanted, scratch: str, task: tuple[Source, int]) -> Contents:
+def _survey(wanted: ColumnFilter, scratch: str, task: tuple[SourceFile, int]) -> FileContents:
     source, start = task
     if source.format == JSON_LINES:
         return json_lines.survey(source, start, wanted)
     return parquet.contents(source, _spare(scratch)) if source.format == PARQUET else ipc.contents(source)
 
 
-def _copy(scratch: str, task: tuple[Part, Collection[str], Source]) -> list[Part]:
+def _copy(scratch: str, task: tuple[FilePart, Collection[str], SourceFile]) -> list[FilePart]:
     return ipc.indexed_copy(*task, _spare(scratch))
 
 
@@ -46,17 +46,17 @@ def _spare(scratch: str) -> str:
 
 
 class ArrowTable:
-    reader: Reader
-    columns: list[Column]
-    shards: list[list[list[Span]]]
+    reader: TableReader
+    columns: list[ColumnFormat]
+    shards: list[list[list[FileRange]]]
 
     def __init__(
-        self, groups: Sequence[Sequence[Source]], options: ReadOptions, needs: Needs, workers: Workers
+        self, groups: Sequence[Sequence[SourceFile]], options: ReadOptions, needs: TableNeeds, workers: Workers
     ) -> None:
         self._workers = workers
         self._notes = [Note(f"{one.name} is empty.", True) for one in itertools.chain(*groups) if not one.size]
         self.sources = [source for source in itertools.chain(*groups) if source.size]
-        self._contents = self._survey(Wanted.by(options, needs))
+        self._contents = self._survey(ColumnFilter.by(options, needs))
         numbers = itertools.count()
         members = [[next(numbers) for source in group if source.size] for group in groups]
         self._parts = [[(at, one) for at in own for one in self._contents[at].parts if one.rows] for own in members]
@@ -66,14 +66,14 @@ class ArrowTable:
         if self.row_count and not any(contents.columns for contents in self._contents):  # No line of JSON is sound.
             for bad in next(next(itertools.chain(*self._parts))[1].batches(())).bad.values():
                 raise DataError(f"{bad.file}, line {bad.line:,}: {bad.reason}. {bad.remedy}")
-        self._aligned = Alignment(self.sources, self._contents, options, needs)
+        self._aligned = ColumnAlignment(self.sources, self._contents, options, needs)
         self._files, self._stored, self._needs = self._aligned.files, self._aligned.stored, self._aligned.needs
         self.dropped = self._aligned.dropped
         self._take_sample()
         self._choose()
         self._cut()
 
-    def _survey(self, wanted: Wanted) -> list[Contents]:
+    def _survey(self, wanted: ColumnFilter) -> list[FileContents]:
         work = functools.partial(_survey, wanted, self._workers.scratch)
         steps = [json_lines.PIECE_BYTES if one.format == JSON_LINES else one.size for one in self.sources]
         starts = [range(0, source.size, step) for source, step in zip(self.sources, steps, strict=True)]
@@ -92,11 +92,11 @@ class ArrowTable:
         firsts = dict.fromkeys(place for ways in self._stored.values() for place in ways.values())
         changes = [(at, part) for at, number in firsts for part in self._contents[at].parts[number : number + 1]]
         places = list({id(part): (at, part) for at, part in [*spread, *changes[:100]] if part.rows}.values())
-        reader = ArrowReader(self._files, [Column(name, "empty") for name in self._stored], [])
-        self._sample = list[tuple[RowSpan, Batch]]()
+        reader = ArrowReader(self._files, [ColumnFormat(name, "empty") for name in self._stored], [])
+        self._sample = list[tuple[RowRange, ArrowBatch]]()
         for at, part in places:
             share = part.rows / self.row_count if self.row_count <= most else 1 / 4 / len(places)
-            span, held = RowSpan(at, 0, min(part.rows, int(most * share) + 10), 0, part), 0
+            span, held = RowRange(at, 0, min(part.rows, int(most * share) + 10), 0, part), 0
             for batch in reader.batches(span):
                 self._sample.append((replace(span, end=len(batch)), batch))
                 if (held := held + sum(array.nbytes for array in batch.arrays.values())) > _SAMPLE_BYTES * share:
@@ -105,7 +105,7 @@ class ArrowTable:
         values = {
             name: [batch.arrays.get(name, pa.nulls(len(batch))) for _, batch in self._sample] for name in self._stored
         }
-        self._chooser = Chooser(self._aligned, values, self.sources[0].name, self.has_seen_all)
+        self._chooser = TypeChooser(self._aligned, values, self.sources[0].name, self.has_seen_all)
 
     def _choose(self) -> None:
         self.columns = self._chooser.choose()
@@ -148,18 +148,18 @@ class ArrowTable:
             source.format + (f" in {source.compression}" if source.compression != "none" else "")
             for source in self.sources
         )
-        found = f"{listing((source.name for source in self.sources), 3)}: {listing(formats)}"
+        found = f"{format_list((source.name for source in self.sources), 3)}: {format_list(formats)}"
         notes = [Note(f"{found}, {counted(self.row_count, 'row')}."), *self._notes, *self._aligned.notes]
         if self.row_count == 1 and self.sources[0].format == JSON_LINES and self._needs.trained is None:
             notes.append(Note("The file is one JSON object, so one row. Write each row on a line of its own.", True))
         if keys := dict.fromkeys(key for file in self._files for key in file.constants if key in self._stored):
-            notes.append(Note(f"Columns from the names of folders: {listing(keys)}."))
+            notes.append(Note(f"Columns from the names of folders: {format_list(keys)}."))
         kinds = defaultdict(list)
         for column in self.columns:
             shape = f" (a vector of {math.prod(column.shape):,})" if column.shape else " (a list)" * column.is_list
             kinds[column.type + (f" (in {column.unit})" if column.unit else "") + shape].append(column.name)
-        return notes + [Note(f"{kind}: {listing(own)}") for kind, own in kinds.items()] + self._chooser.notes
+        return notes + [Note(f"{kind}: {format_list(own)}") for kind, own in kinds.items()] + self._chooser.notes
 
 
-def _unheard() -> Findings:
-    return Findings(reject=lambda bad: None)
+def _unheard() -> ReadFindings:
+    return ReadFindings(reject=lambda bad: None)

@@ -7,23 +7,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from ...records.kernels import view
-from ...records.rows import binary_array, buffers
+from ...records.kernels import readonly_view
+from ...records.rows import binary_array, binary_buffers
 from .decimals import decimal_cells, shortest_doubles
 from .stored import is_list, stored_as
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-def plain(array: pa.Array) -> pa.Array:
+def to_plain(array: pa.Array) -> pa.Array:
     """The same values with no dictionary, extension or view, and with text that has 32-bit offsets."""
     kind = array.type
     if types.is_primitive(kind):
         return array
     if isinstance(kind, pa.BaseExtensionType):
-        return plain(array.storage)
+        return to_plain(array.storage)
     if types.is_dictionary(kind):
-        return plain(array.dictionary).take(array.indices)
+        return to_plain(array.dictionary).take(array.indices)
     if is_list(kind):
         items, bounds = list_items(array)
         return pa.LargeListArray.from_arrays(pa.array(bounds, mask=np.append(~is_valid(array), False)), items)
@@ -35,8 +35,8 @@ def plain(array: pa.Array) -> pa.Array:
 
 def _uuids(array: pa.Array) -> pa.BinaryArray:
     """Sixteen bytes are how Parquet and Arrow store a UUID. They become its usual text."""
-    data = view(array.buffers()[1])[16 * array.offset : 16 * (array.offset + len(array))]
-    digits = np.insert(view(data.tobytes().hex().encode()).reshape(-1, 32), [8, 12, 16, 20], ord("-"), axis=1)
+    data = readonly_view(array.buffers()[1])[16 * array.offset : 16 * (array.offset + len(array))]
+    digits = np.insert(readonly_view(data.tobytes().hex().encode()).reshape(-1, 32), [8, 12, 16, 20], ord("-"), axis=1)
     cells = binary_array(np.arange(len(array) + 1, dtype=np.int32) * 36, digits.ravel())
     return pc.if_else(array.is_valid(), cells, None)
 
@@ -44,7 +44,7 @@ def _uuids(array: pa.Array) -> pa.BinaryArray:
 def is_valid(array: pa.Array) -> np.ndarray:
     if array.null_count in (0, len(array)):
         return np.full(len(array), not array.null_count)
-    bits = np.unpackbits(view(array.buffers()[0]), count=array.offset + len(array), bitorder="little")
+    bits = np.unpackbits(readonly_view(array.buffers()[0]), count=array.offset + len(array), bitorder="little")
     return bits[array.offset :].view(bool)
 
 
@@ -53,12 +53,14 @@ def list_items(array: pa.Array) -> tuple[pa.Array, np.ndarray]:
     if not is_list(array.type):
         return array.drop_null(), np.concatenate([[0], np.cumsum(is_valid(array))])
     lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-    return plain(array.flatten()), np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    return to_plain(array.flatten()), np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def _raw(array: pa.Array, letter: str) -> np.ndarray:
     """The numbers in an array's buffer. Those of nulls are arbitrary."""
-    return view(array.buffers()[1], f"{letter}{array.type.bit_width // 8}")[array.offset : array.offset + len(array)]
+    return readonly_view(array.buffers()[1], f"{letter}{array.type.bit_width // 8}")[
+        array.offset : array.offset + len(array)
+    ]
 
 
 def _per_second(kind: pa.DataType) -> int:
@@ -95,7 +97,7 @@ def floats(array: pa.Array) -> np.ndarray:
     return values
 
 
-def spelled(array: pa.Array) -> pa.BinaryArray:
+def as_cells(array: pa.Array) -> pa.BinaryArray:
     """Plain values as cells of text, which are empty for null and NaN. A whole float has no point or exponent."""
     kind = array.type
     if types.is_decimal(kind):
@@ -114,7 +116,7 @@ def spelled(array: pa.Array) -> pa.BinaryArray:
     cells = cells.view(pa.binary())
     if not cells.null_count:
         return cells
-    offsets, data = buffers(cells)
+    offsets, data = binary_buffers(cells)
     # A null nearly always has no bytes, and then filling it needs no copy.
     has_filled_null = ((offsets[1:] > offsets[:-1]) > is_valid(cells)).any()
     return cells.fill_null(b"") if has_filled_null else binary_array(offsets, data)

@@ -5,39 +5,39 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ...records.features import Column
-from ...records.rows import buffers
-from . import forms, spellings
+from ...records.features import ColumnFormat
+from ...records.rows import binary_buffers
+from . import column_formats, literals
 from .dates import read_dates
-from .numbers import BAD, CODE, INTEGER, read_numbers
-from .spellings import is_among
+from .literals import is_among
+from .numbers import CODE, INTEGER, NOT_A_NUMBER, read_numbers
 
 FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to infinity.
 
 
 @dataclass
-class Cells:
+class ParsedCells:
     values: np.ndarray  # float64 with NaN for missing, or int64. Empty for text.
     present: np.ndarray
     bad: np.ndarray | None = None  # Cells that cannot be read.
-    telling: np.ndarray | None = None  # Cells that show the inferred type to be too narrow.
+    needs_wider_type: np.ndarray | None = None  # Cells that show the inferred type to be too narrow.
 
 
-def read_cells(cells: pa.BinaryArray, column: Column) -> Cells:
+def read_cells(cells: pa.BinaryArray, column: ColumnFormat) -> ParsedCells:
     if column.type == "text":
         if not column.missing:
-            return Cells(np.empty(0), np.diff(buffers(cells)[0]) > 0)
-        return Cells(np.empty(0), ~is_among(cells, column.missing, any_case=False))
-    written, cells = cells, forms.plain(cells, column)
+            return ParsedCells(np.empty(0), np.diff(binary_buffers(cells)[0]) > 0)
+        return ParsedCells(np.empty(0), ~is_among(cells, column.missing, any_case=False))
+    written, cells = cells, column_formats.plain(cells, column)
     if column.type == "float":
         read = read_numbers(cells, column.decimal, column.unit)
-        values, sound = read.floats, read.findings != BAD
+        values, sound = read.floats, read.findings != NOT_A_NUMBER
     elif column.type == "integer":
         values, sound = _integers(cells, column)
     elif column.type == "boolean":
         extra = column.settled
-        values = is_among(cells, spellings.TRUE + spellings.ALSO_TRUE * extra, any_case=True)
-        sound = values | is_among(cells, spellings.FALSE + spellings.ALSO_FALSE * extra, any_case=True)
+        values = is_among(cells, literals.TRUE + literals.ALSO_TRUE * extra, any_case=True)
+        sound = values | is_among(cells, literals.FALSE + literals.ALSO_FALSE * extra, any_case=True)
         values = values.astype(np.int64)
     elif column.type == "empty":
         values, sound = np.zeros(len(cells)), np.zeros(len(cells), bool)
@@ -45,31 +45,31 @@ def read_cells(cells: pa.BinaryArray, column: Column) -> Cells:
         sound, values = read_dates(cells, "time" if column.type == "time" else column.orders[0], column.latest_year)
         for order in column.orders[1:]:
             sound &= read_dates(cells, order)[0]
-    result = Cells(values, sound)
+    result = ParsedCells(values, sound)
     is_dated = column.type == "date" and any(word[:1].isdigit() for word in column.missing)  # Such as 1900-01-01.
     if is_dated or (column.form and column.form != "accounting"):
         sound &= ~is_among(written, column.missing, any_case=True)
     if not sound.all():
-        unread = ~sound & (np.diff(buffers(cells)[0]) > 0)
+        unread = ~sound & (np.diff(binary_buffers(cells)[0]) > 0)
         if unread.any():
             unread &= ~is_among(written, column.missing, any_case=True)
         if unread.any():
-            result.telling = _telling(cells, column, unread)
-            result.bad = unread & ~result.telling
+            result.needs_wider_type = _telling(cells, column, unread)
+            result.bad = unread & ~result.needs_wider_type
     if column.type in ("float", "empty"):
         values[~sound] = np.nan
         return check_floats(result, column)
     return check_numbers(result, column)
 
 
-def check_numbers(cells: Cells, column: Column) -> Cells:
+def check_numbers(cells: ParsedCells, column: ColumnFormat) -> ParsedCells:
     """Applies the column's missing numbers, and float32's range."""
     if column.missing_numbers and column.type == "integer":
         cells.present &= ~np.isin(cells.values, column.missing_numbers)
     return check_floats(cells, column) if column.type == "float" else cells
 
 
-def check_floats(cells: Cells, column: Column) -> Cells:
+def check_floats(cells: ParsedCells, column: ColumnFormat) -> ParsedCells:
     """Applies the column's missing numbers, and marks as bad what a float32 cannot hold."""
     values = cells.values
     if column.missing_numbers:
@@ -80,22 +80,22 @@ def check_floats(cells: Cells, column: Column) -> Cells:
     return cells
 
 
-def _integers(cells: pa.BinaryArray, column: Column) -> tuple[np.ndarray, np.ndarray]:
+def _integers(cells: pa.BinaryArray, column: ColumnFormat) -> tuple[np.ndarray, np.ndarray]:
     read = read_numbers(cells, column.decimal, column.unit, floats=False)
     values, sound = read.integers, read.findings == INTEGER
     if column.settled and not sound.all():  # Declared an integer, 12.0 and 007 are 12 and 7.
         floats = read_numbers(cells, column.decimal, column.unit).floats
-        whole = ~sound & (read.findings != BAD) & (np.abs(floats) < 2.0**53) & (floats == np.round(floats))
+        whole = ~sound & (read.findings != NOT_A_NUMBER) & (np.abs(floats) < 2.0**53) & (floats == np.round(floats))
         values[whole] = floats[whole]
         sound |= whole | ((read.findings == CODE) & (values != 0))
     return values, sound
 
 
-def _telling(cells: pa.BinaryArray, column: Column, unread: np.ndarray) -> np.ndarray:
+def _telling(cells: pa.BinaryArray, column: ColumnFormat, unread: np.ndarray) -> np.ndarray:
     if column.settled or column.type in ("float", "time"):
         return np.zeros_like(unread)
     if column.type == "integer":
-        point, comma = (read_numbers(cells, mark, column.unit, floats=False).findings != BAD for mark in ".,")
+        point, comma = (read_numbers(cells, mark, column.unit, floats=False).findings != NOT_A_NUMBER for mark in ".,")
         return unread & (point | comma)
     if column.type == "date":
         return unread & np.any([read_dates(cells, order)[0] for order in column.orders], axis=0)

@@ -6,17 +6,17 @@ A date with no zone is taken as UTC. Fractions of a second are dropped.
 import numpy as np
 import pyarrow as pa
 
-from ...records.features import Column
-from ...records.kernels import view
-from ...records.rows import buffers
+from ...records.features import ColumnFormat
+from ...records.kernels import readonly_view
+from ...records.rows import binary_buffers
 from ...system.private.numba_parts import kernel
-from .spellings import trimmed
+from .literals import trim_cell
 
 # With the order "", only dates that need none are read: those that start with the year, or name their month.
 _ORDERS = {"": 0, "dmy": 1, "mdy": 2, "ymd": 3, "time": 4}
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _WEEKDAY_NAMES = "monday tuesday wednesday thursday friday saturday sunday"
-_WORDS = view("".join(word.ljust(10) for word in f"{_MONTH_NAMES} {_WEEKDAY_NAMES} utc gmt".split()).encode())
+_WORDS = readonly_view("".join(word.ljust(10) for word in f"{_MONTH_NAMES} {_WEEKDAY_NAMES} utc gmt".split()).encode())
 _MONTH_DAYS = np.array([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 SPACE, PLUS, COMMA, DASH, POINT, SLASH, COLON = b" +,-./:"
 
@@ -170,16 +170,16 @@ def _read_all(
     offsets: np.ndarray, data: np.ndarray, order: int, latest_year: int, sound: np.ndarray, seconds: np.ndarray
 ) -> None:
     for cell in range(len(sound)):
-        start, end = trimmed(data, np.int64(offsets[cell]), np.int64(offsets[cell + 1]))
+        start, end = trim_cell(data, np.int64(offsets[cell]), np.int64(offsets[cell + 1]))
         sound[cell], seconds[cell] = (
             _time(data, start, end) if order == 4 else _date(data, start, end, order, latest_year)
         )
 
 
 def read_dates(
-    cells: pa.BinaryArray, order: str, latest_year: int = Column.latest_year
+    cells: pa.BinaryArray, order: str, latest_year: int = ColumnFormat.latest_year
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which cells are dates in `order`, or times of day if it is "time", and their seconds."""
     sound, seconds = np.empty(len(cells), bool), np.empty(len(cells), np.int64)
-    _read_all(*buffers(cells), _ORDERS[order], latest_year, sound, seconds)
+    _read_all(*binary_buffers(cells), _ORDERS[order], latest_year, sound, seconds)
     return sound, seconds

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...records.kernels import view
+from ...records.kernels import readonly_view
 from ..options import ReadOptions
-from .grammar import COMMENTED, EMPTY, SOUND, STRAY_QUOTE, Dialect, Records, tokenize
+from .grammar import COMMENTED, EMPTY, MISPLACED_QUOTE, VALID, CsvRecords, Dialect, tokenize
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d+)*|\.\d+)([eE][-+]?\d+)?")
 # Between dialects that fit equally well, the earlier wins: cells hold commas more often than tabs or semicolons.
@@ -18,14 +18,14 @@ _DELIMITERS = "\t;,| "
 @dataclass(frozen=True)
 class _Fit:
     dialect: Dialect
-    records: Records
+    records: CsvRecords
     width: int  # The commonest number of cells.
     share: float  # Of the rows, those that are sound and have that width.
     rows: list[list[str]]  # Some of those.
 
     @property
     def first_width(self) -> int:
-        return self.records.widths[np.argmax(self.records.findings == SOUND)]
+        return self.records.widths[np.argmax(self.records.findings == VALID)]
 
     @property
     def numeric(self) -> float:
@@ -47,20 +47,20 @@ def detect(head: bytes, final: bool, options: ReadOptions, delimiter: str | None
     return best.dialect
 
 
-def commonest_width(records: Records, among: np.ndarray) -> int:
+def commonest_width(records: CsvRecords, among: np.ndarray) -> int:
     """The number of cells that most of the sound records `among` have; of two as common, the larger."""
-    counts = np.bincount(records.widths[among & (records.findings == SOUND)], minlength=2)
+    counts = np.bincount(records.widths[among & (records.findings == VALID)], minlength=2)
     return len(counts) - 1 - int(counts[::-1].argmax())
 
 
 def _fit(head: bytes, final: bool, dialect: Dialect) -> _Fit:
-    data = view(head)
+    data = readonly_view(head)
     records = tokenize(data, dialect, final)
     counted = (records.findings != EMPTY) & (records.findings != COMMENTED)
     if (unmarked := counted & (data[records.starts[:-1]] != ord("#"))).any():
         counted = unmarked
     width = commonest_width(records, counted)
-    fitting = np.flatnonzero(counted & (records.widths == width) & (records.findings == SOUND))
+    fitting = np.flatnonzero(counted & (records.widths == width) & (records.findings == VALID))
     rows = [records.row(index) for index in fitting[: max(3, min(30, 3000 // width))]]
     return _Fit(dialect, records, width, len(fitting) / max(counted.sum(), 1), rows)
 
@@ -81,7 +81,7 @@ def _best_quoting(head: bytes, final: bool, options: ReadOptions, delimiter: str
     ]
     best = max(fits, key=lambda fit: (fit.share, _tidiness(fit, fits)))
     # Tab-separated exports often quote nothing, and their text can start with a quotation.
-    if options.quote is None and delimiter in "\t|" and (best.records.findings == STRAY_QUOTE).any():
+    if options.quote is None and delimiter in "\t|" and (best.records.findings == MISPLACED_QUOTE).any():
         bare = _fit(head, final, Dialect(delimiter, "", "", comment, best.dialect.skip_spaces))
         if bare.share > best.share and not _has_wrapped_column(bare, '"'):
             return bare

@@ -2,15 +2,15 @@
 
 import re
 
-from ...records.kernels import view
+from ...records.kernels import readonly_view
 from ...system.errors import DataError
 from ...system.events import Note
-from ..options import MOST_ROW_BYTES, ReadOptions
-from ..table import Needs
-from .edges import AMOUNT, Row, count_typed, edge_rows, is_known, is_value, say_skipped
+from ..options import MAX_ROW_BYTES, ReadOptions
+from ..table import TableNeeds
+from .edges import AMOUNT, EdgeRow, count_typed, edge_rows, is_known, is_value, say_skipped
 from .grammar import tokenize
-from .layout import CsvFile
-from .spellings import looks_like_value
+from .layout import CsvLayout
+from .literals import looks_like_value
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?|totaal:?|totale:?", re.IGNORECASE)
 _NOTE = re.compile(
@@ -21,13 +21,15 @@ _NOTE = re.compile(
 _RULE = re.compile(r"[-_=*~─—]{4,}|___|===")
 
 
-def find_end(file: CsvFile, start: int, line: int, options: ReadOptions, needs: Needs) -> tuple[int, list[Note]]:
+def find_footer(
+    file: CsvLayout, start: int, line: int, options: ReadOptions, needs: TableNeeds
+) -> tuple[int, list[Note]]:
     """Where the rows end, given a record's `start` and `line` near the end of the file."""
     size = file.source.size
-    if size - start > 2 * MOST_ROW_BYTES or options.skip_footer == 0:
+    if size - start > 2 * MAX_ROW_BYTES or options.skip_footer == 0:
         return size, []
     tail = file.source.as_utf8(file.source.read(start), line)
-    records = tokenize(view(tail), file.dialect, True)
+    records = tokenize(readonly_view(tail), file.dialect, True)
     rows = edge_rows(records, tail, range(len(records) - 1, -1, -1))[::-1]
     first = len(rows)
     if options.skip_footer:
@@ -49,7 +51,7 @@ def find_end(file: CsvFile, start: int, line: int, options: ReadOptions, needs: 
     return start + file.source.stored_size(tail[: records.starts[rows[first].index]]), [note]
 
 
-def _last_rule(rows: list[Row], file: CsvFile, needs: Needs) -> int:
+def _last_rule(rows: list[EdgeRow], file: CsvLayout, needs: TableNeeds) -> int:
     """Where a line like ______ has no row of data below it, whatever the notes there look like; or else the end."""
     first = len(rows)
     for at in range(len(rows) - 1, 0, -1):
@@ -62,7 +64,7 @@ def _last_rule(rows: list[Row], file: CsvFile, needs: Needs) -> int:
     return first
 
 
-def _may_be_footer(row: Row, above: list[Row], file: CsvFile) -> bool:
+def _may_be_footer(row: EdgeRow, above: list[EdgeRow], file: CsvLayout) -> bool:
     if not row.filled:
         return False
     lead = row.filled[0]
@@ -78,7 +80,7 @@ def _may_be_footer(row: Row, above: list[Row], file: CsvFile) -> bool:
     return is_note and not fits and not any(map(is_value, row.cells[2:]))
 
 
-def _starts_footer(row: Row, file: CsvFile) -> bool:
+def _starts_footer(row: EdgeRow, file: CsvLayout) -> bool:
     """Tells a note from a last row that was cut short, or that has only its first cell."""
     lead = row.filled[0]
     is_sentence = " " in lead and (0 in file.typed or (len(row.cells) == 1 and lead.count(" ") > 2))

@@ -20,7 +20,7 @@ COPY, END_CELL, END_RECORD, COPY_PREVIOUS, STRAY, DROP_MARK = (16 << bit for bit
 LF, CR, SPACE, TAB = 10, 13, 32, 9
 
 # What the tokenizer finds a record to be.
-SOUND, EMPTY, COMMENTED, STRAY_QUOTE, UNCLOSED = range(5)
+VALID, EMPTY, COMMENTED, MISPLACED_QUOTE, UNCLOSED = range(5)
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _tokenize(
     if not final and size and data[size - 1] == CR:  # Its LF may be in the next chunk.
         size -= 1
     count = cells = line = written = kept = at = 0
-    state, finding, filled = RECORD, SOUND, False
+    state, finding, filled = RECORD, VALID, False
     offsets[0] = 0
     records[0, 0] = records[0, 1] = records[0, 2] = 0
     while at < size or (final and at == size and records[count, 0] < size):
@@ -152,7 +152,7 @@ def _tokenize(
         if move & DROP_MARK:
             written -= 2
         if move & STRAY:
-            finding = STRAY_QUOTE
+            finding = MISPLACED_QUOTE
         if state == QUOTE_SEEN:
             kept = written
         if move & END_CELL:
@@ -173,12 +173,12 @@ def _tokenize(
                 at += joined
                 if state == COMMENT:
                     finding = COMMENTED
-                elif finding == SOUND and not filled and not (state == QUOTE_SEEN and cells - records[count, 1] == 1):
+                elif finding == VALID and not filled and not (state == QUOTE_SEEN and cells - records[count, 1] == 1):
                     finding = EMPTY  # A lone "" is how writers spell a row whose only cell is empty.
                 records[count, 3] = finding
                 count += 1
                 records[count, 0], records[count, 1], records[count, 2] = min(at, size), cells, line
-                finding, filled = SOUND, False
+                finding, filled = VALID, False
             elif not joined:
                 line += 1
         state = move & STATE
@@ -186,7 +186,7 @@ def _tokenize(
 
 
 @dataclass(frozen=True)
-class Records:
+class CsvRecords:
     """The whole records in a chunk. `starts`, `first_cells` and `lines` have one entry more, for what follows them."""
 
     cells: pa.BinaryArray
@@ -207,10 +207,10 @@ class Records:
         return [cell.decode(errors="replace") for cell in cells.to_pylist()]
 
 
-def tokenize(data: np.ndarray, dialect: Dialect, final: bool) -> Records:
+def tokenize(data: np.ndarray, dialect: Dialect, final: bool) -> CsvRecords:
     """Splits a chunk that starts at a record into cells. Unless `final`, an unfinished last record is left."""
     text, offsets = np.empty(len(data) + 1, np.uint8), np.empty(len(data) + 2, np.int32)
     records = np.empty((count_lines(data) + 2, 4), np.int64)
     count = _tokenize(data, moves(dialect), final, dialect.skip_spaces, text, offsets, records)
     starts, first_cells, lines, findings = records[: count + 1].T
-    return Records(binary_array(offsets[: first_cells[-1] + 1], text), starts, first_cells, lines, findings[:-1])
+    return CsvRecords(binary_array(offsets[: first_cells[-1] + 1], text), starts, first_cells, lines, findings[:-1])

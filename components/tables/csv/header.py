@@ -7,21 +7,21 @@ from collections.abc import Sequence
 
 from .. import names
 from ..options import ReadOptions
-from ..table import Needs
-from .edges import AMOUNT, Row, count_typed, is_known, is_value
+from ..table import TableNeeds
+from .edges import AMOUNT, EdgeRow, count_typed, is_known, is_value
 
 _QUESTION = re.compile(r"\w\s?[?？]($|\s)")
 _ANSWER_KINDS = ("Response", "Open-Ended Response", "Other (please specify)")
 
 
-def is_row_below_header(top: Row, second: Row, needs: Needs) -> bool:
+def is_row_below_header(top: EdgeRow, second: EdgeRow, needs: TableNeeds) -> bool:
     """A tick box's header is also its answer, so the names that training had count for more than its categories."""
     joined = set(with_answers(top.cells, second.cells)) - set(top.cells)
     return is_known(second, top.cells, needs) and joined.isdisjoint(needs.trained or ())
 
 
 def find_start(
-    rows: list[Row], width: int, typed: frozenset[int], options: ReadOptions, expected: Sequence[str]
+    rows: list[EdgeRow], width: int, typed: frozenset[int], options: ReadOptions, expected: Sequence[str]
 ) -> tuple[int, int]:
     """The table's first row, and how many rows its header has."""
     stated = None if options.header is None else min(int(options.header), len(rows))
@@ -36,16 +36,16 @@ def find_start(
     return first, int(_is_header(rows[first], rows[first + 1 :], typed, expected))
 
 
-def _header_over_values(rows: list[Row], width: int, typed: frozenset[int]) -> tuple[int, int] | None:
+def _header_over_values(rows: list[EdgeRow], width: int, typed: frozenset[int]) -> tuple[int, int] | None:
     """Looks above the first row of data for rows that have text where the data has values."""
     usual = Counter(len(row.filled) for row in rows if len(row.cells) == width).most_common(1)
     enough = min(usual[0][0], max(3, usual[0][0] / 2)) if usual else 0
 
-    def is_data(row: Row) -> bool:
+    def is_data(row: EdgeRow) -> bool:
         full = len(row.cells) == width and len(row.filled) >= enough and not row.is_marked
         return full and count_typed(row, typed, True) > count_typed(row, typed, False)
 
-    def may_be_header(row: Row) -> bool:
+    def may_be_header(row: EdgeRow) -> bool:
         texts, filled = count_typed(row, typed, False), len(row.filled)
         is_wide = filled * 2 >= width or len(row.cells) == width
         return is_wide and texts > count_typed(row, typed, True) and (filled >= min(width, 2) or texts == len(typed))
@@ -68,7 +68,7 @@ def _header_over_values(rows: list[Row], width: int, typed: frozenset[int]) -> t
     return fullest, count
 
 
-def _is_units(row: Row, data: list[Row], typed: frozenset[int]) -> bool:
+def _is_units(row: EdgeRow, data: list[EdgeRow], typed: frozenset[int]) -> bool:
     """Tells a row of units or of further names from a row of data with a bad cell."""
     if set(row.filled) == {"-"} and len(row.filled) < len(row.cells):  # A dash stands for no unit.
         return True
@@ -80,7 +80,7 @@ def _is_units(row: Row, data: list[Row], typed: frozenset[int]) -> bool:
     return len(set(texts)) > 1 or (not others and len(row.filled) < len(row.cells)) or texts[0][0] in "[("
 
 
-def _is_title(row: Row, following: Row, width: int, typed: frozenset[int]) -> bool:
+def _is_title(row: EdgeRow, following: EdgeRow, width: int, typed: frozenset[int]) -> bool:
     if row.is_marked and (len(row.cells) != width or 0 in typed or row.cells[0].startswith("# ")):
         return True
     if len(row.filled) > 1:
@@ -91,7 +91,7 @@ def _is_title(row: Row, following: Row, width: int, typed: frozenset[int]) -> bo
     return width > 2 or len(row.cells) < width or (width == 2 and following.after_gap)
 
 
-def _is_header(row: Row, below: list[Row], typed: frozenset[int], expected: Sequence[str]) -> bool:
+def _is_header(row: EdgeRow, below: list[EdgeRow], typed: frozenset[int], expected: Sequence[str]) -> bool:
     below = [other for other in below if other.cells != row.cells] or below  # Concatenated files repeat their header.
     if not below:
         return not any(is_value(cell) for cell in row.cells)
@@ -126,7 +126,7 @@ def _shape(cell: str) -> str:
     return re.sub(r"\d[\d.,]*", "0", cell)
 
 
-def find_survey(rows: list[Row], before: int, options: ReadOptions) -> tuple[int, int] | None:
+def find_survey(rows: list[EdgeRow], before: int, options: ReadOptions) -> tuple[int, int] | None:
     """Where a survey's header starts, and its rows: questions over kinds of answer, or codes over questions."""
     if options.header is not None and int(options.header) < 2:
         return None
@@ -138,7 +138,7 @@ def find_survey(rows: list[Row], before: int, options: ReadOptions) -> tuple[int
     return None
 
 
-def _is_second_header(top: Row, row: Row, below: list[Row]) -> bool:
+def _is_second_header(top: EdgeRow, row: EdgeRow, below: list[EdgeRow]) -> bool:
     values = sum(bool(is_value(cell)) for cell in row.cells)
     if not top.cells[0] or any(map(is_value, top.cells)) or values * 2 > len(row.filled):
         return False

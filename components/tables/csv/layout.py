@@ -10,25 +10,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...records.kernels import view
+from ...records.kernels import readonly_view
 from ...system.errors import DataError
 from ...system.events import Note
-from ...system.wording import listing, quoted
-from ..options import MOST_COLUMNS, MOST_ROW_BYTES, ReadOptions
-from ..sources import Source
-from ..table import Needs
+from ...system.wording import format_list, quoted
+from ..options import MAX_COLUMNS, MAX_ROW_BYTES, ReadOptions
+from ..sources import SourceFile
+from ..table import TableNeeds
 from . import dialect as dialects
-from .edges import Row, edge_rows, is_known, is_value, say_skipped
-from .grammar import Dialect, Records, count_lines, tokenize
+from .edges import EdgeRow, edge_rows, is_known, is_value, say_skipped
+from .grammar import CsvRecords, Dialect, count_lines, tokenize
 from .header import find_start, find_survey, is_row_below_header, with_answers
-from .spellings import looks_like_value
+from .literals import looks_like_value
 
 _HEAD_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
-class CsvFile:
-    source: Source
+class CsvLayout:
+    source: SourceFile
     dialect: Dialect
     names: tuple[str, ...]  # One for each cell of a row, all distinct.
     unnamed: frozenset[str]  # The names that Rowmill made up.
@@ -42,16 +42,16 @@ class CsvFile:
     notes: Sequence[Note]
 
 
-def read_layout(source: Source, options: ReadOptions, needs: Needs) -> CsvFile | None:
+def read_layout(source: SourceFile, options: ReadOptions, needs: TableNeeds) -> CsvLayout | None:
     """How to read one file, or None if it is empty."""
     head, start, delimiter = _head(source, options)
     final = start + len(head) == source.size
-    line = 1 + count_lines(view(source.read(0, start)))
+    line = 1 + count_lines(readonly_view(source.read(0, start)))
     head = source.as_utf8(head, line)
     dialect = dialects.detect(head, final, options, delimiter)
-    records = tokenize(view(head), dialect, final)
-    if len(records) and records.widths.max() > MOST_COLUMNS:
-        raise DataError(f"{source.name} has over {MOST_COLUMNS:,} columns, which is the limit. Check data.delimiter.")
+    records = tokenize(readonly_view(head), dialect, final)
+    if len(records) and records.widths.max() > MAX_COLUMNS:
+        raise DataError(f"{source.name} has over {MAX_COLUMNS:,} columns, which is the limit. Check data.delimiter.")
     rows = edge_rows(records, head, range(len(records)))
     if not rows:
         if final:
@@ -94,18 +94,20 @@ def read_layout(source: Source, options: ReadOptions, needs: Needs) -> CsvFile |
     given = _fit_header(given, data, width, source.name, notes) if header else [""] * width
     least = _least_width(given, data, width, options)
     if options.pad_rows is None and least < len(given):
-        text = f"most rows end before {listing(map(repr, given[least:]))}, which they leave missing (data.pad_rows)."
+        text = (
+            f"most rows end before {format_list(map(repr, given[least:]))}, which they leave missing (data.pad_rows)."
+        )
         notes.append(Note(f"{source.name}: {text}", warning=all(len(row.cells) < len(given) for row in data)))
     column_names, unnamed = _name_columns(given, source.name, notes)
     begins = rows[first + header_rows - 1].index + 1 if header_rows else rows[first].index
     if needs.trained and not first + header_rows:  # A prediction answers empty rows too.
         begins = 0
     place = (start + source.stored_size(head[: records.starts[begins]]), lines[begins], top - 1, header_rows)
-    return CsvFile(source, dialect, column_names, unnamed, tuple(header), typed, *place, least, notes)
+    return CsvLayout(source, dialect, column_names, unnamed, tuple(header), typed, *place, least, notes)
 
 
 def too_long(name: str, line: int, quoted_cell: bool) -> DataError:
-    limit = f"{MOST_ROW_BYTES >> 20} MiB, the limit for one row"
+    limit = f"{MAX_ROW_BYTES >> 20} MiB, the limit for one row"
     if quoted_cell:
         return DataError(
             f"{name}, line {line:,}: a quote never closes within {limit}. "
@@ -114,13 +116,15 @@ def too_long(name: str, line: int, quoted_cell: bool) -> DataError:
     return DataError(f"{name}, line {line:,}: the row is longer than {limit}. Check that this is a CSV file.")
 
 
-def _head(source: Source, options: ReadOptions) -> tuple[bytes, int, str | None]:
+def _head(source: SourceFile, options: ReadOptions) -> tuple[bytes, int, str | None]:
     """Enough of the file to judge it by, where that starts, and the delimiter of Excel's `sep=` line."""
     head = source.read(0, _HEAD_BYTES)
-    while count_lines(view(head)) < 10 + (options.skip_lines or 0) and len(head) < min(source.size, MOST_ROW_BYTES):
+    while count_lines(readonly_view(head)) < 10 + (options.skip_lines or 0) and len(head) < min(
+        source.size, MAX_ROW_BYTES
+    ):
         head = source.read(0, 4 * len(head))
     if len(head) < source.size and head.count(b'"') % 2 and b'"' not in head[len(head) // 2 :]:
-        head = source.read(0, MOST_ROW_BYTES)  # One quoted cell may be longer than all that was read.
+        head = source.read(0, MAX_ROW_BYTES)  # One quoted cell may be longer than all that was read.
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     hint = re.compile(rb'"?sep=([\t -~])"?[,;]*(\r\n?|\n)', re.IGNORECASE).match(head, start)
     if options.skip_lines:
@@ -131,7 +135,7 @@ def _head(source: Source, options: ReadOptions) -> tuple[bytes, int, str | None]
     return head[start:], start, hint[1].decode() if hint else None
 
 
-def _typed_columns(body: list[Row]) -> frozenset[int]:
+def _typed_columns(body: list[EdgeRow]) -> frozenset[int]:
     typed = set()
     for index, column in enumerate(zip(*(row.cells for row in body[1:] or body), strict=True)):
         kinds = [kind for cell in column if (kind := is_value(cell)) is not None]
@@ -143,12 +147,12 @@ def _typed_columns(body: list[Row]) -> frozenset[int]:
 
 
 def _has_comments(
-    above: list[Row], data: list[Row], records: Records, head: bytes, width: int, typed: frozenset[int]
+    above: list[EdgeRow], data: list[EdgeRow], records: CsvRecords, head: bytes, width: int, typed: frozenset[int]
 ) -> bool:
     """Whether lines that start with # are comments, and not rows whose first cell is a colour or a hashtag."""
     if not data:
         return False
-    marked = np.flatnonzero(view(head)[records.starts[:-1]] == ord("#"))
+    marked = np.flatnonzero(readonly_view(head)[records.starts[:-1]] == ord("#"))
     rows = [records.row(index) for index in marked[marked >= data[0].index][:200]]
     if not rows:
         return 0 in typed and any(row.is_marked for row in above)
@@ -160,7 +164,7 @@ def _has_comments(
     )
 
 
-def _fit_header(header: list[str], data: list[Row], width: int, file: str, notes: list[Note]) -> list[str]:
+def _fit_header(header: list[str], data: list[EdgeRow], width: int, file: str, notes: list[Note]) -> list[str]:
     """The names, for as many cells as the rows have if the difference is only in empty or unnamed columns."""
     body = [row for row in data if len(row.cells) == width]
     if re.match(r"#\s+\S", header[0]) and not re.match(r"#\s+of\b", header[0]):  # NumPy's savetxt marks its header.
@@ -184,7 +188,7 @@ def _fit_header(header: list[str], data: list[Row], width: int, file: str, notes
     return header
 
 
-def _least_width(given: list[str], data: list[Row], width: int, options: ReadOptions) -> int:
+def _least_width(given: list[str], data: list[EdgeRow], width: int, options: ReadOptions) -> int:
     """How few cells a row may have. Some programs write no separators for the empty cells that end a row."""
     if options.pad_rows is not None:
         return 1 if options.pad_rows else len(given)
@@ -209,5 +213,5 @@ def _name_columns(given: list[str], file: str, notes: list[Note]) -> tuple[tuple
         taken.add(name)
         chosen.append(name)
     if renamed:
-        notes.append(Note(f"{file}: columns share a name, so {listing(renamed, 3)}.", warning=True))
+        notes.append(Note(f"{file}: columns share a name, so {format_list(renamed, 3)}.", warning=True))
     return tuple(chosen), frozenset(unnamed)

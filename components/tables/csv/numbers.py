@@ -8,16 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ...records.kernels import view
-from ...records.rows import binary_array, buffers
+from ...records.kernels import readonly_view
+from ...records.rows import binary_array, binary_buffers
 from ...system.private.numba_parts import kernel
-from .spellings import trimmed
+from .literals import trim_cell
 
 # What a cell is. A CODE is digits that an int64 would not give back: it has a leading zero, or is too long.
-BAD, INTEGER, FLOAT, CODE = range(4)
+NOT_A_NUMBER, INTEGER, FLOAT, CODE = range(4)
 ZERO, POINT, COMMA, MINUS, PLUS = 48, 46, 44, 45, 43
 _NO_MARK = 256  # As the decimal mark, it makes both points and commas bad.
-_INFINITY, _MINUS_SIGN = view(b"infinity"), view("−".encode())
+_INFINITY, _MINUS_SIGN = readonly_view(b"infinity"), readonly_view("−".encode())
 
 
 @kernel
@@ -48,7 +48,7 @@ def _unwrap(data: np.ndarray, start: int, end: int, unit: np.ndarray) -> tuple[i
     """Takes off one sign and one unit, in whichever order they stand."""
     signed = negative = has_unit = False
     for _ in range(2):
-        start, end = trimmed(data, start, end)
+        start, end = trim_cell(data, start, end)
         if end - start < 2:
             break
         if not signed and (data[start] == MINUS or data[start] == PLUS):
@@ -63,7 +63,7 @@ def _unwrap(data: np.ndarray, start: int, end: int, unit: np.ndarray) -> tuple[i
             has_unit, start = True, start + len(unit)
         elif not has_unit and end - start > len(unit) and _has(data, end - len(unit), end, unit):
             has_unit, end = True, end - len(unit)
-    start, end = trimmed(data, start, end)
+    start, end = trim_cell(data, start, end)
     return start, end, negative
 
 
@@ -95,12 +95,12 @@ def _read(
             break
         # Groups have three digits, or two in India; the first has up to three and no leading zero.
         if mark == 0 and not (1 <= run <= 3 and data[first] != ZERO):
-            return BAD, 0, to
+            return NOT_A_NUMBER, 0, to
         if mark != 0 and not (data[at] == mark and (run == 3 or (run == 2 and mark == COMMA))):
-            return BAD, 0, to
+            return NOT_A_NUMBER, 0, to
         mark, at, run = np.int64(data[at]), at + length, 0
     if mark and run != 3:
-        return BAD, 0, to
+        return NOT_A_NUMBER, 0, to
     if at == end and digits:
         if digits > 19 or value > np.uint64(0x7FFFFFFFFFFFFFFF) + np.uint64(negative):
             return CODE, 0, to
@@ -122,8 +122,8 @@ def _read(
             out[to] = data[at]
             to, at, run = to + 1, at + 1, run + 1
         if run == 0:
-            return BAD, 0, to
-    return FLOAT if at == end and digits else BAD, 0, to
+            return NOT_A_NUMBER, 0, to
+    return FLOAT if at == end and digits else NOT_A_NUMBER, 0, to
 
 
 @kernel
@@ -151,26 +151,26 @@ def _read_all(
                 continue
         findings[cell], integers[cell], stop = _read(data, start, end, decimal, unit, out, to)
         if respell:
-            if findings[cell] == BAD:
+            if findings[cell] == NOT_A_NUMBER:
                 out[to], stop = ZERO, to + 1
             to = out_offsets[cell + 1] = stop
 
 
 @dataclass(frozen=True)
-class Numbers:
+class ParsedNumbers:
     findings: np.ndarray
     integers: np.ndarray  # Right where the finding is INTEGER, and for a CODE with leading zeros.
     floats: np.ndarray  # Right where the finding is not BAD. Empty unless asked for.
 
 
-def read_numbers(cells: pa.BinaryArray, decimal: str, unit: str = "", floats: bool = True) -> Numbers:
-    offsets, data = buffers(cells)
+def read_numbers(cells: pa.BinaryArray, decimal: str, unit: str = "", floats: bool = True) -> ParsedNumbers:
+    offsets, data = binary_buffers(cells)
     findings, integers = np.empty(len(cells), np.uint8), np.empty(len(cells), np.int64)
     out_offsets = np.empty(len(cells) + 1, np.int32)
     out = np.empty(offsets[-1] - offsets[0] + len(cells) + 8, np.uint8)
     mark = ord(decimal) if decimal else _NO_MARK
-    _read_all(offsets, data, mark, view(unit.encode()), floats, findings, integers, out_offsets, out)
+    _read_all(offsets, data, mark, readonly_view(unit.encode()), floats, findings, integers, out_offsets, out)
     if not floats:
-        return Numbers(findings, integers, np.empty(0))
+        return ParsedNumbers(findings, integers, np.empty(0))
     plain = binary_array(out_offsets, out).view(pa.string()).cast(pa.float64())
-    return Numbers(findings, integers, np.frombuffer(plain.buffers()[1] or b"", np.float64, len(cells)).copy())
+    return ParsedNumbers(findings, integers, np.frombuffer(plain.buffers()[1] or b"", np.float64, len(cells)).copy())

@@ -23,7 +23,7 @@ from .grammar import CR, LF, Dialect
 from .numbers import MINUS, PLUS, ZERO
 
 SKIP, AS_FLOAT, AS_INTEGER, AS_CELL = range(4)
-SPARE = 64  # Bytes that must follow the lines in their buffer.
+PADDING_BYTES = 64  # Bytes that must follow the lines in their buffer.
 NO_MARK = 256
 _TILE = 128  # Rows that are read together, while their text stays in the processor's cache.
 _ONE, _TOP = np.uint64(1), np.uint64(63)
@@ -197,7 +197,7 @@ def _read(data: np.ndarray, bounds: np.ndarray, quote: int, plan: np.ndarray, ou
 
 
 @dataclass(frozen=True)
-class Parsed:
+class ParsedLines:
     """The matrices have the shape (slots, rows). An empty or odd number is NaN, or is denied by `has_int`."""
 
     floats: np.ndarray
@@ -208,12 +208,12 @@ class Parsed:
     has_doubled_quotes: bool
 
 
-def parse_lines(data: np.ndarray, size: int, dialect: Dialect, plan: np.ndarray) -> Parsed | None:
+def parse_lines(data: np.ndarray, size: int, dialect: Dialect, plan: np.ndarray) -> ParsedLines | None:
     """The first `size` bytes of `data`, or None if a line has a stray or open quote, or too few or too many cells.
 
     `plan` has, for each cell of a line: how to read it, its slot among those read so, and its decimal mark.
     """
-    assert len(data) >= size + SPARE
+    assert len(data) >= size + PADDING_BYTES
     bounds, quote = np.empty(size + 16, np.int32), ord(dialect.quote) if dialect.quote else NO_MARK
     count, rows, has_doubled = _split(data, size, ord(dialect.delimiter), quote, bounds)
     if not rows or data[size - 1] not in (LF, CR) or count != rows * len(plan):
@@ -223,4 +223,4 @@ def parse_lines(data: np.ndarray, size: int, dialect: Dialect, plan: np.ndarray)
     _, floats, ints, cells = np.bincount(plan[:, 0], minlength=4)
     out = np.empty((floats, rows)), np.empty((ints, rows), np.int64), np.empty((ints, rows), bool)
     spans, odd = np.empty((cells, rows, 2), np.int32), np.empty(((floats + ints) * rows, 4), np.int32)
-    return Parsed(*out, spans, odd[: _read(data, bounds, quote, plan, (*out, spans, odd))], has_doubled)
+    return ParsedLines(*out, spans, odd[: _read(data, bounds, quote, plan, (*out, spans, odd))], has_doubled)

@@ -12,9 +12,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ...records.kernels import view
+from ...records.kernels import readonly_view
 from ...system.private.numba_parts import kernel
-from ..sources import Source
+from ..sources import SourceFile
 from ..utf8 import check_utf8
 from .grammar import COMMENT, CR, END_RECORD, LF, QUOTED, RECORD, STATE, Dialect, count_lines, moves
 
@@ -23,10 +23,10 @@ _LINE_BREAK = re.compile(rb"\r\n?|\n")
 
 
 @dataclass(frozen=True)
-class Piece:
+class ScanTask:
     """Stands for the lines that start at or after `start` and before `end`."""
 
-    source: Source
+    source: SourceFile
     dialect: Dialect
     start: int
     end: int
@@ -34,21 +34,21 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Place:
+class RecordPosition:
     offset: int
     line: int
     row: int = 0  # The records before it, apart from empty lines and comments.
 
 
 @dataclass(frozen=True)
-class Scan:
+class ScanResult:
     """The pairs hold what is so if it starts in RECORD, and if it starts in QUOTED."""
 
     start: int
     lines: int
     ends: tuple[int, ...]  # The state at the end.
     rows: tuple[int, ...]  # That end in it.
-    first_record: Place | None  # If it starts in QUOTED. The line counts from the piece's start.
+    first_record: RecordPosition | None  # If it starts in QUOTED. The line counts from the piece's start.
     has_unsound_bytes: bool  # They are not UTF-8.
 
 
@@ -109,11 +109,15 @@ def _blocks(file: BinaryIO, dialect: Dialect, at: int, end: int) -> Iterator[tup
         # A block inside one long line is cut between characters, and not inside CRLF.
         size = whole or next((cut for cut in range(size - 1, size - 5, -1) if buffer[cut] & 0xC0 != 0x80), size)
         ends_line = buffer[size - 1] in b"\r\n"
-        yield at, view(buffer)[:size], at_line and ends_line and all(buffer.find(one, 0, size) < 0 for one in marks)
+        yield (
+            at,
+            readonly_view(buffer)[:size],
+            at_line and ends_line and all(buffer.find(one, 0, size) < 0 for one in marks),
+        )
         at, at_line = at + size, ends_line
 
 
-def scan(piece: Piece) -> Scan:
+def scan(piece: ScanTask) -> ScanResult:
     steps, states, rows, first_record = _steps(piece.dialect), [RECORD, QUOTED], [0, 0], None
     lines = unsound = 0
     with piece.source.open() as file:
@@ -126,14 +130,14 @@ def scan(piece: Piece) -> Scan:
                 passed = {state: _run(data, steps, state, -1)[:2] for state in set(states)}
                 if not first_record and passed[states[1]][1]:
                     first_end = _run(data, steps, states[1], 1)[2]
-                    first_record = Place(at + first_end, lines + count_lines(data[:first_end]), 1)
+                    first_record = RecordPosition(at + first_end, lines + count_lines(data[:first_end]), 1)
             rows = [count + passed[state][1] for count, state in zip(rows, states, strict=True)]
             states = [passed[state][0] for state in states]
             lines, unsound = lines + count_lines(data), unsound + (0 if piece.source.code_page else check_utf8(data)[1])
-    return Scan(start if start < piece.end else -1, lines, tuple(states), tuple(rows), first_record, unsound > 0)
+    return ScanResult(start if start < piece.end else -1, lines, tuple(states), tuple(rows), first_record, unsound > 0)
 
 
-def find_row(task: tuple[Source, Dialect, Place, int]) -> Place:
+def find_row(task: tuple[SourceFile, Dialect, RecordPosition, int]) -> RecordPosition:
     """Where the given number of rows have ended, from an earlier place."""
     source, dialect, start, row = task
     state, line, left = RECORD, start.line, row - start.row
@@ -142,9 +146,9 @@ def find_row(task: tuple[Source, Dialect, Place, int]) -> Place:
             if not is_plain or (rows := _count_filled_lines(data)) >= left:
                 state, rows, size = _run(data, _steps(dialect), state, left)
                 if rows == left:
-                    return Place(at + size, line + count_lines(data[:size]), row)
+                    return RecordPosition(at + size, line + count_lines(data[:size]), row)
             line, left = line + count_lines(data), left - rows
-    return Place(source.size, line, row) if left else start
+    return RecordPosition(source.size, line, row) if left else start
 
 
 def whole_lines(buffer: bytearray, size: int) -> int:
@@ -153,19 +157,19 @@ def whole_lines(buffer: bytearray, size: int) -> int:
     return max(last_lf, buffer.rfind(b"\r", last_lf + 1, max(size - 1, 0))) + 1
 
 
-def chain(scans: Sequence[Scan], first_line: int, size: int) -> list[Place]:
+def chain_scans(scans: Sequence[ScanResult], first_line: int, size: int) -> list[RecordPosition]:
     """For each of a file's pieces, the first record that starts in it or after it; and then the file's end."""
-    found: list[Place | None] = []
+    found: list[RecordPosition | None] = []
     state, line, row = RECORD, first_line, 0
     for piece in scans:
         if piece.start < 0:
             found.append(None)
         elif state == RECORD:
-            found.append(Place(piece.start, line, row))
+            found.append(RecordPosition(piece.start, line, row))
         else:
-            found.append((first := piece.first_record) and Place(first.offset, line + first.line, row + 1))
+            found.append((first := piece.first_record) and RecordPosition(first.offset, line + first.line, row + 1))
         state, line, row = piece.ends[state != RECORD], line + piece.lines, row + piece.rows[state != RECORD]
-    places = [Place(size, line, row + (state != RECORD))]  # The last line need not end.
+    places = [RecordPosition(size, line, row + (state != RECORD))]  # The last line need not end.
     for place in reversed(found):
         places.append(place or places[-1])
     return places[::-1]

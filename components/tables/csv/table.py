@@ -11,22 +11,22 @@ from functools import cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...records.features import Column, Feature
+from ...records.features import ColumnFormat, Feature
 from ...records.rows import NO_TEXT, Rows
 from ...system.errors import ConfigError, DataError, NoRowsError
 from ...system.events import Note
-from ...system.wording import listing
+from ...system.wording import format_list
 from ...workers.tasks import Workers
 from .. import names
 from ..options import DATE_ORDERS, ReadOptions
-from ..sources import Source
-from ..table import Findings, Needs, Reader, Span, count_shards, even_cuts
+from ..sources import SourceFile
+from ..table import FileRange, ReadFindings, TableNeeds, TableReader, count_shards, split_evenly
 from . import ranges
-from .footer import find_end
-from .inference import Sample, infer
-from .layout import CsvFile, read_layout
-from .ranges import Piece, Place
-from .reader import AlignedFile, Chunk, CsvReader, chunks
+from .footer import find_footer
+from .layout import CsvLayout, read_layout
+from .ranges import RecordPosition, ScanTask
+from .reader import AlignedFile, CsvReader, TokenizedChunk, read_chunks
+from .type_inference import CellSample, infer_columns
 
 _SAMPLE_PLACES, _SAMPLE_BYTES, _TAIL_BYTES = 32, 1 << 17, 1 << 16
 _USUAL_PIECES, _LEAST_PIECE, _MOST_PIECE = 256, 1 << 22, 1 << 25
@@ -36,26 +36,26 @@ _USUAL_PIECES, _LEAST_PIECE, _MOST_PIECE = 256, 1 << 22, 1 << 25
 class _Ranges:
     """One file's record boundaries, by the offset that was asked for."""
 
-    places: dict[int, Place]
-    end: Place
+    places: dict[int, RecordPosition]
+    end: RecordPosition
     has_unsound_bytes: bool
     notes: list[Note]
 
-    def span(self, file: int, start: int, end: int) -> Span:
+    def span(self, file: int, start: int, end: int) -> FileRange:
         return self.between(file, self.places[start], self.places[end])
 
-    def between(self, file: int, first: Place, last: Place) -> Span:
-        return Span(file, min(first.offset, self.end.offset), min(last.offset, self.end.offset), first.line)
+    def between(self, file: int, first: RecordPosition, last: RecordPosition) -> FileRange:
+        return FileRange(file, min(first.offset, self.end.offset), min(last.offset, self.end.offset), first.line)
 
 
 class CsvTable:
-    reader: Reader
-    columns: list[Column]
-    shards: list[list[list[Span]]]
+    reader: TableReader
+    columns: list[ColumnFormat]
+    shards: list[list[list[FileRange]]]
     dropped: Collection[str] = ()
 
     def __init__(
-        self, groups: Sequence[Sequence[Source]], options: ReadOptions, needs: Needs, workers: Workers
+        self, groups: Sequence[Sequence[SourceFile]], options: ReadOptions, needs: TableNeeds, workers: Workers
     ) -> None:
         self._options, self._needs, self._workers = options, needs, workers
         self._notes: list[Note] = []
@@ -70,8 +70,8 @@ class CsvTable:
     def row_count(self) -> int:
         return sum(file.end.row for file in self._ranges)
 
-    def _lay_out(self, groups: Sequence[Sequence[Source]]) -> None:
-        self.layouts: list[CsvFile] = []
+    def _lay_out(self, groups: Sequence[Sequence[SourceFile]]) -> None:
+        self.layouts: list[CsvLayout] = []
         members = self._members = list[list[int]]()
         for group in groups:
             members.append([])
@@ -88,7 +88,9 @@ class CsvTable:
         size = sum(end - start for _, start, end in bodies)
         self.has_seen_all = self._is_small = size <= _SAMPLE_PLACES * _SAMPLE_BYTES
         tails = [(at, max(start, end - _TAIL_BYTES), end) for at, start, end in bodies]
-        samples = bodies if self.has_seen_all else [*(part[0] for part in even_cuts(bodies, _SAMPLE_PLACES)), tails[-1]]
+        samples = (
+            bodies if self.has_seen_all else [*(part[0] for part in split_evenly(bodies, _SAMPLE_PLACES)), tails[-1]]
+        )
         piece = min(max(size // _USUAL_PIECES, _LEAST_PIECE), _MOST_PIECE)
         cuts: list[set[int]] = [{*range(start, end, piece), start, end} for _, start, end in bodies]
         for at, start, end in itertools.chain(samples, tails):
@@ -100,7 +102,7 @@ class CsvTable:
     def _scan(self, cuts: list[list[int]]) -> list[_Ranges]:
         """Finds the record at each cut."""
         pieces = [
-            [Piece(file.source, file.dialect, *ends, ends[0] == file.start) for ends in itertools.pairwise(own)]
+            [ScanTask(file.source, file.dialect, *ends, ends[0] == file.start) for ends in itertools.pairwise(own)]
             for file, own in zip(self.layouts, cuts, strict=True)
         ]
         flat = list(itertools.chain(*pieces))
@@ -108,12 +110,14 @@ class CsvTable:
         found = []
         for at, (layout, offsets) in enumerate(zip(self.layouts, cuts, strict=True)):
             source, scans = layout.source, list(itertools.islice(scanned, len(pieces[at])))
-            places = ranges.chain(scans, layout.line, source.size)
+            places = ranges.chain_scans(scans, layout.line, source.size)
             near_end = [place for place in places if place.offset <= max(layout.start, source.size - _TAIL_BYTES // 2)]
-            end, notes = find_end(layout, near_end[-1].offset, near_end[-1].line, self._options, self._needs)
+            end, notes = find_footer(layout, near_end[-1].offset, near_end[-1].line, self._options, self._needs)
             has_unsound_bytes = any(scan.has_unsound_bytes for scan in scans)
-            footer = [ranges.scan(Piece(source, layout.dialect, end, source.size, True))] if end < source.size else []
-            last = Place(end, 0, places[-1].row - ranges.chain(footer, 0, 0)[-1].row)
+            footer = (
+                [ranges.scan(ScanTask(source, layout.dialect, end, source.size, True))] if end < source.size else []
+            )
+            last = RecordPosition(end, 0, places[-1].row - ranges.chain_scans(footer, 0, 0)[-1].row)
             found.append(_Ranges(dict(zip(offsets, places, strict=True)), last, has_unsound_bytes, notes))
         return found
 
@@ -122,10 +126,10 @@ class CsvTable:
         found, cuts = self._ranges, []
         for own in self._members:
             whole = [self._whole_files[at] for at in own if self._whole_files[at].size]
-            head = (batch for span in whole for batch in self.reader.read(span, Findings(lambda bad: None)))
+            head = (batch for span in whole for batch in self.reader.read(span, ReadFindings(lambda bad: None)))
             rows, size = sum(found[at].end.row for at in own), sum(span.size for span in whole)
             count = count_shards(head, self.reader.slots, rows, size, self._needs)
-            cuts.append(even_cuts([(at, 0, found[at].end.row) for at in own], count))
+            cuts.append(split_evenly([(at, 0, found[at].end.row) for at in own], count))
         known = [list(one.places.values()) for one in found]
         starts = [(at, row) for shard in itertools.chain(*cuts) for at, row, _ in shard if row]
         tasks = []
@@ -169,7 +173,7 @@ class CsvTable:
             for layout, found in zip(self.layouts, self._ranges, strict=True)
         ]
 
-    def _positions(self, layout: CsvFile) -> dict[str, int]:
+    def _positions(self, layout: CsvLayout) -> dict[str, int]:
         """Where the table's columns are in one file. Below a header, unnamed columns may come and go."""
         first, file, aliases = self.layouts[0].source.name, layout.source.name, self._needs.aliases
         places = {name: at for at, name in enumerate(self._names_in(layout))}
@@ -180,16 +184,16 @@ class CsvTable:
         if self._needs.trained is None:
             for lacks, lacked, has in ((file, absent, first), (first, extra, file)):
                 if lacked:
-                    fault = f"{lacks} has no column {listing(map(repr, lacked))}, which {has} has"
+                    fault = f"{lacks} has no column {format_list(map(repr, lacked))}, which {has} has"
                     raise DataError(f"{fault}. Add it to the file, or to data.drop.")
         elif absent:
             if absent[0] in aliases:
                 names.require(aliases[absent[0]], places, f"--keep, in {file}")
-            fault = f"{file} has no column {listing(map(repr, absent))}, which the model needs"
+            fault = f"{file} has no column {format_list(map(repr, absent))}, which the model needs"
             raise DataError(f"{fault}. Add it to the file.")
         return {name: places[match] for name, match in matched.items()}
 
-    def _names_in(self, layout: CsvFile) -> Sequence[str]:
+    def _names_in(self, layout: CsvLayout) -> Sequence[str]:
         """A file to predict for may lack the label, and with no header the columns after it then move up by one."""
         labels = [label for label in self._needs.labels if re.fullmatch(r"col\d+", label)]
         width, trained = len(layout.names), self._needs.trained or {}
@@ -197,12 +201,14 @@ class CsvTable:
             return [name for at in range(width + len(labels)) if (name := f"col{at}") not in labels]
         return layout.names
 
-    def _sampled(self, aligned: Sequence[AlignedFile]) -> tuple[list[tuple[AlignedFile, Chunk]], dict[str, pa.Array]]:
+    def _sampled(
+        self, aligned: Sequence[AlignedFile]
+    ) -> tuple[list[tuple[AlignedFile, TokenizedChunk]], dict[str, pa.Array]]:
         """The sample's chunks, and its cells by column."""
         found, parts = [], {name: [NO_TEXT] for name in self._names}
         for span in self._sample_spans:
             file, size = aligned[span.file], max(span.size, 1) if self._is_small else _SAMPLE_BYTES
-            if isinstance(chunk := next(chunks(file, span, size, {}), None), Chunk):
+            if isinstance(chunk := next(read_chunks(file, span, size, {}), None), TokenizedChunk):
                 found.append((file, chunk))
                 cells, count = chunk.cells([file.positions.get(name, -1) for name in self._names]), len(chunk.kept)
                 for at, name in enumerate(self._names):
@@ -239,7 +245,7 @@ class CsvTable:
         def as_written(name: str) -> pa.BinaryArray:
             return padded()[name]
 
-        sample = Sample(
+        sample = CellSample(
             self._cells,
             first.source.name,
             delimiter,
@@ -249,7 +255,7 @@ class CsvTable:
             self._needs.is_part,
         )
         unused = frozenset(filter(None, (names.find(name, self._cells) for name in self._needs.unused)))
-        columns, self._type_notes = infer(sample, self._options, unused, self._needs.trained or {})
+        columns, self._type_notes = infer_columns(sample, self._options, unused, self._needs.trained or {})
         self._refuse_mixed_marks(columns, sample)
         self.columns = [replace(column, settled=True) if column.name in settled else column for column in columns]
         # With no header, an empty column between others keeps its place.
@@ -264,7 +270,7 @@ class CsvTable:
             raise DataError(f"{sample.file}: no column has a name or a value. Check data.delimiter and data.header.")
         self._reader = self.reader = CsvReader(self._files, self.columns, kept, self._options.chunk_bytes)
 
-    def _refuse_mixed_marks(self, columns: Sequence[Column], sample: Sample) -> None:
+    def _refuse_mixed_marks(self, columns: Sequence[ColumnFormat], sample: CellSample) -> None:
         """A column has one decimal mark, and files with different delimiters may each have their own."""
         sampled = {file.layout.dialect.delimiter: file.layout.source.name for file, _ in self._chunks}
         marks = {column.name: column.decimal for column in columns if column.type in ("integer", "float")}
@@ -275,7 +281,7 @@ class CsvTable:
                 for name in marks
             }
             alone = replace(sample, cells=cells, delimiter=delimiter, others=tuple)
-            for column in infer(alone, self._options, frozenset(cells), {})[0]:
+            for column in infer_columns(alone, self._options, frozenset(cells), {})[0]:
                 is_marked = pc.any(pc.match_substring_regex(cells[column.name], r"\d[.,]\d")).as_py()
                 if is_marked and column.type in ("integer", "float") and column.decimal != marks[column.name]:
                     raise DataError(
@@ -283,7 +289,7 @@ class CsvTable:
                         "do not. Save them all alike, or set data.decimal."
                     )
 
-    def _feature(self, at: int, column: Column) -> Feature:
+    def _feature(self, at: int, column: ColumnFormat) -> Feature:
         unnamed_first = at == 0 and column.name in self._unnamed and bool(self.layouts[0].header)
         named_by_pandas = re.fullmatch(r"Unnamed: 0(\.\d+)?", column.name)
         is_index = named_by_pandas or (unnamed_first and column.type in ("integer", "text"))
@@ -304,7 +310,7 @@ class CsvTable:
         return True
 
     def sample(self) -> list[tuple[Rows, int]]:
-        findings = Findings(reject=lambda bad: None)
+        findings = ReadFindings(reject=lambda bad: None)
         return [(self._reader.typed(file, part, findings), int(part.records.starts[-1])) for file, part in self._chunks]
 
     def notes(self) -> list[Note]:
@@ -316,7 +322,7 @@ class CsvTable:
             is_guess = not (self._options.encoding or source.encoding.startswith("utf"))
             encoding = source.encoding + " (a guess, which data.encoding overrules)" * is_guess
             forms[f"{packed}{encoding}, {layout.dialect}, {header}"].append(source.name)
-        notes = [Note(f"{listing(found, 3)}: {form}.") for form, found in forms.items()] + self._notes
+        notes = [Note(f"{format_list(found, 3)}: {form}.") for form, found in forms.items()] + self._notes
         ends = zip(self.layouts, self._ranges, strict=True)
         of_files = [note for file, found in ends for note in (*file.notes, *found.notes)]
         notes += of_files[:10]
@@ -326,14 +332,14 @@ class CsvTable:
         for column in self.columns:
             kind = "empty and unnamed, so left out" if column.name in self._hidden else _described(column)
             kinds[kind].append(column.name)
-        notes += [Note(f"{kind}: {listing(found)}") for kind, found in kinds.items()]
+        notes += [Note(f"{kind}: {format_list(found)}") for kind, found in kinds.items()]
         for column in self.columns:
             if (earlier := self._first_types[column.name]) not in (column.type, "empty"):
                 notes.append(Note(f"{column.name!r} was {earlier} in the sample; later rows made it {column.type}."))
         return notes + self._type_notes
 
 
-def _described(column: Column) -> str:
+def _described(column: ColumnFormat) -> str:
     details = [
         *(["decimal comma"] if column.decimal == "," else []),
         *([f"in {column.unit}"] if column.unit else []),

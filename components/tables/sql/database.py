@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from ...system import events
 from ...system.errors import ConfigError, DataError
-from .engine import Engine, group_rows, identifier, scan
-from .facts import RESULT
+from .engine import SqlEngine, group_rows, identifier, scan
+from .facts import RESULT_PREFIX
 from .options import QueryOptions
 
 # Of the CSV that holds SQLite's result.
@@ -45,15 +45,15 @@ _INERT = re.compile(r"""--[^\n]*|/\*.*?\*/|\b[eE]'(?:\\.|[^'\\])*'|'[^']*'|"[^"]
 
 
 def result_name(options: QueryOptions) -> str:
-    return RESULT + (".csv" if options.sqlite_file else ".parquet")
+    return RESULT_PREFIX + (".csv" if options.sqlite_file else ".parquet")
 
 
-def reading_result(options: QueryOptions, path: str) -> dict[str, Any]:
+def result_read_options(options: QueryOptions, path: str) -> dict[str, Any]:
     """The keys of `data` with which the stored result at `path` takes the database's place."""
     return {"path": path, "database": None, "query": None, **(_LAYOUT if options.sqlite_file else {})}
 
 
-def fetch(options: QueryOptions, folder: str) -> tuple[str, int]:
+def fetch_result(options: QueryOptions, folder: str) -> tuple[str, int]:
     """Returns the path of the result, in the local `folder`, and its rows. The same rows give the same bytes."""
     try:
         import adbc_driver_manager as manager
@@ -152,7 +152,7 @@ def _from_postgresql(cursor: Any, query: str, path: str, memory_mb: int) -> int:
         for batch in batches:
             file.write_batch(batch)
     order = "" if re.search(r"(?i)\border\s+by\b", _outermost(query[1:-1])) else "ORDER BY ALL"
-    with contextlib.closing(Engine(folder, memory_mb)) as engine:
+    with contextlib.closing(SqlEngine(folder, memory_mb)) as engine:
         cells = [_number(engine, column, fetched) if kind == "numeric" else column for column, kind in kinds.items()]
         named = ", ".join(f"{cell} AS {identifier(name)}" for cell, name in zip(cells, names, strict=True))
         sql = f"SELECT {named} FROM {scan([fetched])} {order}"
@@ -161,7 +161,7 @@ def _from_postgresql(cursor: Any, query: str, path: str, memory_mb: int) -> int:
     return rows
 
 
-def _number(engine: Engine, column: str, path: str) -> str:
+def _number(engine: SqlEngine, column: str, path: str) -> str:
     """A NUMERIC comes as text. If none has a point they are integers, or codes that would lose digits as floats."""
     facts = f"bool_and(regexp_full_match({column}, '-?[0-9]+')), count({column}) = count(try_cast({column} AS BIGINT))"
     are_whole, do_fit = engine.run(f"SELECT {facts} FROM {scan([path])}")[0]

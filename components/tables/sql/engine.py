@@ -18,7 +18,7 @@ _ROOMY_MB = 1024  # Writing a row group takes about six times its size, so with 
 _STORED = {"INTERVAL": "epoch({})", "UUID": "{}::VARCHAR", "BIT": "{}::VARCHAR", "BIGNUM": "{}::DOUBLE"}
 
 
-class Unbound(ConfigError):
+class SqlBindError(ConfigError):
     """SQL that is refused before it reads a row."""
 
 
@@ -44,7 +44,7 @@ def group_rows(columns: int, row_bytes: float = 1) -> int:
     return max(1, int(min(_GROUP_CELLS / columns, _GROUP_BYTES / max(row_bytes, 1), 1 << 17)) // _VECTOR) * _VECTOR
 
 
-class Engine:
+class SqlEngine:
     """It has one thread and a stated memory limit, whatever the machine.
 
     With more threads, ties in windows, `any_value`, `LIMIT`, the order of groups and the last bits of sums all vary.
@@ -79,7 +79,7 @@ class Engine:
         except duckdb.IOException as error:
             raise MachineError(f"data.query: {_sentence(error)}") from None
         except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
-            raise Unbound(f"data.query: {_sentence(error)}") from None
+            raise SqlBindError(f"data.query: {_sentence(error)}") from None
         except duckdb.ConversionException as error:
             remedy = "Use TRY_CAST, or give a join's keys one type in data.columns."
             raise DataError(f"data.query: {_sentence(error)} {remedy}") from None

@@ -3,7 +3,7 @@
 from pydantic import JsonValue
 from typing_extensions import TypedDict
 
-RESULT = "_result"  # The start of the name under which what a database gave lies in the `Examples` artifact.
+RESULT_PREFIX = "_result"  # The start of the name under which what a database gave lies in the `Examples` artifact.
 
 
 class TableFacts(TypedDict):

@@ -7,12 +7,12 @@ from typing import Any
 from ...system.errors import RowmillError
 from ...system.events import Note
 from ...system.wording import counted
-from .engine import Engine
-from .syntax import Node, all_of, conjuncts, parsed, relates_tables
+from .engine import SqlEngine
+from .syntax import SqlNode, all_of, conjuncts, parsed, relates_tables
 
 
 @dataclass(frozen=True)
-class Join:
+class JoinCounts:
     table: str  # The one that is looked up.
     rows: int  # On the left, of those that WHERE keeps.
     unmatched: int
@@ -37,7 +37,9 @@ class Join:
             yield Note(made + advice * repeats_rows, warning=repeats_rows)
 
 
-def count_joins(engine: Engine, tree: Any, queries: tuple[Node, ...] = (), is_filtered: bool = True) -> Iterator[Join]:
+def count_joins(
+    engine: SqlEngine, tree: Any, queries: tuple[SqlNode, ...] = (), is_filtered: bool = True
+) -> Iterator[JoinCounts]:
     """Inner ones first. `queries` are those of the WITH clauses around `tree`."""
     if isinstance(tree, dict) and "cte_map" in tree:
         for query in tree["cte_map"]["map"]:
@@ -54,11 +56,11 @@ def count_joins(engine: Engine, tree: Any, queries: tuple[Node, ...] = (), is_fi
 
 @dataclass(frozen=True)
 class _Counter:
-    engine: Engine
-    queries: tuple[Node, ...]
-    filters: list[Node]  # The conditions of the WHERE that follows the joins.
+    engine: SqlEngine
+    queries: tuple[SqlNode, ...]
+    filters: list[SqlNode]  # The conditions of the WHERE that follows the joins.
 
-    def joins(self, join: Node) -> Iterator[Join]:
+    def joins(self, join: SqlNode) -> Iterator[JoinCounts]:
         if join["type"] != "JOIN":
             return
         yield from self.joins(join["left"])
@@ -82,13 +84,13 @@ class _Counter:
             return
         right = join["right"]
         table = right.get("table_name") or right["alias"] or "a subquery"
-        yield Join(table, rows, kept - matches, kept - rows, join["join_type"] == "INNER")
+        yield JoinCounts(table, rows, kept - matches, kept - rows, join["join_type"] == "INNER")
 
-    def _count(self, source: Node, conditions: list[Node]) -> str:
+    def _count(self, source: SqlNode, conditions: list[SqlNode]) -> str:
         own = {"cte_map": {"map": list(self.queries)}, "from_table": source, "where_clause": all_of(conditions)}
         return self.engine.spell(parsed(self.engine, "SELECT count(*)") | own)
 
-    def _binds(self, source: Node, conditions: list[Node]) -> bool:
+    def _binds(self, source: SqlNode, conditions: list[SqlNode]) -> bool:
         try:
             self.engine.run(f"EXPLAIN {self._count(source, conditions)}")
         except RowmillError:

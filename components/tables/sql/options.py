@@ -10,8 +10,8 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from ...system.options import Options
 
-SQLITE = "sqlite:///"
-OWN_PREFIX = "rowmill_"  # Of the tables and columns that are added to a query.
+SQLITE_PREFIX = "sqlite:///"
+RESERVED_PREFIX = "rowmill_"  # Of the tables and columns that are added to a query.
 _POSTGRESQL = re.compile(r"postgres(ql)?://")
 _PASSWORD = re.compile(r"://[^@]*:[^@]*@|password\s*=", re.IGNORECASE)
 
@@ -30,7 +30,7 @@ class QueryOptions(Options):
     @classmethod
     def _without_password(cls, given: Any) -> Any:
         """No message repeats the value."""
-        if given is None or (isinstance(given, str) and given.startswith(SQLITE) and given != SQLITE):
+        if given is None or (isinstance(given, str) and given.startswith(SQLITE_PREFIX) and given != SQLITE_PREFIX):
             return given
         if isinstance(given, str) and _PASSWORD.search(unquote(given)):
             raise ValueError("the URL holds a password, which would be recorded. Take it out, and set $PGPASSWORD")
@@ -44,8 +44,8 @@ class QueryOptions(Options):
         if len({name.lower() for name in given}) < len(given):
             raise ValueError("two names differ only in letter case, which SQL ignores. Rename one")
         for name, path in given.items():
-            if not name or not path or name.lower().startswith(OWN_PREFIX):
-                raise ValueError(f"give each table a path, and a name that does not start with {OWN_PREFIX}")
+            if not name or not path or name.lower().startswith(RESERVED_PREFIX):
+                raise ValueError(f"give each table a path, and a name that does not start with {RESERVED_PREFIX}")
         return given
 
     @model_validator(mode="after")
@@ -66,7 +66,11 @@ class QueryOptions(Options):
 
     @property
     def sqlite_file(self) -> str | None:
-        return self.database.removeprefix(SQLITE) if self.database and self.database.startswith(SQLITE) else None
+        return (
+            self.database.removeprefix(SQLITE_PREFIX)
+            if self.database and self.database.startswith(SQLITE_PREFIX)
+            else None
+        )
 
     @property
     def query_paths(self) -> dict[str, str]:
@@ -85,8 +89,8 @@ class QueryOptions(Options):
             min(self.tables, default=None),
         )
 
-    def paths_changed(self, change: Callable[[str], str]) -> dict[str, Any]:
+    def map_query_paths(self, change: Callable[[str], str]) -> dict[str, Any]:
         """Values by config key, in which the function `change` has been applied to each of `query_paths`."""
         if self.sqlite_file:
-            return {"data.database": SQLITE + change(self.sqlite_file)}
+            return {"data.database": SQLITE_PREFIX + change(self.sqlite_file)}
         return {"data.tables": {name: change(path) for name, path in self.tables.items()}} if self.tables else {}

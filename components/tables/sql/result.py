@@ -10,20 +10,20 @@ from ...storage import files
 from ...system import events
 from ...system.errors import DataError
 from ...system.events import Note
-from ...system.wording import counted, listing
+from ...system.wording import counted, format_list
 from ..table import BadRow
 from .engine import identifier, scan, stored
 from .facts import QueryFacts, TableFacts
 from .joins import count_joins
 from .syntax import tables_in
-from .tracing import Trace, Untraceable, trace
-from .workspace import QUERY, Workspace
+from .tracing import TracedQuery, Untraceable, trace
+from .workspace import QUERY, QueryWorkspace
 
 _TRACED = "rowmill_traced"
 
 
 @dataclass(frozen=True)
-class Result:
+class QueryResult:
     path: str
     facts: QueryFacts
     notes: Sequence[Note]
@@ -31,12 +31,12 @@ class Result:
     unused: Mapping[str, str] = field(default_factory=dict)  # As in `Feature`, for the tables' columns that have it.
 
 
-def run_query(space: Workspace) -> Result:
+def run_query(space: QueryWorkspace) -> QueryResult:
     """Rows come in the order of ORDER BY, or else of the main table. Without one they come as DuckDB gives them."""
     events.emit(events.Progress("Querying", 0, 0, ""))
     engine, types = space.engine, space.bind()
     try:
-        traced: Trace | None = trace(engine, space.tree, types.values(), _TRACED)
+        traced: TracedQuery | None = trace(engine, space.tree, types.values(), _TRACED)
     except Untraceable:
         traced = None
     joins, columns = list(count_joins(engine, space.tree)), [f"c{at}" for at in range(len(types))]
@@ -70,9 +70,9 @@ def run_query(space: Workspace) -> Result:
         for name, one in space.staged.items()
     }
     facts = QueryFacts(rows=rows, main=main or tables_in(space.tree, space.staged)[0], tables=tables)
-    taken = listing((f"{counted(one.rows, 'row')} of {name}" for name, one in space.staged.items()), 20)
+    taken = format_list((f"{counted(one.rows, 'row')} of {name}" for name, one in space.staged.items()), 20)
     notes = [Note(f"The query takes {taken}, and gives {counted(rows, 'row')}."), *of_joins, *_renamed(space, types)]
-    return Result(
+    return QueryResult(
         space.publish(path),
         facts,
         [*(note for one in space.staged.values() for note in one.notes), *notes],
@@ -87,10 +87,12 @@ def _stated(column: Any) -> Any:
     return {name: list(value) if isinstance(value, tuple) else value for name, value, usual in fields if value != usual}
 
 
-def _renamed(space: Workspace, names: Collection[str]) -> list[Note]:
+def _renamed(space: QueryWorkspace, names: Collection[str]) -> list[Note]:
     own = {feature.name for one in space.staged.values() for feature in one.features}
     added = [
         name for name in names if name not in own and re.sub(r"[_:]\d+$", "", name) in own and not space.may_use(name)
     ]
-    text = f"Tables share a column's name, so the result has {listing(added)}. `SELECT * EXCLUDE (…)` leaves one out."
+    text = (
+        f"Tables share a column's name, so the result has {format_list(added)}. `SELECT * EXCLUDE (…)` leaves one out."
+    )
     return [Note(text)] if added else []

@@ -9,13 +9,13 @@ import enum
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from .engine import Engine, Unbound
-from .options import OWN_PREFIX
-from .syntax import Node, all_of, columns_in, conjuncts, expression, is_grouped, relates_tables, tables_in, walk
+from .engine import SqlBindError, SqlEngine
+from .options import RESERVED_PREFIX
+from .syntax import SqlNode, all_of, columns_in, conjuncts, expression, is_grouped, relates_tables, tables_in, walk
 
-ROW = f"{OWN_PREFIX}row"
+ROW = f"{RESERVED_PREFIX}row"
 _COUNTING = ("WINDOW_ROW_NUMBER", "WINDOW_LAG", "WINDOW_LEAD", "WINDOW_NTILE")
-_Scopes = list[tuple[list[Node], int | None]]  # Lists of WITH queries, each with how many of them are in sight.
+_Scopes = list[tuple[list[SqlNode], int | None]]  # Lists of WITH queries, each with how many of them are in sight.
 
 
 class Untraceable(Exception):
@@ -33,7 +33,7 @@ class Leniency(enum.IntEnum):
 
 
 @dataclass(frozen=True)
-class Asking:
+class Relaxation:
     leniency: Leniency
     labels: Collection[str]  # In lower case, as are the next.
     absent: Collection[str]  # Columns that the new table lacks. A condition on one is always left out.
@@ -43,7 +43,7 @@ class Asking:
 
 
 @dataclass(frozen=True)
-class Trace:
+class TracedQuery:
     sql: str
     main: str  # In lower case.
     is_ordered: bool  # By the user's ORDER BY.
@@ -52,10 +52,12 @@ class Trace:
 
 def numbered(table: str) -> str:
     """The name of the view that has a table's columns and `ROW`."""
-    return f"{OWN_PREFIX}numbered_{table.lower()}"
+    return f"{RESERVED_PREFIX}numbered_{table.lower()}"
 
 
-def trace(engine: Engine, tree: Node, types: Collection[str], view: str, asking: Asking | None = None) -> Trace:
+def trace(
+    engine: SqlEngine, tree: SqlNode, types: Collection[str], view: str, asking: Relaxation | None = None
+) -> TracedQuery:
     """Defines `view`, which has columns of the query's own `types`, and then the rows' numbers."""
     tracer = _Tracer(engine, tree, asking)
     tracer.select(tree := copy.deepcopy(tree), [], 1, False)
@@ -64,20 +66,20 @@ def trace(engine: Engine, tree: Node, types: Collection[str], view: str, asking:
         step["value"]["materialized"] = "CTE_MATERIALIZE_NEVER"
     try:
         found = list(engine.define(view, sql := engine.spell(tree)).values())
-    except Unbound:
+    except SqlBindError:
         raise Untraceable("sums up all rows") from None
     if found[:-1] != list(types):
         raise Untraceable("chooses columns by a pattern")
-    return Trace(sql, tracer.main, tracer.is_ordered, tracer.is_merged)
+    return TracedQuery(sql, tracer.main, tracer.is_ordered, tracer.is_merged)
 
 
-def _steps(tree: Node) -> list[Node]:
+def _steps(tree: SqlNode) -> list[SqlNode]:
     """All the WITH queries."""
     return [one for node in walk(tree) if "cte_map" in node for one in node["cte_map"]["map"]]
 
 
 class _Tracer:
-    def __init__(self, engine: Engine, tree: Node, asking: Asking | None) -> None:
+    def __init__(self, engine: SqlEngine, tree: SqlNode, asking: Relaxation | None) -> None:
         self._engine, self._asking, self._lacking = engine, asking, set(asking.lacking if asking else ())
         steps = _steps(tree)
         for step in steps * len(steps):
@@ -86,7 +88,7 @@ class _Tracer:
         self._columns |= {node["alias"].lower() for node in walk(tree) if "class" in node}
         self.main, self.is_ordered, self.is_merged = "", False, False
 
-    def select(self, node: Node, scopes: _Scopes, depth: int, is_counted: bool) -> str:
+    def select(self, node: SqlNode, scopes: _Scopes, depth: int, is_counted: bool) -> str:
         """Adds the column, and returns its name. With `is_counted`, a window or a group takes these rows."""
         if node["type"] != "SELECT_NODE":
             raise Untraceable("stacks tables, as UNION does")
@@ -119,17 +121,17 @@ class _Tracer:
                 orders.append(self._ordering(f"{ROW}_{depth}"))
         return f"{ROW}_{depth}"
 
-    def _ordering(self, column: str) -> Node:
+    def _ordering(self, column: str) -> SqlNode:
         return {"type": "ASCENDING", "null_order": "NULLS LAST", "expression": expression(self._engine, column)}
 
-    def _without_distinct(self, node: Node, is_counted: bool) -> None:
+    def _without_distinct(self, node: SqlNode, is_counted: bool) -> None:
         """Rows that are alike each want their answer. In training, a number would make them differ."""
         if (plain := {"type": "DISTINCT_MODIFIER", "distinct_on_targets": []}) in node["modifiers"]:
             if is_counted or not self._asking:
                 raise Untraceable("merges rows with DISTINCT")
             node["modifiers"].remove(plain)
 
-    def _source(self, source: Node, scopes: _Scopes, depth: int, is_counted: bool) -> str:
+    def _source(self, source: SqlNode, scopes: _Scopes, depth: int, is_counted: bool) -> str:
         if source["type"] == "SUBQUERY":
             return self.select(source["subquery"]["node"], scopes, depth + 1, is_counted)
         if source["type"] != "BASE_TABLE":
@@ -138,7 +140,7 @@ class _Tracer:
         for level, (queries, seen) in reversed(list(enumerate(scopes))):
             for at, query in enumerate(queries[:seen]):
                 if query["key"].lower() == name:  # Other parts of the query go on using the original.
-                    source["table_name"] = f"{OWN_PREFIX}step_{depth}"
+                    source["table_name"] = f"{RESERVED_PREFIX}step_{depth}"
                     queries.insert(at, own := copy.deepcopy(query) | {"key": source["table_name"]})
                     return self.select(
                         own["value"]["query"]["node"], [*scopes[:level], (queries, at)], depth + 1, is_counted
@@ -146,7 +148,7 @@ class _Tracer:
         self.main, source["table_name"] = name, numbered(name)
         return ROW
 
-    def _relax(self, node: Node, sources: list[Node], asking: Asking, is_outermost: bool) -> None:
+    def _relax(self, node: SqlNode, sources: list[SqlNode], asking: Relaxation, is_outermost: bool) -> None:
         leniency, joins = asking.leniency, sources[1:]
         unknown = {*asking.absent, *(asking.labels if leniency >= Leniency.LABELS else ())}
         sides = (one for join in joins for one in (join["left"], join["right"]) if one is not sources[0])
@@ -158,14 +160,14 @@ class _Tracer:
         def among(names: Collection[str], column: Sequence[str]) -> bool:
             return column[-1].lower() in names and not (column[1:] and column[0].lower() in sound)
 
-        def stays(condition: Node, until: Leniency) -> bool:
+        def stays(condition: SqlNode, until: Leniency) -> bool:
             if any(among(unknown, column) for column in columns_in(condition)):
                 return False
             return leniency < until or (
                 bool(joins) and until == Leniency.FILTERS and relates_tables(condition, is_crossed)
             )
 
-        def or_empty(condition: Node) -> Node:
+        def or_empty(condition: SqlNode) -> SqlNode:
             columns = (one for one in walk(condition, own=True) if one.get("class") == "COLUMN_REF")
             labels = [one for one in columns if among(asking.labels, one["column_names"])]
             empty = [expression(self._engine, "label IS NULL") | {"children": [one]} for one in labels]
@@ -196,7 +198,7 @@ class _Tracer:
             node["modifiers"] = []
 
 
-def _leftmost(source: Node) -> tuple[Node, list[Node]]:
+def _leftmost(source: SqlNode) -> tuple[SqlNode, list[SqlNode]]:
     """The source whose rows the joins around it extend, and those joins."""
     joins = []
     while source["type"] == "JOIN":

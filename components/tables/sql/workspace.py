@@ -8,35 +8,36 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...storage import files
+from ...storage.scratch import temporary_folder
 from ...system.errors import ConfigError
-from ...system.wording import listing
+from ...system.wording import format_list
 from ...workers.tasks import Workers
 from ..options import ReadOptions
-from ..table import Needs
-from .engine import Engine, group_rows
+from ..table import TableNeeds
+from .engine import SqlEngine, group_rows
 from .options import QueryOptions
-from .staging import Staged, stage
+from .staging import StagedTable, stage
 from .syntax import checked_tree, tables_in
 from .tracing import numbered
 
 QUERY = "rowmill_query"  # The view of the query as it was written.
 
 
-class Workspace:
-    def __init__(self, options: QueryOptions, workers: Workers, engine: Engine) -> None:
+class QueryWorkspace:
+    def __init__(self, options: QueryOptions, workers: Workers, engine: SqlEngine) -> None:
         self.engine, self._workers, self._query = engine, workers, options.query or ""
         self.tree = checked_tree(engine, self._query, options.tables)
-        self.staged: dict[str, Staged] = {}
+        self.staged: dict[str, StagedTable] = {}
         self.types: dict[str, dict[str, str]] = {}  # By table and column.
         if idle := [name for name in options.tables if name not in tables_in(self.tree, options.tables)]:
-            raise ConfigError(f"data.query does not use {listing(idle)}. Join it, or take it out of data.tables.")
+            raise ConfigError(f"data.query does not use {format_list(idle)}. Join it, or take it out of data.tables.")
 
     def may_use(self, column: str) -> bool:
         """False only if the column can reach the result through `*` alone."""
         pattern = rf"(?<!\w){re.escape(column)}(?!\w)|\bnatural\b|\bcolumns\s*\(|#\d"
         return bool(re.search(pattern, self._query.replace('""', '"'), re.IGNORECASE))
 
-    def stage(self, name: str, paths: Sequence[str], options: ReadOptions, needs: Needs) -> Staged:
+    def stage(self, name: str, paths: Sequence[str], options: ReadOptions, needs: TableNeeds) -> StagedTable:
         """Makes the files a table of the query. A column that it uses is read even if it is to be dropped later."""
         options = options.model_copy(update={"drop": [one for one in options.drop if not self.may_use(one)]})
         needs = replace(needs, unused=[one for one in needs.unused if not self.may_use(one)], shares_options=True)
@@ -72,16 +73,16 @@ class Workspace:
 
 def local_scratch(workers: Workers) -> contextlib.AbstractContextManager[str]:
     """On the disk of the workers' scratch folder, unless that is in a bucket."""
-    return files.temporary(workers.scratch if files.is_local(workers.scratch) else None)
+    return temporary_folder(workers.scratch if files.is_local(workers.scratch) else None)
 
 
 @contextlib.contextmanager
-def workspace(options: QueryOptions, workers: Workers) -> Iterator[Workspace]:
+def open_workspace(options: QueryOptions, workers: Workers) -> Iterator[QueryWorkspace]:
     with contextlib.ExitStack() as stack:
         stack.callback(sys.setrecursionlimit, usual := sys.getrecursionlimit())
         sys.setrecursionlimit(
             max(usual, 10_000)
         )  # DuckDB takes expressions 1,000 deep, as a sum of so many columns is.
         folder = stack.enter_context(local_scratch(workers))
-        engine = stack.enter_context(contextlib.closing(Engine(folder, options.query_memory_mb)))
-        yield Workspace(options, workers, engine)
+        engine = stack.enter_context(contextlib.closing(SqlEngine(folder, options.query_memory_mb)))
+        yield QueryWorkspace(options, workers, engine)

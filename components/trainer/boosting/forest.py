@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ...formats.preprocessing import Label
-from ...metrics.baseline import trivial_outputs
+from ...formats.preprocessing import FittedLabel
+from ...metrics.baseline import baseline_outputs
 from ...system import events
-from ...system.devices import cores
+from ...system.devices import available_cores
 from ..interruption import deferred_interrupts
-from .trees import MOST_BINS, PENALTY, Level, grow
+from .trees import MOST_BINS, PENALTY, LevelCandidates, grow_tree
 
 _DEPTHS = (4, 8, 6)  # In turn. Shallow trees find the plain effects, and deep ones the local.
 _ROW_SHARE, _COLUMN_SHARE, _LUCK, _MOST_SPLITTING_ROWS = 0.7, 0.8, 0.5, 60_000
@@ -24,14 +24,14 @@ _DOUBT = 0.3  # In squared standard errors: a leaf that differs from its parent 
 
 
 @dataclass(frozen=True)
-class Table:
+class BoostingTable:
     """Rows for the trees. `cells` are rows of the embedding table."""
 
     numbers: np.ndarray
     cells: np.ndarray
     targets: np.ndarray  # A column for each output: z-scores, or 0 and 1.
     weights: np.ndarray
-    label: Label
+    label: FittedLabel
     cell_count: int
 
 
@@ -44,7 +44,7 @@ class Forest:
     leaves: list[np.ndarray]  # For each tree, with the shape (leaves, outputs). They add up to z-scores or logits.
 
 
-def _label_means(table: Table, rows: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _label_means(table: BoostingTable, rows: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """How far each cell's label is from the overall mean, and the same for each row with the shape (columns, rows).
 
     A row's own label in that mean would look like a strong signal. So where a category has many values, each of `rows`
@@ -83,7 +83,9 @@ def _edges(values: np.ndarray, bins: int) -> np.ndarray:
 class _Booster:
     """Learns from `rows`, and keeps its answers for every row."""
 
-    def __init__(self, table: Table, rows: np.ndarray, rate: float, seed: list[int], used: np.ndarray | None) -> None:
+    def __init__(
+        self, table: BoostingTable, rows: np.ndarray, rate: float, seed: list[int], used: np.ndarray | None
+    ) -> None:
         self._table, self._rows, self._rate = table, rows.astype(np.uint32), rate
         self._random = np.random.default_rng(seed)
         self._means, coded = _label_means(table, rows, self._random)
@@ -110,12 +112,14 @@ class _Booster:
             gradients, curvatures = self._slopes()
             noise = float(np.square(gradients).sum() / (curvatures.sum() + 1e-9))  # A useless split gains about this.
             levels = [
-                Level(random.permutation(columns)[:offered], random.normal(0, _LUCK * noise * 2 ** (at / 2), offered))
+                LevelCandidates(
+                    random.permutation(columns)[:offered], random.normal(0, _LUCK * noise * 2 ** (at / 2), offered)
+                )
                 for at in range(min(_DEPTHS[len(self._trees) % len(_DEPTHS)], deepest))
             ]
             rows = self._rows[random.random(len(self._rows), np.float32) < row_share]
             slopes = np.stack([gradients.take(rows, axis=1), curvatures.take(rows, axis=1)], axis=2)
-            splits, leaves = grow(self._codes, self._bins, rows, slopes, levels)
+            splits, leaves = grow_tree(self._codes, self._bins, rows, slopes, levels)
             places = leaves.astype(np.intp)
             sums = np.array(
                 [[np.bincount(places, own, 1 << len(levels)) for own in side] for side in (gradients, curvatures)]
@@ -138,8 +142,8 @@ class _Booster:
         return Forest(self._means, splits, [trees[0][1] + self._start, *(values for _, values in trees[1:])])
 
 
-def _first_answer(label: Label) -> np.ndarray:
-    trivial = np.array(trivial_outputs([label]), np.float32)
+def _first_answer(label: FittedLabel) -> np.ndarray:
+    trivial = np.array(baseline_outputs([label]), np.float32)
     shares = trivial.clip(1e-6, 1 - 1e-6)
     return {"binary": special.logit(shares), "multi-class": np.log(shares)}.get(label.task, trivial)
 
@@ -159,7 +163,7 @@ def _leaf_values(sums: np.ndarray, noise: float) -> np.ndarray:
     return values
 
 
-def _loss(table: Table, answers: np.ndarray, rows: np.ndarray) -> float:
+def _loss(table: BoostingTable, answers: np.ndarray, rows: np.ndarray) -> float:
     answers, targets = answers.astype(np.float64), table.targets[rows]
     if table.label.task == "regression":
         return float(table.weights[rows] @ np.square(answers - targets).sum(axis=1))
@@ -167,7 +171,7 @@ def _loss(table: Table, answers: np.ndarray, rows: np.ndarray) -> float:
     return float(table.weights[rows] @ (total - (answers * targets).sum(axis=1)))
 
 
-def _telling_columns(table: Table, rows: np.ndarray, seed: int) -> np.ndarray | None:
+def _telling_columns(table: BoostingTable, rows: np.ndarray, seed: int) -> np.ndarray | None:
     """Of many columns, those that a few quick trees ask about first."""
     if table.numbers.shape[1] + table.cells.shape[1] * table.targets.shape[1] <= _MOST_COLUMNS:
         return None
@@ -179,7 +183,7 @@ def _telling_columns(table: Table, rows: np.ndarray, seed: int) -> np.ndarray | 
     return np.sort(sorted(merits, key=lambda column: -merits[column])[:_MOST_COLUMNS])
 
 
-def boost(table: Table, folds: np.ndarray, most: int, seed: int) -> tuple[Forest, np.ndarray] | None:
+def boost(table: BoostingTable, folds: np.ndarray, most: int, seed: int) -> tuple[Forest, np.ndarray] | None:
     """Returns the trees, and their held-out answers for the rows that have a fold. None if no column varies.
 
     Each row has the number of its fold, or -1 if it is never held out. If all have one, the trees that are returned
@@ -190,7 +194,7 @@ def boost(table: Table, folds: np.ndarray, most: int, seed: int) -> tuple[Forest
     used = _telling_columns(table, np.flatnonzero(folds != numbers[0]), seed)
     learned = [np.flatnonzero(folds != fold) for fold in numbers]
     learned += [np.arange(len(folds))] * (len(held) == len(folds))
-    with ThreadPoolExecutor(cores()) as threads, deferred_interrupts() as check:
+    with ThreadPoolExecutor(available_cores()) as threads, deferred_interrupts() as check:
         boosters = list(
             threads.map(lambda at: _Booster(table, learned[at], rate, [seed, at], used), range(len(learned)))
         )

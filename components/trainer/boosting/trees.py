@@ -10,7 +10,7 @@ MOST_BINS = 192
 PENALTY = 2.0  # Added to each leaf's curvature, which pulls the leaves of few rows towards 0.
 
 
-class Level(NamedTuple):
+class LevelCandidates(NamedTuple):
     """What one level is chosen among."""
 
     columns: np.ndarray
@@ -50,7 +50,7 @@ def _best_split(
     slopes: np.ndarray,
     leaves: np.ndarray,
     count: int,
-    level: Level,
+    level: LevelCandidates,
     scratch: tuple[np.ndarray, np.ndarray],
 ) -> tuple[int, int]:
     best, found = -np.inf, (0, 0)
@@ -66,8 +66,8 @@ def _best_split(
     return found
 
 
-def grow(
-    codes: np.ndarray, bins: np.ndarray, rows: np.ndarray, slopes: np.ndarray, levels: list[Level]
+def grow_tree(
+    codes: np.ndarray, bins: np.ndarray, rows: np.ndarray, slopes: np.ndarray, levels: list[LevelCandidates]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns each level's column and the last bin that goes left, and the leaf of every row of `codes`.
 

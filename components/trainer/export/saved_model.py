@@ -11,18 +11,18 @@ import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow.core.protobuf import saved_model_pb2
 
-from ...formats.preprocessing import Decision, Label, Preprocessing
+from ...formats.preprocessing import DecisionRule, FittedLabel, Preprocessing
 from ...inference.served import column_spec
 from ...inference.signatures import (
     BULK_SIGNATURE,
     EXAMPLES_SIGNATURE,
     LABELS_SIGNATURE,
     RAW_SIGNATURE,
-    keywords,
     output_name,
+    signature_keywords,
 )
 from ...preprocessing.labels import encode_label, raw_label
-from ...preprocessing.transform_graph import DTYPES, TransformGraph
+from ...preprocessing.transform_graph import DTYPES, SavedTransform
 from ...storage import files, staging
 from ...system.private.keras_parts import keep_in_archive
 from .signature_inputs import from_columns, from_examples
@@ -31,10 +31,10 @@ from .warm_up import write_warm_up
 _STAND_IN = "rowmill_input_"
 
 
-def export(model: keras.Model, network: Any, graph: TransformGraph, fitted: Preprocessing, folder: str) -> None:
+def export(model: keras.Model, network: Any, graph: SavedTransform, fitted: Preprocessing, folder: str) -> None:
     """`network` is `model` as a `tf.function`. `fitted` is the graph's preprocessing, with the model's decisions."""
     labels = fitted.labels
-    wanted = keywords([feature.name for feature in fitted.inputs])
+    wanted = signature_keywords([feature.name for feature in fitted.inputs])
     keyword = _exportable(wanted)
     specs = {feature.name: column_spec(feature, fitted, keyword[feature.name]) for feature in fitted.inputs}
     by_keyword = {keyword[name]: spec for name, spec in specs.items()}
@@ -117,7 +117,7 @@ def _restore_names(folder: str, wanted: dict[str, str], used: dict[str, str]) ->
     files.remove(os.path.join(folder, "fingerprint.pb"))  # It is optional, and now describes other bytes.
 
 
-def _in_own_terms(outputs: Any, label: Label, dtype: str) -> dict[str, Any]:
+def _in_own_terms(outputs: Any, label: FittedLabel, dtype: str) -> dict[str, Any]:
     if label.task == "regression":
         values = tf.cast(outputs, tf.float64) * np.array(label.scales) + np.array(label.means)
         if label.never_negative:
@@ -128,7 +128,7 @@ def _in_own_terms(outputs: Any, label: Label, dtype: str) -> dict[str, Any]:
     return {"prediction": tf.gather(classes, _decided(probabilities, label.decision)), "probabilities": probabilities}
 
 
-def _decided(probabilities: Any, decision: Decision | None) -> Any:
+def _decided(probabilities: Any, decision: DecisionRule | None) -> Any:
     """As `metrics.decisions.decide`."""
     if not decision:
         return tf.argmax(probabilities, 1)
@@ -139,7 +139,7 @@ def _decided(probabilities: Any, decision: Decision | None) -> Any:
     return tf.where(is_flagged, decision.positive, 1 - decision.positive)
 
 
-def _labels_for_tfma(examples: Any, labels: list[Label], in_float64: Collection[str]) -> dict[str, Any]:
+def _labels_for_tfma(examples: Any, labels: list[FittedLabel], in_float64: Collection[str]) -> dict[str, Any]:
     """Each label as a value or a class's index, and a weight of 0 for a row whose label is missing or unknown."""
     spec = {label.feature.name: tf.io.VarLenFeature(DTYPES[label.feature.kind]) for label in labels}
     parsed = tf.io.parse_example(examples, spec)

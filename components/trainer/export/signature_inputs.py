@@ -8,14 +8,14 @@ import tensorflow as tf
 
 from ...formats.preprocessing import Preprocessing
 from ...preprocessing import lists
-from ...preprocessing.transform_graph import DTYPES, Values, alike, stacked
+from ...preprocessing.transform_graph import DTYPES, FeatureGroup, group_features, stack_dense
 from ...records.features import Feature
 from ...records.matching import FINAL_ZEROS
 
 _ISO_DATE = r"^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*(?:Z|([-+])(\d\d):?(\d\d)?)?)?$"
 
 
-def from_columns(columns: Mapping[str, Any], fitted: Preprocessing) -> list[Values]:
+def from_columns(columns: Mapping[str, Any], fitted: Preprocessing) -> list[FeatureGroup]:
     """`columns` has a tensor for each input, as `column_spec` describes it."""
 
     def way(feature: Feature) -> object:
@@ -23,7 +23,7 @@ def from_columns(columns: Mapping[str, Any], fitted: Preprocessing) -> list[Valu
         return feature.name if comes_alone else columns[feature.name].dtype
 
     given = []
-    for group in alike(fitted.inputs, way):
+    for group in group_features(fitted.inputs, way):
         if fitted.is_stored_list(group[0]):
             given.append(_from_json(columns[group[0].name], group[0], fitted))
         else:
@@ -31,52 +31,56 @@ def from_columns(columns: Mapping[str, Any], fitted: Preprocessing) -> list[Valu
     return given
 
 
-def from_examples(examples: Any, fitted: Preprocessing) -> list[Values]:
+def from_examples(examples: Any, fitted: Preprocessing) -> list[FeatureGroup]:
     """A feature that is no input is not parsed, and so may be absent or of any type."""
     spec = {feature.name: tf.io.VarLenFeature(DTYPES[feature.kind]) for feature in fitted.inputs}
     parsed = tf.io.parse_example(examples, spec)
-    groups = alike(fitted.inputs, lambda feature: fitted.is_stored_list(feature) and feature.name)
+    groups = group_features(fitted.inputs, lambda feature: fitted.is_stored_list(feature) and feature.name)
     return [_from_sparse([parsed[feature.name] for feature in group], group, fitted) for group in groups]
 
 
-def _from_dense(columns: list[Any], features: list[Feature]) -> Values:
+def _from_dense(columns: list[Any], features: list[Feature]) -> FeatureGroup:
     """A date comes alone."""
     feature, names = features[0], [feature.name for feature in features]
     values = tf.reshape(tf.stack(columns), [len(names), -1, feature.size])
     if feature.type == "text":
-        return Values(names, values, tf.reduce_any(values != "", 2))
+        return FeatureGroup(names, values, tf.reduce_any(values != "", 2))
     if feature.type == "date":
         present = tf.strings.strip(columns[0]) != ""
         seconds, remainder = _seconds(columns[0], present, feature.name), tf.where(present, 0.0, np.nan)
-        return Values(names, seconds[None, :, None], present[None], remainder[None, :, None])
+        return FeatureGroup(names, seconds[None, :, None], present[None], remainder[None, :, None])
     if values.dtype == tf.string:
         digits = tf.strings.regex_replace(tf.strings.strip(values), FINAL_ZEROS, r"\1")
         is_given = digits != ""
         whole = tf.strings.to_number(tf.where(is_given, digits, "0"), tf.int64)
-        return Values(names, whole, tf.reduce_any(is_given, 2), tf.where(is_given, 0.0, np.nan))
+        return FeatureGroup(names, whole, tf.reduce_any(is_given, 2), tf.where(is_given, 0.0, np.nan))
     present = tf.reduce_any(~tf.math.is_nan(values), 2)
     if feature.kind == "float":
-        return Values(names, values, present)
+        return FeatureGroup(names, values, present)
     rounded = tf.where(tf.abs(values) < 2.0**63, tf.round(values), 0)
-    return Values(names, tf.cast(rounded, tf.int64), present, tf.cast(values - rounded, tf.float32))
+    return FeatureGroup(names, tf.cast(rounded, tf.int64), present, tf.cast(values - rounded, tf.float32))
 
 
-def _from_json(column: Any, feature: Feature, fitted: Preprocessing) -> Values:
-    items = lists.split(column, fitted.lists[feature.name])
+def _from_json(column: Any, feature: Feature, fitted: Preprocessing) -> FeatureGroup:
+    items = lists.split_items(column, fitted.lists[feature.name])
     items = items if feature.kind == "bytes" else lists.as_numbers(items, DTYPES[feature.kind])
-    return Values([feature.name], items, (column != "")[None])
+    return FeatureGroup([feature.name], items, (column != "")[None])
 
 
-def _from_sparse(parsed: list[Any], features: list[Feature], fitted: Preprocessing) -> Values:
+def _from_sparse(parsed: list[Any], features: list[Feature], fitted: Preprocessing) -> FeatureGroup:
     feature, names = features[0], [one.name for one in features]
     if fitted.is_stored_list(feature):
-        items = lists.ragged(parsed[0])
-        return Values(names, items, items.row_lengths()[None] > 0)
-    values = stacked(parsed, feature.size, {"float": np.nan, "int64": 0, "bytes": ""}[feature.kind], parsed[0].dtype)
+        items = lists.to_ragged(parsed[0])
+        return FeatureGroup(names, items, items.row_lengths()[None] > 0)
+    values = stack_dense(
+        parsed, feature.size, {"float": np.nan, "int64": 0, "bytes": ""}[feature.kind], parsed[0].dtype
+    )
     if feature.kind != "int64":
-        return Values(names, values, tf.reduce_any(values != "" if feature.kind == "bytes" else values == values, 2))
-    present = ~tf.math.is_nan(stacked(parsed, feature.size, np.nan, tf.float32)[:, :, 0])
-    return Values(names, values, present, tf.where(present, 0.0, np.nan)[:, :, None] * tf.ones(feature.size))
+        return FeatureGroup(
+            names, values, tf.reduce_any(values != "" if feature.kind == "bytes" else values == values, 2)
+        )
+    present = ~tf.math.is_nan(stack_dense(parsed, feature.size, np.nan, tf.float32)[:, :, 0])
+    return FeatureGroup(names, values, present, tf.where(present, 0.0, np.nan)[:, :, None] * tf.ones(feature.size))
 
 
 def _seconds(dates: Any, present: Any, name: str) -> Any:

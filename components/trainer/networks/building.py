@@ -12,15 +12,15 @@ import keras
 import numpy as np
 from keras import layers
 
-from ...formats.preprocessing import Label, numbered
+from ...formats.preprocessing import FittedLabel, numbered_name
 from ...system.errors import ConfigError
-from ...system.private.keras_parts import maker_of
-from ..design import Design, Shape
+from ...system.private.keras_parts import producer_of
+from ..design import Hyperparameters, InputSpec
 from ..options import ModelOptions
 from . import keras_names
-from .feature_crosses import crossing
+from .feature_crosses import cross_weights
 from .members import own_members
-from .parts import ACTIVATIONS, BIAS, fixed, joined, member_layer, penalty_of, soft_steps
+from .parts import ACTIVATIONS, BIAS, apply_frozen, join_outputs, member_layer, penalty_of, soft_steps
 
 _PASSING: tuple[type, ...] = (layers.Flatten, layers.Reshape, layers.Concatenate, layers.Dropout, layers.Identity)
 _PASSING += (layers.Average, layers.GlobalAveragePooling1D, layers.GlobalAveragePooling2D)
@@ -48,7 +48,9 @@ class Blueprint:
     activation: str | None
 
 
-def build_network(shape: Shape, options: ModelOptions, design: Design, precision: str = "float32") -> Network:
+def build_network(
+    shape: InputSpec, options: ModelOptions, design: Hyperparameters, precision: str = "float32"
+) -> Network:
     before = keras.config.dtype_policy()
     keras.config.set_dtype_policy(precision)
     try:
@@ -56,13 +58,13 @@ def build_network(shape: Shape, options: ModelOptions, design: Design, precision
         cells = inputs.get("categories")
         if design.pairs:
             crossed = layers.Dense(len(shape.categories) + len(design.pairs), name="pairs", dtype="float32")
-            cells = fixed(crossed, cells, *crossing(shape.categories, design.pairs))
+            cells = apply_frozen(crossed, cells, *cross_weights(shape.categories, design.pairs))
         if not design.is_shared:
             served, heads = own_members(inputs.get("numbers"), cells, shape, options, design)
             answers = _means(served)
             if design.anchor:
                 line = layers.Dense(1, use_bias=False, name="anchor", dtype="float32")
-                start = fixed(line, inputs["numbers"], design.anchor.kernel(shape.numbers))
+                start = apply_frozen(line, inputs["numbers"], design.anchor.kernel(shape.numbers))
                 answers = [layers.Add(name="anchored", dtype="float32")([answers[0], start])]
                 heads = [heads[0] + keras.ops.expand_dims(start, 1)]
         elif options.kind == "ensemble":
@@ -71,16 +73,16 @@ def build_network(shape: Shape, options: ModelOptions, design: Design, precision
             answers = heads = _own_model(inputs, _features(inputs, cells, shape, options, design), shape, options)
         else:
             answers = heads = _mlp(_features(inputs, cells, shape, options, design), shape, options, design)
-        model = keras.Model(inputs, whole := joined(answers), name=options.kind)
+        model = keras.Model(inputs, whole := join_outputs(answers), name=options.kind)
         trained = model if heads[0] is whole else keras.Model(inputs, heads if heads[1:] else heads[0])
         return Network(model, trained, answers, cells)
     finally:
         keras.config.set_dtype_policy(before)
 
 
-def _inputs(shape: Shape) -> dict[str, Any]:
+def _inputs(shape: InputSpec) -> dict[str, Any]:
     widths = {"numbers": shape.numbers, "categories": len(shape.categories)}
-    widths |= {numbered("tokens", at): bag.width for at, bag in enumerate(shape.bags)}
+    widths |= {numbered_name("tokens", at): bag.width for at, bag in enumerate(shape.bags)}
     return {
         name: keras.Input((width,), dtype="float32" if name == "numbers" else "int32", name=name)
         for name, width in widths.items()
@@ -88,7 +90,9 @@ def _inputs(shape: Shape) -> dict[str, Any]:
     }
 
 
-def _features(inputs: dict[str, Any], cells: Any, shape: Shape, options: ModelOptions, design: Design) -> Any:
+def _features(
+    inputs: dict[str, Any], cells: Any, shape: InputSpec, options: ModelOptions, design: Hyperparameters
+) -> Any:
     parts = [inputs["numbers"]] if shape.numbers else []
     if design.bins:
         steps, first = (
@@ -104,36 +108,38 @@ def _features(inputs: dict[str, Any], cells: Any, shape: Shape, options: ModelOp
         # A row that training never touches, such as that of unknown values, stays at zero and so says nothing.
         embedding = layers.Embedding(design.cells, size, "zeros", name="embedding")
         parts.append(layers.Flatten(name="flatten_categories")(embedding(cells)))
-    parts += [_pooled(inputs[numbered("tokens", at)], at, shape, options, design) for at in range(len(shape.bags))]
+    parts += [_pooled(inputs[numbered_name("tokens", at)], at, shape, options, design) for at in range(len(shape.bags))]
     return layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
 
 
-def _pooled(tokens: Any, at: int, shape: Shape, options: ModelOptions, design: Design) -> Any:
+def _pooled(tokens: Any, at: int, shape: InputSpec, options: ModelOptions, design: Hyperparameters) -> Any:
     """The weighted sum of the tokens' embeddings. The padding has no weight."""
     bag = shape.bags[at]
     table = np.array(bag.row_weights)[:, None]
-    weighing = layers.Embedding(len(table), 1, "zeros", name=numbered("token_weights", at), dtype="float32")
-    weights = fixed(weighing, tokens, table)
+    weighing = layers.Embedding(len(table), 1, "zeros", name=numbered_name("token_weights", at), dtype="float32")
+    weights = apply_frozen(weighing, tokens, table)
     if bag.pooling == "text":
-        weights = layers.UnitNormalization(1, name=numbered("unit_weights", at), dtype="float32")(weights)
+        weights = layers.UnitNormalization(1, name=numbered_name("unit_weights", at), dtype="float32")(weights)
     # Rare tokens would otherwise learn their rows by heart, and sooner than the other columns are learned at all.
     is_plain = options.kind == "linear" and bag.pooling == "sum"
     penalty, size = (
         None if is_plain else keras.regularizers.L2(_TOKEN_PENALTY / design.rows),
         shape.pooled_size(options),
     )
-    embedding = layers.Embedding(len(table), size, "zeros", penalty, name=numbered("token_embedding", at))
-    pooled = layers.Dot(1, name=numbered("pooled", at))([weights, embedding(tokens)])
-    return layers.Flatten(name=numbered("flatten_pooled", at))(pooled)
+    embedding = layers.Embedding(len(table), size, "zeros", penalty, name=numbered_name("token_embedding", at))
+    pooled = layers.Dot(1, name=numbered_name("pooled", at))([weights, embedding(tokens)])
+    return layers.Flatten(name=numbered_name("flatten_pooled", at))(pooled)
 
 
-def _heads(values: Any, labels: list[Label], penalty: Any = None) -> list[Any]:
+def _heads(values: Any, labels: list[FittedLabel], penalty: Any = None) -> list[Any]:
     dense = functools.partial(layers.Dense, kernel_regularizer=penalty, dtype="float32")
-    made = (dense(one.outputs, ACTIVATIONS[one.task], name=numbered("output", at)) for at, one in enumerate(labels))
+    made = (
+        dense(one.outputs, ACTIVATIONS[one.task], name=numbered_name("output", at)) for at, one in enumerate(labels)
+    )
     return [head(values) for head in made]
 
 
-def _mlp(values: Any, shape: Shape, options: ModelOptions, design: Design) -> list[Any]:
+def _mlp(values: Any, shape: InputSpec, options: ModelOptions, design: Hyperparameters) -> list[Any]:
     for number, units in enumerate(design.hidden, 1):
         bias, penalty, name = keras.initializers.Constant(BIAS), penalty_of(options), f"hidden_{number}"
         dense = layers.Dense(units, options.activation, bias_initializer=bias, kernel_regularizer=penalty, name=name)
@@ -143,7 +149,9 @@ def _mlp(values: Any, shape: Shape, options: ModelOptions, design: Design) -> li
     return _heads(values, shape.labels, penalty_of(options))
 
 
-def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) -> tuple[list[Any], list[Any]]:
+def _ensemble(
+    values: Any, shape: InputSpec, options: ModelOptions, design: Hyperparameters
+) -> tuple[list[Any], list[Any]]:
     """Small MLPs side by side, on shared inputs. Returns each label's outputs by member, and their means."""
 
     def side_by_side(values: Any, units: int, activation: str | None, name: str, is_output: bool = False) -> Any:
@@ -155,23 +163,23 @@ def _ensemble(values: Any, shape: Shape, options: ModelOptions, design: Design) 
         values = layers.Dropout(design.input_dropout, name="input_dropout")(copies)
     for number, units in enumerate(design.hidden, 1):
         values = side_by_side(values, units, options.activation, f"hidden_{number}")
-        hidden.append(maker_of(values)[0])
+        hidden.append(producer_of(values)[0])
         if design.dropout:
             values = layers.Dropout(design.dropout, name=f"dropout_{number}")(values)
     heads = [
-        side_by_side(values, label.outputs, ACTIVATIONS[label.task], numbered("output", at), True)
+        side_by_side(values, label.outputs, ACTIVATIONS[label.task], numbered_name("output", at), True)
         for at, label in enumerate(shape.labels)
     ]
     answers = _means(heads)
     if design.is_lean and design.members == 1 and not design.dropout:
         for layer in hidden:
             features = _LoneMember(layer)(features)
-        return [_LoneMember(maker_of(head)[0])(features) for head in heads], answers
+        return [_LoneMember(producer_of(head)[0])(features) for head in heads], answers
     return heads, answers
 
 
 def _means(heads: list[Any]) -> list[Any]:
-    means = (layers.GlobalAveragePooling1D(name=numbered("mean", at), dtype="float32") for at in range(len(heads)))
+    means = (layers.GlobalAveragePooling1D(name=numbered_name("mean", at), dtype="float32") for at in range(len(heads)))
     return [mean(head) for mean, head in zip(means, heads, strict=True)]
 
 
@@ -190,7 +198,7 @@ class _LoneMember(layers.Layer):
         return self.served.activation(keras.ops.add(keras.ops.matmul(values, kernel), bias))
 
 
-def _own_model(inputs: dict[str, Any], values: Any, shape: Shape, options: ModelOptions) -> list[Any]:
+def _own_model(inputs: dict[str, Any], values: Any, shape: InputSpec, options: ModelOptions) -> list[Any]:
     """With one label the user's layers end in its outputs. With several, each label gets a Dense layer after them."""
     label, function = shape.labels[0], options.user_function
     if len(shape.grid) > 1:
@@ -202,13 +210,15 @@ def _own_model(inputs: dict[str, Any], values: Any, shape: Shape, options: Model
             values = _output_of(built, inputs, values)
             keras.Model(inputs, values)  # Fails if the output does not come from the inputs.
         except Exception as error:
-            raise function.blame(error) from None
+            raise function.as_config_error(error) from None
     for at, given in enumerate(options.layers):
         layer = keras_names.make(given, layers, key := f"model.layers[{at}]")
         try:
             values = layer(values)
         except Exception as error:
-            raise keras_names.blame(error, f"{key} ({type(layer).__name__}, given {list(values.shape[1:])})") from None
+            raise keras_names.as_config_error(
+                error, f"{key} ({type(layer).__name__}, given {list(values.shape[1:])})"
+            ) from None
     if len(shape.labels) > 1:
         return _heads(layers.Flatten(name="flatten_all")(values), shape.labels)
     return [_as_outputs(values, label, "model.function" if function else "model.layers")]
@@ -231,7 +241,7 @@ def _output_of(built: Any, inputs: dict[str, Any], features: Any) -> Any:
 
 def _last_activation(values: Any) -> str:
     """That of the last layer that does more than rearrange, drop or average its inputs."""
-    last, call = maker_of(values)
+    last, call = producer_of(values)
     if isinstance(last, keras.Model):
         return _last_activation(last.outputs[0])
     if isinstance(last, _PASSING):
@@ -241,7 +251,7 @@ def _last_activation(values: Any) -> str:
     return getattr(getattr(last, "activation", None), "__name__", "linear")
 
 
-def _as_outputs(values: Any, label: Label, key: str) -> Any:
+def _as_outputs(values: Any, label: FittedLabel, key: str) -> Any:
     """A classifier's last layer may give probabilities or logits, and for two classes one value or two."""
     activation, size = _last_activation(values), math.prod(values.shape[1:])
     wanted = "softmax" if label.task == "binary" and size == 2 else ACTIVATIONS[label.task]
@@ -257,5 +267,5 @@ def _as_outputs(values: Any, label: Label, key: str) -> Any:
     if wanted and activation == "linear":
         values = layers.Activation(wanted, name="probabilities", dtype="float32")(values)
     if size != label.outputs:
-        values = fixed(layers.Dense(1, use_bias=False, name="second_class", dtype="float32"), values, [[0], [1]])
+        values = apply_frozen(layers.Dense(1, use_bias=False, name="second_class", dtype="float32"), values, [[0], [1]])
     return values if values.dtype == "float32" else layers.Identity(name="as_float32", dtype="float32")(values)

@@ -6,17 +6,17 @@ from typing import Any
 
 import keras
 
-from ...metrics.directions import built_in_direction, keras_direction
+from ...metrics.registry import built_in_direction, keras_direction
 from ...system.errors import ConfigError
 from ...system.wording import nearest
-from ..options import Named
+from ..options import KerasConfig
 
 _INNER = {"regularizer": keras.regularizers, "initializer": keras.initializers, "constraint": keras.constraints}
 _SHORT = {"mse": "MeanSquaredError", "mae": "MeanAbsoluteError", "rmse": "RootMeanSquaredError", "f1": "F1Score"}
 _SHORT |= {"mape": "MeanAbsolutePercentageError", "msle": "MeanSquaredLogarithmicError"}
 
 
-def parts(given: Named, key: str) -> tuple[str, Any]:
+def name_and_arguments(given: KerasConfig, key: str) -> tuple[str, Any]:
     """The class's name, and its arguments: a mapping, or the first one alone."""
     if isinstance(given, str):
         return given, {}
@@ -28,9 +28,9 @@ def parts(given: Named, key: str) -> tuple[str, Any]:
     return name, {} if arguments is None else arguments
 
 
-def class_of(given: Named, module: Any, key: str) -> Any:
+def class_of(given: KerasConfig, module: Any, key: str) -> Any:
     """Letter case and underscores do not matter, so `mean_absolute_error` is `MeanAbsoluteError`."""
-    name = parts(given, key)[0]
+    name = name_and_arguments(given, key)[0]
     classes = {own.lower(): found for own, found in vars(module).items() if inspect.isclass(found)}
     if not (found := classes.get(_SHORT.get(name.lower(), name).replace("_", "").lower())):
         known = [own.__name__ for own in classes.values()]
@@ -38,9 +38,9 @@ def class_of(given: Named, module: Any, key: str) -> Any:
     return found
 
 
-def make(given: Named, module: Any, key: str, **defaults: Any) -> Any:
+def make(given: KerasConfig, module: Any, key: str, **defaults: Any) -> Any:
     """An object of the class in `module`. It gets `defaults` for the arguments that the config does not give."""
-    found, arguments = class_of(given, module, key), parts(given, key)[1]
+    found, arguments = class_of(given, module, key), name_and_arguments(given, key)[1]
     if not isinstance(arguments, dict):
         free = (name for name in inspect.signature(found).parameters if name not in defaults)
         arguments = {next(free, "value"): arguments}
@@ -50,12 +50,12 @@ def make(given: Named, module: Any, key: str, **defaults: Any) -> Any:
     try:
         return found(**{**defaults, **arguments})
     except (TypeError, ValueError) as error:
-        raise blame(error, f"{key} ({found.__name__})") from None
+        raise as_config_error(error, f"{key} ({found.__name__})") from None
 
 
-def make_metric(given: Named) -> Any:
+def make_metric(given: KerasConfig) -> Any:
     """Under the name that it is reported by. Keras numbers those that the config leaves unnamed."""
-    metric, arguments = make(given, keras.metrics, "train.metrics"), parts(given, "")[1]
+    metric, arguments = make(given, keras.metrics, "train.metrics"), name_and_arguments(given, "")[1]
     if not (isinstance(arguments, dict) and "name" in arguments):
         metric.name = metric.name.rstrip("0123456789").removesuffix("_")
     direction = built_in_direction(metric.name)
@@ -67,13 +67,13 @@ def make_metric(given: Named) -> Any:
     return metric
 
 
-def make_schedule(given: Named, rate: float) -> Any:
+def make_schedule(given: KerasConfig, rate: float) -> Any:
     named = given, keras.optimizers.schedules, "train.schedule"
     first: dict[str, Any] = {} if "Piecewise" in class_of(*named).__name__ else {"initial_learning_rate": rate}
     return make(*named, **first)
 
 
-def blame(error: Exception, key: str) -> ConfigError:
+def as_config_error(error: Exception, key: str) -> ConfigError:
     """Keras's own explanation, without the call's arguments that follow it."""
     plain = re.sub(r"\x1b\[\d+m", "", str(error)).partition("Arguments received")[0]
     return ConfigError(f"{key}: {' '.join(plain.split())[:400].rstrip('.')}. Mend it in the config.")

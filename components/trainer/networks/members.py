@@ -6,9 +6,9 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from ...formats.preprocessing import Label, numbered
-from ...metrics.baseline import trivial_outputs
-from ..design import Design, Shape
+from ...formats.preprocessing import FittedLabel, numbered_name
+from ...metrics.baseline import baseline_outputs
+from ..design import Hyperparameters, InputSpec
 from ..options import ModelOptions
 from .parts import ACTIVATIONS, member_layer, soft_steps
 
@@ -17,7 +17,7 @@ _EMBEDDING_PENALTY = 3.0  # Rare categories would otherwise be learned by heart 
 
 
 def own_members(
-    numbers: Any, cells: Any, shape: Shape, options: ModelOptions, design: Design
+    numbers: Any, cells: Any, shape: InputSpec, options: ModelOptions, design: Hyperparameters
 ) -> tuple[list[Any], list[Any]]:
     """Returns each label's outputs by member twice, from the same weights: as they are served, and as they train."""
     count, parts, given, binned = design.members, [], {}, None
@@ -47,7 +47,9 @@ def own_members(
         values = hidden[-1](values)
     for at, label in enumerate(shape.labels):
         heads.append(
-            member_layer(values, label.outputs, ACTIVATIONS[label.task], numbered("output", at), options, design, True)
+            member_layer(
+                values, label.outputs, ACTIVATIONS[label.task], numbered_name("output", at), options, design, True
+            )
         )
     served = [head(values) for head in heads]
     for head, label in zip(heads, shape.labels, strict=True):
@@ -55,9 +57,9 @@ def own_members(
     return served, _ByMember(binned, scales, hidden, heads, design)(given)
 
 
-def _first_bias(label: Label) -> Any:
+def _first_bias(label: FittedLabel) -> Any:
     """A rare class would otherwise take the first epochs just to become rare."""
-    shares = [min(max(share, 1e-6), 1 - 1e-6) for share in trivial_outputs([label])]
+    shares = [min(max(share, 1e-6), 1 - 1e-6) for share in baseline_outputs([label])]
     logits = [math.log(share / (1 - share) if label.task == "binary" else share) for share in shares]
     return ops.convert_to_tensor(logits if label.classes else [0.0] * label.outputs, "float32")
 
@@ -65,7 +67,7 @@ def _first_bias(label: Label) -> Any:
 class _ByMember(layers.Layer):
     """Computes with the rows on the last axis, where each layer is one plain product. On a CPU that is far faster."""
 
-    def __init__(self, binned: Any, scales: Any, hidden: list[Any], heads: list[Any], design: Design) -> None:
+    def __init__(self, binned: Any, scales: Any, hidden: list[Any], heads: list[Any], design: Hyperparameters) -> None:
         super().__init__(name="members", autocast=False)
         self.binned, self.scales, self.hidden, self.heads, self._design = binned, scales, hidden, heads, design
         self.seeds, self.built = keras.random.SeedGenerator(), True

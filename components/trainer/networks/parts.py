@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from ..design import Design
+from ..design import Hyperparameters
 from ..options import ModelOptions
 
 ACTIVATIONS = {"regression": None, "binary": "sigmoid", "multi-class": "softmax"}
@@ -18,7 +18,7 @@ def penalty_of(options: ModelOptions) -> Any:
     return keras.regularizers.L1L2(options.l1, options.l2) if options.l1 or options.l2 else None
 
 
-def fixed(layer: layers.Layer, values: Any, *weights: Any) -> Any:
+def apply_frozen(layer: layers.Layer, values: Any, *weights: Any) -> Any:
     """Applies a layer that has these weights, and keeps them."""
     layer.trainable = False
     outputs = layer(values)
@@ -26,7 +26,7 @@ def fixed(layer: layers.Layer, values: Any, *weights: Any) -> Any:
     return outputs
 
 
-def joined(answers: list[Any]) -> Any:
+def join_outputs(answers: list[Any]) -> Any:
     return layers.Concatenate(name="outputs", dtype="float32")(answers) if len(answers) > 1 else answers[0]
 
 
@@ -36,7 +36,7 @@ def member_layer(
     activation: str | None,
     name: str,
     options: ModelOptions,
-    design: Design,
+    design: Hyperparameters,
     is_output: bool = False,
 ) -> layers.EinsumDense:
     """A Dense layer for each member, to apply to `values`."""

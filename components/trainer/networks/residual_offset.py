@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...formats.preprocessing import Number
+from ...formats.preprocessing import NumericInput
 
 _LEAST_EXPLAINED, _LEAST_ROWS = 0.9, 500
 
 
-class Anchor(NamedTuple):
+class ResidualOffset(NamedTuple):
     place: int  # Among the numbers.
     slope: float  # Of the label's z-score on it.
 
@@ -21,7 +21,9 @@ class Anchor(NamedTuple):
         return np.eye(count, 1, -self.place, np.float32) * np.float32(self.slope)
 
 
-def choose_anchor(numbers: Sequence[Number], values: np.ndarray, targets: np.ndarray) -> Anchor | None:
+def choose_residual_offset(
+    numbers: Sequence[NumericInput], values: np.ndarray, targets: np.ndarray
+) -> ResidualOffset | None:
     """Each number is judged on the rows that have it. `targets` has one z-score for each row of `values`."""
     flags = {(one.feature, one.element): at for at, one in enumerate(numbers) if one.method == "is_missing"}
     best, found = _LEAST_EXPLAINED, None
@@ -32,5 +34,5 @@ def choose_anchor(numbers: Sequence[Number], values: np.ndarray, targets: np.nda
             continue
         (own, both), (_, label) = np.cov(values[known, at], targets[known])
         if both**2 > best * own * label:
-            best, found = both**2 / (own * label), Anchor(at, float(both / own))
+            best, found = both**2 / (own * label), ResidualOffset(at, float(both / own))
     return found

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special
 
-from ...formats.preprocessing import Decision, Label
-from ...metrics.scores import as_outputs
+from ...formats.preprocessing import DecisionRule, FittedLabel
+from ...metrics.scores import perfect_outputs
 
 # Added to a probability before its logarithm. Near 1, a float32 is too coarse for anything smaller.
 FLOOR = 3e-5
@@ -22,7 +22,7 @@ class Blend:
     trees: float
     offsets: np.ndarray
 
-    def outputs(self, label: Label, outputs: np.ndarray, trees: np.ndarray | None = None) -> np.ndarray:
+    def outputs(self, label: FittedLabel, outputs: np.ndarray, trees: np.ndarray | None = None) -> np.ndarray:
         """Takes the network's outputs, and the trees' sums."""
         summed = self.network * _evidence(label, outputs) + self.offsets + (0 if trees is None else self.trees * trees)
         return _linked(label, summed)
@@ -32,7 +32,7 @@ class Blend:
         total = self.network + self.trees
         return Blend(self.network / total, self.trees / total, np.zeros_like(self.offsets))
 
-    def for_their_mean(self, label: Label, by_member: np.ndarray) -> "Blend":
+    def for_their_mean(self, label: FittedLabel, by_member: np.ndarray) -> "Blend":
         """From one that fits single members. Undoing class weights is convex, so their mean would come out too low.
 
         `by_member` has the shape (rows, members, 1).
@@ -44,26 +44,26 @@ class Blend:
 
         return moved(optimize.brentq(lambda step: moved(step).outputs(label, mean).mean() - wanted, -40, 40))
 
-    def keeping_answers(self, label: Label, positive: int) -> Decision:
+    def keeping_answers(self, label: FittedLabel, positive: int) -> DecisionRule:
         """The decision that answers the class which the network alone finds likeliest."""
         if label.task == "multi-class":
-            return Decision(factors=np.exp(self.offsets.min() - self.offsets).tolist())
-        return Decision(positive, float(special.expit(self.offsets[0] if positive else -self.offsets[0])))
+            return DecisionRule(factors=np.exp(self.offsets.min() - self.offsets).tolist())
+        return DecisionRule(positive, float(special.expit(self.offsets[0] if positive else -self.offsets[0])))
 
 
-def _evidence(label: Label, outputs: np.ndarray) -> np.ndarray:
+def _evidence(label: FittedLabel, outputs: np.ndarray) -> np.ndarray:
     outputs = outputs.astype(np.float64)
     if label.task == "binary":
         return np.log(outputs + FLOOR) - np.log(1 + FLOOR - outputs)
     return np.log(outputs + FLOOR) if label.classes else outputs
 
 
-def _linked(label: Label, summed: np.ndarray) -> np.ndarray:
+def _linked(label: FittedLabel, summed: np.ndarray) -> np.ndarray:
     return special.expit(summed) if label.task == "binary" else special.softmax(summed, 1) if label.classes else summed
 
 
 def fit_blend(
-    label: Label,
+    label: FittedLabel,
     targets: np.ndarray,
     outputs: np.ndarray,
     weights: np.ndarray,
@@ -83,7 +83,7 @@ def fit_blend(
 
 
 def _fit_classes(
-    label: Label,
+    label: FittedLabel,
     targets: np.ndarray,
     outputs: np.ndarray,
     weights: np.ndarray,
@@ -93,7 +93,7 @@ def _fit_classes(
     tilts = np.log(np.ones(len(label.classes)) if class_weights is None else class_weights.clip(1e-6))
     tilt = tilts[1:] - tilts[0] if label.task == "binary" else tilts
     sources = np.array([_evidence(label, outputs) - tilt, *([] if trees is None else [trees])])
-    truth, weights = as_outputs(label, targets), weights * _to_usual_shares(label, targets[:, 0].astype(int))
+    truth, weights = perfect_outputs(label, targets), weights * _to_usual_shares(label, targets[:, 0].astype(int))
     start = np.r_[np.full(len(sources), 1 / len(sources)), np.zeros(label.outputs)]
     # Rare positives have logits far from 0, so that a slope needs an offset to go with it.
     firmness = np.r_[np.full(len(sources), _PRIOR), np.full(label.outputs, 0.05 if label.task == "binary" else _PRIOR)]
@@ -111,7 +111,7 @@ def _fit_classes(
     return Blend(float(found[0]), 0.0 if trees is None else float(found[1]), found[len(sources) :] - found[0] * tilt)
 
 
-def _to_usual_shares(label: Label, classes: np.ndarray) -> np.ndarray:
+def _to_usual_shares(label: FittedLabel, classes: np.ndarray) -> np.ndarray:
     """Row weights that undo the luck of drawing a few more or fewer of a class than the training rows have.
 
     A difference beyond luck is real, as in a later period, and is left.

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...formats.preprocessing import Preprocessing
-from ...metrics.names import main_metric
-from ...metrics.scores import metrics_of, row_errors
-from ...records.kernels import view
+from ...metrics.headline import main_metric
+from ...metrics.scores import compute_metrics, row_errors
+from ...records.kernels import readonly_view
 from ...system.private.numba_parts import kernel
-from ...system.wording import listing
+from ...system.wording import format_list
 
 Inputs = dict[str, np.ndarray]
 Batches = Iterable[tuple[Inputs, np.ndarray]]
@@ -41,7 +41,7 @@ def row_hashes(*matrices: np.ndarray) -> np.ndarray:
     """One for each row of matrices of 32-bit values."""
     total = np.zeros(len(matrices[0]), np.uint64)
     for at, matrix in enumerate(matrices):
-        words = view(np.ascontiguousarray(matrix), np.uint32).reshape(matrix.shape)
+        words = readonly_view(np.ascontiguousarray(matrix), np.uint32).reshape(matrix.shape)
         _add_products(words, _salts(at, matrix.shape[1]), total)
     return total
 
@@ -89,7 +89,7 @@ def _count_twins(inputs: Inputs, labels: np.ndarray, train: Batches, fitted: Pre
     return _Twins(equal.counts[: len(keys)], with_label.counts, equal.counts[len(keys) :])
 
 
-def why_flattered(
+def find_duplicate_leakage(
     split: str,
     rows: int,
     held_out: Batches,
@@ -113,12 +113,12 @@ def why_flattered(
 
     batches = ({kind: one[at : at + 4096] for kind, one in inputs.items()} for at in range(0, len(labels), 4096))
     outputs = np.concatenate(list(map(predict, batches)))
-    overall = metrics_of(fitted.labels, labels, outputs)
+    overall = compute_metrics(fitted.labels, labels, outputs)
     name = main_metric(overall)
     if name not in overall:
         return ""
     if (~is_copy).sum() >= _LEAST_OTHERS:
-        others = metrics_of(fitted.labels, labels[~is_copy], outputs[~is_copy])
+        others = compute_metrics(fitted.labels, labels[~is_copy], outputs[~is_copy])
         if not _is_clearly_worse(row_errors(fitted.labels, labels, outputs), ~is_copy):
             return ""
         name = name if name in others else "loss"
@@ -152,5 +152,5 @@ def _remedy(fitted: Preprocessing) -> str:
         *(one.feature.name for one in fitted.labels),
     }
     unused = [] if fitted.is_custom else [column.name for column in fitted.spellings if column.name not in known]
-    dropping = f", or add what tells them apart to data.drop: {listing(map(repr, unused), 3)}" if unused else ""
+    dropping = f", or add what tells them apart to data.drop: {format_list(map(repr, unused), 3)}" if unused else ""
     return f"Keep such rows in one split by listing their columns in split.key{dropping}."

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import keras
 import numpy as np
 
-from ...formats.explanation import Explanation
-from ...formats.preprocessing import FIRST_VALUE, Label, Number, Preprocessing
-from ...formats.training import Profile
-from ...inference.shapley import CALLS, Inputs, fit_explanation, source_columns
-from ...metrics.names import RARE
-from ...preprocessing.floors import floored
-from ...records.logarithm import unlogged
-from ..training.held_out import Assessor
+from ...formats.explanation import ShapleyBackground
+from ...formats.preprocessing import FIRST_VALUE_ROW, FittedLabel, NumericInput, Preprocessing
+from ...formats.training import PartialDependence
+from ...inference.shapley import CALLS_PER_ROW, NetworkInputs, fit_explanation, source_columns
+from ...metrics.headline import RARE_SHARE
+from ...preprocessing.floors import clip_negative_outputs
+from ...records.logarithm import signed_exp
+from ..training.held_out import HeldOutScorer
 
 _PRODUCTS, _PRODUCTS_FOR_ANY_ROW = 6e9, 20_000  # What each of the three may cost, in weights × rows.
 _SHUFFLED_AT_ONCE, _MOST_SHUFFLED, _MOST_SHUFFLES = 512, 4096, 8
@@ -23,20 +23,22 @@ _MOST_CENTRES = 200_000
 
 
 @dataclass(frozen=True)
-class Insights:
-    predict: Callable[[Inputs], np.ndarray]
+class ModelInspector:
+    predict: Callable[[NetworkInputs], np.ndarray]
     fitted: Preprocessing
     rows: float  # How many the model answers for the cost of one insight.
 
     @classmethod
-    def of(cls, model: keras.Model, predict: Callable[[Inputs], np.ndarray], fitted: Preprocessing) -> "Insights":
+    def of(
+        cls, model: keras.Model, predict: Callable[[NetworkInputs], np.ndarray], fitted: Preprocessing
+    ) -> "ModelInspector":
         products = sum(int(np.prod(one.shape)) for one in model.weights if one.name != "embeddings")
         overhead = _PRODUCTS_FOR_ANY_ROW // (20 if model.name == "linear" else 1)
         rows = _PRODUCTS / (products + overhead + 100 * sum(fitted.widths))
-        return cls(lambda inputs: floored(predict(inputs), fitted.labels), fitted, rows)
+        return cls(lambda inputs: clip_negative_outputs(predict(inputs), fitted.labels), fitted, rows)
 
     def importance(
-        self, assessor: Assessor, inputs: Inputs, targets: np.ndarray
+        self, assessor: HeldOutScorer, inputs: NetworkInputs, targets: np.ndarray
     ) -> tuple[dict[str, float], dict[str, float]]:
         """By how much the loss on held-out rows rises when a column is shuffled, the largest first, and its errors."""
         places: dict[str, list[tuple[str, slice]]] = {}
@@ -62,14 +64,14 @@ class Insights:
             errors |= dict(zip(group, np.sqrt(np.square(each - means[:, None]) @ weights**2).tolist(), strict=True))
         return dict(sorted(rises.items(), key=lambda item: -item[1])), errors
 
-    def explanation(self, sample: Inputs) -> Explanation | None:
+    def explanation(self, sample: NetworkInputs) -> ShapleyBackground | None:
         """`sample` has training rows in random order. There is none for very many columns and classes."""
         if len(source_columns(self.fitted)[0]) * sum(label.outputs for label in self.fitted.labels) > _MOST_CENTRES:
             return None
         averaged = {kind: one[: int(max(self.rows, 4096))] for kind, one in sample.items()}
-        return fit_explanation(self.predict, self.fitted, averaged, int(max(self.rows / CALLS / 2, 128)))
+        return fit_explanation(self.predict, self.fitted, averaged, int(max(self.rows / CALLS_PER_ROW / 2, 128)))
 
-    def profiles(self, sample: Inputs, ranking: list[str]) -> list[Profile]:
+    def profiles(self, sample: NetworkInputs, ranking: list[str]) -> list[PartialDependence]:
         """Of the first few among these features that hold one number or one category."""
         single = {one.name: one.type for one in self.fitted.inputs if not (one.shape or one.name in self.fitted.lists)}
         found = (
@@ -79,7 +81,7 @@ class Insights:
         )
         return list(itertools.islice(filter(None, found), _PROFILES))
 
-    def _profile(self, sample: Inputs, name: str, kind: str) -> Profile | None:
+    def _profile(self, sample: NetworkInputs, name: str, kind: str) -> PartialDependence | None:
         own = [(given, place.start) for feature, _, given, place in self.fitted.places if feature == name]
         (first, at), label = own[0], self.fitted.label
         if first == "numbers":
@@ -92,7 +94,9 @@ class Insights:
             donors = donors[np.unique(sample[first][donors, at], return_index=True)[1]]
             values: list = _unscaled(self.fitted.numbers[at], sample[first][donors, at])
         elif first == "categories" and (category := self.fitted.categories[at]).method == "vocabulary":
-            rows, firsts, counts = np.unique(sample[first][:, at] - category.first_row - FIRST_VALUE, True, False, True)
+            rows, firsts, counts = np.unique(
+                sample[first][:, at] - category.first_row - FIRST_VALUE_ROW, True, False, True
+            )
             common = [one for one in np.argsort(-counts, kind="stable") if rows[one] >= 0][: _PROFILE_VALUES // 2 + 2]
             donors, values, kind = firsts[common], [str(category.values[row]) for row in rows[common]], "category"
         else:
@@ -110,17 +114,17 @@ class Insights:
             means = np.c_[1 - means, means] if label.task == "binary" else means
             shown = label.positive if label.task == "binary" else int(np.ptp(means, axis=0).argmax())
             output, found = f"P({label.class_names[shown]})", means[:, shown]
-        return Profile(column=name, type=kind, output=output, values=values, means=found.tolist())
+        return PartialDependence(column=name, type=kind, output=output, values=values, means=found.tolist())
 
 
-def _unscaled(number: Number, scores: np.ndarray) -> list[float]:
+def _unscaled(number: NumericInput, scores: np.ndarray) -> list[float]:
     values = scores.astype(np.float64) * number.scale + number.mean
-    return (unlogged(values) if number.method == "log" else values).tolist()
+    return (signed_exp(values) if number.method == "log" else values).tolist()
 
 
-def _telling_rows(label: Label, targets: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _telling_rows(label: FittedLabel, targets: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Some rows, and weights that sum to 1. A rare class gets up to half the places, as most of the loss is there."""
-    rare = int(np.argmin(label.shares)) if label.task == "binary" and min(label.shares, default=1) < RARE else -1
+    rare = int(np.argmin(label.shares)) if label.task == "binary" and min(label.shares, default=1) < RARE_SHARE else -1
     is_rare = targets[:, 0] == rare if rare >= 0 else np.zeros(len(targets), bool)
     few = np.flatnonzero(is_rare)[: most // 2]
     others = np.flatnonzero(~is_rare)[: most - len(few)]

@@ -5,52 +5,57 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...formats.preprocessing import Decision, Label
+from ...formats.preprocessing import DecisionRule, FittedLabel
 from ...metrics.decisions import DecisionOptions
-from ...metrics.ranking import Ranked
-from ...metrics.scores import Scores, by_label
+from ...metrics.ranking import RankedScores
+from ...metrics.scores import Scores, split_by_label
 from ...system import events
 from ...system.errors import DataError
 from ...system.wording import counted
 
-Answers = tuple[np.ndarray, np.ndarray]  # Some rows' targets, and the model's outputs for them.
+TargetsAndOutputs = tuple[np.ndarray, np.ndarray]  # Some rows' targets, and the model's outputs for them.
 _FEW_POSITIVES = 30
 
 
-def decided(
-    labels: Sequence[Label], deciding: DecisionOptions, answers: Answers | None = None, is_final: bool = False
-) -> list[Label]:
+def with_thresholds(
+    labels: Sequence[FittedLabel],
+    deciding: DecisionOptions,
+    answers: TargetsAndOutputs | None = None,
+    is_final: bool = False,
+) -> list[FittedLabel]:
     """The labels, each of two classes with its positive class and threshold. The last choice is shown, or refused."""
     found = []
     for at, label in enumerate(labels):
         if label.task != "binary":
             found.append(label)
             continue
-        label, threshold = replace(label, decision=Decision(deciding.positive_of(label))), 0.5
+        label, threshold = replace(label, decision=DecisionRule(deciding.positive_class(label))), 0.5
         if deciding.decision and answers:
-            ranked = _ranked(label, by_label(labels, *answers)[at])
+            ranked = _ranked(label, split_by_label(labels, *answers)[at])
             threshold = _threshold(label, deciding, ranked, is_final)
-        decision = Decision(label.positive, threshold)
-        found.append(replace(label, decision=None if decision == Decision() else decision))
+        decision = DecisionRule(label.positive, threshold)
+        found.append(replace(label, decision=None if decision == DecisionRule() else decision))
     return found
 
 
-def missed_aim(labels: Sequence[Label], deciding: DecisionOptions, answers: Answers | None) -> str:
+def why_target_missed(
+    labels: Sequence[FittedLabel], deciding: DecisionOptions, answers: TargetsAndOutputs | None
+) -> str:
     """Why no threshold meets `evaluate.decision`, if none does. The `labels` have been `decided` on these answers."""
     if not (deciding.needs_rows and answers):
         return ""
-    pairs = zip(labels, by_label(labels, *answers), strict=True)
+    pairs = zip(labels, split_by_label(labels, *answers), strict=True)
     misses = [deciding.threshold(_ranked(label, pair))[1] for label, pair in pairs if label.task == "binary"]
     return " ".join(filter(None, misses))
 
 
-def _ranked(label: Label, answers: Answers) -> Ranked:
+def _ranked(label: FittedLabel, answers: TargetsAndOutputs) -> RankedScores:
     scores = Scores([label])
     scores.add(*answers)
     return scores.ranked()
 
 
-def _threshold(label: Label, deciding: DecisionOptions, ranked: Ranked, is_final: bool) -> float:
+def _threshold(label: FittedLabel, deciding: DecisionOptions, ranked: RankedScores, is_final: bool) -> float:
     positive = label.class_names[label.positive]
     if deciding.needs_rows and not ranked.has_both:
         if is_final:

@@ -10,7 +10,8 @@ import numpy as np
 
 from ...formats.document import Document
 from ...storage import files
-from .fit_loop import History
+from ...storage.atomic import atomic_writer
+from .fit_loop import FitHistory
 
 _FILE = "epoch.npz"
 
@@ -26,15 +27,15 @@ def _variables(model: keras.Model) -> list[Any]:
     return [*model.trainable_variables, *model.non_trainable_variables, *model.optimizer.variables]
 
 
-def save_checkpoint(folder: str, model: keras.Model, history: History) -> None:
+def save_checkpoint(folder: str, model: keras.Model, history: FitHistory) -> None:
     state = [keras.ops.convert_to_numpy(variable) for variable in _variables(model)]
     facts = _Facts(epochs=history.epochs, best=history.best_epoch, rate=history.rows_per_second)
     np.savez(content := io.BytesIO(), *state, *history.best_weights, facts=facts.text())
-    with files.atomic_writer(os.path.join(folder, _FILE)) as file:
+    with atomic_writer(os.path.join(folder, _FILE)) as file:
         file.write(content.getvalue())
 
 
-def restore_checkpoint(folder: str, model: keras.Model) -> History | None:
+def restore_checkpoint(folder: str, model: keras.Model) -> FitHistory | None:
     """Gives `model` the saved state. A checkpoint that is absent or damaged means starting afresh."""
     if not files.exists(path := os.path.join(folder, _FILE)):
         return None
@@ -47,4 +48,4 @@ def restore_checkpoint(folder: str, model: keras.Model) -> History | None:
         return None
     for variable, values in zip(variables, arrays, strict=False):
         variable.assign(values)
-    return History(facts.epochs, facts.best, arrays[len(variables) :], facts.rate)
+    return FitHistory(facts.epochs, facts.best, arrays[len(variables) :], facts.rate)

@@ -9,7 +9,7 @@ from ...system.gpus import check_device
 
 
 @dataclass(frozen=True)
-class Devices:
+class TrainingDevices:
     kind: str  # "GPU" or "CPU"
     description: str
     strategy: Any  # None for a single device.
@@ -18,7 +18,7 @@ class Devices:
         return self.strategy.scope() if self.strategy else tf.device(f"/{self.kind}:0")
 
 
-def choose_devices(wanted: str) -> Devices:
+def choose_devices(wanted: str) -> TrainingDevices:
     """All the devices of the wanted kind. Several hold mirrored copies of the model and share each batch."""
     check_device(wanted)
     gpus = tf.config.get_visible_devices("GPU")
@@ -28,4 +28,4 @@ def choose_devices(wanted: str) -> Devices:
     names = [device.name for device in tf.config.list_logical_devices(kind)]
     card = tf.config.experimental.get_device_details(gpus[0]).get("device_name") if kind == "GPU" else None
     description = (f"{len(names)} × " if len(names) > 1 else "") + (f"GPU ({card})" if card else kind)
-    return Devices(kind, description, tf.distribute.MirroredStrategy(names) if len(names) > 1 else None)
+    return TrainingDevices(kind, description, tf.distribute.MirroredStrategy(names) if len(names) > 1 else None)

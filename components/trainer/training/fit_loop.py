@@ -10,10 +10,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from ...metrics.directions import is_lower_better
+from ...metrics.registry import is_lower_better
 from ...system import events
 from ...system.errors import DivergedError
-from ..design import Design
+from ..design import Hyperparameters
 from ..interruption import deferred_interrupts
 from ..options import TrainOptions
 from .objective import Loss, make_optimizer
@@ -21,14 +21,14 @@ from .objective import Loss, make_optimizer
 _UNSHOWN = {f"eval_{name}" for name in ("mae", "rmse", "pr_auc", "precision", "recall", "f1", "calibration_error")}
 
 
-def badness(metrics: Mapping[str, float], monitor: str, prefix: str = "") -> float:
+def monitored_loss(metrics: Mapping[str, float], monitor: str, prefix: str = "") -> float:
     """The monitored metric, so that lower is better."""
     value = metrics.get(prefix + monitor)
     return math.inf if value is None else value if is_lower_better(monitor) else -value
 
 
 @dataclass
-class History:
+class FitHistory:
     epochs: list[dict[str, float]] = field(default_factory=list)
     best_epoch: int = 0  # Whose weights the model ends with, counted from 1.
     best_weights: list[np.ndarray] = field(default_factory=list)
@@ -37,17 +37,17 @@ class History:
 
     def has_stalled(self, patience: int, min_delta: float, monitor: str = "loss") -> bool:
         best, waited = math.inf, 0
-        for loss in (badness(epoch, monitor, "eval_") for epoch in self.epochs if "eval_loss" in epoch):
+        for loss in (monitored_loss(epoch, monitor, "eval_") for epoch in self.epochs if "eval_loss" in epoch):
             # A metric that is not yet defined, as precision is while nothing is flagged, uses up no patience.
             best, waited = (loss, 0) if loss < best - min_delta or best == math.inf else (best, waited + 1)
         return 0 < patience <= waited
 
 
 @dataclass(frozen=True)
-class Hooks:
+class FitHooks:
     start_epoch: Callable[[int], Any] = int
     validate: Callable[[], dict[str, float]] = dict  # The eval split's metrics, `loss` among them.
-    end_epoch: Callable[[History], Any] = id
+    end_epoch: Callable[[FitHistory], Any] = id
     is_quiet: bool = False
 
 
@@ -65,7 +65,7 @@ class _RowLoss(keras.losses.Loss):
 def compile_model(
     model: keras.Model,
     losses: Sequence[Loss],
-    design: Design,
+    design: Hyperparameters,
     options: TrainOptions,
     xla: bool,
     joined_steps: int = 64,
@@ -81,7 +81,9 @@ def compile_model(
 
 
 class _Overseer(keras.callbacks.Callback):
-    def __init__(self, design: Design, hooks: Hooks, history: History, check: Callable[[], None], monitor: str) -> None:
+    def __init__(
+        self, design: Hyperparameters, hooks: FitHooks, history: FitHistory, check: Callable[[], None], monitor: str
+    ) -> None:
         super().__init__()
         self._check_interrupt, self._monitor = check, monitor
         self._design, self._hooks, self._history = design, hooks, history
@@ -113,8 +115,8 @@ class _Overseer(keras.callbacks.Callback):
         history.rows_per_second = self._timed_rows / self._timed_seconds if self._timed_rows else rate
         metrics = {"loss": loss} | {f"eval_{name}": value for name, value in self._hooks.validate().items()}
         keeps_best = "eval_loss" in metrics and history.epochs and (design.patience or not design.steps)
-        own = badness(metrics, self._monitor, "eval_")
-        least = min((badness(one, self._monitor, "eval_") for one in history.epochs), default=math.inf)
+        own = monitored_loss(metrics, self._monitor, "eval_")
+        least = min((monitored_loss(one, self._monitor, "eval_") for one in history.epochs), default=math.inf)
         is_best = not keeps_best or least == math.inf or own < least * (1 + design.slack * (own > 0))
         best, weights = (epoch + 1, self.model.get_weights()) if is_best else (history.best_epoch, history.best_weights)
         # One statement, so that Ctrl-C cannot come between its parts.
@@ -126,23 +128,23 @@ class _Overseer(keras.callbacks.Callback):
                 for name, value in metrics.items()
                 if name not in _UNSHOWN or name == f"eval_{self._monitor}"
             }
-            events.emit(events.Epoch(epoch + 1, design.epochs, shown, rate))
+            events.emit(events.EpochFinished(epoch + 1, design.epochs, shown, rate))
 
 
 def fit(
     model: keras.Model,
     train: Any,
-    design: Design,
+    design: Hyperparameters,
     options: TrainOptions,
-    hooks: Hooks = Hooks(),
-    history: History | None = None,
-) -> History:
+    hooks: FitHooks = FitHooks(),
+    history: FitHistory | None = None,
+) -> FitHistory:
     """Trains on `train`, which gives one epoch's batches each time it is read, after `start_epoch` is told which.
 
     `train` may also be a pair of arrays in memory, inputs and labels. It goes on from `history`. Unless the patience is
     0, the model ends with the weights of its best epoch. Ctrl-C ends endless training as if it had run its course.
     """
-    history = history or History()
+    history = history or FitHistory()
     last = min(design.epochs or sys.maxsize, options.stop_after_epochs or sys.maxsize)
     data = {"x": train[0], "y": train[1], "batch_size": design.batch_size} if isinstance(train, tuple) else {"x": train}
     try:

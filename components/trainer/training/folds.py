@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ...formats.blocks import Blocks
+from ...formats.blocks import BlocksMetadata
 from ..post_training.duplicate_leakage import row_hashes
-from .inputs import matrix_of
+from .inputs import whole_matrix
 
 _MIXER, _RARE_CHANCE = np.uint64(0x9E3779B97F4A7C15), 0.05
 
 
-def pooled_rows(blocks: Blocks, has_weight: bool) -> tuple[np.ndarray, np.ndarray]:
+def pooled_rows(blocks: BlocksMetadata, has_weight: bool) -> tuple[np.ndarray, np.ndarray]:
     """The rows in random order, and for each a number that gives its fold, modulo the count of folds."""
-    matrix = np.concatenate([matrix_of(blocks, name) for name in ("train", "eval") if blocks.rows_in(name)])
+    matrix = np.concatenate([whole_matrix(blocks, name) for name in ("train", "eval") if blocks.rows_in(name)])
     inputs, end = sum(blocks.widths[:2]), sum(blocks.widths)
     keys = fold_keys(matrix[:, :inputs], matrix[:, inputs : end - has_weight])
     shuffled = np.argsort(keys, kind="stable")

@@ -8,20 +8,20 @@ import numpy as np
 import tensorflow as tf
 
 from ...formats.evaluation import Metrics
-from ...formats.preprocessing import Label, Preprocessing
-from ...formats.trainer_scores import Checksums
+from ...formats.preprocessing import FittedLabel, Preprocessing
+from ...formats.trainer_scores import ScoreChecksums
 from ...metrics.decisions import DecisionOptions
-from ...metrics.directions import keras_direction
-from ...metrics.names import METRICS_BY_TASK, is_built_in
-from ...metrics.scores import Scores, by_label, combined
-from ...preprocessing.floors import floored
+from ...metrics.headline import METRICS_BY_TASK, is_built_in
+from ...metrics.registry import keras_direction
+from ...metrics.scores import Scores, combine_label_metrics, split_by_label
+from ...preprocessing.floors import clip_negative_outputs
 from ...system.errors import ConfigError
-from ...system.wording import listing
+from ...system.wording import format_list
 from ..networks import keras_names
 from ..networks.final_layers import TREE_SPLITS
 from ..options import TrainOptions
-from ..post_training.thresholds import Answers, decided
-from .objective import losses
+from ..post_training.thresholds import TargetsAndOutputs, with_thresholds
+from .objective import row_loss_functions
 
 _ROWS_AT_ONCE, _TREE_ROWS = 1 << 16, 128
 _USUAL = {"regression": ("rmse", "mae", "r2"), "binary": ("accuracy", "auc"), "multi-class": ("accuracy",)}
@@ -39,7 +39,7 @@ def _in_parts(model: keras.Model, inputs: dict[str, Any]) -> Any:
     return tf.while_loop(lambda at, _: at < count, step, start, parallel_iterations=2)[1].concat()
 
 
-class Asker:
+class KerasPredictor:
     """Calls a model, which it traces once."""
 
     def __init__(self, model: keras.Model, batch_size: int) -> None:
@@ -58,7 +58,7 @@ class Asker:
         batches = ({name: one[at : at + self._batch_size] for name, one in inputs.items()} for at in starts)
         return np.concatenate([np.concatenate(keras.tree.flatten(self.function(one)), axis=-1) for one in batches])
 
-    def answers(self, batches: tf.data.Dataset) -> Iterator[Answers]:
+    def answers(self, batches: tf.data.Dataset) -> Iterator[TargetsAndOutputs]:
         pending, rows = [], 0
         for inputs, targets in batches:
             pending.append((targets.numpy(), self.function(inputs).numpy()))
@@ -69,27 +69,27 @@ class Asker:
             yield _joined(pending)
 
 
-def _joined(parts: list[Answers]) -> Answers:
+def _joined(parts: list[TargetsAndOutputs]) -> TargetsAndOutputs:
     targets, outputs = zip(*parts, strict=True)
     return np.concatenate(targets), np.concatenate(outputs)
 
 
-class Assessment(NamedTuple):
+class HeldOutScores(NamedTuple):
     metrics: Metrics
     baseline: Metrics  # Of the trivial answer.
     loss: float  # The mean of what training minimises.
-    checksums: Checksums
+    checksums: ScoreChecksums
 
 
-class Assessor:
+class HeldOutScorer:
     def __init__(self, fitted: Preprocessing, options: TrainOptions, deciding: DecisionOptions) -> None:
         deciding.check_labels(fitted.labels)
         own = [name for label in fitted.labels for name in METRICS_BY_TASK[label.task]]
         if options.monitor not in own:
-            choices = listing(dict.fromkeys(own), 12)
+            choices = format_list(dict.fromkeys(own), 12)
             raise ConfigError(f"train.monitor: this model has no metric {options.monitor!r}. Choose among {choices}.")
-        self.labels = decided(fitted.labels, deciding.model_copy(update={"decision": None}))
-        self._losses = losses(fitted.labels, bool(fitted.weight), options)
+        self.labels = with_thresholds(fitted.labels, deciding.model_copy(update={"decision": None}))
+        self._losses = row_loss_functions(fitted.labels, bool(fitted.weight), options)
         self._metrics = [_own_metrics(label, options) for label in fitted.labels]
         self.directions = {metric.name: keras_direction(metric) for metrics in self._metrics for metric in metrics}
         # A Keras metric keeps its name, though a built-in one has it too, if it measures something else.
@@ -98,44 +98,46 @@ class Assessor:
         self.replaced = [
             one.name
             for one, given in named
-            if is_built_in(one.name) and (keras_names.parts(given, "")[1] != {} or not is_alike)
+            if is_built_in(one.name) and (keras_names.name_and_arguments(given, "")[1] != {} or not is_alike)
         ]
 
     def row_losses(self, targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """What training minimises."""
-        parts = zip(self._losses, by_label(self.labels, targets, outputs), strict=True)
+        parts = zip(self._losses, split_by_label(self.labels, targets, outputs), strict=True)
         each = [loss(tf.constant(targets), tf.constant(own)) for loss, (_, own) in parts]
         return np.sum(each, axis=0, dtype=np.float64)
 
-    def score(self, answers: Iterable[Answers], labels: Sequence[Label] | None = None) -> Assessment:
+    def score(self, answers: Iterable[TargetsAndOutputs], labels: Sequence[FittedLabel] | None = None) -> HeldOutScores:
         """`labels` are the model's, with their decisions."""
         labels = labels or self.labels
-        scores, trivial, loss = Scores(labels), Scores([label.undecided for label in labels]), 0.0
+        scores, trivial, loss = Scores(labels), Scores([label.with_default_decision for label in labels]), 0.0
         for metric in (metric for own in self._metrics for metric in own):
             metric.reset_state()
         for targets, outputs in answers:
-            outputs = floored(outputs, labels)
+            outputs = clip_negative_outputs(outputs, labels)
             scores.add(targets, outputs)
             trivial.add_baseline(targets)
             loss += float(self.row_losses(targets, outputs).sum())
-            for label, own, pair in zip(labels, self._metrics, by_label(labels, targets, outputs), strict=True):
+            for label, own, pair in zip(labels, self._metrics, split_by_label(labels, targets, outputs), strict=True):
                 for metric in own:
                     metric.update_state(*_as_keras_takes(label, metric, *pair))
-        further = combined(labels, [{one.name: float(np.mean(one.result())) for one in own} for own in self._metrics])
+        further = combine_label_metrics(
+            labels, [{one.name: float(np.mean(one.result())) for one in own} for own in self._metrics]
+        )
         kept = {
             name: value
             for name, value in further.items()
             if not is_built_in(name) or name.partition("/")[0] in self.replaced
         }
         checksums = scores.checksums()
-        return Assessment(checksums["metrics"] | kept, trivial.metrics(), loss / scores.rows, checksums)
+        return HeldOutScores(checksums["metrics"] | kept, trivial.metrics(), loss / scores.rows, checksums)
 
 
-def _chosen(label: Label, options: TrainOptions) -> list[Any]:
+def _chosen(label: FittedLabel, options: TrainOptions) -> list[Any]:
     return [given for given in options.metrics if not (isinstance(given, str) and given.lower() in _USUAL[label.task])]
 
 
-def _own_metrics(label: Label, options: TrainOptions) -> list[keras.metrics.Metric]:
+def _own_metrics(label: FittedLabel, options: TrainOptions) -> list[keras.metrics.Metric]:
     metrics, taken = list(map(keras_names.make_metric, _chosen(label, options))), {"loss", *_USUAL[label.task]}
     for metric in metrics:
         if metric.name in taken:
@@ -144,7 +146,7 @@ def _own_metrics(label: Label, options: TrainOptions) -> list[keras.metrics.Metr
     return metrics
 
 
-def _as_keras_takes(label: Label, metric: Any, targets: np.ndarray, outputs: np.ndarray) -> tuple[Any, ...]:
+def _as_keras_takes(label: FittedLabel, metric: Any, targets: np.ndarray, outputs: np.ndarray) -> tuple[Any, ...]:
     """A regression's values in the label's own units; classes as indexes or one-hot, as the metric needs."""
     kind = type(metric).__name__
     if label.task == "regression":

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ...formats.blocks import Blocks
+from ...formats.blocks import BlocksMetadata
 from ...records.shards import read_frames
 from ...storage import staging
 from ...system import events
-from ...system.devices import cores
+from ...system.devices import available_cores
 
 _MOST_OPEN_FILES = 256
 _WINDOW_BYTES, _LEAST_WINDOW_BLOCKS = 6 << 20, 64  # A larger window leaves the processor's cache, and is slower.
@@ -19,18 +19,20 @@ _CACHED_BYTES = 128 << 20
 _DOWNLOADS_AT_ONCE, _DOWNLOAD_BYTES = 16, 1 << 17
 
 
-def within_reach(folder: str) -> Blocks:
+def load_blocks(folder: str) -> BlocksMetadata:
     """The blocks in `folder`. From S3 they are a local copy, which lasts as long as the result, if there is room."""
-    blocks = Blocks.load(folder)
+    blocks = BlocksMetadata.load(folder)
     if staging.is_needed(folder) and staging.has_room_for(folder):
-        blocks.folder = staging.kept_for(blocks, folder)
+        blocks.folder = staging.for_lifetime_of(blocks, folder)
     elif staging.is_needed(folder):
-        events.emit(events.Aside("The temporary folder has no room for the rows, so each epoch downloads them again."))
+        events.emit(
+            events.TransientNote("The temporary folder has no room for the rows, so each epoch downloads them again.")
+        )
     return blocks
 
 
 def input_fn(
-    blocks: Blocks,
+    blocks: BlocksMetadata,
     batch_size: int,
     seed: int = 0,
     epoch: Any = 0,
@@ -45,7 +47,7 @@ def input_fn(
     """
     rows = blocks.splits["train"].rows if whole is None else len(whole)
     if whole is None and _fits_in_memory(blocks, cache):
-        whole = matrix_of(blocks, "train")
+        whole = whole_matrix(blocks, "train")
 
     def one_epoch(_: Any) -> tf.data.Dataset:
         number = tf.cast(epoch, tf.int64)
@@ -60,17 +62,17 @@ def input_fn(
     return _finished(tf.data.Dataset.from_tensors(0).flat_map(one_epoch))
 
 
-def eval_fn(blocks: Blocks, split: str, batch_size: int, cache: bool | None = None) -> tf.data.Dataset:
+def eval_fn(blocks: BlocksMetadata, split: str, batch_size: int, cache: bool | None = None) -> tf.data.Dataset:
     """A split's rows in batches, in the order in which they are stored."""
     if _fits_in_memory(blocks, cache):
-        matrices = tf.data.Dataset.from_tensors(matrix_of(blocks, split))
+        matrices = tf.data.Dataset.from_tensors(whole_matrix(blocks, split))
     else:
         paths = tf.data.Dataset.from_tensor_slices(tf.constant(blocks.paths(split), tf.string))
         matrices = paths.flat_map(lambda path: _records(path, blocks)).map(lambda record: _matrix(record, blocks))
     return _finished(matrices.rebatch(batch_size).map(lambda matrix: _inputs_and_label(matrix, blocks)))
 
 
-def sample_of(blocks: Blocks, split: str, most: int) -> Any:
+def sample_matrix(blocks: BlocksMetadata, split: str, most: int) -> Any:
     """About `most` of a split's rows, as a matrix. Any one block is a fair sample of its file."""
     own = blocks.splits[split]
     share = own.blocks_per_file * min(1, most / own.rows)
@@ -80,14 +82,14 @@ def sample_of(blocks: Blocks, split: str, most: int) -> Any:
     return _matrix(tf.strings.reduce_join(records.batch(len(paths) * taken).get_single_element()), blocks)
 
 
-def parts_of(matrix: np.ndarray, blocks: Blocks) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def inputs_and_targets(matrix: np.ndarray, blocks: BlocksMetadata) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The model's inputs and the targets, as the datasets give them."""
     *parts, targets = np.split(matrix, np.cumsum(list(blocks.inputs.values())), axis=1)
     inputs = {name: values for name, values in zip(blocks.inputs, parts, strict=True) if values.shape[1]}
     return {name: one.astype(np.float32 if name == "numbers" else np.int32) for name, one in inputs.items()}, targets
 
 
-def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
+def _shuffled_windows(blocks: BlocksMetadata, key: Any) -> tf.data.Dataset:
     """Reads the files side by side in a new order, shuffles their blocks, then the rows of each window of blocks.
 
     A batch therefore mixes the whole split, even if the data was sorted.
@@ -107,7 +109,9 @@ def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
 
     ordered = tf.data.Dataset.from_tensor_slices(_shuffled(tf.constant(paths), key))
     # Reading is half of the work. It gets half of the cores, and the order does not depend on how many that is.
-    readers = min(_DOWNLOADS_AT_ONCE if staging.is_needed(blocks.folder) else min(cores() // 2, 8), open_files)
+    readers = min(
+        _DOWNLOADS_AT_ONCE if staging.is_needed(blocks.folder) else min(available_cores() // 2, 8), open_files
+    )
     parallel = readers if readers > 1 else None
     records = ordered.interleave(lambda path: _records(path, blocks), open_files, None, parallel)
     # `Dataset.shuffle` mixes the process's global seed into its own, and then cannot take a tensor for one.
@@ -124,7 +128,7 @@ def _shuffled_windows(blocks: Blocks, key: Any) -> tf.data.Dataset:
     return windows.map(shuffled_rows, num_parallel_calls=2, deterministic=True)
 
 
-def _records(path: Any, blocks: Blocks) -> tf.data.Dataset:
+def _records(path: Any, blocks: BlocksMetadata) -> tf.data.Dataset:
     if not staging.is_needed(blocks.folder):
         return tf.data.TFRecordDataset(path, buffer_size=0)
     return tf.data.Dataset.from_generator(_downloaded, args=[path], output_signature=tf.TensorSpec([], tf.string))
@@ -145,21 +149,21 @@ def _shuffled(values: Any, key: Any) -> Any:
     return tf.random.experimental.stateless_shuffle(values, key, alg="philox")
 
 
-def _fits_in_memory(blocks: Blocks, cache: bool | None) -> bool:
+def _fits_in_memory(blocks: BlocksMetadata, cache: bool | None) -> bool:
     total = 4 * sum(blocks.widths) * sum(own.rows for own in blocks.splits.values())
     return total < _CACHED_BYTES if cache is None else cache
 
 
-def _matrix(record: Any, blocks: Blocks) -> Any:
+def _matrix(record: Any, blocks: BlocksMetadata) -> Any:
     return tf.reshape(tf.io.decode_raw(record, tf.float32), [-1, sum(blocks.widths)])
 
 
-def matrix_of(blocks: Blocks, split: str) -> Any:
+def whole_matrix(blocks: BlocksMetadata, split: str) -> Any:
     """All of a split's rows."""
-    return sample_of(blocks, split, blocks.splits[split].rows)
+    return sample_matrix(blocks, split, blocks.splits[split].rows)
 
 
-def _inputs_and_label(matrix: Any, blocks: Blocks) -> tuple[dict[str, Any], Any]:
+def _inputs_and_label(matrix: Any, blocks: BlocksMetadata) -> tuple[dict[str, Any], Any]:
     """The second part holds the labels and any sample weight, side by side."""
     *parts, label = tf.split(matrix, [*blocks.inputs.values(), matrix.shape[1] - sum(blocks.widths[:2])], axis=1)
     inputs = {name: values for name, values in zip(blocks.inputs, parts, strict=True) if values.shape[1]}

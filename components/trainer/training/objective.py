@@ -7,10 +7,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from ...formats.preprocessing import Label
+from ...formats.preprocessing import FittedLabel
 from ...system.errors import ConfigError
-from ...system.wording import listing
-from ..design import Design
+from ...system.wording import format_list
+from ..design import Hyperparameters
 from ..networks import keras_names
 from ..options import TrainOptions
 
@@ -23,7 +23,7 @@ _RELATIVE = ("MeanAbsolutePercentageError", "MeanSquaredLogarithmicError", "Pois
 Loss = Callable[[Any, Any], Any]
 
 
-def plain_loss(label: Label, options: TrainOptions) -> keras.losses.Loss:
+def plain_loss(label: FittedLabel, options: TrainOptions) -> keras.losses.Loss:
     loss = keras_names.make(options.loss or _LOSSES[label.task], keras.losses, "train.loss")
     name, config = type(loss).__name__, loss.get_config()
     if config.get("from_logits"):
@@ -37,7 +37,9 @@ def plain_loss(label: Label, options: TrainOptions) -> keras.losses.Loss:
     return loss
 
 
-def losses(labels: Sequence[Label], is_weighted: bool, options: TrainOptions, folds: int = 0) -> list[Loss]:
+def row_loss_functions(
+    labels: Sequence[FittedLabel], is_weighted: bool, options: TrainOptions, folds: int = 0
+) -> list[Loss]:
     """For each label, a function from all of a batch's targets and that label's outputs to each row's loss.
 
     The outputs may have an axis of ensemble members after the rows. Each member then learns on its own. With
@@ -46,7 +48,7 @@ def losses(labels: Sequence[Label], is_weighted: bool, options: TrainOptions, fo
     starts = np.cumsum([0, *(label.feature.size for label in labels)]).tolist()
     tables = class_weights(labels, options)
 
-    def loss_of(label: Label, start: int, table: np.ndarray | None) -> Loss:
+    def loss_of(label: FittedLabel, start: int, table: np.ndarray | None) -> Loss:
         plain = plain_loss(label, options)
         is_one_hot = label.task == "multi-class" and "Sparse" not in type(plain).__name__
         needs_units = label.task == "regression" and type(plain).__name__ in _RELATIVE
@@ -76,7 +78,7 @@ def losses(labels: Sequence[Label], is_weighted: bool, options: TrainOptions, fo
     return [loss_of(*each) for each in zip(labels, starts, tables, strict=False)]
 
 
-def class_weights(labels: Sequence[Label], options: TrainOptions) -> list[np.ndarray | None]:
+def class_weights(labels: Sequence[FittedLabel], options: TrainOptions) -> list[np.ndarray | None]:
     given = options.class_weights
     if not given:
         return [None] * len(labels)
@@ -84,9 +86,11 @@ def class_weights(labels: Sequence[Label], options: TrainOptions) -> list[np.nda
     if not known:
         raise ConfigError("train.class_weights: a regression has no classes. Use train.sample_weight.")
     if unknown := [name for name in given if name not in known] if isinstance(given, dict) else []:
-        raise ConfigError(f"train.class_weights: there is no class {unknown[0]!r}. The classes are {listing(known)}.")
+        raise ConfigError(
+            f"train.class_weights: there is no class {unknown[0]!r}. The classes are {format_list(known)}."
+        )
 
-    def table(label: Label) -> list[float]:
+    def table(label: FittedLabel) -> list[float]:
         if isinstance(given, dict):
             return [given.get(name, 1.0) for name in label.class_names]
         return [1 / (share * np.count_nonzero(label.shares)) if share else 1.0 for share in label.shares]
@@ -94,9 +98,12 @@ def class_weights(labels: Sequence[Label], options: TrainOptions) -> list[np.nda
     return [np.array(table(label), np.float32) if label.classes else None for label in labels]
 
 
-def make_optimizer(design: Design, options: TrainOptions) -> keras.optimizers.Optimizer:
+def make_optimizer(design: Hyperparameters, options: TrainOptions) -> keras.optimizers.Optimizer:
     given = options.optimizer or ("AdamW" if design.weight_decay else "Adam")
-    kind, arguments = keras_names.class_of(given, keras.optimizers, "train.optimizer"), keras_names.parts(given, "")[1]
+    kind, arguments = (
+        keras_names.class_of(given, keras.optimizers, "train.optimizer"),
+        keras_names.name_and_arguments(given, "")[1],
+    )
     if not isinstance(arguments, dict) or "learning_rate" in arguments:
         raise ConfigError("train.optimizer takes its arguments by name, and its rate from train.learning_rate.")
     rate: Any = options.learning_rate or design.learning_rate

@@ -8,16 +8,16 @@ from typing import Any
 import tensorflow as tf
 
 from ...storage import staging
-from .fit_loop import History
+from .fit_loop import FitHistory
 
 
 @contextlib.contextmanager
-def boards(folder: str | None) -> Iterator[Callable[[History], None]]:
+def epoch_writer(folder: str | None) -> Iterator[Callable[[FitHistory], None]]:
     """A function that writes the epochs that are new. With no folder it writes nothing. In S3 all appear at the end."""
     writers: dict[str, Any] = {}
     written = 0
 
-    def write(history: History) -> None:
+    def write(history: FitHistory) -> None:
         nonlocal written
         for step, metrics in enumerate(history.epochs[written:] if folder else (), written + 1):
             for name, value in metrics.items():

@@ -10,7 +10,8 @@ import sys
 from typing_extensions import TypedDict
 
 from ....components.storage import files
-from ....components.system.devices import cores, prepare_cuda
+from ....components.storage.disk import nearest_existing_path
+from ....components.system.devices import available_cores, prepare_cuda
 from ....components.system.gpus import physical_gpus
 from ....components.system.private.messages import needs_later_glibc
 from ...running.provenance import PACKAGES, version
@@ -109,7 +110,7 @@ def examine_machine(root: str) -> MachineReport:
     problems += gpu_problems
     free_bytes = None
     if files.is_local(root):
-        folder = files.nearest_folder(root)
+        folder = nearest_existing_path(root)
         free_bytes = shutil.disk_usage(folder).free
         if not os.access(folder, os.W_OK):
             problems.append(f"{folder} is not writable. Choose another folder with --root.")
@@ -118,7 +119,7 @@ def examine_machine(root: str) -> MachineReport:
         "python": platform.python_version(),
         "system": " ".join([platform.system(), platform.machine(), *platform.libc_ver()]).strip(),
         "versions": {package: version(package) for package in PACKAGES},
-        "cores": cores(),
+        "cores": available_cores(),
         "gpus": gpus,
         "root": root,
         "free_bytes": free_bytes,

@@ -8,9 +8,11 @@ from typing_extensions import TypedDict
 
 from ....components.example_gen.step import input_files
 from ....components.storage import files
+from ....components.storage.atomic import write_atomically
+from ....components.storage.scratch import scratch_folder
 from ....components.system.errors import MachineError, RowmillError
 from ....components.system.gpus import check_device, physical_gpus
-from ....components.system.wording import amount, counted
+from ....components.system.wording import counted, format_bytes
 from ...config.sections import Config
 from ...running.recovery import refuse_second_store
 from ...store import runs
@@ -63,16 +65,16 @@ def _check_store(config: Config, root: str) -> str:
     refuse_second_store(store)
     if not store.exists:
         return "the first run makes it"
-    return f"opens, with {counted(len(store.client.get_contexts_by_type(runs.CONTEXT)), 'run')}"
+    return f"opens, with {counted(len(store.client.get_contexts_by_type(runs.RUN_CONTEXT)), 'run')}"
 
 
 def _check_root(root: str) -> str:
     from ...running.nodes import require_tensorflow
 
     require_tensorflow(root)
-    with files.scratch(root) as folder:
+    with scratch_folder(root) as folder:
         probe = os.path.join(folder, "probe")
-        files.replace(probe, b"probe")
+        write_atomically(probe, b"probe")
         files.read(probe)
     return "can be written and read"
 
@@ -83,7 +85,7 @@ def _check_data(config: Config) -> str:
     if not paths:
         return "comes from a database, which was not asked"
     files.read(paths[0], 0, 1)
-    return f"{counted(len(paths), 'file')}, {amount(sum(files.each(files.size, paths, paths[0])))}"
+    return f"{counted(len(paths), 'file')}, {format_bytes(sum(files.parallel_map(files.size, paths, paths[0])))}"
 
 
 def _check_runner(config: Config) -> str:

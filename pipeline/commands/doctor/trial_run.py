@@ -6,7 +6,7 @@ import os
 import numpy as np
 from typing_extensions import TypedDict
 
-from ....components.storage import files
+from ....components.storage.scratch import temporary_folder
 from ....components.system.gpus import physical_gpus
 from ...config.loading import load_config
 from ..run import run
@@ -27,7 +27,7 @@ def train_briefly() -> list[DeviceTrial]:
     devices = ["cpu"]
     if physical_gpus():
         devices.append("gpu")
-    with files.temporary() as folder:
+    with temporary_folder() as folder:
         path = os.path.join(folder, "rows.csv")
         _write_table(path)
         return [_train_on(device, path, os.path.join(folder, "root")) for device in devices]

@@ -2,18 +2,19 @@
 
 import os
 
-from ....components.example_gen.step import Plan, Request, newest_span, rehearse
+from ....components.example_gen.step import ConversionPlan, ConversionRequest, check_rows, newest_span
 from ....components.formats.schema import write_schema
 from ....components.storage import files, outputs, permissions
+from ....components.storage.atomic import write_atomically
 from ....components.system import events
 from ....components.system.errors import ConfigError, DataError
 from ....components.workers.tasks import Workers
+from ...config.dotted_keys import Settings, value_at, with_values
 from ...config.sections import Config
-from ...config.settings import Settings, value_at, with_values
-from ...config.steps import FUNCTIONS
+from ...config.steps import FUNCTION_KEYS
 from ...config.writing import commented_yaml
+from ...running.folder_permissions import data_paths
 from ...running.preflight import check_columns
-from ...running.protection import data_paths
 from ..inspect import planned
 from .guesses import guess_settings
 from .pinned_schema import HEADING, pinned_schema
@@ -31,7 +32,7 @@ _SECTION_KEYS = {
     "graph": ("extend",),
     "beam": ("workers",),
 }
-_PATH_KEYS = ("data.path", *FUNCTIONS, "evaluate.pinned_schema", "export.path")
+_PATH_KEYS = ("data.path", *FUNCTION_KEYS, "evaluate.pinned_schema", "export.path")
 
 
 def write_config(config: Config, output: str, schema: str | None = None) -> Settings:
@@ -39,7 +40,9 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
     _check_outputs(output, schema)
     config.check_runnable()
     features = config.features
-    request = Request(config.data_for_training, config.split, tuple(features.exclude), tuple(features.columns))
+    request = ConversionRequest(
+        config.data_for_training, config.split, tuple(features.exclude), tuple(features.columns)
+    )
     with planned(newest_span(request), config) as (plan, workers):
         refusal = _why_refused(plan, workers, config)
         if schema:
@@ -62,7 +65,7 @@ def write_config(config: Config, output: str, schema: str | None = None) -> Sett
     if schema:
         write_schema(pinned, schema, HEADING)
         permissions.restrict(schema, data_paths(config))
-    files.replace(output, text)
+    write_atomically(output, text)
     permissions.restrict(output, data_paths(config))
     return document
 
@@ -78,10 +81,10 @@ def _check_outputs(output: str, schema: str | None) -> None:
             raise ConfigError(f"-o and --schema both name {output}. Give two files.")
 
 
-def _why_refused(plan: Plan, workers: Workers, config: Config) -> str:
+def _why_refused(plan: ConversionPlan, workers: Workers, config: Config) -> str:
     """Reads the data as a run would, and returns the message with which a run would stop. Empty if it would not."""
     try:
-        rehearse(plan, workers)
+        check_rows(plan, workers)
         check_columns(config, plan.packer.slots.by_name)
         check_labels(plan, config.model.task)
     except (ConfigError, DataError) as error:
@@ -118,4 +121,4 @@ def _with_relative_paths(document: Settings, config: Config, folder: str) -> Set
         return relative
 
     paths = {key: shortened(value_at(document, key)) for key in _PATH_KEYS if value_at(document, key)}
-    return with_values(document, paths | config.data.paths_changed(shortened))
+    return with_values(document, paths | config.data.map_query_paths(shortened))

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from ....components.example_gen.step import Plan
-from ....components.tables.csv.layout import CsvFile
+from ....components.example_gen.step import ConversionPlan
+from ....components.tables.csv.layout import CsvLayout
 from ....components.tables.csv.table import CsvTable
 from ....components.tables.options import DELIMITER_NAMES
+from ...config.dotted_keys import Settings
 from ...config.sections import Config
-from ...config.settings import Settings
 from .sample_checks import guess_task, unread_inputs
 
 _LARGE_BYTES = 1_000_000_000  # From this size on, the disk that compression saves is worth its time.
 
 
-def guess_settings(plan: Plan, config: Config) -> Settings:
+def guess_settings(plan: ConversionPlan, config: Config) -> Settings:
     """The `data`, `split` and `model` sections that the data calls for."""
     model = _model_section(plan, config)
     untyped = unread_inputs(plan, config)  # Stated as text, they would stay text whatever data.missing says.
@@ -22,7 +22,7 @@ def guess_settings(plan: Plan, config: Config) -> Settings:
     return {"data": _data_section(plan, config, untyped), "split": _split_section(plan, config), "model": model}
 
 
-def _model_section(plan: Plan, config: Config) -> Settings:
+def _model_section(plan: ConversionPlan, config: Config) -> Settings:
     task: str | None = config.model.task
     if not task and config.model.classes:
         task = "classification"
@@ -32,7 +32,7 @@ def _model_section(plan: Plan, config: Config) -> Settings:
     return section
 
 
-def _split_section(plan: Plan, config: Config) -> Settings:
+def _split_section(plan: ConversionPlan, config: Config) -> Settings:
     """A window's split is left to each run, as its newest span cannot show it."""
     split = plan.choice.rolling or plan.choice.split or config.split
     if plan.is_split_by_file or split.column or config.data.window:
@@ -43,7 +43,7 @@ def _split_section(plan: Plan, config: Config) -> Settings:
     return split.shares | chosen
 
 
-def _data_section(plan: Plan, config: Config, untyped: list[str]) -> Settings:
+def _data_section(plan: ConversionPlan, config: Config, untyped: list[str]) -> Settings:
     """The `untyped` columns get no stated type."""
     table = plan.table
     section: Settings = {}
@@ -65,7 +65,7 @@ def _data_section(plan: Plan, config: Config, untyped: list[str]) -> Settings:
     return section
 
 
-def _vectors(plan: Plan) -> Settings:
+def _vectors(plan: ConversionPlan) -> Settings:
     """The value of `data.pack`. Neighbouring columns are written as `first..last`."""
     order = [name for name in plan.table.reader.slots.by_name if name not in plan.labels]
     vectors = {}
@@ -79,7 +79,7 @@ def _vectors(plan: Plan) -> Settings:
     return vectors
 
 
-def _shared_dialect(layouts: list[CsvFile]) -> Settings:
+def _shared_dialect(layouts: list[CsvLayout]) -> Settings:
     """How the files are written. A key holds for every file, so one in which they differ is left to be detected."""
     first, *others = map(_dialect_keys, layouts)
     shared = {key: value for key, value in first.items() if all(other[key] == value for other in others)}
@@ -90,7 +90,7 @@ def _shared_dialect(layouts: list[CsvFile]) -> Settings:
     return shared
 
 
-def _dialect_keys(layout: CsvFile) -> Settings:
+def _dialect_keys(layout: CsvLayout) -> Settings:
     dialect = layout.dialect
     delimiter_names = {mark: name for name, mark in DELIMITER_NAMES.items()}
     header: int | bool = layout.header_rows

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ....components.example_gen.step import Plan
-from ....components.formats.examples import Examples, Split
+from ....components.example_gen.step import ConversionPlan
+from ....components.formats.examples import ExamplesMetadata, SplitShards
 from ....components.formats.schema import schema_of
 from ....components.records.rows import Rows
-from ....components.records.summaries import Tally
+from ....components.records.summaries import BoundedCounter
 from ....components.system import events
-from ....components.tables.table import Findings
+from ....components.tables.table import ReadFindings
 
 _MOST_VALUES = 100  # A longer list of allowed values is no longer read or edited by a person.
 _LEAST_ROWS_PER_VALUE = 5  # Rarer values suggest that new data will bring others.
@@ -20,9 +20,9 @@ HEADING = """\
 """
 
 
-def pinned_schema(plan: Plan) -> Any:
+def pinned_schema(plan: ConversionPlan) -> Any:
     """The schema's protocol buffer. It reads all the data, as a sample would miss a rare category or an empty cell."""
-    findings = Findings(reject=lambda bad: None)
+    findings = ReadFindings(reject=lambda bad: None)
     missing, tallies = _count_cells(plan, findings)
     if plan.table.reconsider(findings.evidence):  # Later rows have widened a type.
         plan.update()
@@ -33,16 +33,16 @@ def pinned_schema(plan: Plan) -> Any:
         most = min(_MOST_VALUES, sum(counts.values()) / _LEAST_ROWS_PER_VALUE)
         if tally.is_exact and 0 < len(counts) <= most:
             domains[name] = sorted(map(str, counts))
-    table = Examples(features=list(plan.packer.slots.features), splits={"all": Split([], missing)})
+    table = ExamplesMetadata(features=list(plan.packer.slots.features), splits={"all": SplitShards([], missing)})
     return schema_of(table, domains)
 
 
-def _count_cells(plan: Plan, findings: Findings) -> tuple[dict[str, int], dict[str, Tally]]:
+def _count_cells(plan: ConversionPlan, findings: ReadFindings) -> tuple[dict[str, int], dict[str, BoundedCounter]]:
     """The missing cells of each column, and the values of each text column that is no id or name."""
     slots = plan.packer.slots
     missing = dict.fromkeys(slots.by_name, 0)
     texts = [feature.name for feature in slots.features if feature.type == "text" and not feature.shape]
-    tallies = {name: Tally(_MOST_VALUES + 1) for name in texts if name not in plan.choice.private}
+    tallies = {name: BoundedCounter(_MOST_VALUES + 1) for name in texts if name not in plan.choice.private}
     for rows in _all_rows(plan, findings):
         for name in slots.by_name:
             is_present = rows.present(slots, name).any(axis=0)
@@ -52,7 +52,7 @@ def _count_cells(plan: Plan, findings: Findings) -> tuple[dict[str, int], dict[s
     return missing, tallies
 
 
-def _all_rows(plan: Plan, findings: Findings) -> Iterator[Rows]:
+def _all_rows(plan: ConversionPlan, findings: ReadFindings) -> Iterator[Rows]:
     """The whole table in batches, with its vectors packed. It reports its progress."""
     pieces = [piece for group in plan.table.shards for shard in group for piece in shard]
     total = sum(piece.size for piece in pieces)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ....components.example_gen.step import Plan
-from ....components.records.rows import Rows, concatenate
+from ....components.example_gen.step import ConversionPlan
+from ....components.records.rows import Rows, concatenate_rows
 from ....components.system import events
 from ....components.system.errors import DataError
 from ....components.tables import names
@@ -14,7 +14,7 @@ from ....components.transform.checks import check_sampled_input, sampled_task
 from ...config.sections import Config
 
 
-def check_labels(plan: Plan, task: str | None) -> None:
+def check_labels(plan: ConversionPlan, task: str | None) -> None:
     """Raises `DataError` for a label that no model could be trained on for this `task`."""
     for name in plan.labels:
         label = plan.packer.slots.by_name[name]
@@ -32,7 +32,7 @@ def check_labels(plan: Plan, task: str | None) -> None:
             raise DataError(f"The label {name!r} is {values[0]!r} in every sampled row. Check data.label.")
 
 
-def guess_task(plan: Plan) -> str | None:
+def guess_task(plan: ConversionPlan) -> str | None:
     """The task of all the labels. None if they differ in it, or if the data leaves it open, which gets a warning."""
     tasks = {_task_of(plan, label) for label in plan.labels}
     if len(tasks) > 1:
@@ -40,7 +40,7 @@ def guess_task(plan: Plan) -> str | None:
     return tasks.pop()
 
 
-def unread_inputs(plan: Plan, config: Config) -> list[str]:
+def unread_inputs(plan: ConversionPlan, config: Config) -> list[str]:
     """Warns of the inputs that hold numbers or dates and are read as text, and returns them."""
     features = config.features
     if features.preprocessing_fn:
@@ -60,11 +60,11 @@ def unread_inputs(plan: Plan, config: Config) -> list[str]:
     return unread
 
 
-def _sample(plan: Plan) -> Rows:
-    return concatenate([plan.packer.pack(rows) for rows, _ in plan.table.sample()], plan.packer.slots)
+def _sample(plan: ConversionPlan) -> Rows:
+    return concatenate_rows([plan.packer.pack(rows) for rows, _ in plan.table.sample()], plan.packer.slots)
 
 
-def _distinct_values(plan: Plan, label: str) -> list[Any]:
+def _distinct_values(plan: ConversionPlan, label: str) -> list[Any]:
     """The values that a label has in the sample, without the missing ones."""
     slots = plan.packer.slots
     rows = _sample(plan)
@@ -75,7 +75,7 @@ def _distinct_values(plan: Plan, label: str) -> list[Any]:
     return np.unique(values[np.isfinite(values)]).tolist()
 
 
-def _task_of(plan: Plan, label: str) -> str | None:
+def _task_of(plan: ConversionPlan, label: str) -> str | None:
     slots = plan.packer.slots
     if slots.by_name[label].is_list:
         return None

@@ -3,25 +3,25 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from ....components.inference.reasons import explainer_of
+from ....components.inference.explainer import explainer_of
 from ....components.inference.served import ServedModel
 from ....components.storage import downloads
 from ....components.system import events
 from ....components.system.errors import ConfigError, DataError
 from ....components.system.wording import counted
 from ....components.tables.options import ReadOptions
-from ....components.tables.sources import find_files, skipped_files
+from ....components.tables.sources import find_files, skipped_file_notes
 from ....components.workers.tasks import Workers
 from ...config.loading import load_config
 from ...store.record import Run
-from .answers import Answers, BadRowError
-from .output import Output
+from .output import PredictionsOutput
+from .table_predictor import BadRowError, TablePredictor
 
 # How a training file was laid out says nothing of the next file. What its cells meant does.
 _CARRIED = ("missing", "default_missing", "columns", "date_order")
 
 
-def answers_of(
+def predictor_for(
     run: Run,
     model: ServedModel,
     options: ReadOptions,
@@ -29,23 +29,23 @@ def answers_of(
     tables: Mapping[str, str] | None = None,
     query: bool = True,
     explain: int = 0,
-) -> Answers:
+) -> TablePredictor:
     """If the run has a query over tables, and with `query`, they take a new main table and the other `tables`."""
     usual = model, options, keep, run.config.get("data", {}).get("encoding"), explain
     if query and "main" in run.query:
-        from .through_query import QueryAnswers
+        from .through_query import QueryPredictor
 
-        return QueryAnswers(*usual, run=run, tables=tables or {})
+        return QueryPredictor(*usual, run=run, tables=tables or {})
     if tables:
         reason = f"run {run.run_id} was trained on no data.tables" if query else "--no-query reads no other table"
         raise ConfigError(f"--table: {reason}. Leave it out.")
-    return Answers(*usual)
+    return TablePredictor(*usual)
 
 
 def predict_file(
     run: Run,
     data: str,
-    output: Output,
+    output: PredictionsOutput,
     overrides: Sequence[str] = (),
     keep: Sequence[str] = (),
     tables: Mapping[str, str] | None = None,
@@ -58,7 +58,7 @@ def predict_file(
     """
     beam_args = load_config({}, [one for one in overrides if one.startswith("beam")]).beam.arguments()
     paths = find_files(data)
-    for note in skipped_files(data):
+    for note in skipped_file_notes(data):
         events.emit(note)
     of_tables = [one for one in overrides if re.match(r"data\.tables[.=]", one)]
     tables = {**load_config({"data": {"query": "-"}}, of_tables).data.tables, **(tables or {})} if of_tables else tables
@@ -68,11 +68,11 @@ def predict_file(
         output.refuse_inputs([file["path"] for file in run.inputs if file["table"] != run.query["main"]])
     options = read_options(run, [one for one in overrides if one not in of_tables])
     model, keep = ServedModel(run.paths["model"]), list(dict.fromkeys(keep))
-    answers = answers_of(run, model, options, keep, tables, query, explain)
+    answers = predictor_for(run, model, options, keep, tables, query, explain)
     if explain:
         events.note(explainer_of(model).caption)
     with (
-        downloads.only_once(),
+        downloads.caching_downloads(),
         output.writer(given) as (file, scratch),
         output.table(file, answers.names, len(keep)) as written,
     ):

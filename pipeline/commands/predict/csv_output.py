@@ -7,11 +7,11 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ....components.formats.spreadsheet import RISKY_STARTS, csv_line, escaped
-from ....components.records.rows import buffers
+from ....components.formats.spreadsheet import ESCAPED_PREFIXES, csv_line, escape_formula
+from ....components.records.rows import binary_buffers
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-_RISKY = "^[" + "".join(f"\\x{ord(start):02x}" for start in RISKY_STARTS) + "]"
+_RISKY = "^[" + "".join(f"\\x{ord(start):02x}" for start in ESCAPED_PREFIXES) + "]"
 # Kept cells are keys to join on, so phone numbers and handles stay. Only what could call a function or a program goes.
 _FORMULA = r"(?s)^\s*(=|[-+@].*([\pL][\pL\d._]*\(|\|))"
 
@@ -22,13 +22,13 @@ class PredictionsCsv:
     def __init__(self, file: BinaryIO, names: Sequence[str], kept: int) -> None:
         self._file, self._kept = file, kept
         self.formulas = 0  # The kept cells that were escaped.
-        header = (name if re.match(_NUMBER, name) else escaped(name) for name in names)
+        header = (name if re.match(_NUMBER, name) else escape_formula(name) for name in names)
         file.write(f"{csv_line(header)}\n".encode())
 
     def write(self, batch: pa.Table) -> None:
         columns = [self._spelled(column, at < self._kept) for at, column in enumerate(batch.columns)]
         (lines,) = pc.binary_join_element_wise(pc.binary_join_element_wise(*columns, ","), "", "\n").chunks
-        offsets, text = buffers(lines)
+        offsets, text = binary_buffers(lines)
         self._file.write(text[offsets[0] : offsets[-1]].data)
 
     def _spelled(self, column: pa.ChunkedArray, is_kept: bool) -> pa.ChunkedArray:

@@ -9,13 +9,15 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import BinaryIO
 
 from ....components.storage import files, permissions
+from ....components.storage.disk import nearest_existing_path
+from ....components.storage.scratch import scratch_folder, temporary_folder
 from ....components.system.errors import ConfigError
 from . import receipts
 from .csv_output import PredictionsCsv
 from .parquet import PredictionsParquet
 
 
-class Output:
+class PredictionsOutput:
     """Refuses at once what it cannot write to. Make it before standard output is diverted to a log.
 
     With `force` it replaces any file but the input.
@@ -48,7 +50,7 @@ class Output:
         if found and not (self._is_stream or stat.S_ISREG(found.st_mode)):
             raise ConfigError(f"{self.path} is a disk or a socket. Give a file with -o.")
         self._target = self.path if self._is_stream else os.path.realpath(self.path)  # A link stays a link.
-        folders = [] if self._is_stream else [files.nearest_folder(os.path.dirname(self._target))]
+        folders = [] if self._is_stream else [nearest_existing_path(os.path.dirname(self._target))]
         for needed in (*([self._target] if found else []), *folders):
             if not os.access(needed, os.W_OK):
                 raise ConfigError(
@@ -66,11 +68,11 @@ class Output:
         """The file, and a scratch folder. A file appears whole or not at all, no more readable than `data`."""
         if self._is_stream:
             stream = open(self.path if self._descriptor is None else self._descriptor, "wb")  # noqa: SIM115
-            with stream, files.temporary() as scratch:
+            with stream, temporary_folder() as scratch:
                 yield stream, scratch
             return
         self._refuse_others()
-        with files.scratch(os.path.dirname(self._target)) as scratch:
+        with scratch_folder(os.path.dirname(self._target)) as scratch:
             permissions.make_folder(scratch, data)
             with files.writer(draft := os.path.join(scratch, "predictions.csv")) as file:
                 yield file, scratch

@@ -9,6 +9,7 @@ import os
 import re
 
 from ....components.storage import files
+from ....components.storage.atomic import write_atomically
 
 _ATTRIBUTE = "user.rowmill.sha256"
 _RECEIPT = re.compile(rb"[0-9a-f]{64}\n")
@@ -24,7 +25,7 @@ def publish(draft: str, path: str) -> None:
     if has_attribute or (files.exists(receipt) and not _receipt_digest(path)):  # That name is another file's.
         return
     with contextlib.suppress(OSError):  # Its name may be too long. Without it, the next replacement needs --force.
-        files.replace(receipt, f"{digest}\n".encode())
+        write_atomically(receipt, f"{digest}\n".encode())
 
 
 def is_unchanged_output(path: str) -> bool:

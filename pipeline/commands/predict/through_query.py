@@ -10,29 +10,29 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from ....components.formats import upgrade
-from ....components.records.features import Column
+from ....components.inference.row_checker import check_unit_before_query
+from ....components.records.features import ColumnFormat
 from ....components.storage import files
 from ....components.system import events
 from ....components.system.errors import ConfigError, DataError
-from ....components.system.wording import counted, listing
+from ....components.system.wording import counted, format_list
 from ....components.tables.digests import digests
 from ....components.tables.options import ReadOptions
-from ....components.tables.sources import find_files, holds_records
-from ....components.tables.sql.new_rows import NewQuery, NewRows
-from ....components.tables.sql.staging import Staged, TooManyBadRows
-from ....components.tables.sql.workspace import Workspace, workspace
-from ....components.tables.table import BadRow, Needs, Table
-from ....components.validation.expectations import required_inputs
+from ....components.tables.sources import find_files, holds_tfrecords
+from ....components.tables.sql.prediction import PredictionQuery, PredictionRows
+from ....components.tables.sql.staging import StagedTable, TooManyBadRows
+from ....components.tables.sql.workspace import QueryWorkspace, open_workspace
+from ....components.tables.table import BadRow, Table, TableNeeds
+from ....components.validation.training import required_inputs
 from ....components.validation.units import UnitChange, unit_changes
 from ....components.workers.tasks import Workers
 from ...config.checking import check_config
 from ...store.record import Run
-from .answers import ERROR, Answers, BadRowError
-from .checks import check_unit_before_query
+from .table_predictor import ERROR, BadRowError, TablePredictor
 
 
 @dataclass(kw_only=True)
-class QueryAnswers(Answers):
+class QueryPredictor(TablePredictor):
     """`tables` has a path for each table that is to differ from training's."""
 
     run: Run
@@ -45,15 +45,15 @@ class QueryAnswers(Answers):
         others = [name for name in self._data.tables if name != self._main]
         for name in (name for name in self.tables if name not in others):
             problem = "is the main table, which DATA replaces" if name == self._main else "is no table of the query"
-            raise ConfigError(f"--table: {name!r} {problem}. The other tables are: {listing(others) or 'none'}.")
+            raise ConfigError(f"--table: {name!r} {problem}. The other tables are: {format_list(others) or 'none'}.")
         fitted, self._units = self.model.fitted, list[UnitChange]()
         self._labels = [name for label in fitted.labels for name in label.feature.columns or [label.feature.name]]
         self._inputs = [name for feature in required_inputs(fitted) for name in feature.columns or [feature.name]]
 
     def of(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
-        kept = {name if holds_records(paths[0]) else f"{name} (kept)": name for name in self.keep}
-        with workspace(self._data, workers) as space:
-            query = NewQuery(space, self._inputs, self._labels)
+        kept = {name if holds_tfrecords(paths[0]) else f"{name} (kept)": name for name in self.keep}
+        with open_workspace(self._data, workers) as space:
+            query = PredictionQuery(space, self._inputs, self._labels)
             if main := self._read_main(query, paths, kept):
                 self._say(main.notes)
                 for name in (name for name in self._data.tables if name != self._main):
@@ -76,12 +76,12 @@ class QueryAnswers(Answers):
             text = f"{count} could not be read, and got no prediction. The column {ERROR!r} says why."
             self._say([events.Note(text, warning=True)])
 
-    def _read_main(self, query: NewQuery, paths: Sequence[str], kept: Mapping[str, str]) -> Staged | None:
+    def _read_main(self, query: PredictionQuery, paths: Sequence[str], kept: Mapping[str, str]) -> StagedTable | None:
         """None if the files have all the model's inputs, and among them one that only the query could have added."""
         facts = self.run.query["tables"][self._main]
         added = [name for name in self._inputs if name not in facts["types"]]
-        asked = {name: Column(name, "text", settled=True) for name in (*kept, *added)}
-        needs = Needs(self._labels, trained=asked, aliases=kept, code_page=self.code_page)
+        asked = {name: ColumnFormat(name, "text", settled=True) for name in (*kept, *added)}
+        needs = TableNeeds(self._labels, trained=asked, aliases=kept, code_page=self.code_page)
         try:
             main = self._replace(query, self._main, paths, needs)
         except TooManyBadRows as error:
@@ -89,18 +89,18 @@ class QueryAnswers(Answers):
             raise BadRowError(f"{bad.file}, {bad.unit} {bad.line:,}: {bad.reason}. {bad.remedy}") from None
         return None if added and not self.tables and set(self._inputs) <= set(main.cells) else main
 
-    def _replace(self, query: NewQuery, name: str, paths: Sequence[str], needs: Needs) -> Staged:
+    def _replace(self, query: PredictionQuery, name: str, paths: Sequence[str], needs: TableNeeds) -> StagedTable:
         """Reads a table that is new, and keeps the changes in its columns' units."""
         facts = self.run.query["tables"][name]
         staged = query.replace(name, facts, paths, self.options, needs)
-        trained = TypeAdapter(list[Column]).validate_python(facts["columns"])
+        trained = TypeAdapter(list[ColumnFormat]).validate_python(facts["columns"])
         changes = unit_changes(trained, staged.columns, is_typed=True)  # As the query's result is.
         self._units += [change for change in changes if change.column not in self._labels]
         return staged
 
-    def _read_other(self, name: str, query: NewQuery, space: Workspace) -> None:
+    def _read_other(self, name: str, query: PredictionQuery, space: QueryWorkspace) -> None:
         if name in self.tables:
-            staged = self._replace(query, name, find_files(self.tables[name]), Needs(code_page=self.code_page))
+            staged = self._replace(query, name, find_files(self.tables[name]), TableNeeds(code_page=self.code_page))
             self._say(staged.notes)
             if staged.bad_rows:
                 self._say(
@@ -116,9 +116,11 @@ class QueryAnswers(Answers):
                     f"Say which to use, with --table {name}=PATH."
                 )
         unused = self.run.config.get("features", {}).get("exclude", ())
-        space.stage(name, [file["path"] for file in read], self._data, Needs(self._data.labels, unused))
+        space.stage(name, [file["path"] for file in read], self._data, TableNeeds(self._data.labels, unused))
 
-    def _answers(self, found: NewRows, units: list[UnitChange], file: str, workers: Workers) -> Iterator[pa.Table]:
+    def _answers(
+        self, found: PredictionRows, units: list[UnitChange], file: str, workers: Workers
+    ) -> Iterator[pa.Table]:
         """For the sound rows, led by their kept cells."""
         read = {name for table in self.run.query["tables"].values() for name in table["types"]}
         options = ReadOptions(columns={name: own for name, own in self._data.columns.items() if name not in read})
@@ -158,7 +160,7 @@ class QueryAnswers(Answers):
 
 
 @dataclass(kw_only=True)
-class _ResultAnswers(Answers):
+class _ResultAnswers(TablePredictor):
     """Says only its warnings, and calls the scratch file at `path` by `name`."""
 
     path: str

@@ -8,17 +8,17 @@ from typing_extensions import TypedDict
 
 from ....components.formats import upgrade
 from ....components.formats.evaluation import Metrics
-from ....components.storage import files
+from ....components.storage.scratch import temporary_folder
 from ....components.system.errors import ConfigError, DataError, GateError
 from ...config.checking import check_config
+from ...config.dotted_keys import Changes, Settings, differences, value_at, with_values
 from ...config.loading import load_config
 from ...config.sections import Config
-from ...config.settings import Changes, Settings, differences, value_at, with_values
 from ...config.steps import START_FROM, STEPS
-from ...report.writing import leave_report
+from ...report.writing import save_run_report
 from ...running import attachments, lifecycle, provenance
 from ...store import runs
-from ...store.record import Reproduction, Run, Step
+from ...store.record import Reproduction, Run, StepRecord
 from ...store.root import Store
 from ..diff import WeightsChange, machine_differences, weights_distance
 from ..run import run_nodes
@@ -26,7 +26,7 @@ from .moved_data import find_sources, has_records, reading, reading_window
 from .moved_tables import reading_query
 
 
-class Reproduced(TypedDict):
+class ReproductionResult(TypedDict):
     run_id: str
     original_run_id: str
     identical: bool
@@ -37,7 +37,7 @@ class Reproduced(TypedDict):
     weights: WeightsChange | None
     advice: str
     metrics: dict[str, Metrics]
-    steps: list[Step]
+    steps: list[StepRecord]
     paths: dict[str, str]
 
 
@@ -48,7 +48,7 @@ def reproduce_run(
     from_records: bool = False,
     overrides: Sequence[str] = (),
     verbose: bool = False,
-) -> Reproduced:
+) -> ReproductionResult:
     """Raises `GateError` if something that the run read is no longer to be had."""
     original = runs.find_run(given, store, lambda run: run.hashes and not run.reproduction_of)
     if original.reproduction:
@@ -67,7 +67,7 @@ def reproduce_run(
     if not (compared := [key for key in remade if key in original.hashes]):
         raise ConfigError(f"Run {original.run_id} ended before Transform, so --from-records leaves nothing to compare.")
     reproduction: Reproduction = {"of": original.run_id}
-    with files.temporary() as scratch:
+    with temporary_folder() as scratch:
         if from_records:
             reproduction["examples_artifact_id"], sources = _stored_examples(original, store), original.inputs
         elif wanted.data.query:
@@ -91,7 +91,7 @@ def reproduce_run(
     hashes: Changes = {key: [original.hashes[key], run.hashes.get(key)] for key in compared}
     run.reproduction["identical"] = all(old == new for old, new in hashes.values())
     runs.save_run(run, store)
-    leave_report(run, store)
+    save_run_report(run, store)
     added = [key for key, one in run.outputs.items() if one["step"] not in STEPS and key in original.outputs]
     settings = {key: pair for key, pair in changed.items() if not key.startswith("beam.")}
     return {
@@ -140,7 +140,7 @@ def _stored_examples(run: Run, store: Store) -> int:
 
 def _starting_weights(run: Run, given: str, store: Store) -> str:
     recorded = run.attached[START_FROM]
-    stored = [one.paths["weights"] for one in runs.summaries(store) if one.hashes.get("weights") == recorded["sha256"]]
+    stored = [one.paths["weights"] for one in runs.list_runs(store) if one.hashes.get("weights") == recorded["sha256"]]
     for path in (given, *stored):
         if attachments.is_unchanged(START_FROM, recorded, path):
             return path

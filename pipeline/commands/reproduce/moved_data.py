@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from ....components.example_gen.step import base_of, input_files, list_window, span_files
+from ....components.example_gen.step import base_folder, input_files, list_window, span_files
 from ....components.formats import upgrade
 from ....components.formats.examples import InputFile
 from ....components.storage import files
@@ -11,15 +11,15 @@ from ....components.system import events
 from ....components.system.errors import GateError, RowmillError
 from ....components.tables.digests import digests
 from ....components.tables.sources import find_files
+from ...config.dotted_keys import Settings, value_at, with_values
 from ...config.loading import load_config
-from ...config.settings import Settings, value_at, with_values
 from ...store.record import Run
-from ...store.root import Store, is_whole
+from ...store.root import Store, is_artifact_intact
 
 
 def has_records(run: Run, store: Store) -> bool:
     (artifact,) = store.artifacts([run.outputs["examples"]["artifact_id"]])
-    return is_whole(artifact, run.outputs["examples"]["uri"])
+    return is_artifact_intact(artifact, run.outputs["examples"]["uri"])
 
 
 def find_sources(run: Run, store: Store, data: str | None) -> list[InputFile]:
@@ -82,7 +82,7 @@ def reading(document: Settings, run: Run, sources: list[InputFile], data: str | 
 def reading_window(document: Settings, run: Run, sources: list[InputFile], data: str | None, stage: str) -> Settings:
     """`reading`, for a window: it has the run's spans again, whichever have arrived since."""
     path, names = value_at(document, "data.path"), [span["name"] for span in run.spans]
-    base = base_of(path)
+    base = base_folder(path)
     every: Settings = {"data.window": "all", "data.until": None, "data.skip_spans": []}
     for folder in (base, *([files.absolute(data)] if data else [])):
         candidate = with_values(document, every | {"data.path": folder + path[len(base) :], "data.until": names[-1]})

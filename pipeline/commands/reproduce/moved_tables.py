@@ -10,7 +10,7 @@ from ....components.tables.arrow.partitions import partition_of
 from ....components.tables.sources import find_files
 from ....components.tables.sql.options import QueryOptions
 from ...config.checking import check_config
-from ...config.settings import Settings, with_values
+from ...config.dotted_keys import Settings, with_values
 from ...store.record import Run
 from ...store.root import Store
 from .moved_data import find_sources
@@ -54,7 +54,7 @@ def _place(path: str, pairs: list[tuple[str, str]], stage: str) -> str:
 
 def _reading_result(document: Settings, options: QueryOptions, run: Run, data: str | None, scratch: str) -> Settings:
     """The stored result takes the database's place. If `gc` has freed it, the database must give it again."""
-    from ....components.tables.sql.database import fetch, reading_result, result_name
+    from ....components.tables.sql.database import fetch_result, result_name, result_read_options
 
     if options.query != run.config["data"]["query"]:
         return document
@@ -64,11 +64,11 @@ def _reading_result(document: Settings, options: QueryOptions, run: Run, data: s
             raise GateError(f"{data} is not the result that run {run.run_id} stored. Leave out --data.")
         lost = f"The query's result that run {run.run_id} stored was freed or changed"
         try:
-            path, _ = fetch(options, scratch)
+            path, _ = fetch_result(options, scratch)
         except RowmillError as error:
             raise GateError(f"{lost}, and the database cannot give it again. {error}") from None
         if files.sha256(path) != digest:
             raise GateError(
                 f"{lost}, and {options.database} now gives other rows. Name a copy with --set data.database=URL."
             )
-    return with_values(document, {f"data.{key}": value for key, value in reading_result(options, path).items()})
+    return with_values(document, {f"data.{key}": value for key, value in result_read_options(options, path).items()})

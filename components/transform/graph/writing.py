@@ -1,0 +1,94 @@
+"""Builds the `TransformGraph` artifact with tensorflow-transform on Beam."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+from tensorflow_metadata.proto.v0 import schema_pb2
+from tfx_bsl.tfxio import tf_example_record
+
+from ...formats.preprocessing import OPERATIONS_FILE, Preprocessing
+from ...formats.schema import FEATURE_TYPES, SCHEMA_FILE, read_schema, write_schema
+from ...inference.graph_hash import hash_operations
+from ...preprocessing.transform_graph import REMAINDERS, integer_inputs
+from ...records.reading import read_rows
+from ...records.rows import Slots
+from ...storage import files, staging
+from ...storage.scratch import scratch_folder
+from ...system.errors import ConfigError, DataError
+from ...workers.tasks import Workers
+from ..options import TransformOptions, user_function
+from . import builtin, custom
+
+
+def _batches(path: str, slots: Slots, names: list[str], fixed: set[str]) -> Iterator[pa.RecordBatch]:
+    for rows in read_rows(path, slots):
+        yield pa.RecordBatch.from_arrays([rows.lists(slots, name, name in fixed) for name in names], names)
+
+
+def write_graph(
+    fitted: Preprocessing,
+    options: TransformOptions,
+    schema_folder: str,
+    train: Sequence[str],
+    folder: str,
+    workers: Workers,
+) -> Preprocessing:
+    """Saves the graph and `fitted` in `folder`. The analyzers of a user's function run over the `train` shards."""
+    schema, function = _raw_schema(schema_folder, fitted), user_function(options)
+    source = tf_example_record.TFExampleBeamRecord("inmem", ["rowmill"], schema=schema)
+    slots, names = Slots(fitted.features), source.ArrowSchema().names
+    fixed = {feature.name for feature in schema.feature if feature.HasField("shape")}
+    preprocess = functools.partial(custom.preprocess, function) if function else builtin.preprocess
+    # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
+    with (
+        staging.for_writing(folder) as local,
+        scratch_folder(local) as scratch,
+        beam.Pipeline(argv=workers.pipeline_arguments(1)) as pipeline,
+        tft_beam.Context(temp_dir=scratch),
+    ):
+        shards = beam.Create(list(train) if function else [], reshuffle=False).with_output_types(str)
+        batches = pipeline | "ListShards" >> shards | "ReadBatches" >> beam.FlatMap(_batches, slots, names, fixed)
+        analyze = tft_beam.AnalyzeDataset(lambda raw: preprocess(fitted, raw))
+        graph = (batches, source.TensorAdapterConfig()) | "Analyze" >> analyze
+        _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(local)
+    write_schema(schema, os.path.join(folder, "metadata", SCHEMA_FILE))
+    if function:
+        with staging.for_reading(folder) as saved:
+            fitted = custom.with_outputs(fitted, tft.TFTransformOutput(saved).transformed_metadata.schema)
+        # The graph still takes every feature, as the function may name one that it drops. The others count as missing.
+        needed = tft.get_transform_input_columns(
+            functools.partial(preprocess, fitted), source.TensorAdapter().TypeSpecs()
+        )
+        fitted = fitted.with_only_inputs(needed)
+        if not fitted.inputs:
+            raise ConfigError(f"{function.key} returns nothing that depends on a column. Return the model's inputs.")
+    # It stands for the graph in the artifact's content hash: two graphs may agree on all the rows, and not in serving.
+    digest = hash_operations(os.path.join(folder, "transform_fn"), local, captured=True)
+    files.write(os.path.join(folder, OPERATIONS_FILE), f"{digest}\n".encode())
+    fitted.save(folder)
+    return fitted
+
+
+def _raw_schema(folder: str, fitted: Preprocessing) -> Any:
+    (path,) = files.walk(folder)
+    given = {feature.name: feature for feature in read_schema(path).feature}
+    schema = schema_pb2.Schema()
+    for feature in fitted.features:
+        if feature.name not in given:
+            raise DataError(f"{path} has no feature {feature.name!r}. Add it, or list it in features.exclude.")
+        own = schema.feature.add()
+        own.CopyFrom(given[feature.name])
+        own.ClearField("domain_info")
+        own.ClearField("lifecycle_stage")  # TFDV retires a feature that one split lacks, and TFT would then drop it.
+        own.type = FEATURE_TYPES[feature.kind]
+        if fitted.is_stored_list(feature):
+            own.ClearField("shape_type")
+    if integer_inputs(fitted):
+        schema.feature.add(name=REMAINDERS, type=schema_pb2.FLOAT)
+    return schema
