@@ -240,7 +240,7 @@ def _identified(
         return replace(source, format=binary)
     if not (encoding := options.encoding):
         file_formats.refuse_others(head, name)
-        encoding = encodings.detect(source.open, 0 if is_ascii else source.size, name, workers, code_page)
+        encoding = encodings.detect_encoding(source.open, 4096 if is_ascii else source.size, name, workers, code_page)
     source = replace(source, encoding="utf-8" if encoding == "utf-8-sig" else encoding)
     is_code_page = bool(_CODE_PAGE.fullmatch(encoding))
     if not is_code_page and source.encoding != "utf-8":

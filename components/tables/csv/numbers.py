@@ -162,6 +162,10 @@ class ParsedNumbers:
     integers: np.ndarray  # Right where the finding is INTEGER, and for a CODE with leading zeros.
     floats: np.ndarray  # Right where the finding is not BAD. Empty unless asked for.
 
+    @property
+    def is_number(self) -> np.ndarray:
+        return self.findings != NOT_A_NUMBER
+
 
 def read_numbers(cells: pa.BinaryArray, decimal: str, unit: str = "", floats: bool = True) -> ParsedNumbers:
     offsets, data = binary_buffers(cells)

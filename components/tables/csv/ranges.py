@@ -51,6 +51,10 @@ class ScanResult:
     first_record: RecordPosition | None  # If it starts in QUOTED. The line counts from the piece's start.
     has_unsound_bytes: bool  # They are not UTF-8.
 
+    @property
+    def has_invalid_utf8(self) -> bool:
+        return self.has_unsound_bytes
+
 
 @functools.cache
 def _steps(dialect: Dialect) -> np.ndarray:
