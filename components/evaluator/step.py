@@ -18,6 +18,7 @@ from ..metrics.fit import measure_fits
 from ..metrics.gates import NEARBY_SPANS, advice_for_refused_spans, show_span_checks
 from ..metrics.headline import is_built_in
 from ..metrics.registry import Direction
+from ..metrics.span_checks import new_spans
 from ..storage.scratch import scratch_folder
 from ..workers.tasks import Workers
 from .blessing import ServingModel, Verdict, check_model
@@ -28,7 +29,7 @@ from .scoring import Scoring
 from .shard import SplitAccumulator
 from .skew import why_skewed
 from .skill import SkillEvidence, check_skill
-from .spans import check_span_fits, new_spans, updated_span_history
+from .spans import check_span_fits, updated_span_history
 from .unseen import EvaluationData, end_of_data, load_training_history
 
 _NO_ROWS = ScoreChecksums(rows=0, metrics={}, errors=[], means=[])
@@ -187,7 +188,7 @@ def _check_spans(
     options: BlessingOptions,
 ) -> tuple[list[SpanCheck], list[TrainedSpan]]:
     """Each span's outcome, and what the blessing is to remember of the spans."""
-    labels, new = scoring.fitted.labels, new_spans(data.spans, experience)
+    labels, new = scoring.fitted.labels, new_spans(data.spans, experience.spans if experience else [])
     record = experience.spans if experience and not scoring.obstacle else []
     has_scores = any(one.fits for one in record)
     if data.has_window:

@@ -1,25 +1,29 @@
-"""Judges each new span of a window alone, against the sound spans before it."""
+"""Checks the data of each new span of a window against the valid spans before it."""
 
 import functools
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from ..formats.anomalies import SpanCheck
 from ..formats.statistics import read_statistics, span_folder
 from ..formats.window import Span, Window
 from ..metrics.gates import NEARBY_SPANS, SpanPosition
+from ..metrics.span_checks import SpanFindings, check_spans, new_spans
 from ..validation.profiles import TableProfile, profile_table
 from .comparison import DataChecker, DataFinding, SpanContext
 from .options import ValidationOptions
 
-_KEPT_PROFILES = 4 * NEARBY_SPANS
+# A check reads the nearby spans on both sides. Twice as many stay in memory, so that each is read once.
+_CACHED_PROFILES = 4 * NEARBY_SPANS
 
 
 @dataclass
 class WindowFindings:
-    checks: list[SpanCheck] = field(default_factory=list)
-    findings: list[DataFinding] = field(default_factory=list)  # Of the refused spans, as whole sentences.
-    drift: dict[str, float] = field(default_factory=dict)  # Each column's largest, in the spans that were measured.
+    """What the checks of a window's data found."""
+
+    checks: list[SpanCheck]  # For each span, the oldest first.
+    findings: list[DataFinding]  # Of the refused spans, as whole sentences.
+    drift: dict[str, float]  # Each column's largest in the spans that were measured, from the largest down.
 
 
 def check_window(
@@ -28,20 +32,34 @@ def check_window(
     previous: str | None,
     types: Mapping[str, str],
     options: ValidationOptions,
-    unjudged: Collection[str],
+    unchecked: Collection[str],
 ) -> WindowFindings:
-    """`previous` are the statistics of the serving model's window. Its spans are known, and the others are new."""
-    served = Window.load(previous).spans if previous and Window.is_in(previous) else []
-    folders = {span.name: span_folder(previous or "", index) for index, span in enumerate(served)}
+    """Checks a window by its `statistics` folder. `types` has each column's type, and `unchecked` the exempt columns.
+
+    `previous` is the statistics folder of the serving model's window. Its spans are known, and the others are new.
+    """
+
+    def read_profile(folder: str) -> TableProfile:
+        stored = read_statistics(folder, "all")
+        if not stored:
+            return TableProfile(0, {})
+        return profile_table(stored.datasets[0], types)
+
+    served: list[Span] = []
+    folders = {}
+    last = None
+    if previous and Window.is_in(previous):
+        served = Window.load(previous).spans
+        folders = {span.name: span_folder(previous, index) for index, span in enumerate(served)}
+    if served:
+        last = read_profile(folders[served[-1].name])
     folders |= {span.name: span_folder(statistics, index) for index, span in enumerate(window.spans)}
 
-    def read(folder: str) -> TableProfile:
-        found = read_statistics(folder, "all")
-        return profile_table(found.datasets[0], types) if found else TableProfile(0, {})
+    @functools.lru_cache(_CACHED_PROFILES)
+    def profile_of(name: str) -> TableProfile:
+        return read_profile(folders[name])
 
-    profile_of = functools.lru_cache(_KEPT_PROFILES)(lambda name: read(folders[name]))
-    before = read(span_folder(previous or "", len(served) - 1)) if served else None
-    return check_span_profiles(window.spans, served, profile_of, options, unjudged, before)
+    return check_span_profiles(window.spans, served, profile_of, options, unchecked, last)
 
 
 def check_span_profiles(
@@ -49,46 +67,56 @@ def check_span_profiles(
     served: list[Span],
     profile_of: Callable[[str], TableProfile],
     options: ValidationOptions,
-    unjudged: Collection[str] = (),
+    unchecked: Collection[str] = (),
     last: TableProfile | None = None,
 ) -> WindowFindings:
-    """`profile_of` takes the name of one of `spans`, or of an older one among `served`.
+    """Checks the `spans` that are not among the serving model's, `served`.
 
-    `last` is the newest of `served`, as it was read in that run.
+    `profile_of` takes the name of one of either. `last` is the newest of `served`, as it was read in that run.
     """
+    new = new_spans(spans, served)
     names = {span.name for span in spans}
+    served_names = {span.name for span in served}
     older = [span for span in served if SpanPosition.of(span) < SpanPosition.of(spans[0]) and span.name not in names]
-    comparer = DataChecker(
-        options, dict.fromkeys(name for span in (*spans, *older) for name in span.columns), unjudged, last
+    columns = dict.fromkeys(name for span in (*spans, *older) for name in span.columns)
+    checker = DataChecker(options, columns, unchecked, last)
+    has_drift_limit = any(limits.max_drift is not None for limits in (options, *options.columns.values()))
+    findings_by_span: dict[str, list[DataFinding]] = {}
+    largest_drift: dict[str, float] = {}
+
+    def profiles(chosen: Sequence[Span]) -> dict[SpanPosition, TableProfile]:
+        return {SpanPosition.of(span): profile_of(span.name) for span in chosen}
+
+    def check(span: Span, valid_spans: Sequence[Span]) -> SpanFindings:
+        earlier = [*older, *valid_spans][-NEARBY_SPANS:]
+        later = spans[spans.index(span) + 1 :][:NEARBY_SPANS]
+        if not earlier and span.name in served_names:
+            # The oldest span has been corrected, so the known spans that follow it are all there is to go by.
+            earlier = [other for other in later if other not in new]
+        context = SpanContext(SpanPosition.of(span), profile_of(span.name), profiles(earlier), profiles(later))
+
+        drifts = []
+        if has_drift_limit or span == new[-1]:  # Without a limit, only the newest span's drift is reported.
+            drifts = checker.drifts(context)
+        for drift in drifts:
+            largest_drift[drift.feature] = max(drift.distance, largest_drift.get(drift.feature, 0))
+
+        clauses = [*checker.faults(context), *checker.limit_findings(context.profile, drifts)]
+        findings = [_as_sentence(clause, span) for clause in clauses]
+        findings_by_span[span.name] = findings
+        breaks_user_limit = any(finding.key for finding in findings)
+        return SpanFindings([finding.text for finding in findings], breaks_user_limit)
+
+    checks = check_spans(spans, new, check, options)
+    refused = [outcome.name for outcome in checks if outcome.status == "refused"]
+    return WindowFindings(
+        checks=checks,
+        findings=[finding for name in refused for finding in findings_by_span[name]],
+        drift=dict(sorted(largest_drift.items(), key=lambda item: -item[1])),
     )
-    known, sound, judged = {(span.number, span.sha256) for span in served}, [*older], WindowFindings()
-    new = [span for span in spans if (span.number, span.sha256) not in known]
-    has_limits = options.max_drift is not None or any(one.max_drift is not None for one in options.columns.values())
-    for index, span in enumerate(spans):
-        check = SpanCheck(name=span.name, rows=span.rows, status="known")
-        if (span.number, span.sha256) not in known:
-            following = spans[index + 1 :][:NEARBY_SPANS]
-            is_corrected = any(
-                one.name == span.name for one in served
-            )  # If it is the oldest, the served ones follow it.
-            sides = sound[-NEARBY_SPANS:] or [one for one in following if is_corrected and one not in new], following
-            before, later = ({SpanPosition.of(one): profile_of(one.name) for one in side} for side in sides)
-            subject = SpanContext(SpanPosition.of(span), profile_of(span.name), before, later)
-            drifts = comparer.drifts(subject) if has_limits or span == new[-1] else []
-            judged.drift |= {one.feature: max(one.distance, judged.drift.get(one.feature, 0)) for one in drifts}
-            found = [
-                _said(one, span)
-                for one in (*comparer.faults(subject), *comparer.limit_findings(subject.profile, drifts))
-            ]
-            stops = options.is_strict or any(one.key for one in found)
-            check = options.checked(span, [one.text for one in found], stops)
-            judged.findings += found if check.status == "refused" else []
-        judged.checks.append(check)
-        sound += [span] if check.status != "refused" else []
-    judged.drift = dict(sorted(judged.drift.items(), key=lambda item: -item[1]))
-    return judged
 
 
-def _said(finding: DataFinding, span: Span) -> DataFinding:
-    limit = f" ({finding.key})" if finding.key else ""
-    return DataFinding(finding.feature, finding.kind, f"In span {span.name}, {finding.text}{limit}.", finding.key)
+def _as_sentence(finding: DataFinding, span: Span) -> DataFinding:
+    if finding.key:
+        return replace(finding, text=f"In span {span.name}, {finding.text} ({finding.key}).")
+    return replace(finding, text=f"In span {span.name}, {finding.text}.")

@@ -1,1 +1,1 @@
-"""Scores that merge, their names, the main metric and the baseline."""
+"""The metrics and their directions, confidence intervals, the baseline rule, and what the gates share."""

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from .ranking import RankedScores
 
 Share = Annotated[float, Field(gt=0, le=1)]
-# As the second class, these say that it is the one looked for, as a boolean's `true` does.
-_AFFIRMING = ("yes", "y", "true", "t", "positive", "pos", "1")
-# Among other words, the first class is the one looked for below this share of the rows, as `fraud` is beside `ok`.
+DEFAULT_THRESHOLD = 0.5
+# A second class with one of these names is the positive one, as a boolean's `true` is.
+_POSITIVE_NAMES = ("yes", "y", "true", "t", "positive", "pos", "1")
+# With other names, the first class is the positive one below this share of the rows, as `fraud` is beside `ok`.
 _FIRST_IS_RARE = 0.2
-# Up to this share the second class is not clearly the rarer, and nothing says which of the two an aim is for.
+# From there up to this share, neither class is clearly the rarer, so the user must say which is positive.
 _FIRST_IS_COMMON = 0.6
 
 
@@ -35,12 +36,15 @@ class DecisionTarget(Options):
 
     @model_validator(mode="before")
     @classmethod
-    def _costs_alone(cls, given: Any) -> Any:
-        return {"costs": given} if isinstance(given, dict) and given.keys() & ErrorCosts.model_fields.keys() else given
+    def _allow_bare_costs(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.keys() & ErrorCosts.model_fields.keys():
+            return {"costs": given}
+        return given
 
     @model_validator(mode="after")
-    def _one_aim(self) -> "DecisionTarget":
-        if [self.recall, self.precision, self.costs].count(None) != 2:
+    def _require_one_target(self) -> "DecisionTarget":
+        targets = [target for target in (self.recall, self.precision, self.costs) if target is not None]
+        if len(targets) != 1:
             raise ValueError("set one of recall, precision and costs")
         return self
 
@@ -58,75 +62,118 @@ class DecisionOptions(Options):
     @field_validator("positive", mode="before")
     @classmethod
     def _as_class_name(cls, given: Any) -> Any:
-        return str(int(given)) if isinstance(given, bool) else given
+        if isinstance(given, bool):
+            return str(int(given))
+        return given
 
     def check_labels(self, labels: list[FittedLabel]) -> None:
-        binary = [label for label in labels if label.task == "binary"]
+        """Raises `ConfigError` if these keys do not fit the labels, or leave open which class is positive."""
+        binary_labels = [label for label in labels if label.task == "binary"]
         for key in ("decision", "positive"):
-            if getattr(self, key) is not None and not binary:
-                name, task = labels[0].feature.name, labels[0].task
-                raise ConfigError(f"evaluate.{key} is for a label of two classes, and {name!r} is {task}. Remove it.")
-        known = [name for label in binary for name in label.class_names]
-        if self.positive is not None and self.positive not in known:
-            raise ConfigError(
-                f"evaluate.positive: there is no class {self.positive!r}. Choose among {format_list(known)}."
-            )
-        if self.decision is None or self.positive is not None:
-            return
-        for label in filter(_are_plain_words, binary):
-            if label.shares and _FIRST_IS_RARE <= label.shares[0] < _FIRST_IS_COMMON:
-                first, second = label.class_names
+            if getattr(self, key) is not None and not binary_labels:
+                name = labels[0].feature.name
                 raise ConfigError(
-                    f"evaluate.decision: it is not clear whether {first!r} or {second!r} is to be flagged. "
-                    "Name that class with evaluate.positive."
+                    f"evaluate.{key} is for a label of two classes, and {name!r} is {labels[0].task}. Remove it."
                 )
 
+        if self.positive is not None:
+            classes = [name for label in binary_labels for name in label.class_names]
+            if self.positive not in classes:
+                raise ConfigError(
+                    f"evaluate.positive: there is no class {self.positive!r}. Choose among {format_list(classes)}."
+                )
+        elif self.decision is not None:
+            for label in binary_labels:
+                _require_clear_positive(label)
+
     def positive_class(self, label: FittedLabel) -> int:
-        """Among `fraud` and `ok`, the fraud is what is looked for, though it comes first."""
+        """Which of a binary label's classes is flagged: 0 or 1. Among `fraud` and `ok`, it is the rare first one."""
         if self.positive in label.class_names:
             return label.class_names.index(self.positive)
-        return 0 if _are_plain_words(label) and label.shares and label.shares[0] < _FIRST_IS_RARE else 1
+        if _has_neutral_names(label) and label.shares and label.shares[0] < _FIRST_IS_RARE:
+            return 0
+        return 1
 
     @property
     def needs_rows(self) -> bool:
-        return self.decision == "f1" or (isinstance(self.decision, DecisionTarget) and not self.decision.costs)
+        """Whether the threshold is chosen from scored rows, and not from the config alone."""
+        if isinstance(self.decision, DecisionTarget):
+            return not self.decision.costs
+        return self.decision == "f1"
 
     def threshold(self, ranked: "RankedScores") -> tuple[float, str]:
-        """The threshold, and how it misses the aim if it does.
+        """The threshold, and a message if it misses the target. Otherwise the message is empty.
 
         `ranked` are rows that the model did not learn from, with both classes if it `needs_rows`.
         """
-        aim = self.decision
-        if aim == "f1":
-            return ranked.threshold_at(int((ranked.hits / (ranked.flagged + ranked.hits[-1])).argmax())), ""
-        if not isinstance(aim, DecisionTarget):
-            return float(aim or 0.5), ""
-        if aim.costs:
-            return aim.costs.false_positive / (aim.costs.false_positive + aim.costs.false_negative), ""
-        if aim.recall:  # A new positive lies above the k-th of n known ones k times in n + 1.
-            wanted = min(aim.recall * (ranked.hits[-1] + 1), ranked.hits[-1])
-            return ranked.threshold_at(int(ranked.hits.searchsorted(wanted - 1e-9))), ""
-        precision = ranked.hits / (ranked.flagged + 1)  # One lucky row at the top must not meet the aim.
-        if len(enough := (precision >= aim.precision).nonzero()[0]):
-            return ranked.threshold_at(int(ranked.hits.searchsorted(ranked.hits[enough[-1]]))), ""
-        best = int(precision.argmax())
-        return ranked.threshold_at(best), (
-            f"No threshold is shown to give a precision of {aim.precision:g} (evaluate.decision). The model takes the "
-            f"best, which flagged {ranked.flagged[best]:.0f} held-out rows with {ranked.precision[best]:.2f}. "
-            "Aim lower."
-        )
+        target = self.decision
+        if target == "f1":
+            half_f1 = ranked.hits / (ranked.flagged + ranked.total_positives)
+            return ranked.threshold_at(int(half_f1.argmax())), ""
+        if not isinstance(target, DecisionTarget):
+            return float(target or DEFAULT_THRESHOLD), ""
+        if target.costs:
+            return target.costs.false_positive / (target.costs.false_positive + target.costs.false_negative), ""
+        if target.recall:
+            return _threshold_for_recall(ranked, target.recall), ""
+        assert target.precision is not None
+        return _threshold_for_precision(ranked, target.precision)
+
+
+def _threshold_for_recall(ranked: "RankedScores", recall: float) -> float:
+    # A new positive scores above the k-th of n known ones k times in n + 1.
+    needed_hits = min(recall * (ranked.total_positives + 1), ranked.total_positives)
+    return ranked.threshold_at(int(ranked.hits.searchsorted(needed_hits - 1e-9)))
+
+
+def _threshold_for_precision(ranked: "RankedScores", target: float) -> tuple[float, str]:
+    """The threshold with the most recall at this precision. Failing that, the most precise one, and a message."""
+    precision = ranked.hits / (ranked.flagged + 1)  # One lucky row at the top must not meet the target.
+    precise_enough = (precision >= target).nonzero()[0]
+    if len(precise_enough):
+        most_hits = ranked.hits[precise_enough[-1]]
+        return ranked.threshold_at(int(ranked.hits.searchsorted(most_hits))), ""
+    best = int(precision.argmax())
+    message = (
+        f"No threshold is shown to give a precision of {target:g} (evaluate.decision). The model takes the "
+        f"best, which flagged {ranked.flagged[best]:.0f} held-out rows with {ranked.precision[best]:.2f}. "
+        "Aim lower."
+    )
+    return ranked.threshold_at(best), message
+
+
+def threshold_of(label: FittedLabel) -> float:
+    """The probability above which a row of this binary label is flagged."""
+    if label.decision:
+        return label.decision.threshold
+    return DEFAULT_THRESHOLD
 
 
 def predicted_classes(label: FittedLabel, probabilities: "np.ndarray") -> "np.ndarray":
-    """Each row's class, from a column for each. trainer/export/saved_model.py has the same rule in TensorFlow."""
-    if not (decision := label.decision):
+    """Each row's class index, from `probabilities` of shape (rows, classes).
+
+    trainer/export/saved_model.py has the same rule in TensorFlow.
+    """
+    decision = label.decision
+    if not decision:
         return probabilities.argmax(axis=1)
     if decision.factors:
         return (probabilities * decision.factors).argmax(axis=1)
     is_flagged = probabilities[:, decision.positive].astype(float) > decision.threshold
-    return (is_flagged == decision.positive).astype(int)
+    if decision.positive == 0:
+        return (~is_flagged).astype(int)
+    return is_flagged.astype(int)
 
 
-def _are_plain_words(label: FittedLabel) -> bool:
-    """Whether the names of its two classes leave open which is looked for."""
-    return label.feature.type == "text" and label.class_names[1].lower() not in _AFFIRMING
+def _has_neutral_names(label: FittedLabel) -> bool:
+    """Whether the names of a binary label's classes leave open which is positive."""
+    return label.feature.type == "text" and label.class_names[1].lower() not in _POSITIVE_NAMES
+
+
+def _require_clear_positive(label: FittedLabel) -> None:
+    if _has_neutral_names(label) and label.shares and _FIRST_IS_RARE <= label.shares[0] < _FIRST_IS_COMMON:
+        first, second = label.class_names
+        raise ConfigError(
+            f"evaluate.decision: it is not clear whether {first!r} or {second!r} is to be flagged. "
+            "Name that class with evaluate.positive."
+        )

@@ -1,4 +1,4 @@
-"""What the checks of the data and of the model share: their settings, what counts as a habit, and the remedy."""
+"""What the checks of the data and of the model share: their settings, seasonality, and their messages."""
 
 import datetime
 import json
@@ -14,12 +14,16 @@ from ..formats.window import Span
 from ..system import events
 from ..system.options import Options
 
-NEARBY_SPANS = 35  # How many spans on either side bear on the verdict on one.
-_WEEK, _MOST_SAID = 7, 12
+# How many spans on either side a span is compared with. Of daily spans, that is five of each weekday.
+NEARBY_SPANS = 35
+# The most findings of one kind that are printed. The report has them all.
+MAX_SHOWN_FINDINGS = 12
 RUN_ONCE_WITH_WARNINGS = "run once with `--set evaluate.gates=warn`"
-WORSE_THAN_SERVING = (
-    "This model is worse than the serving one"  # How that finding begins, in the records of every release too.
-)
+# The report knows this finding by how it begins, in the records of earlier releases too. So it must not change.
+WORSE_THAN_SERVING = "This model is worse than the serving one"
+_DAYS_IN_WEEK = 7
+# A span's name that needs no quotes in YAML: a date, or a word.
+_BARE_NAME = re.compile(r"\d{4}-\d\d-\d\d|[A-Za-z][\w.=-]*")
 
 
 class GateOptions(Options):
@@ -31,90 +35,127 @@ class GateOptions(Options):
     @field_validator("accept_spans", mode="before")
     @classmethod
     def _as_names(cls, given: Any) -> Any:
-        spans = given if isinstance(given, list | tuple) else [given]
-        return [one.isoformat() if isinstance(one, datetime.date) else one for one in spans]
+        """Takes one span as well as a list, and the dates that YAML makes of some names."""
+        if not isinstance(given, list | tuple):
+            given = [given]
+        return [span.isoformat() if isinstance(span, datetime.date) else span for span in given]
 
     @property
     def gate_settings(self) -> str:
+        """These two keys as JSON, by which a later run tells whether an earlier verdict still holds."""
         return self.model_dump_json(include=set(GateOptions.model_fields))
 
     @property
     def is_strict(self) -> bool:
+        """Whether a failed built-in check stops the run."""
         return self.gates == "strict"
 
     def accepts(self, span: Span) -> bool:
-        return any(map(span.is_named, self.accept_spans))
-
-    def checked(self, span: Span, findings: list[str], stops: bool) -> SpanCheck:
-        """The outcome for a new span. `stops` says whether its findings are more than warnings."""
-        status: SpanStatus = "refused" if stops else "warned"
-        status = "passed" if not findings else "accepted" if self.accepts(span) else status
-        return SpanCheck(name=span.name, rows=span.rows, status=status, findings=findings)
+        """Whether `accept_spans` names this span."""
+        return any(span.is_named(name) for name in self.accept_spans)
 
 
 class SpanPosition(NamedTuple):
-    """Where a span stands in time."""
+    """Where a span stands in time. Positions sort from the oldest span to the newest."""
 
-    day: int  # Since 1970, or else its number.
+    day: int  # Since 1970. For a span with no date, its number.
     number: int
     name: str
-    hour: str = ""  # The two digits that follow its date, if any do.
+    hour: str = ""  # The two digits that follow the day in its number, if any do.
 
     @classmethod
     def of(cls, span: Span | TrainedSpan) -> "SpanPosition":
-        day = (datetime.date.fromisoformat(span.day) - datetime.date(1970, 1, 1)).days if span.day else span.number
-        return cls(day, span.number, span.name, str(span.number).removeprefix(str(day))[:2])
+        day = span.number
+        if span.day:
+            day = (datetime.date.fromisoformat(span.day) - datetime.date(1970, 1, 1)).days
+        hour = str(span.number).removeprefix(str(day))[:2]
+        return cls(day, span.number, span.name, hour)
+
+    def is_before(self, other: "SpanPosition") -> bool:
+        """By time alone: the names do not break a tie."""
+        return (self.day, self.number) < (other.day, other.number)
 
 
-def same_season(place: SpanPosition, spans: Collection[SpanPosition]) -> list[SpanPosition]:
-    """The other spans of its weekday, or of its hour if there are several spans a day."""
-    is_hourly = 2 * len({one.day for one in spans}) <= len(spans)
-    others = (one for one in spans if one != place)
-    return [one for one in others if (one.hour == place.hour if is_hourly else (one.day - place.day) % _WEEK == 0)]
+def same_season(position: SpanPosition, spans: Collection[SpanPosition]) -> list[SpanPosition]:
+    """The other `spans` of the same weekday, or of the same hour if there are several spans a day."""
+    days = {span.day for span in spans}
+    is_hourly = len(spans) >= 2 * len(days)
+    others = [span for span in spans if span != position]
+    if is_hourly:
+        return [span for span in others if span.hour == position.hour]
+    return [span for span in others if (span.day - position.day) % _DAYS_IN_WEEK == 0]
 
 
-def is_recurring(place: SpanPosition, earlier: Mapping[SpanPosition, bool], later: Mapping[SpanPosition, bool]) -> bool:
-    """Whether a span's oddity is nothing new. The mappings say which of the other spans have it.
+def is_recurring(
+    position: SpanPosition, earlier: Mapping[SpanPosition, bool], later: Mapping[SpanPosition, bool]
+) -> bool:
+    """Whether an anomaly of the span at `position` is a known pattern. The mappings say which other spans have it.
 
-    It is so if it comes every week, if it began with the latest sound span and goes on, or if it comes now and then.
-    A weekend's habit does not excuse a Monday. `later` spans are not judged yet, and count only in the first week,
-    and not if the oddity lasts all through it.
+    It is known if it is seasonal, if it began with the latest valid span, or if it has come twice out of season.
+    A pattern of weekends does not excuse a Monday.
     """
+    if _is_seasonal(position, earlier, later):
+        return True
+    irregular = [
+        span for span, has_anomaly in earlier.items() if has_anomaly and not _is_seasonal(span, earlier, later)
+    ]
+    if max(earlier, default=None) in irregular:
+        return True
+    # Without another span of its season, nothing shows that an anomaly is not seasonal.
+    out_of_season = [span for span in irregular if same_season(span, earlier)]
+    return len(out_of_season) >= 2
 
-    def same_weekday(day: SpanPosition, spans: Mapping[SpanPosition, bool]) -> list[bool]:
-        return [spans[other] for other in same_season(day, spans)]
 
-    def is_weekly(day: SpanPosition) -> bool:
-        again = min(same_season(day, later), default=day)
-        goes_on = all(has_it for other, has_it in {**earlier, **later}.items() if day < other <= again)
-        weeks = same_weekday(day, earlier) or ([] if goes_on else same_weekday(day, later))
-        return 2 * sum(weeks) > len(weeks)
+def _is_seasonal(
+    position: SpanPosition, earlier: Mapping[SpanPosition, bool], later: Mapping[SpanPosition, bool]
+) -> bool:
+    """Whether most spans of the same season have the anomaly.
 
-    irregular = [day for day, has_it in earlier.items() if has_it and not is_weekly(day)]
-    proven = [day for day in irregular if same_weekday(day, earlier)]
-    return is_weekly(place) or max(earlier, default=None) in irregular or len(proven) >= 2
+    The `later` spans are not checked yet. They count only if no earlier span is of that season, and not if the anomaly
+    lasts until the season comes again: that is a lasting change, and no pattern.
+    """
+    has_anomaly = [earlier[span] for span in same_season(position, earlier)]
+    if not has_anomaly:
+        later_in_season = same_season(position, later)
+        next_in_season = min(later_in_season, default=position)
+        nearby = {**earlier, **later}
+        is_lasting = all(nearby[span] for span in nearby if position < span <= next_in_season)
+        if is_lasting:
+            return False
+        has_anomaly = [later[span] for span in later_in_season]
+    return sum(has_anomaly) > len(has_anomaly) / 2
+
+
+def findings_with_status(checks: Sequence[SpanCheck], status: SpanStatus) -> list[str]:
+    """The first few findings of the spans with this status, in the spans' order."""
+    findings = [text for check in checks if check.status == status for text in check.findings]
+    return findings[:MAX_SHOWN_FINDINGS]
 
 
 def show_span_checks(checks: Sequence[SpanCheck], what: str = "checks") -> None:
-    """Shows the outcomes that do not stop the run."""
-    for status, show, ending in (
-        ("accepted", events.note, " Accepted (evaluate.accept_spans)."),
-        ("warned", events.warn, ""),
-    ):
-        for text in [text for check in checks if check.status == status for text in check.findings][:_MOST_SAID]:
-            show(text + ending)
-    if passed := [check.name for check in checks if check.status == "passed"]:
-        events.note(f"{f'Span {passed[0]}' if len(passed) == 1 else f'{len(passed):,} new spans'} passed the {what}.")
+    """Prints the outcomes that do not stop the run. `what` ends the sentence `Span 9 passed the`."""
+    for text in findings_with_status(checks, "accepted"):
+        events.note(f"{text} Accepted (evaluate.accept_spans).")
+    for text in findings_with_status(checks, "warned"):
+        events.warn(text)
+    passed = [check.name for check in checks if check.status == "passed"]
+    if len(passed) == 1:
+        events.note(f"Span {passed[0]} passed the {what}.")
+    elif passed:
+        events.note(f"{len(passed):,} new spans passed the {what}.")
 
 
-def advice_for_refused_spans(spans: list[str]) -> str:
-    """What to do about refused spans."""
-    spelled = (
-        name if re.fullmatch(r"\d{4}-\d\d-\d\d|[A-Za-z][\w.=-]*", name) else json.dumps(name, ensure_ascii=False)
-        for name in spans
-    )
-    listed, them = f"[{', '.join(spelled)}]", "them" if spans[1:] else "it"
+def advice_for_refused_spans(names: list[str]) -> str:
+    """What to do about the refused spans with these names. Its settings can be pasted into a config."""
+    yaml_list = "[" + ", ".join(_as_yaml(name) for name in names) + "]"
+    them = "them" if len(names) > 1 else "it"
     return (
-        f"Mend the data and run again, leave {them} out with `data.skip_spans: {listed}`, or if the change is real "
-        f"accept {them} with `evaluate.accept_spans: {listed}`, beside any that are listed there."
+        f"Fix the data and run again, leave {them} out with `data.skip_spans: {yaml_list}`, or if the change is real "
+        f"accept {them} with `evaluate.accept_spans: {yaml_list}`, beside any that are listed there."
     )
+
+
+def _as_yaml(name: str) -> str:
+    if _BARE_NAME.fullmatch(name):
+        return name
+    return json.dumps(name, ensure_ascii=False)

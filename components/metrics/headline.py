@@ -1,37 +1,47 @@
-"""Which metrics each task has, and which come first. Among several labels, `rmse/price` is that of one."""
+"""Which of a model's metrics count most, and so are shown first."""
 
 from collections.abc import Collection
 
-from .registry import built_in_direction
+from .registry import METRICS_BY_TASK, is_built_in  # noqa: F401
 
-_OF_DECISIONS = ("precision", "recall", "f1", "calibration_error")
-METRICS_BY_TASK = {
-    "regression": ("loss", "rmse", "mae", "r2"),
-    "binary": ("loss", "accuracy", "auc", "pr_auc", *_OF_DECISIONS),
-    "multi-class": ("loss", "accuracy", *_OF_DECISIONS),
-}
-RARE_SHARE = 0.1  # Below this share of the rows, a class counts as rare.
-
-
-def is_built_in(metric: str) -> bool:
-    return built_in_direction(metric) is not None
+# Below this share of the rows, a class counts as rare.
+RARE_SHARE = 0.1
 
 
 def main_metric(metrics: Collection[str]) -> str:
-    """The one that says best how good a model is. Only the loss covers classes and measurements together."""
-    usual: tuple[str, ...] = () if "accuracy" in metrics and "rmse" in metrics else ("auc", "accuracy", "r2", "rmse")
-    if sum(name.startswith("auc/") for name in metrics) < sum(name.startswith("accuracy/") for name in metrics):
-        usual = usual[1:]  # Some of the labels have no AUC.
-    return next((name for name in usual if name in metrics), "loss")
+    """The first of auc, accuracy, r2 and rmse that `metrics` has for every label, or else the loss."""
+    if "accuracy" in metrics and "rmse" in metrics:
+        return "loss"  # Only the loss covers classification and regression labels together.
+    labels_with_auc = sum(name.startswith("auc/") for name in metrics)
+    labels_with_accuracy = sum(name.startswith("accuracy/") for name in metrics)
+    if "auc" in metrics and labels_with_auc >= labels_with_accuracy:
+        return "auc"
+    for name in ("accuracy", "r2", "rmse"):
+        if name in metrics:
+            return name
+    return "loss"
 
 
 def headline_metrics(
     metrics: Collection[str], asked: str | None = None, positive_share: float | None = None, has_threshold: bool = False
 ) -> list[str]:
-    """Those to show first. With rare positives, the AUC and the accuracy are high even if most flags are false."""
+    """The two or three of `metrics` to show, the most important first. That is `asked`, if the model has it.
+
+    With rare positives, the AUC and the accuracy are high even if most flagged rows are negative. Then, and when the
+    user has chosen a threshold, recall and precision are shown.
+    """
     is_rare = (positive_share or 1) < RARE_SHARE
-    first = [asked, "pr_auc" if is_rare else None, main_metric(metrics)]
-    others = ["recall", "precision"] if is_rare or has_threshold else ["accuracy", "rmse", "loss"]
-    leading = [name for name in first if name and name in metrics][:1]
-    further = [name for name in dict.fromkeys([*others, "r2"]) if name in metrics and name not in leading]
-    return [*leading, *further][: 3 if is_rare or has_threshold else 2]
+    if asked and asked in metrics:
+        first = asked
+    elif is_rare and "pr_auc" in metrics:
+        first = "pr_auc"
+    else:
+        first = main_metric(metrics)
+
+    if is_rare or has_threshold:
+        preferred = [first, "recall", "precision", "r2"]
+        count = 3
+    else:
+        preferred = [first, "accuracy", "rmse", "loss", "r2"]
+        count = 2
+    return [name for name in dict.fromkeys(preferred) if name in metrics][:count]

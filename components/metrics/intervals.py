@@ -1,124 +1,193 @@
-"""How much a score, or the difference between two models' scores on the same rows, owes to chance."""
+"""Confidence intervals of a model's metrics, and standard errors of the difference between two models' metrics.
+
+Both come from a grouped jackknife: the spread of a metric as each group of rows is left out in turn. That serves for
+the AUC as well as for a mean.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from ..formats.preprocessing import FittedLabel
+from .registry import BUILT_IN_METRICS, base_name
 from .scores import Scores, compute_metrics
 
-_GROUPS, _LEAST_PERIODS = 40, 6
-_SHARES = ("accuracy", "auc", "pr_auc", "precision", "recall", "f1")
+# Each group costs one scoring of the sample. With this many, Student's t is within 4% of the normal quantile.
+_JACKKNIFE_GROUPS = 40
+# The spread between fewer periods than this is too uncertain to use.
+_MIN_PERIODS = 6
+# The upper end of a 95% interval, as a quantile and in standard deviations of a normal distribution.
+_UPPER_QUANTILE = 0.975
+NORMAL_95 = 1.96
+# The interval of an error spans at most this power of e either way, which keeps it finite for a tiny error.
+_MAX_LOG_FACTOR = 5
 
 
 class LabelSample(NamedTuple):
-    """A sample of some rows."""
+    """The labels of a sample of some rows."""
 
     labels: Sequence[FittedLabel]
     targets: np.ndarray
-    rows: int  # Of which it is a sample.
+    rows: int  # How many rows the sample was drawn from.
     weights: np.ndarray | None = None
     keys: np.ndarray | None = None  # In a split by key, a hash of each row's. Rows with one key err together.
 
 
-def independent_share(drawn: LabelSample) -> float:
+class _Grouping(NamedTuple):
+    groups: np.ndarray  # Each sampled row's group.
+    variance_scale: float  # Takes a variance in the sample to that in all the rows.
+
+
+def independent_share(sample: LabelSample) -> float:
     """How many independent rows each row is worth: 1, or less with unequal weights or with labels that go by key.
 
     It is the inverse of Kish's design effect, with the labels' intraclass correlation from a one-way ANOVA.
     """
     share = 1.0
-    if drawn.weights is not None and drawn.weights.any():
-        share = float(drawn.weights.mean() ** 2 / np.square(drawn.weights).mean())
-    if drawn.keys is None:
+    if sample.weights is not None and sample.weights.any():
+        share = float(sample.weights.mean() ** 2 / np.square(sample.weights).mean())
+    if sample.keys is None:
         return share
-    _, places, sizes = np.unique(drawn.keys, return_inverse=True, return_counts=True)
-    rows = len(places)
-    if not 1 < len(sizes) < rows:
+    _, key_indexes, key_sizes = np.unique(sample.keys, return_inverse=True, return_counts=True)
+    sampled_rows = len(key_indexes)
+    if not 1 < len(key_sizes) < sampled_rows:
         return share
     correlation = 0.0
-    for column in drawn.targets.T.astype(np.float64):
+    for column in sample.targets.T.astype(np.float64):
         if column.var() > 0:
-            deviations = column - (np.bincount(places, column) / sizes)[places]
-            within = np.square(deviations).sum() / (rows - len(sizes))
-            correlation = max(correlation, 1 - within / column.var(ddof=1))
-    typical_size = drawn.rows / rows * float(np.square(sizes).sum() / rows - 1) + 1
-    return share / (1 + (typical_size - 1) * correlation)
-
-
-def _groupings(drawn: LabelSample) -> list[tuple[np.ndarray, float]]:
-    """Ways to deal the sample into groups, each with the factor that takes a variance to that of all the rows."""
-    count = len(drawn.targets)
-    groupings = [(np.arange(count) % _GROUPS, count / max(drawn.rows, 1))]
-    if drawn.keys is not None:
-        distinct, places = np.unique(drawn.keys, return_inverse=True)
-        if len(distinct) > 1:
-            groupings.append((places % _GROUPS, 1.0))  # More rows of the same keys would add little.
-    return groupings
-
-
-def _largest(figures: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """For each metric of the first mapping."""
-    return {name: max(by_metric.get(name, 0) for by_metric in figures) for name in figures[0]}
-
-
-def _left_out(drawn: LabelSample, outputs: np.ndarray, groups: np.ndarray) -> list[dict[str, float]]:
-    """The metrics without each group in turn. Their spread, a jackknife, serves for the AUC as well as for a mean."""
-    weights = np.ones(len(groups)) if drawn.weights is None else drawn.weights
-    masks = [groups != group for group in np.unique(groups)]
-    return [compute_metrics(drawn.labels, drawn.targets[one], outputs[one], weights[one]) for one in masks if one.any()]
-
-
-def _errors(left_out: Sequence[Mapping[str, float]], scale: float = 1) -> dict[str, float]:
-    found = {name: [own[name] for own in left_out if name in own] for one in left_out for name in one}
-    return {name: float(np.std(values)) * math.sqrt((len(left_out) - 1) * scale) for name, values in found.items()}
+            key_means = np.bincount(key_indexes, column) / key_sizes
+            variance_within = np.square(column - key_means[key_indexes]).sum() / (sampled_rows - len(key_sizes))
+            correlation = max(correlation, 1 - variance_within / column.var(ddof=1))
+    sampled_rows_of_same_key = float(np.square(key_sizes).sum() / sampled_rows - 1)
+    rows_of_same_key = sample.rows / sampled_rows * sampled_rows_of_same_key
+    return share / (1 + rows_of_same_key * correlation)
 
 
 def paired_standard_errors(
-    drawn: LabelSample, ours: np.ndarray, theirs: np.ndarray, their_labels: Sequence[FittedLabel] | None = None
+    sample: LabelSample,
+    outputs: np.ndarray,
+    other_outputs: np.ndarray,
+    other_labels: Sequence[FittedLabel] | None = None,
 ) -> dict[str, float]:
-    """For each metric, the standard error of the difference on all the rows."""
-    their_drawn = drawn._replace(labels=their_labels or drawn.labels)
+    """By metric, the standard error of the difference between two models on all the rows that were sampled from.
+
+    `other_labels` are the same labels with the other model's thresholds, if those differ.
+    """
+    other_sample = sample._replace(labels=other_labels or sample.labels)
     errors = []
-    for groups, scale in _groupings(drawn):
-        pairs = zip(_left_out(drawn, ours, groups), _left_out(their_drawn, theirs, groups), strict=True)
-        differences = [{name: left[name] - right[name] for name in left if name in right} for left, right in pairs]
-        errors.append(_errors(differences, scale))
-    return _largest(errors)
+    for grouping in _groupings(sample):
+        replicates = _jackknife(sample, outputs, grouping)
+        other_replicates = _jackknife(other_sample, other_outputs, grouping)
+        differences = []
+        for metrics, other in zip(replicates, other_replicates, strict=True):
+            differences.append({name: metrics[name] - other[name] for name in metrics if name in other})
+        errors.append(_standard_errors(differences, grouping))
+    return _largest_by_metric(errors)
 
 
 def confidence_intervals(
-    scores: Scores, drawn: LabelSample, outputs: np.ndarray, periods: np.ndarray | None = None
+    scores: Scores, sample: LabelSample, outputs: np.ndarray, periods: np.ndarray | None = None
 ) -> dict[str, list[float]]:
-    """For each of the metrics, a 95% interval: the widest of those by rows, by whole keys and by whole periods."""
-    groupings = _groupings(drawn)
-    if periods is not None and len(np.unique(periods)) >= _LEAST_PERIODS:
-        groupings.append((periods, 1.0))
-    margins = _largest([_margins(_left_out(drawn, outputs, groups), scale) for groups, scale in groupings])
-    rarest = min((count for own in scores.class_rows() for count in own if count), default=scores.rows)
-    share = independent_share(drawn)
-    return {
-        name: _interval(name.partition("/")[0], value, margins[name], share * scores.rows, share * rarest)
-        for name, value in scores.metrics().items()
-        if name in margins
-    }
+    """By metric of `scores`, a 95% interval: the widest of those by rows, by whole keys and by whole periods.
+
+    `outputs` are the model's for the sample, and `periods` numbers each sampled row's period.
+    """
+    groupings = _groupings(sample)
+    if periods is not None and len(np.unique(periods)) >= _MIN_PERIODS:
+        groupings.append(_Grouping(periods, 1.0))
+    margins = _largest_by_metric([_margins(sample, outputs, grouping) for grouping in groupings])
+
+    class_counts = [count for counts in scores.class_rows() for count in counts if count]
+    rarest_class_rows = min(class_counts, default=scores.rows)
+    share = independent_share(sample)
+    intervals = {}
+    for name, value in scores.metrics().items():
+        if name in margins:
+            metric = base_name(name)
+            intervals[name] = _interval(metric, value, margins[name], share * scores.rows, share * rarest_class_rows)
+    return intervals
 
 
-def _margins(left_out: Sequence[Mapping[str, float]], scale: float) -> dict[str, float]:
-    student = 1.96 + 2.4 / max(len(left_out) - 1.8, 0.23)  # Student's t, to within 3% from five groups on.
-    return {name: student * error for name, error in _errors(left_out, scale).items()}
+def _groupings(sample: LabelSample) -> list[_Grouping]:
+    """The ways to deal the sample into groups: by row, and by key if there are keys."""
+    sampled_rows = len(sample.targets)
+    groupings = [_Grouping(np.arange(sampled_rows) % _JACKKNIFE_GROUPS, sampled_rows / max(sample.rows, 1))]
+    if sample.keys is not None:
+        distinct_keys, key_indexes = np.unique(sample.keys, return_inverse=True)
+        if len(distinct_keys) > 1:
+            # More rows of the same keys would add little, so the variance is not scaled down.
+            groupings.append(_Grouping(key_indexes % _JACKKNIFE_GROUPS, 1.0))
+    return groupings
 
 
-def _interval(kind: str, value: float, margin: float, rows: float, rarest: float) -> list[float]:
-    if kind in _SHARES:
-        # Wilson's, for as many rows as would give this margin. A perfect score has none, and goes by the true count.
-        is_flat = margin < 1e-9 or not 0 < value < 1
-        pull = 1.96**2 / (rows if kind == "accuracy" else rarest) if is_flat else margin**2 / (value * (1 - value))
-        middle, half = value + pull / 2, math.sqrt(pull * value * (1 - value) + pull**2 / 4)
-        return [max((middle - half) / (1 + pull), 0), min((middle + half) / (1 + pull), 1)]
-    if kind == "calibration_error":
+def _jackknife(sample: LabelSample, outputs: np.ndarray, grouping: _Grouping) -> list[dict[str, float]]:
+    """The metrics without each group in turn."""
+    weights = sample.weights
+    if weights is None:
+        weights = np.ones(len(outputs))
+    replicates = []
+    for group in np.unique(grouping.groups):
+        kept = grouping.groups != group
+        if kept.any():
+            replicates.append(compute_metrics(sample.labels, sample.targets[kept], outputs[kept], weights[kept]))
+    return replicates
+
+
+def _standard_errors(replicates: Sequence[Mapping[str, float]], grouping: _Grouping) -> dict[str, float]:
+    values_by_name: dict[str, list[float]] = {}
+    for metrics in replicates:
+        for name, value in metrics.items():
+            values_by_name.setdefault(name, []).append(value)
+    inflation = (len(replicates) - 1) * grouping.variance_scale
+    return {name: float(np.std(values)) * math.sqrt(inflation) for name, values in values_by_name.items()}
+
+
+def _margins(sample: LabelSample, outputs: np.ndarray, grouping: _Grouping) -> dict[str, float]:
+    """By metric, half the width of a symmetric 95% interval."""
+    replicates = _jackknife(sample, outputs, grouping)
+    student_t = float(stats.t.ppf(_UPPER_QUANTILE, df=max(len(replicates) - 1, 1)))
+    return {name: student_t * error for name, error in _standard_errors(replicates, grouping).items()}
+
+
+def _largest_by_metric(figures: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """For each metric of the first mapping, its largest figure in any of them."""
+    return {name: max(by_metric.get(name, 0) for by_metric in figures) for name in figures[0]}
+
+
+def _interval(metric: str, value: float, margin: float, rows: float, rarest_class_rows: float) -> list[float]:
+    """Turns a symmetric `margin` into an interval that stays within the metric's range."""
+    if metric == "accuracy":
+        return _wilson_interval(value, margin, rows)
+    if BUILT_IN_METRICS[metric].is_proportion:
+        return _wilson_interval(value, margin, rarest_class_rows)
+    if metric == "calibration_error":
         return [max(value - margin, 0), value + margin]
-    error = 1 - value if kind == "r2" else value  # It is never negative, and its chance part is a ratio.
-    factor = math.exp(min(margin / error, 5)) if error > 0 else 1
-    return [1 - error * factor, 1 - error / factor] if kind == "r2" else [error / factor, error * factor]
+    if metric == "r2":
+        low, high = _error_interval(1 - value, margin)
+        return [1 - high, 1 - low]
+    return _error_interval(value, margin)
+
+
+def _wilson_interval(proportion: float, margin: float, rows: float) -> list[float]:
+    """Wilson's interval, for as many rows as would give this margin. A perfect score has none, and goes by `rows`."""
+    variance = proportion * (1 - proportion)
+    if margin < 1e-9 or not 0 < proportion < 1:
+        z_squared_per_row = NORMAL_95**2 / rows
+    else:
+        z_squared_per_row = margin**2 / variance
+    centre = proportion + z_squared_per_row / 2
+    half_width = math.sqrt(z_squared_per_row * variance + z_squared_per_row**2 / 4)
+    low = (centre - half_width) / (1 + z_squared_per_row)
+    high = (centre + half_width) / (1 + z_squared_per_row)
+    return [max(low, 0), min(high, 1)]
+
+
+def _error_interval(error: float, margin: float) -> list[float]:
+    """An error is never negative, so its interval is symmetric in the logarithm."""
+    if error <= 0:
+        return [error, error]
+    factor = math.exp(min(margin / error, _MAX_LOG_FACTOR))
+    return [error / factor, error * factor]

@@ -1,4 +1,8 @@
-"""Metrics in the labels' own units, gathered a batch at a time. Scores of several shards merge."""
+"""Metrics in the labels' own units, gathered a batch at a time. Scores of several shards merge.
+
+`targets` have a row for each row of data, and the labels side by side: a class index, or z-scores. `outputs` are the
+network's for the same rows: z-scores, a probability for each class, or for two classes that of the second alone.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,190 +16,267 @@ from .baseline import baseline_outputs
 from .decisions import predicted_classes
 from .ranking import RankedScores, RankingAccumulator
 
-_EPSILON = 1e-7
-_MOST_CONFUSED_CLASSES, _CALIBRATION_BINS = 100, 10
+# Keeps the cross-entropy finite. It is Keras's epsilon.
+_MIN_PROBABILITY = 1e-7
+# A confusion matrix grows with the square of the classes, so more than this many get none.
+_MAX_CONFUSION_CLASSES = 100
+# The expected calibration error is measured in this many equal bins of confidence.
+_CALIBRATION_BINS = 10
+# Z-scores with less variance than this are all the same but for rounding, and have no R².
+_MIN_VARIANCE = 1e-12
 
 
 class _LabelScores:
+    """The sums over rows from which one label's metrics follow."""
+
     def __init__(self, label: FittedLabel) -> None:
-        self._label, self.ranking = label, RankingAccumulator()
+        self.ranking = RankingAccumulator()
+        self._label = label
         self._sums: dict[str, Any] = {}
 
     def add(self, targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> None:
-        self._accumulate({"last": outputs[:, -1].sum(), "weight": weights.sum()})
+        self._accumulate({"last_output": outputs[:, -1].sum(), "weight": weights.sum()})
         if self._label.classes:
-            self._add_classes(targets[:, 0].astype(np.int64), outputs, weights)
-            return
-        errors = outputs - targets
-        terms = {"squares": errors**2, "distances": np.abs(errors), "targets": targets, "powers": targets**2}
-        sums = {name: (values * weights[:, None]).sum(axis=0) for name, values in terms.items()}
-        self._accumulate(sums | {"unweighted": terms["squares"].sum(axis=0)})
-
-    def _add_classes(self, classes: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> None:
-        label, count, rows = self._label, len(self._label.classes), np.arange(len(classes))
-        if label.task == "binary":
-            outputs = np.concatenate([1 - outputs, outputs], axis=1)
-            judged = np.full(len(classes), label.positive)
-            self.ranking.add(outputs[:, label.positive], np.stack([classes != judged, classes == judged]) * weights)
+            self._add_classification(targets[:, 0].astype(np.int64), outputs, weights)
         else:
-            judged = outputs.argmax(axis=1)
-        own, chosen, confidence = outputs[rows, classes], predicted_classes(label, outputs), outputs[rows, judged]
+            self._add_regression(targets, outputs, weights)
+
+    def _add_regression(self, targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> None:
+        errors = outputs - targets
+        squared_errors = errors**2
+        weights = weights[:, None]
+        self._accumulate(
+            {
+                "squared_error": (squared_errors * weights).sum(axis=0),
+                "absolute_error": (np.abs(errors) * weights).sum(axis=0),
+                "target": (targets * weights).sum(axis=0),
+                "squared_target": (targets**2 * weights).sum(axis=0),
+                "unweighted_squared_error": squared_errors.sum(axis=0),
+            }
+        )
+
+    def _add_classification(self, classes: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> None:
+        label = self._label
+        class_count = len(label.classes)
+        probabilities = class_probabilities(label, outputs)
+        # Calibration is measured for the positive class of two, and for the likeliest class of more.
+        if label.task == "binary":
+            calibrated = np.full(len(classes), label.positive)
+            is_positive = classes == label.positive
+            self.ranking.add(probabilities[:, label.positive], np.where([~is_positive, is_positive], weights, 0.0))
+        else:
+            calibrated = probabilities.argmax(axis=1)
+
+        rows = np.arange(len(classes))
+        true_probability = probabilities[rows, classes]
+        brier_scores = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * true_probability + 1
+        predicted = predicted_classes(label, probabilities)
+        confidence = probabilities[rows, calibrated]
+        overconfidence = confidence - (classes == calibrated)
         bins = (np.nan_to_num(confidence) * _CALIBRATION_BINS).astype(np.int64).clip(0, _CALIBRATION_BINS - 1)
         sums = {
-            "loss": -(np.log(np.maximum(own, _EPSILON)) * weights).sum(),
-            "unweighted": (np.einsum("ij,ij->i", outputs, outputs) - 2 * own + 1).sum(),
-            "true": np.bincount(classes, weights, count),
-            "chosen": np.bincount(chosen, weights, count),
-            "right": np.bincount(classes, weights * (chosen == classes), count),
-            "rows": np.bincount(classes, minlength=count),
-            "overconfidence": np.bincount(bins, weights * (confidence - (classes == judged)), _CALIBRATION_BINS),
+            "loss": -(np.log(np.maximum(true_probability, _MIN_PROBABILITY)) * weights).sum(),
+            "unweighted_squared_error": brier_scores.sum(),
+            "true": np.bincount(classes, weights, class_count),
+            "predicted": np.bincount(predicted, weights, class_count),
+            "correct": np.bincount(classes, np.where(predicted == classes, weights, 0.0), class_count),
+            "class_rows": np.bincount(classes, minlength=class_count),
+            "overconfidence": np.bincount(bins, weights * overconfidence, _CALIBRATION_BINS),
         }
-        if count <= _MOST_CONFUSED_CLASSES:
-            sums["confusion"] = np.bincount(classes * count + chosen, minlength=count**2).reshape(count, count)
+        if class_count <= _MAX_CONFUSION_CLASSES:
+            cells = np.bincount(classes * class_count + predicted, minlength=class_count**2)
+            sums["confusion"] = cells.reshape(class_count, class_count)
         self._accumulate(sums)
 
     def _accumulate(self, sums: dict[str, Any]) -> None:
-        self._sums = {name: self._sums.get(name, 0) + sums.get(name, 0) for name in self._sums | sums}
+        for name, value in sums.items():
+            self._sums[name] = self._sums.get(name, 0) + value
 
     def merge(self, other: "_LabelScores") -> None:
         self._accumulate(other._sums)
         self.ranking.merge(other.ranking)
 
     def metrics(self) -> dict[str, float]:
-        if not (weight := self._sums.get("weight")):
+        weight = self._sums.get("weight")
+        if not weight:
             return {}
         means = {name: np.asarray(total) / weight for name, total in self._sums.items()}
         with np.errstate(invalid="ignore", divide="ignore"):
-            metrics = self._of_classes(means) if self._label.classes else self._of_values(means)
+            if self._label.classes:
+                metrics = self._classification_metrics(means)
+            else:
+                metrics = self._regression_metrics(means)
         return {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
 
-    def _of_values(self, means: dict[str, Any]) -> dict[str, Any]:
-        scales, variances = np.array(self._label.scales), means["powers"] - means["targets"] ** 2
+    def _regression_metrics(self, means: dict[str, Any]) -> dict[str, Any]:
+        scales = np.array(self._label.scales)
         metrics = {
-            "loss": means["squares"].mean(),
-            "rmse": np.sqrt((means["squares"] * scales**2).mean()),
-            "mae": (means["distances"] * scales).mean(),
+            "loss": means["squared_error"].mean(),
+            "rmse": np.sqrt((means["squared_error"] * scales**2).mean()),
+            "mae": (means["absolute_error"] * scales).mean(),
         }
-        if (varies := variances > 1e-12).any():
-            metrics["r2"] = (1 - means["squares"][varies] / variances[varies]).mean()
+        variances = means["squared_target"] - means["target"] ** 2
+        varies = variances > _MIN_VARIANCE
+        if varies.any():
+            metrics["r2"] = (1 - means["squared_error"][varies] / variances[varies]).mean()
         return metrics
 
-    def _of_classes(self, means: dict[str, Any]) -> dict[str, Any]:
-        metrics = {"loss": means["loss"], "accuracy": self._sums["right"].sum() / self._sums["true"].sum()}
-        right, true, chosen = means["right"], means["true"], means["chosen"]
-        by_class = {"precision": right / chosen, "recall": right / true, "f1": 2 * right / (true + chosen)}
-        if self._label.task == "multi-class":  # Every class that is there or is answered counts the same.
-            metrics |= {name: np.nan_to_num(own)[true + chosen > 0].mean() for name, own in by_class.items()}
+    def _classification_metrics(self, means: dict[str, Any]) -> dict[str, Any]:
+        metrics = {"loss": means["loss"], "accuracy": self._sums["correct"].sum() / self._sums["true"].sum()}
+        by_class = {
+            "precision": means["correct"] / means["predicted"],
+            "recall": means["correct"] / means["true"],
+            "f1": 2 * means["correct"] / (means["true"] + means["predicted"]),
+        }
+        if self._label.task == "multi-class":
+            # The macro average: every class that occurs or is predicted counts the same.
+            occurs = means["true"] + means["predicted"] > 0
+            metrics |= {name: np.nan_to_num(values)[occurs].mean() for name, values in by_class.items()}
         else:
-            if (ranked := self.ranking.ranked()).has_both:
+            ranked = self.ranking.ranked()
+            if ranked.has_both:
                 metrics |= {"auc": ranked.auc, "pr_auc": ranked.pr_auc}
-            metrics |= {name: own[self._label.positive] for name, own in by_class.items()}
-        return metrics | {"calibration_error": np.abs(means["overconfidence"]).sum()}
+            metrics |= {name: values[self._label.positive] for name, values in by_class.items()}
+        metrics["calibration_error"] = np.abs(means["overconfidence"]).sum()
+        return metrics
 
-    def checksums(self, rows: int) -> tuple[float, float]:
-        error = np.sqrt(np.maximum(np.mean(self._sums["unweighted"]), 0) / rows)
-        return float(error), float(self._sums["last"] / rows)
+    def unweighted_rmse(self, rows: int) -> float:
+        """In standard deviations of the label, or in probability."""
+        squared_error = np.mean(self._sums["unweighted_squared_error"])
+        return float(np.sqrt(np.maximum(squared_error, 0) / rows))
 
-    @property
+    def mean_last_output(self, rows: int) -> float:
+        return float(self._sums["last_output"] / rows)
+
     def class_rows(self) -> list[int]:
-        return self._sums["rows"].tolist() if "rows" in self._sums else []
+        if "class_rows" not in self._sums:
+            return []
+        return self._sums["class_rows"].tolist()
 
     def details(self) -> LabelPlotData:
-        found: LabelPlotData = {"confusion": self._sums["confusion"].tolist()} if "confusion" in self._sums else {}
-        if self._label.task == "binary" and (ranked := self.ranking.ranked()).has_both:
-            found |= {"roc": ranked.roc(), "thresholds": ranked.thresholds(), "calibration": ranked.calibration()}
-        return found
+        details: LabelPlotData = {}
+        if "confusion" in self._sums:
+            details["confusion"] = self._sums["confusion"].tolist()
+        if self._label.task == "binary":
+            ranked = self.ranking.ranked()
+            if ranked.has_both:
+                details |= {"roc": ranked.roc(), "thresholds": ranked.thresholds(), "calibration": ranked.calibration()}
+        return details
 
 
 class Scores:
+    """Accumulates one model's metrics over batches of rows."""
+
     def __init__(self, labels: Sequence[FittedLabel]) -> None:
-        self.labels, self.rows = labels, 0
-        self._parts = [_LabelScores(label) for label in labels]
+        self.labels = labels
+        self.rows = 0
+        self._by_label = [_LabelScores(label) for label in labels]
 
     def add(self, targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None = None) -> None:
-        """Takes the labels as the blocks hold them, and the model's outputs for the same rows, each side by side."""
+        """Adds a batch. `targets` and `outputs` have a row for each row of data, with the labels side by side."""
         self.rows += len(targets)
-        weights = np.ones(len(targets)) if weights is None else weights
-        for part, (own_targets, own_outputs) in zip(
-            self._parts, split_by_label(self.labels, targets, outputs), strict=True
-        ):
-            part.add(own_targets.astype(np.float64), own_outputs.astype(np.float64), weights)
+        if weights is None:
+            weights = np.ones(len(targets))
+        columns = split_by_label(self.labels, targets, outputs)
+        for scores, (label_targets, label_outputs) in zip(self._by_label, columns, strict=True):
+            scores.add(label_targets.astype(np.float64), label_outputs.astype(np.float64), weights)
 
     def add_baseline(self, targets: np.ndarray, weights: np.ndarray | None = None) -> None:
+        """Adds a batch as the constant baseline predicts it."""
         outputs = baseline_outputs(self.labels)
         self.add(targets, np.broadcast_to(outputs, (len(targets), len(outputs))), weights)
 
     def merge(self, other: "Scores") -> None:
+        """Adds the rows of `other`, which has the same labels."""
         self.rows += other.rows
-        for part, more in zip(self._parts, other._parts, strict=True):
-            part.merge(more)
+        for scores, other_scores in zip(self._by_label, other._by_label, strict=True):
+            scores.merge(other_scores)
 
     def metrics(self) -> dict[str, float]:
-        """A metric that these rows do not define, such as the AUC of one class, is left out."""
-        return combine_label_metrics(self.labels, [part.metrics() for part in self._parts])
+        """The built-in metrics by name. One that these rows do not define, like the AUC of one class, is left out."""
+        return combine_label_metrics(self.labels, [scores.metrics() for scores in self._by_label])
 
     def ranked(self) -> RankedScores:
-        """Of the first label, which has two classes."""
-        return self._parts[0].ranking.ranked()
+        """The ranked probabilities of the first label, which must have two classes."""
+        return self._by_label[0].ranking.ranked()
 
     def class_rows(self) -> list[list[int]]:
-        """For each label, the rows of each of its classes."""
-        return [part.class_rows for part in self._parts]
+        """For each label, how many rows each class has. The list of a regression label is empty."""
+        return [scores.class_rows() for scores in self._by_label]
 
     def checksums(self) -> ScoreChecksums:
-        errors, means = zip(*(part.checksums(self.rows) for part in self._parts), strict=True)
-        return ScoreChecksums(rows=self.rows, metrics=self.metrics(), errors=list(errors), means=list(means))
+        """Unweighted figures on which the Trainer and the Evaluator must agree for the same rows."""
+        return ScoreChecksums(
+            rows=self.rows,
+            metrics=self.metrics(),
+            errors=[scores.unweighted_rmse(self.rows) for scores in self._by_label],
+            means=[scores.mean_last_output(self.rows) for scores in self._by_label],
+        )
 
     def details(self) -> dict[str, LabelPlotData]:
-        return {label.feature.name: part.details() for label, part in zip(self.labels, self._parts, strict=True)}
+        """By label, the confusion matrix and the curves that the report draws."""
+        return {label.feature.name: scores.details() for label, scores in zip(self.labels, self._by_label, strict=True)}
 
 
 def compute_metrics(
     labels: Sequence[FittedLabel], targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None = None
 ) -> dict[str, float]:
-    (scores := Scores(labels)).add(targets, outputs, weights)
+    """The built-in metrics of one batch. Those that it does not define are left out."""
+    scores = Scores(labels)
+    scores.add(targets, outputs, weights)
     return scores.metrics()
 
 
+def class_probabilities(label: FittedLabel, outputs: np.ndarray) -> np.ndarray:
+    """A classifier's outputs with a column for every class: two classes have only the second's."""
+    if label.task == "binary":
+        return np.concatenate([1 - outputs, outputs], axis=1)
+    return outputs
+
+
 def perfect_outputs(label: FittedLabel, targets: np.ndarray) -> np.ndarray:
-    """What a model that is never wrong would give."""
-    perfect = targets == np.arange(len(label.classes))[-label.outputs :] if label.classes else targets
-    return perfect.astype(targets.dtype)
+    """The outputs of a model that is never wrong about one label's `targets`, as a new array of their dtype."""
+    if not label.classes:
+        return targets.astype(targets.dtype)
+    output_classes = np.arange(len(label.classes))[-label.outputs :]
+    return (targets == output_classes).astype(targets.dtype)
 
 
 def row_errors(labels: Sequence[FittedLabel], targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """How far each row's outputs are from its labels, in standard deviations or in probability."""
+    """How far each row's outputs are from its labels, in standard deviations or in probability, summed over labels."""
     errors = np.zeros(len(targets))
-    for label, (truth, own) in zip(labels, split_by_label(labels, targets, outputs), strict=True):
-        is_among_many = label.task == "multi-class"
-        errors += (
-            1 - own[np.arange(len(own)), truth[:, 0].astype(int)] if is_among_many else np.abs(own - truth).mean(axis=1)
-        )
+    for label, (label_targets, label_outputs) in zip(labels, split_by_label(labels, targets, outputs), strict=True):
+        if label.task == "multi-class":
+            true_classes = label_targets[:, 0].astype(int)
+            errors += 1 - label_outputs[np.arange(len(targets)), true_classes]
+        else:
+            errors += np.abs(label_outputs - label_targets).mean(axis=1)
     return errors
 
 
 def split_by_label(
     labels: Sequence[FittedLabel], targets: np.ndarray, outputs: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each label's own columns of both."""
-    own_targets = np.split(targets, np.cumsum([label.feature.size for label in labels]), axis=1)
-    return list(
-        zip(
-            own_targets,
-            np.split(outputs, np.cumsum([one.outputs for one in labels[:-1]], dtype=int), axis=1),
-            strict=False,
-        )
-    )
+    """For each label, its columns of `targets` and of `outputs`. Columns of `targets` after the labels are dropped."""
+    target_ends = np.cumsum([label.feature.size for label in labels])
+    output_ends = np.cumsum([label.outputs for label in labels])
+    label_targets = np.split(targets, target_ends, axis=1)[:-1]
+    label_outputs = np.split(outputs, output_ends[:-1], axis=1)
+    return list(zip(label_targets, label_outputs, strict=True))
 
 
-def combine_label_metrics(labels: Sequence[FittedLabel], metrics: Sequence[dict[str, float]]) -> dict[str, float]:
-    """For several labels: the mean of each metric over those that have it, then each one's own as `rmse/price`."""
+def combine_label_metrics(labels: Sequence[FittedLabel], by_label: Sequence[dict[str, float]]) -> dict[str, float]:
+    """Joins each label's metrics: the mean of each over the labels that have it, then each label's as `rmse/price`.
+
+    The metrics of a single label are returned as they are.
+    """
     if len(labels) == 1:
-        return metrics[0]
-    names = dict.fromkeys(name for own in metrics for name in own)
-    means = {name: float(np.mean([own[name] for own in metrics if name in own])) for name in names}
-    return means | {
-        f"{name}/{label.feature.name}": value
-        for label, own in zip(labels, metrics, strict=True)
-        for name, value in own.items()
-    }
+        return by_label[0]
+    values_by_name: dict[str, list[float]] = {}
+    suffixed = {}
+    for label, metrics in zip(labels, by_label, strict=True):
+        for name, value in metrics.items():
+            values_by_name.setdefault(name, []).append(value)
+            suffixed[f"{name}/{label.feature.name}"] = value
+    means = {name: float(np.mean(values)) for name, values in values_by_name.items()}
+    return means | suffixed
