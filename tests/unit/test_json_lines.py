@@ -5,7 +5,7 @@ import json
 import pytest
 from typed import read, write_lines
 
-from rowmill.components.tables.arrow import json_lines
+from rowmill.components.tables.arrow import json_fallback, json_lines
 from rowmill.components.tables.sources import find_files
 from support import read_csv, refusal, write
 
@@ -93,7 +93,7 @@ def test_what_cannot_be_columns_is_named_unless_dropped(tmp_path, monkeypatch):
     path = write_lines(tmp_path / "orders", [{"n": 1, "items": [{"sku": 1}]}, {"n": 2, "items": 5}])
     assert "column 'items' holds lists of objects" in refusal(read, path)
     assert read(path, drop=["items"]).columns == {"n": [1, 2]}
-    monkeypatch.setattr(json_lines, "_MOST_CELLS", 10_000)
+    monkeypatch.setattr(json_fallback, "_MAX_CELLS", 10_000)
     monkeypatch.setattr(json_lines, "PIECE_BYTES", 1 << 21)
     path = write_lines(tmp_path / "scores", [{"n": 1, "by": {f"item{at}": 1}} for at in range(500)])
     assert "the keys of 'by' keep changing" in refusal(read, path)

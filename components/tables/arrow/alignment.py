@@ -1,4 +1,4 @@
-"""Finds each column of a table in each of its files, whose schemas may differ."""
+"""Finds each column of a table in each of its typed files, whose schemas may differ."""
 
 import itertools
 from collections import defaultdict
@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ...records.features import ColumnFormat
-from ...system.errors import ConfigError, DataError
+from ...system.errors import DataError
 from ...system.events import Note
 from ...system.wording import format_list
-from .. import names
+from .. import names, unification
 from ..file_formats import JSON_LINES
 from ..options import MAX_COLUMNS, ReadOptions
 from ..sources import SourceFile
@@ -20,163 +20,197 @@ from .parts import FileContents
 from .reader import TypedFile
 from .stored import NUMBERS, StoredType
 
+# Beyond this many, the columns that some files lack share one warning.
+_MAX_ABSENCE_NOTES = 5
 
-def _with_parents(name: str) -> list[str]:
-    return list(itertools.accumulate(name.split("."), "{}.{}".format))
+_Kinds = Mapping[str, set[str]]  # For each column, every `StoredType.kind` that it has.
 
 
 @dataclass(frozen=True)
 class ColumnFilter:
-    """Says whether a column may be read, before all the names are known. To drop an object drops all that is in it."""
+    """Says whether a column may be read, before all the names are known. To drop an object drops all its fields."""
 
-    only: frozenset[str] | None
-    dropped: frozenset[str]
+    only: frozenset[str] | None  # For a prediction, the normalized names to read.
+    dropped: frozenset[str]  # Normalized.
 
     @classmethod
-    def by(cls, options: ReadOptions, needs: TableNeeds) -> "ColumnFilter":
-        read = [*(needs.aliases.get(name, name) for name in needs.trained or ()), *(one.name for one in needs.vectors)]
-        only = None if needs.trained is None else frozenset(map(names.normalize, read))
-        return cls(only, frozenset(map(names.normalize, options.drop)))
+    def of(cls, options: ReadOptions, needs: TableNeeds) -> "ColumnFilter":
+        dropped = frozenset(map(names.normalize, options.drop))
+        if needs.trained is None:
+            return cls(None, dropped)
+        wanted = [needs.aliases.get(name, name) for name in needs.trained]
+        wanted += [vector.name for vector in needs.vectors]
+        return cls(frozenset(map(names.normalize, wanted)), dropped)
 
     def __call__(self, name: str) -> bool:
+        name = names.normalize(name)
         if self.only is not None:
-            return names.normalize(name) in self.only
-        return self.dropped.isdisjoint(_with_parents(names.normalize(name)))
+            return name in self.only
+        return self.dropped.isdisjoint([*_parents(name), name])
 
 
 class ColumnAlignment:
-    """`options` and `needs` come out with the table's own spelling of each name."""
+    """The columns to read from typed files, and how each file names and stores them.
+
+    `options` and `needs` are the given ones, with each column named as the table names it.
+    """
 
     def __init__(
         self, sources: Sequence[SourceFile], contents: Sequence[FileContents], options: ReadOptions, needs: TableNeeds
     ) -> None:
-        self.options, self.needs, self._first = options, needs, sources[0].name
+        self.options = options
+        self.needs = needs
         self.dropped: Collection[str] = set()
         self.is_json = all(source.format == JSON_LINES for source in sources)
-        partitions = [_add_partition(*file) for file in zip(sources, contents, strict=True)]
-        present = _union(contents)
-        lists = {name for one in contents for name, ways in one.columns.items() if any(way.is_list for way in ways)}
-        asked = self._for_training(present) if needs.trained is None else self._as_trained(present, lists)
-        # For each column and each way that it is stored, the first file and part that have it so.
-        self.stored: dict[str, dict[StoredType, tuple[int, int]]] = {name: {} for name in asked}
-        self.files, lacking = list[TypedFile](), defaultdict[str, list[str]](list)
-        for at, (source, held) in enumerate(zip(sources, contents, strict=True)):
-            own = {name: names.find(stored, held.columns) or stored for name, stored in asked.items()}
-            for name, stored in own.items():
-                self._refuse_unusable(source, held, stored)
-                for way, part in held.columns.get(stored, {}).items():
-                    self.stored[name].setdefault(way, (at, part))
-                if stored in (present if source.format == JSON_LINES else held.columns):
-                    continue
-                is_input = needs.trained is not None and name not in needs.labels and name not in needs.aliases
-                if is_input and _has_rows(held) and not _is_in_null_object(stored, _union([held])):
-                    raise _absent(source.name, [name])
-                lacking[name].append(source.name)
-            renamed = {name: stored for name, stored in own.items() if name != stored}
-            unit = "line" if source.format == JSON_LINES else "row"
-            self.files.append(TypedFile(source.name, unit, partitions[at], renamed))
-        self.notes = [
-            Note(
-                f"There is no column {name!r} in {format_list(where, 2)}, so it is missing in those rows.", warning=True
-            )
-            for name, where in itertools.islice(lacking.items(), 5)
-        ]
-        if len(lacking) > 5:
-            self.notes.append(Note(f"Some files also lack {format_list(map(repr, list(lacking)[5:]))}.", warning=True))
-        for name in sorted(one for one in present if one in self.dropped and present[one] - {"empty"}):
-            if alike := [other for other in present if other.startswith(f"{name}.") and other not in self.dropped]:
-                text = f"data.drop lists {name!r}, which also drops {format_list(map(repr, alike), 3)}."
-                self.notes.append(Note(f"{text} Rename them to keep them.", warning=True))
-        kinds = set[str]().union(*present.values())
-        # Otherwise the writer has made strings of all values, or in JSON of all numbers.
-        self.has_types = bool(kinds & NUMBERS if self.is_json else kinds - {"string", "cells", "empty"})
+        self.has_json = any(source.format == JSON_LINES for source in sources)
+        partitions = [_add_partition_columns(*file) for file in zip(sources, contents, strict=True)]
+        self._kinds = _kinds_by_column(contents)
+        if needs.trained is None:
+            self._stored_names = self._select_for_training(sources[0].name)
+        else:
+            self._stored_names = self._select_for_prediction(sources[0].name, contents)
+        self.options = unification.with_table_names(options, self._kinds, self.needs)
 
-    def _refuse_unusable(self, source: SourceFile, held: FileContents, name: str) -> None:
-        drop = ", or add it to data.drop" if self.needs.trained is None else ""
-        drop += " and do not name it in data.query" * bool(drop and self.needs.shares_options)
-        if name in held.twice:
-            raise DataError(f"{source.name} has two columns {name!r}. Rename one{drop}.")
-        for way in held.columns.get(name, ()):
-            if way.kind == "unusable":
-                fault = f"{source.name}: column {name!r} holds {way.what}, which Rowmill cannot use"
-                raise DataError(f"{fault}. Turn it into columns or a flat list{drop}.")
+        # For each column and each way that it is stored, the indexes of the first file and part that have it so.
+        self.stored: dict[str, dict[StoredType, tuple[int, int]]] = {name: {} for name in self._stored_names}
+        self.files: list[TypedFile] = []
+        self._files_lacking: dict[str, list[str]] = defaultdict(list)
+        for source, file_contents, partition in zip(sources, contents, partitions, strict=True):
+            self._add_file(source, file_contents, partition)
 
-    def _for_training(self, present: dict[str, set[str]]) -> dict[str, str]:
-        def find(name: str, among: Collection[str], key: str) -> str | None:
-            return names.find(name, among) if self.needs.shares_options else names.require(name, among, key)
+    @property
+    def has_types(self) -> bool:
+        """False if the writer seems to have made strings of all values, or in JSON of all numbers."""
+        kinds = set[str]().union(*self._kinds.values())
+        if self.is_json:
+            return bool(kinds & NUMBERS)
+        return bool(kinds - {"string", "cells", "empty"})
 
-        parents = dict.fromkeys(parent for name in present for parent in _with_parents(name)[:-1])
-        found = (find(name, {**present, **parents}, "data.drop") for name in self.options.drop)
-        self.dropped = dropped = {name for name in found if name is not None}
-        kept = {
-            name or "Unnamed: 0": name  # As pandas calls a row index.
-            for name, kinds in present.items()
-            # Where an object is null, it is no column of its own.
-            if dropped.isdisjoint(_with_parents(name)) and not (name in parents and kinds == {"empty"})
-        }
+    def _select_for_training(self, first_file: str) -> dict[str, str]:
+        """Maps the name of each column that is not dropped to its name in the files."""
+        objects = dict.fromkeys(parent for name in self._kinds for parent in _parents(name))
+        dropped = unification.dropped_columns({**self._kinds, **objects}, self.options, self.needs)
+        kept = {}
+        for name, kinds in self._kinds.items():
+            is_null_object = name in objects and kinds == {"empty"}  # Its fields are the columns.
+            if dropped.isdisjoint([*_parents(name), name]) and not is_null_object:
+                kept[name or "Unnamed: 0"] = name  # As pandas calls a row index.
         if len(kept) > MAX_COLUMNS:
-            raise DataError(f"{self._first} has over {MAX_COLUMNS:,} columns, which is the limit. Set data.drop.")
-        if not kept and dropped:
-            raise ConfigError("data.drop lists every column. Keep at least one.")
+            raise DataError(f"{first_file} has over {MAX_COLUMNS:,} columns, which is the limit. Set data.drop.")
+        unification.require_kept_column(kept, dropped)
         if not kept:
-            raise DataError(f"{self._first} has no columns. Check the export that wrote it.")
-        stated = {find(name, present, "data.columns"): own for name, own in self.options.columns.items()}
-        self.options = self.options.model_copy(update={"columns": stated})
+            raise DataError(f"{first_file} has no columns. Check the export that wrote it.")
+        self.dropped = dropped
         self.needs = replace(self.needs, unused=[names.find(name, kept) or name for name in self.needs.unused])
         return kept
 
-    def _as_trained(self, present: Mapping[str, set[str]], lists: Collection[str]) -> dict[str, str]:
-        """For each name that the model asks for, the files' own."""
+    def _select_for_prediction(self, first_file: str, contents: Sequence[FileContents]) -> dict[str, str]:
+        """Maps each name that the model asks for to its name in the files. One column may hold a whole vector."""
+        for vector in self.needs.vectors:
+            stored_name = names.find(vector.name, self._kinds)
+            if not stored_name or names.find(vector.columns[0], self._kinds):
+                continue
+            stored_types = (stored for file in contents for stored in file.columns.get(stored_name, ()))
+            if any(stored.is_list for stored in stored_types):
+                column = ColumnFormat(vector.name, "float", shape=vector.shape)
+            else:
+                column = ColumnFormat(vector.name, "text")
+            self.needs = need_vector_as_column(self.needs, vector, column)
+        return unification.match_trained(
+            self._kinds, self.needs, first_file, lambda name: _is_in_null_object(name, self._kinds)
+        )
+
+    def _add_file(self, source: SourceFile, contents: FileContents, partition: Mapping[str, str]) -> None:
+        """Finds the table's columns in one file, and records how it stores them and which it lacks."""
+        file = len(self.files)
+        # In JSON a key that a file never uses is a missing value, and no sign of another schema.
+        expected: Collection[str] = contents.columns
+        unit = "row"
+        if source.format == JSON_LINES:
+            expected = self._kinds
+            unit = "line"
+        renamed = {}
+        for name, stored_name in self._stored_names.items():
+            stored_name = names.find(stored_name, contents.columns) or stored_name
+            if stored_name != name:
+                renamed[name] = stored_name
+            self._refuse_unusable(source, contents, stored_name)
+            for stored, part in contents.columns.get(stored_name, {}).items():
+                self.stored[name].setdefault(stored, (file, part))
+            if stored_name not in expected:
+                self._refuse_absent_input(source, contents, name, stored_name)
+                self._files_lacking[name].append(source.name)
+        self.files.append(TypedFile(source.name, unit, partition, renamed))
+
+    def _refuse_absent_input(self, source: SourceFile, contents: FileContents, name: str, stored_name: str) -> None:
+        """In a prediction, every file with rows must have the model's inputs."""
         needs = self.needs
-        for vector in needs.vectors:
-            if (found := names.find(vector.name, present)) and not names.find(vector.columns[0], present):
-                whole = ColumnFormat(vector.name, "float", shape=vector.shape)
-                needs = need_vector_as_column(
-                    needs, vector, whole if found in lists else ColumnFormat(vector.name, "text")
+        is_input = needs.trained is not None and name not in needs.labels and name not in needs.aliases
+        if not is_input or not any(part.rows for part in contents.parts):
+            return
+        if not _is_in_null_object(stored_name, _kinds_by_column([contents])):
+            unification.refuse_absent([name], contents.columns, needs, source.name)
+
+    def _refuse_unusable(self, source: SourceFile, contents: FileContents, name: str) -> None:
+        """Raises `DataError` if the file has the column twice, or with a type that Rowmill cannot read."""
+        or_drop = ""
+        if self.needs.trained is None:
+            or_drop = ", or add it to data.drop"
+            if self.needs.shares_options:
+                or_drop += " and do not name it in data.query"
+        if name in contents.duplicates:
+            raise DataError(f"{source.name} has two columns {name!r}. Rename one{or_drop}.")
+        for stored in contents.columns.get(name, ()):
+            if stored.kind == "unusable":
+                raise DataError(
+                    f"{source.name}: column {name!r} holds {stored.description}, which Rowmill cannot use. "
+                    f"Turn it into columns or a flat list{or_drop}."
                 )
-        trained = needs.trained or {}
-        asked = {name: names.find(needs.aliases.get(name, name), present) for name in trained}
-        for name in (name for name in needs.aliases if not asked[name] and name not in needs.optional):
-            names.require(needs.aliases[name], present, f"--keep, in {self._first}")
-        optional = needs.optional if any(asked.values()) else ()
-        gaps = [name for name in asked if _is_in_null_object(name, present)]
-        asked |= {name: name for name in gaps if not asked[name] and name not in optional}
-        if absent := [name for name in asked if not asked[name] and name not in optional]:
-            raise _absent(self._first, absent)
-        stated = {names.find(name, trained) or name: own for name, own in self.options.columns.items()}
-        self.options, self.needs = self.options.model_copy(update={"columns": stated}), needs
-        return {name: stored for name, stored in asked.items() if stored}
+
+    def warnings(self) -> list[Note]:
+        """About columns that some files lack, and columns that were dropped only for the dot in their names."""
+        texts = []
+        lacked = list(self._files_lacking)
+        for name in lacked[:_MAX_ABSENCE_NOTES]:
+            files = format_list(self._files_lacking[name], 2)
+            texts.append(f"There is no column {name!r} in {files}, so it is missing in those rows.")
+        if len(lacked) > _MAX_ABSENCE_NOTES:
+            texts.append(f"Some files also lack {format_list(map(repr, lacked[_MAX_ABSENCE_NOTES:]))}.")
+        for name in sorted(self.dropped):
+            has_values = self._kinds.get(name, set()) - {"empty"}
+            others = [other for other in self._kinds if other.startswith(f"{name}.") and other not in self.dropped]
+            if has_values and others:
+                listed = format_list(map(repr, others), 3)
+                texts.append(f"data.drop lists {name!r}, which also drops {listed}. Rename them to keep them.")
+        return [Note(text, warning=True) for text in texts]
 
 
-def _absent(file: str, columns: Sequence[str]) -> DataError:
-    return DataError(
-        f"{file} has no column {format_list(map(repr, columns))}, which the model needs. Add it to the file."
-    )
+def _parents(name: str) -> list[str]:
+    """The objects that a dotted name lies in: `a` and `a.b` for `a.b.c`."""
+    return list(itertools.accumulate(name.split(".")[:-1], "{}.{}".format))
 
 
-def _has_rows(contents: FileContents) -> bool:
-    return any(part.rows for part in contents.parts)
+def _is_in_null_object(name: str, kinds: _Kinds) -> bool:
+    """Whether `name` is a field of an object that is null in every row, and so lists no fields."""
+    for parent in _parents(name):
+        if kinds.get(parent) == {"empty"} and not any(other.startswith(f"{parent}.") for other in kinds):
+            return True
+    return False
 
 
-def _is_in_null_object(name: str, kinds: Mapping[str, set[str]]) -> bool:
-    """An object that is null in every row has no fields, and so gives each of them as missing."""
-    nulls = [parent for parent in _with_parents(name)[:-1] if kinds.get(parent) == {"empty"}]
-    return any(not any(other.startswith(f"{parent}.") for other in kinds) for parent in nulls)
+def _add_partition_columns(source: SourceFile, contents: FileContents) -> dict[str, str]:
+    """Adds the keys of the file's Hive folders to its columns, unless it has them itself, and returns their values."""
+    partition = partition_of(source.name)
+    added = {key: value for key, value in partition.items() if not names.find(key, contents.columns)}
+    contents.columns |= {key: {StoredType("cells"): 0} for key in added}
+    return added
 
 
-def _add_partition(source: SourceFile, contents: FileContents) -> dict[str, str]:
-    """Adds the keys of the file's folders to its columns, unless it has them itself, and returns their values."""
-    found = {key: value for key, value in partition_of(source.name).items() if not names.find(key, contents.columns)}
-    contents.columns |= {key: {StoredType("cells"): 0} for key in found}
-    return found
-
-
-def _union(files: Sequence[FileContents]) -> dict[str, set[str]]:
-    """The kinds of each column. A name that differs only in case from one in an earlier file is the same column."""
-    union: dict[str, set[str]] = {}
-    for contents in files:
-        others = [name for name in union if name not in contents.columns]
-        for name, ways in contents.columns.items():
-            earlier = name not in union and names.find(name, others)
-            union.setdefault(earlier or name, set()).update(way.kind for way in ways)
-    return union
+def _kinds_by_column(files: Sequence[FileContents]) -> _Kinds:
+    """The kinds that each column has in any of the files, under the table's names."""
+    kinds: dict[str, set[str]] = {}
+    table_names = unification.unify_names(contents.columns for contents in files)
+    for contents, table_name in zip(files, table_names, strict=True):
+        for name, stored_types in contents.columns.items():
+            kinds.setdefault(table_name[name], set()).update(stored.kind for stored in stored_types)
+    return kinds

@@ -7,32 +7,49 @@ from ...records.features import Feature
 from ...records.rows import Rows, Slots
 from ...system.errors import DataError
 
-_TYPES = {"integer": pa.int64(), "float": pa.float64(), "boolean": pa.bool_(), "text": pa.string()}
-_TYPES |= {"date": pa.timestamp("s"), "time": pa.time32("s")}  # Dates are in UTC.
+_ARROW_TYPES = {
+    "integer": pa.int64(),
+    "float": pa.float64(),
+    "boolean": pa.bool_(),
+    "text": pa.string(),
+    "date": pa.timestamp("s"),  # In UTC.
+    "time": pa.time32("s"),
+}
 
 
 def arrow_schema(slots: Slots) -> pa.Schema:
-    """Lists and vectors are both lists."""
-    kinds = ((one.name, _TYPES[one.type], one.is_list or one.shape) for one in slots.features)
-    return pa.schema({name: pa.list_(kind) if is_several else kind for name, kind, is_several in kinds})
+    """A field for each feature, in order. Lists and vectors both become Arrow lists."""
+    fields = []
+    for feature in slots.features:
+        arrow_type = _ARROW_TYPES[feature.type]
+        if feature.is_list or feature.shape:
+            arrow_type = pa.list_(arrow_type)
+        fields.append((feature.name, arrow_type))
+    return pa.schema(fields)
 
 
 def to_arrow(rows: Rows, slots: Slots) -> pa.RecordBatch:
-    """What is missing is null."""
-    schema, arrays = arrow_schema(slots), []
-    for feature, kind in zip(slots.features, schema.types, strict=True):
+    """The rows with `arrow_schema`. A missing value is null. Raises `DataError` for text that is not UTF-8."""
+    schema = arrow_schema(slots)
+    arrays = []
+    for feature, arrow_type in zip(slots.features, schema.types, strict=True):
         try:
-            arrays.append(_array(rows, slots, feature).cast(kind))
+            arrays.append(_feature_array(rows, slots, feature).cast(arrow_type))
         except pa.ArrowInvalid:
             raise DataError(f"Column {feature.name!r} holds bytes that are not text. Add it to data.drop.") from None
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-def _array(rows: Rows, slots: Slots, feature: Feature) -> pa.Array:
+def _feature_array(rows: Rows, slots: Slots, feature: Feature) -> pa.Array:
+    """One feature's values, in a type that can be cast to its field's."""
     if feature.is_list or feature.shape:
         return rows.lists(slots, feature.name)
-    slot, absent = slots[feature.name].start, ~rows.present(slots, feature.name)[0]
+    slot = slots[feature.name].start
+    is_missing = ~rows.present(slots, feature.name)[0]
     if feature.kind == "bytes":
-        return rows.text(slot).take(pa.array(np.arange(len(rows)), mask=absent))
-    values = (rows.floats if feature.kind == "float" else rows.ints)[slot]
-    return pa.array(values.astype(np.int32) if feature.type == "time" else values, mask=absent)
+        return rows.text(slot).take(pa.array(np.arange(len(rows)), mask=is_missing))
+    if feature.kind == "float":
+        return pa.array(rows.floats[slot], mask=is_missing)
+    if feature.type == "time":
+        return pa.array(rows.ints[slot].astype(np.int32), mask=is_missing)
+    return pa.array(rows.ints[slot], mask=is_missing)

@@ -1,164 +1,216 @@
 """Chooses the type of each column from what its files store, from the config, and from a sample of its values."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...records.features import ColumnFormat, Feature
+from ...records.features import ColumnFormat
 from ...records.rows import NO_TEXT
 from ...system.events import Note
 from ...system.wording import format_list
+from .. import unification
 from ..csv.literals import TYPED_MISSING
 from ..csv.loss_warnings import float32_warning
-from ..csv.numbers import NOT_A_NUMBER, read_numbers
+from ..csv.numbers import read_numbers
 from ..csv.type_inference import CellSample, infer_columns
 from ..options import ColumnOptions
 from .alignment import ColumnAlignment
-from .reader import HAS_FRACTION, HAS_GAP, VARIES, are_whole
-from .stored import NUMBERS, stored_as
+from .reader import HAS_FRACTION, HAS_GAP, LENGTH_VARIES, are_whole
+from .stored import stored_as
 from .values import as_cells, floats, is_valid, list_items
 
-_MOST_CODES = 100  # More distinct numbers in strings may well be quantities.
-_PLAIN_VALUE = r"(?i)^([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false|)$"
+# Strings that hold more distinct numbers than this may well be quantities, so keeping them as text gets a warning.
+_MAX_CODES = 100
+_NUMBER_OR_BOOLEAN = r"(?i)^([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false|)$"
+# The column type of each `StoredType.kind` that is not itself one.
+_TYPE_OF_KIND = {"long": "integer", "double": "float", "bytes": "text"}
 
 
 class TypeChooser:
+    """`sample` has some arrays of each column, and `is_complete` says that they hold every row.
+
+    After a full pass, the caller adds to `evidence`, sets `has_seen_all` and chooses again.
+    """
+
     def __init__(
-        self, aligned: ColumnAlignment, sample: Mapping[str, Sequence[pa.Array]], file: str, is_whole: bool
+        self, alignment: ColumnAlignment, sample: Mapping[str, Sequence[pa.Array]], file: str, is_complete: bool
     ) -> None:
-        self.stored, self.options, self.needs = aligned.stored, aligned.options, aligned.needs
-        self.has_types, self.is_json, self.sample, self.file = aligned.has_types, aligned.is_json, sample, file
-        self.is_whole = is_whole  # No unread value could settle a doubt.
-        self._has_all = is_whole
-        self.evidence: dict[str, list[bytes]] = {}
-        self.settled: set[str] = set()
+        self._alignment = alignment
+        self._options = alignment.options
+        self._needs = alignment.needs
+        self._trained = alignment.needs.trained or {}
+        self._sample = sample
+        self._file = file  # For messages.
+        self._is_sample_complete = is_complete
+        self.has_seen_all = is_complete  # No unread value could resolve an ambiguity.
+        self.evidence: dict[str, list[bytes]] = {}  # As in `ReadFindings`.
 
     def choose(self) -> list[ColumnFormat]:
-        """Also sets `notes`, and `whole`: the columns of doubles in which no fraction has been seen."""
-        self.notes, self.whole, self._kept_as_text = list[Note](), set[str](), dict[str, bool]()
-        chosen = {name: self._by_type(name) for name in self.stored}
-        chosen |= self._by_cells([name for name, column in chosen.items() if column is None])
-        columns = [self._shaped(column) for column in chosen.values() if column]
-        if gapped := [column.name for column in columns if column.name in self.whole and column.type == "integer"]:
-            text = "Stored as floats, but whole with gaps, so read as integers"
-            self.notes.append(Note(f"{text}: {format_list(gapped)} (data.columns)."))
-        if self._kept_as_text:
-            is_doubtful = any(self._kept_as_text.values())
-            text = "Stored as strings, so read as text, though they look like numbers or booleans"
-            self.notes.append(Note(f"{text}: {format_list(self._kept_as_text)} (data.columns).", is_doubtful))
-        return [replace(column, settled=True) if column.name in self.settled else column for column in columns]
+        """The table's columns. Also sets `notes`, and `whole_doubles`: the columns of doubles that show no fraction."""
+        self.notes: list[Note] = []
+        self.whole_doubles: set[str] = set()
+        self._kept_as_text: dict[str, bool] = {}  # Strings of numbers, and whether they may be quantities.
+        chosen = {name: self._from_stored_type(name) for name in self._alignment.stored}
+        inferred = self._from_cells([name for name, column in chosen.items() if column is None])
+        columns = [self._with_shape(column or inferred[name]) for name, column in chosen.items()]
 
-    def _own(self, name: str) -> ColumnOptions:
-        return self.options.columns.get(name, ColumnOptions())
+        integers = [column.name for column in columns if column.name in self.whole_doubles and column.type == "integer"]
+        if integers:
+            text = "Stored as floats, but whole with gaps, so read as integers"
+            self.notes.append(Note(f"{text}: {format_list(integers)} (data.columns)."))
+        if self._kept_as_text:
+            text = "Stored as strings, so read as text, though they look like numbers or booleans"
+            may_be_quantities = any(self._kept_as_text.values())
+            self.notes.append(Note(f"{text}: {format_list(self._kept_as_text)} (data.columns).", may_be_quantities))
+        return columns
+
+    def _column_options(self, name: str) -> ColumnOptions:
+        return self._options.columns.get(name, ColumnOptions())
 
     def _kinds(self, name: str) -> set[str]:
-        return {stored.kind for stored in self.stored[name]} - {"empty"}
+        return {stored.kind for stored in self._alignment.stored[name]} - {"empty"}
 
     def _has_lists(self, name: str) -> bool:
-        return any(stored.is_list for stored in self.stored[name])
+        return any(stored.is_list for stored in self._alignment.stored[name])
 
-    def _by_type(self, name: str) -> ColumnFormat | None:
-        """None if its values have to be spelled, and judged as a CSV's cells are."""
-        kinds, own, trained = self._kinds(name), self._own(name), (self.needs.trained or {}).get(name)
-        native = self._native(kinds) if name not in self.evidence else None
-        if self._has_lists(name):
-            kind = ("float" if trained and trained.shape else own.type) or native or "text"
-            if kind == "text" or (kind == "empty" and trained):
-                return ColumnFormat(name, "text", settled=True)
-            return self._plain(name, kind, settled=bool(trained or own.type))
-        if trained and name in self.needs.aliases:  # A kept integer stays one. All else is kept as it is spelled.
-            return ColumnFormat(name, "integer" if kinds == {"integer"} else "text", settled=True)
-        if trained and native in ("integer", "float") and trained.type in ("integer", "float"):
-            return self._plain(name, native if trained.type == "integer" else "float", settled=True)
-        declared = trained.type if trained else own.type
-        if native == "text" and declared is None and not (own.missing or self.options.missing):
-            return ColumnFormat(name, "text", settled=True)
-        if native in (None, "text") or (declared and declared != native):
+    def _native_type(self, name: str) -> str | None:
+        """The column type that holds what all the files store. None if only the values can tell."""
+        kinds = self._kinds(name)
+        if name in self.evidence or kinds & {"string", "cells"}:
             return None
-        column = self._plain(name, native or "", settled=bool(declared))
-        if native != "float" or trained:
+        # One piece of a JSON file gives booleans among numbers as cells. It must not matter where the pieces end.
+        if self._alignment.has_json and "boolean" in kinds and len(kinds) > 1:
+            return None
+        return unification.common_type(_TYPE_OF_KIND.get(kind, kind) for kind in kinds)
+
+    def _from_stored_type(self, name: str) -> ColumnFormat | None:
+        """The column as its stored type gives it. None if its values must be inferred from as a CSV's cells are."""
+        native = self._native_type(name)
+        if self._has_lists(name):
+            return self._list_items(name, native)
+        column_options = self._column_options(name)
+        declared: str | None = column_options.type
+        trained = self._trained.get(name)
+        if trained:
+            declared = trained.type
+            if name in self._needs.aliases:  # A column for --keep stays an integer, or else stays as it is written.
+                if self._kinds(name) == {"integer"}:
+                    return ColumnFormat(name, "integer", settled=True)
+                return ColumnFormat(name, "text", settled=True)
+            if declared in ("integer", "float") and native in ("integer", "float"):
+                widest = unification.common_type([declared, native]) or "float"
+                return self._typed_column(name, widest, settled=True)
+
+        has_missing_markers = column_options.missing or self._options.missing
+        if native == "text" and declared is None and not has_missing_markers:
+            return ColumnFormat(name, "text", settled=True)
+        if native is None or native == "text" or (declared and declared != native):
+            return None
+        column = self._typed_column(name, native, settled=bool(declared))
+        if native == "float" and not trained:
+            return self._float_or_integer(column)
+        return column
+
+    def _list_items(self, name: str, native: str | None) -> ColumnFormat:
+        """The format of the items in a column of lists."""
+        trained = self._trained.get(name)
+        declared = self._column_options(name).type
+        if trained and trained.shape:
+            declared = "float"
+        item_type = declared or native or "text"
+        if item_type == "text" or (item_type == "empty" and trained):
+            return ColumnFormat(name, "text", settled=True)
+        return self._typed_column(name, item_type, settled=bool(trained or declared))
+
+    def _float_or_integer(self, column: ColumnFormat) -> ColumnFormat:
+        """Makes integers of doubles that are all whole and have a missing value, since pandas stores integers so.
+
+        Also warns if float32 would merge the column's values.
+        """
+        name = column.name
+        sample = self._sample[name]
+        arrays = [floats(array) for array in sample if stored_as(array.type).kind != "empty"]
+        values = np.concatenate([np.empty(0), *arrays])
+        self.notes += float32_warning(name, np.unique(values[np.isfinite(values)]))
+
+        if column.settled or not self._kinds(name) <= {"double", "integer"}:
             return column
-        values = [floats(array) for array in self.sample[name] if stored_as(array.type).kind != "empty"]
-        numbers = np.concatenate([np.empty(0), *values])
-        self.notes += float32_warning(name, np.unique(numbers[np.isfinite(numbers)]))
-        may_be_integers = not declared and kinds <= {"double", "integer"} and HAS_FRACTION + name not in self.evidence
-        if not (may_be_integers and are_whole(numbers)) or (self._has_all and np.isnan(numbers).all()):
+        if HAS_FRACTION + name in self.evidence or not are_whole(values):
             return column
-        self.whole.add(name)
-        has_gaps = HAS_GAP + name in self.evidence or np.isnan(numbers).any() or len(values) < len(self.sample[name])
-        return replace(column, type="integer") if has_gaps else column
+        if self._is_sample_complete and np.isnan(values).all():
+            return column
+        self.whole_doubles.add(name)
+        has_null_array = len(arrays) < len(sample)
+        if HAS_GAP + name in self.evidence or np.isnan(values).any() or has_null_array:
+            return replace(column, type="integer")
+        return column
 
-    @staticmethod
-    def _native(kinds: set[str]) -> str | None:
-        if not kinds:
-            return "empty"
-        if kinds <= NUMBERS:
-            return "integer" if kinds <= {"integer", "long"} else "float"
-        (kind, *others) = kinds
-        return None if others or kind in ("string", "cells") else "text" if kind == "bytes" else kind
+    def _typed_column(self, name: str, column_type: str, settled: bool) -> ColumnFormat:
+        """A column of any type but text, with the config's markers of missing values."""
+        column_options = self._column_options(name)
+        uses_defaults = column_options.default_missing
+        if uses_defaults is None:
+            uses_defaults = self._options.default_missing
+        markers = (*self._options.missing, *column_options.missing)
+        missing = ("", "nan", *markers)
+        if uses_defaults:
+            missing = (*TYPED_MISSING, *markers)
+        numbers = read_numbers(pa.array([marker.replace(",", ".") for marker in markers], pa.binary()), ".")
+        missing_numbers = tuple(numbers.floats[numbers.is_number].tolist())
+        return ColumnFormat(name, column_type, missing, missing_numbers, settled=settled)  # type: ignore[arg-type]
 
-    def _plain(self, name: str, kind: str, settled: bool) -> ColumnFormat:
-        own = self._own(name)
-        defaults = self.options.default_missing if own.default_missing is None else own.default_missing
-        markers = (*self.options.missing, *own.missing)
-        numbers = read_numbers(pa.array([word.replace(",", ".") for word in markers], pa.binary()), ".")
-        missing = (*(TYPED_MISSING if defaults else ("", "nan")), *markers)
-        by_value = tuple(numbers.floats[numbers.findings != NOT_A_NUMBER].tolist())
-        return ColumnFormat(name, kind, missing, by_value, settled=settled)  # type: ignore[arg-type]
-
-    def _by_cells(self, names: Sequence[str]) -> dict[str, ColumnFormat | None]:
-        trained, stated, cells = dict(self.needs.trained or {}), dict(self.options.columns), {}
+    def _from_cells(self, names: Collection[str]) -> dict[str, ColumnFormat]:
+        """Writes these columns' values as text, and infers their types as a CSV's are inferred."""
+        stated = dict(self._options.columns)
+        cells = {}
         for name in names:
-            late = pa.array(self.evidence.get(name, []), pa.binary())
-            cells[name] = pa.concat_arrays([NO_TEXT, *map(as_cells, self.sample[name]), late])
-            kinds, own = self._kinds(name), self._own(name)
-            if not kinds & {"string", "bytes", "cells"}:  # How the config says that text is spelled does not apply.
-                stated[name] = own.model_copy(update={"decimal": "."})
-            elif not (trained or own.type) and (kinds == {"bytes"} or self._is_quoted(name, cells[name])):
-                stated[name] = own.model_copy(update={"type": "text"})
-        sample = CellSample(cells, self.file, ",", self.is_whole, tuple, cells.__getitem__, self.needs.is_part)
-        unused = frozenset(name for name in names if name in self.needs.unused)
-        columns, notes = infer_columns(sample, self.options.model_copy(update={"columns": stated}), unused, trained)
+            misfits = pa.array(self.evidence.get(name, []), pa.binary())
+            cells[name] = pa.concat_arrays([NO_TEXT, *map(as_cells, self._sample[name]), misfits])
+            kinds = self._kinds(name)
+            column_options = self._column_options(name)
+            is_undeclared = not (self._trained or column_options.type)
+            if not kinds & {"string", "bytes", "cells"}:  # data.decimal is about text that the files hold.
+                stated[name] = column_options.model_copy(update={"decimal": "."})
+            elif is_undeclared and (kinds == {"bytes"} or self._keep_as_text(name, cells[name])):
+                stated[name] = column_options.model_copy(update={"type": "text"})
+        sample = CellSample(cells, self._file, ",", self.has_seen_all, tuple, cells.__getitem__, self._needs.is_part)
+        unused = frozenset(name for name in names if name in self._needs.unused)
+        options = self._options.model_copy(update={"columns": stated})
+        columns, notes = infer_columns(sample, options, unused, self._trained)
         self.notes += notes
         return {column.name: replace(column, is_list=False, shape=()) for column in columns}
 
-    def _is_quoted(self, name: str, cells: pa.BinaryArray) -> bool:
-        """Whether a writer that had numbers and booleans at hand chose strings for some, as for postcodes."""
-        if not self.has_types or self._kinds(name) != {"string"}:
+    def _keep_as_text(self, name: str, cells: pa.BinaryArray) -> bool:
+        """Whether a writer that has numbers chose strings for these, as for postcodes. Records it for the note."""
+        if not self._alignment.has_types or self._kinds(name) != {"string"}:
             return False
         distinct = cells.unique()
         is_blank = not pc.max(pc.binary_length(distinct)).as_py()
-        if is_blank or not pc.all(pc.match_substring_regex(distinct, _PLAIN_VALUE)).as_py():
+        if is_blank or not pc.all(pc.match_substring_regex(distinct, _NUMBER_OR_BOOLEAN)).as_py():
             return False
         has_fractions = pc.any(pc.match_substring(distinct, ".")).as_py()
-        if has_fractions and self.is_json:  # JSON has no decimals, so amounts are often quoted.
+        if has_fractions and self._alignment.is_json:  # JSON has no decimal type, so amounts are often quoted.
             return False
-        self._kept_as_text[name] = has_fractions or len(distinct) > _MOST_CODES
+        self._kept_as_text[name] = has_fractions or len(distinct) > _MAX_CODES
         return True
 
-    def _shaped(self, column: ColumnFormat) -> ColumnFormat:
-        """Lists of numbers that all have one length are vectors."""
+    def _with_shape(self, column: ColumnFormat) -> ColumnFormat:
+        """Marks a column of lists as a list, or as a vector if they hold numbers and all have one length."""
         name = column.name
         if not self._has_lists(name):
             return column
-        if trained := (self.needs.trained or {}).get(name):
+        trained = self._trained.get(name)
+        if trained:
             return replace(column, shape=trained.shape, is_list=not trained.shape)
         lengths = set[int]()
-        for array in self.sample[name]:
-            lengths.update(np.unique(np.diff(list_items(array)[1])[is_valid(array)]).tolist())
-        may_be_vector = not self._own(name).varying and VARIES + name not in self.evidence
-        if may_be_vector and column.type in ("integer", "float") and len(lengths) == 1 and min(lengths) > 1:
+        for array in self._sample[name]:
+            _, bounds = list_items(array)
+            lengths.update(np.unique(np.diff(bounds)[is_valid(array)]).tolist())
+        varies = self._column_options(name).varying or LENGTH_VARIES + name in self.evidence
+        has_one_length = len(lengths) == 1 and min(lengths) > 1
+        if has_one_length and not varies and column.type in ("integer", "float"):
             return replace(column, shape=tuple(lengths), settled=False)
         return replace(column, is_list=True)
-
-
-def feature_of(column: ColumnFormat) -> Feature:
-    is_index = re.fullmatch(r"__index_level_\d+__|Unnamed: 0(\.\d+)?", column.name)
-    kind = "float" if column.type == "empty" else column.type
-    if (column.is_list or column.shape) and kind in ("boolean", "date", "time"):
-        kind = "integer"
-    return Feature(column.name, kind, column.shape, unused="a row index" if is_index else "", is_list=column.is_list)

@@ -10,29 +10,39 @@ import pyarrow as pa
 from ...storage import files
 from ...storage.atomic import atomic_writer
 from ..sources import SourceFile
-from .parts import ArrowBatch, FileContents, FilePart, batch_rows, damaged
+from .parts import ArrowBatch, FileContents, FilePart, batch_rows, unreadable_file
 from .stored import leaves
 from .values import to_plain
 
+# Short record batches are joined into parts of at least this many rows, since reading a part opens the file.
 _PART_ROWS = 1 << 14
 
 
 @contextlib.contextmanager
-def _opened(source: SourceFile, fields: list[int] | None = None, is_mapped: bool = False) -> Iterator[Any]:
-    """A reader of the `fields`, or of all if there are none."""
-    local = pa.memory_map if is_mapped else pa.OSFile
-    with local(source.path) if files.is_local(source.path) else files.reader(source.path) as file:
+def _open(source: SourceFile, fields: list[int] | None = None, is_mapped: bool = False) -> Iterator[Any]:
+    """A reader of the file or stream, for the `fields` with these indexes or for all. Its errors become `DataError`."""
+    if not files.is_local(source.path):
+        opened = files.reader(source.path)
+    elif is_mapped:
+        opened = pa.memory_map(source.path)
+    else:
+        opened = pa.OSFile(source.path)
+    with opened as file:
         try:
             is_stream = file.read(6) != b"ARROW1"
             file.seek(0)
             options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
-            yield (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file, options=options)
+            if is_stream:
+                yield pa.ipc.open_stream(file, options=options)
+            else:
+                yield pa.ipc.open_file(file, options=options)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            newer = f" If it has types that pyarrow {pa.__version__} lacks, as from Polars, write it as Parquet."
-            raise damaged(source.name, "Arrow", error, newer) from None
+            advice = f" If it has types that pyarrow {pa.__version__} lacks, as from Polars, write it as Parquet."
+            raise unreadable_file(source.name, "Arrow", error, advice) from None
 
 
 def _record_batches(reader: Any, numbers: range | None = None) -> Iterator[pa.RecordBatch]:
+    """The batches with these `numbers`, or all. A stream has no index, so it always gives all."""
     if isinstance(reader, pa.ipc.RecordBatchStreamReader):
         return iter(reader)
     return map(reader.get_batch, numbers or range(reader.num_record_batches))
@@ -40,66 +50,94 @@ def _record_batches(reader: Any, numbers: range | None = None) -> Iterator[pa.Re
 
 @dataclass(frozen=True)
 class RecordBatches:
+    """A `FilePart` of neighbouring record batches. A stream is one part."""
+
     source: SourceFile
-    numbers: range  # A stream has no index, so there these are all.
-    line: int
+    numbers: range
+    first_row: int  # Counted from 1.
     rows: int
     size: int
 
     def batches(self, names: Collection[str]) -> Iterator[ArrowBatch]:
-        with _opened(self.source) as reader:
-            fields = [at for at, one in enumerate(reader.schema) if any(name in names for name, _ in leaves([one]))]
-        line = self.line
-        with _opened(self.source, fields or [0]) as reader:
-            for whole in _record_batches(reader, self.numbers):
-                whole.validate(full=True)  # The kernels trust an array's offsets.
-                step = batch_rows(len(names), whole.get_total_buffer_size() / max(whole.num_rows, 1))
-                for start in range(0, whole.num_rows, step):
-                    yield ArrowBatch.of(whole.slice(start, step), names, line + start)
-                line += whole.num_rows
+        fields = []
+        with _open(self.source) as reader:
+            for index, field in enumerate(reader.schema):
+                if any(name in names for name, _ in leaves([field])):
+                    fields.append(index)
+        row = self.first_row
+        with _open(self.source, fields or [0]) as reader:  # With no fields, Arrow would read all.
+            for stored in _record_batches(reader, self.numbers):
+                stored.validate(full=True)  # The kernels trust an array's offsets.
+                step = batch_rows(len(names), stored.get_total_buffer_size() / max(stored.num_rows, 1))
+                for start in range(0, stored.num_rows, step):
+                    yield ArrowBatch.of(stored.slice(start, step), names, row + start)
+                row += stored.num_rows
 
 
 def contents(source: SourceFile) -> FileContents:
-    with _opened(source) as reader:
-        schema, is_stream = reader.schema, isinstance(reader, pa.ipc.RecordBatchStreamReader)
-    with _opened(source, [0] if len(schema) else None) as reader:
-        counts = [batch.num_rows for batch in _record_batches(reader)]
-    parts, total, first, line, rows = list[FilePart](), sum(counts), 0, 1, 0
-    for end, count in enumerate(counts, 1):
-        if (rows := rows + count) and (end == len(counts) or (rows >= _PART_ROWS and not is_stream)):
-            parts.append(RecordBatches(source, range(first, end), line, rows, source.size * rows // total))
-            first, line, rows = end, line + rows, 0
+    """The file's columns and parts. Its first field is read, to count the rows."""
+    with _open(source) as reader:
+        schema = reader.schema
+        is_stream = isinstance(reader, pa.ipc.RecordBatchStreamReader)
+    first_field = None
+    if len(schema):
+        first_field = [0]
+    with _open(source, first_field) as reader:
+        row_counts = [batch.num_rows for batch in _record_batches(reader)]
+    total_rows = sum(row_counts)
+    parts: list[FilePart] = []
+    first_batch = 0
+    first_row = 1
+    rows = 0
+    for end, count in enumerate(row_counts, 1):
+        rows += count
+        is_full = rows >= _PART_ROWS and not is_stream
+        if rows and (is_full or end == len(row_counts)):
+            size = source.size * rows // total_rows
+            parts.append(RecordBatches(source, range(first_batch, end), first_row, rows, size))
+            first_batch = end
+            first_row += rows
+            rows = 0
     return FileContents.of(parts, schema)
 
 
 @dataclass(frozen=True)
 class CopiedBatch:
-    """One batch of an `indexed_copy`."""
+    """A `FilePart` that is one batch of an `indexed_copy`."""
 
     source: SourceFile
     number: int
-    line: int
+    first_row: int  # In the original file.
     rows: int
     size: int
 
     def batches(self, names: Collection[str]) -> Iterator[ArrowBatch]:
-        with _opened(self.source, is_mapped=True) as reader:
+        with _open(self.source, is_mapped=True) as reader:
             batch = reader.get_batch(self.number)
-        yield ArrowBatch.of(batch, names, self.line)
+        yield ArrowBatch.of(batch, names, self.first_row)
 
 
 def indexed_copy(part: FilePart, names: Collection[str], source: SourceFile, path: str) -> list[FilePart]:
     """Copies columns of a long Parquet or Arrow part to `path`, and returns the same rows as short parts."""
-    parts, writer, copy = list[FilePart](), None, replace(source, path=path)
-    options = pa.ipc.IpcWriteOptions(compression=None if files.is_local(path) else "lz4", use_threads=False)
+    compression = None
+    if not files.is_local(path):
+        compression = "lz4"
+    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+    copy = replace(source, path=path)
+    parts: list[FilePart] = []
+    writer = None
     with atomic_writer(path) as file:
-        for at, batch in enumerate(part.batches(names)):
-            # A file can hold only one dictionary for a column, and `plain` leaves none. A batch needs a column.
-            arrays = {name: to_plain(array) for name, array in batch.arrays.items()} or {"\0": pa.nulls(len(batch))}
-            flat = pa.RecordBatch.from_pydict(arrays)
-            writer = writer or pa.ipc.new_file(file, flat.schema, options=options)
-            writer.write_batch(flat)
-            parts.append(CopiedBatch(copy, at, int(batch.lines[0]), len(batch), part.size * len(batch) // part.rows))
-        if writer:
+        for number, batch in enumerate(part.batches(names)):
+            # A file can hold only one dictionary for a column, and `to_plain` leaves none.
+            arrays = {name: to_plain(array) for name, array in batch.arrays.items()}
+            if not arrays:  # A batch needs a column to have a length.
+                arrays = {"\0": pa.nulls(len(batch))}
+            record_batch = pa.RecordBatch.from_pydict(arrays)
+            if writer is None:
+                writer = pa.ipc.new_file(file, record_batch.schema, options=options)
+            writer.write_batch(record_batch)
+            size = part.size * len(batch) // part.rows
+            parts.append(CopiedBatch(copy, number, int(batch.lines[0]), len(batch), size))
+        if writer is not None:
             writer.close()
     return parts

@@ -2,11 +2,9 @@
 
 import functools
 import itertools
-import math
 import os
 import uuid
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -17,149 +15,259 @@ from ...system.errors import DataError, NoRowsError
 from ...system.events import Note
 from ...system.wording import counted, format_list
 from ...workers.tasks import Workers
+from .. import unification
 from ..file_formats import JSON_LINES, PARQUET
 from ..options import ReadOptions
 from ..sources import SourceFile
-from ..table import FileRange, ReadFindings, TableNeeds, TableReader, count_shards
-from . import cuts, ipc, json_lines, parquet
+from ..table import FileRange, ReadFindings, TableNeeds, TableReader, count_shards, split_evenly
+from . import ipc, json_lines, parquet
 from .alignment import ColumnAlignment, ColumnFilter
-from .columns import TypeChooser, feature_of
+from .columns import TypeChooser
 from .parts import ArrowBatch, FileContents, FilePart
 from .reader import ArrowReader, RowRange
 
-_SAMPLE_PLACES, _SAMPLE_CELLS, _SAMPLE_BYTES = 16, 1 << 20, 1 << 24
+# A table with no more cells than this is sampled whole. A larger one gives a quarter as many.
+_SAMPLE_CELLS = 1 << 20
+# The same for bytes, in case the cells are long.
+_SAMPLE_BYTES = 1 << 24
+# However wide the table is, its budget of cells counts as this many rows.
+_MIN_SAMPLE_ROWS = 100
+# A large table is sampled at about this many parts, spread evenly.
+_SAMPLE_PLACES = 16
+# Each sampled part opens a file. So a table with this many parts counts as large, however few its rows,
+_MANY_PARTS = 200
+# and at most this many parts are sampled because a column first has some stored type there.
+_MAX_CHANGED_PARTS = 100
+# Rows that a part gives beyond its share, so that none gives too few.
+_EXTRA_SAMPLE_ROWS = 10
 
-
-def _survey(wanted: ColumnFilter, scratch: str, task: tuple[SourceFile, int]) -> FileContents:
-    source, start = task
-    if source.format == JSON_LINES:
-        return json_lines.survey(source, start, wanted)
-    return parquet.contents(source, _spare(scratch)) if source.format == PARQUET else ipc.contents(source)
-
-
-def _copy(scratch: str, task: tuple[FilePart, Collection[str], SourceFile]) -> list[FilePart]:
-    return ipc.indexed_copy(*task, _spare(scratch))
-
-
-def _spare(scratch: str) -> str:
-    return os.path.join(scratch, f"copy-{uuid.uuid4().hex}")
+_Parts = Sequence[tuple[int, FilePart]]  # Each with the index of its file.
 
 
 class ArrowTable:
+    """A `Table` of typed files. Each of `groups` is a list of files whose rows are sharded together."""
+
     reader: TableReader
     columns: list[ColumnFormat]
     shards: list[list[list[FileRange]]]
+    has_seen_all: bool  # Whether the types rest on every row, and not only on a sample.
 
     def __init__(
         self, groups: Sequence[Sequence[SourceFile]], options: ReadOptions, needs: TableNeeds, workers: Workers
     ) -> None:
         self._workers = workers
-        self._notes = [Note(f"{one.name} is empty.", True) for one in itertools.chain(*groups) if not one.size]
-        self.sources = [source for source in itertools.chain(*groups) if source.size]
-        self._contents = self._survey(ColumnFilter.by(options, needs))
-        numbers = itertools.count()
-        members = [[next(numbers) for source in group if source.size] for group in groups]
-        self._parts = [[(at, one) for at in own for one in self._contents[at].parts if one.rows] for own in members]
-        self.row_count = sum(part.rows for _, part in itertools.chain(*self._parts))
-        if not self.row_count and needs.trained is None and not needs.shares_options:
-            raise NoRowsError(f"{self.sources[0].name}: the file has no rows. Check the export that wrote it.")
-        if self.row_count and not any(contents.columns for contents in self._contents):  # No line of JSON is sound.
-            for bad in next(next(itertools.chain(*self._parts))[1].batches(())).bad.values():
-                raise DataError(f"{bad.file}, line {bad.line:,}: {bad.reason}. {bad.remedy}")
-        self._aligned = ColumnAlignment(self.sources, self._contents, options, needs)
-        self._files, self._stored, self._needs = self._aligned.files, self._aligned.stored, self._aligned.needs
-        self.dropped = self._aligned.dropped
-        self._take_sample()
-        self._choose()
-        self._cut()
+        given = list(itertools.chain(*groups))
+        self._empty_file_notes = [Note(f"{source.name} is empty.", warning=True) for source in given if not source.size]
+        self.sources = [source for source in given if source.size]
+        self._contents = self._scan(ColumnFilter.of(options, needs))
+        grouped_parts = self._parts_by_group(groups)
+        parts = list(itertools.chain(*grouped_parts))
+        self.row_count = sum(part.rows for _, part in parts)
+        self._refuse_if_no_valid_row(parts, needs)
 
-    def _survey(self, wanted: ColumnFilter) -> list[FileContents]:
-        work = functools.partial(_survey, wanted, self._workers.scratch)
-        steps = [json_lines.PIECE_BYTES if one.format == JSON_LINES else one.size for one in self.sources]
-        starts = [range(0, source.size, step) for source, step in zip(self.sources, steps, strict=True)]
-        tasks = [(source, start) for source, own in zip(self.sources, starts, strict=True) for start in own]
-        sizes = [min(own.step, own.stop - start) for own in starts for start in own]
-        found = iter(self._workers.survey("Scanning", work, tasks, sizes))
-        return [
-            json_lines.joined(list(itertools.islice(found, len(own)))) if source.format == JSON_LINES else next(found)
-            for source, own in zip(self.sources, starts, strict=True)
-        ]
-
-    def _take_sample(self) -> None:
-        """A small table whole. Otherwise the first rows of parts across it, and of those where a column changes."""
-        parts, most = list(itertools.chain(*self._parts)), max(_SAMPLE_CELLS // max(len(self._stored), 1), 100)
-        spread = parts if self.row_count <= most and len(parts) < 200 else parts[:: len(parts) // _SAMPLE_PLACES + 1]
-        firsts = dict.fromkeys(place for ways in self._stored.values() for place in ways.values())
-        changes = [(at, part) for at, number in firsts for part in self._contents[at].parts[number : number + 1]]
-        places = list({id(part): (at, part) for at, part in [*spread, *changes[:100]] if part.rows}.values())
-        reader = ArrowReader(self._files, [ColumnFormat(name, "empty") for name in self._stored], [])
-        self._sample = list[tuple[RowRange, ArrowBatch]]()
-        for at, part in places:
-            share = part.rows / self.row_count if self.row_count <= most else 1 / 4 / len(places)
-            span, held = RowRange(at, 0, min(part.rows, int(most * share) + 10), 0, part), 0
-            for batch in reader.batches(span):
-                self._sample.append((replace(span, end=len(batch)), batch))
-                if (held := held + sum(array.nbytes for array in batch.arrays.values())) > _SAMPLE_BYTES * share:
-                    break
+        self._alignment = ColumnAlignment(self.sources, self._contents, options, needs)
+        self._needs = self._alignment.needs
+        self.dropped = self._alignment.dropped
+        self._sample = list(self._read_sample(parts))
         self.has_seen_all = sum(len(batch) for _, batch in self._sample) == self.row_count
-        values = {
-            name: [batch.arrays.get(name, pa.nulls(len(batch))) for _, batch in self._sample] for name in self._stored
-        }
-        self._chooser = TypeChooser(self._aligned, values, self.sources[0].name, self.has_seen_all)
+        self._chooser = TypeChooser(self._alignment, self._sampled_arrays(), self.sources[0].name, self.has_seen_all)
+        self._infer()
+        self.shards = [self._cut_shards(group) for group in grouped_parts]
 
-    def _choose(self) -> None:
-        self.columns = self._chooser.choose()
-        features = list(map(feature_of, self.columns))
-        self._reader = self.reader = ArrowReader(self._files, self.columns, features, frozenset(self._chooser.whole))
+    def _scan(self, is_wanted: ColumnFilter) -> list[FileContents]:
+        """Each file's columns and parts. JSON Lines are scanned in pieces, and any other file in one task."""
+        tasks = []
+        sizes = []
+        task_counts = []
+        for source in self.sources:
+            step = source.size
+            if source.format == JSON_LINES:
+                step = json_lines.PIECE_BYTES
+            starts = range(0, source.size, step)
+            tasks += [(source, start) for start in starts]
+            sizes += [min(step, source.size - start) for start in starts]
+            task_counts.append(len(starts))
+        work = functools.partial(_scan_piece, is_wanted, self._workers.scratch)
+        pieces = iter(self._workers.survey("Scanning", work, tasks, sizes))
+        contents = []
+        for source, count in zip(self.sources, task_counts, strict=True):
+            if source.format == JSON_LINES:
+                contents.append(json_lines.join_pieces(list(itertools.islice(pieces, count))))
+            else:
+                contents.append(next(pieces))
+        return contents
 
-    def _cut(self) -> None:
-        self.shards = []
-        for parts in self._parts:
-            head = (rows for span in cuts.cut(parts, 1)[0] for rows in self.reader.read(span, _unheard()))
-            total, size = sum(part.rows for _, part in parts), sum(part.size for _, part in parts)
-            count = count_shards(head, self.reader.slots, total, size, self._needs)
-            long = list(cuts.long_parts(cuts.cut(parts, count)))
-            long = [span for span in long if self.sources[span.file].format != JSON_LINES]
-            tasks = [(span.part, self._reader.stored_names(span.file), self.sources[span.file]) for span in long]
-            work, sizes = functools.partial(_copy, self._workers.scratch), [span.part.size for span in long]
-            copied = self._workers.survey("Unpacking", work, tasks, sizes) if tasks else []
-            copies = {id(span.part): own for span, own in zip(long, copied, strict=True)}
-            short = [(at, one) for at, part in parts for one in copies.get(id(part), [part])]
-            self.shards.append([list(shard) for shard in cuts.cut(short, count)])
+    def _parts_by_group(self, groups: Sequence[Sequence[SourceFile]]) -> list[_Parts]:
+        """The parts that have rows, for each group of files."""
+        grouped_parts: list[_Parts] = []
+        first = 0
+        for group in groups:
+            files = range(first, first + sum(1 for source in group if source.size))
+            grouped_parts.append([(file, part) for file in files for part in self._contents[file].parts if part.rows])
+            first = files.stop
+        return grouped_parts
+
+    def _refuse_if_no_valid_row(self, parts: _Parts, needs: TableNeeds) -> None:
+        """A table may be empty only in a prediction or a query. If no line of JSON is valid, the first is reported."""
+        if not parts:
+            if needs.trained is None and not needs.shares_options:
+                raise NoRowsError(f"{self.sources[0].name}: the file has no rows. Check the export that wrote it.")
+            return
+        if any(contents.columns for contents in self._contents):
+            return
+        _, first_part = parts[0]
+        bad_rows = list(next(first_part.batches(())).bad.values())
+        if bad_rows:
+            bad = bad_rows[0]
+            raise DataError(f"{bad.file}, line {bad.line:,}: {bad.reason}. {bad.remedy}")
+
+    def _read_sample(self, parts: _Parts) -> Iterator[tuple[RowRange, ArrowBatch]]:
+        """A small table whole, and otherwise the first rows of some parts. Each batch has a range of its size."""
+        column_names = self._alignment.stored
+        max_rows = max(_SAMPLE_CELLS // max(len(column_names), 1), _MIN_SAMPLE_ROWS)
+        is_small = self.row_count <= max_rows
+        sampled_parts = self._parts_to_sample(parts, is_small)
+        reader = ArrowReader(self._alignment.files, [ColumnFormat(name, "empty") for name in column_names], [])
+        for file, part in sampled_parts:
+            share = 1 / 4 / len(sampled_parts)
+            if is_small:
+                share = part.rows / self.row_count
+            first_rows = RowRange(file, 0, min(part.rows, int(max_rows * share) + _EXTRA_SAMPLE_ROWS), 0, part)
+            bytes_read = 0
+            for batch in reader.batches(first_rows):
+                yield replace(first_rows, end=len(batch)), batch
+                bytes_read += sum(array.nbytes for array in batch.arrays.values())
+                if bytes_read > _SAMPLE_BYTES * share:
+                    break
+
+    def _parts_to_sample(self, parts: _Parts, is_small: bool) -> _Parts:
+        """Parts spread across the table, and then those in which a column first has some stored type."""
+        if not is_small or len(parts) >= _MANY_PARTS:
+            parts = parts[:: len(parts) // _SAMPLE_PLACES + 1]
+        firsts = dict.fromkeys(first for by_type in self._alignment.stored.values() for first in by_type.values())
+        changed = []
+        for file, index in firsts:
+            file_parts = self._contents[file].parts
+            if index < len(file_parts):  # A file with no rows has columns, but no part.
+                changed.append((file, file_parts[index]))
+        distinct = {id(part): (file, part) for file, part in [*parts, *changed[:_MAX_CHANGED_PARTS]] if part.rows}
+        return list(distinct.values())
+
+    def _sampled_arrays(self) -> dict[str, list[pa.Array]]:
+        """For each column, its array in each sampled batch."""
+        arrays = {}
+        for name in self._alignment.stored:
+            arrays[name] = [batch.arrays.get(name, pa.nulls(len(batch))) for _, batch in self._sample]
+        return arrays
+
+    def _infer(self, settled: Collection[str] = ()) -> list[ColumnFormat]:
+        """Sets and returns `columns`, and makes the reader for them. The `settled` ones may not widen again."""
+        self.columns = unification.mark_settled(self._chooser.choose(), settled)
+        features = [unification.feature_for(column) for column in self.columns]
+        whole_doubles = frozenset(self._chooser.whole_doubles)
+        self._reader = ArrowReader(self._alignment.files, self.columns, features, whole_doubles)
+        self.reader = self._reader
+        return self.columns
+
+    def _cut_shards(self, parts: _Parts) -> list[list[FileRange]]:
+        """Cuts a group into shards by its values alone, so that neither its format nor its files change the weights."""
+        (whole_parts,) = _split_rows(parts, 1)
+        findings = ReadFindings(reject=lambda bad: None)
+        first_rows = (rows for row_range in whole_parts for rows in self.reader.read(row_range, findings))
+        row_count = sum(part.rows for _, part in parts)
+        byte_count = sum(part.size for _, part in parts)
+        count = count_shards(first_rows, self.reader.slots, row_count, byte_count, self._needs)
+        return [list(shard) for shard in _split_rows(self._with_short_parts(parts, count), count)]
+
+    def _with_short_parts(self, parts: _Parts, shard_count: int) -> _Parts:
+        """Replaces each part that many shards would share with a copy in short parts, which need no skipping."""
+        long_parts = []
+        tasks = []
+        for file, part in _parts_worth_copying(_split_rows(parts, shard_count)):
+            if self.sources[file].format != JSON_LINES:
+                long_parts.append(part)
+                tasks.append((part, self._reader.stored_names(file), self.sources[file]))
+        if not tasks:
+            return parts
+        work = functools.partial(_copy_part, self._workers.scratch)
+        copies = self._workers.survey("Unpacking", work, tasks, [part.size for part in long_parts])
+        copy_of = {id(part): copy for part, copy in zip(long_parts, copies, strict=True)}
+        return [(file, short_part) for file, part in parts for short_part in copy_of.get(id(part), [part])]
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
-        before, chooser = {column.name: column for column in self.columns}, self._chooser
-        if not evidence and (self._needs.is_part or all(len(column.orders) == 1 for column in self.columns)):
+        """Infers again with the values that did not fit in a full pass. Returns whether to read the rows again."""
+        if not unification.must_reinfer(self.columns, evidence, self._needs):
             return False
         for key, cells in evidence.items():
-            chooser.evidence.setdefault(key, []).extend(cells)
-        chooser.is_whole = self.has_seen_all = True
-        self._choose()
-        if unmoved := {column.name for column in self.columns if column == before[column.name]} & evidence.keys():
-            chooser.settled |= unmoved
-            self._choose()
+            self._chooser.evidence.setdefault(key, []).extend(cells)
+        self.has_seen_all = True
+        self._chooser.has_seen_all = True
+        unification.reinfer(self.columns, evidence, self._infer)
         return True
 
     def sample(self) -> list[tuple[Rows, int]]:
-        return [(self._reader.typed(self._files[span.file], one, _unheard()), span.size) for span, one in self._sample]
+        """The sampled rows in batches, each with the bytes of input that it came from."""
+        batches = []
+        for row_range, batch in self._sample:
+            file = self._alignment.files[row_range.file]
+            batches.append((self._reader.to_rows(file, batch, ReadFindings(reject=lambda bad: None)), row_range.size))
+        return batches
 
     def notes(self) -> list[Note]:
-        formats = dict.fromkeys(
-            source.format + (f" in {source.compression}" if source.compression != "none" else "")
-            for source in self.sources
-        )
-        found = f"{format_list((source.name for source in self.sources), 3)}: {format_list(formats)}"
-        notes = [Note(f"{found}, {counted(self.row_count, 'row')}."), *self._notes, *self._aligned.notes]
+        """What was detected: the files' formats, where their schemas differ, and the columns' types."""
+        file_names = format_list((source.name for source in self.sources), 3)
+        formats = format_list(dict.fromkeys(map(_describe_format, self.sources)))
+        notes = [Note(f"{file_names}: {formats}, {counted(self.row_count, 'row')}.")]
+        notes += self._empty_file_notes + self._alignment.warnings()
         if self.row_count == 1 and self.sources[0].format == JSON_LINES and self._needs.trained is None:
             notes.append(Note("The file is one JSON object, so one row. Write each row on a line of its own.", True))
-        if keys := dict.fromkeys(key for file in self._files for key in file.constants if key in self._stored):
-            notes.append(Note(f"Columns from the names of folders: {format_list(keys)}."))
-        kinds = defaultdict(list)
-        for column in self.columns:
-            shape = f" (a vector of {math.prod(column.shape):,})" if column.shape else " (a list)" * column.is_list
-            kinds[column.type + (f" (in {column.unit})" if column.unit else "") + shape].append(column.name)
-        return notes + [Note(f"{kind}: {format_list(own)}") for kind, own in kinds.items()] + self._chooser.notes
+        partition_keys = dict.fromkeys(key for file in self._alignment.files for key in file.partition)
+        from_folders = [key for key in partition_keys if key in self._alignment.stored]
+        if from_folders:
+            notes.append(Note(f"Columns from the names of folders: {format_list(from_folders)}."))
+        return notes + unification.type_notes(self.columns) + self._chooser.notes
 
 
-def _unheard() -> ReadFindings:
-    return ReadFindings(reject=lambda bad: None)
+def _scan_piece(is_wanted: ColumnFilter, scratch: str, task: tuple[SourceFile, int]) -> FileContents:
+    source, start = task
+    if source.format == JSON_LINES:
+        return json_lines.scan_piece(source, start, is_wanted)
+    if source.format == PARQUET:
+        return parquet.contents(source, _new_copy_path(scratch))
+    return ipc.contents(source)
+
+
+def _copy_part(scratch: str, task: tuple[FilePart, Collection[str], SourceFile]) -> list[FilePart]:
+    part, column_names, source = task
+    return ipc.indexed_copy(part, column_names, source, _new_copy_path(scratch))
+
+
+def _new_copy_path(scratch: str) -> str:
+    return os.path.join(scratch, f"copy-{uuid.uuid4().hex}")
+
+
+def _split_rows(parts: _Parts, count: int) -> list[list[RowRange]]:
+    """`count` shards with equally many rows."""
+    shards = []
+    for extents in split_evenly([(index, 0, part.rows) for index, (_, part) in enumerate(parts)], count):
+        shard = []
+        for index, start, end in extents:
+            file, part = parts[index]
+            shard.append(RowRange(file, start, end, index, part))
+        shards.append(shard)
+    return shards
+
+
+def _parts_worth_copying(shards: Sequence[Sequence[RowRange]]) -> Iterator[tuple[int, FilePart]]:
+    """The parts in which the shards would together skip more rows than one copy of the part reads."""
+    for _, group in itertools.groupby(itertools.chain(*shards), lambda row_range: id(row_range.part)):
+        row_ranges = list(group)
+        first = row_ranges[0]
+        if sum(row_range.start for row_range in row_ranges) > first.part.rows:
+            yield first.file, first.part
+
+
+def _describe_format(source: SourceFile) -> str:
+    if source.compression == "none":
+        return source.format
+    return f"{source.format} in {source.compression}"

@@ -154,7 +154,7 @@ class _StageShard:
             return
         dates = {one.name for one in reader.features if one.type == "date"}
         for batch in reader.batches(span):
-            rows, moments = reader.typed(reader.files[span.file], batch, findings), {}
+            rows, moments = reader.to_rows(reader.files[span.file], batch, findings), {}
             for name, array in batch.arrays.items():
                 if name in dates and pa.types.is_timestamp(array.type) and rows.lines is not None:
                     sound = pa.array(
