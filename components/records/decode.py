@@ -1,4 +1,8 @@
-"""Decodes framed `tf.train.Example` records into a batch of rows, trusting no length that it reads."""
+"""Decodes framed `tf.train.Example` records into a batch of rows, trusting no length that it reads.
+
+The kernels fill a `batch`: the arrays `floats`, `ints`, `has_int` and `has_text` of `Rows`, and in place of its texts
+`text_bounds`, which has the start and the end of each cell in the records' bytes.
+"""
 
 import numpy as np
 
@@ -7,133 +11,177 @@ from .fast_decode import decode_prefixes, expected_layout
 from .framing import FOOTER, HEADER
 from .lists import count_items
 from .lookup import build_index, find
-from .rows import Arrays, Rows, Slots, gather_cells
-from .wire import BYTES, FLOAT, next_field, next_varint
+from .rows import FIRST_SLOT, ITEM_KIND, KIND, SIZE, Arrays, Rows, Slots, gather_cells
+from .wire import BYTES, FIELD_1_TAG, FIELD_2_TAG, FLOAT, LENGTH_PREFIXED, next_field, next_varint
 
-VALID, MALFORMED, OTHER_KIND, OTHER_LENGTH, UNLISTED = 0, 1, 2, 3, 4
-_MIN_FAST_PATH_RECORDS = 100  # Records. For fewer, finding their order takes longer than it saves.
-IGNORED = 0  # In place of a feature's kind: known, and not wanted.
+# What is wrong with a record.
+VALID = 0
+MALFORMED = 1  # It is no `tf.train.Example`.
+OTHER_KIND = 2  # A feature holds another kind of list than expected.
+OTHER_LENGTH = 3  # A feature has another number of values than expected.
+UNLISTED = 4  # It has a feature that is not known.
+
+_MIN_FAST_PATH_RECORDS = 100  # For fewer, finding their layout takes longer than it saves.
+_IGNORED = 0  # In place of the kind of a feature that is known, and not wanted.
 
 
 class RecordDecodeError(Exception):
-    """Record `index` of the batch has the `fault`, in the feature at `feature` in the slots where that applies."""
+    """Record `index` of the batch has the `problem`. `feature` is the feature's index in the slots, or else -1."""
 
-    def __init__(self, index: int, fault: int, feature: int) -> None:
-        super().__init__(index, fault, feature)
-        self.index, self.problem, self.feature = index, fault, feature
+    def __init__(self, index: int, problem: int, feature: int) -> None:
+        super().__init__(index, problem, feature)
+        self.index = index
+        self.problem = problem
+        self.feature = feature
 
 
 @inlined
-def _values(data: np.ndarray, at: int, end: int, kind: int, first: int, size: int, row: int, batch: Arrays) -> int:
-    """Reads one list into the slots from `first`. An empty list is a missing value."""
-    floats, ints, has_int, spans, has_text = batch
-    slot = first
-    while at < end:
-        tag, start, at = next_field(data, at, end)
-        if tag >> 3 != 1 or (kind == FLOAT and (at - start) % 4 != 0):
+def _read_values(
+    data: np.ndarray, position: int, end: int, kind: int, first_slot: int, size: int, row: int, batch: Arrays
+) -> int:
+    """Reads a list of `size` values into the slots from `first_slot`, and returns the problem or `VALID`.
+
+    An empty list is a missing value.
+    """
+    floats, ints, has_int, text_bounds, has_text = batch
+    slot = first_slot
+    while position < end:
+        tag, start, position = next_field(data, position, end)
+        if tag >> 3 != 1 or (kind == FLOAT and (position - start) % 4 != 0):
             return MALFORMED
         if kind == BYTES:
-            if slot == first + size:
+            if slot == first_slot + size:
                 return OTHER_LENGTH
-            spans[slot, row, 0], spans[slot, row, 1], has_text[slot, row] = start, at, True
+            text_bounds[slot, row, 0] = start
+            text_bounds[slot, row, 1] = position
+            has_text[slot, row] = True
             slot += 1
             continue
-        while start < at:
-            if slot == first + size:
+        while start < position:
+            if slot == first_slot + size:
                 return OTHER_LENGTH
             if kind == FLOAT:
                 floats[slot, row] = bits_float(load8(data, start))  # The frame's footer makes up the eight bytes.
                 start += 4
             else:
-                ints[slot, row], start = next_varint(data, start, at)
+                ints[slot, row], start = next_varint(data, start, position)
                 has_int[slot, row] = True
             slot += 1
-        if start > at:
+        if start > position:
             return MALFORMED
-    return VALID if slot == first or slot == first + size else OTHER_LENGTH
+    if slot == first_slot or slot == first_slot + size:
+        return VALID
+    return OTHER_LENGTH
+
+
+@inlined
+def _read_feature(
+    data: np.ndarray, position: int, end: int, table: np.ndarray, feature: int, row: int, batch: Arrays
+) -> int:
+    """Reads the `tf.train.Feature` at `data[position:end]` into `batch`, and returns the problem or `VALID`."""
+    _, _, _, text_bounds, has_text = batch
+    kind = table[feature, KIND]
+    first_slot = table[feature, FIRST_SLOT]
+    item_kind = table[feature, ITEM_KIND]
+    tag, list_start, list_end = next_field(data, position, end)
+    if tag < 0 or list_end != end:
+        return MALFORMED
+    if tag != (item_kind or kind) << 3 | LENGTH_PREFIXED:
+        if list_end > list_start:
+            return OTHER_KIND
+        return VALID  # An empty list of any kind is a missing value.
+    if not item_kind:
+        return _read_values(data, list_start, list_end, kind, first_slot, table[feature, SIZE], row, batch)
+    # A list of varying length stays serialized, as one cell.
+    if count_items(data, list_start, list_end, item_kind) < 0:
+        return MALFORMED
+    text_bounds[first_slot, row, 0] = list_start
+    text_bounds[first_slot, row, 1] = list_end
+    has_text[first_slot, row] = True
+    return VALID
 
 
 @kernel
 def _decode(
     data: np.ndarray,
     frames: Arrays,
-    resumed: np.ndarray,
+    resume_positions: np.ndarray,
     table: np.ndarray,
-    index: Arrays,
+    name_index: Arrays,
     batch: Arrays,
     refuse_unlisted: bool,
 ) -> tuple[int, int, int]:
-    (starts, ends), (_, _, _, spans, has_text) = frames, batch
+    """Reads each record's entries from where the fast path stopped. Returns the fields of a `RecordDecodeError`."""
+    starts, ends = frames
     for row in range(len(starts)):
-        outer, record_end = starts[row] + HEADER, ends[row] - FOOTER
-        while outer < record_end:
-            tag, at, outer = next_field(data, outer, record_end)
-            if tag != 0x0A:
+        features_end = starts[row] + HEADER
+        record_end = ends[row] - FOOTER
+        while features_end < record_end:  # Protobuf lets a message come in several parts.
+            tag, features_start, features_end = next_field(data, features_end, record_end)
+            if tag != FIELD_1_TAG:
                 return row, MALFORMED, -1
-            at = max(at, resumed[row])
-            while at < outer:
-                tag, part, at = next_field(data, at, outer)
-                if tag != 0x0A:
+            entry_end = max(features_start, resume_positions[row])
+            while entry_end < features_end:
+                tag, position, entry_end = next_field(data, entry_end, features_end)
+                if tag != FIELD_1_TAG:
                     return row, MALFORMED, -1
-                name = name_end = value = value_end = part
-                while part < at:
-                    tag, start, part = next_field(data, part, at)
-                    if tag == 0x0A:
-                        name, name_end = start, part
-                    elif tag == 0x12:
-                        value, value_end = start, part
+                name_start = name_end = value_start = value_end = position
+                while position < entry_end:
+                    tag, start, position = next_field(data, position, entry_end)
+                    if tag == FIELD_1_TAG:
+                        name_start = start
+                        name_end = position
+                    elif tag == FIELD_2_TAG:
+                        value_start = start
+                        value_end = position
                     else:
                         return row, MALFORMED, -1
-                feature = find(index, data, name, name_end)
+                feature = find(name_index, data, name_start, name_end)
                 if feature < 0 and refuse_unlisted:
                     return row, UNLISTED, -1
-                if feature < 0 or table[feature, 0] == IGNORED or value == value_end:
+                if feature < 0 or table[feature, KIND] == _IGNORED or value_start == value_end:
                     continue
-                kind, first, size = table[feature, 0], table[feature, 1], table[feature, 2]
-                tag, start, end = next_field(data, value, value_end)
-                if tag < 0 or end != value_end:
-                    return row, MALFORMED, feature
-                listed = table[feature, 5]
-                if tag != (listed or kind) << 3 | 2:
-                    if end > start:
-                        return row, OTHER_KIND, feature
-                    continue
-                if listed:
-                    if count_items(data, start, end, listed) < 0:
-                        return row, MALFORMED, feature
-                    spans[first, row, 0], spans[first, row, 1], has_text[first, row] = start, end, True
-                    continue
-                fault = _values(data, start, end, kind, first, size, row, batch)
-                if fault:
-                    return row, fault, feature
+                problem = _read_feature(data, value_start, value_end, table, feature, row, batch)
+                if problem != VALID:
+                    return row, problem, feature
     return 0, VALID, -1
 
 
 class ExampleDecoder:
-    """Reads the features in `slots`. Others are skipped, or, if `others` lists those to skip, refused."""
+    """Reads the features in `slots` and skips the rest. With `others`, it skips those alone and refuses the rest."""
 
     def __init__(self, slots: Slots, others: Slots | None = None) -> None:
-        self._slots, self._refuse_unlisted = slots, others is not None
-        known = Slots([*slots.features, *others.features]) if others else slots
-        self._table, self._index = known.table.copy(), build_index([feature.name for feature in known.features])
-        self._table[len(slots.features) :, 0] = IGNORED
-        self._order: Arrays = ()
+        self._slots = slots
+        self._refuse_unlisted = others is not None
+        known = slots
+        if others is not None:
+            known = Slots([*slots.features, *others.features])
+        self._table = known.table.copy()
+        self._table[len(slots.features) :, KIND] = _IGNORED
+        self._name_index = build_index([feature.name for feature in known.features])
+        self._layout: Arrays = ()
 
     def decode(self, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Rows:
-        """Decodes the frames at `data[starts[i] : ends[i]]`. Raises `RecordDecodeError`."""
-        count, totals = len(starts), self._slots.totals
+        """A row for each frame `data[starts[i] : ends[i]]`. Raises `RecordDecodeError` for the first that is wrong."""
+        count = len(starts)
+        totals = self._slots.totals
         floats = np.full((totals["float"], count), np.nan)
-        ints, has_int = np.zeros((totals["int64"], count), np.int64), np.zeros((totals["int64"], count), bool)
-        spans, has_text = np.zeros((totals["bytes"], count, 2), np.int32), np.zeros((totals["bytes"], count), bool)
-        batch = floats, ints, has_int, spans, has_text
-        frames, cursors = (starts, ends), np.zeros((2, count), np.int64)
+        ints = np.zeros((totals["int64"], count), np.int64)
+        has_int = np.zeros((totals["int64"], count), bool)
+        text_bounds = np.zeros((totals["bytes"], count, 2), np.int32)
+        has_text = np.zeros((totals["bytes"], count), bool)
+        batch = (floats, ints, has_int, text_bounds, has_text)
+        frames = (starts, ends)
+        cursors = np.zeros((2, count), np.int64)
         if count >= _MIN_FAST_PATH_RECORDS:
-            if not self._order:
-                fullest = (ends - starts).argmax()
-                record = data[starts[fullest] + HEADER : ends[fullest] - FOOTER].tobytes()
-                self._order = expected_layout(record, self._slots, not self._refuse_unlisted)
-            decode_prefixes(data, frames, self._order, batch, cursors)
-        row, fault, feature = _decode(data, frames, cursors[0], self._table, self._index, batch, self._refuse_unlisted)
-        if fault:
-            raise RecordDecodeError(row, fault, feature)
-        return Rows(floats, ints, has_int, gather_cells(data, spans), has_text)
+            if not self._layout:
+                longest = (ends - starts).argmax()  # It is the least likely to lack a feature.
+                record = data[starts[longest] + HEADER : ends[longest] - FOOTER].tobytes()
+                self._layout = expected_layout(record, self._slots, may_skip=not self._refuse_unlisted)
+            decode_prefixes(data, frames, self._layout, batch, cursors)
+        row, problem, feature = _decode(
+            data, frames, cursors[0], self._table, self._name_index, batch, self._refuse_unlisted
+        )
+        if problem != VALID:
+            raise RecordDecodeError(row, problem, feature)
+        return Rows(floats, ints, has_int, gather_cells(data, text_bounds), has_text)

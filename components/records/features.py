@@ -1,4 +1,7 @@
-"""What a table's columns are, and how its source spelled them. Importing this loads nothing heavy."""
+"""What a table's columns are, and the formats in which its source wrote them. Importing this loads nothing heavy.
+
+Both classes are stored as JSON, so their fields keep their names.
+"""
 
 import dataclasses
 import math
@@ -11,6 +14,8 @@ KINDS = {"integer": "int64", "boolean": "int64", "date": "int64", "time": "int64
 
 @dataclass(frozen=True)
 class Feature:
+    """A column as the records hold it: a single value, a vector of fixed `shape`, or a list."""
+
     name: str
     type: FeatureType
     shape: tuple[int, ...] = ()
@@ -30,34 +35,56 @@ class Feature:
 
     @property
     def size(self) -> int:
+        """How many slots it takes in `Rows`: a vector's number of values, or else 1."""
         return math.prod(self.shape)
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it has one value in a row, and is neither a vector nor a list."""
+        return not (self.shape or self.is_list)
 
 
 @dataclass(frozen=True)
 class ColumnFormat:
+    """How a source writes the cells of a column: all that a reader needs to parse them."""
+
     name: str
     type: FeatureType | Literal["empty"]  # "empty": no value has been seen yet.
-    missing: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()  # The texts that mark a missing cell.
     missing_numbers: tuple[float, ...] = ()  # Compared by value, so that -200 also means -200,0.
     decimal: str = "."  # Empty for integers in which neither a point nor a comma has been seen.
     unit: str = ""
     orders: tuple[str, ...] = ("",)  # Of day, month and year. There are several until a date tells them apart.
-    settled: bool = False  # A cell that does not fit is a bad cell, and no reason to infer the type again.
-    form: str = ""  # A rarer way to write the cells, of those in tables/csv/column_formats.py.
+    settled: bool = False  # The type is final: a cell that does not fit is a bad cell, and no reason to infer it again.
+    form: str = ""  # The name of a rarer cell format, such as "months".
     latest_year: int = 2068  # Two-digit years stand for the hundred years that end with it.
     is_list: bool = False  # As in `Feature`. The rest then describes the items.
     shape: tuple[int, ...] = ()  # Of a column whose cells are vectors.
 
     @property
     def spelling(self) -> "ColumnFormat":
-        """Equal for all columns whose cells can be read together."""
+        """The format without the column's name. It is equal for all columns whose cells can be read together."""
         return dataclasses.replace(self, name="")
 
     @property
     def expected(self) -> str:
-        """What a cell should be, for a message."""
-        order = f" in the order {self.orders[0]}" if self.orders[0] else ""
-        mark = " with a decimal comma" if self.decimal == "," else ""
-        kinds = {"integer": "an integer", "float": f"a number{mark}", "boolean": "a boolean", "time": "a time of day"}
-        unit = f" in {self.unit}" if self.form and self.unit else ""
-        return kinds.get(self.type, "a month" if self.form == "months" else f"a date{order}") + unit
+        """What a cell should be, for a message, such as "a date in the order dmy"."""
+        if self.type == "integer":
+            description = "an integer"
+        elif self.type == "float" and self.decimal == ",":
+            description = "a number with a decimal comma"
+        elif self.type == "float":
+            description = "a number"
+        elif self.type == "boolean":
+            description = "a boolean"
+        elif self.type == "time":
+            description = "a time of day"
+        elif self.form == "months":
+            description = "a month"
+        elif self.orders[0]:
+            description = f"a date in the order {self.orders[0]}"
+        else:
+            description = "a date"
+        if self.form and self.unit:
+            description += f" in {self.unit}"
+        return description

@@ -1,4 +1,4 @@
-"""Says which known category a cell is: the same text, or else the only one that is spelled nearly like it.
+"""Says which known category a cell is: the same text, or else the only one that is written nearly like it.
 
 Two texts are nearly alike if they have the same `loose_key`. The rule is here in Python and as a kernel, in
 preprocessing/matching.py as TensorFlow operations, and in the weights' programs.
@@ -18,29 +18,31 @@ from ..system.private.numba_parts import inlined, kernel
 from .lookup import build_index, find, is_space, look_up
 from .rows import Arrays, binary_buffers
 
-# Each is replaced by its groups. RE2, which TensorFlow uses, reads them as Python does.
+# A match of either pattern is replaced by its groups. RE2, which TensorFlow uses, reads them as Python does.
 LEADING_ZEROS = r"^(-?)0+([0-9])"
 FINAL_ZEROS = r"([0-9])\.0+$"
 _SPACES = " \t\n\r\v\f"
 # Unicode's first two planes without the surrogates, and the compatibility ideographs. No other character folds.
 _CODE_POINTS = (range(0xD800), range(0xE000, 0x20000), range(0x2F800, 0x2FA20))
 # Folding makes a text at most so many times longer: U+FDFA, of 3 bytes, becomes 33.
-_MOST_GROWTH = 11
-# A longer text is no category that anybody respells, and the graph folds only the start of a very long cell.
-_LONGEST_KEY = 1000
+_MAX_GROWTH = 11
+# A longer text is no category that anybody writes in two ways, and the graph folds only the start of a very long cell.
+_MAX_KEY_LENGTH = 1000
 _MINUS, _POINT, _ZERO, _NINE = b"-.09"
 _CAPITAL_A, _CAPITAL_Z = b"AZ"
 
 
-def folded(character: str) -> str:
+def _fold_character(character: str) -> str:
     """The character in lower case, in its plain form, and with its accents apart."""
     return unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold())
 
 
 def loose_key(text: str) -> str:
     """What is left of `text` without letter case, Unicode form, spaces around it, leading zeros and a final `.0`."""
-    key = text.lower() if text.isascii() else "".join(map(folded, text))
-    key = key.strip(_SPACES)
+    if text.isascii():
+        key = text.lower().strip(_SPACES)
+    else:
+        key = "".join(map(_fold_character, text)).strip(_SPACES)
     if "0" not in key:
         return key
     key = re.sub(LEADING_ZEROS, r"\1\2", key)
@@ -52,15 +54,18 @@ def loose_keys(values: Sequence[str]) -> dict[str, int]:
     indexes: dict[str, int] = {}
     ambiguous = {""}
     for index, value in enumerate(values):
-        for key in map(loose_key, _forms(value)):
+        for key in map(loose_key, _variants(value)):
             is_damaged = "\ufffd" in key  # It stands for any bytes that are no UTF-8.
-            if indexes.setdefault(key, index) != index or is_damaged or len(key) > _LONGEST_KEY:
+            if indexes.setdefault(key, index) != index or is_damaged or len(key) > _MAX_KEY_LENGTH:
                 ambiguous.add(key)
     return {key: index for key, index in indexes.items() if key not in ambiguous}
 
 
-def _forms(value: str) -> list[str]:
-    """Folding one character at a time does not reorder accents, and does not know that I is the capital of ı too."""
+def _variants(value: str) -> list[str]:
+    """The ways to write `value` whose keys may differ from its own.
+
+    Folding one character at a time does not reorder accents, and does not know that I is the capital of ı too.
+    """
     if value.isascii():
         return [value]
     return [value, value.upper(), unicodedata.normalize("NFC", value), unicodedata.normalize("NFD", value)]
@@ -68,13 +73,17 @@ def _forms(value: str) -> list[str]:
 
 @functools.cache
 def _all_foldings() -> dict[str, str]:
-    characters = map(chr, itertools.chain(*_CODE_POINTS))
-    pairs = ((character, folded(character)) for character in characters)
-    return {character: replacement for character, replacement in pairs if replacement != character}
+    """Each character that folding changes, with what it becomes."""
+    foldings = {}
+    for character in map(chr, itertools.chain(*_CODE_POINTS)):
+        replacement = _fold_character(character)
+        if replacement != character:
+            foldings[character] = replacement
+    return foldings
 
 
 def foldings_for(alphabet: Iterable[str]) -> dict[str, str]:
-    """What each character folds to, of those that can be in a cell whose key has only the `alphabet`'s."""
+    """What each character folds to, for every character of any cell whose key is written in the `alphabet`."""
     allowed = {*alphabet, *_SPACES, ".", "0"}
     changed = {character: parts for character, parts in _all_foldings().items() if allowed.issuperset(parts)}
     return {character: character for character in sorted(allowed)} | changed
@@ -85,7 +94,9 @@ class KnownValues:
 
     def __init__(self, values: Sequence[str], is_loose: bool) -> None:
         self._exact = build_index(["", *values])
-        keys = loose_keys(values) if is_loose else {}
+        keys = {}
+        if is_loose:
+            keys = loose_keys(values)
         self._keys = build_index(list(keys))
         self._numbers = 1 + np.array(list(keys.values()), np.int32)
 
@@ -95,8 +106,8 @@ class KnownValues:
         if not len(self._numbers) or numbers.min(initial=0) >= 0:
             return numbers
         offsets, data = binary_buffers(cells)
-        key = np.empty(_MOST_GROWTH * int(np.diff(offsets).max()), np.uint8)
-        _find_loosely(self._keys, self._numbers, _folding_table(), offsets, data, key, numbers)
+        key_buffer = np.empty(_MAX_GROWTH * int(np.diff(offsets).max()), np.uint8)
+        _find_loosely(self._keys, self._numbers, _folding_table(), offsets, data, key_buffer, numbers)
         return numbers
 
 
@@ -109,13 +120,15 @@ def _folding_table() -> tuple[Arrays, np.ndarray, np.ndarray]:
 
 @inlined
 def _fold(table: Arrays, data: np.ndarray, start: int, end: int, key: np.ndarray) -> int:
-    """Writes `data[start:end]` to `key` with each character folded, and returns the length."""
+    """Writes `data[start:end]` to `key` with each character folded by the `_folding_table`, and returns the length."""
     characters, offsets, replacements = table
     length = 0
     while start < end:
         byte = np.int64(data[start])
         if byte < 0x80:
-            key[length] = byte + 32 if _CAPITAL_A <= byte <= _CAPITAL_Z else byte
+            if _CAPITAL_A <= byte <= _CAPITAL_Z:
+                byte += 32  # To lower case.
+            key[length] = byte
             length += 1
             start += 1
             continue
@@ -124,12 +137,12 @@ def _fold(table: Arrays, data: np.ndarray, start: int, end: int, key: np.ndarray
             stop += 1
         number = find(characters, data, start, stop)
         if number < 0:
-            for at in range(start, stop):
-                key[length] = data[at]
+            for position in range(start, stop):
+                key[length] = data[position]
                 length += 1
         else:
-            for at in range(offsets[number], offsets[number + 1]):
-                key[length] = replacements[at]
+            for position in range(offsets[number], offsets[number + 1]):
+                key[length] = replacements[position]
                 length += 1
         start = stop
     return length
@@ -143,7 +156,9 @@ def _trim(key: np.ndarray, end: int) -> tuple[int, int]:
         start += 1
     while start < end and is_space(key[end - 1]):
         end -= 1
-    digit = start + 1 if start < end and key[start] == _MINUS else start
+    digit = start
+    if start < end and key[start] == _MINUS:
+        digit += 1
     while digit + 1 < end and key[digit] == _ZERO and _ZERO <= key[digit + 1] <= _NINE:
         key[digit] = key[start]
         digit += 1
@@ -166,7 +181,10 @@ def _find_loosely(
     key: np.ndarray,
     numbers: np.ndarray,
 ) -> None:
-    """Replaces each -1 in `numbers` whose cell has one of the `keys`. `key` is room for a cell's."""
+    """For each cell whose number is -1 and whose loose key is in the index `keys`, puts that key's in `numbers`.
+
+    `table` is the `_folding_table`, `offsets` and `data` are the cells, and `key` is room for one cell's key.
+    """
     for cell in range(len(numbers)):
         if numbers[cell] >= 0:
             continue

@@ -10,35 +10,58 @@ from .rows import Rows, Slots
 
 
 class VectorPacker:
-    """Turns rows with the features of `source` into rows where each of `vectors` replaces its columns."""
+    """Turns rows with the features of `source` into rows with those of `slots`.
+
+    There each of the `vectors`, a float feature, replaces its `columns`, and takes the place of the first of them.
+    """
 
     def __init__(self, source: Slots, vectors: Sequence[Feature]) -> None:
-        self._source, self.vectors = source, tuple(vectors)
-        first = {vector.columns[0]: vector for vector in vectors}
+        self.vectors = tuple(vectors)
+        by_first_column = {vector.columns[0]: vector for vector in vectors}
         packed = {column for vector in vectors for column in vector.columns}
-        self.slots = Slots([first.get(f.name, f) for f in source.features if f.name in first or f.name not in packed])
-        # For each float slot and each int slot that is left, the slot that fills it: floats first, then ints.
-        floats: list[int] = []
-        self._ints: list[int] = []
-        for feature in self.slots.features:
-            for name in feature.columns if feature in self.vectors else [feature.name]:
-                places = range(source[name].start, source[name].stop)
+        features = []
+        # For each float slot, the source's slot that fills it, counting the float slots and then the int slots.
+        float_sources: list[int] = []
+        self._int_sources: list[int] = []
+        for feature in source.features:
+            if feature.name in by_first_column:
+                vector = by_first_column[feature.name]
+                features.append(vector)
+                for column in vector.columns:
+                    float_sources += _number_slots(source, column)
+            elif feature.name not in packed:
+                features.append(feature)
                 if feature.slot_kind == "float":
-                    shift = source.totals["float"] * (source.by_name[name].kind == "int64")
-                    floats += [place + shift for place in places]
+                    float_sources += _number_slots(source, feature.name)
                 elif feature.slot_kind == "int64":
-                    self._ints += places
-        self._floats = np.array(floats, np.int64)
+                    self._int_sources += range(source[feature.name].start, source[feature.name].stop)
+        self._float_sources = np.array(float_sources, np.int64)
+        self.slots = Slots(features)
 
     def pack(self, rows: Rows) -> Rows:
+        """The same rows with the features of `slots`. In a vector, a missing integer becomes NaN."""
         if not self.vectors:
             return rows
         numbers = np.concatenate([rows.floats, rows.ints])
         if not rows.has_int.all():
             numbers[len(rows.floats) :][~rows.has_int] = np.nan
-        ints = rows.ints[self._ints], rows.has_int[self._ints]
-        return Rows(numbers[self._floats], *ints, rows.texts, rows.has_text, rows.lines)
+        ints = rows.ints[self._int_sources]
+        has_int = rows.has_int[self._int_sources]
+        return Rows(numbers[self._float_sources], ints, has_int, rows.texts, rows.has_text, rows.lines)
 
     def notes(self) -> list[Note]:
-        spans = ((one.columns[0], one.columns[-1], one.name, "×".join(map(str, one.shape))) for one in self.vectors)
-        return [Note(f"Packed {first} to {last} as {name!r}, {size} (data.pack).") for first, last, name, size in spans]
+        """A note for the user about each vector."""
+        notes = []
+        for vector in self.vectors:
+            columns = f"{vector.columns[0]} to {vector.columns[-1]}"
+            shape = "×".join(map(str, vector.shape))
+            notes.append(Note(f"Packed {columns} as {vector.name!r}, {shape} (data.pack)."))
+        return notes
+
+
+def _number_slots(slots: Slots, name: str) -> range:
+    """A numeric feature's slots, where the int slots are numbered after the float slots."""
+    shift = 0
+    if slots.by_name[name].kind == "int64":
+        shift = slots.totals["float"]
+    return range(slots[name].start + shift, slots[name].stop + shift)

@@ -15,47 +15,58 @@ from .wire import FIELDS
 
 Arrays = tuple[np.ndarray, ...]
 
+# The columns of `Slots.table`. Kinds are numbered as in `wire.FIELDS`.
+KIND = 0  # Of the feature's slots.
+FIRST_SLOT = 1
+SIZE = 2  # How many slots it has.
+NAME_START = 3  # In `Slots.names`.
+NAME_LENGTH = 4
+ITEM_KIND = 5  # Of the items of a list of varying length. 0 for any other feature.
+
 
 class Slots:
-    """Where each feature's values lie in `Rows`: a run of `size` slots among those of its kind."""
+    """Where each feature's values lie in `Rows`.
+
+    A slot holds one value of every row. `Rows` has an array of slots for each kind (float, int64 and bytes), and a
+    feature takes `size` neighbouring slots in the array of its kind. `slots[name]` is the slice of them.
+    """
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self.features = tuple(features)
         self.by_name = {feature.name: feature for feature in features}
-        self.totals = {"float": 0, "int64": 0, "bytes": 0}
-        self._names = "".join(feature.name for feature in features).encode() + bytes(8)
-        self._slots: dict[str, slice] = {}
+        self.totals = {"float": 0, "int64": 0, "bytes": 0}  # How many slots there are of each kind.
+        self._names = "".join(feature.name for feature in features).encode() + bytes(8)  # Kernels load 8 at a time.
+        self._slices: dict[str, slice] = {}
         for feature in features:
             first = self.totals[feature.slot_kind]
             self.totals[feature.slot_kind] += feature.size
-            self._slots[feature.name] = slice(first, first + feature.size)
+            self._slices[feature.name] = slice(first, first + feature.size)
 
     def __getitem__(self, name: str) -> slice:
-        return self._slots[name]
+        return self._slices[name]
 
     @cached_property
     def table(self) -> np.ndarray:
-        """For kernels, a row for each feature.
-
-        It holds the field number of its slots' kind, its first slot, its size, where its name is in `names` and how
-        long that is, and for a list of varying length the field number of its items.
-        """
-        rows, at = [], 0
+        """For kernels: an int64 row for each feature, with the columns from `KIND` to `ITEM_KIND`."""
+        table = []
+        name_start = 0
         for feature in self.features:
-            length = len(feature.name.encode())
-            listed = FIELDS[feature.kind] * feature.is_list
-            rows.append((FIELDS[feature.slot_kind], self[feature.name].start, feature.size, at, length, listed))
-            at += length
-        return np.array(rows, np.int64).reshape(-1, 6)
+            name_length = len(feature.name.encode())
+            first_slot = self[feature.name].start
+            item_kind = FIELDS[feature.kind] if feature.is_list else 0
+            table.append((FIELDS[feature.slot_kind], first_slot, feature.size, name_start, name_length, item_kind))
+            name_start += name_length
+        return np.array(table, np.int64).reshape(-1, 6)
 
     @property
     def names(self) -> np.ndarray:
+        """For kernels: the bytes of the features' names, end to end."""
         return readonly_view(self._names)
 
 
 @dataclass
 class Rows:
-    """A batch of rows. Every array has the shape (slots, rows)."""
+    """A batch of rows. Every array has the shape (slots, rows), and `Slots` says which slots are a feature's."""
 
     floats: np.ndarray  # float64; NaN is missing
     ints: np.ndarray  # int64
@@ -73,22 +84,29 @@ class Rows:
         return self.floats, self.ints, self.has_int, *binary_buffers(self.texts), self.has_text
 
     def take(self, chosen: np.ndarray) -> "Rows":
+        """A copy of the rows at the indexes `chosen`, in that order."""
         cells = np.arange(len(self.has_text))[:, None] * len(self) + chosen
-        arrays = (self.floats, self.ints, self.has_int, self.has_text)
-        floats, ints, has_int, has_text = (array.take(chosen, axis=1) for array in arrays)
-        lines = None if self.lines is None else self.lines[chosen]
-        return Rows(floats, ints, has_int, self.texts.take(cells.ravel()), has_text, lines)
+        return Rows(
+            floats=self.floats.take(chosen, axis=1),
+            ints=self.ints.take(chosen, axis=1),
+            has_int=self.has_int.take(chosen, axis=1),
+            texts=self.texts.take(cells.ravel()),
+            has_text=self.has_text.take(chosen, axis=1),
+            lines=None if self.lines is None else self.lines[chosen],
+        )
 
     def text(self, slot: int) -> pa.BinaryArray:
-        """One slot's cells. Those that `has_text` denies hold whatever marked them as missing."""
+        """One slot's cells. Where `has_text` is false, a cell holds whatever marked it as missing."""
         return self.texts.slice(slot * len(self), len(self))
 
     def present(self, slots: Slots, name: str) -> np.ndarray:
-        """Which of a feature's values are there, with the shape (size, rows)."""
+        """Which of a feature's values are not missing, with the shape (size, rows)."""
         kind = slots.by_name[name].slot_kind
         if kind == "float":
             return ~np.isnan(self.floats[slots[name]])
-        return (self.has_int if kind == "int64" else self.has_text)[slots[name]]
+        if kind == "int64":
+            return self.has_int[slots[name]]
+        return self.has_text[slots[name]]
 
     def numbers(self, slots: Slots, name: str) -> np.ndarray:
         """A float or int64 feature as float64 with NaN for missing, with the shape (size, rows)."""
@@ -102,41 +120,53 @@ class Rows:
 
         A missing list has no items, like an empty one. `present` tells them apart.
         """
-        kind, (offsets, data) = slots.by_name[name].kind, binary_buffers(self.text(slots[name].start))
-        bounds, start, end = np.empty(len(self) + 1, np.int64), int(offsets[0]), int(offsets[-1])
+        kind = slots.by_name[name].kind
+        offsets, data = binary_buffers(self.text(slots[name].start))
+        start = int(offsets[0])
+        end = int(offsets[-1])
+        bounds = np.empty(len(self) + 1, np.int64)
         lists.find_bounds(offsets, data, FIELDS[kind], bounds)
-        floats = np.empty(bounds[-1] * (kind == "float"), np.float32)
-        ints = np.empty(bounds[-1] * (kind != "float") + 1, np.int64)
-        text = np.empty((end - start + 8) * (kind == "bytes"), np.uint8)
+        count = bounds[-1]
+        # The kernel takes all three arrays, and fills those that the kind needs.
+        floats = np.empty(count, np.float32)
+        ints = np.empty(count + 1, np.int64)
+        text = np.empty(end - start + 8, np.uint8)
         lists.unpack(data, start, end, FIELDS[kind], (floats, ints, text))
         if kind == "bytes":
             return binary_array(ints.astype(np.int32), text), bounds
-        return pa.array(floats if kind == "float" else ints[:-1]), bounds
+        if kind == "float":
+            return pa.array(floats), bounds
+        return pa.array(ints[:count]), bounds
 
     def lists(self, slots: Slots, name: str, is_fixed: bool = False) -> pa.Array:
         """A feature as TFX libraries take it: a list of values for each row, null where it is missing.
 
         If the schema says that its shape `is_fixed`, a missing vector of floats is all NaN, as in its record.
         """
-        feature, at = slots.by_name[name], slots[name]
-        present = self.present(slots, name).any(axis=0) | (is_fixed and feature.kind == "float" and bool(feature.shape))
-        chosen = np.flatnonzero(present)
-        offsets = np.concatenate([[0], np.cumsum(present)]) * feature.size
+        feature = slots.by_name[name]
+        feature_slots = slots[name]
+        is_present = self.present(slots, name).any(axis=0)
+        if is_fixed and feature.kind == "float" and feature.shape:
+            is_present[:] = True
+        chosen = np.flatnonzero(is_present)
+        offsets = np.concatenate([[0], np.cumsum(is_present)]) * feature.size
         if feature.is_list:
             values, offsets = self.items(slots, name)
-            values = values.cast(pa.large_binary()) if feature.kind == "bytes" else values
         elif feature.kind == "bytes":
-            cells = np.arange(at.start, at.stop) * len(self) + chosen[:, None]
-            values = self.texts.take(cells.ravel()).cast(pa.large_binary())
+            cells = np.arange(feature_slots.start, feature_slots.stop) * len(self) + chosen[:, None]
+            values = self.texts.take(cells.ravel())
         elif feature.kind == "float":
-            values = pa.array(self.floats[at][:, chosen].T.ravel().astype(np.float32))
+            values = pa.array(self.floats[feature_slots][:, chosen].T.ravel().astype(np.float32))
         else:
-            values = pa.array(self.ints[at][:, chosen].T.ravel())
-        return pa.LargeListArray.from_arrays(pa.array(offsets, mask=np.append(~present, False)), values)
+            values = pa.array(self.ints[feature_slots][:, chosen].T.ravel())
+        if feature.kind == "bytes":
+            values = values.cast(pa.large_binary())
+        # A null offset makes that row's list null.
+        return pa.LargeListArray.from_arrays(pa.array(offsets, mask=np.append(~is_present, False)), values)
 
 
 def binary_buffers(cells: pa.BinaryArray) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets and the bytes of an Arrow binary array, for a kernel."""
+    """The int32 offsets and the bytes of an Arrow binary array, for a kernel. The first offset need not be 0."""
     if len(cells) == 0:
         return readonly_view(bytes(4), np.int32), readonly_view(b"")
     _, offsets, data = cells.buffers()
@@ -144,63 +174,79 @@ def binary_buffers(cells: pa.BinaryArray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def binary_array(offsets: np.ndarray, data: np.ndarray) -> pa.BinaryArray:
+    """An Arrow array over int32 `offsets` and bytes, with no copy: the reverse of `binary_buffers`."""
     return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
 @kernel
-def _size(spans: np.ndarray) -> int:
-    size = 0
-    for cell in range(len(spans)):
-        size += spans[cell, 1] - spans[cell, 0]
-    return size
+def _total_length(bounds: np.ndarray) -> int:
+    total = 0
+    for cell in range(len(bounds)):
+        total += bounds[cell, 1] - bounds[cell, 0]
+    return total
 
 
 @kernel
-def _gather(data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, text: np.ndarray) -> None:
-    at = 0
-    for cell in range(np.uint64(len(spans))):
-        offsets[cell] = at
-        at = copy_bytes(data, np.int64(spans[cell, 0]), np.int64(spans[cell, 1] - spans[cell, 0]), text, at)
-    offsets[len(spans)] = at
+def _gather(data: np.ndarray, bounds: np.ndarray, offsets: np.ndarray, text: np.ndarray) -> None:
+    """Copies the cells that `bounds` marks in `data` to `text`, end to end, and fills their `offsets`."""
+    position = 0
+    for cell in range(np.uint64(len(bounds))):
+        offsets[cell] = position
+        length = np.int64(bounds[cell, 1] - bounds[cell, 0])
+        position = copy_bytes(data, np.int64(bounds[cell, 0]), length, text, position)
+    offsets[len(bounds)] = position
 
 
-def gather_cells(data: np.ndarray, spans: np.ndarray) -> pa.BinaryArray:
-    """The cells of `data` whose starts and ends are on the last axis of `spans`."""
-    spans = np.ascontiguousarray(spans).reshape(-1, 2)
-    size = _size(spans)
-    offsets, text = np.empty(len(spans) + 1, np.int32), np.empty(size + 8, np.uint8)
-    _gather(data, spans, offsets, text)
+def gather_cells(data: np.ndarray, bounds: np.ndarray) -> pa.BinaryArray:
+    """A flat copy of the cells of `data` whose starts and ends are on the last axis of `bounds`."""
+    bounds = np.ascontiguousarray(bounds).reshape(-1, 2)
+    offsets = np.empty(len(bounds) + 1, np.int32)
+    text = np.empty(_total_length(bounds) + 8, np.uint8)
+    _gather(data, bounds, offsets, text)
     return binary_array(offsets, text[: offsets[-1]])
 
 
-NO_TEXT = binary_array(np.zeros(1, np.int32), np.zeros(0, np.uint8))
+NO_TEXT = binary_array(np.zeros(1, np.int32), np.zeros(0, np.uint8))  # The `texts` of rows that have none.
 
 
 def list_cells(items: pa.Array | np.ndarray, bounds: np.ndarray) -> pa.BinaryArray:
     """The cells that hold lists in `Rows`: the reverse of `Rows.items`. Text comes as Arrow's, numbers as NumPy's."""
-    floats, ints, text = np.empty(0, np.float32), np.empty(0, np.int64), readonly_view(b"")
+    floats = np.empty(0, np.float32)
+    ints = np.empty(0, np.int64)
+    text = readonly_view(b"")
     if not isinstance(items, np.ndarray):
-        kind, (starts, text) = "bytes", binary_buffers(items)
-        ints = starts.astype(np.int64)
+        kind = "bytes"
+        text_offsets, text = binary_buffers(items)
+        ints = text_offsets.astype(np.int64)
     elif items.dtype.kind == "f":
-        kind, floats = "float", items.astype(np.float32)
+        kind = "float"
+        floats = items.astype(np.float32)
     else:
-        kind, ints = "int64", items.astype(np.int64)
-    offsets, out = (
-        np.empty(len(bounds), np.int32),
-        np.empty(len(text) + 10 * len(items) + 6 * len(bounds) + 8, np.uint8),
-    )
+        kind = "int64"
+        ints = items.astype(np.int64)
+    offsets = np.empty(len(bounds), np.int32)
+    # A varint takes at most 10 bytes, a tag with a length 6, and the last store may overrun by 8.
+    out = np.empty(len(text) + 10 * len(items) + 6 * len(bounds) + 8, np.uint8)
     lists.pack(bounds.astype(np.int64), FIELDS[kind], (floats, ints, text), offsets, out)
     return binary_array(offsets, out[: offsets[-1]])
 
 
 def concatenate_rows(batches: Sequence[Rows], slots: Slots) -> Rows:
+    """The rows of any number of batches as one, in order and without their `lines`."""
     if len(batches) == 1:
         return replace(batches[0], lines=None)
 
-    def joined(part: str, kind: str, dtype: type) -> np.ndarray:
-        return np.concatenate([np.empty((slots.totals[kind], 0), dtype), *(getattr(rows, part) for rows in batches)], 1)
+    def join(arrays: list[np.ndarray], kind: str, dtype: type) -> np.ndarray:
+        no_rows = np.empty((slots.totals[kind], 0), dtype)
+        return np.concatenate([no_rows, *arrays], axis=1)
 
-    texts = pa.concat_arrays([NO_TEXT, *(rows.text(slot) for slot in range(slots.totals["bytes"]) for rows in batches)])
-    ints = joined("ints", "int64", np.int64), joined("has_int", "int64", bool)
-    return Rows(joined("floats", "float", float), *ints, texts, joined("has_text", "bytes", bool))
+    texts = [NO_TEXT]
+    for slot in range(slots.totals["bytes"]):
+        texts += [rows.text(slot) for rows in batches]
+    return Rows(
+        floats=join([rows.floats for rows in batches], "float", float),
+        ints=join([rows.ints for rows in batches], "int64", np.int64),
+        has_int=join([rows.has_int for rows in batches], "int64", bool),
+        texts=pa.concat_arrays(texts),
+        has_text=join([rows.has_text for rows in batches], "bytes", bool),
+    )

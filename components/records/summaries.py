@@ -12,53 +12,75 @@ from ..system.private.numba_parts import kernel
 from .lookup import dictionary_encode
 from .rows import binary_buffers
 
-_MOST_TALLY_BYTES = 1 << 22
+# A counter merges its batches once they take this much memory, and may always keep this much text.
+_COUNTER_BYTES = 1 << 22
+# Beyond that, it keeps this much text for each value of its capacity. Longer values are free text, not categories.
+_BYTES_PER_VALUE = 50
 
 
 @kernel
-def _measure(values: np.ndarray, out: np.ndarray) -> None:
+def _compute_moments(values: np.ndarray, out: np.ndarray) -> None:
+    """Fills `out`, which has a row for each field of `Moments` and a column for each slot."""
     for slot in range(len(values)):
         count = infinite = total = squares = 0.0
-        low, high = np.inf, -np.inf
+        low = np.inf
+        high = -np.inf
         for value in values[slot]:
             if abs(value) < np.inf:
-                count, total, low, high = count + 1, total + value, min(low, value), max(high, value)
+                count += 1
+                total += value
+                low = min(low, value)
+                high = max(high, value)
             elif not np.isnan(value):
                 infinite += 1
-        mean = min(max(total / count, low), high) if count else 0.0
+        mean = 0.0
+        if count:
+            mean = min(max(total / count, low), high)  # Rounding could put it outside the values.
         for value in values[slot]:
             if abs(value) < np.inf:
                 squares += (value - mean) ** 2
-        out[0, slot], out[1, slot], out[2, slot] = count, mean, squares
-        out[3, slot], out[4, slot], out[5, slot] = low, high, infinite
+        out[0, slot] = count
+        out[1, slot] = mean
+        out[2, slot] = squares
+        out[3, slot] = low
+        out[4, slot] = high
+        out[5, slot] = infinite
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Of the finite values in each of several slots."""
+    """The count, mean, spread and range of the finite values in each slot. Every field has the shape (slots,)."""
 
     count: np.ndarray
-    mean: np.ndarray
+    mean: np.ndarray  # 0 where there are no values.
     squares: np.ndarray  # The sum of squared distances from the mean.
     low: np.ndarray
     high: np.ndarray
-    infinite: np.ndarray
+    infinite: np.ndarray  # How many values were left out for being infinite.
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Moments":
-        """`values` has the shape (slots, rows)."""
+        """`values` has the shape (slots, rows), with NaN for missing."""
         out = np.empty((6, len(values)))
-        _measure(np.ascontiguousarray(values), out)
+        _compute_moments(np.ascontiguousarray(values), out)
         return cls(*out)
 
     def merged(self, other: "Moments") -> "Moments":
-        count, step = self.count + other.count, other.mean - self.mean
-        share = other.count / np.maximum(count, 1)
-        squares = self.squares + other.squares + step**2 * self.count * share
-        bounds = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return Moments(count, self.mean + step * share, squares, *bounds, self.infinite + other.infinite)
+        """The moments of both sets of rows together."""
+        count = self.count + other.count
+        difference = other.mean - self.mean
+        other_share = other.count / np.maximum(count, 1)
+        return Moments(
+            count=count,
+            mean=self.mean + difference * other_share,
+            squares=self.squares + other.squares + difference**2 * self.count * other_share,
+            low=np.minimum(self.low, other.low),
+            high=np.maximum(self.high, other.high),
+            infinite=self.infinite + other.infinite,
+        )
 
     def at(self, slots: slice) -> "Moments":
+        """The moments of these slots alone."""
         return Moments(*(array[slots] for array in vars(self).values()))
 
     def pooled(self) -> "Moments":
@@ -66,22 +88,26 @@ class Moments:
         count = self.count.sum()
         mean = (self.count * self.mean).sum() / max(count, 1)
         squares = (self.squares + self.count * (self.mean - mean) ** 2).sum()
-        whole = (count, mean, squares, self.low.min(), self.high.max(), self.infinite.sum())
-        return Moments(*(np.full(len(self.count), value) for value in whole))
+        fields = (count, mean, squares, self.low.min(), self.high.max(), self.infinite.sum())
+        return Moments(*(np.full(len(self.count), value) for value in fields))
 
     @property
     def deviation(self) -> np.ndarray:
+        """The population standard deviation."""
         return np.sqrt(self.squares / np.maximum(self.count, 1))
 
 
 def nonzero_scales(scales: np.ndarray) -> np.ndarray:
+    """Scales that are safe to divide by: 1 replaces any that is not finite and positive."""
     return np.where(np.isfinite(scales) & (scales > 0), scales, 1.0)
 
 
 def _distinct(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The distinct values in the order of their first appearance, and each value's index among them."""
     if pa.types.is_binary(values.type):
         return dictionary_encode(values)
-    return (coded := values.dictionary_encode()).dictionary, coded.indices.to_numpy()
+    encoded = values.dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 @dataclass
@@ -89,49 +115,55 @@ class BoundedCounter:
     """Counts values in bounded memory: beyond `capacity` distinct ones, the rarest are forgotten."""
 
     capacity: int
-    is_exact: bool = True
+    is_exact: bool = True  # False once any value has been forgotten.
     _values: list[pa.Array] = field(default_factory=list)
     _counts: list[np.ndarray] = field(default_factory=list)
     _pending_bytes: int = 0
 
     def add(self, values: pa.Array, counts: np.ndarray | None = None) -> None:
+        """Counts each of the `values` once, or as often as `counts` says. None may be null."""
         if counts is None:
             values, codes = _distinct(values)
             counts = np.bincount(codes)
         self._values.append(values)
         self._counts.append(counts)
         self._pending_bytes += values.nbytes + counts.nbytes
-        if self._pending_bytes > _MOST_TALLY_BYTES:
+        if self._pending_bytes > _COUNTER_BYTES:
             self.compact()
 
     def merge(self, other: "BoundedCounter") -> None:
+        """Adds another counter's counts to these."""
         self.is_exact &= other.is_exact
         for values, counts in zip(other._values, other._counts, strict=True):
             self.add(values, counts)
 
     def compact(self) -> None:
+        """Merges the batches that were added, and keeps the most common values that fit."""
         if not self._values:
             return
         values, codes = _distinct(pa.concat_arrays(self._values))
         counts = np.bincount(codes, np.concatenate(self._counts), len(values)).astype(np.int64)
         kept = np.argsort(-counts, kind="stable")[: self.capacity]
-        if pa.types.is_binary(values.type):  # Free text is long, and no category.
-            kept = kept[
-                np.cumsum(np.diff(binary_buffers(values)[0])[kept]) <= max(_MOST_TALLY_BYTES, 50 * self.capacity)
-            ]
+        if pa.types.is_binary(values.type):
+            offsets, _ = binary_buffers(values)
+            max_bytes = max(_COUNTER_BYTES, _BYTES_PER_VALUE * self.capacity)
+            kept = kept[np.cumsum(np.diff(offsets)[kept]) <= max_bytes]
         self.is_exact &= len(kept) == len(values)
-        self._values, self._counts, self._pending_bytes = [values.take(kept)], [counts[kept]], 0
+        self._values = [values.take(kept)]
+        self._counts = [counts[kept]]
+        self._pending_bytes = 0
 
     def counts(self) -> dict[str | float, int]:
-        """By value, with text decoded and without the spaces around it. Bytes that are not UTF-8 are left out."""
+        """The count of each value. Text is decoded and stripped, and left out if it is blank or not UTF-8."""
         self.compact()
         totals: dict[str | float, int] = {}
         for values, counts in zip(self._values, self._counts, strict=True):
             for value, count in zip(values.to_pylist(), counts.tolist(), strict=True):
-                try:
-                    key = value.strip().decode() if isinstance(value, bytes) else value
-                except UnicodeDecodeError:
-                    continue
-                if key != "":
-                    totals[key] = totals.get(key, 0) + count
+                if isinstance(value, bytes):
+                    try:
+                        value = value.strip().decode()
+                    except UnicodeDecodeError:
+                        continue
+                if value != "":
+                    totals[value] = totals.get(value, 0) + count
         return totals
