@@ -17,6 +17,7 @@ from .config.loading import load_config
 
 
 def warm_up() -> None:
+    """Calls each kernel with the types that a run uses, so that Numba stores its compiled form."""
     from ..components.example_gen.step import ConversionRequest, convert
 
     with temporary_folder() as folder:
@@ -29,8 +30,9 @@ def warm_up() -> None:
             Moments.of(rows.floats)
             KnownValues(["A"], is_loose=True).find(rows.texts)
     frame(np.zeros(1).tobytes())
-    places, level = np.zeros(1, np.uint32), LevelCandidates(np.zeros(1, np.int64), np.zeros(1))
-    grow_tree(np.zeros((1, 1), np.uint8), np.full(1, 2), places, np.zeros((1, 1, 2), np.float32), [level])
+    leaves = np.zeros(1, np.uint32)
+    level = LevelCandidates(np.zeros(1, np.int64), np.zeros(1))
+    grow_tree(np.zeros((1, 1), np.uint8), np.full(1, 2), leaves, np.zeros((1, 1, 2), np.float32), [level])
 
 
 if __name__ == "__main__":

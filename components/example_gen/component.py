@@ -29,41 +29,55 @@ class ExampleGenSpec(StepSpec):
 
 
 class Executor(StepExecutor):
-    # The first names the files where they lay, the second is an input, and the last repeats some of the records.
+    # These do not count as the output's content. The rejects name the input files by their paths, a database's result
+    # is an input, and the samples repeat some of the records.
     INCIDENTAL = (REJECTS_FILE, RESULT_PREFIX, SAMPLES_FOLDER)
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
+        """The step's cache key: the inputs' hashes, and the settings that change the records. It holds no path.
+
+        It adds the inputs' sizes, times and hashes to `parameters`, for `run`.
+        """
         data = DataOptions.model_validate_json(parameters["data"])
         split = SplitOptions.model_validate_json(parameters["split"])
         parameters["input_stamps"] = json.dumps(file_stamps(data, split))
-        hashed = (
-            [database.fetched(data, parameters)] if data.database else hashed_files(data, split, current_span_cache(""))
-        )
-        parameters["input_files"] = json.dumps(hashed)
+        if data.database:
+            inputs = [database.fetch(data, parameters)]
+            partitions = []
+        else:
+            inputs = hashed_files(data, split, current_span_cache(""))
+            partitions = [partition_of(file["path"]) for file in inputs]
+        parameters["input_files"] = json.dumps(inputs)
+        kept_apart = None
+        if data.pack == "auto":
+            kept_apart = parameters["kept_apart"]
         return {
-            "files": [(file.get("table", file["split"]), file["sha256"]) for file in hashed],
-            "partitions": [] if data.database else [partition_of(file["path"]) for file in hashed],
+            "files": [(file.get("table", file["split"]), file["sha256"]) for file in inputs],
+            "partitions": partitions,
             "data": data.model_dump(mode="json", exclude={"path", "tables", "database", "chunk_bytes"}),
             "split": split.model_dump(mode="json", exclude={"files"}),
-            "columns": (parameters["unused"], parameters["kept_apart"] if data.pack == "auto" else None),
+            "columns": (parameters["unused"], kept_apart),
         }
 
     def run(self, call: StepCall) -> None:
-        data, split = call.section(DataOptions, "data"), call.section(SplitOptions, "split")
+        data = call.section(DataOptions, "data")
+        split = call.section(SplitOptions, "split")
         examples = call.outputs["examples"]
-        if "input_files" not in call.parameters:  # A stock runner does not ask for it.
+        if "input_files" not in call.parameters:  # A stock runner does not call `identify`.
             self.identify(call.parameters)
         request = ConversionRequest.of(call.parameters)
         if data.database:
-            request = database.stored(request, call.parameters, examples.uri)
+            request = database.store(request, call.parameters, examples.uri)
         table = convert_files(request, examples.uri, call.beam_args, for_training=True)
         if data.query:
             call.record("examples", RecordFields(query=request.query_facts))
         # The recorded hashes must be those of the bytes that were converted.
-        before, after = json.loads(call.parameters["input_stamps"]), file_stamps(data, split)
-        if changed := [path for path in {**before, **after} if before.get(path) != after.get(path)]:
-            raise changed_while_read(changed[0])
+        before = json.loads(call.parameters["input_stamps"])
+        after = file_stamps(data, split)
+        for path in (*before, *after):
+            if before.get(path) != after.get(path):
+                raise changed_while_read(path)
         call.hashes["examples"] = {shard.path: shard.sha256 for shard in table.whole.shards}
         examples.set_int_custom_property("span", 0)
         examples.set_string_custom_property("input_files", call.parameters["input_files"])
@@ -89,5 +103,7 @@ class ExampleGen(base_beam_component.BaseBeamComponent):
     ) -> None:
         sections = {"data": as_parameter(DataOptions, data), "split": as_parameter(SplitOptions, split)}
         spec = ExampleGenSpec(**sections, unused=json.dumps(sorted(unused)), kept_apart=json.dumps(sorted(kept_apart)))
-        has_window = "window" in json.loads(sections["data"])
-        super().__init__(spec, executor_spec.BeamExecutorSpec(WindowExecutor) if has_window else None)
+        custom_executor = None
+        if "window" in json.loads(sections["data"]):
+            custom_executor = executor_spec.BeamExecutorSpec(WindowExecutor)
+        super().__init__(spec, custom_executor)

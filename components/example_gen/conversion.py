@@ -25,7 +25,10 @@ from .dry_run import resolve_split
 from .inputs import input_files
 from .plan import ConversionPlan, ConversionRequest
 from .shard import REJECTS_HEADER, ConversionTask, ConvertedShard, ShardConverter
-from .splits import RANGES, HashSplitter, Splitter, why_empty
+from .splits import HASH_BUCKETS, HashSplitter, Splitter, why_empty
+
+_LARGE_INPUT_BYTES = 10_000_000  # Above this, a quarter of the table's sample is encoded to estimate the output's size.
+_TRANSFORMED_VALUE_BYTES = 4  # Transform writes a float32 for each value.
 
 
 def convert_files(
@@ -37,7 +40,7 @@ def convert_files(
     files in the space needed, and leaves the schema to SchemaGen.
     """
     inputs = [path for group in input_files(request.data, request.split).values() for path in group]
-    if not for_training:
+    if not for_training:  # A folder that cannot be used is refused before the work.
         output.replaceable_files(folder, inputs, request.data.max_bad_rows > 0)
     with scratch_folder(folder) as scratch:
         if not for_training:
@@ -46,132 +49,173 @@ def convert_files(
         plan = ConversionPlan(request, workers)
         if plan.table.columns and not request.is_part:  # Of TFRecords, a late record may still bring a new feature.
             events.emit(events.ColumnsFound(list(plan.packer.slots.by_name)))
-        stamps = [(path, files.modified(path)) for path in inputs]
+        modified_times = {path: files.modified(path) for path in inputs}
         _require_space(plan, folder, for_training)
         resolve_split(plan, workers)
-        tasks = [
-            ConversionTask(group, index, len(shards), spans, plan.table.row_count * index // len(shards))
-            for group, shards in enumerate(plan.table.shards)
-            for index, spans in enumerate(shards)
-        ]
-        sizes = [sum(span.size for span in task.spans) for task in tasks]
-        drafts, names = os.path.join(scratch, "shards"), [source.name for source in plan.table.sources]
-        data, shown = request.data, list[events.Note]()
-        while True:
-            for note in plan.notes():
-                if note not in shown:
-                    shown.append(note)
-                    events.emit(note)
-            work = ShardConverter(plan.table.reader, names, plan.splitters, plan.packer, data, drafts, for_training)
-            results = list(workers.map("Converting", work, tasks, sizes))
-            if plan.table.reconsider(merge_evidence(result.evidence for result in results)):
-                plan.update()
-                resolve_split(plan, workers)
-            elif not _train_on_common_rows(plan, sum((result.tally for result in results), np.zeros(RANGES, int))):
-                break
-            files.remove(os.path.join(drafts, SAMPLES_FOLDER))
-        if changed := [path for path, stamp in stamps if files.modified(path) != stamp]:
-            raise changed_while_read(changed[0])
+        drafts = os.path.join(scratch, "shards")
+        results = _write_shards(plan, workers, drafts, for_training)
+        for path, modified in modified_times.items():
+            if files.modified(path) != modified:
+                raise changed_while_read(path)
         for note in plan.choice.notes:
             events.emit(note)
         table = _describe(plan, results)
-        _check(plan, table, results, folder)
-        drafted = _drafted(table, results, drafts)
+        _check_results(plan, table, results, folder)
+        if table.rejected_rows:
+            _join_rejects(results, os.path.join(drafts, REJECTS_FILE))
         if for_training:
-            table.save(drafts)
-            drafted += [name for name in files.by_name(drafts) if name.startswith(SAMPLES_FOLDER)]
-            for name in (
-                *drafted,
-                ExamplesMetadata.FILE,
-            ):  # The description comes last, so a folder that has one is complete.
-                files.rename(os.path.join(drafts, name), os.path.join(folder, name))
-        else:  # The folder is looked at again, as others may have written to it since.
-            output.replace_conversion(
-                folder, output.replaceable_files(folder, inputs, table.rejected_rows > 0), table, drafts, drafted
-            )
+            _publish_artifact(table, drafts, folder)
+        else:
+            publish_conversion(table, drafts, folder, inputs)
     return table
 
 
-def _train_on_common_rows(plan: ConversionPlan, tally: np.ndarray) -> bool:
-    """Whether that changes the split. A span is left alone: its rows would go elsewhere than another span's."""
-    split, splitter = plan.choice.split, plan.splitters[0]
+def _write_shards(plan: ConversionPlan, workers: Workers, drafts: str, for_training: bool) -> list[ConvertedShard]:
+    """Converts every shard into the folder `drafts`, and again whenever a pass changes a column's type or the split."""
+    tasks = []
+    for group, shards in enumerate(plan.table.shards):
+        for index, ranges in enumerate(shards):
+            first_row = plan.table.row_count * index // len(shards)
+            tasks.append(ConversionTask(group, index, len(shards), ranges, first_row))
+    sizes = [sum(file_range.size for file_range in task.ranges) for task in tasks]
+    file_names = [source.name for source in plan.table.sources]
+    shown_notes: list[events.Note] = []
+    while True:
+        for note in plan.notes():
+            if note not in shown_notes:
+                shown_notes.append(note)
+                events.emit(note)
+        converter = ShardConverter(
+            plan.table.reader, file_names, plan.splitters, plan.packer, plan.request.data, drafts, for_training
+        )
+        results = list(workers.map("Converting", converter, tasks, sizes))
+        if plan.table.reconsider(merge_evidence(result.evidence for result in results)):
+            plan.update()
+            resolve_split(plan, workers)
+        elif not _move_common_rows_to_train(plan, results):
+            return results
+        files.remove(os.path.join(drafts, SAMPLES_FOLDER))
+
+
+def _move_common_rows_to_train(plan: ConversionPlan, results: Sequence[ConvertedShard]) -> bool:
+    """Changes the plan's split at random if it held out a row that makes up much of the table. Returns whether it did.
+
+    A span of a window is left alone: its rows would go elsewhere than another span's.
+    """
+    split = plan.choice.split
+    splitter = plan.splitters[0]
     if not split or split.key or plan.request.is_part:
         return False
-    if not isinstance(splitter, HashSplitter) or splitter.trained:
+    if not isinstance(splitter, HashSplitter) or splitter.train_buckets:
         return False
-    if not (moved := splitter.with_common_rows_trained(tally)).trained:
+    bucket_counts = sum((result.bucket_counts for result in results), np.zeros(HASH_BUCKETS, int))
+    splitter = splitter.with_common_rows_trained(bucket_counts)
+    if not splitter.train_buckets:
         return False
-    share = tally[list(moved.trained)].sum() / tally.sum()
-    common = counted(len(moved.trained), "row")
+    share = bucket_counts[list(splitter.train_buckets)].sum() / bucket_counts.sum()
+    common = counted(len(splitter.train_buckets), "row")
     text = f"About {share:.0%} of the rows are copies of {common} that the split would hold out. They go to train."
     plan.choice.notes.append(events.Note(text))
-    plan.splitters[0] = moved
+    plan.splitters[0] = splitter
     return True
 
 
 def _require_space(plan: ConversionPlan, folder: str, for_training: bool) -> None:
-    size, data = sum(source.size for source in plan.table.sources), plan.request.data
-    sample = plan.table.sample()[:: 4 if size > 1e7 else 1]
-    encoder, written = ExampleEncoder(plan.packer.slots), io.BytesIO()
+    """Refuses a disk that is too small for the output, whose size is estimated by encoding a sample."""
+    data = plan.request.data
+    input_bytes = sum(source.size for source in plan.table.sources)
+    sample = plan.table.sample()
+    if input_bytes > _LARGE_INPUT_BYTES:
+        sample = sample[::4]
+    encoder = ExampleEncoder(plan.packer.slots)
+    written = io.BytesIO()
     writer = ShardWriter(written, data.compression, data.compression_level, hashed=False)
     for rows, _ in sample:
         writer.write(encoder.encode(plan.packer.pack(rows)))
     writer.finish()
-    transformed = 4 * sum(plan.packer.slots.totals.values()) * sum(len(rows) for rows, _ in sample)
-    needed = (written.tell() + transformed * for_training) * size / max(sum(read for _, read in sample), 1)
-    remedy = "Free some space, or choose another disk" + (" with --root." if for_training else ".")
-    smaller = " Setting data.compression to gzip needs less." if data.compression == "none" else ""
-    require_space(folder, needed, "This run" if for_training else "The conversion", remedy + smaller)
+    sample_output_bytes = written.tell()
+    if for_training:
+        values = plan.packer.slots.width * sum(len(rows) for rows, _ in sample)
+        sample_output_bytes += _TRANSFORMED_VALUE_BYTES * values
+        subject = "This run"
+        remedy = "Free some space, or choose another disk with --root."
+    else:
+        subject = "The conversion"
+        remedy = "Free some space, or choose another disk."
+    if data.compression == "none":
+        remedy += " Setting data.compression to gzip needs less."
+    sample_input_bytes = sum(size for _, size in sample)
+    require_space(folder, sample_output_bytes * input_bytes / max(sample_input_bytes, 1), subject, remedy)
 
 
 def _describe(plan: ConversionPlan, results: Sequence[ConvertedShard]) -> ExamplesMetadata:
-    features, names, splits = list(plan.packer.slots.features), plan.packer.slots.by_name, {}
-    for name in (name for splitter in plan.splitters for name in splitter.names):
-        own = [result for result in results if name in result.shards]
-        missing = np.sum([result.missing[name] for result in own], axis=0).tolist()
-        splits[name] = SplitShards([result.shards[name] for result in own], dict(zip(names, missing, strict=True)))
-    choice = plan.choice
-    first = plan.splitters[0]
-    is_at_random = isinstance(first, HashSplitter) and not first.key
+    slots = plan.packer.slots
+    splits = {}
+    for splitter in plan.splitters:
+        for name in splitter.names:
+            split_results = [result for result in results if name in result.shards]
+            shards = [result.shards[name] for result in split_results]
+            missing = np.sum([result.missing[name] for result in split_results], axis=0).tolist()
+            splits[name] = SplitShards(shards, dict(zip(slots.by_name, missing, strict=True)))
+    unhashed = []
+    if not plan.is_split_by_file:
+        unhashed = list(plan.choice.identity.ids)
+    random_splits = []
+    splitter = plan.splitters[0]
+    if isinstance(splitter, HashSplitter) and not splitter.key:
+        random_splits = list(splitter.names)
     return ExamplesMetadata(
-        features=features,
+        features=list(slots.features),
         splits=splits,
         compression=plan.request.data.compression,
         rejected_rows=sum(result.rejected for result in results),
         spellings=plan.table.columns,
-        split_rule=choice.rule,
-        unhashed=[] if plan.is_split_by_file else list(choice.identity.ids),
-        ids=choice.private,
-        group_id=choice.group_id,
-        random_splits=list(first.names) if is_at_random else [],
+        split_rule=plan.choice.rule,
+        unhashed=unhashed,
+        ids=plan.choice.private,
+        group_id=plan.choice.group_id,
+        random_splits=random_splits,
     )
 
 
-def _check(plan: ConversionPlan, table: ExamplesMetadata, results: Sequence[ConvertedShard], folder: str) -> None:
+def _check_results(
+    plan: ConversionPlan, table: ExamplesMetadata, results: Sequence[ConvertedShard], folder: str
+) -> None:
+    """Refuses too many bad rows, no rows and an empty train split, and reports the rows that were not written."""
     left_out = sum(result.left_out for result in results)
-    rows, allowed = table.whole.rows + left_out, plan.request.data.max_bad_rows
-    if table.rejected_rows > allowed or (table.rejected_rows and not rows):
-        with files.reader(next(result.rejects_path for result in results if result.rejected)) as rejects:
-            file, line, reason, *_ = next(csv.reader([rejects.readline(4096).decode(errors="replace")]))
-        unit = "line" if plan.table.sources[0].encoding else "row"
-        limit = f"data.max_bad_rows allows {allowed:,}" if rows else "none is sound"
-        raise DataError(
-            f"{counted(table.rejected_rows, 'row')} cannot be read, and {limit}. "
-            f"The first is {file}, {unit} {int(line):,}: {reason}. Mend them, or check the settings under data."
-        )
-    if not rows:
+    valid_rows = table.whole.rows + left_out
+    allowed = plan.request.data.max_bad_rows
+    if table.rejected_rows and not valid_rows:
+        raise _bad_rows_error(plan, results, "none is valid")
+    if table.rejected_rows > allowed:
+        raise _bad_rows_error(plan, results, f"data.max_bad_rows allows {allowed:,}")
+    if not valid_rows:
         raise NoRowsError(f"{plan.table.sources[0].name}: the file has no rows. Check the export that wrote it.")
     for note in skipped_line_notes(result.skipped for result in results):
         events.emit(note)
     if table.rejected_rows:
-        events.warn(
-            f"Rejected {counted(table.rejected_rows, 'bad row')}, listed in {os.path.join(folder, REJECTS_FILE)}"
-        )
+        rejects_path = os.path.join(folder, REJECTS_FILE)
+        events.warn(f"Rejected {counted(table.rejected_rows, 'bad row')}, listed in {rejects_path}")
     if not plan.request.is_part:
         check_splits(table, plan.splitters, left_out)
 
 
+def _bad_rows_error(plan: ConversionPlan, results: Sequence[ConvertedShard], why_refused: str) -> DataError:
+    """An error that counts the rejected rows and quotes the first."""
+    rejected = sum(result.rejected for result in results)
+    first_path = next(result.rejects_path for result in results if result.rejected)
+    with files.reader(first_path) as rejects:
+        first_line = rejects.readline(4096).decode(errors="replace")
+    file, line, reason, *_ = next(csv.reader([first_line]))
+    unit = "line" if plan.table.sources[0].encoding else "row"
+    return DataError(
+        f"{counted(rejected, 'row')} cannot be read, and {why_refused}. "
+        f"The first is {file}, {unit} {int(line):,}: {reason}. Fix them, or check the settings under data."
+    )
+
+
 def check_splits(table: ExamplesMetadata, splitters: Sequence[Splitter], left_out: int) -> None:
+    """Raises `DataError` if train is empty. Warns of any other empty split, and of the rows that were `left_out`."""
     if left_out:
         events.warn(
             f"Left out {counted(left_out, 'row')}, whose key belongs to one split and whose time to another, so that "
@@ -179,27 +223,51 @@ def check_splits(table: ExamplesMetadata, splitters: Sequence[Splitter], left_ou
         )
     for splitter in splitters:
         for name in splitter.names:
-            if not table.splits[name].rows:
-                message = f"The {name} split is empty. {why_empty(name, splitter, table.whole.rows)}"
-                if name == "train":
-                    raise DataError(message)
-                events.warn(message)
+            if table.splits[name].rows:
+                continue
+            message = f"The {name} split is empty. {why_empty(name, splitter, table.whole.rows)}"
+            if name == "train":
+                raise DataError(message)
+            events.warn(message)
 
 
-def _drafted(table: ExamplesMetadata, results: Sequence[ConvertedShard], drafts: str) -> list[str]:
-    """Joins the shards' rejects into one file, and returns the names of all that is to be published."""
+def _join_rejects(results: Sequence[ConvertedShard], path: str) -> None:
+    """Writes the tasks' rejected rows to one file, in the order of the tasks."""
+    with files.writer(path) as rejects:
+        rejects.write(REJECTS_HEADER)
+        for result in results:
+            if result.rejected:
+                with files.reader(result.rejects_path) as part:
+                    shutil.copyfileobj(part, rejects)
+
+
+def _data_files(table: ExamplesMetadata) -> list[str]:
+    """The relative paths of the shards, and of the rejects file if there is one."""
+    names = [shard.path for shard in table.whole.shards]
     if table.rejected_rows:
-        with files.writer(os.path.join(drafts, REJECTS_FILE)) as rejects:
-            rejects.write(REJECTS_HEADER)
-            for result in results:
-                if result.rejected:
-                    with files.reader(result.rejects_path) as part:
-                        shutil.copyfileobj(part, rejects)
-    return [*(shard.path for shard in table.whole.shards), *([REJECTS_FILE] if table.rejected_rows else [])]
+        names.append(REJECTS_FILE)
+    return names
+
+
+def _publish_artifact(table: ExamplesMetadata, drafts: str, folder: str) -> None:
+    """Moves the files into a new folder. The description comes last, so a folder that has one is complete."""
+    table.save(drafts)
+    samples = [name for name in files.by_name(drafts) if name.startswith(SAMPLES_FOLDER)]
+    for name in (*_data_files(table), *samples, ExamplesMetadata.FILE):
+        files.rename(os.path.join(drafts, name), os.path.join(folder, name))
+
+
+def publish_conversion(table: ExamplesMetadata, drafts: str, folder: str, inputs: Sequence[str]) -> None:
+    """Moves the files from `drafts` into the user's folder, in place of an earlier conversion's.
+
+    The folder is checked again, as others may have written to it since the conversion began.
+    """
+    earlier = output.replaceable_files(folder, inputs, table.rejected_rows > 0)
+    output.replace_conversion(folder, earlier, table, drafts, _data_files(table))
 
 
 def artifact_properties(table: ExamplesMetadata) -> dict[str, int | str]:
-    """Those of its `ExamplesMetadata` artifact."""
+    """The ML Metadata properties of the `Examples` artifact that holds this table."""
     return {
         "split_names": json.dumps(list(table.splits)),
         "payload_format": "FORMAT_TF_EXAMPLE",

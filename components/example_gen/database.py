@@ -20,28 +20,31 @@ if TYPE_CHECKING:
     from .plan import ConversionRequest
 
 # After a hit in the cache nothing asks for the file, so it goes with the next fetch, or with the process.
-_held = contextlib.ExitStack()
-atexit.register(_held.close)
+_temporary_folders = contextlib.ExitStack()
+atexit.register(_temporary_folders.close)
 
 
-def fetched(data: DataOptions, parameters: dict[str, Any]) -> InputFile:
-    """The result as a run's input. The step's `parameters` are told where it waits."""
+def fetch(data: DataOptions, parameters: dict[str, Any]) -> InputFile:
+    """Runs the query into a temporary file, and describes that as the run's input.
+
+    The file's path and its number of rows go into the step's `parameters`, for `store`.
+    """
     from ..tables.sql.database import fetch_result
 
-    _held.close()
-    path, rows = fetch_result(data, _held.enter_context(temporary_folder()))
+    _temporary_folders.close()
+    path, rows = fetch_result(data, _temporary_folders.enter_context(temporary_folder()))
     parameters["fetched"] = json.dumps([path, rows])
     return InputFile(path=data.database or "", split=POOLED, bytes=files.size(path), sha256=files.sha256(path))
 
 
-def stored(request: "ConversionRequest", parameters: dict[str, Any], folder: str) -> "ConversionRequest":
-    """Moves the result into `folder`, and returns the request that converts it there."""
+def store(request: "ConversionRequest", parameters: dict[str, Any], folder: str) -> "ConversionRequest":
+    """Moves the file that `fetch` wrote into `folder`, and returns the request that converts it there."""
     from ..tables.sql.database import result_read_options
 
-    data, (path, rows) = request.data, json.loads(parameters["fetched"])
-    files.copy(path, target := os.path.join(folder, os.path.basename(path)))
-    _held.close()
+    path, rows = json.loads(parameters["fetched"])
+    target = os.path.join(folder, os.path.basename(path))
+    files.copy(path, target)
+    _temporary_folders.close()
     events.note(f"The query gives {counted(rows, 'row')}, which are stored with the run.")
-    return replace(
-        request, data=data.model_copy(update=result_read_options(data, target)), query_facts=QueryFacts(rows=rows)
-    )
+    data = request.data.model_copy(update=result_read_options(request.data, target))
+    return replace(request, data=data, query_facts=QueryFacts(rows=rows))

@@ -1,4 +1,4 @@
-"""The passes over a table that write nothing: settling its split, and reading every row as a conversion would."""
+"""The passes over a table that write nothing: choosing its split, and reading every row as a conversion would."""
 
 import functools
 from collections import Counter
@@ -11,33 +11,39 @@ from ..system.wording import counted
 from ..tables.table import BadRow, FileRange, ReadFindings, merge_evidence
 from ..workers.tasks import Workers
 from .evidence.choice import choose_split, keep_split
-from .evidence.sampling import read_moments, sample_rows
+from .evidence.sampling import sample_table, summarize_times
 from .periods import rolling_note, time_feature
 from .plan import ConversionPlan
-from .shard import assign
+from .shard import reject_unassigned
 from .splits import TimeSplitter, time_splitter, why_empty
 
 
 @dataclass
-class _Heard:
+class _ShardSummary:
+    """What a dry run met in one shard."""
+
     rows: Counter[str] = field(default_factory=Counter)  # By split.
     bad_rows: int = 0
-    first_bad: BadRow | None = None
-    evidence: dict[str, list[bytes]] = field(default_factory=dict)
-    newest: float = -np.inf  # Of a split by time.
+    first_bad_row: BadRow | None = None
+    evidence: dict[str, list[bytes]] = field(default_factory=dict)  # As in `ReadFindings`.
+    newest: float = -np.inf  # The latest value in the column of a split by time.
 
     def reject(self, bad: BadRow) -> None:
-        self.bad_rows, self.first_bad = self.bad_rows + 1, self.first_bad or bad
+        self.bad_rows += 1
+        if self.first_bad_row is None:
+            self.first_bad_row = bad
 
 
 def check_rows(plan: ConversionPlan, workers: Workers) -> None:
     """Raises the `RowmillError` for which a conversion would refuse the rows, if any. The plan may change."""
     resolve_split(plan, workers)
-    results = _read_all("Checking", plan, workers, settles_again=True)
-    rows, bad_rows = sum((one.rows for one in results), Counter[str]()), sum(one.bad_rows for one in results)
-    first = next((one.first_bad for one in results if one.first_bad), None)
-    if first and (bad_rows > plan.request.data.max_bad_rows or not rows):
-        raise DataError(f"{counted(bad_rows, 'row')} cannot be read. {first.error(plan.request.data.max_bad_rows)}")
+    summaries = _read_all("Checking", plan, workers, resolve_again=True)
+    rows = sum((summary.rows for summary in summaries), Counter[str]())
+    bad_rows = sum(summary.bad_rows for summary in summaries)
+    first_bad_rows = [summary.first_bad_row for summary in summaries if summary.first_bad_row]
+    allowed = plan.request.data.max_bad_rows
+    if first_bad_rows and (bad_rows > allowed or not rows):
+        raise DataError(f"{counted(bad_rows, 'row')} cannot be read. {first_bad_rows[0].error(allowed)}")
     if not rows:
         raise DataError(f"{plan.table.sources[0].name}: the file has no rows. Check the export that wrote it.")
     for splitter in plan.splitters:
@@ -52,41 +58,54 @@ def resolve_split(plan: ConversionPlan, workers: Workers) -> None:
         return
     newest = -np.inf
     if stated.is_rolling:
-        newest = max(heard.newest for heard in _read_all("Finding the newest row", plan, workers))
+        newest = max(summary.newest for summary in _read_all("Finding the newest row", plan, workers))
     allowed_bad_rows = plan.request.data.max_bad_rows
-    sample = sample_rows(plan.table, allowed_bad_rows, workers)
+    sample = sample_table(plan.table, allowed_bad_rows, workers)
     if sample and len(sample.rows):
         if plan.request.is_part or plan.is_split_by_file:
             plan.split_by(keep_split(stated, sample, plan.columns))
         else:
-            moments = functools.partial(read_moments, plan.table, allowed_bad_rows, workers)
-            plan.split_by(choose_split(stated, sample, plan.columns, moments))
+            read_times = functools.partial(summarize_times, plan.table, allowed_bad_rows, workers)
+            plan.split_by(choose_split(stated, sample, plan.columns, read_times))
     if newest > -np.inf:
         slots = plan.table.reader.slots
         plan.splitters = [time_splitter(stated, slots, newest)]
         plan.choice.notes.append(rolling_note(stated, time_feature(stated, slots), newest))
 
 
-def _read_all(action: str, plan: ConversionPlan, workers: Workers, settles_again: bool = False) -> list[_Heard]:
-    tasks = [(group, spans) for group, shards in enumerate(plan.table.shards) for spans in shards]
-    sizes = [sum(span.size for span in spans) for _, spans in tasks]
+def _read_all(action: str, plan: ConversionPlan, workers: Workers, resolve_again: bool = False) -> list[_ShardSummary]:
+    """Reads every shard, and again whenever a pass changes a column's type.
+
+    With `resolve_again`, the split is chosen anew after such a change.
+    """
+    tasks = [(group, ranges) for group, shards in enumerate(plan.table.shards) for ranges in shards]
+    sizes = [sum(file_range.size for file_range in ranges) for _, ranges in tasks]
     while True:
-        results = workers.survey(action, functools.partial(_read, plan), tasks, sizes)
-        if not plan.table.reconsider(merge_evidence(one.evidence for one in results)):
-            return results
+        summaries = workers.survey(action, functools.partial(_read_shard, plan), tasks, sizes)
+        if not plan.table.reconsider(merge_evidence(summary.evidence for summary in summaries)):
+            return summaries
         plan.update()
-        if settles_again:
+        if resolve_again:
             resolve_split(plan, workers)
 
 
-def _read(plan: ConversionPlan, task: tuple[int, list[FileRange]]) -> _Heard:
-    heard, splitter, reader = _Heard(), plan.splitters[task[0]], plan.table.reader
-    findings = ReadFindings(heard.reject, evidence=heard.evidence)
-    for span in task[1]:
-        for rows in reader.read(span, findings):
-            if not findings.evidence:
-                assigned = assign(splitter, rows, reader.slots, plan.table.sources[span.file].name, heard.reject)
-                heard.rows.update({name: int(np.sum(assigned == at)) for at, name in enumerate(splitter.names)})
-                if isinstance(splitter, TimeSplitter):
-                    heard.newest = np.fmax.reduce(rows.numbers(reader.slots, splitter.column)[0], initial=heard.newest)
-    return heard
+def _read_shard(plan: ConversionPlan, task: tuple[int, list[FileRange]]) -> _ShardSummary:
+    """Reads and splits one shard. `task` has the index of its group of files, and its ranges."""
+    group, ranges = task
+    splitter = plan.splitters[group]
+    reader = plan.table.reader
+    summary = _ShardSummary()
+    findings = ReadFindings(summary.reject, evidence=summary.evidence)
+    for file_range in ranges:
+        file = plan.table.sources[file_range.file].name
+        for rows in reader.read(file_range, findings):
+            if findings.evidence:  # A type was wrong, so the shard will be read again.
+                continue
+            assigned = splitter.assign(rows, reader.slots)
+            reject_unassigned(assigned, splitter, rows, reader.slots, file, summary.reject)
+            for index, name in enumerate(splitter.names):
+                summary.rows[name] += int(np.sum(assigned == index))
+            if isinstance(splitter, TimeSplitter):
+                (times,) = rows.numbers(reader.slots, splitter.column)
+                summary.newest = np.fmax.reduce(times, initial=summary.newest)
+    return summary

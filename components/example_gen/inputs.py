@@ -1,6 +1,7 @@
 """Which files ExampleGen reads, and which split each belongs to."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 
 from ..executors.span_cache import SpanCache
@@ -11,12 +12,13 @@ from ..tables.identifiers import split_words
 from ..tables.sources import find_files
 from .options import SPLITS, DataOptions, SplitOptions
 
+# What each split may be called in a file's name, or in `split.column`.
 SPLIT_WORDS = {
     "train": ("train", "training"),
     "eval": ("eval", "evaluation", "valid", "validation", "validate", "val", "dev"),
     "test": ("test", "testing", "holdout"),
 }
-POOLED = ""
+POOLED = ""  # In place of a split's name, for files whose rows are still to be split.
 
 
 def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list[str]]:
@@ -28,32 +30,39 @@ def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list
             raise ConfigError(f"data.database: there is no file {data.sqlite_file}. Check the path.")
         return {POOLED: [path for table in data.tables.values() for path in find_files(table)]}
     if split and split.files:
-        folder, patterns = data.path or "", dict[str, str](split.files.items())
-        groups = {name: find_files(os.path.join(folder, patterns[name])) for name in SPLITS if name in patterns}
-        everything = [path for group in groups.values() for path in group]
-        if len(set(everything)) < len(everything):
-            twice = next(path for path in everything if everything.count(path) > 1)
-            raise DataError(f"split.files puts {twice} in two splits. Narrow the patterns.")
-        return groups
+        return _stated_files(data.path or "", dict[str, str](split.files.items()))
     if not data.path:
         raise ConfigError("data.path is not set. Give a file, a folder or a glob.")
-    found = find_files(data.path)
+    paths = find_files(data.path)
     if split and not (split.time or split.column):
-        return split_by_name(found, may_pool=split.has_shares) or {POOLED: found}
-    return {POOLED: found}
+        return split_by_name(paths, may_pool=split.has_shares) or {POOLED: paths}
+    return {POOLED: paths}
+
+
+def _stated_files(folder: str, patterns: dict[str, str]) -> dict[str, list[str]]:
+    """The files that `split.files` gives each split. A file that it gives to two is refused."""
+    groups = {name: find_files(os.path.join(folder, patterns[name])) for name in SPLITS if name in patterns}
+    for path, count in Counter(path for group in groups.values() for path in group).items():
+        if count > 1:
+            raise DataError(f"split.files puts {path} in two splits. Narrow the patterns.")
+    return groups
 
 
 def split_by_name(paths: Sequence[str], may_pool: bool = True) -> dict[str, list[str]]:
-    """Empty unless each file is named for a split, and they are train and at least one other.
+    """The files of each split, if each is named for one, and there are train and at least one other. Otherwise empty.
 
-    If only some are named so, that is refused unless they `may_pool`.
+    If only some files are named so, that is refused unless they `may_pool`.
     """
-    shared = len(os.path.commonpath(paths).split("/"))
-    named = {path: _split_in_name(path.replace("://", ":/").split("/", shared)[-1]) for path in paths}
-    splits = set(named.values()) - {None}
+    shared_folders = len(os.path.commonpath(paths).split("/"))
+    split_of = {}
+    for path in paths:
+        # `commonpath` drops one slash of a URL's two.
+        relative_path = path.replace("://", ":/").split("/", shared_folders)[-1]
+        split_of[path] = _split_in_name(relative_path)
+    splits = set(split_of.values()) - {None}
     if "train" not in splits or len(splits) == 1:
         return {}
-    unnamed = [path for path in paths if not named[path]]
+    unnamed = [path for path in paths if not split_of[path]]
     if unnamed and may_pool:
         return {}
     if unnamed:
@@ -61,29 +70,36 @@ def split_by_name(paths: Sequence[str], may_pool: bool = True) -> dict[str, list
             f"{unnamed[0]} is named for no split, and files beside it are. "
             "Name each split's files in split.files, or set split.train to 0.8 to pool them all."
         )
-    return {name: [path for path in paths if named[path] == name] for name in SPLITS if name in splits}
+    return {name: [path for path in paths if split_of[path] == name] for name in SPLITS if name in splits}
 
 
 def _split_in_name(path: str) -> str | None:
+    """The split that a word in the path names, as in train.csv or testset/a.csv. None unless there is exactly one."""
     words = {word.removesuffix("set").removesuffix("data") for word in split_words(path)}
     named = [name for name in SPLITS if words.intersection(SPLIT_WORDS[name])]
-    return named[0] if len(named) == 1 else None
+    if len(named) != 1:
+        return None
+    return named[0]
 
 
-def hash_inputs(listed: Sequence[tuple[str, str]], shelf: SpanCache) -> list[InputFile]:
-    """`listed` has each file's split and path."""
-    pairs = zip(listed, shelf.digests([path for _, path in listed]), strict=True)
+def hash_inputs(listed: Sequence[tuple[str, str]], cache: SpanCache) -> list[InputFile]:
+    """The size and the hash of each file, in order. `listed` has each file's split and path."""
+    digests = cache.digests([path for _, path in listed])
+    pairs = zip(listed, digests, strict=True)
     return [InputFile(path=path, split=split, bytes=files.size(path), sha256=digest) for (split, path), digest in pairs]
 
 
-def hashed_files(data: DataOptions, split: SplitOptions, shelf: SpanCache) -> list[InputFile]:
-    found = hash_inputs([(name, path) for name, paths in input_files(data, split).items() for path in paths], shelf)
-    if data.tables:
-        names = (name for name, table in data.tables.items() for _ in find_files(table))
-        return [file | {"table": name} for file, name in zip(found, names, strict=True)]
-    return found
+def hashed_files(data: DataOptions, split: SplitOptions, cache: SpanCache) -> list[InputFile]:
+    """The size and the hash of each of the `input_files`. A query's files also get the name of their table."""
+    listed = [(name, path) for name, paths in input_files(data, split).items() for path in paths]
+    hashed = hash_inputs(listed, cache)
+    if not data.tables:
+        return hashed
+    table_names = [name for name, table in data.tables.items() for _ in find_files(table)]
+    return [file | {"table": name} for file, name in zip(hashed, table_names, strict=True)]
 
 
 def file_stamps(data: DataOptions, split: SplitOptions) -> dict[str, list[float]]:
+    """The size and the time of the last change of each of the `input_files`, by path."""
     paths = (path for group in input_files(data, split).values() for path in group)
     return {path: [files.size(path), files.modified(path)] for path in paths}

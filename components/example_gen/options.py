@@ -11,15 +11,19 @@ from ..tables.options import ReadOptions
 from ..tables.sql.options import QueryOptions
 
 SPLITS = ("train", "eval", "test")
-_USUAL_SHARES = {"train": 0.8, "eval": 0.1, "test": 0.1}
+_DEFAULT_SHARES = {"train": 0.8, "eval": 0.1, "test": 0.1}
+# A placeholder in `data.path`, such as {SPAN} or {SPAN:3}.
 SPAN_PATTERN = re.compile(r"\{(?P<word>SPAN|VERSION|YYYY|MM|DD)(?::(?P<width>[0-9]{1,2}))?\}")
+# A length such as `14d`, as `split.eval_last` and `split.test_last` take it.
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-LENGTH = re.compile(r"(?P<count>[0-9]+(?:\.[0-9]+)?) ?(?P<unit>[smhdw]?)")
+PERIOD_LENGTH = re.compile(r"(?P<count>[0-9]+(?:\.[0-9]+)?) ?(?P<unit>[smhdw]?)")
 
 
 def _date_as_text(given: Any) -> Any:
-    """YAML reads 2026-03-01 as a date."""
-    return given.isoformat() if isinstance(given, datetime.date) else given
+    """Turns a date back into text, as YAML reads 2026-03-01 as a date."""
+    if isinstance(given, datetime.date):
+        return given.isoformat()
+    return given
 
 
 class PackOptions(Options):
@@ -52,10 +56,12 @@ class DataOptions(ReadOptions, QueryOptions):
 
     @field_validator("until", "skip_spans", mode="before")
     @classmethod
-    def _spans_as_text(cls, given: Any, about: ValidationInfo) -> Any:
-        if about.field_name == "until":
+    def _spans_as_text(cls, given: Any, info: ValidationInfo) -> Any:
+        if info.field_name == "until":
             return _date_as_text(given)
-        return [_date_as_text(one) for one in (given if isinstance(given, list | tuple) else [given])]
+        if not isinstance(given, list | tuple):
+            given = [given]
+        return [_date_as_text(span) for span in given]
 
     @model_validator(mode="after")
     def _spans_need_window(self) -> "DataOptions":
@@ -75,11 +81,16 @@ class DataOptions(ReadOptions, QueryOptions):
             return given
         if not given or len(set(given)) < len(given):
             raise ValueError("name one column or more, each once")
-        return given if len(given) > 1 else given[0]
+        if len(given) == 1:
+            return given[0]
+        return given
 
     @property
     def labels(self) -> list[str]:
-        return [self.label] if isinstance(self.label, str) else self.label or []
+        """`label` as a list, which is empty if it is not set."""
+        if isinstance(self.label, str):
+            return [self.label]
+        return self.label or []
 
 
 class SplitOptions(Options):
@@ -110,15 +121,18 @@ class SplitOptions(Options):
 
     @field_validator("eval_last", "test_last")
     @classmethod
-    def _a_length(cls, given: str | None) -> str | None:
-        if given is not None and not ((found := LENGTH.fullmatch(given)) and float(found["count"])):
+    def _is_positive_length(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        match = PERIOD_LENGTH.fullmatch(given)
+        if not match or float(match["count"]) == 0:
             raise ValueError("should be a length such as 14d, in s, m, h, d or w, or a number if time holds numbers")
         return given
 
     @model_validator(mode="after")
-    def _one_way(self) -> "SplitOptions":
-        ways = [name for name in ("column", "files", "time") if getattr(self, name)]
-        if len(ways) > 1 or (self.key and self.column):
+    def _one_method(self) -> "SplitOptions":
+        methods = [name for name in ("column", "files", "time") if getattr(self, name)]
+        if len(methods) > 1 or (self.key and self.column):
             raise ValueError("set only one of column, files and time, and no key beside column")
         if bool(self.time) != bool(self.eval_from or self.test_from or self.is_rolling):
             raise ValueError("time goes with eval_from, test_from or both, or with eval_last, test_last or both")
@@ -142,26 +156,34 @@ class SplitOptions(Options):
 
     @property
     def has_shares(self) -> bool:
+        """Whether any of `train`, `eval` and `test` is set."""
         return any(getattr(self, name) is not None for name in SPLITS)
 
     @property
     def rule(self) -> dict[str, Any]:
-        """The keys that differ from their defaults, with equal shares spelled alike however they were given."""
+        """The keys that differ from their defaults, with equal shares written alike however they were given."""
         rule = self.model_dump(mode="json", exclude_defaults=True, exclude=set(SPLITS))
         if self.files:  # The user's held-out files are taken for held out, wherever they lie.
             rule["files"] = sorted(self.files)
         shares = {name: round(share, 9) for name, share in self.shares.items()}
-        return rule if shares == _USUAL_SHARES else rule | shares
+        if shares != _DEFAULT_SHARES:
+            rule |= shares
+        return rule
 
     @property
     def shares(self) -> dict[str, float]:
         """The three shares, summing to 1. Those not given take what is left of 1, or of 100."""
-        given = {name: share for name in SPLITS if (share := getattr(self, name)) is not None}
-        whole = 100 if any(share > 1 for share in given.values()) else 1
+        given = {name: getattr(self, name) for name in SPLITS if getattr(self, name) is not None}
+        whole = 1
+        if any(share > 1 for share in given.values()):
+            whole = 100
         if "train" in given:
-            rest = max(whole - sum(given.values()), 0) / max(3 - len(given), 1)
-            shares = {name: given.get(name, rest if rest > 1e-9 else 0) for name in SPLITS}
+            rest = max(whole - sum(given.values()), 0) / max(len(SPLITS) - len(given), 1)
+            if not rest > 1e-9:  # A rounding error is no share.
+                rest = 0
+            shares = {name: given.get(name, rest) for name in SPLITS}
         else:
-            shares = {name: given.get(name, 0.1 * whole) for name in SPLITS[1:]}
-            shares = {"train": whole - sum(shares.values()), **shares}
-        return {name: share / (sum(shares.values()) or 1) for name, share in shares.items()}
+            held_out = {name: given.get(name, _DEFAULT_SHARES[name] * whole) for name in ("eval", "test")}
+            shares = {"train": whole - sum(held_out.values()), **held_out}
+        total = sum(shares.values()) or 1
+        return {name: share / total for name, share in shares.items()}

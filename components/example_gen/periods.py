@@ -1,6 +1,7 @@
-"""Where eval and test begin in a split by time: at stated moments, or counted back from the newest row."""
+"""Where eval and test begin in a split by time: at stated times, or counted back from the newest row.
 
-from collections.abc import Mapping
+A time is a number: seconds since 1970 for a column of dates, and otherwise the column's own value.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +12,15 @@ from ..system.errors import ConfigError, DataError
 from ..system.events import Note
 from ..tables import names
 from ..tables.csv.dates import read_dates
-from .options import LENGTH, SECONDS, SplitOptions
+from .options import PERIOD_LENGTH, SECONDS, SplitOptions
 
 
 def time_feature(options: SplitOptions, slots: Slots) -> Feature:
+    """The feature that `split.time` names. Raises an error unless it exists, and holds single dates or numbers."""
     feature = slots.by_name[names.require(options.time or "", slots.by_name, "split.time")]
-    if feature.type not in ("date", "integer", "float") or feature.shape or feature.is_list:
+    if not feature.is_scalar:
+        raise DataError(f"split.time: {feature.name!r} holds several values in a row. Choose another column.")
+    if feature.type not in ("date", "integer", "float"):
         raise DataError(
             f"split.time: {feature.name!r} is read as {feature.type}, not as dates or numbers. "
             "Set its type in data.columns."
@@ -25,13 +29,23 @@ def time_feature(options: SplitOptions, slots: Slots) -> Feature:
 
 
 def cutoffs_of(options: SplitOptions, feature: Feature, newest: float) -> dict[str, float]:
-    """The first moment of eval and of test, for those that have one."""
-    cutoffs, end = {}, float(np.nextafter(newest, np.inf)) if feature.type == "float" else newest + 1
-    for name in ("test", "eval"):
-        if first := getattr(options, f"{name}_from"):
-            end = cutoffs[name] = _moment(first, feature, f"split.{name}_from")
-        elif length := getattr(options, f"{name}_last"):
-            end = cutoffs[name] = end - _length(length, feature, f"split.{name}_last")
+    """The first time of eval and of test, in that order, for those that have one.
+
+    `newest` is the latest time in the table. It matters only to a period that is given by its length.
+    """
+    cutoffs = {}
+    end = newest + 1  # A period stops just before its end.
+    if feature.type == "float":
+        end = float(np.nextafter(newest, np.inf))
+    periods = (("test", options.test_from, options.test_last), ("eval", options.eval_from, options.eval_last))
+    for name, first, length in periods:
+        if first:
+            cutoffs[name] = _parse_time(first, feature, f"split.{name}_from")
+        elif length:
+            cutoffs[name] = end - _parse_length(length, feature, f"split.{name}_last")
+        else:
+            continue
+        end = cutoffs[name]
     if len(cutoffs) == 2 and cutoffs["eval"] >= cutoffs["test"]:
         if options.is_rolling:
             raise ConfigError("split.eval_from lies within split.test_last of the newest row. Give an earlier one.")
@@ -39,37 +53,48 @@ def cutoffs_of(options: SplitOptions, feature: Feature, newest: float) -> dict[s
     return dict(reversed(cutoffs.items()))
 
 
-def format_time(feature: Feature, moment: float) -> str:
-    """As `split.test_from` takes it."""
+def format_time(feature: Feature, time: float) -> str:
+    """A time in this column, written as `split.test_from` takes it."""
     if feature.type == "date":
-        return str(np.datetime64(int(moment), "s")).removesuffix("T00:00:00")
-    return f"{moment:.15g}"
+        return str(np.datetime64(int(time), "s")).removesuffix("T00:00:00")
+    return f"{time:.15g}"
 
 
 def rolling_note(options: SplitOptions, feature: Feature, newest: float) -> Note:
-    cutoffs: Mapping[str, float] = cutoffs_of(options, feature, newest)
-    step = 0 if feature.type == "float" else 1
-    lasts = {name: format_time(feature, first - step) for name, first in cutoffs.items()}
-    periods = " and ".join(f"{name} begins after {last}" for name, last in lasts.items())
-    return Note(f"The newest {feature.name!r} is {format_time(feature, newest)}, so {periods}.")
+    """A note that says where the periods of a rolling split begin, given the `newest` time in the table."""
+    periods = []
+    for name, first in cutoffs_of(options, feature, newest).items():
+        previous = first
+        if feature.type != "float":
+            previous = first - 1
+        periods.append(f"{name} begins after {format_time(feature, previous)}")
+    return Note(f"The newest {feature.name!r} is {format_time(feature, newest)}, so {' and '.join(periods)}.")
 
 
-def _moment(given: str, feature: Feature, key: str) -> float:
+def _parse_time(given: str, feature: Feature, key: str) -> float:
+    """The time that the setting `key` gives. It must be a date for a column of dates, and otherwise a number."""
     (is_date,), seconds = read_dates(pa.array([given.encode()]), "")
-    try:
-        if is_date == (feature.type == "date"):
-            return float(seconds[0] if is_date else given)
-    except ValueError:
-        pass
-    form = "a date like 2024-01-31" if feature.type == "date" else "a number"
-    raise ConfigError(f"{key} should be {form}, as in {feature.name!r}. Got {given!r}.")
+    if feature.type == "date":
+        if is_date:
+            return float(seconds[0])
+        raise ConfigError(f"{key} should be a date like 2024-01-31, as in {feature.name!r}. Got {given!r}.")
+    if not is_date:
+        try:
+            return float(given)
+        except ValueError:
+            pass
+    raise ConfigError(f"{key} should be a number, as in {feature.name!r}. Got {given!r}.")
 
 
-def _length(given: str, feature: Feature, key: str) -> float:
-    found = LENGTH.fullmatch(given)
-    if not found or bool(found["unit"]) != (feature.type == "date"):
-        form = (
-            "a length like 14d, as it holds dates" if feature.type == "date" else "a plain number, as it holds numbers"
-        )
-        raise ConfigError(f"{key} is counted in {feature.name!r}, so it should be {form}. Got {given!r}.")
-    return float(found["count"]) * SECONDS.get(found["unit"], 1)
+def _parse_length(given: str, feature: Feature, key: str) -> float:
+    """The length that the setting `key` gives. It must have a unit for a column of dates, and otherwise none."""
+    match = PERIOD_LENGTH.fullmatch(given)
+    if feature.type == "date":
+        if match and match["unit"]:
+            return float(match["count"]) * SECONDS[match["unit"]]
+        expected = "a length like 14d, as it holds dates"
+    else:
+        if match and not match["unit"]:
+            return float(match["count"])
+        expected = "a plain number, as it holds numbers"
+    raise ConfigError(f"{key} is counted in {feature.name!r}, so it should be {expected}. Got {given!r}.")

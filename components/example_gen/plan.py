@@ -2,10 +2,12 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from ..records.features import Feature
 from ..records.packing import VectorPacker
+from ..records.rows import Slots
 from ..system.errors import ConfigError
 from ..system.events import Note
 from ..system.wording import format_list
@@ -24,42 +26,52 @@ from .vectors import numbered_runs, stated_vectors
 
 @dataclass(frozen=True)
 class ConversionRequest:
+    """What to convert, and how to split it."""
+
     data: DataOptions
     split: SplitOptions | None  # None: all rows stay together.
     unused: tuple[str, ...] = ()  # Columns that the model leaves out, which may stay ambiguous.
     kept_apart: tuple[str, ...] = ()  # Columns with settings of their own, which are never packed unasked.
-    is_part: bool = False  # See `TableNeeds`.
+    is_part: bool = False  # The table is one span of a window.
     query_facts: QueryFacts = field(default_factory=QueryFacts)  # Filled in once the query has run.
 
     @classmethod
     def of(cls, parameters: Mapping[str, str]) -> "ConversionRequest":
-        """From ExampleGen's execution properties."""
-        unused, kept_apart = (tuple(json.loads(parameters[name])) for name in ("unused", "kept_apart"))
-        sections = (
-            DataOptions.model_validate_json(parameters["data"]),
-            SplitOptions.model_validate_json(parameters["split"]),
+        """The request in ExampleGen's execution properties."""
+        return cls(
+            data=DataOptions.model_validate_json(parameters["data"]),
+            split=SplitOptions.model_validate_json(parameters["split"]),
+            unused=tuple(json.loads(parameters["unused"])),
+            kept_apart=tuple(json.loads(parameters["kept_apart"])),
         )
-        return cls(*sections, unused, kept_apart)
 
 
 class ConversionPlan:
+    """A request's opened table, with its labels, split and vectors. A pass over the data may change those."""
+
+    groups: dict[str, list[str]]  # The input files of each split, or all of them under `POOLED`.
+    table: Table
+    labels: list[str]  # By their names in the table.
+    choice: SplitChoice
+    splitters: list[Splitter]  # One for each of the `groups`.
+    packer: VectorPacker  # Its `slots` have the features that are written.
+
     def __init__(self, request: ConversionRequest, workers: Workers) -> None:
         self.request = request
-        data, split = request.data, request.split
-        if split:
-            _check_shares(split)
-        self.groups = input_files(data, split)
+        data = request.data
+        if request.split:
+            _check_shares(request.split)
+        self.groups = input_files(data, request.split)
         needs = TableNeeds(data.labels, request.unused, shards=data.shards, is_part=request.is_part)
         if data.query:
             from ..tables.sql.table import QueryTable
 
-            self.table: Table = (queried := QueryTable(data, data, needs, workers))
-            request.query_facts.update(queried.facts)
+            query_table = QueryTable(data, data, needs, workers)
+            request.query_facts.update(query_table.facts)
+            self.table = query_table
         else:
             self.table = open_table(list(self.groups.values()), data, needs, workers)
-        folders = [os.path.join(data.path or "", own) for own in split.files.values()] if split else []
-        folders = folders or list(filter(None, [data.path, *data.tables.values()]))
-        self._skipped = [note for folder in folders for note in skipped_file_notes(folder)]
+        self._skipped_notes = [note for path in _searched_paths(request) for note in skipped_file_notes(path)]
         self.update()
 
     @property
@@ -67,58 +79,92 @@ class ConversionPlan:
         return POOLED not in self.groups
 
     def update(self) -> None:
-        """Derives the rest from the table's columns, which a pass over the data may have changed."""
-        data, slots = self.request.data, self.table.reader.slots
-        packs = data.pack if isinstance(data.pack, dict) else {}
-        self.labels = []
+        """Derives the labels, the stated split and the vectors from the table's columns, as they are typed now."""
+        split = self.request.split
+        self.labels = self._find_labels()
+        self.split_by(SplitChoice(split))
+        slots = mark_split_column(self.table.reader.slots, self.splitters)
+        self.packer = VectorPacker(slots, self._choose_vectors(slots))
+        if self.request.is_part and split and split.time and not names.find(split.time, self.packer.slots.by_name):
+            raise ConfigError(
+                f"data.pack takes {split.time!r}, which a window needs for split.time. Leave it out there."
+            )
+
+    def _find_labels(self) -> list[str]:
+        """The column, or the vector in `data.pack`, that each name in `data.label` stands for."""
+        data = self.request.data
+        columns = self.table.reader.slots.by_name
+        candidates = list(columns)
+        if isinstance(data.pack, dict):
+            candidates += data.pack
+        labels = []
         for label in data.labels:
-            if label not in slots.by_name and names.find(label, data.drop):
+            if label not in columns and names.find(label, data.drop):
                 raise ConfigError(f"data.drop lists the label {label!r}. Take it out.")
-            self.labels.append(names.require(label, [*slots.by_name, *packs], "data.label"))
-        if len(set(self.labels)) < len(self.labels):
+            labels.append(names.require(label, candidates, "data.label"))
+        if len(set(labels)) < len(labels):
             raise ConfigError(f"data.label names a column twice: {format_list(data.labels)}. Remove one.")
-        self.split_by(SplitChoice(self.request.split))
-        slots = mark_split_column(slots, self.splitters)
-        if data.pack == "auto":
-            given = (*self.labels, *self.request.unused, *self.request.kept_apart)
-            apart = set(filter(None, (names.find(name, slots.by_name) for name in given)))
-            vectors = numbered_runs(slots, apart, lambda: [rows for rows, _ in self.table.sample()])
-        else:
-            vectors = stated_vectors(packs, slots, self.labels)
-        self.packer = VectorPacker(slots, vectors)
-        time = (split := self.request.split) and split.time
-        if self.request.is_part and time and not names.find(time, self.packer.slots.by_name):
-            raise ConfigError(f"data.pack takes {time!r}, which a window needs for split.time. Leave it out there.")
+        return labels
+
+    def _choose_vectors(self, slots: Slots) -> list[Feature]:
+        pack = self.request.data.pack
+        if isinstance(pack, dict):
+            return stated_vectors(pack, slots, self.labels)
+        if pack != "auto":
+            return []
+        kept_apart = _find_columns([*self.labels, *self.request.unused, *self.request.kept_apart], slots)
+        return numbered_runs(slots, set(kept_apart), lambda: [rows for rows, _ in self.table.sample()])
 
     def split_by(self, choice: SplitChoice) -> None:
+        """Replaces `choice`, and the `splitters` that carry it out."""
         self.choice = choice
-        slots = self.table.reader.slots
-        self.splitters: list[Splitter] = choose_splitters(choice.split, list(self.groups), slots, choice.identity)
+        self.splitters = choose_splitters(choice.split, list(self.groups), self.table.reader.slots, choice.identity)
 
     @property
     def columns(self) -> ColumnRoles:
-        known = self.table.reader.slots.by_name
-        excluded = (names.find(name, known) for name in self.request.unused)
-        packed = {column for vector in self.packer.vectors for column in vector.columns}
-        return ColumnRoles([label for label in self.labels if label in known], list(filter(None, excluded)), packed)
+        """Which of the table's columns are labels, which the model leaves out, and which are packed."""
+        slots = self.table.reader.slots
+        return ColumnRoles(
+            labels=[label for label in self.labels if label in slots.by_name],
+            excluded=_find_columns(self.request.unused, slots),
+            packed={column for vector in self.packer.vectors for column in vector.columns},
+        )
 
     def notes(self) -> list[Note]:
-        notes = self._skipped + self.table.notes() + self.packer.notes()
-        for given, found in zip(self.request.data.labels, self.labels, strict=True):
-            if given != found:
-                notes.append(Note(f"The label {given!r} is the column {found!r}."))
+        """What to tell the user of the files and the columns. The notes on a chosen split are in `choice`."""
+        split = self.request.split
+        notes = self._skipped_notes + self.table.notes() + self.packer.notes()
+        for given, column in zip(self.request.data.labels, self.labels, strict=True):
+            if given != column:
+                notes.append(Note(f"The label {given!r} is the column {column!r}."))
         if self.is_split_by_file:
-            splits = "; ".join(f"{name}: {format_list(paths, 2)}" for name, paths in self.groups.items())
-            carved = " Eval is a part of the training files." if isinstance(self.splitters[0], HashSplitter) else ""
-            notes.append(Note(f"Split by file (split.files). {splits}.{carved}"))
-        elif self.request.split and not self.request.data.query and split_by_name(self.groups[POOLED]):
-            key = "split.time" if self.request.split.time else "split.column"
+            listed = "; ".join(f"{name}: {format_list(paths, 2)}" for name, paths in self.groups.items())
+            text = f"Split by file (split.files). {listed}."
+            if isinstance(self.splitters[0], HashSplitter):
+                text += " Eval is a part of the training files."
+            notes.append(Note(text))
+        elif split and not self.request.data.query and split_by_name(self.groups[POOLED]):
+            key = "split.time" if split.time else "split.column"
             notes.append(Note(f"The files are named for splits, and {key} goes before their names."))
         return notes
 
 
+def _searched_paths(request: ConversionRequest) -> list[str]:
+    """The files, folders and globs in which the request's input files were looked for."""
+    data = request.data
+    if request.split and request.split.files:
+        return [os.path.join(data.path or "", pattern) for pattern in request.split.files.values()]
+    return [path for path in (data.path, *data.tables.values()) if path]
+
+
+def _find_columns(given: Iterable[str], slots: Slots) -> list[str]:
+    """The columns that these names from the config stand for. A name that matches none is left out."""
+    matches = (names.find(name, slots.by_name) for name in given)
+    return [column for column in matches if column]
+
+
 def _check_shares(split: SplitOptions) -> None:
-    """`train: 4, eval: 1` may be meant as a ratio."""
+    """Refuses percentages whose remainder is the largest share, as `train: 4, eval: 1` may be meant as a ratio."""
     largest = max(split.shares, key=lambda name: split.shares[name])
     if (split.train or 0) > 1 and getattr(split, largest) is None:
         raise ConfigError(

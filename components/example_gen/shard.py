@@ -1,7 +1,6 @@
 """Converts one shard's byte ranges into one TFRecord file for each split."""
 
 import contextlib
-import functools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,156 +12,193 @@ from ..formats.spreadsheet import csv_line, escape_formula
 from ..records.encode import ExampleEncoder
 from ..records.kernels import readonly_view
 from ..records.packing import VectorPacker
-from ..records.reading import sampled
-from ..records.rows import Rows, Slots
+from ..records.rows import FIRST_SLOT, KIND, SIZE, Rows, Slots
+from ..records.sampling import RowSampler
 from ..records.shards import ShardWriter, shard_name
+from ..records.wire import BYTES, FLOAT, INT64
 from ..storage.atomic import atomic_writer
 from ..tables.table import BadRow, FileRange, ReadFindings, TableReader
 from .options import DataOptions
-from .splits import LEFT_OUT, RANGES, UNASSIGNED, Splitter
+from .splits import HASH_BUCKETS, LEFT_OUT, UNASSIGNED, Splitter
 
 SHARD_PREFIX = "data_tfrecord"
 REJECTS_HEADER = b"file,line,reason,text\r\n"
-_MIN_SAMPLE_BYTES = 1 << 15
+_MIN_SAMPLE_BYTES = 1 << 15  # A shard whose sample is smaller is cheap to read whole, and gets no sample file.
+
+# The indexes of some features, and which rows lack each of them, with the shape (features, rows).
+_MissingCells = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class ConversionTask:
-    group: int
+    """Shard `index` of the `count` that a group of input files is cut into."""
+
+    group: int  # Each group has its own splitter. There are several only if the split is by file.
     index: int
     count: int
-    spans: list[FileRange]
-    first_row: int = 0  # Its number in the table.
+    ranges: list[FileRange]
+    first_row: int = 0  # The number of its first row in the table.
 
 
 @dataclass
 class ConvertedShard:
-    shards: dict[str, ShardFile] = field(default_factory=dict)
-    missing: dict[str, np.ndarray] = field(default_factory=dict)  # For each split, a count for each feature.
-    tally: np.ndarray = field(default_factory=lambda: np.zeros(RANGES, np.uint32))  # By range of the split's hash.
+    """What a task wrote, and what it met on the way."""
+
+    shards: dict[str, ShardFile] = field(default_factory=dict)  # By split.
+    missing: dict[str, np.ndarray] = field(default_factory=dict)  # For each split, how many rows lack each feature.
+    # How many rows fell in each bucket of the split's hash.
+    bucket_counts: np.ndarray = field(default_factory=lambda: np.zeros(HASH_BUCKETS, np.uint32))
     rejected: int = 0
-    left_out: int = 0
+    left_out: int = 0  # Rows whose key belongs to one split and whose time to another.
     rejects_path: str = ""
-    skipped: dict[str, int] = field(default_factory=dict)
+    skipped: dict[str, int] = field(default_factory=dict)  # This and the next are as in `ReadFindings`.
     evidence: dict[str, list[bytes]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ShardConverter:
+    """Runs a `ConversionTask` on a worker, and writes its files under `folder`."""
+
     reader: TableReader
-    file_names: list[str]
-    splitters: list[Splitter]
+    file_names: list[str]  # Of the inputs, for messages.
+    splitters: list[Splitter]  # For each group of files.
     packer: VectorPacker
     options: DataOptions
     folder: str
     is_artifact: bool  # Then each file is hashed, and a large one gets a sample.
 
     def __call__(self, task: ConversionTask) -> ConvertedShard:
-        splitter, slots, result = self.splitters[task.group], self.packer.slots, ConvertedShard()
-        name = shard_name(SHARD_PREFIX, task.index, task.count, self.options.compression)
-        paths = [name if split == "all" else f"Split-{split}/{name}" for split in splitter.names]
-        counts = np.zeros(len(paths), np.int64)
-        missing = np.zeros((len(paths), len(slots.features)), np.int64)
-        encoder, rejects_path = ExampleEncoder(slots), os.path.join(self.folder, f".rejects-{task.group}-{task.index}")
+        splitter = self.splitters[task.group]
+        encoder = ExampleEncoder(self.packer.slots)
+        result = ConvertedShard(rejects_path=os.path.join(self.folder, f".rejects-{task.group}-{task.index}"))
         with contextlib.ExitStack() as stack:
-            rejects = _Rejects(rejects_path, self.options.max_bad_rows, stack)
+            rejects = _RejectsWriter(result.rejects_path, self.options.max_bad_rows, stack)
             findings = ReadFindings(rejects.add, result.skipped, result.evidence)
-
-            def begin(path: str) -> ShardWriter:
-                output = stack.enter_context(atomic_writer(os.path.join(self.folder, path)))
-                return ShardWriter(output, self.options.compression, self.options.compression_level, self.is_artifact)
-
-            writers = list(map(begin, paths))
-            samples = [_Sample(task.index, functools.partial(begin, SAMPLES_FOLDER + path)) for path in paths]
-            first = task.first_row
-            for span in task.spans:
-                for rows in self.reader.read(span, findings):
-                    if findings.evidence:  # These files will be written again, so only gather more of it.
+            writers = [_SplitWriter(self, task, split, encoder, stack) for split in splitter.names]
+            first_row = task.first_row
+            for file_range in task.ranges:
+                file = self.file_names[file_range.file]
+                for rows in self.reader.read(file_range, findings):
+                    if findings.evidence:  # A type was wrong. The files will be written again, so only read on.
                         continue
-                    file = self.file_names[span.file]
-                    assigned = assign(splitter, rows, self.reader.slots, file, rejects.add, first, result.tally)
-                    first += len(rows)
+                    assigned = splitter.assign(rows, self.reader.slots, first_row, result.bucket_counts)
+                    reject_unassigned(assigned, splitter, rows, self.reader.slots, file, rejects.add)
+                    first_row += len(rows)
                     result.left_out += int(np.sum(assigned == LEFT_OUT))
                     rows = self.packer.pack(rows)
-                    absent = _absent(rows, slots)
+                    missing_cells = _missing_cells(rows, self.packer.slots)
                     for index, writer in enumerate(writers):
-                        chosen = np.flatnonzero(assigned == index)
-                        writer.write(encoder.encode(rows, chosen))
-                        if self.is_artifact:
-                            samples[index].add(encoder, rows, chosen)
-                        counts[index] += len(chosen)
-                        for features, where in absent:
-                            missing[index, features] += (where if len(paths) == 1 else where[:, chosen]).sum(axis=1)
-            for index, split in enumerate(splitter.names):
-                result.shards[split] = ShardFile(paths[index], int(counts[index]), writers[index].finish())
-                result.missing[split] = missing[index]
-                samples[index].finish()
-        result.rejected, result.rejects_path = rejects.count, rejects.path
+                        writer.write(rows, np.flatnonzero(assigned == index), missing_cells)
+            for split, writer in zip(splitter.names, writers, strict=True):
+                result.shards[split] = writer.finish()
+                result.missing[split] = writer.missing_counts
+        result.rejected = rejects.count
         return result
 
 
-def assign(
-    splitter: Splitter,
-    rows: Rows,
-    slots: Slots,
-    file: str,
-    reject: Callable[[BadRow], None],
-    first: int = 0,
-    tally: np.ndarray | None = None,
-) -> np.ndarray:
-    """Each row's index among the splitter's names. A row that belongs to no split is rejected."""
-    assigned = splitter.assign(rows, slots, first, tally)
+def reject_unassigned(
+    assigned: np.ndarray, splitter: Splitter, rows: Rows, slots: Slots, file: str, reject: Callable[[BadRow], None]
+) -> None:
+    """Calls `reject` for each row that belongs to no split. `assigned` is what `splitter.assign` gave."""
     for row in np.flatnonzero(assigned == UNASSIGNED):
         line = 0 if rows.lines is None else int(rows.lines[row])
-        reject(BadRow(file, line, *splitter.complaint(rows, slots, row)))
-    return assigned
+        reason, remedy = splitter.why_unassigned(rows, slots, row)
+        reject(BadRow(file, line, reason, remedy))
 
 
-def _absent(rows: Rows, slots: Slots) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each kind, the features that some rows lack, and those rows. A vector of floats is always written."""
-    found = []
-    kinds, firsts, sizes = slots.table[:, :3].T
-    for kind, lacking in ((1, ~rows.has_text), (2, np.isnan(rows.floats)), (3, ~rows.has_int)):
-        if lacking.any():
-            features = np.flatnonzero((kinds == kind) & ((sizes == 1) | (kind != 2)))
-            features = features[lacking.any(axis=1)[firsts[features]]]
-            found.append((features, lacking[firsts[features]]))
-    return found
+def _missing_cells(rows: Rows, slots: Slots) -> list[_MissingCells]:
+    """For each kind of slot, the features that some rows lack, and those rows."""
+    kinds = slots.table[:, KIND]
+    first_slots = slots.table[:, FIRST_SLOT]
+    missing_cells = []
+    for kind, is_missing in ((BYTES, ~rows.has_text), (FLOAT, np.isnan(rows.floats)), (INT64, ~rows.has_int)):
+        if not is_missing.any():
+            continue
+        is_counted = kinds == kind
+        if kind == FLOAT:  # A vector of floats is always written.
+            is_counted &= slots.table[:, SIZE] == 1
+        features = np.flatnonzero(is_counted)
+        features = features[is_missing.any(axis=1)[first_slots[features]]]
+        missing_cells.append((features, is_missing[first_slots[features]]))
+    return missing_cells
 
 
-class _Sample:
-    """Some of a shard's records, which spare StatisticsGen the reading of all. A small shard gets no file."""
+class _SplitWriter:
+    """Writes a task's file for one split, and counts its rows and missing cells. `stack` closes the files.
 
-    def __init__(self, shard: int, begin: Callable[[], ShardWriter]) -> None:
-        self._choose, self._seen, self._begin = sampled(-2 - shard, SAMPLED_SHARE), 0, begin
-        self._pending = b""
-        self._writer: ShardWriter | None = None
+    In an artifact a second file gets a sample of the records, which spares StatisticsGen the reading of all.
+    """
 
-    def add(self, encoder: ExampleEncoder, rows: Rows, chosen: np.ndarray) -> None:
-        self._pending += encoder.encode(rows, chosen[self._choose(self._seen + np.arange(len(chosen)))]).tobytes()
-        self._seen += len(chosen)
-        if self._writer or len(self._pending) >= _MIN_SAMPLE_BYTES:
-            self._writer = self._writer or self._begin()
-            self._writer.write(readonly_view(self._pending))
-            self._pending = b""
+    def __init__(
+        self,
+        converter: ShardConverter,
+        task: ConversionTask,
+        split: str,
+        encoder: ExampleEncoder,
+        stack: contextlib.ExitStack,
+    ) -> None:
+        self._converter = converter
+        self._encoder = encoder
+        self._stack = stack
+        self._path = shard_name(SHARD_PREFIX, task.index, task.count, converter.options.compression)
+        if split != "all":
+            self._path = f"Split-{split}/{self._path}"
+        self._writer = self._open(self._path)
+        self._row_count = 0
+        self.missing_counts = np.zeros(len(converter.packer.slots.features), np.int64)
+        # StatisticsGen samples this sample again, with seeds from 0 up, so these seeds are negative.
+        self._sampler = RowSampler(SAMPLED_SHARE, seed=-2 - task.index)
+        self._sample_writer: ShardWriter | None = None
+        self._pending_sample = b""
 
-    def finish(self) -> None:
-        if self._writer:
-            self._writer.finish()
+    def _open(self, path: str) -> ShardWriter:
+        options = self._converter.options
+        file = self._stack.enter_context(atomic_writer(os.path.join(self._converter.folder, path)))
+        return ShardWriter(file, options.compression, options.compression_level, hashed=self._converter.is_artifact)
+
+    def write(self, rows: Rows, chosen: np.ndarray, missing_cells: list[_MissingCells]) -> None:
+        """Appends the rows at the ascending indexes `chosen`."""
+        self._writer.write(self._encoder.encode(rows, chosen))
+        if self._converter.is_artifact:
+            self._write_sample(rows, chosen[self._sampler.choose(len(chosen))])
+        self._row_count += len(chosen)
+        for features, is_missing in missing_cells:
+            if len(chosen) < len(rows):
+                is_missing = is_missing[:, chosen]
+            self.missing_counts[features] += is_missing.sum(axis=1)
+
+    def _write_sample(self, rows: Rows, chosen: np.ndarray) -> None:
+        self._pending_sample += self._encoder.encode(rows, chosen).tobytes()
+        if self._sample_writer is None:
+            if len(self._pending_sample) < _MIN_SAMPLE_BYTES:
+                return
+            self._sample_writer = self._open(SAMPLES_FOLDER + self._path)
+        self._sample_writer.write(readonly_view(self._pending_sample))
+        self._pending_sample = b""
+
+    def finish(self) -> ShardFile:
+        """Writes what is left, and describes the split's file."""
+        sha256 = self._writer.finish()
+        if self._sample_writer:
+            self._sample_writer.finish()
+        return ShardFile(self._path, self._row_count, sha256)
 
 
-class _Rejects:
-    """One shard's bad rows, as lines of the rejects file."""
+class _RejectsWriter:
+    """Writes one task's bad rows as lines of CSV. The file is made for the first, and `stack` closes it."""
 
     def __init__(self, path: str, allowed: int, stack: contextlib.ExitStack) -> None:
-        self.path, self.count = path, 0
-        self._allowed, self._stack = allowed, stack
+        self.count = 0
+        self._path = path
+        self._allowed = allowed
+        self._stack = stack
 
     def add(self, bad: BadRow) -> None:
+        """Writes the row, or raises `DataError` if it is one more than is allowed."""
         if self.count == self._allowed:
             raise bad.error(self._allowed)
         if self.count == 0:
-            self._file = self._stack.enter_context(atomic_writer(self.path))
+            self._file = self._stack.enter_context(atomic_writer(self._path))
         line = csv_line([bad.file, bad.line, bad.reason, escape_formula(bad.text)])
         self._file.write(f"{line}\r\n".encode(errors="backslashreplace"))
         self.count += 1

@@ -16,17 +16,24 @@ from .options import SPLITS, SplitOptions
 from .periods import cutoffs_of, time_feature
 from .row_hashes import Salts, row_hashes, salts_of
 
-UNASSIGNED, LEFT_OUT = 255, 254
-_RANGE_BITS, RANGES = 12, 4096
-_COMMON_SHARE, _LEAST_COMMON_ROWS, _LEAST_OTHER_ROWS = 0.05, 100, 300
+# In place of the index of a row's split.
+UNASSIGNED = 255  # The row does not say where it belongs, so it is a bad row.
+LEFT_OUT = 254  # Its key belongs to one split and its time to another.
+
+# Rows are counted by the top bits of their hashes, which shows in fixed memory whether one row is very common.
+_BUCKET_BITS = 12
+HASH_BUCKETS = 1 << _BUCKET_BITS
+_COMMON_SHARE = 0.05  # A row with this share of the table would be half of a held-out split of the default size.
+_MIN_COMMON_ROWS = 100  # In a small table, a few copies of a row would reach that share.
+_MIN_OTHER_BUCKETS = 300  # With fewer other distinct rows, too few would be left to hold out.
 
 
 @dataclass(frozen=True)
 class RowIdentity:
     """What tells one row from another, for a split at random."""
 
-    ids: tuple[str, ...] = ()  # These columns do not.
-    is_numbered: bool = False  # Its place does, as different things often have equal cells.
+    ids: tuple[str, ...] = ()  # Columns that are not hashed, so that rows that differ only in them share a split.
+    is_numbered: bool = False  # The row's number is hashed too, as different things often have equal cells.
 
 
 _ALL_CELLS = RowIdentity()
@@ -34,89 +41,112 @@ _ALL_CELLS = RowIdentity()
 
 @dataclass(frozen=True)
 class Splitter:
-    """Puts every row in one split. The subclasses choose among several."""
+    """Puts every row in the one split in `names`. The subclasses choose among several."""
 
     names: tuple[str, ...]
 
-    def assign(self, rows: Rows, slots: Slots, first: int = 0, tally: np.ndarray | None = None) -> np.ndarray:
-        """Each row's index in `names`, or `UNASSIGNED`, or `LEFT_OUT`.
+    def assign(
+        self, rows: Rows, slots: Slots, first_row: int = 0, bucket_counts: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Each row's index in `names`, or `UNASSIGNED`, or `LEFT_OUT`, as uint8.
 
-        `first` is the number of the first row in its table. A split by hash also adds to `tally`.
+        `first_row` is the number of the first row in its table. A split by hash also adds the rows to `bucket_counts`,
+        which has `HASH_BUCKETS` entries.
         """
         return np.zeros(len(rows), np.uint8)
 
-    def complaint(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
+    def why_unassigned(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
         """Why a row is unassigned, and the remedy."""
         raise AssertionError("Only a split by column or by time leaves rows unassigned.")
 
 
 @dataclass(frozen=True)
 class HashSplitter(Splitter):
-    limits: np.ndarray
+    """Splits at random, and repeatably: by a hash of each row's `key`, or of the whole row."""
+
+    limits: np.ndarray  # Where each split but the last ends, with hashes scaled to lie from 0 to 1.
     salts: Salts  # Of the whole row.
     key: tuple[str, ...] = ()
     key_salts: Salts | None = None
     is_numbered: bool = False  # Whether each row's number is hashed too, so that equal rows may part.
-    trained: tuple[int, ...] = ()  # Ranges of the hash that go to train, whatever the limits say.
+    train_buckets: tuple[int, ...] = ()  # Buckets of the hash that go to train, whatever the limits say.
 
-    def _hashes(self, rows: Rows, slots: Slots, first: int) -> np.ndarray:
-        """Rows that have no key belong to no group, so each is hashed whole."""
+    def _hashes(self, rows: Rows, slots: Slots, first_row: int) -> np.ndarray:
+        if not self.key_salts and self.is_numbered:
+            return row_hashes(rows, self.salts, first_row)
         if not self.key_salts:
-            return row_hashes(rows, self.salts, first if self.is_numbered else None)
+            return row_hashes(rows, self.salts)
         hashes = row_hashes(rows, self.key_salts)
         has_key = np.any([rows.present(slots, name).any(axis=0) for name in self.key], axis=0)
-        return hashes if has_key.all() else np.where(has_key, hashes, row_hashes(rows, self.salts))
+        if has_key.all():
+            return hashes
+        # Rows that have no key belong to no group, so each is hashed whole.
+        return np.where(has_key, hashes, row_hashes(rows, self.salts))
 
-    def assign(self, rows: Rows, slots: Slots, first: int = 0, tally: np.ndarray | None = None) -> np.ndarray:
-        hashes = self._hashes(rows, slots, first)
-        assigned = np.searchsorted(self.limits, (hashes >> np.uint64(11)) / 2.0**53, "right").astype(np.uint8)
-        ranges = (hashes >> np.uint64(64 - _RANGE_BITS)).astype(np.intp)
-        if tally is not None:
-            tally += np.bincount(ranges, minlength=RANGES).astype(tally.dtype)
-        return assigned * ~np.isin(ranges, self.trained) if self.trained else assigned
+    def assign(
+        self, rows: Rows, slots: Slots, first_row: int = 0, bucket_counts: np.ndarray | None = None
+    ) -> np.ndarray:
+        hashes = self._hashes(rows, slots, first_row)
+        fractions = (hashes >> np.uint64(11)) / 2.0**53  # A float64 holds the top 53 bits exactly.
+        assigned = np.searchsorted(self.limits, fractions, "right").astype(np.uint8)
+        buckets = (hashes >> np.uint64(64 - _BUCKET_BITS)).astype(np.intp)
+        if bucket_counts is not None:
+            bucket_counts += np.bincount(buckets, minlength=HASH_BUCKETS).astype(bucket_counts.dtype)
+        if self.train_buckets:
+            assigned[np.isin(buckets, self.train_buckets)] = 0
+        return assigned
 
-    def with_common_rows_trained(self, tally: np.ndarray) -> "HashSplitter":
-        """Held out, one row that makes up much of a table would be all that is scored, and the model would not know it.
+    def with_common_rows_trained(self, bucket_counts: np.ndarray) -> "HashSplitter":
+        """A splitter that sends to train each held-out bucket that has much of the table's rows.
 
-        `tally` has the rows in each range of the hash. A table that has hardly any other rows is left as it is.
+        Held out, one very common row would be all that is scored, and the model would not know it. A table that has
+        hardly any other rows is left as it is.
         """
-        is_common = tally >= max(_COMMON_SHARE * tally.sum(), _LEAST_COMMON_ROWS)
-        is_held_out = np.arange(1, RANGES + 1) / RANGES > self.limits[0]
-        has_others = np.count_nonzero(tally[~is_common]) >= _LEAST_OTHER_ROWS
-        return dataclasses.replace(self, trained=tuple(np.flatnonzero(is_common & is_held_out & has_others).tolist()))
+        is_common = bucket_counts >= max(_COMMON_SHARE * bucket_counts.sum(), _MIN_COMMON_ROWS)
+        if np.count_nonzero(bucket_counts[~is_common]) < _MIN_OTHER_BUCKETS:
+            return self
+        is_held_out = np.arange(1, HASH_BUCKETS + 1) / HASH_BUCKETS > self.limits[0]
+        return dataclasses.replace(self, train_buckets=tuple(np.flatnonzero(is_common & is_held_out).tolist()))
 
 
 @dataclass(frozen=True)
 class ColumnSplitter(Splitter):
+    """Splits by a text column that names each row's split."""
+
     column: str
 
-    def assign(self, rows: Rows, slots: Slots, first: int = 0, tally: np.ndarray | None = None) -> np.ndarray:
-        cells, assigned = rows.text(slots[self.column].start), np.full(len(rows), UNASSIGNED, np.uint8)
+    def assign(
+        self, rows: Rows, slots: Slots, first_row: int = 0, bucket_counts: np.ndarray | None = None
+    ) -> np.ndarray:
+        cells = rows.text(slots[self.column].start)
+        assigned = np.full(len(rows), UNASSIGNED, np.uint8)
         for index, name in enumerate(self.names):
             assigned[is_among(cells, SPLIT_WORDS[name], any_case=True)] = index
         return assigned
 
-    def complaint(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
+    def why_unassigned(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
         cell = quoted(rows.text(slots[self.column].start)[row].as_py())
         return f"in column {self.column!r}, {cell} names no split", "Write train, eval (or valid) or test."
 
 
 @dataclass(frozen=True)
 class TimeSplitter(Splitter):
+    """Splits by a column of dates or numbers, with the oldest rows in train."""
+
     column: str
-    cutoffs: tuple[float, ...]
+    cutoffs: tuple[float, ...]  # The first time of each period after train's.
     undated: int  # The split of a row that has no time.
 
-    def assign(self, rows: Rows, slots: Slots, first: int = 0, tally: np.ndarray | None = None) -> np.ndarray:
-        (moments,) = rows.numbers(slots, self.column)
-        periods = np.searchsorted(self.cutoffs, moments, "right")
-        return np.where(np.isnan(moments), self.undated, periods).astype(np.uint8)
+    def assign(
+        self, rows: Rows, slots: Slots, first_row: int = 0, bucket_counts: np.ndarray | None = None
+    ) -> np.ndarray:
+        (times,) = rows.numbers(slots, self.column)
+        periods = np.searchsorted(self.cutoffs, times, "right")
+        return np.where(np.isnan(times), self.undated, periods).astype(np.uint8)
 
-    def complaint(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
-        return (
-            f"column {self.column!r} is empty, and the split goes by it",
-            "Fill it in, or set split.undated to train.",
-        )
+    def why_unassigned(self, rows: Rows, slots: Slots, row: int) -> tuple[str, str]:
+        reason = f"column {self.column!r} is empty, and the split goes by it"
+        return reason, "Fill it in, or set split.undated to train."
 
 
 @dataclass(frozen=True)
@@ -124,82 +154,111 @@ class TimeAndKeySplitter(TimeSplitter):
     """A split has its own keys' rows in its own period, so it shares neither with another. The rest are left out."""
 
     by_key: Splitter
-    periods: tuple[int, ...]  # Of each split. One that has no cut-off shares the first with train.
+    periods: tuple[int, ...]  # The index of each split's period. One that has no cut-off shares the first with train.
 
-    def assign(self, rows: Rows, slots: Slots, first: int = 0, tally: np.ndarray | None = None) -> np.ndarray:
-        period, split = super().assign(rows, slots), self.by_key.assign(rows, slots)
-        fits = np.array(self.periods)[split] == period
-        return np.where(period == UNASSIGNED, UNASSIGNED, np.where(fits, split, LEFT_OUT)).astype(np.uint8)
+    def assign(
+        self, rows: Rows, slots: Slots, first_row: int = 0, bucket_counts: np.ndarray | None = None
+    ) -> np.ndarray:
+        row_periods = super().assign(rows, slots)
+        assigned = self.by_key.assign(rows, slots)
+        is_outside_period = np.array(self.periods)[assigned] != row_periods
+        assigned[is_outside_period] = LEFT_OUT
+        assigned[row_periods == UNASSIGNED] = UNASSIGNED
+        return assigned
 
 
 def choose_splitters(
     options: SplitOptions | None, groups: Sequence[str], slots: Slots, identity: RowIdentity = _ALL_CELLS
 ) -> list[Splitter]:
-    """A splitter for each group of files that `input_files` found."""
+    """A splitter for each group of files that `input_files` found. With no `options`, the one split is "all"."""
     if options is None:
         return [Splitter(("all",))]
     if options.column:
         column = names.require(options.column, slots.by_name, "split.column")
-        if (feature := slots.by_name[column]).type != "text" or feature.shape or feature.is_list:
+        feature = slots.by_name[column]
+        if feature.type != "text" or not feature.is_scalar:
             raise DataError(f"split.column: {column!r} should hold the words train, eval and test. Choose another.")
         return [ColumnSplitter(SPLITS, column)]
     if options.time:
         return [time_splitter(options, slots)]
-    shares = options.shares
     if list(groups) == [POOLED]:
-        return [hash_splitter(shares, options, slots, identity)]
-    # With no files for eval, early stopping gets a part of the training files.
-    carved = {"train": shares["train"], "eval": 0 if "eval" in groups else shares["eval"]}
-    return [
-        hash_splitter(carved, options, slots, identity) if name == "train" else Splitter((name,)) for name in groups
-    ]
+        return [hash_splitter(options.shares, options, slots, identity)]
+    shares = {"train": options.shares["train"]}
+    if "eval" not in groups:  # Early stopping then gets a part of the training files.
+        shares["eval"] = options.shares["eval"]
+    splitters = []
+    for name in groups:
+        if name == "train":
+            splitters.append(hash_splitter(shares, options, slots, identity))
+        else:
+            splitters.append(Splitter((name,)))
+    return splitters
 
 
 def hash_splitter(
     shares: dict[str, float], options: SplitOptions, slots: Slots, identity: RowIdentity = _ALL_CELLS
 ) -> Splitter:
-    """Splits by a hash of the key, or with no key of the row."""
+    """Splits in proportion to `shares`, by a hash of the key, or with no key of the row. A share of 0 is no split."""
     shares = {name: share for name, share in shares.items() if share}
     key = tuple(names.require(name, slots.by_name, "split.key") for name in options.key)
     if len(shares) == 1:
         return Splitter(tuple(shares))
     hashed = [feature.name for feature in slots.features if not feature.unused and feature.name not in identity.ids]
-    key_salts = salts_of(slots, key, options.seed) if key else None
-    limits = np.cumsum(list(shares.values()))[:-1] / sum(shares.values())
+    key_salts = None
+    if key:
+        key_salts = salts_of(slots, key, options.seed)
     return HashSplitter(
-        tuple(shares), limits, salts_of(slots, hashed, options.seed), key, key_salts, identity.is_numbered
+        names=tuple(shares),
+        limits=np.cumsum(list(shares.values()))[:-1] / sum(shares.values()),
+        salts=salts_of(slots, hashed, options.seed),
+        key=key,
+        key_salts=key_salts,
+        is_numbered=identity.is_numbered,
     )
 
 
 def time_splitter(options: SplitOptions, slots: Slots, newest: float | None = None) -> TimeSplitter:
-    """Until the `newest` moment is known, a split that rolls puts every row in train."""
+    """Splits by `options.time`, and by the key if there is one.
+
+    A rolling split counts back from the `newest` time in the table. Until that is known, it puts every row in train.
+    """
     feature = time_feature(options, slots)
-    cutoffs = {} if options.is_rolling and newest is None else cutoffs_of(options, feature, newest or 0)
+    cutoffs: dict[str, float] = {}
+    if newest is not None or not options.is_rolling:
+        cutoffs = cutoffs_of(options, feature, newest or 0)
+    period_names = ("train", *cutoffs)
     undated = 0 if options.undated == "train" else UNASSIGNED
     if not (options.key and cutoffs):
-        return TimeSplitter(("train", *cutoffs), feature.name, tuple(cutoffs.values()), undated)
+        return TimeSplitter(period_names, feature.name, tuple(cutoffs.values()), undated)
     by_key = hash_splitter(options.shares, options, slots)
-    if lacking := [name for name in cutoffs if name not in by_key.names]:
-        raise ConfigError(f"split.{lacking[0]} is 0, so no key is left for that period. Give it a share.")
-    periods = tuple(("train", *cutoffs).index(name) if name in cutoffs else 0 for name in by_key.names)
+    for name in cutoffs:
+        if name not in by_key.names:
+            raise ConfigError(f"split.{name} is 0, so no key is left for that period. Give it a share.")
+    period_indexes = {name: index for index, name in enumerate(period_names)}
+    periods = tuple(period_indexes.get(name, 0) for name in by_key.names)
     return TimeAndKeySplitter(by_key.names, feature.name, tuple(cutoffs.values()), undated, by_key, periods)
 
 
 def mark_split_column(slots: Slots, splitters: Sequence[Splitter]) -> Slots:
-    """A column that names the split is no model input."""
-    named = {splitter.column for splitter in splitters if isinstance(splitter, ColumnSplitter)}
-    unused = "the name of the split"
-    return Slots([dataclasses.replace(one, unused=unused) if one.name in named else one for one in slots.features])
+    """The same slots, with a column that names the split marked as no model input."""
+    split_columns = {splitter.column for splitter in splitters if isinstance(splitter, ColumnSplitter)}
+    features = []
+    for feature in slots.features:
+        if feature.name in split_columns:
+            feature = dataclasses.replace(feature, unused="the name of the split")
+        features.append(feature)
+    return Slots(features)
 
 
 def why_empty(name: str, splitter: Splitter, rows: int) -> str:
+    """The cause and the remedy, for a message, if the split `name` got none of a table's `rows`."""
     if isinstance(splitter, ColumnSplitter):
         return f"No row has {name} in column {splitter.column!r} (split.column)."
     if isinstance(splitter, TimeAndKeySplitter):
         return f"None of its keys has a row in its period. Add data, raise split.{name} or change the periods."
     if isinstance(splitter, TimeSplitter):
-        keys = "Move split.eval_from or split.test_from, or change split.eval_last or split.test_last."
-        return f"No value of {splitter.column!r} falls in its period. {keys}"
+        remedy = "Move split.eval_from or split.test_from, or change split.eval_last or split.test_last."
+        return f"No value of {splitter.column!r} falls in its period. {remedy}"
     if isinstance(splitter, HashSplitter):
         return (
             f"Rows go to splits by a hash of their cells or key, and these {rows:,} rows have too few distinct ones. "

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from ..executors.span_cache import ScratchSpanCache
-from ..formats.examples import REJECTS_FILE, ExamplesMetadata
+from ..formats.examples import ExamplesMetadata
 from ..storage import permissions
 from ..storage.scratch import scratch_folder
 from ..workers.tasks import Workers
 from . import inputs, output
-from .conversion import convert_files
+from .conversion import convert_files, publish_conversion
 from .dry_run import check_rows
 from .options import DataOptions, SplitOptions
 from .plan import ConversionPlan, ConversionRequest
@@ -32,27 +32,30 @@ __all__ = [
 def convert(
     request: ConversionRequest, folder: str, beam_args: Sequence[str] = (), for_training: bool = False
 ) -> ExamplesMetadata:
-    """As `convert_files`. A window is converted whole, as only a run keeps its spans."""
+    """Writes shards and their description to `folder`, replacing an earlier conversion's. A failure changes nothing.
+
+    `for_training` is as in `convert_files`. A window is converted whole, as only a run has a span cache that lasts.
+    """
     if not request.data.window:
         return convert_files(request, folder, beam_args, for_training)
-    found = list_window(request.data)
-    read = [path for span in found.spans for _, path in list_span_files(request, span)]
-    output.replaceable_files(folder, read, request.data.max_bad_rows > 0)
+    window = list_window(request.data)
+    paths = [path for span in window.spans for _, path in list_span_files(request, span)]
+    # A folder that cannot be used is refused before the work.
+    output.replaceable_files(folder, paths, request.data.max_bad_rows > 0)
     with scratch_folder(folder) as scratch:
-        permissions.make_folder(scratch, read)
-        shelf, workers = ScratchSpanCache(f"{scratch}/spans"), Workers(scratch, beam_args)
-        hashed, drafts = hash_span_files(request, found, shelf), f"{scratch}/window"
-        table = convert_window(request, found, hashed, shelf, drafts, workers).table
-        names = [*(shard.path for shard in table.whole.shards), *([REJECTS_FILE] if table.rejected_rows else [])]
-        output.replace_conversion(
-            folder, output.replaceable_files(folder, read, table.rejected_rows > 0), table, drafts, names
-        )
+        permissions.make_folder(scratch, paths)
+        cache = ScratchSpanCache(f"{scratch}/spans")
+        drafts = f"{scratch}/window"
+        hashed = hash_span_files(request, window, cache)
+        table = convert_window(request, window, hashed, cache, drafts, Workers(scratch, beam_args)).table
+        publish_conversion(table, drafts, folder, paths)
     return table
 
 
 def span_files(data: DataOptions, split: SplitOptions | None) -> list[tuple[str, str]]:
     """The split and the path of each file in the window, in the order of a run's `inputs`."""
-    return [file for span in list_window(data).spans for file in list_span_files(ConversionRequest(data, split), span)]
+    request = ConversionRequest(data, split)
+    return [file for span in list_window(data).spans for file in list_span_files(request, span)]
 
 
 def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list[str]]:
@@ -63,7 +66,7 @@ def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list
 
 
 def newest_span(request: ConversionRequest) -> ConversionRequest:
-    """For the commands that only look at the data: of a window, its newest span stands for all."""
+    """The request for a window's newest span alone, for commands that only look at the data. Any other is unchanged."""
     if not request.data.window:
         return request
     return span_request(request, list_window(request.data).spans[-1])

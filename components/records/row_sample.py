@@ -55,7 +55,7 @@ class RowSample:
 def ranks(values: np.ndarray) -> np.ndarray:
     """Each value's rank, from 0.5. Equal values share their average rank.
 
-    This is `scipy.stats.rankdata(values) - 0.5`, but importing scipy.stats would delay every conversion.
+    This is `scipy.stats.rankdata(values) - 0.5`, but importing scipy.stats would add half a second to a conversion.
     """
     ordered = np.sort(values)
     return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / 2

@@ -45,6 +45,11 @@ class Slots:
     def __getitem__(self, name: str) -> slice:
         return self._slices[name]
 
+    @property
+    def width(self) -> int:
+        """How many slots there are of all kinds together."""
+        return sum(self.totals.values())
+
     @cached_property
     def table(self) -> np.ndarray:
         """For kernels: an int64 row for each feature, with the columns from `KIND` to `ITEM_KIND`."""

@@ -92,6 +92,6 @@ def key_hashes(rows: Rows, slots: Slots, key: Sequence[str]) -> np.ndarray:
             cell_hashes = hash_array(rows.ints[slot])
         else:
             cell_hashes = hash_array(rows.floats[slot])
-        cell_hashes[~rows.present(slots, name)[0]] = 0
+        cell_hashes = np.where(rows.present(slots, name)[0], cell_hashes, np.uint64(0))
         total += hash_array(cell_hashes + hash_array(np.array([name], object)))
     return total

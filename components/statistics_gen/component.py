@@ -14,9 +14,9 @@ class Executor(StepExecutor):
         from .step import compute_statistics
 
         statistics = call.outputs["statistics"]
-        described = compute_statistics(call.inputs["examples"].uri, statistics.uri, call.beam_args)
-        statistics.split_names = json.dumps(list(described))
-        for name, count in described.items():
+        sampled_rows = compute_statistics(call.inputs["examples"].uri, statistics.uri, call.beam_args)
+        statistics.split_names = json.dumps(list(sampled_rows))
+        for name, count in sampled_rows.items():
             statistics.set_int_custom_property(f"sampled_rows_{name}", count)
 
 

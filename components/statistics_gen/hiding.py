@@ -6,7 +6,7 @@ from typing import Any
 from ..formats.statistics import CELLS_HIDDEN
 from ..tables import names
 
-_COUNTS = ("common_stats", "unique")
+_COUNTS = ("common_stats", "unique")  # The fields of a feature's statistics that show no value.
 
 
 def hide_cells(statistics: Any, columns: Collection[str]) -> None:

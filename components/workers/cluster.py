@@ -13,35 +13,46 @@ from ..system.wording import counted
 from .for_each import ForEach
 from .shipped_code import IncompatibleWorkerError
 
-_MOST_FRUITLESS_JOBS = 3
+_MAX_JOBS_WITHOUT_PROGRESS = 3  # In a row. By then the cause is hardly a worker that was lost by chance.
 _log = logging.getLogger("rowmill")
 
 
 def run_tasks(
     action: str, attempt: Callable[[int], None], undone: Callable[[], list[int]], beam_args: Sequence[str]
 ) -> None:
-    """Submits jobs until one succeeds. `undone` lists the tasks that have no outcome yet."""
-    waiting, fruitless = undone(), 0
-    while waiting and (reason := _run_job(action, attempt, waiting, beam_args)):
-        before, waiting = waiting, undone()
-        fruitless = fruitless + 1 if waiting == before else 0
-        if fruitless == _MOST_FRUITLESS_JOBS:
+    """Submits jobs that call `attempt` on each task's index, until one succeeds.
+
+    `undone` lists the tasks that have no outcome yet, and `action` names the work in messages.
+    """
+    waiting = undone()
+    jobs_without_progress = 0
+    while waiting:
+        reason = _run_job(action, attempt, waiting, beam_args)
+        if not reason:
+            return
+        submitted = waiting
+        waiting = undone()
+        if waiting == submitted:
+            jobs_without_progress += 1
+        else:
+            jobs_without_progress = 0
+        if jobs_without_progress == _MAX_JOBS_WITHOUT_PROGRESS:
             raise MachineError(
-                f"{action}: {fruitless} Beam jobs in a row failed before finishing a task, the last with: {reason} "
-                "Look at the workers' logs and memory."
+                f"{action}: {jobs_without_progress} Beam jobs in a row failed before finishing a task, the last with: "
+                f"{reason} Look at the workers' logs and memory."
             )
         if waiting:
             events.warn(f"{action}: a Beam job failed, so its {counted(len(waiting), 'unfinished task')} ran again.")
 
 
 def _run_job(action: str, attempt: Callable[[int], None], indexes: list[int], beam_args: Sequence[str]) -> str | None:
-    """Returns why the job failed, if it did."""
+    """Runs these tasks as one Beam job. Returns why it failed, or None. A failure that would recur is raised."""
     try:
         pipeline = beam.Pipeline(argv=list(beam_args))
     except (ValueError, ImportError) as error:
-        raise ConfigError(f"beam.args: {_reason(error)} Mend them.") from None
+        raise ConfigError(f"beam.args: {_reason(error)} Fix them.") from None
     except SystemExit:
-        raise ConfigError("beam.args holds a value that Beam's option does not take. Mend it.") from None
+        raise ConfigError("beam.args holds a value that Beam's option does not take. Fix it.") from None
     _ = pipeline | action >> ForEach(indexes, attempt, carry_code=True)
     try:
         job = pipeline.run()
@@ -65,11 +76,17 @@ def _run_job(action: str, attempt: Callable[[int], None], indexes: list[int], be
 
 
 def _reason(error: Exception) -> str:
-    """One sentence from an error that may hold Java's and Python's tracebacks. The whole goes to the log."""
+    """One sentence from an error that may hold Java's and Python's tracebacks. The whole goes to the log.
+
+    Raises `MachineError` if the cause is a worker that cannot run Rowmill.
+    """
     _log.info("Beam reported an error.", exc_info=error)
-    if unfit := raised_on_worker(error, IncompatibleWorkerError):
+    cause = raised_on_worker(error, IncompatibleWorkerError)
+    if cause:
         raise MachineError(
-            f"A worker cannot run Rowmill: {unfit} Give the workers the Python and the libraries that Rowmill has here."
+            f"A worker cannot run Rowmill: {cause} Give the workers the Python and the libraries that Rowmill has here."
         )
     lines = [line for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
-    return (lines[-1][:300].rstrip(".") if lines else type(error).__name__) + "."
+    if not lines:
+        return f"{type(error).__name__}."
+    return lines[-1][:300].rstrip(".") + "."

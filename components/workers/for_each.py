@@ -14,7 +14,7 @@ from apache_beam.utils.python_callable import PythonCallableWithSource
 
 from . import shipped_code
 
-# What tasks are pickled with, and what their results depend on.
+# A worker needs the same minor version of these: what tasks are pickled with, and what their results depend on.
 _LIBRARIES = ("isal", "keras", "numpy", "pyarrow", "pydantic", "tensorflow", "tensorflow-transform")
 
 
@@ -27,7 +27,9 @@ class ForEach(beam.PTransform):
 
     def __init__(self, indexes: Sequence[int], attempt: Callable[[int], None], carry_code: bool = False) -> None:
         super().__init__()
-        self._indexes, self._attempt, self._carry_code = indexes, attempt, carry_code
+        self._indexes = indexes
+        self._attempt = attempt
+        self._carry_code = carry_code
 
     def expand(self, pipeline: Any) -> Any:
         if self._carry_code:
@@ -48,7 +50,8 @@ class ForEach(beam.PTransform):
 @functools.cache
 def _archive() -> bytes:
     """This package's source as a zip file, whose bytes depend on the source alone."""
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name, content in shipped_code.sources(Path(__file__).parents[1]).items():
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in shipped_code.read_sources(Path(__file__).parents[1]).items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()

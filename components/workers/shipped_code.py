@@ -24,11 +24,13 @@ class IncompatibleWorkerError(RuntimeError):
     """Says what keeps a worker from running Rowmill."""
 
 
-def sources(folder: Path) -> dict[str, bytes]:
+def read_sources(folder: Path) -> dict[str, bytes]:
+    """The content of each Python file under `folder`, by its relative path, in sorted order."""
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in sorted(folder.rglob("*.py"))}
 
 
 def minor_version(library: str) -> str | None:
+    """An installed library's version, such as "2.16", or None if it is not installed."""
     try:
         return ".".join(metadata.version(library).split(".")[:2])
     except metadata.PackageNotFoundError:
@@ -36,40 +38,53 @@ def minor_version(library: str) -> str | None:
 
 
 def _is_installed(archive: zipfile.ZipFile) -> bool:
-    spec = importlib.util.find_spec("rowmill") and importlib.util.find_spec(PACKAGE)
+    """Whether this worker can import exactly the code that is in the archive."""
+    if not importlib.util.find_spec("rowmill"):
+        return False
+    spec = importlib.util.find_spec(PACKAGE)
+    if not spec or not spec.origin:
+        return False
     submitted = {name: archive.read(name) for name in archive.namelist()}
-    return bool(spec and spec.origin and sources(Path(spec.origin).parent) == submitted)
+    return read_sources(Path(spec.origin).parent) == submitted
 
 
-def _unpacked(archive: zipfile.ZipFile, digest: str) -> str:
-    """A folder that this user's workers share, so that a machine compiles the kernels once."""
+def _unpack(archive: zipfile.ZipFile, digest: str) -> str:
+    """Unpacks the code, and returns the folder to import it from.
+
+    This user's workers share that folder, so that a machine compiles the kernels once.
+    """
     folder = os.path.join(tempfile.gettempdir(), f"rowmill-{os.getuid()}-{digest[:16]}")
-    draft, inside = tempfile.mkdtemp(prefix="rowmill-"), PACKAGE.replace(".", "/")
-    archive.extractall(os.path.join(draft, inside))
+    draft = tempfile.mkdtemp(prefix="rowmill-")
+    package = PACKAGE.replace(".", "/")
+    archive.extractall(os.path.join(draft, package))
     Path(draft, "rowmill", "__init__.py").touch()  # A regular package hides an installed one.
     try:
         os.rename(draft, folder)
-    except OSError:
-        if os.lstat(folder).st_uid != os.getuid() or sources(Path(folder, inside)) != sources(Path(draft, inside)):
+    except OSError:  # The folder exists. It is trusted only if it is this user's, and has the same code.
+        is_ours = os.lstat(folder).st_uid == os.getuid()
+        if not is_ours or read_sources(Path(folder, package)) != read_sources(Path(draft, package)):
             return draft
         shutil.rmtree(draft)
     return folder
 
 
 def _install(code: bytes, digest: str, versions: dict[str, str | None]) -> None:
+    """Checks the libraries' `versions`, and imports the package from the zip file `code` unless it is installed."""
     for library, wanted in versions.items():
-        if wanted and (found := minor_version(library)) not in (wanted, None):
-            raise IncompatibleWorkerError(f"it has {library} {found}, and the submitting machine has {wanted}.")
+        installed = minor_version(library)
+        if wanted and installed and installed != wanted:
+            raise IncompatibleWorkerError(f"it has {library} {installed}, and the submitting machine has {wanted}.")
     archive = zipfile.ZipFile(io.BytesIO(code))
     if not _is_installed(archive):
         if PACKAGE in sys.modules:
             raise IncompatibleWorkerError("it has loaded another version, and must be restarted.")
         sys.modules.pop("rowmill", None)
-        sys.path.insert(0, _unpacked(archive, digest))
+        sys.path.insert(0, _unpack(archive, digest))
     vars(importlib.import_module(PACKAGE))["_digest"] = digest
 
 
 def arrive(element: Any, call: bytes, code: bytes, versions: dict[str, str | None]) -> None:
+    """Calls the pickled function `call` on the task's index, `element[0]`. The first call installs the `code`."""
     digest = hashlib.sha256(code).hexdigest()
     try:
         with vars(sys).setdefault("_rowmill_arriving", threading.Lock()):  # Each thread has its own copy of this file.

@@ -8,32 +8,34 @@ import numpy as np
 from ...records.features import Feature
 from ...records.row_sample import MISSING, RowSample, ranks, roughness
 from ...tables.identifiers import is_named_as_id
-from .ids import is_measured, is_single
+from .ids import is_measured
 from .time_order import is_in_order
 
 # The most of a label's variance that may lie within groups.
-_MOST_CLASS_VARIATION = 0.2  # A class that is wrong in one row of twenty has this much.
-_MOST_MEASURED_VARIATION = 0.05  # A group's standard deviation is then under a quarter of the table's.
+_MAX_CLASS_VARIATION = 0.2  # A class that is wrong in one row of twenty has this much.
+_MAX_MEASURED_VARIATION = 0.05  # A group's standard deviation is then under a quarter of the table's.
 # This many times more may lie within groups that look like subjects: those that are small, or named as ids.
 _SUBJECT_ALLOWANCE = 2
-_MOST_SUBJECT_ROWS = 30
-_LEAST_GROUPS = 10  # Of equal size. With fewer, a tenth of them is no test.
-_LEAST_UNNAMED_VALUES = 20  # Fewer are categories, unless the column is named as an id.
+_MAX_SUBJECT_ROWS = 30  # In a small group.
+_MIN_GROUPS = 10  # Of equal size. With fewer, a tenth of them is no test.
+_MIN_UNNAMED_VALUES = 20  # Fewer are categories, unless the column is named as an id.
 _DOMINANT_SHARE = 0.1  # A value with more of the rows than test has, such as `unknown`, says nothing of the others.
-_LEAST_REPEATS = 30  # Fewer rows that repeat a value could agree by chance.
-_LEAST_UNUSUAL_GROUPS = 3  # One for each split, where a class is rare.
-_LEAST_UNUSUAL_ROWS = 12  # In those groups.
-_LEAST_GROUPED_SHARE = 0.05  # Of the table's rows. Fewer cannot flatter the score much.
-_SMOOTH_ROUGHNESS = 0.5
+_MIN_REPEATS = 30  # Fewer rows that repeat a value could agree by chance.
+_MIN_UNUSUAL_GROUPS = 3  # One for each split, where a class is rare.
+_MIN_UNUSUAL_ROWS = 12  # In those groups.
+_MIN_GROUPED_SHARE = 0.05  # Of the table's rows. Fewer cannot inflate the score much.
+_SMOOTH_ROUGHNESS = 0.5  # Halfway between the `roughness` of a trend and that of a random order.
 
 
 @dataclass(frozen=True)
 class LabelGroups:
+    """The groups of rows with one value in `column`, within which `label` hardly varies."""
+
     column: str
     label: str
     variation: float  # The share of the label's variance that lies within the groups.
     is_measured: bool  # Whether the label is a measurement, and no class.
-    count: float  # How many groups of equal size would be as hard to draw twice.
+    count: float  # The effective number of groups: the inverse of the chance that two rows share one.
 
 
 def find_groups(
@@ -41,28 +43,30 @@ def find_groups(
 ) -> LabelGroups | None:
     """The most uniform groups that one of these columns names. Of nested groups, the outer ones.
 
-    `distinct` has no copies of a row, as those agree in every column. It is of `sampled_share` of the table.
+    `distinct` is a sample of `sampled_share` of the table, without the copies of a row, as those agree in every column.
     """
     features = distinct.slots.by_name
-    targets = {label: _targets(distinct, features[label]) for label in labels if is_single(features[label])}
-    candidates = [
-        groups
-        for name in columns
-        if targets and _may_name_groups(distinct, features[name])
-        for groups in _uniform_groups(distinct, sampled_share, features[name], targets)
-    ]
+    targets = {label: _targets(distinct, features[label]) for label in labels if features[label].is_scalar}
+    if not targets:
+        return None
+    candidates: list[LabelGroups] = []
+    for name in columns:
+        if _may_name_groups(distinct, features[name]):
+            candidates += _uniform_groups(distinct, sampled_share, features[name], targets)
     return min(candidates, default=None, key=_preference)
 
 
 def spread_in_time(sample: RowSample, column: str, time: str) -> float:
     """How far apart the rows of a group lie in time, on average, as a share of all rows."""
-    codes, moments = sample.codes(column), sample.numbers(time)
-    is_known = (codes != MISSING) & ~np.isnan(moments)
-    places = ranks(moments[is_known]) / np.count_nonzero(is_known)
-    return float(np.sqrt(_variance_within(codes[is_known], places)))
+    codes = sample.codes(column)
+    times = sample.numbers(time)
+    is_known = (codes != MISSING) & ~np.isnan(times)
+    positions = ranks(times[is_known]) / np.count_nonzero(is_known)
+    return float(np.sqrt(_variance_within(codes[is_known], positions)))
 
 
 def _preference(groups: LabelGroups) -> tuple[float, bool, float]:
+    """A sort key: the most uniform groups first, then those named as ids, then the fewest."""
     return round(groups.variation, 2), not is_named_as_id(groups.column), groups.count
 
 
@@ -75,7 +79,8 @@ def _targets(sample: RowSample, label: Feature) -> np.ndarray:
 
 
 def _may_name_groups(sample: RowSample, feature: Feature) -> bool:
-    if not is_single(feature):
+    """Whether a column holds single texts or whole numbers."""
+    if not feature.is_scalar:
         return False
     if feature.type == "float":  # pandas writes integers so if one is missing.
         values = sample.numbers(feature.name)
@@ -86,26 +91,31 @@ def _may_name_groups(sample: RowSample, feature: Feature) -> bool:
 def _uniform_groups(
     sample: RowSample, sampled_share: float, feature: Feature, targets: dict[str, np.ndarray]
 ) -> Iterator[LabelGroups]:
-    """The column's groups, once for each label that hardly varies within them."""
+    """The column's groups, once for each label that hardly varies within them. `targets` has each label as numbers.
+
+    Unless the column is named as an id, groups do not count if a number would explain the label as well.
+    """
     all_codes = _without_dominant_values(sample.codes(feature.name))
     sizes = np.bincount(all_codes[all_codes != MISSING])
     count = float(sizes.sum() ** 2 / max(np.sum(sizes**2), 1))
     is_named = is_named_as_id(feature.name)
-    if count < _LEAST_GROUPS or (np.count_nonzero(sizes) < _LEAST_UNNAMED_VALUES and not is_named):
+    if count < _MIN_GROUPS or (np.count_nonzero(sizes) < _MIN_UNNAMED_VALUES and not is_named):
         return
-    are_small = sizes.sum() / count <= _MOST_SUBJECT_ROWS * sampled_share
-    allowance = _SUBJECT_ALLOWANCE if is_named or are_small else 1
+    are_small = sizes.sum() / count <= _MAX_SUBJECT_ROWS * sampled_share
+    allowance = 1
+    if is_named or are_small:
+        allowance = _SUBJECT_ALLOWANCE
     for label, all_values in targets.items():
         is_shared = _is_in_shared_group(all_codes, all_values)
-        if is_shared.sum() < _LEAST_GROUPED_SHARE * sampled_share * len(all_codes):
+        if is_shared.sum() < _MIN_GROUPED_SHARE * sampled_share * len(all_codes):
             continue
         codes = np.unique(all_codes[is_shared], return_inverse=True)[1]
         values = all_values[is_shared]
         variation = _variation(codes, values)
-        if variation > allowance * _MOST_CLASS_VARIATION:
+        if variation > allowance * _MAX_CLASS_VARIATION:
             continue
         has_measured_label = is_measured(sample, label)
-        if has_measured_label and variation > allowance * _MOST_MEASURED_VARIATION:
+        if has_measured_label and variation > allowance * _MAX_MEASURED_VARIATION:
             continue
         if not is_named:
             if feature.type != "text" and _is_smooth(codes, values, has_measured_label):
@@ -116,7 +126,7 @@ def _uniform_groups(
 
 
 def _without_dominant_values(codes: np.ndarray) -> np.ndarray:
-    """The rows of such values count as having none, if the other values have most of the rows."""
+    """The codes with `MISSING` in place of each very common value, unless such values have most of the rows."""
     is_known = codes != MISSING
     sizes = np.bincount(codes[is_known])
     is_dominant = np.isin(codes, np.flatnonzero(sizes > _DOMINANT_SHARE * len(codes)))
@@ -131,11 +141,12 @@ def _inputs_explain(sample: RowSample, codes: np.ndarray, label: str, labels: Co
     if np.allclose(residuals, 0, atol=1e-9 * sample.numbers(label).std()):
         return False
     for feature in sample.slots.features:
-        if feature.type not in ("integer", "float") or not is_single(feature) or feature.name in labels:
+        if feature.type not in ("integer", "float") or not feature.is_scalar or feature.name in labels:
             continue
         numbers = np.ma.masked_invalid(sample.numbers(feature.name))
-        moves = _residuals(codes, (numbers - numbers.mean()).filled(0))
-        if 2 * (moves @ residuals) ** 2 > (moves @ moves) * (residuals @ residuals):
+        input_residuals = _residuals(codes, (numbers - numbers.mean()).filled(0))
+        covariance = input_residuals @ residuals
+        if 2 * covariance**2 > (input_residuals @ input_residuals) * (residuals @ residuals):  # R² is above a half.
             return True
     return False
 
@@ -153,37 +164,40 @@ def _variation(codes: np.ndarray, values: np.ndarray) -> float:
     It must be small for the ranks too, or a few groups with huge values would make all the others seem uniform.
     """
     means = _means(codes, values)
-    if len(codes) - len(means) < _LEAST_REPEATS:
+    if len(codes) - len(means) < _MIN_REPEATS:
         return 1.0
     distinct_means, counts = np.unique(means, return_counts=True)
     is_unusual = means != distinct_means[counts.argmax()]
-    if is_unusual.sum() < _LEAST_UNUSUAL_GROUPS or is_unusual[codes].sum() < _LEAST_UNUSUAL_ROWS:
+    if is_unusual.sum() < _MIN_UNUSUAL_GROUPS or is_unusual[codes].sum() < _MIN_UNUSUAL_ROWS:
         return 1.0
     variation = _variance_within(codes, values) / values.var()
-    if variation > _SUBJECT_ALLOWANCE * _MOST_CLASS_VARIATION:
+    if variation > _SUBJECT_ALLOWANCE * _MAX_CLASS_VARIATION:
         return variation
-    places = ranks(values)
-    return max(variation, _variance_within(codes, places) / places.var())
+    value_ranks = ranks(values)
+    return max(variation, _variance_within(codes, value_ranks) / value_ranks.var())
 
 
 def _is_smooth(codes: np.ndarray, values: np.ndarray, is_measurement: bool) -> bool:
     """Whether neighbouring numbers have similar labels, as with an age.
 
-    So do the ids of a table that lists one class first, which shows in the rows' being in their order.
+    So do the ids of a table that lists one class first. That does not count, and shows in the rows' being sorted by id.
     """
     is_sorted_by_class = not is_measurement and is_in_order(codes)
     return roughness(_means(codes, ranks(values))) < _SMOOTH_ROUGHNESS and not is_sorted_by_class
 
 
 def _means(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The mean of the values for each code, or 0 for a code that has none."""
     return np.bincount(codes, values) / np.maximum(np.bincount(codes), 1)
 
 
 def _residuals(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each value less the mean of its group."""
     return values - _means(codes, values)[codes]
 
 
 def _variance_within(codes: np.ndarray, values: np.ndarray) -> float:
+    """The pooled variance within the groups."""
     residuals = _residuals(codes, values)
     degrees_of_freedom = len(codes) - np.count_nonzero(np.bincount(codes))
     return float(np.sum(residuals**2) / max(degrees_of_freedom, 1))

@@ -6,18 +6,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...records.reading import sampled
 from ...records.row_sample import RowSample
 from ...records.rows import Rows, Slots, binary_buffers, concatenate_rows
+from ...records.sampling import RowSampler
 from ...tables.table import BadRow, FileRange, ReadFindings, Table, TableReader
 from ...workers.tasks import Workers
 
-_MOST_ROWS = 100_000
-_MOST_VALUES = 3_000_000  # With wide rows, this bounds the memory.
-_MOST_SHARDS = 8
-_MOST_VALUES_READ = 8_000_000  # From each shard. A shard of the usual size has fewer.
-_MOST_TEXT_BYTES = 8_000_000  # Kept from each shard.
-_MOST_MOMENTS = 200_000
+# These bound the memory.
+_MAX_ROWS = 100_000
+_MAX_VALUES = 3_000_000  # For wide rows.
+_MAX_TEXT_BYTES = 8_000_000  # Kept from each shard.
+_MAX_TIMES = 200_000  # Kept from a column of dates.
+# These bound the time.
+_MAX_SHARDS = 8
+_MAX_VALUES_READ = 8_000_000  # From each shard. A shard of the usual size has fewer.
+
+_Shard = tuple[int, list[FileRange]]  # A shard's index in the table, which seeds its sample, and its ranges.
 
 
 @dataclass(frozen=True)
@@ -29,38 +33,39 @@ class TimeSummary:
     has_missing: bool
 
 
-class _Unreadable(Exception):
+class _UnreadableError(Exception):
     """The rows do not fit the inferred types, or too many are bad. The conversion will find that too, and act on it."""
 
 
 def rows_to_sample(slots: Slots) -> int:
     """How many rows of these columns a sample should have."""
-    return min(_MOST_ROWS, _MOST_VALUES // sum(slots.totals.values()) + 1)
+    return min(_MAX_ROWS, _MAX_VALUES // slots.width + 1)
 
 
-def sample_rows(table: Table, allowed_bad_rows: int, workers: Workers) -> RowSample | None:
+def sample_table(table: Table, allowed_bad_rows: int, workers: Workers) -> RowSample | None:
     """Uniform samples of a few evenly spaced shards. None if the rows cannot be read as they are typed now."""
-    shards, slots = _shards(table), table.reader.slots
-    places = np.unique(np.linspace(0, len(shards) - 1, _MOST_SHARDS).round().astype(int)).tolist()
-    most_read = _MOST_VALUES_READ // sum(slots.totals.values()) + 1
-    rows_read = len(places) * min(table.row_count / len(shards), most_read)
+    slots = table.reader.slots
+    shards = _numbered_shards(table)
+    indexes = np.unique(np.linspace(0, len(shards) - 1, _MAX_SHARDS).round().astype(int))
+    chosen = [shards[index] for index in indexes]
+    max_rows_read = _MAX_VALUES_READ // slots.width + 1
+    rows_read = len(chosen) * min(table.row_count / len(shards), max_rows_read)
     share = rows_to_sample(slots) / max(rows_read, 1)
-    work = functools.partial(_sample_shard, table.reader, allowed_bad_rows, share, most_read)
-    tasks = [(place, shards[place]) for place in places]
-    results = workers.survey("Sampling", work, tasks, [_size(spans) for _, spans in tasks])
+    work = functools.partial(_sample_shard, table.reader, allowed_bad_rows, share, max_rows_read)
+    results = workers.survey("Sampling", work, chosen, _sizes(chosen))
     parts = [rows for rows in results if rows is not None]
     if len(parts) < len(results):
         return None
     return RowSample(concatenate_rows(parts, slots), slots, table.row_count)
 
 
-def read_moments(table: Table, allowed_bad_rows: int, workers: Workers, column: str) -> TimeSummary | None:
-    """Reads a column in every shard. None if the rows cannot be read as they are typed now."""
-    shards = _shards(table)
-    share = _MOST_MOMENTS / max(table.row_count, 1)
-    work = functools.partial(_read_moments, table.reader, allowed_bad_rows, share, column)
-    results = workers.survey("Reading the dates", work, list(enumerate(shards)), list(map(_size, shards)))
-    parts = [moments for moments in results if moments is not None]
+def summarize_times(table: Table, allowed_bad_rows: int, workers: Workers, column: str) -> TimeSummary | None:
+    """Reads a column of times in every shard. None if the rows cannot be read as they are typed now."""
+    shards = _numbered_shards(table)
+    share = _MAX_TIMES / max(table.row_count, 1)
+    work = functools.partial(_summarize_shard_times, table.reader, allowed_bad_rows, share, column)
+    results = workers.survey("Reading the dates", work, shards, _sizes(shards))
+    parts = [summary for summary in results if summary is not None]
     if len(parts) < len(results):
         return None
     return TimeSummary(
@@ -70,74 +75,78 @@ def read_moments(table: Table, allowed_bad_rows: int, workers: Workers, column: 
     )
 
 
-def _shards(table: Table) -> list[list[FileRange]]:
-    return [spans for group in table.shards for spans in group]
+def _numbered_shards(table: Table) -> list[_Shard]:
+    return list(enumerate(ranges for group in table.shards for ranges in group))
 
 
-def _size(spans: list[FileRange]) -> int:
-    return sum(span.size for span in spans)
+def _sizes(shards: list[_Shard]) -> list[int]:
+    return [sum(file_range.size for file_range in ranges) for _, ranges in shards]
 
 
 def _sample_shard(
-    reader: TableReader, allowed_bad_rows: int, share: float, most_read: int, task: tuple[int, list[FileRange]]
+    reader: TableReader, allowed_bad_rows: int, share: float, max_rows_read: int, shard: _Shard
 ) -> Rows | None:
-    place, spans = task
-    choose = sampled(place, share)
-    batches, text_bytes = [], 0
+    """About `share` of the shard's first `max_rows_read` rows, up to a limit on their text. None if unreadable."""
+    index, ranges = shard
+    sampler = RowSampler(share, seed=index)
+    batches = []
+    text_bytes = 0
     try:
-        for rows, numbers in _numbered_batches(reader, spans, allowed_bad_rows):
-            batches.append(rows.take(np.flatnonzero(choose(numbers) & (numbers < most_read))))
+        for rows in _read_batches(reader, ranges, allowed_bad_rows):
+            rows_left = max_rows_read - sampler.rows_seen
+            batches.append(rows.take(sampler.choose(min(len(rows), rows_left))))
             text_bytes += _text_bytes(batches[-1]).sum()
-            if text_bytes > _MOST_TEXT_BYTES or np.any(numbers >= most_read):
+            if text_bytes > _MAX_TEXT_BYTES or len(rows) > rows_left:
                 break
-    except _Unreadable:
+    except _UnreadableError:
         return None
     rows = concatenate_rows(batches, reader.slots)
-    return rows.take(np.flatnonzero(np.cumsum(_text_bytes(rows)) <= _MOST_TEXT_BYTES))
+    return rows.take(np.flatnonzero(np.cumsum(_text_bytes(rows)) <= _MAX_TEXT_BYTES))
 
 
 def _text_bytes(rows: Rows) -> np.ndarray:
-    """For each row."""
-    lengths = np.diff(binary_buffers(rows.texts)[0]).reshape(rows.has_text.shape)
+    """How many bytes of text each row has."""
+    offsets, _ = binary_buffers(rows.texts)
+    lengths = np.diff(offsets).reshape(rows.has_text.shape)
     return lengths.sum(axis=0, where=rows.has_text)
 
 
-def _read_moments(
-    reader: TableReader, allowed_bad_rows: int, share: float, column: str, task: tuple[int, list[FileRange]]
+def _summarize_shard_times(
+    reader: TableReader, allowed_bad_rows: int, share: float, column: str, shard: _Shard
 ) -> TimeSummary | None:
-    place, spans = task
-    choose = sampled(place, share)
-    kept, newest, has_missing = [np.empty(0)], -np.inf, False
+    """Reads a whole shard, and keeps about `share` of its times. None if it is unreadable."""
+    index, ranges = shard
+    sampler = RowSampler(share, seed=index)
+    kept = [np.empty(0)]
+    newest = -np.inf
+    has_missing = False
     try:
-        for rows, numbers in _numbered_batches(reader, spans, allowed_bad_rows):
-            (moments,) = rows.numbers(reader.slots, column)
-            is_missing = np.isnan(moments)
-            kept.append(moments[choose(numbers) & ~is_missing])
-            newest = np.fmax.reduce(moments, initial=newest)
-            has_missing = has_missing or bool(is_missing.any())
-    except _Unreadable:
+        for rows in _read_batches(reader, ranges, allowed_bad_rows):
+            (times,) = rows.numbers(reader.slots, column)
+            sampled = times[sampler.choose(len(times))]
+            kept.append(sampled[~np.isnan(sampled)])
+            newest = np.fmax.reduce(times, initial=newest)
+            has_missing |= bool(np.isnan(times).any())
+    except _UnreadableError:
         return None
     return TimeSummary(np.concatenate(kept), float(newest), has_missing)
 
 
-def _numbered_batches(
-    reader: TableReader, spans: list[FileRange], allowed_bad_rows: int
-) -> Iterator[tuple[Rows, np.ndarray]]:
-    """A shard's rows, with their numbers in the shard."""
+def _read_batches(reader: TableReader, ranges: list[FileRange], allowed_bad_rows: int) -> Iterator[Rows]:
+    """A shard's valid rows. Raises `_UnreadableError`."""
     bad_rows = 0
 
     def reject(bad: BadRow) -> None:
         nonlocal bad_rows
         bad_rows += 1
         if bad_rows > allowed_bad_rows:
-            raise _Unreadable
+            raise _UnreadableError
 
-    findings, first = ReadFindings(reject), 0
-    for span in spans:
-        for rows in reader.read(span, findings):
+    findings = ReadFindings(reject)
+    for file_range in ranges:
+        for rows in reader.read(file_range, findings):
             if findings.evidence:
-                raise _Unreadable
-            yield rows, np.arange(first, first + len(rows))
-            first += len(rows)
+                raise _UnreadableError
+            yield rows
     if findings.evidence:
-        raise _Unreadable
+        raise _UnreadableError

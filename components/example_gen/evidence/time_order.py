@@ -9,24 +9,24 @@ import numpy as np
 from ...records.features import Feature
 from ...records.row_sample import RowSample, ranks
 from ..options import SECONDS
-from .ids import is_single
 
 _STRETCHES = 20  # The table is cut into so many runs of rows.
-_LEAST_ROWS = 3 * _STRETCHES
-_MOST_SPREAD = 3 / _STRETCHES  # Sorted rows have 1 / _STRETCHES, and shuffled ones 1.
+_MIN_ROWS = 3 * _STRETCHES  # A stretch needs a few rows to have a spread.
+_MAX_SPREAD = 3 / _STRETCHES  # Sorted rows have 1 / _STRETCHES, and shuffled ones 1.
 _UNIX_SECONDS = (631_152_000, 2_208_988_800)  # The years 1990 to 2040.
 
 # The latest rows teach the most, so eval and test each take the least share that gives them enough rows.
-_LEAST_SHARE = 0.05
-_MOST_SHARE = 0.1
+_MIN_SHARE = 0.05
+_MAX_SHARE = 0.1
 _ENOUGH_ROWS = 300
-_LEAST_TRAINED = 0.5  # Rows of one moment stay together, so with few moments eval and test may grow up to this.
+# Rows of one time stay together, so with few distinct times eval and test may grow until train has only this share.
+_MIN_TRAIN_SHARE = 0.5
 _ROUNDING = 1.2  # A period is whole days, or else hours or minutes, unless that makes it larger by this factor.
 
 
 @dataclass(frozen=True)
 class HeldOutPeriods:
-    """Test ends at the `newest` moment, and eval where test begins. The lengths are in the column's units."""
+    """Test ends at the `newest` time, and eval where test begins. The lengths are in the column's units."""
 
     newest: int
     test_length: int
@@ -34,10 +34,12 @@ class HeldOutPeriods:
 
     @property
     def test_from(self) -> int:
+        """The first time of test."""
         return self.newest + 1 - self.test_length
 
     @property
     def eval_from(self) -> int:
+        """The first time of eval."""
         return self.test_from - self.eval_length
 
 
@@ -46,19 +48,22 @@ def find_time(sample: RowSample, columns: Collection[str]) -> str | None:
     disorder = {}
     for name in columns:
         feature = sample.slots.by_name[name]
-        if feature.type not in ("date", "integer", "float") or not is_single(feature):
+        if feature.type not in ("date", "integer", "float") or not feature.is_scalar:
             continue
-        moments = sample.numbers(name)
-        moments = moments[~np.isnan(moments)]
-        is_mostly_filled = 2 * len(moments) > len(sample.rows)
-        if is_mostly_filled and _holds_moments(feature, moments) and is_in_order(moments):
-            disorder[name] = min(np.mean(np.diff(moments) < 0), np.mean(np.diff(moments) > 0))
+        times = sample.numbers(name)
+        times = times[~np.isnan(times)]
+        is_mostly_filled = 2 * len(times) > len(sample.rows)
+        if is_mostly_filled and _holds_times(feature, times) and is_in_order(times):
+            steps = np.diff(times)
+            disorder[name] = min(np.mean(steps < 0), np.mean(steps > 0))  # The share that go against the order.
     return min(disorder, key=disorder.__getitem__, default=None)
 
 
 def are_compact_dates(values: np.ndarray) -> bool:
-    """Whether all are like 20260131."""
-    years, months, days = values // 10_000, values // 100 % 100, values % 100
+    """Whether all the numbers are dates written as 20260131 is."""
+    years = values // 10_000
+    months = values // 100 % 100
+    days = values % 100
     return bool(np.all((years >= 1900) & (years < 2100) & (months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)))
 
 
@@ -67,40 +72,50 @@ def is_in_order(values: np.ndarray) -> bool:
 
     That holds for a log with the oldest or the newest row first, for late arrivals, and for files out of turn.
     """
-    if len(values) < _LEAST_ROWS:
+    if len(values) < _MIN_ROWS:
         return False
-    places = ranks(values)
-    spreads = [stretch.std() for stretch in np.array_split(places, _STRETCHES)]
-    return bool(np.median(spreads) < _MOST_SPREAD * places.std())
+    value_ranks = ranks(values)
+    spreads = [stretch.std() for stretch in np.array_split(value_ranks, _STRETCHES)]
+    return bool(np.median(spreads) < _MAX_SPREAD * value_ranks.std())
 
 
-def choose_periods(feature: Feature, moments: np.ndarray, newest: float, table_rows: int) -> HeldOutPeriods | None:
-    """From a uniform sample of the `moments`. None if there are too few distinct ones to leave most rows for train."""
-    ordered = np.sort(moments)
-    share = np.clip(_ENOUGH_ROWS / table_rows, _LEAST_SHARE, _MOST_SHARE)
+def choose_periods(feature: Feature, times: np.ndarray, newest: float, table_rows: int) -> HeldOutPeriods | None:
+    """The periods to hold out, given a uniform sample of a column's `times` and the `newest` in the whole table.
+
+    None if there are too few distinct times to leave most rows for train.
+    """
+    ordered = np.sort(times)
+    share = np.clip(_ENOUGH_ROWS / table_rows, _MIN_SHARE, _MAX_SHARE)
     wanted = math.ceil(share * len(ordered))
-    units = [SECONDS[unit] for unit in "dhms"] if feature.type == "date" else [1]
-    end, lengths = int(newest) + 1, []
+    units = [1]
+    if feature.type == "date":
+        units = [SECONDS[unit] for unit in "dhms"]
+    end = int(newest) + 1
+    lengths = []
     for _ in ("test", "eval"):
         if len(ordered) < wanted:
             return None
-        lengths.append(_length(ordered, wanted, end, units))
+        lengths.append(_period_length(ordered, wanted, end, units))
         end -= lengths[-1]
         ordered = ordered[ordered < end]
-    if len(ordered) < _LEAST_TRAINED * len(moments):
+    if len(ordered) < _MIN_TRAIN_SHARE * len(times):
         return None
     return HeldOutPeriods(int(newest), *lengths)
 
 
-def _length(ordered: np.ndarray, wanted: int, end: int, units: list[int]) -> int:
-    """Of a period that stops before `end` and holds the last `wanted` moments, in the largest unit that suits."""
+def _period_length(ordered: np.ndarray, wanted: int, end: int, units: list[int]) -> int:
+    """The length of a period that stops before `end` and holds the last `wanted` of the sorted times.
+
+    It is rounded up to the first of the `units` that does not add too many rows.
+    """
     first = ordered[-wanted]
-    most = _ROUNDING * np.count_nonzero(ordered >= first)
+    max_rows = _ROUNDING * np.count_nonzero(ordered >= first)
     lengths = (math.ceil((end - first) / unit) * unit for unit in units)
-    return next(length for length in lengths if np.count_nonzero(ordered >= end - length) <= most)
+    return next(length for length in lengths if np.count_nonzero(ordered >= end - length) <= max_rows)
 
 
-def _holds_moments(feature: Feature, values: np.ndarray) -> bool:
+def _holds_times(feature: Feature, values: np.ndarray) -> bool:
+    """Whether a column holds dates, numbers such as 20260131, or Unix times in seconds, ms, µs or ns."""
     if feature.type == "date" or are_compact_dates(values):
         return True
     first, last = _UNIX_SECONDS
