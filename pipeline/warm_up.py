@@ -30,9 +30,9 @@ def warm_up() -> None:
             Moments.of(rows.floats)
             KnownValues(["A"], is_loose=True).find(rows.texts)
     frame(np.zeros(1).tobytes())
-    leaves = np.zeros(1, np.uint32)
+    row_indexes = np.zeros(1, np.uint32)
     level = LevelCandidates(np.zeros(1, np.int64), np.zeros(1))
-    grow_tree(np.zeros((1, 1), np.uint8), np.full(1, 2), leaves, np.zeros((1, 1, 2), np.float32), [level])
+    grow_tree(np.zeros((1, 1), np.uint8), np.full(1, 2), row_indexes, np.zeros((1, 1, 2), np.float32), [level])
 
 
 if __name__ == "__main__":
