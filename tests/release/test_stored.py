@@ -15,7 +15,7 @@ from rowmill import pipeline
 from rowmill.components.weights_exporter.portable import PROGRAMS
 from servers import serving
 from storing import RELEASES, RUNS
-from support import PENGUINS, program, read_csv, rowmill_here
+from support import PENGUINS, program, read_csv, rowmill_here, write
 
 pytestmark = pytest.mark.slow
 
@@ -161,6 +161,8 @@ def test_todays_programs_read_its_weights(stored, name, language, tmp_path):
     weights = shutil.copytree(Path(stored.runs[name]["paths"]["weights"]).parent, tmp_path / "weights")
     shutil.copytree(PROGRAMS, weights, dirs_exist_ok=True)
     rows = stored.rows_for(name)
+    if stored.release == "0d98ac1":  # Its weights do not list the markers of a missing cell.
+        rows = write(tmp_path / "rows.csv", rows.read_text().replace("NA", ""))
     if language == "python":
         storing.call(sys.executable, weights / "predict.py", rows, tmp_path / "now.csv")
         predictions = pandas.read_csv(tmp_path / "now.csv")
