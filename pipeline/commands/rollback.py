@@ -18,17 +18,21 @@ from ...components.storage.scratch import temporary_folder
 from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
 from ..running import folder_permissions, recovery
-from ..store import runs, serving
+from ..store import lookup, serving
+from ..store.model_runs import warn_unless_blessed
+from ..store.pushes import Push, PushFields, ServingHistory
 from ..store.record import Run, now
-from ..store.root import Store, string_property
-from ..store.serving import Push, PushFields, ServingHistory
+from ..store.root import Store, manifest_of, string_property
+from ..store.runs import stored_summaries
 
 ManualPushKind = Literal["rollback", "promotion"]
 Root = str | os.PathLike[str] | None
-_MOST_REASON = 1000
+_MAX_REASON_CHARACTERS = 1000  # The reason is stored in the version's marker, which every run reads.
 
 
 class ManualPushResult(TypedDict):
+    """What `rollback` and `promote` return."""
+
     serving: PushFields
     replaced: PushFields | None
     changed: bool  # False if that model was serving already.
@@ -36,118 +40,126 @@ class ManualPushResult(TypedDict):
 
 
 @dataclass(frozen=True)
-class _Choice:
+class _ChosenModel:
     """The model to serve, and the history that it joins."""
 
     history: ServingHistory
-    model: str  # Its content hash.
+    content_hash: str
     run_id: str
     run: Run | None  # None if only the serving folder knows the model.
 
     @classmethod
-    def of_push(cls, push: Push, history: ServingHistory, store: Store) -> "_Choice":
-        return cls(history, push.model, push.run_id, runs.run_of(push, store))
+    def of_push(cls, push: Push, history: ServingHistory, store: Store) -> "_ChosenModel":
+        return cls(history, push.model, push.run_id, lookup.run_of_push(push, store))
 
     def versions(self) -> list[PushedVersion]:
-        """The whole versions that hold the model, in any folder that it was pushed to."""
-        pushes = [push for push in self.history.pushes if push.model == self.model]
-        destinations = dict.fromkeys([self.history.destination, *(push.destination for push in pushes)])
-        every = (version for destination in destinations for version in list_versions(destination))
-        return [version for version in every if version.model == self.model and version.is_whole()]
+        """The complete versions that hold the model, in any folder that it was pushed to."""
+        destinations = [self.history.destination]
+        destinations += [push.destination for push in self.history.pushes if push.model == self.content_hash]
+        versions = []
+        for destination in dict.fromkeys(destinations):
+            versions += list_versions(destination)
+        return [version for version in versions if version.model == self.content_hash and version.is_whole()]
 
 
 def rollback(
     run: str | Run | None = None, root: Root = None, reason: str = "", name: str | None = None
 ) -> ManualPushResult:
     """Serves the model of `run` again, by default the one that served before. Raises `RowmillError`."""
-    return push_manually("rollback", run.run_id if isinstance(run, Run) else run, _store(run, root), reason, name)
+    return _push_run("rollback", run, root, reason, name)
 
 
 def promote(run: str | Run, root: Root = None, reason: str = "", name: str | None = None) -> ManualPushResult:
     """Serves the model of `run`, even if a gate has refused it. Raises `RowmillError`."""
-    return push_manually("promotion", run.run_id if isinstance(run, Run) else run, _store(run, root), reason, name)
+    return _push_run("promotion", run, root, reason, name)
 
 
-def _store(run: str | Run | None, root: Root) -> Store:
-    return Store(root or (run.root if isinstance(run, Run) else None))
+def _push_run(
+    kind: ManualPushKind, run: str | Run | None, root: Root, reason: str, name: str | None
+) -> ManualPushResult:
+    if isinstance(run, Run):
+        return push_manually(kind, run.run_id, Store(root or run.root), reason, name)
+    return push_manually(kind, run, Store(root), reason, name)
 
 
 def push_manually(
-    kind: ManualPushKind, given: str | None, store: Store, reason: str, name: str | None, destination: str | None = None
+    kind: ManualPushKind,
+    reference: str | None,
+    store: Store,
+    reason: str,
+    name: str | None,
+    destination: str | None = None,
 ) -> ManualPushResult:
-    """`destination` is the serving folder, if it is not the one that the name last pushed to."""
-    if len(reason) > _MOST_REASON:
-        raise ConfigError(f"The reason has {len(reason):,} characters. Shorten it to {_MOST_REASON:,}.")
+    """Pushes the model of the RUN `reference` as the next version. Without one, the model that served before.
+
+    `destination` is the serving folder, if it is not the one that `name` last pushed to. The store may have no runs.
+    """
+    if len(reason) > _MAX_REASON_CHARACTERS:
+        raise ConfigError(f"The reason has {len(reason):,} characters. Shorten it to {_MAX_REASON_CHARACTERS:,}.")
     reason = reason.encode(errors="backslashreplace").decode()  # An argument may be in any encoding.
-    has_runs = bool(runs.stored_summaries(store))
+    has_runs = bool(stored_summaries(store))
+    if has_runs and not store.root_id:
+        raise ConfigError(
+            f"{store.root} is not a root of this store. Give the root with --root, on a machine that can write to it."
+        )
     if has_runs:
-        if not store.root_id:
-            raise ConfigError(
-                f"{store.root} is not a root of this store. "
-                "Give the root with --root, on a machine that can write to it."
-            )
         recovery.prepare_root(store)
-    with events.gathered_notes() as notes, temporary_folder() as scratch:
-        choice = _chosen(kind, given, name, destination, store)
-        history = choice.history
+    with events.gathered_notes() as notes:
+        chosen = _choose_model(kind, reference, name, destination, store)
+        history = chosen.history
         outputs.check_folder(history.destination, "Give another folder with --set export.path=DIR.")
         if has_runs:
-            serving.save_decisions(history.pushes, store)
-        if history.doubt:
-            events.warn(history.doubt)
-        source, exports = _fetch(choice, os.path.join(scratch, "model"), store)
-        if choice.run:
-            _warn_of_lost_weights(choice.run)
-            folder_permissions.make_serving_folder(
-                history.destination, list(filter(os.path.exists, [choice.run.folder]))
-            )
-        withdrawn = _withdrawn(kind, choice.model, history)
-        decision = ManualPush(kind=kind, run_id=choice.run_id, time=now(), reason=reason, withdrawn=withdrawn)
-        version, is_new = push_again(source, _mark(choice, decision), history.destination, exports)
+            serving.save_manual_pushes(history.pushes, store)
+        if history.warning:
+            events.warn(history.warning)
+        version, is_new = _push(kind, chosen, reason, store)
         if is_new:
-            push = Push.decided(version, history.name)
+            push = Push.of_manual(version, history.name)
             if has_runs:
-                serving.save_decisions([push], store)
+                serving.save_manual_pushes([push], store)
         else:
-            push = runs.serving_push(runs.serving_history(history.name, store, history.destination))
-    return {
-        "serving": push.fields(is_serving=True),
-        "replaced": history.serving.fields(is_serving=False) if is_new and history.serving else None,
-        "changed": is_new,
-        "warnings": [note.text for note in notes if note.warning],
-    }
+            push = serving.serving_history(history.name, store, history.destination).require_serving()
+    replaced = None
+    if is_new and history.serving:
+        replaced = history.serving.fields(is_serving=False)
+    warnings = [note.text for note in notes if note.warning]
+    return ManualPushResult(serving=push.fields(is_serving=True), replaced=replaced, changed=is_new, warnings=warnings)
 
 
-def _chosen(kind: ManualPushKind, given: str | None, name: str | None, folder: str | None, store: Store) -> _Choice:
-    if given is not None:
-        return _in_folder_only(runs.qualify_reference(given, name), folder, store) or _of_run(
-            kind, given, name, folder, store
-        )
-    history = runs.serving_history(runs.serving_name(name, folder, store), store, folder)
-    if not history.previous:
-        since = f" before version {history.serving.number}" if history.serving else ""
-        raise ConfigError(
-            f"No other model of {history.name} is left that served from {history.destination}{since}. "
-            + (history.doubt or "Name a run: `rowmill runs` lists them.")
-        )
-    return _Choice.of_push(history.previous, history, store)
+def _choose_model(
+    kind: ManualPushKind, reference: str | None, name: str | None, folder: str | None, store: Store
+) -> _ChosenModel:
+    if reference is not None:
+        reference = lookup.qualify_reference(reference, name)
+        return _model_without_run(reference, folder, store) or _model_of_run(kind, reference, folder, store)
+    history = serving.serving_history(lookup.serving_name(name, folder, store), store, folder)
+    if history.previous:
+        return _ChosenModel.of_push(history.previous, history, store)
+    problem = f"No other model of {history.name} is left that served from {history.destination}"
+    if history.serving:
+        problem += f" before version {history.serving.number}"
+    advice = history.warning or "Name a run: `rowmill runs` lists them."
+    raise ConfigError(f"{problem}. {advice}")
 
 
-def _in_folder_only(given: str, folder: str | None, store: Store) -> _Choice | None:
-    """The version of a run that the store lacks, if `given` starts its id and no other."""
-    name, start = runs.split_reference(given)
-    if start in ("latest", *runs.ROLES) or any(run.run_id.startswith(start) for run in runs.stored_summaries(store)):
+def _model_without_run(reference: str, folder: str | None, store: Store) -> _ChosenModel | None:
+    """The pushed model of a run that the store lacks, if `reference` starts that run's id and no other."""
+    name, id_start = lookup.split_reference(reference)
+    if id_start in ("latest", *lookup.ROLES):
         return None
-    with contextlib.suppress(ConfigError):  # The search among the runs words the error.
-        history = runs.serving_history(runs.serving_name(name, folder, store), store, folder)
-        pushes = [push for push in history.pushes if push.run_id.startswith(start)]
+    if any(run.run_id.startswith(id_start) for run in stored_summaries(store)):
+        return None
+    with contextlib.suppress(ConfigError):  # The search among the runs, which follows, gives the better message.
+        history = serving.serving_history(lookup.serving_name(name, folder, store), store, folder)
+        pushes = [push for push in history.pushes if push.run_id.startswith(id_start)]
         if len({push.run_id for push in pushes}) == 1:
-            return _Choice.of_push(pushes[-1], history, store)
+            return _ChosenModel.of_push(pushes[-1], history, store)
     return None
 
 
-def _of_run(kind: ManualPushKind, given: str, name: str | None, folder: str | None, store: Store) -> _Choice:
-    run = runs.find_run(runs.qualify_reference(given, name), store, lambda run: not run.reproduction_of)
+def _model_of_run(kind: ManualPushKind, reference: str, folder: str | None, store: Store) -> _ChosenModel:
+    """The model of a run in the store. A rollback takes only one that has served or was blessed."""
+    run = lookup.find_run(reference, store, fits=lambda run: not run.reproduction_of)
     if run.reproduction:
         raise ConfigError(f"Run {run.run_id} is a reproduction. Give its original, {run.reproduction['of']}.")
     if run.root_id != store.root_id:
@@ -155,77 +167,104 @@ def _of_run(kind: ManualPushKind, given: str, name: str | None, folder: str | No
     if "model" not in run.outputs:
         remedy = " ".join(run.reasons) or "Give another run."
         raise ConfigError(f"Run {run.run_id} made no model: its status is {run.status}. {remedy}")
-    history = runs.serving_history(run.name, store, folder)
-    if kind == "promotion" and not folder and not any(push.time > run.started for push in history.pushes):
-        history = runs.serving_history(run.name, store, serving.destination_of(run))  # Its config is the latest word.
-    has_served = any(push.model == run.outputs["model"]["content_hash"] for push in history.pushes)
-    if kind == "rollback" and not (has_served or (run.status == "succeeded" and run.evaluation.get("blessed"))):
+    content_hash = run.outputs["model"]["content_hash"]
+    history = serving.serving_history(run.name, store, folder)
+    has_later_push = any(push.time > run.started for push in history.pushes)
+    if kind == "promotion" and not folder and not has_later_push:  # The run's config then says where to push.
+        history = serving.serving_history(run.name, store, serving.destination_of(run))
+    has_served = any(push.model == content_hash for push in history.pushes)
+    was_blessed = run.status == "succeeded" and run.evaluation.get("blessed")
+    if kind == "rollback" and not has_served and not was_blessed:
         raise ConfigError(
             f"The model of run {run.run_id} has never served, and was not blessed. "
             f"`rowmill promote {run.run_id}` serves it all the same."
         )
-    runs.warn_unless_blessed(run)
-    return _Choice(history, run.outputs["model"]["content_hash"], run.run_id, run)
+    warn_unless_blessed(run)
+    return _ChosenModel(history, content_hash, run.run_id, run)
 
 
-def _withdrawn(kind: ManualPushKind, model: str, history: ServingHistory) -> list[str]:
-    """The serving model; and for a rollback, all that came after the one that it goes back to."""
-    standing = [push.model for push in history.standing()]
-    if kind == "rollback" and model in standing:
-        return standing[standing.index(model) + 1 :]
-    return [history.serving.model] if history.serving and history.serving.model != model else []
+def _push(kind: ManualPushKind, chosen: _ChosenModel, reason: str, store: Store) -> tuple[PushedVersion, bool]:
+    """The version that serves the model afterwards, and whether it is new."""
+    destination = chosen.history.destination
+    with temporary_folder() as scratch:
+        export_hashes = []
+        if chosen.run:
+            source = os.path.join(scratch, "model")
+            export_hashes = _copy_intact_model(chosen, chosen.run, source, store)
+            _warn_of_lost_weights(chosen.run)
+            if os.path.exists(chosen.run.folder):  # It is as closed as the data was.
+                folder_permissions.make_serving_folder(destination, [chosen.run.folder])
+        else:
+            versions = chosen.versions()
+            if not versions:
+                raise DataError(f"No whole version of run {chosen.run_id} is left. Name another run.")
+            source = versions[-1].folder
+        withdrawn = _withdrawn(kind, chosen.content_hash, chosen.history)
+        manual_push = ManualPush(kind=kind, run_id=chosen.run_id, time=now(), reason=reason, withdrawn=withdrawn)
+        return push_again(source, _new_marker(chosen, manual_push), destination, export_hashes)
 
 
-def _mark(choice: _Choice, decision: ManualPush) -> PushMarker:
-    """The new version's. What the run cannot tell is taken from the model's earlier versions."""
-    mark = PushMarker(model=choice.model, decision=decision)
-    if run := choice.run:
-        mark.name = run.name
-        if "blessing" in run.outputs:
-            mark.experience = read_training_history(run.outputs["blessing"]["uri"])
-    for earlier in filter(None, (version.mark for version in choice.versions())):
-        mark.name = mark.name or earlier.name
-        mark.experience = mark.experience or earlier.experience
-    return mark
+def _withdrawn(kind: ManualPushKind, model_hash: str, history: ServingHistory) -> list[str]:
+    """The models that the push takes out of service: the serving one, or for a rollback all since its target."""
+    stack = [push.model for push in history.rollback_stack()]
+    if kind == "rollback" and model_hash in stack:
+        return stack[stack.index(model_hash) + 1 :]
+    if history.serving and history.serving.model != model_hash:
+        return [history.serving.model]
+    return []
 
 
-def _copies(choice: _Choice, artifacts: list[Any], store: Store) -> Iterator[str]:
-    """The folders that may hold the SavedModel. `gc` frees only the first kind."""
-    yield from (os.path.join(artifact.uri, SAVED_MODEL_FOLDER) for artifact in artifacts)
-    pushed = store.client.get_artifacts_by_type("PushedModel")
-    yield from (artifact.uri for artifact in pushed if string_property(artifact, properties.SUBJECT) == choice.model)
-    yield from (version.folder for version in choice.versions())
+def _new_marker(chosen: _ChosenModel, manual_push: ManualPush) -> PushMarker:
+    """The new version's marker. What the run cannot tell is taken from the model's earlier versions."""
+    marker = PushMarker(model=chosen.content_hash, decision=manual_push)
+    if chosen.run:
+        marker.name = chosen.run.name
+        if "blessing" in chosen.run.outputs:
+            marker.experience = read_training_history(chosen.run.outputs["blessing"]["uri"])
+    for version in chosen.versions():
+        if version.mark:
+            marker.name = marker.name or version.mark.name
+            marker.experience = marker.experience or version.mark.experience
+    return marker
 
 
-def _served_hashes(artifact: Any) -> dict[str, str]:
-    hashes = ArtifactManifest.parse(string_property(artifact, properties.MANIFEST)).hashes
-    return {
-        name.removeprefix(f"{SAVED_MODEL_FOLDER}/"): one
-        for name, one in hashes.items()
-        if name.startswith(f"{SAVED_MODEL_FOLDER}/")
-    }
+def _copy_intact_model(chosen: _ChosenModel, run: Run, target: str, store: Store) -> list[dict[str, str]]:
+    """Copies the SavedModel to `target`, from wherever it still has the bytes that a Trainer wrote.
 
-
-def _fetch(choice: _Choice, target: str, store: Store) -> tuple[str, list[dict[str, str]]]:
-    """A folder with the SavedModel to push, and the files' hashes of each export of it that the store knows.
-
-    A run's model is copied to `target`, from wherever it still has the bytes that a Trainer wrote.
+    Returns the files' hashes, by name, of each export of the model that the store knows.
     """
-    if not (run := choice.run):
-        if not (holding := choice.versions()):
-            raise DataError(f"No whole version of run {choice.run_id} is left. Name another run.")
-        return holding[-1].folder, []
-    artifacts = serving.trained_models(store.client).get(choice.model, [])
-    exports = list(filter(None, map(_served_hashes, artifacts)))
-    for folder in _copies(choice, artifacts, store):
+    artifacts = serving.trained_models(store.client).get(chosen.content_hash, [])
+    export_hashes = [hashes for hashes in map(_saved_model_hashes, artifacts) if hashes]
+    for folder in _possible_copies(chosen, artifacts, store):
         copy_model(folder, target)
-        if ArtifactManifest.of(target).hashes in exports:
-            return target, exports
+        if ArtifactManifest.of(target).hashes in export_hashes:
+            return export_hashes
         files.remove(target)
+    fate = "deleted or changed"
+    if run.freed:
+        fate = "freed"
     raise DataError(
-        f"The model of run {run.run_id} was {'freed' if run.freed else 'deleted or changed'}, and no whole copy is "
-        f"left. `rowmill reproduce {run.run_id}` makes it again."
+        f"The model of run {run.run_id} was {fate}, and no whole copy is left. "
+        f"`rowmill reproduce {run.run_id}` makes it again."
     )
+
+
+def _possible_copies(chosen: _ChosenModel, artifacts: list[Any], store: Store) -> Iterator[str]:
+    """The folders that may hold the SavedModel: the Trainer's, which `gc` frees, the Pusher's, and the versions."""
+    for artifact in artifacts:
+        yield os.path.join(artifact.uri, SAVED_MODEL_FOLDER)
+    for artifact in store.client.get_artifacts_by_type("PushedModel"):
+        if string_property(artifact, properties.SUBJECT) == chosen.content_hash:
+            yield artifact.uri
+    for version in chosen.versions():
+        yield version.folder
+
+
+def _saved_model_hashes(artifact: Any) -> dict[str, str]:
+    """The hashes of the SavedModel's files in a Model artifact, by their names within the SavedModel."""
+    prefix = f"{SAVED_MODEL_FOLDER}/"
+    hashes = manifest_of(artifact).hashes
+    return {name.removeprefix(prefix): digest for name, digest in hashes.items() if name.startswith(prefix)}
 
 
 def _warn_of_lost_weights(run: Run) -> None:

@@ -10,6 +10,8 @@ from ..config.sections import Config
 from ..config.steps import step_named
 from ..display.library_logs import diverted
 from ..running import lifecycle, provenance
+from ..running.context import RunContext
+from ..running.start import start_run
 from ..store.record import Run
 from ..store.root import Store
 
@@ -31,32 +33,33 @@ def run(
     check_run_config(config, until)
     files.configure(config.beam.args)
     input_files(config.data, config.split)  # Wrong paths are refused before the slow imports.
-    store = Store(root, config.metadata.stated)
-    config = lifecycle.with_start_resolved(config, store)
-    record = lifecycle.new_run(config, store, cache=cache, git=provenance.git_state(os.fspath(project or ".")))
-    record.warnings += warnings
-    run_nodes(config, record, store, until, verbose)
-    return record
+    git = provenance.git_state(os.fspath(project or "."))
+    context = start_run(config, Store(root, config.metadata), cache=cache, git=git)
+    context.run.warnings += warnings
+    run_nodes(context, until, verbose)
+    return context.run
 
 
 def check_run_config(config: Config, until: str | None) -> None:
-    """What can be refused without opening a file."""
+    """Raises `ConfigError` for whatever can be refused without opening a file."""
     config.check_runnable()
     if until and not config.graph.extend:
         step_named(until)
 
 
-def run_nodes(config: Config, record: Run, store: Store, until: str | None, verbose: bool) -> None:
-    with diverted(record.paths["log"], verbose), lifecycle.active_run(record, store):
+def run_nodes(context: RunContext, until: str | None, verbose: bool) -> None:
+    """Runs a started run's nodes up to the step `until`, or until a gate says no, and ends the run."""
+    record = context.run
+    with diverted(record.paths["log"], verbose), lifecycle.active_run(record, context.store):
         events.emit(events.Progress("Loading TFX", 0, 0, ""))
         from ...components.system.gpus import check_device
         from ..running.nodes import NodeRunner
 
-        nodes = NodeRunner(config, record, store, until)
-        if config.train.device == "gpu" and "Trainer" in nodes.order:
+        runner = NodeRunner(context, until)
+        if context.config.train.device == "gpu" and "Trainer" in runner.order:
             check_device("gpu")
-        for name in nodes.order:
-            nodes.run(name)
+        for name in runner.order:
+            runner.run(name)
             if record.reasons:
                 break
-        lifecycle.finish(record, store)
+        lifecycle.finish(record, context.store)

@@ -17,43 +17,63 @@ if TYPE_CHECKING:
 class ServeTarget:
     """One SavedModel, or a serving folder to follow."""
 
-    name: str  # In TF Serving's paths.
+    name: str  # The model's, in TF Serving's paths.
     folder: str
-    follows: bool
-    number: int | None = None  # Of the one SavedModel, as is the next.
-    run_id: str | None = None
-    run_ids: Mapping[str, str] = field(default_factory=dict)  # By model, for the versions whose marks do not say.
+    follows: bool  # Whether `folder` is a serving folder, whose new versions are loaded as they come.
+    number: int | None = None  # The version of the one SavedModel.
+    run_id: str | None = None  # The run that made the one SavedModel.
+    run_ids: Mapping[str, str] = field(default_factory=dict)  # By model hash, for versions whose markers name no run.
 
 
 def find_target(
-    given: str | None, name: str | None, store: Callable[[], "Store"], pushed_to: str | None = None
+    given: str | None, name: str | None, open_store: Callable[[], "Store"], pushed_to: str | None = None
 ) -> ServeTarget:
-    """`given` is a RUN, or a folder, for which no store is opened. With neither, `pushed_to` is followed."""
-    if given and ("/" in given or (os.path.isdir(given) and (version_folders(given) or _is_model(given)))):
-        return _in_folder(files.absolute(os.path.expanduser(given)).rstrip("/"), name)
-    from ..store import runs
+    """What to serve for `given`, which is a RUN or a folder. For a folder, no store is opened.
 
-    opened = store()
+    Without it, the serving folder `pushed_to` is followed, by default the one that `name` last pushed to.
+    """
+    if given and _is_folder(given):
+        return _target_in_folder(files.absolute(os.path.expanduser(given)).rstrip("/"), name)
+    from ..store.lookup import qualify_reference, serving_name
+    from ..store.model_runs import find_model_run
+    from ..store.serving import serving_history, serving_history_for_display
+
+    store = open_store()
     if not given:
-        history = runs.serving_history(runs.serving_name(name, pushed_to, opened), opened, pushed_to)
-        return ServeTarget(
-            history.name, history.destination, True, run_ids={one.model: one.run_id for one in history.pushes}
-        )
-    run = runs.find_model_run(runs.qualify_reference(given, name), opened.root, opened.metadata)
-    numbers = [push["version"] for push in runs.serving_history_for_display(run.name, opened).versions_of_run(run)]
-    return ServeTarget(run.name, run.paths["model"], False, max(numbers, default=None), run.run_id)
+        history = serving_history(serving_name(name, pushed_to, store), store, pushed_to)
+        run_ids = {push.model: push.run_id for push in history.pushes}
+        return ServeTarget(history.name, history.destination, follows=True, run_ids=run_ids)
+    run = find_model_run(qualify_reference(given, name), store.root, store.metadata)
+    versions = serving_history_for_display(run.name, store).versions_of_run(run)
+    number = max((version["version"] for version in versions), default=None)
+    return ServeTarget(run.name, run.paths["model"], follows=False, number=number, run_id=run.run_id)
 
 
-def _is_model(folder: str) -> bool:
+def _is_folder(given: str) -> bool:
+    """Whether the argument is a path and not a RUN. A bare word is, only if a model lies under that name."""
+    if "/" in given:
+        return True
+    return os.path.isdir(given) and (bool(version_folders(given)) or _is_saved_model(given))
+
+
+def _is_saved_model(folder: str) -> bool:
     return files.exists(os.path.join(folder, SAVED_MODEL_FILE))
 
 
-def _in_folder(folder: str, name: str | None) -> ServeTarget:
+def _target_in_folder(folder: str, name: str | None) -> ServeTarget:
     if not files.exists(folder):
         raise ConfigError(f"There is no folder {folder}. Give a RUN, or a folder of numbered versions.")
-    is_version = _is_model(folder) and os.path.basename(folder).isdecimal()
-    parts = [part for part in folder.split("/")[: -1 if is_version else None] if part not in ("", "serving")]
-    name = name or (parts or ["model"])[-1]
-    if is_version:
-        return ServeTarget(name, folder, False, (version := PushedVersion.at(folder)).number, version.run_id)
-    return ServeTarget(name, folder, not _is_model(folder))
+    is_saved_model = _is_saved_model(folder)
+    if is_saved_model and os.path.basename(folder).isdecimal():
+        version = PushedVersion.at(folder)
+        name = name or _name_from_path(os.path.dirname(folder))
+        return ServeTarget(name, folder, follows=False, number=version.number, run_id=version.run_id)
+    return ServeTarget(name or _name_from_path(folder), folder, follows=not is_saved_model)
+
+
+def _name_from_path(folder: str) -> str:
+    """The last part of the path other than `serving`."""
+    for part in reversed(folder.split("/")):
+        if part not in ("", "serving"):
+            return part
+    return "model"

@@ -2,46 +2,97 @@
 
 import re
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from ...components.formats.upgrade import RETIRED_KEYS
 from ...components.system.errors import ConfigError
 from ...components.system.options import Options
-from ...components.system.wording import nearest
-from .dotted_keys import Settings, with_values
+from ...components.system.wording import close_match
+from .documents import with_values
 from .sections import Config
 
+_MAX_SHOWN_CHARACTERS = 200  # Of a wrong value, so that the message stays readable.
+# What pydantic puts in an error's location to say which member of a union it tried.
+_UNION_MEMBER = re.compile(r"(dict|literal|list|function-\w+)\[|\[key\]$|constrained-\w+$")
+_SCALAR_MEMBERS = ("bool", "int", "float", "str")
 
-def check_config(document: Settings, origin: str = "", overridden: Sequence[str] = ()) -> Config:
-    """An error names the file `origin`, unless its key is one of those `overridden`."""
+
+@dataclass(frozen=True)
+class _Nested:
+    """The section that a field holds, if it holds one."""
+
+    section: type[Options] | None = None
+    is_by_name: bool = False  # It holds one for each name that the user gives, as `data.columns` does.
+
+
+def check_config(document: Mapping[str, Any], origin: str = "", overridden: Sequence[str] = ()) -> Config:
+    """The `Config` of plain nested data, with its paths as they are given. Raises `ConfigError` for a wrong key.
+
+    The error names the file `origin`, unless its key is one of those `overridden`.
+    """
     try:
         return Config.model_validate(document)
     except ValidationError as invalid:
-        # A value that fits no member of a union has an error for each, and the deepest is the most telling.
-        errors = [error for error in invalid.errors() if error["loc"][:2] == invalid.errors()[0]["loc"][:2]]
-        error = max(errors, key=lambda error: len(error["loc"]))
-        is_from_file = origin and not ".".join(_follow(error["loc"])[0]).startswith(tuple(overridden))
-        raise ConfigError((f"{origin}: " if is_from_file else "") + _explain(error)) from None
+        error = _most_specific(invalid.errors())
+    keys, section = _locate(error["loc"])
+    message = _explain(error, keys, section)
+    if origin and not ".".join(keys).startswith(tuple(overridden)):
+        message = f"{origin}: {message}"
+    raise ConfigError(message)
 
 
-def _explain(error: Any) -> str:
-    keys, model = _follow(error["loc"])
+def with_overrides(config: Config, values: Mapping[str, object]) -> Config:
+    """A checked copy of `config` with `values` set. Their keys have the form `section.key`."""
+    return check_config(with_values(config.stated, values))
+
+
+def config_keys(section: type[Options] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every dotted key, such as `data.columns.<name>.type`, with its pydantic field."""
+    for name, field in section.model_fields.items():
+        nested = _nested_in(field.annotation)
+        if nested.section is None:
+            yield prefix + name, field
+        elif nested.is_by_name:
+            yield prefix + name, field
+            yield from config_keys(nested.section, f"{prefix}{name}.<name>.")
+        else:
+            yield from config_keys(nested.section, f"{prefix}{name}.")
+
+
+def shortened(text: str) -> str:
+    """A user's value, cut to a length that a message can show."""
+    if len(text) <= _MAX_SHOWN_CHARACTERS:
+        return text
+    return text[:_MAX_SHOWN_CHARACTERS] + "…"
+
+
+def _most_specific(errors: Sequence[Any]) -> Any:
+    """The deepest error of the first wrong key. A value that fits no member of a union has an error for each."""
+    first_key = errors[0]["loc"][:2]
+    of_first_key = [error for error in errors if error["loc"][:2] == first_key]
+    return max(of_first_key, key=lambda error: len(error["loc"]))
+
+
+def _explain(error: Any, keys: list[str], section: type[Options]) -> str:
+    """The message for a pydantic error at the path `keys`, whose last key lies in `section`."""
     key = ".".join(keys) or "the config"
-    given = text if len(text := repr(error["input"])) <= 200 else text[:200] + "…"
-    if key in ("metadata", "beam") or key.startswith("kubeflow.secrets"):  # Its value may hold a password.
+    may_hold_password = key in ("metadata", "beam") or key.startswith("kubeflow.secrets")
+    if may_hold_password:
         given = f"a {type(error['input']).__name__}"
+    else:
+        given = shortened(repr(error["input"]))
     if key in RETIRED_KEYS:
         return f"{key} has been retired. {RETIRED_KEYS[key]}"
     if error["type"] == "extra_forbidden":
-        valid = [".".join([*keys[:-1], name]) for name in model.model_fields]
-        elsewhere = [name for name, _ in config_keys() if name.endswith(f".{keys[-1]}") and "<" not in name]
-        return f"{key} is not a config key. Did you mean {elsewhere[0] if elsewhere else nearest(key, valid)}?"
+        return f"{key} is not a config key. {_advice_for_unknown(keys, section)}"
     if error["type"] == "value_error":
         return f"{key}: {error['ctx']['error']}."
-    if key.startswith("beam.args"):  # Its value may hold a password.
+    if key.startswith("beam.args"):  # Its value may hold a password too.
         return "beam.args should be a list of texts, such as [--runner=PortableRunner]."
     if error["type"] == "missing":
         return f"{key} is not set. Add it."
@@ -49,51 +100,48 @@ def _explain(error: Any) -> str:
         return f"{key} should hold keys and their values, and holds {given}."
     if error["type"] == "string_pattern_mismatch":
         return f"{key} should be up to 63 letters, digits, points and dashes, and is {given}."
-    return f"{key} {error['msg'].removeprefix('Input ').removeprefix('Value ')}, and is {given}."
+    requirement = error["msg"].removeprefix("Input ").removeprefix("Value ")
+    return f"{key} {requirement}, and is {given}."
 
 
-def _section_in(annotation: Any) -> tuple[Any, bool]:
-    """The section that a field holds, if any, and whether it holds one for each of the user's names."""
-    if isinstance(annotation, type) and not typing.get_args(annotation) and issubclass(annotation, Options):
-        return annotation, False
-    for member in typing.get_args(annotation):
-        if (found := _section_in(member))[0]:
-            return found[0], found[1] or typing.get_origin(annotation) is dict
-    return None, False
+def _advice_for_unknown(keys: list[str], section: type[Options]) -> str:
+    """Offers a key of the same name in another section, or else a close match in this one."""
+    *parents, name = keys
+    for key, _ in config_keys():
+        if key.endswith(f".{name}") and "<name>" not in key:
+            return f"Did you mean {key}?"
+    # Only the last parts are compared, as the shared section would make any two keys look alike.
+    match = close_match(name, section.model_fields)
+    if match:
+        return f"Did you mean {'.'.join([*parents, match])}?"
+    return "Remove it, or look up the valid keys in docs/config.md."
 
 
-def _follow(location: tuple[Any, ...]) -> tuple[list[str], Any]:
-    """The keys in an error's location, without pydantic's names for members of unions, and the last key's section."""
+def _nested_in(annotation: Any) -> _Nested:
+    members = typing.get_args(annotation)
+    if not members and isinstance(annotation, type) and issubclass(annotation, Options):
+        return _Nested(annotation)
+    for member in members:
+        nested = _nested_in(member)
+        if nested.section:
+            return _Nested(nested.section, nested.is_by_name or typing.get_origin(annotation) is dict)
+    return _Nested()
+
+
+def _locate(location: Sequence[object]) -> tuple[list[str], type[Options]]:
+    """The config keys in the location of a pydantic error, and the section that the last of them lies in."""
     keys: list[str] = []
-    owner: Any = Config
-    section: Any = Config
-    takes_name = False
+    section: type[Options] = Config
+    below = _Nested(Config)  # What the keys so far lead to.
     for part in map(str, location):
-        if re.match(r"(dict|literal|list|function-\w+)\[|\[key\]$|constrained-\w+$", part) or (
-            section is None and part in ("bool", "int", "float", "str")
-        ):
+        if _UNION_MEMBER.match(part) or (below.section is None and part in _SCALAR_MEMBERS):
             continue
         keys.append(part)
-        if takes_name or section is None:
-            takes_name = False
+        if below.section is None or below.is_by_name:  # The part is a list's index, or a name of the user's.
+            below = _Nested(below.section)
             continue
-        owner = section
-        section, takes_name = (
-            _section_in(section.model_fields[part].annotation) if part in section.model_fields else (None, False)
-        )
-    return keys, owner
-
-
-def config_keys(section: Any = Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every key with its pydantic field, such as `data.columns.<name>.type`."""
-    for name, field in section.model_fields.items():
-        inner, by_name = _section_in(field.annotation)
-        if inner is None or by_name:
-            yield prefix + name, field
-        if inner:
-            yield from config_keys(inner, f"{prefix}{name}.{'<name>.' if by_name else ''}")
-
-
-def with_overrides(config: Config, values: Settings) -> Config:
-    """The config with some `section.key`s set."""
-    return check_config(with_values(config.stated, values))
+        section = below.section
+        below = _Nested()
+        if part in section.model_fields:
+            below = _nested_in(section.model_fields[part].annotation)
+    return keys, section

@@ -1,41 +1,48 @@
-"""A config as plain nested data, as YAML and a run's record hold it, addressed and compared by dotted keys."""
+"""Reads and compares nested JSON data, such as a recorded config, by dotted keys such as `train.epochs`."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
-Settings = dict[str, Any]  # Unchecked: a stored one may be of another release.
+from .documents import with_values as with_values  # TRANSITIONAL
+
+Settings = dict[str, Any]  # TRANSITIONAL
 Changes = dict[str, list[Any]]  # By dotted key, the value before and the value after.
+_SHA256_DIGITS = 64
+_SHOWN_DIGITS = 12  # Enough to tell two hashes apart by eye.
 
 
-def flatten_keys(document: Any, prefix: str = "") -> Settings:
-    """`{"a": {"b": 1}}` as `{"a.b": 1}`."""
-    if not isinstance(document, Mapping):
-        return {prefix: document}
-    parts = (flatten_keys(value, f"{prefix}.{key}" if prefix else key) for key, value in document.items())
-    return {key: value for part in parts for key, value in part.items()}
+def flatten_keys(nested: Any, prefix: str = "") -> dict[str, Any]:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`. Lists are values, and an empty mapping leaves no key."""
+    if not isinstance(nested, Mapping):
+        return {prefix: nested}
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        if prefix:
+            key = f"{prefix}.{key}"
+        flat |= flatten_keys(value, key)
+    return flat
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Changes:
-    """A missing value is None."""
-    old, new = flatten_keys(before), flatten_keys(after)
-    return {key: [old.get(key), new.get(key)] for key in {**old, **new} if old.get(key) != new.get(key)}
+    """The dotted keys whose values differ, each with both values. A missing value counts as None."""
+    old = flatten_keys(before)
+    new = flatten_keys(after)
+    return {key: [old.get(key), new.get(key)] for key in old | new if old.get(key) != new.get(key)}
 
 
 def format_value(value: Any) -> str:
-    text = "unset" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text[:12] if len(text) == 64 and text.isalnum() else text
+    """A value as a message shows it: `unset` for None, text as it is, a hash shortened, and anything else as JSON."""
+    if value is None:
+        return "unset"
+    if isinstance(value, str):
+        text = value
+    else:
+        text = json.dumps(value, ensure_ascii=False)
+    if len(text) == _SHA256_DIGITS and text.isalnum():
+        return text[:_SHOWN_DIGITS]
+    return text
 
 
-def value_at(document: Settings, key: str) -> Any:
-    section, name = key.split(".")
-    return document.get(section, {}).get(name)
-
-
-def with_values(document: Settings, values: Settings) -> Settings:
-    """A config's document with some `section.key`s set."""
-    changed = dict(document)
-    for key, value in values.items():
-        section, name = key.split(".")
-        changed[section] = {**changed.get(section, {}), name: value}
-    return changed
+def value_at(document: Mapping[str, Any], key: str) -> Any:  # TRANSITIONAL
+    return document.get(key.split(".")[0], {}).get(key.split(".")[1])  # TRANSITIONAL

@@ -1,19 +1,23 @@
 """The `kubeflow` section of the config."""
 
 import re
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from ...components.system.options import Options
-from .dotted_keys import Settings
 
 
 def _like(pattern: str, example: str, may_be_secret: bool = False) -> AfterValidator:
+    """A check that a value matches `pattern`. Its error shows `example`, and the value unless that may be secret."""
+
     def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"{'it' if may_be_secret else repr(text)} should be written like {example}")
-        return text
+        if re.fullmatch(pattern, text):
+            return text
+        if may_be_secret:
+            raise ValueError(f"it should be written like {example}")
+        raise ValueError(f"{text!r} should be written like {example}")
 
     return AfterValidator(check)
 
@@ -31,6 +35,17 @@ class StepOptions(Options):
     memory: Memory | None = Field(None, description="This step's memory.")
     retries: int | None = Field(None, ge=0, description="This step's retries.")
     node_selector: dict[str, str] | None = Field(None, description="This step's node labels, in place of the others.")
+
+
+@dataclass(frozen=True)
+class PodSettings:
+    """The fields of `StepOptions`, as they hold for one node."""
+
+    image: str | None
+    cpu: float
+    memory: str
+    retries: int
+    node_selector: dict[str, str]
 
 
 class KubeflowOptions(Options):
@@ -61,7 +76,10 @@ class KubeflowOptions(Options):
     experiment: str | None = Field(None, description="The experiment that `submit` joins. Default: the run's name.")
     service_account: Name | None = Field(None, description="The pods' account. Default: Kubeflow's choice.")
 
-    def of_step(self, name: str, usual: Settings | None = None) -> Settings:
-        """The fields of `StepOptions`, as they hold for one node. Its own settings go before `usual`."""
-        own = self.steps.get(name, StepOptions()).model_dump(exclude_none=True)
-        return self.model_dump(include=set(StepOptions.model_fields)) | (usual or {}) | own
+    def pod_settings(self, node: str, node_defaults: StepOptions | None = None) -> PodSettings:
+        """Each setting from the node's entry in `steps`, or else from `node_defaults`, or else from this section."""
+        settings = self.model_dump(include=set(StepOptions.model_fields))
+        for options in (node_defaults, self.steps.get(node)):
+            if options:
+                settings |= options.model_dump(exclude_none=True)
+        return PodSettings(**settings)

@@ -1,11 +1,11 @@
 """The `metadata` section of the config."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field, model_validator
 
 from ...components.system.options import Options
-from .dotted_keys import Settings
 
 PASSWORD_VARIABLE = "ROWMILL_METADATA_PASSWORD"
 TLS_FILES = ("metadata.tls_ca", "metadata.tls_cert", "metadata.tls_key")
@@ -47,7 +47,21 @@ class MetadataOptions(Options):
         return self
 
     @property
-    def stated(self) -> Settings:
-        """The keys that are set. The root's pointer may supply the others, but for a TLS key that is null."""
+    def stated(self) -> dict[str, Any]:
+        """The keys that are set, as JSON data. A TLS key that is set to null counts, as it undoes a stored value."""
         given = self.model_dump(exclude_unset=True)
         return {key: value for key, value in given.items() if value is not None or key.startswith("tls")}
+
+    def with_defaults_stated(self) -> "MetadataOptions":
+        """A copy in which the defaults count as set, so that no stored value takes their place."""
+        return MetadataOptions.model_construct(**self.model_dump(exclude_none=True))
+
+    def laid_over(self, stored: Mapping[str, Any]) -> "MetadataOptions | None":
+        """The keys that are set here, and for the others those that a root has `stored`. None if neither has any.
+
+        The mixture is not checked: if it has both `host` and `path`, the host counts.
+        """
+        merged = {key: value for key, value in {**stored, **self.stated}.items() if value is not None}
+        if not merged:
+            return None
+        return MetadataOptions.model_construct(**merged)

@@ -11,8 +11,7 @@ from ...components.evaluator.options import BlessingOptions
 from ...components.example_gen.options import SPAN_PATTERN, DataOptions, SplitOptions
 from ...components.example_validator.options import ValidationOptions
 from ...components.metrics.decisions import DecisionOptions
-from ...components.metrics.headline import METRICS_BY_TASK
-from ...components.metrics.registry import Direction
+from ...components.metrics.registry import METRICS_BY_TASK, Direction
 from ...components.pusher.options import ExportOptions
 from ...components.system.errors import ConfigError
 from ...components.system.options import Options
@@ -20,17 +19,21 @@ from ...components.tables.names import normalize
 from ...components.trainer.options import ModelOptions, TrainOptions, check_search
 from ...components.transform.options import TransformOptions
 from ...components.workers.options import BeamOptions
-from .dotted_keys import Settings
 from .kubeflow import KubeflowOptions
 from .metadata import MetadataOptions
 
 Section = TypeVar("Section", bound=Options)
+_NAME_PATTERN = r"\w[\w.-]{0,62}"
+_MAX_DEFAULT_NAME_BYTES = 60  # A longer default name is cut and ends in a hash, so that it matches `_NAME_PATTERN`.
+_KEPT_NAME_BYTES = 50
+_NAME_HASH_DIGITS = 8
 
 
 class EvaluateOptions(DecisionOptions, BlessingOptions, ValidationOptions):
     """Three steps share the section, and each is cached on its own part."""
 
     def part(self, kind: type[Section]) -> Section:
+        """The keys that belong to `kind`, which is one of the three base classes."""
         return kind.model_validate(self.model_dump(include=set(kind.model_fields)))
 
 
@@ -44,7 +47,7 @@ class Config(Options):
     version: Literal[1] = Field(1, description="The version of this format.")
     name: str | None = Field(
         None,
-        pattern=r"^\w[\w.-]{0,62}$",
+        pattern=f"^{_NAME_PATTERN}$",
         description="Runs are compared only with earlier ones of this name. Default: the data's name and the label.",
     )
     data: DataOptions = DataOptions()
@@ -63,37 +66,56 @@ class Config(Options):
     @classmethod
     def _any_default_name(cls, given: Any, check: Callable[[Any], Any]) -> Any:
         """Python counts signs such as ² as letters when it makes the default name, and pydantic's pattern does not."""
-        return given if isinstance(given, str) and re.fullmatch(r"\w[\w.-]{0,62}", given) else check(given)
+        if isinstance(given, str) and re.fullmatch(_NAME_PATTERN, given):
+            return given
+        return check(given)
 
     @property
-    def history(self) -> str:
-        """The name of the pipeline in ML Metadata, and of its folder in the root."""
+    def resolved_name(self) -> str:
+        """`name`, or else its default. It names the pipeline in ML Metadata, and the runs' folder in the root."""
         if self.name:
             return self.name
-        parts = (
-            (self.data.path or self.data.query_name or self.split.files.get("train") or "data").rstrip("/").split("/")
-        )
-        varying = rf"[*?]|{SPAN_PATTERN.pattern}" if self.data.window else r"[*?]"
-        stem = next((part for part in reversed(parts) if not re.search(varying, part)), "data").split(".")[0]
-        name = re.sub(r"[^\w-]+", "_", f"{stem}-{'-'.join(self.data.labels)}").strip("_-") or "data"
-        if len(whole := name.encode()) <= 60:
+        name = f"{self._data_name()}-{'-'.join(self.data.labels)}"
+        name = re.sub(r"[^\w-]+", "_", name).strip("_-") or "data"
+        encoded = name.encode()
+        if len(encoded) <= _MAX_DEFAULT_NAME_BYTES:
             return name
-        return whole[:50].decode(errors="ignore") + hashlib.sha256(whole).hexdigest()[:8]
+        start = encoded[:_KEPT_NAME_BYTES].decode(errors="ignore")
+        return start + hashlib.sha256(encoded).hexdigest()[:_NAME_HASH_DIGITS]
+
+    history = resolved_name  # TRANSITIONAL
+
+    def _data_name(self) -> str:
+        """The last part of the data's path that has no wildcard and no span pattern, without its suffixes."""
+        path = self.data.path or self.data.query_name or self.split.files.get("train") or "data"
+        varying = r"[*?]"
+        if self.data.window:
+            varying += f"|{SPAN_PATTERN.pattern}"
+        for part in reversed(path.rstrip("/").split("/")):
+            if not re.search(varying, part):
+                return part.split(".")[0]
+        return "data"
 
     @property
-    def stated(self) -> Settings:
-        """The keys that differ from their defaults."""
+    def stated(self) -> dict[str, Any]:
+        """The keys that differ from their defaults, as JSON data that `load_config` takes."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
+    def value_of(self, key: str) -> Any:
+        """The value of a key of the form `section.key`."""
+        section, name = key.split(".")
+        return getattr(getattr(self, section), name)
+
     def check_runnable(self) -> None:
+        """Raises `ConfigError` if there is no label, or if keys of different sections contradict each other."""
         if self.data.label is None:
             raise ConfigError("Say which column to predict, with --label COLUMN or data.label.")
         check_search(self.model, self.train)
         if self.train.use_eval and self.evaluate.split == "eval":
             raise ConfigError("evaluate.split is eval, and train.use_eval has the model learn from it. Remove one.")
-        if self.model.trees and (
-            self.model.kind != "ensemble" or self.data.labels[1:] or self.train.loss or self.train.class_weights
-        ):
+        has_custom_loss = self.train.loss or self.train.class_weights
+        allows_trees = self.model.kind == "ensemble" and len(self.data.labels) <= 1 and not has_custom_loss
+        if self.model.trees and not allows_trees:
             raise ConfigError(
                 "model.trees needs the default model, one label, and no train.loss or train.class_weights. Remove it."
             )
@@ -101,31 +123,49 @@ class Config(Options):
             self.check_metrics({})
 
     def check_metrics(self, added: Mapping[str, Direction | None]) -> None:
-        """As far as can be told without the data. `added` has the directions of `train.metrics`, by name."""
-        task = "classification" if self.model.classes else self.model.task
-        tasks = [one for one in METRICS_BY_TASK if not task or (one == "regression") == (task == "regression")]
-        # A metric names a label as the data does, and data.label may differ from that in letter case.
-        spelled = [metric.partition("/")[2] for metric in (*self.evaluate.thresholds, self.evaluate.metric or "")]
-        labels = [
-            label for given in self.data.labels for label in (given, *spelled) if normalize(label) == normalize(given)
-        ]
-        self.evaluate.check_metrics(dict.fromkeys(labels, tasks), added)
+        """Refuses a metric in `evaluate` that no run of this config can have, whatever its data.
+
+        `added` has the directions of `train.metrics`, by name.
+        """
+        # A metric such as `mae/price` names a label as the data does, and data.label may differ in letter case.
+        metrics = [*self.evaluate.thresholds, self.evaluate.metric or ""]
+        labels_in_metrics = [metric.partition("/")[2] for metric in metrics]
+        labels = []
+        for label in self.data.labels:
+            labels.append(label)
+            labels += [name for name in labels_in_metrics if normalize(name) == normalize(label)]
+        self.evaluate.check_metrics(dict.fromkeys(labels, self._possible_tasks()), added)
+
+    def _possible_tasks(self) -> list[Any]:
+        if self.model.classes or self.model.task == "classification":
+            return [task for task in METRICS_BY_TASK if task != "regression"]
+        if self.model.task == "regression":
+            return ["regression"]
+        return list(METRICS_BY_TASK)
 
     @property
     def features_for_training(self) -> TransformOptions:
-        """A linear model's coefficients are of the columns as they are, unless the config asks for `auto`."""
-        features, forecast = self.features, self.evaluate.baseline
+        """`features`, with what other sections imply.
+
+        The column of `evaluate.baseline` is no input unless `features.columns` names it. A linear model's numbers are
+        only standardized unless the config says otherwise, so that its coefficients are of the columns as they are.
+        """
+        features = self.features
+        forecast = self.evaluate.baseline
         if forecast and normalize(forecast) not in map(normalize, features.columns):
             features = features.model_copy(update={"exclude": [*features.exclude, forecast]})
-        is_plain = self.model.kind == "linear" and features.numbers is None
-        return features.model_copy(update={"numbers": "z_score"}) if is_plain else features
+        if self.model.kind == "linear" and features.numbers is None:
+            features = features.model_copy(update={"numbers": "z_score"})
+        return features
 
     @property
     def eval_is_free(self) -> bool:
-        """Whether the model may learn from the eval rows. The gates need them in a window, or if they judge by them."""
+        """Whether the model may learn from the eval rows. The gates need them in a window, or if they check them."""
         return self.model.kind == "ensemble" and not self.data.window and self.evaluate.split != "eval"
 
     @property
     def data_for_training(self) -> DataOptions:
-        """A run packs long numbered runs of columns unless told not to."""
-        return self.data.model_copy(update={"pack": "auto"}) if self.data.pack is None else self.data
+        """`data` as a run reads it: long runs of numbered columns are packed unless `data.pack` says otherwise."""
+        if self.data.pack is None:
+            return self.data.model_copy(update={"pack": "auto"})
+        return self.data

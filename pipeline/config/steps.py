@@ -4,17 +4,26 @@ import re
 from collections.abc import Sequence
 
 from ...components.system.errors import ConfigError
-from ...components.system.wording import nearest
+from ...components.system.wording import did_you_mean
 
 STEPS = (
-    *("ExampleGen", "StatisticsGen", "SchemaGen", "ExampleValidator", "Transform", "Tuner", "Trainer"),
-    *("WeightsExporter", "Evaluator", "Pusher"),
+    "ExampleGen",
+    "StatisticsGen",
+    "SchemaGen",
+    "ExampleValidator",
+    "Transform",
+    "Tuner",
+    "Trainer",
+    "WeightsExporter",
+    "Evaluator",
+    "Pusher",
 )
 RESOLVERS = ("PreviousStatistics", "LatestBlessedModel")
-START_FROM, EXTEND = "train.start_from", "graph.extend"
+START_FROM = "train.start_from"
+EXTEND = "graph.extend"
 FUNCTION_KEYS = ("features.preprocessing_fn", "model.function", EXTEND)
-# The config keys that name a file besides the data, and the steps that read it. The user's own steps read EXTEND.
-READERS: dict[str, tuple[str, ...]] = {
+# The config keys that name a file besides the data, and which of Rowmill's steps read it.
+FILE_READERS: dict[str, tuple[str, ...]] = {
     "evaluate.pinned_schema": ("ExampleValidator",),
     "features.preprocessing_fn": ("Transform",),
     "model.function": ("Tuner", "Trainer"),
@@ -23,15 +32,20 @@ READERS: dict[str, tuple[str, ...]] = {
 }
 
 
-def reads(step: str, key: str) -> bool:
-    return step in READERS[key] if step in STEPS else key == EXTEND
+def reads_file(step: str, key: str) -> bool:
+    """Whether `step` reads the file that the config key names. The user's own steps read only `graph.extend`."""
+    if step in STEPS:
+        return step in FILE_READERS[key]
+    return key == EXTEND
 
 
 def step_named(name: str, steps: Sequence[str] = STEPS) -> str:
-    """The step that `name` means, in any letter case, with or without underscores."""
+    """The step that `name` means, in any letter case, with or without underscores. Raises `ConfigError`."""
     for step in steps:
-        if re.sub(r"[_-]", "", step).lower() == re.sub(r"[_-]", "", name).lower():
+        if _normalized(step) == _normalized(name):
             return step
-    raise ConfigError(
-        f"There is no step {name!r}. Did you mean {nearest(name, steps)}? The steps are {', '.join(steps)}."
-    )
+    raise ConfigError(f"There is no step {name!r}.{did_you_mean(name, steps)} The steps are {', '.join(steps)}.")
+
+
+def _normalized(name: str) -> str:
+    return re.sub(r"[_-]", "", name).lower()

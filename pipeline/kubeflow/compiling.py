@@ -29,31 +29,36 @@ from typing_extensions import TypedDict
 from ...components.storage import files
 from ...components.storage.scratch import temporary_folder
 from ...components.system.errors import ConfigError
-from ..config.dotted_keys import Settings, value_at, with_values
+from ..config.kubeflow import StepOptions
 from ..config.metadata import PASSWORD_VARIABLE
 from ..config.sections import Config
-from ..config.steps import FUNCTION_KEYS, READERS, START_FROM
+from ..config.steps import FILE_READERS, FUNCTION_KEYS, START_FROM
 from ..running import attachments, provenance
 from ..store.record import Attachment
 from ..store.root import Store
-from .checks import PIPELINE_FILE, check_for_cluster, check_nodes, is_shared
+from .checks import PIPELINE_FILE, check_for_cluster, check_nodes, is_on_volume
 from .task import KubeflowPlan
 
-_LIGHT: dict[str, Any] = {"cpu": 0.5, "memory": "2Gi"}  # For the tasks that only talk to the store.
+_LIGHT_POD = StepOptions(cpu=0.5, memory="2Gi")  # For the tasks that only talk to the store.
+_RETRY_BACKOFF = "30s"  # Before a step's first retry.
 # Argo starts no retry later than this after a step's first attempt, and kfp would cap it at an hour.
 _RETRY_WINDOW_SECONDS = 30 * 24 * 3600
 # The backend passes a whole DAG, with all its tasks' inputs, as one argument, and Linux refuses one of 128 KiB.
-_MOST_ARGUMENT_BYTES = 125_000
-_MOST_PLAIN_BYTES = 10_000  # Of a plan that stays readable in the YAML.
+_MAX_ARGUMENT_BYTES = 125_000
+_MAX_PLAIN_BYTES = 10_000  # Of a plan that stays readable in the YAML.
 
 
 class PipelineDraft(NamedTuple):
+    """A compiled pipeline that has not been written yet."""
+
     text: bytes
     name: str
     nodes: list[str]
 
 
 class CompiledPipeline(TypedDict):
+    """What `rowmill kubeflow compile --json` prints."""
+
     path: str
     name: str
     nodes: list[str]
@@ -78,91 +83,127 @@ def compile_pipeline(config: Config, output: str, project: str = ".") -> Compile
 
 
 def save_draft(draft: PipelineDraft, output: str) -> CompiledPipeline:
+    """Writes the YAML to `output`. It replaces only a file that Rowmill wrote."""
     PIPELINE_FILE.write(output, draft.text)
     return {"path": files.absolute(output), "name": draft.name, "nodes": draft.nodes}
 
 
 def draft_pipeline(config: Config, project: str) -> PipelineDraft:
+    """Checks the config for a cluster, and compiles it. `project` is the folder whose commit counts."""
     check_for_cluster(config)
-    document = config.stated | {"name": config.history}
-    attached = _attached(config, document)
+    attached = _files_to_embed(config)
     from ..running.graph import build_graph
 
-    order = list((built := build_graph(config, Store("root", config.metadata.stated))).nodes)
-    check_nodes(config, order)
-    whole = KubeflowPlan(config=document, nodes=order, git=provenance.git_state(project))
-    plan = whole.packed() if len(whole.text()) > _MOST_PLAIN_BYTES else _inert(json.loads(whole.text()))
-    whereabouts = {"metadata": config.metadata.stated, "kubeflow": {"root": config.kubeflow.root}}
-    brief = _inert(json.loads(KubeflowPlan(config=whereabouts | {"beam": {"args": config.beam.args}}).text()))
+    graph = build_graph(config, Store("root", config.metadata))
+    nodes = list(graph.nodes)
+    check_nodes(config, nodes)
+    full_plan = KubeflowPlan.of(config, nodes, provenance.git_state(project))
+    store_plan = _plan_argument(KubeflowPlan.for_store_of(config))
+    first_arguments = {"plan": _plan_argument(full_plan), "attached": _inert_json(attached)}
+    if len(full_plan.text()) > _MAX_PLAIN_BYTES:
+        first_arguments["plan"] = full_plan.packed()
+    default_data = _default_data_parameter(config)
 
-    # kfp copies the default into a comment as it is, and runners expand it. With none, the tasks take the plan's path.
-    path = config.data.path or ""
-    default = path if path.isprintable() and not re.search(r"[${}]|python3", path) else ""
-
-    def graph(data: str = default, overrides: list = []) -> None:  # noqa: B006
+    def define_tasks(data: str = default_data, overrides: list = []) -> None:  # noqa: B006
         run_id = dsl.PIPELINE_JOB_ID_PLACEHOLDER  # The backend fills it in only where it is a whole parameter.
-        with dsl.ExitHandler(_task(rowmill_summary, "Summary", config, False, plan=brief, run_id=run_id), name="Steps"):
-            given = {"run_id": run_id, "data": data, "overrides": overrides}
-            earlier: list[Any] = []
-            for node in order:  # The first leaves the plan and the files in the run, where the others find them.
-                own = {"plan": brief, "attached": "{}"} if earlier else {"plan": plan, "attached": _inert(attached)}
-                task = _task(rowmill_node, node, config, built.is_step(node), node=node, **own, **given)
-                earlier = [task.after(*earlier)]
+        summary = _task(rowmill_summary, "Summary", config, is_step=False, plan=store_plan, run_id=run_id)
+        with dsl.ExitHandler(summary, name="Steps"):
+            previous = None
+            arguments = first_arguments
+            for node in nodes:
+                parameters = {"node": node, **arguments, "run_id": run_id, "data": data, "overrides": overrides}
+                task = _task(rowmill_node, node, config, graph.is_step(node), **parameters)
+                if previous:
+                    task.after(previous)
+                previous = task
+                # The first task leaves the full plan and the files in the run, where the others find them.
+                arguments = {"plan": store_plan, "attached": "{}"}
 
-    name = re.sub(r"[^a-z0-9]+", "-", f"rowmill-{config.history}".lower()).strip("-")
-    pipeline = dsl.pipeline(graph, name=name, description="Rowmill: rows in, weights out.")
-    for component in pipeline.pipeline_spec.components.values():
-        for task in component.dag.tasks.values() if component.HasField("dag") else ():
-            if task.HasField("retry_policy"):
-                task.retry_policy.backoff_max_duration.seconds = _RETRY_WINDOW_SECONDS
+    name = re.sub(r"[^a-z0-9]+", "-", f"rowmill-{config.resolved_name}".lower()).strip("-")
+    pipeline = dsl.pipeline(define_tasks, name=name, description="Rowmill: rows in, weights out.")
+    _widen_retry_windows(pipeline.pipeline_spec)
     _check_size(pipeline.pipeline_spec, attached)
     with temporary_folder() as folder:
-        compiler.Compiler().compile(pipeline, written := os.path.join(folder, "pipeline.yaml"))
-        return PipelineDraft(files.read(written), name, order)
+        path = os.path.join(folder, "pipeline.yaml")
+        compiler.Compiler().compile(pipeline, path)
+        return PipelineDraft(files.read(path), name, nodes)
+
+
+def _default_data_parameter(config: Config) -> str:
+    """`data.path`, or "" if that would not survive as the parameter's default. The tasks then take the plan's path.
+
+    kfp copies the default into a comment as it is, and runners expand it.
+    """
+    path = config.data.path or ""
+    if not path.isprintable() or re.search(r"[${}]|python3", path):
+        return ""
+    return path
+
+
+def _widen_retry_windows(spec: Any) -> None:
+    for component in spec.components.values():
+        if not component.HasField("dag"):
+            continue
+        for task in component.dag.tasks.values():
+            if task.HasField("retry_policy"):
+                task.retry_policy.backoff_max_duration.seconds = _RETRY_WINDOW_SECONDS
 
 
 def _check_size(spec: Any, attached: dict[str, Attachment]) -> None:
-    parts = (json_format.MessageToDict(part) for part in (spec.root, *spec.components.values()))
-    if (size := max(len(json.dumps(part, separators=(",", ":"))) for part in parts)) > _MOST_ARGUMENT_BYTES:
-        key = max(attached, key=lambda key: len(attached[key]["content"]), default="")
-        remedy = f"Put the file of {key} on a volume, and name it there." if key else "Shorten the config."
-        problem = f"The config and its files make a command line of {size:,} bytes, and {_MOST_ARGUMENT_BYTES:,} fit."
-        raise ConfigError(f"{problem} {remedy}")
+    """Refuses a pipeline of which the backend would have to pass a part as too long an argument."""
+    parts = [json_format.MessageToDict(part) for part in (spec.root, *spec.components.values())]
+    size = max(len(json.dumps(part, separators=(",", ":"))) for part in parts)
+    if size <= _MAX_ARGUMENT_BYTES:
+        return
+    remedy = "Shorten the config."
+    if attached:
+        largest_key = max(attached, key=lambda key: len(attached[key]["content"]))
+        remedy = f"Put the file of {largest_key} on a volume, and name it there."
+    problem = f"The config and its files make a command line of {size:,} bytes, and {_MAX_ARGUMENT_BYTES:,} fit."
+    raise ConfigError(f"{problem} {remedy}")
 
 
-def _attached(config: Config, document: Settings) -> dict[str, Attachment]:
+def _files_to_embed(config: Config) -> dict[str, Attachment]:
     """The files that travel in the YAML, so that changing them needs no new image: those that no pod can see."""
-    mounts = config.kubeflow.volumes.values()
-    paths = {key: value_at(document, key) or "" for key in READERS}
-    shared = [key for key, path in paths.items() if is_shared(path, mounts)]
-    seen = [
-        key for key in shared if files.is_local(paths[key]) or key not in FUNCTION_KEYS
-    ]  # No code loads from a URL.
-    return attachments.attached_files(with_values(document, dict.fromkeys([*seen, START_FROM])))
+    skipped_keys = [START_FROM]
+    for key in FILE_READERS:
+        path = config.value_of(key) or ""
+        if files.is_local(path):
+            is_reachable = is_on_volume(path, config.kubeflow.volumes.values())
+        else:
+            is_reachable = key not in FUNCTION_KEYS  # No code loads from a URL.
+        if is_reachable:
+            skipped_keys.append(key)
+    return attachments.attached_files(config, skipped_keys=skipped_keys)
 
 
-def _inert(document: Any) -> str:
+def _plan_argument(plan: KubeflowPlan) -> str:
+    return _inert_json(json.loads(plan.text()))
+
+
+def _inert_json(data: Any) -> str:
     """JSON that passes unchanged: Argo expands `{{…}}`, Kubernetes `$(…)`, and kfp.local replaces `python3`."""
 
-    def escaped(string: re.Match[str]) -> str:
+    def escape_signs(string: re.Match[str]) -> str:
         return re.sub(r"[${}]|(?<=python)3", lambda sign: f"\\u{ord(sign[0]):04x}", string[0])
 
-    return re.sub(r'"(?:[^"\\]|\\.)*"', escaped, json.dumps(document, separators=(", ", ": ")))
+    return re.sub(r'"(?:[^"\\]|\\.)*"', escape_signs, json.dumps(data, separators=(", ", ": ")))
 
 
 def _task(function: Any, name: str, config: Config, is_step: bool, **arguments: Any) -> Any:
+    """The kfp task `name`, which calls `function` with `arguments`. One that is no step gets a light pod."""
     cluster = config.kubeflow
-    own: dict[str, Any] = cluster.of_step(name, {} if is_step else _LIGHT)
-    component = dsl.component(function, base_image=own["image"], install_kfp_package=False)
+    if is_step:
+        pod = cluster.pod_settings(name)
+    else:
+        pod = cluster.pod_settings(name, _LIGHT_POD)
+    component = dsl.component(function, base_image=pod.image, install_kfp_package=False)
     component.component_spec.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
-    # Kubeflow's cache does not see the data's content. The launcher's does.
-    task = component(**arguments).set_display_name(name).set_caching_options(False)
-    task.set_cpu_request(f"{own['cpu']:g}").set_memory_request(own["memory"]).set_memory_limit(own["memory"])
-    if own["retries"] and function is rowmill_node:
-        if cluster.retry_policy and "policy" not in inspect.signature(task.set_retry).parameters:
-            raise ConfigError("kubeflow.retry_policy needs kfp 2.18. Compile with Python 3.12 or later, or remove it.")
-        policy: dict[str, Any] = {"policy": cluster.retry_policy} if cluster.retry_policy else {}
-        task.set_retry(own["retries"], backoff_duration="30s", **policy)
+    task = component(**arguments).set_display_name(name)
+    task.set_caching_options(False)  # Kubeflow's cache does not see the data's content. The launcher's does.
+    task.set_cpu_request(f"{pod.cpu:g}").set_memory_request(pod.memory).set_memory_limit(pod.memory)
+    if pod.retries and function is rowmill_node:
+        _set_retries(task, pod.retries, cluster.retry_policy)
     if name == "Trainer" and cluster.gpus:
         try:
             task.set_accelerator_type(cluster.gpu_resource).set_accelerator_limit(cluster.gpus)
@@ -173,8 +214,17 @@ def _task(function: Any, name: str, config: Config, is_step: bool, **arguments: 
     for variable, reference in {**cluster.secrets, PASSWORD_VARIABLE: cluster.password_secret}.items():
         secret, key = reference.split("/")
         kubernetes.use_secret_as_env(task, secret, {key: variable})
-    for label, value in own["node_selector"].items():
+    for label, value in pod.node_selector.items():
         kubernetes.add_node_selector(task, label, value)
     if cluster.image_pull_secrets:
         kubernetes.set_image_pull_secrets(task, cluster.image_pull_secrets)
     return task
+
+
+def _set_retries(task: Any, retries: int, policy: str | None) -> None:
+    if not policy:
+        task.set_retry(retries, backoff_duration=_RETRY_BACKOFF)
+    elif "policy" in inspect.signature(task.set_retry).parameters:
+        task.set_retry(retries, backoff_duration=_RETRY_BACKOFF, policy=policy)
+    else:
+        raise ConfigError("kubeflow.retry_policy needs kfp 2.18. Compile with Python 3.12 or later, or remove it.")

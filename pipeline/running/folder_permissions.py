@@ -22,23 +22,26 @@ def data_paths(config: Config) -> list[str]:
     return paths
 
 
-def make_folders(config: Config, store: Store, data: list[str]) -> None:
+def make_folders(config: Config, store: Store, data_files: list[str]) -> None:
     """Makes the root, the name's folder and `export.path`, where they are new and the data is not open to all."""
-    permissions.make_folder(store.root, data)
-    permissions.make_folder(store.path(config.history), data)
+    permissions.make_folder(store.root, data_files)
+    permissions.make_folder(store.path(config.resolved_name), data_files)
     if config.export.path and config.export.push:
-        make_serving_folder(config.export.path, data)
+        make_serving_folder(config.export.path, data_files)
 
 
-def make_serving_folder(folder: str, data: list[str]) -> None:
-    """One that exists keeps its mode, which is how a user lets a server under another account read the models."""
-    if permissions.make_folder(folder, data):
+def make_serving_folder(folder: str, data_files: list[str]) -> None:
+    """Makes the folder as closed as the data.
+
+    One that exists keeps its mode, which is how a user lets a server under another account read the models.
+    """
+    if permissions.make_folder(folder, data_files):
         events.note(f"{folder} is as closed as the data. If a server runs as another user, open it to that user.")
 
 
-def close_existing(name: str, store: Store, data: list[str]) -> None:
+def close_existing(name: str, store: Store, data_files: list[str]) -> None:
     """In a root that is more open than the data, closes what holds cells: the name's folder, and the store's file."""
-    on_disk = list(filter(files.is_local, data))
+    on_disk = [path for path in data_files if files.is_local(path)]
     for path in (store.path(name), store.file):
         if not path or not os.path.exists(path):
             continue

@@ -2,6 +2,7 @@
 
 import graphlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,118 +21,180 @@ from ..config.sections import Config
 from ..config.steps import EXTEND, STEPS, step_named
 from ..store.root import Store
 from .extension import added_nodes
-from .resolvers import previous_statistics, serving_model
+from .resolvers import previous_statistics_node, serving_model_node
 
 
 @dataclass(frozen=True)
 class PipelineGraph:
+    """A TFX pipeline, with the order in which Rowmill runs its nodes."""
+
     pipeline: Pipeline
     nodes: dict[str, Any]  # By name, in the order in which they run.
     gates: set[str]  # The user's steps that Pusher waits for.
 
     def is_step(self, name: str) -> bool:
-        """A resolver or an importer only points at artifacts."""
+        """False for a resolver or an importer, which only points at artifacts."""
         return isinstance(self.nodes[name], BaseComponent)
 
 
 def create_pipeline(config: Config, root: str | os.PathLike[str] | None = None, until: str | None = None) -> Pipeline:
     """The graph as a `tfx.dsl.Pipeline`, ending at the step `until`. Any TFX runner can run it."""
-    store = Store(root, config.metadata.stated)
+    store = Store(root, config.metadata)
     store.require_tls()  # A stock runner logs in by itself.
     pipeline = build_graph(config, store, until).pipeline
-    if database := pipeline.metadata_connection_config.sqlite.filename_uri:  # A stock runner does not make its folder.
-        os.makedirs(os.path.dirname(database), exist_ok=True)
+    if store.file:  # A stock runner does not make its folder.
+        os.makedirs(os.path.dirname(store.file), exist_ok=True)
     return pipeline
 
 
 def build_graph(config: Config, store: Store, until: str | None = None, pushes: bool = True) -> PipelineGraph:
-    """Writes nothing, so the root may be one that only a cluster has."""
-    config.check_runnable()
-    folder = store.path(config.history)
-    own = {node.id: node for node in _own_nodes(config, folder)}
-    nodes = own | added_nodes(config, own)
-    upstream = upstream_of(list(nodes.values()))
-    before = _ancestors(upstream)
+    """The graph up to the step `until`. Without `pushes` it has no step that pushes a model, nor any after one.
 
-    order = list(dict.fromkeys(one for name in nodes for one in _in_order(name, list(nodes), upstream)))
+    It writes nothing, so the root may be one that only a cluster has.
+    """
+    config.check_runnable()
+    folder = store.path(config.resolved_name)
+    built_in = {node.id: node for node in _built_in_nodes(config, folder)}
+    added = added_nodes(config, built_in)
+    nodes = built_in | added
+    upstream = upstream_of(list(nodes.values()))
+    ancestors = _ancestors(upstream)
+
+    order = _run_order(list(nodes), upstream)
     if until:
-        last = step_named(until, [*STEPS, *(name for name in nodes if name not in own)])
-        order = order[: order.index(last if last in nodes else "Transform") + 1]  # There may be no Tuner.
-    pushers = {name for name in nodes for one in nodes[name].outputs.values() if one.type_name == PushedModel.TYPE_NAME}
-    unwanted = pushers if not pushes else set() if config.export.push else {"Pusher"}
-    kept = {name: nodes[name] for name in order if not unwanted & {name, *before[name]}}
+        last = step_named(until, [*STEPS, *added])
+        if last not in nodes:  # There may be no Tuner.
+            last = "Transform"
+        order = order[: order.index(last) + 1]
+    dropped = set()
+    if not pushes:
+        dropped = {name for name, node in nodes.items() if _pushes_a_model(node)}
+    elif not config.export.push:
+        dropped = {"Pusher"}
+    kept = {name: nodes[name] for name in order if dropped.isdisjoint({name, *ancestors[name]})}
     for node in kept.values():
-        for later in [one for one in node.downstream_nodes if one.id not in kept]:
-            node.remove_downstream_node(later)
+        for downstream in list(node.downstream_nodes):
+            if downstream.id not in kept:
+                node.remove_downstream_node(downstream)
 
     pipeline = Pipeline(
-        pipeline_name=config.history,
+        pipeline_name=config.resolved_name,
         pipeline_root=folder,
         components=list(kept.values()),
         metadata_connection_config=store.connection_config(),
         beam_pipeline_args=config.beam.arguments(),
         enable_cache=False,  # TFX's own cache does not see content or code; `launcher.py` has one that does.
     )
-    return PipelineGraph(pipeline, kept, before["Pusher"] - set(own))
+    return PipelineGraph(pipeline, kept, gates=ancestors["Pusher"] - set(built_in))
+
+
+def _pushes_a_model(node: Any) -> bool:
+    return any(channel.type_name == PushedModel.TYPE_NAME for channel in node.outputs.values())
 
 
 def _ancestors(upstream: dict[str, set[str]]) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {}
+    """By name, all the nodes that each waits for, directly or not. Raises `ConfigError` for a cycle."""
+    ancestors: dict[str, set[str]] = {}
     try:
         for name in graphlib.TopologicalSorter(upstream).static_order():
-            found[name] = upstream[name].union(*(found[one] for one in upstream[name]))
-    except graphlib.CycleError as cycle:
-        ring = " → ".join(cycle.args[1])
-        raise ConfigError(f"{EXTEND}: these steps wait for each other: {ring}. Remove a link.") from None
-    return found
+            ancestors[name] = upstream[name].union(*(ancestors[parent] for parent in upstream[name]))
+    except graphlib.CycleError as error:
+        cycle = " → ".join(error.args[1])
+        raise ConfigError(f"{EXTEND}: these steps wait for each other: {cycle}. Remove a link.") from None
+    return ancestors
 
 
-def _in_order(name: str, listed: list[str], upstream: dict[str, set[str]]) -> list[str]:
-    """`name` after all that it waits for. A step of the user's therefore runs as late as it can."""
-    earlier = (one for other in listed if other in upstream[name] for one in _in_order(other, listed, upstream))
-    return [*dict.fromkeys(earlier), name]
+def _run_order(names: list[str], upstream: Mapping[str, set[str]]) -> list[str]:
+    """`names` in their order, but each after all that it waits for. A user's step therefore runs as late as it can."""
+    order: list[str] = []
+
+    def add(name: str) -> None:
+        if name in order:
+            return
+        for other in names:
+            if other in upstream[name]:
+                add(other)
+        order.append(name)
+
+    for name in names:
+        add(name)
+    return order
 
 
-def _own_nodes(config: Config, folder: str) -> list[Any]:
-    features, model, train, evaluate = config.features_for_training, config.model, config.train, config.evaluate
-    kept_apart = [
-        *features.columns,
-        *filter(None, [train.sample_weight, evaluate.weight]),
-        *(evaluate.slices or ()),
-        *(evaluate.key or ()),
-    ]
-    example_gen = components.ExampleGen(config.data_for_training, config.split, features.exclude, kept_apart)
+def _built_in_nodes(config: Config, folder: str) -> list[Any]:
+    """Rowmill's own steps and resolvers, wired together, in their usual order. `folder` is that of the run's name."""
+    features = config.features_for_training
+    train = config.train
+    evaluate = config.evaluate
+    destination = files.absolute(config.export.path or os.path.join(folder, "serving"))
+
+    example_gen = components.ExampleGen(
+        config.data_for_training, config.split, features.exclude, _columns_kept_apart(config)
+    )
     examples = example_gen.outputs["examples"]
     statistics_gen = components.StatisticsGen(examples)
     statistics = statistics_gen.outputs["statistics"]
     schema_gen = components.SchemaGen(statistics)
 
-    destination = files.absolute(config.export.path or os.path.join(folder, "serving"))
-    previous = previous_statistics(config, destination, statistics)
-    unjudged = [*features.exclude, *config.data.drop, *filter(None, [config.split.time])]
+    previous_statistics = previous_statistics_node(config, destination, statistics)
+    unchecked_columns = [*features.exclude, *config.data.drop]
+    if config.split.time:
+        unchecked_columns.append(config.split.time)
     validator = components.ExampleValidator(
-        examples, statistics, evaluate.part(ValidationOptions), previous.outputs["statistics"], unjudged
+        examples,
+        statistics,
+        evaluate.part(ValidationOptions),
+        previous_statistics.outputs["statistics"],
+        unchecked_columns,
     )
+    transform = components.Transform(
+        examples,
+        schema_gen.outputs["schema"],
+        features=features,
+        anomalies=validator.outputs["anomalies"],
+        label=config.data.labels,
+        task=config.model.task,
+        classes=config.model.classes,
+        sample_weight=train.sample_weight,
+        start_from=train.start_from,
+        time=config.split.time,
+    )
+    nodes: list[Any] = [example_gen, statistics_gen, schema_gen, previous_statistics, validator, transform]
 
-    goal: dict[str, Any] = {"label": config.data.labels, "task": model.task, "classes": model.classes}
-    goal |= {"sample_weight": train.sample_weight, "start_from": train.start_from, "time": config.split.time}
-    schema, anomalies = schema_gen.outputs["schema"], validator.outputs["anomalies"]
-    transform = components.Transform(examples, schema, features=features, anomalies=anomalies, **goal)
-    training = transform.outputs["blocks"], transform.outputs["transform_graph"], model, train
-    deciding = evaluate.part(DecisionOptions)
-    tuners = [components.Tuner(*training, deciding, config.eval_is_free)] if train.tuner.count else []
-    tuned = tuners[0].outputs["best_hyperparameters"] if tuners else None
-    trainer = components.Trainer(*training, tuned, deciding, config.eval_is_free)
-    trained = trainer.outputs["model"]
+    blocks = transform.outputs["blocks"]
+    transform_graph = transform.outputs["transform_graph"]
+    decision = evaluate.part(DecisionOptions)
+    hyperparameters = None
+    if train.tuner.count:
+        tuner = components.Tuner(blocks, transform_graph, config.model, train, decision, config.eval_is_free)
+        hyperparameters = tuner.outputs["best_hyperparameters"]
+        nodes.append(tuner)
+    trainer = components.Trainer(
+        blocks, transform_graph, config.model, train, hyperparameters, decision, config.eval_is_free
+    )
+    model = trainer.outputs["model"]
 
-    blessed = serving_model(config, destination, examples, trained)
+    serving_model = serving_model_node(config, destination, examples, model)
     evaluator = components.Evaluator(
-        *(examples, trained, evaluate.part(BlessingOptions), blessed.outputs["models"], train.metrics),
-        baseline_blessing=blessed.outputs["blessings"],
+        examples,
+        model,
+        evaluate.part(BlessingOptions),
+        serving_model.outputs["models"],
+        train.metrics,
+        baseline_blessing=serving_model.outputs["blessings"],
         split=config.split.rule,
     )
-    return [
-        *(example_gen, statistics_gen, schema_gen, previous, validator, transform, *tuners, trainer),
-        *(components.WeightsExporter(trained), blessed, evaluator),
-        components.Pusher(trained, evaluator.outputs["blessing"], destination),
-    ]
+    weights_exporter = components.WeightsExporter(model)
+    pusher = components.Pusher(model, evaluator.outputs["blessing"], destination)
+    return [*nodes, trainer, weights_exporter, serving_model, evaluator, pusher]
+
+
+def _columns_kept_apart(config: Config) -> list[str]:
+    """The columns that later steps use by name, which ExampleGen must therefore not pack into a vector."""
+    columns = list(config.features.columns)
+    for weight in (config.train.sample_weight, config.evaluate.weight):
+        if weight:
+            columns.append(weight)
+    columns += config.evaluate.slices or ()
+    columns += config.evaluate.key or ()
+    return columns

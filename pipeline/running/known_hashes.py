@@ -17,35 +17,48 @@ _CONTEXT = "rowmill_known_hashes"
 _MIN_AGE_SECONDS = 2
 
 
-class _Known(Document):
-    files: dict[str, tuple[str, str]] = {}  # By path: the stamp and the digest.
+class _FileDigests(Document):
+    files: dict[str, tuple[str, str]] = {}  # By path: the change stamp and the digest.
 
 
 class KnownHashes:
-    def __init__(self, run: Run, store: Store, beam_args: Sequence[str] = ()) -> None:
-        self._store, self._name, self._beam_args, self._seen = store, run.name, beam_args, _Known()
-        self._earlier: _Known | None = None if run.cache else _Known()
+    """Making one reads the stored digests of the run's name, unless the run may not use the cache."""
 
-    def digests(self, paths: Sequence[str]) -> list[str]:
-        if self._earlier is None:
-            self._earlier = _Known.parse(string_property(self._store.context(_CONTEXT, self._name), "known"))
-        known, stamps = self._earlier.files | self._seen.files, {path: files.change_stamp(path) for path in paths}
-        found = {path: known[path] for path in stamps if path in known and known[path][0] == stamps[path]}
-        self._seen.files |= found
-        if unknown := [path for path in stamps if path not in found]:
-            settled = set(filter(_is_settled, unknown))
+    def __init__(self, run: Run, store: Store) -> None:
+        self._store = store
+        self._name = run.name
+        self._stored = _FileDigests()
+        if run.cache:
+            self._stored = _FileDigests.parse(string_property(store.context(_CONTEXT, run.name), "known"))
+        self._used = _FileDigests()  # Those of this run's files.
+
+    def digests(self, paths: Sequence[str], beam_args: Sequence[str]) -> list[str]:
+        """The files' digests, in order. Beam hashes the files whose change stamp is not the known one."""
+        known = self._stored.files | self._used.files
+        stamps = {path: files.change_stamp(path) for path in paths}
+        by_path = {}
+        for path, stamp in stamps.items():
+            known_stamp, digest = known.get(path, (None, ""))
+            if path in known and known_stamp == stamp:
+                by_path[path] = digest
+                self._used.files[path] = known[path]
+        unknown = [path for path in stamps if path not in by_path]
+        if unknown:
+            old_enough = [path for path in unknown if _is_old_enough(path)]
             with scratch_folder(self._store.path(self._name)) as scratch:
-                for path, digest in zip(unknown, digests(unknown, Workers(scratch, self._beam_args)), strict=True):
-                    found[path] = stamps[path], digest
-            self._seen.files |= {path: found[path] for path in settled if files.change_stamp(path) == stamps[path]}
-        return [found[path][1] for path in paths]
+                by_path |= zip(unknown, digests(unknown, Workers(scratch, beam_args)), strict=True)
+            for path in old_enough:
+                if files.change_stamp(path) == stamps[path]:  # It has not changed while it was read.
+                    self._used.files[path] = (stamps[path], by_path[path])
+        return [by_path[path] for path in paths]
 
     def save(self) -> None:
-        if self._seen.files and self._seen != self._earlier:
+        """Replaces the stored digests with those of the files that this run has asked for."""
+        if self._used.files and self._used.files != self._stored.files:
             context = self._store.context(_CONTEXT, self._name)
-            context.custom_properties["known"].string_value = self._seen.text()
+            context.custom_properties["known"].string_value = self._used.text()
             self._store.put(context)
 
 
-def _is_settled(path: str) -> bool:
+def _is_old_enough(path: str) -> bool:
     return not files.is_local(path) or time.time() - os.stat(path).st_ctime > _MIN_AGE_SECONDS

@@ -6,8 +6,10 @@ of its inputs, the config that it reads and the code, and a hit counts only if i
 
 import dataclasses
 import functools
+import itertools
 import json
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from tfx.utils import import_utils
@@ -21,149 +23,189 @@ from ...components.system import events
 from ...components.system.errors import StepError
 from ...components.system.private.tfx_parts import Launcher
 from ..config.steps import STEPS
-from ..store import runs
 from ..store.baselines import ADDED, REPRODUCTION
+from ..store.executions import executions_of, has_succeeded, step_of
 from ..store.outputs import INPUT_FILES
-from ..store.record import Run
-from ..store.root import Store, step_of, string_property
-from . import cache_keys, checkpoints, extension, reuse
+from ..store.root import string_property
+from . import cache_keys, checkpoints, extension, foreign_executors, reuse
+from .context import RunContext
 from .recovery import FOLDERS
-from .span_cache import StoreShelf
+from .span_cache import StoreSpanCache
 
-WHY, _NOTES = "rowmill_why", "notes"  # On an execution, and on its first output.
+WHY_NOT_CACHED = "rowmill_why"  # A custom property of an execution.
+_NOTES = "notes"  # A custom property of a step's first output: what the step said, to be shown again on a cache hit.
 _KEY_CONTEXT = "rowmill_step_key"
 
 
-def launch_node(compiled: Any, step: str, run: Run, store: Store) -> Any:
-    """Runs one node, and returns its execution, or None if a `tfx.dsl.Cond` has skipped it.
+def launch_node(compiled: Any, step: str, context: RunContext) -> Any:
+    """Runs one node of the `compiled` pipeline, and returns its execution, or None if a `tfx.dsl.Cond` has skipped it.
 
     A node that has already succeeded in this run does not run again, and one that has failed starts from empty folders.
     """
-    execution = _execution(step, run, store)
-    if not (execution and _has_succeeded(execution)):
-        launcher = _CachingLauncher(compiled, step, run, store)
-        with using_span_cache(launcher.shelf):
-            launcher.launch()
-        for folder in launcher.leftovers:
-            files.remove(folder)
-        if launcher.checkpoints:
-            checkpoints.clear(launcher.checkpoints)
-        if execution := _execution(step, run, store):
-            launcher.shelf.record(execution.id)
-    if execution and not _has_succeeded(execution):  # TFX returns normally then.
-        raise StepError(f"The step {step} did not run: its inputs could not be resolved. {run.paths['log']} says why.")
+    execution = _last_execution(step, context)
+    if execution and has_succeeded(execution):
+        return execution
+    launcher = _CachingLauncher(compiled, step, context)
+    with using_span_cache(launcher.span_cache):
+        launcher.launch()
+    for folder in launcher.scratch_folders:
+        files.remove(folder)
+    if launcher.checkpoint_folder:
+        checkpoints.clear(launcher.checkpoint_folder)
+    execution = _last_execution(step, context)
+    if not execution:
+        return None
+    launcher.span_cache.record_as_inputs(execution.id)
+    if not has_succeeded(execution):  # TFX returns normally then.
+        log = context.run.paths["log"]
+        raise StepError(f"The step {step} did not run: its inputs could not be resolved. {log} says why.")
     return execution
 
 
-def _execution(step: str, run: Run, store: Store) -> Any:
-    return next((one for one in runs.executions_of(run.run_id, store)[::-1] if step_of(one, store) == step), None)
+def _last_execution(step: str, context: RunContext) -> Any:
+    for execution in reversed(executions_of(context.run.run_id, context.store)):
+        if step_of(execution, context.store) == step:
+            return execution
+    return None
 
 
-def _has_succeeded(execution: Any) -> bool:
-    return execution.last_known_state in (execution.COMPLETE, execution.CACHED)
+@dataclasses.dataclass(frozen=True)
+class _CacheResult:
+    outputs: Channels | None = None  # None for a miss.
+    why_missed: str = ""  # Empty if there was no earlier result with this key.
 
 
 class _CachingLauncher(Launcher):
-    def __init__(self, compiled: Any, step: str, run: Run, store: Store) -> None:
-        super().__init__(compiled, step, store.connection_config())
-        self._run, self._store, self._step = run, store, step
-        self.leftovers: list[str] = []
-        self.checkpoints = ""
-        self.shelf = StoreShelf(self, step, run, store)
+    """TFX calls `before` once the inputs are resolved, and then `around` unless `before` returned cached outputs."""
+
+    def __init__(self, compiled: Any, step: str, context: RunContext) -> None:
+        super().__init__(compiled, step, context.store.connection_config())
+        self._step = step
+        self._run = context.run
+        self._store = context.store
+        self._known_hashes = context.known_hashes
+        self.scratch_folders: list[str] = []  # TFX's own, to be removed after the launch.
+        self.checkpoint_folder = ""
+        self.span_cache = StoreSpanCache(self, step, context)
 
     @functools.cached_property
     def _executor(self) -> Any:
-        return import_utils.import_class_by_path(getattr(self.spec, "python_executor_spec", self.spec).class_path)
+        spec = getattr(self.spec, "python_executor_spec", self.spec)  # That of a Beam component wraps a plain one.
+        return import_utils.import_class_by_path(spec.class_path)
 
     def before(self, info: Any, execution: Any) -> Channels | None:
-        run, store = self._run, self._store
-        self.leftovers = [os.path.dirname(info.execution_output_uri), info.stateful_working_dir]
-        if self._step == "ExampleGen" and (stored := run.reproduction.get("examples_artifact_id")):
-            return _with_notes_shown({"examples": self.artifacts([stored])})
+        """The outputs to reuse. Without any, it prepares the folders for the executor and returns None."""
+        self.scratch_folders = [os.path.dirname(info.execution_output_uri), info.stateful_working_dir]
+        examples_id = self._run.reproduction.get("examples_artifact_id")
+        if self._step == "ExampleGen" and examples_id:
+            return _with_notes_shown({"examples": self.artifacts([examples_id])})
 
-        key = cache_keys.key_of(self._executor, info, run)
-        self.shelf.code, hashed = (key.executor, key.versions), "[]"
-        self.shelf.hashes.save()
-        if self._step == "ExampleGen":
-            hashed = execution.custom_properties[INPUT_FILES].string_value = info.exec_properties[INPUT_FILES]
-        outputs, why = self._look_up(self.join_context(_KEY_CONTEXT, digest := fingerprint(dict(key))))
-        data = [file["sha256"] for file in json.loads(hashed)]
-        change = "" if run.reproduction else cache_keys.compare_with_last(key, self._step, data, run, store)
-        if outputs is not None:
-            return _with_notes_shown(outputs)
+        key = cache_keys.key_of(self._executor, info, self._run)
+        self.span_cache.code_key = (key.executor, key.versions)
+        data_digests = []
+        if self._step == "ExampleGen":  # Making its key has listed and hashed the data's files.
+            self._known_hashes.save()
+            input_files = info.exec_properties[INPUT_FILES]
+            execution.custom_properties[INPUT_FILES].string_value = input_files
+            data_digests = [file["sha256"] for file in json.loads(input_files)]
+        key_hash = fingerprint(dict(key))
+        cached = self._look_up(self.join_context(_KEY_CONTEXT, key_hash))
+        change = ""
+        if not self._run.reproduction:
+            change = cache_keys.compare_with_last(key, self._step, data_digests, self._run, self._store)
+        if cached.outputs is not None:
+            return _with_notes_shown(cached.outputs)
 
-        folders = [one.uri for artifacts in info.output_dict.values() for one in artifacts if store.holds(one.uri)]
-        for folder in folders:
-            if not string_property(
-                execution, FOLDERS
-            ):  # Otherwise an earlier attempt of this execution has written there.
-                reuse.set_aside(folder, run)
-            files.remove(folder)
-        written = [folder.removeprefix(store.root + "/") for folder in (*folders, *self.leftovers)]
-        execution.custom_properties[FOLDERS].string_value = json.dumps(written)
-        execution.custom_properties[WHY].string_value = why or change
+        self._empty_output_folders(info, execution)
+        execution.custom_properties[WHY_NOT_CACHED].string_value = cached.why_missed or change
         execution.last_known_state = execution.RUNNING
-        store.client.put_executions([execution])
+        self._store.client.put_executions([execution])
         if getattr(self._executor, "RESUMES", False):
-            self.checkpoints = info.exec_properties[properties.CHECKPOINTS] = checkpoints.claim(digest, run, store)
+            self.checkpoint_folder = checkpoints.claim(key_hash, self._run, self._store)
+            info.exec_properties[properties.CHECKPOINTS] = self.checkpoint_folder
         return None
 
-    def _look_up(self, key: Any) -> tuple[Channels | None, str]:
-        """The outputs of the latest execution with this key that can serve; or the reason, if not a change of key."""
+    def around(self, info: Any, execute: Any) -> Any:
+        """Runs the executor, and marks its outputs with the run's id and with what it said."""
+        is_built_in = issubclass(self._executor, StepExecutor)
+        with events.gathered_notes() as notes:
+            if is_built_in:
+                result = execute(info)
+            else:
+                with foreign_executors.reporting_failure(self._step, self._executor):
+                    result = foreign_executors.execute_with_plain_paths(execute, info, self._store.root)
+        for key in set(info.output_dict) - set(result.output_artifacts):  # An executor may list only those it changed.
+            result.output_artifacts[key].artifacts.extend(artifact.mlmd_artifact for artifact in info.output_dict[key])
+        artifacts = []
+        for key in sorted(result.output_artifacts):
+            artifacts += result.output_artifacts[key].artifacts
+        for artifact in artifacts:
+            if not is_built_in:
+                extension.add_manifest(artifact)
+            self._mark_origin(artifact)
+        if artifacts:
+            lasting = [dataclasses.asdict(note) for note in notes if not isinstance(note, events.TransientNote)]
+            artifacts[0].custom_properties[_NOTES].string_value = json.dumps(lasting)
+        return result
+
+    def _look_up(self, key_context: Any) -> _CacheResult:
+        """The outputs of the latest execution with this key that can be reused."""
+        if not self._run.cache and self._run.reproduction:
+            return _CacheResult(why_missed="a reproduction runs every step")
         if not self._run.cache:
-            return None, "a reproduction runs every step" if self._run.reproduction else "the cache was turned off"
-        why = ""
-        for execution in sorted(self._store.client.get_executions_by_context(key.id), key=lambda one: -one.id):
+            return _CacheResult(why_missed="the cache was turned off")
+        why_missed = ""
+        # Read now and not at the start: the key depends on the earlier steps, and `gc` may free outputs at any time.
+        executions = self._store.client.get_executions_by_context(key_context.id)
+        for execution in sorted(executions, key=lambda execution: -execution.id):
             if execution.last_known_state != execution.COMPLETE:
                 continue
             outputs = self.outputs_of(execution.id)
-            artifacts = [artifact.mlmd_artifact for found in outputs.values() for artifact in found]
-            if not reuse.may_serve(artifacts, self._store):
+            artifacts = [artifact.mlmd_artifact for artifact in itertools.chain.from_iterable(outputs.values())]
+            if not reuse.may_reuse(artifacts, self._store):
                 continue
-            if not (fault := self._fault(outputs, artifacts)):
-                self.shelf.adopt(execution.id)
-                return outputs, ""
-            why = why or fault
-        return None, why
+            problem = self._try_to_claim(outputs, artifacts)
+            if not problem:
+                self.span_cache.adopt_spans_of(execution.id)
+                return _CacheResult(outputs)
+            why_missed = why_missed or problem
+        return _CacheResult(why_missed=why_missed)
 
-    def _fault(self, outputs: Channels, artifacts: list[Any]) -> str:
-        """Why stored outputs cannot serve, if they cannot."""
-        if damage := reuse.damage(artifacts):
-            return damage
-        is_ours = issubclass(self._executor, StepExecutor)
-        if is_ours and (stale := self._executor.why_stale({key: found[0] for key, found in outputs.items()})):
-            return stale
-        return "" if reuse.claim(artifacts, self._run, self._store) else reuse.FREED
+    def _try_to_claim(self, outputs: Channels, artifacts: Sequence[Any]) -> str:
+        """Claims stored outputs for this run and returns "", or else says why they cannot be reused."""
+        problem = reuse.why_damaged(artifacts)
+        if not problem and issubclass(self._executor, StepExecutor):
+            problem = self._executor.why_stale({key: channel[0] for key, channel in outputs.items()})
+        if not problem and not reuse.claim(artifacts, self._run, self._store):
+            problem = reuse.FREED
+        return problem or ""
 
-    def around(self, info: Any, execute: Any) -> Any:
-        is_ours = issubclass(self._executor, StepExecutor)
-        with events.gathered_notes() as notes:
-            if is_ours:
-                output = execute(info)
-            else:
-                with extension.blamed(self._step, self._executor):
-                    output = extension.execute_locally(execute, info, self._store.root)
-        for key in set(info.output_dict) - set(output.output_artifacts):  # An executor may list only those it changed.
-            output.output_artifacts[key].artifacts.extend(one.mlmd_artifact for one in info.output_dict[key])
-        artifacts = [one for key in sorted(output.output_artifacts) for one in output.output_artifacts[key].artifacts]
-        for artifact in artifacts:
-            if not is_ours:
-                extension.describe(artifact)
-            artifact.custom_properties["run_id"].string_value = self._run.run_id
-            if self._step not in STEPS:
-                artifact.custom_properties[ADDED].int_value = 1
-            if self._run.reproduction:
-                artifact.custom_properties[REPRODUCTION].int_value = 1
-                # A gate must not keep a reproduction from comparing its hashes. Its findings stay in its files.
-                artifact.custom_properties.pop(properties.GATE_FAILURES, None)
-        lasting = [dataclasses.asdict(note) for note in notes if not isinstance(note, events.TransientNote)]
-        for first in artifacts[:1]:
-            first.custom_properties[_NOTES].string_value = json.dumps(lasting)
-        return output
+    def _empty_output_folders(self, info: Any, execution: Any) -> None:
+        """Clears the outputs' folders, and lists them on the `execution` so that they can be removed if it dies."""
+        outputs = itertools.chain.from_iterable(info.output_dict.values())
+        folders = [artifact.uri for artifact in outputs if self._store.holds(artifact.uri)]
+        is_first_attempt = not string_property(execution, FOLDERS)
+        for folder in folders:
+            if is_first_attempt:  # Otherwise its files are an earlier attempt's, and may go.
+                reuse.set_aside(folder, self._run)
+            files.remove(folder)
+        relative = [folder.removeprefix(self._store.root + "/") for folder in (*folders, *self.scratch_folders)]
+        execution.custom_properties[FOLDERS].string_value = json.dumps(relative)
+
+    def _mark_origin(self, artifact: Any) -> None:
+        artifact.custom_properties["run_id"].string_value = self._run.run_id
+        if self._step not in STEPS:
+            artifact.custom_properties[ADDED].int_value = 1
+        if self._run.reproduction:
+            artifact.custom_properties[REPRODUCTION].int_value = 1
+            # A gate must not keep a reproduction from comparing its hashes. Its findings stay in its files.
+            artifact.custom_properties.pop(properties.GATE_FAILURES, None)
 
 
 def _with_notes_shown(outputs: Channels) -> Channels:
-    for key in sorted(outputs)[:1]:
-        for note in json.loads(outputs[key][0].get_string_custom_property(_NOTES) or "[]"):
+    """Returns `outputs`, after showing again what their step said when it made them."""
+    if outputs:
+        first_artifact = outputs[min(outputs)][0]
+        for note in json.loads(first_artifact.get_string_custom_property(_NOTES) or "[]"):
             events.emit(events.Note(**note))
     return outputs

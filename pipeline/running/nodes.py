@@ -3,6 +3,7 @@
 import contextlib
 import re
 import time
+from typing import Any
 
 import tensorflow as tf
 
@@ -10,76 +11,104 @@ from ...components.storage import downloads, files, links, staging
 from ...components.system import events
 from ...components.system.errors import ConfigError
 from ...components.system.private.tfx_parts import compile_for_run
-from ..config.sections import Config
 from ..config.steps import EXTEND
-from ..store import baselines, runs
-from ..store.outputs import note_outputs
-from ..store.record import Run, StepNote, StepRecord
-from ..store.root import Store, string_property
+from ..store.baselines import is_blessed
+from ..store.outputs import record_outputs
+from ..store.record import StepNote, StepRecord
+from ..store.root import string_property
 from . import attachments, preflight
+from .context import RunContext
 from .graph import build_graph
-from .launcher import WHY, launch_node
+from .launcher import WHY_NOT_CACHED, launch_node
 
-_BLESSINGS = ("ModelBlessing", "InfraBlessing")
+_BLESSING_TYPES = ("ModelBlessing", "InfraBlessing")
 
 
 class NodeRunner:
-    """The graph, compiled for one run. Its nodes share nothing but artifacts and the store."""
+    """The graph up to the step `until`, compiled for one run. Its nodes share nothing but artifacts and the store."""
 
-    def __init__(self, config: Config, run: Run, store: Store, until: str | None = None) -> None:
-        self._config, self._run, self._store = config, run, store
-        self._graph = build_graph(config, store, until, pushes=not run.reproduction)
-        self.order = list(self._graph.nodes)
-        require_tensorflow(store.root)
+    def __init__(self, context: RunContext, until: str | None = None) -> None:
+        run = context.run
+        self._context = context
+        self._graph = build_graph(context.config, context.store, until, pushes=not run.reproduction)
+        self.order = list(self._graph.nodes)  # The names of the nodes, in the order in which to run them.
+        require_tensorflow(context.store.root)
         self._compiled = compile_for_run(self._graph.pipeline, run.run_id)
-        nodes = self._graph.nodes.items()
-        run.edges = [[source, name] for name, node in nodes for source in sorted(one.id for one in node.upstream_nodes)]
+        run.edges = []
+        for name, node in self._graph.nodes.items():
+            sources = sorted(upstream.id for upstream in node.upstream_nodes)
+            run.edges += [[source, name] for source in sources]
 
     def run(self, name: str) -> None:
-        """Repeating it changes nothing."""
-        run, store = self._run, self._store
+        """Runs one node, and adds it to the record if it is a step. Repeating it changes nothing."""
+        is_recorded = any(step["name"] == name for step in self._context.run.steps)
         if not self._graph.is_step(name):
-            launch_node(self._compiled, name, run, store)
-            return
-        if any(step["name"] == name for step in run.steps):
-            return
-        # A file may have been edited since the run began. What counts is what the step is about to read.
-        for key, file in attachments.attached_files(self._config.stated, name).items():
-            if key != EXTEND and file["sha256"] != run.attached[key]["sha256"]:
-                run.attached[key] = file
+            launch_node(self._compiled, name, self._context)
+        elif not is_recorded:
+            self._run_step(name)
+
+    def _run_step(self, name: str) -> None:
+        run = self._context.run
+        self._refresh_attachments(name)
         run.unfinished_step = name
-        runs.save_run(run, store)
+        self._context.save()
         events.emit(events.StepStarted(name))
-        began = time.perf_counter()
-        keeping = downloads.caching_downloads() if name == "ExampleGen" else contextlib.nullcontext()
-        with events.gathered_notes() as notes, preflight.checking_step(name, self._config, run, self.order), keeping:
-            execution = launch_node(self._compiled, name, run, store)
-        run.unfinished_step, seconds = "", round(time.perf_counter() - began, 3)
+        started = time.perf_counter()
+        with events.gathered_notes() as notes:
+            execution = self._launch(name)
+        seconds = round(time.perf_counter() - started, 3)
+        run.unfinished_step = ""
         if not execution:
             events.note("Skipped, as its condition does not hold.")
             return
-        note_outputs(run, name, execution, store)
-        if name in self._graph.gates and not (run.reproduction or run.reasons):
-            run.reasons += self._refusals(name)
-        cached = execution.last_known_state == execution.CACHED
-        why = "" if cached else string_property(execution, WHY)
-        said = [StepNote(text=note.text, warning=note.warning) for note in notes]
-        run.steps.append(StepRecord(name=name, seconds=seconds, cached=cached, why=why, notes=said))
-        runs.save_run(run, store)
-        events.emit(events.StepFinished(name, seconds, cached))
+        record_outputs(run, name, execution, self._context.store)
+        if name in self._graph.gates and not run.reproduction and not run.reasons:
+            run.reasons += self._gate_failures(name)
+        step = StepRecord(
+            name=name,
+            seconds=seconds,
+            cached=execution.last_known_state == execution.CACHED,
+            why="",
+            notes=[StepNote(text=note.text, warning=note.warning) for note in notes],
+        )
+        if not step["cached"]:
+            step["why"] = string_property(execution, WHY_NOT_CACHED)
+        run.steps.append(step)
+        self._context.save()
+        events.emit(events.StepFinished(name, seconds, step["cached"]))
 
-    def _refusals(self, step: str) -> list[str]:
-        made = self._store.artifacts(one["artifact_id"] for one in self._run.outputs.values() if one["step"] == step)
-        refused = (one for one in made if one.type in _BLESSINGS and not baselines.is_blessed(one))
-        return [
-            f"{step} did not bless the model. {string_property(one, 'blessing_message')}".strip() for one in refused
-        ]
+    def _launch(self, step: str) -> Any:
+        context = self._context
+        with preflight.checking_step(step, context.config, context.run, self.order), contextlib.ExitStack() as stack:
+            if step == "ExampleGen":
+                stack.enter_context(downloads.caching_downloads())
+            return launch_node(self._compiled, step, context)
+
+    def _refresh_attachments(self, step: str) -> None:
+        """Records the step's files again if they were edited since the run began. What counts is what it reads."""
+        recorded = self._context.run.attached
+        for key, file in attachments.attached_files(self._context.config, step).items():
+            is_already_loaded = key == EXTEND
+            if not is_already_loaded and file["sha256"] != recorded[key]["sha256"]:
+                recorded[key] = file
+
+    def _gate_failures(self, step: str) -> list[str]:
+        """A sentence for each blessing among the outputs of a user's step that says no."""
+        outputs = [output for output in self._context.run.outputs.values() if output["step"] == step]
+        failures = []
+        for artifact in self._context.store.artifacts(output["artifact_id"] for output in outputs):
+            if artifact.type in _BLESSING_TYPES and not is_blessed(artifact):
+                message = string_property(artifact, "blessing_message")
+                failures.append(f"{step} did not bless the model. {message}".strip())
+        return failures
 
 
 def require_tensorflow(root: str) -> None:
     """Refuses a root that TensorFlow can reach neither itself nor through local copies."""
+    if files.is_local(root):
+        return
     scheme = root.partition("://")[0]
-    if not files.is_local(root) and not staging.is_needed(root) and scheme not in tf.io.gfile.get_registered_schemes():
+    if not staging.is_needed(root) and scheme not in tf.io.gfile.get_registered_schemes():
         raise ConfigError(f"{root}: TensorFlow has no file system for {scheme}://. Give a folder, gs:// or s3://.")
-    if not files.is_local(root) and re.search(links.GLOB_SIGN, root):
+    if re.search(links.GLOB_SIGN, root):
         raise ConfigError(f"{root}: TensorFlow takes a URL with *, ? or [ for a glob. Give a --root without them.")

@@ -25,71 +25,85 @@ from ..store.record import Run
 
 @contextlib.contextmanager
 def checking_step(step: str, config: Config, run: Run, steps: Collection[str]) -> Iterator[None]:
-    """Around the launch of `step`, in a run of `steps`."""
+    """Wraps the launch of `step`, in a run of `steps`, with the checks that have become possible by then."""
 
-    def hear(event: events.Event) -> None:
+    def check_header(event: events.Event) -> None:
         if isinstance(event, events.ColumnsFound):
             check_columns(config, event.names, steps)
 
     if step == "ExampleGen":
         _check_settings(config, steps)
     elif step == "StatisticsGen":  # ExampleGen may have been cached, or have read records, which have no header.
-        check_columns(
-            config, [feature.name for feature in ExamplesMetadata.load(run.paths["examples"]).features], steps
-        )
+        examples = ExamplesMetadata.load(run.paths["examples"])
+        check_columns(config, [feature.name for feature in examples.features], steps)
     elif step == "SchemaGen" and "Evaluator" in steps:
-        from ...components.evaluator.checks import check_slices, check_weight
-
-        table = ExamplesMetadata.load(run.paths["examples"])
-        check_weight(config.evaluate.weight, {feature.name: feature for feature in table.features})
-        if config.evaluate.slices:
-            check_slices(config.evaluate.slices, table, config.data.labels, run.paths["statistics"])
+        _check_weight_and_slices(config, run)
     elif step in ("Tuner", "Trainer") and "Evaluator" in steps:
-        from ...components.evaluator.checks import check_forecast
-
-        labels = Preprocessing.load(run.paths["transform_graph"]).labels
-        if forecast := config.evaluate.baseline:
-            check_forecast(
-                forecast, {one.name: one for one in ExamplesMetadata.load(run.paths["examples"]).features}, labels
-            )
-        config.evaluate.check_metrics({one.feature.name: [one.task] for one in labels}, _keras_metrics(config))
-    with events.listening(hear):
+        _check_against_labels(config, run)
+    with events.listening(check_header):
         yield
 
 
 def check_columns(config: Config, columns: Collection[str], steps: Collection[str] = STEPS) -> None:
-    features, named = config.features, dict[str, Collection[str]]()
+    """Raises `ConfigError` if a key that one of `steps` reads names a column that is not among `columns`."""
+    keys = []
     if "Transform" in steps:
-        named["train.sample_weight"] = list(filter(None, [config.train.sample_weight]))
+        keys.append("train.sample_weight")
         if not config.train.start_from:  # Its preprocessing may take the place of these.
-            named |= {"features.exclude": features.exclude, "features.columns": features.columns}
+            keys += ["features.exclude", "features.columns"]
     if "Evaluator" in steps:
-        evaluate = config.evaluate
-        named |= {"evaluate.slices": evaluate.slices or (), "evaluate.key": evaluate.key or ()}
-        named |= {f"evaluate.{key}": [name] for key in ("baseline", "weight") if (name := getattr(evaluate, key))}
-    for key, given in named.items():
-        for name in given:
+        keys += ["evaluate.slices", "evaluate.key", "evaluate.baseline", "evaluate.weight"]
+    for key in keys:
+        named = config.value_of(key) or ()
+        if isinstance(named, str):
+            named = [named]
+        for name in named:
             names.require(name, columns, key)
 
 
 def _check_settings(config: Config, steps: Collection[str]) -> None:
+    """The checks that need no data."""
     from ...components.evaluator.checks import check_compression
     from ...components.example_validator.checks import read_pinned_schema
 
     if "ExampleValidator" in steps and config.evaluate.pinned_schema:
         read_pinned_schema(config.evaluate.pinned_schema)
-    for step, function in (("Transform", user_function(config.features)), ("Trainer", config.model.user_function)):
+    functions = {"Transform": user_function(config.features), "Trainer": config.model.user_function}
+    for step, function in functions.items():
         if function and step in steps:
             _check_function(function)
-    added = _keras_metrics(config) if "Trainer" in steps or "Tuner" in steps else {}
+    added_metrics = {}
+    if "Trainer" in steps or "Tuner" in steps:
+        added_metrics = _keras_metrics(config)
     if "Evaluator" in steps:
-        config.check_metrics(added)
+        config.check_metrics(added_metrics)
         if config.evaluate.tfma:
             check_compression(config.data.compression)
 
 
+def _check_weight_and_slices(config: Config, run: Run) -> None:
+    """The Evaluator's checks that need the columns' types and statistics."""
+    from ...components.evaluator.checks import check_slices, check_weight
+
+    examples = ExamplesMetadata.load(run.paths["examples"])
+    check_weight(config.evaluate.weight, {feature.name: feature for feature in examples.features})
+    if config.evaluate.slices:
+        check_slices(config.evaluate.slices, examples, config.data.labels, run.paths["statistics"])
+
+
+def _check_against_labels(config: Config, run: Run) -> None:
+    """The Evaluator's checks that need each label's task, which Transform has chosen."""
+    from ...components.evaluator.checks import check_forecast
+
+    labels = Preprocessing.load(run.paths["transform_graph"]).labels
+    if config.evaluate.baseline:
+        examples = ExamplesMetadata.load(run.paths["examples"])
+        check_forecast(config.evaluate.baseline, {feature.name: feature for feature in examples.features}, labels)
+    config.evaluate.check_metrics({label.feature.name: [label.task] for label in labels}, _keras_metrics(config))
+
+
 def _keras_metrics(config: Config) -> dict[str, Direction | None]:
-    """Checks all that the config asks of Keras, which is loaded only if there is any."""
+    """The directions of `train.metrics`, by name. It checks every Keras name in the config, and loads Keras if any."""
     train = config.train
     if not any((config.model.layers, train.loss, train.optimizer, train.schedule, train.metrics, train.tuner.search)):
         return {}
@@ -99,12 +113,16 @@ def _keras_metrics(config: Config) -> dict[str, Direction | None]:
 
 
 def _check_function(function: UserFunction) -> None:
-    """The file is not run: that may settle the devices or draw random numbers, and its imports may be another pod's."""
+    """Refuses a file that does not parse, or that cannot define the function.
+
+    The file is not run: that may choose the devices or draw random numbers, and its imports may be another pod's.
+    """
     if not function.path.endswith(".py"):
         return
     try:
         source = ast.unparse(ast.parse(files.read(function.path), function.path))
     except (SyntaxError, ValueError) as error:
         raise function.as_config_error(error) from None
-    if not re.search(rf"\b{re.escape(function.name)}\b|import \*|globals\(|__getattr__", source):
+    may_define_it = re.search(rf"\b{re.escape(function.name)}\b|import \*|globals\(|__getattr__", source)
+    if not may_define_it:
         raise ConfigError(f"{function.key}: {function.path} has no function {function.name}. Name it after a colon.")

@@ -1,48 +1,72 @@
-"""Which run `train.start_from` stands for."""
+"""Which run's weights `train.start_from` stands for."""
 
+import os
+from collections.abc import Sequence
+
+from ...components.storage import files
 from ...components.system import events
 from ...components.system.errors import ConfigError
+from ..config.checking import with_overrides
 from ..config.sections import Config
 from ..config.steps import START_FROM
-from ..store import runs
-from ..store.record import Run
+from ..store import lookup, model_runs
+from ..store.pushes import Push
+from ..store.record import Run, RunSummary
 from ..store.root import Store
-from ..store.serving import Push
+from ..store.runs import load_run
+from ..store.serving import serving_history
 
 
-def starting_run(given: str, config: Config, store: Store) -> Run | None:
+def with_start_resolved(config: Config, store: Store, summaries: Sequence[RunSummary]) -> Config:
+    """Replaces a RUN in `train.start_from` with the path of that run's weights, or with None if there is no run yet.
+
+    `summaries` are those of all the store's runs, the oldest first.
+    """
+    reference = config.train.start_from
+    if not reference or os.path.isabs(reference) or not files.is_local(reference):
+        return config
+    run = _starting_run(reference, config, store, summaries)
+    weights = None
+    if run:
+        weights = model_runs.weights_path_or_copy(run, summaries)
+    return with_overrides(config, {START_FROM: weights})
+
+
+def _starting_run(reference: str, config: Config, store: Store, summaries: Sequence[RunSummary]) -> Run | None:
     """None if training starts afresh, as this name has no run in that role yet."""
-    name, role = runs.split_reference(given)
+    name = config.resolved_name
+    given_name, role = lookup.split_reference(reference)
     if role == "latest":
-        return _unless_set_aside(_latest(name or config.history, store), store)
-    if role not in runs.ROLES or name not in ("", config.history):
-        runs.warn_unless_blessed(named := runs.find_run(given, store))
-        return named
-    name = config.history
+        run = _latest_succeeded(given_name or name, store, summaries)
+        return _unless_set_aside(run, store, summaries)
+    if role not in lookup.ROLES or given_name not in ("", name):
+        run = lookup.find_run(reference, store, summaries=summaries)
+        model_runs.warn_unless_blessed(run)
+        return run
+    run = None
     if role == "blessed":
-        run = _unless_set_aside(runs.last_blessed(name, store), store)
+        run = _unless_set_aside(lookup.last_blessed_run(name, store, summaries), store, summaries)
     else:
-        history = runs.serving_history(name, store, config.export.path or store.path(name, "serving"))
+        history = serving_history(name, store, config.export.path or store.path(name, "serving"), summaries)
         if history.serving:
             return _serving_run(history.serving, store)
-        run = None
     if not run:
         events.note(f"No run of {name} is {role} yet, so {START_FROM} has no weights, and training starts afresh.")
     return run
 
 
 def _serving_run(push: Push, store: Store) -> Run | None:
-    run = runs.run_of(push, store)
+    run = lookup.run_of_push(push, store)
     if not run:
         events.warn(f"This root lacks the weights of {push.folder}, so despite {START_FROM} training starts afresh.")
     return run
 
 
-def _unless_set_aside(run: Run | None, store: Store) -> Run | None:
-    """Going on from a rolled-back model or a backfill would bring it into service, so the serving one is taken."""
+def _unless_set_aside(run: Run | None, store: Store, summaries: Sequence[RunSummary]) -> Run | None:
+    """`run`, or the serving run if `run` was rolled back or is a backfill. Training on would bring it into service."""
     if not run:
         return None
-    history = runs.serving_history(run.name, store)
+    history = serving_history(run.name, store, summaries=summaries)
     reason = history.why_set_aside(run)
     if not history.serving or not reason:
         return run
@@ -50,14 +74,17 @@ def _unless_set_aside(run: Run | None, store: Store) -> Run | None:
     return _serving_run(history.serving, store)
 
 
-def _latest(name: str, store: Store) -> Run | None:
-    """A run that did not end does not count: one that is started again must not go on from its own first attempt."""
-    trained = [run for run in runs.stored_summaries(store) if "weights" in run.hashes and not run.reproduction_of]
+def _latest_succeeded(name: str, store: Store, summaries: Sequence[RunSummary]) -> Run | None:
+    """The last run of `name` that succeeded with weights, or None if all were rejected.
+
+    A run that did not end does not count: one that is started again must not go on from its own first attempt.
+    """
+    trained = [run for run in summaries if "weights" in run.hashes and not run.reproduction_of]
     ended = [run for run in trained if run.name == name and run.status in ("succeeded", "rejected")]
     if not ended:
-        others = [run.name for run in trained if run.status == "succeeded"]
-        if others:
-            remedy = f"To start from another name's weights, say so, as in {others[-1]}:latest."
+        other_names = [run.name for run in trained if run.status == "succeeded"]
+        if other_names:
+            remedy = f"To start from another name's weights, say so, as in {other_names[-1]}:latest."
         else:
             remedy = "Run once without that key, or set it to serving, which starts afresh until a model is pushed."
         raise ConfigError(f"{START_FROM}: no run of {name} in {store.root} has succeeded with weights. {remedy}")
@@ -67,4 +94,4 @@ def _latest(name: str, store: Store) -> Run | None:
         return None
     if succeeded[-1] != ended[-1]:
         events.note(f"Run {ended[-1].run_id} was rejected, so {START_FROM} takes {succeeded[-1].run_id}.")
-    return runs.load_run(succeeded[-1].run_id, store)
+    return load_run(succeeded[-1].run_id, store)

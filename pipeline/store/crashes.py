@@ -16,7 +16,7 @@ from typing import Any
 from ...components.storage import files
 from .record import Run
 
-UNKNOWN = "unknown"
+UNKNOWN = "unknown"  # In place of a signal's name.
 _CRASH_LOG = "crash.log"
 # By the first word of `faulthandler`'s description, in the line "Fatal Python error: Segmentation fault".
 _CRASHES = {"Segmentation": "SIGSEGV", "Aborted": "SIGABRT", "Bus": "SIGBUS", "Illegal": "SIGILL", "Floating": "SIGFPE"}
@@ -57,6 +57,7 @@ def _terminate(*_: Any) -> None:
 
 
 def _log_signals(folder: str, stack: contextlib.ExitStack) -> None:
+    """Has `faulthandler` write into `folder` until `stack` closes. Signals that have a handler are left alone."""
     crash_log = stack.enter_context(files.writer(os.path.join(folder, _CRASH_LOG)))
     if faulthandler.is_enabled() and sys.__stderr__:
         stack.callback(faulthandler.enable, sys.__stderr__)
@@ -75,7 +76,9 @@ def _log_of(number: signal.Signals, folder: str) -> str:
 
 
 def remove_empty_logs(folder: str) -> None:
-    for path in (os.path.join(folder, _CRASH_LOG), *(_log_of(number, folder) for number in _SENT)):
+    """Removes the logs that `watched` opened in `folder` and that no signal wrote to."""
+    paths = [os.path.join(folder, _CRASH_LOG), *(_log_of(number, folder) for number in _SENT)]
+    for path in paths:
         if os.path.isfile(path) and not os.path.getsize(path):
             files.remove(path)
 
@@ -90,28 +93,30 @@ def signal_in(folder: str) -> str:
     if crash:
         return _CRASHES.get(crash[1], UNKNOWN)
     for number in _SENT:
-        if os.path.isfile(path := _log_of(number, folder)) and os.path.getsize(path):
+        path = _log_of(number, folder)
+        if os.path.isfile(path) and os.path.getsize(path):
             return number.name
     return "SIGKILL"
 
 
-def status_after(name: str) -> str:
-    """A crash is the run's own failure. Any other signal came from outside."""
-    return "failed" if name in _CRASHES.values() else "interrupted"
+def note_death(run: Run, signal_name: str) -> None:
+    """Sets the `signal`, `status` and `error` of a run that this signal ended.
 
-
-def note_death(run: Run, name: str) -> None:
-    """Records in `run` that the signal of this name ended it."""
-    run.signal, run.status = name, status_after(name)
-    where = f" in {run.unfinished_step}" if run.unfinished_step else ""
-    cause = f"died of {name}{where}"
-    if name == UNKNOWN:
+    A crash is the run's own failure. Any other signal came from outside, and has interrupted it.
+    """
+    run.signal = signal_name
+    run.status = "interrupted"
+    where = ""
+    if run.unfinished_step:
+        where = f" in {run.unfinished_step}"
+    cause = f"died of {signal_name}{where}"
+    advice = "Run it again: finished steps are kept."
+    if signal_name == UNKNOWN:
         cause = f"died{where}, of a signal or with its machine"
-    if run.status == "failed":
+    elif signal_name in _CRASHES.values():
+        run.status = "failed"
         advice = f"That is a crash in compiled code, and {os.path.join(run.folder, _CRASH_LOG)} shows where."
-    elif name == "SIGKILL":
+    elif signal_name == "SIGKILL":
         cause += ", or its machine stopped"
         advice = "The system sends that signal when memory runs out, so check that there is enough, and run again."
-    else:
-        advice = "Run it again: finished steps are kept."
     run.error = f"Run {run.run_id} {cause}. {advice}"

@@ -15,7 +15,9 @@ from ...components.storage.atomic import write_atomically
 
 _FILE = "alive"
 _RENEWAL_SECONDS = 60
-_own: set[str] = set()  # Their files are never opened here: on NFS that would drop the lock.
+_RENEWALS_OF_GRACE = 3  # A run still counts as alive if a renewal or two fail.
+# The files of this process's own runs. They are never opened here, as on NFS that would drop the lock.
+_held_here: set[str] = set()
 
 
 @contextlib.contextmanager
@@ -23,24 +25,28 @@ def alive(folder: str, patience: float | None = None) -> Iterator[None]:
     """Marks the run in `folder` as alive. With `patience`, it stays so for that many seconds after the block."""
     path = os.path.join(folder, _FILE)
     with contextlib.ExitStack() as stack:
-        if may_lock := files.is_local(path) and not patience:
+        is_locked = False
+        if files.is_local(path) and not patience:
             os.makedirs(folder, exist_ok=True)
-        if not (may_lock and stack.enter_context(locks.hold_lock(path))):
-            stack.enter_context(_renewed(path, patience or 3 * _RENEWAL_SECONDS))
-        _own.add(path)
+            is_locked = stack.enter_context(locks.hold_lock(path))
+        if not is_locked:
+            stack.enter_context(_renewed(path, patience or _RENEWALS_OF_GRACE * _RENEWAL_SECONDS))
+        _held_here.add(path)
         try:
             yield
         finally:
-            _own.discard(path)
+            _held_here.discard(path)
 
 
 def forget(folder: str) -> None:
+    """Removes the file that marks the run in `folder` as alive, once its record says that it has ended."""
     files.remove(os.path.join(folder, _FILE))
 
 
 def is_alive(folder: str) -> bool:
+    """Whether the run in `folder` still holds its lock, or its time has not yet passed."""
     path = os.path.join(folder, _FILE)
-    if path in _own:
+    if path in _held_here:
         return True
     try:
         content = files.read(path)
@@ -53,6 +59,8 @@ def is_alive(folder: str) -> bool:
 
 @contextlib.contextmanager
 def _renewed(path: str, seconds: float) -> Iterator[None]:
+    """Within it, a thread keeps the time in the file `seconds` ahead of the clock."""
+
     def renew() -> None:
         write_atomically(path, str(time.time() + seconds).encode())
 

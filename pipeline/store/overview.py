@@ -1,18 +1,22 @@
 """A run's record at a glance: its `repr`, and the HTML that a notebook shows for it."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+from ...components.formats.evaluation import Metrics
 from ...components.system.wording import counted, escape_controls, format_list, format_number
 
-if TYPE_CHECKING:
-    from .record import Run
-
-_MOST_METRICS, _MOST_WARNINGS = 12, 5
-_PATHS = ("rejects", "report", "model", "pushed", "weights")
+# These keep the `repr` to about a line, and the HTML to one screen.
+_MAX_TEXT_METRICS = 4
+_MAX_REASON_CHARACTERS = 160
+_MAX_HTML_METRICS = 12
+_MAX_HTML_WARNINGS = 5
+_SHOWN_PATHS = ("rejects", "report", "model", "pushed", "weights")
 _PAGE = """\
 <p><b>Run {{ run.run_id }} {{ run.status }}</b> · {{ run.name }}{% if rows %} · rows: {{ rows }}{% endif %}</p>
-{% for reason in reasons %}<p><b>reason:</b> {{ reason }}</p>{% endfor %}
+{% for reason in run.reasons %}<p><b>reason:</b> {{ reason }}</p>{% endfor %}
 {% if run.advice %}<p>{{ run.advice }}</p>{% endif %}
 {% if scores %}
 <table><thead><tr><th></th>{% for name in names %}<th>{{ name }}</th>{% endfor %}</tr></thead><tbody>
@@ -26,31 +30,62 @@ _PAGE = """\
 """
 
 
-def as_text(run: "Run") -> str:
-    split = run.headline_split
-    names = dict.fromkeys([*run.headline_metrics(split)[:1], *run.metrics.get(split, {})])
-    scores = format_list((f"{name} {format_number(run.metrics[split][name])}" for name in names), 4)
-    parts = [f"Run {run.run_id} of {run.name}: {run.status}", scores and f"{split} {scores}"]
-    parts += [reason[:160] for reason in _reasons(run)[:1]]
-    parts.append(run.advice)
-    parts += [counted(len(run.warnings), "warning")] if run.warnings else []
-    return escape_controls(f"<{'; '.join(filter(None, parts))}>")
+@dataclass(frozen=True)
+class RunOverview:
+    """The parts of a run's record that are shown. `Run.overview` makes it."""
+
+    run_id: str
+    name: str
+    status: str
+    rows: Mapping[str, int]  # By split, and `rejected`.
+    metrics: Mapping[str, Metrics]  # By split, as is the next.
+    baseline: Mapping[str, Metrics]
+    headline_split: str
+    headline_metrics: Sequence[str]  # Names among that split's metrics, the main one first.
+    reasons: Sequence[str]  # Why it was rejected, or failed.
+    advice: str
+    warnings: Sequence[str]
+    paths: Mapping[str, str]
+
+    def as_text(self) -> str:
+        """One line in angle brackets."""
+        parts = [f"Run {self.run_id} of {self.name}: {self.status}"]
+        metrics = self.metrics.get(self.headline_split)
+        if metrics:
+            names = dict.fromkeys([*self.headline_metrics[:1], *metrics])
+            scores = [f"{name} {format_number(metrics[name])}" for name in names]
+            parts.append(f"{self.headline_split} {format_list(scores, _MAX_TEXT_METRICS)}")
+        if self.reasons:
+            parts.append(self.reasons[0][:_MAX_REASON_CHARACTERS])
+        if self.advice:
+            parts.append(self.advice)
+        if self.warnings:
+            parts.append(counted(len(self.warnings), "warning"))
+        return escape_controls(f"<{'; '.join(parts)}>")
+
+    def as_html(self) -> str:
+        """The status, a table of the metrics, the first warnings and the main paths."""
+        rows = ", ".join(f"{count:,} {split}" for split, count in self.rows.items() if count)
+        all_names = dict.fromkeys(name for metrics in self.metrics.values() for name in metrics)
+        names = list(all_names)[:_MAX_HTML_METRICS]
+        scores = []
+        for split, metrics in self.metrics.items():
+            if metrics:
+                scores.append((split, _cells(metrics, names)))
+            if self.baseline.get(split):
+                scores.append((f"{split} baseline", _cells(self.baseline[split], names)))
+        warnings = list(self.warnings[:_MAX_HTML_WARNINGS])
+        left_out = len(self.warnings) - len(warnings)
+        if left_out:
+            warnings.append(f"{left_out:,} more are in its `warnings`.")
+        paths = [(key, self.paths[key]) for key in _SHOWN_PATHS if key in self.paths]
+        return render_notebook_html(
+            _PAGE, run=self, rows=rows, names=names, scores=scores, warnings=warnings, paths=paths
+        )
 
 
-def as_html(run: "Run") -> str:
-    rows = [f"{count:,} {split}" for split, count in {**run.rows, "rejected": run.rejected_rows}.items() if count]
-    names = list(dict.fromkeys(name for metrics in run.metrics.values() for name in metrics))[:_MOST_METRICS]
-    scores = [
-        (heading, [format_number(metrics[name]) if name in metrics else "" for name in names])
-        for split in run.metrics
-        for heading, metrics in ((split, run.metrics[split]), (f"{split} baseline", run.baseline.get(split)))
-        if metrics
-    ]
-    more = len(run.warnings) - _MOST_WARNINGS
-    warnings = run.warnings[:_MOST_WARNINGS] + ([f"{more:,} more are in its `warnings`."] if more > 0 else [])
-    paths = [(key, run.paths[key]) for key in _PATHS if key in run.paths]
-    shown = dict(rows=", ".join(rows), reasons=_reasons(run), names=names, scores=scores, warnings=warnings)
-    return render_notebook_html(_PAGE, run=run, paths=paths, **shown)
+def as_html(run: Any) -> str:  # TRANSITIONAL
+    return run.overview().as_html()  # TRANSITIONAL
 
 
 def render_notebook_html(template: str, **values: Any) -> str:
@@ -58,15 +93,16 @@ def render_notebook_html(template: str, **values: Any) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">\n{_compiled(template).render(values)}</div>\n'
 
 
+def _cells(metrics: Metrics, names: Sequence[str]) -> list[str]:
+    formatted = {name: format_number(value) for name, value in metrics.items()}
+    return [formatted.get(name, "") for name in names]
+
+
 @functools.cache
 def _compiled(template: str) -> Any:
     import jinja2
 
-    def shown(value: Any) -> str:
+    def as_shown(value: Any) -> str:
         return escape_controls(str(value))
 
-    return jinja2.Environment(autoescape=True, finalize=shown, trim_blocks=True).from_string(template)
-
-
-def _reasons(run: "Run") -> list[str]:
-    return [*run.reasons, *filter(None, [run.error])]
+    return jinja2.Environment(autoescape=True, finalize=as_shown, trim_blocks=True).from_string(template)

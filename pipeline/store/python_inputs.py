@@ -12,21 +12,25 @@ from .record import Run
 from .root import Store
 
 FOLDER = "given"
-_DIGITS = 20
+_HASH_DIGITS = 20  # Of the sha256 in a file's name.
 
 
 def store_input(write: Callable[[BinaryIO], object], suffix: str, name: str, store: Store) -> str:
-    """The path of what `write` writes, among the files of the history `name`.
+    """Keeps what `write` writes among the files of the runs called `name`, and returns its path.
 
     A frame does not say who may read it, so only its owner can read its file, and a root that is made for it.
     """
-    data = [permissions.NO_FILE] if suffix == ".parquet" else []
-    permissions.make_folder(store.root, data)
-    with scratch_folder(folder := store.path(name, FOLDER)) as scratch:
-        with files.writer(draft := os.path.join(scratch, "draft")) as file:
-            permissions.restrict(draft, data)
+    data_paths = []
+    if suffix == ".parquet":
+        data_paths.append(permissions.NO_FILE)
+    permissions.make_folder(store.root, data_paths)
+    folder = store.path(name, FOLDER)
+    with scratch_folder(folder) as scratch:
+        draft = os.path.join(scratch, "draft")
+        with files.writer(draft) as file:
+            permissions.restrict(draft, data_paths)
             write(file)
-        path = os.path.join(folder, files.sha256(draft)[:_DIGITS] + suffix)
+        path = os.path.join(folder, files.sha256(draft)[:_HASH_DIGITS] + suffix)
         if not _is_intact(path):  # Otherwise it stays untouched, as another run may be reading it.
             files.rename(draft, path)
     return path
@@ -34,14 +38,22 @@ def store_input(write: Callable[[BinaryIO], object], suffix: str, name: str, sto
 
 def unneeded_inputs(freed: Iterable[Run], kept: Iterable[Run], store: Store) -> list[str]:
     """The stored files that only `freed` runs name. One that somebody has changed is theirs, and is left out."""
-    return [path for path in sorted(_named(freed, store) - _named(kept, store)) if _is_intact(path)]
+    paths = _inputs_named_by(freed, store) - _inputs_named_by(kept, store)
+    return [path for path in sorted(paths) if _is_intact(path)]
 
 
-def _named(runs: Iterable[Run], store: Store) -> set[str]:
-    stored = re.escape(store.root) + rf"/\w[^/]*/{FOLDER}/[0-9a-f]{{{_DIGITS}}}\.(?:parquet|py)"
-    values = [value for run in runs for value in (*flatten_keys(run.config).values(), *(f["path"] for f in run.inputs))]
-    return {found[1] for value in values if (found := re.fullmatch(rf"({stored})(:\w+)?", str(value)))}
+def _inputs_named_by(runs: Iterable[Run], store: Store) -> set[str]:
+    """The stored files that these runs' configs or inputs name, as a path or as `path:function`."""
+    stored_file = re.escape(store.root) + rf"/\w[^/]*/{FOLDER}/[0-9a-f]{{{_HASH_DIGITS}}}\.(?:parquet|py)"
+    paths = set()
+    for run in runs:
+        input_paths = [file["path"] for file in run.inputs]
+        for value in (*flatten_keys(run.config).values(), *input_paths):
+            match = re.fullmatch(rf"({stored_file})(:\w+)?", str(value))
+            if match:
+                paths.add(match[1])
+    return paths
 
 
 def _is_intact(path: str) -> bool:
-    return files.is_file(path) and os.path.basename(path).startswith(files.sha256(path)[:_DIGITS])
+    return files.is_file(path) and os.path.basename(path).startswith(files.sha256(path)[:_HASH_DIGITS])

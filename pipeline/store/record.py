@@ -4,6 +4,7 @@ import datetime
 import os
 import time
 from dataclasses import field
+from typing import Any
 
 import pydantic.dataclasses
 from typing_extensions import TypedDict
@@ -16,10 +17,9 @@ from ...components.formats.window import SpanFacts
 from ...components.metrics.headline import headline_metrics
 from ...components.system.wording import format_duration
 from ...components.tables.sql.facts import QueryFacts
-from ..config.dotted_keys import Settings
-from . import overview
+from .overview import RunOverview
 
-VERSION = 2
+VERSION = 2  # Of the stored record, and of its summary.
 Environment = dict[str, str | int | None]  # Versions by package, and the machine.
 
 
@@ -32,19 +32,19 @@ class StepRecord(TypedDict):
     name: str
     seconds: float
     cached: bool
-    why: str  # It was not.
+    why: str  # Why it was not cached.
     notes: list[StepNote]
 
 
 class Attachment(TypedDict, total=False):
-    """A file that the run read besides the data. Weights have `beside`, and other files their `content`."""
+    """A file that the run read besides the data."""
 
-    reference: str
+    reference: str  # The config's value: a path, perhaps with `:function`.
     sha256: str
     name: str
-    content: str
-    encoding: str
-    beside: dict[str, str]
+    content: str  # Weights have none, as they may be large.
+    encoding: str  # `base64` if the content is not UTF-8.
+    beside: dict[str, str]  # For weights, the hashes of the files next to them, by name.
     modules: dict[str, "Attachment"]  # The user's own modules that a function imports, by relative path.
 
 
@@ -61,7 +61,7 @@ class GitState(TypedDict, total=False):
 
 
 class Reproduction(TypedDict, total=False):
-    of: str
+    of: str  # The original run's id.
     examples_artifact_id: int  # If it starts from the original's TFRecords.
     identical: bool  # Once that is known.
 
@@ -91,8 +91,8 @@ class Run:
     paths: dict[str, str] = field(default_factory=dict)
     training: TrainingFacts = field(default_factory=TrainingFacts)
     warnings: list[str] = field(default_factory=list)
-    config: Settings = field(default_factory=dict)  # The keys that differ from their defaults.
-    resolved_config: Settings = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)  # The keys that differ from their defaults.
+    resolved_config: dict[str, Any] = field(default_factory=dict)  # Every key.
     started: str = ""
     finished: str = ""
     unfinished_step: str = ""  # The step that is going, or that the run ended in.
@@ -117,27 +117,59 @@ class Run:
     query: QueryFacts = field(default_factory=QueryFacts)
     intervals: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # Of 95%, by split and metric.
 
+    def setting(self, key: str) -> Any:
+        """The value of `section.key` in the run's config, as JSON data. None if it was left at its default."""
+        section, name = key.split(".")
+        return self.config.get(section, {}).get(name)
+
     @property
     def headline_split(self) -> str:
-        """The split whose metrics lead: the one that the gates judged, or else test, or else eval. It may be empty."""
-        names = (self.evaluation.get("split") or "", "test", "eval")
-        return next((name for name in names if self.metrics.get(name)), "")
+        """The split whose metrics lead: the one that the gates checked, or else test, or else eval, or else ""."""
+        for split in (self.evaluation.get("split") or "", "test", "eval"):
+            if self.metrics.get(split):
+                return split
+        return ""
 
     def headline_metrics(self, split: str) -> list[str]:
-        """The names to show first."""
-        asked, training = self.config.get("evaluate", {}).get("metric"), self.training
-        is_chosen = training.get("threshold", 0.5) != 0.5
-        return headline_metrics(self.metrics.get(split, {}), asked, training.get("positive_share"), is_chosen)
+        """The names of the split's metrics to show first, the main one first."""
+        has_chosen_threshold = self.training.get("threshold", 0.5) != 0.5
+        return headline_metrics(
+            self.metrics.get(split, {}),
+            self.setting("evaluate.metric"),
+            self.training.get("positive_share"),
+            has_chosen_threshold,
+        )
 
     @property
     def folder(self) -> str:
+        """Where the run's log and report are."""
         return os.path.join(self.root, self.name, "runs", self.run_id)
 
+    def overview(self) -> RunOverview:
+        """What a terminal or a notebook shows of the record."""
+        reasons = list(self.reasons)
+        if self.error:
+            reasons.append(self.error)
+        return RunOverview(
+            run_id=self.run_id,
+            name=self.name,
+            status=self.status,
+            rows=self.rows | {"rejected": self.rejected_rows},
+            metrics=self.metrics,
+            baseline=self.baseline,
+            headline_split=self.headline_split,
+            headline_metrics=self.headline_metrics(self.headline_split),
+            reasons=reasons,
+            advice=self.advice,
+            warnings=self.warnings,
+            paths=self.paths,
+        )
+
     def __repr__(self) -> str:
-        return overview.as_text(self)
+        return self.overview().as_text()
 
     def _repr_html_(self) -> str:
-        return overview.as_html(self)
+        return self.overview().as_html()
 
 
 class RunSummary(Document):
@@ -163,25 +195,35 @@ class RunSummary(Document):
 
     @classmethod
     def of(cls, run: Run) -> "RunSummary":
-        split, metric = run.headline_split, MainMetric()
-        for name in run.headline_metrics(split)[:1]:
-            metric = {"split": split, "name": name, "value": run.metrics[split][name]}
-        paths = {key: run.paths[key] for key in ("weights", "model", "pushed") if key in run.paths}
-        own = dict(metric=metric, paths=paths, reproduction_of=run.reproduction.get("of"), freed=bool(run.freed))
-        return cls.model_validate(vars(run) | own)
+        """The summary of a record."""
+        split = run.headline_split
+        names = run.headline_metrics(split)
+        metric = MainMetric()
+        if names:
+            metric = {"split": split, "name": names[0], "value": run.metrics[split][names[0]]}
+        derived = {
+            "metric": metric,
+            "paths": {key: run.paths[key] for key in ("weights", "model", "pushed") if key in run.paths},
+            "reproduction_of": run.reproduction.get("of"),
+            "freed": bool(run.freed),
+        }
+        return cls.model_validate(vars(run) | derived)
 
 
 def run_duration(run: Run | RunSummary) -> str:
-    """Empty until the run has ended."""
+    """How long the run took, as text such as `2 min 5 s`. Empty until it has ended."""
     if not run.finished:
         return ""
-    began, ended = map(datetime.datetime.fromisoformat, (run.started, run.finished))
-    return format_duration((ended - began).total_seconds())
+    started = datetime.datetime.fromisoformat(run.started)
+    finished = datetime.datetime.fromisoformat(run.finished)
+    return format_duration((finished - started).total_seconds())
 
 
 def now() -> str:
+    """The current time, as records hold times."""
     return iso_timestamp(time.time())
 
 
 def iso_timestamp(seconds: float) -> str:
+    """A Unix time in ISO 8601, in UTC and with milliseconds. Such texts sort by time."""
     return datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).isoformat(timespec="milliseconds")

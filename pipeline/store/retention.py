@@ -2,47 +2,83 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 from ..config.steps import START_FROM
-from . import baselines, runs, serving
+from . import baselines
+from .pushes import ServingHistory
 from .record import Run
 from .root import Store
+from .runs import is_blessing_overruled
+from .serving import pushed_models, serving_history
 
-_OF_A_MODEL = ("model", "weights", "blessing")
+_MODEL_OUTPUTS = ("model", "weights", "blessing")
 
 
 def artifact_ids(run: Run, *keys: str) -> set[int]:
-    """Of these outputs, or of all."""
+    """The ids of the run's outputs with these keys, or of all its outputs if no key is given."""
     return {output["artifact_id"] for key, output in run.outputs.items() if key in keys or not keys}
 
 
 def always_kept(records: Sequence[Run], store: Store) -> set[int]:
-    """The artifacts' ids, given every run of the store."""
-    needed: set[int] = set()
+    """The ids of the artifacts that `gc` never frees, given every run of the store."""
+    kept: set[int] = set()
     for name in {run.name for run in records}:
-        own = [run for run in records if run.name == name and not run.reproduction]
-        history = runs.serving_history(name, store)
-        # A pushed version has the SavedModel, but neither the weights to start from nor a window's statistics.
-        needs_more = any(run.spans or START_FROM in run.attached for run in own)
-        served = {push.run_id for push in (history.serving, history.previous if needs_more else None) if push}
-        for run in (run for run in own if run.run_id in served):
-            needed |= artifact_ids(run, *_OF_A_MODEL, *(("statistics", "anomalies") if run.spans else ()))
-        needed |= _baselines(own, serving.pushed_models(history.destination), store)
-    return needed
+        runs = [run for run in records if run.name == name and not run.reproduction]
+        history = serving_history(name, store)
+        kept |= _kept_for_serving(runs, history)
+        kept |= _kept_for_comparison(runs, pushed_models(history.destination), store)
+    return kept
 
 
-def _baselines(own: Sequence[Run], pushed: Sequence[str], store: Store) -> set[int]:
+def _kept_for_serving(runs: Sequence[Run], history: ServingHistory) -> set[int]:
+    """The outputs of the serving run, and of the one that a rollback goes to if its pushed version is not enough."""
+    pushes = [history.serving]
+    # A pushed version has the SavedModel, but neither the weights to start from nor a window's statistics.
+    if any(run.spans or START_FROM in run.attached for run in runs):
+        pushes.append(history.previous)
+    run_ids = {push.run_id for push in pushes if push}
+    kept: set[int] = set()
+    for run in runs:
+        if run.run_id not in run_ids:
+            continue
+        kept |= artifact_ids(run, *_MODEL_OUTPUTS)
+        if run.spans:
+            kept |= artifact_ids(run, "statistics", "anomalies")
+    return kept
+
+
+def _kept_for_comparison(runs: Sequence[Run], pushed: Sequence[str], store: Store) -> set[int]:
     """What the next run is compared with, and the weights of the last run that was blessed."""
-    models, blessings, statistics, anomalies = (
-        store.artifacts(one for run in own for one in artifact_ids(run, key))
-        for key in ("model", "blessing", "statistics", "anomalies")
+    earlier = baselines.EarlierArtifacts(
+        models=_outputs(runs, "model", store),
+        blessings=_outputs(runs, "blessing", store),
+        pushed=pushed,
+        statistics=_outputs(runs, "statistics", store),
+        anomalies=_outputs(runs, "anomalies", store),
+        is_overruled=functools.partial(is_blessing_overruled, client=store.client),
     )
-    was_stopped = functools.partial(runs.was_stopped, client=store.client)
-    model = baselines.latest_blessed(models, blessings, was_stopped)
-    passed = baselines.last_passed(anomalies, store.client)
-    needed, blessed = {model.id} if model else set(), [run for run in own if run.evaluation.get("blessed")]
-    for run in [*[run for run in blessed if model and model.id in artifact_ids(run)][-1:], *blessed[-1:]]:
-        needed |= artifact_ids(run, *_OF_A_MODEL)
-    for run in [run for run in own if passed and passed.id in artifact_ids(run)][-1:]:
-        needed |= artifact_ids(run, "anomalies", "statistics", "schema")
-    return needed | baselines.EarlierArtifacts(models, blessings, pushed, statistics, anomalies, was_stopped).needed()
+    kept = earlier.needed()
+    blessed_runs = [run for run in runs if run.evaluation.get("blessed")]
+    if blessed_runs:
+        kept |= artifact_ids(blessed_runs[-1], *_MODEL_OUTPUTS)
+    model = baselines.latest_blessed(earlier.models, earlier.blessings, earlier.is_overruled)
+    if model:
+        kept.add(model.id)
+        kept |= _outputs_beside(model, blessed_runs, _MODEL_OUTPUTS)
+    anomalies = baselines.last_passed(earlier.anomalies, store.client)
+    if anomalies:
+        kept |= _outputs_beside(anomalies, runs, ("anomalies", "statistics", "schema"))
+    return kept
+
+
+def _outputs(runs: Sequence[Run], key: str, store: Store) -> list[Any]:
+    return store.artifacts(run.outputs[key]["artifact_id"] for run in runs if key in run.outputs)
+
+
+def _outputs_beside(artifact: Any, runs: Sequence[Run], keys: Sequence[str]) -> set[int]:
+    """The ids of the outputs with these keys, of the last of `runs` that has `artifact`."""
+    for run in reversed(runs):
+        if artifact.id in artifact_ids(run):
+            return artifact_ids(run, *keys)
+    return set()

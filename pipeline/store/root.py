@@ -1,6 +1,5 @@
 """A root and its ML Metadata store: SQLite in the root, or the database that the `metadata` section names."""
 
-import functools
 import json
 import os
 import random
@@ -15,12 +14,15 @@ from ...components.formats.document import Document
 from ...components.storage import files
 from ...components.system.errors import ConfigError, MachineError
 from ...components.system.private.messages import is_store_busy
-from ..config.dotted_keys import Settings
+from ..config.metadata import MetadataOptions
 from . import mysql
 
-SQLITE = "metadata.sqlite"
-_OWN = "own"
-_ATTEMPTS = 8
+SQLITE_FILE = "metadata.sqlite"
+_SOLE_ROOT_ID = "own"  # Of a root whose store is its own SQLite file.
+_CONNECT_ATTEMPTS = 8  # The store is busy while another run creates its tables.
+_TRANSACTION_RETRIES = 30  # Of a transaction that another run's got in the way of.
+_CONNECTION_SECONDS = 60  # A server drops idle connections, so none is used for longer.
+_MAX_REASON_CHARACTERS = 200  # Of ML Metadata's own message.
 # Below a name: an execution's output, one of TFX's folders for an execution, or checkpoints.
 _WORK_FOLDER = r"/[^/]+/([^/]+/[^/]+/\d+(/[^/]+)*|[^/]+/\.system/[^/]+/[^/]+|checkpoints/\w+-\d+)/?"
 
@@ -30,50 +32,56 @@ class StorePointer(Document):
 
     FILE = "store.json"
 
-    id: str | None = None
-    metadata: Settings = {}
-
-
-def resolve_root(root: str | os.PathLike[str] | None = None) -> str:
-    return files.absolute(os.path.expanduser(root or os.environ.get("ROWMILL_ROOT") or "rowmill-runs"))
-
-
-def moved(text: str, old: str, new: str) -> str:
-    """JSON `text`, with the paths below the folder `old` put below `new`."""
-    before, after = (json.dumps(folder + "/")[1:-1] for folder in (old, new))
-    return re.sub(r"(?<![\w./-])" + re.escape(before), lambda _: after, text)
+    id: str | None = None  # The root's, among those that share the store.
+    metadata: dict[str, Any] = {}  # Keys of the config's `metadata` section.
 
 
 class Store:
-    """Opens nothing but the root's pointer until `client` is used. `metadata` holds keys of that config section."""
+    """A root folder and the way to its store. It opens nothing but the root's pointer until `client` is used."""
 
-    def __init__(self, root: str | os.PathLike[str] | None = None, metadata: Settings | None = None) -> None:
+    def __init__(self, root: str | os.PathLike[str] | None = None, metadata: MetadataOptions | None = None) -> None:
+        if isinstance(metadata, dict):  # TRANSITIONAL
+            metadata = MetadataOptions.model_construct(**metadata)  # TRANSITIONAL
         self.root = resolve_root(root)
-        pointer = StorePointer.load(self.root) if StorePointer.is_in(self.root) else StorePointer()
-        merged = pointer.metadata | (metadata or {})
-        self.metadata: Settings = {key: value for key, value in merged.items() if value is not None}
-        if path := self.metadata.get("path"):
-            self.metadata["path"] = self.path(path)  # The pointer's is relative if the file lies in the root.
+        pointer = StorePointer()
+        if StorePointer.is_in(self.root):
+            pointer = StorePointer.load(self.root)
+        # Where the store is. None means the SQLite file in the root.
+        self.metadata = (metadata or MetadataOptions()).laid_over(pointer.metadata)
         # Roots that share a database have an id each. It is None until a run has joined this root to the database.
-        self.root_id: str | None = pointer.id if self.metadata else _OWN
+        self.root_id: str | None = pointer.id
         self._type_ids: dict[str, int] = {}
-        if self.metadata and not self.metadata.keys() & {"host", "path"}:
+        self._client: Any = None
+        self._connected_at = 0.0
+        if not self.metadata:
+            self.root_id = _SOLE_ROOT_ID
+            if not files.is_local(self.root):
+                raise ConfigError(
+                    f"SQLite cannot lie in {self.root}. Set metadata.host, or metadata.path to a local file."
+                )
+        elif self.metadata.path:  # The pointer's is relative if the file lies in the root.
+            self.metadata = self.metadata.model_copy(update={"path": self.path(self.metadata.path)})
+        elif not self.metadata.host:
             raise ConfigError("The metadata section names no store. Set metadata.host or metadata.path, or remove it.")
-        if not self.metadata and not files.is_local(self.root):
-            raise ConfigError(f"SQLite cannot lie in {self.root}. Set metadata.host, or metadata.path to a local file.")
 
     def path(self, *parts: str) -> str:
+        """A path below the root."""
         return os.path.join(self.root, *parts)
 
     def holds(self, path: str) -> bool:
         """Whether `path` is a folder that steps write in this root, links followed. Nothing else is ever removed."""
-        root, path = (os.path.realpath(one) if files.is_local(one) else one for one in (self.root, path))
-        return bool(re.fullmatch(re.escape(root.rstrip("/")) + _WORK_FOLDER, path)) and ".." not in path.split("/")
+        path = _real_path(path)
+        pattern = re.escape(_real_path(self.root).rstrip("/")) + _WORK_FOLDER
+        return bool(re.fullmatch(pattern, path)) and ".." not in path.split("/")
 
     @property
     def file(self) -> str | None:
         """The SQLite file, or None for a server."""
-        return None if self.metadata.get("host") else self.metadata.get("path") or self.path(SQLITE)
+        if not self.metadata:
+            return self.path(SQLITE_FILE)
+        if self.metadata.host:
+            return None
+        return self.metadata.path
 
     @property
     def is_outside(self) -> bool:
@@ -82,33 +90,34 @@ class Store:
 
     @property
     def exists(self) -> bool:
+        """False if the store is a SQLite file that no run has made yet."""
         return not self.file or os.path.exists(self.file)
 
     def connection_config(self) -> Any:
+        """ML Metadata's `ConnectionConfig`. Call `require_tls` before anything logs in with it."""
         from ml_metadata.proto import metadata_store_pb2
 
         config = metadata_store_pb2.ConnectionConfig()
-        config.retry_options.max_num_retries = 30  # Of a transaction that another run's got in the way of.
-        if self.file:
+        config.retry_options.max_num_retries = _TRANSACTION_RETRIES
+        if self.metadata and self.metadata.host:
+            config.mysql.CopyFrom(mysql.database_config(self.metadata))
+        else:
             config.sqlite.filename_uri = self.file
             config.sqlite.connection_mode = config.sqlite.READWRITE_OPENCREATE
-        else:
-            config.mysql.CopyFrom(mysql.settings(self.metadata))
         return config
 
     def require_tls(self) -> None:
-        """Call it before anything logs in with `connection_config`. `client` does."""
+        """Refuses a server that offers no TLS, if TLS was asked for. `client` calls it."""
         if not self.file:
-            mysql.require_tls(mysql.settings(self.metadata))
+            mysql.require_tls(self.connection_config().mysql)
 
     @property
     def client(self) -> Any:
-        """A `MetadataStore`. A server drops idle connections, so one is used for only a minute."""
-        return self._client(int(time.monotonic() // 60))
-
-    @functools.cached_property
-    def _client(self) -> Any:
-        return functools.lru_cache(1)(lambda _minute: self._connect())
+        """A connected `MetadataStore`. Ask again for each use, as the connection is renewed."""
+        if self._client is None or time.monotonic() - self._connected_at > _CONNECTION_SECONDS:
+            self._client = self._connect()
+            self._connected_at = time.monotonic()
+        return self._client
 
     def _connect(self) -> Any:
         import ml_metadata
@@ -119,24 +128,25 @@ class Store:
             try:
                 return ml_metadata.MetadataStore(self.connection_config())
             except RuntimeError as error:
-                if attempt == _ATTEMPTS or not is_store_busy(error):
-                    raise MachineError(self._why_closed(str(error))) from None
+                if attempt == _CONNECT_ATTEMPTS or not is_store_busy(error):
+                    raise MachineError(self._explain_failure(str(error))) from None
             time.sleep(random.random() * attempt / 2)
             attempt += 1
 
-    def _why_closed(self, error: str) -> str:
-        reason = " ".join(error.split())[:200]
+    def _explain_failure(self, error: str) -> str:
+        reason = " ".join(error.split())[:_MAX_REASON_CHARACTERS]
         if self.file:
             return f"{self.file} does not open as ML Metadata: {reason}. Check the disk and the file's permissions."
-        return mysql.why_closed(self.connection_config().mysql, reason)
+        return mysql.explain_failure(self.connection_config().mysql, reason)
 
     def context(self, kind: str, name: str) -> Any:
         """The stored context of this type and name, or a new one, which has no `id` until it is put."""
         from ml_metadata import errors
         from ml_metadata.proto import metadata_store_pb2
 
-        if found := self.client.get_context_by_type_and_name(kind, name):
-            return found
+        stored = self.client.get_context_by_type_and_name(kind, name)
+        if stored:
+            return stored
         if kind not in self._type_ids:
             try:
                 self._type_ids[kind] = self.client.put_context_type(
@@ -147,10 +157,14 @@ class Store:
         return metadata_store_pb2.Context(type_id=self._type_ids[kind], name=name)
 
     def artifacts(self, ids: Iterable[int]) -> list[Any]:
-        return self.client.get_artifacts_by_id(listed) if (listed := sorted(set(ids))) else []
+        """The artifacts with these ids, each once."""
+        unique_ids = sorted(set(ids))
+        if not unique_ids:
+            return []
+        return self.client.get_artifacts_by_id(unique_ids)
 
     def put(self, *contexts: Any) -> bool:
-        """Writes all or none. False if another process has created one of them since it was asked for."""
+        """Writes all the contexts or none. False if another process has created one since it was asked for."""
         from ml_metadata import errors
 
         try:
@@ -160,29 +174,37 @@ class Store:
         return True
 
 
+def resolve_root(root: str | os.PathLike[str] | None = None) -> str:
+    """The absolute path or URL of `root`, by default $ROWMILL_ROOT or else ./rowmill-runs."""
+    return files.absolute(os.path.expanduser(root or os.environ.get("ROWMILL_ROOT") or "rowmill-runs"))
+
+
+def move_paths(text: str, old_folder: str, new_folder: str) -> str:
+    """The JSON `text`, with the paths below `old_folder` put below `new_folder`."""
+    old_prefix = json.dumps(old_folder + "/")[1:-1]
+    new_prefix = json.dumps(new_folder + "/")[1:-1]
+    return re.sub(r"(?<![\w./-])" + re.escape(old_prefix), lambda _: new_prefix, text)
+
+
 def string_property(node: Any, name: str) -> str:
-    """A custom property of an artifact, execution or context. Asking a protobuf map for a missing key would add it."""
-    return node.custom_properties[name].string_value if name in node.custom_properties else ""
+    """A custom property of an artifact, execution or context, or "" if it has none of that name."""
+    if name not in node.custom_properties:  # Asking a protobuf map for a missing key would add it.
+        return ""
+    return node.custom_properties[name].string_value
 
 
-def channels(store: Store, execution_ids: list[int]) -> list[tuple[int, bool, str, Any]]:
-    """For each artifact that the executions read or wrote: the execution's id, is it an output, its key, itself."""
-    events = store.client.get_events_by_execution_ids(execution_ids) if execution_ids else []
-    events = [event for event in events if event.type in (event.INPUT, event.OUTPUT) and event.path.steps]
-    artifacts = {artifact.id: artifact for artifact in store.artifacts(event.artifact_id for event in events)}
-    return [
-        (event.execution_id, event.type == event.OUTPUT, event.path.steps[0].key, artifacts[event.artifact_id])
-        for event in sorted(events, key=lambda event: (event.execution_id, event.artifact_id))
-    ]
-
-
-def step_of(execution: Any, store: Store) -> str:
-    """The name of the node that an execution belongs to."""
-    names = {one.type: one.name for one in store.client.get_contexts_by_execution(execution.id)}
-    return names["node"].removeprefix(names["pipeline"] + ".")
+def manifest_of(artifact: Any) -> ArtifactManifest:
+    """The list of an artifact's files and their hashes, as they were made. It is empty if none was recorded."""
+    return ArtifactManifest.parse(string_property(artifact, properties.MANIFEST))
 
 
 def is_artifact_intact(artifact: Any, folder: str) -> bool:
-    """Whether `folder` holds the artifact's files as they were made."""
-    manifest = ArtifactManifest.parse(string_property(artifact, properties.MANIFEST))
+    """Whether the artifact has not been freed, and `folder` holds its files as they were made."""
+    manifest = manifest_of(artifact)
     return artifact.state == artifact.LIVE and bool(manifest.files and manifest.verified(folder))
+
+
+def _real_path(path: str) -> str:
+    if files.is_local(path):
+        return os.path.realpath(path)
+    return path

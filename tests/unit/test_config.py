@@ -7,6 +7,8 @@ import yaml
 
 from rowmill.pipeline import load_config
 from rowmill.pipeline.config.checking import config_keys
+from rowmill.pipeline.config.kubeflow import StepOptions
+from rowmill.pipeline.config.steps import step_named
 from support import REPOSITORY, examples, refusal, write
 
 
@@ -37,6 +39,17 @@ from support import REPOSITORY, examples, refusal, write
 def test_a_wrong_config_is_refused_with_its_key(tmp_path, text, said):
     message = refusal(load_config, write(tmp_path / "config.yaml", text))
     assert "config.yaml" in message and said in message
+
+
+@pytest.mark.parametrize("key", ["data.rename", "train.zzz", "data.columns.x.nonsense", "nonsense"])
+def test_a_key_that_is_close_to_none_gets_no_suggestion(key):
+    message = refusal(load_config, {}, [f"{key}=1"])
+    assert message == f"{key} is not a config key. Remove it, or look up the valid keys in docs/config.md."
+
+
+def test_a_step_is_suggested_only_if_its_name_is_close():
+    assert "Did you mean Trainer? The steps are ExampleGen, " in refusal(step_named, "Trainr")
+    assert refusal(step_named, "deploy").startswith("There is no step 'deploy'. The steps are ExampleGen, ")
 
 
 def test_paths_are_relative_to_the_config_and_overrides_to_the_current_folder(tmp_path, monkeypatch):
@@ -72,8 +85,11 @@ def test_overrides_are_read_as_yaml():
 
 
 def test_history_is_named_after_the_data_and_the_label():
-    assert load_config({"data": {"path": "in/sales 2024.csv.gz", "label": "Mass (g)"}}).history == "sales_2024-Mass_g"
-    assert load_config({"data": {"path": "in/sales/*.csv", "label": "y"}}).history == "sales-y"
+    assert (
+        load_config({"data": {"path": "in/sales 2024.csv.gz", "label": "Mass (g)"}}).resolved_name
+        == "sales_2024-Mass_g"
+    )
+    assert load_config({"data": {"path": "in/sales/*.csv", "label": "y"}}).resolved_name == "sales-y"
 
 
 def test_the_manual_and_the_schema_are_not_stale():
@@ -157,5 +173,5 @@ def test_a_splits_files_are_relative_to_the_config_when_the_path_is_null(tmp_pat
 
 def test_a_nodes_own_memory_goes_before_the_usual():
     cluster = load_config({"kubeflow": {"steps": {"Summary": {"memory": "8Gi"}}}}).kubeflow
-    found = cluster.of_step("Summary", {"cpu": 0.5, "memory": "2Gi"})
-    assert (found["cpu"], found["memory"]) == (0.5, "8Gi")
+    found = cluster.pod_settings("Summary", StepOptions(cpu=0.5, memory="2Gi"))
+    assert (found.cpu, found.memory) == (0.5, "8Gi")

@@ -10,7 +10,9 @@ from rowmill.components.system import events
 from rowmill.components.system.errors import MachineError
 from rowmill.pipeline import load_config
 from rowmill.pipeline.running import lifecycle
+from rowmill.pipeline.running.start import start_run
 from rowmill.pipeline.store import runs
+from rowmill.pipeline.store.model_runs import find_model_run
 from rowmill.pipeline.store.root import Store
 from support import refusal, rowmill_here
 
@@ -24,6 +26,7 @@ import os, resource, signal, sys
 import ml_metadata
 from rowmill.pipeline import load_config
 from rowmill.pipeline.running import lifecycle
+from rowmill.pipeline.running.start import start_run
 from rowmill.pipeline.store import runs
 from rowmill.pipeline.store.root import Store
 
@@ -38,7 +41,7 @@ for case in sys.argv[2:]:
     if place == "command":
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     store = Store(os.path.join(sys.argv[1], case))
-    run = lifecycle.new_run(config, store, "r1")
+    run = start_run(config, store, "r1").run
     try:
         with lifecycle.attending(run, store, 1000 if place == "pod" else None):
             run.unfinished_step = "Trainer"
@@ -65,10 +68,10 @@ def test_the_next_command_names_the_signal_and_the_step(roots, case):
         assert said in done.stdout and f"Run r1 {said}" in done.stderr
     shown = json.loads(rowmill_here("show", "r1", "--json", "--root", root).stdout)
     assert (shown["status"], shown["signal"]) == (STATUSES[name], name)
-    assert f"died of {name}" in refusal(runs.find_model_run, "latest", root)
+    assert f"died of {name}" in refusal(find_model_run, "latest", root)
 
     with events.gathered_notes() as notes:
-        following = lifecycle.new_run(load_config({"name": "n"}), Store(root))
+        following = start_run(load_config({"name": "n"}), Store(root)).run
     assert [note.text for note in notes] == following.warnings == [shown["error"]]
     assert runs.stored_run("r1", Store(root)).error == shown["error"]
     if shown["status"] == "failed":
@@ -84,7 +87,7 @@ def test_the_task_that_ends_a_dead_pods_run_names_the_signal(roots):
 
 def test_ctrl_c_is_no_death_and_leaves_no_logs(tmp_path):
     store = Store(tmp_path)
-    run = lifecycle.new_run(load_config({"name": "n"}), store, "r1")
+    run = start_run(load_config({"name": "n"}), store, "r1").run
     with pytest.raises(KeyboardInterrupt), lifecycle.active_run(run, store):
         raise KeyboardInterrupt
     assert (run.status, run.signal, runs.last_crash_message(store)) == ("interrupted", "", "")

@@ -4,16 +4,17 @@ import pytest
 
 from rowmill.components.system import events
 from rowmill.pipeline import load_config
-from rowmill.pipeline.running import lifecycle
+from rowmill.pipeline.running.start import start_run
 from rowmill.pipeline.store import liveness
+from rowmill.pipeline.store.model_runs import find_model_run
 from rowmill.pipeline.store.root import Store
-from rowmill.pipeline.store.runs import find_model_run, save_run
+from rowmill.pipeline.store.runs import save_run
 from support import refusal
 
 
 def add_run(root, run_id, status, has_model=True):
     """Its name is its id's first letter."""
-    run = lifecycle.new_run(load_config({"name": run_id[0]}), store := Store(root), run_id, status=status)
+    run = start_run(load_config({"name": run_id[0]}), store := Store(root), run_id, status=status).run
     run.started = f"2026-01-0{run_id[1]}T00:00:00+00:00"
     if has_model:
         run.hashes["model"] = run.paths["model"] = "model"

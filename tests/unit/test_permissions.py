@@ -8,7 +8,7 @@ import pytest
 
 from rowmill.components.storage import permissions
 from rowmill.pipeline import load_config
-from rowmill.pipeline.running import lifecycle
+from rowmill.pipeline.running.start import start_run
 from rowmill.pipeline.store import python_inputs
 from rowmill.pipeline.store.root import Store
 from support import convert, refusal, write
@@ -75,35 +75,35 @@ def test_data_with_no_mode_is_its_owners_alone(tmp_path, data):
     assert restricted(tmp_path, data) == (0o700, 0o600)
 
 
-def start_run(root, name="n", export=None, **data):
+def start_run_on(root, name="n", export=None, **data):
     config = load_config({"name": name, "data": {"label": "y", **data}, "export": {"path": export and str(export)}})
-    lifecycle.new_run(config, Store(root))
+    start_run(config, Store(root))
 
 
 @pytest.mark.parametrize(("file_mode", "wanted"), [(0o600, 0o700), (0o640, 0o750), (0o644, 0o755)])
 def test_a_new_root_and_serving_folder_are_as_closed_as_the_data(tmp_path, file_mode, wanted):
-    start_run(tmp_path / "root", export=tmp_path / "models", path=table(tmp_path / "data.csv", file_mode))
+    start_run_on(tmp_path / "root", export=tmp_path / "models", path=table(tmp_path / "data.csv", file_mode))
     (tmp_path / "models").mkdir(exist_ok=True)  # As Pusher does.
     assert mode(tmp_path / "root") == mode(tmp_path / "models") == wanted
 
 
 def test_in_an_open_root_private_data_closes_its_name_and_the_store(tmp_path):
     root, models = tmp_path / "root", tmp_path / "models"
-    start_run(root, path=table(tmp_path / "open.csv", 0o644))
+    start_run_on(root, path=table(tmp_path / "open.csv", 0o644))
     for folder in (root / "n", root / "other", models):
         folder.mkdir()
     assert mode(root / "metadata.sqlite") == 0o644
-    start_run(root, export=models, path=table(tmp_path / "private.csv", 0o600))
+    start_run_on(root, export=models, path=table(tmp_path / "private.csv", 0o600))
     assert (mode(root / "n"), mode(root / "metadata.sqlite")) == (0o700, 0o600)
     assert mode(root) == mode(root / "other") == mode(models) == 0o755
 
 
 def test_each_table_of_a_query_counts_and_so_does_its_database(tmp_path):
     tables = {"a": table(tmp_path / "a.csv", 0o644), "b": table(tmp_path / "b.csv", 0o600)}
-    start_run(tmp_path / "joined", query="SELECT * FROM a JOIN b USING (x)", tables=tables)
+    start_run_on(tmp_path / "joined", query="SELECT * FROM a JOIN b USING (x)", tables=tables)
     sqlite3.connect(tmp_path / "rows.db").close()
     (tmp_path / "rows.db").chmod(0o640)
-    start_run(tmp_path / "queried", query="SELECT 1", database=f"sqlite:///{tmp_path}/rows.db")
+    start_run_on(tmp_path / "queried", query="SELECT 1", database=f"sqlite:///{tmp_path}/rows.db")
     assert (mode(tmp_path / "joined"), mode(tmp_path / "queried")) == (0o700, 0o750)
 
 

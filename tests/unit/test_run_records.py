@@ -8,9 +8,11 @@ from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.gc import free_runs
 from rowmill.pipeline.running import lifecycle, recovery
 from rowmill.pipeline.running.cache_keys import CacheKey, compare_with_last
+from rowmill.pipeline.running.start import start_run
+from rowmill.pipeline.store.lookup import find_run
 from rowmill.pipeline.store.record import Run, RunSummary
 from rowmill.pipeline.store.root import Store
-from rowmill.pipeline.store.runs import find_run, save_run
+from rowmill.pipeline.store.runs import save_run
 from support import refusal
 
 
@@ -75,7 +77,7 @@ def test_a_key_is_compared_with_the_last_of_its_name(store):
 def add_run(store, run_id, days, **fields):
     """A run of the name that is its id's first letter, which ended so many days ago."""
     config = load_config({"name": run_id[0], "data": {"path": "rows.csv", "label": "y"}})
-    run = lifecycle.new_run(config, store, run_id, status="succeeded", **fields)
+    run = start_run(config, store, run_id, status="succeeded", **fields).run
     run.started = run.finished = (datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(days)).isoformat()
     save_run(run, store)
     return run
@@ -134,8 +136,8 @@ def test_a_summary_leads_with_the_split_that_the_gates_judged():
 def test_a_root_keeps_the_tls_settings_of_its_last_run(tmp_path):
     def joined(**keys):
         config = load_config({"metadata": {"path": str(tmp_path / "store.sqlite"), **keys}})
-        recovery.prepare_root(Store(tmp_path / "root", config.metadata.stated))
-        return {key: value for key, value in Store(tmp_path / "root").metadata.items() if key != "path"}
+        recovery.prepare_root(Store(tmp_path / "root", config.metadata))
+        return {key: value for key, value in Store(tmp_path / "root").metadata.stated.items() if key != "path"}
 
     assert joined() == {} and joined(tls_ca="/ca.pem") == joined() == {"tls_ca": "/ca.pem"}
     assert joined(tls=True, tls_ca=None) == {"tls": True}

@@ -7,10 +7,14 @@ import pytest
 from rowmill.components.system import events
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.rollback import _withdrawn
-from rowmill.pipeline.running import attachments, lifecycle
+from rowmill.pipeline.running import attachments
+from rowmill.pipeline.running.start import start_run
+from rowmill.pipeline.running.warm_start import with_start_resolved
+from rowmill.pipeline.store import lookup, runs
+from rowmill.pipeline.store.lookup import find_run
+from rowmill.pipeline.store.pushes import Push, ServingHistory
 from rowmill.pipeline.store.root import Store
-from rowmill.pipeline.store.runs import find_run, save_run
-from rowmill.pipeline.store.serving import Push, ServingHistory
+from rowmill.pipeline.store.runs import save_run, stored_summaries
 from support import refusal, write
 
 
@@ -66,7 +70,7 @@ def configured(name, start=None):
 def add_runs(store, **statuses):
     """Each is of the name that is its id's first letter. A run that `stopped` succeeded without an Evaluator."""
     for at, (run_id, status) in enumerate(statuses.items()):
-        run = lifecycle.new_run(configured(run_id[0]), store, run_id, status=status.replace("stopped", "succeeded"))
+        run = start_run(configured(run_id[0]), store, run_id, status=status.replace("stopped", "succeeded")).run
         run.started, run.hashes = f"2026-01-{at + 1:02}T00:00:00+00:00", {"weights": run_id, "model": run_id}
         run.paths |= {"model": "model", "weights": str(write(Path(store.root, run_id, "weights.csv"), run_id))}
         run.evaluation = {} if status == "stopped" else {"blessed": status != "rejected"}
@@ -76,7 +80,7 @@ def add_runs(store, **statuses):
 def start(store, name, given):
     """The run whose weights training starts from, and what is said of it."""
     with events.gathered_notes() as notes:
-        path = lifecycle.with_start_resolved(configured(name, given), store).train.start_from
+        path = with_start_resolved(configured(name, given), store, stored_summaries(store)).train.start_from
     return path and path.split("/")[-2], " ".join(note.text for note in notes)
 
 
@@ -97,7 +101,7 @@ def test_the_first_day_starts_afresh_in_every_pod_whatever_other_names_have(stor
     assert start(store, "a", role) == (None, said)
     add_runs(store, b1="succeeded", a1="rejected")
     assert start(store, "a", role) == (None, said)
-    run = lifecycle.new_run(lifecycle.with_start_resolved(configured("a", role), store), store)
+    run = start_run(configured("a", role), store).run
     assert attachments.with_recorded_files(configured("a", role), run, str(tmp_path)).train.start_from is None
 
 
@@ -115,3 +119,20 @@ def test_blessed_is_the_last_blessed_run_of_one_name(store):
         "a:b1": "No run of a starts with 'b1'.",
     }.items():
         assert refusal(find_run, given, store).startswith(said)
+
+
+@pytest.mark.parametrize("given", ["latest", "blessed", "serving", "a1"])
+def test_a_start_lists_the_earlier_runs_once(store, given, monkeypatch):
+    add_runs(store, a1="succeeded", a2="rejected")
+    listings = []
+
+    def listing(store):
+        listings.append(store)
+        return stored_summaries(store)
+
+    monkeypatch.setattr(runs, "stored_summaries", listing)
+    monkeypatch.setattr(lookup, "stored_summaries", listing)
+    context = start_run(configured("a", given), store)
+    assert len(listings) == 1
+    wanted = None if given == "serving" else f"{store.root}/a1/weights.csv"
+    assert context.config.train.start_from == context.run.setting("train.start_from") == wanted

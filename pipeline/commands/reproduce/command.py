@@ -1,6 +1,7 @@
 """`rowmill reproduce`: runs a run again from its record alone, and compares the hashes of what comes out."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 
@@ -8,25 +9,31 @@ from typing_extensions import TypedDict
 
 from ....components.formats import upgrade
 from ....components.formats.evaluation import Metrics
+from ....components.formats.examples import InputFile
 from ....components.storage.scratch import temporary_folder
 from ....components.system.errors import ConfigError, DataError, GateError
-from ...config.checking import check_config
-from ...config.dotted_keys import Changes, Settings, differences, value_at, with_values
+from ...config.checking import with_overrides
+from ...config.dotted_keys import Changes, differences
 from ...config.loading import load_config
+from ...config.recorded import config_from_record
 from ...config.sections import Config
 from ...config.steps import START_FROM, STEPS
 from ...report.writing import save_run_report
-from ...running import attachments, lifecycle, provenance
+from ...running import attachments, provenance
+from ...running.start import start_run
 from ...store import runs
+from ...store.lookup import find_run
 from ...store.record import Reproduction, Run, StepRecord
 from ...store.root import Store
 from ..diff import WeightsChange, machine_differences, weights_distance
 from ..run import run_nodes
-from .moved_data import find_sources, has_records, reading, reading_window
-from .moved_tables import reading_query
+from .moved_data import config_for_files, config_for_window, find_sources, has_records
+from .moved_tables import config_for_database, config_for_tables
 
 
 class ReproductionResult(TypedDict):
+    """What `rowmill reproduce --json` prints. Each pair of `Changes` has the original's value first."""
+
     run_id: str
     original_run_id: str
     identical: bool
@@ -42,66 +49,65 @@ class ReproductionResult(TypedDict):
 
 
 def reproduce_run(
-    given: str,
+    reference: str,
     store: Store,
     data: str | None = None,
     from_records: bool = False,
     overrides: Sequence[str] = (),
     verbose: bool = False,
 ) -> ReproductionResult:
-    """Raises `GateError` if something that the run read is no longer to be had."""
-    original = runs.find_run(given, store, lambda run: run.hashes and not run.reproduction_of)
-    if original.reproduction:
-        original = runs.load_run(original.reproduction["of"], store)
-    if not (steps := [step["name"] for step in original.steps if step["name"] != "Pusher"]):
-        raise ConfigError(f"Run {original.run_id} finished no step, so there is nothing to reproduce. Choose another.")
-    recorded = recorded_config(original).stated
-    wanted = load_config(recorded, overrides)
-    changed = differences(check_config(recorded).model_dump(mode="json"), wanted.model_dump(mode="json"))
-    document = wanted.stated
-    if changed.pop("data.path", None):
-        data, document = wanted.data.path, with_values(document, {"data.path": recorded.get("data", {}).get("path")})
+    """Repeats the RUN `reference` without the cache and without a push, with any `overrides` as `--set` takes them.
+
+    `data` is where the data may lie now. With `from_records` it starts from the stored TFRecords instead.
+    Raises `GateError` if something that the run read is no longer to be had.
+    """
+    original = _find_original(reference, store)
+    last_step = _last_step(original)
+    recorded = recorded_config(original)
+    wanted = load_config(recorded.stated, overrides)
+    changes = differences(recorded.model_dump(mode="json"), wanted.model_dump(mode="json"))
+    config = wanted
+    if changes.pop("data.path", None):  # It means the same as --data.
+        data = wanted.data.path
+        config = with_overrides(wanted, {"data.path": recorded.data.path})
     if data and from_records:
         raise ConfigError("--from-records reads no data. Give it or --data, and not both.")
-    remade = ("transform", "blocks", "weights") if from_records else ("examples", "transform", "blocks", "weights")
-    if not (compared := [key for key in remade if key in original.hashes]):
-        raise ConfigError(f"Run {original.run_id} ended before Transform, so --from-records leaves nothing to compare.")
-    reproduction: Reproduction = {"of": original.run_id}
+    hash_names = _hashes_to_compare(original, from_records)
+
+    reproduction = Reproduction(of=original.run_id)
     with temporary_folder() as scratch:
+        sources = original.inputs
         if from_records:
-            reproduction["examples_artifact_id"], sources = _stored_examples(original, store), original.inputs
-        elif wanted.data.query:
-            document, sources = reading_query(document, original, store, data, scratch)
+            reproduction["examples_artifact_id"] = _stored_examples(original, store)
         else:
-            sources = find_sources(original, store, data)
-            read = reading_window if original.spans else reading
-            document = read(document, original, sources, data, os.path.join(scratch, "data"))
-        attached = {key: file for key, file in original.attached.items() if key not in changed or key == START_FROM}
-        if START_FROM in attached:
-            weights = _starting_weights(original, value_at(document, START_FROM), store)
+            config, sources = _locate_data(config, original, store, data, scratch)
+        attached = {key: file for key, file in original.attached.items() if key not in changes or key == START_FROM}
+        if START_FROM in attached:  # Setting it only says where the same weights lie now.
+            weights = _starting_weights(original, config.train.start_from, store)
             attached[START_FROM] = attached[START_FROM] | {"reference": weights}
-            changed.pop(START_FROM, None)
-        run = lifecycle.new_run(wanted, store, None, attached, cache=False, reproduction=reproduction, git=original.git)
-        location = {f"metadata.{key}": value for key, value in store.metadata.items()}
-        config = attachments.with_recorded_files(check_config(with_values(document, location)), run, scratch)
+            changes.pop(START_FROM, None)
+        # The record gets the config as it was asked for, and the steps the one that finds the files.
+        context = start_run(wanted, store, None, attached, cache=False, reproduction=reproduction, git=original.git)
+        run = context.run
+        config = attachments.with_recorded_files(config, run, scratch)
         with _naming_release(original):
-            run_nodes(config, run, store, steps[-1], verbose)
-    if run.inputs and len(run.inputs) == len(sources):
+            run_nodes(dataclasses.replace(context, config=config), last_step, verbose)
+
+    if run.inputs and len(run.inputs) == len(sources):  # The steps may have read them through temporary links.
         run.inputs = [file | {"path": source["path"]} for file, source in zip(run.inputs, sources, strict=True)]
-    hashes: Changes = {key: [original.hashes[key], run.hashes.get(key)] for key in compared}
+    hashes: Changes = {name: [original.hashes[name], run.hashes.get(name)] for name in hash_names}
     run.reproduction["identical"] = all(old == new for old, new in hashes.values())
-    runs.save_run(run, store)
+    context.save()
     save_run_report(run, store)
-    added = [key for key, one in run.outputs.items() if one["step"] not in STEPS and key in original.outputs]
-    settings = {key: pair for key, pair in changed.items() if not key.startswith("beam.")}
+    changed_settings = {key: values for key, values in changes.items() if not key.startswith("beam.")}
     return {
         "run_id": run.run_id,
         "original_run_id": original.run_id,
         "identical": run.reproduction["identical"],
         "from_records": from_records,
         "hashes": hashes,
-        "added_hashes": {key: [one.outputs[key]["content_hash"] for one in (original, run)] for key in added},
-        "differences": machine_differences(original, run) | settings,
+        "added_hashes": _added_hashes(original, run),
+        "differences": machine_differences(original, run) | changed_settings,
         "weights": weights_distance(original, run),
         "advice": _advice(original, run),
         "metrics": run.metrics,
@@ -112,24 +118,66 @@ def reproduce_run(
 
 def recorded_config(run: Run) -> Config:
     """The run's config, with the values that it had of any defaults that have changed since."""
-    document = {**upgrade.without_retired_keys(run.config), "name": run.name}
-    document.pop("metadata", None)
-    resolved = upgrade.without_retired_keys(run.resolved_config)
-    values: Settings = {}
-    for section, today in check_config(document).model_dump(mode="json").items():
-        if not isinstance(today, dict) or section in ("metadata", "kubeflow"):
-            continue
-        for key, value in resolved.get(section, {}).items():
-            if key in today and today[key] != value:
-                values[f"{section}.{key}"] = value
+    implied = {}
     if upgrade.commit_of(run.environment, run.resolved_config):
-        values |= upgrade.implied_settings(run.resolved_config, run.training.get("task"))
-    if value_at(document, "train.epochs") == "endless" and run.training:
-        values["train.stop_after_epochs"] = run.training["epochs"]
-    return check_config(with_values(document, values))
+        implied = upgrade.implied_settings(run.resolved_config, run.training.get("task"))
+    if run.setting("train.epochs") == "endless" and run.training:
+        implied["train.stop_after_epochs"] = run.training["epochs"]
+    return config_from_record(run.name, run.config, run.resolved_config, implied)
+
+
+def _find_original(reference: str, store: Store) -> Run:
+    """The run that `reference` stands for, or its original if that is itself a reproduction."""
+    run = find_run(reference, store, fits=lambda run: run.hashes and not run.reproduction_of)
+    if run.reproduction:
+        return runs.load_run(run.reproduction["of"], store)
+    return run
+
+
+def _last_step(run: Run) -> str:
+    """The last step that the run finished, other than the Pusher."""
+    steps = [step["name"] for step in run.steps if step["name"] != "Pusher"]
+    if not steps:
+        raise ConfigError(f"Run {run.run_id} finished no step, so there is nothing to reproduce. Choose another.")
+    return steps[-1]
+
+
+def _hashes_to_compare(run: Run, from_records: bool) -> list[str]:
+    """The keys of `run.hashes` whose artifacts the reproduction makes again."""
+    remade = ["transform", "blocks", "weights"]
+    if not from_records:
+        remade.insert(0, "examples")
+    names = [name for name in remade if name in run.hashes]
+    if not names:
+        raise ConfigError(f"Run {run.run_id} ended before Transform, so --from-records leaves nothing to compare.")
+    return names
+
+
+def _locate_data(
+    config: Config, run: Run, store: Store, data: str | None, scratch: str
+) -> tuple[Config, list[InputFile]]:
+    """A config that reads exactly the run's data, and the run's `inputs` with the paths at which they are now."""
+    if config.data.query and config.data.database:
+        return config_for_database(config, run, data, scratch), run.inputs
+    sources = find_sources(run, store, data)
+    if config.data.query:
+        return config_for_tables(config, run, sources, scratch), sources
+    stage = os.path.join(scratch, "data")
+    if run.spans:
+        return config_for_window(config, run, sources, data, stage), sources
+    return config_for_files(config, run, sources, data, stage), sources
+
+
+def _added_hashes(original: Run, run: Run) -> Changes:
+    hashes = {}
+    for key, output in run.outputs.items():
+        if output["step"] not in STEPS and key in original.outputs:
+            hashes[key] = [original.outputs[key]["content_hash"], output["content_hash"]]
+    return hashes
 
 
 def _stored_examples(run: Run, store: Store) -> int:
+    """The id of the run's Examples artifact, whose files must be intact."""
     if not has_records(run, store):
         raise GateError(
             f"The TFRecords of run {run.run_id}, in {run.outputs['examples']['uri']}, were freed or changed. "
@@ -138,15 +186,19 @@ def _stored_examples(run: Run, store: Store) -> int:
     return run.outputs["examples"]["artifact_id"]
 
 
-def _starting_weights(run: Run, given: str, store: Store) -> str:
+def _starting_weights(run: Run, given: str | None, store: Store) -> str:
+    """A path of the weights that the run started from: the `given` one, or else any run's with the same bytes."""
     recorded = run.attached[START_FROM]
-    stored = [one.paths["weights"] for one in runs.list_runs(store) if one.hashes.get("weights") == recorded["sha256"]]
-    for path in (given, *stored):
+    paths = [given or recorded["reference"]]
+    for other in runs.stored_summaries(store):
+        if other.hashes.get("weights") == recorded["sha256"]:
+            paths.append(other.paths["weights"])
+    for path in paths:
         if attachments.is_unchanged(START_FROM, recorded, path):
             return path
     raise GateError(
-        f"{given}, which run {run.run_id} started from, has changed or is gone, or a file beside it has. Reproduce the "
-        f"run that made it, or give a copy with --set {START_FROM}=PATH."
+        f"{paths[0]}, which run {run.run_id} started from, has changed or is gone, or a file beside it has. "
+        f"Reproduce the run that made it, or give a copy with --set {START_FROM}=PATH."
     )
 
 
@@ -163,7 +215,7 @@ def other_release(run: Run) -> str | None:
 
 @contextlib.contextmanager
 def _naming_release(original: Run) -> Iterator[None]:
-    """This release may refuse data that the original's took."""
+    """Adds the original's release to a `DataError`, as this release may refuse data that that one took."""
     try:
         yield
     except DataError as error:
@@ -175,13 +227,14 @@ def _naming_release(original: Run) -> Iterator[None]:
 
 
 def _advice(original: Run, run: Run) -> str:
+    """The known reasons why the reproduction cannot be identical, or ""."""
     if run.reproduction["identical"]:
         return ""
     advice = []
     release = other_release(original)
     if release:
         advice.append(f"The original was made by {release}, and only that release can match it. Reproduce it there.")
-    if "GPU" in original.device and not value_at(original.config, "train.deterministic"):
+    if "GPU" in original.device and not original.setting("train.deterministic"):
         advice.append(
             "The original was trained on a GPU without train.deterministic, so its last bits cannot be repeated."
         )

@@ -11,89 +11,136 @@ from ....components.system import events
 from ....components.system.errors import GateError, RowmillError
 from ....components.tables.digests import digests
 from ....components.tables.sources import find_files
-from ...config.dotted_keys import Settings, value_at, with_values
-from ...config.loading import load_config
+from ...config.checking import with_overrides
+from ...config.paths import absolute_path
+from ...config.sections import Config
 from ...store.record import Run
 from ...store.root import Store, is_artifact_intact
 
 
 def has_records(run: Run, store: Store) -> bool:
+    """Whether the run's TFRecords are still there, as they were made."""
     (artifact,) = store.artifacts([run.outputs["examples"]["artifact_id"]])
     return is_artifact_intact(artifact, run.outputs["examples"]["uri"])
 
 
 def find_sources(run: Run, store: Store, data: str | None) -> list[InputFile]:
-    """The run's `inputs`, each with a path at which its bytes are now: below `data` if possible, or where it was."""
-    offered = find_files(files.absolute(os.path.expanduser(data))) if data else []
-    sizes = {path: files.size(path) for path in offered}
-    hashes: dict[tuple[str, bool], str] = {}
+    """The run's `inputs`, each with a path at which its bytes are now: below `data` if possible, or where it was.
 
-    def has_bytes(path: str, file: InputFile) -> bool:
-        if path not in sizes:
-            sizes[path] = files.size(path) if files.is_file(path) else -1
-        key = path, upgrade.is_whole_file_hash(file["sha256"])
-        if key not in hashes and sizes[path] == file["bytes"]:
-            events.emit(events.Progress("Checking the data", 0, 0, ""))
-            hashes[key] = upgrade.digest_like(path, file["sha256"], digests)
-        return hashes.get(key) == file["sha256"]
-
+    Raises `GateError` if a file is in neither place.
+    """
+    offered_paths = []
+    if data:
+        offered_paths = find_files(files.absolute(os.path.expanduser(data)))
+    matcher = _FileMatcher()
     sources: list[InputFile] = []
     for file in run.inputs:
+        candidates = [*offered_paths, file["path"]]
         # A single file that the user names must be the one: falling back would pass its check off as done.
-        places = offered if data and len(run.inputs) == 1 else [*offered, file["path"]]
-        if (path := next((path for path in places if has_bytes(path, file)), None)) is None:
-            fate = "has changed since" if sizes.get(file["path"], -1) >= 0 else "is gone, and was read by"
-            problem = f"{file['path']} {fate} run {run.run_id}."
-            if data:
-                problem = f"{data} does not have the bytes that run {run.run_id} read from {file['path']}."
-            records = has_records(run, store) and "--from-records to start from the stored TFRecords, or "
-            raise GateError(
-                f"{problem} Give {records or ''}--data PATH to a file with the same bytes: sha256 {file['sha256']}."
-            )
+        if data and len(run.inputs) == 1:
+            candidates = offered_paths
+        path = next((path for path in candidates if matcher.has_bytes_of(path, file)), None)
+        if path is None:
+            raise _lost_file_error(file, run, store, data)
         sources.append(file | {"path": path})
     return sources
 
 
-def reading(document: Settings, run: Run, sources: list[InputFile], data: str | None, stage: str) -> Settings:
-    """The config changed, if need be, so that it reads exactly `sources`, in their order and in their splits."""
+def config_for_files(config: Config, run: Run, sources: list[InputFile], data: str | None, stage: str) -> Config:
+    """The config changed, if need be, so that it reads exactly `sources`, in their order and in their splits.
+
+    `data` is a further place to look. If no path stands for exactly those files, links are made in the folder `stage`.
+    """
     wanted = [(file["split"], file["path"]) for file in sources]
-    elsewhere = [with_values(document, {"data.path": path}) for path in (data, wanted[0][1]) if path]
-    for candidate in (document, *elsewhere):
-        try:
-            config = load_config(candidate)
-            groups = input_files(config.data, config.split)
-        except RowmillError:
-            continue
-        if [(split, path) for split, paths in groups.items() for path in paths] == wanted:
-            return config.stated
-    # Files have been added, renamed or scattered. Links under the names that the run saw bring back its order.
-    inputs = run.inputs
-    is_stated = bool(value_at(document, "split.files"))
-    base = os.path.commonpath([os.path.dirname(file["path"]) for file in inputs])
-    links: dict[str, list[str]] = {}
-    for file, source in zip(inputs, sources, strict=True):
-        name = os.path.join(file["split"] if is_stated else "", os.path.relpath(file["path"], base))
-        _link(source["path"], os.path.join(stage, name))
-        links.setdefault(file["split"], []).append(name)
-    splits = {split: names[0] if len(names) == 1 else split for split, names in links.items()}
-    return with_values(document, {"data.path": stage} | ({"split.files": splits} if is_stated else {}))
-
-
-def reading_window(document: Settings, run: Run, sources: list[InputFile], data: str | None, stage: str) -> Settings:
-    """`reading`, for a window: it has the run's spans again, whichever have arrived since."""
-    path, names = value_at(document, "data.path"), [span["name"] for span in run.spans]
-    base = base_folder(path)
-    every: Settings = {"data.window": "all", "data.until": None, "data.skip_spans": []}
-    for folder in (base, *([files.absolute(data)] if data else [])):
-        candidate = with_values(document, every | {"data.path": folder + path[len(base) :], "data.until": names[-1]})
+    for path in (None, data, sources[0]["path"]):
         with contextlib.suppress(RowmillError):
-            others = [span.name for span in list_window(load_config(candidate).data).spans if span.name not in names]
-            config = load_config(with_values(candidate, {"data.skip_spans": others}))
-            if span_files(config.data, config.split) == [(file["split"], file["path"]) for file in sources]:
-                return config.stated
+            candidate = config
+            if path:
+                candidate = with_overrides(config, {"data.path": absolute_path(path)})
+            if _files_read(candidate) == wanted:
+                return candidate
+    # Files have been added, renamed or scattered. Links under the names that the run saw bring back its order.
+    base = os.path.commonpath([os.path.dirname(file["path"]) for file in run.inputs])
+    link_names: dict[str, list[str]] = {}  # By split.
+    for file, source in zip(run.inputs, sources, strict=True):
+        name = os.path.relpath(file["path"], base)
+        if config.split.files:
+            name = os.path.join(file["split"], name)
+        _link(source["path"], os.path.join(stage, name))
+        link_names.setdefault(file["split"], []).append(name)
+    if not config.split.files:
+        return with_overrides(config, {"data.path": stage})
+    split_files = {}
+    for split, names in link_names.items():
+        if len(names) == 1:
+            split_files[split] = names[0]
+        else:
+            split_files[split] = split  # The folder that holds them.
+    return with_overrides(config, {"data.path": stage, "split.files": split_files})
+
+
+def config_for_window(config: Config, run: Run, sources: list[InputFile], data: str | None, stage: str) -> Config:
+    """As `config_for_files`, for a window: it has the run's spans again, whichever have arrived since."""
+    assert config.data.path
+    base = base_folder(config.data.path)
+    span_pattern = config.data.path[len(base) :]
+    span_names = [span["name"] for span in run.spans]
+    wanted = [(file["split"], file["path"]) for file in sources]
+    all_spans: dict[str, object] = {"data.window": "all", "data.until": None, "data.skip_spans": []}
+    folders = [base]
+    if data:
+        folders.append(files.absolute(data))
+    for folder in folders:
+        with contextlib.suppress(RowmillError):
+            path = absolute_path(folder + span_pattern)
+            candidate = with_overrides(config, all_spans | {"data.path": path, "data.until": span_names[-1]})
+            other_spans = [span.name for span in list_window(candidate.data).spans if span.name not in span_names]
+            candidate = with_overrides(candidate, {"data.skip_spans": other_spans})
+            if span_files(candidate.data, candidate.split) == wanted:
+                return candidate
     for file, source in zip(run.inputs, sources, strict=True):
         _link(source["path"], stage + file["path"][len(base) :])
-    return with_values(document, every | {"data.path": stage + path[len(base) :]})
+    return with_overrides(config, all_spans | {"data.path": stage + span_pattern})
+
+
+class _FileMatcher:
+    """Compares files with recorded ones. It hashes a file only if its size matches, and at most once in each way."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[str, int | None] = {}  # By path. None if there is no such file.
+        self._digests: dict[tuple[str, bool], str] = {}  # By path, and whether the file was hashed whole.
+
+    def has_bytes_of(self, path: str, file: InputFile) -> bool:
+        if path not in self._sizes:
+            self._sizes[path] = None
+            if files.is_file(path):
+                self._sizes[path] = files.size(path)
+        if self._sizes[path] != file["bytes"]:
+            return False
+        key = (path, upgrade.is_whole_file_hash(file["sha256"]))
+        if key not in self._digests:
+            events.emit(events.Progress("Checking the data", 0, 0, ""))
+            self._digests[key] = upgrade.digest_like(path, file["sha256"], digests)
+        return self._digests[key] == file["sha256"]
+
+
+def _lost_file_error(file: InputFile, run: Run, store: Store, data: str | None) -> GateError:
+    if data:
+        problem = f"{data} does not have the bytes that run {run.run_id} read from {file['path']}."
+    elif files.is_file(file["path"]):
+        problem = f"{file['path']} has changed since run {run.run_id}."
+    else:
+        problem = f"{file['path']} is gone, and was read by run {run.run_id}."
+    remedy = f"--data PATH to a file with the same bytes: sha256 {file['sha256']}."
+    if has_records(run, store):
+        remedy = f"--from-records to start from the stored TFRecords, or {remedy}"
+    return GateError(f"{problem} Give {remedy}")
+
+
+def _files_read(config: Config) -> list[tuple[str, str]]:
+    """The split and the path of each file that the config reads, in order."""
+    by_split = input_files(config.data, config.split)
+    return [(split, path) for split, paths in by_split.items() for path in paths]
 
 
 def _link(source: str, link: str) -> None:

@@ -1,0 +1,115 @@
+"""Parses a config's YAML, with few implicit types and with limits on what aliases may expand to."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from ...components.system.wording import format_bytes
+
+# The limits hold with every alias written out. Aliases of aliases multiply, so a few hundred bytes can stand for
+# gigabytes.
+MAX_BYTES = 2_000_000
+MAX_LEVELS = 32
+_MAX_VALUES = 100_000
+# The only plain scalars that are not text. `no`, `on`, `007`, `12:30` and `2024-01-31` are column names and cells.
+_IMPLICIT_TYPES = {
+    "null": r"~|null|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"-?(0|[1-9][\d_]*)",
+    "float": r"-?((0|[1-9]\d*)?\.\d+([eE][-+]?\d+)?|\d+[eE][-+]?\d+)",
+    "merge": "<<",
+}
+
+
+class YamlLimitError(yaml.MarkedYAMLError):
+    """The YAML is valid, but too large or too deep."""
+
+    def __init__(self, problem: str, event: Any) -> None:
+        super().__init__(problem=problem, problem_mark=event.start_mark)
+
+
+def parse_yaml(text: str | bytes) -> Any:
+    """The plain data in `text`. Raises `yaml.YAMLError`, also for a key that is set twice."""
+    return yaml.load(text, _Loader)
+
+
+@dataclass(frozen=True)
+class _Size:
+    """What a node adds to the document."""
+
+    values: int = 0
+    bytes: int = 0
+    levels: int = 0
+
+
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers: dict[Any, Any] = {}
+
+    def __init__(self, stream: str | bytes) -> None:
+        super().__init__(stream)
+        self._values = 0
+        self._bytes = 0
+        self._level = 0
+        self._deepest_level = 0  # Within the node that is being composed.
+        self._alias_sizes: dict[str, _Size] = {}  # Of the named nodes that are complete.
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Builds the next node, and counts it against the limits."""
+        event = self.peek_event()
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor in self.anchors and event.anchor not in self._alias_sizes:
+                raise YamlLimitError(f"the alias {event.anchor} is inside itself", event)
+            self._count(event, self._alias_sizes.get(event.anchor or "", _Size()))
+            return super().compose_node(parent, index)
+        values_before = self._values
+        bytes_before = self._bytes
+        deepest_before = self._deepest_level
+        self._deepest_level = 0
+        self._count(event, _Size(values=1, bytes=len(getattr(event, "value", "")), levels=1))
+        self._level += 1
+        node = super().compose_node(parent, index)
+        self._level -= 1
+        if event.anchor:
+            self._alias_sizes[event.anchor] = _Size(
+                self._values - values_before, self._bytes - bytes_before, self._deepest_level - self._level
+            )
+        self._deepest_level = max(self._deepest_level, deepest_before)
+        return node
+
+    def _count(self, event: Any, size: _Size) -> None:
+        self._values += size.values
+        self._bytes += size.bytes
+        self._deepest_level = max(self._deepest_level, self._level + size.levels)
+        if self._deepest_level > MAX_LEVELS:
+            raise YamlLimitError(f"it is nested over {MAX_LEVELS} levels deep", event)
+        if self._values > _MAX_VALUES or self._bytes > MAX_BYTES:
+            limits = f"{_MAX_VALUES:,} values or {format_bytes(MAX_BYTES)}"
+            raise YamlLimitError(f"with any aliases written out, it has over {limits}", event)
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError, TypeError):  # As for `!!int x`, or an integer of 5,000 digits.
+            problem = f"this value cannot be read as {node.tag.rpartition(':')[2]}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            _refuse_repeated_keys(node)
+        return super().construct_mapping(node, deep)
+
+
+def _refuse_repeated_keys(mapping: yaml.MappingNode) -> None:
+    seen = set()
+    for key, _ in mapping.value:
+        if not isinstance(key.value, str):
+            continue
+        if key.value in seen:
+            raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+        seen.add(key.value)
+
+
+for _tag, _pattern in _IMPLICIT_TYPES.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
