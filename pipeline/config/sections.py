@@ -83,7 +83,9 @@ class Config(Options):
         start = encoded[:_KEPT_NAME_BYTES].decode(errors="ignore")
         return start + hashlib.sha256(encoded).hexdigest()[:_NAME_HASH_DIGITS]
 
-    history = resolved_name  # TRANSITIONAL
+    @property  # TRANSITIONAL
+    def history(self) -> str:  # TRANSITIONAL
+        return self.resolved_name  # TRANSITIONAL
 
     def _data_name(self) -> str:
         """The last part of the data's path that has no wildcard and no span pattern, without its suffixes."""
