@@ -43,7 +43,7 @@ for case in sys.argv[2:]:
     store = Store(os.path.join(sys.argv[1], case))
     run = start_run(config, store, "r1").run
     try:
-        with lifecycle.attending(run, store, 1000 if place == "pod" else None):
+        with lifecycle.active_run(run, store, 1000 if place == "pod" else None):
             run.unfinished_step = "Trainer"
             runs.save_run(run, store)
             signal.raise_signal(getattr(signal, name))
