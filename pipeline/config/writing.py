@@ -18,7 +18,7 @@ from .steps import FUNCTION_KEYS
 
 _HEADING = "Every guess is written out here. Edit any of them, or remove one to have it worked out in each run."
 _LEFT_OPEN = "These are left to each run, as a row that was not sampled may show another type."
-# The sections of a template in their order, and the keys that each shows even at their defaults.
+# The sections of a template in their order, and the keys that are shown even at their defaults, as users often set them.
 _SHOWN_KEYS = {
     "data": ("window", "max_bad_rows", "drop", "missing", "compression"),
     "split": ("seed", "key"),
@@ -51,13 +51,14 @@ class ConfigTemplate:
         self._guesses: ConfigDocument = {}
         self._left_open: list[str] = []
 
-    def guess(self, key: str, value: object) -> None:
-        """Adds a guess for `section.key`. Guesses lead their section, in the order of the calls."""
-        self._guesses = with_values(self._guesses, {key: value})
+    def guess(self, section: str, values: Mapping[str, object]) -> None:
+        """Sets the guesses for a section, by key. They lead the section, in their order."""
+        self._guesses[section] = dict(values)
 
-    def leave_open(self, entries: Sequence[str]) -> None:
-        """Adds entries of `data.columns`, such as `age: integer`, that are shown only as comments."""
-        self._left_open += entries
+    def leave_open(self, column_types: Mapping[str, str]) -> None:
+        """Shows these columns' types as comments in `data.columns`, unless a guess states them."""
+        guessed = self._guesses.get("data", {}).get("columns", {})
+        self._left_open = [f"{name}: {kind}" for name, kind in column_types.items() if name not in guessed]
 
     def as_yaml(self) -> str:
         """The text of the file."""
@@ -91,7 +92,7 @@ class ConfigTemplate:
         return with_values(document, paths | self._config.data.map_query_paths(self._relative_if_near))
 
     def _relative_if_near(self, path: str) -> str:
-        """`path` relative to the file's folder, unless that would go up two levels or more."""
+        """`path` relative to the file's folder, unless two levels above it, so that the project can move as a whole."""
         if not os.path.isabs(path):
             return path
         relative = os.path.relpath(path, self._folder)

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from rowmill.pipeline import load_config
-from rowmill.pipeline.config.writing import commented_yaml
+from rowmill.pipeline.config.writing import ConfigTemplate, commented_yaml
 from support import PENGUINS, rowmill_here, write
 
 ODD = [
@@ -40,3 +40,14 @@ def test_init_keeps_the_sections_that_it_has_no_guesses_for(tmp_path):
     rowmill_here("init", PENGUINS, "--label=species", *settings, cwd=tmp_path)
     config = load_config(tmp_path / "rowmill.yaml")
     assert (config.metadata.path, config.kubeflow.image) == (str(tmp_path / "store.sqlite"), "rowmill")
+
+
+def test_a_stated_value_goes_before_a_guess_and_a_guess_before_a_default(tmp_path):
+    config = load_config({"data": {"path": tmp_path / "rows.csv", "label": "Y", "delimiter": ";"}})
+    template = ConfigTemplate(config, str(tmp_path), ["y"])
+    template.guess("data", {"delimiter": ",", "compression": "gzip", "columns": {"a": "text"}})
+    template.leave_open({"a": "text", "b": "integer"})
+    data = template.as_json()["data"]
+    assert (data["path"], data["label"], data["delimiter"], data["compression"]) == ("rows.csv", "y", ";", "gzip")
+    assert yaml.safe_load(template.as_yaml()) == template.as_json()
+    assert "# b: integer" in template.as_yaml() and "# a: text" not in template.as_yaml()
