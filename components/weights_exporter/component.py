@@ -18,6 +18,8 @@ class WeightsExporterSpec(StepSpec):
 
 
 class Executor(StepExecutor):
+    """Runs `step.export_weights`. The programs that it copies are part of its cache key."""
+
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
         return {**parameters, "programs": programs_hashes()}

@@ -1,9 +1,8 @@
 """Puts programs beside the weights that predict from them: in NumPy, and in Octave or MATLAB."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from ..formats.network import LayerDescription
@@ -11,59 +10,97 @@ from ..formats.preprocessing import Preprocessing
 from ..storage import files
 from ..system import events
 
-PROGRAMS = Path(__file__).with_name("programs")  # Fixed templates, so no text of the user's enters their code.
-_MAIN, _FOR_HASHES = ("predict.py", "rowmill_predict.m"), ("fingerprint.py", "rowmill_fingerprint.m")
-_ACTIVATIONS = (
-    *("linear", "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "softplus", "tanh", "sigmoid", "softmax"),
-)
-_ANY: Mapping[str, Any] = MappingProxyType({})
-# The layers that the programs know, with the values that they know of each setting.
-_KNOWN: dict[str, Mapping[str, Any]] = {
-    **dict.fromkeys(("InputLayer", "Embedding", "Flatten", "Reshape", "Permute", "RepeatVector", "Identity"), _ANY),
-    **dict.fromkeys(("Dropout", "SpatialDropout2D", "Log", "Add", "MaxPooling2D", "AveragePooling2D"), _ANY),
-    **dict.fromkeys(("GlobalAveragePooling1D", "GlobalAveragePooling2D", "GlobalMaxPooling2D"), _ANY),
-    **{name: {"activation": _ACTIVATIONS} for name in ("Dense", "Activation")},
-    **{name: {"axis": (-1,)} for name in ("BatchNormalization", "Concatenate", "Softmax")},
-    "Conv2D": {"activation": _ACTIVATIONS, "groups": (1,)},
-    "ReLU": {"max_value": (None,), "negative_slope": (0,), "threshold": (0,)},
+# Fixed templates, so no text of the user's enters their code.
+PROGRAMS = Path(__file__).with_name("programs")
+_PREDICTING_PROGRAMS = ("predict.py", "rowmill_predict.m")
+# These are needed only for a hashed column.
+_HASHING_PROGRAMS = ("fingerprint.py", "rowmill_fingerprint.m")
+
+# The programs compute every layer of these models.
+_BUILT_IN_MODELS = ("ensemble", "mlp", "linear")
+_ACTIVATIONS = "linear relu relu6 leaky_relu elu selu gelu silu softplus tanh sigmoid softmax".split()  # noqa: SIM905
+# The layer types that the programs know, each with the values that they know of some settings.
+_KNOWN_LAYERS: dict[str, Mapping[str, Sequence[Any]]] = {
+    "Activation": {"activation": _ACTIVATIONS},
+    "Add": {},
+    "AveragePooling2D": {},
+    "BatchNormalization": {"axis": [-1]},
+    "Concatenate": {"axis": [-1]},
+    "Conv2D": {"activation": _ACTIVATIONS, "groups": [1]},
+    "Dense": {"activation": _ACTIVATIONS},
+    "Dropout": {},
+    "Embedding": {},
+    "Flatten": {},
+    "GlobalAveragePooling1D": {},
+    "GlobalAveragePooling2D": {},
+    "GlobalMaxPooling2D": {},
+    "Identity": {},
+    "InputLayer": {},
+    "Log": {},
+    "MaxPooling2D": {},
+    "Permute": {},
+    "ReLU": {"max_value": [None], "negative_slope": [0], "threshold": [0]},
+    "RepeatVector": {},
+    "Reshape": {},
+    "Softmax": {"axis": [-1]},
+    "SpatialDropout2D": {},
 }
-_BUILT_IN = ("ensemble", "mlp", "linear")
+# No layer may have these: they mark one with its channels first, and one that is called several times.
+_UNSUPPORTED_SETTINGS = ("data_format", "calls")
 # These types are known only as Rowmill uses them, under names that start so.
-_OWN_NAMES = {"Dot": ("pooled",), "UnitNormalization": ("unit_weights",), "EinsumDense": ("blend_", "tree_")}
+_ROWMILL_LAYER_NAMES = {"Dot": ("pooled",), "UnitNormalization": ("unit_weights",), "EinsumDense": ("blend_", "tree_")}
 
 
-def unknown_layer(model: str, layers: list[LayerDescription]) -> str:
-    """Describes the first layer that the programs cannot compute, if there is one."""
+def unknown_layer(model_name: str, layers: list[LayerDescription]) -> str:
+    """Describes the first layer that the programs cannot compute. Empty if they can compute all."""
+    if model_name in _BUILT_IN_MODELS:
+        return ""
     shapes = {layer["name"]: layer["shape"] for layer in layers}
-    for layer in layers if model not in _BUILT_IN else ():
+    for layer in layers:
         settings: dict[str, Any] = dict(layer)
-        named = f"the layer {layer['name']!r} ({layer['type']})"
-        if layer["name"].startswith(_OWN_NAMES.get(layer["type"], ())):
+        is_rowmills = layer["name"].startswith(_ROWMILL_LAYER_NAMES.get(layer["type"], ()))
+        if is_rowmills or _is_scalar_rescaling(settings):
             continue
-        if layer["type"] == "Rescaling" and all(
-            isinstance(settings.get(key), int | float) for key in ("scale", "offset")
-        ):
-            continue
-        # An Add of one input has a constant, which is in no file.
-        terms = [shapes.get(name) for name in layer["inputs"]]
-        is_odd_sum = layer["type"] == "Add" and (len(terms) < 2 or any(shape != layer["shape"] for shape in terms))
-        if layer["type"] not in _KNOWN or is_odd_sum or not set(layer["inputs"]) <= shapes.keys():
-            return named
-        for key, known in {**_KNOWN[layer["type"]], "data_format": (None,), "calls": (None,)}.items():
-            if settings.get(key) not in known:
-                return f"{named}, with its {key}"
+        description = f"the layer {layer['name']!r} ({layer['type']})"
+        if layer["type"] not in _KNOWN_LAYERS or not _has_usable_inputs(layer, shapes):
+            return description
+        unsupported = [key for key, known in _KNOWN_LAYERS[layer["type"]].items() if settings.get(key) not in known]
+        unsupported += [key for key in _UNSUPPORTED_SETTINGS if settings.get(key) is not None]
+        if unsupported:
+            return f"{description}, with its {unsupported[0]}"
     return ""
 
 
-def write_programs(model: str, layers: list[LayerDescription], fitted: Preprocessing, folder: str) -> None:
-    cause = "your own preprocessing_fn" if fitted.is_custom else unknown_layer(model, layers)
-    if cause:
-        events.note(f"{' and '.join(_MAIN)} are not written, as they cannot compute {cause}.")
+def _is_scalar_rescaling(layer: Mapping[str, Any]) -> bool:
+    return layer["type"] == "Rescaling" and all(isinstance(layer.get(key), int | float) for key in ("scale", "offset"))
+
+
+def _has_usable_inputs(layer: LayerDescription, shapes: Mapping[str, Any]) -> bool:
+    """Whether all its inputs are layers, which for an Add must be several and of its own shape."""
+    if any(name not in shapes for name in layer["inputs"]):
+        return False
+    if layer["type"] != "Add":
+        return True
+    # An Add of one input has a constant, which is in no file.
+    return len(layer["inputs"]) > 1 and all(shapes[name] == layer["shape"] for name in layer["inputs"])
+
+
+def write_programs(model_name: str, layers: list[LayerDescription], fitted: Preprocessing, folder: str) -> None:
+    """Copies the programs to `folder`, or says why they cannot compute this model."""
+    if fitted.is_custom:
+        obstacle = "your own preprocessing_fn"
+    else:
+        obstacle = unknown_layer(model_name, layers)
+    if obstacle:
+        events.note(f"{' and '.join(_PREDICTING_PROGRAMS)} are not written, as they cannot compute {obstacle}.")
         return
-    has_hashes = any(category.method == "hash" for category in fitted.categories)
-    for name in _MAIN + _FOR_HASHES * has_hashes:
+    names = list(_PREDICTING_PROGRAMS)
+    if any(category.method == "hash" for category in fitted.categories):
+        names += _HASHING_PROGRAMS
+    for name in names:
         files.write(os.path.join(folder, name), (PROGRAMS / name).read_bytes())
 
 
 def programs_hashes() -> list[str]:
-    return [files.sha256(str(PROGRAMS / name)) for name in _MAIN + _FOR_HASHES]
+    """The SHA-256 of each program."""
+    return [files.sha256(str(PROGRAMS / name)) for name in _PREDICTING_PROGRAMS + _HASHING_PROGRAMS]

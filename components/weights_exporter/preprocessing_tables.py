@@ -1,15 +1,15 @@
-"""Writes preprocessing.csv and the tables beside it, and a linear model's coefficients.csv."""
+"""Writes preprocessing.csv and the tables beside it: missing.csv, units.csv, matching.csv and characters.csv."""
 
 import csv
 import io
+import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..formats.matching import foldings_of, loosely_matched_inputs, rows_by_key
-from ..formats.network import Tensors
 from ..formats.preprocessing import (
     FIRST_VALUE_ROW,
     LIST_SUMMARIES,
@@ -21,7 +21,6 @@ from ..formats.preprocessing import (
     NumericInput,
     Preprocessing,
     TokenBag,
-    numbered_name,
 )
 from ..formats.spreadsheet import escape_formula
 from ..records.features import Feature
@@ -29,77 +28,163 @@ from ..storage import files
 from ..tables.csv.literals import TYPED_MISSING
 from ..validation.training import training_profiles
 
+Row = dict[str, Any]  # Of a table, by column. A column that it lacks stays empty.
 
-def _write(path: str, header: list[str], rows: Iterable[Mapping[str, Any]]) -> None:
+_PREPROCESSING_HEADER = [
+    *("input", "index", "column", "element", "type", "method"),
+    *("fill", "mean", "scale", "value", "row", "low", "high", "part"),
+]
+
+
+class CategoryCase(NamedTuple):
+    """One way in which a categorical input is given a row of the embedding."""
+
+    method: str
+    value: Any  # A known value, or a bucket's lower bound. For hashing, the count of buckets.
+    row: int  # For hashing, that of the first bucket.
+
+
+def write_table(path: str, header: list[str], rows: Iterable[Row]) -> None:
+    """Writes a CSV file in which no cell is a formula to a spreadsheet."""
     with io.TextIOWrapper(files.writer(path), "utf-8", newline="") as file:
         writer = csv.DictWriter(file, header)
         writer.writeheader()
         writer.writerows({key: escape_formula(cell) for key, cell in row.items()} for row in rows)
 
 
-def _origin(name: str, element: int, features: Mapping[str, Feature]) -> dict[str, Any]:
-    """The column that a value came from, even if it was packed into a vector on the way."""
-    if (feature := features.get(name)) is None:
+def source_cells(name: str, element: int, features: Mapping[str, Feature]) -> Row:
+    """The cells that say which column a feature's element came from, even if it was packed into a vector on the way."""
+    feature = features.get(name)
+    if feature is None:  # A user's own preprocessing_fn made it.
         return {"column": name, "element": element}
     if feature.columns:
         return {"column": feature.columns[element], "type": feature.type}
-    return {"column": name, "element": element if feature.shape else "", "type": feature.type}
+    if feature.shape:
+        return {"column": name, "element": element, "type": feature.type}
+    return {"column": name, "type": feature.type}
 
 
-def _number_origin(number: NumericInput, fitted: Preprocessing, features: Mapping[str, Feature]) -> dict[str, Any]:
-    """One that comes from a list has a `part`: a summary, or an `item` of a vector."""
-    if fitted.is_custom or not (form := fitted.lists.get(number.feature)):
-        return _origin(number.feature, number.element, features)
-    place = {"part": "item", "element": number.element} if form.length else {"part": LIST_SUMMARIES[number.element]}
-    return {"column": number.feature, "type": "list", **place}
+def number_source_cells(number: NumericInput, fitted: Preprocessing, features: Mapping[str, Feature]) -> Row:
+    """Like `source_cells`. A number that comes from a list has a `part`: a summary, or an `item` of a vector."""
+    if fitted.is_custom or number.feature not in fitted.lists:
+        return source_cells(number.feature, number.element, features)
+    if fitted.lists[number.feature].length:
+        return {"column": number.feature, "type": "list", "part": "item", "element": number.element}
+    return {"column": number.feature, "type": "list", "part": LIST_SUMMARIES[number.element]}
 
 
-def _bag_rows(bag: TokenBag) -> Iterator[dict[str, Any]]:
-    yield {"method": "text" if bag.pooling == "text" else "bag", "value": bag.width}
-    yield from ({"method": "character", "value": one, "part": folded} for one, folded in bag.characters.items())
+def category_cases(category: CategoricalInput) -> Iterator[CategoryCase]:
+    """The cases of an unknown and a missing value, then one for each known value or bucket, or one for hashing."""
+    yield CategoryCase("unknown", "", category.first_row + UNKNOWN_ROW)
+    yield CategoryCase("missing", "", category.first_row + MISSING_ROW)
+    first_row = category.first_row + FIRST_VALUE_ROW
+    if category.method in ("hash", "custom"):
+        yield CategoryCase(category.method, category.size, first_row)
+        return
+    values = category.values
+    if category.method != "vocabulary":
+        values = [-np.inf, *values]  # The first bucket has no lower bound.
+    for row, value in enumerate(values, first_row):
+        yield CategoryCase(category.method, value, row)
+
+
+def bag_cases(bag: TokenBag) -> Iterator[Row]:
+    """The bag's width, how it folds characters, and the embedding row of each token."""
+    method = "text" if bag.pooling == "text" else "bag"
+    yield {"method": method, "value": bag.width}
+    for character, folded in bag.characters.items():
+        yield {"method": "character", "value": character, "part": folded}
     if bag.pooling == "sum":
         yield {"method": "unknown", "row": UNKNOWN_ITEM_ROW}
-    yield from (
-        {"method": "token", "value": value, "row": row} for row, value in enumerate(bag.values, FIRST_VALUE_ROW)
+    for row, token in enumerate(bag.values, FIRST_VALUE_ROW):
+        yield {"method": "token", "value": token, "row": row}
+
+
+def write_preprocessing(fitted: Preprocessing, path: str) -> None:
+    """Writes preprocessing.csv: how each input is made from a column, and how the outputs become predictions."""
+    rows = itertools.chain(
+        _input_rows(fitted),
+        *(_label_rows(label) for label in fitted.labels),
+        *(_decision_rows(label) for label in fitted.labels),
     )
+    write_table(path, _PREPROCESSING_HEADER, rows)
 
 
-def _category_rows(category: CategoricalInput) -> Iterator[tuple[str, Any, int]]:
-    """The method, value and embedding row of each case. Hashing has one case, with its count and its first row."""
-    yield "unknown", "", category.first_row + UNKNOWN_ROW
-    yield "missing", "", category.first_row + MISSING_ROW
-    first = category.first_row + FIRST_VALUE_ROW
-    if category.method in ("hash", "custom"):
-        yield category.method, category.size, first
-    else:
-        values = category.values if category.method == "vocabulary" else [-np.inf, *category.values]
-        yield from ((category.method, value, first + at) for at, value in enumerate(values))
+def _input_rows(fitted: Preprocessing) -> Iterator[Row]:
+    features = {}
+    if not fitted.is_custom:
+        features = {feature.name: feature for feature in fitted.inputs}
+
+    for name, list_format in fitted.lists.items():
+        method = "brackets" if list_format.brackets else "split"
+        row: Row = {"input": "list", "column": name, "element": list_format.length or "", "type": "list"}
+        yield row | {"method": method, "value": list_format.separator}
+
+    for index, number in enumerate(fitted.numbers):
+        row = {"input": "numbers", "index": index, "method": number.method}
+        row |= number_source_cells(number, fitted, features)
+        if number.method not in ("is_missing", "custom"):
+            row |= {key: getattr(number, key) for key in ("fill", "mean", "scale", "low", "high")}
+        yield row
+
+    for index, category in enumerate(fitted.categories):
+        row = {"input": "categories", "index": index, "part": category.part}
+        row |= source_cells(category.feature, category.element, features)
+        for case in category_cases(category):
+            yield row | case._asdict()
+
+    for name, bag in fitted.named_bags.items():
+        row = {"input": name, "column": bag.feature, "type": "text"}
+        if bag.feature in fitted.lists:
+            row["type"] = "list"
+        for cells in bag_cases(bag):
+            yield row | cells
 
 
-def _decision_rows(fitted: Preprocessing) -> Iterator[dict[str, Any]]:
-    for label in fitted.labels:
-        row, decision = {"input": "decision", "column": label.feature.name}, label.decision
-        for index, factor in enumerate(decision.factors if decision else ()):
-            yield {**row, "index": index, "method": "factor", "value": factor}
-        if decision and not decision.factors:
-            yield {**row, "index": decision.positive, "method": "threshold", "value": decision.threshold}
+def _label_rows(label: FittedLabel) -> Iterator[Row]:
+    name = label.feature.name
+    features = {name: label.feature}
+    for index, value in enumerate(label.classes):
+        yield {"input": "label", "index": index, "method": "class", "value": value} | source_cells(name, 0, features)
+    for index, (mean, scale) in enumerate(zip(label.means, label.scales, strict=True)):
+        row: Row = {"input": "label", "index": index, "method": "z_score", "mean": mean, "scale": scale}
+        if label.never_negative:
+            row["low"] = 0
+        yield row | source_cells(name, index, features)
+
+
+def _decision_rows(label: FittedLabel) -> Iterator[Row]:
+    decision = label.decision
+    if not decision:
+        return
+    row: Row = {"input": "decision", "column": label.feature.name}
+    for index, factor in enumerate(decision.factors):
+        yield row | {"index": index, "method": "factor", "value": factor}
+    if not decision.factors:
+        yield row | {"index": decision.positive, "method": "threshold", "value": decision.threshold}
 
 
 def write_missing(fitted: Preprocessing, path: str) -> None:
-    """The cells that meant missing in training. A packed vector's are left to the usual words, as they are many."""
-    used, rows = set(fitted.used), []
-    read = used | {name for one in fitted.inputs for name in one.columns}
-    for column in (column for column in fitted.spellings if column.name in read):
-        words = column.missing if column.type == "text" else [word.lower() for word in column.missing]
-        words = [word for word in words if column.name in used or word not in TYPED_MISSING]
-        values = [*words, *(f"{number:.17g}" for number in column.missing_numbers)]
-        rows += [{"column": column.name, "value": value} for value in values if value]
-    _write(path, ["column", "value"], rows)
+    """Writes missing.csv: by column, the cells that meant missing in training."""
+    used = set(fitted.used)
+    packed = {name for feature in fitted.inputs for name in feature.columns}
+    rows = []
+    for column in fitted.spellings:
+        if column.name not in used and column.name not in packed:
+            continue
+        words = list(column.missing)
+        if column.type != "text":
+            words = [word.lower() for word in words]
+        if column.name not in used:  # A vector's columns are many, and the programs know the usual words anyway.
+            words = [word for word in words if word not in TYPED_MISSING]
+        numbers = [f"{number:.17g}" for number in column.missing_numbers]
+        rows += [{"column": column.name, "value": value} for value in words + numbers if value]
+    write_table(path, ["column", "value"], rows)
 
 
 def write_units(fitted: Preprocessing, folder: str) -> None:
-    """The unit that training dropped from a column's cells, and the limits of numbers that may be in that unit."""
-    ranges = {expected.feature.name: expected.range for expected in training_profiles(fitted)}
+    """Writes units.csv if training dropped a unit from any column: the unit, and the limits of numbers that have it."""
+    ranges = {profile.feature.name: profile.range for profile in training_profiles(fitted)}
     rows = []
     for column in fitted.spellings:
         limits = ranges.get(column.name)
@@ -111,19 +196,19 @@ def write_units(fitted: Preprocessing, folder: str) -> None:
             row["fraction"] = limits.largest_fraction
         rows.append(row | {"low": float(limits.near.min()), "high": float(limits.near.max())})
     if rows:
-        _write(os.path.join(folder, "units.csv"), ["column", "unit", "low", "high", "fraction"], rows)
+        write_table(os.path.join(folder, "units.csv"), ["column", "unit", "low", "high", "fraction"], rows)
 
 
 def write_matching(fitted: Preprocessing, folder: str) -> None:
-    """The tables by which a category that is spelled nearly like a known value gets that value's row."""
-    parts = loosely_matched_inputs(fitted)
-    if not parts:
+    """Writes matching.csv and characters.csv, by which text that is nearly a known value gets that value's row."""
+    inputs = loosely_matched_inputs(fitted)
+    if not inputs:
         return
-    keys = ({"column": part.feature, "key": key, "row": row} for part in parts for key, row in _key_rows(part))
-    _write(os.path.join(folder, "matching.csv"), ["column", "key", "row"], keys)
+    keys = ({"column": part.feature, "key": key, "row": row} for part in inputs for key, row in _key_rows(part))
+    write_table(os.path.join(folder, "matching.csv"), ["column", "key", "row"], keys)
     foldings = foldings_of(fitted).items()
     changes = ({"character": character, "folded": folded} for character, folded in foldings if folded != character)
-    _write(os.path.join(folder, "characters.csv"), ["character", "folded"], changes)
+    write_table(os.path.join(folder, "characters.csv"), ["character", "folded"], changes)
 
 
 def _key_rows(part: CategoricalInput | TokenBag) -> Iterable[tuple[str | int, int]]:
@@ -134,89 +219,3 @@ def _key_rows(part: CategoricalInput | TokenBag) -> Iterable[tuple[str | int, in
         rows = [part.first_row + FIRST_VALUE_ROW + bucket for bucket in part.buckets]
         return zip(part.fingerprints, rows, strict=True)
     return [(key, part.first_row + row) for key, row in rows_by_key(part).items()]
-
-
-def write_preprocessing(fitted: Preprocessing, path: str) -> None:
-    features = {} if fitted.is_custom else {feature.name: feature for feature in fitted.inputs}
-
-    def rows() -> Iterator[dict[str, Any]]:
-        for name, form in fitted.lists.items():
-            spelling = {"method": "brackets" if form.brackets else "split", "value": form.separator}
-            yield {"input": "list", "column": name, "element": form.length or "", "type": "list", **spelling}
-        for index, number in enumerate(fitted.numbers):
-            row = {"input": "numbers", "index": index, **_number_origin(number, fitted, features)}
-            keys = () if number.method in ("is_missing", "custom") else ("fill", "mean", "scale", "low", "high")
-            yield row | {key: getattr(number, key) for key in ("method", *keys)}
-        for index, category in enumerate(fitted.categories):
-            origin = {"input": "categories", "index": index, **_origin(category.feature, category.element, features)}
-            origin["part"] = category.part
-            for method, value, place in _category_rows(category):
-                yield {**origin, "method": method, "value": value, "row": place}
-        for name, bag in fitted.named_bags.items():
-            kind = "list" if bag.feature in fitted.lists else "text"
-            yield from ({"input": name, "column": bag.feature, "type": kind, **row} for row in _bag_rows(bag))
-        for label in fitted.labels:
-            name, own = label.feature.name, {label.feature.name: label.feature}
-            for index, value in enumerate(label.classes):
-                yield {"input": "label", "index": index, **_origin(name, 0, own), "method": "class", "value": value}
-            for index, (mean, scale) in enumerate(zip(label.means, label.scales, strict=True)):
-                constants = {
-                    "method": "z_score",
-                    "mean": mean,
-                    "scale": scale,
-                    "low": 0 if label.never_negative else "",
-                }
-                yield {"input": "label", "index": index, **_origin(name, index, own), **constants}
-        yield from _decision_rows(fitted)
-
-    header = ["input", "index", "column", "element", "type", "method", "fill", "mean", "scale", "value", "row"]
-    _write(path, [*header, "low", "high", "part"], rows())
-
-
-def write_coefficients(fitted: Preprocessing, tensors: Tensors, path: str) -> None:
-    """The linear model in the columns' own units: it gives the label itself, or the classes' logits."""
-    rows = (row for at in range(len(fitted.labels)) for row in _coefficients(fitted, at, tensors))
-    _write(path, ["output", "column", "element", "term", "value", "coefficient"], rows)
-
-
-def _coefficients(fitted: Preprocessing, place: int, tensors: Tensors) -> Iterator[dict[str, Any]]:
-    label, layer = fitted.labels[place], f"output_{place + 1}" if place else "output"
-    features, units = {feature.name: feature for feature in fitted.inputs}, np.array(label.scales or 1.0)
-    kernel = tensors[layer, "kernel"].astype(np.float64) * units
-    means, scales = np.array([(number.mean, number.scale) for number in fitted.numbers]).reshape(-1, 2).T
-    slopes = kernel[: len(means)] / scales[:, None]
-    intercept = tensors[layer, "bias"] * units + np.array(label.means or 0.0) - means @ slopes
-    terms: list[tuple[dict[str, Any], np.ndarray]] = [({"term": "intercept"}, intercept)]
-    for number, slope in zip(fitted.numbers, slopes, strict=True):
-        term = number.method if number.method in ("log", "is_missing") else "value"
-        origin = _number_origin(number, fitted, features)
-        if origin.get("part") in LIST_SUMMARIES:
-            origin["element"] = origin["part"]
-        terms.append(({**origin, "term": term}, slope))
-    for index, category in enumerate(fitted.categories):
-        table, origin = tensors["embedding", "embeddings"], _origin(category.feature, 0, features)
-        own = kernel[len(means) + index * table.shape[1] :][: table.shape[1]]
-        cases = list(_category_rows(category))
-        if category.method == "hash":
-            cases[-1:] = [("hash", bucket, cases[-1][2] + bucket) for bucket in range(category.size)]
-        for method, value, row in cases:
-            kind = category.part if category.part and method == "vocabulary" else method
-            terms.append(({**origin, "term": kind, "value": value}, table[row] @ own))
-    for index, bag in enumerate(fitted.bags):
-        table = tensors[numbered_name("token_embedding", index), "embeddings"]
-        weights = tensors[numbered_name("token_weights", index), "embeddings"]
-        effects = table @ kernel[len(means) + (len(fitted.categories) + index) * table.shape[1] :][: table.shape[1]]
-        for case in (case for case in _bag_rows(bag) if "row" in case):
-            described = {"column": bag.feature, "term": case["method"], "value": case.get("value")}
-            terms.append((described, effects[case["row"]] * weights[case["row"]]))
-    for at, output in enumerate(_output_names(label, bool(fitted.further_labels))):
-        for described, values in terms:
-            cells = {key: cell for key, cell in described.items() if key not in ("type", "part")}
-            yield {"output": output, **cells, "coefficient": float(values[at])}
-
-
-def _output_names(label: FittedLabel, is_among_several: bool) -> Sequence[Any]:
-    name = label.feature.name
-    if label.classes:
-        return ([f"{name}={one}" for one in label.class_names] if is_among_several else label.classes)[-label.outputs :]
-    return label.feature.columns or [name + (f"[{at}]" if label.feature.shape else "") for at in range(label.outputs)]

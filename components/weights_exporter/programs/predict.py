@@ -24,121 +24,157 @@ import numpy as np
 HERE = Path(__file__).parent
 VERSION = 4  # Of the newest weights that this program reads.
 FINGERPRINTS = 2**40  # matching.csv has a hashed column's keys as their hashes modulo this.
+UNKNOWN_ITEM_ROW = 1  # Of a bag's embedding. Row 0 is padding.
+MAX_TEXT_BYTES = 10_000  # The model reads no more of a text.
+MAX_SHARE_OUTSIDE = 0.05  # With more values outside training's range, a column that lacks its unit is refused.
+BATCH_ROWS = 256
+CONVOLUTION_BATCH_ROWS = 8  # Their windows take much memory.
 SPACES = " \t\n\r\v\f"
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 MOMENT = re.compile(r"(?:(\d{4})-(\d\d)-(\d\d)[T ]?)?(?:(\d\d?):(\d\d)(?::(\d\d)[.\d]*)?)? ?(?:Z|([-+]\d\d):?(\d\d)?)?")
 WORDS = {"true": 1, "false": 0, "inf": math.inf, "-inf": -math.inf} | dict.fromkeys(("", "na", "nan", "null"), math.nan)
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 Step = dict[str, str]  # A row of preprocessing.csv.
+Rows = list[dict[str, Any]]  # The rows to predict, each with its cells by column.
 
 
-def read_table(path: Path | str) -> list[Step]:
+def read_table(path: Path | str) -> list[dict[str, str]]:
+    """The rows of a CSV file, each with its cells by column."""
     csv.field_size_limit(1 << 24)
     with open(path, newline="", encoding="utf-8-sig") as file:
         try:
-            header, *rows = [row for row in csv.reader(file, strict=True) if row] or [[]]
+            lines = [row for row in csv.reader(file, strict=True) if row]
         except csv.Error as error:
             raise ValueError(f"{error}. Close each quote, and double those inside a quoted cell") from None
-    for at, row in enumerate(rows):
+    if not lines:
+        return []
+    header = [name.strip(SPACES) for name in lines[0]]
+    for number, row in enumerate(lines[1:], 1):
         if len(row) != len(header):
             raise ValueError(
-                f"row {at + 1} has {len(row)} cells, and the header {len(header)}. Quote cells with commas"
+                f"row {number} has {len(row)} cells, and the header {len(header)}. Quote cells with commas"
             )
-    return [dict(zip((name.strip(SPACES) for name in header), row)) for row in rows]
+    return [dict(zip(header, row)) for row in lines[1:]]
 
 
 def read_steps(path: Path) -> list[Step]:
-    """One of the tables beside the weights. A model that does not need it has none."""
-    rows = read_table(path) if path.exists() else []
-    return [{key: cell.removeprefix("'") for key, cell in row.items()} for row in rows]
+    """One of the tables beside the weights, without the quotes that guard its cells. A model may not need it."""
+    if not path.exists():
+        return []
+    return [{key: cell.removeprefix("'") for key, cell in row.items()} for row in read_table(path)]
 
 
-class Inputs:
+def group_by(steps: list[Step], column: str) -> dict[str, list[Step]]:
+    """The steps with each value of `column`, in their order."""
+    groups: dict[str, list[Step]] = {}
+    for step in steps:
+        groups.setdefault(step[column], []).append(step)
+    return groups
+
+
+class InputEncoder:
     """Turns raw rows into the network's inputs, as preprocessing.csv says."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.steps = folder, dict[str, list[Step]]()
-        for step in read_steps(folder / "preprocessing.csv"):
-            self.steps.setdefault(step["input"], []).append(step)
+    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+        self.folder = folder
+        self.steps = group_by(read_steps(folder / "preprocessing.csv"), "input")
         self.lists = {step["column"]: step for step in self.steps.get("list", [])}
-        features = json.loads((folder / "manifest.json").read_text("utf-8"))["preprocessing"]["inputs"]
-        self.sizes = {feature["name"]: math.prod(feature["shape"]) for feature in features}
-        self.missing = {(mark["column"], mark["value"]) for mark in read_steps(folder / "missing.csv")}
-        self.units = {unit["column"]: unit for unit in read_steps(folder / "units.csv")}
+        self.sizes = {feature["name"]: math.prod(feature["shape"]) for feature in manifest["preprocessing"]["inputs"]}
+        self.missing = {(row["column"], row["value"]) for row in read_steps(folder / "missing.csv")}
+        self.units = {row["column"]: row for row in read_steps(folder / "units.csv")}
         self.foldings = {ord(row["character"]): row["folded"] for row in read_steps(folder / "characters.csv")}
         self.matches = {(row["column"], row["key"]): int(row["row"]) for row in read_steps(folder / "matching.csv")}
 
-    def of(self, rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:
-        categories = dict[str, list[Step]]()
-        for step in self.steps.get("categories", []):
-            categories.setdefault(step["index"], []).append(step)
-        found: dict[str, Any] = {
-            "numbers": np.float32([self.number(rows, step) for step in self.steps.get("numbers", [])]).T,  # type: ignore[arg-type]
-            "categories": np.array([self.category(rows, *cases) for cases in categories.values()]).T,
-        }
-        return found | {name: self.tokens(rows, own) for name, own in self.steps.items() if name.startswith("tokens")}
+    def encode(self, rows: Rows) -> dict[str, np.ndarray]:
+        """The network's inputs by name, each with a row for each of `rows`."""
+        numbers = [self.encode_number(rows, step) for step in self.steps.get("numbers", [])]
+        steps_by_category = group_by(self.steps.get("categories", []), "index")
+        categories = [self.encode_category(rows, steps) for steps in steps_by_category.values()]
+        inputs = {"numbers": np.array(numbers, np.float32).T, "categories": np.array(categories).T}
+        for name, steps in self.steps.items():
+            if name.startswith("tokens"):
+                inputs[name] = self.encode_tokens(rows, steps)
+        return inputs
 
-    def cells(self, rows: list[dict[str, Any]], step: Step, read: Callable[[Any], Any]) -> Iterator[Any]:
+    def read_cells(self, rows: Rows, step: Step, parse: Callable[[Any], Any]) -> Iterator[Any]:
+        """What `parse` makes of each row's cell in the step's column. It is given a missing cell as empty text."""
         name = step["column"]
-        element = "" if name in self.lists else step["element"]
-        key = f"{name}[{element}]" if element and not any(name in row for row in rows) else name
+        is_element = bool(step["element"]) and name not in self.lists
+        key = name
+        if is_element and not any(name in row for row in rows):  # A vector may come as a column for each element.
+            key = f"{name}[{step['element']}]"
         if not any(key in row for row in rows):
-            remedy = "Add it, empty if it is unknown. A file's first line must be its header, with commas"
-            raise ValueError(f"there is no column {key!r}. {remedy}")
-        for at, row in enumerate(rows):
+            advice = "Add it, empty if it is unknown. A file's first line must be its header, with commas"
+            raise ValueError(f"there is no column {key!r}. {advice}")
+        for number, row in enumerate(rows, 1):
             cell = row.get(key)
-            if key == name and element and cell is not None:
+            if is_element and key == name and cell is not None:
                 if isinstance(cell, str) or np.ndim(cell) == 0 or np.size(cell) != self.sizes[name]:
-                    raise ValueError(f"row {at + 1}: give {name!r} as a list of {self.sizes[name]}, or as {name}[0], …")
-                cell = np.ravel(np.array(cell, object))[int(element)]
-            cell = cell.strip(SPACES) if isinstance(cell, str) else cell
-            is_missing = cell is None or (isinstance(cell, float) and cell != cell)
-            is_marked = (
-                isinstance(cell, str) and (name, cell if step["type"] == "text" else cell.lower()) in self.missing
-            )
+                    raise ValueError(f"row {number}: give {name!r} as a list of {self.sizes[name]}, or as {name}[0], …")
+                cell = np.ravel(np.array(cell, object))[int(step["element"])]
+            if isinstance(cell, str):
+                cell = cell.strip(SPACES)
+            if self.is_missing(cell, step):
+                cell = ""
             try:
-                yield read("" if is_missing or is_marked else cell)
+                yield parse(cell)
             except (ValueError, OverflowError, TypeError):
-                raise ValueError(f"row {at + 1}, column {key!r}: {cell!r} is no plain {step['type']}") from None
+                raise ValueError(f"row {number}, column {key!r}: {cell!r} is no plain {step['type']}") from None
 
-    def value(self, cell: Any, step: Step) -> Any:
-        """A number, or NaN. A date is its UTC seconds, or one `part` of it."""
+    def is_missing(self, cell: Any, step: Step) -> bool:
+        """Whether it is None, NaN, or text that meant missing in training."""
+        if not isinstance(cell, str):
+            return cell is None or (isinstance(cell, float) and math.isnan(cell))
+        if step["type"] != "text":
+            cell = cell.lower()
+        return (step["column"], cell) in self.missing
+
+    def parse_value(self, cell: Any, step: Step) -> Any:
+        """A number, or NaN if it is missing. A date is its UTC seconds, or one `part` of it."""
+        name = step["column"]
         if step["type"] == "list":
-            return summary(items_of(cell, self.lists[step["column"]]), step, self.lists[step["column"]]["element"])
+            return summarize_list(split_list(cell, self.lists[name]), step, self.lists[name]["element"])
+        value = cell
         if isinstance(cell, str) and cell and step["type"] in ("date", "time"):
-            cell = seconds_of(cell, step["type"])
+            value = parse_seconds(cell, step["type"])
         elif isinstance(cell, str):
-            cell = number_of(cell, self.units.get(step["column"], {}).get("unit", ""))
-        if cell != cell or (step["column"], f"{float(cell):.17g}") in self.missing:
+            value = parse_number(cell, self.units.get(name, {}).get("unit", ""))
+        if value != value or (name, f"{float(value):.17g}") in self.missing:
             return math.nan
-        if not step["part"]:
-            return float(np.float32(cell)) if step["type"] == "float" else cell
-        moment = EPOCH + timedelta(seconds=cell)
-        parts = {"weekday": moment.weekday(), "week": (moment.timetuple().tm_yday - 1) // 7}
-        return parts[step["part"]] if step["part"] in parts else getattr(moment, step["part"])
+        if step["part"]:
+            return calendar_part(value, step["part"])
+        if step["type"] == "float":
+            return float(np.float32(value))  # Training saw it as a float32.
+        return value
 
-    def number(self, rows: list[dict[str, Any]], step: Step) -> np.ndarray:
-        values = np.array(list(self.cells(rows, step, lambda cell: self.value(cell, step))), float)
-        self.check_unit(rows, step, values[np.isfinite(values)])
+    def encode_number(self, rows: Rows, step: Step) -> np.ndarray:
+        """One numeric input for each row: filled, scaled and clipped, or a flag for a missing cell."""
+        values = np.array(list(self.read_cells(rows, step, lambda cell: self.parse_value(cell, step))), float)
+        is_present = np.isfinite(values)
+        self.check_unit(rows, step, values[is_present])
         if step["method"] == "is_missing":
-            return ~np.isfinite(values)
-        values = np.where(np.isfinite(values), values, float(step["fill"]))
-        values = np.sign(values) * np.log1p(np.abs(values)) if step["method"] == "log" else values
+            return ~is_present
+        values = np.where(is_present, values, float(step["fill"]))
+        if step["method"] == "log":
+            values = np.sign(values) * np.log1p(np.abs(values))
         values = (values - float(step["mean"])) / float(step["scale"])
         return values.clip(float(step["low"] or "-inf"), float(step["high"] or "inf"))
 
-    def check_unit(self, rows: list[dict[str, Any]], step: Step, values: np.ndarray) -> None:
+    def check_unit(self, rows: Rows, step: Step, values: np.ndarray) -> None:
         """Refuses a column that has lost its unit, if its values also leave training's range, as 0.18 does for 18%."""
-        name, unit = step["column"], self.units.get(step["column"])
-        if not unit or not len(values) or any(unit["unit"] in str(row.get(name)) for row in rows):
+        name = step["column"]
+        if name not in self.units or not len(values):
             return
-        outside = (values < float(unit["low"])) | (values > float(unit["high"]))
-        if outside.mean() > 0.05 or 0 < np.abs(values).max() <= float(unit["fraction"]):
-            example = values[outside.argmax()]
-            problem = (
-                f"{name!r} was in {unit['unit']} in training, and its numbers, like {example:g}, are not like those"
-            )
-            raise ValueError(f"{problem}. Write them in {unit['unit']}, with that unit")
+        limits = self.units[name]
+        unit = limits["unit"]
+        if any(unit in str(row.get(name)) for row in rows):
+            return
+        is_outside = (values < float(limits["low"])) | (values > float(limits["high"]))
+        are_fractions = 0 < np.abs(values).max() <= float(limits["fraction"])
+        if is_outside.mean() > MAX_SHARE_OUTSIDE or are_fractions:
+            example = values[is_outside.argmax()]
+            problem = f"{name!r} was in {unit} in training, and its numbers, like {example:g}, are not like those"
+            raise ValueError(f"{problem}. Write them in {unit}, with that unit")
 
     def loose_key(self, text: str) -> str:
         """What is left of a text without letter case, Unicode form, leading zeros and a final `.0`."""
@@ -146,59 +182,99 @@ class Inputs:
         key = re.sub(r"^(-?)0+([0-9])", r"\1\2", key)
         return re.sub(r"([0-9])\.0+$", r"\1", key)
 
-    def near_match(self, step: Step, text: str, unknown: int) -> int:
-        """The row of the one known value that is spelled nearly like `text`."""
-        return self.matches.get((step["column"], self.loose_key(text)), unknown)
+    def near_match(self, step: Step, text: str, unknown_row: int) -> int:
+        """The embedding row of the one known value that is written nearly like `text`, or else `unknown_row`."""
+        return self.matches.get((step["column"], self.loose_key(text)), unknown_row)
 
-    def hashed(self, step: Step, texts: set[str]) -> dict[str, int]:
-        """Each text's row: that of the known value that is spelled nearly like it, or else that of its own hash."""
+    def hashed_rows(self, step: Step, texts: set[str]) -> dict[str, int]:
+        """Each text's embedding row: that of the known value that is written nearly like it, or that of its hash."""
         fingerprint = runpy.run_path(str(self.folder / "fingerprint.py"))["fingerprint"]
-        places = {}
+        embedding_rows = {}
         for text in texts:
-            place = int(step["row"]) + fingerprint(text.encode()) % int(step["value"])
+            hashed_row = int(step["row"]) + fingerprint(text.encode()) % int(step["value"])
             key = fingerprint(self.loose_key(text).encode() or b" ") % FINGERPRINTS
-            places[text] = self.matches.get((step["column"], str(key)), place)
-        return places
+            embedding_rows[text] = self.matches.get((step["column"], str(key)), hashed_row)
+        return embedding_rows
 
-    def category(self, rows: list[dict[str, Any]], unknown: Step, missing: Step, *cases: Step) -> list[int]:
-        """Each row's row of the embedding."""
-        method, first, known = cases[0]["method"], int(cases[0]["row"]), [case["value"] for case in cases]
+    def encode_category(self, rows: Rows, steps: list[Step]) -> list[int]:
+        """Each row's embedding row. `steps` are for an unknown value, a missing one, and each known value or bucket."""
+        unknown, missing, *cases = steps
+        unknown_row = int(unknown["row"])
+        first_row = int(cases[0]["row"])
+        known: list[Any] = [case["value"] for case in cases]
         if unknown["type"] == "text":
-            values = list(self.cells(rows, unknown, lambda cell: str(cell) or None))
+            values = list(self.read_cells(rows, unknown, lambda cell: str(cell) or None))
         else:
-            found = self.cells(rows, unknown, lambda cell: self.value(cell, unknown))
-            values = [value if math.isfinite(value) else None for value in found]
-            known = [int(value) if value.lstrip("-").isdigit() else float(value) for value in known]  # type: ignore[misc]
-        if method == "hash":
-            places = self.hashed(cases[0], set(filter(None, values)))
-        elif method == "buckets":
-            rounded: Any = round if isinstance(known[-1], int) else lambda value: float(np.float32(value))
-            places = {one: first + sum(bound <= rounded(one) for bound in known[1:]) for one in set(values) - {None}}
-        else:
-            places = {value: first + at for at, value in enumerate(known)}
-            for text in {value for value in values if isinstance(value, str)} - set(places):
-                places[text] = self.near_match(unknown, text, int(unknown["row"]))
-        return [int(missing["row"]) if value is None else places.get(value, int(unknown["row"])) for value in values]
+            numbers = self.read_cells(rows, unknown, lambda cell: self.parse_value(cell, unknown))
+            values = [number if math.isfinite(number) else None for number in numbers]
+            known = [parse_known_value(value) for value in known]
+        present = set(values) - {None}
 
-    def tokens(self, rows: list[dict[str, Any]], steps: list[Step]) -> np.ndarray:
+        if cases[0]["method"] == "hash":
+            embedding_rows = self.hashed_rows(cases[0], {text for text in present if text})
+        elif cases[0]["method"] == "buckets":
+            embedding_rows = {value: first_row + bucket_of(value, known) for value in present}
+        else:
+            embedding_rows = {value: row for row, value in enumerate(known, first_row)}
+            for value in present:
+                if isinstance(value, str) and value not in embedding_rows:
+                    embedding_rows[value] = self.near_match(unknown, value, unknown_row)
+        rows_by_value: dict[Any, int] = {None: int(missing["row"]), **embedding_rows}
+        return [rows_by_value.get(value, unknown_row) for value in values]
+
+    def encode_tokens(self, rows: Rows, steps: list[Step]) -> np.ndarray:
+        """For each row, the embedding rows of its items or of its text's tokens, padded with 0 to the bag's width."""
+        bag = steps[0]
+        width = int(bag["value"])
         known = {step["value"]: int(step["row"]) for step in steps if step["method"] == "token"}
-        folded = {step["value"]: step["part"] for step in steps if step["method"] == "character"}
-        matrix, form = np.zeros((len(rows), int(steps[0]["value"])), int), self.lists.get(steps[0]["column"])
-        for at, cell in enumerate(self.cells(rows, steps[0], lambda cell: items_of(cell, form) if form else [cell])):
-            if steps[0]["method"] == "bag":
-                found = [known.get(item) or self.near_match(steps[0], item, 1) for item in cell if item]
+        foldings = {step["value"]: step["part"] for step in steps if step["method"] == "character"}
+
+        def read_items(cell: Any) -> list[str]:
+            if bag["column"] in self.lists:
+                return split_list(cell, self.lists[bag["column"]])
+            return [cell]
+
+        matrix = np.zeros((len(rows), width), int)
+        for index, items in enumerate(self.read_cells(rows, bag, read_items)):
+            if bag["method"] == "bag":
+                tokens = [known.get(item) or self.near_match(bag, item, UNKNOWN_ITEM_ROW) for item in items if item]
             else:
-                text = " ".join(cell).encode()[:10_000].decode(errors="replace")
-                words = [word for word in "".join(folded.get(one, " ") for one in text).split(" ") if word]
-                pairs = [f"{one} {other}" for one, other in zip(words, words[1:])]
-                grams = ["#" + f"<{word}>"[i : i + 3] for word in words if word not in known for i in range(len(word))]
-                found = list(dict.fromkeys(known[token] for token in words + pairs + grams if token in known))
-            matrix[at, : len(found)] = found[: matrix.shape[1]]
+                tokens = text_tokens(" ".join(items), known, foldings)
+            matrix[index, : len(tokens)] = tokens[:width]
         return matrix
 
 
-def number_of(text: str, unit: str) -> float:
-    """An integer stays one, as a code may be too long for a float."""
+def text_tokens(text: str, known: dict[str, int], foldings: dict[str, str]) -> list[int]:
+    """The distinct embedding rows of a text's words, its pairs of words, and the trigrams of its unknown words."""
+    text = text.encode()[:MAX_TEXT_BYTES].decode(errors="replace")
+    folded = "".join(foldings.get(character, " ") for character in text)
+    words = [word for word in folded.split(" ") if word]
+    tokens = words + [f"{first} {second}" for first, second in zip(words, words[1:])]
+    for word in words:
+        if word not in known:
+            marked = f"<{word}>"
+            tokens += ["#" + marked[start : start + 3] for start in range(len(word))]
+    return list(dict.fromkeys(known[token] for token in tokens if token in known))
+
+
+def parse_known_value(text: str) -> float:
+    """A number in preprocessing.csv. An integer stays one."""
+    if text.lstrip("-").isdigit():
+        return int(text)
+    return float(text)
+
+
+def bucket_of(value: float, lower_bounds: list[float]) -> int:
+    """The index of the bucket that holds `value`, once that is rounded as the bounds were."""
+    if isinstance(lower_bounds[-1], int):
+        value = round(value)
+    else:
+        value = float(np.float32(value))
+    return sum(bound <= value for bound in lower_bounds[1:])
+
+
+def parse_number(text: str, unit: str) -> float:
+    """A number, without its `unit`. An integer stays one, as a code may be too long for a float."""
     if text.lower() in WORDS:
         return WORDS[text.lower()]
     text = text.replace(unit, "", 1).strip(SPACES)
@@ -207,44 +283,94 @@ def number_of(text: str, unit: str) -> float:
     return float(text)
 
 
-def seconds_of(text: str, kind: str) -> int:
-    if not (found := MOMENT.fullmatch(text)) or bool(found[1]) != (kind == "date"):
+def parse_seconds(text: str, kind: str) -> int:
+    """The UTC seconds of a `date` since 1970, or of a `time` since midnight. Raises `ValueError` unless it is one."""
+    match = MOMENT.fullmatch(text)
+    if not match:
         raise ValueError(text)
-    year, month, day, hour, minute, second, zone, zone_minutes = (int(part or 0) for part in found.groups())
-    if minute > 59 or second > 60 or hour * 3600 + minute * 60 + second > 86400 or abs(zone) > 14 or zone_minutes > 59:
+    has_date = bool(match[1])
+    year, month, day, hour, minute, second, zone_hours, zone_minutes = (int(part or 0) for part in match.groups())
+    clock = hour * 3600 + minute * 60 + second
+    is_valid_clock = minute <= 59 and second <= 60 and clock <= 86400
+    is_valid_zone = abs(zone_hours) <= 14 and zone_minutes <= 59
+    if has_date != (kind == "date") or not is_valid_clock or not is_valid_zone:
         raise ValueError(text)
-    days = (datetime(year, month, day, tzinfo=timezone.utc) - EPOCH).days if found[1] else 0
-    zone_minutes *= -1 if (found[7] or "").startswith("-") else 1
-    return days * 86400 + (hour - zone) * 3600 + (minute - zone_minutes) * 60 + second
+    days = 0
+    if has_date:
+        days = (datetime(year, month, day, tzinfo=timezone.utc) - EPOCH).days
+    if match[7] and match[7].startswith("-"):  # The zone's sign is that of its minutes too.
+        zone_minutes = -zone_minutes
+    return days * 86400 + clock - zone_hours * 3600 - zone_minutes * 60
 
 
-def items_of(cell: Any, form: Step) -> list[str]:
+def calendar_part(seconds: float, part: str) -> int:
+    """A moment's weekday from Monday as 0, its week of the year from 0, or a part such as its month or hour."""
+    moment = EPOCH + timedelta(seconds=seconds)
+    if part == "weekday":
+        return moment.weekday()
+    if part == "week":
+        return (moment.timetuple().tm_yday - 1) // 7
+    return getattr(moment, part)
+
+
+def split_list(cell: Any, step: Step) -> list[str]:
+    """The items of a list, or of text that holds one in the way that `step` says. A missing item is empty."""
     if not isinstance(cell, str):
         return ["" if item is None else str(item).strip(SPACES) for item in cell]
-    if form["method"] == "split":
-        return [item.strip(SPACES) for item in cell.split(form["value"].strip() or None)]
-    stops, items = r"\[\]{}()" + (re.escape(form["value"].strip()) or r"\s"), []
-    for item in re.findall(rf"""(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s:{stops}][^{stops}]*""", cell, re.ASCII):
-        if item[0] == item[-1] and item[0] in "\"'" and item[1:]:
-            plain = re.sub(r'(?s)\\([^"\\bfnrtu])|(\\.)|(")', lambda one: one[1] or one[2] or '\\"', item[1:-1])
-            items.append(json.loads(f'"{plain}"', strict=False).strip(SPACES))
-        else:
-            items.append("" if item.strip(SPACES) in ("null", "NULL", "None") else item.strip(SPACES))
-    return items
+    separator = step["value"].strip()  # It is empty if white space separates the items.
+    if step["method"] == "split":
+        return [item.strip(SPACES) for item in cell.split(separator or None)]
+    stops = r"\[\]{}()" + (re.escape(separator) or r"\s")
+    double_quoted = r'"(?:[^"\\]|\\.)*"'
+    single_quoted = r"'(?:[^'\\]|\\.)*'"
+    bare = rf"[^\s:{stops}][^{stops}]*"
+    items = re.findall(f"{double_quoted}|{single_quoted}|{bare}", cell, re.ASCII | re.DOTALL)
+    return [unquote(item) for item in items]
 
 
-def summary(items: list[str], step: Step, length: str) -> float:
-    values = np.array([item if NUMBER.fullmatch(item) else "nan" for item in items], float).astype("f4").astype(float)
-    if step["part"] == "item":
-        return values[int(step["element"])] if len(values) == int(length) else math.nan
+def unquote(item: str) -> str:
+    """An item of a list in brackets, without its quotes and escapes. A bare null is empty."""
+    is_quoted = len(item) > 1 and item[0] in "\"'" and item[-1] == item[0]
+    if is_quoted:
+        # To make it JSON: drop the backslash of an escape that JSON lacks, keep the others, and escape a bare quote.
+        escapes = r'(?s)\\([^"\\bfnrtu])|(\\.)|(")'
+        as_json = re.sub(escapes, lambda match: match[1] or match[2] or '\\"', item[1:-1])
+        return json.loads(f'"{as_json}"', strict=False).strip(SPACES)
+    item = item.strip(SPACES)
+    if item in ("null", "NULL", "None"):
+        return ""
+    return item
+
+
+def summarize_list(items: list[str], step: Step, length: str) -> float:
+    """The step's `part` of a list of numbers: a summary, or an item if the list has the `length` of a vector."""
+    numbers = [item if NUMBER.fullmatch(item) else "nan" for item in items]
+    values = np.array(numbers, float).astype(np.float32).astype(float)
+    part = step["part"]
+    if part == "item":
+        if len(values) != int(length):
+            return math.nan
+        return values[int(step["element"])]
     values = values[np.isfinite(values)]
-    if not len(values):
-        return 0 if step["part"] in ("count", "sum") else math.nan
-    found = len(values), values.sum(), values.mean(), values.std(), values.min(), values.max(), values[0], values[-1]
-    return found[("count", "sum", "mean", "sd", "min", "max", "first", "last").index(step["part"])]
+    if not len(values) and part not in ("count", "sum"):
+        return math.nan
+    return LIST_SUMMARIES[part](values)
+
+
+LIST_SUMMARIES: dict[str, Callable[[Any], Any]] = {
+    "count": len,
+    "sum": np.sum,
+    "mean": np.mean,
+    "sd": np.std,
+    "min": np.min,
+    "max": np.max,
+    "first": lambda values: values[0],
+    "last": lambda values: values[-1],
+}
 
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
+    """The logistic function, in a form that does not overflow."""
     return np.exp(-np.logaddexp(0, -x))
 
 
@@ -264,21 +390,33 @@ ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def windows(x: np.ndarray, layer: dict[str, Any], size: Any, padding: float) -> np.ndarray:
+def windows(x: np.ndarray, layer: dict[str, Any], size: Any, fill: float) -> np.ndarray:
     """What each output of a convolution or a pooling sees: (rows, height, width, channels, *size)."""
-    steps, gaps = layer["strides"], layer.get("dilation_rate", (1, 1))
-    spans = [(one - 1) * gap + 1 for one, gap in zip(size, gaps)]
-    needs = [
-        max((out - 1) * step + span - had, 0) for out, step, span, had in zip(layer["shape"], steps, spans, x.shape[1:])
-    ]
-    x = np.pad(x, [(0, 0), *((need // 2, need - need // 2) for need in needs), (0, 0)], constant_values=padding)
-    every = np.lib.stride_tricks.sliding_window_view(x, spans, (1, 2))  # type: ignore[call-overload]
-    return every[:, :: steps[0], :: steps[1], :, :: gaps[0], :: gaps[1]]
+    strides = layer["strides"]
+    dilations = layer.get("dilation_rate", (1, 1))
+    extents = []
+    paddings = []
+    for axis in (0, 1):
+        extent = (size[axis] - 1) * dilations[axis] + 1
+        lacking = max((layer["shape"][axis] - 1) * strides[axis] + extent - x.shape[1 + axis], 0)
+        extents.append(extent)
+        paddings.append((lacking // 2, lacking - lacking // 2))
+    x = np.pad(x, [(0, 0), *paddings, (0, 0)], constant_values=fill)
+    views = np.lib.stride_tricks.sliding_window_view(x, extents, (1, 2))  # type: ignore[call-overload]
+    return views[:, :: strides[0], :: strides[1], :, :: dilations[0], :: dilations[1]]
+
+
+def batch_normalize(x: np.ndarray, layer: dict[str, Any], weights: dict[str, np.ndarray]) -> np.ndarray:
+    """Keras's BatchNormalization, as it is outside training."""
+    z_scores = (x - weights["moving_mean"]) / np.sqrt(weights["moving_variance"] + layer["epsilon"])
+    return weights.get("beta", 0) + z_scores * weights.get("gamma", 1)
 
 
 def apply_layer(layer: dict[str, Any], inputs: list[np.ndarray], weights: dict[str, np.ndarray]) -> np.ndarray:
-    x, kernel = inputs[0], weights.get("kernel", np.empty(0))
-    ways: dict[str, Callable[[], Any]] = {
+    """The output of one layer of manifest.json: its own operation, then its shape, its bias and its activation."""
+    x = inputs[0]
+    kernel = weights.get("kernel", np.empty(0))
+    operations: dict[str, Callable[[], Any]] = {
         "Dense": lambda: x @ kernel,
         "EinsumDense": lambda: np.einsum(layer["equation"], x, kernel, optimize=True),
         "Embedding": lambda: weights["embeddings"][x.astype(int)],
@@ -288,12 +426,7 @@ def apply_layer(layer: dict[str, Any], inputs: list[np.ndarray], weights: dict[s
         "GlobalAveragePooling1D": lambda: x.mean(1),
         "GlobalAveragePooling2D": lambda: x.mean((1, 2)),
         "GlobalMaxPooling2D": lambda: x.max((1, 2)),
-        "BatchNormalization": lambda: (
-            weights.get("beta", 0)
-            + (x - weights["moving_mean"])
-            / np.sqrt(weights["moving_variance"] + layer["epsilon"])
-            * weights.get("gamma", 1)
-        ),
+        "BatchNormalization": lambda: batch_normalize(x, layer, weights),
         "UnitNormalization": lambda: x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12),
         "Dot": lambda: np.einsum("bki,bkj->bij", *inputs),
         "Add": lambda: sum(inputs),
@@ -304,91 +437,133 @@ def apply_layer(layer: dict[str, Any], inputs: list[np.ndarray], weights: dict[s
         "Log": lambda: np.log(x),
         "ReLU": lambda: x.clip(0),
         "Softmax": lambda: ACTIVATIONS["softmax"](x),
-    } | dict.fromkeys(("Activation", "Dropout", "SpatialDropout2D", "Flatten", "Reshape", "Identity"), lambda: x)
-    summed = ways[layer["type"]]().reshape(len(x), *layer["shape"]) + weights.get("bias", 0)
-    return ACTIVATIONS[layer.get("activation", "linear")](summed)
-
-
-def unscaled(outputs: np.ndarray, step: Step) -> np.ndarray:
-    """In the label's own units. One that is never negative has the `low` 0."""
-    values = outputs * float(step["scale"]) + float(step["mean"])
-    return np.maximum(values, float(step["low"] or "-inf"))
-
-
-def answers_of(outputs: np.ndarray, label: dict[str, Any], steps: list[Step], suffix: str) -> dict[str, np.ndarray]:
-    """One label's columns, named as `rowmill predict` names them."""
-    own = {
-        method: [step for step in steps if step["method"] == method]
-        for method in ("z_score", "class", "factor", "threshold")
     }
-    if label["task"] == "regression":
-        names = [step["element"] or step["column"] for step in own["z_score"]]
-        endings = [""] if names == [label["name"]] else [f"_{name}" for name in names]
-        values = map(unscaled, outputs.T, own["z_score"])
-        return {f"prediction{suffix}{ending}": column for ending, column in zip(endings, values)}
-    shares = np.hstack([1 - outputs, outputs]) if label["task"] == "binary" else outputs
-    chosen = (shares * ([float(step["value"]) for step in own["factor"]] or 1)).argmax(1)
-    for step in own["threshold"]:
-        positive = int(step["index"])
-        chosen = np.where(shares[:, positive] > float(step["value"]), positive, 1 - positive)
-    names = [step["value"] for step in own["class"]]
-    names = [str(np.float32(name)) if "." in name and own["class"][0]["type"] != "text" else name for name in names]
-    classes = np.array(names if own["class"][0]["type"] == "text" else list(map(json.loads, names)))
-    return {f"prediction{suffix}": classes[chosen]} | {
-        f"probability{suffix}_{name}": one for name, one in zip(names, shares.T)
-    }
+    if layer["type"] in ("Activation", "Dropout", "SpatialDropout2D", "Flatten", "Reshape", "Identity"):
+        output = x
+    else:
+        output = operations[layer["type"]]()
+    output = output.reshape(len(x), *layer["shape"]) + weights.get("bias", 0)
+    return ACTIVATIONS[layer.get("activation", "linear")](output)
 
 
-def predict(rows: Path | str | list[dict[str, Any]], folder: Path | str = HERE) -> dict[str, np.ndarray]:
+def read_weights(folder: Path, layer: dict[str, Any]) -> dict[str, np.ndarray]:
+    """One layer's weights by name. They are stored as float32, and computed with as float64."""
+    weights = {}
+    for weight in layer["weights"]:
+        values = np.loadtxt(folder / weight["file"], np.float32, delimiter=",")
+        weights[weight["name"]] = values.astype(float).reshape(weight["shape"])
+    return weights
+
+
+def run_network(folder: Path, manifest: dict[str, Any], inputs: dict[str, np.ndarray], row_count: int) -> np.ndarray:
+    """The network's outputs, with a row for each row of the `inputs` and the labels side by side."""
+    layers = [layer for layer in manifest["layers"] if layer["inputs"]]
+    weights = {layer["name"]: read_weights(folder, layer) for layer in layers}
+    batch_rows = BATCH_ROWS
+    if any(layer["type"] == "Conv2D" for layer in layers):
+        batch_rows = CONVOLUTION_BATCH_ROWS
+    batches = []
+    for start in range(0, row_count, batch_rows):
+        values = {name: matrix[start : start + batch_rows].astype(float) for name, matrix in inputs.items()}
+        for layer in layers:
+            layer_inputs = [values[name] for name in layer["inputs"]]
+            values[layer["name"]] = apply_layer(layer, layer_inputs, weights[layer["name"]])
+        batches.append(values[manifest["outputs"][0]])
+    return np.concatenate(batches)
+
+
+def regression_columns(outputs: np.ndarray, label: str, steps: list[Step], suffix: str) -> dict[str, np.ndarray]:
+    """One label's predictions in its own units, named as `rowmill predict` names them."""
+    columns = {}
+    for z_scores, step in zip(outputs.T, steps):
+        element = step["element"] or step["column"]
+        name = f"prediction{suffix}"
+        if len(steps) > 1 or element != label:
+            name += f"_{element}"
+        values = z_scores * float(step["scale"]) + float(step["mean"])
+        columns[name] = np.maximum(values, float(step["low"] or "-inf"))  # It is 0 for a label that is never negative.
+    return columns
+
+
+def class_columns(outputs: np.ndarray, steps: list[Step], decision: list[Step], suffix: str) -> dict[str, np.ndarray]:
+    """One label's predicted class and its classes' probabilities, named as `rowmill predict` names them."""
+    probabilities = outputs
+    if outputs.shape[1] < len(steps):  # Two classes have one output, for the second.
+        probabilities = np.hstack([1 - outputs, outputs])
+    if not decision:
+        chosen = probabilities.argmax(1)
+    elif decision[0]["method"] == "factor":
+        chosen = (probabilities * [float(step["value"]) for step in decision]).argmax(1)
+    else:
+        positive = int(decision[0]["index"])
+        chosen = np.where(probabilities[:, positive] > float(decision[0]["value"]), positive, 1 - positive)
+
+    names = [step["value"] for step in steps]
+    if steps[0]["type"] == "text":
+        classes = np.array(names)
+    else:
+        names = [str(np.float32(name)) if "." in name else name for name in names]
+        classes = np.array([json.loads(name) for name in names])
+    columns = {f"prediction{suffix}": classes[chosen]}
+    for name, column in zip(names, probabilities.T):
+        columns[f"probability{suffix}_{name}"] = column
+    return columns
+
+
+def predict(rows: Path | str | Rows, folder: Path | str = HERE) -> dict[str, np.ndarray]:
     """The columns that `rowmill predict` would write, for a CSV file or for a list of dicts. Raises `ValueError`."""
-    folder, rows = Path(folder), rows if isinstance(rows, list) else read_table(rows)
+    folder = Path(folder)
+    if not isinstance(rows, list):
+        rows = read_table(rows)
     if not rows:
         raise ValueError("there are no rows below the header")
     manifest = json.loads((folder / "manifest.json").read_text("utf-8"))
     if manifest["version"] > VERSION:
         raise ValueError("the weights are newer than this program. Use the predict.py that came with them")
-    inputs = Inputs(folder)
-    layers, prepared, parts = [layer for layer in manifest["layers"] if layer["inputs"]], inputs.of(rows), []
+    encoder = InputEncoder(folder, manifest)
+    outputs = run_network(folder, manifest, encoder.encode(rows), len(rows))
 
-    def matrix(weight: dict[str, Any]) -> np.ndarray:
-        return np.loadtxt(folder / weight["file"], np.float32, delimiter=",").astype(float).reshape(weight["shape"])
-
-    weights = {layer["name"]: {weight["name"]: matrix(weight) for weight in layer["weights"]} for layer in layers}
-    step = 8 if any(layer["type"] == "Conv2D" for layer in layers) else 256  # Their windows take much memory.
-    for start in range(0, len(rows), step):
-        values = {name: one[start : start + step].astype(float) for name, one in prepared.items()}
-        for layer in layers:
-            values[layer["name"]] = apply_layer(
-                layer, [values[name] for name in layer["inputs"]], weights[layer["name"]]
-            )
-        parts.append(values[manifest["outputs"][0]])
-    outputs, answers, steps = np.concatenate(parts), dict[str, np.ndarray](), inputs.steps["label"]
+    # Each label in turn takes its own from the front of the outputs and of the steps.
+    steps = encoder.steps["label"]
+    decisions = group_by(encoder.steps.get("decision", []), "column")
+    columns: dict[str, np.ndarray] = {}
     for label in manifest["labels"]:
-        count = max(label["outputs"], 2) if label["task"] != "regression" else label["outputs"]
-        own = steps[:count] + [step for step in inputs.steps.get("decision", []) if step["column"] == label["name"]]
-        answers |= answers_of(
-            outputs[:, : label["outputs"]], label, own, f"_{label['name']}" * (len(manifest["labels"]) > 1)
-        )
-        outputs, steps = outputs[:, label["outputs"] :], steps[count:]
-    return answers
+        suffix = ""
+        if len(manifest["labels"]) > 1:
+            suffix = f"_{label['name']}"
+        label_outputs = outputs[:, : label["outputs"]]
+        if label["task"] == "regression":
+            label_steps = steps[: label["outputs"]]
+            columns |= regression_columns(label_outputs, label["name"], label_steps, suffix)
+        else:
+            label_steps = steps[: max(label["outputs"], 2)]
+            columns |= class_columns(label_outputs, label_steps, decisions.get(label["name"], []), suffix)
+        outputs = outputs[:, label["outputs"] :]
+        steps = steps[len(label_steps) :]
+    return columns
+
+
+def format_cell(cell: Any) -> Any:
+    """A cell of the output file. Text that starts as a formula does gets a quote, or a spreadsheet would run it."""
+    if isinstance(cell, str) and cell.startswith(tuple("=+-@'\t\r\n")) and not NUMBER.fullmatch(cell):
+        return "'" + cell
+    if isinstance(cell, float) and abs(cell) < 1e7:
+        return f"{cell:.9g}"
+    return cell
 
 
 def main(source: str, target: str) -> None:
-    def spelled(cell: Any) -> Any:
-        """A spreadsheet would run text that starts as a formula does."""
-        is_risky = isinstance(cell, str) and cell.startswith(tuple("=+-@'\t\r\n")) and not NUMBER.fullmatch(cell)
-        return "'" + cell if is_risky else f"{cell:.9g}" if isinstance(cell, float) and abs(cell) < 1e7 else cell
-
-    answers = predict(source)
+    """Writes the predictions for the CSV file `source` to `target`, which may exist only if it holds such ones."""
+    columns = predict(source)
+    header = list(columns)
     if Path(target).is_file() and Path(target).stat().st_size:
         with open(target, newline="", encoding="utf-8", errors="replace") as file:
-            if next(csv.reader(file)) != list(answers) or Path(target).samefile(source):
-                raise ValueError(
-                    f"{target} exists, and does not hold such predictions. Remove it, or name another file"
-                )
+            has_same_header = next(csv.reader(file)) == header
+        if not has_same_header or Path(target).samefile(source):
+            raise ValueError(f"{target} exists, and does not hold such predictions. Remove it, or name another file")
     with open(target, "w", newline="", encoding="utf-8") as file:
-        rows = [answers, *zip(*(column.tolist() for column in answers.values()))]
-        csv.writer(file, lineterminator="\n").writerows(map(spelled, row) for row in rows)
+        rows = [header, *zip(*(column.tolist() for column in columns.values()))]
+        csv.writer(file, lineterminator="\n").writerows(map(format_cell, row) for row in rows)
 
 
 if __name__ == "__main__":

@@ -388,12 +388,12 @@ function matrix = tokens(data, steps)
   end
   matrix = zeros(str2double(steps(1).value), numel(cells));
   for at = 1:numel(cells)
-    own = [found{at}{:}];
+    token_rows = [found{at}{:}];
     if strcmp(steps(1).method, 'text')
-      own = unique(own(own > 1), 'stable');
+      token_rows = unique(token_rows(token_rows > 1), 'stable');
     end
-    count = min(numel(own), size(matrix, 1));
-    matrix(1:count, at) = own(1:count);
+    count = min(numel(token_rows), size(matrix, 1));
+    matrix(1:count, at) = token_rows(1:count);
   end
 end
 
