@@ -28,58 +28,80 @@ class PusherSpec(StepSpec):
 
 
 class Executor(StepExecutor):
+    """Runs `step.push`, and records in the PushedModel which version holds the model."""
+
     @classmethod
     def why_stale(cls, outputs: Mapping[str, Artifact]) -> str:
         pushed = outputs["pushed_model"]
-        if not (model := pushed.get_string_custom_property(properties.SUBJECT)):
+        model_hash = pushed.get_string_custom_property(properties.SUBJECT)
+        if not model_hash:  # The model was not blessed.
             return ""
-        if not (folder := pushed.get_string_custom_property("pushed_destination")):
+        folder = pushed.get_string_custom_property("pushed_destination")
+        if not folder:
             return "the model had not been pushed"
         version = PushedVersion.at(folder)
-        return "" if version.model == model and version.is_whole() else "the pushed copy is gone or damaged"
+        if version.model != model_hash or not version.is_whole():
+            return "the pushed copy is gone or damaged"
+        return ""
 
     def run(self, call: StepCall) -> None:
-        model, blessing = call.inputs["model"], call.inputs["model_blessing"]
-        pushed, destination = call.outputs["pushed_model"], call.parameters["destination"]
+        model = call.inputs["model"]
+        blessing = call.inputs["model_blessing"]
+        pushed = call.outputs["pushed_model"]
+        destination = call.parameters["destination"]
         is_blessed = blessing.get_int_custom_property("blessed") == 1
         pushed.set_int_custom_property("pushed", int(is_blessed))
         if not is_blessed:
             events.note("The model is not blessed, so it is not pushed.")
             return
+
         source = os.path.join(model.uri, SAVED_MODEL_FOLDER)
-        pipeline = getattr(self._context, "pipeline_info", None)
-        mark = PushMarker(
-            model=content_hash_of(model) or fingerprint(list(ArtifactManifest.of(source).hashes.values())),
-            run_id=blessing.get_string_custom_property("run_id") or None,
-            name=pipeline.id if pipeline else None,
-            experience=read_training_history(blessing.uri),
-        )
-        why_older = functools.partial(_why_older, mark, blessing)
-        version, is_new = push(source, mark, destination, why_older)
-        pushed.set_string_custom_property(properties.SUBJECT, mark.model)
-        if version is None:
+        marker = self._marker(model, blessing, source)
+        why_older = functools.partial(_why_older, marker, blessing)
+        number, is_new = push(source, marker, destination, why_older)
+        pushed.set_string_custom_property(properties.SUBJECT, marker.model)
+        if number is None:
             pushed.set_int_custom_property("pushed", 0)
-            if reason := why_older(find_serving_version(destination)):
+            reason = why_older(find_serving_version(destination))
+            if reason:
                 events.warn(f"This model is a backfill, so it is kept and not pushed. {reason}")
             else:
                 events.note("This model was taken out of service, so it is not pushed again.")
             return
+
         copy_model(source, pushed.uri)
-        pushed.set_string_custom_property("pushed_destination", folder := os.path.join(destination, str(version)))
-        pushed.set_string_custom_property("pushed_version", str(version))
+        folder = os.path.join(destination, str(number))
+        pushed.set_string_custom_property("pushed_destination", folder)
+        pushed.set_string_custom_property("pushed_version", str(number))
         call.record("pushed_model", RecordFields(paths={"pushed": folder}))
-        events.note(f"Pushed to {folder}" if is_new else f"This model was pushed before, to {folder}")
+        if is_new:
+            events.note(f"Pushed to {folder}")
+        else:
+            events.note(f"This model was pushed before, to {folder}")
+
+    def _marker(self, model: Artifact, blessing: Artifact, saved_model: str) -> PushMarker:
+        model_hash = content_hash_of(model)
+        if not model_hash:  # Another component's artifact has none.
+            model_hash = fingerprint(list(ArtifactManifest.of(saved_model).hashes.values()))
+        pipeline = getattr(self._context, "pipeline_info", None)
+        return PushMarker(
+            model=model_hash,
+            run_id=blessing.get_string_custom_property("run_id") or None,
+            name=getattr(pipeline, "id", None),
+            experience=read_training_history(blessing.uri),
+        )
 
 
-def _why_older(mark: PushMarker, blessing: Artifact, serving: PushedVersion | None) -> str:
-    """Why the mark's model is a backfill. If the version's mark has no experience, its blessing may."""
+def _why_older(marker: PushMarker, blessing: Artifact, serving: PushedVersion | None) -> str:
+    """Why the model of `marker` is a backfill beside the `serving` version. Empty if it is none."""
     if not serving or not serving.mark:
         return ""
-    experience = serving.mark.experience
-    folder = blessing.get_string_custom_property(properties.BASELINE_BLESSING)
-    if not experience and folder and blessing.get_string_custom_property(properties.COMPARED_WITH) == serving.model:
-        experience = read_training_history(folder)
-    return why_backfill(mark.experience, experience)
+    history = serving.mark.experience
+    serving_blessing = blessing.get_string_custom_property(properties.BASELINE_BLESSING)
+    was_compared_with_it = blessing.get_string_custom_property(properties.COMPARED_WITH) == serving.model
+    if not history and serving_blessing and was_compared_with_it:  # Its blessing may have what its marker lacks.
+        history = read_training_history(serving_blessing)
+    return why_backfill(marker.experience, history)
 
 
 class Pusher(base_component.BaseComponent):
@@ -92,5 +114,6 @@ class Pusher(base_component.BaseComponent):
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
 
     def __init__(self, model: types.BaseChannel, model_blessing: types.BaseChannel, destination: str) -> None:
-        folder = os.path.abspath(destination) if files.is_local(destination) else destination
-        super().__init__(PusherSpec(model=model, model_blessing=model_blessing, destination=folder))
+        if files.is_local(destination):
+            destination = os.path.abspath(destination)
+        super().__init__(PusherSpec(model=model, model_blessing=model_blessing, destination=destination))

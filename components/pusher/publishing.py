@@ -15,15 +15,22 @@ import uuid
 from ..formats.pushed import SAVED_MODEL_FILE, PushMarker, version_folders
 from ..storage import files
 
-_CLAIMS = ".claims"  # One that a killed push has left only keeps its number from being used.
+# The folder of claims. One that a killed push has left there only keeps its number from being used.
+_CLAIMS = ".claims"
+# Two pushes may both give way, so each waits a random time up to this before it tries again.
+_MAX_BACKOFF_SECONDS = 0.5
 
 
 def publish(draft: str, destination: str, last: int) -> int | None:
-    """Returns the version's number, which is above `last`. None if another push got in the way; the draft stays."""
+    """Moves the folder `draft` into `destination` as a version, and returns its number, which is above `last`.
+
+    It returns None if another push got in the way. The draft then stays where it is.
+    """
     if not files.is_local(destination):
-        return _in_bucket(draft, destination, last)
+        return _publish_in_bucket(draft, destination, last)
+    target = os.path.join(destination, str(last + 1))
     try:
-        os.rename(draft, target := os.path.join(destination, str(last + 1)))
+        os.rename(draft, target)
     except OSError as error:
         if error.errno in (errno.ENOTEMPTY, errno.EEXIST) and files.walk(target):
             return None
@@ -31,28 +38,29 @@ def publish(draft: str, destination: str, last: int) -> int | None:
     return last + 1
 
 
-def _claimed(destination: str) -> list[int]:
+def _claimed_numbers(destination: str) -> list[int]:
     numbers = (name.partition("-")[0] for name in files.by_name(os.path.join(destination, _CLAIMS)))
     return [int(number) for number in numbers if number.isdecimal()]
 
 
-def _in_bucket(draft: str, destination: str, last: int) -> int | None:
-    number = max([last, *_claimed(destination)]) + 1
+def _publish_in_bucket(draft: str, destination: str, last: int) -> int | None:
+    number = max([last, *_claimed_numbers(destination)]) + 1
     claim = os.path.join(destination, _CLAIMS, f"{number}-{uuid.uuid4().hex}")
     target = os.path.join(destination, str(number))
     try:
         files.write(claim, b"claimed")
         # In this order: whoever had the number before took its claim away only once its files were there.
-        if _claimed(destination).count(number) == 1 and max(version_folders(destination), default=0) < number:
-            _move(draft, target)
+        is_only_claim = _claimed_numbers(destination).count(number) == 1
+        if is_only_claim and max(version_folders(destination), default=0) < number:
+            _move_files(draft, target)
             return number
     finally:
         files.remove(claim)
-    time.sleep(random.random() / 2)  # Both may have given way.
+    time.sleep(random.uniform(0, _MAX_BACKOFF_SECONDS))
     return None
 
 
-def _move(draft: str, target: str) -> None:
+def _move_files(draft: str, target: str) -> None:
     """TF Serving tries a folder as soon as it appears, so it is filled by quick renames, and the graph is last."""
 
     def move(name: str) -> None:

@@ -148,8 +148,8 @@ def test_in_a_bucket_two_that_claim_one_number_do_not_both_take_it(pushed, in_bu
 
 def test_a_kill_at_any_moment_leaves_a_whole_version_or_none(pushed, tmp_path):
     pushed("a", str(tmp_path / "root" / "serving"))
-    work = f"push({str(tmp_path / 'models' / 'b')!r}, Pushed(model='b'), folder + '/serving')"
-    setup = "from rowmill.components.pusher.step import Pushed, push"
+    work = f"push({str(tmp_path / 'models' / 'b')!r}, PushMarker(model='b'), folder + '/serving')"
+    setup = "from rowmill.components.pusher.step import PushMarker, push"
     copies = killed_copies(tmp_path / "root", tmp_path, setup, work)
     left = [contents(copy / "serving") for copy in copies]
     assert left[0] == {1: "aaa"} and left[-2] == {1: "aaa", 2: "bbb"} and len(copies) > 10
