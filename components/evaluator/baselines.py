@@ -12,8 +12,8 @@ from ..metrics.baseline import baseline_outputs
 from ..metrics.scores import perfect_outputs
 from ..preprocessing.labels import encoded_labels, labelled_rows
 from ..records.features import Feature
-from ..records.reading import read_rows, sampled
-from ..records.rows import Rows, Slots, concatenate_rows
+from ..records.rows import Rows, Slots
+from ..records.sampling import sample_few_shards, sample_rows
 from ..records.series_keys import find_series_key, key_candidates, key_hashes
 from ..storage import files
 from ..system.errors import ConfigError, DataError
@@ -24,17 +24,31 @@ from .checks import check_forecast
 from .options import BlessingOptions
 from .unseen import EvaluationData
 
-_SAMPLED_ROWS, _SAMPLED_SHARDS = 100_000, 8
-_AVERAGED_ROWS, _MOST_MEANS, _ROWS_FOR_EACH_KEY = 5_000_000, 2_000_000, 3
+# The key of a series is guessed from about this many training rows, which bounds the time that it takes...
+_GUESS_ROWS = 100_000
+# ...read from at most this many shards.
+_GUESS_SHARDS = 8
+# The keys' means are of a sample of about this many training rows, for the same reason.
+_AVERAGED_ROWS = 5_000_000
+# Every worker gets a copy of the means, so they may have at most this many numbers.
+_MAX_MEANS = 2_000_000
+# A guessed key with fewer rows for each value than this has means that are mostly chance.
+_MIN_ROWS_PER_KEY = 3
 
 
 class Baseline(Protocol):
+    """A simple predictor that the model is compared with."""
+
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What messages call it."""
+
     @property
-    def columns(self) -> Sequence[str]: ...
+    def columns(self) -> Sequence[str]:
+        """Those that it reads."""
+
     def outputs(self, rows: Rows, slots: Slots) -> np.ndarray:
-        """As the network would give them, with NaN in a row that it has no answer for."""
+        """Its predictions as the network would give them, with NaN in a row that it cannot predict."""
 
 
 @dataclass(frozen=True)
@@ -53,32 +67,40 @@ class ColumnBaseline:
         return [self.feature.name]
 
     def outputs(self, rows: Rows, slots: Slots) -> np.ndarray:
-        label, name = self.label, self.feature.name
-        if not label.classes:
-            return (rows.numbers(slots, name).T - label.means) / label.scales
-        if label.task == "binary" and self.feature.type == "float":
-            found = rows.numbers(slots, name).T
-            if ((found < 0) | (found > 1)).any():
-                raise DataError(
-                    f"evaluate.baseline: {name!r} has values outside 0 to 1. Give probabilities or classes."
-                )
-            return found if label.positive else 1 - found
-        if (self.feature.type, label.feature.kind) == ("float", "int64") and (rows.numbers(slots, name) % 1 > 0).any():
+        if not self.label.classes:
+            return (rows.numbers(slots, self.feature.name).T - self.label.means) / self.label.scales
+        if self.label.task == "binary" and self.feature.type == "float":
+            return self._from_probabilities(rows, slots)
+        return self._from_classes(rows, slots)
+
+    def _from_probabilities(self, rows: Rows, slots: Slots) -> np.ndarray:
+        name = self.feature.name
+        probabilities = rows.numbers(slots, name).T
+        if ((probabilities < 0) | (probabilities > 1)).any():
+            raise DataError(f"evaluate.baseline: {name!r} has values outside 0 to 1. Give probabilities or classes.")
+        if self.label.positive == 0:  # The network's output is the second class's probability.
+            return 1 - probabilities
+        return probabilities
+
+    def _from_classes(self, rows: Rows, slots: Slots) -> np.ndarray:
+        name = self.feature.name
+        is_float_for_integers = self.feature.type == "float" and self.label.feature.kind == "int64"
+        if is_float_for_integers and (rows.numbers(slots, name) % 1 > 0).any():
             raise DataError(
                 f"evaluate.baseline: {name!r} has fractions, and the label has classes. Round it, or set model.task to "
                 "regression."
             )
-        classes = encoded_labels(rows, slots, label, name)
-        return np.where(np.isnan(classes), np.nan, perfect_outputs(label, classes))
+        classes = encoded_labels(rows, slots, self.label, name)
+        return np.where(np.isnan(classes), np.nan, perfect_outputs(self.label, classes))
 
 
 @dataclass(frozen=True)
 class KeyMeanBaseline:
-    """What the training rows with the same key had on average. A new key gets the overall mean."""
+    """The mean label of the training rows with the same key. A new key gets the overall mean."""
 
     columns: Sequence[str]
-    hashes: np.ndarray  # Sorted.
-    means: np.ndarray  # A row for each, and a last one for any other key.
+    hashes: np.ndarray  # Of the known keys, sorted.
+    means: np.ndarray  # A row for each known key, and a last one for any other.
 
     @property
     def name(self) -> str:
@@ -86,72 +108,116 @@ class KeyMeanBaseline:
 
     def outputs(self, rows: Rows, slots: Slots) -> np.ndarray:
         hashes = key_hashes(rows, slots, self.columns)
-        places = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
-        return self.means[np.where(self.hashes[places] == hashes, places, -1)]
+        indexes = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
+        is_known = self.hashes[indexes] == hashes
+        return self.means[np.where(is_known, indexes, -1)]
 
 
 def choose_baseline(
     data: EvaluationData, labels: list[FittedLabel], options: BlessingOptions, workers: Workers
 ) -> Baseline | None:
+    """The column of `evaluate.baseline`, or else the means of a key that is stated or guessed. None without either."""
     features = {feature.name: feature for feature in data.table.features}
     if options.baseline:
         return ColumnBaseline(check_forecast(options.baseline, features, labels), labels[0])
-    if not (train := data.table.splits.get("train")) or not train.rows:
+    train = data.table.splits.get("train")
+    if not train or not train.rows:
         return None
     paths = [os.path.join(data.folder, shard.path) for shard in train.shards if shard.rows]
-    asked = options.key if options.key is not None else (data.split or {}).get("key") if data.time else []
-    key = [names.require(name, features, "evaluate.key") for name in asked or ()]
-    if unfit := [name for name in key if features[name].shape or features[name].is_list]:
-        raise ConfigError(
-            f"evaluate.key: {format_list(map(repr, unfit))} holds several values in a cell. Leave it out."
+
+    key = _stated_key(data, features, options)
+    is_guessed = key is None
+    if key is None:
+        excluded = {data.time, options.weight, *(label.feature.name for label in labels)}
+        candidates = key_candidates(feature for name, feature in features.items() if name not in excluded)
+        slots = Slots([features[data.time], *candidates])
+        sample = sample_few_shards(
+            paths, slots, wanted_rows=_GUESS_ROWS, total_rows=train.rows, max_shards=_GUESS_SHARDS
         )
-    if asked is None:
-        others = {options.weight, *(label.feature.name for label in labels)}
-        key = _guessed_key({name: one for name, one in features.items() if name not in others}, data, paths)
+        key = find_series_key(sample, slots, candidates, data.time)
     if not key:
         return None
+
     slots = Slots([*(label.feature for label in labels), *(features[name] for name in key)])
-    work = _SumByKey(key, labels, slots, _AVERAGED_ROWS / train.rows)
-    hashes, sums = np.empty(0, np.uint64), np.empty((0, 1 + sum(label.outputs for label in labels)))
-    for more in workers.map("Averaging", work, list(enumerate(paths)), [files.size(path) for path in paths]):
-        hashes, sums = _summed(np.r_[hashes, more[0]], np.r_[sums, more[1]])
-        if sums.size > _MOST_MEANS:
-            if options.key:
-                raise ConfigError("evaluate.key has too many values to average by. Name fewer columns, or remove it.")
-            return None
-    if len(hashes) < 2 or (asked is None and sums[:, 0].mean() < _ROWS_FOR_EACH_KEY):
+    totals = _sum_shards(_SumByKey(key, labels, slots, _AVERAGED_ROWS / train.rows), paths, workers)
+    if totals is None:
+        if options.key:
+            raise ConfigError("evaluate.key has too many values to average by. Name fewer columns, or remove it.")
         return None
-    # One more row of the overall shares keeps a class that a key never had from seeming impossible.
-    overall = np.array(baseline_outputs(labels))
-    prior = np.concatenate([np.full(label.outputs, float(bool(label.classes))) for label in labels])
-    return KeyMeanBaseline(key, hashes, np.r_[(sums[:, 1:] + prior * overall) / (sums[:, :1] + prior), [overall]])
+    if len(totals.hashes) < 2 or (is_guessed and totals.rows.mean() < _MIN_ROWS_PER_KEY):
+        return None
+    return KeyMeanBaseline(key, totals.hashes, _key_means(totals, labels))
 
 
-def _guessed_key(features: Mapping[str, Feature], data: EvaluationData, paths: Sequence[str]) -> list[str]:
-    candidates = key_candidates(one for one in features.values() if one.name != data.time)
-    slots, chosen = Slots([features[data.time], *candidates]), paths[:: -(-len(paths) // _SAMPLED_SHARDS)]
-    share = _SAMPLED_ROWS * len(paths) / (len(chosen) * data.table.splits["train"].rows)
-    batches = [rows for at, path in enumerate(chosen) for rows in read_rows(path, slots, sampled(at, share))]
-    return find_series_key(concatenate_rows(batches, slots), slots, candidates, data.time)
+def _stated_key(data: EvaluationData, features: Mapping[str, Feature], options: BlessingOptions) -> list[str] | None:
+    """The columns of `evaluate.key`, or of `split.key` in a split by time. None if they are to be guessed."""
+    stated = options.key
+    if stated is None:
+        if not data.time:
+            return []
+        stated = (data.split or {}).get("key")
+    if stated is None:
+        return None
+    key = [names.require(name, features, "evaluate.key") for name in stated]
+    multi_valued = [repr(name) for name in key if features[name].shape or features[name].is_list]
+    if multi_valued:
+        raise ConfigError(f"evaluate.key: {format_list(multi_valued)} holds several values in a cell. Leave it out.")
+    return key
 
 
-def _summed(hashes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distinct, places = np.unique(hashes, return_inverse=True)
-    return distinct, np.stack([np.bincount(places, column, len(distinct)) for column in values.T], axis=1)
+@dataclass(frozen=True)
+class _KeySums:
+    hashes: np.ndarray  # Of the distinct keys, sorted.
+    sums: np.ndarray  # For each key: its count of rows, and then the sums of its labels as perfect outputs.
+
+    @classmethod
+    def grouping(cls, hashes: np.ndarray, values: np.ndarray) -> "_KeySums":
+        """Adds up the rows of `values` that have the same hash."""
+        distinct, indexes = np.unique(hashes, return_inverse=True)
+        sums = [np.bincount(indexes, column, len(distinct)) for column in values.T]
+        return cls(distinct, np.stack(sums, axis=1))
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Each key's count of rows, as a column."""
+        return self.sums[:, :1]
 
 
 @dataclass(frozen=True)
 class _SumByKey:
-    """Gives a shard's keys, and for each its count of rows and the sums of their labels."""
+    """Sums the labels of a sample of one shard by key. It takes the shard's index and its path."""
 
     key: Sequence[str]
     labels: list[FittedLabel]
     slots: Slots
     share: float
 
-    def __call__(self, task: tuple[int, str]) -> tuple[np.ndarray, np.ndarray]:
-        batches = list(read_rows(task[1], self.slots, sampled(task[0], self.share)))
-        rows, targets = labelled_rows(concatenate_rows(batches, self.slots), self.slots, self.labels)
-        own = np.split(targets, np.cumsum([label.feature.size for label in self.labels]), axis=1)
-        values = np.concatenate([np.ones((len(rows), 1)), *map(perfect_outputs, self.labels, own)], axis=1)
-        return _summed(key_hashes(rows, self.slots, self.key), values)
+    def __call__(self, task: tuple[int, str]) -> _KeySums:
+        index, path = task
+        sample = sample_rows([path], self.slots, self.share, seeds=[index])
+        rows, targets = labelled_rows(sample, self.slots, self.labels)
+        label_targets = np.split(targets, np.cumsum([label.feature.size for label in self.labels]), axis=1)
+        values = np.concatenate([np.ones((len(rows), 1)), *map(perfect_outputs, self.labels, label_targets)], axis=1)
+        return _KeySums.grouping(key_hashes(rows, self.slots, self.key), values)
+
+
+def _sum_shards(work: _SumByKey, paths: list[str], workers: Workers) -> _KeySums | None:
+    """The sums over all `paths`. None as soon as there are too many keys."""
+    width = 1 + sum(label.outputs for label in work.labels)
+    totals = _KeySums(np.empty(0, np.uint64), np.empty((0, width)))
+    sizes = [files.size(path) for path in paths]
+    for shard in workers.map("Averaging", work, list(enumerate(paths)), sizes):
+        totals = _KeySums.grouping(np.r_[totals.hashes, shard.hashes], np.r_[totals.sums, shard.sums])
+        if totals.sums.size > _MAX_MEANS:
+            return None
+    return totals
+
+
+def _key_means(totals: _KeySums, labels: list[FittedLabel]) -> np.ndarray:
+    """A row of outputs for each key, and the overall mean as a last one."""
+    overall = np.array(baseline_outputs(labels))
+    # One more row of the overall shares keeps a class that a key never had from seeming impossible.
+    is_probability = [bool(label.classes) for label in labels for _ in range(label.outputs)]
+    prior_rows = np.where(is_probability, 1.0, 0.0)
+    means = (totals.sums[:, 1:] + prior_rows * overall) / (totals.rows + prior_rows)
+    return np.r_[means, [overall]]

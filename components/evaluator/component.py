@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .step import EvaluatedModels
 
 # The blessing's properties that hold an input's content hash.
-_SUBJECTS = {
+_HASHED_INPUTS = {
     properties.SUBJECT: "model",
     properties.EXAMPLES: "examples",
     properties.COMPARED_WITH: "baseline_model",
@@ -47,6 +47,8 @@ class EvaluatorSpec(StepSpec):
 
 
 class Executor(StepExecutor):
+    """Runs `step.evaluate`, and fills the ModelBlessing from its verdict."""
+
     INCIDENTAL = ("tfma",)
 
     def run(self, call: StepCall) -> None:
@@ -56,40 +58,44 @@ class Executor(StepExecutor):
         options = call.section(BlessingOptions, "options")
         models = _models_of(call)
         split = json.loads(call.parameters["split"])
-        verdict, fields, experience = evaluate(examples, models, folder, options, call.beam_args, split)
+        result = evaluate(examples, models, folder, options, call.beam_args, split)
         if split is not None:
-            experience.save(call.outputs["blessing"].uri)
-        _bless(call, verdict, options)
-        call.record("evaluation", fields)
+            result.history.save(call.outputs["blessing"].uri)
+        _write_blessing(call, result.verdict, options)
+        call.record("evaluation", result.record_fields)
 
 
 def _models_of(call: StepCall) -> "EvaluatedModels":
     from .step import EvaluatedModels
 
     model = call.inputs["model"]
-    trained = RecordFields.parse(model.get_string_custom_property(properties.RECORD))
-    scores = TrainerScores.load(model.uri) if TrainerScores.is_in(model.uri) else TrainerScores()
-    are_same_rows = call.parameters.get("examples_are") != "other"
+    trainer_record = RecordFields.parse(model.get_string_custom_property(properties.RECORD))
+    trainer_scores = TrainerScores()
+    if TrainerScores.is_in(model.uri):
+        trainer_scores = TrainerScores.load(model.uri)
+    if call.parameters.get("examples_are") == "other":  # What the Trainer found in its own rows says nothing of these.
+        trainer_scores = trainer_scores.model_copy(update={"splits": {}, "leakage": ""})
+    models = EvaluatedModels(
+        folder=_saved_model(model),
+        trainer_scores=trainer_scores,
+        trainer_metrics=trainer_record.metrics or {},
+        trainer_baseline=trainer_record.baseline or {},
+    )
+
     serving = call.inputs.get("baseline_model")
-    is_serving = serving is not None and (content_hash_of(serving) or serving.uri) == (
-        content_hash_of(model) or model.uri
-    )
+    if serving:
+        models.serving_folder = _saved_model(serving)
+        models.is_serving = _identity(serving) == _identity(model)
     serving_blessing = call.inputs.get("baseline_blessing")
-    return EvaluatedModels(
-        served=_saved_model(model),
-        previous=_saved_model(serving) if serving else "",
-        trained=trained.metrics or {},
-        checksums=scores.splits if are_same_rows else {},
-        previous_blessing=serving_blessing.uri if serving_blessing else "",
-        is_previous=is_serving,
-        trained_baseline=trained.baseline or {},
-        learned_from_eval=scores.learned_from_eval,
-        own_metrics=scores.own_metrics,
-        directions=scores.directions,
-        obstacle=serving_blessing.get_string_custom_property(properties.WHY_NOT_COMPARABLE) if serving_blessing else "",
-        leakage=scores.leakage if are_same_rows else "",
-        missed_aim=scores.missed_aim,
-    )
+    if serving_blessing:
+        models.serving_blessing = serving_blessing.uri
+        models.why_incomparable = serving_blessing.get_string_custom_property(properties.WHY_NOT_COMPARABLE)
+    return models
+
+
+def _identity(model: types.Artifact) -> str:
+    """Another component's artifact may have no content hash."""
+    return content_hash_of(model) or model.uri
 
 
 def _saved_model(model: types.Artifact) -> str:
@@ -99,35 +105,39 @@ def _saved_model(model: types.Artifact) -> str:
     return os.path.join(model.uri, SAVED_MODEL_FOLDER)
 
 
-def _bless(call: StepCall, verdict: Verdict, options: BlessingOptions) -> None:
+def _write_blessing(call: StepCall, verdict: Verdict, options: BlessingOptions) -> None:
     """Fills the ModelBlessing as stock Evaluator does, with the reasons in its otherwise empty file."""
-    blessing, reasons = call.outputs["blessing"], verdict.reasons
-    files.write(
-        os.path.join(blessing.uri, "NOT_BLESSED" if verdict.refusals else "BLESSED"), "\n".join([*reasons, ""]).encode()
-    )
-    blessing.set_int_custom_property("blessed", int(not verdict.refusals))
-    blessing.set_string_custom_property("blessing_message", " ".join(reasons))
+    blessing = call.outputs["blessing"]
+    file_name = "BLESSED" if verdict.is_blessed else "NOT_BLESSED"
+    lines = "".join(f"{reason}\n" for reason in verdict.reasons)
+    files.write(os.path.join(blessing.uri, file_name), lines.encode())
+    blessing.set_int_custom_property("blessed", int(verdict.is_blessed))
+    blessing.set_string_custom_property("blessing_message", " ".join(verdict.reasons))
     for key, name in (("model", "current_model"), ("baseline_model", "baseline_model")):
-        if model := call.inputs.get(key):
+        model = call.inputs.get(key)
+        if model:
             blessing.set_string_custom_property(name, model.uri)
             blessing.set_int_custom_property(f"{name}_id", model.id)
-    for name, key in _SUBJECTS.items():
+    for name, key in _HASHED_INPUTS.items():
         blessing.set_string_custom_property(name, content_hash_of(call.inputs.get(key)))
-    if serving_blessing := call.inputs.get("baseline_blessing"):
+    serving_blessing = call.inputs.get("baseline_blessing")
+    if serving_blessing:
         blessing.set_string_custom_property(properties.BASELINE_BLESSING, serving_blessing.uri)
     blessing.set_string_custom_property(properties.SETTINGS, options.gate_settings)
-    call.refuse("blessing", verdict.refusals)
-    for doubt in verdict.doubts:
-        events.warn(doubt)
-    if not verdict.refusals:
-        events.note(" ".join(["Blessed.", *verdict.met]))
+
+    call.refuse("blessing", verdict.failures)
+    for warning in verdict.warnings:
+        events.warn(warning)
+    if verdict.is_blessed:
+        events.note(" ".join(["Blessed.", *verdict.passed]))
 
 
 def _was_trained_on(model: Any, examples: Any) -> bool:
     """Whether the graph leads from these examples through Rowmill's Transform and Trainer to this model."""
     source = model
     for key in ("blocks", "examples"):
-        source = getattr(getattr(source, "producer_component", None), "inputs", {}).get(key)
+        producer = getattr(source, "producer_component", None)
+        source = getattr(producer, "inputs", {}).get(key)
     return source is examples
 
 

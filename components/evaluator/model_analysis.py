@@ -18,6 +18,8 @@ from .checks import check_compression
 
 
 def eval_config(label: FittedLabel, labels: Sequence[FittedLabel], slices: Sequence[str]) -> config_pb2.EvalConfig:
+    """TFMA's config for one of the model's `labels`, overall and for each value of the `slices` columns."""
+
     def spec(*names: str, **options: object) -> config_pb2.MetricsSpec:
         weighted = config_pb2.ExampleWeightOptions(weighted=True)
         return config_pb2.MetricsSpec(
@@ -25,10 +27,12 @@ def eval_config(label: FittedLabel, labels: Sequence[FittedLabel], slices: Seque
         )
 
     if label.classes:
+        prediction = "probabilities"
         specs = [spec("ExampleCount", "SparseCategoricalAccuracy", "SparseCategoricalCrossentropy")]
         if label.task == "binary":
             specs.append(spec("AUC", binarize=config_pb2.BinarizationOptions(class_ids={"values": [1]})))
     else:
+        prediction = "prediction"
         specs = [spec("ExampleCount", "RootMeanSquaredError", "MeanAbsoluteError")]
     model = config_pb2.ModelSpec(
         model_type=tfma.TF_GENERIC,
@@ -36,7 +40,7 @@ def eval_config(label: FittedLabel, labels: Sequence[FittedLabel], slices: Seque
         preprocessing_function_names=[LABELS_SIGNATURE],
         label_key=output_name("tfma_label", label, labels),
         example_weight_key="tfma_weight",
-        prediction_key=output_name("probabilities" if label.classes else "prediction", label, labels),
+        prediction_key=output_name(prediction, label, labels),
     )
     slicing = [config_pb2.SlicingSpec(), *(config_pb2.SlicingSpec(feature_keys=[name]) for name in slices)]
     return config_pb2.EvalConfig(model_specs=[model], slicing_specs=slicing, metrics_specs=specs)
@@ -49,10 +53,8 @@ def analyse(examples: str, split: str, model: str, slices: Sequence[str], folder
 
 
 def _analyse(examples: str, split: str, model: str, slices: Sequence[str], folder: str, workers: Workers) -> None:
-    table, labels = (
-        ExamplesMetadata.load_or_infer(examples),
-        Preprocessing.load(os.path.join(model, "assets.extra")).labels,
-    )
+    table = ExamplesMetadata.load_or_infer(examples)
+    labels = Preprocessing.load(os.path.join(model, "assets.extra")).labels
     check_compression(table.compression)
     paths = [os.path.join(examples, shard.path) for shard in table.splits[split].shards if shard.rows]
     records = tf_example_record.TFExampleBeamRecord(
@@ -61,7 +63,9 @@ def _analyse(examples: str, split: str, model: str, slices: Sequence[str], folde
     for number, label in enumerate(labels, 1):
         config = eval_config(label, labels, slices)
         shared = tfma.default_eval_shared_model(model, eval_config=config, tags=["serve"])
-        output = os.path.join(folder, str(number)) if labels[1:] else folder
+        output = folder
+        if len(labels) > 1:
+            output = os.path.join(folder, str(number))
         with beam.Pipeline(argv=workers.pipeline_arguments(1)) as pipeline:
             _ = (
                 pipeline

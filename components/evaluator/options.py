@@ -6,11 +6,16 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
 from ..metrics.gates import GateOptions
-from ..metrics.headline import METRICS_BY_TASK
-from ..metrics.registry import Direction, built_in_direction
+from ..metrics.registry import (
+    METRICS_BY_TASK,
+    Direction,
+    base_name,
+    built_in_direction,
+    not_built_in_error,
+    unknown_metric_error,
+)
 from ..system.errors import ConfigError
 from ..system.options import Options, one_or_many
-from ..system.wording import format_list
 
 
 class Threshold(Options):
@@ -19,13 +24,14 @@ class Threshold(Options):
     slices: bool = Field(False, description="Whether every slice must meet it too.")
 
     @model_validator(mode="after")
-    def _bounded(self) -> "Threshold":
+    def _require_a_bound(self) -> "Threshold":
         if self.min is None and self.max is None:
             raise ValueError("set min or max")
         return self
 
     @classmethod
     def at_worst(cls, value: float, direction: Direction) -> "Threshold":
+        """The threshold that passes `value` and anything better."""
         if direction == "higher":
             return cls.model_validate({"min": value})
         return cls.model_validate({"max": value})
@@ -40,16 +46,16 @@ class BlessingOptions(GateOptions):
     )
     max_drop: NonNegativeFloat | None = Field(
         None,
-        description="How much worse `metric` may be than the serving model's. Default: the comparison's noise.",
+        description="How much worse `metric` may be than the serving model's. Default: what chance explains.",
     )
     metric: str | None = Field(
         None, description="The metric compared with the serving model's. Default: auc, accuracy or r2."
     )
     split: Literal["eval", "test"] | None = Field(
-        None, description="The split that the gates judge. Default: test, or else eval."
+        None, description="The split that the gates check. Default: test, or else eval."
     )
     baseline: str | None = Field(
-        None, description="A column with your present forecast, which the model must beat. It is no model input."
+        None, description="A column with your present forecast, which the model must outperform. It is no model input."
     )
     key: list[str] | None = Field(
         None,
@@ -68,7 +74,7 @@ class BlessingOptions(GateOptions):
             if isinstance(threshold, Threshold):
                 bounds[metric] = threshold
                 continue
-            direction = built_in_direction(metric) or added.get(metric.partition("/")[0])
+            direction = built_in_direction(metric) or added.get(base_name(metric))
             if direction is None:
                 raise ConfigError(
                     f"evaluate.thresholds: it is not known whether a higher or a lower {metric} is better. "
@@ -82,41 +88,43 @@ class BlessingOptions(GateOptions):
 
         `tasks` has, by label, each task that it may yet be given. `added` is as for `bounds`.
         """
-        built_in = [name for label in tasks for task in tasks[label] for name in METRICS_BY_TASK[task]]
-        built_in = list(dict.fromkeys(built_in))
-        of_labels, added_of_labels = [], []
-        if len(tasks) > 1:
-            of_labels = [
-                f"{name}/{label}" for label in tasks for task in tasks[label] for name in METRICS_BY_TASK[task]
-            ]
-            added_of_labels = [f"{name}/{label}" for label in tasks for name in added]
+        built_in = []
+        built_in_by_label = []
+        added_by_label = []
+        for label, possible_tasks in tasks.items():
+            names = [name for task in possible_tasks for name in METRICS_BY_TASK[task]]
+            built_in += names
+            if len(tasks) > 1:
+                built_in_by_label += [f"{name}/{label}" for name in names]
+                added_by_label += [f"{name}/{label}" for name in added]
 
-        def check(metric: str, key: str, built_in_for: str) -> None:
-            if metric in built_in or metric in of_labels:
-                return
-            if metric not in added and metric not in added_of_labels:
-                choices = format_list(dict.fromkeys([*built_in, *added, *of_labels]), 12)
-                raise ConfigError(f"{key}: this model has no metric {metric!r}. Choose among {choices}.")
-            if built_in_for:
-                choices = format_list(built_in)
-                raise ConfigError(f"{built_in_for} cannot go by {metric}, from train.metrics. Choose among {choices}.")
+        def require_known(metric: str, key: str) -> None:
+            choices = [*built_in, *added, *built_in_by_label]
+            if metric not in choices and metric not in added_by_label:
+                raise unknown_metric_error(key, metric, choices)
+
+        def require_built_in(metric: str, key: str) -> None:
+            if metric not in built_in and metric not in built_in_by_label:
+                raise not_built_in_error(key, metric, built_in)
 
         for metric, threshold in self.thresholds.items():
-            has_slices = isinstance(threshold, Threshold) and threshold.slices
-            check(metric, "evaluate.thresholds", "evaluate.thresholds with slices" if has_slices else "")
+            require_known(metric, "evaluate.thresholds")
+            if isinstance(threshold, Threshold) and threshold.slices:
+                require_built_in(metric, "evaluate.thresholds with slices")
         if self.metric:
-            check(self.metric, "evaluate.metric", "evaluate.metric")
+            require_known(self.metric, "evaluate.metric")
+            require_built_in(self.metric, "evaluate.metric")
         self.bounds(added)
 
     @field_validator("thresholds", mode="before")
     @classmethod
-    def _worst_value_alone(cls, thresholds: Any) -> Any:
-        """The number of a Keras metric stays a number, until `bounds` is told its class's direction."""
+    def _numbers_as_bounds(cls, thresholds: Any) -> Any:
+        """A number alone is the worst value that passes. A Keras metric's stays a number, until `bounds` is called."""
         if not isinstance(thresholds, dict):
             return thresholds
-        settled = dict(thresholds)
+        converted = dict(thresholds)
         for metric, given in thresholds.items():
             direction = built_in_direction(str(metric))
             if direction and isinstance(given, int | float):
-                settled[metric] = Threshold.at_worst(given, direction)
-        return settled
+                converted[metric] = Threshold.at_worst(given, direction)
+        return converted

@@ -1,8 +1,8 @@
-"""Asks the exported model and the serving one about the raw rows, on Beam."""
+"""Has the exported model and the serving one predict the raw rows, on Beam."""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,170 +15,274 @@ from ..inference.served import ServedModel, load_model
 from ..inference.signatures import RAW_SIGNATURE
 from ..metrics.intervals import confidence_intervals
 from ..metrics.scores import split_by_label
-from ..records.reading import read_rows, sampled
-from ..records.rows import Rows, Slots, concatenate_rows
+from ..records.features import Feature
+from ..records.rows import Rows, Slots
+from ..records.sampling import sample_few_shards
 from ..storage import files
 from ..system.errors import DataError
 from ..system.wording import format_list
 from ..workers.tasks import Workers
+from .accumulators import PredictedRows, SplitAccumulator
 from .baselines import choose_baseline
 from .checks import check_weight
 from .mistakes import error_over_time, periods_of
 from .options import BlessingOptions
-from .shard import FitSpan, ScoreShard, ScoringTask, SplitAccumulator
+from .shard import FitSpan, ScoreShard, ScoringTask, SpanFitTask
 from .slices import choose_slicers
 from .unseen import NONE_UNSEEN, EvaluationData, unseen_from
 
-_PAIRS, _SAMPLED_SHARDS, _SAMPLED_ROWS = 1000, 8, 50_000
-_NOISE_ROWS, _SPAN_ROWS, _MOST_OUTPUTS = 20_000, 5000, 1_000_000
-_SHOWN_COLUMNS, _NOISE_PERIODS = 6, 20
+# About how many of a split's rows the report's scatter plots get.
+_PLOTTED_ROWS = 1000
+# The ranges of a numeric slice column come from about this many rows, which bounds the time that it takes...
+_SLICE_SAMPLE_ROWS = 50_000
+# ...read from at most this many shards.
+_SLICE_SAMPLE_SHARDS = 8
+# About how many of a split's rows the jackknife gets. It scores them once for each of its groups.
+_INTERVAL_SAMPLE_ROWS = 20_000
+# In a split by time, it also leaves out each of at most this many periods.
+_INTERVAL_PERIODS = 20
+# About how many of a span's rows are predicted to check its labels.
+_SPAN_SAMPLE_ROWS = 5000
+# A model with many outputs gets smaller samples, of at most this many outputs in all, which bounds their memory.
+_MAX_SAMPLED_OUTPUTS = 1_000_000
+# How many columns describe a worst row, to fit the report's table.
+_SHOWN_COLUMNS = 6
+
+ShardsBySpan = Mapping[str, list[ShardFile]]
+
+
+@dataclass(frozen=True)
+class ScoredSplit:
+    """The result for one split."""
+
+    totals: SplitAccumulator  # What the checks work from.
+    scores: SplitScores  # What is stored.
 
 
 class Scoring:
-    """`model` and `previous` are SavedModels' folders. `previous` is empty from here on if it cannot be asked."""
+    """Scores a model, and the serving one if that can be compared with it. Both are given as SavedModel folders."""
 
-    def __init__(self, data: EvaluationData, model: str, previous: str, workers: Workers) -> None:
-        self._data, self._workers, self._everything = data, workers, Slots(data.table.features)
-        self.fitted = (served := ServedModel(model)).fitted
-        self._needed = [one.name for one in (*self.fitted.inputs, *(label.feature for label in self.fitted.labels))]
-        if problem := _lacking(self._needed, self._everything) or served.input_mismatch(self._everything):
+    def __init__(self, data: EvaluationData, model_folder: str, serving_folder: str, workers: Workers) -> None:
+        self._data = data
+        self._workers = workers
+        self._all_columns = Slots(data.table.features)
+        model = ServedModel(model_folder)
+        self.model_folder = model_folder
+        self.fitted = model.fitted
+        self._needed_columns = [feature.name for feature in self.fitted.inputs]
+        self._needed_columns += [label.feature.name for label in self.fitted.labels]
+        problem = _why_lacking(self._needed_columns, self._all_columns) or model.input_mismatch(self._all_columns)
+        if problem:
             raise DataError(
                 f"The model cannot be scored on {data.folder}: {problem}. Give the examples that it was trained on."
             )
-        self.model, self.previous, self.obstacle = model, "", ""
-        if previous:
-            self._take_previous(previous)
+        self.serving_folder = ""  # Stays empty if there is no serving model, or if it cannot be compared.
+        self.why_incomparable = ""
+        if serving_folder:
+            self._add_serving_model(serving_folder)
 
-    def _take_previous(self, folder: str) -> None:
+    def _add_serving_model(self, folder: str) -> None:
         try:
-            earlier = load_model(folder)
-            is_usable = RAW_SIGNATURE in earlier.loaded.signatures
+            serving = load_model(folder)
+            is_usable = RAW_SIGNATURE in serving.loaded.signatures
         except Exception:  # Anything may lie in a serving folder, and each library that reads it has its own errors.
             is_usable = False
         if not is_usable:
-            self.obstacle = "it does not load"
+            self.why_incomparable = "it does not load"
             return
-        self.obstacle = _why_incomparable(earlier, self.fitted, self._everything)
-        if not self.obstacle:
-            self.previous = folder
-            self._needed += [feature.name for feature in earlier.fitted.inputs]
+        self.why_incomparable = _why_incomparable(serving, self.fitted, self._all_columns)
+        if not self.why_incomparable:
+            self.serving_folder = folder
+            self._needed_columns += [feature.name for feature in serving.fitted.inputs]
 
-    def _slots(self, *further: str) -> Slots:
-        return Slots([self._everything.by_name[name] for name in dict.fromkeys([*self._needed, *further]) if name])
+    def _slots(self, *further_columns: str) -> Slots:
+        """The columns that the models need, and these. An empty name is skipped."""
+        names = dict.fromkeys([*self._needed_columns, *further_columns])
+        return Slots([self._all_columns.by_name[name] for name in names if name])
 
-    def _share(self, most: int, rows: int) -> float:
-        return min(most, _MOST_OUTPUTS / sum(label.outputs for label in self.fitted.labels)) / max(rows, 1)
+    def _sample_share(self, wanted_rows: int, rows: int) -> float:
+        affordable_rows = _MAX_SAMPLED_OUTPUTS / sum(label.outputs for label in self.fitted.labels)
+        return min(wanted_rows, affordable_rows) / max(rows, 1)
 
-    def splits(
-        self, wanted: Collection[str], options: BlessingOptions, experience: TrainingHistory | None
-    ) -> dict[str, tuple[SplitAccumulator, SplitScores]]:
-        """Scores every row of these splits. One that has no labelled row is left out."""
-        data, tasks = self._data, list[ScoringTask]()
-        splits = {name: split for name, split in data.table.splits.items() if name in wanted and split.rows}
-        for name, split in splits.items():
-            times = {span.name: unseen_from(span, name, data, experience) for span in data.spans}
-            unseen = {path: times[span.name] for span in data.spans for path in span.shards}
-            shares = _PAIRS / split.rows, self._share(_NOISE_ROWS, split.rows)
-            for place, shard in enumerate(split.shards):
-                path = os.path.join(data.folder, shard.path)
-                tasks.append(ScoringTask(path, place, *shares, unseen.get(shard.path, NONE_UNSEEN)))
+    def score_splits(
+        self, wanted: Collection[str], options: BlessingOptions, history: TrainingHistory | None
+    ) -> dict[str, ScoredSplit]:
+        """Scores every row of the `wanted` splits, but leaves out a split with no labelled row.
+
+        `history` says which rows the serving model was trained on.
+        """
+        splits = {name: split for name, split in self._data.table.splits.items() if name in wanted and split.rows}
+        tasks = [task for name in splits for task in self._tasks(name, history)]
+        paths = [task.path for task in tasks]
 
         def sample(slots: Slots) -> Rows:
-            chosen = tasks[:: -(-len(tasks) // _SAMPLED_SHARDS) or 1]
-            share = _SAMPLED_ROWS * len(tasks) / max(len(chosen) * sum(split.rows for split in splits.values()), 1)
-            batches = [rows for task in chosen for rows in read_rows(task.path, slots, sampled(task.place, share))]
-            return concatenate_rows(batches, slots)
+            return sample_few_shards(
+                paths,
+                slots,
+                wanted_rows=_SLICE_SAMPLE_ROWS,
+                total_rows=sum(split.rows for split in splits.values()),
+                max_shards=_SLICE_SAMPLE_SHARDS,
+                seeds=[task.seed for task in tasks],
+            )
 
-        work, sizes = self._work(options, sample), [files.size(one.path) for one in tasks]
-        results, found = self._workers.map("Scoring", work, tasks, sizes) if tasks else iter(()), {}
+        work = self._shard_scorer(options, sample)  # This checks the options, even if there are no rows.
+        if not tasks:
+            return {}
+        shard_totals = self._workers.map("Scoring", work, tasks, [files.size(path) for path in paths])
+        results = {}
         for name, split in splits.items():
-            scored = next(results)
+            totals = next(shard_totals)
             for _ in split.shards[1:]:
-                scored.merge(next(results))
-            if scored.every.model.rows:
-                found[name] = scored, _described(scored, self.fitted.labels, work, bool(data.time))
-        return found
+                totals.merge(next(shard_totals))
+            if totals.all_rows.model.rows:
+                results[name] = ScoredSplit(totals, _summarize(totals, work, is_time_split=bool(self._data.time)))
+        return results
 
-    def _work(self, options: BlessingOptions, sample: Callable[[Slots], Rows]) -> ScoreShard:
-        features, inputs = (
-            self._everything.by_name,
-            [one for one in self.fitted.inputs if not (one.shape or one.is_list)],
+    def _tasks(self, split_name: str, history: TrainingHistory | None) -> list[ScoringTask]:
+        """One for each shard of the split, in order."""
+        data = self._data
+        split = data.table.splits[split_name]
+        unseen_by_path: dict[str, float] = {}
+        for span in data.spans:
+            unseen_by_path |= dict.fromkeys(span.shards, unseen_from(span, split_name, data, history))
+        return [
+            ScoringTask(
+                path=os.path.join(data.folder, shard.path),
+                seed=index,
+                plot_share=_PLOTTED_ROWS / split.rows,
+                sample_share=self._sample_share(_INTERVAL_SAMPLE_ROWS, split.rows),
+                unseen_from=unseen_by_path.get(shard.path, NONE_UNSEEN),
+            )
+            for index, shard in enumerate(split.shards)
+        ]
+
+    def _shard_scorer(self, options: BlessingOptions, sample: Callable[[Slots], Rows]) -> ScoreShard:
+        slicers = choose_slicers(options.slices, self._all_columns, self.fitted, sample)
+        baseline = choose_baseline(self._data, self.fitted.labels, options, self._workers)
+        baseline_columns = baseline.columns if baseline else ()
+        weight_column = check_weight(options.weight, self._all_columns.by_name)
+        scalar_inputs = [feature for feature in self.fitted.inputs if not feature.shape and not feature.is_list]
+        date_inputs = (feature.name for feature in scalar_inputs if feature.type == "date")
+        time_column = self._data.time or next(date_inputs, "")
+        slice_columns = [slicer.feature.name for slicer in slicers]
+        return ScoreShard(
+            model_folder=self.model_folder,
+            serving_folder=self.serving_folder,
+            slots=self._slots(*slice_columns, time_column, weight_column, *baseline_columns, *self._data.key),
+            slicers=slicers,
+            time_column=time_column,
+            weight_column=weight_column,
+            baseline=baseline,
+            shown_columns=self._shown_columns(scalar_inputs, time_column, baseline_columns),
+            key_columns=self._data.key,
         )
-        slicers = choose_slicers(options.slices, self._everything, self.fitted, sample)
-        reference = choose_baseline(self._data, self.fitted.labels, options, self._workers)
-        weight, key = check_weight(options.weight, features), reference.columns if reference else ()
-        time = self._data.time or next((one.name for one in inputs if one.type == "date"), "")
-        explanation = ShapleyBackground.of_model(self.model)
-        ranked = {name: at for at, name in enumerate(explanation.ranking if explanation else ())}
-        telling = sorted((one.name for one in inputs), key=lambda name: ranked.get(name, len(ranked)))
-        private = self._data.private
-        used_key = [name for name in key if name in telling]
-        shown = [name for name in dict.fromkeys([time, *used_key, *telling]) if name and name not in private]
-        shown = shown[:_SHOWN_COLUMNS]
-        slots = self._slots(*(one.feature.name for one in slicers), time, weight, *key, *self._data.key)
-        return ScoreShard(self.model, self.previous, slots, slicers, time, weight, reference, shown, self._data.key)
 
-    def fits(self, *asked: tuple[str, Mapping[str, list[ShardFile]]]) -> list[dict[str, list[LabelFit]]]:
-        """For each model, how well it predicts a sample of each of its groups of shards."""
-        tasks, sizes = [], []
-        for model, groups in asked:
-            for shards in groups.values():
-                sizes.append(rows := sum(shard.rows for shard in shards))
+    def _shown_columns(self, inputs: list[Feature], time_column: str, baseline_columns: Sequence[str]) -> list[str]:
+        """What describes a worst row: its time, the inputs that the baseline reads, then the most important others."""
+        explanation = ShapleyBackground.of_model(self.model_folder)
+        ranks = {}
+        if explanation:
+            ranks = {name: rank for rank, name in enumerate(explanation.ranking)}
+        by_importance = sorted((feature.name for feature in inputs), key=lambda name: ranks.get(name, len(ranks)))
+        baseline_inputs = [name for name in baseline_columns if name in by_importance]
+        names = dict.fromkeys([time_column, *baseline_inputs, *by_importance])
+        ids = set(self._data.table.ids)  # Their cells may identify people.
+        return [name for name in names if name and name not in ids][:_SHOWN_COLUMNS]
+
+    def fit_spans(self, *requests: tuple[str, ShardsBySpan]) -> list[dict[str, list[LabelFit]]]:
+        """For each request of a model's folder and some spans: by span, how well the model predicts a sample of it."""
+        tasks = []
+        sizes = []
+        for model_folder, shards_by_span in requests:
+            for shards in shards_by_span.values():
+                rows = sum(shard.rows for shard in shards)
                 paths = [os.path.join(self._data.folder, shard.path) for shard in shards]
-                tasks.append((model, paths, self._share(_SPAN_ROWS, rows)))
-        work = FitSpan(self.fitted.labels, self._slots())
-        results = self._workers.map("Scoring spans", work, tasks, sizes, "rows") if tasks else iter(())
-        return [{name: next(results) for name in groups} for _, groups in asked]
+                tasks.append(SpanFitTask(model_folder, paths, self._sample_share(_SPAN_SAMPLE_ROWS, rows)))
+                sizes.append(rows)
+        if not tasks:
+            return [{} for _ in requests]
+        fits = self._workers.map("Scoring spans", FitSpan(self.fitted.labels, self._slots()), tasks, sizes, "rows")
+        return [{name: next(fits) for name in shards_by_span} for _, shards_by_span in requests]
 
 
-def _lacking(needed: Sequence[str], slots: Slots) -> str:
-    absent = [name for name in needed if name not in slots.by_name]
-    return f"it needs {format_list(map(repr, absent), 5)}, which the data lacks" if absent else ""
+def _why_lacking(needed: Sequence[str], slots: Slots) -> str:
+    absent = [repr(name) for name in needed if name not in slots.by_name]
+    if absent:
+        return f"it needs {format_list(absent, 5)}, which the data lacks"
+    return ""
 
 
-def _why_incomparable(earlier: ServedModel, fitted: Preprocessing, slots: Slots) -> str:
-    def outputs(labels: list[FittedLabel]) -> list[Any]:
-        return [(label.feature.name, label.feature.size, label.class_names) for label in labels]
+def _why_incomparable(serving: ServedModel, fitted: Preprocessing, slots: Slots) -> str:
+    """Why the serving model cannot be scored beside the new one on rows with these `slots`. Empty if it can."""
+    if _output_shapes(serving.fitted.labels) != _output_shapes(fitted.labels):
+        outputs = []
+        for label in serving.fitted.labels:
+            classes = format_list(label.class_names, 5)
+            outputs.append(f"{label.feature.name!r} ({classes or 'regression'})")
+        return f"it has other outputs, {format_list(outputs)}"
+    for expected in serving.fitted.inputs:
+        given = slots.by_name.get(expected.name, expected)
+        if given.columns != expected.columns or (given.type == "date") != (expected.type == "date"):
+            return f"its {expected.name!r} held something else"
+    input_names = [feature.name for feature in serving.fitted.inputs]
+    return _why_lacking(input_names, slots) or serving.input_mismatch(slots)
 
-    if outputs(theirs := earlier.fitted.labels) != outputs(fitted.labels):
-        said = (f"{one.feature.name!r} ({format_list(one.class_names, 5) or 'regression'})" for one in theirs)
-        return f"it has other outputs, {format_list(said)}"
-    for feature in earlier.fitted.inputs:
-        if (own := slots.by_name.get(feature.name, feature)).columns != feature.columns or (own.type == "date") != (
-            feature.type == "date"
-        ):
-            return f"its {feature.name!r} held something else"
-    return _lacking([feature.name for feature in earlier.fitted.inputs], slots) or earlier.input_mismatch(slots)
+
+def _output_shapes(labels: list[FittedLabel]) -> list[tuple[str, int, list[str]]]:
+    return [(label.feature.name, label.feature.size, label.class_names) for label in labels]
 
 
-def _described(scored: SplitAccumulator, labels: list[FittedLabel], work: ScoreShard, is_later: bool) -> SplitScores:
-    slicers, model, sample = work.slicers, scored.every.model, scored.sample
-    slices: dict[str, list[SliceScores]] = {slicer.feature.name: [] for slicer in slicers}
-    for (column, _, value), scores in sorted(scored.slices.items(), key=lambda item: item[0]):
-        slices[column].append(SliceScores(value=value, rows=scores.rows, metrics=scores.metrics()))
-    for slicer in slicers:
-        slicer.check_count(len(slices[slicer.feature.name]))
-    details, pairs = scored.every.model.details(), np.concatenate(scored.pairs)
-    width = sum(label.feature.size for label in labels)
-    for label, sides in zip(labels, split_by_label(labels, pairs[:, :width], pairs[:, width:]), strict=True):
-        if not label.classes:
-            in_own_units = np.stack([(side * label.scales + label.means).ravel() for side in sides], axis=1)
-            finite = in_own_units[np.isfinite(in_own_units).all(axis=1)]
-            details[label.feature.name]["pairs"] = finite[: 2 * _PAIRS].tolist()
-    periods = periods_of(sample.times, _NOISE_PERIODS) if is_later and len(sample.times) else None
-    timed = sample.times, sample.targets, sample.weights, sample.model, sample.baseline
-    return SplitScores(
+def _summarize(totals: SplitAccumulator, work: ScoreShard, is_time_split: bool) -> SplitScores:
+    """What evaluation.json holds of one split."""
+    model = totals.all_rows.model
+    sample = totals.sample
+    periods = None
+    if is_time_split and len(sample.times):
+        periods = periods_of(sample.times, _INTERVAL_PERIODS)
+    scores = SplitScores(
         rows=model.rows,
-        left_out_rows=scored.left_out,
-        metrics=scored.every.model.metrics(),
-        intervals=confidence_intervals(model, sample.drawn(model), sample.model, periods),
-        baseline=(scored.covered[1] if work.reference else scored.every.trivial).metrics(),
-        baseline_name=work.reference.name if work.reference else "",
-        baseline_rows=scored.covered[0].rows,
-        beside_baseline=scored.covered[0].metrics(),
-        worst=scored.worst,
-        over_time=error_over_time(work.slots.by_name[work.time], labels, *timed) if work.time else None,
-        previous=scored.every.previous.metrics() if scored.every.previous.rows else None,
-        slices=slices,
-        details=details,
+        left_out_rows=totals.unlabelled_rows,
+        metrics=model.metrics(),
+        intervals=confidence_intervals(model, sample.as_sample_of(model), sample.model, periods),
+        worst=totals.worst,
+        slices=_slice_scores(totals, work),
+        details=model.details(),
     )
+    for name, pairs in _true_and_predicted(model.labels, totals.plot_sample).items():
+        scores.details[name]["pairs"] = pairs
+    if work.baseline:
+        scores.baseline = totals.baseline.metrics()
+        scores.baseline_name = work.baseline.name
+        scores.baseline_rows = totals.baseline.rows
+        scores.beside_baseline = totals.beside_baseline.metrics()
+    else:
+        scores.baseline = totals.all_rows.constant.metrics()
+    if work.time_column:
+        scores.over_time = error_over_time(work.slots.by_name[work.time_column], model.labels, sample)
+    if totals.all_rows.serving.rows:
+        scores.previous = totals.all_rows.serving.metrics()
+    return scores
+
+
+def _slice_scores(totals: SplitAccumulator, work: ScoreShard) -> dict[str, list[SliceScores]]:
+    """By column, its slices in their order."""
+    slices: dict[str, list[SliceScores]] = {slicer.feature.name: [] for slicer in work.slicers}
+    for (column, _, value), scores in sorted(totals.slices.items(), key=lambda item: item[0]):
+        slices[column].append(SliceScores(value=value, rows=scores.rows, metrics=scores.metrics()))
+    for slicer in work.slicers:
+        slicer.check_count(len(slices[slicer.feature.name]))
+    return slices
+
+
+def _true_and_predicted(labels: Sequence[FittedLabel], sample: PredictedRows) -> dict[str, list[list[float]]]:
+    """By regression label, pairs of a true and a predicted value in its own units."""
+    pairs_by_label = {}
+    for label, (targets, outputs) in zip(labels, split_by_label(labels, sample.targets, sample.model), strict=True):
+        if label.classes:
+            continue
+        true = targets * label.scales + label.means
+        predicted = outputs * label.scales + label.means
+        pairs = np.stack([true.ravel(), predicted.ravel()], axis=1)
+        finite = pairs[np.isfinite(pairs).all(axis=1)]
+        pairs_by_label[label.feature.name] = finite[: 2 * _PLOTTED_ROWS].tolist()  # A vector has many for each row.
+    return pairs_by_label

@@ -1,4 +1,4 @@
-"""Holds the exported model to what the Trainer scored on the same rows."""
+"""Checks for training-serving skew: the exported model must score as it did in the Trainer, on the same rows."""
 
 import math
 
@@ -8,22 +8,29 @@ from ..formats.trainer_scores import ScoreChecksums
 from ..metrics.headline import main_metric
 from ..system.wording import counted
 
-_ABSOLUTE, _RELATIVE = 3e-4, 1e-3  # The first is in standard deviations of the label, or in probability.
+# The two compute with other batches and kernels, so their figures may differ by this much, in standard deviations of
+# the label or in probability...
+_ABSOLUTE_TOLERANCE = 3e-4
+# ...plus this share of the model's error.
+_RELATIVE_TOLERANCE = 1e-3
 
 
 def why_skewed(split: str, served: ScoreChecksums, trained: ScoreChecksums) -> str:
-    """Empty if the two agree."""
+    """A message if the exported model's checksums on `split` differ from the Trainer's. Empty if they agree."""
     if served["rows"] != trained["rows"]:
-        found = f"it scores {counted(served['rows'], f'{split} row')}, and the Trainer {trained['rows']:,}"
+        difference = f"it scores {counted(served['rows'], f'{split} row')}, and the Trainer {trained['rows']:,}"
     else:
-        allowed = _ABSOLUTE + _RELATIVE * np.array(trained["errors"])
+        allowed = _ABSOLUTE_TOLERANCE + _RELATIVE_TOLERANCE * np.array(trained["errors"])
         gaps = np.abs(np.subtract([served["errors"], served["means"]], [trained["errors"], trained["means"]]))
         if (gaps <= allowed).all():
             return ""
         name = main_metric(trained["metrics"])
-        ours, theirs = (own["metrics"].get(name, math.nan) for own in (served, trained))
-        found = f"its {split} {name} is {ours:.6g}, and on the same rows the Trainer's was {theirs:.6g}"
+        served_score = served["metrics"].get(name, math.nan)
+        trained_score = trained["metrics"].get(name, math.nan)
+        difference = (
+            f"its {split} {name} is {served_score:.6g}, and on the same rows the Trainer's was {trained_score:.6g}"
+        )
     return (
-        f"The exported model is not the one that was trained: {found}. A function of your own must give the same for "
-        "the same row every time. If you have none, this is a fault in Rowmill."
+        f"The exported model is not the one that was trained: {difference}. A function of your own must give the same "
+        "for the same row every time. If you have none, this is a bug in Rowmill."
     )

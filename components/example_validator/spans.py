@@ -80,7 +80,8 @@ def check_span_profiles(
     older = [span for span in served if SpanPosition.of(span) < SpanPosition.of(spans[0]) and span.name not in names]
     columns = dict.fromkeys(name for span in (*spans, *older) for name in span.columns)
     checker = DataChecker(options, columns, unchecked, last)
-    has_drift_limit = any(limits.max_drift is not None for limits in (options, *options.columns.values()))
+    drift_limits = [options.max_drift, *(limits.max_drift for limits in options.columns.values())]
+    has_drift_limit = any(limit is not None for limit in drift_limits)
     findings_by_span: dict[str, list[DataFinding]] = {}
     largest_drift: dict[str, float] = {}
 

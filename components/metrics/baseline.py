@@ -81,7 +81,3 @@ def chance_tolerance(
     if is_lower_better(metric):
         retraining = min(retraining, _MAX_SHARE_OF_ERROR * other_score)
     return math.hypot(sampling, retraining)
-
-
-def standing(name: str, ours: float | None, theirs: float | None) -> str:
-    return compare_scores(name, ours, theirs) or ""

@@ -21,7 +21,7 @@ _JACKKNIFE_GROUPS = 40
 _MIN_PERIODS = 6
 # The upper end of a 95% interval, as a quantile and in standard deviations of a normal distribution.
 _UPPER_QUANTILE = 0.975
-NORMAL_95 = 1.96
+_NORMAL_95 = 1.96
 # The interval of an error spans at most this power of e either way, which keeps it finite for a tiny error.
 _MAX_LOG_FACTOR = 5
 
@@ -175,7 +175,7 @@ def _wilson_interval(proportion: float, margin: float, rows: float) -> list[floa
     """Wilson's interval, for as many rows as would give this margin. A perfect score has none, and goes by `rows`."""
     variance = proportion * (1 - proportion)
     if margin < 1e-9 or not 0 < proportion < 1:
-        z_squared_per_row = NORMAL_95**2 / rows
+        z_squared_per_row = _NORMAL_95**2 / rows
     else:
         z_squared_per_row = margin**2 / variance
     centre = proportion + z_squared_per_row / 2

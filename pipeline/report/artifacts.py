@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import os
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ...components.formats.document import Document
@@ -14,60 +15,68 @@ from ...components.storage import files
 from ..store.record import Run
 from ..store.root import Store
 
-Stored = TypeVar("Stored", bound=Document)
-_REJECTS_BYTES = 100_000  # Less than the longest cell that `csv` accepts.
+_Document = TypeVar("_Document", bound=Document)
+_Parsed = TypeVar("_Parsed")
+# How much of the rejected rows' file is read. It is less than the longest cell that `csv` accepts.
+_REJECTS_BYTES = 100_000
 
 
-class LostError(Exception):
+class LostArtifactError(Exception):
     """A file that the run made can no longer be read. The message is shown in place of what it held."""
 
 
-def _unescaped(cell: str) -> str:
-    return cell[1:] if escape_formula(cell[1:]) == cell else cell
+def _unescape_formula(cell: str) -> str:
+    if escape_formula(cell[1:]) == cell:
+        return cell[1:]
+    return cell
 
 
 def _without_cells(reject: dict[str, str]) -> dict[str, str]:
-    """In a bad row, any cell may be an id or a name."""
+    """Hides a rejected row's text, and a reason that quotes it. In a bad row, any cell may be an id or a name."""
     if any(quote in reject["reason"] for quote in "'\""):
         return reject | {"text": "", "reason": "a cell cannot be read"}
     return reject | {"text": ""}
 
 
-class Artifacts:
-    """Each reading is empty if the run never got that far, and raises `LostError` if the file is gone or damaged."""
+class RunArtifacts:
+    """Reads a run's files. A `key` is one of `run.paths`.
+
+    Each reading is empty if the run never got that far, and raises `LostArtifactError` if the file is gone or damaged.
+    """
 
     def __init__(self, run: Run, store: Store | None = None) -> None:
-        self.run, self.store = run, store  # Without a store, the run's root leads to one.
-        self.lost = False
+        self.run = run
+        self.store = store  # Without one, the run's root leads to it.
+        self.has_lost_files = False  # Whether any reading so far has failed.
         self._documents: dict[type, Any] = {}
 
-    def lose(self, path: str, is_gone: bool) -> LostError:
-        self.lost = True
-        if is_gone and self.run.freed:
-            return LostError("`rowmill gc` has freed the files behind this part.")
-        return LostError(f"{path} {'is gone' if is_gone else 'is damaged, or was written by a later Rowmill'}.")
-
-    def _read(self, key: str, name: str, parse: Any) -> Any:
+    def _read(self, key: str, name: str, parse: Callable[[str], _Parsed]) -> _Parsed | None:
+        """What `parse` makes of the path of the file with this name."""
         if key not in self.run.paths:
             return None
         path = os.path.join(self.run.paths[key], name)
         if not files.exists(path):
-            raise self.lose(path, is_gone=True)
+            self.has_lost_files = True
+            if self.run.freed:
+                raise LostArtifactError("`rowmill gc` has freed the files behind this part.")
+            raise LostArtifactError(f"{path} is gone.")
         try:
             return parse(path)
         except Exception as error:  # Each parser and file system has its own.
-            raise self.lose(path, is_gone=False) from error
+            self.has_lost_files = True
+            raise LostArtifactError(f"{path} is damaged, or was written by a later Rowmill.") from error
 
-    def document(self, key: str, kind: type[Stored]) -> Stored | None:
+    def document(self, key: str, kind: type[_Document]) -> _Document | None:
+        """The JSON document of this class. It is read once."""
         if kind not in self._documents:
             self._documents[kind] = self._read(key, kind.FILE, lambda _: kind.load(self.run.paths[key]))
         return self._documents[kind]
 
-    def if_kept(self, key: str, kind: type[Stored]) -> Stored | None:
-        """For a part of the page that can do without it."""
+    def if_kept(self, key: str, kind: type[_Document]) -> _Document | None:
+        """Like `document`, but None if it is lost: for a part of the page that can do without it."""
         try:
             return self.document(key, kind)
-        except LostError:
+        except LostArtifactError:
             return None
 
     def statistics(self) -> dict[str, Any]:
@@ -79,14 +88,15 @@ class Artifacts:
 
         return self._read("statistics", statistics_file("", "train"), parse) or {}
 
-    def rejects(self, most: int) -> list[dict[str, str]]:
+    def rejects(self, count: int) -> list[dict[str, str]]:
         """The first rejected rows: `file`, `line`, `reason` and `text`. The file may hold gigabytes."""
 
         def parse(path: str) -> list[dict[str, str]]:
             head = files.read(path, 0, _REJECTS_BYTES)
-            rows = csv.DictReader(io.StringIO(head.decode(errors="replace").replace("\0", "␀"), newline=""))
-            whole = (row for row in itertools.islice(rows, most) if row["text"] is not None)
-            return [row | {"text": _unescaped(row["text"])} for row in whole]
+            text = head.decode(errors="replace").replace("\0", "␀")
+            rows = csv.DictReader(io.StringIO(text, newline=""))
+            whole = (row for row in itertools.islice(rows, count) if row["text"] is not None)  # The last may be cut.
+            return [row | {"text": _unescape_formula(row["text"])} for row in whole]
 
         if not self.run.rejected_rows:
             return []

@@ -1,92 +1,119 @@
 """What the page says of the runs of its name, up to its own, and of what they have served."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from ..store import runs
 from ..store.record import RunSummary
 from ..store.root import Store
 from ..store.serving import Push, ServingHistory
-from .artifacts import Artifacts
+from .artifacts import RunArtifacts
 from .charts import Axis, Plot
-from .wording import metric
+from .wording import metric_title
 
-_MOST_LISTED, _MOST_DRAWN = 30, 365
-_TONES = {"rejected": "bad", "failed": "bad", "interrupted": "doubtful"}
+# Each listed run's record is loaded, so only this many of the latest are listed.
+_MAX_LISTED_RUNS = 30
+# The chart has a year of daily runs.
+_MAX_PLOTTED_RUNS = 365
+_TONES_BY_STATUS = {"rejected": "bad", "failed": "bad", "interrupted": "doubtful"}
 
 
-@dataclass(frozen=True)
-class Entry:
+@dataclass
+class HistoryEntry:
     """A run, or a rollback or promotion of one."""
 
     time: str
     run_id: str
     outcome: str
-    tone: str
-    is_serving: bool
+    tone: str  # A class of the style sheet.
     remark: str
+    is_serving: bool = False
     is_run: bool = False
     rows: int = 0
     span: str = ""  # The newest.
-    metric: str = ""  # Its name.
+    metric: str = ""  # The name of its main one.
     value: float | None = None
 
 
-def history(stored: Artifacts) -> dict[str, Any] | None:
-    """None for a name's first run, until a person has decided on it."""
+@dataclass(frozen=True)
+class HistorySection:
+    """What history.html shows."""
+
+    entries: list[HistoryEntry]  # The latest first.
+    count: int  # Of the runs up to this one.
+    serving: Push | None
+    metric: str  # The main one of the latest run that has any.
+    plot: Plot | None
+
+
+def history_section(stored: RunArtifacts) -> HistorySection | None:
+    """None for a name's first run, until a person has promoted it or rolled it back."""
     run = stored.run
     store = stored.store or Store(run.root)
-    known = runs.runs_named(run.name, store, runs.list_runs(store))
-    if not any(one.run_id == run.run_id for one in known):
+    summaries = runs.runs_named(run.name, store, runs.list_runs(store))
+    if not any(summary.run_id == run.run_id for summary in summaries):
         return None
-    earlier = [one for one in known if one.started <= run.started]
-    served = runs.serving_history_for_display(run.name, store, known)
-    listed, later = earlier[-_MOST_LISTED:], known[len(earlier) :]
-    entries = [_of_run(one, served, store) for one in listed]
-    for push in served.pushes:
-        if push.kind != "push" and listed[0].started <= push.time and not (later and later[0].started < push.time):
+    serving_history = runs.serving_history_for_display(run.name, store, summaries)
+    earlier = [summary for summary in summaries if summary.started <= run.started]
+    later = summaries[len(earlier) :]
+    listed = earlier[-_MAX_LISTED_RUNS:]
+
+    entries = [_run_entry(summary, serving_history, store) for summary in listed]
+    for push in serving_history.pushes:
+        is_after_next_run = bool(later) and push.time > later[0].started
+        if push.kind != "push" and push.time >= listed[0].started and not is_after_next_run:
             outcome = f"{push.kind}, as {push.number}"
-            entries.append(Entry(push.time, push.run_id, outcome, "doubtful", push == served.serving, push.reason))
+            is_serving = push == serving_history.serving
+            entries.append(HistoryEntry(push.time, push.run_id, outcome, "doubtful", push.reason, is_serving))
     if len(entries) < 2:
         return None
-    main = next((one.metric["name"] for one in reversed(earlier) if one.metric), "")
-    return {
-        "entries": sorted(entries, key=lambda entry: entry.time, reverse=True),
-        "count": len(earlier),
-        "serving": served.serving,
-        "metric": main,
-        "plot": _plot(earlier, main, served.pushes),
-    }
+    entries.sort(key=lambda entry: entry.time, reverse=True)
+    metric = next((summary.metric["name"] for summary in reversed(earlier) if summary.metric), "")
+    plot = _metric_by_run(earlier, metric, serving_history.pushes)
+    return HistorySection(entries, len(earlier), serving_history.serving, metric, plot)
 
 
-def _of_run(summary: RunSummary, served: ServingHistory, store: Store) -> Entry:
+def _run_entry(summary: RunSummary, serving_history: ServingHistory, store: Store) -> HistoryEntry:
     run = runs.load_run(summary.run_id, store)
-    push = next((one for one in served.pushes if one.kind == "push" and one.run_id == run.run_id), None)
-    outcome = f"pushed as {push.number}" if push else "pushed before" if "pushed" in run.paths else run.status
-    return Entry(
+    entry = HistoryEntry(
         time=run.started,
         run_id=run.run_id,
-        outcome=outcome,
-        tone="good" if push else _TONES.get(run.status, "neutral"),
-        is_serving=push is not None and push == served.serving,
+        outcome=run.status,
+        tone=_TONES_BY_STATUS.get(run.status, "neutral"),
         remark=next(iter(run.reasons), run.error),
         is_run=True,
         rows=sum(run.rows.values()),
-        span=run.spans[-1]["name"] if run.spans else "",
         metric=summary.metric.get("name", ""),
         value=summary.metric.get("value"),
     )
+    if run.spans:
+        entry.span = run.spans[-1]["name"]
+    pushes = [push for push in serving_history.pushes if push.kind == "push" and push.run_id == run.run_id]
+    if pushes:
+        entry.outcome = f"pushed as {pushes[0].number}"
+        entry.tone = "good"
+        entry.is_serving = pushes[0] == serving_history.serving
+    elif "pushed" in run.paths:
+        entry.outcome = "pushed before"
+    return entry
 
 
-def _plot(known: list[RunSummary], main: str, pushes: list[Push]) -> Plot | None:
-    scored = [(at, run) for at, run in enumerate(known, 1) if run.metric.get("name") == main][-_MOST_DRAWN:]
+def _metric_by_run(summaries: list[RunSummary], metric: str, pushes: list[Push]) -> Plot | None:
+    scored = [(number, run) for number, run in enumerate(summaries, 1) if run.metric.get("name") == metric]
     if len(scored) < 3:
         return None
-    points = {run.run_id: (at, run.metric["value"]) for at, run in scored}
-    across = Axis.over("Run", (at for at, _ in points.values()), whole=True)
-    plot = Plot(f"{metric(main)} by run", across, Axis.over(metric(main), (value for _, value in points.values())))
+    pushed_ids = {push.run_id for push in pushes}
+    pushed = []
+    not_pushed = []
+    for number, run in scored[-_MAX_PLOTTED_RUNS:]:
+        point = (number, run.metric["value"])
+        if run.run_id in pushed_ids or "pushed" in run.paths:
+            pushed.append(point)
+        else:
+            not_pushed.append(point)
+    numbers, values = zip(*pushed, *not_pushed, strict=True)
+    title = metric_title(metric)
+    plot = Plot(f"{title} by run", Axis.over("Run", numbers, whole=True), Axis.over(title, values))
     plot.caption = "Each model is scored on its own run’s held-out rows."
-    pushed = {push.run_id for push in pushes} | {run.run_id for _, run in scored if "pushed" in run.paths}
-    plot.line("first", [point for run_id, point in points.items() if run_id in pushed], "pushed")
-    plot.dots("large second", [point for run_id, point in points.items() if run_id not in pushed], "not pushed")
+    plot.line("first", pushed, "pushed")
+    plot.dots("large second", not_pushed, "not pushed")
     return plot

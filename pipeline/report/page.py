@@ -11,36 +11,63 @@ import jinja2
 from markupsafe import Markup
 
 from ...components.formats.anomalies import AnomalyReport
-from ...components.metrics.baseline import standing
-from ...components.metrics.registry import improvement
+from ...components.formats.evaluation import Evaluation, ServingComparison
+from ...components.metrics.baseline import compare_scores
 from ...components.system.wording import counted, escape_controls_in_lines, format_bytes, format_duration, format_list
 from ..config.dotted_keys import flatten_keys, format_value
 from ..store.record import Run
-from . import columns, history, scores, spans, steps, training, verdict, wording
-from .artifacts import Artifacts, LostError
-from .charts import Scale
+from . import wording
+from .artifacts import LostArtifactError, RunArtifacts
+from .charts import BarScale
+from .columns import columns_section
+from .errors import errors_section
+from .history import history_section
+from .slices import slices_section
+from .spans import spans_section
+from .steps import graph_layout
+from .training import importance_section, learning_curves
+from .verdict import banner, metric_tiles, time_tile
 
-_MOST_REJECTS, _MOST_DRIFTS = 20, 10
-_NOTICE = b"<!--notice-->"  # A page that lacks nothing has two, and a later notice goes between them.
+# How many rejected rows the page shows. The file has them all.
+_SHOWN_REJECTS = 20
+# A page that lacks nothing has this twice, and a later notice goes between the two.
+_NOTICE_MARK = b"<!--notice-->"
 
 
-def _findings(stored: Artifacts) -> dict[str, Any] | None:
-    if not (found := stored.document("anomalies", AnomalyReport)):
+def _serving_comparison(stored: RunArtifacts) -> ServingComparison | None:
+    evaluation = stored.if_kept("evaluation", Evaluation)
+    if not evaluation:
         return None
-    return dict(found) | {"drift": list(found.drift.items())[:_MOST_DRIFTS], "compared": len(found.drift)}
+    return evaluation.comparison
 
 
-_PARTS: dict[str, Callable[[Artifacts], Any]] = {
-    "comparison": scores.comparison,
-    "history": history.history,
-    "spans": spans.spans,
-    "errors": scores.errors,
-    "slices": scores.slices,
-    "importance": training.importance,
-    "curves": training.curves,
-    "rejects": lambda stored: stored.rejects(_MOST_REJECTS),
-    "findings": _findings,
-    "columns": columns.columns,
+# The parts that are read from the run's files, by the name under which the templates get them.
+_PARTS: dict[str, Callable[[RunArtifacts], Any]] = {
+    "comparison": _serving_comparison,
+    "history": history_section,
+    "spans": spans_section,
+    "errors": errors_section,
+    "slices": slices_section,
+    "importance": importance_section,
+    "curves": learning_curves,
+    "rejects": lambda stored: stored.rejects(_SHOWN_REJECTS),
+    "findings": lambda stored: stored.document("anomalies", AnomalyReport),
+    "columns": columns_section,
+}
+
+_FILTERS: dict[str, Callable[..., str]] = {
+    "bytes": format_bytes,
+    "clipped": wording.clipped,
+    "config_value": format_value,
+    "counted": counted,
+    "duration": format_duration,
+    "figure": wording.figure,
+    "interval": wording.format_interval,
+    "listing": format_list,
+    "metric": wording.metric_title,
+    "percent": wording.format_percent,
+    "thousands": "{:,}".format,
+    "timestamp": wording.format_timestamp,
 }
 
 
@@ -57,6 +84,12 @@ class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
             super().dump_bytecode(bucket)
 
 
+def _show_control_characters(value: object) -> object:
+    if type(value) is str:  # Markup is a subclass, and stays as it is.
+        return escape_controls_in_lines(value)
+    return value
+
+
 @functools.cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -65,37 +98,39 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
         bytecode_cache=_CompiledTemplates(),
-        finalize=lambda value: escape_controls_in_lines(value) if type(value) is str else value,
+        finalize=_show_control_characters,
     )
-    filters = (wording.figure, wording.percent, wording.metric, wording.moment, wording.clipped, wording.interval)
-    environment.filters |= {
-        one.__name__: one for one in (*filters, format_duration, counted, format_value, format_bytes, format_list)
-    }
-    environment.filters["thousands"] = "{:,}".format
-    environment.globals |= {"standing": standing, "lead_over": improvement, "scale_over": Scale.over}
+    environment.filters |= _FILTERS
+    environment.globals |= {"compare_scores": compare_scores, "scale_over": BarScale.over}
     return environment
 
 
-def render(stored: Artifacts) -> bytes:
-    run, parts, lost = stored.run, {}, {}
+def render(stored: RunArtifacts) -> bytes:
+    """The run's page in UTF-8. A part that cannot be drawn is replaced by a sentence that says why."""
+    run = stored.run
+    parts = dict.fromkeys(_PARTS)
+    lost = {}
     for name, gather in _PARTS.items():
         try:
             parts[name] = gather(stored)
-        except LostError as error:
-            parts[name], lost[name] = None, str(error)
+        except LostArtifactError as error:
+            lost[name] = str(error)
         except Exception as error:  # The other parts are still worth having.
-            parts[name], lost[name] = None, f"A fault in Rowmill, {error!r}, kept this part from being drawn."
+            lost[name] = f"A bug in Rowmill, {error!r}, kept this part from being drawn."
+    notice = Markup()
+    if not stored.has_lost_files and run.status != "running":
+        notice = Markup(2 * _NOTICE_MARK.decode())
     page = _templates().get_template("page.html")
     text = page.render(
         **parts,
         lost=lost,
         run=run,
-        notice=Markup("" if stored.lost or run.status == "running" else 2 * _NOTICE.decode()),
-        verdict=verdict.verdict(run),
+        notice=notice,
+        banner=banner(run),
         split=run.headline_split,
-        headline_metrics=verdict.headline_metrics(run),
-        time_taken=verdict.time_taken(run),
-        graph=steps.graph(run),
+        metric_tiles=metric_tiles(run),
+        time_tile=time_tile(run),
+        graph=graph_layout(run),
         config=flatten_keys(run.config),
         paths={key: path for key, path in run.paths.items() if key != "report"},
         command=shlex.join(["rowmill", "reproduce", run.reproduction.get("of", run.run_id), "--root", run.root]),
@@ -104,7 +139,9 @@ def render(stored: Artifacts) -> bytes:
 
 
 def with_notice(page: bytes, run: Run) -> bytes | None:
-    """A page that the run left, saying that its files have gone since. None if that page lacks anything itself."""
-    if len(parts := page.split(_NOTICE)) != 3 or not page.rstrip().endswith(b"</html>"):
+    """The `page` that the run left, saying that its files have gone since. None if that page lacks anything itself."""
+    if page.count(_NOTICE_MARK) != 2 or not page.rstrip().endswith(b"</html>"):
         return None
-    return _NOTICE.join([parts[0], _templates().get_template("notice.html").render(run=run).encode(), parts[2]])
+    before, _, after = page.split(_NOTICE_MARK)
+    notice = _templates().get_template("notice.html").render(run=run).encode()
+    return _NOTICE_MARK.join([before, notice, after])

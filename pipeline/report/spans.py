@@ -1,15 +1,15 @@
 """What the page says of a window: each span's rows, and what its checks found."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
-from ...components.formats.anomalies import AnomalyReport
+from ...components.formats.anomalies import AnomalyReport, SpanCheck
 from ...components.formats.evaluation import Evaluation
 from ...components.formats.window import Window
-from .artifacts import Artifacts
+from .artifacts import RunArtifacts
 
-_NEWEST = 7
-# From the best to the worst, each with its words and its tone.
+# This many of the newest spans are always shown: a week of daily ones.
+_NEWEST_SPANS = 7
+# From the best status to the worst, each with its words and its class of the style sheet.
 _STATUSES = {
     "": ("not checked", "neutral"),
     "known": ("passed earlier", "neutral"),
@@ -21,7 +21,9 @@ _STATUSES = {
 
 
 @dataclass(frozen=True)
-class Checked:
+class SpanEntry:
+    """One span, with the worse outcome of the checks of its data and of its labels."""
+
     name: str
     rows: int
     cached: bool
@@ -30,18 +32,36 @@ class Checked:
     findings: list[str]
 
 
-def spans(stored: Artifacts) -> dict[str, Any] | None:
-    """The newest first. Older ones are folded away, unless something was found in them."""
+@dataclass
+class SpansSection:
+    """What spans.html shows. Each list has the newest span first."""
+
+    shown: list[SpanEntry] = field(default_factory=list)
+    folded: list[SpanEntry] = field(default_factory=list)  # The older ones in which nothing was found.
+    missing: list[str] = field(default_factory=list)  # The names of the gaps in the window.
+
+
+def spans_section(stored: RunArtifacts) -> SpansSection | None:
+    """None for a run without a window."""
     if not stored.run.spans:
         return None
-    documents = stored.document("anomalies", AnomalyReport), stored.document("evaluation", Evaluation)
-    checks = [check for document in documents if document for check in document.spans]
-    shown, folded = list[Checked](), list[Checked]()
-    for at, span in enumerate(reversed(stored.run.spans)):
-        own = [check for check in checks if check.name == span["name"]]
-        status = max(("", *(check.status for check in own)), key=list(_STATUSES).index)
-        findings = [text for check in own for text in check.findings]
-        checked = Checked(span["name"], span["rows"], span["cached"], *_STATUSES[status], findings)
-        (shown if at < _NEWEST or findings else folded).append(checked)
+    all_checks: list[SpanCheck] = []
+    for document in (stored.document("anomalies", AnomalyReport), stored.document("evaluation", Evaluation)):
+        if document:
+            all_checks += document.spans
+
+    section = SpansSection()
+    for age, span in enumerate(reversed(stored.run.spans)):
+        checks = [check for check in all_checks if check.name == span["name"]]
+        worst_status = max((check.status for check in checks), key=list(_STATUSES).index, default="")
+        outcome, tone = _STATUSES[worst_status]
+        findings = [text for check in checks for text in check.findings]
+        entry = SpanEntry(span["name"], span["rows"], span["cached"], outcome, tone, findings)
+        if age < _NEWEST_SPANS or findings:
+            section.shown.append(entry)
+        else:
+            section.folded.append(entry)
     window = stored.if_kept("examples", Window)
-    return {"shown": shown, "folded": folded, "missing": window.missing if window else []}
+    if window:
+        section.missing = window.missing
+    return section

@@ -1,7 +1,6 @@
 """The top of the page: how the run ended, and its main figures."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from ...components.metrics.gates import WORSE_THAN_SERVING
 from ...components.system.wording import counted
@@ -12,14 +11,30 @@ from ..store.serving import NOT_SERVING
 
 @dataclass(frozen=True)
 class Banner:
+    """The box that says how the run ended."""
+
     tone: str  # `good`, `bad`, `doubtful` or `neutral`.
     headline: str
     details: list[str]
 
 
-def verdict(run: Run) -> Banner:
-    last = run.steps[-1]["name"] if run.steps else ""
-    where = f" in {run.unfinished_step}" if run.unfinished_step else ""
+@dataclass(frozen=True)
+class MetricTile:
+    """One of the main metrics, on the split that decides."""
+
+    name: str
+    value: float
+    interval: list[float] | None
+    baseline: float | None
+    beside_baseline: float | None  # The model's on the rows that have a baseline, if some have none.
+
+
+def banner(run: Run) -> Banner:
+    """The banner for a run in any state."""
+    last_step = run.steps[-1]["name"] if run.steps else ""
+    where = ""
+    if run.unfinished_step:
+        where = f" in {run.unfinished_step}"
     if run.signal:
         return Banner("bad", f"The run died{where}", [run.error])
     if run.status == "failed":
@@ -32,21 +47,28 @@ def verdict(run: Run) -> Banner:
     if "identical" in run.reproduction:
         return _of_reproduction(run)
     if run.status == "rejected":
-        return Banner("bad", _refusal(run, last), run.reasons)
+        return Banner("bad", _refusal_headline(run, last_step), run.reasons)
     if not run.evaluation:
-        return Banner("neutral", f"The run stopped after {last}, as asked", [])
+        return Banner("neutral", f"The run stopped after {last_step}, as asked", [])
+    return _of_blessed_model(run, last_step)
 
+
+def _of_blessed_model(run: Run, last_step: str) -> Banner:
     reasons = run.evaluation.get("reasons", [])
     is_pushed = "pushed" in run.paths
-    if failure := _waived_failure(run):
-        return Banner("bad", f"{failure}, and was {'pushed' if is_pushed else 'blessed'} all the same", reasons)
+    failure = _waived_failure(run)
+    if failure:
+        outcome = "pushed" if is_pushed else "blessed"
+        return Banner("bad", f"{failure}, and was {outcome} all the same", reasons)
     if any(text.startswith(NOT_SERVING) for text in run.warnings):
         return Banner("doubtful", "The model was blessed, and another is serving", reasons)
     if not any(step["name"] == "Pusher" for step in run.steps):
-        reasons = [*reasons, f"The run stopped after {last}, as asked."]
-    headline = "The model was blessed and pushed" if is_pushed else "The model was blessed"
+        reasons = [*reasons, f"The run stopped after {last_step}, as asked."]
+    headline = "The model was blessed"
+    if is_pushed:
+        headline += " and pushed"
     if run.evaluation.get("doubts"):
-        return Banner("doubtful", f"{headline}, with doubts", reasons)
+        return Banner("doubtful", f"{headline}, with warnings", reasons)
     return Banner("good", headline, reasons)
 
 
@@ -61,7 +83,7 @@ def _of_reproduction(run: Run) -> Banner:
     return Banner("good", headline, run.reasons)
 
 
-def _refusal(run: Run, last_step: str) -> str:
+def _refusal_headline(run: Run, last_step: str) -> str:
     if last_step not in STEPS:
         return f"{last_step} stopped the run"
     if not run.evaluation:
@@ -75,33 +97,30 @@ def _waived_failure(run: Run) -> str:
     """What strict gates would have refused a blessed model for, if anything."""
     if _is_worse(run):
         return "The model is worse than the serving one"
-    return "The model failed a check" if run.evaluation.get("waived") else ""
+    if run.evaluation.get("waived"):
+        return "The model failed a check"
+    return ""
 
 
 def _is_worse(run: Run) -> bool:
     return any(text.startswith(WORSE_THAN_SERVING) for text in run.evaluation.get("reasons", []))
 
 
-def headline_metrics(run: Run) -> list[dict[str, Any]]:
+def metric_tiles(run: Run) -> list[MetricTile]:
+    """One for each headline metric, the most important first."""
     split = run.headline_split
-    metrics, baseline = run.metrics.get(split, {}), run.baseline.get(split, {})
-    bounds, beside = run.intervals.get(split, {}), run.evaluation.get("beside_baseline", {}).get(split, {})
+    intervals = run.intervals.get(split, {})
+    baseline = run.baseline.get(split, {})
+    beside_baseline = run.evaluation.get("beside_baseline", {}).get(split, {})
     return [
-        {
-            "split": split,
-            "name": name,
-            "value": metrics[name],
-            "baseline": baseline.get(name),
-            "beside": beside.get(name),
-            "interval": bounds.get(name),
-        }
+        MetricTile(name, run.metrics[split][name], intervals.get(name), baseline.get(name), beside_baseline.get(name))
         for name in run.headline_metrics(split)
     ]
 
 
-def time_taken(run: Run) -> tuple[str, str] | None:
-    """The figure, and the line below it."""
+def time_tile(run: Run) -> tuple[str, str] | None:
+    """How long the run took, and the line below that. None if it has not finished."""
+    if not run.finished:
+        return None
     cached = sum(step["cached"] for step in run.steps)
-    return (
-        (run_duration(run), f"{counted(len(run.steps), 'step')}, {cached or 'none'} cached") if run.finished else None
-    )
+    return run_duration(run), f"{counted(len(run.steps), 'step')}, {cached or 'none'} cached"

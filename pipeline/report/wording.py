@@ -1,58 +1,84 @@
-"""How the page spells numbers, times, metrics and users' text."""
+"""How the page writes numbers, times, metrics and users' text."""
 
 import datetime
 import math
 
-_METRICS = {"loss": "Loss", "accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
-_METRICS |= {"pr_auc": "PR-AUC", "precision": "Precision", "recall": "Recall", "f1": "F1"}
-_METRICS["calibration_error"] = "Calibration error"
+from ...components.metrics.registry import BUILT_IN_METRICS
+
+# The seconds since 1970 at which the years 1 and 10000 begin. Python has no dates outside them.
+_MIN_SECONDS = -62_135_596_800
+_MAX_SECONDS = 253_402_300_800
 
 
 def figure(value: float | None, digits: int = 4) -> str:
-    """With `digits` significant digits, and all those before the point."""
+    """A number with `digits` significant digits, and all those before the point. A missing one is a dash."""
     if value is None or math.isnan(value):
         return "–"
-    if value and not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.{digits - 1}g}".replace("-", "−")
-    places = max(0, digits - 1 - math.floor(math.log10(abs(value)))) if value else 0
-    return f"{value + 0:,.{places}f}".replace("-", "−")
+    if value == 0:
+        return "0"
+    if 1e-4 <= abs(value) < 1e12:
+        decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
+        text = f"{value:,.{decimals}f}"
+    else:
+        text = f"{value:.{digits - 1}g}"
+    return text.replace("-", "−")
 
 
-def plain(value: float, digits: int = 4) -> str:
+def format_trimmed(value: float, digits: int = 4) -> str:
     """Like `figure`, without zeros at the end of a fraction."""
     text = figure(value, digits)
-    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+    if "." in text and "e" not in text:
+        return text.rstrip("0").rstrip(".")
+    return text
 
 
-def interval(bounds: list[float] | None) -> str:
+def format_interval(bounds: list[float] | None) -> str:
+    """`0.812 to 0.904`, or nothing."""
     return " to ".join(figure(bound, 3) for bound in bounds or ())
 
 
-def percent(share: float | None) -> str:
-    """Only none is 0%, and only all 100%."""
+def format_percent(share: float | None) -> str:
+    """A share to a tenth of a percent. Only none is 0%, and only all 100%."""
     if share is None:
         return "–"
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.{0 if share in (0, 1) else 1}%}"
+    if share in (0, 1):
+        return f"{share:.0%}"
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share:.1%}"
 
 
-def metric(name: str) -> str:
-    kind, _, label = name.partition("/")
-    return _METRICS.get(kind, kind) + (f" of {label}" if label else "")
+def metric_title(metric: str) -> str:
+    """`RMSE of price` for `rmse/price`. A metric that is not built in keeps its name."""
+    title, _, label = metric.partition("/")
+    if title in BUILT_IN_METRICS:
+        title = BUILT_IN_METRICS[title].title
+    if label:
+        return f"{title} of {label}"
+    return title
 
 
-def moment(stamp: str) -> str:
+def format_timestamp(stamp: str) -> str:
+    """An ISO 8601 time in UTC, to the minute."""
     return f"{datetime.datetime.fromisoformat(stamp):%Y-%m-%d %H:%M} UTC"
 
 
-def cell(value: float, kind: str) -> str:
-    """A value of a column of this type, as its user knows it."""
-    if kind in ("date", "time") and -62_135_596_800 <= value < 253_402_300_800:
-        when = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=round(value))
-        return when.date().isoformat() if kind == "date" else f"{when:%H:%M}"
-    return plain(value).replace(",", "") if abs(value) < 10_000 else plain(value)  # It may be a year.
+def format_cell(value: float, column_type: str) -> str:
+    """A value of a column of this type, as its user knows it. Dates and times are given in seconds."""
+    if column_type in ("date", "time") and _MIN_SECONDS <= value < _MAX_SECONDS:
+        moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=round(value))
+        if column_type == "date":
+            return moment.date().isoformat()
+        return f"{moment:%H:%M}"
+    if abs(value) < 10_000:  # It may be a year.
+        return format_trimmed(value).replace(",", "")
+    return format_trimmed(value)
 
 
-def clipped(text: str, most: int = 80) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+def clipped(text: str, max_length: int = 80) -> str:
+    """The text, cut to `max_length` characters with an ellipsis if it is longer."""
+    if len(text) <= max_length:
+        return text
+    return text[: max_length - 1] + "…"

@@ -25,34 +25,43 @@ def write_report(run: Run, output: str | os.PathLike[str] | None = None) -> str:
 
 
 def write_page(run: Run, output: str | os.PathLike[str] | None, store: Store | None) -> str:
-    from .artifacts import Artifacts
+    """Does `write_report` for a caller that may have the run's store open already."""
+    from .artifacts import RunArtifacts
     from .page import render, with_notice
 
-    own = os.path.join(run.folder, FILE)
-    path = own if output is None else files.absolute(given := os.path.expanduser(output))
-    if output is not None and path != own:
-        _PAGE.check(given)
-    stored = Artifacts(run, store)
+    default_path = os.path.join(run.folder, FILE)
+    path = default_path
+    if output is not None:
+        given = os.path.expanduser(output)
+        path = files.absolute(given)
+        if path != default_path:
+            _PAGE.check(given)
+    stored = RunArtifacts(run, store)
     page = render(stored)
-    if stored.lost and files.exists(own):
-        page = with_notice(_PAGE.without_hash(files.read(own)), run) or page
-    if path == own:
-        write_atomically(own, _PAGE.with_hash(page))
+    if stored.has_lost_files and files.exists(default_path):
+        earlier_page = _PAGE.without_hash(files.read(default_path))
+        page = with_notice(earlier_page, run) or page
+    if path == default_path:
+        write_atomically(path, _PAGE.with_hash(page))
     else:
         _PAGE.write(path, page, [run.folder] if files.is_local(run.folder) else [])
     return path
 
 
 def save_run_report(run: Run, store: Store) -> None:
-    """Writes the page of a run that has ended, and adds it to the record. A fault is only a warning."""
+    """Writes the page of a run that has ended, and adds it to the record. A failure to do so is only a warning."""
     try:
-        from .artifacts import Artifacts
+        from .artifacts import RunArtifacts
         from .page import render
 
-        write_atomically(path := os.path.join(run.folder, FILE), _PAGE.with_hash(render(Artifacts(run, store))))
+        path = os.path.join(run.folder, FILE)
+        page = render(RunArtifacts(run, store))
+        write_atomically(path, _PAGE.with_hash(page))
         run.paths["report"] = path
         save_run(run, store)
     except Exception as error:
         run.paths.pop("report", None)
-        why = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
-        events.warn(f"The run's page could not be written: {why}. `rowmill report {run.run_id}` tries again.")
+        cause = type(error).__name__
+        if isinstance(error, OSError) and error.strerror:
+            cause = error.strerror
+        events.warn(f"The run's page could not be written: {cause}. `rowmill report {run.run_id}` tries again.")

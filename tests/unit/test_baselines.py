@@ -13,7 +13,7 @@ from rowmill.components.executors import properties
 from rowmill.components.executors.manifests import ArtifactManifest
 from rowmill.components.formats.examples import ExamplesMetadata
 from rowmill.components.formats.preprocessing import FittedLabel
-from rowmill.components.metrics.baseline import baseline_outputs, standing
+from rowmill.components.metrics.baseline import baseline_outputs, compare_scores
 from rowmill.components.records.features import Feature
 from rowmill.components.records.reading import read_rows
 from rowmill.components.records.rows import Slots
@@ -39,11 +39,16 @@ def test_the_trivial_answer_is_the_mean_or_the_classes_shares():
         ("mae/price", 1, 2, "better"),
         ("r2/loss", 0.1, 0.2, "worse"),
         ("loss", 1 + 1e-12, 1, "same"),
-        ("auc", None, 0.5, ""),
+        ("auc", None, 0.5, None),
     ],
 )
-def test_standing(name, ours, theirs, said):
-    assert standing(name, ours, theirs) == said
+def test_a_score_is_compared_by_its_metrics_direction(name, ours, theirs, said):
+    assert compare_scores(name, ours, theirs) == said
+
+
+@pytest.mark.parametrize(("score", "outcome"), [(0.81, "better"), (0.76, "same"), (0.74, "worse")])
+def test_a_tolerance_excuses_a_small_loss_and_does_not_hide_a_small_gain(score, outcome):
+    assert compare_scores("auc", score, 0.8, tolerance=0.05) == outcome
 
 
 def artifact(number, **values):

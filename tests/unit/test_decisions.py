@@ -166,7 +166,7 @@ def test_a_model_that_flags_nothing_names_the_key():
     (targets, chances), scores = frauds(800), Scores([FRAUD])
     scores.add(targets, np.minimum(chances, 0.4))
     silent, few = class_warnings([FRAUD], "test", SplitScores(rows=800, metrics={}, details=scores.details()))
-    assert "answers '1' for no test row" in silent and "evaluate.decision" in silent
+    assert "predicts '1' for no test row" in silent and "evaluate.decision" in silent
     assert few.startswith(f"This verdict rests on {targets.sum():.0f} test rows of the class '1'")
 
 

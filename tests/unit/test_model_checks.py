@@ -7,10 +7,10 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
+from rowmill.components.evaluator.accumulators import PredictedRows, SplitAccumulator
 from rowmill.components.evaluator.blessing import Verdict
 from rowmill.components.evaluator.options import BlessingOptions
 from rowmill.components.evaluator.paired import PairedComparer
-from rowmill.components.evaluator.shard import PredictedRows, SplitAccumulator
 from rowmill.components.evaluator.skill import SkillEvidence, check_skill
 from rowmill.components.evaluator.spans import check_span_fits, updated_span_history
 from rowmill.components.evaluator.unseen import (
@@ -32,6 +32,7 @@ from rowmill.components.metrics.intervals import (
     independent_share,
     paired_standard_errors,
 )
+from rowmill.components.metrics.span_checks import SpanFindings, check_spans, new_spans
 from rowmill.components.records.features import Feature
 
 PRICE = FittedLabel(Feature("price", "float"), "regression", means=[100.0], scales=[10.0])
@@ -70,7 +71,7 @@ def test_the_association_is_spearmans_correlation_or_goes_by_the_auc():
 @pytest.mark.parametrize("label", [PRICE, FRAUD, KIND], ids=lambda label: label.task)
 def test_shuffled_labels_are_far_worse_and_other_days_are_not(label):
     usual = [fit(label, seed, rows=200)[0] for seed in range(7)]
-    assert "rank correlation of its answers with the labels is" in describe_degradation(
+    assert "rank correlation of its predictions with the labels is" in describe_degradation(
         fit(label, 9, shuffled)[0], usual
     )
     assert [
@@ -124,6 +125,20 @@ def test_a_change_that_was_accepted_is_not_refused_on_the_next_day():
     assert outcomes("........x.x", record)[0] == "kkkkkkkkkpr"
 
 
+def test_a_span_is_checked_against_those_before_it_that_were_not_refused():
+    spans = [span(number) for number in range(5)]
+    findings = {1: SpanFindings(["A limit."], True), 2: SpanFindings(["A gate."]), 3: SpanFindings(["A limit."], True)}
+    compared_with = {}
+
+    def check(span, valid_spans):
+        compared_with[span.number] = [other.number for other in valid_spans]
+        return findings.get(span.number, SpanFindings([]))
+
+    checks = check_spans(spans, new_spans(spans, spans[:1]), check, BlessingOptions(gates="warn", accept_spans=3))
+    assert [check.status for check in checks] == ["known", "refused", "warned", "accepted", "passed"]
+    assert compared_with == {1: [0], 2: [0], 3: [0, 2], 4: [0, 2, 3]}
+
+
 def test_spans_that_have_left_the_window_are_remembered():
     record = outcomes("...")[2]
     kept = updated_span_history(
@@ -151,7 +166,7 @@ def data(spans, columns="xy", **split):
     ],
 )
 def test_the_rows_that_the_serving_model_was_not_trained_on(then, now, wanted):
-    experience = TrainingHistory(spans=[data([span(1)], **then).seen(span(1))], starts={"eval": 60, "test": 70})
+    experience = TrainingHistory(spans=[data([span(1)], **then).as_trained(span(1))], starts={"eval": 60, "test": 70})
     spans = [span(1), span(1, "corrected"), span(5, "1"), span(2)]  # The third is a copy of the first.
     assert [unseen_from(one, "test", data(spans, **now), experience) for one in spans] == [wanted] * 3 + [ALL_UNSEEN]
     assert unseen_from(span(2), "test", data(spans, **now), None) == NONE_UNSEEN
@@ -160,7 +175,7 @@ def test_the_rows_that_the_serving_model_was_not_trained_on(then, now, wanted):
 def test_a_model_that_had_no_window_says_nothing_of_spans(tmp_path):
     whole = data([Span("", 0, "", "all", 9, ["x"], [])])
     assert load_training_history(str(tmp_path), whole) is None
-    TrainingHistory(spans=[whole.seen(whole.spans[0])]).save(str(tmp_path))
+    TrainingHistory(spans=[whole.as_trained(whole.spans[0])]).save(str(tmp_path))
     assert load_training_history(str(tmp_path), whole) and load_training_history(str(tmp_path), data([span(1)])) is None
 
 
@@ -169,10 +184,10 @@ def paired(label, targets, ours, theirs, is_unseen=True, keys=0):
     sample = PredictedRows(
         targets, ours, theirs, np.broadcast_to(is_unseen, len(targets)), ones, ours, ones, keys * ones
     )
-    (scored := SplitAccumulator.of([label])).samples.append(sample)
-    scored.every.add(sample, True)
+    (scored := SplitAccumulator.empty([label])).sampled.append(sample)
+    scored.all_rows.add(sample, True)
     if sample.is_unseen.any():
-        scored.unseen.add(sample.take(sample.is_unseen), True)
+        scored.unseen_rows.add(sample.take(sample.is_unseen), True)
     return PairedComparer(scored)
 
 
@@ -214,12 +229,12 @@ def test_a_small_test_split_does_not_excuse_losing_half_the_lead(mistakes, is_wo
 
 
 def evidence(label, targets, outputs, split="test", keys=0):
-    return SkillEvidence.of(split, paired(label, targets, outputs, outputs, keys=keys).scored)
+    return SkillEvidence.of_split(split, paired(label, targets, outputs, outputs, keys=keys).totals)
 
 
 def out_of_fold(label, targets, outputs):
     scored = evidence(label, targets, outputs)
-    return SkillEvidence.out_of_fold([label], len(targets), scored.ours, scored.trivial)
+    return SkillEvidence.out_of_fold([label], len(targets), scored.model, scored.constant)
 
 
 def against_trivial(label, judged, other=None):
@@ -229,17 +244,17 @@ def against_trivial(label, judged, other=None):
 
 
 def refused(label, judged, other=None):
-    return bool(against_trivial(label, judged, other).refusals)
+    return bool(against_trivial(label, judged, other).failures)
 
 
 @pytest.mark.parametrize("label", [PRICE, FRAUD, KIND], ids=lambda label: label.task)
 def test_a_model_must_clearly_beat_the_trivial_answer(label):
     targets, outputs = answered(label)
     outputs = np.minimum(outputs, 0.4) if label is FRAUD else outputs  # Its accuracy is the trivial answer's.
-    (said,) = against_trivial(label, evidence(label, targets, outputs)).met
-    assert said.startswith("The model beats always answering the")
-    (said,) = against_trivial(label, evidence(label, *shuffled(targets, outputs))).refusals
-    assert said.startswith("The model does not beat always answering the")
+    (said,) = against_trivial(label, evidence(label, targets, outputs)).passed
+    assert said.startswith("The model outperforms always predicting the")
+    (said,) = against_trivial(label, evidence(label, *shuffled(targets, outputs))).failures
+    assert said.startswith("The model does not outperform always predicting the")
 
 
 @pytest.mark.parametrize(("label", "rows"), [(PRICE, 6), (KIND, 10), (FRAUD, 40)], ids=["numbers", "classes", "rare"])
@@ -270,7 +285,7 @@ def test_a_model_that_orders_the_rows_well_and_answers_badly_is_refused():
     targets, outputs = answered(PRICE)
     assert refused(PRICE, evidence(PRICE, targets, outputs + 3))
     targets, outputs = answered(FRAUD)
-    (said,) = against_trivial(FRAUD, evidence(FRAUD, targets, 0.5 + outputs / 2)).refusals
+    (said,) = against_trivial(FRAUD, evidence(FRAUD, targets, 0.5 + outputs / 2)).failures
     assert "its test accuracy is 0.0" in said
 
 
@@ -281,11 +296,20 @@ def test_rows_of_one_key_are_not_independent():
     targets, outputs = (keys[:, None] > 2).astype(float), 0.25 + keys[:, None] / 10
     assert not refused(label, evidence(label, targets, outputs))
     assert refused(label, evidence(label, targets, outputs, keys=keys))
-    scores = paired(label, targets, outputs, outputs).scored.every.model
+    scores = paired(label, targets, outputs, outputs).totals.all_rows.model
     by_row, by_key = (
         confidence_intervals(scores, LabelSample([label], targets, 120, keys=given), outputs) for given in (None, keys)
     )
     assert by_row["auc"][0] > 0.9 and by_key["auc"][0] < 0.5
+
+
+def test_the_interval_of_a_few_groups_is_students():
+    targets, outputs = answered(PRICE, rows=3)
+    scores = paired(PRICE, targets, outputs, outputs).totals.all_rows.model
+    low, high = confidence_intervals(scores, LabelSample([PRICE], targets, 3), outputs)["mae"]
+    errors = 10 * np.abs(outputs - targets)[:, 0]
+    margin = stats.t.ppf(0.975, 2) * stats.sem(errors)
+    assert math.log(high / low) / 2 == pytest.approx(margin / errors.mean())
 
 
 def test_keys_that_say_nothing_of_the_label_cost_no_evidence():
