@@ -147,7 +147,7 @@ def history(model):
 )
 def test_a_model_is_compared_with_the_serving_one(history, pushed, current, has_window, wanted):
     earlier = history(pushed)
-    rival, blessing = earlier.former_rival(current, current * 2, "", has_window) or earlier.rival()
+    rival, blessing = earlier.former_comparison(current, current * 2, "", has_window) or earlier.serving_model()
     assert (rival and string_property(rival, "content_hash"), blessing and string_property(blessing, "subject")) == (
         wanted,
         wanted,
@@ -156,12 +156,12 @@ def test_a_model_is_compared_with_the_serving_one(history, pushed, current, has_
 
 def test_the_serving_model_is_judged_anew_on_new_rows_or_under_other_gates(history):
     for examples, settings in (("other", ""), ("cc", "other")):
-        assert history("abc").former_rival("c", examples, settings, True) is None
+        assert history("abc").former_comparison("c", examples, settings, True) is None
 
 
 def test_a_serving_model_whose_files_are_gone_does_not_yield_to_another(history):
     shutil.rmtree(history("").models[2].uri)
-    rival, blessing = history("abc").rival()
+    rival, blessing = history("abc").serving_model()
     assert (rival, string_property(blessing, "subject")) == (None, "c")
 
 
