@@ -11,11 +11,21 @@ import duckdb
 
 from ...system.errors import ConfigError, DataError, MachineError
 
-POSITION = "(file_index::BIGINT << 40) + file_row_number"  # Orders the rows of `scan`.
-_GROUP_CELLS, _GROUP_BYTES, _VECTOR = 1 << 21, 16 << 20, 2048
-_ROOMY_MB = 1024  # Writing a row group takes about six times its size, so with less memory groups are smaller.
-# Parquet has no such types, or they would come back as bytes.
-_STORED = {"INTERVAL": "epoch({})", "UUID": "{}::VARCHAR", "BIT": "{}::VARCHAR", "BIGNUM": "{}::DOUBLE"}
+# An expression that orders the rows of `scan`: by file, and then by row.
+POSITION = "(file_index::BIGINT << 40) + file_row_number"
+
+# Limits on a Parquet row group, which is held in memory whole.
+_GROUP_CELLS = 1 << 21
+_GROUP_BYTES = 16 << 20
+_GROUP_ROWS = 1 << 17
+# DuckDB works on this many rows at a time, so a row group is a multiple of it.
+_VECTOR_ROWS = 2048
+# Writing a row group takes about six times its size, so with less memory than this the groups are smaller.
+_FULL_GROUP_MEMORY_MB = 1024
+# DuckDB's sort holds this many rows in memory, however wide they are.
+_SORT_BUFFER_ROWS = 122_880
+# By DuckDB's type, how to store the column `{}`. Parquet has no such types, or they would come back as bytes.
+_PARQUET_CONVERSIONS = {"INTERVAL": "epoch({})", "UUID": "{}::VARCHAR", "BIT": "{}::VARCHAR", "BIGNUM": "{}::DOUBLE"}
 
 
 class SqlBindError(ConfigError):
@@ -23,38 +33,49 @@ class SqlBindError(ConfigError):
 
 
 def identifier(name: str) -> str:
+    """`name`, quoted as the name of a table or a column."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def literal(text: str) -> str:
+    """`text`, quoted as a string."""
     return "'" + text.replace("'", "''") + "'"
 
 
 def scan(paths: Sequence[str]) -> str:
-    return f"read_parquet([{', '.join(literal(glob.escape(path)) for path in paths)}], hive_partitioning = false)"
+    """SQL for a FROM clause that reads these Parquet files in order."""
+    files = ", ".join(literal(glob.escape(path)) for path in paths)
+    return f"read_parquet([{files}], hive_partitioning = false)"
 
 
-def stored(column: str, kind: str) -> str:
-    """The expression for a column of the type `kind` that keeps its meaning in Parquet."""
-    return _STORED.get(kind, "{}").format(column)
+def storable(column: str, column_type: str) -> str:
+    """An expression for a column of this DuckDB type that keeps its meaning in Parquet."""
+    return _PARQUET_CONVERSIONS.get(column_type, "{}").format(column)
 
 
 def group_rows(columns: int, row_bytes: float = 1) -> int:
-    """The rows of a Parquet row group, which is held in memory whole."""
-    return max(1, int(min(_GROUP_CELLS / columns, _GROUP_BYTES / max(row_bytes, 1), 1 << 17)) // _VECTOR) * _VECTOR
+    """How many rows a Parquet row group gets: as many whole vectors as the limits allow, and at least one."""
+    rows = int(min(_GROUP_CELLS / columns, _GROUP_BYTES / max(row_bytes, 1), _GROUP_ROWS))
+    return max(1, rows // _VECTOR_ROWS) * _VECTOR_ROWS
 
 
 class SqlEngine:
-    """It has one thread and a stated memory limit, whatever the machine.
+    """A DuckDB connection with one thread and a stated memory limit, whatever the machine.
 
     With more threads, ties in windows, `any_value`, `LIMIT`, the order of groups and the last bits of sums all vary.
     """
 
     def __init__(self, folder: str, memory_mb: int) -> None:
-        self.folder, self._memory_mb = folder, memory_mb
-        settings: dict[str, Any] = {"threads": 1, "memory_limit": f"{memory_mb}MB"}
-        settings |= dict.fromkeys(("autoinstall_known_extensions", "autoload_known_extensions"), False)
-        settings |= {"temp_directory": os.path.join(folder, "spilled"), "enable_external_file_cache": False}
+        self.folder = folder
+        self._memory_mb = memory_mb
+        settings: dict[str, Any] = {
+            "threads": 1,
+            "memory_limit": f"{memory_mb}MB",
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": os.path.join(folder, "spilled"),
+            "enable_external_file_cache": False,
+        }
         self._connection = duckdb.connect(config=settings)
         allowed = f"[{literal(folder)}, {literal(glob.escape(folder))}]"  # A path that is read is taken for a glob.
         self.run(
@@ -67,6 +88,7 @@ class SqlEngine:
         self._connection.close()
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
+        """All the rows of the result. DuckDB's errors become Rowmill's."""
         try:
             return self._connection.execute(sql).fetchall()
         except duckdb.OutOfMemoryException as error:
@@ -77,61 +99,70 @@ class SqlEngine:
                 "Raise data.query_memory_mb."
             ) from None
         except duckdb.IOException as error:
-            raise MachineError(f"data.query: {_sentence(error)}") from None
+            raise MachineError(_message(error)) from None
         except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
-            raise SqlBindError(f"data.query: {_sentence(error)}") from None
+            raise SqlBindError(_message(error)) from None
         except duckdb.ConversionException as error:
             remedy = "Use TRY_CAST, or give a join's keys one type in data.columns."
-            raise DataError(f"data.query: {_sentence(error)} {remedy}") from None
+            raise DataError(f"{_message(error)} {remedy}") from None
         except duckdb.Error as error:
-            raise DataError(f"data.query: {_sentence(error)}") from None
+            raise DataError(_message(error)) from None
         except RuntimeError as error:
-            raise error.__cause__ if isinstance(error.__cause__, KeyboardInterrupt) else error from None
+            if isinstance(error.__cause__, KeyboardInterrupt):  # DuckDB wraps a Ctrl-C.
+                raise error.__cause__ from None
+            raise
 
-    def one(self, sql: str) -> Any:
+    def scalar(self, sql: str) -> Any:
+        """The first value of the first row."""
         return self.run(sql)[0][0]
 
-    def define(self, name: str, sql: str) -> dict[str, str]:
-        """Makes a view, and returns its types by column. A name that comes twice gets a number."""
+    def create_view(self, name: str, sql: str) -> dict[str, str]:
+        """Makes or replaces a view, and returns its types by column. A name that comes twice gets a number."""
         self.run(f"CREATE OR REPLACE VIEW {identifier(name)} AS {sql}")
-        return {column: kind for column, kind, *_ in self.run(f"DESCRIBE {identifier(name)}")}
+        return {column: column_type for column, column_type, *_ in self.run(f"DESCRIBE {identifier(name)}")}
 
     def write(self, sql: str, name: str, rows_per_group: int) -> tuple[str, int]:
-        """Returns the path of the Parquet file, and its rows."""
+        """Writes the result to a Parquet file `name` in the folder. Returns its path and its number of rows."""
         path = os.path.join(self.folder, name)
-        rows_per_group = max(_VECTOR, rows_per_group * min(self._memory_mb, _ROOMY_MB) // _ROOMY_MB)
+        memory_mb = min(self._memory_mb, _FULL_GROUP_MEMORY_MB)
+        rows_per_group = max(_VECTOR_ROWS, rows_per_group * memory_mb // _FULL_GROUP_MEMORY_MB)
         self.run("SELECT setseed(0)")
-        return path, self.one(f"COPY ({sql}) TO {literal(path)} (FORMAT parquet, ROW_GROUP_SIZE {rows_per_group})")
+        rows = self.scalar(f"COPY ({sql}) TO {literal(path)} (FORMAT parquet, ROW_GROUP_SIZE {rows_per_group})")
+        return path, rows
 
-    def write_sorted(self, cells: str, path: str, name: str, rows_per_group: int) -> str:
-        """Writes `cells` of the file at `path`, called `own`, by its column `origin`. Tied rows keep their order.
+    def write_sorted(self, selected: str, path: str, name: str, rows_per_group: int) -> str:
+        """Sorts the Parquet file at `path` by its column `origin` into a file `name`, and returns that file's path.
 
-        DuckDB's sort holds 122,880 rows in memory however wide they are, so wide ones are sorted a range at a time.
+        `selected` is the select list, in which the file is called `source`. Tied rows keep their order. Rows too wide
+        for DuckDB's sort buffer are sorted one range of `origin` at a time.
         """
 
-        def part(condition: str, name: str) -> str:
-            sql = (
-                f"SELECT {cells} FROM {scan([path])} AS own WHERE {condition} ORDER BY own.origin, own.file_row_number"
-            )
+        def write_range(condition: str, name: str) -> str:
+            order = "source.origin, source.file_row_number"
+            sql = f"SELECT {selected} FROM {scan([path])} AS source WHERE {condition} ORDER BY {order}"
             return self.write(sql, name, rows_per_group)[0]
 
-        if (step := 8 * rows_per_group * self._memory_mb // _ROOMY_MB) >= 122_880:
-            return part("true", name)
-        starts = range(0, self.one(f"SELECT coalesce(max(origin), 0) + 1 FROM {scan([path])}"), step)
-        ranges = [*(f"own.origin BETWEEN {start} AND {start + step - 1}" for start in starts), "own.origin IS NULL"]
-        parts = [part(condition, f"{name}-{at}") for at, condition in enumerate(ranges)]
+        rows_in_memory = 8 * rows_per_group * self._memory_mb // _FULL_GROUP_MEMORY_MB
+        if rows_in_memory >= _SORT_BUFFER_ROWS:
+            return write_range("true", name)
+        end = self.scalar(f"SELECT coalesce(max(origin), 0) + 1 FROM {scan([path])}")
+        starts = range(0, end, rows_in_memory)
+        conditions = [f"source.origin BETWEEN {start} AND {start + rows_in_memory - 1}" for start in starts]
+        conditions.append("source.origin IS NULL")
+        parts = [write_range(condition, f"{name}-{number}") for number, condition in enumerate(conditions)]
         return self.write(f"SELECT * FROM {scan(parts)}", name, rows_per_group)[0]
 
     def parse(self, sql: str) -> Any:
-        return json.loads(self.one(f"SELECT json_serialize_sql({literal(sql)})"))
+        """DuckDB's JSON for the SQL: its `statements` as parse trees, or its `error`."""
+        return json.loads(self.scalar(f"SELECT json_serialize_sql({literal(sql)})"))
 
-    def spell(self, node: Any) -> str:
+    def to_sql(self, node: Any) -> str:
         """The SQL of a query's parse tree."""
         statements = json.dumps({"error": False, "statements": [{"node": node, "named_param_map": []}]})
-        return self.one(f"SELECT json_deserialize_sql({literal(statements)})")
+        return self.scalar(f"SELECT json_deserialize_sql({literal(statements)})")
 
 
-def _sentence(error: duckdb.Error) -> str:
-    """Without the excerpt, which is of the SQL as it was rewritten."""
+def _message(error: duckdb.Error) -> str:
+    """DuckDB's words without its excerpt, which is of the SQL as it was rewritten."""
     text = re.sub(r"^[\w ]+ Error: ", "", str(error)).partition("\n\nLINE ")[0]
-    return " ".join(text.split())[:600].rstrip(".!") + "."
+    return "data.query: " + " ".join(text.split())[:600].rstrip(".!") + "."

@@ -3,16 +3,21 @@
 from pydantic import JsonValue
 from typing_extensions import TypedDict
 
-RESULT_PREFIX = "_result"  # The start of the name under which what a database gave lies in the `Examples` artifact.
+# The name, without its extension, of the file in the `Examples` artifact that holds a database's result.
+RESULT_PREFIX = "_result"
 
 
 class TableFacts(TypedDict):
+    """One of `data.tables`, as training read it."""
+
     rows: int
-    columns: list[dict[str, JsonValue]]  # Each a `Column`, so that a new table is read as this one was.
+    columns: list[dict[str, JsonValue]]  # Each a `ColumnFormat`, so that a new table is read as this one was.
     types: dict[str, str]  # DuckDB's, by column.
 
 
 class QueryFacts(TypedDict, total=False):
+    """A query on a database has only `rows`."""
+
     rows: int  # Of the result.
-    main: str  # The table that `predict` replaces. A database has none.
+    main: str  # The table that `predict` replaces.
     tables: dict[str, TableFacts]

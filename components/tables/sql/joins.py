@@ -8,11 +8,13 @@ from ...system.errors import RowmillError
 from ...system.events import Note
 from ...system.wording import counted
 from .engine import SqlEngine
-from .syntax import SqlNode, all_of, conjuncts, parsed, relates_tables
+from .syntax import SqlNode, all_of, conjuncts, parse_query, relates_tables
 
 
 @dataclass(frozen=True)
 class JoinCounts:
+    """How the rows on the left of one join match the table on its right."""
+
     table: str  # The one that is looked up.
     rows: int  # On the left, of those that WHERE keeps.
     unmatched: int
@@ -20,79 +22,105 @@ class JoinCounts:
     is_inner: bool
 
     @property
-    def without_match(self) -> str:
+    def unmatched_message(self) -> str:
         return f"The join with {self.table} finds no match for {self.unmatched:,} of {counted(self.rows, 'row')}."
 
     def notes(self, repeats_rows: bool) -> Iterator[Note]:
-        """`repeats_rows` is false if the query is known to merge the extra rows again, as GROUP BY does."""
-        start, matched = f"The join with {self.table}", self.rows - self.unmatched
-        if self.unmatched and self.is_inner:
-            share = f"{self.unmatched:,} of {counted(self.rows, 'row')}"
-            yield Note(f"{start} loses {share}, which have no match. LEFT JOIN would keep them.", warning=True)
-        elif self.unmatched:
-            yield Note(self.without_match + " Check its keys." * (not matched), warning=not matched)
+        """About lost and multiplied rows. `repeats_rows` is false if the query merges them again, as GROUP BY does."""
+        join = f"The join with {self.table}"
+        matched = self.rows - self.unmatched
+        if self.unmatched:
+            if self.is_inner:
+                share = f"{self.unmatched:,} of {counted(self.rows, 'row')}"
+                yield Note(f"{join} loses {share}, which have no match. LEFT JOIN would keep them.", warning=True)
+            elif matched:
+                yield Note(self.unmatched_message)
+            else:
+                yield Note(f"{self.unmatched_message} Check its keys.", warning=True)
         if self.extra:
-            made = f"{start} multiplies rows: {matched:,} become {matched + self.extra:,}."
-            advice = f" Its keys repeat in {self.table}. Join on more columns, or keep one row for each key."
-            yield Note(made + advice * repeats_rows, warning=repeats_rows)
+            text = f"{join} multiplies rows: {matched:,} become {matched + self.extra:,}."
+            if repeats_rows:
+                text += f" Its keys repeat in {self.table}. Join on more columns, or keep one row for each key."
+            yield Note(text, warning=repeats_rows)
 
 
 def count_joins(
-    engine: SqlEngine, tree: Any, queries: tuple[SqlNode, ...] = (), is_filtered: bool = True
+    engine: SqlEngine, tree: Any, ctes: tuple[SqlNode, ...] = (), applies_where: bool = True
 ) -> Iterator[JoinCounts]:
-    """Inner ones first. `queries` are those of the WITH clauses around `tree`."""
-    if isinstance(tree, dict) and "cte_map" in tree:
-        for query in tree["cte_map"]["map"]:
-            yield from count_joins(engine, query, queries, is_filtered)
-            queries = (*queries, query)
-        yield from count_joins(engine, [value for key, value in tree.items() if key != "cte_map"], queries, is_filtered)
-        if tree["type"] == "SELECT_NODE":
-            filters = [one for one in conjuncts(tree["where_clause"]) if is_filtered or relates_tables(one)]
-            yield from _Counter(engine, queries, filters).joins(tree["from_table"])
-    elif isinstance(tree, dict | list):
-        for inner in tree.values() if isinstance(tree, dict) else tree:
-            yield from count_joins(engine, inner, queries, is_filtered)
+    """The counts of every join in a parse tree, the innermost first.
+
+    `ctes` are the WITH queries that `tree` can see. Without `applies_where`, only the conditions of a WHERE that
+    join tables count.
+    """
+    if isinstance(tree, list):
+        for child in tree:
+            yield from count_joins(engine, child, ctes, applies_where)
+        return
+    if not isinstance(tree, dict):
+        return
+    if "cte_map" in tree:
+        for cte in tree["cte_map"]["map"]:
+            yield from count_joins(engine, cte, ctes, applies_where)
+            ctes = (*ctes, cte)
+    children = [child for key, child in tree.items() if key != "cte_map"]
+    yield from count_joins(engine, children, ctes, applies_where)
+    if "cte_map" in tree and tree["type"] == "SELECT_NODE":
+        conditions = conjuncts(tree["where_clause"])
+        if not applies_where:
+            conditions = [condition for condition in conditions if relates_tables(condition)]
+        yield from _JoinCounter(engine, ctes, conditions).count(tree["from_table"])
 
 
 @dataclass(frozen=True)
-class _Counter:
-    engine: SqlEngine
-    queries: tuple[SqlNode, ...]
-    filters: list[SqlNode]  # The conditions of the WHERE that follows the joins.
+class _JoinCounter:
+    """Counts the joins in the FROM clause of one SELECT."""
 
-    def joins(self, join: SqlNode) -> Iterator[JoinCounts]:
+    engine: SqlEngine
+    ctes: tuple[SqlNode, ...]
+    where: list[SqlNode]  # The conditions of its WHERE.
+
+    def count(self, join: SqlNode) -> Iterator[JoinCounts]:
+        """For the joins within a source, and then for itself. It counts the left side, its inner and its left join."""
         if join["type"] != "JOIN":
             return
-        yield from self.joins(join["left"])
-        yield from self.joins(join["right"])
+        yield from self.count(join["left"])
+        yield from self.count(join["right"])
+        if join["join_type"] in ("SEMI", "ANTI") or join["ref_type"] == "POSITIONAL":  # These match no keys, or filter.
+            return
         if join["join_type"] == "RIGHT":
             join = join | {"left": join["right"], "right": join["left"]}
-        inner, outer = join | {"join_type": "INNER"}, join | {"join_type": "LEFT"}
-        if join["join_type"] in ("SEMI", "ANTI") or join["ref_type"] == "POSITIONAL" or not self._binds(outer, []):
-            return  # Those filter, or are within a subquery that runs for each row.
-        before = [one for one in self.filters if self._binds(join["left"], [one])]
-        if join["condition"] and join["join_type"] == "INNER":  # `FROM a, b` has its keys in WHERE.
+        inner_join = join | {"join_type": "INNER"}
+        left_join = join | {"join_type": "LEFT"}
+        if not self._binds(left_join, []):  # It is within a subquery that runs for each row.
+            return
+
+        left_filters = [condition for condition in self.where if self._binds(join["left"], [condition])]
+        is_inner = join["join_type"] == "INNER"
+        if join["condition"] and is_inner:  # `FROM a, b` has its keys in WHERE.
             keys = [
-                one for one in self.filters if one not in before and relates_tables(one) and self._binds(inner, [one])
+                condition
+                for condition in self.where
+                if condition not in left_filters and relates_tables(condition) and self._binds(inner_join, [condition])
             ]
-            inner["condition"] = outer["condition"] = all_of([join["condition"], *keys])
+            inner_join["condition"] = left_join["condition"] = all_of([join["condition"], *keys])
         try:
-            rows, matches, kept = (
-                self.engine.one(self._count(source, before)) for source in (join["left"], inner, outer)
-            )
+            rows = self.engine.scalar(self._count_sql(join["left"], left_filters))
+            inner_rows = self.engine.scalar(self._count_sql(inner_join, left_filters))
+            outer_rows = self.engine.scalar(self._count_sql(left_join, left_filters))
         except RowmillError:  # Out of its place, a condition may meet rows that it fails on.
             return
-        right = join["right"]
-        table = right.get("table_name") or right["alias"] or "a subquery"
-        yield JoinCounts(table, rows, kept - matches, kept - rows, join["join_type"] == "INNER")
+        table = join["right"].get("table_name") or join["right"]["alias"] or "a subquery"
+        yield JoinCounts(table, rows, unmatched=outer_rows - inner_rows, extra=outer_rows - rows, is_inner=is_inner)
 
-    def _count(self, source: SqlNode, conditions: list[SqlNode]) -> str:
-        own = {"cte_map": {"map": list(self.queries)}, "from_table": source, "where_clause": all_of(conditions)}
-        return self.engine.spell(parsed(self.engine, "SELECT count(*)") | own)
+    def _count_sql(self, source: SqlNode, conditions: list[SqlNode]) -> str:
+        """`SELECT count(*) FROM source WHERE conditions`."""
+        clauses = {"cte_map": {"map": list(self.ctes)}, "from_table": source, "where_clause": all_of(conditions)}
+        return self.engine.to_sql(parse_query(self.engine, "SELECT count(*)") | clauses)
 
     def _binds(self, source: SqlNode, conditions: list[SqlNode]) -> bool:
+        """Whether the source and the conditions use no name from outside the source."""
         try:
-            self.engine.run(f"EXPLAIN {self._count(source, conditions)}")
+            self.engine.run(f"EXPLAIN {self._count_sql(source, conditions)}")
         except RowmillError:
             return False
         return True

@@ -11,12 +11,15 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 from ...system.options import Options
 
 SQLITE_PREFIX = "sqlite:///"
-RESERVED_PREFIX = "rowmill_"  # Of the tables and columns that are added to a query.
+# Starts the names of the tables and columns that Rowmill adds to a query.
+RESERVED_PREFIX = "rowmill_"
 _POSTGRESQL = re.compile(r"postgres(ql)?://")
 _PASSWORD = re.compile(r"://[^@]*:[^@]*@|password\s*=", re.IGNORECASE)
 
 
 class QueryOptions(Options):
+    """A query, with either its tables or its database. `DataOptions` adds `path` and `window`."""
+
     model_config = ConfigDict(hide_input_in_errors=True)  # A URL that is refused may hold a password.
 
     tables: dict[str, str] = Field({}, description="The tables of `query` by name, each a file, folder or glob.")
@@ -29,8 +32,9 @@ class QueryOptions(Options):
     @field_validator("database", mode="before")
     @classmethod
     def _without_password(cls, given: Any) -> Any:
-        """No message repeats the value."""
-        if given is None or (isinstance(given, str) and given.startswith(SQLITE_PREFIX) and given != SQLITE_PREFIX):
+        """Accepts a SQLite or PostgreSQL URL that holds no password. No message repeats the value."""
+        is_sqlite = isinstance(given, str) and given.startswith(SQLITE_PREFIX) and given != SQLITE_PREFIX
+        if given is None or is_sqlite:
             return given
         if isinstance(given, str) and _PASSWORD.search(unquote(given)):
             raise ValueError("the URL holds a password, which would be recorded. Take it out, and set $PGPASSWORD")
@@ -66,31 +70,33 @@ class QueryOptions(Options):
 
     @property
     def sqlite_file(self) -> str | None:
-        return (
-            self.database.removeprefix(SQLITE_PREFIX)
-            if self.database and self.database.startswith(SQLITE_PREFIX)
-            else None
-        )
+        """The path of the database, if it is SQLite's."""
+        if self.database and self.database.startswith(SQLITE_PREFIX):
+            return self.database.removeprefix(SQLITE_PREFIX)
+        return None
 
     @property
     def query_paths(self) -> dict[str, str]:
         """What the query reads from a disk or a bucket, by config key."""
-        paths = {f"data.tables.{name}": path for name, path in self.tables.items()}
-        return paths | ({"data.database": self.sqlite_file} if self.sqlite_file else {})
+        if self.sqlite_file:
+            return {"data.database": self.sqlite_file}
+        return {f"data.tables.{name}": path for name, path in self.tables.items()}
 
     @property
     def query_name(self) -> str | None:
-        """The database's, or that of the first table after a FROM, to name runs by."""
+        """A name for runs: the database's, or that of the first table after a FROM. None if there is no query."""
         if self.database:
             return os.path.basename(self.database.partition("?")[0])
-        words = re.findall(r'(?i)\bfrom\s+"?(\w+)', self.query or "")
-        return next(
-            (name for word in words for name in self.tables if name.lower() == word.lower()),
-            min(self.tables, default=None),
-        )
+        table_names = {name.lower(): name for name in self.tables}
+        for word in re.findall(r'(?i)\bfrom\s+"?(\w+)', self.query or ""):
+            if word.lower() in table_names:
+                return table_names[word.lower()]
+        return min(self.tables, default=None)
 
     def map_query_paths(self, change: Callable[[str], str]) -> dict[str, Any]:
-        """Values by config key, in which the function `change` has been applied to each of `query_paths`."""
+        """New values by config key, in which `change` has been applied to each path that the query reads."""
         if self.sqlite_file:
             return {"data.database": SQLITE_PREFIX + change(self.sqlite_file)}
-        return {"data.tables": {name: change(path) for name, path in self.tables.items()}} if self.tables else {}
+        if self.tables:
+            return {"data.tables": {name: change(path) for name, path in self.tables.items()}}
+        return {}

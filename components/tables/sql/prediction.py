@@ -1,4 +1,8 @@
-"""Runs a trained model's query over a new main table, so as to give exactly one row for each of its rows, in order."""
+"""Runs a trained model's query over a new main table, so as to give exactly one row for each of its rows, in order.
+
+The query may drop or multiply rows. So it is rewritten to say which row each result came from, its `origin`, and run
+with fewer and fewer of its conditions until every row has a result.
+"""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -13,167 +17,254 @@ from ...system.events import Note
 from ...system.wording import counted
 from ..options import ReadOptions
 from ..table import TableNeeds
-from .engine import POSITION, identifier, literal, scan, stored
+from .engine import POSITION, identifier, literal, scan, storable
 from .facts import TableFacts
 from .joins import count_joins
+from .relaxation import Leniency, Relaxation
 from .staging import StagedTable
-from .tracing import ROW, Leniency, Relaxation, Untraceable, trace
+from .tracing import ROW_NUMBER, TRACED_VIEW, TracedQuery, UntraceableError, trace
 from .workspace import QueryWorkspace
 
-WITHOUT_QUERY = "give a table that has the result's columns, with --no-query"
-_TRACED, _LACKS = "rowmill_traced", "rowmill lacks"
+_WITHOUT_QUERY = "give a table that has the result's columns, with --no-query"
+# Starts the error that an absent column raises inside DuckDB. The column's index follows.
+_ABSENT_MARKER = "rowmill lacks"
 
 
 @dataclass(frozen=True)
 class PredictionRows:
-    inputs: str  # A Parquet file with the model's columns.
-    kept: str | None  # One with the columns to keep.
+    """Parquet files with one row for each valid row of the new main table, in its order."""
+
+    inputs: str  # The path of the one with the model's columns.
+    kept: str | None  # The path of the one with the columns for --keep.
     notes: list[Note]
 
 
 class PredictionQuery:
-    """`inputs` are the columns of the result that the model takes."""
+    """Call `replace` for each new table, stage the others in the workspace, and then call `run`.
 
-    def __init__(self, space: QueryWorkspace, inputs: Collection[str], labels: Collection[str]) -> None:
-        self._space, self._inputs, self._labels = space, inputs, labels
-        self._absent: list[tuple[str, str]] = []  # Each a file, and a column that training's table had.
-        self._replaced: list[str] = []  # The main table, and any other that lacks a column.
+    `inputs` are the columns of the result that the model takes.
+    """
+
+    def __init__(self, workspace: QueryWorkspace, inputs: Collection[str], labels: Collection[str]) -> None:
+        self._workspace = workspace
+        self._engine = workspace.engine
+        self._inputs = inputs
+        self._labels = labels
+        self._absent: list[tuple[str, str]] = []  # Each a file, and a column that it lacks and training's table had.
+        self._incomplete_tables: list[str] = []  # In lower case: the main table, and any other that lacks a column.
 
     def replace(
         self, name: str, facts: TableFacts, paths: Sequence[str], options: ReadOptions, needs: TableNeeds
     ) -> StagedTable:
-        """Reads files as the table `name` was read in training, and any `trained` columns that they have."""
-        columns, types = TypeAdapter(list[ColumnFormat]).validate_python(facts["columns"]), facts["types"]
-        passed = {*self._inputs, *(re.sub(r"_\d+$", "", one) for one in self._inputs), *(needs.trained or ())}
-        wanted = [
-            one for one in columns if one.type != "empty" and (one.name in passed or self._space.may_use(one.name))
-        ]
-        trained = {**(needs.trained or {}), **{one.name: one for one in wanted}}
-        staged = self._space.stage(name, paths, options, replace(needs, trained=trained, optional=list(trained)))
-        read, cells, lists = staged.cells, {}, {one.name for one in staged.features if one.is_list or one.shape}
+        """Makes new files the table `name`, with the columns and types that `facts` recorded in training.
+
+        Any columns in `needs.trained` are read too, if the files have them.
+        """
+        columns = TypeAdapter(list[ColumnFormat]).validate_python(facts["columns"])
+        trained = self._columns_to_read(columns, needs)
+        staged = self._workspace.stage(name, paths, options, replace(needs, trained=trained, optional=list(trained)))
+        read = staged.cells
+        lists = staged.list_columns
+        expressions = {}
         for column in columns:
-            if column.name in lists and types[column.name] == "VARCHAR":
+            sql_type = facts["types"][column.name]
+            if column.name in lists and sql_type == "VARCHAR":
                 raise DataError(f"{paths[0]}: {column.name!r} holds lists, and was text in training. Write it as then.")
             if column.name in read:
-                cells[column.name] = self._as_trained(staged, read[column.name], types[column.name])
+                expressions[column.name] = self._cast_as_trained(staged, read[column.name], sql_type)
             elif column.type == "empty":
-                cells[column.name] = f"NULL::{types[column.name]}"
+                expressions[column.name] = f"NULL::{sql_type}"
             else:
-                # DuckDB works out only the columns that it needs, so this is raised only if one is.
-                failure = f"error({literal(f'{_LACKS} {len(self._absent)}')})"
-                cells[column.name] = (
-                    f"CASE WHEN file_row_number >= 0 THEN {failure} ELSE NULL::{types[column.name]} END"
-                )
+                # DuckDB works out only the columns that it needs, so this is raised only if the column is needed.
+                failure = f"error({literal(f'{_ABSENT_MARKER} {len(self._absent)}')})"
+                expressions[column.name] = f"CASE WHEN file_row_number >= 0 THEN {failure} ELSE NULL::{sql_type} END"
                 self._absent.append((paths[0], column.name))
-                self._replaced.append(name.lower())
-        self._space.offer(name, cells)
+                self._incomplete_tables.append(name.lower())
+        self._workspace.define_columns(name, expressions)
         return staged
 
-    def _as_trained(self, staged: StagedTable, cell: str, kind: str) -> str:
-        """A prediction reads integers as floats. They stay so only if one has a fraction."""
-        odd = f"SELECT bool_or({cell} IS DISTINCT FROM try_cast({cell} AS BIGINT)) FROM {scan(list(staged.parts))}"
-        return cell if kind == "BIGINT" and self._space.engine.one(odd) else f"{cell}::{kind}"
+    def _columns_to_read(self, columns: Sequence[ColumnFormat], needs: TableNeeds) -> dict[str, ColumnFormat]:
+        """Those in `needs.trained`, and those of training's `columns` that the query may use or pass to the model."""
+        to_read = dict(needs.trained or {})
+        unnumbered_inputs = (re.sub(r"_\d+$", "", name) for name in self._inputs)  # A repeated name got a number.
+        passed_on = {*self._inputs, *unnumbered_inputs, *to_read}
+        for column in columns:
+            if column.type != "empty" and (column.name in passed_on or self._workspace.may_use(column.name)):
+                to_read[column.name] = column
+        return to_read
+
+    def _cast_as_trained(self, staged: StagedTable, column: str, sql_type: str) -> str:
+        """SQL for a column with its type in training. Integers are read as floats, and stay so if one is not whole."""
+        if sql_type == "BIGINT":
+            is_fraction = f"{column} IS DISTINCT FROM try_cast({column} AS BIGINT)"
+            if self._engine.scalar(f"SELECT bool_or({is_fraction}) FROM {scan(list(staged.parts))}"):
+                return column
+        return f"{column}::{sql_type}"
 
     def run(self, main: str, file: str, keep: Mapping[str, str]) -> PredictionRows:
-        """`keep` has, by the name under which `main` was asked for it, each column to keep. The result's serve too."""
+        """Runs the query. `main` is the name of the main table, and `file` names its files in messages.
+
+        `keep` has the columns for --keep, each under the alias by which `replace` was asked to read it. One that the
+        main table lacks is taken from the result.
+        """
         events.emit(events.Progress("Querying", 0, 0, ""))
-        space, engine, staged = self._space, self._space.engine, self._space.staged[main]
-        types, own = space.bind(), staged.cells
-        self._replaced.append(main.lower())
-        if unknown := [name for alias, name in keep.items() if alias not in own and name not in types]:
-            raise DataError(
-                f"--keep: neither {file} nor the query's result has a column {unknown[0]!r}. Check the name."
-            )
-        lists = {one.name for one in staged.features if one.is_list or one.shape}
-        for alias, name in keep.items():
-            if alias in lists if alias in own else types[name].endswith("]"):
-                raise ConfigError(f"--keep: {name!r} is a list. Keep columns that have one value.")
-        inputs = [name for name in types if any(f"{one}.".startswith(f"{name}.") for one in self._inputs)]
-        taken = list(dict.fromkeys([*inputs, *(name for alias, name in keep.items() if alias not in own)]))
-        parts, notes = self._answered(types, taken, file, staged.rows)
+        workspace = self._workspace
+        staged = workspace.staged[main]
+        types = workspace.bind()
+        self._incomplete_tables.append(main.lower())
+        _check_kept_columns(keep, staged, types, file)
+        inputs = [name for name in types if self._holds_input(name)]
+        kept_from_result = [name for alias, name in keep.items() if alias not in staged.cells]
+        # In the scratch files, the result's columns are c0, c1 and so on.
+        stored_names = {name: f"c{number}" for number, name in enumerate(dict.fromkeys(inputs + kept_from_result))}
 
-        cells = {name: f"c{at}" for at, name in enumerate(taken)}
-        rows = f"(SELECT *, {POSITION} AS position, hash({', '.join(cells.values())}) AS content FROM {scan(parts)})"
-        firsts = f"SELECT min(position) AS position, min(content) != max(content) AS differ FROM {rows} GROUP BY origin"
-        chosen, _ = space.write(f"SELECT * FROM {rows} JOIN ({firsts}) USING (position)", "chosen", len(taken))
-        count, first = engine.run(f"SELECT count(*), min(origin) + 1 FROM {scan([chosen])} WHERE differ")[0]
-        if count:
-            text = (
-                f"The query gives several different rows for {counted(count, 'row')} of {file}, such as row {first:,}."
-            )
-            notes.append(Note(f"{text} Each is predicted from one of them. Make the joins' keys unique.", warning=True))
+        parts, notes = self._reach_all_rows(types, stored_names, file, staged.rows)
+        chosen = self._first_result_of_each_row(parts, list(stored_names.values()))
+        notes += self._ambiguity_notes(chosen, file)
+        selected = ", ".join(f"source.{stored_names[name]} AS {identifier(name)}" for name in inputs)
+        inputs_path = self._engine.write_sorted(selected, chosen, "inputs", workspace.group_rows(len(inputs)))
+        kept_path = None
+        if keep:
+            kept_path = workspace.publish(self._write_kept(keep, staged, chosen, stored_names))
+        return PredictionRows(workspace.publish(inputs_path), kept_path, notes)
 
-        named = ", ".join(f"own.{cells[name]} AS {identifier(name)}" for name in inputs)
-        path = space.publish(engine.write_sorted(named, chosen, "inputs", space.group_rows(len(inputs))))
-        if not keep:
-            return PredictionRows(path, None, notes)
-        given = staged.select({cell: cell for cell in own.values()}, is_numbered=True)
-        named = ", ".join(
-            (f"given.{own[alias]}" if alias in own else f"chosen.{cells[name]}") + f" AS {identifier(name)}"
-            for alias, name in keep.items()
-        )
-        sql = f"SELECT {named} FROM {scan([chosen])} AS chosen JOIN ({given}) AS given ON chosen.origin = given.{ROW}"
-        return PredictionRows(
-            path, space.publish(space.write(f"{sql} ORDER BY chosen.origin", "kept", len(keep))[0]), notes
-        )
+    def _holds_input(self, column: str) -> bool:
+        """Whether a column of the result is a model input, or a struct with one among its fields."""
+        return any(name == column or name.startswith(f"{column}.") for name in self._inputs)
 
-    def _answered(
-        self, types: Mapping[str, str], taken: Sequence[str], file: str, total: int
+    def _reach_all_rows(
+        self, types: Mapping[str, str], stored_names: Mapping[str, str], file: str, total_rows: int
     ) -> tuple[list[str], list[Note]]:
-        """Files with the result's rows. Each has those that only a more lenient query than the last one reaches."""
-        space, engine = self._space, self._space.engine
-        labels, absent = {name.lower() for name in self._labels}, {name.lower() for _, name in self._absent}
-        aliases = {name: f"r{at}" for at, name in enumerate(types)}
-        cells = ", ".join(f"{stored(aliases[name], types[name])} AS c{at}" for at, name in enumerate(taken))
-        parts, notes, tried, done = list[str](), list[Note](), dict[str, DataError | None](), 0
+        """Runs the query at each leniency in turn, until all the main table's rows have a result.
+
+        Returns the paths of Parquet files with `stored_names` and `origin`. Each has the rows that no earlier one has.
+        """
+        parts: list[str] = []
+        notes: list[Note] = []
+        tried_sql = set()
+        absent_error = None
+        reached_rows = 0
         for leniency in Leniency:
-            try:
-                traced = trace(
-                    engine, space.tree, types.values(), _TRACED, Relaxation(leniency, labels, absent, self._replaced)
-                )
-            except Untraceable as reason:
-                problem = f"The run's query {reason}, so its rows cannot be matched with those of {file}."
-                raise DataError(f"{problem} To predict, {WITHOUT_QUERY}.") from None
-            if traced.sql in tried:
+            traced = self._trace(types, leniency, file)
+            if traced.sql in tried_sql:
                 continue
-            origin = "unnest(origin)" if traced.is_merged else "origin"
-            sql = f"SELECT {cells}, {origin} AS origin FROM {_TRACED} AS result({', '.join(aliases.values())}, origin)"
-            earlier = f"ANTI JOIN {scan(parts)} USING (origin)" if parts else ""
+            tried_sql.add(traced.sql)
             try:
-                path, _ = space.write(
-                    f"SELECT * FROM ({sql}) {earlier} WHERE origin NOT NULL", leniency.name, len(taken)
-                )
+                sql = _new_origins_sql(traced, types, stored_names, parts)
+                path, _ = self._workspace.write(sql, leniency.name, len(stored_names))
             except DataError as error:
-                tried[traced.sql] = self._lack(error)
+                absent_error = self._explain_absent_column(error)
                 continue
-            tried[traced.sql], reached = None, engine.one(f"SELECT count(DISTINCT origin) FROM {scan([path])}")
-            parts, done = [*parts, path], done + reached
-            if reached and leniency > Leniency.LABELS:
+            parts.append(path)
+            new_rows = self._engine.scalar(f"SELECT count(DISTINCT origin) FROM {scan([path])}")
+            reached_rows += new_rows
+            if new_rows and leniency > Leniency.LABELS:
                 text = (
-                    f"In training, the query would have dropped {counted(reached, 'row')} of {file}, by a condition or"
+                    f"In training, the query would have dropped {counted(new_rows, 'row')} of {file}, by a condition "
+                    "or for want of a match. They are predicted all the same."
                 )
-                notes.append(Note(f"{text} for want of a match. They are predicted all the same.", warning=True))
-            if done == total:
-                return parts, self._of_joins() + notes
-        if lack := next(filter(None, reversed(tried.values())), None):
-            raise lack
-        lost = f"SELECT min(range) + 1 FROM range({total}) ANTI JOIN {scan(parts)} ON range = origin"
+                notes.append(Note(text, warning=True))
+            if reached_rows == total_rows:
+                return parts, self._unmatched_notes() + notes
+        if absent_error:
+            raise absent_error
+        first_lost = self._engine.scalar(
+            f"SELECT min(range) + 1 FROM range({total_rows}) ANTI JOIN {scan(parts)} ON range = origin"
+        )
         raise DataError(
-            f"The query drops {counted(total - done, 'row')} of {file}, such as row {engine.one(lost):,}, by a "
-            f"condition that also joins its tables. Add what those lack with --table, or {WITHOUT_QUERY}."
+            f"The query drops {counted(total_rows - reached_rows, 'row')} of {file}, such as row {first_lost:,}, by a "
+            f"condition that also joins its tables. Add what those lack with --table, or {_WITHOUT_QUERY}."
         )
 
-    def _of_joins(self) -> list[Note]:
-        """WHERE is left out, as rows are answered whatever it says."""
-        joins = count_joins(self._space.engine, self._space.tree, is_filtered=False)
-        return [Note(join.without_match) for join in joins if join.unmatched]
+    def _trace(self, types: Mapping[str, str], leniency: Leniency, file: str) -> TracedQuery:
+        """Defines `TRACED_VIEW` as the query at this leniency."""
+        labels = {name.lower() for name in self._labels}
+        absent = {name.lower() for _, name in self._absent}
+        relaxation = Relaxation(leniency, labels, absent, self._incomplete_tables)
+        try:
+            return trace(self._engine, self._workspace.tree, types.values(), relaxation)
+        except UntraceableError as reason:
+            problem = f"The run's query {reason}, so its rows cannot be matched with those of {file}."
+            raise DataError(f"{problem} To predict, {_WITHOUT_QUERY}.") from None
 
-    def _lack(self, error: DataError) -> DataError:
-        """Raises any error but that of an absent column, which a more lenient query may do without."""
-        if not (found := re.search(rf"{_LACKS} (\d+)", str(error))):
+    def _explain_absent_column(self, error: DataError) -> DataError:
+        """The error to show if a more lenient query cannot do without the column either. Raises any other `error`."""
+        match = re.search(rf"{_ABSENT_MARKER} (\d+)", str(error))
+        if not match:
             raise error
-        file, column = self._absent[int(found[1])]
+        file, column = self._absent[int(match[1])]
         return DataError(
             f"{file} has no column {column!r}, which the query needs for the model's inputs. "
-            f"Add it, empty where it is not known, or {WITHOUT_QUERY}."
+            f"Add it, empty where it is not known, or {_WITHOUT_QUERY}."
         )
+
+    def _unmatched_notes(self) -> list[Note]:
+        """A note for each join with unmatched rows. WHERE is left out, as rows are predicted whatever it says."""
+        joins = count_joins(self._engine, self._workspace.tree, applies_where=False)
+        return [Note(join.unmatched_message) for join in joins if join.unmatched]
+
+    def _first_result_of_each_row(self, parts: Sequence[str], columns: Sequence[str]) -> str:
+        """Writes the first row for each `origin`, and returns the path. Its column `differ` says if the others do."""
+        rows = f"(SELECT *, {POSITION} AS position, hash({', '.join(columns)}) AS content FROM {scan(parts)})"
+        firsts = f"SELECT min(position) AS position, min(content) != max(content) AS differ FROM {rows} GROUP BY origin"
+        sql = f"SELECT * FROM {rows} JOIN ({firsts}) USING (position)"
+        return self._workspace.write(sql, "chosen", len(columns))[0]
+
+    def _ambiguity_notes(self, chosen: str, file: str) -> list[Note]:
+        """A warning, if any row of the main table had several different results."""
+        count, first = self._engine.run(f"SELECT count(*), min(origin) + 1 FROM {scan([chosen])} WHERE differ")[0]
+        if not count:
+            return []
+        text = (
+            f"The query gives several different rows for {counted(count, 'row')} of {file}, such as row {first:,}. "
+            "Each is predicted from one of them. Make the joins' keys unique."
+        )
+        return [Note(text, warning=True)]
+
+    def _write_kept(
+        self, keep: Mapping[str, str], main: StagedTable, chosen: str, stored_names: Mapping[str, str]
+    ) -> str:
+        """Writes the columns for --keep, from the main table or else from the `chosen` results. Returns the path."""
+        main_columns = main.cells
+        selected = []
+        for alias, name in keep.items():
+            if alias in main_columns:
+                selected.append(f"given.{main_columns[alias]} AS {identifier(name)}")
+            else:
+                selected.append(f"chosen.{stored_names[name]} AS {identifier(name)}")
+        given = main.select({column: column for column in main_columns.values()}, is_numbered=True)
+        sql = (
+            f"SELECT {', '.join(selected)} FROM {scan([chosen])} AS chosen "
+            f"JOIN ({given}) AS given ON chosen.origin = given.{ROW_NUMBER} ORDER BY chosen.origin"
+        )
+        return self._workspace.write(sql, "kept", len(keep))[0]
+
+
+def _check_kept_columns(keep: Mapping[str, str], main: StagedTable, result_types: Mapping[str, str], file: str) -> None:
+    """Each column for --keep must be in the main table or in the result, and be no list."""
+    for alias, name in keep.items():
+        if alias in main.cells:
+            is_list = alias in main.list_columns
+        elif name in result_types:
+            is_list = result_types[name].endswith("]")
+        else:
+            raise DataError(f"--keep: neither {file} nor the query's result has a column {name!r}. Check the name.")
+        if is_list:
+            raise ConfigError(f"--keep: {name!r} is a list. Keep columns that have one value.")
+
+
+def _new_origins_sql(
+    traced: TracedQuery, types: Mapping[str, str], stored_names: Mapping[str, str], earlier_parts: Sequence[str]
+) -> str:
+    """Selects `stored_names` and `origin` from the traced query, for the origins that no earlier part has."""
+    aliases = {name: f"r{number}" for number, name in enumerate(types)}
+    selected = [f"{storable(aliases[name], types[name])} AS {stored}" for name, stored in stored_names.items()]
+    if traced.is_merged:  # A group's result is the result of each of its rows.
+        selected.append("unnest(origin) AS origin")
+    else:
+        selected.append("origin AS origin")
+    results = f"SELECT {', '.join(selected)} FROM {TRACED_VIEW} AS result({', '.join(aliases.values())}, origin)"
+    without_earlier = ""
+    if earlier_parts:
+        without_earlier = f"ANTI JOIN {scan(earlier_parts)} USING (origin)"
+    return f"SELECT * FROM ({results}) {without_earlier} WHERE origin NOT NULL"

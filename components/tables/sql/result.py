@@ -1,4 +1,4 @@
-"""Runs a query over its tables, to one Parquet file whose rows are in a settled order."""
+"""Runs a query over its tables, to one Parquet file whose rows are in a repeatable order."""
 
 import dataclasses
 import re
@@ -6,93 +6,138 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...records.features import ColumnFormat
 from ...storage import files
 from ...system import events
 from ...system.errors import DataError
 from ...system.events import Note
 from ...system.wording import counted, format_list
 from ..table import BadRow
-from .engine import identifier, scan, stored
+from .engine import SqlEngine, identifier, scan, storable
 from .facts import QueryFacts, TableFacts
-from .joins import count_joins
+from .joins import JoinCounts, count_joins
 from .syntax import tables_in
-from .tracing import TracedQuery, Untraceable, trace
-from .workspace import QUERY, QueryWorkspace
-
-_TRACED = "rowmill_traced"
+from .tracing import TRACED_VIEW, TracedQuery, UntraceableError, trace
+from .workspace import QUERY_VIEW, QueryWorkspace
 
 
 @dataclass(frozen=True)
 class QueryResult:
+    """The file with a query's result, and what was learnt while making it."""
+
     path: str
     facts: QueryFacts
     notes: Sequence[Note]
     bad_rows: Sequence[BadRow] = ()  # Of the tables.
-    unused: Mapping[str, str] = field(default_factory=dict)  # As in `Feature`, for the tables' columns that have it.
+    unused: Mapping[str, str] = field(default_factory=dict)  # `Feature.unused`, for the tables' columns that have it.
 
 
-def run_query(space: QueryWorkspace) -> QueryResult:
-    """Rows come in the order of ORDER BY, or else of the main table. Without one they come as DuckDB gives them."""
+def run_query(workspace: QueryWorkspace) -> QueryResult:
+    """Runs the query on the staged tables, whose files it then removes. Raises `DataError` if it gives no rows.
+
+    Rows come in the order of ORDER BY, or else of the main table. Without a main table they come as DuckDB gives them.
+    """
     events.emit(events.Progress("Querying", 0, 0, ""))
-    engine, types = space.engine, space.bind()
+    engine = workspace.engine
+    tables = workspace.staged.values()
+    types = workspace.bind()
     try:
-        traced: TracedQuery | None = trace(engine, space.tree, types.values(), _TRACED)
-    except Untraceable:
+        traced: TracedQuery | None = trace(engine, workspace.tree, types.values())
+    except UntraceableError:
         traced = None
-    joins, columns = list(count_joins(engine, space.tree)), [f"c{at}" for at in range(len(types))]
-    cells = ", ".join(
-        f"{stored(column, kind)} AS {column}" for column, kind in zip(columns, types.values(), strict=True)
-    )
-    source = f"{_TRACED if traced else QUERY} AS result({', '.join([*columns, *(['origin'] if traced else [])])})"
-    raw, rows = space.write(f"SELECT {cells}{', origin' * bool(traced)} FROM {source}", "raw", len(types))
-    for path in (path for staged in space.staged.values() for path in staged.parts):
-        files.remove(path)
+    joins = list(count_joins(engine, workspace.tree))
+    unsorted, rows = _write_unsorted(workspace, types, is_traced=traced is not None)
+    for table in tables:
+        for path in table.parts:
+            files.remove(path)
 
-    repeats = not traced
-    if traced and any(join.extra for join in joins):
-        repeats = not traced.is_merged and engine.one(
-            f"SELECT count(origin) > count(DISTINCT origin) FROM {scan([raw])}"
-        )
-    of_joins = [note for join in joins for note in join.notes(repeats)]
+    repeats_rows = _repeats_rows(engine, traced, joins, unsorted)
+    join_notes = [note for join in joins for note in join.notes(repeats_rows)]
     if not rows:
-        reason = " ".join(note.text for note in of_joins if note.warning) or "Check its conditions."
+        reason = " ".join(note.text for note in join_notes if note.warning) or "Check its conditions."
         raise DataError(f"data.query gives no rows. {reason}")
-    steps = f"SELECT origin < lag(origin) OVER () OR origin IS NULL AS is_back FROM {scan([raw])}"
-    named = ", ".join(f"own.{column} AS {identifier(name)}" for column, name in zip(columns, types, strict=True))
-    if traced and not traced.is_ordered and engine.one(f"SELECT bool_or(is_back) FROM ({steps})"):
-        path = engine.write_sorted(named, raw, "result", space.group_rows(len(types)))
-    else:
-        path, _ = space.write(f"SELECT {named} FROM {scan([raw])} AS own", "result", len(types))
+    path = _write_in_order(workspace, traced, unsorted, list(types))
 
-    main = next((name for name in space.staged if traced and name.lower() == traced.main), None)
-    tables = {
-        name: TableFacts(rows=one.rows, columns=list(map(_stated, one.columns)), types=space.types[name])
-        for name, one in space.staged.items()
-    }
-    facts = QueryFacts(rows=rows, main=main or tables_in(space.tree, space.staged)[0], tables=tables)
-    taken = format_list((f"{counted(one.rows, 'row')} of {name}" for name, one in space.staged.items()), 20)
-    notes = [Note(f"The query takes {taken}, and gives {counted(rows, 'row')}."), *of_joins, *_renamed(space, types)]
-    return QueryResult(
-        space.publish(path),
-        facts,
-        [*(note for one in space.staged.values() for note in one.notes), *notes],
-        [bad for one in space.staged.values() for _, bad in one.bad_rows],
-        {feature.name: feature.unused for one in space.staged.values() for feature in one.features if feature.unused},
-    )
+    sizes = (f"{counted(table.rows, 'row')} of {name}" for name, table in workspace.staged.items())
+    notes = [note for table in tables for note in table.notes]
+    notes.append(Note(f"The query takes {format_list(sizes, 20)}, and gives {counted(rows, 'row')}."))
+    notes += join_notes + _numbered_column_notes(workspace, types)
+    bad_rows = [bad for table in tables for _, bad in table.bad_rows]
+    unused = {feature.name: feature.unused for table in tables for feature in table.features if feature.unused}
+    return QueryResult(workspace.publish(path), _facts(workspace, traced, rows), notes, bad_rows, unused)
 
 
-def _stated(column: Any) -> Any:
-    """The fields that differ from their defaults."""
-    fields = ((one.name, getattr(column, one.name), one.default) for one in dataclasses.fields(column))
-    return {name: list(value) if isinstance(value, tuple) else value for name, value, usual in fields if value != usual}
-
-
-def _renamed(space: QueryWorkspace, names: Collection[str]) -> list[Note]:
-    own = {feature.name for one in space.staged.values() for feature in one.features}
-    added = [
-        name for name in names if name not in own and re.sub(r"[_:]\d+$", "", name) in own and not space.may_use(name)
+def _write_unsorted(workspace: QueryWorkspace, types: Mapping[str, str], is_traced: bool) -> tuple[str, int]:
+    """Writes the result with columns c0, c1 and so on, and if it is traced `origin`. Returns its path and rows."""
+    columns = [f"c{number}" for number in range(len(types))]
+    selected = [
+        f"{storable(column, column_type)} AS {column}"
+        for column, column_type in zip(columns, types.values(), strict=True)
     ]
-    text = (
-        f"Tables share a column's name, so the result has {format_list(added)}. `SELECT * EXCLUDE (…)` leaves one out."
-    )
-    return [Note(text)] if added else []
+    view = QUERY_VIEW
+    if is_traced:
+        view = TRACED_VIEW
+        columns.append("origin")
+        selected.append("origin")
+    sql = f"SELECT {', '.join(selected)} FROM {view} AS result({', '.join(columns)})"
+    return workspace.write(sql, "raw", len(types))
+
+
+def _repeats_rows(engine: SqlEngine, traced: TracedQuery | None, joins: Sequence[JoinCounts], unsorted: str) -> bool:
+    """Whether a row of the main table may be in the result more than once."""
+    if traced is None:
+        return True
+    if traced.is_merged or not any(join.extra for join in joins):
+        return False
+    return engine.scalar(f"SELECT count(origin) > count(DISTINCT origin) FROM {scan([unsorted])}")
+
+
+def _write_in_order(workspace: QueryWorkspace, traced: TracedQuery | None, unsorted: str, names: Sequence[str]) -> str:
+    """Gives the columns their `names`, and sorts the rows by `origin` if they need it. Returns the new path."""
+    engine = workspace.engine
+    selected = ", ".join(f"source.c{number} AS {identifier(name)}" for number, name in enumerate(names))
+    if traced and not traced.is_ordered:
+        steps = f"SELECT origin < lag(origin) OVER () OR origin IS NULL AS is_back FROM {scan([unsorted])}"
+        is_out_of_order = engine.scalar(f"SELECT bool_or(is_back) FROM ({steps})")
+        if is_out_of_order:
+            return engine.write_sorted(selected, unsorted, "result", workspace.group_rows(len(names)))
+    return workspace.write(f"SELECT {selected} FROM {scan([unsorted])} AS source", "result", len(names))[0]
+
+
+def _facts(workspace: QueryWorkspace, traced: TracedQuery | None, rows: int) -> QueryFacts:
+    """What the run records. If the query cannot be traced, its main table is the first that it names."""
+    main = tables_in(workspace.tree, workspace.staged)[0]
+    tables = {}
+    for name, table in workspace.staged.items():
+        columns = [_non_default_fields(column) for column in table.columns]
+        tables[name] = TableFacts(rows=table.rows, columns=columns, types=workspace.types[name])
+        if traced and name.lower() == traced.main:
+            main = name
+    return QueryFacts(rows=rows, main=main, tables=tables)
+
+
+def _non_default_fields(column: ColumnFormat) -> dict[str, Any]:
+    """The fields that differ from their defaults, as JSON."""
+    values = {}
+    for column_field in dataclasses.fields(column):
+        value = getattr(column, column_field.name)
+        if value == column_field.default:
+            continue
+        if isinstance(value, tuple):
+            value = list(value)
+        values[column_field.name] = value
+    return values
+
+
+def _numbered_column_notes(workspace: QueryWorkspace, result_names: Collection[str]) -> list[Note]:
+    """A note on the columns that DuckDB gave a number because `*` brought their name twice, if there are any."""
+    table_names = {feature.name for table in workspace.staged.values() for feature in table.features}
+    numbered = []
+    for name in result_names:
+        is_numbered = name not in table_names and re.sub(r"[_:]\d+$", "", name) in table_names
+        if is_numbered and not workspace.may_use(name):
+            numbered.append(name)
+    if not numbered:
+        return []
+    text = f"Tables share a column's name, so the result has {format_list(numbered)}."
+    return [Note(f"{text} `SELECT * EXCLUDE (…)` leaves one out.")]

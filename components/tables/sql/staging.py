@@ -21,72 +21,49 @@ from ..arrow.batches import arrow_schema, to_arrow
 from ..arrow.reader import ArrowReader
 from ..opening import open_table
 from ..options import ReadOptions
-from ..table import BadRow, FileRange, ReadFindings, TableNeeds, TableReader, merge_evidence, skipped_line_notes
+from ..table import BadRow, FileRange, ReadFindings, Table, TableNeeds, TableReader, merge_evidence, skipped_line_notes
 from .engine import group_rows, identifier, scan
-from .tracing import ROW
+from .tracing import ROW_NUMBER
 
-_MOMENT = pa.timestamp("us")
+# The precision of DuckDB's TIMESTAMP.
+_TIMESTAMP = pa.timestamp("us")
 
 
 @dataclass(frozen=True)
 class StagedTable:
-    """In its files the columns are c0, c1 and so on, so that no name means anything to DuckDB's reader."""
+    """A table as Parquet files. Their columns are c0, c1 and so on, since some names are special to DuckDB."""
 
     features: Sequence[Feature]
-    columns: Sequence[ColumnFormat]
+    columns: Sequence[ColumnFormat]  # One for each feature.
     dropped: Collection[str]
-    parts: Mapping[str, int]  # Local files, in order, with their rows.
+    parts: Mapping[str, int]  # The paths of local files, in order, with their numbers of rows.
     rows_per_group: int
-    bad_rows: Sequence[tuple[int, BadRow]]  # Each with the number of sound rows before it.
+    bad_rows: Sequence[tuple[int, BadRow]]  # Each with the number of valid rows before it.
     notes: Sequence[Note]
 
     @property
     def rows(self) -> int:
+        """The number of valid rows."""
         return sum(self.parts.values())
 
     @property
     def cells(self) -> dict[str, str]:
-        """By column, its expression for `select`."""
-        return {feature.name: f"c{at}" for at, feature in enumerate(self.features)}
+        """For each of the table's columns, its name in the files."""
+        return {feature.name: f"c{number}" for number, feature in enumerate(self.features)}
 
-    def select(self, cells: Mapping[str, str], is_numbered: bool = False) -> str:
-        """With `is_numbered`, a last column counts the rows from 0."""
-        starts = list(itertools.accumulate(self.parts.values(), initial=0))
-        number = {ROW: f"{starts}[file_index::BIGINT + 1] + file_row_number"} if is_numbered else {}
-        named = (f"{cell} AS {identifier(name)}" for name, cell in {**cells, **number}.items())
-        return f"SELECT {', '.join(named)} FROM {scan(list(self.parts))}"
+    @property
+    def list_columns(self) -> set[str]:
+        """The names of the columns that hold lists or vectors."""
+        return {feature.name for feature in self.features if feature.is_list or feature.shape}
 
-
-def stage(
-    name: str, paths: Sequence[str], options: ReadOptions, needs: TableNeeds, workers: Workers, folder: str
-) -> StagedTable:
-    """`folder` is local. Raises `DataError` at the first bad row that `options` do not allow."""
-    own = Workers(os.path.join(workers.scratch, os.path.basename(folder)), workers.beam_args)
-    table = open_table([paths], options, needs, own)
-    tasks = list(enumerate(table.shards[0]))
-    sizes = [sum(span.size for span in spans) for _, spans in tasks]
-    require_space(own.scratch, sum(sizes), f"The table {name}", "Free some space, or choose another disk.")
-    while True:
-        slots, sample = table.reader.slots, [rows for rows, _ in table.sample()]
-        width = sum(rows.texts.nbytes for rows in sample) / max(sum(map(len, sample)), 1)
-        work = _StageShard(table.reader, group_rows(sum(slots.totals.values()), width), options, own.scratch)
-        parts = own.survey(f"Reading {name}", work, tasks, sizes)
-        if not table.reconsider(merge_evidence(part.evidence for part in parts)):
-            break
-    starts = itertools.accumulate((part.rows for part in parts), initial=0)
-    bad_rows = [(start + at, bad) for start, part in zip(starts, parts, strict=False) for at, bad in part.bad_rows]
-    if len(bad_rows) > options.max_bad_rows:
-        raise TooManyBadRows(bad_rows[options.max_bad_rows][1], options.max_bad_rows)
-    notes = table.notes() + skipped_line_notes(part.skipped for part in parts)
-    local = {os.path.join(folder, os.path.basename(part.path)): part for part in parts}
-    for path, part in local.items():
-        (files.rename if files.is_local(part.path) else files.copy)(part.path, path)
-    files.remove(own.scratch)
-    spelled = {column.name: column for column in table.columns}
-    columns = [spelled.get(one.name) or ColumnFormat(one.name, one.type, is_list=one.is_list) for one in slots.features]
-    notes = [Note(f"Table {name}: {note.text}", note.warning) for note in notes]
-    rows = {path: part.rows for path, part in local.items()}
-    return StagedTable(slots.features, columns, table.dropped, rows, work.rows_per_group, bad_rows, notes)
+    def select(self, expressions: Mapping[str, str], is_numbered: bool = False) -> str:
+        """A SELECT of `expressions`, by name, from the files. With `is_numbered`, a last column counts rows from 0."""
+        expressions = dict(expressions)
+        if is_numbered:
+            first_rows = list(itertools.accumulate(self.parts.values(), initial=0))
+            expressions[ROW_NUMBER] = f"{first_rows}[file_index::BIGINT + 1] + file_row_number"
+        selected = ", ".join(f"{expression} AS {identifier(name)}" for name, expression in expressions.items())
+        return f"SELECT {selected} FROM {scan(list(self.parts))}"
 
 
 class TooManyBadRows(DataError):
@@ -97,68 +74,146 @@ class TooManyBadRows(DataError):
         self.bad = bad
 
 
+def stage(
+    name: str, paths: Sequence[str], options: ReadOptions, needs: TableNeeds, workers: Workers, folder: str
+) -> StagedTable:
+    """Copies the files to the local `folder`. Raises `TooManyBadRows` if there are more than `options` allow."""
+    table_workers = Workers(os.path.join(workers.scratch, os.path.basename(folder)), workers.beam_args)
+    table = open_table([paths], options, needs, table_workers)
+    shards, rows_per_group = _write_shards(name, table, options, table_workers)
+
+    bad_rows = []
+    rows_before = 0
+    for shard in shards:
+        bad_rows += [(rows_before + row, bad) for row, bad in shard.bad_rows]
+        rows_before += shard.rows
+    if len(bad_rows) > options.max_bad_rows:
+        _, first_excess = bad_rows[options.max_bad_rows]
+        raise TooManyBadRows(first_excess, options.max_bad_rows)
+    notes = table.notes() + skipped_line_notes(shard.skipped for shard in shards)
+    notes = [Note(f"Table {name}: {note.text}", note.warning) for note in notes]
+
+    parts = {}
+    for shard in shards:
+        local_path = os.path.join(folder, os.path.basename(shard.path))
+        move_or_copy(shard.path, local_path)
+        parts[local_path] = shard.rows
+    files.remove(table_workers.scratch)
+    features = table.reader.slots.features
+    formats = {column.name: column for column in table.columns}  # TFRecords have none.
+    columns = [
+        formats.get(feature.name) or ColumnFormat(feature.name, feature.type, is_list=feature.is_list)
+        for feature in features
+    ]
+    return StagedTable(features, columns, table.dropped, parts, rows_per_group, bad_rows, notes)
+
+
+def move_or_copy(source: str, target: str) -> None:
+    """Moves a scratch file, or copies it if either path is in a bucket."""
+    if files.is_local(source) and files.is_local(target):
+        files.rename(source, target)
+    else:
+        files.copy(source, target)
+
+
 @dataclass
-class _Part:
+class _StagedShard:
     path: str
     rows: int = 0
-    bad_rows: list[tuple[int, BadRow]] = field(default_factory=list)
-    skipped: dict[str, int] = field(default_factory=dict)
+    bad_rows: list[tuple[int, BadRow]] = field(default_factory=list)  # Each with its valid rows before it.
+    skipped: dict[str, int] = field(default_factory=dict)  # As in `ReadFindings`, as is the next.
     evidence: dict[str, list[bytes]] = field(default_factory=dict)
 
 
+def _write_shards(name: str, table: Table, options: ReadOptions, workers: Workers) -> tuple[list[_StagedShard], int]:
+    """Writes each shard as a Parquet file, again if a type must widen. Also returns the rows of a row group."""
+    tasks = list(enumerate(table.shards[0]))
+    sizes = [sum(file_range.size for file_range in shard) for shard in table.shards[0]]
+    require_space(workers.scratch, sum(sizes), f"The table {name}", "Free some space, or choose another disk.")
+    while True:
+        sample = [rows for rows, _ in table.sample()]
+        text_bytes_per_row = sum(rows.texts.nbytes for rows in sample) / max(sum(map(len, sample)), 1)
+        rows_per_group = group_rows(sum(table.reader.slots.totals.values()), text_bytes_per_row)
+        writer = _ShardWriter(table.reader, rows_per_group, options.max_bad_rows, workers.scratch)
+        shards = workers.survey(f"Reading {name}", writer, tasks, sizes)
+        if not table.reconsider(merge_evidence(shard.evidence for shard in shards)):
+            return shards, rows_per_group
+
+
 @dataclass(frozen=True)
-class _StageShard:
+class _ShardWriter:
+    """Writes one shard of a table as a Parquet file in `folder`."""
+
     reader: TableReader
     rows_per_group: int
-    options: ReadOptions
+    max_bad_rows: int
     folder: str
 
-    def __call__(self, task: tuple[int, list[FileRange]]) -> _Part:
-        """DuckDB's batches end where row groups do, and its joins' order can show that. So they have a fixed size."""
-        part, slots = _Part(os.path.join(self.folder, f"part-{task[0]}")), self.reader.slots
-        names = [f"c{at}" for at in range(len(slots.features))]
-        kinds = [_MOMENT if pa.types.is_timestamp(kind) else kind for kind in arrow_schema(slots).types]
-        waiting = pa.schema(zip(names, kinds, strict=True)).empty_table()
+    def __call__(self, task: tuple[int, list[FileRange]]) -> _StagedShard:
+        """Row groups have a fixed size, since DuckDB's batches end where they do and its joins' order can show that."""
+        number, file_ranges = task
+        shard = _StagedShard(os.path.join(self.folder, f"part-{number}"))
+        schema = self._schema()
+        pending = schema.empty_table()
         settings = {"use_dictionary": False, "write_statistics": False, "data_page_size": 1 << 16}
-        with atomic_writer(part.path) as file, pq.ParquetWriter(file, waiting.schema, **settings) as writer:
-            for columns in self._read(task[1], part):
-                waiting = pa.concat_tables([waiting, pa.table(columns, schema=waiting.schema)])
-                if whole := len(waiting) - len(waiting) % self.rows_per_group:
-                    writer.write_table(waiting.slice(0, whole), self.rows_per_group)
-                    waiting = waiting.slice(whole)
-            if len(waiting):
-                writer.write_table(waiting)
-        return part
+        with atomic_writer(shard.path) as file, pq.ParquetWriter(file, schema, **settings) as writer:
+            for columns in self._read(file_ranges, shard):
+                pending = pa.concat_tables([pending, pa.table(columns, schema=schema)])
+                full_rows = len(pending) - len(pending) % self.rows_per_group
+                if full_rows:
+                    writer.write_table(pending.slice(0, full_rows), self.rows_per_group)
+                    pending = pending.slice(full_rows)
+            if len(pending):
+                writer.write_table(pending)
+        return shard
 
-    def _read(self, spans: Sequence[FileRange], part: _Part) -> Iterator[list[pa.Array]]:
-        bad = list[BadRow]()
-        findings = ReadFindings(bad.append, part.skipped, part.evidence)
-        for rows, moments in (batch for span in spans for batch in self._batches(span, findings)):
-            before = np.searchsorted([] if rows.lines is None else rows.lines, [one.line for one in bad]).tolist()
-            part.bad_rows += sorted(
-                ((part.rows + at, one) for at, one in zip(before, bad, strict=True)), key=lambda found: found[1].line
-            )
-            bad.clear()
-            if len(part.bad_rows) > self.options.max_bad_rows:
+    def _schema(self) -> pa.Schema:
+        fields = []
+        for number, arrow_type in enumerate(arrow_schema(self.reader.slots).types):
+            if pa.types.is_timestamp(arrow_type):
+                arrow_type = _TIMESTAMP
+            fields.append((f"c{number}", arrow_type))
+        return pa.schema(fields)
+
+    def _read(self, file_ranges: Sequence[FileRange], shard: _StagedShard) -> Iterator[list[pa.Array]]:
+        """The columns of each batch. Counts rows and bad rows in `shard`, and stops once too many are bad."""
+        rejected: list[BadRow] = []
+        findings = ReadFindings(rejected.append, shard.skipped, shard.evidence)
+        batches = (batch for file_range in file_ranges for batch in self._batches(file_range, findings))
+        for rows, timestamps in batches:
+            for bad in sorted(rejected, key=lambda bad: bad.line):
+                rows_before = shard.rows
+                if rows.lines is not None:
+                    rows_before += int(np.searchsorted(rows.lines, bad.line))
+                shard.bad_rows.append((rows_before, bad))
+            rejected.clear()
+            if len(shard.bad_rows) > self.max_bad_rows:
                 return
-            if not part.evidence:  # Otherwise the table is read again, so only more of that is gathered.
-                part.rows += len(rows)
-                batch = to_arrow(rows, self.reader.slots)
-                yield [moments.get(name, array) for name, array in zip(batch.schema.names, batch.columns, strict=True)]
-        part.bad_rows += [(part.rows, one) for one in bad]
+            if shard.evidence:  # The table will be read again, so only more evidence is gathered.
+                continue
+            shard.rows += len(rows)
+            batch = to_arrow(rows, self.reader.slots)
+            yield [timestamps.get(name, array) for name, array in zip(batch.schema.names, batch.columns, strict=True)]
+        shard.bad_rows += [(shard.rows, bad) for bad in rejected]
 
-    def _batches(self, span: FileRange, findings: ReadFindings) -> Iterator[tuple[Rows, dict[str, pa.Array]]]:
-        """Rows hold whole seconds. A typed file's timestamps come beside them, as a join on time needs the rest."""
-        if not isinstance(reader := self.reader, ArrowReader):
-            yield from ((rows, {}) for rows in reader.read(span, findings))
+    def _batches(self, file_range: FileRange, findings: ReadFindings) -> Iterator[tuple[Rows, dict[str, pa.Array]]]:
+        """Batches of rows, each with a typed file's exact timestamps by column.
+
+        `Rows` holds whole seconds, and a join on time needs the fractions too.
+        """
+        reader = self.reader
+        if not isinstance(reader, ArrowReader):
+            for rows in reader.read(file_range, findings):
+                yield rows, {}
             return
-        dates = {one.name for one in reader.features if one.type == "date"}
-        for batch in reader.batches(span):
-            rows, moments = reader.to_rows(reader.files[span.file], batch, findings), {}
+        dates = {feature.name for feature in reader.features if feature.type == "date"}
+        for batch in reader.batches(file_range):
+            rows = reader.to_rows(reader.files[file_range.file], batch, findings)
+            timestamps = {}
             for name, array in batch.arrays.items():
                 if name in dates and pa.types.is_timestamp(array.type) and rows.lines is not None:
-                    sound = pa.array(
-                        np.searchsorted(batch.lines, rows.lines), mask=~rows.present(reader.slots, name)[0]
-                    )
-                    moments[name] = array.view(pa.timestamp(array.type.unit)).take(sound).cast(_MOMENT, safe=False)
-            yield rows, moments
+                    is_missing = ~rows.present(reader.slots, name)[0]
+                    valid_rows = pa.array(np.searchsorted(batch.lines, rows.lines), mask=is_missing)
+                    in_utc = array.view(pa.timestamp(array.type.unit))
+                    timestamps[name] = in_utc.take(valid_rows).cast(_TIMESTAMP, safe=False)
+            yield rows, timestamps

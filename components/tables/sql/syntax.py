@@ -4,118 +4,166 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from ...system.errors import ConfigError
-from ...system.wording import format_list, nearest, quoted
+from ...system.wording import did_you_mean, format_list, quoted
 from .engine import SqlEngine, literal
 
-SqlNode = dict[str, Any]
+SqlNode = dict[str, Any]  # A node of the JSON that DuckDB's `json_serialize_sql` gives.
+
+# The table functions that read nothing but their arguments.
 _GENERATORS = ("unnest", "range", "generate_series", "json_each", "json_tree")
-_CLOCKS = ("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp")  # Need no brackets.
-_UNREPEATABLE = (
+# These need no brackets, and then parse as columns.
+_CLOCK_KEYWORDS = ("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp")
+# Functions whose value differs from run to run. `random` is not one, since it gets a fixed seed.
+_UNREPEATABLE_FUNCTIONS = (
+    *_CLOCK_KEYWORDS,
     *("now", "today", "ago", "transaction_timestamp", "get_current_time", "get_current_timestamp"),
     *("current_localtime", "current_localtimestamp", "pg_conf_load_time", "pg_postmaster_start_time"),
-    *("uuid", "uuidv4", "uuidv7", "gen_random_uuid", "current_setting", "current_query", *_CLOCKS),
+    *("uuid", "uuidv4", "uuidv7", "gen_random_uuid", "current_setting", "current_query"),
 )
 
 
-def walk(tree: Any, own: bool = False) -> Iterator[SqlNode]:
-    """Every node, each before those inside it. With `own`, none of a subquery."""
+def walk(tree: Any, skips_subqueries: bool = False) -> Iterator[SqlNode]:
+    """Every node of a tree or of a list of trees, each before those inside it."""
     if isinstance(tree, dict):
         yield tree
-        tree = [value for key, value in tree.items() if not (own and key == "subquery")]
-    for inner in tree if isinstance(tree, list) else ():
-        yield from walk(inner, own)
+        children = [child for key, child in tree.items() if not (skips_subqueries and key == "subquery")]
+    elif isinstance(tree, list):
+        children = tree
+    else:
+        return
+    for child in children:
+        yield from walk(child, skips_subqueries)
 
 
-def parsed(engine: SqlEngine, sql: str) -> SqlNode:
+def parse_query(engine: SqlEngine, sql: str) -> SqlNode:
+    """The tree of one valid SELECT."""
     return engine.parse(sql)["statements"][0]["node"]
 
 
-def expression(engine: SqlEngine, sql: str) -> SqlNode:
-    return parsed(engine, f"SELECT {sql}")["select_list"][0]
+def parse_expression(engine: SqlEngine, sql: str) -> SqlNode:
+    """The tree of one valid expression, which may have an alias."""
+    return parse_query(engine, f"SELECT {sql}")["select_list"][0]
 
 
 def conjuncts(condition: SqlNode | None) -> list[SqlNode]:
-    if not condition or condition["type"] != "CONJUNCTION_AND":
-        return [condition] if condition else []
-    return [one for child in condition["children"] for one in conjuncts(child)]
+    """The parts of a condition that AND joins. None has no parts."""
+    if not condition:
+        return []
+    if condition["type"] != "CONJUNCTION_AND":
+        return [condition]
+    return [part for child in condition["children"] for part in conjuncts(child)]
 
 
 def all_of(conditions: list[SqlNode]) -> SqlNode | None:
-    if len(conditions) < 2:
-        return next(iter(conditions), None)
+    """The conditions joined by AND, or None if there are none."""
+    if not conditions:
+        return None
+    if len(conditions) == 1:
+        return conditions[0]
     return {"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "alias": "", "children": conditions}
 
 
 def columns_in(tree: Any) -> set[tuple[str, ...]]:
-    """Each as its qualifiers and its name, in lower case."""
+    """The columns that a tree refers to, each as its qualifiers and its name, in lower case."""
     return {tuple(map(str.lower, node["column_names"])) for node in walk(tree) if node.get("class") == "COLUMN_REF"}
 
 
-def relates_tables(condition: SqlNode, is_crossed: bool = True) -> bool:
-    """Whether it may compare one table's columns with another's, as the WHERE of a crossed `FROM a, b` does."""
+def tables_in(tree: SqlNode, tables: Collection[str]) -> list[str]:
+    """Those of `tables` that the query names in any letter case, in the query's order."""
+    named = dict.fromkeys(node["table_name"].lower() for node in walk(tree) if node.get("type") == "BASE_TABLE")
+    return [name for lower_name in named for name in tables if name.lower() == lower_name]
+
+
+def ctes_in(tree: SqlNode) -> list[SqlNode]:
+    """All the WITH queries, at any depth. Each has its name as `key`."""
+    return [cte for node in walk(tree) if "cte_map" in node for cte in node["cte_map"]["map"]]
+
+
+def relates_tables(condition: SqlNode, has_cross_join: bool = True) -> bool:
+    """Whether a condition may compare one table's columns with another's, as the WHERE of `FROM a, b` does.
+
+    Columns with no qualifiers count as such only if there is a cross join.
+    """
     columns = columns_in(condition)
+    if len(columns) < 2:
+        return False
     qualifiers = {column[:-1] for column in columns}
-    return len(columns) > 1 and (len(qualifiers) > 1 or (is_crossed and qualifiers == {()}))
+    return len(qualifiers) > 1 or (has_cross_join and qualifiers == {()})
 
 
 def is_grouped(select: SqlNode) -> bool:
+    """Whether a SELECT has GROUP BY with expressions, or GROUP BY ALL."""
     return bool(select["group_expressions"]) or select["aggregate_handling"] == "FORCE_AGGREGATES"
 
 
 def checked_tree(engine: SqlEngine, query: str, tables: Collection[str]) -> SqlNode:
-    """Raises `ConfigError` unless it is one SELECT whose result follows from `tables` alone."""
-    found = engine.parse(query)
-    if found["error"] and found["error_type"] == "parser":
-        line = query[: int(found.get("position", 0))].count("\n") + 1
-        raise ConfigError(f"data.query, line {line}: {found['error_message']}. Mend the SQL, which is DuckDB's.")
-    if found["error"] or len(found["statements"]) != 1:
-        pivot = " A PIVOT must list its values with IN." if "pivot" in query.lower() else ""
-        raise ConfigError(f"data.query should be one SELECT. Write steps that come before it with WITH.{pivot}")
-    tree = found["statements"][0]["node"]
-    known = {name.lower() for name in tables}
-    known |= {one["key"].lower() for node in walk(tree) if "cte_map" in node for one in node["cte_map"]["map"]}
+    """The query's tree. Raises `ConfigError` unless it is one SELECT whose result follows from `tables` alone."""
+    parsed = engine.parse(query)
+    if parsed["error"] and parsed["error_type"] == "parser":
+        line = query[: int(parsed.get("position", 0))].count("\n") + 1
+        raise ConfigError(f"data.query, line {line}: {parsed['error_message']}. Fix the SQL, which is DuckDB's.")
+    if parsed["error"] or len(parsed["statements"]) != 1:
+        message = "data.query should be one SELECT. Write steps that come before it with WITH."
+        if "pivot" in query.lower():
+            message += " A PIVOT must list its values with IN."
+        raise ConfigError(message)
+    tree = parsed["statements"][0]["node"]
+    known_names = {name.lower() for name in tables} | {cte["key"].lower() for cte in ctes_in(tree)}
     for node in walk(tree):
-        _check_source(node, known, tables)
-        if name := _unrepeatable(node):
+        _refuse_unknown_source(node, known_names, tables)
+        unrepeatable = _unrepeatable_name(node)
+        if unrepeatable:
             raise ConfigError(
-                f"data.query: {name} differs from run to run, so the result could not be cached or reproduced. "
+                f"data.query: {unrepeatable} differs from run to run, so the result could not be cached or reproduced. "
                 "Write the value itself, such as DATE '2026-03-01', or take it from a table."
             )
-        _make_spellable(engine, node)
+        _make_round_trip_safe(engine, node)
     return tree
 
 
-def tables_in(tree: SqlNode, tables: Collection[str]) -> list[str]:
-    """Those of `tables` that the query names, in its order."""
-    named = (node["table_name"].lower() for node in walk(tree) if node.get("type") == "BASE_TABLE")
-    return [name for lower in dict.fromkeys(named) for name in tables if name.lower() == lower]
-
-
-def _check_source(node: SqlNode, known: Collection[str], tables: Collection[str]) -> None:
-    kind = node.get("type")
-    if kind == "BASE_TABLE" and (node["schema_name"] or node["table_name"].lower() not in known):
-        name = ".".join(filter(None, (node["schema_name"], node["table_name"])))
+def _refuse_unknown_source(node: SqlNode, known_names: Collection[str], tables: Collection[str]) -> None:
+    """Raises `ConfigError` if the node reads anything but one of `tables` or a WITH query."""
+    node_type = node.get("type")
+    if node_type == "BASE_TABLE" and (node["schema_name"] or node["table_name"].lower() not in known_names):
+        name = node["table_name"]
+        if node["schema_name"]:
+            name = f"{node['schema_name']}.{name}"
         raise ConfigError(
-            f"data.query: there is no table {quoted(name, 200)}. Did you mean {nearest(name, tables)!r}? "
+            f"data.query: there is no table {quoted(name, 200)}.{did_you_mean(name, tables, quote=True)} "
             f"data.tables has {format_list(tables)}. Name every file there."
         )
-    source = node["function"]["function_name"] if kind == "TABLE_FUNCTION" else "DESCRIBE" * (kind == "SHOW_REF")
-    if source and source.lower() not in _GENERATORS:
+    if node_type == "TABLE_FUNCTION":
+        source = node["function"]["function_name"]
+    elif node_type == "SHOW_REF":
+        source = "DESCRIBE"
+    else:
+        return
+    if source.lower() not in _GENERATORS:
         raise ConfigError(f"data.query: {source} reads what a run could not record. Name every file in data.tables.")
 
 
-def _unrepeatable(node: SqlNode) -> str | None:
+def _unrepeatable_name(node: SqlNode) -> str | None:
+    """The name of the function or keyword at this node, if its value differs from run to run."""
     if node.get("class") == "COLUMN_REF":
-        return name if (name := ".".join(node["column_names"]).lower()) in _CLOCKS else None
-    name = node["function_name"].lower() if node.get("class") == "FUNCTION" else ""
-    return f"{name}()" if name in _UNREPEATABLE or (name == "age" and len(node["children"]) == 1) else None
+        name = ".".join(node["column_names"]).lower()
+        if name in _CLOCK_KEYWORDS:
+            return name
+    if node.get("class") == "FUNCTION":
+        name = node["function_name"].lower()
+        is_age_today = name == "age" and len(node["children"]) == 1
+        if name in _UNREPEATABLE_FUNCTIONS or is_age_today:
+            return f"{name}()"
+    return None
 
 
-def _make_spellable(engine: SqlEngine, node: SqlNode) -> None:
-    """DuckDB spells 1e3 as a decimal, and a cross join as a comma, which binds less tightly than the joins after it."""
+def _make_round_trip_safe(engine: SqlEngine, node: SqlNode) -> None:
+    """Changes, in place, a node that DuckDB would turn back into SQL with another meaning.
+
+    It writes 1e3 as a decimal, and a cross join as a comma, which binds less tightly than the joins after it.
+    """
     if node.get("class") == "CONSTANT" and node["value"]["type"]["id"] == "DOUBLE":
-        cast = expression(engine, f"{literal(repr(node['value']['value']))}::DOUBLE") | {"alias": node["alias"]}
+        cast = parse_expression(engine, f"{literal(repr(node['value']['value']))}::DOUBLE") | {"alias": node["alias"]}
         node.clear()
         node.update(cast)
     elif node.get("ref_type") == "CROSS":
-        node.update(ref_type="REGULAR", condition=expression(engine, "true"))
+        node.update(ref_type="REGULAR", condition=parse_expression(engine, "true"))

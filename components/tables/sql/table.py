@@ -8,7 +8,6 @@ from typing import Any
 
 from ...records.features import ColumnFormat
 from ...records.rows import Rows, Slots
-from ...storage import files
 from ...system.events import Note
 from ...system.wording import counted
 from ...workers.tasks import Workers
@@ -22,91 +21,112 @@ from .database import fetch_result, result_read_options
 from .facts import QueryFacts
 from .options import QueryOptions
 from .result import QueryResult, run_query
-from .workspace import local_scratch, open_workspace
+from .staging import move_or_copy
+from .workspace import QueryWorkspace, local_scratch, open_workspace
 
-_NAME = "The query's result"
+# What messages call the scratch file that holds the result.
+_RESULT_NAME = "The query's result"
 
 
 class QueryTable:
-    """Runs the query when it is made. The rest is the table that reads the result's file."""
+    """Runs the query when it is made. Attributes that it lacks are those of the table that reads the result's file."""
 
     def __init__(self, query: QueryOptions, options: ReadOptions, needs: TableNeeds, workers: Workers) -> None:
-        self._result, options = (_in_database if query.database else _on_tables)(query, options, needs, workers)
+        if query.database:
+            self._result = _query_database(query, workers)
+            options = options.model_copy(update=result_read_options(query, self._result.path))
+        else:
+            self._result, options = _query_tables(query, options, needs, workers)
         self._table = open_table([[self._result.path]], options, needs, workers)
-        self.facts, self.reader = self._result.facts, self._wrapped()
-        self.sources = [replace(source, name=_NAME) for source in self._table.sources]
+        self.facts = self._result.facts
+        self.reader = self._make_reader()
+        self.sources = [replace(source, name=_RESULT_NAME) for source in self._table.sources]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_table"), name)
 
-    def _wrapped(self) -> TableReader:
-        first = next(span for shard in self._table.shards[0] for span in shard)
-        return _Reader(self._table.reader, first, self._result.bad_rows, self._result.unused)
+    def _make_reader(self) -> TableReader:
+        first_range = next(file_range for shard in self._table.shards[0] for file_range in shard)
+        return _ResultReader(self._table.reader, first_range, self._result.bad_rows, self._result.unused)
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
-        is_stale = self._table.reconsider(evidence)
-        self.reader = self._wrapped()
-        return is_stale
+        """Infers the result's types again after a full pass. Returns whether to read the rows again."""
+        must_read_again = self._table.reconsider(evidence)
+        self.reader = self._make_reader()
+        return must_read_again
 
     def notes(self) -> list[Note]:
-        own = (replace(note, text=note.text.replace(self._result.path, _NAME)) for note in self._table.notes())
-        return [*self._result.notes, *own]
+        """The notes on the query and its tables, and then those on its result."""
+        notes = list(self._result.notes)
+        for note in self._table.notes():
+            notes.append(replace(note, text=note.text.replace(self._result.path, _RESULT_NAME)))
+        return notes
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _ResultReader:
     """Adds what the result's file cannot hold: the tables' bad rows, and which of their columns is a row index."""
 
-    result: TableReader
-    first: FileRange
+    reader: TableReader
+    first_range: FileRange  # The bad rows are reported with this one, and so only once.
     bad_rows: Sequence[BadRow]
     unused: Mapping[str, str]
 
     @cached_property
     def slots(self) -> Slots:
-        return Slots([replace(one, unused=self.unused.get(one.name, one.unused)) for one in self.result.slots.features])
+        features = self.reader.slots.features
+        return Slots([replace(feature, unused=self.unused.get(feature.name, feature.unused)) for feature in features])
 
     def read(self, span: FileRange, findings: ReadFindings) -> Iterator[Rows]:
-        for bad in self.bad_rows if span == self.first else ():
-            findings.reject(bad)
-        return self.result.read(span, findings)
+        if span == self.first_range:
+            for bad in self.bad_rows:
+                findings.reject(bad)
+        return self.reader.read(span, findings)
 
 
-def _on_tables(
+def _query_database(query: QueryOptions, workers: Workers) -> QueryResult:
+    """Fetches the result into the workers' scratch folder."""
+    with local_scratch(workers) as folder:
+        local_path, rows = fetch_result(query, folder)
+        path = os.path.join(workers.scratch, os.path.basename(local_path))
+        move_or_copy(local_path, path)
+    note = Note(f"The query gives {counted(rows, 'row')} on {query.database}.")
+    return QueryResult(path, QueryFacts(rows=rows), [note])
+
+
+def _query_tables(
     query: QueryOptions, options: ReadOptions, needs: TableNeeds, workers: Workers
 ) -> tuple[QueryResult, ReadOptions]:
-    """Also returns the options that are left for the result, once the tables have been read with theirs."""
-    with open_workspace(query, workers) as space:
+    """Runs the query on `data.tables`. Also returns the options with which to read its result."""
+    with open_workspace(query, workers) as workspace:
         for name, path in query.tables.items():
-            space.stage(name, find_files(path), options, TableNeeds(needs.labels, needs.unused))
-        types, result = space.bind(), run_query(space)
-    had = {name for staged in space.staged.values() for name in (*staged.cells, *staged.dropped)}
-    columns = {name: own for name, own in options.columns.items() if not names.find(name, had)}
-    for name, staged in reversed(space.staged.items()):
-        passed = (one for one in staged.columns if types.get(one.name) == space.types[name][one.name])
-        columns |= {column.name: _as_read(column) for column in passed}
-    drop = [name for name in options.drop if names.find(name, types) or not names.find(name, had)]
-    carried = {key: getattr(options, key) for key in ("max_bad_rows", "chunk_bytes", "default_missing")}
-    return result, ReadOptions(drop=drop, columns=columns, **carried)
+            workspace.stage(name, find_files(path), options, TableNeeds(needs.labels, needs.unused))
+        result_types = workspace.bind()
+        result = run_query(workspace)
+    return result, _options_for_result(options, workspace, result_types)
 
 
-def _as_read(column: ColumnFormat) -> ColumnOptions:
-    """Keeps the result's reader from guessing again at a column that comes straight from a table."""
+def _options_for_result(options: ReadOptions, workspace: QueryWorkspace, types: Mapping[str, str]) -> ReadOptions:
+    """The options that still apply once the tables have been read with theirs. `types` are the result's, by column."""
+    table_columns = {name for table in workspace.staged.values() for name in (*table.cells, *table.dropped)}
+    columns = {name: stated for name, stated in options.columns.items() if not names.find(name, table_columns)}
+    for name, table in reversed(workspace.staged.items()):  # If tables share a name, the first counts.
+        for column in table.columns:
+            comes_from_table = types.get(column.name) == workspace.types[name][column.name]
+            if comes_from_table:
+                columns[column.name] = _as_already_read(column)
+    return ReadOptions(
+        drop=[name for name in options.drop if names.find(name, types) or not names.find(name, table_columns)],
+        columns=columns,
+        max_bad_rows=options.max_bad_rows,
+        chunk_bytes=options.chunk_bytes,
+        default_missing=options.default_missing,
+    )
+
+
+def _as_already_read(column: ColumnFormat) -> ColumnOptions:
+    """Options that keep the result's reader from guessing again at a column that comes straight from a table."""
     if column.type == "empty" or column.is_list or column.shape:
         return ColumnOptions(varying=column.is_list)
-    return ColumnOptions(
-        type=column.type, default_missing=column.type != "text" or set(TEXT_MISSING) <= set(column.missing)
-    )
-
-
-def _in_database(
-    query: QueryOptions, options: ReadOptions, _: TableNeeds, workers: Workers
-) -> tuple[QueryResult, ReadOptions]:
-    with local_scratch(workers) as folder:
-        fetched, rows = fetch_result(query, folder)
-        path = os.path.join(workers.scratch, os.path.basename(fetched))
-        (files.rename if files.is_local(path) else files.copy)(fetched, path)
-    result = QueryResult(
-        path, QueryFacts(rows=rows), [Note(f"The query gives {counted(rows, 'row')} on {query.database}.")]
-    )
-    return result, options.model_copy(update=result_read_options(query, path))
+    used_default_missing = column.type != "text" or set(TEXT_MISSING) <= set(column.missing)
+    return ColumnOptions(type=column.type, default_missing=used_default_missing)
