@@ -16,7 +16,8 @@ import pytest
 from cluster import free_port
 from queries import Queried
 from rowmill.components.example_gen.options import DataOptions
-from rowmill.components.tables.sql.database import fetch_result
+from rowmill.components.tables.sql.database import _open_cursor, fetch_result
+from rowmill.components.tables.sql.statement import has_outer_order_by, postgresql_statement
 from rowmill.pipeline import load_config
 from support import PASSWORD, refusal, rowmill_here, write
 
@@ -59,7 +60,13 @@ def test_sqlites_loose_columns_are_read_as_a_csvs(tmp_path, sqlite):
         ("DELETE FROM t RETURNING *", "should be one SELECT"),
         ("SELECT * FROM t; DROP TABLE t", "should be one SELECT"),
         ("WITH a AS (SELECT 1) DELETE FROM t", "syntax error"),
-        ("SELECT 1) UNION SELECT (2", "a bracket that is not matched"),
+        ("SELECT 1) UNION SELECT (2", 'near ")": syntax error'),
+        ("SELECT * FROM t; SELECT 1;", "should be one SELECT"),
+        ("SELECT * FROM t; /* a; */ DELETE FROM t; -- b", "should be one SELECT"),
+        ("SELECT * FROM t); DELETE FROM t; SELECT (1", "should be one SELECT"),
+        ("COMMIT; DELETE FROM t", "should be one SELECT"),
+        ("PRAGMA journal_mode = WAL", "should be one SELECT"),
+        ("SELECT 1;\0", "NUL character"),
         ("SELECT idd FROM t", ".db: no such column: idd."),
         ("SELECT * FROM t WHERE id < 0", "gives no rows"),
     ],
@@ -67,6 +74,51 @@ def test_sqlites_loose_columns_are_read_as_a_csvs(tmp_path, sqlite):
 def test_sqlite_is_only_read(tmp_path, sqlite, query, message):
     before = (file := Path(sqlite.removeprefix("sqlite:///"))).read_bytes()
     assert message in refusal(on, tmp_path, sqlite, query) and file.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "statement", ["ATTACH '{}' AS other", "ATTACH 'file:{}?mode=rwc' AS other", "VACUUM INTO '{}'"]
+)
+@pytest.mark.parametrize("before", ["", "SELECT 1; ", "SELECT 1); ", "COMMIT; "])
+def test_sqlite_writes_no_other_file(tmp_path, sqlite, before, statement):
+    other = tmp_path / "other.db"
+    assert "should be one SELECT" in refusal(fetched, tmp_path, sqlite, before + statement.format(other))
+    assert not other.exists()
+
+
+def test_sqlites_connection_itself_is_read_only(sqlite):
+    def delete():
+        with _open_cursor(DataOptions(database=sqlite, query="SELECT 1")) as cursor:
+            cursor.execute("DELETE FROM t")
+
+    assert "readonly database" in refusal(delete)
+
+
+@pytest.mark.parametrize(
+    ("query", "name"),
+    [
+        ("SELECT id AS [it's] FROM t WHERE note = 'Total' OR note = '('", "it's"),
+        ("SELECT id AS `5\" (nominal` FROM t WHERE note = 'Total';", '5" (nominal'),
+        ("SELECT id AS [a;b] FROM t WHERE note IN ('Total', ';') /* ; */ ;; -- it's all;", "a;b"),
+        ("SELECT id AS n FROM t WHERE note = 'Total' -- the end;", "n"),
+    ],
+)
+def test_sqlites_names_may_hold_quotes_brackets_and_semicolons(tmp_path, sqlite, query, name):
+    assert on(tmp_path, sqlite, query) == {name: [2**60]}
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_ordered"),
+    [
+        ("SELECT n FROM t ORDER /* ; */ BY n", True),
+        ("SELECT 'é;(', $a$;($a$, E'\\';(', U&'\\0061;' AS \"é;\" FROM t /* /* ; */ ( */ order\nby 1", True),
+        ("SELECT rank() OVER (ORDER BY n), 'ORDER BY' FROM (SELECT n FROM t ORDER BY n) u /* ORDER BY n */", False),
+    ],
+)
+def test_a_postgresql_statements_end_and_order_are_found_outside_quotes(statement, is_ordered):
+    assert postgresql_statement(statement) == postgresql_statement(f"{statement};; -- a; b") == statement
+    assert has_outer_order_by(statement) == is_ordered
+    assert "should be one SELECT" in refusal(postgresql_statement, f"{statement}; COMMIT")
 
 
 def test_a_sqlite_url_is_relative_to_its_config_and_must_name_a_database(tmp_path):
@@ -197,6 +249,33 @@ class TestPostgreSQL:
         monkeypatch.setenv("PGPASSWORD", "not-the-one")
         said = refusal(on, tmp_path, url, "SELECT 1")
         assert "password authentication failed" in said and "$PGPASSWORD" in said and "not-the-one" not in said
+
+    def test_a_query_cannot_leave_the_read_only_transaction(self, tmp_path, postgresql):
+        url, execute = postgresql
+        execute("CREATE TABLE guarded AS SELECT 1 AS n")
+        messages = {
+            "DELETE FROM guarded RETURNING *": "should be one SELECT",
+            "COMMIT": "should be one SELECT",
+            "COMMIT; DELETE FROM guarded": "should be one SELECT",
+            "SELECT 1; COMMIT; DELETE FROM guarded": "should be one SELECT",
+            "SELECT 1) a; COMMIT; DELETE FROM guarded; SELECT * FROM (SELECT 1": "should be one SELECT",
+            "SELECT 1) a, (SELECT 2": 'syntax error at or near ")"',
+            "SET TRANSACTION READ WRITE": "should be one SELECT",
+            "SELECT set_config('transaction_read_only', 'off', false)": "must be set before any query",
+            "SELECT * INTO copied FROM guarded": "INTO is not allowed here",
+            "SELECT * FROM guarded FOR UPDATE": "read-only transaction",
+        }
+        said = {query: refusal(on, tmp_path, url, query) for query in messages}
+        assert {query: text for query, text in said.items() if messages[query] not in text} == {}
+
+        def run_unchecked(sql):
+            with _open_cursor(DataOptions(database=url, query=sql)) as cursor:
+                cursor.execute(sql)
+
+        # The server refuses these too, without Rowmill's own check.
+        assert "multiple commands" in refusal(run_unchecked, "COMMIT; DELETE FROM guarded")
+        assert "read-only transaction" in refusal(run_unchecked, "DELETE FROM guarded")
+        assert on(tmp_path, url, 'SELECT n AS "it\'s;" FROM guarded; -- all; of (it') == {"it's;": [1]}
 
     def test_a_run_keeps_the_result_and_not_the_password(self, tmp_path, postgresql):
         url, execute = postgresql

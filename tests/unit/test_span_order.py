@@ -102,7 +102,7 @@ def test_a_gap_in_the_window_is_reported(window, stems, missing):
 def test_tfx_patterns_take_the_latest_version_of_each_span(window):
     given = ["span-9/ver-1/a.csv", "span-9/ver-2/a.csv", "span-9/ver-10/a.csv", "span-10/ver-1/a.csv", "span-x/b.csv"]
     found = window(given, "span-{SPAN}/ver-{VERSION}/*.csv")
-    assert [(span.place.number, span.version) for span in found.spans] == [(9, 10), (10, 1)]
+    assert [(span.key.number, span.version) for span in found.spans] == [(9, 10), (10, 1)]
     assert found.spans[0].path.endswith("span-9/ver-10/*.csv")
 
 
@@ -111,7 +111,7 @@ def test_a_dated_pattern_numbers_its_spans_as_tfx_does(window):
 
     found = window(["2026/03/01/a.csv", "2026/02/28/a.csv", "2026/02/28/b.csv"], "{YYYY}/{MM}/{DD}")
     assert names(found) == ["2026-02-28", "2026-03-01"]
-    assert found.spans[1].place.number == date_to_span_number(2026, 3, 1)
+    assert found.spans[1].key.number == date_to_span_number(2026, 3, 1)
 
 
 def test_a_width_and_a_glob_narrow_the_spans(window):

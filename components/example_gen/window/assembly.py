@@ -14,7 +14,7 @@ from ...records.reading import read_rows
 from ...records.rows import Rows, Slots
 from ...records.shards import shard_name
 from ...storage import files
-from ...tables import table
+from ...tables.table import FileRange, ReadFindings
 from ...workers.tasks import Workers
 from ..options import SPLITS, DataOptions, SplitOptions
 from ..shard import SHARD_PREFIX, ConversionTask, ConvertedShard, ShardConverter
@@ -24,7 +24,7 @@ from .span import ConvertedSpan
 
 @dataclass(frozen=True)
 class TimeSplit:
-    """A split by time."""
+    """A split by time, whose cutoffs may depend on the newest time in the whole window."""
 
     options: SplitOptions
     newest: float
@@ -35,40 +35,58 @@ class TimeSplit:
 
 @dataclass(frozen=True)
 class AssembledShards:
+    """The window's shards, by split and by span."""
+
     splits: dict[str, SplitShards]
-    shards: list[list[str]]  # For each span, its files among them.
-    left_out: int
+    paths_by_span: list[list[str]]
+    left_out: int  # Rows that belong to no split.
 
 
 @dataclass(frozen=True)
-class _Piece:
-    """A span's rows in one split."""
+class _SpanShards:
+    """Shards with some of one span's rows, all in one of the window's splits."""
 
+    span: int
     split: str
     folder: str
     shards: list[ShardFile]
-    missing: Mapping[str, int]  # By the window's names, for the features that the span has.
+    missing: Mapping[str, int]  # Counts of missing values by the window's names, for the features that the span has.
 
 
 @dataclass(frozen=True)
-class _Rereader:
-    """Reads a span's records as the window names and types them."""
+class _SpanReader:
+    """A `TableReader` of a span's records, which gives the features the window's names and types."""
 
     paths: list[str]
+    stored_slots: Slots
     widener: VectorPacker
-    own: Slots
     slots: Slots
 
-    def read(self, span: table.FileRange, findings: table.ReadFindings) -> Iterator[Rows]:
-        return map(self.widener.pack, read_rows(self.paths[span.file], self.own))
+    @classmethod
+    def of(cls, span: ConvertedSpan, features: Mapping[str, Feature], window_slots: Slots) -> "_SpanReader":
+        """`features` has the span's own, by the window's names."""
+        widened = []
+        for name, feature in features.items():
+            window_feature = window_slots.by_name[name]
+            if feature.kind != window_feature.kind:  # Packing a column alone converts it.
+                widened.append(replace(window_feature, name=feature.name, columns=(feature.name,)))
+        stored_slots = Slots(list(features.values()))
+        slots = Slots([window_slots.by_name[name] for name in features])
+        return cls(span.table.whole.paths(span.folder), stored_slots, VectorPacker(stored_slots, widened), slots)
+
+    def read(self, span: FileRange, findings: ReadFindings) -> Iterator[Rows]:
+        return map(self.widener.pack, read_rows(self.paths[span.file], self.stored_slots))
 
 
 @dataclass(frozen=True)
-class _Rewrite:
-    works: list[ShardConverter]
+class _ShardRewriter:
+    """Rewrites one shard of any span."""
+
+    converters: dict[int, ShardConverter]  # By span.
 
     def __call__(self, task: tuple[int, ConversionTask]) -> ConvertedShard:
-        return self.works[task[0]](task[1])
+        span, shard_task = task
+        return self.converters[span](shard_task)
 
 
 def assemble(
@@ -76,87 +94,124 @@ def assemble(
     features: Sequence[Mapping[str, Feature]],
     slots: Slots,
     data: DataOptions,
-    cut: TimeSplit | None,
+    time_split: TimeSplit | None,
     folder: str,
     workers: Workers,
 ) -> AssembledShards:
-    """`features` has each span's own, by the window's names, less the empty ones."""
-    pieces, works, tasks, owners = [list[_Piece]() for _ in spans], [], [], []
-    for at, (span, own) in enumerate(zip(spans, features, strict=True)):
-        reader = _rereader(span, own, slots)
-        splitter = cut.splitter(reader.slots) if cut and span.sample.rows else None
-        is_same = all((one.name, one.kind) == (name, slots.by_name[name].kind) for name, one in own.items())
-        whole = None
-        if splitter and not span.sample.missing.get(own[splitter.column].name):
-            whole = _only_split(splitter, span.sample.period)
-        if is_same and (whole or not splitter):
-            for name, split in span.table.splits.items():
-                missing = {key: (split.missing or {})[one.name] for key, one in own.items()}
-                pieces[at].append(_Piece(whole or name, span.part.folder, split.shards, missing))
+    """Puts the window's shards in `folder`, with the features of `slots`, and in each split the oldest span first.
+
+    `features` has each span's own features by the window's names, without those that are empty there.
+    """
+    pieces: list[_SpanShards] = []
+    converters = {}
+    tasks = []
+    for index, (span, span_features) in enumerate(zip(spans, features, strict=True)):
+        reader = _SpanReader.of(span, span_features, slots)
+        splitter = None
+        only_split = None
+        if time_split and span.sample.rows:
+            splitter = time_split.splitter(reader.slots)
+            only_split = _only_split(span, span_features, splitter)
+        must_split = splitter is not None and only_split is None
+        if must_split or not _matches_window(span_features, slots):
+            splitters = [splitter or Splitter((name,)) for name in span.table.splits]
+            packer = VectorPacker(reader.slots, [])
+            scratch = os.path.join(workers.scratch, f"span-{index}")
+            converters[index] = ShardConverter(reader, reader.paths, splitters, packer, data, scratch, True)
+            tasks += [(index, task) for task in _shard_tasks(span)]
             continue
-        splitters = [splitter or Splitter((name,)) for name in span.table.splits]
-        drafts, count = os.path.join(workers.scratch, f"span-{at}"), len(reader.paths)
-        works.append(
-            ShardConverter(reader, reader.paths, splitters, VectorPacker(reader.slots, []), data, drafts, True)
-        )
-        groups = [group for group, split in enumerate(span.table.splits.values()) for _ in split.shards]
-        tasks += [
-            (len(works) - 1, ConversionTask(group, n, count, [table.FileRange(n, 0, 0, 0)]))
-            for n, group in enumerate(groups)
-        ]
-        owners += [at] * count
-    sizes = [files.size(works[work].file_names[task.index]) for work, task in tasks]
-    left_out = 0
-    results = workers.map("Joining spans", _Rewrite(works), tasks, sizes) if tasks else ()
-    for at, (work, _), result in zip(owners, tasks, results, strict=True):
-        left_out += result.left_out
-        for name, shard in result.shards.items():
-            missing = dict(zip(works[work].reader.slots.by_name, result.missing[name].tolist(), strict=True))
-            pieces[at].append(_Piece(name, works[work].folder, [shard], missing))
-    expected = cut.splitter(slots).names if cut else ()
-    return AssembledShards(*_linked(pieces, expected, slots, data.compression, folder), left_out)
+        for split_name, split in span.table.splits.items():
+            missing = {name: (split.missing or {})[feature.name] for name, feature in span_features.items()}
+            pieces.append(_SpanShards(index, only_split or split_name, span.folder, split.shards, missing))
+
+    rewritten, left_out = _rewrite(converters, tasks, workers)
+    pieces = sorted(pieces + rewritten, key=lambda piece: piece.span)
+    split_names = {piece.split for piece in pieces}
+    if time_split:
+        split_names.update(time_split.splitter(slots).names)
+    paths_by_span: list[list[str]] = [[] for _ in spans]
+    splits = {}
+    for name in (*SPLITS, "all"):
+        if name in split_names:
+            in_split = [piece for piece in pieces if piece.split == name]
+            shards = _link_shards(name, in_split, data.compression, folder, paths_by_span)
+            splits[name] = SplitShards(shards, _count_missing(in_split, slots))
+    return AssembledShards(splits, paths_by_span, left_out)
 
 
-def _rereader(span: ConvertedSpan, own: Mapping[str, Feature], slots: Slots) -> _Rereader:
-    kinds = {name: slots.by_name[name] for name in own}
-    widened = [
-        replace(kinds[name], name=one.name, columns=(one.name,))
-        for name, one in own.items()
-        if one.kind != kinds[name].kind
+def _matches_window(features: Mapping[str, Feature], slots: Slots) -> bool:
+    """Whether a span's records already have the window's name and kind for each of these features."""
+    return all(feature.name == name and feature.kind == slots.by_name[name].kind for name, feature in features.items())
+
+
+def _only_split(span: ConvertedSpan, features: Mapping[str, Feature], splitter: TimeSplitter) -> str | None:
+    """The split that takes all the span's rows, if their first and last time show that one does."""
+    has_undated_rows = span.sample.missing.get(features[splitter.column].name)
+    if has_undated_rows or isinstance(splitter, TimeAndKeySplitter):
+        return None
+    first, last = np.searchsorted(splitter.cutoffs, span.sample.period or (-np.inf, np.inf), "right")
+    if first != last:
+        return None
+    return splitter.names[first]
+
+
+def _shard_tasks(span: ConvertedSpan) -> list[ConversionTask]:
+    """A task for each of the span's shards. Its group is the index of the split that the span put it in."""
+    groups = [group for group, split in enumerate(span.table.splits.values()) for _ in split.shards]
+    return [
+        ConversionTask(group, shard, len(groups), [FileRange(shard, 0, 0, 0)]) for shard, group in enumerate(groups)
     ]
-    source = Slots(list(own.values()))
-    return _Rereader(
-        span.table.whole.paths(span.part.folder), VectorPacker(source, widened), source, Slots(list(kinds.values()))
-    )
 
 
-def _only_split(splitter: TimeSplitter, period: tuple[float, float] | None) -> str | None:
-    """The split that takes all the rows of this period, if one does."""
-    first, last = np.searchsorted(splitter.cutoffs, period or (-np.inf, np.inf), "right")
-    return splitter.names[first] if first == last and not isinstance(splitter, TimeAndKeySplitter) else None
+def _rewrite(
+    converters: dict[int, ShardConverter], tasks: list[tuple[int, ConversionTask]], workers: Workers
+) -> tuple[list[_SpanShards], int]:
+    """Runs each task with its span's converter. Returns the new shards, and how many rows belong to no split."""
+    if not tasks:
+        return [], 0
+    sizes = [files.size(converters[span].file_names[task.index]) for span, task in tasks]
+    results = workers.map("Joining spans", _ShardRewriter(converters), tasks, sizes)
+    pieces = []
+    left_out = 0
+    for (span, _), result in zip(tasks, results, strict=True):
+        converter = converters[span]
+        left_out += result.left_out
+        for split, shard in result.shards.items():
+            missing = dict(zip(converter.reader.slots.by_name, result.missing[split].tolist(), strict=True))
+            pieces.append(_SpanShards(span, split, converter.folder, [shard], missing))
+    return pieces, left_out
 
 
-def _linked(
-    pieces: Sequence[Sequence[_Piece]], expected: Sequence[str], slots: Slots, compression: str, folder: str
-) -> tuple[dict[str, SplitShards], list[list[str]]]:
-    splits, by_span, links = {}, [list[str]() for _ in pieces], []
-    present = {piece.split for own in pieces for piece in own}.union(expected)
-    for name in (name for name in (*SPLITS, "all") if name in present):
-        own = [(at, piece) for at, some in enumerate(pieces) for piece in some if piece.split == name]
-        filled = [(at, piece.folder, shard) for at, piece in own for shard in piece.shards if shard.rows]
-        inside, shards, missing = "" if name == "all" else f"Split-{name}/", [], Counter[str]()
-        for index, (at, source, shard) in enumerate(filled):
-            shards.append(replace(shard, path=inside + shard_name(SHARD_PREFIX, index, len(filled), compression)))
-            links.append((os.path.join(source, shard.path), os.path.join(folder, shards[-1].path)))
-            if files.is_file(sample := os.path.join(source, SAMPLES_FOLDER + shard.path)):
-                links.append((sample, os.path.join(folder, SAMPLES_FOLDER + shards[-1].path)))
-            by_span[at].append(shards[-1].path)
-        for _, piece in own:
-            rows = sum(shard.rows for shard in piece.shards)
-            missing.update({feature: piece.missing.get(feature, rows) for feature in slots.by_name})
-        if not shards:  # Readers expect a file.
-            shards.append(ShardFile(inside + shard_name(SHARD_PREFIX, 0, 1), 0))
-            files.write(os.path.join(folder, shards[0].path), b"")
-        splits[name] = SplitShards(shards, {feature: missing[feature] for feature in slots.by_name})
-    list(files.parallel_map(lambda ends: files.link_or_copy(*ends), links, folder))
-    return splits, by_span
+def _link_shards(
+    split: str, pieces: Sequence[_SpanShards], compression: str, folder: str, paths_by_span: list[list[str]]
+) -> list[ShardFile]:
+    """Links a split's shards that have rows into `folder`, numbered anew. Adds their paths to `paths_by_span`."""
+    subfolder = f"Split-{split}/"
+    if split == "all":
+        subfolder = ""
+    with_rows = [(piece, shard) for piece in pieces for shard in piece.shards if shard.rows]
+    if not with_rows:  # Readers expect a file.
+        empty = ShardFile(subfolder + shard_name(SHARD_PREFIX, 0, 1), 0)
+        files.write(os.path.join(folder, empty.path), b"")
+        return [empty]
+    shards = []
+    links = []
+    for index, (piece, shard) in enumerate(with_rows):
+        path = subfolder + shard_name(SHARD_PREFIX, index, len(with_rows), compression)
+        shards.append(replace(shard, path=path))
+        paths_by_span[piece.span].append(path)
+        links.append((os.path.join(piece.folder, shard.path), os.path.join(folder, path)))
+        sample = os.path.join(piece.folder, SAMPLES_FOLDER + shard.path)
+        if files.is_file(sample):
+            links.append((sample, os.path.join(folder, SAMPLES_FOLDER + path)))
+    list(files.parallel_map(lambda link: files.link_or_copy(*link), links, folder))
+    return shards
+
+
+def _count_missing(pieces: Sequence[_SpanShards], slots: Slots) -> dict[str, int]:
+    """Each feature's missing values in these shards. A feature that a span lacks is missing in all its rows."""
+    missing = Counter[str]()
+    for piece in pieces:
+        rows = sum(shard.rows for shard in piece.shards)
+        missing.update({name: piece.missing.get(name, rows) for name in slots.by_name})
+    return {name: missing[name] for name in slots.by_name}

@@ -1,4 +1,4 @@
-"""Converts a window: lists its spans, converts those that the shelf lacks, settles their columns and joins them."""
+"""Converts a window: converts the spans that the cache lacks, unifies their columns, and joins their shards."""
 
 import dataclasses
 import itertools
@@ -14,182 +14,222 @@ from ...records.rows import Slots
 from ...storage import files
 from ...system import events
 from ...system.errors import ConfigError, DataError
+from ...system.events import Note
 from ...system.wording import counted
 from ...tables import names
 from ...workers.tasks import Workers
 from ..conversion import check_splits
 from ..evidence.choice import SplitChoice
 from ..inputs import POOLED, hash_inputs, input_files
+from ..options import SplitOptions
 from ..periods import cutoffs_of, rolling_note, time_feature
 from ..plan import ConversionRequest
 from ..shard import REJECTS_HEADER
-from ..splits import choose_splitters
-from . import schema
+from ..splits import Splitter, choose_splitters
 from .assembly import TimeSplit, assemble
+from .corrections import find_corrections
 from .listing import ListedSpan, WindowListing
+from .schema import columns_across_spans, unify_spans
 from .span import ConvertedSpan, convert_span, span_request
 from .split_choice import choose_window_split
 
-_MOST_WARNINGS, _FEW_ROWS = 10, 10
+# Beyond this many, the warnings of the earlier spans are only counted.
+_MAX_WARNINGS = 10
+# A rolling split is taken to follow a mistyped time if its last split has fewer rows than this,
+_FEW_ROWS = 10
+# and the span that holds the newest time has over this many times as many.
+_SPAN_TO_SPLIT_RATIO = 20
 
 
 @dataclass(frozen=True)
 class ConvertedWindow:
+    """The documents that describe a window's shards, not yet saved, and its spans with the oldest first."""
+
     table: ExamplesMetadata
     window: Window
     spans: list[ConvertedSpan]
 
 
 def list_span_files(request: ConversionRequest, span: ListedSpan) -> list[tuple[str, str]]:
-    """Each of a span's files, after the split that its name puts it in."""
-    own = span_request(request, span)
-    return [(split, path) for split, paths in input_files(own.data, own.split).items() for path in paths]
+    """For each of a span's files, the split that its name puts it in, and its path."""
+    request = span_request(request, span)
+    return [(split, path) for split, paths in input_files(request.data, request.split).items() for path in paths]
 
 
-def hash_span_files(request: ConversionRequest, found: WindowListing, shelf: SpanCache) -> list[list[InputFile]]:
-    listed = [list_span_files(request, span) for span in found.spans]
-    inputs = iter(hash_inputs(list(itertools.chain(*listed)), shelf))
-    return [list(itertools.islice(inputs, len(own))) for own in listed]
+def hash_span_files(request: ConversionRequest, listing: WindowListing, cache: SpanCache) -> list[list[InputFile]]:
+    """For each span, its files with their hashes. All are hashed in one call, so that they can be read in parallel."""
+    files_by_span = [list_span_files(request, span) for span in listing.spans]
+    hashed = iter(hash_inputs(list(itertools.chain(*files_by_span)), cache))
+    return [list(itertools.islice(hashed, len(span_files))) for span_files in files_by_span]
 
 
 def convert_window(
     request: ConversionRequest,
-    found: WindowListing,
+    listing: WindowListing,
     inputs: Sequence[list[InputFile]],
-    shelf: SpanCache,
+    cache: SpanCache,
     folder: str,
     workers: Workers,
 ) -> ConvertedWindow:
-    """Writes the shards to `folder`, and leaves it to the caller to describe them there."""
-    for note in (*found.notes, *found.skipped):
+    """Writes the window's shards and rejects to `folder`. `inputs` has each span's hashed files.
+
+    The caller saves the documents that are returned.
+    """
+    for note in (*listing.notes, *listing.skipped):
         events.emit(note)
-    spans, notes = _settled_spans(request, found, inputs, shelf, workers.beam_args)
+    spans, correction_notes = _convert_spans(request, listing, inputs, cache, workers.beam_args)
     choice = choose_window_split(request, spans)
     if choice.split != request.split:
         request = dataclasses.replace(request, split=choice.split)
-        at_random = spans
-        spans, notes = _settled_spans(request, found, inputs, shelf, workers.beam_args)
-        spans = [_new_if_either_is(*pair) for pair in zip(spans, at_random, strict=True)]
-    columns = schema.readings_of(filled := _tables(spans))
-    settled = [schema.settled(name, readings, list(filled)) for name, readings in columns.items()]
-    for note in (*_notes_of(spans), *notes, *(note for *_, own in settled for note in own), *choice.notes):
+        first_pass = spans
+        spans, correction_notes = _convert_spans(request, listing, inputs, cache, workers.beam_args)
+        spans = [_new_if_either_is(span, earlier) for span, earlier in zip(spans, first_pass, strict=True)]
+    schema = unify_spans(spans)
+    for note in (*_span_notes(spans), *correction_notes, *schema.notes, *choice.notes):
         events.emit(note)
-    slots, cut = Slots([feature for feature, *_ in settled]), None
-    if (split := request.split) and split.time:
-        cut = TimeSplit(split, max(span.sample.period[1] for span in spans if span.sample.period))
-        if split.is_rolling:
-            events.emit(rolling_note(split, time_feature(split, slots), cut.newest))
-    had = {span.listed.name: dict[str, schema.Reading]() for span in spans}
-    for name, readings in columns.items():
-        for reading in readings:
-            had[reading.span][name] = reading
-    features = [{name: one.feature for name, one in own.items() if not one.is_empty} for own in had.values()]
-    joined = assemble(spans, features, slots, request.data, cut, folder, workers)
-    packed = {one.name: one for span in spans for one in span.table.spellings if not names.find(one.name, columns)}
+
+    slots = Slots(schema.features)
+    time_split = _time_split(request.split, spans, slots)
+    span_features = []
+    for columns in schema.span_columns.values():
+        span_features.append({name: column.feature for name, column in columns.items() if not column.is_empty})
+    assembled = assemble(spans, span_features, slots, request.data, time_split, folder, workers)
+    _join_rejects(spans, folder)
     table = ExamplesMetadata(
         features=list(slots.features),
-        splits=joined.splits,
+        splits=assembled.splits,
         compression=request.data.compression,
         rejected_rows=sum(span.table.rejected_rows for span in spans),
-        spellings=[*(column for _, column, _ in settled if column), *packed.values()],
-        split_rule=split.rule if split else None,
-        ids=_ids(choice, spans, slots),
+        spellings=schema.formats,
+        split_rule=request.split.rule if request.split else None,
+        ids=_id_columns(choice, spans, slots),
         group_id=choice.group_id,
     )
-    _join_rejects(spans, folder)
-    if cut and cut.options.is_rolling:
-        _refuse_stray_time(spans, table, cut)
-    splitters = [cut.splitter(slots)] if cut else choose_splitters(split, [POOLED], slots)
-    check_splits(table, [one for one in splitters if set(one.names) <= set(table.splits)], joined.left_out)
+
+    splitters: Sequence[Splitter]
+    cutoffs = {}
+    if time_split:
+        _refuse_outlying_time(spans, table, time_split)
+        splitters = [time_split.splitter(slots)]
+        cutoffs = cutoffs_of(time_split.options, time_feature(time_split.options, slots), time_split.newest)
+    else:
+        splitters = choose_splitters(request.split, [POOLED], slots)
+    used_splitters = [splitter for splitter in splitters if set(splitter.names) <= set(table.splits)]
+    check_splits(table, used_splitters, assembled.left_out)
     described = [
-        span.described(list(had[span.listed.name]), own) for span, own in zip(spans, joined.shards, strict=True)
+        span.describe(list(schema.span_columns[span.name]), paths)
+        for span, paths in zip(spans, assembled.paths_by_span, strict=True)
     ]
-    cutoffs = cutoffs_of(cut.options, time_feature(cut.options, slots), cut.newest) if cut else {}
-    return ConvertedWindow(table, Window(spans=described, missing=found.missing, cutoffs=cutoffs), spans)
+    return ConvertedWindow(table, Window(spans=described, missing=listing.missing, cutoffs=cutoffs), spans)
 
 
-def _refuse_stray_time(spans: Sequence[ConvertedSpan], table: ExamplesMetadata, cut: TimeSplit) -> None:
-    span = next(one for one in spans if one.sample.period and one.sample.period[1] == cut.newest)
-    name, last = list(table.splits.items())[-1]
-    if last.rows < min(_FEW_ROWS, span.sample.rows / 20):
-        raise DataError(
-            f"The {name} split has only {counted(last.rows, 'row')}, as the newest {cut.options.time!r} lies far after "
-            f"the others. It is in span {span.listed.name}. Mend it if it is mistyped, or use data.skip_spans."
-        )
+def _convert_spans(
+    request: ConversionRequest,
+    listing: WindowListing,
+    inputs: Sequence[list[InputFile]],
+    cache: SpanCache,
+    beam_args: Sequence[str],
+) -> tuple[list[ConvertedSpan], list[Note]]:
+    """Converts each span on its own, and then again those that must read a column as the others do.
 
-
-def _ids(choice: SplitChoice, spans: Sequence[ConvertedSpan], slots: Slots) -> list[str]:
-    """What a single span takes for ids may repeat in the window, so it counts only for a column that others lack."""
-    ids = set(choice.private)
-    for span in spans:
-        for name in span.table.ids:
-            if not all(name in other.sample.missing for other in spans if other.sample.rows):
-                ids.add(name)
-    return [name for name in slots.by_name if names.find(name, ids)]
+    The first pass keeps what a span shows from depending on the others. The notes explain the second.
+    """
+    spans = [
+        convert_span(span, span_inputs, request, cache, beam_args)
+        for span, span_inputs in zip(listing.spans, inputs, strict=True)
+    ]
+    with_rows = [span for span in spans if span.sample.rows]
+    if not with_rows:
+        newest = spans[-1].listed.path
+        raise DataError(f"No span in the window has rows, up to {newest}. Check the export that wrote it.")
+    _refuse_repeated_spans(with_rows)
+    for mention, message in with_rows[-1].messages.lacked.items():
+        if all(mention in span.messages.lacked for span in with_rows):  # The config names a column that no span has.
+            raise ConfigError(message)
+    corrections, notes = find_corrections(columns_across_spans(spans), request.data.columns)
+    for index, span in enumerate(spans):
+        if span.name in corrections:
+            corrected = convert_span(span.listed, span.inputs, request, cache, beam_args, corrections[span.name])
+            spans[index] = _new_if_either_is(corrected, span)
+    return spans, notes
 
 
 def _new_if_either_is(span: ConvertedSpan, earlier: ConvertedSpan) -> ConvertedSpan:
+    """`span`, which counts as new also if an `earlier` conversion of it in this run read its files."""
     return dataclasses.replace(span, is_new=span.is_new or earlier.is_new)
-
-
-def _tables(spans: Sequence[ConvertedSpan]) -> dict[str, ExamplesMetadata]:
-    return {span.listed.name: span.table for span in spans if span.sample.rows}
-
-
-def _settled_spans(
-    request: ConversionRequest,
-    found: WindowListing,
-    inputs: Sequence[list[InputFile]],
-    shelf: SpanCache,
-    beam_args: Sequence[str],
-) -> tuple[list[ConvertedSpan], list[events.Note]]:
-    """Each span is first read as it alone suggests, so that what it shows does not depend on the others."""
-    spans = [convert_span(span, own, request, shelf, beam_args) for span, own in zip(found.spans, inputs, strict=True)]
-    if not (filled := [span for span in spans if span.sample.rows]):
-        raise DataError(
-            f"No span in the window has rows, up to {spans[-1].listed.path}. Check the export that wrote it."
-        )
-    _refuse_repeated_spans(filled)
-    for named, message in filled[-1].said.lacked.items():
-        if all(named in span.said.lacked for span in filled):
-            raise ConfigError(message)
-    changes, notes = schema.corrections(schema.readings_of(_tables(spans)), request.data.columns)
-    for at, span in enumerate(spans):
-        if own := changes.get(span.listed.name):
-            again = convert_span(span.listed, span.inputs, request, shelf, beam_args, own)
-            spans[at] = _new_if_either_is(again, span)
-    return spans, notes
 
 
 def _refuse_repeated_spans(spans: Sequence[ConvertedSpan]) -> None:
     names_by_content: dict[str, str] = {}
     for span in spans:
-        name = span.listed.name
-        first = names_by_content.setdefault(span.sha256, name)
-        if first != name:
+        first = names_by_content.setdefault(span.sha256, span.name)
+        if first != span.name:
             raise DataError(
-                f"The span {name} has the same bytes as {first}, so those rows would count twice. "
+                f"The span {span.name} has the same bytes as {first}, so those rows would count twice. "
                 "Export it again, or leave it out with data.skip_spans."
             )
 
 
-def _notes_of(spans: Sequence[ConvertedSpan]) -> list[events.Note]:
-    """How the newest span was read, and what is amiss in any."""
-    filled = [span for span in spans if span.sample.rows]
-    warnings = [f"{span.listed.name} has no rows." for span in spans if not span.sample.rows]
-    said = {note.text: span.listed.name for span in filled[:-1] for note in span.said.notes if note.warning}
-    newest = filled[-1].said.notes
-    warnings += [f"{name}: {text}" for text, name in reversed(said.items()) if events.Note(text, True) not in newest]
-    if (more := len(warnings) - _MOST_WARNINGS) > 0:
-        warnings[_MOST_WARNINGS:] = [f"The earlier spans have {counted(more, 'more warning')}."]
-    return [*newest, *(events.Note(text, warning=True) for text in warnings)]
+def _span_notes(spans: Sequence[ConvertedSpan]) -> list[Note]:
+    """All the notes of the newest span with rows, and then the warnings that only other spans have."""
+    *earlier_spans, newest = [span for span in spans if span.sample.rows]
+    warnings = [f"{span.name} has no rows." for span in spans if not span.sample.rows]
+    span_by_warning = {note.text: span.name for span in earlier_spans for note in span.messages.notes if note.warning}
+    for text, name in reversed(span_by_warning.items()):
+        if Note(text, warning=True) not in newest.messages.notes:
+            warnings.append(f"{name}: {text}")
+    more = len(warnings) - _MAX_WARNINGS
+    if more > 0:
+        warnings[_MAX_WARNINGS:] = [f"The earlier spans have {counted(more, 'more warning')}."]
+    return newest.messages.notes + [Note(text, warning=True) for text in warnings]
+
+
+def _time_split(split: SplitOptions | None, spans: Sequence[ConvertedSpan], slots: Slots) -> TimeSplit | None:
+    """None unless the split is by time. If it rolls, a note says where its cutoffs fall."""
+    if not split or not split.time:
+        return None
+    newest = max(span.sample.period[1] for span in spans if span.sample.period)
+    if split.is_rolling:
+        events.emit(rolling_note(split, time_feature(split, slots), newest))
+    return TimeSplit(split, newest)
+
+
+def _refuse_outlying_time(spans: Sequence[ConvertedSpan], table: ExamplesMetadata, time_split: TimeSplit) -> None:
+    """A rolling split counts back from the newest time, so one that is mistyped leaves the last split almost empty."""
+    if not time_split.options.is_rolling:
+        return
+    span = next(span for span in spans if span.sample.period and span.sample.period[1] == time_split.newest)
+    name, last_split = list(table.splits.items())[-1]
+    if last_split.rows < min(_FEW_ROWS, span.sample.rows / _SPAN_TO_SPLIT_RATIO):
+        raise DataError(
+            f"The {name} split has only {counted(last_split.rows, 'row')}, as the newest {time_split.options.time!r} "
+            f"lies far after the others. It is in span {span.name}. Fix it if it is mistyped, or use data.skip_spans."
+        )
+
+
+def _id_columns(choice: SplitChoice, spans: Sequence[ConvertedSpan], slots: Slots) -> list[str]:
+    """The features that are ids, by the window's sample.
+
+    What a single span takes for ids may repeat in the window. So that counts only for a column which some span lacks,
+    and which is therefore not in the sample.
+    """
+    ids = set(choice.private)
+    with_rows = [span for span in spans if span.sample.rows]
+    for span in spans:
+        for name in span.table.ids:
+            if not all(name in other.sample.missing for other in with_rows):  # `missing` has a count for each feature.
+                ids.add(name)
+    return [name for name in slots.by_name if names.find(name, ids)]
 
 
 def _join_rejects(spans: Sequence[ConvertedSpan], folder: str) -> None:
-    if rejecting := [span for span in spans if span.table.rejected_rows]:
-        with files.writer(os.path.join(folder, REJECTS_FILE)) as rejects:
-            rejects.write(REJECTS_HEADER)
-            for span in rejecting:
-                with files.reader(os.path.join(span.part.folder, REJECTS_FILE)) as own:
-                    own.read(len(REJECTS_HEADER))
-                    shutil.copyfileobj(own, rejects)
+    """Writes the spans' rejected rows as one file under one header, if there are any."""
+    with_rejects = [span for span in spans if span.table.rejected_rows]
+    if not with_rejects:
+        return
+    with files.writer(os.path.join(folder, REJECTS_FILE)) as joined:
+        joined.write(REJECTS_HEADER)
+        for span in with_rejects:
+            with files.reader(os.path.join(span.folder, REJECTS_FILE)) as rejects:
+                rejects.read(len(REJECTS_HEADER))
+                shutil.copyfileobj(rejects, joined)

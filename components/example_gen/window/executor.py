@@ -1,4 +1,4 @@
-"""ExampleGen's executor for a window. Its output is the whole window, and each span is a part on the shelf."""
+"""ExampleGen's executor for a window. Its output is the whole window, and each span is an entry in the span cache."""
 
 import json
 import os
@@ -14,54 +14,77 @@ from ...system.errors import DataError
 from ...workers.tasks import Workers
 from ..conversion import artifact_properties
 from ..plan import ConversionRequest
-from .convert import convert_window, hash_span_files, list_span_files
-from .listing import list_window
-from .span import identity_of, span_request
+from .convert import ConvertedWindow, convert_window, hash_span_files, list_span_files
+from .listing import WindowListing, list_window
+from .span import cache_identity, file_identities
 
 
 class WindowExecutor(StepExecutor):
+    """Converts the spans that the cache lacks, and joins all the window's spans as one `Examples` artifact."""
+
     INCIDENTAL = (REJECTS_FILE, SAMPLES_FOLDER)
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
+        """What the step's cache key covers. Adds the hashed files and the newest span to `parameters`, for `run`."""
         request = ConversionRequest.of(parameters)
-        found = list_window(request.data)
-        hashed = hash_span_files(request, found, span_cache.current_span_cache(""))
-        parameters["input_files"] = json.dumps([file for own in hashed for file in own])
-        parameters["last_span"] = found.spans[-1].name
+        listing = list_window(request.data)
+        inputs = hash_span_files(request, listing, span_cache.current_span_cache(""))
+        parameters["input_files"] = json.dumps([file for span_inputs in inputs for file in span_inputs])
+        parameters["last_span"] = listing.spans[-1].name
         spans = [
-            (span.name, span.version, identity_of(span_request(request, span), own)["files"])
-            for span, own in zip(found.spans, hashed, strict=True)
+            (span.name, span.version, file_identities(span_inputs))
+            for span, span_inputs in zip(listing.spans, inputs, strict=True)
         ]
-        return identity_of(request, []) | {"files": spans, "notes": [note.text for note in found.notes]}
+        return cache_identity(request, []) | {"files": spans, "notes": [note.text for note in listing.notes]}
 
     def run(self, call: StepCall) -> None:
-        if "input_files" not in call.parameters:  # A stock runner does not ask for it.
+        if "input_files" not in call.parameters:  # A stock runner does not call `identify`.
             self.identify(call.parameters)
-        request, examples = ConversionRequest.of(call.parameters), call.outputs["examples"]
+        request = ConversionRequest.of(call.parameters)
+        examples = call.outputs["examples"]
         # A span that has arrived since the hashing waits for the next run.
-        found = list_window(request.data.model_copy(update={"until": call.parameters["last_span"]}))
-        known: dict[str, InputFile] = {file["path"]: file for file in json.loads(call.parameters["input_files"])}
-        paths = [[path for _, path in list_span_files(request, span)] for span in found.spans]
-        if changed := sorted(known.keys() ^ {path for own in paths for path in own}):
-            raise DataError(f"{changed[0]} came or went while the spans were read. Run again.")
-        inputs = [[known[path] for path in own] for own in paths]
+        listing = list_window(request.data.model_copy(update={"until": call.parameters["last_span"]}))
+        inputs = _inputs_by_span(request, listing, json.loads(call.parameters["input_files"]))
         with scratch_folder(examples.uri) as scratch:
-            workers = Workers(scratch, call.beam_args)
-            joined = convert_window(
-                request, found, inputs, span_cache.current_span_cache(scratch), examples.uri, workers
-            )
-            hashes = call.hashes["examples"] = {shard.path: shard.sha256 for shard in joined.table.whole.shards}
-            for index, span in enumerate(joined.spans):
-                for name in (SpanSample.FILE, SpanSample.RECORDS):
-                    hashes[inside := os.path.join(sample_folder("", index), name)] = span.part.hashes[name]
-                    files.link_or_copy(os.path.join(span.part.folder, name), os.path.join(examples.uri, inside))
-        joined.window.save(examples.uri)
-        joined.table.save(examples.uri)
+            cache = span_cache.current_span_cache(scratch)
+            converted = convert_window(request, listing, inputs, cache, examples.uri, Workers(scratch, call.beam_args))
+            shard_hashes = {shard.path: shard.sha256 for shard in converted.table.whole.shards}
+            call.hashes["examples"] = shard_hashes | _link_samples(converted, examples.uri)
+        converted.window.save(examples.uri)
+        converted.table.save(examples.uri)
+
         facts = [
-            SpanFacts(name=one.name, rows=one.rows, cached=not span.is_new, sha256=one.sha256)
-            for one, span in zip(joined.window.spans, joined.spans, strict=True)
+            SpanFacts(name=span.name, rows=span.sample.rows, cached=not span.is_new, sha256=span.sha256)
+            for span in converted.spans
         ]
-        given = {"input_files": call.parameters["input_files"], properties.SPANS: json.dumps(facts)}
-        # Stock resolvers want a span on every Examples artifact, and must not take the window for one of its spans.
-        properties.set_properties(examples, artifact_properties(joined.table) | given | {"span": -1})
+        window_properties = {
+            "input_files": call.parameters["input_files"],
+            properties.SPANS: json.dumps(facts),
+            # Stock resolvers want a span on every Examples artifact, and must not take the window for one of its spans.
+            "span": -1,
+        }
+        properties.set_properties(examples, artifact_properties(converted.table) | window_properties)
+
+
+def _inputs_by_span(
+    request: ConversionRequest, listing: WindowListing, hashed: list[InputFile]
+) -> list[list[InputFile]]:
+    """Each span's files among those that were `hashed`. Raises `DataError` if the spans have other files by now."""
+    by_path = {file["path"]: file for file in hashed}
+    span_paths = [[path for _, path in list_span_files(request, span)] for span in listing.spans]
+    changed = by_path.keys() ^ {path for paths in span_paths for path in paths}
+    if changed:
+        raise DataError(f"{min(changed)} came or went while the spans were read. Run again.")
+    return [[by_path[path] for path in paths] for paths in span_paths]
+
+
+def _link_samples(converted: ConvertedWindow, folder: str) -> dict[str, str]:
+    """Links each span's sample into the window's `folder`. Returns those files' hashes, by path within it."""
+    hashes = {}
+    for index, span in enumerate(converted.spans):
+        for name in (SpanSample.FILE, SpanSample.RECORDS):
+            path = os.path.join(sample_folder("", index), name)
+            files.link_or_copy(os.path.join(span.folder, name), os.path.join(folder, path))
+            hashes[path] = span.entry.hashes[name]
+    return hashes

@@ -17,8 +17,9 @@ from ...formats.document import Document
 from ...formats.examples import ExamplesMetadata, InputFile
 from ...formats.window import Span, SpanSample
 from ...records.encode import ExampleEncoder
-from ...records.reading import read_rows, sampled
+from ...records.reading import read_rows
 from ...records.rows import Slots
+from ...records.sampling import sample_batches
 from ...storage import files
 from ...storage.scratch import scratch_folder
 from ...system import events
@@ -28,43 +29,64 @@ from ...tables.arrow.partitions import partition_of
 from ...tables.options import ColumnOptions
 from ...workers.tasks import Workers
 from ..conversion import artifact_properties, convert_files
-from ..options import SplitOptions
+from ..options import DataOptions, SplitOptions
 from ..plan import ConversionRequest
 from .listing import ListedSpan
 
-_SAMPLED_ROWS, _SAMPLED_BYTES = 20_000, 5_000_000
+# Limits on the sample that a span keeps, so that later checks and the choice of a split need not read the whole span.
+_SAMPLE_ROWS = 20_000
+_SAMPLE_BYTES = 5_000_000
 
 
 class SpanNotes(Document):
+    """What a span's conversion had to say. It is stored, since a later run takes the span from the cache."""
+
     FILE = "notes.json"
 
     notes: list[events.Note]
-    lacked: dict[str, str]  # For each column that the config names and the span lacks, the message that says so.
+    # For each column that the config names and the span lacks, as "KEY COLUMN", the error message that says so.
+    lacked: dict[str, str]
 
 
 @dataclass(frozen=True)
 class ConvertedSpan:
+    """A span's entry in the span cache, with its documents loaded."""
+
     listed: ListedSpan
     inputs: list[InputFile]
-    part: SpanCacheEntry
+    entry: SpanCacheEntry
     table: ExamplesMetadata  # With no features if the span has no rows.
     sample: SpanSample
-    said: SpanNotes
-    is_new: bool  # Its files had to be read.
+    messages: SpanNotes
+    is_new: bool  # Its files had to be read in this run.
+
+    @property
+    def name(self) -> str:
+        return self.listed.name
+
+    @property
+    def folder(self) -> str:
+        return self.entry.folder
 
     @property
     def sha256(self) -> str:
+        """A hash of its files' bytes, whatever their names."""
         hashes = [file["sha256"] for file in self.inputs]
-        return hashes[0] if len(hashes) == 1 else fingerprint(hashes)
+        if len(hashes) == 1:
+            return hashes[0]
+        return fingerprint(hashes)
 
-    def described(self, columns: list[str], shards: list[str]) -> Span:
-        place = self.listed.place
-        name, rows, unhashed = self.listed.name, self.sample.rows, self.table.unhashed
-        return Span(name, place.number, place.day, self.sha256, rows, columns, shards, unhashed)
+    def describe(self, columns: list[str], shards: list[str]) -> Span:
+        """Its entry in `window.json`, given the window's features that it has and the shards with its rows."""
+        key = self.listed.key
+        return Span(self.name, key.number, key.day, self.sha256, self.sample.rows, columns, shards, self.table.unhashed)
 
 
 def span_request(request: ConversionRequest, span: ListedSpan) -> ConversionRequest:
-    """A split by time depends on the other spans, so here every row that has a time trains."""
+    """The request that converts one span of the window that `request` asks for.
+
+    A split by time depends on the other spans, so here every row that has a time is a training row.
+    """
     split = request.split
     if split and split.files:
         raise ConfigError("data.window and split.files do not go together. Name a span's own files train and test.")
@@ -74,12 +96,24 @@ def span_request(request: ConversionRequest, span: ListedSpan) -> ConversionRequ
     return dataclasses.replace(request, data=data, split=split, is_part=True)
 
 
-def identity_of(request: ConversionRequest, inputs: Sequence[InputFile]) -> dict[str, object]:
+def file_identities(inputs: Sequence[InputFile]) -> list[tuple[object, ...]]:
+    """What counts of each file: its split, its bytes, and the columns that its Hive folders add."""
+    return [(file["split"], file["sha256"], partition_of(file["path"])) for file in inputs]
+
+
+def cache_identity(request: ConversionRequest, inputs: Sequence[InputFile]) -> dict[str, object]:
+    """All that a conversion's result depends on besides the code, as JSON."""
+    split = None
+    if request.split:
+        split = request.split.model_dump(mode="json")
+    kept_apart = None
+    if request.data.pack == "auto":
+        kept_apart = request.kept_apart
     return {
-        "files": [(file["split"], file["sha256"], partition_of(file["path"])) for file in inputs],
+        "files": file_identities(inputs),
         "data": request.data.model_dump(mode="json", exclude={"path", "chunk_bytes", "until"}),
-        "split": request.split and request.split.model_dump(mode="json"),
-        "columns": (request.unused, request.kept_apart if request.data.pack == "auto" else None),
+        "split": split,
+        "columns": (request.unused, kept_apart),
     }
 
 
@@ -87,91 +121,117 @@ def convert_span(
     span: ListedSpan,
     inputs: list[InputFile],
     request: ConversionRequest,
-    shelf: SpanCache,
+    cache: SpanCache,
     beam_args: Sequence[str],
-    settled: Mapping[str, ColumnOptions] | None = None,
+    corrections: Mapping[str, ColumnOptions] | None = None,
 ) -> ConvertedSpan:
-    """`settled` says how to read the columns that the span alone reads otherwise than the window."""
+    """Takes the span from the cache, or converts it there. `corrections` replace those columns' `data.columns`."""
     request = span_request(request, span)
-    if settled:
-        columns = {name: own for name, own in request.data.columns.items() if not names.find(name, settled)}
-        data = request.data.model_copy(update={"columns": columns | dict(settled)})
+    if corrections:
+        columns = {name: stated for name, stated in request.data.columns.items() if not names.find(name, corrections)}
+        data = request.data.model_copy(update={"columns": columns | dict(corrections)})
         request = dataclasses.replace(request, data=data)
-
-    def make(folder: str) -> SpanBuildResult:
-        with events.withheld_notes() as notes:
-            table, lacked = _convert(request, folder, beam_args)
-        # What goes on the shelf under a hash must have been made from those bytes.
-        now = shelf.digests([file["path"] for file in inputs])
-        if changed := [file["path"] for file, digest in zip(inputs, now, strict=True) if digest != file["sha256"]]:
-            raise changed_while_read(changed[0])
-        SpanNotes(notes=notes, lacked=lacked).save(folder)
-        _draw_sample(table, folder, request.split.time if request.split else None, beam_args)
-        hashes = {shard.path: shard.sha256 for shard in table.whole.shards}
-        return SpanBuildResult(artifact_properties(table) | {"input_files": json.dumps(inputs)}, hashes)
-
-    labels: ArtifactProperties = {"span": span.place.number, "version": span.version, properties.SPAN_NAME: span.name}
+    labels: ArtifactProperties = {"span": span.key.number, "version": span.version, properties.SPAN_NAME: span.name}
+    key = SpanCacheKey("Examples", cache_identity(request, inputs), labels)
     try:
-        part = shelf.get_or_build(SpanCacheKey("Examples", identity_of(request, inputs), labels), make)
+        entry = cache.get_or_build(key, functools.partial(_build_entry, request, inputs, cache, beam_args))
     except ConfigError as error:
         raise ConfigError(f"In the span {span.name}: {error} Or leave the span out, with data.skip_spans.") from None
-    return ConvertedSpan(
-        span,
-        inputs,
-        part,
-        ExamplesMetadata.load(part.folder),
-        SpanSample.load(part.folder),
-        SpanNotes.load(part.folder),
-        part.is_new,
-    )
+    table = ExamplesMetadata.load(entry.folder)
+    sample = SpanSample.load(entry.folder)
+    return ConvertedSpan(span, inputs, entry, table, sample, SpanNotes.load(entry.folder), entry.is_new)
 
 
-def _convert(
+def _build_entry(
+    request: ConversionRequest, inputs: list[InputFile], cache: SpanCache, beam_args: Sequence[str], folder: str
+) -> SpanBuildResult:
+    """Writes the span's shards, notes and sample to `folder`."""
+    with events.withheld_notes() as notes:
+        table, lacked = _convert_leniently(request, folder, beam_args)
+    # What is cached under a hash must have been made from those bytes.
+    digests = cache.digests([file["path"] for file in inputs])
+    for file, digest in zip(inputs, digests, strict=True):
+        if digest != file["sha256"]:
+            raise changed_while_read(file["path"])
+    SpanNotes(notes=notes, lacked=lacked).save(folder)
+    _write_sample(table, folder, request.split, beam_args)
+    hashes = {shard.path: shard.sha256 for shard in table.whole.shards}
+    return SpanBuildResult(artifact_properties(table) | {"input_files": json.dumps(inputs)}, hashes)
+
+
+def _convert_leniently(
     request: ConversionRequest, folder: str, beam_args: Sequence[str]
 ) -> tuple[ExamplesMetadata, dict[str, str]]:
-    """Whether a span may have no rows, or lack a column, is for the window and its gates to say."""
-    lacked = dict[str, str]()
+    """Converts a span even if it has no rows or lacks a configured column, since the window and its gates decide that.
+
+    Also returns `SpanNotes.lacked`.
+    """
+    lacked: dict[str, str] = {}
     while True:
         try:
             return convert_files(request, folder, beam_args, for_training=True), lacked
         except NoRowsError:
-            (empty := ExamplesMetadata(features=[], splits={})).save(folder)
+            empty = ExamplesMetadata(features=[], splits={})
+            empty.save(folder)
             return empty, lacked
         except NoColumnError as error:
-            data, name = request.data, error.name
-            without: dict[str, object] = {
-                "data.label": [other for other in data.labels if other != name],
-                "data.drop": [other for other in data.drop if other != name],
-                "data.columns": {other: own for other, own in data.columns.items() if other != name},
-            }
-            if error.key not in without or (named := f"{error.key} {name}") in lacked:
+            data = _without_column(request.data, error.key, error.name)
+            mention = f"{error.key} {error.name}"
+            if data is None or mention in lacked:
                 raise
-            lacked[named], change = str(error), {error.key.removeprefix("data."): without[error.key]}
-            request = dataclasses.replace(request, data=data.model_copy(update=change))
+            lacked[mention] = str(error)
+            request = dataclasses.replace(request, data=data)
 
 
-def _draw_sample(table: ExamplesMetadata, folder: str, time: str | None, beam_args: Sequence[str]) -> None:
-    slots, rows, paths = Slots(table.features), table.whole.rows, table.whole.paths(folder)
-    sizes, column = [files.size(path) for path in paths], time and names.find(time, slots.by_name)
-    share = min(_SAMPLED_ROWS / max(rows, 1), _SAMPLED_BYTES / max(sum(sizes), 1))
-    work = functools.partial(_draw, slots, column, share)
+def _without_column(data: DataOptions, key: str, column: str) -> DataOptions | None:
+    """`data` with the column taken out of the config key `key`. None if a span cannot do without that key's columns."""
+    if key == "data.label":
+        return data.model_copy(update={"label": [name for name in data.labels if name != column]})
+    if key == "data.drop":
+        return data.model_copy(update={"drop": [name for name in data.drop if name != column]})
+    if key == "data.columns":
+        columns = {name: stated for name, stated in data.columns.items() if name != column}
+        return data.model_copy(update={"columns": columns})
+    return None
+
+
+def _write_sample(table: ExamplesMetadata, folder: str, split: SplitOptions | None, beam_args: Sequence[str]) -> None:
+    """Writes the `SpanSample` of the shards in `folder`, and its records."""
+    slots = Slots(table.features)
+    rows = table.whole.rows
+    paths = table.whole.paths(folder)
+    sizes = [files.size(path) for path in paths]
+    time_column = None
+    if split and split.time:
+        time_column = names.find(split.time, slots.by_name)
+    share = min(_SAMPLE_ROWS / max(rows, 1), _SAMPLE_BYTES / max(sum(sizes), 1))
+    work = functools.partial(_sample_shard, slots, time_column, share)
     with scratch_folder(folder) as scratch:
-        drawn = Workers(scratch, beam_args).survey("Sampling", work, list(enumerate(paths)), sizes)
-    files.write(os.path.join(folder, SpanSample.RECORDS), b"".join(records for records, _ in drawn))
-    moments = [moment for _, ends in drawn for moment in ends]
-    missing = {name: sum((split.missing or {})[name] for split in table.splits.values()) for name in slots.by_name}
-    period = (min(moments), max(moments)) if moments else None
+        results = Workers(scratch, beam_args).survey("Sampling", work, list(enumerate(paths)), sizes)
+    files.write(os.path.join(folder, SpanSample.RECORDS), b"".join(records for records, _ in results))
+    times = [time for _, shard_times in results for time in shard_times]
+    period = None
+    if times:
+        period = (min(times), max(times))
+    missing = {name: sum((shards.missing or {})[name] for shards in table.splits.values()) for name in slots.by_name}
     SpanSample(features=table.features, rows=rows, missing=missing, period=period).save(folder)
 
 
-def _draw(slots: Slots, time: str | None, share: float, task: tuple[int, str]) -> tuple[bytes, list[float]]:
-    """Some of a shard's records, and its first and last moment."""
-    (index, path), encoder, records, moments = task, ExampleEncoder(slots), io.BytesIO(), list[float]()
-    for rows in read_rows(path, slots, sampled(index, share)):
+def _sample_shard(
+    slots: Slots, time_column: str | None, share: float, task: tuple[int, str]
+) -> tuple[bytes, list[float]]:
+    """About `share` of a shard's records, and some values of `time_column` that include its least and its greatest."""
+    index, path = task
+    encoder = ExampleEncoder(slots)
+    records = io.BytesIO()
+    for rows in sample_batches([path], slots, share, seeds=[index]):
         records.write(encoder.encode(rows).data)
-    for rows in read_rows(path, own := Slots([slots.by_name[time]])) if time else ():
-        (values,) = rows.numbers(own, time or "")
-        dated = values[~np.isnan(values)]
-        if len(dated):
-            moments += [float(dated.min()), float(dated.max())]
-    return records.getvalue(), [min(moments), max(moments)] if moments else []
+    extremes: list[float] = []
+    if time_column:
+        time_slots = Slots([slots.by_name[time_column]])
+        for rows in read_rows(path, time_slots):
+            (values,) = rows.numbers(time_slots, time_column)
+            times = values[~np.isnan(values)]
+            if len(times):
+                extremes += [float(times.min()), float(times.max())]
+    return records.getvalue(), extremes

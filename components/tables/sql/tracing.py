@@ -193,8 +193,6 @@ def _leftmost_source(source: SqlNode) -> tuple[SqlNode, list[SqlNode]]:
     joins = []
     while source["type"] == "JOIN":
         joins.append(source)
-        if source["join_type"] == "RIGHT":
-            source = source["right"]
-        else:
-            source = source["left"]
+        side = "right" if source["join_type"] == "RIGHT" else "left"
+        source = source[side]
     return source, joins
