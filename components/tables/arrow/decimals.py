@@ -39,7 +39,10 @@ def _shorten(singles: np.ndarray, out: np.ndarray) -> None:
             exponent = binary_exponent * 1233 >> 12
             for places in range(4 - exponent, 10 - exponent):
                 scale = _POWERS[abs(places)]
-                rounded = np.rint(value * scale) / scale if places >= 0 else np.rint(value / scale) * scale
+                if places >= 0:
+                    rounded = np.rint(value * scale) / scale
+                else:
+                    rounded = np.rint(value / scale) * scale
                 if np.float32(rounded) == singles[index]:
                     out[index] = rounded
                     break

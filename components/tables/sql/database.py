@@ -150,12 +150,20 @@ def _execute(cursor: Any, sql: str) -> pa.RecordBatchReader:
     return cursor.fetch_record_batch()
 
 
+def _compile(cursor: Any, sql: str) -> None:
+    """Has the database check `sql` without running it. The cursor's own `adbc_prepare` fails with pyarrow 10."""
+    statement = cursor.adbc_statement
+    statement.set_sql_query(sql)
+    statement.prepare()
+    statement.get_parameter_schema()  # Only now does PostgreSQL's driver send it.
+
+
 def _checked_subquery(cursor: Any, statement: str) -> tuple[str, list[str]]:
     """The statement in brackets, and the names of its columns. The database refuses it unless it is a SELECT."""
     subquery = f"({statement}\n)"  # It may end in a comment.
-    cursor.adbc_prepare(f"SELECT * FROM {subquery} AS result")
+    _compile(cursor, f"SELECT * FROM {subquery} AS result")
     # Text such as `SELECT 1) UNION SELECT (2` is valid only in brackets. So it is compiled without them too.
-    cursor.adbc_prepare(statement)
+    _compile(cursor, statement)
     return subquery, _execute(cursor, f"SELECT * FROM {subquery} AS result LIMIT 0").schema.names
 
 

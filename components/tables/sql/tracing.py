@@ -193,6 +193,8 @@ def _leftmost_source(source: SqlNode) -> tuple[SqlNode, list[SqlNode]]:
     joins = []
     while source["type"] == "JOIN":
         joins.append(source)
-        side = "right" if source["join_type"] == "RIGHT" else "left"
-        source = source[side]
+        if source["join_type"] == "RIGHT":
+            source = source["right"]
+        else:
+            source = source["left"]
     return source, joins
