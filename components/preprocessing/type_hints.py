@@ -1,14 +1,22 @@
-"""What a column of text nearly is, so that a message can name the real cause."""
+"""Says what a column that was read as text looks like, so that a message can name the real cause.
+
+The patterns here are for numbers and dates that the readers in tables/csv do not take.
+"""
 
 import re
 from collections.abc import Sequence
 
 from ..system.wording import quoted
+from ..tables.csv.literals import MAX_VALUE_LENGTH
+from .text_kinds import detect_list_format, likeliest_list_format
+
+_CHECKED_CELLS = 300  # About so many, as they are matched in Python.
 
 _AMOUNT = r"[-+−]?(?:[A-Z]{0,3}[$€£¥₹₩₽]|[^\W\d]{1,3}\.?(?=\s?[\d,.]*\d[.,]\d\d$))?\s?\.?\d+(?:[.,'’]\d+)*(?!\d)"
 _UNIT = r"(?:\s?[^\d\s_-]{1,10}(?: [^\d\s]{1,6})?)?"
 _MONTH = r"(?:jan|f[eé][bv]|m[aä]r|a[pvb]r|ma[iy]|ju[nli]|a[ou][gû]|se[pt]|o[ck]t|nov|d[eéi][cz]|ene|ago)[^\W\d]*\.?"
 _YEAR = r"(?:1[6-9]|20)\d\d"
+# In turn: 31.01.2024; 2024-01-31 and 01/2024; 31 janvier 2024; 2024-W05 and Q1 2024; 2024_01_31 and 31Jan2024.
 _DATES = (
     rf"\d\d?[-/.] ?\d\d?[-/.] ?(?:{_YEAR}|\d\d)\b(?![-/.]\d).*",
     rf"{_YEAR}(?:[-/]\d\d?|[-/.] ?\d\d?[-/.] ?\d\d?)(?:[\sT_.].*)?|\d\d?[-/.]{_YEAR}",
@@ -24,42 +32,42 @@ _CODES = (
     r"\d+(?:\.\d+){3}|\d+\.\d\d?\.\d+",  # A network address, a version.
     r"\d+ [A-Z][a-z]{2}.*|.*@.*|\d+\.[a-z]{2,4}",  # 12 Main St, an e-mail address, 1042.jpg.
 )
+# An amount or a range of amounts, such as "<5", "about 3 kg" or "10-20"; or a ratio such as 16:9.
 _NUMBERS = (
     rf"(?!(?:{'|'.join(_CODES)})$)(?:[<>≤≥~≈]=?\s?|(?:about|approx\.?|ca\.?|over|under|up to) )?"
     rf"\(?{_AMOUNT}{_UNIT}(?:\s?(?:[-–/:±x ]|to|(?<=\D))\s?{_AMOUNT}{_UNIT})?\)?",
     r"\d+(?::\d+)+",
 )
-# The first kind that most cells fit.
-_KINDS = {"dates": re.compile("|".join(_DATES), re.IGNORECASE), "numbers": re.compile("|".join(_NUMBERS))}
-_REMEDIES = {
-    "dates": "dates in a spelling that Rowmill does not read, such as {cell}. Write them like 2024-01-31",
+_DATE = re.compile("|".join(_DATES), re.IGNORECASE)
+_NUMBER = re.compile("|".join(_NUMBERS))
+_HINTS = {
+    "dates": "dates in a format that Rowmill does not read, such as {cell}. Write them like 2024-01-31",
     "numbers": "numbers with something that Rowmill does not read, such as {cell}. Write them as plain numbers",
     "lists": "lists, such as {cell}. Give each item a column of its own",
 }
 
 
 def type_hint(cells: Sequence[str]) -> str:
-    """For distinct cells that are nearly numbers, dates or lists, words to follow "it looks like". Otherwise empty."""
-    cells = [cell.strip() for cell in cells[:: max(1, len(cells) // 300)]]
-    kinds = {
-        kind: [cell for cell in cells if len(cell) < 60 and shape.fullmatch(cell)] for kind, shape in _KINDS.items()
-    }
-    for kind, alike in {"lists": _lists(cells), **kinds}.items():
-        if len(alike) * 2 > len(cells):
-            odd = (cell for cell in (alike + cells) if not re.fullmatch(r"-?[\d.]+", cell))
-            return _REMEDIES[kind].format(cell=quoted(next(odd, alike[0])))
+    """Words to follow "it looks like", if most of a column's distinct cells are nearly lists, dates or numbers.
+
+    They start with "lists", "dates" or "numbers", quote a cell, and end in advice with no full stop. Otherwise empty.
+    """
+    step = max(1, len(cells) // _CHECKED_CELLS)
+    cells = [cell.strip() for cell in cells[::step] if cell.strip()]
+    if not cells:
+        return ""
+    if detect_list_format(cells, are_distinct=True):
+        return _hint("lists", cells)
+    for kind, pattern in (("dates", _DATE), ("numbers", _NUMBER)):
+        matching = [cell for cell in cells if len(cell) < MAX_VALUE_LENGTH and pattern.fullmatch(cell)]
+        if len(matching) * 2 > len(cells):
+            return _hint(kind, matching + cells)
+    if likeliest_list_format(cells).brackets:  # Lists with one item each.
+        return _hint("lists", cells)
     return ""
 
 
-def _lists(cells: Sequence[str]) -> list[str]:
-    """Brackets show a list. So do separators, between items that are numbers or that come again and again."""
-    split = {cell: re.split(r"\s*(?:[;|]|,(?!\d{3}\b)|, )\s*", cell[:1000]) for cell in cells}
-    items = [item for parts in split.values() for item in parts]
-    recur = len(set(items)) * 2 < len(items)
-    return [
-        cell
-        for cell, parts in split.items()
-        if cell[:1] + cell[-1:] in ("[]", "{}")
-        or (len(parts) > 1 and recur and not re.search(r"\d,\d|, \d{4}\b", cell))
-        or (len(parts) > 1 + (cell.count(",") == 1 and ", " not in cell) and not re.search(r"[^-\d.,;|() ]", cell))
-    ]
+def _hint(kind: str, cells: Sequence[str]) -> str:
+    """The hint for `kind`. Its example is the first cell that is no plain number, as those are read anyway."""
+    example = next((cell for cell in cells if not re.fullmatch(r"-?[\d.]+", cell)), cells[0])
+    return _HINTS[kind].format(cell=quoted(example))

@@ -40,8 +40,9 @@ def detect_encoding(open_file: Opener, size: int, name: str, workers: Workers, c
     if not sample:
         return "utf-8"
     encoding = _ask_chardet(sample)
-    if encoding != "utf-8":
-        _refuse_damaged_utf8(sample, open_file, name)
+    if encoding != "utf-8" and _is_damaged_utf8(sample):
+        _require_utf8(open_file, name)
+        return "utf-8"  # The file is valid, so the sample only cut a very long line inside a character.
     if encoding.startswith("utf"):
         return encoding
     if sample.isascii():  # Cells that are padded with NULs.
@@ -69,19 +70,23 @@ def _ask_chardet(sample: bytes) -> str:
     return codecs.lookup(best).name
 
 
-def _refuse_damaged_utf8(sample: bytes, open_file: Opener, name: str) -> None:
-    """Raises `DataError` at the first invalid line if the sample is UTF-8 but for a few bytes.
+def _is_damaged_utf8(sample: bytes) -> bool:
+    """Whether the sample is UTF-8 but for a few bytes.
 
     For one invalid byte chardet rules UTF-8 out, even after a byte-order mark, and names a code page that would garble
     every other character. One valid character proves nothing, as East Asian text has some by chance.
     """
     data = readonly_view(sample)
     invalid = find_invalid_utf8(data)
-    valid_characters = np.count_nonzero(np.delete(data, invalid) >= 0xC0)  # Their first bytes.
-    if valid_characters and len(invalid) <= max(valid_characters, _BROKEN_CHARACTER_BYTES):
-        with open_file() as file:
-            for _ in decode_file(file, "utf-8", name):
-                pass
+    valid_characters = int(np.count_nonzero(np.delete(data, invalid) >= 0xC0))  # Counts their first bytes.
+    return valid_characters > 0 and len(invalid) <= max(valid_characters, _BROKEN_CHARACTER_BYTES)
+
+
+def _require_utf8(open_file: Opener, name: str) -> None:
+    """Raises `DataError` at the first line that is not UTF-8."""
+    with open_file() as file:
+        for _ in decode_file(file, "utf-8", name):
+            pass
 
 
 def _sample_lines(open_file: Opener, size: int, workers: Workers) -> bytes:

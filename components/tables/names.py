@@ -4,10 +4,11 @@ import unicodedata
 from collections.abc import Collection
 
 from ..system.errors import NoColumnError
-from ..system.wording import format_list, nearest
+from ..system.wording import did_you_mean, format_list
 
 
 def normalize(name: str) -> str:
+    """The name without what may differ between equal names: letter case, how accents are stored, and padding."""
     return unicodedata.normalize("NFKC", name).casefold().strip()
 
 
@@ -16,15 +17,21 @@ def find(name: str, among: Collection[str]) -> str | None:
     if name in among:
         return name
     wanted = normalize(name)
-    alike = [other for other in among if normalize(other) == wanted]
-    return alike[0] if len(alike) == 1 else None
+    matches = [candidate for candidate in among if normalize(candidate) == wanted]
+    if len(matches) == 1:
+        return matches[0]
+    return None
 
 
 def require(name: str, among: Collection[str], key: str) -> str:
-    """`find`, for a name that the config key `key` gave."""
-    if (found := find(name, among)) is not None:
-        return found
-    hint = f" Did you mean {nearest(name, among)!r}? The columns are {format_list(among)}." if among else ""
-    error = NoColumnError(f"{key}: there is no column {name!r}.{hint}")
-    error.key, error.name = key, name
+    """`find`, for a name that the config key `key` gave. Raises `NoColumnError` if there is no such column."""
+    match = find(name, among)
+    if match is not None:
+        return match
+    message = f"{key}: there is no column {name!r}.{did_you_mean(name, among, quote=True)}"
+    if among:
+        message += f" The columns are {format_list(among)}."
+    error = NoColumnError(message)
+    error.key = key
+    error.name = name
     raise error

@@ -7,13 +7,15 @@ from pydantic import Field, field_validator
 
 from ..system.options import Options, one_or_many
 
-MAX_ROW_BYTES = 16 << 20
-MAX_COLUMNS = 100_000
+MAX_ROW_BYTES = 16 << 20  # Bounds the memory that an unclosed quote or a missing line break can take.
+MAX_COLUMNS = 100_000  # More suggest a wrong delimiter.
 DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "spaces": " "}
 
 
 class ColumnOptions(Options):
+    """How to read one column: an entry of `data.columns`."""
+
     type: Literal["integer", "float", "boolean", "text", "date", "time"] | None = Field(None, description="Its type.")
     missing: list[str] = Field([], description="Further cells that mean missing in this column.")
     default_missing: bool | None = Field(None, description="Overrides `data.default_missing`.")
@@ -25,6 +27,8 @@ class ColumnOptions(Options):
 
 
 class ReadOptions(Options):
+    """The keys of `data` that say how to read files."""
+
     drop: list[str] = Field([], description="Columns that are not read at all.")
     columns: dict[str, ColumnOptions] = Field({}, description="Settings by column; `zip: text` sets the type alone.")
     max_bad_rows: int = Field(0, ge=0, description="How many unreadable rows may go to the rejects file.")
@@ -54,10 +58,11 @@ class ReadOptions(Options):
 
     @field_validator("columns", mode="before")
     @classmethod
-    def _type_alone(cls, columns: Any) -> Any:
+    def _expand_bare_types(cls, columns: Any) -> Any:
         if not isinstance(columns, dict):
             return columns
-        return {name: {"type": given} if isinstance(given, str) else given for name, given in columns.items()}
+        bare = {name: {"type": given} for name, given in columns.items() if isinstance(given, str)}
+        return columns | bare
 
     _lists = one_or_many("drop", "missing", lone=str | int | float)
 
@@ -66,7 +71,9 @@ class ReadOptions(Options):
     def _named_delimiter(cls, given: str | None) -> str | None:
         if given is None:
             return None
-        delimiter = DELIMITER_NAMES.get(given, "\t" if given == "\\t" else given)
+        if given == "\\t":
+            return "\t"
+        delimiter = DELIMITER_NAMES.get(given, given)
         if not _is_one_character(delimiter):
             raise ValueError(f"should be one of {', '.join(DELIMITER_NAMES)}, or one ASCII character")
         return delimiter
@@ -88,9 +95,11 @@ class ReadOptions(Options):
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, given: str | None) -> str | None:
+        if not given:
+            return given
         try:
-            "a".encode(given or "utf-8")  # Python also knows codecs that are not for text, such as hex.
-            return given and codecs.lookup(given).name
+            "a".encode(given)  # Python also knows codecs that are not for text, such as hex.
+            return codecs.lookup(given).name
         except (LookupError, UnicodeError):
             raise ValueError("should be an encoding that Python knows, such as utf-8, utf-16 or cp1252") from None
 

@@ -1,6 +1,5 @@
-"""What the tables of all sources have in common: spans of files, read as batches of rows."""
+"""What the tables of all sources have in common: ranges of files, read as batches of rows."""
 
-import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,9 +14,19 @@ from ..system.events import Note
 from ..system.wording import counted, format_list
 from .sources import SourceFile
 
-_SHARD_BYTES, _MOST_SHARD_BYTES = 32_000_000, 400_000_000
-_MEASURED_ROWS, _MEASURED_BYTES = 1 << 15, 1 << 21
-_FLOAT_BYTES, _INTEGER_BYTES = 8, 2  # In a usual CSV. At the least, a number takes one.
+_SHARD_BYTES = 32_000_000  # A shard's usual size, as CSV.
+_MAX_SHARD_BYTES = 400_000_000  # Of the stored files. It matters where later rows are far longer than the first.
+# A small input gets up to this many smaller shards, so that it keeps several workers busy.
+_MAX_SMALL_SHARDS = 16
+_SMALL_SHARD_BYTES = 4_000_000
+# The size of a row is estimated from the first rows, up to either of these limits.
+_MEASURED_ROWS = 1 << 15
+_MEASURED_BYTES = 1 << 21
+# What a number takes in a usual CSV. At the least, it takes one byte.
+_FLOAT_BYTES = 8
+_INTEGER_BYTES = 2
+_MAX_EVIDENCE_CELLS = 10_000  # For each column.
+_MIN_EVIDENCE_CELLS = 10  # That each part adds even past that limit.
 
 
 @dataclass(frozen=True)
@@ -34,9 +43,9 @@ class TableNeeds:
     # Training's categories, by column. A row that has one of them is no title, header or footer.
     known: Mapping[str, Collection[str]] = field(default_factory=dict)
     code_page: str | None = None  # The encoding that training stated, for a file that is not Unicode.
-    # The table is one span of a window. A doubt about its dates or decimal marks is left open.
+    # The table is one span of a window. An ambiguous date order or decimal mark is left for the other spans to decide.
     is_part: bool = False
-    shares_options: bool = False  # They serve several tables, so `drop` and `columns` may name columns that it lacks.
+    shares_options: bool = False  # The options serve several tables, so they may name columns that this one lacks.
     optional: Collection[str] = ()  # Of the `trained` names, those that the files may lack. They are then left out.
     # The model's vectors, whose `columns` are among the `trained`. A column of lists may hold one whole, by its name.
     vectors: Sequence[Feature] = ()
@@ -46,8 +55,8 @@ class TableNeeds:
 class FileRange:
     """Whole records of one file."""
 
-    file: int
-    start: int
+    file: int  # Its index among the table's `sources`.
+    start: int  # In CSV and TFRecords, `start` and `end` are byte offsets.
     end: int
     line: int  # Of the first record. In TFRecords, its number.
 
@@ -58,73 +67,82 @@ class FileRange:
 
 @dataclass(frozen=True)
 class BadRow:
+    """A row that cannot be read."""
+
     file: str
     line: int
-    reason: str
-    remedy: str
-    text: str = ""
+    reason: str  # A clause, with no full stop.
+    remedy: str  # A sentence.
+    text: str = ""  # The row as it was written.
     unit: str = "line"  # What `line` counts. A binary file has rows.
 
     def error(self, allowed: int) -> DataError:
-        escape = (
-            f"That is more bad rows than the {allowed:,} that data.max_bad_rows allows."
-            if allowed
-            else "Or set data.max_bad_rows to send such rows to a rejects file."
-        )
-        return DataError(f"{self.file}, {self.unit} {self.line:,}: {self.reason}. {self.remedy} {escape}")
+        """The error to raise if this row is one more than the `allowed` number of bad rows."""
+        if allowed:
+            limit = f"That is more bad rows than the {allowed:,} that data.max_bad_rows allows."
+        else:
+            limit = "Or set data.max_bad_rows to send such rows to a rejects file."
+        return DataError(f"{self.file}, {self.unit} {self.line:,}: {self.reason}. {self.remedy} {limit}")
 
 
 @dataclass
 class ReadFindings:
     """All that reading finds besides rows."""
 
-    reject: Callable[[BadRow], None]
-    skipped: dict[str, int] = field(default_factory=dict)  # Such as empty rows, by kind.
+    reject: Callable[[BadRow], None]  # Called for each bad row.
+    skipped: dict[str, int] = field(default_factory=dict)  # Counts of lines that are no rows, by kind: "empty row".
     # By column, cells that its inferred type does not fit. Once there are any, the rows are not to be used.
     evidence: dict[str, list[bytes]] = field(default_factory=dict)
 
 
 def merge_evidence(parts: Iterable[dict[str, list[bytes]]]) -> dict[str, list[bytes]]:
+    """Joins the `ReadFindings.evidence` of several reads, in order, keeping a bounded number of cells a column."""
     evidence: dict[str, list[bytes]] = {}
     for part in parts:
         for column, cells in part.items():
             kept = evidence.setdefault(column, [])
-            kept += cells[: max(10, 10_000 - len(kept))]
+            kept += cells[: max(_MIN_EVIDENCE_CELLS, _MAX_EVIDENCE_CELLS - len(kept))]
     return evidence
 
 
 def skipped_line_notes(parts: Iterable[Mapping[str, int]]) -> list[Note]:
-    """A note that counts the lines that were no rows, if there were any."""
+    """A note that sums the `ReadFindings.skipped` of several reads. Empty if they skipped nothing."""
     skipped = sum(map(Counter, parts), Counter[str]())
-    return [Note(f"Skipped {format_list(counted(count, kind) for kind, count in sorted(skipped.items()))}.")] * bool(
-        skipped
-    )
+    if not skipped:
+        return []
+    counts = [counted(count, kind) for kind, count in sorted(skipped.items())]
+    return [Note(f"Skipped {format_list(counts)}.")]
 
 
 class TableReader(Protocol):
-    """Small enough to send to every worker."""
+    """Reads ranges of a table's files. It is small enough to send to every worker."""
 
     @property
-    def slots(self) -> Slots: ...
+    def slots(self) -> Slots:
+        """The features of the rows that it reads."""
 
-    def read(self, span: FileRange, findings: ReadFindings) -> Iterator[Rows]: ...
+    def read(self, file_range: FileRange, findings: ReadFindings, /) -> Iterator[Rows]:
+        """The range's valid rows in batches, in the file's order. All else goes to `findings`."""
 
 
 class Table(Protocol):
+    """Opened files with the same columns, whose types are inferred from a sample."""
+
     reader: TableReader
     sources: list[SourceFile]
-    shards: list[list[list[FileRange]]]  # For each group of files, for each shard, its spans.
+    shards: list[list[list[FileRange]]]  # For each group of files, for each shard, its ranges.
     columns: list[ColumnFormat]  # Empty for TFRecords.
 
     @property
     def row_count(self) -> int:
-        """The bad rows included."""
+        """The number of rows, bad ones included."""
 
     @property
     def dropped(self) -> Collection[str]:
         """The columns that it has, and leaves out for `data.drop`."""
 
-    def notes(self) -> list[Note]: ...
+    def notes(self) -> list[Note]:
+        """What was detected and guessed, to show to the user."""
 
     def sample(self) -> list[tuple[Rows, int]]:
         """Some rows, and the bytes of input that each batch came from."""
@@ -133,44 +151,69 @@ class Table(Protocol):
         """Infers again with the `evidence` of a whole pass. Returns whether the rows must be read again."""
 
 
-def shard_count(size: int) -> int:
-    """It depends on the data alone. Small inputs get smaller shards, so that they keep several workers busy."""
-    return max(1, -(-size // _SHARD_BYTES), min(16, size // 4_000_000))
+def _shard_count(size: int) -> int:
+    """How many shards `size` bytes of CSV get. It depends on the data alone, never on the workers."""
+    full_shards = -(-size // _SHARD_BYTES)  # Rounded up.
+    small_shards = min(_MAX_SMALL_SHARDS, size // _SMALL_SHARD_BYTES)
+    return max(1, full_shards, small_shards)
 
 
 def count_shards(head: Iterable[Rows], slots: Slots, rows: int, stored_bytes: int, needs: TableNeeds) -> int:
-    """By the size that the rows would have as CSV, judged by the first of them. So it is the same in every format.
+    """How many shards a table of `rows` rows gets, given its first batches `head`.
 
-    Only where later rows are far longer does the size of the files count.
+    The count follows from the size that the rows would have as CSV, so it is the same in every format. Only where later
+    rows are far longer than the first does the files' size, `stored_bytes`, count.
     """
     if needs.shards:
         return needs.shards
-    sizes = np.zeros((2, 0), np.int64)  # For each row, its least and its usual bytes.
-    for batch in head:
-        lengths = np.diff(binary_buffers(batch.texts)[0]).reshape(batch.has_text.shape) * batch.has_text
-        text = sum(slots.totals.values()) + needs.added_bytes + lengths.sum(axis=0)
-        floats, ints = (~np.isnan(batch.floats)).sum(axis=0), batch.has_int.sum(axis=0)
-        sizes = np.hstack([sizes, [text + floats + ints, text + _FLOAT_BYTES * floats + _INTEGER_BYTES * ints]])
-        if len(sizes[0]) >= _MEASURED_ROWS or sizes[0].sum() >= _MEASURED_BYTES:
+    min_sizes, usual_sizes = _csv_row_sizes(head, slots, needs.added_bytes)
+    rows_within_bytes = int(np.searchsorted(np.cumsum(min_sizes), _MEASURED_BYTES)) + 1
+    measured = min(rows_within_bytes, _MEASURED_ROWS, len(min_sizes))
+
+    def shards_for(row_sizes: np.ndarray) -> int:
+        return _shard_count(int(row_sizes[:measured].sum()) * rows // max(measured, 1))
+
+    count = 1
+    if shards_for(min_sizes) > 1:
+        count = shards_for(usual_sizes)
+    count = max(count, stored_bytes // _MAX_SHARD_BYTES)
+    return max(1, min(count, rows))
+
+
+def _csv_row_sizes(batches: Iterable[Rows], slots: Slots, added_bytes: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each of the first rows, the bytes that it would take as CSV: at the least, and usually."""
+    separators = sum(slots.totals.values())
+    min_sizes = np.zeros(0, np.int64)
+    usual_sizes = np.zeros(0, np.int64)
+    for batch in batches:
+        cell_sizes = np.diff(binary_buffers(batch.texts)[0]).reshape(batch.has_text.shape)
+        text_bytes = separators + added_bytes + cell_sizes.sum(axis=0, where=batch.has_text)
+        floats = (~np.isnan(batch.floats)).sum(axis=0)
+        integers = batch.has_int.sum(axis=0)
+        min_sizes = np.append(min_sizes, text_bytes + floats + integers)
+        usual_sizes = np.append(usual_sizes, text_bytes + _FLOAT_BYTES * floats + _INTEGER_BYTES * integers)
+        if len(min_sizes) >= _MEASURED_ROWS or min_sizes.sum() >= _MEASURED_BYTES:
             break
-    measured = min(int(np.searchsorted(np.cumsum(sizes[0]), _MEASURED_BYTES)) + 1, _MEASURED_ROWS, len(sizes[0]))
-    least, usual = (int(total) * rows // max(measured, 1) for total in sizes[:, :measured].sum(axis=1))
-    count = 1 if shard_count(least) == 1 else shard_count(usual)
-    return max(1, min(max(count, stored_bytes // _MOST_SHARD_BYTES), rows))
+    return min_sizes, usual_sizes
 
 
-def split_evenly(bodies: Sequence[tuple[int, int, int]], count: int | None) -> list[list[tuple[int, int, int]]]:
-    """Cuts `(file, start, end)` ranges, laid end to end, into `count` parts of the same size, each a list of such."""
-    ends = list(itertools.accumulate(end - start for _, start, end in bodies))
-    total = ends[-1] if ends else 0
-    count = count or shard_count(total)
+def split_evenly(ranges: Sequence[tuple[int, int, int]], count: int | None) -> list[list[tuple[int, int, int]]]:
+    """Cuts `(file, start, end)` ranges, laid end to end, into `count` parts of the same size, each a list of such.
+
+    With no `count`, the ranges are of bytes, and there is one part for each shard that they need. A part may be empty.
+    """
+    total = sum(end - start for _, start, end in ranges)
+    count = count or _shard_count(total)
+    part_ends = [total * (part + 1) // count for part in range(count)]
     parts: list[list[tuple[int, int, int]]] = [[] for _ in range(count)]
     part = 0
-    for (file, start, end), body_end in zip(bodies, ends, strict=True):
+    position = 0  # Of `start`, in the ranges laid end to end.
+    for file, start, end in ranges:
         while start < end:
-            while total * (part + 1) // count <= body_end - (end - start):
+            while part_ends[part] <= position:
                 part += 1
-            stop = min(end, end - (body_end - total * (part + 1) // count))
-            parts[part].append((file, start, stop))
-            start = stop
+            size = min(end - start, part_ends[part] - position)
+            parts[part].append((file, start, start + size))
+            start += size
+            position += size
     return parts

@@ -2,8 +2,9 @@
 
 import difflib
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,76 +22,120 @@ from .options import ReadOptions
 from .sources import SourceFile
 from .table import FileRange, ReadFindings, TableNeeds, TableReader, split_evenly
 
+_SAMPLE_PLACES = 16  # Spread evenly over the files.
+_SAMPLE_RECORDS = 100  # Read at each place.
 
-def _label(source: SourceFile) -> str:
-    return source.name if source.compression == "none" else f"{source.name} (uncompressed)"
+
+def _display_name(source: SourceFile) -> str:
+    """The file's name in a message. The offsets that follow it are those of the uncompressed content."""
+    if source.compression == "none":
+        return source.name
+    return f"{source.name} (uncompressed)"
 
 
-def _parsed(source: SourceFile, frames: Frames, index: int) -> dict:
-    if (example := parse_example(frames.record(index))) is None:
-        raise _not_example(source, frames, index)
+def _read_range(source: SourceFile, file_range: FileRange) -> Iterator[Frames]:
+    return read_frames(source.path, file_range.start, file_range.end, _display_name(source))
+
+
+def _require_example(source: SourceFile, frames: Frames, index: int) -> dict:
+    """The type and values of each feature in one record. Raises `DataError` if the record is no Example."""
+    example = parse_example(frames.record(index))
+    if example is None:
+        raise _not_example_error(source, frames, index)
     return example
 
 
-def _not_example(source: SourceFile, frames: Frames, index: int) -> DataError:
-    where = f"{_label(source)}: the record at offset {frames.offset + frames.bounds[index]:,}"
+def _not_example_error(source: SourceFile, frames: Frames, index: int) -> DataError:
+    where = f"{_display_name(source)}: the record at offset {frames.offset + frames.bounds[index]:,}"
     return DataError(f"{where} is no tf.train.Example. Rowmill reads TFRecords that hold one Example for each row.")
 
 
 @dataclass(frozen=True)
 class TFRecordReader:
+    """The `TableReader` of a `TFRecordTable`."""
+
     sources: list[SourceFile]
     slots: Slots
-    dropped: Slots | None  # None: skip whatever `slots` does not list.
+    dropped: Slots | None  # None, for prediction: skip whatever `slots` does not list.
 
-    def read(self, span: FileRange, findings: ReadFindings) -> Iterator[Rows]:
-        source, number = self.sources[span.file], span.line
+    def read(self, file_range: FileRange, findings: ReadFindings) -> Iterator[Rows]:
+        """The range's rows. It stops at a record that the inferred features do not fit, which becomes evidence."""
+        source = self.sources[file_range.file]
+        number = file_range.line
         decoder = decode.ExampleDecoder(self.slots, self.dropped)
-        for frames in read_frames(source.path, span.start, span.end, _label(source)):
+        for frames in _read_range(source, file_range):
             try:
                 rows = decoder.decode(frames.data, frames.bounds[:-1], frames.bounds[1:])
             except decode.RecordDecodeError as error:
-                example = _parsed(source, frames, error.index)
-                if error.problem == decode.MALFORMED:
-                    raise _not_example(source, frames, error.index) from None
-                feature = self.slots.features[error.feature]
-                # A feature that the sample lacked, had no value for, or had one length of, is no fault of the record.
-                is_list = error.problem == decode.OTHER_LENGTH and self.dropped is not None
-                if error.problem == decode.UNLISTED or feature.unused or is_list:
-                    findings.evidence.setdefault("", []).append(frames.record(error.index))
-                    return
-                kind, values = example[feature.name]
-                raise DataError(
-                    f"{_label(source)}: in the record at offset {frames.offset + frames.bounds[error.index]:,}, "
-                    f"{feature.name!r} has {len(values)} of type {kind}, "
-                    f"and in others {feature.size} of type {feature.type}. "
-                    + ("Every feature needs one type: add this one to data.drop." if self.dropped else "Mend it.")
-                ) from None
+                self._refuse_invalid_record(source, frames, error)
+                findings.evidence.setdefault("", []).append(frames.record(error.index))
+                return
             rows.lines = np.arange(number, number + len(rows))
             number += len(rows)
             yield rows
 
+    def _refuse_invalid_record(self, source: SourceFile, frames: Frames, error: decode.RecordDecodeError) -> None:
+        """Raises `DataError`, unless the record only shows something that the sample did not."""
+        example = _require_example(source, frames, error.index)
+        if error.problem == decode.MALFORMED:
+            raise _not_example_error(source, frames, error.index) from None
+        feature = self.slots.features[error.feature]
+        # The sample may have lacked the feature, had no value for it, or had only one length of it.
+        may_be_list = error.problem == decode.OTHER_LENGTH and self.dropped is not None
+        if error.problem == decode.UNLISTED or feature.unused or may_be_list:
+            return
+        remedy = "Fix the program that wrote it."
+        if self.dropped is not None:
+            remedy = "Every feature needs one type: add this one to data.drop."
+        kind, values = example[feature.name]
+        raise DataError(
+            f"{_display_name(source)}: in the record at offset {frames.offset + frames.bounds[error.index]:,}, "
+            f"{feature.name!r} has {len(values)} of type {kind}, "
+            f"and in others {feature.size} of type {feature.type}. {remedy}"
+        ) from None
 
-def _find_records(task: tuple[SourceFile, list[int]]) -> list[tuple[int, int]]:
-    """The offset and number of the first record at or after each of a file's sorted cuts."""
+
+class _RecordStart(NamedTuple):
+    offset: int
+    number: int  # Counted from 1.
+
+
+def _find_record_starts(task: tuple[SourceFile, list[int]]) -> dict[int, _RecordStart]:
+    """The first record at or after each of a file's sorted offsets, of which the last is the file's size."""
     source, cuts = task
-    found, number = list[tuple[int, int]](), 1
-    for frames in read_frames(source.path, name=_label(source), check_content=False):
-        while cuts[len(found)] <= frames.offset + frames.bounds[-2]:
-            index = int(np.searchsorted(frames.bounds, cuts[len(found)] - frames.offset))
-            found.append((frames.offset + int(frames.bounds[index]), number + index))
+    starts: list[_RecordStart] = []
+    number = 1
+    for frames in read_frames(source.path, name=_display_name(source), check_content=False):
+        last_start = frames.offset + frames.bounds[-2]
+        while cuts[len(starts)] <= last_start:
+            index = int(np.searchsorted(frames.bounds, cuts[len(starts)] - frames.offset))
+            starts.append(_RecordStart(frames.offset + int(frames.bounds[index]), number + index))
         number += len(frames)
-    return found + [(source.size, number)] * (len(cuts) - len(found))
+    file_end = _RecordStart(source.size, number)
+    return dict(itertools.zip_longest(cuts, starts, fillvalue=file_end))  # type: ignore[arg-type]
 
 
-def _as_list(feature: Feature, trained: ColumnFormat, has_values: bool) -> Feature:
+def _keep_as_list(feature: Feature, trained: ColumnFormat, has_values: bool) -> Feature:
     """What was a list in training is one here, though it may happen to have one length."""
     if not trained.is_list or trained.type == "empty":
         return feature
-    return Feature(feature.name, feature.type if has_values else trained.type, is_list=True)
+    if has_values:
+        return Feature(feature.name, feature.type, is_list=True)
+    return Feature(feature.name, trained.type, is_list=True)
+
+
+def _describe_feature(feature: Feature) -> str:
+    """`age (int64)`, `tags (bytes[])` or `image (float[28, 28])`."""
+    if feature.is_list:
+        return f"{feature.name} ({feature.kind}[])"
+    if feature.shape:
+        return f"{feature.name} ({feature.kind}{list(feature.shape)})"
+    return f"{feature.name} ({feature.kind})"
 
 
 class TFRecordTable:
+    """The `Table` of TFRecord files that hold one `tf.train.Example` for each row."""
+
     reader: TableReader
 
     def __init__(
@@ -99,90 +144,120 @@ class TFRecordTable:
         self.sources = list(itertools.chain(*groups))
         self.columns: list[ColumnFormat] = []
         self.dropped: Collection[str] = ()
-        self._options, self._needs = options, needs
-        numbers = itertools.count()
-        bodies = [[(next(numbers), 0, source.size) for source in group] for group in groups]
-        shard_cuts = [split_evenly(group, needs.shards) for group in bodies]
-        samples = [part[0] for part in split_evenly(list(itertools.chain(*bodies)), 16) if part]
-        cuts = [{0, source.size} for source in self.sources]
-        for at, start, end in itertools.chain(samples, *itertools.chain(*shard_cuts)):
-            cuts[at] |= {start, end}
-        tasks = [(source, sorted(offsets)) for source, offsets in zip(self.sources, cuts, strict=True)]
-        found = workers.survey("Scanning", _find_records, tasks, [source.size for source in self.sources])
-        places = [dict(zip(offsets, records, strict=True)) for (_, offsets), records in zip(tasks, found, strict=True)]
-        self.row_count = sum(records[-1][1] - 1 for records in found)
-
-        def span(at: int, start: int, end: int) -> FileRange:
-            return FileRange(at, places[at][start][0], places[at][end][0], places[at][start][1])
-
-        self.shards = [[[span(*cut) for cut in shard] for shard in group] for group in shard_cuts]
-        self._samples = [span(*cut) for cut in samples]
+        self._options = options
+        self._needs = needs
+        self._cut_into_ranges(groups, workers)
         self._survey = FeatureSurvey()
-        for sample in self._samples:
-            source = self.sources[sample.file]
-            for frames in itertools.islice(read_frames(source.path, sample.start, sample.end, _label(source)), 1):
-                self._survey.add([_parsed(source, frames, index) for index in range(min(len(frames), 100))])
-        self._infer()
+        for file_range in self._sample_ranges:
+            source = self.sources[file_range.file]
+            for frames in itertools.islice(_read_range(source, file_range), 1):
+                count = min(len(frames), _SAMPLE_RECORDS)
+                self._survey.add([_require_example(source, frames, index) for index in range(count)])
+        self._make_reader()
 
-    def _infer(self) -> None:
-        seen, trained, file = self._survey.seen, self._needs.trained, self.sources[0].name
-        if trained is not None:
-            if absent := [name for name in trained if name not in seen and name not in self._needs.optional]:
-                raise DataError(
-                    f"{file} has no feature {format_list(map(repr, absent))}, which the model needs. Add it."
-                )
-            needed = [
-                _as_list(feature, trained[feature.name], bool(seen[feature.name]))
-                for feature in self._survey.features()
-                if feature.name in trained
-            ]
-            self.reader = TFRecordReader(self.sources, Slots(needed), None)
-            return
-        if not seen:
-            raise DataError(f"{file}: its records have no features. Check the program that wrote them.")
-        dropped = {names.find(name, seen) or name for name in self._options.drop}
-        for name in sorted(dropped - seen.keys()) if not self._needs.shares_options else ():
-            # A rare feature may be outside the sample. A misspelled name would keep what was meant to go.
-            if self.row_count <= 100 or difflib.get_close_matches(name, seen.keys() - dropped):
-                names.require(name, seen, "data.drop")
-        if self._options.columns and not self._needs.shares_options:
-            raise ConfigError("data.columns does not apply to TFRecords, which carry their own types. Remove it.")
-        self.dropped = dropped & seen.keys()
-        kept = [
-            feature if seen[feature.name] else Feature(feature.name, "float", unused="empty")
+    def _cut_into_ranges(self, groups: Sequence[Sequence[SourceFile]], workers: Workers) -> None:
+        """Sets the shards, the ranges to sample and the number of rows, from one pass over the records' lengths."""
+        file_numbers = itertools.count()
+        whole_files = [[(next(file_numbers), 0, source.size) for source in group] for group in groups]
+        shard_cuts = [split_evenly(group, self._needs.shards) for group in whole_files]
+        sample_parts = split_evenly(list(itertools.chain(*whole_files)), _SAMPLE_PLACES)
+        sample_cuts = [part[0] for part in sample_parts if part]
+
+        offsets = [{0, source.size} for source in self.sources]
+        for file, start, end in itertools.chain(sample_cuts, *itertools.chain(*shard_cuts)):
+            offsets[file] |= {start, end}
+        tasks = list(zip(self.sources, map(sorted, offsets), strict=True))
+        starts = workers.survey("Scanning", _find_record_starts, tasks, [source.size for source in self.sources])
+
+        def whole_records(file: int, start: int, end: int) -> FileRange:
+            first = starts[file][start]
+            return FileRange(file, first.offset, starts[file][end].offset, first.number)
+
+        self.row_count = sum(starts[file][source.size].number - 1 for file, source in enumerate(self.sources))
+        self._sample_ranges = [whole_records(*cut) for cut in sample_cuts]
+        self.shards: list[list[list[FileRange]]] = []
+        for group in shard_cuts:
+            self.shards.append([[whole_records(*cut) for cut in shard] for shard in group])
+
+    def _make_reader(self) -> None:
+        if self._needs.trained is None:
+            self.reader = self._reader_for_training()
+        else:
+            self.reader = self._reader_for_prediction(self._needs.trained)
+
+    def _reader_for_prediction(self, trained: Mapping[str, ColumnFormat]) -> TFRecordReader:
+        seen = self._survey.seen
+        absent = [name for name in trained if name not in seen and name not in self._needs.optional]
+        if absent:
+            listed = format_list(map(repr, absent))
+            raise DataError(f"{self.sources[0].name} has no feature {listed}, which the model needs. Add it.")
+        features = [
+            _keep_as_list(feature, trained[feature.name], bool(seen[feature.name]))
             for feature in self._survey.features()
-            if feature.name not in dropped
+            if feature.name in trained
         ]
-        if not kept:
+        return TFRecordReader(self.sources, Slots(features), None)
+
+    def _reader_for_training(self) -> TFRecordReader:
+        seen = self._survey.seen
+        if not seen:
+            raise DataError(f"{self.sources[0].name}: its records have no features. Check the program that wrote them.")
+        dropped = {names.find(name, seen) or name for name in self._options.drop}
+        if not self._needs.shares_options:
+            self._check_options(dropped)
+        self.dropped = dropped & seen.keys()
+        features = []
+        for feature in self._survey.features():
+            if feature.name in dropped:
+                continue
+            if seen[feature.name]:
+                features.append(feature)
+            else:
+                features.append(Feature(feature.name, "float", unused="empty"))
+        if not features:
             raise ConfigError("data.drop lists every feature. Keep at least one.")
         skipped = [Feature(name, "float") for name in sorted(dropped)]
-        self.reader = TFRecordReader(self.sources, Slots(kept), Slots(skipped))
+        return TFRecordReader(self.sources, Slots(features), Slots(skipped))
+
+    def _check_options(self, dropped: set[str]) -> None:
+        """Raises an error for a mistyped name in `data.drop`, and for any `data.columns`."""
+        seen = self._survey.seen
+        has_seen_all = self.row_count <= _SAMPLE_RECORDS
+        for name in sorted(dropped - seen.keys()):
+            # A rare feature may be outside the sample. A mistyped name would keep what was meant to go.
+            if has_seen_all or difflib.get_close_matches(name, seen.keys() - dropped):
+                names.require(name, seen, "data.drop")
+        if self._options.columns:
+            raise ConfigError("data.columns does not apply to TFRecords, which carry their own types. Remove it.")
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
-        self._survey.add(filter(None, map(parse_example, itertools.chain(*evidence.values()))))
-        self._infer()
+        """Infers the features again with the records in `evidence`. Returns whether the rows must be read again."""
+        examples = map(parse_example, itertools.chain(*evidence.values()))
+        self._survey.add(example for example in examples if example)
+        self._make_reader()
         return bool(evidence)
 
     def sample(self) -> list[tuple[Rows, int]]:
-        source, span = self.sources[self._samples[0].file], self._samples[0]
-        frames = next(read_frames(source.path, span.start, span.end, _label(source)))
-        rows = next(self.reader.read(span, ReadFindings(reject=lambda bad: None)), None)
-        return [(rows, int(frames.bounds[-1]))] if rows else []
+        """The first batch of rows, and the bytes that it came from."""
+        file_range = self._sample_ranges[0]
+        frames = next(_read_range(self.sources[file_range.file], file_range))
+        rows = next(self.reader.read(file_range, ReadFindings(reject=lambda bad: None)), None)
+        if not rows:
+            return []
+        return [(rows, int(frames.bounds[-1]))]
 
     def notes(self) -> list[Note]:
-        packing = (
-            format_list(sorted({source.compression for source in self.sources} - {"none"})).upper() or "uncompressed"
-        )
-        features = (
-            f"{one.name} ({one.kind}{'[]' if one.is_list else list(one.shape) or ''})"
-            for one in self.reader.slots.features
-        )
+        """The files, their features, and any name in `data.drop` that the sample lacks."""
+        compressions = sorted({source.compression for source in self.sources} - {"none"})
+        compression = format_list(compressions).upper() or "uncompressed"
         files = format_list((source.name for source in self.sources), 3)
         notes = [
-            Note(f"{files}: TFRecords, {packing}, {self.row_count:,} records."),
-            Note(f"features: {format_list(features)}"),
+            Note(f"{files}: TFRecords, {compression}, {self.row_count:,} records."),
+            Note(f"features: {format_list(map(_describe_feature, self.reader.slots.features))}"),
         ]
-        for name in self._options.drop if self._needs.trained is None and not self._needs.shares_options else ():
+        if self._needs.trained is not None or self._needs.shares_options:
+            return notes
+        for name in self._options.drop:
             if not names.find(name, self._survey.seen):
                 text = f"data.drop: no sampled record has a feature {name!r}. It is dropped wherever it comes."
                 notes.append(Note(text, warning=True))

@@ -18,19 +18,21 @@ from .options import ReadOptions
 from .sources import SourceFile
 from .table import BadRow, FileRange, ReadFindings, TableNeeds, TableReader
 
-_NUMBER = ColumnFormat("", "float", TYPED_MISSING, settled=True)
+_ELEMENT_FORMAT = ColumnFormat("", "float", TYPED_MISSING, settled=True)
 
 
 def need_vector_as_column(needs: TableNeeds, vector: Feature, column: ColumnFormat) -> TableNeeds:
     """Asks for `column` in place of a column for each of the vector's elements."""
     elements = set(vector.columns)
-    trained = {name: own for name, own in (needs.trained or {}).items() if name not in elements}
+    trained = {name: other for name, other in (needs.trained or {}).items() if name not in elements}
     return replace(needs, trained=trained | {vector.name: column})
 
 
-def as_headed(sources: Sequence[SourceFile], options: ReadOptions, needs: TableNeeds) -> TableNeeds:
-    """Asks for text where a CSV's header has a vector's own name, and not those of its elements."""
-    layouts = (read_layout(source, options, needs) for source in sources if needs.vectors)
+def need_vectors_named_in_header(sources: Sequence[SourceFile], options: ReadOptions, needs: TableNeeds) -> TableNeeds:
+    """Asks for a column of text where a CSV's header has a vector's own name, and not those of its elements."""
+    if not needs.vectors:
+        return needs
+    layouts = (read_layout(source, options, needs) for source in sources)
     header = next((layout.names for layout in layouts if layout), ())
     for vector in needs.vectors:
         if names.find(vector.name, header) and not names.find(vector.columns[0], header):
@@ -40,45 +42,63 @@ def as_headed(sources: Sequence[SourceFile], options: ReadOptions, needs: TableN
 
 @dataclass(frozen=True)
 class VectorCellReader:
+    """Wraps a reader, and turns some of its columns of text into vectors of floats."""
+
     reader: TableReader
     vectors: Sequence[Feature]  # Those that `reader` gives as text.
     file_names: Sequence[str]
 
     @cached_property
     def slots(self) -> Slots:
-        added = {vector.name: Feature(vector.name, "float", vector.shape) for vector in self.vectors}
-        return Slots([*(one for one in self.reader.slots.features if one.name not in added), *added.values()])
+        """The wrapped reader's other features, and then the vectors."""
+        vectors = {vector.name: Feature(vector.name, "float", vector.shape) for vector in self.vectors}
+        others = [feature for feature in self.reader.slots.features if feature.name not in vectors]
+        return Slots([*others, *vectors.values()])
 
-    def read(self, span: FileRange, findings: ReadFindings) -> Iterator[Rows]:
-        source = self.reader.slots
-        kept = [at for at in range(source.totals["bytes"]) if all(source[one.name].start != at for one in self.vectors)]
-        for rows in self.reader.read(span, findings):
-            floats, faults = [rows.floats], dict[int, str]()
-            for vector in self.vectors:
-                cells, is_given = rows.text(source[vector.name].start), rows.present(source, vector.name)[0]
-                values, fits = _parsed(cells, vector.size)
-                floats.append(values)
-                for row in np.flatnonzero(is_given & ~fits).tolist():
-                    cell = quoted(cells[row].as_py())
-                    faults[row] = f"in column {vector.name!r}, {cell} is not {vector.size:,} numbers"
-            for row in sorted(faults):
+    def read(self, file_range: FileRange, findings: ReadFindings) -> Iterator[Rows]:
+        """The range's rows. A row is rejected if a vector's cell does not hold the right count of numbers."""
+        text_slots = self.reader.slots
+        vector_slots = {text_slots[vector.name].start for vector in self.vectors}
+        other_slots = [slot for slot in range(text_slots.totals["bytes"]) if slot not in vector_slots]
+        for rows in self.reader.read(file_range, findings):
+            floats, reason_by_row = self._parse_batch(rows)
+            for row, reason in sorted(reason_by_row.items()):
                 line = 0 if rows.lines is None else int(rows.lines[row])
-                findings.reject(BadRow(self.file_names[span.file], line, faults[row], "Write it like [0.1, 0.2]."))
-            texts = pa.concat_arrays([NO_TEXT, *map(rows.text, kept)])
-            rows = replace(rows, floats=np.concatenate(floats), texts=texts, has_text=rows.has_text[kept])
-            yield rows.take(np.delete(np.arange(len(rows)), list(faults))) if faults else rows
+                findings.reject(BadRow(self.file_names[file_range.file], line, reason, "Write it like [0.1, 0.2]."))
+            texts = pa.concat_arrays([NO_TEXT, *map(rows.text, other_slots)])
+            rows = replace(rows, floats=floats, texts=texts, has_text=rows.has_text[other_slots])
+            if reason_by_row:
+                rows = rows.take(np.delete(np.arange(len(rows)), list(reason_by_row)))
+            yield rows
+
+    def _parse_batch(self, rows: Rows) -> tuple[np.ndarray, dict[int, str]]:
+        """The batch's floats with the vectors' elements after them, and why each bad row is bad."""
+        slots = self.reader.slots
+        floats = [rows.floats]
+        reason_by_row = {}
+        for vector in self.vectors:
+            cells = rows.text(slots[vector.name].start)
+            is_present = rows.present(slots, vector.name)[0]
+            values, is_valid = _parse_vectors(cells, vector.size)
+            floats.append(values)
+            for row in np.flatnonzero(is_present & ~is_valid).tolist():
+                cell = quoted(cells[row].as_py())
+                reason_by_row[row] = f"in column {vector.name!r}, {cell} is not {vector.size:,} numbers"
+        return np.concatenate(floats), reason_by_row
 
 
-def _parsed(cells: pa.BinaryArray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Values with the shape (size, rows), and which cells hold that many."""
+def _parse_vectors(cells: pa.BinaryArray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Values with the shape (size, rows), and which cells are valid: those with `size` numbers, or with none."""
     import pyarrow.compute as pc
 
-    inner = pc.ascii_trim(cells.view(pa.string()), "[](){} \t\r\n")
-    lists = pc.split_pattern_regex(inner, r"\s*[,;|]\s*|\s+")
-    fits = pc.list_value_length(lists).to_numpy() == size
-    read = read_cells(lists.filter(pa.array(fits)).flatten().view(pa.binary()), _NUMBER)
+    unbracketed = pc.ascii_trim(cells.view(pa.string()), "[](){} \t\r\n")
+    lists = pc.split_pattern_regex(unbracketed, r"\s*[,;|]\s*|\s+")
+    has_size = pc.list_value_length(lists).to_numpy() == size
+    elements = read_cells(lists.filter(pa.array(has_size)).flatten().view(pa.binary()), _ELEMENT_FORMAT)
     values = np.full((len(cells), size), np.nan)
-    values[fits] = read.values.reshape(-1, size)
-    if read.bad is not None:
-        fits[fits.copy()] = ~read.bad.reshape(-1, size).any(axis=1)
-    return values.T, fits | (pc.binary_length(inner).to_numpy() == 0)
+    values[has_size] = elements.values.reshape(-1, size)
+    is_valid = has_size.copy()
+    if elements.bad is not None:
+        is_valid[has_size] = ~elements.bad.reshape(-1, size).any(axis=1)
+    is_empty = pc.binary_length(unbracketed).to_numpy() == 0
+    return values.T, is_valid | is_empty

@@ -1,6 +1,7 @@
 """Numbers and dates in their rarer spellings, and the text that only looks like them."""
 
 import datetime
+import itertools
 
 import numpy as np
 import pyarrow as pa
@@ -194,6 +195,11 @@ def test_codes_that_merge_as_numbers_get_a_warning(convert):
     assert "warning" not in convert(table(["1", "1.0", "1.5", "1.5 "])).notes
 
 
+def test_items_between_commas_that_change_places_are_lists():
+    cells = [", ".join(items) for items in itertools.permutations(["red", "green", "blue", "black"], 3)]
+    assert type_hint(cells).startswith("lists")
+
+
 def test_a_stored_column_reads_back_whole():
     columns = [ColumnFormat("a", "float"), ColumnFormat("b", "date", form="months", latest_year=2020)]
     assert (
@@ -206,7 +212,8 @@ def test_a_stored_column_reads_back_whole():
     [
         *((spelling, "numbers") for spelling in ("<{}", "{} fl oz", "{0}-{0}5", "5'{}\"", "about {}", "{}/100")),
         *((spelling, "dates") for spelling in ("{} janvier 2020", "2020-W{}", "2020-01-{} 10h", "20200131T10{}")),
-        *((spelling, "lists") for spelling in ("[{}, 2]", "{};7;8", "red|green|tag{}", "a, b, c{}")),
+        *((spelling, "lists") for spelling in ("[{}, 2]", "{};7;8", "red|green|tag{}")),
+        ("Portland, Oregon, US{}", ""),  # Each part keeps its place, so the model would not read lists either.
         *((spelling, "") for spelling in ("A{}", "000{}", "123-45-67{}", "555-01{}", "Smith{0}, Ann{0}", "9f{}c2e1a7")),
     ],
 )

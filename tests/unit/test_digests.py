@@ -11,8 +11,8 @@ from support import write
 
 @pytest.fixture(autouse=True)
 def small_ranges(monkeypatch):
-    monkeypatch.setattr(digests, "_MOST_WHOLE", 10)
-    monkeypatch.setattr(digests, "_RANGE", 4)
+    monkeypatch.setattr(digests, "_MAX_WHOLE_BYTES", 10)
+    monkeypatch.setattr(digests, "_RANGE_BYTES", 4)
 
 
 def sha256(content):

@@ -4,6 +4,7 @@ import gzip
 
 import pytest
 
+from rowmill.components.tables import encodings
 from support import refusal
 
 PLACES = {
@@ -27,8 +28,8 @@ def test_a_small_table_converts_with_no_setting_and_the_guess_is_printed(convert
 
 
 def test_latin_1_with_a_few_garbled_names_is_read(convert):
-    sound = "José,1\nMüller,2\nFrançois,3\nGenève,4\n".encode("latin-1")
-    done = convert(b"name,n\n" + 5 * sound + "Ávila Íñigo,5\n".encode())
+    latin_1 = "José,1\nMüller,2\nFrançois,3\nGenève,4\n".encode("latin-1")
+    done = convert(b"name,n\n" + 5 * latin_1 + "Ávila Íñigo,5\n".encode())
     assert done.column("name")[:4] == ["José", "Müller", "François", "Genève"] and len(done.rows) == 21
 
 
@@ -47,3 +48,63 @@ def test_nuls_do_not_make_utf_8_another_encoding(convert, padding):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_wide_text_is_read(convert, encoding):
     assert convert("都市,count\n東京,1\n大阪,2\n".encode(encoding)).column("都市") == ["東京", "大阪"]
+
+
+def test_a_lone_pound_sign_or_tilde_is_windows_1252(convert):
+    prices = "item,price\n" + "".join(f"tea,£{pounds}.50\n" for pounds in range(1, 21))
+    assert convert(prices.encode("cp1252"), columns={"price": "text"}).column("price")[0] == "£1.50"
+    assert convert("country,n\nEspaña,1\nFrance,2\nItalia,3\n".encode("cp1252")).column("country")[0] == "España"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_with_only_ascii_and_no_byte_order_mark_is_read(convert, encoding):
+    assert convert("city,n\nParis,1\nRome,2\n".encode(encoding)).column("city") == ["Paris", "Rome"]
+
+
+@pytest.mark.parametrize("padding", ["\0", "\0" * 20])
+def test_ascii_that_is_padded_with_nuls_is_read(convert, padding):
+    done = convert(f"name,n\nAnn,1{padding}\nBob,2{padding}\n")
+    assert done.column("n") == [1, 2] and "utf-8" in done.notes
+
+
+def test_east_asian_text_that_is_partly_utf_8_by_chance_is_read(convert):
+    cells = ["女", "男", "北京", "上海", "广州"]  # In GBK, the first is also the UTF-8 for Ů.
+    assert convert(("名称,n\n" + "".join(f"{cell},1\n" for cell in cells)).encode("gbk")).column("名称") == cells
+
+
+DAMAGED_CELLS = [b"Jos\xe9", b"Jos\xc3", b"\xe6\x9dx", b"x\x9f\x90\xa7", b"Jos\x00\xa9"]
+
+
+@pytest.mark.parametrize("damaged", DAMAGED_CELLS)
+@pytest.mark.parametrize("line", [2, 1000, 30_001])
+@pytest.mark.parametrize("others", ["one", "many"])
+def test_utf_8_with_one_damaged_byte_is_refused_at_that_line(convert, others, line, damaged):
+    """With many other characters, the last line is beyond the sample that chardet gets."""
+    cells = [{"one": "Smith", "many": "Müller 東京"}[others].encode()] * 30_000
+    cells[500] = "Zoë".encode()
+    cells[line - 2] = damaged
+    content = b"name,n\n" + b"".join(cell + b",1\n" for cell in cells)
+    assert f"line {line:,}: the text is not UTF-8" in refusal(convert, content)
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_a_damaged_byte_after_a_byte_order_mark_is_refused(convert, line_end):
+    content = line_end.join([b"\xef\xbb\xbfname,n", b"Ann,1", b"Jos\xe9,2", b""])
+    assert "line 3: the text is not UTF-8" in refusal(convert, content)
+
+
+def test_damaged_rows_can_be_rejected_once_the_encoding_is_stated(convert):
+    content = "name,n\nZoë,1\n".encode() + b"Jos\xe9,2\nAnn,3\n\xff,4\n"
+    assert convert(content, encoding="utf-8", max_bad_rows=2).column("name") == ["Zoë", "Ann"]
+
+
+def test_damaged_utf_16_is_refused_at_its_line(convert):
+    content = "city,n\r\n上海,1\r\n".encode("utf-16") + b"\x00\xdc" + ",2\r\n".encode("utf-16-le")
+    assert "line 3: the text is not UTF-16" in refusal(convert, content, encoding="utf-16")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_the_first_characters_beyond_ascii_may_come_late(convert, monkeypatch, encoding):
+    monkeypatch.setattr(encodings, "_TASK_BYTES", 100_000)
+    done = convert(("city,n\n" + "Paris,1\n" * 60_000 + "Málaga,2\n").encode(encoding))
+    assert done.rows[-1] == {"city": "Málaga", "n": 2}

@@ -31,8 +31,8 @@ from rowmill.components.statistics_gen import step as statistics_step
 from rowmill.components.statistics_gen.numbers import describe_numbers
 from rowmill.components.storage import files
 from rowmill.components.system.private.tfdv_parts import statistics_of
-from rowmill.components.tables import encodings, sources
-from rowmill.components.tables.csv import reader
+from rowmill.components.tables import encodings, unpacking
+from rowmill.components.tables.csv import chunks, reader
 from rowmill.components.tables.csv.grammar import Dialect
 from rowmill.components.tables.csv.plain_lines import AS_CELL, AS_FLOAT, PADDING_BYTES, parse_lines
 from rowmill.components.transform.applying.transformer import load_transformer
@@ -61,7 +61,7 @@ def test_numbers_of_any_length_are_pythons_to_the_last_bit():
 @pytest.mark.parametrize("line", ['a"b,c', '"a"b,c', '"a\nb",c', "a,b,c\nd", '"a,c', "a\n,b,c"])
 def test_the_parser_gives_up_on_an_unusual_line(lead, line):
     first = f"{'x' * lead},y\r\n"
-    assert parsed(f'{first}"a,""b",\n', AS_CELL, AS_CELL).spans[:, 1].tolist() == [
+    assert parsed(f'{first}"a,""b",\n', AS_CELL, AS_CELL).cell_bounds[:, 1].tolist() == [
         [len(first) + 1, len(first) + 6],
         [len(first) + 8] * 2,
     ]
@@ -74,7 +74,7 @@ def test_plain_and_quoted_lines_need_no_tokenizer(convert, monkeypatch, line):
 
     def without_tokenizer(self, *arguments):
         with monkeypatch.context() as patch:
-            patch.setattr(reader, "tokenize", None)
+            patch.setattr(chunks, "tokenize", None)
             yield from list(read(self, *arguments))
 
     monkeypatch.setattr(reader.CsvReader, "read", without_tokenizer)
@@ -212,8 +212,8 @@ def test_statistics_of_a_large_table_come_from_the_samples_beside_its_shards(tmp
 @pytest.fixture
 def in_place(monkeypatch):
     """Any GZIP file counts as large, and the copies that are made are listed."""
-    monkeypatch.setattr(sources, "_READ_IN_PLACE", range(1 << 30))
-    monkeypatch.setattr(encodings, "_RANGE", 1000)
+    monkeypatch.setattr(unpacking, "_READ_IN_PLACE", range(1 << 30))
+    monkeypatch.setattr(encodings, "_TASK_BYTES", 1000)
     copies, writer = [], files.writer
     monkeypatch.setattr(files, "writer", lambda path: ("unpacked" in path and copies.append(path)) or writer(path))
     return copies
@@ -225,10 +225,11 @@ TEXT = "Relevé des villes\n\nville,n\n" + "".join(map("{},{}\n".format, PLACES,
 
 @pytest.mark.parametrize("packed", [bytes, gzip.compress])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_gzip_and_a_code_page_are_read_with_no_copy(convert, in_place, encoding, packed):
+def test_gzip_is_read_in_place_and_only_a_code_page_is_copied(convert, in_place, encoding, packed):
     done = convert(packed(TEXT.encode(encoding)), shards=7, chunk_bytes=100)
     wanted = [place.replace('""', "\0").strip('"').replace("\0", '"') for place in PLACES]
-    assert not in_place and done.column("ville") == wanted and done.column("n") == list(range(1000))
+    assert [Path(path).name for path in in_place] == {"utf-8": [], "cp1252": ["0.utf-8"]}[encoding]
+    assert done.column("ville") == wanted and done.column("n") == list(range(1000))
 
 
 def test_a_byte_that_the_code_page_lacks_is_named_by_its_line(convert):
@@ -249,8 +250,8 @@ def test_gzip_that_cannot_be_read_in_place_is_unpacked_or_refused(convert, in_pl
 
 def test_python_ends_well_after_reading_gzip_in_place(tmp_path):
     write(tmp_path / "rows.gz", gzip.compress(b"a,b\n"))
-    script = "from rowmill.components.tables.seekable_gzip import *; list(indexing('rows.gz', 'index'))\n"
-    script += "with reader('rows.gz', 'index') as file: print(file.read())"
+    script = "from rowmill.components.tables.seekable_gzip import *; list(build_index('rows.gz', 'index'))\n"
+    script += "with open_indexed('rows.gz', 'index') as file: print(file.read())"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "b'a,b\\n'\n", "")
 

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from rowmill.components.tables import sources
+from rowmill.components.tables import unpacking
 from support import refusal, write, write_records
 
 TABLE = "a,b\n1,x\n"
@@ -56,13 +56,21 @@ def test_an_endless_line_is_refused_long_before_its_end(convert):
 
 @pytest.mark.parametrize("pack", PACKERS)
 def test_an_archive_may_expand_only_so_far(convert, monkeypatch, pack):
-    monkeypatch.setattr(sources, "_ALWAYS_UNPACKED", 1000)
+    monkeypatch.setattr(unpacking, "_ALWAYS_UNPACKED", 1000)
     bomb = pack(b"a,b\n" + (b"1," + b"x" * 5000 + b"\n") * 100)
     assert "raise data.max_expansion" in refusal(convert, bomb, max_expansion=20)
     assert convert(bomb, max_expansion=100_000).report["rows"] == 100
 
 
 def test_a_tfrecord_needs_no_line_ends(convert, monkeypatch, tmp_path):
-    monkeypatch.setattr(sources, "MOST_ROW_BYTES", 1000)
+    monkeypatch.setattr(unpacking, "MAX_ROW_BYTES", 1000)
     path = write_records(tmp_path / "a.gz", [{"text": "x" * 20_000_000}], "GZIP")
     assert convert(path).report["rows"] == 1
+
+
+def test_only_a_close_name_is_suggested(convert, tmp_path):
+    path = write(tmp_path / "in" / "sales.csv", "price,quantity\n1,2\n")
+    assert "Did you mean sales.csv?" in refusal(convert, tmp_path / "in" / "sale.csv")
+    assert "does not exist. Check the path." in refusal(convert, tmp_path / "in" / "notes.csv")
+    assert "Did you mean 'price'?" in refusal(convert, path, drop=["prize"])
+    assert "no column 'weight'. The columns are price, quantity." in refusal(convert, path, drop=["weight"])

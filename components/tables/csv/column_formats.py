@@ -1,11 +1,11 @@
-"""Rarer ways to write numbers and dates, such as `1.2M`, `1h 05m` and `2024年1月`.
+"""Rarer formats of numbers and dates, such as `1.2M`, `1h 05m` and `2024年1月`. `ColumnFormat.form` names one.
 
-Arrow's regular expressions spell a batch's distinct cells again, so that the readers of plain numbers and dates take
-them. A column with no form costs nothing.
+Arrow's regular expressions rewrite a batch's distinct cells, so that the readers of plain numbers and dates take them.
+A column with no such format costs nothing.
 """
 
+import itertools
 import re
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -16,30 +16,39 @@ from .numbers import read_numbers
 
 _GAP = "[ \t\u00a0\u202f]*"
 _SIGN = f"{_GAP}(?:{UNIT_SIGN.pattern})?{_GAP}"
-DASH = f"^{_SIGN}[-–]{_SIGN}$"
-# The same as words, which are quicker to look for.
-DASHES = tuple(
-    dash.join(pair)
-    for dash in "-–"
-    for sign in ("", "R$", *"$€£¥₹₩₽")
-    for gap in (" " * count for count in range(6 if sign else 1))
-    for pair in ((sign + gap, ""), ("", gap + sign))
-)
-SCALES = {
+ACCOUNTING_ZERO = f"^{_SIGN}[-–]{_SIGN}$"  # A dash, with or without a currency's sign.
+
+
+def _accounting_zeros() -> tuple[str, ...]:
+    """The cells that `ACCOUNTING_ZERO` matches, with up to five spaces. They are quicker to look for as words."""
+    zeros = []
+    for dash in "-–":
+        zeros.append(dash)
+        for sign, spaces in itertools.product(("R$", *"$€£¥₹₩₽"), range(6)):
+            gap = " " * spaces
+            zeros += [sign + gap + dash, dash + gap + sign]
+    return tuple(zeros)
+
+
+ACCOUNTING_ZEROS = _accounting_zeros()
+# For each power of ten, the suffixes that stand for it.
+SCALE_SUFFIXES = {
     3: ("k", "K", "Tsd"),
     6: ("m", "M", "mn", "MM", "Mio", "million"),
     9: ("b", "B", "bn", "Bn", "Mrd", "billion"),
     12: ("T", "tn", "trillion"),
 }
-_YEAR, _MONTH, _NAME = r"((?:1[6-9]|2[01])\d\d)", r"(\d\d?)", r"([A-Za-z]{3,9})\.?"
+_YEAR = r"((?:1[6-9]|2[01])\d\d)"
+_MONTH = r"(\d\d?)"
+_NAME = r"([A-Za-z]{3,9})\.?"  # Of a month.
+_FROM_FULL_WIDTH = [(chr(ord(plain) + 0xFEE0), plain) for plain in "0123456789.,+-%/:"]
 
-# For each form, patterns and their replacements, which apply one after another.
-_NARROW = [(chr(ord(plain) + 0xFEE0), plain) for plain in "0123456789.,+-%/:"]  # From the full-width forms.
+# For each format, patterns and their replacements, which apply one after another.
 _REWRITES = {
-    "wide": _NARROW,
-    "accounting": [(DASH, "0")],
-    "scaled": [(rf"(\d){_GAP}(?:{'|'.join(words)})\b\.?", rf"\1e{power}") for power, words in SCALES.items()],
-    "months": [
+    "wide": _FROM_FULL_WIDTH,  # １２３
+    "accounting": [(ACCOUNTING_ZERO, "0")],
+    "scaled": [(rf"(\d){_GAP}(?:{'|'.join(words)})\b\.?", rf"\1e{power}") for power, words in SCALE_SUFFIXES.items()],
+    "months": [  # 2024-01, Jan 2024, 2024M01
         (rf"^ *{_YEAR}(?:M|\. ?)(\d\d)\.? *$", r"\1-\2-01"),
         (rf"^ *{_YEAR}\.1 *$", r"\1-10-01"),  # As a number, October has lost its zero.
         (rf"^ *{_YEAR}(?:[-/]|\. | *[年년] *){_MONTH} *[月월.]? *$", r"\1-\2-01"),
@@ -48,8 +57,8 @@ _REWRITES = {
         (rf"^ *{_YEAR}[-/ ]{_NAME} *$", r"1 \2 \1"),
         (rf"^ *{_NAME}(?:-| ?')(\d\d) *$", r"1 \1 \2"),
     ],
-    "marked": [
-        *_NARROW,
+    "marked": [  # 2024年1月2日 午後3時05分
+        *_FROM_FULL_WIDTH,
         (r" *(?:[(（][^\x00-\x7f][)）]|星期.|.曜日|.요일)", ""),  # The day of the week.
         (rf"^ *(\d{{4}}) *[年년.] *{_MONTH} *[月월.] *{_MONTH} *[日일号.]? *", r"\1-\2-\3 "),
         (r"^ *(\d\d?\. ?\d\d?\. ?\d{4})\.", r"\1"),
@@ -61,18 +70,21 @@ _REWRITES = {
         (r"(?i)([ap])\. ?m\.", r"\1m"),
     ],
 }
-DATE_FORMS = ("months", "marked")
+DATE_FORMATS = ("months", "marked")
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _WORDS = {"d": "d|days?", "h": "h|hrs?|hours?", "m": "m|mins?|minutes?", "s": "s|secs?|seconds?"}
-_AMOUNT, _SIXTIETHS, _DAYS = r"\d+(?:[.,]\d+)?", r"[0-5]\d(?:[.,]\d+)?", r"(?:(?P<d>\d+) days?,? )?"
+_AMOUNT = r"\d+(?:[.,]\d+)?"
+_SIXTIETHS = r"[0-5]\d(?:[.,]\d+)?"
+_DAYS = r"(?:(?P<d>\d+) days?,? )?"
+# In turn: 1:05:30, 1h 5m 30s, 1h05, and ISO 8601's PT1H5M.
 _ANY_DURATION = (
     rf"{_DAYS}(?P<h>\d+):(?P<m>[0-5]\d):(?P<s>{_SIXTIETHS})",
     "".join(rf"(?:(?P<{part}>{_AMOUNT}) ?(?:{words})[, ]*)?" for part, words in _WORDS.items()),
     r"(?P<h>\d+)h(?P<m>[0-5]\d)",
     r"P(?:(?P<d>\d+)D)?(?:T" + "".join(rf"(?:(?P<{part}>{_AMOUNT}){part.upper()})?" for part in "hms") + ")?",
 )
-# The two differ in what they make of 24:13.
+# The patterns of each format of durations. The two differ in what they make of 24:13.
 DURATIONS = {
     "m:ss": (rf"(?P<m>\d+):(?P<s>{_SIXTIETHS})", *_ANY_DURATION),
     "h:mm": (rf"{_DAYS}(?P<h>\d+):(?P<m>[0-5]\d)", *_ANY_DURATION),
@@ -80,40 +92,46 @@ DURATIONS = {
 
 
 def singular(unit: str) -> str:
-    """What `day` and `days` share. `ms` is not `m`."""
+    """The unit without a final point or a plural's s: `days` gives `day`. `ms` stays, as it is not `m`."""
     word = unit.removesuffix(".")
-    return word.removesuffix("s") if len(word) > 2 else word
+    if len(word) > 2:
+        return word.removesuffix("s")
+    return word
 
 
-def plain(cells: pa.BinaryArray, column: ColumnFormat) -> pa.BinaryArray:
-    """The cells without the column's form. Those that are not in that form stay as they are."""
+def rewrite_plainly(cells: pa.BinaryArray, column: ColumnFormat) -> pa.BinaryArray:
+    """The cells as plain numbers or dates. Those that are not in the column's format stay as they are."""
     if not column.form or not len(cells):
         return cells
     import pyarrow.compute as pc
 
     encoded = cells.dictionary_encode()
     texts = encoded.dictionary.view(pa.string())
-    if column.form in DURATIONS:
-        texts = reduce(lambda own, pattern: _in_seconds(own, pattern, column.decimal), DURATIONS[column.form], texts)
-    elif column.form == "unit":
-        word = rf"{_GAP}{re.escape(singular(column.unit))}s?\.?{_GAP}"
-        texts = pc.replace_substring_regex(texts, rf"^(-?){word}([-\d])|(\d){word}$", r"\1\2\3")
+    for pattern in DURATIONS.get(column.form, ()):
+        texts = _durations_to_seconds(texts, pattern, column.decimal)
+    if column.form == "unit":
+        unit = rf"{_GAP}{re.escape(singular(column.unit))}s?\.?{_GAP}"
+        texts = pc.replace_substring_regex(texts, rf"^(-?){unit}([-\d])|(\d){unit}$", r"\1\2\3")
     for pattern, replacement in _REWRITES.get(column.form, ()):
         texts = pc.replace_substring_regex(texts, pattern, replacement)
     return texts.view(pa.binary()).take(encoded.indices)
 
 
-def _in_seconds(texts: pa.StringArray, pattern: str, decimal: str) -> pa.StringArray:
+def _durations_to_seconds(texts: pa.StringArray, pattern: str, decimal: str) -> pa.StringArray:
+    """Replaces each text that matches `pattern`, whose groups are named d, h, m and s, with its number of seconds."""
     import pyarrow.compute as pc
 
-    found = pc.extract_regex(texts, f"^ *(?P<minus>-?){pattern} *$")
-    if found.null_count == len(found):
+    matches = pc.extract_regex(texts, f"^ *(?P<minus>-?){pattern} *$")
+    if matches.null_count == len(matches):
         return texts
-    parts = {field.name: part.fill_null("") for field, part in zip(found.type, found.flatten(), strict=True)}
-    seconds, has_part = np.zeros(len(texts)), np.zeros(len(texts), bool)
-    for name in (name for name in _SECONDS if name in parts):
-        seconds += _SECONDS[name] * read_numbers(pc.replace_substring(parts[name], ",", "."), ".").floats
-        has_part |= pc.binary_length(parts[name]).to_numpy() > 0
-    seconds[pc.binary_length(parts["minus"]).to_numpy() > 0] *= -1
-    spelled = pc.replace_substring(pa.array(seconds.round(9)).cast(pa.string()), ".", decimal or ".")
-    return pc.if_else(pa.array(has_part), spelled, texts)
+    groups = {field.name: group.fill_null("") for field, group in zip(matches.type, matches.flatten(), strict=True)}
+    seconds = np.zeros(len(texts))
+    is_duration = np.zeros(len(texts), bool)
+    for name, unit_seconds in _SECONDS.items():
+        if name in groups:
+            seconds += unit_seconds * read_numbers(pc.replace_substring(groups[name], ",", "."), ".").floats
+            is_duration |= pc.binary_length(groups[name]).to_numpy() > 0
+    is_negative = pc.binary_length(groups["minus"]).to_numpy() > 0
+    seconds[is_negative] *= -1
+    written = pc.replace_substring(pa.array(seconds.round(9)).cast(pa.string()), ".", decimal or ".")
+    return pc.if_else(pa.array(is_duration), written, texts)

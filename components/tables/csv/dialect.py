@@ -13,117 +13,172 @@ from .grammar import COMMENTED, EMPTY, MISPLACED_QUOTE, VALID, CsvRecords, Diale
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d+)*|\.\d+)([eE][-+]?\d+)?")
 # Between dialects that fit equally well, the earlier wins: cells hold commas more often than tabs or semicolons.
 _DELIMITERS = "\t;,| "
+# Example rows are looked at in Python, so there are only so many, and fewer of a wide table.
+_MAX_EXAMPLE_ROWS = 30
+_MIN_EXAMPLE_ROWS = 3
+_MAX_EXAMPLE_CELLS = 3000
+_MAX_CHECKED_COLUMNS = 50
+_MIN_PADDED_SHARE = 0.8  # Of the cells after a delimiter, for spaces to be padding.
+# Sentences also split at spaces, so a table that spaces separate must be this regular, and have this many numbers.
+_MIN_SPACED_REGULAR_SHARE = 0.6
+_MIN_SPACED_NUMBER_SHARE = 0.15
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _Trial:
+    """The start of a file, tokenized in one candidate dialect."""
+
     dialect: Dialect
     records: CsvRecords
     width: int  # The commonest number of cells.
-    share: float  # Of the rows, those that are sound and have that width.
-    rows: list[list[str]]  # Some of those.
+    regular_share: float  # Of the rows, those that are valid and have that width.
+    rows: list[list[str]]  # The first of those.
 
     @property
     def first_width(self) -> int:
-        return self.records.widths[np.argmax(self.records.findings == VALID)]
+        """The number of cells in the first valid record."""
+        return self.records.widths[np.argmax(self.records.statuses == VALID)]
 
     @property
-    def numeric(self) -> float:
-        cells = [cell.strip() for row in self.rows for cell in row[:50]]
+    def number_share(self) -> float:
+        """Of the cells in `rows`, those that are numbers."""
+        cells = [cell.strip() for row in self.rows for cell in row[:_MAX_CHECKED_COLUMNS]]
         return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
 
 
-def detect(head: bytes, final: bool, options: ReadOptions, delimiter: str | None = None) -> Dialect:
-    """The dialect of a file that starts with `head`, which is all of it if `final`. Options are never overruled."""
-    if delimiter := options.delimiter or delimiter:
-        return _best_quoting(head, final, options, delimiter).dialect
-    fits = [_best_quoting(head, final, options, mark) for mark in _DELIMITERS if mark.encode() in head]
-    tables = [fit for fit in fits if fit.width > 1 and (fit.dialect.delimiter != " " or _is_spaced_table(fit))]
+def detect_dialect(head: bytes, is_final: bool, options: ReadOptions, delimiter: str | None = None) -> Dialect:
+    """The dialect of a file that starts with `head`, which is all of it if `is_final`.
+
+    `delimiter` is one that the file itself states. Whatever `options` set is never overruled.
+    """
+    delimiter = options.delimiter or delimiter
+    if delimiter:
+        return _best_quoting(head, is_final, options, delimiter).dialect
+    trials = [_best_quoting(head, is_final, options, sign) for sign in _DELIMITERS if sign.encode() in head]
+    tables = [trial for trial in trials if _is_table(trial)]
     if not tables:
-        return _best_quoting(head, final, options, ",").dialect
-    best = max(tables, key=lambda fit: (fit.share, fit.numeric))
+        return _best_quoting(head, is_final, options, ",").dialect
+    best = max(tables, key=lambda trial: (trial.regular_share, trial.number_share))
     if best.dialect.delimiter == "," and _is_one_column_of_decimals(best):
-        return _best_quoting(head, final, options, ";").dialect
+        return _best_quoting(head, is_final, options, ";").dialect
     return best.dialect
 
 
 def commonest_width(records: CsvRecords, among: np.ndarray) -> int:
-    """The number of cells that most of the sound records `among` have; of two as common, the larger."""
-    counts = np.bincount(records.widths[among & (records.findings == VALID)], minlength=2)
+    """The number of cells that most of the valid records in the mask `among` have; of two as common, the larger."""
+    counts = np.bincount(records.widths[among & (records.statuses == VALID)], minlength=2)
     return len(counts) - 1 - int(counts[::-1].argmax())
 
 
-def _fit(head: bytes, final: bool, dialect: Dialect) -> _Fit:
+def _try_dialect(head: bytes, is_final: bool, dialect: Dialect) -> _Trial:
     data = readonly_view(head)
-    records = tokenize(data, dialect, final)
-    counted = (records.findings != EMPTY) & (records.findings != COMMENTED)
-    if (unmarked := counted & (data[records.starts[:-1]] != ord("#"))).any():
-        counted = unmarked
-    width = commonest_width(records, counted)
-    fitting = np.flatnonzero(counted & (records.widths == width) & (records.findings == VALID))
-    rows = [records.row(index) for index in fitting[: max(3, min(30, 3000 // width))]]
-    return _Fit(dialect, records, width, len(fitting) / max(counted.sum(), 1), rows)
+    records = tokenize(data, dialect, is_final)
+    is_counted = (records.statuses != EMPTY) & (records.statuses != COMMENTED)
+    cannot_be_comment = is_counted & (data[records.starts[:-1]] != ord("#"))
+    if cannot_be_comment.any():
+        is_counted = cannot_be_comment
+    width = commonest_width(records, is_counted)
+    regular = np.flatnonzero(is_counted & (records.widths == width) & (records.statuses == VALID))
+    example_count = max(_MIN_EXAMPLE_ROWS, min(_MAX_EXAMPLE_ROWS, _MAX_EXAMPLE_CELLS // width))
+    rows = [records.row(index) for index in regular[:example_count]]
+    return _Trial(dialect, records, width, len(regular) / max(is_counted.sum(), 1), rows)
 
 
-def _best_quoting(head: bytes, final: bool, options: ReadOptions, delimiter: str) -> _Fit:
-    def given(setting: str | None) -> list[str]:
-        return [] if setting is None else ["" if setting == "none" else setting]
-
-    comment = "".join(given(options.comment))
-    starts_cell = rb"(?:^|[\r\n" + re.escape(delimiter.encode()) + rb"]) *"
-    quotes = given(options.quote) or ['"', *(["'"] if b"'" in head and re.search(starts_cell + b"'", head) else [])]
-    skips = [False, True] if delimiter != " " and f"{delimiter} ".encode() in head else [False]
-    fits = [
-        _fit(head, final, Dialect(delimiter, quote, escape, comment, skip))
-        for quote in quotes
-        for escape in given(options.escape) or _escapes(head, quote)
-        for skip in (skips if options.skip_spaces is None else [options.skip_spaces])
-    ]
-    best = max(fits, key=lambda fit: (fit.share, _tidiness(fit, fits)))
+def _best_quoting(head: bytes, is_final: bool, options: ReadOptions, delimiter: str) -> _Trial:
+    """The best of the dialects with this delimiter, which differ in their quote, escape and padding."""
+    comment = _character(options.comment or "none")
+    trials = []
+    for quote in _candidate_quotes(head, options, delimiter):
+        for escape in _candidate_escapes(head, options, quote):
+            for skip_spaces in _candidate_paddings(head, options, delimiter):
+                trials.append(_try_dialect(head, is_final, Dialect(delimiter, quote, escape, comment, skip_spaces)))
+    best = max(trials, key=lambda trial: (trial.regular_share, _tie_break_score(trial, trials[0])))
     # Tab-separated exports often quote nothing, and their text can start with a quotation.
-    if options.quote is None and delimiter in "\t|" and (best.records.findings == MISPLACED_QUOTE).any():
-        bare = _fit(head, final, Dialect(delimiter, "", "", comment, best.dialect.skip_spaces))
-        if bare.share > best.share and not _has_wrapped_column(bare, '"'):
-            return bare
+    if options.quote is None and delimiter in "\t|" and (best.records.statuses == MISPLACED_QUOTE).any():
+        unquoted = _try_dialect(head, is_final, Dialect(delimiter, "", "", comment, best.dialect.skip_spaces))
+        if unquoted.regular_share > best.regular_share and not _has_quoted_column(unquoted, '"'):
+            return unquoted
     return best
 
 
-def _escapes(head: bytes, quote: str) -> list[str]:
+def _character(setting: str) -> str:
+    """A setting that is a character or `none`, as `Dialect` holds it."""
+    if setting == "none":
+        return ""
+    return setting
+
+
+def _candidate_quotes(head: bytes, options: ReadOptions, delimiter: str) -> list[str]:
+    if options.quote is not None:
+        return [_character(options.quote)]
+    cell_start = rb"(?:^|[\r\n" + re.escape(delimiter.encode()) + rb"]) *"
+    if b"'" in head and re.search(cell_start + b"'", head):
+        return ['"', "'"]
+    return ['"']
+
+
+def _candidate_escapes(head: bytes, options: ReadOptions, quote: str) -> list[str]:
+    if options.escape is not None:
+        return [_character(options.escape)]
     if quote == "'" and b'"' in head and b'"' not in head.replace(b'""', b""):
         return ['"', ""]  # Double quotes come only in pairs, so each pair stands for one.
-    return ["", "\\"] if quote and b"\\" + quote.encode() in head else [""]
+    if quote and b"\\" + quote.encode() in head:
+        return ["", "\\"]
+    return [""]
 
 
-def _tidiness(fit: _Fit, rivals: list[_Fit]) -> int:
-    """Settles a tie: quoting with ' and skipping spaces each need a sign that the file was written so."""
-    plain = rivals[0]
-    score = 0
-    if fit.dialect.quote != plain.dialect.quote:
-        score += 1 if _has_wrapped_column(plain, fit.dialect.quote) else -1
-    if fit.dialect.skip_spaces != plain.dialect.skip_spaces:
-        later = [cell for row in plain.rows for cell in row[1:] if cell]
-        score += 1 if later and sum(cell[0] == " " for cell in later) >= 0.8 * len(later) else -1
-    return score
+def _candidate_paddings(head: bytes, options: ReadOptions, delimiter: str) -> list[bool]:
+    """The values of `skip_spaces` to try."""
+    if options.skip_spaces is not None:
+        return [options.skip_spaces]
+    if delimiter != " " and f"{delimiter} ".encode() in head:
+        return [False, True]
+    return [False]
 
 
-def _has_wrapped_column(fit: _Fit, quote: str) -> bool:
-    for column in zip(*(fit.rows[1:] or fit.rows), strict=True):
+def _tie_break_score(trial: _Trial, default: _Trial) -> int:
+    """Positive if the file shows what sets `trial` apart from the `default`: its other quote, or its padding."""
+    signs = []
+    if trial.dialect.quote != default.dialect.quote:
+        signs.append(_has_quoted_column(default, trial.dialect.quote))
+    if trial.dialect.skip_spaces != default.dialect.skip_spaces:
+        signs.append(_is_padded(default))
+    return signs.count(True) - signs.count(False)
+
+
+def _is_padded(trial: _Trial) -> bool:
+    """Whether most cells after a delimiter start with a space."""
+    cells = [cell for row in trial.rows for cell in row[1:] if cell]
+    return bool(cells) and sum(cell[0] == " " for cell in cells) >= _MIN_PADDED_SHARE * len(cells)
+
+
+def _has_quoted_column(trial: _Trial, quote: str) -> bool:
+    """Whether all the cells of some column, below any header, still have `quote` at both ends."""
+    for column in zip(*(trial.rows[1:] or trial.rows), strict=True):
         cells = [cell.strip() for cell in column if cell.strip()]
         if cells and all(len(cell) > 1 and cell[0] == cell[-1] == quote for cell in cells):
             return True
     return False
 
 
-def _is_spaced_table(fit: _Fit) -> bool:
-    """Tells columns that spaces separate from one column of names, sentences or timestamps."""
-    cells = list(itertools.chain.from_iterable(fit.rows))
-    if fit.share < 0.6 or fit.numeric < 0.15 or sum(cell[-1:] in ",;|" for cell in cells if cell) > len(cells) / 4:
+def _is_table(trial: _Trial) -> bool:
+    """Whether the delimiter gives several columns, and does not just split names, sentences or timestamps at spaces."""
+    if trial.width <= 1:
         return False
-    has_header = not any(_NUMBER.fullmatch(cell) for cell in fit.rows[0])
-    return fit.first_width > 1 or has_header or fit.width > 4
+    if trial.dialect.delimiter != " ":
+        return True
+    if trial.regular_share < _MIN_SPACED_REGULAR_SHARE or trial.number_share < _MIN_SPACED_NUMBER_SHARE:
+        return False
+    cells = list(itertools.chain.from_iterable(trial.rows))
+    ending_in_delimiter = sum(cell.endswith((",", ";", "|")) for cell in cells)
+    if ending_in_delimiter > len(cells) / 4:
+        return False
+    has_header = not any(_NUMBER.fullmatch(cell) for cell in trial.rows[0])
+    return trial.first_width > 1 or has_header or trial.width > 4
 
 
-def _is_one_column_of_decimals(fit: _Fit) -> bool:
-    """`price`, `1,5`, `2,25` is one column with its name, not two columns below a title."""
-    pairs = (re.fullmatch(r"-?[\d.]+,\d+", ",".join(row)) for row in fit.rows)
-    return fit.width == 2 and fit.first_width == 1 and all(pairs)
+def _is_one_column_of_decimals(trial: _Trial) -> bool:
+    """Whether the file is like `price`, `1,5`, `2,25`: one column with its name, and not two below a title."""
+    if trial.width != 2 or trial.first_width != 1:
+        return False
+    return all(re.fullmatch(r"-?[\d.]+,\d+", ",".join(row)) for row in trial.rows)

@@ -1,4 +1,4 @@
-"""The rows near a file's start or end, as text, and the questions that are asked of them."""
+"""The rows near a file's start or end, as text, for finding its header and footer."""
 
 import re
 from collections.abc import Sequence
@@ -7,58 +7,114 @@ from dataclasses import dataclass
 from ...system.wording import counted, format_list, quoted
 from .. import names
 from ..table import TableNeeds
+from .dates import is_date
 from .grammar import COMMENTED, EMPTY, VALID, CsvRecords
-from .literals import TYPED_MISSING, looks_like_value
+from .literals import FALSE, MAX_VALUE_LENGTH, TRUE, TYPED_MISSING, UNIT_SIGN
 
-AMOUNT = re.compile(r"[-$€£]?\d")  # How a number with a unit, a duration or a month starts.
+AMOUNT_START = re.compile(r"[-$€£]?\d")  # How a number with a unit, a duration or a month starts.
+
+_UNIT = rf"({UNIT_SIGN.pattern})?"
+_VALUE_PATTERNS = (
+    rf"[-+−(]?\s?{_UNIT}\s?[-−]?(\d[\d.,'’\s]*|[.,]\d+)(e[-+]?\d+)?\s?{_UNIT}[-)]?",  # A number.
+    r"[-+]?inf(inity)?",
+    r"\d+[-/.]\d+[-/.]\d+([t, :]+\d[-+\d:., a-z]*)?",  # Three groups of digits, as in a timestamp or a phone number.
+    r"\d+:\d\d[\d:.]*( ?[ap]m)?",  # A time or a duration.
+    *TRUE,
+    *FALSE,
+)
+_VALUE = re.compile("|".join(_VALUE_PATTERNS), re.IGNORECASE)
+_WORD_THEN_DIGIT = re.compile(r"[A-Za-z]{3}.*\d")  # Any date that names its month has this. Most other cells do not.
+
+# Rows are looked at in Python, so only this many. A wide table stops earlier, once it has the minimum.
+_MAX_ROWS = 400
+_MAX_CELLS = 20_000
+_MIN_ROWS = 12
 
 
 @dataclass(frozen=True)
 class EdgeRow:
+    """A record that is neither empty nor a comment."""
+
     index: int  # Among the records.
-    cells: list[str]
-    after_gap: bool
-    is_marked: bool  # It starts with #.
-    is_sound: bool
+    cells: list[str]  # Without the spaces around them.
+    follows_empty_line: bool
+    starts_with_hash: bool
+    is_valid: bool  # Its quotes are in order.
 
     @property
     def filled(self) -> list[str]:
+        """The cells that are not empty."""
         return [cell for cell in self.cells if cell]
 
 
-def is_known(row: EdgeRow, columns: Sequence[str], needs: TableNeeds) -> bool:
-    """Whether the row fits the table, and has a category that training saw in the same column."""
-    cells = dict(zip(columns, row.cells, strict=False)) if len(row.cells) == len(columns) else {}
-    return any(cells[found] in seen for name, seen in needs.known.items() if (found := names.find(name, cells)))
-
-
-def say_skipped(rows: list[EdgeRow], side: str) -> str:
-    shown = format_list((quoted(" ".join(row.filled)) for row in rows), 3)
-    return f"skipped {counted(len(rows), 'row')} {side} the table: {shown}"
-
-
-def edge_rows(records: CsvRecords, data: bytes, indexes: range) -> list[EdgeRow]:
-    """The first records with something in them, as many as are quick to look at."""
+def read_edge_rows(records: CsvRecords, data: bytes, indexes: range) -> list[EdgeRow]:
+    """The first few hundred rows among the records at `indexes`, in that order. `data` is the records' bytes."""
     rows: list[EdgeRow] = []
-    cells = 0
+    cell_count = 0
     for index in indexes:
-        if records.findings[index] in (EMPTY, COMMENTED):
+        if records.statuses[index] in (EMPTY, COMMENTED):
             continue
-        after_gap = index > 0 and records.findings[index - 1] == EMPTY
-        is_marked = data[records.starts[index]] == ord("#")
-        is_sound = records.findings[index] == VALID
-        rows.append(EdgeRow(index, [cell.strip() for cell in records.row(index)], after_gap, is_marked, is_sound))
-        cells += len(rows[-1].cells)
-        if len(rows) >= 400 or (len(rows) >= 12 and cells > 20_000):
+        row = EdgeRow(
+            index,
+            [cell.strip() for cell in records.row(index)],
+            follows_empty_line=index > 0 and records.statuses[index - 1] == EMPTY,
+            starts_with_hash=data[records.starts[index]] == ord("#"),
+            is_valid=records.statuses[index] == VALID,
+        )
+        rows.append(row)
+        cell_count += len(row.cells)
+        if len(rows) >= _MAX_ROWS or (len(rows) >= _MIN_ROWS and cell_count > _MAX_CELLS):
             break
     return rows
 
 
-def is_value(cell: str) -> bool | None:
-    """True for a number, date or boolean, False for other text, None for nothing."""
-    return None if cell.lower() in TYPED_MISSING else looks_like_value(cell)
+def has_training_category(row: EdgeRow, columns: Sequence[str], needs: TableNeeds) -> bool:
+    """Whether the row has a cell for each of `columns`, and one of them is a category that training saw there."""
+    if len(row.cells) != len(columns):
+        return False
+    cell_by_column = dict(zip(columns, row.cells, strict=True))
+    for name, categories in needs.known.items():
+        column = names.find(name, cell_by_column)
+        if column and cell_by_column[column] in categories:
+            return True
+    return False
 
 
-def count_typed(row: EdgeRow, typed: frozenset[int], values: bool) -> int:
-    """How many of a row's cells in typed columns are values, or are text."""
-    return sum(is_value(cell) is values for index, cell in enumerate(row.cells) if index in typed)
+def describe_skipped_rows(rows: list[EdgeRow], side: str) -> str:
+    """`skipped 2 rows above the table: 'Sales', '2024'`, where `side` is above or below."""
+    shown = format_list((quoted(" ".join(row.filled)) for row in rows), 3)
+    return f"skipped {counted(len(rows), 'row')} {side} the table: {shown}"
+
+
+def looks_like_value(cell: str) -> bool:
+    """Whether a cell seems to be a number, date, time or boolean. Good enough to tell a header from data."""
+    if len(cell) >= MAX_VALUE_LENGTH:
+        return False
+    if _VALUE.fullmatch(cell):
+        return True
+    return _WORD_THEN_DIGIT.search(cell) is not None and is_date(cell)
+
+
+def is_missing(cell: str) -> bool:
+    """Whether the cell is empty, or a word such as NA."""
+    return cell.lower() in TYPED_MISSING
+
+
+def is_value(cell: str) -> bool:
+    """Whether the cell is a number, date, time or boolean, and not a missing one."""
+    return not is_missing(cell) and looks_like_value(cell)
+
+
+def is_text(cell: str) -> bool:
+    """Whether the cell is neither missing nor a number, date, time or boolean."""
+    return not is_missing(cell) and not looks_like_value(cell)
+
+
+def count_values(row: EdgeRow, columns: frozenset[int]) -> int:
+    """How many of the row's cells in these columns are numbers, dates, times or booleans."""
+    return sum(is_value(cell) for column, cell in enumerate(row.cells) if column in columns)
+
+
+def count_texts(row: EdgeRow, columns: frozenset[int]) -> int:
+    """How many of the row's cells in these columns are neither values nor missing."""
+    return sum(is_text(cell) for column, cell in enumerate(row.cells) if column in columns)

@@ -1,8 +1,9 @@
-"""Tells from a column's distinct cells whether it has one of the rarer `forms`, and whether to warn of it."""
+"""Tells from a column's distinct cells whether it has one of the rarer `column_formats`, and what to say about it."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,137 +11,187 @@ import pyarrow as pa
 from ...records.features import ColumnFormat
 from ...system.events import Note
 from ...system.wording import format_list, quoted
-from . import column_formats
-from .literals import UNIT_SIGN
+from .column_formats import ACCOUNTING_ZERO, DURATIONS, SCALE_SUFFIXES, singular
+from .literals import MAX_VALUE_LENGTH, UNIT_SIGN
 
 _CURRENCY = r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|Rs\.?|Rp|kr\.?"
-_WITH_UNIT = re.compile(
+# A number with any currency `before` it, any word `after` it and the `gap` before that, and any `sign` at the end.
+_AMOUNT = re.compile(
     rf"[-+−(]?(?P<before>{UNIT_SIGN.pattern}|{_CURRENCY})?\s?-?(?:\d(?:[\d.,'’\s]*\d)?|[.,]\d+)(?P<gap>\s?)"
     r"(?P<after>(?:(?:sq|cu|fl)\.? )?(?:[^\W\d_]|[°℃℉㎡‰])(?:[^\W\d_]|[/·.]){0,11}[23]?)?"
     rf"\s?(?P<sign>{UNIT_SIGN.pattern})?\)?"
 )
-_NO_UNITS = {"st", "nd", "rd", "th", "am", "pm", "AM", "PM", "a.m.", "p.m.", "年", "년", "月", "월"}
+_FRACTION = re.compile(r"\d[.,]\d")
+_NOT_UNITS = {"st", "nd", "rd", "th", "am", "pm", "AM", "PM", "a.m.", "p.m.", "年", "년", "月", "월"}
 _CAPITAL_UNITS = {"KB", "MB", "GB", "TB", "MW", "W", "V"}  # Other capitals right after digits are codes: 12A.
-_SCALES = {word for words in column_formats.SCALES.values() for word in words}
+_ALL_SCALE_SUFFIXES = {suffix for suffixes in SCALE_SUFFIXES.values() for suffix in suffixes}
 _DOTTED_MONTH = re.compile(rb" *((1[89]|20)\d\d\.(0[1-9]|1[012]?)|(0[1-9]|1[012])\.(19|20)\d\d) *")
-_FEW = 8  # So many values that repeat, such as 36 months and 60 months, or 4K and 8K, are categories.
+_MIN_DOTTED_MONTHS = 4  # Fewer may be numbers by chance.
+_MAX_DOTTED_MONTHS = 5000  # More than there are in the pattern's three centuries.
+_MAX_CATEGORIES = 8  # So many values that repeat, such as 36 months and 60 months, or 4K and 8K, are categories.
+_MAX_UNITS = 8  # More words after numbers are no units.
+_MIN_AMOUNT_SHARE = 0.9  # Of the cells, for the words after numbers to be called the column's units.
+_MAX_PADDED_CELLS = 20_000  # They are looked at in Python.
 
 
-def decoded(values: pa.BinaryArray, most: int = 500) -> list[str]:
-    """Cells from all over `values`."""
-    chosen = values if len(values) <= most else values.take(np.linspace(0, len(values) - 1, most).astype(np.int64))
-    return [cell.decode(errors="replace") for cell in chosen.to_pylist()]
+def spread_sample(cells: pa.BinaryArray, count: int = 500) -> list[str]:
+    """Up to `count` cells, evenly spread over `cells`, as text."""
+    if len(cells) > count:
+        cells = cells.take(np.linspace(0, len(cells) - 1, count).astype(np.int64))
+    return [cell.decode(errors="replace") for cell in cells.to_pylist()]
 
 
 def may_be_values(cells: Sequence[str]) -> bool:
-    """Spares a column of words or sentences any further look."""
-    return sum(len(cell) < 60 and bool(re.search(r"\d", cell)) for cell in cells) * 2 > len(cells)
+    """Whether most cells are short and have a digit. This spares a column of words or sentences any further look."""
+    with_digits = [cell for cell in cells if len(cell) < MAX_VALUE_LENGTH and re.search(r"\d", cell)]
+    return len(with_digits) * 2 > len(cells)
 
 
 def is_accounting(dashes: Sequence[str], as_written: Callable[[], pa.BinaryArray]) -> bool:
-    """A spreadsheet writes 0 as a dash with the currency's sign, or with spaces in place of the digits."""
+    """Whether a column's `dashes` are zeros, and not missing. `as_written` gives its cells with their padding.
+
+    A spreadsheet writes 0 as a dash with the currency's sign, or with spaces in place of the digits.
+    """
     if any(UNIT_SIGN.search(dash) for dash in dashes):
         return True
-    distinct = as_written().unique()
-    cells = [cell for cell in decoded(distinct, 20_000) if cell.strip()]
-    padded = {cell for cell in cells if re.fullmatch(r"\s+[-–]\s+", cell)}
+    cells = [cell for cell in spread_sample(as_written().unique(), _MAX_PADDED_CELLS) if cell.strip()]
+    has_padded_dash = any(re.fullmatch(r"\s+[-–]\s+", cell) for cell in cells)
     amounts = [cell for cell in cells if re.search(r"\d", cell)]
-    if not padded or not all(re.search(r"\S\s$|\)$", cell) for cell in amounts):
+    # The format ends each amount with a space, where a negative one has its bracket.
+    if not has_padded_dash or not all(re.search(r"\S\s$|\)$", cell) for cell in amounts):
         return False
-    return len(set(map(len, cells))) > 1 or not amounts  # In a table that is lined up, a dash means missing.
+    is_lined_up = len(set(map(len, cells))) == 1  # In such a table, a dash means missing.
+    return not is_lined_up or not amounts
 
 
-def number_forms(cells: Sequence[str], trained: ColumnFormat | None) -> tuple[list[tuple[str, str]], list[str]]:
-    """The forms that are worth trying, each with its unit, and the units that the cells have."""
-    if not trained and all(re.fullmatch(r"\d+0s", cell) for cell in cells):  # Decades.
+class _Affixes:
+    """What stands before and after the digits, in those of a column's cells that are amounts."""
+
+    def __init__(self, cells: Sequence[str]) -> None:
+        matches = [_AMOUNT.fullmatch(cell.strip()) for cell in cells]
+        amounts = [match for match in matches if match]
+        self.amount_count = len(amounts)
+        self.words = Counter(match["after"] for match in amounts if match["after"])
+        self.signs = Counter(match["before"] or match["sign"] for match in amounts if match["before"] or match["sign"])
+        self.has_fraction = any(_FRACTION.search(match[0]) for match in amounts)
+        self.has_spaced_word = any(match["gap"] for match in amounts if match["after"])
+
+    def units(self) -> list[str]:
+        """The distinct units, common ones first, each as it is mostly written. Empty if the words are no units."""
+        are_letters = all(re.fullmatch("[A-Z]{1,2}|[a-f]", word) and word not in _CAPITAL_UNITS for word in self.words)
+        are_codes = bool(self.words) and are_letters and not (self.has_fraction or self.has_spaced_word)
+        if are_codes or _NOT_UNITS & self.words.keys():
+            return []
+        unit_by_singular = {}
+        for unit, _ in reversed((self.words + self.signs).most_common()):  # So that a commoner one overwrites.
+            unit_by_singular[singular(unit)] = unit
+        return list(reversed(unit_by_singular.values()))
+
+    def are_scale_suffixes(self, was_scaled: bool) -> bool:
+        """Whether the words mean thousands, millions or billions. `was_scaled` says that they did in training."""
+        suffixes = {word.removesuffix(".") for word in self.words}
+        if not suffixes or not suffixes <= _ALL_SCALE_SUFFIXES or len(self.signs) > 1:
+            return False
+        if self.signs or was_scaled:
+            return True
+        letters = "".join(suffixes)
+        if len(letters) > 1:
+            return self.has_fraction or not suffixes <= set("BbTm")
+        # Alone, m is metres, a K that stands apart is kelvins, and 12B is a flat.
+        is_clear = letters in ("k", "K", "M") or (letters == "B" and self.has_fraction)
+        return is_clear and not self.has_spaced_word
+
+
+def candidate_number_formats(
+    cells: Sequence[str], trained: ColumnFormat | None
+) -> tuple[list[tuple[str, str]], list[str]]:
+    """The `(format, unit)` pairs to try on a column, in order; and the units that its cells have, if nearly all do."""
+    if not trained and all(re.fullmatch(r"\d+0s", cell) for cell in cells):  # Decades, and not seconds.
         return [], []
-    found = [match for cell in cells if (match := _WITH_UNIT.fullmatch(cell.strip()))]
-    words = Counter(match["after"] for match in found if match["after"])
-    signs = Counter(sign for match in found if (sign := match["before"] or match["sign"]))
-    sign = next(iter(signs), "")
-    has_fraction = any(re.search(r"\d[.,]\d", match[0]) for match in found)
-    is_spaced = any(match["gap"] for match in found if match["after"])
-    units = list({column_formats.singular(unit): unit for unit, _ in reversed((words + signs).most_common())}.values())[
-        ::-1
-    ]
-    candidates = (
-        [(trained.form, trained.unit)] if trained and trained.form in ("unit", *column_formats.DURATIONS) else []
-    )
+    affixes = _Affixes(cells)
+    units = affixes.units()
+    candidates = []
+    if trained and trained.form in ("unit", *DURATIONS):
+        candidates.append((trained.form, trained.unit))
     if any(re.search("[０-９]", cell) for cell in cells):
         candidates.append(("wide", ""))
-    suffixes = {word.removesuffix(".") for word in words}
-    if suffixes and suffixes <= _SCALES and len(signs) < 2:
-        # Alone, m is metres, a K that stands apart is kelvins, and 12B is a flat.
-        letters = "".join(suffixes)
-        is_clear = letters in ("k", "K", "M") or (letters == "B" and has_fraction)
-        is_count = len(letters) > 1 and (has_fraction or not suffixes <= set("BbTm"))
-        if sign or is_count or (is_clear and not is_spaced) or (trained and trained.form == "scaled"):
-            candidates.append(("scaled", sign))
-    are_letters = all(re.fullmatch("[A-Z]{1,2}|[a-f]", word) and word not in _CAPITAL_UNITS for word in words)
-    if (words and are_letters and not (has_fraction or is_spaced)) or set(words) & _NO_UNITS:
-        units = []
-    if len(units) == 1 and not UNIT_SIGN.fullmatch(units[0]) and (words + signs).total() * 2 > len(cells):
+    if affixes.are_scale_suffixes(was_scaled=trained is not None and trained.form == "scaled"):
+        candidates.append(("scaled", next(iter(affixes.signs), "")))
+    most_have_unit = (affixes.words + affixes.signs).total() * 2 > len(cells)
+    if len(units) == 1 and most_have_unit and not UNIT_SIGN.fullmatch(units[0]):  # Plain numbers may have a sign.
         candidates.append(("unit", units[0]))
     if len(units) != 1 or any(":" in cell or re.search(r"\d\D+\d+\D", cell) for cell in cells):
         candidates.append(("m:ss", "seconds"))
-    return candidates, units if len(found) >= 0.9 * len(cells) and len(units) <= _FEW else []
+    if affixes.amount_count < _MIN_AMOUNT_SHARE * len(cells) or len(units) > _MAX_UNITS:
+        return candidates, []
+    return candidates, units
 
 
-def are_categories(cells: Sequence[str], weights: np.ndarray) -> bool:
-    few = len(cells) <= _FEW and weights.sum() >= 2 * len(cells)
-    return few and not any(re.search(r"\d[.,]\d", cell) for cell in cells)
-
-
-def are_dotted_months(values: pa.BinaryArray) -> bool:
-    """2019.01 to 2019.12, or 01.2019 to 12.2019, are numbers by chance alone."""
-    if len(values) < 4 or not _DOTTED_MONTH.fullmatch(values[0].as_py()):
+def are_categories(cells: Sequence[str], counts: np.ndarray) -> bool:
+    """Whether a column's distinct cells are a few whole amounts that repeat. `counts` has the rows of each."""
+    if len(cells) > _MAX_CATEGORIES or counts.sum() < 2 * len(cells):
         return False
-    return len(values) < 5000 and all(map(_DOTTED_MONTH.fullmatch, values.to_pylist()))
+    return not any(_FRACTION.search(cell) for cell in cells)
+
+
+def are_dotted_months(cells: pa.BinaryArray) -> bool:
+    """Whether all the distinct cells are months like 2019.01 or 01.2019, which only look like numbers."""
+    if not _MIN_DOTTED_MONTHS <= len(cells) < _MAX_DOTTED_MONTHS:
+        return False
+    return all(_DOTTED_MONTH.fullmatch(cell.as_py()) for cell in cells)
 
 
 def are_seasons(cells: Sequence[str]) -> bool:
-    """2011-12, 2012-13 are pairs of years."""
+    """Whether all the cells are pairs of years, such as 2011-12 and 2012-13, and so are no months."""
     pairs = [re.fullmatch(r"\d\d(\d\d)[-/](\d\d)", cell.strip()) for cell in cells]
     return all(pair and (int(pair[1]) + 1) % 100 == int(pair[2]) for pair in pairs)
 
 
-def notes(column: ColumnFormat, cells: Sequence[str], is_stated: bool) -> list[Note]:
-    """What to say of a form that was guessed, with a cell as the example."""
-    for form, pattern, warning, text in _NOTES:
-        cell = next((cell for cell in cells if re.search(pattern, cell.strip())), None) if form == column.form else None
-        if cell is not None and not (warning and is_stated):
-            return [Note(f"In {column.name!r}, {text.format(cell=quoted(cell.strip()), unit=column.unit)}", warning)]
-    return []
+class _FormatNote(NamedTuple):
+    form: str
+    example_pattern: str  # The note applies if some cell matches, and quotes the first that does.
+    text: str
+    warning: bool = False
 
 
 _AS_TEXT = "set its type to text in data.columns."
-# The first that fits: a form, a pattern for the example, whether it is a warning, and the text.
-_NOTES = (
-    (
-        "accounting",
-        column_formats.DASH,
-        False,
-        "{cell} is a spreadsheet's 0. If it means missing, list it in data.missing.",
+_FORMAT_NOTES = (
+    _FormatNote(
+        "accounting", ACCOUNTING_ZERO, "{cell} is a spreadsheet's 0. If it means missing, list it in data.missing."
     ),
-    ("scaled", "[A-Za-z]", False, "suffixes as in {cell} mean thousands, millions or billions. If not, " + _AS_TEXT),
-    ("unit", "", False, "the unit of cells like {cell} is dropped. To keep it, " + _AS_TEXT),
-    (
+    _FormatNote(
+        "scaled", "[A-Za-z]", "suffixes as in {cell} mean thousands, millions or billions. If not, " + _AS_TEXT
+    ),
+    _FormatNote("unit", "", "the unit of cells like {cell} is dropped. To keep it, " + _AS_TEXT),
+    _FormatNote(
         "m:ss",
         r"^-?\d+:\d\d$",
-        True,
         "{cell} is read as minutes and seconds. If it has hours, set data.duration to h:mm.",
+        warning=True,
     ),
-    ("m:ss", "", False, "durations like {cell} are read as seconds (data.duration)."),
-    (
+    _FormatNote("m:ss", "", "durations like {cell} are read as seconds (data.duration)."),
+    _FormatNote(
         "months",
         r"^[A-Za-z.]+-([0-2]\d|3[01])$",
-        True,
         "{cell} is read as a month and a year. If it is a day, " + _AS_TEXT,
+        warning=True,
     ),
-    ("months", "", False, "{cell} is read as the first day of that month. To keep it as a category, " + _AS_TEXT),
+    _FormatNote("months", "", "{cell} is read as the first day of that month. To keep it as a category, " + _AS_TEXT),
 )
 
 
-def mixed_units(name: str, units: Sequence[str]) -> Note:
+def format_notes(column: ColumnFormat, cells: Sequence[str], is_stated: bool) -> list[Note]:
+    """At most one note on how the column's format is read. It is no warning if the user or training stated that."""
+    for note in _FORMAT_NOTES:
+        if note.form != column.form or (note.warning and is_stated):
+            continue
+        for cell in map(str.strip, cells):
+            if re.search(note.example_pattern, cell):
+                return [Note(f"In {column.name!r}, {note.text.format(cell=quoted(cell))}", note.warning)]
+    return []
+
+
+def mixed_units_warning(name: str, units: Sequence[str]) -> Note:
+    """The warning for a column that stays text because its numbers have several units."""
     text = f"{name!r} is text because its numbers have different units: {format_list(units)}."
     return Note(f"{text} Write them all in one unit.", warning=True)

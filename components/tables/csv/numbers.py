@@ -1,6 +1,6 @@
 """Reads numbers as people write them: `1.234,5`, `1 234`, `(17.25)`, `−3`, `$74.69`.
 
-Integers are read here, exactly. Other numbers are spelled again plainly, for Arrow to round correctly.
+Integers are read here, exactly. Other numbers are written again plainly, for Arrow to round correctly.
 """
 
 from dataclasses import dataclass
@@ -10,171 +10,249 @@ import pyarrow as pa
 
 from ...records.kernels import readonly_view
 from ...records.rows import binary_array, binary_buffers
-from ...system.private.numba_parts import kernel
+from ...system.private.numba_parts import inlined, kernel
 from .literals import trim_cell
 
-# What a cell is. A CODE is digits that an int64 would not give back: it has a leading zero, or is too long.
-NOT_A_NUMBER, INTEGER, FLOAT, CODE = range(4)
-ZERO, POINT, COMMA, MINUS, PLUS = 48, 46, 44, 45, 43
-_NO_MARK = 256  # As the decimal mark, it makes both points and commas bad.
-_INFINITY, _MINUS_SIGN = readonly_view(b"infinity"), readonly_view("−".encode())
+# The kinds of cell.
+NOT_A_NUMBER = 0
+INTEGER = 1
+FLOAT = 2
+CODE = 3  # Digits that an int64 would not give back: they have a leading zero, or are too many.
+
+MAX_EXACT_INTEGER = 2.0**53  # Past it, a float64 does not hold every integer.
+NO_CHARACTER = 256  # Equal to no byte. As the decimal mark, it makes both points and commas invalid.
+
+ZERO = ord("0")
+NINE = ord("9")
+POINT = ord(".")
+COMMA = ord(",")
+MINUS = ord("-")
+PLUS = ord("+")
+LETTER_E = ord("e")
+LOWER_CASE_BIT = 32  # Or-ed into an ASCII letter, it gives the lower-case one.
+_SPACE = ord(" ")
+_APOSTROPHE = ord("'")
+_OPENING_BRACKET = ord("(")
+_CLOSING_BRACKET = ord(")")
+_INFINITY = readonly_view(b"infinity")
+_UNICODE_MINUS = readonly_view("−".encode())
 
 
 @kernel
-def _has(data: np.ndarray, start: int, end: int, word: np.ndarray) -> bool:
+def _starts_with(data: np.ndarray, start: int, end: int, word: np.ndarray) -> bool:
+    """Whether `data[start:end]` starts with `word`. An empty word never matches."""
     length = len(word)
     if start < 0 or length == 0 or start + length > end:
         return False
-    step = 0
-    while step < length and data[start + step] == word[step]:
-        step += 1
-    return step == length
+    same = 0
+    while same < length and data[start + same] == word[same]:
+        same += 1
+    return same == length
 
 
 @kernel
-def _group_mark(data: np.ndarray, at: int, end: int, decimal: int) -> int:
-    """The length of the thousands separator at `at`, or 0."""
-    byte = data[at]
-    if byte == 32 or byte == 39 or byte == POINT + COMMA - decimal:
+def _separator_length(data: np.ndarray, position: int, end: int, decimal: int) -> int:
+    """The length in bytes of the thousands separator at `position`, or 0 if there is none."""
+    byte = data[position]
+    other_mark = POINT + COMMA - decimal  # The comma if the decimal mark is the point, and the reverse.
+    if byte == _SPACE or byte == _APOSTROPHE or byte == other_mark:
         return 1
-    if byte == 0xC2 and at + 1 < end and data[at + 1] == 0xA0:
+    if byte == 0xC2 and position + 1 < end and data[position + 1] == 0xA0:  # A no-break space.
         return 2
-    is_punctuation = byte == 0xE2 and at + 2 < end and data[at + 1] == 0x80
-    return 3 if is_punctuation and (data[at + 2] == 0xAF or data[at + 2] == 0x89 or data[at + 2] == 0x99) else 0
+    if byte == 0xE2 and position + 2 < end and data[position + 1] == 0x80:
+        last = data[position + 2]
+        if last == 0xAF or last == 0x89 or last == 0x99:  # A narrow no-break space, a thin space, or ’.
+            return 3
+    return 0
 
 
 @kernel
-def _unwrap(data: np.ndarray, start: int, end: int, unit: np.ndarray) -> tuple[int, int, bool]:
-    """Takes off one sign and one unit, in whichever order they stand."""
-    signed = negative = has_unit = False
+def _strip_sign_and_unit(data: np.ndarray, start: int, end: int, unit: np.ndarray) -> tuple[int, int, bool]:
+    """A cell's bounds without one sign and one unit, in whichever order they stand, and whether it is negative."""
+    has_sign = is_negative = has_unit = False
     for _ in range(2):
         start, end = trim_cell(data, start, end)
         if end - start < 2:
             break
-        if not signed and (data[start] == MINUS or data[start] == PLUS):
-            signed, negative, start = True, data[start] == MINUS, start + 1
-        elif not signed and end - start > 3 and data[start] == 0xE2 and _has(data, start, end, _MINUS_SIGN):
-            signed, negative, start = True, True, start + 3
-        elif not signed and data[start] == 40 and data[end - 1] == 41:
-            signed, negative, start, end = True, True, start + 1, end - 1
-        elif not signed and data[end - 1] == MINUS:
-            signed, negative, end = True, True, end - 1
-        elif not has_unit and _has(data, start, end, unit):
-            has_unit, start = True, start + len(unit)
-        elif not has_unit and end - start > len(unit) and _has(data, end - len(unit), end, unit):
-            has_unit, end = True, end - len(unit)
+        first = data[start]
+        if not has_sign and (first == MINUS or first == PLUS):
+            has_sign = True
+            is_negative = first == MINUS
+            start += 1
+        elif not has_sign and end - start > 3 and first == 0xE2 and _starts_with(data, start, end, _UNICODE_MINUS):
+            has_sign = is_negative = True
+            start += 3
+        elif not has_sign and first == _OPENING_BRACKET and data[end - 1] == _CLOSING_BRACKET:
+            has_sign = is_negative = True
+            start += 1
+            end -= 1
+        elif not has_sign and data[end - 1] == MINUS:
+            has_sign = is_negative = True
+            end -= 1
+        elif not has_unit and _starts_with(data, start, end, unit):
+            has_unit = True
+            start += len(unit)
+        elif not has_unit and end - start > len(unit) and _starts_with(data, end - len(unit), end, unit):
+            has_unit = True
+            end -= len(unit)
     start, end = trim_cell(data, start, end)
-    return start, end, negative
+    return start, end, is_negative
+
+
+@inlined
+def _copy_digits(data: np.ndarray, position: int, end: int, out: np.ndarray, written: int) -> int:
+    """Copies the digits at `position` to `out[written:]`, and returns how many there are."""
+    count = 0
+    while position + count < end and ZERO <= data[position + count] <= NINE:
+        out[written + count] = data[position + count]
+        count += 1
+    return count
 
 
 @kernel
-def _read(
-    data: np.ndarray, start: int, end: int, decimal: int, unit: np.ndarray, out: np.ndarray, to: int
+def _read_number(
+    data: np.ndarray, start: int, end: int, decimal: int, unit: np.ndarray, out: np.ndarray, written: int
 ) -> tuple[int, int, int]:
-    """What one cell is, its value if it is an integer, and where its plain spelling ends in `out`."""
-    at, end, negative = _unwrap(data, start, end, unit)
-    if negative:
-        out[to] = MINUS
-        to += 1
-    if end - at == 3 or end - at == 8:
+    """Reads one cell, and writes it plainly to `out[written:]`.
+
+    Returns its kind, its value if it is an integer, and where it ends in `out`.
+    """
+    first, end, is_negative = _strip_sign_and_unit(data, start, end, unit)
+    if is_negative:
+        out[written] = MINUS
+        written += 1
+    if end - first == 3 or end - first == 8:  # inf or infinity.
         same = 0
-        while at + same < end and data[at + same] | 32 == _INFINITY[same]:
-            out[to + same] = _INFINITY[same]
+        while first + same < end and data[first + same] | LOWER_CASE_BIT == _INFINITY[same]:
+            out[written + same] = _INFINITY[same]
             same += 1
-        if at + same == end:
-            return FLOAT, 0, to + same
-    first, digits, run, mark, value = at, 0, 0, 0, np.uint64(0)
-    while at < end:
-        if ZERO <= data[at] <= ZERO + 9:
-            value = value * np.uint64(10) + np.uint64(data[at] - ZERO)
-            out[to] = data[at]
-            to, at, digits, run = to + 1, at + 1, digits + 1, run + 1
+        if first + same == end:
+            return FLOAT, 0, written + same
+
+    # The whole part, with any thousands separators.
+    position = first
+    digits = group_digits = separator = 0
+    value = np.uint64(0)
+    while position < end:
+        if ZERO <= data[position] <= NINE:
+            value = value * np.uint64(10) + np.uint64(data[position] - ZERO)
+            out[written] = data[position]
+            written += 1
+            position += 1
+            digits += 1
+            group_digits += 1
             continue
-        length = _group_mark(data, at, end, decimal)
+        length = _separator_length(data, position, end, decimal)
         if length == 0:
             break
-        # Groups have three digits, or two in India; the first has up to three and no leading zero.
-        if mark == 0 and not (1 <= run <= 3 and data[first] != ZERO):
-            return NOT_A_NUMBER, 0, to
-        if mark != 0 and not (data[at] == mark and (run == 3 or (run == 2 and mark == COMMA))):
-            return NOT_A_NUMBER, 0, to
-        mark, at, run = np.int64(data[at]), at + length, 0
-    if mark and run != 3:
-        return NOT_A_NUMBER, 0, to
-    if at == end and digits:
-        if digits > 19 or value > np.uint64(0x7FFFFFFFFFFFFFFF) + np.uint64(negative):
-            return CODE, 0, to
-        whole = np.int64(np.uint64(0) - value) if negative else np.int64(value)
-        return CODE if digits > 1 and data[first] == ZERO else INTEGER, whole, to
-    if at < end and data[at] == decimal:
-        out[to] = POINT
-        to, at = to + 1, at + 1
-        while at < end and ZERO <= data[at] <= ZERO + 9:
-            out[to] = data[at]
-            to, at, digits = to + 1, at + 1, digits + 1
-    if at + 1 < end and data[at] | 32 == 101:
-        out[to] = 101
-        to, at, run = to + 1, at + 1, 0
-        if data[at] == MINUS or data[at] == PLUS:
-            out[to] = data[at]
-            to, at = to + 1, at + 1
-        while at < end and ZERO <= data[at] <= ZERO + 9:
-            out[to] = data[at]
-            to, at, run = to + 1, at + 1, run + 1
-        if run == 0:
-            return NOT_A_NUMBER, 0, to
-    return FLOAT if at == end and digits else NOT_A_NUMBER, 0, to
+        if separator == 0:  # The first group has up to three digits, and no leading zero.
+            is_valid_group = 1 <= group_digits <= 3 and data[first] != ZERO
+        else:  # The others have three digits, or two in India.
+            has_group_size = group_digits == 3 or (group_digits == 2 and separator == COMMA)
+            is_valid_group = has_group_size and data[position] == separator
+        if not is_valid_group:
+            return NOT_A_NUMBER, 0, written
+        separator = np.int64(data[position])
+        position += length
+        group_digits = 0
+    if separator and group_digits != 3:
+        return NOT_A_NUMBER, 0, written
+    if position == end and digits:
+        if digits > 19 or value > np.uint64(0x7FFFFFFFFFFFFFFF) + np.uint64(is_negative):  # Outside int64.
+            return CODE, 0, written
+        if is_negative:
+            value = np.uint64(0) - value
+        if digits > 1 and data[first] == ZERO:
+            return CODE, np.int64(value), written
+        return INTEGER, np.int64(value), written
+
+    if position < end and data[position] == decimal:
+        out[written] = POINT
+        fraction_digits = _copy_digits(data, position + 1, end, out, written + 1)
+        written += 1 + fraction_digits
+        position += 1 + fraction_digits
+        digits += fraction_digits
+    if position + 1 < end and data[position] | LOWER_CASE_BIT == LETTER_E:
+        out[written] = LETTER_E
+        written += 1
+        position += 1
+        if data[position] == MINUS or data[position] == PLUS:
+            out[written] = data[position]
+            written += 1
+            position += 1
+        exponent_digits = _copy_digits(data, position, end, out, written)
+        if exponent_digits == 0:
+            return NOT_A_NUMBER, 0, written
+        written += exponent_digits
+        position += exponent_digits
+    if position == end and digits:
+        return FLOAT, 0, written
+    return NOT_A_NUMBER, 0, written
 
 
 @kernel
-def _read_all(
+def _read_numbers(
     offsets: np.ndarray,
     data: np.ndarray,
     decimal: int,
     unit: np.ndarray,
-    respell: bool,
-    findings: np.ndarray,
+    keep_plain: bool,
+    kinds: np.ndarray,
     integers: np.ndarray,
     out_offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    to = out_offsets[0] = 0
-    for cell in range(len(findings)):
-        start, end = np.int64(offsets[cell]), np.int64(offsets[cell + 1])
-        if not respell and 0 < end - start < 19 and (data[start] != ZERO or end - start == 1):
-            at, value = start, 0
-            while at < end and ZERO <= data[at] <= ZERO + 9:
-                value = value * 10 + np.int64(data[at]) - ZERO
-                at += 1
-            if at == end:
-                findings[cell], integers[cell] = INTEGER, value
+    """Fills `kinds` and `integers`. With `keep_plain`, `out` gets each cell written plainly, or 0 for no number."""
+    written = out_offsets[0] = 0
+    for cell in range(len(kinds)):
+        start = np.int64(offsets[cell])
+        end = np.int64(offsets[cell + 1])
+        if not keep_plain and 0 < end - start < 19 and (data[start] != ZERO or end - start == 1):
+            # A fast path for digits alone, too few to overflow.
+            position = start
+            value = 0
+            while position < end and ZERO <= data[position] <= NINE:
+                value = value * 10 + np.int64(data[position]) - ZERO
+                position += 1
+            if position == end:
+                kinds[cell] = INTEGER
+                integers[cell] = value
                 continue
-        findings[cell], integers[cell], stop = _read(data, start, end, decimal, unit, out, to)
-        if respell:
-            if findings[cell] == NOT_A_NUMBER:
-                out[to], stop = ZERO, to + 1
-            to = out_offsets[cell + 1] = stop
+        kinds[cell], integers[cell], plain_end = _read_number(data, start, end, decimal, unit, out, written)
+        if keep_plain:
+            if kinds[cell] == NOT_A_NUMBER:
+                out[written] = ZERO
+                plain_end = written + 1
+            written = out_offsets[cell + 1] = plain_end
 
 
 @dataclass(frozen=True)
 class ParsedNumbers:
-    findings: np.ndarray
-    integers: np.ndarray  # Right where the finding is INTEGER, and for a CODE with leading zeros.
-    floats: np.ndarray  # Right where the finding is not BAD. Empty unless asked for.
+    """Each array has one entry for each cell."""
+
+    kinds: np.ndarray  # NOT_A_NUMBER, INTEGER, FLOAT or CODE.
+    integers: np.ndarray  # Right where the kind is INTEGER, and for a CODE with leading zeros.
+    floats: np.ndarray  # 0 for a cell that is no number. Empty unless asked for.
 
     @property
     def is_number(self) -> np.ndarray:
-        return self.findings != NOT_A_NUMBER
+        """Which cells are numbers of any kind."""
+        return self.kinds != NOT_A_NUMBER
 
 
 def read_numbers(cells: pa.BinaryArray, decimal: str, unit: str = "", floats: bool = True) -> ParsedNumbers:
+    """Reads cells that have the decimal mark `decimal`, and may have `unit` before or after the digits.
+
+    With an empty `decimal`, a cell with a point or a comma is no number. Without `floats` it is quicker.
+    """
     offsets, data = binary_buffers(cells)
-    findings, integers = np.empty(len(cells), np.uint8), np.empty(len(cells), np.int64)
+    kinds = np.empty(len(cells), np.uint8)
+    integers = np.empty(len(cells), np.int64)
     out_offsets = np.empty(len(cells) + 1, np.int32)
     out = np.empty(offsets[-1] - offsets[0] + len(cells) + 8, np.uint8)
-    mark = ord(decimal) if decimal else _NO_MARK
-    _read_all(offsets, data, mark, readonly_view(unit.encode()), floats, findings, integers, out_offsets, out)
+    mark = ord(decimal) if decimal else NO_CHARACTER
+    _read_numbers(offsets, data, mark, readonly_view(unit.encode()), floats, kinds, integers, out_offsets, out)
     if not floats:
-        return ParsedNumbers(findings, integers, np.empty(0))
-    plain = binary_array(out_offsets, out).view(pa.string()).cast(pa.float64())
-    return ParsedNumbers(findings, integers, np.frombuffer(plain.buffers()[1] or b"", np.float64, len(cells)).copy())
+        return ParsedNumbers(kinds, integers, np.empty(0))
+    rounded = binary_array(out_offsets, out).view(pa.string()).cast(pa.float64())
+    return ParsedNumbers(kinds, integers, np.frombuffer(rounded.buffers()[1] or b"", np.float64, len(cells)).copy())

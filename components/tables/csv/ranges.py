@@ -1,7 +1,7 @@
 """Cuts a CSV into byte ranges that start exactly at records, whatever quoted cells lie across the cuts.
 
 A line starts either a record or the rest of a quoted cell. Each piece of the file is scanned on its own under both
-assumptions, in parallel. Chaining the pieces' answers from the top of the file then says which assumption held.
+assumptions, in parallel. Chaining the pieces' results from the top of the file then says which assumption held.
 """
 
 import functools
@@ -14,17 +14,19 @@ import numpy as np
 
 from ...records.kernels import readonly_view
 from ...system.private.numba_parts import kernel
+from ..encodings import is_utf8
 from ..sources import SourceFile
-from ..utf8 import check_utf8
-from .grammar import COMMENT, CR, END_RECORD, LF, QUOTED, RECORD, STATE, Dialect, count_lines, moves
+from .grammar import COMMENT, CR, END_RECORD, LF, QUOTED, RECORD, STATE_MASK, Dialect, count_lines, transitions
 
-_BLOCK = 1 << 19
+_BLOCK_BYTES = 1 << 19  # Read at once.
+_FIRST_READ_BYTES = 4096  # When looking for a line's end, which is usually near.
 _LINE_BREAK = re.compile(rb"\r\n?|\n")
+_NO_LIMIT = -1
 
 
 @dataclass(frozen=True)
 class ScanTask:
-    """Stands for the lines that start at or after `start` and before `end`."""
+    """One piece of a file: the lines that start at or after `start` and before `end`."""
 
     source: SourceFile
     dialect: Dialect
@@ -35,6 +37,8 @@ class ScanTask:
 
 @dataclass(frozen=True)
 class RecordPosition:
+    """Where a record starts in its file."""
+
     offset: int
     line: int
     row: int = 0  # The records before it, apart from empty lines and comments.
@@ -42,138 +46,182 @@ class RecordPosition:
 
 @dataclass(frozen=True)
 class ScanResult:
-    """The pairs hold what is so if it starts in RECORD, and if it starts in QUOTED."""
+    """What a piece holds. Each pair has the value if the piece starts a record, and if it starts inside quotes."""
 
-    start: int
+    start: int  # Of its first line; -1 if no line starts in it.
     lines: int
-    ends: tuple[int, ...]  # The state at the end.
+    end_states: tuple[int, ...]
     rows: tuple[int, ...]  # That end in it.
-    first_record: RecordPosition | None  # If it starts in QUOTED. The line counts from the piece's start.
-    has_unsound_bytes: bool  # They are not UTF-8.
-
-    @property
-    def has_invalid_utf8(self) -> bool:
-        return self.has_unsound_bytes
+    first_record: RecordPosition | None  # If it starts inside quotes. The line counts from the piece's start.
+    has_invalid_utf8: bool
 
 
 @functools.cache
-def _steps(dialect: Dialect) -> np.ndarray:
-    """For each byte, a word with five bits for each state: the next state, and whether a row ends."""
-    table = moves(dialect).astype(np.int64)
-    ends_row = (table & END_RECORD > 0) & ~np.isin(np.arange(len(table)), (RECORD, COMMENT))[:, None]
-    return ((table & STATE | ends_row << 4) << 5 * np.arange(len(table))[:, None]).sum(axis=0)
+def _packed_transitions(dialect: Dialect) -> np.ndarray:
+    """For each byte, a word with five bits for each state: four for the next state, and one for whether a row ends."""
+    table = transitions(dialect).astype(np.int64)
+    states = np.arange(len(table))[:, None]
+    is_in_row = ~np.isin(states, (RECORD, COMMENT))  # Empty lines and comments are no rows.
+    ends_row = ((table & END_RECORD) > 0) & is_in_row
+    entries = (table & STATE_MASK) | (ends_row << 4)
+    return (entries << (5 * states)).sum(axis=0)
 
 
 @kernel
-def _run(data: np.ndarray, steps: np.ndarray, state: int, most: int) -> tuple[int, int, int]:
-    """Goes on until `most` rows have ended. Returns the state, the rows and the bytes that it took."""
+def _count_rows(data: np.ndarray, packed: np.ndarray, state: int, max_rows: int) -> tuple[int, int, int]:
+    """Runs `_packed_transitions` until the data or `max_rows` rows end. Returns the state, the rows and the bytes."""
     rows = 0
-    for at in range(np.uint64(len(data))):
-        step = steps[data[at]] >> 5 * state
-        state, rows = step & STATE, rows + (step >> 4 & 1)
-        if rows == most:
-            end = np.int64(at) + 1
-            return state, rows, end + (data[at] == CR and end < len(data) and data[end] == LF)
+    for index in range(np.uint64(len(data))):
+        entry = packed[data[index]] >> (5 * state)
+        state = entry & STATE_MASK
+        rows += (entry >> 4) & 1
+        if rows == max_rows:
+            end = np.int64(index) + 1
+            if data[index] == CR and end < len(data) and data[end] == LF:
+                end += 1
+            return state, rows, end
     return state, rows, len(data)
 
 
 @kernel
 def _count_filled_lines(data: np.ndarray) -> int:
-    count, following = np.int32(0), data[1:]
-    for at in range(len(following)):
-        is_last = (data[at] != LF) & (data[at] != CR) & ((following[at] == LF) | (following[at] == CR))
+    """How many lines end that are not empty. With 32-bit sums and no branch, the compiler vectorizes the loop."""
+    count = np.int32(0)
+    following = data[1:]
+    for index in range(len(following)):
+        is_last = (data[index] != LF) & (data[index] != CR) & ((following[index] == LF) | (following[index] == CR))
         count = np.int32(count + np.int32(is_last))
     return count
 
 
 def _line_start(file: BinaryIO, offset: int, before: int | None = None) -> int:
     """The first start of a line at or after `offset`; or the end of the file, or somewhere past `before`."""
-    at, count = offset - 1, 4096
-    while before is None or at < before:
-        file.seek(at)
-        data = file.read(count + 1)
-        found = _LINE_BREAK.search(data)
-        if found and (found.start() < count):
-            return at + found.end()
+    position = offset - 1
+    count = _FIRST_READ_BYTES
+    while before is None or position < before:
+        file.seek(position)
+        data = file.read(count + 1)  # One more, for the LF of a CRLF.
+        line_break = _LINE_BREAK.search(data)
+        if line_break and line_break.start() < count:
+            return position + line_break.end()
         if len(data) <= count:
-            return at + len(data)
-        at, count = at + count, _BLOCK
-    return at
+            return position + len(data)
+        position += count
+        count = _BLOCK_BYTES
+    return position
 
 
-def _blocks(file: BinaryIO, dialect: Dialect, at: int, end: int) -> Iterator[tuple[int, np.ndarray, bool]]:
-    """Each block's offset and bytes, and whether it is plain: whole lines with no quote and no comment."""
-    buffer, at_line = bytearray(_BLOCK), True
-    marks = [mark.encode() for mark in (dialect.quote, dialect.comment) if mark]
-    while at < end:
-        file.seek(at)
-        if not (size := file.readinto(memoryview(buffer)[: min(_BLOCK, end - at)])):  # type: ignore[attr-defined]
+def _read_blocks(file: BinaryIO, dialect: Dialect, offset: int, end: int) -> Iterator[tuple[int, np.ndarray, bool]]:
+    """Each block's offset and bytes, and whether it is plain: whole lines with no quote and no comment.
+
+    The bytes are valid only until the next block is read.
+    """
+    buffer = bytearray(_BLOCK_BYTES)
+    special = [character.encode() for character in (dialect.quote, dialect.comment) if character]
+    starts_line = True
+    while offset < end:
+        file.seek(offset)
+        size = file.readinto(memoryview(buffer)[: min(_BLOCK_BYTES, end - offset)])  # type: ignore[attr-defined]
+        if not size:
             break
-        whole = whole_lines(buffer, size) if at + size < end else size
-        # A block inside one long line is cut between characters, and not inside CRLF.
-        size = whole or next((cut for cut in range(size - 1, size - 5, -1) if buffer[cut] & 0xC0 != 0x80), size)
+        if offset + size < end:
+            size = whole_lines_size(buffer, size) or _last_character_start(buffer, size)
         ends_line = buffer[size - 1] in b"\r\n"
-        yield (
-            at,
-            readonly_view(buffer)[:size],
-            at_line and ends_line and all(buffer.find(one, 0, size) < 0 for one in marks),
-        )
-        at, at_line = at + size, ends_line
+        is_plain = starts_line and ends_line and all(buffer.find(character, 0, size) < 0 for character in special)
+        yield offset, readonly_view(buffer)[:size], is_plain
+        offset += size
+        starts_line = ends_line
 
 
-def scan(piece: ScanTask) -> ScanResult:
-    steps, states, rows, first_record = _steps(piece.dialect), [RECORD, QUOTED], [0, 0], None
-    lines = unsound = 0
-    with piece.source.open() as file:
-        start = piece.start if piece.is_first else _line_start(file, piece.start, piece.end)
-        end = _line_start(file, piece.end) if start < piece.end else start
-        for at, data, is_plain in _blocks(file, piece.dialect, start, end):
+def _last_character_start(buffer: bytearray, size: int) -> int:
+    """Where to cut a block inside one long line: not inside a UTF-8 character, nor inside CRLF."""
+    for index in range(size - 1, size - 5, -1):
+        is_continuation_byte = buffer[index] & 0xC0 == 0x80
+        if not is_continuation_byte:
+            return index
+    return size
+
+
+def scan(task: ScanTask) -> ScanResult:
+    """Counts a piece's lines and rows under both assumptions about its start, and checks that it is UTF-8."""
+    packed = _packed_transitions(task.dialect)
+    states = [RECORD, QUOTED]
+    rows = [0, 0]
+    first_record = None
+    lines = 0
+    has_invalid_utf8 = False
+    with task.source.open() as file:
+        start = task.start
+        if not task.is_first:
+            start = _line_start(file, task.start, task.end)
+        if start >= task.end:
+            return ScanResult(-1, 0, tuple(states), tuple(rows), None, False)
+        for offset, data, is_plain in _read_blocks(file, task.dialect, start, _line_start(file, task.end)):
+            # For each state at the block's start, the state at its end and the rows that end in it.
             if is_plain:
-                passed = {RECORD: (RECORD, _count_filled_lines(data)), QUOTED: (QUOTED, 0)}
+                outcomes = {RECORD: (RECORD, _count_filled_lines(data)), QUOTED: (QUOTED, 0)}
             else:
-                passed = {state: _run(data, steps, state, -1)[:2] for state in set(states)}
-                if not first_record and passed[states[1]][1]:
-                    first_end = _run(data, steps, states[1], 1)[2]
-                    first_record = RecordPosition(at + first_end, lines + count_lines(data[:first_end]), 1)
-            rows = [count + passed[state][1] for count, state in zip(rows, states, strict=True)]
-            states = [passed[state][0] for state in states]
-            lines, unsound = lines + count_lines(data), unsound + (0 if piece.source.code_page else check_utf8(data)[1])
-    return ScanResult(start if start < piece.end else -1, lines, tuple(states), tuple(rows), first_record, unsound > 0)
+                outcomes = {state: _count_rows(data, packed, state, _NO_LIMIT)[:2] for state in set(states)}
+                _, rows_if_quoted = outcomes[states[1]]
+                if first_record is None and rows_if_quoted:
+                    _, _, size = _count_rows(data, packed, states[1], 1)
+                    first_record = RecordPosition(offset + size, lines + count_lines(data[:size]), 1)
+            rows = [count + outcomes[state][1] for count, state in zip(rows, states, strict=True)]
+            states = [outcomes[state][0] for state in states]
+            lines += count_lines(data)
+            has_invalid_utf8 = has_invalid_utf8 or not is_utf8(data)
+    return ScanResult(start, lines, tuple(states), tuple(rows), first_record, has_invalid_utf8)
 
 
 def find_row(task: tuple[SourceFile, Dialect, RecordPosition, int]) -> RecordPosition:
-    """Where the given number of rows have ended, from an earlier place."""
+    """The position after the given number of the file's rows, found by reading on from an earlier position."""
     source, dialect, start, row = task
-    state, line, left = RECORD, start.line, row - start.row
+    rows_left = row - start.row
+    if not rows_left:
+        return start
+    state = RECORD
+    line = start.line
     with source.open() as file:
-        for at, data, is_plain in _blocks(file, dialect, start.offset, source.size) if left else ():
-            if not is_plain or (rows := _count_filled_lines(data)) >= left:
-                state, rows, size = _run(data, _steps(dialect), state, left)
-                if rows == left:
-                    return RecordPosition(at + size, line + count_lines(data[:size]), row)
-            line, left = line + count_lines(data), left - rows
-    return RecordPosition(source.size, line, row) if left else start
+        for offset, data, is_plain in _read_blocks(file, dialect, start.offset, source.size):
+            rows = 0
+            if is_plain:
+                rows = _count_filled_lines(data)
+            if not is_plain or rows >= rows_left:
+                state, rows, size = _count_rows(data, _packed_transitions(dialect), state, rows_left)
+                if rows == rows_left:
+                    return RecordPosition(offset + size, line + count_lines(data[:size]), row)
+            line += count_lines(data)
+            rows_left -= rows
+    return RecordPosition(source.size, line, row)
 
 
-def whole_lines(buffer: bytearray, size: int) -> int:
+def whole_lines_size(buffer: bytearray, size: int) -> int:
     """How many of the first `size` bytes are whole lines. A CR at the very end may be half of a CRLF."""
     last_lf = buffer.rfind(b"\n", 0, size)
-    return max(last_lf, buffer.rfind(b"\r", last_lf + 1, max(size - 1, 0))) + 1
+    last_cr = buffer.rfind(b"\r", last_lf + 1, max(size - 1, 0))
+    return max(last_lf, last_cr) + 1
 
 
 def chain_scans(scans: Sequence[ScanResult], first_line: int, size: int) -> list[RecordPosition]:
     """For each of a file's pieces, the first record that starts in it or after it; and then the file's end."""
-    found: list[RecordPosition | None] = []
-    state, line, row = RECORD, first_line, 0
+    first_records: list[RecordPosition | None] = []  # None for a piece in which no record starts.
+    state = RECORD
+    line = first_line
+    row = 0
     for piece in scans:
-        if piece.start < 0:
-            found.append(None)
-        elif state == RECORD:
-            found.append(RecordPosition(piece.start, line, row))
+        if piece.start >= 0 and state == RECORD:
+            first_records.append(RecordPosition(piece.start, line, row))
+        elif piece.first_record:
+            first_records.append(RecordPosition(piece.first_record.offset, line + piece.first_record.line, row + 1))
         else:
-            found.append((first := piece.first_record) and RecordPosition(first.offset, line + first.line, row + 1))
-        state, line, row = piece.ends[state != RECORD], line + piece.lines, row + piece.rows[state != RECORD]
-    places = [RecordPosition(size, line, row + (state != RECORD))]  # The last line need not end.
-    for place in reversed(found):
-        places.append(place or places[-1])
-    return places[::-1]
+            first_records.append(None)
+        assumption = int(state != RECORD)
+        state = piece.end_states[assumption]
+        row += piece.rows[assumption]
+        line += piece.lines
+    if state != RECORD:  # The last line need not end.
+        row += 1
+    positions = [RecordPosition(size, line, row)]
+    for position in reversed(first_records):
+        positions.append(position or positions[-1])
+    return positions[::-1]
