@@ -18,7 +18,7 @@ from .steps import FUNCTION_KEYS
 
 _HEADING = "Every guess is written out here. Edit any of them, or remove one to have it worked out in each run."
 _LEFT_OPEN = "These are left to each run, as a row that was not sampled may show another type."
-# The sections of a template in their order, and the keys that are shown even at their defaults, as users often set them.
+# The sections of a template in their order, and the keys that are shown even at their defaults, as users set them.
 _SHOWN_KEYS = {
     "data": ("window", "max_bad_rows", "drop", "missing", "compression"),
     "split": ("seed", "key"),
