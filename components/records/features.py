@@ -3,7 +3,6 @@
 Both classes are stored as JSON, so their fields keep their names.
 """
 
-import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -60,11 +59,6 @@ class ColumnFormat:
     latest_year: int = 2068  # Two-digit years stand for the hundred years that end with it.
     is_list: bool = False  # As in `Feature`. The rest then describes the items.
     shape: tuple[int, ...] = ()  # Of a column whose cells are vectors.
-
-    @property
-    def spelling(self) -> "ColumnFormat":
-        """The format without the column's name. It is equal for all columns whose cells can be read together."""
-        return dataclasses.replace(self, name="")
 
     @property
     def expected(self) -> str:

@@ -242,7 +242,7 @@ def concatenate_rows(batches: Sequence[Rows], slots: Slots) -> Rows:
         return replace(batches[0], lines=None)
 
     def join(arrays: list[np.ndarray], kind: str, dtype: type) -> np.ndarray:
-        no_rows = np.empty((slots.totals[kind], 0), dtype)
+        no_rows: np.ndarray = np.empty((slots.totals[kind], 0), dtype)
         return np.concatenate([no_rows, *arrays], axis=1)
 
     texts = [NO_TEXT]
