@@ -1,148 +1,204 @@
-"""Holds one set of rows to earlier ones, by the built-in checks and by the limits in the config."""
+"""Compares one span with the spans around it, by the built-in checks and by the limits in the config."""
 
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..metrics.gates import SpanPosition, is_recurring, same_season
 from ..tables import names
+from ..validation.checks import check_became_text, check_row_count, check_span_values
 from ..validation.drift import Drift, measure_drift
-from ..validation.profiles import ColumnProfile, TableProfile
+from ..validation.missing import check_went_empty, present_share
+from ..validation.profiles import MIN_SPANS, ColumnProfile, TableProfile
 from .exemptions import moves_by_nature
-from .faults import LEAST_SPANS, became_text, changed_values, too_few_rows, went_empty
 from .options import ColumnLimits, ValidationOptions
 
+_Spans = Mapping[SpanPosition, TableProfile]
+# Takes a span and its baseline spans, and says what is wrong. An empty string means that it passes.
+_Check = Callable[[TableProfile, Sequence[TableProfile]], str]
+
 _NO_LIMITS = ColumnLimits()
-_WEEKEND = 2
+# A column may be absent from this many spans at the start, as over a weekend, and yet not be new.
+_WEEKEND_SPANS = 2
 
 
 @dataclass(frozen=True)
 class DataFinding:
-    feature: str
+    """Something that is wrong with a span."""
+
+    feature: str  # Empty if it concerns the whole span.
     kind: str  # A name in TFDV's `AnomalyInfo.Type`.
     text: str  # A clause, to follow `In span 9, `.
-    key: str = ""  # The config key whose limit it breaks. Empty for a built-in check.
+    key: str = ""  # The config key whose limit it breaks, and that limit. Empty for a built-in check.
 
 
 @dataclass(frozen=True)
 class SpanContext:
-    """A span, with the sound spans before it and the spans after it, each in order."""
+    """The span to check, and the spans on each side of it, in order."""
 
-    place: SpanPosition
+    position: SpanPosition
     profile: TableProfile
-    sound: Mapping[SpanPosition, TableProfile]
-    later: Mapping[SpanPosition, TableProfile]
+    earlier: _Spans  # Only those that were not refused.
+    later: _Spans  # They have not been checked yet.
 
 
 class DataChecker:
+    """Checks the `columns` of spans, apart from those that are `unchecked` or that the config exempts."""
+
     def __init__(
         self,
         options: ValidationOptions,
         columns: Collection[str],
-        unjudged: Collection[str],
-        before: TableProfile | None,
+        unchecked: Collection[str],
+        last_accepted: TableProfile | None,
     ) -> None:
-        """`before` is the newest data that passed, as it was read then."""
-        self._numeric = {name for name, one in before.columns.items() if one.buckets.size} if before else set()
+        """`last_accepted` is the newest data that passed, as it was read then. It tells which columns were numbers."""
+        self._numeric: set[str] = set()
+        if last_accepted:
+            self._numeric = {name for name, column in last_accepted.columns.items() if not column.histogram.is_empty}
         self._max_drift = options.max_drift
-        self._limits = {names.find(name, columns): ColumnLimits(judged=False) for name in unjudged}
-        self._limits |= {names.require(name, columns, "evaluate.columns"): own for name, own in options.columns.items()}
-        self._columns = [name for name in columns if self._of(name).judged]
+        self._limits = {names.find(name, columns): ColumnLimits(judged=False) for name in unchecked}
+        for name, limits in options.columns.items():
+            self._limits[names.require(name, columns, "evaluate.columns")] = limits
+        self._columns = [name for name in columns if self._limits_of(name).judged]
 
-    def _of(self, name: str) -> ColumnLimits:
+    def _limits_of(self, name: str) -> ColumnLimits:
         return self._limits.get(name, _NO_LIMITS)
 
-    def limit(self, name: str) -> tuple[float | None, str]:
-        """A column's greatest drift, and the key that sets it."""
-        own = self._of(name).max_drift
-        return (self._max_drift, "evaluate.max_drift") if own is None else (own, f"evaluate.columns.{name}")
+    def drift_limit(self, name: str) -> tuple[float | None, str]:
+        """How far a column may drift, if that is limited, and the config key that says so."""
+        limit = self._limits_of(name).max_drift
+        if limit is None:
+            return self._max_drift, "evaluate.max_drift"
+        return limit, f"evaluate.columns.{name}"
 
-    def _moving(
-        self, subject: SpanContext, others: Mapping[SpanPosition, TableProfile]
-    ) -> Iterator[tuple[ColumnProfile, list[ColumnProfile]]]:
-        """The columns whose values are judged, each with its like in `others`."""
-        for name in (name for name in self._columns if name in subject.profile.columns):
-            now, before = subject.profile.columns[name], _columns(name, others)
-            is_asked = self._of(name).max_drift is not None
-            if before and (is_asked or not moves_by_nature([*before, now], subject.profile.rows)):
-                yield now, before
-
-    def drifts(self, subject: SpanContext) -> list[Drift]:
-        """Each column's drift from the sound span that is most like it, from the largest down."""
-        found = [
-            min((measure_drift(one, now) for one in before[::-1]), key=lambda drift: drift.distance)
-            for now, before in self._moving(subject, subject.sound)
-        ]
-        return sorted(found, key=lambda drift: -drift.distance)
+    def drifts(self, span: SpanContext) -> list[Drift]:
+        """Each column's drift from the earlier span that is most like it, from the largest down."""
+        drifts = []
+        for column, history in self._comparable_columns(span.profile, span.earlier):
+            candidates = [measure_drift(earlier, column) for earlier in reversed(history)]
+            drifts.append(min(candidates, key=lambda drift: drift.distance))
+        return sorted(drifts, key=lambda drift: -drift.distance)
 
     def limit_findings(self, span: TableProfile, drifts: list[Drift], since: str = "") -> Iterator[DataFinding]:
+        """Where a span breaks a `max_drift` or a `max_missing`. `since` names what the `drifts` were measured from."""
         for drift in drifts:
-            limit, key = self.limit(drift.feature)
+            limit, key = self.drift_limit(drift.feature)
             if limit is not None and drift.distance > limit:
-                text = f"{drift.feature!r} has drifted by {drift.distance:.2f}{since}: {drift.how}"
-                yield DataFinding(drift.feature, drift.kind, text, f"{key} allows {limit:g}")
-        for name in self._columns if span.rows else ():
-            missing = 1 - span.columns[name].present if name in span.columns else 1
-            if (most := self._of(name).max_missing) is not None and round(missing, 9) > most:
-                text, key = f"{name!r} is missing in {missing:.1%} of the rows", f"evaluate.columns.{name}"
-                yield DataFinding(name, "FEATURE_TYPE_LOW_FRACTION_PRESENT", text, f"{key} allows {most:.1%}")
+                yield DataFinding(drift.feature, drift.kind, describe_drift(drift, since), f"{key} allows {limit:g}")
+        if not span.rows:
+            return
+        for name in self._columns:
+            limit = self._limits_of(name).max_missing
+            missing = 1 - present_share(span, name)
+            if limit is not None and round(missing, 9) > limit:
+                text = f"{name!r} is missing in {missing:.1%} of the rows"
+                key = f"evaluate.columns.{name} allows {limit:.1%}"
+                yield DataFinding(name, "FEATURE_TYPE_LOW_FRACTION_PRESENT", text, key)
 
-    def faults(self, subject: SpanContext) -> Iterator[DataFinding]:
-        """With no sound span before it, only its values are judged, against two or more that follow it."""
-        sound = list(subject.sound.values())
-        if sound and (text := _unless_habit(subject, too_few_rows, sound)):
-            yield DataFinding("", "COMPARATOR_LOW_NUM_EXAMPLES", text)
-        for name in (name for name in self._columns if sound and self._of(name).max_missing is None):
-            own = _since_added(name, subject)
-            if text := _unless_habit(own, functools.partial(went_empty, name), list(own.sound.values())):
-                kind = "FEATURE_TYPE_NOT_PRESENT" if name in subject.profile.columns else "SCHEMA_MISSING_COLUMN"
-                yield DataFinding(name, kind, text)
-        for now in (
-            one for name, one in subject.profile.columns.items() if name in self._numeric and self._of(name).judged
-        ):
-            if text := became_text(now):
-                yield DataFinding(now.name, "UNEXPECTED_DATA_TYPE", text)
-        for now, before in self._moving(subject, subject.sound or subject.later):
-            if self._of(now.name).max_drift is not None or not (sound or before[1:]):
+    def builtin_findings(self, span: SpanContext) -> Iterator[DataFinding]:
+        """What the built-in checks find. With no earlier span, only types and values are checked."""
+        if span.earlier:
+            text = _check_unless_recurring(span, check_row_count, span.earlier)
+            if text:
+                yield DataFinding("", "COMPARATOR_LOW_NUM_EXAMPLES", text)
+            yield from self._empty_columns(span)
+        yield from self._changed_types(span.profile)
+        yield from self._changed_values(span)
+
+    def _empty_columns(self, span: SpanContext) -> Iterator[DataFinding]:
+        for name in self._columns:
+            if self._limits_of(name).max_missing is not None:
                 continue
-            if len(_since_added(now.name, subject).sound) < min(LEAST_SPANS, len(sound)):  # Its swings are unknown.
+            context = _since_added(name, span)
+            text = _check_unless_recurring(context, functools.partial(check_went_empty, name), context.earlier)
+            if not text:
                 continue
-            near = _columns(now.name, {**subject.sound, **subject.later})
-            if text := _unless_habit(
-                subject, functools.partial(_values_of, now.name, near), sound or list(subject.later.values())
-            ):
-                yield DataFinding(now.name, measure_drift(before[-1], now).kind, text)
+            if name in span.profile.columns:
+                yield DataFinding(name, "FEATURE_TYPE_NOT_PRESENT", text)
+            else:
+                yield DataFinding(name, "SCHEMA_MISSING_COLUMN", text)
+
+    def _changed_types(self, span: TableProfile) -> Iterator[DataFinding]:
+        for name, column in span.columns.items():
+            if name in self._numeric and self._limits_of(name).judged:
+                text = check_became_text(column)
+                if text:
+                    yield DataFinding(name, "UNEXPECTED_DATA_TYPE", text)
+
+    def _changed_values(self, span: SpanContext) -> Iterator[DataFinding]:
+        """The first span of all is compared with those that follow it, if there are two or more."""
+        baseline = span.earlier or span.later
+        for column, history in self._comparable_columns(span.profile, baseline):
+            if self._limits_of(column.name).max_drift is not None:
+                continue
+            if not span.earlier and len(history) < 2:
+                continue
+            spans_since_added = len(_since_added(column.name, span).earlier)
+            if spans_since_added < min(MIN_SPANS, len(span.earlier)):  # Its typical change is not known yet.
+                continue
+            nearby = _column_in(column.name, {**span.earlier, **span.later}.values())
+            text = _check_unless_recurring(span, functools.partial(_check_values, column.name, nearby), baseline)
+            if text:
+                yield DataFinding(column.name, measure_drift(history[-1], column).kind, text)
+
+    def _comparable_columns(
+        self, span: TableProfile, others: _Spans
+    ) -> Iterator[tuple[ColumnProfile, list[ColumnProfile]]]:
+        """Each column whose values are to be checked, with the same column in the `others`."""
+        for name in self._columns:
+            history = _column_in(name, others.values())
+            if name not in span.columns or not history:
+                continue
+            has_own_limit = self._limits_of(name).max_drift is not None
+            if has_own_limit or not moves_by_nature([*history, span.columns[name]], span.rows):
+                yield span.columns[name], history
 
 
-def _columns(name: str, spans: Mapping[SpanPosition, TableProfile]) -> list[ColumnProfile]:
-    return [one.columns[name] for one in spans.values() if name in one.columns]
+def describe_drift(drift: Drift, since: str) -> str:
+    """A clause. `since` is empty, or names the earlier data and starts with a space."""
+    return f"{drift.feature!r} has drifted by {drift.distance:.2f}{since}: {drift.description}"
 
 
-def _since_added(name: str, subject: SpanContext) -> SpanContext:
-    """Without the spans from before the column's time. A weekend without it is no such time."""
-    filled = [name in one.columns and one.columns[name].present > 0 for one in subject.sound.values()]
-    first = filled.index(True) if any(filled) else 0
-    return replace(subject, sound=dict(list(subject.sound.items())[first:])) if first > _WEEKEND else subject
+def _column_in(name: str, spans: Collection[TableProfile]) -> list[ColumnProfile]:
+    return [span.columns[name] for span in spans if name in span.columns]
 
 
-def _values_of(name: str, near: list[ColumnProfile], span: TableProfile, sound: list[TableProfile]) -> str:
-    before = [one.columns[name] for one in sound if name in one.columns]
-    return changed_values(span.columns[name], before, near) if name in span.columns else ""
+def _since_added(name: str, span: SpanContext) -> SpanContext:
+    """`span`, without the earlier spans from before the column `name` had its first value."""
+    earlier = list(span.earlier.items())
+    first_filled = next((index for index, (_, table) in enumerate(earlier) if present_share(table, name) > 0), 0)
+    if first_filled <= _WEEKEND_SPANS:
+        return span
+    return replace(span, earlier=dict(earlier[first_filled:]))
 
 
-def _unless_habit(
-    subject: SpanContext, check: Callable[[TableProfile, list[TableProfile]], str], sound: list[TableProfile]
-) -> str:
-    """A habit has a size: a Saturday is still held to the Saturdays that excuse it."""
-    if not (text := check(subject.profile, sound)):
+def _check_values(name: str, nearby: list[ColumnProfile], span: TableProfile, baseline: Sequence[TableProfile]) -> str:
+    if name not in span.columns:
         return ""
-    earlier, later = (
-        {place: bool(check(one, sound)) for place, one in side.items()} for side in (subject.sound, subject.later)
-    )
-    if not is_recurring(subject.place, earlier, later):
-        return text
-    spans = {**subject.sound, **subject.later}
-    in_turn = ([one for one in same_season(subject.place, side) if side[one]] for side in (earlier, later))
-    alike = next(in_turn) or [*next(in_turn), *(one for one in earlier if earlier[one])]
-    texts = [check(subject.profile, [spans[one]]) for one in alike]
-    return texts[-1] if texts and all(texts) else ""
+    return check_span_values(span.columns[name], _column_in(name, baseline), nearby)
+
+
+def _check_unless_recurring(span: SpanContext, check: _Check, baseline: _Spans) -> str:
+    """Runs a check, and excuses a failure that recurs in the other spans, as on weekends.
+
+    The span must then still pass against one of the spans that excuse it: a quiet Saturday must be like other ones.
+    """
+    tables = list(baseline.values())
+    problem = check(span.profile, tables)
+    if not problem:
+        return ""
+    earlier_fails = {position: bool(check(table, tables)) for position, table in span.earlier.items()}
+    later_fails = {position: bool(check(table, tables)) for position, table in span.later.items()}
+    if not is_recurring(span.position, earlier_fails, later_fails):
+        return problem
+
+    excusing = [position for position in same_season(span.position, earlier_fails) if earlier_fails[position]]
+    if not excusing:
+        excusing = [position for position in same_season(span.position, later_fails) if later_fails[position]]
+        excusing += [position for position, fails in earlier_fails.items() if fails]
+    others = {**span.earlier, **span.later}
+    problems = [check(span.profile, [others[position]]) for position in excusing]
+    if problems and all(problems):
+        return problems[-1]
+    return ""

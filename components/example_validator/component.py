@@ -32,29 +32,39 @@ class ExampleValidatorSpec(StepSpec):
 
 
 class Executor(StepExecutor):
-    # Only the verdict bears on later steps, so they stay cached while the data passes.
+    # Only the verdict affects later steps, so they stay cached while the data passes.
     INCIDENTAL = (AnomalyReport.FILE,)
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
+        """The parameters as they key the cache, with the pinned schema's content in place of its path."""
         options = ValidationOptions.model_validate_json(parameters["options"])
-        if (schema := options.pinned_schema) and not files.exists(schema):
-            raise ConfigError(f"evaluate.pinned_schema: there is no {schema}. `rowmill init --schema` writes one.")
-        return {
-            **parameters,
-            "options": options.model_dump_json(exclude={"pinned_schema"}),
-            "schema": schema and files.sha256(schema),
-        }
+        schema = options.pinned_schema
+        if schema:
+            if not files.exists(schema):
+                raise ConfigError(f"evaluate.pinned_schema: there is no {schema}. `rowmill init --schema` writes one.")
+            schema = files.sha256(schema)
+        return {**parameters, "options": options.limits, "schema": schema}
 
     def run(self, call: StepCall) -> None:
         from .step import validate
 
-        self.identify(call.parameters)
-        statistics, previous = call.inputs["statistics"], call.inputs.get("previous_statistics")
-        options, splits = call.section(ValidationOptions, "options"), json.loads(statistics.split_names)
-        examples, anomalies = call.inputs["examples"].uri, call.outputs["anomalies"]
-        earlier, unjudged = previous and previous.uri, json.loads(call.parameters["unjudged"])
-        reasons = validate(examples, statistics.uri, splits, earlier, anomalies.uri, options, call.beam_args, unjudged)
+        self.identify(call.parameters)  # It refuses a schema that does not exist.
+        options = call.section(ValidationOptions, "options")
+        statistics = call.inputs["statistics"]
+        previous = call.inputs.get("previous_statistics")
+        anomalies = call.outputs["anomalies"]
+        splits = json.loads(statistics.split_names)
+        reasons = validate(
+            examples=call.inputs["examples"].uri,
+            statistics=statistics.uri,
+            splits=splits,
+            previous=previous.uri if previous else None,
+            folder=anomalies.uri,
+            options=options,
+            beam_args=call.beam_args,
+            unchecked=json.loads(call.parameters["unjudged"]),
+        )
         anomalies.split_names = statistics.split_names
         anomalies.set_json_value_custom_property("blessed", dict.fromkeys(splits, int(not reasons)))
         anomalies.set_string_custom_property(properties.SETTINGS, options.limits)
@@ -67,7 +77,7 @@ class Executor(StepExecutor):
 class ExampleValidator(base_beam_component.BaseBeamComponent):
     """Finds anomalies, by the keys of the config's section `evaluate` that concern data. Give the output to Transform.
 
-    The columns that are `unjudged` are not compared with earlier data.
+    The columns named in `unjudged` are not compared with earlier data.
     """
 
     SPEC_CLASS = ExampleValidatorSpec
@@ -81,9 +91,11 @@ class ExampleValidator(base_beam_component.BaseBeamComponent):
         previous_statistics: types.BaseChannel | None = None,
         unjudged: Sequence[str] = (),
     ) -> None:
-        inputs = {"examples": examples, "statistics": statistics, "previous_statistics": previous_statistics}
-        super().__init__(
-            ExampleValidatorSpec(
-                **inputs, options=as_parameter(ValidationOptions, evaluate), unjudged=json.dumps(sorted(unjudged))
-            )
+        spec = ExampleValidatorSpec(
+            examples=examples,
+            statistics=statistics,
+            previous_statistics=previous_statistics,
+            options=as_parameter(ValidationOptions, evaluate),
+            unjudged=json.dumps(sorted(unjudged)),
         )
+        super().__init__(spec)

@@ -22,161 +22,237 @@ from ..system.errors import ConfigError
 from ..system.wording import counted, format_list, quoted
 from ..workers.tasks import Workers
 
-_ACCEPTS = {schema_pb2.FLOAT: ("float", "int64"), schema_pb2.INT: ("int64",), schema_pb2.BYTES: ("bytes",)}
-_WORDS = {"float": "decimal numbers", "int64": "integers", "bytes": "text"}
+# By a schema's type, the kinds of feature that meet it. The first is its own.
+_ACCEPTED_KINDS = {schema_pb2.FLOAT: ("float", "int64"), schema_pb2.INT: ("int64",), schema_pb2.BYTES: ("bytes",)}
+_KIND_WORDS = {"float": "decimal numbers", "int64": "integers", "bytes": "text"}
+# How many of the values outside a domain a message shows.
+_MAX_EXAMPLES = 5
+# Prefixes of the anomalies that are checked here on every row. TFDV's reports of them, on the sample, are dropped.
+_CHECKED_EXACTLY = (
+    "SCHEMA_",
+    "UNEXPECTED_DATA_TYPE",
+    "INVALID_FEATURE_SHAPE",
+    "FEATURE_TYPE_LOW_FRACTION_PRESENT",
+    "FEATURE_TYPE_LOW_NUMBER_VALUES",
+    "FEATURE_TYPE_HIGH_NUMBER_VALUES",
+    "FEATURE_TYPE_NOT_PRESENT",
+    "FEATURE_TYPE_NO_VALUES",
+    "ENUM_TYPE_UNEXPECTED_STRING_VALUES",
+    "INT_TYPE_BIG_INT",
+    "INT_TYPE_SMALL_INT",
+    "FLOAT_TYPE_BIG_FLOAT",
+    "FLOAT_TYPE_SMALL_FLOAT",
+)
 
 
 def read_pinned_schema(path: str) -> Any:
+    """The `Schema` proto in a text file. Raises `ConfigError` if it does not parse or lists no feature."""
     try:
         schema = read_schema(path)
     except ValueError as error:
         where = f"{path}, line {str(error)[:200].rstrip('.')}"
-        raise ConfigError(f"{where}. Mend the schema (evaluate.pinned_schema).") from None
+        raise ConfigError(f"{where}. Fix the schema (evaluate.pinned_schema).") from None
     if not schema.feature:
         raise ConfigError(f"{path} lists no feature. `rowmill init --schema` writes a schema (evaluate.pinned_schema).")
     return schema
 
 
 @dataclass(frozen=True)
-class _Rule:
+class _Domain:
+    """The values that a column may have: a list of texts, or a range of numbers. By default, any."""
+
     values: list[bytes] | None = None
     low: float = -math.inf
     high: float = math.inf
 
 
 @dataclass
-class _Breaches:
+class _Violations:
+    """By column, the rows that lack it and the values outside its domain."""
+
     missing: Counter[str] = field(default_factory=Counter)
     outside: Counter[str] = field(default_factory=Counter)
-    seen: dict[str, list[Any]] = field(default_factory=dict)  # A few of the values that are outside.
+    examples: dict[str, list[Any]] = field(default_factory=dict)  # A few of the values that are outside, sorted.
 
-    def note(self, name: str, count: int, values: list[Any]) -> None:
+    def add_outside(self, name: str, count: int, examples: list[Any]) -> None:
         self.outside[name] += count
-        self.seen[name] = sorted({*self.seen.get(name, ()), *values})[:5]
+        self.examples[name] = sorted({*self.examples.get(name, ()), *examples})[:_MAX_EXAMPLES]
+
+    def merge(self, other: "_Violations") -> None:
+        self.missing += other.missing
+        for name, examples in other.examples.items():
+            self.add_outside(name, other.outside[name], examples)
 
 
 @dataclass(frozen=True)
 class _CheckShard:
+    """Counts the violations in one TFRecord file. It runs on any worker."""
+
     slots: Slots
-    rules: dict[str, _Rule]
+    domains: dict[str, _Domain]
 
-    def __call__(self, path: str) -> _Breaches:
-        breaches = _Breaches()
+    def __call__(self, path: str) -> _Violations:
+        violations = _Violations()
         for rows in read_rows(path, self.slots):
-            for name, rule in self.rules.items():
-                breaches.missing[name] += int((~rows.present(self.slots, name).any(axis=0)).sum())
-                if rule != _Rule() and len(outside := self._outside(rows, name, rule)):
-                    breaches.note(name, len(outside), outside.unique().slice(0, 5).to_pylist())
-        return breaches
+            for name, domain in self.domains.items():
+                violations.missing[name] += int((~rows.present(self.slots, name).any(axis=0)).sum())
+                if domain == _Domain():
+                    continue
+                outside = self._values_outside(rows, name, domain)
+                if len(outside):
+                    violations.add_outside(name, len(outside), outside.unique().slice(0, _MAX_EXAMPLES).to_pylist())
+        return violations
 
-    def _outside(self, rows: Rows, name: str, rule: _Rule) -> pa.Array:
-        if rule.values is None:
-            is_list = self.slots.by_name[name].is_list
-            values = rows.items(self.slots, name)[0].to_numpy() if is_list else rows.numbers(self.slots, name).ravel()
-            return pa.array(values[(values < rule.low) | (values > rule.high)])
-        cells = rows.lists(self.slots, name).flatten()
-        allowed = {*rule.values, b""}  # Spaces around a category do not count.
-        strange = [value for value in cells.unique().to_pylist() if allowed.isdisjoint((value, value.strip()))]
-        return cells.filter(pc.is_in(cells, pa.array(strange, cells.type)))
+    def _values_outside(self, rows: Rows, name: str, domain: _Domain) -> pa.Array:
+        if domain.values is not None:
+            cells = rows.lists(self.slots, name).flatten()
+            allowed = {*domain.values, b""}  # Spaces around a category do not count.
+            unknown = [value for value in cells.unique().to_pylist() if allowed.isdisjoint((value, value.strip()))]
+            return cells.filter(pc.is_in(cells, pa.array(unknown, cells.type)))
+        if self.slots.by_name[name].is_list:
+            numbers = rows.items(self.slots, name)[0].to_numpy()
+        else:
+            numbers = rows.numbers(self.slots, name).ravel()
+        return pa.array(numbers[(numbers < domain.low) | (numbers > domain.high)])
 
 
 def check_schema(schema: Any, examples: str, statistics: Mapping[str, Any], workers: Workers) -> list[Anomaly]:
-    """Columns, types, shapes, gaps, vocabularies and ranges are checked exactly, and all else by TFDV on the sample."""
+    """How the records in the folder `examples` break a `Schema` proto.
+
+    Columns, types, shapes, missing cells, vocabularies and ranges are checked on every row. TFDV checks all else on the
+    `statistics`, which are by split.
+    """
     table = ExamplesMetadata.load_or_infer(examples)
-    features, pinned = {feature.name: feature for feature in table.features}, {one.name: one for one in schema.feature}
-    anomalies = list(_columns(features, pinned))
-    wanted = [name for name in pinned if name in features and name not in {one.feature for one in anomalies}]
-    wanted = [name for name in wanted if not pinned[name].deprecated]
-    rules = {name: _rule(pinned[name], schema, features[name]) for name in wanted}
-    work = _CheckShard(Slots([features[name] for name in wanted]), rules)
-    total, rows, paths = _Breaches(), table.whole.rows, table.whole.paths(examples)
-    for breaches in workers.map("Checking", work, paths, [files.size(path) for path in paths]) if rules else ():
-        total.missing += breaches.missing
-        for name, values in breaches.seen.items():
-            total.note(name, breaches.outside[name], values)
-    for name, rule in rules.items():
-        presence, missing = pinned[name].presence, total.missing[name]
-        least = presence.min_fraction
-        if missing and (rows - missing < least * rows or (missing == rows and presence.min_count)):
-            allowed = "none" if least == 1 else f"at most {1 - least:.1%}" if least else "not all"
-            text = f"{name!r} is missing in {counted(missing, 'row')} of {rows:,}, and the schema allows {allowed}."
-            anomalies.append(Anomaly("train", name, "FEATURE_TYPE_LOW_FRACTION_PRESENT", text))
-        if total.outside[name] > (1 - _least_mass(pinned[name])) * (rows - missing):
-            anomalies.append(_outside(name, rule, total))
-    return anomalies + list(_by_tfdv(schema, [features[name] for name in wanted], statistics))
+    features = {feature.name: feature for feature in table.features}
+    pinned = {column.name: column for column in schema.feature}
+    anomalies = list(_check_columns(features, pinned))
+    failed = {anomaly.feature for anomaly in anomalies}  # Every column that the data lacks is among them.
+    to_read = [features[name] for name, column in pinned.items() if not column.deprecated and name not in failed]
+    domains = {feature.name: _domain(pinned[feature.name], schema, feature) for feature in to_read}
+
+    violations = _Violations()
+    if to_read:
+        paths = table.whole.paths(examples)
+        sizes = [files.size(path) for path in paths]
+        for in_shard in workers.map("Checking", _CheckShard(Slots(to_read), domains), paths, sizes):
+            violations.merge(in_shard)
+
+    rows = table.whole.rows
+    for name, domain in domains.items():
+        missing = violations.missing[name]
+        anomalies += _check_presence(pinned[name], missing, rows)
+        if violations.outside[name] > (1 - _min_domain_mass(pinned[name])) * (rows - missing):
+            anomalies.append(_domain_anomaly(name, domain, violations))
+    return anomalies + list(_check_with_tfdv(schema, to_read, statistics))
 
 
-def _least_mass(pinned: Any) -> float:
-    return pinned.distribution_constraints.min_domain_mass if pinned.HasField("distribution_constraints") else 1.0
-
-
-def _columns(features: dict[str, Feature], pinned: dict[str, Any]) -> Iterator[Anomaly]:
-    for name in (name for name in features if name not in pinned):
-        yield Anomaly("train", name, "SCHEMA_NEW_COLUMN", f"The data has a column {name!r}, which the schema lacks.")
-    for name, own in ((name, own) for name, own in pinned.items() if not own.deprecated):
-        if not (feature := features.get(name)):
+def _check_columns(features: dict[str, Feature], pinned: dict[str, Any]) -> Iterator[Anomaly]:
+    """Finds new and absent columns, and those of another type or shape."""
+    for name in features:
+        if name not in pinned:
+            text = f"The data has a column {name!r}, which the schema lacks."
+            yield Anomaly("train", name, "SCHEMA_NEW_COLUMN", text)
+    for name, column in pinned.items():
+        if column.deprecated:
+            continue
+        accepted = _ACCEPTED_KINDS.get(column.type, tuple(_KIND_WORDS))
+        if name not in features:
             yield Anomaly("train", name, "SCHEMA_MISSING_COLUMN", f"The data lacks the schema's column {name!r}.")
-        elif feature.kind not in (accepted := _ACCEPTS.get(own.type, tuple(_WORDS))):
-            text = f"{name!r} holds {_WORDS[feature.kind]}, and the schema says {_WORDS[accepted[0]]}."
+        elif features[name].kind not in accepted:
+            text = f"{name!r} holds {_KIND_WORDS[features[name].kind]}, and the schema says {_KIND_WORDS[accepted[0]]}."
             yield Anomaly("train", name, "UNEXPECTED_DATA_TYPE", text)
-        elif feature.is_list:
-            if own.HasField("shape"):
-                text = f"{name!r} holds lists of varying length, and the schema gives it a shape."
-                yield Anomaly("train", name, "INVALID_FEATURE_SHAPE", text)
         else:
-            size = math.prod(dimension.size for dimension in own.shape.dim)
-            count = own.value_count
-            least, most = (size, size) if own.HasField("shape") else (count.min, count.max or math.inf)
-            if not least <= feature.size <= most:
-                text = f"{name!r} has {counted(feature.size, 'value')} in a row, and the schema says {least or most}."
-                yield Anomaly("train", name, "INVALID_FEATURE_SHAPE", text)
+            yield from _check_shape(features[name], column)
 
 
-def _rule(pinned: Any, schema: Any, feature: Feature) -> _Rule:
+def _check_shape(feature: Feature, pinned: Any) -> Iterator[Anomaly]:
+    name = feature.name
+    if feature.is_list:
+        if pinned.HasField("shape"):
+            text = f"{name!r} holds lists of varying length, and the schema gives it a shape."
+            yield Anomaly("train", name, "INVALID_FEATURE_SHAPE", text)
+        return
+    min_size = pinned.value_count.min
+    max_size = pinned.value_count.max or math.inf
+    if pinned.HasField("shape"):
+        min_size = max_size = math.prod(dimension.size for dimension in pinned.shape.dim)
+    if not min_size <= feature.size <= max_size:
+        text = f"{name!r} has {counted(feature.size, 'value')} in a row, and the schema says {min_size or max_size}."
+        yield Anomaly("train", name, "INVALID_FEATURE_SHAPE", text)
+
+
+def _check_presence(pinned: Any, missing: int, rows: int) -> Iterator[Anomaly]:
+    min_share = pinned.presence.min_fraction
+    is_too_rare = rows - missing < min_share * rows
+    is_wrongly_empty = missing == rows and pinned.presence.min_count
+    if not missing or not (is_too_rare or is_wrongly_empty):
+        return
+    if min_share == 1:
+        allowed = "none"
+    elif min_share:
+        allowed = f"at most {1 - min_share:.1%}"
+    else:
+        allowed = "not all"
+    text = f"{pinned.name!r} is missing in {counted(missing, 'row')} of {rows:,}, and the schema allows {allowed}."
+    yield Anomaly("train", pinned.name, "FEATURE_TYPE_LOW_FRACTION_PRESENT", text)
+
+
+def _min_domain_mass(pinned: Any) -> float:
+    """The share of a column's values that must be in its domain."""
+    if pinned.HasField("distribution_constraints"):
+        return pinned.distribution_constraints.min_domain_mass
+    return 1.0
+
+
+def _domain(pinned: Any, schema: Any, feature: Feature) -> _Domain:
+    """What the schema's feature `pinned` allows. A domain that is for another type than the data's allows anything."""
     kind = pinned.WhichOneof("domain_info")
     if kind in ("domain", "string_domain") and feature.kind == "bytes":
-        named = [domain for domain in schema.string_domain if domain.name == pinned.domain]
-        if kind == "domain" and not named:
+        texts = pinned.string_domain
+        if kind == "domain":
+            texts = next((domain for domain in schema.string_domain if domain.name == pinned.domain), None)
+        if texts is None:
             raise ConfigError(f"evaluate.pinned_schema: there is no string_domain {pinned.domain!r}. Add it.")
-        values = (named[0] if kind == "domain" else pinned.string_domain).value
-        return _Rule([value.encode() for value in values] or None)
+        return _Domain([value.encode() for value in texts.value] or None)
     if kind in ("int_domain", "float_domain") and feature.kind != "bytes":
-        domain = getattr(pinned, kind)
-        low = domain.min if domain.HasField("min") else -math.inf
-        return _Rule(None, low, domain.max if domain.HasField("max") else math.inf)
-    return _Rule()
+        numbers = getattr(pinned, kind)
+        low = numbers.min if numbers.HasField("min") else -math.inf
+        high = numbers.max if numbers.HasField("max") else math.inf
+        return _Domain(None, low, high)
+    return _Domain()
 
 
-def _outside(name: str, rule: _Rule, total: _Breaches) -> Anomaly:
-    count = counted(total.outside[name], "value")
-    if rule.values is not None:
-        text = f"{name!r} has {count} that the schema does not list: {format_list(map(quoted, total.seen[name]))}."
+def _domain_anomaly(name: str, domain: _Domain, violations: _Violations) -> Anomaly:
+    count = counted(violations.outside[name], "value")
+    examples = violations.examples[name]
+    if domain.values is not None:
+        text = f"{name!r} has {count} that the schema does not list: {format_list(map(quoted, examples))}."
         return Anomaly("train", name, "ENUM_TYPE_UNEXPECTED_STRING_VALUES", text)
-    seen = format_list(f"{np.float32(value):g}" for value in total.seen[name])
-    text = f"{name!r} has {count} outside the schema's range of {rule.low:g} to {rule.high:g}, such as {seen}."
-    kind = "FLOAT_TYPE_BIG_FLOAT" if total.seen[name][-1] > rule.high else "FLOAT_TYPE_SMALL_FLOAT"
-    return Anomaly("train", name, kind, text)
+    numbers = format_list(f"{np.float32(value):g}" for value in examples)
+    text = f"{name!r} has {count} outside the schema's range of {domain.low:g} to {domain.high:g}, such as {numbers}."
+    if examples[-1] > domain.high:
+        return Anomaly("train", name, "FLOAT_TYPE_BIG_FLOAT", text)
+    return Anomaly("train", name, "FLOAT_TYPE_SMALL_FLOAT", text)
 
 
-_CHECKED_EXACTLY = (
-    *("SCHEMA_", "UNEXPECTED_DATA_TYPE", "INVALID_FEATURE_SHAPE", "FEATURE_TYPE_LOW_FRACTION_PRESENT"),
-    *("FEATURE_TYPE_LOW_NUMBER_VALUES", "FEATURE_TYPE_HIGH_NUMBER_VALUES", "FEATURE_TYPE_NOT_PRESENT"),
-    *("FEATURE_TYPE_NO_VALUES", "ENUM_TYPE_UNEXPECTED_STRING_VALUES", "INT_TYPE_BIG_INT", "INT_TYPE_SMALL_INT"),
-    *("FLOAT_TYPE_BIG_FLOAT", "FLOAT_TYPE_SMALL_FLOAT"),
-)
-
-
-def _by_tfdv(schema: Any, features: list[Feature], statistics: Mapping[str, Any]) -> Iterator[Anomaly]:
+def _check_with_tfdv(schema: Any, features: list[Feature], statistics: Mapping[str, Any]) -> Iterator[Anomaly]:
+    """What TFDV finds in the `features` and in the training split as a whole, apart from what was checked exactly."""
     import tensorflow_data_validation as tfdv
 
-    wanted, lists = {one.name for one in features}, {one.name for one in features if one.is_list}
-    for split, own in statistics.items():
-        found = tfdv.validate_statistics(own, schema)
-        infos = [*found.anomaly_info.values(), *([found.dataset_anomaly_info] if split == "train" else [])]
+    names = {feature.name for feature in features}
+    lists = {feature.name for feature in features if feature.is_list}
+    for split, of_split in statistics.items():
+        result = tfdv.validate_statistics(of_split, schema)
+        infos = list(result.anomaly_info.values())
+        if split == "train":
+            infos.append(result.dataset_anomaly_info)
         for info in sorted(infos, key=lambda info: list(info.path.step)):
             name = "".join(info.path.step)
-            for reason in info.reason if name in wanted or not name else ():
+            if name and name not in names:
+                continue
+            where = f"In {name!r} of the {split} split" if name else f"In the {split} split"
+            for reason in info.reason:
                 kind = anomalies_pb2.AnomalyInfo.Type.Name(reason.type)
-                if not kind.startswith(_CHECKED_EXACTLY) or (name in lists and kind.endswith("_NUMBER_VALUES")):
-                    where = f"In {name!r} of the {split} split" if name else f"In the {split} split"
+                is_list_length = name in lists and kind.endswith("_NUMBER_VALUES")  # Only TFDV checks that.
+                if is_list_length or not kind.startswith(_CHECKED_EXACTLY):
                     yield Anomaly(split, name, kind, f"{where}: {reason.description.rstrip('.')}.")

@@ -32,13 +32,18 @@ class ValidationOptions(GateOptions):
 
     @field_validator("columns", mode="before")
     @classmethod
-    def _limit_alone(cls, columns: Any) -> Any:
+    def _expand_short_forms(cls, columns: Any) -> Any:
         if not isinstance(columns, dict):
             return columns
-        short = {bool: "judged", int: "max_drift", float: "max_drift"}
-        return {name: {short[type(one)]: one} if type(one) in short else one for name, one in columns.items()}
+        expanded = dict(columns)
+        for name, limits in columns.items():
+            if isinstance(limits, bool):
+                expanded[name] = {"judged": limits}
+            elif isinstance(limits, int | float):
+                expanded[name] = {"max_drift": limits}
+        return expanded
 
     @property
     def limits(self) -> str:
-        """All that bears on a comparison with earlier data."""
+        """All the settings that affect a comparison with earlier data, as JSON."""
         return self.model_dump_json(exclude={"pinned_schema"})

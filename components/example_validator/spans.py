@@ -102,7 +102,7 @@ def check_span_profiles(
         for drift in drifts:
             largest_drift[drift.feature] = max(drift.distance, largest_drift.get(drift.feature, 0))
 
-        clauses = [*checker.faults(context), *checker.limit_findings(context.profile, drifts)]
+        clauses = [*checker.builtin_findings(context), *checker.limit_findings(context.profile, drifts)]
         findings = [_as_sentence(clause, span) for clause in clauses]
         findings_by_span[span.name] = findings
         breaks_user_limit = any(finding.key for finding in findings)

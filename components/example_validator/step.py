@@ -2,24 +2,34 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from ..formats.anomalies import Anomaly, AnomalyReport, anomalies_proto
 from ..formats.examples import ExamplesMetadata
 from ..formats.statistics import read_statistics
 from ..formats.window import Window
-from ..metrics.gates import RUN_ONCE_WITH_WARNINGS, SpanPosition, advice_for_refused_spans, show_span_checks
+from ..metrics.gates import (
+    MAX_SHOWN_FINDINGS,
+    RUN_ONCE_WITH_WARNINGS,
+    SpanPosition,
+    advice_for_refused_spans,
+    show_span_checks,
+)
 from ..storage import files
 from ..storage.scratch import scratch_folder
 from ..system import events
 from ..system.wording import counted, format_list
 from ..validation.profiles import TableProfile, profile_table
 from ..workers.tasks import Workers
-from .comparison import DataChecker, SpanContext
+from .comparison import DataChecker, SpanContext, describe_drift
 from .conformance import check_schema, read_pinned_schema
 from .options import ValidationOptions
 from .spans import WindowFindings, check_window
 
-_NOTABLE_DRIFT, _MOST_SAID = 0.1, 12
+# With no limit in the config, a column gets a warning if this share of its rows has moved.
+_NOTABLE_DRIFT = 0.1
+# Columns tend to drift together, and the report lists them all.
+_MAX_DRIFT_WARNINGS = 3
 _SINCE = " since the last accepted run"
 
 
@@ -31,115 +41,154 @@ def validate(
     folder: str,
     options: ValidationOptions,
     beam_args: Sequence[str] = (),
-    unjudged: Collection[str] = (),
+    unchecked: Collection[str] = (),
 ) -> list[str]:
-    """Writes TFDV's `SchemaDiff.pb` for each split and `anomalies.json`, and returns the reasons to stop."""
-    loaded = {split: found for split in splits if (found := read_statistics(statistics, split))}
-    table = (
-        ExamplesMetadata.load(examples)
-        if ExamplesMetadata.is_in(examples)
-        else ExamplesMetadata(features=[], splits={})
-    )
-    types = {feature.name: feature.type for feature in table.features}
-    unjudged = [*unjudged, *(feature.name for feature in table.features if feature.unused)]
-    if time := (table.split_rule or {}).get("time"):
-        unjudged = [*unjudged, time]
-    found, remedies = AnomalyReport(anomalies=[], warnings=[], drift={}), []
+    """Checks the data, and returns the reasons to stop the run, followed by the advice. It is empty if the data passes.
+
+    `examples`, `statistics` and `previous`, which is the statistics of the data to compare with, are artifacts'
+    folders. The `unchecked` columns are not compared. `folder` gets `anomalies.json`, and TFDV's `SchemaDiff.pb` for
+    each split.
+    """
+    metadata = ExamplesMetadata(features=[], splits={})
+    if ExamplesMetadata.is_in(examples):
+        metadata = ExamplesMetadata.load(examples)
+    types = {feature.name: feature.type for feature in metadata.features}
+    unchecked = [*unchecked, *_always_unchecked(metadata)]
+    report = AnomalyReport(anomalies=[], warnings=[], drift={})
+    advice = []
+
     if options.pinned_schema:
         with scratch_folder(folder) as scratch:
             schema = read_pinned_schema(options.pinned_schema)
-            found.anomalies += check_schema(schema, examples, loaded, Workers(scratch, beam_args))
-        if found.anomalies:
-            remedies.append("Mend the data, or the schema (evaluate.pinned_schema).")
+            by_split = _statistics_by_split(statistics, splits)
+            report.anomalies += check_schema(schema, examples, by_split, Workers(scratch, beam_args))
+        if report.anomalies:
+            advice.append("Fix the data, or the schema (evaluate.pinned_schema).")
         else:
             events.note("Every row meets the pinned schema.")
+
     if Window.is_in(examples):
-        remedies += _add_spans(
-            check_window(Window.load(examples), statistics, previous, types, options, unjudged), found
-        )
-    elif now := _whole_profile(statistics, types):
-        before = _whole_profile(previous, types) if previous else None
-        remedies += _add_whole(before, now, options, unjudged, found)
+        window = check_window(Window.load(examples), statistics, previous, types, options, unchecked)
+        advice += _report_spans(window, report)
+    else:
+        now = _profile_all_splits(statistics, types)
+        if now:
+            advice += _check_whole_table(_profile_all_splits(previous, types), now, options, unchecked, report)
+
+    _write_report(report, splits, folder)
+    return _shortened([anomaly.text for anomaly in report.anomalies], MAX_SHOWN_FINDINGS) + advice
+
+
+def _always_unchecked(metadata: ExamplesMetadata) -> list[str]:
+    """The columns that are no model input, and the one by whose time the rows are split."""
+    names = [feature.name for feature in metadata.features if feature.unused]
+    if metadata.split_rule and metadata.split_rule.get("time"):
+        names.append(metadata.split_rule["time"])
+    return names
+
+
+def _statistics_by_split(folder: str, splits: Sequence[str]) -> dict[str, Any]:
+    """The `DatasetFeatureStatisticsList` of each of the `splits` that has one."""
+    by_split = {split: read_statistics(folder, split) for split in splits}
+    return {split: statistics for split, statistics in by_split.items() if statistics}
+
+
+def _write_report(report: AnomalyReport, splits: Sequence[str], folder: str) -> None:
     for split in splits:
-        own = anomalies_proto([anomaly for anomaly in found.anomalies if anomaly.split == split])
-        files.write(os.path.join(folder, f"Split-{split}", "SchemaDiff.pb"), own.SerializeToString(deterministic=True))
-    found.save(folder)
-    return _shortened([anomaly.text for anomaly in found.anomalies], _MOST_SAID) + remedies
+        proto = anomalies_proto([anomaly for anomaly in report.anomalies if anomaly.split == split])
+        path = os.path.join(folder, f"Split-{split}", "SchemaDiff.pb")
+        files.write(path, proto.SerializeToString(deterministic=True))
+    report.save(folder)
 
 
-def _add_spans(judged: WindowFindings, found: AnomalyReport) -> list[str]:
-    """Returns the remedies."""
-    found.spans, found.drift = judged.checks, judged.drift
-    found.anomalies += [Anomaly("train", one.feature, one.kind, one.text) for one in judged.findings]
-    found.warnings = [text for check in judged.checks if check.status == "warned" for text in check.findings]
-    show_span_checks(judged.checks)
-    refused = [check.name for check in judged.checks if check.status == "refused"]
-    return [advice_for_refused_spans(refused)] if refused else []
+def _report_spans(window: WindowFindings, report: AnomalyReport) -> list[str]:
+    """Adds a window's findings to the report, and returns the advice."""
+    report.spans = window.checks
+    report.drift = window.drift
+    report.anomalies += [Anomaly("train", finding.feature, finding.kind, finding.text) for finding in window.findings]
+    report.warnings = [text for check in window.checks if check.status == "warned" for text in check.findings]
+    show_span_checks(window.checks)
+    refused = [check.name for check in window.checks if check.status == "refused"]
+    if not refused:
+        return []
+    return [advice_for_refused_spans(refused)]
 
 
-def _whole_profile(statistics: str, types: Mapping[str, str]) -> TableProfile | None:
+def _profile_all_splits(folder: str | None, types: Mapping[str, str]) -> TableProfile | None:
     """The training split's columns, with the rows of all splits, so that another split does not look like lost rows."""
-    profiles = {}
-    for split in ("train", "eval", "test"):
-        if stored := read_statistics(statistics, split):
-            profiles[split] = profile_table(stored.datasets[0], types)
-    if "train" not in profiles:
+    if not folder:
         return None
-    return TableProfile(sum(part.rows for part in profiles.values()), profiles["train"].columns)
+    by_split = _statistics_by_split(folder, ("train", "eval", "test"))
+    if "train" not in by_split:
+        return None
+    profiles = {split: profile_table(statistics.datasets[0], types) for split, statistics in by_split.items()}
+    return TableProfile(sum(profile.rows for profile in profiles.values()), profiles["train"].columns)
 
 
-def _add_whole(
+def _check_whole_table(
     before: TableProfile | None,
     now: TableProfile,
     options: ValidationOptions,
-    unjudged: Collection[str],
-    found: AnomalyReport,
+    unchecked: Collection[str],
+    report: AnomalyReport,
 ) -> list[str]:
-    """Compares the data with the serving model's, or else the last that passed, and returns the remedies."""
-    comparer = DataChecker(
-        options, dict.fromkeys([*now.columns, *(before.columns if before else ())]), unjudged, before
-    )
-    subject = SpanContext(SpanPosition(1, 1, ""), now, {SpanPosition(0, 0, ""): before} if before else {}, {})
-    drifts = comparer.drifts(subject)
-    breaches = list(comparer.limit_findings(now, drifts, _SINCE))
+    """Checks data that has no window as one span, adds the findings to the report, and returns the advice.
+
+    `before` is the serving model's data, or else the last that passed, if there is any.
+    """
+    columns = dict(now.columns)
+    earlier = {}
+    if before:
+        columns |= before.columns
+        earlier[SpanPosition(0, 0, "")] = before
+        report.warnings += _new_and_gone_columns(before, now)
+    checker = DataChecker(options, columns, unchecked, before)
+    span = SpanContext(SpanPosition(1, 1, ""), now, earlier, {})
+
+    drifts = checker.drifts(span)
+    report.drift = {drift.feature: drift.distance for drift in drifts}
+    drift_warnings = []
+    for drift in drifts:
+        limit, _ = checker.drift_limit(drift.feature)
+        if limit is None and drift.distance > max(_NOTABLE_DRIFT, drift.sampling_noise):
+            drift_warnings.append(f"{describe_drift(drift, _SINCE)}.")
+    report.warnings += _shortened(drift_warnings, _MAX_DRIFT_WARNINGS)
+
+    over_limit = list(checker.limit_findings(now, drifts, _SINCE))
+    broken_limits = dict.fromkeys(finding.key for finding in over_limit)
+    advice = [f"{limit}. If the change is real, run once without that key." for limit in broken_limits]
+
     # Removing a column is a usual thing to try. If the serving model needs it, the Evaluator refuses the new model.
-    faults = [
-        Anomaly("train", fault.feature, fault.kind, f"Compared with the last accepted run, {fault.text}.")
-        for fault in comparer.faults(subject)
-        if fault.kind != "SCHEMA_MISSING_COLUMN"
+    failures = [
+        Anomaly("train", finding.feature, finding.kind, f"Compared with the last accepted run, {finding.text}.")
+        for finding in checker.builtin_findings(span)
+        if finding.kind != "SCHEMA_MISSING_COLUMN"
     ]
-    moved = [
-        f"{drift.feature!r} has drifted by {drift.distance:.2f}{_SINCE}: {drift.how}."
-        for drift in drifts
-        if comparer.limit(drift.feature)[0] is None and drift.distance > max(_NOTABLE_DRIFT, drift.noise)
-    ]
-    found.drift = {drift.feature: drift.distance for drift in drifts}
-    found.warnings = (_changes(before, now) if before else []) + _shortened(moved, 3)
-    limits = dict.fromkeys(breach.key for breach in breaches)
-    remedies = [f"{limit}. If the change is real, run once without that key." for limit in limits]
     if not options.is_strict:
-        found.warnings += _shortened([fault.text for fault in faults], _MOST_SAID)
-    elif faults:
-        found.anomalies += faults
-        remedies.append(
-            f"Mend the data, or train on it under another `name`. If the change is real, {RUN_ONCE_WITH_WARNINGS}."
+        report.warnings += _shortened([failure.text for failure in failures], MAX_SHOWN_FINDINGS)
+    elif failures:
+        report.anomalies += failures
+        advice.append(
+            f"Fix the data, or train on it under another `name`. If the change is real, {RUN_ONCE_WITH_WARNINGS}."
         )
-    found.anomalies += [Anomaly("train", breach.feature, breach.kind, f"{breach.text}.") for breach in breaches]
-    for warning in found.warnings:
+    report.anomalies += [Anomaly("train", finding.feature, finding.kind, f"{finding.text}.") for finding in over_limit]
+
+    for warning in report.warnings:
         events.warn(warning)
-    if drifts and not (moved or breaches or faults):
+    if drifts and not (drift_warnings or over_limit or failures):
         events.note(f"No drift{_SINCE}: at most {drifts[0].distance:.2f}, in {drifts[0].feature!r}.")
-    return remedies
+    return advice
 
 
-def _shortened(sentences: list[str], most: int) -> list[str]:
-    more = len(sentences) - most
-    return sentences[:most] + ([f"The report has {counted(more, 'more finding')}."] if more > 0 else [])
+def _shortened(sentences: list[str], limit: int) -> list[str]:
+    if len(sentences) <= limit:
+        return sentences
+    return [*sentences[:limit], f"The report has {counted(len(sentences) - limit, 'more finding')}."]
 
 
-def _changes(before: TableProfile, now: TableProfile) -> list[str]:
-    kinds = {
+def _new_and_gone_columns(before: TableProfile, now: TableProfile) -> list[str]:
+    changes = {
         "New": [name for name in now.columns if name not in before.columns],
         "Gone": [name for name in before.columns if name not in now.columns],
     }
-    return [f"{word}{_SINCE}: {format_list(map(repr, found))}." for word, found in kinds.items() if found]
+    return [f"{word}{_SINCE}: {format_list(map(repr, names))}." for word, names in changes.items() if names]

@@ -1,1 +1,1 @@
-"""Asking an exported model: loading it, reading given rows, batches and explanations."""
+"""Predicting with an exported model: loading it, reading given rows, batches and explanations."""

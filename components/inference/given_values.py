@@ -1,4 +1,7 @@
-"""Reads one value as a program has it. Each `read_` function raises `ValueError` with what is wrong."""
+"""Reads one Python value as a model's input. Each `read_` function raises `ValueError` with what is wrong.
+
+Numbers and dates that come as text go through the CSV reader's own parser, so they mean what they would in a file.
+"""
 
 import dataclasses
 import datetime
@@ -18,23 +21,38 @@ from ..formats.preprocessing import NUMBER_PATTERN, ListFormat
 from ..records.features import ColumnFormat
 from ..system.wording import quoted
 from ..tables.csv.cells import FLOAT32_OVERFLOW, read_cells
-from ..validation.units import spelling_of
+from ..validation.units import detect_cell_format
 
-FIRST_DAY, LAST_DAY = -62_135_596_800, 253_402_300_799  # The years 1 to 9999, in seconds.
-_LONGEST_VALUE = 80  # No number or date has more characters.
+# The start of the year 1 and the end of 9999, in seconds since 1970. ISO 8601 has four digits for the year.
+_FIRST_SECOND = -62_135_596_800
+_LAST_SECOND = 253_402_300_799
+# No number or date has more characters.
+_MAX_VALUE_LENGTH = 80
 _PLAIN_NUMBER = re.compile(NUMBER_PATTERN, re.ASCII)
 _DIGITS = re.compile(r"[-+]?[0-9]{1,19}")
-_EXACT = decimal.Context(_LONGEST_VALUE)
+_EXACT = decimal.Context(_MAX_VALUE_LENGTH)
 
 
-def shown(value: Any) -> str:
+def describe_value(value: Any) -> str:
+    """A value as a message shows it: a short quotation, or else its kind in JSON's words."""
     if isinstance(value, str | bytes):
         return quoted(value)
     if value is None or isinstance(value, bool):
         return json.dumps(value)
+    if isinstance(value, int) and abs(value) >= 1e300:  # Formatting it could overflow a float.
+        return "so large a number"
     if isinstance(value, numbers.Real):
-        return f"{value:.10g}" if not isinstance(value, int) or abs(value) < 1e300 else "so large a number"
-    return "an object" if isinstance(value, Mapping) else "a list" if _is_list(value) else f"a {type(value).__name__}"
+        return f"{value:.10g}"
+    if isinstance(value, Mapping):
+        return "an object"
+    if _is_list(value):
+        return "a list"
+    return f"a {type(value).__name__}"
+
+
+def iso_date(seconds: float) -> bytes:
+    """Seconds since 1970 as the model takes a date, like `2024-01-31T10:30:00`, clipped to the years 1 to 9999."""
+    return str(np.datetime64(int(min(max(seconds, _FIRST_SECOND), _LAST_SECOND)), "s")).encode()
 
 
 def _is_list(value: Any) -> bool:
@@ -51,117 +69,161 @@ def _is_missing(value: Any) -> bool:
     )
 
 
-def text_reader(*spellings: ColumnFormat) -> Callable[[str], float]:
-    """Reads text by the first spelling that fits, as in a CSV. NaN is missing."""
+def _is_plain_number(text: str) -> bool:
+    return len(text) <= _MAX_VALUE_LENGTH and bool(_PLAIN_NUMBER.fullmatch(text))  # The pattern takes quadratic time.
+
+
+def text_parser(*formats: ColumnFormat) -> Callable[[str], float]:
+    """A function that parses text as a CSV's cell, by the first of the `formats` that fits. NaN is missing."""
 
     @functools.lru_cache(maxsize=1024)
-    def read(text: str) -> float:
-        for column in _readings(text, spellings):
+    def parse_short(text: str) -> float:
+        for column in _formats_to_try(text, formats):
             cells = read_cells(pa.array([text.encode()], pa.binary()), dataclasses.replace(column, settled=True))
-            if cells.bad is None or not cells.bad[0]:
-                return float(cells.values[0]) if cells.present[0] else math.nan
-        raise ValueError(f"{quoted(text)} is not {spellings[0].expected}")
+            if cells.bad is not None and cells.bad[0]:
+                continue
+            return float(cells.values[0]) if cells.present[0] else math.nan
+        raise ValueError(f"{quoted(text)} is not {formats[0].expected}")
 
-    return lambda text: read(text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…")
+    def parse(text: str) -> float:
+        if len(text) > _MAX_VALUE_LENGTH:  # It is refused all the same, and only its start is needed to say so.
+            text = text[:_MAX_VALUE_LENGTH] + "…"
+        return parse_short(text)
+
+    return parse
 
 
-def _readings(text: str, spellings: Sequence[ColumnFormat]) -> Iterator[ColumnFormat]:
-    """The `spellings`, and then that of a number with a unit of its own, which the caller checks."""
-    yield from spellings
-    trained = spellings[0]
-    if trained.type == "float" and (unit := unit_of(text, trained)):
-        yield dataclasses.replace(trained, unit=unit, form=spelling_of(text, trained).form)
+def _formats_to_try(text: str, formats: Sequence[ColumnFormat]) -> Iterator[ColumnFormat]:
+    """The `formats`, and then that of a number with the text's own unit, which the caller checks."""
+    yield from formats
+    trained = formats[0]
+    if trained.type != "float":
+        return
+    unit = unit_of(text, trained)
+    if unit:
+        yield dataclasses.replace(trained, unit=unit, form=detect_cell_format(text, trained).form)
 
 
 def unit_of(value: Any, trained: ColumnFormat) -> str | None:
-    """Empty for a bare number. None for a missing one, or for text without digits."""
+    """The unit that a number is written with. Empty for a bare number, None if it is missing or has no digits."""
     if not isinstance(value, str):
-        is_marker = isinstance(value, int | float) and value in trained.missing_numbers
-        return None if is_marker or _is_missing(value) else ""
+        is_missing_marker = isinstance(value, int | float) and value in trained.missing_numbers
+        if is_missing_marker or _is_missing(value):
+            return None
+        return ""
     if _is_plain_number(value):
         return None if value in trained.missing else ""
-    if len(value) > _LONGEST_VALUE or not any(map(str.isdigit, value)):
+    if len(value) > _MAX_VALUE_LENGTH or not any(map(str.isdigit, value)):
         return None
-    return spelling_of(value, trained).unit
+    return detect_cell_format(value, trained).unit
 
 
-def _is_plain_number(text: str) -> bool:
-    return len(text) <= _LONGEST_VALUE and bool(_PLAIN_NUMBER.fullmatch(text))  # The pattern takes quadratic time.
+def canonical_word(word: str) -> str:
+    """The same text for `True` and `true`, and for `1`, `01` and `1.0`."""
+    if _is_plain_number(word):
+        return str(decimal.Decimal(word).normalize(_EXACT))
+    return word.lower()
 
 
-def meaning(word: str) -> str:
-    """The same for `True` and `true`, and for `1`, `01` and `1.0`."""
-    return str(decimal.Decimal(word).normalize(_EXACT)) if _is_plain_number(word) else word.lower()
-
-
-def read_number(value: Any, column: ColumnFormat, read: Callable[[str], float]) -> float:
+def read_number(value: Any, column: ColumnFormat, parse: Callable[[str], float]) -> float:
+    """A number, a boolean or a time of day as a float, with NaN for missing. `parse` is a `text_parser`."""
     if isinstance(value, str | datetime.time):
-        is_plain = column.type == "float" and column.decimal == "." and _is_plain_number(str(value))
-        value = float(str(value)) if is_plain else read(str(value))
+        text = str(value)
+        if column.type == "float" and column.decimal == "." and _is_plain_number(text):
+            value = float(text)
+        else:
+            value = parse(text)
     elif _is_missing(value):
         return math.nan
     elif not isinstance(value, int | float | np.number | np.bool_ | decimal.Decimal):
-        raise ValueError(f"{shown(value)} is not {column.expected}")
-    if FLOAT32_OVERFLOW <= abs(value) != math.inf:
-        raise ValueError(f"{shown(value)} is too large for a float32")
-    if column.type == "boolean" and value == value and value not in (0, 1):
-        raise ValueError(f"{shown(value)} is not {column.expected}")
-    return math.nan if value in column.missing_numbers else float(value)
+        raise ValueError(f"{describe_value(value)} is not {column.expected}")
+    if abs(value) >= FLOAT32_OVERFLOW and abs(value) != math.inf:
+        raise ValueError(f"{describe_value(value)} is too large for a float32")
+    if column.type == "boolean" and value not in (0, 1) and not math.isnan(value):
+        raise ValueError(f"{describe_value(value)} is not {column.expected}")
+    if value in column.missing_numbers:
+        return math.nan
+    return float(value)
 
 
 def read_digits(value: Any, missing: Sequence[str]) -> bytes:
-    """A code that is too long for a float64."""
-    if _is_missing(value) or (isinstance(value, str) and value.strip().lower() in ("", *map(str.lower, missing))):
+    """The digits of a code that is too long for a float64. Empty if it is missing, or one of the `missing` markers."""
+    if _is_missing(value):
         return b""
-    is_whole = isinstance(value, numbers.Integral) or (
-        isinstance(value, float) and abs(value) < 2**53 and value.is_integer()
-    )
-    if (is_whole or (isinstance(value, str) and _DIGITS.fullmatch(value.strip()))) and -(2**63) <= int(value) < 2**63:
+    if isinstance(value, str):
+        if value.strip().lower() in ("", *map(str.lower, missing)):
+            return b""
+        is_exact = bool(_DIGITS.fullmatch(value.strip()))
+    elif isinstance(value, float):
+        is_exact = abs(value) < 2**53 and value.is_integer()
+    else:
+        is_exact = isinstance(value, numbers.Integral)
+    if is_exact and -(2**63) <= int(value) < 2**63:
         return b"%d" % int(value)
-    raise ValueError(f"{shown(value)} is not an exact integer. Send a long code as a string of digits")
+    raise ValueError(f"{describe_value(value)} is not an exact integer. Send a long code as a string of digits")
 
 
-def read_date(value: Any, read: Callable[[str], float]) -> bytes:
+def read_date(value: Any, parse: Callable[[str], float]) -> bytes:
+    """A date in ISO 8601, or empty if it is missing. `parse` is a `text_parser`."""
     if _is_missing(value):
         return b""
     if not isinstance(value, str | datetime.date | np.datetime64):
-        raise ValueError(f"{shown(value)} is not a date. Write it like 2024-01-31 or 2024-01-31T10:30:00Z")
-    if math.isnan(seconds := read(str(value))):
+        raise ValueError(f"{describe_value(value)} is not a date. Write it like 2024-01-31 or 2024-01-31T10:30:00Z")
+    seconds = parse(str(value))
+    if math.isnan(seconds):
         return b""
-    return str(np.datetime64(int(min(max(seconds, FIRST_DAY), LAST_DAY)), "s")).encode()
+    return iso_date(seconds)
 
 
-def read_text(value: Any, missing: frozenset[str], words: Mapping[str, str]) -> bytes:
-    """`words` are training's categories, by themselves and by their `meaning`, for a value that is no text."""
+def read_text(value: Any, missing: frozenset[str], categories: Mapping[str, str]) -> bytes:
+    """Text in UTF-8. Empty if it is missing, or one of the `missing` markers.
+
+    A boolean, a number or a date becomes the category of training's that means the same, if there is one. `categories`
+    has each under its own text and under its `canonical_word`.
+    """
     if isinstance(value, str):
         return b"" if value.strip() in missing else value.encode()
     if _is_missing(value):
         return b""
     if isinstance(value, bool | np.bool_):
-        return words.get(word := str(value).lower(), word).encode()
+        word = str(value).lower()
+        return categories.get(word, word).encode()
     if isinstance(value, numbers.Real | decimal.Decimal | datetime.date):  # A code that has come as a number.
-        return (words.get(word := str(value).removesuffix(".0")) or words.get(meaning(word), word)).encode()
+        word = str(value).removesuffix(".0")
+        category = categories.get(word) or categories.get(canonical_word(word), word)
+        return category.encode()
     if isinstance(value, bytes):
         return value
-    raise ValueError(f"{shown(value)} is not text")
+    raise ValueError(f"{describe_value(value)} is not text")
 
 
-def read_list(value: Any, form: ListFormat, text: Callable[[Any], bytes]) -> bytes:
+def read_list(value: Any, list_format: ListFormat, read_cell: Callable[[Any], bytes]) -> bytes:
+    """A list as one cell of text in training's format. What is no list is such a cell already, for `read_cell`."""
     if not _is_list(value):
-        return text(value)
-    items = [read_text(item, frozenset(), {}).decode() for item in _flattened(value)]
-    if form.brackets:
-        return f"[{form.separator.join(json.dumps(item, ensure_ascii=False) for item in items)}]".encode()
-    return form.separator.join(items).encode()
+        return read_cell(value)
+    items = [read_text(item, frozenset(), {}).decode() for item in _flatten(value)]
+    if not list_format.brackets:
+        return list_format.separator.join(items).encode()
+    inside = list_format.separator.join(json.dumps(item, ensure_ascii=False) for item in items)
+    return f"[{inside}]".encode()
 
 
 def read_vector(value: Any, readers: Sequence[Callable[[Any], Any]]) -> list[Any]:
+    """A list, which may be nested, with one element for each of the `readers`. If it is missing, so is each element."""
     if _is_missing(value):
         return [readers[0](None)] * len(readers)
-    if not _is_list(value) or len(items := _flattened(value)) != len(readers):
-        raise ValueError(f"{shown(value)} is not a list of {len(readers):,} values")
-    return [read(item) for read, item in zip(readers, items, strict=True)]
+    if _is_list(value):
+        items = _flatten(value)
+        if len(items) == len(readers):
+            return [read(item) for read, item in zip(readers, items, strict=True)]
+    raise ValueError(f"{describe_value(value)} is not a list of {len(readers):,} values")
 
 
-def _flattened(values: Any) -> list[Any]:
-    return [item for value in values for item in (_flattened(value) if _is_list(value) else [value])]
+def _flatten(values: Any) -> list[Any]:
+    items = []
+    for value in values:
+        if _is_list(value):
+            items += _flatten(value)
+        else:
+            items.append(value)
+    return items

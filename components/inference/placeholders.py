@@ -5,8 +5,8 @@ from typing import Any
 
 from ..tables.identifiers import is_named_as_id, split_words
 
-_MOST_SHOWN = 12  # More values than the months are a list of somebody's customers, staff or products.
-_LONGEST_WORD = 20
+_MAX_SHOWN_VALUES = 12  # More values than the months are a list of somebody's customers, staff or products.
+_LONGEST_WORD = 20  # Longer runs of letters are more often names or keys than words.
 _LARGEST_CODE = 9999  # Years fit, and postcodes, accounts and phones do not.
 # A first name or a login is spelled just like a town or a colour, so here the column's name breaks the tie.
 _PERSON_WORDS = frozenset(
@@ -19,7 +19,7 @@ _PERSON_WORDS = frozenset(
 
 def can_be_shown(name: str, values: Sequence[Any]) -> bool:
     """Whether a column's values are few, and each is a plain word or a small number. One odd value hides them all."""
-    if len(values) > _MOST_SHOWN or not all(map(_is_plain, values)):
+    if len(values) > _MAX_SHOWN_VALUES or not all(map(_is_plain, values)):
         return False
     return not is_named_as_id(name) and _PERSON_WORDS.isdisjoint(word.removesuffix("s") for word in split_words(name))
 

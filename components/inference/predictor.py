@@ -1,7 +1,6 @@
-"""A loaded model that answers a few rows at a time. `rowmill serve` and `pipeline.load` both ask this."""
+"""A loaded model that predicts a few rows at a time, for `rowmill serve` and `pipeline.load`."""
 
 import contextlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,61 +9,76 @@ import tensorflow as tf
 
 from ..formats.preprocessing import DecisionRule
 from .example_row import example_row
-from .explainer import explainer_of
-from .given_rows import InputColumns, RowError, RowReader
+from .explainer import available_reasons
+from .given_rows import InputColumns, RowError, RowReader, count_rows
+from .outputs import output_names, prediction_columns
 from .refused_row import refused_row
 from .served import ServedModel
-from .shard_prediction import output_names, prediction_columns
 
-_ROWS_AT_ONCE = 4096
+# The most rows in one call of the model, which bounds the memory of a call.
+_BATCH_ROWS = 4096
 
 
 class Predictor:
-    """It is warm once it is made."""
+    """A model with the reader of its rows and an example of one. It is warm once it is made."""
 
     def __init__(self, model: ServedModel) -> None:
-        self.model, self.reader, self.example = model, RowReader(model.fitted), example_row(model.fitted)
-        with self.on_made_up_rows():
-            self.table(self.reader.read([self.example])[0])
+        self.model = model
+        self.reader = RowReader(model.fitted)
+        self.example = example_row(model.fitted)
+        with self.ignoring_user_errors():
+            columns, _ = self.reader.read([self.example])
+            self.table(columns)
 
-    def on_made_up_rows(self) -> contextlib.AbstractContextManager[None]:
-        """A user's `preprocessing_fn` may refuse them, which is no fault of the model's."""
-        return contextlib.suppress(*(RowError, tf.errors.InvalidArgumentError) * self.model.fitted.is_custom)
+    def ignoring_user_errors(self) -> contextlib.AbstractContextManager[None]:
+        """A context for made-up rows, which a user's `preprocessing_fn` may refuse although the model works."""
+        if self.model.fitted.is_custom:
+            return contextlib.suppress(RowError, tf.errors.InvalidArgumentError)
+        return contextlib.nullcontext()
 
     @property
     def decision(self) -> dict[str, Any]:
-        """For a lone label of two classes: the one that is flagged, and the probability above which it is."""
-        label, *further = self.model.fitted.labels
-        if further or label.task != "binary":
+        """For one label of two classes, the positive one and the probability above which it is chosen. Else empty."""
+        label = self.model.fitted.label
+        if self.model.fitted.further_labels or label.task != "binary":
             return {}
         return {"positive": label.classes[label.positive], "threshold": (label.decision or DecisionRule()).threshold}
 
     def reasons(self, asked: int) -> int:
-        """How many it can give. Raises `ConfigError` if the model cannot be explained."""
-        return asked and min(asked, len(explainer_of(self.model).names))
+        """How many of the `asked` reasons it can give. Raises `ConfigError` if the model cannot be explained."""
+        return available_reasons(self.model, asked)
 
     def table(self, columns: InputColumns, reasons: int = 0) -> pa.Table:
-        """As `rowmill predict` writes it."""
-        starts = range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE)
-        parts = [{name: values[at : at + _ROWS_AT_ONCE] for name, values in columns.items()} for at in starts]
+        """The predictions, in order, with the columns that `rowmill predict` writes. Raises `RowError`."""
+        batches = []
+        for start in range(0, count_rows(columns), _BATCH_ROWS):
+            batches.append({name: values[start : start + _BATCH_ROWS] for name, values in columns.items()})
         try:
-            return pa.table(
-                prediction_columns(self.model, parts, reasons), output_names(self.model.fitted.labels, reasons)
-            )
+            outputs = prediction_columns(self.model, batches, reasons)
         except tf.errors.InvalidArgumentError as error:
             raise refused_row(self.model, self.model.complete_signature_name, columns, error) from None
+        return pa.table(outputs, output_names(self.model.fitted.labels, reasons))
 
 
 def as_json_rows(table: pa.Table) -> list[dict[str, Any]]:
-    """A float32 gets the fewest digits that read back as it, and what is not finite becomes None."""
-    columns = [plain_values(column.to_numpy()) for column in table.columns]
+    """A dict for each row. A float32 gets the fewest digits that read back as it, and NaN or infinity becomes None."""
+    columns = [json_values(column.to_numpy()) for column in table.columns]
     return [dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def plain_values(values: np.ndarray, not_finite: Sequence[Any] = (None,)) -> list[Any]:
-    """Nested lists of Python's own types. Without a `not_finite`, NaN and infinity stay."""
+def json_values(values: np.ndarray, not_finite: Any = None) -> list[Any]:
+    """Nested lists of Python's own types, with `not_finite` in place of NaN and infinity."""
     if values.dtype.kind != "f":
         return values.tolist()
-    exact = values.astype(str).astype(np.float64) if values.dtype == np.float32 else values
-    is_finite = np.isfinite(exact)
-    return (np.where(is_finite, exact, not_finite[0]) if not_finite and not is_finite.all() else exact).tolist()
+    values = shortest_decimals(values)
+    is_finite = np.isfinite(values)
+    if is_finite.all():
+        return values.tolist()
+    return np.where(is_finite, values, not_finite).tolist()
+
+
+def shortest_decimals(values: np.ndarray) -> np.ndarray:
+    """Widens float32 to the float64 that prints with the fewest digits and reads back as it. Other dtypes stay."""
+    if values.dtype != np.float32:
+        return values
+    return values.astype(str).astype(np.float64)

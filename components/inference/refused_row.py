@@ -1,35 +1,60 @@
 """Names the row, and if it can the column, for which a model's graph raised an error."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
 from ..system.wording import quoted
-from .given_rows import RowError
+from .given_rows import InputColumns, RowError, count_rows
 from .served import ServedModel
 from .signatures import EXAMPLE_SIGNATURES
 
 
-def refused_row(model: ServedModel, signature: str, columns: Mapping[str, np.ndarray], error: Exception) -> RowError:
-    """Finds the first row that the graph refuses, by halves, and then the text in it that is the cause."""
-
-    def fails(rows: Mapping[str, np.ndarray]) -> bool:
-        try:
-            return not model.ask(rows, signature)
-        except tf.errors.InvalidArgumentError:
-            return True
-
-    low, high = 0, len(next(iter(columns.values())))
-    while (middle := (low + high) // 2) > low:
-        is_before = fails({name: values[low:middle] for name, values in columns.items()})
-        low, high = (low, middle) if is_before else (middle, high)
-    row = {name: values[low : low + 1] for name, values in columns.items()}
+def refused_row(model: ServedModel, signature: str, columns: InputColumns, error: Exception) -> RowError:
+    """The error to raise in place of TensorFlow's `error`, which a call of `signature` with `columns` raised."""
+    fails = functools.partial(_fails, model, signature)
+    index = _first_failing_row(columns, fails)
     if signature in EXAMPLE_SIGNATURES:
-        return RowError("it is not a tf.train.Example with the model's features.", low, "examples")
-    typed = [one for one in model.fitted.inputs if one.type != "text" and one.name in row]
-    blank = {one.name: np.full_like(row[one.name], b"") for one in typed if row[one.name].dtype == object}
-    for feature in (one for one in typed if one.name in blank and fails(row | blank | {one.name: row[one.name]})):
-        wanted = "an ISO 8601 date, like 2024-01-31" if feature.type == "date" else "a string of digits"
-        return RowError(f"{quoted(row[feature.name].flat[0])} is not {wanted}.", low, feature.name)
-    return RowError(f"the model cannot read it: {str(error).strip().splitlines()[-1][:200]}", low)
+        return RowError("it is not a tf.train.Example with the model's features.", index, "examples")
+
+    # The graph parses dates and long codes from text. Each is tried alone, with the others left empty.
+    row = _slice(columns, index, index + 1)
+    parsed = [
+        feature
+        for feature in model.fitted.inputs
+        if feature.type != "text" and feature.name in row and row[feature.name].dtype == object
+    ]
+    emptied = row | {feature.name: np.full_like(row[feature.name], b"") for feature in parsed}
+    for feature in parsed:
+        cells = row[feature.name]
+        if fails(emptied | {feature.name: cells}):
+            wanted = "an ISO 8601 date, like 2024-01-31" if feature.type == "date" else "a string of digits"
+            return RowError(f"{quoted(cells.flat[0])} is not {wanted}.", index, feature.name)
+    return RowError(f"the model cannot read it: {str(error).strip().splitlines()[-1][:200]}", index)
+
+
+def _fails(model: ServedModel, signature: str, columns: InputColumns) -> bool:
+    try:
+        model.call_signature(columns, signature)
+    except tf.errors.InvalidArgumentError:
+        return True
+    return False
+
+
+def _first_failing_row(columns: InputColumns, fails: Callable[[InputColumns], bool]) -> int:
+    """Finds it by bisection."""
+    start = 0
+    end = count_rows(columns)
+    while end - start > 1:
+        middle = (start + end) // 2
+        if fails(_slice(columns, start, middle)):
+            end = middle
+        else:
+            start = middle
+    return start
+
+
+def _slice(columns: InputColumns, start: int, end: int) -> InputColumns:
+    return {name: values[start:end] for name, values in columns.items()}

@@ -1,6 +1,7 @@
-"""An exported model, asked column by column. The Evaluator and `predict` both get their answers here."""
+"""An exported SavedModel, called column by column. The Evaluator, `predict` and `serve` all predict through it."""
 
 import functools
+import math
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,40 +21,47 @@ from ..system.devices import prepare_cuda
 from ..system.errors import DataError
 from .signatures import RAW_SIGNATURE, output_name, signature_keywords
 
-_ROWS_AT_ONCE = 12_000  # A call has a high fixed cost, and a usual chunk of a CSV is a little smaller.
-_opening = threading.Lock()
+# The most rows in one call. A call has a high fixed cost, and a usual chunk of a CSV is a little smaller.
+_BATCH_ROWS = 12_000
+_cache_lock = threading.Lock()
 
 
 class ServedModel:
+    """The SavedModel in `folder`, on the CPU. Its preprocessing, `fitted`, is read at once, and its graph when used."""
+
     def __init__(self, folder: str) -> None:
         prepare_cuda()
         if not files.exists(os.path.join(folder, "saved_model.pb")):
             raise DataError(f"{folder} is gone. Run the pipeline again to rebuild it.")
         self.fitted = Preprocessing.load(os.path.join(folder, "assets.extra"))
-        self.folder, self._loaded, self._loading = folder, None, threading.Lock()
+        self.folder = folder
+        self._loaded = None
+        self._load_lock = threading.Lock()
         self._keywords = signature_keywords([feature.name for feature in self.fitted.inputs])
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """A worker gets only the folder, and loads the model once."""
         return load_model, (self.folder,)
 
     def input_mismatch(self, slots: Slots) -> str:
-        """Why rows with these features cannot be answered, if they cannot. One that is absent counts as missing."""
+        """Why rows with these features cannot be predicted, or empty if they can. An absent one counts as missing."""
         for feature in self.fitted.inputs:
             given = slots.by_name.get(feature.name, feature)
-            if feature.name in self.fitted.lists:  # Any spelling will do.
+            if feature.name in self.fitted.lists:  # It may come as text, as a list or as a vector.
                 fits = bool(given.type == "text" or given.is_list or given.shape)
             else:
-                fits = len({(one.size, one.type == "text", one.is_list) for one in (given, feature)}) == 1
+                fits = _layout(given) == _layout(feature)
             if not fits:
-                has, needs = (f"{'a list' if one.is_list else one.size} of type {one.type}" for one in (given, feature))
-                return f"{feature.name!r} has {has}, and the model needs {needs}"
+                return f"{feature.name!r} has {_describe(given)}, and the model needs {_describe(feature)}"
         return ""
 
     @property
     def loaded(self) -> Any:
+        """What `tf.saved_model.load` gives."""
         if self._loaded is None:
-            with self._loading, tf.device("/CPU:0"):
-                self._loaded = self._loaded or tf.saved_model.load(staging.for_lifetime_of(self, self.folder))
+            with self._load_lock, tf.device("/CPU:0"):
+                if self._loaded is None:
+                    self._loaded = tf.saved_model.load(staging.for_lifetime_of(self, self.folder))
         return self._loaded
 
     @property
@@ -61,47 +69,93 @@ class ServedModel:
         """The signature that takes every input, each in full precision."""
         return complete_signature(self.loaded.signatures) or RAW_SIGNATURE
 
-    def columns(self, rows: Rows, slots: Slots) -> Iterator[dict[str, Any]]:
-        """That signature's inputs by feature, for one part of the rows after another."""
-        count = -(-len(rows) // _ROWS_AT_ONCE)
-        parts = map(rows.take, np.array_split(np.arange(len(rows)), count)) if count > 1 else [rows]
-        for part in split_large_batches(parts if len(rows) else [], self.fitted):
+    def input_batches(self, rows: Rows, slots: Slots) -> Iterator[dict[str, Any]]:
+        """The rows as the complete signature's tensors, by feature, in order and in batches that suit one call."""
+        if not len(rows):
+            return
+        count = math.ceil(len(rows) / _BATCH_ROWS)
+        batches: Iterable[Rows] = [rows]
+        if count > 1:
+            batches = map(rows.take, np.array_split(np.arange(len(rows)), count))
+        for batch in split_large_batches(batches, self.fitted):
             with tf.device("/CPU:0"):
-                found = {one.name: self._column(part, slots, one) for one in self.fitted.inputs}
-            yield found
+                tensors = {feature.name: self._input_tensor(batch, slots, feature) for feature in self.fitted.inputs}
+            yield tensors
 
     def arguments(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """Arrays by feature, as a signature's keyword arguments."""
         return {self._keywords.get(name, name): tf.convert_to_tensor(values) for name, values in columns.items()}
 
-    def ask(self, columns: Mapping[str, Any], signature: str = "") -> dict[str, np.ndarray]:
-        """A signature's outputs, by default the fullest one's."""
+    def call_signature(self, columns: Mapping[str, Any], signature: str = "") -> dict[str, np.ndarray]:
+        """A signature's outputs by name, by default the complete one's."""
         with tf.device("/CPU:0"):
             outputs = self.loaded.signatures[signature or self.complete_signature_name](**self.arguments(columns))
         return {name: values.numpy() for name, values in outputs.items()}
 
-    def predict_batches(self, parts: Iterable[Mapping[str, Any]]) -> list[np.ndarray]:
-        """For each label, its values in its own units or the probabilities of its classes, a row for each row."""
-        labels, answers = self.fitted.labels, list(map(self.ask, parts))
-        names = (output_name("probabilities" if label.classes else "prediction", label, labels) for label in labels)
-        return [np.concatenate([one[name].reshape(len(one[name]), -1) for one in answers]) for name in names]
+    def predict_batches(self, batches: Iterable[Mapping[str, Any]]) -> list[np.ndarray]:
+        """For each label, an array of (rows, outputs): its values in its own units, or its classes' probabilities."""
+        labels = self.fitted.labels
+        results = [self.call_signature(batch) for batch in batches]
+        predictions = []
+        for label in labels:
+            name = output_name("probabilities" if label.classes else "prediction", label, labels)
+            predictions.append(np.concatenate([result[name].reshape(len(result[name]), -1) for result in results]))
+        return predictions
 
     def answer(self, rows: Rows, slots: Slots) -> list[np.ndarray]:
-        return self.predict_batches(self.columns(rows, slots))
+        """As `predict_batches`, for at least one row of a table."""
+        return self.predict_batches(self.input_batches(rows, slots))
 
-    def _column(self, rows: Rows, slots: Slots, feature: Feature) -> Any:
-        form, given = self.fitted.lists.get(feature.name), slots.by_name.get(feature.name)
+    def _input_tensor(self, rows: Rows, slots: Slots, feature: Feature) -> Any:
+        given = slots.by_name.get(feature.name)
         if not given:
             spec = column_spec(feature, self.fitted)
-            missing = tf.constant("" if spec.dtype == tf.string else np.nan, spec.dtype)
-            return tf.fill([len(rows), *spec.shape[1:]], missing)
-        if form and (given.is_list or given.shape):
-            cells = join_items(stored_items(rows, slots, feature.name), form)
+            missing = "" if spec.dtype == tf.string else np.nan
+            return tf.fill([len(rows), *spec.shape[1:]], tf.constant(missing, spec.dtype))
+        dtype = self.fitted.dtypes.get(feature.name, "float32")
+        list_format = self.fitted.lists.get(feature.name)
+        if not list_format:
+            return _tensor(rows, slots, feature, dtype)
+        if given.is_list or given.shape:
+            cells = join_items(stored_items(rows, slots, feature.name), list_format)
             return tf.where(rows.present(slots, feature.name).any(axis=0), cells, "")
-        return _tensor(rows, slots, given if form else feature, self.fitted.dtypes.get(feature.name, "float32"))
+        return _tensor(rows, slots, given, dtype)
+
+
+def _layout(feature: Feature) -> tuple[int, bool, bool]:
+    """What two features must share for one to stand in for the other."""
+    return feature.size, feature.type == "text", feature.is_list
+
+
+def _describe(feature: Feature) -> str:
+    if feature.is_list:
+        return f"a list of type {feature.type}"
+    return f"{feature.size} of type {feature.type}"
+
+
+def _tensor(rows: Rows, slots: Slots, feature: Feature, dtype: str) -> Any:
+    """A feature's values, with the shape (rows, *feature.shape). `dtype` is that in which the model takes a number."""
+    name = feature.name
+    if feature.type not in ("text", "date") and dtype != "string":
+        return tf.constant(rows.numbers(slots, name).T.astype(dtype).reshape(-1, *feature.shape))
+    if feature.type == "text":
+        cells = rows.texts.slice(slots[name].start * len(rows), feature.size * len(rows))
+    elif feature.type == "date":
+        cells = pa.array(np.nan_to_num(rows.numbers(slots, name)[0]).astype("datetime64[s]").astype("S19"))
+    elif slots.by_name[name].kind == "int64":  # Long codes go as their digits, here and below.
+        cells = pa.array(rows.ints[slots[name]].ravel()).cast(pa.string())
+    else:
+        cells = pa.array(np.nan_to_num(rows.floats[slots[name]]).astype(np.int64).ravel()).cast(pa.string())
+    present = rows.present(slots, name)
+    texts = text_tensor(cells, present.ravel())
+    if not feature.shape:
+        return texts
+    by_row = tf.transpose(tf.reshape(texts, present.shape))
+    return tf.reshape(by_row, [-1, *feature.shape])
 
 
 def column_spec(feature: Feature, fitted: Preprocessing, name: str | None = None) -> tf.TensorSpec:
-    """How the model takes this input. A list comes spelled as text."""
+    """The shape and the dtype in which the model takes this input. A list comes as one cell of text."""
     if feature.name in fitted.lists:
         return tf.TensorSpec([None], tf.string, name)
     if feature.type in ("text", "date"):
@@ -109,40 +163,24 @@ def column_spec(feature: Feature, fitted: Preprocessing, name: str | None = None
     return tf.TensorSpec([None, *feature.shape], fitted.dtypes.get(feature.name, "float32"), name)
 
 
-_opened = functools.lru_cache(maxsize=2)(ServedModel)
-clear_model_cache = _opened.cache_clear
+_workers_model = functools.lru_cache(maxsize=2)(ServedModel)  # The new model and the serving one.
+clear_model_cache = _workers_model.cache_clear
 
 
 def load_model(folder: str) -> ServedModel:
-    """The one that this process's workers share."""
-    with _opening:
-        return _opened(folder)
+    """The model in `folder`, which this process's workers share until `clear_model_cache`."""
+    with _cache_lock:
+        return _workers_model(folder)
 
 
 def cached_model(folder: str) -> ServedModel:
-    """The one that an earlier call gave, unless the folder has been written anew since."""
+    """The model that an earlier call gave, unless the folder has been written anew since. For long-lived programs."""
     graph = os.path.join(folder, "saved_model.pb")
-    with _opening:
-        return _kept(folder, files.exists(graph) and files.modified(graph))
+    with _cache_lock:
+        modified = files.modified(graph) if files.exists(graph) else None
+        return _model_as_of(folder, modified)
 
 
 @functools.lru_cache(maxsize=4)
-def _kept(folder: str, _modified: float) -> ServedModel:
+def _model_as_of(folder: str, _modified: float | None) -> ServedModel:
     return ServedModel(folder)
-
-
-def _tensor(rows: Rows, slots: Slots, feature: Feature, dtype: str) -> Any:
-    """`dtype` is that of a number."""
-    if feature.type not in ("text", "date") and dtype != "string":
-        return tf.constant(rows.numbers(slots, feature.name).T.astype(dtype).reshape(-1, *feature.shape))
-    at, present = slots[feature.name], rows.present(slots, feature.name)
-    if feature.type == "date":
-        cells = pa.array(np.nan_to_num(rows.numbers(slots, feature.name)[0]).astype("datetime64[s]").astype("S19"))
-    elif feature.type != "text":
-        is_whole = slots.by_name[feature.name].kind == "int64"
-        whole = rows.ints[at] if is_whole else np.nan_to_num(rows.floats[at]).astype(np.int64)
-        cells = pa.array(whole.ravel()).cast(pa.string())
-    else:
-        cells = rows.texts.slice(at.start * len(rows), feature.size * len(rows))
-    cut = text_tensor(cells, present.ravel())
-    return tf.reshape(tf.transpose(tf.reshape(cut, present.shape)), [-1, *feature.shape]) if feature.shape else cut

@@ -6,16 +6,20 @@ from keyword import iskeyword
 from ..formats.preprocessing import FittedLabel
 
 SAVED_MODEL_FOLDER = "Format-Serving"  # The SavedModel's folder in a Model artifact, as TFX names it.
-RAW_SIGNATURE, EXAMPLES_SIGNATURE, LABELS_SIGNATURE = "serving_default", "serving_examples", "tfma_labels"
-BULK_SIGNATURE = (
-    "serving_bulk"  # As `serving_examples`, with each row's prediction as a list, which BulkInferrer needs.
-)
-EXAMPLE_SIGNATURES = (EXAMPLES_SIGNATURE, BULK_SIGNATURE, LABELS_SIGNATURE)  # They take `examples`.
+RAW_SIGNATURE = "serving_default"  # It takes a tensor for each column.
+EXAMPLES_SIGNATURE = "serving_examples"
+LABELS_SIGNATURE = "tfma_labels"  # It gives TFMA the labels.
+# As `serving_examples`, with each row's prediction as a list, which BulkInferrer needs.
+BULK_SIGNATURE = "serving_bulk"
+# These take serialized `tf.train.Example`s, as `examples`.
+EXAMPLE_SIGNATURES = (EXAMPLES_SIGNATURE, BULK_SIGNATURE, LABELS_SIGNATURE)
 
 
 def output_name(kind: str, label: FittedLabel, labels: Sequence[FittedLabel]) -> str:
-    """`prediction`, or among several labels `prediction_price`."""
-    return f"{kind}_{label.feature.name}" if len(labels) > 1 else kind
+    """The name of one label's output of some `kind`: `prediction`, or among several labels `prediction_price`."""
+    if len(labels) > 1:
+        return f"{kind}_{label.feature.name}"
+    return kind
 
 
 def signature_keywords(names: Sequence[str]) -> dict[str, str]:
@@ -25,9 +29,9 @@ def signature_keywords(names: Sequence[str]) -> dict[str, str]:
     would then be the same does the later get a suffix, as does a word that Python reserves.
     """
     chosen: dict[str, str] = {}
-    taken = {name for name in names if _rewritten(name) == name}
+    taken = {name for name in names if _as_keyword(name) == name}
     for name in names:
-        keyword = _rewritten(name)
+        keyword = _as_keyword(name)
         while keyword != name and keyword in taken:
             keyword += "_"
         taken.add(keyword)
@@ -35,7 +39,16 @@ def signature_keywords(names: Sequence[str]) -> dict[str, str]:
     return chosen
 
 
-def _rewritten(name: str) -> str:
-    keyword = "".join(letter if letter.isalnum() and f"a{letter}".isidentifier() else "_" for letter in name)
-    keyword = keyword if keyword[:1].isalpha() and keyword.isidentifier() else f"arg_{keyword}"
-    return f"{keyword}_" if iskeyword(keyword) or keyword == "self" else keyword
+def _as_keyword(name: str) -> str:
+    keyword = "".join(map(_keyword_letter, name))
+    if not (keyword[:1].isalpha() and keyword.isidentifier()):
+        keyword = f"arg_{keyword}"
+    if iskeyword(keyword) or keyword == "self":
+        keyword += "_"
+    return keyword
+
+
+def _keyword_letter(letter: str) -> str:
+    if letter.isalnum() and f"a{letter}".isidentifier():
+        return letter
+    return "_"

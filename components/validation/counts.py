@@ -1,81 +1,124 @@
 """Counts, batch by batch and in bounded memory, how the rows to predict differ from training's."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..formats.preprocessing import ListFormat
-from ..preprocessing import lists
 from ..records.rows import Rows, Slots
 from ..records.summaries import BoundedCounter
-from .training import Expectation, ValueRange, Vocabulary
+from ..system.wording import counted
+from .profiles import ColumnProfile, ValueRange, Vocabulary
 
-_MOST_TALLIED = 1000
+# How many distinct unknown values of a column are remembered, which bounds the memory.
+_MAX_UNKNOWN_VALUES = 1000
+_SUMMED_FIELDS = ("cells", "present", "items", "unknown", "outside", "outliers", "extreme", "malformed_lists")
+
+
+class Outlier(NamedTuple):
+    """A number beyond the `far` limits. Outliers sort by their distance."""
+
+    distance: float  # From the middle of training's bulk.
+    value: float
+    element: int  # Within a vector, or 0.
 
 
 @dataclass
 class ColumnCounts:
-    """Of one feature's values."""
+    """How many of one input's new values do not fit its training profile. A vector's elements each count as a cell."""
 
     cells: int = 0
     present: int = 0
-    unknown: int = 0
-    outside: int = 0  # Beyond the `near` limits of the `ValueRange`, as the next two are beyond theirs.
-    far: int = 0
-    wild: int = 0
-    items: int = 0
-    misfits: int = 0  # Cells that are not the list of numbers that they should be.
+    items: int = 0  # In lists that have a vocabulary.
+    unknown: int = 0  # Values or items outside the vocabulary.
+    outside: int = 0  # Numbers beyond the `near` limits of the `ValueRange`.
+    outliers: int = 0  # Beyond its `far` limits.
+    extreme: int = 0  # Outliers that are also beyond its `extreme` limits.
+    malformed_lists: int = 0  # Cells that are not the list of numbers that they should be.
     largest: float = 0.0  # In absolute value.
-    farthest: tuple[float, float, int] = (0.0, 0.0, 0)  # Its distance from the bulk, the value, and its element.
-    strangers: BoundedCounter = field(default_factory=lambda: BoundedCounter(_MOST_TALLIED))
+    farthest: Outlier = field(default_factory=lambda: Outlier(0.0, 0.0, 0))
+    unknown_values: BoundedCounter = field(default_factory=lambda: BoundedCounter(_MAX_UNKNOWN_VALUES))
+
+    @property
+    def missing(self) -> int:
+        return self.cells - self.present
+
+    @property
+    def values(self) -> int:
+        """How many values there are, or for a list with a vocabulary how many items."""
+        return self.items or self.present
+
+    def describe_share(self, count: int, column: str) -> str:
+        """The start of a sentence, such as `3 of 200 values of 'city' are`."""
+        noun = "item" if self.items else "value"
+        verb = "is" if count == 1 else "are"
+        return f"{count:,} of {counted(self.values, noun)} of {column!r} {verb}"
 
     def merge(self, other: "ColumnCounts") -> None:
-        for name in ("cells", "present", "unknown", "outside", "far", "wild", "items", "misfits"):
+        """Adds the counts of other rows."""
+        for name in _SUMMED_FIELDS:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.largest = max(self.largest, other.largest)
         self.farthest = max(self.farthest, other.farthest)
-        self.strangers.merge(other.strangers)
+        self.unknown_values.merge(other.unknown_values)
 
-    def add(self, expected: Expectation, rows: Rows, slots: Slots) -> None:
-        name, vocabulary = expected.feature.name, expected.vocabulary
-        present = rows.present(slots, name)
+    def add(self, profile: ColumnProfile, rows: Rows, slots: Slots) -> None:
+        """Counts the column that `profile` describes in a batch of rows."""
+        present = rows.present(slots, profile.name)
         self.cells += present.size
         self.present += int(np.count_nonzero(present))
-        if expected.form:
-            self._add_lists(expected, rows, slots, expected.form)
-        elif expected.feature.type != "text":
-            values = rows.numbers(slots, name)
-            if expected.range:
-                self._add_numbers(values, expected.range)
-            if vocabulary:
-                is_whole = slots.by_name[name].kind == expected.feature.kind == "int64"
-                codes = rows.ints[slots[name]][present] if is_whole else values[np.isfinite(values)]
-                kind = "int64" if is_whole else "float32" if expected.feature.kind == "float" else "float64"
-                self._add_strangers(pa.array(codes[~np.isin(codes.astype(kind), np.array(vocabulary.values, kind))]))
-        elif vocabulary:
-            cells = rows.text(slots[name].start)
-            self._add_strangers(cells.take(np.flatnonzero((vocabulary.known.find(cells) < 0) & present[0])))
-
-    def _add_strangers(self, values: pa.Array, counts: np.ndarray | None = None) -> None:
-        if len(values):
-            self.unknown += len(values) if counts is None else int(counts.sum())
-            self.strangers.add(values, counts)
-
-    def _add_lists(self, expected: Expectation, rows: Rows, slots: Slots, form: ListFormat) -> None:
-        items = lists.list_items(rows, slots, expected.feature.name, form)
-        if form.has_numbers:
-            self.misfits += lists.count_malformed_lists(items, form, expected.feature.kind == "int64")
-        if expected.vocabulary:
-            self.add_items(*lists.item_counts(items), expected.vocabulary)
+        if profile.list_format:
+            self._add_lists(profile, rows, slots)
+        elif profile.feature.type != "text":
+            self._add_numbers(profile, rows, slots, present)
+        elif profile.vocabulary:
+            cells = rows.text(slots[profile.name].start)
+            is_unknown = (profile.vocabulary.known.find(cells) < 0) & present[0]
+            self._add_unknown(cells.take(np.flatnonzero(is_unknown)))
 
     def add_items(self, distinct: pa.BinaryArray, counts: np.ndarray, vocabulary: Vocabulary) -> None:
-        """The `distinct` items of some lists, each with how often it comes."""
-        strange = np.flatnonzero(vocabulary.known.find(distinct) < 0)
+        """Counts the `distinct` items of some lists. `counts` says how often each occurs."""
+        unknown = np.flatnonzero(vocabulary.known.find(distinct) < 0)
         self.items += int(counts.sum())
-        self._add_strangers(distinct.take(strange), counts[strange])
+        if len(unknown):
+            self.unknown += int(counts[unknown].sum())
+            self.unknown_values.add(distinct.take(unknown), counts[unknown])
 
-    def _add_numbers(self, values: np.ndarray, limits: ValueRange) -> None:
+    def _add_unknown(self, values: pa.Array) -> None:
+        if len(values):
+            self.unknown += len(values)
+            self.unknown_values.add(values)
+
+    def _add_lists(self, profile: ColumnProfile, rows: Rows, slots: Slots) -> None:
+        from ..preprocessing import lists  # It loads TensorFlow, which checking a span does not need.
+
+        list_format = profile.list_format
+        assert list_format
+        items = lists.list_items(rows, slots, profile.name, list_format)
+        if list_format.has_numbers:
+            self.malformed_lists += lists.count_malformed_lists(items, list_format, profile.feature.kind == "int64")
+        if profile.vocabulary:
+            self.add_items(*lists.item_counts(items), profile.vocabulary)
+
+    def _add_numbers(self, profile: ColumnProfile, rows: Rows, slots: Slots, present: np.ndarray) -> None:
+        values = rows.numbers(slots, profile.name)
+        if profile.range:
+            self._add_out_of_range(values, profile.range)
+        if not profile.vocabulary:
+            return
+        # Codes are compared in the model's own precision.
+        if slots.by_name[profile.name].kind == profile.feature.kind == "int64":
+            codes = rows.ints[slots[profile.name]][present]
+            dtype = "int64"
+        else:
+            codes = values[np.isfinite(values)]
+            dtype = "float32" if profile.feature.kind == "float" else "float64"
+        is_known = np.isin(codes.astype(dtype), np.array(profile.vocabulary.values, dtype))
+        self._add_unknown(pa.array(codes[~is_known]))
+
+    def _add_out_of_range(self, values: np.ndarray, limits: ValueRange) -> None:
+        """`values` has the shape (elements, rows), with NaN for missing. Most batches need only their extremes."""
         lowest = np.fmin.reduce(values, axis=1, initial=np.inf)
         highest = np.fmax.reduce(values, axis=1, initial=-np.inf)
         self.largest = max(self.largest, float(highest.max()), -float(lowest.min()))
@@ -83,14 +126,14 @@ class ColumnCounts:
             low, high = limits.near[:, :, None]
             self.outside += int(np.count_nonzero((values < low) | (values > high)))
         if (lowest < limits.far[0]).any() or (highest > limits.far[1]).any():
-            self._add_far(values, limits)
+            self._add_outliers(values, limits)
 
-    def _add_far(self, values: np.ndarray, limits: ValueRange) -> None:
+    def _add_outliers(self, values: np.ndarray, limits: ValueRange) -> None:
         low, high = limits.far[:, :, None]
         elements, rows = np.nonzero((values < low) | (values > high))
-        far = values[elements, rows]
-        self.far += len(far)
-        self.wild += int(np.count_nonzero((far < limits.wild[0]) | (far > limits.wild[1])))
-        distances = np.abs(far - limits.bulk.mean(axis=0)[elements])
-        at = distances.argmax()
-        self.farthest = max(self.farthest, (distances[at], far[at], int(elements[at])))
+        outliers = values[elements, rows]
+        self.outliers += len(outliers)
+        self.extreme += int(np.count_nonzero((outliers < limits.extreme[0]) | (outliers > limits.extreme[1])))
+        distances = np.abs(outliers - limits.bulk.mean(axis=0)[elements])
+        index = distances.argmax()
+        self.farthest = max(self.farthest, Outlier(distances[index], outliers[index], int(elements[index])))

@@ -1,63 +1,96 @@
-"""How far a column has moved between two sets of rows."""
+"""How far a column's distribution has moved between two sets of rows."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..system.wording import quoted
-from .profiles import ColumnProfile
+from .profiles import ColumnProfile, Histogram
+
+# Texts that are rarer than this in both sets of rows cannot be told from noise, and count as one value.
+_MIN_COMMON_SHARE = 0.01
+
+
+class Shift(NamedTuple):
+    """One way in which a column has changed."""
+
+    distance: float  # A share of the rows, from 0 to 1.
+    description: str  # A clause.
 
 
 @dataclass(frozen=True)
 class Drift:
+    """A column's largest `Shift`: that of its values, or that of its share of missing cells."""
+
     feature: str
-    distance: float  # A share of the rows, from 0 to 1.
-    noise: float  # What two samples of these sizes from one source rarely exceed.
+    distance: float
+    sampling_noise: float  # A distance that two samples of these sizes from one source rarely exceed.
     is_numeric: bool
-    how: str
+    description: str
 
     @property
     def kind(self) -> str:
-        """In TFDV's terms."""
-        return f"COMPARATOR_{'JENSEN_SHANNON_DIVERGENCE' if self.is_numeric else 'L_INFTY'}_HIGH"
+        """The name of this anomaly in TFDV's `AnomalyInfo.Type`."""
+        if self.is_numeric:
+            return "COMPARATOR_JENSEN_SHANNON_DIVERGENCE_HIGH"
+        return "COMPARATOR_L_INFTY_HIGH"
 
 
 def measure_drift(before: ColumnProfile, now: ColumnProfile) -> Drift:
-    gaps = 1 - before.present, 1 - now.present
-    moves = [(abs(gaps[0] - gaps[1]), f"it was missing in {gaps[0]:.0%} of the rows and now is in {gaps[1]:.0%}")]
-    distance, how = max([*moves, values_moved(before, now)] if before.count and now.count else moves)
-    noise = 2 * math.sqrt(sum(1 / (side.count or now.sampled) for side in (before, now)))
-    return Drift(now.name, round(distance, 6), noise, now.kind == "numbers", how)
+    """The drift between two profiles from statistics. The distance is the same in both directions."""
+    missing_before = 1 - before.present
+    missing_now = 1 - now.present
+    shift = Shift(
+        abs(missing_before - missing_now),
+        f"it was missing in {missing_before:.0%} of the rows and now is in {missing_now:.0%}",
+    )
+    if before.count and now.count:
+        shift = max(shift, compare_values(before, now))
+    noise = 2 * math.sqrt(1 / (before.count or now.sampled_rows) + 1 / (now.count or now.sampled_rows))
+    return Drift(now.name, round(shift.distance, 6), noise, now.kind == "numbers", shift.description)
 
 
-def values_moved(before: ColumnProfile, now: ColumnProfile) -> tuple[float, str]:
-    """The distance between the values that are there, and how they differ."""
+def compare_values(before: ColumnProfile, now: ColumnProfile) -> Shift:
+    """How the values that are not missing have changed."""
     if before.kind != now.kind:
-        return 1.0, "it has changed between numbers and text"
-    return _numbers(before, now) if before.buckets.size and now.buckets.size else _categories(before, now)
+        return Shift(1.0, "it has changed between numbers and text")
+    if before.histogram.is_empty or now.histogram.is_empty:
+        return _compare_categories(before, now)
+    return _compare_numbers(before, now)
 
 
-def _numbers(before: ColumnProfile, now: ColumnProfile) -> tuple[float, str]:
-    """The Kolmogorov-Smirnov distance, as far as the histograms prove it."""
-    sides, distance = (before.buckets, now.buckets), 0.0
-    for (_, highs, shares), (other_lows, _, other_shares) in (sides, sides[::-1]):
-        perhaps_below = np.r_[0, np.cumsum(other_shares)][np.searchsorted(other_lows, highs, "right")]
-        distance = max(distance, float((np.cumsum(shares) - perhaps_below).max()))
-    if now.type in ("date", "time"):
-        ranges = [f"from {now.spelled(lows[0])} to {now.spelled(highs[-1])}" for lows, highs, _ in sides]
-        return distance, "it went {}, and now goes {}".format(*ranges)
+def _compare_numbers(before: ColumnProfile, now: ColumnProfile) -> Shift:
+    """The distance is Kolmogorov and Smirnov's, as far as the histograms prove it."""
+    old = before.histogram
+    new = now.histogram
+    distance = max(0.0, _largest_lead(old, new), _largest_lead(new, old))
+    if now.feature.type in ("date", "time"):
+        old_range = f"from {now.format(old.low)} to {now.format(old.high)}"
+        new_range = f"from {now.format(new.low)} to {now.format(new.high)}"
+        return Shift(distance, f"it went {old_range}, and now goes {new_range}")
     moments = "a mean of {0.mean:.6g} and a deviation of {0.deviation:.6g}"
-    return distance, f"it had {moments.format(before)}, and now has {moments.format(now)}"
+    return Shift(distance, f"it had {moments.format(old)}, and now has {moments.format(new)}")
 
 
-def _categories(before: ColumnProfile, now: ColumnProfile) -> tuple[float, str]:
-    """The share of rows that would have to change value. Values too rare to be told from noise count as one."""
-    old, new = before.shares, now.shares
-    common = sorted({value for side in (old, new) for value, share in side.items() if share >= 0.01})
-    changes = {value: new.get(value, 0) - old.get(value, 0) for value in common}
-    if not changes:
-        return 0.0, ""
-    most = max(changes, key=lambda value: abs(changes[value]))
-    distance = (sum(map(abs, changes.values())) + abs(sum(changes.values()))) / 2
-    return distance, f"{quoted(most)} was {old.get(most, 0):.0%} of its values and now is {new.get(most, 0):.0%}"
+def _largest_lead(first: Histogram, second: Histogram) -> float:
+    """The most by which the share of `first` below some value is sure to exceed that of `second`."""
+    surely_below = np.cumsum(first.shares)
+    started_buckets = np.searchsorted(second.lows, first.highs, "right")
+    perhaps_below = np.r_[0, np.cumsum(second.shares)][started_buckets]
+    return float((surely_below - perhaps_below).max())
+
+
+def _compare_categories(before: ColumnProfile, now: ColumnProfile) -> Shift:
+    """The distance is the total variation: the share of rows that would have to change value."""
+    old = before.text_shares
+    new = now.text_shares
+    common = {value for value, share in (*old.items(), *new.items()) if share >= _MIN_COMMON_SHARE}
+    if not common:
+        return Shift(0.0, "")
+    changes = {value: new.get(value, 0) - old.get(value, 0) for value in sorted(common)}
+    change_of_rare = -sum(changes.values())
+    distance = (sum(map(abs, changes.values())) + abs(change_of_rare)) / 2
+    top = max(changes, key=lambda value: abs(changes[value]))
+    return Shift(distance, f"{quoted(top)} was {old.get(top, 0):.0%} of its values and now is {new.get(top, 0):.0%}")

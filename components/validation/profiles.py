@@ -1,110 +1,246 @@
-"""What TFDV's statistics say of each column, in a form that is quick to compare."""
+"""`ColumnProfile`, the description of a column that every check reads, and how it is made from TFDV's statistics."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-_FEW_VALUES = 20
-_LEVELS = np.linspace(0.05, 0.95, 37)  # The outermost values say more about outliers than about a column.
+from ..formats.preprocessing import ListFormat
+from ..records.features import Feature
+from ..records.matching import KnownValues, loose_key, loose_keys
+
+# Fewer values, or fewer distinct ones, say too little about a distribution.
+MIN_VALUES = 10
+# With fewer spans, the typical change from one to the next is not known.
+MIN_SPANS = 4
+# Every 2.5% from 5% to 95%. The outermost values say more about outliers than about a column.
+QUANTILE_LEVELS = np.linspace(0.05, 0.95, 37)
+# In a column with more distinct texts, one that was seen only once is taken for noise.
+_FEW_CATEGORIES = 20
+# Stands for the deviation of the logarithms of rare values. They fill few buckets, which hide how much they vary.
+_RARE_VALUES_DEVIATION = 1.5
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The categories that a model knows, or for a list the items."""
+
+    values: list[Any]
+    unknown_share: float  # The share of cells that data like training's has outside `values`.
+    matches_loosely: bool = False  # The model reads a text that nearly matches one of the `values` as that value.
+
+    @cached_property
+    def known(self) -> KnownValues:
+        """The look-up table, for `values` that are text."""
+        return KnownValues(self.values, self.matches_loosely)
+
+    @cached_property
+    def _loose_keys(self) -> dict[str, int]:
+        return loose_keys(self.values)
+
+    def correction_of(self, text: str) -> str | None:
+        """The one value that `text` misspells, by the rule of loose matching or by a final point, if there is one."""
+        for candidate in (text, text.removesuffix(".")):
+            index = self._loose_keys.get(loose_key(candidate))
+            if index is not None:
+                return self.values[index]
+        return None
+
+
+@dataclass(frozen=True)
+class ValueRange:
+    """Limits around a column's numbers in training. Each array has the lows and the highs, with the shape (2, size)."""
+
+    bulk: np.ndarray  # Where nearly all values lay.
+    near: np.ndarray  # Just outside all values.
+    far: np.ndarray  # Well outside the bulk. A value beyond these is an outlier.
+    outlier_share: float  # The share of outliers in data like training's.
+    had_no_outliers: bool
+    extreme: tuple[float, float]  # Even one value beyond these is worth a warning.
+    mean: float
+
+    @property
+    def largest_fraction(self) -> float:
+        """In a column of percentages, values that are all this small were written as shares of 1."""
+        return min(float(np.abs(self.near).max()) / 100, abs(self.mean) / 10)
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnProfile:
-    name: str
-    type: str  # The feature's, or else empty.
-    kind: str  # `numbers`, `text` or `bytes`.
-    count: int  # The sampled rows that have a value.
-    sampled: int
-    present: float  # The share of all rows that have one.
-    # Of numbers: the lows, highs and shares of the finest quantile histogram's buckets.
-    buckets: np.ndarray = field(default_factory=lambda: np.empty((3, 0)))
+class Histogram:
+    """A quantile histogram of a column's numbers. The arrays have one element for each bucket, in rising order."""
+
+    lows: np.ndarray
+    highs: np.ndarray
+    shares: np.ndarray  # They add up to 1.
     mean: float = 0.0
     deviation: float = 0.0
-    shares: Mapping[str, float] = field(default_factory=dict)  # Of the texts that can be told from noise.
-    unique: int = 0
-    rows: int = 0  # Of which it is a sample.
+
+    @property
+    def is_empty(self) -> bool:
+        return len(self.shares) == 0
 
     @property
     def low(self) -> float:
-        return float(self.buckets[0, 0])
+        return float(self.lows[0])
 
     @property
     def high(self) -> float:
-        return float(self.buckets[1, -1])
+        return float(self.highs[-1])
 
     @cached_property
     def quantiles(self) -> np.ndarray:
-        """From 5% to 95%, with the median in the middle."""
-        return _quantiles(*self.buckets[1:])
+        """The values at the `QUANTILE_LEVELS`. The first and the last bound the bulk."""
+        if self.is_empty:
+            return self.highs
+        return self.highs[np.searchsorted(np.cumsum(self.shares), QUANTILE_LEVELS * self.shares.sum())]
 
-    @property
+    @cached_property
     def median(self) -> float:
         return float(np.median(self.quantiles))
 
     @cached_property
     def distinct(self) -> int:
-        """For numbers, a lower bound."""
-        return self.unique or len(np.unique(self.buckets[:2]))
+        """A lower bound on the number of distinct values."""
+        return len(np.union1d(self.lows, self.highs))
 
     @cached_property
-    def magnitude(self) -> tuple[float, float] | None:
-        """The mean logarithm of the numbers other than 0, and its standard error. A change of units adds to it."""
-        _, highs, shares = self.buckets[:, self.buckets[1] != 0]
-        if not len(highs):
-            return None
-        logs = np.log(np.abs(_quantiles(highs, shares)))
-        # Rare values fill few buckets, which hide how much they vary.
-        spread = logs.std() if len(highs) >= 10 or shares.sum() > 0.5 else 1.5
-        return float(logs.mean()), float(spread / np.sqrt(max(self.count * shares.sum(), 1)))
+    def nonzero(self) -> "Histogram":
+        """The buckets that do not end at 0. They keep their shares, which may then add up to less than 1."""
+        is_kept = self.highs != 0
+        return Histogram(self.lows[is_kept], self.highs[is_kept], self.shares[is_kept])
 
-    def spelled(self, value: float) -> str:
-        if self.type not in ("date", "time"):
-            return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
-        moment = str(np.datetime64(round(value), "s"))
-        return moment[11:] if self.type == "time" else moment.removesuffix("T00:00:00").replace("T", " ")
+
+_NO_HISTOGRAM = Histogram(np.empty(0), np.empty(0), np.empty(0))
+
+
+class Magnitude(NamedTuple):
+    """How large a column's numbers are, on a log scale. A change of units adds to the `level`."""
+
+    level: float  # The mean logarithm of the numbers other than 0.
+    error: float  # Its standard error.
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnProfile:
+    """What one column was like in a set of rows. `profile_table` and `training.training_profiles` make these."""
+
+    feature: Feature
+    missing: float | None  # The share of its cells. Only a model with no stored profile may not know it.
+
+    # What a model keeps of its training rows.
+    vocabulary: Vocabulary | None = None
+    range: ValueRange | None = None
+    list_format: ListFormat | None = None
+    has_malformed_lists: bool = False  # Some cells were not the list of numbers that the others were.
+
+    # What statistics tell. They are of a sample.
+    kind: Literal["numbers", "text", "bytes"] = "bytes"
+    rows: int = 0  # Of the whole table.
+    sampled_rows: int = 0
+    count: int = 0  # The sampled rows that have a value.
+    histogram: Histogram = _NO_HISTOGRAM
+    text_shares: Mapping[str, float] = field(default_factory=dict)  # Of the texts that can be told from noise.
+    distinct: int = 0  # For numbers, a lower bound.
+
+    @property
+    def name(self) -> str:
+        return self.feature.name
+
+    @property
+    def present(self) -> float:
+        """The share of its cells that are not known to be missing."""
+        return 1 - (self.missing or 0.0)
+
+    @cached_property
+    def magnitude(self) -> Magnitude:
+        """Only for a column whose histogram has numbers other than 0."""
+        nonzero = self.histogram.nonzero
+        logs = np.log(np.abs(nonzero.quantiles))
+        nonzero_share = nonzero.shares.sum()
+        deviation = logs.std()
+        if len(nonzero.shares) < MIN_VALUES and nonzero_share <= 0.5:
+            deviation = _RARE_VALUES_DEVIATION
+        return Magnitude(float(logs.mean()), float(deviation / np.sqrt(max(self.count * nonzero_share, 1))))
+
+    def format(self, value: float) -> str:
+        """A value as messages show it. An `int` is a code, and keeps all its digits."""
+        if self.feature.type in ("date", "time"):
+            day, _, clock = str(np.datetime64(round(value), "s")).partition("T")
+            if self.feature.type == "time":
+                return clock
+            return f"{day} {clock}".removesuffix(" 00:00:00")
+        if isinstance(value, int):
+            return str(value)
+        if 1e5 <= abs(value) < 1e16:
+            return f"{value:.0f}"
+        return f"{round(value, 12) + 0.0:.5g}"  # Adding 0 turns -0 into 0.
 
 
 @dataclass(frozen=True, eq=False)
 class TableProfile:
+    """The number of rows of a span or a table, and its columns by name."""
+
     rows: int
     columns: Mapping[str, ColumnProfile]
 
 
-def profile_table(dataset: Any, types: Mapping[str, str] | None = None) -> TableProfile:
-    """Takes a `DatasetFeatureStatistics`, and the features' types by name."""
-    columns = [_column(feature, dataset.num_examples, types or {}) for feature in dataset.features]
-    exact = (one.num for feature in dataset.features for one in feature.custom_stats if one.name == "exact_rows")
-    return TableProfile(int(next(exact, dataset.num_examples)), {column.name: column for column in columns})
+def profile_table(dataset: Any, types: Mapping[str, Any] | None = None) -> TableProfile:
+    """Profiles a `DatasetFeatureStatistics`. `types` has the features' types by name, where they are known."""
+    exact_rows = (stat.num for column in dataset.features for stat in column.custom_stats if stat.name == "exact_rows")
+    columns = [_profile_column(column, dataset.num_examples, types or {}) for column in dataset.features]
+    return TableProfile(int(next(exact_rows, dataset.num_examples)), {column.name: column for column in columns})
 
 
-def _column(feature: Any, sampled: int, types: Mapping[str, str]) -> ColumnProfile:
-    own = getattr(feature, which := feature.WhichOneof("stats") or "num_stats")
-    name, count = feature.path.step[0], own.common_stats.num_non_missing
-    exact = {one.name: one.num for one in feature.custom_stats}
-    present = 1 - exact["exact_missing"] / exact["exact_rows"] if "exact_missing" in exact else count / sampled
-    kind = {"num_stats": "numbers", "string_stats": "text"}.get(which, "bytes")
-    known = name, types.get(name, ""), kind, count, sampled, present
-    if kind == "text":
-        shares = {
-            one.label: one.sample_count / own.common_stats.tot_num_values
-            for one in own.rank_histogram.buckets
-            if one.sample_count > 1 or own.unique <= _FEW_VALUES
-        }
-        return ColumnProfile(*known, shares=shares, unique=own.unique)
-    if kind == "bytes" or exact.get("cells_hidden"):  # Ids have their counts alone.
-        return ColumnProfile(*known)
-    histograms = [*(custom.histogram for custom in feature.custom_stats), *own.histograms]
-    buckets = next((one.buckets for one in histograms if one.type == one.QUANTILES), ())
-    table = np.array([(one.low_value, one.high_value, one.sample_count) for one in buckets]).reshape(-1, 3).T
-    table = table[:, np.isfinite(table).all(axis=0)]
-    if not table.size:  # A vector of floats is written even if every value is missing.
-        return ColumnProfile(name, types.get(name, ""), kind, 0, sampled, 0.0)
-    table[2] /= table[2].sum() or 1
-    return ColumnProfile(*known, table, own.mean, own.std_dev, rows=int(exact.get("exact_rows", sampled)))
+def _profile_column(column: Any, sampled_rows: int, types: Mapping[str, Any]) -> ColumnProfile:
+    """`column` is a `FeatureNameStatistics`. Rowmill's StatisticsGen adds counts over all rows as custom statistics."""
+    name = column.path.step[0]
+    field_name = column.WhichOneof("stats") or "num_stats"
+    stats = getattr(column, field_name)
+    custom = {stat.name: stat.num for stat in column.custom_stats}
+    count = stats.common_stats.num_non_missing
+    if "exact_missing" in custom:
+        missing = custom["exact_missing"] / custom["exact_rows"]
+    else:
+        missing = 1 - count / sampled_rows
+    feature = Feature(name, types.get(name) or _stored_type(column, field_name))
+    rows = int(custom.get("exact_rows", sampled_rows))
+    profile = ColumnProfile(feature, missing, rows=rows, sampled_rows=sampled_rows, count=count)
+
+    if field_name == "string_stats":
+        return replace(profile, kind="text", text_shares=_text_shares(stats), distinct=stats.unique)
+    if field_name != "num_stats":
+        return profile
+    if custom.get("cells_hidden"):  # Ids have their counts alone.
+        return replace(profile, kind="numbers")
+    histogram = _finest_histogram(column)
+    if histogram.is_empty:  # A vector of floats is written even if every value is missing.
+        return replace(profile, kind="numbers", count=0, missing=1.0)
+    return replace(profile, kind="numbers", histogram=histogram, distinct=histogram.distinct)
 
 
-def _quantiles(highs: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    return highs[np.searchsorted(np.cumsum(shares), _LEVELS * shares.sum())] if len(highs) else highs
+def _stored_type(column: Any, field_name: str) -> Literal["text", "integer", "float"]:
+    if field_name != "num_stats":
+        return "text"
+    if column.type == column.INT:
+        return "integer"
+    return "float"
+
+
+def _text_shares(stats: Any) -> dict[str, float]:
+    return {
+        bucket.label: bucket.sample_count / stats.common_stats.tot_num_values
+        for bucket in stats.rank_histogram.buckets
+        if bucket.sample_count > 1 or stats.unique <= _FEW_CATEGORIES
+    }
+
+
+def _finest_histogram(column: Any) -> Histogram:
+    """Rowmill's own quantile histogram, or else TFDV's deciles, without the buckets that are not finite."""
+    stats = column.num_stats
+    candidates = [*(stat.histogram for stat in column.custom_stats), *stats.histograms]
+    buckets = next((histogram.buckets for histogram in candidates if histogram.type == histogram.QUANTILES), ())
+    table = np.array([(bucket.low_value, bucket.high_value, bucket.sample_count) for bucket in buckets]).reshape(-1, 3)
+    lows, highs, counts = table[np.isfinite(table).all(axis=1)].T
+    return Histogram(lows, highs, counts / (counts.sum() or 1), stats.mean, stats.std_dev)

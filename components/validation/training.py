@@ -1,80 +1,43 @@
-"""What training showed of each input: its categories, its range and its gaps.
+"""Profiles each input of a model as it was in training: its categories, its range and its missing cells.
 
-All of it comes from the model's own preprocessing, so it is the same wherever the model is asked. An input with no
-`StoredProfile` gets looser expectations.
+All of it comes from the model's own preprocessing, so it is the same wherever the model is used. An input with no
+`StoredProfile`, as in a model of an earlier release, gets wider limits.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from ..formats.preprocessing import ListFormat, NumericInput, Preprocessing
+from ..formats.preprocessing import CategoricalInput, NumericInput, Preprocessing, TokenBag
 from ..formats.profile import StoredProfile
 from ..records.features import Feature
-from ..records.logarithm import signed_exp, signed_log
-from ..records.matching import KnownValues, loose_key, loose_keys
+from ..records.logarithm import signed_exp
+from .profiles import ColumnProfile, ValueRange, Vocabulary
+from .scale import FAR_WIDTHS, widen
 
-_UNTOLD = 0.5  # Stands for a share that nothing stored tells.
-_RARE_CODES = 0.04  # Integers are codes only with 25 rows for each, so no more than this share can be new by chance.
-_STRAYS = 0.02  # The share that may lie well outside the bulk of a column with outliers.
-_NEAR_MARGIN = 0.1  # Of the range's width. New rows pass training's extremes by a little, now and then.
-_ANY = (-math.inf, math.inf)
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    values: list[Any]
-    unknown: float  # The share of cells that data like training's has outside `values`.
-    is_loose: bool = False  # The model takes a text that is nearly like one of the `values` for that one.
-
-    @cached_property
-    def known(self) -> KnownValues:
-        """Of text values."""
-        return KnownValues(self.values, self.is_loose)
-
-    @cached_property
-    def _loose_keys(self) -> dict[str, int]:
-        return loose_keys(self.values)
-
-    def intended_by(self, text: str) -> str | None:
-        """The one value that an unknown text misspells, by the rule of loose matching or by a final point."""
-        index = self._loose_keys.get(loose_key(text), self._loose_keys.get(loose_key(text.removesuffix("."))))
-        return None if index is None else self.values[index]
-
-
-@dataclass(frozen=True)
-class ValueRange:
-    bulk: np.ndarray  # Low and high for each element, with the shape (2, size).
-    near: np.ndarray  # Limits just outside all of training's values.
-    far: np.ndarray  # Limits well outside the bulk.
-    strays: float  # The share of values that data like training's has beyond `far`.
-    is_strict: bool  # No value of training's was beyond `far`.
-    wild: tuple[float, float]  # No ordinary value is beyond these.
-    mean: float
-
-    @property
-    def largest_fraction(self) -> float:
-        """In a column of percentages, values that are all this small were written as shares of 1."""
-        return min(float(np.abs(self.near).max()) / 100, abs(self.mean) / 10)
-
-
-@dataclass(frozen=True)
-class Expectation:
-    feature: Feature
-    missing: float | None  # The share in training, if it is known.
-    vocabulary: Vocabulary | None = None
-    range: ValueRange | None = None
-    form: ListFormat | None = None  # Of a list. Its `vocabulary` is then of the items.
-    has_misfits: bool = False  # Training too had cells that are not the list of numbers that they should be.
+# Stands for a share of unknown values that nothing stored tells.
+_DEFAULT_UNKNOWN_SHARE = 0.5
+# Integers are codes only with 25 rows for each, so no more than this share can be new by chance.
+_UNKNOWN_CODE_SHARE = 0.04
+# The share that may lie well outside the bulk of a column with outliers.
+_OUTLIER_SHARE = 0.02
+# Of the range's width. New rows pass training's extremes by a little, now and then.
+_NEAR_MARGIN = 0.1
+# Later dates are what a model is usually asked about, so they get more room than `FAR_WIDTHS`.
+_FAR_WIDTHS_OF_TIME = 2
+# A value is extreme if it lies this many widths of the range outside it.
+_EXTREME_WIDTHS = 10
+# The same for a column on a log scale, which has a long tail.
+_EXTREME_WIDTHS_OF_LOG = 100
+# Training's extremes lay well outside its bulk. Where only the bulk is known, they are taken to be this much wider.
+_RANGE_TO_BULK = 10
+_UNLIMITED = (-math.inf, math.inf)
 
 
 def required_inputs(fitted: Preprocessing) -> list[Feature]:
-    """The inputs that bear on the predictions. New rows need these columns, and no other is read."""
+    """The inputs that affect the predictions. New rows need these columns, and no other is read."""
     if fitted.is_custom:
         empty = {column.name for column in fitted.spellings if column.type == "empty"}
         return [feature for feature in fitted.inputs if feature.name not in empty]
@@ -82,111 +45,141 @@ def required_inputs(fitted: Preprocessing) -> list[Feature]:
     return [feature for feature in fitted.inputs if feature.name in used]
 
 
-def training_profiles(fitted: Preprocessing) -> list[Expectation]:
-    """One for each of the `required_inputs`."""
-    numbers, categories, bags = defaultdict(list), {}, {}
-    if not fitted.is_custom:
+def training_profiles(fitted: Preprocessing) -> list[ColumnProfile]:
+    """A profile for each of the `required_inputs`, in their order."""
+    numbers: dict[str, list[NumericInput]] = defaultdict(list)
+    categories: dict[str, CategoricalInput] = {}
+    bags: dict[str, TokenBag] = {}
+    if not fitted.is_custom:  # With a user's function, these describe its outputs and not the columns.
         for number in fitted.numbers:
             numbers[number.feature].append(number)
         for category in fitted.categories:
             if category.method == "vocabulary" and not category.part:
                 categories[category.feature] = category
         bags = {bag.feature: bag for bag in fitted.bags}
-    expected = []
+
+    profiles = []
     for feature in required_inputs(fitted):
         name = feature.name
-        profile, bag, form = fitted.profiles.get(name), bags.get(name), fitted.lists.get(name)
-        if bag or form:
-            items = None
-            if bag and bag.pooling == "sum":
-                items = Vocabulary(bag.values, bag.unknown, fitted.matches_loosely)
-            has_misfits = bool(profile and profile.has_misfits)
-            expected.append(Expectation(feature, _missing(profile, []), items, None, form, has_misfits))
-            continue
-        vocabulary = limits = None
-        if name in categories and not feature.shape:
-            unknown = _unknown_share(profile, bool(numbers[name]))
-            vocabulary = Vocabulary(categories[name].values, unknown, fitted.matches_loosely)
-        if feature.type != "text" and (numbers[name] or not vocabulary):
-            limits = _range(feature, numbers[name], profile if profile and profile.count else None)
-        expected.append(Expectation(feature, _missing(profile, numbers[name]), vocabulary, limits))
-    return expected
+        if name in bags or name in fitted.lists:
+            profiles.append(_profile_tokens(feature, fitted, bags.get(name)))
+        else:
+            profiles.append(_profile_values(feature, fitted, numbers[name], categories.get(name)))
+    return profiles
 
 
-def _missing(profile: StoredProfile | None, numbers: Sequence[NumericInput]) -> float | None:
-    if profile:
-        return profile.missing
-    return 0.0 if numbers and all(number.method != "is_missing" for number in numbers) else None
+def _profile_tokens(feature: Feature, fitted: Preprocessing, bag: TokenBag | None) -> ColumnProfile:
+    """For a list or for free text. Only a list's items are checked against a vocabulary."""
+    stored = fitted.profiles.get(feature.name)
+    vocabulary = None
+    if bag and bag.pooling == "sum":
+        vocabulary = Vocabulary(bag.values, bag.unknown, fitted.matches_loosely)
+    return ColumnProfile(
+        feature,
+        _missing_share(stored, []),
+        vocabulary,
+        list_format=fitted.lists.get(feature.name),
+        has_malformed_lists=bool(stored and stored.has_misfits),
+    )
 
 
-def _unknown_share(profile: StoredProfile | None, is_number_too: bool) -> float:
-    if profile and profile.unknown is not None:
-        return profile.unknown
-    return _RARE_CODES if is_number_too else _UNTOLD
+def _profile_values(
+    feature: Feature, fitted: Preprocessing, numbers: Sequence[NumericInput], category: CategoricalInput | None
+) -> ColumnProfile:
+    """For numbers and categories. A column of codes may be both."""
+    stored = fitted.profiles.get(feature.name)
+    vocabulary = None
+    if category and not feature.shape:
+        vocabulary = Vocabulary(category.values, _unknown_share(stored, bool(numbers)), fitted.matches_loosely)
+    limits = None
+    if feature.type != "text" and (numbers or not vocabulary):
+        limits = _value_range(feature, numbers, stored)
+    return ColumnProfile(feature, _missing_share(stored, numbers), vocabulary, limits)
 
 
-def _range(feature: Feature, numbers: Sequence[NumericInput], profile: StoredProfile | None) -> ValueRange | None:
-    """Later dates are what a model is usually asked about, so they get more room."""
-    scaled = {number.element: number for number in reversed(numbers)}
-    is_moment = feature.type == "date" or _is_held(scaled.get(0), profile)
-    bulk = np.array([_bulk(scaled.get(element), profile, is_moment) for element in range(feature.size)]).T
+def _missing_share(stored: StoredProfile | None, numbers: Sequence[NumericInput]) -> float | None:
+    if stored:
+        return stored.missing
+    has_missing_flag = any(number.method == "is_missing" for number in numbers)
+    if numbers and not has_missing_flag:
+        return 0.0
+    return None
+
+
+def _unknown_share(stored: StoredProfile | None, is_also_a_number: bool) -> float:
+    if stored and stored.unknown is not None:
+        return stored.unknown
+    if is_also_a_number:
+        return _UNKNOWN_CODE_SHARE
+    return _DEFAULT_UNKNOWN_SHARE
+
+
+def _value_range(feature: Feature, numbers: Sequence[NumericInput], stored: StoredProfile | None) -> ValueRange | None:
+    """None if neither the model's scaling nor the stored profile says where the values lay."""
+    if stored and not stored.count:
+        stored = None
+    first_by_element = {number.element: number for number in reversed(numbers)}
+    scalings = [first_by_element.get(element) for element in range(feature.size)]
+    is_time = feature.type == "date" or _is_clipped_to_range(first_by_element.get(0), stored)
+    bulk = np.array([_bulk(scaling, stored, is_time) for scaling in scalings]).T
     if not np.isfinite(bulk).all():
         return None
-    is_log = np.array([element in scaled and scaled[element].method == "log" for element in range(feature.size)])
-    far = _widened(bulk, is_log, 2 if is_moment else 0.5)
-    wild_widths = 100 if is_log.any() else 10
-    if not profile:
-        wild = _wild(bulk.min(), bulk.max(), 10 * wild_widths)  # Training's extremes lay well outside its bulk.
-        return ValueRange(bulk, _near(bulk), far, _STRAYS, False, wild, float(bulk.mean()))
-    low, high = profile.low, profile.high
-    if feature.type != "date" and low > 0:  # Amounts in a larger unit shrink, and yet stay near the range.
-        far[0] = np.maximum(far[0], low / 10)
-    is_strict = bool(far[0].max() <= low and high <= far[1].min()) and not profile.has_infinity
-    wild = _ANY if profile.is_sparse or profile.has_infinity else _wild(low, high, wild_widths)
-    strays = 2 / (profile.count + 1)  # Of n rows and one more, the last is the most extreme once in n + 1 times.
-    if not is_strict:
-        strays = max(strays, _STRAYS)
-    extremes = np.repeat([[low], [high]], feature.size, axis=1)
-    return ValueRange(bulk, _near(extremes), far, strays, is_strict, wild, profile.mean)
+
+    is_log = np.array([scaling is not None and scaling.method == "log" for scaling in scalings])
+    far = widen(bulk, _FAR_WIDTHS_OF_TIME if is_time else FAR_WIDTHS, is_log)
+    extreme_widths = _EXTREME_WIDTHS_OF_LOG if is_log.any() else _EXTREME_WIDTHS
+    if not stored:
+        extreme = _extreme_limits(bulk.min(), bulk.max(), _RANGE_TO_BULK * extreme_widths)
+        return ValueRange(bulk, _near_limits(bulk), far, _OUTLIER_SHARE, False, extreme, float(bulk.mean()))
+
+    if feature.type != "date" and stored.low > 0:  # Amounts in a larger unit shrink, and yet stay near the range.
+        far[0] = np.maximum(far[0], stored.low / 10)
+    had_no_outliers = bool(far[0].max() <= stored.low and stored.high <= far[1].min()) and not stored.has_infinity
+    outlier_share = 2 / (stored.count + 1)  # Of n rows and one more, the last is the most extreme once in n + 1 times.
+    if not had_no_outliers:
+        outlier_share = max(outlier_share, _OUTLIER_SHARE)
+    extreme = _extreme_limits(stored.low, stored.high, extreme_widths)
+    if stored.is_sparse or stored.has_infinity:
+        extreme = _UNLIMITED
+    near = _near_limits(np.repeat([[stored.low], [stored.high]], feature.size, axis=1))
+    return ValueRange(bulk, near, far, outlier_share, had_no_outliers, extreme, stored.mean)
 
 
-def _is_held(number: NumericInput | None, profile: StoredProfile | None) -> bool:
-    """Whether the model takes a value beyond training's first or last for that one, as it does with a time."""
-    if not (number and profile) or number.low is None or number.method != "z_score":
+def _is_clipped_to_range(number: NumericInput | None, stored: StoredProfile | None) -> bool:
+    """Whether the model clips this number at training's lowest and highest value, as it does with a time."""
+    if not number or not stored or number.low is None or number.method != "z_score":
         return False
-    return math.isclose(number.low * number.scale + number.mean, profile.low)
+    return math.isclose(number.low * number.scale + number.mean, stored.low)
 
 
-def _widened(ends: np.ndarray, is_log: np.ndarray, widths: float) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        ends = np.where(is_log, signed_log(ends), ends)
-        ends += np.array([[-widths], [widths]]) * np.where(ends[1] > ends[0], ends[1] - ends[0], 2)
-        return np.where(is_log, signed_exp(ends), ends)
-
-
-def _near(ends: np.ndarray) -> np.ndarray:
+def _near_limits(ends: np.ndarray) -> np.ndarray:
+    """`ends`, of the shape (2, size), with a small margin. A positive low end stays above half of itself."""
     low, high = ends
     margin = _NEAR_MARGIN * (high - low)
-    return np.array([np.where(low > 0, np.maximum(low - margin, low / 2), low - margin), high + margin])
+    near_low = np.where(low > 0, np.maximum(low - margin, low / 2), low - margin)
+    return np.array([near_low, high + margin])
 
 
-def _wild(low: float, high: float, widths: float) -> tuple[float, float]:
-    room = widths * ((high - low) or 1)
-    return low - room, high + room
+def _extreme_limits(low: float, high: float, widths: float) -> tuple[float, float]:
+    margin = widths * ((high - low) or 1)
+    return low - margin, high + margin
 
 
-def _bulk(number: NumericInput | None, profile: StoredProfile | None, is_moment: bool) -> tuple[float, float]:
+def _bulk(number: NumericInput | None, stored: StoredProfile | None, is_time: bool) -> tuple[float, float]:
     """Where nearly all of training's values lay, in the column's own units."""
     if number and number.low is not None and number.high is not None:
-        # The bounds lie two of the bulk's widths outside it, but a moment's are training's first and last.
-        step = 0.0 if is_moment else 0.4 * (number.high - number.low)
-        scores = number.low + step, number.high - step
-    elif profile:
-        return profile.low, profile.high
-    elif number and number.method in ("z_score", "log", "min_max"):
-        scores = (0, 1) if number.method == "min_max" else (-3, 3)
+        # The clipping bounds lie two of the bulk's widths outside it, but a time's are training's first and last.
+        margin = 0.0 if is_time else 0.4 * (number.high - number.low)
+        scaled_ends = number.low + margin, number.high - margin
+    elif stored:
+        return stored.low, stored.high
+    elif number and number.method == "min_max":
+        scaled_ends = 0, 1
+    elif number and number.method in ("z_score", "log"):
+        scaled_ends = -3, 3
     else:
-        return _ANY
-    ends = np.array(scores) * number.scale + number.mean
-    low, high = signed_exp(ends) if number.method == "log" else ends
-    return low, high
+        return _UNLIMITED
+    ends = np.array(scaled_ends) * number.scale + number.mean
+    if number.method == "log":
+        ends = signed_exp(ends)
+    return ends[0], ends[1]

@@ -1,41 +1,64 @@
-"""Finds the columns whose numbers have another unit than in training, such as `0.18` after `18%`."""
+"""Finds and checks the columns whose numbers are written with another unit than in training: `0.18` after `18%`."""
 
 import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from ..records.features import ColumnFormat
+from ..system.wording import quoted
 from ..tables.csv.column_formats import DURATIONS, singular
 from ..tables.csv.type_inference import CellSample, infer_columns
 from ..tables.options import ReadOptions
+from .chance import is_beyond_chance
+from .counts import ColumnCounts
+from .errors import ColumnError
+from .profiles import ColumnProfile
 
-_SIGNS = {"usd": "$", "eur": "€", "gbp": "£", "inr": "₹"}
+_CURRENCY_SIGNS = {"usd": "$", "eur": "€", "gbp": "£", "inr": "₹"}
 _DIGIT = re.compile("[0-9]")
+# In a column that gained or lost its unit, this share of the values may be new extremes or new codes.
+_MAX_OUTSIDE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
 class UnitChange:
+    """A column's unit in training and in new rows. An empty string stands for no unit."""
+
     column: str
-    before: str  # Empty for no unit, as is the next.
+    before: str
     now: str
     is_typed: bool = False  # The values came as numbers and not as text, so they had no way to show a unit.
 
+    def describe(self) -> str:
+        had = _describe_unit(self.before) or "no unit"
+        has = _describe_unit(self.now) or "none"
+        return f"{self.column!r} had {had} in training and has {has} here"
+
+
+def _describe_unit(unit: str) -> str:
+    if not unit:
+        return ""
+    if unit == "%":
+        return "a percent sign (%)"
+    return f"the unit {quoted(unit)}"
+
 
 def is_same_unit(first: str, second: str) -> bool:
-    """As are `day` and `days`, `kg` and `KG`, or `€` and `EUR`."""
+    """Whether two texts name one unit, as do `day` and `days`, `kg` and `KG`, or `€` and `EUR`."""
 
-    def plain(unit: str) -> str:
+    def normalized(unit: str) -> str:
         word = singular(unit.lower())
-        return _SIGNS.get(word, word)
+        return _CURRENCY_SIGNS.get(word, word)
 
-    return plain(first) == plain(second)
+    return normalized(first) == normalized(second)
 
 
 def unit_changes(trained: Iterable[ColumnFormat], read: Iterable[ColumnFormat], is_typed: bool) -> list[UnitChange]:
-    """`trained` and `read` say how training's file and a new one spelled their columns. Durations have one unit."""
+    """Compares the column formats of training's file and of a new one. Durations are always read in one unit."""
     before = {column.name: column.unit for column in trained if column.form not in DURATIONS}
     return [
         UnitChange(column.name, before[column.name], column.unit, is_typed)
@@ -44,14 +67,71 @@ def unit_changes(trained: Iterable[ColumnFormat], read: Iterable[ColumnFormat], 
     ]
 
 
-def spelling_of(cell: str, trained: ColumnFormat) -> ColumnFormat:
-    """How a CSV's column of numbers would be read if it had this cell alone."""
-    return _spelling_of_shape(_DIGIT.sub("1", cell), trained)
+def detect_cell_format(cell: str, trained: ColumnFormat) -> ColumnFormat:
+    """The format that a CSV's column of numbers would get if it had this cell alone."""
+    return _detect_pattern_format(_DIGIT.sub("1", cell), trained)  # With all digits alike, most cells are cached.
 
 
 @functools.lru_cache(maxsize=1024)
-def _spelling_of_shape(cell: str, trained: ColumnFormat) -> ColumnFormat:
+def _detect_pattern_format(cell: str, trained: ColumnFormat) -> ColumnFormat:
     cells = {trained.name: pa.array([cell.encode(errors="replace")], pa.binary())}
     sample = CellSample(cells, "", ",", True, tuple, cells.__getitem__)
     options = ReadOptions.model_validate({"decimal": trained.decimal or "."})
     return infer_columns(sample, options, frozenset(), {trained.name: trained})[0][0]
+
+
+def check_unit(change: UnitChange, profile: ColumnProfile, counts: ColumnCounts) -> str:
+    """A warning, or empty if the values could not show a unit. Raises `ColumnError` if their scale has changed too."""
+    _refuse_other_unit(change)
+    evidence = _evidence_of_other_scale(change, profile, counts)
+    if evidence:
+        raise ColumnError(f"{change.describe()}, and {evidence}. {_advice(change)}", change.column)
+    if change.is_typed and not change.now:
+        return ""
+    return f"{change.describe()}. The values fit training's range, so they are taken as written."
+
+
+def check_unit_before_query(change: UnitChange) -> str:
+    """The warning for a column that only a query reads, and whose range is not known. May raise `ColumnError`."""
+    _refuse_other_unit(change)
+    if change.before == "%":
+        advice = "Write it with the percent sign, as in training."
+    elif change.now == "%":
+        advice = "Write it without the percent sign, as in training."
+    else:
+        return f"{change.describe()}. The query takes its values as written."
+    raise ColumnError(f"{change.describe()}, so its scale is unclear. {advice}", change.column)
+
+
+def _refuse_other_unit(change: UnitChange) -> None:
+    """Refuses one unit in place of another, such as pounds for kilograms, whatever the values are."""
+    if change.before and change.now:
+        raise ColumnError(f"{change.describe()}. Convert the values to {quoted(change.before)}.", change.column)
+
+
+def _advice(change: UnitChange) -> str:
+    if change.before == "%":
+        return "Give 18% as 18 and not as 0.18, or if the values are right, write them with the percent sign."
+    if change.before:
+        return f"Convert the values to {quoted(change.before)}, or if they are right, write them with that unit."
+    return "Write them on training's scale, without the unit."
+
+
+def _evidence_of_other_scale(change: UnitChange, profile: ColumnProfile, counts: ColumnCounts) -> str:
+    """A clause that shows that the values are not on training's scale, or empty if nothing does."""
+    limits = profile.range
+    allowed = _MAX_OUTSIDE_SHARE * counts.present
+    if not limits:
+        if counts.unknown > allowed:
+            return f"{counts.describe_share(counts.unknown, profile.name)} unknown to the model"
+        return ""
+    usual = f"nearly all were from {profile.format(limits.bulk.min())} to {profile.format(limits.bulk.max())}"
+    if counts.outside > allowed or is_beyond_chance(counts.outliers, counts.present, limits.outlier_share):
+        share = counts.describe_share(max(counts.outside, counts.outliers), profile.name)
+        return f"{share} outside training's range, where {usual}"
+    # Shares of a whole lie within any range that starts at 0, be they fractions or percentages.
+    if change.before == "%" and 0 < counts.largest <= limits.largest_fraction:
+        return f"its largest value is {profile.format(counts.largest)}, where {usual}"
+    if change.now == "%" and np.abs(limits.bulk).max() <= 1:
+        return f"training's values look like fractions, as {usual}"
+    return ""

@@ -9,67 +9,90 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...components.inference.given_rows import InputColumns
-from .limits import MOST_WAITING_ROWS, OVERLOADED, RequestError
+from ...components.inference.given_rows import InputColumns, count_rows
+from .limits import MAX_WAITING_ROWS, overloaded_error
 
-Work = Callable[[InputColumns], list[Any]]  # It gives an answer for each row.
+_Predict = Callable[[InputColumns], list[Any]]  # It gives a result for each row.
+# Requests are joined up to this many rows, so that a small one does not wait long for the others in its batch.
 _BATCH_ROWS = 1024
 
 
 class _Job(NamedTuple):
     key: Hashable
-    work: Work
+    predict: _Predict
     columns: InputColumns
     rows: int
-    cost: int
-    answer: "asyncio.Future[list[Any]]"
+    cost: int  # What it adds to the waiting rows.
+    future: "asyncio.Future[list[Any]]"
 
 
 class Batcher:
-    """No request waits for others to come: a batch is whatever arrived during the call before."""
+    """Calls the model on one thread. No request waits for others: a batch is whatever arrived during the last call."""
 
     def __init__(self, observe: Callable[[float], None]) -> None:
-        self._jobs, self._waiting, self._observe = deque[_Job](), 0, observe
-        self._thread, self._task = ThreadPoolExecutor(1, "model"), None
+        """`observe` is told each batch's number of rows."""
+        self._observe = observe
+        self._jobs = deque[_Job]()
+        self._waiting_rows = 0
+        self._thread = ThreadPoolExecutor(1, "model")
+        self._task: asyncio.Task[None] | None = None
 
-    async def answer(self, key: Hashable, work: Work, columns: InputColumns, row_cost: int = 1) -> list[Any]:
-        """Jobs with one `key` must have the same `work`. A row that is explained costs as much as many."""
-        if not (rows := len(next(iter(columns.values())))):
+    async def submit(self, key: Hashable, predict: _Predict, columns: InputColumns, row_cost: int = 1) -> list[Any]:
+        """Returns `predict`'s result for each row. Requests with one `key` may be joined, so must predict alike.
+
+        Each row counts as `row_cost` rows against the limit, as explaining one costs as much as predicting many.
+        """
+        rows = count_rows(columns)
+        if not rows:
             return []
-        if self._waiting and self._waiting + rows * row_cost > MOST_WAITING_ROWS:
-            raise RequestError(*OVERLOADED)
-        self._waiting += rows * row_cost
-        self._jobs.append(
-            job := _Job(key, work, columns, rows, rows * row_cost, asyncio.get_running_loop().create_future())
-        )
+        cost = rows * row_cost
+        if self._waiting_rows and self._waiting_rows + cost > MAX_WAITING_ROWS:
+            raise overloaded_error()
+        self._waiting_rows += cost
+        future = asyncio.get_running_loop().create_future()
+        self._jobs.append(_Job(key, predict, columns, rows, cost, future))
         if not self._task or self._task.done():
-            self._task = asyncio.create_task(self._drain())  # type: ignore[assignment]
-        return await job.answer
+            self._task = asyncio.create_task(self._run_jobs())
+        return await future
 
-    async def _drain(self) -> None:
+    async def _run_jobs(self) -> None:
         while self._jobs:
-            batch, others = [self._jobs.popleft()], deque[_Job]()
-            rows = batch[0].rows
-            for job in self._jobs:
-                fits = job.key == batch[0].key and rows + job.rows <= _BATCH_ROWS
-                (batch if fits else others).append(job)
-                rows += job.rows * fits
-            self._jobs = others
-            self._observe(rows)
-            outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, _outcomes, batch)
+            batch = self._take_batch()
+            self._observe(sum(job.rows for job in batch))
+            outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, _run_batch, batch)
             for job, outcome in zip(batch, outcomes, strict=True):
-                self._waiting -= job.cost
-                if not job.answer.done():
-                    job.answer.set_exception(outcome) if isinstance(outcome, Exception) else job.answer.set_result(
-                        outcome
-                    )
+                self._waiting_rows -= job.cost
+                if job.future.done():  # Its request was cancelled.
+                    continue
+                if isinstance(outcome, Exception):
+                    job.future.set_exception(outcome)
+                else:
+                    job.future.set_result(outcome)
+
+    def _take_batch(self) -> list[_Job]:
+        """Takes the oldest job from the queue, and the others of its key that fit beside it."""
+        first = self._jobs.popleft()
+        batch = [first]
+        rows = first.rows
+        remaining = deque[_Job]()
+        for job in self._jobs:
+            if job.key == first.key and rows + job.rows <= _BATCH_ROWS:
+                batch.append(job)
+                rows += job.rows
+            else:
+                remaining.append(job)
+        self._jobs = remaining
+        return batch
 
 
-def _outcomes(batch: list[_Job]) -> list[list[Any] | Exception]:
-    """One request's bad value must not fail the others."""
+def _run_batch(batch: list[_Job]) -> list[list[Any] | Exception]:
+    """For each job, its results or its error. One request's bad value must not fail the others."""
     try:
         joined = {name: np.concatenate([job.columns[name] for job in batch]) for name in batch[0].columns}
-        answers, ends = batch[0].work(joined), itertools.accumulate(job.rows for job in batch)
+        results = batch[0].predict(joined)
     except Exception as error:
-        return [error] if len(batch) == 1 else [outcome for job in batch for outcome in _outcomes([job])]
-    return [answers[end - job.rows : end] for job, end in zip(batch, ends, strict=True)]
+        if len(batch) == 1:
+            return [error]
+        return [_run_batch([job])[0] for job in batch]
+    ends = itertools.accumulate(job.rows for job in batch)
+    return [results[end - job.rows : end] for job, end in zip(batch, ends, strict=True)]

@@ -1,21 +1,26 @@
-"""The OpenAPI document, with one model's own columns and an example that it answers."""
+"""The OpenAPI document, with one model's own columns and an example that it can predict."""
 
 from typing import Any
 from urllib.parse import quote
 
-from ...components.formats.preprocessing import Preprocessing
+import numpy as np
+import tensorflow as tf
+
+from ...components.formats.preprocessing import FittedLabel, Preprocessing
 from ...components.formats.spreadsheet import csv_line
 from ...components.inference.example_row import shown_values
 from ...components.inference.given_rows import InputColumns
 from ...components.inference.placeholders import can_be_shown
-from ...components.inference.predictor import as_json_rows, plain_values
+from ...components.inference.predictor import as_json_rows, json_values
 from ...components.inference.signatures import RAW_SIGNATURE, output_name
 from ...components.records.features import Feature
 from ...components.validation.training import required_inputs
 from .limits import MAX_BODY_BYTES, MAX_ROWS
 from .versions import LoadedVersion
 
-_TYPES = {
+_Schema = dict[str, Any]
+
+_JSON_TYPES = {
     "float": "number",
     "integer": "number",
     "boolean": "boolean",
@@ -23,116 +28,160 @@ _TYPES = {
     "date": "string",
     "time": "string",
 }
-_FORMATS = {"date": "An ISO 8601 date, with or without a time.", "time": "A time of day, like 10:30."}
-_ERROR = {
+_TYPE_DESCRIPTIONS = {"date": "An ISO 8601 date, with or without a time.", "time": "A time of day, like 10:30."}
+_PREDICT_STATUSES = (400, 408, 413, 415, 422, 503)
+
+_ERROR: _Schema = {
     "type": "object",
     "required": ["error"],
-    "properties": {name: {"type": "string"} for name in ("error", "column")}
-    | {name: {"type": "integer"} for name in ("row", "line")},
+    "properties": {
+        "error": {"type": "string"},
+        "column": {"type": "string"},
+        "row": {"type": "integer"},
+        "line": {"type": "integer"},
+    },
 }
+_EXPLAIN: _Schema = {"type": "integer", "minimum": 0, "maximum": 999_999, "description": "How many reasons to give."}
+_PREDICT_REQUEST: _Schema = {
+    "type": "object",
+    "required": ["rows"],
+    "properties": {
+        "rows": {"type": "array", "items": {"$ref": "#/components/schemas/Row"}, "maxItems": MAX_ROWS},
+        "explain": _EXPLAIN,
+    },
+}
+_PREDICT_REPLY: _Schema = {
+    "type": "object",
+    "properties": {
+        "version": {"type": ["integer", "null"]},
+        "run_id": {"type": ["string", "null"]},
+        "predictions": {"type": "array", "items": {"type": "object"}},
+        "warnings": {"type": "array", "items": {"type": "string"}},
+    },
+}
+_TF_SERVING_REQUEST: _Schema = {
+    "type": "object",
+    "properties": {
+        "signature_name": {"type": "string"},
+        "instances": {"type": "array", "items": {"type": "object"}, "minItems": 1, "maxItems": MAX_ROWS},
+        "inputs": {"type": "object"},
+    },
+}
+_ANY_OBJECT = {"application/json": {"schema": {"type": "object"}}}
 
 
-def _json(schema: dict[str, Any], example: Any = None) -> dict[str, Any]:
-    return {"application/json": {"schema": schema, **({} if example is None else {"example": example})}}
-
-
-def _list_of(kind: str) -> dict[str, Any]:
-    return {"type": "array", "items": {"type": kind}}
-
-
-def _operation(summary: str, content: dict[str, Any], *statuses: int, **further: Any) -> dict[str, Any]:
-    errors = {str(status): {"description": "Refused", "content": _json(_ERROR)} for status in (*statuses, 401)}
-    return {"summary": summary, "responses": {"200": {"description": "Done", "content": content}, **errors}, **further}
-
-
-def _cell(feature: Feature, fitted: Preprocessing, shown: list[Any]) -> dict[str, Any]:
-    if feature.name in fitted.lists:
-        return {"type": ["array", "string", "null"], "items": {"type": ["string", "number", "null"]}}
-    single: dict[str, Any] = {"type": [_TYPES[feature.type], "null"]}
-    single |= {"description": _FORMATS[feature.type]} if feature.type in _FORMATS else {}
-    if feature.type == "text" and shown:
-        single["examples"] = shown
-    if not feature.shape or feature.columns:
-        return single
-    return {"type": ["array", "null"], "items": single, "minItems": feature.size, "maxItems": feature.size}
-
-
-def _instance(loaded: LoadedVersion, columns: InputColumns) -> dict[str, Any]:
-    row = {}
-    for name, info in loaded.signatures[RAW_SIGNATURE].inputs.items():
-        values, is_text = columns[name], info.dtype == 7  # DT_STRING
-        row[name] = plain_values((values.astype("S").astype(object) if is_text else values.astype(float))[:1], (0,))[0]
-    return {name: value.decode() if isinstance(value, bytes) else value for name, value in row.items()}
-
-
-def _csv_cell(name: str, value: Any, columns: InputColumns, fitted: Preprocessing) -> str:
-    return columns[name][0].decode() if name in fitted.lists and name in columns else str(value)
-
-
-def _answer_without_classes(fitted: Preprocessing) -> dict[str, Any]:
-    """The columns of a prediction, with a placeholder in place of each label's classes."""
-    answer = dict[str, Any]()
-    for label in fitted.labels:
-        prediction, probability = (output_name(kind, label, fitted.labels) for kind in ("prediction", "probability"))
-        answer |= {prediction: "CLASS", f"{probability}_CLASS": 0.5} if label.classes else {prediction: 0.0}
-    return answer
-
-
-def describe(loaded: LoadedVersion, name: str, has_token: bool) -> dict[str, Any]:
-    predictor, fitted = loaded.predictor, loaded.predictor.model.fitted
-    cells, shown = dict[str, Any](), shown_values(fitted)
-    for feature in required_inputs(fitted):
-        cells |= dict.fromkeys(feature.columns or [feature.name], _cell(feature, fitted, shown.get(feature.name, [])))
-    row = {"type": "object", "properties": cells, "required": list(cells)}
-    explain = {"type": "integer", "minimum": 0, "maximum": 999_999, "description": "How many reasons to give."}
-    rows = {"type": "array", "items": {"$ref": "#/components/schemas/Row"}, "maxItems": MAX_ROWS}
-    asking = {"type": "object", "required": ["rows"], "properties": {"rows": rows, "explain": explain}}
-    columns = predictor.reader.read([predictor.example])[0]
-    answer: dict[str, Any] = {"version": loaded.number, "run_id": loaded.run_id}
-    if all(can_be_shown(label.feature.name, label.classes) for label in fitted.labels if label.classes):
-        answer |= predictor.decision
-        with predictor.on_made_up_rows():
-            answer["predictions"] = as_json_rows(predictor.table(columns))
-    else:
-        answer["predictions"] = [_answer_without_classes(fitted)]
-    answer["warnings"] = []
-    fields = {"version": {"type": ["integer", "null"]}, "run_id": {"type": ["string", "null"]}}
-    answered = {
-        "type": "object",
-        "properties": fields | {"predictions": _list_of("object"), "warnings": _list_of("string")},
-    }
-    spelled = [_csv_cell(column, value, columns, fitted) for column, value in predictor.example.items()]
-    table = f"{csv_line(predictor.example)}\n{csv_line(spelled)}"
-    body = _json(asking, {"rows": [predictor.example]}) | {"text/csv": {"schema": {"type": "string"}, "example": table}}
-    instances = {"type": "array", "items": {"type": "object"}, "minItems": 1, "maxItems": MAX_ROWS}
-    tensors = {"signature_name": {"type": "string"}, "instances": instances, "inputs": {"type": "object"}}
-    as_tensors = _json({"type": "object", "properties": tensors}, {"instances": [_instance(loaded, columns)]})
-    refusals, anything, model = (400, 408, 413, 415, 422, 503), _json({"type": "object"}), f"/v1/models/{quote(name)}"
-    paths = {
-        "/predict": {
-            "post": _operation(
-                f"Predicts for up to {MAX_ROWS:,} rows in up to {MAX_BODY_BYTES >> 20} MiB",
-                _json(answered, answer),
-                *refusals,
-                parameters=[{"name": "explain", "in": "query", "schema": explain}],
-                requestBody={"required": True, "content": body},
-            )
-        },
-        f"{model}:predict": {
-            "post": _operation(
-                "Predicts as TF Serving", anything, *refusals, requestBody={"required": True, "content": as_tensors}
-            )
-        },
-        model: {"get": _operation("The versions' status, as from TF Serving", anything, 503)},
-        f"{model}/metadata": {"get": _operation("The signatures, as from TF Serving", anything, 503)},
-        "/health": {"get": _operation("Whether it is serving", anything, security=[])},
-        "/metrics": {"get": _operation("For Prometheus", {"text/plain": {"schema": {"type": "string"}}})},
-    }
-    token = {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}} if has_token else {}
-    return {
+def openapi_document(loaded: LoadedVersion, name: str, has_token: bool) -> dict[str, Any]:
+    """The OpenAPI 3.1 description of a server that serves this version as the model `name`."""
+    columns, _ = loaded.predictor.reader.read([loaded.predictor.example])
+    model = f"/v1/models/{quote(name)}"
+    document: dict[str, Any] = {
         "openapi": "3.1.0",
         "info": {"title": name, "version": str(loaded.number or loaded.run_id or 1)},
-        "paths": paths,
-        "components": {"schemas": {"Row": row}, **token},
-        "security": [{"token": []}] * has_token,
+        "paths": {
+            "/predict": {"post": _predict_operation(loaded, columns)},
+            f"{model}:predict": {"post": _tf_serving_operation(loaded, columns)},
+            model: {"get": _operation("The versions' status, as from TF Serving", _ANY_OBJECT, 503)},
+            f"{model}/metadata": {"get": _operation("The signatures, as from TF Serving", _ANY_OBJECT, 503)},
+            "/health": {"get": _operation("Whether it is serving", _ANY_OBJECT) | {"security": []}},
+            "/metrics": {"get": _operation("For Prometheus", {"text/plain": {"schema": {"type": "string"}}})},
+        },
+        "components": {"schemas": {"Row": _row_schema(loaded.predictor.model.fitted)}},
+        "security": [],
     }
+    if has_token:
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}]
+    return document
+
+
+def _operation(summary: str, reply: dict[str, Any], *error_statuses: int) -> dict[str, Any]:
+    responses = {"200": {"description": "Done", "content": reply}}
+    for status in (*error_statuses, 401):
+        responses[str(status)] = {"description": "Refused", "content": {"application/json": {"schema": _ERROR}}}
+    return {"summary": summary, "responses": responses}
+
+
+def _json_content(schema: _Schema, example: Any) -> dict[str, Any]:
+    return {"application/json": {"schema": schema, "example": example}}
+
+
+def _predict_operation(loaded: LoadedVersion, columns: InputColumns) -> dict[str, Any]:
+    """`columns` is the example row as the model takes it, here and below."""
+    summary = f"Predicts for up to {MAX_ROWS:,} rows in up to {MAX_BODY_BYTES >> 20} MiB"
+    reply = _json_content(_PREDICT_REPLY, _example_reply(loaded, columns))
+    body = _json_content(_PREDICT_REQUEST, {"rows": [loaded.predictor.example]})
+    body["text/csv"] = {"schema": {"type": "string"}, "example": _example_csv(loaded, columns)}
+    return _operation(summary, reply, *_PREDICT_STATUSES) | {
+        "parameters": [{"name": "explain", "in": "query", "schema": _EXPLAIN}],
+        "requestBody": {"required": True, "content": body},
+    }
+
+
+def _tf_serving_operation(loaded: LoadedVersion, columns: InputColumns) -> dict[str, Any]:
+    instance = {}
+    for name, info in loaded.signatures[RAW_SIGNATURE].inputs.items():
+        if info.dtype == tf.string.as_datatype_enum:
+            instance[name] = np.char.decode(columns[name].astype("S"), "utf-8").tolist()[0]
+        else:
+            instance[name] = json_values(columns[name].astype(float), not_finite=0)[0]
+    body = _json_content(_TF_SERVING_REQUEST, {"instances": [instance]})
+    operation = _operation("Predicts as TF Serving", _ANY_OBJECT, *_PREDICT_STATUSES)
+    return operation | {"requestBody": {"required": True, "content": body}}
+
+
+def _row_schema(fitted: Preprocessing) -> _Schema:
+    shown = shown_values(fitted)
+    cells = {}
+    for feature in required_inputs(fitted):
+        for name in feature.columns or [feature.name]:
+            cells[name] = _cell_schema(feature, fitted, shown.get(feature.name, []))
+    return {"type": "object", "properties": cells, "required": list(cells)}
+
+
+def _cell_schema(feature: Feature, fitted: Preprocessing, examples: list[Any]) -> _Schema:
+    if feature.name in fitted.lists:
+        return {"type": ["array", "string", "null"], "items": {"type": ["string", "number", "null"]}}
+    scalar: _Schema = {"type": [_JSON_TYPES[feature.type], "null"]}
+    if feature.type in _TYPE_DESCRIPTIONS:
+        scalar["description"] = _TYPE_DESCRIPTIONS[feature.type]
+    if feature.type == "text" and examples:
+        scalar["examples"] = examples
+    if not feature.shape or feature.columns:
+        return scalar
+    return {"type": ["array", "null"], "items": scalar, "minItems": feature.size, "maxItems": feature.size}
+
+
+def _example_csv(loaded: LoadedVersion, columns: InputColumns) -> str:
+    cells = {name: str(value) for name, value in loaded.predictor.example.items()}
+    for name in loaded.predictor.model.fitted.lists:
+        if name in cells and name in columns:  # A list is written as in training.
+            cells[name] = columns[name][0].decode()
+    return f"{csv_line(list(cells))}\n{csv_line(list(cells.values()))}"
+
+
+def _example_reply(loaded: LoadedVersion, columns: InputColumns) -> dict[str, Any]:
+    """The model's own reply to the example row, unless its classes may not be shown."""
+    predictor = loaded.predictor
+    labels = predictor.model.fitted.labels
+    reply: dict[str, Any] = {"version": loaded.number, "run_id": loaded.run_id}
+    if all(can_be_shown(label.feature.name, label.classes) for label in labels if label.classes):
+        reply |= predictor.decision
+        with predictor.ignoring_user_errors():
+            reply["predictions"] = as_json_rows(predictor.table(columns))
+    else:
+        reply["predictions"] = [_prediction_without_classes(labels)]
+    reply["warnings"] = []
+    return reply
+
+
+def _prediction_without_classes(labels: list[FittedLabel]) -> dict[str, Any]:
+    """The columns of a prediction, with a placeholder in place of each label's classes."""
+    prediction: dict[str, Any] = {}
+    for label in labels:
+        name = output_name("prediction", label, labels)
+        if label.classes:
+            prediction[name] = "CLASS"
+            prediction[f"{output_name('probability', label, labels)}_CLASS"] = 0.5
+        else:
+            prediction[name] = 0.0
+    return prediction

@@ -18,22 +18,32 @@ _IDLE_SECONDS = 75  # Longer than a load balancer keeps a connection, or its req
 
 
 def serve(target: ServeTarget, host: str, port: int, no_token: bool = False) -> None:
-    """Returns after SIGTERM or Ctrl-C, once the requests in flight are answered."""
+    """Serves the `target`. Returns after SIGTERM or Ctrl-C, once the requests in flight are answered."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    with _listening(host, port, token, no_token) as listener:
+    with _listen(host, port, token, no_token) as listener:
         address, port = listener.getsockname()[:2]
         from .app import create_app  # A port that is taken is known before TensorFlow is loaded.
         from .versions import ModelSource
 
         gc.collect()
         gc.freeze()  # The libraries stay for good, so freeing an old version need not go through them.
-        (source := ModelSource(target)).start()
-        quiet = {"log_config": None, "access_log": False, "server_header": False}
-        times = {"timeout_graceful_shutdown": _FINISHING_SECONDS, "timeout_keep_alive": _IDLE_SECONDS}
-        config = uvicorn.Config(create_app(source, token), lifespan="off", ws="none", **quiet, **times)  # type: ignore[arg-type]
-        url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
+        source = ModelSource(target)
+        source.start()
+        config = uvicorn.Config(
+            create_app(source, token),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=_FINISHING_SECONDS,
+            timeout_keep_alive=_IDLE_SECONDS,
+        )
+        if ":" in address:  # IPv6.
+            address = f"[{address}]"
+        url = f"http://{address}:{port}"
         events.note(f"Serving {target.name} at {url}/predict. An example is at {url}/docs")
-        with source.followed(), contextlib.suppress(KeyboardInterrupt):  # uvicorn raises the signal again at the end.
+        with source.following(), contextlib.suppress(KeyboardInterrupt):  # uvicorn raises the signal again at the end.
             uvicorn.Server(config).run([listener])
 
 
@@ -48,12 +58,13 @@ def check_exposure(address: str, token: str, no_token: bool) -> None:
     )
 
 
-def _listening(host: str, port: int, token: str, no_token: bool) -> socket.socket:
+def _listen(host: str, port: int, token: str, no_token: bool) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         check_exposure(str(address[0]), token, no_token)
         return socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
-        number = getattr(error, "errno", None) or 0  # A failed look-up's is negative.
-        why = os.strerror(number) if number > 0 else "no such host"
-        raise ConfigError(f"Cannot listen on {host}, port {port}: {why}. Give another --host or --port.") from None
+        reason = "no such host"
+        if isinstance(error, OSError) and error.errno and error.errno > 0:  # A failed look-up's is negative.
+            reason = os.strerror(error.errno)
+        raise ConfigError(f"Cannot listen on {host}, port {port}: {reason}. Give another --host or --port.") from None

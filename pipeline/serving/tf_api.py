@@ -4,167 +4,226 @@ import base64
 import binascii
 import functools
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format
 
 from ...components.inference.given_rows import InputColumns, RowError
-from ...components.inference.given_values import shown
-from ...components.inference.predictor import plain_values
+from ...components.inference.given_values import describe_value
+from ...components.inference.predictor import shortest_decimals
 from ...components.inference.refused_row import refused_row
 from ...components.inference.signatures import EXAMPLE_SIGNATURES, RAW_SIGNATURE
 from ...components.system.wording import format_list
 from .batching import Batcher
-from .limits import RequestError, aside_if_large, check_rows, parse_json
-from .versions import LoadedVersion, ModelSource, blank
+from .limits import RequestError, check_rows, in_thread_if_large, parse_json
+from .versions import LoadedVersion, ModelSource, missing_values
 
 _PATH = re.compile(
-    r"(?is)(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?(?P<end>/metadata|:\w+)?"
+    r"(?is)(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?(?P<action>/metadata|:\w+)?"
 )
-_ENDS = {"GET": ("", "/metadata"), "POST": (":predict", ":classify", ":regress")}
+_ACTIONS_BY_METHOD = {"GET": ("", "/metadata"), "POST": (":predict", ":classify", ":regress")}
+_decode = np.vectorize(lambda cell: cell.decode(errors="replace"), [object])
+
+
+class _PredictRequest(NamedTuple):
+    signature: str  # The one to call.
+    columns: InputColumns
+    is_by_rows: bool  # It came as `instances`, and not as `inputs`. The reply has the same form.
 
 
 async def respond(method: str, path: str, body: bytes, source: ModelSource, batcher: Batcher) -> dict[str, Any]:
-    """`path` is what follows `/v1/models/`."""
-    loaded, asked = source.current, _PATH.fullmatch(path)
-    if not asked or (end := (asked["end"] or "").lower()) not in _ENDS.get(method, ()):
+    """The reply to a request, whose `path` is what follows `/v1/models/`. Raises `RequestError` or `RowmillError`."""
+    loaded = source.current
+    match = _PATH.fullmatch(path)
+    if not match or (match["action"] or "").lower() not in _ACTIONS_BY_METHOD.get(method, ()):
         raise RequestError(400, f"Malformed request: {method} /v1/models/{path[:200]}")
-    if asked["label"]:
-        raise RequestError(400, f"Unrecognized servable version label: {asked['label'][:200]}")
-    number, wanted = loaded.number or 1, asked["version"] and int(asked["version"])
-    known = {**dict.fromkeys(source.ended * (not end), "END"), number: "AVAILABLE"}
-    if asked["name"] != source.name or (asked["version"] and wanted not in known):
-        which = f"Specific({asked['name'][:200]}, {wanted})" if asked["version"] else f"Latest({asked['name'][:200]})"
-        raise RequestError(
-            404, f"Servable not found for request: {which}. This server has version {number} of {source.name}."
-        )
-    if not end:
-        status, shown_versions = (
-            {"error_code": "OK", "error_message": ""},
-            [wanted] if asked["version"] else sorted(known),
-        )
-        states = [{"version": str(one), "state": known[one], "status": status} for one in shown_versions[::-1]]  # type: ignore[index]
-        return {"model_version_status": states}
-    if end == "/metadata":
-        signatures = {name: _described(signature) for name, signature in loaded.signatures.items()}
-        spec = {"name": source.name, "signature_name": "", "version": str(number)}
+    if match["label"]:
+        raise RequestError(400, f"Unrecognized servable version label: {match['label'][:200]}")
+    action = (match["action"] or "").lower()
+    version = int(match["version"]) if match["version"] else None
+
+    serving = loaded.number or 1
+    states: dict[int, str] = {}
+    if not action:  # Only the status knows the versions that have ended.
+        states = dict.fromkeys(source.ended, "END")
+    states[serving] = "AVAILABLE"
+    if match["name"] != source.name or (version is not None and version not in states):
+        servable = _describe_servable(match["name"][:200], version)
+        hint = f"This server has version {serving} of {source.name}."
+        raise RequestError(404, f"Servable not found for request: {servable}. {hint}")
+
+    if not action:
+        return _status(states, version)
+    if action == "/metadata":
+        signatures = {name: _describe_signature(signature) for name, signature in loaded.signatures.items()}
+        spec = {"name": source.name, "signature_name": "", "version": str(serving)}
         return {"model_spec": spec, "metadata": {"signature_def": {"signature_def": signatures}}}
-    if end != ":predict":
-        raise RequestError(400, f"The model has no signature for {end}. Use :predict.")
-    signature, columns, by_rows = await aside_if_large(len(body), lambda: _parse(body, loaded))
-    answers = await batcher.answer((loaded, signature), functools.partial(_answers, loaded, signature), columns)
-    outputs = list(loaded.signatures[signature].outputs)
-    if by_rows:
-        return {"predictions": answers if outputs[1:] else [answer[outputs[0]] for answer in answers]}
-    by_name = {name: [answer[name] for answer in answers] for name in outputs}
-    return {"outputs": by_name if outputs[1:] else by_name[outputs[0]]}
+    if action != ":predict":
+        raise RequestError(400, f"The model has no signature for {action}. Use :predict.")
+    return await _predict(body, loaded, batcher)
 
 
-def _described(signature: Any) -> dict[str, Any]:
-    """TF Serving prints the fields that have their defaults too."""
+def _describe_servable(name: str, version: int | None) -> str:
+    if version is None:
+        return f"Latest({name})"
+    return f"Specific({name}, {version})"
 
-    def tensor(info: Any) -> dict[str, Any]:
-        shape = {"dim": [{"size": str(one.size), "name": one.name} for one in info.tensor_shape.dim]}
-        found = json_format.MessageToDict(info, preserving_proto_field_name=True)
-        return (
-            {"dtype": "DT_INVALID"} | found | {"tensor_shape": shape | {"unknown_rank": info.tensor_shape.unknown_rank}}
-        )
 
-    sides = {
-        side: {name: tensor(info) for name, info in getattr(signature, side).items()} for side in ("inputs", "outputs")
+def _status(states: dict[int, str], version: int | None) -> dict[str, Any]:
+    """The state of one `version`, or else of all, the highest first."""
+    numbers = sorted(states, reverse=True)
+    if version is not None:
+        numbers = [version]
+    no_error = {"error_code": "OK", "error_message": ""}
+    statuses = [{"version": str(number), "state": states[number], "status": no_error} for number in numbers]
+    return {"model_version_status": statuses}
+
+
+def _describe_signature(signature: Any) -> dict[str, Any]:
+    return {
+        "inputs": {name: _describe_tensor(info) for name, info in signature.inputs.items()},
+        "outputs": {name: _describe_tensor(info) for name, info in signature.outputs.items()},
+        "method_name": signature.method_name,
+        "defaults": {},
     }
-    return {**sides, "method_name": signature.method_name, "defaults": {}}
 
 
-def _parse(body: bytes, loaded: LoadedVersion) -> tuple[str, InputColumns, bool]:
-    """The signature, its inputs, and whether they came by rows."""
-    if not isinstance(document := parse_json(body), dict):
+def _describe_tensor(info: Any) -> dict[str, Any]:
+    """A `TensorInfo` as JSON. TF Serving prints the fields that have their defaults too."""
+    shape = {
+        "dim": [{"size": str(axis.size), "name": axis.name} for axis in info.tensor_shape.dim],
+        "unknown_rank": info.tensor_shape.unknown_rank,
+    }
+    fields = json_format.MessageToDict(info, preserving_proto_field_name=True)
+    return {"dtype": "DT_INVALID", **fields, "tensor_shape": shape}
+
+
+async def _predict(body: bytes, loaded: LoadedVersion, batcher: Batcher) -> dict[str, Any]:
+    request = await in_thread_if_large(len(body), lambda: _parse_request(body, loaded))
+    call = functools.partial(_call_signature, loaded, request.signature)
+    rows = await batcher.submit((loaded, request.signature), call, request.columns)
+    outputs = list(loaded.signatures[request.signature].outputs)
+    if len(outputs) == 1:  # TF Serving leaves the name of a lone output out.
+        key = "predictions" if request.is_by_rows else "outputs"
+        return {key: [row[outputs[0]] for row in rows]}
+    if request.is_by_rows:
+        return {"predictions": rows}
+    return {"outputs": {name: [row[name] for row in rows] for name in outputs}}
+
+
+def _parse_request(body: bytes, loaded: LoadedVersion) -> _PredictRequest:
+    document = parse_json(body)
+    if not isinstance(document, dict):
         raise RequestError(400, "The JSON should be an object, with `instances` or `inputs`.")
     name = document.get("signature_name", "")
-    if not isinstance(name, str) or (name := name or RAW_SIGNATURE) not in loaded.answering:
-        choices = format_list(loaded.answering)
-        raise RequestError(
-            400, f"Serving signature name: {shown(name)} not found in signature def. There are {choices}."
-        )
-    if ("instances" in document) == ("inputs" in document):
+    if name == "":
+        name = RAW_SIGNATURE
+    if not isinstance(name, str) or name not in loaded.called_signatures:
+        problem = f"Serving signature name: {describe_value(name)} not found in signature def"
+        raise RequestError(400, f"{problem}. There are {format_list(loaded.called_signatures)}.")
+    is_by_rows = "instances" in document
+    if is_by_rows == ("inputs" in document):
         raise RequestError(400, "The JSON should have one of the keys 'instances' and 'inputs'.")
+
     inputs = loaded.signatures[name].inputs
     required = [key for key in inputs if name in EXAMPLE_SIGNATURES or key in loaded.required]
-    given = _by_columns(document["instances"], required) if "instances" in document else document["inputs"]
-    if not _is_object(given):
-        if len(required) > 1:
-            raise RequestError(400, f"'inputs' should be an object with a list for each of {format_list(required)}.")
-        given = dict.fromkeys(required, given)
-    for key in required:
-        if not isinstance(given.get(key), list) or len(given[key]) != len(given[required[0]]):
-            raise RowError("'inputs' should have a list for it, with a value for each row.", None, key)
-        check_rows(len(given[key]))
-    columns = {key: _tensor(given[key], key, inputs[key]) for key in required}
-    columns |= {key: blank(inputs[key], len(given[required[0]])) for key in inputs if key not in columns}
-    return loaded.answering[name], columns, "instances" in document
+    if is_by_rows:
+        given = _columns_from_instances(document["instances"], required)
+    else:
+        given = _columns_from_inputs(document["inputs"], required)
+    columns = {key: _to_array(given[key], key, inputs[key]) for key in required}
+    columns |= {key: missing_values(inputs[key], len(given[required[0]])) for key in inputs if key not in columns}
+    return _PredictRequest(loaded.called_signatures[name], columns, is_by_rows)
 
 
 def _is_object(value: Any) -> bool:
+    """Whether it is a JSON object other than `{"b64": "..."}`, which stands for bytes."""
     return isinstance(value, dict) and not (len(value) == 1 and isinstance(value.get("b64"), str))
 
 
-def _by_columns(instances: Any, names: list[str]) -> Any:
+def _columns_from_instances(instances: Any, names: list[str]) -> dict[str, list[Any]]:
+    """The values of each of the inputs `names`. With one input, a row may be its bare value."""
     if not isinstance(instances, list) or not instances:
         raise RequestError(400, "'instances' should be a list of one row or more.")
     check_rows(len(instances))
     if len(names) == 1 and not _is_object(instances[0]):
-        return instances
-    for at, row in enumerate(instances):
+        return {names[0]: instances}
+    for index, row in enumerate(instances):
         if not _is_object(row):
-            raise RowError(f"it should be an object with the keys {format_list(names)}.", at)
+            raise RowError(f"it should be an object with the keys {format_list(names)}.", index)
         for name in names:
             if name not in row:
-                raise RowError('the model needs this column. Send NaN or "" where it is unknown.', at, name)
+                raise RowError('the model needs this column. Send NaN or "" where it is unknown.', index, name)
     return {name: [row[name] for row in instances] for name in names}
 
 
-def _tensor(values: list[Any], name: str, info: Any) -> np.ndarray:
-    dtype, shape, flat = tf.as_dtype(info.dtype), [axis.size for axis in info.tensor_shape.dim[1:]], list[Any]()
-    for at, value in enumerate(values):
+def _columns_from_inputs(inputs: Any, names: list[str]) -> dict[str, list[Any]]:
+    """Checks that there is a list of one length for each of the inputs `names`. With one input, it may come bare."""
+    if not _is_object(inputs):
+        if len(names) > 1:
+            raise RequestError(400, f"'inputs' should be an object with a list for each of {format_list(names)}.")
+        inputs = dict.fromkeys(names, inputs)
+    for name in names:
+        if not isinstance(inputs.get(name), list) or len(inputs[name]) != len(inputs[names[0]]):
+            raise RowError("'inputs' should have a list for it, with a value for each row.", None, name)
+        check_rows(len(inputs[name]))
+    return inputs
+
+
+def _to_array(values: list[Any], name: str, info: Any) -> np.ndarray:
+    """A value for each row, as an array of the dtype and the shape in the `TensorInfo`."""
+    dtype = tf.as_dtype(info.dtype)
+    shape = [axis.size for axis in info.tensor_shape.dim[1:]]
+    read = _read_string if dtype == tf.string else _read_number
+    flat: list[Any] = []
+    for index, value in enumerate(values):
         items = [value]
         for size in shape:
             if not all(isinstance(item, list) and len(item) == size for item in items):
-                raise RowError(f"it should be a list with the shape {shape}.", at, name)
+                raise RowError(f"it should be a list with the shape {shape}.", index, name)
             items = [inner for item in items for inner in item]
         try:
-            flat += map(_string if dtype == tf.string else _number, items)
+            flat += map(read, items)
         except ValueError as error:
-            raise RowError(f"{error}.", at, name) from None
+            raise RowError(f"{error}.", index, name) from None
     with np.errstate(over="ignore"):
         return np.array(flat, dtype.as_numpy_dtype).reshape(len(values), *shape)
 
 
-def _number(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or (isinstance(value, int) and abs(value) > 1e308):
-        raise ValueError(f"{shown(value)} is not a number. Send NaN for a missing one, and 1 or 0 for a boolean")
-    return float(value)
+def _read_number(value: Any) -> float:
+    if isinstance(value, float):
+        return value
+    if isinstance(value, int) and not isinstance(value, bool) and abs(value) <= 1e308:  # No float is much larger.
+        return float(value)
+    raise ValueError(f"{describe_value(value)} is not a number. Send NaN for a missing one, and 1 or 0 for a boolean")
 
 
-def _string(value: Any) -> bytes:
+def _read_string(value: Any) -> bytes:
     try:
         if isinstance(value, dict) and not _is_object(value):
-            return base64.b64decode(value["b64"] + "=" * (-len(value["b64"]) % 4), validate=True)
+            padding = "=" * (-len(value["b64"]) % 4)
+            return base64.b64decode(value["b64"] + padding, validate=True)
         if isinstance(value, str):
             return value.encode()
     except (binascii.Error, UnicodeError):
         raise ValueError("it is neither valid Unicode nor valid base64") from None
-    raise ValueError(f'{shown(value)} is not a string. Send "" for a missing one')
+    raise ValueError(f'{describe_value(value)} is not a string. Send "" for a missing one')
 
 
-def _answers(loaded: LoadedVersion, signature: str, columns: InputColumns) -> list[Any]:
+def _call_signature(loaded: LoadedVersion, signature: str, columns: InputColumns) -> list[Any]:
+    """For each row, its outputs by name in JSON's types. NaN and infinity stay, as in TF Serving."""
+    model = loaded.predictor.model
     try:
-        outputs = loaded.predictor.model.ask(columns, signature)
+        outputs = model.call_signature(columns, signature)
     except tf.errors.InvalidArgumentError as error:
-        raise refused_row(loaded.predictor.model, signature, columns, error) from None
+        raise refused_row(model, signature, columns, error) from None
     if signature not in EXAMPLE_SIGNATURES:
-        loaded.counts.add(columns)
-    decoded = np.vectorize(lambda cell: cell.decode(errors="replace"), [object])
-    lists = [plain_values(decoded(one) if one.dtype == object else one, ()) for one in outputs.values()]
+        loaded.value_counter.add(columns)
+    lists = []
+    for values in outputs.values():
+        if values.dtype == object:
+            values = _decode(values)
+        lists.append(shortest_decimals(values).tolist())
     return [dict(zip(outputs, row, strict=True)) for row in zip(*lists, strict=True)]

@@ -1,4 +1,4 @@
-"""The model that answers now, and following a serving folder from one version to the next."""
+"""The model that serves now, and following a serving folder from one version to the next."""
 
 import ctypes
 import gc
@@ -25,62 +25,79 @@ from ...components.validation.training import required_inputs
 from ..commands.serve import ServeTarget
 from .watching import ValueCounter
 
-_SECONDS_ON_DISK, _SECONDS_IN_BUCKET = 0.5, 10.0
-_RETRIES, _RETRY_SECONDS = 5, 60  # Of a load that failed, as in TF Serving.
+# How often a serving folder on disk is listed.
+_POLL_SECONDS_ON_DISK = 0.5
+# The same for one in a bucket, where each listing is a request.
+_POLL_SECONDS_IN_BUCKET = 10.0
+# How often a load that failed is tried again, as in TF Serving.
+_RETRIES = 5
+# How long after the last try, as in TF Serving.
+_RETRY_SECONDS = 60
+# How many of the versions that served before are still listed in the status.
+_MAX_ENDED_VERSIONS = 10
 
 
 class LoadedVersion:
-    """A version that is ready to answer. A request keeps the one that it began with."""
+    """A version that is loaded and warm. A request keeps the one that it began with."""
 
     def __init__(self, folder: str, number: int | None = None, run_id: str | None = None) -> None:
-        self.number, self.run_id, self.predictor = number, run_id, Predictor(model := ServedModel(folder))
-        (graph,) = saved_model_pb2.SavedModel.FromString(files.read(os.path.join(folder, SAVED_MODEL_FILE))).meta_graphs
-        # A copy, so that the rest of the graph can be freed.
-        self.signatures = {
-            name: type(one).FromString(one.SerializeToString()) for name, one in graph.signature_def.items()
-        }
+        model = ServedModel(folder)
+        self.number = number
+        self.run_id = run_id
+        self.predictor = Predictor(model)
         self.checker = RowChecker(model.fitted)
+        self.value_counter = ValueCounter(model.fitted)
         self.required = {feature.name for feature in required_inputs(model.fitted)}
-        # By the name that a client asks for, the signature that answers. Only one with every required input may.
-        self.answering = {name: name for name in self.signatures if name in model.loaded.signatures}
-        for name in self.answering:
+        self.values_per_row = sum(feature.size for feature in model.fitted.inputs)
+        self.signatures = _read_signatures(folder)
+
+        # By the name that a client asks for, the signature that is called. It must have every required input.
+        self.called_signatures = {name: name for name in self.signatures if name in model.loaded.signatures}
+        for name in self.called_signatures:
             if name not in EXAMPLE_SIGNATURES and not self.required.issubset(self.signatures[name].inputs):
-                self.answering[name], self.signatures[name] = (
-                    model.complete_signature_name,
-                    self.signatures[model.complete_signature_name],
-                )
-        self.counts, self.width = ValueCounter(model.fitted), sum(one.size for one in model.fitted.inputs)
-        for name in dict.fromkeys(self.answering.values()):
-            with self.predictor.on_made_up_rows():
-                model.ask({key: blank(info, 1) for key, info in self.signatures[name].inputs.items()}, name)
+                self.called_signatures[name] = model.complete_signature_name
+                self.signatures[name] = self.signatures[model.complete_signature_name]
+
+        for name in dict.fromkeys(self.called_signatures.values()):  # The first call of each is slow.
+            row = {key: missing_values(info, 1) for key, info in self.signatures[name].inputs.items()}
+            with self.predictor.ignoring_user_errors():
+                model.call_signature(row, name)
 
 
-def blank(info: Any, rows: int) -> np.ndarray:
-    """Missing values for the signature's input that `info` describes."""
-    dtype, shape = tf.as_dtype(info.dtype), [rows, *(axis.size for axis in info.tensor_shape.dim[1:])]
-    return np.full(shape, b"" if dtype == tf.string else np.nan, dtype.as_numpy_dtype)
+def _read_signatures(folder: str) -> dict[str, Any]:
+    """A SavedModel's `SignatureDef`s by name. They are copies, so that the rest of the graph can be freed."""
+    (graph,) = saved_model_pb2.SavedModel.FromString(files.read(os.path.join(folder, SAVED_MODEL_FILE))).meta_graphs
+    return {name: type(proto).FromString(proto.SerializeToString()) for name, proto in graph.signature_def.items()}
 
 
-class _Failure(NamedTuple):
-    state: object  # Of the version's files, as a copy may still be finished.
-    tries: int
-    time: float
+def missing_values(info: Any, rows: int) -> np.ndarray:
+    """So many rows of missing values, for the signature's input that the `TensorInfo` describes."""
+    dtype = tf.as_dtype(info.dtype)
+    shape = [rows, *(axis.size for axis in info.tensor_shape.dim[1:])]
+    missing = b"" if dtype == tf.string else np.nan
+    return np.full(shape, missing, dtype.as_numpy_dtype)
 
-    def is_worth_trying(self, state: object) -> bool:
-        return state != self.state or (self.tries <= _RETRIES and time.monotonic() > self.time + _RETRY_SECONDS)
+
+class _FailedLoad(NamedTuple):
+    listing: object  # The version's files with their sizes and times, as a copy may still be finished.
+    tries: int  # With these files.
+    time: float  # Of the last.
 
 
 class ModelSource:
     """Holds the `current` model: one SavedModel, or the highest version of a serving folder that loads."""
 
     def __init__(self, target: ServeTarget) -> None:
-        self._target, self.name, self.folder = target, target.name, target.folder
-        self.ended: list[int] = []  # The last few that served.
+        self.name = target.name
+        self.folder = target.folder
+        self.ended: list[int] = []  # The last few versions that served.
         self.failures = 0
+        self._target = target
         self._version: PushedVersion | None = None
-        self._failed: dict[int, _Failure] = {}
+        self._failed: dict[int, _FailedLoad] = {}
 
     def start(self) -> None:
+        """Loads the first model, or raises `RowmillError`."""
         if not self._target.follows:
             self.current = LoadedVersion(self.folder, self._target.number, self._target.run_id)
         elif not version_folders(self.folder):
@@ -93,51 +110,67 @@ class ModelSource:
         for number, folder in reversed(version_folders(self.folder).items()):
             if self._version and number == self._version.number and PushedVersion.at(folder) == self._version:
                 return False
-            state = [(path, files.size(path), files.modified(path)) for path in files.walk(folder)]
-            if not (failure := self._failed.get(number, _Failure(None, 0, 0))).is_worth_trying(state):
-                continue
-            if self._swap(folder):
+            listing = [(path, files.size(path), files.modified(path)) for path in files.walk(folder)]
+            failure = self._failed.get(number)
+            tries = 0
+            if failure and failure.listing == listing:
+                if failure.tries > _RETRIES or time.monotonic() <= failure.time + _RETRY_SECONDS:
+                    continue
+                tries = failure.tries
+            if self._swap_in(folder):
                 self._failed.pop(number, None)
                 return True
-            self._failed[number] = _Failure(state, 1 + failure.tries * (state == failure.state), time.monotonic())
+            self._failed[number] = _FailedLoad(listing, tries + 1, time.monotonic())
         return False
 
-    def _swap(self, folder: str) -> bool:
+    def _swap_in(self, folder: str) -> bool:
+        """Makes the version in `folder` the current one, or warns and returns False if it does not load."""
         try:
-            if not (version := PushedVersion.at(folder)).is_whole():
+            version = PushedVersion.at(folder)
+            if not version.is_whole():
                 raise DataError("some of its files are missing or cut short")
             loaded = LoadedVersion(folder, version.number, version.run_id or self._target.run_ids.get(version.model))
         except Exception as error:  # TensorFlow, protobuf and each file system have their own.
-            why = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
-            staying = f" Version {self._version.number} goes on serving." if self._version else ""
-            events.warn(f"{folder} does not load: {why}.{staying}")
+            reason = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
+            warning = f"{folder} does not load: {reason}."
+            if self._version:
+                warning += f" Version {self._version.number} goes on serving."
+            events.warn(warning)
             self.failures += 1
             return False
-        self.ended = [*self.ended[-9:], self._version.number] if self._version else []
-        self.current, self._version = loaded, version
-        events.note(f"Serving version {version.number}" + (f", of run {loaded.run_id}." if loaded.run_id else "."))
+        if self._version:
+            self.ended = [*self.ended, self._version.number][-_MAX_ENDED_VERSIONS:]
+        self.current = loaded
+        self._version = version
+        of_run = f", of run {loaded.run_id}" if loaded.run_id else ""
+        events.note(f"Serving version {version.number}{of_run}.")
         return True
 
     @contextmanager
-    def followed(self) -> Iterator[None]:
+    def following(self) -> Iterator[None]:
+        """Within this context, a thread refreshes the model, if the target is a serving folder."""
         stopped = threading.Event()
         if self._target.follows:
-            threading.Thread(target=self._follow, args=(stopped,), daemon=True).start()
+            threading.Thread(target=self._poll, args=(stopped,), daemon=True).start()
         try:
             yield
         finally:
             stopped.set()
 
-    def _follow(self, stopped: threading.Event) -> None:
-        has_swapped, trouble = False, ""
-        while not stopped.wait(_SECONDS_ON_DISK if files.is_local(self.folder) else _SECONDS_IN_BUCKET):
+    def _poll(self, stopped: threading.Event) -> None:
+        seconds = _POLL_SECONDS_ON_DISK if files.is_local(self.folder) else _POLL_SECONDS_IN_BUCKET
+        has_swapped = False
+        last_error = ""  # One that lasts gets one warning.
+        while not stopped.wait(seconds):
             if has_swapped:  # By now, the requests that began with the old one have ended.
                 _free_memory()
             try:
-                has_swapped, trouble = self.refresh(), ""
+                has_swapped = self.refresh()
+                last_error = ""
             except Exception as error:
-                if trouble != (trouble := type(error).__name__):
-                    events.warn(f"{self.folder} cannot be read ({trouble}). The loaded version goes on serving.")
+                if type(error).__name__ != last_error:
+                    last_error = type(error).__name__
+                    events.warn(f"{self.folder} cannot be read ({last_error}). The loaded version goes on serving.")
 
 
 def _free_memory() -> None:

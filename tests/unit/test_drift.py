@@ -46,7 +46,7 @@ def column(values):
 )
 def test_the_distance_is_the_share_of_rows_that_moved(before, now, distance, how):
     drift = measure_drift(column(before), column(now))
-    assert (drift.feature, drift.distance, drift.how) == ("x", distance, how)
+    assert (drift.feature, drift.distance, drift.description) == ("x", distance, how)
     assert measure_drift(column(now), column(before)).distance == distance
 
 
@@ -61,7 +61,7 @@ def test_the_distance_is_the_share_of_rows_that_moved(before, now, distance, how
 )
 def test_what_proves_no_move(before, now):
     drift = measure_drift(column(before), column(now))
-    assert (drift.distance, drift.noise) == (0, pytest.approx(2 * 0.02**0.5))
+    assert (drift.distance, drift.sampling_noise) == (0, pytest.approx(2 * 0.02**0.5))
 
 
 @pytest.fixture(scope="module")

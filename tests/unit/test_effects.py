@@ -40,10 +40,10 @@ def explained(count, function):
         return function(inputs["numbers"].astype(float), inputs["categories"][:, 0])[:, None]
 
     found = fit_explanation(network, fitted, rows, 500)
-    walker = ShapleyEstimator(network, fitted, found.typical)
-    next(walker.walks(rows))  # It works its curves out once.
+    estimator = ShapleyEstimator(network, fitted, found.typical)
+    next(estimator.effects(rows))  # It works its curves out once.
     calls.clear()
-    effects = np.concatenate(list(walker.walks(rows))) - found.centres
+    effects = np.concatenate(list(estimator.effects(rows))) - found.centres
     return effects[:, :, 0], rows["numbers"], rows["categories"][:, 0], sum(calls) / 500
 
 

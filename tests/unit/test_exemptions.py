@@ -83,7 +83,10 @@ def test_measurements_do_not(kind):
     ],
 )
 def test_text_is_exempt_if_it_names_periods_or_is_new_in_every_span(values, is_exempt):
-    sides = [ColumnProfile("month", "text", "text", 300, 300, 1.0, shares={value: 1.0}, unique=1) for value in values]
+    month = Feature("month", "text")
+    sides = [
+        ColumnProfile(month, 0.0, kind="text", count=300, text_shares={value: 1.0}, distinct=1) for value in values
+    ]
     assert moves_by_nature(sides, 300) == is_exempt
 
 

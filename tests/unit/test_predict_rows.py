@@ -15,14 +15,16 @@ from rowmill.components.example_gen.step import convert
 from rowmill.components.formats.preprocessing import ListFormat, Preprocessing
 from rowmill.components.inference.given_rows import RowReader
 from rowmill.components.inference.request_counts import RequestCounter
-from rowmill.components.inference.row_checker import ColumnError, RowChecker, is_beyond_chance
+from rowmill.components.inference.row_checker import RowChecker
 from rowmill.components.records.features import Feature
 from rowmill.components.records.rows import Rows, Slots
 from rowmill.components.tables.options import ReadOptions
 from rowmill.components.transform.fitting.fit import TargetSpec, fit_preprocessing
 from rowmill.components.transform.options import TransformOptions
+from rowmill.components.validation.chance import is_beyond_chance
 from rowmill.components.validation.counts import ColumnCounts
-from rowmill.components.validation.training import Expectation, Vocabulary
+from rowmill.components.validation.errors import ColumnError
+from rowmill.components.validation.profiles import ColumnProfile, Vocabulary
 from rowmill.components.workers.tasks import Workers
 from rowmill.pipeline.commands.predict.csv_output import PredictionsCsv
 from rowmill.pipeline.commands.predict.table_predictor import TablePredictor
@@ -38,19 +40,19 @@ class Stub:
     def misfit(self, slots):
         return ""
 
-    def columns(self, rows, slots):
+    def input_batches(self, rows, slots):
         return [(rows, slots)] * bool(len(rows))
 
     def answer_parts(self, parts):
-        return self.answer(*parts[0])
+        return self.outputs(*parts[0])
 
-    def answer(self, rows, slots):
+    def outputs(self, rows, slots):
         return [np.nansum(rows.floats, axis=0)[:, None]]
 
     def ask(self, path, keep=(), code_page=None, **options):
         answers = TablePredictor(self, ReadOptions(**options), keep, code_page)
         with tempfile.TemporaryDirectory() as scratch:
-            rows = [row for batch in answers.of([str(path)], Workers(scratch)) for row in batch.to_pylist()]
+            rows = [row for batch in answers.predict([str(path)], Workers(scratch)) for row in batch.to_pylist()]
         assert answers.rows == len(rows)
         return rows, [note.text for note in answers.notes if note.warning]
 
@@ -267,16 +269,16 @@ def test_a_list_that_is_not_trainings_vector_is_refused_unless_training_had_such
     "form", [ListFormat(",", True), ListFormat(" ", True), ListFormat("|", False, True, 2)], ids=str
 )
 def test_a_requests_lists_are_counted_as_a_files_are(form):
-    expected = Expectation(Feature("v", "text"), 0.0, Vocabulary(["a", "1"], 0.0), form=form)
+    expected = ColumnProfile(Feature("v", "text"), 0.0, Vocabulary(["a", "1"], 0.0), list_format=form)
     plain = ["", "[]", "[a, b]", "['a' 'b c']", '["a", " b "]', "[1 2]", "1|2.5"]
     for cell in [*plain, '["a,b"]', "[a,,null]", "[[a], [b]]", '["\\u0061"]', "{a: 1}", "1|", "1|x", "1|2|3"]:
         cells, in_a_file = pa.array([cell], pa.binary()), ColumnCounts()
         none = np.empty((0, 1), bool)
         rows = Rows(none.astype(float), none.astype(np.int64), none, cells, np.array([[bool(cell)]]))
         in_a_file.add(expected, rows, Slots([expected.feature]))
-        ((_, in_a_request),) = RequestCounter([expected]).odd_columns({"v": np.array([cell.encode()], object)})
+        ((_, in_a_request),) = RequestCounter([expected]).count_unusual({"v": np.array([cell.encode()], object)})
         for counts in (in_a_file, in_a_request):
-            counts.strangers = counts.strangers.counts()
+            counts.unknown_values = counts.unknown_values.counts()
         assert in_a_request == in_a_file, cell
 
 
@@ -332,7 +334,7 @@ def test_a_new_files_own_decimal_mark_counts(tmp_path):
 def test_long_codes_reach_the_model_exactly_and_with_no_warning(tmp_path):
     rows = [[100_000_001 + at % 4, 2**53 + at % 4, at] for at in range(200)]
     model = trained_on(path := write_rows(tmp_path / "rows.csv", [["plant", "code", "y"], *rows]), tmp_path)
-    model.answer = lambda rows, slots: [rows.ints[slots["code"]].T]
+    model.outputs = lambda rows, slots: [rows.ints[slots["code"]].T]
     answers, warnings = model.ask(path)
     assert ([row["prediction"] for row in answers], warnings) == ([row[1] for row in rows], [])
 

@@ -62,7 +62,7 @@ def kinds(tmp_path_factory):
     found = {}
     for key, column in profile_table(read_statistics(steps.statistics(), "train").datasets[0], types).columns.items():
         kind, name = key.split(".")
-        found.setdefault(kind, {})[name] = replace(column, name=name)
+        found.setdefault(kind, {})[name] = replace(column, feature=replace(column.feature, name=name))
     found = {kind: TableProfile(ROWS, found["2"] | own) for kind, own in found.items()}
     fewer = {name: column for name, column in found["2"].columns.items() if name != "age"}
     return found | {

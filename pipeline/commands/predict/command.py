@@ -17,8 +17,8 @@ from ...store.record import Run
 from .output import PredictionsOutput
 from .table_predictor import BadRowError, TablePredictor
 
-# How a training file was laid out says nothing of the next file. What its cells meant does.
-_CARRIED = ("missing", "default_missing", "columns", "date_order")
+# The keys of `data` that apply to new files too. What training's cells meant does, and how its file was laid out not.
+_CARRIED_KEYS = ("missing", "default_missing", "columns", "date_order")
 
 
 def predictor_for(
@@ -30,16 +30,21 @@ def predictor_for(
     query: bool = True,
     explain: int = 0,
 ) -> TablePredictor:
-    """If the run has a query over tables, and with `query`, they take a new main table and the other `tables`."""
-    usual = model, options, keep, run.config.get("data", {}).get("encoding"), explain
+    """The predictor of files for a run's `model`.
+
+    If the run has a query over tables, and with `query`, it takes a new main table and runs that query. `tables` then
+    has paths in place of any of the other tables.
+    """
+    code_page = run.config.get("data", {}).get("encoding")
     if query and "main" in run.query:
         from .through_query import QueryPredictor
 
-        return QueryPredictor(*usual, run=run, tables=tables or {})
+        return QueryPredictor(model, options, keep, code_page, explain, run=run, tables=tables or {})
+    if tables and query:
+        raise ConfigError(f"--table: run {run.run_id} was trained on no data.tables. Leave it out.")
     if tables:
-        reason = f"run {run.run_id} was trained on no data.tables" if query else "--no-query reads no other table"
-        raise ConfigError(f"--table: {reason}. Leave it out.")
-    return TablePredictor(*usual)
+        raise ConfigError("--table: --no-query reads no other table. Leave it out.")
+    return TablePredictor(model, options, keep, code_page, explain)
 
 
 def predict_file(
@@ -52,44 +57,55 @@ def predict_file(
     query: bool = True,
     explain: int = 0,
 ) -> tuple[int, int]:
-    """Writes a row for each row of `data`, in order, led by the columns to `keep`.
+    """Writes a row for each row of `data`, in order, led by the columns to `keep` and with `explain` reasons.
 
-    Returns how many rows there are, and how many of them could not be read.
+    `overrides` are config settings as `KEY=VALUE`. `tables` and `query` are as for `predictor_for`. Returns how many
+    rows there are, and how many of them could not be read.
     """
-    beam_args = load_config({}, [one for one in overrides if one.startswith("beam")]).beam.arguments()
+    beam_args = load_config({}, [setting for setting in overrides if setting.startswith("beam")]).beam.arguments()
     paths = find_files(data)
     for note in skipped_file_notes(data):
         events.emit(note)
-    of_tables = [one for one in overrides if re.match(r"data\.tables[.=]", one)]
-    tables = {**load_config({"data": {"query": "-"}}, of_tables).data.tables, **(tables or {})} if of_tables else tables
-    given = paths + [path for table in (tables or {}).values() for path in find_files(table)]
-    output.refuse_inputs(given)
+
+    table_overrides = [setting for setting in overrides if re.match(r"data\.tables[.=]", setting)]
+    tables = tables or {}
+    if table_overrides:  # The config takes tables only beside a query, so it is given a stand-in.
+        tables = {**load_config({"data": {"query": "-"}}, table_overrides).data.tables, **tables}
+    inputs = paths + [path for table in tables.values() for path in find_files(table)]
+    output.refuse_inputs(inputs)
     if query and "main" in run.query:
         output.refuse_inputs([file["path"] for file in run.inputs if file["table"] != run.query["main"]])
-    options = read_options(run, [one for one in overrides if one not in of_tables])
-    model, keep = ServedModel(run.paths["model"]), list(dict.fromkeys(keep))
-    answers = predictor_for(run, model, options, keep, tables, query, explain)
+
+    options = read_options(run, [setting for setting in overrides if setting not in table_overrides])
+    model = ServedModel(run.paths["model"])
+    keep = list(dict.fromkeys(keep))
+    predictor = predictor_for(run, model, options, keep, tables, query, explain)
     if explain:
         events.note(explainer_of(model).caption)
     with (
         downloads.caching_downloads(),
-        output.writer(given) as (file, scratch),
-        output.table(file, answers.names, len(keep)) as written,
+        output.writer(inputs) as (file, scratch),
+        output.table(file, predictor.names, len(keep)) as written,
     ):
         try:
-            for batch in answers.of(paths, Workers(scratch, beam_args)):
+            for batch in predictor.predict(paths, Workers(scratch, beam_args)):
                 written.write(batch)
         except BadRowError as error:
-            if allowed := options.max_bad_rows:
-                raise DataError(f"{error} That is more than the {allowed:,} that data.max_bad_rows allows.") from None
-            raise DataError(f"{error} Or give --set data.max_bad_rows=N to leave such rows unanswered.") from None
+            raise DataError(f"{error} {_bad_row_advice(options.max_bad_rows)}") from None
     if written.formulas:
         events.warn(f"--keep: {counted(written.formulas, 'cell')} that a spreadsheet would run got a leading '.")
-    return answers.rows, answers.rejected
+    return predictor.rows, predictor.rejected
+
+
+def _bad_row_advice(allowed: int) -> str:
+    if allowed:
+        return f"That is more than the {allowed:,} that data.max_bad_rows allows."
+    return "Or give --set data.max_bad_rows=N to leave such rows without a prediction."
 
 
 def read_options(run: Run, overrides: Sequence[str] = ()) -> ReadOptions:
-    carried = {key: value for key, value in run.config.get("data", {}).items() if key in _CARRIED}
-    # A decimal mark that the config stated is among training's spellings, and settles only what a file leaves open.
-    carried["columns"] = {name: {**own, "decimal": None} for name, own in carried.get("columns", {}).items()}
+    """How to read new files for a run's model: what its config said of the cells' meaning, and the `overrides`."""
+    carried = {key: value for key, value in run.config.get("data", {}).items() if key in _CARRIED_KEYS}
+    # A decimal mark that the config stated is in training's column formats, and decides only what a file leaves open.
+    carried["columns"] = {name: {**options, "decimal": None} for name, options in carried.get("columns", {}).items()}
     return load_config({"data": carried}, overrides).data

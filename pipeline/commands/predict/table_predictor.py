@@ -1,4 +1,4 @@
-"""Reads files as a model's training data was read, and answers each of their rows, in order."""
+"""Reads files as a model's training data was read, and predicts each of their rows, in order."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from ....components.formats.preprocessing import Preprocessing
-from ....components.inference.explainer import explainer_of
-from ....components.inference.row_checker import check
+from ....components.inference.explainer import available_reasons
+from ....components.inference.given_rows import element_columns
+from ....components.inference.outputs import output_names
 from ....components.inference.served import ServedModel
-from ....components.inference.shard_prediction import PredictShard, output_names
+from ....components.inference.shard_prediction import PredictShard, ShardPredictions
 from ....components.records.features import ColumnFormat, Feature
 from ....components.records.packing import VectorPacker
 from ....components.system import events
@@ -21,127 +22,163 @@ from ....components.tables.opening import open_table
 from ....components.tables.options import ReadOptions
 from ....components.tables.sources import holds_tfrecords
 from ....components.tables.table import BadRow, Table, TableNeeds
+from ....components.validation.checks import check_new_rows
 from ....components.validation.counts import ColumnCounts
-from ....components.validation.training import Expectation, training_profiles
+from ....components.validation.profiles import ColumnProfile
+from ....components.validation.training import training_profiles
 from ....components.validation.units import UnitChange, unit_changes
 from ....components.workers.tasks import Workers
 
 ERROR = "error"  # The column that says why a row has no prediction.
 
 
-def columns_of(feature: Feature) -> tuple[str, ...]:
-    return feature.columns or tuple(f"{feature.name}[{at}]" for at in range(feature.size))
-
-
 class BadRowError(DataError):
     """One bad row more than `data.max_bad_rows` allows."""
+
+    @classmethod
+    def at(cls, row: BadRow) -> "BadRowError":
+        """The error that names this row, its problem and the fix."""
+        return cls(f"{row.file}, {row.unit} {row.line:,}: {row.reason}. {row.remedy}")
 
 
 @dataclass
 class TablePredictor:
-    """`notes` and the counts are whole once the last batch has been taken."""
+    """Predicts the rows of files. `names` are the output's columns.
+
+    `notes`, and the counts of all `rows` and of the `rejected` ones, are complete once the last batch has been taken.
+    """
 
     model: ServedModel
     options: ReadOptions
-    keep: Sequence[str] = ()
-    code_page: str | None = None
+    keep: Sequence[str] = ()  # The columns to copy to the output.
+    code_page: str | None = None  # The encoding that training stated, for a file that is not Unicode.
     reasons: int = 0  # How many columns explain each prediction.
 
     def __post_init__(self) -> None:
         self.notes: list[events.Note] = []
-        self.rows = self.rejected = 0
-        self.reasons = self.reasons and min(self.reasons, len(explainer_of(self.model).names))
-        own = [*output_names(self.model.fitted.labels, self.reasons), *([ERROR] if self.options.max_bad_rows else [])]
-        if clashing := [name for name in self.keep if name in own]:
-            raise ConfigError(f"--keep: the output has its own column {clashing[0]!r}. Rename that column in the data.")
-        self.names = [*self.keep, *own]
+        self.rows = 0
+        self.rejected = 0
+        self.reasons = available_reasons(self.model, self.reasons)
+        outputs = output_names(self.model.fitted.labels, self.reasons)
+        if self.options.max_bad_rows:
+            outputs.append(ERROR)
+        for name in self.keep:
+            if name in outputs:
+                raise ConfigError(f"--keep: the output has its own column {name!r}. Rename that column in the data.")
+        self.names = [*self.keep, *outputs]
 
-    def of(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
-        """Batches with the columns `names`. A bad row that is allowed has nulls, and its reason in `ERROR`.
+    def predict(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
+        """Batches with a row for each row of the files, in order. An allowed bad row has nulls, and its `ERROR`.
 
         The columns are checked before the last shard's batches come, so a small table that is refused gives none.
         """
-        fitted = self.model.fitted
-        # A CSV's kept cells are read as text, even if the model takes them too, so that they stay as they were written.
-        kept = {name if holds_tfrecords(paths[0]) else f"{name} (kept)": name for name in self.keep}
-        expected = training_profiles(fitted)
-        further = TableNeeds(aliases=kept, code_page=self.code_page, added_bytes=4 * len(self.names))
-        table, packer, notes = open_for_model(self.model, paths, self.options, workers, expected, further)
-        self._say(notes)
-        names, shards = [source.name for source in table.sources], table.shards[0]
-        work = PredictShard(
-            self.model, table.reader, names, packer, expected, kept, self.options.max_bad_rows, self.reasons
+        profiles = training_profiles(self.model.fitted)
+        kept = self._kept_aliases(paths)
+        needs = TableNeeds(aliases=kept, code_page=self.code_page, added_bytes=4 * len(self.names))
+        table, packer = open_for_model(self.model, paths, self.options, workers, needs)
+        self._report(table.notes())
+        file_names = [source.name for source in table.sources]
+        predict_shard = PredictShard(
+            self.model, table.reader, file_names, packer, profiles, kept, self.options.max_bad_rows, self.reasons
         )
-        differences, skipped, warnings = [ColumnCounts() for _ in expected], Counter[str](), list[str]()
-        sizes = [sum(span.size for span in spans) for spans in shards]
-        for done, answered in enumerate(workers.stream("Predicting", work, shards, sizes), 1):
-            self._count(sum(len(batch[0]) for batch in answered.batches), answered.bad)
-            skipped.update(answered.skipped)
-            for total, more in zip(differences, answered.differences, strict=True):
-                total.merge(more)
+        shards = table.shards[0]
+        sizes = [sum(file_range.size for file_range in shard) for shard in shards]
+        totals = [ColumnCounts() for _ in profiles]
+        skipped = Counter[str]()
+        warnings: list[str] = []
+        for done, result in enumerate(workers.stream("Predicting", predict_shard, shards, sizes), 1):
+            self._count_rows(result)
+            skipped.update(result.skipped)
+            for total, counts in zip(totals, result.counts, strict=True):
+                total.merge(counts)
             if done == len(shards):
-                warnings = check(zip(expected, differences, strict=True), self._unit_changes(table))
-            yield from (pa.table(batch, self.names) for batch in answered.batches)
-        self._say([events.Note(f"Skipped {counted(count, kind)}.") for kind, count in skipped.items()])
-        if self.rejected:
-            count = f"{self.rejected:,} of {counted(self.rows, 'row')}"
-            warnings.append(f"{count} could not be read, and got no prediction. The column {ERROR!r} says why.")
-        self._say([events.Note(text, warning=True) for text in warnings])
+                warnings = check_new_rows(zip(profiles, totals, strict=True), self._unit_changes(table))
+            for batch in result.batches:
+                yield pa.table(batch, self.names)
+        self._report([events.Note(f"Skipped {counted(count, kind)}.") for kind, count in skipped.items()])
+        for warning in warnings:
+            self._warn(warning)
+        self._warn_of_rejected_rows()
+
+    def of(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
+        return self.predict(paths, workers)
+
+    def _kept_aliases(self, paths: Sequence[str]) -> dict[str, str]:
+        """For each column to keep, the name under which it is read, and its own.
+
+        Outside TFRecords it is read once more, as text, even if the model takes it too. So it stays as it was written.
+        """
+        if holds_tfrecords(paths[0]):
+            return {name: name for name in self.keep}
+        return {f"{name} (kept)": name for name in self.keep}
 
     def _unit_changes(self, table: Table) -> list[UnitChange]:
         is_typed = any(source.format != CSV for source in table.sources)
         return unit_changes(self.model.fitted.spellings, table.columns, is_typed)
 
-    def _say(self, notes: Sequence[events.Note]) -> None:
+    def _count_rows(self, result: ShardPredictions) -> None:
+        """Raises `BadRowError` at the first bad row that is not allowed."""
+        allowed = self.options.max_bad_rows - self.rejected
+        if len(result.bad_rows) > allowed:
+            raise BadRowError.at(result.bad_rows[allowed])
+        self.rows += sum(len(batch[0]) for batch in result.batches)
+        self.rejected += len(result.bad_rows)
+
+    def _report(self, notes: Sequence[events.Note]) -> None:
         self.notes += notes
         for note in notes:
             events.emit(note)
 
-    def _count(self, rows: int, bad: Sequence[BadRow]) -> None:
-        if len(bad) > (left := self.options.max_bad_rows - self.rejected):
-            raise BadRowError(
-                f"{bad[left].file}, {bad[left].unit} {bad[left].line:,}: {bad[left].reason}. {bad[left].remedy}"
-            )
-        self.rows, self.rejected = self.rows + rows, self.rejected + len(bad)
+    def _warn(self, text: str) -> None:
+        self._report([events.Note(text, warning=True)])
+
+    def _warn_of_rejected_rows(self) -> None:
+        if self.rejected:
+            count = f"{self.rejected:,} of {counted(self.rows, 'row')}"
+            self._warn(f"{count} could not be read, and got no prediction. The column {ERROR!r} says why.")
 
 
 def open_for_model(
-    model: ServedModel,
-    paths: Sequence[str],
-    options: ReadOptions,
-    workers: Workers,
-    expected: Sequence[Expectation] | None = None,
-    further: TableNeeds | None = None,
-) -> tuple[Table, VectorPacker, list[events.Note]]:
-    """Opens files with the model's columns, read as training read them. The packer joins its vectors' columns."""
-    fitted, is_csv = model.fitted, not holds_tfrecords(paths[0])
-    expected = expected or training_profiles(fitted)
-    shaped = [expectation.feature for expectation in expected if expectation.feature.shape and is_csv]
-    spread = [feature for feature in shaped if feature.columns or feature.name not in fitted.lists]
-    vectors = [Feature(feature.name, "float", feature.shape, columns_of(feature)) for feature in spread]
-    table = open_table([paths], options, _needs(fitted, expected, vectors, further or TableNeeds()), workers)
+    model: ServedModel, paths: Sequence[str], options: ReadOptions, workers: Workers, needs: TableNeeds | None = None
+) -> tuple[Table, VectorPacker]:
+    """Opens files for the model's columns, read as in training, and for any further `needs`.
+
+    The packer joins the columns of the model's vectors. Raises `DataError` if a column does not fit the model.
+    """
+    fitted = model.fitted
+    profiles = training_profiles(fitted)
+    vectors = []  # Those that may be spread over several columns, which they never are in TFRecords.
+    if not holds_tfrecords(paths[0]):
+        for profile in profiles:
+            feature = profile.feature
+            if feature.shape and (feature.columns or feature.name not in fitted.lists):
+                vectors.append(Feature(feature.name, "float", feature.shape, element_columns(feature)))
+    table = open_table([paths], options, _add_model_needs(needs or TableNeeds(), fitted, profiles, vectors), workers)
     slots = table.reader.slots  # It gives a vector whole if the file has that in one column.
-    packer = VectorPacker(slots, [one for one in vectors if one.columns[0] in slots.by_name])
-    if problem := model.input_mismatch(packer.slots):
+    packer = VectorPacker(slots, [vector for vector in vectors if vector.columns[0] in slots.by_name])
+    problem = model.input_mismatch(packer.slots)
+    if problem:
         raise DataError(f"{paths[0]}: {problem}. Write it as in training.")
-    return table, packer, list(table.notes())
+    return table, packer
 
 
-def _needs(
-    fitted: Preprocessing, expected: Sequence[Expectation], vectors: Sequence[Feature], further: TableNeeds
+def _add_model_needs(
+    needs: TableNeeds, fitted: Preprocessing, profiles: Sequence[ColumnProfile], vectors: Sequence[Feature]
 ) -> TableNeeds:
-    spelled, spread = {column.name: column for column in fitted.spellings}, {one.name: one.columns for one in vectors}
+    formats = {column.name: column for column in fitted.spellings}
+    vector_columns = {vector.name: vector.columns for vector in vectors}
     trained = {}
-    for feature in (expectation.feature for expectation in expected):
-        if fitted.is_stored_list(feature) and feature.name not in spread:
-            trained[feature.name] = ColumnFormat(
-                feature.name, "text", settled=True, is_list=feature.is_list
-            )  # In a CSV, JSON.
+    known = {}
+    for profile in profiles:
+        feature = profile.feature
+        if feature.type == "text" and profile.vocabulary:
+            known[feature.name] = set(profile.vocabulary.values)
+        if fitted.is_stored_list(feature) and feature.name not in vector_columns:  # A CSV has it as JSON.
+            trained[feature.name] = ColumnFormat(feature.name, "text", settled=True, is_list=feature.is_list)
             continue
-        for name in spread.get(feature.name, [feature.name]):
-            trained[name] = spelled.get(name, ColumnFormat(name, feature.type))
-    trained |= {name: ColumnFormat(name, "text", settled=True) for name in further.aliases if name not in trained}
-    words = {one.feature.name: one.vocabulary for one in expected if one.feature.type == "text"}
-    known = {name: set(vocabulary.values) for name, vocabulary in words.items() if vocabulary}
+        for name in vector_columns.get(feature.name, [feature.name]):
+            trained[name] = formats.get(name, ColumnFormat(name, feature.type))
+    for alias in needs.aliases:
+        trained.setdefault(alias, ColumnFormat(alias, "text", settled=True))
     labels = [label.feature.name for label in fitted.labels]
-    return replace(further, labels=labels, trained=trained, known=known, vectors=vectors)
+    return replace(needs, labels=labels, trained=trained, known=known, vectors=vectors)

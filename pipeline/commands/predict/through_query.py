@@ -1,7 +1,6 @@
-"""Answers a new main table for a model that was trained on a query's result."""
+"""Predicts the rows of a new main table, for a model that was trained on a query's result."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,87 +9,104 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from ....components.formats import upgrade
-from ....components.inference.row_checker import check_unit_before_query
-from ....components.records.features import ColumnFormat
+from ....components.inference.bad_rows import insert_bad_rows
+from ....components.records.features import ColumnFormat, Feature
 from ....components.storage import files
 from ....components.system import events
 from ....components.system.errors import ConfigError, DataError
 from ....components.system.wording import counted, format_list
 from ....components.tables.digests import digests
 from ....components.tables.options import ReadOptions
-from ....components.tables.sources import find_files, holds_tfrecords
+from ....components.tables.sources import find_files
 from ....components.tables.sql.prediction import PredictionQuery, PredictionRows
 from ....components.tables.sql.staging import StagedTable, TooManyBadRows
 from ....components.tables.sql.workspace import QueryWorkspace, open_workspace
 from ....components.tables.table import BadRow, Table, TableNeeds
 from ....components.validation.training import required_inputs
-from ....components.validation.units import UnitChange, unit_changes
+from ....components.validation.units import UnitChange, check_unit_before_query, unit_changes
 from ....components.workers.tasks import Workers
 from ...config.checking import check_config
 from ...store.record import Run
-from .table_predictor import ERROR, BadRowError, TablePredictor
+from .table_predictor import BadRowError, TablePredictor
 
 
 @dataclass(kw_only=True)
 class QueryPredictor(TablePredictor):
-    """`tables` has a path for each table that is to differ from training's."""
+    """Runs the `run`'s query on a new main table, and predicts its result, which has a row for each of that table's."""
 
     run: Run
-    tables: Mapping[str, str] = field(default_factory=dict)
+    tables: Mapping[str, str] = field(default_factory=dict)  # A path for each other table that is not training's.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._data = check_config(upgrade.without_retired_keys({"data": self.run.config["data"]})).data
         self._main = self.run.query["main"]
-        others = [name for name in self._data.tables if name != self._main]
-        for name in (name for name in self.tables if name not in others):
+        self._others = [name for name in self._data.tables if name != self._main]
+        for name in self.tables:
+            if name in self._others:
+                continue
             problem = "is the main table, which DATA replaces" if name == self._main else "is no table of the query"
-            raise ConfigError(f"--table: {name!r} {problem}. The other tables are: {format_list(others) or 'none'}.")
-        fitted, self._units = self.model.fitted, list[UnitChange]()
-        self._labels = [name for label in fitted.labels for name in label.feature.columns or [label.feature.name]]
-        self._inputs = [name for feature in required_inputs(fitted) for name in feature.columns or [feature.name]]
+            others = format_list(self._others) or "none"
+            raise ConfigError(f"--table: {name!r} {problem}. The other tables are: {others}.")
+        self._labels = _column_names(label.feature for label in self.model.fitted.labels)
+        self._inputs = _column_names(required_inputs(self.model.fitted))
+        self._units: list[UnitChange] = []  # In the new tables.
 
-    def of(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
-        kept = {name if holds_tfrecords(paths[0]) else f"{name} (kept)": name for name in self.keep}
-        with open_workspace(self._data, workers) as space:
-            query = PredictionQuery(space, self._inputs, self._labels)
-            if main := self._read_main(query, paths, kept):
-                self._say(main.notes)
-                for name in (name for name in self._data.tables if name != self._main):
-                    self._read_other(name, query, space)
-                found = query.run(self._main, paths[0], kept) if main.rows else None
+    def predict(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
+        """As for any table. `paths` are the files of the new main table, or ones that hold the query's result."""
+        kept = self._kept_aliases(paths)
+        with open_workspace(self._data, workers) as workspace:
+            query = PredictionQuery(workspace, self._inputs, self._labels)
+            main = self._read_main(query, paths, kept)
+            if main:
+                self._report(main.notes)
+                self._read_others(query, workspace)
+                if not main.rows:
+                    raise DataError(f"{paths[0]} has no row that can be read. Check the export that wrote it.")
+                result = query.run(self._main, paths[0], kept)
         if not main:
-            self._say([events.Note(f"{paths[0]} has the columns of the query's result, so the query is not run.")])
-            yield from super().of(paths, workers)
+            self._report([events.Note(f"{paths[0]} has the columns of the query's result, so the query is not run.")])
+            yield from super().predict(paths, workers)
             return
-        self.rows, self.rejected = main.rows + len(main.bad_rows), len(main.bad_rows)
-        if not found:
-            raise DataError(f"{paths[0]} has no row that can be read. Check the export that wrote it.")
-        self._say(found.notes)
+
+        self.rejected = len(main.bad_rows)
+        self.rows = main.rows + self.rejected
+        self._report(result.notes)
         for change in self._units:
             if change.column not in self._inputs:
-                self._say([events.Note(check_unit_before_query(change), warning=True)])
-        yield from self._with_bad_rows(self._answers(found, self._units, paths[0], workers), main.bad_rows)
-        if self.rejected:
-            count = f"{self.rejected:,} of {counted(self.rows, 'row')}"
-            text = f"{count} could not be read, and got no prediction. The column {ERROR!r} says why."
-            self._say([events.Note(text, warning=True)])
+                self._warn(check_unit_before_query(change))
+        batches = self._predict_result(result, paths[0], workers)
+        if self.options.max_bad_rows:
+            batches = self._with_bad_rows(batches, main.bad_rows)
+        yield from batches
+        self._warn_of_rejected_rows()
 
     def _read_main(self, query: PredictionQuery, paths: Sequence[str], kept: Mapping[str, str]) -> StagedTable | None:
-        """None if the files have all the model's inputs, and among them one that only the query could have added."""
-        facts = self.run.query["tables"][self._main]
-        added = [name for name in self._inputs if name not in facts["types"]]
-        asked = {name: ColumnFormat(name, "text", settled=True) for name in (*kept, *added)}
-        needs = TableNeeds(self._labels, trained=asked, aliases=kept, code_page=self.code_page)
+        """None if the files hold the query's result: all the model's inputs, with one that only the query adds."""
+        trained_columns = self.run.query["tables"][self._main]["types"]
+        added = [name for name in self._inputs if name not in trained_columns]
+        as_text = {name: ColumnFormat(name, "text", settled=True) for name in (*kept, *added)}
+        needs = TableNeeds(self._labels, trained=as_text, aliases=kept, code_page=self.code_page)
         try:
-            main = self._replace(query, self._main, paths, needs)
+            main = self._read_new(query, self._main, paths, needs)
         except TooManyBadRows as error:
-            bad = error.bad
-            raise BadRowError(f"{bad.file}, {bad.unit} {bad.line:,}: {bad.reason}. {bad.remedy}") from None
-        return None if added and not self.tables and set(self._inputs) <= set(main.cells) else main
+            raise BadRowError.at(error.bad) from None
+        if added and not self.tables and set(self._inputs) <= set(main.cells):
+            return None
+        return main
 
-    def _replace(self, query: PredictionQuery, name: str, paths: Sequence[str], needs: TableNeeds) -> StagedTable:
-        """Reads a table that is new, and keeps the changes in its columns' units."""
+    def _read_others(self, query: PredictionQuery, workspace: QueryWorkspace) -> None:
+        for name in self._others:
+            if name not in self.tables:
+                self._read_unchanged(name, workspace)
+                continue
+            staged = self._read_new(query, name, find_files(self.tables[name]), TableNeeds(code_page=self.code_page))
+            self._report(staged.notes)
+            if staged.bad_rows:
+                self._warn(f"Left out {counted(len(staged.bad_rows), 'bad row')} of {name}.")
+
+    def _read_new(self, query: PredictionQuery, name: str, paths: Sequence[str], needs: TableNeeds) -> StagedTable:
+        """Reads files in place of training's table `name`, and notes the changes in its columns' units."""
         facts = self.run.query["tables"][name]
         staged = query.replace(name, facts, paths, self.options, needs)
         trained = TypeAdapter(list[ColumnFormat]).validate_python(facts["columns"])
@@ -98,77 +114,89 @@ class QueryPredictor(TablePredictor):
         self._units += [change for change in changes if change.column not in self._labels]
         return staged
 
-    def _read_other(self, name: str, query: PredictionQuery, space: QueryWorkspace) -> None:
-        if name in self.tables:
-            staged = self._replace(query, name, find_files(self.tables[name]), TableNeeds(code_page=self.code_page))
-            self._say(staged.notes)
-            if staged.bad_rows:
-                self._say(
-                    [events.Note(f"Left out {counted(len(staged.bad_rows), 'bad row')} of {name}.", warning=True)]
-                )
-            return
-        read = [file for file in self.run.inputs if file["table"] == name]
-        for path, digest in ((file["path"], file["sha256"]) for file in read):
-            if not files.is_file(path) or upgrade.digest_like(path, digest, digests) != digest:
-                fate = "has changed since" if files.is_file(path) else "is gone, and was read by"
-                raise DataError(
-                    f"{path}, of the table {name}, {fate} run {self.run.run_id}. "
-                    f"Say which to use, with --table {name}=PATH."
-                )
+    def _read_unchanged(self, name: str, workspace: QueryWorkspace) -> None:
+        """Reads training's own files of the table `name`. Raises `DataError` if one is gone or has changed."""
+        hashes = [(file["path"], file["sha256"]) for file in self.run.inputs if file["table"] == name]
+        for path, digest in hashes:
+            if not files.is_file(path):
+                problem = "is gone, and was read by"
+            elif upgrade.digest_like(path, digest, digests) != digest:
+                problem = "has changed since"
+            else:
+                continue
+            advice = f"Say which to use, with --table {name}=PATH."
+            raise DataError(f"{path}, of the table {name}, {problem} run {self.run.run_id}. {advice}")
         unused = self.run.config.get("features", {}).get("exclude", ())
-        space.stage(name, [file["path"] for file in read], self._data, TableNeeds(self._data.labels, unused))
+        workspace.stage(name, [path for path, _ in hashes], self._data, TableNeeds(self._data.labels, unused))
 
-    def _answers(
-        self, found: PredictionRows, units: list[UnitChange], file: str, workers: Workers
-    ) -> Iterator[pa.Table]:
-        """For the sound rows, led by their kept cells."""
-        read = {name for table in self.run.query["tables"].values() for name in table["types"]}
-        options = ReadOptions(columns={name: own for name, own in self._data.columns.items() if name not in read})
-        answers = _ResultAnswers(
-            self.model, options, reasons=self.reasons, path=found.inputs, name=f"The query on {file}", units=units
+    def _predict_result(self, result: PredictionRows, main_path: str, workers: Workers) -> Iterator[pa.Table]:
+        """The predictions for the valid rows, led by their kept columns."""
+        # The options of a table's column were applied as it was read. Those of the query's own columns remain.
+        in_tables = {name for table in self.run.query["tables"].values() for name in table["types"]}
+        columns = {name: options for name, options in self._data.columns.items() if name not in in_tables}
+        predictor = _ResultPredictor(
+            self.model,
+            ReadOptions(columns=columns),
+            reasons=self.reasons,
+            path=result.inputs,
+            title=f"The query on {main_path}",
+            units=self._units,
         )
-        with files.reader(found.kept or found.inputs) as source:
-            kept = pq.ParquetFile(source)
-            cells, waiting = kept.iter_batches(), kept.schema_arrow.empty_table()
-            try:
-                for batch in answers.of([found.inputs], workers):
-                    while found.kept and len(waiting) < len(batch):
-                        waiting = pa.concat_tables([waiting, pa.Table.from_batches([next(cells)])])
-                    own, waiting = waiting.slice(0, len(batch)).combine_chunks(), waiting.slice(len(batch))
-                    columns = [*(own.columns if found.kept else ()), *batch.columns]
-                    yield pa.table(columns, self.names[: len(columns)])
-            except DataError as error:
-                raise DataError(str(error).replace(answers.path, answers.name)) from None
-        self.notes += answers.notes
-        assert answers.rows == self.rows - self.rejected, "The query gave one row for each."
-
-    def _with_bad_rows(self, batches: Iterator[pa.Table], bad: Sequence[tuple[int, BadRow]]) -> Iterator[pa.Table]:
-        """Puts each back in its place, with nothing but its reason."""
-        if not self.options.max_bad_rows:
+        batches = predictor.predict([result.inputs], workers)
+        if result.kept:
+            batches = self._with_kept_columns(batches, result.kept)
+        try:
             yield from batches
-            return
-        places, start, first = np.array([place for place, _ in bad], np.int64), 0, 0
+        except DataError as error:
+            raise DataError(str(error).replace(predictor.path, predictor.title)) from None
+        self.notes += predictor.notes
+        assert predictor.rows == self.rows - self.rejected, "The query gave one row for each."
+
+    def _with_kept_columns(self, batches: Iterator[pa.Table], path: str) -> Iterator[pa.Table]:
+        """Puts the columns of a Parquet file with the same rows before those of each batch."""
+        with files.reader(path) as source:
+            file = pq.ParquetFile(source)
+            kept_batches = file.iter_batches()
+            pending = file.schema_arrow.empty_table()
+            for batch in batches:
+                while len(pending) < len(batch):
+                    pending = pa.concat_tables([pending, pa.Table.from_batches([next(kept_batches)])])
+                kept = pending.slice(0, len(batch)).combine_chunks()
+                pending = pending.slice(len(batch))
+                yield pa.table([*kept.columns, *batch.columns], [*self.keep, *batch.column_names])
+
+    def _with_bad_rows(self, batches: Iterator[pa.Table], bad_rows: Sequence[tuple[int, BadRow]]) -> Iterator[pa.Table]:
+        """Puts the `bad_rows` back, with nothing but their reasons. Each comes with the count of valid rows before it."""
+        valid_before = np.array([count for count, _ in bad_rows], np.int64)
+        start = 0
+        first_bad = 0
         for batch in batches:
-            last = int(np.searchsorted(places, start + len(batch), "right"))
-            order = np.insert(np.arange(len(batch)), places[first:last] - start, -1)
-            texts = [f"{os.path.basename(one.file)}, {one.unit} {one.line}: {one.reason}" for _, one in bad[first:last]]
-            reasons = pa.array([*texts, None], pa.string()).take(
-                np.where(order < 0, np.cumsum(order < 0) - 1, len(texts))
-            )
-            yield batch.take(pa.array(order, mask=order < 0)).append_column(ERROR, reasons)
-            start, first = start + len(batch), last
+            end = start + len(batch)
+            end_bad = int(np.searchsorted(valid_before, end, "right"))
+            rows = [row for _, row in bad_rows[first_bad:end_bad]]
+            positions = valid_before[first_bad:end_bad] - 0.5  # Just before the next valid row.
+            columns = [column.combine_chunks() for column in batch.columns]
+            yield pa.table(insert_bad_rows(columns, np.arange(start, end), rows, positions), self.names)
+            start = end
+            first_bad = end_bad
+
+
+def _column_names(features: Iterable[Feature]) -> list[str]:
+    """The features' names, with its own columns in place of a vector that was packed."""
+    return [name for feature in features for name in feature.columns or [feature.name]]
 
 
 @dataclass(kw_only=True)
-class _ResultAnswers(TablePredictor):
-    """Says only its warnings, and calls the scratch file at `path` by `name`."""
+class _ResultPredictor(TablePredictor):
+    """Predicts a query's result, which is in the scratch file at `path`. It reports only warnings."""
 
     path: str
-    name: str
+    title: str  # What messages call that file.
     units: list[UnitChange]  # In the tables that the query read. Its result has none.
 
     def _unit_changes(self, table: Table) -> list[UnitChange]:
         return self.units
 
-    def _say(self, notes: Sequence[events.Note]) -> None:
-        super()._say([replace(note, text=note.text.replace(self.path, self.name)) for note in notes if note.warning])
+    def _report(self, notes: Sequence[events.Note]) -> None:
+        warnings = [note for note in notes if note.warning]
+        super()._report([replace(note, text=note.text.replace(self.path, self.title)) for note in warnings])
