@@ -182,7 +182,7 @@ class RowReader:
         return _ValueReader(functools.partial(read_number, column=trained, parse=text_parser(trained, standard)), dtype)
 
     def _text_reader(self, feature: Feature) -> Callable[[Any], bytes]:
-        missing = TEXT_MISSING[:1]
+        missing: Sequence[str] = TEXT_MISSING[:1]
         if feature.name in self._formats:
             missing = self._formats[feature.name].missing
         words: list[str] = []

@@ -20,7 +20,7 @@ NetworkInputs = dict[str, np.ndarray]
 Network = Callable[[NetworkInputs], np.ndarray]  # It gives a matrix of (rows, outputs).
 # The budget of network calls for each explained row, besides the row itself.
 CALLS_PER_ROW = 24
-# The longest walk of which a pair fits the budget. With more columns, its last step takes all that seem to matter least.
+# Two walks of this length fit the budget. With more columns, the last step takes all that seem to matter least.
 _MAX_STEPS = CALLS_PER_ROW // 2 + 1
 # To guess which columns matter, a number's effect is interpolated between this many values.
 _KNOTS = 5

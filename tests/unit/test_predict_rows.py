@@ -37,13 +37,13 @@ class Stub:
 
     fitted: Preprocessing
 
-    def misfit(self, slots):
+    def input_mismatch(self, slots):
         return ""
 
     def input_batches(self, rows, slots):
         return [(rows, slots)] * bool(len(rows))
 
-    def answer_parts(self, parts):
+    def predict_batches(self, parts):
         return self.outputs(*parts[0])
 
     def outputs(self, rows, slots):

@@ -166,7 +166,7 @@ class QueryPredictor(TablePredictor):
                 yield pa.table([*kept.columns, *batch.columns], [*self.keep, *batch.column_names])
 
     def _with_bad_rows(self, batches: Iterator[pa.Table], bad_rows: Sequence[tuple[int, BadRow]]) -> Iterator[pa.Table]:
-        """Puts the `bad_rows` back, with nothing but their reasons. Each comes with the count of valid rows before it."""
+        """Puts the `bad_rows` back, with only their reasons. Each comes with the count of valid rows before it."""
         valid_before = np.array([count for count, _ in bad_rows], np.int64)
         start = 0
         first_bad = 0
