@@ -219,6 +219,8 @@ def test_the_next_day_of_its_window_is_pushed(stored, tmp_path):
 def test_its_config_trains_on_from_its_weights(stored, start, tmp_path):
     earlier = stored.runs["default"]
     settings = ["name=default", "train.epochs=1", "train.learning_rate=1e-12", "export.push=false"]
+    if stored.release == "0d98ac1":  # Its model had neither.
+        settings += ["model.trees=0", "model.calibrate=false"]
     settings.append(f"train.start_from={earlier['run_id'] if start == 'run' else 'weights'}")
     flags = [f"--set={setting}" for setting in settings]
     run = stored.now("run", "rowmill.yaml", *flags, "--root", stored.copy_of_root(tmp_path))
