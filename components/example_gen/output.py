@@ -4,20 +4,25 @@ import contextlib
 import glob
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection
 
 from ..formats.document import Document
 from ..formats.examples import REJECTS_FILE, ExamplesMetadata
 from ..formats.schema import SCHEMA_FILE, schema_of, write_schema
-from ..storage import files, outputs
+from ..storage import files, outputs, ownership
+from ..storage.ownership import FileProof
 from ..system.errors import ConfigError
 from .shard import SHARD_PREFIX
 
-_SHARD = re.compile(rf"(Split-\w+/)?{SHARD_PREFIX}-\d+-of-\d+(\.gz|\.zlib)?")
+_SHARD_NAME = re.compile(rf"(Split-\w+/)?{SHARD_PREFIX}-\d+-of-\d+(\.gz|\.zlib)?")
+_TABLE_FILE = ExamplesMetadata.FILE
 
 
-class _Receipted(ExamplesMetadata):
-    written: dict[str, str]  # Each file's `_stamp`. A run's artifact has none, so it is never replaced.
+class _Receipt(ExamplesMetadata):
+    """The table.json that `convert` writes. A run's artifact lacks `written`, so it is never replaced."""
+
+    written: dict[str, str]  # By file name: `123 bytes` for a shard, and the SHA-256 of any other file.
 
 
 class _Journal(Document):
@@ -25,79 +30,111 @@ class _Journal(Document):
 
     FILE = ".rowmill-replacing.json"
 
-    names: list[str]
+    names: list[str]  # Of the old files and the new ones.
 
 
 def replaceable_files(folder: str, inputs: Collection[str], may_reject: bool) -> list[str]:
-    """The names of an earlier conversion's files. Raises `ConfigError` if any other file is in the way."""
+    """The names of the files in `folder` that a conversion must remove. Raises `ConfigError` if it may not remove one.
+
+    `inputs` are the paths that the conversion reads. Unless it `may_reject` rows, a user's own rejects.csv can stay.
+    """
     outputs.check_folder(folder, "Give a folder for the TFRecords.")
-    table, found = _earlier_table(folder), []
-    journal = _Journal.load(folder).names if _Journal.is_in(folder) else []
-    read = set(map(_followed, inputs))
+    proofs = _read_proofs(folder)
+    input_paths = {files.resolve_links(path) for path in inputs}
+    names = []
     for name in _names_in_the_way(folder):
         path = os.path.join(folder, name)
-        is_input, is_inside = _followed(path) in read, _followed(path) == os.path.join(_followed(folder), name)
-        if is_inside and not is_input and files.is_file(path) and (name in journal or _is_ours(path, name, table)):
-            found.append(name)
-        elif name == REJECTS_FILE and not may_reject:
-            continue
+        is_input = files.resolve_links(path) in input_paths
+        is_candidate = not is_input and ownership.lies_inside(folder, name)
+        if name == REJECTS_FILE and not may_reject:
+            if is_candidate and ownership.is_as_written(path, proofs[path]):
+                names.append(name)
+        elif is_candidate and ownership.is_replaceable(path, lambda path: proofs[path]):
+            names.append(name)
         elif is_input:
             raise ConfigError(f"{folder} holds the input, which the output would replace. Give another folder.")
         else:
-            raise ConfigError(
-                f"{path} is not as a conversion wrote it, and would be replaced. Move it, or give another folder."
-            )
-    return found
+            raise ownership.not_replaceable_error(path, "a conversion's file", "Move it, or give another folder.")
+    return names
 
 
 def replace_conversion(folder: str, earlier: list[str], table: ExamplesMetadata, drafts: str, names: list[str]) -> None:
-    """Moves `names` in from `drafts`. table.json goes first and comes last, so a folder that has one is complete."""
+    """Removes the files `earlier` from `folder`, and moves in the files `names` from the folder `drafts`.
+
+    It adds the schema and table.json. That is removed first and arrives last, so a folder that has one is complete.
+    """
     write_schema(schema_of(table), os.path.join(drafts, SCHEMA_FILE))
     names = [*names, SCHEMA_FILE]
-    _Receipted(**dict(table), written={name: _stamp(os.path.join(drafts, name)) for name in names}).save(drafts)
-    _Journal(names=[*earlier, *names, ExamplesMetadata.FILE]).save(folder)
-    for name in sorted(earlier, key=lambda name: name != ExamplesMetadata.FILE):
+    written = {name: _receipt_entry(os.path.join(drafts, name)) for name in names}
+    _Receipt(**dict(table), written=written).save(drafts)
+
+    _Journal(names=[*earlier, *names, _TABLE_FILE]).save(folder)
+    for name in sorted(earlier, key=lambda name: name != _TABLE_FILE):
         files.remove(os.path.join(folder, name))
-    for name in (*names, ExamplesMetadata.FILE):
+    for name in (*names, _TABLE_FILE):
         files.rename(os.path.join(drafts, name), os.path.join(folder, name))
     files.remove(os.path.join(folder, _Journal.FILE))
-    for split in filter(None, set(map(os.path.dirname, earlier))):
-        with contextlib.suppress(OSError):  # Only one that is left empty goes.
+
+    for split in {os.path.dirname(name) for name in earlier if "/" in name}:
+        with contextlib.suppress(OSError):  # Only a folder that is left empty is removed.
             os.rmdir(os.path.join(folder, split))
 
 
-def _followed(path: str) -> str:
-    return os.path.realpath(path) if files.is_local(path) else path.rstrip("/")
-
-
 def _names_in_the_way(folder: str) -> list[str]:
-    """Any shard counts: left beside the new ones, it would be read with them."""
-    if not files.is_local(folder):
-        names = list(files.by_name(folder))
-    else:
+    """The files that a conversion would write over, and every shard, which would be read with the new ones."""
+    if files.is_local(folder):
         names = [*glob.glob("*", root_dir=folder), *glob.glob("Split-*/*", root_dir=folder)]
-        for path in (os.path.join(folder, name) for name in names if re.fullmatch("Split-(train|eval|test)", name)):
-            if os.path.islink(path) or not os.path.isdir(path):
-                raise ConfigError(f"{path} is a link or a file, where a split's folder goes. Give another folder.")
-    return sorted(
-        name for name in names if name in (ExamplesMetadata.FILE, SCHEMA_FILE, REJECTS_FILE) or _SHARD.fullmatch(name)
-    )
+        _check_split_folders(folder, names)
+    else:
+        names = list(files.by_name(folder))
+    fixed_names = (_TABLE_FILE, SCHEMA_FILE, REJECTS_FILE)
+    return sorted(name for name in names if name in fixed_names or _SHARD_NAME.fullmatch(name))
 
 
-def _earlier_table(folder: str) -> _Receipted | None:
-    try:
-        table = _Receipted.load(folder) if files.is_file(os.path.join(folder, ExamplesMetadata.FILE)) else None
-    except (ValueError, TypeError, AttributeError):  # JSON of another kind, or none.
+def _check_split_folders(folder: str, names: list[str]) -> None:
+    for name in names:
+        path = os.path.join(folder, name)
+        is_real_folder = os.path.isdir(path) and not os.path.islink(path)
+        if re.fullmatch("Split-(train|eval|test)", name) and not is_real_folder:
+            raise ConfigError(f"{path} is a link or a file, where a split's folder goes. Give another folder.")
+
+
+def _read_proofs(folder: str) -> defaultdict[str, list[FileProof]]:
+    """By path, what the receipt and the journal in `folder` say of each file."""
+    proofs: defaultdict[str, list[FileProof]] = defaultdict(list)
+    receipt = _read_receipt(folder)
+    if _Journal.is_in(folder):
+        for name in _Journal.load(folder).names:
+            proofs[os.path.join(folder, name)].append(FileProof())  # It may be the old file or the new one.
+    if receipt:
+        proofs[os.path.join(folder, _TABLE_FILE)].append(FileProof())  # A valid receipt is its own proof.
+        for name, entry in receipt.written.items():
+            proofs[os.path.join(folder, name)].append(_parse_receipt_entry(entry))
+    return proofs
+
+
+def _read_receipt(folder: str) -> _Receipt | None:
+    """None unless the table.json in `folder` is one that `convert` wrote."""
+    if not files.is_file(os.path.join(folder, _TABLE_FILE)):
         return None
-    return table if table and all(_SHARD.fullmatch(shard.path) for shard in table.whole.shards) else None
+    try:
+        receipt = _Receipt.load(folder)
+    except (ValueError, TypeError, AttributeError):  # JSON of another kind, or no JSON.
+        return None
+    if not all(_SHARD_NAME.fullmatch(shard.path) for shard in receipt.whole.shards):
+        return None
+    return receipt
 
 
-def _stamp(path: str) -> str:
-    """Hashing the shards would slow every conversion, and nobody edits one by hand."""
-    return f"{files.size(path)} bytes" if _SHARD.fullmatch(os.path.basename(path)) else files.sha256(path)
+def _receipt_entry(path: str) -> str:
+    """A shard gets only its size: hashing the shards would slow every conversion, and nobody edits one by hand."""
+    if _SHARD_NAME.fullmatch(os.path.basename(path)):
+        return f"{files.size(path)} bytes"
+    return files.sha256(path)
 
 
-def _is_ours(path: str, name: str, table: _Receipted | None) -> bool:
-    if not table or name == ExamplesMetadata.FILE:
-        return bool(table)
-    return name in table.written and table.written[name] == _stamp(path)
+def _parse_receipt_entry(entry: str) -> FileProof:
+    match = re.fullmatch(r"([0-9]+) bytes", entry)
+    if match:
+        return FileProof(size=int(match[1]))
+    return FileProof(sha256=entry)

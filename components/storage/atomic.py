@@ -1,4 +1,4 @@
-"""Writes files that appear whole or not at all."""
+"""Writes files that appear whole or not at all: a hidden draft is written first, and then renamed."""
 
 import contextlib
 import contextvars
@@ -10,7 +10,9 @@ from typing import BinaryIO
 from .files import is_local, remove, rename, writer
 from .scratch import scratch_folder
 
-_drafting: contextvars.ContextVar[tuple[str, Callable[[], bool]]] = contextvars.ContextVar("drafting")
+_NAME_CHARACTERS = 40  # Of a file's name in its draft's, which must fit the file system's limit with a random id.
+# The arguments of the innermost `drafts_in`.
+_draft_settings: contextvars.ContextVar[tuple[str, Callable[[], bool]]] = contextvars.ContextVar("draft_settings")
 
 
 class UnwantedFileError(Exception):
@@ -19,11 +21,13 @@ class UnwantedFileError(Exception):
 
 @contextlib.contextmanager
 def atomic_writer(path: str) -> Iterator[BinaryIO]:
-    """A file that appears whole or not at all, even if two attempts write it at once."""
+    """Opens a file that replaces `path` if the block ends without an error. Two attempts may write it at once."""
     folder, name = os.path.split(path)
-    drafts, is_wanted = _drafting.get((folder, None))
-    with scratch_folder(folder) if is_local(path) and not is_wanted else contextlib.nullcontext(drafts) as drafts:
-        draft = os.path.join(drafts, f".{name[:40]}.{uuid.uuid4().hex}")
+    draft_folder, is_wanted = _draft_settings.get((folder, None))
+    with contextlib.ExitStack() as stack:
+        if is_local(path) and not is_wanted:
+            draft_folder = stack.enter_context(scratch_folder(folder))
+        draft = os.path.join(draft_folder, f".{name[:_NAME_CHARACTERS]}.{uuid.uuid4().hex}")
         try:
             with writer(draft) as file:
                 yield file
@@ -36,18 +40,20 @@ def atomic_writer(path: str) -> Iterator[BinaryIO]:
 
 
 def write_atomically(path: str, content: bytes) -> None:
+    """Creates or replaces a file. A reader sees the old content or the new, and never a part."""
     with atomic_writer(path) as file:
         file.write(content)
 
 
 @contextlib.contextmanager
 def drafts_in(folder: str, is_wanted: Callable[[], bool]) -> Iterator[None]:
-    """Has this thread's `atomic_writer`s keep their drafts in `folder`, and raise `UnwantedFileError` unless `is_wanted`.
+    """Makes this thread's `atomic_writer`s keep their drafts in `folder`.
 
     A killed worker leaves its drafts behind, and stock components read even the hidden files among a split's shards.
+    If `is_wanted` returns False when a draft is finished, its writer raises `UnwantedFileError`.
     """
-    token = _drafting.set((folder, is_wanted))
+    token = _draft_settings.set((folder, is_wanted))
     try:
         yield
     finally:
-        _drafting.reset(token)
+        _draft_settings.reset(token)

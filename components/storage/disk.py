@@ -1,4 +1,4 @@
-"""Questions about the local disk."""
+"""Finds the local disk that a path would be on, and checks its free space."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from .files import is_local
 
 
 def nearest_existing_path(path: str) -> str:
-    """`path` if it exists, or the nearest folder above it that does."""
+    """The absolute `path` if it exists, or else the nearest path above it that does."""
     path = os.path.abspath(path)
     while not os.path.lexists(path):
         path = os.path.dirname(path)
@@ -17,7 +17,10 @@ def nearest_existing_path(path: str) -> str:
 
 
 def require_space(folder: str, needed: float, purpose: str, remedy: str) -> None:
-    """Refuses work that will not fit on the disk that holds `folder`."""
+    """Raises `MachineError` unless `needed` bytes are free on the disk of `folder`. A bucket always has room.
+
+    `purpose` is the subject of the message's first sentence, and `remedy` is its second sentence.
+    """
     if not is_local(folder):
         return
     existing = nearest_existing_path(folder)

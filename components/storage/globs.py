@@ -1,37 +1,40 @@
-"""Expands globs."""
+"""Expands globs in the same way on a disk and in a bucket."""
 
 import glob
-import os
 import re
 
-from .files import _below, _matching, is_local
+from .file_systems import urls_matching
+from .files import is_folder, is_local
 
 
 def split_glob(pattern: str) -> tuple[str, str]:
-    """The start of a path that stands for itself, and the glob that follows, if any.
+    """Splits a pattern into the literal start and the glob that follows, which is empty if there is none.
 
-    A folder that exists stands for itself whatever its name, as paths are made absolute before they are matched.
+    A folder that exists is literal whatever its name, as paths are made absolute before they are matched.
     """
     parts = pattern.split("/")
-    for at, part in enumerate(parts):
-        if re.search(r"[*?\[]", part) and not _is_folder("/".join(parts[: at + 1])):
-            return "/".join([*parts[:at], ""]), "/".join(parts[at:])
+    for index, part in enumerate(parts):
+        if re.search(r"[*?\[]", part) and not is_folder("/".join(parts[: index + 1])):
+            return "/".join([*parts[:index], ""]), "/".join(parts[index:])
     return pattern, ""
 
 
-def _is_folder(path: str) -> bool:
-    return os.path.isdir(path) if is_local(path) else bool(_below(path, 1))
-
-
 def expand_glob(pattern: str) -> list[str]:
-    """The files and folders that a glob names. `**/` stands for any number of folders, none included."""
-    start, rest = split_glob(pattern)
-    pattern = glob.escape(start) + rest
+    """The files and folders that a glob names, sorted. `**/` stands for any number of folders, none included."""
+    literal_start, rest = split_glob(pattern)
+    pattern = glob.escape(literal_start) + rest
     if is_local(pattern):
         return sorted(glob.glob(pattern, recursive=True))
-    spellings = {pattern.rstrip("/"), pattern.rstrip("/").replace("/**/", "/")}
-    found = {path for one in spellings for path in _matching(one) if not path.endswith("/")}
+    return sorted(_expand_in_bucket(pattern.rstrip("/")))
+
+
+def _expand_in_bucket(pattern: str) -> set[str]:
+    urls: set[str] = set()
+    for variant in {pattern, pattern.replace("/**/", "/")}:  # To Beam, `/**/` is at least one folder.
+        urls.update(url for url in urls_matching(variant) if not url.endswith("/"))
     if "**" not in pattern:
-        depth = pattern.rstrip("/").count("/") + 1
-        found |= {"/".join(path.split("/")[:depth]) for path in _matching(pattern.rstrip("/") + "/**")}
-    return sorted(found)
+        # A bucket lists no folders, so they are found by the objects in them.
+        depth = pattern.count("/") + 1
+        for url in urls_matching(pattern + "/**"):
+            urls.add("/".join(url.split("/")[:depth]))
+    return urls

@@ -15,23 +15,35 @@ from . import files
 from .scratch import temporary_folder
 
 GLOB_SIGN = r"[*?\[\\]"
-_kept = contextlib.ExitStack()
+_link_folders = contextlib.ExitStack()
 
 
 def glob_free_path(path: str) -> str:
-    """`path`, or if it has glob signs a way to it that has none. That holds on this machine until the process ends."""
-    found = files.is_local(path) and re.fullmatch(rf"(.*{GLOB_SIGN}[^/]*)(.*)", os.path.abspath(path), re.DOTALL)
-    return _link_to(found[1]) + found[2] if found else path
+    """`path`, or if it is local and has glob characters, a path to it through a link that has none.
+
+    The link exists on this machine until the process ends.
+    """
+    if not files.is_local(path):
+        return path
+    match = re.fullmatch(rf"(.*{GLOB_SIGN}[^/]*)(.*)", os.path.abspath(path), re.DOTALL)
+    if not match:
+        return path
+    start_with_globs, rest = match.groups()
+    return _link_to(start_with_globs) + rest
 
 
 @functools.cache
 def _link_to(target: str) -> str:
-    parent = "/tmp" if re.search(GLOB_SIGN, tempfile.gettempdir()) else None
-    os.symlink(target, link := os.path.join(_kept.enter_context(temporary_folder(parent)), "link"))
+    parent = tempfile.gettempdir()
+    if re.search(GLOB_SIGN, parent):
+        parent = "/tmp"
+    link = os.path.join(_link_folders.enter_context(temporary_folder(parent)), "link")
+    os.symlink(target, link)
     return link
 
 
 @atexit.register
 def remove_links() -> None:
+    """Removes every link that `glob_free_path` has made."""
     _link_to.cache_clear()
-    _kept.close()
+    _link_folders.close()

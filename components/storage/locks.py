@@ -5,13 +5,14 @@ import fcntl
 from collections.abc import Iterator
 
 LOCKED = b"locked"  # Written once the lock is held, so a file that lacks it proves nothing.
-_own: set[str] = set()  # On NFS, closing any descriptor of a file drops the process's lock on it.
+# This process's locks are never opened a second time: on NFS, closing any descriptor of a file drops the lock on it.
+_held_paths: set[str] = set()
 
 
 @contextlib.contextmanager
 def hold_lock(path: str) -> Iterator[bool]:
-    """Makes the local file and locks it. False on the network file systems that have no locks."""
-    _own.add(path)
+    """Creates a local file and locks it. Gives False on a network file system that has no locks."""
+    _held_paths.add(path)
     try:
         with open(path, "wb", buffering=0) as file:
             try:
@@ -19,15 +20,16 @@ def hold_lock(path: str) -> Iterator[bool]:
                 is_locked = True
             except OSError:
                 is_locked = False
-            file.write(LOCKED * is_locked)
+            if is_locked:
+                file.write(LOCKED)
             yield is_locked
     finally:
-        _own.discard(path)
+        _held_paths.discard(path)
 
 
 def is_abandoned(path: str) -> bool:
     """Whether a process held this lock and has let go of it. False if that cannot be seen."""
-    if path in _own:
+    if path in _held_paths:
         return False
     try:
         with open(path, "rb") as file:

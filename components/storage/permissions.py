@@ -24,7 +24,9 @@ def restrict(output: str, data: Collection[str]) -> bool:
         return False
     output = os.path.realpath(output)
     status = os.stat(output)
-    group = None if _has_acl(output) else status.st_gid
+    group: int | None = status.st_gid
+    if _has_acl(output):
+        group = None
     mode = stat.S_IMODE(status.st_mode)
     closed = mode & ~_forbidden_bits(output, group, data)
     if closed == mode:
@@ -54,15 +56,18 @@ def make_folder(folder: str, data: Collection[str]) -> bool:
 
 
 def _forbidden_bits(output: str, group: int | None, data: Collection[str]) -> int:
-    """The mode bits that an output of this group may not have."""
+    """The mode bits that `output` may not have. `group` is its group's id, or None if that says nothing of access."""
     if not all(files.is_local(path) and os.path.exists(path) for path in data):
         return stat.S_IRWXG | stat.S_IRWXO
     forbidden = 0
-    for path in set(_barriers(output, data)):
+    for path in set(_guarding_paths(output, data)):
         status = os.stat(path)
-        is_folder = stat.S_ISDIR(status.st_mode)
-        admits_group = status.st_mode & (stat.S_IXGRP if is_folder else stat.S_IRGRP)
-        admits_others = status.st_mode & (stat.S_IXOTH if is_folder else stat.S_IROTH)
+        if stat.S_ISDIR(status.st_mode):
+            admits_group = status.st_mode & stat.S_IXGRP
+            admits_others = status.st_mode & stat.S_IXOTH
+        else:
+            admits_group = status.st_mode & stat.S_IRGRP
+            admits_others = status.st_mode & stat.S_IROTH
         if admits_group and admits_others:
             continue
         forbidden |= stat.S_IRWXO
@@ -71,8 +76,8 @@ def _forbidden_bits(output: str, group: int | None, data: Collection[str]) -> in
     return forbidden
 
 
-def _barriers(output: str, data: Collection[str]) -> Iterator[str]:
-    """The data's files and the folders above them. A folder that is above `output` too guards both alike."""
+def _guarding_paths(output: str, data: Collection[str]) -> Iterator[str]:
+    """The data's files and the folders above them, except folders above `output` too, which guard both alike."""
     shared = set(Path(output).parents)
     for path in map(os.path.realpath, data):
         yield path

@@ -16,20 +16,19 @@ from .scratch import temporary_folder
 
 
 def is_needed(path: str) -> bool:
+    """Whether TensorFlow can reach `path` only through a local copy."""
     return path.startswith("s3://")
 
 
 def has_room_for(folder: str) -> bool:
-    """Whether a copy would take at most half of the space that is free for temporary files."""
-    return (
-        sum(files.parallel_map(files.size, files.walk(folder), folder))
-        <= shutil.disk_usage(tempfile.gettempdir()).free // 2
-    )
+    """Whether a local copy of `folder` would take at most half of the space that is free for temporary files."""
+    needed = sum(files.parallel_map(files.size, files.walk(folder), folder))
+    return needed <= shutil.disk_usage(tempfile.gettempdir()).free // 2
 
 
 @contextlib.contextmanager
 def for_reading(folder: str) -> Iterator[str]:
-    """A path at which TensorFlow can read what `folder` holds."""
+    """Gives a path at which TensorFlow can read what `folder` holds."""
     if not is_needed(folder):
         yield glob_free_path(folder)
         return
@@ -39,14 +38,18 @@ def for_reading(folder: str) -> Iterator[str]:
 
 
 def for_lifetime_of(owner: object, folder: str) -> str:
-    """`for_reading`, for as long as `owner` lives. A loaded graph goes on reading its assets."""
-    weakref.finalize(owner, (stack := contextlib.ExitStack()).close)
+    """Like `for_reading`, but the path is valid as long as `owner` lives. A loaded graph goes on reading its assets."""
+    stack = contextlib.ExitStack()
+    weakref.finalize(owner, stack.close)
     return stack.enter_context(for_reading(folder))
 
 
 @contextlib.contextmanager
 def for_writing(folder: str) -> Iterator[str]:
-    """`folder`, or for any URL a local folder that is then copied there. The libraries rename folders as they write."""
+    """Gives `folder`, or for a URL a local folder that is copied there afterwards.
+
+    Every URL needs that, not only S3's, because the libraries rename folders as they write.
+    """
     if files.is_local(folder):
         yield glob_free_path(folder)
         return
@@ -60,4 +63,7 @@ def _copy_folder(source: str, target: str) -> None:
         files.copy(os.path.join(source, name), os.path.join(target, name))
 
     names = [name for name in files.by_name(source) if ".." not in name.split("/")]  # An object may have any name.
-    list(files.parallel_map(copy, names, target if files.is_local(source) else source))
+    bucket_folder = source
+    if files.is_local(source):
+        bucket_folder = target
+    list(files.parallel_map(copy, names, bucket_folder))

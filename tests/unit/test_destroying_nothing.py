@@ -24,6 +24,7 @@ from rowmill.pipeline.store.root import Store
 from steps import with_warnings
 from support import PENGUINS, convert, refusal, write
 
+NOT_CONVERTED = "is not a conversion's file as Rowmill wrote it"
 GOOD, ONE_BAD = "a,b\n1,2\n3,4\n5,6\n", "a,b\n1,2\n3\n5,6\n7,8\n"
 SHARD = "data_tfrecord-00000-of-00001"
 
@@ -47,7 +48,7 @@ def out(tmp_path):
 def test_a_conversion_without_hashes_is_not_replaced(out, tmp_path):
     edit_table(out, lambda table: table.pop("written"))
     before = contents(out)
-    assert "is not as a conversion wrote it" in refusal(convert, tmp_path / "bad.csv", out, max_bad_rows=1)
+    assert NOT_CONVERTED in refusal(convert, tmp_path / "bad.csv", out, max_bad_rows=1)
     assert contents(out) == before
 
 
@@ -74,8 +75,15 @@ def test_an_edited_or_foreign_file_stops_a_conversion(out, tmp_path, name, added
     with open(out / name, "a", newline="") as file:
         file.write(added)
     before = contents(out)
-    assert "is not as a conversion wrote it" in refusal(convert, tmp_path / "bad.csv", out, max_bad_rows=1)
+    assert NOT_CONVERTED in refusal(convert, tmp_path / "bad.csv", out, max_bad_rows=1)
     assert contents(out) == before
+
+
+def test_an_empty_file_is_replaced_but_not_deleted_for_nothing(tmp_path):
+    write(tmp_path / "out" / "schema.pbtxt", "")
+    rejects = write(tmp_path / "out" / "rejects.csv", "")
+    convert(write(tmp_path / "good.csv", GOOD), tmp_path / "out")
+    assert (tmp_path / "out" / "schema.pbtxt").read_text() and rejects.exists()
 
 
 def test_rejects_that_are_the_input_stay(out):
@@ -90,7 +98,7 @@ def test_rejects_that_are_the_input_stay(out):
 def test_a_table_cannot_name_what_to_remove(out, tmp_path, path):
     kept = write(tmp_path / "victim" / "thesis.txt", "years of work")
     edit_table(out, lambda table: table["splits"]["all"]["shards"].append({"path": path.format(tmp_path), "rows": 1}))
-    assert "is not as a conversion wrote it" in refusal(convert, tmp_path / "bad.csv", out, max_bad_rows=1)
+    assert NOT_CONVERTED in refusal(convert, tmp_path / "bad.csv", out, max_bad_rows=1)
     assert kept.read_text() == "years of work"
 
 
@@ -123,7 +131,9 @@ def test_a_conversion_returns_its_warnings(tmp_path):
 
 def test_scratch_is_cleared_after_a_kill_and_not_before(tmp_path):
     script = (
-        "import sys; from rowmill.components.system import files\n"
+        "import sys; from rowmill.components.storage import files\n"
+        "from rowmill.components.storage.atomic import atomic_writer\n"
+        "from rowmill.components.storage.scratch import scratch_folder\n"
         "with scratch_folder(sys.argv[1]) as folder, atomic_writer(sys.argv[1] + '/a.csv'):\n"
         "    files.write(folder + '/part', b'1'); print(flush=True); input()"
     )
@@ -171,7 +181,7 @@ def test_a_page_replaces_only_a_page_that_nobody_edited(run, tmp_path):
         assert page.read_bytes() == written and page.stat().st_mode & 0o777 == 0o600
     edited, without_hash = written.replace(b"<h1>", b"<h1>Draft "), written[: written.index(b"</html>") + 7]
     for mine in (GOOD.encode(), b"<!doctype html>\n<title>Mine</title>", edited, without_hash):
-        assert "the page would replace it" in refusal(write_report, run, write(page, mine))
+        assert "is not a page as Rowmill wrote it" in refusal(write_report, run, write(page, mine))
         assert page.read_bytes() == mine
 
 

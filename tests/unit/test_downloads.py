@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rowmill.components.storage import downloads, files
+from rowmill.components.storage import downloads
 from rowmill.pipeline.store import liveness
 
 CONTENT = random.Random(0).randbytes(20 << 20)
@@ -25,7 +25,9 @@ def opened(fetched):
         fetched.append(end - start)
         return CONTENT[start:end]
 
-    return lambda identity="a": io.BufferedReader(downloads.Download(downloads.Remote(identity, len(CONTENT), fetch)))
+    return lambda identity="a": io.BufferedReader(
+        downloads.RangeReader(downloads.RemoteObject(identity, len(CONTENT), fetch))
+    )
 
 
 def test_seeking_back_after_each_block_fetches_no_byte_twice(opened, fetched):
@@ -63,7 +65,7 @@ def test_a_heartbeat_outlasts_a_clouds_error(tmp_path, monkeypatch):
         if len(beats) == 3:
             third.set()
 
-    monkeypatch.setattr(files, "replace", replace)
+    monkeypatch.setattr(liveness, "write_atomically", replace)
     monkeypatch.setattr(liveness, "_RENEWAL_SECONDS", 0.001)
     with liveness.alive(str(tmp_path), patience=1):
         assert third.wait(30)

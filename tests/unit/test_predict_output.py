@@ -63,7 +63,7 @@ def test_an_empty_file_and_earlier_predictions_are_replaced_and_keep_their_mode(
 def test_any_other_file_is_left_alone_even_through_a_link(tmp_path, content):
     (link := tmp_path / "link").symlink_to(path := write(tmp_path / "mine.csv", content))
     for given in (path, link):
-        assert f"{given} exists, and is not predictions" in refusal(written, given)
+        assert f"{given} exists, and is not a file of predictions" in refusal(written, given)
     assert path.read_bytes() == content and sorted(os.listdir(tmp_path)) == ["link", "mine.csv"]
 
 
@@ -159,8 +159,8 @@ def test_the_input_is_refused_under_any_name_even_by_force(tmp_path):
 
 KILLED = """
 import os, sys
-from rowmill.pipeline.commands.prediction.output import Output
-with Output(sys.argv[1]).writer():
+from rowmill.pipeline.commands.predict.output import PredictionsOutput
+with PredictionsOutput(sys.argv[1]).writer():
     os.kill(os.getpid(), 9)
 """
 
@@ -186,7 +186,7 @@ def test_parquet_is_written_if_the_name_says_so_and_replaces_only_its_like(tmp_p
     found = written_as_parquet(path, (["=1+1"], pa.nulls(1)), (["b"], [2.5]))
     assert found == {"id": ["=1+1", "b"], "prediction": [None, 2.5]}
     pq.write_table(pq.read_table(path).slice(1), path)
-    assert "is not predictions as Rowmill wrote them" in refusal(written_as_parquet, path)
+    assert "is not a file of predictions as Rowmill wrote it" in refusal(written_as_parquet, path)
 
 
 def test_predictions_are_no_more_readable_than_their_data(tmp_path):

@@ -1,18 +1,37 @@
-"""Beam's file systems."""
+"""What Beam's file systems have in common and do not make public."""
 
-from typing import Any
+import os
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+Client = TypeVar("Client")
+_shared_clients: dict[Hashable, Any] = {}
 
 
 def has_file_system_options() -> bool:
-    """Whether this process has set any, or is a worker, which has those of its job."""
+    """Whether this process has set options for Beam's file systems, or is a worker, which has those of its job."""
     from apache_beam.io.filesystems import FileSystems
     from apache_beam.options.value_provider import RuntimeValueProvider
 
     return bool(FileSystems._pipeline_options or RuntimeValueProvider.runtime_options)
 
 
+def shared_client(build: Callable[[Any], Client], options: Any) -> Client:
+    """`build(options)`, which is called once for each process and set of options. Beam builds a client for each call.
+
+    `options` are Beam's `PipelineOptions`, or on a worker a dict.
+    """
+    options_key = options
+    if isinstance(options, dict):
+        options_key = tuple(sorted((name, repr(value)) for name, value in options.items()))
+    key = (build, options_key, os.getpid())
+    if key not in _shared_clients:
+        _shared_clients.setdefault(key, build(options))  # Another thread may have been faster.
+    return _shared_clients[key]
+
+
 def allow_empty_upload(file: Any) -> None:
-    """Beam uploads an empty file to S3 in no parts, and S3 wants one at least."""
+    """Fixes one of Beam's open uploads to S3. Beam would send an empty file in no parts, and S3 wants one."""
     uploader = file.raw._uploader
     finish = uploader.finish
 

@@ -12,11 +12,13 @@ from .. import files
 from ..globs import expand_glob
 
 
-class S3(filesystem.Filesystem):
+class TfxS3FileSystem(filesystem.Filesystem):
     """A folder exists while it holds a file, so making one does nothing."""
 
     SUPPORTED_SCHEMES = ("s3://",)
-    exists, remove, rmtree = map(staticmethod, (files.exists, files.remove, files.remove))
+    exists = staticmethod(files.exists)
+    remove = staticmethod(files.remove)
+    rmtree = staticmethod(files.remove)
     glob = staticmethod(expand_glob)
     mkdir = makedirs = staticmethod(lambda _: None)
 
@@ -24,17 +26,25 @@ class S3(filesystem.Filesystem):
     def open(name: str, mode: str = "r") -> Any:
         if "a" in mode:
             raise io.UnsupportedOperation(f"{name}: an object in a bucket cannot be appended to")
-        file = files.writer(name) if "w" in mode else files.reader(name)
-        return file if "b" in mode else io.TextIOWrapper(file, "utf-8", newline="")
+        if "w" in mode:
+            file = files.writer(name)
+        else:
+            file = files.reader(name)
+        if "b" in mode:
+            return file
+        return io.TextIOWrapper(file, "utf-8", newline="")
 
     @staticmethod
     def copy(src: str, dst: str, overwrite: bool = False) -> None:
-        files.link_or_copy(src, _free(dst, overwrite))
+        _check_target(dst, overwrite)
+        files.link_or_copy(src, dst)
 
     @staticmethod
     def rename(src: str, dst: str, overwrite: bool = False) -> None:
         for name, path in files.by_name(src).items():
-            files.rename(path, _free(os.path.join(dst, name).rstrip("/"), overwrite))
+            target = os.path.join(dst, name).rstrip("/")
+            _check_target(target, overwrite)
+            files.rename(path, target)
 
     @staticmethod
     def isdir(path: str) -> bool:
@@ -52,17 +62,18 @@ class S3(filesystem.Filesystem):
     def walk(top: str, topdown: bool = True, onerror: Any = None) -> Iterator[tuple[str, list[str], list[str]]]:
         names = files.by_name(top)
         folders = sorted({name.partition("/")[0] for name in names if "/" in name})
-        here = [(top, folders, [name for name in names if name and "/" not in name])]
-        yield from here if topdown else ()
+        file_names = [name for name in names if name and "/" not in name]
+        if topdown:
+            yield top, folders, file_names
         for folder in folders:
-            yield from S3.walk(os.path.join(top, folder), topdown)
-        yield from () if topdown else here
+            yield from TfxS3FileSystem.walk(os.path.join(top, folder), topdown)
+        if not topdown:
+            yield top, folders, file_names
 
 
-def _free(path: str, overwrite: bool) -> str:
+def _check_target(path: str, overwrite: bool) -> None:
     if not overwrite and files.is_file(path):
         raise FileExistsError(path)
-    return path
 
 
-filesystem_registry.DEFAULT_FILESYSTEM_REGISTRY.register(S3, priority=1)
+filesystem_registry.DEFAULT_FILESYSTEM_REGISTRY.register(TfxS3FileSystem, priority=1)

@@ -1,4 +1,4 @@
-"""Proves that a file of predictions is as Rowmill wrote it, by a hash that is kept outside it.
+"""Stores the proof that Rowmill wrote a file of predictions: its hash, which is kept outside it.
 
 A CSV has no room for a hash, and a mark inside a Parquet file survives an edit with pyarrow. So the hash is in an
 extended attribute, or in a hidden file beside the output where the file system has none, as in a bucket.
@@ -10,10 +10,11 @@ import re
 
 from ....components.storage import files
 from ....components.storage.atomic import write_atomically
+from ....components.storage.ownership import FileProof
 
 _ATTRIBUTE = "user.rowmill.sha256"
 _RECEIPT = re.compile(rb"[0-9a-f]{64}\n")
-_RECEIPT_BYTES = 65
+_RECEIPT_BYTES = 65  # A SHA-256 in hexadecimal, and a line end.
 
 
 def publish(draft: str, path: str) -> None:
@@ -21,21 +22,23 @@ def publish(draft: str, path: str) -> None:
     digest = files.sha256(draft)
     has_attribute = _set_attribute(draft, digest)
     files.rename(draft, path)
+    if has_attribute:
+        return
     receipt = _receipt_path(path)
-    if has_attribute or (files.exists(receipt) and not _receipt_digest(path)):  # That name is another file's.
+    if files.exists(receipt) and not _hash_in_receipt(path):  # A file of the user's has that name.
         return
     with contextlib.suppress(OSError):  # Its name may be too long. Without it, the next replacement needs --force.
         write_atomically(receipt, f"{digest}\n".encode())
 
 
-def is_unchanged_output(path: str) -> bool:
-    """Whether the file has the very bytes that `publish` put there."""
-    recorded = {_attribute(path), _receipt_digest(path)} - {""}
-    return bool(recorded) and files.sha256(path) in recorded
+def read_proofs(path: str) -> list[FileProof]:
+    """The hashes that `publish` has recorded for the file at `path`."""
+    digests = {_hash_in_attribute(path), _hash_in_receipt(path)}
+    return [FileProof(sha256=digest) for digest in digests if digest]
 
 
 def _set_attribute(path: str, digest: str) -> bool:
-    """Returns whether the file system took it."""
+    """Stores the hash as an extended attribute. Returns False if the file system has none."""
     if not files.is_local(path) or not hasattr(os, "setxattr"):
         return False
     try:
@@ -45,23 +48,25 @@ def _set_attribute(path: str, digest: str) -> bool:
     return True
 
 
-def _attribute(path: str) -> str:
+def _hash_in_attribute(path: str) -> str | None:
     if not files.is_local(path) or not hasattr(os, "getxattr"):
-        return ""
+        return None
     try:
         return os.getxattr(path, _ATTRIBUTE).decode(errors="replace")
     except OSError:
-        return ""
+        return None
+
+
+def _hash_in_receipt(path: str) -> str | None:
+    receipt = _receipt_path(path)
+    if not files.is_file(receipt) or files.size(receipt) != _RECEIPT_BYTES:
+        return None
+    content = files.read(receipt)
+    if not _RECEIPT.fullmatch(content):
+        return None
+    return content.decode().strip()
 
 
 def _receipt_path(path: str) -> str:
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name}.rowmill")
-
-
-def _receipt_digest(path: str) -> str:
-    receipt = _receipt_path(path)
-    if not files.is_file(receipt) or files.size(receipt) != _RECEIPT_BYTES:
-        return ""
-    content = files.read(receipt)
-    return content.decode().strip() if _RECEIPT.fullmatch(content) else ""
