@@ -1,1 +1,1 @@
-"""What the TFX components share: the base executor, artifact types, manifests and users' code."""
+"""What the TFX components share: the base executor, artifact types, manifests, users' code and the span cache."""

@@ -1,4 +1,4 @@
-"""Which of Rowmill's files and which libraries a step may run, as its imports say."""
+"""Finds the files of Rowmill and the libraries that a step may run, by following its imports."""
 
 import ast
 import functools
@@ -15,33 +15,42 @@ _PACKAGE = __name__.rsplit(".", 2)[0]
 
 @dataclass(frozen=True)
 class StepCode:
-    files: dict[str, str]  # Each one's SHA-256, by its path within `rowmill.components`.
+    """The code that is part of a step's cache key."""
+
+    files: dict[str, str]  # Each file's SHA-256, by its path within `rowmill.components`.
     libraries: frozenset[str]  # The top-level names of all else that they import.
 
     @property
     def sha256(self) -> str:
+        """One hash of all the files."""
         return fingerprint(self.files)
 
 
 def find_step_code(module: str) -> StepCode:
-    """Follows every import, those inside functions too."""
-    hashes, libraries, waiting = {}, set(), [module]
-    while waiting:
-        if not (name := waiting.pop()).startswith(_PACKAGE + "."):
+    """All that the module with this dotted name imports, directly or not, inside functions too. Nothing is run."""
+    hashes = {}
+    libraries = set()
+    pending = [module]
+    while pending:
+        name = pending.pop()
+        if not name.startswith(_PACKAGE + "."):
             libraries.add(name.partition(".")[0])
             continue
         stem = name.removeprefix(_PACKAGE + ".").replace(".", "/")
         for path in (f"{stem}.py", f"{stem}/__init__.py"):
             if path not in hashes and (_FOLDER / path).is_file():
-                hashes[path], imported = _read(path)
-                waiting += imported
-        waiting.append(name.rpartition(".")[0])  # Its package runs first. An imported name may also be no module.
+                hashes[path], imported = _hash_and_imports(path)
+                pending += imported
+        pending.append(name.rpartition(".")[0])  # Its package runs first. An imported name may also be no module.
     return StepCode(hashes, frozenset(libraries))
 
 
 @functools.cache  # A process keeps the code that it has loaded, whatever becomes of the files.
-def _read(path: str) -> tuple[str, list[str]]:
-    source, package, names = (_FOLDER / path).read_bytes(), ".".join([_PACKAGE, *path.split("/")[:-1]]), []
+def _hash_and_imports(path: str) -> tuple[str, list[str]]:
+    """A file's SHA-256, and the absolute dotted name of everything that it imports."""
+    source = (_FOLDER / path).read_bytes()
+    package = ".".join([_PACKAGE, *path.split("/")[:-1]])
+    names = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]

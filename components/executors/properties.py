@@ -1,22 +1,29 @@
-"""The custom properties through which a step's artifacts speak to whatever runs the graph."""
+"""The names of the custom properties that steps set on artifacts, for runners to read. Stores hold these names."""
 
 from collections.abc import Mapping
 from typing import Any
 
-MANIFEST, CONTENT_HASH = "manifest", "content_hash"
+# JSON: the `ArtifactManifest`.
+MANIFEST = "manifest"
+# The manifest's `content_hash`.
+CONTENT_HASH = "content_hash"
 # JSON: `RecordFields`.
 RECORD = "record"
-# JSON: a gate's reasons for saying no. The step succeeds and keeps its findings, and the run ends as rejected.
+# JSON: a list of a gate's failures. The step succeeds and keeps its findings, and the run ends as rejected.
 GATE_FAILURES = "refusal"
 # The execution property that names a folder which outlives a failed attempt, and is the same for the next.
 CHECKPOINTS = "checkpoints"
 # The content hash of the artifact that a verdict or a push is about.
 SUBJECT = "subject"
-# On anomalies and blessings: the gates' settings, and the content hashes of the baseline and of the examples.
-SETTINGS, COMPARED_WITH, EXAMPLES = "settings", "compared_with", "examples"
-# On a blessing: the content hash of its baseline's blessing.
+# On anomalies and blessings: the gates' settings.
+SETTINGS = "settings"
+# On anomalies and blessings: the content hash of the earlier statistics, or of the serving model.
+COMPARED_WITH = "compared_with"
+# On anomalies and blessings: the content hash of the examples.
+EXAMPLES = "examples"
+# On a blessing: the content hash of the serving model's blessing, which holds its training history.
 BASELINE_HISTORY = "baseline_experience"
-# On a blessing: the folder of its baseline's blessing.
+# On a blessing: the folder of the serving model's blessing.
 BASELINE_BLESSING = "baseline_blessing"
 # On a Model or a ModelBlessing whose folder is a version in a serving folder, which no step of this store has made.
 IMPORTED = "imported"
@@ -26,7 +33,7 @@ WHY_NOT_COMPARABLE = "obstacle"
 CONSTANTS_HASH = "constants_hash"
 # On the examples of a window, as JSON: the `SpanFacts` of the run that made them.
 SPANS = "spans"
-# On a part that a step keeps on the shelf: the name of the span that it is of.
+# On an entry of the span cache: the name of its span.
 SPAN_NAME = "span_name"
 
 
@@ -35,7 +42,9 @@ def set_properties(artifact: Any, given: Mapping[str, int | str]) -> None:
     for name, value in given.items():
         if name in (artifact.PROPERTIES or ()):
             setattr(artifact, name, value)
-        if name != "split_names":
-            (artifact.set_int_custom_property if isinstance(value, int) else artifact.set_string_custom_property)(
-                name, value
-            )
+        if name == "split_names":
+            continue
+        if isinstance(value, int):
+            artifact.set_int_custom_property(name, value)
+        else:
+            artifact.set_string_custom_property(name, value)

@@ -1,4 +1,4 @@
-"""Where a step keeps the parts of its work that outlast one execution, such as each span of a window."""
+"""The span cache, in which a step keeps its work on each span of a window, so that a new day costs only that day."""
 
 import contextlib
 import contextvars
@@ -15,59 +15,70 @@ ArtifactProperties = Mapping[str, int | str]
 
 @dataclass(frozen=True)
 class SpanCacheKey:
-    kind: Literal["Examples", "ExampleStatistics"]
-    identity: object  # As JSON: all that the part depends on besides the step's code.
-    labels: ArtifactProperties  # Properties that say which part it is. Its files do not depend on them.
+    """Says which entry a step wants."""
+
+    kind: Literal["Examples", "ExampleStatistics"]  # The entry's artifact type.
+    identity: object  # As JSON: all that its files depend on besides the step's code.
+    labels: ArtifactProperties  # Properties that say which span it is of. Its files do not depend on them.
 
 
 @dataclass(frozen=True)
 class SpanBuildResult:
-    properties: ArtifactProperties = field(default_factory=dict)
-    hashes: Mapping[str, str] = field(default_factory=dict)  # Of the files that were hashed as they were written.
+    """What a step reports when it has written a new entry."""
+
+    properties: ArtifactProperties = field(default_factory=dict)  # To set on the entry's artifact.
+    hashes: Mapping[str, str] = field(default_factory=dict)  # By name, of the files that it hashed while writing.
 
 
 @dataclass(frozen=True)
 class SpanCacheEntry:
+    """The stored result for one span."""
+
     folder: str
-    hashes: Mapping[str, str]  # Of all its files.
-    is_new: bool
+    hashes: Mapping[str, str]  # By name, of all its files.
+    is_new: bool  # It was built just now.
 
 
 class SpanCache(Protocol):
-    def get_or_build(self, wanted: SpanCacheKey, make: Callable[[str], SpanBuildResult]) -> SpanCacheEntry:
-        """One that was made before, or else what `make` writes to the empty folder that it is given."""
+    """A runner's store of entries."""
+
+    def get_or_build(self, key: SpanCacheKey, build: Callable[[str], SpanBuildResult], /) -> SpanCacheEntry:
+        """The entry for `key`. If there is none, `build` is called with an empty folder to write it to."""
 
     def digests(self, paths: Sequence[str]) -> list[str]:
-        """Of data files. It may remember that of a file which cannot have changed."""
+        """The hash of each data file. It may be remembered for a file that cannot have changed."""
 
 
 @dataclass
 class ScratchSpanCache:
-    """For a runner that keeps no parts: each is made anew, in a scratch folder."""
+    """A `SpanCache` for a runner that keeps nothing: it builds every entry anew, below a scratch `folder`."""
 
     folder: str
-    count: int = 0
+    count: int = 0  # Of the entries so far.
 
-    def get_or_build(self, wanted: SpanCacheKey, make: Callable[[str], SpanBuildResult]) -> SpanCacheEntry:
+    def get_or_build(self, key: SpanCacheKey, build: Callable[[str], SpanBuildResult], /) -> SpanCacheEntry:
+        """Always builds."""
         self.count += 1
-        made = make(folder := os.path.join(self.folder, str(self.count)))
-        return SpanCacheEntry(folder, ArtifactManifest.of(folder, made.hashes).hashes, True)
+        folder = os.path.join(self.folder, str(self.count))
+        result = build(folder)
+        return SpanCacheEntry(folder, ArtifactManifest.of(folder, result.hashes).hashes, is_new=True)
 
     digests = staticmethod(digests)
 
 
-_lent: contextvars.ContextVar[SpanCache | None] = contextvars.ContextVar("shelf", default=None)
+_current: contextvars.ContextVar[SpanCache | None] = contextvars.ContextVar("span_cache", default=None)
 
 
 @contextlib.contextmanager
-def using_span_cache(shelf: SpanCache) -> Iterator[None]:
-    """TFX passes an executor only text and artifacts, so a launcher hands over its shelf this way."""
-    token = _lent.set(shelf)
+def using_span_cache(cache: SpanCache) -> Iterator[None]:
+    """Makes `cache` the `current_span_cache`. TFX itself passes an executor only text and artifacts."""
+    token = _current.set(cache)
     try:
         yield
     finally:
-        _lent.reset(token)
+        _current.reset(token)
 
 
 def current_span_cache(scratch: str) -> SpanCache:
-    return _lent.get() or ScratchSpanCache(os.path.join(scratch, "parts"))
+    """The launcher's cache, or under a stock TFX runner one that lasts only as long as the folder `scratch`."""
+    return _current.get() or ScratchSpanCache(os.path.join(scratch, "parts"))

@@ -12,54 +12,54 @@ from typing import Any
 from ..system.errors import ConfigError
 from .user_modules import SourceModule, UserCode, find_module
 
+_MAX_ERROR_CHARACTERS = 400  # Of an exception's text in a message. TensorFlow's can run to pages.
+
 
 @dataclass(frozen=True)
 class UserFunction:
+    """A reference to a function of the user's. Creating one opens no file."""
+
     reference: str  # A module that was restored from a run's record is named as `folder/package.module:function`.
     key: str  # The config key that names it.
-    default_name: str = ""  # Or else the key's last part.
-
-    @property
-    def _parts(self) -> tuple[str, str]:
-        module, colon, function = self.reference.rpartition(":")
-        return (module, function) if colon else (self.reference, self.default_name or self.key.rpartition(".")[2])
+    default_name: str = ""  # For a reference with no colon. If this is empty too, the key's last part is the name.
 
     @property
     def name(self) -> str:
-        return self._parts[1]
+        """The function's name."""
+        _, colon, name = self.reference.rpartition(":")
+        if colon:
+            return name
+        return self.default_name or self.key.rpartition(".")[2]
 
     @property
     def module_name(self) -> str:
-        """Empty for a file that is run by its path."""
-        place = self._parts[0]
-        return "" if place.endswith(".py") else os.path.basename(place)
+        """`package.module`, or empty for a file that is run by its path."""
+        if self._location.endswith(".py"):
+            return ""
+        return os.path.basename(self._location)
 
     @property
     def path(self) -> str:
-        return self._module().path
-
-    def _module(self) -> SourceModule:
-        place = self._parts[0]
-        importlib.invalidate_caches()  # A file may be newer than Python's listing of its folder.
-        module = find_module(self.module_name, os.path.dirname(place)) if self.module_name else None
-        if module and module.is_file:
-            return module
-        if not os.path.isfile(place):
-            raise ConfigError(f"{self.key}: there is no {place}. Give file.py:function or package.module:function.")
-        return SourceModule.at("", place)
+        """The file that holds the function. Raises `ConfigError` if there is none."""
+        return self._find_module().path
 
     def code(self) -> UserCode:
         """The file that holds the function, and the user's own modules that it imports, as they are now."""
-        return UserCode(self._module())
+        return UserCode(self._find_module())
 
     def sha256(self) -> str:
+        """One hash of all of `code`."""
         return self.code().sha256
 
     def load(self) -> Callable[..., Any]:
+        """Runs the file as it is now, unless that was done already, and returns the function. Raises `ConfigError`."""
         code = self.code()
         code.activate()
         try:
-            module = importlib.import_module(code.main.name) if code.main.name else _execute(code)
+            if code.main.name:
+                module = importlib.import_module(code.main.name)
+            else:
+                module = _execute(code)
         except Exception as error:
             raise self.as_config_error(error) from None
         function = getattr(module, self.name, None)
@@ -68,18 +68,37 @@ class UserFunction:
         return function
 
     def as_config_error(self, error: Exception) -> ConfigError:
-        """The error as one line that points into the user's files."""
-        paths = {module.path for module in self.code().modules.values()}
-        places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+        """An error that the function raised, as one line that names the deepest place in the user's files."""
+        user_paths = {module.path for module in self.code().modules.values()}
+        frames = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
         if isinstance(error, SyntaxError):
-            places.append((error.filename or self.path, error.lineno))
-        lines = [f"{path}, line {line}" for path, line in places if path in paths and line]
-        where = lines[-1] if lines else self.path
-        what = f"{type(error).__name__}: {str(error).strip()[:400]}"
-        return ConfigError(f"{where}: {what} ({self.key}). Mend the function.")
+            frames.append((error.filename or self.path, error.lineno))
+        place = self.path
+        for path, line in frames:
+            if path in user_paths and line:
+                place = f"{path}, line {line}"
+        problem = f"{type(error).__name__}: {str(error).strip()[:_MAX_ERROR_CHARACTERS]}"
+        return ConfigError(f"{place}: {problem} ({self.key}). Fix the function.")
+
+    @property
+    def _location(self) -> str:
+        """The reference without the function's name."""
+        return self.reference.rsplit(":", 1)[0]
+
+    def _find_module(self) -> SourceModule:
+        location = self._location
+        importlib.invalidate_caches()  # A file may be newer than Python's listing of its folder.
+        if self.module_name:
+            module = find_module(self.module_name, os.path.dirname(location))
+            if module and module.is_file:
+                return module
+        if not os.path.isfile(location):
+            raise ConfigError(f"{self.key}: there is no {location}. Give file.py:function or package.module:function.")
+        return SourceModule.at("", location)
 
 
 def _execute(code: UserCode) -> ModuleType:
+    """Runs a file that has no module name, once for each version of its sources."""
     name = f"rowmill_user_{code.sha256[:16]}"
     if name not in sys.modules:
         sys.modules[name] = ModuleType(name)  # TFX's `@component` looks for it there as it runs.

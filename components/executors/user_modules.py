@@ -24,6 +24,8 @@ _STARTED = time.time()  # A module that the caller imported counts as edited onl
 
 @dataclass(frozen=True)
 class SourceModule:
+    """A Python module as it is on disk, or a package that is only a folder."""
+
     name: str  # Empty for a file that is run by its path.
     path: str  # Of its source, or of the folder of a package that has no `__init__.py`.
     source: bytes
@@ -31,26 +33,34 @@ class SourceModule:
 
     @classmethod
     def at(cls, name: str, path: str) -> "SourceModule":
-        is_package = bool(name) and os.path.basename(path) == "__init__.py"
-        return cls(name, path, Path(path).read_bytes(), (os.path.dirname(path),) if is_package else ())
+        """Reads the module `name` from the file at `path`."""
+        source = Path(path).read_bytes()
+        if name and os.path.basename(path) == "__init__.py":
+            return cls(name, path, source, (os.path.dirname(path),))
+        return cls(name, path, source)
 
     @property
     def package(self) -> str:
-        """The top-level one."""
+        """The name of its top-level package, or its own if it is in none."""
         return self.name.partition(".")[0]
 
     @property
     def is_file(self) -> bool:
+        """False for a package that has no `__init__.py`."""
         return self.path not in self.folders
 
     @property
     def sha256(self) -> str:
+        """The hash of its source."""
         return hashlib.sha256(self.source).hexdigest()
 
     @property
     def relative_path(self) -> str:
-        """From the folder that holds its top-level package."""
-        return self.name.replace(".", "/") + ("/__init__.py" if self.folders else ".py")
+        """Its source's path within `root`."""
+        stem = self.name.replace(".", "/")
+        if self.folders:
+            return f"{stem}/__init__.py"
+        return f"{stem}.py"
 
     @property
     def root(self) -> str:
@@ -64,7 +74,7 @@ class UserCode:
     def __init__(self, main: SourceModule) -> None:
         self.main = main
         self.modules = {main.name: main}
-        self._imports: dict[str, set[str]] = {}
+        self._imports: dict[str, set[str]] = {}  # By module, the names that it imports.
         self._is_library = bool(main.name) and _is_installed(main)
         folders = [main.root]
         waiting = [main]
@@ -73,12 +83,13 @@ class UserCode:
             folders += _folders_added_by(module)
             self._imports[module.name] = set(_imported_names(module))
             for name in sorted(self._imports[module.name] - self.modules.keys()):
-                imported = next(filter(None, (find_module(name, folder) for folder in folders)), None)
+                imported = _find_in_first_folder(name, folders)
                 if imported and self._follows(imported):
                     self.modules[name] = imported
                     waiting.append(imported)
 
     def _follows(self, module: SourceModule) -> bool:
+        """Whether an imported module counts as part of this code."""
         if self._is_library:
             return module.package == self.main.package
         return not _is_installed(module)
@@ -89,20 +100,25 @@ class UserCode:
 
     @property
     def imported(self) -> list[SourceModule]:
-        """The files to record besides the main one, by name. An installed package's are not recorded."""
-        return [] if self._is_library else self._other_files
+        """The modules to record besides the main one, sorted by name. An installed package's are not recorded."""
+        if self._is_library:
+            return []
+        return self._other_files
 
     @property
     def sha256(self) -> str:
-        """Of all the sources, wherever they lie. With no imported ones, it is the main file's own."""
+        """One hash of all the sources, whatever their folders. If none is imported, it is the main file's hash."""
         hashes = {module.name: module.sha256 for module in self._other_files}
-        return fingerprint([self.main.sha256, hashes]) if hashes else self.main.sha256
+        if not hashes:
+            return self.main.sha256
+        return fingerprint([self.main.sha256, hashes])
 
     def activate(self) -> None:
         """Makes `import` give these modules. Python forgets each that it imported from other sources."""
         if _FINDER not in sys.meta_path:
             sys.meta_path.insert(0, _FINDER)
-        for name in [name for name, module in _FINDER.modules.items() if not os.path.exists(module.path)]:
+        deleted = [name for name, module in _FINDER.modules.items() if not os.path.exists(module.path)]
+        for name in deleted:
             del _FINDER.modules[name], _FINDER.states[name]
             _forget(name)
         for name, module in self.modules.items():
@@ -110,14 +126,19 @@ class UserCode:
                 continue
             needed = self._needed_by(name)
             state = fingerprint({other.path: other.sha256 for other in needed})
-            is_current = _FINDER.states[name] == state if name in _FINDER.states else _was_imported(module, needed)
+            if name in _FINDER.states:
+                is_current = _FINDER.states[name] == state
+            else:
+                is_current = _was_imported(module, needed)
             if not is_current:
                 _forget(name)
-            _FINDER.modules[name], _FINDER.states[name] = module, state
+            _FINDER.modules[name] = module
+            _FINDER.states[name] = state
 
     def _needed_by(self, name: str) -> list[SourceModule]:
         """The module and all that it imports: it may hold values from any of them."""
-        reached, waiting = {name}, [name]
+        reached = {name}
+        waiting = [name]
         while waiting:
             new = (self._imports.get(waiting.pop(), set()) & self.modules.keys()) - reached
             reached |= new
@@ -126,40 +147,66 @@ class UserCode:
 
 
 def find_module(name: str, folder: str | None = None) -> SourceModule | None:
-    """The source that has this name, without running any. `folder` goes before Python's path, but for libraries."""
+    """The source of the module with this dotted name, or None. Nothing is run.
+
+    A module in `folder` wins over one on Python's path, unless that one is an installed library.
+    """
     parent, _, last = name.rpartition(".")
     if parent:
         package = find_module(parent, folder)
-        return _in_folders(name, last, package.folders) if package else None
+        if not package:
+            return None
+        return _find_in_folders(name, last, package.folders)
+
+    on_path = None
     spec = _spec_on_path(name)
-    if spec and spec.origin and not spec.origin.endswith(".py"):  # Built in, or compiled.
-        return None
-    on_path = _module_of(spec) if spec else None
-    beside = _in_folders(name, name, (folder,)) if folder else None
-    if not beside or (on_path and _is_installed(on_path)):
+    if spec:
+        if spec.origin and not spec.origin.endswith(".py"):  # Built in, or compiled.
+            return None
+        on_path = _module_of(spec)
+    in_folder = None
+    if folder:
+        in_folder = _find_in_folders(name, name, (folder,))
+
+    if not in_folder or (on_path and _is_installed(on_path)):
         return on_path
-    if beside.is_file or not on_path:
-        return beside
+    if in_folder.is_file or not on_path:
+        return in_folder
     if on_path.is_file:
         return on_path
-    return SourceModule(name, beside.path, b"", beside.folders + on_path.folders)
+    return SourceModule(name, in_folder.path, b"", in_folder.folders + on_path.folders)  # One namespace package.
+
+
+def _find_in_first_folder(name: str, folders: list[str]) -> SourceModule | None:
+    for folder in folders:
+        module = find_module(name, folder)
+        if module:
+            return module
+    return None
 
 
 def _module_of(spec: ModuleSpec) -> SourceModule | None:
-    if spec.origin:
-        return SourceModule.at(spec.name, spec.origin) if os.path.isfile(spec.origin) else None
-    folders = tuple(spec.submodule_search_locations or ())
-    return SourceModule(spec.name, folders[0], b"", folders) if folders else None
+    if not spec.origin:
+        return _namespace_package(spec.name, tuple(spec.submodule_search_locations or ()))
+    if os.path.isfile(spec.origin):
+        return SourceModule.at(spec.name, spec.origin)
+    return None
 
 
-def _in_folders(name: str, stem: str, folders: tuple[str, ...]) -> SourceModule | None:
+def _find_in_folders(name: str, stem: str, folders: tuple[str, ...]) -> SourceModule | None:
+    """The module `name`, whose file or folder is called `stem`, as Python would find it in `folders`."""
     places = [os.path.join(folder, stem) for folder in folders]
     for place in places:
         for path in (os.path.join(place, "__init__.py"), f"{place}.py"):
             if os.path.isfile(path):
                 return SourceModule.at(name, path)
-    namespace = tuple(filter(os.path.isdir, places))
-    return SourceModule(name, namespace[0], b"", namespace) if namespace else None
+    return _namespace_package(name, tuple(place for place in places if os.path.isdir(place)))
+
+
+def _namespace_package(name: str, folders: tuple[str, ...]) -> SourceModule | None:
+    if not folders:
+        return None
+    return SourceModule(name, folders[0], b"", folders)
 
 
 def _spec_on_path(name: str) -> ModuleSpec | None:
@@ -183,15 +230,21 @@ def _is_installed(module: SourceModule) -> bool:
 
 
 def _was_installed_in(folder: Path, package: str) -> bool:
+    """Whether an installer put the top-level `package` in `folder`."""
     if folder.name in ("site-packages", "dist-packages"):
         return True
-    libraries = importlib.metadata.distributions(path=[str(folder)])
-    records = (library.read_text("RECORD") or "" for library in libraries)
-    return any(line.startswith((f"{package}/", f"{package}.")) for record in records for line in record.splitlines())
+    for library in importlib.metadata.distributions(path=[str(folder)]):
+        installed_files = (library.read_text("RECORD") or "").splitlines()
+        if any(line.startswith((f"{package}/", f"{package}.")) for line in installed_files):
+            return True
+    return False
 
 
 def _folders_added_by(module: SourceModule) -> list[str]:
-    """Those that its first lines put on `sys.path`. Of its imports, only the standard library's are run."""
+    """The folders that the module's top-level statements put on `sys.path`.
+
+    To find out, it runs those statements and the assignments before them. Of imports, it runs the standard library's.
+    """
     if b"sys.path" not in module.source:
         return []
     statements: list[ast.stmt] = []
@@ -204,7 +257,8 @@ def _folders_added_by(module: SourceModule) -> list[str]:
     namespace = {"__file__": module.path, "__name__": module.name}
     try:
         for statement in statements:
-            if _changes_path(statement) or isinstance(statement, ast.Assign | ast.AnnAssign) or _is_standard(statement):
+            is_assignment = isinstance(statement, ast.Assign | ast.AnnAssign)
+            if _changes_path(statement) or is_assignment or _is_standard_import(statement):
                 with contextlib.suppress(Exception):  # It needs a statement that was left out.
                     exec(compile(ast.Module([statement], []), module.path, "exec"), namespace)
         return [os.path.abspath(folder) for folder in sys.path if folder not in original]
@@ -216,7 +270,7 @@ def _changes_path(statement: ast.stmt) -> bool:
     return not isinstance(statement, ast.FunctionDef | ast.ClassDef) and "sys.path" in ast.unparse(statement)
 
 
-def _is_standard(statement: ast.stmt) -> bool:
+def _is_standard_import(statement: ast.stmt) -> bool:
     """Whether it imports from the standard library."""
     if isinstance(statement, ast.ImportFrom) and statement.level:
         return False
@@ -225,20 +279,26 @@ def _is_standard(statement: ast.stmt) -> bool:
 
 
 def _imported_names(module: SourceModule) -> Iterator[str]:
-    """Each with its packages, which run first. A name that is imported from a module may be no module itself."""
-    package = module.name if module.folders else module.name.rpartition(".")[0]
+    """The dotted names that the module imports, and the packages above each, which run first.
+
+    A name that is imported from a module may be no module itself.
+    """
+    package = module.name
+    if not module.folders:
+        package = module.name.rpartition(".")[0]
     names = [package]
     with contextlib.suppress(SyntaxError, ValueError):  # Running it will say what is wrong.
         for node in ast.walk(ast.parse(module.source)):
             with contextlib.suppress(ImportError):  # A relative import outside a package.
                 names += _names_in(node, package)
-    for name in filter(None, names):
+    for name in names:
         parts = name.split(".")
         if all(part.isidentifier() for part in parts):
             yield from (".".join(parts[:length]) for length in range(1, len(parts) + 1))
 
 
 def _names_in(node: ast.AST, package: str) -> list[str]:
+    """The dotted names that one node imports, if any. A relative import starts from `package`."""
     if isinstance(node, ast.Import):
         return [alias.name for alias in node.names]
     if isinstance(node, ast.ImportFrom):
@@ -259,6 +319,7 @@ def _was_imported(module: SourceModule, needed: list[SourceModule]) -> bool:
 
 
 def _forget(name: str) -> None:
+    """Makes the next import of a module run its source again."""
     forgotten = sys.modules.pop(name, None)
     parent, _, last = name.rpartition(".")
     if forgotten and getattr(sys.modules.get(parent), last, None) is forgotten:
@@ -266,14 +327,14 @@ def _forget(name: str) -> None:
 
 
 class _Loader(SourceFileLoader):
-    """Uses no `.pyc` file, which hides an edit that keeps the size and comes within a second."""
+    """Loads a module without its `.pyc` file, which hides an edit that keeps the size and comes within a second."""
 
     def get_code(self, fullname: str) -> Any:
         return self.source_to_code(self.get_data(self.path), self.path)
 
 
 class _Finder:
-    """Stays in `sys.meta_path`, as a function may import a module long after it was loaded."""
+    """Finds the activated modules. It stays in `sys.meta_path`, as a function may import one much later."""
 
     def __init__(self) -> None:
         self.modules: dict[str, SourceModule] = {}

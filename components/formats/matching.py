@@ -1,4 +1,7 @@
-"""The tables with which the transform graph and the weights' programs match a nearly alike category."""
+"""The tables with which the transform graph and the weights' programs match a category that is written differently.
+
+A value's loose key is its text after the character foldings of records/matching.py. Values with the same key match.
+"""
 
 from ..records.matching import foldings_for, loose_keys
 from .preprocessing import FIRST_VALUE_ROW, CategoricalInput, Preprocessing, TokenBag
@@ -8,12 +11,12 @@ FINGERPRINT_MODULUS = 2**40
 
 
 def rows_by_key(part: CategoricalInput | TokenBag) -> dict[str, int]:
-    """For each loose key that only one of the part's values has, that value's row within the part."""
+    """For each loose key that only one value has, that value's embedding row, counted from the input's first."""
     return {key: FIRST_VALUE_ROW + index for key, index in loose_keys(part.values).items()}
 
 
 def loosely_matched_inputs(fitted: Preprocessing) -> list[CategoricalInput | TokenBag]:
-    """The categories of text and the bags of categories. Words of a text are folded in their own way."""
+    """The text categories and the bags of categories, if loose matching is on. Words are folded in their own way."""
     if not fitted.matches_loosely:
         return []
     texts = {feature.name for feature in fitted.inputs if feature.type == "text"}
@@ -22,13 +25,13 @@ def loosely_matched_inputs(fitted: Preprocessing) -> list[CategoricalInput | Tok
 
 
 def alphabet_of(part: CategoricalInput | TokenBag) -> set[str]:
-    """The characters of the part's loose keys."""
+    """The characters that occur in an input's loose keys."""
     if isinstance(part, CategoricalInput) and part.method == "hash":
         return set(part.alphabet)
     return set().union(*loose_keys(part.values))
 
 
 def foldings_of(fitted: Preprocessing) -> dict[str, str]:
-    """What each character folds to, of those that can be in a cell that matches. Some stay as they are."""
+    """For each character that can be in a matching cell, what it folds to. Some fold to themselves."""
     alphabet = set[str]().union(*map(alphabet_of, loosely_matched_inputs(fitted)))
     return foldings_for(alphabet)

@@ -11,41 +11,49 @@ from ..storage import files
 from .document import Document
 
 Tensors = dict[tuple[str, str], np.ndarray]  # By layer and weight, in the model's order.
-_VALUES = "weights.float32"
+_VALUES_FILE = "weights.float32"  # Every tensor's numbers, little-endian, in the order of the layers' weights.
 
 
 class LayerWeight(TypedDict):
+    """One tensor of a layer."""
+
     name: str
     shape: list[int]
-    file: NotRequired[str]  # Among exported weights, that of its matrix.
+    file: NotRequired[str]  # In exported weights, the path of its CSV matrix.
 
 
 @with_config(ConfigDict(extra="allow"))
 class LayerDescription(TypedDict):
-    """Further keys are the arguments that change what it computes, such as `activation`."""
+    """One layer. Further keys are the arguments that change what it computes, such as `activation`."""
 
     name: str
-    type: str
-    inputs: list[str]
-    shape: list[int | None]
+    type: str  # Its class's name.
+    inputs: list[str]  # The names of the layers that feed it.
+    shape: list[int | None]  # Of its output, without the batch's dimension.
     weights: list[LayerWeight]
 
 
 class NetworkDescription(Document):
+    """A model's graph of layers."""
+
     FILE = "network.json"
 
-    name: str
+    name: str  # The model's.
     layers: list[LayerDescription]
-    outputs: list[str]
+    outputs: list[str]  # The names of the output layers.
 
     def save_with(self, tensors: Tensors, folder: str) -> None:
+        """Writes this description, and beside it the `tensors`, which must be in its order."""
         self.save(folder)
-        files.write(os.path.join(folder, _VALUES), b"".join(one.astype("<f4").tobytes() for one in tensors.values()))
+        content = b"".join(tensor.astype("<f4").tobytes() for tensor in tensors.values())
+        files.write(os.path.join(folder, _VALUES_FILE), content)
 
     def tensors_in(self, folder: str) -> Tensors:
-        tensors, values = {}, np.frombuffer(files.read(os.path.join(folder, _VALUES)), "<f4")
+        """The read-only float32 tensors that `save_with` wrote to `folder`."""
+        remaining = np.frombuffer(files.read(os.path.join(folder, _VALUES_FILE)), "<f4")
+        tensors = {}
         for layer in self.layers:
             for weight in layer["weights"]:
-                own, values = np.split(values, [math.prod(weight["shape"])])
-                tensors[layer["name"], weight["name"]] = own.reshape(weight["shape"])
+                values, remaining = np.split(remaining, [math.prod(weight["shape"])])
+                tensors[layer["name"], weight["name"]] = values.reshape(weight["shape"])
         return tensors

@@ -1,4 +1,4 @@
-"""A serving folder: its numbered versions, and the mark in each that says which model it is."""
+"""A serving folder: its numbered versions, and the marker in each that says which model it is."""
 
 import os
 from dataclasses import dataclass
@@ -14,37 +14,39 @@ SAVED_MODEL_FILE = "saved_model.pb"
 
 
 class ManualPush(BaseModel):
-    """A person's push. It lies in the version itself, so that neither can exist without the other."""
+    """A rollback or a promotion. It is stored in the version itself, so that neither can exist without the other."""
 
     kind: Literal["rollback", "promotion"]
-    run_id: str
-    time: str
-    reason: str = ""
+    run_id: str  # The run whose model was pushed.
+    time: str  # When it was pushed.
+    reason: str = ""  # As the person gave it.
     withdrawn: list[str] = []  # The content hashes of the models that it took out of service.
 
 
 class PushMarker(Document):
-    """A version's mark. It has all that the next run needs to judge the version, even with no store."""
+    """What Rowmill adds to a version that it pushes: enough for a run to compare with it, even with no store."""
 
     FILE = "assets.extra/pushed.json"
 
-    model: str  # Its content hash.
-    sizes: dict[str, int] = {}  # Of its files.
-    decision: ManualPush | None = None
-    run_id: str | None = None  # Whose Evaluator blessed it.
-    name: str | None = None  # Of the runs that it belongs to.
-    experience: TrainingHistory | None = None  # As in its blessing.
+    model: str  # The model's content hash.
+    sizes: dict[str, int] = {}  # By name, the size of each of its files.
+    decision: ManualPush | None = None  # Set if a person pushed it.
+    run_id: str | None = None  # The run whose Evaluator blessed it.
+    name: str | None = None  # The `name` of the runs that it belongs to.
+    experience: TrainingHistory | None = None  # Its training history, as in its blessing.
 
 
 def read_training_history(folder: str) -> TrainingHistory | None:
-    """That of a ModelBlessing's folder or of a version, if it has any."""
+    """The training history in a ModelBlessing's folder or in a version's, or None if it has none."""
     if TrainingHistory.is_in(folder):
         return TrainingHistory.load(folder)
-    mark = _mark_in(folder)
-    return mark.experience if mark else None
+    marker = _read_marker(folder)
+    if not marker:
+        return None
+    return marker.experience
 
 
-def _mark_in(folder: str) -> PushMarker | None:
+def _read_marker(folder: str) -> PushMarker | None:
     try:
         return PushMarker.load(folder)
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -53,51 +55,76 @@ def _mark_in(folder: str) -> PushMarker | None:
 
 @dataclass(frozen=True)
 class PushedVersion:
+    """A numbered folder in a serving folder."""
+
     number: int
     folder: str
     mark: PushMarker | None  # None if Rowmill did not push it.
 
     @classmethod
     def at(cls, folder: str) -> "PushedVersion":
-        return cls(int(os.path.basename(folder)), folder, _mark_in(folder))
+        """Reads the version in `folder`, whose name is its number."""
+        return cls(int(os.path.basename(folder)), folder, _read_marker(folder))
 
     @property
     def model(self) -> str:
-        return self.mark.model if self.mark else ""
+        """The model's content hash. Empty without a marker."""
+        if not self.mark:
+            return ""
+        return self.mark.model
 
     @property
     def name(self) -> str | None:
-        return self.mark.name if self.mark else None
+        """The `name` of the runs that it belongs to, if that is known."""
+        if not self.mark:
+            return None
+        return self.mark.name
 
     @property
     def decision(self) -> ManualPush | None:
-        return self.mark.decision if self.mark else None
+        """The rollback or promotion that made it, if a person pushed it."""
+        if not self.mark:
+            return None
+        return self.mark.decision
 
     @property
     def run_id(self) -> str | None:
-        return self.decision.run_id if self.decision else self.mark.run_id if self.mark else None
+        """The run that its model came from, if that is known."""
+        if not self.mark:
+            return None
+        if self.mark.decision:
+            return self.mark.decision.run_id
+        return self.mark.run_id
 
     def is_whole(self) -> bool:
-        """As far as its mark tells. This asks for each file."""
-        sizes = self.mark.sizes if self.mark else {}
+        """Whether it has a graph, and every file that its marker lists has the listed size. Each takes a request."""
+        if self.mark and not self._has_files(self.mark.sizes):
+            return False
+        return files.is_file(os.path.join(self.folder, SAVED_MODEL_FILE))
+
+    def _has_files(self, sizes: dict[str, int]) -> bool:
         try:
-            is_complete = all(files.size(os.path.join(self.folder, name)) == size for name, size in sizes.items())
+            return all(files.size(os.path.join(self.folder, name)) == size for name, size in sizes.items())
         except (FileNotFoundError, NotADirectoryError):
             return False
-        return is_complete and files.is_file(os.path.join(self.folder, SAVED_MODEL_FILE))
 
 
 def version_folders(destination: str) -> dict[int, str]:
-    """By number, the lowest first. They may not be whole."""
-    names = {name.partition("/")[0] for name in files.by_name(destination) if "/" in name}
-    return {int(name): os.path.join(destination, name) for name in sorted(filter(str.isdecimal, names), key=int)}
+    """The numbered folders in a serving folder, by number, the lowest first. They may be incomplete."""
+    folder_names = {name.partition("/")[0] for name in files.by_name(destination) if "/" in name}
+    numbers = [name for name in folder_names if name.isdecimal()]
+    return {int(name): os.path.join(destination, name) for name in sorted(numbers, key=int)}
 
 
 def list_versions(destination: str) -> list[PushedVersion]:
+    """The versions in a serving folder, the lowest first. They may be incomplete."""
     return list(files.parallel_map(PushedVersion.at, list(version_folders(destination).values()), destination))
 
 
 def find_serving_version(destination: str) -> PushedVersion | None:
-    """The version that a model server answers with: the highest that is whole."""
-    found = map(PushedVersion.at, reversed(version_folders(destination).values()))
-    return next((version for version in found if version.is_whole()), None)
+    """The version that a model server uses: the highest that is complete. None if there is none."""
+    for folder in reversed(version_folders(destination).values()):
+        version = PushedVersion.at(folder)
+        if version.is_whole():
+            return version
+    return None

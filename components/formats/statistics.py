@@ -7,25 +7,33 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from ..storage import files
 
-PLAIN_HISTOGRAM, LOG_HISTOGRAM = "report_histogram", "report_log_histogram"  # A number has one, as a custom statistic.
-CELLS_HIDDEN = "cells_hidden"  # The custom statistic of a column of ids or names, of which there are only counts.
+# The names of Rowmill's custom statistics. A numeric feature has one of the two histograms.
+PLAIN_HISTOGRAM = "report_histogram"
+LOG_HISTOGRAM = "report_log_histogram"
+CELLS_HIDDEN = "cells_hidden"  # Marks a column of ids or names, of which there are only counts.
 
 
 def statistics_file(folder: str, split: str) -> str:
+    """The path of a split's statistics in an ExampleStatistics artifact."""
     return os.path.join(folder, f"Split-{split}", "FeatureStats.pb")
 
 
 def write_statistics(statistics: Any, folder: str, split: str) -> None:
+    """Writes a split's `DatasetFeatureStatisticsList`. Equal statistics give equal bytes."""
     files.write(statistics_file(folder, split), statistics.SerializeToString(deterministic=True))
 
 
 def read_statistics(folder: str, split: str) -> Any:
     """A `DatasetFeatureStatisticsList` of one dataset, or None if the split is absent or has no rows."""
     path = statistics_file(folder, split)
-    found = statistics_pb2.DatasetFeatureStatisticsList.FromString(files.read(path) if files.exists(path) else b"")
-    return found if found.datasets and found.datasets[0].num_examples else None
+    if not files.exists(path):
+        return None
+    statistics = statistics_pb2.DatasetFeatureStatisticsList.FromString(files.read(path))
+    if not statistics.datasets or not statistics.datasets[0].num_examples:
+        return None
+    return statistics
 
 
 def span_folder(folder: str, index: int) -> str:
-    """Where a window's statistics keep those of its span `index`, whose rows are described as the one split `all`."""
+    """The folder, in a window's statistics, for those of its span `index`. It has the one split `all`."""
     return os.path.join(folder, f"Span-{index}")

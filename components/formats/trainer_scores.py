@@ -1,4 +1,4 @@
-"""What the Trainer scored, in a form that the Evaluator can hold the exported model to."""
+"""The Trainer's scores, `scores.json`, with which the Evaluator checks that the exported model predicts the same."""
 
 from typing import Literal
 
@@ -9,7 +9,10 @@ from .evaluation import Metrics
 
 
 class ScoreChecksums(TypedDict):
-    """Unlike a logarithmic loss or an accuracy, `errors` and `means` barely move with the last bit of an output."""
+    """A summary of one split's predictions.
+
+    Unlike a logarithmic loss or an accuracy, `errors` and `means` barely move with the last bit of an output.
+    """
 
     rows: int
     metrics: Metrics  # To quote in a message.
@@ -18,13 +21,13 @@ class ScoreChecksums(TypedDict):
 
 
 class TrainerScores(Document):
-    """It lies in the Model artifact. A model with no held-out rows has those of the training split."""
+    """Stored in the Model artifact. A model with no held-out rows has the scores of the training split."""
 
     FILE = "scores.json"
 
-    splits: dict[str, ScoreChecksums] = {}
-    learned_from_eval: bool = False
-    own_metrics: list[str] = []  # Those of `train.metrics` that take the name of a built-in one, and its place.
+    splits: dict[str, ScoreChecksums] = {}  # By the split's name.
+    learned_from_eval: bool = False  # Whether the model was trained on the eval rows too, in folds.
+    own_metrics: list[str] = []  # The metrics of `train.metrics` that have the name of a built-in one, and replace it.
     directions: dict[str, Literal["higher", "lower"] | None] = {}  # Which way each of `train.metrics` is better.
-    leakage: str = ""  # How copies of training rows flatter the held-out scores, if they do.
-    missed_aim: str = ""  # How the threshold falls short of `evaluate.decision`, if it does.
+    leakage: str = ""  # The warning about duplicate leakage into the held-out rows. Empty if there is none.
+    missed_aim: str = ""  # The warning that the threshold falls short of `evaluate.decision`, or empty.

@@ -31,7 +31,7 @@ def without_retired_keys(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def execution_properties(properties: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy without retired keys. A pipeline that a stock TFX runner compiled holds sections there, as JSON."""
+    """A step's execution properties without retired keys. A compiled pipeline holds sections there, as JSON."""
     upgraded = dict(properties)
     for key in RETIRED_KEYS:
         section, retired = key.split(".")
@@ -59,19 +59,25 @@ def commit_of(environment: Mapping[str, Any], resolved_config: Mapping[str, Any]
 def implied_settings(resolved_config: Mapping[str, Any], task: str | None) -> dict[str, Any]:
     """By dotted key, what 0.1.0 did for a run that left the key unset, where this release would choose or refuse.
 
-    `task` is the one that the run trained for, if it came so far.
+    `task` is the one that the run trained for, or None if it ended before that.
     """
     data, split, model, evaluate = (resolved_config[name] for name in ("data", "split", "model", "evaluate"))
     settings: dict[str, Any] = {}
     if not evaluate.get("gates"):
-        settings["evaluate.gates"] = "strict" if data.get("window") else "warn"
+        if data.get("window"):
+            settings["evaluate.gates"] = "strict"
+        else:
+            settings["evaluate.gates"] = "warn"
     has_shares = any(split.get(name) is not None for name in ("train", "eval", "test"))
     has_rule = any(split.get(name) for name in ("key", "column", "files", "time"))
     if not has_shares and not has_rule:
         settings["split.train"] = 0.8  # A share asks for a split at random.
     has_one_label = isinstance(data["label"], str) or len(data["label"]) == 1
     if task and has_one_label and not model.get("task"):
-        settings["model.task"] = "regression" if task == "regression" else "classification"
+        if task == "regression":
+            settings["model.task"] = "regression"
+        else:
+            settings["model.task"] = "classification"
     return settings
 
 
@@ -79,6 +85,7 @@ def implied_settings(resolved_config: Mapping[str, Any], task: str | None) -> di
 
 
 def is_whole_file_hash(digest: str) -> bool:
+    """Whether a recorded hash is the plain SHA-256 of a file, and not one over its ranges."""
     return "-" not in digest
 
 
@@ -91,9 +98,10 @@ def digest_like(path: str, recorded: str, digests: Callable[[list[str]], list[st
 
 def can_compare_hashes(first: Sequence[Mapping[str, Any]], second: Sequence[Mapping[str, Any]]) -> bool:
     """False if two runs' input files have the same sizes but were hashed in different ways."""
-    sizes = [[file["bytes"] for file in inputs] for inputs in (first, second)]
-    ways = [[is_whole_file_hash(file["sha256"]) for file in inputs] for inputs in (first, second)]
-    return sizes[0] != sizes[1] or ways[0] == ways[1]
+    if [file["bytes"] for file in first] != [file["bytes"] for file in second]:
+        return True
+    pairs = zip(first, second, strict=True)
+    return all(is_whole_file_hash(left["sha256"]) == is_whole_file_hash(right["sha256"]) for left, right in pairs)
 
 
 # Models

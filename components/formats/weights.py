@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from typing import BinaryIO
 
 import numpy as np
 from pydantic import JsonValue
@@ -15,117 +16,143 @@ from .network import LayerDescription, Tensors
 from .preprocessing import Preprocessing
 from .spreadsheet import ESCAPED_PREFIXES, csv_line, escape_formula
 
-WEIGHTS_FILE, WEIGHTS_HEADER = "weights.csv", b"layer,weight,index,value"
+WEIGHTS_FILE = "weights.csv"
+WEIGHTS_HEADER = b"layer,weight,index,value"
 _ROW = np.dtype([("layer", object), ("weight", object), ("index", object), ("value", np.float64)])
 _UNDO = "Remove one leading ' from any cell that starts with one. Numbers are never escaped."
 
 
 class LabelOutputs(TypedDict):
+    """One label's share of the model's outputs."""
+
     name: str
     task: str
-    outputs: int
+    outputs: int  # How many of the outputs are this label's.
 
 
 class WeightsManifest(Document):
-    """The fields from `task` on are left out for a model that Rowmill's Trainer did not make."""
+    """Describes exported weights. The fields from `task` on are left out unless Rowmill's Trainer made the model."""
 
     FILE = "manifest.json"
     VERSION = 4
     OMITTED_IF_NONE = ("note", "task", "label", "labels", "preprocessing", "learned_from_eval")
 
     layers: list[LayerDescription]
-    outputs: list[str]
+    outputs: list[str]  # The names of the output layers.
+    # How names are kept from running as formulas in a spreadsheet.
     escaping: JsonValue = {"prefix": "'", "before": list(ESCAPED_PREFIXES), "undo": _UNDO}
-    self_contained: bool
+    self_contained: bool  # Whether the exported files are enough to compute a prediction.
     note: str | None = None
     task: str | None = None
-    label: str | None = None
+    label: str | None = None  # The name of the first label.
     labels: list[LabelOutputs] | None = None
     preprocessing: Preprocessing | None = None
-    learned_from_eval: bool | None = None  # In folds.
+    learned_from_eval: bool | None = None  # Whether the model was trained on the eval rows too, in folds.
 
 
 def write_weights(layers: list[LayerDescription], tensors: Tensors, folder: str) -> None:
-    """Gives each weight of `layers` its `file`. Nine digits read back to the same float32, even by way of a float64."""
+    """Writes weights.csv and a CSV matrix for each tensor. It sets the `file` of each weight in `layers`."""
     with files.writer(os.path.join(folder, WEIGHTS_FILE)) as table:
         table.write(WEIGHTS_HEADER + b"\n")
-        for name, weight in ((layer["name"], own) for layer in layers for own in layer["weights"]):
-            names = name, weight["name"]
-            values, lead = np.atleast_1d(tensors[names]), csv_line(map(escape_formula, names))
-            weight["file"] = "matrices/" + re.sub(r"[^\w.-]", "_", ".".join(names)) + ".csv"
-            with files.writer(os.path.join(folder, weight["file"])) as matrix:
-                for index in np.ndindex(*values.shape[:-1]):
-                    spelled = [f"{value:.9g}" for value in values[index].tolist()]
-                    start = lead + "," + "".join(f"{at}:" for at in index)
-                    table.write("".join(f"{start}{at},{value}\n" for at, value in enumerate(spelled)).encode())
-                    matrix.write((",".join(spelled) + "\n").encode())
+        for layer in layers:
+            for weight in layer["weights"]:
+                names = (layer["name"], weight["name"])
+                weight["file"] = "matrices/" + re.sub(r"[^\w.-]", "_", ".".join(names)) + ".csv"
+                with files.writer(os.path.join(folder, weight["file"])) as matrix:
+                    _write_tensor(names, np.atleast_1d(tensors[names]), table, matrix)
+
+
+def _write_tensor(names: tuple[str, str], tensor: np.ndarray, table: BinaryIO, matrix: BinaryIO) -> None:
+    """Writes a line to `table` for each number, and a line to `matrix` for each run along the last axis."""
+    name_cells = csv_line(map(escape_formula, names))
+    for leading_index in np.ndindex(*tensor.shape[:-1]):
+        # Nine digits read back to the same float32, even by way of a float64.
+        cells = [f"{value:.9g}" for value in tensor[leading_index].tolist()]
+        line_start = name_cells + "," + "".join(f"{position}:" for position in leading_index)
+        table.write("".join(f"{line_start}{position},{cell}\n" for position, cell in enumerate(cells)).encode())
+        matrix.write((",".join(cells) + "\n").encode())
 
 
 def weights_file(given: str) -> str:
-    """`given`, or the weights.csv in that folder."""
-    return inside if files.exists(inside := os.path.join(given, WEIGHTS_FILE)) else given
+    """The weights.csv in the folder `given` if there is one, and otherwise `given` itself."""
+    inside = os.path.join(given, WEIGHTS_FILE)
+    if files.exists(inside):
+        return inside
+    return given
 
 
 def read_weight_rows(path: str) -> np.ndarray:
     """A record for each number, with the fields `layer`, `weight`, `index` and `value`. Raises `ValueError`."""
     with io.TextIOWrapper(files.reader(path), "utf-8-sig") as file:
         header = [name.strip('"') for name in file.readline().strip().split(",")]
-        places = [header.index(name) for name in _ROW.names or ()]
-        rows = np.loadtxt(file, _ROW, comments=None, delimiter=",", quotechar='"', usecols=places, ndmin=1)
+        positions = [header.index(name) for name in _ROW.names or ()]
+        rows = np.loadtxt(file, _ROW, comments=None, delimiter=",", quotechar='"', usecols=positions, ndmin=1)
     for column in ("layer", "weight"):
         rows[column] = [name.removeprefix("'") for name in rows[column]]
     return rows
 
 
 def read_tensors(path: str) -> Tensors:
-    """The rows may be in any order, and none may be missing. Raises `ValueError`."""
-    rows, tensors = read_weight_rows(path), Tensors()
+    """The float32 tensors of a weights.csv. Its rows may be in any order. Raises `ValueError` if one is missing."""
+    rows = read_weight_rows(path)
+    tensors = Tensors()
     for layer, weight in dict.fromkeys(zip(rows["layer"], rows["weight"], strict=True)):
-        own = rows[(rows["layer"] == layer) & (rows["weight"] == weight)]
-        places = np.loadtxt(own["index"], np.int64, delimiter=":", ndmin=2)
-        if np.prod(shape := places.max(axis=0) + 1) != len(own):
-            raise ValueError(f"{layer}.{weight} has {len(own):,} rows for the shape {shape.tolist()}")
-        values = tensors[layer, weight] = np.full(shape, np.nan, np.float32)
-        values[tuple(places.T)] = own["value"]
-        if not np.isfinite(values).all():
+        tensor_rows = rows[(rows["layer"] == layer) & (rows["weight"] == weight)]
+        indices = np.loadtxt(tensor_rows["index"], np.int64, delimiter=":", ndmin=2)
+        shape = indices.max(axis=0) + 1
+        if np.prod(shape) != len(tensor_rows):
+            raise ValueError(f"{layer}.{weight} has {len(tensor_rows):,} rows for the shape {shape.tolist()}")
+        tensor = np.full(shape, np.nan, np.float32)
+        tensor[tuple(indices.T)] = tensor_rows["value"]
+        if not np.isfinite(tensor).all():
             raise ValueError(f"{layer}.{weight} lacks a number")
+        tensors[layer, weight] = tensor
     return tensors
 
 
 class WarmStartWeights:
-    """The weights that `train.start_from` names."""
+    """The weights.csv that `train.start_from` names, and the manifest beside it, if any. Raises `ConfigError`."""
 
     def __init__(self, given: str) -> None:
         self.path = weights_file(given)
         self._folder = os.path.dirname(self.path)
+        self._manifest_path = os.path.join(self._folder, WeightsManifest.FILE)
         if not files.is_file(self.path):
             raise ConfigError(f"train.start_from: there is no {given}. Give an exported weights.csv, or a run.")
 
     def hashes(self) -> list[str]:
-        paths = self.path, os.path.join(self._folder, WeightsManifest.FILE)
-        return [files.sha256(path) for path in paths if files.exists(path)]
-
-    def _manifest(self) -> WeightsManifest | None:
-        try:
-            return WeightsManifest.load(self._folder) if WeightsManifest.is_in(self._folder) else None
-        except (ValueError, AttributeError, TypeError):
-            path = os.path.join(self._folder, WeightsManifest.FILE)
-            raise ConfigError(
-                f"train.start_from: {path} is not as it was exported. Copy it again, or remove it."
-            ) from None
+        """The SHA-256 of weights.csv, and then of the manifest if there is one."""
+        return [files.sha256(path) for path in (self.path, self._manifest_path) if files.exists(path)]
 
     def preprocessing(self) -> Preprocessing | None:
-        """None for a weights.csv that lies alone."""
-        return manifest.preprocessing if (manifest := self._manifest()) else None
+        """The transform that the weights were trained with. None without a manifest."""
+        manifest = self._read_manifest()
+        if not manifest:
+            return None
+        return manifest.preprocessing
 
     def learned_from_eval(self) -> bool:
-        return bool((manifest := self._manifest()) and manifest.learned_from_eval)
+        """Whether the manifest says that the weights were trained on eval rows too."""
+        manifest = self._read_manifest()
+        return bool(manifest and manifest.learned_from_eval)
 
     def tensors(self) -> Tensors:
+        """Every tensor of the file, of which there is at least one."""
         try:
-            if not (tensors := read_tensors(self.path)):
+            tensors = read_tensors(self.path)
+            if not tensors:
                 raise ValueError("it has no rows")
         except ValueError as error:
             problem = f"{self.path} is no whole weights.csv: {str(error).strip()[:200]}"
             raise ConfigError(f"train.start_from: {problem}. Give it as it was exported.") from None
         return tensors
+
+    def _read_manifest(self) -> WeightsManifest | None:
+        if not WeightsManifest.is_in(self._folder):
+            return None
+        try:
+            return WeightsManifest.load(self._folder)
+        except (ValueError, AttributeError, TypeError):
+            raise ConfigError(
+                f"train.start_from: {self._manifest_path} is not as it was exported. Copy it again, or remove it."
+            ) from None

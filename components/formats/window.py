@@ -13,6 +13,8 @@ from .document import Document
 
 @dataclass(frozen=True)
 class Span:
+    """One part of a window's data, such as one day's."""
+
     name: str  # Of its file or folder, without the extensions: `2026-03-01`, `dt=2026-03-01`, `span-9`.
     number: int  # The `span` property: the number in its name, or as in TFX its date's days since 1970.
     day: str  # The date in its name as `2026-03-01`, or empty.
@@ -20,14 +22,15 @@ class Span:
     rows: int
     columns: list[str]  # The window's features that it has, even if they are empty there.
     shards: list[str]  # The window's files that hold its rows, in any split. No file holds rows of two spans.
-    unhashed: list[str] = field(default_factory=list)  # As in `Examples`.
+    unhashed: list[str] = field(default_factory=list)  # As in `ExamplesMetadata`.
 
     def is_named(self, given: str) -> bool:
+        """Whether the user's text `given` is this span's name, with any extensions, or its date or its number."""
         return is_named(given, self.name, self.day, self.number)
 
 
 class SpanFacts(TypedDict):
-    """In the record of a run."""
+    """What a run's record says of one span."""
 
     name: str
     rows: int
@@ -36,30 +39,34 @@ class SpanFacts(TypedDict):
 
 
 class SpanSample(Document):
-    """Describes the rows in `RECORDS` beside it, which are drawn from all of a span's splits. The counts are exact."""
+    """Describes a sample of a span's rows, from all its splits, which is in the file `RECORDS` beside this one."""
 
     FILE = "sample.json"
     RECORDS: ClassVar[str] = "sample.tfrecord"
 
     features: list[Feature]
-    rows: int
-    missing: dict[str, int]
+    rows: int  # In the whole span.
+    missing: dict[str, int]  # By feature, how many rows of the whole span have no value.
     period: tuple[float, float] | None = None  # The first and the last value of `split.time`.
 
 
 class Window(Document):
+    """The spans that an `Examples` artifact was assembled from."""
+
     FILE = "window.json"
 
     spans: list[Span]  # The oldest first.
     missing: list[str] = []  # The days or numbers between them that have no span.
-    cutoffs: dict[str, float] = {}  # Of a time split: where eval and test begin, in seconds or the column's numbers.
+    # For a split by time: where eval and test begin, in seconds or the column's numbers.
+    cutoffs: dict[str, float] = {}
 
 
 def is_named(given: str, name: str, day: str, number: int) -> bool:
-    """Whether the user means this span: by its name, with any extensions, or by its date or its number."""
-    return re.sub(r"(\.[A-Za-z]\w*)*/?$", "", given) == name or given in (name, day or str(number))
+    """Whether the user's text `given` means the span with this name, date and number. It may have extensions."""
+    without_extensions = re.sub(r"(\.[A-Za-z]\w*)*/?$", "", given)
+    return without_extensions == name or given in (name, day or str(number))
 
 
 def sample_folder(folder: str, index: int) -> str:
-    """Where a window keeps a `SpanSample` of its span `index`."""
+    """The folder, in a window's examples, for the `SpanSample` of its span `index`."""
     return os.path.join(folder, f"Sample-{index}")

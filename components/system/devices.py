@@ -8,13 +8,15 @@ from importlib import metadata
 
 
 def available_cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @functools.cache
 def prepare_cuda() -> None:
-    """Call it before TensorFlow's first operation, which settles the devices for good, and would take all their memory.
+    """Lets TensorFlow find the GPUs, and stops it from taking all their memory. Call it before its first operation.
 
     TensorFlow 2.21 does not look in the folder where its own extra installs cuSOLVER, and without it ignores every GPU.
     A library that is already loaded is found by its name.

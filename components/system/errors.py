@@ -18,9 +18,10 @@ class ConfigError(RowmillError):
 
 
 class NoColumnError(ConfigError):
-    """The config key `key` gives a `name` that no column has."""
+    """The config names a column that the data does not have."""
 
-    key = name = ""
+    key = ""  # The config key.
+    name = ""  # The name that it gives.
 
 
 class StepError(ConfigError):
@@ -44,10 +45,11 @@ class NoRowsError(DataError):
 
 
 class GateError(RowmillError):
-    """A check that the user asked for said no."""
+    """A gate rejected the data or the model."""
 
     exit_code = 3
 
 
 def changed_while_read(path: str) -> DataError:
+    """The error for an input file that was written to during the run."""
     return DataError(f"{path} changed while it was read. Run again once nothing writes to it.")

@@ -1,4 +1,4 @@
-"""What a step tells whoever is watching: its guesses, its warnings and how far it has come."""
+"""The events by which a step reports its guesses, its warnings and its progress to any listeners."""
 
 import contextlib
 import logging
@@ -22,7 +22,9 @@ class TransientNote(Note):
 
 @dataclass(frozen=True)
 class Progress:
-    action: str
+    """How much of a long piece of work is done."""
+
+    action: str  # What the display calls the work.
     done: float
     total: float
     unit: str  # "bytes" or "rows"
@@ -30,8 +32,10 @@ class Progress:
 
 @dataclass(frozen=True)
 class EpochFinished:
+    """One epoch of training has ended."""
+
     number: int
-    of: int
+    of: int  # How many epochs there can be.
     metrics: dict[str, float]
     rows_per_second: float
 
@@ -45,14 +49,18 @@ class ColumnsFound:
 
 @dataclass(frozen=True)
 class StepStarted:
+    """The runner has begun a step."""
+
     name: str
 
 
 @dataclass(frozen=True)
 class StepFinished:
+    """A step has ended without an error."""
+
     name: str
     seconds: float
-    cached: bool
+    cached: bool  # Its outputs were reused, and it did not run.
 
 
 Event = Note | Progress | EpochFinished | ColumnsFound | StepStarted | StepFinished
@@ -72,24 +80,31 @@ def listening(listener: Callable[[Event], None]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def gathered_notes() -> Iterator[list[Note]]:
+    """Gives a list to which every note is added. Other listeners still get the notes."""
     notes: list[Note] = []
-    with listening(lambda event: notes.append(event) if isinstance(event, Note) else None):
+
+    def gather(event: Event) -> None:
+        if isinstance(event, Note):
+            notes.append(event)
+
+    with listening(gather):
         yield notes
 
 
 @contextlib.contextmanager
 def withheld_notes() -> Iterator[list[Note]]:
-    """Gathers notes that nobody else hears. Other events pass."""
-    others, notes = _listeners[:], list[Note]()
+    """Like `gathered_notes`, but the earlier listeners do not get the notes. They still get other events."""
+    others = list(_listeners)
+    notes: list[Note] = []
 
-    def sort(event: Event) -> None:
+    def withhold(event: Event) -> None:
         if isinstance(event, Note):
             notes.append(event)
             return
         for listener in others:
             listener(event)
 
-    _listeners[:] = [sort]
+    _listeners[:] = [withhold]
     try:
         yield notes
     finally:
@@ -97,15 +112,21 @@ def withheld_notes() -> Iterator[list[Note]]:
 
 
 def emit(event: Event) -> None:
+    """Sends an event to every listener. If there is none, a note is logged."""
     if isinstance(event, Note) and not _listeners:  # In someone else's pipeline, the log is the only screen.
-        _log.log(logging.WARNING if event.warning else logging.INFO, escape_controls(event.text))
+        if event.warning:
+            _log.warning(escape_controls(event.text))
+        else:
+            _log.info(escape_controls(event.text))
     for listener in list(_listeners):
         listener(event)
 
 
 def note(text: str) -> None:
+    """Shows a guess or a fact."""
     emit(Note(text))
 
 
 def warn(text: str) -> None:
+    """Shows a warning."""
     emit(Note(text, warning=True))

@@ -7,7 +7,7 @@ from .errors import ConfigError
 
 
 def physical_gpus() -> list[Any]:
-    """Listing them takes none of their memory."""
+    """TensorFlow's `PhysicalDevice` for each GPU. Listing them takes none of their memory."""
     import tensorflow as tf
 
     prepare_cuda()
@@ -15,6 +15,7 @@ def physical_gpus() -> list[Any]:
 
 
 def check_device(wanted: str) -> None:
+    """Raises `ConfigError` if `wanted`, the value of `train.device`, is a GPU and there is none."""
     if not physical_gpus() and wanted == "gpu":
         raise ConfigError(
             "train.device is gpu, and TensorFlow sees no GPU. Run `rowmill doctor` to learn why, "

@@ -10,13 +10,17 @@ def producer_of(tensor: Any) -> tuple[Any, Any]:
 
 
 def last_call(layer: Any) -> Any:
-    """It has `input_tensors` and `output_tensors`. A layer taken out of a Sequential has an earlier call there."""
+    """The layer's latest call, which has `input_tensors` and `output_tensors`.
+
+    A layer that was taken out of a Sequential also has an earlier call, in that model.
+    """
     return layer._inbound_nodes[-1]
 
 
 def count_calls(layer: Any, model: Any) -> int:
     """How often a functional model calls the layer."""
-    return sum(node.operation is layer for nodes in getattr(model, "_nodes_by_depth", {}).values() for node in nodes)
+    calls_by_depth = getattr(model, "_nodes_by_depth", {})
+    return sum(call.operation is layer for calls in calls_by_depth.values() for call in calls)
 
 
 def build_from_batch(model: Any, batch: Any) -> None:
@@ -35,5 +39,5 @@ def keep_in_archive(archive: Any, **functions: Any) -> None:
 
 
 def keep_trials_in(oracle: Any, folder: str) -> None:
-    """Lets an oracle work without a Tuner around it."""
+    """Gives a KerasTuner oracle a folder for its trials, so that it works without a Tuner around it."""
     oracle._set_project_dir(folder, "trials")

@@ -4,4 +4,5 @@ from typing import Any
 
 
 def get_run(client: Any, run_id: str, seconds: int) -> Any:
+    """Like `client.get_run`, but gives up after `seconds`."""
     return client._run_api.run_service_get_run(run_id=run_id, _request_timeout=seconds)

@@ -6,24 +6,31 @@ import re
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """TensorFlow, Beam, HDF5 and SQLite each report it in their own way."""
+    """Whether the error reports a full disk or quota. TensorFlow, Beam, HDF5 and SQLite each have their own class."""
     return any(sign in str(error) for sign in (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full"))
 
 
 def is_store_busy(error: Exception) -> bool:
-    """Two first runs get in each other's way as ML Metadata creates its tables."""
+    """Whether ML Metadata failed because of another process, as when two first runs both create its tables."""
     return bool(re.search("locked|concurrent|Deadlock|already exist", str(error)))
 
 
 def is_job_cancelled(error: Exception) -> bool:
+    """Whether a Beam job failed because it was cancelled."""
     return "CANCELLED" in str(error).partition(":")[0]
 
 
 def needs_later_glibc(error: Exception) -> bool:
+    """Whether an import failed because the system's glibc is too old."""
     return "GLIBC" in str(error)
 
 
 def raised_on_worker(error: Exception, kind: type[Exception]) -> str:
-    """The message of an exception of this class, which a runner hands back as part of a traceback's text."""
-    found = re.findall(rf"\b{kind.__name__}: ([^\n]*?\.)(?: \[while|$)", str(error), re.MULTILINE)
-    return found[-1] if found else ""
+    """The message of the last exception of the class `kind` in a Beam runner's error, or empty if it has none.
+
+    A runner hands back a worker's exception only as the text of a traceback.
+    """
+    messages = re.findall(rf"\b{kind.__name__}: ([^\n]*?\.)(?: \[while|$)", str(error), re.MULTILINE)
+    if not messages:
+        return ""
+    return messages[-1]

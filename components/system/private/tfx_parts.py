@@ -15,7 +15,7 @@ from tfx.types.artifact import Artifact, ArtifactState
 
 
 def compile_for_run(pipeline: Any, run_id: str) -> Any:
-    """Does what a stock runner does first, which includes packing each `module_file` as a wheel in the root."""
+    """The pipeline's IR for one run. Like a stock runner, it first packs each `module_file` as a wheel in the root."""
     for component in pipeline.components:
         if isinstance(component, BaseComponent):
             component._resolve_pip_dependencies(pipeline.pipeline_info.pipeline_root)
@@ -36,45 +36,55 @@ class Launcher(launcher.Launcher):
         super().__init__(self.node, self._handle, compiled.pipeline_info, compiled.runtime_spec, self.spec, driver)
 
     def before(self, info: Any, execution: Any) -> dict[str, list[Artifact]] | None:
-        """Called with the inputs resolved. Outputs that it returns take the place of running the executor."""
+        """A hook that is called once the inputs are resolved. If it returns outputs, the executor does not run."""
         return None
 
     def around(self, info: Any, execute: Any) -> Any:
-        """Returns the `ExecutorOutput` of `execute(info)`."""
+        """A hook around the executor. It returns the `ExecutorOutput` of `execute(info)`."""
         return execute(info)
 
     def join_context(self, kind: str, name: str) -> Any:
+        """Adds this execution to a context, which is created if need be, and returns that. Call it in a hook."""
         with self._handle as handle:
-            self._contexts.append(context := context_lib.register_context_if_not_exists(handle, kind, name))
+            context = context_lib.register_context_if_not_exists(handle, kind, name)
+        self._contexts.append(context)
         return context
 
     def begin_part(self, node: str) -> Any:
-        """Registers an execution within this one's run, as if of another `node`."""
+        """Registers and returns a further execution in this one's run, as if the graph had a node called `node`."""
+        names = {spec.type.name: spec.name.field_value.string_value for spec in self.node.contexts.contexts}
+        names["node"] = f"{names['pipeline']}.{node}"
         with self._handle as handle:
-            own = {spec.type.name: spec.name.field_value.string_value for spec in self.node.contexts.contexts}
-            names = own | {"node": f"{own['pipeline']}.{node}"}
-            self._part = [context_lib.register_context_if_not_exists(handle, *context) for context in names.items()]
-            return execution_publish_utils.register_execution(handle, self.node.node_info.type, self._part)
+            self._part_contexts = [
+                context_lib.register_context_if_not_exists(handle, kind, name) for kind, name in names.items()
+            ]
+            return execution_publish_utils.register_execution(handle, self.node.node_info.type, self._part_contexts)
 
     def finish_part(self, execution: Any, key: str, artifact: Artifact) -> None:
-        """Gives the `artifact` its id."""
-        execution.last_known_state, artifact.state = execution.COMPLETE, ArtifactState.PUBLISHED
+        """Completes the execution of the last `begin_part`, with `artifact` as its output `key`. That gets its id."""
+        execution.last_known_state = execution.COMPLETE
+        artifact.state = ArtifactState.PUBLISHED
         with self._handle as handle:
-            execution_lib.put_execution(handle, execution, self._part, output_artifacts={key: [artifact]})
+            execution_lib.put_execution(handle, execution, self._part_contexts, output_artifacts={key: [artifact]})
 
     def outputs_of(self, execution_id: int) -> dict[str, list[Artifact]]:
+        """An execution's output artifacts, by key."""
         with self._handle as handle:
             return execution_lib.get_output_artifacts(handle, execution_id)
 
     def artifacts(self, ids: Sequence[int]) -> list[Artifact]:
+        """The artifacts with these ids, as TFX's classes."""
         with self._handle as handle:
             return list(artifact_lib.get_artifacts_by_ids(handle, ids))
 
     def _prepare_execution(self) -> Any:
         prepared = super()._prepare_execution()
         self._contexts: list[Any] = prepared.contexts
+        if not prepared.is_execution_needed:
+            return prepared
         execution = prepared.execution_metadata
-        if prepared.is_execution_needed and (outputs := self.before(prepared.execution_info, execution)) is not None:
+        outputs = self.before(prepared.execution_info, execution)
+        if outputs is not None:
             with self._handle as handle:
                 execution_publish_utils.publish_cached_executions(handle, prepared.contexts, [execution], [outputs])
             prepared.is_execution_needed = False
@@ -86,7 +96,7 @@ class Launcher(launcher.Launcher):
 
 def upstream_of(nodes: Sequence[Any]) -> dict[str, set[str]]:
     """By id, the nodes that each must wait for. TFX itself works this out only as it makes a pipeline of them."""
-    found = {node.id: {other.id for other in node.upstream_nodes} for node in nodes}
+    upstream = {node.id: {other.id for other in node.upstream_nodes} for node in nodes}
     for source, target in enumerate_implicit_dependencies(nodes, dsl_context_registry.get()):
-        found[target.id].add(source.id)
-    return found
+        upstream[target.id].add(source.id)
+    return upstream
