@@ -13,18 +13,17 @@ from typing_extensions import TypedDict
 
 from ...components.executors import properties
 from ...components.executors.manifests import ArtifactManifest
-from ...components.storage import files
+from ...components.storage import files, ownership
 from ...components.system import events
 from ...components.system.errors import ConfigError
 from ...components.system.wording import format_list
-from ..config.dotted_keys import value_at
 from ..running import checkpoints, recovery
 from ..store import python_inputs, retention, runs
 from ..store.record import Run, RunSummary, now
 from ..store.root import Store, string_property
 
-_KEEP = 10
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DEFAULT_KEEP = 10  # Runs of each name, when neither --keep nor --older-than is given.
+_AGE_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 class FreedFolder(TypedDict):
@@ -41,182 +40,253 @@ class GcResult(TypedDict):
 
 
 def free_runs(store: Store, keep: int | None, older_than: str | None, name: str | None, dry_run: bool) -> GcResult:
-    """A run is freed only if each rule that is given lets it go."""
-    cutoff = _cutoff(older_than) if older_than else None
-    everything, own = _listed(store, name, dry_run)
-    records = {run.run_id: runs.load_run(run.run_id, store) for run in everything}
-    old = {run.run_id: records[run.run_id] for run in _old(own, keep, cutoff)}
-    kept = [run for run in records.values() if run.run_id not in old and not run.freed]
+    """Deletes the files that only old runs need, and reports them. With `dry_run` it only reports.
 
-    uris = {output["artifact_id"]: output["uri"] for run in old.values() for output in run.outputs.values()}
-    uris |= _spans(old.values(), store)
-    ended = {run.run_id for run in everything if run.status != "running"}
-    needed = (
-        _needed(kept, uris)
-        | _claimed(records.keys() - ended, store)
-        | retention.always_kept(list(records.values()), store)
-    )
-    needed |= _spans(kept, store).keys()
-    artifacts = [one for one in store.artifacts(uris.keys() - needed) if _may_go(one, uris[one.id], store)]
-    if not dry_run:
-        artifacts = _withdraw(artifacts, ended, store)
+    A run is old if it meets every rule that is given: it is not among the newest `keep` of its name, it is
+    `older_than` an age such as `30d`, and it has the `name`.
+    """
+    cutoff = None
+    if older_than:
+        cutoff = _parse_cutoff(older_than)
+    summaries = _list_runs(store, dry_run)
+    records = {run.run_id: runs.load_run(run.run_id, store) for run in summaries}
+    old_ids = _old_run_ids(_candidates(summaries, name, store), keep, cutoff)
+    old = [records[run_id] for run_id in old_ids]
+    kept = [run for run in records.values() if run.run_id not in old_ids and not run.freed]
+    ended_ids = {run.run_id for run in summaries if run.status != "running"}
 
-    left = [
-        folder for folder, owner in checkpoints.folder_owners(store).items() if owner in old and store.holds(folder)
-    ]
-    doomed = {uris[artifact.id]: _written(artifact, uris[artifact.id]) for artifact in artifacts}
-    doomed |= {
-        folder: paths
-        for folder in left
-        if (paths := sorted({*_inside(folder)} & {*checkpoints.checkpoint_files(folder)}))
-    }
-    doomed |= {path: [path] for path in python_inputs.unneeded_inputs(old.values(), kept, store)}
-    freed = _sized(doomed)
-    ids = {artifact.id for artifact in artifacts}
-    touched = [
-        run for run in old.values() if not run.freed or ids & {*retention.artifact_ids(run), *_spans([run], store)}
-    ]
+    needed_ids = _artifacts_used_by(records.keys() - ended_ids, store)
+    needed_ids |= retention.always_kept(list(records.values()), store)
+    artifacts = _unneeded_artifacts(old, kept, needed_ids, store)
     if not dry_run:
-        _remove(doomed, {uris[artifact.id]: artifact for artifact in artifacts}, touched, store)
+        artifacts = _withdraw_from_cache(artifacts, ended_ids, store)
+
+    to_delete = {folder: _unchanged_files(artifact, folder) for folder, artifact in artifacts}
+    to_delete |= _checkpoint_files(old_ids, store)
+    to_delete |= {path: [path] for path in python_inputs.unneeded_inputs(old, kept, store)}
+    freed = _measure(to_delete)
+    affected = _affected_runs(old, {artifact.id for _, artifact in artifacts}, store)
+    if not dry_run:
+        _delete(to_delete, dict(artifacts), affected, store)
     return {
         "dry_run": dry_run,
-        "runs": [run.run_id for run in touched],
+        "runs": [run.run_id for run in affected],
         "kept_runs": [run.run_id for run in kept],
         "freed": freed,
         "bytes": sum(folder["bytes"] for folder in freed),
     }
 
 
-def _listed(store: Store, name: str | None, dry_run: bool) -> tuple[list[RunSummary], list[RunSummary]]:
-    """All the runs of the store, and those of them that may be freed."""
+# Which runs are old
+
+
+def _parse_cutoff(age: str) -> datetime.datetime:
+    """The time that lies `age`, such as `30d`, before now."""
+    match = re.fullmatch(r"(\d{1,4}(?:\.\d+)?) *([smhdw])", age)
+    if not match:
+        raise ConfigError(f"--older-than {age}: give a number and one of s, m, h, d and w, such as 30d.")
+    amount, unit = match.groups()
+    return datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(**{_AGE_UNITS[unit]: float(amount)})
+
+
+def _list_runs(store: Store, dry_run: bool) -> list[RunSummary]:
+    """Every run of the store, the oldest first. Unless `dry_run`, it first recovers from any crashed run."""
     if not runs.stored_summaries(store):
         raise runs.no_runs_error(store)
     if not store.root_id:
         raise ConfigError(f"{store.root} is not a root of this store. Give the root with --root.")
     if not dry_run:
         recovery.prepare_root(store)
-    everything = runs.list_runs(store)
-    if not (own := [run for run in everything if run.root_id == store.root_id and name in (None, run.name)]):
+    return runs.list_runs(store)
+
+
+def _candidates(summaries: Sequence[RunSummary], name: str | None, store: Store) -> list[RunSummary]:
+    """The runs whose files are in this root, and that have the `name` if one is given."""
+    candidates = [run for run in summaries if run.root_id == store.root_id and name in (None, run.name)]
+    if not candidates:
         raise ConfigError(f"{store.root} holds no run named {name}. `rowmill runs` lists the names.")
-    return everything, own
+    return candidates
 
 
-def _inside(folder: str) -> list[str]:
-    """The files that lie in `folder` itself, and are not reached through a link."""
-    found = files.by_name(folder)
-    if not files.is_local(folder):
-        return list(found.values())
-    real = os.path.join(os.path.realpath(os.path.dirname(folder)), os.path.basename(folder))
-    return [path for name, path in found.items() if os.path.realpath(path) == os.path.join(real, name).rstrip("/")]
+def _old_run_ids(candidates: Sequence[RunSummary], keep: int | None, cutoff: datetime.datetime | None) -> list[str]:
+    """The ended runs that are before `cutoff` and have at least `keep` newer ones of their name, the oldest first."""
+    if keep is None:
+        keep = 0 if cutoff else _DEFAULT_KEEP
+    newer_runs: Counter[str] = Counter()
+    old_ids = []
+    for run in reversed(candidates):
+        is_old_enough = not cutoff or datetime.datetime.fromisoformat(run.finished or run.started) < cutoff
+        if newer_runs[run.name] >= keep and is_old_enough and run.status != "running":
+            old_ids.append(run.run_id)
+        if not run.reproduction_of:  # So that checking a run does not push it out.
+            newer_runs[run.name] += 1
+    return old_ids[::-1]
 
 
-def _written(artifact: Any, folder: str) -> list[str]:
-    """The artifact's files that are as its step wrote them. Any others are somebody's own."""
-    listed, found, others = (
-        ArtifactManifest.parse(string_property(artifact, properties.MANIFEST)).files,
-        list[str](),
-        list[str](),
-    )
-    for path in _inside(folder):
-        size, modified, digest = listed.get(path[len(folder) :].lstrip("/"), (-1, 0, ""))
-        is_same_size = files.is_file(path) and files.size(path) == size
-        is_ours = is_same_size and (files.modified(path) == modified or files.sha256(path) == digest)
-        (found if is_ours else others).append(path)
-    if others:
-        events.warn(f"Kept what was added to or changed in {folder}: {format_list(map(os.path.basename, others), 3)}.")
-    return found
+def _affected_runs(old: Sequence[Run], deleted_ids: set[int], store: Store) -> list[Run]:
+    """The old runs that are freed for the first time, or that lose one more artifact."""
+    affected = []
+    for run in old:
+        if not run.freed or deleted_ids & {*retention.artifact_ids(run), *_span_folders([run], store)}:
+            affected.append(run)
+    return affected
 
 
-def _sized(doomed: Mapping[str, list[str]]) -> list[FreedFolder]:
-    """A window's shards are hard links to its spans' own, so a file's bytes count where its last link goes."""
-    gone = Counter[tuple[int, int]]()
-
-    def freed(path: str) -> int:
-        if not files.is_local(path):
-            return files.size(path)
-        found = os.stat(path)
-        gone[found.st_dev, found.st_ino] += 1
-        return found.st_size * (gone[found.st_dev, found.st_ino] == found.st_nlink)
-
-    return [FreedFolder(path=folder, bytes=sum(map(freed, paths))) for folder, paths in doomed.items()]
+# Which artifacts can go
 
 
-def _remove(doomed: Mapping[str, list[str]], artifacts: Mapping[str, Any], touched: list[Run], store: Store) -> None:
-    stuck = [folder for folder, paths in doomed.items() if not _emptied(folder, paths)]
-    _mark([artifact for folder, artifact in artifacts.items() if folder not in stuck], "DELETED", store)
-    for run in touched:
-        run.freed = now()
-        runs.save_run(run, store)
-    if stuck:
-        raise PermissionError(errno.EACCES, "It could not be removed", stuck[0])
+def _unneeded_artifacts(
+    old: Sequence[Run], kept: Sequence[Run], needed_ids: set[int], store: Store
+) -> list[tuple[str, Any]]:
+    """The artifacts of `old` runs, each after its folder, that no `kept` run needs and that are not in `needed_ids`."""
+    folders = {output["artifact_id"]: output["uri"] for run in old for output in run.outputs.values()}
+    folders |= _span_folders(old, store)
+
+    unneeded_ids = folders.keys() - needed_ids - _span_folders(kept, store).keys()
+    for run in kept:
+        unneeded_ids -= set(retention.artifact_ids(run))
+    read_paths = _paths_read_by(kept)
+    for artifact_id, folder in folders.items():
+        if any(f"{path}/".startswith(f"{folder}/") for path in read_paths):
+            unneeded_ids.discard(artifact_id)
+
+    artifacts = [(folders[artifact.id], artifact) for artifact in store.artifacts(unneeded_ids)]
+    return [(folder, artifact) for folder, artifact in artifacts if _is_deletable(artifact, folder, store)]
 
 
-def _emptied(folder: str, paths: list[str]) -> bool:
-    """Removes `paths`, and the folder too unless it holds other files. Returns whether they are gone."""
-    with contextlib.suppress(OSError):
-        if set(_inside(folder)) <= set(paths):
-            files.remove(folder)
-        for path in set(paths) & set(_inside(folder)):
-            files.remove(path)
-    return not set(paths) & set(_inside(folder))
+def _paths_read_by(records: Sequence[Run]) -> set[str]:
+    """The runs' data and attached files. They may lie in another run's artifact."""
+    paths: set[str] = set()
+    for run in records:
+        paths.update(file["path"] for file in run.inputs)
+        paths.update(file["reference"] for file in run.attached.values())
+        if run.setting("data.path"):
+            paths.add(run.setting("data.path"))
+    return paths
 
 
-def _cutoff(age: str) -> datetime.datetime:
-    if not (found := re.fullmatch(r"(\d{1,4}(?:\.\d+)?) *([smhdw])", age)):
-        raise ConfigError(f"--older-than {age}: give a number and one of s, m, h, d and w, such as 30d.")
-    return datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(**{_UNITS[found[2]]: float(found[1])})
+def _run_artifacts(run_id: str, store: Store) -> list[Any]:
+    """The artifacts that a run has read or made so far."""
+    return store.client.get_artifacts_by_context(store.context(runs.RUN_CONTEXT, run_id).id)
 
 
-def _old(own: Sequence[RunSummary], keep: int | None, cutoff: datetime.datetime | None) -> list[RunSummary]:
-    """A reproduction does not count, so that checking a run does not push it out."""
-    keep = (0 if cutoff else _KEEP) if keep is None else keep
-    newer: dict[str, int] = {}
-    old = []
-    for run in reversed(own):
-        is_aged = not cutoff or datetime.datetime.fromisoformat(run.finished or run.started) < cutoff
-        if newer.get(run.name, 0) >= keep and is_aged and run.status != "running":
-            old.append(run)
-        newer[run.name] = newer.get(run.name, 0) + (not run.reproduction_of)
-    return old[::-1]
+def _artifacts_used_by(run_ids: Iterable[str], store: Store) -> set[int]:
+    return {artifact.id for run_id in run_ids for artifact in _run_artifacts(run_id, store)}
 
 
-def _needed(kept: Sequence[Run], uris: Mapping[int, str]) -> set[int]:
-    """What kept runs have among their outputs, and any artifact that holds a file which they read."""
-    read = {file["path"] for run in kept for file in run.inputs}
-    read |= {file["reference"] for run in kept for file in run.attached.values()}
-    read |= {path for run in kept if (path := run.config.get("data", {}).get("path"))}
-    shared = {one for run in kept for one in retention.artifact_ids(run)}
-    return shared | {one for one, uri in uris.items() if any(f"{path}/".startswith(uri + "/") for path in read)}
+def _span_folders(records: Iterable[Run], store: Store) -> dict[int, str]:
+    """By artifact id, the folders of the cached spans that these runs made or used. A run that failed has some too."""
+    folders = {}
+    for run in records:
+        if not run.setting("data.window"):
+            continue
+        for artifact in _run_artifacts(run.run_id, store):
+            if properties.SPAN_NAME in artifact.custom_properties:
+                folders[artifact.id] = artifact.uri
+    return folders
 
 
-def _claimed(run_ids: Iterable[str], store: Store) -> set[int]:
-    """The artifacts that these runs have read or made so far."""
-    contexts = (store.context(runs.RUN_CONTEXT, run_id) for run_id in run_ids)
-    return {artifact.id for context in contexts for artifact in store.client.get_artifacts_by_context(context.id)}
-
-
-def _spans(records: Iterable[Run], store: Store) -> dict[int, str]:
-    """The folders of the spans' own artifacts that these runs made or used, by id. A run that failed has some too."""
-    contexts = (store.context(runs.RUN_CONTEXT, run.run_id) for run in records if value_at(run.config, "data.window"))
-    artifacts = (one for context in contexts for one in store.client.get_artifacts_by_context(context.id))
-    return {one.id: one.uri for one in artifacts if properties.SPAN_NAME in one.custom_properties}
-
-
-def _may_go(artifact: Any, folder: str, store: Store) -> bool:
-    """A PushedModel artifact holds a copy of what was pushed, wherever that went."""
+def _is_deletable(artifact: Any, folder: str, store: Store) -> bool:
+    """Whether the artifact still has files in this root. A PushedModel's copy of what was pushed is never deleted."""
     is_pushed = "pushed" in artifact.custom_properties and artifact.custom_properties["pushed"].int_value
     return artifact.state != artifact.DELETED and store.holds(folder) and not is_pushed
 
 
-def _mark(artifacts: list[Any], state: str, store: Store) -> None:
+def _withdraw_from_cache(artifacts: list[tuple[str, Any]], ended_ids: set[str], store: Store) -> list[tuple[str, Any]]:
+    """Stops new runs from reusing the artifacts, and returns those that can still be deleted.
+
+    A run that is not among `ended_ids` may have taken one since they were chosen. That one is put back.
+    """
+    _set_state([artifact for _, artifact in artifacts], "MARKED_FOR_DELETION", store)
+    taken_ids = _artifacts_used_by({run.run_id for run in runs.list_runs(store)} - ended_ids, store)
+    _set_state([artifact for _, artifact in artifacts if artifact.id in taken_ids], "LIVE", store)
+    return [(folder, artifact) for folder, artifact in artifacts if artifact.id not in taken_ids]
+
+
+def _set_state(artifacts: list[Any], state: str, store: Store) -> None:
     for artifact in artifacts:
         artifact.state = getattr(artifact, state)
     store.client.put_artifacts(artifacts)
 
 
-def _withdraw(artifacts: list[Any], ended: set[str], store: Store) -> list[Any]:
-    """Takes artifacts out of the cache, except those claimed by a run that had not `ended` when they were chosen."""
-    _mark(artifacts, "MARKED_FOR_DELETION", store)
-    claimed = _claimed({run.run_id for run in runs.list_runs(store)} - ended, store)
-    _mark([artifact for artifact in artifacts if artifact.id in claimed], "LIVE", store)
-    return [artifact for artifact in artifacts if artifact.id not in claimed]
+# Which files can go
+
+
+def _files_inside(folder: str) -> dict[str, str]:
+    """The paths, by name, of the files below `folder` that are not reached through a link."""
+    if os.path.islink(folder):
+        return {}
+    return {name: path for name, path in files.by_name(folder).items() if ownership.lies_inside(folder, name)}
+
+
+def _unchanged_files(artifact: Any, folder: str) -> list[str]:
+    """The paths of the artifact's files that are as its step wrote them. It warns of any others."""
+    manifest = ArtifactManifest.parse(string_property(artifact, properties.MANIFEST))
+    unchanged = []
+    other_names = []
+    for name, path in _files_inside(folder).items():
+        if ownership.is_as_written(path, manifest.proofs(name)):
+            unchanged.append(path)
+        else:
+            other_names.append(os.path.basename(path))
+    if other_names:
+        events.warn(f"Kept what was added to or changed in {folder}: {format_list(other_names, 3)}.")
+    return unchanged
+
+
+def _checkpoint_files(old_ids: Sequence[str], store: Store) -> dict[str, list[str]]:
+    """By folder, the paths of the checkpoints that the old runs left."""
+    by_folder = {}
+    for folder, run_id in checkpoints.folder_owners(store).items():
+        if run_id not in old_ids or not store.holds(folder):
+            continue
+        paths = set(_files_inside(folder).values()).intersection(checkpoints.checkpoint_files(folder))
+        if paths:
+            by_folder[folder] = sorted(paths)
+    return by_folder
+
+
+def _measure(to_delete: Mapping[str, list[str]]) -> list[FreedFolder]:
+    """The bytes that deleting each folder's files frees.
+
+    A window's shards are hard links to its spans' shards, so a file's bytes count where its last link is deleted.
+    """
+    deleted_links: Counter[tuple[int, int]] = Counter()
+
+    def freed_bytes(path: str) -> int:
+        if not files.is_local(path):
+            return files.size(path)
+        status = os.stat(path)
+        inode = (status.st_dev, status.st_ino)
+        deleted_links[inode] += 1
+        if deleted_links[inode] != status.st_nlink:
+            return 0
+        return status.st_size
+
+    return [FreedFolder(path=folder, bytes=sum(map(freed_bytes, paths))) for folder, paths in to_delete.items()]
+
+
+def _delete(
+    to_delete: Mapping[str, list[str]], artifacts: Mapping[str, Any], affected: list[Run], store: Store
+) -> None:
+    """Deletes each folder's files, and records that in the `artifacts`, by folder, and in the `affected` runs."""
+    failed_folders = []
+    for folder, paths in to_delete.items():
+        if not _delete_from(folder, set(paths)):
+            failed_folders.append(folder)
+    _set_state([artifact for folder, artifact in artifacts.items() if folder not in failed_folders], "DELETED", store)
+    for run in affected:
+        run.freed = now()
+        runs.save_run(run, store)
+    if failed_folders:
+        raise PermissionError(errno.EACCES, "It could not be removed", failed_folders[0])
+
+
+def _delete_from(folder: str, paths: set[str]) -> bool:
+    """Deletes `paths`, and the folder too unless it holds other files. Returns whether they are gone."""
+    with contextlib.suppress(OSError):
+        if paths.issuperset(_files_inside(folder).values()):
+            files.remove(folder)
+        for path in paths.intersection(_files_inside(folder).values()):
+            files.remove(path)
+    return paths.isdisjoint(_files_inside(folder).values())

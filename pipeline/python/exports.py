@@ -10,21 +10,25 @@ from ..display.kernel import short_errors
 from ..display.library_logs import quiet_in_kernel
 from .arguments import check_call
 
-# They load libraries as they go. `run` and `predict` do too, but have things to show meanwhile, so they see to it.
-_NOISY = ("create_pipeline", "write_report")
+# These functions import libraries that print as they load. `run` and `predict` do too, but silence those themselves,
+# as they have output of their own to show meanwhile.
+_NOISY_FUNCTIONS = ("create_pipeline", "write_report")
 
 
 def exported(package: str, module: str, name: str) -> Any:
+    """Imports `name` from `module`, which is relative to `package`. Only a function is wrapped."""
     with quiet_in_kernel():
-        found = getattr(importlib.import_module(f".{module}", package), name)
-    if not inspect.isfunction(found):
-        return found
+        target = getattr(importlib.import_module(f".{module}", package), name)
+    if not inspect.isfunction(target):
+        return target
 
-    @functools.wraps(found)
-    def public(*arguments: Any, **named: Any) -> Any:
-        with short_errors(), quiet_in_kernel() if name in _NOISY else contextlib.nullcontext():
-            check_call(found, arguments, named)
-            return found(*arguments, **named)
+    @functools.wraps(target)
+    def public(*arguments: Any, **keywords: Any) -> Any:
+        with short_errors(), contextlib.ExitStack() as stack:
+            if name in _NOISY_FUNCTIONS:
+                stack.enter_context(quiet_in_kernel())
+            check_call(target, arguments, keywords)
+            return target(*arguments, **keywords)
 
     public.__module__ = package  # Where pickle finds it.
     return public

@@ -20,8 +20,8 @@ from ...components.validation.training import required_inputs
 from ...components.workers.tasks import Workers
 from ..commands.predict.command import predictor_for, read_options
 from ..display.library_logs import quiet_in_kernel
+from ..store.model_runs import find_model_run
 from ..store.record import Run
-from ..store.runs import find_model_run
 
 
 def predict(
@@ -44,61 +44,82 @@ def predict(
     """
     # With a listener, the notes are not logged as well.
     with temporary_folder() as folder, events.gathered_notes() as notes, quiet_in_kernel():
-        found = find_model_run(run, root)
-        model = cached_model(found.paths["model"])
-        others = {
-            name: _written(_readable(table), f"{folder}/DataFrame-{at}") if is_frame(table) else _absolute(table)
-            for at, (name, table) in enumerate((tables or {}).items())
-        }
-        answers = predictor_for(found, model, read_options(found), (), others, query, max(explain, 0))
-        answered = pa.table({name: pa.array([], pa.float64()) for name in answers.names})
+        record = find_model_run(run, root)
+        model = cached_model(record.paths["model"])
+        table_paths = _table_paths(tables or {}, folder)
+        predictor = predictor_for(record, model, read_options(record), (), table_paths, query, max(explain, 0))
+        predictions = pa.table({name: pa.array([], pa.float64()) for name in predictor.names})
         if len(frame):
-            is_queried = query and "main" in found.query
-            rows = _readable(frame) if is_queried else _for_model(frame, model.fitted, found)
+            if query and "main" in record.query:
+                rows = _to_arrow(frame)
+            else:
+                rows = _to_model_rows(frame, model.fitted, record)
             try:
-                answered = pa.concat_tables(list(answers.of([_written(rows, f"{folder}/DataFrame")], Workers(folder))))
+                path = _write_frame(rows, f"{folder}/DataFrame")
+                predictions = pa.concat_tables(list(predictor.of([path], Workers(folder))))
             except DataError as error:
+                # The caller gave a frame, and knows nothing of the file that stands for it.
                 message = str(error).replace(folder + os.sep, "").replace("it to the file.", "it to the frame.")
                 raise DataError(message) from None
     for note in notes:
         if note.warning:
-            warnings.warn(note.text.replace(folder + os.sep, ""), stacklevel=3)  # Past the check of the arguments.
-    return to_frame_like(frame, answered)
+            text = note.text.replace(folder + os.sep, "")
+            warnings.warn(text, stacklevel=3)  # The caller, beyond the wrapper in exports.py.
+    return to_frame_like(frame, predictions)
 
 
-def _readable(given: Any, inputs: Collection[str] = ()) -> ArrowFrame:
-    """A column that cannot be stored is left out, unless it is among the `inputs`."""
-    needed = set(map(names.normalize, inputs))
-    if not (frame := ArrowFrame.of(given, is_needed=lambda name: names.normalize(name) in needed)).columns:
+def _table_paths(tables: Mapping[str, Any], folder: str) -> dict[str, str]:
+    """The absolute path of each table, by name. A frame is written to `folder` first."""
+    paths = {}
+    for index, (name, table) in enumerate(tables.items()):
+        if is_frame(table):
+            paths[name] = _write_frame(_to_arrow(table), f"{folder}/DataFrame-{index}")
+        else:
+            paths[name] = files.absolute(os.path.expanduser(table))
+    return paths
+
+
+def _to_arrow(frame: Any, needed_columns: Collection[str] = ()) -> ArrowFrame:
+    """Converts the caller's frame. A column that cannot be stored is left out, or refused if it is needed."""
+    needed = {names.normalize(name) for name in needed_columns}
+    converted = ArrowFrame.of(frame, is_needed=lambda name: names.normalize(name) in needed)
+    if not converted.columns:
         raise DataError("The frame has no column that can be read. Give it those that the model was trained on.")
-    return frame
+    return converted
 
 
-def _for_model(given: Any, fitted: Preprocessing, run: Run) -> ArrowFrame:
+def _to_model_rows(frame: Any, fitted: Preprocessing, run: Run) -> ArrowFrame:
+    """Converts the caller's frame. Columns that the model takes as text are written as training saw them."""
     inputs = required_inputs(fitted)
-    frame = _readable(given, [name for feature in inputs for name in (feature.name, *feature.columns)])
-    words = _common_words(run)
+    converted = _to_arrow(frame, [name for feature in inputs for name in (feature.name, *feature.columns)])
+    known_values = _common_values(run)
     for category in fitted.categories:
         if category.method == "vocabulary":
-            words.setdefault(category.feature, []).extend(map(str, category.values))
+            known_values.setdefault(category.feature, []).extend(map(str, category.values))
     for feature in inputs:
-        if feature.type == "text" and (name := names.find(feature.name, frame.columns)):
-            frame.spell(name, words.get(feature.name, []))
-    return frame
+        if feature.type != "text":
+            continue
+        column = names.find(feature.name, converted.columns)
+        if column:
+            converted.spell(column, known_values.get(feature.name, []))
+    return converted
 
 
-def _common_words(run: Run) -> dict[str, list[str]]:
-    """By column, from the run's statistics if they are still there. A hashed column has no vocabulary to tell."""
-    statistics = read_statistics(run.paths["statistics"], "train") if "statistics" in run.paths else None
-    features = statistics.datasets[0].features if statistics else []
-    return {feature.path.step[0]: [top.value for top in feature.string_stats.top_values] for feature in features}
+def _common_values(run: Run) -> dict[str, list[str]]:
+    """By column, the commonest texts in the run's statistics, if those still exist. A hashed column has no others."""
+    if "statistics" not in run.paths:
+        return {}
+    statistics = read_statistics(run.paths["statistics"], "train")
+    if not statistics:
+        return {}
+    values = {}
+    for feature in statistics.datasets[0].features:
+        values[feature.path.step[0]] = [top.value for top in feature.string_stats.top_values]
+    return values
 
 
-def _written(frame: ArrowFrame, path: str) -> str:
+def _write_frame(frame: ArrowFrame, path: str) -> str:
+    """Writes the frame as Parquet, and returns `path`."""
     with files.writer(path) as file:
         frame.write(file)
     return path
-
-
-def _absolute(path: str | os.PathLike[str]) -> str:
-    return files.absolute(os.path.expanduser(path))

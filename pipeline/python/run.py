@@ -50,20 +50,23 @@ def run(
     overrides: Config keys, as `{"train.epochs": 5}` or `["train.epochs=5"]`. A value may be a function or a frame.
     """
     request = RunRequest(config, label, overrides, until)
-    with _watched() as show:
-        stored = request.stored(root)
+    if project is None:
+        project = request.folder
+    with _showing_progress() as show_summary:
+        stored_config = request.stored(root)
         for note in request.notes:
             events.emit(note)
         warnings = [note.text for note in request.notes if note.warning]
-        folder = request.folder if project is None else project
-        show(record := command.run(stored, root, until, cache, verbose, folder, warnings))
+        record = command.run(stored_config, root, until, cache, verbose, project, warnings)
+        show_summary(record)
     return record
 
 
 @contextlib.contextmanager
-def _watched() -> Iterator[Callable[[Run], object]]:
-    """Shows progress in a notebook, or on standard error if that is a terminal. Gives what shows the summary."""
-    if shell := notebook_shell():
+def _showing_progress() -> Iterator[Callable[[Run], object]]:
+    """Shows progress in a notebook, or on standard error if that is a terminal. Gives a function to show a summary."""
+    shell = notebook_shell()
+    if shell:
         with in_cell(shell) as board:
             yield lambda record: setattr(board, "run", record)
     elif sys.stderr and sys.stderr.isatty():

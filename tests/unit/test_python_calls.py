@@ -52,6 +52,7 @@ def stored(source, root, label="y", overrides=None):
         (lambda: pipeline.run(FRAME, target="y"), "Name the column to predict with label="),
         (lambda: pipeline.run(FRAME, label="y", epochs=3), "overrides={'train.epochs': ...}"),
         (lambda: pipeline.run(FRAME, label="y", override={}), "Did you mean overrides?"),
+        (lambda: pipeline.run(FRAME, label="y", gpu=1), "has no argument 'gpu'. It takes config,"),
         (lambda: pipeline.run(FRAME, label="y", overrides="train.epochs=3"), "overrides should be a dict such as"),
         (lambda: pipeline.run(FRAME, label="y", overrides=[("a", 1)]), "overrides should be a dict such as"),
         (lambda: pipeline.run(FRAME, label="y", overrides={1: 2}), "1 is no config key"),
@@ -67,7 +68,7 @@ def stored(source, root, label="y", overrides=None):
         (lambda: pipeline.predict(FRAME, RUN), "run should be what pipeline.run returned"),
         (lambda: pipeline.predict(RUN, FRAME.iloc[0]), "frame should be a pandas or Polars DataFrame"),
         (lambda: pipeline.predict(RUN, "new.csv"), "rowmill predict RUN FILE"),
-        (lambda: pipeline.predict(RUN, FRAME, tables={"a": 1}), "tables should be a dict of frames or paths"),
+        (lambda: pipeline.predict(RUN, FRAME, tables={"a": 1}), "frames or paths, by the tables' names, and a is a"),
         (lambda: pipeline.read_weights(3), "the path of a weights.csv"),
         (lambda: pipeline.write_report("latest"), "rowmill report RUN"),
         (lambda: pipeline.create_pipeline({}), "what pipeline.load_config returned"),
@@ -83,6 +84,11 @@ def test_a_wrong_call_gets_the_remedy_and_writes_nothing(call, said, tmp_path, m
     monkeypatch.chdir(tmp_path)
     assert said in refusal(call)
     assert not list(tmp_path.iterdir())
+
+
+def test_checking_overrides_does_not_use_up_an_iterator():
+    for overrides in (iter(["train.epochs=3"]), {"train.epochs=3"}, ("train.epochs=3",)):
+        assert pipeline.load_config({"data": {"path": PENGUINS}}, overrides).train.epochs == 3
 
 
 def test_a_file_alone_is_a_config_whatever_its_name_and_with_a_label_it_is_data(tmp_path):
