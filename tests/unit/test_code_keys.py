@@ -38,7 +38,7 @@ def test_every_module_that_a_conversion_loads_is_covered(tmp_path):
     script = (
         "import sys; from rowmill.components.example_gen import conversion, options; "
         "open('a.csv', 'wb').write('a,b\\nМосква,1\\n'.encode('cp1251')); "
-        "request = conversion.Request(options.DataOptions(path='a.csv'), options.SplitOptions(train=1)); "
+        "request = conversion.ConversionRequest(options.DataOptions(path='a.csv'), options.SplitOptions(train=1)); "
         "conversion.convert_files(request, 'out'); "
         "[print(one.__file__) for name, one in sys.modules.items() if name.startswith('rowmill.components.')]"
     )

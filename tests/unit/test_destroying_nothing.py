@@ -19,6 +19,7 @@ from rowmill.pipeline import load_config, write_report
 from rowmill.pipeline.commands.gc import free_runs
 from rowmill.pipeline.commands.init.command import write_config
 from rowmill.pipeline.running import lifecycle, recovery
+from rowmill.pipeline.running.start import start_run
 from rowmill.pipeline.store import runs
 from rowmill.pipeline.store.root import Store
 from steps import with_warnings
@@ -167,7 +168,7 @@ def store(tmp_path):
 
 @pytest.fixture
 def run(store):
-    run = lifecycle.new_run(load_config({"name": "p"}), store)
+    run = start_run(load_config({"name": "p"}), store).run
     lifecycle.finish(run, store)
     return run
 

@@ -9,8 +9,9 @@ from rowmill.components.formats import upgrade
 from rowmill.components.system.errors import DataError
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.reproduce.command import _naming_release, other_release, recorded_config
+from rowmill.pipeline.config.recorded import config_for_record
 from rowmill.pipeline.kubeflow.task import KubeflowPlan
-from rowmill.pipeline.running import lifecycle, provenance
+from rowmill.pipeline.running import provenance
 from rowmill.pipeline.store.record import Run
 from support import PENGUINS, read_records, refusal, write
 
@@ -76,7 +77,7 @@ def test_what_an_earlier_run_stated_is_kept():
 
 def test_a_run_of_this_release_is_reproduced_with_its_own_config():
     config = load_config({"name": "name", "data": DATA})
-    documents = {"config": lifecycle.document_of(config), "resolved_config": lifecycle.document_of(config, True)}
+    documents = {"config": config_for_record(config), "resolved_config": config_for_record(config, with_defaults=True)}
     run = Run("id", "name", environment=provenance.environment(), training={"task": "binary"}, **documents)
     assert recorded_config(run).stated == config.stated
     assert other_release(run) is None

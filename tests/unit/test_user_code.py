@@ -77,7 +77,7 @@ def test_an_edit_to_an_imported_module_changes_the_hash_and_the_answer(project):
 def test_the_recorded_modules_are_restored(project, tmp_path, is_gone):
     function, helper = project
     config, digest = load_config({"model": {"function": function.reference}}), function.sha256()
-    run = Run("id", "name", attached=attachments.attached_files(config.stated))
+    run = Run("id", "name", attached=attachments.attached_files(config))
     assert attachments.with_recorded_files(config, run, str(tmp_path / "unused")).model.function == function.reference
     write(helper, "UNITS = 2")
     assert function.load()() == 2
