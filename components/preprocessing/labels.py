@@ -14,53 +14,66 @@ from .transform_graph import to_dense
 def encode_label(label: FittedLabel, values: Any) -> Any:
     """The z-score, or the class's index, as float64. It is NaN where the label is missing or unknown.
 
-    `values` has the shape (rows, size): text, int64 for classes that are integers, or else float64. Where it is
+    `values` has the shape (rows, size): text, int64 for classes that are integers, or else float64. Where the label is
     missing it holds `missing_label_value`.
     """
     if not label.classes:
         return (values - np.array(label.means)) / np.array(label.scales)
-    cells = tf.strings.strip(values[:, 0]) if label.feature.type == "text" else values[:, 0] + 0  # No -0.0.
-    # Values are numbered in the order of their first appearance, so the classes get their own indexes.
-    count = len(label.classes)
-    places = tf.unique(tf.concat([tf.constant(label.classes, cells.dtype), cells], 0)).idx[count:]
-    return tf.where(places < count, tf.cast(places, tf.float64), np.float64("nan"))[:, None]
+    if label.feature.type == "text":
+        cells = tf.strings.strip(values[:, 0])
+    else:
+        cells = values[:, 0] + 0  # The sum turns -0.0 into 0.0.
+    # `tf.unique` numbers values in the order of their first appearance, so the classes in front get their own indexes.
+    class_count = len(label.classes)
+    indexes = tf.unique(tf.concat([tf.constant(label.classes, cells.dtype), cells], 0)).idx[class_count:]
+    return tf.where(indexes < class_count, tf.cast(indexes, tf.float64), np.float64("nan"))[:, None]
 
 
 def missing_label_value(label: FittedLabel) -> Any:
-    """A float64 could not tell 2^53 from 2^53 + 1, so among integer classes it is an integer that is none of them."""
+    """The value that marks a missing label: empty text, NaN, or an integer that is not a class.
+
+    Integer classes cannot use NaN, because a float64 does not tell 2^53 from 2^53 + 1.
+    """
     if label.feature.type == "text":
         return ""
     if label.classes and label.feature.kind == "int64":
-        return np.int64(min(set(range(len(label.classes) + 1)) - set(label.classes)))
+        unused_integers = set(range(len(label.classes) + 1)) - set(label.classes)
+        return np.int64(min(unused_integers))
     return np.float64("nan")
 
 
 def label_values(rows: Rows, slots: Slots, label: FittedLabel, column: str = "") -> Any:
-    """A batch's values of the label, or of another `column` like it, as `encode_label` takes them."""
+    """A batch's values of the label, or of another `column` of its type, as the tensor that `encode_label` takes."""
     name = column or label.feature.name
-    at, missing = slots[name], missing_label_value(label)
+    slot = slots[name]
+    missing = missing_label_value(label)
     if isinstance(missing, str):
-        return text_tensor(rows.text(at.start))[:, None]
+        return text_tensor(rows.text(slot.start))[:, None]
     if isinstance(missing, float):
         return tf.constant(rows.numbers(slots, name).T)
     if slots.by_name[name].kind == "float":
-        return tf.constant(np.nan_to_num(rows.floats[at], nan=missing).astype(np.int64).T)
-    return tf.constant(np.where(rows.has_int[at], rows.ints[at], missing).T)
+        return tf.constant(np.nan_to_num(rows.floats[slot], nan=missing).astype(np.int64).T)
+    return tf.constant(np.where(rows.has_int[slot], rows.ints[slot], missing).T)
 
 
 def encoded_labels(rows: Rows, slots: Slots, label: FittedLabel, column: str = "") -> np.ndarray:
+    """A batch's z-scores or class indexes, as float64 with the shape (rows, size). NaN is missing or unknown."""
     with tf.device("/CPU:0"):
         return encode_label(label, label_values(rows, slots, label, column)).numpy()
 
 
 def labelled_rows(rows: Rows, slots: Slots, labels: list[FittedLabel]) -> tuple[Rows, np.ndarray]:
-    """The rows that have usable labels, and those labels."""
+    """The rows in which every label is present and known, and their encoded labels side by side."""
     targets = np.concatenate([encoded_labels(rows, slots, label) for label in labels], axis=1)
-    is_sound = np.isfinite(targets).all(axis=1)
-    return (rows, targets) if is_sound.all() else (rows.take(np.flatnonzero(is_sound)), targets[is_sound])
+    is_valid = np.isfinite(targets).all(axis=1)
+    if is_valid.all():
+        return rows, targets
+    return rows.take(np.flatnonzero(is_valid)), targets[is_valid]
 
 
 def raw_label(label: FittedLabel, tensor: Any) -> Any:
-    """A parsed feature, dense or sparse, as `encode_label` takes it."""
+    """Turns a label parsed from Examples, dense or sparse, into the tensor that `encode_label` takes."""
     missing = missing_label_value(label)
-    return to_dense(tf.cast(tensor, tf.float64) if isinstance(missing, float) else tensor, label.feature.size, missing)
+    if isinstance(missing, float):
+        tensor = tf.cast(tensor, tf.float64)
+    return to_dense(tensor, label.feature.size, missing)

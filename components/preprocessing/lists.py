@@ -1,6 +1,7 @@
 """Lists as TensorFlow operations: from a cell's text to its items and back, and from items to numbers."""
 
 import re
+import string
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,168 +12,222 @@ import tensorflow as tf
 from ..formats.preprocessing import NUMBER_PATTERN, ListFormat, Preprocessing
 from ..records.rows import Rows, Slots, binary_buffers
 
-NO_NUMBER = "(?i)[-+]?(nan|inf|infinity|null|none|na|)"  # What stands in a list for a number that is missing.
-_CUT = b"\xff"  # No UTF-8 has this byte.
-_CONTROLS = {"b": "0008", "t": "0009", "n": "000a", "f": "000c", "r": "000d"}
-_HEX = np.array([int(chr(code), 16) if chr(code) in "0123456789abcdefABCDEF" else 0 for code in range(128)], np.int32)
-_VALUES_AT_ONCE = 1 << 20
-_LONGEST_NUMBER = 31  # TensorFlow fails on a longer one.
+MISSING_NUMBER_PATTERN = "(?i)[-+]?(nan|inf|infinity|null|none|na|)"  # An item that marks a missing number.
+_DELIMITER = b"\xff"  # No UTF-8 text has this byte.
+_CONTROL_ESCAPES = {"b": "0008", "t": "0009", "n": "000a", "f": "000c", "r": "000d"}  # JSON's, as code points.
+_HEX_VALUES = np.zeros(128, np.int32)  # By ASCII code.
+_HEX_VALUES[[ord(digit) for digit in string.hexdigits]] = [int(digit, 16) for digit in string.hexdigits]
+_MAX_BATCH_VALUES = 1 << 20  # Characters and padded tokens together. It bounds a batch's memory.
+_MAX_NUMBER_LENGTH = 31  # TensorFlow fails to parse a longer one.
 
 
 def split_large_batches(batches: Iterable[Rows], fitted: Preprocessing) -> Iterator[Rows]:
-    """Cuts up batches whose tokens would take much memory: a character becomes a string, and a short cell is padded."""
-    width = sum(bag.width for bag in fitted.bags) + sum(form.size for form in fitted.lists.values())
+    """Yields the same rows in order, in smaller batches wherever their tokens would take much memory.
+
+    Tokenizing makes a string of every character, and pads every short cell to its bag's width.
+    """
+    width = sum(bag.width for bag in fitted.bags) + sum(list_format.size for list_format in fitted.lists.values())
+    if not width:
+        yield from batches
+        return
     for rows in batches:
-        offsets = binary_buffers(rows.texts)[0]
-        count = (int(offsets[-1] - offsets[0]) + width * len(rows)) // _VALUES_AT_ONCE + 1 if width else 1
-        parts = np.array_split(np.arange(len(rows)), max(1, min(count, len(rows))))
-        yield from map(rows.take, parts) if count > 1 else [rows]
+        offsets, _ = binary_buffers(rows.texts)
+        values = int(offsets[-1] - offsets[0]) + width * len(rows)
+        part_count = min(values // _MAX_BATCH_VALUES + 1, len(rows))
+        if part_count > 1:
+            yield from map(rows.take, np.array_split(np.arange(len(rows)), part_count))
+        else:
+            yield rows
 
 
 def text_tensor(cells: pa.Array, present: np.ndarray | bool = True) -> Any:
-    """The cells are cut out of one string, so that Python never makes an object for each. An absent one is empty."""
+    """Turns an Arrow binary array into a string tensor. Cells that are not `present` are empty.
+
+    The cells are cut out of one string, so that Python never makes an object for each.
+    """
     offsets, text = binary_buffers(cells)
-    whole = text[offsets[0] : offsets[-1]].tobytes()
-    return tf.strings.substr(whole, offsets[:-1] - offsets[0], np.diff(offsets) * present)
+    joined = text[offsets[0] : offsets[-1]].tobytes()
+    lengths = np.where(present, np.diff(offsets), 0)
+    return tf.strings.substr(joined, offsets[:-1] - offsets[0], lengths)
 
 
 def text_cells(rows: Rows, slots: Slots, name: str) -> Any:
-    """A feature of single texts, empty where it is missing."""
+    """A feature with one text for each row, as a string tensor that is empty where the text is missing."""
     return text_tensor(rows.text(slots[name].start), rows.present(slots, name)[0])
 
 
 def stored_items(rows: Rows, slots: Slots, name: str) -> tf.RaggedTensor:
-    """A feature that is stored as a list or a vector."""
+    """Each row's items of a feature that is stored as a list or a vector. A missing list has none."""
     lists = rows.lists(slots, name)
-    flat, lengths = lists.flatten(), lists.value_lengths().fill_null(0).to_numpy()
-    is_text = slots.by_name[name].kind == "bytes"
-    values = text_tensor(flat.cast(pa.binary())) if is_text else tf.constant(flat.to_numpy(zero_copy_only=False))
+    items = lists.flatten()
+    lengths = lists.value_lengths().fill_null(0).to_numpy()
+    if slots.by_name[name].kind == "bytes":
+        values = text_tensor(items.cast(pa.binary()))
+    else:
+        values = tf.constant(items.to_numpy(zero_copy_only=False))
     return tf.RaggedTensor.from_row_lengths(values, lengths.astype(np.int64), validate=False)
 
 
-def list_items(rows: Rows, slots: Slots, name: str, form: ListFormat) -> tf.RaggedTensor:
-    """A list's items, be it stored as one or spelled in text."""
+def list_items(rows: Rows, slots: Slots, name: str, list_format: ListFormat) -> tf.RaggedTensor:
+    """Each row's items of a feature, whether it is stored as a list or written in a text cell in `list_format`."""
     feature = slots.by_name[name]
-    is_stored = feature.is_list or feature.shape
-    return stored_items(rows, slots, name) if is_stored else split_items(text_cells(rows, slots, name), form)
+    if feature.is_list or feature.shape:
+        return stored_items(rows, slots, name)
+    return split_items(text_cells(rows, slots, name), list_format)
 
 
 def to_ragged(tensor: tf.SparseTensor) -> tf.RaggedTensor:
-    """Each row's values, whatever gaps and further axes there are between them."""
+    """Each row's values in order, ignoring any gaps between them and any further axes."""
     return tf.RaggedTensor.from_value_rowids(tensor.values, tensor.indices[:, 0], tensor.dense_shape[0], validate=False)
 
 
 def filter_items(items: tf.RaggedTensor, mask: Any) -> tf.RaggedTensor:
-    """The items for which the flat `mask` holds."""
-    places = tf.where(mask)[:, 0]
-    values, rows = tf.gather(items.values, places), tf.gather(items.value_rowids(), places)
-    return tf.RaggedTensor.from_value_rowids(values, rows, items.nrows(), validate=False)
+    """Keeps the items for which `mask`, shaped as `items.values`, is true. The number of rows stays the same."""
+    indexes = tf.where(mask)[:, 0]
+    values = tf.gather(items.values, indexes)
+    row_ids = tf.gather(items.value_rowids(), indexes)
+    return tf.RaggedTensor.from_value_rowids(values, row_ids, items.nrows(), validate=False)
 
 
-def split_items(cells: Any, form: ListFormat) -> tf.RaggedTensor:
-    """Each cell's items as text, without the spaces around them. A null is an empty item, and keeps its place."""
-    cells = tf.strings.strip(_sound(cells))
-    if not form.brackets:
-        items = tf.strings.split(cells, form.separator.strip() or None)
+def split_items(cells: Any, list_format: ListFormat) -> tf.RaggedTensor:
+    """Each cell's items as text, without the spaces around them. A null is an empty item, and keeps its position."""
+    cells = tf.strings.strip(_as_valid_utf8(cells))
+    separator = list_format.separator.strip()  # Empty for white space.
+    if not list_format.brackets:
+        items = tf.strings.split(cells, separator or None)
         return items.with_values(tf.strings.strip(items.values))
-    stops = r"\[\]{}()" + (re.escape(form.separator.strip()) or r"\s")
-    in_quotes = r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'"""
-    item = rf"(?s)[\s:{stops}]*(?:{in_quotes}|(?:null|NULL|None)\s*[{stops}]|([^\s:{stops}][^{stops}]*))"
-    items = tf.strings.split(tf.strings.regex_replace(cells, item, rb"\1\2\3" + _CUT), _CUT)[:, :-1]
-    places = tf.where(tf.strings.regex_full_match(items.values, r"(?s).*\\.*"))
-    plain = tf.tensor_scatter_nd_update(items.values, places, _unescaped(tf.gather_nd(items.values, places)))
-    return items.with_values(tf.strings.strip(plain))
+
+    stops = r"\[\]{}()" + (re.escape(separator) or r"\s")
+    quoted_item = r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'"""
+    null_item = rf"(?:null|NULL|None)\s*[{stops}]"
+    bare_item = rf"([^\s:{stops}][^{stops}]*)"
+    item = rf"(?s)[\s:{stops}]*(?:{quoted_item}|{null_item}|{bare_item})"
+    delimited = tf.strings.regex_replace(cells, item, rb"\1\2\3" + _DELIMITER)
+    items = tf.strings.split(delimited, _DELIMITER)[:, :-1]
+    escaped = tf.where(tf.strings.regex_full_match(items.values, r"(?s).*\\.*"))
+    texts = tf.tensor_scatter_nd_update(items.values, escaped, _unescape(tf.gather_nd(items.values, escaped)))
+    return items.with_values(tf.strings.strip(texts))
 
 
-def _sound(texts: Any) -> Any:
-    """Bytes that are no UTF-8 become U+FFFD."""
+def _as_valid_utf8(texts: Any) -> Any:
+    """Replaces bytes that are not UTF-8 with U+FFFD."""
     return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
 
 
-def _unescaped(texts: Any) -> Any:
-    """Undoes JSON's escapes. They count in UTF-16, where an emoji takes two, so the pieces are joined in that."""
-    pieces = tf.strings.split(
-        tf.strings.regex_replace(texts, r"(?s)\\u[[:xdigit:]]{4}|\\.", _CUT + rb"\0" + _CUT), _CUT
-    )
+def _unescape(texts: Any) -> Any:
+    """Undoes JSON's escapes. They are UTF-16 code units, of which an emoji takes two, so pieces are joined in UTF-16."""
+    delimited = tf.strings.regex_replace(texts, r"(?s)\\u[[:xdigit:]]{4}|\\.", _DELIMITER + rb"\0" + _DELIMITER)
+    pieces = tf.strings.split(delimited, _DELIMITER)  # Each is one escape, or the plain text between two.
     flat = pieces.values
-    for letter, code in _CONTROLS.items():
+    for letter, code in _CONTROL_ESCAPES.items():
         flat = tf.where(flat == f"\\{letter}", f"\\u{code}", flat)
-    is_code = tf.strings.regex_full_match(flat, r"\\u[[:xdigit:]]{4}")
-    letters = tf.reshape(tf.io.decode_raw(tf.where(is_code, flat, r"\u0000"), tf.uint8), [-1, 6])
-    digits = tf.gather(_HEX, tf.cast(letters[:, 2:], tf.int32))
-    units = tf.gather(tf.constant([bytes([byte]) for byte in range(256)]), 16 * digits[:, ::2] + digits[:, 1::2])
-    others = tf.strings.unicode_transcode(tf.strings.regex_replace(flat, r"(?s)^\\(.)$", r"\1"), "UTF-8", "UTF-16-BE")
-    joined = tf.strings.reduce_join(pieces.with_values(tf.where(is_code, units[:, 0] + units[:, 1], others)), 1)
-    return tf.strings.unicode_transcode(joined, "UTF-16-BE", "UTF-8")
+
+    is_code_unit = tf.strings.regex_full_match(flat, r"\\u[[:xdigit:]]{4}")
+    escape_bytes = tf.reshape(tf.io.decode_raw(tf.where(is_code_unit, flat, r"\u0000"), tf.uint8), [-1, 6])
+    digits = tf.gather(_HEX_VALUES, tf.cast(escape_bytes[:, 2:], tf.int32))
+    all_bytes = tf.constant([bytes([byte]) for byte in range(256)])
+    unit_bytes = tf.gather(all_bytes, 16 * digits[:, ::2] + digits[:, 1::2])
+
+    literals = tf.strings.regex_replace(flat, r"(?s)^\\(.)$", r"\1")
+    literals = tf.strings.unicode_transcode(literals, "UTF-8", "UTF-16-BE")
+    utf16 = tf.where(is_code_unit, unit_bytes[:, 0] + unit_bytes[:, 1], literals)
+    return tf.strings.unicode_transcode(tf.strings.reduce_join(pieces.with_values(utf16), 1), "UTF-16-BE", "UTF-8")
 
 
-def join_items(items: tf.RaggedTensor, form: ListFormat) -> Any:
-    """Cells that `split` takes apart into these items."""
+def join_items(items: tf.RaggedTensor, list_format: ListFormat) -> Any:
+    """Writes each row's items as one text cell: the reverse of `split_items`."""
     texts = as_texts(items).values
-    if not form.brackets:
-        return tf.strings.reduce_join(items.with_values(texts), 1, separator=form.separator)
+    if not list_format.brackets:
+        return tf.strings.reduce_join(items.with_values(texts), 1, separator=list_format.separator)
     quoted = '"' + tf.strings.regex_replace(texts, r'["\\]', r"\\\0") + '"'
-    return "[" + tf.strings.reduce_join(items.with_values(quoted), 1, separator=form.separator) + "]"
+    return "[" + tf.strings.reduce_join(items.with_values(quoted), 1, separator=list_format.separator) + "]"
 
 
 def as_texts(items: tf.RaggedTensor) -> tf.RaggedTensor:
+    """The items as stripped UTF-8 text. A float keeps the nine digits that identify a float32."""
     if items.dtype == tf.string:
-        return items.with_values(tf.strings.strip(_sound(items.values)))
-    digits = {"precision": 9, "shortest": True} if items.dtype.is_floating else {}
-    return items.with_values(tf.strings.as_string(items.values, **digits))
+        return items.with_values(tf.strings.strip(_as_valid_utf8(items.values)))
+    if items.dtype.is_floating:
+        return items.with_values(tf.strings.as_string(items.values, precision=9, shortest=True))
+    return items.with_values(tf.strings.as_string(items.values))
 
 
 def as_numbers(items: tf.RaggedTensor, dtype: Any = tf.float32) -> tf.RaggedTensor:
-    """A text that is no number gives NaN. Among integers it is left out."""
+    """The items as `dtype`. Text that is not a number becomes NaN, or is left out if `dtype` is an integer type."""
     if items.dtype != tf.string:
         return items.with_values(tf.cast(items.values, dtype))
     if dtype.is_integer:
-        items = items.with_values(tf.strings.regex_replace(items.values, r"\.0*$", ""))
-        items = filter_items(items, tf.strings.regex_full_match(items.values, r"-?\d{1,19}"))
-        # In two halves, as TensorFlow would fail the whole batch for one that is too large.
-        digits = "0" * 10 + tf.strings.regex_replace(items.values, "-", "")
-        high, low = (tf.strings.regex_replace(digits, r"(\d+)(\d{9})", half) for half in (r"\1", r"\2"))
-        whole = tf.strings.to_number(high, dtype) * 10**9 + tf.strings.to_number(low, dtype)
-        return items.with_values(tf.where(tf.strings.substr(items.values, 0, 1) == "-", -whole, whole))
-    texts = tf.strings.regex_replace(items.values, r"(\.\d{20})\d+", r"\1")
-    is_number = tf.strings.regex_full_match(texts, NUMBER_PATTERN) & (tf.strings.length(texts) <= _LONGEST_NUMBER)
+        return _parse_integers(items, dtype)
+    texts = tf.strings.regex_replace(items.values, r"(\.\d{20})\d+", r"\1")  # At most 20 decimals.
+    is_number = tf.strings.regex_full_match(texts, NUMBER_PATTERN) & (tf.strings.length(texts) <= _MAX_NUMBER_LENGTH)
     return items.with_values(tf.cast(tf.strings.to_number(tf.where(is_number, texts, "nan"), tf.float64), dtype))
 
 
-def list_numbers(items: tf.RaggedTensor, form: ListFormat) -> Any:
-    """The vectors or the `SUMMARIES`, as float64 with the shape (rows, form.size) and NaN for missing."""
-    numbers, nan = as_numbers(items), np.float64("nan")
+def _parse_integers(items: tf.RaggedTensor, dtype: Any) -> tf.RaggedTensor:
+    """Parses the last nine digits apart from the rest, as TensorFlow fails a whole batch for one integer too large."""
+    items = items.with_values(tf.strings.regex_replace(items.values, r"\.0*$", ""))
+    items = filter_items(items, tf.strings.regex_full_match(items.values, r"-?\d{1,19}"))
+    digits = "0" * 10 + tf.strings.regex_replace(items.values, "-", "")
+    high = tf.strings.regex_replace(digits, r"(\d+)(\d{9})", r"\1")
+    low = tf.strings.regex_replace(digits, r"(\d+)(\d{9})", r"\2")
+    magnitudes = tf.strings.to_number(high, dtype) * 10**9 + tf.strings.to_number(low, dtype)
+    is_negative = tf.strings.substr(items.values, 0, 1) == "-"
+    return items.with_values(tf.where(is_negative, -magnitudes, magnitudes))
+
+
+def list_numbers(items: tf.RaggedTensor, list_format: ListFormat) -> Any:
+    """Each row's vector, or its `LIST_SUMMARIES`, as float64 with the shape (rows, list_format.size).
+
+    NaN is missing. A list of another length than the vector's is missing as a whole.
+    """
+    numbers = as_numbers(items)
     numbers = numbers.with_values(tf.cast(numbers.values, tf.float64))
-    if form.length:
-        vectors = numbers.to_tensor(nan, shape=[None, form.length])
-        return tf.where((numbers.row_lengths() == form.length)[:, None], vectors, nan)
-    numbers = filter_items(numbers, tf.math.is_finite(numbers.values))
-    values, by_row = numbers.values, (numbers.value_rowids(), numbers.nrows())
-    count, total = tf.cast(numbers.row_lengths(), tf.float64), tf.math.unsorted_segment_sum(values, *by_row)
+    if not list_format.length:
+        return _summaries(filter_items(numbers, tf.math.is_finite(numbers.values)))
+    vectors = numbers.to_tensor(np.float64("nan"), shape=[None, list_format.length])
+    return tf.where((numbers.row_lengths() == list_format.length)[:, None], vectors, np.float64("nan"))
+
+
+def _summaries(numbers: tf.RaggedTensor) -> Any:
+    """Each row's count, sum, mean, deviation, minimum, maximum, first and last. An empty row has only the first two."""
+    values = numbers.values
+    row_ids = numbers.value_rowids()
+    row_count = numbers.nrows()
+    count = tf.cast(numbers.row_lengths(), tf.float64)
+    total = tf.math.unsorted_segment_sum(values, row_ids, row_count)
     mean = total / count
-    spread = tf.sqrt(tf.math.unsorted_segment_sum(tf.square(values - tf.gather(mean, by_row[0])), *by_row) / count)
-    low, high = tf.math.unsorted_segment_min(values, *by_row), tf.math.unsorted_segment_max(values, *by_row)
-    padded = tf.pad(values, [[1, 1]])
-    first, last = tf.gather(padded, numbers.row_starts() + 1), tf.gather(padded, numbers.row_limits())
-    others = tf.where(count[:, None] > 0, tf.stack([mean, spread, low, high, first, last], 1), nan)
-    return tf.concat([count[:, None], total[:, None], others], 1)
+    squares = tf.square(values - tf.gather(mean, row_ids))
+    deviation = tf.sqrt(tf.math.unsorted_segment_sum(squares, row_ids, row_count) / count)
+    low = tf.math.unsorted_segment_min(values, row_ids, row_count)
+    high = tf.math.unsorted_segment_max(values, row_ids, row_count)
+    padded = tf.pad(values, [[1, 1]])  # So that an empty row's indexes are in range.
+    first = tf.gather(padded, numbers.row_starts() + 1)
+    last = tf.gather(padded, numbers.row_limits())
+    statistics = tf.where(count[:, None] > 0, tf.stack([mean, deviation, low, high, first, last], 1), np.float64("nan"))
+    return tf.concat([count[:, None], total[:, None], statistics], 1)
 
 
 def item_counts(items: tf.RaggedTensor) -> tuple[pa.BinaryArray, np.ndarray]:
-    """The distinct items that are not empty, and how often each comes."""
+    """The distinct items that are not empty, as text, and how often each occurs."""
     texts = as_texts(items).values
     distinct, _, counts = tf.unique_with_counts(texts[texts != ""])
     return pa.array(distinct.numpy(), pa.binary()), counts.numpy()
 
 
-def count_malformed_lists(items: tf.RaggedTensor, form: ListFormat, are_integers: bool) -> int:
-    """How many lists have an item that is neither such a number nor empty, or another length than a vector's."""
+def count_malformed_lists(items: tf.RaggedTensor, list_format: ListFormat, are_integers: bool) -> int:
+    """Counts the lists with an item that is neither a number of their type nor missing, or with the wrong length.
+
+    Only a vector has a length to keep, and a list with nothing in it counts as missing.
+    """
     texts = as_texts(items)
-    is_filled = texts.values != ""
     numbers = as_numbers(items).values
-    is_wrong = numbers != tf.round(numbers) if are_integers else tf.math.is_nan(numbers)
-    is_word = is_wrong & ~tf.strings.regex_full_match(texts.values, NO_NUMBER)
-    is_odd = (
-        (items.row_lengths() != form.length) & (filter_items(texts, is_filled).row_lengths() > 0) & bool(form.length)
-    )
-    return int(np.count_nonzero(is_odd | (filter_items(texts, is_word).row_lengths() > 0)))
+    if are_integers:
+        is_not_number = numbers != tf.round(numbers)
+    else:
+        is_not_number = tf.math.is_nan(numbers)
+    is_bad_item = is_not_number & ~tf.strings.regex_full_match(texts.values, MISSING_NUMBER_PATTERN)
+    is_malformed = filter_items(texts, is_bad_item).row_lengths() > 0
+    if list_format.length:
+        has_items = filter_items(texts, texts.values != "").row_lengths() > 0
+        is_malformed |= has_items & (items.row_lengths() != list_format.length)
+    return int(np.count_nonzero(is_malformed))

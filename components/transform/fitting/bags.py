@@ -146,7 +146,7 @@ class BagFitter:
 def _suitable(items: tf.RaggedTensor, is_even: bool) -> list[Any]:
     """Integers that come again and again may be codes as well as amounts, and those with leading zeros are codes."""
     values = items.values
-    is_number = tf.strings.regex_full_match(values, lists.NO_NUMBER) | tf.math.is_finite(lists.as_numbers(items).values)
+    is_number = tf.strings.regex_full_match(values, lists.MISSING_NUMBER_PATTERN) | tf.math.is_finite(lists.as_numbers(items).values)
     if not len(values) or np.mean(is_number) < 0.95 or np.any(tf.strings.regex_full_match(values, r"0\d+")):
         return ["bag"]
     if is_even:

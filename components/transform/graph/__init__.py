@@ -1,0 +1,1 @@
+"""Builds the tensorflow-transform graph from the fitted preprocessing, or from a user's own function."""
