@@ -1,4 +1,4 @@
-"""What Transform would make of a table's columns, judged ahead of its turn from a sample of the rows."""
+"""Runs Transform's checks of the label and the inputs ahead of a run, on a sample of the rows."""
 
 import numpy as np
 
@@ -17,8 +17,8 @@ def sampled_task(label: Feature, sample: Rows, slots: Slots) -> Task:
         check_classes(label.name, cells, None)
         return "classification"
     numbers = sample.numbers(slots, label.name)
-    values, sizes = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
-    return choose_task(label, dict(zip(values.tolist(), sizes.tolist(), strict=True)), sample, slots)
+    values, row_counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    return choose_task(label, dict(zip(values.tolist(), row_counts.tolist(), strict=True)), sample, slots)
 
 
 def check_sampled_input(feature: Feature, sample: Rows, slots: Slots) -> None:

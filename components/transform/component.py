@@ -12,7 +12,7 @@ from ..executors import properties
 from ..executors.artifacts import TransformedBlocks
 from ..executors.base import StepCall, StepExecutor, StepSpec, as_parameter, channel_parameters, text_parameters
 from ..executors.manifests import VOLATILE_MODEL_FILES, ArtifactManifest
-from ..formats.examples import ExamplesMetadata as Table
+from ..formats.examples import ExamplesMetadata
 from ..formats.preprocessing import OPERATIONS_FILE
 from ..formats.weights import WarmStartWeights
 from .options import TransformOptions, user_function
@@ -28,17 +28,25 @@ class TransformSpec(StepSpec):
 
 
 class Executor(StepExecutor):
+    """Runs `step.transform`, and records the blocks' hashes and row counts."""
+
     # TensorFlow numbers the functions in a graph by what else the process has traced.
     INCIDENTAL = (*(f"transform_fn/{name}" for name in VOLATILE_MODEL_FILES), "transformed_metadata/asset_map")
 
     @staticmethod
     def identify(parameters: dict[str, Any]) -> Any:
+        """The parameters, with the content of the user's function and of the warm start in place of their paths."""
         options = TransformOptions.model_validate_json(parameters["features"])
+        features = options.model_dump(mode="json", exclude={"preprocessing_fn"})
+        identity = {**parameters, "features": features, "code": None, "start_from": None}
         function = user_function(options)
-        code = function and (function.sha256(), function.name)
-        features, start = options.model_dump(mode="json", exclude={"preprocessing_fn"}), parameters.get("start_from")
-        earlier = WarmStartWeights(start).preprocessing() if start else None
-        return {**parameters, "features": features, "code": code, "start_from": earlier and earlier.model_dump()}
+        if function:
+            identity["code"] = (function.sha256(), function.name)
+        if parameters.get("start_from"):
+            earlier = WarmStartWeights(parameters["start_from"]).preprocessing()
+            if earlier:
+                identity["start_from"] = earlier.model_dump()
+        return identity
 
     def run(self, call: StepCall) -> None:
         from .fitting.fit import TargetSpec
@@ -48,17 +56,27 @@ class Executor(StepExecutor):
 
         call.raise_if_rejected("anomalies")
         per_row = call.outputs.get("transformed_examples")
-        keys = "examples", "schema", "transform_graph", "blocks", *(["transformed_examples"] if per_row else [])
-        folders = TransformFolders(*call.folders(*keys))
-        given, options = call.parameters, call.section(TransformOptions, "features")
-        labels, classes = [given["label"], *json.loads(given["further_labels"])], json.loads(given["classes"])
-        goal = TargetSpec(
-            labels, given.get("task"), classes, given.get("sample_weight"), given.get("start_from"), given.get("time")
+        artifacts = ["examples", "schema", "transform_graph", "blocks"]
+        if per_row:
+            artifacts.append("transformed_examples")
+        folders = TransformFolders(*call.folders(*artifacts))
+        parameters = call.parameters
+        options = call.section(TransformOptions, "features")
+        target = TargetSpec(
+            labels=[parameters["label"], *json.loads(parameters["further_labels"])],
+            task=parameters.get("task"),
+            classes=json.loads(parameters["classes"]),
+            weight=parameters.get("sample_weight"),
+            start_from=parameters.get("start_from"),
+            time=parameters.get("time"),
         )
-        if Table.is_in(folders.examples):
-            table = Table.load(folders.examples)
-            goal, options = with_split_time(goal, table), without_group_id(options, goal, table)
-        blocks, examples = without_gpu(transform, folders, goal, options, call.beam_args)
+        if ExamplesMetadata.is_in(folders.examples):
+            table = ExamplesMetadata.load(folders.examples)
+            target = with_split_time(target, table)
+            options = without_group_id(options, target, table)
+
+        blocks, examples = without_gpu(transform, folders, target, options, call.beam_args)
+
         constants = ArtifactManifest.of(folders.graph).content_hash((*self.INCIDENTAL, OPERATIONS_FILE))
         call.outputs["transform_graph"].set_string_custom_property(properties.CONSTANTS_HASH, constants)
         call.hashes["blocks"] = {shard.path: shard.sha256 for split in blocks.splits.values() for shard in split.shards}
@@ -95,20 +113,24 @@ class Transform(base_beam_component.BaseBeamComponent):
         start_from: str | None = None,
         time: str | None = None,
     ) -> None:
-        first, *further = [label] if isinstance(label, str) else label
+        if isinstance(label, str):
+            label = [label]
         options = TransformOptions.model_validate(features or {})
+        transformed_examples = None
+        if options.per_row:
+            transformed_examples = types.Channel(type=Examples)
         spec = TransformSpec(
             examples=examples,
             schema=schema,
             anomalies=anomalies,
             start_from=start_from,
             time=time,
-            label=first,
-            further_labels=json.dumps(further),
+            label=label[0],
+            further_labels=json.dumps(list(label[1:])),
             classes=json.dumps(list(classes)),
             sample_weight=sample_weight,
             task=task,
             features=as_parameter(TransformOptions, options),
-            transformed_examples=types.Channel(type=Examples) if options.per_row else None,
+            transformed_examples=transformed_examples,
         )
         super().__init__(spec)

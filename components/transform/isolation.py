@@ -18,18 +18,21 @@ from ..system.errors import MachineError
 from ..system.gpus import physical_gpus
 
 Result = TypeVar("Result")
-_in_child = contextlib.ExitStack()
+_child_contexts = contextlib.ExitStack()  # They stay open for as long as the child process lives.
 
 
 def without_gpu(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Calls the function here if there is no GPU, and else in a child process whose events are passed on."""
     if not physical_gpus():
         return function(*arguments)
-    heard = loky.backend.get_context().SimpleQueue()
-    pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(heard,), env={"CUDA_VISIBLE_DEVICES": "-1"})
+    event_queue = loky.backend.get_context().SimpleQueue()
+    pool = loky.ProcessPoolExecutor(
+        1, initializer=_start_child, initargs=(event_queue,), env={"CUDA_VISIBLE_DEVICES": "-1"}
+    )
     try:
         future = pool.submit(function, *arguments)
-        future.add_done_callback(lambda _: heard.put(None))
-        for event in iter(heard.get, None):
+        future.add_done_callback(lambda _: event_queue.put(None))
+        for event in iter(event_queue.get, None):
             events.emit(event)
         return future.result()
     except loky.BrokenProcessPool:
@@ -38,11 +41,13 @@ def without_gpu(function: Callable[..., Result], *arguments: Any) -> Result:
         pool.shutdown(kill_workers=True)
 
 
-def _serve(heard: Any) -> None:
-    def end_with(parent: int) -> None:
+def _start_child(event_queue: Any) -> None:
+    """Sends the child's events to the parent, and ends the child if the parent dies."""
+
+    def exit_with_parent(parent: int) -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(0)
 
-    threading.Thread(target=end_with, args=(os.getppid(),), daemon=True).start()
-    _in_child.enter_context(events.listening(heard.put))
+    threading.Thread(target=exit_with_parent, args=(os.getppid(),), daemon=True).start()
+    _child_contexts.enter_context(events.listening(event_queue.put))

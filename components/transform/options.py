@@ -8,10 +8,13 @@ from ..executors.user_code import UserFunction
 from ..system.options import Options, one_or_many
 
 NumberMethod = Literal["auto", "z_score", "min_max", "log", "buckets", "none"]
-POOLED = ("text", "bag", "summary", "vector")
+LIST_METHODS = ("bag", "summary", "vector")
+TOKEN_AND_LIST_METHODS = ("text", *LIST_METHODS)
 
 
 class FeatureOptions(Options):
+    """One entry of `features.columns`."""
+
     method: Literal[NumberMethod, "vocabulary", "hash", "text", "bag", "summary", "vector"] = Field(
         description="How to prepare it."
     )
@@ -29,15 +32,17 @@ class FeatureOptions(Options):
     )
 
     @model_validator(mode="after")
-    def _nothing_idle(self) -> "FeatureOptions":
-        if self.separator and self.method not in POOLED[1:]:
+    def _refuse_unused_keys(self) -> "FeatureOptions":
+        if self.separator and self.method not in LIST_METHODS:
             raise ValueError("separator is for the methods bag, summary and vector: remove it")
-        if self.length and self.method not in POOLED[:2]:
+        if self.length and self.method not in ("text", "bag"):
             raise ValueError("length is for the methods text and bag: remove it")
         return self
 
 
 class TransformOptions(Options):
+    """The `features` section."""
+
     numbers: NumberMethod | None = Field(
         None, description="For numbers, booleans, dates and times. Default: `auto`, or `z_score` for a linear model."
     )
@@ -62,19 +67,26 @@ class TransformOptions(Options):
 
     @field_validator("columns", mode="before")
     @classmethod
-    def _method_alone(cls, columns: Any) -> Any:
+    def _expand_method_names(cls, columns: Any) -> Any:
         if not isinstance(columns, dict):
             return columns
-        return {name: {"method": given} if isinstance(given, str) else given for name, given in columns.items()}
+        expanded = dict(columns)
+        for name, entry in columns.items():
+            if isinstance(entry, str):
+                expanded[name] = {"method": entry}
+        return expanded
 
     _lists = one_or_many("exclude")
 
     @model_validator(mode="after")
-    def _own_function_or_columns(self) -> "TransformOptions":
+    def _refuse_function_with_columns(self) -> "TransformOptions":
         if self.preprocessing_fn and self.columns:
             raise ValueError("preprocessing_fn prepares every feature, so columns would have no effect: remove one")
         return self
 
 
 def user_function(options: TransformOptions) -> UserFunction | None:
-    return UserFunction(options.preprocessing_fn, "features.preprocessing_fn") if options.preprocessing_fn else None
+    """The user's `preprocessing_fn`, not yet loaded, or None."""
+    if not options.preprocessing_fn:
+        return None
+    return UserFunction(options.preprocessing_fn, "features.preprocessing_fn")

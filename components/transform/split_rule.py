@@ -9,18 +9,23 @@ from .fitting.fit import TargetSpec
 from .options import TransformOptions
 
 
-def with_split_time(goal: TargetSpec, table: ExamplesMetadata) -> TargetSpec:
-    return dataclasses.replace(goal, time=goal.time or table.time)
+def with_split_time(target: TargetSpec, table: ExamplesMetadata) -> TargetSpec:
+    """Fills in the column by which ExampleGen split in time, unless the `target` names one."""
+    return dataclasses.replace(target, time=target.time or table.time)
 
 
-def without_group_id(options: TransformOptions, goal: TargetSpec, table: ExamplesMetadata) -> TransformOptions:
-    """Every new group has an id that training never saw, so a model could only learn the old ones by heart."""
-    if not table.group_id or options.preprocessing_fn or goal.start_from:
+def without_group_id(options: TransformOptions, target: TargetSpec, table: ExamplesMetadata) -> TransformOptions:
+    """Excludes the column whose groups the split held out, unless it is configured or is the only input.
+
+    Every new group has an id that training never saw, so a model could only memorize the old ids.
+    """
+    if not table.group_id or options.preprocessing_fn or target.start_from:
         return options
     usable = [feature.name for feature in table.features if not feature.unused]
-    taken = {names.find(name, usable) for name in (*goal.labels, *options.exclude)}
-    is_asked_for = names.find(table.group_id, options.columns)
-    if is_asked_for or table.group_id in taken or set(usable) - taken == {table.group_id}:
+    not_inputs = {names.find(name, usable) for name in (*target.labels, *options.exclude)}
+    is_configured = names.find(table.group_id, options.columns)
+    is_only_input = set(usable) - not_inputs == {table.group_id}
+    if is_configured or is_only_input or table.group_id in not_inputs:
         return options
     events.note(f"{table.group_id!r} is no model input: it names the held-out groups (features.columns keeps it).")
     return options.model_copy(update={"exclude": [*options.exclude, table.group_id]})

@@ -1,6 +1,7 @@
 """Applies a fitted transform to batches of rows: through its saved graph, or through the same operations directly."""
 
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,156 +15,202 @@ from ...preprocessing.lists import stored_items, text_tensor
 from ...preprocessing.transform_graph import FeatureGroup, SavedTransform, group_features, target_names
 from ...records.features import Feature
 from ...records.matching import KnownValues
-from ...records.reading import read_rows, sampled
 from ...records.rows import Rows, Slots
+from ...records.sampling import sample_batches
 from ...storage import files
-from ..graph.builtin import encode_targets, number_rows
-from ..graph.scaling import scalings_of
+from ..graph.builtin import encode_targets, numeric_category_rows
+from ..graph.scaling import group_scalings
 
-_SAMPLE_ROWS, _SAMPLE_BYTES = 100_000, 20_000_000
-_loading = threading.Lock()
+# From a batch to its float32 matrix, laid out as in a block, and the graph's outputs by name if the graph was run.
+BatchFunction = Callable[[Rows], tuple[np.ndarray, dict[str, Any]]]
+
+# The outputs that a user's bags are fitted on are held in memory, so their rows and their records' bytes have a limit.
+_MAX_SAMPLE_ROWS = 100_000
+_MAX_SAMPLE_BYTES = 20_000_000
+_load_lock = threading.Lock()
 
 
 class BatchTransformer(NamedTuple):
+    """A fitted transform that is ready to apply to batches decoded with `slots`."""
+
     fitted: Preprocessing
     slots: Slots  # All the features that training reads.
-    apply: Callable[[Rows], tuple[np.ndarray, dict[str, Any]]]  # The rows as a block holds them, and any outputs.
+    apply: BatchFunction
 
 
 def load_transformer(folder: str, needs_outputs: bool = False) -> BatchTransformer:
-    """The one that this process's workers share, for the `SavedTransform` in `folder`."""
-    with _loading:
-        return _loaded(folder, needs_outputs)
+    """The transformer for the `TransformGraph` artifact in `folder`, which this process's workers share.
+
+    With `needs_outputs` it always runs the graph, and so gives the graph's outputs too.
+    """
+    with _load_lock:
+        return _load(folder, needs_outputs)
+
+
+def unload_transformer() -> None:
+    """Frees the transformer that `load_transformer` keeps."""
+    _load.cache_clear()
 
 
 @functools.lru_cache(maxsize=1)
-def _loaded(folder: str, needs_outputs: bool) -> BatchTransformer:
+def _load(folder: str, needs_outputs: bool) -> BatchTransformer:
     fitted = Preprocessing.load(folder)
-    is_plain = not (
-        fitted.is_custom or fitted.bags or fitted.lists or any(one.method == "hash" for one in fitted.categories)
-    )
-    apply = _directly(fitted) if is_plain and not needs_outputs else _through_graph(folder, True)
+    has_hashes = any(category.method == "hash" for category in fitted.categories)
+    if needs_outputs or fitted.is_custom or fitted.bags or fitted.lists or has_hashes:
+        apply = _graph_function(folder, makes_matrix=True)
+    else:
+        apply = _direct_function(fitted)
     return BatchTransformer(fitted, Slots(fitted.features), apply)
 
 
-unload = _loaded.cache_clear
+def sample_outputs(folder: str, train_paths: Sequence[str], train_rows: int) -> list[dict[str, Any]]:
+    """The outputs of the graph in `folder` for a sample of the training rows, batch by batch."""
+    slots = Slots(Preprocessing.load(folder).features)
+    apply = _graph_function(folder, makes_matrix=False)
+    share = min(_MAX_SAMPLE_ROWS / train_rows, _MAX_SAMPLE_BYTES / sum(map(files.size, train_paths)))
+    return [apply(batch)[1] for batch in sample_batches(train_paths, slots, share) if len(batch)]
 
 
-def sample_outputs(folder: str, train: Sequence[str], rows: int) -> list[dict[str, Any]]:
-    """The graph's outputs for a sample of the `rows` in the `train` shards, batch by batch."""
-    slots, apply = Slots(Preprocessing.load(folder).features), _through_graph(folder, False)
-    share = min(_SAMPLE_ROWS / rows, _SAMPLE_BYTES / sum(map(files.size, train)))
-    batches = (part for at, path in enumerate(train) for part in read_rows(path, slots, sampled(at, share)))
-    return [apply(batch)[1] for batch in batches if len(batch)]
+class _TracedFunction:
+    """A `BatchFunction` from a TensorFlow function, which is traced on the first batch for any number of rows.
 
+    `arguments_of` turns a batch into the function's arguments. `executor` is a TensorFlow executor type.
+    """
 
-def _traced(
-    function: Callable[..., Any], arguments_of: Callable[[Rows], Any], executor: str = ""
-) -> Callable[[Rows], Any]:
-    """`function` gives a matrix and outputs. It is traced on the first batch, for any number of rows."""
-    traced, lock = list[Any](), threading.Lock()
+    def __init__(self, function: Callable[..., Any], arguments_of: Callable[[Rows], Any], executor: str = "") -> None:
+        self._function = tf.function(function, autograph=False)
+        self._arguments_of = arguments_of
+        self._executor = executor
+        self._traced: Any = None
+        self._lock = threading.Lock()
 
-    def spec_of(value: Any) -> Any:
-        if isinstance(value, tf.RaggedTensor):
-            return tf.RaggedTensorSpec([None, None], value.dtype)
-        return tf.TensorSpec([None] * len(value.shape), value.dtype)
-
-    def apply(rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
+    def __call__(self, rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
         with tf.device("/CPU:0"):
-            arguments = [one if tf.is_tensor(one) else tf.constant(one) for one in arguments_of(rows)]
-            with lock:
-                if not traced:
-                    traced.append(
-                        tf.function(function, autograph=False).get_concrete_function(*map(spec_of, arguments))
-                    )
-            with tf.experimental.function_executor_type(executor):
-                matrix, outputs = traced[0](*arguments)
+            arguments = [_as_tensor(argument) for argument in self._arguments_of(rows)]
+            with self._lock:
+                if self._traced is None:
+                    self._traced = self._function.get_concrete_function(*map(_spec_of_any_size, arguments))
+            with tf.experimental.function_executor_type(self._executor):
+                matrix, outputs = self._traced(*arguments)
         return np.asarray(memoryview(matrix)), outputs
 
-    return apply
+
+def _as_tensor(value: Any) -> Any:
+    if tf.is_tensor(value):
+        return value
+    return tf.constant(value)
 
 
-def _joined(parts: Sequence[Any]) -> Any:
+def _spec_of_any_size(value: Any) -> Any:
+    if isinstance(value, tf.RaggedTensor):
+        return tf.RaggedTensorSpec([None, None], value.dtype)
+    return tf.TensorSpec([None] * len(value.shape), value.dtype)
+
+
+def _block_matrix(parts: Sequence[Any]) -> Any:
     return tf.concat([tf.cast(part, tf.float32) for part in parts], 1)
 
 
-def _through_graph(folder: str, makes_rows: bool) -> Callable[[Rows], Any]:
-    """Until a user's bags are fitted there are no rows to make."""
+def _graph_function(folder: str, makes_matrix: bool) -> BatchFunction:
+    """Runs the saved graph. No matrix can be made until a user's bags are fitted, so a placeholder then stands in."""
     with tf.device("/CPU:0"):
         graph = SavedTransform(folder)
-    fitted, slots = graph.preprocessing, Slots(graph.preprocessing.features)
-    stored, inputs = list(filter(fitted.is_stored_list, slots.features)), {one.name for one in fitted.inputs}
-    groups = group_features((one for one in slots.features if one not in stored), lambda one: one.name in inputs)
+    fitted = graph.preprocessing
+    slots = Slots(fitted.features)
+    input_names = {feature.name for feature in fitted.inputs}
+    stored_lists = [feature for feature in slots.features if fitted.is_stored_list(feature)]
+    others = [feature for feature in slots.features if not fitted.is_stored_list(feature)]
+    feature_groups = group_features(others, lambda feature: feature.name in input_names)
 
     def arguments_of(rows: Rows) -> list[Any]:
-        items = (stored_items(rows, slots, one.name) for one in stored)
+        items = [stored_items(rows, slots, feature.name) for feature in stored_lists]
         return [rows.floats.astype(np.float32), rows.ints, rows.has_int, text_tensor(rows.texts), *items]
 
-    def transform(floats: Any, ints: Any, has_int: Any, texts: Any, *items: Any) -> tuple[Any, Any]:
+    def transform(floats: Any, ints: Any, has_int: Any, texts: Any, *list_items: Any) -> tuple[Any, Any]:
         cells = tf.reshape(texts, [slots.totals["bytes"], tf.shape(floats)[1]])
-        matrices = {"float": (floats, ~tf.math.is_nan(floats)), "int64": (ints, has_int), "bytes": (cells, cells != "")}
-        given = [_values(group, slots, *matrices[group[0].kind]) for group in groups]
-        given += [
-            FeatureGroup([one.name], own, own.row_lengths()[None] > 0) for one, own in zip(stored, items, strict=True)
-        ]
-        outputs = graph.apply(given)
-        if not makes_rows:
+        by_kind = {"float": (floats, ~tf.math.is_nan(floats)), "int64": (ints, has_int), "bytes": (cells, cells != "")}
+        groups = [_gather_group(features, slots, *by_kind[features[0].kind]) for features in feature_groups]
+        for feature, items in zip(stored_lists, list_items, strict=True):
+            groups.append(FeatureGroup([feature.name], items, items.row_lengths()[None] > 0))
+        outputs = graph.apply(groups)
+        if not makes_matrix:
             return tf.zeros([1, 1]), outputs
-        return _joined(
-            [*graph.model_inputs(outputs).values(), *(outputs[name] for name in target_names(fitted))]
-        ), outputs
+        targets = [outputs[name] for name in target_names(fitted)]
+        return _block_matrix([*graph.model_inputs(outputs).values(), *targets]), outputs
 
-    return _traced(transform, arguments_of)
-
-
-def _values(group: Sequence[Feature], slots: Slots, matrix: Any, has: Any) -> FeatureGroup:
-    places = np.array([range(slots[one.name].start, slots[one.name].stop) for one in group])
-    values, has = (tf.transpose(tf.gather(one, places), [0, 2, 1]) for one in (matrix, has))
-    remainder = tf.where(has, 0.0, np.nan) if group[0].kind == "int64" else None
-    return FeatureGroup([one.name for one in group], values, tf.reduce_any(has, 2), remainder)
+    return _TracedFunction(transform, arguments_of)
 
 
-def _directly(fitted: Preprocessing) -> Callable[[Rows], Any]:
-    """Skips what is slow in the graph: a tensor for each column, and a TensorFlow string for each cell."""
-    slots, categories = Slots(fitted.features), dict(enumerate(fitted.categories, len(fitted.numbers)))
-    first = {one.name: slots[one.name].start + slots.totals["float"] * (one.kind == "int64") for one in fitted.inputs}
-    scalings = scalings_of(fitted.numbers, first)
-    words = {at: one for at, one in categories.items() if slots.by_name[one.feature].kind == "bytes"}
-    known = {at: KnownValues(category.values, fitted.matches_loosely) for at, category in words.items()}
-    coded = {at: one for at, one in categories.items() if at not in words}
-    rest, apply_rest = [*coded, *range(sum(fitted.widths[:2]), sum(fitted.widths))], _rest(fitted, list(coded.values()))
+def _gather_group(features: Sequence[Feature], slots: Slots, matrix: Any, present: Any) -> FeatureGroup:
+    """Takes features of one kind and size from that kind's `matrix` and `present`, both with the shape (slots, rows)."""
+    indexes = np.array([range(slots[feature.name].start, slots[feature.name].stop) for feature in features])
+    values = tf.transpose(tf.gather(matrix, indexes), [0, 2, 1])
+    present = tf.transpose(tf.gather(present, indexes), [0, 2, 1])
+    remainder = None
+    if features[0].kind == "int64":
+        remainder = tf.where(present, 0.0, np.nan)
+    return FeatureGroup([feature.name for feature in features], values, tf.reduce_any(present, 2), remainder)
+
+
+def _direct_function(fitted: Preprocessing) -> BatchFunction:
+    """Computes the graph's matrix without what is slow in it: a tensor for each column, and a string for each cell."""
+    slots = Slots(fitted.features)
+    starts = {}  # Each input's first row, among the floats and then the integers.
+    for feature in fitted.inputs:
+        starts[feature.name] = slots[feature.name].start
+        if feature.kind == "int64":
+            starts[feature.name] += slots.totals["float"]
+    scalings = group_scalings(fitted.numbers, starts)
+
+    text_categories = {}  # These three are keyed by the matrix's column.
+    known_values = {}
+    numeric_categories = {}
+    for column, category in enumerate(fitted.categories, len(fitted.numbers)):
+        if slots.by_name[category.feature].kind == "bytes":
+            text_categories[column] = category
+            known_values[column] = KnownValues(category.values, fitted.matches_loosely)
+        else:
+            numeric_categories[column] = category
+    traced_columns = [*numeric_categories, *range(sum(fitted.widths[:2]), sum(fitted.widths))]
+    apply_traced = _codes_and_targets_function(fitted, list(numeric_categories.values()))
 
     def apply(rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
         doubles = np.concatenate([rows.floats, np.where(rows.has_int, rows.ints, np.nan)])
         columns = np.empty((sum(fitted.widths), len(rows)), np.float32)
         with np.errstate(over="ignore"):
             for scaling in scalings:
-                columns[scaling.outputs] = scaling.apply(doubles[scaling.inputs], np)
-        for at, category in words.items():  # What is not found gets the row before MISSING, which is UNKNOWN.
-            columns[at] = known[at].find(rows.text(slots[category.feature].start)) + category.first_row + MISSING_ROW
-        columns[rest] = apply_rest(rows)[0].T
+                columns[scaling.output_rows] = scaling.apply(doubles[scaling.input_rows], np)
+        for column, category in text_categories.items():
+            # `find` gives -1 for an unknown value, which lands on the row before MISSING_ROW: UNKNOWN_ROW.
+            indexes = known_values[column].find(rows.text(slots[category.feature].start))
+            columns[column] = indexes + category.first_row + MISSING_ROW
+        columns[traced_columns] = apply_traced(rows)[0].T
         return columns.T, {}
 
     return apply
 
 
-def _rest(fitted: Preprocessing, coded: Sequence[CategoricalInput]) -> Callable[[Rows], Any]:
-    """The categories that come from numbers, the labels and the weight."""
-    slots, targets = Slots(fitted.features), [one.name for one in fitted.features[len(fitted.inputs) :]]
-    exact = {one.feature: slots[one.feature].start for one in coded if slots.by_name[one.feature].kind == "int64"}
+def _codes_and_targets_function(fitted: Preprocessing, categories: Sequence[CategoricalInput]) -> BatchFunction:
+    """Computes the columns of these numeric `categories`, the labels and the weight with the graph's own operations."""
+    slots = Slots(fitted.features)
+    target_features = [feature.name for feature in fitted.features[len(fitted.inputs) :]]
+    is_integer = [slots.by_name[category.feature].kind == "int64" for category in categories]
+    integer_slots = [slots[category.feature].start for category in itertools.compress(categories, is_integer)]
 
     def arguments_of(rows: Rows) -> list[Any]:
-        doubles = np.concatenate([rows.floats[:0], *(rows.numbers(slots, one.feature) for one in coded)])
-        weights = [rows.numbers(slots, fitted.weight.feature.name).T] if fitted.weight else []
-        labels = (label_values(rows, slots, label) for label in fitted.labels)
-        return [doubles, rows.ints[[exact[one.feature] for one in coded if one.feature in exact]], *labels, *weights]
+        doubles = np.concatenate([rows.floats[:0], *(rows.numbers(slots, category.feature) for category in categories)])
+        targets = [label_values(rows, slots, label) for label in fitted.labels]
+        if fitted.weight:
+            targets.append(rows.numbers(slots, fitted.weight.feature.name).T)
+        return [doubles, rows.ints[integer_slots], *targets]
 
-    def transform(doubles: Any, ints: Any, *raw: Any) -> tuple[Any, Any]:
-        integers = iter(tf.unstack(ints, sum(one.feature in exact for one in coded)))
-        found = [
-            number_rows(one, doubles[at], next(integers) if one.feature in exact else None)[:, None] + one.first_row
-            for at, one in enumerate(coded)
-        ]
-        return _joined([*found, *encode_targets(fitted, dict(zip(targets, raw, strict=True))).values()]), {}
+    def transform(doubles: Any, ints: Any, *targets: Any) -> tuple[Any, Any]:
+        integer_columns = iter(tf.unstack(ints, len(integer_slots)))
+        columns = []
+        for index, category in enumerate(categories):
+            integers = next(integer_columns) if is_integer[index] else None
+            columns.append(numeric_category_rows(category, doubles[index], integers)[:, None] + category.first_row)
+        encoded = encode_targets(fitted, dict(zip(target_features, targets, strict=True)))
+        return _block_matrix([*columns, *encoded.values()]), {}
 
-    return _traced(transform, arguments_of, "SINGLE_THREADED_EXECUTOR")  # Waking other threads would take longer.
+    return _TracedFunction(transform, arguments_of, "SINGLE_THREADED_EXECUTOR")  # Waking other threads takes longer.

@@ -1,8 +1,7 @@
-"""Finds the columns of text and of lists, and fits what each becomes: a bag, a vector or summaries."""
+"""Finds the columns of text and of lists, and fits what each becomes: a bag of tokens, a vector or summaries."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,140 +16,205 @@ from ...records.rows import NO_TEXT, Rows, Slots
 from ...records.summaries import Moments
 from ...system import events
 from ...system.errors import ConfigError
-from ..options import POOLED, FeatureOptions, TransformOptions
+from ..options import LIST_METHODS, FeatureOptions, TransformOptions
 from .analysis import TrainingSummary
 from .columns import ColumnFitter
 from .sample import TrainingSample, holds_lists
-from .vocabularies import FITTED_BYTES, fit_items, fit_text
+from .vocabularies import MAX_FITTED_BYTES, fit_items, fit_text
 
-_JUDGED_CELLS, _LEAST_RARE_CELLS = 2000, 30
-_ROWS_FOR_EACH_CODE = 10
-_BECOMES = {"bag": "a bag of categories", "summary": "summaries", "vector": "a vector"}
+_MAX_EXAMINED_CELLS = 2000  # Python's regular expressions run on each.
+# Where many rows say "none" or "ok", the others may still be prose, if enough rows have a rare cell.
+_MAX_RARE_CELL_ROWS = 4
+_MIN_RARE_CELLS = 30
+_MIN_RARE_ROW_SHARE = 0.2
+_MIN_NUMBER_SHARE = 0.95  # Of the items, for a list to count as numbers.
+_MIN_VECTOR_SHARE = 0.99  # Of the lists that have one length, for them to count as vectors.
+_MIN_ITEMS_PER_CODE = 10  # On average, for integer items to count as codes too.
+_DESCRIPTIONS = {"bag": "a bag of categories", "summary": "summaries", "vector": "a vector"}
 
 
 class BagFitter:
-    """The numbers that come from lists, and any doubts, go to `columns`."""
+    """`fit` appends to `bags`. The numbers that come from lists, and any warnings, go to `columns`."""
 
     def __init__(self, sample: TrainingSample, options: TransformOptions, columns: ColumnFitter) -> None:
-        self._sample, self._options, self._columns = sample, options, columns
+        self._sample = sample
+        self._options = options
+        self._columns = columns
         self.bags: list[TokenBag] = []
-        self.forms: dict[str, ListFormat] = {}
-        self.taken: list[str] = []
-        self.reasons: dict[str, str] = {}  # Why a column whose cells hardly repeat is no text either.
+        self.list_formats: dict[str, ListFormat] = {}
+        self.handled: list[str] = []  # The columns that were read as text or as lists.
+        self.not_prose_reasons: dict[str, str] = {}  # What a column with rare cells looks like, if not prose.
 
-    def fit(self, methods: Mapping[str, FeatureOptions], asked: Collection[str], distinct: Collection[str]) -> None:
-        """`distinct` names the columns whose values repeat too little to be categories."""
-        for name, own in methods.items():
+    def fit(
+        self, methods: Mapping[str, FeatureOptions], configured: Collection[str], mostly_unique: Collection[str]
+    ) -> None:
+        """Fits those of the columns that hold text or lists.
+
+        Nothing is guessed about the columns `configured` in `features.columns`. `mostly_unique` names the columns
+        whose values repeat too little to be categories.
+        """
+        may_guess = self._options.text or self._options.lists
+        for name, column in methods.items():
             feature = self._sample.slots.by_name[name]
-            if own.method == "text":
-                self._add_text(feature, own)
-            elif own.method in POOLED or holds_lists(feature):
-                self._add_lists(feature, own, self._stated_form(feature, own), name not in asked)
-            elif feature.type == "text" and name not in asked and (self._options.text or self._options.lists):
-                self._guess(feature, own, name in distinct)
+            if column.method == "text":
+                self._add_text(feature, column)
+            elif column.method in LIST_METHODS or holds_lists(feature):
+                self._add_lists(feature, column, self._stated_format(feature, column), name not in configured)
+            elif feature.type == "text" and name not in configured and may_guess:
+                self._add_if_lists_or_prose(feature, column, name in mostly_unique)
 
-    def _cells(self, feature: Feature, most_rows: float = np.inf) -> tuple[list[str], float]:
-        """Some of the distinct cells that come in at most so many rows, and the share of the rows that have such."""
-        rows, slot = self._sample.rows, self._sample.slots[feature.name].start
-        cells, counted = rows.text(slot).filter(pa.array(rows.has_text[slot])).value_counts().flatten()
-        counts = counted.to_numpy()
-        places = np.flatnonzero(counts <= most_rows)
-        chosen = cells.take(places[:: len(places) // _JUDGED_CELLS + 1]).to_pylist()
-        texts = [text for cell in chosen if (text := cell.decode(errors="replace").strip())]
-        return texts, counts[places].sum() / max(counts.sum(), 1)
+    def _distinct_cells(self, feature: Feature, max_rows: float = np.inf) -> tuple[list[str], float]:
+        """Some of the distinct cells that occur in at most `max_rows` rows, and the share of rows with such a cell."""
+        rows = self._sample.rows
+        slot = self._sample.slots[feature.name].start
+        cells, row_counts = rows.text(slot).filter(pa.array(rows.has_text[slot])).value_counts().flatten()
+        counts = row_counts.to_numpy()
+        indexes = np.flatnonzero(counts <= max_rows)
+        chosen = cells.take(indexes[:: len(indexes) // _MAX_EXAMINED_CELLS + 1]).to_pylist()
+        texts = [cell.decode(errors="replace").strip() for cell in chosen]
+        return [text for text in texts if text], counts[indexes].sum() / max(counts.sum(), 1)
 
-    def _guess(self, feature: Feature, own: FeatureOptions, is_distinct: bool) -> None:
-        name, (cells, _) = feature.name, self._cells(feature)
-        if cells and (form := detect_list_format(cells, is_distinct)):
-            if self._options.lists:
-                self._add_lists(feature, own, form, True)
+    def _add_if_lists_or_prose(self, feature: Feature, column: FeatureOptions, is_mostly_unique: bool) -> None:
+        cells, _ = self._distinct_cells(feature)
+        if not cells:
             return
-        # Where many rows say "none" or "ok", the others may still be prose.
-        rare, share = self._cells(feature, 4)
-        if not self._options.text or not rare or not (is_distinct or (share > 0.2 and len(rare) >= _LEAST_RARE_CELLS)):
+        list_format = detect_list_format(cells, is_mostly_unique)
+        if list_format and self._options.lists:
+            self._add_lists(feature, column, list_format, is_guess=True)
+        elif not list_format and self._options.text:
+            self._add_if_prose(feature, column, is_mostly_unique)
+
+    def _add_if_prose(self, feature: Feature, column: FeatureOptions, is_mostly_unique: bool) -> None:
+        name = feature.name
+        rare_cells, rare_share = self._distinct_cells(feature, _MAX_RARE_CELL_ROWS)
+        has_many_rare_cells = rare_share > _MIN_RARE_ROW_SHARE and len(rare_cells) >= _MIN_RARE_CELLS
+        if not rare_cells or not (is_mostly_unique or has_many_rare_cells):
             return
-        if type_hint(rare).startswith(("dates", "numbers")):
+        if type_hint(rare_cells).startswith(("dates", "numbers")):
             return
-        if reason := why_not_prose(name, rare, 2 if is_distinct else 4):
-            self.reasons[name] = reason
-        elif self._add_text(feature, own):
+        min_words = 2 if is_mostly_unique else 4
+        reason = why_not_prose(name, rare_cells, min_words)
+        if reason:
+            self.not_prose_reasons[name] = reason
+        elif self._add_text(feature, column):
             events.note(f"{name!r} is read as text, word by word (features.columns.{name}, or features.exclude).")
 
-    def _add_text(self, feature: Feature, own: FeatureOptions) -> bool:
-        rows, slots = self._sample.rows, self._sample.slots
+    def _add_text(self, feature: Feature, column: FeatureOptions) -> bool:
+        """Fits a bag of words, and returns whether it has any. A list of texts is read as one text."""
+        sample = self._sample
         if holds_lists(feature):
-            self.forms[feature.name] = JSON_LIST
-            cells = tf.strings.reduce_join(lists.stored_items(rows, slots, feature.name), 1, separator=" ")
+            self.list_formats[feature.name] = JSON_LIST
+            items = lists.stored_items(sample.rows, sample.slots, feature.name)
+            cells = tf.strings.reduce_join(items, 1, separator=" ")
         else:
-            cells = lists.text_cells(rows, slots, feature.name)
-        self.taken.append(feature.name)
-        return self._keep(fit_text(feature.name, cells, own, self._options))
+            cells = lists.text_cells(sample.rows, sample.slots, feature.name)
+        self.handled.append(feature.name)
+        return self._add_bag(fit_text(feature.name, cells, column, self._options))
 
-    def _keep(self, bag: TokenBag) -> bool:
-        if bag.values:
-            self.bags.append(bag)
-        else:
-            doubt = "Hardly any word or item repeats in {}, so the model leaves it out (features.min_count)."
-            self._columns.doubts[doubt].append(bag.feature)
-        return bool(bag.values)
+    def _add_bag(self, bag: TokenBag) -> bool:
+        """Returns whether the bag was added. An empty one gets a warning instead."""
+        if not bag.values:
+            warning = "Hardly any word or item repeats in {}, so the model leaves it out (features.min_count)."
+            self._columns.warnings[warning].append(bag.feature)
+            return False
+        self.bags.append(bag)
+        return True
 
-    def _stated_form(self, feature: Feature, own: FeatureOptions) -> ListFormat:
+    def _stated_format(self, feature: Feature, column: FeatureOptions) -> ListFormat:
+        """The format of a column that is stored as lists, or that the config says holds them."""
         if feature.is_list or feature.shape:
             return JSON_LIST
-        form = likeliest_list_format(self._cells(feature)[0] or ["[]"])
-        return dataclasses.replace(form, separator=own.separator or form.separator)
+        cells, _ = self._distinct_cells(feature)
+        list_format = likeliest_list_format(cells or ["[]"])
+        return dataclasses.replace(list_format, separator=column.separator or list_format.separator)
 
-    def _add_lists(self, feature: Feature, own: FeatureOptions, form: ListFormat, is_guess: bool) -> None:
-        name, rows, slots = feature.name, self._sample.rows, self._sample.slots
-        if feature.slot_kind == "bytes" and (size := rows.text(slots[name].start).nbytes) > FITTED_BYTES:
-            rows = rows.take(np.arange(0, len(rows), size // FITTED_BYTES + 1))
-        items, is_stored = lists.list_items(rows, slots, name, form), feature.is_list or feature.shape
+    def _add_lists(self, feature: Feature, column: FeatureOptions, list_format: ListFormat, is_guess: bool) -> None:
+        """Fits a bag of the items, numbers from them, or both. A guess is shown to the user."""
+        name = feature.name
+        items = lists.list_items(self._rows_to_fit(feature), self._sample.slots, name, list_format)
         texts = lists.as_texts(items)
         filled = lists.filter_items(texts, texts.values != "")
         lengths = items.row_lengths().numpy()[filled.row_lengths().numpy() > 0]
-        length = int(np.bincount(lengths, minlength=1).argmax())
-        is_even = length > 1 and np.mean(lengths == length) >= 0.99
-        methods = [own.method] if own.method in POOLED else _suitable(filled, is_even)
-        if methods[-1] != "bag":
+        usual_length = int(np.bincount(lengths, minlength=1).argmax())
+        methods: list[str] = [column.method]
+        if column.method not in LIST_METHODS:
+            have_one_length = usual_length > 1 and np.mean(lengths == usual_length) >= _MIN_VECTOR_SHARE
+            methods = _suitable_methods(filled, have_one_length)
+
+        if "vector" in methods:
+            list_format = dataclasses.replace(list_format, has_numbers=True, length=usual_length)
+        elif "summary" in methods:
+            list_format = dataclasses.replace(list_format, has_numbers=True)
+        if list_format.has_numbers:
             if not np.isfinite(lists.as_numbers(items).values).any():
                 raise ConfigError(
-                    f"features.columns.{name}: {own.method} needs lists of numbers, and there are none. "
+                    f"features.columns.{name}: {column.method} needs lists of numbers, and there are none. "
                     "Choose bag, or set the separator."
                 )
-            form = dataclasses.replace(form, has_numbers=True, length=length * (methods[-1] == "vector"))
-            self._add_numbers(name, lists.list_numbers(items, form).numpy())
-        self.forms[name] = form
-        self.taken.append(name)
-        if "bag" in methods and not self._keep(fit_items(name, filled, own, self._options)):
+            self._add_numbers(name, lists.list_numbers(items, list_format).numpy())
+        self.list_formats[name] = list_format
+        self.handled.append(name)
+        if "bag" in methods and not self._add_bag(fit_items(name, filled, column, self._options)):
             return
         if is_guess:
-            spelling = "" if is_stored else " in brackets" if form.brackets else f" split at {form.separator!r}"
-            becomes = " and ".join(map(_BECOMES.__getitem__, methods)) + f" of {form.length:,}" * bool(form.length)
-            events.note(f"{name!r} is read as lists{spelling}, and becomes {becomes} (features.columns.{name}).")
+            events.note(_describe_lists(feature, list_format, methods))
+
+    def _rows_to_fit(self, feature: Feature) -> Rows:
+        """The sample, thinned evenly if the feature has more than `MAX_FITTED_BYTES` of text in it."""
+        rows = self._sample.rows
+        if feature.slot_kind != "bytes":
+            return rows
+        size = rows.text(self._sample.slots[feature.name].start).nbytes
+        if size <= MAX_FITTED_BYTES:
+            return rows
+        return rows.take(np.arange(0, len(rows), size // MAX_FITTED_BYTES + 1))
 
     def _add_numbers(self, name: str, values: np.ndarray) -> None:
-        """They are prepared just as a stored vector of these `values`, with the shape (rows, size), would be."""
-        floats, none = np.ascontiguousarray(values.T), np.empty((0, len(values)), bool)
-        rows = Rows(floats, none.astype(np.int64), none, NO_TEXT, none)
+        """Scales `values`, with the shape (rows, size), just as a stored vector of them would be scaled."""
+        floats = np.ascontiguousarray(values.T)
+        no_slots = np.empty((0, len(values)), bool)
+        rows = Rows(floats, no_slots.astype(np.int64), no_slots, NO_TEXT, no_slots)
         slots = Slots([Feature(name, "float", (len(floats),))])
-        summary = TrainingSummary(len(rows), Moments.of(floats), Moments.of(none.astype(np.float64)), {}, {}, [])
-        method = self._options.numbers if self._options.numbers in ("z_score", "min_max", "none") else "auto"
-        own = ColumnFitter(summary, dataclasses.replace(self._sample, rows=rows, slots=slots), self._options)
-        own.fit({name: FeatureOptions(method=method)})
-        self._columns.numbers += own.numbers
-        self._columns.clipped += own.clipped
-        for doubt, names in own.doubts.items():
-            self._columns.doubts[doubt] += names
+        summary = TrainingSummary(len(rows), Moments.of(floats), Moments.of(no_slots.astype(np.float64)), {}, {}, [])
+        column = FeatureOptions(method="auto")
+        if self._options.numbers in ("z_score", "min_max", "none"):
+            column = FeatureOptions(method=self._options.numbers)
+        fitter = ColumnFitter(summary, dataclasses.replace(self._sample, rows=rows, slots=slots), self._options)
+        fitter.fit({name: column})
+        self._columns.numbers += fitter.numbers
+        self._columns.clipped += fitter.clipped
+        for warning, feature_names in fitter.warnings.items():
+            self._columns.warnings[warning] += feature_names
 
 
-def _suitable(items: tf.RaggedTensor, is_even: bool) -> list[Any]:
-    """Integers that come again and again may be codes as well as amounts, and those with leading zeros are codes."""
+def _suitable_methods(items: tf.RaggedTensor, have_one_length: bool) -> list[str]:
+    """Chooses among `bag`, `vector` and `summary` for lists of these text items.
+
+    Integers with leading zeros are codes. Those that recur often may be codes as well as amounts, and get two methods.
+    """
     values = items.values
-    is_number = tf.strings.regex_full_match(values, lists.MISSING_NUMBER_PATTERN) | tf.math.is_finite(lists.as_numbers(items).values)
-    if not len(values) or np.mean(is_number) < 0.95 or np.any(tf.strings.regex_full_match(values, r"0\d+")):
+    if not len(values):
         return ["bag"]
-    if is_even:
+    is_missing = tf.strings.regex_full_match(values, lists.MISSING_NUMBER_PATTERN)
+    is_number = is_missing | tf.math.is_finite(lists.as_numbers(items).values)
+    if np.mean(is_number) < _MIN_NUMBER_SHARE or np.any(tf.strings.regex_full_match(values, r"0\d+")):
+        return ["bag"]
+    if have_one_length:
         return ["vector"]
-    are_whole = np.all(tf.strings.regex_full_match(values, r"-?\d+"))
-    are_codes = are_whole and len(tf.unique(values).y) * _ROWS_FOR_EACH_CODE <= len(values)
-    return ["bag", "summary"] if are_codes else ["summary"]
+    are_integers = np.all(tf.strings.regex_full_match(values, r"-?\d+"))
+    if are_integers and len(tf.unique(values).y) * _MIN_ITEMS_PER_CODE <= len(values):
+        return ["bag", "summary"]
+    return ["summary"]
+
+
+def _describe_lists(feature: Feature, list_format: ListFormat, methods: list[str]) -> str:
+    if feature.is_list or feature.shape:
+        read_as = "lists"
+    elif list_format.brackets:
+        read_as = "lists in brackets"
+    else:
+        read_as = f"lists split at {list_format.separator!r}"
+    becomes = " and ".join(_DESCRIPTIONS[method] for method in methods)
+    if list_format.length:
+        becomes += f" of {list_format.length:,}"
+    return f"{feature.name!r} is read as {read_as}, and becomes {becomes} (features.columns.{feature.name})."

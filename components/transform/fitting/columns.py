@@ -1,4 +1,4 @@
-"""Fits the numbers and categories that each input column becomes."""
+"""Fits the numeric and categorical model inputs that each column of single values or vectors becomes."""
 
 import dataclasses
 from collections import defaultdict
@@ -11,130 +11,187 @@ from ...formats.preprocessing import CategoricalInput, NumericInput
 from ...records.features import Feature
 from ...records.logarithm import signed_exp, signed_log
 from ...records.series_keys import find_series_key, key_candidates
-from ...records.summaries import Moments, nonzero_scales
+from ...records.summaries import nonzero_scales
 from ...system import events
 from ...system.errors import DataError
 from ...tables import names
 from ..options import FeatureOptions, TransformOptions
 from .analysis import TrainingSummary
-from .labels import look_alikes
+from .labels import find_look_alikes
 from .rounding import rounding_matters
 from .sample import TrainingSample, is_skewed, outlier_bounds
 
-_MOST_CODED_COLUMNS = 64  # More columns of small integers than this are counts or pixels.
-_ROWS_FOR_EACH_KEY = 5
-_CONSTANT = "Every training row has the same value in {}, so the model leaves it out."
+SMALL_VOCABULARY = 100  # Up to this many distinct values are all kept, however rare.
+_DEFAULT_MIN_COUNT = 5  # The rows that a value needs in a larger vocabulary.
+_DEFAULT_HASH_SIZE = 1000
+_DEFAULT_BUCKETS = 10
+_MAX_CODED_COLUMNS = 64  # More columns of small integers than this are counts or pixels.
+_MIN_ROWS_PER_SERIES = 5  # On average, for a series' key to be learned as a category.
+_YEARLY_PARTS = ("month", "week", "day")
+_CONSTANT_WARNING = "Every training row has the same value in {}, so the model leaves it out."
 
 
 class ColumnFitter:
+    """`fit` appends to `numbers` and `categories`. `time` is the column of a split by time."""
+
     def __init__(
         self, summary: TrainingSummary, sample: TrainingSample, options: TransformOptions, time: str | None = None
     ) -> None:
-        """`time` is the column of a split by time."""
-        self._summary, self._sample, self._options, self._time = summary, sample, options, time
+        self._summary = summary
+        self._sample = sample
+        self._options = options
+        self._time = time
+        self._lags: list[NumericInput] = []
         self.numbers: list[NumericInput] = []
         self.categories: list[CategoricalInput] = []
-        self.clipped: list[str] = []
-        self._lags: list[NumericInput] = []
-        self.doubts = defaultdict[str, list[str]](list)  # Warnings, with the columns that each is about.
+        self.clipped: list[str] = []  # The features that have outliers.
+        self.warnings = defaultdict[str, list[str]](list)  # For each message, the columns to put in its `{}`.
 
     def fit(self, methods: Mapping[str, FeatureOptions]) -> None:
-        features = self._sample.slots.by_name
-        automatic = [features[name] for name, own in methods.items() if own.method == "auto"]
-        codes = {feature.name: found for feature in automatic if (found := self._sample.codes(feature))}
-        codes = codes if len(codes) <= _MOST_CODED_COLUMNS else {}
-        codes |= self._key_codes(key_candidates(features[name] for name in methods if name != self._time))
-        for name, own in methods.items():
-            if own.method in ("vocabulary", "hash", "buckets"):
-                self.categories += self._categories(features[name], own)
+        """Fits these columns in order. One that is constant or empty gets a warning and no input."""
+        codes = self._integer_codes(methods) | self._series_codes(methods)
+        for name, column in methods.items():
+            feature = self._sample.slots.by_name[name]
+            if column.method == "hash":
+                self.categories.append(CategoricalInput(name, "hash", column.size or _DEFAULT_HASH_SIZE))
+            elif column.method == "buckets":
+                self._add_buckets(feature, column.size or _DEFAULT_BUCKETS)
+            elif column.method == "vocabulary":
+                self._add_vocabulary(feature, column.size or self._options.max_vocabulary)
+            elif rounding_matters(self._sample.integers(feature), np.float64):
+                self._add_long_integers(feature, column)
+            elif column.method == "auto":
+                self._add_automatic(feature, codes.get(name, []))
+            else:
+                self.numbers += self._scaled(feature, column.method)
+        self._drop_redundant_seasons()
+
+    def _integer_codes(self, methods: Mapping[str, FeatureOptions]) -> dict[str, list[int]]:
+        """The values of each integer column that has few enough to be a category as well as a number."""
+        codes = {}
+        for name, column in methods.items():
+            if column.method != "auto":
                 continue
-            if rounding_matters(integers := self._integers(features[name]), np.float64):
-                distinct = np.unique(integers).tolist()
-                is_stated = own.method != "auto" and names.find(name, self._options.columns)
-                if not is_stated and len(distinct) <= len(integers) / 2:
-                    self.categories.append(CategoricalInput(name, "vocabulary", len(distinct), distinct))
-                    continue
-                raise DataError(
-                    f"The integers in {name!r}, such as {distinct[0]}, are too long to tell apart as numbers. "
-                    "Subtract an offset from them, or add the column to features.exclude."
-                )
-            numbers = self._numbers(features[name], "z_score" if own.method == "auto" else own.method)
-            if own.method == "auto" and numbers:
-                if name in codes:
-                    self.categories.append(CategoricalInput(name, "vocabulary", len(codes[name]), codes[name]))
-                if features[name].type in ("date", "time"):
-                    parts = self._sample.date_parts(features[name], is_forecast=bool(self._time))
-                    for part, values in parts.items():
-                        self.categories.append(CategoricalInput(name, "vocabulary", len(values), values, part=part))
-                elif len(features[name].shape) < 2:
-                    numbers = [self._tamed(number) if number.method == "z_score" else number for number in numbers]
-                if self._options.time and (features[name].type == "date" or name == self._time):
-                    numbers = [self._held(number) if number.method == "z_score" else number for number in numbers]
-            self.numbers += numbers
-        yearly = [one for one in self.categories if one.feature == self._time and one.part in ("month", "week", "day")]
-        if yearly and any(self._sample.has_season_in(lag, yearly[0].feature) for lag in self._lags):
-            self.categories = [one for one in self.categories if one not in yearly]
-            events.note(f"The lags have the seasons, so the month, week and day of {self._time!r} are no model inputs.")
+            values = self._sample.codes(self._sample.slots.by_name[name])
+            if values:
+                codes[name] = values
+        if len(codes) > _MAX_CODED_COLUMNS:
+            return {}
+        return codes
 
-    def _key_codes(self, candidates: list[Feature]) -> dict[str, list[int]]:
-        """The integers that name a series are categories, however many there are."""
-        sample, integers = self._sample, {one.name: one for one in candidates if one.type == "integer"}
-        key = find_series_key(sample.rows, sample.slots, candidates, self._time) if self._time and integers else []
-        found = {name: np.unique(self._integers(integers[name])).tolist() for name in key if name in integers}
-        most = min(self._options.max_vocabulary, len(sample.rows) // _ROWS_FOR_EACH_KEY)
-        return {name: values for name, values in found.items() if 2 < len(values) <= most}
+    def _series_codes(self, methods: Mapping[str, FeatureOptions]) -> dict[str, list[int]]:
+        """The values of the integer columns that identify a time series. They are categories even if they are many."""
+        sample = self._sample
+        candidates = key_candidates(sample.slots.by_name[name] for name in methods if name != self._time)
+        integer_features = {feature.name: feature for feature in candidates if feature.type == "integer"}
+        if not (self._time and integer_features):
+            return {}
+        max_values = min(self._options.max_vocabulary, len(sample.rows) // _MIN_ROWS_PER_SERIES)
+        codes = {}
+        for name in find_series_key(sample.rows, sample.slots, candidates, self._time):
+            if name in integer_features:
+                values = np.unique(sample.integers(integer_features[name])).tolist()
+                if 2 < len(values) <= max_values:
+                    codes[name] = values
+        return codes
 
-    def _held(self, number: NumericInput) -> NumericInput:
-        """A later moment counts as the last one of training. Beyond its rows, a network runs off in a straight line."""
-        moments = self._summary.moments(self._sample.slots, number.feature)
-        low, high = (float(ends[number.element] - number.mean) / number.scale for ends in (moments.low, moments.high))
-        return dataclasses.replace(number, low=low, high=high)
+    def _add_long_integers(self, feature: Feature, column: FeatureOptions) -> None:
+        """Integers that a float64 cannot tell apart become a category if they repeat, and are otherwise refused."""
+        integers = self._sample.integers(feature)
+        distinct = np.unique(integers).tolist()
+        must_be_number = column.method != "auto" and names.find(feature.name, self._options.columns)
+        if must_be_number or len(distinct) > len(integers) / 2:
+            raise DataError(
+                f"The integers in {feature.name!r}, such as {distinct[0]}, are too long to tell apart as numbers. "
+                "Subtract an offset from them, or add the column to features.exclude."
+            )
+        self.categories.append(CategoricalInput(feature.name, "vocabulary", len(distinct), distinct))
 
-    def _integers(self, feature: Feature) -> np.ndarray:
-        """The sample's exact values, if it is a column of single integers."""
-        rows, slot = self._sample.rows, self._sample.slots[feature.name].start
-        is_integer = feature.type == "integer" and not feature.shape
-        return rows.ints[slot][rows.has_int[slot]] if is_integer else np.empty(0, np.int64)
+    def _add_automatic(self, feature: Feature, codes: list[int]) -> None:
+        """The method `auto`: robust z-scores, and a category too for any `codes` and for a date's calendar parts."""
+        name = feature.name
+        numbers = self._scaled(feature, "z_score")
+        if not numbers:
+            return
+        if codes:
+            self.categories.append(CategoricalInput(name, "vocabulary", len(codes), codes))
+        is_date_or_time = feature.type in ("date", "time")
+        if is_date_or_time:
+            for part, values in self._sample.date_parts(feature, is_forecast=bool(self._time)).items():
+                self.categories.append(CategoricalInput(name, "vocabulary", len(values), values, part=part))
 
-    def _numbers(self, feature: Feature, method: Any) -> list[NumericInput]:
-        summary = self._summary
-        own = summary.moments(self._sample.slots, feature.name)
-        moments: Moments = summary.logs[feature.name] if method == "log" else own
-        if own.infinite.any():
-            self.doubts["Infinite values count as missing in {}."].append(feature.name)
-        if not own.count.any():
-            self.doubts["No training row has a value in {}, so the model leaves it out."].append(feature.name)
+        is_image = len(feature.shape) > 1
+        stays_in_range = self._options.time and (feature.type == "date" or name == self._time)
+        for number in numbers:
+            if number.method == "z_score":
+                if not (is_date_or_time or is_image):
+                    number = self._made_robust(number)
+                if number.method == "z_score" and stays_in_range:
+                    number = self._clipped_to_training_range(number)
+            self.numbers.append(number)
+
+    def _drop_redundant_seasons(self) -> None:
+        """Removes the time column's month, week and day if a lag of the label already has the yearly seasonality."""
+        time = self._time
+        yearly = [
+            category for category in self.categories if category.feature == time and category.part in _YEARLY_PARTS
+        ]
+        if time and yearly and any(self._sample.lag_has_seasonality(lag, time) for lag in self._lags):
+            self.categories = [category for category in self.categories if category not in yearly]
+            events.note(f"The lags have the seasons, so the month, week and day of {time!r} are no model inputs.")
+
+    def _scaled(self, feature: Feature, method: Any) -> list[NumericInput]:
+        """A number for each element, then an `is_missing` flag for each element that some training row lacks."""
+        name = feature.name
+        raw = self._summary.moments(self._sample.slots, name)
+        if raw.infinite.any():
+            self.warnings["Infinite values count as missing in {}."].append(name)
+        if not raw.count.any():
+            self.warnings["No training row has a value in {}, so the model leaves it out."].append(name)
             return []
-        if (own.low >= own.high).all() and (own.count == summary.rows).all():
-            self.doubts[_CONSTANT].append(feature.name)
+        if (raw.low >= raw.high).all() and (raw.count == self._summary.rows).all():
+            self.warnings[_CONSTANT_WARNING].append(name)
             return []
+
+        moments = raw
+        if method == "log":
+            moments = self._summary.logs[name]
         if len(feature.shape) > 1:  # An image has one scale: a corner that is nearly always blank must not be blown up.
             moments = moments.pooled()
-        fills = signed_exp(moments.mean) if method == "log" else moments.mean
-        means, scales = {
-            "none": (np.zeros(feature.size), np.ones(feature.size)),
-            "min_max": (np.where(moments.count > 0, moments.low, 0), moments.high - moments.low),
-        }.get(method, (moments.mean, moments.deviation))
-        constants = zip(fills.tolist(), means.tolist(), nonzero_scales(scales).tolist(), strict=True)
-        numbers = [NumericInput(feature.name, element, method, *values) for element, values in enumerate(constants)]
-        return numbers + [
-            NumericInput(feature.name, int(element), "is_missing")
-            for element in np.flatnonzero(own.count < summary.rows)
-        ]
+        fills = moments.mean
+        if method == "log":
+            fills = signed_exp(fills)
+        if method == "none":
+            means = np.zeros(feature.size)
+            scales = np.ones(feature.size)
+        elif method == "min_max":
+            means = np.where(moments.count > 0, moments.low, 0)
+            scales = moments.high - moments.low
+        else:
+            means = moments.mean
+            scales = moments.deviation
 
-    def _tamed(self, number: NumericInput) -> NumericInput:
+        constants = zip(fills.tolist(), means.tolist(), nonzero_scales(scales).tolist(), strict=True)
+        numbers = [NumericInput(name, element, method, *values) for element, values in enumerate(constants)]
+        incomplete = np.flatnonzero(raw.count < self._summary.rows).tolist()
+        return numbers + [NumericInput(name, element, "is_missing") for element in incomplete]
+
+    def _made_robust(self, number: NumericInput) -> NumericInput:
         """Takes the logarithm of a long tail, and clips what lies far outside the rest."""
+        if self._time and self._sample.is_lag_of_label(number.feature, number.element):
+            self._lags.append(number)
+            return number  # A lag keeps the label's own scale, and its peaks are not outliers.
         values = self._sample.finite(number.feature, number.element)
         bounds = outlier_bounds(values)
-        # A lag of the label keeps the label's own scale, and its peaks are no outliers.
-        if self._time and self._sample.follows_label(number.feature, number.element):
-            self._lags.append(number)
-        if not bounds or number in self._lags[-1:]:
+        if not bounds:
             return number
-        exact = self._summary.moments(self._sample.slots, number.feature)
-        extremes = np.array([exact.low[number.element], exact.high[number.element]])
-        if takes_log := is_skewed(values[(values >= bounds[0]) & (values <= bounds[1])]):
-            values, extremes = signed_log(values), signed_log(extremes)
+
+        moments = self._summary.moments(self._sample.slots, number.feature)
+        extremes = np.array([moments.low[number.element], moments.high[number.element]])
+        takes_log = is_skewed(values[(values >= bounds[0]) & (values <= bounds[1])])
+        if takes_log:
+            values = signed_log(values)
+            extremes = signed_log(extremes)
             bounds = outlier_bounds(values) or bounds
         has_outliers = extremes[0] < bounds[0] or extremes[1] > bounds[1]
         if has_outliers:
@@ -142,36 +199,54 @@ class ColumnFitter:
         if takes_log or has_outliers:
             values = np.clip(values, *bounds)
             mean = float(values.mean())
-            fill = float(signed_exp(mean)) if takes_log else mean
-            method: Any = "log" if takes_log else "z_score"
-            number = dataclasses.replace(number, method=method, fill=fill, mean=mean, scale=float(values.std()))
-        low, high = ((bound - number.mean) / number.scale for bound in bounds)
+            number = dataclasses.replace(number, fill=mean, mean=mean, scale=float(values.std()))
+        if takes_log:
+            number = dataclasses.replace(number, method="log", fill=float(signed_exp(number.mean)))
+        low = (bounds[0] - number.mean) / number.scale
+        high = (bounds[1] - number.mean) / number.scale
         return dataclasses.replace(number, low=low, high=high)
 
-    def _categories(self, feature: Feature, own: FeatureOptions) -> list[CategoricalInput]:
+    def _clipped_to_training_range(self, number: NumericInput) -> NumericInput:
+        """Makes a later time count as training's last. Beyond its rows, a network runs off in a straight line."""
+        moments = self._summary.moments(self._sample.slots, number.feature)
+        low = float(moments.low[number.element] - number.mean) / number.scale
+        high = float(moments.high[number.element] - number.mean) / number.scale
+        return dataclasses.replace(number, low=low, high=high)
+
+    def _add_buckets(self, feature: Feature, count: int) -> None:
+        """Up to `count` buckets between the sample's quantiles. The bounds are float32 unless that would round them."""
+        values = self._sample.integers(feature)
+        if not rounding_matters(values, np.float32):
+            values = self._sample.finite(feature.name).astype(np.float32)
+        bounds = np.zeros(1)
+        if len(values):
+            bounds = np.unique(np.quantile(values, np.arange(1, count) / count, method="higher"))
+        self.categories.append(CategoricalInput(feature.name, "buckets", len(bounds) + 1, bounds.tolist()))
+
+    def _add_vocabulary(self, feature: Feature, max_size: int) -> None:
+        """The commonest values: texts by falling count, and numbers in rising order."""
         name = feature.name
-        if own.method == "hash":
-            return [CategoricalInput(name, "hash", own.size or 1000)]
-        if own.method == "buckets":
-            is_exact, count = rounding_matters(integers := self._integers(feature), np.float32), own.size or 10
-            sample = integers if is_exact else self._sample.finite(name).astype(np.float32)
-            bounds = np.quantile(sample, np.arange(1, count) / count, method="higher") if len(sample) else np.zeros(1)
-            bounds = np.unique(bounds)
-            return [CategoricalInput(name, "buckets", len(bounds) + 1, bounds.tolist())]
-        counts = self._summary.tallies[name].counts()
-        least = self._options.min_count or (1 if len(counts) <= 100 else 5)
-        commonest = sorted((value for value in counts if counts[value] >= least), key=lambda one: (-counts[one], one))
-        values: list[Any] = commonest[: own.size or self._options.max_vocabulary]
+        counts = self._summary.counters[name].counts()
+        min_count = 1
+        if self._options.min_count:
+            min_count = self._options.min_count
+        elif len(counts) > SMALL_VOCABULARY:
+            min_count = _DEFAULT_MIN_COUNT
+        frequent = [value for value in counts if counts[value] >= min_count]
+        values: list[Any] = sorted(frequent, key=lambda value: (-counts[value], value))[:max_size]
         if not values:
-            self.doubts["Hardly any value repeats in {}, so the model leaves it out (features.min_count)."].append(name)
-            return []
+            warning = "Hardly any value repeats in {}, so the model leaves it out (features.min_count)."
+            self.warnings[warning].append(name)
+            return
         if len(counts) == 1 and counts[values[0]] == self._summary.rows:
-            self.doubts[_CONSTANT].append(name)
-            return []
-        if feature.type != "text":
-            values = sorted(values)
-        elif pair := look_alikes(counts):
-            events.warn(
-                f"In {name!r}, {pair[0]!a} and {pair[1]!a} count as different. If they mean the same, mend the data."
-            )
-        return [CategoricalInput(name, "vocabulary", len(values), values)]
+            self.warnings[_CONSTANT_WARNING].append(name)
+            return
+        if feature.type == "text":
+            pair = find_look_alikes(counts)
+            if pair:
+                events.warn(
+                    f"In {name!r}, {pair[0]!a} and {pair[1]!a} count as different. If they mean the same, fix the data."
+                )
+        else:
+            values.sort()
+        self.categories.append(CategoricalInput(name, "vocabulary", len(values), values))

@@ -1,134 +1,223 @@
 """Fits the preprocessing on the training split: which columns are inputs, and each one's method and constants."""
 
 import dataclasses
-import functools
-import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...formats.examples import ExamplesMetadata
-from ...formats.preprocessing import (
-    JSON_LIST,
-    CategoricalInput,
-    FittedLabel,
-    Preprocessing,
-    SampleWeight,
-    assign_embedding_rows,
-)
+from ...formats.preprocessing import JSON_LIST, CategoricalInput, Preprocessing, SampleWeight, assign_embedding_rows
 from ...formats.weights import WarmStartWeights
 from ...records.features import Feature
-from ...records.reading import read_rows
-from ...records.rows import Slots, binary_buffers, concatenate_rows
-from ...storage import files
+from ...records.rows import Slots, concatenate_rows
 from ...system import events
 from ...system.errors import ConfigError, DataError
 from ...system.wording import counted, format_list
 from ...tables import names
 from ...workers.tasks import Workers
-from ..options import POOLED, FeatureOptions, TransformOptions, user_function
-from .analysis import AnalyzeShard, TrainingSummary
+from ..options import FeatureOptions, TransformOptions, user_function
+from .analysis import TrainingSummary, analyze_training_split
 from .columns import ColumnFitter
-from .labels import MOST_CLASSES, fit_label
+from .inputs import choose_inputs, choose_methods
+from .labels import fit_label, with_sign
 from .profiles import fit_profiles
 from .rounding import fit_dtypes
 from .sample import TrainingSample, holds_lists
 from .text_checks import check_text_columns
-from .warm_start import inherit
+from .warm_start import inherit_preprocessing
 
 if TYPE_CHECKING:
     from .bags import BagFitter
 
-_SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLE_BYTES = 100_000, 3_000_000, 50_000_000
-
 
 @dataclass(frozen=True)
 class TargetSpec:
-    """What is to be predicted."""
+    """What is to be predicted, from the config's other sections than `features`."""
 
     labels: Sequence[str]
     task: str | None = None
     classes: Sequence[Any] = ()
     weight: str | None = None  # The column that says how much each row counts.
-    start_from: str | None = None
+    start_from: str | None = None  # An earlier model's weights.csv, whose preprocessing is kept.
     time: str | None = None  # The column of a split by time.
 
 
 def fit_preprocessing(
-    examples: str, table: ExamplesMetadata, goal: TargetSpec, options: TransformOptions, workers: Workers
+    examples_folder: str, table: ExamplesMetadata, target: TargetSpec, options: TransformOptions, workers: Workers
 ) -> Preprocessing:
-    """With a user's own function, only the labels are fitted here."""
-    everything = {feature.name: feature for feature in table.features}
-    targets, weights = _goal_features(everything, goal)
-    analyse = functools.partial(_analyse, examples, table, targets, options, workers)
+    """Reads the training split once, and returns every constant of the transform.
 
-    earlier = WarmStartWeights(goal.start_from).preprocessing() if goal.start_from else None
+    With a user's own `preprocessing_fn`, only the labels and the means that fill missing numbers are fitted here.
+    """
+    earlier = None
+    if target.start_from:
+        earlier = WarmStartWeights(target.start_from).preprocessing()
     if earlier and not (earlier.is_custom or options.preprocessing_fn):
-        taken = {
-            *(one.name for one in (*targets, *weights)),
-            *(names.find(name, everything) for name in options.exclude),
-        }
-        usable = {name: feature for name, feature in everything.items() if name not in taken}
-        integers = [feature for feature in usable.values() if feature.type == "integer" and not feature.is_list]
-        summary = analyse(slots := Slots([*targets, *weights, *integers]), goal.task, {})
-        kept = inherit(earlier, usable, targets, goal.task, summary, slots)
-        kept.spellings, kept.weight = table.spellings, _fit_weight(weights, summary, slots)
-        kept.dtypes = fit_dtypes(kept, summary, slots)
-        return kept.with_labels([_with_sign(label, summary, slots) for label in kept.labels])
+        return _fit_warm_start(earlier, examples_folder, table, target, options, workers)
+    return _fit_afresh(examples_folder, table, target, options, workers)
 
-    function, inputs = user_function(options), _choose_inputs(everything, targets, weights, options)
-    methods = {} if function else _choose_methods(inputs, options)
-    filled = [feature for feature in inputs if function and feature.slot_kind != "bytes"]
 
-    time = names.find(goal.time, everything) if goal.time and options.time and not function else None
-    read = dict.fromkeys([*(one.name for one in (*targets, *weights, *filled)), *methods, *filter(None, [time])])
-    slots = Slots([everything[name] for name in read])
-    task = "classification" if goal.classes else goal.task
-    summary = analyse(slots, task, methods)
-    asked = {names.find(name, methods) for name in options.columns}
-    check_text_columns(examples, summary, slots, [target.name for target in targets], methods.keys() - asked, task)
-    labels = [fit_label(target, task, goal.classes, summary, slots) for target in targets]
+def _fit_warm_start(
+    earlier: Preprocessing,
+    examples_folder: str,
+    table: ExamplesMetadata,
+    target: TargetSpec,
+    options: TransformOptions,
+    workers: Workers,
+) -> Preprocessing:
+    """Keeps the `earlier` constants. Only the labels, the weight and the integers' ranges are measured again."""
+    features = {feature.name: feature for feature in table.features}
+    labels = _label_features(features, target)
+    weight = _weight_feature(features, labels, target)
+    targets = _labels_and_weight(labels, weight)
+    not_inputs = {names.find(name, features) for name in options.exclude} | {feature.name for feature in targets}
+    usable = {name: feature for name, feature in features.items() if name not in not_inputs}
+    integers = [feature for feature in usable.values() if feature.type == "integer" and not feature.is_list]
 
-    sample = TrainingSample(
-        concatenate_rows(summary.sample, slots), slots, labels, sum(part.rows for part in table.splits.values())
-    )
+    slots = Slots([*targets, *integers])
+    summary = analyze_training_split(examples_folder, table, slots, labels, target.task, {}, options, workers)
+    fitted = inherit_preprocessing(earlier, usable, labels, target.task, summary, slots)
+    fitted.spellings = table.spellings
+    fitted.weight = _fit_weight(weight, summary, slots)
+    fitted.dtypes = fit_dtypes(fitted, summary, slots)
+    return fitted.with_labels([with_sign(label, summary, slots) for label in fitted.labels])
+
+
+def _fit_afresh(
+    examples_folder: str, table: ExamplesMetadata, target: TargetSpec, options: TransformOptions, workers: Workers
+) -> Preprocessing:
+    features = {feature.name: feature for feature in table.features}
+    labels = _label_features(features, target)
+    weight = _weight_feature(features, labels, target)
+    function = user_function(options)
+    inputs = choose_inputs(features, labels, weight, options)
+    methods: dict[str, FeatureOptions] = {}
+    filled: list[Feature] = []  # The numeric inputs of a user's function.
+    time = None
+    if function:
+        filled = [feature for feature in inputs if feature.slot_kind != "bytes"]
+    else:
+        methods = choose_methods(inputs, options)
+        if target.time and options.time:
+            time = names.find(target.time, features)
+    task = "classification" if target.classes else target.task
+
+    to_read = [feature.name for feature in (*_labels_and_weight(labels, weight), *filled)] + list(methods)
+    if time:
+        to_read.append(time)
+    slots = Slots([features[name] for name in dict.fromkeys(to_read)])
+    summary = analyze_training_split(examples_folder, table, slots, labels, task, methods, options, workers)
+
+    configured = {names.find(name, methods) or name for name in options.columns}
+    label_names = [label.name for label in labels]
+    check_text_columns(examples_folder, summary, slots, label_names, methods.keys() - configured, task)
+    fitted_labels = [fit_label(label, task, target.classes, summary, slots) for label in labels]
+    table_rows = sum(split.rows for split in table.splits.values())
+    sample = TrainingSample(concatenate_rows(summary.sample, slots), slots, fitted_labels, table_rows)
     columns = ColumnFitter(summary, sample, options, time)
-    bags = _fit_columns(columns, sample, methods, options)
-    _report(columns, sample)
+    bags = _fit_columns(columns, sample, methods, configured, options)
+    _report_columns(columns)
+    _warn_of_label_leakage(columns, sample)
 
     fitted = Preprocessing(
         inputs=inputs,
-        label=labels[0],
+        label=fitted_labels[0],
+        further_labels=fitted_labels[1:],
         numbers=columns.numbers,
-        categories=assign_embedding_rows([_matching(category, sample, options) for category in columns.categories]),
-        spellings=table.spellings,
-        user_code_sha256=function.sha256() if function else "",
-        further_labels=labels[1:],
-        weight=_fit_weight(weights, summary, slots),
-        fills={feature.name: summary.moments(slots, feature.name).mean.tolist() for feature in filled},
+        categories=assign_embedding_rows([_matchable(category, sample, options) for category in columns.categories]),
         bags=bags.bags,
-        lists={feature.name: JSON_LIST for feature in inputs if feature.is_list} if function else bags.forms,
+        lists=bags.list_formats,
+        spellings=table.spellings,
+        weight=_fit_weight(weight, summary, slots),
+        fills={feature.name: summary.moments(slots, feature.name).mean.tolist() for feature in filled},
         matches_loosely=not function,
     )
-    if not function:  # Which inputs a user's function needs shows once it is traced.
+    if function:  # Which inputs it needs shows only once it is traced.
+        fitted.user_code_sha256 = function.sha256()
+        fitted.lists = {feature.name: JSON_LIST for feature in inputs if feature.is_list}
+    else:
         fitted = fitted.with_only_inputs(fitted.used)
     fitted.dtypes = fit_dtypes(fitted, summary, slots)
     fitted.profiles = fit_profiles(fitted, summary, sample)
-    return fitted.with_labels([_with_sign(label, summary, slots) for label in fitted.labels])
+    return fitted.with_labels([with_sign(label, summary, slots) for label in fitted.labels])
 
 
-def _with_sign(label: FittedLabel, summary: TrainingSummary, slots: Slots) -> FittedLabel:
-    """Notes whether the label is never negative. One that was negative before a warm start may be so again."""
-    is_amount = label.task == "regression" and label.feature.type != "date"  # A date's zero, 1970, is no limit.
-    if not is_amount or label.never_negative is False:
-        return label
-    lowest = summary.moments(slots, label.feature.name).low.min()
-    return dataclasses.replace(label, never_negative=bool(lowest >= 0))
+def _label_features(features: Mapping[str, Feature], target: TargetSpec) -> list[Feature]:
+    labels = [features[names.require(name, features, "data.label")] for name in target.labels]
+    for label in labels:
+        if holds_lists(label):
+            kind = "texts" if label.type == "text" else "varying length"
+            raise DataError(f"The label {label.name!r} is a list of {kind}. Choose a single category, or numbers.")
+    return labels
 
 
-def _matching(category: CategoricalInput, sample: TrainingSample, options: TransformOptions) -> CategoricalInput:
-    """With what it needs to match a nearly alike value. A vocabulary has that already."""
+def _weight_feature(features: Mapping[str, Feature], labels: list[Feature], target: TargetSpec) -> Feature | None:
+    if not target.weight:
+        return None
+    weight = features[names.require(target.weight, features, "train.sample_weight")]
+    if weight.slot_kind == "bytes" or weight.shape or weight in labels:
+        raise ConfigError(f"train.sample_weight: {target.weight!r} should be a column of numbers, and not the label.")
+    return weight
+
+
+def _labels_and_weight(labels: list[Feature], weight: Feature | None) -> list[Feature]:
+    if weight:
+        return [*labels, weight]
+    return labels
+
+
+def _fit_weight(weight: Feature | None, summary: TrainingSummary, slots: Slots) -> SampleWeight | None:
+    if not weight:
+        return None
+    moments = summary.moments(slots, weight.name)
+    missing_rows = summary.rows - int(moments.count[0])
+    if missing_rows:
+        problem = f"has no number in {counted(missing_rows, 'training row')}"
+    elif moments.low[0] < 0 or not moments.mean[0]:
+        problem = f"goes down to {moments.low[0]:g}"
+    else:
+        return SampleWeight(weight, float(moments.mean[0]))
+    raise DataError(f"The sample weight {weight.name!r} {problem}. Give every row a weight of 0 or more, not all 0.")
+
+
+def _fit_columns(
+    columns: ColumnFitter,
+    sample: TrainingSample,
+    methods: dict[str, FeatureOptions],
+    configured: Collection[str],
+    options: TransformOptions,
+) -> "BagFitter":
+    """Fits the text and list columns, which it returns, and then the others into `columns`.
+
+    A column whose values hardly repeat, such as an id, is left out unless it is `configured` in `features.columns`.
+    """
+    from .bags import BagFitter  # It loads TensorFlow.
+
+    features = sample.slots.by_name
+    reasons = {name: sample.why_uninformative(features[name]) for name in methods if name not in configured}
+    mostly_unique = [name for name, reason in reasons.items() if reason]
+    bags = BagFitter(sample, options, columns)
+    bags.fit(methods, configured, mostly_unique)
+
+    dropped = [name for name in mostly_unique if name not in bags.handled]
+    if len(dropped) == len(methods):  # Then a running number is all that the user can have meant to learn from.
+        dropped = [name for name in dropped if features[name].type == "text"]
+    for name in dropped:
+        reason = bags.not_prose_reasons.get(name, reasons[name])
+        events.note(f"{name!r} is no model input: it looks like {reason} (features.columns keeps it).")
+    done = {*dropped, *bags.handled}
+    columns.fit({name: column for name, column in methods.items() if name not in done})
+
+    positions = {name: position for position, name in enumerate(methods)}
+    columns.numbers.sort(key=lambda number: positions[number.feature])
+    if methods and not (columns.numbers or columns.categories or bags.bags):
+        raise DataError("No column is left to learn from. Add a column of numbers, repeated categories or text.")
+    return bags
+
+
+def _matchable(category: CategoricalInput, sample: TrainingSample, options: TransformOptions) -> CategoricalInput:
+    """Gives a hashed category the fingerprints that loose matching needs. A vocabulary has its values for that."""
     if category.method != "hash":
         return category
     from .hashing import with_fingerprints  # It loads TensorFlow.
@@ -136,167 +225,26 @@ def _matching(category: CategoricalInput, sample: TrainingSample, options: Trans
     return with_fingerprints(category, sample, options.max_vocabulary)
 
 
-def _goal_features(everything: dict[str, Feature], goal: TargetSpec) -> tuple[list[Feature], list[Feature]]:
-    """The labels, and the sample weight if there is one."""
-    targets = [everything[names.require(label, everything, "data.label")] for label in goal.labels]
-    for target in filter(holds_lists, targets):
-        kind = "texts" if target.type == "text" else "varying length"
-        raise DataError(f"The label {target.name!r} is a list of {kind}. Choose a single category, or numbers.")
-    weights = [everything[names.require(goal.weight, everything, "train.sample_weight")]] if goal.weight else []
-    if any(weight.slot_kind == "bytes" or weight.shape or weight in targets for weight in weights):
-        raise ConfigError(f"train.sample_weight: {goal.weight!r} should be a column of numbers, and not the label.")
-    return targets, weights
-
-
-def _fit_columns(
-    columns: ColumnFitter, sample: TrainingSample, methods: dict[str, FeatureOptions], options: TransformOptions
-) -> "BagFitter":
-    """Fits `columns`, and returns the bags. A column that is useless gets neither."""
-    from .bags import BagFitter  # It loads TensorFlow.
-
-    features, asked = sample.slots.by_name, {names.find(name, methods) or name for name in options.columns}
-    distinct = {
-        name: why for name in methods if name not in asked and (why := sample.why_uninformative(features[name]))
-    }
-    bags = BagFitter(sample, options, columns)
-    bags.fit(methods, asked, distinct)
-    useless = {name: why for name, why in distinct.items() if name not in bags.taken}
-    if len(useless) == len(methods):  # Then a running number is all that the user can have meant to learn from.
-        useless = {name: why for name, why in useless.items() if features[name].type == "text"}
-    for name, why in useless.items():
-        events.note(
-            f"{name!r} is no model input: it looks like {bags.reasons.get(name, why)} (features.columns keeps it)."
-        )
-    columns.fit({name: own for name, own in methods.items() if name not in useless and name not in bags.taken})
-    order = {name: at for at, name in enumerate(methods)}
-    columns.numbers.sort(key=lambda number: order[number.feature])
-    used = {part.feature for parts in (columns.numbers, columns.categories, bags.bags) for part in parts}
-    if methods and not used:
-        raise DataError("No column is left to learn from. Add a column of numbers, repeated categories or text.")
-    return bags
-
-
-def _analyse(
-    examples: str,
-    table: ExamplesMetadata,
-    targets: list[Feature],
-    options: TransformOptions,
-    workers: Workers,
-    slots: Slots,
-    task: str | None,
-    methods: dict[str, FeatureOptions],
-) -> TrainingSummary:
-    tallied = {
-        name: 4 * max(own.size or options.max_vocabulary, 1000)
-        for name, own in methods.items()
-        if own.method == "vocabulary"
-    }
-    tallied |= {target.name: MOST_CLASSES for target in targets if not target.shape and task != "regression"}
-    train, labels = table.splits["train"], [target.name for target in targets]
-    paths = [os.path.join(examples, shard.path) for shard in train.shards]
-    most = min(_SAMPLE_ROWS, _SAMPLE_VALUES / sum(slots.totals.values()))
-    if slots.totals["bytes"]:  # Long texts must not fill the memory. A few rows show how long they are.
-        first = next((rows for path in paths for rows in read_rows(path, slots) if len(rows)), None)
-        row_bytes = 1 + int(binary_buffers(first.texts)[0][-1]) / len(first) if first else 1
-        most = min(most, max(1000, _SAMPLE_BYTES / row_bytes))
-    logged = [name for name, own in methods.items() if own.method == "log"]
-    work = AnalyzeShard(slots, labels, logged, tallied, most / max(train.rows, 1))
-    summaries = workers.map(
-        "Analysing", work, [(path, index) for index, path in enumerate(paths)], [files.size(path) for path in paths]
-    )
-    summary = next(summaries)
-    for other in summaries:
-        summary.merge(other)
-    if not summary.rows:
-        raise DataError(
-            f"No training row has a value in the label {' and '.join(map(repr, labels))}. "
-            "Check data.label and data.missing."
-        )
-    return summary
-
-
-def _choose_inputs(
-    everything: dict[str, Feature], labels: list[Feature], weights: list[Feature], options: TransformOptions
-) -> list[Feature]:
-    excluded = {names.require(name, everything, "features.exclude") for name in options.exclude}
-    asked = {names.require(name, everything, "features.columns") for name in options.columns}
-    for role, features in (("label", labels), ("sample weight", weights)):
-        if taken := [feature.name for feature in features if feature.name in asked]:
-            raise ConfigError(f"features.columns: {taken[0]!r} is the {role}, and no model input. Remove it there.")
-        excluded |= {feature.name for feature in features}
-    inputs = []
-    for feature in everything.values():
-        is_off = holds_lists(feature) and not (options.lists or options.preprocessing_fn)
-        reason = "" if feature.name in asked else "a list, and features.lists is false" if is_off else feature.unused
-        if feature.name in excluded:
-            continue
-        if reason:
-            events.note(f"{feature.name!r} is no model input: it is {reason}.")
-        else:
-            inputs.append(feature)
-    if not inputs:
-        raise DataError(
-            f"The table has no column to learn {labels[0].name!r} from. Check data.delimiter, "
-            "data.drop and features.exclude."
-        )
-    return inputs
-
-
-def _choose_methods(inputs: list[Feature], options: TransformOptions) -> dict[str, FeatureOptions]:
-    known = [feature.name for feature in inputs]
-    asked = {names.find(name, known): own for name, own in options.columns.items()}
-    methods = {}
-    for feature in inputs:
-        is_text = feature.type == "text"
-        usual = options.categories if is_text else options.numbers or "auto"
-        if feature.shape and usual == "buckets":
-            usual = "z_score"
-        usual = "auto" if holds_lists(feature) else usual
-        own = methods[feature.name] = asked.get(feature.name, FeatureOptions(method=usual))
-        if holds_lists(feature):
-            valid = ["auto", *(POOLED if is_text else POOLED[1:])]
-        elif is_text:
-            valid = ["vocabulary", "hash", *POOLED]
-        else:
-            valid = ["auto", "z_score", "min_max", "log", "none"]
-            valid += ["bag", "summary"] if feature.shape else ["buckets", "vocabulary"]
-        if own.method not in valid:
-            kind = "a list" if holds_lists(feature) else "a vector" if feature.shape else f"read as {feature.type}"
-            raise ConfigError(
-                f"features.columns.{feature.name}: {own.method} does not apply, as it is {kind}. "
-                f"Choose {format_list(valid)}, or set its type in data.columns."
-            )
-    return methods
-
-
-def _fit_weight(weights: list[Feature], summary: TrainingSummary, slots: Slots) -> SampleWeight | None:
-    if not weights:
-        return None
-    (feature,) = weights
-    moments = summary.moments(slots, feature.name)
-    if lacking := summary.rows - int(moments.count[0]):
-        problem = f"has no number in {counted(lacking, 'training row')}"
-    elif moments.low[0] < 0 or not moments.mean[0]:
-        problem = f"goes down to {moments.low[0]:g}"
-    else:
-        return SampleWeight(feature, float(moments.mean[0]))
-    raise DataError(f"The sample weight {feature.name!r} {problem}. Give every row a weight of 0 or more, not all 0.")
-
-
-def _report(columns: ColumnFitter, sample: TrainingSample) -> None:
-    for doubt, features in columns.doubts.items():
-        events.warn(doubt.format(format_list(map(repr, features))))
-    by_method: dict[str, dict[str, None]] = defaultdict(dict)
+def _report_columns(columns: ColumnFitter) -> None:
+    """Shows the fitter's warnings, and which columns got which method."""
+    for template, feature_names in columns.warnings.items():
+        events.warn(template.format(format_list(map(repr, feature_names))))
+    titles_by_method = defaultdict[str, list[str]](list)
     for number in columns.numbers:
         if number.method != "is_missing":
-            by_method[number.method][number.feature] = None
+            titles_by_method[number.method].append(number.feature)
     for category in columns.categories:
-        by_method["calendar" if category.part else category.method][category.title] = None
-    for method, used in by_method.items():
-        events.note(f"{method}: {format_list(used)}")
+        method = "calendar" if category.part else category.method
+        titles_by_method[method].append(category.title)
+    for method_name, titles in titles_by_method.items():
+        events.note(f"{method_name}: {format_list(dict.fromkeys(titles))}")
     if columns.clipped:
         events.note(f"Outliers are clipped in {format_list(dict.fromkeys(columns.clipped))}.")
-    for name in dict.fromkeys(part.feature for part in (*columns.numbers, *columns.categories)):  # type: ignore[attr-defined]
+
+
+def _warn_of_label_leakage(columns: ColumnFitter, sample: TrainingSample) -> None:
+    used = [number.feature for number in columns.numbers] + [category.feature for category in columns.categories]
+    for name in dict.fromkeys(used):
         for label in sample.leaked_labels(sample.slots.by_name[name]):
             events.warn(
                 f"{name!r} alone predicts {label!r} almost perfectly, so it may leak the label. "

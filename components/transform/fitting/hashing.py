@@ -1,4 +1,4 @@
-"""Lets a hashed column match nearly alike values, though the model keeps none of its text."""
+"""Lets a hashed column match values loosely, although the model keeps none of its text."""
 
 import dataclasses
 
@@ -11,21 +11,21 @@ from ...records.summaries import BoundedCounter
 from .sample import TrainingSample
 
 
-def with_fingerprints(category: CategoricalInput, sample: TrainingSample, most_values: int) -> CategoricalInput:
-    """The commonest `most_values` of the sample count as the known values."""
-    tally = BoundedCounter(len(sample.rows) + 1)
-    tally.add(sample.rows.text(sample.slots[category.feature].start))
-    counts = {str(value): count for value, count in tally.counts().items()}
-    values = sorted(counts, key=lambda value: (-counts[value], value))[:most_values]
-    keys = loose_keys(values)
-    fingerprints = _hashes(list(keys), FINGERPRINT_MODULUS)
-    buckets = _hashes([values[index] for index in keys.values()], category.size)
-    by_fingerprint = dict(sorted(zip(fingerprints, buckets, strict=True)))
+def with_fingerprints(category: CategoricalInput, sample: TrainingSample, max_values: int) -> CategoricalInput:
+    """Adds, for the sample's `max_values` commonest values, a hash of each one's loose key and the value's bucket."""
+    counter = BoundedCounter(len(sample.rows) + 1)
+    counter.add(sample.rows.text(sample.slots[category.feature].start))
+    counts = {str(value): count for value, count in counter.counts().items()}
+    values = sorted(counts, key=lambda value: (-counts[value], value))[:max_values]
+    index_by_key = loose_keys(values)
+    fingerprints = _hashes(list(index_by_key), FINGERPRINT_MODULUS)
+    buckets = _hashes([values[index] for index in index_by_key.values()], category.size)
+    bucket_by_fingerprint = dict(sorted(zip(fingerprints, buckets, strict=True)))
     return dataclasses.replace(
         category,
-        fingerprints=list(by_fingerprint),
-        buckets=list(by_fingerprint.values()),
-        alphabet="".join(sorted(set[str]().union(*keys))),
+        fingerprints=list(bucket_by_fingerprint),
+        buckets=list(bucket_by_fingerprint.values()),
+        alphabet="".join(sorted(set("".join(index_by_key)))),
     )
 
 

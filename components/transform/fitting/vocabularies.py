@@ -1,4 +1,4 @@
-"""Fits a bag on some training rows: its characters, its tokens, their weights and its width."""
+"""Fits a bag of tokens on some training rows: its characters, its vocabulary, the tokens' weights and its width."""
 
 import dataclasses
 import math
@@ -14,105 +14,160 @@ from ...preprocessing import tokens
 from ...preprocessing.lists import as_texts, filter_items
 from ...system import events
 from ..options import FeatureOptions, TransformOptions
+from .columns import SMALL_VOCABULARY
 
-FITTED_BYTES, _BYTES_AT_ONCE = 16_000_000, 1 << 19
-_LEAST_FOR_A_WORD, _LEAST_FOR_A_PART = 5, 3  # Rows. A rarer word is better known by its trigrams.
-_MOST_WIDTH = 1024
+MAX_FITTED_BYTES = 16_000_000  # Of a column's text. More is thinned out evenly.
+_BATCH_BYTES = 1 << 19  # Text is tokenized in batches, as each character becomes a string.
+_MIN_WORD_ROWS = 5  # A rarer word is better known by its trigrams.
+_MIN_NGRAM_ROWS = 3  # For a bigram of words or a trigram of characters.
+_MAX_WIDTH = 1024  # Tokens of one cell, unless the config gives a length.
+# A user's tokens count as prose with more distinct ones than this, and more than so many in a row on average.
+_PROSE_VOCABULARY = 1000
+_PROSE_TOKENS_PER_ROW = 8
 _LATIN = (*range(0x21, 0x180), *range(0xFF01, 0xFF5F))  # Known even if no row has them. The last are the wide forms.
-_ONE_BY_ONE = re.compile("[\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")  # Kana and Han.
+_KANA_OR_HAN = re.compile("[\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
 
 
-def fit_text(name: str, cells: Any, own: FeatureOptions, options: TransformOptions) -> TokenBag:
-    size = int(np.minimum(tf.strings.length(cells), MAX_TEXT_BYTES).sum())
-    cells = cells[:: size // FITTED_BYTES + 1]
-    count = min(size, FITTED_BYTES) // _BYTES_AT_ONCE + 1
-    parts, most = [cells[at::count] for at in range(count)], own.size or options.max_vocabulary
-    characters = _characters({code for part in parts for code in np.unique(tokens.code_points(part).values).tolist()})
-    folding = tokens.character_table(characters)
-    words = tf.concat([tokens.words_of(part, folding.lookup) for part in parts], 0)
-    counts = _commonest(words, options.min_count or _LEAST_FOR_A_WORD, most)
-    unknown = filter_items(words, tokens.row_table(_decoded(counts)).lookup(words.values) < FIRST_VALUE_ROW)
-    for others in (tokens.bigrams_of(words), tokens.trigrams_of(unknown)):
-        counts |= _commonest(others, options.min_count or _LEAST_FOR_A_PART, most)
-    bag = TokenBag(name, "text", _decoded(counts), _rarities(counts, len(cells)), characters=characters)
+def fit_text(name: str, cells: Any, column: FeatureOptions, options: TransformOptions) -> TokenBag:
+    """A bag of the common words, bigrams and other words' trigrams in a string tensor, weighted by their rarity."""
+    text_bytes = int(np.minimum(tf.strings.length(cells), MAX_TEXT_BYTES).sum())
+    cells = cells[:: text_bytes // MAX_FITTED_BYTES + 1]
+    batch_count = min(text_bytes, MAX_FITTED_BYTES) // _BATCH_BYTES + 1
+    batches = [cells[start::batch_count] for start in range(batch_count)]
+
+    code_points: set[int] = set()
+    for batch in batches:
+        code_points.update(np.unique(tokens.code_points(batch).values).tolist())
+    characters = _character_foldings(code_points)
+    character_table = tokens.character_table(characters)
+    words = tf.concat([tokens.words_of(batch, character_table.lookup) for batch in batches], 0)
+
+    max_size = column.size or options.max_vocabulary
+    counts = _commonest_tokens(words, options.min_count or _MIN_WORD_ROWS, max_size)
+    is_unknown = tokens.row_table(_decoded(counts)).lookup(words.values) < FIRST_VALUE_ROW
+    for ngrams in (tokens.bigrams_of(words), tokens.trigrams_of(filter_items(words, is_unknown))):
+        counts |= _commonest_tokens(ngrams, options.min_count or _MIN_NGRAM_ROWS, max_size)
+    weights = _inverse_document_frequencies(counts, len(cells))
+    bag = TokenBag(name, "text", _decoded(counts), weights, characters=characters)
+
     vocabulary = tokens.row_table(bag.values)
-    lengths = [tokens.text_rows(part, folding.lookup, vocabulary.lookup).row_lengths() for part in parts]
-    return _with_width(bag, np.concatenate(lengths), own.length)
+    lengths = [tokens.text_rows(batch, character_table.lookup, vocabulary.lookup).row_lengths() for batch in batches]
+    return _with_width(bag, np.concatenate(lengths), column.length)
 
 
-def fit_items(name: str, items: tf.RaggedTensor, own: FeatureOptions, options: TransformOptions) -> TokenBag:
+def fit_items(name: str, items: tf.RaggedTensor, column: FeatureOptions, options: TransformOptions) -> TokenBag:
+    """A bag of the common items in some rows' lists, all with one weight."""
     items = as_texts(items)
     items = filter_items(items, items.values != "")
-    counts = _commonest(items, _least(items, options), own.size or options.max_vocabulary)
-    rows = tokens.row_table(_decoded(counts)).lookup(items.values)
-    # Good and Turing: the items that came just once show how often a new one comes.
-    unknown = (np.count_nonzero(rows < FIRST_VALUE_ROW) + list(counts.values()).count(1)) / max(len(rows), 1)
-    bag = TokenBag(name, "sum", _decoded(counts), _even(items), unknown=round(unknown, 6))
-    return _with_width(bag, items.row_lengths().numpy(), own.length)
+    counts = _commonest_tokens(items, _min_item_rows(items, options), column.size or options.max_vocabulary)
+    embedding_rows = tokens.row_table(_decoded(counts)).lookup(items.values)
+    # The Good-Turing estimate: the items that were seen just once show how often a new one comes.
+    unknown_items = np.count_nonzero(embedding_rows < FIRST_VALUE_ROW) + list(counts.values()).count(1)
+    unknown_share = unknown_items / max(len(embedding_rows), 1)
+    bag = TokenBag(name, "sum", _decoded(counts), [_item_weight(items)], unknown=round(unknown_share, 6))
+    return _with_width(bag, items.row_lengths().numpy(), column.length)
 
 
-def fit_custom(name: str, given: tf.RaggedTensor, options: TransformOptions) -> TokenBag:
-    """The integers of a user's function are pooled as words if there are as many as prose has, and else as items."""
-    is_prose = len(np.unique(given.values)) > 1000 and len(given.values) > 8 * int(given.nrows())
-    counts = dict(sorted(_commonest(given, _least(given, options), options.max_vocabulary).items()))
-    weights = _rarities(counts, int(given.nrows())) if is_prose else _even(given)
-    bag = TokenBag(name, "text" if is_prose else "sum", list(counts), weights)
-    return _with_width(bag, tokens.custom_rows(given, bag).row_lengths().numpy(), None) if counts else bag
+def fit_custom(name: str, token_ids: tf.RaggedTensor, options: TransformOptions) -> TokenBag:
+    """A bag of the integers from a user's function: pooled as words if they are as many as in prose, else as items."""
+    row_count = int(token_ids.nrows())
+    counts = _commonest_tokens(token_ids, _min_item_rows(token_ids, options), options.max_vocabulary)
+    counts = dict(sorted(counts.items()))
+    has_large_vocabulary = len(np.unique(token_ids.values)) > _PROSE_VOCABULARY
+    if has_large_vocabulary and len(token_ids.values) > _PROSE_TOKENS_PER_ROW * row_count:
+        bag = TokenBag(name, "text", list(counts), _inverse_document_frequencies(counts, row_count))
+    else:
+        bag = TokenBag(name, "sum", list(counts), [_item_weight(token_ids)])
+    if not counts:
+        return bag
+    return _with_width(bag, tokens.custom_rows(token_ids, bag).row_lengths().numpy(), None)
 
 
-def _characters(seen: set[int]) -> dict[str, str]:
-    """What stands for each character that was seen, for its other cases and for its parts."""
-    found = {chr(code) for code in (*_LATIN, *seen)}
-    found |= {other for one in found for other in _folded(one)}
-    found |= {other for one in found for other in one.upper() + one.lower() + one.title()}
-    return {one: folded for one in sorted(found) if (folded := _folded(one)).strip()}
+def _character_foldings(code_points: set[int]) -> dict[str, str]:
+    """The text that replaces each Latin or seen character, its decomposed parts and its other cases. Blanks have none."""
+    characters = {chr(code) for code in (*_LATIN, *code_points)}
+    for character in list(characters):
+        characters.update(_fold(character))
+    for character in list(characters):
+        characters.update(character.upper() + character.lower() + character.title())
+    foldings = {character: _fold(character) for character in sorted(characters)}
+    return {character: folded for character, folded in foldings.items() if folded.strip()}
 
 
-def _folded(character: str) -> str:
-    """In lower case, with its accents apart. A sign, an emoji or a Han character gets spaces, and so is a word."""
-    if _ONE_BY_ONE.fullmatch(whole := unicodedata.normalize("NFKC", character)):
-        return f" {whole} "
-    parts = []
+def _fold(character: str) -> str:
+    """The character in lower case with its accents apart. A sign, an emoji, kana or Han gets spaces, and so is a word."""
+    composed = unicodedata.normalize("NFKC", character)
+    if _KANA_OR_HAN.fullmatch(composed):
+        return f" {composed} "
+    folded = ""
     for part in unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold()):
-        kind = unicodedata.category(part)
-        is_blank = kind[0] == "Z" or kind in ("Cc", "Cf") or part == "\ufffd"
-        parts.append(" " if is_blank else part if kind[0] in "LMN" else f" {part} ")
-    return "".join(parts)
+        category = unicodedata.category(part)
+        if category[0] == "Z" or category in ("Cc", "Cf") or part == "\ufffd":
+            folded += " "
+        elif category[0] in "LMN":  # A letter, a mark or a number.
+            folded += part
+        else:
+            folded += f" {part} "
+    return folded
 
 
-def _least(items: tf.RaggedTensor, options: TransformOptions) -> int:
-    return options.min_count or (1 if len(tf.unique(items.values).y) <= 100 else 2)
+def _min_item_rows(items: tf.RaggedTensor, options: TransformOptions) -> int:
+    if options.min_count:
+        return options.min_count
+    if len(tf.unique(items.values).y) <= SMALL_VOCABULARY:
+        return 1
+    return 2
 
 
-def _commonest(found: tf.RaggedTensor, least: int, most: int) -> dict[Any, int]:
-    """How many rows have each token. Ties go by the token, so the order of the rows does not matter."""
-    values, places = tf.unique(found.values, tf.int64)
-    rows = np.bincount(tokens.distinct_per_row(found.with_values(places)).values.numpy(), minlength=len(values))
-    counts = dict(zip(values[rows >= least].numpy().tolist(), rows[rows >= least].tolist(), strict=True))
-    return {token: counts[token] for token in sorted(counts, key=lambda one: (-counts[one], one))[:most]}
+def _commonest_tokens(row_tokens: tf.RaggedTensor, min_rows: int, max_size: int) -> dict[Any, int]:
+    """How many rows have each token, the commonest first. Ties go by the token, so the rows' order does not matter."""
+    values, indexes = tf.unique(row_tokens.values, tf.int64)
+    distinct_indexes = tokens.distinct_per_row(row_tokens.with_values(indexes)).values.numpy()
+    row_counts = np.bincount(distinct_indexes, minlength=len(values))
+    is_common = row_counts >= min_rows
+    counts = dict(zip(values[is_common].numpy().tolist(), row_counts[is_common].tolist(), strict=True))
+    commonest = sorted(counts, key=lambda token: (-counts[token], token))[:max_size]
+    return {token: counts[token] for token in commonest}
 
 
 def _decoded(counts: dict[bytes, int]) -> list[str]:
     return [token.decode() for token in counts]
 
 
-def _rarities(counts: dict[Any, int], rows: int) -> list[float]:
-    """The inverse document frequency of each token."""
+def _inverse_document_frequencies(counts: dict[Any, int], rows: int) -> list[float]:
     return [round(1 + math.log((1 + rows) / (1 + count)), 4) for count in counts.values()]
 
 
-def _even(items: tf.RaggedTensor) -> list[float]:
-    """One weight for all, with which the sum of a usual list is as large as a single category."""
-    return [round(max(1.0, len(items.values) / int(items.nrows())) ** -0.5, 4)]
+def _item_weight(items: tf.RaggedTensor) -> float:
+    """The weight with which the summed embeddings of a list of average length are as large as a single category's."""
+    mean_length = len(items.values) / int(items.nrows())
+    return round(max(1.0, mean_length) ** -0.5, 4)
 
 
-def _with_width(bag: TokenBag, lengths: np.ndarray, stated: int | None) -> TokenBag:
-    """Every row of a block is as wide as the bag, so a few very long cells must not set the width."""
-    usual = lengths.sum() / max(np.count_nonzero(lengths), 1)
-    affordable = max(64, 4 * usual) if bag.pooling == "text" else max(128, 8 * usual)
-    width = stated or min(_MOST_WIDTH, 8 * math.ceil(min(1.25 * lengths.max() + 1, affordable) / 8))
-    if bag.values and (share := np.mean(lengths > width)):
-        key = f" (features.columns.{bag.feature}.length)" if isinstance(bag.values[0], str) else ""
-        cut = f"has over {width:,} tokens in {max(share, 0.001):.1%} of the rows"
-        events.note(f"{bag.feature!r} {cut}, and only the first {width:,} count{key}.")
+def _with_width(bag: TokenBag, lengths: np.ndarray, stated_width: int | None) -> TokenBag:
+    """Sets how many of a cell's tokens count, given each sampled cell's number of tokens. Notes if some are cut off."""
+    width = stated_width or _default_width(bag, lengths)
+    cut_share = np.mean(lengths > width)
+    if bag.values and cut_share:
+        setting = ""
+        if isinstance(bag.values[0], str):  # The config has no entry for a user's integer tokens.
+            setting = f" (features.columns.{bag.feature}.length)"
+        events.note(
+            f"{bag.feature!r} has over {width:,} tokens in {max(cut_share, 0.001):.1%} of the rows, "
+            f"and only the first {width:,} count{setting}."
+        )
     return dataclasses.replace(bag, width=width)
+
+
+def _default_width(bag: TokenBag, lengths: np.ndarray) -> int:
+    """A multiple of 8 that holds the longest cell and a quarter more, within a few times the mean length.
+
+    Every row of a block is as wide as the bag, so a few very long cells must not set the width.
+    """
+    mean_length = lengths.sum() / max(np.count_nonzero(lengths), 1)
+    if bag.pooling == "text":
+        affordable = max(64, 4 * mean_length)
+    else:
+        affordable = max(128, 8 * mean_length)
+    wanted = min(1.25 * lengths.max() + 1, affordable)
+    return min(_MAX_WIDTH, 8 * math.ceil(wanted / 8))

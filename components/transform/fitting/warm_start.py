@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from ...formats.preprocessing import Preprocessing
+from ...formats.preprocessing import FittedLabel, Preprocessing
 from ...records.features import Feature
 from ...records.rows import Slots
 from ...system import events
@@ -12,46 +13,76 @@ from ...system.wording import format_list
 from .analysis import TrainingSummary
 
 
-def inherit(
+def inherit_preprocessing(
     earlier: Preprocessing,
     usable: Mapping[str, Feature],
-    targets: Sequence[Feature],
+    labels: Sequence[Feature],
     task: str | None,
     summary: TrainingSummary,
     slots: Slots,
 ) -> Preprocessing:
-    def refusal(problem: str) -> ConfigError:
-        return ConfigError(f"train.start_from: the earlier model {problem}. Give matching data, or start afresh.")
+    """The `earlier` scales and vocabularies, with the new data's features and its labels' shares or means.
 
-    def check(old: Feature, new: Feature) -> Feature:
-        forms = {(one.type == "text", one.type == "date", one.size, one.columns, one.is_list) for one in (old, new)}
-        if len(forms) > 1:
-            had, has = (f"{'a list' if one.is_list else one.size} of type {one.type}" for one in (old, new))
-            raise refusal(f"has {had} in {old.name!r}, and this data {has}")
-        return new
-
-    if (theirs := [label.feature.name for label in earlier.labels]) != [target.name for target in targets]:
-        raise refusal(f"predicts {format_list(map(repr, theirs))}")
+    Raises `ConfigError` unless the `labels` and the `usable` input features are of the kinds that it was fitted on.
+    """
+    earlier_labels = [label.feature.name for label in earlier.labels]
+    if earlier_labels != [label.name for label in labels]:
+        raise _mismatch(f"predicts {format_list(map(repr, earlier_labels))}")
     used = set(earlier.used)
-    if absent := sorted(used - set(usable)):
-        raise refusal(f"needs {format_list(map(repr, absent))}")
-    labels = []
-    for label, target in zip(earlier.labels, targets, strict=True):
-        counts = tally.counts() if label.classes and (tally := summary.tallies.get(target.name)) else {}
-        check(label.feature, target)
-        if task and (task == "regression") != (label.task == "regression"):
-            raise refusal(f"is a {label.task} model of {target.name!r}, and model.task is {task}")
-        if new := sorted(set(counts) - set(label.classes)):
-            raise refusal(f"has no class {format_list(map(repr, new), 5)} in {target.name!r}")
-        shares = [counts.get(value, 0) / summary.rows for value in label.classes] if counts else label.shares
-        centres = []
-        if not label.classes:
-            centres = ((summary.moments(slots, target.name).mean - label.means) / label.scales).tolist()
-        labels.append(dataclasses.replace(label, feature=target, shares=shares, centres=centres, decision=None))
-    inputs = [check(feature, usable[feature.name]) for feature in earlier.inputs if feature.name in used]
+    absent = sorted(used - set(usable))
+    if absent:
+        raise _mismatch(f"needs {format_list(map(repr, absent))}")
+
+    fitted_labels = []
+    for earlier_label, feature in zip(earlier.labels, labels, strict=True):
+        fitted_labels.append(_inherit_label(earlier_label, feature, task, summary, slots))
+    inputs = []
+    for feature in earlier.inputs:
+        if feature.name in used:
+            _check_compatible(feature, usable[feature.name])
+            inputs.append(usable[feature.name])
     events.note("Keeping the inputs, scales and vocabularies of train.start_from. A new category counts as unknown.")
-    return (
-        earlier.with_only_inputs(used)
-        .model_copy(update={"inputs": inputs, "matches_loosely": True})
-        .with_labels(labels)
-    )
+    inherited = earlier.with_only_inputs(used).model_copy(update={"inputs": inputs, "matches_loosely": True})
+    return inherited.with_labels(fitted_labels)
+
+
+def _inherit_label(
+    earlier: FittedLabel, feature: Feature, task: str | None, summary: TrainingSummary, slots: Slots
+) -> FittedLabel:
+    _check_compatible(earlier.feature, feature)
+    if task and (task == "regression") != (earlier.task == "regression"):
+        raise _mismatch(f"is a {earlier.task} model of {feature.name!r}, and model.task is {task}")
+    label = dataclasses.replace(earlier, feature=feature, centres=[], decision=None)
+    if not label.classes:
+        centres = (summary.moments(slots, feature.name).mean - label.means) / label.scales
+        return dataclasses.replace(label, centres=centres.tolist())
+
+    counts: Mapping[Any, int] = {}
+    if feature.name in summary.counters:
+        counts = summary.counters[feature.name].counts()
+    new_classes = sorted(set(counts) - set(label.classes))
+    if new_classes:
+        raise _mismatch(f"has no class {format_list(map(repr, new_classes), 5)} in {feature.name!r}")
+    if not counts:
+        return label
+    return dataclasses.replace(label, shares=[counts.get(value, 0) / summary.rows for value in label.classes])
+
+
+def _check_compatible(earlier: Feature, feature: Feature) -> None:
+    """One numeric type may take the place of another. Text, dates, sizes and lists must stay what they were."""
+    if _layout(earlier) != _layout(feature):
+        raise _mismatch(f"has {_describe(earlier)} in {earlier.name!r}, and this data {_describe(feature)}")
+
+
+def _layout(feature: Feature) -> tuple[object, ...]:
+    return feature.type == "text", feature.type == "date", feature.size, feature.columns, feature.is_list
+
+
+def _describe(feature: Feature) -> str:
+    if feature.is_list:
+        return f"a list of type {feature.type}"
+    return f"{feature.size} of type {feature.type}"
+
+
+def _mismatch(problem: str) -> ConfigError:
+    return ConfigError(f"train.start_from: the earlier model {problem}. Give matching data, or start afresh.")

@@ -32,10 +32,10 @@ from ...preprocessing.transform_graph import (
 )
 from ...records.date_parts import date_part
 from ...records.features import Feature
-from .scaling import scalings_of
-from .text_categories import folding_of, item_rows, text_rows
+from .scaling import group_scalings
+from .text_categories import folding_lookup, item_rows, text_category_rows
 
-_AS_NUMPY = SimpleNamespace(
+_TF_AS_NUMPY = SimpleNamespace(
     isfinite=tf.math.is_finite,
     where=tf.where,
     sign=tf.sign,
@@ -46,20 +46,28 @@ _AS_NUMPY = SimpleNamespace(
 
 
 @dataclass(frozen=True)
-class Numeric:
-    """A batch's numeric features. The matrices have the shape (values, rows), and each has its features' first rows."""
+class _NumericBatch:
+    """A batch's numeric features. Each matrix has the shape (values, rows), or is None if it has no features."""
 
     doubles: Any  # NaN is missing.
-    first: Mapping[str, int]
-    integers: Any  # The exact values of those features that are integers.
-    first_integer: Mapping[str, int]
+    double_starts: Mapping[str, int]  # Each feature's first row in `doubles`.
+    integers: Any  # The exact values of the integer features that are categories.
+    integer_starts: Mapping[str, int]
 
 
 def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
-    """`numbers` (rows, n) as float32, `categories` (rows, c) as int64, each bag's `tokens` as int64, and the labels."""
-    items = {one.name: _items(raw[one.name], one, fitted) for one in fitted.inputs if one.name in fitted.lists}
-    outputs, numeric = encode_targets(fitted, raw), _numeric(fitted, raw, items)
-    folding = folding_of(fitted)
+    """The graph's outputs for a batch of parsed features.
+
+    They are `numbers` as float32, `categories` and each bag's tokens as int64, each with the shape (rows, columns),
+    and the outputs of `encode_targets`.
+    """
+    items = {}
+    for feature in fitted.inputs:
+        if feature.name in fitted.lists:
+            items[feature.name] = _list_items(raw[feature.name], feature, fitted)
+    outputs = encode_targets(fitted, raw)
+    numeric = _numeric_batch(fitted, raw, items)
+    folding = folding_lookup(fitted)
     if fitted.numbers:
         outputs["numbers"] = _numbers(fitted, numeric)
     if fitted.categories:
@@ -69,110 +77,174 @@ def preprocess(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
     return outputs
 
 
-def _categories(fitted: Preprocessing, raw: Mapping[str, Any], numeric: Numeric, folding: tokens.Lookup) -> Any:
-    texts = text_rows(fitted, raw, folding)
-    place = start_offsets((name, 1) for names, _ in texts for name in names)
-    parts, order = [matrix for _, matrix in texts], []
-    for category in fitted.categories:
-        if (name := category.feature) not in place:
-            integers = numeric.integers[numeric.first_integer[name]] if name in numeric.first_integer else None
-            parts.append(number_rows(category, numeric.doubles[numeric.first[name]], integers)[None])
-        order.append(place.get(name, len(place) + len(parts) - len(texts) - 1))
-    first_rows = np.array([[category.first_row] for category in fitted.categories])
-    return tf.transpose(_taken(tf.concat(parts, 0), order) + first_rows)
-
-
-def _columns(raw: Mapping[str, Any], features: Sequence[Feature], missing: Any, dtype: Any) -> tuple[list[Any], Any]:
-    """Matrices with the shape (values, rows), and each feature's first row among them all."""
-    groups = group_features(
-        features, lambda one: (isinstance(raw[one.name], tf.SparseTensor), raw[one.name].shape.rank)
-    )
-    parts = [as_columns(stack_dense([raw[one.name] for one in own], own[0].size, missing, dtype)) for own in groups]
-    return parts, start_offsets((one.name, one.size) for own in groups for one in own)
-
-
-def _numeric(fitted: Preprocessing, raw: Mapping[str, Any], items: Mapping[str, Any]) -> Numeric:
-    floats = [feature for feature in fitted.inputs if feature.kind == "float" and feature.name not in fitted.lists]
-    parts, first = _columns(raw, floats, np.nan, tf.float64)
-    if ints := integer_inputs(fitted):
-        given = start_offsets((one.name, one.size) for one in ints)  # In `REMAINDERS`.
-        sizes, (own, own_first) = {one.name: one.size for one in ints}, _columns(raw, ints, np.nan, tf.float64)
-        remainders = tf.transpose(to_dense(raw[REMAINDERS], sum(sizes.values()), 0.0))
-        remainders = _taken(remainders, [given[name] + at for name in own_first for at in range(sizes[name])])
-        first |= {name: sum(part.shape[0] for part in parts) + at for name, at in own_first.items()}
-        parts.append(tf.concat(own, 0) + tf.cast(remainders, tf.float64))
-    for name, form in fitted.lists.items():
-        if form.has_numbers:
-            first[name] = sum(part.shape[0] for part in parts)
-            parts.append(tf.ensure_shape(tf.transpose(lists.list_numbers(items[name], form)), [form.size, None]))
-    coded = {category.feature for category in fitted.categories}
-    exact, first_exact = _columns(raw, [one for one in ints if one.name in coded], 0, tf.int64)
-    return Numeric(tf.concat(parts, 0) if parts else None, first, tf.concat(exact, 0) if exact else None, first_exact)
-
-
-def _taken(matrix: Any, places: list[int]) -> Any:
-    return matrix if places == list(range(matrix.shape[0])) else tf.gather(matrix, places)
-
-
-def _items(tensor: Any, feature: Feature, fitted: Preprocessing) -> Any:
+def _list_items(tensor: Any, feature: Feature, fitted: Preprocessing) -> Any:
     if fitted.is_stored_list(feature):
         return lists.to_ragged(tensor)
     return lists.split_items(to_dense(tensor, 1, "")[:, 0], fitted.lists[feature.name])
 
 
-def _bag_rows(bag: TokenBag, name: str, tensor: Any, items: Any, folding: tokens.Lookup) -> Any:
-    if bag.pooling == "sum":
-        return tokens.padded(item_rows(bag, name, items, folding), bag)
-    vocabulary = tft.make_and_track_object(lambda: tokens.row_table(bag.values), f"vocabulary_of_{name}").lookup
-    cells = to_dense(tensor, 1, "")[:, 0] if items is None else tf.strings.reduce_join(items, 1, separator=" ")
-    characters = tft.make_and_track_object(lambda: tokens.character_table(bag.characters), f"characters_of_{name}")
-    return tokens.padded(tokens.text_rows(cells, characters.lookup, vocabulary), bag)
+def _numeric_batch(fitted: Preprocessing, raw: Mapping[str, Any], items: Mapping[str, Any]) -> _NumericBatch:
+    """Stacks the floats, then the integers with their remainders, then the numbers that come from lists."""
+    floats = [feature for feature in fitted.inputs if feature.kind == "float" and feature.name not in fitted.lists]
+    matrices, starts = _stack_features(raw, floats, np.nan, tf.float64)
+    integers = integer_inputs(fitted)
+    if integers:
+        offset = _total_rows(matrices)
+        matrix, integer_starts = _integers_with_remainders(raw, integers)
+        starts |= {name: offset + start for name, start in integer_starts.items()}
+        matrices.append(matrix)
+    for name, list_format in fitted.lists.items():
+        if list_format.has_numbers:
+            starts[name] = _total_rows(matrices)
+            matrix = tf.transpose(lists.list_numbers(items[name], list_format))
+            matrices.append(tf.ensure_shape(matrix, [list_format.size, None]))
+
+    categorical = {category.feature for category in fitted.categories}
+    codes = [feature for feature in integers if feature.name in categorical]
+    code_matrices, code_starts = _stack_features(raw, codes, 0, tf.int64)
+    return _NumericBatch(_concat_rows(matrices), starts, _concat_rows(code_matrices), code_starts)
 
 
-def encode_targets(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
-    targets = [_target(label, raw[label.feature.name]) for label in fitted.labels]
-    if weight := fitted.weight:
-        shares = _doubles(raw[weight.feature.name], weight.feature) / weight.mean
-        targets.append(tf.cast(tf.where(tf.math.is_finite(shares) & (shares > 0), shares, 0), tf.float32))
-    return dict(zip(target_names(fitted), targets, strict=True))
+def _integers_with_remainders(raw: Mapping[str, Any], integers: Sequence[Feature]) -> tuple[Any, dict[str, int]]:
+    """The integers plus the fractions that serving split off them, as float64, and each feature's first row."""
+    sizes = {feature.name: feature.size for feature in integers}
+    matrices, starts = _stack_features(raw, integers, np.nan, tf.float64)
+    remainders = tf.transpose(to_dense(raw[REMAINDERS], sum(sizes.values()), 0.0))
+    remainder_starts = start_offsets(sizes.items())
+    order = [remainder_starts[name] + element for name in starts for element in range(sizes[name])]
+    remainders = _take_rows(remainders, order)
+    return tf.concat(matrices, 0) + tf.cast(remainders, tf.float64), starts
 
 
-def _target(label: FittedLabel, tensor: Any) -> Any:
-    """The scaled label, NaN if missing; or the class, -1 if missing or unknown. The shape is (rows, size)."""
-    encoded = encode_label(label, raw_label(label, tensor))
-    if label.classes:
-        return tf.cast(tf.where(tf.math.is_nan(encoded), np.float64(-1), encoded), tf.int64)
-    return tf.cast(encoded, tf.float32)
+def _stack_features(
+    raw: Mapping[str, Any], features: Sequence[Feature], missing: Any, dtype: Any
+) -> tuple[list[Any], dict[str, int]]:
+    """A matrix of the shape (values, rows) for each group of like features, and each one's first row among them all."""
+
+    def tensor_kind(feature: Feature) -> object:
+        return isinstance(raw[feature.name], tf.SparseTensor), raw[feature.name].shape.rank
+
+    matrices = []
+    sizes = []
+    for group in group_features(features, tensor_kind):
+        tensors = [raw[feature.name] for feature in group]
+        matrices.append(as_columns(stack_dense(tensors, group[0].size, missing, dtype)))
+        sizes += [(feature.name, feature.size) for feature in group]
+    return matrices, start_offsets(sizes)
 
 
-def _doubles(tensor: Any, feature: Feature) -> Any:
-    return to_dense(tf.cast(tensor, tf.float64), feature.size, np.float64("nan"))
+def _total_rows(matrices: Sequence[Any]) -> int:
+    return sum(matrix.shape[0] for matrix in matrices)
 
 
-def _numbers(fitted: Preprocessing, numeric: Numeric) -> Any:
-    scalings = scalings_of(fitted.numbers, numeric.first)
-    parts = [tf.cast(one.apply(_taken(numeric.doubles, one.inputs), _AS_NUMPY), tf.float32) for one in scalings]
-    order = np.argsort(np.concatenate([one.outputs for one in scalings]))
-    return tf.transpose(_taken(tf.concat(parts, 0), order.tolist()))
+def _concat_rows(matrices: Sequence[Any]) -> Any:
+    if not matrices:
+        return None
+    return tf.concat(matrices, 0)
 
 
-def _position(ordered: np.ndarray, values: Any) -> Any:
-    """Each value's index in `ordered`, or -1."""
-    index = tf.minimum(tf.searchsorted(ordered, values, out_type=tf.int64), len(ordered) - 1)
-    return tf.where(tf.gather(ordered, index) == values, index, tf.constant(-1, tf.int64))
+def _take_rows(matrix: Any, indexes: list[int]) -> Any:
+    """`tf.gather`, skipped if it would change nothing."""
+    if indexes == list(range(matrix.shape[0])):
+        return matrix
+    return tf.gather(matrix, indexes)
 
 
-def number_rows(category: CategoricalInput, doubles: Any, integers: Any) -> Any:
-    """`integers` has an integer feature's exact values. They are used if the category's values are integers too."""
+def _numbers(fitted: Preprocessing, numeric: _NumericBatch) -> Any:
+    scalings = group_scalings(fitted.numbers, numeric.double_starts)
+    matrices = []
+    for scaling in scalings:
+        scaled = scaling.apply(_take_rows(numeric.doubles, scaling.input_rows), _TF_AS_NUMPY)
+        matrices.append(tf.cast(scaled, tf.float32))
+    order = np.argsort(np.concatenate([scaling.output_rows for scaling in scalings]))
+    return tf.transpose(_take_rows(tf.concat(matrices, 0), order.tolist()))
+
+
+def _categories(fitted: Preprocessing, raw: Mapping[str, Any], numeric: _NumericBatch, folding: tokens.Lookup) -> Any:
+    """Each category's row of the shared embedding. Text is looked up in groups, and then put in the model's order."""
+    text_groups = text_category_rows(fitted, raw, folding)
+    matrices = [matrix for _, matrix in text_groups]
+    text_positions = start_offsets((name, 1) for names, _ in text_groups for name in names)
+    next_position = len(text_positions)
+    order = []
+    for category in fitted.categories:
+        name = category.feature
+        if name in text_positions:
+            order.append(text_positions[name])
+        else:
+            integers = None
+            if name in numeric.integer_starts:
+                integers = numeric.integers[numeric.integer_starts[name]]
+            doubles = numeric.doubles[numeric.double_starts[name]]
+            matrices.append(numeric_category_rows(category, doubles, integers)[None])
+            order.append(next_position)
+            next_position += 1
+    first_rows = np.array([[category.first_row] for category in fitted.categories])
+    return tf.transpose(_take_rows(tf.concat(matrices, 0), order) + first_rows)
+
+
+def numeric_category_rows(category: CategoricalInput, doubles: Any, integers: Any) -> Any:
+    """Each value's embedding row, counted from the category's first, for buckets, numeric codes or a calendar part.
+
+    `doubles` is a float64 vector with NaN for missing. `integers` has an integer feature's exact values, or is None.
+    They are used if the category's values are integers too.
+    """
     is_finite = tf.math.is_finite(doubles)
     is_exact = integers is not None and all(isinstance(value, int) for value in category.values)
-    known = np.array(category.values, np.int64 if is_exact else np.float32)
-    values = integers if is_exact else tf.cast(doubles, tf.float32)
+    if is_exact:
+        known = np.array(category.values, np.int64)
+        values = integers
+    else:
+        known = np.array(category.values, np.float32)
+        values = tf.cast(doubles, tf.float32)
+
     if category.method == "buckets":
         rows = tf.searchsorted(known, values, "right", tf.int64) + FIRST_VALUE_ROW
     else:
-        index = _position(known, date_part(values, category.part) if category.part else values)
+        if category.part:
+            values = date_part(values, category.part)
+        index = _index_in(known, values)
         if is_exact and not category.part:
             index = tf.where(doubles == tf.cast(integers, tf.float64), index, -1)  # Serving may give it a fraction.
         rows = tf.where(index < 0, tf.constant(UNKNOWN_ROW, tf.int64), index + FIRST_VALUE_ROW)
     return tf.where(is_finite, rows, tf.constant(MISSING_ROW, tf.int64))
+
+
+def _index_in(sorted_values: np.ndarray, values: Any) -> Any:
+    """Each value's index in `sorted_values`, or -1."""
+    index = tf.minimum(tf.searchsorted(sorted_values, values, out_type=tf.int64), len(sorted_values) - 1)
+    return tf.where(tf.gather(sorted_values, index) == values, index, tf.constant(-1, tf.int64))
+
+
+def _bag_rows(bag: TokenBag, name: str, tensor: Any, items: Any, folding: tokens.Lookup) -> Any:
+    """The padded embedding rows for the model's input `name`. `items` are the feature's if it holds lists, else None."""
+    if bag.pooling == "sum":
+        return tokens.padded(item_rows(bag, name, items, folding), bag)
+    vocabulary = tft.make_and_track_object(lambda: tokens.row_table(bag.values), f"vocabulary_of_{name}")
+    if items is None:
+        cells = to_dense(tensor, 1, "")[:, 0]
+    else:
+        cells = tf.strings.reduce_join(items, 1, separator=" ")
+    characters = tft.make_and_track_object(lambda: tokens.character_table(bag.characters), f"characters_of_{name}")
+    return tokens.padded(tokens.text_rows(cells, characters.lookup, vocabulary.lookup), bag)
+
+
+def encode_targets(fitted: Preprocessing, raw: Mapping[str, Any]) -> dict[str, Any]:
+    """Each encoded label, and any sample weight over its training mean, under the `target_names`.
+
+    Each has the shape (rows, size). A missing or negative weight is 0.
+    """
+    targets = [_encode_target(label, raw[label.feature.name]) for label in fitted.labels]
+    if fitted.weight:
+        feature = fitted.weight.feature
+        weights = to_dense(tf.cast(raw[feature.name], tf.float64), feature.size, np.float64("nan")) / fitted.weight.mean
+        targets.append(tf.cast(tf.where(tf.math.is_finite(weights) & (weights > 0), weights, 0), tf.float32))
+    return dict(zip(target_names(fitted), targets, strict=True))
+
+
+def _encode_target(label: FittedLabel, tensor: Any) -> Any:
+    """The z-score as float32, NaN if missing; or the class's index as int64, -1 if missing or unknown."""
+    encoded = encode_label(label, raw_label(label, tensor))
+    if label.classes:
+        return tf.cast(tf.where(tf.math.is_nan(encoded), np.float64(-1), encoded), tf.int64)
+    return tf.cast(encoded, tf.float32)

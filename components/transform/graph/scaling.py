@@ -1,5 +1,6 @@
-"""The arithmetic that turns raw values into `numbers`, written once for TensorFlow and for NumPy."""
+"""The arithmetic that turns raw values into the model's `numbers`, written once for TensorFlow and for NumPy."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,17 +10,27 @@ from ...formats.preprocessing import NumericInput
 
 
 class Scaling:
-    """For numbers that go through the same operations: all take a logarithm, or mark what is missing, or neither."""
+    """Scales numbers that go through the same operations: all take a logarithm, or flag what is missing, or neither.
 
-    def __init__(self, numbers: Mapping[int, NumericInput], first: Mapping[str, int]) -> None:
-        self.outputs, own = list(numbers), list(numbers.values())  # Their places among all the numbers.
-        self.inputs = [first[number.feature] + number.element for number in own]
-        self._method = own[0].method
-        self._fills, self._means, self._scales = np.array([(one.fill, one.mean, one.scale) for one in own]).T[..., None]
-        self._bounds = np.array([(-np.inf, np.inf) if one.low is None else (one.low, one.high) for one in own])
+    `numbers` are keyed by their index among all the model's numbers. `starts` has each feature's first row in the
+    matrix of raw values.
+    """
+
+    def __init__(self, numbers: Mapping[int, NumericInput], starts: Mapping[str, int]) -> None:
+        group = list(numbers.values())
+        self.output_rows = list(numbers)
+        self.input_rows = [starts[number.feature] + number.element for number in group]
+        self._method = group[0].method
+        self._fills = np.array([[number.fill] for number in group])
+        self._means = np.array([[number.mean] for number in group])
+        self._scales = np.array([[number.scale] for number in group])
+        self._bounds = np.array([_bounds_of(number) for number in group])
 
     def apply(self, values: Any, library: Any) -> Any:
-        """`values` is float64, with the shape (inputs, rows). `library` has NumPy's functions for them."""
+        """Scales the raw matrix's `input_rows`, as float64 with the shape (inputs, rows).
+
+        `library` is NumPy, or has TensorFlow's functions under NumPy's names.
+        """
         if self._method == "is_missing":
             return library.where(library.isfinite(values), np.float64(0), np.float64(1))
         values = library.where(library.isfinite(values), values, self._fills)
@@ -32,9 +43,18 @@ class Scaling:
         return values
 
 
-def scalings_of(numbers: Sequence[NumericInput], first: Mapping[str, int]) -> list[Scaling]:
-    """`first` has each feature's first row in the matrix of raw values."""
-    by_way: dict[str, dict[int, NumericInput]] = {}
-    for at, number in enumerate(numbers):
-        by_way.setdefault(number.method if number.method in ("log", "is_missing") else "", {})[at] = number
-    return [Scaling(own, first) for own in by_way.values()]
+def _bounds_of(number: NumericInput) -> tuple[float, float | None]:
+    if number.low is None:
+        return -np.inf, np.inf
+    return number.low, number.high
+
+
+def group_scalings(numbers: Sequence[NumericInput], starts: Mapping[str, int]) -> list[Scaling]:
+    """Up to three scalings that cover all `numbers`. `starts` has each feature's first row among the raw values."""
+    groups = defaultdict[str, dict[int, NumericInput]](dict)
+    for index, number in enumerate(numbers):
+        if number.method in ("log", "is_missing"):
+            groups[number.method][index] = number
+        else:
+            groups["linear"][index] = number
+    return [Scaling(group, starts) for group in groups.values()]

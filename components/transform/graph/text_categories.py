@@ -1,4 +1,4 @@
-"""Finds the embedding's rows for text categories and for the items of a bag, as TensorFlow operations."""
+"""Finds the embedding rows for text categories and for the items of a bag, as TensorFlow operations."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -24,91 +24,106 @@ from ...preprocessing.transform_graph import as_columns, group_features, stack_d
 from ...records.features import Feature
 from ...records.lookup import dictionary_encode
 
-# Leads a loose key, so that keys and values can share a table. Cells are stripped, and so none starts with it.
-_KEY_MARK = " "
+# Starts a loose key, so that keys and values can share a table. Cells are stripped, and so none starts with it.
+_KEY_PREFIX = " "
 
 
-def folding_of(fitted: Preprocessing) -> Any:
-    """The lookup that folds characters for all the model's columns, or None if no column needs it."""
+def folding_lookup(fitted: Preprocessing) -> Any:
+    """The lookup that normalizes characters for loose matching in all columns, or None if no column needs it."""
     if not loosely_matched_inputs(fitted):
         return None
     return tft.make_and_track_object(lambda: matching.folding_table(foldings_of(fitted)), "foldings").lookup
 
 
-def text_rows(fitted: Preprocessing, raw: Mapping[str, Any], folding: tokens.Lookup) -> list[tuple[list[str], Any]]:
-    """Groups of text features, each with its cells' rows within their categories, in the shape (features, rows)."""
+def text_category_rows(
+    fitted: Preprocessing, raw: Mapping[str, Any], folding: tokens.Lookup
+) -> list[tuple[list[str], Any]]:
+    """For each group of text features that are looked up together, their names and their cells' embedding rows.
+
+    The rows count from each category's first, and have the shape (features, rows).
+    """
     categories = {category.feature: category for category in fitted.categories}
     features = [feature for feature in fitted.inputs if feature.kind == "bytes" and feature.name in categories]
 
-    def way(feature: Feature) -> object:
+    def lookup_kind(feature: Feature) -> object:
         category = categories[feature.name]
-        buckets = category.size if category.method == "hash" else 0
-        return buckets, isinstance(raw[feature.name], tf.SparseTensor)
+        hash_size = category.size if category.method == "hash" else 0
+        return hash_size, isinstance(raw[feature.name], tf.SparseTensor)
 
     groups = []
-    for group in group_features(features, way):
+    for group in group_features(features, lookup_kind):
         names = [feature.name for feature in group]
+        group_categories = [categories[name] for name in names]
         cells = tf.strings.strip(as_columns(stack_dense([raw[name] for name in names], 1, "", tf.string)))
-        find_rows = _hashed if categories[names[0]].method == "hash" else _looked_up
-        groups.append((names, find_rows([categories[name] for name in names], cells, folding)))
+        if group_categories[0].method == "hash":
+            groups.append((names, _hashed_rows(group_categories, cells, folding)))
+        else:
+            groups.append((names, _vocabulary_rows(group_categories, cells, folding)))
     return groups
 
 
 def item_rows(bag: TokenBag, name: str, items: tf.RaggedTensor, folding: tokens.Lookup) -> tf.RaggedTensor:
-    """The bag's row for each item that is not empty. `name` is the model's input."""
+    """The bag's embedding row for each item that is not empty. `name` is the model's input."""
 
-    def create() -> Any:
-        rows = _rows_by_word(bag, PADDING_ROW)
+    def create_table() -> Any:
+        rows = _rows_by_text(bag, PADDING_ROW)
         return tokens.lookup_table(list(rows), tf.constant(list(rows.values()), tf.int64), UNKNOWN_ITEM_ROW)
 
-    vocabulary = tft.make_and_track_object(create, f"vocabulary_of_{name}").lookup
+    vocabulary = tft.make_and_track_object(create_table, f"vocabulary_of_{name}").lookup
     texts = lists.as_texts(items).values
     rows = matching.with_near_matches(
-        vocabulary(texts), texts, UNKNOWN_ITEM_ROW, folding, lambda keys, _: vocabulary(_KEY_MARK + keys)
+        vocabulary(texts), texts, UNKNOWN_ITEM_ROW, folding, lambda keys, _: vocabulary(_KEY_PREFIX + keys)
     )
     return lists.filter_items(items.with_values(rows), rows != PADDING_ROW)
 
 
-def _rows_by_word(part: CategoricalInput | TokenBag, blank_row: int) -> dict[str, int]:
-    """The row of a blank cell, of each value, and of each marked key."""
-    values = {value: row for row, value in enumerate(part.values, FIRST_VALUE_ROW)}
-    keys = {_KEY_MARK + key: row for key, row in rows_by_key(part).items()}
+def _rows_by_text(vocabulary: CategoricalInput | TokenBag, blank_row: int) -> dict[str, int]:
+    """The embedding row of a blank cell, of each value, and of each prefixed loose key."""
+    values = {value: row for row, value in enumerate(vocabulary.values, FIRST_VALUE_ROW)}
+    keys = {_KEY_PREFIX + key: row for key, row in rows_by_key(vocabulary).items()}
     return {"": blank_row} | values | keys
 
 
-def _table(keys: Callable[[], Any], values: np.ndarray, default: int, name: str) -> tokens.Lookup:
-    return tft.make_and_track_object(lambda: tokens.lookup_table(keys(), values, default), name).lookup
+def _tracked_lookup(make_keys: Callable[[], Any], values: np.ndarray, default: int, name: str) -> tokens.Lookup:
+    """The lookup of a table that is saved with the graph. Its keys must be made in the table's own graph."""
+    return tft.make_and_track_object(lambda: tokens.lookup_table(make_keys(), values, default), name).lookup
 
 
-def _looked_up(categories: Sequence[CategoricalInput], cells: Any, folding: tokens.Lookup) -> Any:
-    """One table numbers the words of all the columns, and another gives the row for such a number in a column."""
-    count, name = len(categories), f"vocabulary_{categories[0].first_row}"
-    by_column = [_rows_by_word(category, MISSING_ROW) for category in categories]
-    words, numbers = dictionary_encode(pa.array([word for rows in by_column for word in rows], pa.binary()))
-    pairs = numbers * count + np.repeat(np.arange(count), list(map(len, by_column)))
-    number_of = _table(lambda: lists.text_tensor(words), np.arange(len(words)), -1, name)
-    row_of = _table(
-        lambda: pairs, np.array([row for rows in by_column for row in rows.values()]), UNKNOWN_ROW, f"{name}_rows"
-    )
+def _vocabulary_rows(categories: Sequence[CategoricalInput], cells: Any, folding: tokens.Lookup) -> Any:
+    """Looks up `cells`, with the shape (columns, rows), in their columns' vocabularies.
 
-    def rows_of_keys(keys: Any, places: Any) -> Any:
-        return row_of(number_of(_KEY_MARK + keys) * count + places[:, 0])
+    Two tables serve any number of columns. One gives each text an id, and one maps id × columns + column to the row.
+    """
+    column_count = len(categories)
+    name = f"vocabulary_{categories[0].first_row}"
+    vocabularies = [_rows_by_text(category, MISSING_ROW) for category in categories]
+    texts, ids = dictionary_encode(pa.array([text for vocabulary in vocabularies for text in vocabulary], pa.binary()))
+    columns = np.repeat(np.arange(column_count), [len(vocabulary) for vocabulary in vocabularies])
+    rows = np.array([row for vocabulary in vocabularies for row in vocabulary.values()])
+    id_of = _tracked_lookup(lambda: lists.text_tensor(texts), np.arange(len(texts)), -1, name)
+    row_of = _tracked_lookup(lambda: ids * column_count + columns, rows, UNKNOWN_ROW, f"{name}_rows")
 
-    exact = row_of(number_of(cells) * count + np.arange(count)[:, None])
-    return matching.with_near_matches(exact, cells, UNKNOWN_ROW, folding, rows_of_keys)
+    def rows_of_keys(keys: Any, indices: Any) -> Any:
+        return row_of(id_of(_KEY_PREFIX + keys) * column_count + indices[:, 0])
+
+    exact_rows = row_of(id_of(cells) * column_count + np.arange(column_count)[:, None])
+    return matching.with_near_matches(exact_rows, cells, UNKNOWN_ROW, folding, rows_of_keys)
 
 
-def _hashed(categories: Sequence[CategoricalInput], cells: Any, folding: tokens.Lookup) -> Any:
-    """A cell whose key is a known value's gets that value's bucket, and any other its own."""
-    count = len(categories)
+def _hashed_rows(categories: Sequence[CategoricalInput], cells: Any, folding: tokens.Lookup) -> Any:
+    """Hashes `cells`, with the shape (columns, rows). One that loosely matches a known value gets that value's bucket."""
+    column_count = len(categories)
     buckets = tf.strings.to_hash_bucket_fast(cells, categories[0].size)
-    pairs = [key * count + column for column, category in enumerate(categories) for key in category.fingerprints]
-    if pairs:
-        known = np.array([bucket for category in categories for bucket in category.buckets])
-        bucket_of = _table(lambda: np.array(pairs), known, -1, f"fingerprints_{categories[0].first_row}")
-        keys = tf.reshape(matching.loose_keys_of(tf.reshape(cells, [-1]), folding), [count, -1])
-        matched = bucket_of(
-            tf.strings.to_hash_bucket_fast(keys, FINGERPRINT_MODULUS) * count + np.arange(count)[:, None]
-        )
+    known_keys = []
+    known_buckets = []
+    for column, category in enumerate(categories):
+        known_keys += [fingerprint * column_count + column for fingerprint in category.fingerprints]
+        known_buckets += category.buckets
+    if known_keys:
+        name = f"fingerprints_{categories[0].first_row}"
+        bucket_of = _tracked_lookup(lambda: np.array(known_keys), np.array(known_buckets), -1, name)
+        keys = tf.reshape(matching.loose_keys_of(tf.reshape(cells, [-1]), folding), [column_count, -1])
+        fingerprints = tf.strings.to_hash_bucket_fast(keys, FINGERPRINT_MODULUS)
+        matched = bucket_of(fingerprints * column_count + np.arange(column_count)[:, None])
         buckets = tf.where(matched < 0, buckets, matched)
     return tf.where(cells == "", tf.constant(MISSING_ROW, tf.int64), buckets + FIRST_VALUE_ROW)

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -26,25 +26,30 @@ from ..options import TransformOptions, user_function
 from . import builtin, custom
 
 
-def _batches(path: str, slots: Slots, names: list[str], fixed: set[str]) -> Iterator[pa.RecordBatch]:
-    for rows in read_rows(path, slots):
-        yield pa.RecordBatch.from_arrays([rows.lists(slots, name, name in fixed) for name in names], names)
-
-
 def write_graph(
     fitted: Preprocessing,
     options: TransformOptions,
     schema_folder: str,
-    train: Sequence[str],
+    train_paths: Sequence[str],
     folder: str,
     workers: Workers,
 ) -> Preprocessing:
-    """Saves the graph and `fitted` in `folder`. The analyzers of a user's function run over the `train` shards."""
-    schema, function = _raw_schema(schema_folder, fitted), user_function(options)
+    """Saves the graph and `fitted` in `folder`, and returns `fitted` as saved.
+
+    The analyzers of a user's function run over the shards in `train_paths`, and its outputs become the model's inputs.
+    """
+    schema = _raw_schema(schema_folder, fitted)
+    function = user_function(options)
     source = tf_example_record.TFExampleBeamRecord("inmem", ["rowmill"], schema=schema)
-    slots, names = Slots(fitted.features), source.ArrowSchema().names
-    fixed = {feature.name for feature in schema.feature if feature.HasField("shape")}
-    preprocess = functools.partial(custom.preprocess, function) if function else builtin.preprocess
+    slots = Slots(fitted.features)
+    names = source.ArrowSchema().names
+    fixed_length = {feature.name for feature in schema.feature if feature.HasField("shape")}
+    preprocess: Callable[..., dict[str, Any]] = builtin.preprocess
+    analyzed_paths = []  # The built-in preprocessing has its constants already.
+    if function:
+        preprocess = functools.partial(custom.preprocess, function)
+        analyzed_paths = list(train_paths)
+
     # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
     with (
         staging.for_writing(folder) as local,
@@ -52,19 +57,19 @@ def write_graph(
         beam.Pipeline(argv=workers.pipeline_arguments(1)) as pipeline,
         tft_beam.Context(temp_dir=scratch),
     ):
-        shards = beam.Create(list(train) if function else [], reshuffle=False).with_output_types(str)
-        batches = pipeline | "ListShards" >> shards | "ReadBatches" >> beam.FlatMap(_batches, slots, names, fixed)
+        shards = pipeline | "ListShards" >> beam.Create(analyzed_paths, reshuffle=False).with_output_types(str)
+        batches = shards | "ReadBatches" >> beam.FlatMap(_record_batches, slots, names, fixed_length)
         analyze = tft_beam.AnalyzeDataset(lambda raw: preprocess(fitted, raw))
         graph = (batches, source.TensorAdapterConfig()) | "Analyze" >> analyze
         _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(local)
     write_schema(schema, os.path.join(folder, "metadata", SCHEMA_FILE))
+
     if function:
         with staging.for_reading(folder) as saved:
             fitted = custom.with_outputs(fitted, tft.TFTransformOutput(saved).transformed_metadata.schema)
         # The graph still takes every feature, as the function may name one that it drops. The others count as missing.
-        needed = tft.get_transform_input_columns(
-            functools.partial(preprocess, fitted), source.TensorAdapter().TypeSpecs()
-        )
+        type_specs = source.TensorAdapter().TypeSpecs()
+        needed = tft.get_transform_input_columns(functools.partial(preprocess, fitted), type_specs)
         fitted = fitted.with_only_inputs(needed)
         if not fitted.inputs:
             raise ConfigError(f"{function.key} returns nothing that depends on a column. Return the model's inputs.")
@@ -75,20 +80,27 @@ def write_graph(
     return fitted
 
 
-def _raw_schema(folder: str, fitted: Preprocessing) -> Any:
-    (path,) = files.walk(folder)
-    given = {feature.name: feature for feature in read_schema(path).feature}
+def _record_batches(path: str, slots: Slots, names: list[str], fixed_length: set[str]) -> Iterator[pa.RecordBatch]:
+    """A shard's rows in the Arrow layout that tensorflow-transform takes."""
+    for rows in read_rows(path, slots):
+        yield pa.RecordBatch.from_arrays([rows.lists(slots, name, name in fixed_length) for name in names], names)
+
+
+def _raw_schema(schema_folder: str, fitted: Preprocessing) -> Any:
+    """The schema of the graph's inputs: the features that training reads, without their domains."""
+    (path,) = files.walk(schema_folder)
+    declared = {feature.name: feature for feature in read_schema(path).feature}
     schema = schema_pb2.Schema()
     for feature in fitted.features:
-        if feature.name not in given:
+        if feature.name not in declared:
             raise DataError(f"{path} has no feature {feature.name!r}. Add it, or list it in features.exclude.")
-        own = schema.feature.add()
-        own.CopyFrom(given[feature.name])
-        own.ClearField("domain_info")
-        own.ClearField("lifecycle_stage")  # TFDV retires a feature that one split lacks, and TFT would then drop it.
-        own.type = FEATURE_TYPES[feature.kind]
+        entry = schema.feature.add()
+        entry.CopyFrom(declared[feature.name])
+        entry.ClearField("domain_info")
+        entry.ClearField("lifecycle_stage")  # TFDV retires a feature that one split lacks, and TFT would then drop it.
+        entry.type = FEATURE_TYPES[feature.kind]
         if fitted.is_stored_list(feature):
-            own.ClearField("shape_type")
+            entry.ClearField("shape_type")
     if integer_inputs(fitted):
         schema.feature.add(name=REMAINDERS, type=schema_pb2.FLOAT)
     return schema

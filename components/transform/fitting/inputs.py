@@ -1,0 +1,98 @@
+"""Chooses from the config and the columns' types which features are inputs, and the method for each."""
+
+from collections.abc import Mapping, Sequence
+
+from ...records.features import Feature
+from ...system import events
+from ...system.errors import ConfigError, DataError
+from ...system.wording import format_list
+from ...tables import names
+from ..options import LIST_METHODS, TOKEN_AND_LIST_METHODS, FeatureOptions, TransformOptions
+from .sample import holds_lists
+
+
+def choose_inputs(
+    features: Mapping[str, Feature], labels: Sequence[Feature], weight: Feature | None, options: TransformOptions
+) -> list[Feature]:
+    """The features, in the table's order, that are not a label, the sample weight, excluded or marked as unused."""
+    excluded = {names.require(name, features, "features.exclude") for name in options.exclude}
+    configured = {names.require(name, features, "features.columns") for name in options.columns}
+    roles = {label.name: "label" for label in labels}
+    if weight:
+        roles[weight.name] = "sample weight"
+    for name, role in roles.items():
+        if name in configured:
+            raise ConfigError(f"features.columns: {name!r} is the {role}, and no model input. Remove it there.")
+
+    inputs = []
+    for name, feature in features.items():
+        if name in excluded or name in roles:
+            continue
+        reason = _why_unused(feature, options)
+        if reason and name not in configured:
+            events.note(f"{name!r} is no model input: it is {reason}.")
+        else:
+            inputs.append(feature)
+    if not inputs:
+        raise DataError(
+            f"The table has no column to learn {labels[0].name!r} from. Check data.delimiter, "
+            "data.drop and features.exclude."
+        )
+    return inputs
+
+
+def _why_unused(feature: Feature, options: TransformOptions) -> str:
+    if holds_lists(feature) and not (options.lists or options.preprocessing_fn):
+        return "a list, and features.lists is false"
+    return feature.unused
+
+
+def choose_methods(inputs: Sequence[Feature], options: TransformOptions) -> dict[str, FeatureOptions]:
+    """Each input's entry in `features.columns`, or else its default. Refuses a method that does not suit the type."""
+    input_names = [feature.name for feature in inputs]
+    configured = {names.find(name, input_names): column for name, column in options.columns.items()}
+    methods = {}
+    for feature in inputs:
+        column = configured.get(feature.name) or _default_options(feature, options)
+        _check_method(feature, column.method)
+        methods[feature.name] = column
+    return methods
+
+
+def _default_options(feature: Feature, options: TransformOptions) -> FeatureOptions:
+    if holds_lists(feature):
+        return FeatureOptions(method="auto")
+    if feature.type == "text":
+        return FeatureOptions(method=options.categories)
+    if feature.shape and options.numbers == "buckets":
+        return FeatureOptions(method="z_score")
+    return FeatureOptions(method=options.numbers or "auto")
+
+
+def _check_method(feature: Feature, method: str) -> None:
+    valid = _valid_methods(feature)
+    if method in valid:
+        return
+    if holds_lists(feature):
+        kind = "a list"
+    elif feature.shape:
+        kind = "a vector"
+    else:
+        kind = f"read as {feature.type}"
+    raise ConfigError(
+        f"features.columns.{feature.name}: {method} does not apply, as it is {kind}. "
+        f"Choose {format_list(valid)}, or set its type in data.columns."
+    )
+
+
+def _valid_methods(feature: Feature) -> list[str]:
+    if holds_lists(feature) and feature.type == "text":
+        return ["auto", *TOKEN_AND_LIST_METHODS]
+    if holds_lists(feature):
+        return ["auto", *LIST_METHODS]
+    if feature.type == "text":
+        return ["vocabulary", "hash", *TOKEN_AND_LIST_METHODS]
+    scalings = ["auto", "z_score", "min_max", "log", "none"]
+    if feature.shape:
+        return [*scalings, "bag", "summary"]
+    return [*scalings, "buckets", "vocabulary"]
