@@ -32,6 +32,8 @@ class TrainerSpec(StepSpec):
 
 
 class Executor(StepExecutor):
+    """Runs `step.train` with any tuned values, and records the metrics and the training's facts."""
+
     # Models with the same weights and preprocessing are the same, though Keras and TensorFlow stamp their files.
     INCIDENTAL = (
         "model.keras",
@@ -46,25 +48,24 @@ class Executor(StepExecutor):
     def why_stale(cls, outputs: Mapping[str, Artifact]) -> str:
         """Whoever starts endless training again wants it to go on."""
         facts = RecordFields.parse(outputs["model_run"].get_string_custom_property(properties.RECORD)).training
-        return "endless training was started again" if facts and facts["ended_by_user"] else ""
+        if facts and facts["ended_by_user"]:
+            return "endless training was started again"
+        return ""
 
     def run(self, call: StepCall) -> None:
         from .step import train
 
-        options = call.section(ModelOptions, "model_options"), call.section(TrainOptions, "train_options")
-        if tuned := call.inputs.get("hyperparameters"):
-            options = with_searched(*options, best_values(tuned.uri))
         blocks, graph, model, model_run = call.folders("blocks", "transform_graph", "model", "model_run")
-        options = options[0], resolve_use_eval(options[1], blocks, call.parameters)
-        report = train(
-            blocks,
-            graph,
-            model,
-            model_run,
-            *options,
-            call.parameters.get(properties.CHECKPOINTS),
-            decision_options_of(call.parameters),
-        )
+        model_options = call.section(ModelOptions, "model_options")
+        train_options = call.section(TrainOptions, "train_options")
+        if "hyperparameters" in call.inputs:
+            tuned = best_values(call.inputs["hyperparameters"].uri)
+            model_options, train_options = with_searched(model_options, train_options, tuned)
+        train_options = resolve_use_eval(train_options, blocks, call.parameters)
+        checkpoints = call.parameters.get(properties.CHECKPOINTS)
+        decision_options = decision_options_of(call.parameters)
+        report = train(blocks, graph, model, model_run, model_options, train_options, checkpoints, decision_options)
+
         paths = {"model": SAVED_MODEL_FOLDER, "keras": "model.keras"}
         call.record("model", RecordFields(metrics=report.metrics, baseline=report.baseline, paths=paths))
         facts: Any = report.model_dump(include=set(TrainingFacts.__annotations__), exclude_none=True)
@@ -92,8 +93,13 @@ class Trainer(base_component.BaseComponent):
         evaluate: DecisionOptions | Mapping[str, Any] | None = None,
         eval_is_free: bool = False,
     ) -> None:
-        inputs = {"blocks": blocks, "transform_graph": transform_graph, "hyperparameters": hyperparameters}
-        model_options, train_options = as_parameter(ModelOptions, model), as_parameter(TrainOptions, train)
-        deciding = as_parameter(DecisionOptions, evaluate)
-        sections = {"model_options": model_options, "train_options": train_options, "decision_options": deciding}
-        super().__init__(TrainerSpec(**inputs, **sections, eval_is_free=json.dumps(eval_is_free)))
+        spec = TrainerSpec(
+            blocks=blocks,
+            transform_graph=transform_graph,
+            hyperparameters=hyperparameters,
+            model_options=as_parameter(ModelOptions, model),
+            train_options=as_parameter(TrainOptions, train),
+            decision_options=as_parameter(DecisionOptions, evaluate),
+            eval_is_free=json.dumps(eval_is_free),
+        )
+        super().__init__(spec)

@@ -71,9 +71,9 @@ class Hyperparameters:
     slack: float = 0.0  # A later epoch is preferred while its eval loss is within this share of the best.
     is_shared: bool = True  # Whether the members have their embeddings and bins in common.
     folds: int = 0  # If any, each member leaves out one fold of the train and eval rows.
-    pairs: tuple[FeatureCross, ...] = ()
-    cells: int = 0  # The rows of the categories' embedding, with those of the pairs.
-    anchor: ResidualOffset | None = None
+    crosses: tuple[FeatureCross, ...] = ()
+    embedding_rows: int = 0  # The rows of the categories' embedding, with those of the pairs.
+    residual_offset: ResidualOffset | None = None
 
     @property
     def steps_per_epoch(self) -> int:
@@ -121,7 +121,7 @@ def choose_hyperparameters(
             design = _lean(rows, epochs, shape, train)
         design = replace(design, weight_decay=0.05 * min(1.0, 3000 / (design.steps or 3000)), warm_up=0.05)
 
-    design = replace(design, pairs=pairs, cells=embedding_row_count(shape.categories, pairs))
+    design = replace(design, crosses=pairs, embedding_rows=embedding_row_count(shape.categories, pairs))
     if model.dropout is not None:
         design = replace(design, dropout=model.dropout, input_dropout=0.0)
     if model.kind != "linear":
@@ -159,7 +159,7 @@ def max_crosses(rows: int, shape: InputSpec, model: ModelOptions, train: TrainOp
 
 def max_trees(design: Hyperparameters, shape: InputSpec, model: ModelOptions, train: TrainOptions) -> int:
     """As many as take about twenty seconds on two cores. They know one label, and the usual loss alone."""
-    outputs, columns = shape.labels[0].outputs, shape.columns + len(design.pairs)
+    outputs, columns = shape.labels[0].outputs, shape.columns + len(design.crosses)
     if model.kind != "ensemble" or shape.labels[1:] or not columns or train.loss or train.class_weights:
         return 0
     if model.trees is not None:
@@ -245,14 +245,15 @@ def _with_members(
     bins, binned_size = design.bins * can_bin if model.bins is None else model.bins, design.binned_size
 
     width = shape.numbers * (1 + binned_size * bool(bins))
-    width += (len(shape.categories) + len(design.pairs)) * model.embedding_size
+    width += (len(shape.categories) + len(design.crosses)) * model.embedding_size
     width += len(shape.bags) * shape.pooled_size(model)
     weights = max(1, sum(before * after for before, after in itertools.pairwise((width, *design.hidden))))
     if design.is_shared:
         members = max(1, min(design.members, int(min(_ENSEMBLE_PRODUCTS / rows_seen, _ENSEMBLE_WEIGHTS) / weights)))
     else:
         affordable = min(
-            _OWN_PRODUCTS / rows_seen / weights, _MOST_OWN_EMBEDDED / max(design.cells * model.embedding_size, 1)
+            _OWN_PRODUCTS / rows_seen / weights,
+            _MOST_OWN_EMBEDDED / max(design.embedding_rows * model.embedding_size, 1),
         )
         members = min(design.members, max(int(affordable), _LEAST_FOLDS if design.folds else 2))
 

@@ -9,21 +9,25 @@ from typing import Any
 
 @contextlib.contextmanager
 def deferred_interrupts() -> Iterator[Callable[[], None]]:
-    """Gives a function that calls the handler of a signal that is due. A second signal calls it at once."""
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    handlers: dict[int, Any] = {number: signal.getsignal(number) for number in numbers}
-    handlers = {number: handler for number, handler in handlers.items() if callable(handler)}
-    due: list[int] = []
+    """Holds SIGINT and SIGTERM back, and gives a function that runs the handler of a signal that has arrived.
+
+    A second signal runs it at once. Outside the main thread nothing is held back.
+    """
+    handlers: dict[int, Any] = {}
+    if threading.current_thread() is threading.main_thread():
+        for signal_number in (signal.SIGINT, signal.SIGTERM):
+            if callable(signal.getsignal(signal_number)):
+                handlers[signal_number] = signal.getsignal(signal_number)
+    pending: list[int] = []
 
     def check() -> None:
-        if due:
-            handlers[due[0]](due[0], None)
-            due.clear()  # Only if the handler returns: an interrupt that was swallowed must be raised again.
+        if pending:
+            handlers[pending[0]](pending[0], None)
+            pending.clear()  # Only if the handler returns: an interrupt that was swallowed must be raised again.
 
     def defer(number: int, _frame: Any) -> None:
         check()
-        due.append(number)
+        pending.append(number)
 
     for number in handlers:
         signal.signal(number, defer)

@@ -9,10 +9,23 @@ from ..system.errors import ConfigError
 from ..system.options import Options, one_or_many
 
 KerasConfig = str | dict[str, Any]  # A Keras class: `Flatten`, `{Dropout: 0.1}` or `{Dense: {units: 10}}`.
-_SIZES = ("hidden", "activation", "dropout", "members", "bins", "l1", "l2")
+DEFAULT_TRIALS = 10  # Of a Tuner that is not told how many.
+_BUILT_IN_KEYS = ("hidden", "activation", "dropout", "members", "bins", "l1", "l2")  # A user's own model ignores them.
+# The Tuner cannot search these: they act outside a trial's training, or would make the trials incomparable.
+_UNSEARCHABLE_MODEL_KEYS = ("task", "classes", "function", "trees", "calibrate")
+_UNSEARCHABLE_TRAIN_KEYS = ("sample_weight", "start_from", "tuner", "device", "monitor", "use_eval")
+
+
+def _boolean_as_number(value: Any) -> Any:
+    """A boolean label's classes are 0 and 1."""
+    if isinstance(value, bool):
+        return int(value)
+    return value
 
 
 class ModelOptions(Options):
+    """The `model` section."""
+
     task: Literal["regression", "classification"] | None = Field(None, description="Default: inferred from the label.")
     classes: list[int | float | str] = Field([], description="All of the label's classes. Any other is an error.")
     type: Literal["ensemble", "mlp", "linear"] | None = Field(
@@ -60,45 +73,69 @@ class ModelOptions(Options):
     @field_validator("classes", mode="before")
     @classmethod
     def _booleans_as_numbers(cls, given: Any) -> Any:
-        return [int(one) if isinstance(one, bool) else one for one in given] if isinstance(given, list) else given
+        if not isinstance(given, list):
+            return given
+        return [_boolean_as_number(value) for value in given]
 
     @model_validator(mode="after")
-    def _one_model(self) -> "ModelOptions":
+    def _refuse_conflicts(self) -> "ModelOptions":
         if len([name for name in ("type", "layers", "function") if getattr(self, name)]) > 1:
             raise ValueError("set only one of type, layers and function")
         if self.classes and self.task == "regression":
             raise ValueError("a regression has no classes: remove one of task and classes")
-        idle = {"ensemble": (), "mlp": ("members", "bins"), "linear": ("members", "bins")}.get(self.kind, _SIZES)
-        given = [name for name in idle if getattr(self, name) != type(self).model_fields[name].default]
-        if given := given + [name for name in ("trees", "pairs") if getattr(self, name) and self.kind != "ensemble"]:
-            raise ValueError(f"{given[0]} has no effect on a model of {self.kind}: remove it")
+        ignored = self._ignored_keys()
+        if ignored:
+            raise ValueError(f"{ignored[0]} has no effect on a model of {self.kind}: remove it")
         return self
+
+    def _ignored_keys(self) -> list[str]:
+        """The keys that are set although this kind of model does not read them."""
+        if self.kind == "ensemble":
+            return []
+        unread: tuple[str, ...] = _BUILT_IN_KEYS
+        if self.kind in ("mlp", "linear"):
+            unread = ("members", "bins")
+        ignored = [name for name in unread if getattr(self, name) != type(self).model_fields[name].default]
+        return ignored + [name for name in ("trees", "pairs") if getattr(self, name)]
 
     @property
     def kind(self) -> str:
-        if self.layers or self.function:
-            return "layers" if self.layers else "function"
-        is_plain = self.hidden is not None and self.members is None and self.bins is None
-        return self.type or ("mlp" if is_plain else "ensemble")
+        """`ensemble`, `mlp`, `linear`, `layers` or `function`."""
+        if self.layers:
+            return "layers"
+        if self.function:
+            return "function"
+        if self.type:
+            return self.type
+        if self.hidden is not None and self.members is None and self.bins is None:
+            return "mlp"
+        return "ensemble"
 
     @property
     def user_function(self) -> UserFunction | None:
-        return UserFunction(self.function, "model.function", "build_model") if self.function else None
+        """`model.function`, not yet loaded, or None."""
+        if not self.function:
+            return None
+        return UserFunction(self.function, "model.function", "build_model")
 
 
 class SearchInterval(Options):
+    """A range of values in `train.tuner.search`."""
+
     min: int | float = Field(description="The least value. With two integers, only integers are tried.")
     max: int | float = Field(description="The greatest value.")
     log: bool = Field(False, description="Sample on a logarithmic scale.")
 
     @model_validator(mode="after")
-    def _ordered(self) -> "SearchInterval":
+    def _refuse_empty_range(self) -> "SearchInterval":
         if self.min >= self.max or (self.log and self.min <= 0):
             raise ValueError("min should be below max, and with log above 0")
         return self
 
 
 class TunerOptions(Options):
+    """The `train.tuner` section."""
+
     trials: int = Field(0, ge=0, description="How many models the Tuner trains. Default: 10 if `search` is set.")
     algorithm: Literal["random", "bayesian", "grid"] = Field("random", description="KerasTuner's way of choosing.")
     search: dict[str, list[Any] | SearchInterval] = Field(
@@ -107,10 +144,15 @@ class TunerOptions(Options):
 
     @property
     def count(self) -> int:
-        return self.trials or (10 if self.search else 0)
+        """How many trials run. 0 means that there is no Tuner."""
+        if self.search and not self.trials:
+            return DEFAULT_TRIALS
+        return self.trials
 
 
 class TrainOptions(Options):
+    """The `train` section."""
+
     epochs: PositiveInt | Literal["endless"] | None = Field(
         None, description="`endless` trains until Ctrl-C. Default: by the number of rows, down to 1 for 4 million."
     )
@@ -163,23 +205,17 @@ class TrainOptions(Options):
     def _booleans_as_numbers(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {int(name) if isinstance(name, bool) else name: weight for name, weight in given.items()}
+        return {_boolean_as_number(name): weight for name, weight in given.items()}
 
     _lists = one_or_many("metrics", lone=str | dict)
 
     @model_validator(mode="after")
-    def _one_length(self) -> "TrainOptions":
+    def _refuse_conflicting_lengths(self) -> "TrainOptions":
         if self.epochs and self.steps:
             raise ValueError("set epochs or steps, not both")
         if self.epochs == "endless" and (self.schedule == "cosine" or self.tuner.count):
             raise ValueError("the cosine schedule and the tuner need an end: set epochs to a number")
         return self
-
-
-_FIXED = (
-    *("task", "classes", "function", "trees", "calibrate"),
-    *("sample_weight", "start_from", "tuner", "device", "monitor", "use_eval"),
-)
 
 
 def with_searched(
@@ -191,19 +227,24 @@ def with_searched(
         sections["model"]["type"] = model.kind  # Trying `hidden` must not turn the ensemble into an MLP.
     for key, value in values.items():
         section, _, name = key.partition(".")
-        if section not in sections or name in _FIXED:
+        if section not in sections or name in _UNSEARCHABLE_MODEL_KEYS + _UNSEARCHABLE_TRAIN_KEYS:
             raise ValueError("only keys of model and train that shape or train the network can be searched")
         sections[section][name] = value
     return ModelOptions.model_validate(sections["model"]), TrainOptions.model_validate(sections["train"])
 
 
 def check_search(model: ModelOptions, train: TrainOptions) -> None:
+    """Raises `ConfigError` unless each listed value and each interval's ends in `train.tuner.search` are valid."""
     for key, values in train.tuner.search.items():
+        if isinstance(values, SearchInterval):
+            values = [values.min, values.max]
         try:
             if not values:
                 raise ValueError("list a value or more")
-            for value in [values.min, values.max] if isinstance(values, SearchInterval) else values:
+            for value in values:
                 with_searched(model, train, {key: value})
         except ValueError as error:
-            why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-            raise ConfigError(f"train.tuner.search: {key} cannot be searched so: {why}.") from None
+            reason = str(error)
+            if isinstance(error, ValidationError):
+                reason = error.errors()[0]["msg"]
+            raise ConfigError(f"train.tuner.search: {key} cannot be searched so: {reason}.") from None

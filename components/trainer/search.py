@@ -1,4 +1,4 @@
-"""What the Trainer and the Tuner share before either loads Keras: their identity, and the values to search."""
+"""What the Trainer and the Tuner share before either loads Keras: their cache identity, and the values to search."""
 
 import json
 import os
@@ -14,33 +14,47 @@ BEST_VALUES_FILE = "best_hyperparameters.txt"  # Stock Tuner's name.
 
 
 def cache_identity(parameters: dict[str, Any]) -> Any:
-    """The two sections, with the content of the files that they name in place of the names."""
+    """The component's parameters, with the content of the files that they name in place of the files' paths."""
     model = ModelOptions.model_validate_json(parameters["model_options"])
     train = TrainOptions.model_validate_json(parameters["train_options"])
-    function = model.user_function
-    return {
-        **{key: value for key, value in parameters.items() if key != properties.CHECKPOINTS},
-        "model_options": model.model_dump(mode="json", exclude={"function"}),
-        "train_options": train.model_dump(mode="json", exclude={"start_from"}),
-        "code": function and (function.sha256(), function.name),
-        "search_order": list(train.tuner.search),  # KerasTuner seeds by position, and a hash sorts the keys.
-        "start": train.start_from and WarmStartWeights(train.start_from).hashes(),
-    }
+    identity = {key: value for key, value in parameters.items() if key != properties.CHECKPOINTS}
+    identity["model_options"] = model.model_dump(mode="json", exclude={"function"})
+    identity["train_options"] = train.model_dump(mode="json", exclude={"start_from"})
+    identity["search_order"] = list(train.tuner.search)  # KerasTuner seeds by position, and a hash sorts the keys.
+    identity["code"] = None
+    if model.user_function:
+        identity["code"] = (model.user_function.sha256(), model.user_function.name)
+    identity["start"] = None
+    if train.start_from:
+        identity["start"] = WarmStartWeights(train.start_from).hashes()
+    return identity
 
 
 def decision_options_of(parameters: dict[str, Any]) -> DecisionOptions:
+    """`evaluate.decision` and `evaluate.positive`, from the component's parameters."""
     return DecisionOptions.model_validate_json(parameters.get("decision_options") or "{}")
 
 
 def search_space(model: ModelOptions, tuner: TunerOptions) -> dict[str, list[Any] | SearchInterval]:
-    dropout: dict[str, Any] = {"model.dropout": [0.0, 0.1, 0.3]} if model.kind in ("ensemble", "mlp") else {}
-    return tuner.search or {"train.learning_rate": SearchInterval(min=0.0005, max=0.03, log=True), **dropout}
+    """`train.tuner.search`, or by default the learning rate, and the dropout of a model that has it."""
+    if tuner.search:
+        return tuner.search
+    space: dict[str, list[Any] | SearchInterval] = {}
+    space["train.learning_rate"] = SearchInterval(min=0.0005, max=0.03, log=True)
+    if model.kind in ("ensemble", "mlp"):
+        space["model.dropout"] = [0.0, 0.1, 0.3]
+    return space
 
 
 def decode_values(values: dict[str, Any]) -> dict[str, Any]:
-    """KerasTuner's choices must be of one plain type, so each is held as JSON."""
-    return {key: json.loads(value) if isinstance(value, str) else value for key, value in values.items()}
+    """A trial's values by config key. KerasTuner's choices must all have one plain type, so it holds each as JSON."""
+    decoded = dict(values)
+    for key, value in values.items():
+        if isinstance(value, str):
+            decoded[key] = json.loads(value)
+    return decoded
 
 
 def best_values(folder: str) -> dict[str, Any]:
+    """The values by config key in a Tuner's `best_hyperparameters` artifact."""
     return decode_values(json.loads(files.read(os.path.join(folder, BEST_VALUES_FILE)))["values"])

@@ -27,7 +27,6 @@ from .networks.keras_names import as_config_error
 from .networks.parts import place_bins
 from .networks.residual_offset import ResidualOffset, choose_residual_offset
 from .options import ModelOptions, TrainOptions
-from .post_training.duplicate_leakage import row_hashes
 from .post_training.thresholds import with_thresholds
 from .training.checkpoints import restore_checkpoint, save_checkpoint
 from .training.devices import choose_devices
@@ -36,6 +35,7 @@ from .training.folds import out_of_fold, pooled_rows
 from .training.held_out import HeldOutScorer, HeldOutScores, KerasPredictor
 from .training.inputs import eval_fn, input_fn, inputs_and_targets, sample_matrix
 from .training.objective import row_loss_functions
+from .training.row_hashes import row_hashes
 from .training.tensorboard_logs import epoch_writer
 
 _QUANTILE_ROWS, _JOINED_STEPS, _FOLDED_BATCH = 50_000, 64, 512
@@ -56,14 +56,14 @@ class TrainingSession:
         fitted: Preprocessing,
         model: ModelOptions,
         options: TrainOptions,
-        deciding: DecisionOptions = DecisionOptions(),
+        decision_options: DecisionOptions = DecisionOptions(),
     ) -> None:
-        self.blocks, self.fitted, self.deciding = blocks, fitted, deciding
+        self.blocks, self.fitted, self.decision_options = blocks, fitted, decision_options
         self.model_options, self.options = model, options
         self.devices = devices = choose_devices(options.device)
         if options.deterministic:
             tf.config.experimental.enable_op_determinism()
-        self.shape, self.assessor = InputSpec.of(fitted), HeldOutScorer(fitted, options, deciding)
+        self.input_spec, self.scorer = InputSpec.of(fitted), HeldOutScorer(fitted, options, decision_options)
         earlier = WarmStartWeights(options.start_from).tensors() if options.start_from else {}
         self._earlier = {name: values for name, values in earlier.items() if not name[0].startswith(FINAL_PREFIXES)}
         mixed = {"GPU": "mixed_float16", "CPU": "mixed_bfloat16"}[devices.kind]
@@ -74,7 +74,7 @@ class TrainingSession:
             events.warn("train.xla is ignored: a step that is mirrored on several devices cannot be compiled.")
         self.validated: HeldOutScores | None = None  # After the latest epoch.
         with tf.device("/CPU:0"):
-            self.design = design = self._choose_design()
+            self.hyperparameters = design = self._choose_design()
             self.epoch, folded = tf.Variable(0, dtype=tf.int64, trainable=False), None
             if design.folds:
                 self._pool, self.fold_keys = pooled_rows(blocks, bool(fitted.weight))
@@ -90,8 +90,10 @@ class TrainingSession:
 
     def _choose_design(self) -> Hyperparameters:
         # Class weights hold a model to its first design so that it flags the same rows, which a decision overrules.
-        options = self.options.model_copy(update={"class_weights": None}) if self.deciding.decision else self.options
-        blocks, fitted, sections = self.blocks, self.fitted, (self.shape, self.model_options, options)
+        options = (
+            self.options.model_copy(update={"class_weights": None}) if self.decision_options.decision else self.options
+        )
+        blocks, fitted, sections = self.blocks, self.fitted, (self.input_spec, self.model_options, options)
         rows, pairs = blocks.rows_in("train"), tuple[FeatureCross, ...]()
         if self._earlier:
             pairs = crosses_in(self._earlier["pairs", "kernel"]) if ("pairs", "kernel") in self._earlier else ()
@@ -99,7 +101,7 @@ class TrainingSession:
             inputs, targets = self._sample
             outputs = perfect_outputs(fitted.label, targets[:, : fitted.label.feature.size])[:, :_MOST_PAIRED_OUTPUTS]
             pairs = choose_crosses(fitted.categories, inputs["categories"], outputs, most)
-        # Something must be left to judge the model by, unless nothing was held out to begin with.
+        # Something must be left to score the model on, unless nothing was held out to begin with.
         may_fold = self.options.use_eval and (blocks.rows_in("test") or not blocks.rows_in("eval"))
         width = max(sum(blocks.widths), sum(label.outputs for label in fitted.labels))
         may_fold = may_fold and (rows + blocks.rows_in("eval")) * width <= _MOST_FOLDED_VALUES
@@ -113,24 +115,24 @@ class TrainingSession:
         )
         if was_folded and not design.folds and blocks.rows_in("eval"):
             self._check_eval_rows_may_be_known()
-        if self.deciding.needs_rows and not (design.folds or blocks.rows_in("eval")):
+        if self.decision_options.needs_rows and not (design.folds or blocks.rows_in("eval")):
             raise ConfigError(
                 "evaluate.decision chooses its threshold on the eval rows, and there are none. Hold out some with "
                 "split.eval, or give the threshold as a number."
             )
         if (kernel := self._earlier.get(("anchor", "kernel"))) is not None:
-            return replace(design, anchor=ResidualOffset(int(np.abs(kernel).argmax()), float(kernel.sum())))
+            return replace(design, residual_offset=ResidualOffset(int(np.abs(kernel).argmax()), float(kernel.sum())))
         is_one_value = [(label.task, label.outputs) for label in fitted.labels] == [("regression", 1)]
         if design.is_shared or self._earlier or not (is_one_value and fitted.numbers):
             return design
         inputs, targets = self._sample
-        return replace(design, anchor=choose_residual_offset(fitted.numbers, inputs["numbers"], targets[:, 0]))
+        return replace(design, residual_offset=choose_residual_offset(fitted.numbers, inputs["numbers"], targets[:, 0]))
 
     def _check_eval_rows_may_be_known(self) -> None:
         """Rows that the starting model may have learned from must set neither the threshold nor the run's score."""
         problem = "The model of train.start_from has learned from its eval rows, which may be eval rows here too"
         remedy = "Start from a model trained with train.use_eval: false."
-        if self.deciding.needs_rows:
+        if self.decision_options.needs_rows:
             raise ConfigError(f"{problem}, so they cannot choose the threshold of evaluate.decision. {remedy}")
         if not self.blocks.rows_in("test"):
             raise ConfigError(f"{problem}, and there are no test rows to score this one on. {remedy}")
@@ -142,7 +144,7 @@ class TrainingSession:
 
     def as_held_out(self, labels: list[FittedLabel]) -> list[FittedLabel]:
         """With the shares that their classes should have in the eval split, if it lacks training's common rows."""
-        if self.design.folds or not self.blocks.rows_in("eval"):
+        if self.hyperparameters.folds or not self.blocks.rows_in("eval"):
             return labels
         inputs, targets = self._sample
         with tf.device("/CPU:0"):
@@ -173,30 +175,37 @@ class TrainingSession:
 
         With folds these are the train and eval rows. Otherwise they are the eval rows, or a large sample of those.
         """
-        if folds := self.design.folds:
+        if folds := self.hyperparameters.folds:
             matrix, own = self._pool[:most], self.fold_keys[:most] % folds
             parts = (slice(at, at + _FOLDED_BATCH) for at in range(0, len(matrix), _FOLDED_BATCH))
-            by_member = ((self.asker(inputs_and_targets(matrix[part], self.blocks)[0]), own[part]) for part in parts)
+            by_member = (
+                (self.predictor(inputs_and_targets(matrix[part], self.blocks)[0]), own[part]) for part in parts
+            )
             return matrix, np.concatenate([out_of_fold(*part, folds) for part in by_member])
         if "eval" not in self.held_out:
             return np.empty((0, sum(self.blocks.widths))), np.empty((0, self.network.model.output.shape[1]))
         with tf.device("/CPU:0"):
             matrix = sample_matrix(self.blocks, "eval", self._rows_to_hold).numpy()
-        return matrix, self.asker(inputs_and_targets(matrix, self.blocks)[0])
+        return matrix, self.predictor(inputs_and_targets(matrix, self.blocks)[0])
 
     def score(self, split: str) -> HeldOutScores:
         """The network's, on a held-out split."""
-        return self.assessor.score(self.asker.answers(self.held_out[split]))
+        return self.scorer.score(self.predictor.predict_dataset(self.held_out[split]))
 
     def validate(self) -> dict[str, float]:
         """The eval metrics as the model now stands, with the training's own loss as `loss`."""
-        if not (self.design.folds or "eval" in self.held_out):
+        if not (self.hyperparameters.folds or "eval" in self.held_out):
             return {}
-        moves_threshold = self.deciding.decision and self.options.monitor in ("accuracy", "precision", "recall", "f1")
-        if self.design.folds or moves_threshold:
-            matrix, outputs = self.held_out_rows(max(_LEAST_VALIDATED, self.design.rows // 5))
+        moves_threshold = self.decision_options.decision and self.options.monitor in (
+            "accuracy",
+            "precision",
+            "recall",
+            "f1",
+        )
+        if self.hyperparameters.folds or moves_threshold:
+            matrix, outputs = self.held_out_rows(max(_LEAST_VALIDATED, self.hyperparameters.rows // 5))
             answers = inputs_and_targets(matrix, self.blocks)[1], outputs
-            found = self.assessor.score([answers], with_thresholds(self.fitted.labels, self.deciding, answers))
+            found = self.scorer.score([answers], with_thresholds(self.fitted.labels, self.decision_options, answers))
         else:
             found = self.score("eval")
         self.validated = found
@@ -208,13 +217,13 @@ class TrainingSession:
             keras.utils.clear_session(free_memory=False)
 
     def run(self, places: TrainingFolders, is_quiet: bool = False) -> FitHistory:
-        design, options, devices, labels = self.design, self.options, self.devices, self.fitted.labels
+        design, options, devices, labels = self.hyperparameters, self.options, self.devices, self.fitted.labels
         self._forget_names()
         keras.utils.set_random_seed(options.seed)
         count = len(labels)
         batches = self.batches.map(lambda inputs, targets: (inputs, (targets,) * count)) if count > 1 else self.batches
         with devices.scope():
-            self.network: Network = build_network(self.shape, self.model_options, design, self.precision)
+            self.network: Network = build_network(self.input_spec, self.model_options, design, self.precision)
             model, trained = self.network.model, self.network.trained
             self._start(model)
             own_losses = row_loss_functions(labels, bool(self.fitted.weight), options, design.folds)
@@ -224,7 +233,7 @@ class TrainingSession:
             if devices.strategy:
                 build_from_batch(trained, next(iter(batches)))
             history = restore_checkpoint(places.checkpoints, trained) if places.checkpoints else None
-        self.asker = KerasPredictor(
+        self.predictor = KerasPredictor(
             trained if design.folds else model, _FOLDED_BATCH if design.folds else options.eval_batch_size
         )
         if not is_quiet:
@@ -255,19 +264,19 @@ class TrainingSession:
             return self.network
         self._forget_names()
         with tf.device("/CPU:0"):
-            network = build_network(self.shape, self.model_options, self.design)
+            network = build_network(self.input_spec, self.model_options, self.hyperparameters)
             network.model.set_weights(self.network.model.get_weights())
         return network
 
     def _start(self, model: keras.Model) -> None:
         if self._earlier:
             _take_weights(model, self._earlier, self.options.start_from or "")
-        elif self.design.bins:
-            some = itertools.islice(self.batches, -(-_QUANTILE_ROWS // self.design.batch_size))
+        elif self.hyperparameters.bins:
+            some = itertools.islice(self.batches, -(-_QUANTILE_ROWS // self.hyperparameters.batch_size))
             place_bins(model, np.concatenate([inputs["numbers"].numpy() for inputs, _ in some]))
 
     def _announce(self, model: keras.Model, resumed: FitHistory | None, places: TrainingFolders) -> None:
-        design = self.design
+        design = self.hyperparameters
         kinds = {"ensemble": f"an ensemble of {design.members}", "layers": "model.layers", "function": "model.function"}
         kind = kinds.get(self.model_options.kind, self.model_options.kind)
         events.note(
@@ -280,12 +289,12 @@ class TrainingSession:
                 f"The members learn from the train and eval rows in {design.folds} folds, so the eval metrics are "
                 "of each row by a member that left it out (train.use_eval)."
             )
-        if pairs := [" × ".join(self.fitted.categories[at].title for at in pair) for pair in design.pairs]:
+        if pairs := [" × ".join(self.fitted.categories[at].title for at in pair) for pair in design.crosses]:
             events.note(f"Pairs of categories: {format_list(pairs)}")
         if self.model_options.shared is False and design.is_shared and self.model_options.kind == "ensemble":
             events.warn("model.shared: false is ignored, as it is for text, tags, an image or a start that shares.")
-        if design.anchor:
-            name = self.fitted.numbers[design.anchor.place].feature
+        if design.residual_offset:
+            name = self.fitted.numbers[design.residual_offset.column].feature
             events.note(f"{name!r} explains nearly all of the label, so the model learns the difference from it.")
         if start := self.options.start_from:
             events.note(f"Starting from {start}")

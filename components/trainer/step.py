@@ -1,6 +1,7 @@
 """The whole Trainer step, as a plain function."""
 
 import itertools
+import math
 import os
 import tempfile
 import time
@@ -11,13 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from ..formats.blocks import BlocksMetadata
-from ..formats.preprocessing import OPERATIONS_FILE, DecisionRule, Preprocessing
+from ..formats.preprocessing import OPERATIONS_FILE, Preprocessing
 from ..formats.trainer_scores import TrainerScores
 from ..formats.training import TrainingReport
 from ..inference.graph_hash import hash_operations
 from ..inference.keras_layers import layers_of
 from ..inference.signatures import SAVED_MODEL_FOLDER
-from ..metrics.decisions import DecisionOptions
+from ..metrics.decisions import DecisionOptions, threshold_of
 from ..preprocessing.transform_graph import SavedTransform
 from ..storage import files
 from ..system import events
@@ -29,11 +30,19 @@ from .post_training.final_model import PostTraining, fit_post_training
 from .post_training.importance import ModelInspector
 from .post_training.thresholds import why_target_missed
 from .session import TrainingFolders, TrainingSession
+from .training.fit_loop import FitHistory
 from .training.held_out import HeldOutScores, KerasPredictor
 from .training.inputs import eval_fn, inputs_and_targets, load_blocks, sample_matrix
 from .training.objective import plain_loss
 
-_COUNTED_VALUES, _SAMPLED_ROWS, _SAMPLED_VALUES = 1 << 20, 100_000, 2_000_000
+_HASHED_VALUES = 1 << 20  # In one batch of the training rows that are searched for duplicates.
+# The samples that the model is inspected on are held in memory. Wide rows make them smaller, down to the minimum.
+_MAX_SAMPLE_ROWS = 100_000
+_MAX_SAMPLE_VALUES = 2_000_000
+_MIN_SAMPLE_ROWS = 256
+_TIMED_BATCHES = 200  # The input's speed is measured over so many.
+# The input runs beside the model, so it holds training back unless it is clearly the faster, by this factor.
+_INPUT_SPEED_MARGIN = 1.25
 
 
 def train(
@@ -41,158 +50,206 @@ def train(
     graph_folder: str,
     model_folder: str,
     run_folder: str,
-    shape_options: ModelOptions,
+    model_options: ModelOptions,
     options: TrainOptions,
     checkpoints: str | None = None,
-    deciding: DecisionOptions = DecisionOptions(),
+    decision_options: DecisionOptions = DecisionOptions(),
 ) -> TrainingReport:
-    """Trains, scores and exports a model. Returns what it also writes to `training.json`."""
+    """Trains, scores and exports a model. Returns what it also writes to `training.json` in `run_folder`.
+
+    The first two folders are Transform's outputs. Training resumes from the folder `checkpoints` if that has one.
+    """
     blocks = load_blocks(blocks_folder)
-    session = TrainingSession(blocks, Preprocessing.load(graph_folder), shape_options, options, deciding)
+    session = TrainingSession(blocks, Preprocessing.load(graph_folder), model_options, options, decision_options)
     history = session.run(TrainingFolders(checkpoints, os.path.join(run_folder, "tensorboard")))
     if history.best_epoch < len(history.epochs):
         events.note(
             f"Kept the weights of epoch {history.best_epoch}, as the eval {options.monitor} was worse after it."
         )
-    finish, plain = fit_post_training(session), session.plain_network()
-    fitted, parts = session.fitted.with_labels(finish.labels), (finish.labels, finish.blends, finish.forest)
+    post_training = fit_post_training(session)
+    network = session.plain_network()
+    fitted = session.fitted.with_labels(post_training.labels)
+    saved_model_folder = os.path.join(model_folder, SAVED_MODEL_FOLDER)
+
     with tf.device("/CPU:0"):
-        served = add_final_layers(plain, *parts)
-        is_same = served is session.network.model and not session.design.folds
-        asker = session.asker if is_same else KerasPredictor(served, options.eval_batch_size)
-        has_last_weights = history.best_epoch == len(history.epochs) and not history.was_interrupted
-        leakage = _leakage(session, asker, fitted)
-        scored = _score(session, asker, finish, is_same and has_last_weights, leakage, model_folder)
-        insights, sample = ModelInspector.of(served, asker, fitted), _shuffled_sample(blocks, "train")[0]
-        importance, errors = dict[str, float](), dict[str, float]()
-        for split in list(session.held_out)[:1]:
-            importance, errors = insights.importance(session.assessor, *_shuffled_sample(blocks, split))
-        profiles, explanation = insights.profiles(sample, list(importance)), insights.explanation(sample)
-        session.epoch.assign(0)
-        input_rate = _input_rate(session.batches)
+        served = add_final_layers(network, fitted.labels, post_training.blends, post_training.forest)
+        predictor = session.predictor
+        if served is not session.network.model or session.hyperparameters.folds:
+            predictor = KerasPredictor(served, options.eval_batch_size)
+        scores = _score(session, predictor, post_training, history, model_folder)
+
+        inspector = ModelInspector(served, predictor, fitted)
+        train_sample, _ = _shuffled_sample(blocks, "train")
+        importance: dict[str, float] = {}
+        importance_errors: dict[str, float] = {}
+        if session.held_out:
+            held_out_sample = _shuffled_sample(blocks, next(iter(session.held_out)))
+            importance, importance_errors = inspector.permutation_importance(session.scorer, *held_out_sample)
+        dependences = inspector.partial_dependences(train_sample, list(importance))
+        background = inspector.shapley_background(train_sample)
+
+        report = _report(session, history, post_training, scores)
+        report.importance = importance
+        report.importance_errors = importance_errors
+        report.profiles = dependences
         graph = SavedTransform(graph_folder)
-        export(served, asker.function, graph, fitted, os.path.join(model_folder, SAVED_MODEL_FOLDER))
-    if explanation:
-        explanation.save(os.path.join(model_folder, SAVED_MODEL_FOLDER, "assets.extra"))
-    _save_beside(served, graph, model_folder)
+        export(served, predictor.function, graph, fitted, saved_model_folder)
+    if background:
+        background.save(os.path.join(saved_model_folder, "assets.extra"))
+    _save_weights_and_hashes(served, graph, model_folder)
+
     with session.devices.scope():
-        stored = served if plain is session.network else add_final_layers(session.network, *parts)
-        stored.compile(
-            session.network.trained.optimizer, None if fitted.further_labels else plain_loss(fitted.label, options)
-        )
-    _save_keras(stored, os.path.join(model_folder, "model.keras"))
-    report = TrainingReport(
-        metrics={name: own.metrics for name, own in scored.items()},
-        baseline={name: own.baseline for name, own in scored.items()},
-        task=fitted.label.task,
-        model=shape_options.kind,
-        device=session.devices.description,
-        precision=session.precision,
-        xla=session.xla,
-        batch_size=session.design.batch_size,
-        steps=session.design.steps_after(len(history.epochs)),
-        best_epoch=history.best_epoch,
-        ended_by_user=history.was_interrupted,
-        rows_per_second=history.rows_per_second,
-        input_rows_per_second=input_rate,
-        # The input runs beside the model, so it holds training back only if it is not clearly the faster.
-        bottleneck="input" if input_rate < 1.25 * history.rows_per_second else "model",
-        epochs=history.epochs,
-        importance=importance,
-        importance_errors=errors,
-        profiles=profiles,
-        folds=session.design.folds,
-        trees=len(finish.forest.splits) if finish.forest else 0,
-    )
-    if (label := fitted.label).task == "binary" and not fitted.further_labels:
-        report.positive, report.positive_share = label.class_names[label.positive], label.shares[label.positive]
-        report.threshold = (label.decision or DecisionRule()).threshold
+        keras_model = served
+        if network is not session.network:  # The optimizer belongs to the network as it was trained.
+            keras_model = add_final_layers(session.network, fitted.labels, post_training.blends, post_training.forest)
+        loss = None
+        if len(fitted.labels) == 1:
+            loss = plain_loss(fitted.label, options)
+        keras_model.compile(session.network.trained.optimizer, loss)
+    _save_keras(keras_model, os.path.join(model_folder, "model.keras"))
     report.save(run_folder)
     return report
 
 
 def _score(
     session: TrainingSession,
-    asker: KerasPredictor,
-    finish: PostTraining,
-    is_as_validated: bool,
-    leakage: str,
-    folder: str,
+    predictor: KerasPredictor,
+    post_training: PostTraining,
+    history: FitHistory,
+    model_folder: str,
 ) -> dict[str, HeldOutScores]:
-    """Also stores what the Evaluator is to hold the exported model to."""
-    assessor, blocks, options = session.assessor, session.blocks, session.options
-    known = {"eval": session.validated} if session.validated and is_as_validated and not finish.answers else {}
-    # With no held-out rows, the exported model is held to its answers on the training rows.
-    scorable = session.held_out or {"train": eval_fn(blocks, "train", options.eval_batch_size, options.cache)}
-    scored = {
-        name: known.get(name) or assessor.score(asker.answers(own), finish.labels) for name, own in scorable.items()
-    }
-    learned_from_eval = bool(session.design.folds and blocks.rows_in("eval"))
-    checksums = {name: own.checksums for name, own in scored.items()}
+    """The final model's scores by held-out split. Also saves those that the Evaluator checks the export against."""
+    scorer = session.scorer
+    labels = post_training.labels
+    leakage = _duplicate_leakage(session, predictor, session.fitted.with_labels(labels))
+    datasets = session.held_out
+    if not datasets:  # The export is then checked on the training rows.
+        datasets = {"train": eval_fn(session.blocks, "train", session.options.eval_batch_size, session.options.cache)}
+    has_last_weights = history.best_epoch == len(history.epochs) and not history.was_interrupted
+    is_as_validated = has_last_weights and predictor is session.predictor and not post_training.held_out
+    scores = {}
+    for name, dataset in datasets.items():
+        if name == "eval" and is_as_validated and session.validated:
+            scores[name] = session.validated
+        else:
+            scores[name] = scorer.score(predictor.predict_dataset(dataset), labels)
+
+    learned_from_eval = bool(session.hyperparameters.folds and session.blocks.rows_in("eval"))
     TrainerScores(
-        splits=checksums,
+        splits={name: split_scores.checksums for name, split_scores in scores.items()},
         learned_from_eval=learned_from_eval,
-        own_metrics=assessor.replaced,
-        directions=assessor.directions,
+        own_metrics=scorer.replaced,
+        directions=scorer.directions,
         leakage=leakage,
-        missed_aim=why_target_missed(finish.labels, session.deciding, finish.answers),
-    ).save(folder)
-    folded = {"eval": assessor.score([finish.answers], finish.labels)} if finish.answers and learned_from_eval else {}
-    return folded | {name: scored[name] for name in session.held_out}
+        missed_aim=why_target_missed(labels, session.decision_options, post_training.held_out),
+    ).save(model_folder)
+
+    reported = {}
+    if learned_from_eval and post_training.held_out:  # These are the out-of-fold predictions.
+        reported["eval"] = scorer.score([post_training.held_out], labels)
+    return reported | {name: scores[name] for name in session.held_out}
 
 
-def _leakage(session: TrainingSession, asker: KerasPredictor, fitted: Preprocessing) -> str:
-    """How copies of training rows flatter the score of a split that was drawn at random, if they do.
+def _duplicate_leakage(session: TrainingSession, predictor: KerasPredictor, fitted: Preprocessing) -> str:
+    """How copies of training rows inflate the score of the last held-out split, if it was drawn at random. Else empty.
 
     In any other split, such as the user's own or a later period, new rows will have such copies too. That is a warning.
     """
     if not session.held_out:
         return ""
-    blocks, size = session.blocks, -(-_COUNTED_VALUES // sum(session.blocks.widths))
-    names = [name for name in ("train", "eval") if blocks.rows_in(name) and name not in session.held_out]
-    learned = itertools.chain.from_iterable(eval_fn(blocks, name, size, False).as_numpy_iterator() for name in names)
-    split, batches = list(session.held_out.items())[-1]
-    finding = find_duplicate_leakage(split, blocks.rows_in(split), batches.as_numpy_iterator(), learned, asker, fitted)
+    blocks = session.blocks
+    batch_size = math.ceil(_HASHED_VALUES / sum(blocks.widths))
+    trained_splits = [name for name in ("train", "eval") if blocks.rows_in(name) and name not in session.held_out]
+    train_batches = itertools.chain.from_iterable(
+        eval_fn(blocks, name, batch_size, cache=False).as_numpy_iterator() for name in trained_splits
+    )
+    split = list(session.held_out)[-1]
+    held_out_batches = session.held_out[split].as_numpy_iterator()
+    message = find_duplicate_leakage(split, blocks.rows_in(split), held_out_batches, train_batches, predictor, fitted)
     if split in blocks.random_splits:
-        return finding
-    if finding:
-        events.warn(finding)
+        return message
+    if message:
+        events.warn(message)
     return ""
 
 
 def _shuffled_sample(blocks: BlocksMetadata, split: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    matrix = sample_matrix(blocks, split, min(_SAMPLED_ROWS, max(_SAMPLED_VALUES // sum(blocks.widths), 256))).numpy()
+    """The inputs and targets of some of a split's rows, in random order."""
+    rows = min(_MAX_SAMPLE_ROWS, max(_MAX_SAMPLE_VALUES // sum(blocks.widths), _MIN_SAMPLE_ROWS))
+    matrix = sample_matrix(blocks, split, rows).numpy()
     return inputs_and_targets(matrix[np.random.RandomState(0).permutation(len(matrix))], blocks)
 
 
-def _save_beside(served: keras.Model, graph: SavedTransform, model_folder: str) -> None:
-    # It stands for the SavedModel in the artifact's content hash: the same weights may be exported in another way.
-    exported = hash_operations(os.path.join(model_folder, SAVED_MODEL_FOLDER), graph.loaded_from)
-    files.write(os.path.join(model_folder, "export.sha256"), f"{exported}\n".encode())
-    layers, tensors = layers_of(served)
-    layers.save_with(tensors, model_folder)
-    files.copy(os.path.join(graph.loaded_from, OPERATIONS_FILE), os.path.join(model_folder, OPERATIONS_FILE))
+def _report(
+    session: TrainingSession, history: FitHistory, post_training: PostTraining, scores: dict[str, HeldOutScores]
+) -> TrainingReport:
+    """The report of the training, as yet without the columns' importance. It measures the input's speed."""
+    label = post_training.labels[0]
+    session.epoch.assign(0)
+    input_rate = _input_rate(session.batches)
+    is_input_slow = input_rate < _INPUT_SPEED_MARGIN * history.rows_per_second
+    report = TrainingReport(
+        metrics={name: split_scores.metrics for name, split_scores in scores.items()},
+        baseline={name: split_scores.baseline for name, split_scores in scores.items()},
+        task=label.task,
+        model=session.model_options.kind,
+        device=session.devices.description,
+        precision=session.precision,
+        xla=session.xla,
+        batch_size=session.hyperparameters.batch_size,
+        steps=session.hyperparameters.steps_after(len(history.epochs)),
+        best_epoch=history.best_epoch,
+        ended_by_user=history.was_interrupted,
+        rows_per_second=history.rows_per_second,
+        input_rows_per_second=input_rate,
+        bottleneck="input" if is_input_slow else "model",
+        epochs=history.epochs,
+        importance={},
+        folds=session.hyperparameters.folds,
+    )
+    if post_training.forest:
+        report.trees = len(post_training.forest.splits)
+    if label.task == "binary" and len(post_training.labels) == 1:
+        report.positive = label.class_names[label.positive]
+        report.positive_share = label.shares[label.positive]
+        report.threshold = threshold_of(label)
+    return report
 
 
 def _input_rate(batches: tf.data.Dataset) -> float:
-    """The rows a second that the input gives with no model behind it, over some hundred batches."""
+    """The rows a second that the input gives with no model behind it."""
 
     @tf.function(autograph=False)
-    def count(iterator: Any, most: Any) -> Any:
-        def step(rows: Any, _: Any, left: Any) -> Any:
+    def count_rows(iterator: Any, max_batches: Any) -> Any:
+        def has_next(rows: Any, had_batch: Any, batches_left: Any) -> Any:
+            return had_batch & (batches_left > 0)
+
+        def step(rows: Any, had_batch: Any, batches_left: Any) -> Any:
             batch = iterator.get_next_as_optional()
             size = tf.cond(batch.has_value(), lambda: tf.shape(batch.get_value()[1])[0], lambda: 0)
-            return rows + size, batch.has_value(), left - 1
+            return rows + size, batch.has_value(), batches_left - 1
 
-        return tf.while_loop(lambda _, more, left: more & (left > 0), step, (0, True, most))[0]
+        return tf.while_loop(has_next, step, (0, True, max_batches))[0]
 
-    count(iter(batches), tf.constant(1))  # It traces.
+    count_rows(iter(batches), tf.constant(1))  # Tracing is not timed.
     iterator = iter(batches)
-    began = time.perf_counter()
-    return int(count(iterator, tf.constant(200))) / (time.perf_counter() - began)
+    start = time.perf_counter()
+    rows = int(count_rows(iterator, tf.constant(_TIMED_BATCHES)))
+    return rows / (time.perf_counter() - start)
+
+
+def _save_weights_and_hashes(served: keras.Model, graph: SavedTransform, model_folder: str) -> None:
+    """Saves the layers and weights as plain data, and the hashes of the exported model's and the transform's graphs."""
+    # It stands for the SavedModel in the artifact's content hash: the same weights may be exported in another way.
+    export_hash = hash_operations(os.path.join(model_folder, SAVED_MODEL_FOLDER), graph.loaded_from)
+    files.write(os.path.join(model_folder, "export.sha256"), f"{export_hash}\n".encode())
+    description, tensors = layers_of(served)
+    description.save_with(tensors, model_folder)
+    files.copy(os.path.join(graph.loaded_from, OPERATIONS_FILE), os.path.join(model_folder, OPERATIONS_FILE))
 
 
 def _save_keras(model: keras.Model, path: str) -> None:
     with tempfile.TemporaryDirectory() as folder:  # Keras writes only to local files.
-        model.save(local := os.path.join(folder, "model.keras"))
-        files.copy(local, path)
+        local_path = os.path.join(folder, "model.keras")
+        model.save(local_path)
+        files.copy(local_path, path)

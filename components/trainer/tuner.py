@@ -13,8 +13,7 @@ from ..executors.artifacts import TransformedBlocks
 from ..executors.base import StepCall, StepExecutor, StepSpec, as_parameter, channel_parameters, text_parameters
 from ..formats.record_fields import RecordFields
 from ..metrics.decisions import DecisionOptions
-from .eval_rows import resolve_use_eval
-from .options import ModelOptions, TrainOptions
+from .options import DEFAULT_TRIALS, ModelOptions, TrainOptions
 from .search import cache_identity, decision_options_of
 
 
@@ -27,6 +26,8 @@ class TunerSpec(StepSpec):
 
 
 class Executor(StepExecutor):
+    """Runs `tuning.tune`, and records the trials."""
+
     RESUMES = True
     identify = staticmethod(cache_identity)
 
@@ -34,17 +35,12 @@ class Executor(StepExecutor):
         from .tuning import tune
 
         blocks, graph, folder = call.folders("blocks", "transform_graph", "best_hyperparameters")
-        options = call.section(ModelOptions, "model_options"), call.section(TrainOptions, "train_options")
-        options = options[0], resolve_use_eval(options[1], blocks, call.parameters)
-        found = tune(
-            blocks,
-            graph,
-            folder,
-            *options,
-            call.parameters.get(properties.CHECKPOINTS),
-            decision_options_of(call.parameters),
-        )
-        call.record("best_hyperparameters", RecordFields(tuning=found))
+        model_options = call.section(ModelOptions, "model_options")
+        train_options = call.section(TrainOptions, "train_options")
+        checkpoints = call.parameters.get(properties.CHECKPOINTS)
+        decision_options = decision_options_of(call.parameters)
+        tuning = tune(blocks, graph, folder, model_options, train_options, checkpoints, decision_options)
+        call.record("best_hyperparameters", RecordFields(tuning=tuning))
 
 
 class Tuner(base_component.BaseComponent):
@@ -63,9 +59,13 @@ class Tuner(base_component.BaseComponent):
         eval_is_free: bool = False,
     ) -> None:
         options = TrainOptions.model_validate(train or {})
-        tuner = options.tuner.model_copy(update={"trials": options.tuner.count or 10})
-        train_options = as_parameter(TrainOptions, options.model_copy(update={"tuner": tuner}))
-        inputs = {"blocks": blocks, "transform_graph": transform_graph}
-        sections = {"model_options": as_parameter(ModelOptions, model), "train_options": train_options}
-        sections["decision_options"] = as_parameter(DecisionOptions, evaluate)
-        super().__init__(TunerSpec(**inputs, **sections, eval_is_free=json.dumps(eval_is_free)))
+        tuner = options.tuner.model_copy(update={"trials": options.tuner.count or DEFAULT_TRIALS})
+        spec = TunerSpec(
+            blocks=blocks,
+            transform_graph=transform_graph,
+            model_options=as_parameter(ModelOptions, model),
+            train_options=as_parameter(TrainOptions, options.model_copy(update={"tuner": tuner})),
+            decision_options=as_parameter(DecisionOptions, evaluate),
+            eval_is_free=json.dumps(eval_is_free),
+        )
+        super().__init__(spec)

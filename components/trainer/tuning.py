@@ -1,10 +1,10 @@
 """The whole Tuner step, as a plain function. KerasTuner chooses the values, and each trial is a training."""
 
-import functools
 import json
 import math
 import os
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import keras_tuner
@@ -28,18 +28,7 @@ _ORACLES = {
     "bayesian": keras_tuner.oracles.BayesianOptimizationOracle,
     "grid": keras_tuner.oracles.GridSearchOracle,
 }
-_LOST = 1e9  # The score of a trial whose loss became infinite.
-
-
-def _space(model: ModelOptions, train: TrainOptions) -> keras_tuner.HyperParameters:
-    space = keras_tuner.HyperParameters()
-    for key, values in search_space(model, train.tuner).items():
-        if isinstance(values, SearchInterval):
-            kind = space.Int if isinstance(values.min, int) and isinstance(values.max, int) else space.Float
-            kind(key, values.min, values.max, sampling="log" if values.log else "linear")
-        else:
-            space.Choice(key, [json.dumps(value) for value in values])
-    return space
+_FAILED_SCORE = 1e9  # For a trial that diverged, or whose monitored metric is undefined.
 
 
 def tune(
@@ -49,65 +38,113 @@ def tune(
     model: ModelOptions,
     train: TrainOptions,
     checkpoints: str | None = None,
-    deciding: DecisionOptions = DecisionOptions(),
+    decision_options: DecisionOptions = DecisionOptions(),
 ) -> TuningFacts:
-    """Writes the best values as stock Tuner does. Returns them, and every trial's values and eval loss.
+    """Writes the best values to `folder` as stock Tuner does. Returns them, and every trial's values and eval loss.
 
     Trials that an earlier attempt left in `checkpoints` are not trained again.
     """
-    finished = TunerCheckpoint.load(checkpoints).trials if checkpoints and TunerCheckpoint.is_in(checkpoints) else []
-    if finished:
-        events.emit(events.TransientNote(f"Resuming after trial {len(finished)}."))
-    blocks, fitted, trials = load_blocks(blocks_folder), Preprocessing.load(graph_folder), list[TunerTrial]()
-    if not ("eval" in blocks.splits and blocks.splits["eval"].rows):
+    earlier_trials = []
+    if checkpoints and TunerCheckpoint.is_in(checkpoints):
+        earlier_trials = TunerCheckpoint.load(checkpoints).trials
+    if earlier_trials:
+        events.emit(events.TransientNote(f"Resuming after trial {len(earlier_trials)}."))
+    blocks = load_blocks(blocks_folder)
+    fitted = Preprocessing.load(graph_folder)
+    if not blocks.rows_in("eval"):
         raise ConfigError("train.tuner compares its trials on the eval split, which has no rows. Set split.eval.")
     train = train.model_copy(update={"use_eval": False})  # Trials would differ in their folds, and so in their rows.
-    objective, space = keras_tuner.Objective("eval_loss", "min"), _space(model, train)
+    trials: list[TunerTrial] = []
+
+    def evaluate(values: dict[str, Any]) -> float:
+        trial = next((earlier for earlier in earlier_trials if earlier["values"] == values), None)
+        if trial:
+            trials.append(trial)
+        else:
+            session = TrainingSession(blocks, fitted, *with_searched(model, train, values), decision_options)
+            trial = _run_trial(session, values)
+            trials.append(trial)
+            if checkpoints:
+                TunerCheckpoint(trials=trials).save(checkpoints)
+        events.note(f"Trial {len(trials)}: {_format_values(values)}: {_format_outcome(trial, train.monitor)}")
+        metric = _monitored_metric(trial)
+        if metric is None:
+            return _FAILED_SCORE
+        return monitored_loss({train.monitor: metric}, train.monitor)
+
+    best = _search(model, train, evaluate)
+    if best.score == _FAILED_SCORE:
+        raise DivergedError(f"No trial has a finite eval {train.monitor}. Lower train.learning_rate, or its search.")
+    config = json.dumps(best.hyperparameters.get_config(), sort_keys=True)
+    files.write(os.path.join(folder, BEST_VALUES_FILE), config.encode())
+    best_values = decode_values(best.hyperparameters.values)
+    events.note(f"Best: {_format_values(best_values)}")
+    return {"best": best_values, "trials": trials}
+
+
+def _search(model: ModelOptions, train: TrainOptions, evaluate: Callable[[dict[str, Any]], float]) -> Any:
+    """Calls `evaluate` with each set of values that KerasTuner proposes. Returns its trial with the lowest result."""
+    objective = keras_tuner.Objective("eval_loss", "min")
+    space = _keras_tuner_space(model, train)
     oracle = _ORACLES[train.tuner.algorithm](objective, train.tuner.count, seed=train.seed + 1, hyperparameters=space)
     with tempfile.TemporaryDirectory(prefix="rowmill-") as project:
         keep_trials_in(oracle, project)
         oracle.verbose = 0
-        while (trial := oracle.create_trial("rowmill")).status == "RUNNING":
-            values = decode_values(trial.hyperparameters.values)
-            known = [one for one in finished if one["values"] == values]
-            session = functools.partial(TrainingSession, blocks, fitted, *with_searched(model, train, values), deciding)
-            trials.append(done := known[0] if known else _tried(session(), values))
-            if checkpoints and not known:
-                TunerCheckpoint(trials=trials).save(checkpoints)
-            score = done.get("eval_metric", done["eval_loss"])
-            outcome = (
-                "diverged"
-                if done["eval_loss"] is None
-                else f"eval {train.monitor} {math.nan if score is None else score:.4f}"
-            )
-            events.note(f"Trial {len(trials)}: {_spelled(values)}: {outcome}")
-            oracle.update_trial(
-                trial.trial_id,
-                {"eval_loss": _LOST if score is None else monitored_loss({train.monitor: score}, train.monitor)},
-            )
+        while True:
+            trial = oracle.create_trial("rowmill")
+            if trial.status != "RUNNING":
+                return oracle.get_best_trials(1)[0]
+            score = evaluate(decode_values(trial.hyperparameters.values))
+            oracle.update_trial(trial.trial_id, {"eval_loss": score})
             trial.status = "COMPLETED"
             oracle.end_trial(trial)
-        (best,) = oracle.get_best_trials(1)
-    if best.score == _LOST:
-        raise DivergedError(f"No trial has a finite eval {train.monitor}. Lower train.learning_rate, or its search.")
-    files.write(
-        os.path.join(folder, BEST_VALUES_FILE), json.dumps(best.hyperparameters.get_config(), sort_keys=True).encode()
-    )
-    events.note(f"Best: {_spelled(chosen := decode_values(best.hyperparameters.values))}")
-    return {"best": chosen, "trials": trials}
 
 
-def _tried(session: TrainingSession, values: dict[str, Any]) -> TunerTrial:
-    """By the standard loss, as trials may differ in the loss that they train with."""
+def _keras_tuner_space(model: ModelOptions, train: TrainOptions) -> keras_tuner.HyperParameters:
+    space = keras_tuner.HyperParameters()
+    for key, values in search_space(model, train.tuner).items():
+        if not isinstance(values, SearchInterval):
+            space.Choice(key, [json.dumps(value) for value in values])
+            continue
+        sampling = "log" if values.log else "linear"
+        if isinstance(values.min, int) and isinstance(values.max, int):
+            space.Int(key, values.min, values.max, sampling=sampling)
+        else:
+            space.Float(key, values.min, values.max, sampling=sampling)
+    return space
+
+
+def _run_trial(session: TrainingSession, values: dict[str, Any]) -> TunerTrial:
+    """Trains and scores one model. Its eval loss is the standard one, as trials may train with different losses."""
     try:
         session.run(TrainingFolders(), is_quiet=True)
     except DivergedError:
         return TunerTrial(values=values, eval_loss=None)
     session.validate()
-    metrics, monitor = session.validated.metrics if session.validated else {}, session.options.monitor
+    metrics = session.validated.metrics if session.validated else {}
     trial = TunerTrial(values=values, eval_loss=metrics.get("loss"))
-    return trial if monitor == "loss" else trial | {"eval_metric": metrics.get(monitor)}
+    if session.options.monitor != "loss":
+        trial["eval_metric"] = metrics.get(session.options.monitor)
+    return trial
 
 
-def _spelled(values: dict[str, Any]) -> str:
-    return ", ".join(f"{key} {f'{value:.3g}' if isinstance(value, float) else value}" for key, value in values.items())
+def _monitored_metric(trial: TunerTrial) -> float | None:
+    return trial.get("eval_metric", trial["eval_loss"])
+
+
+def _format_outcome(trial: TunerTrial, monitor: str) -> str:
+    if trial["eval_loss"] is None:
+        return "diverged"
+    metric = _monitored_metric(trial)
+    if metric is None:
+        metric = math.nan
+    return f"eval {monitor} {metric:.4f}"
+
+
+def _format_values(values: dict[str, Any]) -> str:
+    parts = []
+    for key, value in values.items():
+        if isinstance(value, float):
+            value = f"{value:.3g}"
+        parts.append(f"{key} {value}")
+    return ", ".join(parts)

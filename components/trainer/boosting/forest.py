@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -13,202 +14,227 @@ from ...metrics.baseline import baseline_outputs
 from ...system import events
 from ...system.devices import available_cores
 from ..interruption import deferred_interrupts
-from .trees import MOST_BINS, PENALTY, LevelCandidates, grow_tree
+from .binning import FEW_VALUES, BoostingTable, bin_edges, target_encode
+from .trees import L2_PENALTY, MAX_BINS, LevelCandidates, grow_tree
 
-_DEPTHS = (4, 8, 6)  # In turn. Shallow trees find the plain effects, and deep ones the local.
-_ROW_SHARE, _COLUMN_SHARE, _LUCK, _MOST_SPLITTING_ROWS = 0.7, 0.8, 0.5, 60_000
-_ROUND, _LEAST_WAIT = 20, 60
-_MOST_COLUMNS, _SCOUTS = 100, 60
-_FEW_VALUES, _PRIOR_ROWS, _ACROSS = 16, 2, 0.4859
-_DOUBT = 0.3  # In squared standard errors: a leaf that differs from its parent by this much keeps half of that.
-
-
-@dataclass(frozen=True)
-class BoostingTable:
-    """Rows for the trees. `cells` are rows of the embedding table."""
-
-    numbers: np.ndarray
-    cells: np.ndarray
-    targets: np.ndarray  # A column for each output: z-scores, or 0 and 1.
-    weights: np.ndarray
-    label: FittedLabel
-    cell_count: int
+# These are the trees' hyperparameters. No rule gives their exact values, and changing any of them changes the weights.
+_DEPTHS = (
+    4,
+    8,
+    6,
+)  # In turn. Shallow trees find the plain effects, and deep ones the local. 8 bits fill a leaf's byte.
+_ROW_SHARE = 0.7  # Of the training rows, drawn for each tree to choose its splits on.
+_MAX_SPLITTING_ROWS = 60_000  # It bounds the time of one tree.
+_COLUMN_SHARE = 0.8  # Of the columns, drawn for each level.
+_MAX_COLUMNS = 100  # Of more, a few quick trees first select so many.
+_SELECTION_TREES = 60
+_SELECTION_RATE = 0.2
+_GAIN_NOISE = 0.5  # The deviation of the noise on a first split's gain, as a multiple of a useless split's gain.
+_SHRINKAGE = 0.3  # In squared standard errors: a leaf that differs from its parent by this much keeps half of that.
+_TREES_PER_ROUND = 20  # The held-out loss is measured after each round.
+# Boosting stops at `_PATIENCE_FACTOR` times the best number of trees, plus `_PATIENCE_TREES`.
+_PATIENCE_FACTOR = 1.25
+_PATIENCE_TREES = 60
+_REFIT_FACTOR = 1.25  # A forest on all the rows bears more trees than one that left a fold out.
 
 
 @dataclass(frozen=True)
 class Forest:
-    """Its columns are the numbers, then for each of a row's cells and each output that cell's entry in `means`."""
+    """Trained trees. Their columns are the numbers, then for each category and each output its entry in `means`."""
 
-    means: np.ndarray
-    splits: list[list[tuple[int, float]]]  # For each tree and level, a column and the value above which it adds a bit.
+    means: np.ndarray  # The target encodings, with the shape (embedding rows, outputs).
+    splits: list[list[tuple[int, float]]]  # For each tree and level, a column and the value above which a bit is set.
     leaves: list[np.ndarray]  # For each tree, with the shape (leaves, outputs). They add up to z-scores or logits.
 
 
-def _label_means(table: BoostingTable, rows: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """How far each cell's label is from the overall mean, and the same for each row with the shape (columns, rows).
+def boost(table: BoostingTable, folds: np.ndarray, max_trees: int, seed: int) -> tuple[Forest, np.ndarray] | None:
+    """Returns the forest, and the out-of-fold z-scores or logits of the rows that have a fold. None if no column varies.
 
-    A row's own label in that mean would look like a strong signal. So where a category has many values, each of `rows`
-    sees only those before it in a random order.
+    `folds` has each row's fold, or -1 if it is never held out. If all rows have a fold, the forest that is returned
+    is a further one, grown on them all.
     """
-    weights, columns = table.weights[rows, None], []
-    gaps = weights * (table.targets[rows] - np.average(table.targets[rows], 0, table.weights[rows] + 1e-9))
-    sums = np.zeros((table.cell_count, 1 + gaps.shape[1]))
-    for cells in table.cells.T:
-        order = random.permutation(len(rows))
-        order = order[np.argsort(cells[rows][order], kind="stable")]
-        known, starts, counts = np.unique(cells[rows][order], return_index=True, return_counts=True)
-        running = np.cumsum(np.r_[np.zeros_like(sums[:1]), np.c_[weights, gaps][order]], axis=0)
-        sums[known] = running[starts + counts] - running[starts]
-        seen = sums[cells]
-        if len(known) > _FEW_VALUES:
-            seen[rows[order]] = running[:-1] - np.repeat(running[starts], counts, axis=0)
-        columns += list((seen[:, 1:] / (seen[:, :1] + _PRIOR_ROWS)).T)
-    means = sums[:, 1:] / (sums[:, :1] + _PRIOR_ROWS)
-    return means.astype(np.float32), np.array(columns, np.float32).reshape(-1, len(table.targets))
+    held_out = np.flatnonzero(folds >= 0)
+    fold_numbers, fold_indexes = np.unique(folds[held_out], return_inverse=True)
+    training_sets = [np.flatnonzero(folds != fold) for fold in fold_numbers]
+    refits = len(held_out) == len(folds)
+    if refits:
+        training_sets.append(np.arange(len(folds)))
+    rate = _learning_rate(len(folds), max_trees)
+    columns = _select_columns(table, training_sets[0], seed)
+
+    def make_booster(index: int) -> _Booster:
+        return _Booster(table, training_sets[index], rate, [seed, index], columns)
+
+    with ThreadPoolExecutor(available_cores()) as threads, deferred_interrupts() as check_interrupt:
+        boosters = list(threads.map(make_booster, range(len(training_sets))))
+        if not all(booster.edges for booster in boosters):
+            return None
+        best_loss = math.inf
+        best_count = 0
+        best_predictions = np.empty(0)
+        count = 0
+        while count < min(max_trees, _PATIENCE_FACTOR * best_count + _PATIENCE_TREES):
+            added = min(_TREES_PER_ROUND, max_trees - count)
+            list(threads.map(_Booster.add_trees, boosters, itertools.repeat(added)))
+            count += added
+            by_fold = np.stack([booster.predictions for booster in boosters[: len(fold_numbers)]])
+            predictions = by_fold[fold_indexes, :, held_out]
+            loss = _total_loss(table, predictions, held_out)
+            if loss < best_loss:
+                best_loss = loss
+                best_count = count
+                best_predictions = predictions
+            check_interrupt()
+            events.emit(events.Progress("Boosting", count, max_trees, "trees"))
+    if refits:
+        best_count = min(max_trees, round(best_count * _REFIT_FACTOR))
+    return boosters[-1].forest(best_count), best_predictions
 
 
-def _edges(values: np.ndarray, bins: int) -> np.ndarray:
-    """Between two known values, near each quantile.
+def _learning_rate(rows: int, max_trees: int) -> float:
+    """0.05, or on a larger table up to 0.3, so that the fewer trees it can afford still go as far as 1,500 would."""
+    if rows <= 2000:
+        return 0.05
+    return min(0.3, max(0.05, 75 / max_trees))
 
-    Not quite halfway: on a grid a new value would lie just there, and the last bit of its rounding would decide.
-    """
-    ordered = np.sort(values)
-    distinct = np.unique(ordered)
-    lows = distinct if len(distinct) <= bins else np.unique(ordered[np.arange(1, bins) * len(ordered) // bins])
-    places = np.searchsorted(distinct, lows[lows < distinct[-1]])
-    below, above = distinct[places].astype(float), distinct[places + 1].astype(float)
-    return (below + _ACROSS * (above - below)).astype(np.float32)
+
+def _select_columns(table: BoostingTable, train_rows: np.ndarray, seed: int) -> Iterable[int]:
+    """All the columns, or of over `_MAX_COLUMNS` those that a few quick trees split on earliest and nearest the root."""
+    all_columns = range(table.numbers.shape[1] + table.category_rows.shape[1] * table.targets.shape[1])
+    if len(all_columns) <= _MAX_COLUMNS:
+        return all_columns
+    booster = _Booster(table, train_rows, _SELECTION_RATE, [seed], all_columns)
+    if not booster.edges:
+        return []
+    booster.add_trees(_SELECTION_TREES)
+    scores = dict.fromkeys(booster.edges, 0.0)
+    for tree, splits in enumerate(booster.forest(_SELECTION_TREES).splits):
+        for depth, (column, _) in enumerate(splits):
+            scores[column] += 0.97**tree / (1 + depth)
+    best = sorted(scores, key=lambda column: -scores[column])[:_MAX_COLUMNS]
+    return sorted(best)
 
 
 class _Booster:
-    """Learns from `rows`, and keeps its answers for every row."""
+    """Grows trees on the `train_rows`, and keeps its predictions for every row, with the shape (outputs, rows)."""
 
     def __init__(
-        self, table: BoostingTable, rows: np.ndarray, rate: float, seed: list[int], used: np.ndarray | None
+        self, table: BoostingTable, train_rows: np.ndarray, rate: float, seed: list[int], columns: Iterable[int]
     ) -> None:
-        self._table, self._rows, self._rate = table, rows.astype(np.uint32), rate
+        self._task = table.label.task
+        self._train_rows = train_rows.astype(np.uint32)
+        self._rate = rate
         self._random = np.random.default_rng(seed)
-        self._means, coded = _label_means(table, rows, self._random)
-        columns, numbers = [*table.numbers.T, *coded], table.numbers.shape[1]
-        # Fine bins of a mean would only single out the categories.
-        edges = {
-            at: _edges(columns[at][rows], MOST_BINS if at < numbers else _FEW_VALUES)
-            for at in (range(len(columns)) if used is None else used)
-        }
-        self.edges = {int(at): own for at, own in edges.items() if len(own)}
-        self._codes = np.array([np.searchsorted(own, columns[at]) for at, own in self.edges.items()], np.uint8)
-        self._bins = np.array([len(own) + 1 for own in self.edges.values()], np.int64)
+        self._means, encoded = target_encode(table, train_rows, self._random)
+        values = [*table.numbers.T, *encoded]
+        self.edges: dict[int, np.ndarray] = {}  # For each of the `columns` that varies.
+        for column in columns:
+            # Fine bins of a target encoding would only single out the categories.
+            max_bins = MAX_BINS if column < table.numbers.shape[1] else FEW_VALUES
+            edges = bin_edges(values[column][train_rows], max_bins)
+            if len(edges):
+                self.edges[column] = edges
+        codes = [np.searchsorted(edges, values[column]) for column, edges in self.edges.items()]
+        self._codes = np.array(codes, np.uint8)
+        self._bin_counts = np.array([len(edges) + 1 for edges in self.edges.values()], np.int64)
         self._weights = np.zeros(len(table.targets), np.float32)
-        self._weights[rows] = table.weights[rows]
-        self._targets, self._trees = np.ascontiguousarray(table.targets.T), list[tuple[np.ndarray, np.ndarray]]()
-        self._start = _first_answer(table.label)
-        self.answers = np.repeat(self._start[:, None], len(table.targets), axis=1)
+        self._weights[train_rows] = table.weights[train_rows]
+        self._targets = np.ascontiguousarray(table.targets.T)
+        self._splits: list[np.ndarray] = []
+        self._leaves: list[np.ndarray] = []
+        self._initial = _initial_prediction(table.label)
+        self.predictions = np.repeat(self._initial[:, None], len(table.targets), axis=1)
 
     def add_trees(self, count: int) -> None:
-        random, deepest = self._random, max(2, round(math.log2(len(self._rows))) - 3)
-        row_share, columns = min(_ROW_SHARE, _MOST_SPLITTING_ROWS / len(self._rows)), len(self._bins)
-        offered = min(math.ceil(_COLUMN_SHARE * columns), _MOST_COLUMNS)
+        row_share = min(_ROW_SHARE, _MAX_SPLITTING_ROWS / len(self._train_rows))
         for _ in range(count):
-            gradients, curvatures = self._slopes()
-            noise = float(np.square(gradients).sum() / (curvatures.sum() + 1e-9))  # A useless split gains about this.
-            levels = [
-                LevelCandidates(
-                    random.permutation(columns)[:offered], random.normal(0, _LUCK * noise * 2 ** (at / 2), offered)
-                )
-                for at in range(min(_DEPTHS[len(self._trees) % len(_DEPTHS)], deepest))
-            ]
-            rows = self._rows[random.random(len(self._rows), np.float32) < row_share]
-            slopes = np.stack([gradients.take(rows, axis=1), curvatures.take(rows, axis=1)], axis=2)
-            splits, leaves = grow_tree(self._codes, self._bins, rows, slopes, levels)
-            places = leaves.astype(np.intp)
-            sums = np.array(
-                [[np.bincount(places, own, 1 << len(levels)) for own in side] for side in (gradients, curvatures)]
-            )
-            values = (self._rate * _leaf_values(sums, noise)).astype(np.float32)
-            self.answers += values.take(places, axis=1)
-            self._trees.append((splits, values.T))
+            gradients, hessians = self._derivatives()
+            useless_gain = float(np.square(gradients).sum() / (hessians.sum() + 1e-9))  # What a split gains by chance.
+            levels = self._draw_levels(useless_gain)
+            rows = self._train_rows[self._random.random(len(self._train_rows), np.float32) < row_share]
+            derivatives = np.stack([gradients.take(rows, axis=1), hessians.take(rows, axis=1)], axis=2)
+            splits, row_leaves = grow_tree(self._codes, self._bin_counts, rows, derivatives, levels)
 
-    def _slopes(self) -> tuple[np.ndarray, np.ndarray]:
-        task = self._table.label.task
-        if task == "regression":
-            return (self._targets - self.answers) * self._weights, np.broadcast_to(self._weights, self.answers.shape)
-        powers = np.exp(self.answers.clip(-30, 30))
-        shares = powers / (1 + powers if task == "binary" else powers.sum(axis=0))
-        return (self._targets - shares) * self._weights, shares * (1 - shares) * self._weights
+            row_leaves = row_leaves.astype(np.intp)
+            leaf_count = 1 << len(levels)
+            gradient_sums = [np.bincount(row_leaves, output, leaf_count) for output in gradients]
+            hessian_sums = [np.bincount(row_leaves, output, leaf_count) for output in hessians]
+            values = _leaf_values(np.array([gradient_sums, hessian_sums]), useless_gain)
+            values = (self._rate * values).astype(np.float32)
+            self.predictions += values.take(row_leaves, axis=1)
+            self._splits.append(splits)
+            self._leaves.append(values.T)
+
+    def _draw_levels(self, useless_gain: float) -> list[LevelCandidates]:
+        """Draws the candidate columns and their noise for each level of the next tree."""
+        max_depth = max(2, round(math.log2(len(self._train_rows))) - 3)  # A leaf has about 8 rows or more on average.
+        depth = min(_DEPTHS[len(self._splits) % len(_DEPTHS)], max_depth)
+        column_count = len(self._bin_counts)
+        candidate_count = min(math.ceil(_COLUMN_SHARE * column_count), _MAX_COLUMNS)
+        levels = []
+        for level in range(depth):
+            columns = self._random.permutation(column_count)[:candidate_count]
+            # A level's gain is a sum over 2^level leaves, so its chance variation grows with the root of that.
+            noise = self._random.normal(0, _GAIN_NOISE * useless_gain * 2 ** (level / 2), candidate_count)
+            levels.append(LevelCandidates(columns, noise))
+        return levels
+
+    def _derivatives(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted negative gradients and Hessians of the loss, with the shape (outputs, rows). 0 if held out."""
+        if self._task == "regression":
+            hessians = np.broadcast_to(self._weights, self.predictions.shape)
+            return (self._targets - self.predictions) * self._weights, hessians
+        odds = np.exp(self.predictions.clip(-30, 30))
+        if self._task == "binary":
+            probabilities = odds / (1 + odds)
+        else:
+            probabilities = odds / odds.sum(axis=0)
+        return (self._targets - probabilities) * self._weights, probabilities * (1 - probabilities) * self._weights
 
     def forest(self, count: int) -> Forest:
-        columns, trees = list(self.edges), self._trees[:count]
-        splits = [[(columns[at], float(self.edges[columns[at]][cut])) for at, cut in own] for own, _ in trees]
-        return Forest(self._means, splits, [trees[0][1] + self._start, *(values for _, values in trees[1:])])
+        """The first `count` trees, with the initial prediction added to the first one's leaves."""
+        columns = list(self.edges)
+        splits = []
+        for levels in self._splits[:count]:
+            splits.append([(columns[index], float(self.edges[columns[index]][cut])) for index, cut in levels])
+        return Forest(self._means, splits, [self._leaves[0] + self._initial, *self._leaves[1:count]])
 
 
-def _first_answer(label: FittedLabel) -> np.ndarray:
-    trivial = np.array(baseline_outputs([label]), np.float32)
-    shares = trivial.clip(1e-6, 1 - 1e-6)
-    return {"binary": special.logit(shares), "multi-class": np.log(shares)}.get(label.task, trivial)
+def _initial_prediction(label: FittedLabel) -> np.ndarray:
+    """The baseline's z-scores or logits."""
+    baseline = np.array(baseline_outputs([label]), np.float32)
+    if label.task == "regression":
+        return baseline
+    shares = baseline.clip(1e-6, 1 - 1e-6)
+    if label.task == "binary":
+        return special.logit(shares)
+    return np.log(shares)
 
 
-def _leaf_values(sums: np.ndarray, noise: float) -> np.ndarray:
-    """A leaf moves from its parent's value only as far as its rows show that it differs.
+def _leaf_values(sums: np.ndarray, useless_gain: float) -> np.ndarray:
+    """Newton steps from the root down, in which a node leaves its parent's value only as far as its rows show cause.
 
-    `sums` has the gradients and the curvatures, with the shape (2, outputs, leaves).
+    `sums` has the gradients and the Hessians, with the shape (2, outputs, leaves). The result is (outputs, leaves).
     """
     values = np.zeros((sums.shape[1], 1))
     while values.shape[1] < sums.shape[2]:
-        values = np.concatenate([values, values], axis=1)
-        gradients, curvatures = sums.reshape(2, len(values), -1, values.shape[1]).sum(axis=2)
-        rest = gradients - values * curvatures
-        evidence = rest * (step := rest / (curvatures + PENALTY))
-        values = values + step * evidence / (evidence + _DOUBT * noise + 1e-30)
+        values = np.concatenate([values, values], axis=1)  # Each child starts from its parent's value.
+        gradients, hessians = sums.reshape(2, len(values), -1, values.shape[1]).sum(axis=2)
+        remaining = gradients - values * hessians
+        step = remaining / (hessians + L2_PENALTY)
+        gain = remaining * step
+        values = values + step * gain / (gain + _SHRINKAGE * useless_gain + 1e-30)
     return values
 
 
-def _loss(table: BoostingTable, answers: np.ndarray, rows: np.ndarray) -> float:
-    answers, targets = answers.astype(np.float64), table.targets[rows]
+def _total_loss(table: BoostingTable, predictions: np.ndarray, rows: np.ndarray) -> float:
+    """The weighted squared error or cross-entropy of `predictions`, with the shape (rows, outputs), for these `rows`."""
+    predictions = predictions.astype(np.float64)
+    targets = table.targets[rows]
     if table.label.task == "regression":
-        return float(table.weights[rows] @ np.square(answers - targets).sum(axis=1))
-    total = np.logaddexp(0, answers[:, 0]) if table.label.task == "binary" else special.logsumexp(answers, axis=1)
-    return float(table.weights[rows] @ (total - (answers * targets).sum(axis=1)))
-
-
-def _telling_columns(table: BoostingTable, rows: np.ndarray, seed: int) -> np.ndarray | None:
-    """Of many columns, those that a few quick trees ask about first."""
-    if table.numbers.shape[1] + table.cells.shape[1] * table.targets.shape[1] <= _MOST_COLUMNS:
-        return None
-    (scout := _Booster(table, rows, 0.2, [seed], None)).add_trees(_SCOUTS * bool(scout.edges))
-    merits = dict.fromkeys(scout.edges, 0.0)
-    for at, splits in enumerate(scout.forest(_SCOUTS).splits if scout.edges else ()):
-        for depth, (column, _) in enumerate(splits):
-            merits[column] += 0.97**at / (1 + depth)
-    return np.sort(sorted(merits, key=lambda column: -merits[column])[:_MOST_COLUMNS])
-
-
-def boost(table: BoostingTable, folds: np.ndarray, most: int, seed: int) -> tuple[Forest, np.ndarray] | None:
-    """Returns the trees, and their held-out answers for the rows that have a fold. None if no column varies.
-
-    Each row has the number of its fold, or -1 if it is never held out. If all have one, the trees that are returned
-    are grown afresh on them all.
-    """
-    held, numbers = np.flatnonzero(folds >= 0), np.unique(folds[folds >= 0])
-    rate = min(0.3, max(0.05, 75 / most) if len(folds) > 2000 else 0.05)
-    used = _telling_columns(table, np.flatnonzero(folds != numbers[0]), seed)
-    learned = [np.flatnonzero(folds != fold) for fold in numbers]
-    learned += [np.arange(len(folds))] * (len(held) == len(folds))
-    with ThreadPoolExecutor(available_cores()) as threads, deferred_interrupts() as check:
-        boosters = list(
-            threads.map(lambda at: _Booster(table, learned[at], rate, [seed, at], used), range(len(learned)))
-        )
-        if not all(booster.edges for booster in boosters):
-            return None
-        best, count, answers, sides = math.inf, 0, np.empty(0), np.searchsorted(numbers, folds[held])
-        for done in itertools.count(0, _ROUND):
-            if done >= min(most, 1.25 * count + _LEAST_WAIT):
-                break
-            list(threads.map(_Booster.add_trees, boosters, itertools.repeat(added := min(_ROUND, most - done))))
-            found = np.stack([booster.answers for booster in boosters[: len(numbers)]])[sides, :, held]
-            if (loss := _loss(table, found, held)) < best:
-                best, count, answers = loss, done + added, found
-            check()
-            events.emit(events.Progress("Boosting", done + added, most, "trees"))
-    # More rows bear more trees.
-    return boosters[-1].forest(min(most, round(count * (1.25 if boosters[len(numbers) :] else 1)))), answers
+        return float(table.weights[rows] @ np.square(predictions - targets).sum(axis=1))
+    if table.label.task == "binary":
+        normalizers = np.logaddexp(0, predictions[:, 0])
+    else:
+        normalizers = special.logsumexp(predictions, axis=1)
+    return float(table.weights[rows] @ (normalizers - (predictions * targets).sum(axis=1)))

@@ -1,4 +1,4 @@
-"""Grows one symmetric tree: all nodes of a level ask the same question, so a row's leaf is the bits of its answers."""
+"""Grows one symmetric (oblivious) tree: all nodes of a level make the same split, which gives one bit of a row's leaf."""
 
 from typing import NamedTuple
 
@@ -6,77 +6,101 @@ import numpy as np
 
 from ...system.private.numba_parts import inlined
 
-MOST_BINS = 192
-PENALTY = 2.0  # Added to each leaf's curvature, which pulls the leaves of few rows towards 0.
+MAX_BINS = 192  # Of one column. A bin's index must fit in a byte.
+L2_PENALTY = 2.0  # Added to each leaf's Hessian, which pulls the leaves of few rows towards 0.
 
 
 class LevelCandidates(NamedTuple):
-    """What one level is chosen among."""
+    """The columns among which one level's split is chosen."""
 
     columns: np.ndarray
-    luck: np.ndarray  # Added to each one's gain, so that the trees differ where the columns are about as good.
+    gain_noise: np.ndarray  # Added to each one's gain, so that the trees differ where the columns are about as good.
 
 
 @inlined
 def _add_gains(
-    codes: np.ndarray, rows: np.ndarray, slopes: np.ndarray, leaves: np.ndarray, sums: np.ndarray, gains: np.ndarray
+    codes: np.ndarray,
+    rows: np.ndarray,
+    derivatives: np.ndarray,
+    leaves: np.ndarray,
+    histogram: np.ndarray,
+    gains: np.ndarray,
 ) -> None:
-    """Adds, for each bin, how much the loss would fall if every leaf were split after it."""
-    bins = np.uint32(len(gains))
-    for at in range(len(sums)):
-        sums[at, 0] = sums[at, 1] = 0
-    for at in range(len(rows)):
-        cell = np.uint32(leaves[at] * bins + codes[rows[at]])
-        sums[cell, 0] += slopes[at, 0]
-        sums[cell, 1] += slopes[at, 1]
-    penalty = np.float32(PENALTY)
-    for start in range(0, len(sums), bins):
-        own = sums[start : start + bins]
-        gradient = curvature = np.float32(0)
-        for at in range(bins):
-            gradient, curvature = gradient + own[at, 0], curvature + own[at, 1]
-            own[at, 0], own[at, 1] = gradient, curvature
-        if curvature:
-            for at in range(bins):
-                left, right = own[at, 0], gradient - own[at, 0]
-                gains[at] += left * left / (own[at, 1] + penalty) + right * right / (curvature - own[at, 1] + penalty)
+    """Adds to each bin's gain how much one output's loss would fall if every leaf were split after that bin.
+
+    `codes` has one column's bins. `histogram` is scratch space with the shape (leaves × bins, 2).
+    """
+    bin_count = np.uint32(len(gains))
+    for entry in range(len(histogram)):
+        histogram[entry, 0] = histogram[entry, 1] = 0
+    for index in range(len(rows)):
+        cell = np.uint32(leaves[index] * bin_count + codes[rows[index]])
+        histogram[cell, 0] += derivatives[index, 0]
+        histogram[cell, 1] += derivatives[index, 1]
+    penalty = np.float32(L2_PENALTY)
+    for start in range(0, len(histogram), bin_count):
+        cumulative = histogram[start : start + bin_count]  # One leaf's bins, which become running sums.
+        gradient = hessian = np.float32(0)
+        for cut in range(bin_count):
+            gradient += cumulative[cut, 0]
+            hessian += cumulative[cut, 1]
+            cumulative[cut, 0] = gradient
+            cumulative[cut, 1] = hessian
+        if hessian:
+            for cut in range(bin_count):
+                left = cumulative[cut, 0]
+                right = gradient - cumulative[cut, 0]
+                left_gain = left * left / (cumulative[cut, 1] + penalty)
+                right_gain = right * right / (hessian - cumulative[cut, 1] + penalty)
+                gains[cut] += left_gain + right_gain
 
 
 @inlined
 def _best_split(
     codes: np.ndarray,
-    bins: np.ndarray,
+    bin_counts: np.ndarray,
     rows: np.ndarray,
-    slopes: np.ndarray,
+    derivatives: np.ndarray,
     leaves: np.ndarray,
-    count: int,
-    level: LevelCandidates,
+    leaf_count: int,
+    candidates: LevelCandidates,
     scratch: tuple[np.ndarray, np.ndarray],
 ) -> tuple[int, int]:
-    best, found = -np.inf, (0, 0)
-    for at, column in enumerate(level.columns):
-        sums, gains = scratch[0][: count * bins[column]], scratch[1][: bins[column]]
+    """The candidate column and its last bin to go left that gain the most, summed over all leaves and outputs."""
+    best_gain = -np.inf
+    best_split = (0, 0)
+    for index, column in enumerate(candidates.columns):
+        histogram = scratch[0][: leaf_count * bin_counts[column]]
+        gains = scratch[1][: bin_counts[column]]
         for cut in range(len(gains)):
             gains[cut] = 0
-        for output in range(len(slopes)):
-            _add_gains(codes[column], rows, slopes[output], leaves, sums, gains)
+        for output in range(len(derivatives)):
+            _add_gains(codes[column], rows, derivatives[output], leaves, histogram, gains)
         for cut in range(len(gains) - 1):
-            if gains[cut] + level.luck[at] > best:
-                best, found = gains[cut] + level.luck[at], (column, cut)
-    return found
+            gain = gains[cut] + candidates.gain_noise[index]
+            if gain > best_gain:
+                best_gain = gain
+                best_split = (column, cut)
+    return best_split
 
 
 def grow_tree(
-    codes: np.ndarray, bins: np.ndarray, rows: np.ndarray, slopes: np.ndarray, levels: list[LevelCandidates]
+    codes: np.ndarray, bin_counts: np.ndarray, rows: np.ndarray, derivatives: np.ndarray, levels: list[LevelCandidates]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns each level's column and the last bin that goes left, and the leaf of every row of `codes`.
 
-    `codes` has each row's bin, as uint8 with the shape (columns, all rows), and `bins` each column's count, at least 2.
-    The splits are chosen on `rows`, whose gradients and curvatures are `slopes`, with the shape (outputs, rows, 2).
+    `codes` has each row's bin, as uint8 with the shape (columns, all rows). `bin_counts` has each column's number of
+    bins, at least 2. The splits are chosen on `rows`, whose gradients and Hessians are `derivatives`, with the shape
+    (outputs, rows, 2).
     """
-    scratch = np.empty((MOST_BINS << len(levels) - 1, 2), np.float32), np.empty(MOST_BINS, np.float32)
-    leaves, splits = np.zeros(codes.shape[1], np.uint8), []
-    for depth, level in enumerate(levels):
-        splits.append(split := _best_split(codes, bins, rows, slopes, leaves.take(rows), 1 << depth, level, scratch))
-        leaves += (codes[split[0]] > split[1]).view(np.uint8) * np.uint8(1 << depth)
+    max_leaves_to_split = 1 << (len(levels) - 1)
+    scratch = (np.empty((MAX_BINS * max_leaves_to_split, 2), np.float32), np.empty(MAX_BINS, np.float32))
+    leaves = np.zeros(codes.shape[1], np.uint8)
+    splits = []
+    for depth, candidates in enumerate(levels):
+        column, cut = _best_split(
+            codes, bin_counts, rows, derivatives, leaves.take(rows), 1 << depth, candidates, scratch
+        )
+        splits.append((column, cut))
+        leaves += (codes[column] > cut).view(np.uint8) * np.uint8(1 << depth)  # Sets the bit without a slow mask.
     return np.array(splits), leaves

@@ -1,4 +1,4 @@
-"""Exports the model with its transform as a SavedModel that answers in the label's own units and names."""
+"""Exports the model with its transform as a SavedModel that predicts in the label's own units and class names."""
 
 import os
 import re
@@ -28,130 +28,148 @@ from ...system.private.keras_parts import keep_in_archive
 from .signature_inputs import from_columns, from_examples
 from .warm_up import write_warm_up
 
-_STAND_IN = "rowmill_input_"
+_PLACEHOLDER_PREFIX = "rowmill_input_"  # For the inputs, while a column's name cannot be exported.
 
 
 def export(model: keras.Model, network: Any, graph: SavedTransform, fitted: Preprocessing, folder: str) -> None:
-    """`network` is `model` as a `tf.function`. `fitted` is the graph's preprocessing, with the model's decisions."""
+    """Writes the SavedModel to `folder`, with signatures for columns, for Examples, for BulkInferrer and for TFMA.
+
+    `network` is `model` as a `tf.function`. `fitted` is the graph's preprocessing, with the model's decision rules.
+    """
     labels = fitted.labels
-    wanted = signature_keywords([feature.name for feature in fitted.inputs])
-    keyword = _exportable(wanted)
-    specs = {feature.name: column_spec(feature, fitted, keyword[feature.name]) for feature in fitted.inputs}
-    by_keyword = {keyword[name]: spec for name, spec in specs.items()}
-    serialized = tf.TensorSpec([None], tf.string, "examples")
+    keywords = signature_keywords([feature.name for feature in fitted.inputs])
+    exported_names = _exportable_names(keywords)
+    specs = {feature.name: column_spec(feature, fitted, exported_names[feature.name]) for feature in fitted.inputs}
+    columns_spec = {exported_names[name]: spec for name, spec in specs.items()}
+    examples_spec = tf.TensorSpec([None], tf.string, "examples")
 
-    def answer(prepared: dict[str, Any]) -> dict[str, Any]:
-        answers = {}
-        by_label = tf.split(network(prepared), [label.outputs for label in labels], 1)
+    def predict(inputs: dict[str, Any]) -> dict[str, Any]:
+        predictions = {}
+        by_label = tf.split(network(inputs), [label.outputs for label in labels], 1)
         for label, outputs in zip(labels, by_label, strict=True):
-            for kind, values in _in_own_terms(outputs, label, fitted.dtypes.get(label.feature.name, "float32")).items():
-                answers[output_name(kind, label, labels)] = values
-        return answers
+            dtype = fitted.dtypes.get(label.feature.name, "float32")
+            for kind, values in _decode_outputs(outputs, label, dtype).items():
+                predictions[output_name(kind, label, labels)] = values
+        return predictions
 
-    @_traced(by_keyword)
+    @_traced(columns_spec)
     def prepare(columns: dict[str, Any]) -> dict[str, Any]:
-        given = from_columns({name: columns[keyword[name]] for name in specs}, fitted)
-        return graph.model_inputs(graph.apply(given))
+        groups = from_columns({name: columns[exported_names[name]] for name in specs}, fitted)
+        return graph.model_inputs(graph.apply(groups))
 
-    @_traced(by_keyword)
-    def of_columns(columns: dict[str, Any]) -> dict[str, Any]:
-        return answer(prepare(columns))
+    @_traced(columns_spec)
+    def predict_columns(columns: dict[str, Any]) -> dict[str, Any]:
+        return predict(prepare(columns))
 
-    @_traced(serialized)
-    def of_examples(examples: Any) -> dict[str, Any]:
-        return answer(graph.model_inputs(graph.apply(from_examples(examples, fitted))))
+    @_traced(examples_spec)
+    def predict_examples(examples: Any) -> dict[str, Any]:
+        return predict(graph.model_inputs(graph.apply(from_examples(examples, fitted))))
 
-    @_traced(serialized)
-    def in_bulk(examples: Any) -> dict[str, Any]:
-        answers = of_examples(examples)
-        return {name: values[:, None] if values.shape.rank == 1 else values for name, values in answers.items()}
+    @_traced(examples_spec)
+    def predict_in_bulk(examples: Any) -> dict[str, Any]:
+        predictions = dict(predict_examples(examples))
+        for name, values in predictions.items():
+            if values.shape.rank == 1:  # BulkInferrer cannot take a string output of rank 1.
+                predictions[name] = values[:, None]
+        return predictions
 
-    @_traced(serialized)
-    def labels_of(examples: Any) -> dict[str, Any]:
+    @_traced(examples_spec)
+    def parse_labels(examples: Any) -> dict[str, Any]:
         return _labels_for_tfma(examples, labels, fitted.dtypes)
 
     archive = keras.export.ExportArchive()
     archive.track(model)
     archive.track(graph.resources)
-    archive.add_endpoint(RAW_SIGNATURE, of_columns, [by_keyword])
-    archive.add_endpoint(EXAMPLES_SIGNATURE, of_examples, [serialized])
-    archive.add_endpoint(BULK_SIGNATURE, in_bulk, [serialized])
-    archive.add_endpoint(LABELS_SIGNATURE, labels_of, [serialized])
-    keep_in_archive(archive, prepare=prepare, network=network)  # To explain an answer takes the two halves.
+    archive.add_endpoint(RAW_SIGNATURE, predict_columns, [columns_spec])
+    archive.add_endpoint(EXAMPLES_SIGNATURE, predict_examples, [examples_spec])
+    archive.add_endpoint(BULK_SIGNATURE, predict_in_bulk, [examples_spec])
+    archive.add_endpoint(LABELS_SIGNATURE, parse_labels, [examples_spec])
+    keep_in_archive(archive, prepare=prepare, network=network)  # Explaining a prediction takes the two halves.
     with staging.for_writing(folder) as local:
         archive.write_out(local, verbose=False)
-        if keyword is not wanted:
-            _restore_names(local, wanted, keyword)
+        if exported_names is not keywords:
+            _restore_names(local, keywords, exported_names)
     fitted.save(os.path.join(folder, "assets.extra"))
-    write_warm_up({RAW_SIGNATURE: specs}, fitted, folder)
+    write_warm_up(specs, fitted, folder)
 
 
 def _traced(spec: Any) -> Any:
     return tf.function(input_signature=[spec], autograph=False)
 
 
-def _exportable(wanted: dict[str, str]) -> dict[str, str]:
-    """`wanted` itself, or a stand-in for each keyword: TensorFlow exports only plain ASCII names."""
-    if all(name == keyword and name.isascii() for name, keyword in wanted.items()):
-        return wanted
-    # It orders inputs by name, so the stand-ins keep that order.
-    return {name: f"{_STAND_IN}{at:06d}" for at, name in enumerate(sorted(wanted, key=wanted.__getitem__))}
+def _exportable_names(keywords: dict[str, str]) -> dict[str, str]:
+    """By column, its name if all are plain ASCII keywords, as TensorFlow's export needs. Otherwise a placeholder."""
+    if all(name == keyword and name.isascii() for name, keyword in keywords.items()):
+        return keywords
+    # TensorFlow orders inputs by name, so the placeholders keep the keywords' order.
+    ordered = sorted(keywords, key=keywords.__getitem__)
+    return {name: f"{_PLACEHOLDER_PREFIX}{index:06d}" for index, name in enumerate(ordered)}
 
 
-def _restore_names(folder: str, wanted: dict[str, str], used: dict[str, str]) -> None:
-    """Gives Python callers each input's `wanted` keyword, and TF Serving its exact name, in place of the one `used`."""
+def _restore_names(folder: str, keywords: dict[str, str], placeholders: dict[str, str]) -> None:
+    """Replaces each placeholder in a SavedModel: by the column's keyword for Python, and its name for TF Serving."""
     path = os.path.join(folder, "saved_model.pb")
     saved = saved_model_pb2.SavedModel.FromString(files.read(path))
     (meta_graph,) = saved.meta_graphs
     inputs = meta_graph.signature_def[RAW_SIGNATURE].inputs
-    for name, stand_in in used.items():
-        inputs[name].CopyFrom(inputs[stand_in])
-        del inputs[stand_in]
-    keyword = {stand_in: wanted[name] for name, stand_in in used.items()}
-    objects = text_format.MessageToString(meta_graph.object_graph_def)
+    for name, placeholder in placeholders.items():
+        inputs[name].CopyFrom(inputs[placeholder])
+        del inputs[placeholder]
+
+    keyword_of = {placeholder: keywords[name] for name, placeholder in placeholders.items()}
+    object_graph = text_format.MessageToString(meta_graph.object_graph_def)
+    object_graph = re.sub(f'"({_PLACEHOLDER_PREFIX}\\d+)"', lambda match: f'"{keyword_of[match[1]]}"', object_graph)
     meta_graph.object_graph_def.Clear()
-    text_format.Parse(
-        re.sub(f'"({_STAND_IN}\\d+)"', lambda found: f'"{keyword[found[1]]}"', objects), meta_graph.object_graph_def
-    )
+    text_format.Parse(object_graph, meta_graph.object_graph_def)
     files.write(path, saved.SerializeToString())
     files.remove(os.path.join(folder, "fingerprint.pb"))  # It is optional, and now describes other bytes.
 
 
-def _in_own_terms(outputs: Any, label: FittedLabel, dtype: str) -> dict[str, Any]:
+def _decode_outputs(outputs: Any, label: FittedLabel, dtype: str) -> dict[str, Any]:
+    """A label's `prediction`, in its own units as `dtype` or as a class's name, and a classifier's `probabilities`."""
     if label.task == "regression":
         values = tf.cast(outputs, tf.float64) * np.array(label.scales) + np.array(label.means)
         if label.never_negative:
             values = tf.maximum(values, np.float64(0))
         return {"prediction": tf.reshape(tf.cast(values, dtype), [-1, *label.feature.shape])}
-    probabilities = tf.concat([1 - outputs, outputs], 1) if label.task == "binary" else outputs
-    classes = tf.constant(label.classes, tf.int64 if isinstance(label.classes[0], int) else None)
-    return {"prediction": tf.gather(classes, _decided(probabilities, label.decision)), "probabilities": probabilities}
+    probabilities = outputs
+    if label.task == "binary":
+        probabilities = tf.concat([1 - outputs, outputs], 1)
+    if isinstance(label.classes[0], int):
+        classes = tf.constant(label.classes, tf.int64)
+    else:
+        classes = tf.constant(label.classes)
+    prediction = tf.gather(classes, _predicted_classes(probabilities, label.decision))
+    return {"prediction": prediction, "probabilities": probabilities}
 
 
-def _decided(probabilities: Any, decision: DecisionRule | None) -> Any:
-    """As `metrics.decisions.decide`."""
-    if not decision:
+def _predicted_classes(probabilities: Any, rule: DecisionRule | None) -> Any:
+    """Each row's class index: `metrics.decisions.predicted_classes` in TensorFlow operations."""
+    if not rule:
         return tf.argmax(probabilities, 1)
-    exact = tf.cast(probabilities, tf.float64)
-    if decision.factors:
-        return tf.argmax(exact * np.array(decision.factors), 1)
-    is_flagged = exact[:, decision.positive] > np.float64(decision.threshold)
-    return tf.where(is_flagged, decision.positive, 1 - decision.positive)
+    probabilities = tf.cast(probabilities, tf.float64)
+    if rule.factors:
+        return tf.argmax(probabilities * np.array(rule.factors), 1)
+    is_flagged = probabilities[:, rule.positive] > np.float64(rule.threshold)
+    return tf.where(is_flagged, rule.positive, 1 - rule.positive)
 
 
 def _labels_for_tfma(examples: Any, labels: list[FittedLabel], in_float64: Collection[str]) -> dict[str, Any]:
     """Each label as a value or a class's index, and a weight of 0 for a row whose label is missing or unknown."""
     spec = {label.feature.name: tf.io.VarLenFeature(DTYPES[label.feature.kind]) for label in labels}
     parsed = tf.io.parse_example(examples, spec)
-    outputs, counts = {}, tf.constant(True)
+    outputs = {}
+    has_all_labels = tf.constant(True)
     for label in labels:
         raw = raw_label(label, parsed[label.feature.name])
         encoded = encode_label(label, raw)
         is_valid = tf.math.is_finite(encoded)
         if label.classes:
             values = tf.cast(tf.where(is_valid, encoded, 0), tf.int64)
+        elif label.feature.name in in_float64:
+            values = tf.where(is_valid, raw, 0)
         else:
-            values = tf.cast(tf.where(is_valid, raw, 0), tf.float64 if label.feature.name in in_float64 else tf.float32)
+            values = tf.cast(tf.where(is_valid, raw, 0), tf.float32)
         outputs[output_name("tfma_label", label, labels)] = values
-        counts &= tf.reduce_all(is_valid, 1)
-    return outputs | {"tfma_weight": tf.cast(counts, tf.float32)[:, None]}
+        has_all_labels &= tf.reduce_all(is_valid, 1)
+    return outputs | {"tfma_weight": tf.cast(has_all_labels, tf.float32)[:, None]}

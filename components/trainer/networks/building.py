@@ -33,8 +33,8 @@ class Network:
 
     model: keras.Model  # What is served. It has one output: each label's values or probabilities, side by side.
     trained: keras.Model  # It has an output for each label. An ensemble's has an axis of members.
-    answers: list[Any]  # The served model's tensor for each label.
-    cells: Any  # The rows of the embedding, for the categories and then their pairs. None if there are none.
+    outputs: list[Any]  # The served model's tensor for each label.
+    category_rows: Any  # The rows of the embedding, for the categories and then their pairs. None if there are none.
 
 
 @dataclass(frozen=True)
@@ -56,15 +56,15 @@ def build_network(
     try:
         inputs = _inputs(shape)
         cells = inputs.get("categories")
-        if design.pairs:
-            crossed = layers.Dense(len(shape.categories) + len(design.pairs), name="pairs", dtype="float32")
-            cells = apply_frozen(crossed, cells, *cross_weights(shape.categories, design.pairs))
+        if design.crosses:
+            crossed = layers.Dense(len(shape.categories) + len(design.crosses), name="pairs", dtype="float32")
+            cells = apply_frozen(crossed, cells, *cross_weights(shape.categories, design.crosses))
         if not design.is_shared:
             served, heads = own_members(inputs.get("numbers"), cells, shape, options, design)
             answers = _means(served)
-            if design.anchor:
+            if design.residual_offset:
                 line = layers.Dense(1, use_bias=False, name="anchor", dtype="float32")
-                start = apply_frozen(line, inputs["numbers"], design.anchor.kernel(shape.numbers))
+                start = apply_frozen(line, inputs["numbers"], design.residual_offset.kernel(shape.numbers))
                 answers = [layers.Add(name="anchored", dtype="float32")([answers[0], start])]
                 heads = [heads[0] + keras.ops.expand_dims(start, 1)]
         elif options.kind == "ensemble":
@@ -106,7 +106,7 @@ def _features(
         # With a number for each output, a linear model can give every category any effect on every output.
         size = sum(label.outputs for label in shape.labels) if options.kind == "linear" else options.embedding_size
         # A row that training never touches, such as that of unknown values, stays at zero and so says nothing.
-        embedding = layers.Embedding(design.cells, size, "zeros", name="embedding")
+        embedding = layers.Embedding(design.embedding_rows, size, "zeros", name="embedding")
         parts.append(layers.Flatten(name="flatten_categories")(embedding(cells)))
     parts += [_pooled(inputs[numbered_name("tokens", at)], at, shape, options, design) for at in range(len(shape.bags))]
     return layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]

@@ -7,82 +7,111 @@ import numpy as np
 
 from ...formats.preprocessing import FIRST_VALUE_ROW, CategoricalInput
 
-FeatureCross = tuple[int, int]  # Places among the categories.
-_MOST_CELLS, _MOST_CANDIDATES, _ROWS_FOR_EACH_CELL = 60_000, 16, 3
-_LEAST_GAIN, _LEAST_ERRORS, _PRIOR_ROWS = 0.004, 3.5, 8
+FeatureCross = tuple[int, int]  # Two indexes among the categories.
+
+_MAX_CROSS_ROWS = 60_000  # The embedding rows that all crosses may add.
+_MIN_SAMPLE_ROWS_PER_CROSS_ROW = 3  # On average, so that an embedding row has some data to learn from.
+_MAX_CANDIDATES = 16  # Only pairs among so many categories are tried, as the pairs grow with the square.
+_MIN_GAIN = 0.004  # The share of the squared residuals that a cross must explain.
+_MIN_STANDARD_ERRORS = 3.5  # By so many its gain must be above chance.
+_PRIOR_ROWS = 8  # A group's mean is shrunk as if it had so many more rows with a residual of 0.
 
 
 def _size(category: CategoricalInput) -> int:
+    """The category's embedding rows, with those for unknown and missing."""
     return category.size + FIRST_VALUE_ROW
 
 
-def embedding_row_count(categories: Sequence[CategoricalInput], pairs: Sequence[FeatureCross]) -> int:
-    return sum(map(_size, categories)) + sum(_size(categories[one]) * _size(categories[other]) for one, other in pairs)
+def embedding_row_count(categories: Sequence[CategoricalInput], crosses: Sequence[FeatureCross]) -> int:
+    """The rows of the embedding that the categories and then the crosses share."""
+    cross_rows = sum(_size(categories[first]) * _size(categories[second]) for first, second in crosses)
+    return sum(map(_size, categories)) + cross_rows
 
 
 def cross_weights(
-    categories: Sequence[CategoricalInput], pairs: Sequence[FeatureCross]
+    categories: Sequence[CategoricalInput], crosses: Sequence[FeatureCross]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A kernel and a bias that turn the categories' rows of the embedding into those rows and one for each pair."""
-    kernel, bias = np.eye(len(categories), len(categories) + len(pairs)), np.zeros(len(categories) + len(pairs))
-    for at, (one, other) in enumerate(pairs):
-        column, step = len(categories) + at, _size(categories[other])
-        kernel[one, column], kernel[other, column] = step, 1
-        bias[column] = (
-            embedding_row_count(categories, pairs[:at]) - step * categories[one].first_row - categories[other].first_row
-        )
+    """A kernel and a bias that turn the categories' embedding rows into those same rows and one for each cross."""
+    kernel = np.eye(len(categories), len(categories) + len(crosses))
+    bias = np.zeros(len(categories) + len(crosses))
+    for index, (first, second) in enumerate(crosses):
+        column = len(categories) + index
+        stride = _size(categories[second])
+        kernel[first, column] = stride
+        kernel[second, column] = 1
+        first_row = embedding_row_count(categories, crosses[:index])
+        bias[column] = first_row - stride * categories[first].first_row - categories[second].first_row
     return kernel, bias
 
 
 def crosses_in(kernel: np.ndarray) -> tuple[FeatureCross, ...]:
-    """The reverse of `crossing`."""
-    return tuple((int(column.argmax()), int((column == 1).argmax())) for column in kernel.T[len(kernel) :])
-
-
-def _effects(cells: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """Each row's estimate from the other rows of its cell. `residuals` has the shape (outputs, rows)."""
-    counts = np.bincount(cells)[cells]
-    return np.array([(np.bincount(cells, own)[cells] - own) / (counts - 1 + _PRIOR_ROWS) for own in residuals])
+    """The crosses that a kernel from `cross_weights` computes."""
+    cross_columns = kernel.T[len(kernel) :]
+    return tuple((int(column.argmax()), int((column == 1).argmax())) for column in cross_columns)
 
 
 def choose_crosses(
-    categories: Sequence[CategoricalInput], rows: np.ndarray, targets: np.ndarray, most: int
+    categories: Sequence[CategoricalInput], rows: np.ndarray, targets: np.ndarray, max_crosses: int
 ) -> tuple[FeatureCross, ...]:
-    """One after another, the pair that best predicts what the categories alone and the earlier pairs leave over."""
+    """Greedily picks the crosses that best predict what the categories alone and the earlier crosses leave over.
+
+    `rows` has a sample's embedding rows, with the shape (rows, categories), and `targets` the shape (rows, outputs).
+    """
     codes = (rows - [category.first_row for category in categories]).T.astype(np.intp)
     residuals = (targets - targets.mean(axis=0)).T.astype(np.float64)
-    merits = [np.square(_effects(own, residuals)).sum() for own in codes]
-    for own in (*codes, *codes):
-        residuals -= np.array([(np.bincount(own, one) / np.bincount(own).clip(1))[own] for one in residuals])
-    candidates = np.sort(np.argsort(merits, kind="stable")[::-1][:_MOST_CANDIDATES]).tolist()
+    strengths = [np.square(_leave_one_out_means(groups, residuals)).sum() for groups in codes]
+    for _ in range(2):  # Two rounds of backfitting take out each category's own effect.
+        for groups in codes:
+            residuals -= _group_means(groups, residuals)
 
-    def cells_of(pair: FeatureCross) -> np.ndarray:
-        return codes[pair[0]] * _size(categories[pair[1]]) + codes[pair[1]]
+    def groups_of(cross: FeatureCross) -> np.ndarray:
+        first, second = cross
+        return codes[first] * _size(categories[second]) + codes[second]
 
-    def gain_of(pair: FeatureCross) -> float:
-        """The share of the squared residuals that it explains, if that is beyond chance."""
-        effects = _effects(cells := cells_of(pair), residuals)
-        products = np.bincount(cells, (effects * residuals).sum(axis=0))
-        if products.sum() <= _LEAST_ERRORS * np.sqrt(np.square(products).sum()):
-            return 0.0
-        return products.sum() ** 2 / np.square(effects).sum() / np.square(residuals).sum()
-
-    def fits(pairs: Sequence[FeatureCross]) -> bool:
-        total, (one, other) = embedding_row_count(categories, pairs), (categories[at] for at in pairs[-1])
-        is_exact = _size(other) * (one.first_row + _size(one)) + total < 2**24  # `crossing` computes in float32.
-        return is_exact and total - embedding_row_count(categories, ()) <= min(
-            _MOST_CELLS, len(rows) / _ROWS_FOR_EACH_CELL
-        )
-
-    left = [
-        pair
-        for pair in itertools.combinations(candidates, 2)
-        if fits([pair]) and categories[pair[0]].feature != categories[pair[1]].feature
-    ]
-    chosen = list[FeatureCross]()
-    while len(chosen) < most and (gains := {pair: gain for pair in left if (gain := gain_of(pair)) > _LEAST_GAIN}):
-        chosen.append(best := max(gains, key=gains.__getitem__))
-        cells = cells_of(best)
-        residuals -= np.array([(np.bincount(cells, one) / np.bincount(cells).clip(1))[cells] for one in residuals])
-        left = [pair for pair in gains if pair != best and fits([*chosen, pair])]
+    strongest = np.sort(np.argsort(strengths, kind="stable")[::-1][:_MAX_CANDIDATES]).tolist()
+    candidates = []
+    for first, second in itertools.combinations(strongest, 2):
+        if categories[first].feature != categories[second].feature:
+            candidates.append((first, second))
+    chosen: list[FeatureCross] = []
+    while len(chosen) < max_crosses:
+        affordable = [cross for cross in candidates if _is_affordable(categories, [*chosen, cross], len(rows))]
+        gains = {cross: _gain(groups_of(cross), residuals) for cross in affordable}
+        candidates = [cross for cross, gain in gains.items() if gain > _MIN_GAIN]
+        if not candidates:
+            break
+        best = max(candidates, key=gains.__getitem__)
+        chosen.append(best)
+        candidates.remove(best)
+        residuals -= _group_means(groups_of(best), residuals)
     return tuple(chosen)
+
+
+def _group_means(groups: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """For each row, the mean residual of its group. `residuals` and the result have the shape (outputs, rows)."""
+    counts = np.bincount(groups).clip(1)
+    return np.array([(np.bincount(groups, output) / counts)[groups] for output in residuals])
+
+
+def _leave_one_out_means(groups: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """For each row, the shrunk mean residual of the other rows of its group, with the shape (outputs, rows)."""
+    divisors = np.bincount(groups)[groups] - 1 + _PRIOR_ROWS
+    return np.array([(np.bincount(groups, output)[groups] - output) / divisors for output in residuals])
+
+
+def _gain(groups: np.ndarray, residuals: np.ndarray) -> float:
+    """The share of the squared residuals that the rows' groups explain, or 0 if that is within chance."""
+    estimates = _leave_one_out_means(groups, residuals)
+    products = np.bincount(groups, (estimates * residuals).sum(axis=0))
+    if products.sum() <= _MIN_STANDARD_ERRORS * np.sqrt(np.square(products).sum()):
+        return 0.0
+    return products.sum() ** 2 / np.square(estimates).sum() / np.square(residuals).sum()
+
+
+def _is_affordable(categories: Sequence[CategoricalInput], crosses: Sequence[FeatureCross], sample_rows: int) -> bool:
+    """Whether the crosses add few enough embedding rows, and a float32 computes the last one's rows exactly."""
+    total_rows = embedding_row_count(categories, crosses)
+    first, second = (categories[index] for index in crosses[-1])
+    largest_value = _size(second) * (first.first_row + _size(first)) + total_rows
+    added_rows = total_rows - embedding_row_count(categories, ())
+    return largest_value < 2**24 and added_rows <= min(_MAX_CROSS_ROWS, sample_rows / _MIN_SAMPLE_ROWS_PER_CROSS_ROW)

@@ -1,4 +1,4 @@
-"""The ensemble whose members share no weight, so that each can leave out other rows and be judged on them."""
+"""The ensemble whose members share no weight, so that each can leave out other rows and be scored on them."""
 
 import math
 from typing import Any
@@ -33,7 +33,9 @@ def own_members(
         parts.append(layers.Reshape((count, -1), name="member_flatten_binned")(binned(given["steps"])))
     if cells is not None:
         penalty, size = keras.regularizers.L2(_EMBEDDING_PENALTY / design.rows / count), options.embedding_size
-        embedded = layers.Embedding(design.cells, count * size, "zeros", penalty, name="member_embedding")(cells)
+        embedded = layers.Embedding(design.embedding_rows, count * size, "zeros", penalty, name="member_embedding")(
+            cells
+        )
         given["embedded"] = layers.Reshape((cells.shape[1], count, size), name="member_split")(embedded)
         by_member = layers.Permute((2, 1, 3), name="member_categories")(given["embedded"])
         parts.append(layers.Reshape((count, -1), name="member_flatten_categories")(by_member))

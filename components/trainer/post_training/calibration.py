@@ -1,4 +1,4 @@
-"""Fits, on held-out rows, how far to trust the network and the trees, so that the probabilities come out honest."""
+"""Fits on held-out rows how to weigh the network against the trees, so that the probabilities are calibrated."""
 
 from dataclasses import dataclass, replace
 
@@ -9,9 +9,13 @@ from ...formats.preprocessing import DecisionRule, FittedLabel
 from ...metrics.scores import perfect_outputs
 
 # Added to a probability before its logarithm. Near 1, a float32 is too coarse for anything smaller.
-FLOOR = 3e-5
-_PRIOR = 2.0  # How firmly the shares are held to where they would be with no rows, in units of log-likelihood.
-_PRIOR_ROWS = 30  # The same for a regression.
+PROBABILITY_FLOOR = 3e-5
+_PRIOR_STRENGTH = 2.0  # How firmly a blend is held to what it would be with no rows, in units of log-likelihood.
+# Rare positives have logits far from 0, so a slope needs an offset to go with it, and that offset is held loosely.
+_BINARY_OFFSET_STRENGTH = 0.05
+_PRIOR_ROWS = 30  # A regression's blend is held to equal shares as if by so many rows.
+_MIN_NETWORK_SHARE = 0.02  # The network keeps a part in a classifier's blend.
+_CHANCE_ERRORS = 3.5  # A class's count within so many standard errors of training's share is put down to chance.
 
 
 @dataclass(frozen=True)
@@ -22,44 +26,60 @@ class Blend:
     trees: float
     offsets: np.ndarray
 
-    def outputs(self, label: FittedLabel, outputs: np.ndarray, trees: np.ndarray | None = None) -> np.ndarray:
-        """Takes the network's outputs, and the trees' sums."""
-        summed = self.network * _evidence(label, outputs) + self.offsets + (0 if trees is None else self.trees * trees)
-        return _linked(label, summed)
+    def outputs(self, label: FittedLabel, outputs: np.ndarray, tree_sums: np.ndarray | None = None) -> np.ndarray:
+        """The blended z-scores or probabilities, from the network's `outputs` and the trees' z-scores or logits."""
+        blended = self.network * _as_logits(label, outputs) + self.offsets
+        if tree_sums is not None:
+            blended = blended + self.trees * tree_sums
+        return _from_logits(label, blended)
 
     def uncalibrated(self) -> "Blend":
-        """A plain mean of the two, in the same proportion."""
+        """A plain weighted mean of the network and the trees, in the same proportion."""
         total = self.network + self.trees
         return Blend(self.network / total, self.trees / total, np.zeros_like(self.offsets))
 
-    def for_their_mean(self, label: FittedLabel, by_member: np.ndarray) -> "Blend":
-        """From one that fits single members. Undoing class weights is convex, so their mean would come out too low.
+    def for_member_mean(self, label: FittedLabel, by_member: np.ndarray) -> "Blend":
+        """Shifts a blend that was fitted to single members, so that it gives their mean the same mean probability.
 
-        `by_member` has the shape (rows, members, 1).
+        Undoing class weights is convex, so the mean would come out too low. `by_member` is (rows, members, 1).
         """
-        wanted, mean = self.outputs(label, by_member).mean(), by_member.mean(axis=1)
+        wanted = self.outputs(label, by_member).mean()
+        member_mean = by_member.mean(axis=1)
 
-        def moved(step: float) -> Blend:
-            return replace(self, offsets=self.offsets + step)
+        def shifted(shift: float) -> Blend:
+            return replace(self, offsets=self.offsets + shift)
 
-        return moved(optimize.brentq(lambda step: moved(step).outputs(label, mean).mean() - wanted, -40, 40))
+        def excess(shift: float) -> float:
+            return shifted(shift).outputs(label, member_mean).mean() - wanted
+
+        return shifted(optimize.brentq(excess, -40, 40))
 
     def keeping_answers(self, label: FittedLabel, positive: int) -> DecisionRule:
-        """The decision that answers the class which the network alone finds likeliest."""
+        """The rule that predicts, from the blended probabilities, the class that the network alone finds likeliest."""
         if label.task == "multi-class":
             return DecisionRule(factors=np.exp(self.offsets.min() - self.offsets).tolist())
-        return DecisionRule(positive, float(special.expit(self.offsets[0] if positive else -self.offsets[0])))
+        offset = self.offsets[0]
+        if positive == 0:
+            offset = -offset
+        return DecisionRule(positive, float(special.expit(offset)))
 
 
-def _evidence(label: FittedLabel, outputs: np.ndarray) -> np.ndarray:
+def _as_logits(label: FittedLabel, outputs: np.ndarray) -> np.ndarray:
+    """A classifier's probabilities as float64 logits. A regression's z-scores stay what they are."""
     outputs = outputs.astype(np.float64)
     if label.task == "binary":
-        return np.log(outputs + FLOOR) - np.log(1 + FLOOR - outputs)
-    return np.log(outputs + FLOOR) if label.classes else outputs
+        return np.log(outputs + PROBABILITY_FLOOR) - np.log(1 + PROBABILITY_FLOOR - outputs)
+    if label.task == "multi-class":
+        return np.log(outputs + PROBABILITY_FLOOR)
+    return outputs
 
 
-def _linked(label: FittedLabel, summed: np.ndarray) -> np.ndarray:
-    return special.expit(summed) if label.task == "binary" else special.softmax(summed, 1) if label.classes else summed
+def _from_logits(label: FittedLabel, logits: np.ndarray) -> np.ndarray:
+    if label.task == "binary":
+        return special.expit(logits)
+    if label.task == "multi-class":
+        return special.softmax(logits, 1)
+    return logits
 
 
 def fit_blend(
@@ -67,55 +87,91 @@ def fit_blend(
     targets: np.ndarray,
     outputs: np.ndarray,
     weights: np.ndarray,
-    trees: np.ndarray | None = None,
+    tree_sums: np.ndarray | None = None,
     class_weights: np.ndarray | None = None,
 ) -> Blend:
-    """The blend with the least loss on these rows. If they have one class, it only undoes the `class_weights`."""
+    """The blend with the least weighted loss on some held-out rows. If they have one class, it only undoes class weights.
+
+    `targets` has the label's z-scores or class indexes, `outputs` the network's z-scores or probabilities, and
+    `tree_sums` the trees' z-scores or logits. `class_weights` are those that the network was trained with.
+    """
     if label.classes:
-        return _fit_classes(label, targets, outputs, weights, trees, class_weights)
-    if trees is None:
+        return _fit_classifier_blend(label, targets, outputs, weights, tree_sums, class_weights)
+    if tree_sums is None:
         return Blend(1, 0, np.zeros(label.outputs))
-    gaps, rest = outputs - trees, targets - trees
-    apart, together = (float(weights @ (gaps * side).sum(axis=1)) for side in (gaps, rest))
-    pull = _PRIOR_ROWS * apart / len(targets) + 1e-12
-    share = float(np.clip((together + pull / 2) / (apart + pull), 0, 1))
+    # A ridge regression of what the trees leave over on how the network differs from them.
+    differences = outputs - tree_sums
+    residuals = targets - tree_sums
+    variance = float(weights @ (differences * differences).sum(axis=1))
+    covariance = float(weights @ (differences * residuals).sum(axis=1))
+    prior = _PRIOR_ROWS * variance / len(targets) + 1e-12
+    share = float(np.clip((covariance + prior / 2) / (variance + prior), 0, 1))
     return Blend(share, 1 - share, np.zeros(label.outputs))
 
 
-def _fit_classes(
+def _fit_classifier_blend(
     label: FittedLabel,
     targets: np.ndarray,
     outputs: np.ndarray,
     weights: np.ndarray,
-    trees: np.ndarray | None,
+    tree_sums: np.ndarray | None,
     class_weights: np.ndarray | None,
 ) -> Blend:
-    tilts = np.log(np.ones(len(label.classes)) if class_weights is None else class_weights.clip(1e-6))
-    tilt = tilts[1:] - tilts[0] if label.task == "binary" else tilts
-    sources = np.array([_evidence(label, outputs) - tilt, *([] if trees is None else [trees])])
-    truth, weights = perfect_outputs(label, targets), weights * _to_usual_shares(label, targets[:, 0].astype(int))
-    start = np.r_[np.full(len(sources), 1 / len(sources)), np.zeros(label.outputs)]
-    # Rare positives have logits far from 0, so that a slope needs an offset to go with it.
-    firmness = np.r_[np.full(len(sources), _PRIOR), np.full(label.outputs, 0.05 if label.task == "binary" else _PRIOR)]
+    """A penalized logistic regression on the logits. Its parameters are each source's share, and then the offsets."""
+    weight_shift = _class_weight_shift(label, class_weights)
+    source_logits = [_as_logits(label, outputs) - weight_shift]
+    bounds: list[tuple[float | None, None]] = [(_MIN_NETWORK_SHARE, None)]
+    if tree_sums is not None:
+        source_logits.append(tree_sums)
+        bounds.append((0, None))
+    bounds += [(None, None)] * label.outputs
+    sources = np.array(source_logits)
+    count = len(sources)
+    truth = perfect_outputs(label, targets)
+    weights = weights * _class_share_corrections(label, targets[:, 0].astype(int))
+    prior = np.r_[np.full(count, 1 / count), np.zeros(label.outputs)]
+    strengths = np.full(len(prior), _PRIOR_STRENGTH)
+    if label.task == "binary":
+        strengths[count:] = _BINARY_OFFSET_STRENGTH
 
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = np.tensordot(values[: len(sources)], sources, 1) + values[len(sources) :]
-        totals = np.logaddexp(0, logits[:, 0]) if label.task == "binary" else special.logsumexp(logits, axis=1)
-        slopes, gaps = (_linked(label, logits) - truth) * weights[:, None], values - start
-        gradient = np.r_[np.tensordot(sources, slopes, 2), slopes.sum(axis=0)] + 2 * firmness * gaps
-        return float(weights @ (totals - (logits * truth).sum(axis=1)) + firmness @ gaps**2), gradient
+    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = np.tensordot(parameters[:count], sources, 1) + parameters[count:]
+        if label.task == "binary":
+            normalizers = np.logaddexp(0, logits[:, 0])
+        else:
+            normalizers = special.logsumexp(logits, axis=1)
+        errors = (_from_logits(label, logits) - truth) * weights[:, None]
+        deviations = parameters - prior
+        loss = weights @ (normalizers - (logits * truth).sum(axis=1)) + strengths @ deviations**2
+        gradient = np.r_[np.tensordot(sources, errors, 2), errors.sum(axis=0)] + 2 * strengths * deviations
+        return float(loss), gradient
 
-    bounds = [(0.02, None), (0, None)][: len(sources)] + [(None, None)] * label.outputs
-    # Rows that are all of one class would only push the others' probability toward 0.
-    found = optimize.minimize(loss, start, jac=True, bounds=bounds).x if len(np.unique(targets[:, 0])) > 1 else start
-    return Blend(float(found[0]), 0.0 if trees is None else float(found[1]), found[len(sources) :] - found[0] * tilt)
+    parameters = prior
+    if len(np.unique(targets[:, 0])) > 1:  # Rows of one class would only push the others' probability toward 0.
+        parameters = optimize.minimize(loss_and_gradient, prior, jac=True, bounds=bounds).x
+    tree_share = 0.0
+    if tree_sums is not None:
+        tree_share = float(parameters[1])
+    return Blend(float(parameters[0]), tree_share, parameters[count:] - parameters[0] * weight_shift)
 
 
-def _to_usual_shares(label: FittedLabel, classes: np.ndarray) -> np.ndarray:
-    """Row weights that undo the luck of drawing a few more or fewer of a class than the training rows have.
+def _class_weight_shift(label: FittedLabel, class_weights: np.ndarray | None) -> np.ndarray:
+    """What training with these class weights adds to each of the network's logits."""
+    if class_weights is None:
+        return np.zeros(label.outputs)
+    log_weights = np.log(class_weights.clip(1e-6))
+    if label.task == "binary":
+        return log_weights[1:] - log_weights[0]
+    return log_weights
 
-    A difference beyond luck is real, as in a later period, and is left.
+
+def _class_share_corrections(label: FittedLabel, classes: np.ndarray) -> np.ndarray:
+    """Row weights that undo the chance of drawing a few more or fewer of a class than the training rows have.
+
+    A difference beyond chance is real, as in a later period, and then all weights are 1.
     """
-    counts, usual = np.bincount(classes, minlength=len(label.classes)), np.array(label.shares or 0) * len(classes)
-    is_luck = np.abs(counts - usual) <= 3.5 * np.sqrt(usual) + 1
-    return (usual / counts.clip(1))[classes] if is_luck.all() else np.ones(len(classes))
+    counts = np.bincount(classes, minlength=len(label.classes))
+    expected = np.array(label.shares or 0) * len(classes)
+    if (np.abs(counts - expected) <= _CHANCE_ERRORS * np.sqrt(expected) + 1).all():
+        return (expected / counts.clip(1))[classes]
+    return np.ones(len(classes))

@@ -1,156 +1,189 @@
-"""Finds held-out rows that equal a training row in every model input, and says so if they flatter the score.
+"""Finds held-out rows that equal a training row in every model input, and says so if they inflate the score.
 
 Rows of a few categories coincide by chance. How often is measured by shuffling each column of the held-out rows.
 """
 
-import functools
-from collections import defaultdict
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...formats.preprocessing import Preprocessing
+from ...inference.shapley import NetworkInputs
 from ...metrics.headline import main_metric
 from ...metrics.scores import compute_metrics, row_errors
-from ...records.kernels import readonly_view
-from ...system.private.numba_parts import kernel
 from ...system.wording import format_list
+from ..training.row_hashes import row_hashes
 
-Inputs = dict[str, np.ndarray]
-Batches = Iterable[tuple[Inputs, np.ndarray]]
-_MOST_ROWS, _MOST_VALUES, _LEAST_OTHERS = 20_000, 3_000_000, 30
-_TABLE_BITS = 22
+Batches = Iterable[tuple[NetworkInputs, np.ndarray]]  # Each batch's inputs and targets.
 
-
-@kernel
-def _add_products(words: np.ndarray, salts: np.ndarray, total: np.ndarray) -> None:
-    for row in range(len(words)):
-        own = total[row]
-        for at in range(len(salts)):
-            own += words[row, at] * salts[at]
-        total[row] = own
-
-
-@functools.cache
-def _salts(seed: int, count: int) -> np.ndarray:
-    return np.random.RandomState(seed).randint(2**63, size=count, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
-
-
-def row_hashes(*matrices: np.ndarray) -> np.ndarray:
-    """One for each row of matrices of 32-bit values."""
-    total = np.zeros(len(matrices[0]), np.uint64)
-    for at, matrix in enumerate(matrices):
-        words = readonly_view(np.ascontiguousarray(matrix), np.uint32).reshape(matrix.shape)
-        _add_products(words, _salts(at, matrix.shape[1]), total)
-    return total
-
-
-class _Counts:
-    """How often each of some hashes occurs among those that are added."""
-
-    def __init__(self, wanted: np.ndarray) -> None:
-        self._keys, self._places = np.unique(wanted, return_inverse=True)
-        self._counts, self._may_be = np.zeros(len(self._keys), np.int64), np.zeros(1 << _TABLE_BITS, bool)
-        self._may_be[self._keys >> np.uint64(64 - _TABLE_BITS)] = True
-
-    def add(self, hashes: np.ndarray) -> None:
-        hashes = hashes[self._may_be[hashes >> np.uint64(64 - _TABLE_BITS)]]
-        places = np.searchsorted(self._keys, hashes).clip(max=len(self._keys) - 1)
-        np.add.at(self._counts, places[self._keys[places] == hashes], 1)
-
-    @property
-    def counts(self) -> np.ndarray:
-        return self._counts[self._places]
+# The held-out sample is kept in memory. Wide rows make it smaller, down to the minimum.
+_MAX_SAMPLE_ROWS = 20_000
+_MAX_SAMPLE_VALUES = 3_000_000
+_MIN_SAMPLE_ROWS = 200
+_MIN_DUPLICATE_SHARE = 0.02  # Of the held-out rows, beyond those that chance explains.
+_MIN_STANDARD_ERRORS = 3  # For the excess of duplicates, and for the difference in their error.
+_MIN_ERROR_RATIO = 1.05  # Of the other rows' mean error to that of all rows.
+_MIN_OTHER_ROWS = 30  # Fewer rows without a duplicate give no score to compare with.
+_PREDICTED_ROWS = 4096  # At once.
+_FILTER_BITS = 22  # The first bits of a hash index a table, which rules out most training rows without a search.
 
 
 @dataclass(frozen=True)
-class _Twins:
+class _DuplicateCounts:
     """For each held-out row, counts of training rows."""
 
-    equal: np.ndarray
-    with_label: np.ndarray  # Those that have its labels too.
-    by_chance: np.ndarray  # Those that equal it once each column is shuffled.
+    same_inputs: np.ndarray
+    same_inputs_and_labels: np.ndarray
+    by_chance: np.ndarray  # Those with its inputs, once each column of the held-out rows is shuffled.
 
 
-def _count_twins(inputs: Inputs, labels: np.ndarray, train: Batches, fitted: Preprocessing) -> _Twins:
-    random, shuffled = np.random.RandomState(0), {kind: matrix.copy() for kind, matrix in inputs.items()}
-    orders = defaultdict[tuple[str, int], np.ndarray](lambda: random.permutation(len(labels)))
-    for feature, element, kind, own in fitted.places:  # What comes from one cell stays together.
-        shuffled[kind][:, own] = inputs[kind][:, own][orders[feature, element * (feature not in fitted.lists)]]
-    keys, kinds = row_hashes(*inputs.values()), list(inputs)
-    equal, with_label = (
-        _Counts(np.r_[keys, row_hashes(*shuffled.values())]),
-        _Counts(keys * np.uint64(3) + row_hashes(labels)),
-    )
-    for batch, targets in train:
-        equal.add(hashes := row_hashes(*(batch[kind] for kind in kinds)))
-        with_label.add(hashes * np.uint64(3) + row_hashes(targets[:, : labels.shape[1]]))
-    return _Twins(equal.counts[: len(keys)], with_label.counts, equal.counts[len(keys) :])
+class _HashCounter:
+    """Counts how often each of the `wanted` hashes occurs among those that are added."""
+
+    def __init__(self, wanted: np.ndarray) -> None:
+        self._keys, self._key_indexes = np.unique(wanted, return_inverse=True)
+        self._counts = np.zeros(len(self._keys), np.int64)
+        self._filter = np.zeros(1 << _FILTER_BITS, bool)
+        self._filter[self._keys >> np.uint64(64 - _FILTER_BITS)] = True
+
+    def add(self, hashes: np.ndarray) -> None:
+        hashes = hashes[self._filter[hashes >> np.uint64(64 - _FILTER_BITS)]]
+        indexes = np.searchsorted(self._keys, hashes).clip(max=len(self._keys) - 1)
+        np.add.at(self._counts, indexes[self._keys[indexes] == hashes], 1)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """In the order of `wanted`."""
+        return self._counts[self._key_indexes]
 
 
 def find_duplicate_leakage(
     split: str,
-    rows: int,
+    split_rows: int,
     held_out: Batches,
     train: Batches,
-    predict: Callable[[Inputs], np.ndarray],
+    predict: Callable[[NetworkInputs], np.ndarray],
     fitted: Preprocessing,
 ) -> str:
-    """A warning, or nothing. It looks at an even sample of the split's `rows`, and at every training row."""
-    stride = -(-rows // min(_MOST_ROWS, max(200, _MOST_VALUES // sum(fitted.widths))))
-    parts = [
-        ({kind: one[::stride].copy() for kind, one in batch.items()}, targets[::stride].copy())
-        for batch, targets in held_out
-    ]
-    inputs = {kind: np.concatenate([batch[kind] for batch, _ in parts]) for kind in parts[0][0]}
-    labels = np.concatenate([targets for _, targets in parts])[:, : sum(label.feature.size for label in fitted.labels)]
-    twins = _count_twins(inputs, labels, train, fitted)
-    is_copy, by_chance = twins.equal > 0, np.count_nonzero(twins.by_chance)
-    noise = np.sqrt(2 * (by_chance + 1) * (1 - by_chance / (len(labels) + 1)))
-    if is_copy.sum() - by_chance < max(3 * noise, 0.02 * len(labels)):
+    """A message if more `held_out` rows duplicate a `train` row than by chance, and that inflates the score. Else empty.
+
+    It looks at an even sample of the split's rows, and at every training row.
+    """
+    sample_rows = min(_MAX_SAMPLE_ROWS, max(_MIN_SAMPLE_ROWS, _MAX_SAMPLE_VALUES // sum(fitted.widths)))
+    stride = math.ceil(split_rows / sample_rows)
+    inputs, targets = _every_nth_row(held_out, stride)
+    labels = targets[:, : sum(label.feature.size for label in fitted.labels)]  # Without the sample weight.
+    counts = _count_duplicates(inputs, labels, train, fitted)
+    duplicates = np.count_nonzero(counts.same_inputs)
+    by_chance = np.count_nonzero(counts.by_chance)
+    standard_error = np.sqrt(2 * (by_chance + 1) * (1 - by_chance / (len(labels) + 1)))
+    if duplicates - by_chance < max(_MIN_STANDARD_ERRORS * standard_error, _MIN_DUPLICATE_SHARE * len(labels)):
         return ""
 
-    batches = ({kind: one[at : at + 4096] for kind, one in inputs.items()} for at in range(0, len(labels), 4096))
-    outputs = np.concatenate(list(map(predict, batches)))
+    outputs = []
+    for start in range(0, len(labels), _PREDICTED_ROWS):
+        outputs.append(predict({name: matrix[start : start + _PREDICTED_ROWS] for name, matrix in inputs.items()}))
+    effect = _describe_effect(counts, labels, np.concatenate(outputs), fitted)
+    if not effect:
+        return ""
+    if stride > 1:
+        split = f"sampled {split}"
+    return (
+        f"{duplicates:,} of {len(labels):,} {split} rows equal a training row in every model input, "
+        f"where chance explains {by_chance:,}: {effect}. {_remedy(fitted)}"
+    )
+
+
+def _every_nth_row(batches: Batches, stride: int) -> tuple[NetworkInputs, np.ndarray]:
+    input_parts = []
+    target_parts = []
+    for inputs, targets in batches:  # The copies let each whole batch be freed.
+        input_parts.append({name: matrix[::stride].copy() for name, matrix in inputs.items()})
+        target_parts.append(targets[::stride].copy())
+    inputs = {name: np.concatenate([part[name] for part in input_parts]) for name in input_parts[0]}
+    return inputs, np.concatenate(target_parts)
+
+
+def _shuffle_columns(inputs: NetworkInputs, row_count: int, fitted: Preprocessing) -> NetworkInputs:
+    """Puts each column in its own random order. The model inputs that come from one cell stay together."""
+    random = np.random.RandomState(0)
+    shuffled = {name: matrix.copy() for name, matrix in inputs.items()}
+    orders = {}
+    for feature, element, input_name, columns in fitted.places:
+        if feature in fitted.lists:  # All of a list's numbers come from one cell.
+            element = 0
+        if (feature, element) not in orders:
+            orders[feature, element] = random.permutation(row_count)
+        shuffled[input_name][:, columns] = inputs[input_name][:, columns][orders[feature, element]]
+    return shuffled
+
+
+def _count_duplicates(
+    inputs: NetworkInputs, labels: np.ndarray, train: Batches, fitted: Preprocessing
+) -> _DuplicateCounts:
+    hashes = row_hashes(*inputs.values())
+    shuffled_hashes = row_hashes(*_shuffle_columns(inputs, len(labels), fitted).values())
+    input_counter = _HashCounter(np.r_[hashes, shuffled_hashes])
+    labelled_counter = _HashCounter(_with_labels(hashes, labels))
+    for batch, targets in train:
+        train_hashes = row_hashes(*(batch[name] for name in inputs))
+        input_counter.add(train_hashes)
+        labelled_counter.add(_with_labels(train_hashes, targets[:, : labels.shape[1]]))
+    same_inputs, by_chance = np.split(input_counter.counts, 2)
+    return _DuplicateCounts(same_inputs, labelled_counter.counts, by_chance)
+
+
+def _with_labels(input_hashes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return input_hashes * np.uint64(3) + row_hashes(labels)
+
+
+def _describe_effect(counts: _DuplicateCounts, labels: np.ndarray, outputs: np.ndarray, fitted: Preprocessing) -> str:
+    """How the duplicates change the main metric, or empty if they do not clearly improve it."""
     overall = compute_metrics(fitted.labels, labels, outputs)
-    name = main_metric(overall)
-    if name not in overall:
+    metric = main_metric(overall)
+    if metric not in overall:
         return ""
-    if (~is_copy).sum() >= _LEAST_OTHERS:
-        others = compute_metrics(fitted.labels, labels[~is_copy], outputs[~is_copy])
-        if not _is_clearly_worse(row_errors(fitted.labels, labels, outputs), ~is_copy):
+    is_other = counts.same_inputs == 0
+    if is_other.sum() < _MIN_OTHER_ROWS:
+        if not _share_their_labels(counts, labels):
             return ""
-        name = name if name in others else "loss"
-        effect = f"the {name} is {overall[name]:.4g} with them, and {others[name]:.4g} on the other rows"
-    elif _have_same_labels(twins, labels):
-        effect = f"too few others are left to score, so the {name} of {overall[name]:.4g} may be from memory alone"
-    else:
+        return f"too few others are left to score, so the {metric} of {overall[metric]:.4g} may be from memory alone"
+    if not _are_clearly_worse(row_errors(fitted.labels, labels, outputs), is_other):
         return ""
-    count = f"{is_copy.sum():,} of {len(labels):,} {'sampled ' * (stride > 1)}{split} rows"
-    found = f"{count} equal a training row in every model input, where chance explains {by_chance:,}"
-    return f"{found}: {effect}. {_remedy(fitted)}"
+    others = compute_metrics(fitted.labels, labels[is_other], outputs[is_other])
+    if metric not in others:
+        metric = "loss"
+    return f"the {metric} is {overall[metric]:.4g} with them, and {others[metric]:.4g} on the other rows"
 
 
-def _is_clearly_worse(errors: np.ndarray, is_other: np.ndarray) -> bool:
-    """Whether the other rows' error is 5% above that of all, and three standard errors above that of the copies."""
-    others, copies = errors[is_other], errors[~is_other]
-    noise = np.sqrt(others.var() / len(others) + copies.var() / len(copies))
-    return bool(others.mean() > 1.05 * errors.mean() and others.mean() - copies.mean() > 3 * noise)
+def _are_clearly_worse(errors: np.ndarray, is_other: np.ndarray) -> bool:
+    """Whether the other rows' mean error is well above that of all rows, and beyond chance above the duplicates'."""
+    others = errors[is_other]
+    duplicates = errors[~is_other]
+    standard_error = np.sqrt(others.var() / len(others) + duplicates.var() / len(duplicates))
+    is_large = others.mean() > _MIN_ERROR_RATIO * errors.mean()
+    return bool(is_large and others.mean() - duplicates.mean() > _MIN_STANDARD_ERRORS * standard_error)
 
 
-def _have_same_labels(twins: _Twins, labels: np.ndarray) -> bool:
-    """Copies of a row share its labels. Rows that only share a shop and its traits do not."""
-    is_copy, shares = twins.equal > 0, np.unique(labels, axis=0, return_counts=True)[1] / len(labels)
-    return bool(np.mean(1 - twins.with_label[is_copy] / twins.equal[is_copy]) < 0.1 * (1 - np.sum(shares**2)))
+def _share_their_labels(counts: _DuplicateCounts, labels: np.ndarray) -> bool:
+    """Whether duplicates differ in their labels under a tenth as often as two random rows do.
+
+    Copies of a row share its labels. Rows that only share a shop and its traits do not.
+    """
+    is_duplicate = counts.same_inputs > 0
+    disagreement = np.mean(1 - counts.same_inputs_and_labels[is_duplicate] / counts.same_inputs[is_duplicate])
+    label_shares = np.unique(labels, axis=0, return_counts=True)[1] / len(labels)
+    return bool(disagreement < 0.1 * (1 - np.sum(label_shares**2)))
 
 
 def _remedy(fitted: Preprocessing) -> str:
-    known = {
-        *fitted.used,
-        *(name for one in fitted.features for name in one.columns),
-        *(one.feature.name for one in fitted.labels),
-    }
-    unused = [] if fitted.is_custom else [column.name for column in fitted.spellings if column.name not in known]
-    dropping = f", or add what tells them apart to data.drop: {format_list(map(repr, unused), 3)}" if unused else ""
-    return f"Keep such rows in one split by listing their columns in split.key{dropping}."
+    remedy = "Keep such rows in one split by listing their columns in split.key"
+    read = {*fitted.used, *(label.feature.name for label in fitted.labels)}
+    for feature in fitted.features:
+        read.update(feature.columns)
+    unread = [column.name for column in fitted.spellings if column.name not in read]
+    if fitted.is_custom or not unread:
+        return f"{remedy}."
+    return f"{remedy}, or add what tells them apart to data.drop: {format_list(map(repr, unread), 3)}."

@@ -4,93 +4,146 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...formats.preprocessing import DecisionRule, FittedLabel
+from ...formats.preprocessing import FittedLabel
+from ...metrics.decisions import DecisionOptions
 from ...metrics.scores import perfect_outputs, split_by_label
 from ...system import events
-from ..boosting.forest import BoostingTable, Forest, boost
+from ..boosting.binning import BoostingTable
+from ..boosting.forest import Forest, boost
 from ..design import TREE_FOLDS, is_calibrated, max_trees
 from ..networks.feature_crosses import cross_weights
 from ..session import TrainingSession
 from ..training.inputs import inputs_and_targets, sample_matrix
 from ..training.objective import class_weights
 from .calibration import Blend, fit_blend
-from .thresholds import with_thresholds
+from .thresholds import TargetsAndOutputs, with_thresholds
 
-_MOST_SAMPLED_VALUES, _LEAST_HELD_OUT, _LEAST_SHARE = 4e7, 20, 0.03
+_MAX_BOOSTED_VALUES = 4e7  # Of the training rows that the trees hold in memory.
+_MIN_HELD_OUT_ROWS = 20  # With fewer, no trees are grown: those rows choose their number and their share.
+_MIN_TREE_SHARE = 0.03  # Trees with a smaller share of the blend are dropped.
 
 
 @dataclass(frozen=True)
 class PostTraining:
-    labels: list[FittedLabel]  # With their decisions.
-    blends: list[Blend | None]
+    """What `add_final_layers` adds to the trained network."""
+
+    labels: list[FittedLabel]  # With their decision rules.
+    blends: list[Blend | None]  # For each label. None leaves the network's outputs as they are.
     forest: Forest | None = None
-    answers: tuple[np.ndarray, np.ndarray] | None = None  # The held-out rows' targets, and the finished outputs.
+    held_out: TargetsAndOutputs | None = None  # The held-out rows' targets, and the blended outputs.
 
 
 def fit_post_training(session: TrainingSession) -> PostTraining:
-    design, options, labels = session.design, session.options, session.fitted.labels
-    trees = max_trees(design, session.shape, session.model_options, options)
-    calibrates = is_calibrated(design, session.model_options, options) and any(label.classes for label in labels)
-    if not (trees or calibrates or design.folds or session.deciding.decision):
-        return PostTraining(session.assessor.labels, [None] * len(labels))
+    """Grows the trees, blends them with the trained network, calibrates the result, and chooses the thresholds."""
+    hyperparameters = session.hyperparameters
+    labels = session.fitted.labels
+    tree_limit = max_trees(hyperparameters, session.input_spec, session.model_options, session.options)
+    has_classes = any(label.classes for label in labels)
+    calibrates = has_classes and is_calibrated(hyperparameters, session.model_options, session.options)
+    if not (tree_limit or calibrates or hyperparameters.folds or session.decision_options.decision):
+        return PostTraining(session.scorer.labels, [None] * len(labels))
+
     matrix, outputs = session.held_out_rows()
     targets = matrix[:, sum(session.blocks.widths[:2]) : sum(session.blocks.widths)]
-    weights = targets[:, -1].astype(np.float64) if session.fitted.weight else np.ones(len(targets))
-    boosted = _boost(session, matrix, trees) if trees and len(matrix) >= _LEAST_HELD_OUT else None
-    forest, sums = boosted or (None, None)
-    blends, finished, decisions = list[Blend | None](), [], []
-    expected = session.as_held_out(labels) if calibrates else labels
-    for label, usual, pair, tilts in zip(
-        labels, expected, split_by_label(labels, targets, outputs), class_weights(labels, options), strict=True
-    ):
-        blend = fit_blend(usual, *pair, weights, sums, tilts) if forest else None
-        if blend and blend.trees < _LEAST_SHARE:
-            blend = forest = sums = None
-        if blend and label.classes and not calibrates:
-            blend = blend.uncalibrated()
-        if not blend and calibrates and label.classes:
-            blend = fit_blend(usual, *pair, weights, None, tilts)
-        finished.append(blend.outputs(label, pair[1], sums).astype(np.float32) if blend else pair[1])
-        if blend and tilts is not None and design.folds and label.task == "binary" and not labels[1:]:
-            blend = blend.for_their_mean(label, session.asker(inputs_and_targets(matrix, session.blocks)[0]))
+    weights = np.ones(len(targets))
+    if session.fitted.weight:
+        weights = targets[:, -1].astype(np.float64)
+    forest = None
+    tree_sums = None
+    if tree_limit and len(matrix) >= _MIN_HELD_OUT_ROWS:  # There is then only one label.
+        forest, tree_sums = _boost(session, matrix, tree_limit) or (None, None)
+
+    expected_labels = labels
+    if calibrates:
+        expected_labels = session.as_held_out(labels)
+    weights_by_class = class_weights(labels, session.options)
+    blends = []
+    blended_outputs = []
+    for index, (label_targets, label_outputs) in enumerate(split_by_label(labels, targets, outputs)):
+        rows = (label_targets, label_outputs)
+        blend = _choose_blend(expected_labels[index], rows, weights, tree_sums, weights_by_class[index], calibrates)
+        if not (blend and blend.trees):
+            forest = None
+            tree_sums = None
+        if blend:
+            label_outputs = blend.outputs(labels[index], label_outputs, tree_sums).astype(np.float32)
         blends.append(blend)
-        # Calibration has taken the class weights out of the probabilities. The decision takes them over.
-        is_tilted = blend and tilts is not None
-        decisions.append(
-            blend.keeping_answers(label, session.deciding.positive_class(label)) if blend and is_tilted else None
-        )
+        blended_outputs.append(label_outputs)
+
+    is_weighted_binary = len(labels) == 1 and labels[0].task == "binary" and weights_by_class[0] is not None
+    if blends[0] and is_weighted_binary and hyperparameters.folds:  # The blend was fitted to single members.
+        inputs, _ = inputs_and_targets(matrix, session.blocks)
+        blends[0] = blends[0].for_member_mean(labels[0], session.predictor(inputs))
     if forest and blends[0]:
         share = blends[0].trees / (blends[0].trees + blends[0].network)
         events.note(f"{len(forest.splits):,} boosted trees have a share of {share:.0%} in the answer.")
-    answers = targets, np.concatenate(finished, axis=1)
-    chosen = with_thresholds(labels, session.deciding, answers, is_final=True)
-    return PostTraining(
-        list(map(_with_decision, chosen, decisions, [session.deciding.decision] * len(labels))), blends, forest, answers
-    )
+
+    held_out = (targets, np.concatenate(blended_outputs, axis=1))
+    decided = with_thresholds(labels, session.decision_options, held_out, is_final=True)
+    for index, blend in enumerate(blends):
+        if blend and weights_by_class[index] is not None:
+            decided[index] = _with_class_weight_rule(decided[index], blend, session.decision_options)
+    return PostTraining(decided, blends, forest, held_out)
 
 
-def _with_decision(label: FittedLabel, by_weights: DecisionRule | None, asked: object) -> FittedLabel:
-    """`evaluate.decision` goes before the class weights."""
-    return replace(label, decision=by_weights) if by_weights and not (asked and label.task == "binary") else label
+def _choose_blend(
+    label: FittedLabel,
+    held_out: TargetsAndOutputs,
+    weights: np.ndarray,
+    tree_sums: np.ndarray | None,
+    weights_by_class: np.ndarray | None,
+    calibrates: bool,
+) -> Blend | None:
+    """A blend with the trees if they earn their share, else a calibration of the network alone if wanted, else None."""
+    if tree_sums is not None:
+        blend = fit_blend(label, *held_out, weights, tree_sums, weights_by_class)
+        if blend.trees >= _MIN_TREE_SHARE:
+            if label.classes and not calibrates:
+                return blend.uncalibrated()
+            return blend
+    if label.classes and calibrates:
+        return fit_blend(label, *held_out, weights, None, weights_by_class)
+    return None
 
 
-def _boost(session: TrainingSession, held_out: np.ndarray, most: int) -> tuple[Forest, np.ndarray] | None:
-    fitted, widths, design = session.fitted, session.blocks.widths, session.design
-    if design.folds:
-        matrix, folds = held_out, session.fold_keys % TREE_FOLDS
+def _with_class_weight_rule(label: FittedLabel, blend: Blend, decision_options: DecisionOptions) -> FittedLabel:
+    """Moves the class weights, which calibration took out of the probabilities, into the label's decision rule.
+
+    A threshold from `evaluate.decision` takes precedence.
+    """
+    if decision_options.decision and label.task == "binary":
+        return label
+    return replace(label, decision=blend.keeping_answers(label, decision_options.positive_class(label)))
+
+
+def _boost(session: TrainingSession, held_out: np.ndarray, tree_limit: int) -> tuple[Forest, np.ndarray] | None:
+    """The trees, and their z-scores or logits for the `held_out` rows, which are laid out as in a block."""
+    fitted = session.fitted
+    widths = session.blocks.widths
+    hyperparameters = session.hyperparameters
+    if hyperparameters.folds:
+        matrix = held_out
+        folds = session.fold_keys % TREE_FOLDS
     else:
-        train = sample_matrix(session.blocks, "train", int(_MOST_SAMPLED_VALUES / sum(widths))).numpy()
-        matrix, folds = np.r_[train, held_out], np.repeat([-1, 0], [len(train), len(held_out)])
-    kernel, bias = cross_weights(fitted.categories, design.pairs)
-    cells = (matrix[:, widths[0] : widths[0] + len(fitted.categories)] @ kernel + bias).astype(np.int32)
-    targets = perfect_outputs(fitted.label, matrix[:, sum(widths[:2]) : sum(widths[:3])])
-    weights = matrix[:, sum(widths) - 1] if fitted.weight else np.ones(len(matrix), np.float32)
+        train = sample_matrix(session.blocks, "train", int(_MAX_BOOSTED_VALUES / sum(widths))).numpy()
+        matrix = np.r_[train, held_out]
+        folds = np.repeat([-1, 0], [len(train), len(held_out)])
+
     numbers = matrix[:, : widths[0]]
-    starts = numbers @ design.anchor.kernel(widths[0]) if design.anchor else np.zeros_like(targets)
-    found = boost(
-        BoostingTable(numbers, cells, targets - starts, weights, fitted.label, design.cells),
-        folds,
-        most,
-        session.options.seed,
-    )
-    return found and (found[0], found[1] + starts[folds >= 0])
+    kernel, bias = cross_weights(fitted.categories, hyperparameters.crosses)
+    category_rows = (matrix[:, widths[0] : widths[0] + len(fitted.categories)] @ kernel + bias).astype(np.int32)
+    targets = perfect_outputs(fitted.label, matrix[:, sum(widths[:2]) : sum(widths[:3])])
+    weights = np.ones(len(matrix), np.float32)
+    if fitted.weight:
+        weights = matrix[:, sum(widths) - 1]
+    offsets = np.zeros_like(targets)
+    if hyperparameters.residual_offset:
+        offsets = numbers @ hyperparameters.residual_offset.kernel(widths[0])
+
+    residuals = targets - offsets
+    table = BoostingTable(numbers, category_rows, residuals, weights, fitted.label, hyperparameters.embedding_rows)
+    boosted = boost(table, folds, tree_limit, session.options.seed)
+    if not boosted:
+        return None
+    forest, tree_sums = boosted
+    return forest, tree_sums + offsets[folds >= 0]

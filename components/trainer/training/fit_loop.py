@@ -16,45 +16,65 @@ from ...system.errors import DivergedError
 from ..design import Hyperparameters
 from ..interruption import deferred_interrupts
 from ..options import TrainOptions
-from .objective import Loss, make_optimizer
+from .objective import RowLossFunction, make_optimizer
 
-_UNSHOWN = {f"eval_{name}" for name in ("mae", "rmse", "pr_auc", "precision", "recall", "f1", "calibration_error")}
+# An epoch's line on the screen leaves these out, unless one is monitored.
+_HIDDEN_METRICS = {
+    f"eval_{name}" for name in ("mae", "rmse", "pr_auc", "precision", "recall", "f1", "calibration_error")
+}
 
 
 def monitored_loss(metrics: Mapping[str, float], monitor: str, prefix: str = "") -> float:
-    """The monitored metric, so that lower is better."""
+    """The metric `prefix + monitor`, negated if need be so that lower is better. Infinity if it is absent."""
     value = metrics.get(prefix + monitor)
-    return math.inf if value is None else value if is_lower_better(monitor) else -value
+    if value is None:
+        return math.inf
+    if is_lower_better(monitor):
+        return value
+    return -value
 
 
 @dataclass
 class FitHistory:
-    epochs: list[dict[str, float]] = field(default_factory=list)
-    best_epoch: int = 0  # Whose weights the model ends with, counted from 1.
+    """The epochs trained so far, and the weights of the best."""
+
+    epochs: list[dict[str, float]] = field(default_factory=list)  # `loss`, and each eval metric as `eval_<name>`.
+    best_epoch: int = 0  # The one whose weights the model ends with, counted from 1.
     best_weights: list[np.ndarray] = field(default_factory=list)
     rows_per_second: float = 0.0
     was_interrupted: bool = False
 
     def has_stalled(self, patience: int, min_delta: float, monitor: str = "loss") -> bool:
-        best, waited = math.inf, 0
-        for loss in (monitored_loss(epoch, monitor, "eval_") for epoch in self.epochs if "eval_loss" in epoch):
+        """Whether `patience` epochs have passed since the eval metric last improved by over `min_delta`. Never with 0."""
+        best = math.inf
+        waited = 0
+        for metrics in self.epochs:
+            if "eval_loss" not in metrics:
+                continue
+            loss = monitored_loss(metrics, monitor, "eval_")
             # A metric that is not yet defined, as precision is while nothing is flagged, uses up no patience.
-            best, waited = (loss, 0) if loss < best - min_delta or best == math.inf else (best, waited + 1)
+            if loss < best - min_delta or best == math.inf:
+                best = loss
+                waited = 0
+            else:
+                waited += 1
         return 0 < patience <= waited
 
 
 @dataclass(frozen=True)
 class FitHooks:
-    start_epoch: Callable[[int], Any] = int
-    validate: Callable[[], dict[str, float]] = dict  # The eval split's metrics, `loss` among them.
-    end_epoch: Callable[[FitHistory], Any] = id
-    is_quiet: bool = False
+    """What the fit loop calls around each epoch. By default nothing happens, and there are no eval metrics."""
+
+    start_epoch: Callable[[int], Any] = lambda epoch: None  # It gets the epoch's index, from 0.
+    validate: Callable[[], dict[str, float]] = dict  # It gives the eval split's metrics, `loss` among them.
+    end_epoch: Callable[[FitHistory], Any] = lambda history: None
+    is_quiet: bool = False  # Whether to show no line for each epoch.
 
 
 class _RowLoss(keras.losses.Loss):
     """Keras would squeeze the arguments of a plain function to one rank, and so lose the axis of members."""
 
-    def __init__(self, function: Loss) -> None:
+    def __init__(self, function: RowLossFunction) -> None:
         super().__init__()
         self._function = function
 
@@ -64,101 +84,146 @@ class _RowLoss(keras.losses.Loss):
 
 def compile_model(
     model: keras.Model,
-    losses: Sequence[Loss],
-    design: Hyperparameters,
+    losses: Sequence[RowLossFunction],
+    hyperparameters: Hyperparameters,
     options: TrainOptions,
     xla: bool,
-    joined_steps: int = 64,
+    steps_per_execution: int = 64,
     served: keras.Model | None = None,
 ) -> None:
-    """The optimizer keeps its variables in the order of the `served` model's, with which it is saved."""
-    optimizer = make_optimizer(design, options)
+    """Compiles the `model` that trains, with a loss for each label, and builds its optimizer.
+
+    The optimizer keeps its variables in the order of the `served` model's, with which it is saved.
+    """
+    optimizer = make_optimizer(hyperparameters, options)
     if any(layer.compute_dtype == "float16" for layer in model.layers):
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
-    loss = list(map(_RowLoss, losses)) if losses[1:] else _RowLoss(losses[0])
-    model.compile(optimizer, loss, jit_compile=xla, steps_per_execution=joined_steps)
+    keras_losses: Any = [_RowLoss(loss) for loss in losses]
+    if len(keras_losses) == 1:
+        keras_losses = keras_losses[0]
+    model.compile(optimizer, keras_losses, jit_compile=xla, steps_per_execution=steps_per_execution)
     optimizer.build((served or model).trainable_variables)  # A step that has to make variables is traced twice.
 
 
-class _Overseer(keras.callbacks.Callback):
+class _EpochCallback(keras.callbacks.Callback):
+    """Reports progress, acts on Ctrl-C between steps, and adds each epoch to the `history`."""
+
     def __init__(
-        self, design: Hyperparameters, hooks: FitHooks, history: FitHistory, check: Callable[[], None], monitor: str
+        self,
+        hyperparameters: Hyperparameters,
+        hooks: FitHooks,
+        history: FitHistory,
+        check_interrupt: Callable[[], None],
+        monitor: str,
     ) -> None:
         super().__init__()
-        self._check_interrupt, self._monitor = check, monitor
-        self._design, self._hooks, self._history = design, hooks, history
-        self._timed_rows = self._timed_seconds = 0.0
+        self._hyperparameters = hyperparameters
+        self._hooks = hooks
+        self._history = history
+        self._check_interrupt = check_interrupt
+        self._monitor = monitor
+        self._timed_rows = 0
+        self._timed_seconds = 0.0
         self._is_traced = False
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._hooks.start_epoch(epoch)
-        self._epoch, self._done = epoch, 0
-        self._began = self._mark = time.perf_counter()
+        self._epoch = epoch
+        self._rows_done = 0
+        self._epoch_start = time.perf_counter()
+        self._last_batch_end = self._epoch_start
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._check_interrupt()
-        now, rows = time.perf_counter(), self._design.rows_in(self._epoch)
-        done = min(rows, (batch + 1) * self._design.batch_size)
+        now = time.perf_counter()
+        epoch_rows = self._hyperparameters.rows_in(self._epoch)
+        rows_done = min(epoch_rows, (batch + 1) * self._hyperparameters.batch_size)
         if self._is_traced:  # The first call traces and compiles the step.
-            self._timed_rows += done - self._done
-            self._timed_seconds += now - self._mark
-        self._done, self._mark, self._is_traced = max(done, self._done), now, True
-        events.emit(events.Progress(f"Epoch {self._epoch + 1}", done, rows, "rows"))
+            self._timed_rows += rows_done - self._rows_done
+            self._timed_seconds += now - self._last_batch_end
+        self._is_traced = True
+        self._rows_done = max(rows_done, self._rows_done)
+        self._last_batch_end = now
+        events.emit(events.Progress(f"Epoch {self._epoch + 1}", rows_done, epoch_rows, "rows"))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        design, history, loss = self._design, self._history, float(logs["loss"])
+        loss = float(logs["loss"])
         if not math.isfinite(loss):
             raise DivergedError(
                 f"The loss became {loss} in epoch {epoch + 1}. Lower train.learning_rate, or scale the features."
             )
-        rate = design.rows_in(epoch) / max(self._mark - self._began, 1e-9)
-        history.rows_per_second = self._timed_rows / self._timed_seconds if self._timed_rows else rate
+        history = self._history
+        epoch_rate = self._hyperparameters.rows_in(epoch) / max(self._last_batch_end - self._epoch_start, 1e-9)
+        history.rows_per_second = epoch_rate
+        if self._timed_rows:
+            history.rows_per_second = self._timed_rows / self._timed_seconds
+
         metrics = {"loss": loss} | {f"eval_{name}": value for name, value in self._hooks.validate().items()}
-        keeps_best = "eval_loss" in metrics and history.epochs and (design.patience or not design.steps)
-        own = monitored_loss(metrics, self._monitor, "eval_")
-        least = min((monitored_loss(one, self._monitor, "eval_") for one in history.epochs), default=math.inf)
-        is_best = not keeps_best or least == math.inf or own < least * (1 + design.slack * (own > 0))
-        best, weights = (epoch + 1, self.model.get_weights()) if is_best else (history.best_epoch, history.best_weights)
+        best = (history.best_epoch, history.best_weights)
+        if self._is_best(metrics):
+            best = (epoch + 1, self.model.get_weights())
         # One statement, so that Ctrl-C cannot come between its parts.
-        history.epochs, history.best_epoch, history.best_weights = [*history.epochs, metrics], best, weights
+        history.epochs, history.best_epoch, history.best_weights = [*history.epochs, metrics], *best
         self._hooks.end_epoch(history)
+
         if not self._hooks.is_quiet:
-            shown = {
-                name: value
-                for name, value in metrics.items()
-                if name not in _UNSHOWN or name == f"eval_{self._monitor}"
-            }
-            events.emit(events.EpochFinished(epoch + 1, design.epochs, shown, rate))
+            hidden = _HIDDEN_METRICS - {f"eval_{self._monitor}"}
+            shown = {name: value for name, value in metrics.items() if name not in hidden}
+            events.emit(events.EpochFinished(epoch + 1, self._hyperparameters.epochs, shown, epoch_rate))
+
+    def _is_best(self, metrics: dict[str, float]) -> bool:
+        """Whether the epoch with these metrics takes the best one's place. Without early stopping, the latest does."""
+        is_endless = not self._hyperparameters.steps
+        if "eval_loss" not in metrics or not (self._hyperparameters.patience or is_endless):
+            return True
+        earlier_losses = [monitored_loss(earlier, self._monitor, "eval_") for earlier in self._history.epochs]
+        limit = min(earlier_losses, default=math.inf)
+        if limit == math.inf:
+            return True
+        loss = monitored_loss(metrics, self._monitor, "eval_")
+        if loss > 0:  # A negated metric, such as the AUC, gets no slack.
+            limit *= 1 + self._hyperparameters.slack
+        return loss < limit
 
 
 def fit(
     model: keras.Model,
     train: Any,
-    design: Hyperparameters,
+    hyperparameters: Hyperparameters,
     options: TrainOptions,
     hooks: FitHooks = FitHooks(),
     history: FitHistory | None = None,
 ) -> FitHistory:
-    """Trains on `train`, which gives one epoch's batches each time it is read, after `start_epoch` is told which.
+    """Trains a compiled model, going on from `history` if there is one.
 
-    `train` may also be a pair of arrays in memory, inputs and labels. It goes on from `history`. Unless the patience is
-    0, the model ends with the weights of its best epoch. Ctrl-C ends endless training as if it had run its course.
+    `train` is a dataset that gives one epoch's batches each time it is read, after `hooks.start_epoch` is told which
+    epoch. It may also be a pair of arrays in memory, inputs and labels. Unless the patience is 0, the model ends with
+    the weights of its best epoch. Ctrl-C ends endless training as if it had run its course.
     """
     history = history or FitHistory()
-    last = min(design.epochs or sys.maxsize, options.stop_after_epochs or sys.maxsize)
-    data = {"x": train[0], "y": train[1], "batch_size": design.batch_size} if isinstance(train, tuple) else {"x": train}
+    last_epoch = min(hyperparameters.epochs or sys.maxsize, options.stop_after_epochs or sys.maxsize)
+    data = {"x": train}
+    if isinstance(train, tuple):
+        data = {"x": train[0], "y": train[1], "batch_size": hyperparameters.batch_size}
     try:
-        with deferred_interrupts() as check:
-            overseer = _Overseer(design, hooks, history, check, options.monitor)
-            while (done := len(history.epochs)) < last and not history.has_stalled(
-                design.patience, options.min_delta, options.monitor
-            ):
-                # Left to find the data's end, Keras would run half a step, which counts and decays the weights.
-                steps = design.steps_after(done + 1) - design.steps_after(done)
-                span = {"initial_epoch": done, "epochs": done + 1, "steps_per_epoch": steps}
-                model.fit(**data, **span, shuffle=False, verbose=0, callbacks=[overseer])
+        with deferred_interrupts() as check_interrupt:
+            callback = _EpochCallback(hyperparameters, hooks, history, check_interrupt, options.monitor)
+            for epoch in range(len(history.epochs), last_epoch):
+                if history.has_stalled(hyperparameters.patience, options.min_delta, options.monitor):
+                    break
+                model.fit(
+                    **data,
+                    initial_epoch=epoch,
+                    epochs=epoch + 1,
+                    # Left to find the data's end, Keras would run half a step, which counts and decays the weights.
+                    steps_per_epoch=hyperparameters.steps_after(epoch + 1) - hyperparameters.steps_after(epoch),
+                    shuffle=False,
+                    verbose=0,
+                    callbacks=[callback],
+                )
     except KeyboardInterrupt:
-        if design.steps or not history.epochs:
+        is_endless = not hyperparameters.steps
+        if not (is_endless and history.epochs):
             raise
         history.was_interrupted = True
     model.set_weights(history.best_weights)

@@ -3,47 +3,67 @@
 import numpy as np
 
 from ...formats.blocks import BlocksMetadata
-from ..post_training.duplicate_leakage import row_hashes
 from .inputs import whole_matrix
+from .row_hashes import row_hashes
 
-_MIXER, _RARE_CHANCE = np.uint64(0x9E3779B97F4A7C15), 0.05
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, as in Fibonacci hashing.
+_MAX_EXPECTED_BY_CHANCE = 0.05  # Equal rows count as copies if chance would give fewer such rows than this.
 
 
 def pooled_rows(blocks: BlocksMetadata, has_weight: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in random order, and for each a number that gives its fold, modulo the count of folds."""
+    """The train and eval rows in random order, and for each an integer that gives its fold, modulo the number of folds."""
     matrix = np.concatenate([whole_matrix(blocks, name) for name in ("train", "eval") if blocks.rows_in(name)])
-    inputs, end = sum(blocks.widths[:2]), sum(blocks.widths)
-    keys = fold_keys(matrix[:, :inputs], matrix[:, inputs : end - has_weight])
-    shuffled = np.argsort(keys, kind="stable")
-    return matrix[shuffled], (keys[shuffled] >> np.uint64(16)).astype(np.uint32).astype(np.int64)
+    labels_start = sum(blocks.widths[:2])
+    labels_end = sum(blocks.widths)
+    if has_weight:
+        labels_end -= 1
+    keys = fold_keys(matrix[:, :labels_start], matrix[:, labels_start:labels_end])
+    order = np.argsort(keys, kind="stable")
+    return matrix[order], (keys[order] >> np.uint64(16)).astype(np.uint32).astype(np.int64)
 
 
 def fold_keys(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """They follow from the table's values alone, so a model that starts from an earlier one leaves out the same rows.
+    """A pseudo-random uint64 for each row, from which its fold follows.
 
-    Copies of a row share a key, or a member would be judged on a row that it has learned. Rows that are equal by
-    chance, as with a few categories, get a key each: without them all, a member would not know their kind. Inputs
-    that come with several labels count as such a kind.
+    The keys depend on the table's values alone, so a model that starts from an earlier one leaves out the same rows.
+    Copies of a row share a key, or a member would be scored on a row that it has learned. Rows that are equal by
+    chance, as with a few categories, get a key each: a member that left them all out would never see such inputs.
+    Equal inputs that occur with several labels count as equal by chance.
     """
-    kinds, hashes = np.unique(row_hashes(inputs), return_inverse=True)[1], row_hashes(inputs, labels)
+    hashes = row_hashes(inputs, labels)
     order = np.argsort(hashes, kind="stable")
-    ordinals = np.empty(len(order), np.uint64)
-    ordinals[order] = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
-    repeats = np.flatnonzero(ordinals)
-    chance = np.full(len(repeats), float(len(inputs)))  # How many such rows luck would give.
-    for column in inputs.T:
-        if (chance >= _RARE_CHANCE).any():
-            _, places, counts = np.unique(column, return_inverse=True, return_counts=True)
-            chance *= counts[places[repeats]] / len(inputs)
-    has_several_labels = np.bincount(kinds, ordinals == 0)[kinds[repeats]] > 1
-    ordinals[repeats[(chance < _RARE_CHANCE) & ~has_several_labels]] = 0
-    keys = hashes + ordinals
+    occurrence = np.empty(len(order), np.uint64)  # 0 for the first of some equal rows, 1 for the second, and so on.
+    occurrence[order] = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
+    repeated = np.flatnonzero(occurrence)
+
+    _, input_groups = np.unique(row_hashes(inputs), return_inverse=True)
+    labels_per_group = np.bincount(input_groups, occurrence == 0)
+    has_one_label = labels_per_group[input_groups[repeated]] <= 1
+    is_copy = has_one_label & (_expected_by_chance(inputs, repeated) < _MAX_EXPECTED_BY_CHANCE)
+    occurrence[repeated[is_copy]] = 0
+
+    keys = hashes + occurrence
     for _ in range(2):
-        keys = (keys ^ keys >> np.uint64(32)) * _MIXER
+        keys = (keys ^ (keys >> np.uint64(32))) * _HASH_MULTIPLIER
     return keys
 
 
-def out_of_fold(by_member: np.ndarray, folds: np.ndarray, count: int) -> np.ndarray:
-    """Each row's mean answer among the members that left it out. `by_member` is (rows, members, outputs)."""
-    left_out = (np.arange(by_member.shape[1]) % count == folds[:, None])[:, :, None]
-    return ((by_member * left_out).sum(axis=1) / left_out.sum(axis=1)).astype(np.float32)
+def _expected_by_chance(inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each of the `rows`, how many would have its inputs if the columns were independent.
+
+    It stops early, with upper bounds, once all are below `_MAX_EXPECTED_BY_CHANCE`.
+    """
+    expected = np.full(len(rows), float(len(inputs)))
+    for column in inputs.T:
+        if (expected < _MAX_EXPECTED_BY_CHANCE).all():
+            break
+        _, value_indexes, counts = np.unique(column, return_inverse=True, return_counts=True)
+        expected *= counts[value_indexes[rows]] / len(inputs)
+    return expected
+
+
+def out_of_fold(by_member: np.ndarray, folds: np.ndarray, fold_count: int) -> np.ndarray:
+    """Each row's mean output among the members that left its fold out. `by_member` is (rows, members, outputs)."""
+    member_folds = np.arange(by_member.shape[1]) % fold_count
+    is_left_out = (member_folds == folds[:, None])[:, :, None]
+    return (np.where(is_left_out, by_member, 0).sum(axis=1) / is_left_out.sum(axis=1)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Scores a model's answers for held-out rows: after each epoch, and at the end."""
+"""Predicts and scores held-out rows: after each epoch, and at the end."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,149 +10,181 @@ import tensorflow as tf
 from ...formats.evaluation import Metrics
 from ...formats.preprocessing import FittedLabel, Preprocessing
 from ...formats.trainer_scores import ScoreChecksums
-from ...metrics.decisions import DecisionOptions
-from ...metrics.headline import METRICS_BY_TASK, is_built_in
-from ...metrics.registry import keras_direction
+from ...metrics.decisions import DEFAULT_THRESHOLD, DecisionOptions
+from ...metrics.registry import METRICS_BY_TASK, base_name, is_built_in, keras_direction, unknown_metric_error
 from ...metrics.scores import Scores, combine_label_metrics, split_by_label
 from ...preprocessing.floors import clip_negative_outputs
 from ...system.errors import ConfigError
-from ...system.wording import format_list
 from ..networks import keras_names
 from ..networks.final_layers import TREE_SPLITS
-from ..options import TrainOptions
+from ..options import KerasConfig, TrainOptions
 from ..post_training.thresholds import TargetsAndOutputs, with_thresholds
 from .objective import row_loss_functions
 
-_ROWS_AT_ONCE, _TREE_ROWS = 1 << 16, 128
-_USUAL = {"regression": ("rmse", "mae", "r2"), "binary": ("accuracy", "auc"), "multi-class": ("accuracy",)}
-
-
-def _in_parts(model: keras.Model, inputs: dict[str, Any]) -> Any:
-    """Trees make ten thousand comparisons for a row. A few rows at a time keep those in the processor's cache."""
-    count = tf.maximum(1, (tf.shape(next(iter(inputs.values())))[0] + _TREE_ROWS - 1) // _TREE_ROWS)
-
-    def step(at: Any, parts: Any) -> tuple[Any, Any]:
-        part = {name: one[at * _TREE_ROWS : (at + 1) * _TREE_ROWS] for name, one in inputs.items()}
-        return at + 1, parts.write(at, model(part, training=False))
-
-    start = 0, tf.TensorArray(tf.float32, count, infer_shape=False, element_shape=[None, model.output.shape[1]])
-    return tf.while_loop(lambda at, _: at < count, step, start, parallel_iterations=2)[1].concat()
+_SCORED_ROWS = 1 << 16  # Batches are joined to about this many rows before they are scored.
+# Trees make ten thousand comparisons for a row. So few rows at a time keep those in the processor's cache.
+_TREE_BATCH_ROWS = 128
 
 
 class KerasPredictor:
-    """Calls a model, which it traces once."""
+    """Calls a Keras model through `function`, a `tf.function` that is traced once for any number of rows."""
 
     def __init__(self, model: keras.Model, batch_size: int) -> None:
         specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype, name) for name, tensor in model.input.items()}
         has_trees = any(layer.name == TREE_SPLITS for layer in model.layers)
-        self.function = tf.function(
-            lambda inputs: _in_parts(model, inputs) if has_trees else model(inputs, training=False),
-            input_signature=[specs],
-            autograph=False,
-        )
+
+        def predict(inputs: dict[str, Any]) -> Any:
+            if has_trees:
+                return _predict_in_small_batches(model, inputs)
+            return model(inputs, training=False)
+
+        self.function = tf.function(predict, input_signature=[specs], autograph=False)
         self._batch_size = batch_size
 
     def __call__(self, inputs: dict[str, Any]) -> np.ndarray:
-        """Several outputs come side by side."""
-        starts = range(0, len(next(iter(inputs.values()))), self._batch_size)
-        batches = ({name: one[at : at + self._batch_size] for name, one in inputs.items()} for at in starts)
-        return np.concatenate([np.concatenate(keras.tree.flatten(self.function(one)), axis=-1) for one in batches])
+        """The outputs for all the rows of `inputs`. If the model has several, they lie side by side."""
+        row_count = len(next(iter(inputs.values())))
+        outputs = []
+        for start in range(0, row_count, self._batch_size):
+            batch = {name: matrix[start : start + self._batch_size] for name, matrix in inputs.items()}
+            outputs.append(np.concatenate(keras.tree.flatten(self.function(batch)), axis=-1))
+        return np.concatenate(outputs)
 
-    def answers(self, batches: tf.data.Dataset) -> Iterator[TargetsAndOutputs]:
-        pending, rows = [], 0
+    def predict_dataset(self, batches: tf.data.Dataset) -> Iterator[TargetsAndOutputs]:
+        """The targets and the outputs for a dataset of `(inputs, targets)`, in order and in large chunks."""
+        pending_targets = []
+        pending_outputs = []
+        pending_rows = 0
         for inputs, targets in batches:
-            pending.append((targets.numpy(), self.function(inputs).numpy()))
-            if (rows := rows + len(pending[-1][0])) >= _ROWS_AT_ONCE:
-                yield _joined(pending)
-                pending, rows = [], 0
-        if pending:
-            yield _joined(pending)
+            pending_targets.append(targets.numpy())
+            pending_outputs.append(self.function(inputs).numpy())
+            pending_rows += len(pending_targets[-1])
+            if pending_rows >= _SCORED_ROWS:
+                yield np.concatenate(pending_targets), np.concatenate(pending_outputs)
+                pending_targets.clear()
+                pending_outputs.clear()
+                pending_rows = 0
+        if pending_targets:
+            yield np.concatenate(pending_targets), np.concatenate(pending_outputs)
 
 
-def _joined(parts: list[TargetsAndOutputs]) -> TargetsAndOutputs:
-    targets, outputs = zip(*parts, strict=True)
-    return np.concatenate(targets), np.concatenate(outputs)
+def _predict_in_small_batches(model: keras.Model, inputs: dict[str, Any]) -> Any:
+    row_count = tf.shape(next(iter(inputs.values())))[0]
+    batch_count = tf.maximum(1, (row_count + _TREE_BATCH_ROWS - 1) // _TREE_BATCH_ROWS)
+
+    def step(index: Any, outputs: Any) -> tuple[Any, Any]:
+        batch = {
+            name: matrix[index * _TREE_BATCH_ROWS : (index + 1) * _TREE_BATCH_ROWS] for name, matrix in inputs.items()
+        }
+        return index + 1, outputs.write(index, model(batch, training=False))
+
+    outputs = tf.TensorArray(tf.float32, batch_count, infer_shape=False, element_shape=[None, model.output.shape[1]])
+    _, outputs = tf.while_loop(lambda index, _: index < batch_count, step, (0, outputs), parallel_iterations=2)
+    return outputs.concat()
 
 
 class HeldOutScores(NamedTuple):
+    """A model's scores on one split."""
+
     metrics: Metrics
-    baseline: Metrics  # Of the trivial answer.
+    baseline: Metrics  # Of always predicting the training rows' mean or class shares.
     loss: float  # The mean of what training minimises.
     checksums: ScoreChecksums
 
 
 class HeldOutScorer:
-    def __init__(self, fitted: Preprocessing, options: TrainOptions, deciding: DecisionOptions) -> None:
-        deciding.check_labels(fitted.labels)
-        own = [name for label in fitted.labels for name in METRICS_BY_TASK[label.task]]
-        if options.monitor not in own:
-            choices = format_list(dict.fromkeys(own), 12)
-            raise ConfigError(f"train.monitor: this model has no metric {options.monitor!r}. Choose among {choices}.")
-        self.labels = with_thresholds(fitted.labels, deciding.model_copy(update={"decision": None}))
+    """Computes the built-in metrics, the Keras metrics of `train.metrics`, and training's own loss.
+
+    Raises `ConfigError` if `train.monitor` or the `evaluate` options do not suit the labels.
+    """
+
+    def __init__(self, fitted: Preprocessing, options: TrainOptions, decision_options: DecisionOptions) -> None:
+        decision_options.check_labels(fitted.labels)
+        built_in = [name for label in fitted.labels for name in METRICS_BY_TASK[label.task]]
+        if options.monitor not in built_in:
+            raise unknown_metric_error("train.monitor", options.monitor, built_in)
+        self.labels = with_thresholds(fitted.labels, decision_options)  # With positive classes and default thresholds.
         self._losses = row_loss_functions(fitted.labels, bool(fitted.weight), options)
-        self._metrics = [_own_metrics(label, options) for label in fitted.labels]
-        self.directions = {metric.name: keras_direction(metric) for metrics in self._metrics for metric in metrics}
-        # A Keras metric keeps its name, though a built-in one has it too, if it measures something else.
-        is_alike = fitted.label.task == "binary" and (self.labels[0].positive or deciding != DecisionOptions())
-        named = zip(self._metrics[0], _chosen(fitted.label, options), strict=True)
-        self.replaced = [
-            one.name
-            for one, given in named
-            if is_built_in(one.name) and (keras_names.name_and_arguments(given, "")[1] != {} or not is_alike)
-        ]
+        self._keras_metrics = [_make_keras_metrics(label, options) for label in fitted.labels]
+        self.directions = {}  # Which way each Keras metric is better.
+        for metrics in self._keras_metrics:
+            self.directions |= {metric.name: keras_direction(metric) for metric in metrics}
+
+        # A Keras metric with a built-in metric's name takes its place, unless it measures the same thing.
+        self.replaced = []
+        has_built_in_meaning = fitted.label.task == "binary" and (
+            self.labels[0].positive == 1 or decision_options != DecisionOptions()
+        )
+        for metric, config in zip(self._keras_metrics[0], _keras_metric_configs(fitted.label, options), strict=True):
+            _, arguments = keras_names.name_and_arguments(config, "train.metrics")
+            if is_built_in(metric.name) and (arguments != {} or not has_built_in_meaning):
+                self.replaced.append(metric.name)
 
     def row_losses(self, targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """What training minimises."""
-        parts = zip(self._losses, split_by_label(self.labels, targets, outputs), strict=True)
-        each = [loss(tf.constant(targets), tf.constant(own)) for loss, (_, own) in parts]
-        return np.sum(each, axis=0, dtype=np.float64)
+        """What training minimises, for each row, summed over the labels as float64."""
+        losses = []
+        for loss, (_, label_outputs) in zip(self._losses, split_by_label(self.labels, targets, outputs), strict=True):
+            losses.append(loss(tf.constant(targets), tf.constant(label_outputs)))
+        return np.sum(losses, axis=0, dtype=np.float64)
 
-    def score(self, answers: Iterable[TargetsAndOutputs], labels: Sequence[FittedLabel] | None = None) -> HeldOutScores:
-        """`labels` are the model's, with their decisions."""
+    def score(self, chunks: Iterable[TargetsAndOutputs], labels: Sequence[FittedLabel] | None = None) -> HeldOutScores:
+        """Scores all the rows of `chunks`. `labels` have the model's decision rules, if it has other than the default."""
         labels = labels or self.labels
-        scores, trivial, loss = Scores(labels), Scores([label.with_default_decision for label in labels]), 0.0
-        for metric in (metric for own in self._metrics for metric in own):
-            metric.reset_state()
-        for targets, outputs in answers:
+        scores = Scores(labels)
+        baseline = Scores([label.with_default_decision for label in labels])
+        total_loss = 0.0
+        for metrics in self._keras_metrics:
+            for metric in metrics:
+                metric.reset_state()
+        for targets, outputs in chunks:
             outputs = clip_negative_outputs(outputs, labels)
             scores.add(targets, outputs)
-            trivial.add_baseline(targets)
-            loss += float(self.row_losses(targets, outputs).sum())
-            for label, own, pair in zip(labels, self._metrics, split_by_label(labels, targets, outputs), strict=True):
-                for metric in own:
-                    metric.update_state(*_as_keras_takes(label, metric, *pair))
-        further = combine_label_metrics(
-            labels, [{one.name: float(np.mean(one.result())) for one in own} for own in self._metrics]
-        )
-        kept = {
-            name: value
-            for name, value in further.items()
-            if not is_built_in(name) or name.partition("/")[0] in self.replaced
-        }
+            baseline.add_baseline(targets)
+            total_loss += float(self.row_losses(targets, outputs).sum())
+            by_label = split_by_label(labels, targets, outputs)
+            for label, metrics, label_rows in zip(labels, self._keras_metrics, by_label, strict=True):
+                for metric in metrics:
+                    _update_keras_metric(metric, label, *label_rows)
         checksums = scores.checksums()
-        return HeldOutScores(checksums["metrics"] | kept, trivial.metrics(), loss / scores.rows, checksums)
+        all_metrics = checksums["metrics"] | self._keras_results(labels)
+        return HeldOutScores(all_metrics, baseline.metrics(), total_loss / scores.rows, checksums)
+
+    def _keras_results(self, labels: Sequence[FittedLabel]) -> Metrics:
+        """The Keras metrics' values, without those that only repeat a built-in metric."""
+        by_label = []
+        for metrics in self._keras_metrics:
+            by_label.append({metric.name: float(np.mean(metric.result())) for metric in metrics})
+        results = combine_label_metrics(labels, by_label)
+        return {
+            name: value for name, value in results.items() if not is_built_in(name) or base_name(name) in self.replaced
+        }
 
 
-def _chosen(label: FittedLabel, options: TrainOptions) -> list[Any]:
-    return [given for given in options.metrics if not (isinstance(given, str) and given.lower() in _USUAL[label.task])]
+def _keras_metric_configs(label: FittedLabel, options: TrainOptions) -> list[KerasConfig]:
+    """The entries of `train.metrics`, without the bare names of metrics that the label's task reports anyway."""
+    reported = keras_names.ALWAYS_REPORTED[label.task]
+    return [config for config in options.metrics if not (isinstance(config, str) and config.lower() in reported)]
 
 
-def _own_metrics(label: FittedLabel, options: TrainOptions) -> list[keras.metrics.Metric]:
-    metrics, taken = list(map(keras_names.make_metric, _chosen(label, options))), {"loss", *_USUAL[label.task]}
+def _make_keras_metrics(label: FittedLabel, options: TrainOptions) -> list[keras.metrics.Metric]:
+    metrics = [keras_names.make_metric(config) for config in _keras_metric_configs(label, options)]
+    taken_names = {"loss", *keras_names.ALWAYS_REPORTED[label.task]}
     for metric in metrics:
-        if metric.name in taken:
+        if metric.name in taken_names:
             raise ConfigError(f"train.metrics: there is a metric called {metric.name} already. Give this one a `name`.")
-        taken.add(metric.name)
+        taken_names.add(metric.name)
     return metrics
 
 
-def _as_keras_takes(label: FittedLabel, metric: Any, targets: np.ndarray, outputs: np.ndarray) -> tuple[Any, ...]:
-    """A regression's values in the label's own units; classes as indexes or one-hot, as the metric needs."""
-    kind = type(metric).__name__
+def _update_keras_metric(metric: Any, label: FittedLabel, targets: np.ndarray, outputs: np.ndarray) -> None:
+    """Gives the metric a regression's values in the label's own units, and classes as indexes or one-hot as it needs."""
+    class_name = type(metric).__name__
     if label.task == "regression":
-        return tuple((values * label.scales + label.means).astype(np.float32) for values in (targets, outputs))
-    if label.task == "multi-class" and "Sparse" not in kind:
-        return np.eye(len(label.classes), dtype=np.float32)[targets[:, 0].astype(int)], outputs
-    if label.task == "binary" and kind in ("F1Score", "FBetaScore") and metric.threshold is None:
-        metric.threshold = 0.5  # Keras would choose the likeliest of the one output, so always the second class.
-    return targets, outputs
+        targets = (targets * label.scales + label.means).astype(np.float32)
+        outputs = (outputs * label.scales + label.means).astype(np.float32)
+    elif label.task == "multi-class" and "Sparse" not in class_name:
+        targets = np.eye(len(label.classes), dtype=np.float32)[targets[:, 0].astype(int)]
+    elif label.task == "binary" and class_name in ("F1Score", "FBetaScore") and metric.threshold is None:
+        # Keras would choose the likeliest of the one output, and so always the second class.
+        metric.threshold = DEFAULT_THRESHOLD
+    metric.update_state(targets, outputs)

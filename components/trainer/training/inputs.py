@@ -1,4 +1,8 @@
-"""The tf.data pipelines that feed the model. No Python runs in them, unless the blocks must stay in S3."""
+"""The tf.data pipelines that feed the model. No Python runs in them, unless the blocks must stay in S3.
+
+A batch is `(inputs, targets)`. `inputs` has `numbers` as float32, and `categories` and each bag's tokens as int32,
+where the model has them. `targets` is float32, with the labels and any sample weight side by side.
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,21 +17,25 @@ from ...storage import staging
 from ...system import events
 from ...system.devices import available_cores
 
-_MOST_OPEN_FILES = 256
-_WINDOW_BYTES, _LEAST_WINDOW_BLOCKS = 6 << 20, 64  # A larger window leaves the processor's cache, and is slower.
-_CACHED_BYTES = 128 << 20
-_DOWNLOADS_AT_ONCE, _DOWNLOAD_BYTES = 16, 1 << 17
+_MAX_OPEN_FILES = 256  # So many files are read side by side.
+_WINDOW_BYTES = 6 << 20  # Rows are shuffled within a window. A larger one leaves the processor's cache, and is slower.
+_MIN_WINDOW_BLOCKS = 64  # A window may have this many blocks, however large they are.
+_MAX_CACHED_BYTES = 128 << 20  # The default of `train.cache`: smaller data stays in memory.
+_MAX_DISK_READERS = 8
+_PARALLEL_DOWNLOADS = 16
+_DOWNLOAD_BYTES = 1 << 17  # Files are downloaded in small pieces, as hundreds are open at once.
 
 
 def load_blocks(folder: str) -> BlocksMetadata:
     """The blocks in `folder`. From S3 they are a local copy, which lasts as long as the result, if there is room."""
     blocks = BlocksMetadata.load(folder)
-    if staging.is_needed(folder) and staging.has_room_for(folder):
+    if not staging.is_needed(folder):
+        return blocks
+    if staging.has_room_for(folder):
         blocks.folder = staging.for_lifetime_of(blocks, folder)
-    elif staging.is_needed(folder):
-        events.emit(
-            events.TransientNote("The temporary folder has no room for the rows, so each epoch downloads them again.")
-        )
+    else:
+        message = "The temporary folder has no room for the rows, so each epoch downloads them again."
+        events.emit(events.TransientNote(message))
     return blocks
 
 
@@ -38,28 +46,32 @@ def input_fn(
     epoch: Any = 0,
     steps: int | None = None,
     cache: bool | None = None,
-    whole: Any = None,
+    matrix: Any = None,
 ) -> tf.data.Dataset:
     """One epoch of training batches: every row once, in an order that follows from `seed` and `epoch` alone.
 
     `epoch` may be a variable, which is read each time the dataset is. The epoch in which `steps` run out is cut short.
-    `whole` is a matrix to take the rows from instead, whose further columns go with the labels.
+    If there is a `matrix`, the rows come from it instead of the blocks, and any further columns go with the targets.
     """
-    rows = blocks.splits["train"].rows if whole is None else len(whole)
-    if whole is None and _fits_in_memory(blocks, cache):
-        whole = whole_matrix(blocks, "train")
+    rows = blocks.splits["train"].rows
+    if matrix is not None:
+        rows = len(matrix)
+    elif _fits_in_memory(blocks, cache):
+        matrix = whole_matrix(blocks, "train")
 
     def one_epoch(_: Any) -> tf.data.Dataset:
-        number = tf.cast(epoch, tf.int64)
-        key = tf.stack([tf.constant(seed, tf.int64), number * 2**32])
-        if whole is None:
+        epoch_index = tf.cast(epoch, tf.int64)
+        key = tf.stack([tf.constant(seed, tf.int64), epoch_index * 2**32])
+        if matrix is None:
             batches = _shuffled_windows(blocks, key).rebatch(batch_size)
         else:
             order = tf.data.Dataset.from_tensors(_shuffled(tf.range(rows), key))
-            batches = order.rebatch(batch_size).map(lambda chosen: _inputs_and_label(tf.gather(whole, chosen), blocks))
-        return batches if steps is None else batches.take(steps - number * math.ceil(rows / batch_size))
+            batches = order.rebatch(batch_size).map(lambda chosen: _as_batch(tf.gather(matrix, chosen), blocks))
+        if steps is None:
+            return batches
+        return batches.take(steps - epoch_index * math.ceil(rows / batch_size))
 
-    return _finished(tf.data.Dataset.from_tensors(0).flat_map(one_epoch))
+    return _prefetched(tf.data.Dataset.from_tensors(0).flat_map(one_epoch))
 
 
 def eval_fn(blocks: BlocksMetadata, split: str, batch_size: int, cache: bool | None = None) -> tf.data.Dataset:
@@ -68,81 +80,124 @@ def eval_fn(blocks: BlocksMetadata, split: str, batch_size: int, cache: bool | N
         matrices = tf.data.Dataset.from_tensors(whole_matrix(blocks, split))
     else:
         paths = tf.data.Dataset.from_tensor_slices(tf.constant(blocks.paths(split), tf.string))
-        matrices = paths.flat_map(lambda path: _records(path, blocks)).map(lambda record: _matrix(record, blocks))
-    return _finished(matrices.rebatch(batch_size).map(lambda matrix: _inputs_and_label(matrix, blocks)))
+        matrices = paths.flat_map(lambda path: _records(path, blocks)).map(lambda record: _decode(record, blocks))
+    return _prefetched(matrices.rebatch(batch_size).map(lambda matrix: _as_batch(matrix, blocks)))
 
 
-def sample_matrix(blocks: BlocksMetadata, split: str, most: int) -> Any:
-    """About `most` of a split's rows, as a matrix. Any one block is a fair sample of its file."""
-    own = blocks.splits[split]
-    share = own.blocks_per_file * min(1, most / own.rows)
-    paths, taken = blocks.paths(split)[:: max(1, int(1 / share))], math.ceil(share)
+def sample_matrix(blocks: BlocksMetadata, split: str, rows: int) -> Any:
+    """About so many of a split's rows, or all if it has fewer, as a float32 tensor laid out as in a block.
+
+    Any one block is a fair sample of its file, so it takes the first blocks of every file, or of every nth file.
+    """
+    stored = blocks.splits[split]
+    wanted_blocks_per_file = stored.blocks_per_file * min(1, rows / stored.rows)
+    paths = blocks.paths(split)[:: max(1, int(1 / wanted_blocks_per_file))]
+    blocks_per_file = math.ceil(wanted_blocks_per_file)
     files = tf.data.Dataset.from_tensor_slices(paths)
-    records = files.flat_map(lambda path: _records(path, blocks).take(taken))
-    return _matrix(tf.strings.reduce_join(records.batch(len(paths) * taken).get_single_element()), blocks)
+    records = files.flat_map(lambda path: _records(path, blocks).take(blocks_per_file))
+    return _decode(tf.strings.reduce_join(records.batch(len(paths) * blocks_per_file).get_single_element()), blocks)
+
+
+def whole_matrix(blocks: BlocksMetadata, split: str) -> Any:
+    """All of a split's rows, as a float32 tensor laid out as in a block."""
+    return sample_matrix(blocks, split, blocks.splits[split].rows)
 
 
 def inputs_and_targets(matrix: np.ndarray, blocks: BlocksMetadata) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """The model's inputs and the targets, as the datasets give them."""
+    """Splits rows that are laid out as in a block into the model's inputs and the targets, as the datasets do."""
     *parts, targets = np.split(matrix, np.cumsum(list(blocks.inputs.values())), axis=1)
-    inputs = {name: values for name, values in zip(blocks.inputs, parts, strict=True) if values.shape[1]}
-    return {name: one.astype(np.float32 if name == "numbers" else np.int32) for name, one in inputs.items()}, targets
+    inputs = {}
+    for name, values in zip(blocks.inputs, parts, strict=True):
+        if values.shape[1]:
+            inputs[name] = values.astype(_input_dtype(name))
+    return inputs, targets
+
+
+def _as_batch(matrix: Any, blocks: BlocksMetadata) -> tuple[dict[str, Any], Any]:
+    """`inputs_and_targets` for a tensor."""
+    target_width = matrix.shape[1] - sum(blocks.widths[:2])
+    *parts, targets = tf.split(matrix, [*blocks.inputs.values(), target_width], axis=1)
+    inputs = {}
+    for name, values in zip(blocks.inputs, parts, strict=True):
+        if values.shape[1]:
+            inputs[name] = tf.cast(values, _input_dtype(name))
+    return inputs, targets
+
+
+def _input_dtype(name: str) -> str:
+    return "float32" if name == "numbers" else "int32"
 
 
 def _shuffled_windows(blocks: BlocksMetadata, key: Any) -> tf.data.Dataset:
-    """Reads the files side by side in a new order, shuffles their blocks, then the rows of each window of blocks.
+    """Reads the training files side by side in a new order, shuffles their blocks, then the rows of each window of blocks.
 
-    A batch therefore mixes the whole split, even if the data was sorted.
+    A batch therefore mixes the whole split, even if the data was sorted. `key` is the epoch's pair of seeds.
     """
-    split, paths, width = blocks.splits["train"], blocks.paths("train"), sum(blocks.widths)
-    longest = math.ceil(max(shard.rows for shard in split.shards) / split.blocks_per_file)
-    open_files = _even_share(len(paths), _MOST_OPEN_FILES)
-    most_blocks = max(_LEAST_WINDOW_BLOCKS, _WINDOW_BYTES // (4 * width * longest))
-    window = _even_share(len(paths) * split.blocks_per_file, most_blocks)
+    split = blocks.splits["train"]
+    paths = blocks.paths("train")
+    width = sum(blocks.widths)
+    row_bytes = 4 * width
+    max_block_rows = math.ceil(max(shard.rows for shard in split.shards) / split.blocks_per_file)
+    open_files = _even_group_size(len(paths), _MAX_OPEN_FILES)
+    max_window_blocks = max(_MIN_WINDOW_BLOCKS, _WINDOW_BYTES // (row_bytes * max_block_rows))
+    window_blocks = _even_group_size(len(paths) * split.blocks_per_file, max_window_blocks)
 
-    def shuffled_rows(index: Any, records: Any) -> Any:
+    def shuffle_rows(window_index: Any, records: Any) -> Any:
         # Padding the blocks to one length joins and decodes them in a single copy.
-        padded = tf.reshape(tf.io.decode_raw(records, tf.float32, fixed_length=4 * width * longest), [-1, width])
-        is_row = tf.reshape(tf.sequence_mask(tf.strings.length(records) // (4 * width), longest), [-1])
-        places = tf.cast(tf.where(is_row)[:, 0], tf.int32)
-        return _inputs_and_label(tf.gather(padded, _shuffled(places, key + tf.stack([0, index + 1]))), blocks)
+        padded = tf.reshape(tf.io.decode_raw(records, tf.float32, fixed_length=row_bytes * max_block_rows), [-1, width])
+        is_row = tf.reshape(tf.sequence_mask(tf.strings.length(records) // row_bytes, max_block_rows), [-1])
+        row_indexes = tf.cast(tf.where(is_row)[:, 0], tf.int32)
+        order = _shuffled(row_indexes, key + tf.stack([0, window_index + 1]))
+        return _as_batch(tf.gather(padded, order), blocks)
 
-    ordered = tf.data.Dataset.from_tensor_slices(_shuffled(tf.constant(paths), key))
-    # Reading is half of the work. It gets half of the cores, and the order does not depend on how many that is.
-    readers = min(
-        _DOWNLOADS_AT_ONCE if staging.is_needed(blocks.folder) else min(available_cores() // 2, 8), open_files
+    files = tf.data.Dataset.from_tensor_slices(_shuffled(tf.constant(paths), key))
+    records = files.interleave(
+        lambda path: _records(path, blocks),
+        cycle_length=open_files,
+        num_parallel_calls=_parallel_readers(blocks, open_files),
     )
-    parallel = readers if readers > 1 else None
-    records = ordered.interleave(lambda path: _records(path, blocks), open_files, None, parallel)
     # `Dataset.shuffle` mixes the process's global seed into its own, and then cannot take a tensor for one.
-    mixed = tf.raw_ops.ShuffleDataset(
+    shuffled = tf.raw_ops.ShuffleDataset(
         input_dataset=tf.data.experimental.to_variant(records),
-        buffer_size=window,
+        buffer_size=window_blocks,
         seed=key[0] + 1,
         seed2=key[1],
         output_types=[tf.string],
         output_shapes=[[]],
         reshuffle_each_iteration=False,
     )
-    windows = tf.data.experimental.from_variant(mixed, records.element_spec).batch(window).enumerate().prefetch(1)
-    return windows.map(shuffled_rows, num_parallel_calls=2, deterministic=True)
+    windows = tf.data.experimental.from_variant(shuffled, records.element_spec).batch(window_blocks)
+    return windows.enumerate().prefetch(1).map(shuffle_rows, num_parallel_calls=2, deterministic=True)
+
+
+def _parallel_readers(blocks: BlocksMetadata, open_files: int) -> int | None:
+    """How many files are read at once, or None to read them in turn. The rows' order does not depend on it."""
+    readers = min(available_cores() // 2, _MAX_DISK_READERS)  # Reading is half of the work.
+    if staging.is_needed(blocks.folder):
+        readers = _PARALLEL_DOWNLOADS
+    readers = min(readers, open_files)
+    return readers if readers > 1 else None
 
 
 def _records(path: Any, blocks: BlocksMetadata) -> tf.data.Dataset:
+    """One file's blocks, as bytes."""
     if not staging.is_needed(blocks.folder):
         return tf.data.TFRecordDataset(path, buffer_size=0)
-    return tf.data.Dataset.from_generator(_downloaded, args=[path], output_signature=tf.TensorSpec([], tf.string))
+    return tf.data.Dataset.from_generator(_download, args=[path], output_signature=tf.TensorSpec([], tf.string))
 
 
-def _downloaded(url: bytes) -> Iterator[bytes]:
-    """In small pieces, as hundreds of files are open at once."""
+def _download(url: bytes) -> Iterator[bytes]:
     for frames in read_frames(url.decode(), piece=_DOWNLOAD_BYTES):
         yield from map(frames.record, range(len(frames)))
 
 
-def _even_share(count: int, most: int) -> int:
-    """The size of equal groups of at most `most`. A small last group would end the epoch on a few files."""
-    return math.ceil(count / math.ceil(count / most))
+def _decode(record: Any, blocks: BlocksMetadata) -> Any:
+    return tf.reshape(tf.io.decode_raw(record, tf.float32), [-1, sum(blocks.widths)])
+
+
+def _even_group_size(count: int, max_size: int) -> int:
+    """The size of the fewest equal groups of at most `max_size`. A small last group would end the epoch on a few files."""
+    return math.ceil(count / math.ceil(count / max_size))
 
 
 def _shuffled(values: Any, key: Any) -> Any:
@@ -150,27 +205,13 @@ def _shuffled(values: Any, key: Any) -> Any:
 
 
 def _fits_in_memory(blocks: BlocksMetadata, cache: bool | None) -> bool:
-    total = 4 * sum(blocks.widths) * sum(own.rows for own in blocks.splits.values())
-    return total < _CACHED_BYTES if cache is None else cache
+    """`train.cache`, or if that is unset, whether all the splits together are small."""
+    if cache is not None:
+        return cache
+    return 4 * sum(blocks.widths) * sum(split.rows for split in blocks.splits.values()) < _MAX_CACHED_BYTES
 
 
-def _matrix(record: Any, blocks: BlocksMetadata) -> Any:
-    return tf.reshape(tf.io.decode_raw(record, tf.float32), [-1, sum(blocks.widths)])
-
-
-def whole_matrix(blocks: BlocksMetadata, split: str) -> Any:
-    """All of a split's rows."""
-    return sample_matrix(blocks, split, blocks.splits[split].rows)
-
-
-def _inputs_and_label(matrix: Any, blocks: BlocksMetadata) -> tuple[dict[str, Any], Any]:
-    """The second part holds the labels and any sample weight, side by side."""
-    *parts, label = tf.split(matrix, [*blocks.inputs.values(), matrix.shape[1] - sum(blocks.widths[:2])], axis=1)
-    inputs = {name: values for name, values in zip(blocks.inputs, parts, strict=True) if values.shape[1]}
-    return {name: values if name == "numbers" else tf.cast(values, tf.int32) for name, values in inputs.items()}, label
-
-
-def _finished(batches: tf.data.Dataset) -> tf.data.Dataset:
+def _prefetched(batches: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.autotune.enabled = False  # It grows its buffers to half of the machine's memory.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF

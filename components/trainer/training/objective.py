@@ -14,108 +14,169 @@ from ..design import Hyperparameters
 from ..networks import keras_names
 from ..options import TrainOptions
 
-_LOSSES = {
+RowLossFunction = Callable[[Any, Any], Any]  # From all of a batch's targets and one label's outputs to each row's loss.
+
+_DEFAULT_LOSSES = {
     "regression": "mean_squared_error",
     "binary": "binary_crossentropy",
     "multi-class": "sparse_categorical_crossentropy",
 }
-_RELATIVE = ("MeanAbsolutePercentageError", "MeanSquaredLogarithmicError", "Poisson")  # Meaningless on a z-score.
-Loss = Callable[[Any, Any], Any]
+# These mean nothing on a z-score, so they get the label's own units.
+_RELATIVE_LOSSES = ("MeanAbsolutePercentageError", "MeanSquaredLogarithmicError", "Poisson")
+_ADAM_FAMILY = ("Adam", "AdamW", "Nadam")  # Other optimizers keep Keras's default rate in place of Rowmill's.
 
 
 def plain_loss(label: FittedLabel, options: TrainOptions) -> keras.losses.Loss:
-    loss = keras_names.make(options.loss or _LOSSES[label.task], keras.losses, "train.loss")
-    name, config = type(loss).__name__, loss.get_config()
-    if config.get("from_logits"):
+    """The Keras loss of `train.loss`, or the task's default. Raises `ConfigError` if it does not suit the label."""
+    loss = keras_names.make(options.loss or _DEFAULT_LOSSES[label.task], keras.losses, "train.loss")
+    if loss.get_config().get("from_logits"):
         raise ConfigError("train.loss: the model gives probabilities, and not logits. Remove from_logits.")
-    needs = "multi-class" if "Categorical" in name else "binary" if "Binary" in name else label.task
-    if needs != label.task:
+    name = type(loss).__name__
+    needed_task = label.task
+    if "Categorical" in name:
+        needed_task = "multi-class"
+    elif "Binary" in name:
+        needed_task = "binary"
+    if needed_task != label.task:
         raise ConfigError(
             f"train.loss: {name} does not suit {label.feature.name!r}, whose task is {label.task}. "
-            f"Use {_LOSSES[label.task]}, or set model.task."
+            f"Use {_DEFAULT_LOSSES[label.task]}, or set model.task."
         )
     return loss
 
 
 def row_loss_functions(
     labels: Sequence[FittedLabel], is_weighted: bool, options: TrainOptions, folds: int = 0
-) -> list[Loss]:
+) -> list[RowLossFunction]:
     """For each label, a function from all of a batch's targets and that label's outputs to each row's loss.
 
-    The outputs may have an axis of ensemble members after the rows. Each member then learns on its own. With
-    `folds`, the targets end in each row's fold, and member m does not learn from the fold m modulo their number.
+    The targets have the labels side by side, then the sample weight if `is_weighted`, and then with `folds` each row's
+    fold. The outputs may have an axis of ensemble members after the rows. Each member then learns on its own, and
+    member m does not learn from the fold m modulo `folds`.
     """
-    starts = np.cumsum([0, *(label.feature.size for label in labels)]).tolist()
-    tables = class_weights(labels, options)
+    weight_column = None
+    if is_weighted:
+        weight_column = sum(label.feature.size for label in labels)
+    functions = []
+    start = 0
+    for label, weights_by_class in zip(labels, class_weights(labels, options), strict=True):
+        loss = plain_loss(label, options)
+        functions.append(_row_loss_function(label, loss, start, weights_by_class, weight_column, folds))
+        start += label.feature.size
+    return functions
 
-    def loss_of(label: FittedLabel, start: int, table: np.ndarray | None) -> Loss:
-        plain = plain_loss(label, options)
-        is_one_hot = label.task == "multi-class" and "Sparse" not in type(plain).__name__
-        needs_units = label.task == "regression" and type(plain).__name__ in _RELATIVE
-        floor = -np.inf if "Percentage" in type(plain).__name__ else 0.0  # The others take a logarithm.
 
-        def loss(targets: Any, outputs: Any) -> Any:
-            truth = own = targets[:, start : start + label.feature.size]
-            if needs_units:
-                scales, means = (np.array(values, np.float32) for values in (label.scales, label.means))
-                truth, outputs = truth * scales + means, ops.maximum(outputs * scales + means, floor)
-            if is_one_hot:
-                truth = ops.one_hot(ops.cast(own[:, 0], "int32"), len(label.classes))
-            if len(outputs.shape) == 3:
-                each = plain.call(ops.tile(truth[:, None], (1, outputs.shape[1], 1)), outputs)
-                if folds:
-                    left_out = (np.arange(outputs.shape[1]) % folds).astype(np.float32)
-                    each *= ops.cast(ops.not_equal(targets[:, -1:], left_out), each.dtype) * (folds / (folds - 1))
-                rows = ops.mean(each, axis=1)
-            else:
-                rows = plain.call(truth, outputs)
-            if table is not None:
-                rows = rows * ops.take(table, ops.cast(own[:, 0], "int32"))
-            return rows * targets[:, starts[-1]] if is_weighted else rows
+def _row_loss_function(
+    label: FittedLabel,
+    loss: keras.losses.Loss,
+    start: int,
+    weights_by_class: np.ndarray | None,
+    weight_column: int | None,
+    folds: int,
+) -> RowLossFunction:
+    """`start` is the label's first column among the targets."""
+    name = type(loss).__name__
+    needs_one_hot = label.task == "multi-class" and "Sparse" not in name
+    needs_units = label.task == "regression" and name in _RELATIVE_LOSSES
+    lowest_output = 0.0  # The relative losses take a logarithm, except for the percentage.
+    if "Percentage" in name:
+        lowest_output = -np.inf
 
-        return loss
+    def row_loss(targets: Any, outputs: Any) -> Any:
+        label_targets = targets[:, start : start + label.feature.size]
+        truth = label_targets
+        if needs_units:
+            scales = np.array(label.scales, np.float32)
+            means = np.array(label.means, np.float32)
+            truth = truth * scales + means
+            outputs = ops.maximum(outputs * scales + means, lowest_output)
+        if needs_one_hot:
+            truth = ops.one_hot(ops.cast(label_targets[:, 0], "int32"), len(label.classes))
 
-    return [loss_of(*each) for each in zip(labels, starts, tables, strict=False)]
+        if len(outputs.shape) == 3:
+            by_member = loss.call(ops.tile(truth[:, None], (1, outputs.shape[1], 1)), outputs)
+            if folds:  # A member's loss is masked on its own fold, and scaled up on the others to keep the mean.
+                member_folds = (np.arange(outputs.shape[1]) % folds).astype(np.float32)
+                mask = ops.cast(ops.not_equal(targets[:, -1:], member_folds), by_member.dtype)
+                by_member *= mask * (folds / (folds - 1))
+            losses = ops.mean(by_member, axis=1)
+        else:
+            losses = loss.call(truth, outputs)
+
+        if weights_by_class is not None:
+            losses = losses * ops.take(weights_by_class, ops.cast(label_targets[:, 0], "int32"))
+        if weight_column is not None:
+            losses = losses * targets[:, weight_column]
+        return losses
+
+    return row_loss
 
 
 def class_weights(labels: Sequence[FittedLabel], options: TrainOptions) -> list[np.ndarray | None]:
-    given = options.class_weights
-    if not given:
+    """For each label, each class's float32 weight from `train.class_weights`. None for a regression, or if it is unset."""
+    setting = options.class_weights
+    if not setting:
         return [None] * len(labels)
-    known = [name for label in labels for name in label.class_names]
-    if not known:
+    class_names = [name for label in labels for name in label.class_names]
+    if not class_names:
         raise ConfigError("train.class_weights: a regression has no classes. Use train.sample_weight.")
-    if unknown := [name for name in given if name not in known] if isinstance(given, dict) else []:
-        raise ConfigError(
-            f"train.class_weights: there is no class {unknown[0]!r}. The classes are {format_list(known)}."
-        )
-
-    def table(label: FittedLabel) -> list[float]:
-        if isinstance(given, dict):
-            return [given.get(name, 1.0) for name in label.class_names]
-        return [1 / (share * np.count_nonzero(label.shares)) if share else 1.0 for share in label.shares]
-
-    return [np.array(table(label), np.float32) if label.classes else None for label in labels]
+    if isinstance(setting, dict):
+        for name in setting:
+            if name not in class_names:
+                raise ConfigError(
+                    f"train.class_weights: there is no class {name!r}. The classes are {format_list(class_names)}."
+                )
+    return [_label_class_weights(label, setting) for label in labels]
 
 
-def make_optimizer(design: Hyperparameters, options: TrainOptions) -> keras.optimizers.Optimizer:
-    given = options.optimizer or ("AdamW" if design.weight_decay else "Adam")
-    kind, arguments = (
-        keras_names.class_of(given, keras.optimizers, "train.optimizer"),
-        keras_names.name_and_arguments(given, "")[1],
-    )
+def _label_class_weights(label: FittedLabel, setting: str | dict[str, float]) -> np.ndarray | None:
+    if not label.classes:
+        return None
+    if isinstance(setting, dict):
+        return np.array([setting.get(name, 1.0) for name in label.class_names], np.float32)
+    # `balanced` gives every class that has training rows the same total weight.
+    weights = np.ones(len(label.shares), np.float32)
+    present_classes = np.count_nonzero(label.shares)
+    for index, share in enumerate(label.shares):
+        if share:
+            weights[index] = 1 / (share * present_classes)
+    return weights
+
+
+def make_optimizer(hyperparameters: Hyperparameters, options: TrainOptions) -> keras.optimizers.Optimizer:
+    """The optimizer of `train.optimizer` with its schedule. The default is AdamW, or Adam if there is no weight decay."""
+    config = options.optimizer or "Adam"
+    defaults = {}
+    if hyperparameters.weight_decay and not options.optimizer:
+        config = "AdamW"
+        defaults["weight_decay"] = hyperparameters.weight_decay
+        if not hyperparameters.is_shared:
+            defaults["beta_2"] = 0.99
+    optimizer_class = keras_names.class_of(config, keras.optimizers, "train.optimizer")
+    _, arguments = keras_names.name_and_arguments(config, "train.optimizer")
     if not isinstance(arguments, dict) or "learning_rate" in arguments:
         raise ConfigError("train.optimizer takes its arguments by name, and its rate from train.learning_rate.")
-    rate: Any = options.learning_rate or design.learning_rate
-    if not options.learning_rate and kind.__name__ not in ("Adam", "AdamW", "Nadam"):
-        rate = float(kind().get_config()["learning_rate"])
-    schedule = options.schedule or ("cosine" if design.steps else "constant")
-    if schedule == "cosine":
-        warm = int(design.steps * design.warm_up)
-        rising = {"warmup_target": rate, "warmup_steps": warm} if warm else {}
-        rate = keras.optimizers.schedules.CosineDecay(rate / 10 if warm else rate, design.steps - warm, **rising)
-    elif schedule != "constant":
-        rate = keras_names.make_schedule(schedule, rate)
-    decay = {"weight_decay": design.weight_decay} if design.weight_decay and not options.optimizer else {}
-    decay |= {"beta_2": 0.99} if decay and not design.is_shared else {}
-    return keras_names.make(given, keras.optimizers, "train.optimizer", learning_rate=rate, **decay)
+
+    if options.learning_rate:
+        rate = options.learning_rate
+    elif optimizer_class.__name__ in _ADAM_FAMILY:
+        rate = hyperparameters.learning_rate
+    else:
+        rate = float(optimizer_class().get_config()["learning_rate"])
+    schedule = _schedule(rate, hyperparameters, options)
+    return keras_names.make(config, keras.optimizers, "train.optimizer", learning_rate=schedule, **defaults)
+
+
+def _schedule(rate: float, hyperparameters: Hyperparameters, options: TrainOptions) -> Any:
+    """The Keras schedule whose highest rate is `rate`, or `rate` itself if it is constant."""
+    is_endless = not hyperparameters.steps
+    if options.schedule == "constant" or (is_endless and not options.schedule):
+        return rate
+    if options.schedule and options.schedule != "cosine":
+        return keras_names.make_schedule(options.schedule, rate)
+    warm_up_steps = int(hyperparameters.steps * hyperparameters.warm_up)
+    if not warm_up_steps:
+        return keras.optimizers.schedules.CosineDecay(rate, hyperparameters.steps)
+    return keras.optimizers.schedules.CosineDecay(
+        rate / 10, hyperparameters.steps - warm_up_steps, warmup_target=rate, warmup_steps=warm_up_steps
+    )

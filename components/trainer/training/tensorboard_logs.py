@@ -13,23 +13,31 @@ from .fit_loop import FitHistory
 
 @contextlib.contextmanager
 def epoch_writer(folder: str | None) -> Iterator[Callable[[FitHistory], None]]:
-    """A function that writes the epochs that are new. With no folder it writes nothing. In S3 all appear at the end."""
-    writers: dict[str, Any] = {}
-    written = 0
+    """Gives a function that writes the epochs of a history that it has not written yet.
 
-    def write(history: FitHistory) -> None:
-        nonlocal written
-        for step, metrics in enumerate(history.epochs[written:] if folder else (), written + 1):
-            for name, value in metrics.items():
-                side = "validation" if name.startswith("eval_") else "train"
-                if side not in writers:
-                    writers[side] = tf.summary.create_file_writer(os.path.join(folder or "", side), 0)
-                    stack.callback(writers[side].close)
-                with writers[side].as_default():
-                    tf.summary.scalar(f"epoch_{name.removeprefix('eval_')}", value, step)
-        written = len(history.epochs)
-
+    With no folder it writes nothing. In S3 all epochs appear at the end.
+    """
+    if not folder:
+        yield lambda history: None
+        return
     with contextlib.ExitStack() as stack:
-        if folder and staging.is_needed(folder):
-            folder = stack.enter_context(staging.for_writing(folder))
+        local_folder = folder
+        if staging.is_needed(folder):
+            local_folder = stack.enter_context(staging.for_writing(folder))
+        writers: dict[str, Any] = {}
+        written_epochs = 0
+
+        def write(history: FitHistory) -> None:
+            nonlocal written_epochs
+            for epoch, metrics in enumerate(history.epochs[written_epochs:], written_epochs + 1):
+                for name, value in metrics.items():
+                    subfolder = "validation" if name.startswith("eval_") else "train"
+                    if subfolder not in writers:
+                        path = os.path.join(local_folder, subfolder)
+                        writers[subfolder] = tf.summary.create_file_writer(path, max_queue=0)
+                        stack.callback(writers[subfolder].close)
+                    with writers[subfolder].as_default():
+                        tf.summary.scalar(f"epoch_{name.removeprefix('eval_')}", value, epoch)
+            written_epochs = len(history.epochs)
+
         yield write

@@ -1,6 +1,5 @@
 """Fits the preprocessing on the training split: which columns are inputs, and each one's method and constants."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
