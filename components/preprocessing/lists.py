@@ -115,7 +115,7 @@ def _as_valid_utf8(texts: Any) -> Any:
 
 
 def _unescape(texts: Any) -> Any:
-    """Undoes JSON's escapes. They are UTF-16 code units, of which an emoji takes two, so pieces are joined in UTF-16."""
+    """Undoes JSON's escapes. They are UTF-16 code units, of which an emoji takes two, so it joins in UTF-16."""
     delimited = tf.strings.regex_replace(texts, r"(?s)\\u[[:xdigit:]]{4}|\\.", _DELIMITER + rb"\0" + _DELIMITER)
     pieces = tf.strings.split(delimited, _DELIMITER)  # Each is one escape, or the plain text between two.
     flat = pieces.values

@@ -48,7 +48,7 @@ def test_a_held_out_label_outside_the_stated_classes_is_refused(tmp_path):
 
 def test_categories_that_look_alike_are_named_and_padding_is_ignored(tmp_path):
     fitted, warnings = with_warnings(Steps.on(tmp_path, "sex,y\nmale,no\n male ,yes\nfemale,yes\nMale,no\n").fit)
-    assert warnings == ["In 'sex', 'Male' and 'male' count as different. If they mean the same, mend the data."]
+    assert warnings == ["In 'sex', 'Male' and 'male' count as different. If they mean the same, fix the data."]
     assert [category.values for category in fitted.categories] == [["male", "Male", "female"]]
 
 

@@ -1,4 +1,4 @@
-"""The parts of the default model: members in folds, pairs of categories, an anchor, and boosted trees."""
+"""The parts of the default model: members in folds, feature crosses, a residual offset, and boosted trees."""
 
 import dataclasses
 
@@ -9,6 +9,7 @@ from scipy import special
 from rowmill.components.formats.preprocessing import CategoricalInput, FittedLabel, NumericInput, assign_embedding_rows
 from rowmill.components.metrics.scores import perfect_outputs
 from rowmill.components.records.features import Feature
+from rowmill.components.trainer.boosting import binning
 from rowmill.components.trainer.boosting import forest as boosting
 from rowmill.components.trainer.design import InputSpec, choose_hyperparameters, max_trees
 from rowmill.components.trainer.networks.building import build_network
@@ -44,7 +45,7 @@ def network_of(label, **changes):
     return build_network(shape, ModelOptions(), design), design
 
 
-@pytest.mark.parametrize(("label", "changes"), [(PRICE, {"anchor": ResidualOffset(1, 0.7)}), (KIND, {})])
+@pytest.mark.parametrize(("label", "changes"), [(PRICE, {"residual_offset": ResidualOffset(1, 0.7)}), (KIND, {})])
 def test_the_members_that_train_are_those_that_are_served(label, changes):
     network, random = network_of(label, **changes)[0], np.random.default_rng(0)
     for weight in network.model.trainable_weights:
@@ -87,7 +88,7 @@ def test_pairs_are_chosen_only_where_they_say_more_than_their_parts():
     )
 
 
-def test_an_anchor_is_judged_on_the_rows_that_have_it():
+def test_a_residual_offset_is_measured_on_the_rows_that_have_it():
     random, numbers = (
         np.random.default_rng(0),
         [NumericInput("x", 0, "z_score"), NumericInput("lag", 0, "z_score"), NumericInput("lag", 0, "is_missing")],
@@ -102,10 +103,10 @@ def table_of(label, inputs, design):
     numbers, categories = inputs["numbers"], inputs["categories"]
     rule = (numbers[:, 0] > 0.3) & (numbers[:, 1] < 0)
     targets = (rule + (categories[:, 1] % 2 == 0) * (label is not BINARY)).astype(np.float32)[:, None]
-    kernel, bias = cross_weights(CATEGORIES, design.pairs)
+    kernel, bias = cross_weights(CATEGORIES, design.crosses)
     cells = (categories @ kernel + bias).astype(np.int32)
-    return boosting.BoostingTable(
-        numbers, cells, perfect_outputs(label, targets), np.ones(len(cells), np.float32), label, design.cells
+    return binning.BoostingTable(
+        numbers, cells, perfect_outputs(label, targets), np.ones(len(cells), np.float32), label, design.embedding_rows
     )
 
 
@@ -117,7 +118,7 @@ def test_trees_learn_a_rule_and_their_layers_compute_them(label):
     inputs["numbers"][0] = next(
         value for splits in forest.splits for column, value in splits if column == 0
     )  # On a split.
-    columns = np.c_[inputs["numbers"], forest.means[new.cells].reshape(300, -1)]
+    columns = np.c_[inputs["numbers"], forest.means[new.category_rows].reshape(300, -1)]
     sums = sum(
         leaves[sum((columns[:, column] > value) << level for level, (column, value) in enumerate(splits))]
         for splits, leaves in zip(forest.splits, forest.leaves, strict=True)
@@ -135,7 +136,7 @@ def test_trees_do_not_depend_on_the_cores_and_learn_no_noise_from_a_categorys_ow
         table_of(PRICE, drawn(1000), design), targets=np.random.default_rng(2).normal(size=(1000, 1)).astype("f")
     )
     for cores in (1, 3):
-        monkeypatch.setattr(boosting, "cores", lambda cores=cores: cores)
+        monkeypatch.setattr(boosting, "available_cores", lambda cores=cores: cores)
         found.append(boosting.boost(table, np.arange(1000) % 4, 500, 0))
     (forest, held_out), (other, _) = found
     assert forest.splits == other.splits and all(map(np.array_equal, forest.leaves, other.leaves))
@@ -189,11 +190,11 @@ def test_the_mean_of_members_with_class_weights_is_as_honest_as_each_of_them():
     by_member = special.expit(random.normal(0, 2, (1000, 1, 1)) + random.normal(size=(1000, 8, 1)))
     wanted, mean = blend.outputs(BINARY, by_member).mean(), by_member.mean(axis=1)
     assert blend.outputs(BINARY, mean).mean() < 0.85 * wanted
-    assert blend.for_their_mean(BINARY, by_member).outputs(BINARY, mean).mean() == pytest.approx(wanted)
+    assert blend.for_member_mean(BINARY, by_member).outputs(BINARY, mean).mean() == pytest.approx(wanted)
 
 
 def test_no_split_lies_on_a_value_that_a_grid_has_skipped():
-    edges = boosting._edges(np.float32([0, 2, 6, 12, 20]), 16)
+    edges = binning.bin_edges(np.float32([0, 2, 6, 12, 20]), 16)
     assert len(edges) == 4 and np.abs(edges - edges.round()).min() > 0.01
 
 

@@ -65,6 +65,6 @@ def test_sorted_rows_are_mixed_in_every_batch_and_regrouped_every_epoch(tmp_path
     assert sorted(itertools.chain(*first)) == list(range(total))
     shares = np.array([np.mean(np.array(batch) >= total / 2) for batch in first])
     assert np.abs(shares - 0.5).max() < 0.25 and shares.std() < 0.08
-    monkeypatch.setattr(inputs, "cores", lambda: 16)
+    monkeypatch.setattr(inputs, "available_cores", lambda: 16)
     assert row_numbers(inputs.input_fn(blocks, 1000, cache=False)) == first
     assert max(len(set(first[0]) & set(batch)) for batch in second) < 150

@@ -48,7 +48,7 @@ class Forest:
 
 
 def boost(table: BoostingTable, folds: np.ndarray, max_trees: int, seed: int) -> tuple[Forest, np.ndarray] | None:
-    """Returns the forest, and the out-of-fold z-scores or logits of the rows that have a fold. None if no column varies.
+    """The forest, and the out-of-fold z-scores or logits of the rows that have a fold. None if no column varies.
 
     `folds` has each row's fold, or -1 if it is never held out. If all rows have a fold, the forest that is returned
     is a further one, grown on them all.
@@ -99,7 +99,7 @@ def _learning_rate(rows: int, max_trees: int) -> float:
 
 
 def _select_columns(table: BoostingTable, train_rows: np.ndarray, seed: int) -> Iterable[int]:
-    """All the columns, or of over `_MAX_COLUMNS` those that a few quick trees split on earliest and nearest the root."""
+    """All the columns, or of over `_MAX_COLUMNS` those that quick trees split on earliest and nearest the root."""
     all_columns = range(table.numbers.shape[1] + table.category_rows.shape[1] * table.targets.shape[1])
     if len(all_columns) <= _MAX_COLUMNS:
         return all_columns
@@ -228,7 +228,7 @@ def _leaf_values(sums: np.ndarray, useless_gain: float) -> np.ndarray:
 
 
 def _total_loss(table: BoostingTable, predictions: np.ndarray, rows: np.ndarray) -> float:
-    """The weighted squared error or cross-entropy of `predictions`, with the shape (rows, outputs), for these `rows`."""
+    """The weighted squared error or cross-entropy of `predictions`, shaped (rows, outputs), for these `rows`."""
     predictions = predictions.astype(np.float64)
     targets = table.targets[rows]
     if table.label.task == "regression":

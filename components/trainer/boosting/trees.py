@@ -1,4 +1,4 @@
-"""Grows one symmetric (oblivious) tree: all nodes of a level make the same split, which gives one bit of a row's leaf."""
+"""Grows one symmetric (oblivious) tree: all nodes of a level make the same split, one bit of a row's leaf."""
 
 from typing import NamedTuple
 

@@ -47,7 +47,7 @@ def name_and_arguments(config: KerasConfig, key: str) -> tuple[str, Any]:
 
 
 def class_of(config: KerasConfig, module: Any, key: str) -> Any:
-    """The class that `config` names. Case and underscores do not matter: `mean_absolute_error` is `MeanAbsoluteError`."""
+    """The class that `config` names, ignoring case and underscores: `mean_absolute_error` is `MeanAbsoluteError`."""
     name, _ = name_and_arguments(config, key)
     classes = {attribute.lower(): value for attribute, value in vars(module).items() if inspect.isclass(value)}
     normalized = _ABBREVIATIONS.get(name.lower(), name).replace("_", "").lower()
@@ -60,7 +60,7 @@ def class_of(config: KerasConfig, module: Any, key: str) -> Any:
 
 
 def make(config: KerasConfig, module: Any, key: str, **defaults: Any) -> Any:
-    """An object of the class that `config` names. It gets `defaults` for the arguments that the config does not give."""
+    """An object of the class that `config` names, with `defaults` for the arguments that the config does not give."""
     keras_class = class_of(config, module, key)
     _, given = name_and_arguments(config, key)
     if not isinstance(given, dict):

@@ -90,7 +90,7 @@ def fit_blend(
     tree_sums: np.ndarray | None = None,
     class_weights: np.ndarray | None = None,
 ) -> Blend:
-    """The blend with the least weighted loss on some held-out rows. If they have one class, it only undoes class weights.
+    """The blend with the least weighted loss on held-out rows. With one class in them, it only undoes class weights.
 
     `targets` has the label's z-scores or class indexes, `outputs` the network's z-scores or probabilities, and
     `tree_sums` the trees' z-scores or logits. `class_weights` are those that the network was trained with.

@@ -67,7 +67,7 @@ def find_duplicate_leakage(
     predict: Callable[[NetworkInputs], np.ndarray],
     fitted: Preprocessing,
 ) -> str:
-    """A message if more `held_out` rows duplicate a `train` row than by chance, and that inflates the score. Else empty.
+    """A message if more `held_out` rows duplicate a `train` row than by chance and inflate the score. Else empty.
 
     It looks at an even sample of the split's rows, and at every training row.
     """

@@ -45,7 +45,7 @@ class FitHistory:
     was_interrupted: bool = False
 
     def has_stalled(self, patience: int, min_delta: float, monitor: str = "loss") -> bool:
-        """Whether `patience` epochs have passed since the eval metric last improved by over `min_delta`. Never with 0."""
+        """Whether `patience` epochs have passed since the eval metric gained over `min_delta`. Never with 0."""
         best = math.inf
         waited = 0
         for metrics in self.epochs:

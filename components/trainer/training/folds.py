@@ -11,7 +11,7 @@ _MAX_EXPECTED_BY_CHANCE = 0.05  # Equal rows count as copies if chance would giv
 
 
 def pooled_rows(blocks: BlocksMetadata, has_weight: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The train and eval rows in random order, and for each an integer that gives its fold, modulo the number of folds."""
+    """The train and eval rows in random order, and for each an integer that, modulo the fold count, is its fold."""
     matrix = np.concatenate([whole_matrix(blocks, name) for name in ("train", "eval") if blocks.rows_in(name)])
     labels_start = sum(blocks.widths[:2])
     labels_end = sum(blocks.widths)

@@ -128,7 +128,7 @@ class HeldOutScorer:
         return np.sum(losses, axis=0, dtype=np.float64)
 
     def score(self, chunks: Iterable[TargetsAndOutputs], labels: Sequence[FittedLabel] | None = None) -> HeldOutScores:
-        """Scores all the rows of `chunks`. `labels` have the model's decision rules, if it has other than the default."""
+        """Scores all the rows of `chunks`. `labels` have the model's decision rules, if not the default ones."""
         labels = labels or self.labels
         scores = Scores(labels)
         baseline = Scores([label.with_default_decision for label in labels])
@@ -177,7 +177,7 @@ def _make_keras_metrics(label: FittedLabel, options: TrainOptions) -> list[keras
 
 
 def _update_keras_metric(metric: Any, label: FittedLabel, targets: np.ndarray, outputs: np.ndarray) -> None:
-    """Gives the metric a regression's values in the label's own units, and classes as indexes or one-hot as it needs."""
+    """Gives the metric a regression's values in the label's units, and classes as indexes or one-hot as it needs."""
     class_name = type(metric).__name__
     if label.task == "regression":
         targets = (targets * label.scales + label.means).astype(np.float32)

@@ -129,7 +129,7 @@ def _input_dtype(name: str) -> str:
 
 
 def _shuffled_windows(blocks: BlocksMetadata, key: Any) -> tf.data.Dataset:
-    """Reads the training files side by side in a new order, shuffles their blocks, then the rows of each window of blocks.
+    """Reads the training files side by side in a new order, shuffles their blocks, then each window's rows.
 
     A batch therefore mixes the whole split, even if the data was sorted. `key` is the epoch's pair of seeds.
     """
@@ -196,7 +196,7 @@ def _decode(record: Any, blocks: BlocksMetadata) -> Any:
 
 
 def _even_group_size(count: int, max_size: int) -> int:
-    """The size of the fewest equal groups of at most `max_size`. A small last group would end the epoch on a few files."""
+    """The size of equal groups of at most `max_size`. A small last group would end the epoch on a few files."""
     return math.ceil(count / math.ceil(count / max_size))
 
 

@@ -113,7 +113,7 @@ def _row_loss_function(
 
 
 def class_weights(labels: Sequence[FittedLabel], options: TrainOptions) -> list[np.ndarray | None]:
-    """For each label, each class's float32 weight from `train.class_weights`. None for a regression, or if it is unset."""
+    """For each label, each class's float32 weight from `train.class_weights`. None for a regression or if unset."""
     setting = options.class_weights
     if not setting:
         return [None] * len(labels)
@@ -144,7 +144,7 @@ def _label_class_weights(label: FittedLabel, setting: str | dict[str, float]) ->
 
 
 def make_optimizer(hyperparameters: Hyperparameters, options: TrainOptions) -> keras.optimizers.Optimizer:
-    """The optimizer of `train.optimizer` with its schedule. The default is AdamW, or Adam if there is no weight decay."""
+    """The optimizer of `train.optimizer` with its schedule. The default is AdamW, or Adam without weight decay."""
     config = options.optimizer or "Adam"
     defaults = {}
     if hyperparameters.weight_decay and not options.optimizer:

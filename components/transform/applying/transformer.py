@@ -142,7 +142,7 @@ def _graph_function(folder: str, makes_matrix: bool) -> BatchFunction:
 
 
 def _gather_group(features: Sequence[Feature], slots: Slots, matrix: Any, present: Any) -> FeatureGroup:
-    """Takes features of one kind and size from that kind's `matrix` and `present`, both with the shape (slots, rows)."""
+    """Takes features of one kind and size from that kind's `matrix` and `present`, both shaped (slots, rows)."""
     indexes = np.array([range(slots[feature.name].start, slots[feature.name].stop) for feature in features])
     values = tf.transpose(tf.gather(matrix, indexes), [0, 2, 1])
     present = tf.transpose(tf.gather(present, indexes), [0, 2, 1])

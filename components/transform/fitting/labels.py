@@ -26,7 +26,7 @@ def fit_label(
 ) -> FittedLabel:
     """Fits one label, and shows its task.
 
-    `task` and `declared_classes` are `model.task` and `model.classes`. A text label must have passed `check_text_label`.
+    `task` and `declared_classes` are `model.task` and `model.classes`. Text must have passed `check_text_label`.
     """
     name = feature.name
     if task == "classification" and feature.shape:

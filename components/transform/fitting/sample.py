@@ -131,7 +131,7 @@ class TrainingSample:
         return parts
 
     def _recurs(self, date: str, part: str) -> bool:
-        """Whether the rows cover a part's whole cycle, or the label follows it alike in their earlier and later half."""
+        """Whether the rows cover a part's whole cycle, or the label follows it alike in their two halves in time."""
         if np.ptp(self.finite(date)) >= _CYCLE_SECONDS[part]:
             return True
         if not self._label_ranks:

@@ -84,7 +84,7 @@ def fit_custom(name: str, token_ids: tf.RaggedTensor, options: TransformOptions)
 
 
 def _character_foldings(code_points: set[int]) -> dict[str, str]:
-    """The text that replaces each Latin or seen character, its decomposed parts and its other cases. Blanks have none."""
+    """The text that replaces each Latin or seen character, its parts and its other cases. Blanks have none."""
     characters = {chr(code) for code in (*_LATIN, *code_points)}
     for character in list(characters):
         characters.update(_fold(character))
@@ -95,7 +95,7 @@ def _character_foldings(code_points: set[int]) -> dict[str, str]:
 
 
 def _fold(character: str) -> str:
-    """The character in lower case with its accents apart. A sign, an emoji, kana or Han gets spaces, and so is a word."""
+    """The character in lower case with its accents apart. A sign, an emoji, kana or Han is spaced as a word."""
     composed = unicodedata.normalize("NFKC", character)
     if _KANA_OR_HAN.fullmatch(composed):
         return f" {composed} "

@@ -217,7 +217,7 @@ def _index_in(sorted_values: np.ndarray, values: Any) -> Any:
 
 
 def _bag_rows(bag: TokenBag, name: str, tensor: Any, items: Any, folding: tokens.Lookup) -> Any:
-    """The padded embedding rows for the model's input `name`. `items` are the feature's if it holds lists, else None."""
+    """The padded embedding rows for the model's input `name`. `items` are the feature's if it has lists, or None."""
     if bag.pooling == "sum":
         return tokens.padded(item_rows(bag, name, items, folding), bag)
     vocabulary = tft.make_and_track_object(lambda: tokens.row_table(bag.values), f"vocabulary_of_{name}")

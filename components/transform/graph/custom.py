@@ -86,7 +86,7 @@ def _as_tokens(tensor: Any) -> Any:
 
 
 def _as_dense(tensor: Any, fitted: Preprocessing, raw: Mapping[str, Any]) -> Any:
-    """A numeric output as dense float32 or int64. A missing number becomes 0, and a missing index -1, which is unknown."""
+    """A numeric output as dense float32 or int64. A missing number becomes 0, and a missing index -1 (unknown)."""
     if isinstance(tensor, tf.SparseTensor):
         source_sizes = [feature.size for feature in fitted.inputs if _depends_on(tensor, raw[feature.name])]
         missing = -1 if tensor.dtype.is_integer else 0

@@ -111,7 +111,7 @@ def _vocabulary_rows(categories: Sequence[CategoricalInput], cells: Any, folding
 
 
 def _hashed_rows(categories: Sequence[CategoricalInput], cells: Any, folding: tokens.Lookup) -> Any:
-    """Hashes `cells`, with the shape (columns, rows). One that loosely matches a known value gets that value's bucket."""
+    """Hashes `cells`, shaped (columns, rows). One that loosely matches a known value gets that value's bucket."""
     column_count = len(categories)
     buckets = tf.strings.to_hash_bucket_fast(cells, categories[0].size)
     known_keys = []
