@@ -77,3 +77,12 @@ def test_a_column_that_one_split_lacks_is_transformed(tmp_path):
     infer_schema(steps.statistics(), ["train", "test"], steps.path("examples"))
     assert "DEPRECATED" in (tmp_path / "examples" / "schema.pbtxt").read_text()
     assert "rare" in Preprocessing.load(steps.transform().path("graph")).used
+
+
+def test_advice_on_a_label_names_only_settings_that_would_help(tmp_path):
+    texts = "x,y\n" + "".join(f"{row % 7},kind {row}\n" for row in range(30_000))
+    steps = Steps.on(tmp_path / "texts", texts, "model.task=classification")
+    assert refusal(steps.fit).endswith("has over 10,000 classes. Check data.label.")
+    vectors = "x,y1,y2\n1,0,1\n2,1,0\n"
+    steps = Steps.on(tmp_path / "vectors", vectors, "data.pack={y: {columns: [y1, y2]}}", "model.classes=[0, 1]")
+    assert refusal(steps.fit).endswith("Leave out model.classes.")

@@ -28,6 +28,7 @@ def penguins(tmp_path_factory):
         ("model={layers: [{Dense: 5}]}", "End it with Dense: {units: 3, activation: softmax}."),
         ("model={layers: [{Dense: {units: 3, activation: relu}}]}", "with the activation relu, which does not fit"),
         ("train.loss=binary_crossentropy", "does not suit 'species', whose task is multi-class"),
+        ("train.optimizer=xyzzy", "train.optimizer: Keras has no 'xyzzy'. Name one of Keras's optimizers."),
         ("train.optimizer=adamm", "Did you mean Adam?"),
         ("train.class_weights={Adele: 2}", "there is no class 'Adele'"),
         ("train.start_from=/nowhere/weights.csv", "/nowhere/weights.csv"),

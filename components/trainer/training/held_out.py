@@ -11,7 +11,14 @@ from ...formats.evaluation import Metrics
 from ...formats.preprocessing import FittedLabel, Preprocessing
 from ...formats.trainer_scores import ScoreChecksums
 from ...metrics.decisions import DEFAULT_THRESHOLD, DecisionOptions
-from ...metrics.registry import METRICS_BY_TASK, base_name, is_built_in, keras_direction, unknown_metric_error
+from ...metrics.registry import (
+    METRICS_BY_TASK,
+    Direction,
+    base_name,
+    is_built_in,
+    keras_direction,
+    unknown_metric_error,
+)
 from ...metrics.scores import Scores, combine_label_metrics, split_by_label
 from ...preprocessing.floors import clip_negative_outputs
 from ...system.errors import ConfigError
@@ -106,7 +113,7 @@ class HeldOutScorer:
         self.labels = with_thresholds(fitted.labels, decision_options)  # With positive classes and default thresholds.
         self._losses = row_loss_functions(fitted.labels, bool(fitted.weight), options)
         self._keras_metrics = [_make_keras_metrics(label, options) for label in fitted.labels]
-        self.directions = {}  # Which way each Keras metric is better.
+        self.directions: dict[str, Direction | None] = {}  # Which way each Keras metric is better.
         for metrics in self._keras_metrics:
             self.directions |= {metric.name: keras_direction(metric) for metric in metrics}
 
