@@ -38,7 +38,7 @@ def preprocess(function: UserFunction, fitted: Preprocessing, raw: Mapping[str, 
     try:
         outputs = dict(preprocessing_fn(features))
     except Exception as error:
-        raise function.blame(error) from None
+        raise function.as_config_error(error) from None
     inputs = {}
     for name, tensor in outputs.items():
         if any(_depends_on(tensor, target) for target in targets):
