@@ -34,20 +34,3 @@ def read_rows(path: str, slots: Slots, choose: Callable[[int], np.ndarray] | Non
                 f"{path}: the record at offset {frames.offset + starts[error.index]:,} differs from the "
                 f"others{in_feature}. Every feature needs one type and one length."
             ) from None
-
-
-def sampled(shard: int, share: float) -> Callable[..., np.ndarray]:
-    """Stays until its callers use sampling.py."""
-    from .sampling import RowSampler
-
-    sampler = RowSampler(share, shard)
-
-    def choose(numbers: int | np.ndarray) -> np.ndarray:
-        if isinstance(numbers, int):
-            return sampler.choose(numbers)
-        mask = np.zeros(len(numbers), bool)
-        if len(numbers):
-            mask[RowSampler(share, shard, int(numbers[0])).choose(len(numbers))] = True
-        return mask
-
-    return choose
