@@ -3,6 +3,10 @@ import math
 import pytest
 
 from rowmill.components.example_gen.options import SplitOptions
+from rowmill.components.example_gen.periods import time_feature
+from rowmill.components.records.features import Feature
+from rowmill.components.records.rows import Slots
+from rowmill.components.system.errors import DataError
 from support import refusal, write
 
 NAMES = ("train", "eval", "test")
@@ -173,3 +177,9 @@ def test_a_table_of_a_few_common_rows_keeps_its_held_out_splits(convert):
 )
 def test_writing_the_shares_out_as_init_does_is_no_change_of_the_split(one, other, is_same):
     assert (SplitOptions(**one).rule == SplitOptions(**other).rule) == is_same
+
+
+def test_a_time_column_of_lists_is_refused_without_advice_to_change_its_type():
+    slots = Slots([Feature("visits", "integer", is_list=True)])
+    with pytest.raises(DataError, match=r"'visits' holds several values in a row\. Choose another column\."):
+        time_feature(SplitOptions(time="visits", test_from="3"), slots)
