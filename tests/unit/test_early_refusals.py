@@ -195,5 +195,5 @@ def test_init_compresses_the_records_of_large_data(tmp_path, monkeypatch):
         return write_config(config, str(tmp_path / name))["data"]["compression"]
 
     assert written("small.yaml") == "none"
-    monkeypatch.setattr("rowmill.pipeline.commands.init.command._LARGE_BYTES", 10)
+    monkeypatch.setattr("rowmill.pipeline.commands.init.guesses._LARGE_BYTES", 10)
     assert written("large.yaml") == "gzip" and written("stated.yaml", compression="zlib") == "zlib"
