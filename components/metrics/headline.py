@@ -2,8 +2,6 @@
 
 from collections.abc import Collection
 
-from .registry import METRICS_BY_TASK, is_built_in  # noqa: F401
-
 # Below this share of the rows, a class counts as rare.
 RARE_SHARE = 0.1
 

@@ -9,7 +9,6 @@ from ...components.formats.examples import ExamplesMetadata
 from ...components.formats.preprocessing import Preprocessing
 from ...components.formats.training import TrainingReport
 from ...components.records.features import ColumnFormat, Feature
-from ..config.dotted_keys import value_at
 from ..store.record import Run
 from .artifacts import RunArtifacts
 from .distributions import ColumnCard, describe_numbers, describe_text
@@ -144,7 +143,7 @@ def _roles(run: Run, table: ExamplesMetadata, fitted: Preprocessing | None) -> d
         if fitted.weight:
             roles[fitted.weight.feature.name] = "weight"
         return roles
-    stated = value_at(run.config, "data.label") or []
+    stated = run.setting("data.label") or []
     if not isinstance(stated, list):
         stated = [stated]
     labels = {str(name).casefold() for name in stated}

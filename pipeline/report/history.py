@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from ..store import runs
+from ..store.pushes import Push, ServingHistory
 from ..store.record import RunSummary
 from ..store.root import Store
-from ..store.serving import Push, ServingHistory
+from ..store.serving import serving_history_for_display
 from .artifacts import RunArtifacts
 from .charts import Axis, Plot
 from .wording import metric_title
@@ -52,7 +53,7 @@ def history_section(stored: RunArtifacts) -> HistorySection | None:
     summaries = runs.runs_named(run.name, store, runs.list_runs(store))
     if not any(summary.run_id == run.run_id for summary in summaries):
         return None
-    serving_history = runs.serving_history_for_display(run.name, store, summaries)
+    serving_history = serving_history_for_display(run.name, store, summaries)
     earlier = [summary for summary in summaries if summary.started <= run.started]
     later = summaries[len(earlier) :]
     listed = earlier[-_MAX_LISTED_RUNS:]

@@ -55,7 +55,7 @@ def learning_curves(stored: RunArtifacts) -> list[Plot]:
         return []
     plots = [_curve_plot(training, "loss", [("loss", "first", "train"), ("eval_loss", "second", "eval")])]
     metrics = [key.removeprefix("eval_") for key in training.epochs[-1]]
-    monitor = stored.run.config.get("train", {}).get("monitor")
+    monitor = stored.run.setting("train.monitor")
     main = headline_metrics(metrics, monitor, training.positive_share)[0]
     if main != "loss":
         plots.append(_curve_plot(training, main, [(f"eval_{main}", "second", "eval")]))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from ...components.metrics.gates import WORSE_THAN_SERVING
 from ...components.system.wording import counted
 from ..config.steps import STEPS
+from ..store.pushes import NOT_SERVING
 from ..store.record import Run, run_duration
-from ..store.serving import NOT_SERVING
 
 
 @dataclass(frozen=True)

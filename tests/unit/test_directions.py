@@ -6,8 +6,7 @@ import keras
 import pytest
 
 from rowmill.components.evaluator.options import BlessingOptions, Threshold
-from rowmill.components.metrics.headline import METRICS_BY_TASK
-from rowmill.components.metrics.registry import BUILT_IN_METRICS, keras_direction
+from rowmill.components.metrics.registry import BUILT_IN_METRICS, METRICS_BY_TASK, keras_direction
 from rowmill.components.trainer.checks import check_keras_names
 from rowmill.pipeline import load_config
 from support import refusal
