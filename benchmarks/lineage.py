@@ -17,6 +17,8 @@ import time
 from pathlib import Path
 
 from rowmill.pipeline.store import runs
+from rowmill.pipeline.store.executions import RUN_CONTEXT
+from rowmill.pipeline.store.lookup import find_run
 from rowmill.pipeline.store.record import Run, now
 from rowmill.pipeline.store.root import Store
 
@@ -37,7 +39,7 @@ def rowmill(root: Path, *arguments: object, status: int = 0) -> tuple[str, float
 def copy_run(run: Run, store: Store, count: int) -> None:
     """Stores a run again and again, each time with its own record, executions, artifacts and events."""
     client = store.client
-    context = store.context(runs.RUN_CONTEXT, run.run_id)
+    context = store.context(RUN_CONTEXT, run.run_id)
     executions, artifacts = client.get_executions_by_context(context.id), client.get_artifacts_by_context(context.id)
     places = [{node.id: at for at, node in enumerate(nodes)} for nodes in (executions, artifacts)]
     edges = []
@@ -51,7 +53,7 @@ def copy_run(run: Run, store: Store, count: int) -> None:
     for number in range(count):
         run_id = f"copy-{number:04}"
         runs.save_run(dataclasses.replace(run, run_id=run_id, started=now()), store)
-        _, ids, _ = client.put_lineage_subgraph(executions, artifacts, [store.context(runs.RUN_CONTEXT, run_id)], edges)
+        _, ids, _ = client.put_lineage_subgraph(executions, artifacts, [store.context(RUN_CONTEXT, run_id)], edges)
         outputs = {key: one | {"artifact_id": ids[places[1][one["artifact_id"]]]} for key, one in run.outputs.items()}
         hashes = {key: f"{number:04}{digest[4:]}" for key, digest in run.hashes.items()}
         runs.save_run(dataclasses.replace(run, run_id=run_id, started=now(), outputs=outputs, hashes=hashes), store)
@@ -59,7 +61,7 @@ def copy_run(run: Run, store: Store, count: int) -> None:
 
 def time_store(root: Path, count: int) -> None:
     rowmill(root, "run", PENGUINS)
-    run = runs.find_run("latest", store := Store(root))
+    run = find_run("latest", store := Store(root))
     copy_run(run, store, count - 1)
     assert len(json.loads(rowmill(root, "runs", "--json")[0])["runs"]) == count
     commands = {

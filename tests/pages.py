@@ -88,7 +88,7 @@ def read_page(path):
 
     Parser().feed(Path(path).read_text(encoding="utf-8"))
     (page,) = stack
-    assert "fault in Rowmill" not in page.text
+    assert "bug in Rowmill" not in page.text
     return page
 
 

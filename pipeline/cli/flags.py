@@ -101,7 +101,7 @@ class Flags:
         from ..store.runs import last_crash_message
 
         config = self.given_config(only_location)
-        store = Store(self.root_for(config), config.metadata.stated if config else None)
+        store = Store(self.root_for(config), config.metadata if config else None)
         death = last_crash_message(store)
         if death:
             events.warn(death)
@@ -113,7 +113,7 @@ class Flags:
             return self.name
         config = self.given_config(only_location=True)
         if config and (config.name or config.data.label):
-            return config.history
+            return config.resolved_name
         return None
 
     def export_path(self) -> str | None:
@@ -125,7 +125,7 @@ class Flags:
 
     def qualified(self, run: str) -> str:
         """The RUN argument with its name in front. A config's name applies only to `serving` and `blessed`."""
-        from ..store.runs import ROLES, qualify_reference
+        from ..store.lookup import ROLES, qualify_reference
 
         if run in ROLES:
             return qualify_reference(run, self.run_name())

@@ -42,7 +42,7 @@ def predict(
     if target.is_stdout and flags.as_json:
         raise ConfigError("--json and the predictions cannot both go to standard output. Give a file with -o.")
     with logged(flags.verbose), events.gathered_notes() as notes:
-        from ..store.runs import find_model_run
+        from ..store.model_runs import find_model_run
 
         store = flags.store(only_location=True)
         record = find_model_run(run, store.root, store.metadata)

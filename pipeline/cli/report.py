@@ -11,7 +11,7 @@ Output = Annotated[str | None, flag("--output -o", "FILE", "The page to write. D
 def report(flags: Flags, run: RunId, output: Output = None) -> Result:
     """Writes a run as one HTML file, which works offline."""
     from ..report.writing import write_page
-    from ..store.runs import find_run
+    from ..store.lookup import find_run
 
     store = flags.store()
     record = find_run(run, store)

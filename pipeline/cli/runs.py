@@ -15,7 +15,8 @@ Last = Annotated[int | None, Option("--last", "-n", min=1, help="Only this many,
 def runs(flags: Flags, name: Name = None, last: Last = None) -> Result:
     """Lists the runs, with their status and main metric, and the pushes, rollbacks and promotions."""
     from ..display.runs import runs_lines
-    from ..store.runs import list_runs, serving_history_for_display
+    from ..store.runs import list_runs
+    from ..store.serving import serving_history_for_display
 
     store = flags.store()
     all_runs = list_runs(store)
@@ -25,8 +26,8 @@ def runs(flags: Flags, name: Name = None, last: Last = None) -> Result:
     pushes = []
     for run_name in dict.fromkeys(run.name for run in listed):
         history = serving_history_for_display(run_name, store, all_runs)
-        if history.doubt:
-            events.warn(history.doubt)
+        if history.warning:
+            events.warn(history.warning)
         pushes += [push for push in history.fields() if push["serving"] or push["time"] >= listed[0].started]
     pushes.sort(key=lambda push: push["time"])
     document = {"root": store.root, "runs": [run.model_dump() for run in listed], "pushes": pushes}

@@ -9,7 +9,8 @@ from .flags import Flags, Result, RunId, on_store
 def show(flags: Flags, run: RunId) -> Result:
     """Shows a run's config, steps, rows, metrics and paths, and why each step ran."""
     from ..display.runs import show_lines
-    from ..store.runs import find_run, serving_history_for_display
+    from ..store.lookup import find_run
+    from ..store.serving import serving_history_for_display
 
     store = flags.store()
     record = find_run(run, store)

@@ -16,16 +16,18 @@ from ...components.tables.digests import digests
 from ..config.steps import STEPS
 from ..store import runs
 from ..store.lineage import Lineage, LineageNode, trace_backward, trace_forward
+from ..store.lookup import find_run, split_reference
+from ..store.pushes import PushFields
 from ..store.record import Run, RunSummary
 from ..store.root import Store
-from ..store.serving import PushFields
+from ..store.serving import serving_history_for_display
 
 
 def is_run(target: str, name: str | None = None) -> bool:
     """Whether `target` is a RUN, and not a path. A folder called `serving` is a path, unless a `name` is given."""
     if target == "latest":
         return True
-    if "/" in target or re.search(r"[*?.]", runs.split_reference(target)[1]):
+    if "/" in target or re.search(r"[*?.]", split_reference(target)[1]):
         return False
     return bool(name) or not os.path.exists(target)
 
@@ -33,7 +35,7 @@ def is_run(target: str, name: str | None = None) -> bool:
 def trace(target: str, store: Store) -> Lineage:
     """The lineage of a run or of an output, going back to the data; or of data, going forward to its models."""
     if is_run(target):
-        run = runs.find_run(target, store)
+        run = find_run(target, store)
         return _with_versions(trace_backward(run, store, f"Run {run.run_id} {run.status}", [run.run_id]), run, store)
     path = files.absolute(os.path.expanduser(target))
     known = runs.list_runs(store)
@@ -154,7 +156,7 @@ def _with_versions(lineage: Lineage, run: Run, store: Store) -> Lineage:
     model_node = f"artifact{run.outputs['model']['artifact_id']}"
     if model_node not in lineage.nodes:
         return lineage
-    for index, push in enumerate(runs.serving_history_for_display(run.name, store).versions_of_run(run)):
+    for index, push in enumerate(serving_history_for_display(run.name, store).versions_of_run(run)):
         name = "pushed"
         if lineage.nodes.get(name, {}).get("path") != push["path"]:
             name = f"version{index}"
@@ -170,7 +172,7 @@ def _with_decisions(lineage: Lineage, known: list[RunSummary], store: Store) -> 
         node["label"].removeprefix("run "): name for name, node in lineage.nodes.items() if node["kind"] == "run"
     }
     for name in dict.fromkeys(run.name for run in known if run.run_id in run_nodes):
-        for push in runs.serving_history_for_display(name, store, known).fields():
+        for push in serving_history_for_display(name, store, known).fields():
             if push["run_id"] in run_nodes:
                 _add_version(lineage, run_nodes[push["run_id"]], push)
     return lineage

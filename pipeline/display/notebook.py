@@ -107,7 +107,7 @@ class Board:
         if status:
             lines.append(status)
         if self.run and with_summary:
-            page += overview.as_html(self.run)
+            page += self.run.overview().as_html()
             lines += run_summary(self.run)
         return {"text/plain": "\n".join(map(escape_controls, lines)), "text/html": page}
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from ...components.storage import files
 from ...components.system.wording import counted, format_bytes, format_duration, format_list, format_number
 from ..config.dotted_keys import flatten_keys, format_value
+from ..store.pushes import PushFields
 from ..store.record import Run, RunSummary, run_duration
-from ..store.serving import PushFields
 from .text import aligned, rows_line
 
 Facts = list[tuple[str, str]]  # Each has a heading and a text.

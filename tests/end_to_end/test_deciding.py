@@ -194,7 +194,7 @@ def test_the_users_forecast_is_no_input_and_must_be_beaten(sales, tmp_path):
     run, test = pipeline.run(sales, label="sold", overrides=settings, root=tmp_path), sales[-14 * 48 :].dropna()
     assert run.status == "rejected" and "plan" not in pipeline.load(run).example
     assert run.reasons[0].startswith(
-        f"The model does not beat the column 'plan' on the {len(test)} test rows that it covers"
+        f"The model does not outperform the column 'plan' on the {len(test)} test rows that it covers"
     )
     assert run.baseline["test"]["mae"] == pytest.approx(
         np.average((test["plan"] - test["sold"]).abs(), weights=test["weight"]), rel=1e-4

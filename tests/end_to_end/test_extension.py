@@ -15,8 +15,8 @@ from rowmill.pipeline.commands.gc import free_runs
 from rowmill.pipeline.commands.lineage import trace
 from rowmill.pipeline.commands.reproduce.command import reproduce_run
 from rowmill.pipeline.display.trees import DRAWINGS
+from rowmill.pipeline.store.lookup import find_run
 from rowmill.pipeline.store.root import Store
-from rowmill.pipeline.store.runs import find_run
 from support import PENGUINS, REPOSITORY, cached, examples, rowmill_here, write
 
 HEAD = """

@@ -15,6 +15,7 @@ from rowmill import pipeline
 from rowmill.components.system import events
 from rowmill.pipeline.config.steps import STEPS
 from rowmill.pipeline.running import checkpoints, lifecycle
+from rowmill.pipeline.running.start import start_run
 from rowmill.pipeline.store import runs
 from rowmill.pipeline.store.root import Store
 from support import PENGUINS, ROWMILL, cached, rowmill, write
@@ -123,7 +124,7 @@ def test_checkpoints_pass_only_from_a_dead_run_to_one_that_may_use_the_cache(tmp
 
     @contextlib.contextmanager
     def claiming(**fields):
-        run = lifecycle.new_run(CONFIG, store, **fields)
+        run = start_run(CONFIG, store, **fields).run
         with contextlib.suppress(KeyboardInterrupt), lifecycle.active_run(run, store):
             folder = checkpoints.claim("key", run, store)
             assert checkpoints.claim("key", run, store) == folder
@@ -147,7 +148,7 @@ def test_checkpoints_pass_only_from_a_dead_run_to_one_that_may_use_the_cache(tmp
 
 def test_a_run_with_no_lock_counts_as_alive_until_its_time_is_up(tmp_path, monkeypatch):
     store = Store(tmp_path)
-    run = lifecycle.new_run(CONFIG, store)
+    run = start_run(CONFIG, store).run
     with lifecycle.active_run(run, store, patience=100):
         pass
     assert runs.load_run(run.run_id, store).status == "running"

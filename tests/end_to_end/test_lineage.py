@@ -24,7 +24,8 @@ from rowmill.components.system import events
 from rowmill.pipeline import RowmillError
 from rowmill.pipeline.cli.reproduce import reproduction_lines
 from rowmill.pipeline.commands.reproduce.command import reproduce_run
-from rowmill.pipeline.running import lifecycle, provenance
+from rowmill.pipeline.running import provenance
+from rowmill.pipeline.running.warm_start import with_start_resolved
 from rowmill.pipeline.store import runs
 from rowmill.pipeline.store.root import Store
 from support import PENGUINS, cached, examples, rowmill, rowmill_here, write
@@ -388,13 +389,13 @@ def test_training_starts_from_the_last_run_of_its_name_that_ended(project, copy)
         pipeline.load_config(project.folder / "gone.yaml", [f"name={name}", "train.start_from=latest"])
         for name in ("birds", "fish")
     )
-    start = lifecycle.with_start_resolved(config, store).train.start_from
+    start = with_start_resolved(config, store, runs.stored_summaries(store)).train.start_from
     assert Path(start).relative_to(copy) == Path(project.first.paths["weights"]).relative_to(project.root)
     with pytest.raises(RowmillError, match="as in birds:latest"):
-        lifecycle.with_start_resolved(other, store)
+        with_start_resolved(other, store, runs.stored_summaries(store))
     runs.save_run(dataclasses.replace(runs.load_run(project.first.run_id, store), status="failed"), store)
     with pytest.raises(RowmillError, match="Run once without that key"):
-        lifecycle.with_start_resolved(config, store)
+        with_start_resolved(config, store, runs.stored_summaries(store))
 
 
 def test_a_default_name_with_a_superscript_reproduces(tmp_path):

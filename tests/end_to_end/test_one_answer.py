@@ -149,7 +149,7 @@ def test_a_skewed_export_is_refused_and_a_mended_one_is_not_taken_for_it(tmp_pat
         skewed = pipeline.run(config, tmp_path)
     assert skewed.status == "rejected" and "pushed" not in skewed.paths
     assert skewed.reasons[0].startswith("The exported model is not the one that was trained: its test r2 is -")
-    assert "does not beat always answering the mean" in "".join(skewed.warnings)
+    assert "does not outperform always predicting the mean" in "".join(skewed.warnings)
     Path(skewed.paths["model"], "saved_model.pb").unlink()  # So that the Trainer runs again, as after an upgrade.
     mended = pipeline.run(config, tmp_path)
     assert mended.hashes["weights"] == skewed.hashes["weights"] and mended.status == "succeeded"

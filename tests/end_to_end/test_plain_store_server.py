@@ -2,6 +2,7 @@
 
 import pytest
 
+from rowmill.pipeline.config.metadata import MetadataOptions
 from rowmill.pipeline.store.root import Store
 from support import refusal, write
 
@@ -18,7 +19,7 @@ def mariadb_flags(log):
 
 def test_tls_refuses_it_before_any_login(mariadb, log, tmp_path):
     def open_store(**keys):
-        return Store(tmp_path, mariadb | keys).client.get_contexts()
+        return Store(tmp_path, MetadataOptions(**mariadb | keys)).client.get_contexts()
 
     assert "it offers no TLS" in refusal(open_store, tls=True)
     assert "it offers no TLS" in refusal(open_store, tls_ca=str(write(tmp_path / "ca.pem", "")))

@@ -17,8 +17,8 @@ from rowmill import pipeline
 from rowmill.pipeline.display.runs import run_summary, show_lines
 from rowmill.pipeline.report import page as drawing
 from rowmill.pipeline.report.writing import write_report
+from rowmill.pipeline.store.lookup import find_run
 from rowmill.pipeline.store.root import Store
-from rowmill.pipeline.store.runs import find_run
 from support import read_records, refusal, rowmill, write, write_rows
 
 SECTIONS = [
@@ -56,7 +56,7 @@ def test_a_run_leaves_a_page_that_needs_no_other_file_and_starts_with_the_verdic
 def test_metrics_slices_and_importance_are_the_runs(messy, page):
     for split in ("eval", "test"):
         rows = page.titled(f"{split.capitalize()} split").rows[1:]
-        assert [(row[0], row[-1]) for row in rows] == [(one, "beats baseline") for one in ("Loss", "RMSE", "MAE", "R²")]
+        assert [(row[0], row[-1]) for row in rows] == [(one, "outperforms baseline") for one in ("Loss", "RMSE", "MAE", "R²")]
         for at, expected in ((1, messy.run.metrics[split]), (-2, messy.run.baseline[split])):
             assert [number(row[at]) for row in rows] == pytest.approx(list(expected.values()), rel=5e-3)
     low, high = map(number, rows[1][2].split(" to "))
@@ -88,7 +88,7 @@ def test_the_data_and_its_columns(messy, page):
     assert messy.run.inputs[0]["sha256"] in page["data"].text and "comma-separated" in page["data"].text
     counts = {row[0]: number(row[1]) for row in page.titled("Where the rows went").rows[1:]}
     assert counts == messy.run.rows | {"rejected": 1, "read": 3001}
-    assert "Line 3002 : 15 cells expected and 2 found 1,2" in page.titled("Rejected rows").text
+    assert "Line 3002 : 15 cells expected and 2 found All of them" in page.titled("Rejected rows").text
     column = page["columns"].titled
     assert column("Price").text.startswith("Price label float") and "missing 2.0%" in column("Price").text
     assert "unused" in column("constant").text and "always 5" in column("constant").text

@@ -18,9 +18,11 @@ from rowmill.components.formats.pushed import PushMarker
 from rowmill.components.storage import files
 from rowmill.pipeline.commands.rollback import promote, rollback
 from rowmill.pipeline.report.wording import figure
-from rowmill.pipeline.running import lifecycle
+from rowmill.pipeline.running.warm_start import with_start_resolved
 from rowmill.pipeline.store import runs, serving
+from rowmill.pipeline.store.model_runs import find_model_run
 from rowmill.pipeline.store.root import Store
+from rowmill.pipeline.store.serving import serving_history
 from support import PENGUINS, cached, refusal, rowmill, rowmill_here, write
 
 
@@ -100,7 +102,9 @@ def test_serving_is_a_run_wherever_one_is_taken(made, root, tmp_path):
     assert command(root, "predict", "serving", PENGUINS, "-o", tmp_path / "out.csv")["run_id"] == made.ids[0]
     assert pipeline.read_weights("serving", root).equals(pipeline.read_weights(made.runs[0]))
     for role in ("serving", "latest", "blessed"):  # The run of the last two was rolled back.
-        start = lifecycle.with_start_resolved(config(1, f"train.start_from={role}"), Store(root)).train.start_from
+        start = with_start_resolved(
+            config(1, f"train.start_from={role}"), Store(root), runs.stored_summaries(Store(root))
+        ).train.start_from
         assert Path(start).relative_to(root) == Path(made.runs[0].paths["weights"]).relative_to(made.root)
 
 
@@ -175,7 +179,7 @@ def test_a_kill_at_any_moment_of_a_rollback_leaves_a_whole_version_that_is_known
     outcomes = set()
     for copy in copies:
         store, found = Store(copy), versions(copy, made)
-        push = runs.serving_history("birds", store).serving
+        push = serving_history("birds", store).serving
         assert found | {4: 1} == {1: 0, 2: 1, 3: 2, 4: 1}
         assert (push.run_id, push.reason) == ((made.ids[1], "why") if 4 in found else (made.ids[2], ""))
         outcomes.add((4 in found, len(serving.recorded_pushes(store, runs.runs_named("birds", store)))))
@@ -261,7 +265,7 @@ def test_latest_is_refused_after_a_refused_run(made, root, tmp_path):
     assert not (tmp_path / "out.csv").exists() and made.ids[3] in refusal(pipeline.read_weights, "latest", root)
     assert command(root, "predict", made.ids[3], *arguments)["run_id"] == made.ids[3]
     promote("latest", root)
-    assert runs.find_model_run("latest", root).run_id == made.ids[3]
+    assert find_model_run("latest", root).run_id == made.ids[3]
 
 
 def test_the_folder_has_the_last_word(made, root):

@@ -6,6 +6,7 @@ import pytest
 
 import cluster
 from rowmill import pipeline
+from rowmill.pipeline.config.metadata import MetadataOptions
 from rowmill.pipeline.store.root import Store
 from support import PENGUINS, conda_program, rowmill
 
@@ -39,7 +40,7 @@ def mariadb_flags(authority):
 
 def why_closed(root, metadata):
     with pytest.raises(pipeline.RowmillError) as closed:
-        Store(root, metadata).client.get_contexts()
+        Store(root, MetadataOptions(**metadata)).client.get_contexts()
     return str(closed.value)
 
 

@@ -20,7 +20,7 @@ def assert_shuffled_labels_do_not_replace_a_good_model(good, shuffled, root, *se
     second = pipeline.run(shuffled, root, label="y", overrides=settings)
     assert (first.status, second.status, second.name) == ("succeeded", "rejected", first.name)
     assert second.reasons[0].startswith("The serving model predicts 'y' in this data far worse than its own")
-    assert second.reasons[1].startswith("The model does not beat always answering the commonest class")
+    assert second.reasons[1].startswith("The model does not outperform always predicting the most common class")
     assert [version.name for version in (root / first.name / "serving").iterdir()] == ["1"]
     assert second.run_id in second.advice
 

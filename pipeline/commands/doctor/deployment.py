@@ -15,7 +15,7 @@ from ....components.system.gpus import check_device, physical_gpus
 from ....components.system.wording import counted, format_bytes
 from ...config.sections import Config
 from ...running.recovery import refuse_second_store
-from ...store import runs
+from ...store.executions import RUN_CONTEXT
 from ...store.root import Store
 
 _CONNECT_SECONDS = 10  # A person is waiting, and a job server that is up answers at once.
@@ -61,11 +61,11 @@ def _run_check(name: str, check: Callable[[], str]) -> DeploymentCheck:
 
 
 def _check_store(config: Config, root: str) -> str:
-    store = Store(root, config.metadata.stated)
+    store = Store(root, config.metadata)
     refuse_second_store(store)
     if not store.exists:
         return "the first run makes it"
-    return f"opens, with {counted(len(store.client.get_contexts_by_type(runs.RUN_CONTEXT)), 'run')}"
+    return f"opens, with {counted(len(store.client.get_contexts_by_type(RUN_CONTEXT)), 'run')}"
 
 
 def _check_root(root: str) -> str:

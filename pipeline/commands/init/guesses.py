@@ -6,23 +6,25 @@ from ....components.example_gen.step import ConversionPlan
 from ....components.tables.csv.layout import CsvLayout
 from ....components.tables.csv.table import CsvTable
 from ....components.tables.options import DELIMITER_NAMES
-from ...config.dotted_keys import Settings
 from ...config.sections import Config
+from ...config.writing import ConfigTemplate
 from .sample_checks import guess_task, unread_inputs
 
 _LARGE_BYTES = 1_000_000_000  # From this size on, the disk that compression saves is worth its time.
 
 
-def guess_settings(plan: ConversionPlan, config: Config) -> Settings:
-    """The `data`, `split` and `model` sections that the data calls for."""
+def add_guesses(template: ConfigTemplate, plan: ConversionPlan, config: Config) -> None:
+    """Guesses the `data`, `split` and `model` sections that the data calls for."""
     model = _model_section(plan, config)
     untyped = unread_inputs(plan, config)  # Stated as text, they would stay text whatever data.missing says.
     if not model["task"]:
         untyped += plan.labels
-    return {"data": _data_section(plan, config, untyped), "split": _split_section(plan, config), "model": model}
+    template.guess("data", _data_section(plan, config, untyped))
+    template.guess("split", _split_section(plan, config))
+    template.guess("model", model)
 
 
-def _model_section(plan: ConversionPlan, config: Config) -> Settings:
+def _model_section(plan: ConversionPlan, config: Config) -> dict[str, Any]:
     task: str | None = config.model.task
     if not task and config.model.classes:
         task = "classification"
@@ -32,7 +34,7 @@ def _model_section(plan: ConversionPlan, config: Config) -> Settings:
     return section
 
 
-def _split_section(plan: ConversionPlan, config: Config) -> Settings:
+def _split_section(plan: ConversionPlan, config: Config) -> dict[str, Any]:
     """A window's split is left to each run, as its newest span cannot show it."""
     split = plan.choice.rolling or plan.choice.split or config.split
     if plan.is_split_by_file or split.column or config.data.window:
@@ -43,10 +45,10 @@ def _split_section(plan: ConversionPlan, config: Config) -> Settings:
     return split.shares | chosen
 
 
-def _data_section(plan: ConversionPlan, config: Config, untyped: list[str]) -> Settings:
+def _data_section(plan: ConversionPlan, config: Config, untyped: list[str]) -> dict[str, Any]:
     """The `untyped` columns get no stated type."""
     table = plan.table
-    section: Settings = {}
+    section: dict[str, Any] = {}
     if not config.data.query:
         section["path"] = None
     section["label"] = None
@@ -65,7 +67,7 @@ def _data_section(plan: ConversionPlan, config: Config, untyped: list[str]) -> S
     return section
 
 
-def _vectors(plan: ConversionPlan) -> Settings:
+def _vectors(plan: ConversionPlan) -> dict[str, Any]:
     """The value of `data.pack`. Neighbouring columns are written as `first..last`."""
     order = [name for name in plan.table.reader.slots.by_name if name not in plan.labels]
     vectors = {}
@@ -79,7 +81,7 @@ def _vectors(plan: ConversionPlan) -> Settings:
     return vectors
 
 
-def _shared_dialect(layouts: list[CsvLayout]) -> Settings:
+def _shared_dialect(layouts: list[CsvLayout]) -> dict[str, Any]:
     """How the files are written. A key holds for every file, so one in which they differ is left to be detected."""
     first, *others = map(_dialect_keys, layouts)
     shared = {key: value for key, value in first.items() if all(other[key] == value for other in others)}
@@ -90,7 +92,7 @@ def _shared_dialect(layouts: list[CsvLayout]) -> Settings:
     return shared
 
 
-def _dialect_keys(layout: CsvLayout) -> Settings:
+def _dialect_keys(layout: CsvLayout) -> dict[str, Any]:
     dialect = layout.dialect
     delimiter_names = {mark: name for name, mark in DELIMITER_NAMES.items()}
     header: int | bool = layout.header_rows
