@@ -13,7 +13,7 @@ from ...components.system.errors import ConfigError
 from ..commands.serve import ServeTarget
 
 TOKEN_VARIABLE = "ROWMILL_SERVE_TOKEN"
-_FINISHING_SECONDS = 25  # Kubernetes waits 30 before it kills.
+_SHUTDOWN_SECONDS = 25  # Kubernetes waits 30 before it kills.
 _IDLE_SECONDS = 75  # Longer than a load balancer keeps a connection, or its requests would meet closed ones.
 
 
@@ -36,7 +36,7 @@ def serve(target: ServeTarget, host: str, port: int, no_token: bool = False) -> 
             log_config=None,
             access_log=False,
             server_header=False,
-            timeout_graceful_shutdown=_FINISHING_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
             timeout_keep_alive=_IDLE_SECONDS,
         )
         if ":" in address:  # IPv6.
