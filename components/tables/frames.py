@@ -136,7 +136,7 @@ class ArrowFrame:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
-    def spell(self, name: str, known: Collection[str]) -> None:
+    def format_as_trained(self, name: str, known: Collection[str]) -> None:
         """Turns a typed column into text as pandas writes it, if a model's `known` categories were written so."""
         cells = self.columns[name]
         for has_type, pattern in _PANDAS_TEXT_PATTERNS.items():

@@ -43,7 +43,7 @@ def _explain(error: Exception) -> tuple[str, str]:
         reason = " ".join(str(cause).split())[:200].rstrip(".")
         return f"{url}: {reason}. Check the address, the credentials and the network.", ""
     last_line = str(error).strip().rpartition("\n")[2]
-    details = "This is a fault in Rowmill."
+    details = "This is a bug in Rowmill."
     if hasattr(error, "log"):
         details += f" The details are in {error.log}"
     return f"{type(error).__name__}: {last_line[:300]}", details

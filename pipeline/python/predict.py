@@ -56,7 +56,7 @@ def predict(
                 rows = _to_model_rows(frame, model.fitted, record)
             try:
                 path = _write_frame(rows, f"{folder}/DataFrame")
-                predictions = pa.concat_tables(list(predictor.of([path], Workers(folder))))
+                predictions = pa.concat_tables(list(predictor.predict([path], Workers(folder))))
             except DataError as error:
                 # The caller gave a frame, and knows nothing of the file that stands for it.
                 message = str(error).replace(folder + os.sep, "").replace("it to the file.", "it to the frame.")
@@ -101,7 +101,7 @@ def _to_model_rows(frame: Any, fitted: Preprocessing, run: Run) -> ArrowFrame:
             continue
         column = names.find(feature.name, converted.columns)
         if column:
-            converted.spell(column, known_values.get(feature.name, []))
+            converted.format_as_trained(column, known_values.get(feature.name, []))
     return converted
 
 

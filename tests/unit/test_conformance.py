@@ -12,7 +12,7 @@ from support import refusal, write
 
 TABLE = "plan,age,y\nbasic,30.5,1\n pro ,-3,0\ngold,,1\nbasic,120,0\n"
 FITTING = {"plan": "type: BYTES", "age": "type: FLOAT", "y": "type: INT"}
-REMEDY = "Mend the data, or the schema (evaluate.pinned_schema)."
+REMEDY = "Fix the data, or the schema (evaluate.pinned_schema)."
 
 
 @pytest.fixture(scope="module")

@@ -98,7 +98,7 @@ def before(step, config, steps=("ExampleValidator", "Transform", "Trainer", "Eva
         (["evaluate.tfma=true", "data.compression=zlib"], "TFMA does not read ZLIB"),
         (["model.function=own.py:bild"], "own.py has no function bild"),
         (["features.preprocessing_fn=broken.py"], "broken.py, line 2: SyntaxError"),
-        (["evaluate.pinned_schema=own.py"], "Mend the schema"),
+        (["evaluate.pinned_schema=own.py"], "Fix the schema"),
     ],
 )
 def test_settings_are_refused_before_the_data_is_read(tmp_path, monkeypatch, settings, said):

@@ -147,7 +147,7 @@ def test_names_become_text_and_each_comes_once():
     ],
 )
 def test_values_are_spelled_as_pandas_does_for_a_model_that_learned_them_so(cells, known, wanted):
-    (frame := ArrowFrame.of(pandas.DataFrame({"x": cells}))).spell("x", known)
+    (frame := ArrowFrame.of(pandas.DataFrame({"x": cells}))).format_as_trained("x", known)
     assert frame.columns["x"].to_pylist() == wanted
 
 

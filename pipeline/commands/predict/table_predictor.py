@@ -100,9 +100,6 @@ class TablePredictor:
             self._warn(warning)
         self._warn_of_rejected_rows()
 
-    def of(self, paths: Sequence[str], workers: Workers) -> Iterator[pa.Table]:
-        return self.predict(paths, workers)
-
     def _kept_aliases(self, paths: Sequence[str]) -> dict[str, str]:
         """For each column to keep, the name under which it is read, and its own.
 
