@@ -18,14 +18,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from components.formats.preprocessing import Category, Label, stacked
+from components.formats.preprocessing import CategoricalInput, FittedLabel, assign_embedding_rows
 from components.records.features import Feature
-from components.trainer.design import Shape, choose_design
+from components.trainer.design import InputSpec, choose_hyperparameters
 from components.trainer.networks.building import build_network
 from components.trainer.networks.parts import place_bins
 from components.trainer.options import ModelOptions, TrainOptions
 from components.trainer.training.fit_loop import compile_model, fit
-from components.trainer.training.objective import losses
+from components.trainer.training.objective import row_loss_functions
 
 NUMBERS, CATEGORIES, VALUES, CLASSES, TOLERANCE = 28, 2, 100, 10, 0.005
 ENSEMBLE = ModelOptions(members=8, bins=48, dropout=0)  # Each backend draws other units to drop.
@@ -75,20 +75,19 @@ def measure(rows: int, batch_size: int) -> Iterator[dict[str, Any]]:
     options = TrainOptions(epochs=3, batch_size=batch_size)
     for name, (kind, task) in CASES.items():
         classes = list(range({"regression": 0, "binary": 2}.get(task, CLASSES)))
-        label = Label(
+        label = FittedLabel(
             Feature("label", "float"), task, classes, [0.0], [1.0], [1 / max(len(classes), 1) for _ in classes]
         )
-        shape = Shape(
-            NUMBERS, tuple(stacked([Category("kind", "hash", VALUES // CATEGORIES - 2)] * CATEGORIES)), [label]
-        )
-        design = choose_design(rows, shape, kind, options)
+        categories = assign_embedding_rows([CategoricalInput("kind", "hash", VALUES // CATEGORIES - 2)] * CATEGORIES)
+        shape = InputSpec(NUMBERS, tuple(categories), [label])
+        design = choose_hyperparameters(rows, shape, kind, options)
         for precision in ("float32",) if where == "cpu" else ("float32", "mixed_float16"):
             model, random = build_network(shape, kind, design, precision).trained, np.random.default_rng(1)
             model.set_weights([random.normal(0, 0.1, weights.shape) for weights in model.get_weights()])
             if design.bins:
                 place_bins(model, inputs["numbers"][:50_000])
             xla = where != "cpu" or backend == "jax"
-            compile_model(model, losses(shape.labels, False, options), design, options, xla)
+            compile_model(model, row_loss_functions(shape.labels, False, options), design, options, xla)
             history = fit(model, (inputs, labels[task]), design, options)
             found = {"loss": round(history.epochs[-1]["loss"], 5), "rows_per_second": round(history.rows_per_second)}
             yield {"backend": backend, "device": where, "model": name, "precision": precision, **found}

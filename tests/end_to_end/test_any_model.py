@@ -127,7 +127,7 @@ def test_the_column_of_sample_weights_reaches_transform(tmp_path):
 def test_tuning_resumes_after_its_last_trial_and_heeds_the_order_of_its_keys(run, monkeypatch):
     from rowmill.components.trainer import tuning
 
-    monkeypatch.setattr(tuning, "_tried", counted := mock.Mock(wraps=tuning._tried))
+    monkeypatch.setattr(tuning, "_run_trial", counted := mock.Mock(wraps=tuning._run_trial))
     keys, notes = ["train.learning_rate: {min: 0.001, max: 0.1}", "model.dropout: {min: 0.0, max: 0.5}"], []
 
     def tune(keys, **options):

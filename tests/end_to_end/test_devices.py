@@ -44,7 +44,7 @@ def test_two_logical_devices_train_the_same_model_as_one(tmp_path):
     sections = [f"{name}={json.dumps(CONFIG[name])}" for name in ("model", "train")]
     alone, _ = Steps.on(tmp_path, PENGUINS, "data.label=species", "split={}", *sections).transform().train()
     assert alone.devices.description == "CPU"
-    assert alone.design.rows % 39 == 1  # In such batches, one device gets no row of the last.
+    assert alone.hyperparameters.rows % 39 == 1  # In such batches, one device gets no row of the last.
     command = [sys.executable, "-c", MIRRORED, json.dumps(CONFIG)]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]

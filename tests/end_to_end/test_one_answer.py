@@ -143,9 +143,9 @@ def test_a_label_far_from_zero_is_written_in_full(tmp_path):
 def test_a_skewed_export_is_refused_and_a_mended_one_is_not_taken_for_it(tmp_path, monkeypatch):
     config = {"data": {"path": PENGUINS, "label": "body_mass_g"}, "model": {"type": "linear"}, "train": {"epochs": 5}}
     config |= ANY_SCORE
-    sound = saved_model._in_own_terms
+    sound = saved_model._decode_outputs
     with monkeypatch.context() as patch:
-        patch.setattr(saved_model, "_in_own_terms", lambda outputs, *rest: sound(outputs + 3, *rest))
+        patch.setattr(saved_model, "_decode_outputs", lambda outputs, *rest: sound(outputs + 3, *rest))
         skewed = pipeline.run(config, tmp_path)
     assert skewed.status == "rejected" and "pushed" not in skewed.paths
     assert skewed.reasons[0].startswith("The exported model is not the one that was trained: its test r2 is -")
@@ -158,8 +158,8 @@ def test_a_skewed_export_is_refused_and_a_mended_one_is_not_taken_for_it(tmp_pat
 
 
 def test_with_no_held_out_rows_the_training_rows_show_a_skew(tmp_path, monkeypatch):
-    sound = saved_model._in_own_terms
-    monkeypatch.setattr(saved_model, "_in_own_terms", lambda outputs, *rest: sound(outputs * 0.9, *rest))
+    sound = saved_model._decode_outputs
+    monkeypatch.setattr(saved_model, "_decode_outputs", lambda outputs, *rest: sound(outputs * 0.9, *rest))
     config = {"data": {"path": PENGUINS, "label": "sex"}, "split": {"train": 1}, "train": {"epochs": 1}}
     assert "trained: its train auc is" in pipeline.run(config | ANY_SCORE, tmp_path).reasons[0]
 
