@@ -290,7 +290,7 @@ class TrainingSession:
                 "of each row by a member that left it out (train.use_eval)."
             )
         if pairs := [" × ".join(self.fitted.categories[at].title for at in pair) for pair in design.crosses]:
-            events.note(f"Pairs of categories: {format_list(pairs)}")
+            events.note(f"Feature crosses: {format_list(pairs)}")
         if self.model_options.shared is False and design.is_shared and self.model_options.kind == "ensemble":
             events.warn("model.shared: false is ignored, as it is for text, tags, an image or a start that shares.")
         if design.residual_offset:
