@@ -7,9 +7,9 @@ from typing import Any
 
 from ..formats.network import Tensors
 from ..formats.preprocessing import CategoricalInput, FittedLabel, Preprocessing, TokenBag
-from .networks.feature_crosses import FeatureCross, embedding_row_count
-from .networks.residual_offset import ResidualOffset
+from .feature_crosses import FeatureCross, embedding_row_count
 from .options import ModelOptions, TrainOptions
+from .residual_offset import ResidualOffset
 
 _ROWS_SEEN, _MOST_EPOCHS, _FEW_ROWS = 4e6, 60, 5000
 _ENSEMBLE_PRODUCTS = 1.5e11  # Weights times rows seen: about half a minute on two cores.

@@ -20,14 +20,14 @@ from ..system.errors import ConfigError, RowmillError
 from ..system.private.keras_parts import build_from_batch
 from ..system.wording import counted, format_list
 from .design import Hyperparameters, InputSpec, choose_hyperparameters, max_crosses
+from .feature_crosses import FeatureCross, choose_crosses, crosses_in
 from .networks.building import Network, build_network
-from .networks.feature_crosses import FeatureCross, choose_crosses, crosses_in
 from .networks.final_layers import FINAL_PREFIXES
 from .networks.keras_names import as_config_error
 from .networks.parts import place_bins
-from .networks.residual_offset import ResidualOffset, choose_residual_offset
 from .options import ModelOptions, TrainOptions
-from .post_training.thresholds import with_thresholds
+from .residual_offset import ResidualOffset, choose_residual_offset
+from .thresholds import with_thresholds
 from .training.checkpoints import restore_checkpoint, save_checkpoint
 from .training.devices import choose_devices
 from .training.fit_loop import FitHistory, FitHooks, compile_model, fit

@@ -28,8 +28,8 @@ from .options import ModelOptions, TrainOptions
 from .post_training.duplicate_leakage import find_duplicate_leakage
 from .post_training.final_model import PostTraining, fit_post_training
 from .post_training.importance import ModelInspector
-from .post_training.thresholds import why_target_missed
 from .session import TrainingFolders, TrainingSession
+from .thresholds import why_target_missed
 from .training.fit_loop import FitHistory
 from .training.held_out import HeldOutScores, KerasPredictor
 from .training.inputs import eval_fn, inputs_and_targets, load_blocks, sample_matrix

@@ -15,8 +15,8 @@ from rowmill.components.metrics.headline import headline_metrics
 from rowmill.components.metrics.intervals import LabelSample, confidence_intervals
 from rowmill.components.metrics.scores import Scores, compute_metrics
 from rowmill.components.records.features import Feature
-from rowmill.components.trainer.post_training.calibration import fit_blend
-from rowmill.components.trainer.post_training.thresholds import with_thresholds
+from rowmill.components.trainer.calibration import fit_blend
+from rowmill.components.trainer.thresholds import with_thresholds
 from rowmill.components.trainer.training.fit_loop import FitHistory
 from rowmill.pipeline import load_config
 from support import refusal

@@ -11,13 +11,13 @@ from rowmill.components.metrics.scores import perfect_outputs
 from rowmill.components.records.features import Feature
 from rowmill.components.trainer.boosting import binning
 from rowmill.components.trainer.boosting import forest as boosting
+from rowmill.components.trainer.calibration import Blend, fit_blend
 from rowmill.components.trainer.design import InputSpec, choose_hyperparameters, max_trees
+from rowmill.components.trainer.feature_crosses import choose_crosses, cross_weights, crosses_in
 from rowmill.components.trainer.networks.building import build_network
-from rowmill.components.trainer.networks.feature_crosses import choose_crosses, cross_weights, crosses_in
 from rowmill.components.trainer.networks.final_layers import add_final_layers
-from rowmill.components.trainer.networks.residual_offset import ResidualOffset, choose_residual_offset
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
-from rowmill.components.trainer.post_training.calibration import Blend, fit_blend
+from rowmill.components.trainer.residual_offset import ResidualOffset, choose_residual_offset
 from rowmill.components.trainer.training.folds import fold_keys
 from rowmill.components.trainer.training.objective import row_loss_functions
 from rowmill.pipeline import load_config

@@ -5,7 +5,7 @@ import numpy as np
 from rowmill.components.formats.preprocessing import FittedLabel
 from rowmill.components.metrics.decisions import DecisionOptions
 from rowmill.components.records.features import Feature
-from rowmill.components.trainer.post_training.thresholds import why_target_missed
+from rowmill.components.trainer.thresholds import why_target_missed
 
 FRAUD = FittedLabel(Feature("fraud", "integer"), "binary", [0, 1], shares=[0.9, 0.1])
 

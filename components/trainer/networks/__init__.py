@@ -1,1 +1,1 @@
-"""Builds the Keras models, and chooses the inputs that they add."""
+"""Builds the Keras models."""

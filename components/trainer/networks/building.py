@@ -16,9 +16,9 @@ from ...formats.preprocessing import FittedLabel, numbered_name
 from ...system.errors import ConfigError
 from ...system.private.keras_parts import producer_of
 from ..design import Hyperparameters, InputSpec
+from ..feature_crosses import cross_weights
 from ..options import ModelOptions
 from . import keras_names
-from .feature_crosses import cross_weights
 from .members import own_members
 from .parts import ACTIVATIONS, BIAS, apply_frozen, join_outputs, member_layer, penalty_of, soft_steps
 

@@ -10,7 +10,7 @@ from keras import layers
 from ...formats.preprocessing import FittedLabel, numbered_name
 from ...system.private.keras_parts import producer_of
 from ..boosting.forest import Forest
-from ..post_training.calibration import PROBABILITY_FLOOR, Blend
+from ..calibration import PROBABILITY_FLOOR, Blend
 from .building import Network
 from .parts import ACTIVATIONS, apply_frozen, join_outputs
 

@@ -10,13 +10,13 @@ from ...metrics.scores import perfect_outputs, split_by_label
 from ...system import events
 from ..boosting.binning import BoostingTable
 from ..boosting.forest import Forest, boost
+from ..calibration import Blend, fit_blend
 from ..design import TREE_FOLDS, is_calibrated, max_trees
-from ..networks.feature_crosses import cross_weights
+from ..feature_crosses import cross_weights
 from ..session import TrainingSession
+from ..thresholds import TargetsAndOutputs, with_thresholds
 from ..training.inputs import inputs_and_targets, sample_matrix
 from ..training.objective import class_weights
-from .calibration import Blend, fit_blend
-from .thresholds import TargetsAndOutputs, with_thresholds
 
 _MAX_BOOSTED_VALUES = 4e7  # Of the training rows that the trees hold in memory.
 _MIN_HELD_OUT_ROWS = 20  # With fewer, no trees are grown: those rows choose their number and their share.

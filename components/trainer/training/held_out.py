@@ -25,7 +25,7 @@ from ...system.errors import ConfigError
 from ..networks import keras_names
 from ..networks.final_layers import TREE_SPLITS
 from ..options import KerasConfig, TrainOptions
-from ..post_training.thresholds import TargetsAndOutputs, with_thresholds
+from ..thresholds import TargetsAndOutputs, with_thresholds
 from .objective import row_loss_functions
 
 _SCORED_ROWS = 1 << 16  # Batches are joined to about this many rows before they are scored.

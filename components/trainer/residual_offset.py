@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...formats.preprocessing import NumericInput
+from ..formats.preprocessing import NumericInput
 
 _MIN_R2 = 0.9  # The line must leave at most a tenth of the label's variance for the model to learn.
 # A number that is often missing is measured only on the rows that have it, and needs this many of them.

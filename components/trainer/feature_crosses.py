@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...formats.preprocessing import FIRST_VALUE_ROW, CategoricalInput
+from ..formats.preprocessing import FIRST_VALUE_ROW, CategoricalInput
 
 FeatureCross = tuple[int, int]  # Two indexes among the categories.
 

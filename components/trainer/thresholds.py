@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...formats.preprocessing import DecisionRule, FittedLabel
-from ...metrics.decisions import DEFAULT_THRESHOLD, DecisionOptions
-from ...metrics.ranking import RankedScores
-from ...metrics.scores import Scores, split_by_label
-from ...system import events
-from ...system.errors import DataError
-from ...system.wording import counted
+from ..formats.preprocessing import DecisionRule, FittedLabel
+from ..metrics.decisions import DEFAULT_THRESHOLD, DecisionOptions
+from ..metrics.ranking import RankedScores
+from ..metrics.scores import Scores, split_by_label
+from ..system import events
+from ..system.errors import DataError
+from ..system.wording import counted
 
 TargetsAndOutputs = tuple[np.ndarray, np.ndarray]  # Some rows' targets, and the model's outputs for them.
 _FEW_POSITIVES = 30  # A threshold that rests on fewer rows gets a warning.

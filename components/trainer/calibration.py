@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special
 
-from ...formats.preprocessing import DecisionRule, FittedLabel
-from ...metrics.scores import perfect_outputs
+from ..formats.preprocessing import DecisionRule, FittedLabel
+from ..metrics.scores import perfect_outputs
 
 # Added to a probability before its logarithm. Near 1, a float32 is too coarse for anything smaller.
 PROBABILITY_FLOOR = 3e-5
