@@ -21,11 +21,11 @@ from rowmill.components.records.features import Feature
 from rowmill.components.records.rows import Slots
 from rowmill.components.system.errors import RowmillError
 from rowmill.components.tables.csv import dates, grammar, numbers, plain_lines, ranges
+from rowmill.components.tables.encodings import find_invalid_utf8, is_utf8
 from rowmill.components.tables.opening import open_table
 from rowmill.components.tables.options import ReadOptions
 from rowmill.components.tables.sources import SourceFile
 from rowmill.components.tables.table import ReadFindings, TableNeeds
-from rowmill.components.tables.utf8 import check_utf8
 from rowmill.components.workers.tasks import Workers
 
 view = kernels.readonly_view
@@ -64,7 +64,7 @@ def ranges_agree_with_a_sequential_read(generator, folder):
         file.write(data)
     whole = grammar.tokenize(view(data), dialect, True)
     cuts = sorted({0, len(data), *(generator.randrange(len(data)) for _ in range(generator.randrange(12)))})
-    ranges._BLOCK = generator.choice([8, 13, 1 << 19])
+    ranges._BLOCK_BYTES = generator.choice([8, 13, 1 << 19])
     source = SourceFile(path, path, len(data), "utf-8")
     scans = [
         ranges.scan(ranges.ScanTask(source, dialect, start, end, start == 0)) for start, end in itertools.pairwise(cuts)
@@ -75,7 +75,7 @@ def ranges_agree_with_a_sequential_read(generator, folder):
         later = ranges.find_row((source, dialect, place, place.row + generator.randint(1, 3)))
         for found in (place, later):
             assert found.offset == len(data) or found.line == lines[found.offset], (data, dialect, cuts)
-    ranges._BLOCK = 1 << 19
+    ranges._BLOCK_BYTES = 1 << 19
     stop = generator.randrange(len(data))
     part = grammar.tokenize(view(data[:stop]), dialect, False)
     assert [part.row(at) for at in range(len(part))] == [whole.row(at) for at in range(len(part))], (
@@ -89,7 +89,7 @@ def cells_agree_with_pythons_reader(generator, _):
     data = noise(generator, PIECES[:11], 60)
     records = grammar.tokenize(view(data), grammar.Dialect(), True)
     theirs = [row or [""] for row in csv.reader(io.StringIO(data.decode(), newline=""))]
-    sound = [at for at in range(len(records)) if records.findings[at] != grammar.UNCLOSED]
+    sound = [at for at in range(len(records)) if records.statuses[at] != grammar.UNCLOSED]
     assert len(records) == len(theirs) and [records.row(at) for at in sound] == [theirs[at] for at in sound], data
 
 
@@ -105,7 +105,7 @@ def numbers_agree_with_pythons(generator, _):
     cells = [noise(generator, pieces, 7) for _ in range(20)]
     numbers.read_numbers(pa.array(cells), ",", "$")
     read = numbers.read_numbers(pa.array(cells), ".")
-    for cell, finding, whole, value in zip(cells, read.findings, read.integers, read.floats, strict=True):
+    for cell, finding, whole, value in zip(cells, read.kinds, read.integers, read.floats, strict=True):
         with contextlib.suppress(ValueError):
             expected = float(cell)
             assert finding != numbers.NOT_A_NUMBER and value == expected, cell
@@ -152,7 +152,7 @@ def utf8_agrees_with_pythons(generator, _):
         data.decode()
     except UnicodeDecodeError as error:
         first = error.start
-    assert check_utf8(view(data))[2] == first, data
+    assert is_utf8(data) == (first < 0) and [*find_invalid_utf8(view(data)), -1][0] == first, data
 
 
 def plain_lines_agree_with_the_tokenizer_and_python(generator, _):
@@ -174,13 +174,13 @@ def plain_lines_agree_with_the_tokenizer_and_python(generator, _):
         return
     records, odd = (
         grammar.tokenize(view(data), grammar.Dialect(), True),
-        {(place, row) for *_, place, row in parsed.odd},
+        {(place, row) for *_, place, row in parsed.unparsed},
     )
-    assert (records.widths == 4).all() and (records.findings <= grammar.EMPTY).all(), data
+    assert (records.widths == 4).all() and (records.statuses <= grammar.EMPTY).all(), data
     for row, (place, how) in itertools.product(range(len(records)), enumerate(plan[:, 0])):
         text = records.cells[4 * row + place].as_py()
         if how == plain_lines.AS_CELL:
-            assert data[slice(*parsed.spans[0, row])].replace(b'""', b'"') == text, data
+            assert data[slice(*parsed.cell_bounds[0, row])].replace(b'""', b'"') == text, data
         elif how == plain_lines.AS_FLOAT and (place, row) not in odd:
             assert repr(float(parsed.floats[0, row])) == repr(float(text or "nan")), data
         elif how == plain_lines.AS_INTEGER and (place, row) not in odd:

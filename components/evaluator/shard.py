@@ -153,7 +153,7 @@ class FitSpan:
 def _network_outputs(model: ServedModel, rows: Rows, slots: Slots, labels: list[FittedLabel]) -> np.ndarray:
     """A model's predictions as the network of a model with these `labels` would give them, for `Scores.add`."""
     columns = []
-    for predictions, label in zip(model.answer(rows, slots), labels, strict=True):
+    for predictions, label in zip(model.predict_rows(rows, slots), labels, strict=True):
         if label.classes:
             columns.append(predictions[:, -label.outputs :])
         else:

@@ -81,7 +81,7 @@ def _read_all(action: str, plan: ConversionPlan, workers: Workers, resolve_again
     tasks = [(group, ranges) for group, shards in enumerate(plan.table.shards) for ranges in shards]
     sizes = [sum(file_range.size for file_range in ranges) for _, ranges in tasks]
     while True:
-        summaries = workers.survey(action, functools.partial(_read_shard, plan), tasks, sizes)
+        summaries = workers.collect(action, functools.partial(_read_shard, plan), tasks, sizes)
         if not plan.table.reconsider(merge_evidence(summary.evidence for summary in summaries)):
             return summaries
         plan.update()

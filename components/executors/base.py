@@ -12,8 +12,10 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from ..formats import upgrade
 from ..formats.document import Document
-from ..storage import files
-from ..storage.private import tfx_files  # noqa: F401  It lets any TFX runner keep its root in S3.
+from ..storage import (
+    files,
+    tfx_files,  # noqa: F401  It lets any TFX runner keep its root in S3.
+)
 from ..system.devices import prepare_cuda
 from ..system.errors import ConfigError, GateError
 from ..system.options import Options

@@ -102,7 +102,7 @@ class ServedModel:
             predictions.append(np.concatenate([result[name].reshape(len(result[name]), -1) for result in results]))
         return predictions
 
-    def answer(self, rows: Rows, slots: Slots) -> list[np.ndarray]:
+    def predict_rows(self, rows: Rows, slots: Slots) -> list[np.ndarray]:
         """As `predict_batches`, for at least one row of a table."""
         return self.predict_batches(self.input_batches(rows, slots))
 

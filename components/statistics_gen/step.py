@@ -27,7 +27,7 @@ from .histograms import add_histogram
 from .numbers import add_fine_quantiles, describe_numbers
 
 # Limits on the sample of each split, which bound the time and the memory.
-_MOST_ROWS = 100_000
+_MAX_ROWS = 100_000
 _MAX_WINDOW_ROWS = 20_000  # A window's splits are described anew whenever a span joins it.
 _MAX_VALUES = 3_000_000
 _MAX_BYTES = 50_000_000
@@ -49,7 +49,7 @@ def compute_statistics(examples: str, folder: str, beam_args: Sequence[str] = ()
     table = ExamplesMetadata.load_or_infer(examples)
     slots = Slots(table.features)
     is_window = Window.is_in(examples)
-    max_rows = _MAX_WINDOW_ROWS if is_window else _MOST_ROWS
+    max_rows = _MAX_WINDOW_ROWS if is_window else _MAX_ROWS
     tasks = _sample_tasks(table, examples, min(max_rows, _MAX_VALUES / slots.width))
     sizes = [files.size(task.path) for task in tasks]
     sampled_rows = {}

@@ -28,7 +28,7 @@ def digests(paths: Sequence[str], workers: Workers = _LOCAL_WORKERS) -> list[str
     tasks = list(itertools.chain(*tasks_by_file))
     if sum(sizes) <= _MAX_WHOLE_BYTES:  # A cluster's job would take longer to start.
         workers = _LOCAL_WORKERS
-    hashes = iter(workers.survey("Hashing", _hash_range, tasks, [count for _, _, count in tasks]))
+    hashes = iter(workers.collect("Hashing", _hash_range, tasks, [count for _, _, count in tasks]))
     return [_combine_hashes(list(itertools.islice(hashes, len(file_tasks)))) for file_tasks in tasks_by_file]
 
 

@@ -167,7 +167,7 @@ class TFRecordTable:
         for file, start, end in itertools.chain(sample_cuts, *itertools.chain(*shard_cuts)):
             offsets[file] |= {start, end}
         tasks = list(zip(self.sources, map(sorted, offsets), strict=True))
-        starts = workers.survey("Scanning", _find_record_starts, tasks, [source.size for source in self.sources])
+        starts = workers.collect("Scanning", _find_record_starts, tasks, [source.size for source in self.sources])
 
         def whole_records(file: int, start: int, end: int) -> FileRange:
             first = starts[file][start]

@@ -117,7 +117,7 @@ class Workers:
             events.warn(f"{action}: a task failed with {type(error).__name__}, so it ran again.")
             files.remove(os.path.join(folder, "failed"))
 
-    def survey(
+    def collect(
         self,
         action: str,
         work: Callable[[Task], Result],

@@ -19,6 +19,7 @@ from ...components.system.errors import ConfigError
 from ...components.system.wording import format_list
 from ..running import checkpoints, recovery
 from ..store import python_inputs, retention, runs
+from ..store.executions import RUN_CONTEXT
 from ..store.record import Run, RunSummary, now
 from ..store.root import Store, string_property
 
@@ -167,7 +168,7 @@ def _paths_read_by(records: Sequence[Run]) -> set[str]:
 
 def _run_artifacts(run_id: str, store: Store) -> list[Any]:
     """The artifacts that a run has read or made so far."""
-    return store.client.get_artifacts_by_context(store.context(runs.RUN_CONTEXT, run_id).id)
+    return store.client.get_artifacts_by_context(store.context(RUN_CONTEXT, run_id).id)
 
 
 def _artifacts_used_by(run_ids: Iterable[str], store: Store) -> set[int]:

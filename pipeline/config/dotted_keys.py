@@ -4,9 +4,6 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from .documents import with_values as with_values  # TRANSITIONAL
-
-Settings = dict[str, Any]  # TRANSITIONAL
 Changes = dict[str, list[Any]]  # By dotted key, the value before and the value after.
 _SHA256_DIGITS = 64
 _SHOWN_DIGITS = 12  # Enough to tell two hashes apart by eye.
@@ -42,7 +39,3 @@ def format_value(value: Any) -> str:
     if len(text) == _SHA256_DIGITS and text.isalnum():
         return text[:_SHOWN_DIGITS]
     return text
-
-
-def value_at(document: Mapping[str, Any], key: str) -> Any:  # TRANSITIONAL
-    return document.get(key.split(".")[0], {}).get(key.split(".")[1])  # TRANSITIONAL

@@ -83,10 +83,6 @@ class Config(Options):
         start = encoded[:_KEPT_NAME_BYTES].decode(errors="ignore")
         return start + hashlib.sha256(encoded).hexdigest()[:_NAME_HASH_DIGITS]
 
-    @property  # TRANSITIONAL
-    def history(self) -> str:  # TRANSITIONAL
-        return self.resolved_name  # TRANSITIONAL
-
     def _data_name(self) -> str:
         """The last part of the data's path that has no wildcard and no span pattern, without its suffixes."""
         path = self.data.path or self.data.query_name or self.split.files.get("train") or "data"

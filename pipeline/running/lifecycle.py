@@ -5,7 +5,6 @@ import contextvars
 import copy
 import dataclasses
 from collections.abc import Iterator
-from typing import Any  # TRANSITIONAL
 
 from ...components.system import events
 from ...components.system.errors import ConfigError, MachineError, RowmillError
@@ -136,15 +135,3 @@ def _warn_unless_serving(run: Run, store: Store) -> None:
     if push.run_id:
         other_run = f"run {push.run_id}"
     events.warn(f"{NOT_SERVING}: version {push.number} is, {_HOW_PUSHED[push.kind]} {other_run}. {remedy}")
-
-
-def new_run(*args: Any, **fields: Any) -> Run:  # TRANSITIONAL
-    from .start import start_run  # TRANSITIONAL
-
-    return start_run(*args, **fields).run  # TRANSITIONAL
-
-
-def document_of(config: Any, everything: bool = False) -> Any:  # TRANSITIONAL
-    from ..config.recorded import config_for_record  # TRANSITIONAL
-
-    return config_for_record(config, everything)  # TRANSITIONAL

@@ -84,10 +84,6 @@ class RunOverview:
         )
 
 
-def as_html(run: Any) -> str:  # TRANSITIONAL
-    return run.overview().as_html()  # TRANSITIONAL
-
-
 def render_notebook_html(template: str, **values: Any) -> str:
     """A Jinja template as a notebook's output. Values stay text: the classes keep MathJax from typesetting `$a$`."""
     return f'<div class="tex2jax_ignore mathjax_ignore">\n{_compiled(template).render(values)}</div>\n'

@@ -77,8 +77,6 @@ class ServingHistory:
     serving: Push | None = None
     warning: str = ""  # A sentence, if the folder's highest version is none of `pushes`, or is incomplete.
 
-    doubt = property(lambda self: self.warning)  # TRANSITIONAL
-
     def fields(self) -> list[PushFields]:
         """Every push as commands give it, the oldest first."""
         return [push.fields(push == self.serving) for push in self.pushes]

@@ -40,8 +40,6 @@ class Store:
     """A root folder and the way to its store. It opens nothing but the root's pointer until `client` is used."""
 
     def __init__(self, root: str | os.PathLike[str] | None = None, metadata: MetadataOptions | None = None) -> None:
-        if isinstance(metadata, dict):  # TRANSITIONAL
-            metadata = MetadataOptions.model_construct(**metadata)  # TRANSITIONAL
         self.root = resolve_root(root)
         pointer = StorePointer()
         if StorePointer.is_in(self.root):

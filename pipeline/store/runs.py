@@ -8,7 +8,7 @@ from typing import Any
 from ...components.formats.document import parse_versioned
 from ...components.system.errors import ConfigError
 from . import crashes, liveness
-from .executions import RUN_CONTEXT as RUN_CONTEXT
+from .executions import RUN_CONTEXT
 from .record import VERSION, Run, RunSummary
 from .root import Store, move_paths, string_property
 
@@ -135,12 +135,3 @@ def _parse_fields(text: str, store: Store) -> Any:
     for key, file in stored.get("attached", {}).items():  # A recorded file's content must keep its bytes.
         moved["attached"][key] = file | {"reference": moved["attached"][key]["reference"]}
     return moved
-
-
-def __getattr__(name: str) -> Any:  # TRANSITIONAL
-    import importlib  # TRANSITIONAL
-
-    modules = [
-        importlib.import_module(f"{__package__}.{m}") for m in ("lookup", "model_runs", "serving") if name[0] != "_"
-    ]  # TRANSITIONAL
-    return getattr(next((m for m in modules if hasattr(m, name)), object), name)  # TRANSITIONAL

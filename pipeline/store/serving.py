@@ -20,10 +20,7 @@ from ...components.formats.pushed import (
 )
 from ...components.inference.signatures import SAVED_MODEL_FOLDER
 from ...components.storage import files
-from .pushes import NOT_SERVING as NOT_SERVING  # TRANSITIONAL
-from .pushes import Push as Push
-from .pushes import PushFields as PushFields  # TRANSITIONAL
-from .pushes import ServingHistory as ServingHistory
+from .pushes import Push, ServingHistory
 from .record import Run, RunSummary, iso_timestamp
 from .root import Store, string_property
 from .runs import load_run, runs_named

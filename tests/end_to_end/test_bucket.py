@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import S3Options
 
 import bucket
 from rowmill import pipeline
-from rowmill.components.storage import files
+from rowmill.components.storage import file_systems, files
 from rowmill.components.tables.sources import find_files
 from rowmill.pipeline.config.steps import STEPS
 from rowmill.pipeline.running.nodes import require_tensorflow
@@ -204,4 +204,4 @@ def test_a_window_in_a_bucket_converts_only_its_new_span(place, tmp_path):
 def test_one_configs_beam_args_do_not_reach_the_next(place):
     for given, wanted in ((["--s3_region_name=mars"], "mars"), ([], None)):
         files.configure(given)
-        assert files._system(place).options.view_as(S3Options).s3_region_name == wanted
+        assert file_systems.file_system_for(place).options.view_as(S3Options).s3_region_name == wanted

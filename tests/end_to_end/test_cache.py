@@ -155,8 +155,8 @@ def test_a_large_file_is_read_again_only_if_it_was_touched_and_lineage_knows_it_
     )
     whole = run()  # As the first release hashed a file of any size.
     monkeypatch.setattr(known_hashes, "_MIN_AGE_SECONDS", 0)
-    monkeypatch.setattr(digests, "_MOST_WHOLE", 5000)
-    monkeypatch.setattr(digests, "_RANGE", 5000)
+    monkeypatch.setattr(digests, "_MAX_WHOLE_BYTES", 5000)
+    monkeypatch.setattr(digests, "_RANGE_BYTES", 5000)
     os.utime(data)
     by_ranges = run()
     assert by_ranges.inputs[0]["sha256"].endswith(f"-{len(read)}") and len(read) > 1

@@ -58,7 +58,7 @@ def cloud(request, tmp_path_factory):
 
 
 def with_files(cloud, code):
-    source = f"from rowmill.components.system import files; url = {cloud.url!r}; {code}"
+    source = f"from rowmill.components.storage import files; url = {cloud.url!r}; {code}"
     done = subprocess.run([sys.executable, "-c", source], env=cloud.environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()

@@ -92,7 +92,8 @@ def test_a_refused_day_does_not_slip_in_and_may_be_skipped_or_accepted(tmp_path)
     assert not evaluation(resplit).comparison.is_unseen
     untrained = days.run("train.learning_rate=1e-9")
     assert (
-        "and chance explains up to" in untrained.reasons[0] and "does not outperform always predicting" in untrained.reasons[1]
+        "and chance explains up to" in untrained.reasons[0]
+        and "does not outperform always predicting" in untrained.reasons[1]
     )
     assert days.version == 3
 

@@ -379,7 +379,7 @@ def test_gc_keeps_the_model_that_the_next_run_is_compared_with(project, copy):
 def test_diff_and_report_withstand_damaged_files_and_keep_the_users_code(project, copy):
     write(next(copy.glob("birds/WeightsExporter/*/*/weights.csv")), "1,2\n3")
     assert project.json("diff", project.first.run_id, "latest", root=copy)["weights"]["layers"] is None
-    assert "would replace it" in project.text("report", "latest", "-o", project.folder / "own.py", status=2)
+    assert "is not a page as Rowmill" in project.text("report", "latest", "-o", project.folder / "own.py", status=2)
 
 
 def test_training_starts_from_the_last_run_of_its_name_that_ended(project, copy):

@@ -183,7 +183,7 @@ def test_a_users_own_preprocessing_fn(tmp_path):
     [
         ({"model": {"task": "regression"}}, "is read as text, so regression cannot"),
         ({"features": {"exclude": ["z"]}}, "features.exclude: there is no column 'z'"),
-        ({"data": {"label": "why"}}, "there is no column 'why'. Did you mean 'y'?"),
+        ({"data": {"label": "yy"}}, "there is no column 'yy'. Did you mean 'y'?"),
         ({"train": {"device": "gpu"}}, "TensorFlow sees no GPU"),
     ],
 )

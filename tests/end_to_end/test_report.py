@@ -56,7 +56,9 @@ def test_a_run_leaves_a_page_that_needs_no_other_file_and_starts_with_the_verdic
 def test_metrics_slices_and_importance_are_the_runs(messy, page):
     for split in ("eval", "test"):
         rows = page.titled(f"{split.capitalize()} split").rows[1:]
-        assert [(row[0], row[-1]) for row in rows] == [(one, "outperforms baseline") for one in ("Loss", "RMSE", "MAE", "R²")]
+        assert [(row[0], row[-1]) for row in rows] == [
+            (one, "outperforms baseline") for one in ("Loss", "RMSE", "MAE", "R²")
+        ]
         for at, expected in ((1, messy.run.metrics[split]), (-2, messy.run.baseline[split])):
             assert [number(row[at]) for row in rows] == pytest.approx(list(expected.values()), rel=5e-3)
     low, high = map(number, rows[1][2].split(" to "))
@@ -114,7 +116,7 @@ def test_the_command_loads_nothing_heavy_and_writes_the_same_page(messy, tmp_pat
 def test_the_page_replaces_neither_a_folder_nor_the_data(messy, tmp_path):
     assert "is a folder. Give -o a file" in refusal(write_report, messy.run, tmp_path)
     (tmp_path / "link").symlink_to(messy.config["data"]["path"])
-    assert "the page would replace it" in refusal(write_report, messy.run, tmp_path / "link")
+    assert "is not a page as Rowmill wrote it" in refusal(write_report, messy.run, tmp_path / "link")
 
 
 def test_users_text_stays_text(run):

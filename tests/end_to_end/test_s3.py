@@ -69,7 +69,7 @@ def test_processes_that_push_at_once_get_a_version_each(environment, tmp_path):
     source = """if True:
         import sys
         from rowmill.components.pusher.step import push
-        from rowmill.components.system import files
+        from rowmill.components.storage import files
         print(files.exists("s3://rows/serving"), flush=True), input()
         print(push(sys.argv[1], sys.argv[1], "s3://rows/serving")[0])"""
     names, parts = ["a", "b", "c"], ["saved_model.pb", "variables/variables.index"]

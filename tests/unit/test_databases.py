@@ -125,7 +125,7 @@ def test_a_sqlite_url_is_relative_to_its_config_and_must_name_a_database(tmp_pat
     config = load_config(
         write(tmp_path / "c.yaml", "data: {database: 'sqlite:///shop.db', query: SELECT * FROM t, label: y}")
     )
-    assert (config.data.database, config.history) == (f"sqlite:///{tmp_path}/shop.db", "shop-y")
+    assert (config.data.database, config.resolved_name) == (f"sqlite:///{tmp_path}/shop.db", "shop-y")
     assert "there is no file" in refusal(on, tmp_path, config.data.database, "SELECT * FROM t")
     path = write(tmp_path / "shop.db", "a,b\n" * 100)
     assert "not a database" in refusal(on, tmp_path, f"sqlite://{path}", "SELECT * FROM t")

@@ -21,6 +21,7 @@ from rowmill.pipeline.commands.init.command import write_config
 from rowmill.pipeline.running import lifecycle, recovery
 from rowmill.pipeline.running.start import start_run
 from rowmill.pipeline.store import runs
+from rowmill.pipeline.store.executions import RUN_CONTEXT
 from rowmill.pipeline.store.root import Store
 from steps import with_warnings
 from support import PENGUINS, convert, refusal, write
@@ -236,7 +237,7 @@ def test_recovery_removes_only_the_folders_of_steps(run, store):
     kind = store.client.put_execution_type(metadata_store_pb2.ExecutionType(name="Trainer"))
     execution = metadata_store_pb2.Execution(type_id=kind, last_known_state="RUNNING")
     execution.custom_properties[recovery.FOLDERS].string_value = json.dumps([*made, "p", "."])
-    store.client.put_execution(execution, [], [store.context(runs.RUN_CONTEXT, run.run_id)])
+    store.client.put_execution(execution, [], [store.context(RUN_CONTEXT, run.run_id)])
     recovery.discard_unfinished(run, store)
     assert [name for name, path in made.items() if path.exists()] == others
 

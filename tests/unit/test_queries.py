@@ -230,7 +230,7 @@ def test_keys_that_do_not_go_together(data, message):
 def test_tables_lie_beside_their_config_and_name_the_run(tmp_path):
     text = "data: {tables: {a: /a, sales: in/sales.csv}, query: FROM Sales, label: y}\nsplit: {files: {train: a}}"
     config = load_config(write(tmp_path / "c.yaml", text))
-    assert config.data.tables["sales"] == str(tmp_path / "in" / "sales.csv") and config.history == "sales-y"
+    assert config.data.tables["sales"] == str(tmp_path / "in" / "sales.csv") and config.resolved_name == "sales-y"
     assert "split.files cannot go with data.query" in refusal(input_files, config.data, config.split)
     assert "/a does not exist" in refusal(input_files, config.data, None)
 

@@ -193,7 +193,7 @@ def test_a_column_of_numbers_is_described_as_tfdv_describes_it():
 
 def test_statistics_of_a_large_table_come_from_the_samples_beside_its_shards(tmp_path, monkeypatch):
     monkeypatch.setattr(shard, "_MIN_SAMPLE_BYTES", 1)
-    monkeypatch.setattr(statistics_step, "_MOST_ROWS", 400)
+    monkeypatch.setattr(statistics_step, "_MAX_ROWS", 400)
     data = DataOptions(
         path=str(write(tmp_path / "rows.csv", "n\n" + "".join(map("{}.5\n".format, range(20_000))))), shards=4
     )

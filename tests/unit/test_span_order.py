@@ -125,7 +125,7 @@ def test_keys_that_need_a_window_say_so(tmp_path):
     assert "need window" in refusal(load_config, {"data": {"path": "in", "until": 3}})
     config = load_config({"data": {"path": write(tmp_path / "1.csv", "a\n1\n"), "window": 3}})
     assert "is one file" in refusal(list_window, config.data)
-    assert load_config({"data": {"path": "sales/span-{SPAN}", "window": 3, "label": "y"}}).history == "sales-y"
+    assert load_config({"data": {"path": "sales/span-{SPAN}", "window": 3, "label": "y"}}).resolved_name == "sales-y"
 
 
 def test_a_time_keeps_its_leading_zero_in_the_spans_number():

@@ -67,7 +67,7 @@ def test_a_path_adds_nothing_to_a_pipeline_and_a_pipeline_replaces_only_its_like
         written.replace("cpuRequest: 2", "cpuRequest: 8"),
         written + "# Mine.\n",
     ):
-        assert "the pipeline would replace it" in refusal(save_draft, draft, str(write(output, mine)))
+        assert "is not a pipeline as Rowmill wrote it" in refusal(save_draft, draft, str(write(output, mine)))
         assert output.read_text() == mine
 
 

@@ -52,7 +52,7 @@ def sample_table(table: Table, allowed_bad_rows: int, workers: Workers) -> RowSa
     rows_read = len(chosen) * min(table.row_count / len(shards), max_rows_read)
     share = rows_to_sample(slots) / max(rows_read, 1)
     work = functools.partial(_sample_shard, table.reader, allowed_bad_rows, share, max_rows_read)
-    results = workers.survey("Sampling", work, chosen, _sizes(chosen))
+    results = workers.collect("Sampling", work, chosen, _sizes(chosen))
     parts = [rows for rows in results if rows is not None]
     if len(parts) < len(results):
         return None
@@ -64,7 +64,7 @@ def summarize_times(table: Table, allowed_bad_rows: int, workers: Workers, colum
     shards = _numbered_shards(table)
     share = _MAX_TIMES / max(table.row_count, 1)
     work = functools.partial(_summarize_shard_times, table.reader, allowed_bad_rows, share, column)
-    results = workers.survey("Reading the dates", work, shards, _sizes(shards))
+    results = workers.collect("Reading the dates", work, shards, _sizes(shards))
     parts = [summary for summary in results if summary is not None]
     if len(parts) < len(results):
         return None

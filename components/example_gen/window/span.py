@@ -207,7 +207,7 @@ def _write_sample(table: ExamplesMetadata, folder: str, split: SplitOptions | No
     share = min(_SAMPLE_ROWS / max(rows, 1), _SAMPLE_BYTES / max(sum(sizes), 1))
     work = functools.partial(_sample_shard, slots, time_column, share)
     with scratch_folder(folder) as scratch:
-        results = Workers(scratch, beam_args).survey("Sampling", work, list(enumerate(paths)), sizes)
+        results = Workers(scratch, beam_args).collect("Sampling", work, list(enumerate(paths)), sizes)
     files.write(os.path.join(folder, SpanSample.RECORDS), b"".join(records for records, _ in results))
     times = [time for _, shard_times in results for time in shard_times]
     period = None

@@ -88,7 +88,7 @@ class ArrowTable:
             sizes += [min(step, source.size - start) for start in starts]
             task_counts.append(len(starts))
         work = functools.partial(_scan_piece, is_wanted, self._workers.scratch)
-        pieces = iter(self._workers.survey("Scanning", work, tasks, sizes))
+        pieces = iter(self._workers.collect("Scanning", work, tasks, sizes))
         contents = []
         for source, count in zip(self.sources, task_counts, strict=True):
             if source.format == JSON_LINES:
@@ -190,7 +190,7 @@ class ArrowTable:
         if not tasks:
             return parts
         work = functools.partial(_copy_part, self._workers.scratch)
-        copies = self._workers.survey("Unpacking", work, tasks, [part.size for part in long_parts])
+        copies = self._workers.collect("Unpacking", work, tasks, [part.size for part in long_parts])
         copy_of = {id(part): copy for part, copy in zip(long_parts, copies, strict=True)}
         return [(file, short_part) for file, part in parts for short_part in copy_of.get(id(part), [part])]
 

@@ -64,7 +64,7 @@ def index_files(
     for layout, file_offsets in zip(layouts, offsets, strict=True):
         for start, end in itertools.pairwise(file_offsets):
             tasks.append(ScanTask(layout.source, layout.dialect, start, end, start == layout.start))
-    results = iter(workers.survey("Scanning", ranges.scan, tasks, [task.end - task.start for task in tasks]))
+    results = iter(workers.collect("Scanning", ranges.scan, tasks, [task.end - task.start for task in tasks]))
     indexes = []
     for file, layout in enumerate(layouts):
         scans = list(itertools.islice(results, len(offsets[file]) - 1))
@@ -116,7 +116,7 @@ def locate_rows(
         before = indexes[file].position_before(row)
         tasks.append((layouts[file].source, layouts[file].dialect, before, row))
         rows_to_skip.append(row - before.row)
-    located = workers.survey("Cutting", ranges.find_row, tasks, rows_to_skip, "rows")
+    located = workers.collect("Cutting", ranges.find_row, tasks, rows_to_skip, "rows")
     positions.update(zip(inner_starts, located, strict=True))
     return {
         (file, start, end): indexes[file].between(positions[file, start], positions[file, end])

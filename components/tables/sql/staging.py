@@ -135,7 +135,7 @@ def _write_shards(name: str, table: Table, options: ReadOptions, workers: Worker
         text_bytes_per_row = sum(rows.texts.nbytes for rows in sample) / max(sum(map(len, sample)), 1)
         rows_per_group = group_rows(sum(table.reader.slots.totals.values()), text_bytes_per_row)
         writer = _ShardWriter(table.reader, rows_per_group, options.max_bad_rows, workers.scratch)
-        shards = workers.survey(f"Reading {name}", writer, tasks, sizes)
+        shards = workers.collect(f"Reading {name}", writer, tasks, sizes)
         if not table.reconsider(merge_evidence(shard.evidence for shard in shards)):
             return shards, rows_per_group
 

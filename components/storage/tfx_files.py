@@ -8,8 +8,8 @@ from typing import Any
 
 from tfx.dsl.io import filesystem, filesystem_registry
 
-from .. import files
-from ..globs import expand_glob
+from . import files
+from .globs import expand_glob
 
 
 class TfxS3FileSystem(filesystem.Filesystem):
