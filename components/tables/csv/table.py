@@ -19,9 +19,10 @@ from .. import names, unification
 from ..options import ReadOptions
 from ..sources import SourceFile
 from ..table import FileRange, ReadFindings, TableNeeds, TableReader, count_shards, split_evenly
+from .chunks import AlignedFile, TokenizedChunk, read_chunks
 from .file_index import Extent, index_files, locate_rows, tail_of
 from .layout import CsvLayout, read_layout
-from .reader import AlignedFile, CsvReader, TokenizedChunk, read_chunks
+from .reader import CsvReader
 from .type_inference import CellSample, infer_columns
 
 # Types are inferred from this many places, spread evenly so that a sorted table shows all its kinds of values.
