@@ -281,10 +281,11 @@ def _is_standard_import(statement: ast.stmt) -> bool:
 def _imported_names(module: SourceModule) -> Iterator[str]:
     """The dotted names that the module imports, and the packages above each, which run first.
 
-    A name that is imported from a module may be no module itself.
+    `from a import b` yields `a.b` even if `b` is a function. Its own package is included, and names may repeat.
     """
+    is_package = bool(module.folders)
     package = module.name
-    if not module.folders:
+    if not is_package:
         package = module.name.rpartition(".")[0]
     names = [package]
     with contextlib.suppress(SyntaxError, ValueError):  # Running it will say what is wrong.

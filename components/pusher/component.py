@@ -56,7 +56,7 @@ class Executor(StepExecutor):
             return
 
         source = os.path.join(model.uri, SAVED_MODEL_FOLDER)
-        marker = self._marker(model, blessing, source)
+        marker = self._push_marker(model, blessing, source)
         why_older = functools.partial(_why_older, marker, blessing)
         number, is_new = push(source, marker, destination, why_older)
         pushed.set_string_custom_property(properties.SUBJECT, marker.model)
@@ -79,9 +79,10 @@ class Executor(StepExecutor):
         else:
             events.note(f"This model was pushed before, to {folder}")
 
-    def _marker(self, model: Artifact, blessing: Artifact, saved_model: str) -> PushMarker:
+    def _push_marker(self, model: Artifact, blessing: Artifact, saved_model: str) -> PushMarker:
+        """The `pushed.json` of this model: its hash, its run, its pipeline's name and the rows it was trained on."""
         model_hash = content_hash_of(model)
-        if not model_hash:  # Another component's artifact has none.
+        if not model_hash:  # The model of a stock Trainer has no content hash.
             model_hash = fingerprint(list(ArtifactManifest.of(saved_model).hashes.values()))
         pipeline = getattr(self._context, "pipeline_info", None)
         return PushMarker(

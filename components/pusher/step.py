@@ -59,20 +59,21 @@ def push(
 
 
 def push_again(
-    source: str, marker: PushMarker, destination: str, exports: Sequence[dict[str, str]] = ()
+    source: str, marker: PushMarker, destination: str, export_hashes: Sequence[dict[str, str]] = ()
 ) -> tuple[PushedVersion, bool]:
-    """Makes the model the highest version, unless it is that already. Returns that version, and whether it is new.
+    """For rollback and promote: makes the model the highest version, unless an intact copy is that already.
 
-    `exports` has the files' hashes of each export of the model. A version with the right sizes may yet be damaged.
+    A copy is intact if its files' SHA-256, by name, equal one of `export_hashes`: a model that was trained twice has
+    two exports. With none given, only the files' sizes are checked. Returns the version, and whether it is new.
     """
 
     def find_intact_highest() -> PushedVersion | None:
         version = find_serving_version(destination)
         if not version or version.model != marker.model or version.number != max(version_folders(destination)):
             return None
-        if exports:
+        if export_hashes:
             hashes = {name: files.sha256(path) for name, path in _model_files(version.folder).items()}
-            if hashes not in exports:
+            if hashes not in export_hashes:
                 return None
         return version
 

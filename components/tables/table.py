@@ -158,8 +158,8 @@ def _shard_count(size: int) -> int:
     return max(1, full_shards, small_shards)
 
 
-def count_shards(head: Iterable[Rows], slots: Slots, rows: int, stored_bytes: int, needs: TableNeeds) -> int:
-    """How many shards a table of `rows` rows gets, given its first batches `head`.
+def count_shards(head: Iterable[Rows], slots: Slots, row_count: int, stored_bytes: int, needs: TableNeeds) -> int:
+    """How many shards a table gets, given its first batches `head`, unless `needs.shards` states that.
 
     The count follows from the size that the rows would have as CSV, so it is the same in every format. Only where later
     rows are far longer than the first does the files' size, `stored_bytes`, count.
@@ -168,16 +168,17 @@ def count_shards(head: Iterable[Rows], slots: Slots, rows: int, stored_bytes: in
         return needs.shards
     min_sizes, usual_sizes = _csv_row_sizes(head, slots, needs.added_bytes)
     rows_within_bytes = int(np.searchsorted(np.cumsum(min_sizes), _MEASURED_BYTES)) + 1
-    measured = min(rows_within_bytes, _MEASURED_ROWS, len(min_sizes))
+    measured_rows = min(rows_within_bytes, _MEASURED_ROWS, len(min_sizes))
 
     def shards_for(row_sizes: np.ndarray) -> int:
-        return _shard_count(int(row_sizes[:measured].sum()) * rows // max(measured, 1))
+        return _shard_count(int(row_sizes[:measured_rows].sum()) * row_count // max(measured_rows, 1))
 
+    # A table that would fit one shard with its numbers at their shortest gets one. Otherwise their usual width counts.
     count = 1
     if shards_for(min_sizes) > 1:
         count = shards_for(usual_sizes)
     count = max(count, stored_bytes // _MAX_SHARD_BYTES)
-    return max(1, min(count, rows))
+    return max(1, min(count, row_count))
 
 
 def _csv_row_sizes(batches: Iterable[Rows], slots: Slots, added_bytes: int) -> tuple[np.ndarray, np.ndarray]:

@@ -96,14 +96,18 @@ class RunRequest:
         return config
 
     def _convert_frame(self, key: str, value: Any) -> ArrowFrame:
-        """The frame at a config key, in Arrow. Raises `RowmillError` if it is empty or lacks the label."""
+        """The frame at a config key, in Arrow. Its notes are added to `self.notes`.
+
+        Every frame needs a column. The one at `data.path` also needs a row, and the labels.
+        """
         data = self._config.data
         is_main = key == _DATA_PATH
         frame = ArrowFrame.of(value, data.drop if is_main else ())
         if not frame.columns or (is_main and not len(frame)):
             shape = f"{counted(len(frame), 'row')} and {counted(len(frame.columns), 'column')}"
             raise DataError(f"The frame is empty: it has {shape}. Check the filter or the join that made it.")
-        if is_main and not isinstance(data.pack, dict):  # A packed vector may be the label, and is no column yet.
+        has_named_vectors = isinstance(data.pack, dict)  # One of them may be the label, and is no column yet.
+        if is_main and not has_named_vectors:
             for label in data.labels:
                 names.require(label, frame.columns, "label")
         self.notes += frame.notes

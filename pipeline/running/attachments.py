@@ -60,7 +60,7 @@ def with_recorded_files(config: Config, run: Run, scratch: str) -> Config:
     for key, file in run.attached.items():
         references[key] = file["reference"]
         if "content" in file and not is_unchanged(key, file):
-            references[key] = _restore(key, file, os.path.join(scratch, key))
+            references[key] = _write_recorded_copy(key, file, os.path.join(scratch, key))
     return with_overrides(config, references)
 
 
@@ -98,8 +98,11 @@ def _content_of(file: Attachment) -> bytes:
     return file["content"].encode()
 
 
-def _restore(key: str, file: Attachment, folder: str) -> str:
-    """Writes a recorded file and its modules into `folder`. Returns the reference to the copy."""
+def _write_recorded_copy(key: str, file: Attachment, folder: str) -> str:
+    """Writes a recorded file and its modules into `folder`, and returns the config value that names the copy.
+
+    For a function given as `package.module`, that is `FOLDER/package.module`: import this module from that folder.
+    """
     modules = file.get("modules", {})
     for relative_path, module in modules.items():
         files.write(os.path.join(folder, relative_path), _content_of(module))
@@ -107,7 +110,7 @@ def _restore(key: str, file: Attachment, folder: str) -> str:
     path = os.path.join(folder, name)
     reference = path
     module_name = ""
-    if modules:
+    if modules:  # A function that imports none of the user's modules can run from a lone file.
         module_name = UserFunction(file["reference"], key).module_name
     if module_name:  # It was given as `package.module`, so it goes back to its place among the modules.
         reference = os.path.join(folder, module_name)

@@ -43,14 +43,17 @@ def rows_to_sample(slots: Slots) -> int:
 
 
 def sample_table(table: Table, allowed_bad_rows: int, workers: Workers) -> RowSample | None:
-    """Uniform samples of a few evenly spaced shards. None if the rows cannot be read as they are typed now."""
+    """A random sample of a few evenly spaced shards, or of their first rows if they are very large.
+
+    None if a cell does not fit its inferred type, or too many rows are bad.
+    """
     slots = table.reader.slots
     shards = _numbered_shards(table)
     indexes = np.unique(np.linspace(0, len(shards) - 1, _MAX_SHARDS).round().astype(int))
     chosen = [shards[index] for index in indexes]
     max_rows_read = _MAX_VALUES_READ // slots.width + 1
-    rows_read = len(chosen) * min(table.row_count / len(shards), max_rows_read)
-    share = rows_to_sample(slots) / max(rows_read, 1)
+    expected_rows_read = len(chosen) * min(table.row_count / len(shards), max_rows_read)
+    share = rows_to_sample(slots) / max(expected_rows_read, 1)
     work = functools.partial(_sample_shard, table.reader, allowed_bad_rows, share, max_rows_read)
     results = workers.collect("Sampling", work, chosen, _sizes(chosen))
     parts = [rows for rows in results if rows is not None]

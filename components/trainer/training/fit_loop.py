@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ...metrics.registry import is_lower_better
+from ...metrics.registry import BUILT_IN_METRICS, is_lower_better
 from ...system import events
 from ...system.errors import DivergedError
 from ..design import Hyperparameters
@@ -18,10 +18,9 @@ from ..interruption import deferred_interrupts
 from ..options import TrainOptions
 from .objective import RowLossFunction, make_optimizer
 
-# An epoch's line on the screen leaves these out, unless one is monitored.
-_HIDDEN_METRICS = {
-    f"eval_{name}" for name in ("mae", "rmse", "pr_auc", "precision", "recall", "f1", "calibration_error")
-}
+# An epoch's line on the screen has room for these built-in metrics, and for the monitored one.
+_SHOWN_METRICS = ("loss", "accuracy", "auc", "r2")
+_HIDDEN_METRICS = {f"eval_{name}" for name in BUILT_IN_METRICS if name not in _SHOWN_METRICS}
 
 
 def monitored_loss(metrics: Mapping[str, float], monitor: str, prefix: str = "") -> float:
@@ -153,8 +152,8 @@ class _EpochCallback(keras.callbacks.Callback):
                 f"The loss became {loss} in epoch {epoch + 1}. Lower train.learning_rate, or scale the features."
             )
         history = self._history
-        epoch_rate = self._hyperparameters.rows_in(epoch) / max(self._last_batch_end - self._epoch_start, 1e-9)
-        history.rows_per_second = epoch_rate
+        rows_per_second = self._hyperparameters.rows_in(epoch) / max(self._last_batch_end - self._epoch_start, 1e-9)
+        history.rows_per_second = rows_per_second
         if self._timed_rows:
             history.rows_per_second = self._timed_rows / self._timed_seconds
 
@@ -169,7 +168,7 @@ class _EpochCallback(keras.callbacks.Callback):
         if not self._hooks.is_quiet:
             hidden = _HIDDEN_METRICS - {f"eval_{self._monitor}"}
             shown = {name: value for name, value in metrics.items() if name not in hidden}
-            events.emit(events.EpochFinished(epoch + 1, self._hyperparameters.epochs, shown, epoch_rate))
+            events.emit(events.EpochFinished(epoch + 1, self._hyperparameters.epochs, shown, rows_per_second))
 
     def _is_best(self, metrics: dict[str, float]) -> bool:
         """Whether the epoch with these metrics takes the best one's place. Without early stopping, the latest does."""

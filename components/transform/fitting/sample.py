@@ -234,14 +234,15 @@ def _correlation(pair: np.ndarray) -> float:
 
 
 def outlier_bounds(values: np.ndarray) -> tuple[float, float] | None:
-    """The range of the middle 99% of the values, widened by twice its width on each side.
+    """The range without the lowest and highest 0.5% of the values, widened by twice its width on each side.
 
-    None if the values are too few, or the middle ones are all equal.
+    At least one value is left out at each end. None if the values are too few, or the middle ones are all equal.
     """
     if len(values) < _MIN_ROWS:
         return None
     tail = max(1, len(values) // 200)
-    low, high = np.partition(values, [tail, len(values) - 1 - tail])[[tail, -1 - tail]]
+    ends = [tail, len(values) - 1 - tail]
+    low, high = np.partition(values, ends)[ends]
     if low >= high:
         return None
     return float(low - 2 * (high - low)), float(high + 2 * (high - low))

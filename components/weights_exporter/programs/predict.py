@@ -245,7 +245,11 @@ class InputEncoder:
 
 
 def text_tokens(text: str, known: dict[str, int], foldings: dict[str, str]) -> list[int]:
-    """The distinct embedding rows of a text's words, its pairs of words, and the trigrams of its unknown words."""
+    """The distinct embedding rows of a text's words, its word pairs, and its unknown words' character trigrams.
+
+    `foldings` maps each word character to its normal form, and any other character separates words. `known` has each
+    token's row. Other tokens are dropped.
+    """
     text = text.encode()[:MAX_TEXT_BYTES].decode(errors="replace")
     folded = "".join(foldings.get(character, " ") for character in text)
     words = [word for word in folded.split(" ") if word]

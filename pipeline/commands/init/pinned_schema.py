@@ -23,7 +23,7 @@ HEADING = """\
 def pinned_schema(plan: ConversionPlan) -> Any:
     """The schema's protocol buffer. It reads all the data, as a sample would miss a rare category or an empty cell."""
     findings = ReadFindings(reject=lambda bad: None)
-    missing, tallies = _count_cells(plan, findings)
+    missing, tallies = _count_missing_and_values(plan, findings)
     if plan.table.reconsider(findings.evidence):  # Later rows have widened a type.
         plan.update()
         return pinned_schema(plan)
@@ -37,15 +37,21 @@ def pinned_schema(plan: ConversionPlan) -> Any:
     return schema_of(table, domains)
 
 
-def _count_cells(plan: ConversionPlan, findings: ReadFindings) -> tuple[dict[str, int], dict[str, BoundedCounter]]:
-    """The missing cells of each column, and the values of each text column that is no id or name."""
+def _count_missing_and_values(
+    plan: ConversionPlan, findings: ReadFindings
+) -> tuple[dict[str, int], dict[str, BoundedCounter]]:
+    """Counts the missing cells of each column, and the values of each text column that is no id or name.
+
+    Cells that do not fit their column's type are added to `findings`.
+    """
     slots = plan.packer.slots
     missing = dict.fromkeys(slots.by_name, 0)
     texts = [feature.name for feature in slots.features if feature.type == "text" and not feature.shape]
-    tallies = {name: BoundedCounter(_MOST_VALUES + 1) for name in texts if name not in plan.choice.private}
+    ids_and_names = plan.choice.private
+    tallies = {name: BoundedCounter(_MOST_VALUES + 1) for name in texts if name not in ids_and_names}
     for rows in _all_rows(plan, findings):
         for name in slots.by_name:
-            is_present = rows.present(slots, name).any(axis=0)
+            is_present = rows.present(slots, name).any(axis=0)  # A vector is present if any element is.
             missing[name] += int((~is_present).sum())
             if name in tallies and tallies[name].is_exact:
                 tallies[name].add(rows.text(slots[name].start).take(is_present.nonzero()[0]))
