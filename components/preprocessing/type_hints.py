@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from ..system.wording import quoted
 from ..tables.csv.literals import MAX_VALUE_LENGTH
-from .text_kinds import detect_list_format, likeliest_list_format
 
 _CHECKED_CELLS = 300  # About so many, as they are matched in Python.
 
@@ -53,18 +52,36 @@ def type_hint(cells: Sequence[str]) -> str:
     They start with "lists", "dates" or "numbers", quote a cell, and end in advice with no full stop. Otherwise empty.
     """
     step = max(1, len(cells) // _CHECKED_CELLS)
-    cells = [cell.strip() for cell in cells[::step] if cell.strip()]
-    if not cells:
-        return ""
-    if detect_list_format(cells, are_distinct=True):
-        return _hint("lists", cells)
+    cells = [cell.strip() for cell in cells[::step]]
+    list_cells = _list_like(cells)
+    if len(list_cells) * 2 > len(cells):
+        return _hint("lists", list_cells + cells)
     for kind, pattern in (("dates", _DATE), ("numbers", _NUMBER)):
         matching = [cell for cell in cells if len(cell) < MAX_VALUE_LENGTH and pattern.fullmatch(cell)]
         if len(matching) * 2 > len(cells):
             return _hint(kind, matching + cells)
-    if likeliest_list_format(cells).brackets:  # Lists with one item each.
-        return _hint("lists", cells)
     return ""
+
+
+def _list_like(cells: Sequence[str]) -> list[str]:
+    """The cells that are in brackets, or have separators between numbers or between items that recur.
+
+    `detect_list_format` asks whether a model can read cells as lists, which also holds for classes like `tools|saws`.
+    """
+    items_by_cell = {cell: re.split(r"\s*(?:[;|]|,(?!\d{3}\b)|, )\s*", cell[:1000]) for cell in cells}
+    all_items = [item for items in items_by_cell.values() for item in items]
+    do_items_recur = len(set(all_items)) * 2 < len(all_items)
+    list_cells = []
+    for cell, items in items_by_cell.items():
+        has_brackets = cell[:1] + cell[-1:] in ("[]", "{}")
+        are_tags = len(items) > 1 and do_items_recur and not re.search(r"\d,\d|, \d{4}\b", cell)
+        min_numbers = 2
+        if cell.count(",") == 1 and ", " not in cell:  # It may be a decimal comma.
+            min_numbers = 3
+        are_numbers = len(items) >= min_numbers and not re.search(r"[^-\d.,;|() ]", cell)
+        if has_brackets or are_tags or are_numbers:
+            list_cells.append(cell)
+    return list_cells
 
 
 def _hint(kind: str, cells: Sequence[str]) -> str:

@@ -85,7 +85,10 @@ def copy(source: str, target: str) -> None:
 def link_or_copy(source: str, target: str) -> None:
     """Copies a file within one file system, as a hard link if possible. Neither name may be written to afterwards."""
     if not is_local(target):
-        file_system_for(target).copy([source], [target])
+        results = file_system_for(target).copy([source], [target])
+        for _, _, error in results or ():  # For Azure, Beam returns its errors instead of raising them.
+            if error:
+                raise error
         return
     os.makedirs(os.path.dirname(target), exist_ok=True)
     try:

@@ -21,6 +21,7 @@ QUANTILE_LEVELS = np.linspace(0.05, 0.95, 37)
 _FEW_CATEGORIES = 20
 # Stands for the deviation of the logarithms of rare values. They fill few buckets, which hide how much they vary.
 _RARE_VALUES_DEVIATION = 1.5
+_SECONDS_OF_A_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,8 @@ class ColumnProfile:
 
     def format(self, value: float) -> str:
         """A value as messages show it. An `int` is a code, and keeps all its digits."""
-        if self.feature.type in ("date", "time"):
+        is_time_of_day = self.feature.type == "time" and 0 <= value < _SECONDS_OF_A_DAY
+        if self.feature.type == "date" or is_time_of_day:
             day, _, clock = str(np.datetime64(round(value), "s")).partition("T")
             if self.feature.type == "time":
                 return clock

@@ -212,8 +212,8 @@ def test_a_stored_column_reads_back_whole():
     [
         *((spelling, "numbers") for spelling in ("<{}", "{} fl oz", "{0}-{0}5", "5'{}\"", "about {}", "{}/100")),
         *((spelling, "dates") for spelling in ("{} janvier 2020", "2020-W{}", "2020-01-{} 10h", "20200131T10{}")),
-        *((spelling, "lists") for spelling in ("[{}, 2]", "{};7;8", "red|green|tag{}")),
-        ("Portland, Oregon, US{}", ""),  # Each part keeps its place, so the model would not read lists either.
+        *((spelling, "lists") for spelling in ("[{}, 2]", "{};7;8", "red|green|tag{}", "a, b, c{}")),
+        ("tools|saw {}", ""),
         *((spelling, "") for spelling in ("A{}", "000{}", "123-45-67{}", "555-01{}", "Smith{0}, Ann{0}", "9f{}c2e1a7")),
     ],
 )

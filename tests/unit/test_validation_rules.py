@@ -73,3 +73,8 @@ def test_bad_rows_are_put_back_in_order_with_their_reasons():
         [None, 1, 2, None],
         ["a.csv, line 1: it is odd", None, None, "a.csv, line 9: it is odd"],
     ]
+
+
+@pytest.mark.parametrize(("value", "shown"), [(3600.0, "01:00:00"), (1.7e9, "1700000000"), (np.inf, "inf")])
+def test_a_time_is_shown_as_a_clock_only_within_a_day(value, shown):
+    assert ColumnProfile(Feature("at", "time"), 0.0).format(value) == shown
