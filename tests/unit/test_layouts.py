@@ -106,3 +106,9 @@ def test_a_header_that_is_one_name_short_means_row_names(convert, text, last):
 
 def test_a_first_column_that_repeats_holds_no_row_names(convert):
     assert "2 cells expected and 3 found" in refusal(convert, "a,b\nx,1,2\nx,3,4\ny,5,6\n")
+
+
+@pytest.mark.parametrize("date", ["Fri, 0{} Jan 2024 10:00:00 EST", "{} marzo 2024"])
+def test_a_date_that_is_not_read_as_one_is_no_header(convert, date):
+    done = convert("".join(f'"{date.format(day)}",user {letter}\n' for day, letter in enumerate("abcdefgh", 1)))
+    assert list(done.features) == ["col0", "col1"] and len(done.rows) == 8

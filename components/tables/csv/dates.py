@@ -265,9 +265,3 @@ def read_dates(
     seconds = np.empty(len(cells), np.int64)
     _read_dates(*binary_buffers(cells), _ORDERS[order], latest_year, is_valid, seconds)
     return is_valid, seconds
-
-
-def is_date(cell: str) -> bool:
-    """Whether one cell, with no padding, is a date that needs no order: it starts with its year or names its month."""
-    data = readonly_view(cell.encode())
-    return _read_date(data, 0, len(data), _NO_ORDER, ColumnFormat.latest_year)[0]

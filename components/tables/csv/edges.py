@@ -7,23 +7,25 @@ from dataclasses import dataclass
 from ...system.wording import counted, format_list, quoted
 from .. import names
 from ..table import TableNeeds
-from .dates import is_date
 from .grammar import COMMENTED, EMPTY, VALID, CsvRecords
 from .literals import FALSE, MAX_VALUE_LENGTH, TRUE, TYPED_MISSING, UNIT_SIGN
 
 AMOUNT_START = re.compile(r"[-$€£]?\d")  # How a number with a unit, a duration or a month starts.
 
 _UNIT = rf"({UNIT_SIGN.pattern})?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_TIME_OF_DAY = r"([t, :]+\d[-+\d:., a-z]*)?"
 _VALUE_PATTERNS = (
     rf"[-+−(]?\s?{_UNIT}\s?[-−]?(\d[\d.,'’\s]*|[.,]\d+)(e[-+]?\d+)?\s?{_UNIT}[-)]?",  # A number.
     r"[-+]?inf(inity)?",
-    r"\d+[-/.]\d+[-/.]\d+([t, :]+\d[-+\d:., a-z]*)?",  # Three groups of digits, as in a timestamp or a phone number.
+    rf"\d+[-/.]\d+[-/.]\d+{_TIME_OF_DAY}",  # Three groups of digits, as in a timestamp or a phone number.
+    # A date that names its month. One that the date reader does not take is no header either.
+    rf"([a-z]+,? )?(\d+[-/ ]?{_MONTH}[-/ ,]*\d+|{_MONTH} \d+[a-z]*,? \d+){_TIME_OF_DAY}",
     r"\d+:\d\d[\d:.]*( ?[ap]m)?",  # A time or a duration.
     *TRUE,
     *FALSE,
 )
 _VALUE = re.compile("|".join(_VALUE_PATTERNS), re.IGNORECASE)
-_WORD_THEN_DIGIT = re.compile(r"[A-Za-z]{3}.*\d")  # Any date that names its month has this. Most other cells do not.
 
 # Rows are looked at in Python, so only this many. A wide table stops earlier, once it has the minimum.
 _MAX_ROWS = 400
@@ -88,11 +90,7 @@ def describe_skipped_rows(rows: list[EdgeRow], side: str) -> str:
 
 def looks_like_value(cell: str) -> bool:
     """Whether a cell seems to be a number, date, time or boolean. Good enough to tell a header from data."""
-    if len(cell) >= MAX_VALUE_LENGTH:
-        return False
-    if _VALUE.fullmatch(cell):
-        return True
-    return _WORD_THEN_DIGIT.search(cell) is not None and is_date(cell)
+    return len(cell) < MAX_VALUE_LENGTH and _VALUE.fullmatch(cell) is not None
 
 
 def is_missing(cell: str) -> bool:
