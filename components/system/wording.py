@@ -42,11 +42,6 @@ def did_you_mean(name: str, candidates: Iterable[str], quote: bool = False) -> s
     return f" Did you mean {match}?"
 
 
-def nearest(name: str, valid: Iterable[str]) -> str:
-    """The valid name that is most like `name`."""
-    return max(valid, key=lambda other: difflib.SequenceMatcher(None, name.casefold(), other.casefold()).ratio())
-
-
 def format_list(names: Iterable[object], most: int = 8) -> str:
     """`a, b, c and 4 more`, with at most `most` names written out."""
     words = [str(name) for name in names]
