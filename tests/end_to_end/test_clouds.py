@@ -35,7 +35,7 @@ def s3(folder, port):
     command += [*ports, f"-s3.port={port}", f"-s3.port.grpc={cluster.free_port()}", "-s3.port.iceberg=0"]
     pins = REPOSITORY / "constraints" / "python{}.{}.txt".format(*sys.version_info)
     keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
-    command += [f"-dir={folder}", "-master.volumeSizeLimitMB=256"]
+    command += [f"-dir={folder}", "-master.volumeSizeLimitMB=256", "-volume.max=64"]
     return command, keys, keys | installed(folder, "-c", pins, "boto3")
 
 

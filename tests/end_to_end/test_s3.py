@@ -68,10 +68,11 @@ def test_a_run_reads_a_bucket_and_predicts_into_it(environment, tmp_path):
 def test_processes_that_push_at_once_get_a_version_each(environment, tmp_path):
     source = """if True:
         import sys
+        from rowmill.components.formats.pushed import PushMarker
         from rowmill.components.pusher.step import push
         from rowmill.components.storage import files
         print(files.exists("s3://rows/serving"), flush=True), input()
-        print(push(sys.argv[1], sys.argv[1], "s3://rows/serving")[0])"""
+        print(push(sys.argv[1], PushMarker(model=sys.argv[1]), "s3://rows/serving")[0])"""
     names, parts = ["a", "b", "c"], ["saved_model.pb", "variables/variables.index"]
     for name, part in itertools.product(names, parts):
         write(tmp_path / name / part, name)
