@@ -224,6 +224,7 @@ def strip_marks(folder, keys):
         write(path, json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key not in keys}))
 
 
+@pytest.mark.slow
 def test_a_new_root_is_compared_with_what_an_old_folder_serves(made, root, tmp_path):
     new_root, folder = tmp_path / "new", root / "birds" / "serving"
     untrained = config(1, "train.learning_rate=1e-9", "evaluate.gates=strict", f"export.path={folder}")

@@ -25,6 +25,7 @@ def assert_shuffled_labels_do_not_replace_a_good_model(good, shuffled, root, *se
     assert second.run_id in second.advice
 
 
+@pytest.mark.slow
 def test_a_file_of_the_same_name_with_shuffled_labels_is_refused(tmp_path):
     random = np.random.default_rng(0)
     table = pandas.DataFrame(random.normal(size=(600, 2)).round(3), columns=["a", "b"])
