@@ -15,7 +15,6 @@ from support import convert, public_file, read_csv, rowmill_here, write_rows
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_adult_gives_one_weights_file_from_every_source(tmp_path):
     path = public_file("adult.data.gz")
     frame = pandas.read_csv(path, names=[f"col{at}" for at in range(15)], skipinitialspace=True)

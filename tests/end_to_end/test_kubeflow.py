@@ -362,7 +362,6 @@ def test_a_store_that_is_named_in_the_root_moves_with_it(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_added_steps_are_tasks_whose_file_travels_in_the_yaml(mariadb, tmp_path, monkeypatch):
     own = write(tmp_path / "steps.py", "".join(examples("docs/extending.md", "python")))
     sections = {"graph": {"extend": str(own)}, "features": {}, "train": {"epochs": 2}, "evaluate": {"gates": "warn"}}

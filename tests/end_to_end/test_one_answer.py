@@ -89,7 +89,7 @@ def by_signature(folder, name, rows):
     return found.get("probabilities", found["prediction"][:, None])
 
 
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.ci] * (seed < 4)) for seed in range(12)])
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.ci] * (seed < 2)) for seed in range(12)])
 def test_on_generated_tables(tmp_path, seed):
     rows, config = generated(seed)
     path = write_rows(tmp_path / "rows.csv", [list(rows[0]), *(row.values() for row in rows)])

@@ -210,7 +210,7 @@ def case_of(name):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    [*(pytest.param(one, marks=pytest.mark.ci) for one in ("penguins", "lists", "walmart", "sms")), "adult", "digits"],
+    [*(pytest.param(one, marks=pytest.mark.ci) for one in ("penguins", "lists")), "walmart", "sms", "adult", "digits"],
 )
 def test_every_way_of_asking_agrees(tmp_path, name):
     table, config = case_of(name)

@@ -70,7 +70,6 @@ def test_stock_components_accept_our_artifacts(tmp_path, compression):
 
 
 @pytest.mark.slow
-@pytest.mark.ci
 def test_stock_bulk_inferrer_and_evaluator_take_a_classifier_of_text_classes(tmp_path):
     examples = (example_gen := components.ExampleGen({"path": str(PENGUINS)})).outputs["examples"]
     statistics = components.StatisticsGen(examples)
