@@ -74,11 +74,11 @@ def test_ids_and_names_are_in_the_records_alone(tmp_path):
 
 
 def test_the_score_of_a_log_is_that_of_later_rows(tmp_path):
-    """Each day has a shock of its own, which a model can learn by heart and later days do not share."""
+    """The level changes every ten days. A split at random would score a model that knows each level."""
     random = np.random.default_rng(0)
-    day = np.repeat(np.arange(150), 100)
+    day = np.repeat(np.arange(130), 100)
     x = random.normal(size=len(day))
-    logits = 1.5 * x + random.normal(0, 1.5, 150)[day]
+    logits = 1.5 * x + random.normal(0, 2, 13)[day // 10]
     rows = pandas.DataFrame({
         "day": pandas.Timestamp("2026-01-01") + pandas.to_timedelta(day, "D"),
         "x": x.round(4),
