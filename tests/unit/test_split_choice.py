@@ -183,6 +183,14 @@ def test_a_strong_category_is_no_group_where_an_input_explains_the_rest(split, r
     assert split(pandas.DataFrame({"model": [f"M{at}" for at in model], "km": km, "y": price})).table.split_rule == {}
 
 
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_numbers_among_words_that_decide_the_label_are_no_groups(split, random, decimals):
+    level = random.uniform(1, 60, 800).round(decimals)
+    cells = np.where(random.random(800) < 0.1, "pending", [f"{value:.{decimals}f}" for value in level])
+    rows = pandas.DataFrame({"crp": cells, "y": np.where(cells == "pending", 60, 2 * level) + random.normal(size=800)})
+    assert split(rows, columns={"crp": "text"}).table.split_rule == {}
+
+
 def test_a_few_categories_that_decide_the_label_are_no_groups(split, random):
     assert split(patients(random, 8, 100)).table.split_rule == {}
 

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...records.features import Feature
 from ...records.row_sample import MISSING, RowSample, ranks, roughness
@@ -25,6 +27,7 @@ _MIN_UNUSUAL_GROUPS = 3  # One for each split, where a class is rare.
 _MIN_UNUSUAL_ROWS = 12  # In those groups.
 _MIN_GROUPED_SHARE = 0.05  # Of the table's rows. Fewer cannot inflate the score much.
 _SMOOTH_ROUGHNESS = 0.5  # Halfway between the `roughness` of a trend and that of a random order.
+_PLAIN_NUMBER = r"^ *-?[0-9]+([.,][0-9]+)? *$"
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def find_groups(
         return None
     candidates: list[LabelGroups] = []
     for name in columns:
-        if _may_name_groups(distinct, features[name]):
+        if features[name].is_scalar and features[name].type in ("text", "integer", "float"):
             candidates += _uniform_groups(distinct, sampled_share, features[name], targets)
     return min(candidates, default=None, key=_preference)
 
@@ -78,14 +81,19 @@ def _targets(sample: RowSample, label: Feature) -> np.ndarray:
     return np.where(codes == MISSING, np.nan, codes)
 
 
-def _may_name_groups(sample: RowSample, feature: Feature) -> bool:
-    """Whether a column holds single texts or whole numbers."""
-    if not feature.is_scalar:
-        return False
-    if feature.type == "float":  # pandas writes integers so if one is missing.
-        values = sample.numbers(feature.name)
-        return not np.any(np.floor(values) < values)
-    return feature.type in ("text", "integer")
+def _as_numbers(sample: RowSample, feature: Feature) -> np.ndarray | None:
+    """A column's numbers, with NaN for any other cell. None for text, unless that is numbers beside fewer words."""
+    if feature.type != "text":
+        return sample.numbers(feature.name)
+    cells = sample.rows.text(sample.slots[feature.name].start)
+    is_present = sample.rows.present(sample.slots, feature.name)[0]
+    is_number = is_present & pc.match_substring_regex(cells, _PLAIN_NUMBER).to_numpy(zero_copy_only=False)
+    if not is_present.sum() / 2 < is_number.sum() < is_present.sum():
+        return None
+    digits = pc.utf8_trim_whitespace(cells.filter(pa.array(is_number)).cast(pa.string()))
+    numbers = np.full(len(cells), np.nan)
+    numbers[is_number] = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy()
+    return numbers
 
 
 def _uniform_groups(
@@ -95,7 +103,13 @@ def _uniform_groups(
 
     Unless the column is named as an id, groups do not count if a number would explain the label as well.
     """
-    all_codes = _without_dominant_values(sample.codes(feature.name))
+    numbers = _as_numbers(sample, feature)
+    if numbers is not None and np.any(np.floor(numbers) < numbers):  # Fractions measure, and name nothing.
+        return
+    all_codes = sample.codes(feature.name)
+    if numbers is not None and feature.type == "text":  # Puts the codes in the numbers' order.
+        all_codes = np.where(np.isnan(numbers), MISSING, np.unique(numbers, return_inverse=True)[1])
+    all_codes = _without_dominant_values(all_codes)
     sizes = np.bincount(all_codes[all_codes != MISSING])
     count = float(sizes.sum() ** 2 / max(np.sum(sizes**2), 1))
     is_named = is_named_as_id(feature.name)
@@ -118,7 +132,7 @@ def _uniform_groups(
         if has_measured_label and variation > allowance * _MAX_MEASURED_VARIATION:
             continue
         if not is_named:
-            if feature.type != "text" and _is_smooth(codes, values, has_measured_label):
+            if numbers is not None and _is_smooth(codes, values, has_measured_label):
                 continue
             if has_measured_label and _inputs_explain(sample.take(np.flatnonzero(is_shared)), codes, label, targets):
                 continue
