@@ -87,7 +87,7 @@ def test_records_classifier(tmp_path):
     for split, files in (("train", [stray, data / "part-0.tfrecord"]), ("test", [data / "part-0.tfrecord", stray])):
         setting = "split={{train: 1, files: {{train: {}, test: {}}}}}".format(*files)
         assert f"The label 'label' is 7 in 1 {split} row, and model.classes has only 0, 1, 2." in refusal(
-            run, "records_classifier", data, tmp_path, setting
+            run, "records_classifier", data, tmp_path / split, setting
         )
 
 
