@@ -1,5 +1,7 @@
 """A window of days through the whole graph: broken days, mended ones, and what is serving meanwhile."""
 
+import functools
+
 import numpy as np
 import pandas
 import pytest
@@ -80,17 +82,18 @@ def test_each_broken_day_is_refused_until_it_is_mended(tmp_path):
 @pytest.mark.slow
 def test_a_refused_day_does_not_slip_in_and_may_be_skipped_or_accepted(tmp_path):
     days = Days(tmp_path)
-    days.run()
+    run = functools.partial(days.run, "split.train=0.8")  # At random, so that the seed counts.
+    run()
     days.write(5, FAULTS["rank correlation"])
     days.write(6)
-    assert "span 2026-03-05" in days.run().reasons[0]
-    assert (days.run("data.skip_spans=[2026-03-05]").status, days.version) == ("succeeded", 2)
-    accepted = days.run("evaluate.accept_spans=[2026-03-05]", "evaluate.max_drop=1")
+    assert "span 2026-03-05" in run().reasons[0]
+    assert (run("data.skip_spans=[2026-03-05]").status, days.version) == ("succeeded", 2)
+    accepted = run("evaluate.accept_spans=[2026-03-05]", "evaluate.max_drop=1")
     assert (accepted.status, days.version) == ("succeeded", 3)
     assert [check.status for check in evaluation(accepted).spans] == ["known", "known", "accepted", "known"]
-    resplit = days.run("split.seed=1", "export.push=false")
+    resplit = run("split.seed=1", "export.push=false")
     assert not evaluation(resplit).comparison.is_unseen
-    untrained = days.run("train.learning_rate=1e-9")
+    untrained = run("train.learning_rate=1e-9")
     assert (
         "and chance explains up to" in untrained.reasons[0]
         and "does not outperform always predicting" in untrained.reasons[1]
