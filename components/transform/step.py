@@ -167,7 +167,7 @@ def _check_unknown_labels(
         raise DataError(
             f"In {count:,} of {count + split.rows:,} {name} rows, {label.feature.name!r} has a class that no training "
             f"row has ({shown}), so a score without them would be too good. "
-            "Fix the labels, or list every class in model.classes to count those rows as mistakes."
+            "Fix the labels, change the split, or list every class in model.classes to count those rows as mistakes."
         )
     events.warn(
         f"Left out {counted(count, f'{name} row')} whose label is unknown, as no training row has it: {shown}. "

@@ -47,9 +47,9 @@ def test_a_german_spreadsheet_export_gives_the_same_records_and_preprocessing(pa
 
 @pytest.mark.slow
 def test_a_german_spreadsheet_export_gives_the_same_weights(paths, tmp_path):
+    settings = {"split": {"train": 0.8}, "train": {"epochs": 2}}  # By time, only the test rows would have Chinstraps.
     runs = [
-        pipeline.run({"data": {"path": path, "label": "species"}, "train": {"epochs": 2}}, tmp_path / path.stem)
-        for path in paths
+        pipeline.run({"data": {"path": path, "label": "species"}} | settings, tmp_path / path.stem) for path in paths
     ]
     for name in ("weights.csv", "preprocessing.csv"):
         first, second = (Path(run.paths["weights"]).with_name(name).read_bytes() for run in runs)
