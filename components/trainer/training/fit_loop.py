@@ -100,95 +100,36 @@ def compile_model(
     optimizer.build(network.model.trainable_variables)  # A step that has to make variables is traced twice.
 
 
-class _EpochCallback(keras.callbacks.Callback):
-    """Reports progress, acts on Ctrl-C between steps, and adds each epoch to the `history`."""
+class _Progress(keras.callbacks.Callback):
+    """Reports and times the steps, and acts on Ctrl-C between them."""
 
-    def __init__(
-        self,
-        hyperparameters: Hyperparameters,
-        hooks: FitHooks,
-        history: FitHistory,
-        check_interrupt: Callable[[], None],
-        monitor: str,
-    ) -> None:
+    def __init__(self, sizes: Hyperparameters, check_interrupt: Callable[[], None]) -> None:
         super().__init__()
-        self._hyperparameters = hyperparameters
-        self._hooks = hooks
-        self._history = history
+        self._sizes = sizes
         self._check_interrupt = check_interrupt
-        self._monitor = monitor
-        self._timed_rows = 0
-        self._timed_seconds = 0.0
-        self._is_traced = False
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._hooks.start_epoch(epoch)
         self._epoch = epoch
-        self._rows_done = 0
-        self._epoch_start = time.perf_counter()
-        self._last_batch_end = self._epoch_start
+        self._marks = [(0, time.perf_counter())]  # The rows done and the time, then after the first call and the last.
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._check_interrupt()
-        now = time.perf_counter()
-        epoch_rows = self._hyperparameters.rows_in(self._epoch)
-        rows_done = min(epoch_rows, (batch + 1) * self._hyperparameters.batch_size)
-        if self._is_traced:  # The first call traces and compiles the step.
-            self._timed_rows += rows_done - self._rows_done
-            self._timed_seconds += now - self._last_batch_end
-        self._is_traced = True
-        self._rows_done = max(rows_done, self._rows_done)
-        self._last_batch_end = now
-        events.emit(events.Progress(f"Epoch {self._epoch + 1}", rows_done, epoch_rows, "rows"))
+        epoch_rows = self._sizes.rows_in(self._epoch)
+        rows = min(epoch_rows, (batch + 1) * self._sizes.batch_size)
+        self._marks[2:] = [(rows, time.perf_counter())]
+        events.emit(events.Progress(f"Epoch {self._epoch + 1}", rows, epoch_rows, "rows"))
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        loss = float(logs["loss"])
-        if not math.isfinite(loss):
-            raise DivergedError(
-                f"The loss became {loss} in epoch {epoch + 1}. Lower train.learning_rate, or scale the features."
-            )
-        history = self._history
-        rows_per_second = self._hyperparameters.rows_in(epoch) / max(self._last_batch_end - self._epoch_start, 1e-9)
-        history.rows_per_second = rows_per_second
-        if self._timed_rows:
-            history.rows_per_second = self._timed_rows / self._timed_seconds
-        if not history.epochs:  # XLA compiles once more for an epoch's short last batch.
-            self._timed_rows = 0
-            self._timed_seconds = 0.0
-
-        best = (history.best_epoch, history.best_weights)
-        with averaged_weights(self.model):
-            metrics = {"loss": loss} | {f"eval_{name}": value for name, value in self._hooks.validate().items()}
-            if self._is_best(metrics):
-                best = (epoch + 1, self.model.get_weights())
-        # One statement, so that Ctrl-C cannot come between its parts.
-        history.epochs, history.best_epoch, history.best_weights = [*history.epochs, metrics], *best
-        self._hooks.end_epoch(history)
-
-        if not self._hooks.is_quiet:
-            hidden = _HIDDEN_METRICS - {f"eval_{self._monitor}"}
-            shown = {name: value for name, value in metrics.items() if name not in hidden}
-            events.emit(events.EpochFinished(epoch + 1, self._hyperparameters.epochs, shown, rows_per_second))
-
-    def _is_best(self, metrics: dict[str, float]) -> bool:
-        """Whether the epoch with these metrics takes the best one's place. Without early stopping, the latest does."""
-        is_endless = not self._hyperparameters.steps
-        if "eval_loss" not in metrics or not (self._hyperparameters.patience or is_endless):
-            return True
-        earlier_losses = [monitored_loss(earlier, self._monitor, "eval_") for earlier in self._history.epochs]
-        limit = min(earlier_losses, default=math.inf)
-        if limit == math.inf:
-            return True
-        loss = monitored_loss(metrics, self._monitor, "eval_")
-        if loss > 0:  # A negated metric, such as the AUC, gets no slack.
-            limit *= 1 + self._hyperparameters.slack
-        return loss < limit
+    @property
+    def rows_per_second(self) -> float:
+        """In the last epoch. Its first call may have traced and compiled the step, so it counts only if alone."""
+        (rows_before, start), (rows, end) = self._marks[-2:]
+        return (rows - rows_before) / max(end - start, 1e-9)
 
 
 def fit(
     model: keras.Model,
     train: Any,
-    hyperparameters: Hyperparameters,
+    sizes: Hyperparameters,
     options: TrainOptions,
     hooks: FitHooks = FitHooks(),
     history: FitHistory | None = None,
@@ -200,30 +141,68 @@ def fit(
     the weights of its best epoch. Ctrl-C ends endless training as if it had run its course.
     """
     history = history or FitHistory()
-    last_epoch = min(hyperparameters.epochs or sys.maxsize, options.stop_after_epochs or sys.maxsize)
+    last_epoch = min(sizes.epochs or sys.maxsize, options.stop_after_epochs or sys.maxsize)
     data = {"x": train}
     if isinstance(train, tuple):
-        data = {"x": train[0], "y": train[1], "batch_size": hyperparameters.batch_size}
+        data = {"x": train[0], "y": train[1], "batch_size": sizes.batch_size}
     try:
         with deferred_interrupts() as check_interrupt:
-            callback = _EpochCallback(hyperparameters, hooks, history, check_interrupt, options.monitor)
+            progress = _Progress(sizes, check_interrupt)
             for epoch in range(len(history.epochs), last_epoch):
-                if history.has_stalled(hyperparameters.patience, options.min_delta, options.monitor):
+                if history.has_stalled(sizes.patience, options.min_delta, options.monitor):
                     break
-                model.fit(
+                hooks.start_epoch(epoch)
+                logs = model.fit(
                     **data,
                     initial_epoch=epoch,
                     epochs=epoch + 1,
                     # Left to find the data's end, Keras would run half a step, which counts and decays the weights.
-                    steps_per_epoch=hyperparameters.steps_after(epoch + 1) - hyperparameters.steps_after(epoch),
+                    steps_per_epoch=sizes.steps_after(epoch + 1) - sizes.steps_after(epoch),
                     shuffle=False,
                     verbose=0,
-                    callbacks=[callback],
+                    callbacks=[progress],
                 )
+                history.rows_per_second = progress.rows_per_second
+                _end_epoch(model, float(logs.history["loss"][0]), sizes, options.monitor, hooks, history)
     except KeyboardInterrupt:
-        is_endless = not hyperparameters.steps
+        is_endless = not sizes.steps
         if not (is_endless and history.epochs):
             raise
         history.was_interrupted = True
     model.set_weights(history.best_weights)
     return history
+
+
+def _end_epoch(
+    model: keras.Model, loss: float, sizes: Hyperparameters, monitor: str, hooks: FitHooks, history: FitHistory
+) -> None:
+    """Validates the epoch, adds it to the `history` and shows it."""
+    number = len(history.epochs) + 1
+    if not math.isfinite(loss):
+        raise DivergedError(
+            f"The loss became {loss} in epoch {number}. Lower train.learning_rate, or scale the features."
+        )
+    best = (history.best_epoch, history.best_weights)
+    with averaged_weights(model):
+        metrics = {"loss": loss} | {f"eval_{name}": value for name, value in hooks.validate().items()}
+        if _is_best(metrics, history, sizes, monitor):
+            best = (number, model.get_weights())
+    # One statement, so that Ctrl-C cannot come between its parts.
+    history.epochs, history.best_epoch, history.best_weights = [*history.epochs, metrics], *best
+    hooks.end_epoch(history)
+    if not hooks.is_quiet:
+        hidden = _HIDDEN_METRICS - {f"eval_{monitor}"}
+        shown = {name: value for name, value in metrics.items() if name not in hidden}
+        events.emit(events.EpochFinished(number, sizes.epochs, shown, history.rows_per_second))
+
+
+def _is_best(metrics: dict[str, float], history: FitHistory, sizes: Hyperparameters, monitor: str) -> bool:
+    """Whether the epoch with these metrics takes the best one's place. Without early stopping, the latest does."""
+    is_endless = not sizes.steps
+    if "eval_loss" not in metrics or not (sizes.patience or is_endless):
+        return True
+    limit = min((monitored_loss(earlier, monitor, "eval_") for earlier in history.epochs), default=math.inf)
+    loss = monitored_loss(metrics, monitor, "eval_")
+    if loss > 0:  # A negated metric, such as the AUC, gets no slack.
+        limit *= 1 + sizes.slack
+    return loss < limit or limit == math.inf
