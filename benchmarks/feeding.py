@@ -6,8 +6,8 @@ import time
 
 import tensorflow as tf
 
+from rowmill.components.feeding.blocks import input_fn
 from rowmill.components.formats.blocks import BlocksMetadata
-from rowmill.components.trainer.training.inputs import input_fn
 
 
 def rows_per_second(batches: tf.data.Dataset) -> float:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from ..feeding.blocks import inputs_and_targets, large_sample
 from ..formats.blocks import BlocksMetadata
 from ..formats.preprocessing import Preprocessing
 from ..metrics.scores import perfect_outputs
@@ -11,7 +12,6 @@ from .networks.bins import Bins, place_bins
 from .options import ModelOptions, TrainOptions
 from .presets import Hyperparameters, choose_hyperparameters, max_crosses
 from .residual_offset import ResidualOffset, choose_residual_offset
-from .training.inputs import inputs_and_targets, large_sample
 from .warm_start import WarmStart
 
 _MAX_FOLDED_VALUES = 40_000_000  # Folds hold the train and eval rows in memory.

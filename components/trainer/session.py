@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ..feeding.blocks import eval_fn, input_fn, inputs_and_targets, large_sample
 from ..formats.blocks import BlocksMetadata
 from ..formats.preprocessing import Preprocessing
 from ..metrics.decisions import DecisionOptions
@@ -24,7 +25,6 @@ from .training.devices import training_devices
 from .training.fit_loop import FitHistory, FitHooks, compile_model, fit
 from .training.folds import pooled_rows
 from .training.held_out import HeldOutScorer, KerasPredictor
-from .training.inputs import eval_fn, input_fn, inputs_and_targets, large_sample
 from .training.objective import class_weights, make_optimizer, penalize_embeddings, row_loss_functions
 from .training.tensorboard_logs import epoch_writer
 from .warm_start import load_warm_start

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ..feeding.blocks import eval_fn, inputs_and_targets, load_blocks, sample_matrix
 from ..formats.blocks import BlocksMetadata
 from ..formats.preprocessing import OPERATIONS_FILE, Preprocessing
 from ..formats.trainer_scores import TrainerScores
@@ -32,7 +33,6 @@ from .session import TrainingSession
 from .thresholds import why_target_missed
 from .training.fit_loop import FitHistory
 from .training.held_out import HeldOutScores, KerasPredictor
-from .training.inputs import eval_fn, inputs_and_targets, load_blocks, sample_matrix
 from .training.objective import plain_loss
 
 _BATCH_VALUES = 1 << 20  # In one batch of the rows that the baseline is scored on, or that are searched for duplicates.

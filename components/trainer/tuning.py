@@ -9,6 +9,7 @@ from typing import Any
 
 import keras_tuner
 
+from ..feeding.blocks import load_blocks
 from ..formats.preprocessing import Preprocessing
 from ..formats.record_fields import TuningFacts
 from ..formats.training import TunerCheckpoint, TunerTrial
@@ -21,7 +22,6 @@ from .options import ModelOptions, SearchInterval, TrainOptions, with_searched
 from .search import BEST_VALUES_FILE, decode_values, search_space
 from .session import TrainingSession
 from .training.fit_loop import monitored_loss
-from .training.inputs import load_blocks
 
 _ORACLES = {
     "random": keras_tuner.oracles.RandomSearchOracle,

@@ -7,11 +7,11 @@ import pytest
 import tensorflow as tf
 from specs import PRICE, drawn, network_of, numbers_of
 
+from rowmill.components.feeding.blocks import inputs_and_targets, sample_matrix
 from rowmill.components.trainer.input_spec import InputSpec
 from rowmill.components.trainer.networks.bins import place_bins
 from rowmill.components.trainer.networks.final_layers import add_final_layers
 from rowmill.components.trainer.post_training.final_model import fit_post_training
-from rowmill.components.trainer.training.inputs import inputs_and_targets, sample_matrix
 from steps import Steps
 
 RANDOM = np.random.default_rng(0)

@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from rowmill.components.feeding import blocks as inputs
+from rowmill.components.feeding import reading
 from rowmill.components.formats.blocks import BlocksMetadata, BlockSplit
 from rowmill.components.formats.examples import ShardFile
-from rowmill.components.trainer.training import inputs
+from rowmill.components.formats.preprocessing import FittedLabel, Preprocessing, SampleWeight
+from rowmill.components.records.features import Feature
 from support import write_records
 
 
@@ -65,6 +68,42 @@ def test_sorted_rows_are_mixed_in_every_batch_and_regrouped_every_epoch(tmp_path
     assert sorted(itertools.chain(*first)) == list(range(total))
     shares = np.array([np.mean(np.array(batch) >= total / 2) for batch in first])
     assert np.abs(shares - 0.5).max() < 0.25 and shares.std() < 0.08
-    monkeypatch.setattr(inputs, "available_cores", lambda: 16)
+    monkeypatch.setattr(reading, "available_cores", lambda: 16)
     assert row_numbers(inputs.input_fn(blocks, 1000, cache=False)) == first
     assert max(len(set(first[0]) & set(batch)) for batch in second) < 150
+
+
+def fitted_with(**fields):
+    label = FittedLabel(Feature("y", "float"), "regression")
+    return Preprocessing(inputs=[], label=label, numbers=[], categories=[], **fields)
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_each_pass_of_a_users_dataset_has_every_row_in_an_order_that_the_seed_decides(tmp_path, cache):
+    blocks = blocks_of(tmp_path, [70, 30], 4)
+    dataset = inputs.user_dataset(blocks, fitted_with(), "train", 40, cache=cache)
+    passes = [row_numbers(dataset), row_numbers(dataset)]
+    assert len(dataset) == 3 and passes[0] != passes[1]
+    for batches in passes:
+        assert list(map(len, batches)) == [40, 40, 20] and sorted(itertools.chain(*batches)) == list(range(100))
+    tf.random.set_seed(6)
+    again = inputs.user_dataset(blocks, fitted_with(), "train", 40, cache=cache)
+    assert row_numbers(again.repeat(2)) == passes[0] + passes[1]
+    assert row_numbers(inputs.user_dataset(blocks, fitted_with(), "train", 40, 1, cache)) != passes[0]
+
+    @tf.function
+    def first_rows():
+        return next(iter(dataset))[0]["numbers"]
+
+    assert first_rows().numpy().tolist() != first_rows().numpy().tolist()
+
+
+def test_several_labels_are_a_tuple_and_the_sample_weights_come_third(tmp_path):
+    write_records(tmp_path / "0", [np.arange(10, dtype=np.float32).tobytes()])
+    split = BlockSplit([ShardFile("0", 2)], 1)
+    blocks = BlocksMetadata(folder=str(tmp_path), widths=(1, 0, 1, 2, 1), splits={"eval": split})
+    vector = FittedLabel(Feature("v", "float", (2,)), "regression")
+    fitted = fitted_with(further_labels=[vector], weight=SampleWeight(Feature("w", "float"), 1.0))
+    ((batch, labels, weights),) = inputs.user_dataset(blocks, fitted, "eval", 8).as_numpy_iterator()
+    assert batch["numbers"].tolist() == [[0], [5]] and weights.tolist() == [4, 9]
+    assert [label.tolist() for label in labels] == [[[1], [6]], [[2, 3], [7, 8]]]

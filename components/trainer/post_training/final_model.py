@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import keras
 import numpy as np
 
+from ...feeding.blocks import sample_matrix
 from ...formats.preprocessing import DecisionRule, FittedLabel
 from ...metrics.decisions import DecisionOptions
 from ...metrics.scores import perfect_outputs, split_by_label
@@ -18,7 +19,6 @@ from ..networks.final_layers import add_final_layers
 from ..residual_offset import ResidualOffset
 from ..session import TrainingSession
 from ..thresholds import TargetsAndOutputs, with_thresholds
-from ..training.inputs import sample_matrix
 from ..training.objective import class_weights
 from .quantiles import fit_quantiles
 

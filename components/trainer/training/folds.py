@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ...feeding.blocks import whole_matrix
 from ...formats.blocks import BlocksMetadata
-from .inputs import whole_matrix
 from .row_hashes import row_hashes
 
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, as in Fibonacci hashing.

@@ -1,31 +1,26 @@
-"""The tf.data pipelines that feed the model. No Python runs in them, unless the blocks must stay in S3.
+"""Feeds a model from Transform's blocks. No Python runs for a batch, unless the blocks must stay in S3.
 
 A batch is `(inputs, targets)`. `inputs` has `numbers` as float32, and `categories` and each bag's tokens as int32,
 where the model has them. `targets` is float32, with the labels and any sample weight side by side.
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ...formats.blocks import BlocksMetadata
-from ...records.shards import read_frames
-from ...storage import staging
-from ...system import events
-from ...system.devices import available_cores
+from ..formats.blocks import BlocksMetadata
+from ..formats.preprocessing import Preprocessing
+from ..storage import staging
+from ..system import events
+from .reading import even_group_size, pass_keys, prefetched, read_records, shuffled, shuffled_records
 
-_MAX_OPEN_FILES = 256  # So many files are read side by side.
 _WINDOW_BYTES = 6 << 20  # Rows are shuffled within a window. A larger one leaves the processor's cache, and is slower.
 _MIN_WINDOW_BLOCKS = 64  # A window may have this many blocks, however large they are.
 _MAX_CACHED_BYTES = 128 << 20  # The default of `train.cache`: smaller data stays in memory.
 _MAX_SAMPLE_ROWS = 400_000  # Of a `large_sample`, as is the next.
 _MAX_SAMPLE_VALUES = 10_000_000
-_MAX_DISK_READERS = 8
-_PARALLEL_DOWNLOADS = 16
-_DOWNLOAD_BYTES = 1 << 17  # Files are downloaded in small pieces, as hundreds are open at once.
 
 
 def load_blocks(folder: str) -> BlocksMetadata:
@@ -55,7 +50,7 @@ def input_fn(
     `epoch` may be a variable, which is read each time the dataset is. The epoch in which `steps` run out is cut short.
     If there is a `matrix`, the rows come from it instead of the blocks, and any further columns go with the targets.
     """
-    rows = blocks.splits["train"].rows
+    rows = blocks.rows_in("train")
     if matrix is not None:
         rows = len(matrix)
     elif _fits_in_memory(blocks, cache):
@@ -64,26 +59,48 @@ def input_fn(
     def one_epoch(_: Any) -> tf.data.Dataset:
         epoch_index = tf.cast(epoch, tf.int64)
         key = tf.stack([tf.constant(seed, tf.int64), epoch_index * 2**32])
-        if matrix is None:
-            batches = _shuffled_windows(blocks, key).rebatch(batch_size)
-        else:
-            order = tf.data.Dataset.from_tensors(_shuffled(tf.range(rows), key))
-            batches = order.rebatch(batch_size).map(lambda chosen: _as_batch(tf.gather(matrix, chosen), blocks))
+        batches = _shuffled_batches(blocks, batch_size, key, matrix)
         if steps is None:
             return batches
         return batches.take(steps - epoch_index * math.ceil(rows / batch_size))
 
-    return _prefetched(tf.data.Dataset.from_tensors(0).flat_map(one_epoch))
+    return prefetched(tf.data.Dataset.from_tensors(0).flat_map(one_epoch))
 
 
 def eval_fn(blocks: BlocksMetadata, split: str, batch_size: int, cache: bool | None = None) -> tf.data.Dataset:
     """A split's rows in batches, in the order in which they are stored."""
-    if _fits_in_memory(blocks, cache):
-        matrices = tf.data.Dataset.from_tensors(whole_matrix(blocks, split))
-    else:
-        paths = tf.data.Dataset.from_tensor_slices(tf.constant(blocks.paths(split), tf.string))
-        matrices = paths.flat_map(lambda path: _records(path, blocks)).map(lambda record: _decode(record, blocks))
-    return _prefetched(matrices.rebatch(batch_size).map(lambda matrix: _as_batch(matrix, blocks)))
+    return prefetched(_stored_batches(blocks, split, batch_size, cache))
+
+
+def user_dataset(
+    blocks: BlocksMetadata, fitted: Preprocessing, split: str, batch_size: int, seed: int = 0, cache: bool | None = None
+) -> tf.data.Dataset:
+    """A split that has rows, as `model.fit` takes it: `(inputs, label)`, and then any sample weights. It has a length.
+
+    A label is a float32 matrix, and several labels are a tuple. Each pass over `train` has an order of its own, which
+    follows from `seed` and the number of passes that were begun before it.
+    """
+    label_sizes = [label.feature.size for label in fitted.labels]
+
+    def split_targets(inputs: dict[str, Any], targets: Any) -> tuple[Any, ...]:
+        labels = tuple(tf.split(targets[:, : sum(label_sizes)], label_sizes, axis=1))
+        if len(labels) == 1:
+            labels = labels[0]
+        if fitted.weight:
+            return inputs, labels, targets[:, -1]
+        return inputs, labels
+
+    with tf.device("/CPU:0"):
+        if split == "train":
+            matrix = None
+            if _fits_in_memory(blocks, cache):
+                matrix = whole_matrix(blocks, "train")
+            batches = pass_keys(seed).flat_map(lambda key: _shuffled_batches(blocks, batch_size, key, matrix))
+        else:
+            batches = _stored_batches(blocks, split, batch_size, cache)
+        if fitted.further_labels or fitted.weight:
+            batches = batches.map(split_targets)
+        return prefetched(batches, math.ceil(blocks.rows_in(split) / batch_size))
 
 
 def sample_matrix(blocks: BlocksMetadata, split: str, rows: int) -> Any:
@@ -96,7 +113,7 @@ def sample_matrix(blocks: BlocksMetadata, split: str, rows: int) -> Any:
     paths = blocks.paths(split)[:: max(1, int(1 / wanted_blocks_per_file))]
     blocks_per_file = math.ceil(wanted_blocks_per_file)
     files = tf.data.Dataset.from_tensor_slices(paths)
-    records = files.flat_map(lambda path: _records(path, blocks).take(blocks_per_file))
+    records = files.flat_map(lambda path: read_records(path, blocks.folder).take(blocks_per_file))
     return _decode(tf.strings.reduce_join(records.batch(len(paths) * blocks_per_file).get_single_element()), blocks)
 
 
@@ -129,6 +146,24 @@ def _as_batch(matrix: Any, blocks: BlocksMetadata) -> tuple[dict[str, Any], Any]
     return inputs, targets
 
 
+def _stored_batches(blocks: BlocksMetadata, split: str, batch_size: int, cache: bool | None) -> tf.data.Dataset:
+    if _fits_in_memory(blocks, cache):
+        matrices = tf.data.Dataset.from_tensors(whole_matrix(blocks, split))
+    else:
+        paths = tf.data.Dataset.from_tensor_slices(tf.constant(blocks.paths(split), tf.string))
+        matrices = paths.flat_map(lambda path: read_records(path, blocks.folder))
+        matrices = matrices.map(lambda record: _decode(record, blocks))
+    return matrices.rebatch(batch_size).map(lambda matrix: _as_batch(matrix, blocks))
+
+
+def _shuffled_batches(blocks: BlocksMetadata, batch_size: int, key: Any, matrix: Any) -> tf.data.Dataset:
+    """The rows of `matrix`, or if that is None of the training files, in the order that the pair of seeds gives."""
+    if matrix is None:
+        return _shuffled_windows(blocks, key).rebatch(batch_size)
+    order = tf.data.Dataset.from_tensors(shuffled(tf.range(len(matrix)), key))
+    return order.rebatch(batch_size).map(lambda chosen: _as_batch(tf.gather(matrix, chosen), blocks))
+
+
 def _shuffled_windows(blocks: BlocksMetadata, key: Any) -> tf.data.Dataset:
     """Reads the training files side by side in a new order, shuffles their blocks, then each window's rows.
 
@@ -139,70 +174,24 @@ def _shuffled_windows(blocks: BlocksMetadata, key: Any) -> tf.data.Dataset:
     width = sum(blocks.widths)
     row_bytes = 4 * width
     max_block_rows = math.ceil(max(shard.rows for shard in split.shards) / split.blocks_per_file)
-    open_files = _even_group_size(len(paths), _MAX_OPEN_FILES)
     max_window_blocks = max(_MIN_WINDOW_BLOCKS, _WINDOW_BYTES // (row_bytes * max_block_rows))
-    window_blocks = _even_group_size(len(paths) * split.blocks_per_file, max_window_blocks)
+    window_blocks = even_group_size(len(paths) * split.blocks_per_file, max_window_blocks)
 
     def shuffle_rows(window_index: Any, records: Any) -> Any:
         # Padding the blocks to one length joins and decodes them in a single copy.
         padded = tf.reshape(tf.io.decode_raw(records, tf.float32, fixed_length=row_bytes * max_block_rows), [-1, width])
         is_row = tf.reshape(tf.sequence_mask(tf.strings.length(records) // row_bytes, max_block_rows), [-1])
         row_indexes = tf.cast(tf.where(is_row)[:, 0], tf.int32)
-        order = _shuffled(row_indexes, key + tf.stack([0, window_index + 1]))
+        order = shuffled(row_indexes, key + tf.stack([0, window_index + 1]))
         return _as_batch(tf.gather(padded, order), blocks)
 
-    files = tf.data.Dataset.from_tensor_slices(_shuffled(tf.constant(paths), key))
-    records = files.interleave(
-        lambda path: _records(path, blocks),
-        cycle_length=open_files,
-        num_parallel_calls=_parallel_readers(blocks, open_files),
-    )
-    # `Dataset.shuffle` mixes the process's global seed into its own, and then cannot take a tensor for one.
-    shuffled = tf.raw_ops.ShuffleDataset(
-        input_dataset=tf.data.experimental.to_variant(records),
-        buffer_size=window_blocks,
-        seed=key[0] + 1,
-        seed2=key[1],
-        output_types=[tf.string],
-        output_shapes=[[]],
-        reshuffle_each_iteration=False,
-    )
-    windows = tf.data.experimental.from_variant(shuffled, records.element_spec).batch(window_blocks)
+    records = shuffled_records(paths, blocks.folder, key, window_blocks)
+    windows = records.batch(window_blocks)
     return windows.enumerate().prefetch(1).map(shuffle_rows, num_parallel_calls=2, deterministic=True)
-
-
-def _parallel_readers(blocks: BlocksMetadata, open_files: int) -> int | None:
-    """How many files are read at once, or None to read them in turn. The rows' order does not depend on it."""
-    readers = min(available_cores() // 2, _MAX_DISK_READERS)  # Reading is half of the work.
-    if staging.is_needed(blocks.folder):
-        readers = _PARALLEL_DOWNLOADS
-    readers = min(readers, open_files)
-    return readers if readers > 1 else None
-
-
-def _records(path: Any, blocks: BlocksMetadata) -> tf.data.Dataset:
-    """One file's blocks, as bytes."""
-    if not staging.is_needed(blocks.folder):
-        return tf.data.TFRecordDataset(path, buffer_size=0)
-    return tf.data.Dataset.from_generator(_download, args=[path], output_signature=tf.TensorSpec([], tf.string))
-
-
-def _download(url: bytes) -> Iterator[bytes]:
-    for frames in read_frames(url.decode(), piece=_DOWNLOAD_BYTES):
-        yield from map(frames.record, range(len(frames)))
 
 
 def _decode(record: Any, blocks: BlocksMetadata) -> Any:
     return tf.reshape(tf.io.decode_raw(record, tf.float32), [-1, sum(blocks.widths)])
-
-
-def _even_group_size(count: int, max_size: int) -> int:
-    """The size of equal groups of at most `max_size`. A small last group would end the epoch on a few files."""
-    return math.ceil(count / math.ceil(count / max_size))
-
-
-def _shuffled(values: Any, key: Any) -> Any:
-    return tf.random.experimental.stateless_shuffle(values, key, alg="philox")
 
 
 def _fits_in_memory(blocks: BlocksMetadata, cache: bool | None) -> bool:
@@ -210,10 +199,3 @@ def _fits_in_memory(blocks: BlocksMetadata, cache: bool | None) -> bool:
     if cache is not None:
         return cache
     return 4 * sum(blocks.widths) * sum(split.rows for split in blocks.splits.values()) < _MAX_CACHED_BYTES
-
-
-def _prefetched(batches: tf.data.Dataset) -> tf.data.Dataset:
-    options = tf.data.Options()
-    options.autotune.enabled = False  # It grows its buffers to half of the machine's memory.
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    return batches.prefetch(16).with_options(options)

@@ -1,0 +1,1 @@
+"""The tf.data pipelines that feed a model: the Trainer's, or the user's own."""

@@ -1,0 +1,99 @@
+"""Reads and shuffles TFRecord files in tf.data. An order follows from a `key`, which is a pair of int64 seeds.
+
+`Dataset.shuffle` and `Dataset.random` mix the process's global seed into their own, so their operations are used bare.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from ..records.shards import read_frames
+from ..storage import staging
+from ..system.devices import available_cores
+
+_MAX_OPEN_FILES = 256  # So many files are read side by side.
+_MAX_DISK_READERS = 8
+_PARALLEL_DOWNLOADS = 16
+_DOWNLOAD_BYTES = 1 << 17  # Files are downloaded in small pieces, as hundreds are open at once.
+
+
+def read_records(path: Any, folder: str, compression: str = "") -> tf.data.Dataset:
+    """The records of one file in `folder`, as bytes. `compression` is TensorFlow's name for it."""
+    if not staging.is_needed(folder):
+        return tf.data.TFRecordDataset(path, compression, buffer_size=0)
+    return tf.data.Dataset.from_generator(_download, args=[path], output_signature=tf.TensorSpec([], tf.string))
+
+
+def shuffled_records(
+    paths: list[str], folder: str, key: Any, buffer_size: int, compression: str = ""
+) -> tf.data.Dataset:
+    """Reads the files side by side in a random order, and shuffles their records through a buffer of so many."""
+    open_files = even_group_size(len(paths), _MAX_OPEN_FILES)
+    files = tf.data.Dataset.from_tensor_slices(shuffled(tf.constant(paths), key))
+    records = files.interleave(
+        lambda path: read_records(path, folder, compression),
+        cycle_length=open_files,
+        num_parallel_calls=_parallel_readers(folder, open_files),
+    )
+    variant = tf.raw_ops.ShuffleDataset(
+        input_dataset=tf.data.experimental.to_variant(records),
+        buffer_size=buffer_size,
+        seed=key[0] + 1,
+        seed2=key[1],
+        output_types=[tf.string],
+        output_shapes=[[]],
+        reshuffle_each_iteration=False,
+    )
+    return tf.data.experimental.from_variant(variant, records.element_spec)
+
+
+def pass_keys(seed: int) -> tf.data.Dataset:
+    """A dataset of one key, which is another in each pass. It is drawn as the pass begins, and by no other thread."""
+    variant = tf.raw_ops.RandomDatasetV2(
+        seed=seed,
+        seed2=1,  # Two zeros would ask for a seed from the clock.
+        seed_generator=tf.raw_ops.DummySeedGenerator(),
+        rerandomize_each_iteration=True,
+        output_types=[tf.int64],
+        output_shapes=[[]],
+    )
+    numbers = tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.int64))
+    return numbers.take(2).batch(2, drop_remainder=True)
+
+
+def shuffled(values: Any, key: Any) -> Any:
+    """The tensor with its rows in a random order."""
+    return tf.random.experimental.stateless_shuffle(values, key, alg="philox")
+
+
+def even_group_size(count: int, max_size: int) -> int:
+    """The size of equal groups of at most `max_size`. A small last group would end the epoch on a few files."""
+    return math.ceil(count / math.ceil(count / max_size))
+
+
+def prefetched(batches: tf.data.Dataset, length: int | None = None) -> tf.data.Dataset:
+    """The batches, read ahead in a fixed amount of memory. With a `length`, `len` works on them."""
+    if length is not None:
+        batches = batches.apply(tf.data.experimental.assert_cardinality(length))
+    options = tf.data.Options()
+    options.autotune.enabled = False  # It grows its buffers to half of the machine's memory.
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return batches.prefetch(16).with_options(options)
+
+
+def _parallel_readers(folder: str, open_files: int) -> int | None:
+    """How many files are read at once, or None to read them in turn. The records' order does not depend on it."""
+    readers = min(available_cores() // 2, _MAX_DISK_READERS)  # Reading is half of the work.
+    if staging.is_needed(folder):
+        readers = _PARALLEL_DOWNLOADS
+    readers = min(readers, open_files)
+    if readers > 1:
+        return readers
+    return None
+
+
+def _download(url: bytes) -> Iterator[bytes]:
+    for frames in read_frames(url.decode(), piece=_DOWNLOAD_BYTES):
+        yield from map(frames.record, range(len(frames)))
