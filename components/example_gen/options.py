@@ -42,6 +42,7 @@ class DataOptions(ReadOptions, QueryOptions):
     )
     until: str | None = Field(None, description="The window's last span, by its name, date or number. Default: newest.")
     skip_spans: list[str] = Field([], description="Spans to leave out of the window, by name, date or number.")
+    max_age: str | None = Field(None, description="A run is refused if the newest span is older, such as `36h`.")
     label: str | list[str] | None = Field(None, description="The column to predict, or a list of several.")
     pack: Literal["auto", "none"] | dict[str, PackOptions] | None = Field(
         None, description="Vector features by name. Default: `auto` for `run`, `none` for `convert`."
@@ -63,8 +64,20 @@ class DataOptions(ReadOptions, QueryOptions):
             given = [given]
         return [_date_as_text(span) for span in given]
 
+    @field_validator("max_age")
+    @classmethod
+    def _is_duration(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        match = PERIOD_LENGTH.fullmatch(given)
+        if not match or not match["unit"] or float(match["count"]) == 0:
+            raise ValueError("should be a length of time such as 36h, in s, m, h, d or w")
+        return given
+
     @model_validator(mode="after")
     def _spans_need_window(self) -> "DataOptions":
+        if self.max_age and not self.window:
+            raise ValueError("max_age is the age of the newest span, so it needs window. Set that to a number, or all")
         if not self.window and (self.until or self.skip_spans or re.search(r"\{(SPAN|YYYY)\}", self.path or "")):
             raise ValueError("until, skip_spans and patterns such as {SPAN} need window. Set it to a number, or all")
         return self

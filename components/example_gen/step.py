@@ -12,6 +12,7 @@ from .conversion import convert_files, publish_conversion
 from .dry_run import check_rows
 from .options import DataOptions, SplitOptions
 from .plan import ConversionPlan, ConversionRequest
+from .window.age import propose_max_age, why_too_old
 from .window.convert import convert_window, hash_span_files, list_span_files
 from .window.listing import base_folder, list_window
 from .window.span import span_request
@@ -25,7 +26,9 @@ __all__ = [
     "input_files",
     "list_window",
     "newest_span",
+    "propose_max_age",
     "span_files",
+    "why_too_old",
 ]
 
 

@@ -57,7 +57,7 @@ class BlessingFacts(TypedDict, total=False):
 class RecordFields(Document):
     """What one artifact adds to a run's record. A step sets only its own fields."""
 
-    OMITTED_IF_NONE = ("metrics", "intervals", "baseline", "training", "tuning", "evaluation", "query")
+    OMITTED_IF_NONE = ("metrics", "intervals", "baseline", "training", "tuning", "evaluation", "query", "pushed_before")
 
     metrics: dict[str, Metrics] | None = None  # By split.
     intervals: dict[str, dict[str, list[float]]] | None = None  # Confidence intervals, by split and metric.
@@ -66,4 +66,5 @@ class RecordFields(Document):
     tuning: TuningFacts | None = None
     evaluation: BlessingFacts | None = None
     query: QueryFacts | None = None
+    pushed_before: bool | None = None
     paths: dict[str, str] = {}  # By their key in the record. Relative to the artifact, unless they are absolute.

@@ -73,11 +73,9 @@ class Executor(StepExecutor):
         folder = os.path.join(destination, str(number))
         pushed.set_string_custom_property("pushed_destination", folder)
         pushed.set_string_custom_property("pushed_version", str(number))
-        call.record("pushed_model", RecordFields(paths={"pushed": folder}))
+        call.record("pushed_model", RecordFields(paths={"pushed": folder}, pushed_before=not is_new))
         if is_new:
-            events.note(f"Pushed to {folder}")
-        else:
-            events.note(f"This model was pushed before, to {folder}")
+            events.emit(events.TransientNote(f"Pushed to {folder}"))
 
     def _push_marker(self, model: Artifact, blessing: Artifact, saved_model: str) -> PushMarker:
         """The `pushed.json` of this model: its hash, its run, its pipeline's name and the rows it was trained on."""

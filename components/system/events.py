@@ -20,6 +20,10 @@ class TransientNote(Note):
     """A note on this attempt, such as that it resumed. It says nothing of the output, so it is not stored with it."""
 
 
+class Alert(Note):
+    """A warning that an unattended run has not gone as usual. Unlike other notes, `--quiet` shows it."""
+
+
 @dataclass(frozen=True)
 class Progress:
     """How much of a long piece of work is done."""
@@ -130,3 +134,8 @@ def note(text: str) -> None:
 def warn(text: str) -> None:
     """Shows a warning."""
     emit(Note(text, warning=True))
+
+
+def alert(text: str) -> None:
+    """Shows a warning, even with `--quiet`."""
+    emit(Alert(text, warning=True))

@@ -6,7 +6,7 @@ import functools
 import inspect
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -48,6 +48,7 @@ _SHARED = {  # By the name of the field of `Flags`.
     "root": flag("--root", "DIR", "Where runs are kept. Default: $ROWMILL_ROOT, else --config's, else ./rowmill-runs."),
     "as_json": Option("--json", help="Prints one JSON document on standard output."),
     "verbose": Option("--verbose", "-v", help="Shows the libraries' logs."),
+    "quiet": Option("--quiet", "-q", help="Prints nothing but trouble, and the document of --json."),
 }
 
 # The `--set` values that say where the runs are, as opposed to how a command should treat the data.
@@ -64,6 +65,7 @@ class Flags:
     root: str | None = None
     as_json: bool = False
     verbose: bool = False
+    quiet: bool = False
 
     def config_for_data(self, data: str, label: list[str] | None = None, task: Task | None = None) -> "Config":
         """The config that the DATA argument stands for, with `--set`, `--label` and `--task` applied."""
@@ -147,11 +149,12 @@ def is_config(data: str) -> bool:
 
 
 class Result(NamedTuple):
-    """What a command prints on standard output."""
+    """What a command prints."""
 
     document: Any  # With --json.
     lines: list[str]  # Without it.
     exit_code: int = 0
+    refusal: Sequence[str] = ()  # For standard error: why the exit code is not 0.
 
 
 def command(*shared: str, logs: bool = False) -> Callable[[Callable[..., Result]], Callable[..., None]]:
@@ -176,13 +179,14 @@ def command(*shared: str, logs: bool = False) -> Callable[[Callable[..., Result]
         @functools.wraps(function)
         def run_command(**values: Any) -> None:
             flags = Flags(**{name: values.pop(name) for name in flag_names})
-            with on_screen(flags.as_json) as screen, contextlib.ExitStack() as stack:
-                if logs:
+            with on_screen(flags.as_json, flags.quiet) as screen, contextlib.ExitStack() as stack:
+                if logs or flags.quiet:
                     stack.enter_context(logged(flags.verbose))
                 for name in run_arguments:
                     values[name] = flags.qualified(values[name])
                 result = function(flags, **values)
                 screen.result(result.document, result.lines)
+                screen.refuse(result.refusal)
             raise Exit(result.exit_code)
 
         run_command.__signature__ = inspect.Signature([*parameters, *shared_parameters])  # type: ignore[attr-defined]

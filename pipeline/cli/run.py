@@ -10,7 +10,7 @@ from ...components.system.devices import hide_gpus
 from .flags import Data, Flags, Label, Result, TaskFlag, command, flag, is_config
 
 
-@command("overrides", "root", "verbose")
+@command("overrides", "root", "verbose", "quiet")
 def run(
     flags: Flags,
     data: Data,
@@ -21,7 +21,7 @@ def run(
 ) -> Result:
     """Runs the pipeline, from the data to a model and its weights."""
     from ..commands.run import run as run_pipeline
-    from ..display.runs import run_summary
+    from ..display.runs import refusal_lines, run_summary
 
     config = flags.config_for_data(data, label, task)
     if config.train.device == "cpu":
@@ -31,4 +31,4 @@ def run(
         project = os.path.dirname(data)
     record = run_pipeline(config, flags.root, until, not no_cache, flags.verbose, project)
     exit_code = 3 if record.status == "rejected" else 0
-    return Result(dataclasses.asdict(record), run_summary(record), exit_code)
+    return Result(dataclasses.asdict(record), run_summary(record), exit_code, refusal_lines(record))

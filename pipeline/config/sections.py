@@ -201,7 +201,11 @@ class Config(Options):
 
     @property
     def data_for_training(self) -> DataOptions:
-        """`data` as a run reads it: long runs of numbered columns are packed unless `data.pack` says otherwise."""
-        if self.data.pack is None:
-            return self.data.model_copy(update={"pack": "auto"})
-        return self.data
+        """`data` as a run reads it: long runs of numbered columns are packed unless `data.pack` says otherwise.
+
+        It lacks `max_age`, which the runner checks, so that no cache key has it.
+        """
+        data = self.data.model_copy(update={"max_age": None})
+        if data.pack is None:
+            return data.model_copy(update={"pack": "auto"})
+        return data

@@ -50,6 +50,7 @@ class ConfigTemplate:
         self._labels = list(labels)
         self._guesses: ConfigDocument = {}
         self._left_open: list[str] = []
+        self._comments: dict[str, str] = {}
 
     def guess(self, section: str, values: Mapping[str, object]) -> None:
         """Sets the guesses for a section, by key. They lead the section, in their order."""
@@ -60,9 +61,13 @@ class ConfigTemplate:
         guessed = self._guesses.get("data", {}).get("columns", {})
         self._left_open = [f"{name}: {kind}" for name, kind in column_types.items() if name not in guessed]
 
+    def comment(self, key: str, text: str) -> None:
+        """Puts `text` beside `section.key`, in place of the key's description."""
+        self._comments[key] = text
+
     def as_yaml(self) -> str:
         """The text of the file."""
-        return commented_yaml(self.as_json(), self._left_open)
+        return commented_yaml(self.as_json(), self._left_open, self._comments)
 
     def as_json(self) -> dict[str, Any]:
         """The content of the file as JSON data."""
@@ -101,19 +106,24 @@ class ConfigTemplate:
         return relative
 
 
-def commented_yaml(document: Mapping[str, Any], left_open: Sequence[str] = ()) -> str:
-    """`document` as YAML with comments. `left_open` has entries of `data.columns` to show as comments."""
-    fields = dict(config_keys())
+def commented_yaml(
+    document: Mapping[str, Any], left_open: Sequence[str] = (), comments: Mapping[str, str] | None = None
+) -> str:
+    """`document` as YAML, with each key's description as a comment unless `comments` has another.
+
+    `left_open` has entries of `data.columns` to show as comments.
+    """
+    texts = {key: field.description for key, field in config_keys()} | dict(comments or {})
     root = _to_node(document, _BLOCK_LEVELS)
     root.yaml_set_start_comment(_HEADING)
     for name, section in root.items():
         if not isinstance(section, CommentedMap):
-            root.yaml_add_eol_comment(fields[name].description, name, _COMMENT_COLUMN)
+            root.yaml_add_eol_comment(texts[name], name, _COMMENT_COLUMN)
             continue
         root.yaml_set_comment_before_after_key(name, "\n")
         for key in section:
-            if f"{name}.{key}" in fields:
-                section.yaml_add_eol_comment(fields[f"{name}.{key}"].description, key, _COMMENT_COLUMN)
+            if f"{name}.{key}" in texts:
+                section.yaml_add_eol_comment(texts[f"{name}.{key}"], key, _COMMENT_COLUMN)
     if left_open:
         comment = "\n".join([_LEFT_OPEN, *map(_printable, left_open)])
         root["data"].yaml_set_comment_before_after_key("columns", comment, indent=2)

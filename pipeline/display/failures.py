@@ -11,9 +11,9 @@ from .screen import Screen
 
 
 @contextlib.contextmanager
-def on_screen(as_json: bool) -> Iterator[Screen]:
+def on_screen(as_json: bool, quiet: bool = False) -> Iterator[Screen]:
     """Shows a command's events, and turns its exceptions into one line and an exit code."""
-    screen = Screen(as_json)
+    screen = Screen(as_json, quiet)
     try:
         with events.listening(screen.show):
             yield screen

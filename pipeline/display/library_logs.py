@@ -20,13 +20,13 @@ from .kernel import notebook_shell
 def diverted(path: str, echo: bool = False) -> Iterator[None]:
     """Points this process's standard output and error at the file `path`. `echo` copies the file to standard error.
 
-    An unexpected exception is logged, and leaves with the log's path as its `log` attribute.
+    An unexpected exception is logged, and leaves with the innermost log's path as its `log` attribute.
     """
     with _appendable(path) as local, _diverted(local, echo):
         try:
             yield
         except Exception as error:
-            if not isinstance(error, RowmillError):
+            if not isinstance(error, RowmillError) and not hasattr(error, "log"):
                 with contextlib.suppress(OSError):
                     os.write(2, traceback.format_exc().encode(errors="replace"))
                 error.log = path  # type: ignore[attr-defined]
@@ -123,7 +123,7 @@ def logged(verbose: bool) -> Iterator[None]:
         with diverted(path, verbose):
             yield
     except BaseException as error:
-        if not hasattr(error, "log"):
+        if getattr(error, "log", None) != path:
             os.remove(path)
         raise
     os.remove(path)

@@ -220,8 +220,22 @@ def run_summary(run: Run) -> list[str]:
     keys = list(_SUMMARY_PATHS)
     if "model" not in run.paths:
         keys = [key for key in run.paths if key not in _SUMMARY_PATHS] + keys
-    paths = [(key, run.paths[key]) for key in keys if key in run.paths]
+    headings = {}
+    if run.pushed_before:
+        headings["pushed"] = "version"
+    paths = [(headings.get(key, key), run.paths[key]) for key in keys if key in run.paths]
     lines = ["", f"Run {run.run_id} {run.status}", *aligned([*_result_facts(run), *paths])]
     if run.advice:
         lines += ["", run.advice]
     return lines
+
+
+def refusal_lines(run: Run) -> list[str]:
+    """Why a gate refused the run, for a reader who sees nothing else of it. Empty if none did."""
+    if run.status != "rejected":
+        return []
+    lines = [f"refused: {reason}" for reason in run.reasons]
+    if run.advice:
+        lines.append(run.advice)
+    details = run.paths.get("report", run.paths["log"])
+    return [*lines, f"Run {run.run_id} of {run.name} was rejected. See {details}"]

@@ -7,6 +7,7 @@ import os
 import re
 import threading
 import time
+from collections.abc import Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 from ...components.system import events
@@ -35,10 +36,14 @@ def _shown(line: str) -> str:
 
 
 class Screen:
-    """Prints a command's events on standard error, and its result on standard output."""
+    """Prints a command's events on standard error, and its result on standard output.
 
-    def __init__(self, as_json: bool = False) -> None:
+    If `quiet`, it prints only errors, refusals and alerts, and a result only as JSON.
+    """
+
+    def __init__(self, as_json: bool = False, quiet: bool = False) -> None:
         self.as_json = as_json
+        self.quiet = quiet
         self._out = _screen_stream(1)
         self._errors = _screen_stream(2)
         self._lock = threading.RLock()
@@ -69,12 +74,22 @@ class Screen:
     def result(self, document: Any, lines: list[str]) -> None:
         """Prints the document as JSON, or else the lines. Standard output gets nothing else."""
         self.clear()
+        if self.quiet and not self.as_json:
+            return
         text = "\n".join(map(_shown, lines))
         if self.as_json:
             text = json.dumps(document, indent=2)
         with contextlib.suppress(BrokenPipeError):  # As with `rowmill runs | head`.
             self._out.write(text + "\n")
             self._out.flush()
+
+    def refuse(self, lines: Sequence[str]) -> None:
+        """Prints the reasons for a refusal on standard error, unless the result's lines have shown them just there."""
+        has_shown_lines = not (self.as_json or self.quiet)
+        if has_shown_lines and os.path.sameopenfile(self._out.fileno(), self._errors.fileno()):
+            return
+        for line in lines:
+            self.say(line, "red")
 
     def fail(self, message: str, exit_code: int, status: str = "failed", details: str = "") -> None:
         """Prints an error, with the further lines in `details`. With `as_json` it is also the result."""
@@ -100,6 +115,8 @@ class Screen:
 
     def show(self, event: events.Event) -> None:
         """Prints one event. Any thread may call it."""
+        if self.quiet and not isinstance(event, events.Alert):
+            return
         with self._lock:
             if isinstance(event, events.Progress):
                 self._progress(event)

@@ -65,7 +65,9 @@ def _of_blessed_model(run: Run, last_step: str) -> Banner:
     if not any(step["name"] == "Pusher" for step in run.steps):
         reasons = [*reasons, f"The run stopped after {last_step}, as asked."]
     headline = "The model was blessed"
-    if is_pushed:
+    if run.pushed_before:
+        headline += ", and was serving already"
+    elif is_pushed:
         headline += " and pushed"
     if run.evaluation.get("doubts"):
         return Banner("doubtful", f"{headline}, with warnings", reasons)

@@ -15,7 +15,7 @@ from ..store import crashes, liveness, serving
 from ..store.pushes import NOT_SERVING
 from ..store.record import Run, now
 from ..store.root import Store
-from ..store.runs import save_run
+from ..store.runs import load_run, runs_named, save_run
 from . import recovery
 
 _active_run: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", default=None)
@@ -65,6 +65,8 @@ def run_so_far() -> Run:
 
 def finish(run: Run, store: Store, error: BaseException | None = None) -> None:
     """Ends the run: sets its status, saves its record and writes its report. `error` is what stopped it, if any."""
+    if error is None and run.spans and "model" in run.outputs and not run.reproduction:
+        _warn_unless_new_span(run, store)
     if error is None and "pushed_model" in run.outputs:
         _warn_unless_serving(run, store)
     run.finished = now()
@@ -117,15 +119,30 @@ def _record_dead_pod(run: Run) -> None:
     crashes.remove_empty_logs(run.folder)
 
 
+def _warn_unless_new_span(run: Run, store: Store) -> None:
+    """Warns if the last run of this name that made a model and succeeded had all this run's spans, and no later one."""
+    trained = [other for other in runs_named(run.name, store) if other.status == "succeeded" and "model" in other.paths]
+    if not trained:
+        return
+    last = load_run(trained[-1].run_id, store)
+    spans = [(span["name"], span["sha256"]) for span in run.spans]
+    if spans == [(span["name"], span["sha256"]) for span in last.spans[-len(spans) :]]:
+        events.alert(f"There is no new span. The newest is still {run.spans[-1]['name']}, as in run {last.run_id}.")
+
+
 def _warn_unless_serving(run: Run, store: Store) -> None:
     """Warns if a run that reached the Pusher is not what is served. A cached Pusher cannot know that."""
     # Read now and not at the start: this run has just pushed, and another run or a rollback may have done so too.
     history = serving.serving_history(run.name, store, serving.destination_of(run))
     serving.save_manual_pushes(history.pushes, store)
     if history.warning:
-        events.warn(history.warning)
+        events.alert(history.warning)
     push = history.serving
-    if not push or push.model == run.outputs["model"]["content_hash"]:
+    if not push:
+        return
+    if push.model == run.outputs["model"]["content_hash"]:
+        if run.pushed_before:
+            events.note(f"This model is serving already, as version {push.number}.")
         return
     if push.kind == "push":
         remedy = f"`rowmill promote {run.run_id}` serves it all the same."
@@ -134,4 +151,4 @@ def _warn_unless_serving(run: Run, store: Store) -> None:
     other_run = "an earlier run"
     if push.run_id:
         other_run = f"run {push.run_id}"
-    events.warn(f"{NOT_SERVING}: version {push.number} is, {_HOW_PUSHED[push.kind]} {other_run}. {remedy}")
+    events.alert(f"{NOT_SERVING}: version {push.number} is, {_HOW_PUSHED[push.kind]} {other_run}. {remedy}")

@@ -1,12 +1,14 @@
 """Runs the graph's nodes one at a time, and keeps the run's record up to date. Importing this loads TFX."""
 
 import contextlib
+import datetime
 import re
 import time
 from typing import Any
 
 import tensorflow as tf
 
+from ...components.example_gen.step import why_too_old
 from ...components.storage import downloads, files, links, staging
 from ...components.system import events
 from ...components.system.errors import ConfigError
@@ -62,6 +64,8 @@ class NodeRunner:
             events.note("Skipped, as its condition does not hold.")
             return
         record_outputs(run, name, execution, self._context.store)
+        if name == "ExampleGen" and not run.reproduction:
+            self._check_age()
         if name in self._graph.gates and not run.reproduction and not run.reasons:
             run.reasons += self._gate_failures(name)
         step = StepRecord(
@@ -91,6 +95,13 @@ class NodeRunner:
             is_already_loaded = key == EXTEND
             if not is_already_loaded and file["sha256"] != recorded[key]["sha256"]:
                 recorded[key] = file
+
+    def _check_age(self) -> None:
+        """Applies `data.max_age`. No step can, as the verdict changes with the clock and must not be cached."""
+        run = self._context.run
+        reason = why_too_old(self._context.config.data, datetime.datetime.fromisoformat(run.started).timestamp())
+        if reason:
+            run.reasons.append(reason)
 
     def _gate_failures(self, step: str) -> list[str]:
         """A sentence for each blessing among the outputs of a user's step that says no."""

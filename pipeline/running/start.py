@@ -55,7 +55,7 @@ def start_run(
     if not run.reproduction:
         crash = runs.last_crash_message(store, earlier_runs)
         if crash:
-            events.warn(crash)
+            events.alert(crash)
             run.warnings.append(crash)
     return RunContext(config, run, store, KnownHashes(run, store))
 

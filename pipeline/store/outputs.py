@@ -37,6 +37,8 @@ def record_outputs(run: Run, step: str, execution: Any, store: Store) -> None:
             if key == "examples":
                 _record_examples(run, artifact, execution)
             _record_fields(run, artifact)
+    if step == "Pusher" and "pushed" in run.paths and execution.last_known_state == execution.CACHED:
+        run.pushed_before = True
 
 
 def _record_hashes(run: Run, key: str, artifact: Any) -> None:

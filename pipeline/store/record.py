@@ -116,6 +116,7 @@ class Run:
     spans: list[SpanFacts] = field(default_factory=list)  # Of a window, the oldest first.
     query: QueryFacts = field(default_factory=QueryFacts)
     intervals: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # Of 95%, by split and metric.
+    pushed_before: bool = False  # The version in `paths["pushed"]` is an earlier run's, and this run added none.
 
     def setting(self, key: str) -> Any:
         """The value of `section.key` in the run's config, as JSON data. None if it was left at its default."""

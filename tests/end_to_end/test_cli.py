@@ -39,6 +39,15 @@ def test_the_demo_shows_steps_guesses_epochs_and_a_summary_and_no_noise(demo):
     assert "tensorflow" in (folder / re.search(r"log +(\S+)", done.stdout)[1]).read_text().lower()
 
 
+def test_a_rerun_does_not_claim_a_push_and_a_quiet_one_prints_nothing(demo):
+    command = ("run", REPOSITORY / "configs" / "penguins.yaml")
+    again = rowmill_here(*command, cwd=demo[0])
+    assert "Pushed to" in demo[1].stderr and "pushed" not in (again.stdout + again.stderr).lower()
+    assert "This model is serving already, as version 1." in again.stderr
+    quiet = rowmill_here(*command, "--quiet", cwd=demo[0])
+    assert (quiet.stdout, quiet.stderr) == ("", "")
+
+
 def test_json_and_the_root_variable(demo, tmp_path, monkeypatch):
     monkeypatch.setenv("ROWMILL_ROOT", str(demo[0] / "rowmill-runs"))
     done = rowmill_here("run", REPOSITORY / "configs" / "penguins.yaml", "--json", cwd=tmp_path)

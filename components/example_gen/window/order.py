@@ -37,6 +37,7 @@ class SpanKey:
     day: str  # As `2026-03-01`, or empty.
     numbers: tuple[int, ...] = ()  # Those besides the date, such as an hour.
     digits: str = field(default="", compare=False)  # Those numbers with their leading zeros, if there is a date.
+    is_month: bool = field(default=False, compare=False)  # The name has no day, so `day` is the month's first.
 
     @property
     def number(self) -> int:
@@ -116,7 +117,8 @@ def _date_key(name: str, pattern: str) -> SpanKey | None:
     if not day:
         return None
     rest = f"{name[match.end() :]} {name[: match.start()]}"
-    return SpanKey(day, _numbers_in(rest), "".join(digits.zfill(2) for digits in re.findall(r"[0-9]+", rest)))
+    padded = "".join(digits.zfill(2) for digits in re.findall(r"[0-9]+", rest))
+    return SpanKey(day, _numbers_in(rest), padded, is_month="d" not in fields)
 
 
 def _keys_by_number(names: Sequence[str]) -> list[SpanKey]:

@@ -1,8 +1,9 @@
 """Turns what was detected about a table into config keys. A key with the value None only holds its place."""
 
+import time
 from typing import Any
 
-from ....components.example_gen.step import ConversionPlan
+from ....components.example_gen.step import ConversionPlan, propose_max_age, why_too_old
 from ....components.tables.csv.cells import SPELLINGS
 from ....components.tables.csv.layout import CsvLayout
 from ....components.tables.csv.table import CsvTable
@@ -20,9 +21,22 @@ def add_guesses(template: ConfigTemplate, plan: ConversionPlan, config: Config) 
     untyped = unread_inputs(plan, config)  # Stated as text, they would stay text whatever data.missing says.
     if not model["task"]:
         untyped += plan.labels
-    template.guess("data", _data_section(plan, config, untyped))
+    template.guess("data", _data_section(plan, config, untyped) | _max_age(template, config))
     template.guess("split", _split_section(plan, config))
     template.guess("model", model)
+
+
+def _max_age(template: ConfigTemplate, config: Config) -> dict[str, Any]:
+    """`data.max_age` for dated spans. If it would refuse them now, they may be an archive, and it is only a comment."""
+    if not config.data.window or config.data.max_age:
+        return {}
+    max_age = propose_max_age(config.data)
+    if not max_age:
+        return {}
+    if why_too_old(config.data.model_copy(update={"max_age": max_age}), time.time()):
+        template.comment("data.max_age", f"For a live feed, set it to {max_age}. The newest span is older than that.")
+        return {"max_age": None}
+    return {"max_age": max_age}
 
 
 def _model_section(plan: ConversionPlan, config: Config) -> dict[str, Any]:
