@@ -74,7 +74,6 @@ class SplitAccumulator:
     plotted: list[PredictedRows] = field(default_factory=list)  # Batches of a small sample, for the report to draw.
     sampled: list[PredictedRows] = field(default_factory=list)  # Of a larger one, for the confidence intervals.
     worst: list[WorstRow] = field(default_factory=list)
-    unlabelled_rows: int = 0
     first_time: float = math.inf
     last_time: float = -math.inf
 
@@ -99,7 +98,6 @@ class SplitAccumulator:
         self.plotted += other.plotted
         self.sampled += other.sampled
         self.add_worst(other.worst)
-        self.unlabelled_rows += other.unlabelled_rows
         self.first_time = min(self.first_time, other.first_time)
         self.last_time = max(self.last_time, other.last_time)
 

@@ -16,7 +16,7 @@ from ..inference.signatures import RAW_SIGNATURE
 from ..metrics.intervals import confidence_intervals
 from ..metrics.scores import split_by_label
 from ..records.features import Feature
-from ..records.rows import Rows, Slots
+from ..records.rows import Slots
 from ..records.sampling import sample_few_shards
 from ..storage import files
 from ..system.errors import DataError
@@ -27,7 +27,7 @@ from .baselines import choose_baseline
 from .checks import check_weight
 from .mistakes import error_over_time, periods_of
 from .options import BlessingOptions
-from .shard import FitSpan, ScoreShard, ScoringTask, SpanFitTask
+from .shard import FitSpan, ScoreShard, ScoringTask, ShardSampling, SpanFitTask
 from .slices import choose_slicers
 from .unseen import NONE_UNSEEN, EvaluationData, unseen_from
 
@@ -66,12 +66,13 @@ class Scoring:
         self._data = data
         self._workers = workers
         self._all_columns = Slots(data.table.features)
-        model = ServedModel(model_folder)
+        self._model = ServedModel(model_folder)
         self.model_folder = model_folder
-        self.fitted = model.fitted
+        self.fitted = self._model.fitted
         self._needed_columns = [feature.name for feature in self.fitted.inputs]
         self._needed_columns += [label.feature.name for label in self.fitted.labels]
-        problem = _why_lacking(self._needed_columns, self._all_columns) or model.input_mismatch(self._all_columns)
+        problem = _why_lacking(self._needed_columns, self._all_columns)
+        problem = problem or self._model.input_mismatch(self._all_columns)
         if problem:
             raise DataError(
                 f"The model cannot be scored on {data.folder}: {problem}. Give the examples that it was trained on."
@@ -100,10 +101,6 @@ class Scoring:
         names = dict.fromkeys([*self._needed_columns, *further_columns])
         return Slots([self._all_columns.by_name[name] for name in names if name])
 
-    def _sample_share(self, wanted_rows: int, rows: int) -> float:
-        affordable_rows = _MAX_SAMPLED_OUTPUTS / sum(label.outputs for label in self.fitted.labels)
-        return min(wanted_rows, affordable_rows) / max(rows, 1)
-
     def score_splits(
         self, wanted: Collection[str], options: BlessingOptions, history: TrainingHistory | None
     ) -> dict[str, ScoredSplit]:
@@ -115,15 +112,17 @@ class Scoring:
         tasks = [task for name in splits for task in self._tasks(name, history)]
         paths = [task.path for task in tasks]
 
-        def sample(slots: Slots) -> Rows:
-            return sample_few_shards(
+        def sample(feature: Feature) -> np.ndarray:
+            slots = Slots([feature])
+            rows = sample_few_shards(
                 paths,
                 slots,
                 wanted_rows=_SLICE_SAMPLE_ROWS,
                 total_rows=sum(split.rows for split in splits.values()),
                 max_shards=_SLICE_SAMPLE_SHARDS,
-                seeds=[task.seed for task in tasks],
+                seeds=[task.sampling.seed for task in tasks],
             )
+            return rows.numbers(slots, feature.name)
 
         work = self._shard_scorer(options, sample)  # This checks the options, even if there are no rows.
         if not tasks:
@@ -135,7 +134,8 @@ class Scoring:
             for _ in split.shards[1:]:
                 totals.merge(next(shard_totals))
             if totals.all_rows.model.rows:
-                results[name] = ScoredSplit(totals, _summarize(totals, work, is_time_split=bool(self._data.time)))
+                scores = summarize(totals, work, split.rows, is_time_split=bool(self._data.time))
+                results[name] = ScoredSplit(totals, scores)
         return results
 
     def _tasks(self, split_name: str, history: TrainingHistory | None) -> list[ScoringTask]:
@@ -145,18 +145,17 @@ class Scoring:
         unseen_by_path: dict[str, float] = {}
         for span in data.spans:
             unseen_by_path |= dict.fromkeys(span.shards, unseen_from(span, split_name, data, history))
+        share = sample_share(self.fitted.labels, split.rows)
         return [
             ScoringTask(
                 path=os.path.join(data.folder, shard.path),
-                seed=index,
-                plot_share=_PLOTTED_ROWS / split.rows,
-                sample_share=self._sample_share(_INTERVAL_SAMPLE_ROWS, split.rows),
+                sampling=ShardSampling(seed=index, plot_share=_PLOTTED_ROWS / split.rows, sample_share=share),
                 unseen_from=unseen_by_path.get(shard.path, NONE_UNSEEN),
             )
             for index, shard in enumerate(split.shards)
         ]
 
-    def _shard_scorer(self, options: BlessingOptions, sample: Callable[[Slots], Rows]) -> ScoreShard:
+    def _shard_scorer(self, options: BlessingOptions, sample: Callable[[Feature], np.ndarray]) -> ScoreShard:
         slicers = choose_slicers(options.slices, self._all_columns, self.fitted, sample)
         baseline = choose_baseline(self._data, self.fitted.labels, options, self._workers, self.fitted.offset)
         baseline_columns = baseline.columns if baseline else ()
@@ -166,7 +165,7 @@ class Scoring:
         time_column = self._data.time or next(date_inputs, "")
         slice_columns = [slicer.feature.name for slicer in slicers]
         return ScoreShard(
-            model_folder=self.model_folder,
+            model=self._model,
             serving_folder=self.serving_folder,
             slots=self._slots(*slice_columns, time_column, weight_column, *baseline_columns, *self._data.key),
             slicers=slicers,
@@ -197,12 +196,19 @@ class Scoring:
             for shards in shards_by_span.values():
                 rows = sum(shard.rows for shard in shards)
                 paths = [os.path.join(self._data.folder, shard.path) for shard in shards]
-                tasks.append(SpanFitTask(model_folder, paths, self._sample_share(_SPAN_SAMPLE_ROWS, rows)))
+                share = sample_share(self.fitted.labels, rows, _SPAN_SAMPLE_ROWS)
+                tasks.append(SpanFitTask(model_folder, paths, share))
                 sizes.append(rows)
         if not tasks:
             return [{} for _ in requests]
         fits = self._workers.map("Scoring spans", FitSpan(self.fitted.labels, self._slots()), tasks, sizes, "rows")
         return [{name: next(fits) for name in shards_by_span} for _, shards_by_span in requests]
+
+
+def sample_share(labels: Sequence[FittedLabel], rows: int, wanted_rows: int = _INTERVAL_SAMPLE_ROWS) -> float:
+    """The share of so many `rows` to keep with their predictions, by default for the confidence intervals."""
+    affordable_rows = _MAX_SAMPLED_OUTPUTS / sum(label.outputs for label in labels)
+    return min(wanted_rows, affordable_rows) / max(rows, 1)
 
 
 def _why_lacking(needed: Sequence[str], slots: Slots) -> str:
@@ -232,16 +238,21 @@ def _output_shapes(labels: list[FittedLabel]) -> list[tuple[str, int, list[str]]
     return [(label.feature.name, label.feature.size, label.class_names) for label in labels]
 
 
-def _summarize(totals: SplitAccumulator, work: ScoreShard, is_time_split: bool) -> SplitScores:
-    """What evaluation.json holds of one split."""
+def interval_periods(sample: PredictedRows, is_time_split: bool) -> np.ndarray | None:
+    """In a split by time, the number of each row's period. The jackknife leaves those out in turn."""
+    if is_time_split and len(sample.times):
+        return periods_of(sample.times, _INTERVAL_PERIODS)
+    return None
+
+
+def summarize(totals: SplitAccumulator, work: ScoreShard, rows: int, is_time_split: bool) -> SplitScores:
+    """What evaluation.json holds of a split of so many `rows`, labelled or not."""
     model = totals.all_rows.model
     sample = totals.sample
-    periods = None
-    if is_time_split and len(sample.times):
-        periods = periods_of(sample.times, _INTERVAL_PERIODS)
+    periods = interval_periods(sample, is_time_split)
     scores = SplitScores(
         rows=model.rows,
-        left_out_rows=totals.unlabelled_rows,
+        left_out_rows=rows - model.rows,
         metrics=model.metrics(),
         intervals=confidence_intervals(model, sample.as_sample_of(model), sample.model, periods),
         worst=totals.worst,

@@ -1,6 +1,6 @@
 """What a worker does: it scores one shard of raw rows, or a sample of one span."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,15 +22,22 @@ from .accumulators import PredictedRows, SplitAccumulator
 from .baselines import Baseline
 from .mistakes import worst_rows
 from .slices import Slicer
+from .unseen import NONE_UNSEEN
+
+
+class ShardSampling(NamedTuple):
+    """Which of a shard's labelled rows are kept with their predictions."""
+
+    seed: int  # The shard's index among its split's shards.
+    plot_share: float  # The share of its rows for the report to draw.
+    sample_share: float  # The share of its rows for the confidence intervals.
 
 
 class ScoringTask(NamedTuple):
     """One shard to score."""
 
     path: str
-    seed: int  # Of its samples: its index among its split's shards.
-    plot_share: float  # The share of its rows for the report to draw.
-    sample_share: float  # The share of its rows for the confidence intervals.
+    sampling: ShardSampling
     unseen_from: float  # The time from which its rows are new to the serving model.
 
 
@@ -38,19 +45,26 @@ class ScoringTask(NamedTuple):
 class ScoreShard:
     """Scores the model, the serving model and the baseline on every labelled row of a shard."""
 
-    model_folder: str
+    model: ServedModel
     serving_folder: str  # Empty if there is no model to compare with.
     slots: Slots
     slicers: list[Slicer]
     time_column: str  # That of a split by time, or else any input of dates, or else empty.
     weight_column: str  # Empty if all rows count the same.
     baseline: Baseline | None  # None for the constant one.
-    shown_columns: Sequence[str]  # Those that describe a worst row.
+    shown_columns: Sequence[str] | None  # Those that describe a worst row. With None, no such rows are gathered.
     key_columns: Sequence[str]  # Those of a split by key.
 
     def __call__(self, task: ScoringTask) -> SplitAccumulator:
-        model = load_model(self.model_folder)
-        labels = model.fitted.labels
+        batches = read_rows(task.path, self.slots)
+        labelled = (labelled_rows(batch, self.slots, self.model.fitted.labels) for batch in batches)
+        return self.score(labelled, task.sampling, task.unseen_from)
+
+    def score(
+        self, batches: Iterable[tuple[Rows, np.ndarray]], sampling: ShardSampling, unseen_from: float = NONE_UNSEEN
+    ) -> SplitAccumulator:
+        """Scores batches of labelled rows, each with its encoded labels."""
+        labels = self.model.fitted.labels
         serving = None
         serving_labels = labels
         if self.serving_folder:
@@ -59,15 +73,13 @@ class ScoreShard:
             serving_labels = [label.with_decision_of(other) for label, other in label_pairs]
 
         totals = SplitAccumulator.empty(labels, serving_labels)
-        plot_sampler = RowSampler(task.plot_share, task.seed)
-        interval_sampler = RowSampler(task.sample_share, task.seed)
-        for batch in read_rows(task.path, self.slots):
-            rows, targets = labelled_rows(batch, self.slots, labels)
-            totals.unlabelled_rows += len(batch) - len(rows)
+        plot_sampler = RowSampler(sampling.plot_share, sampling.seed)
+        interval_sampler = RowSampler(sampling.sample_share, sampling.seed)
+        for rows, targets in batches:
             if not len(rows):
                 continue
-            check_labelled_rows(rows, self.slots, model.fitted, "scored")
-            predicted = self._predict(rows, targets, model, serving, task.unseen_from)
+            check_labelled_rows(rows, self.slots, self.model.fitted, "scored")
+            predicted = self._predict(rows, targets, serving, unseen_from)
             self._add_scores(totals, rows, predicted)
             totals.plotted.append(predicted.take(plot_sampler.choose(len(rows))))
             totals.sampled.append(predicted.take(interval_sampler.choose(len(rows))))
@@ -76,14 +88,14 @@ class ScoreShard:
         return totals
 
     def _predict(
-        self, rows: Rows, targets: np.ndarray, model: ServedModel, serving: ServedModel | None, unseen_from: float
+        self, rows: Rows, targets: np.ndarray, serving: ServedModel | None, unseen_from: float
     ) -> PredictedRows:
-        labels = model.fitted.labels
-        outputs = _network_outputs(model, rows, self.slots, labels)
+        labels = self.model.fitted.labels
+        outputs = _network_outputs(self.model, rows, self.slots, labels)
         serving_outputs = outputs
         if serving:
             serving_outputs = _network_outputs(serving, rows, self.slots, labels)
-        exposures = scaled_exposures(rows, self.slots, model.fitted.offset)
+        exposures = scaled_exposures(rows, self.slots, self.model.fitted.offset)
         if self.baseline:
             baseline = self.baseline.outputs(rows, self.slots)
         else:
@@ -127,7 +139,9 @@ class ScoreShard:
             for key, chosen in slicer.cut(rows, self.slots):
                 scores = totals.slices.setdefault((slicer.feature.name, *key), Scores(labels))
                 scores.add(predicted.targets[chosen], predicted.model[chosen], predicted.weights[chosen])
-        totals.add_worst(worst_rows(rows, self.slots, self.shown_columns, labels, predicted, totals.min_worst_error))
+        if self.shown_columns is not None:
+            worst = worst_rows(rows, self.slots, self.shown_columns, labels, predicted, totals.min_worst_error)
+            totals.add_worst(worst)
 
 
 class SpanFitTask(NamedTuple):

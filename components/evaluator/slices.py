@@ -36,7 +36,7 @@ def format_number(feature: Feature, value: float) -> str:
         return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00")
     if feature.type == "time":
         return str(np.datetime64(int(value), "s")).partition("T")[2]
-    if feature.type == "float":
+    if feature.type == "float" or value % 1:  # New rows may have fractions where training had none.
         return str(np.float32(value))
     return str(int(value))
 
@@ -53,7 +53,7 @@ class Slicer:
         """Each slice that has any of `rows`, with the ascending indexes of those."""
         if self.feature.type == "text":
             keys, codes = self._encode_text(rows, slots)
-        elif self.feature.kind == "int64" and not self.bounds:  # A float64 would merge long codes.
+        elif slots.by_name[self.feature.name].kind == "int64" and not self.bounds:  # A float64 would merge long codes.
             keys, codes = self._encode_integers(rows, slots)
         else:
             keys, codes = self._encode_numbers(rows, slots)
@@ -134,9 +134,9 @@ def require_single(feature: Feature) -> None:
 
 
 def choose_slicers(
-    asked: list[str] | None, slots: Slots, fitted: Preprocessing, sample: Callable[[Slots], Rows]
+    asked: list[str] | None, slots: Slots, fitted: Preprocessing, sample: Callable[[Feature], np.ndarray]
 ) -> list[Slicer]:
-    """A slicer for each `asked` column, or for a few categories if that is None. `sample` reads some scored rows."""
+    """A slicer for each `asked` column, or for a few categories if that is None. `sample` reads some of its values."""
     if asked is None:
         return _default_slicers(slots, fitted)
     slicers = []
@@ -160,12 +160,11 @@ def _default_slicers(slots: Slots, fitted: Preprocessing) -> list[Slicer]:
     return slicers[:_DEFAULT_COLUMNS]
 
 
-def _range_bounds(feature: Feature, sample: Callable[[Slots], Rows]) -> tuple[float, ...]:
+def _range_bounds(feature: Feature, sample: Callable[[Feature], np.ndarray]) -> tuple[float, ...]:
     """The quantiles at which a column of many numbers is cut. Empty for text, and for a few numbers."""
     if feature.type == "text":
         return ()
-    slots = Slots([feature])
-    values = sample(slots).numbers(slots, feature.name)
+    values = sample(feature)
     values = values[np.isfinite(values)]
     max_distinct = _MAX_DISTINCT_NUMBERS
     if feature.type == "integer":

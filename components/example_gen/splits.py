@@ -11,10 +11,10 @@ from ..system.errors import ConfigError, DataError
 from ..system.wording import quoted
 from ..tables import names
 from ..tables.csv.literals import is_among
+from ..tables.row_hashes import Salts, row_hashes, salts_of
 from .inputs import POOLED, SPLIT_WORDS
 from .options import SPLITS, SplitOptions
 from .periods import cutoffs_of, time_feature
-from .row_hashes import Salts, row_hashes, salts_of
 
 # In place of the index of a row's split.
 UNASSIGNED = 255  # The row does not say where it belongs, so it is a bad row.

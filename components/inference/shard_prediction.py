@@ -1,7 +1,8 @@
 """Predicts the rows of one shard of a table, in order. It runs on any worker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,14 +21,29 @@ from .served import ServedModel
 
 
 @dataclass
-class ShardPredictions:
-    """What `PredictShard` returns."""
+class ShardFindings:
+    """What reading a shard for a model finds besides rows."""
 
-    counts: list[ColumnCounts]  # For each of the profiles.
-    # Each has the kept columns, the model's outputs, and if bad rows are allowed the reason for each of those.
-    batches: list[list[pa.Array]] = field(default_factory=list)
+    counts: list[ColumnCounts] = field(default_factory=list)  # For each of the profiles.
     bad_rows: list[BadRow] = field(default_factory=list)
     skipped: dict[str, int] = field(default_factory=dict)  # Lines that are no rows, by kind.
+
+
+@dataclass
+class ShardPredictions(ShardFindings):
+    """What `PredictShard` returns."""
+
+    # Each has the kept columns, the model's outputs, and if bad rows are allowed the reason for each of those.
+    batches: list[list[pa.Array]] = field(default_factory=list)
+
+
+class ReadBatch(NamedTuple):
+    """Some rows of a shard."""
+
+    rows: Rows
+    packed: Rows  # The same, with the model's vectors.
+    file: int  # Its index among the table's sources.
+    bad_rows: list[BadRow]  # Those that lay among the rows.
 
 
 @dataclass(frozen=True)
@@ -44,28 +60,39 @@ class PredictShard:
     reasons: int = 0
 
     def __call__(self, ranges: Sequence[FileRange]) -> ShardPredictions:
-        result = ShardPredictions([ColumnCounts() for _ in self.profiles])
+        result = ShardPredictions()
+        for rows, packed, file, bad_rows in self.read(ranges, result):
+            columns = [_kept_column(rows, self.reader.slots, name) for name in self.kept]
+            inputs = list(self.model.input_batches(packed, self.packer.slots))
+            columns += prediction_columns(self.model, inputs, self.reasons)
+            if self.max_bad_rows:
+                kept_cells = [cells_of_bad_row(self.reader, file, row, self.kept) for row in bad_rows]
+                columns = insert_bad_rows(columns, rows.lines, bad_rows, [row.line for row in bad_rows], kept_cells)
+            if len(rows) or bad_rows:
+                result.batches.append(columns)
+        return result
+
+    def read(self, ranges: Sequence[FileRange], result: ShardFindings) -> Iterator[ReadBatch]:
+        """The shard's rows, checked and counted in `result`. It ends early at one bad row more than are allowed."""
+        result.counts = [ColumnCounts() for _ in self.profiles]
         bad_rows: list[BadRow] = []  # Of the current batch. The reader reports them before it yields the batch.
         findings = ReadFindings(bad_rows.append, result.skipped)
         for file_range in ranges:
             for rows in self.reader.read(file_range, findings):
                 result.bad_rows += bad_rows
                 if len(result.bad_rows) > self.max_bad_rows:
-                    return result
+                    return
                 self._check_exposures(rows, self.file_names[file_range.file])
-                columns = self._predict(rows, result.counts)
-                if self.max_bad_rows:
-                    kept_cells = [cells_of_bad_row(self.reader, file_range.file, row, self.kept) for row in bad_rows]
-                    columns = insert_bad_rows(columns, rows.lines, bad_rows, [row.line for row in bad_rows], kept_cells)
-                if len(rows) or bad_rows:
-                    result.batches.append(columns)
+                packed = self.packer.pack(rows)
+                for profile, counts in zip(self.profiles, result.counts, strict=True):
+                    counts.add(profile, packed, self.packer.slots)
+                yield ReadBatch(rows, packed, file_range.file, bad_rows.copy())
                 bad_rows.clear()
             if findings.evidence:
                 problem = "a feature that its first records leave empty has values later"
                 raise DataError(f"{self.file_names[file_range.file]}: {problem}. Fill it in all.")
         for counts in result.counts:
             counts.unknown_values.compact()
-        return result
 
     def _check_exposures(self, rows: Rows, file_name: str) -> None:
         offset = self.model.fitted.offset
@@ -77,15 +104,6 @@ class PredictShard:
         bad = find_bad_exposure(exposures)
         if bad:
             raise DataError(f"{file_name}, column {offset.feature!r}: in one row {bad[1]}")
-
-    def _predict(self, rows: Rows, all_counts: Sequence[ColumnCounts]) -> list[pa.Array]:
-        """Returns a batch's kept columns and outputs, and adds its values to the counts."""
-        packed = self.packer.pack(rows)
-        for profile, counts in zip(self.profiles, all_counts, strict=True):
-            counts.add(profile, packed, self.packer.slots)
-        kept = [_kept_column(rows, self.reader.slots, name) for name in self.kept]
-        batches = list(self.model.input_batches(packed, self.packer.slots))
-        return kept + prediction_columns(self.model, batches, self.reasons)
 
 
 def _kept_column(rows: Rows, slots: Slots, name: str) -> pa.Array:

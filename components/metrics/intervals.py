@@ -79,13 +79,26 @@ def paired_standard_errors(
     other_sample = sample._replace(labels=other_labels or sample.labels)
     errors = []
     for grouping in _groupings(sample):
-        replicates = _jackknife(sample, outputs, grouping)
-        other_replicates = _jackknife(other_sample, other_outputs, grouping)
-        differences = []
-        for metrics, other in zip(replicates, other_replicates, strict=True):
-            differences.append({name: metrics[name] - other[name] for name in metrics if name in other})
+        differences = _paired_jackknife(sample, outputs, other_sample, other_outputs, grouping)
         errors.append(_standard_errors(differences, grouping))
     return _largest_by_metric(errors)
+
+
+def paired_margins(
+    sample: LabelSample,
+    outputs: np.ndarray,
+    other_sample: LabelSample,
+    other_outputs: np.ndarray,
+    periods: np.ndarray | None = None,
+) -> dict[str, float]:
+    """By metric, half the width of the 95% interval of the difference between two models.
+
+    Both samples have the same rows, each with the labels as its model encodes them.
+    """
+    margins = []
+    for grouping in _groupings(sample, periods):
+        margins.append(_margins(_paired_jackknife(sample, outputs, other_sample, other_outputs, grouping), grouping))
+    return _largest_by_metric(margins)
 
 
 def confidence_intervals(
@@ -95,10 +108,8 @@ def confidence_intervals(
 
     `outputs` are the model's for the sample, and `periods` numbers each sampled row's period.
     """
-    groupings = _groupings(sample)
-    if periods is not None and len(np.unique(periods)) >= _MIN_PERIODS:
-        groupings.append(_Grouping(periods, 1.0))
-    margins = _largest_by_metric([_margins(sample, outputs, grouping) for grouping in groupings])
+    groupings = _groupings(sample, periods)
+    margins = _largest_by_metric([_margins(_jackknife(sample, outputs, grouping), grouping) for grouping in groupings])
 
     class_counts = [count for counts in scores.class_rows() for count in counts if count]
     rarest_class_rows = min(class_counts, default=scores.rows)
@@ -111,8 +122,8 @@ def confidence_intervals(
     return intervals
 
 
-def _groupings(sample: LabelSample) -> list[_Grouping]:
-    """The ways to deal the sample into groups: by row, and by key if there are keys."""
+def _groupings(sample: LabelSample, periods: np.ndarray | None = None) -> list[_Grouping]:
+    """The ways to deal the sample into groups: by row, and by key and by period if there are such."""
     sampled_rows = len(sample.targets)
     groupings = [_Grouping(np.arange(sampled_rows) % _JACKKNIFE_GROUPS, sampled_rows / max(sample.rows, 1))]
     if sample.keys is not None:
@@ -120,6 +131,8 @@ def _groupings(sample: LabelSample) -> list[_Grouping]:
         if len(distinct_keys) > 1:
             # More rows of the same keys would add little, so the variance is not scaled down.
             groupings.append(_Grouping(key_indexes % _JACKKNIFE_GROUPS, 1.0))
+    if periods is not None and len(np.unique(periods)) >= _MIN_PERIODS:
+        groupings.append(_Grouping(periods, 1.0))
     return groupings
 
 
@@ -136,6 +149,18 @@ def _jackknife(sample: LabelSample, outputs: np.ndarray, grouping: _Grouping) ->
     return replicates
 
 
+def _paired_jackknife(
+    sample: LabelSample, outputs: np.ndarray, other_sample: LabelSample, other_outputs: np.ndarray, grouping: _Grouping
+) -> list[dict[str, float]]:
+    """The differences between two models' metrics, without each group in turn."""
+    replicates = _jackknife(sample, outputs, grouping)
+    other_replicates = _jackknife(other_sample, other_outputs, grouping)
+    differences = []
+    for metrics, other in zip(replicates, other_replicates, strict=True):
+        differences.append({name: metrics[name] - other[name] for name in metrics if name in other})
+    return differences
+
+
 def _standard_errors(replicates: Sequence[Mapping[str, float]], grouping: _Grouping) -> dict[str, float]:
     values_by_name: dict[str, list[float]] = {}
     for metrics in replicates:
@@ -145,9 +170,8 @@ def _standard_errors(replicates: Sequence[Mapping[str, float]], grouping: _Group
     return {name: float(np.std(values)) * math.sqrt(inflation) for name, values in values_by_name.items()}
 
 
-def _margins(sample: LabelSample, outputs: np.ndarray, grouping: _Grouping) -> dict[str, float]:
+def _margins(replicates: Sequence[Mapping[str, float]], grouping: _Grouping) -> dict[str, float]:
     """By metric, half the width of a symmetric 95% interval."""
-    replicates = _jackknife(sample, outputs, grouping)
     student_t = float(stats.t.ppf(_UPPER_QUANTILE, df=max(len(replicates) - 1, 1)))
     return {name: student_t * error for name, error in _standard_errors(replicates, grouping).items()}
 

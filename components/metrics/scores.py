@@ -3,6 +3,8 @@
 `targets` have a row for each row of data, and the labels side by side: a class index, or z-scores. `outputs` are the
 network's for the same rows: z-scores, a probability for each class, or for two classes that of the second alone.
 The z-scores of any quantiles follow them.
+
+The index after a label's last class stands for all classes that the model does not know. Their probability is 0.
 """
 
 from collections.abc import Sequence
@@ -74,13 +76,13 @@ class _LabelScores:
         # Calibration is measured for the positive class of two, and for the likeliest class of more.
         if label.task == "binary":
             calibrated = np.full(len(classes), label.positive)
-            is_positive = classes == label.positive
-            self.ranking.add(probabilities[:, label.positive], np.where([~is_positive, is_positive], weights, 0.0))
+            is_of_class = [classes == 1 - label.positive, classes == label.positive]
+            self.ranking.add(probabilities[:, label.positive], np.where(is_of_class, weights, 0.0))
         else:
             calibrated = probabilities.argmax(axis=1)
 
         rows = np.arange(len(classes))
-        true_probability = probabilities[rows, classes]
+        true_probability = np.where(classes < class_count, probabilities[rows, classes.clip(max=class_count - 1)], 0)
         brier_scores = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * true_probability + 1
         predicted = predicted_classes(label, probabilities)
         confidence = probabilities[rows, calibrated]
@@ -89,15 +91,15 @@ class _LabelScores:
         sums = {
             "loss": -(np.log(np.maximum(true_probability, _MIN_PROBABILITY)) * weights).sum(),
             "unweighted_squared_error": brier_scores.sum(),
-            "true": np.bincount(classes, weights, class_count),
-            "predicted": np.bincount(predicted, weights, class_count),
-            "correct": np.bincount(classes, np.where(predicted == classes, weights, 0.0), class_count),
-            "class_rows": np.bincount(classes, minlength=class_count),
+            "true": np.bincount(classes, weights, class_count + 1),
+            "predicted": np.bincount(predicted, weights, class_count + 1),
+            "correct": np.bincount(classes, np.where(predicted == classes, weights, 0.0), class_count + 1),
+            "class_rows": np.bincount(classes, minlength=class_count)[:class_count],
             "overconfidence": np.bincount(bins, weights * overconfidence, _CALIBRATION_BINS),
         }
         if class_count <= _MAX_CONFUSION_CLASSES:
             cells = np.bincount(classes * class_count + predicted, minlength=class_count**2)
-            sums["confusion"] = cells.reshape(class_count, class_count)
+            sums["confusion"] = cells[: class_count**2].reshape(class_count, class_count)
         self._accumulate(sums)
 
     def _accumulate(self, sums: dict[str, Any]) -> None:

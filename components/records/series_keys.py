@@ -78,7 +78,7 @@ def _screen_short_keys(hashes: dict[str, np.ndarray], times: np.ndarray) -> list
 def key_hashes(rows: Rows, slots: Slots, key: Sequence[str]) -> np.ndarray:
     """A uint64 for each row, from its cells in the columns `key`. Text is stripped first.
 
-    The hash of several columns is the sum of each one's hash.
+    A whole number has one hash as a float and as an integer. The hash of several columns is the sum of each one's hash.
     """
     total = np.zeros(len(rows), np.uint64)
     for name in key:
@@ -91,7 +91,10 @@ def key_hashes(rows: Rows, slots: Slots, key: Sequence[str]) -> np.ndarray:
         elif kind == "int64":
             cell_hashes = hash_array(rows.ints[slot])
         else:
-            cell_hashes = hash_array(rows.floats[slot])
+            values = rows.floats[slot]
+            is_whole = (np.abs(values) < 2.0**63) & (np.floor(values) == values)
+            integers = np.where(is_whole, values, 0).astype(np.int64)
+            cell_hashes = hash_array(np.where(is_whole, integers, values.view(np.int64)))
         cell_hashes = np.where(rows.present(slots, name)[0], cell_hashes, np.uint64(0))
         total += hash_array(cell_hashes + hash_array(np.array([name], object)))
     return total

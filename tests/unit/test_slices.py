@@ -57,7 +57,7 @@ def test_too_many_values_are_refused(rows_of):
 )
 def test_a_column_of_many_numbers_is_cut_into_fifths(rows_of, feature, values, bounds):
     rows = rows_of(feature, values)
-    (slicer,) = choose_slicers(["x"], Slots([feature]), None, lambda _: rows)
+    (slicer,) = choose_slicers(["x"], Slots([feature]), None, lambda _: rows.numbers(Slots([feature]), "x"))
     assert slicer == Slicer(feature, bounds)
 
 

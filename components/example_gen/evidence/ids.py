@@ -8,7 +8,7 @@ from ...preprocessing.text_kinds import detect_list_format, why_not_prose
 from ...records.features import Feature
 from ...records.row_sample import MISSING, RowSample, ranks, roughness
 from ...tables.identifiers import are_integer_ids, are_mostly_unique
-from ..row_hashes import row_hashes, salts_of
+from ...tables.row_hashes import row_hashes, salts_of
 
 _INSPECTED_CELLS = 2000  # Of a text column, to tell names from prose. It bounds the time.
 _MAX_CLASSES = 20  # A numeric label with more values is taken for a measurement.

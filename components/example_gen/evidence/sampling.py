@@ -9,9 +9,9 @@ import numpy as np
 from ...records.row_sample import RowSample
 from ...records.rows import Rows, Slots, binary_buffers, concatenate_rows
 from ...records.sampling import RowSampler
+from ...tables.row_hashes import row_hashes, salts_of
 from ...tables.table import BadRow, FileRange, ReadFindings, Table, TableReader
 from ...workers.tasks import Workers
-from ..row_hashes import row_hashes, salts_of
 from ..splits import Splitter
 
 # These bound the memory.

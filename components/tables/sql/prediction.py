@@ -32,7 +32,7 @@ _ABSENT_MARKER = "rowmill lacks"
 
 @dataclass(frozen=True)
 class PredictionRows:
-    """Parquet files with one row for each valid row of the new main table, in its order."""
+    """Parquet files in the order of the new main table. From `run`, they have one row for each of its valid rows."""
 
     inputs: str  # The path of the one with the model's columns.
     kept: str | None  # The path of the one with the columns for --keep.
@@ -40,9 +40,9 @@ class PredictionRows:
 
 
 class PredictionQuery:
-    """Call `replace` for each new table, stage the others in the workspace, and then call `run`.
+    """Call `replace` for each new table, stage the others in the workspace, and then call `run` or `run_as_written`.
 
-    `inputs` are the columns of the result that the model takes.
+    `inputs` are the columns of the result that the model takes, or that it is scored by.
     """
 
     def __init__(self, workspace: QueryWorkspace, inputs: Collection[str], labels: Collection[str]) -> None:
@@ -137,6 +137,37 @@ class PredictionQuery:
             kept_path = workspace.publish(self._write_kept(keep, staged, chosen, stored_names))
         return PredictionRows(workspace.publish(inputs_path), kept_path, notes)
 
+    def run_as_written(self, main: str, file: str) -> PredictionRows:
+        """The rows that training would have had, for scoring: the query may drop, multiply and group the main table's.
+
+        Only a condition on a column that the new tables lack is left out.
+        """
+        events.emit(events.Progress("Querying", 0, 0, ""))
+        workspace = self._workspace
+        types = self._as_the_model_names(workspace.bind())
+        notes = [Note(join.unmatched_message) for join in count_joins(workspace, applies_where=False) if join.unmatched]
+        self._incomplete_tables.append(main.lower())
+        stored_names = {name: f"c{number}" for number, name in enumerate(filter(self._holds_input, types))}
+        traced = self._trace(types, Leniency.AS_WRITTEN, file)
+        origin = "origin"
+        if traced.is_merged:
+            origin = "list_min(origin)"
+        try:
+            with self._engine.showing_progress("Running the query"):
+                path, rows = workspace.write(_results_sql(types, stored_names, origin), "written", len(stored_names))
+        except DataError as error:
+            raise self._explain_absent_column(error) from None
+
+        advice = "To score such rows, give a query that keeps them, with --set data.query=SQL."
+        if not rows:
+            raise DataError(f"The run's query drops every row of {file}. {advice}")
+        given_rows = workspace.staged[main].rows
+        if rows < given_rows and not traced.is_merged:
+            text = f"The run's query takes {counted(given_rows, 'row')} of {file}, and gives only {rows:,}. {advice}"
+            notes.append(Note(text, warning=True))
+        sorted_path = self._engine.write_sorted(stored_names, path, "inputs", workspace.group_rows(len(stored_names)))
+        return PredictionRows(workspace.publish(sorted_path), None, notes)
+
     def _as_the_model_names(self, types: Mapping[str, str]) -> dict[str, str]:
         """The result's types by column. A stored model may know the column `a` that follows `A` as `a_1`."""
         renamed: dict[str, str] = {}
@@ -212,6 +243,8 @@ class PredictionQuery:
         if not match:
             raise error
         file, column = self._absent[int(match[1])]
+        if column in self._labels and column in self._inputs:
+            return DataError(f"{file} has no column {column!r}, which is the label. Add it.")
         return DataError(
             f"{file} has no column {column!r}, which the query needs for the model's inputs. "
             f"Add it, empty where it is not known, or {_WITHOUT_QUERY}."
@@ -264,17 +297,22 @@ def _check_kept_columns(keep: Mapping[str, str], main: StagedTable, result_types
             raise ConfigError(f"--keep: {name!r} is a list. Keep columns that have one value.")
 
 
+def _results_sql(types: Mapping[str, str], stored_names: Mapping[str, str], origin: str) -> str:
+    """Selects `stored_names` from the traced query, and the expression `origin` under that name."""
+    aliases = {name: f"r{number}" for number, name in enumerate(types)}
+    selected = [f"{storable(aliases[name], types[name])} AS {stored}" for name, stored in stored_names.items()]
+    selected.append(f"{origin} AS origin")
+    return f"SELECT {', '.join(selected)} FROM {TRACED_VIEW} AS result({', '.join(aliases.values())}, origin)"
+
+
 def _new_origins_sql(
     traced: TracedQuery, types: Mapping[str, str], stored_names: Mapping[str, str], earlier_parts: Sequence[str]
 ) -> str:
     """Selects `stored_names` and `origin` from the traced query, for the origins that no earlier part has."""
-    aliases = {name: f"r{number}" for number, name in enumerate(types)}
-    selected = [f"{storable(aliases[name], types[name])} AS {stored}" for name, stored in stored_names.items()]
+    origin = "origin"
     if traced.is_merged:  # A group's result is the result of each of its rows.
-        selected.append("unnest(origin) AS origin")
-    else:
-        selected.append("origin AS origin")
-    results = f"SELECT {', '.join(selected)} FROM {TRACED_VIEW} AS result({', '.join(aliases.values())}, origin)"
+        origin = "unnest(origin)"
+    results = _results_sql(types, stored_names, origin)
     without_earlier = ""
     if earlier_parts:
         without_earlier = f"ANTI JOIN {scan(earlier_parts)} USING (origin)"

@@ -1,5 +1,6 @@
 """Predicts the rows of a new main table, for a model that was trained on a query's result."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -61,28 +62,54 @@ class QueryPredictor(TablePredictor):
         kept = self._kept_aliases(paths)
         with open_workspace(self._data, workers) as workspace:
             query = PredictionQuery(workspace, self._inputs, self._labels)
-            main = self._read_main(query, paths, kept)
+            main = self._read_tables(query, workspace, paths, kept)
             if main:
-                self._report(main.notes)
-                self._read_others(query, workspace)
-                if not main.rows:
-                    raise DataError(f"{paths[0]} has no row that can be read. Check the export that wrote it.")
                 result = query.run(self._main, paths[0], kept)
         if not main:
-            self._report([events.Note(f"{paths[0]} has the columns of the query's result, so the query is not run.")])
             yield from super().predict(paths, workers)
             return
 
-        self.rejected = len(main.bad_rows)
         self.rows = main.rows + self.rejected
-        self._report(result.notes)
-        for change, outside_share in self._outside_shares:
-            self._warn(check_unit_before_query(change, outside_share))
-        batches = self._predict_result(result, paths[0], workers)
-        if self.options.max_bad_rows:
-            batches = self._with_bad_rows(batches, main)
-        yield from batches
+        with self._result_predictor(result, paths[0]) as predictor:
+            batches = predictor.predict([result.inputs], workers)
+            if result.kept:
+                batches = self._with_kept_columns(batches, result.kept)
+            if self.options.max_bad_rows:
+                batches = self._with_bad_rows(batches, main)
+            yield from batches
+        assert predictor.rows == main.rows, "The query gave one row for each."
         self._warn_of_rejected_rows()
+
+    @contextlib.contextmanager
+    def labelled(
+        self, paths: Sequence[str], further: Sequence[Feature], workers: Workers
+    ) -> Iterator[tuple[TablePredictor, Sequence[str]]]:
+        """The rows to score are those that the query gives as it is written, since it also says which have a label."""
+        with open_workspace(self._data, workers) as workspace:
+            query = PredictionQuery(workspace, [*self._inputs, *_column_names(further)], self._labels)
+            main = self._read_tables(query, workspace, paths, {})
+            if main:
+                result = query.run_as_written(self._main, paths[0])
+        if not main:
+            yield self, paths
+            return
+        with self._result_predictor(result, paths[0]) as predictor:
+            yield predictor, [result.inputs]
+
+    def _read_tables(
+        self, query: PredictionQuery, workspace: QueryWorkspace, paths: Sequence[str], kept: Mapping[str, str]
+    ) -> StagedTable | None:
+        """Stages all the query's tables, and returns the main one. None if `paths` hold the query's result."""
+        main = self._read_main(query, paths, kept)
+        if not main:
+            self._report([events.Note(f"{paths[0]} has the columns of the query's result, so the query is not run.")])
+            return None
+        self._report(main.notes)
+        self._read_others(query, workspace)
+        if not main.rows:
+            raise DataError(f"{paths[0]} has no row that can be read. Check the export that wrote it.")
+        self.rejected = len(main.bad_rows)
+        return main
 
     def _read_main(self, query: PredictionQuery, paths: Sequence[str], kept: Mapping[str, str]) -> StagedTable | None:
         """None if the files hold the query's result: all the model's inputs, with one that only the query adds."""
@@ -114,10 +141,9 @@ class QueryPredictor(TablePredictor):
         staged = query.replace(name, facts, paths, self.options, needs)
         trained = TypeAdapter(list[ColumnFormat]).validate_python(facts["columns"])
         changes = unit_changes(trained, staged.columns, is_typed=True)  # As the query's result is.
-        changes = [change for change in changes if change.column not in self._labels]
         self._units += changes
         for change in changes:
-            if change.column in self._inputs:
+            if change.column in (*self._inputs, *self._labels):
                 continue
             outside_share = 0.0
             if change.column in facts.get("ranges", {}):
@@ -142,8 +168,12 @@ class QueryPredictor(TablePredictor):
         options = with_key_options(self._data, self.run.query["tables"][name])
         workspace.stage(name, [path for path, _ in hashes], options, TableNeeds(self._data.labels, unused))
 
-    def _predict_result(self, result: PredictionRows, main_path: str, workers: Workers) -> Iterator[pa.Table]:
-        """The predictions for the valid rows, led by their kept columns."""
+    @contextlib.contextmanager
+    def _result_predictor(self, result: PredictionRows, main_path: str) -> Iterator[TablePredictor]:
+        """Gives the predictor of the file with the query's result, whose path stays out of any error."""
+        self._report(result.notes)
+        for change, outside_share in self._outside_shares:
+            self._warn(check_unit_before_query(change, outside_share))
         # The options of a table's column were applied as it was read. Those of the query's own columns remain.
         in_tables = {name for table in self.run.query["tables"].values() for name in table["types"]}
         columns = {name: options for name, options in self._data.columns.items() if name not in in_tables}
@@ -155,15 +185,11 @@ class QueryPredictor(TablePredictor):
             title=f"The query on {main_path}",
             units=self._units,
         )
-        batches = predictor.predict([result.inputs], workers)
-        if result.kept:
-            batches = self._with_kept_columns(batches, result.kept)
         try:
-            yield from batches
+            yield predictor
         except DataError as error:
             raise DataError(str(error).replace(predictor.path, predictor.title)) from None
         self.notes += predictor.notes
-        assert predictor.rows == self.rows - self.rejected, "The query gave one row for each."
 
     def _with_kept_columns(self, batches: Iterator[pa.Table], path: str) -> Iterator[pa.Table]:
         """Puts the columns of a Parquet file with the same rows before those of each batch."""
@@ -209,7 +235,7 @@ class _ResultPredictor(TablePredictor):
     title: str  # What messages call that file.
     units: list[UnitChange]  # In the tables that the query read. Its result has none.
 
-    def _unit_changes(self, table: Table) -> list[UnitChange]:
+    def unit_changes(self, table: Table) -> list[UnitChange]:
         return self.units
 
     def _report(self, notes: Sequence[events.Note]) -> None:

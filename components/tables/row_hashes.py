@@ -12,7 +12,7 @@ import numpy as np
 
 from ..records.rows import Arrays, Rows, Slots
 from ..system.private.numba_parts import double_bits, inlined, kernel, load8
-from ..tables.csv.literals import trim_cell
+from .csv.literals import trim_cell
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Its multiples are spread evenly.
 
