@@ -32,6 +32,7 @@ class EvaluationData:
     table: ExamplesMetadata
     spans: list[Span]  # Without a window there is one, with no name.
     split: Mapping[str, Any] | None  # The keys of that config section that were used, stated or chosen, if known.
+    query: str = ""  # The SQL that made the examples of the spans, if any.
 
     @classmethod
     def load(cls, folder: str, split: Mapping[str, Any] | None) -> "EvaluationData":
@@ -40,7 +41,10 @@ class EvaluationData:
         if table.split_rule is not None:
             split = table.split_rule
         if Window.is_in(folder):
-            return cls(folder, table, Window.load(folder).spans, split)
+            window = Window.load(folder)
+            if window.query:
+                return cls(folder, table, window.spans, split, window.query.sql)
+            return cls(folder, table, window.spans, split)
         shards = table.whole.shards
         content = fingerprint([(shard.sha256, shard.rows) for shard in shards])
         columns = [feature.name for feature in table.features]
@@ -80,7 +84,11 @@ class EvaluationData:
         if not rule.get("key") and (rule.get("time") or rule.get("column")):
             rule.pop("seed", None)  # Such a split draws nothing at random.
         if not rule.keys() & {"key", "time", "column", "files"}:  # A random split hashes these columns' cells.
-            columns = set(span.columns) - set(span.unhashed)
+            columns = set(span.columns)
+            if self.query:
+                columns = {feature.name for feature in self.table.features}
+                rule["query"] = self.query.split()
+            columns -= set(span.unhashed)
             hashed = [feature for feature in self.table.features if feature.name in columns and not feature.unused]
             rule["hashed"] = sorted((feature.name.casefold(), feature.type == "text") for feature in hashed)
         return fingerprint(rule)

@@ -77,6 +77,8 @@ def _write_shards(plan: ConversionPlan, workers: Workers, drafts: str, for_train
     for group, shards in enumerate(plan.table.shards):
         for index, ranges in enumerate(shards):
             first_row = plan.table.row_count * index // len(shards)
+            if plan.first_rows:
+                first_row = plan.first_rows[index]
             tasks.append(ConversionTask(group, index, len(shards), ranges, first_row))
     sizes = [sum(file_range.size for file_range in task.ranges) for task in tasks]
     file_names = [source.name for source in plan.table.sources]
@@ -101,11 +103,11 @@ def _write_shards(plan: ConversionPlan, workers: Workers, drafts: str, for_train
 def _move_common_rows_to_train(plan: ConversionPlan, results: Sequence[ConvertedShard]) -> bool:
     """Changes the plan's split at random if it held out a row that makes up much of the table. Returns whether it did.
 
-    A span of a window is left alone: its rows would go elsewhere than another span's.
+    A window and its spans are left alone: their rows would go elsewhere than in another.
     """
     split = plan.choice.split
     splitter = plan.splitters[0]
-    if not split or split.key or plan.request.is_part:
+    if not split or split.key or plan.request.is_part or plan.request.data.window:
         return False
     if not isinstance(splitter, HashSplitter) or splitter.train_buckets:
         return False

@@ -89,7 +89,7 @@ def hash_inputs(listed: Sequence[tuple[str, str]], cache: SpanCache) -> list[Inp
     return [InputFile(path=path, split=split, bytes=files.size(path), sha256=digest) for (split, path), digest in pairs]
 
 
-def hashed_files(data: DataOptions, split: SplitOptions, cache: SpanCache) -> list[InputFile]:
+def hashed_files(data: DataOptions, split: SplitOptions | None, cache: SpanCache) -> list[InputFile]:
     """The size and the hash of each of the `input_files`. A query's files also get the name of their table."""
     listed = [(name, path) for name, paths in input_files(data, split).items() for path in paths]
     hashed = hash_inputs(listed, cache)

@@ -3,7 +3,8 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from ..records.features import Feature
 from ..records.packing import VectorPacker
@@ -23,6 +24,9 @@ from .options import DataOptions, SplitOptions
 from .splits import HashSplitter, Splitter, TimeSplitter, choose_splitters, mark_split_column
 from .vectors import numbered_runs, stated_vectors
 
+if TYPE_CHECKING:
+    from ..tables.sql.spans import SpansTable
+
 
 @dataclass(frozen=True)
 class ConversionRequest:
@@ -33,6 +37,8 @@ class ConversionRequest:
     unused: tuple[str, ...] = ()  # Columns that the model leaves out, which may stay ambiguous.
     kept_apart: tuple[str, ...] = ()  # Columns with settings of their own, which are never packed unasked.
     is_part: bool = False  # The table is one span of a window.
+    is_queried: bool = False  # That span is read by a query, and so is kept as Parquet too.
+    spans: "SpansTable | None" = None  # The window, if the query is over one.
     query_facts: QueryFacts = field(default_factory=QueryFacts)  # Filled in once the query has run.
 
     @classmethod
@@ -51,13 +57,14 @@ class ConversionPlan:
 
     groups: dict[str, list[str]]  # The input files of each split, or all of them under `POOLED`.
     table: Table
+    first_rows: list[int]  # For a query over a window: each shard's first row, numbered within its span.
     labels: list[str]  # By their names in the table.
     choice: SplitChoice
     splitters: list[Splitter]  # One for each of the `groups`.
     packer: VectorPacker  # Its `slots` have the features that are written.
 
     def __init__(self, request: ConversionRequest, workers: Workers) -> None:
-        self.request = request
+        self.request = replace(request, spans=None)  # A plan is sent to workers, and the span cache cannot be.
         data = request.data
         if request.split:
             _check_shares(request.split)
@@ -66,11 +73,14 @@ class ConversionPlan:
         if data.query:
             from ..tables.sql.table import QueryTable
 
-            query_table = QueryTable(data, data, needs, workers)
+            query_table = QueryTable(data, data, needs, workers, request.spans)
             request.query_facts.update(query_table.facts)
             self.table = query_table
         else:
             self.table = open_table(list(self.groups.values()), data, needs, workers)
+        self.first_rows = []
+        if request.spans:
+            self.first_rows = [shard.first_row for shard in request.spans.shards]
         self._skipped_notes = [note for path in _searched_paths(request) for note in skipped_file_notes(path)]
         self.update()
 
@@ -156,6 +166,8 @@ def _searched_paths(request: ConversionRequest) -> list[str]:
     data = request.data
     if request.split and request.split.files:
         return [os.path.join(data.path or "", pattern) for pattern in request.split.files.values()]
+    if data.window:  # The listing of the spans has told of what it skipped.
+        return list(data.tables.values())
     return [path for path in (data.path, *data.tables.values()) if path]
 
 

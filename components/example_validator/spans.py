@@ -9,6 +9,7 @@ from ..formats.statistics import read_statistics, span_folder
 from ..formats.window import Span, Window
 from ..metrics.gates import NEARBY_SPANS, SpanPosition
 from ..metrics.span_checks import SpanFindings, check_spans, new_spans
+from ..tables import names
 from ..validation.profiles import TableProfile, profile_table
 from .comparison import DataChecker, DataFinding, SpanContext
 from .options import ValidationOptions
@@ -37,7 +38,10 @@ def check_window(
     """Checks a window by its `statistics` folder. `types` has each column's type, and `unchecked` the exempt columns.
 
     `previous` is the statistics folder of the serving model's window. Its spans are known, and the others are new.
+    With a query, the spans are checked as they arrived, in the columns that it uses.
     """
+    if window.query:
+        types = window.query.used
 
     def read_profile(folder: str) -> TableProfile:
         stored = read_statistics(folder, "all")
@@ -54,6 +58,10 @@ def check_window(
     if served:
         last = read_profile(folders[served[-1].name])
     folders |= {span.name: span_folder(statistics, index) for index, span in enumerate(window.spans)}
+
+    if window.query:
+        columns = {name for span in (*window.spans, *served) for name in span.columns}
+        unchecked = [name for name in columns if not names.find(name, window.query.used)]
 
     @functools.lru_cache(_CACHED_PROFILES)
     def profile_of(name: str) -> TableProfile:
@@ -75,9 +83,10 @@ def check_span_profiles(
     `profile_of` takes the name of one of either. `last` is the newest of `served`, as it was read in that run.
     """
     new = new_spans(spans, served)
-    names = {span.name for span in spans}
+    window_names = {span.name for span in spans}
     served_names = {span.name for span in served}
-    older = [span for span in served if SpanPosition.of(span) < SpanPosition.of(spans[0]) and span.name not in names]
+    first = SpanPosition.of(spans[0])
+    older = [span for span in served if SpanPosition.of(span) < first and span.name not in window_names]
     columns = dict.fromkeys(name for span in (*spans, *older) for name in span.columns)
     checker = DataChecker(options, columns, unchecked, last)
     drift_limits = [options.max_drift, *(limits.max_drift for limits in options.columns.values())]

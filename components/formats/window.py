@@ -2,12 +2,13 @@
 
 import os
 import re
+import sys
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from typing_extensions import TypedDict
 
-from ..records.features import Feature
+from ..records.features import Feature, FeatureType
 from .document import Document
 
 
@@ -50,6 +51,25 @@ class SpanSample(Document):
     period: tuple[float, float] | None = None  # The first and the last value of `split.time`.
 
 
+class SpanCopy(Document):
+    """Describes a span's rows as Parquet files, for a query. Records keep only 32 bits of a float."""
+
+    FILE = "copy.json"
+
+    parts: list[str] = []  # The files in order, relative to this one's folder.
+    cells: dict[str, str] = {}  # By column, its name in the files.
+    rows_per_group: int = sys.maxsize
+
+
+@dataclass(frozen=True)
+class WindowQuery:
+    """The query whose result a window's shards hold. The spans' `rows`, `columns` and samples are from before it."""
+
+    sql: str
+    used: dict[str, FeatureType]  # The spans' columns that bear on the model, with their types.
+    ids: list[str]  # As in `ExamplesMetadata`, of the spans' columns.
+
+
 class Window(Document):
     """The spans that an `Examples` artifact was assembled from."""
 
@@ -59,6 +79,7 @@ class Window(Document):
     missing: list[str] = []  # The days or numbers between them that have no span.
     # For a split by time: where eval and test begin, in seconds or the column's numbers.
     cutoffs: dict[str, float] = {}
+    query: WindowQuery | None = None
 
 
 def is_named(given: str, name: str, day: str, number: int) -> bool:

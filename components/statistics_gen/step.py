@@ -97,6 +97,8 @@ def _describe_spans(examples: str, ids: list[str], folder: str, cache: span_cach
     """Puts the window's list of spans in `folder`, with each span's statistics. Those are cached by their inputs."""
     window = Window.load(examples)
     window.save(folder)
+    if window.query:
+        ids = [*ids, *window.query.ids]
     for index, span in enumerate(window.spans):
         source = sample_folder(examples, index)
         labels: span_cache.ArtifactProperties = {"span": span.number, properties.SPAN_NAME: span.name}

@@ -303,7 +303,6 @@ def test_duckdb_reaches_only_its_folder_and_keeps_its_settings(tmp_path):
         ({"tables": {"t": "t.csv"}}, "tables needs a query, such as SELECT * FROM t"),
         ({"query": "SELECT 1", "path": "t.csv"}, "query needs tables"),
         ({"query": "FROM t", "tables": {"t": "t.csv"}, "path": "t.csv"}, "and not path and tables"),
-        ({"query": "FROM t", "tables": {"t": "t.csv"}, "window": 3}, "window cannot go with query"),
         ({"query": "FROM t", "tables": {"t": "a.csv", "T": "b.csv"}}, "differ only in letter case"),
     ],
 )

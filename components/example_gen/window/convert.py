@@ -77,15 +77,15 @@ def convert_window(
     """
     for note in (*listing.notes, *listing.skipped):
         events.emit(note)
-    spans, correction_notes = _convert_spans(request, listing, inputs, cache, workers.beam_args)
+    spans, correction_notes = convert_spans(request, listing, inputs, cache, workers.beam_args)
     choice = choose_window_split(request, spans)
     if choice.split != request.split:
         request = dataclasses.replace(request, split=choice.split)
         first_pass = spans
-        spans, correction_notes = _convert_spans(request, listing, inputs, cache, workers.beam_args)
-        spans = [_new_if_either_is(span, earlier) for span, earlier in zip(spans, first_pass, strict=True)]
+        spans, correction_notes = convert_spans(request, listing, inputs, cache, workers.beam_args)
+        spans = [new_if_either_is(span, earlier) for span, earlier in zip(spans, first_pass, strict=True)]
     schema = unify_spans(spans)
-    for note in (*_span_notes(spans), *correction_notes, *schema.notes, *choice.notes):
+    for note in (*span_notes(spans), *correction_notes, *schema.notes, *choice.notes):
         events.emit(note)
 
     slots = Slots(schema.features)
@@ -94,7 +94,7 @@ def convert_window(
     for columns in schema.span_columns.values():
         span_features.append({name: column.feature for name, column in columns.items() if not column.is_empty})
     assembled = assemble(spans, span_features, slots, request.data, time_split, folder, workers)
-    _join_rejects(spans, folder)
+    join_rejects([span.folder for span in spans if span.table.rejected_rows], folder)
     table = ExamplesMetadata(
         features=list(slots.features),
         splits=assembled.splits,
@@ -109,7 +109,9 @@ def convert_window(
     splitters: Sequence[Splitter]
     cutoffs = {}
     if time_split:
-        _refuse_outlying_time(spans, table, time_split)
+        if time_split.options.is_rolling:
+            newest = next(span for span in spans if span.sample.period and span.sample.period[1] == time_split.newest)
+            refuse_outlying_time(table, newest.name, newest.sample.rows)
         splitters = [time_split.splitter(slots)]
         cutoffs = cutoffs_of(time_split.options, time_feature(time_split.options, slots), time_split.newest)
     else:
@@ -123,7 +125,7 @@ def convert_window(
     return ConvertedWindow(table, Window(spans=described, missing=listing.missing, cutoffs=cutoffs), spans)
 
 
-def _convert_spans(
+def convert_spans(
     request: ConversionRequest,
     listing: WindowListing,
     inputs: Sequence[list[InputFile]],
@@ -144,17 +146,18 @@ def _convert_spans(
         raise DataError(f"No span in the window has rows, up to {newest}. Check the export that wrote it.")
     _refuse_repeated_spans(with_rows)
     for mention, message in with_rows[-1].messages.lacked.items():
-        if all(mention in span.messages.lacked for span in with_rows):  # The config names a column that no span has.
+        is_in_no_span = all(mention in span.messages.lacked for span in with_rows)
+        if is_in_no_span and not request.data.query:  # A query's result may have the column.
             raise ConfigError(message)
     corrections, notes = find_corrections(columns_across_spans(spans), request.data.columns)
     for index, span in enumerate(spans):
         if span.name in corrections:
             corrected = convert_span(span.listed, span.inputs, request, cache, beam_args, corrections[span.name])
-            spans[index] = _new_if_either_is(corrected, span)
+            spans[index] = new_if_either_is(corrected, span)
     return spans, notes
 
 
-def _new_if_either_is(span: ConvertedSpan, earlier: ConvertedSpan) -> ConvertedSpan:
+def new_if_either_is(span: ConvertedSpan, earlier: ConvertedSpan) -> ConvertedSpan:
     """`span`, which counts as new also if an `earlier` conversion of it in this run read its files."""
     return dataclasses.replace(span, is_new=span.is_new or earlier.is_new)
 
@@ -170,7 +173,7 @@ def _refuse_repeated_spans(spans: Sequence[ConvertedSpan]) -> None:
             )
 
 
-def _span_notes(spans: Sequence[ConvertedSpan]) -> list[Note]:
+def span_notes(spans: Sequence[ConvertedSpan]) -> list[Note]:
     """All the notes of the newest span with rows, and then the warnings that only other spans have."""
     *earlier_spans, newest = [span for span in spans if span.sample.rows]
     warnings = [f"{span.name} has no rows." for span in spans if not span.sample.rows]
@@ -194,16 +197,16 @@ def _time_split(split: SplitOptions | None, spans: Sequence[ConvertedSpan], slot
     return TimeSplit(split, newest)
 
 
-def _refuse_outlying_time(spans: Sequence[ConvertedSpan], table: ExamplesMetadata, time_split: TimeSplit) -> None:
-    """A rolling split counts back from the newest time, so one that is mistyped leaves the last split almost empty."""
-    if not time_split.options.is_rolling:
-        return
-    span = next(span for span in spans if span.sample.period and span.sample.period[1] == time_split.newest)
+def refuse_outlying_time(table: ExamplesMetadata, span: str, span_rows: int) -> None:
+    """A rolling split counts back from the newest time, so one that is mistyped leaves the last split almost empty.
+
+    `span` names the span that has that time.
+    """
     name, last_split = list(table.splits.items())[-1]
-    if last_split.rows < min(_FEW_ROWS, span.sample.rows / _SPAN_TO_SPLIT_RATIO):
+    if last_split.rows < min(_FEW_ROWS, span_rows / _SPAN_TO_SPLIT_RATIO):
         raise DataError(
-            f"The {name} split has only {counted(last_split.rows, 'row')}, as the newest {time_split.options.time!r} "
-            f"lies far after the others. It is in span {span.name}. Fix it if it is mistyped, or use data.skip_spans."
+            f"The {name} split has only {counted(last_split.rows, 'row')}, as the newest {table.time!r} "
+            f"lies far after the others. It is in span {span}. Fix it if it is mistyped, or use data.skip_spans."
         )
 
 
@@ -222,14 +225,13 @@ def _id_columns(choice: SplitChoice, spans: Sequence[ConvertedSpan], slots: Slot
     return [name for name in slots.by_name if names.find(name, ids)]
 
 
-def _join_rejects(spans: Sequence[ConvertedSpan], folder: str) -> None:
-    """Writes the spans' rejected rows as one file under one header, if there are any."""
-    with_rejects = [span for span in spans if span.table.rejected_rows]
-    if not with_rejects:
+def join_rejects(sources: Sequence[str], folder: str) -> None:
+    """Writes the rejected rows in the folders `sources` as one file under one header, if there are any."""
+    if not sources:
         return
     with files.writer(os.path.join(folder, REJECTS_FILE)) as joined:
         joined.write(REJECTS_HEADER)
-        for span in with_rejects:
-            with files.reader(os.path.join(span.folder, REJECTS_FILE)) as rejects:
+        for source in sources:
+            with files.reader(os.path.join(source, REJECTS_FILE)) as rejects:
                 rejects.read(len(REJECTS_HEADER))
                 shutil.copyfileobj(rejects, joined)

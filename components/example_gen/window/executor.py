@@ -1,5 +1,6 @@
 """ExampleGen's executor for a window. Its output is the whole window, and each span is an entry in the span cache."""
 
+import itertools
 import json
 import os
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 from ...executors import properties, span_cache
 from ...executors.base import StepCall, StepExecutor
 from ...formats.examples import REJECTS_FILE, SAMPLES_FOLDER, InputFile
+from ...formats.record_fields import RecordFields
 from ...formats.window import SpanFacts, SpanSample, sample_folder
 from ...storage import files
 from ...storage.scratch import scratch_folder
-from ...system.errors import DataError
+from ...system.errors import DataError, changed_while_read
 from ...workers.tasks import Workers
 from ..conversion import artifact_properties
+from ..inputs import hashed_files
 from ..plan import ConversionRequest
 from .convert import ConvertedWindow, convert_window, hash_span_files, list_span_files
 from .listing import WindowListing, list_window
@@ -29,14 +32,18 @@ class WindowExecutor(StepExecutor):
         """What the step's cache key covers. Adds the hashed files and the newest span to `parameters`, for `run`."""
         request = ConversionRequest.of(parameters)
         listing = list_window(request.data)
-        inputs = hash_span_files(request, listing, span_cache.current_span_cache(""))
-        parameters["input_files"] = json.dumps([file for span_inputs in inputs for file in span_inputs])
+        cache = span_cache.current_span_cache("")
+        inputs = hash_span_files(request, listing, cache)
+        table_files = _hash_table_files(request, cache)
+        parameters["input_files"] = json.dumps([*itertools.chain(*inputs), *table_files])
         parameters["last_span"] = listing.spans[-1].name
         spans = [
             (span.name, span.version, file_identities(span_inputs))
             for span, span_inputs in zip(listing.spans, inputs, strict=True)
         ]
-        return cache_identity(request, []) | {"files": spans, "notes": [note.text for note in listing.notes]}
+        tables = [(file["table"], file_identities([file])) for file in table_files]
+        notes = [note.text for note in listing.notes]
+        return cache_identity(request, []) | {"files": spans, "tables": tables, "notes": notes}
 
     def run(self, call: StepCall) -> None:
         if "input_files" not in call.parameters:  # A stock runner does not call `identify`.
@@ -45,10 +52,21 @@ class WindowExecutor(StepExecutor):
         examples = call.outputs["examples"]
         # A span that has arrived since the hashing waits for the next run.
         listing = list_window(request.data.model_copy(update={"until": call.parameters["last_span"]}))
-        inputs = _inputs_by_span(request, listing, json.loads(call.parameters["input_files"]))
+        hashed: list[InputFile] = json.loads(call.parameters["input_files"])
+        inputs = _inputs_by_span(request, listing, [file for file in hashed if "table" not in file])
         with scratch_folder(examples.uri) as scratch:
             cache = span_cache.current_span_cache(scratch)
-            converted = convert_window(request, listing, inputs, cache, examples.uri, Workers(scratch, call.beam_args))
+            workers = Workers(scratch, call.beam_args)
+            if request.data.query:
+                from .query import convert_queried_window
+
+                converted = convert_queried_window(request, listing, inputs, cache, examples.uri, workers)
+                call.record("examples", RecordFields(query=request.query_facts))
+            else:
+                converted = convert_window(request, listing, inputs, cache, examples.uri, workers)
+            for file in _hash_table_files(request, cache):  # The recorded hashes must be of the bytes that were read.
+                if file not in hashed:
+                    raise changed_while_read(file["path"])
             shard_hashes = {shard.path: shard.sha256 for shard in converted.table.whole.shards}
             call.hashes["examples"] = shard_hashes | _link_samples(converted, examples.uri)
         converted.window.save(examples.uri)
@@ -65,6 +83,13 @@ class WindowExecutor(StepExecutor):
             "span": -1,
         }
         properties.set_properties(examples, artifact_properties(converted.table) | window_properties)
+
+
+def _hash_table_files(request: ConversionRequest, cache: span_cache.SpanCache) -> list[InputFile]:
+    """The files of `data.tables`, each with its table's name. A span's files have none."""
+    if not request.data.tables:
+        return []
+    return hashed_files(request.data, request.split, cache)
 
 
 def _inputs_by_span(

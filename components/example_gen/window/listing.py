@@ -79,6 +79,11 @@ def base_folder(path: str) -> str:
     return path.rstrip("/")
 
 
+def without_extensions(file_name: str) -> str:
+    """The name of the span that is this file."""
+    return re.sub(r"(\.[A-Za-z][A-Za-z0-9]{0,8})+$", "", file_name)
+
+
 def _up_to(spans: list[ListedSpan], until: str, path: str) -> list[ListedSpan]:
     """The sorted `spans` up to the last one that `until` names."""
     named = [span for span in spans if span.is_named(until)]
@@ -156,7 +161,7 @@ def _span_names(path: str) -> dict[str, str]:
         entry_path = os.path.join(base, entry, *_glob_below(glob_parts, parts, 1))
         names_of_entries[entry_path] = entry
         if len(parts) == 1:
-            names_of_entries[entry_path] = re.sub(r"(\.[A-Za-z][A-Za-z0-9]{0,8})+$", "", entry)
+            names_of_entries[entry_path] = without_extensions(entry)
         period = period_of([*above, *parts[:-1]])
         levels = []
         if period:

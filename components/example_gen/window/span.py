@@ -15,7 +15,7 @@ from ...executors.manifests import fingerprint
 from ...executors.span_cache import ArtifactProperties, SpanBuildResult, SpanCache, SpanCacheEntry, SpanCacheKey
 from ...formats.document import Document
 from ...formats.examples import ExamplesMetadata, InputFile
-from ...formats.window import Span, SpanSample
+from ...formats.window import Span, SpanCopy, SpanSample
 from ...records.encode import ExampleEncoder
 from ...records.reading import read_rows
 from ...records.rows import Slots
@@ -27,6 +27,8 @@ from ...system.errors import ConfigError, NoColumnError, NoRowsError, changed_wh
 from ...tables import names
 from ...tables.folders.partitions import partition_of
 from ...tables.options import ColumnOptions
+from ...tables.sql.options import QueryOptions
+from ...tables.table import TableNeeds
 from ...workers.tasks import Workers
 from ..conversion import artifact_properties, convert_files
 from ..options import DataOptions, SplitOptions
@@ -85,7 +87,8 @@ class ConvertedSpan:
 def span_request(request: ConversionRequest, span: ListedSpan) -> ConversionRequest:
     """The request that converts one span of the window that `request` asks for.
 
-    A split by time depends on the other spans, so here every row that has a time is a training row.
+    A split by time depends on the other spans, so here every row that has a time is a training row. For a query all
+    rows are, and no columns are packed, as both apply to its result.
     """
     split = request.split
     if split and split.files:
@@ -93,6 +96,9 @@ def span_request(request: ConversionRequest, span: ListedSpan) -> ConversionRequ
     if split and split.time:
         split = SplitOptions.model_construct(time=split.time, undated=split.undated)
     data = request.data.model_copy(update={"path": span.path, "window": None, "until": None, "skip_spans": []})
+    if data.query:
+        data = data.model_copy(update=dict(QueryOptions()) | {"pack": "none", "shards": None})
+        return ConversionRequest(data, SplitOptions(train=1), request.unused, is_part=True, is_queried=True)
     return dataclasses.replace(request, data=data, split=split, is_part=True)
 
 
@@ -111,8 +117,9 @@ def cache_identity(request: ConversionRequest, inputs: Sequence[InputFile]) -> d
         kept_apart = request.kept_apart
     return {
         "files": file_identities(inputs),
-        "data": request.data.model_dump(mode="json", exclude={"path", "chunk_bytes", "until"}),
+        "data": request.data.model_dump(mode="json", exclude={"path", "tables", "chunk_bytes", "until"}),
         "split": split,
+        "is_queried": request.is_queried,
         "columns": (request.unused, kept_apart),
     }
 
@@ -148,6 +155,8 @@ def _build_entry(
     """Writes the span's shards, notes and sample to `folder`."""
     with events.withheld_notes() as notes:
         table, lacked = _convert_leniently(request, folder, beam_args)
+        if request.is_queried and table.whole.rows:
+            _write_copy(request, inputs, folder, beam_args)
     # What is cached under a hash must have been made from those bytes.
     digests = cache.digests([file["path"] for file in inputs])
     for file, digest in zip(inputs, digests, strict=True):
@@ -193,6 +202,20 @@ def _without_column(data: DataOptions, key: str, column: str) -> DataOptions | N
         columns = {name: stated for name, stated in data.columns.items() if name != column}
         return data.model_copy(update={"columns": columns})
     return None
+
+
+def _write_copy(request: ConversionRequest, inputs: list[InputFile], folder: str, beam_args: Sequence[str]) -> None:
+    """Writes the `SpanCopy` of the span, and its files."""
+    from ...tables.sql.staging import stage
+
+    needs = TableNeeds(request.data.labels, request.unused, is_part=True, shares_options=True)
+    paths = [file["path"] for file in inputs]
+    with scratch_folder(folder) as scratch:
+        staged = stage(
+            "the span", paths, request.data, needs, Workers(scratch, beam_args), os.path.join(folder, "Copy")
+        )
+    parts = [f"Copy/{os.path.basename(path)}" for path in staged.parts]
+    SpanCopy(parts=parts, cells=staged.cells, rows_per_group=staged.rows_per_group).save(folder)
 
 
 def _write_sample(table: ExamplesMetadata, folder: str, split: SplitOptions | None, beam_args: Sequence[str]) -> None:

@@ -13,17 +13,19 @@ from ...system.options import Options
 SQLITE_PREFIX = "sqlite:///"
 # Starts the names of the tables and columns that Rowmill adds to a query.
 RESERVED_PREFIX = "rowmill_"
+# The query's table with a window's rows.
+SPANS_TABLE = "spans"
 _POSTGRESQL = re.compile(r"postgres(ql)?://")
 _PASSWORD = re.compile(r"://[^@]*:[^@]*@|password\s*=", re.IGNORECASE)
 
 
 class QueryOptions(Options):
-    """A query, with either its tables or its database. `DataOptions` adds `path` and `window`."""
+    """A query, with its tables or its database. `DataOptions` adds `path` and `window`, for the table `spans`."""
 
     model_config = ConfigDict(hide_input_in_errors=True)  # A URL that is refused may hold a password.
 
     tables: dict[str, str] = Field({}, description="The tables of `query` by name, each a file, folder or glob.")
-    query: str | None = Field(None, description="One SELECT, whose result is the data.")
+    query: str | None = Field(None, description="One SELECT, whose result is the data. A window is its table `spans`.")
     database: str | None = Field(
         None, description="Where to run `query` instead: `sqlite:///FILE` or `postgresql://USER@HOST/NAME`."
     )
@@ -57,19 +59,33 @@ class QueryOptions(Options):
 
     @model_validator(mode="after")
     def _one_source(self) -> "QueryOptions":
+        if self.query and getattr(self, "window", None):
+            return self._checked_with_window()
         sources = [name for name in ("path", "tables", "database") if getattr(self, name, None)]
         if len(sources) > 1:
             raise ValueError(f"set only one of path, tables and database, and not {' and '.join(sources)}")
         if (self.tables or self.database) and not self.query:
             raise ValueError(f"{sources[0]} needs a query, such as SELECT * FROM {next(iter(self.tables), 'sales')}")
         if self.query is not None and not (self.tables or self.database):
-            raise ValueError("query needs tables, as in `tables: {sales: sales.csv}`, or a database, in place of path")
-        if self.query and getattr(self, "window", None):
             raise ValueError(
-                "window cannot go with query, as a span is a file that is converted on its own. "
-                "Choose the days with WHERE, or write each day's result to a file"
+                "query needs tables, as in `tables: {sales: sales.csv}`, or a database, in place of path, "
+                "or else a window"
             )
         return self
+
+    def _checked_with_window(self) -> "QueryOptions":
+        if self.database:
+            raise ValueError("window cannot go with database, as a span is a file. Choose the days with WHERE")
+        if SPANS_TABLE in map(str.lower, self.tables):
+            raise ValueError(f"with window, the table {SPANS_TABLE} is the files in path. Take it out of tables")
+        return self
+
+    @property
+    def table_names(self) -> list[str]:
+        """The names of the query's tables."""
+        if getattr(self, "window", None):
+            return [SPANS_TABLE, *self.tables]
+        return list(self.tables)
 
     @property
     def sqlite_file(self) -> str | None:

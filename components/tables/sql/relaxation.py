@@ -5,7 +5,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from .engine import SqlEngine
-from .syntax import SqlNode, all_of, columns_in, conjuncts, ctes_in, parse_expression, relates_tables, tables_in, walk
+from .syntax import (
+    SqlNode,
+    all_of,
+    columns_in,
+    conjuncts,
+    ctes_in,
+    is_grouped,
+    parse_expression,
+    relates_tables,
+    tables_in,
+    walk,
+)
 
 
 class Leniency(enum.IntEnum):
@@ -83,7 +94,8 @@ class Relaxer:
 
         for clause in ("where_clause", "having", "qualify"):
             conditions = [condition for condition in conjuncts(select[clause]) if stays(condition, clause)]
-            if clause == "where_clause" and self._leniency == Leniency.EMPTY_LABELS:
+            sees_rows = clause == "where_clause" or not is_grouped(select)
+            if sees_rows and self._leniency == Leniency.EMPTY_LABELS:
                 conditions = [self._or_label_is_null(condition, complete) for condition in conditions]
             select[clause] = all_of(conditions)
 

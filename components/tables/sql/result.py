@@ -1,6 +1,7 @@
 """Runs a query over its tables, to one Parquet file whose rows are in a repeatable order."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from .engine import SqlEngine, scan, storable
 from .facts import QueryFacts, TableFacts
 from .joins import JoinCounts, count_joins
 from .keys import markers_in
+from .options import SPANS_TABLE
 from .syntax import tables_in
 from .tracing import TRACED_VIEW, TracedQuery, UntraceableError, trace
 from .workspace import QUERY_VIEW, QueryWorkspace
@@ -32,12 +34,16 @@ class QueryResult:
     bad_rows: Sequence[BadRow] = ()  # Of the tables.
     unused: Mapping[str, str] = field(default_factory=dict)  # `Feature.unused`, for the tables' columns that have it.
     coded: Collection[str] = ()  # The columns of text in which a word such as `NA` is a value.
+    rows_by_span: Sequence[int] = ()  # How many of the rows came from each span of a window, if that is known.
 
 
-def run_query(workspace: QueryWorkspace, types: Mapping[str, str], key_notes: Sequence[Note]) -> QueryResult:
+def run_query(
+    workspace: QueryWorkspace, types: Mapping[str, str], key_notes: Sequence[Note], span_rows: Sequence[int] = ()
+) -> QueryResult:
     """Runs the bound query, and removes the staged tables' files. Raises `DataError` if it gives no rows.
 
     Rows come in the order of ORDER BY, or else of the main table. Without a main table they come as DuckDB gives them.
+    If the main table is a window whose spans have `span_rows`, the rows from each span stay together.
     """
     events.emit(events.Progress("Querying", 0, 0, ""))
     engine = workspace.engine
@@ -59,8 +65,12 @@ def run_query(workspace: QueryWorkspace, types: Mapping[str, str], key_notes: Se
     if not rows:
         reason = " ".join(note.text for note in join_notes if note.warning) or "Check its conditions."
         raise DataError(f"data.query gives no rows. {reason}")
+    rows_by_span: list[int] = []
     with engine.showing_progress("Ordering the result"):
-        path = _write_in_order(workspace, traced, unsorted, list(types))
+        if span_rows and traced and traced.main == SPANS_TABLE:
+            path, rows_by_span = _write_by_span(workspace, traced, unsorted, list(types), span_rows)
+        else:
+            path = _write_in_order(workspace, traced, unsorted, list(types))
 
     sizes = (f"{counted(table.rows, 'row')} of {name}" for name, table in workspace.staged.items())
     notes = [note for table in tables for note in table.notes]
@@ -71,7 +81,7 @@ def run_query(workspace: QueryWorkspace, types: Mapping[str, str], key_notes: Se
     unused = {feature.name: feature.unused for table in tables for feature in table.features if feature.unused}
     coded = _coded_columns(engine, types, unsorted)
     facts = QueryFacts(rows=rows, main=_main_table(workspace, traced), tables=table_facts)
-    return QueryResult(workspace.publish(path), facts, notes, bad_rows, unused, coded)
+    return QueryResult(workspace.publish(path), facts, notes, bad_rows, unused, coded, rows_by_span)
 
 
 def _write_unsorted(workspace: QueryWorkspace, types: Mapping[str, str], is_traced: bool) -> tuple[str, int]:
@@ -109,6 +119,33 @@ def _write_in_order(workspace: QueryWorkspace, traced: TracedQuery | None, unsor
         if is_out_of_order:
             return engine.write_sorted(columns, unsorted, "result", workspace.group_rows(len(names)))
     return workspace.write_named(columns, scan([unsorted]), "result")
+
+
+def _write_by_span(
+    workspace: QueryWorkspace, traced: TracedQuery, unsorted: str, names: Sequence[str], span_rows: Sequence[int]
+) -> tuple[str, list[int]]:
+    """As `_write_in_order`, with ORDER BY applied within each span. Also returns how many rows came from each.
+
+    A row that a FULL JOIN adds comes from none, and counts as the newest span's.
+    """
+    starts = list(itertools.accumulate(span_rows[:-1], initial=0))
+    span = _span_of_origin(starts, 0)
+    counts = dict(workspace.engine.run(f"SELECT {span}, count(*) FROM {scan([unsorted])} GROUP BY ALL"))
+    if traced.is_ordered:  # Tied rows keep their order.
+        sql = f"SELECT * REPLACE ({span} AS origin) FROM {scan([unsorted])}"
+        unsorted, _ = workspace.write(sql, "by-span", len(names))
+    path = _write_in_order(workspace, dataclasses.replace(traced, is_ordered=False), unsorted, names)
+    return path, [counts.get(index, 0) for index in range(len(span_rows))]
+
+
+def _span_of_origin(starts: Sequence[int], first: int) -> str:
+    """SQL for a binary search of `origin` among the first rows of some spans, which are numbered from `first`."""
+    middle = len(starts) // 2
+    if not middle:
+        return str(first)
+    earlier = _span_of_origin(starts[:middle], first)
+    later = _span_of_origin(starts[middle:], first + middle)
+    return f"CASE WHEN origin < {starts[middle]} THEN {earlier} ELSE {later} END"
 
 
 def _coded_columns(engine: SqlEngine, types: Mapping[str, str], unsorted: str) -> list[str]:

@@ -37,7 +37,7 @@ class StagedTable:
     features: Sequence[Feature]
     columns: Sequence[ColumnFormat]  # One for each feature.
     dropped: Collection[str]
-    parts: Mapping[str, int]  # The paths of local files, in order, with their numbers of rows.
+    parts: Mapping[str, int]  # The files' paths, in order, with their numbers of rows.
     rows_per_group: int
     bad_rows: Sequence[tuple[int, BadRow]]  # Each with the number of valid rows before it.
     bad_row_cells: Sequence[Sequence[str | None]]  # For each bad row, its cells for `TableNeeds.aliases`.
@@ -58,11 +58,11 @@ class StagedTable:
         """The names of the columns that hold lists or vectors."""
         return {feature.name for feature in self.features if feature.is_list or feature.shape}
 
-    def select(self, expressions: Mapping[str, str], is_numbered: bool = False) -> str:
-        """A SELECT of `expressions`, by name, from the files. With `is_numbered`, a last column counts rows from 0."""
+    def select(self, expressions: Mapping[str, str], is_numbered: bool = False, first_row: int = 0) -> str:
+        """A SELECT of `expressions`, by name, from the files. With `is_numbered`, a last column counts the rows."""
         expressions = dict(expressions)
         if is_numbered:
-            first_rows = list(itertools.accumulate(self.parts.values(), initial=0))
+            first_rows = list(itertools.accumulate(self.parts.values(), initial=first_row))
             expressions[ROW_NUMBER] = f"{first_rows}[file_index::BIGINT + 1] + file_row_number"
         selected = ", ".join(f"{expression} AS {identifier(name)}" for name, expression in expressions.items())
         return f"SELECT {selected} FROM {scan(list(self.parts))}"
@@ -79,7 +79,7 @@ class TooManyBadRows(DataError):
 def stage(
     name: str, paths: Sequence[str], options: ReadOptions, needs: TableNeeds, workers: Workers, folder: str
 ) -> StagedTable:
-    """Copies the files to the local `folder`. Raises `TooManyBadRows` if there are more than `options` allow."""
+    """Copies the files to `folder`. Raises `TooManyBadRows` if there are more than `options` allow."""
     table_workers = Workers(os.path.join(workers.scratch, os.path.basename(folder)), workers.beam_args)
     table = open_table([paths], options, needs, table_workers)
     shards, rows_per_group = _write_shards(name, table, options, table_workers)
@@ -99,9 +99,9 @@ def stage(
 
     parts = {}
     for shard in shards:
-        local_path = os.path.join(folder, os.path.basename(shard.path))
-        move_or_copy(shard.path, local_path)
-        parts[local_path] = shard.rows
+        path = os.path.join(folder, os.path.basename(shard.path))
+        move_or_copy(shard.path, path)
+        parts[path] = shard.rows
     files.remove(table_workers.scratch)
     features = table.reader.slots.features
     formats = {column.name: column for column in table.columns}  # TFRecords have none.

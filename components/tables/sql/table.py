@@ -23,6 +23,7 @@ from .keys import align_keys
 from .options import QueryOptions
 from .result import QueryResult, run_query
 from .result_file import ANY_EXPANSION
+from .spans import SpansTable
 from .staging import move_or_copy
 from .workspace import QueryWorkspace, local_scratch, open_workspace
 
@@ -33,13 +34,23 @@ _RESULT_NAME = "The query's result"
 class QueryTable:
     """Runs the query when it is made. Attributes that it lacks are those of the table that reads the result's file."""
 
-    def __init__(self, query: QueryOptions, options: ReadOptions, needs: TableNeeds, workers: Workers) -> None:
+    def __init__(
+        self,
+        query: QueryOptions,
+        options: ReadOptions,
+        needs: TableNeeds,
+        workers: Workers,
+        spans: SpansTable | None = None,
+    ) -> None:
+        """With a window's `spans`, no shard holds rows from two of them."""
         if query.database:
             self._result = _query_database(query, workers)
         else:
-            self._result, options = _query_tables(query, options, needs, workers)
+            self._result, options = _query_tables(query, options, needs, workers, spans)
         options = options.model_copy(update={"max_expansion": ANY_EXPANSION})
         self._table = open_table([[self._result.path]], options, needs, workers)
+        if spans and self._result.rows_by_span:
+            self._table.shards = [spans.cut_shards(self._table.shards[0], self._result.rows_by_span)]
         self.facts = self._result.facts
         self.reader = self._make_reader()
         self.sources = [replace(source, name=_RESULT_NAME) for source in self._table.sources]
@@ -97,15 +108,22 @@ def _query_database(query: QueryOptions, workers: Workers) -> QueryResult:
 
 
 def _query_tables(
-    query: QueryOptions, options: ReadOptions, needs: TableNeeds, workers: Workers
+    query: QueryOptions, options: ReadOptions, needs: TableNeeds, workers: Workers, spans: SpansTable | None
 ) -> tuple[QueryResult, ReadOptions]:
-    """Runs the query on `data.tables`. Also returns the options with which to read its result."""
+    """Runs the query on `data.tables` and any `spans`. Also returns the options with which to read its result."""
+    table_needs = TableNeeds(needs.labels, needs.unused)
     with open_workspace(query, workers) as workspace:
         for name, path in query.tables.items():
-            workspace.stage(name, find_files(path), options, TableNeeds(needs.labels, needs.unused))
+            workspace.stage(name, find_files(path), options, table_needs)
+        if spans:
+            spans.stage(workspace, options, table_needs)
         key_notes = align_keys(workspace, options)
         result_types = workspace.bind()
-        result = run_query(workspace, result_types, key_notes)
+        span_rows = []
+        if spans:
+            spans.record_use(workspace, result_types, [*needs.unused, *options.drop])
+            span_rows = spans.span_rows
+        result = run_query(workspace, result_types, key_notes, span_rows)
     return result, _options_for_result(options, workspace, result_types, result.coded)
 
 

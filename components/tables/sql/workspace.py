@@ -1,11 +1,12 @@
 """A checked query, with a DuckDB and a scratch folder in which its tables are set up."""
 
 import contextlib
+import functools
 import itertools
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ...storage import files
@@ -18,7 +19,7 @@ from ..options import ColumnOptions, ReadOptions
 from ..table import TableNeeds
 from .engine import SqlEngine, group_rows, identifier
 from .letter_case import distinct_sql_names, use_sql_names, written_name
-from .options import RESERVED_PREFIX, QueryOptions
+from .options import RESERVED_PREFIX, SPANS_TABLE, QueryOptions
 from .result_file import unique_names
 from .staging import StagedTable, move_or_copy, stage
 from .syntax import checked_tree, tables_in
@@ -29,12 +30,15 @@ QUERY_VIEW = f"{RESERVED_PREFIX}query"
 # Python's limit while a parse tree is walked. DuckDB takes expressions 1,000 deep, as a sum of so many columns is.
 _RECURSION_LIMIT = 10_000
 
+# Copies a table to Parquet files in a local folder, as `staging.stage` does.
+TableCopier = Callable[[ReadOptions, TableNeeds, Workers, str], StagedTable]
+
 
 @dataclass(frozen=True)
 class _TableSource:
     """What a table was staged from."""
 
-    paths: Sequence[str]
+    copy: TableCopier
     options: ReadOptions
     needs: TableNeeds
 
@@ -47,7 +51,7 @@ class QueryWorkspace:
         self.max_join_rows = options.max_join_rows
         self._workers = workers
         self._query = options.query or ""
-        self.tree = checked_tree(engine, self._query, options.tables)
+        self.tree = checked_tree(engine, self._query, options.table_names)
         self.staged: dict[str, StagedTable] = {}
         self.types: dict[str, dict[str, str]] = {}  # DuckDB's, by table and column.
         self.key_options: dict[str, dict[str, ColumnOptions]] = {}  # What `restage` was given, by table and column.
@@ -55,7 +59,10 @@ class QueryWorkspace:
         self._expressions: dict[str, Mapping[str, str]] = {}  # By table and column, the SQL over the staged files.
         self._sql_names: dict[str, str] = {}  # DuckDB's, for the columns whose own it could not tell apart.
         self._folder_numbers = itertools.count()
-        used = tables_in(self.tree, options.tables)
+        self._earlier_rows: dict[str, tuple[StagedTable, Mapping[str, str]]] = {}  # What `prepend` was given.
+        used = tables_in(self.tree, options.table_names)
+        if SPANS_TABLE in options.table_names and SPANS_TABLE not in (*used, *options.tables):
+            raise ConfigError(f"data.query does not use the window. Select its rows FROM {SPANS_TABLE}.")
         unused = [name for name in options.tables if name not in used]
         if unused:
             raise ConfigError(f"data.query does not use {format_list(unused)}. Join it, or take it out of data.tables.")
@@ -67,12 +74,16 @@ class QueryWorkspace:
 
     def stage(self, name: str, paths: Sequence[str], options: ReadOptions, needs: TableNeeds) -> StagedTable:
         """Makes the files a table of the query. A column that it uses is read even if it is to be dropped later."""
+        return self.stage_with(name, functools.partial(stage, name, paths), options, needs)
+
+    def stage_with(self, name: str, copy: TableCopier, options: ReadOptions, needs: TableNeeds) -> StagedTable:
+        """As `stage`, for a table that `copy` writes."""
         options = options.model_copy(update={"drop": [column for column in options.drop if not self.may_use(column)]})
         unused = [column for column in needs.unused if not self.may_use(column)]
         needs = replace(needs, unused=unused, shares_options=True)
-        self._sources[name] = _TableSource(paths, options, needs)
+        self._sources[name] = _TableSource(copy, options, needs)
         folder = os.path.join(self.engine.folder, f"table-{next(self._folder_numbers)}")
-        staged = stage(name, paths, options, needs, self._workers, folder)
+        staged = copy(options, needs, self._workers, folder)
         self.staged[name] = staged
         self.define_columns(name, staged.cells)
         return staged
@@ -84,11 +95,15 @@ class QueryWorkspace:
         self.key_options.setdefault(name, {})[column] = column_options
         source = self._sources[name]
         options = with_column_options(source.options, {column: column_options})
-        self.stage(name, source.paths, options, source.needs)
+        self.stage_with(name, source.copy, options, source.needs)
 
     def define_columns(self, name: str, expressions: Mapping[str, str]) -> None:
         """Sets the columns of a staged table. `expressions` has the SQL of each, over the staged files."""
         self._expressions[name] = expressions
+
+    def prepend(self, name: str, earlier: StagedTable, expressions: Mapping[str, str]) -> None:
+        """Puts the rows of `earlier` before a table's own, with numbers below 0. `expressions` has all the columns."""
+        self._earlier_rows[name] = (earlier, expressions)
 
     def sql_name(self, column: str) -> str:
         """What the views and `tree` call a column, once the tables are defined."""
@@ -101,11 +116,19 @@ class QueryWorkspace:
         sql_names = {}
         for name, expressions in self._expressions.items():
             sql_names[name] = {column: self.sql_name(column) for column in expressions}
-            selected = dict(zip(sql_names[name].values(), expressions.values(), strict=True))
-            view_types = self.engine.create_view(name, self.staged[name].select(selected))
+            view_types = self.engine.create_view(name, self._view_sql(name, is_numbered=False))
             self.types[name] = dict(zip(expressions, view_types.values(), strict=True))
-            self.engine.create_view(numbered_view(name), self.staged[name].select(selected, is_numbered=True))
+            self.engine.create_view(numbered_view(name), self._view_sql(name, is_numbered=True))
         return sql_names
+
+    def _view_sql(self, name: str, is_numbered: bool) -> str:
+        expressions = self._expressions[name]
+        sql = self.staged[name].select({self.sql_name(column): sql for column, sql in expressions.items()}, is_numbered)
+        if name not in self._earlier_rows:
+            return sql
+        earlier, earlier_expressions = self._earlier_rows[name]
+        selected = {self.sql_name(column): earlier_expressions[column] for column in expressions}
+        return f"{earlier.select(selected, is_numbered, first_row=-earlier.rows)} UNION ALL {sql}"
 
     def bind(self) -> dict[str, str]:
         """Defines the tables and `QUERY_VIEW`, and returns the result's types by column."""

@@ -161,10 +161,12 @@ def _locate_data(
         return config_for_database(config, run, data, scratch), run.inputs
     sources = find_sources(run, store, data)
     if config.data.query:
-        return config_for_tables(config, run, sources, scratch), sources
+        config = config_for_tables(config, run, sources, scratch)
     stage = os.path.join(scratch, "data")
     if run.spans:
         return config_for_window(config, run, sources, data, stage), sources
+    if config.data.query:
+        return config, sources
     return config_for_files(config, run, sources, data, stage), sources
 
 

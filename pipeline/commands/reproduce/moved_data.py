@@ -85,7 +85,8 @@ def config_for_window(config: Config, run: Run, sources: list[InputFile], data: 
     base = base_folder(config.data.path)
     span_pattern = config.data.path[len(base) :]
     span_names = [span["name"] for span in run.spans]
-    wanted = [(file["split"], file["path"]) for file in sources]
+    moves = [(file, source) for file, source in zip(run.inputs, sources, strict=True) if "table" not in file]
+    wanted = [(source["split"], source["path"]) for _, source in moves]
     all_spans: dict[str, object] = {"data.window": "all", "data.until": None, "data.skip_spans": []}
     folders = [base]
     if data:
@@ -98,7 +99,7 @@ def config_for_window(config: Config, run: Run, sources: list[InputFile], data: 
             candidate = with_overrides(candidate, {"data.skip_spans": other_spans})
             if span_files(candidate.data, candidate.split) == wanted:
                 return candidate
-    for file, source in zip(run.inputs, sources, strict=True):
+    for file, source in moves:
         _link(source["path"], stage + file["path"][len(base) :])
     return with_overrides(config, all_spans | {"data.path": stage + span_pattern})
 

@@ -24,7 +24,7 @@ def config_for_tables(config: Config, run: Run, sources: list[InputFile], scratc
     for number, (name, path) in enumerate(config.data.tables.items()):
         moves = []
         for recorded, source in zip(run.inputs, sources, strict=True):
-            if recorded["table"] == name:
+            if recorded.get("table") == name:
                 moves.append((recorded["path"], source["path"]))
         if moves and path == run.setting("data.tables").get(name):  # Otherwise --set asks for another table.
             tables[name] = _table_path(path, moves, os.path.join(scratch, "tables", str(number)))

@@ -1,0 +1,142 @@
+"""Finds which span some files to predict for are, and gives their query the window that comes before it."""
+
+import contextlib
+import datetime
+import itertools
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ...storage import files
+from ...system.errors import DataError
+from ...system.events import Note
+from ...system.wording import counted, format_list
+from ...tables.digests import digests
+from ...tables.sources import find_files
+from ...tables.sql.spans import added_value, names_span
+from ...tables.sql.staging import StagedTable
+from ...tables.sql.workspace import QueryWorkspace
+from ...tables.table import TableNeeds
+from ..options import DataOptions
+from ..plan import ConversionRequest
+from .listing import ListedSpan, WindowListing, list_window, without_extensions
+from .order import missing_between, span_keys
+from .query import uncached_spans
+
+# Spans that are further apart are months, quarters or years, which differ in length.
+_MAX_EVEN_STEP_DAYS = 27
+_LAST_NUMBER = re.compile(r"[0-9]+(?=[^0-9]*$)")
+
+
+@dataclass(frozen=True)
+class NewSpan:
+    """The span to predict for."""
+
+    name: str  # Empty if it cannot be told, or if there are several.
+    day: str  # The date in its name, or empty.
+    past: WindowListing
+
+
+def stage_past(
+    workspace: QueryWorkspace, data: DataOptions, unused: Sequence[str], paths: Sequence[str]
+) -> tuple[StagedTable, dict[str, str], list[Note]]:
+    """Reads the window before the span that `paths` are, as a run reads it.
+
+    Also returns the SQL of that span's name and date, by column, if the query asks for them, and the notes.
+    """
+    new = find_past(data, paths)
+    spans = uncached_spans(ConversionRequest(data, None), new.past)
+    past = spans.stage(workspace, data, TableNeeds(data.labels, unused))
+    constants = {
+        feature.name: added_value(feature, new.name, new.day) for feature in spans.added if names_span(feature)
+    }
+    if constants and not new.name:
+        raise DataError(
+            f"The query uses {format_list(constants)}, so it must know which span to predict for. "
+            f"Give one span at a time, with a name like {new.past.spans[-1].name}."
+        )
+    return past, constants, new.past.notes
+
+
+def find_past(data: DataOptions, paths: Sequence[str]) -> NewSpan:
+    """The span that the files are, with the `data.window` spans before it in `data.path`.
+
+    Files that nothing shows to be a certain span are taken for the one after the window that `data` asks for.
+    """
+    spans = list_window(data.model_copy(update={"window": "all", "until": None})).spans
+    candidates = _named_as(paths, spans, data) or _listed_as(paths, spans)
+    if candidates:
+        first = min(span.key for span in candidates)
+        past = [span for span in spans if span.key < first]
+    else:
+        past = list_window(data.model_copy(update={"window": "all"})).spans
+        candidates = _following(past)
+    if not past:
+        raise DataError(f"{data.path} has no span before {paths[0]}, and the query needs those. Predict a later span.")
+    if isinstance(data.window, int):
+        past = past[-data.window :]
+
+    extent = " to ".join(dict.fromkeys([past[0].name, past[-1].name]))
+    description = f"The query's past is {extent}: {counted(len(past), 'span')}."
+    if len({span.key for span in candidates}) != 1:
+        return NewSpan("", "", WindowListing(past, [], [Note(description)], []))
+    new = candidates[0]
+    notes = [Note(f"{paths[0]} is the span {new.name}. {description}")]
+    keys = [span.key for span in past]
+    gap = missing_between([*keys, new.key])[len(missing_between(keys)) :]
+    if gap:
+        text = f"{data.path} has no span for {format_list(gap, 5)}, so a lag for {new.name} is older or missing."
+        notes.append(Note(text, warning=True))
+    return NewSpan(new.name, new.key.day, WindowListing(past, [], notes, []))
+
+
+def _listed_as(paths: Sequence[str], spans: Sequence[ListedSpan]) -> list[ListedSpan]:
+    """The spans that have these files, or copies of them."""
+    sizes = {files.size(path) for path in paths}
+    span_by_file = {file: span for span in spans for file in find_files(span.path) if files.size(file) in sizes}
+    if not span_by_file:
+        return []
+    wanted = set(digests(paths))
+    pairs = zip(span_by_file.values(), digests(list(span_by_file)), strict=True)
+    return [span for span, digest in pairs if digest in wanted]
+
+
+def _named_as(paths: Sequence[str], spans: Sequence[ListedSpan], data: DataOptions) -> list[ListedSpan]:
+    """The spans that the files' folders or their own names stand for, if those are like the names of `spans`."""
+    newest = spans[-1]
+    named = []
+    for path in paths:
+        folder, name = os.path.split(files.absolute(path))
+        name = without_extensions(name)
+        if _without_digits(os.path.basename(folder)) == _without_digits(newest.name):
+            name = os.path.basename(folder)
+        with contextlib.suppress(DataError):
+            *listed_keys, key = span_keys([*(span.name for span in spans), name], data.date_order)
+            if listed_keys[-1] != newest.key:  # The name fits only if the others are read in another way.
+                continue
+            if key.day and not key.numbers and newest.key.day in newest.name:  # Such as orders_2026-03-01.
+                name = newest.name.replace(newest.key.day, key.day)
+            named.append(ListedSpan(name, path, key))
+    return named
+
+
+def _without_digits(name: str) -> str:
+    return re.sub(r"[0-9]+", "0", name)
+
+
+def _following(spans: Sequence[ListedSpan]) -> list[ListedSpan]:
+    """The one span after the last, if their names count up by one or have dates such as 2026-03-01 at a fixed step."""
+    last = spans[-1]
+    if not last.key.day and len(last.key.numbers) == 1:
+        number = last.key.numbers[0] + 1
+        name = _LAST_NUMBER.sub(lambda digits: str(number).zfill(len(digits[0])), last.name)
+        return [ListedSpan(name, "", replace(last.key, numbers=(number,)))]
+    if last.key.numbers or last.key.day not in last.name:
+        return []
+    days = [datetime.date.fromisoformat(span.key.day) for span in spans]
+    step = min((later - earlier for earlier, later in itertools.pairwise(days)), default=datetime.timedelta(days=1))
+    if step.days > _MAX_EVEN_STEP_DAYS:
+        return []
+    day = (days[-1] + step).isoformat()
+    return [ListedSpan(last.name.replace(last.key.day, day), "", replace(last.key, day=day))]

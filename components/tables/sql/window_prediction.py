@@ -1,0 +1,75 @@
+"""Runs a trained model's query for a new span, whose rows follow those of a window in the table `spans`."""
+
+from collections.abc import Mapping, Sequence
+
+from .. import names
+from .engine import scan
+from .facts import TableFacts
+from .options import SPANS_TABLE
+from .prediction import PredictionQuery, new_origins_sql
+from .relaxation import Leniency
+from .staging import StagedTable
+
+
+class WindowPredictionQuery(PredictionQuery):
+    """Call `add_past` before `run`.
+
+    A column that the new span lacks is NULL there, since the past may be all that the query needs of it, as for a lag.
+    """
+
+    def add_past(self, new: StagedTable, past: StagedTable, facts: TableFacts, constants: Mapping[str, str]) -> None:
+        """Puts the window before the span that `replace` read. `constants` has the SQL of its name and date."""
+        self._workspace.staged[SPANS_TABLE] = new
+        self._past = past
+        self._types = facts["types"]
+        read = new.cells
+        self._lacked = [column for column in self._types if column not in read and column not in constants]
+        self._known = {
+            column: self._cast_as_trained(new, read[column], sql_type)
+            for column, sql_type in self._types.items()
+            if column in read
+        }
+        self._known |= constants
+        self._labels = [*self._labels, *self._lacked]  # A condition on them still filters the past.
+        self._absent = {index: absent for index, absent in self._absent.items() if absent.table != SPANS_TABLE}
+        self._past_cells = {column: past.cells.get(names.find(column, past.cells) or "") for column in self._types}
+        earlier = {column: cell or f"NULL::{self._types[column]}" for column, cell in self._past_cells.items()}
+        self._workspace.prepend(SPANS_TABLE, past, earlier)
+        self._fill_lacked({})
+
+    def _fill_lacked(self, values: Mapping[str, str]) -> None:
+        """Defines the new span's columns. Those that it lacks get the SQL in `values`, or else NULL."""
+        expressions = {}
+        for column, sql_type in self._types.items():
+            expressions[column] = self._known.get(column) or f"{values.get(column, 'NULL')}::{sql_type}"
+        self._workspace.define_columns(SPANS_TABLE, expressions)
+
+    def _check_absent_columns(self, types: Mapping[str, str], inputs: Sequence[str], file: str) -> None:
+        """Refuses a column that the new span lacks, if the model's inputs change when that is given a value."""
+        reachable = [column for column in self._lacked if column in inputs or self._workspace.may_use(column)]
+        suspects = [column for column in reachable if self._past_cells[column]]
+        if not suspects:
+            return
+
+        def inputs_hash(columns: Sequence[str], aggregate: str) -> int:
+            """With `columns` set to an aggregate of their values in the newest span of the past."""
+            newest = scan(list(self._past.parts)[-1:])
+            self._fill_lacked(
+                {name: f"(SELECT {aggregate}({self._past_cells[name]}) FROM {newest})" for name in columns}
+            )
+            self._workspace.define_tables()
+            stored_names = {name: f"c{number}" for number, name in enumerate(inputs)}
+            sql = new_origins_sql(self._trace(types, max(Leniency), file), types, stored_names, [])
+            path, _ = self._workspace.write(sql, "trial", len(inputs))
+            return self._engine.scalar(f"SELECT sum(hash(trial)) FROM {scan([path])} AS trial")
+
+        with_nulls = inputs_hash([], "")
+
+        def changes_inputs(columns: Sequence[str]) -> bool:
+            return any(inputs_hash(columns, aggregate) != with_nulls for aggregate in ("max", "min"))
+
+        if changes_inputs(suspects):
+            needed = next((column for column in suspects if changes_inputs([column])), suspects[0])
+            raise self._absent_column_error(file, needed)
+        self._fill_lacked({})
+        self._workspace.define_tables()
