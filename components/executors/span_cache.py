@@ -45,6 +45,9 @@ class SpanCache(Protocol):
     def get_or_build(self, key: SpanCacheKey, build: Callable[[str], SpanBuildResult], /) -> SpanCacheEntry:
         """The entry for `key`. If there is none, `build` is called with an empty folder to write it to."""
 
+    def find(self, key: SpanCacheKey, /) -> str | None:
+        """The folder of the entry for `key`, or None. It does not count as used."""
+
     def digests(self, paths: Sequence[str]) -> list[str]:
         """The hash of each data file. It may be remembered for a file that cannot have changed."""
 
@@ -62,6 +65,10 @@ class ScratchSpanCache:
         folder = os.path.join(self.folder, str(self.count))
         result = build(folder)
         return SpanCacheEntry(folder, ArtifactManifest.of(folder, result.hashes).hashes, is_new=True)
+
+    def find(self, key: SpanCacheKey, /) -> str | None:
+        """Always None."""
+        return None
 
     digests = staticmethod(digests)
 

@@ -1,6 +1,6 @@
 """The features of a table, and a batch of its rows held column by column."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -44,6 +44,10 @@ class Slots:
 
     def __getitem__(self, name: str) -> slice:
         return self._slices[name]
+
+    def renamed(self, names: Mapping[str, str]) -> "Slots":
+        """The same slots, in which the features that are keys of `names` have its values as names."""
+        return Slots([replace(feature, name=names.get(feature.name, feature.name)) for feature in self.features])
 
     @property
     def width(self) -> int:

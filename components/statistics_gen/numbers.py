@@ -51,9 +51,19 @@ def _fill_histogram(histogram: Any, histogram_type: str, edges: np.ndarray, coun
         histogram.buckets.add(low_value=low, high_value=high, sample_count=count)
 
 
+def _fine_quantiles(ordered: np.ndarray) -> np.ndarray:
+    return np.unique(ordered[np.linspace(0, len(ordered) - 1, _FINE_QUANTILES + 1).astype(int)])
+
+
 def add_fine_quantiles(described: Any, ordered: np.ndarray) -> None:
-    """Adds a histogram of the sorted values' quantiles to a `FeatureNameStatistics`. Equal values share a bucket."""
-    highs = np.unique(ordered[np.linspace(0, len(ordered) - 1, _FINE_QUANTILES + 1).astype(int)])
+    """Adds a histogram of the sorted values' quantiles to a `FeatureNameStatistics`. Equal values share a bucket.
+
+    If most are 0, the others get quantiles of their own. Their size would otherwise be known from a few, the largest.
+    """
+    highs = _fine_quantiles(ordered)
+    nonzero = ordered[ordered != 0]
+    if 0 < len(nonzero) < len(ordered) / 2:
+        highs = np.union1d(highs, [*_fine_quantiles(nonzero), *nonzero[nonzero < 0][-1:]])
     ends = np.searchsorted(ordered, highs, "right").tolist()
     histogram = described.custom_stats.add(name="fine_quantiles").histogram
     histogram.type = histogram.QUANTILES

@@ -15,7 +15,7 @@ from ..system.wording import quoted
 from .arrow.periods import period_frequencies, period_starts
 from .arrow.values import to_plain
 from .frame_columns import as_pandas_text, from_pandas, from_polars, with_standard_type
-from .names import normalize
+from .names import fold_case
 
 # The most cells in a row group, which is what one worker reads at once.
 _GROUP_CELLS = 8 << 20
@@ -119,10 +119,10 @@ class ArrowFrame:
         if _is_frame_of(given, "pyarrow"):
             frame.is_from_pandas = bool(given.schema.pandas_metadata)
         named_columns = list(frame._named_columns(given))
-        emptied = set(map(normalize, dropped))
+        emptied = set(map(fold_case, dropped))
         uses = collections.Counter(name for name, _ in named_columns)
         for name, cells in named_columns:
-            if normalize(name) in emptied:
+            if fold_case(name) in emptied:
                 cells = pa.nulls(len(cells))
             elif uses[name] > 1:
                 if is_needed(name):

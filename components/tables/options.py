@@ -29,7 +29,10 @@ class ColumnOptions(Options):
 class ReadOptions(Options):
     """The keys of `data` that say how to read files."""
 
-    drop: list[str] = Field([], description="Columns that are not read at all.")
+    rename: dict[str, str] = Field(
+        {}, description="New names by old, for each file that has them. Every other key takes the new name."
+    )
+    drop: list[str] = Field([], description="Columns that are not read at all. They need not have arrived yet.")
     columns: dict[str, ColumnOptions] = Field({}, description="Settings by column; `zip: text` sets the type alone.")
     max_bad_rows: int = Field(0, ge=0, description="How many unreadable rows may go to the rejects file.")
     sheet: str | None = Field(None, description="The sheet of a workbook to read. Default: the first with a table.")
@@ -61,6 +64,13 @@ class ReadOptions(Options):
             return columns
         bare = {name: {"type": given} for name, given in columns.items() if isinstance(given, str)}
         return columns | bare
+
+    @field_validator("rename")
+    @classmethod
+    def _names_are_not_blank(cls, rename: dict[str, str]) -> dict[str, str]:
+        if not all(name.strip() for name in rename.values()):
+            raise ValueError("should give each column a name. To leave one out, list it in data.drop")
+        return rename
 
     _lists = one_or_many("drop", "missing", lone=str | int | float)
 

@@ -1,6 +1,5 @@
 """Opens existing TFRecord files as one table, inferring their features."""
 
-import difflib
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,12 +11,12 @@ from ..records import decode
 from ..records.features import ColumnFormat, Feature
 from ..records.rows import Rows, Slots
 from ..records.shards import Frames, read_frames
-from ..records.survey import FeatureSurvey, parse_example
+from ..records.survey import FeatureSurvey, ParsedExample, parse_example
 from ..system.errors import ConfigError, DataError
 from ..system.events import Note
 from ..system.wording import format_list
 from ..workers.tasks import Workers
-from . import names
+from . import names, unification
 from .options import ReadOptions
 from .sources import SourceFile
 from .table import FileRange, ReadFindings, TableNeeds, TableReader, split_evenly
@@ -57,29 +56,34 @@ class TFRecordReader:
     sources: list[SourceFile]
     slots: Slots
     dropped: Slots | None  # None, for prediction: skip whatever `slots` does not list.
+    stored_names: Sequence[Mapping[str, str]]  # For each file, its own names by the table's, where they differ.
 
     def read(self, file_range: FileRange, findings: ReadFindings) -> Iterator[Rows]:
         """The range's rows. It stops at a record that the inferred features do not fit, which becomes evidence."""
         source = self.sources[file_range.file]
         number = file_range.line
-        decoder = decode.ExampleDecoder(self.slots, self.dropped)
+        stored_names = self.stored_names[file_range.file]
+        slots = self.slots.renamed(stored_names)
+        decoder = decode.ExampleDecoder(slots, self.dropped and self.dropped.renamed(stored_names))
         for frames in _read_range(source, file_range):
             try:
                 rows = decoder.decode(frames.data, frames.bounds[:-1], frames.bounds[1:])
             except decode.RecordDecodeError as error:
-                self._refuse_invalid_record(source, frames, error)
-                findings.evidence.setdefault("", []).append(frames.record(error.index))
+                self._refuse_invalid_record(source, slots, frames, error)
+                findings.evidence.setdefault(str(file_range.file), []).append(frames.record(error.index))
                 return
             rows.lines = np.arange(number, number + len(rows))
             number += len(rows)
             yield rows
 
-    def _refuse_invalid_record(self, source: SourceFile, frames: Frames, error: decode.RecordDecodeError) -> None:
+    def _refuse_invalid_record(
+        self, source: SourceFile, slots: Slots, frames: Frames, error: decode.RecordDecodeError
+    ) -> None:
         """Raises `DataError`, unless the record only shows something that the sample did not."""
         example = _require_example(source, frames, error.index)
         if error.problem == decode.MALFORMED:
             raise _not_example_error(source, frames, error.index) from None
-        feature = self.slots.features[error.feature]
+        feature = slots.features[error.feature]
         # The sample may have lacked the feature, had no value for it, or had only one length of it.
         may_be_list = error.problem == decode.OTHER_LENGTH and self.dropped is not None
         if error.problem == decode.UNLISTED or feature.unused or may_be_list:
@@ -147,13 +151,19 @@ class TFRecordTable:
         self._options = options
         self._needs = needs
         self._cut_into_ranges(groups, workers)
-        self._survey = FeatureSurvey()
+        self._examples: list[list[ParsedExample]] = [[] for _ in self.sources]  # The sampled ones, by file.
         for file_range in self._sample_ranges:
-            source = self.sources[file_range.file]
-            for frames in itertools.islice(_read_range(source, file_range), 1):
-                count = min(len(frames), _SAMPLE_RECORDS)
-                self._survey.add([_require_example(source, frames, index) for index in range(count)])
+            self._add_examples(file_range, _SAMPLE_RECORDS)
+        for file, source in enumerate(self.sources):
+            if not self._examples[file]:  # Each file may have its own names.
+                self._add_examples(FileRange(file, 0, source.size, 1), 1)
         self._make_reader()
+
+    def _add_examples(self, file_range: FileRange, most: int) -> None:
+        source = self.sources[file_range.file]
+        for frames in itertools.islice(_read_range(source, file_range), 1):
+            count = min(len(frames), most)
+            self._examples[file_range.file] += [_require_example(source, frames, index) for index in range(count)]
 
     def _cut_into_ranges(self, groups: Sequence[Sequence[SourceFile]], workers: Workers) -> None:
         """Sets the shards, the ranges to sample and the number of rows, from one pass over the records' lengths."""
@@ -179,7 +189,22 @@ class TFRecordTable:
         for group in shard_cuts:
             self.shards.append([[whole_records(*cut) for cut in shard] for shard in group])
 
+    def _survey_examples(self) -> None:
+        """Surveys the sampled records under the table's names, which in a prediction are the model's."""
+        features = [dict.fromkeys(itertools.chain(*examples)) for examples in self._examples]
+        files = unification.stored_names(self.sources, features, self._options)
+        trained_names = names.match(dict.fromkeys(itertools.chain(*files)), self._needs.trained or ())
+        self._survey = FeatureSurvey()
+        self._stored_names = []
+        for file, examples in zip(files, self._examples, strict=True):
+            table_names = {stored: trained_names.get(name, name) for name, stored in file.items()}
+            self._survey.add({table_names[stored]: example[stored] for stored in example} for example in examples)
+            changed = {name: stored for stored, name in table_names.items() if name != stored}
+            # A name that this file has for another column is not to be read as that of the table.
+            self._stored_names.append({stored: f"\0{stored}" for stored in changed.values()} | changed)
+
     def _make_reader(self) -> None:
+        self._survey_examples()
         if self._needs.trained is None:
             self.reader = self._reader_for_training()
         else:
@@ -196,7 +221,7 @@ class TFRecordTable:
             for feature in self._survey.features()
             if feature.name in trained
         ]
-        return TFRecordReader(self.sources, Slots(features), None)
+        return TFRecordReader(self.sources, Slots(features), None, self._stored_names)
 
     def _reader_for_training(self) -> TFRecordReader:
         seen = self._survey.seen
@@ -204,7 +229,7 @@ class TFRecordTable:
             raise DataError(f"{self.sources[0].name}: its records have no features. Check the program that wrote them.")
         dropped = {names.find(name, seen) or name for name in self._options.drop}
         if not self._needs.shares_options:
-            self._check_options(dropped)
+            self._check_options()
         self.dropped = dropped & seen.keys()
         features = []
         for feature in self._survey.features():
@@ -217,23 +242,18 @@ class TFRecordTable:
         if not features:
             raise ConfigError("data.drop lists every feature. Keep at least one.")
         skipped = [Feature(name, "float") for name in sorted(dropped)]
-        return TFRecordReader(self.sources, Slots(features), Slots(skipped))
+        return TFRecordReader(self.sources, Slots(features), Slots(skipped), self._stored_names)
 
-    def _check_options(self, dropped: set[str]) -> None:
+    def _check_options(self) -> None:
         """Raises an error for a mistyped name in `data.drop`, and for any `data.columns`."""
-        seen = self._survey.seen
-        has_seen_all = self.row_count <= _SAMPLE_RECORDS
-        for name in sorted(dropped - seen.keys()):
-            # A rare feature may be outside the sample. A mistyped name would keep what was meant to go.
-            if has_seen_all or difflib.get_close_matches(name, seen.keys() - dropped):
-                names.require(name, seen, "data.drop")
+        names.check_absent(self._options.drop, self._survey.seen, self._needs.labels, "data.drop")
         if self._options.columns:
             raise ConfigError("data.columns does not apply to TFRecords, which carry their own types. Remove it.")
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
         """Infers the features again with the records in `evidence`. Returns whether the rows must be read again."""
-        examples = map(parse_example, itertools.chain(*evidence.values()))
-        self._survey.add(example for example in examples if example)
+        for file, records in evidence.items():
+            self._examples[int(file)] += filter(None, map(parse_example, records))
         self._make_reader()
         return bool(evidence)
 

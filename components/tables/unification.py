@@ -12,11 +12,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ..records.features import ColumnFormat, Feature
+from ..system import events
 from ..system.errors import ConfigError, DataError
 from ..system.events import Note
 from ..system.wording import format_list
 from . import names
 from .options import DATE_ORDERS, ReadOptions
+from .renaming import new_names
+from .sources import SourceFile
 from .table import TableNeeds
 
 # From the narrowest to the widest. Each can hold the values of those before it.
@@ -28,22 +31,28 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
 def unify_names(files: Iterable[Iterable[str]]) -> list[dict[str, str]]:
     """For each file, maps its column names to the table's, in the file's order.
 
-    A name that differs from an earlier file's only in letter case is the same column, and takes the earlier name.
-    Two columns of one file never become one.
+    A name that differs from an earlier file's only in case, spaces or underscores is the same column, and takes the
+    earlier name. Two columns of one file never become one.
     """
     table_names: dict[str, None] = {}
     mappings = []
     for file_names in files:
         mapping = {name: name for name in file_names}
-        unmatched = [name for name in table_names if name not in mapping]
-        for name in mapping:
-            if name in table_names:
-                continue
-            earlier = names.find(name, unmatched)
-            if earlier and names.find(earlier, mapping) == name:
-                mapping[name] = earlier
+        mapping |= names.match(mapping, table_names)
         table_names.update(dict.fromkeys(mapping.values()))
         mappings.append(mapping)
+    return mappings
+
+
+def stored_names(
+    sources: Sequence[SourceFile], columns: Sequence[Collection[str]], options: ReadOptions
+) -> list[dict[str, str]]:
+    """For each file, maps the table's names, after `data.rename` and `unify_names`, to those of its `columns`."""
+    renamed = [new_names(stored, options.rename, source.name) for source, stored in zip(sources, columns, strict=True)]
+    table_names = unify_names(file.values() for file in renamed)
+    mappings = []
+    for file, table_name in zip(renamed, table_names, strict=True):
+        mappings.append({table_name[name]: stored for stored, name in file.items()})
     return mappings
 
 
@@ -68,8 +77,16 @@ def common_type(types: Iterable[str]) -> str | None:
 
 
 def dropped_columns(available: Collection[str], options: ReadOptions, needs: TableNeeds) -> set[str]:
-    """The names among `available` that `data.drop` lists. Raises `NoColumnError` for one that is not there."""
-    matches = (_find_configured(name, available, "data.drop", needs) for name in options.drop)
+    """The names among `available` that `data.drop` lists. Raises `NoColumnError` for a typo.
+
+    A span raises it for any that it lacks, so that its window learns of them. Only the window can tell a typo.
+    """
+    if needs.is_part and not needs.shares_options:
+        return {names.require(name, available, "data.drop") for name in options.drop}
+    if not needs.shares_options:
+        for warning in names.check_absent(options.drop, available, needs.labels, "data.drop"):
+            events.warn(warning)
+    matches = (names.find(name, available) for name in options.drop)
     return {name for name in matches if name is not None}
 
 
@@ -83,20 +100,25 @@ def with_table_names(options: ReadOptions, available: Collection[str], needs: Ta
     """`options` with `data.columns` keyed by the table's own names, or for a prediction by the model's."""
     columns = {}
     for name, column_options in options.columns.items():
-        if needs.trained is None:
-            match = _find_configured(name, available, "data.columns", needs)
-        else:
+        if needs.trained is not None:
             match = names.find(name, needs.trained)
+        elif needs.shares_options:
+            match = names.find(name, available)
+        else:
+            match = names.require(name, available, "data.columns")
         if match is not None:
             columns[match] = column_options
     return options.model_copy(update={"columns": columns})
 
 
-def _find_configured(name: str, available: Collection[str], key: str, needs: TableNeeds) -> str | None:
-    """The column that the config key `key` names. It may be absent only if the options serve several tables."""
-    if needs.shares_options:
-        return names.find(name, available)
-    return names.require(name, available, key)
+def find_needed(needed: Collection[str], available: Collection[str], needs: TableNeeds) -> dict[str, str]:
+    """Maps those of the `needed` names that are among `available` to their columns. Only an alias may share one."""
+    matches = names.match([name for name in needed if name not in needs.aliases], available)
+    for alias, name in needs.aliases.items():
+        column = names.find(name, available)
+        if column is not None:
+            matches[alias] = column
+    return matches
 
 
 def match_trained(
@@ -107,7 +129,8 @@ def match_trained(
     An optional column that is absent is left out, and any other raises an error that names `file`. `is_all_null`
     tells whether the files give a column as null in every row without listing it. Such a column maps to itself.
     """
-    matches = {name: names.find(needs.aliases.get(name, name), available) for name in needs.trained or ()}
+    present = find_needed(needs.trained or (), available, needs)
+    matches = {name: present.get(name) for name in needs.trained or ()}
     optional = set(needs.optional)
     if not any(matches.values()) and optional.issuperset(matches):
         optional.clear()  # There would be nothing to read.

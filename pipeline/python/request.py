@@ -109,7 +109,7 @@ class RunRequest:
         has_named_vectors = isinstance(data.pack, dict)  # One of them may be the label, and is no column yet.
         if is_main and not has_named_vectors:
             for label in data.labels:
-                names.require(label, frame.columns, "label")
+                names.require(label, [*frame.columns, *data.rename.values()], "label")
         self.notes += frame.notes
         return frame
 

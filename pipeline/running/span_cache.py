@@ -42,7 +42,7 @@ class StoreSpanCache:
 
     def get_or_build(self, key: SpanCacheKey, build: Callable[[str], SpanBuildResult]) -> SpanCacheEntry:
         """The entry that was stored under `key`, or else what `build` writes to the empty folder that it is given."""
-        key_context = self._store.context(_KEY_CONTEXT, fingerprint([self.code_key, key.kind, key.identity]))
+        key_context = self._key_context(key)
         stored = self._claim_stored(key, key_context)
         if not stored:
             artifact = self._build(key, build, key_context)
@@ -52,6 +52,13 @@ class StoreSpanCache:
             artifact = self._build(key, lambda folder: _link_files(stored, folder), key_context)
         self._used_ids.append(artifact.id)
         return SpanCacheEntry(artifact.uri, manifest_of(artifact).hashes, is_new=not stored)
+
+    def find(self, key: SpanCacheKey) -> str | None:
+        """The folder of the entry that was stored under `key`, or None."""
+        stored = self._claim_stored(key, self._key_context(key))
+        if not stored:
+            return None
+        return stored.uri
 
     def adopt_spans_of(self, execution_id: int) -> None:
         """Takes the spans of an earlier execution, whose outputs this one reuses, as the ones that were used."""
@@ -73,6 +80,9 @@ class StoreSpanCache:
             events.append(event)
         if events:
             self._store.client.put_events(events)
+
+    def _key_context(self, key: SpanCacheKey) -> Any:
+        return self._store.context(_KEY_CONTEXT, fingerprint([self.code_key, key.kind, key.identity]))
 
     def _claim_stored(self, key: SpanCacheKey, key_context: Any) -> Any:
         """An intact artifact with this key, claimed for this run, or None. The latest with its labels goes first."""

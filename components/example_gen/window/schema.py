@@ -54,9 +54,13 @@ class WindowSchema:
 
 
 def columns_across_spans(spans: Sequence[ConvertedSpan]) -> dict[str, list[SpanColumn]]:
-    """For each column, how every span with rows has it, the oldest first. Names and order are the newest span's."""
+    """For each column, how every span with rows has it, the oldest first.
+
+    The order is the newest span's, and so is a name's spelling unless `data.rename` gives one.
+    """
     newest_first = [span for span in reversed(spans) if span.sample.rows]
-    window_names = unification.unify_names([feature.name for feature in span.table.features] for span in newest_first)
+    span_names = ([feature.name for feature in span.table.features] for span in newest_first)
+    _, *window_names = unification.unify_names([(), *span_names])
     columns: dict[str, list[SpanColumn]] = {}
     for span, window_name in zip(newest_first, window_names, strict=True):
         formats = {column.name: column for column in span.table.spellings}

@@ -2,12 +2,12 @@
 
 import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ...formats.window import SpanSample
-from ...records.features import Feature
 from ...records.reading import read_rows
 from ...records.row_sample import RowSample
 from ...records.rows import Slots, concatenate_rows
@@ -17,31 +17,39 @@ from ..evidence.choice import ColumnRoles, SplitChoice, choose_split, keep_split
 from ..evidence.sampling import TimeSummary, rows_to_sample
 from ..inputs import POOLED
 from ..plan import ConversionRequest
+from .schema import SpanColumn, columns_across_spans
 from .span import ConvertedSpan
 
 # A limit on the text in the window's sample, which is held in memory.
 _MAX_TEXT_BYTES = 50_000_000
 
+_Columns = Mapping[str, Sequence[SpanColumn]]  # By the window's name, the column in each span.
+
 
 def choose_window_split(request: ConversionRequest, spans: Sequence[ConvertedSpan]) -> SplitChoice:
     """The split that suits the window's rows. `spans` were converted with the split as the request states it."""
     spans = [span for span in spans if span.sample.rows]
-    slots = Slots(_common_features(spans))
+    columns = _common_columns(spans)
+    slots = Slots([replace(in_spans[-1].feature, name=name) for name, in_spans in columns.items()])
     if not request.split or not slots.features:
         return SplitChoice(request.split)
-    sample = _window_sample(spans, slots)
+    sample = _window_sample(spans, columns, slots)
     roles = ColumnRoles(_feature_names(request.data.labels, slots), _feature_names(request.unused, slots))
     has_key = all(names.find(name, slots.by_name) for name in request.split.key)
     is_pooled = all(file["split"] == POOLED for span in spans for file in span.inputs)
     if not (has_key and is_pooled):
         return keep_split(request.split, sample, roles)
-    return choose_split(request.split, sample, roles, functools.partial(_summarize_time, sample, spans))
+    return choose_split(request.split, sample, roles, functools.partial(_summarize_time, sample, columns))
 
 
-def _common_features(spans: Sequence[ConvertedSpan]) -> list[Feature]:
-    """The newest span's features that every other span has too, with the same name and type."""
-    common = set.intersection(*(set(span.sample.features) for span in spans))
-    return [feature for feature in spans[-1].sample.features if feature in common]
+def _common_columns(spans: Sequence[ConvertedSpan]) -> _Columns:
+    """The columns that every span has, with the same type."""
+    common = {}
+    for name, in_spans in columns_across_spans(spans).items():
+        features = {replace(column.feature, name=name) for column in in_spans}
+        if len(in_spans) == len(spans) and len(features) == 1:
+            common[name] = in_spans
+    return common
 
 
 def _feature_names(configured: Iterable[str], slots: Slots) -> list[str]:
@@ -50,12 +58,13 @@ def _feature_names(configured: Iterable[str], slots: Slots) -> list[str]:
     return [name for name in matches if name]
 
 
-def _window_sample(spans: Sequence[ConvertedSpan], slots: Slots) -> RowSample:
+def _window_sample(spans: Sequence[ConvertedSpan], columns: _Columns, slots: Slots) -> RowSample:
     """The same share of each span's rows, as far as its own sample has them."""
     table_rows = sum(span.sample.rows for span in spans)
     batches = []
     for index, span in enumerate(spans):
-        stored = concatenate_rows(list(read_rows(os.path.join(span.folder, SpanSample.RECORDS), slots)), slots)
+        span_slots = Slots([in_spans[index].feature for in_spans in columns.values()])
+        stored = concatenate_rows(list(read_rows(os.path.join(span.folder, SpanSample.RECORDS), span_slots)), slots)
         wanted_rows = rows_to_sample(slots) * span.sample.rows / table_rows
         affordable_share = _MAX_TEXT_BYTES / len(spans) / max(stored.texts.nbytes, 1)
         share = min(wanted_rows / max(len(stored), 1), affordable_share)
@@ -63,8 +72,8 @@ def _window_sample(spans: Sequence[ConvertedSpan], slots: Slots) -> RowSample:
     return RowSample(concatenate_rows(batches, slots), slots, table_rows)
 
 
-def _summarize_time(sample: RowSample, spans: Sequence[ConvertedSpan], column: str) -> TimeSummary:
+def _summarize_time(sample: RowSample, columns: _Columns, column: str) -> TimeSummary:
     """A column's sampled times and the newest of them, and whether any row of any span lacks one."""
     values = sample.numbers(column)
-    has_missing = any(span.sample.missing[column] for span in spans)
+    has_missing = any(in_span.missing for in_span in columns[column])
     return TimeSummary(values[~np.isnan(values)], float(np.nanmax(values)), has_missing)

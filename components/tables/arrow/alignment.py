@@ -22,6 +22,8 @@ from .stored import NUMBERS, StoredType, parent_names
 
 # Beyond this many, the columns that some files lack share one warning.
 _MAX_ABSENCE_NOTES = 5
+# Stands for the stored name of a column that a file lacks. The column's own name may be one that `data.rename` changes.
+_ABSENT = "\0absent"
 
 _Kinds = Mapping[str, set[str]]  # For each column, every `StoredType.kind` that it has.
 
@@ -31,22 +33,29 @@ class ColumnFilter:
     """Says whether a column may be read, before all the names are known. To drop an object drops all its fields."""
 
     only: frozenset[str] | None  # For a prediction, the normalized names to read.
-    dropped: frozenset[str]  # Normalized.
+    dropped: frozenset[str]  # In folded case alone, as a file may have `id` beside a dropped `_id`.
+    renamed: frozenset[str]  # The old names in `data.rename`, normalized.
 
     @classmethod
     def of(cls, options: ReadOptions, needs: TableNeeds) -> "ColumnFilter":
-        dropped = frozenset(map(names.normalize, options.drop))
+        dropped = frozenset(map(names.fold_case, options.drop))
+        renamed = frozenset(map(names.normalize, options.rename))
         if needs.trained is None:
-            return cls(None, dropped)
+            return cls(None, dropped, renamed)
         wanted = [needs.aliases.get(name, name) for name in needs.trained]
         wanted += [vector.name for vector in needs.vectors]
-        return cls(frozenset(map(names.normalize, wanted)), dropped)
+        return cls(frozenset(map(names.normalize, wanted)), dropped, renamed)
 
     def __call__(self, name: str) -> bool:
-        name = names.normalize(name)
+        parent, _, field = names.normalize(name).rpartition(".")
+        columns = {names.normalize(name)}
+        if field in spark_vectors.FIELDS:
+            columns.add(parent)
+        if not columns.isdisjoint(self.renamed):
+            return True
         if self.only is not None:
-            parent, _, field = name.rpartition(".")
-            return name in self.only or (parent in self.only and field in spark_vectors.FIELDS)
+            return not columns.isdisjoint(self.only)
+        name = names.fold_case(name)
         return self.dropped.isdisjoint([*parent_names(name), name])
 
 
@@ -67,7 +76,8 @@ class ColumnAlignment:
         self.is_typed = all(file.is_typed for file in contents)
         spark_vectors.merge_fields(contents)
         partitions = [_add_partition_columns(*file) for file in zip(sources, contents, strict=True)]
-        self._kinds = _kinds_by_column(contents)
+        self._file_names = unification.stored_names(sources, [file.columns for file in contents], options)
+        self._kinds = _kinds_by_column(contents, self._file_names)
         if needs.trained is None:
             self._stored_names = self._select_for_training(sources[0].name)
         else:
@@ -118,7 +128,10 @@ class ColumnAlignment:
             stored_name = names.find(vector.name, self._kinds)
             if not stored_name or names.find(vector.columns[0], self._kinds):
                 continue
-            stored_types = (stored for file in contents for stored in file.columns.get(stored_name, ()))
+            stored_types: list[StoredType] = []
+            for file, file_names in zip(contents, self._file_names, strict=True):
+                if stored_name in file_names:
+                    stored_types += file.columns[file_names[stored_name]]
             if any(stored.is_list for stored in stored_types):
                 column = ColumnFormat(vector.name, "float", shape=vector.shape)
             else:
@@ -131,32 +144,35 @@ class ColumnAlignment:
     def _add_file(self, source: SourceFile, contents: FileContents, partition: Mapping[str, str]) -> None:
         """Finds the table's columns in one file, and records how it stores them and which it lacks."""
         file = len(self.files)
+        file_names = self._file_names[file]
         # In JSON a key that a file never uses is a missing value, and no sign of another schema.
-        expected: Collection[str] = contents.columns
+        expected: Collection[str] = file_names
         unit = "row"
         if source.format == JSON_LINES:
             expected = self._kinds
             unit = "line"
         renamed = {}
-        for name, stored_name in self._stored_names.items():
-            stored_name = names.find(stored_name, contents.columns) or stored_name
+        for name, table_name in self._stored_names.items():
+            stored_name = file_names.get(table_name, _ABSENT)
             if stored_name != name:
                 renamed[name] = stored_name
             self._refuse_unusable(source, contents, stored_name)
             for stored, part in contents.columns.get(stored_name, {}).items():
                 self.stored[name].setdefault(stored, (file, part))
-            if stored_name not in expected:
-                self._refuse_absent_input(source, contents, name, stored_name)
+            if table_name not in expected:
+                self._refuse_absent_input(source, contents, file_names, name)
                 self._files_lacking[name].append(source.name)
         self.files.append(TypedFile(source.name, unit, partition, renamed, contents.periods, contents.vectors))
 
-    def _refuse_absent_input(self, source: SourceFile, contents: FileContents, name: str, stored_name: str) -> None:
+    def _refuse_absent_input(
+        self, source: SourceFile, contents: FileContents, file_names: Mapping[str, str], name: str
+    ) -> None:
         """In a prediction, every file with rows must have the model's inputs."""
         needs = self.needs
         is_input = needs.trained is not None and name not in needs.labels and name not in needs.aliases
         if not is_input or not any(part.rows for part in contents.parts):
             return
-        if not _is_in_null_object(stored_name, _kinds_by_column([contents])):
+        if not _is_in_null_object(self._stored_names[name], _kinds_by_column([contents], [file_names])):
             unification.refuse_absent([name], contents.columns, needs, source.name)
 
     def _refuse_unusable(self, source: SourceFile, contents: FileContents, name: str) -> None:
@@ -209,11 +225,10 @@ def _add_partition_columns(source: SourceFile, contents: FileContents) -> dict[s
     return added
 
 
-def _kinds_by_column(files: Sequence[FileContents]) -> _Kinds:
+def _kinds_by_column(files: Sequence[FileContents], file_names: Sequence[Mapping[str, str]]) -> _Kinds:
     """The kinds that each column has in any of the files, under the table's names."""
     kinds: dict[str, set[str]] = {}
-    table_names = unification.unify_names(contents.columns for contents in files)
-    for contents, table_name in zip(files, table_names, strict=True):
-        for name, stored_types in contents.columns.items():
-            kinds.setdefault(table_name[name], set()).update(stored.kind for stored in stored_types)
+    for contents, stored_names in zip(files, file_names, strict=True):
+        for name, stored_name in stored_names.items():
+            kinds.setdefault(name, set()).update(stored.kind for stored in contents.columns[stored_name])
     return kinds

@@ -12,6 +12,7 @@ from ...system.errors import DataError
 from ...system.events import Note
 from ...system.wording import counted, format_list
 from ..options import MAX_COLUMNS, MAX_ROW_BYTES, ReadOptions
+from ..renaming import new_names
 from ..sources import SourceFile
 from ..table import TableNeeds
 from .dialect import body_width, detect_dialect, is_markup
@@ -31,7 +32,7 @@ class CsvLayout:
 
     source: SourceFile
     dialect: Dialect
-    names: tuple[str, ...]  # One for each cell of a row, all distinct.
+    names: tuple[str, ...]  # One for each cell of a row, all distinct, after `data.rename`.
     unnamed: frozenset[str]  # The names that Rowmill made up.
     header: tuple[str, ...]  # The header's cells as written; empty if there is none.
     body: TableBody
@@ -98,11 +99,12 @@ def read_layout(source: SourceFile, options: ReadOptions, needs: TableNeeds) -> 
     if options.pad_rows is None and min_width < len(given_names):
         notes.append(_short_rows_note(source.name, given_names, min_width, data_rows))
     column_names, unnamed = _name_columns(given_names, source.name, notes)
+    renamed = new_names(column_names, options.rename, source.name)
     return CsvLayout(
         source,
         head.dialect,
-        column_names,
-        unnamed,
+        tuple(renamed.values()),
+        frozenset(renamed[name] for name in unnamed),
         header,
         body,
         finds_comments=options.comment is None,

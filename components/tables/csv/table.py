@@ -1,6 +1,5 @@
 """Opens CSV files as one table: their layouts, their columns aligned by name, their types, and their shards."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from ...workers.tasks import Workers
 from .. import names, unification
 from ..folders.partitions import partition_of
 from ..options import ReadOptions
+from ..renaming import new_names, pair_renamed, rename_advice
 from ..sources import SourceFile
 from ..table import FileRange, ReadFindings, TableNeeds, TableReader, count_shards, split_evenly
 from .chunks import AlignedFile, TokenizedChunk, read_chunks
@@ -106,7 +106,7 @@ class CsvTable:
         first = self.layouts[0]
         is_prediction = self._needs.trained is not None
         in_files = unification.all_names(map(self._names_in, self.layouts))
-        partitions = [partition_of(source.name) for source in self.sources]
+        partitions = [self._partition(source) for source in self.sources]
         keys = [key for key in unification.all_names(partitions) if not names.find(key, in_files)]
         available = dict.fromkeys([*in_files, *keys])
         if is_prediction:
@@ -127,6 +127,11 @@ class CsvTable:
             for layout, index in zip(self.layouts, self._indexes, strict=True)
         ]
 
+    def _partition(self, source: SourceFile) -> dict[str, str]:
+        """The values of the file's Hive keys, by their names after `data.rename`."""
+        partition = partition_of(source.name)
+        return {name: partition[key] for key, name in new_names(partition, self._options.rename, source.name).items()}
+
     def _key_values(self, name: str, key: str, partitions: Sequence[dict[str, str]]) -> list[str]:
         """Each file's value of the Hive key that gives the column `name`. Only in training may a file have none."""
         values = []
@@ -144,8 +149,10 @@ class CsvTable:
         """
         if layout.header:
             return layout.names
-        labels = [label for label in self._needs.labels if re.fullmatch(r"col\d+", label)]
-        training_names = [f"col{number}" for number in range(len(layout.names) + len(labels))]
+        numbered = [f"col{number}" for number in range(len(layout.names) + len(self._needs.labels))]
+        numbered = [self._options.rename.get(name, name) for name in numbered]
+        labels = [label for label in self._needs.labels if label in numbered]
+        training_names = numbered[: len(layout.names) + len(labels)]
         beyond_width = training_names[len(layout.names) :]
         if any(name in (self._needs.trained or {}) for name in beyond_width):
             return [name for name in training_names if name not in labels]
@@ -156,23 +163,26 @@ class CsvTable:
         file_positions = {name: position for position, name in enumerate(self._names_in(layout))}
         positions = {}
         absent = []
+        matches = unification.find_needed([*self._names, *self.dropped], file_positions, self._needs)
         for name in self._names:
-            match = names.find(self._needs.aliases.get(name, name), file_positions)
-            if match:
-                positions[name] = file_positions[match]
+            if name in matches:
+                positions[name] = file_positions[matches[name]]
             elif not (layout.header and name in self._unnamed):
                 absent.append(name)
         if self._needs.trained is not None:
             unification.refuse_absent(absent, file_positions, self._needs, layout.source.name)
             return positions
 
-        expected = {layout.names[position] for position in positions.values()}
-        expected.update(names.find(name, file_positions) or "" for name in self._options.drop)
+        expected = set(matches.values())
         if layout.header:
             expected.update(layout.unnamed)
         extra = [name for name in layout.names if name not in expected]
         if absent:
-            raise _different_columns(layout, absent, self.layouts[0])
+            error = _different_columns(layout, absent, self.layouts[0])
+            renamed = pair_renamed(absent, extra)
+            if renamed:
+                raise DataError(f"{error} {rename_advice(renamed, self._options.rename)}")
+            raise error
         if extra:
             raise _different_columns(self.layouts[0], extra, layout)
         return positions

@@ -146,7 +146,7 @@ def find_look_alikes(values: Collection[Any]) -> tuple[str, str] | None:
         return None
     first_by_key: dict[str, str] = {}
     for value in sorted(values):
-        first = first_by_key.setdefault(names.normalize(value).removesuffix("."), value)
+        first = first_by_key.setdefault(names.fold_case(value).removesuffix("."), value)
         if first != value and len(value) > 1:
             return first, value
     return None

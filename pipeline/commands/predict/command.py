@@ -18,7 +18,7 @@ from .output import PredictionsOutput
 from .table_predictor import BadRowError, TablePredictor
 
 # The keys of `data` that apply to new files too. What training's cells meant does, and how its file was laid out not.
-_CARRIED_KEYS = ("missing", "default_missing", "columns", "date_order")
+_CARRIED_KEYS = ("rename", "missing", "default_missing", "columns", "date_order")
 
 
 def predictor_for(

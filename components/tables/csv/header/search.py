@@ -148,6 +148,7 @@ class HeaderSearch:
     def _has_known_name(self, row: EdgeRow) -> bool:
         """Whether the row names a column that the config or the model knows."""
         known = [*(self.needs.trained or self.needs.labels), *self.options.columns][:_MAX_EXPECTED_NAMES]
+        known += list(self.options.rename)[:_MAX_EXPECTED_NAMES]
         texts = set(row.cells).difference(row.values)
         return any(names.find(self.needs.aliases.get(name, name), texts) for name in known)
 
