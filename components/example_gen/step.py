@@ -1,11 +1,14 @@
 """The whole ExampleGen step: converts a table, or a window of spans, to TFRecords. The commands use it through this."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ..executors.span_cache import ScratchSpanCache
 from ..formats.examples import ExamplesMetadata
 from ..storage import permissions
 from ..storage.scratch import scratch_folder
+from ..tables.table import TableNeeds
 from ..workers.tasks import Workers
 from . import inputs, output
 from .conversion import convert_files, publish_conversion
@@ -16,6 +19,10 @@ from .window.age import propose_max_age, why_too_old
 from .window.convert import convert_window, hash_span_files, list_span_files
 from .window.listing import base_folder, list_window
 from .window.span import span_request
+
+if TYPE_CHECKING:  # A query's modules load DuckDB.
+    from ..tables.sql.workspace import QueryWorkspace
+    from .window.past import StagedPast
 
 __all__ = [
     "ConversionPlan",
@@ -28,6 +35,7 @@ __all__ = [
     "newest_span",
     "propose_max_age",
     "span_files",
+    "stage_past",
     "why_too_old",
 ]
 
@@ -42,7 +50,7 @@ def convert(
     if not request.data.window:
         return convert_files(request, folder, beam_args, for_training)
     window = list_window(request.data)
-    paths = [path for span in window.spans for _, path in list_span_files(request, span)]
+    paths = input_files(request.data, request.split)[inputs.POOLED]
     # A folder that cannot be used is refused before the work.
     output.replaceable_files(folder, paths, request.data.max_bad_rows > 0)
     with scratch_folder(folder) as scratch:
@@ -50,7 +58,13 @@ def convert(
         cache = ScratchSpanCache(f"{scratch}/spans")
         drafts = f"{scratch}/window"
         hashed = hash_span_files(request, window, cache)
-        table = convert_window(request, window, hashed, cache, drafts, Workers(scratch, beam_args)).table
+        workers = Workers(scratch, beam_args)
+        if request.data.query:
+            from .window.query import convert_queried_window
+
+            table = convert_queried_window(request, window, hashed, cache, drafts, workers).table
+        else:
+            table = convert_window(request, window, hashed, cache, drafts, workers).table
         publish_conversion(table, drafts, folder, paths)
     return table
 
@@ -65,11 +79,28 @@ def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list
     """The files to read, by the split that they belong to. Those whose rows are to be split are under `POOLED`."""
     if not data.window:
         return inputs.input_files(data, split)
-    return {inputs.POOLED: [path for _, path in span_files(data, split)]}
+    paths = [path for _, path in span_files(data, split)]
+    if data.query:
+        paths += inputs.input_files(data, split)[inputs.POOLED]
+    return {inputs.POOLED: paths}
 
 
 def newest_span(request: ConversionRequest) -> ConversionRequest:
-    """The request for a window's newest span alone, for commands that only look at the data. Any other is unchanged."""
+    """The request for a window's newest span alone, for commands that only look at the data. Any other is unchanged.
+
+    A query gets its whole window, since it may take lags.
+    """
     if not request.data.window:
         return request
+    if request.data.query:
+        from .window.query import uncached_spans
+
+        return replace(request, spans=uncached_spans(request, list_window(request.data)))
     return span_request(request, list_window(request.data).spans[-1])
+
+
+def stage_past(workspace: "QueryWorkspace", data: DataOptions, needs: TableNeeds, paths: Sequence[str]) -> "StagedPast":
+    """For a prediction, makes the window before the span that `paths` are the query's table `spans`."""
+    from .window import past
+
+    return past.stage_past(workspace, data, needs, paths)

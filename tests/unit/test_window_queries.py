@@ -60,11 +60,13 @@ class QueriedWindow:
         facts = self.request.query_facts["tables"]["spans"]
         with open_workspace(self.data, Workers(str(self.folder / "asked"))) as workspace:
             query = WindowPredictionQuery(workspace, inputs, ["y"])
-            new = query.replace("spans", facts, [path], self.data, TableNeeds())
-            past, constants, notes = stage_past(workspace, self.data, (), [path])
-            query.add_past(new, past, facts, constants)
+            query.replace("spans", facts, [path], self.data, TableNeeds())
+            past = stage_past(workspace, self.data, TableNeeds(), [path])
+            query.add_past(past.table, past.constants)
             result = query.run("spans", "new.csv", {})
-        return pq.read_table(result.inputs).to_pydict(), [note.text for note in notes + result.notes if note.warning]
+        return pq.read_table(result.inputs).to_pydict(), [
+            note.text for note in past.notes + result.notes if note.warning
+        ]
 
 
 @pytest.fixture(scope="module")

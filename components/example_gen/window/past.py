@@ -38,25 +38,30 @@ class NewSpan:
     past: WindowListing
 
 
-def stage_past(
-    workspace: QueryWorkspace, data: DataOptions, unused: Sequence[str], paths: Sequence[str]
-) -> tuple[StagedTable, dict[str, str], list[Note]]:
-    """Reads the window before the span that `paths` are, as a run reads it.
+@dataclass(frozen=True)
+class StagedPast:
+    """The window before a new span, as a table of the query."""
 
-    Also returns the SQL of that span's name and date, by column, if the query asks for them, and the notes.
-    """
-    new = find_past(data, paths)
+    table: StagedTable
+    constants: dict[str, str]  # By column, the SQL of the new span's name and date, if the query asks for them.
+    notes: list[Note]
+
+
+def stage_past(workspace: QueryWorkspace, data: DataOptions, needs: TableNeeds, paths: Sequence[str]) -> StagedPast:
+    """Reads the window before the span that `paths` are, as a run reads it. With no `paths`, the one in `data`."""
+    if paths:
+        new = find_past(data, paths)
+    else:
+        new = NewSpan("", "", list_window(data))
     spans = uncached_spans(ConversionRequest(data, None), new.past)
-    past = spans.stage(workspace, data, TableNeeds(data.labels, unused))
-    constants = {
-        feature.name: added_value(feature, new.name, new.day) for feature in spans.added if names_span(feature)
-    }
-    if constants and not new.name:
+    table = spans.stage(workspace, data, needs)
+    constants = {column.name: added_value(column, new.name, new.day) for column in spans.added if names_span(column)}
+    if paths and constants and not new.name:
         raise DataError(
             f"The query uses {format_list(constants)}, so it must know which span to predict for. "
             f"Give one span at a time, with a name like {new.past.spans[-1].name}."
         )
-    return past, constants, new.past.notes
+    return StagedPast(table, constants, new.past.notes)
 
 
 def find_past(data: DataOptions, paths: Sequence[str]) -> NewSpan:

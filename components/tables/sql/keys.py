@@ -13,7 +13,7 @@ from ..options import ColumnOptions, ReadOptions
 from .engine import SqlBindError, SqlEngine, literal, scan
 from .facts import TableFacts
 from .key_columns import TableColumn, key_groups
-from .workspace import QueryWorkspace, with_column_options
+from .workspace import QueryWorkspace, Reading, with_column_options
 
 # The words that mean missing in a column of text, unless they are among its codes.
 _MARKERS = tuple(word for word in TEXT_MISSING if word)
@@ -33,7 +33,7 @@ def align_keys(workspace: QueryWorkspace, options: ReadOptions) -> list[Note]:
     return notes
 
 
-def with_key_options(options: ReadOptions, facts: TableFacts) -> ReadOptions:
+def with_key_options(options: Reading, facts: TableFacts) -> Reading:
     """`options`, changed so that a table's keys are read as `align_keys` had them read in training."""
     keys = {column: ColumnOptions.model_validate(stated) for column, stated in facts.get("keys", {}).items()}
     return with_column_options(options, keys)

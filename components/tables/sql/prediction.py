@@ -126,6 +126,7 @@ class PredictionQuery:
         stored_names = {name: f"c{number}" for number, name in enumerate(dict.fromkeys(inputs + kept_from_result))}
 
         with self._engine.showing_progress("Running the query"):
+            self._check_lacked_columns(types, inputs, file)
             parts, reach_notes = self._reach_all_rows(types, stored_names, file, staged.rows)
         notes = [Note(join.unmatched_message) for join in joins if join.unmatched] + reach_notes
         chosen = self._first_result_of_each_row(parts, list(stored_names.values()))
@@ -148,13 +149,15 @@ class PredictionQuery:
         notes = [Note(join.unmatched_message) for join in count_joins(workspace, applies_where=False) if join.unmatched]
         self._incomplete_tables.append(main.lower())
         stored_names = {name: f"c{number}" for number, name in enumerate(filter(self._holds_input, types))}
+        self._check_lacked_columns(types, list(stored_names), file)
         traced = self._trace(types, Leniency.AS_WRITTEN, file)
         origin = "origin"
         if traced.is_merged:
-            origin = "list_min(origin)"
+            origin = "list_max(origin)"
+        sql = f"FROM ({_results_sql(types, stored_names, origin)}) WHERE origin >= 0 OR origin IS NULL"
         try:
             with self._engine.showing_progress("Running the query"):
-                path, rows = workspace.write(_results_sql(types, stored_names, origin), "written", len(stored_names))
+                path, rows = workspace.write(sql, "written", len(stored_names))
         except DataError as error:
             raise self._explain_absent_column(error) from None
 
@@ -167,6 +170,9 @@ class PredictionQuery:
             notes.append(Note(text, warning=True))
         sorted_path = self._engine.write_sorted(stored_names, path, "inputs", workspace.group_rows(len(stored_names)))
         return PredictionRows(workspace.publish(sorted_path), None, notes)
+
+    def _check_lacked_columns(self, types: Mapping[str, str], inputs: Sequence[str], file: str) -> None:
+        """There is nothing to do here, as DuckDB fails when it comes to a column that a new table lacks."""
 
     def _as_the_model_names(self, types: Mapping[str, str]) -> dict[str, str]:
         """The result's types by column. A stored model may know the column `a` that follows `A` as `a_1`."""
@@ -200,7 +206,7 @@ class PredictionQuery:
                 continue
             tried_sql.add(traced.sql)
             try:
-                sql = _new_origins_sql(traced, types, stored_names, parts)
+                sql = new_origins_sql(traced, types, stored_names, parts)
                 path, _ = self._workspace.write(sql, leniency.name, len(stored_names))
             except DataError as error:
                 absent_error = self._explain_absent_column(error)
@@ -242,7 +248,9 @@ class PredictionQuery:
         match = re.search(rf"{_ABSENT_MARKER} (\d+)", str(error))
         if not match:
             raise error
-        file, column = self._absent[int(match[1])]
+        return self._absent_column_error(*self._absent[int(match[1])])
+
+    def _absent_column_error(self, file: str, column: str) -> DataError:
         if column in self._labels and column in self._inputs:
             return DataError(f"{file} has no column {column!r}, which is the label. Add it.")
         return DataError(
@@ -305,10 +313,13 @@ def _results_sql(types: Mapping[str, str], stored_names: Mapping[str, str], orig
     return f"SELECT {', '.join(selected)} FROM {TRACED_VIEW} AS result({', '.join(aliases.values())}, origin)"
 
 
-def _new_origins_sql(
+def new_origins_sql(
     traced: TracedQuery, types: Mapping[str, str], stored_names: Mapping[str, str], earlier_parts: Sequence[str]
 ) -> str:
-    """Selects `stored_names` and `origin` from the traced query, for the origins that no earlier part has."""
+    """Selects `stored_names` and `origin` from the traced query, for the origins that no earlier part has.
+
+    An origin below 0 is a row of a window's past.
+    """
     origin = "origin"
     if traced.is_merged:  # A group's result is the result of each of its rows.
         origin = "unnest(origin)"
@@ -316,4 +327,4 @@ def _new_origins_sql(
     without_earlier = ""
     if earlier_parts:
         without_earlier = f"ANTI JOIN {scan(earlier_parts)} USING (origin)"
-    return f"SELECT * FROM ({results}) {without_earlier} WHERE origin NOT NULL"
+    return f"SELECT * FROM ({results}) {without_earlier} WHERE origin >= 0"

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from .. import names
+from ..options import ReadOptions
+from ..table import TableNeeds
 from .engine import scan
 from .facts import TableFacts
 from .options import SPANS_TABLE
@@ -12,26 +14,34 @@ from .staging import StagedTable
 
 
 class WindowPredictionQuery(PredictionQuery):
-    """Call `add_past` before `run`.
+    """Call `replace` for `spans` before any other table, and `add_past` after them.
 
     A column that the new span lacks is NULL there, since the past may be all that the query needs of it, as for a lag.
     """
 
-    def add_past(self, new: StagedTable, past: StagedTable, facts: TableFacts, constants: Mapping[str, str]) -> None:
+    def replace(
+        self, name: str, facts: TableFacts, paths: Sequence[str], options: ReadOptions, needs: TableNeeds
+    ) -> StagedTable:
+        staged = super().replace(name, facts, paths, options, needs)
+        if name == SPANS_TABLE:
+            self._new = staged
+            self._types = facts["types"]
+            self._absent.clear()
+        return staged
+
+    def add_past(self, past: StagedTable, constants: Mapping[str, str]) -> None:
         """Puts the window before the span that `replace` read. `constants` has the SQL of its name and date."""
-        self._workspace.staged[SPANS_TABLE] = new
+        self._workspace.staged[SPANS_TABLE] = self._new
         self._past = past
-        self._types = facts["types"]
-        read = new.cells
+        read = self._new.cells
         self._lacked = [column for column in self._types if column not in read and column not in constants]
         self._known = {
-            column: self._cast_as_trained(new, read[column], sql_type)
+            column: self._cast_as_trained(self._new, read[column], sql_type)
             for column, sql_type in self._types.items()
             if column in read
         }
         self._known |= constants
         self._labels = [*self._labels, *self._lacked]  # A condition on them still filters the past.
-        self._absent = {index: absent for index, absent in self._absent.items() if absent.table != SPANS_TABLE}
         self._past_cells = {column: past.cells.get(names.find(column, past.cells) or "") for column in self._types}
         earlier = {column: cell or f"NULL::{self._types[column]}" for column, cell in self._past_cells.items()}
         self._workspace.prepend(SPANS_TABLE, past, earlier)
@@ -44,7 +54,7 @@ class WindowPredictionQuery(PredictionQuery):
             expressions[column] = self._known.get(column) or f"{values.get(column, 'NULL')}::{sql_type}"
         self._workspace.define_columns(SPANS_TABLE, expressions)
 
-    def _check_absent_columns(self, types: Mapping[str, str], inputs: Sequence[str], file: str) -> None:
+    def _check_lacked_columns(self, types: Mapping[str, str], inputs: Sequence[str], file: str) -> None:
         """Refuses a column that the new span lacks, if the model's inputs change when that is given a value."""
         reachable = [column for column in self._lacked if column in inputs or self._workspace.may_use(column)]
         suspects = [column for column in reachable if self._past_cells[column]]

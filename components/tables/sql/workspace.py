@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from ...storage import files
 from ...storage.scratch import temporary_folder
@@ -32,6 +33,7 @@ _RECURSION_LIMIT = 10_000
 
 # Copies a table to Parquet files in a local folder, as `staging.stage` does.
 TableCopier = Callable[[ReadOptions, TableNeeds, Workers, str], StagedTable]
+Reading = TypeVar("Reading", bound=ReadOptions)
 
 
 @dataclass(frozen=True)
@@ -161,7 +163,7 @@ class QueryWorkspace:
         return target
 
 
-def with_column_options(options: ReadOptions, columns: Mapping[str, ColumnOptions]) -> ReadOptions:
+def with_column_options(options: Reading, columns: Mapping[str, ColumnOptions]) -> Reading:
     """`options` in which these `columns` have other entries."""
     others = {name: stated for name, stated in options.columns.items() if not names.find(name, columns)}
     return options.model_copy(update={"columns": {**others, **columns}})

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
+from ....components.example_gen.step import base_folder, stage_past
 from ....components.formats import upgrade
 from ....components.inference.bad_rows import insert_bad_rows
 from ....components.records.features import ColumnFormat, Feature
@@ -16,13 +17,16 @@ from ....components.storage import files
 from ....components.system import events
 from ....components.system.errors import ConfigError, DataError
 from ....components.system.wording import counted, format_list
+from ....components.tables import names
 from ....components.tables.digests import digests
 from ....components.tables.options import ReadOptions
 from ....components.tables.sources import find_files
 from ....components.tables.sql.keys import with_key_options
+from ....components.tables.sql.options import SPANS_TABLE
 from ....components.tables.sql.prediction import PredictionQuery, PredictionRows
 from ....components.tables.sql.result_file import ANY_EXPANSION
 from ....components.tables.sql.staging import StagedTable, TooManyBadRows
+from ....components.tables.sql.window_prediction import WindowPredictionQuery
 from ....components.tables.sql.workspace import QueryWorkspace, open_workspace
 from ....components.tables.table import Table, TableNeeds
 from ....components.validation.training import near_limits, required_inputs
@@ -35,7 +39,10 @@ from .table_predictor import BadRowError, TablePredictor
 
 @dataclass(kw_only=True)
 class QueryPredictor(TablePredictor):
-    """Runs the `run`'s query on a new main table, and predicts its result, which has a row for each of that table's."""
+    """Runs the `run`'s query on a new main table, and predicts its result, which has a row for each of that table's.
+
+    With a window the new rows are a span, and follow the window's. A path for `spans` in `tables` is where that lies.
+    """
 
     run: Run
     tables: Mapping[str, str] = field(default_factory=dict)  # A path for each other table that is not training's.
@@ -45,8 +52,12 @@ class QueryPredictor(TablePredictor):
         self._data = check_config(upgrade.without_retired_keys({"data": self.run.config["data"]})).data
         self._main = self.run.query["main"]
         self._others = [name for name in self._data.tables if name != self._main]
+        self._unused = self.run.config.get("features", {}).get("exclude", ())
+        self._query_type = PredictionQuery
+        if self._data.window and self._main == SPANS_TABLE:
+            self._query_type = WindowPredictionQuery
         for name in self.tables:
-            if name in self._others:
+            if name in self._others or (self._data.window and name == SPANS_TABLE):
                 continue
             problem = "is the main table, which DATA replaces" if name == self._main else "is no table of the query"
             others = format_list(self._others) or "none"
@@ -61,7 +72,7 @@ class QueryPredictor(TablePredictor):
         """As for any table. `paths` are the files of the new main table, or ones that hold the query's result."""
         kept = self._kept_aliases(paths)
         with open_workspace(self._data, workers) as workspace:
-            query = PredictionQuery(workspace, self._inputs, self._labels)
+            query = self._query_type(workspace, self._inputs, self._labels)
             main = self._read_tables(query, workspace, paths, kept)
             if main:
                 result = query.run(self._main, paths[0], kept)
@@ -86,7 +97,7 @@ class QueryPredictor(TablePredictor):
     ) -> Iterator[tuple[TablePredictor, Sequence[str]]]:
         """The rows to score are those that the query gives as it is written, since it also says which have a label."""
         with open_workspace(self._data, workers) as workspace:
-            query = PredictionQuery(workspace, [*self._inputs, *_column_names(further)], self._labels)
+            query = self._query_type(workspace, [*self._inputs, *_column_names(further)], self._labels)
             main = self._read_tables(query, workspace, paths, {})
             if main:
                 result = query.run_as_written(self._main, paths[0])
@@ -108,13 +119,30 @@ class QueryPredictor(TablePredictor):
         self._read_others(query, workspace)
         if not main.rows:
             raise DataError(f"{paths[0]} has no row that can be read. Check the export that wrote it.")
+        if self._data.window:
+            self._read_window(query, workspace, paths)
         self.rejected = len(main.bad_rows)
         return main
+
+    def _read_window(self, query: PredictionQuery, workspace: QueryWorkspace, paths: Sequence[str]) -> None:
+        """Reads the spans as they are now, since a model may be older than the newest. `paths` are the new files."""
+        data = with_key_options(self._data, self.run.query["tables"][SPANS_TABLE])
+        if SPANS_TABLE in self.tables:
+            data = data.model_copy(update={"path": self.tables[SPANS_TABLE], "until": None})
+        elif not files.exists(base_folder(data.path or "")):
+            raise DataError(f"{data.path} is gone. Say where the spans are, with --table {SPANS_TABLE}=PATH.")
+        needs = TableNeeds(data.labels, self._unused)
+        if isinstance(query, WindowPredictionQuery):
+            past = stage_past(workspace, data, needs, paths)
+            query.add_past(past.table, past.constants)
+        else:  # The new files are another of the query's tables.
+            past = stage_past(workspace, data, needs, [])
+        self._report(past.notes)
 
     def _read_main(self, query: PredictionQuery, paths: Sequence[str], kept: Mapping[str, str]) -> StagedTable | None:
         """None if the files hold the query's result: all the model's inputs, with one that only the query adds."""
         trained_columns = self.run.query["tables"][self._main]["types"]
-        added = [name for name in self._inputs if name not in trained_columns]
+        added = [name for name in self._inputs if not names.find(name, trained_columns)]
         as_text = {name: ColumnFormat(name, "text", settled=True) for name in (*kept, *added)}
         needs = TableNeeds(self._labels, trained=as_text, aliases=kept, code_page=self.code_page)
         try:
@@ -154,7 +182,7 @@ class QueryPredictor(TablePredictor):
 
     def _read_unchanged(self, name: str, workspace: QueryWorkspace) -> None:
         """Reads training's own files of the table `name`. Raises `DataError` if one is gone or has changed."""
-        hashes = [(file["path"], file["sha256"]) for file in self.run.inputs if file["table"] == name]
+        hashes = [(file["path"], file["sha256"]) for file in self.run.inputs if file.get("table") == name]
         for path, digest in hashes:
             if not files.is_file(path):
                 problem = "is gone, and was read by"
@@ -164,9 +192,8 @@ class QueryPredictor(TablePredictor):
                 continue
             advice = f"Say which to use, with --table {name}=PATH."
             raise DataError(f"{path}, of the table {name}, {problem} run {self.run.run_id}. {advice}")
-        unused = self.run.config.get("features", {}).get("exclude", ())
         options = with_key_options(self._data, self.run.query["tables"][name])
-        workspace.stage(name, [path for path, _ in hashes], options, TableNeeds(self._data.labels, unused))
+        workspace.stage(name, [path for path, _ in hashes], options, TableNeeds(self._data.labels, self._unused))
 
     @contextlib.contextmanager
     def _result_predictor(self, result: PredictionRows, main_path: str) -> Iterator[TablePredictor]:
