@@ -85,6 +85,13 @@ class ServingComparison(BaseModel):
     is_unseen: bool  # Whether it is certain that the serving model was not trained on these rows.
 
 
+class PairedDifference(TypedDict):
+    """One model's metrics less another's, on the same rows."""
+
+    metrics: Metrics
+    intervals: dict[str, list[float]]  # By metric, the two ends of its 95% confidence interval.
+
+
 class Evaluation(Document):
     """All that the Evaluator measured."""
 

@@ -1,5 +1,6 @@
 """The one rule that turns a label's raw values into what a model learns. Transform, Evaluator and TFMA all use it."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import tensorflow as tf
 
 from ..formats.preprocessing import FittedLabel
 from ..records.rows import Rows, Slots
+from ..tables import names
 from .lists import text_tensor
 from .transform_graph import to_dense
 
@@ -69,6 +71,49 @@ def labelled_rows(rows: Rows, slots: Slots, labels: list[FittedLabel]) -> tuple[
     if is_valid.all():
         return rows, targets
     return rows.take(np.flatnonzero(is_valid)), targets[is_valid]
+
+
+def class_indexes(rows: Rows, slots: Slots, label: FittedLabel) -> tuple[np.ndarray, list[str]]:
+    """For rows of any file, each one's class index, and the values that are no class, quoted.
+
+    The index of those is the number of classes, and that of a missing label is NaN. Text that differs from one class
+    only in letter case, Unicode form or a final point is that class.
+    """
+    name = label.feature.name
+    slot = slots[name].start
+    if label.feature.type == "text":
+        encoded = rows.text(slot).dictionary_encode()
+        values = [cell.strip().decode(errors="replace") for cell in encoded.dictionary.to_pylist()]
+        codes = encoded.indices.to_numpy()
+    else:
+        cells = rows.ints[slot] if slots.by_name[name].kind == "int64" else rows.floats[slot]
+        if label.feature.kind == "float":  # As the records held it.
+            cells = cells.astype(np.float32)
+        distinct, codes = np.unique(cells, return_inverse=True)
+        values = distinct.tolist()
+
+    index_by_class = {value: index for index, value in enumerate(label.classes)}
+    if label.feature.type == "text" and not index_by_class.keys() >= set(values):
+        index_by_class = _look_alike_indexes(values, label.classes) | {"": np.nan} | index_by_class
+    unknown_index = len(label.classes)
+    indexes = np.array([index_by_class.get(value, unknown_index) for value in values], np.float64)[codes]
+    indexes[~rows.present(slots, name)[0]] = np.nan
+    return indexes, [repr(values[code]) for code in np.unique(codes[indexes == unknown_index])]
+
+
+def _look_alike_key(text: str) -> str:
+    """Equal for two ways to write one class. Single letters stay apart, as `a` and `A` may both be classes."""
+    if len(text) == 1:
+        return text
+    return names.fold_case(text).removesuffix(".")
+
+
+def _look_alike_indexes(values: list[str], classes: list[str]) -> dict[str, float]:
+    """For each of the `values` that looks like exactly one class, that one's index."""
+    keys = [_look_alike_key(name) for name in classes]
+    counts = Counter(keys)
+    index_by_key = {key: index for index, key in enumerate(keys) if counts[key] == 1}
+    return {value: index_by_key[_look_alike_key(value)] for value in values if _look_alike_key(value) in index_by_key}
 
 
 def raw_label(label: FittedLabel, tensor: Any) -> Any:

@@ -109,6 +109,17 @@ def check_unit_before_query(change: UnitChange, outside_share: float) -> str:
     raise ColumnError(f"{change.describe()}, so its scale is unclear. {advice}", change.column)
 
 
+def check_label_unit(change: UnitChange) -> str:
+    """The warning for a label to score by, or empty if its values could not show a unit.
+
+    Raises `ColumnError` if its scale has changed, or may have.
+    """
+    check_unit_before_query(change, outside_share=0)
+    if change.is_typed and not change.now:
+        return ""
+    return f"The label {change.describe()}. Its values are taken as written."
+
+
 def _refuse_other_unit(change: UnitChange) -> None:
     """Refuses one unit in place of another, such as pounds for kilograms, whatever the values are."""
     if change.before and change.now:

@@ -15,7 +15,8 @@ from ...components.formats.evaluation import Evaluation, ServingComparison
 from ...components.metrics.baseline import compare_scores
 from ...components.system.wording import counted, escape_controls_in_lines, format_bytes, format_duration, format_list
 from ..config.dotted_keys import flatten_keys, format_value
-from ..store.record import Run
+from ..store.evaluations import RunEvaluation, stored_evaluations
+from ..store.root import Store
 from . import wording
 from .artifacts import LostArtifactError, RunArtifacts
 from .charts import BarScale
@@ -41,9 +42,15 @@ def _serving_comparison(stored: RunArtifacts) -> ServingComparison | None:
     return evaluation.comparison
 
 
+def _evaluations(stored: RunArtifacts) -> list[RunEvaluation]:
+    """The latest first."""
+    return stored_evaluations(stored.store or Store(stored.run.root), stored.run.run_id)[::-1]
+
+
 # The parts that are read from the run's files, by the name under which the templates get them.
 _PARTS: dict[str, Callable[[RunArtifacts], Any]] = {
     "comparison": _serving_comparison,
+    "evaluations": _evaluations,
     "history": history_section,
     "spans": spans_section,
     "errors": errors_section,
@@ -138,10 +145,14 @@ def render(stored: RunArtifacts) -> bytes:
     return text.lstrip().encode()
 
 
-def with_notice(page: bytes, run: Run) -> bytes | None:
-    """The `page` that the run left, saying that its files have gone since. None if that page lacks anything itself."""
+def with_notice(page: bytes, stored: RunArtifacts) -> bytes | None:
+    """The `page` that the run left, saying that its files have gone, and with its scores since.
+
+    None if that page lacks anything itself.
+    """
     if page.count(_NOTICE_MARK) != 2 or not page.rstrip().endswith(b"</html>"):
         return None
     before, _, after = page.split(_NOTICE_MARK)
-    notice = _templates().get_template("notice.html").render(run=run).encode()
+    evaluations = [evaluation for evaluation in _evaluations(stored) if evaluation.time > stored.run.freed]
+    notice = _templates().get_template("notice.html").render(run=stored.run, evaluations=evaluations).encode()
     return _NOTICE_MARK.join([before, notice, after])

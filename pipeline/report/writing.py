@@ -40,7 +40,7 @@ def write_page(run: Run, output: str | os.PathLike[str] | None, store: Store | N
     page = render(stored)
     if stored.has_lost_files and files.exists(default_path):
         earlier_page = _PAGE.without_hash(files.read(default_path))
-        page = with_notice(earlier_page, run) or page
+        page = with_notice(earlier_page, stored) or page
     if path == default_path:
         write_atomically(path, _PAGE.with_hash(page))
     else:

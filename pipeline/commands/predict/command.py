@@ -7,7 +7,7 @@ from ....components.inference.explainer import explainer_of
 from ....components.inference.served import ServedModel
 from ....components.storage import downloads
 from ....components.system import events
-from ....components.system.errors import ConfigError, DataError
+from ....components.system.errors import ConfigError
 from ....components.system.wording import counted
 from ....components.tables.options import ReadOptions
 from ....components.tables.sources import find_files, skipped_file_notes
@@ -67,16 +67,14 @@ def predict_file(
     for note in skipped_file_notes(data):
         events.emit(note)
 
-    table_overrides = [setting for setting in overrides if re.match(r"data\.tables[.=]", setting)]
-    tables = tables or {}
-    if table_overrides:  # The config takes tables only beside a query, so it is given a stand-in.
-        tables = {**load_config({"data": {"query": "-"}}, table_overrides).data.tables, **tables}
+    stated_tables, overrides = split_table_overrides(overrides)
+    tables = {**stated_tables, **(tables or {})}
     inputs = paths + [path for table in tables.values() for path in find_files(table)]
     output.refuse_inputs(inputs)
     if query and "main" in run.query:
         output.refuse_inputs([file["path"] for file in run.inputs if file["table"] != run.query["main"]])
 
-    options = read_options(run, [setting for setting in overrides if setting not in table_overrides])
+    options = read_options(run, overrides)
     model = ServedModel(run.paths["model"])
     keep = list(dict.fromkeys(keep))
     predictor = predictor_for(run, model, options, keep, tables, query, explain)
@@ -91,16 +89,19 @@ def predict_file(
             for batch in predictor.predict(paths, Workers(scratch, beam_args)):
                 written.write(batch)
         except BadRowError as error:
-            raise DataError(f"{error} {_bad_row_advice(options.max_bad_rows)}") from None
+            raise error.with_advice(options.max_bad_rows, "to leave such rows without a prediction") from None
     if written.formulas:
         events.warn(f"--keep: {counted(written.formulas, 'cell')} that a spreadsheet would run got a leading '.")
     return predictor.rows, predictor.rejected
 
 
-def _bad_row_advice(allowed: int) -> str:
-    if allowed:
-        return f"That is more than the {allowed:,} that data.max_bad_rows allows."
-    return "Or give --set data.max_bad_rows=N to leave such rows without a prediction."
+def split_table_overrides(overrides: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """The paths that the `overrides` give for `data.tables`, by name, and the other overrides."""
+    table_overrides = [setting for setting in overrides if re.match(r"data\.tables[.=]", setting)]
+    tables = {}
+    if table_overrides:  # The config takes tables only beside a query, so it is given a stand-in.
+        tables = load_config({"data": {"query": "-"}}, table_overrides).data.tables
+    return tables, [setting for setting in overrides if setting not in table_overrides]
 
 
 def read_options(run: Run, overrides: Sequence[str] = ()) -> ReadOptions:

@@ -43,6 +43,12 @@ class BadRowError(DataError):
         """The error that names this row, its problem and the fix."""
         return cls(f"{row.file}, {row.unit} {row.line:,}: {row.reason}. {row.remedy}")
 
+    def with_advice(self, allowed: int, purpose: str) -> DataError:
+        """The error for the user, who has `allowed` so many bad rows. `purpose` is what allowing some would do."""
+        if allowed:
+            return DataError(f"{self} That is more than the {allowed:,} that data.max_bad_rows allows.")
+        return DataError(f"{self} Or give --set data.max_bad_rows=N {purpose}.")
+
 
 @dataclass
 class TablePredictor:
