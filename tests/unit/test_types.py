@@ -98,6 +98,7 @@ def test_settings_overrule_inference(convert, cells, options, values):
         ),
         (["2024-01-01", "2024-01-02", "2024-01-03", "2024-02-30"], "'2024-02-30' is not a date"),
         (["1.5", "1e39"], "line 3: in column 'x', '1e39' is too large for a float32"),
+        (["1.5", "inf", "-1e999"], "line 4: in column 'x', '-1e999' is too large for a float32"),
     ],
 )
 def test_doubts_and_faults_are_refused(convert, cells, said):

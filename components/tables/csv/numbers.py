@@ -285,4 +285,9 @@ def read_numbers(cells: pa.BinaryArray, decimal: str, unit: str = "", floats: bo
     if not floats:
         return ParsedNumbers(kinds, integers, np.empty(0))
     rounded = binary_array(out_offsets, out).view(pa.string()).cast(pa.float64())
-    return ParsedNumbers(kinds, integers, np.frombuffer(rounded.buffers()[1] or b"", np.float64, len(cells)).copy())
+    values = np.frombuffer(rounded.buffers()[1] or b"", np.float64, len(cells)).copy()
+    # Only the word means infinity. Digits such as 1e999 get the largest float, so that they are refused as 1e39 is.
+    infinite = np.flatnonzero(np.isinf(values))
+    overflowed = infinite[out[out_offsets[infinite + 1] - 1] <= NINE]
+    values[overflowed] = np.nan_to_num(values[overflowed])
+    return ParsedNumbers(kinds, integers, values)
