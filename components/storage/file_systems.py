@@ -80,6 +80,18 @@ def urls_below(folder: str, limit: int | None = None) -> list[str]:
     return urls_matching(os.path.join(glob.escape(folder), "**"), limit)
 
 
+def folder_names(folder: str) -> list[str]:
+    """The names of the folders directly in `folder`. Outside GCS and S3, that takes listing every object below it."""
+    prefix = os.path.join(folder, "")
+    if folder.startswith("gs://"):
+        paths = gcs_parts.common_prefixes(file_system_for(folder), prefix)
+    elif folder.startswith("s3://"):
+        paths = file_system_for(folder).common_prefixes(prefix)
+    else:
+        paths = [url.removeprefix(prefix) for url in urls_below(folder)]
+    return sorted({path.partition("/")[0] for path in paths if "/" in path})
+
+
 def urls_matching(pattern: str, limit: int | None = None) -> list[str]:
     """The objects that match a glob, by Beam's rules."""
     (result,) = file_system_for(pattern).match([pattern], [limit])

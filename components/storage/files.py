@@ -17,7 +17,7 @@ from typing import BinaryIO, TypeVar
 
 from .downloads import RangeReader
 from .file_systems import configure as configure
-from .file_systems import expecting_file, file_system_for, find_remote_object, urls_below
+from .file_systems import expecting_file, file_system_for, find_remote_object, folder_names, urls_below
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -202,6 +202,14 @@ def walk(folder: str) -> list[str]:
     for parent, _, names in os.walk(folder, followlinks=True):
         paths += [os.path.join(parent, name) for name in names]
     return sorted(paths)
+
+
+def subfolders(folder: str) -> list[str]:
+    """The names of the folders directly in `folder`, some of which may be empty. Their files are not listed."""
+    if not is_local(folder):
+        return folder_names(folder)
+    _, names, _ = next(os.walk(folder), ("", [], []))
+    return names
 
 
 def by_name(folder: str) -> dict[str, str]:

@@ -96,6 +96,13 @@ def test_names_with_brackets_are_deleted_and_their_look_alikes_stay(cloud):
     assert with_files(cloud, f"{writing}; {removing}; print(*files.by_name(url + '/odd'))") == "a1 b2/c3"
 
 
+@pytest.mark.ci
+def test_a_folders_own_folders_are_listed(cloud):
+    writing = "[files.write(f'{url}/pushed/{name}', b'x') for name in ('1/a/b', '1/c', '20/d', '3')]"
+    listing = "files.subfolders(url + '/pushed'), files.subfolders(url + '/push')"
+    assert with_files(cloud, f"{writing}; print({listing})") == "['1', '20'] []"
+
+
 only_s3 = pytest.mark.parametrize("cloud", [s3], indirect=True)
 # A stock component that loads the model with TensorFlow, and one that copies it with TFX's `fileio`.
 STOCK = """

@@ -31,6 +31,13 @@ def find_object(system: Any, url: str) -> RemoteObject:
     return RemoteObject((url, blob.generation, blob.crc32c, blob.updated), blob.size, fetch)
 
 
+def common_prefixes(system: Any, url: str) -> list[str]:
+    """The folders in the folder `url`, which ends in a slash, each like `name/`."""
+    bucket, _, prefix = url.removeprefix("gs://").partition("/")
+    listing = system._gcsIO().client.list_blobs(bucket, prefix=prefix, delimiter="/")
+    return [name.removeprefix(prefix) for page in listing.pages for name in page.prefixes]
+
+
 def _build_client(options: Any) -> Any:
     from apache_beam.io.gcp import gcsio
 

@@ -48,6 +48,13 @@ class SharedClientS3(S3FileSystem):
 
         return RemoteObject((url, head["ETag"], head["LastModified"]), head["ContentLength"], fetch)
 
+    def common_prefixes(self, url: str) -> list[str]:
+        """The folders in the folder `url`, which ends in a slash, each like `name/`."""
+        bucket, _, prefix = url.removeprefix("s3://").partition("/")
+        paginator = self._client.client.get_paginator("list_objects_v2")
+        pages = paginator.paginate(Bucket=bucket, Prefix=prefix, Delimiter="/")
+        return [entry["Prefix"].removeprefix(prefix) for page in pages for entry in page.get("CommonPrefixes", [])]
+
     def create(self, path: str, *_: Any, **__: Any) -> Any:
         """Opens a file for writing, always without compression."""
         file = self._io.open(path, "wb")
