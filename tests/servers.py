@@ -1,14 +1,16 @@
-"""Runs `rowmill serve` for a test, on a free port of the loopback address."""
+"""Runs `rowmill serve`, or its server in a thread, for a test, on a free port of the loopback address."""
 
 import contextlib
 import os
 import re
+import socket
 import subprocess
 import threading
 import time
 
 import httpx
 
+from rowmill.pipeline.serving.server import create_server, listen
 from support import ROWMILL
 
 
@@ -40,3 +42,45 @@ def serving(*arguments, **environment):
         finally:
             process.kill()
             reader.join()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+class ThreadedServer(httpx.Client):
+    """The client of a server in this process, whose limits a test can therefore lower."""
+
+    def __init__(self, server, port):
+        super().__init__(
+            base_url=f"http://127.0.0.1:{port}", headers={"Connection": "close"}, timeout=60, trust_env=False
+        )
+        self.config = server.config
+        self.connections = server.server_state.connections
+        self.sockets = contextlib.ExitStack()
+
+    def connect(self, message=b""):
+        """A socket on which `message` was sent. It takes in little until it is read."""
+        connection = self.sockets.enter_context(socket.socket())
+        connection.settimeout(60)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+        connection.connect(("127.0.0.1", self.base_url.port))
+        connection.sendall(message)
+        return connection
+
+
+@contextlib.contextmanager
+def serving_in_thread(app):
+    server = create_server(app)
+    with listen("127.0.0.1", 0) as listener, ThreadedServer(server, listener.getsockname()[1]) as client:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            with client.sockets:
+                yield client
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join()

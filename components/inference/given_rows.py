@@ -46,6 +46,7 @@ class RowError(DataError):
     line: int | None = None  # In a CSV, in place of the row.
 
     def __init__(self, problem: str, row: int | None = None, column: str | None = None) -> None:
+        self._problem = problem
         where = []
         if row is not None:
             where.append(f"row {row}")
@@ -56,6 +57,12 @@ class RowError(DataError):
         super().__init__(problem)
         self.row = row
         self.column = column
+
+    def moved_by(self, rows: int) -> "RowError":
+        """The same error, for a batch that has so many `rows` before it."""
+        if self.row is None:
+            return self
+        return RowError(self._problem, self.row + rows, self.column)
 
 
 def count_rows(columns: Mapping[str, Any]) -> int:

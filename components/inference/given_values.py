@@ -11,6 +11,7 @@ import json
 import math
 import numbers
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ def describe_value(value: Any) -> str:
         return quoted(value)
     if value is None or isinstance(value, bool):
         return json.dumps(value)
-    if isinstance(value, int) and abs(value) >= 1e300:  # Formatting it could overflow a float.
+    if isinstance(value, int | float) and 1e300 <= abs(value) < math.inf:  # It may be beyond every float.
         return "so large a number"
     if isinstance(value, numbers.Real):
         return f"{value:.10g}"
@@ -71,6 +72,14 @@ def _is_missing(value: Any) -> bool:
 
 def _is_plain_number(text: str) -> bool:
     return len(text) <= _MAX_VALUE_LENGTH and bool(_PLAIN_NUMBER.fullmatch(text))  # The pattern takes quadratic time.
+
+
+def parse_decimal(digits: str) -> float:
+    """Like `float`, but `1e999` gives the largest float, which is refused, and not infinity, which means missing."""
+    value = float(digits)
+    if math.isinf(value):
+        return math.copysign(sys.float_info.max, value)
+    return value
 
 
 def text_parser(*formats: ColumnFormat) -> Callable[[str], float]:
@@ -130,7 +139,7 @@ def read_number(value: Any, column: ColumnFormat, parse: Callable[[str], float])
     if isinstance(value, str | datetime.time):
         text = str(value)
         if column.type == "float" and column.decimal == "." and _is_plain_number(text):
-            value = float(text)
+            value = parse_decimal(text)
         else:
             value = parse(text)
     elif _is_missing(value):

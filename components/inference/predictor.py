@@ -7,25 +7,31 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from ..formats.preprocessing import DecisionRule
+from ..formats.preprocessing import DecisionRule, Preprocessing
+from ..system.errors import ConfigError
+from .batches import split_by_size
 from .example_row import example_row
 from .explainer import available_reasons
-from .given_rows import InputColumns, RowError, RowReader, count_rows
+from .given_rows import InputColumns, RowError, RowReader
 from .outputs import output_names, prediction_columns
 from .refused_row import refused_row
 from .served import ServedModel
 
-# The most rows in one call of the model, which bounds the memory of a call.
+# The most rows in one call of the model, and the most values and bytes of text. They bound the memory of a call.
 _BATCH_ROWS = 4096
+_BATCH_SIZE = 1 << 20
 
 
 class Predictor:
-    """A model with the reader of its rows and an example of one. It is warm once it is made."""
+    """A model with the reader of its rows and an example of one. Once it is made, it is warm and reads no file."""
 
     def __init__(self, model: ServedModel) -> None:
         self.model = model
         self.reader = RowReader(model.fitted)
         self.example = example_row(model.fitted)
+        self._row_size = max(_BATCH_SIZE // _BATCH_ROWS, values_per_row(model.fitted))
+        with contextlib.suppress(ConfigError):  # A request for reasons gets this error again.
+            self.reasons(1)
         with self.ignoring_user_errors():
             columns, _ = self.reader.read([self.example])
             self.table(columns)
@@ -50,14 +56,19 @@ class Predictor:
 
     def table(self, columns: InputColumns, reasons: int = 0) -> pa.Table:
         """The predictions, in order, with the columns that `rowmill predict` writes. Raises `RowError`."""
-        batches = []
-        for start in range(0, count_rows(columns), _BATCH_ROWS):
-            batches.append({name: values[start : start + _BATCH_ROWS] for name, values in columns.items()})
+        batches = [batch.columns for batch in split_by_size(columns, self._row_size, _BATCH_SIZE)]
         try:
             outputs = prediction_columns(self.model, batches, reasons)
         except tf.errors.InvalidArgumentError as error:
             raise refused_row(self.model, self.model.complete_signature_name, columns, error) from None
         return pa.table(outputs, output_names(self.model.fitted.labels, reasons))
+
+
+def values_per_row(fitted: Preprocessing) -> int:
+    """How many values the model makes of a row: its inputs, its lists' numbers, and its bags' tokens with padding."""
+    inputs = sum(feature.size for feature in fitted.inputs)
+    list_numbers = sum(list_format.size for list_format in fitted.lists.values())
+    return inputs + list_numbers + sum(bag.width for bag in fitted.bags)
 
 
 def as_json_rows(table: pa.Table) -> list[dict[str, Any]]:

@@ -18,6 +18,7 @@ from ..records.features import Feature
 from ..records.rows import NO_TEXT, Rows, Slots
 from ..validation.counts import ColumnCounts
 from ..validation.profiles import ColumnProfile
+from .batches import split_by_size
 from .given_rows import InputColumns
 from .given_values import iso_date
 
@@ -29,6 +30,7 @@ _DECIMAL = re.compile(rb"-?[0-9]{1,9}(\.[0-9]{1,20})?(e[-+]?[012]?[0-9])?")
 # An item in brackets that is not null, nested or escaped.
 _PLAIN_ITEM = re.compile(rb"""(?P<quote>["']?)(?!null|NULL|None)(?P<item>[^"'\\\[\]{}():]+)(?P=quote)""")
 _CLOCK = re.compile(rb"(\d\d):(\d\d)(?::(\d\d))?")
+_LIST_BATCH_BYTES = 1 << 18  # Split at once. Each item then takes an object of its own.
 
 
 class RequestCounter:
@@ -52,12 +54,17 @@ class RequestCounter:
 
 
 def _count(profile: ColumnProfile, values: np.ndarray) -> ColumnCounts:
-    if profile.list_format:
-        list_counts = _count_plain_lists(profile, profile.list_format, values)
-        if list_counts:
-            return list_counts
     counts = ColumnCounts()
-    counts.add(profile, *_as_rows(profile, values))
+    if not profile.list_format:
+        counts.add(profile, *_as_rows(profile, values))
+        return counts
+    for batch in split_by_size({profile.name: values}, 1, _LIST_BATCH_BYTES):
+        cells = batch.columns[profile.name]
+        plain_counts = _count_plain_lists(profile, profile.list_format, cells)
+        if plain_counts:
+            counts.merge(plain_counts)
+        else:
+            counts.add(profile, *_as_rows(profile, cells))
     return counts
 
 

@@ -1,8 +1,8 @@
 """The routes, and what every request passes through: the token, the limit on requests, errors and metrics."""
 
+import functools
 import hmac
-import json
-import time
+import traceback
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -10,6 +10,7 @@ from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...components.system import events
@@ -17,15 +18,17 @@ from ...components.system.errors import RowmillError
 from . import rows_api, tf_api
 from .batching import Batcher
 from .description import openapi_document
-from .limits import MAX_REQUESTS, BodyReader, RequestError, overloaded_error
+from .json_bodies import encode_json
+from .limits import Admission, RequestError, ServerLoad
 from .monitoring import Monitor
 from .versions import ModelSource
 
-_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
+_Respond = Callable[[Admission, bytes], Awaitable[Any]]  # Makes the reply's document from a request's body.
 
 
 def _reply(document: Any, status: int = 200) -> Response:
-    return Response(json.dumps(document), status, _HEADERS_BY_STATUS.get(status), "application/json")
+    return Response(encode_json(document), status, _HEADERS_BY_STATUS.get(status), "application/json")
 
 
 def _error_reply(error: Exception, api: str) -> Response:
@@ -38,7 +41,7 @@ def _error_reply(error: Exception, api: str) -> Response:
                 document[key] = getattr(error, key)
         return _reply(document, 422 if api == "predict" else 400)  # TF Serving's clients expect a 400.
     if isinstance(error, ClientDisconnect):
-        return _reply({"error": "The connection was closed before the whole body had come."}, 400)
+        return _reply({"error": "The client has hung up."}, 499)  # Only the metrics see it. The status is nginx's.
     # Its message may quote a row, so it is not logged.
     events.warn(f"A request to {api} failed with {type(error).__name__}. This is a bug in Rowmill.")
     return _reply({"error": f"{type(error).__name__}: {str(error)[:300]}. This is a bug in Rowmill."}, 500)
@@ -63,48 +66,37 @@ class _TokenGuard:
         await response(scope, receive, send)
 
 
-class _Routes:
-    def __init__(self, source: ModelSource) -> None:
-        self.monitor = Monitor(source)
-        self._source = source
-        self._bodies = BodyReader()
-        self._batcher = Batcher(self.monitor.batches.observe)
-        self._open_requests = 0
+class _Api:
+    """The ASGI app of a route that `respond`s to requests within the limits, and counts them under the API's `name`."""
 
-    async def predict(self, request: Request) -> Response:
-        return await self._handle(
-            "predict", request, lambda body: rows_api.predict(request, body, self._source.current, self._batcher)
-        )
+    def __init__(self, name: str, respond: _Respond, load: ServerLoad, monitor: Monitor) -> None:
+        self._name = name
+        self._respond = respond
+        self._load = load
+        self._monitor = monitor
 
-    async def models(self, request: Request) -> Response:
-        path = request.path_params["rest"]
-        return await self._handle(
-            "tf_serving", request, lambda body: tf_api.respond(request.method, path, body, self._source, self._batcher)
-        )
-
-    async def health(self, _: Request) -> Response:
-        return _reply({"status": "ok", "version": self._source.current.number})
-
-    async def metrics(self, _: Request) -> Response:
-        return Response(generate_latest(self.monitor.registry), media_type=CONTENT_TYPE_LATEST)
-
-    async def _handle(self, api: str, request: Request, respond: Callable[[bytes], Awaitable[Any]]) -> Response:
-        """Reads the body within the limits, replies with what `respond` makes of it, and counts the request."""
-        start = time.perf_counter()
-        self._open_requests += 1
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        admission = Admission(Request(scope, receive), self._load)
         try:
-            if self._open_requests > MAX_REQUESTS:
-                raise overloaded_error()
-            body = await self._bodies.read(request)
-            response = _reply(await respond(body))
-        except Exception as error:
-            response = _error_reply(error, api)
+            response = await self._response(admission)
+            self._monitor.requests.labels(self._name, response.status_code).inc()
+            self._monitor.seconds.labels(self._name).observe(admission.seconds)
+            await send({"type": "http.response.start", "status": response.status_code, "headers": response.raw_headers})
+            await send({"type": "http.response.body", "body": response.body, "more_body": True})
+            # This waits until the client has read the body, which so counts against the limits until then.
+            await send({"type": "http.response.body"})
         finally:
-            self._open_requests -= 1
-            self._bodies.release(request)
-        self.monitor.requests.labels(api, response.status_code).inc()
-        self.monitor.seconds.labels(api).observe(time.perf_counter() - start)
-        return response
+            admission.release()
+
+    async def _response(self, admission: Admission) -> Response:
+        try:
+            admission.take("requests", 1)
+            body = await admission.read_body()
+            return _reply(await self._respond(admission, body))
+        except Exception as error:
+            traceback.clear_frames(error.__traceback__)  # Or a cycle through them would keep the rows in memory.
+            error.__traceback__ = None
+            return _error_reply(error, self._name)
 
 
 def create_app(source: ModelSource, token: str = "") -> FastAPI:
@@ -113,11 +105,24 @@ def create_app(source: ModelSource, token: str = "") -> FastAPI:
     The routes read their own bodies, as a model's columns are known only at run time.
     """
     app = FastAPI(title="Rowmill", redoc_url=None)
-    routes = _Routes(source)
-    app.add_route("/predict", routes.predict, ["POST"])
-    app.add_route("/v1/models/{rest:path}", routes.models, ["GET", "POST"])
-    app.add_route("/health", routes.health)
-    app.add_route("/metrics", routes.metrics)
+    monitor = Monitor(source)
+    batcher = Batcher(monitor.batches.observe)
+    load = ServerLoad()
+
+    async def health(_: Request) -> Response:
+        return _reply({"status": "ok", "version": source.current.number})
+
+    async def metrics(_: Request) -> Response:
+        return Response(generate_latest(monitor.registry), media_type=CONTENT_TYPE_LATEST)
+
+    predict = _Api("predict", functools.partial(rows_api.respond, source, batcher), load, monitor)
+    tf_serving = _Api("tf_serving", functools.partial(tf_api.respond, source, batcher), load, monitor)
+    app.router.routes += [
+        Route("/predict", predict, methods=["POST"]),
+        Route("/v1/models/{rest:path}", tf_serving, methods=["GET", "POST"]),
+        Route("/health", health),
+        Route("/metrics", metrics),
+    ]
     app.openapi = lambda: openapi_document(source.current, source.name, bool(token))  # type: ignore[method-assign]
 
     @app.exception_handler(HTTPException)
@@ -127,5 +132,5 @@ def create_app(source: ModelSource, token: str = "") -> FastAPI:
         return response
 
     if token:
-        app.add_middleware(_TokenGuard, token=token, on_refusal=routes.monitor.requests.labels("any", 401).inc)
+        app.add_middleware(_TokenGuard, token=token, on_refusal=monitor.requests.labels("any", 401).inc)
     return app

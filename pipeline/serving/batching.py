@@ -3,26 +3,26 @@
 import asyncio
 import itertools
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+from starlette.requests import ClientDisconnect
 
-from ...components.inference.given_rows import InputColumns, count_rows
-from .limits import MAX_WAITING_ROWS, overloaded_error
+from ...components.inference.batches import SizedBatch
+from ...components.inference.given_rows import InputColumns, RowError
+from .limits import Admission
+from .row_costs import BATCH_SIZE
 
 _Predict = Callable[[InputColumns], list[Any]]  # It gives a result for each row.
-# Requests are joined up to this many rows, so that a small one does not wait long for the others in its batch.
-_BATCH_ROWS = 1024
 
 
 class _Job(NamedTuple):
     key: Hashable
     predict: _Predict
-    columns: InputColumns
-    rows: int
-    cost: int  # What it adds to the waiting rows.
+    inputs: SizedBatch
+    admission: Admission
     future: "asyncio.Future[list[Any]]"
 
 
@@ -33,66 +33,80 @@ class Batcher:
         """`observe` is told each batch's number of rows."""
         self._observe = observe
         self._jobs = deque[_Job]()
-        self._waiting_rows = 0
         self._thread = ThreadPoolExecutor(1, "model")
         self._task: asyncio.Task[None] | None = None
 
-    async def submit(self, key: Hashable, predict: _Predict, columns: InputColumns, row_cost: int = 1) -> list[Any]:
-        """Returns `predict`'s result for each row. Requests with one `key` may be joined, so must predict alike.
+    async def results(
+        self, key: Hashable, predict: _Predict, batches: Sequence[SizedBatch], admission: Admission
+    ) -> AsyncIterator[list[Any]]:
+        """Yields `predict`'s results for each batch. Requests with one `key` may be joined, so must predict alike.
 
-        Each row counts as `row_cost` rows against the limit, as explaining one costs as much as predicting many.
+        A request has one batch in the queue at a time, so that others get their turns between its batches. Raises
+        `ClientDisconnect` once its client has hung up.
         """
-        rows = count_rows(columns)
-        if not rows:
-            return []
-        cost = rows * row_cost
-        if self._waiting_rows and self._waiting_rows + cost > MAX_WAITING_ROWS:
-            raise overloaded_error()
-        self._waiting_rows += cost
-        future = asyncio.get_running_loop().create_future()
-        self._jobs.append(_Job(key, predict, columns, rows, cost, future))
-        if not self._task or self._task.done():
-            self._task = asyncio.create_task(self._run_jobs())
-        return await future
+        first_row = 0
+        for inputs in batches:
+            future = asyncio.get_running_loop().create_future()
+            self._jobs.append(_Job(key, predict, inputs, admission, future))
+            if not self._task or self._task.done():
+                self._task = asyncio.create_task(self._run_jobs())
+            try:
+                yield await future
+            except RowError as error:
+                raise error.moved_by(first_row) from None
+            first_row += inputs.rows
 
     async def _run_jobs(self) -> None:
         while self._jobs:
-            batch = self._take_batch()
-            self._observe(sum(job.rows for job in batch))
+            batch = [job for job in self._take_batch() if await _is_awaited(job)]
+            if not batch:
+                continue
+            self._observe(sum(job.inputs.rows for job in batch))
             outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, _run_batch, batch)
             for job, outcome in zip(batch, outcomes, strict=True):
-                self._waiting_rows -= job.cost
-                if job.future.done():  # Its request was cancelled.
-                    continue
-                if isinstance(outcome, Exception):
-                    job.future.set_exception(outcome)
-                else:
-                    job.future.set_result(outcome)
+                _finish(job, outcome)
 
     def _take_batch(self) -> list[_Job]:
         """Takes the oldest job from the queue, and the others of its key that fit beside it."""
         first = self._jobs.popleft()
         batch = [first]
-        rows = first.rows
+        size = first.inputs.size
         remaining = deque[_Job]()
         for job in self._jobs:
-            if job.key == first.key and rows + job.rows <= _BATCH_ROWS:
+            if job.key == first.key and size + job.inputs.size <= BATCH_SIZE:
                 batch.append(job)
-                rows += job.rows
+                size += job.inputs.size
             else:
                 remaining.append(job)
         self._jobs = remaining
         return batch
 
 
+async def _is_awaited(job: _Job) -> bool:
+    """Whether the job's client is still there. If not, this ends the job."""
+    if await job.admission.is_abandoned():
+        _finish(job, ClientDisconnect())
+    return not job.future.done()
+
+
+def _finish(job: _Job, outcome: list[Any] | Exception) -> None:
+    if job.future.done():  # Its request was cancelled.
+        return
+    if isinstance(outcome, Exception):
+        job.future.set_exception(outcome)
+    else:
+        job.future.set_result(outcome)
+
+
 def _run_batch(batch: list[_Job]) -> list[list[Any] | Exception]:
     """For each job, its results or its error. One request's bad value must not fail the others."""
     try:
-        joined = {name: np.concatenate([job.columns[name] for job in batch]) for name in batch[0].columns}
+        inputs = [job.inputs.columns for job in batch]
+        joined = {name: np.concatenate([columns[name] for columns in inputs]) for name in inputs[0]}
         results = batch[0].predict(joined)
     except Exception as error:
         if len(batch) == 1:
             return [error]
         return [_run_batch([job])[0] for job in batch]
-    ends = itertools.accumulate(job.rows for job in batch)
-    return [results[end - job.rows : end] for job, end in zip(batch, ends, strict=True)]
+    ends = itertools.accumulate(job.inputs.rows for job in batch)
+    return [results[end - job.inputs.rows : end] for job, end in zip(batch, ends, strict=True)]

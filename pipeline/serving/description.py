@@ -15,7 +15,8 @@ from ...components.inference.predictor import as_json_rows, json_values
 from ...components.inference.signatures import RAW_SIGNATURE, output_name
 from ...components.records.features import Feature
 from ...components.validation.training import required_inputs
-from .limits import MAX_BODY_BYTES, MAX_ROWS
+from .limits import MAX_BODY_BYTES
+from .row_costs import MAX_ROWS
 from .versions import LoadedVersion
 
 _Schema = dict[str, Any]
@@ -107,7 +108,7 @@ def _json_content(schema: _Schema, example: Any) -> dict[str, Any]:
 
 def _predict_operation(loaded: LoadedVersion, columns: InputColumns) -> dict[str, Any]:
     """`columns` is the example row as the model takes it, here and below."""
-    summary = f"Predicts for up to {MAX_ROWS:,} rows in up to {MAX_BODY_BYTES >> 20} MiB"
+    summary = f"Predicts for up to {loaded.costs.max_rows():,} rows in up to {MAX_BODY_BYTES >> 20} MiB"
     reply = _json_content(_PREDICT_REPLY, _example_reply(loaded, columns))
     body = _json_content(_PREDICT_REQUEST, {"rows": [loaded.predictor.example]})
     body["text/csv"] = {"schema": {"type": "string"}, "example": _example_csv(loaded, columns)}

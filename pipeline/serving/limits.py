@@ -1,25 +1,31 @@
-"""What a request may hold, and reading its body within that."""
+"""What all requests together may hold, and one request's share of that from its first byte to its answer's last."""
 
 import asyncio
-import json
+import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Literal, TypeVar
 
-import numpy as np
-from fastapi import Request
+from starlette.requests import ClientDisconnect, Request
 
-# Limits on one request. They bound the memory and the time that one client can take.
+from .connections import CLIENT_SECONDS
+
 MAX_BODY_BYTES = 8 << 20
-MAX_ROWS = 10_000
-_MAX_JSON_DEPTH = 16
-_MAX_BODY_SECONDS = 30
-# Limits on all requests at one time. Beyond them, the reply is a 503.
 MAX_REQUESTS = 256
-_MAX_HELD_BYTES = 64 << 20
-MAX_WAITING_ROWS = 300_000
+
+Resource = Literal["requests", "body_bytes", "rows", "row_bytes"]
+# Limits on all requests at one time. Beyond them, the reply is a 503. `row_bytes` are of parsed rows and their answers.
+_LIMITS: dict[Resource, int] = {
+    "requests": MAX_REQUESTS,
+    "body_bytes": 64 << 20,
+    "rows": 300_000,
+    "row_bytes": 128 << 20,
+}
+# A request may always take this share of a limit, so that large ones cannot shut out small ones.
+_SMALL_SHARE = 1 / (4 * MAX_REQUESTS)
 # A smaller body is parsed in the event loop, which saves handing it to a thread.
 _SMALL_BODY_BYTES = 1 << 14
-_ALL_BUT_QUOTES_AND_BRACKETS = bytes(set(range(256)) - set(b'"[]{}'))
+# Asking whether the client is still there takes time too, so only a request that is older does it.
+_QUICK_SECONDS = 0.05
 
 _Result = TypeVar("_Result")
 
@@ -32,84 +38,85 @@ class RequestError(Exception):
         self.status = status
 
 
-def overloaded_error() -> RequestError:
-    """The error for a request beyond one of the limits on all requests."""
-    return RequestError(503, "The server has more requests than it can answer. Try again in a second.")
-
-
-def _too_large_error() -> RequestError:
-    return RequestError(413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send fewer rows, or use `rowmill predict`.")
-
-
-class BodyReader:
-    """Reads requests' bodies, and limits the bytes of all that are being answered."""
+class ServerLoad:
+    """What the open requests hold together."""
 
     def __init__(self) -> None:
-        self._held_bytes = 0
+        self.held = dict.fromkeys(_LIMITS, 0)
+        self.parsing = asyncio.Lock()  # Large bodies take turns, as parsing one can take 30 times its size.
 
-    async def read(self, request: Request) -> bytes:
-        """The whole body. Its bytes count against the limit until `release`, even if this raises `RequestError`."""
-        length = request.headers.get("content-length", "")
-        if length.isdecimal() and int(length[:19]) > MAX_BODY_BYTES:
-            raise _too_large_error()
-        if request.headers.get("content-encoding", "identity") != "identity":
+
+class Admission:
+    """One request's part of the server's `load`. Use it in the event loop, and `release` it once it is answered."""
+
+    def __init__(self, request: Request, load: ServerLoad) -> None:
+        self.request = request
+        self._load = load
+        self._held = dict.fromkeys(_LIMITS, 0)
+        self._start = time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        """The time since its headers came."""
+        return time.perf_counter() - self._start
+
+    def take(self, resource: Resource, amount: int) -> None:
+        """Counts the `amount` against a limit, or raises `RequestError`. A request that is alone is never refused."""
+        held = self._held[resource] + amount
+        held_by_all = self._load.held[resource] + amount
+        limit = _LIMITS[resource]
+        if held_by_all > limit and limit * _SMALL_SHARE < held < held_by_all:
+            raise RequestError(503, "The server has more requests than it can answer. Try again in a second.")
+        self._held[resource] = held
+        self._load.held[resource] = held_by_all
+
+    def release(self) -> None:
+        """Gives back all that it has taken."""
+        for resource, amount in self._held.items():
+            self._load.held[resource] -= amount
+
+    async def is_abandoned(self) -> bool:
+        """Whether the client has hung up. Ask only once the body has been read."""
+        return self.seconds > _QUICK_SECONDS and await self.request.is_disconnected()
+
+    async def read_body(self) -> bytes:
+        """The whole body. Raises `RequestError` or `ClientDisconnect`."""
+        length = self.request.headers.get("content-length", "")
+        if length.isdecimal():
+            _check_body_size(int(length.lstrip("0")[:19] or 0))
+        if self.request.headers.get("content-encoding", "identity") != "identity":
             raise RequestError(415, "The body may not be compressed. Send it as it is.")
         task = asyncio.current_task()
         assert task
-        deadline = asyncio.get_running_loop().call_later(_MAX_BODY_SECONDS, task.cancel)
+        deadline = asyncio.get_running_loop().call_later(CLIENT_SECONDS, task.cancel)
         body = bytearray()
         try:
-            async for piece in request.stream():
+            async for piece in self.request.stream():
+                _check_body_size(len(body) + len(piece))
+                self.take("body_bytes", len(piece))
                 body += piece
-                self._held_bytes += len(piece)
-                request.scope["held_bytes"] = len(body)
-                if len(body) > MAX_BODY_BYTES:
-                    raise _too_large_error()
-                if self._held_bytes > _MAX_HELD_BYTES:
-                    raise overloaded_error()
         except asyncio.CancelledError:
-            raise RequestError(408, f"The body did not come within {_MAX_BODY_SECONDS} seconds.") from None
+            raise RequestError(408, f"The body did not come within {CLIENT_SECONDS} seconds.") from None
         finally:
             deadline.cancel()
         return bytes(body)
 
-    def release(self, request: Request) -> None:
-        """Stops counting the bytes of a request that has been answered."""
-        self._held_bytes -= request.scope.get("held_bytes", 0)
+    async def parse(self, size: int, work: Callable[[], _Result]) -> _Result:
+        """Does the `work` on a body of `size` bytes, in a thread if it is large."""
+        if size < _SMALL_BODY_BYTES:
+            return work()
+        return await self.parse_in_thread(work)
+
+    async def parse_in_thread(self, work: Callable[[], _Result]) -> _Result:
+        """Does long `work` so that it holds up no small request. Raises `ClientDisconnect` if nobody waits for it."""
+        async with self._load.parsing:
+            if await self.is_abandoned():
+                raise ClientDisconnect
+            return await asyncio.to_thread(work)
 
 
-async def in_thread_if_large(size: int, work: Callable[[], _Result]) -> _Result:
-    """Does the `work` on a body of `size` bytes. Long work goes to a thread, so that it holds up no other request."""
-    if size < _SMALL_BODY_BYTES:
-        return work()
-    return await asyncio.to_thread(work)
-
-
-def parse_json(body: bytes) -> Any:
-    """Parses a body, or raises `RequestError`. It takes `NaN` and `Infinity`, as TF Serving does."""
-    may_be_too_deep = body.count(b"[") + body.count(b"{") > _MAX_JSON_DEPTH
-    if may_be_too_deep and _json_depth(body) > _MAX_JSON_DEPTH:
-        raise RequestError(400, f"The JSON is nested more than {_MAX_JSON_DEPTH} deep.")
-    try:
-        return json.loads(body.decode("utf-8-sig"))
-    except json.JSONDecodeError as error:
-        problem = f"{error.msg} at line {error.lineno}, column {error.colno}"
-        raise RequestError(400, f"The body is not JSON: {problem}.") from None
-    except ValueError:
-        raise RequestError(400, "The body is not JSON in UTF-8, or has a number of thousands of digits.") from None
-
-
-def _json_depth(body: bytes) -> int:
-    """The deepest nesting of brackets outside strings, found without parsing."""
-    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    signs = np.frombuffer(unescaped.translate(None, _ALL_BUT_QUOTES_AND_BRACKETS), np.uint8)
-    steps = np.isin(signs, list(b"[{")).astype(np.int8) - np.isin(signs, list(b"]}"))
-    is_quoted = np.logical_xor.accumulate(signs == ord('"'))
-    steps[is_quoted] = 0
-    return int(np.cumsum(steps, dtype=np.int32).max(initial=0))
-
-
-def check_rows(count: int) -> None:
-    """Raises `RequestError` if a request with `count` rows has too many."""
-    if count > MAX_ROWS:
-        raise RequestError(413, f"A request may have {MAX_ROWS:,} rows. Send fewer, or use `rowmill predict`.")
+def _check_body_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise RequestError(
+            413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send fewer rows, or use `rowmill predict`."
+        )

@@ -7,44 +7,56 @@ import os
 import socket
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from ...components.system import events
 from ...components.system.errors import ConfigError
 from ..commands.serve import ServeTarget
+from .connections import IDLE_SECONDS, LimitedConnection, allow_open_files
 
 TOKEN_VARIABLE = "ROWMILL_SERVE_TOKEN"
 _SHUTDOWN_SECONDS = 25  # Kubernetes waits 30 before it kills.
-_IDLE_SECONDS = 75  # Longer than a load balancer keeps a connection, or its requests would meet closed ones.
+_SEND_BUFFER_BYTES = 128 << 10  # Left alone, the kernel holds 4 MiB of each unread answer, outside every limit.
 
 
 def serve(target: ServeTarget, host: str, port: int, no_token: bool = False) -> None:
     """Serves the `target`. Returns after SIGTERM or Ctrl-C, once the requests in flight are answered."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    with _listen(host, port, token, no_token) as listener:
+    with listen(host, port, token, no_token) as listener:
         address, port = listener.getsockname()[:2]
         from .app import create_app  # A port that is taken is known before TensorFlow is loaded.
+        from .memory import keep_releasing_memory
         from .versions import ModelSource
 
+        allow_open_files()
+        keep_releasing_memory()
         gc.collect()
         gc.freeze()  # The libraries stay for good, so freeing an old version need not go through them.
         source = ModelSource(target)
         source.start()
-        config = uvicorn.Config(
-            create_app(source, token),
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-            timeout_keep_alive=_IDLE_SECONDS,
-        )
+        server = create_server(create_app(source, token))
         if ":" in address:  # IPv6.
             address = f"[{address}]"
         url = f"http://{address}:{port}"
         events.note(f"Serving {target.name} at {url}/predict. An example is at {url}/docs")
         with source.following(), contextlib.suppress(KeyboardInterrupt):  # uvicorn raises the signal again at the end.
-            uvicorn.Server(config).run([listener])
+            server.run([listener])
+
+
+def create_server(app: ASGIApp) -> uvicorn.Server:
+    """uvicorn for the `app`, with the limits on connections."""
+    config = uvicorn.Config(
+        app,
+        http=LimitedConnection,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        timeout_keep_alive=IDLE_SECONDS,
+    )
+    return uvicorn.Server(config)
 
 
 def check_exposure(address: str, token: str, no_token: bool) -> None:
@@ -58,11 +70,14 @@ def check_exposure(address: str, token: str, no_token: bool) -> None:
     )
 
 
-def _listen(host: str, port: int, token: str, no_token: bool) -> socket.socket:
+def listen(host: str, port: int, token: str = "", no_token: bool = False) -> socket.socket:
+    """Opens the server's socket, or raises `ConfigError`."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         check_exposure(str(address[0]), token, no_token)
-        return socket.create_server(address, family=family, backlog=2048)
+        listener = socket.create_server(address, family=family, backlog=2048)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)  # Its connections inherit it.
+        return listener
     except (OSError, UnicodeError) as error:
         reason = "no such host"
         if isinstance(error, OSError) and error.errno and error.errno > 0:  # A failed look-up's is negative.

@@ -3,6 +3,7 @@
 import base64
 import binascii
 import functools
+import math
 import re
 from typing import Any, NamedTuple
 
@@ -10,14 +11,17 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format
 
+from ...components.inference.batches import SizedBatch
 from ...components.inference.given_rows import InputColumns, RowError
 from ...components.inference.given_values import describe_value
 from ...components.inference.predictor import shortest_decimals
 from ...components.inference.refused_row import refused_row
 from ...components.inference.signatures import EXAMPLE_SIGNATURES, RAW_SIGNATURE
 from ...components.system.wording import format_list
+from ...components.tables.csv.cells import FLOAT32_OVERFLOW
 from .batching import Batcher
-from .limits import RequestError, check_rows, in_thread_if_large, parse_json
+from .json_bodies import EncodedList, parse_json
+from .limits import Admission, RequestError
 from .versions import LoadedVersion, ModelSource, missing_values
 
 _PATH = re.compile(
@@ -29,13 +33,15 @@ _decode = np.vectorize(lambda cell: cell.decode(errors="replace"), [object])
 
 class _PredictRequest(NamedTuple):
     signature: str  # The one to call.
-    columns: InputColumns
+    batches: list[SizedBatch]
     is_by_rows: bool  # It came as `instances`, and not as `inputs`. The reply has the same form.
 
 
-async def respond(method: str, path: str, body: bytes, source: ModelSource, batcher: Batcher) -> dict[str, Any]:
-    """The reply to a request, whose `path` is what follows `/v1/models/`. Raises `RequestError` or `RowmillError`."""
+async def respond(source: ModelSource, batcher: Batcher, admission: Admission, body: bytes) -> dict[str, Any]:
+    """The reply to a request below `/v1/models/`. Raises `RequestError`, `RowmillError` or `ClientDisconnect`."""
     loaded = source.current
+    method = admission.request.method
+    path = admission.request.path_params["rest"]
     match = _PATH.fullmatch(path)
     if not match or (match["action"] or "").lower() not in _ACTIONS_BY_METHOD.get(method, ()):
         raise RequestError(400, f"Malformed request: {method} /v1/models/{path[:200]}")
@@ -62,7 +68,7 @@ async def respond(method: str, path: str, body: bytes, source: ModelSource, batc
         return {"model_spec": spec, "metadata": {"signature_def": {"signature_def": signatures}}}
     if action != ":predict":
         raise RequestError(400, f"The model has no signature for {action}. Use :predict.")
-    return await _predict(body, loaded, batcher)
+    return await _predict(body, loaded, batcher, admission)
 
 
 def _describe_servable(name: str, version: int | None) -> str:
@@ -100,17 +106,26 @@ def _describe_tensor(info: Any) -> dict[str, Any]:
     return {"dtype": "DT_INVALID", **fields, "tensor_shape": shape}
 
 
-async def _predict(body: bytes, loaded: LoadedVersion, batcher: Batcher) -> dict[str, Any]:
-    request = await in_thread_if_large(len(body), lambda: _parse_request(body, loaded))
+async def _predict(body: bytes, loaded: LoadedVersion, batcher: Batcher, admission: Admission) -> dict[str, Any]:
+    request = await admission.parse(len(body), lambda: _parse_request(body, loaded))
+    loaded.costs.admit(admission, request.batches)
     call = functools.partial(_call_signature, loaded, request.signature)
-    rows = await batcher.submit((loaded, request.signature), call, request.columns)
-    outputs = list(loaded.signatures[request.signature].outputs)
-    if len(outputs) == 1:  # TF Serving leaves the name of a lone output out.
-        key = "predictions" if request.is_by_rows else "outputs"
-        return {key: [row[outputs[0]] for row in rows]}
-    if request.is_by_rows:
-        return {"predictions": rows}
-    return {"outputs": {name: [row[name] for row in rows] for name in outputs}}
+    results = batcher.results((loaded, request.signature), call, request.batches, admission)
+    outputs = {name: EncodedList() for name in loaded.signatures[request.signature].outputs}
+    if request.is_by_rows and len(outputs) > 1:
+        predictions = EncodedList()
+        async for rows in results:
+            predictions.extend(rows)
+        return {"predictions": predictions}
+
+    async for rows in results:
+        for name, values in outputs.items():
+            values.extend([row[name] for row in rows])
+    if len(outputs) > 1:
+        return {"outputs": outputs}
+    (values,) = outputs.values()  # TF Serving leaves the name of a lone output out.
+    key = "predictions" if request.is_by_rows else "outputs"
+    return {key: values}
 
 
 def _parse_request(body: bytes, loaded: LoadedVersion) -> _PredictRequest:
@@ -133,9 +148,11 @@ def _parse_request(body: bytes, loaded: LoadedVersion) -> _PredictRequest:
         given = _columns_from_instances(document["instances"], required)
     else:
         given = _columns_from_inputs(document["inputs"], required)
+    rows = len(given[required[0]])
+    loaded.costs.check_rows(rows)
     columns = {key: _to_array(given[key], key, inputs[key]) for key in required}
-    columns |= {key: missing_values(inputs[key], len(given[required[0]])) for key in inputs if key not in columns}
-    return _PredictRequest(loaded.called_signatures[name], columns, is_by_rows)
+    columns |= {key: missing_values(inputs[key], rows) for key in inputs if key not in columns}
+    return _PredictRequest(loaded.called_signatures[name], loaded.costs.split(columns), is_by_rows)
 
 
 def _is_object(value: Any) -> bool:
@@ -147,7 +164,6 @@ def _columns_from_instances(instances: Any, names: list[str]) -> dict[str, list[
     """The values of each of the inputs `names`. With one input, a row may be its bare value."""
     if not isinstance(instances, list) or not instances:
         raise RequestError(400, "'instances' should be a list of one row or more.")
-    check_rows(len(instances))
     if len(names) == 1 and not _is_object(instances[0]):
         return {names[0]: instances}
     for index, row in enumerate(instances):
@@ -168,7 +184,6 @@ def _columns_from_inputs(inputs: Any, names: list[str]) -> dict[str, list[Any]]:
     for name in names:
         if not isinstance(inputs.get(name), list) or len(inputs[name]) != len(inputs[names[0]]):
             raise RowError("'inputs' should have a list for it, with a value for each row.", None, name)
-        check_rows(len(inputs[name]))
     return inputs
 
 
@@ -188,16 +203,16 @@ def _to_array(values: list[Any], name: str, info: Any) -> np.ndarray:
             flat += map(read, items)
         except ValueError as error:
             raise RowError(f"{error}.", index, name) from None
-    with np.errstate(over="ignore"):
-        return np.array(flat, dtype.as_numpy_dtype).reshape(len(values), *shape)
+    return np.array(flat, dtype.as_numpy_dtype).reshape(len(values), *shape)
 
 
 def _read_number(value: Any) -> float:
-    if isinstance(value, float):
-        return value
-    if isinstance(value, int) and not isinstance(value, bool) and abs(value) <= 1e308:  # No float is much larger.
-        return float(value)
-    raise ValueError(f"{describe_value(value)} is not a number. Send NaN for a missing one, and 1 or 0 for a boolean")
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        remedy = "Send NaN for a missing one, and 1 or 0 for a boolean"
+        raise ValueError(f"{describe_value(value)} is not a number. {remedy}")
+    if FLOAT32_OVERFLOW <= abs(value) < math.inf:
+        raise ValueError(f"{describe_value(value)} is too large for a float32")
+    return float(value)
 
 
 def _read_string(value: Any) -> bytes:

@@ -1,12 +1,11 @@
 """The model that serves now, and following a serving folder from one version to the next."""
 
-import ctypes
 import gc
 import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
 from ...components.validation.training import required_inputs
 from ..commands.serve import ServeTarget
+from .row_costs import RowCosts
 from .watching import ValueCounter
 
 # How often a serving folder on disk is listed.
@@ -48,7 +48,7 @@ class LoadedVersion:
         self.checker = RowChecker(model.fitted)
         self.value_counter = ValueCounter(model.fitted)
         self.required = {feature.name for feature in required_inputs(model.fitted)}
-        self.values_per_row = sum(feature.size for feature in model.fitted.inputs)
+        self.costs = RowCosts(model.fitted)
         self.signatures = _read_signatures(folder)
 
         # By the name that a client asks for, the signature that is called. It must have every required input.
@@ -107,10 +107,16 @@ class ModelSource:
 
     def refresh(self) -> bool:
         """Swaps in the highest version that loads, unless that is serving already. Returns whether it did."""
-        for number, folder in reversed(version_folders(self.folder).items()):
+        # Listing every version's files, as `version_folders` does, would keep an idle server busy.
+        names = filter(str.isdecimal, files.subfolders(self.folder))
+        for name in sorted(names, key=int, reverse=True):
+            number = int(name)
+            folder = os.path.join(self.folder, name)
             if self._version and number == self._version.number and PushedVersion.at(folder) == self._version:
                 return False
             listing = [(path, files.size(path), files.modified(path)) for path in files.walk(folder)]
+            if not listing:
+                continue
             failure = self._failed.get(number)
             tries = 0
             if failure and failure.listing == listing:
@@ -163,7 +169,7 @@ class ModelSource:
         last_error = ""  # One that lasts gets one warning.
         while not stopped.wait(seconds):
             if has_swapped:  # By now, the requests that began with the old one have ended.
-                _free_memory()
+                gc.collect()  # A loaded graph is full of cycles.
             try:
                 has_swapped = self.refresh()
                 last_error = ""
@@ -171,10 +177,3 @@ class ModelSource:
                 if type(error).__name__ != last_error:
                     last_error = type(error).__name__
                     events.warn(f"{self.folder} cannot be read ({last_error}). The loaded version goes on serving.")
-
-
-def _free_memory() -> None:
-    """A loaded graph is full of cycles, and glibc keeps what is freed unless it is told."""
-    gc.collect()
-    with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)

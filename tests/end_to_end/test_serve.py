@@ -1,6 +1,7 @@
 """`rowmill serve`, as a process that is asked over HTTP."""
 
 import base64
+import encodings
 import json
 import shutil
 import signal
@@ -21,8 +22,12 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from rowmill import pipeline
-from rowmill.pipeline.serving import limits
-from servers import serving
+from rowmill.components.storage import files
+from rowmill.pipeline.commands.serve import ServeTarget
+from rowmill.pipeline.serving import limits, row_costs, rows_api
+from rowmill.pipeline.serving.app import create_app
+from rowmill.pipeline.serving.versions import ModelSource
+from servers import serving, serving_in_thread, wait_until
 from support import example, refusal, rowmill
 
 ROW = {"mass": 3.5, "count": 2, "kind": "red", "day": "2024-02-03", "sale": True, "tags": ["a", "c"]}
@@ -107,6 +112,8 @@ def test_a_loaded_model_answers_in_kind_and_predict_keeps_its_model(trained, mon
         ({"mass": [1]}, "a list is not a number"),
         ({"mass": 1e39}, "too large"),
         ({"count": 10**400}, "too large"),
+        ({"mass": "1" * 20 + "e299"}, "too large"),
+        ({"mass": "1e999"}, "is not a number"),
         ({"day": "2024-02-30"}, "is not a date"),
         ({"day": 20240203}, "is not a date"),
         ({"sale": 2}, "is not a boolean"),
@@ -132,6 +139,12 @@ def test_a_bad_value_is_named_by_its_row_and_column(server, change, said):
         (json.dumps({"rows": [ROW], "explain": -1}), "", 422, "explain should be"),
         (b'{"rows": ' + b"[" * 100_000, "", 400, "nested more than 16 deep"),
         (json.dumps({"rows": [{}] * 10_001}), "", 413, "10,000 rows"),
+        (json.dumps({"rows": [ROW, ROW | {"tags": "a|" * 2**19}]}), "", 413, "Row 1 has over 1 MiB of text"),
+        (json.dumps({"rows": [ROW]}).replace("3.5", "-1e999"), "", 422, "too large for a float32"),
+        (",".join(ROW) + "\n1e999,1,red,,,a\n", "text/csv", 422, "too large for a float32"),
+        (b"mass\n1\n", 'text/csv; charset="PunyCode"', 415, "charset is unknown"),
+        (b"mass\n1\n", "text/csv;charset=idna", 415, "charset is unknown"),
+        (b"mass\n1\n", "text/csv; charset=base64", 415, "charset is unknown"),
         (b" " * (limits.MAX_BODY_BYTES + 1), "", 413, "over 8 MiB"),
         (
             ",".join(ROW) + "\n1,1,red,2024-01-01,true,a\nheavy,1,red,2024-01-01,true,a\n",
@@ -172,7 +185,7 @@ def test_tf_servings_api(trained, server):
     assert by_columns == {"outputs": {name: [one[name] for one in wanted] for name in wanted[0]}}
     record = base64.b64encode(example(INSTANCE | {"day": 1706918400})).decode()
     assert asked(signature_name="serving_examples", instances=[{"b64": record}])[1] == {"predictions": wanted[:1]}
-    for change in ({"mass": None}, {"sale": True}, {"kind": 1}, {"day": "yesterday"}):
+    for change in ({"mass": None}, {"sale": True}, {"kind": 1}, {"mass": 1e39}, {"day": "yesterday"}):
         status, found = asked(instances=[INSTANCE, INSTANCE, INSTANCE | change, INSTANCE])
         assert (status, found["row"], found["column"]) == (400, 2, *change)
     assert asked(signature_name="serving_examples", instances=["no-example-4711"])[0] == 400
@@ -272,6 +285,118 @@ def test_overload_gets_503_and_waiting_requests_are_batched(server):
         and server.metric("rowmill_batch_rows_count") - calls < limits.MAX_REQUESTS / 2
     )
     assert server.post("/predict", json={"rows": [ROW]}).status_code == 200
+
+
+@pytest.fixture(scope="module")
+def source(trained, tmp_path_factory):
+    """It follows a copy of the serving folder, which has since been moved away."""
+    parent = tmp_path_factory.mktemp("moved")
+    folder = shutil.copytree(Path(trained.run.paths["pushed"]).parent, parent / "serving")
+    source = ModelSource(ServeTarget("shop", str(folder), follows=True))
+    source.start()
+    folder.rename(parent / "elsewhere")
+    return source
+
+
+@pytest.fixture
+def threaded(source):
+    with serving_in_thread(create_app(source)) as server:
+        yield server
+
+
+def raw_request(rows):
+    body = json.dumps({"rows": rows}).encode()
+    return b"POST /predict HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+
+
+def test_explaining_outlasts_the_folder(trained, source, threaded):
+    assert not source.refresh()
+    predictions = threaded.post("/predict", json={"rows": [ROW], "explain": 2}).json()["predictions"]
+    assert predictions == [pytest.approx(trained.model.predict(ROW, 2), abs=1e-6)]
+
+
+def test_looking_for_a_new_version_lists_the_files_of_no_older_one(trained, source, tmp_path, monkeypatch):
+    for name in ("0", "2", "other"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "1").symlink_to(trained.run.paths["pushed"])
+    follower = ModelSource(ServeTarget("shop", str(tmp_path), follows=True))
+    monkeypatch.setattr("rowmill.pipeline.serving.versions.LoadedVersion", lambda *_: source.current)
+    follower.start()
+    walked = []
+    monkeypatch.setattr(files, "walk", lambda folder: walked.append(folder) or [])
+    assert (follower.refresh(), follower.failures, walked) == (False, 0, [str(tmp_path / "2")])
+
+
+def test_an_unknown_charset_is_not_remembered(threaded):
+    assert threaded.post("/predict", headers={"Content-Type": "text/csv; charset=made_up"}).status_code == 415
+    assert "made_up" not in encodings._cache
+    names = ["Windows-1252", "ISO-8859-1", "UTF-8", "koi8-u", "Shift_JIS"]
+    codecs = [rows_api._stated_codec(f"text/csv; header=present; charset={name}") for name in names]
+    assert codecs == ["cp1252", "latin_1", "utf_8", "koi8_u", "shift_jis"]
+
+
+@pytest.mark.parametrize("explain", [0, 3])
+def test_the_limit_on_an_answer_says_how_many_rows_fit(source, threaded, monkeypatch, explain):
+    monkeypatch.setattr(row_costs, "MAX_ANSWER_BYTES", 20_000)
+    allowed = source.current.costs.max_rows(explain)
+    refused = threaded.post("/predict", json={"rows": [ROW] * (allowed + 1), "explain": explain})
+    assert refused.status_code == 413 and f"may have {allowed} rows" in refused.text
+    assert 10_000 < len(threaded.post("/predict", json={"rows": [ROW] * allowed, "explain": explain}).content) < 20_000
+    assert threaded.post("/v1/models/shop:predict", json={"instances": [INSTANCE] * 1000}).status_code == 413
+
+
+def test_rows_that_leave_their_values_out_count_in_full(threaded, monkeypatch):
+    monkeypatch.setattr(row_costs, "MAX_INPUT_VALUES", 10 * len(ROW))
+    statuses = [threaded.post("/predict", json={"rows": [ROW] + [{}] * count}).status_code for count in (9, 10)]
+    assert statuses == [200, 413]
+
+
+def test_a_request_in_several_batches_keeps_its_order_and_its_row_numbers(trained, threaded, monkeypatch):
+    monkeypatch.setattr(row_costs, "BATCH_SIZE", 600)
+    rows = [INSTANCE | {"mass": mass} for mass in range(7)]
+    wanted = [row["probability_yes"] for row in trained.model.predict(rows)]
+    predictions = threaded.post("/predict", json={"rows": rows}).json()["predictions"]
+    assert [row["probability_yes"] for row in predictions] == pytest.approx(wanted, abs=1e-6)
+    assert "rowmill_batch_rows_count 4.0" in threaded.get("/metrics").text
+    columns = {name: [row[name] for row in rows] for name in ROW}
+    outputs = threaded.post("/v1/models/shop:predict", json={"inputs": columns}).json()["outputs"]
+    assert [pair[1] for pair in outputs["probabilities"]] == pytest.approx(wanted, abs=1e-6)
+    refused = threaded.post("/v1/models/shop:predict", json={"instances": [*rows, INSTANCE | {"day": "x"}]}).json()
+    assert refused["row"] == 7 and refused["error"].startswith("In row 7, column 'day': 'x' is not")
+
+
+def test_an_unread_answer_counts_until_its_client_is_gone_and_stops_no_small_request(threaded, monkeypatch):
+    monkeypatch.setitem(limits._LIMITS, "row_bytes", 3 << 20)
+    unread = threaded.connect(raw_request([ROW] + [{}] * 9999))
+    assert unread.recv(12) == b"HTTP/1.1 200"
+    large = {"rows": [ROW] * 1000}
+    assert [threaded.post("/predict", json=body).status_code for body in (large, {"rows": [ROW]})] == [503, 200]
+    unread.close()
+    wait_until(lambda: threaded.post("/predict", json=large).status_code == 200)
+
+
+def test_work_stops_when_its_client_hangs_up(threaded, monkeypatch):
+    batches = []
+
+    def predict_until_hung_up(loaded, reasons, columns):
+        batches.append(columns)
+        wait_until(lambda: not threaded.connections)
+        return [0] * len(columns["mass"])
+
+    monkeypatch.setattr(rows_api, "_predict_rows", predict_until_hung_up)
+    monkeypatch.setattr(limits, "_QUICK_SECONDS", 0)
+    client = threaded.connect(raw_request([ROW] + [{}] * 4999))
+    wait_until(lambda: batches)
+    client.close()
+    wait_until(lambda: not threaded.connections)
+    wait_until(lambda: time.sleep(0.05) or 'status="499"} 1.0' in threaded.get("/metrics").text)
+    assert len(batches) == 1
+
+
+def test_a_body_that_stalls_gets_408_and_loses_its_connection(threaded, monkeypatch):
+    monkeypatch.setattr(limits, "CLIENT_SECONDS", 0.05)
+    reply = threaded.connect(raw_request([ROW])[:-1]).makefile("rb").read()
+    assert reply.startswith(b"HTTP/1.1 408") and b"connection: close" in reply
 
 
 def test_what_cannot_be_served_is_refused_at_once(trained, server, tmp_path):

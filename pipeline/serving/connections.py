@@ -1,0 +1,154 @@
+"""Limits on connections, which hold before the token is checked.
+
+uvicorn has none on the time for headers or for reading an answer, and its `limit_concurrency` lets silent connections
+shut out `/health`. It limits the size of headers only with h11, which is too slow for the serving benchmark's target.
+"""
+
+import asyncio
+import json
+import math
+import resource
+import time
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+MAX_CONNECTIONS = 2000
+MAX_HEAD_BYTES = 32 << 10  # A request's first line and its headers.
+MAX_HEADERS = 100
+MAX_PIPELINED = 16  # The requests that one connection has sent ahead of their turn.
+CLIENT_SECONDS = 30  # For each of a client's turns: sending the headers, sending the body, and reading the answer.
+IDLE_SECONDS = 620  # Google's load balancer keeps a connection for 600 s, and its requests must not meet a closed one.
+_SPARE_FILES = 200  # The open files that are left for all else, such as loading a version.
+
+_LARGE_HEAD_ERROR = f"A request may have {MAX_HEADERS} headers in {MAX_HEAD_BYTES >> 10} KiB. Send fewer."
+
+
+def allow_open_files() -> None:
+    """Raises the process's limit on open files, often 1,024, as far as is needed and allowed."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * MAX_CONNECTIONS + _SPARE_FILES  # A burst is accepted before any is closed.
+    if hard != resource.RLIM_INFINITY:
+        wanted = min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _max_connections() -> int:
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if files == resource.RLIM_INFINITY:
+        return MAX_CONNECTIONS
+    return min(MAX_CONNECTIONS, max(files - _SPARE_FILES, files // 2))
+
+
+class LimitedConnection(HttpToolsProtocol):
+    """uvicorn's HTTP connection, with a deadline whenever it waits for its client and no route does."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.waiting_since = math.inf  # Infinite while a route has the request.
+        self._state = "in a route"
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_receiving = True  # Whether a request has begun and not ended, or the first is yet to come.
+        self._head_bytes = 0  # What has come since the last headers or piece of a body.
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        """At the limit, a new connection takes the place of the one that has kept the server waiting longest."""
+        super().connection_made(transport)
+        self._update_deadline()
+        if len(self.connections) > _max_connections():
+            connections = [other for other in self.connections if isinstance(other, LimitedConnection)]
+            min(connections, key=lambda other: other.waiting_since).drop()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(None)  # Told of an error, uvicorn would keep this object until its idle timer ends.
+        if self._timer:
+            self._timer.cancel()
+
+    def data_received(self, data: bytes) -> None:
+        """Gives the parser no more at a time than a request's headers may still take."""
+        while data and not self.transport.is_closing():
+            room = MAX_HEAD_BYTES - self._head_bytes
+            piece, data = data[:room], data[room:]
+            self._head_bytes += len(piece)
+            super().data_received(piece)
+            if len(self.pipeline) > MAX_PIPELINED:
+                self.drop()
+            elif self._head_bytes == MAX_HEAD_BYTES and not self.transport.is_closing():
+                self._refuse_large_head()
+        self._update_deadline()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._update_deadline()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._update_deadline()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._update_deadline()
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._is_receiving = True
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        super().on_header(name, value)
+        if len(self.headers) > MAX_HEADERS:
+            raise ValueError(_LARGE_HEAD_ERROR)  # It stops the parser, and uvicorn calls `send_400_response`.
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        self._head_bytes = 0
+
+    def on_body(self, body: bytes) -> None:
+        super().on_body(body)
+        self._head_bytes = 0
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        self._is_receiving = False
+        self._head_bytes = 0
+
+    def send_400_response(self, msg: str) -> None:
+        if len(self.headers or ()) > MAX_HEADERS:
+            self._refuse_large_head()
+        else:
+            super().send_400_response(msg)
+
+    def drop(self) -> None:
+        """Closes at once. The transport's `close` would wait until the client has read everything."""
+        self.connections.discard(self)
+        self.transport.abort()
+
+    def _current_state(self) -> str:
+        if self.flow.write_paused or self.transport.is_closing():
+            return "sending"
+        if self.cycle and not self.cycle.response_complete:
+            return "in a route"
+        if self._is_receiving:  # Headers, or the rest of a body that was refused.
+            return "receiving"
+        return "idle"
+
+    def _update_deadline(self) -> None:
+        """Only a change of state restarts the clock, so a client gains nothing by sending a byte now and then."""
+        state = self._current_state()
+        if state == self._state or self not in self.connections:
+            return
+        self._state = state
+        if self._timer:
+            self._timer.cancel()
+        if state == "in a route":
+            self.waiting_since = math.inf
+            return
+        self.waiting_since = time.monotonic()
+        seconds = IDLE_SECONDS if state == "idle" else CLIENT_SECONDS
+        self._timer = self.loop.call_later(seconds, self.drop)
+
+    def _refuse_large_head(self) -> None:
+        body = json.dumps({"error": _LARGE_HEAD_ERROR})
+        head = f"content-type: application/json\r\ncontent-length: {len(body)}\r\nconnection: close"
+        self.transport.write(f"HTTP/1.1 431 Request Header Fields Too Large\r\n{head}\r\n\r\n{body}".encode())
+        self.transport.close()

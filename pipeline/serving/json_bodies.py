@@ -1,0 +1,71 @@
+"""Parses a request's JSON, and writes an answer's, in steps that hold up no other request for long."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...components.inference.given_values import parse_decimal
+from .limits import RequestError
+
+_MAX_DEPTH = 16
+_ALL_BUT_QUOTES_AND_BRACKETS = bytes(set(range(256)) - set(b'"[]{}'))
+_DECODER = json.JSONDecoder(parse_float=parse_decimal)
+
+
+def parse_json(body: bytes) -> Any:
+    """Parses a body, or raises `RequestError`. It takes `NaN` and `Infinity`, as TF Serving does."""
+    may_be_too_deep = body.count(b"[") + body.count(b"{") > _MAX_DEPTH
+    if may_be_too_deep and _json_depth(body) > _MAX_DEPTH:
+        raise RequestError(400, f"The JSON is nested more than {_MAX_DEPTH} deep.")
+    try:
+        return _DECODER.decode(body.decode("utf-8-sig"))
+    except json.JSONDecodeError as error:
+        problem = f"{error.msg} at line {error.lineno}, column {error.colno}"
+        raise RequestError(400, f"The body is not JSON: {problem}.") from None
+    except ValueError:
+        raise RequestError(400, "The body is not JSON in UTF-8, or has a number of thousands of digits.") from None
+
+
+def _json_depth(body: bytes) -> int:
+    """The deepest nesting of brackets outside strings, found without parsing."""
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    signs = np.frombuffer(unescaped.translate(None, _ALL_BUT_QUOTES_AND_BRACKETS), np.uint8)
+    steps = np.isin(signs, list(b"[{")).astype(np.int8) - np.isin(signs, list(b"]}"))
+    is_quoted = np.logical_xor.accumulate(signs == ord('"'))
+    steps[is_quoted] = 0
+    return int(np.cumsum(steps, dtype=np.int32).max(initial=0))
+
+
+class EncodedList:
+    """A list in an answer, which is kept as JSON while it grows. Python's objects would take several times as much."""
+
+    def __init__(self) -> None:
+        self.pieces: list[bytes] = []
+
+    def extend(self, values: list[Any]) -> None:
+        """Appends one value or more."""
+        if self.pieces:
+            self.pieces.append(b", ")
+        self.pieces.append(json.dumps(values)[1:-1].encode())
+
+
+def encode_json(document: Any) -> bytes:
+    """What `json.dumps` gives, where a value of a dict may be an `EncodedList`."""
+    return b"".join(_json_pieces(document))
+
+
+def _json_pieces(value: Any) -> Iterator[bytes]:
+    if isinstance(value, EncodedList):
+        yield from (b"[", *value.pieces, b"]")
+    elif isinstance(value, dict):
+        yield b"{"
+        for index, (key, item) in enumerate(value.items()):
+            if index:
+                yield b", "
+            yield json.dumps(key).encode() + b": "
+            yield from _json_pieces(item)
+        yield b"}"
+    else:
+        yield json.dumps(value).encode()
