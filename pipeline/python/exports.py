@@ -8,6 +8,7 @@ from typing import Any
 
 from ..display.kernel import short_errors
 from ..display.library_logs import quiet_in_kernel
+from ..store.damage import naming_damage
 from .arguments import check_call
 
 # These functions import libraries that print as they load. `run` and `predict` do too, but silence those themselves,
@@ -24,7 +25,7 @@ def exported(package: str, module: str, name: str) -> Any:
 
     @functools.wraps(target)
     def public(*arguments: Any, **keywords: Any) -> Any:
-        with short_errors(), contextlib.ExitStack() as stack:
+        with short_errors(), naming_damage(), contextlib.ExitStack() as stack:
             if name in _NOISY_FUNCTIONS:
                 stack.enter_context(quiet_in_kernel())
             check_call(target, arguments, keywords)

@@ -16,6 +16,7 @@ from ...components.system.errors import ConfigError, MachineError
 from ...components.system.private.messages import is_store_busy
 from ..config.metadata import MetadataOptions
 from . import mysql
+from .damage import StoreFile
 
 SQLITE_FILE = "metadata.sqlite"
 _SOLE_ROOT_ID = "own"  # Of a root whose store is its own SQLite file.
@@ -112,10 +113,17 @@ class Store:
     @property
     def client(self) -> Any:
         """A connected `MetadataStore`. Ask again for each use, as the connection is renewed."""
+        if self._client is None and self.file:
+            self._store_file(self.file).check()
         if self._client is None or time.monotonic() - self._connected_at > _CONNECTION_SECONDS:
             self._client = self._connect()
             self._connected_at = time.monotonic()
         return self._client
+
+    def _store_file(self, path: str) -> StoreFile:
+        if StorePointer.is_in(self.root):
+            return StoreFile(path, self.root, self.path(StorePointer.FILE))
+        return StoreFile(path, self.root)
 
     def _connect(self) -> Any:
         import ml_metadata
