@@ -71,6 +71,12 @@ class ArtifactManifest(Document):
         return ArtifactManifest(files=entries)
 
 
+def hashes_below(folder: str, hashes: Mapping[str, str]) -> dict[str, str]:
+    """The hashes of the files in the subfolder `folder`, by their names within it."""
+    prefix = f"{folder}/"
+    return {name.removeprefix(prefix): digest for name, digest in hashes.items() if name.startswith(prefix)}
+
+
 def saved_model_hash(digests: Mapping[str, str]) -> str:
     """The hash that identifies a SavedModel and any copy of it, given its files' hashes by name."""
     return fingerprint({name: digest for name, digest in digests.items() if is_part_of_saved_model(name)})

@@ -13,6 +13,10 @@ RECORD = "record"
 GATE_FAILURES = "refusal"
 # The execution property that names a folder which outlives a failed attempt, and is the same for the next.
 CHECKPOINTS = "checkpoints"
+# The execution property that gives the Pusher, as JSON, the part of the run's record that goes with a version.
+PUSHED_RECORD = "pushed_record"
+# On a PushedModel: the run that its version names, which is an earlier one if the model was there already.
+PUSHED_BY = "pushed_by"
 # The content hash of the artifact that a verdict or a push is about.
 SUBJECT = "subject"
 # On anomalies and blessings: the gates' settings.

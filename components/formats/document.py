@@ -60,5 +60,6 @@ class Document(BaseModel):
 
     def save(self, folder: str) -> None:
         """Writes `FILE` to `folder`, atomically."""
-        content = self.text(indent=1, ensure_ascii=False).encode() + b"\n"
+        # A path may not be valid Unicode. Python's escapes for that are JSON's too.
+        content = self.text(indent=1, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
         write_atomically(os.path.join(folder, self.FILE), content)

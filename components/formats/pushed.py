@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -11,6 +11,7 @@ from .document import Document
 from .training_history import TrainingHistory
 
 SAVED_MODEL_FILE = "saved_model.pb"
+WEIGHTS_FOLDER = "weights"  # In a version: a copy of what WeightsExporter wrote.
 
 
 class ManualPush(BaseModel):
@@ -29,11 +30,13 @@ class PushMarker(Document):
     FILE = "assets.extra/pushed.json"
 
     model: str  # The model's content hash.
-    sizes: dict[str, int] = {}  # By name, the size of each of its files.
+    sizes: dict[str, int] = {}  # By name, the size of each file of the SavedModel.
+    hashes: dict[str, str] = {}  # By name, the SHA-256 of those files and of the weights'.
     decision: ManualPush | None = None  # Set if a person pushed it.
-    run_id: str | None = None  # The run whose Evaluator blessed it.
+    run_id: str | None = None  # The run that pushed it. With no `record`, the one whose Evaluator blessed it.
     name: str | None = None  # The `name` of the runs that it belongs to.
     experience: TrainingHistory | None = None  # Its training history, as in its blessing.
+    record: dict[str, Any] | None = None  # The fields of its run's record that using the model takes.
 
 
 def read_training_history(folder: str) -> TrainingHistory | None:
@@ -63,8 +66,12 @@ class PushedVersion:
 
     @classmethod
     def at(cls, folder: str) -> "PushedVersion":
-        """Reads the version in `folder`, whose name is its number."""
-        return cls(int(os.path.basename(folder)), folder, _read_marker(folder))
+        """Reads the version in `folder`, whose name is its number. A copy under another name has the number 0."""
+        name = os.path.basename(folder)
+        number = 0
+        if name.isdecimal():
+            number = int(name)
+        return cls(number, folder, _read_marker(folder))
 
     @property
     def model(self) -> str:
@@ -96,8 +103,16 @@ class PushedVersion:
             return self.mark.decision.run_id
         return self.mark.run_id
 
+    @property
+    def weights_file(self) -> str | None:
+        """The path of its weights.csv, if it has one."""
+        path = os.path.join(self.folder, WEIGHTS_FOLDER, "weights.csv")
+        if not files.is_file(path):
+            return None
+        return path
+
     def is_whole(self) -> bool:
-        """Whether it has a graph, and every file that its marker lists has the listed size. Each takes a request."""
+        """Whether it has a graph, and each file of the SavedModel has its marker's size. Each takes a request."""
         if self.mark and not self._has_files(self.mark.sizes):
             return False
         return files.is_file(os.path.join(self.folder, SAVED_MODEL_FILE))

@@ -14,6 +14,7 @@ from ..system.errors import ConfigError
 from .document import Document
 from .network import LayerDescription, Tensors
 from .preprocessing import Preprocessing
+from .pushed import WEIGHTS_FOLDER
 from .spreadsheet import ESCAPED_PREFIXES, csv_line, escape_formula
 
 WEIGHTS_FILE = "weights.csv"
@@ -79,11 +80,16 @@ def _write_tensor(names: tuple[str, str], tensor: np.ndarray, table: BinaryIO, m
 
 
 def weights_file(given: str) -> str:
-    """The weights.csv in the folder `given` if there is one, and otherwise `given` itself."""
-    inside = os.path.join(given, WEIGHTS_FILE)
-    if files.exists(inside):
-        return inside
+    """The weights.csv in the folder or the pushed version `given` if there is one, and otherwise `given` itself."""
+    for inside in (os.path.join(given, WEIGHTS_FILE), os.path.join(given, WEIGHTS_FOLDER, WEIGHTS_FILE)):
+        if files.exists(inside):
+            return inside
     return given
+
+
+def holds_weights(given: str) -> bool:
+    """Whether `given` is a file, or a folder in which `weights_file` finds one."""
+    return files.is_file(weights_file(given))
 
 
 def read_weight_rows(path: str) -> np.ndarray:

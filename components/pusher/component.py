@@ -1,6 +1,7 @@
 """Pusher as a TFX component."""
 
 import functools
+import json
 import os
 from collections.abc import Mapping
 
@@ -10,6 +11,7 @@ from tfx.types.artifact import Artifact
 from tfx.types.standard_artifacts import Model, ModelBlessing, PushedModel
 
 from ..executors import properties
+from ..executors.artifacts import WeightsCsv
 from ..executors.base import StepCall, StepExecutor, StepSpec, channel_parameters, content_hash_of, text_parameters
 from ..executors.manifests import ArtifactManifest, fingerprint
 from ..formats.pushed import PushedVersion, PushMarker, find_serving_version, read_training_history
@@ -24,6 +26,7 @@ from .step import copy_model, push
 class PusherSpec(StepSpec):
     PARAMETERS = text_parameters("destination")
     INPUTS = channel_parameters(model=Model, model_blessing=ModelBlessing)
+    INPUTS |= channel_parameters(optional=True, weights=WeightsCsv)
     OUTPUTS = channel_parameters(pushed_model=PushedModel)
 
 
@@ -57,8 +60,14 @@ class Executor(StepExecutor):
 
         source = os.path.join(model.uri, SAVED_MODEL_FOLDER)
         marker = self._push_marker(model, blessing, source)
+        if properties.PUSHED_RECORD in call.parameters:  # A stock runner keeps no record.
+            marker.record = json.loads(call.parameters[properties.PUSHED_RECORD])
+            marker.run_id = marker.record["run_id"]
+        weights = {}
+        if "weights" in call.inputs:
+            weights = files.by_name(call.inputs["weights"].uri)
         why_older = functools.partial(_why_older, marker, blessing)
-        number, is_new = push(source, marker, destination, why_older)
+        number, is_new = push(source, marker, destination, why_older, weights)
         pushed.set_string_custom_property(properties.SUBJECT, marker.model)
         if number is None:
             pushed.set_int_custom_property("pushed", 0)
@@ -73,6 +82,7 @@ class Executor(StepExecutor):
         folder = os.path.join(destination, str(number))
         pushed.set_string_custom_property("pushed_destination", folder)
         pushed.set_string_custom_property("pushed_version", str(number))
+        pushed.set_string_custom_property(properties.PUSHED_BY, PushedVersion.at(folder).run_id or "")
         call.record("pushed_model", RecordFields(paths={"pushed": folder}, pushed_before=not is_new))
         if is_new:
             events.emit(events.TransientNote(f"Pushed to {folder}"))
@@ -104,7 +114,7 @@ def _why_older(marker: PushMarker, blessing: Artifact, serving: PushedVersion | 
 
 
 class Pusher(base_component.BaseComponent):
-    """Copies a blessed model to the next numbered folder in `destination`.
+    """Copies a blessed model, with any `weights` of WeightsExporter, to the next numbered folder in `destination`.
 
     It does not if one of them holds the model already, or if the model's data ends before the serving model's.
     """
@@ -112,7 +122,15 @@ class Pusher(base_component.BaseComponent):
     SPEC_CLASS = PusherSpec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
 
-    def __init__(self, model: types.BaseChannel, model_blessing: types.BaseChannel, destination: str) -> None:
+    def __init__(
+        self,
+        model: types.BaseChannel,
+        model_blessing: types.BaseChannel,
+        destination: str,
+        weights: types.BaseChannel | None = None,
+    ) -> None:
         if files.is_local(destination):
             destination = os.path.abspath(destination)
-        super().__init__(PusherSpec(model=model, model_blessing=model_blessing, destination=destination))
+        super().__init__(
+            PusherSpec(model=model, model_blessing=model_blessing, destination=destination, weights=weights)
+        )

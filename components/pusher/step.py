@@ -1,10 +1,11 @@
-"""The whole Pusher step: copies a SavedModel into a folder of numbered versions, once."""
+"""The whole Pusher step: copies a SavedModel and its weights into a folder of numbered versions, once."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ..formats.pushed import (
     SAVED_MODEL_FILE,
+    WEIGHTS_FOLDER,
     PushedVersion,
     PushMarker,
     find_serving_version,
@@ -17,25 +18,30 @@ from .publishing import publish
 
 
 def _model_files(folder: str) -> dict[str, str]:
-    """A SavedModel's paths by name, without a version's marker. The graph is last: no loader starts without it."""
+    """A SavedModel's paths by name, without what a version adds. The graph is last: no loader starts without it."""
     paths = files.by_name(folder)
     names = sorted(paths, key=lambda name: name == SAVED_MODEL_FILE)
-    return {name: paths[name] for name in names if name != PushMarker.FILE}
+    added = (PushMarker.FILE, f"{WEIGHTS_FOLDER}/")
+    return {name: paths[name] for name in names if not name.startswith(added)}
 
 
 def copy_model(source: str, target: str) -> None:
-    """Copies the SavedModel in the folder `source`, without its marker if it is a pushed version."""
+    """Copies the SavedModel in the folder `source`, without its marker and its weights if it is a pushed version."""
     for name, path in _model_files(source).items():
         files.copy(path, os.path.join(target, name))
 
 
 def push(
-    source: str, marker: PushMarker, destination: str, yields_to: Callable[[PushedVersion], object] | None = None
+    source: str,
+    marker: PushMarker,
+    destination: str,
+    yields_to: Callable[[PushedVersion], object] | None = None,
+    weights: Mapping[str, str] | None = None,
 ) -> tuple[int | None, bool]:
     """Pushes the SavedModel in `source`. Returns the number of the version that holds it, and whether that is new.
 
     There is none if `yields_to` is true for the version that is serving, or if a person has taken the model out of
-    service and its version has since been deleted.
+    service and its version has since been deleted. `weights` has the paths of the exported weights' files, by name.
     """
 
     def find_blocking_version() -> PushedVersion | None:
@@ -52,14 +58,18 @@ def push(
             return serving
         return None
 
-    version, is_new = _add_version(source, marker, destination, find_blocking_version)
+    version, is_new = _add_version(source, marker, destination, find_blocking_version, weights or {})
     if version.model != marker.model:
         return None, False
     return version.number, is_new
 
 
 def push_again(
-    source: str, marker: PushMarker, destination: str, export_hashes: Sequence[dict[str, str]] = ()
+    source: str,
+    marker: PushMarker,
+    destination: str,
+    export_hashes: Sequence[dict[str, str]] = (),
+    weights: Mapping[str, str] | None = None,
 ) -> tuple[PushedVersion, bool]:
     """For rollback and promote: makes the model the highest version, unless an intact copy is that already.
 
@@ -77,11 +87,15 @@ def push_again(
                 return None
         return version
 
-    return _add_version(source, marker, destination, find_intact_highest)
+    return _add_version(source, marker, destination, find_intact_highest, weights or {})
 
 
 def _add_version(
-    source: str, marker: PushMarker, destination: str, find_blocking: Callable[[], PushedVersion | None]
+    source: str,
+    marker: PushMarker,
+    destination: str,
+    find_blocking: Callable[[], PushedVersion | None],
+    weights: Mapping[str, str],
 ) -> tuple[PushedVersion, bool]:
     """Adds a version, unless `find_blocking` gives one. Returns either of the two, and whether it is the new one.
 
@@ -95,10 +109,19 @@ def _add_version(
             if blocking:
                 return blocking, False
             if not is_drafted:
-                marker.sizes = {name: files.size(path) for name, path in _model_files(source).items()}
-                marker.save(draft)
-                copy_model(source, draft)
+                _write_draft(source, weights, marker, draft)
                 is_drafted = True
             number = publish(draft, destination, last)
             if number:
                 return PushedVersion(number, os.path.join(destination, str(number)), marker), True
+
+
+def _write_draft(source: str, weights: Mapping[str, str], marker: PushMarker, draft: str) -> None:
+    """Fills the folder `draft` with a whole version, and lists its files in the `marker`."""
+    model = _model_files(source)
+    paths = {f"{WEIGHTS_FOLDER}/{name}": path for name, path in weights.items()} | model
+    marker.sizes = {name: files.size(path) for name, path in model.items()}
+    marker.hashes = {name: files.sha256(path) for name, path in paths.items()}
+    marker.save(draft)
+    for name, path in paths.items():
+        files.copy(path, os.path.join(draft, name))

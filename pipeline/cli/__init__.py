@@ -11,6 +11,7 @@ from ...components.storage import links
 from . import convert, diff, doctor, gc, init, inspect, kubeflow, lineage, predict, report, reproduce, run, runs, show
 from .rollback import promote, rollback
 from .serve import serve
+from .tag import tag
 
 app = typer.Typer(
     help="Rows in, weights out: a table to TFRecords, a Keras model and its weights as CSV, on TFX.",
@@ -21,7 +22,7 @@ app = typer.Typer(
 )
 _COMMANDS = (  # In the order of the help.
     run.run, init.init, convert.convert, inspect.inspect, predict.predict, runs.runs, show.show, lineage.lineage,
-    diff.diff, reproduce.reproduce, gc.gc, report.report, doctor.doctor, serve, rollback, promote,
+    diff.diff, reproduce.reproduce, gc.gc, report.report, doctor.doctor, serve, rollback, promote, tag,
 )  # fmt: skip
 for _command in _COMMANDS:
     app.command()(_command)

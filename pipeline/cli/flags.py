@@ -14,11 +14,14 @@ from typer import Argument, Exit, Option
 
 from ...components.storage import files
 from ...components.system import events
+from ..config.references import ROLES, qualify_reference
 from ..display.failures import on_screen
 from ..display.library_logs import logged
+from ..store.damage import naming_damage
 
 if TYPE_CHECKING:
     from ..config.sections import Config
+    from ..store.record import Run
     from ..store.root import Store
 
 
@@ -38,7 +41,7 @@ def flag(name: str, metavar: str, help: str) -> Any:
 
 
 Data = Annotated[str, argument("DATA", "A file, folder or glob of CSV, Parquet, JSON Lines or TFRecords, or a config.")]
-RunId = Annotated[str, argument("RUN", "A run's id, a unique start of it, `latest`, `serving` or `blessed`.")]
+RunId = Annotated[str, argument("RUN", "A run's id, its start or its end, a tag, `latest`, `serving` or `blessed`.")]
 Label = Annotated[list[str] | None, flag("--label", "COLUMN", "The column to predict. Repeat it for several.")]
 TaskFlag = Annotated[Task | None, Option("--task", help="Settles the task, which is otherwise inferred.")]
 _SHARED = {  # By the name of the field of `Flags`.
@@ -109,6 +112,15 @@ class Flags:
             events.warn(death)
         return store
 
+    def model_run(self, reference: str) -> "Run":
+        """The run whose model a RUN or a pushed folder stands for. A folder's path needs no root."""
+        from ..store.model_runs import find_model_run
+
+        if "/" in reference:
+            return find_model_run(reference)
+        store = self.store(only_location=True)
+        return find_model_run(reference, store.root, store.metadata)
+
     def run_name(self) -> str | None:
         """The name of `--name`, or else the name that the runs of `--config` have."""
         if self.name:
@@ -127,8 +139,6 @@ class Flags:
 
     def qualified(self, run: str) -> str:
         """The RUN argument with its name in front. A config's name applies only to `serving` and `blessed`."""
-        from ..store.lookup import ROLES, qualify_reference
-
         if run in ROLES:
             return qualify_reference(run, self.run_name())
         return qualify_reference(run, self.name)
@@ -179,7 +189,7 @@ def command(*shared: str, logs: bool = False) -> Callable[[Callable[..., Result]
         @functools.wraps(function)
         def run_command(**values: Any) -> None:
             flags = Flags(**{name: values.pop(name) for name in flag_names})
-            with on_screen(flags.as_json, flags.quiet) as screen, contextlib.ExitStack() as stack:
+            with on_screen(flags.as_json, flags.quiet) as screen, naming_damage(), contextlib.ExitStack() as stack:
                 if logs or flags.quiet:
                     stack.enter_context(logged(flags.verbose))
                 for name in run_arguments:

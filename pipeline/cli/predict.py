@@ -1,7 +1,7 @@
 """`rowmill predict`."""
 
 import os
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -11,6 +11,9 @@ from ...components.system.devices import hide_gpus
 from ...components.system.errors import ConfigError
 from ..display.library_logs import logged
 from .flags import Flags, Result, RunId, argument, command, flag
+
+if TYPE_CHECKING:
+    from ..store.record import Run
 
 Keep = Annotated[list[str] | None, flag("--keep", "COLUMN", "Copies this column to the output. May be repeated.")]
 Tables = Annotated[list[str] | None, flag("--table", "NAME=PATH", "Replaces a table that the run's query joins.")]
@@ -34,7 +37,7 @@ def predict(
     explain: Explain = 0,
     force: Force = False,
 ) -> Result:
-    """Writes a prediction for each row of the data, in order."""
+    """Writes a prediction for each row of the data, in order. RUN may be a pushed folder."""
     from ..commands.predict.output import PredictionsOutput
 
     hide_gpus()
@@ -44,10 +47,7 @@ def predict(
     if target.is_stdout and flags.as_json:
         raise ConfigError("--json and the predictions cannot both go to standard output. Give a file with -o.")
     with logged(flags.verbose), events.gathered_notes() as notes:
-        from ..store.model_runs import find_model_run
-
-        store = flags.store(only_location=True)
-        record = find_model_run(run, store.root, store.metadata)
+        record = flags.model_run(run)
 
         from ..commands.predict.command import predict_file
 
@@ -59,7 +59,7 @@ def predict(
             if target.is_stdout:  # As with `| head`.
                 raise SystemExit(0) from None
             raise SystemExit(f"error: the reader of {output} stopped early.") from None
-    summary = f"Wrote {rows - rejected:,} predictions of run {record.run_id} to {output}"
+    summary = f"Wrote {rows - rejected:,} predictions of {_model_text(record)} to {output}"
     if target.is_stdout:
         events.note(summary)
         raise SystemExit(0)  # Nothing may follow the CSV.
@@ -71,6 +71,13 @@ def predict(
         "warnings": [note.text for note in notes if note.warning],
     }
     return Result(document, [summary])
+
+
+def _model_text(run: "Run") -> str:
+    """Names the run, or the folder of a version that does not say which run it came from."""
+    if not run.run_id:
+        return run.paths["model"]
+    return f"run {run.run_id}"
 
 
 def _table_paths(values: list[str]) -> dict[str, str]:

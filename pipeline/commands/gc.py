@@ -1,4 +1,4 @@
-"""`rowmill gc`: frees the files of old runs, and leaves their records."""
+"""`rowmill gc`: frees the files of old runs, and if asked old pushed versions. Every record stays."""
 
 import contextlib
 import datetime
@@ -20,8 +20,10 @@ from ...components.system.wording import format_list
 from ..running import checkpoints, recovery
 from ..store import python_inputs, retention, runs
 from ..store.executions import RUN_CONTEXT
+from ..store.old_versions import OldVersions, VersionRules, delete_version, find_old_versions
 from ..store.record import Run, RunSummary, now
 from ..store.root import Store, string_property
+from ..store.tags import tags_by_run
 
 _DEFAULT_KEEP = 10  # Runs of each name, when neither --keep nor --older-than is given.
 _AGE_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -36,28 +38,46 @@ class GcResult(TypedDict):
     dry_run: bool
     runs: list[str]
     kept_runs: list[str]
+    versions: list[str]  # The folders of the pushed versions among `freed`.
     freed: list[FreedFolder]
     bytes: int
 
 
-def free_runs(store: Store, keep: int | None, older_than: str | None, name: str | None, dry_run: bool) -> GcResult:
+def free_runs(
+    store: Store,
+    keep: int | None,
+    older_than: str | None,
+    name: str | None,
+    dry_run: bool,
+    keep_versions: int | None = None,
+) -> GcResult:
     """Deletes the files that only old runs need, and reports them. With `dry_run` it only reports.
 
-    A run is old if it meets every rule that is given: it is not among the newest `keep` of its name, it is
-    `older_than` an age such as `30d`, and it has the `name`.
+    A run is old if it has no tag and meets every rule that is given: it is not among the newest `keep` of its name, it
+    is `older_than` an age such as `30d`, and it has the `name`. Pushed versions go only with `keep_versions`.
     """
     cutoff = None
     if older_than:
         cutoff = _parse_cutoff(older_than)
     summaries = _list_runs(store, dry_run)
     records = {run.run_id: runs.load_run(run.run_id, store) for run in summaries}
-    old_ids = _old_run_ids(_candidates(summaries, name, store), keep, cutoff)
+    candidates = _candidates(summaries, name, store)
+    tags = tags_by_run(store)
+    old_ids = [run_id for run_id in _old_run_ids(candidates, keep, cutoff) if run_id not in tags]
     old = [records[run_id] for run_id in old_ids]
-    kept = [run for run in records.values() if run.run_id not in old_ids and not run.freed]
+    kept = [run for run in records.values() if run.run_id in tags or not (run.run_id in old_ids or run.freed)]
     ended_ids = {run.run_id for run in summaries if run.status != "running"}
+
+    pushed = OldVersions()
+    if keep_versions is not None:
+        tagged = [run for run in kept if run.run_id in tags and "model" in run.outputs]
+        tagged_models = {run.outputs["model"]["content_hash"] for run in tagged}
+        rules = VersionRules(keep_versions, cutoff, tagged_models, _paths_read_by(kept))
+        pushed = find_old_versions(candidates, rules, store)
 
     needed_ids = _artifacts_used_by(records.keys() - ended_ids, store)
     needed_ids |= retention.always_kept(list(records.values()), store)
+    needed_ids |= retention.pushed_copies(store, except_models=pushed.models)
     artifacts = _unneeded_artifacts(old, kept, needed_ids, store)
     if not dry_run:
         artifacts = _withdraw_from_cache(artifacts, ended_ids, store)
@@ -65,14 +85,17 @@ def free_runs(store: Store, keep: int | None, older_than: str | None, name: str 
     to_delete = {folder: _unchanged_files(artifact, folder) for folder, artifact in artifacts}
     to_delete |= _checkpoint_files(old_ids, store)
     to_delete |= {path: [path] for path in python_inputs.unneeded_inputs(old, kept, store)}
-    freed = _measure(to_delete)
+    freed = _measure(to_delete | {version.folder: files.walk(version.folder) for version in pushed.versions})
     affected = _affected_runs(old, {artifact.id for _, artifact in artifacts}, store)
     if not dry_run:
         _delete(to_delete, dict(artifacts), affected, store)
+        for version in pushed.versions:
+            delete_version(version)
     return {
         "dry_run": dry_run,
         "runs": [run.run_id for run in affected],
         "kept_runs": [run.run_id for run in kept],
+        "versions": [version.folder for version in pushed.versions],
         "freed": freed,
         "bytes": sum(folder["bytes"] for folder in freed),
     }
@@ -188,9 +211,8 @@ def _span_folders(records: Iterable[Run], store: Store) -> dict[int, str]:
 
 
 def _is_deletable(artifact: Any, folder: str, store: Store) -> bool:
-    """Whether the artifact still has files in this root. A PushedModel's copy of what was pushed is never deleted."""
-    is_pushed = "pushed" in artifact.custom_properties and artifact.custom_properties["pushed"].int_value
-    return artifact.state != artifact.DELETED and store.holds(folder) and not is_pushed
+    """Whether the artifact still has files in this root."""
+    return artifact.state != artifact.DELETED and store.holds(folder)
 
 
 def _withdraw_from_cache(artifacts: list[tuple[str, Any]], ended_ids: set[str], store: Store) -> list[tuple[str, Any]]:

@@ -4,7 +4,6 @@ Files are known by their hashes, so a copy under any name is found.
 """
 
 import os
-import re
 
 from ...components.executors.manifests import is_part_of_saved_model, saved_model_hash
 from ...components.formats import upgrade
@@ -13,10 +12,11 @@ from ...components.storage.globs import expand_glob
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import format_list
 from ...components.tables.digests import digests
+from ..config.references import LATEST, is_path, qualify_reference
 from ..config.steps import STEPS
 from ..store import runs
 from ..store.lineage import Lineage, LineageNode, trace_backward, trace_forward
-from ..store.lookup import find_run, split_reference
+from ..store.lookup import find_run
 from ..store.pushes import PushFields
 from ..store.record import Run, RunSummary
 from ..store.root import Store
@@ -25,11 +25,7 @@ from ..store.serving import serving_history_for_display
 
 def is_run(target: str, name: str | None = None) -> bool:
     """Whether `target` is a RUN, and not a path. A folder called `serving` is a path, unless a `name` is given."""
-    if target == "latest":
-        return True
-    if "/" in target or re.search(r"[*?.]", split_reference(target)[1]):
-        return False
-    return bool(name) or not os.path.exists(target)
+    return not is_path(qualify_reference(target, name), os.path.exists, reserved=[LATEST])
 
 
 def trace(target: str, store: Store) -> Lineage:

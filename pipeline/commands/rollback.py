@@ -9,17 +9,26 @@ from typing import Any, Literal
 from typing_extensions import TypedDict
 
 from ...components.executors import properties
-from ...components.executors.manifests import ArtifactManifest
-from ...components.formats.pushed import ManualPush, PushedVersion, PushMarker, list_versions, read_training_history
+from ...components.executors.manifests import ArtifactManifest, hashes_below
+from ...components.formats.pushed import (
+    WEIGHTS_FOLDER,
+    ManualPush,
+    PushedVersion,
+    PushMarker,
+    list_versions,
+    read_training_history,
+)
 from ...components.inference.signatures import SAVED_MODEL_FOLDER
 from ...components.pusher.step import copy_model, push_again
 from ...components.storage import files, outputs
 from ...components.storage.scratch import temporary_folder
 from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
+from ..config.references import KEYWORDS, matching_ids, qualify_reference, split_reference
 from ..running import folder_permissions, recovery
 from ..store import lookup, serving
 from ..store.model_runs import warn_unless_blessed
+from ..store.pushed_runs import pushed_record
 from ..store.pushes import Push, PushFields, ServingHistory
 from ..store.record import Run, now
 from ..store.root import Store, manifest_of, string_property
@@ -130,7 +139,7 @@ def _choose_model(
     kind: ManualPushKind, reference: str | None, name: str | None, folder: str | None, store: Store
 ) -> _ChosenModel:
     if reference is not None:
-        reference = lookup.qualify_reference(reference, name)
+        reference = qualify_reference(reference, name)
         return _model_without_run(reference, folder, store) or _model_of_run(kind, reference, folder, store)
     history = serving.serving_history(lookup.serving_name(name, folder, store), store, folder)
     if history.previous:
@@ -143,17 +152,16 @@ def _choose_model(
 
 
 def _model_without_run(reference: str, folder: str | None, store: Store) -> _ChosenModel | None:
-    """The pushed model of a run that the store lacks, if `reference` starts that run's id and no other."""
-    name, id_start = lookup.split_reference(reference)
-    if id_start in ("latest", *lookup.ROLES):
-        return None
-    if any(run.run_id.startswith(id_start) for run in stored_summaries(store)):
+    """The pushed model of a run that the store lacks, if `reference` stands for that run's id and no other."""
+    name, word = split_reference(reference)
+    if word in KEYWORDS or lookup.matching_runs(word, store, stored_summaries(store)):
         return None
     with contextlib.suppress(ConfigError):  # The search among the runs, which follows, gives the better message.
         history = serving.serving_history(lookup.serving_name(name, folder, store), store, folder)
-        pushes = [push for push in history.pushes if push.run_id.startswith(id_start)]
-        if len({push.run_id for push in pushes}) == 1:
-            return _ChosenModel.of_push(pushes[-1], history, store)
+        pushes = {push.run_id: push for push in history.pushes}
+        run_ids = matching_ids(word, pushes)
+        if len(run_ids) == 1:
+            return _ChosenModel.of_push(pushes[run_ids[0]], history, store)
     return None
 
 
@@ -191,7 +199,6 @@ def _push(kind: ManualPushKind, chosen: _ChosenModel, reason: str, store: Store)
         if chosen.run:
             source = os.path.join(scratch, "model")
             export_hashes = _copy_intact_model(chosen, chosen.run, source, store)
-            _warn_of_lost_weights(chosen.run)
             if os.path.exists(chosen.run.folder):  # It is as closed as the data was.
                 folder_permissions.make_serving_folder(destination, [chosen.run.folder])
         else:
@@ -201,7 +208,8 @@ def _push(kind: ManualPushKind, chosen: _ChosenModel, reason: str, store: Store)
             source = versions[-1].folder
         withdrawn = _withdrawn(kind, chosen.content_hash, chosen.history)
         manual_push = ManualPush(kind=kind, run_id=chosen.run_id, time=now(), reason=reason, withdrawn=withdrawn)
-        return push_again(source, _new_marker(chosen, manual_push), destination, export_hashes)
+        weights = _intact_weights(chosen, store)
+        return push_again(source, _new_marker(chosen, manual_push), destination, export_hashes, weights)
 
 
 def _withdrawn(kind: ManualPushKind, model_hash: str, history: ServingHistory) -> list[str]:
@@ -219,12 +227,14 @@ def _new_marker(chosen: _ChosenModel, manual_push: ManualPush) -> PushMarker:
     marker = PushMarker(model=chosen.content_hash, decision=manual_push)
     if chosen.run:
         marker.name = chosen.run.name
+        marker.record = pushed_record(chosen.run)
         if "blessing" in chosen.run.outputs:
             marker.experience = read_training_history(chosen.run.outputs["blessing"]["uri"])
     for version in chosen.versions():
         if version.mark:
             marker.name = marker.name or version.mark.name
             marker.experience = marker.experience or version.mark.experience
+            marker.record = marker.record or version.mark.record
     return marker
 
 
@@ -234,7 +244,7 @@ def _copy_intact_model(chosen: _ChosenModel, run: Run, target: str, store: Store
     Returns the files' hashes, by name, of each export of the model that the store knows.
     """
     artifacts = serving.trained_models(store.client).get(chosen.content_hash, [])
-    export_hashes = [hashes for hashes in map(_saved_model_hashes, artifacts) if hashes]
+    export_hashes = serving.export_hashes(artifacts)
     for folder in _possible_copies(chosen, artifacts, store):
         copy_model(folder, target)
         if ArtifactManifest.of(target).hashes in export_hashes:
@@ -260,16 +270,26 @@ def _possible_copies(chosen: _ChosenModel, artifacts: list[Any], store: Store) -
         yield version.folder
 
 
-def _saved_model_hashes(artifact: Any) -> dict[str, str]:
-    """The hashes of the SavedModel's files in a Model artifact, by their names within the SavedModel."""
-    prefix = f"{SAVED_MODEL_FOLDER}/"
-    hashes = manifest_of(artifact).hashes
-    return {name.removeprefix(prefix): digest for name, digest in hashes.items() if name.startswith(prefix)}
-
-
-def _warn_of_lost_weights(run: Run) -> None:
-    if "weights" in run.paths and not files.exists(run.paths["weights"]):
+def _intact_weights(chosen: _ChosenModel, store: Store) -> dict[str, str]:
+    """The paths, by name, of the files of the model's weights, from wherever they are all as they were exported."""
+    for folder, hashes in _possible_weights(chosen, store):
+        paths = {name: path for name, path in files.by_name(folder).items() if name in hashes}
+        if paths and {name: files.sha256(path) for name, path in paths.items()} == hashes:
+            return paths
+    if chosen.run and "weights" in chosen.run.paths:
         events.warn(
-            f"The weights of run {run.run_id} are gone. If train.start_from needs them, "
-            f"`rowmill reproduce {run.run_id}` makes them again."
+            f"The weights of run {chosen.run_id} are gone, so this version has none. If train.start_from needs them, "
+            f"`rowmill reproduce {chosen.run_id}` makes them again."
         )
+    return {}
+
+
+def _possible_weights(chosen: _ChosenModel, store: Store) -> Iterator[tuple[str, dict[str, str]]]:
+    """The folders that may hold the weights, each with its files' hashes: WeightsExporter's, and the versions'."""
+    if chosen.run and "weights" in chosen.run.outputs:
+        for artifact in store.client.get_artifacts_by_type("RowmillWeightsCsv"):
+            if string_property(artifact, properties.CONTENT_HASH) == chosen.run.outputs["weights"]["content_hash"]:
+                yield artifact.uri, manifest_of(artifact).hashes
+    for version in chosen.versions():
+        if version.mark:
+            yield os.path.join(version.folder, WEIGHTS_FOLDER), hashes_below(WEIGHTS_FOLDER, version.mark.hashes)

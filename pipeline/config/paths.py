@@ -4,10 +4,12 @@ import os
 import re
 from typing import Any
 
+from ...components.formats.weights import holds_weights
 from ...components.system.errors import ConfigError
 from ...components.tables.sql.options import SQLITE_PREFIX
 from .documents import ConfigDocument
 from .metadata import TLS_FILES
+from .references import is_path
 from .steps import FUNCTION_KEYS
 
 _DATABASE_URL = re.compile(r"(sqlite|postgres(ql)?)(\+\w+)?://")
@@ -35,7 +37,7 @@ def make_paths_absolute(document: ConfigDocument, base: str) -> None:
         if value and not is_module:
             section[name] = absolute_path(value, base)
     train = _section(document, "train")
-    if train.get("start_from") and _names_weights(str(train["start_from"]), base):
+    if train.get("start_from") and is_path(str(train["start_from"]), holds_weights, base=base):
         train["start_from"] = absolute_path(train["start_from"], base)
 
 
@@ -67,11 +69,3 @@ def _absolute_database_url(url: str, base: str) -> str:
     if not os.path.exists(absolute_path(path, base)) and os.path.isfile(f"/{path}"):
         path = f"/{path}"
     return SQLITE_PREFIX + absolute_path(path, base)
-
-
-def _names_weights(start_from: str, base: str) -> bool:
-    """Whether `train.start_from` is a path. A bare word names a run, unless weights lie under that name."""
-    path = absolute_path(start_from, base)
-    if "/" in start_from or start_from.endswith(".csv"):
-        return True
-    return os.path.isfile(path) or os.path.isfile(os.path.join(path, "weights.csv"))

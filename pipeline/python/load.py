@@ -62,8 +62,8 @@ def _as_dicts(rows: Any) -> list[Any]:
     return rows.rename(columns=str).to_dict("records")
 
 
-def load(run: str | Run = "latest", root: str | os.PathLike[str] | None = None) -> LoadedModel:
-    """Loads a run's model and keeps it in memory, so that a row takes milliseconds. Raises `RowmillError`."""
+def load(run: str | os.PathLike[str] | Run = "latest", root: str | os.PathLike[str] | None = None) -> LoadedModel:
+    """Keeps the model of a run or a pushed folder in memory, so a row takes milliseconds. Raises `RowmillError`."""
     with events.gathered_notes() as notes, quiet_in_kernel():
         model = LoadedModel(find_model_run(run, root))
     for note in notes:

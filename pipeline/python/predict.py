@@ -25,7 +25,7 @@ from ..store.record import Run
 
 
 def predict(
-    run: str | Run,
+    run: str | os.PathLike[str] | Run,
     frame: Any,
     root: str | os.PathLike[str] | None = None,
     *,

@@ -5,26 +5,28 @@ from typing import Any
 
 import pandas
 
-from ...components.formats.weights import read_weight_rows, weights_file
-from ...components.storage import files
-from ..store.lookup import ROLES
+from ...components.formats.weights import holds_weights, read_weight_rows, weights_file
+from ...components.system.errors import ConfigError
+from ..config.references import is_path
+from ..store.lookup import refuse_folder_that_is_tag
 from ..store.model_runs import find_model_run, weights_path
+from ..store.pushed_runs import holds_model
 from ..store.record import Run
+from ..store.root import Store
 
 
 def read_weights(run: str | os.PathLike[str] | Run = "latest", root: str | os.PathLike[str] | None = None) -> Any:
     """A run's weights.csv, or the one at a path, as a DataFrame of `layer`, `weight`, `index` and float32 `value`."""
-    if not isinstance(run, Run):
-        run = os.fspath(run)
-    if isinstance(run, str) and _is_path(run):
-        path = weights_file(run)
-    else:
-        path = weights_path(find_model_run(run, root))
-    return pandas.DataFrame(read_weight_rows(path)).astype({"value": "float32"})
+    return pandas.DataFrame(read_weight_rows(_weights_path(run, root))).astype({"value": "float32"})
 
 
-def _is_path(reference: str) -> bool:
-    """Whether the text names weights on disk, and not a run."""
-    if reference in ROLES:  # A folder of pushed models may be called `serving` too.
-        return files.is_file(weights_file(reference))
-    return files.exists(reference)
+def _weights_path(run: str | os.PathLike[str] | Run, root: str | os.PathLike[str] | None) -> str:
+    if isinstance(run, Run):
+        return weights_path(find_model_run(run))
+    given = os.path.expanduser(run)
+    if not is_path(given, holds_weights) or holds_model(given):
+        return weights_path(find_model_run(given, root))
+    refuse_folder_that_is_tag(given, lambda: Store(root))
+    if not holds_weights(given):
+        raise ConfigError(f"There is no weights.csv at {given}. Give that file, its folder or a RUN.")
+    return weights_file(given)

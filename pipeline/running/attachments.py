@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection
 
 from ...components.executors.user_code import UserFunction
+from ...components.formats.weights import weights_file
 from ...components.storage import files
 from ...components.system.errors import ConfigError
 from ..config.checking import with_overrides
@@ -34,8 +35,8 @@ def attachment(key: str, reference: str) -> Attachment:
     if key in FUNCTION_KEYS:
         return _function_attachment(key, reference)
     path = reference
-    if key == START_FROM and files.exists(os.path.join(path, "weights.csv")):
-        path = os.path.join(path, "weights.csv")
+    if key == START_FROM:
+        path = weights_file(reference)
     if not files.is_file(path):
         raise ConfigError(f"{key}: there is no file {path}. Check the path.")
     if key == START_FROM:

@@ -187,7 +187,7 @@ def _built_in_nodes(config: Config, folder: str) -> list[Any]:
         split=config.split.rule,
     )
     weights_exporter = components.WeightsExporter(model)
-    pusher = components.Pusher(model, evaluator.outputs["blessing"], destination)
+    pusher = components.Pusher(model, evaluator.outputs["blessing"], destination, weights_exporter.outputs["weights"])
     return [*nodes, trainer, weights_exporter, serving_model, evaluator, pusher]
 
 

@@ -26,6 +26,7 @@ from ..config.steps import STEPS
 from ..store.baselines import ADDED, REPRODUCTION
 from ..store.executions import executions_of, has_succeeded, step_of
 from ..store.outputs import INPUT_FILES
+from ..store.pushed_runs import pushed_record
 from ..store.root import string_property
 from . import cache_keys, checkpoints, extension, foreign_executors, reuse
 from .context import RunContext
@@ -126,6 +127,8 @@ class _CachingLauncher(Launcher):
         if getattr(self._executor, "RESUMES", False):
             self.checkpoint_folder = checkpoints.claim(key_hash, self._run, self._store)
             info.exec_properties[properties.CHECKPOINTS] = self.checkpoint_folder
+        if self._step == "Pusher":  # After the key is made: another run of the same model pushes nothing.
+            info.exec_properties[properties.PUSHED_RECORD] = json.dumps(pushed_record(self._run))
         return None
 
     def around(self, info: Any, execute: Any) -> Any:

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 
+from ...components.formats.pushed import PushedVersion
 from ...components.storage import files
 from ...components.system import events
 from ...components.system.errors import ConfigError
 from ..config.checking import with_overrides
+from ..config.references import LATEST, ROLES, split_reference
 from ..config.sections import Config
 from ..config.steps import START_FROM
 from ..store import lookup, model_runs
@@ -25,45 +27,50 @@ def with_start_resolved(config: Config, store: Store, summaries: Sequence[RunSum
     reference = config.train.start_from
     if not reference or os.path.isabs(reference) or not files.is_local(reference):
         return config
-    run = _starting_run(reference, config, store, summaries)
+    start = _find_start(reference, config, store, summaries)
     weights = None
-    if run:
-        weights = model_runs.weights_path_or_copy(run, summaries)
+    if isinstance(start, Push):
+        weights = _weights_of_push(start, store, summaries)
+    elif start:
+        weights = model_runs.weights_path(start, summaries)
     return with_overrides(config, {START_FROM: weights})
 
 
-def _starting_run(reference: str, config: Config, store: Store, summaries: Sequence[RunSummary]) -> Run | None:
-    """None if training starts afresh, as this name has no run in that role yet."""
+def _find_start(reference: str, config: Config, store: Store, summaries: Sequence[RunSummary]) -> Run | Push | None:
+    """The run or the version to start from. None if training starts afresh, as this name has none in that role yet."""
     name = config.resolved_name
-    given_name, role = lookup.split_reference(reference)
-    if role == "latest":
-        run = _latest_succeeded(given_name or name, store, summaries)
-        return _unless_set_aside(run, store, summaries)
-    if role not in lookup.ROLES or given_name not in ("", name):
+    given_name, word = split_reference(reference)
+    if word == LATEST:
+        return _unless_set_aside(_latest_succeeded(given_name or name, store, summaries), store, summaries)
+    if word not in ROLES or given_name not in ("", name):
+        if any(run.name == name for run in lookup.matching_runs(word, store, summaries)):
+            reference = f"{given_name or name}:{word}"  # Other names may have the same tag.
         run = lookup.find_run(reference, store, summaries=summaries)
         model_runs.warn_unless_blessed(run)
         return run
-    run = None
-    if role == "blessed":
-        run = _unless_set_aside(lookup.last_blessed_run(name, store, summaries), store, summaries)
+    start: Run | Push | None
+    if word == "blessed":
+        start = _unless_set_aside(lookup.last_blessed_run(name, store, summaries), store, summaries)
     else:
-        history = serving_history(name, store, config.export.path or store.path(name, "serving"), summaries)
-        if history.serving:
-            return _serving_run(history.serving, store)
-    if not run:
-        events.note(f"No run of {name} is {role} yet, so {START_FROM} has no weights, and training starts afresh.")
-    return run
+        start = serving_history(name, store, config.export.path or store.path(name, "serving"), summaries).serving
+    if not start:
+        events.note(f"No run of {name} is {word} yet, so {START_FROM} has no weights, and training starts afresh.")
+    return start
 
 
-def _serving_run(push: Push, store: Store) -> Run | None:
+def _weights_of_push(push: Push, store: Store, summaries: Sequence[RunSummary]) -> str | None:
+    """The weights of the version's run, or the version's own if the store lacks that run."""
     run = lookup.run_of_push(push, store)
-    if not run:
+    if run:
+        return model_runs.weights_path(run, summaries)
+    weights = PushedVersion.at(push.folder).weights_file
+    if not weights:
         events.warn(f"This root lacks the weights of {push.folder}, so despite {START_FROM} training starts afresh.")
-    return run
+    return weights
 
 
-def _unless_set_aside(run: Run | None, store: Store, summaries: Sequence[RunSummary]) -> Run | None:
-    """`run`, or the serving run if `run` was rolled back or is a backfill. Training on would bring it into service."""
+def _unless_set_aside(run: Run | None, store: Store, summaries: Sequence[RunSummary]) -> Run | Push | None:
+    """`run`, or what serves if `run` was rolled back or is a backfill. Training on would bring it into service."""
     if not run:
         return None
     history = serving_history(run.name, store, summaries=summaries)
@@ -71,7 +78,7 @@ def _unless_set_aside(run: Run | None, store: Store, summaries: Sequence[RunSumm
     if not history.serving or not reason:
         return run
     events.warn(f"Run {run.run_id} {reason}, so {START_FROM} takes the serving {history.serving.run_id}.")
-    return _serving_run(history.serving, store)
+    return history.serving
 
 
 def _latest_succeeded(name: str, store: Store, summaries: Sequence[RunSummary]) -> Run | None:

@@ -72,7 +72,7 @@ def trace_backward(run: Run, store: Store, heading: str, run_ids: list[str], out
         lineage.starts = [results[output]]
     else:
         sources = {source for source, _ in lineage.edges}
-        final_keys = [key for key, name in results.items() if name not in sources]
+        final_keys = [key for key, name in results.items() if name not in sources or key == "weights"]
         final_keys.sort(key=lambda key: key != "weights")  # The weights come first.
         lineage.starts = [results[key] for key in final_keys]
     _keep_ancestors_of_starts(lineage)

@@ -1,7 +1,4 @@
-"""Finds the run that a reference stands for. Commands call it RUN: an id, its start, `latest`, or a role.
-
-`NAME:` may stand in front, as in `churn:serving`.
-"""
+"""Finds the run that a RUN stands for. `config/references.py` says how one is written."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -11,28 +8,16 @@ from ...components.storage import files
 from ...components.storage.globs import expand_glob
 from ...components.system import events
 from ...components.system.errors import ConfigError
-from ...components.system.wording import format_list
+from ...components.system.wording import did_you_mean, format_list
+from ..config.references import KEYWORDS, LATEST, ROLES, matching_ids, split_reference
 from .pushes import Push
 from .record import Run, RunSummary
 from .root import Store
 from .runs import load_run, no_runs_error, runs_in_root, runs_named, stored_run, stored_summaries
 from .serving import serving_history
+from .tags import tagged_ids, tags_by_run
 
-ROLES = ("serving", "blessed")  # Each stands for one run of one name.
 _MAX_LISTED_RUNS = 4  # In an error, as ids are long.
-
-
-def qualify_reference(reference: str, name: str | None) -> str:
-    """`name:reference`, unless there is no name or the reference has one already."""
-    if not name or ":" in reference:
-        return reference
-    return f"{name}:{reference}"
-
-
-def split_reference(reference: str) -> tuple[str, str]:
-    """The name in front of a reference, or "", and the rest."""
-    name, _, rest = reference.rpartition(":")
-    return name, rest
 
 
 def find_run(
@@ -56,22 +41,47 @@ def find_run(
     if name:
         _resolve_name(name, store, summaries)
         summaries = [run for run in summaries if run.name == name]
-    if wanted == "latest":
+    if wanted == LATEST:
         fitting = [run for run in summaries if fits(run)] or summaries
         return load_run(fitting[-1].run_id, store)
-    matches = [run for run in summaries if run.run_id == wanted]
-    if not matches:
-        matches = [run for run in summaries if run.run_id.startswith(wanted)]
-    if len(matches) == 1:
-        return load_run(matches[0].run_id, store)
-    if matches:
-        problem = f"{len(matches)} runs start"
-    elif name:
-        problem = f"No run of {name} starts"
-    else:
-        problem = "No run starts"
+    matches = matching_runs(wanted, store, summaries)
+    if len(matches) != 1:
+        raise _not_one_run_error(name, wanted, matches, store, summaries)
+    return load_run(matches[0].run_id, store)
+
+
+def matching_runs(word: str, store: Store, summaries: Sequence[RunSummary]) -> list[RunSummary]:
+    """Those of `summaries` that have the tag `word`, or else those whose id is, starts with or ends with it."""
+    run_ids = tagged_ids(word, store)
+    if not run_ids:
+        run_ids = matching_ids(word, (run.run_id for run in summaries))
+    wanted_ids = set(run_ids)
+    return [run for run in summaries if run.run_id in wanted_ids]
+
+
+def refuse_folder_that_is_tag(given: str, open_store: Callable[[], Store]) -> None:
+    """Raises `ConfigError` if a folder was given by a bare word that is a tag too. Either may be the older model."""
+    if "/" not in given and tagged_ids(given, open_store()):
+        raise ConfigError(f"{given} is both a folder and a tag. Write ./{given}, or :{given} for the tag.")
+
+
+def _not_one_run_error(
+    name: str, word: str, matches: Sequence[RunSummary], store: Store, summaries: Sequence[RunSummary]
+) -> ConfigError:
+    if matches and tagged_ids(word, store):
+        names = [run.name for run in matches]
+        return ConfigError(f"Runs of {format_list(names)} have the tag {word}. Say which, as in {names[0]}:{word}.")
     choices = format_list([run.run_id for run in reversed(matches or summaries)], _MAX_LISTED_RUNS)
-    raise ConfigError(f"{problem} with {wanted!r}. Give `latest` or one of {choices}.")
+    if matches:
+        return ConfigError(f"{len(matches)} runs start with {word!r} or end with it. Give one of {choices}.")
+    subject = "No run"
+    if name:
+        subject = f"No run of {name}"
+    tags = tags_by_run(store)
+    suggestion = did_you_mean(word, [*KEYWORDS, *(tag for run in summaries for tag in tags.get(run.run_id, ()))])
+    return ConfigError(
+        f"{subject} starts with {word!r}, ends with it or has that tag.{suggestion} Give `latest` or one of {choices}."
+    )
 
 
 def last_blessed_run(name: str, store: Store, summaries: Sequence[RunSummary]) -> Run | None:
@@ -153,6 +163,6 @@ def _run_in_role(role: str, name: str, store: Store, summaries: Sequence[RunSumm
     if not run:
         raise ConfigError(
             f"{push.folder} is serving, and the run that made it is not in {store.root}. Give the root that has the "
-            f"run with --root, or ask the model through `rowmill serve {push.destination}`."
+            f"run with --root, or give the folder in place of a RUN, as in `rowmill serve {push.destination}`."
         )
     return run

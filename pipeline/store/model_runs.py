@@ -4,13 +4,15 @@ import dataclasses
 import os
 from collections.abc import Sequence
 
-from ...components.formats.pushed import SAVED_MODEL_FILE, list_versions
+from ...components.formats.pushed import SAVED_MODEL_FILE, PushedVersion, list_versions
 from ...components.storage import files
 from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
 from ..config.metadata import MetadataOptions
+from ..config.references import KEYWORDS, LATEST, is_path, split_reference
 from . import crashes
-from .lookup import find_run, split_reference
+from .lookup import find_run, refuse_folder_that_is_tag
+from .pushed_runs import holds_model, run_in_folder
 from .pushes import ServingHistory
 from .record import Run, RunSummary
 from .root import Store
@@ -20,10 +22,19 @@ from .serving import destination_of, serving_history_for_display
 _UNFINISHED = {"failed": "failed", "interrupted": "was interrupted", "running": "is still going"}  # By status.
 
 
+def is_model_folder(reference: "str | os.PathLike[str] | Run") -> bool:
+    """Whether `find_model_run` takes this for a folder. `serving` is a RUN, although a folder may have that name."""
+    if isinstance(reference, str):
+        return is_path(reference, holds_model, reserved=KEYWORDS)
+    return not isinstance(reference, Run)
+
+
 def find_model_run(
-    reference: "str | Run", root: str | os.PathLike[str] | None = None, metadata: MetadataOptions | None = None
+    reference: "str | os.PathLike[str] | Run",
+    root: str | os.PathLike[str] | None = None,
+    metadata: MetadataOptions | None = None,
 ) -> Run:
-    """The run that `reference` stands for, which must have made a model.
+    """The run that a RUN or a pushed folder stands for, which must have made a model. A folder's has no `root`.
 
     `latest` is refused unless the last run succeeded. A run that is given by its id is not, but gets a warning.
     If `gc` has freed the model, the run's `model` path is that of a pushed copy.
@@ -31,10 +42,15 @@ def find_model_run(
     wanted = None
     if isinstance(reference, Run):
         run = reference
+    elif not isinstance(reference, str):
+        return run_in_folder(os.fspath(reference))
+    elif is_model_folder(reference):
+        refuse_folder_that_is_tag(reference, lambda: Store(root, metadata))
+        return run_in_folder(reference)
     else:
         store = Store(root, metadata)
         name, wanted = split_reference(reference)
-        if wanted == "latest":
+        if wanted == LATEST:
             run = _latest_with_model(name, store)
         else:
             run = find_run(reference, store)
@@ -58,34 +74,41 @@ def warn_unless_blessed(run: Run) -> None:
         events.note(f"Run {run.run_id} stopped before the Evaluator, so no gate has checked its model.")
 
 
-def weights_path(run: Run) -> str:
-    """The path of the run's weights.csv. Raises `RowmillError` if it was never written or is gone."""
+def weights_path(run: Run, summaries: Sequence[RunSummary] = ()) -> str:
+    """The path of the run's weights.csv. Raises `RowmillError` if it was never written or is gone.
+
+    If it was freed, the same bytes are taken from a pushed version, or from one of `summaries`, such as a reproduction.
+    """
+    if "weights" not in run.paths and not run.root:
+        raise ConfigError(f"{run.paths['model']} holds no weights. Give the RUN that it came from.")
     if "weights" not in run.paths:
         raise ConfigError(f"Run {run.run_id} stopped before WeightsExporter. Run it again without --until.")
-    if not files.exists(run.paths["weights"]):
-        raise DataError(f"{run.paths['weights']} is gone. `rowmill reproduce {run.run_id}` makes it again.")
-    return run.paths["weights"]
-
-
-def weights_path_or_copy(run: Run, summaries: Sequence[RunSummary]) -> str:
-    """As `weights_path`, but if they were freed, the same bytes from another run, such as a reproduction."""
     copies = [other.paths for other in summaries if other.hashes.get("weights") == run.hashes.get("weights", "")]
     for paths in (run.paths, *copies):
         if "weights" in paths and files.exists(paths["weights"]):
             return paths["weights"]
-    return weights_path(run)
+    for version in _versions_of(run):
+        if version.weights_file and files.sha256(version.weights_file) == run.hashes["weights"]:
+            return version.weights_file
+    raise DataError(f"{run.paths['weights']} is gone. `rowmill reproduce {run.run_id}` makes it again.")
+
+
+def _versions_of(run: Run) -> list[PushedVersion]:
+    """The versions with the run's model. They are found by hash, as a deleted version's number may be used again."""
+    if "model" not in run.outputs:
+        return []
+    destination = destination_of(run)
+    if "pushed" in run.paths:
+        destination = os.path.dirname(run.paths["pushed"])
+    return [version for version in list_versions(destination) if version.model == run.outputs["model"]["content_hash"]]
 
 
 def _pushed_copy(run: Run) -> str | None:
-    """A folder with the run's SavedModel. It is found by hash, as a deleted version's number may be used again."""
-    was_pushed = "pushed" in run.paths
-    destination = destination_of(run)
-    if was_pushed:
-        destination = os.path.dirname(run.paths["pushed"])
-    for version in list_versions(destination):
-        if version.model == run.outputs["model"]["content_hash"] and version.is_whole():
+    """A folder with the run's SavedModel."""
+    for version in _versions_of(run):
+        if version.is_whole():
             return version.folder
-    if was_pushed:
+    if "pushed" in run.paths:
         return run.paths.get("pushed_model")
     return None
 

@@ -1,14 +1,15 @@
 """What `gc` keeps of each name, however old: what serves, where a rollback goes, and what a run is compared with."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
+from ...components.executors import properties
 from ..config.steps import START_FROM
 from . import baselines
 from .pushes import ServingHistory
 from .record import Run
-from .root import Store
+from .root import Store, string_property
 from .runs import is_blessing_overruled
 from .serving import pushed_models, serving_history
 
@@ -31,10 +32,20 @@ def always_kept(records: Sequence[Run], store: Store) -> set[int]:
     return kept
 
 
+def pushed_copies(store: Store, except_models: Collection[str]) -> set[int]:
+    """The ids of the PushedModel artifacts that hold a copy of a version, unless its model is one of these."""
+    ids = set()
+    for artifact in store.client.get_artifacts_by_type("PushedModel"):
+        is_pushed = "pushed" in artifact.custom_properties and artifact.custom_properties["pushed"].int_value
+        if is_pushed and string_property(artifact, properties.SUBJECT) not in except_models:
+            ids.add(artifact.id)
+    return ids
+
+
 def _kept_for_serving(runs: Sequence[Run], history: ServingHistory) -> set[int]:
     """The outputs of the serving run, and of the one that a rollback goes to if its pushed version is not enough."""
     pushes = [history.serving]
-    # A pushed version has the SavedModel, but neither the weights to start from nor a window's statistics.
+    # No pushed version has a window's statistics, and not every one has the weights to start from.
     if any(run.spans or START_FROM in run.attached for run in runs):
         pushes.append(history.previous)
     run_ids = {push.run_id for push in pushes if push}

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...components.executors import properties
-from ...components.executors.manifests import fingerprint
+from ...components.executors.manifests import fingerprint, hashes_below
 from ...components.formats.pushed import (
     SAVED_MODEL_FILE,
     PushedVersion,
@@ -22,7 +22,7 @@ from ...components.inference.signatures import SAVED_MODEL_FOLDER
 from ...components.storage import files
 from .pushes import Push, ServingHistory
 from .record import Run, RunSummary, iso_timestamp
-from .root import Store, string_property
+from .root import Store, manifest_of, string_property
 from .runs import load_run, runs_named
 
 _MANUAL_PUSH_CONTEXT = "rowmill_decision"
@@ -95,7 +95,9 @@ def recorded_pushes(store: Store, runs: Sequence[RunSummary]) -> list[Push]:
         folder = run.paths.get("pushed")
         if folder and (folder, model) not in seen:
             seen.add((folder, model))
-            pushes.append(_push_by_pusher(run.name, run.run_id, folder, model, artifact.create_time_since_epoch / 1000))
+            pusher = runs_by_id.get(string_property(artifact, properties.PUSHED_BY), run)
+            seconds = artifact.create_time_since_epoch / 1000
+            pushes.append(_push_by_pusher(run.name, pusher.run_id, folder, model, seconds))
     return sorted(pushes, key=lambda push: push.time)
 
 
@@ -138,6 +140,12 @@ def trained_models(client: Any) -> dict[str, list[Any]]:
         if content_hash and properties.IMPORTED not in artifact.custom_properties:
             models.setdefault(content_hash, []).append(artifact)
     return models
+
+
+def export_hashes(artifacts: Sequence[Any]) -> list[dict[str, str]]:
+    """For each of these Model artifacts that lists any, the hashes of its SavedModel's files, by name."""
+    exports = [hashes_below(SAVED_MODEL_FOLDER, manifest_of(artifact).hashes) for artifact in artifacts]
+    return [hashes for hashes in exports if hashes]
 
 
 def name_of_version(version: PushedVersion, artifacts: Sequence[Any]) -> str | None:
@@ -224,6 +232,8 @@ def _pushes_from_markers(
         if version.decision:
             pushes.append(Push.of_manual(version, name))
             continue
+        if any(run.run_id == version.run_id for run in runs):
+            run_id = version.run_id
         seconds = files.modified(os.path.join(version.folder, SAVED_MODEL_FILE))
         pushes.append(_push_by_pusher(name, run_id or version.run_id or "", version.folder, version.model, seconds))
     return pushes

@@ -353,6 +353,8 @@ def test_gc_frees_what_no_kept_run_shares_and_leaves_the_lineage(project, copy):
     assert files_in(project.root) == original
     assert "freed" in project.text("lineage", project.first.paths["weights"], root=copy)
     assert project.json("diff", project.first.run_id, "latest", root=copy)["weights"]["layers"] is None
+    assert pipeline.read_weights(project.first.run_id, copy).equals(pipeline.read_weights(project.first))
+    shutil.rmtree(here(project.first.paths["pushed"]) / "weights")
     with pytest.raises(RowmillError, match=f"rowmill reproduce {project.first.run_id}"):
         pipeline.read_weights(project.first.run_id, copy)
 

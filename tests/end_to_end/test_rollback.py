@@ -14,9 +14,10 @@ from killing import killed_copies
 import bucket
 from pages import MARKUP, read_page
 from rowmill import pipeline
-from rowmill.components.formats.pushed import PushMarker
+from rowmill.components.formats.pushed import PushedVersion, PushMarker
 from rowmill.components.storage import files
 from rowmill.pipeline.commands.rollback import promote, rollback
+from rowmill.pipeline.commands.serve import find_target
 from rowmill.pipeline.report.wording import figure
 from rowmill.pipeline.running.warm_start import with_start_resolved
 from rowmill.pipeline.store import runs, serving
@@ -51,7 +52,11 @@ def command(root, *arguments, status=0):
 
 def model_in(folder):
     found = files.by_name(str(folder)).items()
-    return {name: files.read(path) for name, path in found if not name.endswith("pushed.json")}
+    return {name: files.read(path) for name, path in found if not name.startswith((PushMarker.FILE, "weights/"))}
+
+
+def weights_of(run):
+    return model_in(Path(run.paths["weights"]).parent)
 
 
 def versions(root, made):
@@ -153,10 +158,75 @@ def test_a_freed_run_is_rolled_back_to_and_compared_with(made, root):
     kept = [Path(command(root, "show", run_id)["paths"]["weights"]).exists() for run_id in made.ids]
     assert kept == [False, False, True, False]
     write(root / "birds" / "serving" / "1" / "variables" / "variables.index", "changed")
+    write(root / "birds" / "serving" / "1" / "weights" / "weights.csv", "changed")
     assert f"`rowmill reproduce {made.ids[0]}` makes them again" in rollback(made.ids[0], root)["warnings"][0]
     assert model_in(root / "birds" / "serving" / "4") == model_in(made.runs[0].paths["model"])
+    assert not (root / "birds" / "serving" / "4" / "weights").exists()
     assert "was freed, and no whole copy is left" in refusal(promote, made.ids[3], root)
     assert pipeline.run(config(4), root).evaluation["previous"] == made.runs[0].metrics["test"]
+
+
+def test_a_version_keeps_its_weights_through_gc_and_rollbacks(made, root):
+    folder = root / "birds" / "serving"
+    assert model_in(folder / "1" / "weights") == weights_of(made.runs[0])
+    command(root, "gc", "--keep=0")
+    assert not rollback(root=root)["warnings"] and model_in(folder / "4" / "weights") == weights_of(made.runs[1])
+    assert pipeline.read_weights("serving", root).equals(pipeline.read_weights(made.runs[1]))
+    os.remove(root / "metadata.sqlite")
+    rollback(made.ids[0][-11:], root)
+    assert model_in(folder / "5" / "weights") == weights_of(made.runs[0])
+    start = with_start_resolved(config(1, "train.start_from=serving"), Store(root), []).train.start_from
+    assert start == str(folder / "5" / "weights" / "weights.csv")
+
+
+def test_a_copy_of_a_version_needs_no_root(made, tmp_path):
+    run, frame = made.runs[1], pandas.read_csv(PENGUINS)
+    copy = shutil.copytree(run.paths["pushed"], tmp_path / "model")
+    done = rowmill_here("predict", "model", PENGUINS, "-o", "copy.csv", "--json", cwd=tmp_path)
+    assert json.loads(done.stdout)["run_id"] == run.run_id and not (tmp_path / "rowmill-runs").exists()
+    command(made.root, "predict", run.run_id, PENGUINS, "-o", tmp_path / "run.csv")
+    assert (tmp_path / "copy.csv").read_text() == (tmp_path / "run.csv").read_text()
+    assert pipeline.load(copy).predict(frame).equals(pipeline.load(run).predict(frame))
+    assert pipeline.read_weights(copy).equals(pipeline.read_weights(run))
+    assert find_model_run(copy).config["data"] == run.config["data"]
+    assert find_model_run(made.root / "birds" / "serving").run_id == made.ids[2]
+    write(copy / "variables" / "variables.index", "")
+    assert "Copy the whole version again" in refusal(pipeline.load, copy)
+    assert "holds no pushed model" in refusal(pipeline.load, tmp_path)
+
+
+@pytest.mark.parametrize("lacking", [(), ("hashes", "record")], ids=["of today", "without hashes"])
+def test_gc_frees_an_old_version_and_the_pushers_copy_even_after_it_was_killed(made, root, lacking):
+    folder = root / "birds" / "serving"
+    if lacking:
+        strip_marks(folder, lacking)
+        shutil.rmtree(folder / "1" / "weights")
+    os.remove(folder / "1" / "saved_model.pb")
+    assert command(root, "gc", "--keep=0", "--keep-versions=2")["versions"] == [str(folder / "1")]
+    assert versions(root, made) == {2: 1, 3: 2} and len(list(root.glob("birds/Pusher/pushed_model/*"))) == 2
+    assert rollback(root=root)["serving"]["run_id"] == made.ids[1]
+    assert "no whole copy is left" in refusal(rollback, root=root)
+
+
+@pytest.mark.slow
+def test_a_version_names_the_run_that_pushed_it_and_not_the_one_that_blessed_it(made, root):
+    unpushed = pipeline.run(config(4, "export.push=false"), root)
+    pushing = pipeline.run(config(4), root)
+    assert "Evaluator" in cached(pushing)
+    folder = str(root / "birds" / "serving" / "4")
+    assert PushedVersion.at(folder).run_id == command(root, "runs")["pushes"][-1]["run_id"] == pushing.run_id
+    PushMarker.load(folder).model_copy(update={"run_id": unpushed.run_id, "record": None}).save(folder)
+    assert find_target(None, None, lambda: Store(root)).run_id_of(PushedVersion.at(folder)) == pushing.run_id
+
+
+@pytest.mark.slow
+def test_a_run_that_started_from_a_tag_is_reproduced_after_the_tag_has_moved_and_gc_has_run(made, root):
+    command(root, "tag", made.ids[0], "start")
+    run = pipeline.run(config(1, "train.start_from=start", "export.push=false"), root)
+    command(root, "tag", made.ids[1], "start")
+    command(root, "gc", "--keep=0")
+    assert not os.path.exists(run.setting("train.start_from"))
+    assert command(root, "reproduce", run.run_id)["identical"]
 
 
 @pytest.mark.slow
@@ -200,14 +270,17 @@ def test_a_run_that_dies_between_its_push_and_its_record_is_serving(made, root, 
         pipeline.run(config(4), root)
     died = command(root, "show", "serving")
     assert died["status"] == "interrupted" and "pushed" not in died["paths"] and versions(root, made)[4] == 3
+    monkeypatch.undo()
+    assert pipeline.run(config(4), root).pushed_before
+    assert command(root, "runs")["pushes"][-1]["run_id"] == PushedVersion.at(f"{root}/birds/serving/4").run_id
     assert rollback(root=root)["serving"]["run_id"] == made.ids[2]
 
 
 @pytest.mark.parametrize("marks", ["of today", "without name and experience", "without run"])
 def test_rollbacks_need_only_the_serving_folder(made, root, marks):
     os.remove(root / "metadata.sqlite")
-    lacking = {"of today": (), "without name and experience": ("name", "experience")}
-    strip_marks(root / "birds" / "serving", lacking.get(marks, ("name", "experience", "run_id")))
+    lacking = {"of today": (), "without name and experience": ("name", "experience", "record")}
+    strip_marks(root / "birds" / "serving", lacking.get(marks, ("name", "experience", "run_id", "record")))
     assert command(root, "rollback")["serving"]["run_id"] == ("" if marks == "without run" else made.ids[1])
     elsewhere = root / "elsewhere"
     assert rowmill_here("rollback", "--root", elsewhere, f"--set=export.path={root}/birds/serving").stdout

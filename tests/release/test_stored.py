@@ -127,6 +127,13 @@ def test_predict_gives_the_same_numbers(stored, name, tmp_path):
     assert read_csv(tmp_path / "now.csv") == read_csv(stored.folder / f"{name}-then.csv")
 
 
+@each_run(without=["query"])  # Its versions do not hold the query.
+def test_a_copy_of_its_version_predicts_the_same_with_no_root(stored, name, tmp_path):
+    copy = shutil.copytree(stored.runs[name]["paths"]["pushed"], tmp_path / "copy")
+    rowmill_here("predict", copy, stored.rows_for(name), "-o", "now.csv", cwd=tmp_path)
+    assert read_csv(tmp_path / "now.csv") == read_csv(stored.folder / f"{name}-then.csv")
+
+
 @each_run(without=["query"])
 def test_the_server_gives_the_same_numbers(stored, name):
     with serving(Path(stored.runs[name]["paths"]["pushed"]).parent) as server:

@@ -116,7 +116,7 @@ def test_blessed_is_the_last_blessed_run_of_one_name(store):
         "c:blessed": "No run of c was blessed.",
         "a:serving": f"No run of a is serving: {store.root}/a/serving holds no version.",
         "d:serving": f"{store.root} holds no run named d.",
-        "a:b1": "No run of a starts with 'b1'.",
+        "a:b1": "No run of a starts with 'b1', ends with it or has that tag.",
     }.items():
         assert refusal(find_run, given, store).startswith(said)
 

@@ -1,0 +1,63 @@
+"""The part of a run's record that goes with each pushed version, so that its folder can stand for the run."""
+
+import os
+from typing import Any
+
+from ...components.formats.preprocessing import Preprocessing
+from ...components.formats.pushed import SAVED_MODEL_FILE, PushedVersion, find_serving_version
+from ...components.storage import files
+from ...components.system import events
+from ...components.system.errors import ConfigError, DataError
+from .record import Run
+
+# What reading and scoring new rows takes. More people may read a serving folder than the root, so no more goes there.
+_FIELDS = ("run_id", "name", "inputs", "spans", "query")
+_CONFIG_SECTIONS = ("data", "split", "features", "model", "train", "evaluate")
+
+
+def pushed_record(run: Run) -> dict[str, Any]:
+    """The fields of the record that a version keeps, as JSON data."""
+    record = {field: getattr(run, field) for field in _FIELDS}
+    record["config"] = {section: run.config[section] for section in _CONFIG_SECTIONS if section in run.config}
+    return record
+
+
+def holds_model(folder: str) -> bool:
+    """Whether `folder` is a SavedModel, or a serving folder with a complete version."""
+    return files.is_file(os.path.join(folder, SAVED_MODEL_FILE)) or bool(find_serving_version(folder))
+
+
+def run_in_folder(given: str) -> Run:
+    """What a pushed version, a copy of one or a serving folder's highest version says of its run. It opens no store.
+
+    The result has no `root`. Its paths are `model`, and `weights` if the version has them.
+    """
+    version = _version_in(files.absolute(os.path.expanduser(given)))
+    if not Preprocessing.is_in(os.path.join(version.folder, "assets.extra")):
+        raise ConfigError(f"{version.folder} is not a model that Rowmill exported. Give a pushed version, or a RUN.")
+    fields: dict[str, Any] = {"run_id": version.run_id or "", "name": version.name or ""}
+    if version.mark and version.mark.record:
+        fields = version.mark.record
+    else:
+        events.note(
+            f"{version.folder} does not hold its run's config, so no query is run, and a cell is missing only as the "
+            "model records it. Give any data.missing with --set, or give the RUN."
+        )
+    paths = {"model": version.folder}
+    if version.weights_file:
+        paths["weights"] = version.weights_file
+    return Run(**fields, status="succeeded", paths=paths)
+
+
+def _version_in(folder: str) -> PushedVersion:
+    if not files.is_folder(folder):
+        raise ConfigError(f"There is no folder {folder}. Give a RUN, or the folder of a pushed version.")
+    version = PushedVersion.at(folder)
+    if version.is_whole():
+        return version
+    if version.mark:
+        raise DataError(f"Some files of {folder} are missing or cut short. Copy the whole version again.")
+    serving = find_serving_version(folder)
+    if not serving:
+        raise ConfigError(f"{folder} holds no pushed model. Give a folder such as rowmill-runs/NAME/serving/1.")
+    return serving
