@@ -1,4 +1,4 @@
-"""A run, or a list of runs, as lines."""
+"""A run as lines."""
 
 import datetime
 import json
@@ -8,87 +8,33 @@ from ...components.storage import files
 from ...components.system.wording import counted, format_bytes, format_duration, format_list, format_number
 from ..config.dotted_keys import flatten_keys, format_value
 from ..store.pushes import PushFields
-from ..store.record import Run, RunSummary, run_duration
+from ..store.record import Run, run_duration
 from .text import aligned, rows_line
 
 Facts = list[tuple[str, str]]  # Each has a heading and a text.
 _SUMMARY_PATHS = ("rejects", "log", "report", "model", "pushed", "weights")
 
 
-def _local_time(time: str) -> str:
+def local_time(time: str) -> str:
+    """A recorded time in this machine's zone, to the minute."""
     return f"{datetime.datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"
 
 
-def runs_lines(runs: Sequence[RunSummary], pushes: Sequence[PushFields], root: str, name: str | None) -> list[str]:
-    """The table of `rowmill runs`. Rollbacks and promotions follow it, with any push that serves for an older run."""
-    if not runs and name:
-        return [f"{root} holds no run named {name}."]
-    if not runs:
-        return [f"{root} holds no run."]
-    rows = [("RUN", "NAME", "STATUS", "STARTED", "TOOK", "METRIC", "")]
-    for run in runs:
-        metric = ""
-        if run.metric:
-            metric = f"{run.metric['split']} {run.metric['name']} {format_number(run.metric['value'])}"
-        remarks = ", ".join(_remarks(run, pushes))
-        rows.append((run.run_id, run.name, run.status, _local_time(run.started), run_duration(run), metric, remarks))
-
-    listed = {run.run_id for run in runs}
-    push_rows = [
-        (_local_time(push["time"]), push["name"], push["kind"], _version(push), push["run_id"], push["reason"])
-        for push in pushes
-        if push["kind"] != "push" or (push["serving"] and push["run_id"] not in listed)
-    ]
-    lines = aligned(rows, indent="")
-    if push_rows:
-        lines += ["", *aligned([("TIME", "NAME", "KIND", "VERSION", "RUN", "REASON"), *push_rows], indent="")]
-    return lines
-
-
-def _remarks(run: RunSummary, pushes: Sequence[PushFields]) -> list[str]:
-    """The last column of a run's line: how it ended, and what became of its model."""
-    remarks = []
-    if run.reproduction_of:
-        remarks.append(f"reproduction of {run.reproduction_of}")
-    if run.freed:
-        remarks.append("freed")
-    if run.signal:
-        remarks.append(_death(run))
-    run_pushes = [push for push in pushes if push["run_id"] == run.run_id]
-    versions = [push["version"] for push in run_pushes if push["kind"] == "push"]
-    if versions:
-        remarks.append(f"pushed as {versions[-1]}")
-    for push in run_pushes:
-        if push["serving"] and push["kind"] == "push":
-            remarks.append("serving")
-        elif push["serving"]:
-            remarks.append(f"serving as {push['version']}")
-    return remarks
-
-
-def _death(run: RunSummary) -> str:
-    cause = f"died of {run.signal}"
-    if run.signal == "unknown":
-        cause = "killed"
-    if run.unfinished_step:
-        return f"{cause} in {run.unfinished_step}"
-    return cause
-
-
-def _version(push: PushFields) -> str:
+def version_text(push: PushFields) -> str:
+    """A version's number, and whether it is serving."""
     if push["serving"]:
         return f"{push['version']}, serving"
     return str(push["version"])
 
 
-def show_lines(run: Run, pushes: Sequence[PushFields] = ()) -> list[str]:
+def show_lines(run: Run, pushes: Sequence[PushFields] = (), tags: Sequence[str] = ()) -> list[str]:
     """What `rowmill show` prints. `pushes` are the versions that hold the run's model."""
     files_read = [(file["path"], format_bytes(file["bytes"]), f"sha256 {file['sha256']}") for file in run.inputs]
     files_read += [(file["reference"], key, f"sha256 {file['sha256']}") for key, file in run.attached.items()]
     sections: dict[str, Sequence[Sequence[object]]] = {
-        f"Run {run.run_id} {run.status}": _overview_facts(run),
+        f"Run {run.run_id} {run.status}": _overview_facts(run, tags),
         "Served as": [
-            (f"version {_version(push)}", push["kind"], _local_time(push["time"]), push["reason"]) for push in pushes
+            (f"version {version_text(push)}", push["kind"], local_time(push["time"]), push["reason"]) for push in pushes
         ],
         "Steps": _step_rows(run),
         "Spans": [
@@ -108,10 +54,11 @@ def show_lines(run: Run, pushes: Sequence[PushFields] = ()) -> list[str]:
     return lines[1:]
 
 
-def _overview_facts(run: Run) -> Facts:
+def _overview_facts(run: Run, tags: Sequence[str]) -> Facts:
     facts = [
         ("name", run.name),
-        ("started", _local_time(run.started)),
+        ("tags", ", ".join(tags)),
+        ("started", local_time(run.started)),
         ("took", run_duration(run)),
         ("error", run.error),
     ]
