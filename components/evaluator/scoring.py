@@ -21,6 +21,7 @@ from ..records.sampling import sample_few_shards
 from ..storage import files
 from ..system.errors import DataError
 from ..system.wording import format_list
+from ..tables.renaming import current_names, pair_renamed, rename_advice
 from ..workers.tasks import Workers
 from .accumulators import PredictedRows, SplitAccumulator
 from .baselines import choose_baseline
@@ -79,6 +80,7 @@ class Scoring:
             )
         self.serving_folder = ""  # Stays empty if there is no serving model, or if it cannot be compared.
         self.why_incomparable = ""
+        self._serving_names: dict[str, str] = {}  # The serving model's, for the columns that `data.rename` has changed.
         if serving_folder:
             self._add_serving_model(serving_folder)
 
@@ -91,10 +93,23 @@ class Scoring:
         if not is_usable:
             self.why_incomparable = "it does not load"
             return
-        self.why_incomparable = _why_incomparable(serving, self.fitted, self._all_columns)
+        inputs = [feature.name for feature in serving.fitted.inputs]
+        columns = self._all_columns.by_name
+        rename = self._data.table.rename
+        current = current_names(inputs, columns, rename)
+        # Clients depend on the inputs' spelling, so only the user may change it.
+        self._serving_names = {name: old for old, name in current.items() if name in rename.values()}
+        slots = self._all_columns.renamed(self._serving_names)
+        self.why_incomparable = _why_incomparable(serving, self.fitted, slots)
         if not self.why_incomparable:
             self.serving_folder = folder
-            self._needed_columns += [feature.name for feature in serving.fitted.inputs]
+            self._needed_columns += current.values()
+            return
+        known = {*inputs, *(column.name for column in serving.fitted.spellings)}
+        gone = [name for name in inputs if name not in slots.by_name]
+        renamed = pair_renamed(gone, [name for name in slots.by_name if name not in known])
+        if renamed:
+            self.why_incomparable += f". {rename_advice(renamed, rename).removesuffix('.')}"
 
     def _slots(self, *further_columns: str) -> Slots:
         """The columns that the models need, and these. An empty name is skipped."""
@@ -174,6 +189,7 @@ class Scoring:
             baseline=baseline,
             shown_columns=self._shown_columns(scalar_inputs, time_column, baseline_columns),
             key_columns=self._data.key,
+            serving_names=self._serving_names,
         )
 
     def _shown_columns(self, inputs: list[Feature], time_column: str, baseline_columns: Sequence[str]) -> list[str]:
@@ -193,11 +209,14 @@ class Scoring:
         tasks = []
         sizes = []
         for model_folder, shards_by_span in requests:
+            model_names = {}
+            if model_folder == self.serving_folder:
+                model_names = self._serving_names
             for shards in shards_by_span.values():
                 rows = sum(shard.rows for shard in shards)
                 paths = [os.path.join(self._data.folder, shard.path) for shard in shards]
                 share = sample_share(self.fitted.labels, rows, _SPAN_SAMPLE_ROWS)
-                tasks.append(SpanFitTask(model_folder, paths, share))
+                tasks.append(SpanFitTask(model_folder, paths, share, model_names))
                 sizes.append(rows)
         if not tasks:
             return [{} for _ in requests]

@@ -1,7 +1,7 @@
 """What a worker does: it scores one shard of raw rows, or a sample of one span."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,7 @@ class ScoreShard:
     baseline: Baseline | None  # None for the constant one.
     shown_columns: Sequence[str] | None  # Those that describe a worst row. With None, no such rows are gathered.
     key_columns: Sequence[str]  # Those of a split by key.
+    serving_names: Mapping[str, str] = field(default_factory=dict)  # The serving model's, for renamed columns.
 
     def __call__(self, task: ScoringTask) -> SplitAccumulator:
         batches = read_rows(task.path, self.slots)
@@ -94,7 +95,7 @@ class ScoreShard:
         outputs = _network_outputs(self.model, rows, self.slots, labels)
         serving_outputs = outputs
         if serving:
-            serving_outputs = _network_outputs(serving, rows, self.slots, labels)
+            serving_outputs = _network_outputs(serving, rows, self.slots.renamed(self.serving_names), labels)
         exposures = scaled_exposures(rows, self.slots, self.model.fitted.offset)
         if self.baseline:
             baseline = self.baseline.outputs(rows, self.slots)
@@ -150,6 +151,7 @@ class SpanFitTask(NamedTuple):
     model_folder: str
     paths: list[str]
     share: float  # Of their rows, to sample.
+    model_names: Mapping[str, str]  # The model's, for columns that were renamed since it was trained.
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,9 @@ class FitSpan:
         rows, targets = labelled_rows(sample_rows(task.paths, self.slots, task.share), self.slots, self.labels)
         if not len(rows):
             return []
-        outputs = _network_outputs(load_model(task.model_folder), rows, self.slots, self.labels)
+        outputs = _network_outputs(
+            load_model(task.model_folder), rows, self.slots.renamed(task.model_names), self.labels
+        )
         return measure_fits(self.labels, targets, outputs)
 
 

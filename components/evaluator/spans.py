@@ -12,16 +12,25 @@ from ..metrics.span_checks import SpanFindings, check_spans
 
 SpanFits = Mapping[str, list[LabelFit]]  # By the span's name, a fit for each label.
 
+# A span is no standard for another if the share of its rows that the model was trained on is this much larger.
+_MAX_TRAINED_LEAD = 0.25
+
 
 def check_span_fits(
-    spans: Sequence[Span], fits: SpanFits, history: Sequence[TrainedSpan], labels: Sequence[str], options: GateOptions
+    spans: Sequence[Span],
+    fits: SpanFits,
+    history: Sequence[TrainedSpan],
+    labels: Sequence[str],
+    options: GateOptions,
+    trained_shares: Mapping[str, float] | None = None,
 ) -> tuple[list[SpanCheck], set[str]]:
     """Each span's outcome, and the names of the spans that were predicted far worse than is usual.
 
     `fits` has the new spans. They are the serving model's, if `history` says how it did on held-out rows. Otherwise
     they are the new model's, which cannot learn a span of random labels, and each span is compared with the others.
+    A model fits its training rows better than any others, so `trained_shares` has each span's share of those.
     """
-    checker = _FitChecker(spans, fits, history, labels)
+    checker = _FitChecker(spans, fits, history, labels, trained_shares or {})
     new = [span for span in spans if span.name in fits]
     checks = check_spans(spans, new, checker.check, options)
     return checks, checker.unusual_names
@@ -29,10 +38,16 @@ def check_span_fits(
 
 class _FitChecker:
     def __init__(
-        self, spans: Sequence[Span], fits: SpanFits, history: Sequence[TrainedSpan], labels: Sequence[str]
+        self,
+        spans: Sequence[Span],
+        fits: SpanFits,
+        history: Sequence[TrainedSpan],
+        labels: Sequence[str],
+        trained_shares: Mapping[str, float],
     ) -> None:
         self.unusual_names: set[str] = set()  # The new spans that were predicted far worse, recurring or not.
         self._labels = labels
+        self._trained_shares = trained_shares
         self._positions = {span.name: SpanPosition.of(span) for span in spans if fits.get(span.name)}
         self._new_fits = {position: fits[name] for name, position in self._positions.items()}
         self._recorded_fits = {SpanPosition.of(span): span.fits for span in history if span.fits}
@@ -46,8 +61,10 @@ class _FitChecker:
         valid_new = [self._positions[other.name] for other in valid_spans if other.name in self._positions]
         valid_fits = self._recorded_fits | {other: self._new_fits[other] for other in valid_new}
         unusual = self._recorded_unusual | {other for other in valid_new if other.name in self.unusual_names}
-        earlier = sorted(other for other in valid_fits if other <= position)[-NEARBY_SPANS:]
-        later = [other for other in self._new_fits if other > position][:NEARBY_SPANS]
+        earlier = sorted(other for other in valid_fits if other <= position and self._is_fair(other, position))
+        earlier = earlier[-NEARBY_SPANS:]
+        later = [other for other in self._new_fits if other > position and self._is_fair(other, position)]
+        later = later[:NEARBY_SPANS]
 
         usual_by_span = [valid_fits[other] for other in earlier]
         if not self._recorded_fits:
@@ -68,6 +85,13 @@ class _FitChecker:
             if not span.name or not is_recurring(position, earlier_too, later_too):
                 sentences.append(self._finding(span, label, degradation))
         return SpanFindings(sentences)
+
+    def _is_fair(self, standard: SpanPosition, checked: SpanPosition) -> bool:
+        """Whether the model has no head start on the span at `standard`. The serving model's fits are all held out."""
+        if self._recorded_fits:
+            return True
+        shares = self._trained_shares
+        return shares.get(standard.name, 0) - shares.get(checked.name, 0) <= _MAX_TRAINED_LEAD
 
     def _finding(self, span: Span, label: str, degradation: str) -> str:
         model = "serving" if self._recorded_fits else "new"

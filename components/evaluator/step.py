@@ -247,7 +247,9 @@ def _check_span_labels(
             checked_fits = {"": measure_fits(labels, sample.targets, sample.serving)}
 
     label_names = [label.feature.name for label in labels]
-    checks, unusual_names = check_span_fits(data.spans, checked_fits, history, label_names, options)
+    checks, unusual_names = check_span_fits(
+        data.spans, checked_fits, history, label_names, options, data.trained_shares
+    )
     show_span_checks([check for check in checks if check.name or check.status != "passed"], "check of the labels")
     trained_spans = [data.as_trained(span) for span in data.spans]
     return checks, updated_span_history(trained_spans, held_out_fits, unusual_names, history)

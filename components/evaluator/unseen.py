@@ -78,6 +78,16 @@ class EvaluationData:
         shards = {shard.path: shard for name in splits for shard in self.table.splits[name].shards if shard.rows}
         return {span.name: [shards[path] for path in span.shards if path in shards] for span in spans}
 
+    @property
+    def trained_shares(self) -> dict[str, float]:
+        """By the name of each span, the share of its rows that are in the training split."""
+        trained = self.shards_by_span(self.spans, ["train"])
+        shares = {}
+        for name, shards in self.shards_by_span(self.spans, self.table.splits).items():
+            rows = sum(shard.rows for shard in shards)
+            shares[name] = sum(shard.rows for shard in trained[name]) / max(rows, 1)
+        return shares
+
     def split_hash(self, span: Span) -> str:
         """Equal for two runs that put each row of this span in the same split, or would with the same cut-offs."""
         rule = {key: value for key, value in (self.split or {}).items() if key not in _CUTOFF_KEYS}

@@ -178,6 +178,7 @@ def _describe(plan: ConversionPlan, results: Sequence[ConvertedShard]) -> Exampl
         ids=plan.choice.private,
         group_id=plan.choice.group_id,
         random_splits=random_splits,
+        rename=plan.request.data.rename,
     )
 
 

@@ -205,8 +205,8 @@ def hash_splitter(
         return Splitter(tuple(shares))
     hashed = [feature.name for feature in slots.features if not feature.unused and feature.name not in identity.ids]
     key_salts = None
-    if key:
-        key_salts = salts_of(slots, key, options.seed)
+    if key:  # By the config's spelling, so that a group stays in its split when a span spells the column otherwise.
+        key_salts = salts_of(slots.renamed(dict(zip(key, options.key, strict=True))), options.key, options.seed)
     return HashSplitter(
         names=tuple(shares),
         limits=np.cumsum(list(shares.values()))[:-1] / sum(shares.values()),

@@ -3,13 +3,15 @@
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..metrics.gates import SpanPosition, is_recurring, same_season
 from ..tables import names
+from ..tables.renaming import current_names, pair_renamed
 from ..validation.checks import check_became_text, check_row_count, check_span_values
-from ..validation.drift import Drift, measure_drift
+from ..validation.drift import Drift, compare_values, measure_drift
 from ..validation.missing import check_went_empty, present_share
-from ..validation.profiles import MIN_SPANS, ColumnProfile, TableProfile
+from ..validation.profiles import MIN_SPANS, ColumnProfile, TableProfile, profile_table
 from .exemptions import moves_by_nature
 from .options import ColumnLimits, ValidationOptions
 
@@ -153,6 +155,32 @@ class DataChecker:
             has_own_limit = self._limits_of(name).max_drift is not None
             if has_own_limit or not moves_by_nature([*history, span.columns[name]], span.rows):
                 yield span.columns[name], history
+
+
+def profile_as(
+    dataset: Any, columns: Collection[str], types: Mapping[str, str], rename: Mapping[str, str]
+) -> TableProfile:
+    """`profile_table`, with the names that the `dataset`'s features have among today's `columns`."""
+    stored_names = dict.fromkeys(feature.path.step[0] for feature in dataset.features)
+    return profile_table(dataset, types, current_names(stored_names, columns, rename))
+
+
+def renamed_columns(span: SpanContext, findings: Sequence[DataFinding]) -> dict[str, str]:
+    """For each column that first appears in the span and seems to be one that the `findings` miss, that one's name."""
+    gone = [finding.feature for finding in findings if finding.kind == "SCHEMA_MISSING_COLUMN"]
+    earlier = {name: column for table in span.earlier.values() for name, column in table.columns.items()}
+    new = [name for name in span.profile.columns if name not in earlier]
+
+    def value_likeness(old: str, name: str) -> float:
+        before = earlier[old]
+        now = span.profile.columns[name]
+        if not (before.distinct and now.distinct):  # It is empty, or its cells are hidden.
+            return 0
+        if before.kind != now.kind:
+            return -1
+        return 1 - compare_values(before, now).distance
+
+    return pair_renamed(gone, new, value_likeness)
 
 
 def describe_drift(drift: Drift, since: str) -> str:

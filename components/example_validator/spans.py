@@ -10,8 +10,9 @@ from ..formats.window import Span, Window
 from ..metrics.gates import NEARBY_SPANS, SpanPosition
 from ..metrics.span_checks import SpanFindings, check_spans, new_spans
 from ..tables import names
-from ..validation.profiles import TableProfile, profile_table
-from .comparison import DataChecker, DataFinding, SpanContext
+from ..tables.renaming import current_names
+from ..validation.profiles import TableProfile
+from .comparison import DataChecker, DataFinding, SpanContext, profile_as, renamed_columns
 from .options import ValidationOptions
 
 # A check reads the nearby spans on both sides. Twice as many stay in memory, so that each is read once.
@@ -25,6 +26,7 @@ class WindowFindings:
     checks: list[SpanCheck]  # For each span, the oldest first.
     findings: list[DataFinding]  # Of the refused spans, as whole sentences.
     drift: dict[str, float]  # Each column's largest in the spans that were measured, from the largest down.
+    renamed: dict[str, str]  # The entries of `data.rename` that may mend the refused spans.
 
 
 def check_window(
@@ -34,6 +36,7 @@ def check_window(
     types: Mapping[str, str],
     options: ValidationOptions,
     unchecked: Collection[str],
+    rename: Mapping[str, str],
 ) -> WindowFindings:
     """Checks a window by its `statistics` folder. `types` has each column's type, and `unchecked` the exempt columns.
 
@@ -42,18 +45,21 @@ def check_window(
     """
     if window.query:
         types = window.query.used
+    window_columns = dict.fromkeys(name for span in window.spans for name in span.columns)
 
     def read_profile(folder: str) -> TableProfile:
         stored = read_statistics(folder, "all")
         if not stored:
             return TableProfile(0, {})
-        return profile_table(stored.datasets[0], types)
+        return profile_as(stored.datasets[0], window_columns, types, rename)
 
     served: list[Span] = []
     folders = {}
     last = None
     if previous and Window.is_in(previous):
-        served = Window.load(previous).spans
+        for span in Window.load(previous).spans:
+            current = current_names(span.columns, window_columns, rename)
+            served.append(replace(span, columns=[current.get(name, name) for name in span.columns]))
         folders = {span.name: span_folder(previous, index) for index, span in enumerate(served)}
     if served:
         last = read_profile(folders[served[-1].name])
@@ -92,6 +98,7 @@ def check_span_profiles(
     drift_limits = [options.max_drift, *(limits.max_drift for limits in options.columns.values())]
     has_drift_limit = any(limit is not None for limit in drift_limits)
     findings_by_span: dict[str, list[DataFinding]] = {}
+    renamed_by_span: dict[str, dict[str, str]] = {}
     largest_drift: dict[str, float] = {}
 
     def profiles(chosen: Sequence[Span]) -> dict[SpanPosition, TableProfile]:
@@ -114,6 +121,7 @@ def check_span_profiles(
         clauses = [*checker.builtin_findings(context), *checker.limit_findings(context.profile, drifts)]
         findings = [_as_sentence(clause, span) for clause in clauses]
         findings_by_span[span.name] = findings
+        renamed_by_span[span.name] = renamed_columns(context, findings)
         breaks_user_limit = any(finding.key for finding in findings)
         return SpanFindings([finding.text for finding in findings], breaks_user_limit)
 
@@ -123,6 +131,7 @@ def check_span_profiles(
         checks=checks,
         findings=[finding for name in refused for finding in findings_by_span[name]],
         drift=dict(sorted(largest_drift.items(), key=lambda item: -item[1])),
+        renamed={new: old for name in reversed(refused) for new, old in renamed_by_span[name].items()},
     )
 
 

@@ -19,9 +19,10 @@ from ..storage import files
 from ..storage.scratch import scratch_folder
 from ..system import events
 from ..system.wording import counted, format_list
-from ..validation.profiles import TableProfile, profile_table
+from ..tables.renaming import rename_advice
+from ..validation.profiles import TableProfile
 from ..workers.tasks import Workers
-from .comparison import DataChecker, SpanContext, describe_drift
+from .comparison import DataChecker, SpanContext, describe_drift, profile_as
 from .conformance import check_schema, read_pinned_schema
 from .options import ValidationOptions
 from .spans import WindowFindings, check_window
@@ -68,12 +69,15 @@ def validate(
             events.note("Every row meets the pinned schema.")
 
     if Window.is_in(examples):
-        window = check_window(Window.load(examples), statistics, previous, types, options, unchecked)
+        window = check_window(Window.load(examples), statistics, previous, types, options, unchecked, metadata.rename)
+        if window.renamed:
+            advice.append(rename_advice(window.renamed, metadata.rename))
         advice += _report_spans(window, report)
     else:
-        now = _profile_all_splits(statistics, types)
+        now = _profile_all_splits(statistics, types, {})
         if now:
-            advice += _check_whole_table(_profile_all_splits(previous, types), now, options, unchecked, report)
+            before = _profile_all_splits(previous, types, metadata.rename)
+            advice += _check_whole_table(before, now, options, unchecked, report)
 
     _write_report(report, splits, folder)
     return _shortened([anomaly.text for anomaly in report.anomalies], MAX_SHOWN_FINDINGS) + advice
@@ -114,14 +118,14 @@ def _report_spans(window: WindowFindings, report: AnomalyReport) -> list[str]:
     return [advice_for_refused_spans(refused)]
 
 
-def _profile_all_splits(folder: str | None, types: Mapping[str, str]) -> TableProfile | None:
+def _profile_all_splits(folder: str | None, types: Mapping[str, str], rename: Mapping[str, str]) -> TableProfile | None:
     """The training split's columns, with the rows of all splits, so that another split does not look like lost rows."""
     if not folder:
         return None
     by_split = _statistics_by_split(folder, ("train", "eval", "test"))
     if "train" not in by_split:
         return None
-    profiles = {split: profile_table(statistics.datasets[0], types) for split, statistics in by_split.items()}
+    profiles = {split: profile_as(stored.datasets[0], types, types, rename) for split, stored in by_split.items()}
     return TableProfile(sum(profile.rows for profile in profiles.values()), profiles["train"].columns)
 
 

@@ -73,6 +73,7 @@ class ExamplesMetadata(Document):
     unhashed: list[str] = []  # The id columns that had no part in a row's hash.
     ids: list[str] = []  # The columns of ids and names, whose cells no statistic or report may show.
     group_id: str = ""  # The column that names the groups that were held out whole.
+    rename: dict[str, str] = {}  # `data.rename`, by which later steps know the columns of earlier runs.
 
     @property
     def whole(self) -> SplitShards:

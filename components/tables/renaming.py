@@ -33,6 +33,17 @@ def new_names(columns: Collection[str], rename: Mapping[str, str], file: str) ->
     return {column: name for name, column in sources.items()}
 
 
+def current_names(earlier: Collection[str], current: Collection[str], rename: Mapping[str, str]) -> dict[str, str]:
+    """Maps those of an `earlier` table's columns that the `current` one still has to their names there."""
+    matches = names.match(earlier, current)
+    lost = [name for name in earlier if name not in matches]
+    for old, name in names.match(rename, lost).items():
+        target = names.find(rename[old], current)
+        if target and target not in matches.values():
+            matches[name] = target
+    return matches
+
+
 def pair_renamed(
     gone: Collection[str], new: Collection[str], value_likeness: Callable[[str, str], float] = lambda old, name: 0
 ) -> dict[str, str]:

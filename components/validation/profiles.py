@@ -197,16 +197,23 @@ class TableProfile:
     columns: Mapping[str, ColumnProfile]
 
 
-def profile_table(dataset: Any, types: Mapping[str, Any] | None = None) -> TableProfile:
-    """Profiles a `DatasetFeatureStatistics`. `types` has the features' types by name, where they are known."""
+def profile_table(
+    dataset: Any, types: Mapping[str, Any] | None = None, names: Mapping[str, str] | None = None
+) -> TableProfile:
+    """Profiles a `DatasetFeatureStatistics`.
+
+    `names` has new names for any of its features, and `types` their types by those names, where they are known.
+    """
     exact_rows = (stat.num for column in dataset.features for stat in column.custom_stats if stat.name == "exact_rows")
-    columns = [_profile_column(column, dataset.num_examples, types or {}) for column in dataset.features]
+    columns = []
+    for column in dataset.features:
+        name = column.path.step[0]
+        columns.append(_profile_column(column, (names or {}).get(name, name), dataset.num_examples, types or {}))
     return TableProfile(int(next(exact_rows, dataset.num_examples)), {column.name: column for column in columns})
 
 
-def _profile_column(column: Any, sampled_rows: int, types: Mapping[str, Any]) -> ColumnProfile:
+def _profile_column(column: Any, name: str, sampled_rows: int, types: Mapping[str, Any]) -> ColumnProfile:
     """`column` is a `FeatureNameStatistics`. Rowmill's StatisticsGen adds counts over all rows as custom statistics."""
-    name = column.path.step[0]
     field_name = column.WhichOneof("stats") or "num_stats"
     stats = getattr(column, field_name)
     custom = {stat.name: stat.num for stat in column.custom_stats}

@@ -132,3 +132,21 @@ def test_a_typo_of_a_column_that_would_stay_in_is_refused(typo):
     columns = ["tips", "refund amount", "fare"]
     assert "Did you mean" in refusal(names.check_absent, [typo], columns, ["fare"], "data.drop")
     assert names.check_absent([typo, "tips"], columns, ["refund amount"], "data.drop")
+
+
+def test_a_window_takes_the_spelling_that_a_rename_gives(convert, tmp_path):
+    write(tmp_path / "in" / "span-1.csv", "Last Update,Latitude\n1,2\n3,4\n")
+    write(tmp_path / "in" / "span-2.csv", "Last_Update,Lat\n5,6\n7,8\n")
+    done = convert(tmp_path / "in", window="all", rename={"Lat": "Latitude"}, drop="Active")
+    assert (done.column("Last_Update"), done.column("Latitude")) == ([1, 3, 5, 7], [2, 4, 6, 8])
+    assert "warning: data.drop: there is no column 'Active' yet." in done.notes
+    kept = convert(tmp_path / "in", window=1, rename={"Last Update": "Last Update"})
+    assert kept.column("Last Update") == [5, 7]
+
+
+def test_a_group_stays_in_its_split_when_its_column_is_respelled(convert, tmp_path):
+    for number, key in enumerate(["user id", "User_ID"], 1):
+        write_csv(tmp_path / "in" / f"span-{number}.csv", {key: range(100), "day": [number] * 100})
+    done = convert(tmp_path / "in", window="all", split={"key": "user id"})
+    users = sorted(row["User_ID"] for row in done.split("test"))
+    assert users and users[::2] == users[1::2]

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas
 import pytest
+from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
 from rowmill.components.example_validator.options import ValidationOptions
 from rowmill.components.example_validator.spans import check_span_profiles
@@ -15,7 +16,10 @@ from rowmill.components.formats.examples import ExamplesMetadata
 from rowmill.components.formats.statistics import read_statistics
 from rowmill.components.formats.window import Span
 from rowmill.components.metrics.gates import SpanPosition, advice_for_refused_spans, is_recurring
+from rowmill.components.records.features import Feature
+from rowmill.components.statistics_gen.numbers import add_fine_quantiles, describe_numbers
 from rowmill.components.validation.profiles import TableProfile, profile_table
+from rowmill.components.validation.scale import check_scale_factor
 from rowmill.pipeline import load_config
 from steps import Steps, with_warnings
 from support import refusal
@@ -255,3 +259,29 @@ def test_a_corrected_oldest_span_is_held_to_the_served_ones_after_it(kinds):
 
 def test_a_span_can_be_accepted_by_a_date_from_python():
     assert ValidationOptions(accept_spans=[datetime.date(2026, 3, 1)]).accept_spans == ["2026-03-01"]
+
+
+def test_a_refusal_proposes_names_for_columns_that_vanish_as_others_appear(kinds):
+    before = kinds["0"]
+    renamed = {"age": "years", "celsius": "Cels.", "plan": "plan/name"}
+    columns = {renamed.get(name, name): column for name, column in kinds["1"].columns.items()}
+    profiles = {"1": before, "2": TableProfile(ROWS, columns | {"pounds": kinds["pounds"].columns["age"]})}
+    spans = [Span(name, int(name), "", name, ROWS, list(table.columns), []) for name, table in profiles.items()]
+    findings = check_span_profiles(spans, spans[:1], profiles.get, ValidationOptions())
+    assert findings.renamed == {new: old for old, new in renamed.items()}
+
+
+def mostly_zeros(values, zeros):
+    ordered = np.sort(np.concatenate([np.zeros(zeros), values]))
+    described = describe_numbers(Feature("count", "float"), ordered, len(ordered))
+    add_fine_quantiles(described, ordered)
+    return profile_table(DatasetFeatureStatistics(num_examples=len(ordered), features=[described])).columns["count"]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_column_of_mostly_zeros_is_as_large_as_its_other_values(sign):
+    values = sign * np.random.default_rng(0).lognormal(2.5, 2.5, 130).round(1).clip(1)
+    earlier = [mostly_zeros(values, zeros=170)] * 5
+    for zeros in (1000, 3300, 10_000):
+        assert check_scale_factor(mostly_zeros(values * 1.1, zeros), earlier, earlier) == ""
+        assert "about 100 times larger" in check_scale_factor(mostly_zeros(values * 100, zeros), earlier, earlier)

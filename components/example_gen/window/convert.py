@@ -21,7 +21,7 @@ from ...workers.tasks import Workers
 from ..conversion import check_splits
 from ..evidence.choice import SplitChoice
 from ..inputs import POOLED, hash_inputs, input_files
-from ..options import SplitOptions
+from ..options import DataOptions, SplitOptions
 from ..periods import cutoffs_of, rolling_note, time_feature
 from ..plan import ConversionRequest
 from ..shard import REJECTS_HEADER
@@ -104,6 +104,7 @@ def convert_window(
         split_rule=request.split.rule if request.split else None,
         ids=_id_columns(choice, spans, slots),
         group_id=choice.group_id,
+        rename=request.data.rename,
     )
 
     splitters: Sequence[Splitter]
@@ -145,16 +146,28 @@ def convert_spans(
         newest = spans[-1].listed.path
         raise DataError(f"No span in the window has rows, up to {newest}. Check the export that wrote it.")
     _refuse_repeated_spans(with_rows)
-    for mention, message in with_rows[-1].messages.lacked.items():
-        is_in_no_span = all(mention in span.messages.lacked for span in with_rows)
-        if is_in_no_span and not request.data.query:  # A query's result may have the column.
-            raise ConfigError(message)
     corrections, notes = find_corrections(columns_across_spans(spans), request.data.columns)
+    if not request.data.query:  # A query's result may have the columns.
+        notes += _check_lacked_columns(request.data, with_rows)
     for index, span in enumerate(spans):
         if span.name in corrections:
             corrected = convert_span(span.listed, span.inputs, request, cache, beam_args, corrections[span.name])
             spans[index] = new_if_either_is(corrected, span)
     return spans, notes
+
+
+def _check_lacked_columns(data: DataOptions, spans: Sequence[ConvertedSpan]) -> list[Note]:
+    """Raises `ConfigError` for a column that the config names and no span has, unless it is to be dropped."""
+    to_come = []
+    for mention, message in spans[-1].messages.lacked.items():
+        if not all(mention in span.messages.lacked for span in spans):
+            continue
+        key, _, name = mention.partition(" ")
+        if key != "data.drop":
+            raise ConfigError(message)
+        to_come.append(name)
+    columns = {column.name: None for span in spans for column in (*span.table.features, *span.table.spellings)}
+    return [Note(text, warning=True) for text in names.check_absent(to_come, columns, data.labels, "data.drop")]
 
 
 def new_if_either_is(span: ConvertedSpan, earlier: ConvertedSpan) -> ConvertedSpan:
@@ -220,7 +233,7 @@ def _id_columns(choice: SplitChoice, spans: Sequence[ConvertedSpan], slots: Slot
     with_rows = [span for span in spans if span.sample.rows]
     for span in spans:
         for name in span.table.ids:
-            if not all(name in other.sample.missing for other in with_rows):  # `missing` has a count for each feature.
+            if not all(names.find(name, other.sample.missing) for other in with_rows):  # It has every feature.
                 ids.add(name)
     return [name for name in slots.by_name if names.find(name, ids)]
 

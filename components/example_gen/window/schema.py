@@ -60,7 +60,7 @@ def columns_across_spans(spans: Sequence[ConvertedSpan]) -> dict[str, list[SpanC
     """
     newest_first = [span for span in reversed(spans) if span.sample.rows]
     span_names = ([feature.name for feature in span.table.features] for span in newest_first)
-    _, *window_names = unification.unify_names([(), *span_names])
+    _, *window_names = unification.unify_names([spans[-1].stated_names, *span_names])
     columns: dict[str, list[SpanColumn]] = {}
     for span, window_name in zip(newest_first, window_names, strict=True):
         formats = {column.name: column for column in span.table.spellings}

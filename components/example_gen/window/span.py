@@ -5,7 +5,7 @@ import functools
 import io
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,6 +61,7 @@ class ConvertedSpan:
     sample: SpanSample
     messages: SpanNotes
     is_new: bool  # Its files had to be read in this run.
+    stated_names: Collection[str] = ()  # The new names in `data.rename`, whose spelling the window takes.
 
     @property
     def name(self) -> str:
@@ -139,14 +140,47 @@ def convert_span(
         data = request.data.model_copy(update={"columns": columns | dict(corrections)})
         request = dataclasses.replace(request, data=data)
     labels: ArtifactProperties = {"span": span.key.number, "version": span.version, properties.SPAN_NAME: span.name}
-    key = SpanCacheKey("Examples", cache_identity(request, inputs), labels)
+
+    def key_of(request: ConversionRequest) -> SpanCacheKey:
+        return SpanCacheKey("Examples", cache_identity(request, inputs), labels)
+
+    stated_names = list(request.data.rename.values())
+    request = _with_needed_renames(request, lambda earlier: cache.find(key_of(earlier)))
     try:
-        entry = cache.get_or_build(key, functools.partial(_build_entry, request, inputs, cache, beam_args))
+        entry = cache.get_or_build(key_of(request), functools.partial(_build_entry, request, inputs, cache, beam_args))
+    except NoColumnError as error:
+        advice = "If it has a new name, map that to the old one in data.rename. Or leave the span out"
+        raise ConfigError(f"In the span {span.name}: {error} {advice}, with data.skip_spans.") from None
     except ConfigError as error:
         raise ConfigError(f"In the span {span.name}: {error} Or leave the span out, with data.skip_spans.") from None
     table = ExamplesMetadata.load(entry.folder)
     sample = SpanSample.load(entry.folder)
-    return ConvertedSpan(span, inputs, entry, table, sample, SpanNotes.load(entry.folder), entry.is_new)
+    return ConvertedSpan(span, inputs, entry, table, sample, SpanNotes.load(entry.folder), entry.is_new, stated_names)
+
+
+def _with_needed_renames(
+    request: ConversionRequest, find_entry: Callable[[ConversionRequest], str | None]
+) -> ConversionRequest:
+    """`request` without the last entries of `data.rename`, if the span was cached before them and they leave it alone.
+
+    An entry that changes only a spelling is always left out. The window applies it, so it costs no conversion.
+    """
+    renames = [(old, new) for old, new in request.data.rename.items() if names.normalize(old) != names.normalize(new)]
+
+    def with_first(count: int) -> ConversionRequest:
+        return dataclasses.replace(request, data=request.data.model_copy(update={"rename": dict(renames[:count])}))
+
+    for count in reversed(range(len(renames))):
+        folder = find_entry(with_first(count))
+        if not folder:
+            continue
+        table = ExamplesMetadata.load(folder)
+        columns = [column.name for column in (*table.features, *table.spellings)]
+        columns += [*request.data.drop, *dict(renames[:count])]  # The span may have these, and not show them.
+        added = dict(renames[count:])
+        if set(map(names.normalize, columns)).isdisjoint(map(names.normalize, added)):
+            return with_first(count)
+    return with_first(len(renames))
 
 
 def _build_entry(
