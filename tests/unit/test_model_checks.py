@@ -319,18 +319,18 @@ def test_keys_that_say_nothing_of_the_label_cost_no_evidence():
 
 def test_a_held_out_span_is_not_measured_against_spans_that_the_model_was_trained_on():
     def memorized(targets, outputs):
-        return targets, targets + (outputs - targets) / 20
+        return targets, targets + (outputs - targets) / 100
 
-    spans = [span(number) for number in range(6)]
-    fits = {trained.name: fit(PRICE, trained.number, memorized) for trained in spans[:4]}
+    spans = [span(number) for number in range(22)]
+    fits = {trained.name: fit(PRICE, trained.number, memorized) for trained in spans[:20]}
     shares = dict.fromkeys(fits, 1.0)
-    fits |= {"span-4": fit(PRICE, 4), "span-5": fit(PRICE, 5)}
+    fits |= {"span-20": fit(PRICE, 20), "span-21": fit(PRICE, 21)}
 
     def refused(*trained_shares):
         checks, _ = check_span_fits(spans, fits, [], ["price"], BlessingOptions(), *trained_shares)
         return [check.name for check in checks if check.status == "refused"]
 
-    assert refused() == ["span-4", "span-5"]
+    assert refused() == ["span-20", "span-21"]
     assert refused(shares) == []
-    fits["span-5"] = fit(PRICE, 5, shuffled)
-    assert refused(shares) == ["span-5"]
+    fits["span-21"] = fit(PRICE, 21, shuffled)
+    assert refused(shares) == ["span-21"]

@@ -284,4 +284,4 @@ def test_a_column_of_mostly_zeros_is_as_large_as_its_other_values(sign):
     earlier = [mostly_zeros(values, zeros=170)] * 5
     for zeros in (1000, 3300, 10_000):
         assert check_scale_factor(mostly_zeros(values * 1.1, zeros), earlier, earlier) == ""
-        assert "about 100 times larger" in check_scale_factor(mostly_zeros(values * 100, zeros), earlier, earlier)
+        assert "changed units" in check_scale_factor(mostly_zeros(values * 100, zeros), earlier, earlier)
