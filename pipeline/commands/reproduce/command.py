@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from ....components.formats import upgrade
 from ....components.formats.evaluation import Metrics
 from ....components.formats.examples import InputFile
+from ....components.formats.weights import weights_file
 from ....components.storage.scratch import temporary_folder
 from ....components.system.errors import ConfigError, DataError, GateError
 from ...config.checking import with_overrides
@@ -195,6 +196,8 @@ def _starting_weights(run: Run, given: str | None, store: Store) -> str:
     for other in runs.stored_summaries(store):
         if other.hashes.get("weights") == recorded["sha256"]:
             paths.append(other.paths["weights"])
+            if "pushed" in other.paths:
+                paths.append(weights_file(other.paths["pushed"]))
     for path in paths:
         if attachments.is_unchanged(START_FROM, recorded, path):
             return path
