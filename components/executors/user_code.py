@@ -1,10 +1,11 @@
 """Finds a function that the config names as `file.py:function` or `package.module:function`."""
 
+import contextlib
 import importlib
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -55,17 +56,23 @@ class UserFunction:
         """Runs the file as it is now, unless that was done already, and returns the function. Raises `ConfigError`."""
         code = self.code()
         code.activate()
-        try:
+        with self.explained_errors():
             if code.main.name:
                 module = importlib.import_module(code.main.name)
             else:
                 module = _execute(code)
-        except Exception as error:
-            raise self.as_config_error(error) from None
         function = getattr(module, self.name, None)
         if not callable(function):
             raise ConfigError(f"{self.key}: {code.main.path} has no function {self.name}. Name it after a colon.")
         return function
+
+    @contextlib.contextmanager
+    def explained_errors(self) -> Iterator[None]:
+        """Within this, any error becomes a `ConfigError` that names its place in the user's files."""
+        try:
+            yield
+        except Exception as error:
+            raise self.as_config_error(error) from None
 
     def as_config_error(self, error: Exception) -> ConfigError:
         """An error that the function raised, as one line that names the deepest place in the user's files."""

@@ -30,14 +30,15 @@ class TrainingReport(Document):
     precision: str
     xla: bool  # Whether the training step was compiled with XLA.
     batch_size: int
-    steps: int  # Of the optimizer.
-    best_epoch: int  # The epoch whose weights were kept.
-    ended_by_user: bool  # Whether the user stopped training early.
-    rows_per_second: float  # The speed of training.
-    input_rows_per_second: float  # The speed of reading the rows alone.
-    bottleneck: str  # Which was slower: `input` or `model`.
+    ended_by_user: bool = False  # Whether the user stopped training early.
+    # The next five are unknown with `train.function`.
+    steps: int | None = None  # Of the optimizer.
+    best_epoch: int | None = None  # The epoch whose weights were kept.
+    rows_per_second: float | None = None  # The speed of training.
+    input_rows_per_second: float | None = None  # The speed of reading the rows alone.
+    bottleneck: str | None = None  # Which was slower: `input` or `model`.
     epochs: list[Metrics]  # The metrics of each epoch.
-    importance: dict[str, float]  # Permutation importance: by column, how much the loss rises when it is shuffled.
+    importance: dict[str, float] = {}  # Permutation importance: by column, how much the loss rises when it is shuffled.
     importance_errors: dict[str, float] = {}  # The standard error of each rise.
     profiles: list[PartialDependence] = []  # Partial dependence on the columns that matter most.
     folds: int = 0  # If any, the model learned from the eval rows too, and their metrics are out of fold.

@@ -58,6 +58,28 @@ def for_writing(folder: str) -> Iterator[str]:
         _copy_folder(local, folder)
 
 
+@contextlib.contextmanager
+def for_resuming(folder: str | None) -> Iterator[str]:
+    """Gives a local folder with what `folder` holds, or with no `folder` a temporary one.
+
+    For a URL it is a copy, which takes the original's place only if the work fails or is interrupted.
+    """
+    if folder and files.is_local(folder):
+        os.makedirs(folder, exist_ok=True)
+        yield glob_free_path(folder)
+        return
+    with temporary_folder() as local:
+        if folder:
+            _copy_folder(folder, local)
+        try:
+            yield glob_free_path(local)
+        except BaseException:
+            if folder:
+                files.remove(folder)
+                _copy_folder(local, folder)
+            raise
+
+
 def _copy_folder(source: str, target: str) -> None:
     def copy(name: str) -> None:
         files.copy(os.path.join(source, name), os.path.join(target, name))

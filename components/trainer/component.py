@@ -1,6 +1,7 @@
 """Trainer as a TFX component."""
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,9 +18,9 @@ from ..formats.record_fields import RecordFields, TrainingFacts
 from ..formats.trainer_scores import TrainerScores
 from ..inference.signatures import SAVED_MODEL_FOLDER
 from ..metrics.decisions import DecisionOptions
-from .eval_rows import resolve_use_eval
+from ..storage import files
 from .options import ModelOptions, TrainOptions, with_searched
-from .search import best_values, cache_identity, decision_options_of
+from .parameters import best_values, cache_identity, resolve_use_eval, sections_of
 
 
 class TrainerSpec(StepSpec):
@@ -57,18 +58,18 @@ class Executor(StepExecutor):
         from .training.devices import step_device
 
         blocks, graph, model, model_run = call.folders("blocks", "transform_graph", "model", "model_run")
-        model_options = call.section(ModelOptions, "model_options")
-        train_options = call.section(TrainOptions, "train_options")
+        model_options, train_options, decision_options = sections_of(call.parameters)
         if "hyperparameters" in call.inputs:
             tuned = best_values(call.inputs["hyperparameters"].uri)
             model_options, train_options = with_searched(model_options, train_options, tuned)
         train_options = resolve_use_eval(train_options, blocks, call.parameters)
         checkpoints = call.parameters.get(properties.CHECKPOINTS)
-        decision_options = decision_options_of(call.parameters)
         with step_device(train_options):
             report = train(blocks, graph, model, model_run, model_options, train_options, checkpoints, decision_options)
 
-        paths = {"model": SAVED_MODEL_FOLDER, "keras": "model.keras"}
+        paths = {"model": SAVED_MODEL_FOLDER}
+        if files.exists(os.path.join(model, "model.keras")):
+            paths["keras"] = "model.keras"
         call.record("model", RecordFields(metrics=report.metrics, baseline=report.baseline, paths=paths))
         facts: Any = report.model_dump(include=set(TrainingFacts.__annotations__), exclude_none=True)
         facts["epochs"] = len(report.epochs)

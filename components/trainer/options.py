@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError, fiel
 from ..executors.user_code import UserFunction
 from ..system.errors import ConfigError
 from ..system.options import Options, one_or_many
+from ..system.wording import format_list
 
 KerasConfig = str | dict[str, Any]  # A Keras class: `Flatten`, `{Dropout: 0.1}` or `{Dense: {units: 10}}`.
 DEFAULT_TRIALS = 10  # Of a Tuner that is not told how many.
@@ -15,6 +16,14 @@ _BUILT_IN_KEYS = ("hidden", "activation", "dropout", "members", "bins", "l1", "l
 # The Tuner cannot search these: they act outside a trial's training, or would make the trials incomparable.
 _UNSEARCHABLE_MODEL_KEYS = ("task", "classes", "function", "trees", "calibrate", "offset", "quantiles")
 _UNSEARCHABLE_TRAIN_KEYS = ("sample_weight", "start_from", "tuner", "device", "mirror", "effort", "monitor", "use_eval")
+# Rowmill reads these around the user's own loop. `effort` is there because a run's record resolves it.
+_KEYS_WITH_TRAIN_FUNCTION = {
+    "model": ("task", "classes", "embedding_size", "calibrate", "quantiles"),
+    "train": (
+        *("function", "batch_size", "eval_batch_size", "metrics", "sample_weight"),
+        *("seed", "cache", "device", "deterministic", "effort"),
+    ),
+}
 
 
 def _boolean_as_number(value: Any) -> Any:
@@ -184,6 +193,9 @@ class TunerOptions(Options):
 class TrainOptions(Options):
     """The `train` section."""
 
+    function: str | None = Field(
+        None, description="Your own loop, which returns the trained Keras model, as `file.py:function`."
+    )
     effort: Literal["quick", "normal", "best"] | None = Field(
         None, description="How much work the default model gets. Default: `normal` on a CPU, and `best` on a GPU."
     )
@@ -261,6 +273,13 @@ class TrainOptions(Options):
         return _tweedie_power(self.loss)
 
     @property
+    def user_function(self) -> UserFunction | None:
+        """`train.function`, not yet loaded, or None."""
+        if not self.function:
+            return None
+        return UserFunction(self.function, "train.function", "train_model")
+
+    @property
     def loss_function(self) -> UserFunction | None:
         """The user's own `loss`, not yet loaded, or None."""
         if not is_function_reference(self.loss):
@@ -296,6 +315,22 @@ def with_searched(
             raise ValueError("only Keras's losses can be tried against each other")
         sections[section][name] = value
     return ModelOptions.model_validate(sections["model"]), TrainOptions.model_validate(sections["train"])
+
+
+def check_train_function(model: ModelOptions, train: TrainOptions) -> None:
+    """Raises `ConfigError` if there is a `train.function`, and a key is set that it would leave without effect."""
+    if not train.function:
+        return
+    unread = []
+    for section, options in (("model", model), ("train", train)):
+        for name, value in options.model_dump(exclude_defaults=True).items():
+            if value and name not in _KEYS_WITH_TRAIN_FUNCTION[section]:
+                unread.append(f"{section}.{name}")
+    if unread:
+        raise ConfigError(
+            f"train.function builds and trains the model itself, so {format_list(unread)} would have no effect. "
+            "Remove that from the config, and do it in the function."
+        )
 
 
 def check_search(model: ModelOptions, train: TrainOptions) -> None:

@@ -1,15 +1,18 @@
 """Trains one model on the blocks. The Trainer and each of the Tuner's trials go through here."""
 
 import math
+import os
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from ..feeding.blocks import eval_fn, input_fn, inputs_and_targets, large_sample
+from ..executors.user_code import UserFunction
+from ..feeding.blocks import eval_fn, input_fn, inputs_and_targets, large_sample, user_dataset
 from ..formats.blocks import BlocksMetadata
 from ..formats.preprocessing import Preprocessing
 from ..metrics.decisions import DecisionOptions
+from ..storage import staging
 from ..system import events
 from ..system.errors import ConfigError, RowmillError
 from ..system.gpus import default_effort
@@ -17,7 +20,8 @@ from ..system.private.keras_parts import build_from_batch
 from ..system.wording import counted, format_list
 from .networks.building import Network, build_network
 from .networks.keras_names import as_config_error
-from .options import ModelOptions, TrainOptions
+from .networks.plain import user_features
+from .options import ModelOptions, TrainOptions, check_train_function
 from .plan import plan_model
 from .thresholds import with_thresholds
 from .training.checkpoints import restore_checkpoint, save_checkpoint
@@ -27,6 +31,7 @@ from .training.folds import pooled_rows
 from .training.held_out import HeldOutScorer, KerasPredictor
 from .training.objective import class_weights, make_optimizer, penalize_embeddings, row_loss_functions
 from .training.tensorboard_logs import epoch_writer
+from .training.user_loop import EpochLog, TrainingTask, run_user_loop
 from .warm_start import load_warm_start
 
 _JOINED_STEPS = 64  # So many steps run in one call, if an epoch has that many.
@@ -48,6 +53,9 @@ class TrainingSession:
     ) -> None:
         if model.offset and not fitted.offset:
             raise ConfigError(f"model.offset is no part of these blocks. Give Transform offset={model.offset!r}.")
+        check_train_function(model, options)
+        if options.function:  # To all that follows training, its model is like that of `model.function`.
+            model = model.model_copy(update={"function": options.function})
         self.blocks = blocks
         self.fitted = fitted
         self.model_options = model
@@ -141,11 +149,14 @@ class TrainingSession:
             scores = self.scorer.score(self.predictor.predict_dataset(self.held_out["eval"]))
         return {"loss": math.nan} | {name: value for name, value in scores.metrics.items() if "/" not in name}
 
-    def _build(self, precision: str) -> Network:
+    def _reset_keras(self) -> None:
         if self.model_options.kind in ("layers", "function"):
             # Keras numbers unnamed layers by what else the process has built, and the weights CSV must not.
             keras.utils.clear_session(free_memory=False)
         keras.utils.set_random_seed(self.options.seed)
+
+    def _build(self, precision: str) -> Network:
+        self._reset_keras()
         plan = self.plan
         return build_network(plan.spec, self.model_options, plan.sizes, plan.bins, plan.residual_offset, precision)
 
@@ -166,19 +177,21 @@ class TrainingSession:
 
     def run(self, checkpoints: str | None = None, tensorboard: str | None = None, is_quiet: bool = False) -> FitHistory:
         """Builds and trains `network`, from what the folder `checkpoints` holds. `predictor` then calls it."""
+        if self.options.user_function:
+            return self._run_function(self.options.user_function, checkpoints, tensorboard)
         sizes = self.hyperparameters
         label_count = len(self.fitted.labels)
         batches = self.batches
         if label_count > 1:
             batches = batches.map(lambda inputs, targets: (inputs, (targets,) * label_count))
-        history = None
+        history = FitHistory()
         with self.devices.scope():
             self.network = self._build(self.devices.precision)
             if self._start:
                 self._start.assign_to(self.network.model)
             self._compile(batches)
             if checkpoints:
-                history = restore_checkpoint(checkpoints, self.network.trained)
+                history = restore_checkpoint(checkpoints, self.network.trained) or history
         if sizes.folds:
             self.predictor = KerasPredictor(self.network.trained, _FOLDED_BATCH)
         else:
@@ -192,13 +205,14 @@ class TrainingSession:
         def end_epoch(history: FitHistory) -> None:
             if checkpoints:
                 save_checkpoint(checkpoints, self.network.trained, history)
-            write_epochs(history)
+            write_epoch(len(history.epochs), history.epochs[-1])
 
         hooks = FitHooks(self.epoch.assign, self.validate, end_epoch, is_quiet)
         try:
-            with epoch_writer(tensorboard) as write_epochs, tf.device(device):
-                history = fit(self.network.trained, batches, sizes, self.options, hooks, history)
-                write_epochs(history)
+            with epoch_writer(tensorboard) as write_epoch, tf.device(device):
+                for number, metrics in enumerate(history.epochs, 1):
+                    write_epoch(number, metrics)
+                return fit(self.network.trained, batches, sizes, self.options, hooks, history)
         except (ValueError, TypeError, tf.errors.InvalidArgumentError) as error:
             keys = [f"model.{key}" for key in ("layers", "function") if getattr(self.model_options, key)]
             keys += [
@@ -207,18 +221,42 @@ class TrainingSession:
             if keys and not isinstance(error, RowmillError):
                 raise as_config_error(error, f"Keras cannot train with this {' or '.join(keys)}") from None
             raise
-        return history
+
+    def _run_function(self, function: UserFunction, checkpoints: str | None, tensorboard: str | None) -> FitHistory:
+        options = self.options
+        sizes = self.hyperparameters
+        events.note(
+            f"Running train.function on {self.devices.description}: {counted(sizes.rows, 'row')} in batches of "
+            f"{sizes.batch_size:,}. What it prints goes to the log, or with --verbose here."
+        )
+        with tf.device("/CPU:0"):
+            train = user_dataset(self.blocks, self.fitted, "train", sizes.batch_size, options.seed, options.cache)
+            held_out = None
+            if "eval" in self.held_out:
+                held_out = user_dataset(self.blocks, self.fitted, "eval", options.eval_batch_size, cache=options.cache)
+        if checkpoints:
+            checkpoints = os.path.join(checkpoints, "function")
+        function.load()  # Its file runs once in a process, and so must draw no seeded numbers.
+        self._reset_keras()
+        with staging.for_resuming(checkpoints) as folder, epoch_writer(tensorboard) as write, self.devices.scope():
+            inputs = self.input_spec.keras_inputs()
+            features = user_features(inputs, self.input_spec, self.model_options, sizes)
+            log = EpochLog(sizes.rows, write)
+            given = TrainingTask(inputs, features, self.input_spec, train, held_out, folder, log)
+            self.network = run_user_loop(function, given)
+        self.predictor = KerasPredictor(self.network.model, options.eval_batch_size)
+        return FitHistory(log.epochs)
 
     def plain_network(self) -> Network:
-        """The trained network in float32 and tied to no device, for scoring and serving."""
-        if self.devices.is_plain_cpu:
+        """The trained network in float32 and tied to no device. That of `train.function` cannot be built again."""
+        if self.devices.is_plain_cpu or self.options.function:
             return self.network
         with tf.device("/CPU:0"):
             network = self._build("float32")
             network.model.set_weights(self.network.model.get_weights())
         return network
 
-    def _announce(self, resumed: FitHistory | None, tensorboard: str | None) -> None:
+    def _announce(self, resumed: FitHistory, tensorboard: str | None) -> None:
         sizes = self.hyperparameters
         kind = self.model_options.kind
         if kind == "ensemble":
@@ -251,5 +289,5 @@ class TrainingSession:
                 )
         if not sizes.steps:
             events.note(f"Training until Ctrl-C, which exports the best weights. TensorBoard: {tensorboard}")
-        if resumed:
+        if resumed.epochs:
             events.emit(events.TransientNote(f"Resuming after epoch {len(resumed.epochs)}."))

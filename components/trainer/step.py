@@ -64,7 +64,7 @@ def train(
     session = TrainingSession(blocks, Preprocessing.load(graph_folder), model_options, options, decision_options)
     check_quantiles(session)
     history = session.run(checkpoints, os.path.join(run_folder, "tensorboard"))
-    if history.best_epoch < len(history.epochs):
+    if 0 < history.best_epoch < len(history.epochs):
         events.note(
             f"Kept the weights of epoch {history.best_epoch}, as the eval {options.monitor} was worse after it."
         )
@@ -94,20 +94,7 @@ def train(
     if background:
         background.save(os.path.join(saved_model_folder, "assets.extra"))
     _save_weights_and_hashes(served, graph, model_folder)
-
-    with session.devices.scope():
-        keras_model = served
-        if network is not session.network:  # The optimizer belongs to the network as it was trained.
-            keras_model = post_training.added_to(session.network)
-        loss = None
-        if len(fitted.labels) == 1 and not (fitted.label.power or fitted.label.quantiles or options.loss_function):
-            loss = plain_loss(fitted.label, options)
-        optimizer = session.network.trained.optimizer
-        if model_options.kind == "ensemble" and not options.optimizer:
-            optimizer = keras.optimizers.Adam()  # The file must load without Rowmill, and so without its optimizer.
-            optimizer.build(keras_model.trainable_variables)  # Loading it would otherwise warn of missing variables.
-        keras_model.compile(optimizer, loss)
-    _save_keras(keras_model, os.path.join(model_folder, "model.keras"))
+    _save_keras(session, served, post_training, model_folder)
     report.save(run_folder)
     return report
 
@@ -189,8 +176,6 @@ def _report(
 ) -> TrainingReport:
     """The report of the training, as yet without the columns' importance. It measures the input's speed."""
     label = post_training.labels[0]
-    input_rate = _input_rate(session)
-    is_input_slow = input_rate < _INPUT_SPEED_MARGIN * history.rows_per_second
     report = TrainingReport(
         metrics={name: split_scores.metrics for name, split_scores in scores.items()},
         baseline={name: split_scores.metrics for name, split_scores in baselines.items()},
@@ -200,16 +185,17 @@ def _report(
         precision=session.devices.precision,
         xla=session.devices.xla,
         batch_size=session.hyperparameters.batch_size,
-        steps=session.hyperparameters.steps_after(len(history.epochs)),
-        best_epoch=history.best_epoch,
         ended_by_user=history.was_interrupted,
-        rows_per_second=history.rows_per_second,
-        input_rows_per_second=input_rate,
-        bottleneck="input" if is_input_slow else "model",
         epochs=history.epochs,
-        importance={},
         folds=session.hyperparameters.folds,
     )
+    if not session.options.function:
+        report.steps = session.hyperparameters.steps_after(len(history.epochs))
+        report.best_epoch = history.best_epoch
+        report.rows_per_second = history.rows_per_second
+        report.input_rows_per_second = _input_rate(session)
+        is_input_slow = report.input_rows_per_second < _INPUT_SPEED_MARGIN * history.rows_per_second
+        report.bottleneck = "input" if is_input_slow else "model"
     if post_training.forest:
         report.trees = len(post_training.forest.splits)
     if label.task == "binary" and len(post_training.labels) == 1:
@@ -247,8 +233,29 @@ def _save_weights_and_hashes(served: keras.Model, graph: SavedTransform, model_f
     files.copy(os.path.join(graph.loaded_from, OPERATIONS_FILE), os.path.join(model_folder, OPERATIONS_FILE))
 
 
-def _save_keras(model: keras.Model, path: str) -> None:
+def _save_keras(session: TrainingSession, model: keras.Model, post_training: PostTraining, model_folder: str) -> None:
+    """Saves the served `model` as `model.keras`, with the state of Rowmill's optimizer if that trained it."""
+    options = session.options
+    if not options.function:
+        label, *further_labels = post_training.labels
+        loss = None
+        if not (further_labels or label.power or label.quantiles or options.loss_function):
+            loss = plain_loss(label, options)
+        with session.devices.scope():
+            if not session.devices.is_plain_cpu:  # The optimizer belongs to the network as it was trained.
+                model = post_training.added_to(session.network)
+            optimizer = session.network.trained.optimizer
+            if session.model_options.kind == "ensemble" and not options.optimizer:
+                optimizer = keras.optimizers.Adam()  # The file must load without Rowmill, and so without its optimizer.
+                optimizer.build(model.trainable_variables)  # Loading it would otherwise warn of missing variables.
+            model.compile(optimizer, loss)
     with tempfile.TemporaryDirectory() as folder:  # Keras writes only to local files.
         local_path = os.path.join(folder, "model.keras")
-        model.save(local_path)
-        files.copy(local_path, path)
+        try:
+            model.save(local_path)
+        except (NotImplementedError, TypeError):
+            if session.model_options.kind != "function":
+                raise
+            events.note("model.keras is not written, as Keras cannot store your class's arguments. See its get_config.")
+            return
+        files.copy(local_path, os.path.join(model_folder, "model.keras"))

@@ -14,7 +14,7 @@ from ..executors.base import StepCall, StepExecutor, StepSpec, as_parameter, cha
 from ..formats.record_fields import RecordFields
 from ..metrics.decisions import DecisionOptions
 from .options import DEFAULT_TRIALS, ModelOptions, TrainOptions
-from .search import cache_identity, decision_options_of
+from .parameters import cache_identity, sections_of
 
 
 class TunerSpec(StepSpec):
@@ -36,10 +36,8 @@ class Executor(StepExecutor):
         from .tuning import tune
 
         blocks, graph, folder = call.folders("blocks", "transform_graph", "best_hyperparameters")
-        model_options = call.section(ModelOptions, "model_options")
-        train_options = call.section(TrainOptions, "train_options")
+        model_options, train_options, decision_options = sections_of(call.parameters)
         checkpoints = call.parameters.get(properties.CHECKPOINTS)
-        decision_options = decision_options_of(call.parameters)
         with step_device(train_options):
             tuning = tune(blocks, graph, folder, model_options, train_options, checkpoints, decision_options)
         call.record("best_hyperparameters", RecordFields(tuning=tuning))

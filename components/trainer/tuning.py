@@ -18,8 +18,8 @@ from ..storage import files
 from ..system import events
 from ..system.errors import ConfigError, DivergedError
 from ..system.private.keras_parts import keep_trials_in
-from .options import ModelOptions, SearchInterval, TrainOptions, with_searched
-from .search import BEST_VALUES_FILE, decode_values, search_space
+from .options import ModelOptions, SearchInterval, TrainOptions, TunerOptions, with_searched
+from .parameters import BEST_VALUES_FILE, decode_values
 from .session import TrainingSession
 from .training.fit_loop import monitored_loss
 
@@ -64,10 +64,15 @@ def tune(
             if checkpoints:
                 TunerCheckpoint(trials=[*trials, trial]).save(checkpoints)
         trials.append(trial)
-        events.note(f"Trial {len(trials)}: {_format_values(values)}: {_format_outcome(trial, train.monitor)}")
-        metric = _monitored_metric(trial)
-        if metric is None:
+        heading = f"Trial {len(trials)}: {_format_values(values)}"
+        if trial["eval_loss"] is None:
+            events.note(f"{heading}: diverged")
             return _FAILED_SCORE
+        metric = trial.get("eval_metric", trial["eval_loss"])
+        if metric is None:
+            events.note(f"{heading}: eval {train.monitor} is undefined")
+            return _FAILED_SCORE
+        events.note(f"{heading}: eval {train.monitor} {metric:.4f}")
         return monitored_loss({train.monitor: metric}, train.monitor)
 
     best = _search(model, train, evaluate)
@@ -98,6 +103,18 @@ def _search(model: ModelOptions, train: TrainOptions, evaluate: Callable[[dict[s
             oracle.end_trial(trial)
 
 
+def search_space(model: ModelOptions, tuner: TunerOptions) -> dict[str, list[Any] | SearchInterval]:
+    """`train.tuner.search`, or by default the learning rate, and the dropout of a model that has it."""
+    if tuner.search:
+        return tuner.search
+    space: dict[str, list[Any] | SearchInterval] = {"train.learning_rate": SearchInterval(min=5e-4, max=0.03, log=True)}
+    if model.kind == "ensemble":  # Unset, it drops whole columns, and so the default model is among the trials.
+        space["model.dropout"] = [None, 0.1, 0.3]
+    if model.kind == "mlp":
+        space["model.dropout"] = [0.0, 0.1, 0.3]
+    return space
+
+
 def _keras_tuner_space(model: ModelOptions, train: TrainOptions) -> keras_tuner.HyperParameters:
     space = keras_tuner.HyperParameters()
     for key, values in search_space(model, train.tuner).items():
@@ -123,19 +140,6 @@ def _run_trial(session: TrainingSession, values: dict[str, Any]) -> TunerTrial:
     if session.options.monitor != "loss":
         trial["eval_metric"] = metrics.get(session.options.monitor)
     return trial
-
-
-def _monitored_metric(trial: TunerTrial) -> float | None:
-    return trial.get("eval_metric", trial["eval_loss"])
-
-
-def _format_outcome(trial: TunerTrial, monitor: str) -> str:
-    if trial["eval_loss"] is None:
-        return "diverged"
-    metric = _monitored_metric(trial)
-    if metric is None:
-        metric = math.nan
-    return f"eval {monitor} {metric:.4f}"
 
 
 def _format_values(values: dict[str, Any]) -> str:

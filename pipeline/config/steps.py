@@ -24,12 +24,13 @@ RESOLVERS = ("PreviousStatistics", "LatestBlessedModel")
 START_FROM = "train.start_from"
 EXTEND = "graph.extend"
 LOSS = "train.loss"
-FUNCTION_KEYS = ("features.preprocessing_fn", "model.function", LOSS, EXTEND)
+FUNCTION_KEYS = ("features.preprocessing_fn", "model.function", "train.function", LOSS, EXTEND)
 # The config keys that name a file besides the data, and which of Rowmill's steps read it.
 FILE_READERS: dict[str, tuple[str, ...]] = {
     "evaluate.pinned_schema": ("ExampleValidator",),
     "features.preprocessing_fn": ("Transform",),
     "model.function": ("Tuner", "Trainer"),
+    "train.function": ("Trainer",),
     LOSS: ("Tuner", "Trainer"),
     START_FROM: ("Trainer",),
     EXTEND: (),

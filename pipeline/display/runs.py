@@ -133,9 +133,11 @@ def _result_facts(run: Run) -> Facts:
         facts.append(("threshold", f"{run.training['positive']} where its probability is above {threshold:.4g}"))
     if run.tuning.get("best"):
         facts.append(("tuned", "  ".join(f"{key}={json.dumps(value)}" for key, value in run.tuning["best"].items())))
-    if run.training:
+    if "rows_per_second" in run.training:
         speed = f"{run.training['rows_per_second']:,.0f} rows/s on {run.training['device']}"
         facts.append(("training", f"{speed}, limited by the {run.training['bottleneck']}"))
+    elif run.training:
+        facts.append(("training", f"train.function on {run.training['device']}"))
     return facts
 
 

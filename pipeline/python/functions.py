@@ -3,6 +3,7 @@
 import ast
 import dis
 import inspect
+import linecache
 import math
 import sys
 from collections.abc import Iterator
@@ -82,6 +83,8 @@ class _SourceFile:
             self._imports.add(f"from {module} import {_aliased(name_in_module, name)}")
         elif isinstance(value, FunctionType):
             self._add_function(name, value)
+        elif isinstance(value, type):
+            self._add_class(name, value)
         else:
             self._definitions.append(f"{name} = {_constant_source(name, value)}")
 
@@ -101,7 +104,25 @@ class _SourceFile:
             raise _NotStorableError(f"{name} changes a variable of the function around it") from None
         self._definitions.append(source)
 
-    def _import_submodules(self, tree: ast.FunctionDef, used: dict[str, Any]) -> None:
+    def _add_class(self, name: str, cls: type) -> None:
+        """Python keeps no source for a cell's class, but each of its methods knows the cell and a line in the class."""
+        methods = [value for value in vars(cls).values() if isinstance(value, FunctionType)]
+        for method in map(inspect.unwrap, methods):
+            tree = _class_around(method.__code__, cls.__qualname__)
+            if tree:
+                break
+        else:
+            raise _NotStorableError(f"it uses {name}, a class that has no method or was made in a function")
+        tree.name = name
+        source = ast.unparse(tree)
+        names = set(_global_names(compile(source, name, "exec")))
+        used = {used_name: method.__globals__[used_name] for used_name in names if used_name in method.__globals__}
+        for used_name in sorted(used):
+            self.add(used_name, used[used_name])
+        self._import_submodules(tree, used)
+        self._definitions.append(source)
+
+    def _import_submodules(self, tree: ast.AST, used: dict[str, Any]) -> None:
         """After `import scipy.stats`, the function refers only to the name `scipy`. This finds the rest."""
         for node in ast.walk(tree):
             if not isinstance(node, ast.Attribute):
@@ -133,6 +154,15 @@ def _parse_definition(function: FunctionType) -> ast.FunctionDef:
     if not isinstance(tree, ast.FunctionDef) or tree.decorator_list or hasattr(function, "__wrapped__"):
         raise _NotStorableError(f"{function.__name__} has a decorator")
     return tree
+
+
+def _class_around(code: CodeType, name: str) -> ast.ClassDef | None:
+    """The class of that name at the top of a cell or a script, if it holds the function with this `code`."""
+    for node in ast.parse("".join(linecache.getlines(code.co_filename))).body:
+        holds_code = node.lineno <= code.co_firstlineno <= (node.end_lineno or 0)
+        if holds_code and isinstance(node, ast.ClassDef) and node.name == name:
+            return node
+    return None
 
 
 def _remove_annotations(tree: ast.FunctionDef) -> None:

@@ -53,11 +53,14 @@ def learning_curves(stored: RunArtifacts) -> list[Plot]:
     training = stored.document("model_run", TrainingReport)
     if not training or not training.epochs:
         return []
-    plots = [_curve_plot(training, "loss", [("loss", "first", "train"), ("eval_loss", "second", "eval")])]
-    metrics = [key.removeprefix("eval_") for key in training.epochs[-1]]
+    plots = []
+    logged = training.epochs[-1]  # `train.function` may log any metrics.
+    if "loss" in logged or "eval_loss" in logged:
+        plots.append(_curve_plot(training, "loss", [("loss", "first", "train"), ("eval_loss", "second", "eval")]))
+    metrics = ["loss", *(key.removeprefix("eval_") for key in logged)]
     monitor = stored.run.setting("train.monitor")
     main = headline_metrics(metrics, monitor, training.positive_share)[0]
-    if main != "loss":
+    if main != "loss" and f"eval_{main}" in logged:
         plots.append(_curve_plot(training, main, [(f"eval_{main}", "second", "eval")]))
     return plots
 
@@ -75,7 +78,8 @@ def _curve_plot(training: TrainingReport, metric: str, lines: list[tuple[str, st
     for key, style, legend in lines:
         plot.line(style, points_by_key[key], legend)
     best = training.best_epoch
-    plot.line("guide", [(best, y.low), (best, y.high)], f"kept: epoch {best:,}")
+    if best:
+        plot.line("guide", [(best, y.low), (best, y.high)], f"kept: epoch {best:,}")
     return plot
 
 

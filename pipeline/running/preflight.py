@@ -71,6 +71,7 @@ def _check_settings(config: Config, steps: Collection[str]) -> None:
     functions = [
         ("Transform", user_function(config.features)),
         ("Trainer", config.model.user_function),
+        ("Trainer", config.train.user_function),
         ("Trainer", config.train.loss_function),
     ]
     for step, function in functions:

@@ -52,7 +52,8 @@ def _record_hashes(run: Run, key: str, artifact: Any) -> None:
         hashes = manifest_of(artifact).hashes
         saved_model = {name.removeprefix(f"{SAVED_MODEL_FOLDER}/"): digest for name, digest in hashes.items()}
         run.hashes["model"] = saved_model_hash(saved_model)
-        run.hashes["keras"] = hashes["model.keras"]
+        if "model.keras" in hashes:  # Keras cannot save every model of a user's.
+            run.hashes["keras"] = hashes["model.keras"]
 
 
 def _record_examples(run: Run, examples: Any, execution: Any) -> None:

@@ -375,6 +375,19 @@ def test_added_steps_are_tasks_whose_file_travels_in_the_yaml(mariadb, tmp_path,
 
 
 @pytest.mark.slow
+def test_the_users_own_loop_travels_in_the_yaml_and_gives_a_local_runs_weights(mariadb, tmp_path, monkeypatch):
+    (source,) = [source for source in examples("docs/models.md", "python") if "def train_model" in source]
+    loop = write(tmp_path / "loop.py", source)
+    cluster = Cluster(tmp_path, mariadb, monkeypatch, features={}, model={}, train={"function": str(loop)})
+    here = pipeline.run(cluster.local, tmp_path / "here", "WeightsExporter")
+    loop.unlink()  # The pods never had it.
+    cluster.pipeline(data=str(cluster.data), overrides=[])
+    run = cluster.json("show", "latest")
+    assert run["status"] == "succeeded" and Path(run["paths"]["pushed"], "saved_model.pb").exists()
+    assert run["hashes"]["weights"] == here.hashes["weights"]
+
+
+@pytest.mark.slow
 def test_a_config_of_2000_columns_runs(mariadb, tmp_path, monkeypatch):
     names = [f"reading_of_the_sensor_called_{hashlib.md5(str(at).encode()).hexdigest()[:8]}" for at in range(2000)]
     sections = {"features": {"exclude": names}, "train": {"epochs": 2}, "evaluate": {"gates": "warn"}}

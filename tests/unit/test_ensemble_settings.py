@@ -12,7 +12,7 @@ from rowmill.components.records.features import Feature
 from rowmill.components.system.errors import ConfigError
 from rowmill.components.trainer.options import ModelOptions, TunerOptions
 from rowmill.components.trainer.post_training.final_model import _choose_blend
-from rowmill.components.trainer.search import search_space
+from rowmill.components.trainer.tuning import search_space
 from rowmill.components.trainer.warm_start import load_warm_start
 from steps import Steps
 

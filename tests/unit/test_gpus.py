@@ -10,7 +10,7 @@ import tensorflow as tf
 from rowmill.components.executors.base import as_parameter
 from rowmill.components.system import events, gpu_probe, gpus
 from rowmill.components.trainer.options import TrainOptions
-from rowmill.components.trainer.search import cache_identity
+from rowmill.components.trainer.parameters import cache_identity
 from rowmill.components.trainer.training import devices
 from rowmill.pipeline.cli import app
 from rowmill.pipeline.commands.doctor import command as doctor

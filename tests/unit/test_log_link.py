@@ -20,7 +20,7 @@ from rowmill.components.records.features import Feature
 from rowmill.components.records.rows import NO_TEXT, Rows, Slots
 from rowmill.components.trainer.calibration import fit_blend
 from rowmill.components.trainer.options import ModelOptions, TrainOptions
-from rowmill.components.trainer.search import cache_identity
+from rowmill.components.trainer.parameters import cache_identity
 from rowmill.components.trainer.training.held_out import HeldOutScorer
 from rowmill.components.trainer.training.objective import row_loss_functions
 from rowmill.pipeline import load_config

@@ -194,6 +194,35 @@ def test_a_cells_function_takes_along_what_it_uses(tmp_path):
     assert function([1.3])[0] == [12]
 
 
+CLASSES = """
+import math
+
+FACTOR = 3
+
+class Base:
+    def size(self):
+        return math.floor(2.5)
+
+class Scaled(Base):
+    def size(self):
+        return super().size() * FACTOR
+
+Alias = Scaled
+
+class Scaled:
+    def size(self):
+        return 0
+
+def build():
+    return Alias().size()
+"""
+
+
+def test_a_cells_function_takes_along_its_classes(tmp_path):
+    source = source_of(cell(CLASSES, tmp_path)["build"], "train.function")
+    assert cell(source, tmp_path / "alone")["build"]() == 6
+
+
 def test_a_function_runs_again_only_if_what_it_uses_has_changed(tmp_path):
     def reference(units):
         return stored(FRAME, tmp_path, "y", {"model.function": cell(CELL, tmp_path)["make"](units)}).model.function
@@ -207,7 +236,7 @@ def test_a_function_runs_again_only_if_what_it_uses_has_changed(tmp_path):
     [
         ("f = lambda given: 1", "a lambda"),
         ("import pandas\nrows = pandas.DataFrame()\ndef f(given): return rows", "rows, which is a pandas DataFrame"),
-        ("class Own: pass\ndef f(given): return Own()", "Own, which is a class of the notebook"),
+        ("class Own: pass\ndef f(given): return Own()", "Own, a class that has no method"),
         ("parts = [object()]\ndef f(given): return parts", "parts, which holds an object"),
         ("def f(given, x=object()): pass", "a default of f"),
         ("many = list(range(10**5))\ndef f(given): return many", "over 100,000 characters"),

@@ -7,7 +7,7 @@ import pytest
 from rowmill.components.formats.blocks import BlocksMetadata
 from rowmill.components.formats.examples import ExamplesMetadata
 from rowmill.components.tables.csv import table as csv_table
-from rowmill.components.trainer.eval_rows import resolve_use_eval
+from rowmill.components.trainer.parameters import resolve_use_eval
 from rowmill.components.transform.split_rule import with_split_time, without_group_id
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.convert import convert_table

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from rowmill.components.trainer.search import cache_identity
+from rowmill.components.trainer.parameters import cache_identity
 from rowmill.components.trainer.training.fit_loop import FitHistory
 from rowmill.components.trainer.tuning import tune
 from rowmill.pipeline import load_config

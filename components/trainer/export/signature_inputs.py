@@ -1,5 +1,6 @@
 """Turns what a signature is given, columns or serialized Examples, into what the transform graph is fed."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,41 +20,31 @@ _DATE_FIELDS = r"\1 \2 \3 0\4 0\5 0\6 \71 0\8 0\9"  # Nine numbers. An absent fi
 
 def from_columns(columns: Mapping[str, Any], fitted: Preprocessing) -> list[FeatureGroup]:
     """The graph's inputs from a tensor for each input column, as `column_spec` describes it."""
-
-    def group_key(feature: Feature) -> object:
-        if feature.type == "date" or fitted.is_stored_list(feature):
-            return feature.name  # It is a group by itself.
-        return columns[feature.name].dtype
-
     groups = []
-    for features in group_features(fitted.inputs, group_key):
-        first = features[0]
-        if fitted.is_stored_list(first):
-            groups.append(_from_json_lists(columns[first.name], first, fitted))
-        elif first.type == "date":
-            groups.append(_from_dates(columns[first.name], first.name))
+    others = []
+    for feature in fitted.inputs:
+        if fitted.is_stored_list(feature):
+            groups.append(_from_json_lists(columns[feature.name], feature, fitted))
+        elif feature.type == "date":
+            groups.append(_from_dates(columns[feature.name], feature.name))
         else:
-            groups.append(_from_dense([columns[feature.name] for feature in features], features))
+            others.append(feature)
+    for features in group_features(others, lambda feature: columns[feature.name].dtype):
+        groups.append(_from_dense([columns[feature.name] for feature in features], features))
     return groups
 
 
 def from_examples(examples: Any, fitted: Preprocessing) -> list[FeatureGroup]:
     """The graph's inputs from serialized Examples. Other features are not parsed, and may be absent or of any type."""
-
-    def group_key(feature: Feature) -> object:
-        if fitted.is_stored_list(feature):
-            return feature.name  # It is a group by itself.
-        return None
-
     spec = {feature.name: tf.io.VarLenFeature(DTYPES[feature.kind]) for feature in fitted.inputs}
     parsed = tf.io.parse_example(examples, spec)
     groups = []
-    for features in group_features(fitted.inputs, group_key):
-        if fitted.is_stored_list(features[0]):
-            items = lists.to_ragged(parsed[features[0].name])
-            groups.append(FeatureGroup([features[0].name], items, items.row_lengths()[None] > 0))
-        else:
-            groups.append(_from_sparse([parsed[feature.name] for feature in features], features))
+    for feature in filter(fitted.is_stored_list, fitted.inputs):
+        items = lists.to_ragged(parsed[feature.name])
+        groups.append(FeatureGroup([feature.name], items, items.row_lengths()[None] > 0))
+    others = itertools.filterfalse(fitted.is_stored_list, fitted.inputs)
+    for features in group_features(others, lambda feature: None):
+        groups.append(_from_sparse([parsed[feature.name] for feature in features], features))
     return groups
 
 

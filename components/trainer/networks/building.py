@@ -4,6 +4,8 @@ The built-in ones serve with only Keras's own layers and operations, so that `mo
 no comparison passes through a matrix product, which a recent GPU rounds to 10 bits.
 """
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +22,8 @@ from ..residual_offset import ResidualOffset
 from .bins import Bins
 from .ensemble import build_ensemble
 from .parts import activated, concatenated, named, with_exposure
-from .plain import build_mlp, plain_features
-from .user_models import build_user_model
+from .plain import build_mlp, plain_features, user_features
+from .user_models import Blueprint, build_user_model
 
 
 @dataclass(frozen=True)
@@ -44,17 +46,16 @@ def build_network(
     precision: str = "float32",
 ) -> Network:
     """A network with its first weights. Only an ensemble has `bins` and an `offset`."""
-    usual_precision = keras.config.dtype_policy()
-    keras.config.set_dtype_policy(precision)
-    try:
-        given = _inputs(spec)
+    with dtype_policy(precision):
+        given = spec.keras_inputs()
         inputs, exposure = _split_exposure(given, spec)
         if spec.crosses:
             inputs = inputs | {"categories": _with_crosses(inputs["categories"], spec.cross_rows)}
         if options.kind == "ensemble":
             served, trained = build_ensemble(inputs, spec, options, sizes, bins, offset)
         elif options.kind in ("layers", "function"):
-            served = trained = build_user_model(inputs, plain_features(inputs, spec, options, sizes), spec, options)
+            blueprint = Blueprint(inputs, user_features(inputs, spec, options, sizes), spec)
+            served = trained = build_user_model(blueprint, options)
         else:
             served = trained = build_mlp(plain_features(inputs, spec, options, sizes), spec, options, sizes)
         if trained is served and spec.labels[0].power:
@@ -68,12 +69,21 @@ def build_network(
         elif trained is not served:
             trained_model = keras.Model(given, with_exposure(trained, exposure)[0])
         return Network(model, trained_model, served, inputs, exposure)
+
+
+@contextlib.contextmanager
+def dtype_policy(precision: str) -> Iterator[None]:
+    """Within this, new layers have that Keras dtype policy. Afterwards the earlier one holds again."""
+    usual_precision = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(precision)
+    try:
+        yield
     finally:
         keras.config.set_dtype_policy(usual_precision)
 
 
 def _split_exposure(given: dict[str, Any], spec: InputSpec) -> tuple[dict[str, Any], Any]:
-    if not spec.has_exposure:
+    if not spec.exposure:
         return given, None
     inputs = dict(given)
     numbers = inputs.pop("numbers")
@@ -89,16 +99,3 @@ def _with_crosses(categories: Any, crosses: CrossRows) -> Any:
     rows = named("cross_strides", ops.multiply(rows, crosses.strides))
     rows = named("cross_sums", ops.add(rows, named("cross_seconds", ops.take(categories, crosses.seconds, 1))))
     return concatenated("with_crosses", [categories, named("cross_shifts", ops.add(rows, crosses.shifts))])
-
-
-def _inputs(spec: InputSpec) -> dict[str, Any]:
-    inputs = {}
-    width = len(spec.numbers) + int(spec.has_exposure)
-    if width:
-        inputs["numbers"] = keras.Input((width,), dtype="float32", name="numbers")
-    if spec.categories:
-        inputs["categories"] = keras.Input((len(spec.categories),), dtype="int32", name="categories")
-    for index, bag in enumerate(spec.bags):
-        name = numbered_name("tokens", index)
-        inputs[name] = keras.Input((bag.width,), dtype="int32", name=name)
-    return inputs

@@ -31,6 +31,14 @@ def plain_features(inputs: dict[str, Any], spec: InputSpec, options: ModelOption
     return concatenated("features", parts)
 
 
+def user_features(inputs: dict[str, Any], spec: InputSpec, options: ModelOptions, sizes: Hyperparameters) -> Any:
+    """What the first of a user's layers gets: the `plain_features`, or a lone image in its shape."""
+    features = plain_features(inputs, spec, options, sizes)
+    if spec.is_image:
+        return layers.Reshape(spec.grid, name="grid")(features)
+    return features
+
+
 def build_mlp(values: Any, spec: InputSpec, options: ModelOptions, sizes: Hyperparameters) -> list[Any]:
     """Each label's outputs. With no hidden layer it is the linear model."""
     for number, units in enumerate(sizes.hidden, 1):

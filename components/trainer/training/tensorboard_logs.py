@@ -1,6 +1,7 @@
 """Each epoch's metrics as TensorBoard scalars, in a `train` and a `validation` folder as Keras writes them."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,36 +9,25 @@ from typing import Any
 import tensorflow as tf
 
 from ...storage import staging
-from .fit_loop import FitHistory
 
 
 @contextlib.contextmanager
-def epoch_writer(folder: str | None) -> Iterator[Callable[[FitHistory], None]]:
-    """Gives a function that writes the epochs of a history that it has not written yet.
-
-    With no folder it writes nothing. In S3 all epochs appear at the end.
-    """
-    if not folder:
-        yield lambda history: None
-        return
+def epoch_writer(folder: str | None) -> Iterator[Callable[[int, dict[str, float]], None]]:
+    """Gives a function that writes an epoch's number and metrics to any `folder`. In S3 they appear at the end."""
     with contextlib.ExitStack() as stack:
-        local_folder = folder
-        if staging.is_needed(folder):
-            local_folder = stack.enter_context(staging.for_writing(folder))
-        writers: dict[str, Any] = {}
-        written_epochs = 0
+        if folder and staging.is_needed(folder):
+            folder = stack.enter_context(staging.for_writing(folder))
 
-        def write(history: FitHistory) -> None:
-            nonlocal written_epochs
-            for epoch, metrics in enumerate(history.epochs[written_epochs:], written_epochs + 1):
-                for name, value in metrics.items():
-                    subfolder = "validation" if name.startswith("eval_") else "train"
-                    if subfolder not in writers:
-                        path = os.path.join(local_folder, subfolder)
-                        writers[subfolder] = tf.summary.create_file_writer(path, max_queue=0)
-                        stack.callback(writers[subfolder].close)
-                    with writers[subfolder].as_default():
-                        tf.summary.scalar(f"epoch_{name.removeprefix('eval_')}", value, epoch)
-            written_epochs = len(history.epochs)
+        @functools.cache
+        def writer(subfolder: str) -> Any:
+            if not folder:
+                return tf.summary.create_noop_writer()
+            opened = tf.summary.create_file_writer(os.path.join(folder, subfolder), max_queue=0)
+            return stack.enter_context(contextlib.closing(opened))
+
+        def write(epoch: int, metrics: dict[str, float]) -> None:
+            for name, value in metrics.items():
+                with writer("validation" if name.startswith("eval_") else "train").as_default():
+                    tf.summary.scalar(f"epoch_{name.removeprefix('eval_')}", value, epoch)
 
         yield write
