@@ -8,6 +8,7 @@ _HOMES = {
     "run": "python.run",
     "run_so_far": "running.lifecycle",
     "predict": "python.predict",
+    "evaluate": "python.evaluate",
     "load": "python.load",
     "read_weights": "python.read_weights",
     "write_report": "report",
@@ -21,6 +22,7 @@ __all__ = [
     "RowmillError",
     "Run",
     "create_pipeline",
+    "evaluate",
     "load",
     "load_config",
     "predict",
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from ..components.system.errors import RowmillError
     from .commands.rollback import promote, rollback
     from .config.loading import load_config
+    from .python.evaluate import evaluate
     from .python.load import load
     from .python.predict import predict
     from .python.read_weights import read_weights

@@ -46,7 +46,7 @@ class Queried:
     def __getitem__(self, name):
         return [cell for batch in self.batches for cell in batch[name].to_pylist()]
 
-    def asked(self, text, inputs, labels=("y",)):
+    def asked(self, text, inputs, labels=("y",), as_written=False):
         """The model's `inputs` by column, for a new main table, and the warnings."""
         path, main = self._path("new", text), self.facts["main"]
         with open_workspace(self.data, Workers(str(self.folder / "asked"))) as space:
@@ -55,5 +55,5 @@ class Queried:
             for name in set(self.data.tables) - {main}:
                 options = with_key_options(self.data, self.facts["tables"][name])
                 space.stage(name, [self.data.tables[name]], options, TableNeeds())
-            found = query.run(main, "new.csv", {})
+            found = query.run_as_written(main, "new.csv") if as_written else query.run(main, "new.csv", {})
         return pq.read_table(found.inputs).to_pydict(), [note.text for note in found.notes if note.warning]

@@ -9,6 +9,7 @@ import typer
 
 from ...components.storage import links
 from . import convert, diff, doctor, gc, init, inspect, kubeflow, lineage, predict, report, reproduce, run, runs, show
+from .evaluate import evaluate
 from .rollback import promote, rollback
 from .serve import serve
 from .tag import tag
@@ -21,8 +22,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _COMMANDS = (  # In the order of the help.
-    run.run, init.init, convert.convert, inspect.inspect, predict.predict, runs.runs, show.show, lineage.lineage,
-    diff.diff, reproduce.reproduce, gc.gc, report.report, doctor.doctor, serve, rollback, promote, tag,
+    run.run, init.init, convert.convert, inspect.inspect, predict.predict, evaluate, runs.runs, show.show,
+    lineage.lineage, diff.diff, reproduce.reproduce, gc.gc, report.report, doctor.doctor, serve, rollback, promote, tag,
 )  # fmt: skip
 for _command in _COMMANDS:
     app.command()(_command)

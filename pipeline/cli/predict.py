@@ -41,7 +41,7 @@ def predict(
     from ..commands.predict.output import PredictionsOutput
 
     hide_gpus()
-    tables = _table_paths(table or [])
+    tables = table_paths(table or [])
     flags.given_config(only_location=True)  # Loading it sets up how buckets are reached.
     target = PredictionsOutput(output, force)
     if target.is_stdout and flags.as_json:
@@ -80,7 +80,7 @@ def _model_text(run: "Run") -> str:
     return f"run {run.run_id}"
 
 
-def _table_paths(values: list[str]) -> dict[str, str]:
+def table_paths(values: list[str]) -> dict[str, str]:
     """The values of `--table`, as each table's path by its name."""
     paths = {}
     for value in values:

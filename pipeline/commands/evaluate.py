@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,12 +70,12 @@ def evaluate_runs(runs: Sequence[Run], data: LabelledData) -> list[RunEvaluation
     return [record for record, _ in results]
 
 
-def evaluation_fields(evaluations: Sequence[RunEvaluation], notes: Sequence[events.Note]) -> dict[str, Any]:
+def evaluation_fields(evaluations: Sequence[RunEvaluation], warnings: Iterable[str]) -> dict[str, Any]:
     """The result, as `--json` and `pipeline.evaluate` give it."""
     return {
         "rows": evaluations[0].rows,
         "runs": [evaluation.model_dump() for evaluation in evaluations],
-        "warnings": list(dict.fromkeys(note.text for note in notes if note.warning)),
+        "warnings": list(dict.fromkeys(warnings)),
     }
 
 

@@ -4,6 +4,7 @@ Files are known by their hashes, so a copy under any name is found.
 """
 
 import os
+from collections.abc import Sequence
 
 from ...components.executors.manifests import is_part_of_saved_model, saved_model_hash
 from ...components.formats import upgrade
@@ -15,6 +16,7 @@ from ...components.tables.digests import digests
 from ..config.references import LATEST, is_path, qualify_reference
 from ..config.steps import STEPS
 from ..store import runs
+from ..store.evaluations import RunEvaluation, stored_evaluations
 from ..store.lineage import Lineage, LineageNode, trace_backward, trace_forward
 from ..store.lookup import find_run
 from ..store.pushes import PushFields
@@ -32,12 +34,13 @@ def trace(target: str, store: Store) -> Lineage:
     """The lineage of a run or of an output, going back to the data; or of data, going forward to its models."""
     if is_run(target):
         run = find_run(target, store)
-        return _with_versions(trace_backward(run, store, f"Run {run.run_id} {run.status}", [run.run_id]), run, store)
+        return _with_later_uses(trace_backward(run, store, f"Run {run.run_id} {run.status}", [run.run_id]), run, store)
     path = files.absolute(os.path.expanduser(target))
     known = runs.list_runs(store)
     if not known:
         raise runs.no_runs_error(store)
     paths = _files_at(path)
+    evaluations = stored_evaluations(store)
 
     # Each candidate is a kind of hash in a run's record, a value for it, and the output that it stands for.
     candidates = []
@@ -46,7 +49,7 @@ def trace(target: str, store: Store) -> Lineage:
     if model_hash:
         candidates.append(("model", model_hash, "model"))
     else:
-        hashed = _as_output(path, paths) or _as_data(paths, known)
+        hashed = _as_output(path, paths) or _as_data(paths, [*known, *evaluations])
     for _, digest in hashed:
         candidates += [("weights", digest, "weights"), ("keras", digest, "model")]
     for kind, digest, output in candidates:
@@ -54,8 +57,8 @@ def trace(target: str, store: Store) -> Lineage:
         if run_ids:
             return _from_output(path, run_ids, output, store)
 
-    lineage = trace_forward(path, hashed, known)
-    if lineage.runs:
+    lineage = trace_forward(path, hashed, known, evaluations)
+    if lineage.starts:
         return _with_decisions(lineage, known, store)
     by_location = _from_artifact(path, known, store)
     if by_location:
@@ -91,7 +94,7 @@ def _as_output(path: str, paths: list[str]) -> list[tuple[str, str]]:
     return []
 
 
-def _as_data(paths: list[str], known: list[RunSummary]) -> list[tuple[str, str]]:
+def _as_data(paths: list[str], known: Sequence[RunSummary | RunEvaluation]) -> list[tuple[str, str]]:
     """The files that are as large as one that a run read, with their digests taken as that one's was."""
     recorded_by_size: dict[int, dict[bool, str]] = {}  # One digest for each way of hashing.
     for run in known:
@@ -130,7 +133,7 @@ def _from_output(path: str, run_ids: list[str], output: str, store: Store) -> Li
         heading += f" The same is in {format_list(run_ids[1:], 3)}."
     lineage = trace_backward(run, store, heading, run_ids, output)
     if output == "model":
-        return _with_versions(lineage, run, store)
+        return _with_later_uses(lineage, run, store)
     return lineage
 
 
@@ -145,8 +148,8 @@ def _version_node(push: PushFields) -> LineageNode:
     return {"kind": "file", "label": label, "path": push["path"], "remark": ", ".join(remarks)}
 
 
-def _with_versions(lineage: Lineage, run: Run, store: Store) -> Lineage:
-    """Adds each version that holds the run's model."""
+def _with_later_uses(lineage: Lineage, run: Run, store: Store) -> Lineage:
+    """Adds each version that holds the run's model, and its scores on other data."""
     if "model" not in run.outputs:
         return lineage
     model_node = f"artifact{run.outputs['model']['artifact_id']}"
@@ -159,6 +162,9 @@ def _with_versions(lineage: Lineage, run: Run, store: Store) -> Lineage:
             lineage.starts.append(name)
             lineage.edges.append([model_node, name])
         lineage.nodes[name] = _version_node(push)
+    for evaluation in stored_evaluations(store, run.run_id):
+        data_nodes = [lineage.add_file("labelled data", file["path"], file["sha256"]) for file in evaluation.inputs]
+        lineage.starts.append(lineage.add_scores(evaluation, [model_node, *data_nodes]))
     return lineage
 
 

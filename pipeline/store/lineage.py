@@ -11,6 +11,7 @@ from ...components.executors import properties
 from ...components.storage import files
 from ...components.system.wording import counted
 from ..config.steps import reads_file
+from .evaluations import RunEvaluation
 from .executions import artifact_uses, executions_of, step_of
 from .outputs import INPUT_FILES
 from .record import Run, RunSummary
@@ -41,6 +42,14 @@ class Lineage:
         """Adds a node for a file, and returns its name."""
         name = f"file{len(self.nodes)}"
         self.nodes[name] = {"kind": "file", "label": label, "path": path, "remark": f"sha256 {sha256}"}
+        return name
+
+    def add_scores(self, evaluation: RunEvaluation, sources: Sequence[str]) -> str:
+        """Adds a node for what `rowmill evaluate` found from the nodes `sources`, and returns its name."""
+        name = f"scores{len(self.nodes)}"
+        remark = f"{evaluation.summary}, {evaluation.time[:16].replace('T', ' ')} UTC"
+        self.nodes[name] = {"kind": "artifact", "label": f"scores of run {evaluation.run_id}", "remark": remark}
+        self.edges += [[source, name] for source in sources]
         return name
 
 
@@ -79,26 +88,40 @@ def trace_backward(run: Run, store: Store, heading: str, run_ids: list[str], out
     return lineage
 
 
-def trace_forward(path: str, hashed_files: list[tuple[str, str]], summaries: list[RunSummary]) -> Lineage:
-    """The runs that read the data at `path`, and their results. `hashed_files` has its files' paths and digests."""
+def trace_forward(
+    path: str, hashed_files: list[tuple[str, str]], summaries: list[RunSummary], evaluations: Sequence[RunEvaluation]
+) -> Lineage:
+    """The runs that read the data at `path` and their results, and the scores on it.
+
+    `hashed_files` has its files' paths and digests.
+    """
     lineage = Lineage("forward", "", None, [], [])
     readers: dict[str, list[int]] = {}  # By digest, indices into `summaries`.
     for index, run in enumerate(summaries):
         for digest in {file["sha256"] for file in run.inputs}:
             readers.setdefault(digest, []).append(index)
+    scored_digests = {file["sha256"] for evaluation in evaluations for file in evaluation.inputs}
+    sources = {}  # By digest, the name of a file's node.
     inputs = []
     for file_path, digest in hashed_files:
-        if digest not in readers:
+        if digest not in readers and digest not in scored_digests:
             continue
         inputs.append({"path": file_path, "bytes": files.size(file_path), "sha256": digest})
         source = lineage.add_file("data", file_path, digest)
         lineage.starts.append(source)
-        for index in readers[digest]:
+        sources[digest] = source
+        for index in readers.get(digest, ()):
             lineage.edges.append([source, f"run{index}"])
             if f"run{index}" not in lineage.nodes:
                 _add_run(lineage, summaries[index], index)
     lineage.inputs = inputs
     lineage.heading = f"{path} was read by {counted(len(lineage.runs), 'run')}."
+    for evaluation in evaluations:
+        scored = [sources[file["sha256"]] for file in evaluation.inputs if file["sha256"] in sources]
+        if scored:
+            lineage.add_scores(evaluation, list(dict.fromkeys(scored)))
+        if scored and not lineage.runs:
+            lineage.heading = f"{path} was read only to score models."
     return lineage
 
 

@@ -11,14 +11,16 @@ from ...components.system.errors import ConfigError, DataError
 from .record import Run
 
 # What reading and scoring new rows takes. More people may read a serving folder than the root, so no more goes there.
-_FIELDS = ("run_id", "name", "inputs", "spans", "query")
+_FIELDS = ("run_id", "name", "rows", "inputs", "spans", "query")
 _CONFIG_SECTIONS = ("data", "split", "features", "model", "train", "evaluate")
+_TRAINING_FACTS = ("folds", "positive_share")
 
 
 def pushed_record(run: Run) -> dict[str, Any]:
     """The fields of the record that a version keeps, as JSON data."""
     record = {field: getattr(run, field) for field in _FIELDS}
     record["config"] = {section: run.config[section] for section in _CONFIG_SECTIONS if section in run.config}
+    record["training"] = {name: value for name, value in run.training.items() if name in _TRAINING_FACTS}
     return record
 
 
