@@ -2,7 +2,8 @@
 
     python -m benchmarks.feed DATA WORK [--first 2020-03-15] [--last 2020-06-07] [--set KEY=VALUE ...]
 
-Each night runs the two commands of the cron line in docs/daily.md. The config starts without its `rename`. When a span
+Each night runs the two commands of the cron line in docs/daily.md. The config lacks its `rename` until it is
+proposed. When a span
 is refused, the setting that the message proposes is pasted into it, as a person would, and the run is repeated.
 
 The exit status is 1 if a person was needed on a day when the feed did not change, a night converted more than its own
@@ -11,13 +12,16 @@ With the same WORK, a replay that was stopped goes on where it was.
 """
 
 import argparse
-import importlib
+import contextlib
+import functools
+import gc
 import json
-import multiprocessing
 import os
 import re
+import subprocess
 import sys
 import tarfile
+import tempfile
 import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -27,7 +31,10 @@ from ruamel.yaml import YAML
 
 from rowmill.pipeline import cli
 
-CONFIG = Path(__file__).parent.parent / "configs" / "covid_deaths.yaml"
+EXAMPLE = Path(__file__).resolve().parent.parent / "configs" / "covid_deaths.yaml"
+ROWMILL = Path(sys.executable).with_name("rowmill")
+CONFIG = Path("covid.yaml")
+REPORTS = Path("data/covid")
 # Columns are renamed and the US is split into counties; about 1,000 rows vanish; two columns appear.
 CHANGES = ("2020-03-22", "2020-03-31", "2020-05-29")
 # A client writes this request on that day, with the columns that the serving model takes.
@@ -36,63 +43,64 @@ ROW = {"deaths_yesterday": 4, "deaths_lately": 3.3, "cases_lately": 61.0, "death
 REQUEST = {"rows": [ROW]}
 # A person tries this many remedies for one span.
 MAX_REMEDIES = 3
-# Imported once, so that a night does not pay for them.
-LIBRARIES = ("tensorflow", "tensorflow_transform", "tensorflow_data_validation", "rowmill.pipeline.running.nodes")
+MAX_LOADING_SECONDS = 120
 
 
 @dataclass
 class Night:
     day: str
     converted: list[str] = field(default_factory=list)
-    refusals: list[str] = field(default_factory=list)  # What cron would have mailed.
+    mails: list[str] = field(default_factory=list)  # What each of its runs wrote to standard error.
     remedies: list[dict] = field(default_factory=list)
-    mail: str = ""  # Of the night's last run.
     is_pushed: bool = False
     is_answered: bool | None = None  # Whether the pushed model answered the client's request, once there is one.
-    rmse: float | None = None
+    deviance: float | None = None
     weights: str = ""
 
 
-def start(work: Path, *arguments: str) -> multiprocessing.Process:
-    """Starts `rowmill` in a fork, whose output goes to the files `stdout` and `stderr` in `work`."""
-    outputs = [os.open(work / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666) for name in ("stdout", "stderr")]
-
-    def run() -> None:
-        os.chdir(work)
-        for descriptor, output in enumerate(outputs, 1):
-            os.dup2(output, descriptor)
-        sys.argv = ["rowmill", *arguments]
-        cli.main()
-
-    process = multiprocessing.get_context("fork").Process(target=run)
-    process.start()
-    for output in outputs:
-        os.close(output)
-    return process
-
-
-def rowmill(work: Path, *arguments: str) -> int:
-    """Returns the exit status."""
-    process = start(work, *arguments)
-    process.join()
-    return process.exitcode
+def rowmill(*arguments: str) -> subprocess.CompletedProcess:
+    """Runs a command in this process, so that a night does not pay for the imports."""
+    with contextlib.ExitStack() as stack:
+        streams = [stack.enter_context(tempfile.NamedTemporaryFile()) for _ in range(2)]
+        for descriptor, stream in enumerate(streams, 1):
+            saved = os.dup(descriptor)
+            stack.callback(os.close, saved)
+            stack.callback(os.dup2, saved, descriptor)
+            os.dup2(stream.fileno(), descriptor)
+        try:
+            cli.app(list(arguments))
+        except SystemExit as ending:
+            status = ending.code
+        sys.stdout.flush()
+        return subprocess.CompletedProcess(arguments, status, *(Path(stream.name).read_text() for stream in streams))
 
 
-def answers_request(work: Path, run_id: str) -> bool:
-    """Whether `rowmill serve` answers `REQUEST` with that run's model."""
-    server = start(work, "serve", "--port=0")
-    try:
-        while server.is_alive():
-            printed = (work / "stdout").read_text() + (work / "stderr").read_text()
-            address = re.search(r"http://127\.0\.0\.1:\d+", printed)
+class Client:
+    """Asks a `rowmill serve` that starts with the first request, and is left on until `stack` closes."""
+
+    def __init__(self, stack: contextlib.ExitStack) -> None:
+        self._stack = stack
+
+    @functools.cached_property
+    def _address(self) -> str:
+        log = self._stack.enter_context(Path("serve.log").open("w"))  # noqa: SIM115
+        server = self._stack.enter_context(subprocess.Popen([ROWMILL, "serve", "--port=0"], stdout=log, stderr=log))
+        self._stack.callback(server.kill)
+        while server.poll() is None:
+            address = re.search(r"http://127\.0\.0\.1:\d+", Path(log.name).read_text())
             if address:
-                response = httpx.post(f"{address[0]}/predict", json=REQUEST, timeout=60, trust_env=False)
-                return response.is_success and response.json()["run_id"] == run_id
-            time.sleep(0.1)
+                return address[0]
+            time.sleep(0.5)
+        sys.exit(Path(log.name).read_text())
+
+    def is_answered_by(self, run_id: str) -> bool:
+        """Whether `REQUEST` is answered without a break, until it is by that run's model."""
+        for _ in range(MAX_LOADING_SECONDS):
+            response = httpx.post(f"{self._address}/predict", json=REQUEST, timeout=60, trust_env=False)
+            if not response.is_success or response.json()["run_id"] == run_id:
+                return response.is_success
+            time.sleep(1)
         return False
-    finally:
-        server.kill()
-        server.join()
 
 
 def proposed_setting(mail: str) -> dict:
@@ -104,63 +112,63 @@ def proposed_setting(mail: str) -> dict:
     return {}
 
 
-def paste(setting: dict, path: Path) -> None:
+def paste(setting: dict) -> None:
     yaml = YAML()
-    config = yaml.load(path)
+    config = yaml.load(CONFIG)
     for section, keys in setting.items():
         for key, value in keys.items():
             if key == "accept_spans":
                 value = [*config.get(section, {}).get(key, []), *value]
             config.setdefault(section, {})[key] = value
-    yaml.dump(config, path)
+    yaml.dump(config, CONFIG)
 
 
-def run_night(day: str, work: Path, settings: list[str]) -> Night:
+def run_night(day: str, settings: list[str], client: Client) -> Night:
     night = Night(day)
     for _ in range(MAX_REMEDIES + 1):
-        status = rowmill(work, "run", "covid.yaml", "--quiet", "--json", *settings)
-        night.mail = (work / "stderr").read_text()
-        if status not in (0, 3):
-            sys.exit(f"{day} ended with the status {status}:\n{night.mail}")
-        run = json.loads((work / "stdout").read_text())
+        done = rowmill("run", str(CONFIG), "--quiet", "--json", *settings)
+        if done.returncode not in (0, 3):
+            sys.exit(f"{day} ended with the status {done.returncode}:\n{done.stderr}")
+        run = json.loads(done.stdout)
         night.converted += [span["name"] for span in run["spans"] if not span["cached"]]
-        if not status:
-            break
-        night.refusals.append(night.mail)
-        setting = proposed_setting(night.mail)
-        if not setting:  # Only the model was refused. The serving one stays, and tomorrow's may pass.
+        night.mails.append(done.stderr)
+        setting = proposed_setting(done.stderr)
+        if not setting:  # If only the model was refused, the serving one stays, and tomorrow's may pass.
             break
         night.remedies.append(setting)
-        paste(setting, work / "covid.yaml")
-    night.is_pushed = not status
-    night.rmse = run["metrics"].get("test", {}).get("rmse")
+        paste(setting)
+    night.is_pushed = not done.returncode
+    night.deviance = run["metrics"].get("test", {}).get("deviance")
     night.weights = run["hashes"].get("weights", "")
-    if night.is_pushed and rowmill(work, "gc", "--keep", "30"):
-        sys.exit((work / "stderr").read_text())
+    if night.is_pushed:
+        rowmill("gc", "--keep", "30").check_returncode()
     if night.is_pushed and day >= REQUEST_DAY:
-        night.is_answered = answers_request(work, run["run_id"])
+        night.is_answered = client.is_answered_by(run["run_id"])
     return night
 
 
-def replay(data: Path, work: Path, first: str, last: str, settings: list[str]) -> list[Night]:
-    """The nights from `first` to `last`. Those that `work` has a record of are not run again."""
-    reports = work / "data" / "covid"
-    reports.mkdir(parents=True, exist_ok=True)
-    if not (work / "covid.yaml").exists():
-        (work / "covid.yaml").write_text(re.sub(r"  rename: .*\n", "", CONFIG.read_text()))
+def replay(archive_path: Path, first: str, last: str, settings: list[str]) -> list[Night]:
+    """The nights from `first` to `last`. Those that the current folder has a record of are not run again."""
+    REPORTS.mkdir(parents=True, exist_ok=True)
+    if not CONFIG.exists():
+        text = EXAMPLE.read_text()
+        if first < CHANGES[0]:
+            text = re.sub(r"  rename: .*\n", "", text)
+        CONFIG.write_text(text)
     nights = []
-    with tarfile.open(data / "covid_daily.tar.xz") as archive:
+    with tarfile.open(archive_path) as archive, contextlib.ExitStack() as stack:
+        client = Client(stack)
         for name in sorted(archive.getnames()):
             day = Path(name).stem
-            record = work / f"{day}.json"
+            record = Path(f"{day}.json")
             if day > last:
                 break
-            if not (reports / name).exists():
-                (reports / name).write_bytes(archive.extractfile(name).read())
+            if not (REPORTS / name).exists():
+                (REPORTS / name).write_bytes(archive.extractfile(name).read())
             if day < first:
                 continue
             if not record.exists():
-                record.write_text(json.dumps(asdict(run_night(day, work, settings)), default=str))
+                record.write_text(json.dumps(asdict(run_night(day, settings, client)), default=str))
             nights.append(Night(**json.loads(record.read_text())))
             show(nights[-1])
     return nights
@@ -168,12 +176,12 @@ def replay(data: Path, work: Path, first: str, last: str, settings: list[str]) -
 
 def show(night: Night) -> None:
     outcome = "pushed" if night.is_pushed else "refused"
-    print(f"{night.day}  {outcome:8} {len(night.converted)} converted  rmse {night.rmse}", flush=True)
-    for text in dict.fromkeys([*night.refusals, *map(str, night.remedies), night.mail]):
+    print(f"{night.day}  {outcome:8} {len(night.converted)} converted  deviance {night.deviance}", flush=True)
+    for text in (*night.mails, *map(str, night.remedies)):
         print("".join(f"    {line}\n" for line in text.splitlines()), end="", flush=True)
 
 
-def failures(nights: list[Night], work: Path, settings: list[str]) -> list[str]:
+def failures(nights: list[Night], settings: list[str]) -> list[str]:
     """What did not hold. It repeats the last night in an empty root."""
     failed = []
     for night in nights:
@@ -184,8 +192,8 @@ def failures(nights: list[Night], work: Path, settings: list[str]) -> list[str]:
         if night.is_answered is False:
             failed.append(f"The model of {night.day} did not answer the request.")
     fresh = ["--root", f"fresh-{nights[-1].day}", "--set=evaluate.gates=warn"]
-    rowmill(work, "run", "covid.yaml", "--json", *fresh, *settings)
-    if json.loads((work / "stdout").read_text())["hashes"]["weights"] != nights[-1].weights:
+    done = subprocess.run([ROWMILL, "run", CONFIG, "--json", *fresh, *settings], capture_output=True, check=True)
+    if json.loads(done.stdout)["hashes"]["weights"] != nights[-1].weights:
         failed.append("An empty root gives other weights.")
     return failed
 
@@ -199,11 +207,13 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], dest="settings")
     given = parser.parse_args()
     settings = [f"--set={setting}" for setting in given.settings]
-    for library in LIBRARIES:
-        importlib.import_module(library)
+    archive = given.data.resolve() / "covid_daily.tar.xz"
+    given.work.mkdir(parents=True, exist_ok=True)
+    os.chdir(given.work)
+    gc.set_threshold(200_000, 20, 100)  # As the command does.
 
-    nights = replay(given.data, given.work, given.first, given.last, settings)
-    failed = failures(nights, given.work, settings)
+    nights = replay(archive, given.first, given.last, settings)
+    failed = failures(nights, settings)
     pushed = sum(night.is_pushed for night in nights)
     needed = [night.day for night in nights if night.remedies]
     print(f"{pushed} of {len(nights)} nights pushed a model. A person was needed on {needed}.", *failed, sep="\n")

@@ -20,4 +20,4 @@ data:
   label: new_deaths
 split: {time: day, eval_last: 1d, test_last: 1d}
 features: {exclude: [day, place]}
-train: {loss: poisson}
+train: {loss: poisson, effort: quick}

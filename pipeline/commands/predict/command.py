@@ -72,7 +72,7 @@ def predict_file(
     inputs = paths + [path for table in tables.values() for path in find_files(table)]
     output.refuse_inputs(inputs)
     if query and "main" in run.query:
-        output.refuse_inputs([file["path"] for file in run.inputs if file["table"] != run.query["main"]])
+        output.refuse_inputs([file["path"] for file in run.inputs if file.get("table") != run.query["main"]])
 
     options = read_options(run, overrides)
     model = ServedModel(run.paths["model"])
