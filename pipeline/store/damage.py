@@ -14,6 +14,7 @@ from ...components.system.errors import MachineError, RowmillError
 
 _PROPERTY_TABLES = ("ContextProperty", "ArtifactProperty", "ExecutionProperty")
 _DOCUMENT_START = b'{"version":'  # Of each JSON document that Rowmill stores.
+_BAD_RECORDS = "some of its records are overwritten"
 _opened: set["StoreFile"] = set()  # By this process.
 
 
@@ -86,6 +87,8 @@ def naming_damage() -> Iterator[None]:
 
 
 def _find_bad_value(database: sqlite3.Connection) -> str:
+    if database.execute("PRAGMA integrity_check(1)").fetchone() != (b"ok",):  # An index has a copy of each value.
+        return _BAD_RECORDS
     for table in _PROPERTY_TABLES:
         for (value,) in database.execute(f"SELECT string_value FROM {table} WHERE string_value IS NOT NULL"):
             try:
@@ -93,5 +96,5 @@ def _find_bad_value(database: sqlite3.Connection) -> str:
                 if value.startswith(_DOCUMENT_START):
                     json.loads(text)
             except ValueError:
-                return "some of its records are overwritten"
+                return _BAD_RECORDS
     return ""

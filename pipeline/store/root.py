@@ -113,17 +113,21 @@ class Store:
     @property
     def client(self) -> Any:
         """A connected `MetadataStore`. Ask again for each use, as the connection is renewed."""
-        if self._client is None and self.file:
-            self._store_file(self.file).check()
+        if self._client is None:
+            self._check_file()
         if self._client is None or time.monotonic() - self._connected_at > _CONNECTION_SECONDS:
             self._client = self._connect()
             self._connected_at = time.monotonic()
         return self._client
 
-    def _store_file(self, path: str) -> StoreFile:
+    def _check_file(self, reads_values: bool = False) -> None:
+        """Raises `DamagedStoreError` for a damaged SQLite file. A server looks after its own."""
+        if not self.file:
+            return
+        pointer = None
         if StorePointer.is_in(self.root):
-            return StoreFile(path, self.root, self.path(StorePointer.FILE))
-        return StoreFile(path, self.root)
+            pointer = self.path(StorePointer.FILE)
+        StoreFile(self.file, self.root, pointer).check(reads_values)
 
     def _connect(self) -> Any:
         import ml_metadata
@@ -135,6 +139,7 @@ class Store:
                 return ml_metadata.MetadataStore(self.connection_config())
             except RuntimeError as error:
                 if attempt == _CONNECT_ATTEMPTS or not is_store_busy(error):
+                    self._check_file(reads_values=True)
                     raise MachineError(self._explain_failure(str(error))) from None
             time.sleep(random.random() * attempt / 2)
             attempt += 1

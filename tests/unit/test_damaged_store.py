@@ -33,6 +33,12 @@ def another_database(content):
         return database.serialize()
 
 
+def zero_in_table(content):
+    """The table's page comes before that of its index, which has a copy of the value."""
+    start = content.index(b'rowmill_summary{"version"')
+    return content[: start + 30] + bytes(20) + content[start + 50 :]
+
+
 DAMAGES = {
     "emptied": lambda content: b"",
     "one byte left": lambda content: content[:1],
@@ -42,6 +48,7 @@ DAMAGES = {
     "a page zeroed": lambda content: content[: 5 * PAGE] + bytes(PAGE) + content[6 * PAGE :],
     "pages overwritten": lambda content: content[:PAGE] + b"\xa7" * (len(content) - PAGE),
     "a record zeroed": lambda content: content.replace(b'"status": "succeeded"', bytes(21)),
+    "a record zeroed, but not its index": zero_in_table,
     "a record overwritten": lambda content: content.replace(b'"status": "succeeded"', b"\xff" * 21),
 }
 if hasattr(sqlite3.Connection, "serialize"):
