@@ -1,6 +1,7 @@
 """The part of a run's record that goes with each pushed version, so that its folder can stand for the run."""
 
 import os
+from collections import Counter
 from typing import Any
 
 from ...components.formats.preprocessing import Preprocessing
@@ -35,20 +36,34 @@ def run_in_folder(given: str) -> Run:
     The result has no `root`. Its paths are `model`, and `weights` if the version has them.
     """
     version = _version_in(files.absolute(os.path.expanduser(given)))
-    if not Preprocessing.is_in(os.path.join(version.folder, "assets.extra")):
+    assets = os.path.join(version.folder, "assets.extra")
+    if not Preprocessing.is_in(assets):
         raise ConfigError(f"{version.folder} is not a model that Rowmill exported. Give a pushed version, or a RUN.")
-    fields: dict[str, Any] = {"run_id": version.run_id or "", "name": version.name or ""}
     if version.mark and version.mark.record:
         fields = version.mark.record
     else:
-        events.note(
-            f"{version.folder} does not hold its run's config, so no query is run, and a cell is missing only as the "
-            "model records it. Give any data.missing with --set, or give the RUN."
-        )
+        events.note(f"{version.folder} does not hold its run's config. If that had a query, give the query's result.")
+        config = {"data": {"columns": _missing_cell_options(Preprocessing.load(assets))}}
+        fields = {"run_id": version.run_id or "", "name": version.name or "", "config": config}
     paths = {"model": version.folder}
     if version.weights_file:
         paths["weights"] = version.weights_file
     return Run(**fields, status="succeeded", paths=paths)
+
+
+def _missing_cell_options(fitted: Preprocessing) -> dict[str, dict[str, Any]]:
+    """A `data.columns` that makes the same cells missing as in training. Text is read by its trained format anyway."""
+    from ...components.tables.csv.literals import TYPED_MISSING  # It loads Numba.
+
+    columns = {}
+    for column in fitted.spellings:
+        if column.type == "text" or not column.missing:
+            continue
+        has_defaults = column.missing[:3] == TYPED_MISSING[:3]
+        markers = Counter(column.missing)  # The default ones, and then those of the config.
+        markers.subtract(TYPED_MISSING if has_defaults else ("", "nan"))
+        columns[column.name] = {"default_missing": has_defaults, "missing": list(markers.elements())}
+    return columns
 
 
 def _version_in(folder: str) -> PushedVersion:

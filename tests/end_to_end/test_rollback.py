@@ -195,6 +195,17 @@ def test_a_copy_of_a_version_needs_no_root(made, tmp_path):
     assert "holds no pushed model" in refusal(pipeline.load, tmp_path)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("has_defaults", [True, False])
+def test_a_version_without_its_config_takes_the_same_cells_for_missing(tmp_path, has_defaults):
+    settings = f"data.default_missing={has_defaults}", "data.missing=[NA, '181']", "evaluate.gates=warn"
+    run = pipeline.run(config(1, *settings), tmp_path / "root")
+    strip_marks(Path(run.paths["pushed"]).parent, ("record",))
+    for given, output in ((run.run_id, "run.csv"), (run.paths["pushed"], "folder.csv")):
+        command(run.root, "predict", given, PENGUINS, "-o", tmp_path / output)
+    assert (tmp_path / "folder.csv").read_text() == (tmp_path / "run.csv").read_text()
+
+
 @pytest.mark.parametrize("lacking", [(), ("hashes", "record")], ids=["of today", "without hashes"])
 def test_gc_frees_an_old_version_and_the_pushers_copy_even_after_it_was_killed(made, root, lacking):
     folder = root / "birds" / "serving"
