@@ -1,32 +1,46 @@
-"""Loads `rowmill serve` and a plain FastAPI handler with wrk: `python -m benchmarks.serving DATA_FOLDER`.
+"""Checks the targets of `rowmill serve`, and exits with 1 if one is missed: `python -m benchmarks.serving DATA_FOLDER`.
 
-Both serve the default model for Adult, one row in each request. It also times `--explain` against plain prediction.
+The part `speed` loads it and a plain FastAPI handler with wrk. Both serve the default model for Adult, one row in each
+request. It also times `--explain` against plain prediction. The part `limits` sends costly requests.
 """
 
 import argparse
-import contextlib
 import json
 import re
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import httpx
 import tensorflow as tf
 from fastapi import FastAPI
 
 from rowmill import pipeline
 
+from .costly_requests import check_costly_requests
+from .measure import ROWMILL
 from .problems import SMALL
+from .servers import Server, running
 
 _SECONDS = 10
+_MILLISECONDS = {"us": 1e-3, "ms": 1, "s": 1e3}
+_PLAIN_SERVER = (
+    ROWMILL.with_name("uvicorn"),
+    "benchmarks.serving:plain_app",
+    "--factory",
+    "--no-access-log",
+    f"--app-dir={Path(__file__).parents[1]}",
+)
+
+
+class Load(NamedTuple):
+    median_ms: float
+    requests_per_second: float
+    cpu_ms: float  # The server's, for each request.
 
 
 def _tensors(rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -46,73 +60,75 @@ def plain_app() -> FastAPI:
     return app
 
 
-@contextlib.contextmanager
-def running(command: list[Any], folder: str, body: str) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url, quiet = f"http://127.0.0.1:{port}/predict", {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*command, f"--port={port}"], cwd=folder, **quiet) as process:
-        try:
-            while process.poll() is None:
-                with contextlib.suppress(httpx.ConnectError):
-                    httpx.post(url, json=json.loads(body), timeout=60, trust_env=False).raise_for_status()
-                    break
-                time.sleep(0.2)
-            yield url
-        finally:
-            process.kill()
-
-
-def loaded(url: str, clients: int, script: Path) -> tuple[float, float]:
-    """The median latency in milliseconds, and the requests a second."""
+def load_with_wrk(server: Server, clients: int, body: str, script: Path) -> Load:
+    """Has so many `clients` post the `body` over and over. wrk's script is written to `script`."""
+    script.write_text(
+        f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [==[{body}]==]\n'
+    )
+    server.request("/predict", body.encode())
+    url = f"http://127.0.0.1:{server.port}/predict"
     command = ["wrk", "-t1", f"-c{clients}", f"-d{_SECONDS}s", "--latency", "-s", script, url]
-    said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    if "Non-2xx" in said or "Socket errors" in said:
-        raise RuntimeError(said)
-    ((median, unit),), (rate,) = re.findall(r"50%\s+([\d.]+)(\w+)", said), re.findall(r"Requests/sec:\s+(\S+)", said)
-    return float(median) * {"us": 1e-3, "ms": 1, "s": 1e3}[unit], float(rate)
+    cpu_before = server.cpu_seconds()
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    cpu_seconds = server.cpu_seconds() - cpu_before
+    if "Non-2xx" in output or "Socket errors" in output:
+        raise RuntimeError(output)
+    ((median, unit),) = re.findall(r"50%\s+([\d.]+)(\w+)", output)
+    (rate,) = re.findall(r"Requests/sec:\s+(\S+)", output)
+    (requests,) = re.findall(r"(\d+) requests in", output)
+    return Load(float(median) * _MILLISECONDS[unit], float(rate), 1e3 * cpu_seconds / int(requests))
+
+
+def _median_ms(call: Callable[[], object], repeats: int) -> float:
+    return 1e3 * statistics.median(timeit.repeat(call, number=1, repeat=repeats))
+
+
+def check_speed(data: Path, root: Path) -> bool:
+    """Prints the figures, and returns whether each is within its target."""
+    table = SMALL["adult"].read(data)
+    run = pipeline.run(table, label="col14", root=root)
+    folder = run.paths["pushed"]
+    rows = table.drop(columns="col14")[:1].to_dict("records")
+    signatures = tf.saved_model.load(folder).signatures
+    tensors = _tensors(rows)
+    bare = _median_ms(lambda: signatures["serving_default"](**tensors), 2000)
+    model = pipeline.load(run)
+    in_python = _median_ms(lambda: model.predict(rows), 1000)
+    predicting = min(timeit.repeat(lambda: pipeline.predict(run, table[:5000]), number=1, repeat=2))
+    explaining = min(timeit.repeat(lambda: pipeline.predict(run, table[:5000], explain=3), number=1, repeat=2))
+
+    body = json.dumps({"rows": rows})
+    loads = []
+    for command in ((ROWMILL, "serve", folder), _PLAIN_SERVER):
+        with running(command, folder) as server:
+            loads += [load_with_wrk(server, clients, body, root / "post.lua") for clients in (1, 32)]
+    alone, busy, plain_alone, plain_busy = loads
+
+    target_ms = 2 * bare + 2
+    speedup = busy.requests_per_second / plain_busy.requests_per_second
+    slowdown = explaining / predicting
+    print(f"The bare signature takes {bare:.2f} ms for one row, and pipeline.load's model {in_python:.2f} ms.")
+    print(f"One client: {alone.median_ms:.2f} ms, against a target of {target_ms:.2f}.")
+    print(f"Plain FastAPI, one client: {plain_alone.median_ms:.2f} ms.")
+    print(f"32 clients: {busy.requests_per_second:,.0f} requests/s, at {busy.cpu_ms:.2f} ms of CPU each.")
+    print(f"That is {speedup:.1f} times plain FastAPI's {plain_busy.requests_per_second:,.0f}; the target is 3.")
+    print(f"Explaining 5,000 rows takes {slowdown:.1f} times as long as predicting them; the target is 30.")
+    return alone.median_ms <= target_ms and speedup >= 3 and slowdown <= 30
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds the public data sets")
-    table, commands = SMALL["adult"].read(parser.parse_args().folder), Path(sys.executable).parent
+    parser.add_argument("--only", choices=("speed", "limits"), help="runs one part")
+    arguments = parser.parse_args()
+    results = []
     with tempfile.TemporaryDirectory(prefix="rowmill-") as root:
-        run = pipeline.run(table, label="col14", root=root)
-        folder, rows = run.paths["pushed"], table.drop(columns="col14")[:1].to_dict("records")
-        signatures, tensors = tf.saved_model.load(folder).signatures, _tensors(rows)
-        bare = 1e3 * statistics.median(
-            timeit.repeat(lambda: signatures["serving_default"](**tensors), number=1, repeat=2000)
-        )
-        model = pipeline.load(run)
-        in_python = 1e3 * statistics.median(timeit.repeat(lambda: model.predict(rows), number=1, repeat=1000))
-        plain, explained = (
-            min(timeit.repeat(lambda n=n: pipeline.predict(run, table[:5000], explain=n), number=1, repeat=2))
-            for n in (0, 3)
-        )
-        body, found = json.dumps({"rows": rows}), {}
-        (script := Path(root, "post.lua")).write_text(
-            f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [==[{body}]==]\n'
-        )
-        peer = [
-            commands / "uvicorn",
-            "benchmarks.serving:plain_app",
-            "--factory",
-            "--no-access-log",
-            f"--app-dir={Path(__file__).parents[1]}",
-        ]
-        for name, command in (("ours", [commands / "rowmill", "serve", folder]), ("plain", peer)):
-            with running(command, folder, body) as url:
-                found[name] = loaded(url, 1, script)[0], loaded(url, 32, script)[1]
-    (latency, rate), (plain_latency, plain_rate) = found.values()
-    print(f"The bare signature takes {bare:.2f} ms for one row, and pipeline.load's model {in_python:.2f} ms.")
-    print(
-        f"One client: {latency:.2f} ms, against a target of {2 * bare + 2:.2f}. Plain FastAPI: {plain_latency:.2f} ms."
-    )
-    print(
-        f"32 clients: {rate:,.0f} requests/s against {plain_rate:,.0f}: {rate / plain_rate:.1f} times; the target is 3."
-    )
-    print(f"Explaining 5,000 rows takes {explained / plain:.1f} times as long as predicting them; the target is 30.")
+        if arguments.only != "limits":
+            results.append(check_speed(arguments.folder, Path(root)))
+        if arguments.only != "speed":
+            results.append(check_costly_requests(Path(root)))
+    if not all(results):
+        sys.exit("A target was missed.")
 
 
 if __name__ == "__main__":

@@ -1,15 +1,14 @@
 """Limits on connections, which hold before the token is checked.
 
 uvicorn has none on the time for headers or for reading an answer, and its `limit_concurrency` lets silent connections
-shut out `/health`. It limits the size of headers only with h11, which is too slow for the serving benchmark's target.
+shut out `/health`. It limits headers only with h11, which takes three times httptools' time for each request.
 """
 
 import asyncio
 import json
-import math
 import resource
-import time
-from typing import Any
+from collections import OrderedDict
+from typing import Any, ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -44,11 +43,12 @@ def _max_connections() -> int:
 class LimitedConnection(HttpToolsProtocol):
     """uvicorn's HTTP connection, with a deadline whenever it waits for its client and no route does."""
 
+    # The timers of the process's connections that have a deadline, from the one that has waited longest.
+    _timers: ClassVar[OrderedDict["LimitedConnection", asyncio.TimerHandle]] = OrderedDict()
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.waiting_since = math.inf  # Infinite while a route has the request.
         self._state = "in a route"
-        self._timer: asyncio.TimerHandle | None = None
         self._is_receiving = True  # Whether a request has begun and not ended, or the first is yet to come.
         self._head_bytes = 0  # What has come since the last headers or piece of a body.
 
@@ -57,13 +57,11 @@ class LimitedConnection(HttpToolsProtocol):
         super().connection_made(transport)
         self._update_deadline()
         if len(self.connections) > _max_connections():
-            connections = [other for other in self.connections if isinstance(other, LimitedConnection)]
-            min(connections, key=lambda other: other.waiting_since).drop()
+            next(iter(self._timers)).drop()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(None)  # Told of an error, uvicorn would keep this object until its idle timer ends.
-        if self._timer:
-            self._timer.cancel()
+        self._cancel_timer()
 
     def data_received(self, data: bytes) -> None:
         """Gives the parser no more at a time than a request's headers may still take."""
@@ -121,6 +119,7 @@ class LimitedConnection(HttpToolsProtocol):
     def drop(self) -> None:
         """Closes at once. The transport's `close` would wait until the client has read everything."""
         self.connections.discard(self)
+        self._cancel_timer()
         self.transport.abort()
 
     def _current_state(self) -> str:
@@ -138,14 +137,15 @@ class LimitedConnection(HttpToolsProtocol):
         if state == self._state or self not in self.connections:
             return
         self._state = state
-        if self._timer:
-            self._timer.cancel()
-        if state == "in a route":
-            self.waiting_since = math.inf
-            return
-        self.waiting_since = time.monotonic()
-        seconds = IDLE_SECONDS if state == "idle" else CLIENT_SECONDS
-        self._timer = self.loop.call_later(seconds, self.drop)
+        self._cancel_timer()
+        if state == "idle":
+            self._timers[self] = self.loop.call_later(IDLE_SECONDS, self.drop)
+        elif state != "in a route":
+            self._timers[self] = self.loop.call_later(CLIENT_SECONDS, self.drop)
+
+    def _cancel_timer(self) -> None:
+        if self in self._timers:
+            self._timers.pop(self).cancel()
 
     def _refuse_large_head(self) -> None:
         body = json.dumps({"error": _LARGE_HEAD_ERROR})

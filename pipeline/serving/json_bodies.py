@@ -10,15 +10,15 @@ from ...components.inference.given_values import parse_decimal
 from .limits import RequestError
 
 _MAX_DEPTH = 16
+_MAX_CONTAINERS = 500_000  # Lists and objects. Each takes 30 times its text, and no other thread runs meanwhile.
 _ALL_BUT_QUOTES_AND_BRACKETS = bytes(set(range(256)) - set(b'"[]{}'))
 _DECODER = json.JSONDecoder(parse_float=parse_decimal)
 
 
 def parse_json(body: bytes) -> Any:
     """Parses a body, or raises `RequestError`. It takes `NaN` and `Infinity`, as TF Serving does."""
-    may_be_too_deep = body.count(b"[") + body.count(b"{") > _MAX_DEPTH
-    if may_be_too_deep and _json_depth(body) > _MAX_DEPTH:
-        raise RequestError(400, f"The JSON is nested more than {_MAX_DEPTH} deep.")
+    if body.count(b"[") + body.count(b"{") > _MAX_DEPTH:
+        _check_brackets(body)
     try:
         return _DECODER.decode(body.decode("utf-8-sig"))
     except json.JSONDecodeError as error:
@@ -28,14 +28,17 @@ def parse_json(body: bytes) -> Any:
         raise RequestError(400, "The body is not JSON in UTF-8, or has a number of thousands of digits.") from None
 
 
-def _json_depth(body: bytes) -> int:
-    """The deepest nesting of brackets outside strings, found without parsing."""
+def _check_brackets(body: bytes) -> None:
+    """Refuses brackets outside strings that are too many or too deep, without parsing."""
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     signs = np.frombuffer(unescaped.translate(None, _ALL_BUT_QUOTES_AND_BRACKETS), np.uint8)
     steps = np.isin(signs, list(b"[{")).astype(np.int8) - np.isin(signs, list(b"]}"))
     is_quoted = np.logical_xor.accumulate(signs == ord('"'))
     steps[is_quoted] = 0
-    return int(np.cumsum(steps, dtype=np.int32).max(initial=0))
+    if np.cumsum(steps, dtype=np.int32).max(initial=0) > _MAX_DEPTH:
+        raise RequestError(400, f"The JSON is nested more than {_MAX_DEPTH} deep.")
+    if np.count_nonzero(steps > 0) > _MAX_CONTAINERS:
+        raise RequestError(413, f"The JSON has over {_MAX_CONTAINERS:,} lists and objects. Send fewer rows.")
 
 
 class EncodedList:

@@ -135,7 +135,7 @@ class ModelSource:
             version = PushedVersion.at(folder)
             if not version.is_whole():
                 raise DataError("some of its files are missing or cut short")
-            loaded = LoadedVersion(folder, version.number, version.run_id or self._target.run_ids.get(version.model))
+            loaded = LoadedVersion(folder, version.number, self._target.run_id_of(version))
         except Exception as error:  # TensorFlow, protobuf and each file system have their own.
             reason = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
             warning = f"{folder} does not load: {reason}."

@@ -145,6 +145,7 @@ def test_a_bad_value_is_named_by_its_row_and_column(server, change, said):
         (b"mass\n1\n", 'text/csv; charset="PunyCode"', 415, "charset is unknown"),
         (b"mass\n1\n", "text/csv;charset=idna", 415, "charset is unknown"),
         (b"mass\n1\n", "text/csv; charset=base64", 415, "charset is unknown"),
+        (b"[" + b"[]," * 500_000, "", 413, "over 500,000 lists and objects"),
         (b" " * (limits.MAX_BODY_BYTES + 1), "", 413, "over 8 MiB"),
         (
             ",".join(ROW) + "\n1,1,red,2024-01-01,true,a\nheavy,1,red,2024-01-01,true,a\n",

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ...records.rows import binary_array
 from ...system.private.numba_parts import kernel
-from ..options import DELIMITER_NAMES
+from ..options import DELIMITER_NAMES, MAX_COLUMNS
 
 # The states. After a line break the state is RECORD or QUOTED, and never another: the range scanner relies on it.
 RECORD = 0  # At the start of a record.
@@ -262,9 +262,9 @@ class CsvRecords:
         return np.diff(self.first_cells)
 
     def row(self, index: int) -> list[str]:
-        """One record's cells. A byte that is not UTF-8 becomes U+FFFD."""
+        """One record's cells, up to one more than a table may have. A byte that is not UTF-8 becomes U+FFFD."""
         cells = self.cells[self.first_cells[index] : self.first_cells[index + 1]]
-        return [cell.decode(errors="replace") for cell in cells.to_pylist()]
+        return [cell.decode(errors="replace") for cell in cells[: MAX_COLUMNS + 1].to_pylist()]
 
 
 def tokenize(data: np.ndarray, dialect: Dialect, is_final: bool) -> CsvRecords:
