@@ -51,7 +51,8 @@ def convert_files(
         if plan.table.columns and not request.is_part:  # Of TFRecords, a late record may still bring a new feature.
             events.emit(events.ColumnsFound(list(plan.packer.slots.by_name)))
         modified_times = {path: files.modified(path) for path in inputs}
-        _require_space(plan, folder, for_training)
+        if not request.limit:
+            _require_space(plan, folder, for_training)
         resolve_split(plan, workers)
         drafts = os.path.join(scratch, "shards")
         results = _write_shards(plan, workers, drafts, for_training)

@@ -19,6 +19,7 @@ from ..tables.sql.facts import QueryFacts
 from ..tables.table import Table, TableNeeds
 from ..workers.tasks import Workers
 from .evidence.choice import ColumnRoles, SplitChoice
+from .evidence.sampling import ShardLimit
 from .inputs import POOLED, input_files, split_by_name
 from .options import DataOptions, SplitOptions
 from .splits import HashSplitter, Splitter, TimeSplitter, choose_splitters, mark_split_column
@@ -39,6 +40,7 @@ class ConversionRequest:
     is_part: bool = False  # The table is one span of a window.
     is_queried: bool = False  # That span is read by a query, and so is kept as Parquet too.
     spans: "SpansTable | None" = None  # The window, if the query is over one.
+    limit: ShardLimit | None = None  # If only an excerpt is to be converted.
     query_facts: QueryFacts = field(default_factory=QueryFacts)  # Filled in once the query has run.
 
     @classmethod
@@ -70,6 +72,8 @@ class ConversionPlan:
             _check_shares(request.split)
         self.groups = input_files(data, request.split)
         needs = TableNeeds(data.labels, request.unused, shards=data.shards, is_part=request.is_part)
+        if request.limit and request.limit.skims:
+            needs = replace(needs, skims=not (data.query or request.is_queried))
         if data.query:
             from ..tables.sql.table import QueryTable
 
@@ -78,6 +82,8 @@ class ConversionPlan:
             self.table = query_table
         else:
             self.table = open_table(list(self.groups.values()), data, needs, workers)
+        if request.limit and not request.is_queried:
+            request.limit.apply(self.table, data.path, self.groups)
         self.first_rows = []
         if request.spans:
             self.first_rows = [shard.first_row for shard in request.spans.shards]

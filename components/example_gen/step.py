@@ -13,6 +13,7 @@ from ..workers.tasks import Workers
 from . import inputs, output
 from .conversion import convert_files, publish_conversion
 from .dry_run import check_rows
+from .excerpt import convert_excerpt
 from .options import DataOptions, SplitOptions
 from .plan import ConversionPlan, ConversionRequest
 from .window.age import propose_max_age, why_too_old
@@ -30,6 +31,7 @@ __all__ = [
     "base_folder",
     "check_rows",
     "convert",
+    "convert_excerpt",
     "input_files",
     "list_window",
     "newest_span",

@@ -16,16 +16,21 @@ def nearest_existing_path(path: str) -> str:
     return path
 
 
+def free_bytes(folder: str) -> int | None:
+    """The free space on the disk that `folder` is or would be on. None for a bucket."""
+    if not is_local(folder):
+        return None
+    return shutil.disk_usage(nearest_existing_path(folder)).free
+
+
 def require_space(folder: str, needed: float, purpose: str, remedy: str) -> None:
     """Raises `MachineError` unless `needed` bytes are free on the disk of `folder`. A bucket always has room.
 
     `purpose` is the subject of the message's first sentence, and `remedy` is its second sentence.
     """
-    if not is_local(folder):
-        return
-    existing = nearest_existing_path(folder)
-    free = shutil.disk_usage(existing).free
-    if needed > free:
+    free = free_bytes(folder)
+    if free is not None and needed > free:
+        existing = nearest_existing_path(folder)
         raise MachineError(
             f"{purpose} needs about {format_bytes(needed)}, and {existing} has {format_bytes(free)} free. {remedy}"
         )

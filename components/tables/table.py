@@ -51,6 +51,7 @@ class TableNeeds:
     code_page: str | None = None  # The encoding that training stated, for a file that is not Unicode.
     # The table is one span of a window. An ambiguous date order or decimal mark is left for the other spans to decide.
     is_part: bool = False
+    skims: bool = False  # Only a few shards will be read, so row counts and line numbers may be estimates.
     shares_options: bool = False  # The options serve several tables, so they may name columns that this one lacks.
     optional: Collection[str] = ()  # Of the `trained` names, those that the files may lack. They are then left out.
     # The model's vectors, whose `columns` are among the `trained`. A column of lists may hold one whole, by its name.

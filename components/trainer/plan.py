@@ -1,5 +1,7 @@
 """Settles everything about a model that training leaves alone, from the config, a sample of rows and any warm start."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ..feeding.blocks import inputs_and_targets, large_sample
@@ -28,16 +30,25 @@ class ModelPlan:
 
 
 def plan_model(
-    blocks: BlocksMetadata, fitted: Preprocessing, model: ModelOptions, options: TrainOptions, start: WarmStart | None
+    blocks: BlocksMetadata,
+    fitted: Preprocessing,
+    model: ModelOptions,
+    options: TrainOptions,
+    start: WarmStart | None,
+    split_rows: Mapping[str, int] | None = None,
 ) -> ModelPlan:
-    """The plan that the weights of `start` fit, or else one that suits the training rows."""
+    """The plan that the weights of `start` fit, or else one that suits the training rows.
+
+    If the blocks are only a part of the data, `split_rows` has the size of each split of the whole.
+    """
     spec = InputSpec.of(fitted)
-    rows = blocks.rows_in("train")
+    split_rows = Counter(split_rows or {name: split.rows for name, split in blocks.splits.items()})
+    rows = split_rows["train"]
     foldable_rows = None
     # Earlier members must have left out the same folds, which follow from the transformed values.
     has_other_folds = start and (fitted.is_custom or not start.learned_from_eval)
-    if options.use_eval and not has_other_folds and _may_fold(blocks, spec):
-        foldable_rows = blocks.rows_in("eval")
+    if options.use_eval and not has_other_folds and _may_fold(split_rows, max(sum(blocks.widths), spec.outputs)):
+        foldable_rows = split_rows["eval"]
     if model.kind != "ensemble":
         if start:
             model = start.with_its_sizes(model)
@@ -64,9 +75,8 @@ def plan_model(
     return ModelPlan(spec, sizes, bins, choose_residual_offset(spec, inputs["numbers"], targets))
 
 
-def _may_fold(blocks: BlocksMetadata, spec: InputSpec) -> bool:
+def _may_fold(rows: Mapping[str, int], width: int) -> bool:
     """Whether the train and eval rows fit in memory, and others are left to score the model on."""
-    if blocks.rows_in("eval") and not blocks.rows_in("test"):
+    if rows["eval"] and not rows["test"]:
         return False
-    width = max(sum(blocks.widths), spec.outputs)
-    return (blocks.rows_in("train") + blocks.rows_in("eval")) * width <= _MAX_FOLDED_VALUES
+    return (rows["train"] + rows["eval"]) * width <= _MAX_FOLDED_VALUES

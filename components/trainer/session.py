@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 
 import keras
 import numpy as np
@@ -50,6 +51,7 @@ class TrainingSession:
         model: ModelOptions,
         options: TrainOptions,
         decision_options: DecisionOptions = DecisionOptions(),
+        split_rows: Mapping[str, int] | None = None,  # As in `plan_model`.
     ) -> None:
         if model.offset and not fitted.offset:
             raise ConfigError(f"model.offset is no part of these blocks. Give Transform offset={model.offset!r}.")
@@ -73,7 +75,7 @@ class TrainingSession:
         self.scorer = HeldOutScorer(fitted, options, decision_options)
         self._start = load_warm_start(options.start_from, model, fitted)
         with tf.device("/CPU:0"):
-            self.plan = plan_model(blocks, fitted, model, self.options, self._start)
+            self.plan = plan_model(blocks, fitted, model, self.options, self._start, split_rows)
             self.input_spec = self.plan.spec
             self.hyperparameters = self.plan.sizes
             self.residual_offset = self.plan.residual_offset

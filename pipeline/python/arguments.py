@@ -63,6 +63,7 @@ _PARAMETERS: dict[str, tuple[Any, str]] = {
     "until": (_TEXT | None, "the name of a step, such as 'Transform'"),
     "cache": (_FLAG, "True or False"),
     "verbose": (_FLAG, "True or False"),
+    "dry_run": (_FLAG, "True or False"),
     "run": (_RUN | _PATH, f"what pipeline.run returned, a pushed folder, {_RUN_ID}"),
     "promote.run": (_RUN | _TEXT, f"what pipeline.run returned, {_RUN_ID}"),
     "rollback.run": (_RUN | _TEXT | None, "what pipeline.run returned, or a run's id"),

@@ -4,10 +4,13 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
+from ...components.storage.scratch import temporary_folder
 from ...components.system import events
 from ..commands import run as command
+from ..commands.dry_run.command import plan_run
+from ..commands.dry_run.plan import RunPlan
 from ..config.sections import Config
 from ..display.kernel import notebook_shell
 from ..display.notebook import in_cell
@@ -22,10 +25,26 @@ if TYPE_CHECKING:
     import pyarrow
 
     AnyFrame: TypeAlias = pandas.DataFrame | polars.DataFrame | pyarrow.Table | pyarrow.RecordBatch
+    Source: TypeAlias = AnyFrame | Config | Mapping[str, Any] | str | os.PathLike[str]
 
 
+@overload
 def run(
-    config: "AnyFrame | Config | Mapping[str, Any] | str | os.PathLike[str]",
+    config: "Source",
+    root: str | os.PathLike[str] | None = None,
+    until: str | None = None,
+    cache: bool = True,
+    verbose: bool = False,
+    *,
+    label: Any = None,
+    overrides: Mapping[str, Any] | Sequence[str] | None = None,
+    dry_run: Literal[True],
+) -> RunPlan: ...
+
+
+@overload
+def run(
+    config: "Source",
     root: str | os.PathLike[str] | None = None,
     until: str | None = None,
     cache: bool = True,
@@ -34,7 +53,22 @@ def run(
     *,
     label: Any = None,
     overrides: Mapping[str, Any] | Sequence[str] | None = None,
-) -> Run:
+    dry_run: Literal[False] = False,
+) -> Run: ...
+
+
+def run(
+    config: "Source",
+    root: str | os.PathLike[str] | None = None,
+    until: str | None = None,
+    cache: bool = True,
+    verbose: bool = False,
+    project: str | os.PathLike[str] | None = None,
+    *,
+    label: Any = None,
+    overrides: Mapping[str, Any] | Sequence[str] | None = None,
+    dry_run: bool = False,
+) -> Run | RunPlan:
     """Trains on a frame, on a file or by a config, and returns the run's record. Raises `RowmillError`.
 
         run = pipeline.run(frame, label="y", overrides={"train.epochs": 5})
@@ -48,8 +82,12 @@ def run(
     project: The folder whose git commit is recorded. Default: the config file's, or else the current one.
     label: The column to predict, or a list of several.
     overrides: Config keys, as `{"train.epochs": 5}` or `["train.epochs=5"]`. A value may be a function or a frame.
+    dry_run: If True, nothing is stored, and the result is the plan: the cached steps, the split, the model, the cost.
     """
     request = RunRequest(config, label, overrides, until)
+    if dry_run:
+        with temporary_folder() as scratch:  # For the frames and functions.
+            return plan_run(request.stored(scratch), root, until, cache, verbose)
     if project is None:
         project = request.folder
     with _showing_progress() as show_summary:

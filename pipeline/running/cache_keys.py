@@ -17,6 +17,7 @@ from ..store.record import Run
 from ..store.root import Store, string_property
 from . import extension, provenance
 
+KEY_CONTEXT = "rowmill_step_key"  # Named by the hash of a key, it has the executions with that key.
 _LAST_KEY_CONTEXT = "rowmill_last_key"
 _MAX_REASONS = 6  # So that the explanation fits a line or two.
 # Those whose version may change a result, by the name that is imported.
@@ -81,21 +82,49 @@ def key_of(executor: type, info: Any, run: Run) -> CacheKey:
 
 
 def compare_with_last(key: CacheKey, step: str, data: list[str], run: Run, store: Store) -> str:
-    """Says what has changed since this step's last launch under the run's name, and stores `key` in its place.
+    """Returns `describe_change`, and stores `key` as the step's last."""
+    change = describe_change(key, step, data, run, store)
+    context = store.context(_LAST_KEY_CONTEXT, f"{run.name}.{step}")
+    context.custom_properties["parts"].string_value = _as_stored(key, step, data, run).text()
+    store.put(context)
+    return change
+
+
+def converted_alike(key: CacheKey, run: Run, store: Store) -> list[str]:
+    """The digests of the files that ExampleGen last got, if it had the code and the settings of a window's `key`."""
+    last = _last_key("ExampleGen", run, store)
+    current = _as_stored(key, "ExampleGen", [], run)
+    if not last or (last.executor, last.versions) != (current.executor, current.versions):
+        return []
+    if any(last.identity.get(part) != current.identity[part] for part in ("data", "split", "columns")):
+        return []
+    return last.data
+
+
+def _as_stored(key: CacheKey, step: str, data: list[str], run: Run) -> _LastKey:
+    """It has passed through JSON, so that a tuple equals a stored list."""
+    attached = {name: file["sha256"] for name, file in run.attached.items() if reads_file(step, name)}
+    stored = _LastKey(**dict(key), run_id=run.run_id, config=run.resolved_config, data=data, attached=attached)
+    return _LastKey.parse(stored.text())
+
+
+def _last_key(step: str, run: Run, store: Store) -> _LastKey | None:
+    # Read now and not at the start: a concurrent run of this name may have launched the step since.
+    context = store.client.get_context_by_type_and_name(_LAST_KEY_CONTEXT, f"{run.name}.{step}")
+    if not context:
+        return None
+    return _LastKey.parse(string_property(context, "parts"))
+
+
+def describe_change(key: CacheKey, step: str, data: list[str], run: Run, store: Store) -> str:
+    """Says what has changed since this step's last launch under the run's name.
 
     `data` has the digests of the data files that the step reads.
     """
-    attached = {name: file["sha256"] for name, file in run.attached.items() if reads_file(step, name)}
-    text = _LastKey(**dict(key), run_id=run.run_id, config=run.resolved_config, data=data, attached=attached).text()
-    # Read now and not at the start: a concurrent run of this name may have launched the step since.
-    context = store.context(_LAST_KEY_CONTEXT, f"{run.name}.{step}")
-    last_text = string_property(context, "parts")
-    context.custom_properties["parts"].string_value = text
-    store.put(context)
-    if not last_text:
+    last = _last_key(step, run, store)
+    if not last:
         return "there was no earlier result to reuse"
-    last = _LastKey.parse(last_text)
-    reasons = _changes(last, _LastKey.parse(text))  # Both pass through JSON, so that a tuple equals a list.
+    reasons = _changes(last, _as_stored(key, step, data, run))
     if not reasons:
         return f"it had not finished in run {last.run_id}"
     if len(reasons) > _MAX_REASONS:

@@ -28,9 +28,16 @@ class KnownHashes:
         self._store = store
         self._name = run.name
         self._stored = _FileDigests()
-        if run.cache:
+        if run.cache and store.exists:
             self._stored = _FileDigests.parse(string_property(store.context(_CONTEXT, run.name), "known"))
         self._used = _FileDigests()  # Those of this run's files.
+
+    def stored_digest(self, path: str) -> str:
+        """The file's digest if it has not changed since the last run read it, and otherwise ""."""
+        stamp, digest = self._stored.files.get(path, ("", ""))
+        if digest and stamp == files.change_stamp(path):
+            return digest
+        return ""
 
     def digests(self, paths: Sequence[str], beam_args: Sequence[str]) -> list[str]:
         """The files' digests, in order. Beam hashes the files whose change stamp is not the known one."""

@@ -32,7 +32,7 @@ def checking_step(step: str, config: Config, run: Run, steps: Collection[str]) -
             check_columns(config, event.names, steps)
 
     if step == "ExampleGen":
-        _check_settings(config, steps)
+        check_settings(config, steps)
     elif step == "StatisticsGen":  # ExampleGen may have been cached, or have read records, which have no header.
         examples = ExamplesMetadata.load(run.paths["examples"])
         check_columns(config, [feature.name for feature in examples.features], steps)
@@ -61,7 +61,7 @@ def check_columns(config: Config, columns: Collection[str], steps: Collection[st
             names.require(name, columns, key)
 
 
-def _check_settings(config: Config, steps: Collection[str]) -> None:
+def check_settings(config: Config, steps: Collection[str]) -> None:
     """The checks that need no data."""
     from ...components.evaluator.checks import check_compression
     from ...components.example_validator.checks import read_pinned_schema

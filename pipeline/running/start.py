@@ -32,6 +32,30 @@ def start_run(
     `fields` are further fields of the `Run`.
     """
     run = Run(run_id or _new_run_id(), config.resolved_name, **fields)
+    config, earlier_runs = _check_and_describe(run, config, store, attached)
+    _prepare_root(run, config, store, earlier_runs)
+    run.root = store.root
+    run.root_id = store.root_id
+    run.paths["log"] = os.path.join(run.folder, "run.log")
+    if not run.reproduction:
+        crash = runs.last_crash_message(store, earlier_runs)
+        if crash:
+            events.alert(crash)
+            run.warnings.append(crash)
+    return RunContext(config, run, store, KnownHashes(run, store))
+
+
+def unstarted_run(config: Config, store: Store, cache: bool) -> RunContext:
+    """For a dry run: the context that `start_run` would give, after the same checks and with nothing written."""
+    run = Run(_new_run_id(), config.resolved_name, cache=cache, root=store.root)
+    config, _ = _check_and_describe(run, config, store, None)
+    return RunContext(config, run, store, KnownHashes(run, store))
+
+
+def _check_and_describe(
+    run: Run, config: Config, store: Store, attached: Mapping[str, Attachment] | None
+) -> tuple[Config, list[RunSummary]]:
+    """Checks the paths and fills in the record. Returns the config with its start resolved, and the earlier runs."""
     outputs.check_folder(store.root, "Choose another folder with --root.")
     if config.export.path and config.export.push and not run.reproduction:
         outputs.check_folder(config.export.path, "Give another folder as export.path.")
@@ -47,17 +71,7 @@ def start_run(
     run.started = now()
     run.seed = config.train.seed
     run.environment = provenance.environment()
-
-    _prepare_root(run, config, store, earlier_runs)
-    run.root = store.root
-    run.root_id = store.root_id
-    run.paths["log"] = os.path.join(run.folder, "run.log")
-    if not run.reproduction:
-        crash = runs.last_crash_message(store, earlier_runs)
-        if crash:
-            events.alert(crash)
-            run.warnings.append(crash)
-    return RunContext(config, run, store, KnownHashes(run, store))
+    return config, earlier_runs
 
 
 def _new_run_id() -> str:

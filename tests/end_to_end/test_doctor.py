@@ -20,7 +20,7 @@ def test_a_sound_deployment_passes_and_nothing_is_left(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as runner:
         beam = {"args": [f"--job_endpoint=127.0.0.1:{runner.getsockname()[1]}"]}
         found = checks(tmp_path, 0, data={"path": str(PENGUINS), "label": "species"}, beam=beam)
-    assert list(found) == ["store", "root", "data", "runner", "GPU"] and found["data"].startswith("1 file, 1")
+    assert list(found) == ["config", "store", "root", "data", "runner", "GPU"] and found["data"].startswith("1 file, 1")
     assert [path.name for path in tmp_path.iterdir()] == ["rowmill.yaml"]
 
 
@@ -56,3 +56,16 @@ def test_what_a_run_would_refuse_is_refused_here(tmp_path):
     write(tmp_path / "rowmill-runs" / "metadata.sqlite", "")
     found = checks(tmp_path, 1, data={"path": str(PENGUINS)}, metadata={"path": "other.sqlite"})
     assert "has a store of its own" in found["store"] and "label" in found["data"]
+
+
+@pytest.mark.parametrize(
+    ("section", "cause"),
+    [
+        ({"train": {"loss": "hubber"}}, "train.loss"),
+        ({"train": {"optimizer": "adamm"}}, "train.optimizer"),
+        ({"model": {"function": "none.py:build"}}, "model.function"),
+        ({"evaluate": {"pinned_schema": "none.pbtxt"}}, "evaluate.pinned_schema"),
+    ],
+)
+def test_a_name_or_a_file_that_does_not_exist_is_a_problem(tmp_path, section, cause):
+    assert cause in checks(tmp_path, 1, data={"path": str(PENGUINS), "label": "species"}, **section)["config"]

@@ -1,8 +1,8 @@
 """Samples a table before it is converted. The sample follows from the rows alone, whatever their format."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,8 +20,10 @@ _MAX_VALUES = 3_000_000  # For wide rows.
 _MAX_TEXT_BYTES = 8_000_000  # Kept from each shard.
 _MAX_TIMES = 200_000  # Kept from a column of dates.
 # These bound the time.
-_MAX_SHARDS = 8
+MAX_SHARDS = 8
 _MAX_VALUES_READ = 8_000_000  # From each shard. A shard of the usual size has fewer.
+# A `ShardLimit` leaves whole a table that has no more values than so many for each shard that it allows.
+_SMALL_SHARD_VALUES = 1_000_000
 
 _Shard = tuple[int, list[FileRange]]  # A shard's index in the table, which seeds its sample, and its ranges.
 
@@ -62,6 +64,31 @@ class GivenSplit:
         return RowSample(self.select(rows, sample.slots), sample.slots, sample.table_rows)
 
 
+@dataclass
+class ShardLimit:
+    """For a dry run: has all but a few shards of a table left unread, and remembers what share was kept."""
+
+    max_shards: int  # Of each group of files.
+    skims: bool = True  # As in `TableNeeds`.
+    _scales: dict[str | None, dict[str, float]] = field(default_factory=dict)  # By `data.path` and group.
+
+    def apply(self, table: Table, path: str | None, groups: Iterable[str]) -> None:
+        """Empties the other shards. They keep their places, so `sample_table` draws the rows that it would have."""
+        is_small = table.row_count * table.reader.slots.width <= self.max_shards * _SMALL_SHARD_VALUES
+        scales = self._scales[path] = {}
+        for group, shards in zip(groups, table.shards, strict=True):
+            whole_size = sum(_sizes(list(enumerate(shards))))
+            if not is_small:
+                kept = _evenly_spaced(len(shards), self.max_shards)
+                shards[:] = [ranges if index in kept else [] for index, ranges in enumerate(shards)]
+            scales[group] = whole_size / max(sum(_sizes(list(enumerate(shards)))), 1)
+
+    def scale(self, path: str | None, split: str) -> float:
+        """How many rows each row of a split stands for. One with no files of its own is a part of the first group."""
+        scales = self._scales.get(path, {})
+        return scales.get(split, next(iter(scales.values()), 1.0))
+
+
 class _UnreadableError(Exception):
     """The rows do not fit the inferred types, or too many are bad. The conversion will find that too, and act on it."""
 
@@ -78,7 +105,7 @@ def sample_table(table: Table, allowed_bad_rows: int, workers: Workers) -> Table
     """
     slots = table.reader.slots
     shards = _numbered_shards(table)
-    indexes = np.unique(np.linspace(0, len(shards) - 1, _MAX_SHARDS).round().astype(int))
+    indexes = _evenly_spaced(len(shards), MAX_SHARDS)
     chosen = [shards[index] for index in indexes]
     max_rows_read = _MAX_VALUES_READ // slots.width + 1
     expected_rows_read = len(chosen) * min(table.row_count / len(shards), max_rows_read)
@@ -125,6 +152,11 @@ def known_shares(
     if len(parts) < len(results):
         return None
     return {column: float(np.any([part[column] for part in parts], axis=0).mean()) for column in probes}
+
+
+def _evenly_spaced(count: int, wanted: int) -> np.ndarray:
+    """Up to `wanted` indexes below `count`, with the first and the last."""
+    return np.unique(np.linspace(0, count - 1, wanted).round().astype(int))
 
 
 def _numbered_shards(table: Table, split: GivenSplit | None = None) -> list[_Shard]:

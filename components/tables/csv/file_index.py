@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...records.kernels import readonly_view
 from ...system.errors import DataError
@@ -28,6 +28,9 @@ _TAIL_BYTES = 1 << 16
 _SCAN_TASKS = 256
 _MIN_SCAN_BYTES = 1 << 22
 _MAX_SCAN_BYTES = 1 << 25
+# With `TableNeeds.skims`, a table larger than the first of these has only so many bytes of each piece scanned.
+_MIN_SKIMMED_BYTES = 1 << 28
+_SKIM_BYTES = 1 << 16
 
 
 @dataclass
@@ -69,12 +72,38 @@ def index_files(
     for layout, file_offsets in zip(layouts, offsets, strict=True):
         for start, end in itertools.pairwise(file_offsets):
             tasks.append(ScanTask(layout.source, layout.dialect, start, end, start == layout.start))
-    results = iter(workers.collect("Scanning", ranges.scan, tasks, [task.end - task.start for task in tasks]))
+    skimmed = None
+    if is_skimmed(layouts, needs):
+        skimmed = _skim(tasks, workers)
+    results = iter(skimmed or _scan(tasks, workers))
     indexes = []
     for file, layout in enumerate(layouts):
         scans = list(itertools.islice(results, len(offsets[file]) - 1))
         indexes.append(_index_file(file, layout, offsets[file], scans, options, needs))
     return indexes
+
+
+def is_skimmed(layouts: Sequence[CsvLayout], needs: TableNeeds) -> bool:
+    """Whether the index may have only estimates of the rows and lines before each boundary."""
+    return needs.skims and sum(layout.source.size for layout in layouts) > _MIN_SKIMMED_BYTES
+
+
+def _scan(tasks: Sequence[ScanTask], workers: Workers) -> list[ScanResult]:
+    return workers.collect("Scanning", ranges.scan, tasks, [task.end - task.start for task in tasks])
+
+
+def _skim(tasks: Sequence[ScanTask], workers: Workers) -> list[ScanResult] | None:
+    """Each piece's result, scaled up from that of its start. None unless every line there is one row."""
+    heads = [replace(task, end=min(task.end, task.start + _SKIM_BYTES)) for task in tasks]
+    results = []
+    for task, head, scan in zip(tasks, heads, _scan(heads, workers), strict=True):
+        if head.end < task.end:
+            if not scan.lines or scan.rows[0] != scan.lines:
+                return None
+            lines = scan.lines * (task.end - task.start) // _SKIM_BYTES
+            scan = replace(scan, lines=lines, rows=(lines, lines))
+        results.append(scan)
+    return results
 
 
 def _scan_offsets(layouts: Sequence[CsvLayout], wanted: Iterable[Extent]) -> list[list[int]]:

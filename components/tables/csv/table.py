@@ -21,7 +21,7 @@ from ..renaming import new_names, pair_renamed, rename_advice
 from ..sources import SourceFile
 from ..table import FileRange, ReadFindings, TableNeeds, TableReader, count_shards, split_evenly
 from .chunks import AlignedFile, TokenizedChunk, read_chunks
-from .file_index import Extent, index_files, locate_rows, tail_of
+from .file_index import Extent, index_files, is_skimmed, locate_rows, tail_of
 from .layout import CsvLayout, read_layout
 from .partitioned import PartitionedCsvReader
 from .reader import CsvReader
@@ -97,7 +97,11 @@ class CsvTable:
         else:
             sampled = [extents[0] for extents in split_evenly(bodies, _SAMPLE_PLACES)]
             sampled.append(tail_of(bodies[-1]))
-        self._indexes = index_files(self.layouts, sampled, self._options, self._needs, self._workers)
+        self._shard_bytes: list[list[list[Extent]]] = []  # Of a skimmed table, which cannot be cut by rows.
+        if is_skimmed(self.layouts, self._needs):
+            self._shard_bytes = [split_evenly(bodies[files.start : files.stop], None) for files in self._groups]
+        wanted = sampled + [extent for shards in self._shard_bytes for shard in shards for extent in shard]
+        self._indexes = index_files(self.layouts, wanted, self._options, self._needs, self._workers)
         self._bodies = [self._indexes[file].byte_range(start, end) for file, start, end in bodies]
         self._sample_ranges = [self._indexes[file].byte_range(start, end) for file, start, end in sampled]
 
@@ -326,9 +330,12 @@ class CsvTable:
 
     def _cut_shards(self) -> None:
         """Cuts each group into shards by rows, as the other formats would cut the same rows."""
-        groups = [self._shard_rows(files) for files in self._groups]
+        groups = self._shard_bytes or [self._shard_rows(files) for files in self._groups]
         extents = [extent for shards in groups for shard in shards for extent in shard]
-        byte_ranges = locate_rows(extents, self.layouts, self._indexes, self._workers)
+        if self._shard_bytes:
+            byte_ranges = {extent: self._indexes[extent[0]].byte_range(*extent[1:]) for extent in extents}
+        else:
+            byte_ranges = locate_rows(extents, self.layouts, self._indexes, self._workers)
         self.shards = []
         for shards in groups:
             self.shards.append([[byte_ranges[extent] for extent in shard] for shard in shards])

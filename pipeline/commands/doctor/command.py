@@ -10,7 +10,7 @@ import sys
 from typing_extensions import TypedDict
 
 from ....components.storage import files
-from ....components.storage.disk import nearest_existing_path
+from ....components.storage.disk import free_bytes, nearest_existing_path
 from ....components.system.devices import available_cores, prepare_cuda
 from ....components.system.gpus import card_name, examine_gpus, physical_gpus
 from ....components.system.private.messages import needs_later_glibc
@@ -110,10 +110,8 @@ def examine_machine(root: str) -> MachineReport:
     problems = _import_problems()
     gpus, gpu_problems = _check_gpus()
     problems += gpu_problems
-    free_bytes = None
     if files.is_local(root):
         folder = nearest_existing_path(root)
-        free_bytes = shutil.disk_usage(folder).free
         if not os.access(folder, os.W_OK):
             problems.append(f"{folder} is not writable. Choose another folder with --root.")
     return {
@@ -124,6 +122,6 @@ def examine_machine(root: str) -> MachineReport:
         "cores": available_cores(),
         "gpus": gpus,
         "root": root,
-        "free_bytes": free_bytes,
+        "free_bytes": free_bytes(root),
         "problems": problems,
     }

@@ -14,6 +14,9 @@ from ....components.system.errors import MachineError, RowmillError
 from ....components.system.gpus import gpus_for
 from ....components.system.wording import counted, format_bytes
 from ...config.sections import Config
+from ...config.steps import START_FROM, STEPS
+from ...running.attachments import attached_files
+from ...running.preflight import check_settings
 from ...running.recovery import refuse_second_store
 from ...store.executions import RUN_CONTEXT
 from ...store.root import Store
@@ -28,12 +31,13 @@ class DeploymentCheck(TypedDict):
 
 
 def check_deployment(config: Config, root: str, check_for_cluster: Callable[[Config], None]) -> list[DeploymentCheck]:
-    """Tries the store, the root, the data, the runner and the GPU in turn.
+    """Tries the config, the store, the root, the data, the runner and the GPU in turn.
 
     It starts no run. A store on a server gets its tables, if it has none.
     """
     files.configure(config.beam.args)
     checks: dict[str, Callable[[], str]] = {
+        "config": lambda: _check_config(config),
         "store": lambda: _check_store(config, root),
         "root": lambda: _check_root(root),
         "data": lambda: _check_data(config),
@@ -58,6 +62,13 @@ def _run_check(name: str, check: Callable[[], str]) -> DeploymentCheck:
         return DeploymentCheck(
             name=name, ok=False, text=f"The {name} cannot be reached: {reason}. Check its path and permissions."
         )
+
+
+def _check_config(config: Config) -> str:
+    """What a run checks before it reads any data. A RUN in `train.start_from` is left to the run."""
+    attached_files(config, skipped_keys=[START_FROM])
+    check_settings(config, STEPS)
+    return "passes, as far as it can without the data; `rowmill run --dry-run` goes further"
 
 
 def _check_store(config: Config, root: str) -> str:

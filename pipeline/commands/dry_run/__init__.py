@@ -1,0 +1,1 @@
+"""`rowmill run --dry-run`."""
