@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 
 from ..formats.preprocessing import Preprocessing
 from ..records.features import Feature
@@ -71,7 +72,11 @@ class Slicer:
     # Each of these three gives some keys, and for each row the index of its key.
 
     def _encode_text(self, rows: Rows, slots: Slots) -> tuple[list[SliceKey], np.ndarray]:
-        encoded = rows.text(slots[self.feature.name].start).dictionary_encode()
+        slot = slots[self.feature.name].start
+        cells = rows.text(slot)
+        if not rows.has_text[slot].all():  # Read from a file, a missing cell still holds its marker.
+            cells = pc.if_else(rows.has_text[slot], cells, b"")
+        encoded = cells.dictionary_encode()
         keys = []
         for text in encoded.dictionary.to_pylist():
             if text.strip():

@@ -12,7 +12,7 @@ from .predict import NoQuery, Tables, table_paths
 @command("name", "config", "overrides", "root", "verbose")
 def evaluate(
     flags: Flags,
-    runs: Annotated[list[str], argument("RUN...", "Runs or pushed folders. The others are compared with the first.")],
+    runs: Annotated[list[str], argument("RUN", "Runs or pushed folders. The others are compared with the first.")],
     data: Annotated[str, argument("DATA", "A file, folder or glob with labels. For a query, the new main table.")],
     table: Tables = None,
     no_query: NoQuery = False,

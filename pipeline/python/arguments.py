@@ -81,6 +81,12 @@ _PARAMETERS: dict[str, tuple[Any, str]] = {
     "query": (_FLAG, "True or False"),
     "tables": (Mapping[Any, _FRAME | _PATH] | None, "a dict of frames or paths, by the tables' names"),
     "predict.frame": (_FRAME, "a pandas or Polars DataFrame, or an Arrow table"),
+    "evaluate.run": (
+        _RUN | _PATH | Annotated[Sequence[_RUN | _PATH], Field(min_length=1)],
+        f"what pipeline.run returned, a pushed folder, {_RUN_ID}, or a list of such",
+    ),
+    "evaluate.data": (_FRAME | _PATH, "a pandas or Polars DataFrame, an Arrow table or a path"),
+    "evaluate.overrides": (_MAPPING | Sequence[_OVERRIDE] | None, "a dict such as {'evaluate.slices': ['region']}"),
     "load_config.source": (_MAPPING | _PATH, "the path of a YAML file, or a dict"),
     "load_config.overrides": (_OVERRIDE_LIST, "a list such as ['train.epochs=5']"),
 }
@@ -140,7 +146,7 @@ def _describe_wrong_value(parameter: str, value: Any, error: ValidationError) ->
     """`is a list.`, and advice for the common mistakes. pydantic's own text has a line for each member of a union."""
     if parameter.endswith(".overrides") and isinstance(value, Collection):
         return f"is {repr(value)[:_MAX_SHOWN_CHARACTERS]}."
-    if parameter == "predict.tables" and isinstance(value, Mapping):
+    if parameter.endswith(".tables") and isinstance(value, Mapping):
         name = error.errors()[0]["loc"][0]
         table = error.errors()[0]["input"]
         return f"{name} is {describe_type(table)}. {conversion_advice(table)}"
@@ -149,7 +155,7 @@ def _describe_wrong_value(parameter: str, value: Any, error: ValidationError) ->
         advice = "The label is a column of the frame, as in pipeline.run(X.assign(y=y), label='y')."
     elif parameter == "predict.frame" and isinstance(value, str | os.PathLike):
         advice = "For a file, use `rowmill predict RUN FILE -o OUT`, or read it into a frame."
-    elif parameter in ("run.config", "predict.frame"):
+    elif parameter in ("run.config", "predict.frame", "evaluate.data"):
         advice = conversion_advice(value)
     return f"is {describe_type(value)}. {advice}"
 

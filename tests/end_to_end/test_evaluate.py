@@ -36,6 +36,11 @@ def test_a_copied_version_is_scored_as_scikit_learn_scores_its_predictions(messy
     assert [path.name for path in tmp_path.iterdir()] == ["copy"]
 
 
+def test_a_wrong_call_is_refused():
+    assert "or a list of such" in refusal(pipeline.evaluate, [], NEW)
+    assert "data should be a pandas" in refusal(pipeline.evaluate, "latest", NEW.to_numpy())
+
+
 def expected(true, predictions, weights=None):
     """scikit-learn's metrics of what `predict` gave."""
     predicted = predictions["prediction"]
@@ -88,7 +93,7 @@ RUNS = {  # The columns beside the inputs, and the settings.
     "grade": (["grade"], {"model.task": "classification"}),
     "price": (["price", "years"], {"evaluate.weight": "years", "features.exclude": ["years"]}),
     "both": (["price", "churn"], {"data.label": ["price", "churn"]}),
-    "pair": (["price", "years"], {"data.pack": {"pair": ["price", "years"]}}),
+    "pair": (["price", "years"], {"data.pack": {"pair": {"columns": ["price", "years"]}}}),
     "claims": (
         ["claims", "years"],
         {"train.loss": "poisson", "model.offset": "years", "model.quantiles": [0.1, 0.9], "model.task": "regression"},
@@ -174,7 +179,8 @@ def test_every_format_gives_the_same_scores_and_finds_the_training_rows(trained,
         assert_close(result["runs"][0]["metrics"], results[0]["runs"][0]["metrics"])
         assert result["runs"][0]["trained_rows"] == count
         assert f"was trained on {count} of these 1,200 rows" in result["warnings"][-1]
-    assert scores_of(run, run.config["data"]["path"])["trained_rows"] == count * 4
+    for model in (run, run.paths["pushed"]):
+        assert scores_of(model, run.config["data"]["path"])["trained_rows"] == count * 4
 
 
 @pytest.mark.slow
@@ -215,7 +221,7 @@ def test_missing_labels_are_left_out_and_unknown_classes_are_mistakes(trained):
         ("churn", NEW.drop(columns="x"), "has no column 'x', which the model needs"),
         ("churn", NEW.assign(churn=None), "has no row with a value in 'churn'"),
         ("churn", NEW.assign(churn=1), "Write the classes as in training"),
-        ("churn", NEW[:0], "no rows"),
+        ("churn", NEW[:0], "has no row"),
         ("pair", NEW.drop(columns="years"), "lacks the label, 'price', 'years'"),
         ("price", NEW.drop(columns="years"), "give --set evaluate.weight=null"),
         ("price", NEW.assign(price=["high", *NEW["price"][1:].astype(str)]), "max_bad_rows=N to leave such rows out"),
@@ -229,13 +235,18 @@ def test_what_cannot_be_scored_is_refused(trained, name, rows, said):
 
 @pytest.mark.slow
 def test_slices_a_baseline_and_weights_may_be_any_columns(trained):
-    rows = NEW.assign(subject=np.resize(["ann", "bo"], 3000), forecast=NEW["price"] + 7)
-    overrides = {"evaluate": {"slices": ["subject", "shop", "x", "absent"], "baseline": "forecast", "weight": None}}
+    rows = NEW.assign(
+        subject=np.resize(["ann", "bo"], 3000), town=np.resize(["Oslo", "NULL"], 3000), forecast=NEW["price"] + 7
+    )
+    overrides = {
+        "evaluate": {"slices": ["subject", "shop", "x", "town", "absent"], "baseline": "forecast", "weight": None}
+    }
     result = pipeline.evaluate(trained("price"), rows, overrides=overrides)
     (scores,) = result["runs"]
     sizes = slice_sizes(scores["slices"])
     assert sizes["subject"] == {"ann": 1500, "bo": 1500} and list(sizes["shop"]) == ["1", "2", "3", "4"]
-    assert list(sizes["x"].values()) == [600] * 5 and "no column 'absent'" in result["warnings"][0]
+    assert sizes["town"] == {"Oslo": 1500, "(missing)": 1500}
+    assert list(sizes["x"].values()) == [600] * 5 and "no column 'absent'" in "".join(result["warnings"])
     ann = rows[rows["subject"] == "ann"]
     predictions = pipeline.predict(trained("price"), ann)
     assert_close(scores["slices"]["subject"][0]["metrics"], expected(ann["price"], predictions))
