@@ -20,6 +20,7 @@ nav:
   - Notebooks: notebooks.md
   - Retraining every day: daily.md
   - Features and models: models.md
+  - Your own model: own-model.md
   - Counts, amounts and ranges: losses.md
   - GPUs: gpus.md
   - Text and lists: text.md

@@ -35,8 +35,10 @@ def _targets(results: dict[str, Any]) -> Iterator[Target]:
         sizes = [run["root_bytes"] / run["bytes"] for run in packed]
         yield "The root's size with `data.compression: gzip`, against the CSV's", "≤", sizes, [1.2, 1.6]
         yield "The time with it, against without", "≤", both("gzip root", "run"), [1.15]
-        on_two = [rate / 1e6 for cores, rate in results["feeding"].items() if int(cores) <= 2][-1:]
-        yield "`input_fn` on 2 cores, in million rows a second", "≥", on_two, [8]
+        on_two = [rates for cores, rates in results["feeding"].items() if int(cores) <= 2][-1]
+        trainer_rate = on_two["trainer"]["a second"]
+        yield "`input_fn` on 2 cores, in million rows a second", "≥", [trainer_rate / 1e6], [8]
+        yield "`pipeline.dataset`'s rate, against that", "≥", [on_two["dataset"]["a second"] / trainer_rate], [0.9]
     if "wide/2000" in results:
         yield "2,000 columns' time, against 200", "≤", [ratio("wide/2000", "wide/200")], [3]
         yield "Their peak memory, in GB", "≤", [results["wide/2000"]["peak_bytes"] / 1e9], [2]
@@ -84,8 +86,10 @@ def write_report(results: dict[str, Any], folder: Path) -> str:
     """Writes report.md, and performance.png if the race was run."""
     tables = [_table(["", "Measured", "Target", "Met"], map(_judged, _targets(results))), _measured(results)]
     if "floats/run" in results:
-        rates = ([str(cores), f"{rate:,.0f}"] for cores, rate in results["feeding"].items())
-        tables.append(_table(["Cores", "`input_fn`, rows a second"], rates))
+        rows = []
+        for cores, by_way in results["feeding"].items():
+            rows += [[str(cores), way, f"{rates['a second']:,.0f}"] for way, rates in by_way.items()]
+        tables.append(_table(["Cores", "Fed by", "Rows a second"], rows))
         _chart(results, folder / "performance.png")
     (folder / "report.md").write_text(text := "\n\n".join(tables) + "\n")
     return text

@@ -16,6 +16,7 @@ from .report import SHAPES, SPELLINGS, write_report
 from .tables import respell, write_table, write_wide
 
 PEERS = Path(__file__).with_name("peers.py")
+FEEDING = (sys.executable, "-m", "benchmarks.feeding", "latest")
 PARTS = ("race", "wide", "large")
 
 
@@ -70,21 +71,21 @@ class Benchmark:
             self.time(f"{shape}/parse", [sys.executable, PEERS, "arrow_ranges", table, self.out], table, 3)
             self.peer(f"{shape}/peer", "lightgbm", table)
             self.run(f"{shape}/gzip root", table, rows, "--set=data.compression=gzip")
-            blocks = self.run(f"{shape}/run", table, rows)["paths"]["blocks"]
+            self.run(f"{shape}/run", table, rows)
             predict = [ROWMILL, "predict", "latest", table, "-o", self.out, f"--root={self.root}", "--json"]
             assert self.time(f"{shape}/predict", predict, table)["rows"] == rows
             if shape == "floats":
-                self.feeding(blocks)
+                self.feeding()
             shutil.rmtree(self.root)
             self.convert(f"{shape}/convert", table, rows)
             for spelling in SPELLINGS:
                 self.convert(f"{shape}/{spelling}", respell(table, spelling, self.scratch / "respelled"), rows)
 
-    def feeding(self, blocks: str) -> None:
+    def feeding(self) -> None:
         cores, self.results["feeding"] = sorted(os.sched_getaffinity(0)), {}
         for count in sorted({*(2**power for power in range(len(cores).bit_length())), len(cores)}):
-            command = ["taskset", "-c", ",".join(map(str, cores[:count])), sys.executable, "-m", "benchmarks.feeding"]
-            self.results["feeding"][count] = float(measure([*command, blocks]).output)
+            command = ["taskset", "-c", ",".join(map(str, cores[:count])), *FEEDING, f"--root={self.root}"]
+            self.results["feeding"][count] = json.loads(measure(command).output)
         print("feeding:", self.results["feeding"], flush=True)
 
     def wide(self) -> None:
@@ -97,6 +98,7 @@ class Benchmark:
             table, rows = self.table("floats", megabytes)
             self.run(f"{name}/run", table, rows)
             self.run(f"{name}/cached", table, rows, again=True)
+            self.time(f"{name}/dataset", [*FEEDING, f"--root={self.root}", "--only=dataset"], table)
         shutil.rmtree(self.root)
         self.peer("10 GB/peer", "xgboost", table)
 

@@ -11,6 +11,8 @@ _HOMES = {
     "evaluate": "python.evaluate",
     "load": "python.load",
     "read_weights": "python.read_weights",
+    "dataset": "python.dataset",
+    "write_weights": "python.write_weights",
     "write_report": "report",
     "rollback": "commands.rollback",
     "promote": "commands.rollback",
@@ -22,6 +24,7 @@ __all__ = [
     "RowmillError",
     "Run",
     "create_pipeline",
+    "dataset",
     "evaluate",
     "load",
     "load_config",
@@ -32,17 +35,20 @@ __all__ = [
     "run",
     "run_so_far",
     "write_report",
+    "write_weights",
 ]
 
 if TYPE_CHECKING:
     from ..components.system.errors import RowmillError
     from .commands.rollback import promote, rollback
     from .config.loading import load_config
+    from .python.dataset import dataset
     from .python.evaluate import evaluate
     from .python.load import load
     from .python.predict import predict
     from .python.read_weights import read_weights
     from .python.run import run
+    from .python.write_weights import write_weights
     from .report import write_report
     from .running.graph import create_pipeline
     from .running.lifecycle import run_so_far

@@ -14,7 +14,7 @@ from ..formats.blocks import BlocksMetadata
 from ..formats.preprocessing import Preprocessing
 from ..storage import staging
 from ..system import events
-from .reading import even_group_size, pass_keys, prefetched, read_records, shuffled, shuffled_records
+from .reading import RecordFiles, even_group_size, pass_keys, prefetched, shuffled
 
 _WINDOW_BYTES = 6 << 20  # Rows are shuffled within a window. A larger one leaves the processor's cache, and is slower.
 _MIN_WINDOW_BLOCKS = 64  # A window may have this many blocks, however large they are.
@@ -112,8 +112,8 @@ def sample_matrix(blocks: BlocksMetadata, split: str, rows: int) -> Any:
     wanted_blocks_per_file = stored.blocks_per_file * min(1, rows / stored.rows)
     paths = blocks.paths(split)[:: max(1, int(1 / wanted_blocks_per_file))]
     blocks_per_file = math.ceil(wanted_blocks_per_file)
-    files = tf.data.Dataset.from_tensor_slices(paths)
-    records = files.flat_map(lambda path: read_records(path, blocks.folder).take(blocks_per_file))
+    files = RecordFiles(blocks.folder, paths)
+    records = tf.data.Dataset.from_tensor_slices(paths).flat_map(lambda path: files.read(path).take(blocks_per_file))
     return _decode(tf.strings.reduce_join(records.batch(len(paths) * blocks_per_file).get_single_element()), blocks)
 
 
@@ -150,9 +150,8 @@ def _stored_batches(blocks: BlocksMetadata, split: str, batch_size: int, cache: 
     if _fits_in_memory(blocks, cache):
         matrices = tf.data.Dataset.from_tensors(whole_matrix(blocks, split))
     else:
-        paths = tf.data.Dataset.from_tensor_slices(tf.constant(blocks.paths(split), tf.string))
-        matrices = paths.flat_map(lambda path: read_records(path, blocks.folder))
-        matrices = matrices.map(lambda record: _decode(record, blocks))
+        records = RecordFiles(blocks.folder, blocks.paths(split)).in_order()
+        matrices = records.map(lambda record: _decode(record, blocks))
     return matrices.rebatch(batch_size).map(lambda matrix: _as_batch(matrix, blocks))
 
 
@@ -185,8 +184,7 @@ def _shuffled_windows(blocks: BlocksMetadata, key: Any) -> tf.data.Dataset:
         order = shuffled(row_indexes, key + tf.stack([0, window_index + 1]))
         return _as_batch(tf.gather(padded, order), blocks)
 
-    records = shuffled_records(paths, blocks.folder, key, window_blocks)
-    windows = records.batch(window_blocks)
+    windows = RecordFiles(blocks.folder, paths).shuffled(key, window_blocks).batch(window_blocks)
     return windows.enumerate().prefetch(1).map(shuffle_rows, num_parallel_calls=2, deterministic=True)
 
 

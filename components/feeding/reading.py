@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
@@ -16,37 +17,57 @@ from ..system.devices import available_cores
 _MAX_OPEN_FILES = 256  # So many files are read side by side.
 _MAX_DISK_READERS = 8
 _PARALLEL_DOWNLOADS = 16
-_DOWNLOAD_BYTES = 1 << 17  # Files are downloaded in small pieces, as hundreds are open at once.
+_PIECE_BYTES = 1 << 17  # Files are read in small pieces, as hundreds are open at once.
 
 
-def read_records(path: Any, folder: str, compression: str = "") -> tf.data.Dataset:
-    """The records of one file in `folder`, as bytes. `compression` is TensorFlow's name for it."""
-    if not staging.is_needed(folder):
-        return tf.data.TFRecordDataset(path, compression, buffer_size=0)
-    return tf.data.Dataset.from_generator(_download, args=[path], output_signature=tf.TensorSpec([], tf.string))
+@dataclass(frozen=True)
+class RecordFiles:
+    """The files of one split. Its datasets give each record as bytes."""
 
+    folder: str
+    paths: list[str]
+    compression: str = ""  # TensorFlow's name for it.
+    has_small_records: bool = False  # Those need a buffer, and cost more to hand between threads than to read.
 
-def shuffled_records(
-    paths: list[str], folder: str, key: Any, buffer_size: int, compression: str = ""
-) -> tf.data.Dataset:
-    """Reads the files side by side in a random order, and shuffles their records through a buffer of so many."""
-    open_files = even_group_size(len(paths), _MAX_OPEN_FILES)
-    files = tf.data.Dataset.from_tensor_slices(shuffled(tf.constant(paths), key))
-    records = files.interleave(
-        lambda path: read_records(path, folder, compression),
-        cycle_length=open_files,
-        num_parallel_calls=_parallel_readers(folder, open_files),
-    )
-    variant = tf.raw_ops.ShuffleDataset(
-        input_dataset=tf.data.experimental.to_variant(records),
-        buffer_size=buffer_size,
-        seed=key[0] + 1,
-        seed2=key[1],
-        output_types=[tf.string],
-        output_shapes=[[]],
-        reshuffle_each_iteration=False,
-    )
-    return tf.data.experimental.from_variant(variant, records.element_spec)
+    def read(self, path: Any) -> tf.data.Dataset:
+        """The records of one file."""
+        if staging.is_needed(self.folder):
+            return tf.data.Dataset.from_generator(_download, args=[path], output_signature=tf.TensorSpec([], tf.string))
+        if self.has_small_records:
+            return tf.data.TFRecordDataset(path, self.compression, _PIECE_BYTES)
+        return tf.data.TFRecordDataset(path, self.compression, buffer_size=0)
+
+    def in_order(self) -> tf.data.Dataset:
+        """The records of one file after another."""
+        return tf.data.Dataset.from_tensor_slices(tf.constant(self.paths, tf.string)).flat_map(self.read)
+
+    def shuffled(self, key: Any, buffer_size: int) -> tf.data.Dataset:
+        """Reads the files side by side in a random order, and shuffles their records through a buffer of so many."""
+        open_files = even_group_size(len(self.paths), _MAX_OPEN_FILES)
+        paths = tf.data.Dataset.from_tensor_slices(shuffled(tf.constant(self.paths), key))
+        records = paths.interleave(self.read, open_files, num_parallel_calls=self._parallel_readers(open_files))
+        variant = tf.raw_ops.ShuffleDataset(
+            input_dataset=tf.data.experimental.to_variant(records),
+            buffer_size=buffer_size,
+            seed=key[0] + 1,
+            seed2=key[1],
+            output_types=[tf.string],
+            output_shapes=[[]],
+            reshuffle_each_iteration=False,
+        )
+        return tf.data.experimental.from_variant(variant, records.element_spec)
+
+    def _parallel_readers(self, open_files: int) -> int | None:
+        """How many files are read at once, or None to read them in turn. The records' order does not depend on it."""
+        readers = min(available_cores() // 2, _MAX_DISK_READERS)  # Reading is half of the work.
+        if staging.is_needed(self.folder):
+            readers = _PARALLEL_DOWNLOADS
+        elif self.has_small_records:
+            readers = 1
+        readers = min(readers, open_files)
+        if readers > 1:
+            return readers
+        return None
 
 
 def pass_keys(seed: int) -> tf.data.Dataset:
@@ -83,17 +104,6 @@ def prefetched(batches: tf.data.Dataset, length: int | None = None) -> tf.data.D
     return batches.prefetch(16).with_options(options)
 
 
-def _parallel_readers(folder: str, open_files: int) -> int | None:
-    """How many files are read at once, or None to read them in turn. The records' order does not depend on it."""
-    readers = min(available_cores() // 2, _MAX_DISK_READERS)  # Reading is half of the work.
-    if staging.is_needed(folder):
-        readers = _PARALLEL_DOWNLOADS
-    readers = min(readers, open_files)
-    if readers > 1:
-        return readers
-    return None
-
-
 def _download(url: bytes) -> Iterator[bytes]:
-    for frames in read_frames(url.decode(), piece=_DOWNLOAD_BYTES):
+    for frames in read_frames(url.decode(), piece=_PIECE_BYTES):
         yield from map(frames.record, range(len(frames)))

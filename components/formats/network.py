@@ -29,8 +29,10 @@ class LayerDescription(TypedDict):
 
     name: str
     type: str  # Its class's name.
-    inputs: list[str]  # The names of the layers that feed it.
-    shape: list[int | None]  # Of its output. The rows' dimension is left out if it is the first, and is else None.
+    # A layer that is no node of a graph, such as one inside a subclassed model, lacks the next two.
+    inputs: NotRequired[list[str]]  # The names of the layers that feed it.
+    # Of its output. The rows' dimension is left out if it is the first, and is else None.
+    shape: NotRequired[list[int | None]]
     weights: list[LayerWeight]
 
 

@@ -18,8 +18,10 @@ from .pushed import WEIGHTS_FOLDER
 from .spreadsheet import ESCAPED_PREFIXES, csv_line, escape_formula
 
 WEIGHTS_FILE = "weights.csv"
+MATRICES_FOLDER = "matrices"
 WEIGHTS_HEADER = b"layer,weight,index,value"
 _ROW = np.dtype([("layer", object), ("weight", object), ("index", object), ("value", np.float64)])
+_MAX_NAME_BYTES = 200  # Of a matrix's name. File systems allow 255.
 _UNDO = "Remove one leading ' from any cell that starts with one. Numbers are never escaped."
 
 
@@ -53,22 +55,40 @@ class WeightsManifest(Document):
 
 def write_weights(layers: list[LayerDescription], tensors: Tensors, folder: str) -> None:
     """Writes weights.csv and a CSV matrix for each tensor. It sets the `file` of each weight in `layers`."""
+    taken: set[str] = set()
     with files.writer(os.path.join(folder, WEIGHTS_FILE)) as table:
         table.write(WEIGHTS_HEADER + b"\n")
         for layer in layers:
             for weight in layer["weights"]:
                 names = (layer["name"], weight["name"])
-                weight["file"] = "matrices/" + re.sub(r"[^\w.-]", "_", ".".join(names)) + ".csv"
+                weight["file"] = _matrix_file(names, taken)
                 with files.writer(os.path.join(folder, weight["file"])) as matrix:
                     _write_tensor(names, np.atleast_1d(tensors[names]), table, matrix)
+
+
+def _matrix_file(names: tuple[str, str], taken: set[str]) -> str:
+    """A path that is not yet `taken`, also on a disk that ignores letter case. It is added to those."""
+    plain = re.sub(r"[^\w.-]", "_", ".".join(names))
+    start = plain.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+    name = start
+    number = 1
+    while name.casefold() in taken:
+        number += 1
+        name = f"{start}~{number}"
+    taken.add(name.casefold())
+    return f"{MATRICES_FOLDER}/{name}.csv"
 
 
 def _write_tensor(names: tuple[str, str], tensor: np.ndarray, table: BinaryIO, matrix: BinaryIO) -> None:
     """Writes a line to `table` for each number, and a line to `matrix` for each run along the last axis."""
     name_cells = csv_line(map(escape_formula, names))
     width = tensor.shape[-1]
-    # One format for a whole run is twice as quick. Nine digits read back to the same float32, even by way of a float64.
-    cells_format = ",".join(["%.9g"] * width)
+    cell_format = "%.9g"  # Nine digits read back to the same float32, even by way of a float64.
+    if tensor.dtype == np.float64:
+        cell_format = "%r"
+    elif np.issubdtype(tensor.dtype, np.integer):
+        cell_format = "%d"
+    cells_format = ",".join([cell_format] * width)  # One format for a whole run is twice as quick.
     lines_format = "".join(f"{position},%s\n" for position in range(width))
     for leading_index in np.ndindex(*tensor.shape[:-1]):
         cells = cells_format % tuple(tensor[leading_index].tolist())

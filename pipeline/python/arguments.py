@@ -70,6 +70,10 @@ _PARAMETERS: dict[str, tuple[Any, str]] = {
     "reason": (_TEXT, "a sentence"),
     "name": (_TEXT | None, "the name of the runs"),
     "read_weights.run": (_RUN | _PATH, f"what pipeline.run returned, the path of a weights.csv, {_RUN_ID}"),
+    "dataset.run": (_RUN | _PATH, f"what pipeline.run returned, a folder that `rowmill convert` wrote, {_RUN_ID}"),
+    "dataset.split": (_TEXT, "'train', 'eval' or 'test'"),
+    "batch_size": (_INTEGER | None, "a number of rows"),
+    "folder": (_PATH, "the path of a folder"),
     "write_report.run": (_RUN, "what pipeline.run returned; for an earlier run, use `rowmill report RUN`"),
     "create_pipeline.config": (_CONFIG, "what pipeline.load_config returned"),
     "run.config": (

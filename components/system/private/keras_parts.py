@@ -23,6 +23,11 @@ def count_calls(layer: Any, model: Any) -> int:
     return sum(call.operation is layer for calls in calls_by_depth.values() for call in calls)
 
 
+def sublayers(layer: Any) -> list[Any]:
+    """The layers directly inside a layer, in the order of its weights. Only a model has them as `layers`."""
+    return layer._flatten_layers(include_self=False, recursive=False)
+
+
 def build_from_batch(model: Any, batch: Any) -> None:
     """Builds a compiled model's loss and metrics, and keeps `fit` from doing so.
 
