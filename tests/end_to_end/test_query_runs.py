@@ -91,6 +91,12 @@ def test_a_new_main_table_gets_the_answers_of_its_joined_rows(joined):
     )
 
 
+def test_a_copy_of_the_pushed_version_runs_the_query_with_no_root(joined, tmp_path):
+    copy = shutil.copytree(joined[1].paths["pushed"], tmp_path / "copy")
+    rowmill_here("predict", copy, write(tmp_path / "new.csv", NEW), "-o", "out.csv", cwd=tmp_path)
+    assert read_csv(tmp_path / "out.csv") == predicted(joined, NEW)
+
+
 def test_an_absent_input_and_another_unit_are_refused_through_the_query(joined):
     assert "has no column 'x', which the query needs" in predicted(joined, "code,store\n007,3\n", status=2)
     said = predicted(joined, "x,store\n50%,3\n25%,1\n", status=2)

@@ -6,6 +6,7 @@ import re
 import sqlite3
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -82,6 +83,13 @@ def test_the_remedy_holds_for_a_store_outside_the_root(tmp_path):
         add_run(tmp_path / "root", setting)
     follow_remedy(str(caught.value))
     assert len(stored_summaries(add_run(tmp_path / "root", setting))) == 1
+
+
+def test_a_store_that_others_are_creating_is_tried_again(tmp_path, monkeypatch):
+    store = Store(add_run(tmp_path).root)
+    busy = RuntimeError("Concurrent writes aborted after max number of retries.")
+    monkeypatch.setattr("ml_metadata.MetadataStore", mock.Mock(side_effect=[busy, Store(tmp_path).client]))
+    assert len(stored_summaries(store)) == 1
 
 
 def test_an_empty_file_in_a_new_root_is_a_store_that_is_being_made(tmp_path):

@@ -12,7 +12,7 @@ def is_disk_full(error: BaseException) -> bool:
 
 def is_store_busy(error: Exception) -> bool:
     """Whether ML Metadata failed because of another process, as when two first runs both create its tables."""
-    return bool(re.search("locked|concurrent|Deadlock|already exist", str(error)))
+    return bool(re.search("locked|concurrent|deadlock|already exist", str(error), re.IGNORECASE))
 
 
 def is_job_cancelled(error: Exception) -> bool:
