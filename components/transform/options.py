@@ -1,11 +1,13 @@
 """The `features` section of the config."""
 
+from collections.abc import Collection
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
 from ..executors.user_code import UserFunction
 from ..system.options import Options, one_or_many
+from ..tables import names
 
 NumberMethod = Literal["auto", "z_score", "min_max", "log", "buckets", "none"]
 LIST_METHODS = ("bag", "summary", "vector")
@@ -58,7 +60,10 @@ class TransformOptions(Options):
     columns: dict[str, FeatureOptions] = Field(
         {}, description="Settings by feature; `fare: log` sets the method alone."
     )
-    exclude: list[str] = Field([], description="Features that stay in the TFRecords and are no model input.")
+    include: list[str] = Field([], description="The only columns that may be model inputs. Default: all but new ones.")
+    exclude: list[str] = Field(
+        [], description="Features that stay in the TFRecords and are no model input. They need not have arrived yet."
+    )
     max_vocabulary: int | None = Field(
         None,
         ge=1,
@@ -84,13 +89,24 @@ class TransformOptions(Options):
                 expanded[name] = {"method": entry}
         return expanded
 
-    _lists = one_or_many("exclude")
+    _lists = one_or_many("include", "exclude")
 
     @model_validator(mode="after")
     def _refuse_function_with_columns(self) -> "TransformOptions":
         if self.preprocessing_fn and self.columns:
             raise ValueError("preprocessing_fn prepares every feature, so columns would have no effect: remove one")
         return self
+
+    def not_included(self, columns: Collection[str]) -> set[str]:
+        """The `columns` that `include` lacks, if it is set. Raises `NoColumnError` if it lists any other."""
+        if not self.include:
+            return set()
+        return set(columns) - {names.require(name, columns, "features.include") for name in self.include}
+
+    def left_out(self, columns: Collection[str]) -> set[str]:
+        """The `columns` that `exclude` or `include` keeps from the model."""
+        excluded = {names.find(name, columns) for name in self.exclude}
+        return self.not_included(columns) | excluded.intersection(columns)
 
     @property
     def base_vocabulary(self) -> int:

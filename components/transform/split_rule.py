@@ -22,8 +22,9 @@ def without_group_id(options: TransformOptions, target: TargetSpec, table: Examp
     if not table.group_id or options.preprocessing_fn or target.start_from:
         return options
     usable = [feature.name for feature in table.features if not feature.unused]
-    not_inputs = {names.find(name, usable) for name in (*target.labels, *options.exclude)}
-    is_configured = names.find(table.group_id, options.columns)
+    not_inputs = {names.find(name, usable) for name in target.labels}
+    not_inputs |= options.left_out([feature.name for feature in table.features])
+    is_configured = names.find(table.group_id, [*options.columns, *options.include])
     is_only_input = set(usable) - not_inputs == {table.group_id}
     if is_configured or is_only_input or table.group_id in not_inputs:
         return options

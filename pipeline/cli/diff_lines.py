@@ -3,7 +3,7 @@
 from typing import Final
 
 from ...components.system.wording import counted, format_list, format_number
-from ..commands.diff import CodeChange, DataChange, RunComparison, WeightsChange
+from ..commands.diff import CodeChange, DataChange, InputsChange, RunComparison, WeightsChange
 from ..config.dotted_keys import Changes, format_value
 from ..display.text import aligned, change_lines
 
@@ -15,6 +15,7 @@ def comparison_lines(comparison: RunComparison) -> list[str]:
     sections = {
         "Data": _data_lines(comparison["data"]),
         "Schema": _schema_lines(comparison["schema"]),
+        "Inputs": _input_lines(comparison["inputs"]),
         "Config": change_lines(comparison["config"]),
         "Code": _code_lines(comparison["code"]),
         "Versions": change_lines(comparison["versions"]),
@@ -65,6 +66,12 @@ def _schema_lines(schema: dict[str, Changes] | None) -> list[str] | None:
             else:
                 rows.append((column, f"{aspect} {format_value(old)} → {format_value(new)}"))
     return aligned(rows)
+
+
+def _input_lines(inputs: InputsChange | None) -> list[str] | None:
+    if inputs is None:
+        return None
+    return aligned([(name, verb) for verb in ("removed", "added") for name in inputs[verb]])
 
 
 def _code_lines(code: dict[str, CodeChange]) -> list[str]:

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from ...components.formats import upgrade
 from ...components.formats.examples import InputFile
+from ...components.formats.preprocessing import Preprocessing
 from ...components.formats.weights import read_tensors
 from ..config.dotted_keys import Changes, differences, flatten_keys
 from ..store.record import Attachment, Run
@@ -27,6 +28,11 @@ class DataChange(TypedDict):
     added: list[InputFile]
     rows: Changes
     spans: SpansChange
+
+
+class InputsChange(TypedDict):
+    removed: list[str]
+    added: list[str]
 
 
 class CodeChange(TypedDict):
@@ -53,6 +59,7 @@ class RunComparison(TypedDict):
     runs: list[str]
     data: DataChange
     schema: dict[str, Changes] | None
+    inputs: InputsChange | None
     config: Changes
     code: dict[str, CodeChange]
     versions: Changes
@@ -68,6 +75,7 @@ def compare_runs(first: Run, second: Run) -> RunComparison:
         "runs": [first.run_id, second.run_id],
         "data": _data_change(first, second),
         "schema": _schema_changes(first, second),
+        "inputs": _inputs_change(first, second),
         "config": differences(first.resolved_config, second.resolved_config),
         "code": _code_changes(first, second),
         "versions": machine_differences(first, second) | differences({"git": first.git}, {"git": second.git}),
@@ -158,6 +166,20 @@ def _schema_columns(run: Run) -> dict[str, dict[str, Any]]:
             "values": sorted(domains.get(feature.domain, feature.string_domain.value)),
         }
         for feature in schema.feature
+    }
+
+
+def _inputs_change(first: Run, second: Run) -> InputsChange | None:
+    """The columns that only one of the models takes. None if either run's preprocessing is not there."""
+    if "transform_graph" not in first.paths or "transform_graph" not in second.paths:
+        return None
+    folders = [first.paths["transform_graph"], second.paths["transform_graph"]]
+    if not all(map(Preprocessing.is_in, folders)):
+        return None
+    before, after = ([feature.name for feature in Preprocessing.load(folder).inputs] for folder in folders)
+    return {
+        "removed": [name for name in before if name not in after],
+        "added": [name for name in after if name not in before],
     }
 
 

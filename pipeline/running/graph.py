@@ -2,6 +2,7 @@
 
 import graphlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -194,6 +195,8 @@ def _built_in_nodes(config: Config, folder: str) -> list[Any]:
 def _columns_kept_apart(config: Config) -> list[str]:
     """The columns that later steps use by name, which ExampleGen must therefore not pack into a vector."""
     columns = list(config.features.columns)
+    # Only numbered columns are packed unasked, so listing others converts nothing again.
+    columns += [name for name in config.features.include if re.search(r"\d", name)]
     for name in (config.train.sample_weight, config.evaluate.weight, config.model.offset):
         if name:
             columns.append(name)

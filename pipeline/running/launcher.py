@@ -30,6 +30,7 @@ from ..store.pushed_runs import pushed_record
 from ..store.root import string_property
 from . import cache_keys, checkpoints, extension, foreign_executors, reuse
 from .context import RunContext
+from .contract import keep_contract
 from .effort import resolve_effort
 from .recovery import FOLDERS
 from .span_cache import StoreSpanCache
@@ -83,6 +84,7 @@ class _CachingLauncher(Launcher):
     def __init__(self, compiled: Any, step: str, context: RunContext) -> None:
         super().__init__(compiled, step, context.store.connection_config())
         self._step = step
+        self._context = context
         self._run = context.run
         self._store = context.store
         self._known_hashes = context.known_hashes
@@ -104,6 +106,7 @@ class _CachingLauncher(Launcher):
 
         if issubclass(self._executor, StepExecutor) and "train_options" in info.exec_properties:
             resolve_effort(info.exec_properties, self._run)
+        keep_contract(self._step, info.exec_properties, self._context)
         key = cache_keys.key_of(self._executor, info, self._run)
         self.span_cache.code_key = (key.executor, key.versions)
         data_digests = []

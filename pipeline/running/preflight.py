@@ -48,9 +48,10 @@ def check_columns(config: Config, columns: Collection[str], steps: Collection[st
     """Raises `ConfigError` if a key that one of `steps` reads names a column that is not among `columns`."""
     keys = []
     if "Transform" in steps:
-        keys += ["train.sample_weight", "model.offset"]
+        keys += ["train.sample_weight", "model.offset", "features.include"]
+        names.check_absent(config.features.exclude, columns, config.data.labels, "features.exclude")
         if not config.train.start_from:  # Its preprocessing may take the place of these.
-            keys += ["features.exclude", "features.columns"]
+            keys.append("features.columns")
     if "Evaluator" in steps:
         keys += ["evaluate.slices", "evaluate.key", "evaluate.baseline", "evaluate.weight"]
     for key in keys:

@@ -78,7 +78,7 @@ def _fit_warm_start(
     labels = _label_features(features, target)
     weight = _weight_feature(features, labels, target)
     targets = _labels_and_weight(labels, weight)
-    not_inputs = {names.find(name, features) for name in options.exclude} | {feature.name for feature in targets}
+    not_inputs = options.left_out(features) | {feature.name for feature in targets}
     usable = {name: feature for name, feature in features.items() if name not in not_inputs}
     integers = [feature for feature in usable.values() if feature.type == "integer" and not feature.is_list]
 

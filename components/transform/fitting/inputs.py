@@ -15,7 +15,9 @@ def choose_inputs(
     features: Mapping[str, Feature], labels: Sequence[Feature], weight: Feature | None, options: TransformOptions
 ) -> list[Feature]:
     """The features, in the table's order, that are not a label, the sample weight, excluded or marked as unused."""
-    excluded = {names.require(name, features, "features.exclude") for name in options.exclude}
+    for warning in names.check_absent(options.exclude, features, [label.name for label in labels], "features.exclude"):
+        events.warn(warning)
+    excluded = options.left_out(features)
     configured = {names.require(name, features, "features.columns") for name in options.columns}
     roles = {label.name: "label" for label in labels}
     if weight:
@@ -36,7 +38,7 @@ def choose_inputs(
     if not inputs:
         raise DataError(
             f"The table has no column to learn {labels[0].name!r} from. Check data.delimiter, "
-            "data.drop and features.exclude."
+            "data.drop, features.include and features.exclude."
         )
     return inputs
 

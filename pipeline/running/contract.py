@@ -1,0 +1,241 @@
+"""Holds a run to the serving model's inputs, which are a contract with its clients: none is added or respelled unasked.
+
+What that takes depends on the data, so it is decided as the steps start. The run's record keeps it, for `reproduce`.
+"""
+
+import json
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...components.example_gen.options import DataOptions
+from ...components.example_gen.step import list_window
+from ...components.executors.base import as_parameter
+from ...components.formats.examples import ExamplesMetadata
+from ...components.formats.preprocessing import Preprocessing
+from ...components.formats.pushed import find_serving_version
+from ...components.formats.statistics import read_statistics
+from ...components.formats.window import Window
+from ...components.storage.scratch import scratch_folder
+from ...components.system import events
+from ...components.system.errors import RowmillError
+from ...components.system.wording import format_list
+from ...components.tables import names
+from ...components.tables.opening import open_table
+from ...components.tables.renaming import current_names
+from ...components.tables.sources import find_files
+from ...components.tables.table import TableNeeds
+from ...components.transform.options import TransformOptions
+from ...components.validation.profiles import profile_table
+from ...components.workers.tasks import Workers
+from ..config.sections import Config
+from ..store import python_inputs, runs
+from ..store.record import Run
+from .context import RunContext
+
+_FUNCTION = "features.preprocessing_fn"
+# The keys of `data` with which a user chooses the table's columns, without naming each.
+_SHAPING_KEYS = ("query", "sheet", "header", "skip_lines", "delimiter", "encoding")
+# A longer list of inputs is not written out in a message.
+_MAX_LISTED_INPUTS = 40
+
+
+@dataclass(frozen=True)
+class TableColumns:
+    """What one run's table had."""
+
+    varies: Mapping[str, bool]  # For each feature, whether its training rows differ. Only then can it be an input.
+    arrived: Collection[str] = ()  # With a window, the columns of its spans, before any query.
+
+    @classmethod
+    def of(cls, run: Run | None) -> "TableColumns":
+        """Read from the run's statistics. There are no columns if the run or those are gone."""
+        if not run or "statistics" not in run.paths:
+            return cls({})
+        folder = run.paths["statistics"]
+        statistics = read_statistics(folder, "train")
+        if not statistics:
+            return cls({})
+        profiles = profile_table(statistics.datasets[0]).columns
+        varies = {name: column.distinct > 1 or 0 < column.present < 1 for name, column in profiles.items()}
+        if not Window.is_in(folder):
+            return cls(varies)
+        return cls(varies, dict.fromkeys(name for span in Window.load(folder).spans for name in span.columns))
+
+
+@dataclass(frozen=True)
+class InputContract:
+    """The serving model's preprocessing, with the run that made it if this root has that, and that run's table."""
+
+    fitted: Preprocessing
+    run: Run | None
+    columns: TableColumns
+
+    @classmethod
+    def find(cls, context: RunContext) -> "InputContract | None":
+        """None if no model of the run's name is serving."""
+        name = context.run.name
+        version = find_serving_version(context.config.export.path or context.store.path(name, "serving"))
+        if not version or version.name not in (None, name):
+            return None
+        try:
+            fitted = Preprocessing.load(os.path.join(version.folder, "assets.extra"))
+        except (RowmillError, OSError, ValueError):  # It is no model of Rowmill's, as the Evaluator will say.
+            return None
+        run = runs.stored_run(version.run_id or "", context.store)
+        return cls(fitted, run, TableColumns.of(run))
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the serving model's inputs."""
+        return [feature.name for feature in self.fitted.inputs]
+
+    def unasked_inputs(self, table: ExamplesMetadata, now: TableColumns, config: Config, run: Run) -> list[str]:
+        """The features of the `run`'s table that could become inputs for no other reason than that the data changed."""
+        features = {feature.name: feature for feature in table.features}
+
+        def today(earlier: Collection[str]) -> set[str]:
+            return set(current_names(earlier, features, table.rename).values())
+
+        inputs = today(self.inputs)
+        if (
+            config.features.include or not inputs
+        ):  # With none of its inputs it is another table, for the gates to judge.
+            return []
+        known = {*self.columns.varies, *(name for feature in self.fitted.inputs for name in feature.columns)}
+        withheld: set[str] = set()
+        if self.run:
+            known.update(self.run.setting("data.drop") or (), (column.name for column in self.fitted.spellings))
+            withheld = today(self.run.withheld)
+        present = today(known)
+        dormant = today([name for name, varies in self.columns.varies.items() if not varies])
+        arrived = set(now.arrived) - set(current_names(self.columns.arrived, now.arrived, table.rename).values())
+        is_reshaped = self._is_reshaped(config, run)
+
+        unasked = []
+        for name, feature in features.items():
+            is_new = name not in present and known.isdisjoint(feature.columns)
+            has_woken = name in dormant and now.varies.get(name, False)
+            is_by_data = (is_new or has_woken) and (name in arrived or not is_reshaped)
+            if (name in withheld or is_by_data) and name not in inputs and not feature.unused:
+                unasked.append(name)
+        return _unlisted(unasked, features, config, run)
+
+    def _is_reshaped(self, config: Config, run: Run) -> bool:
+        """Whether the user has edited what makes the table's columns. A program that passes a frame makes them all."""
+        if os.path.dirname(config.data.path or "") == os.path.join(run.root, run.name, python_inputs.FOLDER):
+            return True
+        if not self.run:
+            return False
+        if _function_source(run) != _function_source(self.run):
+            return True
+        return any(run.setting(f"data.{key}") != self.run.setting(f"data.{key}") for key in _SHAPING_KEYS)
+
+
+def _function_source(run: Run) -> str:
+    return run.attached.get(_FUNCTION, {}).get("content", "")
+
+
+def _roles(config: Config) -> list[str]:
+    """The columns that the model learns from otherwise than as features."""
+    return [name for name in (*config.data.labels, config.train.sample_weight, config.model.offset) if name]
+
+
+def _unlisted(candidates: list[str], columns: Collection[str], config: Config, run: Run) -> list[str]:
+    """The `candidates` that neither the config, the query nor the preprocessing function names."""
+    features = config.features_for_training
+    configured = [*features.include, *features.exclude, *features.columns, *_roles(config)]
+    listed = {names.find(name, columns) for name in configured}
+    if isinstance(config.data.pack, dict):
+        listed.update(config.data.pack)
+    code = f"{config.data.query or ''}\n{_function_source(run)}"
+    return [
+        name
+        for name in candidates
+        if name not in listed and not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code, re.IGNORECASE)
+    ]
+
+
+def keep_contract(step: str, parameters: dict[str, Any], context: RunContext) -> None:
+    """Adds what the contract needs to a built-in step's `parameters`, for its cache key, and to the run's record."""
+    run = context.run
+    if step == "ExampleGen" and context.config.data.window:
+        data = DataOptions.model_validate_json(parameters["data"])
+        run.kept_names = _kept_names(data, context)
+        rename = {name: name for name in run.kept_names} | data.rename
+        parameters["data"] = as_parameter(DataOptions, data.model_copy(update={"rename": rename}))
+    elif step == "ExampleValidator":
+        table = ExamplesMetadata.load(run.paths["examples"])
+        run.withheld = _withheld(table, context)
+        columns = [feature.name for feature in table.features]
+        left_out = context.config.features.not_included(columns)
+        left_out -= {names.find(name, columns) for name in _roles(context.config)}
+        parameters["unjudged"] = json.dumps(sorted([*json.loads(parameters["unjudged"]), *run.withheld, *left_out]))
+    elif step == "Transform" and run.withheld:
+        _tell_of_withheld(context)
+        features = TransformOptions.model_validate_json(parameters["features"])
+        features = features.model_copy(update={"exclude": [*features.exclude, *run.withheld]})
+        parameters["features"] = as_parameter(TransformOptions, features)
+
+
+def _kept_names(data: DataOptions, context: RunContext) -> list[str]:
+    """The serving model's names for the columns that the newest span spells otherwise, unless `data.rename` does."""
+    if context.run.reproduction:
+        return runs.load_run(context.run.reproduction["of"], context.store).kept_names
+    contract = InputContract.find(context)
+    if not contract:
+        return []
+    newest = list_window(data).spans[-1]
+    if contract.run and newest.name in [span["name"] for span in contract.run.spans[-1:]]:
+        kept = contract.run.kept_names  # A repeated run reads no file.
+    else:
+        matches = names.match(contract.columns.arrived or contract.inputs, _columns_of(newest.path, data, context))
+        kept = [name for name, spelling in matches.items() if name != spelling]
+    return [name for name in kept if not names.find(name, [*data.rename, *data.rename.values()])]
+
+
+def _columns_of(path: str, data: DataOptions, context: RunContext) -> Collection[str]:
+    """The names of a span's columns. There are none if it cannot be opened, which ExampleGen will report."""
+    needs = TableNeeds(data.labels, is_part=True, shares_options=True)
+    with scratch_folder(context.run.folder) as scratch, events.withheld_notes():
+        try:
+            table = open_table([find_files(path)], data, needs, Workers(scratch, context.config.beam.arguments()))
+        except RowmillError:
+            return ()
+    return table.reader.slots.by_name
+
+
+def _withheld(table: ExamplesMetadata, context: RunContext) -> list[str]:
+    """The features that are kept from the model for the serving one's sake."""
+    run = context.run
+    columns = {feature.name: None for feature in table.features}
+    if run.reproduction:
+        withheld = runs.load_run(run.reproduction["of"], context.store).withheld
+        return _unlisted(withheld, columns, context.config, run)
+    contract = InputContract.find(context)
+    if not contract:
+        return []
+    return contract.unasked_inputs(table, TableColumns.of(run), context.config, run)
+
+
+def _tell_of_withheld(context: RunContext) -> None:
+    """An alert on the first night that a column is withheld, and a note on the later ones."""
+    run = context.run
+    contract = InputContract.find(context)
+    if not contract or run.reproduction:
+        return
+    table = ExamplesMetadata.load(run.paths["examples"])
+    inputs = current_names(contract.inputs, [feature.name for feature in table.features], table.rename)
+    setting = "features.include, beside the present inputs"
+    if len(inputs) <= _MAX_LISTED_INPUTS:
+        setting = f"`features.include: {json.dumps(list(inputs.values()), ensure_ascii=False)}`"
+    text = (
+        f"New to the serving model and its clients, so no model input: {format_list(map(repr, run.withheld))}. "
+        f"To learn from one that is known when you predict, add it to {setting}. List the others in features.exclude."
+    )
+    if contract.run and set(run.withheld) <= set(contract.run.withheld):
+        events.note(text)
+    else:
+        events.alert(text)
