@@ -64,9 +64,8 @@ class QueriedWindow:
             past = stage_past(workspace, self.data, TableNeeds(), [path])
             query.add_past(past.table, past.constants)
             result = query.run("spans", "new.csv", {})
-        return pq.read_table(result.inputs).to_pydict(), [
-            note.text for note in past.notes + result.notes if note.warning
-        ]
+        warnings = [note.text for note in past.notes + result.notes if note.warning]
+        return pq.read_table(result.inputs).to_pydict(), warnings
 
 
 @pytest.fixture(scope="module")
@@ -91,8 +90,8 @@ def test_a_column_that_the_inputs_need_of_the_new_span_is_asked_for(lags):
 
 def test_the_query_sees_exact_floats_the_spans_names_and_columns_that_are_yet_to_come(tmp_path):
     spans = {
-        "log_20260301": "Last Total,noise\n123456789.25,x\n",
-        "log_20260302": "Last_Total\n123456789.5\n",
+        "log_20260301": "Last Total,noise\n123456789.25,€5\n",
+        "log_20260302": "Last_Total,noise\n123456789.5,$6\n",  # The query has no need to unify `noise`.
         "log_20260303": "Last_Total\n",
     }
     query = """SELECT span, day(span_date) AS day, coalesce(county, 'none') AS place,
@@ -116,6 +115,15 @@ def test_a_star_adds_no_column_and_a_joins_keys_are_read_alike(tmp_path):
     rejects = read_csv(tmp_path / "out" / "rejects.csv")
     assert [(Path(row["file"]).name, row["line"]) for row in rejects] == [("span-1.csv", "4"), ("shops.csv", "5")]
     assert queried.table.rejected_rows == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "query", ["SELECT s.* FROM spans s", "SELECT b AS y FROM spans s(a, b)", "SELECT unnest(s) FROM spans s"]
+)
+def test_a_column_is_read_however_the_query_comes_to_it(tmp_path, query):
+    queried = QueriedWindow(tmp_path, query, {"span-1": "x,hidden\n1,2\n"})
+    assert list(queried.rows[0].values()).count(2) == 1
 
 
 @pytest.mark.slow

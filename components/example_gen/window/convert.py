@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...executors.span_cache import SpanCache
@@ -132,8 +132,9 @@ def convert_spans(
     inputs: Sequence[list[InputFile]],
     cache: SpanCache,
     beam_args: Sequence[str],
+    is_needed: Callable[[str], bool] = lambda column: True,
 ) -> tuple[list[ConvertedSpan], list[Note]]:
-    """Converts each span on its own, and then again those that must read a column as the others do.
+    """Converts each span on its own, and then again those that must read a needed column as the others do.
 
     The first pass keeps what a span shows from depending on the others. The notes explain the second.
     """
@@ -146,7 +147,8 @@ def convert_spans(
         newest = spans[-1].listed.path
         raise DataError(f"No span in the window has rows, up to {newest}. Check the export that wrote it.")
     _refuse_repeated_spans(with_rows)
-    corrections, notes = find_corrections(columns_across_spans(spans), request.data.columns)
+    columns = {name: in_spans for name, in_spans in columns_across_spans(spans).items() if is_needed(name)}
+    corrections, notes = find_corrections(columns, request.data.columns)
     if not request.data.query:  # A query's result may have the columns.
         notes += _check_lacked_columns(request.data, with_rows)
     for index, span in enumerate(spans):

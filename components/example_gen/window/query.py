@@ -2,15 +2,16 @@
 
 import functools
 import os
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...executors.span_cache import ScratchSpanCache, SpanCache
 from ...formats.examples import REJECTS_FILE, ExamplesMetadata, InputFile
 from ...formats.window import SpanCopy, Window, WindowQuery
+from ...records.features import Feature
 from ...storage import files
 from ...system import events
-from ...tables import names
 from ...tables.options import ReadOptions
 from ...tables.sql.spans import SpanParquet, SpanShard, SpansTable, WindowParquet
 from ...tables.table import TableNeeds
@@ -27,7 +28,7 @@ from .convert import (
     span_notes,
 )
 from .listing import WindowListing
-from .schema import WindowSchema, unify_spans
+from .schema import WindowSchema, columns_across_spans, unify_spans
 from .span import ConvertedSpan
 
 _UNTRACED = (
@@ -48,16 +49,21 @@ class _WindowReader:
     spans: list[ConvertedSpan] = field(default_factory=list)
     schema: WindowSchema = field(default_factory=WindowSchema)
 
-    def read(self, options: ReadOptions, needs: TableNeeds, workers: Workers) -> WindowParquet:
+    def read(
+        self, options: ReadOptions, needs: TableNeeds, is_needed: Callable[[str], bool], workers: Workers
+    ) -> WindowParquet:
+        """The spans may disagree about a column that is not needed. It is empty, and there for SQL's suggestions."""
         data = self.request.data.model_copy(update={"drop": options.drop, "columns": options.columns})
         request = replace(self.request, data=data, unused=tuple(needs.unused))
-        spans, correction_notes = convert_spans(request, self.listing, self.inputs, self.cache, workers.beam_args)
+        spans, notes = convert_spans(request, self.listing, self.inputs, self.cache, workers.beam_args, is_needed)
         if self.spans:
             spans = [new_if_either_is(span, earlier) for span, earlier in zip(spans, self.spans, strict=True)]
         self.spans = spans
-        self.schema = unify_spans(spans)
+        self.schema = _unify_columns(spans, is_needed)
+        needed = {feature.name: feature for feature in self.schema.features}
+        features = [needed.get(name, Feature(name, "text")) for name in columns_across_spans(spans)]
         copies = [self._parquet(span) for span in spans]
-        return WindowParquet(self.schema.features, self.schema.formats, copies, span_notes(spans) + correction_notes)
+        return WindowParquet(features, self.schema.formats, copies, span_notes(spans) + notes)
 
     def _parquet(self, span: ConvertedSpan) -> SpanParquet:
         copy = SpanCopy()
@@ -77,8 +83,10 @@ def uncached_spans(request: ConversionRequest, listing: WindowListing) -> SpansT
         cache = ScratchSpanCache(os.path.join(scratch, "spans"))
         return _WindowReader(request, listing, hash_span_files(request, listing, cache), cache)
 
-    def read(options: ReadOptions, needs: TableNeeds, workers: Workers) -> WindowParquet:
-        return reader_in(workers.scratch).read(options, needs, workers)
+    def read(
+        options: ReadOptions, needs: TableNeeds, is_needed: Callable[[str], bool], workers: Workers
+    ) -> WindowParquet:
+        return reader_in(workers.scratch).read(options, needs, is_needed, workers)
 
     return SpansTable(read)
 
@@ -98,7 +106,7 @@ def convert_queried_window(
     spans_table = SpansTable(reader.read)
     table = convert_files(replace(request, spans=spans_table), folder, workers.beam_args, for_training=True)
     spans = reader.spans
-    for note in _schema_notes(spans, spans_table.used):
+    for note in _unify_columns(spans, lambda name: name in spans_table.used).notes:  # The others may come and go.
         events.emit(note)
     table = _with_span_rejects(table, spans, folder, workers.scratch)
 
@@ -109,10 +117,13 @@ def convert_queried_window(
         events.note(f"The query gives no rows from the newest span, {spans[-1].name}.")
     if spans_table.shards and request.split and request.split.is_rolling:
         _refuse_outlying_time(table, spans, paths_by_span)
+    span_columns = defaultdict(list)
+    for name, in_spans in columns_across_spans(spans).items():
+        for column in in_spans:
+            span_columns[column.span].append(name)
     described = []
     for span, paths in zip(spans, paths_by_span, strict=True):
-        columns = list(reader.schema.span_columns[span.name])
-        described.append(replace(span.describe(columns, paths), unhashed=table.unhashed))
+        described.append(replace(span.describe(span_columns[span.name], paths), unhashed=table.unhashed))
     types = {feature.name: feature.type for feature in reader.schema.features}
     query = WindowQuery(
         sql=request.data.query or "",
@@ -122,13 +133,17 @@ def convert_queried_window(
     return ConvertedWindow(table, Window(spans=described, missing=listing.missing, query=query), spans)
 
 
-def _schema_notes(spans: Sequence[ConvertedSpan], used: Collection[str]) -> list[events.Note]:
-    """How the spans differ in the `used` columns. The others may come and go."""
+def _unify_columns(spans: Sequence[ConvertedSpan], is_wanted: Callable[[str], bool]) -> WindowSchema:
+    """`unify_spans` of some columns, chosen by the window's names."""
+    wanted = set()
+    for name, in_spans in columns_across_spans(spans).items():
+        if is_wanted(name):
+            wanted.update((column.span, column.feature.name) for column in in_spans)
     narrowed = []
     for span in spans:
-        features = [feature for feature in span.table.features if names.find(feature.name, used)]
+        features = [feature for feature in span.table.features if (span.name, feature.name) in wanted]
         narrowed.append(replace(span, table=span.table.model_copy(update={"features": features})))
-    return unify_spans(narrowed).notes
+    return unify_spans(narrowed)
 
 
 def _with_span_rejects(

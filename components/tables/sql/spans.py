@@ -1,6 +1,5 @@
 """A window's rows as the query's table `spans`, put together from a Parquet copy that each span keeps."""
 
-import itertools
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,7 @@ from ..table import FileRange, TableNeeds
 from .engine import group_rows, literal, scan
 from .options import SPANS_TABLE
 from .staging import StagedTable
-from .syntax import SqlNode, walk
+from .syntax import SqlNode, columns_in, walk
 from .workspace import QueryWorkspace
 
 # The columns that `spans` has only if the query names them: the span's name, and the date in it.
@@ -63,9 +62,12 @@ class SpanShard:
 
 @dataclass
 class SpansTable:
-    """Stages the table `spans`. `read` gives the window, as read with some options. The query fills in the rest."""
+    """Stages the table `spans`. The query fills in all the fields but the first.
 
-    read: Callable[[ReadOptions, TableNeeds, Workers], WindowParquet]
+    `read` gives the window, as read with some options. Only the columns that its filter passes need have values.
+    """
+
+    read: Callable[[ReadOptions, TableNeeds, Callable[[str], bool], Workers], WindowParquet]
     sql_names: dict[str, str] = field(default_factory=dict)  # By each of the window's columns, its name in the table.
     added: list[Feature] = field(default_factory=list)  # The table's columns that no span has.
     span_rows: list[int] = field(default_factory=list)
@@ -76,7 +78,8 @@ class SpansTable:
         """Makes the window the workspace's table `spans`. The query's other tables must be there already."""
 
         def copy(options: ReadOptions, needs: TableNeeds, workers: Workers, folder: str) -> StagedTable:
-            return self._copy(workspace, self.read(options, needs, workers), options, folder)
+            window = self.read(options, needs, _column_filter(workspace), workers)
+            return self._copy(workspace, window, options, folder)
 
         return workspace.stage_with(SPANS_TABLE, copy, options, needs)
 
@@ -180,22 +183,36 @@ def _write_span(
     return rows
 
 
+def _column_filter(workspace: QueryWorkspace) -> Callable[[str], bool]:
+    """Tells whether the query could come to a column of `spans`, by its name or otherwise."""
+    nodes = list(walk(workspace.tree))
+    referred_to = {names.normalize(name) for node in nodes for name in _columns_named_by(node)}
+    tables = [node for node in nodes if node.get("type") == "BASE_TABLE" and node["table_name"].lower() == SPANS_TABLE]
+    takes_whole_rows = any(names.normalize(table["alias"] or SPANS_TABLE) in referred_to for table in tables)
+    renames_by_position = any(table.get("column_name_alias") for table in tables)
+    has_star = any(node.get("class") == "STAR" or node.get("type") == "PIVOT" for node in nodes)
+    if takes_whole_rows or renames_by_position or has_star:
+        return lambda column: True
+    return lambda column: names.normalize(column) in referred_to or workspace.may_use(column)
+
+
+def _columns_named_by(node: SqlNode) -> list[str]:
+    if node.get("class") == "COLUMN_REF":
+        return node["column_names"][-1:]
+    return [*node.get("using_columns", ()), *node.get("exclude_list", ())]
+
+
 def _asked_columns(tree: SqlNode, other_columns: Collection[str]) -> list[str]:
     """The columns that the query names, as it writes them, and that neither it nor another table defines."""
     asked = []
     defined = {name.lower() for name in other_columns}
     for node in walk(tree):
-        if node.get("class") == "COLUMN_REF":
-            asked.append(node["column_names"][-1])
-        if "class" in node and node["alias"] not in _referred_to(node):  # `Admin2 AS Admin2` defines nothing new.
-            defined.add(node["alias"].lower())
-        asked += itertools.chain(node.get("using_columns", ()), node.get("exclude_list", ()))
+        asked += _columns_named_by(node)
+        if "class" in node and node["alias"]:
+            # `max(Deaths) AS deaths` defines nothing new.
+            defined |= {node["alias"].lower()} - {column[-1] for column in columns_in(node)}
     by_lower_name = {name.lower(): name for name in asked if name.lower() not in defined}
     return list(by_lower_name.values())
-
-
-def _referred_to(expression: SqlNode) -> set[str]:
-    return {node["column_names"][-1] for node in walk(expression) if node.get("class") == "COLUMN_REF"}
 
 
 def _spelt_as_asked(columns: Sequence[str], asked: Sequence[str]) -> dict[str, str]:
