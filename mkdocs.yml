@@ -19,6 +19,7 @@ nav:
   - SQL: sql.md
   - Notebooks: notebooks.md
   - Retraining every day: daily.md
+  - When columns change: columns.md
   - Features and models: models.md
   - Your own model: own-model.md
   - Counts, amounts and ranges: losses.md
