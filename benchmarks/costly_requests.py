@@ -90,14 +90,16 @@ def _endless_headers(server: Server) -> object:
 
 
 def _stall(messages: Sequence[bytes], server: Server) -> object:
-    """Leaves the connections alone for as long as the server should wait for them."""
+    """Leaves the connections alone until the server has closed them."""
     files_before = server.process.num_fds()
     with _connections(server, messages):
-        deadline = time.monotonic() + CLIENT_SECONDS + 20
+        start = time.monotonic()
         time.sleep(1)
-        while server.process.num_fds() > files_before and time.monotonic() < deadline:
+        while server.process.num_fds() > files_before:
+            if time.monotonic() > start + 4 * CLIENT_SECONDS:
+                raise RuntimeError("The server has left stalled connections open.")
             time.sleep(0.5)
-        return f"{max(server.process.num_fds() - files_before, 0)} left open"
+        return f"closed within {time.monotonic() - start:.0f} s"
 
 
 def _hang_up(body: bytes, clients: int, server: Server) -> object:

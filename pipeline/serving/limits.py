@@ -25,7 +25,7 @@ _SMALL_SHARE = 1 / (4 * MAX_REQUESTS)
 # A smaller body is parsed in the event loop, which saves handing it to a thread.
 _SMALL_BODY_BYTES = 1 << 14
 # Asking whether the client is still there takes time too, so only a request that is older does it.
-_QUICK_SECONDS = 0.05
+_QUICK_SECONDS = 0.2
 
 _Result = TypeVar("_Result")
 
