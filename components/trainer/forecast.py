@@ -15,9 +15,9 @@ from .training.devices import step_device
 # The cost of training on two cores, fitted to the runs in docs/performance.md.
 _FIXED_SECONDS = 7.0  # Tracing, inspecting and exporting the model.
 _STEP_SECONDS = 1.0e-3
-_WEIGHT_SECONDS = 6e-11  # For each weight that a row passes through.
-_INPUT_SECONDS = 5e-9  # For each value of a row that enters a member's first layer.
-_TREE_SECONDS = 0.01
+_WEIGHT_SECONDS = 1.3e-10  # For each weight that a row passes through.
+_INPUT_SECONDS = 1.2e-8  # For each value of a row that enters a member's first layer.
+_TREE_SECONDS = 0.004
 _TREE_CELL_SECONDS = 2e-9  # For each row, column and output of a tree.
 _MAX_TREE_CELLS = 8_000_000  # A tree sees a sample of a larger table.
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 # Costs on two cores, fitted to the runs in docs/performance.md.
 _START_SECONDS = 7.0
 _STEP_SECONDS = 0.3
-_RECORD_BYTE_SECONDS = 3e-9  # Of ExampleGen.
+_RECORD_BYTE_SECONDS = 3.5e-9  # Of ExampleGen.
 _TRANSFORM_SECONDS = 1.5
 _COLUMN_SECONDS = 0.016  # Transform traces its graph for each column.
 _VALUE_SECONDS = {"number": 3e-8, "text": 1.2e-7}  # Of Transform, for each cell.
@@ -75,7 +75,10 @@ def _plan(context: RunContext, until: str | None) -> RunPlan:
     disk.require_space(
         context.store.root, disk_bytes, "This run", "Free some space, or choose another disk with --root."
     )
-    reasons = list(filter(None, [why_too_old(config.data, time.time())]))
+    reasons = []
+    too_old = why_too_old(config.data, time.time())
+    if too_old:
+        reasons.append(too_old)
     model = {}
     if rehearsal.training:
         model = dataclasses.asdict(rehearsal.training)
@@ -87,7 +90,7 @@ def _plan(context: RunContext, until: str | None) -> RunPlan:
         warnings=warnings,
         root=context.store.root,
         steps=steps,
-        split=_split_rule(rehearsal),
+        split=_split_rule(rehearsal, config),
         rows=rehearsal.rows,
         sampled_share=rehearsal.share,
         model=model,
@@ -106,9 +109,12 @@ def _show_notes(notes: list[events.Note], share: float) -> list[str]:
     return [note.text for note in notes if note.warning]
 
 
-def _split_rule(rehearsal: "Rehearsal") -> dict[str, object]:
+def _split_rule(rehearsal: "Rehearsal", config: Config) -> dict[str, object]:
     rule = dict(rehearsal.table.split_rule or {})
     rule.pop("numbered", None)  # It is no key of the config.
+    groups = input_files(config.data, config.split)
+    if "train" in groups:  # The files' names may say so, where the config does not.
+        rule["files"] = groups
     return rule
 
 
