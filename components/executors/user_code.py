@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -84,7 +85,8 @@ class UserFunction:
         for path, line in frames:
             if path in user_paths and line:
                 place = f"{path}, line {line}"
-        problem = f"{type(error).__name__}: {str(error).strip()[:_MAX_ERROR_CHARACTERS]}"
+        text = re.sub(r"\x1b\[\d+m", "", str(error))  # Keras colours its messages.
+        problem = f"{type(error).__name__}: {text.strip()[:_MAX_ERROR_CHARACTERS]}"
         return ConfigError(f"{place}: {problem} ({self.key}). Fix the function.")
 
     @property

@@ -5,7 +5,6 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import keras
 import numpy as np
@@ -33,7 +32,7 @@ from .post_training.quantiles import check_quantiles
 from .session import TrainingSession
 from .thresholds import why_target_missed
 from .training.fit_loop import FitHistory
-from .training.held_out import HeldOutScores, KerasPredictor
+from .training.held_out import KerasPredictor
 from .training.objective import plain_loss
 
 __all__ = ["TrainingForecast", "forecast_training", "train"]
@@ -78,11 +77,9 @@ def train(
 
     with tf.device("/CPU:0"):
         served = post_training.added_to(network)
-        predictor = session.predictor
-        if served is not session.network.model or session.hyperparameters.folds:
-            predictor = KerasPredictor(served, options.eval_batch_size)
-        scores, baselines = _score(session, predictor, post_training, model_folder)
-        report = _report(session, history, post_training, scores, baselines)
+        predictor = KerasPredictor(served, options.eval_batch_size)
+        report = _report(session, history, post_training)
+        _score(session, predictor, post_training, report).save(model_folder)
 
         inspector = ModelInspector(served, predictor, fitted)
         if session.held_out:
@@ -96,45 +93,41 @@ def train(
         export(served, predictor.function, graph, fitted, saved_model_folder)
     if background:
         background.save(os.path.join(saved_model_folder, "assets.extra"))
-    _save_weights_and_hashes(served, graph, model_folder)
+    description, tensors = layers_of(served, by_path=bool(options.function))
+    description.save_with(tensors, model_folder)
+    # It stands for the SavedModel in the artifact's content hash: the same weights may be exported in another way.
+    export_hash = hash_operations(saved_model_folder, graph.loaded_from)
+    files.write(os.path.join(model_folder, "export.sha256"), f"{export_hash}\n".encode())
+    files.copy(os.path.join(graph.loaded_from, OPERATIONS_FILE), os.path.join(model_folder, OPERATIONS_FILE))
     _save_keras(session, served, post_training, model_folder)
     report.save(run_folder)
     return report
 
 
 def _score(
-    session: TrainingSession, predictor: KerasPredictor, post_training: PostTraining, model_folder: str
-) -> tuple[dict[str, HeldOutScores], dict[str, HeldOutScores]]:
-    """The final model's and the baseline's scores by held-out split. Also saves those that the Evaluator needs."""
+    session: TrainingSession, predictor: KerasPredictor, post_training: PostTraining, report: TrainingReport
+) -> TrainerScores:
+    """Adds the final model's and the baseline's metrics to the `report`, and returns what the Evaluator needs."""
     scorer = session.scorer
     labels = post_training.labels
-    leakage = _duplicate_leakage(session, predictor, session.fitted.with_labels(labels))
-    datasets = session.held_out
-    if not datasets:  # The export is then checked on the training rows.
-        datasets = {"train": eval_fn(session.blocks, "train", session.options.eval_batch_size, session.options.cache)}
-    scores = {name: scorer.score(predictor.predict_dataset(dataset), labels) for name, dataset in datasets.items()}
-
-    learned_from_eval = bool(session.hyperparameters.folds and session.blocks.rows_in("eval"))
-    reported = {}
-    baselines = {}
-    out_of_fold = None
-    if learned_from_eval and post_training.held_out:  # These are the out-of-fold predictions.
-        reported["eval"] = scorer.score([post_training.held_out], labels)
-        baselines["eval"] = scorer.score_baseline(_batches(session.blocks, ["train", "eval"]), labels)
-        out_of_fold = (reported["eval"].checksums["metrics"], baselines["eval"].checksums["metrics"])
-    for name in session.held_out:
-        reported[name] = scores[name]
-        baselines[name] = scorer.score_baseline(_batches(session.blocks, [name]), labels)
-    TrainerScores(
-        splits={name: split_scores.checksums for name, split_scores in scores.items()},
-        learned_from_eval=learned_from_eval,
-        out_of_fold=out_of_fold,
+    scores = TrainerScores(
+        learned_from_eval=bool(session.hyperparameters.folds and session.blocks.rows_in("eval")),
         own_metrics=scorer.replaced,
         directions=scorer.directions,
-        leakage=leakage,
+        leakage=_duplicate_leakage(session, predictor, session.fitted.with_labels(labels)),
         missed_aim=why_target_missed(labels, session.decision_options, post_training.held_out),
-    ).save(model_folder)
-    return reported, baselines
+    )
+    if scores.learned_from_eval and post_training.held_out:  # These are the out-of-fold predictions.
+        report.metrics["eval"], checksums = scorer.score([post_training.held_out], labels)
+        report.baseline["eval"], baseline = scorer.score_baseline(_batches(session.blocks, ["train", "eval"]), labels)
+        scores.out_of_fold = (checksums["metrics"], baseline["metrics"])
+    for name, dataset in session.held_out.items():
+        report.metrics[name], scores.splits[name] = scorer.score(predictor.predict_dataset(dataset), labels)
+        report.baseline[name] = scorer.score_baseline(_batches(session.blocks, [name]), labels).metrics
+    if not session.held_out:  # The export is then checked on the training rows.
+        dataset = eval_fn(session.blocks, "train", session.options.eval_batch_size, session.options.cache)
+        scores.splits["train"] = scorer.score(predictor.predict_dataset(dataset), labels).checksums
+    return scores
 
 
 def _batches(blocks: BlocksMetadata, splits: list[str]) -> Iterator[Batch]:
@@ -170,18 +163,10 @@ def _shuffled_sample(blocks: BlocksMetadata, split: str, limit: int | None = Non
     return inputs_and_targets(matrix[np.random.RandomState(0).permutation(len(matrix))[:limit]], blocks)
 
 
-def _report(
-    session: TrainingSession,
-    history: FitHistory,
-    post_training: PostTraining,
-    scores: dict[str, HeldOutScores],
-    baselines: dict[str, HeldOutScores],
-) -> TrainingReport:
-    """The report of the training, as yet without the columns' importance. It measures the input's speed."""
+def _report(session: TrainingSession, history: FitHistory, post_training: PostTraining) -> TrainingReport:
+    """The report of the training, as yet without scores and the columns' importance. It measures the input's speed."""
     label = post_training.labels[0]
     report = TrainingReport(
-        metrics={name: split_scores.metrics for name, split_scores in scores.items()},
-        baseline={name: split_scores.metrics for name, split_scores in baselines.items()},
         task=label.task,
         model=session.model_options.kind,
         device=session.devices.description,
@@ -210,30 +195,13 @@ def _report(
 
 def _input_rate(session: TrainingSession) -> float:
     """The rows a second that the input gives with no model behind it."""
-
-    @tf.function(autograph=False)
-    def count_rows(iterator: Any, batches: Any) -> Any:
-        def read(done: Any, rows: Any) -> Any:
-            return done + 1, rows + tf.shape(iterator.get_next()[1])[0]
-
-        return tf.while_loop(lambda done, _: done < batches, read, (0, 0))[1]
-
+    sizes = session.hyperparameters
+    batches = min(_TIMED_BATCHES, sizes.steps_after(1))
     session.epoch.assign(0)
-    count_rows(iter(session.batches), tf.constant(1))  # Tracing is not timed.
-    iterator = iter(session.batches)
+    iterator = iter(session.batches.skip(batches - 1))  # Skipping reads them, with no Python in between.
     start = time.perf_counter()
-    rows = int(count_rows(iterator, tf.constant(min(_TIMED_BATCHES, session.hyperparameters.steps_after(1)))))
-    return rows / (time.perf_counter() - start)
-
-
-def _save_weights_and_hashes(served: keras.Model, graph: SavedTransform, model_folder: str) -> None:
-    """Saves the layers and weights as plain data, and the hashes of the exported model's and the transform's graphs."""
-    # It stands for the SavedModel in the artifact's content hash: the same weights may be exported in another way.
-    export_hash = hash_operations(os.path.join(model_folder, SAVED_MODEL_FOLDER), graph.loaded_from)
-    files.write(os.path.join(model_folder, "export.sha256"), f"{export_hash}\n".encode())
-    description, tensors = layers_of(served)
-    description.save_with(tensors, model_folder)
-    files.copy(os.path.join(graph.loaded_from, OPERATIONS_FILE), os.path.join(model_folder, OPERATIONS_FILE))
+    next(iterator)
+    return min(sizes.rows, batches * sizes.batch_size) / (time.perf_counter() - start)
 
 
 def _save_keras(session: TrainingSession, model: keras.Model, post_training: PostTraining, model_folder: str) -> None:

@@ -63,7 +63,7 @@ def unknown_layer(model_name: str, layers: list[LayerDescription]) -> str:
     """Describes the first layer that the programs cannot compute. Empty if they can compute all."""
     if model_name in _BUILT_IN_MODELS:
         return ""
-    shapes = {layer["name"]: layer["shape"] for layer in layers}
+    shapes = {layer["name"]: layer["shape"] for layer in layers if "shape" in layer}
     for layer in layers:
         settings: dict[str, Any] = dict(layer)
         is_rowmills = layer["name"].startswith(_ROWMILL_LAYER_NAMES.get(layer["type"], ()))
@@ -84,8 +84,8 @@ def _is_scalar_rescaling(layer: Mapping[str, Any]) -> bool:
 
 
 def _has_usable_inputs(layer: LayerDescription, shapes: Mapping[str, Any]) -> bool:
-    """Whether all its inputs are layers, which for an Add must be several and of its own shape."""
-    if any(name not in shapes for name in layer["inputs"]):
+    """Whether it is in the graph and all its inputs are layers, which for an Add must be several and of its shape."""
+    if layer["name"] not in shapes or any(name not in shapes for name in layer["inputs"]):
         return False
     if layer["type"] != "Add":
         return True

@@ -67,6 +67,7 @@ def test_the_manuals_loop_is_pushed_cached_and_reproduced_without_its_file(tmp_p
     assert run.status == "succeeded"
     assert run.metrics["test"]["accuracy"] > 0.9
     assert Path(run.paths["pushed"], "saved_model.pb").exists()
+    assert "classifier/dense_1,kernel," in Path(run.paths["weights"]).read_text()
     assert "Loss by epoch" in Path(run.paths["report"]).read_text()
     probabilities = pipeline.predict(run, pd.read_csv(PENGUINS), root=root).filter(like="probability")
     assert probabilities.sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-5)

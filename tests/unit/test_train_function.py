@@ -10,7 +10,7 @@ import tensorflow as tf
 from specs import numbers_of
 
 import bucket  # noqa: F401  It serves `ram://`.
-from rowmill.components.formats.preprocessing import FittedLabel
+from rowmill.components.formats.preprocessing import CategoricalInput, FittedLabel
 from rowmill.components.records.features import Feature
 from rowmill.components.storage import files, staging
 from rowmill.components.system import events
@@ -33,7 +33,7 @@ from keras import layers, ops
 class Net(keras.Model):
     def __init__(self, units, ending=lambda values: values):
         super().__init__()
-        self.head = layers.Dense(units)
+        self.head = layers.Dense(units, kernel_initializer="zeros")
         self.ending = ending
 
     def call(self, inputs):
@@ -129,6 +129,20 @@ def test_a_wrong_result_is_explained(tmp_path, body, said):
     given = TrainingTask(spec.keras_inputs(), None, spec, rows, None, str(tmp_path), print)
     function = load_config({}, [loop(tmp_path, body)]).train.user_function
     assert said in refusal(run_user_loop, function, given)
+
+
+def test_a_functional_model_gets_only_the_inputs_that_it_names(tmp_path):
+    price = FittedLabel(Feature("price", "float"), "regression", means=[0.0], scales=[1.0])
+    spec = InputSpec(numbers_of(1), (CategoricalInput("city", "vocabulary", 3),), [price])
+    inputs = {"numbers": np.float32([[7]]), "categories": np.int32([[2]])}
+    rows = tf.data.Dataset.from_tensors((inputs, np.float32([[0]])))
+    body = """
+        start = keras.Input((1,))
+        return keras.Model({"numbers": start}, layers.Dense(1, kernel_initializer="ones")(start))
+    """
+    function = load_config({}, [loop(tmp_path, body)]).train.user_function
+    network = run_user_loop(function, TrainingTask(spec.keras_inputs(), None, spec, rows, None, "", print))
+    assert network.model(inputs).numpy().tolist() == [[7]]
 
 
 class Ending(keras.Model):

@@ -55,20 +55,18 @@ def export(model: keras.Model, network: Any, graph: SavedTransform, fitted: Prep
                 predictions[output_name(kind, label, labels)] = values
         return predictions
 
-    @_traced(columns_spec)
+    @tf.function(input_signature=[columns_spec], autograph=False)
     def prepare(columns: dict[str, Any]) -> dict[str, Any]:
         groups = from_columns({name: columns[exported_names[name]] for name in specs}, fitted)
         return graph.model_inputs(graph.apply(groups))
 
-    @_traced(columns_spec)
     def predict_columns(columns: dict[str, Any]) -> dict[str, Any]:
         return predict(prepare(columns))
 
-    @_traced(examples_spec)
+    @tf.function(input_signature=[examples_spec], autograph=False)
     def predict_examples(examples: Any) -> dict[str, Any]:
         return predict(graph.model_inputs(graph.apply(from_examples(examples, fitted))))
 
-    @_traced(examples_spec)
     def predict_in_bulk(examples: Any) -> dict[str, Any]:
         predictions = dict(predict_examples(examples))
         for name, values in predictions.items():
@@ -76,7 +74,6 @@ def export(model: keras.Model, network: Any, graph: SavedTransform, fitted: Prep
                 predictions[name] = values[:, None]
         return predictions
 
-    @_traced(examples_spec)
     def parse_labels(examples: Any) -> dict[str, Any]:
         return _labels_for_tfma(examples, labels, fitted.dtypes)
 
@@ -94,10 +91,6 @@ def export(model: keras.Model, network: Any, graph: SavedTransform, fitted: Prep
             _restore_names(local, keywords, exported_names)
     fitted.save(os.path.join(folder, "assets.extra"))
     write_warm_up(specs, fitted, folder)
-
-
-def _traced(spec: Any) -> Any:
-    return tf.function(input_signature=[spec], autograph=False)
 
 
 def _exportable_names(keywords: dict[str, str]) -> dict[str, str]:

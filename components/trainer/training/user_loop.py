@@ -102,6 +102,8 @@ def _called(model: keras.Model, inputs: dict[str, Any]) -> Any:
         with contextlib.suppress(Exception):
             return applied(model, *inputs.values())
     try:
+        if getattr(model, "inputs", None):  # A functional model matches by position whatever it does not expect.
+            return model({name: inputs[name] for name in model.input})
         return model(inputs)
     except Exception as error:
         raise TypeError(f"its model should take the datasets' dict of {', '.join(inputs)}: {error}") from error
