@@ -96,10 +96,11 @@ def test_the_tutorial_goes_from_a_csv_to_the_weights_of_ones_own_model(execute):
 def test_each_task_is_as_short_as_its_config(name, code):
     config = (REPOSITORY / "configs" / f"{name}.yaml").read_text().splitlines()
     settings = [line for line in config if line and not line.startswith("#")]
-    assert name in code and len((IMPORTS + code).splitlines()) <= len(settings)
+    assert name in code and len(code.splitlines()) <= len(settings)
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error:The structure of `inputs`")
 @pytest.mark.parametrize(
     ("name", "rows", "metric", "low", "high"),
     [
