@@ -29,6 +29,7 @@ nav:
   - Rare events and thresholds: decisions.md
   - Forecasts: forecasts.md
   - Predicting for a file: predicting.md
+  - Scoring a labelled file: evaluating.md
   - Serving a model: serving.md
   - The weights as CSV: weights.md
   - Lineage: lineage.md

@@ -30,6 +30,7 @@ def _targets(results: dict[str, Any]) -> Iterator[Target]:
         slower = [own / results[f"{shape}/parse"]["seconds"] for own, shape in zip(preparing, SHAPES, strict=True)]
         yield "ExampleGen, StatisticsGen and Transform, against pyarrow's parse", "≤", slower, [2.5, 5]
         yield "`predict`, against `convert`", "≤", both("predict", "convert"), [3]
+        yield "`evaluate`, against `predict`", "≤", both("evaluate", "predict"), [1.2]
         for spelling in SPELLINGS:
             yield f"`convert` of a {spelling} file, against a plain one", "≤", both(spelling, "convert"), [1.5]
         sizes = [run["root_bytes"] / run["bytes"] for run in packed]

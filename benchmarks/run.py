@@ -74,6 +74,8 @@ class Benchmark:
             self.run(f"{shape}/run", table, rows)
             predict = [ROWMILL, "predict", "latest", table, "-o", self.out, f"--root={self.root}", "--json"]
             assert self.time(f"{shape}/predict", predict, table)["rows"] == rows
+            evaluate = [ROWMILL, "evaluate", "latest", table, f"--root={self.root}", "--json"]
+            assert self.time(f"{shape}/evaluate", evaluate, table)["rows"] == rows
             if shape == "floats":
                 self.feeding()
             shutil.rmtree(self.root)

@@ -75,7 +75,7 @@ def test_the_manuals_commands_work_as_typed(clone, environment):
     assert typed("docs/serving.md").count('"Adelie"') > 100
     typed("docs/predicting.md")
     assert list(read_csv(clone / "predictions.csv")[0])[:3] == ["island", "year", "prediction"]
-    for page in ("gates", "lineage", "report", "models"):
+    for page in ("evaluating", "gates", "lineage", "report", "models"):
         typed(f"docs/{page}.md")
     shutil.rmtree(clone / "rowmill-runs")  # With the penguins' runs there too, `rollback` would ask for a name.
     typed("docs/daily.md")
@@ -85,6 +85,7 @@ def test_the_manuals_commands_work_as_typed(clone, environment):
         [
             *examples("docs/commands.md", "python"),
             *examples("docs/predicting.md", "python"),
+            *examples("docs/evaluating.md", "python"),
             *examples("docs/input.md", "python"),
         ]
     )

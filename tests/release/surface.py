@@ -38,6 +38,7 @@ COMMAND_LINES = [
     "show query:latest",
     "show penguins-species:latest",
     "predict serving penguins.csv -o out.csv",
+    "evaluate serving serving penguins.csv",
     "convert penguins.csv records",
     "inspect records",
     "reproduce serving",
