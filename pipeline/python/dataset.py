@@ -18,7 +18,8 @@ from ...components.storage import files
 from ...components.system.devices import prepare_cuda
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import format_list
-from ..store.lookup import find_run
+from ..config.references import is_path
+from ..store.lookup import find_run, refuse_folder_that_is_tag
 from ..store.record import Run
 from ..store.root import Store
 
@@ -49,8 +50,10 @@ def dataset(
         return _transformed_rows(run, split, batch_size)
     reference = os.fspath(run)
     if ExamplesMetadata.is_in(reference):
+        if isinstance(run, str):
+            refuse_folder_that_is_tag(run, lambda: Store(root))
         return _raw_rows(files.absolute(reference), split, batch_size)
-    if isinstance(run, os.PathLike) or "/" in reference or files.is_file(reference):
+    if isinstance(run, os.PathLike) or is_path(reference, files.is_file):
         raise ConfigError(
             f"{reference} is no folder that `rowmill convert` wrote, as it has no {ExamplesMetadata.FILE}. For a "
             "table, give what pipeline.run(DATA, label=LABEL, until='Transform') returns."
