@@ -227,6 +227,6 @@ def _save_keras(session: TrainingSession, model: keras.Model, post_training: Pos
         except (NotImplementedError, TypeError):
             if session.model_options.kind != "function":
                 raise
-            events.note("model.keras is not written, as Keras cannot store your class's arguments. See its get_config.")
+            events.note("model.keras is not written, as a class of yours needs a get_config for its arguments.")
             return
         files.copy(local_path, os.path.join(model_folder, "model.keras"))
