@@ -44,7 +44,7 @@ _MAX_UNKNOWN_CLASSES = 5
 # These mean the same for any two models of a label, whatever their positive classes, links and quantiles.
 _ALWAYS_COMPARABLE = ("accuracy", "auc", "rmse", "mae", "r2")
 
-TableTask = tuple[Sequence[FileRange], ShardSampling]
+TableTask = tuple[list[FileRange], ShardSampling]
 
 
 @dataclass
@@ -255,7 +255,7 @@ class TableScoring:
         hashes = np.concatenate([np.empty(0, np.uint64), *scored.totals.hashes])
         features = identifying_features(self.model.fitted)
         matches = match_training_rows(hashes, features, paths, sum(split.rows for split in trained), self._workers)
-        return matches._replace(count=round(matches.count * scored.scores.rows / max(len(hashes), 1)))
+        return matches._replace(rows=round(matches.rows * scored.scores.rows / max(len(hashes), 1)))
 
 
 @dataclass(frozen=True)

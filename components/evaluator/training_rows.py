@@ -25,7 +25,7 @@ _REPEAT_SAMPLE_ROWS = 200_000
 class TrainingMatches(NamedTuple):
     """How some rows compare with a model's training rows."""
 
-    count: int  # Of those that equal a training row.
+    rows: int  # Those that equal a training row.
     chance: float  # The share of new rows that would, as with a few columns of categories.
 
 

@@ -92,7 +92,7 @@ def class_indexes(rows: Rows, slots: Slots, label: FittedLabel) -> tuple[np.ndar
         distinct, codes = np.unique(cells, return_inverse=True)
         values = distinct.tolist()
 
-    index_by_class = {value: index for index, value in enumerate(label.classes)}
+    index_by_class: dict[Any, float] = {value: index for index, value in enumerate(label.classes)}
     if label.feature.type == "text" and not index_by_class.keys() >= set(values):
         index_by_class = _look_alike_indexes(values, label.classes) | {"": np.nan} | index_by_class
     unknown_index = len(label.classes)

@@ -102,7 +102,7 @@ def test_training_rows_are_counted_with_the_chance_of_a_match(tmp_path, monkeypa
     path, _ = stored(tmp_path, WHOLE, [row % distinct for row in range(3000)])
     hashes = RowHasher([WHOLE], Slots([FLOAT]))(as_read([1, 1, 2, -1, 2.5]))
     matches = match_training_rows(hashes, [WHOLE], [path], 3000, Workers(str(tmp_path)))
-    assert matches.count == 3 and matches.chance == pytest.approx(chance, abs=0.06)
+    assert matches.rows == 3 and matches.chance == pytest.approx(chance, abs=0.06)
 
 
 def test_a_label_in_another_unit_is_refused():
