@@ -100,9 +100,8 @@ class InputContract:
             return set(current_names(earlier, features, table.rename).values())
 
         inputs = today(self.inputs)
-        if (
-            config.features.include or not inputs
-        ):  # With none of its inputs it is another table, for the gates to judge.
+        is_another_table = not inputs  # The gates will say that the two models cannot be compared.
+        if config.features.include or is_another_table:
             return []
         known = {*self.columns.varies, *(name for feature in self.fitted.inputs for name in feature.columns)}
         withheld: set[str] = set()
@@ -113,15 +112,18 @@ class InputContract:
         dormant = today([name for name, varies in self.columns.varies.items() if not varies])
         arrived = set(now.arrived) - set(current_names(self.columns.arrived, now.arrived, table.rename).values())
         is_reshaped = self._is_reshaped(config, run)
+        code = f"{config.data.query or ''}\n{_function_source(run)}"
 
         unasked = []
         for name, feature in features.items():
             is_new = name not in present and known.isdisjoint(feature.columns)
             has_woken = name in dormant and now.varies.get(name, False)
             is_by_data = (is_new or has_woken) and (name in arrived or not is_reshaped)
-            if (name in withheld or is_by_data) and name not in inputs and not feature.unused:
+            # Unchanged code cannot mean a column that is new. Its `count(*)` is no request for one called `count`.
+            is_in_code = (is_reshaped or name in dormant) and _mentions(code, name)
+            if (name in withheld or is_by_data) and not (name in inputs or feature.unused or is_in_code):
                 unasked.append(name)
-        return _unlisted(unasked, features, config, run)
+        return _unlisted(unasked, features, config)
 
     def _is_reshaped(self, config: Config, run: Run) -> bool:
         """Whether the user has edited what makes the table's columns. A program that passes a frame makes them all."""
@@ -138,24 +140,23 @@ def _function_source(run: Run) -> str:
     return run.attached.get(_FUNCTION, {}).get("content", "")
 
 
+def _mentions(code: str, name: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code, re.IGNORECASE))
+
+
 def _roles(config: Config) -> list[str]:
     """The columns that the model learns from otherwise than as features."""
     return [name for name in (*config.data.labels, config.train.sample_weight, config.model.offset) if name]
 
 
-def _unlisted(candidates: list[str], columns: Collection[str], config: Config, run: Run) -> list[str]:
-    """The `candidates` that neither the config, the query nor the preprocessing function names."""
+def _unlisted(candidates: list[str], columns: Collection[str], config: Config) -> list[str]:
+    """The `candidates` that the config does not name."""
     features = config.features_for_training
     configured = [*features.include, *features.exclude, *features.columns, *_roles(config)]
     listed = {names.find(name, columns) for name in configured}
     if isinstance(config.data.pack, dict):
         listed.update(config.data.pack)
-    code = f"{config.data.query or ''}\n{_function_source(run)}"
-    return [
-        name
-        for name in candidates
-        if name not in listed and not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code, re.IGNORECASE)
-    ]
+    return [name for name in candidates if name not in listed]
 
 
 def keep_contract(step: str, parameters: dict[str, Any], context: RunContext) -> None:
@@ -213,7 +214,7 @@ def _withheld(table: ExamplesMetadata, context: RunContext) -> list[str]:
     columns = {feature.name: None for feature in table.features}
     if run.reproduction:
         withheld = runs.load_run(run.reproduction["of"], context.store).withheld
-        return _unlisted(withheld, columns, context.config, run)
+        return _unlisted(withheld, columns, context.config)
     contract = InputContract.find(context)
     if not contract:
         return []

@@ -63,6 +63,11 @@ def test_an_edit_of_the_query_lets_in_its_columns_and_not_the_feed_s():
     assert unasked(added, joined, star, withheld=["ratio"], arrived=["rate"]) == ["ratio", "rate"]
 
 
+def test_an_unchanged_query_asks_only_for_columns_that_were_there():
+    query = ["data.query=SELECT *, count(*) OVER (PARTITION BY holiday) AS n FROM spans"]
+    assert unasked(["count", "holiday"], query, query) == ["count"]
+
+
 def test_without_the_serving_run_s_record_only_its_inputs_are_known():
     assert unasked(["ratio"], ["features.exclude=[note, holiday]"], has_record=False) == ["ratio"]
 
