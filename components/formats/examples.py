@@ -81,6 +81,11 @@ class ExamplesMetadata(Document):
         return SplitShards([shard for split in self.splits.values() for shard in split.shards])
 
     @property
+    def column_names(self) -> list[str]:
+        """The features' names, and then those of the input's columns, which include any that were packed."""
+        return [feature.name for feature in self.features] + [column.name for column in self.spellings]
+
+    @property
     def time(self) -> str | None:
         """The name of the time column of a split by time, as `split.time` gives it, or None."""
         return (self.split_rule or {}).get("time")

@@ -106,7 +106,7 @@ class TransformOptions(Options):
     def left_out(self, columns: Collection[str]) -> set[str]:
         """The `columns` that `exclude` or `include` keeps from the model."""
         excluded = {names.find(name, columns) for name in self.exclude}
-        return self.not_included(columns) | excluded.intersection(columns)
+        return self.not_included(columns) | {name for name in excluded if name}
 
     @property
     def base_vocabulary(self) -> int:

@@ -168,7 +168,7 @@ def _check_lacked_columns(data: DataOptions, spans: Sequence[ConvertedSpan]) -> 
         if key != "data.drop":
             raise ConfigError(message)
         to_come.append(name)
-    columns = {column.name: None for span in spans for column in (*span.table.features, *span.table.spellings)}
+    columns = dict.fromkeys(name for span in spans for name in span.table.column_names)
     return [Note(text, warning=True) for text in names.check_absent(to_come, columns, data.labels, "data.drop")]
 
 

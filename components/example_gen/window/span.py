@@ -174,8 +174,7 @@ def _with_needed_renames(
         folder = find_entry(with_first(count))
         if not folder:
             continue
-        table = ExamplesMetadata.load(folder)
-        columns = [column.name for column in (*table.features, *table.spellings)]
+        columns = ExamplesMetadata.load(folder).column_names
         columns += [*request.data.drop, *dict(renames[:count])]  # The span may have these, and not show them.
         added = dict(renames[count:])
         if set(map(names.normalize, columns)).isdisjoint(map(names.normalize, added)):
