@@ -9,6 +9,8 @@ from typer import Option
 from ...components.system.devices import hide_gpus
 from .flags import Data, Flags, Label, Result, TaskFlag, command, flag, is_config
 
+_EXIT_CODES = {"rejected": 3}  # By status.
+
 
 @command("overrides", "root", "verbose", "quiet")
 def run(
@@ -28,14 +30,17 @@ def run(
     if config.train.device == "cpu":
         hide_gpus()
     if dry_run:
+        from ...components.storage.scratch import temporary_folder
         from ..commands.dry_run.command import plan_run
 
-        plan = plan_run(config, flags.root, until, not no_cache, flags.verbose)
+        with temporary_folder() as scratch:
+            plan = plan_run(config, flags.root, until, not no_cache, flags.verbose, scratch)
         refusal = [f"refused: {reason}" for reason in plan.reasons]
-        return Result(dataclasses.asdict(plan), plan.lines(), 3 if refusal else 0, refusal)
+        return Result(dataclasses.asdict(plan), plan.lines(), _EXIT_CODES.get(plan.status, 0), refusal)
     project = None
     if is_config(data):
         project = os.path.dirname(data)
     record = run_pipeline(config, flags.root, until, not no_cache, flags.verbose, project)
-    exit_code = 3 if record.status == "rejected" else 0
-    return Result(dataclasses.asdict(record), run_summary(record), exit_code, refusal_lines(record))
+    return Result(
+        dataclasses.asdict(record), run_summary(record), _EXIT_CODES.get(record.status, 0), refusal_lines(record)
+    )

@@ -183,7 +183,8 @@ def refusal_lines(run: Run) -> list[str]:
     """Why a gate refused the run, for a reader who sees nothing else of it. Empty if none did."""
     if run.status != "rejected":
         return []
-    lines = [f"refused: {reason}" for reason in run.reasons]
+    first_reason, *lines = run.reasons  # The last may be a remedy.
+    lines.insert(0, f"refused: {first_reason}")
     if run.advice:
         lines.append(run.advice)
     details = run.paths.get("report", run.paths["log"])

@@ -86,8 +86,8 @@ def run(
     """
     request = RunRequest(config, label, overrides, until)
     if dry_run:
-        with temporary_folder() as scratch:  # For the frames and functions.
-            return plan_run(request.stored(scratch), root, until, cache, verbose)
+        with temporary_folder() as scratch:
+            return plan_run(request.stored(scratch), root, until, cache, verbose, scratch)
     if project is None:
         project = request.folder
     with _showing_progress() as show_summary:

@@ -37,7 +37,6 @@ from .span_cache import StoreSpanCache
 
 WHY_NOT_CACHED = "rowmill_why"  # A custom property of an execution.
 _NOTES = "notes"  # A custom property of a step's first output: what the step said, to be shown again on a cache hit.
-_KEY_CONTEXT = "rowmill_step_key"
 
 
 def launch_node(compiled: Any, step: str, context: RunContext) -> Any:
@@ -63,6 +62,13 @@ def launch_node(compiled: Any, step: str, context: RunContext) -> Any:
         log = context.run.paths["log"]
         raise StepError(f"The step {step} did not run: its inputs could not be resolved. {log} says why.")
     return execution
+
+
+def complete_parameters(step: str, parameters: dict[str, Any], context: RunContext) -> None:
+    """Adds to a built-in step's `parameters` what is known only as it starts, and belongs in its cache key."""
+    if "train_options" in parameters:
+        resolve_effort(parameters, context.run)
+    keep_contract(step, parameters, context)
 
 
 def _last_execution(step: str, context: RunContext) -> Any:
@@ -104,9 +110,8 @@ class _CachingLauncher(Launcher):
         if self._step == "ExampleGen" and examples_id:
             return _with_notes_shown({"examples": self.artifacts([examples_id])})
 
-        if issubclass(self._executor, StepExecutor) and "train_options" in info.exec_properties:
-            resolve_effort(info.exec_properties, self._run)
-        keep_contract(self._step, info.exec_properties, self._context)
+        if issubclass(self._executor, StepExecutor):
+            complete_parameters(self._step, info.exec_properties, self._context)
         key = cache_keys.key_of(self._executor, info, self._run)
         self.span_cache.code_key = (key.executor, key.versions)
         data_digests = []
@@ -116,7 +121,7 @@ class _CachingLauncher(Launcher):
             execution.custom_properties[INPUT_FILES].string_value = input_files
             data_digests = [file["sha256"] for file in json.loads(input_files)]
         key_hash = fingerprint(dict(key))
-        cached = self._look_up(self.join_context(_KEY_CONTEXT, key_hash))
+        cached = self._look_up(self.join_context(cache_keys.KEY_CONTEXT, key_hash))
         change = ""
         if not self._run.reproduction:
             change = cache_keys.compare_with_last(key, self._step, data_digests, self._run, self._store)

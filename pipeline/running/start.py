@@ -45,9 +45,12 @@ def start_run(
     return RunContext(config, run, store, KnownHashes(run, store))
 
 
-def unstarted_run(config: Config, store: Store, cache: bool) -> RunContext:
-    """For a dry run: the context that `start_run` would give, after the same checks and with nothing written."""
-    run = Run(_new_run_id(), config.resolved_name, cache=cache, root=store.root)
+def unstarted_run(config: Config, store: Store, cache: bool, scratch: str) -> RunContext:
+    """For a dry run: the context that `start_run` would give, after the same checks and with nothing written.
+
+    The run's own folder is below `scratch`.
+    """
+    run = Run(_new_run_id(), config.resolved_name, cache=cache, root=scratch)
     config, _ = _check_and_describe(run, config, store, None)
     return RunContext(config, run, store, KnownHashes(run, store))
 

@@ -29,7 +29,7 @@ def test_it_knows_which_steps_of_an_earlier_run_are_cached(messy):
     ("setting", "cause"),
     [
         ("train.loss=hubber", "train.loss"),
-        ("features.exclude=[beak]", "features.exclude"),
+        ("features.include=[beak]", "features.include"),
         ("split.key=[nest]", "split.key"),
         ("evaluate.weight=island", "evaluate.weight"),
         ("train.start_from=latest", "train.start_from"),
@@ -99,3 +99,17 @@ def test_a_window_costs_only_its_new_span_and_a_dead_feed_is_refused(tmp_path):
     assert run("--dry-run")[0]["disk_bytes"] == pytest.approx(whole["disk_bytes"] / 4, rel=0.05)
     stale, printed = run("--dry-run", "--set=data.max_age=36h", status=3)
     assert stale["status"] == "rejected" and "refused: The newest span, 2020-03-05" in printed
+
+
+@pytest.mark.slow
+def test_a_column_that_is_new_to_the_serving_model_is_left_out_of_the_plan_too(tmp_path):
+    frame = pandas.read_csv(PENGUINS)
+    config = {"data": {"path": tmp_path / "birds.csv", "label": "species"}, "model": {"type": "linear"}}
+    config |= {"train": {"epochs": 1}, "evaluate": {"gates": "warn"}}
+    frame.to_csv(tmp_path / "birds.csv", index=False)
+    before = pipeline.run(config, tmp_path / "root", dry_run=True)
+    pipeline.run(config, tmp_path / "root")
+    frame.assign(wing=frame["bill_length_mm"] % 3).to_csv(tmp_path / "birds.csv", index=False)
+    after = pipeline.run(config, tmp_path / "root", dry_run=True)
+    assert after.model["weights"] == before.model["weights"] and any("'wing'" in text for text in after.warnings)
+    assert not cached(after) and after.steps[0]["why"].endswith("the data changed")

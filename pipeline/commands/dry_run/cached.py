@@ -16,8 +16,8 @@ from ....components.tables.digests import digests
 from ...config.steps import RESOLVERS, STEPS
 from ...running import cache_keys, reuse
 from ...running.context import RunContext
-from ...running.effort import resolve_effort
 from ...running.graph import PipelineGraph
+from ...running.launcher import complete_parameters
 from ...store.executions import artifact_uses
 from ...store.outputs import INPUT_FILES
 from ...store.runs import stored_summaries
@@ -49,9 +49,11 @@ class _KnownDigests(ScratchSpanCache):
         return [by_path[path] or f"new {path}" for path in paths]
 
 
-def parameters_of(node: Any) -> dict[str, Any]:
-    """The execution properties that TFX gives a built-in step's executor."""
-    return {name: value for name, value in node.exec_properties.items() if value is not None}
+def parameters_of(node: Any, context: RunContext) -> dict[str, Any]:
+    """The execution properties that a built-in step would get, once the run's `paths` have its inputs."""
+    parameters = {name: value for name, value in node.exec_properties.items() if value is not None}
+    complete_parameters(node.id, parameters, context)
+    return parameters
 
 
 def forecast_cache(graph: PipelineGraph, context: RunContext) -> CacheForecast:
@@ -83,9 +85,7 @@ def _look_up(node: Any, forecast: CacheForecast, context: RunContext) -> None:
     run = context.run
     store = context.store
     executor = node.executor_spec.executor_class
-    parameters = parameters_of(node)
-    if "train_options" in parameters:
-        resolve_effort(parameters, run)
+    parameters = parameters_of(node, context)
     inputs = {key: _produced(channel, forecast) for key, channel in node.inputs.items()}
     info = SimpleNamespace(input_dict=inputs, output_dict=node.outputs, exec_properties=parameters)
     with using_span_cache(_KnownDigests(context)):
@@ -104,6 +104,7 @@ def _look_up(node: Any, forecast: CacheForecast, context: RunContext) -> None:
         problem = reuse.why_damaged(list(stored.values())) or executor.why_stale(outputs)
         if not problem:
             forecast.outputs[node.id] = {name: [artifact] for name, artifact in outputs.items()}
+            run.paths |= {name: artifact.uri for name, artifact in outputs.items()}
             return
         why_missed = why_missed or problem
 

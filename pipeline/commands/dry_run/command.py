@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from ....components.example_gen.step import input_files, why_too_old
 from ....components.storage import disk, files
-from ....components.storage.scratch import temporary_folder
 from ....components.system import events
 from ....components.system.devices import prepare_cuda
 from ...config.sections import Config
@@ -30,19 +29,22 @@ _TRANSFORM_SECONDS = 1.5
 _COLUMN_SECONDS = 0.016  # Transform traces its graph for each column.
 _VALUE_SECONDS = {"number": 3e-8, "text": 1.2e-7}  # Of Transform, for each cell.
 _SCORING_FACTOR = 2.5  # A held-out row costs the Evaluator this many times what it costs Transform.
-_MODEL_BYTES = 2_000_000  # The graphs, logs and report of the smallest model.
-_WEIGHT_BYTES = {"Trainer": 24, "WeightsExporter": 45, "Pusher": 55}  # For each weight, in all the step's copies.
+_MODEL_BYTES = 1_000_000  # Besides the weights, in each step that stores a model.
+_WEIGHT_BYTES = {"Trainer": 35, "WeightsExporter": 80, "Pusher": 115}  # For each weight, in all the step's copies.
 
 
 def plan_run(
-    config: Config, root: str | os.PathLike[str] | None, until: str | None, cache: bool, verbose: bool
+    config: Config, root: str | os.PathLike[str] | None, until: str | None, cache: bool, verbose: bool, scratch: str
 ) -> RunPlan:
-    """What `run` would do with these arguments. Raises what it would for the config, and for the rows that are read."""
+    """What `run` would do with these arguments. Raises what it would for the config, and for the rows that are read.
+
+    It writes only to the folder `scratch`, which stands for the root as the place of any frames and functions.
+    """
     check_run_config(config, until)
     files.configure(config.beam.args)
     input_files(config.data, config.split)  # Wrong paths are refused before the slow imports.
     with logged(verbose):
-        return _plan(unstarted_run(config, Store(root, config.metadata), cache), until)
+        return _plan(unstarted_run(config, Store(root, config.metadata), cache, scratch), until)
 
 
 def _plan(context: RunContext, until: str | None) -> RunPlan:
@@ -58,10 +60,11 @@ def _plan(context: RunContext, until: str | None) -> RunPlan:
     require_tensorflow(context.store.root)
     graph = build_graph(config, context.store, until)
     check_settings(config, graph.nodes)
-    forecast = forecast_cache(graph, context)
-    with temporary_folder() as folder, events.withheld_notes() as notes:
-        rehearsal = rehearse(graph, context, forecast.outputs, folder)
-    warnings = _show_notes([note for note in notes if folder not in note.text], rehearsal.share)
+    scratch = context.run.root
+    with events.withheld_notes() as notes:
+        forecast = forecast_cache(graph, context)
+        rehearsal = rehearse(graph, context, "Transform" in forecast.outputs, os.path.join(scratch, ".rehearsal"))
+    warnings = _show_notes([note for note in dict.fromkeys(notes) if scratch not in note.text], rehearsal.share)
 
     steps = []
     for name in filter(graph.is_step, graph.nodes):

@@ -50,7 +50,10 @@ class RunPlan:
         facts = [("reason", reason) for reason in self.reasons]
         facts += [("split", _describe_split(self.split)), ("rows", rows)]
         if self.model:
-            facts += [("model", _describe_model(self.model)), ("training", _describe_training(self.model))]
+            facts += [
+                ("model", _describe_model(self.model, self.sampled_share)),
+                ("training", _describe_training(self.model)),
+            ]
         facts += [("disk", disk), ("time", time)]
         heading = f"Dry run of {self.name}. Nothing was stored."
         return ["", heading, *aligned(map(_step_row, self.steps)), "", *aligned(facts)]
@@ -88,13 +91,15 @@ def _describe_split(rule: dict[str, Any]) -> str:
     return ", ".join(methods) or "at random"
 
 
-def _describe_model(model: dict[str, Any]) -> str:
+def _describe_model(model: dict[str, Any], sampled_share: float) -> str:
     parts = [f"{model['type']} ({model['task']})"]
     if model["members"] > 1:
         parts.append(counted(model["members"], "member"))
     if model["hidden"]:
         parts.append(f"hidden layers of {format_list(model['hidden'])}")
-    if model["weights"]:
+    if model["weights"] and sampled_share < 1:  # The other rows may bring more categories.
+        parts.append(f"{counted(model['weights'], 'weight')} or more")
+    elif model["weights"]:
         parts.append(counted(model["weights"], "weight"))
     if model["max_trees"]:
         parts.append(f"up to {counted(model['max_trees'], 'tree')}")
