@@ -412,3 +412,20 @@ def test_one_compiled_pipeline_picks_up_each_new_span(mariadb, tmp_path, monkeyp
             run = cluster.json("show", "latest")
             assert [span["cached"] for span in run["spans"]] == expected and run["status"] == "succeeded"
     assert run["evaluation"]["previous"] and cluster.json("show", "serving")["run_id"] == run["run_id"]
+
+
+@pytest.mark.slow
+def test_a_query_over_a_window_gives_a_local_runs_records(mariadb, tmp_path, monkeypatch, capfd):
+    header, *rows = PENGUINS.read_text().splitlines(keepends=True)
+    days = tmp_path / "volume" / "days"
+    islands = write(tmp_path / "volume" / "islands.csv", "island,area\nBiscoe,1\nDream,2\nTorgersen,3\n")
+    data = {"path": str(days), "label": "species", "window": 3, "tables": {"islands": str(islands)}}
+    data["query"] = "SELECT spans.*, area FROM spans JOIN islands USING (island) WHERE sex NOT NULL"
+    cluster = Cluster(tmp_path, mariadb, monkeypatch, name="queried", data=data, features={})
+    cluster.data = days
+    for day in (1, 2, 3):
+        write(days / f"2026-03-0{day}.csv", "".join([header, *rows[day - 1 :: 3]]))
+        assert cluster.called(capfd, "ExampleGen", f"day-{day}")[0] == 0
+    run = cluster.json("show", "day-3")
+    assert [span["cached"] for span in run["spans"]] == [True, True, False] and run["query"]["rows"] == 333
+    assert run["hashes"]["examples"] == pipeline.run(cluster.local, tmp_path / "root", "ExampleGen").hashes["examples"]

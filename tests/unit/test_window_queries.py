@@ -127,6 +127,21 @@ def test_a_column_is_read_however_the_query_comes_to_it(tmp_path, query):
 
 
 @pytest.mark.slow
+def test_a_span_that_breaks_the_query_is_named(tmp_path):
+    spans = DAYS | {"2026-03-04": "shop,total,price\na,many,1\nb,few,2\n"}
+    message = refusal(QueriedWindow, tmp_path, LAGS, spans)
+    assert "'total' is integer in 2026-03-01" in message and "text in 2026-03-04" in message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("join", ["USING (shop_id)", "ON s.shop_id = shops.shop_id"])
+def test_a_joins_key_is_found_under_another_spelling(tmp_path, join):
+    tables = {"shops": str(write(tmp_path / "shops.csv", "shop_id,size\n1,10\n2,20\n"))}
+    query = f"SELECT size FROM spans s JOIN shops {join}"
+    assert QueriedWindow(tmp_path, query, {"span-1": "Shop Id,y\n2,5\n"}, tables=tables).rows == [{"size": 20}]
+
+
+@pytest.mark.slow
 def test_a_row_keeps_its_split_as_the_window_moves(tmp_path):
     rows = ["".join(f"{row % 2},{row * day % 3}\n" for row in range(300)) for day in (1, 2, 3)]
     spans = {f"span-{day}": f"x,y\n{text}" for day, text in enumerate(rows)}

@@ -12,7 +12,9 @@ from ...formats.window import SpanCopy, Window, WindowQuery
 from ...records.features import Feature
 from ...storage import files
 from ...system import events
+from ...system.errors import DataError
 from ...tables.options import ReadOptions
+from ...tables.sql.engine import SqlBindError
 from ...tables.sql.spans import SpanParquet, SpanShard, SpansTable, WindowParquet
 from ...tables.table import TableNeeds
 from ...workers.tasks import Workers
@@ -48,6 +50,7 @@ class _WindowReader:
     # The rest is as of the last read.
     spans: list[ConvertedSpan] = field(default_factory=list)
     schema: WindowSchema = field(default_factory=WindowSchema)
+    corrections: list[events.Note] = field(default_factory=list)  # Why some spans had to be read as the others.
 
     def read(
         self, options: ReadOptions, needs: TableNeeds, is_needed: Callable[[str], bool], workers: Workers
@@ -59,6 +62,7 @@ class _WindowReader:
         if self.spans:
             spans = [new_if_either_is(span, earlier) for span, earlier in zip(spans, self.spans, strict=True)]
         self.spans = spans
+        self.corrections = notes
         self.schema = _unify_columns(spans, is_needed)
         needed = {feature.name: feature for feature in self.schema.features}
         features = [needed.get(name, Feature(name, "text")) for name in columns_across_spans(spans)]
@@ -104,7 +108,14 @@ def convert_queried_window(
         events.emit(note)
     reader = _WindowReader(request, listing, inputs, cache)
     spans_table = SpansTable(reader.read)
-    table = convert_files(replace(request, spans=spans_table), folder, workers.beam_args, for_training=True)
+    try:
+        table = convert_files(replace(request, spans=spans_table), folder, workers.beam_args, for_training=True)
+    except (SqlBindError, DataError) as error:
+        # A span that turns numbers into text breaks the query before any gate can name it.
+        causes = [note.text for note in reader.corrections if note.warning]
+        if not causes or not str(error).startswith("data.query"):
+            raise
+        raise DataError(f"{' '.join(causes)} Or use data.skip_spans. As it is, the query fails. {error}") from None
     spans = reader.spans
     for note in _unify_columns(spans, lambda name: name in spans_table.used).notes:  # The others may come and go.
         events.emit(note)

@@ -187,13 +187,18 @@ def _column_filter(workspace: QueryWorkspace) -> Callable[[str], bool]:
     """Tells whether the query could come to a column of `spans`, by its name or otherwise."""
     nodes = list(walk(workspace.tree))
     referred_to = {names.normalize(name) for node in nodes for name in _columns_named_by(node)}
-    tables = [node for node in nodes if node.get("type") == "BASE_TABLE" and node["table_name"].lower() == SPANS_TABLE]
+    tables = _mentions_of_spans(workspace.tree)
     takes_whole_rows = any(names.normalize(table["alias"] or SPANS_TABLE) in referred_to for table in tables)
     renames_by_position = any(table.get("column_name_alias") for table in tables)
     has_star = any(node.get("class") == "STAR" or node.get("type") == "PIVOT" for node in nodes)
     if takes_whole_rows or renames_by_position or has_star:
         return lambda column: True
     return lambda column: names.normalize(column) in referred_to or workspace.may_use(column)
+
+
+def _mentions_of_spans(tree: SqlNode) -> list[SqlNode]:
+    tables = [node for node in walk(tree) if node.get("type") == "BASE_TABLE"]
+    return [table for table in tables if table["table_name"].lower() == SPANS_TABLE]
 
 
 def _columns_named_by(node: SqlNode) -> list[str]:
@@ -203,9 +208,12 @@ def _columns_named_by(node: SqlNode) -> list[str]:
 
 
 def _asked_columns(tree: SqlNode, other_columns: Collection[str]) -> list[str]:
-    """The columns that the query names, as it writes them, and that neither it nor another table defines."""
+    """The columns that the query seems to want of `spans`, as it writes them."""
     asked = []
     defined = {name.lower() for name in other_columns}
+    aliases = {(table["alias"] or SPANS_TABLE).lower() for table in _mentions_of_spans(tree)}
+    defined -= {column[-1] for column in columns_in(tree) if column[0] in aliases}
+    defined -= {name.lower() for node in walk(tree) for name in node.get("using_columns", ())}
     for node in walk(tree):
         asked += _columns_named_by(node)
         if "class" in node and node["alias"]:

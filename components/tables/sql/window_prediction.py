@@ -64,9 +64,8 @@ class WindowPredictionQuery(PredictionQuery):
         def inputs_hash(columns: Sequence[str], aggregate: str) -> int:
             """With `columns` set to an aggregate of their values in the newest span of the past."""
             newest = scan(list(self._past.parts)[-1:])
-            self._fill_lacked(
-                {name: f"(SELECT {aggregate}({self._past_cells[name]}) FROM {newest})" for name in columns}
-            )
+            values = {name: f"(SELECT {aggregate}({self._past_cells[name]}) FROM {newest})" for name in columns}
+            self._fill_lacked(values)
             self._workspace.define_tables()
             stored_names = {name: f"c{number}" for number, name in enumerate(inputs)}
             sql = new_origins_sql(self._trace(types, max(Leniency), file), types, stored_names, [])
