@@ -65,6 +65,25 @@ def test_a_run_reads_a_bucket_and_predicts_into_it(environment, tmp_path):
     assert "does not exist" in rowmill("convert", "s3://rows/in/none.csv", "out", status=2, **there).stderr
 
 
+def test_a_users_own_model_takes_its_rows_from_a_bucket_and_writes_its_weights_there(environment, tmp_path):
+    source = """if True:
+        import gc, keras
+        from rowmill import pipeline
+        config = {"data": {"path": "s3://rows/in", "label": "species", "compression": "gzip", "shards": 3}}
+        config |= {"train": {"cache": False}, "metadata": {"path": "store.sqlite"}}
+        run = pipeline.run(config, "s3://rows/root", "Transform")
+        batches = iter(pipeline.dataset(run))
+        gc.collect()
+        assert sum(len(label) for _, label in batches) == run.rows["train"]
+        assert sum(len(batch["island"]) for batch in pipeline.dataset(run.paths["examples"])) == run.rows["train"]
+        for name in ("old", "new"):
+            model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, name=name)])
+            pipeline.write_weights(model, "s3://rows/own")"""
+    subprocess.run([sys.executable, "-c", source], env=environment, cwd=tmp_path, check=True)
+    assert ask(environment, "rows/own/weights.csv").endswith(b"new,bias,0,0\n")
+    assert ask(environment, "rows?prefix=own/").count(b"<Key>") == 4
+
+
 def test_processes_that_push_at_once_get_a_version_each(environment, tmp_path):
     source = """if True:
         import sys

@@ -67,6 +67,20 @@ def test_every_weight_of_a_nested_model_comes_once_under_a_name_of_its_own(tmp_p
     assert list(by_path) == [("net", "scale"), *((f"net/{layer}", weight) for layer, weight in list(tensors)[1:])]
 
 
+def test_kerass_own_composite_layers_are_opened_too(tmp_path):
+    words = keras.Input((3,), dtype="string")
+    values = layers.Embedding(3, 2)(layers.StringLookup(vocabulary=["a", "b"])(words))
+    values = layers.MultiHeadAttention(1, 2, name="attention")(values, values)
+    values = layers.Bidirectional(layers.GRU(2))(layers.Normalization()(values) * np.float32([1, 2]))
+    model = keras.Model(words, layers.Lambda(lambda values: values + 1)(values))
+    model.compile("adam", "mse", metrics=["mae"])
+    tensors = read_tensors(pipeline.write_weights(model, tmp_path))
+    assert ("attention/query", "kernel") in tensors
+    assert [values.ravel().tolist() for values in tensors.values()] == [
+        values.ravel().tolist() for values in model.get_weights()
+    ]
+
+
 def test_names_that_would_be_one_file_name_get_a_matrix_each(tmp_path):
     model = dense_model("a b", "a_b", "A_B", "ü" * 300, "ü" * 301)
     pipeline.write_weights(model, tmp_path)
