@@ -92,14 +92,11 @@ def _raw_rows(folder: str, split: str, batch_size: int | None) -> tf.data.Datase
         raise DataError(
             f"{folder}/{ExamplesMetadata.FILE} is not as `rowmill convert` writes it. Convert again."
         ) from None
-    training_split = _UNSPLIT
-    if "train" in table.splits:
-        training_split = "train"
     is_shuffled = split == "train"
-    if is_shuffled:
-        split = training_split
+    if is_shuffled and _UNSPLIT in table.splits:
+        split = _UNSPLIT
     _check_split(split, table.splits, folder)
-    batch_size = batch_size or _usual_batch_size(table.splits[training_split].rows)
+    batch_size = batch_size or _usual_batch_size(table.splits[split].rows)
     return columns_dataset(table, folder, split, int(batch_size), is_shuffled)
 
 
