@@ -6,6 +6,8 @@ import time
 
 import pyarrow as pa
 
+_LIBC = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_LIBC, "malloc_trim")
 _RELEASE_SECONDS = 2
 # glibc gives a block of this size back when it is freed. Left alone, it raises the size to that of the largest so far,
 # and then keeps up to 64 MiB for each thread.
@@ -14,18 +16,23 @@ _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 
 
+def release_memory() -> None:
+    """Gives back what is free now. Without glibc, nothing happens."""
+    if _IS_GLIBC:
+        _LIBC.malloc_trim(0)
+
+
 def keep_releasing_memory() -> None:
-    """From now until the process ends, a thread does so every few seconds. Without glibc, nothing happens."""
-    libc = ctypes.CDLL(None)
-    if not hasattr(libc, "malloc_trim"):
+    """From now until the process ends, a thread calls `release_memory` every few seconds."""
+    if not _IS_GLIBC:
         return
-    libc.mallopt(_M_TRIM_THRESHOLD, _LARGE_BLOCK_BYTES)
-    libc.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
+    _LIBC.mallopt(_M_TRIM_THRESHOLD, _LARGE_BLOCK_BYTES)
+    _LIBC.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
     pa.set_memory_pool(pa.system_memory_pool())  # Arrow's own allocator keeps freed memory while it is idle.
+    threading.Thread(target=_release_forever, daemon=True).start()
 
-    def release() -> None:
-        while True:
-            time.sleep(_RELEASE_SECONDS)
-            libc.malloc_trim(0)
 
-    threading.Thread(target=release, daemon=True).start()
+def _release_forever() -> None:
+    while True:
+        time.sleep(_RELEASE_SECONDS)
+        release_memory()

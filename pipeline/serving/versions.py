@@ -22,6 +22,7 @@ from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
 from ...components.validation.training import required_inputs
 from ..commands.serve import ServeTarget
+from .memory import release_memory
 from .row_costs import RowCosts
 from .watching import ValueCounter
 
@@ -170,6 +171,7 @@ class ModelSource:
         while not stopped.wait(seconds):
             if has_swapped:  # By now, the requests that began with the old one have ended.
                 gc.collect()  # A loaded graph is full of cycles.
+                release_memory()
             try:
                 has_swapped = self.refresh()
                 last_error = ""
