@@ -40,7 +40,8 @@ class Excerpt:
 class _UnhashedSpans(ScratchSpanCache):
     """It takes a file's path for its digest, so that no file is read just to be hashed."""
 
-    digests = staticmethod(list)  # type: ignore[assignment]
+    def digests(self, paths: Sequence[str]) -> list[str]:  # type: ignore[override]
+        return list(paths)
 
 
 def convert_excerpt(request: ConversionRequest, folder: str, beam_args: Sequence[str]) -> Excerpt:

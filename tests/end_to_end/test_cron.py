@@ -3,12 +3,18 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import time
 
 import numpy as np
 import pytest
+import yaml
 
+from rowmill.pipeline import load_config
+from rowmill.pipeline.kubeflow import task
+from rowmill.pipeline.running.graph import build_graph
+from rowmill.pipeline.store.root import Store
 from support import ROWMILL, examples, rowmill_here, write, write_rows
 
 CONFIG = """
@@ -62,3 +68,17 @@ def test_the_manuals_cron_line_mails_only_trouble(tmp_path):
     write_span(tmp_path, 4)
     mended = run("--quiet")
     assert (mended.stdout, mended.stderr) == ("", "")
+
+
+@pytest.mark.slow
+def test_a_pod_refuses_a_dead_feed(tmp_path, capfd, monkeypatch):
+    os.utime(write_span(tmp_path, 1), (0, time.time() - 40 * 3600))
+    sections = yaml.safe_load(CONFIG) | {"metadata": {"path": str(tmp_path / "metadata.sqlite")}}
+    sections["data"]["path"] = str(tmp_path / "days")
+    sections["kubeflow"] = {"image": "rowmill", "root": str(tmp_path / "root"), "volumes": {"shared": str(tmp_path)}}
+    config = load_config(sections)
+    nodes = list(build_graph(config, Store(config.kubeflow.root, config.metadata)).nodes)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    with pytest.raises(SystemExit) as ending:
+        task.run_task("ExampleGen", task.KubeflowPlan.of(config, nodes, {}).text(), "{}", "night-1", "", [])
+    assert ending.value.code == 3 and "The newest span, span-1, is 40.0 hours old" in capfd.readouterr().err
