@@ -23,13 +23,11 @@ from ...components.workers.tasks import Workers
 from ..config.loading import load_config
 from ..report.writing import write_page
 from ..store.evaluations import RunEvaluation, ScoredFile, save_evaluation
+from ..store.pushed_runs import SCORING_KEYS
 from ..store.record import Run, now
 from ..store.root import Store
 from .predict.command import predictor_for, read_options, split_table_overrides
 from .predict.table_predictor import BadRowError
-
-# The keys of a run's `evaluate` that say how to score. The others are about its gates and its threshold.
-_CARRIED_KEYS = ("slices", "metric", "baseline", "key", "weight")
 
 
 @dataclass(frozen=True)
@@ -221,7 +219,7 @@ class _RunScorer:
 
 
 def _scoring_options(run: Run, overrides: Sequence[str]) -> BlessingOptions:
-    carried = {key: value for key, value in run.config.get("evaluate", {}).items() if key in _CARRIED_KEYS}
+    carried = {key: value for key, value in run.config.get("evaluate", {}).items() if key in SCORING_KEYS}
     return load_config({"evaluate": carried}, overrides).evaluate.part(BlessingOptions)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...components.formats.preprocessing import Preprocessing
@@ -11,18 +12,40 @@ from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
 from .record import Run
 
+# The keys of `data` that apply to new files too. What training's cells meant does, and how its file was laid out not.
+READING_KEYS = ("rename", "missing", "default_missing", "columns", "date_order")
+# The keys of `evaluate` that say how to score. The others are about its gates and its threshold.
+SCORING_KEYS = ("slices", "metric", "baseline", "key", "weight")
+
 # What reading and scoring new rows takes. More people may read a serving folder than the root, so no more goes there.
-_FIELDS = ("run_id", "name", "rows", "inputs", "spans", "query")
-_CONFIG_SECTIONS = ("data", "split", "features", "model", "train", "evaluate")
+_FIELDS = ("run_id", "name", "rows", "query")
 _TRAINING_FACTS = ("folds", "positive_share")
+_CONFIG_KEYS = {
+    "data": (*READING_KEYS, "encoding"),
+    "split": ("time", "key"),
+    "features": ("exclude",),
+    "evaluate": SCORING_KEYS,
+}
 
 
 def pushed_record(run: Run) -> dict[str, Any]:
-    """The fields of the record that a version keeps, as JSON data."""
+    """The fields of the record that a version keeps, as JSON data.
+
+    Only a query over files runs again on new rows, so only then does it hold a query or a path. A database's query
+    may quote a key or another server's password.
+    """
     record = {field: getattr(run, field) for field in _FIELDS}
-    record["config"] = {section: run.config[section] for section in _CONFIG_SECTIONS if section in run.config}
-    record["training"] = {name: value for name, value in run.training.items() if name in _TRAINING_FACTS}
+    record["training"] = _only(run.training, _TRAINING_FACTS)
+    record["config"] = {section: _only(run.config.get(section, {}), keys) for section, keys in _CONFIG_KEYS.items()}
+    record["inputs"] = [file | {"path": ""} for file in run.inputs]
+    if "main" in run.query:
+        record["config"]["data"] = run.config["data"]
+        record["inputs"] = run.inputs
     return record
+
+
+def _only(values: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key in keys}
 
 
 def holds_model(folder: str) -> bool:

@@ -188,7 +188,7 @@ def test_a_copy_of_a_version_needs_no_root(made, tmp_path):
     assert (tmp_path / "copy.csv").read_text() == (tmp_path / "run.csv").read_text()
     assert pipeline.load(copy).predict(frame).equals(pipeline.load(run).predict(frame))
     assert pipeline.read_weights(copy).equals(pipeline.read_weights(run))
-    assert find_model_run(copy).config["data"] == run.config["data"]
+    assert run.config["data"]["path"] not in (copy / PushMarker.FILE).read_text()
     assert find_model_run(made.root / "birds" / "serving").run_id == made.ids[2]
     write(copy / "variables" / "variables.index", "")
     assert "Copy the whole version again" in refusal(pipeline.load, copy)

@@ -13,12 +13,10 @@ from ....components.tables.options import ReadOptions
 from ....components.tables.sources import find_files, skipped_file_notes
 from ....components.workers.tasks import Workers
 from ...config.loading import load_config
+from ...store.pushed_runs import READING_KEYS
 from ...store.record import Run
 from .output import PredictionsOutput
 from .table_predictor import BadRowError, TablePredictor
-
-# The keys of `data` that apply to new files too. What training's cells meant does, and how its file was laid out not.
-_CARRIED_KEYS = ("rename", "missing", "default_missing", "columns", "date_order")
 
 
 def predictor_for(
@@ -106,7 +104,7 @@ def split_table_overrides(overrides: Sequence[str]) -> tuple[dict[str, str], lis
 
 def read_options(run: Run, overrides: Sequence[str] = ()) -> ReadOptions:
     """How to read new files for a run's model: what its config said of the cells' meaning, and the `overrides`."""
-    carried = {key: value for key, value in run.config.get("data", {}).items() if key in _CARRIED_KEYS}
+    carried = {key: value for key, value in run.config.get("data", {}).items() if key in READING_KEYS}
     # A decimal mark that the config stated is in training's column formats, and decides only what a file leaves open.
     carried["columns"] = {name: {**options, "decimal": None} for name, options in carried.get("columns", {}).items()}
     return load_config({"data": carried}, overrides).data
