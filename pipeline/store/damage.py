@@ -1,6 +1,7 @@
 """Recognises a damaged SQLite store. ML Metadata reports one in raw SQL, or takes it for a new one."""
 
 import contextlib
+import contextvars
 import glob
 import json
 import os
@@ -15,7 +16,7 @@ from ...components.system.errors import MachineError, RowmillError
 _PROPERTY_TABLES = ("ContextProperty", "ArtifactProperty", "ExecutionProperty")
 _DOCUMENT_START = b'{"version":'  # Of each JSON document that Rowmill stores.
 _BAD_RECORDS = "some of its records are overwritten"
-_opened: set["StoreFile"] = set()  # By this process.
+_opened: contextvars.ContextVar[set["StoreFile"]] = contextvars.ContextVar("opened")  # Within `naming_damage`.
 
 
 class DamagedStoreError(MachineError):
@@ -35,7 +36,7 @@ class StoreFile:
 
         With `reads_values`, each stored text must be readable too, which takes several times as long.
         """
-        _opened.add(self)
+        _opened.get(set()).add(self)
         if not os.path.isfile(self.path):
             return
         try:
@@ -73,17 +74,21 @@ class StoreFile:
 
 @contextlib.contextmanager
 def naming_damage() -> Iterator[None]:
-    """Raises `DamagedStoreError` in place of an unexplained error, if a store that this process opened is damaged.
+    """Raises `DamagedStoreError` in place of an unexplained error, if a store that was opened within it is damaged.
 
     The check as it is opened cannot see damage that came later, or that lies within a value.
     """
+    opened: set[StoreFile] = set()
+    token = _opened.set(opened)
     try:
         yield
     except Exception as error:
         if not isinstance(error, RowmillError):
-            for store_file in list(_opened):
+            for store_file in list(opened):
                 store_file.check(reads_values=True)
         raise
+    finally:
+        _opened.reset(token)
 
 
 def _find_bad_value(database: sqlite3.Connection) -> str:

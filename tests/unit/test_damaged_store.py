@@ -12,6 +12,7 @@ import pytest
 
 from rowmill import pipeline
 from rowmill.pipeline.running.start import start_run
+from rowmill.pipeline.store.damage import naming_damage
 from rowmill.pipeline.store.root import Store
 from rowmill.pipeline.store.runs import save_run, stored_summaries
 from support import rowmill_here
@@ -83,6 +84,14 @@ def test_the_remedy_holds_for_a_store_outside_the_root(tmp_path):
         add_run(tmp_path / "root", setting)
     follow_remedy(str(caught.value))
     assert len(stored_summaries(add_run(tmp_path / "root", setting))) == 1
+
+
+def test_an_error_of_a_later_call_is_not_blamed_on_a_store_that_it_did_not_open(tmp_path):
+    os.truncate(add_run(tmp_path).file, PAGE)
+    with pytest.raises(pipeline.RowmillError, match="is damaged"):
+        pipeline.read_weights("latest", tmp_path)
+    with pytest.raises(FileNotFoundError), naming_damage():
+        (tmp_path / "absent").read_text()
 
 
 def test_a_store_that_others_are_creating_is_tried_again(tmp_path, monkeypatch):
