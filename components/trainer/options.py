@@ -261,6 +261,14 @@ class TrainOptions(Options):
 
     _lists = one_or_many("metrics", lone=str | dict)
 
+    @field_validator("start_from", mode="before")
+    @classmethod
+    def _refuse_float(cls, given: Any) -> Any:
+        """Its spelling is lost: the tag `1.10` would become the tag `1.1`, and the id's end `12e3` no run at all."""
+        if isinstance(given, float):
+            raise ValueError(f"YAML reads this run as the number {given}. Put it in quotes")
+        return given
+
     @field_validator("loss")
     @classmethod
     def _refuse_bad_power(cls, loss: KerasConfig | None) -> KerasConfig | None:

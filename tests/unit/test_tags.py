@@ -111,3 +111,9 @@ def test_a_word_that_is_both_a_models_folder_and_a_tag_is_refused(store, tmp_pat
     assert "Write ./best, or :best for the tag" in refusal(find_model_run, "best", store.root)
     assert f"Run {FIRST} made no model" in refusal(find_model_run, ":best", store.root)
     assert "not a model that Rowmill exported" in refusal(find_model_run, "./best", store.root)
+
+
+@pytest.mark.parametrize("word", ["1.10", "12e3"])
+def test_a_run_that_yaml_would_respell_needs_quotes(word):
+    assert "Put it in quotes" in refusal(load_config, {}, [f"train.start_from={word}"])
+    assert load_config({}, [f"train.start_from='{word}'"]).train.start_from == word
