@@ -146,7 +146,7 @@ def convert_queried_window(
 
 def _unify_columns(spans: Sequence[ConvertedSpan], is_wanted: Callable[[str], bool]) -> WindowSchema:
     """`unify_spans` of some columns, chosen by the window's names."""
-    wanted = set()
+    wanted: set[tuple[str, str]] = set()
     for name, in_spans in columns_across_spans(spans).items():
         if is_wanted(name):
             wanted.update((column.span, column.feature.name) for column in in_spans)
