@@ -64,4 +64,4 @@ def save_run_report(run: Run, store: Store) -> None:
         cause = type(error).__name__
         if isinstance(error, OSError) and error.strerror:
             cause = error.strerror
-        events.warn(f"The run's page could not be written: {cause}. `rowmill report {run.run_id}` tries again.")
+        events.alert(f"The run's page could not be written: {cause}. `rowmill report {run.run_id}` tries again.")

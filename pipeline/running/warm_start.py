@@ -65,7 +65,7 @@ def _weights_of_push(push: Push, store: Store, summaries: Sequence[RunSummary]) 
         return model_runs.weights_path(run, summaries)
     weights = PushedVersion.at(push.folder).weights_file
     if not weights:
-        events.warn(f"This root lacks the weights of {push.folder}, so despite {START_FROM} training starts afresh.")
+        events.alert(f"This root lacks the weights of {push.folder}, so despite {START_FROM} training starts afresh.")
     return weights
 
 
@@ -97,7 +97,7 @@ def _latest_succeeded(name: str, store: Store, summaries: Sequence[RunSummary]) 
         raise ConfigError(f"{START_FROM}: no run of {name} in {store.root} has succeeded with weights. {remedy}")
     succeeded = [run for run in ended if run.status == "succeeded"]
     if not succeeded:
-        events.warn(f"Every run of {name} was rejected, so {START_FROM} has no weights, and training starts afresh.")
+        events.alert(f"Every run of {name} was rejected, so {START_FROM} has no weights, and training starts afresh.")
         return None
     if succeeded[-1] != ended[-1]:
         events.note(f"Run {ended[-1].run_id} was rejected, so {START_FROM} takes {succeeded[-1].run_id}.")

@@ -95,6 +95,13 @@ def test_latest_starts_from_no_run_that_was_rejected_or_failed(store):
     assert start(store, "a", "a2") == ("a2", "The model of run a2 was not blessed. ")
 
 
+def test_a_quiet_run_says_that_it_has_no_weights_to_start_from(store):
+    add_runs(store, a1="rejected")
+    with events.gathered_notes() as notes:
+        with_start_resolved(configured("a", "latest"), store, stored_summaries(store))
+    assert [type(note) for note in notes] == [events.Alert]
+
+
 @pytest.mark.parametrize("role", ["serving", "blessed"])
 def test_the_first_day_starts_afresh_in_every_pod_whatever_other_names_have(store, role, tmp_path):
     said = f"No run of a is {role} yet, so train.start_from has no weights, and training starts afresh."
