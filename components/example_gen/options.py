@@ -16,7 +16,15 @@ _DEFAULT_SHARES = {"train": 0.8, "eval": 0.1, "test": 0.1}
 SPAN_PATTERN = re.compile(r"\{(?P<word>SPAN|VERSION|YYYY|MM|DD)(?::(?P<width>[0-9]{1,2}))?\}")
 # A length such as `14d`, as `split.eval_last` and `split.test_last` take it.
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-PERIOD_LENGTH = re.compile(r"(?P<count>[0-9]+(?:\.[0-9]+)?) ?(?P<unit>[smhdw]?)")
+PERIOD_LENGTH = re.compile(r"(?P<count>[0-9]+(?:\.[0-9]+)?) *(?P<unit>[smhdw]?)")
+
+
+def parse_duration(text: str) -> float | None:
+    """The seconds in a length of time such as `36h`. None if the text is not one."""
+    match = PERIOD_LENGTH.fullmatch(text)
+    if not match or not match["unit"]:
+        return None
+    return float(match["count"]) * SECONDS[match["unit"]]
 
 
 def _date_as_text(given: Any) -> Any:
@@ -67,10 +75,7 @@ class DataOptions(ReadOptions, QueryOptions):
     @field_validator("max_age")
     @classmethod
     def _is_duration(cls, given: str | None) -> str | None:
-        if given is None:
-            return None
-        match = PERIOD_LENGTH.fullmatch(given)
-        if not match or not match["unit"] or float(match["count"]) == 0:
+        if given is not None and not parse_duration(given):
             raise ValueError("should be a length of time such as 36h, in s, m, h, d or w")
         return given
 

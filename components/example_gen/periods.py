@@ -12,7 +12,7 @@ from ..system.errors import ConfigError, DataError
 from ..system.events import Note
 from ..tables import names
 from ..tables.csv.dates import read_dates
-from .options import PERIOD_LENGTH, SECONDS, SplitOptions
+from .options import PERIOD_LENGTH, SplitOptions, parse_duration
 
 
 def time_feature(options: SplitOptions, slots: Slots) -> Feature:
@@ -88,12 +88,13 @@ def _parse_time(given: str, feature: Feature, key: str) -> float:
 
 def _parse_length(given: str, feature: Feature, key: str) -> float:
     """The length that the setting `key` gives. It must have a unit for a column of dates, and otherwise none."""
-    match = PERIOD_LENGTH.fullmatch(given)
     if feature.type == "date":
-        if match and match["unit"]:
-            return float(match["count"]) * SECONDS[match["unit"]]
+        seconds = parse_duration(given)
+        if seconds is not None:
+            return seconds
         expected = "a length like 14d, as it holds dates"
     else:
+        match = PERIOD_LENGTH.fullmatch(given)
         if match and not match["unit"]:
             return float(match["count"])
         expected = "a plain number, as it holds numbers"

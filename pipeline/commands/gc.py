@@ -4,13 +4,14 @@ import contextlib
 import datetime
 import errno
 import os
-import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from typing_extensions import TypedDict
 
+from ...components.example_gen.options import parse_duration
 from ...components.executors import properties
 from ...components.executors.manifests import ArtifactManifest
 from ...components.storage import files, ownership
@@ -26,7 +27,6 @@ from ..store.root import Store, string_property
 from ..store.tags import tags_by_run
 
 _DEFAULT_KEEP = 10  # Runs of each name, when neither --keep nor --older-than is given.
-_AGE_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 class FreedFolder(TypedDict):
@@ -106,11 +106,10 @@ def free_runs(
 
 def _parse_cutoff(age: str) -> datetime.datetime:
     """The time that lies `age`, such as `30d`, before now."""
-    match = re.fullmatch(r"(\d{1,4}(?:\.\d+)?) *([smhdw])", age)
-    if not match:
+    seconds = parse_duration(age)
+    if seconds is None:
         raise ConfigError(f"--older-than {age}: give a number and one of s, m, h, d and w, such as 30d.")
-    amount, unit = match.groups()
-    return datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(**{_AGE_UNITS[unit]: float(amount)})
+    return datetime.datetime.fromtimestamp(max(time.time() - seconds, 0), datetime.timezone.utc)
 
 
 def _list_runs(store: Store, dry_run: bool) -> list[RunSummary]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ...storage import files
 from ...tables.sources import find_files
-from ..options import SECONDS, DataOptions
+from ..options import SECONDS, DataOptions, parse_duration
 from .listing import ListedSpan, list_window
 
 _DAY = SECONDS["d"]
@@ -23,11 +23,12 @@ def why_too_old(data: DataOptions, now: float) -> str:
 
     With `data.until` the user has asked for an earlier window, which may be of any age.
     """
-    if not data.max_age or data.until:
+    max_age = parse_duration(data.max_age or "")
+    if not max_age or data.until:
         return ""
     span = list_window(data).spans[-1]
     age = now - _newest_moment(span, now)
-    if age <= float(data.max_age[:-1]) * SECONDS[data.max_age[-1]]:
+    if age <= max_age:
         return ""
     return (
         f"The newest span, {span.name}, is {_format_age(age)} old, and data.max_age is {data.max_age}. "
