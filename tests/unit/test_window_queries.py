@@ -142,6 +142,16 @@ def test_a_joins_key_is_found_under_another_spelling(tmp_path, join):
 
 
 @pytest.mark.slow
+def test_a_typo_in_drop_is_refused_and_a_column_to_come_is_not(tmp_path):
+    spans = {"span-1": "tips,tip,y\n1,2,3\n"}
+    assert "Did you mean 'tips'?" in refusal(QueriedWindow, tmp_path / "typo", "FROM spans", spans, drop="tpis")
+    queried = QueriedWindow(tmp_path, "FROM spans", spans, drop=["tips", "later"])
+    assert queried.rows == [{"tip": 2, "y": 3}]
+    (warning,) = [note.text for note in queried.notes if note.warning]
+    assert "no column 'later' yet" in warning
+
+
+@pytest.mark.slow
 def test_a_row_keeps_its_split_as_the_window_moves(tmp_path):
     rows = ["".join(f"{row % 2},{row * day % 3}\n" for row in range(300)) for day in (1, 2, 3)]
     spans = {f"span-{day}": f"x,y\n{text}" for day, text in enumerate(rows)}

@@ -67,7 +67,9 @@ class _WindowReader:
         needed = {feature.name: feature for feature in self.schema.features}
         features = [needed.get(name, Feature(name, "text")) for name in columns_across_spans(spans)]
         copies = [self._parquet(span) for span in spans]
-        return WindowParquet(features, self.schema.formats, copies, span_notes(spans) + notes)
+        lacked = [span.messages.lacked for span in spans if span.sample.rows]
+        dropped = [name for name in options.drop if any(f"data.drop {name}" not in mentions for mentions in lacked)]
+        return WindowParquet(features, self.schema.formats, copies, span_notes(spans) + notes, dropped)
 
     def _parquet(self, span: ConvertedSpan) -> SpanParquet:
         copy = SpanCopy()

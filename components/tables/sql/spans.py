@@ -49,6 +49,7 @@ class WindowParquet:
     columns: Sequence[ColumnFormat]
     spans: Sequence[SpanParquet]
     notes: Sequence[Note]
+    dropped: Sequence[str]  # The names in `data.drop` that some span has.
 
 
 @dataclass(frozen=True)
@@ -110,9 +111,8 @@ class SpansTable:
         for feature in features:
             column = formats.get(feature.name) or ColumnFormat("", feature.type, is_list=feature.is_list)
             columns.append(replace(column, name=feature.name))
-        dropped = [name for name in options.drop if not names.find(name, self.sql_names)]
         notes = [replace(note, text=f"Table {SPANS_TABLE}: {note.text}") for note in window.notes]
-        return StagedTable(features, columns, dropped, parts, rows_per_group, [], [], notes)
+        return StagedTable(features, columns, window.dropped, parts, rows_per_group, [], [], notes)
 
     def record_use(self, workspace: QueryWorkspace, result_columns: Collection[str], unused: Collection[str]) -> None:
         """Sets `used`: the columns that the query names, and those that its `*` passes on unless they are `unused`."""
