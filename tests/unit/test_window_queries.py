@@ -152,6 +152,14 @@ def test_a_typo_in_drop_is_refused_and_a_column_to_come_is_not(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_spelling_that_the_window_keeps_leaves_the_other_tables_alone(tmp_path):
+    tables = {"shops": str(write(tmp_path / "shops.csv", "shop_id,size\n1,10\n2,20\n"))}
+    query = "SELECT size FROM spans JOIN shops USING (shop_id)"
+    queried = QueriedWindow(tmp_path, query, {"span-1": "ShopId\n2\n"}, tables=tables, rename={"Shop Id": "Shop Id"})
+    assert queried.rows == [{"size": 20}]
+
+
+@pytest.mark.slow
 def test_a_row_keeps_its_split_as_the_window_moves(tmp_path):
     rows = ["".join(f"{row % 2},{row * day % 3}\n" for row in range(300)) for day in (1, 2, 3)]
     spans = {f"span-{day}": f"x,y\n{text}" for day, text in enumerate(rows)}

@@ -53,6 +53,7 @@ class QueryWorkspace:
         self.max_join_rows = options.max_join_rows
         self._workers = workers
         self._query = options.query or ""
+        self._has_window = SPANS_TABLE in options.table_names and SPANS_TABLE not in options.tables
         self.tree = checked_tree(engine, self._query, options.table_names)
         self.staged: dict[str, StagedTable] = {}
         self.types: dict[str, dict[str, str]] = {}  # DuckDB's, by table and column.
@@ -63,7 +64,7 @@ class QueryWorkspace:
         self._folder_numbers = itertools.count()
         self._earlier_rows: dict[str, tuple[StagedTable, Mapping[str, str]]] = {}  # What `prepend` was given.
         used = tables_in(self.tree, options.table_names)
-        if SPANS_TABLE in options.table_names and SPANS_TABLE not in (*used, *options.tables):
+        if self._has_window and SPANS_TABLE not in used:
             raise ConfigError(f"data.query does not use the window. Select its rows FROM {SPANS_TABLE}.")
         unused = [name for name in options.tables if name not in used]
         if unused:
@@ -76,6 +77,9 @@ class QueryWorkspace:
 
     def stage(self, name: str, paths: Sequence[str], options: ReadOptions, needs: TableNeeds) -> StagedTable:
         """Makes the files a table of the query. A column that it uses is read even if it is to be dropped later."""
+        if self._has_window:  # A name that is mapped to itself keeps the window's spelling, and is no other table's.
+            rename = {old: new for old, new in options.rename.items() if old != new}
+            options = options.model_copy(update={"rename": rename})
         return self.stage_with(name, functools.partial(stage, name, paths), options, needs)
 
     def stage_with(self, name: str, copy: TableCopier, options: ReadOptions, needs: TableNeeds) -> StagedTable:
