@@ -160,6 +160,19 @@ def test_a_spelling_that_the_window_keeps_leaves_the_other_tables_alone(tmp_path
 
 
 @pytest.mark.slow
+def test_a_lag_is_never_taken_from_a_later_span_whose_name_sorts_first(tmp_path):
+    spans = {f"span-{number}": f"total\n{number}\n" for number in (8, 9, 10)}
+    query = "SELECT span AS name, lag(total) OVER (ORDER BY {}) AS before FROM spans"
+    cause = "span-10 would come before span-9"
+    for key in ("span", "name"):
+        assert cause in refusal(QueriedWindow, tmp_path / key, query.format(key), spans)
+    queried = QueriedWindow(tmp_path / "until", query.format("span"), spans, until="9")
+    assert cause in refusal(queried.predict, "total\n0\n", ["before"], "span-10")
+    queried = QueriedWindow(tmp_path, query.format("regexp_extract(span, '[0-9]+')::BIGINT"), spans)
+    assert queried.by_span("before") == [[None], [8], [9]]
+
+
+@pytest.mark.slow
 def test_a_row_keeps_its_split_as_the_window_moves(tmp_path):
     rows = ["".join(f"{row % 2},{row * day % 3}\n" for row in range(300)) for day in (1, 2, 3)]
     spans = {f"span-{day}": f"x,y\n{text}" for day, text in enumerate(rows)}

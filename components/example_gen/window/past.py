@@ -55,6 +55,8 @@ def stage_past(workspace: QueryWorkspace, data: DataOptions, needs: TableNeeds, 
         new = NewSpan("", "", list_window(data))
     spans = uncached_spans(ConversionRequest(data, None), new.past)
     table = spans.stage(workspace, data, needs)
+    if new.name:
+        spans.check_order(workspace.tree, [new.past.spans[-1].name, new.name])
     constants = {column.name: added_value(column, new.name, new.day) for column in spans.added if names_span(column)}
     if paths and constants and not new.name:
         raise DataError(

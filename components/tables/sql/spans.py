@@ -1,11 +1,13 @@
 """A window's rows as the query's table `spans`, put together from a Parquet copy that each span keeps."""
 
+import itertools
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...records.features import ColumnFormat, Feature
 from ...storage import files
+from ...system.errors import ConfigError
 from ...system.events import Note
 from ...workers.tasks import Workers
 from .. import names
@@ -90,6 +92,7 @@ class SpansTable:
         asked = _asked_columns(workspace.tree, [column for table in others for column in table.cells])
         self.sql_names = _spelt_as_asked([feature.name for feature in window.features], asked)
         self.added = _added_features(asked, self.sql_names.values(), options)
+        self.check_order(workspace.tree, [span.name for span in window.spans])
         features = [replace(feature, name=self.sql_names[feature.name]) for feature in window.features] + self.added
         rows_per_group = min(group_rows(len(features)), *(span.rows_per_group for span in window.spans))
 
@@ -113,6 +116,17 @@ class SpansTable:
             columns.append(replace(column, name=feature.name))
         notes = [replace(note, text=f"Table {SPANS_TABLE}: {note.text}") for note in window.notes]
         return StagedTable(features, columns, window.dropped, parts, rows_per_group, [], [], notes)
+
+    def check_order(self, tree: SqlNode, span_names: Sequence[str]) -> None:
+        """Refuses a window function that orders by `span`, if these names, the oldest first, sort otherwise as text."""
+        if _NAME not in self.added or not _orders_by_name(tree):
+            return
+        for earlier, later in itertools.pairwise(span_names):
+            if later < earlier:
+                raise ConfigError(
+                    f"data.query orders by span, which is text, so {later} would come before {earlier} and a lag "
+                    "could see the future. Order by span_date, or by `regexp_extract(span, '[0-9]+')::BIGINT`."
+                )
 
     def record_use(self, workspace: QueryWorkspace, result_columns: Collection[str], unused: Collection[str]) -> None:
         """Sets `used`: the columns that the query names, and those that its `*` passes on unless they are `unused`."""
@@ -194,6 +208,19 @@ def _column_filter(workspace: QueryWorkspace) -> Callable[[str], bool]:
     if takes_whole_rows or renames_by_position or has_star:
         return lambda column: True
     return lambda column: names.normalize(column) in referred_to or workspace.may_use(column)
+
+
+def _orders_by_name(tree: SqlNode) -> bool:
+    """Whether a window function is first ordered by the column `span`, or by an alias of it."""
+
+    def column_of(node: SqlNode) -> str:
+        return "".join(node.get("column_names", ())[-1:]).lower()
+
+    nodes = list(walk(tree))
+    aliases = {node["alias"].lower() for node in nodes if column_of(node) == _NAME.name and node.get("alias")}
+    orders = [node["orders"] for node in nodes if node.get("class") == "WINDOW"]
+    keys = {column_of(order[0]["expression"]) for order in orders if order}
+    return not keys.isdisjoint([_NAME.name, *aliases])
 
 
 def _mentions_of_spans(tree: SqlNode) -> list[SqlNode]:
