@@ -207,6 +207,7 @@ def test_a_mistyped_time_is_refused_with_its_span(tmp_path):
         ("2026-03-02/part-0.csv", "x\n1\n", "2026-03-02", ["2026-03-01"], False),
         ("2026-03-06.csv", "x\n1\n", "2026-03-06", ["2026-03-02", "2026-03-03"], True),
         ("tomorrow_2.csv", "x\n1\n", "2026-03-04", ["2026-03-02", "2026-03-03"], False),
+        ("2026-03-02 (1).csv", "x\n1\n", "2026-03-02", ["2026-03-01"], False),
         ("copy.csv", DAYS["2026-03-03"], "2026-03-03", ["2026-03-01", "2026-03-02"], False),
     ],
 )
@@ -214,6 +215,12 @@ def test_the_past_is_the_window_before_the_new_span(tmp_path, file, text, name, 
     new = find_past(write_spans(tmp_path, DAYS, window=2), [str(write(tmp_path / "new" / file, text))])
     assert (new.name, [span.name for span in new.past.spans]) == (name, past)
     assert any(note.warning for note in new.past.notes) == is_warned
+
+
+@pytest.mark.parametrize("file", ["2026-03-03.csv", "a_20260303.csv", "new.csv"])
+def test_a_new_span_is_named_as_the_others_are_so_that_it_sorts_after_them(tmp_path, file):
+    data = write_spans(tmp_path, {"log_20260301": "x\n10\n", "log_20260302": "x\n20\n"})
+    assert find_past(data, [str(write(tmp_path / file, "x\n1\n"))]).name == "log_20260303"
 
 
 def test_an_unnamed_file_follows_the_runs_last_span(tmp_path):

@@ -21,7 +21,7 @@ from ...tables.table import TableNeeds
 from ..options import DataOptions
 from ..plan import ConversionRequest
 from .listing import ListedSpan, WindowListing, list_window, without_extensions
-from .order import missing_between, span_keys
+from .order import date_in, missing_between, span_keys
 from .query import uncached_spans
 
 # Spans that are further apart are months, quarters or years, which differ in length.
@@ -118,14 +118,25 @@ def _named_as(paths: Sequence[str], spans: Sequence[ListedSpan], data: DataOptio
         name = without_extensions(name)
         if _without_digits(os.path.basename(folder)) == _without_digits(newest.name):
             name = os.path.basename(folder)
+        if date_in(name) and not newest.key.numbers:  # Its other words and numbers, as in `2026-03-01 (1)`, go.
+            name = _name_on(date_in(name), newest) or name
         with contextlib.suppress(DataError):
             *listed_keys, key = span_keys([*(span.name for span in spans), name], data.date_order)
             if listed_keys[-1] != newest.key:  # The name fits only if the others are read in another way.
                 continue
-            if key.day and not key.numbers and newest.key.day in newest.name:  # Such as orders_2026-03-01.
-                name = newest.name.replace(newest.key.day, key.day)
             named.append(ListedSpan(name, path, key))
     return named
+
+
+def _name_on(day: str, span: ListedSpan) -> str:
+    """The span's name with `day` for its date. Empty unless that is written with the year first, and has a day."""
+    if not span.key.day or span.key.is_month:
+        return ""
+    written = re.search(r"(\D?)".join(span.key.day.split("-")), span.name)
+    if not written:
+        return ""
+    year, month, day_of_month = day.split("-")
+    return span.name.replace(written[0], f"{year}{written[1]}{month}{written[2]}{day_of_month}")
 
 
 def _without_digits(name: str) -> str:
@@ -139,11 +150,11 @@ def _following(spans: Sequence[ListedSpan]) -> list[ListedSpan]:
         number = last.key.numbers[0] + 1
         name = _LAST_NUMBER.sub(lambda digits: str(number).zfill(len(digits[0])), last.name)
         return [ListedSpan(name, "", replace(last.key, numbers=(number,)))]
-    if last.key.numbers or last.key.day not in last.name:
+    if last.key.numbers or not _name_on(last.key.day, last):
         return []
     days = [datetime.date.fromisoformat(span.key.day) for span in spans]
     step = min((later - earlier for earlier, later in itertools.pairwise(days)), default=datetime.timedelta(days=1))
     if step.days > _MAX_EVEN_STEP_DAYS:
         return []
     day = (days[-1] + step).isoformat()
-    return [ListedSpan(last.name.replace(last.key.day, day), "", replace(last.key, day=day))]
+    return [ListedSpan(_name_on(day, last), "", replace(last.key, day=day))]
