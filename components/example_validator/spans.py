@@ -67,7 +67,8 @@ def check_window(
 
     if window.query:
         columns = {name for span in (*window.spans, *served) for name in span.columns}
-        unchecked = [name for name in columns if not names.find(name, window.query.used)]
+        unchecked = [name for name in window.query.passed_on if names.find(name, unchecked)]
+        unchecked += [name for name in columns if not names.find(name, window.query.used)]
 
     @functools.lru_cache(_CACHED_PROFILES)
     def profile_of(name: str) -> TableProfile:

@@ -68,6 +68,7 @@ class WindowQuery:
     sql: str
     used: dict[str, FeatureType]  # The spans' columns that bear on the model, with their types.
     ids: list[str]  # As in `ExamplesMetadata`, of the spans' columns.
+    passed_on: tuple[str, ...] = ()  # Those of `used` that only a `*` takes.
 
 
 class Window(Document):

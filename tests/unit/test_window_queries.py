@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from rowmill import pipeline
 from rowmill.components.example_gen.plan import ConversionRequest
 from rowmill.components.example_gen.window.convert import hash_span_files
 from rowmill.components.example_gen.window.listing import list_window
@@ -170,6 +171,19 @@ def test_a_lag_is_never_taken_from_a_later_span_whose_name_sorts_first(tmp_path)
     assert cause in refusal(queried.predict, "total\n0\n", ["before"], "span-10")
     queried = QueriedWindow(tmp_path, query.format("regexp_extract(span, '[0-9]+')::BIGINT"), spans)
     assert queried.by_span("before") == [[None], [8], [9]]
+
+
+@pytest.mark.slow
+def test_a_column_that_only_a_star_takes_is_not_checked_unless_it_is_an_input(tmp_path):
+    rows = "".join(f"{row},{row % 7},{row % 5}\n" for row in range(60))
+    spans = {"span-1": "x,extra,y\n" + rows, "span-2": "x,y\n" + "".join(f"{row},{row % 5}\n" for row in range(60))}
+    data = {"path": write_spans(tmp_path, spans).path, "window": 2, "query": "FROM spans", "label": "y"}
+
+    def reasons(**features):
+        return pipeline.run({"data": data, "features": features}, tmp_path / "root", "ExampleValidator").reasons
+
+    assert "'extra' is gone" in reasons()[0]
+    assert reasons(include="x") == []
 
 
 @pytest.mark.slow

@@ -142,6 +142,7 @@ def convert_queried_window(
         sql=request.data.query or "",
         used={name: types[name] for name in spans_table.used},
         ids=sorted({name for span in spans for name in span.table.ids}),
+        passed_on=tuple(spans_table.passed_on),
     )
     return ConvertedWindow(table, Window(spans=described, missing=listing.missing, query=query), spans)
 

@@ -75,6 +75,7 @@ class SpansTable:
     added: list[Feature] = field(default_factory=list)  # The table's columns that no span has.
     span_rows: list[int] = field(default_factory=list)
     used: list[str] = field(default_factory=list)  # The window's columns that bear on the model.
+    passed_on: list[str] = field(default_factory=list)  # Those of them that the query does not name.
     shards: list[SpanShard] = field(default_factory=list)  # Empty if the result's rows cannot be traced to spans.
 
     def stage(self, workspace: QueryWorkspace, options: ReadOptions, needs: TableNeeds) -> StagedTable:
@@ -131,10 +132,13 @@ class SpansTable:
     def record_use(self, workspace: QueryWorkspace, result_columns: Collection[str], unused: Collection[str]) -> None:
         """Sets `used`: the columns that the query names, and those that its `*` passes on unless they are `unused`."""
         self.used = []
+        self.passed_on = []
         for name, sql_name in self.sql_names.items():
-            is_passed_on = sql_name in result_columns and not names.find(sql_name, unused)
-            if is_passed_on or workspace.may_use(sql_name):
+            if workspace.may_use(sql_name):
                 self.used.append(name)
+            elif sql_name in result_columns and not names.find(sql_name, unused):
+                self.used.append(name)
+                self.passed_on.append(name)
 
     def cut_shards(self, shards: Sequence[Sequence[FileRange]], result_rows: Sequence[int]) -> list[list[FileRange]]:
         """Cuts the result's `shards` again wherever a span ends. `result_rows` has how many came from each span."""
