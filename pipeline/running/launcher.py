@@ -112,6 +112,8 @@ class _CachingLauncher(Launcher):
 
         if issubclass(self._executor, StepExecutor):
             complete_parameters(self._step, info.exec_properties, self._context)
+        if self._run.withheld or self._run.kept_names:  # A pod that is retried after its step succeeded skips this.
+            self._context.save()
         key = cache_keys.key_of(self._executor, info, self._run)
         self.span_cache.code_key = (key.executor, key.versions)
         data_digests = []
