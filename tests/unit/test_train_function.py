@@ -7,10 +7,10 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from specs import numbers_of
+from specs import BINARY, categories_of, numbers_of
 
 import bucket  # noqa: F401  It serves `ram://`.
-from rowmill.components.formats.preprocessing import CategoricalInput, FittedLabel
+from rowmill.components.formats.preprocessing import CategoricalInput, FittedLabel, TokenBag
 from rowmill.components.records.features import Feature
 from rowmill.components.storage import files, staging
 from rowmill.components.system import events
@@ -175,12 +175,45 @@ class Ending(keras.Model):
 @pytest.mark.parametrize("trainable", [True, False])
 def test_a_subclass_gives_probabilities_only_if_it_would_with_any_weights(units, ending, activation, trainable):
     label = FittedLabel(Feature("y", "integer"), "binary", [0, 1])
-    inputs = InputSpec(numbers_of(2), (), [label]).keras_inputs()
+    spec = InputSpec(numbers_of(2), (), [label])
+    inputs = spec.keras_inputs()
     model = Ending(units, ending)
     values = model(inputs["numbers"])
     model.trainable = trainable
-    assert activation_of(values, inputs, label) == activation
+    assert activation_of(values, inputs, spec, label) == activation
     assert [weights.tolist() for weights in model.get_weights()] == [[[0] * units] * 2, [0.5] * units]
+
+
+def mean_of_tokens(inputs):
+    """NaN for a row of padding alone."""
+    embedded = keras.layers.Embedding(4, 2, mask_zero=True)(inputs["tokens"])
+    return keras.layers.GlobalAveragePooling1D()(embedded)
+
+
+def table_of_one_column(inputs):
+    """Fails for a row that is not the second category's."""
+    return keras.layers.Embedding(4, 2)(inputs["categories"][:, 1] - 22)
+
+
+def logarithm_of_numbers(inputs):
+    """NaN if any of them is negative."""
+    return keras.ops.log(inputs["numbers"])
+
+
+@pytest.mark.parametrize("features", [mean_of_tokens, table_of_one_column, logarithm_of_numbers])
+@pytest.mark.parametrize(("ending", "activation"), [(keras.ops.negative, "linear"), (keras.ops.sigmoid, "sigmoid")])
+def test_a_subclass_is_tried_on_rows_that_it_could_get(features, ending, activation):
+    bag = TokenBag("words", "text", ["a", "b"], [1.0, 1.0], width=3)
+    spec = InputSpec(numbers_of(30), categories_of(20, 2), [BINARY], bags=(bag,))
+    inputs = spec.keras_inputs()
+    assert activation_of(Ending(1, ending)(features(inputs)), inputs, spec, BINARY) == activation
+
+
+def test_outputs_that_are_never_a_number_are_not_taken_for_probabilities():
+    spec = InputSpec(numbers_of(1), (), [BINARY])
+    inputs = spec.keras_inputs()
+    values = Ending(1, lambda logits: logits * np.nan)(inputs["numbers"])
+    assert activation_of(values, inputs, spec, BINARY) == "linear"
 
 
 @pytest.mark.parametrize(

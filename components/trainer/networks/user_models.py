@@ -9,7 +9,7 @@ import numpy as np
 from keras import layers, ops
 
 from ...feeding.layout import InputLayout
-from ...formats.preprocessing import FittedLabel, numbered_name
+from ...formats.preprocessing import FIRST_VALUE_ROW, UNKNOWN_ITEM_ROW, FittedLabel, numbered_name
 from ...system.errors import ConfigError
 from ...system.private.keras_parts import producer_of
 from ..options import ModelOptions
@@ -71,7 +71,8 @@ def build_user_model(given: Blueprint, options: ModelOptions) -> list[Any]:
     label, *further_labels = given.spec.labels
     if further_labels:
         return dense_outputs(layers.Flatten(name="flatten_all")(values), given.spec.labels)
-    return [as_outputs(values, activation_of(values, given.inputs, label), label, f"model.{options.kind}")]
+    activation = activation_of(values, given.inputs, given.spec, label)
+    return [as_outputs(values, activation, label, f"model.{options.kind}")]
 
 
 def _output_of(built: Any, given: Blueprint) -> Any:
@@ -100,7 +101,7 @@ def applied(model: layers.Layer, values: Any) -> Any:
     return values
 
 
-def activation_of(values: Any, inputs: dict[str, Any], label: FittedLabel) -> str:
+def activation_of(values: Any, inputs: dict[str, Any], spec: InputLayout, label: FittedLabel) -> str:
     """The name of the activation that gives a label's outputs, `values`. It is `linear` for logits and z-scores."""
     activation = _last_activation(values)
     if activation or not label.classes:
@@ -108,9 +109,7 @@ def activation_of(values: Any, inputs: dict[str, Any], label: FittedLabel) -> st
     # The layers do not say, as with a subclass. Only probabilities stay probabilities whatever the weights are.
     model = keras.Model(inputs, values)
     random = np.random.RandomState(0)
-    rows = {name: np.zeros((_PROBED_ROWS, tensor.shape[1]), tensor.dtype) for name, tensor in inputs.items()}
-    if "numbers" in rows:
-        rows["numbers"] += random.normal(size=rows["numbers"].shape)
+    rows = {name: matrix.astype(inputs[name].dtype) for name, matrix in _random_rows(spec, random).items()}
     original_weights = model.get_weights()
     outputs = [model(rows, training=False)]
     for scale in _PROBE_SCALES:
@@ -125,11 +124,27 @@ def activation_of(values: Any, inputs: dict[str, Any], label: FittedLabel) -> st
     return apparent_activation(np.concatenate(outputs))
 
 
+def _random_rows(spec: InputLayout, random: np.random.RandomState) -> dict[str, np.ndarray]:
+    """Inputs that the model could get: each index is one of its own column's, and no token is padding."""
+    rows = {}
+    if spec.numbers:
+        rows["numbers"] = random.normal(size=(_PROBED_ROWS, len(spec.numbers)))
+        rows["numbers"][::2] = random.uniform(size=rows["numbers"][::2].shape)  # As `min_max` scales them.
+    if spec.categories:
+        sizes = [FIRST_VALUE_ROW + category.size for category in spec.categories]
+        first_rows = [category.first_row for category in spec.categories]
+        rows["categories"] = random.randint(sizes, size=(_PROBED_ROWS, len(sizes))) + first_rows
+    for index, bag in enumerate(spec.bags):
+        tokens = random.randint(UNKNOWN_ITEM_ROW, len(bag.row_weights), (_PROBED_ROWS, bag.width))
+        rows[numbered_name("tokens", index)] = tokens
+    return rows
+
+
 def apparent_activation(outputs: np.ndarray) -> str:
     """`softmax` if each row is a distribution, else `sigmoid` if all values are from 0 to 1, else `linear`."""
     outputs = outputs.reshape(len(outputs), -1).astype(np.float64)
     outputs = outputs[~np.isnan(outputs).any(axis=1)]
-    if (outputs < 0).any() or (outputs > 1 + _SUM_TOLERANCE).any():
+    if not outputs.size or (outputs < 0).any() or (outputs > 1 + _SUM_TOLERANCE).any():
         return "linear"
     if outputs.shape[1] > 1 and np.allclose(outputs.sum(axis=1), 1, atol=_SUM_TOLERANCE):
         return "softmax"

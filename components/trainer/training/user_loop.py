@@ -70,7 +70,7 @@ def run_user_loop(function: UserFunction, given: TrainingTask) -> Network:
     outputs = []
     targets = keras.tree.flatten(targets)
     for index, label in enumerate(labels):
-        activation = activation_of(by_label[index], inputs, label)
+        activation = activation_of(by_label[index], inputs, given.spec, label)
         outputs.append(as_outputs(by_label[index], activation, label, f"The model of {function.key}", index))
         _check_answers(np.asarray(answers[index], np.float64), np.asarray(targets[index]), activation, label)
     with function.explained_errors():  # A layer may have taken one of our names.
