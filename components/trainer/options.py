@@ -16,12 +16,12 @@ _BUILT_IN_KEYS = ("hidden", "activation", "dropout", "members", "bins", "l1", "l
 # The Tuner cannot search these: they act outside a trial's training, or would make the trials incomparable.
 _UNSEARCHABLE_MODEL_KEYS = ("task", "classes", "function", "trees", "calibrate", "offset", "quantiles")
 _UNSEARCHABLE_TRAIN_KEYS = ("sample_weight", "start_from", "tuner", "device", "mirror", "effort", "monitor", "use_eval")
-# Rowmill reads these around the user's own loop. `effort` is there because a run's record resolves it.
+# Rowmill reads these around the user's own loop.
 _KEYS_WITH_TRAIN_FUNCTION = {
     "model": ("task", "classes", "embedding_size", "calibrate", "quantiles"),
     "train": (
         *("function", "batch_size", "eval_batch_size", "metrics", "sample_weight"),
-        *("seed", "cache", "device", "deterministic", "effort"),
+        *("seed", "cache", "device", "deterministic"),
     ),
 }
 

@@ -14,6 +14,8 @@ def resolve_effort(parameters: dict[str, Any], run: Run) -> None:
     The run's first such step decides. The Trainer thus trains the model that the Tuner tuned, whatever its own device.
     """
     options = TrainOptions.model_validate_json(parameters["train_options"])
+    if options.function:  # The user's own loop has no effort.
+        return
     recorded = run.resolved_config["train"]
     effort = options.effort or recorded.get("effort") or default_effort(options.device, options.mirror)
     recorded["effort"] = effort

@@ -141,6 +141,12 @@ def test_the_resolved_effort_is_recorded_and_reproduced(cards, train, effort):
     assert recorded_config(run).train.effort == effort
 
 
+def test_a_users_own_loop_gets_no_effort_that_would_be_refused_when_it_is_reproduced():
+    run = new_run(function="loop.py")
+    assert json.loads(launched(run)["train_options"]).get("effort") is None
+    assert run.resolved_config["train"].get("effort") is None
+
+
 def test_the_cache_key_has_the_resolved_effort(cards):
     cards(WORKS)
     on_gpu = cache_identity(launched(new_run()))

@@ -222,6 +222,7 @@ def test_outputs_that_are_never_a_number_are_not_taken_for_probabilities():
         *("model.function=net.py", "model.hidden=[8]", "model.type=linear", "model.layers=[Flatten]", "model.trees=9"),
         *("train.epochs=3", "train.loss=poisson", "train.learning_rate=0.1", "train.class_weights=balanced"),
         *("train.start_from=serving", "train.tuner.trials=2", "train.mirror=true", "train.use_eval=true"),
+        "train.effort=quick",
     ],
 )
 def test_a_key_that_the_function_would_not_heed_is_refused(setting):
