@@ -1,6 +1,7 @@
 """The exported weights: weights.csv, a matrix for each tensor, and manifest.json. docs/weights.md describes them."""
 
 import io
+import itertools
 import os
 import re
 from typing import BinaryIO
@@ -116,8 +117,16 @@ def read_weight_rows(path: str) -> np.ndarray:
     """A record for each number, with the fields `layer`, `weight`, `index` and `value`. Raises `ValueError`."""
     with io.TextIOWrapper(files.reader(path), "utf-8-sig") as file:
         header = [name.strip('"') for name in file.readline().strip().split(",")]
-        positions = [header.index(name) for name in _ROW.names or ()]
-        rows = np.loadtxt(file, _ROW, comments=None, delimiter=",", quotechar='"', usecols=positions, ndmin=1)
+        names = _ROW.names or ()
+        for name in names:
+            if name not in header:
+                raise ValueError(f"it has no column {name!r}")
+        positions = [header.index(name) for name in names]
+        first_line = next(filter(str.strip, file), None)
+        if first_line is None:
+            raise ValueError("it has no rows")
+        lines = itertools.chain([first_line], file)
+        rows = np.loadtxt(lines, _ROW, comments=None, delimiter=",", quotechar='"', usecols=positions, ndmin=1)
     for column in ("layer", "weight"):
         rows[column] = [name.removeprefix("'") for name in rows[column]]
     return rows
@@ -142,6 +151,11 @@ def _to_tensor(name: str, rows: np.ndarray) -> np.ndarray:
     if not np.isfinite(tensor).all():
         raise ValueError(f"{name} lacks a number")
     return tensor
+
+
+def describe_damage(path: str, error: ValueError) -> str:
+    """The message for an `error` in reading the weights.csv at `path`."""
+    return f"{path} is no whole weights.csv: {str(error).strip()[:200]}. Give it as it was exported."
 
 
 class WarmStartWeights:
@@ -173,13 +187,9 @@ class WarmStartWeights:
     def tensors(self) -> Tensors:
         """Every tensor of the file, of which there is at least one."""
         try:
-            tensors = read_tensors(self.path)
-            if not tensors:
-                raise ValueError("it has no rows")
+            return read_tensors(self.path)
         except ValueError as error:
-            problem = f"{self.path} is no whole weights.csv: {str(error).strip()[:200]}"
-            raise ConfigError(f"train.start_from: {problem}. Give it as it was exported.") from None
-        return tensors
+            raise ConfigError(f"train.start_from: {describe_damage(self.path, error)}") from None
 
     def _read_manifest(self) -> WeightsManifest | None:
         if not WeightsManifest.is_in(self._folder):

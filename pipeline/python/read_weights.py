@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas
 
-from ...components.formats.weights import holds_weights, read_weight_rows, weights_file
-from ...components.system.errors import ConfigError
+from ...components.formats.weights import describe_damage, holds_weights, read_weight_rows, weights_file
+from ...components.system.errors import ConfigError, DataError
 from ..config.references import is_path
 from ..store.lookup import refuse_folder_that_is_tag
 from ..store.model_runs import find_model_run, weights_path
@@ -17,7 +17,12 @@ from ..store.root import Store
 
 def read_weights(run: str | os.PathLike[str] | Run = "latest", root: str | os.PathLike[str] | None = None) -> Any:
     """A run's weights.csv, or the one at a path, as a DataFrame of `layer`, `weight`, `index` and float32 `value`."""
-    return pandas.DataFrame(read_weight_rows(_weights_path(run, root))).astype({"value": "float32"})
+    path = _weights_path(run, root)
+    try:
+        rows = read_weight_rows(path)
+    except ValueError as error:
+        raise DataError(describe_damage(path, error)) from None
+    return pandas.DataFrame(rows).astype({"value": "float32"})
 
 
 def _weights_path(run: str | os.PathLike[str] | Run, root: str | os.PathLike[str] | None) -> str:

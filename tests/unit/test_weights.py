@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from rowmill import pipeline
 from rowmill.components.formats.weights import WarmStartWeights, read_tensors, write_weights
 from support import read_csv, refusal, write
 
@@ -67,6 +68,17 @@ def test_a_file_that_is_not_whole_is_refused(tmp_path, text, said):
     path = write(tmp_path / "mine.csv", text)
     message = refusal(WarmStartWeights(str(path)).tensors)
     assert message.startswith(f"train.start_from: {path} is no whole weights.csv: ") and said in message
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [(HEADER + "\n", "it has no rows"), ("x,y\n1,2\n", "it has no column 'layer'"), (HEADER + "a,b,0,one\n", "'one'")],
+)
+def test_read_weights_names_a_file_that_it_cannot_read(tmp_path, text, said):
+    path = write(tmp_path / "mine.csv", text)
+    message = refusal(pipeline.read_weights, path)
+    assert message.startswith(f"{path} is no whole weights.csv: ") and said in message
 
 
 def test_a_folder_without_weights_is_refused(tmp_path):
