@@ -7,7 +7,7 @@ import pytest
 from rowmill.components.evaluator.mistakes import periods_of
 from rowmill.components.example_gen import given_splits
 from rowmill.components.example_gen.evidence import sampling
-from rowmill.components.example_gen.evidence.time_order import is_later, latest_part
+from rowmill.components.example_gen.evidence.time_order import are_compact_dates, is_later, latest_part
 from rowmill.components.formats.examples import ExamplesMetadata
 from support import convert
 
@@ -136,3 +136,10 @@ def test_what_only_the_sampled_shards_of_sorted_files_show_is_not_believed(given
     is_test = (random.random(1000) < 0.3) & (np.arange(1000) > 500)
     done = given(train=rows[~is_test], test=rows[is_test])
     assert (done.table.split_rule, done.table.group_id) == ({}, "")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("other", [np.inf, -np.inf, 18991231, 21000101, 20261301, 20260100])
+def test_one_number_that_is_no_date_makes_a_column_no_dates(other):
+    assert are_compact_dates(np.float64([19000101, 20991231]))
+    assert not are_compact_dates(np.float64([20260131, other]))

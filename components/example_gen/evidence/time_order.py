@@ -85,10 +85,11 @@ def latest_part(times: np.ndarray, table_rows: int) -> float | None:
 
 def are_compact_dates(values: np.ndarray) -> bool:
     """Whether all the numbers are dates written as 20260131 is."""
-    years = values // 10_000
+    if not np.all((values >= 1900_00_00) & (values < 2100_00_00)):  # This comes first, as infinity has no month.
+        return False
     months = values // 100 % 100
     days = values % 100
-    return bool(np.all((years >= 1900) & (years < 2100) & (months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)))
+    return bool(np.all((months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)))
 
 
 def is_in_order(values: np.ndarray) -> bool:
