@@ -7,6 +7,7 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 
+from ..feeding.batch_sizes import nearest_batch_size, usual_batch_size
 from .input_spec import InputSpec
 from .options import ModelOptions, TrainOptions
 
@@ -116,7 +117,7 @@ def max_crosses(model: ModelOptions) -> int:
 def _plain_model(rows: int, spec: InputSpec, model: ModelOptions, train: TrainOptions) -> Hyperparameters:
     """A linear model, an MLP or the user's own: up to 60 epochs of 256 batches, until it has seen 4 million rows."""
     epochs = min(60, math.ceil(4e6 / rows))
-    batch_size = train.batch_size or _power_of_two(rows / 256, 32, 4096)
+    batch_size = train.batch_size or usual_batch_size(rows)
     steps = _steps(rows, batch_size, epochs, train)
     patience = _patience(steps, _clip(epochs, 3, 10), train)
     if model.kind == "linear":
@@ -151,7 +152,7 @@ def _ensemble(rows: int, spec: InputSpec, model: ModelOptions, train: TrainOptio
     epochs = round(preset.passes / math.sqrt(max(rows, _FEW_ROWS)))
     epochs = max(1, min(epochs, int(2 * preset.network_work / max(1, weights * rows))))
     usual_steps = preset.steps * (min(rows, _MANY_ROWS) / 1e6) ** 0.25
-    batch_size = train.batch_size or _power_of_two(rows * epochs / usual_steps, 32, preset.max_batch_size)
+    batch_size = train.batch_size or nearest_batch_size(rows * epochs / usual_steps, preset.max_batch_size)
     steps = _steps(rows, batch_size, epochs, train)
     slack = 0.0
     if not (train.epochs or train.steps) and train.patience is None:
@@ -236,10 +237,6 @@ def _patience(steps: int, usual: int, train: TrainOptions) -> int:
     if not steps:
         return 0
     return usual
-
-
-def _power_of_two(value: float, lowest: int, highest: int) -> int:
-    return _clip(2 ** round(math.log2(max(1, value))), lowest, highest)
 
 
 def _clip(value: int, lowest: int, highest: int) -> int:

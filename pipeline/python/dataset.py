@@ -1,13 +1,13 @@
 """`pipeline.dataset`."""
 
 import functools
-import math
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
+from ...components.feeding.batch_sizes import usual_batch_size
 from ...components.feeding.blocks import load_blocks, user_dataset
 from ...components.feeding.columns import columns_dataset
 from ...components.feeding.layout import InputLayout
@@ -72,7 +72,7 @@ def _transformed_rows(run: Run, split: str, batch_size: int | None) -> tf.data.D
     blocks = _blocks(run.paths["blocks"], run.hashes["blocks"])
     _check_split(split, blocks.splits, f"Run {run.run_id}")
     fitted = Preprocessing.load(run.paths["transform_graph"])
-    batch_size = batch_size or run.setting("train.batch_size") or _usual_batch_size(blocks.rows_in("train"))
+    batch_size = batch_size or run.setting("train.batch_size") or usual_batch_size(blocks.rows_in("train"))
     seed = run.setting("train.seed") or 0
     batches = user_dataset(blocks, fitted, split, int(batch_size), seed, run.setting("train.cache"))
     batches.spec = InputLayout.of(fitted)
@@ -96,7 +96,7 @@ def _raw_rows(folder: str, split: str, batch_size: int | None) -> tf.data.Datase
     if is_shuffled and _UNSPLIT in table.splits:
         split = _UNSPLIT
     _check_split(split, table.splits, folder)
-    batch_size = batch_size or _usual_batch_size(table.splits[split].rows)
+    batch_size = batch_size or usual_batch_size(table.splits[split].rows)
     return columns_dataset(table, folder, split, int(batch_size), is_shuffled)
 
 
@@ -104,8 +104,3 @@ def _check_split(split: str, splits: Mapping[str, Any], origin: str) -> None:
     names = [name for name, stored in splits.items() if stored.rows]
     if split not in names:
         raise ConfigError(f"{origin} has no rows in a split {split!r}. It has {format_list(names) or 'no rows'}.")
-
-
-def _usual_batch_size(rows: int) -> int:
-    """The power of two that gives about 256 batches, as the Trainer chooses for a model of the user's."""
-    return min(max(32, 2 ** round(math.log2(max(1, rows / 256)))), 4096)
