@@ -48,7 +48,7 @@ def dataset(
     prepare_cuda()  # This may be the process's first use of TensorFlow.
     if isinstance(run, Run):
         return _transformed_rows(run, split, batch_size)
-    reference = os.fspath(run)
+    reference = os.path.expanduser(run)
     if ExamplesMetadata.is_in(reference):
         if isinstance(run, str):
             refuse_folder_that_is_tag(run, lambda: Store(root))

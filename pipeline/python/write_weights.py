@@ -32,7 +32,7 @@ def write_weights(model: Any, folder: str | os.PathLike[str]) -> str:
     """
     if not isinstance(model, keras.Layer):
         raise ConfigError(f"pipeline.write_weights: model should be a Keras 3 model, and is {describe_type(model)}.")
-    folder = files.absolute(os.fspath(folder))
+    folder = files.absolute(os.path.expanduser(folder))
     if folder.lower().endswith(".csv"):
         raise ConfigError(f"{folder} is the name of a file. Give the folder that is to hold {WEIGHTS_FILE}.")
     outputs.check_folder(folder, "Give a folder for the weights.")

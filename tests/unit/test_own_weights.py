@@ -136,3 +136,10 @@ def test_what_cannot_be_written_whole_is_refused(tmp_path):
     model.layers[0].extra = [tf.Variable(1.0)]
     assert "a.extra is a tf.Variable" in refusal(pipeline.write_weights, model, tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert pipeline.write_weights(dense_model("a"), "~/weights") == str(tmp_path / "home/weights/weights.csv")
+    assert len(pipeline.read_weights("~/weights")) == 2

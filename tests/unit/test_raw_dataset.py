@@ -44,10 +44,11 @@ def test_sorted_rows_are_mixed_anew_in_each_pass_through_a_small_buffer(tmp_path
     assert refusal(pipeline.dataset, tmp_path / "out", "test").endswith("has no rows in a split 'test'. It has all.")
 
 
-def test_a_conversion_with_a_split_gives_each_split(tmp_path):
+def test_a_conversion_with_a_split_gives_each_split(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
     path = write_rows(tmp_path / "rows.csv", [["n", "half"], *([n, n / 2] for n in range(100))])
     convert(path, tmp_path / "out", {"train": 0.6, "eval": 0.2, "test": 0.2})
-    splits = [pipeline.dataset(tmp_path / "out", split) for split in ("train", "eval", "test")]
+    splits = [pipeline.dataset("~/out", split) for split in ("train", "eval", "test")]
     assert sorted(int(n) for split in splits for batch in split for n in batch["n"]) == list(range(100))
 
 
