@@ -23,19 +23,19 @@ from ..preprocessing.transform_graph import SavedTransform
 from ..storage import files
 from ..system import events
 from .export.saved_model import export
-from .forecast import TrainingForecast, forecast_training
 from .options import ModelOptions, TrainOptions
 from .post_training.duplicate_leakage import Batch, find_duplicate_leakage
 from .post_training.final_model import PostTraining, fit_post_training
 from .post_training.importance import ModelInspector
 from .post_training.quantiles import check_quantiles
+from .preview import TrainingPreview, preview_training
 from .session import TrainingSession
 from .thresholds import why_target_missed
 from .training.fit_loop import FitHistory
 from .training.held_out import KerasPredictor
 from .training.objective import plain_loss
 
-__all__ = ["TrainingForecast", "forecast_training", "train"]
+__all__ = ["TrainingPreview", "preview_training", "train"]
 
 _BATCH_VALUES = 1 << 20  # In one batch of the rows that the baseline is scored on, or that are searched for duplicates.
 # The samples that the model is inspected on are held in memory. Wide rows make them smaller, down to the minimum.

@@ -25,6 +25,15 @@ def test_it_knows_which_steps_of_an_earlier_run_are_cached(messy):
     assert plan.model["batch_size"] == run.training["batch_size"] and plan.model["steps"] >= run.training["steps"]
 
 
+@pytest.mark.slow
+def test_a_new_runs_plan_has_each_steps_cost(tmp_path):
+    plan = pipeline.run(PENGUINS, tmp_path, label="species", overrides={"model.type": "linear"}, dry_run=True)
+    steps = {step["name"]: step for step in plan.steps}
+    assert all(0 < step["seconds"] <= steps["Trainer"]["seconds"] for step in plan.steps)
+    assert plan.seconds > sum(step["seconds"] for step in plan.steps)
+    assert plan.disk_bytes > steps["Trainer"]["bytes"] > steps["ExampleGen"]["bytes"] > 0
+
+
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [

@@ -26,7 +26,7 @@ _PIPELINE_CONTEXT = "pipeline"  # TFX's own type for the context of a name.
 
 
 @dataclass
-class CacheForecast:
+class CacheLookup:
     """What a run would find in the cache."""
 
     outputs: dict[str, Channels] = field(default_factory=dict)  # By node, of those that would not have to run.
@@ -56,37 +56,37 @@ def parameters_of(node: Any, context: RunContext) -> dict[str, Any]:
     return parameters
 
 
-def forecast_cache(graph: PipelineGraph, context: RunContext) -> CacheForecast:
+def look_up_steps(graph: PipelineGraph, context: RunContext) -> CacheLookup:
     """A step after one that runs counts as running, though it is cached if that one's outputs come out as before."""
-    forecast = CacheForecast()
+    lookup = CacheLookup()
     for name, node in graph.nodes.items():
-        waits_for = [source.id for source in node.upstream_nodes if source.id not in forecast.outputs]
+        waits_for = [source.id for source in node.upstream_nodes if source.id not in lookup.outputs]
         if name in RESOLVERS and not waits_for:
-            forecast.outputs[name] = _resolve(node, forecast, context)
+            lookup.outputs[name] = _resolve(node, lookup, context)
         elif not graph.is_step(name):
             continue
         elif not context.run.cache:
-            forecast.why_run[name] = "the cache is turned off"
+            lookup.why_run[name] = "the cache is turned off"
         elif not context.store.exists:
-            forecast.why_run[name] = ""
+            lookup.why_run[name] = ""
         elif name not in STEPS:
-            forecast.why_run[name] = "your own steps are not looked up"
+            lookup.why_run[name] = "your own steps are not looked up"
         elif waits_for:
-            forecast.why_run[name] = ""
+            lookup.why_run[name] = ""
         elif context.config.data.database:
-            forecast.why_run[name] = "unless the database gives the same rows as before"
+            lookup.why_run[name] = "unless the database gives the same rows as before"
         else:
-            _look_up(node, forecast, context)
-    return forecast
+            _look_up(node, lookup, context)
+    return lookup
 
 
-def _look_up(node: Any, forecast: CacheForecast, context: RunContext) -> None:
-    """Adds the step's stored outputs to the `forecast`, or else why there are none."""
+def _look_up(node: Any, lookup: CacheLookup, context: RunContext) -> None:
+    """Adds the step's stored outputs to the `lookup`, or else why there are none."""
     run = context.run
     store = context.store
     executor = node.executor_spec.executor_class
     parameters = parameters_of(node, context)
-    inputs = {key: _produced(channel, forecast) for key, channel in node.inputs.items()}
+    inputs = {key: _produced(channel, lookup) for key, channel in node.inputs.items()}
     info = SimpleNamespace(input_dict=inputs, output_dict=node.outputs, exec_properties=parameters)
     with using_span_cache(_KnownDigests(context)):
         key = cache_keys.key_of(executor, info, run)
@@ -103,21 +103,21 @@ def _look_up(node: Any, forecast: CacheForecast, context: RunContext) -> None:
         outputs = {name: _as_artifact(artifact, node.outputs[name]) for name, artifact in stored.items()}
         problem = reuse.why_damaged(list(stored.values())) or executor.why_stale(outputs)
         if not problem:
-            forecast.outputs[node.id] = {name: [artifact] for name, artifact in outputs.items()}
+            lookup.outputs[node.id] = {name: [artifact] for name, artifact in outputs.items()}
             run.paths |= {name: artifact.uri for name, artifact in outputs.items()}
             return
         why_missed = why_missed or problem
 
     data_files = json.loads(parameters.get(INPUT_FILES, "[]"))
     data = [file["sha256"] for file in data_files]
-    forecast.why_run[node.id] = why_missed or cache_keys.describe_change(key, node.id, data, run, store)
+    lookup.why_run[node.id] = why_missed or cache_keys.describe_change(key, node.id, data, run, store)
     if data_files and context.config.data.window and not why_missed:
         converted = cache_keys.converted_alike(key, run, store)
         new_bytes = sum(file["bytes"] for file in data_files if file["sha256"] not in converted)
-        forecast.new_share = new_bytes / max(sum(file["bytes"] for file in data_files), 1)
+        lookup.new_share = new_bytes / max(sum(file["bytes"] for file in data_files), 1)
 
 
-def _resolve(node: Any, forecast: CacheForecast, context: RunContext) -> Channels:
+def _resolve(node: Any, lookup: CacheLookup, context: RunContext) -> Channels:
     """What a built-in resolver would choose. A channel that no node feeds has all the name's artifacts of its type."""
     client = context.store.client
     pipeline = client.get_context_by_type_and_name(_PIPELINE_CONTEXT, context.run.name)
@@ -127,15 +127,15 @@ def _resolve(node: Any, forecast: CacheForecast, context: RunContext) -> Channel
     inputs = {}
     for key, channel in node.raw_inputs.items():
         if channel.producer_component_id:
-            inputs[key] = _produced(channel, forecast)
+            inputs[key] = _produced(channel, lookup)
         else:
             inputs[key] = [_as_artifact(stored, channel) for stored in artifacts if stored.type == channel.type_name]
     strategy = node.exec_properties[resolver.RESOLVER_STRATEGY_CLASS](**node.exec_properties[resolver.RESOLVER_CONFIG])
     return strategy.resolve_artifacts(client, inputs)
 
 
-def _produced(channel: Any, forecast: CacheForecast) -> list[Any]:
-    return forecast.outputs[channel.producer_component_id].get(channel.output_key, [])
+def _produced(channel: Any, lookup: CacheLookup) -> list[Any]:
+    return lookup.outputs[channel.producer_component_id].get(channel.output_key, [])
 
 
 def _as_artifact(stored: Any, channel: Any) -> Any:

@@ -30,7 +30,7 @@ class RunPlan:
     split: dict[str, Any]  # The keys of the config's section that would be used.
     rows: dict[str, int]
     sampled_share: float  # Of the rows. Below 1, `rows` is an estimate.
-    model: dict[str, Any]  # The fields of `TrainingForecast`. Empty if no model is trained, or the sample allows none.
+    model: dict[str, Any]  # The fields of `TrainingPreview`. Empty if no model is trained, or the sample allows none.
     disk_bytes: int
     free_bytes: int | None  # None for a bucket.
     seconds: float  # With the start of the process, and without the steps that have no estimate.

@@ -1,4 +1,4 @@
-"""What training would be like, found by building the model at its full size and taking one step on some rows."""
+"""For a dry run: builds the model at its full size, and takes one training step on some rows."""
 
 import itertools
 from collections.abc import Mapping
@@ -12,18 +12,20 @@ from .post_training.quantiles import check_quantiles
 from .session import TrainingSession
 from .training.devices import step_device
 
-# The cost of training on two cores, fitted to the runs in docs/performance.md.
-_FIXED_SECONDS = 7.0  # Tracing, inspecting and exporting the model.
-_STEP_SECONDS = 1.0e-3
-_WEIGHT_SECONDS = 1.3e-10  # For each weight that a row passes through.
-_INPUT_SECONDS = 1.2e-8  # For each value of a row that enters a member's first layer.
-_TREE_SECONDS = 0.004
-_TREE_CELL_SECONDS = 2e-9  # For each row, column and output of a tree.
-_MAX_TREE_CELLS = 8_000_000  # A tree sees a sample of a larger table.
+
+@dataclass(frozen=True)
+class TrainingWork:
+    """The counts that the time of training follows."""
+
+    steps: int
+    weight_uses: int  # The weights that a row passes through, summed over all members and all rows seen.
+    input_values: int  # The values that enter a member's first layer, summed likewise.
+    trees: int  # Each counts once for each output.
+    tree_cells: int  # The rows times the columns that a tree could see.
 
 
 @dataclass(frozen=True)
-class TrainingForecast:
+class TrainingPreview:
     """The model that the Trainer would build. Early stopping may take fewer steps and trees."""
 
     type: str
@@ -37,12 +39,12 @@ class TrainingForecast:
     epochs: int | None = None  # Also None if there is no end.
     steps: int | None = None
     max_trees: int = 0
-    seconds: float | None = None  # Also None on a GPU, for which there are no measurements.
+    cpu_work: TrainingWork | None = None  # Also None on a GPU.
 
 
-def forecast_training(
+def preview_training(
     parameters: Mapping[str, Any], blocks_folder: str, graph_folder: str, rows: Mapping[str, int]
-) -> TrainingForecast:
+) -> TrainingPreview:
     """Raises what the Trainer would, up to its first step. The blocks are a part of each split's `rows`.
 
     `parameters` are the component's. A `train.function` is not called.
@@ -54,29 +56,29 @@ def forecast_training(
         session = TrainingSession(load_blocks(blocks_folder), fitted, model, options, decision_options, rows)
         check_quantiles(session)
         sizes = session.hyperparameters
-        forecast = TrainingForecast(
+        preview = TrainingPreview(
             model.kind, fitted.label.task, session.devices.description, session.options.effort, sizes.batch_size
         )
         if options.function:
-            return replace(forecast, type="train.function")
+            return replace(preview, type="train.function", effort=None)
         session.hyperparameters = replace(sizes, steps=1)
         session.run(is_quiet=True)
         session.hyperparameters = sizes
 
     weights = session.network.model.count_params()
-    forecast = replace(forecast, weights=weights, members=sizes.members, max_trees=sizes.max_trees)
+    preview = replace(preview, weights=weights, members=sizes.members, max_trees=sizes.max_trees)
     if model.kind in ("ensemble", "mlp"):
-        forecast = replace(forecast, hidden=sizes.hidden)
+        preview = replace(preview, hidden=sizes.hidden)
     epochs = min(filter(None, (sizes.epochs, options.stop_after_epochs)), default=0)
     if not epochs:
-        return forecast
-    forecast = replace(forecast, epochs=epochs, steps=sizes.steps_after(epochs))
+        return preview
+    preview = replace(preview, epochs=epochs, steps=sizes.steps_after(epochs))
     if session.devices.kind == "GPU":
-        return forecast
-    return replace(forecast, seconds=_cpu_seconds(session, sizes.steps_after(epochs)))
+        return preview
+    return replace(preview, cpu_work=_count_work(session, sizes.steps_after(epochs)))
 
 
-def _cpu_seconds(session: TrainingSession, steps: int) -> float:
+def _count_work(session: TrainingSession, steps: int) -> TrainingWork:
     sizes = session.hyperparameters
     spec = session.input_spec
     categories = len(spec.categories) + len(spec.crosses)
@@ -85,8 +87,11 @@ def _cpu_seconds(session: TrainingSession, steps: int) -> float:
     weights = sum(before * after for before, after in itertools.pairwise((inputs, *sizes.hidden, spec.outputs)))
     if session.model_options.kind in ("layers", "function"):
         weights = session.network.model.count_params()
-    row_seconds = sizes.members * (weights * _WEIGHT_SECONDS + inputs * _INPUT_SECONDS)
-    network_seconds = steps * (_STEP_SECONDS + min(sizes.batch_size, sizes.rows) * row_seconds)
-    tree_cells = min(_MAX_TREE_CELLS, sizes.rows * (len(spec.numbers) + categories))
-    tree_seconds = sizes.max_trees * spec.outputs * (_TREE_SECONDS + tree_cells * _TREE_CELL_SECONDS)
-    return _FIXED_SECONDS + network_seconds + tree_seconds
+    member_rows = sizes.members * steps * min(sizes.batch_size, sizes.rows)
+    return TrainingWork(
+        steps=steps,
+        weight_uses=member_rows * weights,
+        input_values=member_rows * inputs,
+        trees=sizes.max_trees * spec.outputs,
+        tree_cells=sizes.rows * (len(spec.numbers) + categories),
+    )
