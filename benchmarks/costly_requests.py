@@ -19,7 +19,7 @@ import pandas
 import yaml
 
 from rowmill import pipeline
-from rowmill.pipeline.serving.connections import CLIENT_SECONDS
+from rowmill.components.system.private.uvicorn_parts import CLIENT_SECONDS
 
 from .measure import ROWMILL
 from .servers import Server, running

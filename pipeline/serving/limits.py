@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
-from .connections import CLIENT_SECONDS
+from ...components.system.private.uvicorn_parts import CLIENT_SECONDS
 
 MAX_BODY_BYTES = 8 << 20
 MAX_REQUESTS = 256

@@ -11,8 +11,8 @@ from starlette.types import ASGIApp
 
 from ...components.system import events
 from ...components.system.errors import ConfigError
+from ...components.system.private.uvicorn_parts import IDLE_SECONDS, LimitedConnection, allow_open_files
 from ..commands.serve import ServeTarget
-from .connections import IDLE_SECONDS, LimitedConnection, allow_open_files
 
 TOKEN_VARIABLE = "ROWMILL_SERVE_TOKEN"
 _SHUTDOWN_SECONDS = 25  # Kubernetes waits 30 before it kills.

@@ -8,7 +8,7 @@ import time
 import pytest
 from starlette.responses import Response
 
-from rowmill.pipeline.serving import connections
+from rowmill.components.system.private import uvicorn_parts
 from servers import serving_in_thread, wait_until
 
 GET = b"GET /1 HTTP/1.1\r\n\r\n"
@@ -33,7 +33,7 @@ def server():
 
 @pytest.fixture
 def impatient(server, monkeypatch):
-    monkeypatch.setattr(connections, "CLIENT_SECONDS", 0.1)
+    monkeypatch.setattr(uvicorn_parts, "CLIENT_SECONDS", 0.1)
     return server
 
 
@@ -56,8 +56,8 @@ def rest_of(connection):
 @pytest.mark.parametrize(("extra", "status"), [(0, 200), (1, 431)])
 def test_headers_are_limited_in_bytes_and_in_number(server, extra, status):
     start = b"GET /1 HTTP/1.1\r\nX: "
-    long_head = start.ljust(connections.MAX_HEAD_BYTES - 4 + extra, b"a") + b"\r\n\r\n"
-    many_headers = b"GET /1 HTTP/1.1\r\n" + b"X: a\r\n" * (connections.MAX_HEADERS + extra) + b"\r\n"
+    long_head = start.ljust(uvicorn_parts.MAX_HEAD_BYTES - 4 + extra, b"a") + b"\r\n\r\n"
+    many_headers = b"GET /1 HTTP/1.1\r\n" + b"X: a\r\n" * (uvicorn_parts.MAX_HEADERS + extra) + b"\r\n"
     for head in (long_head, many_headers):
         connection = server.connect(GET)
         assert status_on(connection) == 200
@@ -104,16 +104,16 @@ def test_an_idle_connection_and_a_slow_route_have_longer(server, monkeypatch):
     idle = server.connect(b"GET /2000000 HTTP/1.1\r\n\r\n")
     in_route = server.connect(b"POST /wait HTTP/1.1\r\nContent-Length: 1\r\n\r\n")
     assert status_on(idle) == 200
-    monkeypatch.setattr(connections, "CLIENT_SECONDS", 0.1)
+    monkeypatch.setattr(uvicorn_parts, "CLIENT_SECONDS", 0.1)
     assert rest_of(server.connect()) == b""
     idle.sendall(GET)
     in_route.sendall(b"a")
     assert (status_on(idle), status_on(in_route)) == (200, 200)
-    assert server.config.timeout_keep_alive == connections.IDLE_SECONDS > 600
+    assert server.config.timeout_keep_alive == uvicorn_parts.IDLE_SECONDS > 600
 
 
 def test_at_the_limit_the_longest_silent_connection_makes_room(server, monkeypatch):
-    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 3)
+    monkeypatch.setattr(uvicorn_parts, "MAX_CONNECTIONS", 3)
     in_route = server.connect(b"POST /wait HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\n")
     assert b"100 Continue" in in_route.recv(100)
     oldest, newer = server.connect(), server.connect()
@@ -126,7 +126,7 @@ def test_at_the_limit_the_longest_silent_connection_makes_room(server, monkeypat
 
 def test_pipelined_requests_are_answered_up_to_a_limit(server):
     last = b"GET /1 HTTP/1.1\r\nConnection: close\r\n\r\n"
-    assert rest_of(server.connect(GET * connections.MAX_PIPELINED + last)).count(b"200 OK") == 17
+    assert rest_of(server.connect(GET * uvicorn_parts.MAX_PIPELINED + last)).count(b"200 OK") == 17
     assert rest_of(server.connect(GET * 1000)) == b""
 
 
@@ -135,5 +135,5 @@ def test_connections_leave_the_process_some_files(monkeypatch, hard, files, allo
     limits = [(1024, hard)]
     monkeypatch.setattr(resource, "getrlimit", lambda _: limits[-1])
     monkeypatch.setattr(resource, "setrlimit", lambda _, new: limits.append(new))
-    connections.allow_open_files()
-    assert (limits[-1], connections._max_connections()) == ((files, hard), allowed)
+    uvicorn_parts.allow_open_files()
+    assert (limits[-1], uvicorn_parts._max_connections()) == ((files, hard), allowed)

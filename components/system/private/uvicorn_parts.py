@@ -1,7 +1,8 @@
-"""Limits on connections, which hold before the token is checked.
+"""uvicorn's HTTP connection, with limits that hold before the token is checked.
 
 uvicorn has none on the time for headers or for reading an answer, and its `limit_concurrency` lets silent connections
 shut out `/health`. It limits headers only with h11, which takes three times httptools' time for each request.
+tests/unit/test_connections.py fails when a part that is used here moves.
 """
 
 import asyncio
