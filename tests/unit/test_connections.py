@@ -130,6 +130,28 @@ def test_pipelined_requests_are_answered_up_to_a_limit(server):
     assert rest_of(server.connect(GET * 1000)) == b""
 
 
+def test_a_request_hears_of_a_hang_up_though_another_waits_behind_it():
+    messages = []
+
+    async def listen(scope, receive, send):
+        while True:
+            messages.append((await receive())["type"])
+            if messages[-1] == "http.disconnect":
+                return
+
+    with serving_in_thread(listen) as server:
+        connection = server.connect(GET + GET)
+        wait_until(lambda: messages)
+        connection.close()
+        wait_until(lambda: messages == ["http.request", "http.disconnect"])
+
+
+def test_an_idle_connection_keeps_nothing_of_an_unread_body(server):
+    assert status_on(server.connect(b"POST /1 HTTP/1.1\r\nContent-Length: 4\r\n\r\nbody")) == 200
+    (connection,) = server.connections
+    wait_until(lambda: not connection.cycle.body)
+
+
 @pytest.mark.parametrize(("hard", "files", "allowed"), [(1024, 1024, 824), (65536, 4200, 2000)])
 def test_connections_leave_the_process_some_files(monkeypatch, hard, files, allowed):
     limits = [(1024, hard)]

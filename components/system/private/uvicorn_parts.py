@@ -11,7 +11,7 @@ import resource
 from collections import OrderedDict
 from typing import Any, ClassVar
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 MAX_CONNECTIONS = 2000
 MAX_HEAD_BYTES = 32 << 10  # A request's first line and its headers.
@@ -52,6 +52,7 @@ class LimitedConnection(HttpToolsProtocol):
         self._state = "in a route"
         self._is_receiving = True  # Whether a request has begun and not ended, or the first is yet to come.
         self._head_bytes = 0  # What has come since the last headers or piece of a body.
+        self._running: RequestResponseCycle | None = None  # `cycle` is the newest request, which may wait behind it.
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         """At the limit, a new connection takes the place of the one that has kept the server waiting longest."""
@@ -63,6 +64,9 @@ class LimitedConnection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(None)  # Told of an error, uvicorn would keep this object until its idle timer ends.
         self._cancel_timer()
+        if self._running:  # uvicorn tells only the newest request.
+            self._running.disconnected = True
+            self._running.message_event.set()
 
     def data_received(self, data: bytes) -> None:
         """Gives the parser no more at a time than a request's headers may still take."""
@@ -86,6 +90,8 @@ class LimitedConnection(HttpToolsProtocol):
         self._update_deadline()
 
     def on_response_complete(self) -> None:
+        assert self._running
+        self._running.body.clear()  # Or an idle connection would keep what has come of a refused body.
         super().on_response_complete()
         self._update_deadline()
 
@@ -122,6 +128,10 @@ class LimitedConnection(HttpToolsProtocol):
         self.connections.discard(self)
         self._cancel_timer()
         self.transport.abort()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
 
     def _current_state(self) -> str:
         if self.flow.write_paused or self.transport.is_closing():
