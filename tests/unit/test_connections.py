@@ -100,6 +100,20 @@ def test_an_answer_that_is_not_read_is_dropped(impatient):
     assert len(rest_of(connection)) < 1_000_000
 
 
+def test_a_client_that_reads_steadily_gets_another_turn(server, monkeypatch):
+    monkeypatch.setattr(uvicorn_parts, "TURN_BYTES", 1 << 20)
+    answer = server.connect(b"GET /8000000 HTTP/1.1\r\n\r\n").makefile("rb")
+    assert answer.read(12) == b"HTTP/1.1 200"
+    (connection,) = server.connections
+    timers = connection._timers
+    wait_until(lambda: connection._state == "sending" and connection in timers)
+    first_turn = timers[connection]
+    answer.read(3 << 20)
+    connection.loop.call_soon_threadsafe(connection._end_turn, 8_000_000)
+    wait_until(lambda: timers.get(connection, first_turn) is not first_turn)
+    assert len(answer.read(4 << 20)) == 4 << 20
+
+
 def test_an_idle_connection_and_a_slow_route_have_longer(server, monkeypatch):
     idle = server.connect(b"GET /2000000 HTTP/1.1\r\n\r\n")
     in_route = server.connect(b"POST /wait HTTP/1.1\r\nContent-Length: 1\r\n\r\n")

@@ -18,6 +18,7 @@ MAX_HEAD_BYTES = 32 << 10  # A request's first line and its headers.
 MAX_HEADERS = 100
 MAX_PIPELINED = 16  # The requests that one connection has sent ahead of their turn.
 CLIENT_SECONDS = 30  # For each of a client's turns: sending the headers, sending the body, and reading the answer.
+TURN_BYTES = 8 << 20  # A client that has read so much of an answer gets another turn. It is the largest body's size.
 IDLE_SECONDS = 620  # Google's load balancer keeps a connection for 600 s, and its requests must not meet a closed one.
 _SPARE_FILES = 200  # The open files that are left for all else, such as loading a version.
 
@@ -152,7 +153,18 @@ class LimitedConnection(HttpToolsProtocol):
         if state == "idle":
             self._timers[self] = self.loop.call_later(IDLE_SECONDS, self.drop)
         elif state != "in a route":
-            self._timers[self] = self.loop.call_later(CLIENT_SECONDS, self.drop)
+            self._start_turn()
+
+    def _start_turn(self) -> None:
+        unsent_bytes = self.transport.get_write_buffer_size()
+        self._timers[self] = self.loop.call_later(CLIENT_SECONDS, self._end_turn, unsent_bytes)
+
+    def _end_turn(self, unsent_before: int) -> None:
+        self._cancel_timer()
+        if unsent_before - self.transport.get_write_buffer_size() >= TURN_BYTES:
+            self._start_turn()
+        else:
+            self.drop()
 
     def _cancel_timer(self) -> None:
         if self in self._timers:
