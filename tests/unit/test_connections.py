@@ -6,6 +6,7 @@ import resource
 import time
 
 import pytest
+from starlette.requests import Request
 from starlette.responses import Response
 
 from rowmill.components.system.private import uvicorn_parts
@@ -73,6 +74,25 @@ def test_an_endless_url_header_or_trailer_is_cut_off(server, start):
     with pytest.raises(ConnectionError):
         for _ in range(64):
             connection.sendall(b"a" * 2**20)
+
+
+@pytest.mark.parametrize("options", [b"Upgrade, HTTP2-Settings", b"Upgrade, close"])
+def test_an_offer_of_http2_is_declined_and_loses_no_body(options):
+    async def echo(scope, receive, send):
+        await Response(await Request(scope, receive).body())(scope, receive, send)
+
+    head = b"POST / HTTP/1.1\r\nConnection: %s\r\nUpgrade: h2c\r\nContent-Length: 4\r\n\r\n" % options
+    with serving_in_thread(echo) as server:
+        connection = server.connect(head + b"bo")
+        connection.sendall(b"dy")
+        response = http.client.HTTPResponse(connection)
+        response.begin()
+        assert (response.status, response.read()) == (200, b"body")
+
+
+@pytest.mark.parametrize("message", [b"{}", b"CONNECT /1 HTTP/1.1\r\nUpgrade: h2c\r\n\r\n"])
+def test_what_is_no_plain_request_gets_400(server, message):
+    assert status_on(server.connect(message)) == 400
 
 
 def test_a_large_body_is_no_header(server):

@@ -11,6 +11,7 @@ import resource
 from collections import OrderedDict
 from typing import Any, ClassVar
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 MAX_CONNECTIONS = 2000
@@ -23,6 +24,7 @@ IDLE_SECONDS = 620  # Google's load balancer keeps a connection for 600 s, and i
 _SPARE_FILES = 200  # The open files that are left for all else, such as loading a version.
 
 _LARGE_HEAD_ERROR = f"A request may have {MAX_HEADERS} headers in {MAX_HEAD_BYTES >> 10} KiB. Send fewer."
+_NOT_HTTP_ERROR = "The server takes only plain HTTP/1.1 requests."
 
 
 def allow_open_files() -> None:
@@ -71,11 +73,12 @@ class LimitedConnection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         """Gives the parser no more at a time than a request's headers may still take."""
+        self._unset_keepalive_if_required()
         while data and not self.transport.is_closing():
             room = MAX_HEAD_BYTES - self._head_bytes
             piece, data = data[:room], data[room:]
             self._head_bytes += len(piece)
-            super().data_received(piece)
+            data = self._parse(piece) + data
             if len(self.pipeline) > MAX_PIPELINED:
                 self.drop()
             elif self._head_bytes == MAX_HEAD_BYTES and not self.transport.is_closing():
@@ -103,10 +106,11 @@ class LimitedConnection(HttpToolsProtocol):
     def on_header(self, name: bytes, value: bytes) -> None:
         super().on_header(name, value)
         if len(self.headers) > MAX_HEADERS:
-            raise ValueError(_LARGE_HEAD_ERROR)  # It stops the parser, and uvicorn calls `send_400_response`.
+            raise ValueError(_LARGE_HEAD_ERROR)  # It stops the parser.
 
     def on_headers_complete(self) -> None:
-        super().on_headers_complete()
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
         self._head_bytes = 0
 
     def on_body(self, body: bytes) -> None:
@@ -114,21 +118,42 @@ class LimitedConnection(HttpToolsProtocol):
         self._head_bytes = 0
 
     def on_message_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         super().on_message_complete()
         self._is_receiving = False
         self._head_bytes = 0
-
-    def send_400_response(self, msg: str) -> None:
-        if len(self.headers or ()) > MAX_HEADERS:
-            self._refuse_large_head()
-        else:
-            super().send_400_response(msg)
 
     def drop(self) -> None:
         """Closes at once. The transport's `close` would wait until the client has read everything."""
         self.connections.discard(self)
         self._cancel_timer()
         self.transport.abort()
+
+    def _parse(self, piece: bytes) -> bytes:
+        """Returns what has to be parsed again."""
+        try:
+            self.parser.feed_data(piece)
+        except httptools.HttpParserUpgrade as upgrade:
+            (head_end,) = upgrade.args
+            return self._decline_upgrade() + piece[head_end:]
+        except httptools.HttpParserError:
+            if len(self.headers or ()) > MAX_HEADERS:
+                self._refuse_large_head()
+            else:
+                self.send_400_response(_NOT_HTTP_ERROR)
+        return b""
+
+    def _decline_upgrade(self) -> bytes:
+        """The head without `Upgrade`, with which httptools skips the body. Java's client offers HTTP/2 that way."""
+        headers = [b"%s: %s\r\n" % (name, value) for name, value in self.headers if name != b"upgrade"]
+        if len(headers) == len(self.headers):  # A CONNECT.
+            self.send_400_response(_NOT_HTTP_ERROR)
+            return b""
+        method = self.parser.get_method()
+        version = self.parser.get_http_version().encode()
+        self.parser = httptools.HttpRequestParser(self)
+        return b"%s %s HTTP/%s\r\n%s\r\n" % (method, self.url, version, b"".join(headers))
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._running = cycle
