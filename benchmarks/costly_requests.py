@@ -124,6 +124,7 @@ def _class_cases() -> dict[str, _Case]:
 def _text_cases() -> dict[str, _Case]:
     long_text = _TEXT_ROW | {"review": "abcdefghi " * 1000}
     long_list = _TEXT_ROW | {"tags": "a|" * 500_000}
+    wide_rows = [_TEXT_ROW | {f"{row}{key}": 0 for key in range(99_000)} for row in range(6)]
     csv = ("x,town,review,tags\n" + "1,Bonn,{review},\n".format(**long_text) * 800).encode()
     return {
         "800 rows of 10 kB of text": _post(_body(long_text, 800)),
@@ -133,6 +134,7 @@ def _text_cases() -> dict[str, _Case]:
         "8 rows with lists of 1 MB": _post(_body(long_list, 8)),
         "8 bodies of 8 MB of empty lists": _post(b"[%s[]]" % (b"[]," * 2_700_000), clients=8),
         "A row with 600,000 keys": _post(_body(_TEXT_ROW | dict.fromkeys(map(str, range(600_000)), 0), 1)),
+        "6 rows with 99,000 keys each": _post(json.dumps({"rows": wide_rows}).encode()),
         "A CSV with 4 million columns": _post(b"a," * 4_000_000, content_type="text/csv"),
         "A CSV in punycode": _post(
             b"a" * 4_000_000 + b"-" + b"9" * 4_000_000, content_type="text/csv;charset=punycode"

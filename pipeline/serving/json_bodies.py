@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 
 from ...components.inference.given_values import parse_decimal
+from ...components.tables.options import MAX_COLUMNS
 from .limits import RequestError
 
 _MAX_DEPTH = 16
 _MAX_CONTAINERS = 500_000  # Lists and objects. Each takes 30 times its text, and no other thread runs meanwhile.
-_ALL_BUT_QUOTES_AND_BRACKETS = bytes(set(range(256)) - set(b'"[]{}'))
-_DECODER = json.JSONDecoder(parse_float=parse_decimal)
+_ALL_BUT_SIGNS = bytes(set(range(256)) - set(b'"[]{}:'))
+# The hook lets other threads run after each object, which they can only while Python code does.
+_DECODER = json.JSONDecoder(parse_float=parse_decimal, object_hook=lambda parsed: parsed)
 
 
 def parse_json(body: bytes) -> Any:
     """Parses a body, or raises `RequestError`. It takes `NaN` and `Infinity`, as TF Serving does."""
-    if body.count(b"[") + body.count(b"{") > _MAX_DEPTH:
-        _check_brackets(body)
+    if body.count(b"[") + body.count(b"{") > _MAX_DEPTH or body.count(b":") > MAX_COLUMNS:
+        _check_structure(body)
     try:
         return _DECODER.decode(body.decode("utf-8-sig"))
     except json.JSONDecodeError as error:
@@ -28,10 +30,10 @@ def parse_json(body: bytes) -> Any:
         raise RequestError(400, "The body is not JSON in UTF-8, or has a number of thousands of digits.") from None
 
 
-def _check_brackets(body: bytes) -> None:
-    """Refuses brackets outside strings that are too many or too deep, without parsing."""
+def _check_structure(body: bytes) -> None:
+    """Refuses too many keys, and lists and objects that are too many or too deep, without parsing."""
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    signs = np.frombuffer(unescaped.translate(None, _ALL_BUT_QUOTES_AND_BRACKETS), np.uint8)
+    signs = np.frombuffer(unescaped.translate(None, _ALL_BUT_SIGNS), np.uint8)
     steps = np.isin(signs, list(b"[{")).astype(np.int8) - np.isin(signs, list(b"]}"))
     is_quoted = np.logical_xor.accumulate(signs == ord('"'))
     steps[is_quoted] = 0
@@ -39,6 +41,9 @@ def _check_brackets(body: bytes) -> None:
         raise RequestError(400, f"The JSON is nested more than {_MAX_DEPTH} deep.")
     if np.count_nonzero(steps > 0) > _MAX_CONTAINERS:
         raise RequestError(413, f"The JSON has over {_MAX_CONTAINERS:,} lists and objects. Send fewer rows.")
+    colons_and_ends = signs[~is_quoted].tobytes().translate(None, b'"[]{')
+    if b":" * (MAX_COLUMNS + 1) in colons_and_ends:
+        raise RequestError(413, f"An object has over {MAX_COLUMNS:,} keys. Send only the model's columns.")
 
 
 class EncodedList:

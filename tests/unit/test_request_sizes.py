@@ -4,9 +4,11 @@ import json
 import math
 
 import numpy as np
+import pytest
 
 from rowmill.components.inference.batches import split_by_size
 from rowmill.pipeline.serving.json_bodies import EncodedList, encode_json, parse_json
+from rowmill.pipeline.serving.limits import RequestError
 
 
 def test_batches_are_bounded_however_unevenly_the_text_lies():
@@ -32,3 +34,10 @@ def test_only_the_word_is_infinity():
     numbers = parse_json(b"[1e999, -1e999, 1e-999, Infinity]")
     assert [math.isinf(number) for number in numbers] == [False, False, False, True]
     assert numbers[0] == -numbers[1] > 1e308 and numbers[2] == 0
+
+
+def test_keys_are_limited_in_each_object_and_colons_in_text_are_none():
+    widest = b"{%s}" % b",".join([b'"a":[]'] * 100_000)
+    assert parse_json(b'[%s, {"b": "%s"}]' % (widest, b":" * 100_001)) == [{"a": []}, {"b": ":" * 100_001}]
+    with pytest.raises(RequestError, match="over 100,000 keys"):
+        parse_json(b"{%s}" % b",".join([b'"a":0'] * 100_001))
