@@ -11,7 +11,6 @@ import json
 import math
 import numbers
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +21,7 @@ from ..formats.preprocessing import NUMBER_PATTERN, ListFormat
 from ..records.features import ColumnFormat
 from ..system.wording import quoted
 from ..tables.csv.cells import FLOAT32_OVERFLOW, read_cells
+from ..tables.csv.numbers import parse_decimal
 from ..validation.units import detect_cell_format
 
 # The start of the year 1 and the end of 9999, in seconds since 1970. ISO 8601 has four digits for the year.
@@ -72,14 +72,6 @@ def _is_missing(value: Any) -> bool:
 
 def _is_plain_number(text: str) -> bool:
     return len(text) <= _MAX_VALUE_LENGTH and bool(_PLAIN_NUMBER.fullmatch(text))  # The pattern takes quadratic time.
-
-
-def parse_decimal(digits: str) -> float:
-    """Like `float`, but `1e999` gives the largest float, which is refused, and not infinity, which means missing."""
-    value = float(digits)
-    if math.isinf(value):
-        return math.copysign(sys.float_info.max, value)
-    return value
 
 
 def text_parser(*formats: ColumnFormat) -> Callable[[str], float]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...components.inference.given_values import parse_decimal
+from ...components.tables.csv.numbers import parse_decimal
 from ...components.tables.options import MAX_COLUMNS
 from .limits import RequestError
 

@@ -72,6 +72,13 @@ def test_a_bad_line_is_reported_by_its_number(tmp_path, line, reason):
     assert [(bad.line, reason in bad.reason) for bad in found.bad] == [(11, True)]
 
 
+@pytest.mark.parametrize("number", ["1e39", "2e308", "-1e999"])
+def test_only_the_word_is_infinity(tmp_path, number):
+    table = read(write(tmp_path / "rows", f'{{"x": 1.5}}\n{{"x": Infinity}}\n{{"x": {number}}}'))
+    assert table.columns["x"] == [1.5, float("inf")]
+    assert [(bad.line, "too large for a float32" in bad.reason) for bad in table.bad] == [(3, True)]
+
+
 def test_bad_lines_stop_a_conversion_or_are_rejected(convert, tmp_path):
     path = write_lines(tmp_path / "rows.jsonl", ["oops", *({"n": at} for at in range(20))])
     assert "rows.jsonl, line 1: it is not JSON" in refusal(convert, path)

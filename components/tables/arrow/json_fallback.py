@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...system.errors import DataError
+from ..csv.numbers import parse_decimal
 from ..table import BadRow
 from .parts import ArrowBatch
 from .stored import StoredType, parent_names
@@ -84,7 +85,8 @@ def refuse_changing_keys(file: str, keys: Sequence[str], rows: int, text_bytes: 
 def _parse_line(line: bytes) -> list[tuple[str, Any]]:
     """A line's keys and values, with nested keys dotted. Raises `ValueError` with the reason that the line is bad."""
     try:
-        parsed = json.loads(line.decode(), object_pairs_hook=tuple)  # As pairs, so that a repeated key shows.
+        # As pairs, so that a repeated key shows.
+        parsed = json.loads(line.decode(), object_pairs_hook=tuple, parse_float=parse_decimal)
         if b"\\ud" in line.lower():  # Half of a surrogate pair parses, but cannot be encoded.
             json.dumps(parsed, ensure_ascii=False).encode()
     except UnicodeError:

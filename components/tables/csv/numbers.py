@@ -3,6 +3,8 @@
 Integers are read here, exactly. Other numbers are written again plainly, for Arrow to round correctly.
 """
 
+import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -268,6 +270,14 @@ class ParsedNumbers:
     def is_number(self) -> np.ndarray:
         """Which cells are numbers of any kind."""
         return self.kinds != NOT_A_NUMBER
+
+
+def parse_decimal(digits: str) -> float:
+    """Like `float`, but `1e999` gives the largest float, which is refused, and not infinity, which means missing."""
+    value = float(digits)
+    if math.isinf(value):
+        return math.copysign(sys.float_info.max, value)
+    return value
 
 
 def read_numbers(cells: pa.BinaryArray, decimal: str, unit: str = "", floats: bool = True) -> ParsedNumbers:
