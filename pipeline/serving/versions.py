@@ -4,6 +4,7 @@ import gc
 import os
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -96,6 +97,7 @@ class ModelSource:
         self._target = target
         self._version: PushedVersion | None = None
         self._failed: dict[int, _FailedLoad] = {}
+        self._has_garbage = False
 
     def start(self) -> None:
         """Loads the first model, or raises `RowmillError`."""
@@ -147,11 +149,16 @@ class ModelSource:
             return False
         if self._version:
             self.ended = [*self.ended, self._version.number][-_MAX_ENDED_VERSIONS:]
+            self._note_garbage()
+            weakref.finalize(self.current, self._note_garbage)  # A long request holds it past the first collection.
         self.current = loaded
         self._version = version
         of_run = f", of run {loaded.run_id}" if loaded.run_id else ""
         events.note(f"Serving version {version.number}{of_run}.")
         return True
+
+    def _note_garbage(self) -> None:
+        self._has_garbage = True
 
     @contextmanager
     def following(self) -> Iterator[None]:
@@ -166,14 +173,14 @@ class ModelSource:
 
     def _poll(self, stopped: threading.Event) -> None:
         seconds = _POLL_SECONDS_ON_DISK if files.is_local(self.folder) else _POLL_SECONDS_IN_BUCKET
-        has_swapped = False
         last_error = ""  # One that lasts gets one warning.
         while not stopped.wait(seconds):
-            if has_swapped:  # By now, the requests that began with the old one have ended.
+            if self._has_garbage:
+                self._has_garbage = False
                 gc.collect()  # A loaded graph is full of cycles.
                 release_memory()
             try:
-                has_swapped = self.refresh()
+                self.refresh()
                 last_error = ""
             except Exception as error:
                 if type(error).__name__ != last_error:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -24,7 +25,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from rowmill import pipeline
 from rowmill.components.storage import files
 from rowmill.pipeline.commands.serve import ServeTarget
-from rowmill.pipeline.serving import limits, row_costs, rows_api
+from rowmill.pipeline.serving import limits, row_costs, rows_api, versions
 from rowmill.pipeline.serving.app import create_app
 from rowmill.pipeline.serving.versions import ModelSource
 from servers import serving, serving_in_thread, wait_until
@@ -326,6 +327,26 @@ def test_looking_for_a_new_version_lists_the_files_of_no_older_one(trained, sour
     walked = []
     monkeypatch.setattr(files, "walk", lambda folder: walked.append(folder) or [])
     assert (follower.refresh(), follower.failures, walked) == (False, 0, [str(tmp_path / "2")])
+
+
+def test_an_old_version_is_collected_after_the_last_request_that_holds_it(trained, tmp_path, monkeypatch):
+    class Version:
+        def __init__(self, *_):
+            self.run_id = None
+
+    collections = []
+    monkeypatch.setattr(versions, "LoadedVersion", Version)
+    monkeypatch.setattr(versions, "gc", types.SimpleNamespace(collect=lambda: collections.append(None)))
+    monkeypatch.setattr(versions, "_POLL_SECONDS_ON_DISK", 0.01)
+    (tmp_path / "1").symlink_to(trained.run.paths["pushed"])
+    follower = ModelSource(ServeTarget("shop", str(tmp_path), follows=True))
+    follower.start()
+    held_by_request = follower.current
+    (tmp_path / "2").symlink_to(trained.run.paths["pushed"])
+    with follower.following():
+        wait_until(lambda: len(collections) == 1)
+        del held_by_request
+        wait_until(lambda: len(collections) == 2)
 
 
 def test_an_unknown_charset_is_not_remembered(threaded):
