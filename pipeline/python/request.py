@@ -79,6 +79,11 @@ class RunRequest:
             raise ConfigError(_NO_LABEL)
         check_run_config(self._config, until)
 
+    @property
+    def warnings(self) -> list[str]:
+        """The text of those `notes` that are warnings."""
+        return [note.text for note in self.notes if note.warning]
+
     def stored(self, root: str | os.PathLike[str] | None) -> Config:
         """Writes the frames and functions to `root`, and returns the config to run, which names those files."""
         if not self._frames and not self._functions:

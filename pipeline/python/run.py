@@ -87,15 +87,16 @@ def run(
     request = RunRequest(config, label, overrides, until)
     if dry_run:
         with temporary_folder() as scratch:
-            return plan_run(request.stored(scratch), root, until, cache, verbose, scratch)
+            plan = plan_run(request.stored(scratch), root, until, cache, verbose, scratch)
+        plan.warnings = request.warnings + plan.warnings
+        return plan
     if project is None:
         project = request.folder
     with _showing_progress() as show_summary:
         stored_config = request.stored(root)
         for note in request.notes:
             events.emit(note)
-        warnings = [note.text for note in request.notes if note.warning]
-        record = command.run(stored_config, root, until, cache, verbose, project, warnings)
+        record = command.run(stored_config, root, until, cache, verbose, project, request.warnings)
         show_summary(record)
     return record
 

@@ -25,6 +25,12 @@ def test_it_knows_which_steps_of_an_earlier_run_are_cached(messy):
     assert plan.model["batch_size"] == run.training["batch_size"] and plan.model["steps"] >= run.training["steps"]
 
 
+def test_a_frames_plan_has_the_warnings_on_converting_it(tmp_path):
+    frame = pandas.DataFrame({"mixed": [1, "a", 2.5, None] * 25, "y": range(100)})
+    plan = pipeline.run(frame, tmp_path, until="ExampleGen", label="y", dry_run=True)
+    assert "'mixed'" in plan.warnings[0]
+
+
 @pytest.mark.slow
 def test_a_new_runs_plan_has_each_steps_cost(tmp_path):
     plan = pipeline.run(PENGUINS, tmp_path, label="species", overrides={"model.type": "linear"}, dry_run=True)
