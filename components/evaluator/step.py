@@ -25,7 +25,6 @@ from .accumulators import SplitAccumulator
 from .baseline_check import check_against_baseline
 from .blessing import ServingModel, Verdict, check_model
 from .class_checks import class_warnings
-from .labelled_table import ScoredTable, TableScoring
 from .options import BlessingOptions
 from .paired import PairedComparer
 from .scoring import ScoredSplit, Scoring
@@ -33,8 +32,6 @@ from .skew import why_skewed
 from .skill import SkillEvidence, check_skill
 from .spans import SpanFits, check_span_fits, updated_span_history
 from .unseen import EvaluationData, end_of_data, load_training_history
-
-__all__ = ["EvaluatedModels", "EvaluationResult", "ScoredTable", "TableScoring", "evaluate"]
 
 _TotalsBySplit = Mapping[str, SplitAccumulator]
 

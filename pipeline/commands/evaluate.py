@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...components.evaluator.options import BlessingOptions
-from ...components.evaluator.step import ScoredTable, TableScoring
 from ...components.inference.served import cached_model
 from ...components.metrics.headline import headline_metrics
 from ...components.storage import downloads, files
@@ -16,6 +15,7 @@ from ...components.storage.scratch import scratch_folder, temporary_folder
 from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
 from ...components.system.wording import counted
+from ...components.table_scoring.labelled_table import ScoredTable, TableScoring
 from ...components.tables.digests import digests
 from ...components.tables.sources import find_files, skipped_file_notes
 from ...components.validation.chance import is_beyond_chance

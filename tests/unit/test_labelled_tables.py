@@ -5,8 +5,6 @@ import pytest
 from sklearn import metrics
 
 from queries import SALES, Queried
-from rowmill.components.evaluator import training_rows
-from rowmill.components.evaluator.training_rows import RowHasher, match_training_rows
 from rowmill.components.formats.preprocessing import FittedLabel
 from rowmill.components.metrics.intervals import LabelSample, paired_margins
 from rowmill.components.metrics.scores import compute_metrics
@@ -15,6 +13,8 @@ from rowmill.components.records.features import Feature
 from rowmill.components.records.reading import read_rows
 from rowmill.components.records.rows import NO_TEXT, Rows, Slots
 from rowmill.components.records.series_keys import key_hashes
+from rowmill.components.table_scoring import training_rows
+from rowmill.components.table_scoring.training_rows import RowHasher, match_training_rows
 from rowmill.components.validation.units import UnitChange, check_label_unit
 from rowmill.components.workers.tasks import Workers
 from support import f32, refusal, write_records

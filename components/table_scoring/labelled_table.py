@@ -8,6 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ..evaluator.accumulators import SplitAccumulator
+from ..evaluator.baselines import Baseline, ColumnBaseline, choose_baseline
+from ..evaluator.checks import check_forecast, check_weight
+from ..evaluator.options import BlessingOptions
+from ..evaluator.scoring import interval_periods, sample_share, summarize
+from ..evaluator.shard import ScoreShard, ShardSampling
+from ..evaluator.slices import choose_slicers
+from ..evaluator.unseen import EvaluationData
 from ..formats.evaluation import PairedDifference, SplitScores
 from ..formats.examples import ExamplesMetadata
 from ..formats.preprocessing import FittedLabel
@@ -27,15 +35,7 @@ from ..tables import names
 from ..tables.table import FileRange, ReadFindings, Table
 from ..validation.units import UnitChange, check_label_unit
 from ..workers.tasks import Workers
-from .accumulators import SplitAccumulator
-from .baselines import Baseline, ColumnBaseline, choose_baseline
-from .checks import check_forecast, check_weight
-from .options import BlessingOptions
-from .scoring import interval_periods, sample_share, summarize
-from .shard import ScoreShard, ShardSampling
-from .slices import choose_slicers
 from .training_rows import MAX_SOUGHT_ROWS, RowHasher, TrainingMatches, identifying_features, match_training_rows
-from .unseen import EvaluationData
 
 # The ranges of a numeric slice column come from the first rows at this many places in the table.
 _SLICE_SAMPLE_PLACES = 8
