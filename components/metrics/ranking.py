@@ -26,6 +26,9 @@ class RankedScores:
     scores: np.ndarray
     negatives: np.ndarray
     positives: np.ndarray
+    # Where scores were rounded to one, the weight of each class that lay below one of its positives, on average.
+    negatives_below: np.ndarray | float = 0
+    positives_below: np.ndarray | float = 0
 
     @property
     def has_both(self) -> bool:
@@ -63,7 +66,9 @@ class RankedScores:
     @property
     def pr_auc(self) -> float:
         """The average precision, which does not interpolate."""
-        return (self.positives * self.precision).sum() / self.total_positives
+        hits = self.hits - self.positives_below
+        flagged = self.flagged - self.positives_below - self.negatives_below
+        return (self.positives * (hits / flagged)).sum() / self.total_positives
 
     def threshold_at(self, index: int) -> float:
         """The threshold that flags the scores down to `scores[index]`.
@@ -118,7 +123,8 @@ class RankingAccumulator:
 
     def __init__(self) -> None:
         self._batches: list[tuple[np.ndarray, np.ndarray]] = []
-        self._is_on_grid = False
+        self._points = np.empty(0, np.int64)  # Those of the grid that have rows, in rising order.
+        self._moments = np.empty((6, 0))  # Of each of those, as `_round_to_grid` gives them.
 
     def add(self, scores: np.ndarray, weights: np.ndarray) -> None:
         """`weights` has the shape (2, scores): the negatives', then the positives'."""
@@ -127,34 +133,71 @@ class RankingAccumulator:
             self._compact()
 
     def merge(self, other: "RankingAccumulator") -> None:
-        self._is_on_grid |= other._is_on_grid
+        if len(other._points):
+            self._add_to_grid(other._points, other._moments)
         for scores, weights in other._batches:
             self.add(scores, weights)
 
     def ranked(self) -> RankedScores:
         """All that was added. There must have been a batch."""
-        self._compact()
+        if self._batches:
+            self._compact()
+        if len(self._points):
+            return _rank_grid(self._points[::-1], self._moments[:, ::-1])
         ((scores, weights),) = self._batches
         return RankedScores(scores[::-1], negatives=weights[0, ::-1], positives=weights[1, ::-1])
 
     def _compact(self) -> None:
-        """Joins the batches into one, with distinct scores in rising order."""
+        """Joins the batches into one, with distinct scores in rising order, or else moves them to the grid."""
         scores = np.concatenate([scores for scores, _ in self._batches])
         weights = np.concatenate([weights for _, weights in self._batches], axis=1)
-        if not self._is_on_grid:
-            scores, indexes = np.unique(scores, return_inverse=True)
-            weights = _sum_by_index(indexes, weights)
-            self._is_on_grid = len(scores) > _MAX_EXACT_SCORES
-        if self._is_on_grid:
-            with np.errstate(divide="ignore"):
-                logits = np.nan_to_num(np.log(scores) - np.log1p(-scores))
-            logits = np.clip(logits, -_MAX_LOGIT, _MAX_LOGIT)
-            indexes = np.rint((logits + _MAX_LOGIT) * _STEPS_PER_LOGIT).astype(np.int64)
-            weights = _sum_by_index(indexes, weights)
-            scores = 1 / (1 + np.exp(_MAX_LOGIT - np.arange(weights.shape[1]) / _STEPS_PER_LOGIT))
-        used = np.flatnonzero(weights.any(axis=0))
-        self._batches = [(scores[used], weights[:, used])]
+        if not len(self._points):
+            distinct, indexes = np.unique(scores, return_inverse=True)
+            used, weights = _sum_by_index(indexes, weights)
+            scores = distinct[used]
+            if len(scores) <= _MAX_EXACT_SCORES:
+                self._batches = [(scores, weights)]
+                return
+        self._add_to_grid(*_round_to_grid(scores, weights))
+        self._batches = []
+
+    def _add_to_grid(self, points: np.ndarray, moments: np.ndarray) -> None:
+        points = np.concatenate([self._points, points])
+        moments = np.concatenate([self._moments, moments], axis=1)
+        self._points, self._moments = _sum_by_index(points, moments)
 
 
-def _sum_by_index(indexes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.stack([np.bincount(indexes, class_weights) for class_weights in weights])
+def _round_to_grid(scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each score's nearest point, and six moments: its two weights times 1, its offset in steps, and that squared."""
+    with np.errstate(divide="ignore"):
+        logits = np.nan_to_num(np.log(scores) - np.log1p(-scores))
+    positions = (np.clip(logits, -_MAX_LOGIT, _MAX_LOGIT) + _MAX_LOGIT) * _STEPS_PER_LOGIT
+    points = np.rint(positions).astype(np.int64)
+    offsets = positions - points
+    return points, np.concatenate([weights, weights * offsets, weights * offsets**2])
+
+
+def _rank_grid(points: np.ndarray, moments: np.ndarray) -> RankedScores:
+    """The scores of `points`, which fall, with an estimate of how each one's rows were ordered before the rounding.
+
+    If a positive lies `d` steps above another row of its point, `3d² + d` stands for the chance that it is the higher.
+    That is right on average for scores that are spread evenly over the step. It is 0 for a tie, which so stays one.
+    """
+    weights, sums, squares = moments.reshape(3, 2, -1)
+    divisors = np.where(weights > 0, weights, 1)
+    means = sums / divisors
+    variances = squares / divisors - means**2
+    gaps = means[1] - means
+    mean_squared_gaps = variances[1] + variances + gaps**2
+    below = np.where(weights[1] > 0, weights * (3 * mean_squared_gaps + gaps), 0)
+    # Among the first few rows an estimate may pass what is possible: all the negatives so far, and half the positives.
+    below = np.minimum(below, np.cumsum(weights, axis=1) * [[1], [0.5]])
+    scores = 1 / (1 + np.exp(_MAX_LOGIT - points / _STEPS_PER_LOGIT))
+    return RankedScores(scores, weights[0], weights[1], negatives_below=below[0], positives_below=below[1])
+
+
+def _sum_by_index(indexes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The indexes that have any weight, in rising order, and each row of `weights` summed for each of them."""
+    sums = np.stack([np.bincount(indexes, row) for row in weights])
+    used = np.flatnonzero(sums.any(axis=0))
+    return used, sums[:, used]

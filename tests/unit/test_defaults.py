@@ -118,3 +118,20 @@ def test_the_auc_of_merged_shards_is_scikit_learns(random, rows, tolerance):
         (own := scores.Scores([BINARY])).add(truth[part], outputs[part])
         total.merge(own)
     assert total.metrics()["auc"] == pytest.approx(metrics.roc_auc_score(truth, outputs), abs=tolerance)
+    assert total.metrics()["pr_auc"] == pytest.approx(metrics.average_precision_score(truth, outputs), abs=tolerance)
+
+
+@pytest.mark.parametrize("tied_share", [0, 0.3])
+def test_the_pr_auc_of_many_weighted_scores_is_scikit_learns(random, tied_share):
+    """The first half of the rows is on the grid before the rest are merged in."""
+    outputs = 1 / (1 + np.exp(random.normal(1, 2, size=(600_000, 1)).astype(np.float32)))
+    outputs[random.random(len(outputs)) < tied_share] = 0.01
+    truth = random.random(outputs.shape) < outputs
+    weights = random.exponential(size=len(outputs))
+    total = scores.Scores([BINARY])
+    for part in np.split(np.arange(len(outputs)), [300_000, 590_000]):
+        shard = scores.Scores([BINARY])
+        shard.add(truth[part], outputs[part], weights[part])
+        total.merge(shard)
+    wanted = metrics.average_precision_score(truth, outputs, sample_weight=weights)
+    assert total.metrics()["pr_auc"] == pytest.approx(wanted, abs=1e-6)
