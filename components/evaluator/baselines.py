@@ -85,7 +85,7 @@ class ColumnBaseline:
 
     def _from_classes(self, rows: Rows, slots: Slots) -> np.ndarray:
         name = self.feature.name
-        is_float_for_integers = self.feature.type == "float" and self.label.feature.kind == "int64"
+        is_float_for_integers = slots.by_name[name].kind == "float" and self.label.feature.kind == "int64"
         if is_float_for_integers and (rows.numbers(slots, name) % 1 > 0).any():
             raise DataError(
                 f"evaluate.baseline: {name!r} has fractions, and the label has classes. Round it, or set model.task to "

@@ -194,20 +194,20 @@ class TableScoring:
         for label in self.labels:
             _check_label(label, slots, file)
         options = _without_absent_columns(self._options, slots, file)
-        # Slices are named by the columns' types in training, as new integers are read as floats.
+        # New integers are read as floats. Their types in training name the slices, and tell classes from probabilities.
         trained_types = {column.name: column.type for column in self.model.fitted.spellings}
         trained_types |= {feature.name: feature.type for feature in self._trained_features}
-        sliced = Slots([_with_trained_type(feature, trained_types.get(feature.name)) for feature in slots.features])
+        as_trained = Slots([_with_trained_type(feature, trained_types.get(feature.name)) for feature in slots.features])
         sample = functools.partial(_sample_values, table, reading)
         keys = [names.find(name, slots.by_name) for name in self._key]
         scorer = ScoreShard(
             model=self.model,
             serving_folder="",
             slots=slots,
-            slicers=choose_slicers(options.slices, sliced, self.model.fitted, sample),
+            slicers=choose_slicers(options.slices, as_trained, self.model.fitted, sample),
             time_column=names.find(self._time, slots.by_name) or "",
             weight_column=check_weight(options.weight, slots.by_name),
-            baseline=self._baseline(options, slots),
+            baseline=self._baseline(options, as_trained, file),
             shown_columns=None,
             key_columns=[name for name in keys if name],
         )
@@ -218,12 +218,16 @@ class TableScoring:
         tasks = [(ranges, ShardSampling(index, 0, share)) for index, ranges in enumerate(table.shards[0])]
         return ScoreTableShard(reading, scorer, hashed_share), tasks
 
-    def _baseline(self, options: BlessingOptions, slots: Slots) -> Baseline | None:
+    def _baseline(self, options: BlessingOptions, slots: Slots, file: str) -> Baseline | None:
         if options.baseline:
             return ColumnBaseline(check_forecast(options.baseline, slots.by_name, self.labels), self.labels[0])
-        if self._key_means and slots.by_name.keys() >= set(self._key_means.columns):
-            return self._key_means
-        return None
+        if not self._key_means:
+            return None
+        absent = [repr(name) for name in self._key_means.columns if name not in slots.by_name]
+        if absent:
+            events.warn(f"evaluate.key: {file} has no column {format_list(absent)}, so the baseline is a constant.")
+            return None
+        return self._key_means
 
     def finish(self, work: ScoreTableShard, totals: TableTotals, file: str) -> "ScoredTable":
         """Raises `DataError` if no row could be scored, and warns of those that had no label or an unknown class."""
@@ -242,8 +246,18 @@ class TableScoring:
             if totals.unknown_class_rows == scored_rows:
                 raise DataError(f"{file}: {problem} Write the classes as in training.")
             events.warn(f"{problem} Those rows count as mistakes.")
+        if work.scorer.baseline and not totals.scores.baseline.rows:
+            events.warn(
+                f"evaluate.baseline: {work.scorer.baseline.name} holds no value that the label can have. "
+                "If it holds probabilities, set its type to float in data.columns."
+            )
         is_time_split = bool(work.scorer.time_column)
         scores = summarize(totals.scores, work.scorer, totals.rows, is_time_split)
+        if work.scorer.weight_column and not scores.metrics:
+            raise DataError(
+                f"{file}: {work.scorer.weight_column!r} is 0 in every row, so none counts. "
+                "Fix it, or give --set evaluate.weight=null."
+            )
         return ScoredTable(self.labels, totals, scores, work.scorer.weight_column, is_time_split)
 
     def training_matches(self, scored: "ScoredTable", splits: Sequence[str]) -> TrainingMatches | None:

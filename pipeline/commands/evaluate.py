@@ -14,7 +14,7 @@ from ...components.storage import downloads, files
 from ...components.storage.scratch import scratch_folder, temporary_folder
 from ...components.system import events
 from ...components.system.errors import ConfigError, DataError
-from ...components.system.wording import counted
+from ...components.system.wording import counted, format_list
 from ...components.table_scoring.labelled_table import ScoredTable, TableScoring
 from ...components.tables.digests import digests
 from ...components.tables.sources import find_files, skipped_file_notes
@@ -130,6 +130,8 @@ class _RunScorer:
         beside_baseline = {}
         if scores.baseline_rows < scores.rows:
             beside_baseline = scores.beside_baseline
+        if options.metric and options.metric not in scores.metrics:
+            events.warn(f"evaluate.metric: there is no {options.metric!r} among {format_list(scores.metrics)}.")
         main_metrics = headline_metrics(scores.metrics, options.metric, run.training.get("positive_share"))
         record = RunEvaluation(
             run_id=run_id,
@@ -219,8 +221,15 @@ class _RunScorer:
 
 
 def _scoring_options(run: Run, overrides: Sequence[str]) -> BlessingOptions:
+    """Raises `ConfigError` for an override that only a run can act on, such as another threshold."""
     carried = {key: value for key, value in run.config.get("evaluate", {}).items() if key in SCORING_KEYS}
-    return load_config({"evaluate": carried}, overrides).evaluate.part(BlessingOptions)
+    section = load_config({"evaluate": carried}, overrides).evaluate
+    for key in section.model_dump(exclude_defaults=True):
+        if key not in SCORING_KEYS:
+            raise ConfigError(
+                f"evaluate.{key} applies only to a run. To score a table, you can set {format_list(SCORING_KEYS)}."
+            )
+    return section.part(BlessingOptions)
 
 
 def _with_query(run: Run, overrides: Sequence[str]) -> Run:

@@ -224,6 +224,7 @@ def test_missing_labels_are_left_out_and_unknown_classes_are_mistakes(trained):
         ("churn", NEW[:0], "has no row"),
         ("pair", NEW.drop(columns="years"), "lacks the label, 'price', 'years'"),
         ("price", NEW.drop(columns="years"), "give --set evaluate.weight=null"),
+        ("price", NEW.assign(years=0), "'years' is 0 in every row"),
         ("price", NEW.assign(price=["high", *NEW["price"][1:].astype(str)]), "max_bad_rows=N to leave such rows out"),
         ("claims", NEW.assign(claims=-1), "a log link cannot give a negative value"),
     ],
@@ -251,6 +252,33 @@ def test_slices_a_baseline_and_weights_may_be_any_columns(trained):
     predictions = pipeline.predict(trained("price"), ann)
     assert_close(scores["slices"]["subject"][0]["metrics"], expected(ann["price"], predictions))
     assert scores["baseline_name"] == "the column 'forecast'" and scores["baseline"]["mae"] == pytest.approx(7)
+
+
+@pytest.mark.slow
+def test_a_setting_that_cannot_apply_is_named(trained):
+    run = trained("churn")
+    message = refusal(functools.partial(pipeline.evaluate, overrides={"evaluate.decision": 0.3}), run, NEW)
+    assert "evaluate.decision applies only to a run" in message
+    result = pipeline.evaluate(run, NEW, overrides={"evaluate.metric": "acc"})
+    assert "there is no 'acc' among loss, accuracy" in result["warnings"][-1]
+
+    rows = NEW.assign(old=np.where(NEW["x"] > 0, 0.8, 0.2))
+    result = pipeline.evaluate(run, rows, overrides={"evaluate.baseline": "old"})
+    assert "If it holds probabilities, set its type to float" in result["warnings"][-1]
+    scores = scores_of(run, rows, overrides={"evaluate.baseline": "old", "data.columns.old.type": "float"})
+    assert scores["baseline"]["auc"] == pytest.approx(metrics.roc_auc_score(rows["churn"], rows["old"]))
+
+
+@pytest.mark.slow
+def test_a_baseline_of_integer_classes_is_not_taken_for_probabilities(root, tmp_path):
+    rows = TRAINING[["x", "part"]].assign(old=1 + (TRAINING["z"] > 0), y=1 + (TRAINING["churn"] == "yes"))
+    config = {"name": "classes", "data": {"path": saved(rows, tmp_path / "rows.csv"), "label": "y"}}
+    run = linear_run(root, config, {"evaluate.baseline": "old"})
+    scores = scores_of(run, saved(rows[rows["part"] == "test"], tmp_path / "test.csv"))
+    assert_close(scores["baseline"], run.baseline["test"])
+
+    result = pipeline.evaluate(run, rows[["x", "y"]], overrides={"evaluate": {"baseline": None, "key": "old"}})
+    assert "evaluate.key: DataFrame has no column 'old', so the baseline is a constant." in result["warnings"]
 
 
 @pytest.mark.slow
