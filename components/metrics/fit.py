@@ -31,6 +31,10 @@ _MIN_KEPT_LEAD = 0.5
 _HUGE_ERROR_FACTOR = 8
 # The mean error of fewer rows than this is not compared.
 _MIN_ROWS = 10
+# A few wild predictions show nothing of a span's labels. So one row in this many may count with the baseline's error,
+_ROWS_PER_WILD_PREDICTION = 1000
+# and from this many rows on, at least one.
+_MIN_ROWS_FOR_WILD_PREDICTION = 100
 
 
 def measure_fits(labels: Sequence[FittedLabel], targets: np.ndarray, outputs: np.ndarray) -> list[LabelFit]:
@@ -44,8 +48,9 @@ def measure_fits(labels: Sequence[FittedLabel], targets: np.ndarray, outputs: np
 def _measure_fit(label: FittedLabel, targets: np.ndarray, outputs: np.ndarray) -> LabelFit:
     rows = len(targets)
     perfect = perfect_outputs(label, targets.astype(np.float64))
-    error = _mean_error(label, outputs, perfect)
-    baseline_error = _mean_error(label, np.array(baseline_outputs([label])), perfect)
+    baseline_errors = _errors(label, np.array(baseline_outputs([label])), perfect)
+    error = float(_without_wild_predictions(_errors(label, outputs, perfect), baseline_errors).mean())
+    baseline_error = float(baseline_errors.mean())
 
     output_ranks = _centred_ranks(outputs)
     true_ranks = _centred_ranks(perfect)
@@ -58,14 +63,27 @@ def _measure_fit(label: FittedLabel, targets: np.ndarray, outputs: np.ndarray) -
     return LabelFit(rows, correlation, standard_error, error, baseline_error)
 
 
-def _mean_error(label: FittedLabel, outputs: np.ndarray, perfect: np.ndarray) -> float:
-    """The mean absolute error, in the label's units or in probability."""
+def _errors(label: FittedLabel, outputs: np.ndarray, perfect: np.ndarray) -> np.ndarray:
+    """Each row's absolute error, in the label's units or in probability."""
     distances = np.abs(outputs - perfect)
     if label.task == "regression":
-        return float((distances * label.scales).mean())
+        return (distances * label.scales).mean(axis=1)
     if label.task == "binary":
-        return float(distances.mean())
-    return float(distances.sum(axis=1).mean()) / 2  # What the true class lacks, the others have too much.
+        return distances.mean(axis=1)
+    return distances.sum(axis=1) / 2  # What the true class lacks, the others have too much.
+
+
+def _without_wild_predictions(errors: np.ndarray, baseline_errors: np.ndarray) -> np.ndarray:
+    """`errors`, with the baseline's in a few rows if that halves their sum. A wild label is far from both."""
+    if len(errors) < _MIN_ROWS_FOR_WILD_PREDICTION:
+        return errors
+    count = max(len(errors) // _ROWS_PER_WILD_PREDICTION, 1)
+    worst = np.argsort(errors - baseline_errors)[-count:]
+    capped = errors.copy()
+    capped[worst] = baseline_errors[worst]
+    if capped.sum() < errors.sum() / 2:
+        return capped
+    return errors
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:

@@ -93,6 +93,15 @@ def test_a_storm_and_a_calm_pass_and_labels_that_keep_their_order_and_move_do_no
     assert describe_degradation(moved, usual).startswith("its mean error is 30")
 
 
+@pytest.mark.parametrize("rows", [200, 3000])
+def test_a_wild_prediction_passes_and_a_wild_label_does_not(rows):
+    usual = [fit(PRICE, seed)[0] for seed in range(7)]
+    targets, outputs = answered(PRICE, 9, rows)
+    spike = np.eye(rows, 1) * 1e5
+    assert describe_degradation(measure_fits([PRICE], targets, outputs + spike)[0], usual) == ""
+    assert "its mean error" in describe_degradation(measure_fits([PRICE], targets + spike, outputs)[0], usual)
+
+
 def span(number, sha256=""):
     return Span(f"span-{number}", number, "", sha256 or str(number), 1000, ["x", "y"], [])
 
