@@ -41,7 +41,7 @@ def test_a_wrong_config_is_refused_with_its_key(tmp_path, text, said):
     assert "config.yaml" in message and said in message
 
 
-@pytest.mark.parametrize("key", ["data.rename", "train.zzz", "data.columns.x.nonsense", "nonsense"])
+@pytest.mark.parametrize("key", ["data.frobnicate", "train.zzz", "data.columns.x.nonsense", "nonsense"])
 def test_a_key_that_is_close_to_none_gets_no_suggestion(key):
     message = refusal(load_config, {}, [f"{key}=1"])
     assert message == f"{key} is not a config key. Remove it, or look up the valid keys in docs/config.md."
