@@ -126,7 +126,7 @@ def activation_of(values: Any, inputs: dict[str, Any], spec: InputLayout, label:
 
 def _random_rows(spec: InputLayout, random: np.random.RandomState) -> dict[str, np.ndarray]:
     """Inputs that the model could get: each index is one of its own column's, and no token is padding."""
-    rows = {}
+    rows: dict[str, np.ndarray] = {}
     if spec.numbers:
         rows["numbers"] = random.normal(size=(_PROBED_ROWS, len(spec.numbers)))
         rows["numbers"][::2] = random.uniform(size=rows["numbers"][::2].shape)  # As `min_max` scales them.
