@@ -73,4 +73,4 @@ def test_only_a_close_name_is_suggested(convert, tmp_path):
     assert "Did you mean sales.csv?" in refusal(convert, tmp_path / "in" / "sale.csv")
     assert "does not exist. Check the path." in refusal(convert, tmp_path / "in" / "notes.csv")
     assert "Did you mean 'price'?" in refusal(convert, path, drop=["prize"])
-    assert "no column 'weight'. The columns are price, quantity." in refusal(convert, path, drop=["weight"])
+    assert "no column 'weight'. The columns are price, quantity." in refusal(convert, path, label="weight")
