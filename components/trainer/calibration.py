@@ -9,7 +9,7 @@ from ..formats.preprocessing import FittedLabel
 from ..metrics.deviance import unit_deviances
 from ..metrics.scores import perfect_outputs
 from .boosting.forest import Forest
-from .boosting.losses import cross_entropies
+from .boosting.losses import MAX_LOG, cross_entropies
 
 # Added to a probability before its logarithm. Near 1, a float32 is too coarse for anything smaller.
 PROBABILITY_FLOOR = 3e-5
@@ -28,12 +28,15 @@ class Blend:
     network: float
     trees: float
     offsets: np.ndarray
+    max_log: float = MAX_LOG  # With a log link, the sum is clipped to this.
 
     def outputs(self, label: FittedLabel, outputs: np.ndarray, tree_sums: np.ndarray | None = None) -> np.ndarray:
         """The blended z-scores or probabilities, from the network's `outputs` and the trees' z-scores or logits."""
         blended = self.network * _as_logits(label, outputs) + self.offsets
         if tree_sums is not None:
             blended = blended + self.trees * tree_sums
+        if label.power:
+            blended = blended.clip(max=self.max_log)
         return _from_logits(label, blended)
 
 

@@ -185,3 +185,14 @@ def test_a_users_loss_is_the_one_in_the_summary(tmp_path):
     assert run.status == "succeeded" and "abs(" in run.attached["train.loss"]["content"]
     for scores in (run.metrics["test"], run.baseline["test"]):
         assert scores["loss"] == pytest.approx(2 * scores["mae"], rel=1e-4)
+
+
+def test_a_row_far_from_the_training_rows_gets_no_more_than_twice_the_highest_rate(tmp_path):
+    random = np.random.default_rng(0)
+    table = pandas.DataFrame({"x": random.uniform(-1, 1, 4000)})
+    table["y"] = random.poisson(np.exp(2 + 3 * table.x))
+    settings = {"model.bins": 0, "train.loss": "poisson", "train.effort": "quick"}
+    run = pipeline.run(table, tmp_path / "root", "Trainer", label="y", overrides=settings)
+    near, far = pipeline.predict(run, pandas.DataFrame({"x": [0.9, 4.0]}))["prediction"]
+    assert near == pytest.approx(np.exp(4.7), rel=0.1)
+    assert 1.8 * table.y.max() < far <= 2.001 * table.y.max()

@@ -48,7 +48,7 @@ def add_final_layers(
                 line = offset_line("tree_offset", network.inputs["numbers"], share_of_offset)
                 sums = named("tree_with_offset", ops.add(sums, line))
             logits = named("blend_sum", ops.add(logits, sums))
-        outputs[index] = activated(numbered_name("blend_probabilities", index), logits, label)
+        outputs[index] = activated(numbered_name("blend_probabilities", index), logits, label, blend.max_log)
         has_new_layers = True
     if not (has_new_layers or quantiles):
         return network.model

@@ -63,10 +63,10 @@ def offset_line(name: str, numbers: Any, offset: ResidualOffset) -> Any:
     return named(name, ops.multiply(column, np.array([offset.slope], np.float32)))
 
 
-def activated(name: str, logits: Any, label: FittedLabel) -> Any:
+def activated(name: str, logits: Any, label: FittedLabel, max_log: float = MAX_LOG) -> Any:
     """A classifier's probabilities, or a regression's z-scores, along the last axis."""
     if label.power:
-        clipped = named(f"link_clipped_{name}", ops.clip(logits, -MAX_LOG, MAX_LOG))
+        clipped = named(f"link_clipped_{name}", ops.clip(logits, -MAX_LOG, max_log))
         return layers.Activation("exponential", name=f"link_{name}", dtype="float32")(clipped)
     if not label.classes:
         return logits

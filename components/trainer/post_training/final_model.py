@@ -1,11 +1,12 @@
 """What follows the network's training: the trees, the calibration, the threshold and the quantiles."""
 
+import math
 from dataclasses import dataclass, replace
 
 import keras
 import numpy as np
 
-from ...feeding.blocks import sample_matrix
+from ...feeding.blocks import large_sample, sample_matrix
 from ...formats.preprocessing import DecisionRule, FittedLabel
 from ...metrics.decisions import DecisionOptions
 from ...metrics.scores import perfect_outputs, split_by_label
@@ -26,6 +27,9 @@ _MAX_BOOSTED_VALUES = 4e7  # Of the training rows that the trees hold in memory.
 _TREE_FOLDS = 4
 _MIN_HELD_OUT_ROWS = 20  # With fewer, no trees are grown: those rows choose their number and their share.
 _MIN_TREE_SHARE = 0.1  # Trees with a smaller share of the blend are dropped.
+# Far from the training rows, a network's logarithm runs on in a line, and its rate explodes. So the default model
+# predicts no rate above this multiple of the highest that it has seen.
+_MAX_RATE_FACTOR = 2
 
 
 @dataclass(frozen=True)
@@ -70,11 +74,15 @@ def fit_post_training(session: TrainingSession) -> PostTraining:
     blends = []
     blended_outputs = []
     for index, rows in enumerate(split_by_label(labels, targets / exposures, outputs / exposures)):
+        label_targets, label_outputs = rows
+        max_rate = _max_rate(session, matrix, index)
+        rows = (label_targets, label_outputs.clip(max=max_rate))
         blend = _choose_blend(labels[index], rows, weights, tree_sums, weights_by_class[index], calibrates)
+        if blend and max_rate < math.inf:
+            blend = replace(blend, max_log=math.log(max_rate))
         if not (blend and blend.trees):
             forest = None
             tree_sums = None
-        _, label_outputs = rows
         if blend:
             label_outputs = blend.outputs(labels[index], label_outputs, tree_sums).astype(np.float32)
         blends.append(blend)
@@ -106,6 +114,18 @@ def _exposures_and_weights(session: TrainingSession, matrix: np.ndarray) -> tupl
         return np.ones((len(matrix), 1), np.float32), weights
     exposures = matrix[:, len(fitted.numbers) - 1]
     return exposures[:, None], weights * exposures ** np.float32(2 - fitted.label.power)
+
+
+def _max_rate(session: TrainingSession, held_out: np.ndarray, index: int) -> float:
+    """The most that the label with this index is predicted for one unit of exposure. Infinity without a log link."""
+    labels = session.fitted.labels
+    if not labels[index].power or session.model_options.kind != "ensemble":
+        return math.inf
+    matrix = np.r_[large_sample(session.blocks, "train", session.input_spec.outputs), held_out]
+    start = sum(session.blocks.widths[:2]) + sum(label.feature.size for label in labels[:index])
+    exposures, _ = _exposures_and_weights(session, matrix)
+    rates = matrix[:, start : start + labels[index].feature.size] / exposures
+    return _MAX_RATE_FACTOR * max(1.0, float(rates.max()))  # The mean rate is 1, and a sample may miss rare events.
 
 
 def _choose_blend(
