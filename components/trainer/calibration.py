@@ -134,7 +134,7 @@ def _fit_classifier_blend(
     class_weights: np.ndarray | None,
 ) -> Blend:
     """A penalized logistic regression on the logits. Its parameters are each source's share, and then the offsets."""
-    weight_shift = _class_weight_shift(label, class_weights)
+    weight_shift = class_weight_shift(label, class_weights)
     source_logits = [_as_logits(label, outputs) - weight_shift]
     bounds: list[tuple[float | None, None]] = [(_MIN_NETWORK_SHARE, None)]
     if tree_sums is not None:
@@ -167,7 +167,7 @@ def _fit_classifier_blend(
     return Blend(float(parameters[0]), tree_share, parameters[count:] - parameters[0] * weight_shift)
 
 
-def _class_weight_shift(label: FittedLabel, class_weights: np.ndarray | None) -> np.ndarray:
+def class_weight_shift(label: FittedLabel, class_weights: np.ndarray | None) -> np.ndarray:
     """What training with these class weights adds to each of the network's logits."""
     if class_weights is None:
         return np.zeros(label.outputs)

@@ -14,7 +14,7 @@ from ...system import events
 from ..boosting.binning import BoostingTable
 from ..boosting.forest import Forest, boost
 from ..boosting.losses import DevianceLoss
-from ..calibration import Blend, QuantileModel, fit_blend
+from ..calibration import Blend, QuantileModel, class_weight_shift, fit_blend
 from ..networks.building import Network
 from ..networks.final_layers import add_final_layers
 from ..residual_offset import ResidualOffset
@@ -138,11 +138,12 @@ def _choose_blend(
 ) -> Blend | None:
     """A blend with the trees if they earn their share, else a calibration of the network alone if wanted, else None."""
     if tree_sums is not None:
-        blend = fit_blend(label, *held_out, weights, tree_sums)
+        blend = fit_blend(label, *held_out, weights, tree_sums, weights_by_class)
         if blend.trees >= _MIN_TREE_SHARE:
-            if label.classes and not calibrates:  # A plain weighted mean.
+            if label.classes and not calibrates:
+                # A plain weighted mean. The trees know no class weights, and would otherwise water them down.
                 share = blend.trees / (blend.trees + blend.network)
-                return Blend(1 - share, share, np.zeros(label.outputs))
+                return Blend(1 - share, share, share * class_weight_shift(label, weights_by_class))
             return blend
     if calibrates and (label.classes or (label.power and len(weights))):
         return fit_blend(label, *held_out, weights, None, weights_by_class)
