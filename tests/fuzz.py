@@ -108,6 +108,8 @@ def numbers_agree_with_pythons(generator, _):
     for cell, finding, whole, value in zip(cells, read.kinds, read.integers, read.floats, strict=True):
         with contextlib.suppress(ValueError):
             expected = float(cell)
+            if b"inf" not in cell:  # Digits that overflow give the largest float, which is then refused.
+                expected = min(max(expected, -sys.float_info.max), sys.float_info.max)
             assert finding != numbers.NOT_A_NUMBER and value == expected, cell
             assert finding != numbers.INTEGER or whole == int(cell), cell
 
