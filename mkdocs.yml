@@ -11,32 +11,26 @@ nav:
   - Rowmill: index.md
   - Tutorial: tutorial.md
   - Installing: install.md
-  - Changelog: changelog.md
-  - Commands and Python API: commands.md
+  - Commands: commands.md
   - Config: config.md
+  - Python and notebooks: notebooks.md
   - Input files: input.md
-  - Splits: splits.md
   - SQL: sql.md
-  - Notebooks: notebooks.md
-  - Retraining every day: daily.md
-  - When columns change: columns.md
-  - Features and models: models.md
+  - Splits and forecasts: splits.md
+  - Labels and features: features.md
+  - Models and training: models.md
   - Your own model: own-model.md
-  - Counts, amounts and ranges: losses.md
   - GPUs: gpus.md
-  - Text and lists: text.md
   - Checking data and models: gates.md
-  - Rare events and thresholds: decisions.md
-  - Forecasts: forecasts.md
-  - Predicting for a file: predicting.md
-  - Scoring a labelled file: evaluating.md
+  - Retraining every day: daily.md
+  - Predicting and scoring: predicting.md
   - Serving a model: serving.md
   - The weights as CSV: weights.md
-  - Lineage: lineage.md
-  - The report: report.md
-  - Steps of your own: extending.md
+  - Runs and their lineage: lineage.md
+  - Your own TFX steps and pipelines: extending.md
   - Kubeflow Pipelines: kubeflow.md
   - Beyond one machine: scale.md
   - Performance: performance.md
   - What has been run: status.md
   - Architecture: architecture.md
+  - Changelog: changelog.md

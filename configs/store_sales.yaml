@@ -1,4 +1,4 @@
-# A forecast of weekly sales up to 26 weeks ahead, which must outperform the same week last year. See docs/forecasts.md.
+# A forecast of weekly sales up to 26 weeks ahead, which must outperform the same week last year. See docs/splits.md.
 # Data: train.csv, features.csv and stores.csv of Walmart's Store Sales Forecasting competition on Kaggle.
 # Save them at data.tables, or write look-alikes there with `.venv/bin/python configs/look_alike.py store_sales`.
 # Then `rowmill predict latest test.csv -o out.csv` joins the competition's test.csv in the same way.

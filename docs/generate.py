@@ -16,58 +16,52 @@ INTRODUCTION = """\
 A config is one YAML file that describes a run. Only `data.path` and `data.label` are required:
 
 ```yaml
-data:
-  path: data/penguins.csv
-  label: species
+data: {path: data/penguins.csv, label: species}
 ```
 
-Run it with `rowmill run FILE`, and override any key with `--set`, as in `--set train.epochs=5`. `rowmill init` writes
-a config for your data, and [configs/penguins.yaml](../configs/penguins.yaml) is a longer example.
+Run it with `rowmill run FILE`, and override any key as in `--set train.epochs=5`. `rowmill init` writes one for your
+data. Paths in the file are relative to it, and those in `--set` to the current folder. A key with no default below is
+off, or is detected. A config may have up to 2 MB, 100,000 keys and values, and 32 levels, with its aliases expanded.
 
-- The config is checked before any slow library is loaded.
-- Paths in the file are relative to the file. Paths in `--set` are relative to the current folder.
-- Where the tables below show no default, Rowmill detects or computes the value, as the description says.
-- [Input files](input.md) explains `data`, and [Splits](splits.md) `split`.
-  [Features and models](models.md) explains `features`, `model` and `train`.
+For completion in an editor, start the file with `# yaml-language-server: $schema=PATH`, where PATH leads to
+[config.schema.json](config.schema.json).
 
-## Completion in an editor
-
-[config.schema.json](config.schema.json) gives editors completion and checking. For the YAML language server, which VS
-Code's YAML extension uses, make this the config's first line, with the path relative to the config:
-
-```yaml
-# yaml-language-server: $schema=../docs/config.schema.json
-```
-
-The schema checks one key at a time. Rules that involve several keys are checked when Rowmill reads the config.
-
-## Limits
-
-A config, and each value of `--set`, may have up to 2 MB, 100,000 keys and values, and 32 levels of nesting. A YAML
-alias counts at its expanded size each time it is used.
-
-## When a mistake is found
-
-| When | What is checked |
-| --- | --- |
-| At once | Keys, values and the paths that they name; the metrics in `evaluate`, unless `train.metrics` is set |
-| Before the data is read | Keras classes and arguments, all metrics, and the syntax of your own files and schema |
-| Before a CSV is converted | Every column name. With TFRecords as input, some are checked after the conversion. |
-| After StatisticsGen | That no column in `evaluate.slices` is a vector or has too many values in the sample |
-| Before training | That the metrics in `evaluate`, the loss and `train.class_weights` suit the task |
 """
 
 
 def manual():
-    tables = {"Top level": []}
+    """The introduction, then a line for each key under its section's heading."""
+    lines, current_section = [], ""
     for key, field in config_keys():
-        section = key.partition(".")[0] if "." in key else "Top level"
-        choices = ", ".join(map(_code, dict.fromkeys(_choices(field.annotation))))
-        default = "required" if field.is_required() else _code(field.get_default(call_default_factory=True))
-        cells = [f"`{key}`", default, choices, field.description or ""]
-        tables.setdefault(section, []).append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n")
-    heading = "| Key | Default | Choices | Meaning |\n| --- | --- | --- | --- |\n"
-    return INTRODUCTION + "".join(f"\n## {name}\n\n{heading}{''.join(rows)}" for name, rows in tables.items())
+        section = ""
+        if "." in key:
+            section = key.partition(".")[0]
+        if section != current_section:
+            lines.append(f"\n## {section}\n")
+            current_section = section
+        lines.append(f"- `{key}`{_values(field)}: {field.description}")
+    return INTRODUCTION + "\n".join(lines) + "\n"
+
+
+def _values(field):
+    """A key's default and its other choices, unless the description names them all: " (default `a`; also `b`, `c`)"."""
+    parts, default = [], ""
+    if field.is_required():
+        parts.append("required")
+    else:
+        default = _code(field.get_default(call_default_factory=True))
+    if default:
+        parts.append(f"default {default}")
+    choices = dict.fromkeys(map(_code, _choices(field.annotation)))
+    others = [choice for choice in choices if choice != default]
+    if any(choice not in field.description for choice in others):
+        listed = ", ".join(others)
+        if default:
+            listed = f"also {listed}"
+        parts.append(listed)
+    if not parts:
+        return ""
+    return f" ({'; '.join(parts)})"
 
 
 def _choices(annotation):

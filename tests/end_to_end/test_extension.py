@@ -171,7 +171,7 @@ def extend(steps):
 @pytest.mark.slow
 @pytest.mark.ci
 def test_the_manuals_gate_stops_the_push_and_its_stock_steps_move_no_baseline(tmp_path):
-    (code,) = examples("docs/extending.md", "python")
+    code, _ = examples("docs/extending.md", "python")
     settings = [f"graph.extend={tmp_path / 'own.py'}", "train.epochs=2", "model={type: linear}", "evaluate.gates=warn"]
 
     def run(limit, *flags):

@@ -75,7 +75,7 @@ def test_the_manuals_commands_work_as_typed(clone, environment):
     assert typed("docs/serving.md").count('"Adelie"') > 100
     typed("docs/predicting.md")
     assert list(read_csv(clone / "predictions.csv")[0])[:3] == ["island", "year", "prediction"]
-    for page in ("evaluating", "gates", "lineage", "report", "models"):
+    for page in ("gates", "lineage", "models"):
         typed(f"docs/{page}.md")
     shutil.rmtree(clone / "rowmill-runs")  # With the penguins' runs there too, `rollback` would ask for a name.
     typed("docs/daily.md")
@@ -83,9 +83,8 @@ def test_the_manuals_commands_work_as_typed(clone, environment):
     assert "<html" in (clone / "penguins.html").read_text()
     code = "".join(
         [
-            *examples("docs/commands.md", "python"),
+            *examples("docs/notebooks.md", "python")[:1],
             *examples("docs/predicting.md", "python"),
-            *examples("docs/evaluating.md", "python"),
             *examples("docs/input.md", "python"),
         ]
     )
@@ -102,7 +101,9 @@ def test_the_tutorial_goes_from_a_csv_to_octave(tmp_path):
 
 
 def test_the_manuals_functions_train_a_model(tmp_path):
-    own = write(tmp_path / "own.py", "".join(examples("docs/models.md", "python")))
+    (preprocessing_fn,) = examples("docs/features.md", "python")
+    build_model, *_ = examples("docs/own-model.md", "python")
+    own = write(tmp_path / "own.py", preprocessing_fn + build_model)
     settings = [f"features.preprocessing_fn={own}", f"model={{function: {own}}}"]
     found = pipeline.run(pipeline.load_config(REPOSITORY / "configs" / "penguins.yaml", settings), tmp_path)
     assert found.metrics["test"]["accuracy"] > 0.8

@@ -363,7 +363,7 @@ def test_a_store_that_is_named_in_the_root_moves_with_it(tmp_path):
 
 @pytest.mark.slow
 def test_added_steps_are_tasks_whose_file_travels_in_the_yaml(mariadb, tmp_path, monkeypatch):
-    own = write(tmp_path / "steps.py", "".join(examples("docs/extending.md", "python")))
+    own = write(tmp_path / "steps.py", examples("docs/extending.md", "python")[0])
     sections = {"graph": {"extend": str(own)}, "features": {}, "train": {"epochs": 2}, "evaluate": {"gates": "warn"}}
     cluster = Cluster(tmp_path, mariadb, monkeypatch, **sections)
     assert cluster.compiled.container("SmallEnough").resources.resource_memory_limit == "4Gi"
@@ -376,7 +376,7 @@ def test_added_steps_are_tasks_whose_file_travels_in_the_yaml(mariadb, tmp_path,
 
 @pytest.mark.slow
 def test_the_users_own_loop_travels_in_the_yaml_and_gives_a_local_runs_weights(mariadb, tmp_path, monkeypatch):
-    (source,) = [source for source in examples("docs/models.md", "python") if "def train_model" in source]
+    source = (REPOSITORY / "configs" / "own_loop.py").read_text()
     loop = write(tmp_path / "loop.py", source)
     cluster = Cluster(tmp_path, mariadb, monkeypatch, features={}, model={}, train={"function": str(loop)})
     here = pipeline.run(cluster.local, tmp_path / "here", "WeightsExporter")

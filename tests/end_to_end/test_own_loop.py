@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from rowmill import pipeline
-from support import PENGUINS, cached, examples, rowmill_here, write
+from support import PENGUINS, REPOSITORY, cached, rowmill_here, write
 
 pytestmark = pytest.mark.slow
-(MANUALS_LOOP,) = [source for source in examples("docs/models.md", "python") if "def train_model" in source]
+MANUALS_LOOP = (REPOSITORY / "configs" / "own_loop.py").read_text()
 
 RESUMING_LOOP = """
 import os

@@ -14,7 +14,8 @@ from rowmill.components.formats.blocks import BlocksMetadata
 from rowmill.components.formats.weights import read_tensors
 from support import PENGUINS, REPOSITORY, convert, examples, refusal, write
 
-TAPE, RAW_COLUMNS, IMPORTS, *TASKS = examples("docs/own-model.md", "python")
+_, TAPE, RAW_COLUMNS = examples("docs/own-model.md", "python")
+PROGRAMS = REPOSITORY / "configs" / "programs"
 TASK_NAMES = ("digits", "numeric_table", "housing", "records_classifier", "linear_records")
 LOOK_ALIKE = runpy.run_path(str(REPOSITORY / "configs" / "look_alike.py"))
 
@@ -92,8 +93,9 @@ def test_the_tutorial_goes_from_a_csv_to_the_weights_of_ones_own_model(execute):
     assert len(pipeline.read_weights("my-weights")) == model.count_params()
 
 
-@pytest.mark.parametrize(("name", "code"), zip(TASK_NAMES, TASKS, strict=True), ids=TASK_NAMES)
-def test_each_task_is_as_short_as_its_config(name, code):
+@pytest.mark.parametrize("name", TASK_NAMES)
+def test_each_task_is_as_short_as_its_config(name):
+    _, code = (PROGRAMS / f"{name}.py").read_text().split("from rowmill import pipeline\n\n")
     config = (REPOSITORY / "configs" / f"{name}.yaml").read_text().splitlines()
     settings = [line for line in config if line and not line.startswith("#")]
     assert name in code and len(code.splitlines()) <= len(settings)
@@ -116,8 +118,8 @@ def test_each_task_learns(execute, name, rows, metric, low, high):
     folder = Path("configs/data")
     folder.mkdir(parents=True)
     LOOK_ALIKE[name](folder, np.random.default_rng(0), rows)
-    code = TASKS[TASK_NAMES.index(name)].replace("model.fit(", "history = model.fit(")
-    names = execute(IMPORTS + code)
+    code = (PROGRAMS / f"{name}.py").read_text().replace("model.fit(", "history = model.fit(")
+    names = execute(code)
     assert low < names["history"].history[metric][-1] <= high
     assert len(pipeline.read_weights(name)) == names["model"].count_params()
     if name == "linear_records":

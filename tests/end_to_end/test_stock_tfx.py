@@ -77,7 +77,7 @@ def test_stock_bulk_inferrer_and_evaluator_take_a_classifier_of_text_classes(tmp
     transform = components.Transform(examples, schema.outputs["schema"], "species")
     trainer = components.Trainer(transform.outputs["blocks"], transform.outputs["transform_graph"], train={"epochs": 5})
     given = {"examples": examples, "model": trainer.outputs["model"]}
-    exec(next(code for code in examples_of("docs/serving.md", "python") if "BulkInferrer" in code), given)
+    exec(next(code for code in examples_of("docs/extending.md", "python") if "BulkInferrer" in code), given)
     run_stock(tmp_path, [example_gen, statistics, schema, transform, trainer, given["inferrer"], given["evaluator"]])
     rows = read_records(tmp_path.glob("BulkInferrer/output_examples/*/Split-test/*"))
     accuracy = sum(row["predicted"] == row["species"] for row in rows) / len(rows)

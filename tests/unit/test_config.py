@@ -143,7 +143,7 @@ def test_the_schema_refuses_what_rowmill_refuses(editor, text):
     assert not editor.is_valid(yaml.safe_load(text))
 
 
-@pytest.mark.parametrize("page", ["gates", "input", "models", "scale"])
+@pytest.mark.parametrize("page", ["features", "gates", "input", "models", "scale"])
 def test_the_manuals_settings_are_valid(page, editor):
     documents = list(map(yaml.safe_load, examples(f"docs/{page}.md", "yaml")))
     assert documents
