@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 from ...records.features import ColumnFormat
 from ...system.errors import DataError
@@ -25,38 +26,26 @@ _MAX_ABSENCE_NOTES = 5
 # Stands for the stored name of a column that a file lacks. The column's own name may be one that `data.rename` changes.
 _ABSENT = "\0absent"
 
-_Kinds = Mapping[str, set[str]]  # For each column, every `StoredType.kind` that it has.
+# For each column and each way that it is stored, the indexes of the first file and part that have it so.
+_StoredTypes = Mapping[str, dict[StoredType, tuple[int, int]]]
 
 
-@dataclass(frozen=True)
 class ColumnFilter:
     """Says whether a column may be read, before all the names are known. To drop an object drops all its fields."""
 
-    only: frozenset[str] | None  # For a prediction, the normalized names to read.
-    dropped: frozenset[str]  # In folded case alone, as a file may have `id` beside a dropped `_id`.
-    renamed: frozenset[str]  # The old names in `data.rename`, normalized.
-
-    @classmethod
-    def of(cls, options: ReadOptions, needs: TableNeeds) -> "ColumnFilter":
-        dropped = frozenset(map(names.fold_case, options.drop))
-        renamed = frozenset(map(names.normalize, options.rename))
-        if needs.trained is None:
-            return cls(None, dropped, renamed)
-        wanted = [needs.aliases.get(name, name) for name in needs.trained]
+    def __init__(self, options: ReadOptions, needs: TableNeeds) -> None:
+        self._dropped = set(map(names.fold_case, options.drop))  # A file may have `id` beside a dropped `_id`.
+        self._is_prediction = needs.trained is not None
+        wanted = [needs.aliases.get(name, name) for name in needs.trained or ()]
         wanted += [vector.name for vector in needs.vectors]
-        return cls(frozenset(map(names.normalize, wanted)), dropped, renamed)
+        self._wanted = set(map(names.normalize, [*wanted, *options.rename]))
 
     def __call__(self, name: str) -> bool:
         parent, _, field = names.normalize(name).rpartition(".")
-        columns = {names.normalize(name)}
-        if field in spark_vectors.FIELDS:
-            columns.add(parent)
-        if not columns.isdisjoint(self.renamed):
+        if names.normalize(name) in self._wanted or (field in spark_vectors.FIELDS and parent in self._wanted):
             return True
-        if self.only is not None:
-            return not columns.isdisjoint(self.only)
         name = names.fold_case(name)
-        return self.dropped.isdisjoint([*parent_names(name), name])
+        return not self._is_prediction and self._dropped.isdisjoint([*parent_names(name), name])
 
 
 class ColumnAlignment:
@@ -76,20 +65,17 @@ class ColumnAlignment:
         self.is_typed = all(file.is_typed for file in contents)
         spark_vectors.merge_fields(contents)
         partitions = [_add_partition_columns(*file) for file in zip(sources, contents, strict=True)]
-        self._file_names = unification.stored_names(sources, [file.columns for file in contents], options)
-        self._kinds = _kinds_by_column(contents, self._file_names)
+        file_names = unification.stored_names(sources, [file.columns for file in contents], options)
+        self._types = _stored_types(contents, file_names)
+        self._kinds = {name: {stored.kind for stored in types} for name, types in self._types.items()}
         if needs.trained is None:
-            self._stored_names = self._select_for_training(sources[0].name)
+            self._selected = self._select_for_training(sources[0].name)
         else:
-            self._stored_names = self._select_for_prediction(sources[0].name, contents)
+            self._selected = self._select_for_prediction(sources[0].name)
         self.options = unification.with_table_names(options, self._kinds, self.needs)
-
-        # For each column and each way that it is stored, the indexes of the first file and part that have it so.
-        self.stored: dict[str, dict[StoredType, tuple[int, int]]] = {name: {} for name in self._stored_names}
-        self.files: list[TypedFile] = []
+        self.stored: _StoredTypes = {name: self._types.get(column, {}) for name, column in self._selected.items()}
         self._files_lacking: dict[str, list[str]] = defaultdict(list)
-        for source, file_contents, partition in zip(sources, contents, partitions, strict=True):
-            self._add_file(source, file_contents, partition)
+        self.files = list(map(self._align_file, sources, contents, file_names, partitions))
 
     @property
     def quotes_numbers(self) -> bool:
@@ -122,58 +108,43 @@ class ColumnAlignment:
         self.needs = replace(self.needs, unused=[names.find(name, kept) or name for name in self.needs.unused])
         return kept
 
-    def _select_for_prediction(self, first_file: str, contents: Sequence[FileContents]) -> dict[str, str]:
+    def _select_for_prediction(self, first_file: str) -> dict[str, str]:
         """Maps each name that the model asks for to its name in the files. One column may hold a whole vector."""
         for vector in self.needs.vectors:
-            stored_name = names.find(vector.name, self._kinds)
-            if not stored_name or names.find(vector.columns[0], self._kinds):
+            stored_name = names.find(vector.name, self._types)
+            if not stored_name or names.find(vector.columns[0], self._types):
                 continue
-            stored_types: list[StoredType] = []
-            for file, file_names in zip(contents, self._file_names, strict=True):
-                if stored_name in file_names:
-                    stored_types += file.columns[file_names[stored_name]]
-            if any(stored.is_list for stored in stored_types):
+            column = ColumnFormat(vector.name, "text")
+            if any(stored.is_list for stored in self._types[stored_name]):
                 column = ColumnFormat(vector.name, "float", shape=vector.shape)
-            else:
-                column = ColumnFormat(vector.name, "text")
             self.needs = need_vector_as_column(self.needs, vector, column)
-        return unification.match_trained(
-            self._kinds, self.needs, first_file, lambda name: _is_in_null_object(name, self._kinds)
-        )
+        return unification.match_trained(self._types, self.needs, first_file, partial(_is_in_null_object, self._types))
 
-    def _add_file(self, source: SourceFile, contents: FileContents, partition: Mapping[str, str]) -> None:
-        """Finds the table's columns in one file, and records how it stores them and which it lacks."""
-        file = len(self.files)
-        file_names = self._file_names[file]
-        # In JSON a key that a file never uses is a missing value, and no sign of another schema.
-        expected: Collection[str] = file_names
-        unit = "row"
-        if source.format == JSON_LINES:
-            expected = self._kinds
-            unit = "line"
+    def _align_file(
+        self, source: SourceFile, contents: FileContents, file_names: Mapping[str, str], partition: Mapping[str, str]
+    ) -> TypedFile:
+        """Finds the table's columns in one file. In a prediction, every file with rows must have the model's inputs."""
+        needs = self.needs
+        is_json = source.format == JSON_LINES
         renamed = {}
-        for name, table_name in self._stored_names.items():
+        for name, table_name in self._selected.items():
             stored_name = file_names.get(table_name, _ABSENT)
             if stored_name != name:
                 renamed[name] = stored_name
             self._refuse_unusable(source, contents, stored_name)
-            for stored, part in contents.columns.get(stored_name, {}).items():
-                self.stored[name].setdefault(stored, (file, part))
-            if table_name not in expected:
-                self._refuse_absent_input(source, contents, file_names, name)
-                self._files_lacking[name].append(source.name)
-        self.files.append(TypedFile(source.name, unit, partition, renamed, contents.periods, contents.vectors))
-
-    def _refuse_absent_input(
-        self, source: SourceFile, contents: FileContents, file_names: Mapping[str, str], name: str
-    ) -> None:
-        """In a prediction, every file with rows must have the model's inputs."""
-        needs = self.needs
-        is_input = needs.trained is not None and name not in needs.labels and name not in needs.aliases
-        if not is_input or not any(part.rows for part in contents.parts):
-            return
-        if not _is_in_null_object(self._stored_names[name], _kinds_by_column([contents], [file_names])):
-            unification.refuse_absent([name], contents.columns, needs, source.name)
+            # In JSON a key that a file never uses is a missing value, and no sign of another schema.
+            if table_name in file_names or (is_json and table_name in self._types):
+                continue
+            self._files_lacking[name].append(source.name)
+            is_input = needs.trained is not None and name not in needs.labels and name not in needs.aliases
+            if (
+                is_input
+                and contents.parts
+                and not _is_in_null_object(_stored_types([contents], [file_names]), table_name)
+            ):
+                unification.refuse_absent([name], contents.columns, needs, source.name)
+        unit = "line" if is_json else "row"
+        return TypedFile(source.name, unit, partition, renamed, contents.decoders, contents.vectors)
 
     def _refuse_unusable(self, source: SourceFile, contents: FileContents, name: str) -> None:
         """Raises `DataError` if the file has the column twice, or with a type that Rowmill cannot read."""
@@ -209,10 +180,11 @@ class ColumnAlignment:
         return [Note(text, warning=True) for text in texts]
 
 
-def _is_in_null_object(name: str, kinds: _Kinds) -> bool:
+def _is_in_null_object(types: _StoredTypes, name: str) -> bool:
     """Whether `name` is a field of an object that is null in every row, and so lists no fields."""
     for parent in parent_names(name):
-        if kinds.get(parent) == {"empty"} and not any(other.startswith(f"{parent}.") for other in kinds):
+        is_null = {stored.kind for stored in types.get(parent, ())} == {"empty"}
+        if is_null and not any(other.startswith(f"{parent}.") for other in types):
             return True
     return False
 
@@ -225,10 +197,11 @@ def _add_partition_columns(source: SourceFile, contents: FileContents) -> dict[s
     return added
 
 
-def _kinds_by_column(files: Sequence[FileContents], file_names: Sequence[Mapping[str, str]]) -> _Kinds:
-    """The kinds that each column has in any of the files, under the table's names."""
-    kinds: dict[str, set[str]] = {}
-    for contents, stored_names in zip(files, file_names, strict=True):
+def _stored_types(files: Sequence[FileContents], file_names: Sequence[Mapping[str, str]]) -> _StoredTypes:
+    """How the files store each column, under the table's names."""
+    types: dict[str, dict[StoredType, tuple[int, int]]] = {}
+    for file, (contents, stored_names) in enumerate(zip(files, file_names, strict=True)):
         for name, stored_name in stored_names.items():
-            kinds.setdefault(name, set()).update(stored.kind for stored in contents.columns[stored_name])
-    return kinds
+            for stored, part in contents.columns[stored_name].items():
+                types.setdefault(name, {}).setdefault(stored, (file, part))
+    return types

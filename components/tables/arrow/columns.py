@@ -111,9 +111,8 @@ class TypeChooser:
         if native is None or native == "text" or (declared and declared != native):
             return None
         column = self._typed_column(name, native, settled=bool(declared))
-        if native == "float" and not trained:
-            column = self._float_or_integer(column)
-            self._refuse_if_float32_merges(column)
+        if native == "float" and not column.settled:
+            return self._float_or_integer(column)
         return column
 
     def _list_items(self, name: str, native: str | None) -> ColumnFormat:
@@ -125,38 +124,29 @@ class TypeChooser:
         item_type = declared or native or "text"
         if not (trained or declared or native) and name not in self.evidence and self._is_from_bigquery:
             items = pa.concat_arrays([NO_TEXT, *(as_cells(list_items(array)[0]) for array in self._sample[name])])
-            if strings.are_integers(items):
+            if strings.all_match(items, strings.INTEGER):
                 item_type = "integer"
         if item_type == "text" or (item_type == "empty" and trained):
             return ColumnFormat(name, "text", settled=True)
         return self._typed_column(name, item_type, settled=bool(trained or declared))
 
     def _float_or_integer(self, column: ColumnFormat) -> ColumnFormat:
-        """Makes integers of doubles that are all whole and have a missing value, since pandas stores integers so."""
+        """Makes integers of doubles that are all whole and have a missing value, since pandas stores integers so.
+
+        Raises `DataError` for floats that float32 would merge.
+        """
         name = column.name
-        if column.settled or not self._kinds(name) <= {"double", "integer"}:
-            return column
-        values = self._sampled_floats(name)
-        if HAS_FRACTION + name in self.evidence or not are_whole(values):
-            return column
-        if not self._table_rows and np.isnan(values).all():
-            return column
-        self.whole_doubles.add(name)
-        if HAS_GAP + name in self.evidence or np.isnan(values).any():
-            return replace(column, type="integer")
-        return column
-
-    def _sampled_floats(self, name: str) -> np.ndarray:
-        """A number or NaN for each sampled row."""
-        return np.concatenate([np.empty(0), *map(floats, self._sample[name])])
-
-    def _refuse_if_float32_merges(self, column: ColumnFormat) -> None:
-        if column.type != "float" or column.settled or column.name in self._needs.unused:
-            return
-        values = self._sampled_floats(column.name)
-        doubt = float32_doubt(column.name, values[~np.isin(values, column.missing_numbers)])
-        if doubt:
+        values = np.concatenate([np.empty(0), *map(floats, self._sample[name])])
+        may_be_integers = self._kinds(name) <= {"double", "integer"} and HAS_FRACTION + name not in self.evidence
+        is_empty = not self._table_rows and np.isnan(values).all()
+        if may_be_integers and not is_empty and are_whole(values):
+            self.whole_doubles.add(name)
+            if HAS_GAP + name in self.evidence or np.isnan(values).any():
+                return replace(column, type="integer")
+        doubt = float32_doubt(name, values[~np.isin(values, column.missing_numbers)])
+        if doubt and name not in self._needs.unused:
             raise DataError(f"{self._file}: {doubt}")
+        return column
 
     def _typed_column(self, name: str, column_type: str, settled: bool) -> ColumnFormat:
         """A column of any type but text, with the config's markers of missing values."""
@@ -192,14 +182,14 @@ class TypeChooser:
         present = without_missing(distinct)
         if not len(present):
             return False
-        look_like_numbers = strings.are_mostly_numerals(present) or strings.are_plain_values(present)
+        look_like_numbers = strings.look_like_numbers(present)
         has_decimal_mark = bool(self._column_options(name).decimal or self._options.decimal)
         if self._alignment.is_typed:
             is_text = not strings.are_dates_or_times(present)
         elif look_like_numbers and strings.would_lose_as_numbers(present, has_decimal_mark):
             is_text = True
         else:
-            is_text = strings.are_plain_values(distinct) and not self._are_quoted_numbers(present)
+            is_text = strings.all_match(distinct, strings.PLAIN_VALUE) and not self._are_quoted_numbers(present)
         if is_text and look_like_numbers:
             has_marks = pc.any(pc.match_substring_regex(present, "[.,]")).as_py()
             self._kept_as_text[name] = has_marks or len(present) > _MAX_CODES
@@ -211,7 +201,7 @@ class TypeChooser:
             return True
         if not self._alignment.is_json:
             return False
-        if not strings.are_integers(distinct):  # JSON has no decimal type, so amounts are often quoted.
+        if not strings.all_match(distinct, strings.INTEGER):  # JSON has no decimal type, so amounts are often quoted.
             return bool(pc.any(pc.match_substring(distinct, ".")).as_py())
         # Some writers quote every integer, since JavaScript would round the large ones.
         return self._is_from_bigquery or not (self._alignment.has_integers or strings.have_one_width(distinct))
@@ -224,7 +214,7 @@ class TypeChooser:
         for name, arrays in self._sample.items():
             if self._kinds(name) == {"string"} and not self._has_lists(name):
                 first_cells = pa.concat_arrays([NO_TEXT, *(as_cells(array.drop_null()[:1]) for array in arrays)])
-                if strings.are_bigquery_timestamps(first_cells):
+                if len(first_cells) and strings.all_match(first_cells, strings.BIGQUERY_TIMESTAMP):
                     return True
         return False
 

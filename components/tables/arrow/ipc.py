@@ -1,9 +1,10 @@
 """Reads Arrow's IPC files, which are also Feather, and its streams."""
 
 import contextlib
+import math
 import struct
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -17,8 +18,7 @@ from .sizes import content_sizes, short_batches
 from .stored import leaves
 from .values import to_plain
 
-# Short record batches are joined into parts of at least this many rows, since reading a part opens the file.
-_PART_ROWS = 1 << 14
+_PART_ROWS = 1 << 14  # Shorter record batches are read together.
 
 
 @contextlib.contextmanager
@@ -44,22 +44,8 @@ def _open(source: SourceFile, fields: list[int] | None = None, is_mapped: bool =
             raise unreadable_file(source.name, "Arrow", error, advice) from None
 
 
-def _record_batches(reader: Any, numbers: range) -> Iterator[pa.RecordBatch]:
-    """The batches with these `numbers`. A stream has no index, so it always gives all."""
-    if isinstance(reader, pa.ipc.RecordBatchStreamReader):
-        return iter(reader)
-    return map(reader.get_batch, numbers)
-
-
-@dataclass(frozen=True)
-class RecordBatches:
-    """A `FilePart` of neighbouring record batches. A stream is one part."""
-
-    source: SourceFile
-    numbers: range
-    first_row: int  # Counted from 1.
-    rows: int
-    size: int
+class RecordBatches(FilePart):
+    """Neighbouring record batches. A stream has no index, so it is one part."""
 
     def batches(self, names: Collection[str]) -> Iterator[ArrowBatch]:
         fields = []
@@ -69,7 +55,10 @@ class RecordBatches:
                     fields.append(index)
         row = self.first_row
         with _open(self.source, fields or [0]) as reader:  # With no fields, Arrow would read all.
-            for stored in _record_batches(reader, self.numbers):
+            record_batches = reader
+            if isinstance(reader, pa.ipc.RecordBatchFileReader):
+                record_batches = map(reader.get_batch, self.blocks)
+            for stored in record_batches:
                 stored.validate(full=True)  # The kernels trust an array's offsets.
                 step = batch_rows(len(names), stored.get_total_buffer_size() / max(stored.num_rows, 1))
                 for start in range(0, stored.num_rows, step):
@@ -87,66 +76,40 @@ def contents(source: SourceFile) -> FileContents:
             row_counts, unpacked_bytes = batch_sizes(file, source.size, is_stream)
         except (ValueError, struct.error) as error:
             raise unreadable_file(source.name, "Arrow", error) from None
-    total_rows = sum(row_counts)
-    parts: list[FilePart] = []
-    first_batch = 0
-    first_row = 1
-    rows = 0
-    for end, count in enumerate(row_counts, 1):
-        rows += count
-        is_full = rows >= _PART_ROWS and not is_stream
-        if rows and (is_full or end == len(row_counts)):
-            size = source.size * rows // total_rows
-            parts.append(RecordBatches(source, range(first_batch, end), first_row, rows, size))
-            first_batch = end
-            first_row += rows
-            rows = 0
-    return replace(FileContents.of(parts, schema), min_bytes={"": unpacked_bytes})
+    parts = RecordBatches.join_blocks(source, row_counts, row_counts, math.inf if is_stream else _PART_ROWS)
+    return FileContents.of(parts, schema, {"": unpacked_bytes})
 
 
-@dataclass(frozen=True)
-class CopiedBatch:
-    """A `FilePart` that is one batch of an `indexed_copy`."""
-
-    source: SourceFile
-    number: int
-    first_row: int  # In the original file.
-    rows: int
-    size: int
+class CopiedBatch(FilePart):
+    """One batch of an `indexed_copy`. Its rows have the numbers that they had in the original."""
 
     def batches(self, names: Collection[str]) -> Iterator[ArrowBatch]:
         with _open(self.source, is_mapped=True) as reader:
-            batch = reader.get_batch(self.number)
+            batch = reader.get_batch(self.blocks.start)
         yield ArrowBatch.of(batch, names, self.first_row)
 
 
-def _short_batches(part: FilePart, names: Collection[str], source: SourceFile) -> Iterator[ArrowBatch]:
+def _short_batches(part: FilePart, names: Collection[str]) -> Iterator[ArrowBatch]:
     for batch in part.batches(names):
         sizes = {name: content_sizes(array) for name, array in batch.arrays.items()}
-        yield from short_batches(batch, sizes, f"{source.name}, row")
+        yield from short_batches(batch, sizes, f"{part.source.name}, row")
 
 
-def indexed_copy(part: FilePart, names: Collection[str], source: SourceFile, path: str) -> list[FilePart]:
+def indexed_copy(part: FilePart, names: Collection[str], path: str) -> list[FilePart]:
     """Copies columns of a long Parquet or Arrow part to `path`, and returns the same rows as short parts."""
-    compression = None
+    options = pa.ipc.IpcWriteOptions(use_threads=False)
     if not files.is_local(path):
-        compression = "lz4"
-    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
-    copy = replace(source, path=path)
+        options.compression = "lz4"
+    copy = replace(part.source, path=path)
     parts: list[FilePart] = []
-    writer = None
-    with atomic_writer(path) as file:
-        for number, batch in enumerate(_short_batches(part, names, source)):
+    with atomic_writer(path) as file, contextlib.ExitStack() as stack:
+        for number, batch in enumerate(_short_batches(part, names)):
             # A file can hold only one dictionary for a column, and `to_plain` leaves none.
             arrays = {name: to_plain(array) for name, array in batch.arrays.items()}
-            if not arrays:  # A batch needs a column to have a length.
-                arrays = {"\0": pa.nulls(len(batch))}
-            record_batch = pa.RecordBatch.from_pydict(arrays)
-            if writer is None:
-                writer = pa.ipc.new_file(file, record_batch.schema, options=options)
+            record_batch = pa.RecordBatch.from_pydict(arrays or {"\0": pa.nulls(len(batch))})  # To have a length.
+            if not number:
+                writer = stack.enter_context(pa.ipc.new_file(file, record_batch.schema, options=options))
             writer.write_batch(record_batch)
             size = part.size * len(batch) // part.rows
-            parts.append(CopiedBatch(copy, number, int(batch.lines[0]), len(batch), size))
-        if writer is not None:
-            writer.close()
+            parts.append(CopiedBatch(copy, range(number, number + 1), int(batch.lines[0]), len(batch), size))
     return parts

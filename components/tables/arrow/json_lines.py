@@ -23,8 +23,8 @@ from ..options import MAX_ROW_BYTES
 from ..sources import SourceFile
 from .json_fallback import MAX_DEPTH, REMEDY, parse_lines
 from .json_wrappers import is_dynamo_export, unwrap
-from .parts import ArrowBatch, FileContents
-from .stored import is_list, leaf_arrays, stored_as
+from .parts import ArrowBatch, FileContents, FilePart
+from .stored import is_list, leaf_arrays, leaves, stored_as
 
 # A file is scanned and read in pieces of this size, each in memory whole.
 PIECE_BYTES = 1 << 21
@@ -35,24 +35,19 @@ _KEY_TABLE_SIZE = 1 << 18
 _HASH_FACTOR = 0x5851F42D4C957F2D  # Any large odd number mixes the bytes into the high bits.
 
 
-@dataclass
-class LineRange:
-    """A `FilePart` of whole lines. Each line that is not blank is a row."""
+@dataclass(eq=False)
+class LineRange(FilePart):
+    """Whole lines. Each that is not blank is a row."""
 
-    source: SourceFile
-    start: int
-    size: int
-    rows: int
     line_count: int
     schema: pa.Schema | None  # None if Arrow cannot parse it.
     is_dynamo: bool
-    first_line: int = 1  # Set by `join_pieces`, once the pieces before it are counted.
 
     def batches(self, names: Collection[str]) -> Iterator[ArrowBatch]:
-        written = files.read(self.source.path, self.start, self.size)
+        written = files.read(self.source.path, self.blocks.start, self.size)
         data = unwrap(written, self.is_dynamo)
         if self.schema is None:
-            batch, _ = parse_lines(data, written, self.source.name, self.first_line, names.__contains__)
+            batch, _ = parse_lines(data, written, self.source.name, self.first_row, names.__contains__)
             yield batch
             return
         table = _parse_with_arrow(data, self.schema)
@@ -60,11 +55,11 @@ class LineRange:
             raise changed_while_read(self.source.name)
         arrays = {name: array for name, array in _leaf_columns(table) if name in names}
         row_lines, _ = _outline(data)
-        yield ArrowBatch(arrays, self.first_line + row_lines)
+        yield ArrowBatch(arrays, self.first_row + row_lines)
 
 
 def scan_piece(source: SourceFile, offset: int, is_wanted: Callable[[str], bool]) -> FileContents:
-    """The columns of the lines that start in the `PIECE_BYTES` from `offset`, and those lines as one part or none."""
+    """The columns of the lines that start in the `PIECE_BYTES` from `offset`, and those lines as one part."""
     with files.reader(source.path) as file:
         start = _next_line_start(file, source, offset)
         end = _next_line_start(file, source, offset + PIECE_BYTES)
@@ -72,21 +67,18 @@ def scan_piece(source: SourceFile, offset: int, is_wanted: Callable[[str], bool]
         written = file.read(end - start)
         file.seek(0)
         is_dynamo = is_dynamo_export(file.readline(MAX_ROW_BYTES), source.name)
-    if not written:
-        return FileContents([], {})
     data = unwrap(written, is_dynamo)
     row_lines, suits_arrow = _outline(data)
     rows = len(row_lines)
     schema = None
-    if suits_arrow:
+    if rows and suits_arrow:
         schema = _arrow_schema(data, rows)
     if schema is None:
         batch, stored_types = parse_lines(data, written, source.name, 1, is_wanted)
         rows = len(batch)
     else:
-        columns = _leaf_columns(schema.empty_table())
-        stored_types = {name: stored_as(array.type, hides_integers=True) for name, array in columns}
-    part = LineRange(source, start, len(written), rows, data.count(b"\n"), schema, is_dynamo)
+        stored_types = {name: stored_as(arrow_type, hides_integers=True) for name, arrow_type in leaves(schema)}
+    part = LineRange(source, range(start, end), 1, rows, len(written), data.count(b"\n"), schema, is_dynamo)
     stored_columns = {name: {stored: 0} for name, stored in stored_types.items()}
     return FileContents([part], stored_columns, is_typed=data != written)
 
@@ -94,16 +86,20 @@ def scan_piece(source: SourceFile, offset: int, is_wanted: Callable[[str], bool]
 def join_pieces(pieces: list[FileContents]) -> FileContents:
     """A file's contents, from the `scan_piece` of each of its pieces in order."""
     contents = FileContents([], {})
-    for piece in pieces:
-        contents.extend(piece)
     line = 1
     schemas: dict[bytes, pa.Schema] = {}
-    for part in contents.parts:
+    for piece in pieces:
+        (part,) = piece.parts
         assert isinstance(part, LineRange)
-        part.first_line = line
+        part.first_row = line
         line += part.line_count
         if part.schema is not None:  # Equal schemas become one object, which is sent to the workers once.
             part.schema = schemas.setdefault(part.schema.serialize().to_pybytes(), part.schema)
+        for name, (stored,) in piece.columns.items():
+            contents.columns.setdefault(name, {}).setdefault(stored, len(contents.parts))
+        contents.is_typed |= piece.is_typed
+        if part.rows:
+            contents.parts.append(part)
     return contents
 
 

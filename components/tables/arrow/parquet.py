@@ -2,11 +2,12 @@
 
 import base64
 import contextlib
+import operator
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +21,7 @@ from .parts import ITEM_BYTES, ArrowBatch, FileContents, FilePart, batch_rows, u
 from .sizes import content_sizes
 from .stored import StoredType, is_list, leaf_arrays, leaves
 
-# Small row groups are read together, up to this uncompressed size, since each reading parses the footer.
-_PART_BYTES = 1 << 22
+_PART_BYTES = 1 << 22  # Row groups that unpack to less are read together.
 # A larger part is streamed through a buffer, so that it is never in memory whole.
 _STREAMED_BYTES = 1 << 26
 _LOCAL_BUFFER_BYTES = 1 << 16
@@ -74,47 +74,33 @@ def _footer(source: SourceFile) -> bytes:
     return files.read(source.path, source.size - 8 - length)
 
 
-def _metadata_without_arrow_schema(source: SourceFile) -> pq.FileMetaData:
-    """Hides the Arrow types that the writer noted. With them, pyarrow fails on a null list of fixed size."""
-    footer = _footer(source).replace(b"ARROW:schema", b"ARROW:unused")
-    return pq.read_metadata(pa.BufferReader(b"PAR1" + footer))
+def _hides_arrow_schema(schema: pa.Schema) -> bool:
+    """Whether to ignore the writer's Arrow types. With them, pyarrow fails on a null list of fixed size."""
+    return any(pa.types.is_fixed_size_list(arrow_type) for _, arrow_type in leaves(schema))
 
 
-@dataclass(frozen=True)
-class RowGroups:
-    """A `FilePart` of neighbouring row groups."""
-
-    source: SourceFile
-    groups: range
-    first_row: int  # Counted from 1.
-    rows: int
-    size: int
-    uncompressed_size: int
-    # None unless the writer's Arrow schema must be ignored. These columns then come as integers, and are cast back.
-    durations: Mapping[str, pa.DataType] | None
+class RowGroups(FilePart):
+    """Neighbouring row groups."""
 
     def batches(self, names: Collection[str]) -> Iterator[ArrowBatch]:
-        durations = {name: duration for name, duration in (self.durations or {}).items() if name in names}
         with _open(self.source, is_streamed=True) as file:
             metadata = file.metadata
-            if self.durations is not None:
-                metadata = _metadata_without_arrow_schema(self.source)
-        paths = {index: metadata.schema.column(index).path for index in _packed_columns(metadata, names)}
-        chunks = {}
-        for group in self.groups:
-            chunks[group] = {path: metadata.row_group(group).column(index) for index, path in paths.items()}
-        dictionaries = [
-            path for path in paths.values() if all(_is_small_dictionary(by_path[path]) for by_path in chunks.values())
-        ]
+            if _hides_arrow_schema(file.schema_arrow):
+                footer = _footer(self.source).replace(b"ARROW:schema", b"ARROW:unused")
+                metadata = pq.read_metadata(pa.BufferReader(b"PAR1" + footer))
+        packed = _packed_columns(metadata, names)
+        groups = [metadata.row_group(group) for group in self.blocks]
+        dictionaries = []
+        for index in packed:
+            if all(_is_small_dictionary(group.column(index)) for group in groups):
+                dictionaries.append(metadata.schema.column(index).path)
         row = self.first_row
         with _open(self.source, self.size > _STREAMED_BYTES, metadata, dictionaries) as file:
-            for group in self.groups:  # pyarrow 10 cannot join the nested columns of two groups in one batch.
-                step = self._batch_rows(metadata, group, chunks[group], dictionaries, len(names))
+            for group in self.blocks:  # pyarrow 10 cannot join the nested columns of two groups in one batch.
+                step = self._batch_rows(metadata, group, packed, dictionaries, len(names))
                 for record_batch in file.iter_batches(step, [group], list(names), use_threads=False):
                     batch = ArrowBatch.of(record_batch, names, row)
                     _check_dictionaries(batch)
-                    for name, duration in durations.items():
-                        batch.arrays[name] = batch.arrays[name].cast(duration)
                     yield batch
                     row += record_batch.num_rows
         if row != self.first_row + self.rows:
@@ -122,31 +108,24 @@ class RowGroups:
             raise unreadable_file(self.source.name, "Parquet", reason)
 
     def _batch_rows(
-        self,
-        metadata: pq.FileMetaData,
-        group: int,
-        chunks: Mapping[str, pq.ColumnChunkMetaData],
-        dictionaries: Collection[str],
-        column_count: int,
+        self, metadata: pq.FileMetaData, group: int, packed: Collection[int], dictionaries: list[str], columns: int
     ) -> int:
-        """How many rows of a group to unpack at once, given its `chunks` of text and of lists by their paths."""
-        rows = max(metadata.row_group(group).num_rows, 1)
-        item_bytes = ITEM_BYTES * sum(chunk.num_values for chunk in chunks.values()) / rows
-        step = batch_rows(column_count, max(self.uncompressed_size / self.rows, item_bytes))
+        """How many rows of a group to unpack at once. `packed` has the indexes of its chunks of text and of lists."""
+        row_group = metadata.row_group(group)
+        rows = max(row_group.num_rows, 1)
+        chunks = [row_group.column(index) for index in packed]
+        item_bytes = ITEM_BYTES * sum(chunk.num_values for chunk in chunks)
+        step = batch_rows(columns, max(row_group.total_byte_size, item_bytes) / rows)
         worst_row_bytes = 1.0
-        for path, chunk in chunks.items():
-            if _shares_text(chunk) and path not in dictionaries:
-                longest = self._longest_shared_text(metadata, group, path, _has_dictionary(chunk))
-                worst_row_bytes += longest * chunk.num_values / rows
+        for chunk in chunks:
+            if _shares_text(chunk) and chunk.path_in_schema not in dictionaries:
+                worst_row_bytes += self._longest_shared_text(metadata, group, chunk) * chunk.num_values / rows
         return max(1, min(step, int(_WORST_BATCH_BYTES / worst_row_bytes)))
 
-    def _longest_shared_text(self, metadata: pq.FileMetaData, group: int, path: str, has_dictionary: bool) -> int:
+    def _longest_shared_text(self, metadata: pq.FileMetaData, group: int, chunk: pq.ColumnChunkMetaData) -> int:
         """The bytes of the longest text in a chunk's dictionary, which comes with its first row, or in that row."""
-        paths = [path]
-        dictionaries = []
-        if has_dictionary:
-            dictionaries = paths
-        with _open(self.source, True, metadata, dictionaries) as file:
+        paths = [chunk.path_in_schema]
+        with _open(self.source, True, metadata, paths if _has_dictionary(chunk) else ()) as file:
             first_row = next(file.iter_batches(1, [group], paths, use_threads=False), None)
         if first_row is None:
             return 0
@@ -193,95 +172,54 @@ def _check_dictionaries(batch: ArrowBatch) -> None:
             pa.DictionaryArray.from_arrays(array.indices, array.dictionary, safe=True)
 
 
-def _min_bytes(metadata: pq.FileMetaData, names: Collection[str]) -> dict[str, int]:
-    """For each column of text or of lists, what the footer shows of its `content_sizes`."""
-    sizes = Counter[str]()
-    columns = _packed_columns(metadata, names)
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        for index, name in columns.items():
-            chunk = group.column(index)
-            sizes[name] += ITEM_BYTES * max(chunk.num_values - group.num_rows, 0)  # An empty list counts as a value.
-            if chunk.physical_type == "BYTE_ARRAY":
-                sizes[name] += max(chunk.total_uncompressed_size - ITEM_BYTES * chunk.num_values, 0)
-    return sizes
-
-
 def contents(source: SourceFile, copy_path: str) -> FileContents:
     """The file's columns and parts. If pyarrow cannot open it, they are those of a copy written to `copy_path`."""
     try:
-        return _read_contents(source)
+        return _read_footer(source)
     except DataError:
         if not _rewrite_with_older_types(source, copy_path):
             raise
-    copy = replace(source, path=copy_path, size=files.size(copy_path))
-    return _read_contents(copy, _writers_arrow_schema(source))
+    copied = _read_footer(replace(source, path=copy_path, size=files.size(copy_path)))
+    original_schema = _writers_arrow_schema(source)
+    if original_schema:
+        copied.mark_periods(original_schema)
+        _mark_durations(copied, original_schema)
+    return copied
 
 
-def _read_contents(source: SourceFile, original_schema: pa.Schema | None = None) -> FileContents:
-    """Reads the footer. `original_schema` has the Arrow types of the file that `source` is a copy of."""
+def _read_footer(source: SourceFile) -> FileContents:
     with _open(source) as file:
         schema = file.schema_arrow
-        groups = [file.metadata.row_group(index) for index in range(file.metadata.num_row_groups)]
-        if _LACKS_DELTA_LENGTHS and _has_delta_lengths(file.metadata):
-            raise pa.ArrowNotImplementedError(f"pyarrow {pa.__version__} lacks its encoding of text")
-        min_bytes = _min_bytes(file.metadata, dict(leaves(schema)))
-        intervals = [column.path for column in file.schema if column.converted_type == "INTERVAL"]
-    types = dict(leaves(schema))
-    durations = None
-    if original_schema or any(map(pa.types.is_fixed_size_list, types.values())):
-        durations = _duration_columns(original_schema or schema)
-    file_contents = FileContents.of(_join_row_groups(source, groups, durations), schema)
-    file_contents.min_bytes = min_bytes
-    if original_schema:
-        file_contents.mark_periods(original_schema)
-
-    corrected = {name: StoredType("float", is_list(duration)) for name, duration in (durations or {}).items()}
-    for name in intervals:
-        if name in types:  # pyarrow gives an interval as its twelve bytes.
-            corrected[name] = StoredType("unusable", description="intervals")
-    file_contents.columns |= {name: {stored: 0} for name, stored in corrected.items()}
+        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        min_bytes = Counter[str]()  # What the footer shows of each column's `content_sizes`.
+        for index, name in _packed_columns(file.metadata, dict(leaves(schema))).items():
+            for group in groups:
+                chunk = group.column(index)
+                if _LACKS_DELTA_LENGTHS and "DELTA_LENGTH_BYTE_ARRAY" in chunk.encodings:
+                    raise pa.ArrowNotImplementedError(f"pyarrow {pa.__version__} lacks its encoding of text")
+                min_bytes[name] += ITEM_BYTES * max(chunk.num_values - group.num_rows, 0)  # An empty list is a value.
+                if chunk.physical_type == "BYTE_ARRAY":
+                    min_bytes[name] += max(chunk.total_uncompressed_size - ITEM_BYTES * chunk.num_values, 0)
+        intervals = {column.path for column in file.schema if column.converted_type == "INTERVAL"}
+    row_counts = [group.num_rows for group in groups]
+    parts = RowGroups.join_blocks(source, row_counts, [group.total_byte_size for group in groups], _PART_BYTES)
+    file_contents = FileContents.of(parts, schema, min_bytes)
+    if _hides_arrow_schema(schema):
+        _mark_durations(file_contents, schema)
+    for name in intervals.intersection(file_contents.columns):  # pyarrow gives an interval as its twelve bytes.
+        file_contents.columns[name] = {StoredType("unusable", description="intervals"): 0}
     return file_contents
 
 
-def _has_delta_lengths(metadata: pq.FileMetaData) -> bool:
-    texts = [index for index, column in enumerate(metadata.schema) if column.physical_type == "BYTE_ARRAY"]
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    return any("DELTA_LENGTH_BYTE_ARRAY" in group.column(index).encodings for group in groups for index in texts)
-
-
-def _join_row_groups(
-    source: SourceFile, groups: list[pq.RowGroupMetaData], durations: Mapping[str, pa.DataType] | None
-) -> list[FilePart]:
-    """Joins neighbouring row groups until each part has `_PART_BYTES`."""
-    total_rows = sum(group.num_rows for group in groups)
-    parts: list[FilePart] = []
-    first_group = 0
-    first_row = 1
-    rows = 0
-    uncompressed_size = 0
-    for end, group in enumerate(groups, 1):
-        rows += group.num_rows
-        uncompressed_size += group.total_byte_size
-        if rows and (uncompressed_size >= _PART_BYTES or end == len(groups)):
-            size = source.size * rows // total_rows
-            numbers = range(first_group, end)
-            parts.append(RowGroups(source, numbers, first_row, rows, size, uncompressed_size, durations))
-            first_group = end
-            first_row += rows
-            rows = 0
-            uncompressed_size = 0
-    return parts
-
-
-def _duration_columns(schema: pa.Schema) -> dict[str, pa.DataType]:
-    """The types of the columns that hold durations, or lists of them."""
-    durations = {}
+def _mark_durations(file_contents: FileContents, schema: pa.Schema) -> None:
+    """Parquet has no durations. Read without the writer's Arrow `schema`, they come as integers, to be cast back."""
     for name, arrow_type in leaves(schema):
-        if is_list(arrow_type) and pa.types.is_duration(arrow_type.value_type):
-            durations[name] = pa.list_(arrow_type.value_type)
-        elif pa.types.is_duration(getattr(arrow_type, "value_type", arrow_type)):  # It may be dictionary-encoded.
-            durations[name] = arrow_type
-    return durations
+        plain_type = getattr(arrow_type, "value_type", arrow_type)  # Of a list or a dictionary.
+        if pa.types.is_duration(plain_type):
+            if is_list(arrow_type):
+                plain_type = pa.large_list(plain_type)
+            file_contents.columns[name] = {StoredType("float", is_list(arrow_type)): 0}
+            file_contents.decoders[name] = operator.methodcaller("cast", plain_type)
 
 
 def _writers_arrow_schema(source: SourceFile) -> pa.Schema | None:

@@ -1,16 +1,19 @@
 """What every typed format gives: a file's columns, and its rows in parts that can each be read alone."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import abc
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from ...system.errors import DataError
+from ..sources import SourceFile
 from ..table import BadRow
-from .periods import is_known_frequency, period_frequencies
-from .stored import StoredType, is_list, leaf_arrays, leaves, stored_as
+from .periods import FREQUENCY, period_frequencies, period_starts
+from .stored import StoredType, leaf_arrays, leaves, stored_as
 
 # Limits on a batch, which bound a worker's memory. No result depends on them.
 _BATCH_ROWS = 1 << 14
@@ -22,6 +25,9 @@ ITEM_BYTES = 8
 # field of strings that it stands for values of several types.
 TYPED_KEY = b"rowmill.typed"
 CELLS_KEY = b"rowmill.cells"
+
+# For each column that is stored as counts of some unit, what turns its plain array into timestamps or durations.
+Decoders = dict[str, Callable[[pa.Array], pa.Array]]
 
 
 @dataclass
@@ -51,85 +57,80 @@ class ArrowBatch:
         return ArrowBatch(arrays, self.lines[start:end], bad)
 
 
-class FilePart(Protocol):
+@dataclass(eq=False)
+class FilePart(abc.ABC):
     """Neighbouring rows of one file, which can only be read from the first. Small enough to send to a worker."""
 
-    @property
-    def rows(self) -> int: ...
+    source: SourceFile
+    blocks: range  # The numbers of its row groups, its record batches or its bytes.
+    first_row: int  # As in `ArrowBatch.lines`.
+    rows: int
+    size: int  # The bytes of the file that it takes.
 
-    @property
-    def size(self) -> int:
-        """The bytes of the file that it takes."""
-
+    @abc.abstractmethod
     def batches(self, names: Collection[str]) -> Iterator[ArrowBatch]:
         """Its rows in order, with those of the columns `names` that it has."""
+
+    @classmethod
+    def join_blocks(
+        cls, source: SourceFile, row_counts: Sequence[int], sizes: Sequence[int], min_size: float
+    ) -> list["FilePart"]:
+        """A file's blocks as parts, in which their `sizes` add up to `min_size`, since each part opens the file."""
+        total_rows = sum(row_counts)
+        parts: list[FilePart] = []
+        start = rows = size = 0
+        first_row = 1
+        for end, (block_rows, block_size) in enumerate(zip(row_counts, sizes, strict=True), 1):
+            rows += block_rows
+            size += block_size
+            if rows and (size >= min_size or end == len(sizes)):
+                parts.append(cls(source, range(start, end), first_row, rows, source.size * rows // total_rows))
+                start = end
+                first_row += rows
+                rows = size = 0
+        return parts
 
 
 @dataclass
 class FileContents:
-    """A file's parts in order, and its columns."""
+    """A file's parts in order, none of them empty, and its columns."""
 
     parts: list[FilePart]
     # For each column and each way that it is stored, the index of the first part that has it so.
     columns: dict[str, dict[StoredType, int]]
     duplicates: Sequence[str] = ()  # Names that several columns have.
     is_typed: bool = False  # The writer knew each value's type, so a string is never a quoted number.
-    periods: Mapping[str, str] = field(default_factory=dict)  # The frequency of each column of pandas' Periods.
+    decoders: Decoders = field(default_factory=dict)
     vectors: set[str] = field(default_factory=set)  # The columns of Spark's vectors.
     # What the metadata show that the values unpack to at least: by column, and under "" for no one column.
     min_bytes: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, parts: list[FilePart], schema: pa.Schema) -> "FileContents":
+    def of(cls, parts: list[FilePart], schema: pa.Schema, min_bytes: Mapping[str, int]) -> "FileContents":
         """For a file whose parts all have one schema."""
         metadata = schema.metadata or {}
-        columns: dict[str, dict[StoredType, int]] = {}
-        duplicates = []
-        for name, arrow_type in leaves(schema):
-            if name in columns:
-                duplicates.append(name)
-            columns[name] = {stored_as(arrow_type, hides_integers=b"pandas" in metadata): 0}
+        columns = {name: {stored_as(arrow_type, b"pandas" in metadata): 0} for name, arrow_type in leaves(schema)}
         for column in schema:
             if CELLS_KEY in (column.metadata or {}):
                 columns[column.name] = {StoredType("cells"): 0}
-        contents = cls(parts, columns, duplicates, is_typed=TYPED_KEY in metadata)
+        duplicates = [name for name, count in Counter(name for name, _ in leaves(schema)).items() if count > 1]
+        contents = cls(parts, columns, duplicates, TYPED_KEY in metadata, min_bytes=min_bytes)
         contents.mark_periods(schema)
         return contents
 
     def mark_periods(self, schema: pa.Schema) -> None:
-        """Lists as dates the columns of integers that `schema` shows to be Periods."""
-        self.periods = period_frequencies(schema)
-        types = dict(leaves(schema))
-        for name, frequency in self.periods.items():
-            stored = StoredType("date", is_list(types[name]))
-            if not is_known_frequency(frequency):
+        """Lists as dates the columns of integers that `schema` shows to be pandas' Periods."""
+        for name, frequency in period_frequencies(schema).items():
+            stored = StoredType("date")
+            if not FREQUENCY.fullmatch(frequency):
                 stored = StoredType("unusable", description=f"pandas' Periods of the frequency {frequency!r}")
             self.columns[name] = {stored: 0}
-
-    def extend(self, following: "FileContents") -> None:
-        """Adds the parts and columns of the next piece of the same file."""
-        for name, first_parts in following.columns.items():
-            for stored, part in first_parts.items():
-                self.columns.setdefault(name, {}).setdefault(stored, len(self.parts) + part)
-        self.parts += following.parts
-        self.is_typed |= following.is_typed
-        self.duplicates = [*self.duplicates, *following.duplicates]
+            self.decoders[name] = partial(period_starts, frequency=frequency)
 
 
 def batch_rows(columns: int, row_bytes: float) -> int:
     """How many rows to hold at once."""
     return int(max(1, min(_BATCH_ROWS, BATCH_BYTES // max(VALUE_BYTES * columns, row_bytes, 1))))
-
-
-def rows_between(part: FilePart, names: Collection[str], start: int, end: int) -> Iterator[ArrowBatch]:
-    """The part's rows from `start` up to `end`. Those before them are read and thrown away."""
-    position = 0
-    for batch in part.batches(names):
-        if len(batch) and position + len(batch) > start:
-            yield batch.slice(start - position, end - position)
-        position += len(batch)
-        if position >= end:
-            return
 
 
 def unreadable_file(name: str, format: str, error: Exception, advice: str = "") -> Exception:

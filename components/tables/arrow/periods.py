@@ -2,13 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import types
-
-from .stored import is_list, leaves
 
 # By pandas' names for a unit of a day or less, before and since its version 2.2: NumPy's name.
 _CLOCK_UNITS = {"D": "D", "H": "h", "h": "h", "T": "m", "min": "m", "S": "s", "s": "s"}
@@ -17,7 +13,7 @@ _MONTHS_PER_UNIT = {"M": 1, "Q": 3, "A": 12, "Y": 12}
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 # A multiple, as in 15min, does not change what is counted. Q-NOV and W-FRI name the end of the year or week.
-_FREQUENCY = re.compile(
+FREQUENCY = re.compile(
     rf"\d*(?P<unit>{'|'.join([*_CLOCK_UNITS, *_MONTHS_PER_UNIT])}|W|B)"
     rf"(?:(?<=[QAY])-(?P<month>{'|'.join(_MONTHS)})|(?<=W)-(?P<weekday>{'|'.join(_WEEKDAYS)}))?"
 )
@@ -25,9 +21,9 @@ _NOT_A_TIME = np.iinfo(np.int64).min
 
 
 def period_frequencies(schema: pa.Schema) -> dict[str, str]:
-    """The frequency of each column of Periods, or of lists of them, by its dotted name."""
+    """The frequency of each column of Periods."""
     frequencies = {}
-    integers = {name for name, arrow_type in leaves(schema) if types.is_int64(arrow_type)}
+    integers = {field.name for field in schema if field.type == pa.int64()}
     try:  # fastparquet notes Periods only here.
         for column in schema.pandas_metadata["columns"]:
             match = re.fullmatch(r"period\[(.+)\]", column["numpy_type"])
@@ -35,37 +31,22 @@ def period_frequencies(schema: pa.Schema) -> dict[str, str]:
                 frequencies[column["field_name"]] = match[1]
     except (KeyError, TypeError, ValueError):
         pass  # pandas did not write the file.
-    return frequencies | dict(_extension_frequencies(schema))
-
-
-def _extension_frequencies(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """pyarrow gives the extension as a type if pandas has registered it, and otherwise as a field's metadata."""
-    for field in fields:
-        name = prefix + field.name
+    # pyarrow gives the extension as a type if pandas has registered it, and otherwise as a field's metadata.
+    for field in schema:
         metadata = field.metadata or {}
-        if types.is_struct(field.type):
-            yield from _extension_frequencies(field.type, f"{name}.")
-        elif is_list(field.type):
-            yield from _extension_frequencies([field.type.value_field.with_name(name)])
-        elif types.is_dictionary(field.type):
-            yield from _extension_frequencies([field.with_type(field.type.value_type)], prefix)
-        elif getattr(field.type, "extension_name", "") == "pandas.period":
-            yield name, field.type.freq
+        arrow_type = field.type
+        if pa.types.is_dictionary(arrow_type):
+            arrow_type = arrow_type.value_type
+        if getattr(arrow_type, "extension_name", "") == "pandas.period":
+            frequencies[field.name] = arrow_type.freq
         elif metadata.get(b"ARROW:extension:name") == b"pandas.period":
-            yield name, json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
-
-
-def is_known_frequency(frequency: str) -> bool:
-    """Whether `period_starts` takes it."""
-    return bool(_FREQUENCY.fullmatch(frequency))
+            frequencies[field.name] = json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
+    return frequencies
 
 
 def period_starts(ordinals: pa.Array, frequency: str) -> pa.Array:
-    """Timestamps for plain integers, or for lists of them. pandas' own conversion ends at the years 1677 and 2262."""
-    if is_list(ordinals.type):
-        bounds = pa.array(ordinals.offsets.to_numpy(), mask=np.append(ordinals.is_null(), False))
-        return type(ordinals).from_arrays(bounds, period_starts(ordinals.values, frequency))
-    match = _FREQUENCY.fullmatch(frequency)
+    """Timestamps for plain integers. pandas' own conversion ends at the years 1677 and 2262."""
+    match = FREQUENCY.fullmatch(frequency)
     if not match:
         raise ValueError(f"it holds Periods of the unknown frequency {frequency!r}")
     counts = ordinals.fill_null(_NOT_A_TIME).to_numpy()

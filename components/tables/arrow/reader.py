@@ -18,13 +18,13 @@ from ...system.wording import quoted
 from ..csv.cells import ParsedCells, check_floats, read_cells
 from ..csv.column_formats import NUMERIC_DATE_FORMATS
 from ..csv.dates import read_dates
+from ..csv.literals import fully_matching
 from ..table import BadRow, FileRange, ReadFindings
 from . import spark_vectors
-from .parts import ITEM_BYTES, ArrowBatch, FilePart, rows_between
-from .periods import period_starts
+from .parts import ITEM_BYTES, ArrowBatch, Decoders, FilePart
 from .sizes import Sizes, content_sizes, short_batches
 from .stored import NUMBERS, stored_as
-from .strings import is_code
+from .strings import CODE
 from .values import FIRST_DATE, LAST_DATE, as_cells, floats, integers, is_valid, list_items, to_plain
 
 _REMEDY = "Fix the value, list it in data.missing, or set the column's type in data.columns."
@@ -55,18 +55,18 @@ class TypedFile:
     unit: str  # What a row's number counts: "line" or "row".
     partition: Mapping[str, str]  # The columns that come from the names of its folders, with their values.
     renamed: Mapping[str, str]  # By the table's name for a column, the file's, where they differ.
-    periods: Mapping[str, str]  # As in `FileContents`, like `vectors`.
-    vectors: Collection[str]
+    decoders: Decoders
+    vectors: Collection[str]  # The columns of Spark's vectors.
 
-    def with_vector_fields(self, names: Iterable[str]) -> set[str]:
-        """What to read for these columns: each itself, or a Spark vector's fields."""
-        stored_names = set()
-        for name in names:
-            if name in self.vectors:
-                stored_names.update(spark_vectors.field_names(name))
-            else:
-                stored_names.add(name)
-        return stored_names
+    def stored_names(self, columns: Iterable[ColumnFormat]) -> dict[str, str]:
+        """By the table's name for each column, the file's."""
+        return {column.name: self.renamed.get(column.name, column.name) for column in columns}
+
+    def fields(self, stored_names: Iterable[str]) -> set[str]:
+        """What to read for these columns: each itself, a Spark vector's fields, or nothing for a folder's key."""
+        fields = set(stored_names).difference(self.partition)
+        vectors = fields.intersection(self.vectors)
+        return (fields - vectors).union(*map(spark_vectors.field_names, vectors))
 
     def content_sizes(self, batch: ArrowBatch, name: str, sparse_item_bytes: int = ITEM_BYTES) -> Sizes:
         """The `content_sizes` that a column of a stored batch has once it is unpacked."""
@@ -88,8 +88,8 @@ class TypedFile:
                 reason = f"in column {name!r}, the vector's type, size, indices and values do not agree"
                 for row in invalid_rows:
                     bad_rows[row] = BadRow(self.name, int(batch.lines[row]), reason, "Fix the value.", unit=self.unit)
-            elif stored_name in self.periods:
-                arrays[name] = period_starts(to_plain(batch.arrays[stored_name]), self.periods[stored_name])
+            elif stored_name in self.decoders:
+                arrays[name] = self.decoders[stored_name](to_plain(batch.arrays[stored_name]))
             elif stored_name in batch.arrays:
                 arrays[name] = to_plain(batch.arrays[stored_name])
         return ArrowBatch(arrays, batch.lines, bad_rows)
@@ -109,26 +109,26 @@ class ArrowReader:
     def slots(self) -> Slots:
         return Slots(self.features)
 
-    def stored_names(self, file: int) -> set[str]:
-        """The columns to read from a file, as it names them."""
-        typed_file = self.files[file]
-        names = {typed_file.renamed.get(column.name, column.name) for column in self.columns}
-        return typed_file.with_vector_fields(names - set(typed_file.partition))
-
-    def batches(self, span: FileRange) -> Iterator[ArrowBatch]:
+    def batches(self, row_range: FileRange) -> Iterator[ArrowBatch]:
         """The range's rows with the types that the file gives them, under the table's names."""
-        assert isinstance(span, RowRange)
-        file = self.files[span.file]
-        stored_names = {column.name: file.renamed.get(column.name, column.name) for column in self.columns}
-        for batch in rows_between(span.part, self.stored_names(span.file), span.start, span.end):
-            sizes = {name: file.content_sizes(batch, name) for name in stored_names.values()}
-            for short_batch in short_batches(batch, sizes, f"{file.name}, {file.unit}"):
-                yield file.unpack(short_batch, stored_names)
+        assert isinstance(row_range, RowRange)
+        file = self.files[row_range.file]
+        stored_names = file.stored_names(self.columns)
+        position = 0
+        for stored in row_range.part.batches(file.fields(stored_names.values())):
+            if position + len(stored) > row_range.start:  # The rows before it are read and thrown away.
+                batch = stored.slice(row_range.start - position, row_range.end - position)
+                sizes = {name: file.content_sizes(batch, name) for name in stored_names.values()}
+                for short_batch in short_batches(batch, sizes, f"{file.name}, {file.unit}"):
+                    yield file.unpack(short_batch, stored_names)
+            position += len(stored)
+            if position >= row_range.end:
+                return
 
-    def read(self, span: FileRange, findings: ReadFindings) -> Iterator[Rows]:
+    def read(self, file_range: FileRange, findings: ReadFindings) -> Iterator[Rows]:
         """The range's valid rows, in order. Bad rows, and values that need a wider type, go to `findings`."""
-        for batch in self.batches(span):
-            yield self.to_rows(self.files[span.file], batch, findings)
+        for batch in self.batches(file_range):
+            yield self.to_rows(self.files[file_range.file], batch, findings)
 
     def to_rows(self, file: TypedFile, batch: ArrowBatch, findings: ReadFindings) -> Rows:
         """Converts one of `batches` to the columns' types, and leaves out its bad rows."""
@@ -145,9 +145,7 @@ class ArrowReader:
         texts = [NO_TEXT]
         bad_rows = dict(batch.bad)
         for column, feature in zip(self.columns, self.features, strict=True):
-            array = batch.arrays.get(column.name)
-            if array is None:
-                array = pa.nulls(count)
+            array = batch.arrays.get(column.name) or pa.nulls(count)
             converter = _ColumnConverter(column, column.name in self.whole_doubles, findings)
             cells, text = converter.convert(array)
             for row, problem in converter.problems.items():
@@ -185,11 +183,8 @@ class _ColumnConverter:
             return self._scalars(array)
         items, bounds = list_items(array)
         cells, text = self._scalars(items)
-        problems_by_item = self.problems
-        self.problems = {}
-        for item, problem in problems_by_item.items():
-            row = int(np.searchsorted(bounds, item, "right")) - 1
-            self.problems[row] = problem
+        item_rows = np.searchsorted(bounds, list(self.problems), "right") - 1
+        self.problems = dict(zip(item_rows.tolist(), self.problems.values(), strict=True))
         if self.column.shape:
             return self._vectors(cells, np.diff(bounds), is_valid(array)), NO_TEXT
         return ParsedCells(np.empty(0), is_valid(array)), self._lists(cells, text, bounds)
@@ -240,21 +235,16 @@ class _ColumnConverter:
                     cell_format = replace(cell_format, form="")
             cells = read_cells(text, cell_format)
             if kind == "string" and column.type in ("integer", "float") and not column.settled:
-                self._report_codes(cells, text)
+                is_code = fully_matching(text, CODE)  # In the sample, one would have kept the column as text.
+                if cells.needs_wider_type is not None:
+                    is_code = is_code | cells.needs_wider_type
+                cells.needs_wider_type = is_code
 
         if cells.needs_wider_type is not None and cells.needs_wider_type.any():
             self.findings.add_evidence(column, text.filter(pa.array(cells.needs_wider_type)))
         if cells.bad is not None and cells.bad.any():
             self._record_problems(array, np.flatnonzero(cells.bad), kind)
         return cells, text
-
-    @staticmethod
-    def _report_codes(cells: ParsedCells, text: pa.BinaryArray) -> None:
-        """Marks the strings that would have kept the column as text, had they been in the sample."""
-        misfits = is_code(text)
-        if cells.needs_wider_type is not None:
-            misfits = misfits | cells.needs_wider_type
-        cells.needs_wider_type = misfits
 
     def _record_problems(self, array: pa.Array, bad_indexes: np.ndarray, kind: str) -> None:
         problem = f"not {self.column.expected}"

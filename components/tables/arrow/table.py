@@ -4,6 +4,7 @@ import functools
 import itertools
 import os
 import uuid
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
@@ -23,7 +24,7 @@ from ..table import FileRange, ReadFindings, TableNeeds, TableReader, count_shar
 from . import ipc, json_lines, parquet
 from .alignment import ColumnAlignment, ColumnFilter
 from .columns import TypeChooser
-from .expansion import ExpansionLimit
+from .expansion import check_expansion
 from .json_fallback import refuse_changing_keys
 from .parts import ArrowBatch, FileContents, FilePart
 from .reader import ArrowReader, RowRange
@@ -61,7 +62,7 @@ class ArrowTable:
         given = list(itertools.chain(*groups))
         self._empty_file_notes = [Note(f"{source.name} is empty.", warning=True) for source in given if not source.size]
         self.sources = [source for source in given if source.size]
-        is_wanted = ColumnFilter.of(options, needs)
+        is_wanted = ColumnFilter(options, needs)
         self._contents = self._scan(is_wanted)
         grouped_parts = self._parts_by_group(groups)
         parts = list(itertools.chain(*grouped_parts))
@@ -75,65 +76,53 @@ class ArrowTable:
         self._alignment = ColumnAlignment(self.sources, self._contents, options, needs)
         self._needs = self._alignment.needs
         self.dropped = self._alignment.dropped
-        untyped = ArrowReader(
-            self._alignment.files, [ColumnFormat(name, "empty") for name in self._alignment.stored], []
-        )
-        ExpansionLimit(self.sources, self._contents, untyped, options).check()
+        untyped_columns = [ColumnFormat(name, "empty") for name in self._alignment.stored]
+        untyped = ArrowReader(self._alignment.files, untyped_columns, [])
+        check_expansion(self.sources, self._contents, untyped, options)
         self._sample = list(self._read_sample(untyped, parts))
         self.has_seen_all = sum(len(batch) for _, batch in self._sample) == self.row_count
-        table_rows = self.row_count
-        if self.has_seen_all:
-            table_rows = 0
-        self._chooser = TypeChooser(self._alignment, self._sampled_arrays(), self.sources[0].name, table_rows)
+        arrays = {}
+        for name in self._alignment.stored:
+            arrays[name] = [batch.arrays.get(name) or pa.nulls(len(batch)) for _, batch in self._sample]
+        table_rows = 0 if self.has_seen_all else self.row_count
+        self._chooser = TypeChooser(self._alignment, arrays, self.sources[0].name, table_rows)
         self._infer()
         self.shards = [self._cut_shards(group) for group in grouped_parts]
 
     def _scan(self, is_wanted: ColumnFilter) -> list[FileContents]:
         """Each file's columns and parts. JSON Lines are scanned in pieces, and any other file in one task."""
         tasks = []
-        sizes = []
-        task_counts = []
         for source in self.sources:
-            step = source.size
-            if source.format == JSON_LINES:
-                step = json_lines.PIECE_BYTES
-            starts = range(0, source.size, step)
-            tasks += [(source, start) for start in starts]
-            sizes += [min(step, source.size - start) for start in starts]
-            task_counts.append(len(starts))
+            step = json_lines.PIECE_BYTES if source.format == JSON_LINES else source.size
+            tasks += [(source, start, min(step, source.size - start)) for start in range(0, source.size, step)]
         work = functools.partial(_scan_piece, is_wanted, self._workers.scratch)
-        pieces = iter(self._workers.collect("Scanning", work, tasks, sizes))
+        pieces = self._workers.collect("Scanning", work, tasks, [size for _, _, size in tasks])
+        firsts = [number for number, (_, start, _) in enumerate(tasks) if start == 0]
         contents = []
-        for source, count in zip(self.sources, task_counts, strict=True):
+        for source, (first, end) in zip(self.sources, itertools.pairwise([*firsts, len(tasks)]), strict=True):
             if source.format == JSON_LINES:
-                contents.append(json_lines.join_pieces(list(itertools.islice(pieces, count))))
+                contents.append(json_lines.join_pieces(pieces[first:end]))
             else:
-                contents.append(next(pieces))
+                contents.append(pieces[first])
         return contents
 
     def _parts_by_group(self, groups: Sequence[Sequence[SourceFile]]) -> list[_Parts]:
-        """The parts that have rows, for each group of files."""
         grouped_parts: list[_Parts] = []
         first = 0
         for group in groups:
             files = range(first, first + sum(1 for source in group if source.size))
-            grouped_parts.append([(file, part) for file in files for part in self._contents[file].parts if part.rows])
+            grouped_parts.append([(file, part) for file in files for part in self._contents[file].parts])
             first = files.stop
         return grouped_parts
 
     def _refuse_if_no_valid_row(self, parts: _Parts, needs: TableNeeds) -> None:
         """A table may be empty only in a prediction or a query. If no line of JSON is valid, the first is reported."""
-        if not parts:
-            if needs.trained is None and not needs.shares_options:
-                raise NoRowsError(f"{self.sources[0].name}: the file has no rows. Check the export that wrote it.")
-            return
-        if any(contents.columns for contents in self._contents):
-            return
-        _, first_part = parts[0]
-        bad_rows = list(next(first_part.batches(())).bad.values())
-        if bad_rows:
-            bad = bad_rows[0]
-            raise DataError(f"{bad.file}, line {bad.line:,}: {bad.reason}. {bad.remedy}")
+        if not parts and needs.trained is None and not needs.shares_options:
+            raise NoRowsError(f"{self.sources[0].name}: the file has no rows. Check the export that wrote it.")
+        if parts and not any(contents.columns for contents in self._contents):
+            _, first_part = parts[0]
+            for bad in next(first_part.batches(())).bad.values():
+                raise DataError(f"{bad.file}, line {bad.line:,}: {bad.reason}. {bad.remedy}")
 
     def _read_sample(self, reader: ArrowReader, parts: _Parts) -> Iterator[tuple[RowRange, ArrowBatch]]:
         """A small table whole, and otherwise the first rows of some parts. Each batch has a range of its size."""
@@ -157,20 +146,8 @@ class ArrowTable:
         if not is_small or len(parts) >= _MANY_PARTS:
             parts = parts[:: len(parts) // _SAMPLE_PLACES + 1]
         firsts = dict.fromkeys(first for by_type in self._alignment.stored.values() for first in by_type.values())
-        changed = []
-        for file, index in firsts:
-            file_parts = self._contents[file].parts
-            if index < len(file_parts):  # A file with no rows has columns, but no part.
-                changed.append((file, file_parts[index]))
-        distinct = {id(part): (file, part) for file, part in [*parts, *changed[:_MAX_CHANGED_PARTS]] if part.rows}
-        return list(distinct.values())
-
-    def _sampled_arrays(self) -> dict[str, list[pa.Array]]:
-        """For each column, its array in each sampled batch."""
-        arrays = {}
-        for name in self._alignment.stored:
-            arrays[name] = [batch.arrays.get(name, pa.nulls(len(batch))) for _, batch in self._sample]
-        return arrays
+        changed = [(file, self._contents[file].parts[part]) for file, part in firsts if self._contents[file].parts]
+        return list(dict.fromkeys([*parts, *changed[:_MAX_CHANGED_PARTS]]))
 
     def _infer(self, settled: Collection[str] = ()) -> list[ColumnFormat]:
         """Sets and returns `columns`, and makes the reader for them. The `settled` ones may not widen again."""
@@ -193,18 +170,20 @@ class ArrowTable:
 
     def _with_short_parts(self, parts: _Parts, shard_count: int) -> _Parts:
         """Replaces each part that many shards would share with a copy in short parts, which need no skipping."""
-        long_parts = []
-        tasks = []
-        for file, part in _parts_worth_copying(_split_rows(parts, shard_count)):
-            if self.sources[file].format != JSON_LINES:
-                long_parts.append(part)
-                tasks.append((part, self._reader.stored_names(file), self.sources[file]))
+        skipped_rows = Counter[tuple[int, FilePart]]()
+        for row_range in itertools.chain(*_split_rows(parts, shard_count)):
+            skipped_rows[row_range.file, row_range.part] += row_range.start
+        tasks = {}
+        for (file, part), skipped in skipped_rows.items():
+            if skipped > part.rows and part.source.format != JSON_LINES:  # The copy then reads fewer rows.
+                typed_file = self._alignment.files[file]
+                tasks[part] = typed_file.fields(typed_file.stored_names(self.columns).values())
         if not tasks:
             return parts
         work = functools.partial(_copy_part, self._workers.scratch)
-        copies = self._workers.collect("Unpacking", work, tasks, [part.size for part in long_parts])
-        copy_of = {id(part): copy for part, copy in zip(long_parts, copies, strict=True)}
-        return [(file, short_part) for file, part in parts for short_part in copy_of.get(id(part), [part])]
+        copies = self._workers.collect("Unpacking", work, list(tasks.items()), [part.size for part in tasks])
+        copy_of = dict(zip(tasks, copies, strict=True))
+        return [(file, short_part) for file, part in parts for short_part in copy_of.get(part, [part])]
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
         """Infers again with the values that did not fit in a full pass. Returns whether to read the rows again."""
@@ -240,8 +219,8 @@ class ArrowTable:
         return notes + unification.type_notes(self.columns) + self._chooser.notes
 
 
-def _scan_piece(is_wanted: ColumnFilter, scratch: str, task: tuple[SourceFile, int]) -> FileContents:
-    source, start = task
+def _scan_piece(is_wanted: ColumnFilter, scratch: str, task: tuple[SourceFile, int, int]) -> FileContents:
+    source, start, _ = task
     if source.format == JSON_LINES:
         return json_lines.scan_piece(source, start, is_wanted)
     if source.format == PARQUET:
@@ -249,9 +228,8 @@ def _scan_piece(is_wanted: ColumnFilter, scratch: str, task: tuple[SourceFile, i
     return ipc.contents(source)
 
 
-def _copy_part(scratch: str, task: tuple[FilePart, Collection[str], SourceFile]) -> list[FilePart]:
-    part, column_names, source = task
-    return ipc.indexed_copy(part, column_names, source, _new_copy_path(scratch))
+def _copy_part(scratch: str, task: tuple[FilePart, Collection[str]]) -> list[FilePart]:
+    return ipc.indexed_copy(*task, _new_copy_path(scratch))
 
 
 def _new_copy_path(scratch: str) -> str:
@@ -268,15 +246,6 @@ def _split_rows(parts: _Parts, count: int) -> list[list[RowRange]]:
             shard.append(RowRange(file, start, end, index, part))
         shards.append(shard)
     return shards
-
-
-def _parts_worth_copying(shards: Sequence[Sequence[RowRange]]) -> Iterator[tuple[int, FilePart]]:
-    """The parts in which the shards would together skip more rows than one copy of the part reads."""
-    for _, group in itertools.groupby(itertools.chain(*shards), lambda row_range: id(row_range.part)):
-        row_ranges = list(group)
-        first = row_ranges[0]
-        if sum(row_range.start for row_range in row_ranges) > first.part.rows:
-            yield first.file, first.part
 
 
 def _describe_format(source: SourceFile) -> str:
