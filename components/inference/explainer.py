@@ -1,7 +1,7 @@
 """The columns that moved each of an exported model's predictions most, with their effects in the label's units."""
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,7 @@ class Explainer:
         return f"All {len(self.names):,} columns' effects add up to the distance from the average: {listed}."
 
     def reason_columns(
-        self, batches: Sequence[Mapping[str, Any]], predictions: Sequence[np.ndarray], count: int
+        self, batches: Iterable[Mapping[str, Any]], predictions: Sequence[np.ndarray], count: int
     ) -> list[pa.Array]:
         """For each label and each rank up to `count`, one array of column names and one of their effects.
 

@@ -1,8 +1,9 @@
 """The columns of a prediction, as `predict`, `serve` and the Python API all give them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ..formats.preprocessing import FittedLabel
@@ -28,12 +29,13 @@ def output_names(labels: Sequence[FittedLabel], reasons: int = 0) -> list[str]:
     return names
 
 
-def prediction_columns(model: ServedModel, batches: Sequence[Mapping[str, Any]], reasons: int = 0) -> list[pa.Array]:
-    """The columns that `output_names` names, for all rows of the `batches` of model inputs."""
+def prediction_columns(
+    model: ServedModel, outputs: Sequence[np.ndarray], batches: Iterable[Mapping[str, Any]], reasons: int
+) -> list[pa.Array]:
+    """The columns that `output_names` names, from the model's `outputs`. Only reasons need its `batches` of inputs."""
     labels = model.fitted.labels
-    if not batches:
+    if not outputs:
         return [pa.nulls(0)] * len(output_names(labels, reasons))
-    outputs = model.predict_batches(batches)
     columns = []
     for label, output in zip(labels, outputs, strict=True):
         if label.classes:

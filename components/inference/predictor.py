@@ -58,7 +58,7 @@ class Predictor:
         """The predictions, in order, with the columns that `rowmill predict` writes. Raises `RowError`."""
         batches = [batch.columns for batch in split_by_size(columns, self._row_size, _BATCH_SIZE)]
         try:
-            outputs = prediction_columns(self.model, batches, reasons)
+            outputs = prediction_columns(self.model, self.model.predict_batches(batches), batches, reasons)
         except tf.errors.InvalidArgumentError as error:
             raise refused_row(self.model, self.model.complete_signature_name, columns, error) from None
         return pa.table(outputs, output_names(self.model.fitted.labels, reasons))

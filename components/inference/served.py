@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from ..formats.preprocessing import Preprocessing
 from ..formats.upgrade import complete_signature
+from ..preprocessing.direct import DirectInputs, can_skip_graph
 from ..preprocessing.lists import join_items, split_large_batches, stored_items, text_tensor
 from ..records.features import Feature
 from ..records.rows import Rows, Slots
@@ -36,6 +37,7 @@ class ServedModel:
         self.fitted = Preprocessing.load(os.path.join(folder, "assets.extra"))
         self.folder = folder
         self._loaded = None
+        self._direct_inputs: DirectInputs | None = None
         self._load_lock = threading.Lock()
         self._keywords = signature_keywords([feature.name for feature in self.fitted.inputs])
 
@@ -93,19 +95,41 @@ class ServedModel:
         return {name: values.numpy() for name, values in outputs.items()}
 
     def predict_batches(self, batches: Iterable[Mapping[str, Any]]) -> list[np.ndarray]:
-        """For each label, an array of (rows, outputs): its values and quantiles, or its classes' probabilities."""
+        """For each label, an array of (rows, outputs): its values and quantiles, or its classes' probabilities.
+
+        With no batches the list is empty.
+        """
+        return self._by_label([self.call_signature(batch) for batch in batches])
+
+    @property
+    def skips_graph(self) -> bool:
+        """Whether `predict_rows` computes the network's inputs as Transform did in training, without the graph."""
+        return can_skip_graph(self.fitted) and hasattr(self.loaded, "predict")
+
+    def predict_rows(self, rows: Rows, slots: Slots) -> list[np.ndarray]:
+        """As `predict_batches`, for the rows of a table."""
+        if not self.skips_graph or not len(rows):
+            return self.predict_batches(self.input_batches(rows, slots))
+        with self._load_lock:
+            self._direct_inputs = self._direct_inputs or DirectInputs(self.fitted)
+        inputs = self._direct_inputs(rows, slots)
+        count = math.ceil(len(rows) / _BATCH_ROWS)
+        results = []
+        for parts in zip(*(np.array_split(matrix, count) for matrix in inputs.values()), strict=True):
+            with tf.device("/CPU:0"):
+                results.append(self.loaded.predict(dict(zip(inputs, map(tf.constant, parts), strict=True))))
+        return self._by_label(results)
+
+    def _by_label(self, results: list[dict[str, Any]]) -> list[np.ndarray]:
+        if not results:
+            return []
         labels = self.fitted.labels
-        results = [self.call_signature(batch) for batch in batches]
         predictions = []
         for label in labels:
             name = output_name("probabilities" if label.classes else "prediction", label, labels)
             parts = [np.concatenate([result[key] for result in results]) for key in (name, *quantile_names(label))]
             predictions.append(np.hstack([part.reshape(len(part), -1) for part in parts]))
         return predictions
-
-    def predict_rows(self, rows: Rows, slots: Slots) -> list[np.ndarray]:
-        """As `predict_batches`, for at least one row of a table."""
-        return self.predict_batches(self.input_batches(rows, slots))
 
     def _input_tensor(self, rows: Rows, slots: Slots, feature: Feature) -> Any:
         given = slots.by_name.get(feature.name)

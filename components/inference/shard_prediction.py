@@ -63,8 +63,9 @@ class PredictShard:
         result = ShardPredictions()
         for rows, packed, file, bad_rows in self.read(ranges, result):
             columns = [_kept_column(rows, self.reader.slots, name) for name in self.kept]
-            inputs = list(self.model.input_batches(packed, self.packer.slots))
-            columns += prediction_columns(self.model, inputs, self.reasons)
+            outputs = self.model.predict_rows(packed, self.packer.slots)
+            inputs = self.model.input_batches(packed, self.packer.slots)
+            columns += prediction_columns(self.model, outputs, inputs, self.reasons)
             if self.max_bad_rows:
                 kept_cells = [cells_of_bad_row(self.reader, file, row, self.kept) for row in bad_rows]
                 columns = insert_bad_rows(columns, rows.lines, bad_rows, [row.line for row in bad_rows], kept_cells)

@@ -43,13 +43,10 @@ class Stub:
         return ""
 
     def input_batches(self, rows, slots):
-        return [(rows, slots)] * bool(len(rows))
+        return []
 
-    def predict_batches(self, parts):
-        return self.outputs(*parts[0])
-
-    def outputs(self, rows, slots):
-        return [np.nansum(rows.floats, axis=0)[:, None]]
+    def predict_rows(self, rows, slots):
+        return [np.nansum(rows.floats, axis=0)[:, None]] * bool(len(rows))
 
     def ask(self, path, keep=(), code_page=None, **options):
         answers = TablePredictor(self, ReadOptions(**options), keep, code_page)

@@ -44,6 +44,7 @@ def export(model: keras.Model, network: Any, graph: SavedTransform, fitted: Prep
     columns_spec = {exported_names[name]: spec for name, spec in specs.items()}
     examples_spec = tf.TensorSpec([None], tf.string, "examples")
 
+    @tf.function(input_signature=network.input_signature, autograph=False)
     def predict(inputs: dict[str, Any]) -> dict[str, Any]:
         predictions = {}
         if fitted.offset:
@@ -84,7 +85,8 @@ def export(model: keras.Model, network: Any, graph: SavedTransform, fitted: Prep
     archive.add_endpoint(EXAMPLES_SIGNATURE, predict_examples, [examples_spec])
     archive.add_endpoint(BULK_SIGNATURE, predict_in_bulk, [examples_spec])
     archive.add_endpoint(LABELS_SIGNATURE, parse_labels, [examples_spec])
-    keep_in_archive(archive, prepare=prepare, network=network)  # Explaining a prediction takes the two halves.
+    # Explaining a prediction takes `prepare` and `network`. Predicting a table may call `predict` without `prepare`.
+    keep_in_archive(archive, prepare=prepare, network=network, predict=predict)
     with staging.for_writing(folder) as local:
         archive.write_out(local, verbose=False)
         if exported_names is not keywords:

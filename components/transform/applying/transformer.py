@@ -1,7 +1,6 @@
 """Applies a fitted transform to batches of rows: through its saved graph, or through the same operations directly."""
 
 import functools
-import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,17 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ...formats.preprocessing import MISSING_ROW, CategoricalInput, Preprocessing
+from ...formats.preprocessing import Preprocessing
+from ...preprocessing.direct import DirectInputs, can_skip_graph
 from ...preprocessing.labels import label_values
 from ...preprocessing.lists import stored_items, text_tensor
 from ...preprocessing.transform_graph import FeatureGroup, SavedTransform, group_features, target_names
 from ...records.features import Feature
-from ...records.matching import KnownValues
 from ...records.rows import Rows, Slots
 from ...records.sampling import sample_batches
 from ...storage import files
-from ..graph.builtin import encode_targets, numeric_category_rows
-from ..graph.scaling import group_scalings
+from ..graph.builtin import encode_targets
 
 # From a batch to its float32 matrix, laid out as in a block, and the graph's outputs by name if the graph was run.
 BatchFunction = Callable[[Rows], tuple[np.ndarray, dict[str, Any]]]
@@ -55,8 +53,7 @@ def unload_transformer() -> None:
 @functools.lru_cache(maxsize=1)
 def _load(folder: str, needs_outputs: bool) -> BatchTransformer:
     fitted = Preprocessing.load(folder)
-    has_hashes = any(category.method == "hash" for category in fitted.categories)
-    if needs_outputs or fitted.is_custom or fitted.bags or fitted.lists or has_hashes:
+    if needs_outputs or not can_skip_graph(fitted):
         apply = _graph_function(folder, makes_matrix=True)
     else:
         apply = _direct_function(fitted)
@@ -153,64 +150,25 @@ def _gather_group(features: Sequence[Feature], slots: Slots, matrix: Any, presen
 
 
 def _direct_function(fitted: Preprocessing) -> BatchFunction:
-    """Computes the graph's matrix without what is slow in it: a tensor for each column, and a string for each cell."""
+    """Computes the graph's matrix without the graph. The labels and the weight take its own operations."""
     slots = Slots(fitted.features)
-    starts = {}  # Each input's first row, among the floats and then the integers.
-    for feature in fitted.inputs:
-        starts[feature.name] = slots[feature.name].start
-        if feature.kind == "int64":
-            starts[feature.name] += slots.totals["float"]
-    scalings = group_scalings(fitted.numbers, starts)
-
-    text_categories = {}  # These three are keyed by the matrix's column.
-    known_values = {}
-    numeric_categories = {}
-    for column, category in enumerate(fitted.categories, len(fitted.numbers)):
-        if slots.by_name[category.feature].kind == "bytes":
-            text_categories[column] = category
-            known_values[column] = KnownValues(category.values, fitted.matches_loosely)
-        else:
-            numeric_categories[column] = category
-    traced_columns = [*numeric_categories, *range(sum(fitted.widths[:2]), sum(fitted.widths))]
-    apply_traced = _codes_and_targets_function(fitted, list(numeric_categories.values()))
-
-    def apply(rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
-        doubles = np.concatenate([rows.floats, np.where(rows.has_int, rows.ints, np.nan)])
-        columns = np.empty((sum(fitted.widths), len(rows)), np.float32)
-        with np.errstate(over="ignore"):
-            for scaling in scalings:
-                columns[scaling.output_rows] = scaling.apply(doubles[scaling.input_rows], np)
-        for column, category in text_categories.items():
-            # `find` gives -1 for an unknown value, which lands on the row before MISSING_ROW: UNKNOWN_ROW.
-            indexes = known_values[column].find(rows.text(slots[category.feature].start))
-            columns[column] = indexes + category.first_row + MISSING_ROW
-        columns[traced_columns] = apply_traced(rows)[0].T
-        return columns.T, {}
-
-    return apply
-
-
-def _codes_and_targets_function(fitted: Preprocessing, categories: Sequence[CategoricalInput]) -> BatchFunction:
-    """Computes the columns of these numeric `categories`, the labels and the weight with the graph's own operations."""
-    slots = Slots(fitted.features)
+    direct_inputs = DirectInputs(fitted)
     target_features = [feature.name for feature in fitted.features[len(fitted.inputs) :]]
-    is_integer = [slots.by_name[category.feature].kind == "int64" for category in categories]
-    integer_slots = [slots[category.feature].start for category in itertools.compress(categories, is_integer)]
 
     def arguments_of(rows: Rows) -> list[Any]:
-        doubles = np.concatenate([rows.floats[:0], *(rows.numbers(slots, category.feature) for category in categories)])
         targets = [label_values(rows, slots, label) for label in fitted.labels]
         if fitted.weight:
             targets.append(rows.numbers(slots, fitted.weight.feature.name).T)
-        return [doubles, rows.ints[integer_slots], *targets]
+        return targets
 
-    def transform(doubles: Any, ints: Any, *targets: Any) -> tuple[Any, Any]:
-        integer_columns = iter(tf.unstack(ints, len(integer_slots)))
-        columns = []
-        for index, category in enumerate(categories):
-            integers = next(integer_columns) if is_integer[index] else None
-            columns.append(numeric_category_rows(category, doubles[index], integers)[:, None] + category.first_row)
+    def encode(*targets: Any) -> tuple[Any, Any]:
         encoded = encode_targets(fitted, dict(zip(target_features, targets, strict=True)))
-        return _block_matrix([*columns, *encoded.values()]), {}
+        return _block_matrix(list(encoded.values())), {}
 
-    return _TracedFunction(transform, arguments_of, "SINGLE_THREADED_EXECUTOR")  # Waking other threads takes longer.
+    traced_targets = _TracedFunction(encode, arguments_of, "SINGLE_THREADED_EXECUTOR")  # Waking threads takes longer.
+
+    def apply(rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
+        parts = [*direct_inputs(rows, slots).values(), traced_targets(rows)[0]]
+        return np.concatenate([part.T for part in parts], dtype=np.float32).T, {}
+
+    return apply

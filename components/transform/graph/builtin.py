@@ -20,6 +20,7 @@ from ...formats.preprocessing import (
 )
 from ...preprocessing import lists, tokens
 from ...preprocessing.labels import encode_label, raw_label
+from ...preprocessing.scaling import group_scalings
 from ...preprocessing.transform_graph import (
     REMAINDERS,
     as_columns,
@@ -32,7 +33,6 @@ from ...preprocessing.transform_graph import (
 )
 from ...records.date_parts import date_part
 from ...records.features import Feature
-from .scaling import group_scalings
 from .text_categories import folding_lookup, item_rows, text_category_rows
 
 _TF_AS_NUMPY = SimpleNamespace(

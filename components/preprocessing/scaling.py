@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...formats.preprocessing import NumericInput
+from ..formats.preprocessing import NumericInput
 
 
 class Scaling:
