@@ -1,7 +1,7 @@
 """The quality benchmark's peers: `python benchmarks/boosting.py PEER FOLDER LABEL METRIC`.
 
 A peer learns from FOLDER's train.csv and eval.csv, if there is one, and prints its predictions for test.csv as JSON.
-This runs in the environment that peers.txt lists.
+Polars reads the files. This runs in the environment that peers.txt lists.
 """
 
 import argparse
@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 import pandas
+import polars as pl
 
+_INFERRED_ROWS = 20_000
 _RANK = 10
 _ALS_SWEEPS = 15
 _BIAS_PENALTY = 5.0
@@ -108,28 +110,43 @@ def als(task: Task) -> np.ndarray:
     return _factorised(task.known, task.labels, task.test, min(_FACTOR_PENALTIES, key=eval_error))
 
 
-def _expand_dates(table: pandas.DataFrame) -> None:
+def _expand_dates(table: pl.DataFrame) -> pl.DataFrame:
     """Replaces each date with its month, weekday and hour. Dates that span years also give their year and week."""
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        if not table[name].head(100).str.match(r"\d{4}-\d\d-\d\d").all():
-            continue
-        dates = pandas.to_datetime(table.pop(name)).dt
-        table[f"{name}_month"] = dates.month
-        table[f"{name}_weekday"] = dates.weekday
-        table[f"{name}_hour"] = dates.hour
-        if dates.year.nunique() > 1:
-            table[f"{name}_year"] = dates.year
-            table[f"{name}_week"] = dates.dayofyear // 7
+    for name in table.select(pl.selectors.temporal()).columns:
+        dates = table[name].cast(pl.Datetime).dt
+        parts = {"month": dates.month(), "weekday": dates.weekday(), "hour": dates.hour()}
+        if dates.year().n_unique() > 1:
+            parts |= {"year": dates.year(), "week": dates.ordinal_day() // 7}
+        table = table.drop(name).with_columns(values.alias(f"{name}_{part}") for part, values in parts.items())
+    return table
+
+
+def _read_csv(path: Path) -> pl.DataFrame:
+    """Polars takes a column that starts empty for text. In these tables, each such column holds numbers."""
+    table = pl.read_csv(path, try_parse_dates=True, infer_schema_length=_INFERRED_ROWS)
+    late_starters = [column.name for column in table.head(_INFERRED_ROWS) if column.is_null().all()]
+    return table.with_columns(pl.col(late_starters).cast(pl.Float64))
+
+
+def _as_pandas(table: pl.DataFrame, categories: list[str]) -> pandas.DataFrame:
+    """LightGBM and CatBoost know a category by pandas's type for it."""
+    columns = {}
+    for column in table:
+        if column.dtype == pl.String or column.name in categories:
+            codes = (column.rank("dense").cast(pl.Int32) - 1).fill_null(-1).to_numpy()
+            columns[column.name] = pandas.Categorical.from_codes(codes, range(codes.max() + 1))
+        else:
+            columns[column.name] = column.to_numpy()
+    return pandas.DataFrame(columns)
 
 
 def _read_task(arguments: argparse.Namespace) -> Task:
-    parts = {path.stem: pandas.read_csv(path) for path in sorted(arguments.folder.glob("*.csv"), reverse=True)}
-    splits = np.repeat(list(parts), [len(part) for part in parts.values()])
-    table = pandas.concat(parts.values(), ignore_index=True).drop(columns=arguments.drop)
-    labels = table.pop(arguments.label)
-    _expand_dates(table)
-    categories = [*table.select_dtypes(exclude=["number", "bool"]), *arguments.categories]
-    table = table.astype(dict.fromkeys(categories, "category"))
+    paths = sorted(arguments.folder.glob("*.csv"), reverse=True)
+    parts = [_read_csv(path) for path in paths]
+    splits = np.repeat([path.stem for path in paths], [len(part) for part in parts])
+    rows = pl.concat(parts, how="vertical_relaxed").drop(arguments.drop)
+    labels = pandas.Series(rows[arguments.label].to_numpy())
+    table = _as_pandas(_expand_dates(rows.drop(arguments.label)), arguments.categories)
     is_known = splits != "test"
     is_eval = splits[is_known] == "eval"
     if not is_eval.any():

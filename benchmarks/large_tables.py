@@ -118,6 +118,7 @@ LARGE = {
     "poker": _large(lambda _: poker(2_000_000), "hand", "accuracy", rounds=100),
     "fashion_mnist": _large(_fashion, "garment", "accuracy", split=_fashion_split, rounds=80),
 }
+REAL = [name for name in LARGE if name != "poker"]
 # The last has every flight that is not for the test.
 GROWING = {
     f"flights-{rows}": replace(LARGE["flights-3m"], split=partial(_sampled_split, rows), peers=("lightgbm",))

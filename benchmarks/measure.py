@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -27,6 +28,10 @@ class Measured:
     steps: dict[str, list[float]] = field(default_factory=dict)
     output: str = ""
     errors: str = ""
+
+    def figures(self) -> dict[str, Any]:
+        """All but what the process printed."""
+        return {name: getattr(self, name) for name in ("seconds", "cpu_seconds", "peak_bytes", "steps")}
 
 
 def _children_cpu_seconds() -> float:
@@ -55,7 +60,7 @@ def measure(command: Sequence[object], *allowed_statuses: int) -> Measured:
         reader.start()
         while reader.is_alive():
             with contextlib.suppress(psutil.Error):
-                resident = sum(one.memory_info().rss for one in (process, *process.children(recursive=True)))
+                resident = sum(member.memory_info().rss for member in (process, *process.children(recursive=True)))
                 step = result.steps[starts[-1][0]]
                 step[1] = max(step[1], resident)
             reader.join(0.1)

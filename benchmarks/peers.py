@@ -1,17 +1,15 @@
-"""What a user would run instead: `python benchmarks/peers.py arrow_ranges|lightgbm|xgboost CSV OUT_DIR`.
+"""What a user would run instead: `python benchmarks/peers.py arrow_ranges|lightgbm CSV`.
 
-The last two run in an environment of their own, with what peers.txt lists.
+`lightgbm` runs in an environment of its own, with what peers.txt lists.
 """
 
 import json
 import os
 import sys
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 
-def arrow_ranges(path: str, _: str) -> None:
+def arrow_ranges(path: str) -> None:
     """Parsing alone at its fastest: each core parses 2 MB at a time and keeps nothing. Right only with no quotes."""
     import pyarrow as pa
     from pyarrow import csv
@@ -36,12 +34,7 @@ def arrow_ranges(path: str, _: str) -> None:
         print(sum(pool.map(parse, range(0, os.path.getsize(path), 2 << 20))))
 
 
-def _sided(frame: Any) -> tuple[Any, Any]:
-    """A tenth of the rows to test on, as Rowmill keeps. The peer trains on all the others."""
-    return frame.head(-(len(frame) // 10)), frame.tail(len(frame) // 10)
-
-
-def lightgbm(path: str, _: str) -> None:
+def lightgbm(path: str) -> None:
     """Polars reads the file, and LightGBM trains with its defaults, scores and saves the model."""
     import lightgbm
     import polars as pl
@@ -50,7 +43,10 @@ def lightgbm(path: str, _: str) -> None:
     frame = pl.read_csv(path)
     texts = [name for name, kind in frame.schema.items() if kind == pl.String]
     codes = (pl.col(name).cast(pl.Categorical(pl.Categories(name))).to_physical() for name in texts)
-    train, test = _sided(frame.with_columns(codes).cast(pl.Float32))
+    frame = frame.with_columns(codes).cast(pl.Float32)
+    test_rows = len(frame) // 10  # As Rowmill keeps. The peer trains on all the others.
+    train = frame.head(-test_rows)
+    test = frame.tail(test_rows)
     del frame
     names = train.drop("label").columns
     rows = lightgbm.Dataset(
@@ -61,33 +57,5 @@ def lightgbm(path: str, _: str) -> None:
     print(json.dumps({"auc": roc_auc_score(test["label"].to_numpy(), model.predict(test.drop("label").to_numpy()))}))
 
 
-def xgboost(path: str, folder: str) -> None:
-    """XGBoost's external memory, with its defaults and 100 rounds, on a table of numbers that Polars streams."""
-    import numpy as np
-    import polars as pl
-    import xgboost
-    from sklearn.metrics import roc_auc_score
-
-    def sides(side: int) -> Iterator[Any]:
-        for batch in pl.scan_csv(path).cast(pl.Float32).collect_batches(chunk_size=1 << 19):
-            own = _sided(batch)[side]
-            yield {"data": own.drop("label").to_numpy(), "label": own["label"].to_numpy()}
-
-    class Batches(xgboost.DataIter):
-        def reset(self) -> None:
-            self.left = sides(0)
-
-        def next(self, take: Any) -> bool:
-            if batch := next(self.left, None):
-                take(**batch)
-            return bool(batch)
-
-    os.makedirs(folder)
-    (batches := Batches(cache_prefix=os.path.join(folder, "cache"), on_host=False)).reset()
-    model = xgboost.train({"objective": "binary:logistic"}, xgboost.ExtMemQuantileDMatrix(batches), 100)
-    pairs = [(batch["label"], model.inplace_predict(batch["data"])) for batch in sides(1)]
-    print(json.dumps({"auc": roc_auc_score(*map(np.concatenate, zip(*pairs, strict=True)))}))
-
-
 if __name__ == "__main__":
-    {peer.__name__: peer for peer in (arrow_ranges, lightgbm, xgboost)}[sys.argv[1]](*sys.argv[2:])
+    {peer.__name__: peer for peer in (arrow_ranges, lightgbm)}[sys.argv[1]](sys.argv[2])

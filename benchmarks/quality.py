@@ -36,12 +36,12 @@ def _test_labels(problem: Problem, folder: Path) -> pandas.Series:
     return pandas.read_csv(folder / "test.csv", usecols=[problem.label])[problem.label]
 
 
-def _result(problem: Problem, folder: Path, predictions: Any, process: Measured) -> dict[str, float]:
+def _result(problem: Problem, folder: Path, predictions: Any, process: Measured) -> dict[str, Any]:
     score = _METRICS[problem.metric](_test_labels(problem, folder), predictions)
-    return {"score": score, "seconds": process.seconds, "cpu_seconds": process.cpu_seconds}
+    return {"score": score, **process.figures()}
 
 
-def _peer_result(peer: str, problem: Problem, folder: Path) -> dict[str, float]:
+def peer_result(peer: str, problem: Problem, folder: Path) -> dict[str, Any]:
     """Runs the peer, unless its result lies beside the folder."""
     kept = folder.with_suffix(f".{peer}.json")
     if not kept.exists():
@@ -51,13 +51,21 @@ def _peer_result(peer: str, problem: Problem, folder: Path) -> dict[str, float]:
     return json.loads(kept.read_text())
 
 
-def _rowmill_result(command: Path, settings: list[str], problem: Problem, folder: Path) -> dict[str, float]:
-    """The time is that of the whole `rowmill run`."""
+def run_options(problem: Problem, folder: Path) -> list[str]:
+    """What `rowmill run` must be told of the table in `folder`."""
     options = ["--label", problem.label]
     if problem.drop:
         options += ["--set", f"data.drop={json.dumps(problem.drop)}"]
     if problem.metric == "r2" and pandas.api.types.is_integer_dtype(_test_labels(problem, folder)):
         options += ["--task", "regression"]  # A few whole numbers could as well be classes.
+    return options
+
+
+def rowmill_result(
+    problem: Problem, folder: Path, settings: Sequence[str] = (), command: Path = ROWMILL
+) -> dict[str, Any]:
+    """The time is that of the whole `rowmill run`."""
+    options = run_options(problem, folder)
     for setting in settings:
         options += ["--set", setting]
     with tempfile.TemporaryDirectory(prefix="rowmill-") as scratch:
@@ -80,10 +88,10 @@ def _compare(name: str, problem: Problem, work: Path, arguments: argparse.Namesp
         if not folder.exists():
             deal(problem, arguments.data, seed, folder)
         if arguments.only != "rowmill":
-            results += [{"tool": peer, **_peer_result(peer, problem, folder)} for peer in problem.peers]
+            results += [{"tool": peer, **peer_result(peer, problem, folder)} for peer in problem.peers]
         if arguments.only != "peers":
-            results.append({"tool": "rowmill", **_rowmill_result(arguments.rowmill, arguments.set, problem, folder)})
-    return pandas.DataFrame(results).groupby("tool", sort=False).mean()
+            results.append({"tool": "rowmill", **rowmill_result(problem, folder, arguments.set, arguments.rowmill)})
+    return pandas.DataFrame(results).groupby("tool", sort=False).mean(numeric_only=True)
 
 
 def _lead(scores: pandas.Series) -> float:

@@ -1,96 +1,156 @@
 """Turns the benchmark's measurements into Markdown tables and a chart."""
 
+import operator
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-SHAPES, SPELLINGS = ("floats", "clicks"), ("quoted", "gzip", "Windows-1252")
+SHAPES = ("floats", "clicks")
+STORED_AS = ("quoted", "gzip", "Windows-1252")
 _PREPARING = ("ExampleGen", "StatisticsGen", "Transform")
 _STEPS = ("start", *_PREPARING, "Trainer", "Evaluator")
-Target = tuple[str, str, list[float], list[float]]  # What is compared, ≤ or ≥, the figures, and their limits.
+_COMPARISONS = {"≤": operator.le, "≥": operator.ge, ">": operator.gt}
+_VERDICTS = {True: "yes", False: "**no**"}
+
+Results = dict[str, Any]
+
+
+class Target(NamedTuple):
+    """There is one limit for all the figures, or one for each."""
+
+    what: str
+    figures: list[float]
+    sign: str
+    limits: list[float]
+
+
+def _ratios(results: Results, name: str, other: str) -> list[float]:
+    """Of the seconds, for each generated table."""
+    return [results[f"{shape}/{name}"]["seconds"] / results[f"{shape}/{other}"]["seconds"] for shape in SHAPES]
+
+
+def _real_targets(results: Results) -> Iterator[Target]:
+    tables = results["real"].values()
+    seconds = sum(table["rowmill"]["seconds"] for table in tables)
+    peer_seconds = sum(table["careful"]["seconds"] for table in tables)
+    yield Target("Whole runs on the real tables ÷ Polars with the careful peer", [seconds / peer_seconds], "≤", [1.5])
+    leads = [table["rowmill"]["score"] - table["careful"]["score"] for table in tables]
+    yield Target("Their mean lead in score", [sum(leads) / len(leads)], ">", [0])
+
+
+def _race_targets(results: Results) -> Iterator[Target]:
+    leads = []
+    peaks = []
+    preparing = []
+    for shape in SHAPES:
+        run = results[f"{shape}/run"]
+        leads.append(run["auc"] - results[f"{shape}/peer"]["auc"])
+        peaks.append(run["peak_bytes"] / 1e9)
+        preparing.append(sum(run["steps"][step][0] for step in _PREPARING) / results[f"{shape}/parse"]["seconds"])
+    yield Target("A whole run ÷ Polars with LightGBM", _ratios(results, "run", "peer"), "≤", [0.5])
+    yield Target("Its lead in test AUC", leads, ">", [0])
+    yield Target("Its peak memory, in GB", peaks, "≤", [2])
+    yield Target("A `quick` run ÷ Polars with LightGBM", _ratios(results, "quick", "peer"), "≤", [0.33])
+    yield Target("ExampleGen, StatisticsGen and Transform ÷ pyarrow's parse", preparing, "≤", [2.5, 5])
+    yield Target("`predict` ÷ `convert`", _ratios(results, "predict", "convert"), "≤", [2])
+    yield Target("`evaluate` ÷ `predict`", _ratios(results, "evaluate", "predict"), "≤", [1.2])
+    rates = {way: by_unit["a second"] for way, by_unit in results["feeding"].items()}
+    yield Target("Million rows a second that the Trainer can read", [rates["trainer"] / 1e6], "≥", [8])
+    yield Target("`pipeline.dataset`'s rate ÷ that", [rates["dataset"] / rates["trainer"]], "≥", [0.9])
+
+
+def _wide_targets(results: Results) -> Iterator[Target]:
+    widest = results["2000 columns/run"]
+    yield Target("Peak memory on 2,000 columns of 600 rows, in GB", [widest["peak_bytes"] / 1e9], "≤", [2])
+    yield Target("That run ÷ one on 200 columns", [widest["seconds"] / results["200 columns/run"]["seconds"]], "≤", [3])
+
+
+def _large_targets(results: Results) -> Iterator[Target]:
+    cached = [results[f"{size}/cached"]["seconds"] / results["import TFX"]["seconds"] for size in ("5 MB", "10 GB")]
+    yield Target("A cached run on 5 MB and on 10 GB ÷ importing TFX", cached, "≤", [0.5])
+    yield Target("Peak memory on 10 GB, in GB", [results["10 GB/run"]["peak_bytes"] / 1e9], "≤", [2])
+
+
+def _storage_targets(results: Results) -> Iterator[Target]:
+    for way in STORED_AS:
+        ratios = _ratios(results, f"{way} file", "plain file")
+        yield Target(f"`convert` of a {way} file ÷ a plain one", ratios, "≤", [1.5])
+    runs = [results[f"{shape}/gzip root"] for shape in SHAPES]
+    sizes = [run["root_bytes"] / run["bytes"] for run in runs]
+    yield Target("The root's size with `data.compression: gzip` ÷ the CSV's", sizes, "≤", [1.2, 1.6])
+    yield Target("A `quick` run with that ÷ one without", _ratios(results, "gzip root", "plain root"), "≤", [1.15])
+
+
+# By the last result that each part records.
+_TARGETS = {
+    "real": _real_targets,
+    "clicks/convert": _race_targets,
+    "2000 columns/run": _wide_targets,
+    "import TFX": _large_targets,
+    "clicks/Windows-1252 file": _storage_targets,
+}
 
 
 def _table(header: list[str], rows: Iterable[Iterable[str]]) -> str:
     return "\n".join("| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows))
 
 
-def _targets(results: dict[str, Any]) -> Iterator[Target]:
-    def ratio(one: str, other: str, key: str = "seconds") -> float:
-        return results[one][key] / results[other][key]
-
-    def both(one: str, other: str) -> list[float]:
-        return [ratio(f"{shape}/{one}", f"{shape}/{other}") for shape in SHAPES]
-
-    if "floats/run" in results:
-        runs, packed = ([results[f"{shape}/{name}"] for shape in SHAPES] for name in ("run", "gzip root"))
-        yield "The whole graph's time, against Polars and LightGBM", "≤", both("run", "peer"), [0.5]
-        yield "Its test AUC", "≥", [run["auc"] for run in runs], [0.917, 0.803]
-        yield "Its peak memory, in GB", "≤", [run["peak_bytes"] / 1e9 for run in runs], [2]
-        preparing = [sum(run["steps"][step][0] for step in _PREPARING) for run in runs]
-        slower = [own / results[f"{shape}/parse"]["seconds"] for own, shape in zip(preparing, SHAPES, strict=True)]
-        yield "ExampleGen, StatisticsGen and Transform, against pyarrow's parse", "≤", slower, [2.5, 5]
-        yield "`predict`, against `convert`", "≤", both("predict", "convert"), [3]
-        yield "`evaluate`, against `predict`", "≤", both("evaluate", "predict"), [1.2]
-        for spelling in SPELLINGS:
-            yield f"`convert` of a {spelling} file, against a plain one", "≤", both(spelling, "convert"), [1.5]
-        sizes = [run["root_bytes"] / run["bytes"] for run in packed]
-        yield "The root's size with `data.compression: gzip`, against the CSV's", "≤", sizes, [1.2, 1.6]
-        yield "The time with it, against without", "≤", both("gzip root", "run"), [1.15]
-        on_two = [rates for cores, rates in results["feeding"].items() if int(cores) <= 2][-1]
-        trainer_rate = on_two["trainer"]["a second"]
-        yield "`input_fn` on 2 cores, in million rows a second", "≥", [trainer_rate / 1e6], [8]
-        yield "`pipeline.dataset`'s rate, against that", "≥", [on_two["dataset"]["a second"] / trainer_rate], [0.9]
-    if "wide/2000" in results:
-        yield "2,000 columns' time, against 200", "≤", [ratio("wide/2000", "wide/200")], [3]
-        yield "Their peak memory, in GB", "≤", [results["wide/2000"]["peak_bytes"] / 1e9], [2]
-    if "10 GB/cached" in results:
-        yield "A cached run on 10 GB, against one on 5 MB", "≤", [ratio("10 GB/cached", "5 MB/cached")], [1.25]
-        yield "Peak memory on 10 GB, in GB", "≤", [results["10 GB/run"]["peak_bytes"] / 1e9], [2]
+def _target_row(target: Target) -> list[str]:
+    limits = target.limits * len(target.figures)
+    are_met = map(_COMPARISONS[target.sign], target.figures, limits)
+    return [
+        target.what,
+        ", ".join(f"{figure:.3g}" for figure in target.figures),
+        f"{target.sign} {', '.join(map(str, target.limits))}",
+        ", ".join(_VERDICTS[bool(is_met)] for is_met in are_met),
+    ]
 
 
-def _judged(target: Target) -> list[str]:
-    text, sign, figures, limits = target
-    pairs = zip(figures, limits * len(figures), strict=False)
-    met = ("yes" if (figure >= limit if sign == "≥" else figure <= limit) else "**no**" for figure, limit in pairs)
-    return [text, ", ".join(f"{one:.3g}" for one in figures), f"{sign} {', '.join(map(str, limits))}", ", ".join(met)]
+def _real_row(name: str, table: Results) -> list[str]:
+    tools = [table[tool] for tool in ("default", "careful", "rowmill")]
+    return [name, table["metric"], *(f"{tool['score']:.3f} in {tool['seconds']:.0f} s" for tool in tools)]
 
 
-def _measured(results: dict[str, Any]) -> str:
-    def row(name: str, run: dict[str, Any]) -> list[str]:
-        steps = [f"{run['steps'][step][0]:.1f}" if "training" in run else "" for step in _STEPS]
-        auc = f"{run['auc']:.3f}" if "auc" in run else ""
-        return [name.replace("/", ", "), f"{run['seconds']:.1f}", f"{run['peak_bytes'] / 1e9:.1f}", auc, *steps]
+def _measured_row(name: str, run: Results) -> list[str]:
+    row = [name.replace("/", ", "), f"{run['seconds']:.1f}", f"{run['peak_bytes'] / 1e9:.1f}", ""]
+    if "auc" in run:
+        row[-1] = f"{run['auc']:.3f}"
+    if set(_STEPS) <= set(run["steps"]):
+        return row + [f"{run['steps'][step][0]:.1f}" for step in _STEPS]
+    return row + [""] * len(_STEPS)
 
-    rows = (row(name, run) for name, run in results.items() if name != "feeding")
-    return _table(["", "Seconds", "Peak GB", "AUC", *_STEPS], rows)
 
-
-def _chart(results: dict[str, Any], path: Path) -> None:
+def _chart(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((8, 2.8), layout="constrained")
+    figure = Figure((8, 3.4), layout="constrained")
     for axes, shape in zip(figure.subplots(2, sharex=True), SHAPES, strict=True):
-        runs = [results[f"{shape}/{name}"] for name in ("peer", "run")]
-        bars = axes.barh(
-            ["Polars + LightGBM", "Rowmill"], [one["seconds"] for one in runs], color=["#a8adb3", "#1f6fb2"]
-        )
-        said = [f"{one['seconds']:.0f} s, {one['peak_bytes'] / 1e9:.1f} GB, AUC {one['auc']:.3f}" for one in runs]
-        axes.bar_label(bars, said, padding=4)
-        axes.set_title(f"{runs[0]['bytes'] / 1e9:.2g} GB of {shape}", loc="left", fontsize=10)
+        runs = [results[f"{shape}/{name}"] for name in ("peer", "run", "quick")]
+        names = ["Polars + LightGBM", "Rowmill", "Rowmill, quick"]
+        bars = axes.barh(names, [run["seconds"] for run in runs], color=["#a8adb3", "#1f6fb2", "#1f6fb2"])
+        labels = [f"{run['seconds']:.0f} s, {run['peak_bytes'] / 1e9:.1f} GB, AUC {run['auc']:.3f}" for run in runs]
+        axes.bar_label(bars, labels, padding=4)
+        axes.set_title(f"{runs[0]['bytes'] / 1e9:.2g} GB of generated {shape}", loc="left", fontsize=10)
         axes.margins(x=0.42)
         axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlabel("Seconds from the CSV to a trained and scored model")
     figure.savefig(path, dpi=110)
 
 
-def write_report(results: dict[str, Any], folder: Path) -> str:
+def write_report(results: Results, folder: Path) -> str:
     """Writes report.md, and performance.png if the race was run."""
-    tables = [_table(["", "Measured", "Target", "Met"], map(_judged, _targets(results))), _measured(results)]
-    if "floats/run" in results:
-        rows = []
-        for cores, by_way in results["feeding"].items():
-            rows += [[str(cores), way, f"{rates['a second']:,.0f}"] for way, rates in by_way.items()]
-        tables.append(_table(["Cores", "Fed by", "Rows a second"], rows))
+    targets = [target for last, of_part in _TARGETS.items() if last in results for target in of_part(results)]
+    tables = [_table(["", "Measured", "Target", "Met"], map(_target_row, targets))]
+    real = results.get("real", {})
+    if real:
+        rows = [_real_row(name, table) for name, table in real.items()]
+        tables.append(_table(["Table", "Metric", "LightGBM", "Careful peer", "Rowmill"], rows))
+    runs = {name: table["rowmill"] for name, table in real.items()}
+    runs |= {name: run for name, run in results.items() if "seconds" in run}
+    rows = [_measured_row(name, run) for name, run in runs.items()]
+    tables.append(_table(["", "Seconds", "Peak GB", "AUC", *_STEPS], rows))
+    if "clicks/convert" in results:
         _chart(results, folder / "performance.png")
-    (folder / "report.md").write_text(text := "\n\n".join(tables) + "\n")
+    text = "\n\n".join(tables) + "\n"
+    (folder / "report.md").write_text(text)
     return text

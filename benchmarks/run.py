@@ -1,7 +1,6 @@
 """Runs the benchmark, and writes its tables and its chart. It needs about 45 GB of disk, and an idle machine."""
 
 import argparse
-import dataclasses
 import json
 import os
 import shutil
@@ -11,118 +10,161 @@ from typing import Any
 
 from rowmill.components.storage import files
 
+from .large_tables import LARGE, REAL
 from .measure import ROWMILL, measure
-from .report import SHAPES, SPELLINGS, write_report
-from .tables import respell, write_table, write_wide
+from .problems import deal
+from .quality import peer_result, rowmill_result
+from .report import SHAPES, STORED_AS, write_report
+from .tables import rewrite, write_table, write_wide
 
 PEERS = Path(__file__).with_name("peers.py")
 FEEDING = (sys.executable, "-m", "benchmarks.feeding", "latest")
-PARTS = ("race", "wide", "large")
+IMPORTING_TFX = (sys.executable, "-c", "import tfx.v1")
+PARTS = ("real", "race", "wide", "large", "storage")
 
 
 class Benchmark:
-    def __init__(self, folder: Path, scale: float, peers_python: Path) -> None:
-        self.folder, self.scale, self.peers_python = folder, scale, peers_python
-        self.scratch, self.out, self.root = folder / "scratch", folder / "scratch" / "out", folder / "scratch" / "root"
+    """Each part is a method, and adds to `results`. Every command's count of rows is checked against the file's."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments = arguments
+        self.scratch = arguments.folder.resolve() / "scratch"
+        self.table = self.scratch / "table.csv"
+        self.out = self.scratch / "out"
+        self.root = self.scratch / "root"
+        self.rows = 0
         self.results: dict[str, Any] = {}
 
-    def table(self, shape: str, megabytes: float) -> tuple[Path, int]:
-        """Takes the place of all earlier files. Returns its rows too."""
+    def clear(self) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir(parents=True)
-        path = write_table(shape, megabytes * self.scale, self.scratch / "table.csv")
-        with path.open("rb") as file:
-            return path, sum(piece.count(b"\n") for piece in iter(lambda: file.read(1 << 20), b"")) - 1
 
-    def time(self, name: str, command: list[Any], table: Path, repeats: int = 1) -> Any:
-        """Records the median run of a command that prints JSON, and returns that."""
+    def generate(self, shape: str, megabytes: float) -> None:
+        """Takes the place of all earlier files."""
+        self.clear()
+        write_table(shape, megabytes, self.table)
+        with self.table.open("rb") as file:
+            lines = sum(piece.count(b"\n") for piece in iter(lambda: file.read(1 << 20), b""))
+        self.rows = lines - 1
+
+    def time(self, name: str, command: Any, repeats: int = 1) -> str:
+        """Records the median run of a command, and returns what it printed."""
         runs = []
         for _ in range(repeats):
-            files.remove(str(self.out))
             runs.append(measure(command))
+            files.remove(str(self.out))
         run = sorted(runs, key=lambda run: run.seconds)[repeats // 2]
-        kept = {key: value for key, value in dataclasses.asdict(run).items() if key not in ("output", "errors")}
-        self.results[name] = {**kept, "bytes": table.stat().st_size}
+        self.results[name] = {**run.figures(), "bytes": self.table.stat().st_size}
         print(f"{name}: {run.seconds:.1f} s, {run.peak_bytes / 1e9:.2f} GB", flush=True)
-        files.remove(str(self.out))
-        return json.loads(run.output)
+        return run.output
 
-    def peer(self, name: str, peer: str, table: Path) -> None:
-        scores = self.time(name, [self.peers_python, PEERS, peer, table, self.out], table)
+    def peer(self, name: str) -> None:
+        scores = json.loads(self.time(name, [self.arguments.peers, PEERS, "lightgbm", self.table]))
         self.results[name] |= scores
 
-    def run(self, name: str, table: Path, rows: int, *settings: str, again: bool = False) -> Any:
-        """The whole graph with no config. With `again`, every step must come from the cache."""
-        if not again:
-            shutil.rmtree(self.root, ignore_errors=True)
-        command = [ROWMILL, "run", table, "--label=label", "--json", f"--root={self.root}", *settings]
-        run = self.time(name, command, table, 3 if again else 1)
-        assert sum(run["rows"].values()) == rows and all(step["cached"] == again for step in run["steps"]), run
-        size = sum(path.stat().st_size for path in self.root.rglob("*") if path.is_file())
-        self.results[name] |= {"auc": run["metrics"]["test"]["auc"], "training": run["training"], "root_bytes": size}
-        return run
+    def command(self, name: str, *arguments: Any) -> None:
+        printed = json.loads(self.time(name, [ROWMILL, *arguments, "--json"]))
+        assert printed["rows"] == self.rows, printed
 
-    def convert(self, name: str, table: Path, rows: int) -> None:
-        assert self.time(name, [ROWMILL, "convert", table, self.out, "--json"], table)["rows"] == rows
+    def run(self, name: str, *settings: str, is_cached: bool = False) -> None:
+        """The whole graph with no config. If `is_cached`, every step must come from the cache."""
+        repeats = 3
+        if not is_cached:
+            shutil.rmtree(self.root, ignore_errors=True)
+            repeats = 1
+        command = [ROWMILL, "run", self.table, "--label=label", "--json", f"--root={self.root}", *settings]
+        run = json.loads(self.time(name, command, repeats))
+        assert sum(run["rows"].values()) == self.rows, run
+        assert all(step["cached"] == is_cached for step in run["steps"]), run
+        size = sum(path.stat().st_size for path in self.root.rglob("*") if path.is_file())
+        self.results[name] |= {"auc": run["metrics"]["test"]["auc"], "rows": self.rows, "root_bytes": size}
+
+    def real(self) -> None:
+        """The large real tables, against the last of each one's peers, which is the careful one."""
+        for name in self.arguments.tables:
+            self.clear()
+            problem = LARGE[name]
+            folder = self.scratch / name
+            deal(problem, self.arguments.data, 0, folder)
+            result = {"metric": problem.metric, "rowmill": rowmill_result(problem, folder)}
+            result["default"] = peer_result(problem.peers[0], problem, folder)
+            result["careful"] = peer_result(problem.peers[-1], problem, folder)
+            self.results.setdefault("real", {})[name] = result
+            print(
+                f"{name}: {result['rowmill']['seconds']:.1f} s, against {result['careful']['seconds']:.1f}", flush=True
+            )
 
     def race(self) -> None:
+        """2 GB of each generated table, against Polars with LightGBM."""
         for shape in SHAPES:
-            table, rows = self.table(shape, 2000)
-            self.time(f"{shape}/parse", [sys.executable, PEERS, "arrow_ranges", table, self.out], table, 3)
-            self.peer(f"{shape}/peer", "lightgbm", table)
-            self.run(f"{shape}/gzip root", table, rows, "--set=data.compression=gzip")
-            self.run(f"{shape}/run", table, rows)
-            predict = [ROWMILL, "predict", "latest", table, "-o", self.out, f"--root={self.root}", "--json"]
-            assert self.time(f"{shape}/predict", predict, table)["rows"] == rows
-            evaluate = [ROWMILL, "evaluate", "latest", table, f"--root={self.root}", "--json"]
-            assert self.time(f"{shape}/evaluate", evaluate, table)["rows"] == rows
+            self.generate(shape, 2000 * self.arguments.scale)
+            self.time(f"{shape}/parse", [sys.executable, PEERS, "arrow_ranges", self.table], 3)
+            self.peer(f"{shape}/peer")
+            self.run(f"{shape}/quick", "--set=train.effort=quick")
+            self.run(f"{shape}/run")
+            self.command(f"{shape}/predict", "predict", "latest", self.table, "-o", self.out, f"--root={self.root}")
+            self.command(f"{shape}/evaluate", "evaluate", "latest", self.table, f"--root={self.root}")
             if shape == "floats":
-                self.feeding()
+                feeding = measure([*FEEDING, f"--root={self.root}", "--only", "trainer", "dataset"])
+                self.results["feeding"] = json.loads(feeding.output)
             shutil.rmtree(self.root)
-            self.convert(f"{shape}/convert", table, rows)
-            for spelling in SPELLINGS:
-                self.convert(f"{shape}/{spelling}", respell(table, spelling, self.scratch / "respelled"), rows)
-
-    def feeding(self) -> None:
-        cores, self.results["feeding"] = sorted(os.sched_getaffinity(0)), {}
-        for count in sorted({*(2**power for power in range(len(cores).bit_length())), len(cores)}):
-            command = ["taskset", "-c", ",".join(map(str, cores[:count])), *FEEDING, f"--root={self.root}"]
-            self.results["feeding"][count] = json.loads(measure(command).output)
-        print("feeding:", self.results["feeding"], flush=True)
+            self.command(f"{shape}/convert", "convert", self.table, self.out)
 
     def wide(self) -> None:
-        self.scratch.mkdir(parents=True, exist_ok=True)
+        self.clear()
+        self.rows = 600
         for columns in (200, 2000):
-            self.run(f"wide/{columns}", write_wide(columns, 500, self.scratch / "wide.csv"), 500)
+            write_wide(columns, self.rows, self.table)
+            self.run(f"{columns} columns/run")
 
     def large(self) -> None:
-        for name, megabytes in (("5 MB", 5 / self.scale), ("10 GB", 10_000)):
-            table, rows = self.table("floats", megabytes)
-            self.run(f"{name}/run", table, rows)
-            self.run(f"{name}/cached", table, rows, again=True)
-            self.time(f"{name}/dataset", [*FEEDING, f"--root={self.root}", "--only=dataset"], table)
-        shutil.rmtree(self.root)
-        self.peer("10 GB/peer", "xgboost", table)
+        """Memory, and the time of a cached run, at both ends of the range of sizes."""
+        for name, megabytes in (("5 MB", 5), ("10 GB", 10_000 * self.arguments.scale)):
+            self.generate("floats", megabytes)
+            self.run(f"{name}/run")
+            self.run(f"{name}/cached", is_cached=True)
+        self.time("10 GB/dataset", [*FEEDING, f"--root={self.root}", "--only=dataset"])
+        self.time("import TFX", IMPORTING_TFX, 3)
+
+    def storage(self) -> None:
+        """What other ways of storing the file and the records cost, on 500 MB."""
+        for shape in SHAPES:
+            self.generate(shape, 500 * self.arguments.scale)
+            self.run(f"{shape}/plain root", "--set=train.effort=quick")
+            self.run(f"{shape}/gzip root", "--set=train.effort=quick", "--set=data.compression=gzip")
+            self.command(f"{shape}/plain file", "convert", self.table, self.out)
+            for way in STORED_AS:
+                rewritten = rewrite(self.table, way, self.scratch / "rewritten")
+                self.command(f"{shape}/{way} file", "convert", rewritten, self.out)
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
+    parser.add_argument("--data", type=Path, default=os.environ.get("ROWMILL_TEST_DATA"), help="has the public tables")
+    parser.add_argument("--tables", nargs="+", choices=REAL, default=REAL, help="the real ones to run")
+    parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="for the tables and the results")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the generated tables' sizes, for a trial")
+    parser.add_argument("--peers", type=Path, default=Path("build/peers/bin/python"), help="the Python that has them")
+    arguments = parser.parse_args()
+    arguments.parts = arguments.parts or PARTS
+    if not set(arguments.parts) <= set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
+    if "real" in arguments.parts and not arguments.data:
+        parser.error("the part `real` needs --data. Give that, or name the other parts.")
+    return arguments
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
-    parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="for the tables and the results")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies every table's size, for a trial")
-    parser.add_argument("--peers", type=Path, default=Path("build/peers/bin/python"), help="the Python that has them")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
-        parser.error(f"there is no part {unknown.pop()}")
-    benchmark = Benchmark(arguments.folder.resolve(), arguments.scale, arguments.peers)
-    benchmark.folder.mkdir(parents=True, exist_ok=True)
+    arguments = _parse_arguments()
+    benchmark = Benchmark(arguments)
     try:
-        for part in arguments.parts or PARTS:
+        for part in arguments.parts:
             getattr(benchmark, part)()
     finally:
         shutil.rmtree(benchmark.scratch, ignore_errors=True)
-        (benchmark.folder / "results.json").write_text(json.dumps(benchmark.results, indent=1))
-    print(write_report(benchmark.results, benchmark.folder))
+        (arguments.folder / "results.json").write_text(json.dumps(benchmark.results, indent=1))
+    print(write_report(benchmark.results, arguments.folder))
 
 
 if __name__ == "__main__":

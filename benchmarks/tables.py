@@ -102,13 +102,18 @@ def write_wide(columns: int, rows: int, path: Path) -> Path:
     return path
 
 
-def respell(source: Path, spelling: str, target: Path) -> Path:
+def rewrite(source: Path, way: str, target: Path) -> Path:
     """The same rows with every cell in quotes, as GZIP, or in Windows-1252 with an é for every f."""
-    with source.open("rb") as old, (igzip.open if spelling == "gzip" else open)(target, "wb") as new:
-        while lines := old.read(1 << 20) + old.readline():
-            if spelling == "quoted":
+    opener = open
+    if way == "gzip":
+        opener = igzip.open
+    with source.open("rb") as old, opener(target, "wb") as new:
+        for lines in iter(lambda: old.read(1 << 20) + old.readline(), b""):
+            if way == "quoted":
                 lines = b'"' + lines.replace(b",", b'","').replace(b"\n", b'"\n"')[:-1]
-            new.write(lines.replace(b"f", b"\xe9") if spelling == "Windows-1252" else lines)
+            elif way == "Windows-1252":
+                lines = lines.replace(b"f", b"\xe9")
+            new.write(lines)
     return target
 
 
