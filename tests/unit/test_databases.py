@@ -17,7 +17,7 @@ from cluster import free_port
 from queries import Queried
 from rowmill.components.example_gen.options import DataOptions
 from rowmill.components.tables.sql.database import _open_cursor, fetch_result
-from rowmill.components.tables.sql.statement import has_outer_order_by, postgresql_statement
+from rowmill.components.tables.sql.statement import outer_order_by, postgresql_statement
 from rowmill.pipeline import load_config
 from support import PASSWORD, refusal, rowmill_here, write
 
@@ -160,7 +160,7 @@ def test_sqlites_names_may_hold_quotes_brackets_and_semicolons(tmp_path, sqlite,
 )
 def test_a_postgresql_statements_end_and_order_are_found_outside_quotes(statement, is_ordered):
     assert postgresql_statement(statement) == postgresql_statement(f"{statement};; -- a; b") == statement
-    assert has_outer_order_by(statement) == is_ordered
+    assert outer_order_by(statement)[0] == is_ordered
     assert "should be one SELECT" in refusal(postgresql_statement, f"{statement}; COMMIT")
 
 

@@ -10,10 +10,11 @@ Three things keep a query from changing anything:
 """
 
 import contextlib
+import importlib
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -23,20 +24,14 @@ import pyarrow.parquet as pq
 from ...system import events
 from ...system.errors import ConfigError, DataError
 from . import sqlite_values
-from .engine import SqlEngine, group_rows, identifier, literal, scan
-from .facts import RESULT_FILE
+from .engine import SqlEngine, cell_names, group_rows, identifier, literal, scan, select_list, unique_names
+from .facts import ANY_EXPANSION, RESULT_FILE
 from .options import QueryOptions
 from .progress import reporting
-from .result_file import ANY_EXPANSION, unique_names
-from .statement import (
-    NOT_ONE_SELECT,
-    has_outer_order_by,
-    postgresql_statement,
-    sqlite_statement,
-    without_outer_order_by,
-)
-from .syntax import walk
+from .statement import outer_order_by, postgresql_statement, sqlite_statement
+from .syntax import NOT_ONE_SELECT, walk
 
+_AS_FETCHED = "-fetched"  # Ends the path of the rows before they have their types, names and order.
 # SQLite's driver gives small batches. They are gathered until they have this size, to make a row group.
 _GROUP_BYTES = 16 << 20
 # PostgreSQL's estimate of a join's rows may be this many times too low, if it has no statistics on the tables.
@@ -44,16 +39,11 @@ _ESTIMATE_ERROR = 100
 
 # PostgreSQL's types that are fetched as they are, also in arrays.
 _PLAIN_TYPES = ("boolean", "smallint", "integer", "bigint", "real", "double precision", "text")
-_NULL_IF_INFINITE = "CASE WHEN isfinite({0}) THEN {0} END"
-# By PostgreSQL's type, the expression that fetches the column `{0}`. Any other type comes as its text.
+_DATE_TYPES = ("date", "timestamp without time zone", "timestamp with time zone")
+# By PostgreSQL's type, what fetches the column `{0}` with a type that Parquet has. Any other comes as its text.
 _FETCH_BY_TYPE = {
-    **dict.fromkeys(_PLAIN_TYPES, "{0}"),
-    **{f"{item_type}[]": "{0}" for item_type in _PLAIN_TYPES},
-    "bytea": "{0}",
-    "date": _NULL_IF_INFINITE,
-    "timestamp without time zone": _NULL_IF_INFINITE,
-    "timestamp with time zone": _NULL_IF_INFINITE,
-    "time without time zone": "{0}",
+    **dict.fromkeys([*_PLAIN_TYPES, *map("{}[]".format, _PLAIN_TYPES), "bytea", "time without time zone"], "{0}"),
+    **dict.fromkeys(_DATE_TYPES, "CASE WHEN isfinite({0}) THEN {0} END"),
     "time with time zone": "({0} AT TIME ZONE 'UTC')::time",
     "interval": "extract(epoch FROM {0})::float8",
     "numeric[]": "{0}::float8[]",
@@ -83,11 +73,10 @@ def fetch_result(options: QueryOptions, folder: str) -> tuple[str, int]:
         raise ConfigError("data.query holds a NUL character. Take it out.")
     path = os.path.join(folder, RESULT_FILE)
     events.emit(events.Progress("Querying", 0, 0, ""))
+    fetch = _fetch_from_sqlite if options.sqlite_file else _fetch_from_postgresql
     with _open_cursor(options) as cursor:
-        if options.sqlite_file:
-            rows = _fetch_from_sqlite(cursor, options, path)
-        else:
-            rows = _fetch_from_postgresql(cursor, options, path)
+        rows = fetch(cursor, options, path)
+    os.remove(path + _AS_FETCHED)
     if not rows:
         raise DataError(f"data.query gives no rows on {options.database}. Check its conditions.")
     return path, rows
@@ -96,35 +85,30 @@ def fetch_result(options: QueryOptions, folder: str) -> tuple[str, int]:
 @contextlib.contextmanager
 def _open_cursor(options: QueryOptions) -> Iterator[Any]:
     """A cursor that can only read. The database's errors while it is open become `DataError`."""
-    try:
-        import adbc_driver_manager as manager
-
-        if options.sqlite_file:
-            import adbc_driver_sqlite.dbapi as driver
-        else:
-            import adbc_driver_postgresql.dbapi as driver  # type: ignore[no-redef]
-    except ImportError:
-        raise ConfigError(
-            "data.database needs ADBC. Install Rowmill with its database extra: EXTRAS=database."
-        ) from None
     if options.sqlite_file:
+        driver_name = "sqlite"
         address = f"file:{quote(options.sqlite_file)}?mode=ro"
         settings: tuple[str, ...] = ("PRAGMA busy_timeout = 30000",)  # A writer may hold the file for a moment.
         remedy = "Check the path."
     else:
+        driver_name = "postgresql"
         address = options.database or ""
         settings = _POSTGRESQL_SETTINGS
         remedy = "Check the URL, and the password in $PGPASSWORD."
     try:
+        driver = importlib.import_module(f"adbc_driver_{driver_name}.dbapi")
+    except ImportError:
+        raise ConfigError("data.database needs ADBC. Install Rowmill with its extra: EXTRAS=database.") from None
+    try:
         connection = driver.connect(address)
-    except manager.Error as error:
+    except driver.Error as error:
         raise ConfigError(f"data.database: {_database_message(error)} {remedy}") from None
     try:
         with contextlib.closing(connection), contextlib.closing(connection.cursor()) as cursor:
             for setting in settings:
                 cursor.execute(setting)
             yield cursor
-    except (manager.Error, pa.ArrowException, OSError) as error:
+    except (driver.Error, pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):  # It comes from this machine, such as a full disk.
             raise
         message = _database_message(error)
@@ -142,20 +126,14 @@ def _scalar(cursor: Any, sql: str) -> Any:
     return _execute(cursor, sql).read_all()[0][0].as_py()
 
 
-def _compile(cursor: Any, sql: str) -> None:
-    """Has the database check `sql` without running it. The cursor's own `adbc_prepare` fails with pyarrow 10."""
-    statement = cursor.adbc_statement
-    statement.set_sql_query(sql)
-    statement.prepare()
-    statement.get_parameter_schema()  # Only now does PostgreSQL's driver send it.
-
-
 def _checked_subquery(cursor: Any, statement: str) -> tuple[str, list[str]]:
     """The statement in brackets, and the names of its columns. The database refuses it unless it is a SELECT."""
     subquery = f"({statement}\n)"  # It may end in a comment.
-    _compile(cursor, f"SELECT * FROM {subquery} AS result")
     # Text such as `SELECT 1) UNION SELECT (2` is valid only in brackets. So it is compiled without them too.
-    _compile(cursor, statement)
+    for sql in (f"SELECT * FROM {subquery} AS result", statement):
+        cursor.adbc_statement.set_sql_query(sql)
+        cursor.adbc_statement.prepare()  # The cursor's own `adbc_prepare` fails with pyarrow 10.
+        cursor.adbc_statement.get_parameter_schema()  # Only now does PostgreSQL's driver send it.
     return subquery, _execute(cursor, f"SELECT * FROM {subquery} AS result LIMIT 0").schema.names
 
 
@@ -168,12 +146,9 @@ def _fetch_from_sqlite(cursor: Any, options: QueryOptions, path: str) -> int:
         _refuse_large_join(cursor, subquery, max(options.max_join_rows, database_bytes))
 
     # The driver takes each column's type from the first rows, so every value comes as text.
-    literals = (sqlite_values.LITERAL.format(identifier(name)) for name in names)
-    selected = ", ".join(f"{sql} AS c{number}" for number, sql in enumerate(literals))
-    literals_path = f"{path}-fetched"
-    rows = _download(cursor, f"SELECT {selected} FROM {subquery}", literals_path)
-    sqlite_values.write_typed(literals_path, unique_names(_unnumbered(names)), path)
-    os.remove(literals_path)
+    literals = {cell: sqlite_values.LITERAL.format(identifier(name)) for name, cell in cell_names(names).items()}
+    rows = _download(cursor, f"SELECT {select_list(literals)} FROM {subquery}", path + _AS_FETCHED)
+    sqlite_values.write_typed(path + _AS_FETCHED, unique_names(_unnumbered(names)), path)
     return rows
 
 
@@ -194,28 +169,26 @@ def _fetch_from_postgresql(cursor: Any, options: QueryOptions, path: str) -> int
     """
     statement = postgresql_statement(options.query or "")
     subquery, names = _checked_subquery(cursor, statement)
-    names = unique_names(names)
-    _check_postgresql_joins(cursor, f"({without_outer_order_by(statement)}\n)", options.max_join_rows)
-    columns = [f"c{number}" for number in range(len(names))]
-    source = f"{subquery} AS result({', '.join(columns)})"
-    types = _postgresql_types(cursor, source, columns)
-    folder = os.path.dirname(path)
-    unsorted_path = os.path.join(folder, "fetched")
-    _download(cursor, f"SELECT {_as_portable_types(types)} FROM {source}", unsorted_path)
+    is_ordered, unordered = outer_order_by(statement)
+    _check_postgresql_joins(cursor, f"({unordered}\n)", options.max_join_rows)
+    cells = cell_names(unique_names(names))
+    source = f"{subquery} AS result({', '.join(cells.values())})"
+    types = _postgresql_types(cursor, source, cells.values())
+    fetched = {}
+    for cell, cell_type in types.items():
+        as_text = "{0}::text[]" if cell_type.endswith("[]") else "{0}::text"
+        fetched[cell] = _FETCH_BY_TYPE.get(cell_type, as_text).format(cell)
+    rows = _download(cursor, f"SELECT {select_list(fetched)} FROM {source}", path + _AS_FETCHED)
 
-    with contextlib.closing(SqlEngine(folder, options.query_memory_mb)) as engine:
-        selected = []
-        for column, name in zip(columns, names, strict=True):
-            value = column
-            if types[column] == "numeric":
-                value = f"{column}::{_numeric_type(engine, column, unsorted_path)}"
-            selected.append(f"{value} AS {identifier(name)}")
-        sql = f"SELECT {', '.join(selected)} FROM {scan([unsorted_path])}"
-        if not has_outer_order_by(statement):
+    with contextlib.closing(SqlEngine(os.path.dirname(path), options.query_memory_mb)) as engine:
+        for name, cell in cells.items():
+            if types[cell] == "numeric":
+                cells[name] += f"::{_numeric_type(engine, cell, path + _AS_FETCHED)}"
+        sql = f"SELECT {select_list(cells)} FROM {scan([path + _AS_FETCHED])}"
+        if not is_ordered:
             sql += " ORDER BY ALL"
         with engine.showing_progress("Ordering the result"):
-            _, rows = engine.write(sql, os.path.basename(path), group_rows(len(names)), names)
-    os.remove(unsorted_path)
+            engine.write(sql, RESULT_FILE, group_rows(len(cells)), list(cells))
     return rows
 
 
@@ -246,24 +219,12 @@ def _refuse_large_join(cursor: Any, subquery: str, max_rows: int) -> None:
         )
 
 
-def _postgresql_types(cursor: Any, source: str, columns: list[str]) -> dict[str, str]:
+def _postgresql_types(cursor: Any, source: str, columns: Iterable[str]) -> dict[str, str]:
     """PostgreSQL's name for the type of each column. It asks about a row of nulls, so `source` gives no rows."""
     # `coalesce` gives a domain's base type.
-    type_names = ", ".join(f"pg_typeof(coalesce({column}, NULL))::text" for column in columns)
+    type_names = select_list({column: f"pg_typeof(coalesce({column}, NULL))::text" for column in columns})
     sql = f"SELECT {type_names} FROM (SELECT) one LEFT JOIN (SELECT * FROM {source} LIMIT 0) none ON true"
-    result = _execute(cursor, sql).read_all()
-    return {column: values[0].as_py() for column, values in zip(columns, result.columns, strict=True)}
-
-
-def _as_portable_types(types: dict[str, str]) -> str:
-    """A select list that gives each of PostgreSQL's columns a type that Arrow and Parquet have."""
-    selected = []
-    for column, column_type in types.items():
-        as_text = "{0}::text"
-        if column_type.endswith("[]"):
-            as_text = "{0}::text[]"
-        selected.append(f"{_FETCH_BY_TYPE.get(column_type, as_text).format(column)} AS {column}")
-    return ", ".join(selected)
+    return _execute(cursor, sql).read_all().to_pylist()[0]
 
 
 def _download(cursor: Any, sql: str, path: str) -> int:

@@ -2,22 +2,21 @@
 
 import contextlib
 import glob
+import itertools
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ...system.errors import ConfigError, DataError, MachineError
 from ...system.events import Progress
 from ..arrow.parts import TYPED_KEY
 from .progress import reporting
-from .result_file import restore_names
-
-# An expression that orders the rows of `scan`: by file, and then by row.
-POSITION = "(file_index::BIGINT << 40) + file_row_number"
 
 # Limits on a Parquet row group, which is held in memory whole.
 _GROUP_CELLS = 1 << 21
@@ -26,11 +25,7 @@ _GROUP_ROWS = 1 << 17
 # DuckDB works on this many rows at a time, so a row group is a multiple of it.
 _VECTOR_ROWS = 2048
 # Writing a row group takes about six times its size, so with less memory than this the groups are smaller.
-_FULL_GROUP_MEMORY_MB = 1024
-# DuckDB's sort holds this many rows in memory, however wide they are.
-_SORT_BUFFER_ROWS = 122_880
-# By DuckDB's type, how to store the column `{}`. Parquet has no such types, or they would come back as bytes.
-_PARQUET_CONVERSIONS = {"INTERVAL": "epoch({})", "UUID": "{}::VARCHAR", "BIT": "{}::VARCHAR", "BIGNUM": "{}::DOUBLE"}
+FULL_GROUP_MEMORY_MB = 1024
 
 
 class SqlBindError(ConfigError):
@@ -47,15 +42,29 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def scan(paths: Sequence[str]) -> str:
+def scan(paths: Iterable[str]) -> str:
     """SQL for a FROM clause that reads these Parquet files in order."""
     files = ", ".join(literal(glob.escape(path)) for path in paths)
     return f"read_parquet([{files}], hive_partitioning = false)"
 
 
-def storable(column: str, column_type: str) -> str:
-    """An expression for a column of this DuckDB type that keeps its meaning in Parquet."""
-    return _PARQUET_CONVERSIONS.get(column_type, "{}").format(column)
+def cell_names(columns: Iterable[str]) -> dict[str, str]:
+    """For each column, its name in scratch files: c0, c1 and so on, since some names are special to DuckDB."""
+    return {column: f"c{number}" for number, column in enumerate(columns)}
+
+
+def select_list(expressions: Mapping[str, str]) -> str:
+    """SQL that selects each expression under its key."""
+    return ", ".join(f"{expression} AS {identifier(name)}" for name, expression in expressions.items())
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """The names, of which one that comes again gets a number: `id`, `id_1`. Those that differ in letter case stay."""
+    unique: dict[str, None] = {}
+    for name in names:
+        numbered = (f"{name}_{number}" for number in itertools.count(1))
+        unique[next(free for free in itertools.chain([name], numbered) if free not in unique)] = None
+    return list(unique)
 
 
 def group_rows(columns: int, row_bytes: float = 1) -> int:
@@ -72,7 +81,7 @@ class SqlEngine:
 
     def __init__(self, folder: str, memory_mb: int) -> None:
         self.folder = folder
-        self._memory_mb = memory_mb
+        self.memory_mb = memory_mb
         settings: dict[str, Any] = {
             "threads": 1,
             "memory_limit": f"{memory_mb}MB",
@@ -102,7 +111,7 @@ class SqlEngine:
             if "max_temp_directory_size" in str(error):
                 raise MachineError(f"data.query filled the disk that holds {self.folder}. Free some space.") from None
             raise MachineError(
-                f"data.query needs more than {self._memory_mb:,} MB for work that cannot go to the disk. "
+                f"data.query needs more than {self.memory_mb:,} MB for work that cannot go to the disk. "
                 "Raise data.query_memory_mb."
             ) from None
         except duckdb.IOException as error:
@@ -132,46 +141,20 @@ class SqlEngine:
         self.run(f"CREATE OR REPLACE VIEW {identifier(name)} AS {sql}")
         return {column: column_type for column, column_type, *_ in self.run(f"DESCRIBE {identifier(name)}")}
 
-    def column_names(self, sql: str) -> list[str]:
-        """The names of a query's columns, of which some may be the same."""
-        return [name for name, *_ in self.run(f"DESCRIBE {sql}")]
-
     def write(self, sql: str, name: str, rows_per_group: int, columns: Sequence[str] = ()) -> tuple[str, int]:
         """Writes the result to a Parquet file `name` in the folder. Returns its path and its number of rows.
 
         `columns` are the result's names, if they are the user's and so may differ only in letter case.
         """
         path = os.path.join(self.folder, name)
-        memory_mb = min(self._memory_mb, _FULL_GROUP_MEMORY_MB)
-        rows_per_group = max(_VECTOR_ROWS, rows_per_group * memory_mb // _FULL_GROUP_MEMORY_MB)
+        memory_mb = min(self.memory_mb, FULL_GROUP_MEMORY_MB)
+        rows_per_group = max(_VECTOR_ROWS, rows_per_group * memory_mb // FULL_GROUP_MEMORY_MB)
         self.run("SELECT setseed(0)")
         settings = f"FORMAT parquet, ROW_GROUP_SIZE {rows_per_group}, KV_METADATA {{{literal(TYPED_KEY.decode())}: ''}}"
         rows = self.scalar(f"COPY ({sql}) TO {literal(path)} ({settings})")
-        restore_names(path, columns)
+        if len({column.lower() for column in columns}) < len(columns):
+            _restore_names(path, columns)
         return path, rows
-
-    def write_sorted(self, columns: Mapping[str, str], path: str, name: str, rows_per_group: int) -> str:
-        """Sorts the Parquet file at `path` by its column `origin` into a file `name`, and returns that file's path.
-
-        `columns` has, for each name in the new file, that in the old. Tied rows keep their order. Rows too wide for
-        DuckDB's sort buffer are sorted one range of `origin` at a time.
-        """
-        selected = ", ".join(f"source.{stored} AS {identifier(column)}" for column, stored in columns.items())
-
-        def write_range(condition: str, name: str) -> str:
-            order = "source.origin, source.file_row_number"
-            sql = f"SELECT {selected} FROM {scan([path])} AS source WHERE {condition} ORDER BY {order}"
-            return self.write(sql, name, rows_per_group, list(columns))[0]
-
-        rows_in_memory = 8 * rows_per_group * self._memory_mb // _FULL_GROUP_MEMORY_MB
-        if rows_in_memory >= _SORT_BUFFER_ROWS:
-            return write_range("true", name)
-        end = self.scalar(f"SELECT coalesce(max(origin), 0) + 1 FROM {scan([path])}")
-        starts = range(0, end, rows_in_memory)
-        conditions = [f"source.origin BETWEEN {start} AND {start + rows_in_memory - 1}" for start in starts]
-        conditions.append("source.origin IS NULL")
-        parts = [write_range(condition, f"{name}-{number}") for number, condition in enumerate(conditions)]
-        return self.write(f"SELECT * FROM {scan(parts)}", name, rows_per_group, list(columns))[0]
 
     def parse(self, sql: str) -> Any:
         """DuckDB's JSON for the SQL: its `statements` as parse trees, or its `error`."""
@@ -181,6 +164,17 @@ class SqlEngine:
         """The SQL of a query's parse tree."""
         statements = json.dumps({"error": False, "statements": [{"node": node, "named_param_map": []}]})
         return self.scalar(f"SELECT json_deserialize_sql({literal(statements)})")
+
+
+def _restore_names(path: str, names: Sequence[str]) -> None:
+    """DuckDB writes the column `a` after `A` as `a_1`."""
+    with pa.OSFile(path) as source:
+        file = pq.ParquetFile(source)
+        schema = pa.schema(zip(names, file.schema_arrow.types, strict=True), {TYPED_KEY: ""})
+        with pq.ParquetWriter(f"{path}-renamed", schema) as writer:
+            for group in range(file.num_row_groups):
+                writer.write_table(pa.table(file.read_row_group(group).columns, schema=schema))
+    os.replace(f"{path}-renamed", path)
 
 
 def _message(error: duckdb.Error) -> str:

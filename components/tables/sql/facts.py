@@ -1,4 +1,6 @@
-"""What a run's record says of the query that made its table."""
+"""What a run keeps of the query that made its table."""
+
+import sys
 
 from pydantic import JsonValue
 from typing_extensions import NotRequired, TypedDict
@@ -6,6 +8,8 @@ from typing_extensions import NotRequired, TypedDict
 # The file in the `Examples` artifact that holds a database's result.
 RESULT_PREFIX = "_result"
 RESULT_FILE = f"{RESULT_PREFIX}.parquet"
+# The `data.max_expansion` with which a result is read. A join's rows may rightly repeat a text any number of times.
+ANY_EXPANSION = sys.maxsize
 
 
 class TableFacts(TypedDict):

@@ -8,7 +8,7 @@ from ...system.errors import DataError, RowmillError
 from ...system.events import Note
 from ...system.wording import counted
 from .engine import SqlEngine
-from .syntax import SqlNode, all_of, columns_in, conjuncts, is_grouped, parse_query, relates_tables, walk
+from .syntax import SqlNode, all_of, columns_in, conjuncts, is_grouped, nodes_of, parse_query, relates_tables
 from .workspace import QueryWorkspace
 
 # Whatever `data.max_join_rows` is, a join may give this many times the rows of the largest table.
@@ -62,8 +62,10 @@ def count_joins(workspace: QueryWorkspace, applies_where: bool = True) -> list[J
             if not applies_where:
                 conditions = [condition for condition in conditions if relates_tables(condition)]
             counter = _JoinCounter(workspace.engine, ctes, conditions, max_rows)
-            counts += counter.count(select["from_table"])
-            if counter.may_be_too_large:
+            try:
+                for join_counts in counter.count(select["from_table"]):
+                    counts.append(join_counts)
+            except RowmillError:  # It is large, or out of its place a condition has met rows that it fails on.
                 counter.refuse_if_too_large(select)
     return counts
 
@@ -73,19 +75,20 @@ def _selects(tree: Any, ctes: tuple[SqlNode, ...]) -> Iterator[tuple[SqlNode, tu
     if isinstance(tree, list):
         for child in tree:
             yield from _selects(child, ctes)
-        return
-    if not isinstance(tree, dict):
-        return
-    if "cte_map" in tree:
-        for cte in tree["cte_map"]["map"]:
+    elif isinstance(tree, dict):
+        for cte in tree.get("cte_map", {}).get("map", ()):
             yield from _selects(cte, ctes)
             ctes = (*ctes, cte)
-    yield from _selects([child for key, child in tree.items() if key != "cte_map"], ctes)
-    if "cte_map" in tree and tree["type"] == "SELECT_NODE":
-        yield tree, ctes
+        yield from _selects([child for key, child in tree.items() if key != "cte_map"], ctes)
+        if tree.get("type") == "SELECT_NODE":
+            yield tree, ctes
 
 
-@dataclass
+class _TooManyRows(RowmillError):
+    """A count has passed its limit."""
+
+
+@dataclass(frozen=True)
 class _JoinCounter:
     """Counts the joins in the FROM clause of one SELECT. No count goes on past `max_rows`."""
 
@@ -93,7 +96,6 @@ class _JoinCounter:
     ctes: tuple[SqlNode, ...]
     where: list[SqlNode]  # The conditions of its WHERE.
     max_rows: int
-    may_be_too_large: bool = False  # A join was left uncounted.
 
     def count(self, join: SqlNode) -> Iterator[JoinCounts]:
         """For the joins within a source, and then for itself. It counts the left side, its inner and its left join."""
@@ -101,8 +103,6 @@ class _JoinCounter:
             return
         yield from self.count(join["left"])
         yield from self.count(join["right"])
-        if self.may_be_too_large:
-            return
         if join["join_type"] in ("SEMI", "ANTI") or join["ref_type"] == "POSITIONAL":  # These match no keys, or filter.
             return
         if join["join_type"] == "RIGHT":
@@ -121,19 +121,9 @@ class _JoinCounter:
                 if condition not in left_filters and relates_tables(condition) and self._binds(inner_join, [condition])
             ]
             inner_join["condition"] = left_join["condition"] = all_of([join["condition"], *keys])
-        try:
-            inner_rows = self._count_rows(inner_join, left_filters)
-            if inner_rows > self.max_rows:
-                self.may_be_too_large = True
-                return
-            rows = self._count_rows(join["left"], left_filters)
-            outer_rows = self._count_rows(left_join, left_filters)
-        except RowmillError:  # Out of its place, a condition may meet rows that it fails on.
-            self.may_be_too_large = True
-            return
-        if max(rows, outer_rows) > self.max_rows:
-            self.may_be_too_large = True
-            return
+        inner_rows = self._count_rows(inner_join, left_filters)
+        rows = self._count_rows(join["left"], left_filters)
+        outer_rows = self._count_rows(left_join, left_filters)
         table = _source_name(join["right"])
         yield JoinCounts(table, rows, unmatched=outer_rows - inner_rows, extra=outer_rows - rows, is_inner=is_inner)
 
@@ -145,20 +135,23 @@ class _JoinCounter:
         named_in_where = columns_in(select["where_clause"])
         aliased = [item for item in select["select_list"] if (item["alias"].lower(),) in named_in_where]
         try:
-            rows = self._count_rows(source, conjuncts(select["where_clause"]), aliased)
-        except RowmillError:
-            return
-        if rows > self.max_rows:
+            self._count_rows(source, conjuncts(select["where_clause"]), aliased)
+        except _TooManyRows:
             raise DataError(
                 f"data.query: the join of {_source_name(source['left'])} with {_source_name(source['right'])} gives "
                 f"over {self.max_rows:,} rows. Join on keys that pick out one row, or keep one row for each key. "
                 "If that many are meant, raise data.max_join_rows."
-            )
+            ) from None
+        except RowmillError:
+            pass  # If the query itself fails so, it says why.
 
     def _count_rows(self, source: SqlNode, conditions: list[SqlNode], aliased: Sequence[SqlNode] = ()) -> int:
-        """The number of rows, or `max_rows + 1` if there are more. The conditions may name `aliased` expressions."""
-        rows = self._select_sql(source, conditions, aliased)
-        return self.engine.scalar(f"SELECT count(*) FROM ({rows} LIMIT {self.max_rows + 1})")
+        """The conditions may name `aliased` expressions."""
+        sql = self._select_sql(source, conditions, aliased)
+        rows = self.engine.scalar(f"SELECT count(*) FROM ({sql} LIMIT {self.max_rows + 1})")
+        if rows > self.max_rows:
+            raise _TooManyRows(sql)
+        return rows
 
     def _select_sql(self, source: SqlNode, conditions: list[SqlNode], aliased: Sequence[SqlNode] = ()) -> str:
         """`SELECT 1, aliased FROM source WHERE conditions`."""
@@ -179,7 +172,7 @@ class _JoinCounter:
 def _stops_at_limit(select: SqlNode, max_rows: int) -> bool:
     """Whether a SELECT has a LIMIT within `max_rows`, and no sort, group or window that needs all its rows first."""
     has_only_limit = [modifier["type"] for modifier in select["modifiers"]] == ["LIMIT_MODIFIER"]
-    has_window = any(node.get("class") == "WINDOW" for node in walk([select["select_list"], select["qualify"]]))
+    has_window = nodes_of([select["select_list"], select["qualify"]], "WINDOW")
     if not has_only_limit or has_window or is_grouped(select):
         return False
     limit = select["modifiers"][0]["limit"] or {}

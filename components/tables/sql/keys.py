@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ...records.features import ColumnFormat
 from ...system.errors import DataError
@@ -54,12 +55,9 @@ class _Key:
     columns: Sequence[TableColumn]
 
     def align(self) -> list[Note]:
-        formats = [self._format(column) for column in self.columns]
-        if any(cell_format.is_list or cell_format.shape for cell_format in formats):
-            return []
         texts = [column for column in self.columns if self._format(column).type == "text"]
         others = [column for column in self.columns if self._may_become_text(column)]
-        if not texts:
+        if not texts or any(name in self.workspace.staged[table].list_columns for table, name in self.columns):
             return []
         are_numbers = all(self._format(column).type in ("integer", "float") for column in others)
         if others and are_numbers and all(map(self._holds_distinct_numbers, texts)) and self._query_binds():
@@ -89,7 +87,10 @@ class _Key:
     def _cells(self, column: TableColumn) -> str:
         """SQL for a table with the column's values as `cell`."""
         table = self.workspace.staged[column.table]
-        return f"(SELECT {table.cells[column.name]} AS cell FROM {scan(list(table.parts))})"
+        return f"(SELECT {table.cells[column.name]} AS cell FROM {scan(table.parts)})"
+
+    def _aggregate(self, column: TableColumn, sql: str) -> Any:
+        return self.workspace.engine.scalar(f"SELECT {sql} FROM {self._cells(column)}")
 
     def _may_become_text(self, column: TableColumn) -> bool:
         return self._format(column).type in _CHANCE_TYPES and not self._stated(column).type
@@ -104,40 +105,31 @@ class _Key:
 
     def _holds_distinct_numbers(self, column: TableColumn) -> bool:
         """Whether a column of text has only digits, and no two codes such as `007` and `7`."""
-        engine = self.workspace.engine
-        cells = self._cells(column)
-        if self._stated(column).type:
-            return False
-        if not engine.scalar(f"SELECT bool_and(regexp_full_match(cell, '[0-9]{{1,18}}')) FROM {cells}"):
+        has_only_digits = "bool_and(regexp_full_match(cell, '[0-9]{1,18}'))"
+        if self._stated(column).type or not self._aggregate(column, has_only_digits):
             return False
         return not self._tells_spellings_apart(column)
 
     def _tells_spellings_apart(self, column: TableColumn) -> bool:
         """Whether a column of text writes some number in two ways, which then are different codes."""
-        numbers = f"SELECT cell FROM {self._cells(column)} WHERE {_number('cell')} NOT NULL"
-        sql = f"SELECT count(*) > count(DISTINCT {_number('cell')}) FROM (SELECT DISTINCT cell FROM ({numbers}))"
-        return self.workspace.engine.scalar(sql)
+        numbers = f"SELECT {_number('cell')} AS number FROM (SELECT DISTINCT cell FROM {self._cells(column)})"
+        return self.workspace.engine.scalar(f"SELECT count(number) > count(DISTINCT number) FROM ({numbers})")
 
     def _codes(self, texts: Sequence[TableColumn]) -> list[str]:
         """The markers of missing values that are codes: some table reads them so, or a lookup table lists them."""
         codes = {code for column in texts for code in self._markers_among_values(column)}
         if codes:
             return sorted(codes)
-        gaps = {column: self._count_gaps(column) for column in self.columns}
+        gaps = {column: self._aggregate(column, "count(*) - count(cell)") for column in self.columns}
         if sum(count > 0 for count in gaps.values()) < 2:
             return []
         for column in texts:
-            if gaps[column] == 1 and self._is_unique(column) and self._loses_codes(column, _MARKERS):
+            is_lookup = gaps[column] == 1 and self._aggregate(column, "count(cell) = count(DISTINCT cell)")
+            if is_lookup and self._loses_codes(column, _MARKERS):
                 self._read_as_text(column, _MARKERS)  # Only so does it show whether its gap is a word or blank.
                 codes.update(self._markers_among_values(column))
                 self._read_as_text(column, sorted(codes))
         return sorted(codes)
-
-    def _count_gaps(self, column: TableColumn) -> int:
-        return self.workspace.engine.scalar(f"SELECT count(*) - count(cell) FROM {self._cells(column)}")
-
-    def _is_unique(self, column: TableColumn) -> bool:
-        return self.workspace.engine.scalar(f"SELECT count(cell) = count(DISTINCT cell) FROM {self._cells(column)}")
 
     def _markers_among_values(self, column: TableColumn) -> list[str]:
         return markers_in(self.workspace.engine, "cell", self._cells(column))

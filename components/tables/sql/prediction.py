@@ -15,15 +15,16 @@ from ...system import events
 from ...system.errors import ConfigError, DataError
 from ...system.events import Note
 from ...system.wording import counted
+from ..arrow.stored import parent_names
 from ..options import ReadOptions
 from ..table import TableNeeds
-from .engine import POSITION, literal, scan, storable
+from .engine import cell_names, literal, scan
 from .facts import TableFacts
 from .joins import count_joins
-from .relaxation import Leniency, Relaxation
+from .relaxation import Leniency, Relaxer
 from .staging import StagedTable
-from .tracing import ROW_NUMBER, TRACED_VIEW, TracedQuery, UntraceableError, trace
-from .workspace import QueryWorkspace
+from .tracing import ROW_NUMBER, TracedQuery, UntraceableError, trace
+from .workspace import QueryWorkspace, select_result
 
 _WITHOUT_QUERY = "give a table that has the result's columns, with --no-query"
 # Starts the error that an absent column raises inside DuckDB. The column's index follows.
@@ -63,15 +64,14 @@ class PredictionQuery:
         columns = TypeAdapter(list[ColumnFormat]).validate_python(facts["columns"])
         trained = self._columns_to_read(columns, needs)
         staged = self._workspace.stage(name, paths, options, replace(needs, trained=trained, optional=list(trained)))
-        read = staged.cells
         lists = staged.list_columns
         expressions = {}
         for column in columns:
             sql_type = facts["types"][column.name]
             if column.name in lists and sql_type == "VARCHAR":
                 raise DataError(f"{paths[0]}: {column.name!r} holds lists, and was text in training. Write it as then.")
-            if column.name in read:
-                expressions[column.name] = self._cast_as_trained(staged, read[column.name], sql_type)
+            if column.name in staged.cells:
+                expressions[column.name] = self._cast_as_trained(staged, column.name, sql_type)
             elif column.type == "empty":
                 expressions[column.name] = f"NULL::{sql_type}"
             else:
@@ -80,7 +80,7 @@ class PredictionQuery:
                 expressions[column.name] = f"CASE WHEN file_row_number >= 0 THEN {failure} ELSE NULL::{sql_type} END"
                 self._absent.append((paths[0], column.name))
                 self._incomplete_tables.append(name.lower())
-        self._workspace.define_columns(name, expressions)
+        self._workspace.expressions[name] = expressions
         return staged
 
     def _columns_to_read(self, columns: Sequence[ColumnFormat], needs: TableNeeds) -> dict[str, ColumnFormat]:
@@ -95,17 +95,17 @@ class PredictionQuery:
 
     def _cast_as_trained(self, staged: StagedTable, column: str, sql_type: str) -> str:
         """SQL for a column with its type in training. Integers are read as floats, and stay so if one is not whole."""
-        if sql_type == "BIGINT":
-            is_fraction = f"{column} IS DISTINCT FROM try_cast({column} AS BIGINT)"
-            if self._engine.scalar(f"SELECT bool_or({is_fraction}) FROM {scan(list(staged.parts))}"):
-                return column
-        return f"{column}::{sql_type}"
+        cell = staged.cells[column]
+        has_fraction = f"SELECT bool_or({cell} IS DISTINCT FROM try_cast({cell} AS BIGINT)) FROM {scan(staged.parts)}"
+        if sql_type == "BIGINT" and self._engine.scalar(has_fraction):
+            return cell
+        return f"{cell}::{sql_type}"
 
     def share_outside(self, table: str, column: str, low: float, high: float) -> float:
         """The share of a staged column's numbers that are not from `low` to `high`."""
         staged = self._workspace.staged[table]
         is_outside = f"{staged.cells[column]} NOT BETWEEN {literal(str(low))}::DOUBLE AND {literal(str(high))}::DOUBLE"
-        return self._engine.scalar(f"SELECT coalesce(avg(({is_outside})::INT), 0) FROM {scan(list(staged.parts))}")
+        return self._engine.scalar(f"SELECT coalesce(avg(({is_outside})::INT), 0) FROM {scan(staged.parts)}")
 
     def run(self, main: str, file: str, keep: Mapping[str, str]) -> PredictionRows:
         """Runs the query. `main` is the name of the main table, and `file` names its files in messages.
@@ -113,51 +113,32 @@ class PredictionQuery:
         `keep` has the columns for --keep, each under the alias by which `replace` was asked to read it. One that the
         main table lacks is taken from the result.
         """
-        events.emit(events.Progress("Querying", 0, 0, ""))
         workspace = self._workspace
         staged = workspace.staged[main]
-        types = self._as_the_model_names(workspace.bind())
-        joins = count_joins(workspace, applies_where=False)  # Rows are predicted whatever WHERE says.
-        self._incomplete_tables.append(main.lower())
-        _check_kept_columns(keep, staged, types, file)
-        inputs = [name for name in types if self._holds_input(name)]
-        kept_from_result = [name for alias, name in keep.items() if alias not in staged.cells]
-        # In the scratch files, the result's columns are c0, c1 and so on.
-        stored_names = {name: f"c{number}" for number, name in enumerate(dict.fromkeys(inputs + kept_from_result))}
-
+        inputs, notes = self._bind(main, file)
+        _check_kept_columns(keep, staged, self._types, file)
+        columns = {*inputs, *(name for alias, name in keep.items() if alias not in staged.cells)}
         with self._engine.showing_progress("Running the query"):
-            self._check_lacked_columns(types, inputs, file)
-            parts, reach_notes = self._reach_all_rows(types, stored_names, file, staged.rows)
-        notes = [Note(join.unmatched_message) for join in joins if join.unmatched] + reach_notes
-        chosen = self._first_result_of_each_row(parts, list(stored_names.values()))
-        notes += self._ambiguity_notes(chosen, file)
-        columns = {name: stored_names[name] for name in inputs}
-        inputs_path = self._engine.write_sorted(columns, chosen, "inputs", workspace.group_rows(len(inputs)))
-        kept_path = None
-        if keep:
-            kept_path = workspace.publish(self._write_kept(keep, staged, chosen, stored_names))
-        return PredictionRows(workspace.publish(inputs_path), kept_path, notes)
+            parts = self._reach_all_rows([name for name in self._types if name in columns], file, staged.rows, notes)
+        chosen = self._first_result_of_each_row(parts, len(columns), file, notes)
+        inputs_path = workspace.publish(workspace.write_sorted(inputs, chosen, "inputs"))
+        if not keep:
+            return PredictionRows(inputs_path, None, notes)
+        return PredictionRows(inputs_path, workspace.publish(self._write_kept(keep, staged, chosen)), notes)
 
     def run_as_written(self, main: str, file: str) -> PredictionRows:
         """The rows that training would have had, for scoring: the query may drop, multiply and group the main table's.
 
         Only a condition on a column that the new tables lack is left out.
         """
-        events.emit(events.Progress("Querying", 0, 0, ""))
         workspace = self._workspace
-        types = self._as_the_model_names(workspace.bind())
-        notes = [Note(join.unmatched_message) for join in count_joins(workspace, applies_where=False) if join.unmatched]
-        self._incomplete_tables.append(main.lower())
-        stored_names = {name: f"c{number}" for number, name in enumerate(filter(self._holds_input, types))}
-        self._check_lacked_columns(types, list(stored_names), file)
-        traced = self._trace(types, Leniency.AS_WRITTEN, file)
-        origin = "origin"
-        if traced.is_merged:
-            origin = "list_max(origin)"
-        sql = f"FROM ({_results_sql(types, stored_names, origin)}) WHERE origin >= 0 OR origin IS NULL"
+        inputs, notes = self._bind(main, file)
+        traced = self._trace(Leniency.AS_WRITTEN, file)
+        results = select_result(self._types, inputs, "list_max(origin)" if traced.is_merged else "origin")
         try:
             with self._engine.showing_progress("Running the query"):
-                path, rows = workspace.write(sql, "written", len(stored_names))
+                sql = f"FROM ({results}) WHERE origin >= 0 OR origin IS NULL"
+                path, rows = workspace.write(sql, "written", len(inputs))
         except DataError as error:
             raise self._explain_absent_column(error) from None
 
@@ -168,46 +149,41 @@ class PredictionQuery:
         if rows < given_rows and not traced.is_merged:
             text = f"The run's query takes {counted(given_rows, 'row')} of {file}, and gives only {rows:,}. {advice}"
             notes.append(Note(text, warning=True))
-        sorted_path = self._engine.write_sorted(stored_names, path, "inputs", workspace.group_rows(len(stored_names)))
-        return PredictionRows(workspace.publish(sorted_path), None, notes)
+        return PredictionRows(workspace.publish(workspace.write_sorted(inputs, path, "inputs")), None, notes)
 
-    def _check_lacked_columns(self, types: Mapping[str, str], inputs: Sequence[str], file: str) -> None:
-        """There is nothing to do here, as DuckDB fails when it comes to a column that a new table lacks."""
-
-    def _as_the_model_names(self, types: Mapping[str, str]) -> dict[str, str]:
-        """The result's types by column. A stored model may know the column `a` that follows `A` as `a_1`."""
-        renamed: dict[str, str] = {}
+    def _bind(self, main: str, file: str) -> tuple[dict[str, str], list[Note]]:
+        """Sets the result's `_types`. Returns the cell of each of its columns that holds an input, and notes."""
+        events.emit(events.Progress("Querying", 0, 0, ""))
+        self._incomplete_tables.append(main.lower())
+        self._types: dict[str, str] = {}
+        types = self._workspace.bind()
         for name, column_type in types.items():
-            numbered = f"{name}_1"
-            if numbered in self._inputs and numbered not in types and name.lower() in map(str.lower, renamed):
+            numbered = f"{name}_1"  # A stored model may know the column `a` that follows `A` so.
+            if numbered in self._inputs and numbered not in types and name.lower() in map(str.lower, self._types):
                 name = numbered
-            renamed[name] = column_type
-        return renamed
+            self._types[name] = column_type
+        # A column may be a struct with an input among its fields.
+        holders = {*self._inputs, *(parent for name in self._inputs for parent in parent_names(name))}
+        inputs = {name: cell for name, cell in cell_names(self._types).items() if name in holders}
+        joins = count_joins(self._workspace, applies_where=False)  # Rows are predicted whatever WHERE says.
+        return inputs, [Note(join.unmatched_message) for join in joins if join.unmatched]
 
-    def _holds_input(self, column: str) -> bool:
-        """Whether a column of the result is a model input, or a struct with one among its fields."""
-        return any(name == column or name.startswith(f"{column}.") for name in self._inputs)
+    def _reach_all_rows(self, columns: Sequence[str], file: str, total_rows: int, notes: list[Note]) -> list[str]:
+        """Runs the query at each leniency in turn, until all the main table's rows have a result. Adds to `notes`.
 
-    def _reach_all_rows(
-        self, types: Mapping[str, str], stored_names: Mapping[str, str], file: str, total_rows: int
-    ) -> tuple[list[str], list[Note]]:
-        """Runs the query at each leniency in turn, until all the main table's rows have a result.
-
-        Returns the paths of Parquet files with `stored_names` and `origin`. Each has the rows that no earlier one has.
+        Returns the paths of Parquet files with the `columns` and `origin`. Each has the rows that no earlier one has.
         """
         parts: list[str] = []
-        notes: list[Note] = []
         tried_sql = set()
         absent_error = None
         reached_rows = 0
         for leniency in Leniency:
-            traced = self._trace(types, leniency, file)
+            traced = self._trace(leniency, file)
             if traced.sql in tried_sql:
                 continue
             tried_sql.add(traced.sql)
             try:
-                sql = new_origins_sql(traced, types, stored_names, parts)
-                path, _ = self._workspace.write(sql, leniency.name, len(stored_names))
+                path = self._write_new_origins(traced, columns, parts, leniency.name)
             except DataError as error:
                 absent_error = self._explain_absent_column(error)
                 continue
@@ -221,7 +197,7 @@ class PredictionQuery:
                 )
                 notes.append(Note(text, warning=True))
             if reached_rows == total_rows:
-                return parts, notes
+                return parts
         if absent_error:
             raise absent_error
         first_lost = self._engine.scalar(
@@ -232,13 +208,21 @@ class PredictionQuery:
             f"condition that also joins its tables. Add what those lack with --table, or {_WITHOUT_QUERY}."
         )
 
-    def _trace(self, types: Mapping[str, str], leniency: Leniency, file: str) -> TracedQuery:
+    def _write_new_origins(self, traced: TracedQuery, columns: Collection[str], earlier: list[str], name: str) -> str:
+        """Writes the results for the origins that no `earlier` file has. One below 0 is a row of a window's past."""
+        origin = "unnest(origin)" if traced.is_merged else "origin"  # A group's result is that of each of its rows.
+        sql = f"FROM ({select_result(self._types, columns, origin)})"
+        if earlier:
+            sql += f" ANTI JOIN {scan(earlier)} USING (origin)"
+        return self._workspace.write(f"{sql} WHERE origin >= 0", name, len(columns))[0]
+
+    def _trace(self, leniency: Leniency, file: str) -> TracedQuery:
         """Defines `TRACED_VIEW` as the query at this leniency."""
         labels = {self._workspace.sql_name(name).lower() for name in self._labels}
         absent = {self._workspace.sql_name(name).lower() for _, name in self._absent}
-        relaxation = Relaxation(leniency, labels, absent, self._incomplete_tables)
+        relaxer = Relaxer(self._engine, self._workspace.tree, leniency, labels, absent, self._incomplete_tables)
         try:
-            return trace(self._engine, self._workspace.tree, types.values(), relaxation)
+            return trace(self._engine, self._workspace.tree, self._types.values(), relaxer)
         except UntraceableError as reason:
             problem = f"The run's query {reason}, so its rows cannot be matched with those of {file}."
             raise DataError(f"{problem} To predict, {_WITHOUT_QUERY}.") from None
@@ -258,36 +242,28 @@ class PredictionQuery:
             f"Add it, empty where it is not known, or {_WITHOUT_QUERY}."
         )
 
-    def _first_result_of_each_row(self, parts: Sequence[str], columns: Sequence[str]) -> str:
-        """Writes the first row for each `origin`, and returns the path. Its column `differ` says if the others do."""
-        rows = f"(SELECT *, {POSITION} AS position, hash({', '.join(columns)}) AS content FROM {scan(parts)})"
+    def _first_result_of_each_row(self, parts: Sequence[str], columns: int, file: str, notes: list[Note]) -> str:
+        """Writes the first row for each `origin`, and returns the path. Adds to `notes` if the others differ."""
+        position = "(file_index::BIGINT << 40) + file_row_number"
+        rows = f"(SELECT *, {position} AS position, hash(*COLUMNS(*)) AS content FROM {scan(parts)})"
         firsts = f"SELECT min(position) AS position, min(content) != max(content) AS differ FROM {rows} GROUP BY origin"
-        sql = f"SELECT * FROM {rows} JOIN ({firsts}) USING (position)"
-        return self._workspace.write(sql, "chosen", len(columns))[0]
-
-    def _ambiguity_notes(self, chosen: str, file: str) -> list[Note]:
-        """A warning, if any row of the main table had several different results."""
+        chosen, _ = self._workspace.write(f"SELECT * FROM {rows} JOIN ({firsts}) USING (position)", "chosen", columns)
         count, first = self._engine.run(f"SELECT count(*), min(origin) + 1 FROM {scan([chosen])} WHERE differ")[0]
-        if not count:
-            return []
-        text = (
-            f"The query gives several different rows for {counted(count, 'row')} of {file}, such as row {first:,}. "
-            "Each is predicted from one of them. Make the joins' keys unique."
-        )
-        return [Note(text, warning=True)]
+        if count:
+            problem = f"The query gives several different rows for {counted(count, 'row')} of {file}"
+            advice = "Each is predicted from one of them. Make the joins' keys unique."
+            notes.append(Note(f"{problem}, such as row {first:,}. {advice}", warning=True))
+        return chosen
 
-    def _write_kept(
-        self, keep: Mapping[str, str], main: StagedTable, chosen: str, stored_names: Mapping[str, str]
-    ) -> str:
+    def _write_kept(self, keep: Mapping[str, str], main: StagedTable, chosen: str) -> str:
         """Writes the columns for --keep, from the main table or else from the `chosen` results. Returns the path."""
-        main_columns = main.cells
         selected = {}
         for alias, name in keep.items():
-            if alias in main_columns:
-                selected[name] = f"given.{main_columns[alias]}"
+            if alias in main.cells:
+                selected[name] = f"given.{main.cells[alias]}"
             else:
-                selected[name] = f"chosen.{stored_names[name]}"
-        given = main.select({column: column for column in main_columns.values()}, is_numbered=True)
+                selected[name] = f"chosen.{cell_names(self._types)[name]}"
+        given = main.select({column: column for column in main.cells.values()}, is_numbered=True)
         joined = f"{scan([chosen])} AS chosen JOIN ({given}) AS given ON chosen.origin = given.{ROW_NUMBER}"
         return self._workspace.write_named(selected, f"{joined} ORDER BY chosen.origin", "kept")
 
@@ -303,28 +279,3 @@ def _check_kept_columns(keep: Mapping[str, str], main: StagedTable, result_types
             raise DataError(f"--keep: neither {file} nor the query's result has a column {name!r}. Check the name.")
         if is_list:
             raise ConfigError(f"--keep: {name!r} is a list. Keep columns that have one value.")
-
-
-def _results_sql(types: Mapping[str, str], stored_names: Mapping[str, str], origin: str) -> str:
-    """Selects `stored_names` from the traced query, and the expression `origin` under that name."""
-    aliases = {name: f"r{number}" for number, name in enumerate(types)}
-    selected = [f"{storable(aliases[name], types[name])} AS {stored}" for name, stored in stored_names.items()]
-    selected.append(f"{origin} AS origin")
-    return f"SELECT {', '.join(selected)} FROM {TRACED_VIEW} AS result({', '.join(aliases.values())}, origin)"
-
-
-def new_origins_sql(
-    traced: TracedQuery, types: Mapping[str, str], stored_names: Mapping[str, str], earlier_parts: Sequence[str]
-) -> str:
-    """Selects `stored_names` and `origin` from the traced query, for the origins that no earlier part has.
-
-    An origin below 0 is a row of a window's past.
-    """
-    origin = "origin"
-    if traced.is_merged:  # A group's result is the result of each of its rows.
-        origin = "unnest(origin)"
-    results = _results_sql(types, stored_names, origin)
-    without_earlier = ""
-    if earlier_parts:
-        without_earlier = f"ANTI JOIN {scan(earlier_parts)} USING (origin)"
-    return f"SELECT * FROM ({results}) {without_earlier} WHERE origin >= 0"

@@ -2,21 +2,10 @@
 
 import enum
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
+from . import syntax
 from .engine import SqlEngine
-from .syntax import (
-    SqlNode,
-    all_of,
-    columns_in,
-    conjuncts,
-    ctes_in,
-    is_grouped,
-    parse_expression,
-    relates_tables,
-    tables_in,
-    walk,
-)
+from .syntax import SqlNode, columns_in, parse_expression, tables_in
 
 
 class Leniency(enum.IntEnum):
@@ -29,30 +18,32 @@ class Leniency(enum.IntEnum):
     QUALIFY = 4  # It comes last, as it often picks one match among several.
 
 
-@dataclass(frozen=True)
-class Relaxation:
-    """What to leave out of a query. All names are in lower case."""
-
-    leniency: Leniency
-    labels: Collection[str]
-    absent: Collection[str]  # Columns that a new table lacks. A condition on one is always left out.
-    # The tables that may lack those columns or the labels. Other tables' columns of the same names are valid.
-    incomplete_tables: Collection[str]
-
-
 class Relaxer:
-    """Applies a `Relaxation` to the SELECTs of the query `tree`, one at a time."""
+    """Takes conditions out of the SELECTs of the query `tree`, one at a time. All names are in lower case.
 
-    def __init__(self, engine: SqlEngine, tree: SqlNode, relaxation: Relaxation) -> None:
+    A condition on a column that is `absent` from a new table is always left out. Only the `incomplete_tables` may lack
+    those or the `labels`: other tables' columns of the same names are valid.
+    """
+
+    def __init__(
+        self,
+        engine: SqlEngine,
+        tree: SqlNode,
+        leniency: Leniency,
+        labels: set[str],
+        absent: set[str],
+        incomplete_tables: Collection[str],
+    ) -> None:
         self._engine = engine
-        self._leniency = relaxation.leniency
-        self._labels = relaxation.labels
-        self._unknown = set(relaxation.absent)  # The columns on which no condition stays.
-        if self._leniency >= Leniency.LABELS:
-            self._unknown.update(relaxation.labels)
+        self._leniency = leniency
+        self._labels = labels
+        self.absent = absent
+        self._unknown = set(absent)  # The columns on which no condition stays.
+        if leniency >= Leniency.LABELS:
+            self._unknown |= labels
         # A WITH query that reads an incomplete table is one too. Each pass follows a chain of them one step further.
-        self._incomplete_tables = set(relaxation.incomplete_tables)
-        ctes = ctes_in(tree)
+        self._incomplete_tables = set(incomplete_tables)
+        ctes = syntax.ctes_in(tree)
         for _ in ctes:
             self._incomplete_tables |= {cte["key"].lower() for cte in ctes if tables_in(cte, self._incomplete_tables)}
 
@@ -89,15 +80,15 @@ class Relaxer:
                 return False
             if clause == "qualify":
                 return self._leniency < Leniency.QUALIFY
-            joins_tables = bool(joins) and relates_tables(condition, has_cross_join)
+            joins_tables = bool(joins) and syntax.relates_tables(condition, has_cross_join)
             return self._leniency < Leniency.FILTERS or joins_tables
 
         for clause in ("where_clause", "having", "qualify"):
-            conditions = [condition for condition in conjuncts(select[clause]) if stays(condition, clause)]
-            sees_rows = clause == "where_clause" or not is_grouped(select)
+            conditions = [condition for condition in syntax.conjuncts(select[clause]) if stays(condition, clause)]
+            sees_rows = clause == "where_clause" or not syntax.is_grouped(select)
             if sees_rows and self._leniency == Leniency.EMPTY_LABELS:
                 conditions = [self._or_label_is_null(condition, complete) for condition in conditions]
-            select[clause] = all_of(conditions)
+            select[clause] = syntax.all_of(conditions)
 
     def _complete_aliases(self, source: SqlNode, joins: Sequence[SqlNode]) -> set[str]:
         """The names, in lower case, of the joined sources that read no incomplete table."""
@@ -111,7 +102,7 @@ class Relaxer:
     def _or_label_is_null(self, condition: SqlNode, complete_aliases: Collection[str]) -> SqlNode:
         """`condition OR label IS NULL`, for each label that the condition uses."""
         null_tests = []
-        for node in walk(condition, skips_subqueries=True):
+        for node in syntax.walk(condition, skips_subqueries=True):
             if node.get("class") == "COLUMN_REF" and _is_among(node["column_names"], self._labels, complete_aliases):
                 null_tests.append(parse_expression(self._engine, "label IS NULL") | {"children": [node]})
         if not null_tests:

@@ -16,7 +16,7 @@ from ..table import FileRange, TableNeeds
 from .engine import group_rows, literal, scan
 from .options import SPANS_TABLE
 from .staging import StagedTable
-from .syntax import SqlNode, columns_in, walk
+from .syntax import SqlNode, columns_in, nodes_of, walk
 from .workspace import QueryWorkspace
 
 # The columns that `spans` has only if the query names them: the span's name, and the date in it.
@@ -110,13 +110,10 @@ class SpansTable:
                 parts[path] = rows
             self.span_rows.append(rows)
 
-        formats = {self.sql_names.get(column.name): column for column in window.columns}  # TFRecords have none.
-        columns = []
-        for feature in features:
-            column = formats.get(feature.name) or ColumnFormat("", feature.type, is_list=feature.is_list)
-            columns.append(replace(column, name=feature.name))
+        renamed = [column for column in window.columns if column.name in self.sql_names]
+        formats = [replace(column, name=self.sql_names[column.name]) for column in renamed]
         notes = [replace(note, text=f"Table {SPANS_TABLE}: {note.text}") for note in window.notes]
-        return StagedTable(features, columns, window.dropped, parts, rows_per_group, [], [], notes)
+        return StagedTable(features, formats, window.dropped, parts, rows_per_group, [], [], notes)
 
     def check_order(self, tree: SqlNode, span_names: Sequence[str]) -> None:
         """Refuses a window function that orders by `span`, if these names, the oldest first, sort otherwise as text."""
@@ -203,12 +200,12 @@ def _write_span(
 
 def _column_filter(workspace: QueryWorkspace) -> Callable[[str], bool]:
     """Tells whether the query could come to a column of `spans`, by its name or otherwise."""
-    nodes = list(walk(workspace.tree))
-    referred_to = {names.normalize(name) for node in nodes for name in _columns_named_by(node)}
-    tables = _mentions_of_spans(workspace.tree)
+    tree = workspace.tree
+    referred_to = {names.normalize(name) for node in walk(tree) for name in _columns_named_by(node)}
+    tables = _mentions_of_spans(tree)
     takes_whole_rows = any(names.normalize(table["alias"] or SPANS_TABLE) in referred_to for table in tables)
     renames_by_position = any(table.get("column_name_alias") for table in tables)
-    has_star = any(node.get("class") == "STAR" or node.get("type") == "PIVOT" for node in nodes)
+    has_star = nodes_of(tree, "STAR") or nodes_of(tree, "PIVOT")
     if takes_whole_rows or renames_by_position or has_star:
         return lambda column: True
     return lambda column: names.normalize(column) in referred_to or workspace.may_use(column)
@@ -220,16 +217,13 @@ def _orders_by_name(tree: SqlNode) -> bool:
     def column_of(node: SqlNode) -> str:
         return "".join(node.get("column_names", ())[-1:]).lower()
 
-    nodes = list(walk(tree))
-    aliases = {node["alias"].lower() for node in nodes if column_of(node) == _NAME.name and node.get("alias")}
-    orders = [node["orders"] for node in nodes if node.get("class") == "WINDOW"]
-    keys = {column_of(order[0]["expression"]) for order in orders if order}
+    aliases = {node["alias"].lower() for node in walk(tree) if column_of(node) == _NAME.name and node.get("alias")}
+    keys = {column_of(window["orders"][0]["expression"]) for window in nodes_of(tree, "WINDOW") if window["orders"]}
     return not keys.isdisjoint([_NAME.name, *aliases])
 
 
 def _mentions_of_spans(tree: SqlNode) -> list[SqlNode]:
-    tables = [node for node in walk(tree) if node.get("type") == "BASE_TABLE"]
-    return [table for table in tables if table["table_name"].lower() == SPANS_TABLE]
+    return [table for table in nodes_of(tree, "BASE_TABLE") if table["table_name"].lower() == SPANS_TABLE]
 
 
 def _columns_named_by(node: SqlNode) -> list[str]:

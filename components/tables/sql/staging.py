@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,7 @@ from ..bad_cells import cells_of_bad_row
 from ..opening import open_table
 from ..options import ReadOptions
 from ..table import BadRow, FileRange, ReadFindings, Table, TableNeeds, TableReader, merge_evidence, skipped_line_notes
-from .engine import group_rows, identifier, scan
+from .engine import cell_names, group_rows, scan, select_list
 from .tracing import ROW_NUMBER
 
 # The precision of DuckDB's TIMESTAMP.
@@ -32,10 +33,10 @@ _TIMESTAMP = pa.timestamp("us")
 
 @dataclass(frozen=True)
 class StagedTable:
-    """A table as Parquet files. Their columns are c0, c1 and so on, since some names are special to DuckDB."""
+    """A table as Parquet files."""
 
     features: Sequence[Feature]
-    columns: Sequence[ColumnFormat]  # One for each feature.
+    formats: Sequence[ColumnFormat]  # Of the features that have one, as those of TFRecords do not.
     dropped: Collection[str]
     parts: Mapping[str, int]  # The files' paths, in order, with their numbers of rows.
     rows_per_group: int
@@ -43,15 +44,24 @@ class StagedTable:
     bad_row_cells: Sequence[Sequence[str | None]]  # For each bad row, its cells for `TableNeeds.aliases`.
     notes: Sequence[Note]
 
+    @cached_property
+    def columns(self) -> list[ColumnFormat]:
+        """A format for each feature."""
+        formats = {column.name: column for column in self.formats}
+        return [
+            formats.get(feature.name) or ColumnFormat(feature.name, feature.type, is_list=feature.is_list)
+            for feature in self.features
+        ]
+
     @property
     def rows(self) -> int:
         """The number of valid rows."""
         return sum(self.parts.values())
 
-    @property
+    @cached_property
     def cells(self) -> dict[str, str]:
         """For each of the table's columns, its name in the files."""
-        return {feature.name: f"c{number}" for number, feature in enumerate(self.features)}
+        return cell_names(feature.name for feature in self.features)
 
     @property
     def list_columns(self) -> set[str]:
@@ -64,8 +74,7 @@ class StagedTable:
         if is_numbered:
             first_rows = list(itertools.accumulate(self.parts.values(), initial=first_row))
             expressions[ROW_NUMBER] = f"{first_rows}[file_index::BIGINT + 1] + file_row_number"
-        selected = ", ".join(f"{expression} AS {identifier(name)}" for name, expression in expressions.items())
-        return f"SELECT {selected} FROM {scan(list(self.parts))}"
+        return f"SELECT {select_list(expressions)} FROM {scan(self.parts)}"
 
 
 class TooManyBadRows(DataError):
@@ -104,12 +113,7 @@ def stage(
         parts[path] = shard.rows
     files.remove(table_workers.scratch)
     features = table.reader.slots.features
-    formats = {column.name: column for column in table.columns}  # TFRecords have none.
-    columns = [
-        formats.get(feature.name) or ColumnFormat(feature.name, feature.type, is_list=feature.is_list)
-        for feature in features
-    ]
-    return StagedTable(features, columns, table.dropped, parts, rows_per_group, bad_rows, bad_row_cells, notes)
+    return StagedTable(features, table.columns, table.dropped, parts, rows_per_group, bad_rows, bad_row_cells, notes)
 
 
 def move_or_copy(source: str, target: str) -> None:

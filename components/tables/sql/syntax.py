@@ -9,6 +9,7 @@ from .engine import SqlEngine, literal
 
 SqlNode = dict[str, Any]  # A node of the JSON that DuckDB's `json_serialize_sql` gives.
 
+NOT_ONE_SELECT = "data.query should be one SELECT. Write steps that come before it with WITH."
 # The table functions that read nothing but their arguments.
 _GENERATORS = ("unnest", "range", "generate_series", "json_each", "json_tree")
 # These need no brackets, and then parse as columns.
@@ -32,6 +33,11 @@ def walk(tree: Any, skips_subqueries: bool = False) -> Iterator[SqlNode]:
             pending += [child for key, child in reversed(node.items()) if not (skips_subqueries and key == "subquery")]
         elif isinstance(node, list):
             pending += reversed(node)
+
+
+def nodes_of(tree: Any, kind: str) -> list[SqlNode]:
+    """The nodes that have this class, as expressions do, or this type, as tables do."""
+    return [node for node in walk(tree) if kind in (node.get("class"), node.get("type"))]
 
 
 def parse_query(engine: SqlEngine, sql: str) -> SqlNode:
@@ -64,12 +70,12 @@ def all_of(conditions: list[SqlNode]) -> SqlNode | None:
 
 def columns_in(tree: Any) -> set[tuple[str, ...]]:
     """The columns that a tree refers to, each as its qualifiers and its name, in lower case."""
-    return {tuple(map(str.lower, node["column_names"])) for node in walk(tree) if node.get("class") == "COLUMN_REF"}
+    return {tuple(map(str.lower, node["column_names"])) for node in nodes_of(tree, "COLUMN_REF")}
 
 
 def tables_in(tree: SqlNode, tables: Collection[str]) -> list[str]:
     """Those of `tables` that the query names in any letter case, in the query's order."""
-    named = dict.fromkeys(node["table_name"].lower() for node in walk(tree) if node.get("type") == "BASE_TABLE")
+    named = dict.fromkeys(node["table_name"].lower() for node in nodes_of(tree, "BASE_TABLE"))
     return [name for lower_name in named for name in tables if name.lower() == lower_name]
 
 
@@ -102,7 +108,7 @@ def checked_tree(engine: SqlEngine, query: str, tables: Collection[str]) -> SqlN
         line = query[: int(parsed.get("position", 0))].count("\n") + 1
         raise ConfigError(f"data.query, line {line}: {parsed['error_message']}. Fix the SQL, which is DuckDB's.")
     if parsed["error"] or len(parsed["statements"]) != 1:
-        message = "data.query should be one SELECT. Write steps that come before it with WITH."
+        message = NOT_ONE_SELECT
         if "pivot" in query.lower():
             message += " A PIVOT must list its values with IN."
         raise ConfigError(message)
@@ -110,49 +116,38 @@ def checked_tree(engine: SqlEngine, query: str, tables: Collection[str]) -> SqlN
     known_names = {name.lower() for name in tables} | {cte["key"].lower() for cte in ctes_in(tree)}
     for node in walk(tree):
         _refuse_unknown_source(node, known_names, tables)
-        unrepeatable = _unrepeatable_name(node)
-        if unrepeatable:
-            raise ConfigError(
-                f"data.query: {unrepeatable} differs from run to run, so the result could not be cached or reproduced. "
-                "Write the value itself, such as DATE '2026-03-01', or take it from a table."
-            )
+        _refuse_unrepeatable(node)
         _make_round_trip_safe(engine, node)
     return tree
 
 
 def _refuse_unknown_source(node: SqlNode, known_names: Collection[str], tables: Collection[str]) -> None:
     """Raises `ConfigError` if the node reads anything but one of `tables` or a WITH query."""
-    node_type = node.get("type")
-    if node_type == "BASE_TABLE" and (node["schema_name"] or node["table_name"].lower() not in known_names):
-        name = node["table_name"]
-        if node["schema_name"]:
-            name = f"{node['schema_name']}.{name}"
+    if node.get("type") == "BASE_TABLE" and (node["schema_name"] or node["table_name"].lower() not in known_names):
+        name = ".".join(filter(None, [node["schema_name"], node["table_name"]]))
         raise ConfigError(
             f"data.query: there is no table {quoted(name, 200)}.{did_you_mean(name, tables, quote=True)} "
             f"data.tables has {format_list(tables)}. Name every file there."
         )
-    if node_type == "TABLE_FUNCTION":
-        source = node["function"]["function_name"]
-    elif node_type == "SHOW_REF":
-        source = "DESCRIBE"
-    else:
-        return
-    if source.lower() not in _GENERATORS:
-        raise ConfigError(f"data.query: {source} reads what a run could not record. Name every file in data.tables.")
+    if node.get("type") in ("TABLE_FUNCTION", "SHOW_REF"):
+        source = node.get("function", {}).get("function_name", "DESCRIBE")
+        if source.lower() not in _GENERATORS:
+            raise ConfigError(f"data.query: {source} reads what a run could not record. Name each file in data.tables.")
 
 
-def _unrepeatable_name(node: SqlNode) -> str | None:
-    """The name of the function or keyword at this node, if its value differs from run to run."""
-    if node.get("class") == "COLUMN_REF":
-        name = ".".join(node["column_names"]).lower()
-        if name in _CLOCK_KEYWORDS:
-            return name
+def _refuse_unrepeatable(node: SqlNode) -> None:
+    """Raises `ConfigError` for a function or a keyword whose value differs from run to run."""
+    name = ".".join(node.get("column_names", ())).lower()
+    is_unrepeatable = name in _CLOCK_KEYWORDS
     if node.get("class") == "FUNCTION":
         name = node["function_name"].lower()
-        is_age_today = name == "age" and len(node["children"]) == 1
-        if name in _UNREPEATABLE_FUNCTIONS or is_age_today:
-            return f"{name}()"
-    return None
+        is_unrepeatable = name in _UNREPEATABLE_FUNCTIONS or (name == "age" and len(node["children"]) == 1)
+        name += "()"
+    if is_unrepeatable:
+        raise ConfigError(
+            f"data.query: {name} differs from run to run, so the result could not be cached or reproduced. "
+            "Write the value itself, such as DATE '2026-03-01', or take it from a table."
+        )
 
 
 def _make_round_trip_safe(engine: SqlEngine, node: SqlNode) -> None:

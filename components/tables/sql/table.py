@@ -4,25 +4,25 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from ...records.features import ColumnFormat
 from ...records.rows import Rows, Slots
+from ...storage import files
 from ...system.events import Note
 from ...system.wording import counted
 from ...workers.tasks import Workers
 from .. import names
+from ..arrow.table import ArrowTable
 from ..csv.literals import TEXT_MISSING
-from ..opening import open_table
+from ..file_formats import PARQUET
 from ..options import ColumnOptions, ReadOptions
-from ..sources import find_files
+from ..sources import SourceFile, find_files
 from ..table import BadRow, FileRange, ReadFindings, TableNeeds, TableReader
 from .database import fetch_result
-from .facts import QueryFacts
+from .facts import ANY_EXPANSION, QueryFacts
 from .keys import align_keys
 from .options import QueryOptions
 from .result import QueryResult, run_query
-from .result_file import ANY_EXPANSION
 from .spans import SpansTable
 from .staging import move_or_copy
 from .workspace import QueryWorkspace, local_scratch, open_workspace
@@ -31,8 +31,8 @@ from .workspace import QueryWorkspace, local_scratch, open_workspace
 _RESULT_NAME = "The query's result"
 
 
-class QueryTable:
-    """Runs the query when it is made. Attributes that it lacks are those of the table that reads the result's file."""
+class QueryTable(ArrowTable):
+    """Runs the query when it is made, and reads the file with its result."""
 
     def __init__(
         self,
@@ -48,32 +48,22 @@ class QueryTable:
         else:
             self._result, options = _query_tables(query, options, needs, workers, spans)
         options = options.model_copy(update={"max_expansion": ANY_EXPANSION})
-        self._table = open_table([[self._result.path]], options, needs, workers)
+        path = self._result.path
+        super().__init__([[SourceFile(path, path, files.size(path), "", format=PARQUET)]], options, needs, workers)
         if spans and self._result.rows_by_span:
-            self._table.shards = [spans.cut_shards(self._table.shards[0], self._result.rows_by_span)]
+            self.shards = [spans.cut_shards(self.shards[0], self._result.rows_by_span)]
         self.facts = self._result.facts
-        self.reader = self._make_reader()
-        self.sources = [replace(source, name=_RESULT_NAME) for source in self._table.sources]
+        self.sources = [replace(source, name=_RESULT_NAME) for source in self.sources]
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_table"), name)
-
-    def _make_reader(self) -> TableReader:
-        first_range = next(file_range for shard in self._table.shards[0] for file_range in shard)
-        return _ResultReader(self._table.reader, first_range, self._result.bad_rows, self._result.unused)
-
-    def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
-        """Infers the result's types again after a full pass. Returns whether to read the rows again."""
-        must_read_again = self._table.reconsider(evidence)
-        self.reader = self._make_reader()
-        return must_read_again
+    def _infer(self, settled: Collection[str] = ()) -> list[ColumnFormat]:
+        columns = super()._infer(settled)
+        self.reader = _ResultReader(self.reader, self._result.bad_rows, self._result.unused)
+        return columns
 
     def notes(self) -> list[Note]:
         """The notes on the query and its tables, and then those on its result."""
-        notes = list(self._result.notes)
-        for note in self._table.notes():
-            notes.append(replace(note, text=note.text.replace(self._result.path, _RESULT_NAME)))
-        return notes
+        notes = [replace(note, text=note.text.replace(self._result.path, _RESULT_NAME)) for note in super().notes()]
+        return [*self._result.notes, *notes]
 
 
 @dataclass(frozen=True)
@@ -81,7 +71,6 @@ class _ResultReader:
     """Adds what the result's file cannot hold: the tables' bad rows, and which of their columns is a row index."""
 
     reader: TableReader
-    first_range: FileRange  # The bad rows are reported with this one, and so only once.
     bad_rows: Sequence[BadRow]
     unused: Mapping[str, str]
 
@@ -90,11 +79,11 @@ class _ResultReader:
         features = self.reader.slots.features
         return Slots([replace(feature, unused=self.unused.get(feature.name, feature.unused)) for feature in features])
 
-    def read(self, span: FileRange, findings: ReadFindings) -> Iterator[Rows]:
-        if span == self.first_range:
+    def read(self, file_range: FileRange, findings: ReadFindings) -> Iterator[Rows]:
+        if file_range.line == file_range.start == 0:  # The first range, so that they are reported once.
             for bad in self.bad_rows:
                 findings.reject(bad)
-        return self.reader.read(span, findings)
+        return self.reader.read(file_range, findings)
 
 
 def _query_database(query: QueryOptions, workers: Workers) -> QueryResult:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from .engine import SqlBindError, SqlEngine
 from .options import RESERVED_PREFIX
-from .relaxation import Relaxation, Relaxer
+from .relaxation import Relaxer
 from .syntax import SqlNode, columns_in, ctes_in, is_grouped, parse_expression, walk
 
 # The column of a numbered view that counts the table's rows from 0.
@@ -21,6 +21,9 @@ TRACED_VIEW = f"{RESERVED_PREFIX}traced"
 _ORDER_DEPENDENT = ("WINDOW_ROW_NUMBER", "WINDOW_LAG", "WINDOW_LEAD", "WINDOW_NTILE")
 # The modifier of a SELECT DISTINCT that has no ON.
 _PLAIN_DISTINCT = {"type": "DISTINCT_MODIFIER", "distinct_on_targets": []}
+
+# The WITH queries that a SELECT can see, the innermost last. Each comes with the list that holds it.
+_Ctes = list[tuple[SqlNode, list[SqlNode]]]
 
 
 class UntraceableError(Exception):
@@ -42,20 +45,15 @@ def numbered_view(table: str) -> str:
     return f"{RESERVED_PREFIX}numbered_{table.lower()}"
 
 
-def trace(
-    engine: SqlEngine, tree: SqlNode, types: Collection[str], relaxation: Relaxation | None = None
-) -> TracedQuery:
+def trace(engine: SqlEngine, tree: SqlNode, types: Collection[str], relaxer: Relaxer | None = None) -> TracedQuery:
     """Defines `TRACED_VIEW`: the query's own columns, which must have these `types`, and then the rows' numbers.
 
-    A prediction gives a `relaxation`, which says what to leave out of the query. `tree` is not changed.
+    A prediction gives a `relaxer`. `tree` is not changed.
     """
-    relaxer = None
-    if relaxation:
-        relaxer = Relaxer(engine, tree, relaxation)
     tracer = _Tracer(engine, tree, relaxer)
     tree = copy.deepcopy(tree)
     tracer.add_row_number(tree, [], depth=1, counts_rows=False)
-    if relaxation and relaxation.absent:
+    if relaxer and relaxer.absent:
         # For a WITH query that it stores, DuckDB works out every column, and so the absent ones too.
         for cte in ctes_in(tree):
             cte["value"]["materialized"] = "CTE_MATERIALIZE_NEVER"
@@ -67,14 +65,6 @@ def trace(
     if traced_types[:-1] != list(types):
         raise UntraceableError("chooses columns by a pattern")
     return TracedQuery(sql, tracer.main, tracer.is_ordered, tracer.is_merged)
-
-
-@dataclass(frozen=True)
-class _Scope:
-    """The WITH queries of one SELECT."""
-
-    ctes: list[SqlNode]
-    visible: int | None = None  # From within one of them, only this many before it can be seen.
 
 
 class _Tracer:
@@ -89,7 +79,7 @@ class _Tracer:
         self.is_ordered = False
         self.is_merged = False
 
-    def add_row_number(self, select: SqlNode, scopes: list[_Scope], depth: int, counts_rows: bool) -> str:
+    def add_row_number(self, select: SqlNode, ctes: _Ctes, depth: int, counts_rows: bool) -> str:
         """Adds the row's number as the last column of a SELECT, and returns that column's name.
 
         `counts_rows` says that a window function or a GROUP BY further out takes this SELECT's rows.
@@ -104,8 +94,9 @@ class _Tracer:
 
         windows = [node for node in expressions if node.get("class") == "WINDOW"]
         source, joins = _leftmost_source(select["from_table"])
-        scopes = [*scopes, _Scope(select["cte_map"]["map"])]
-        row_number = self._trace_source(source, scopes, depth, counts_rows or bool(windows) or is_grouped(select))
+        own_ctes = select["cte_map"]["map"]
+        ctes = [*ctes, *((cte, own_ctes) for cte in own_ctes)]
+        row_number = self._trace_source(source, ctes, depth, counts_rows or bool(windows) or is_grouped(select))
         self._hide_row_number(row_number, source["alias"].lower(), expressions)
         if is_grouped(select):
             row_number = self._aggregate(row_number)
@@ -130,24 +121,20 @@ class _Tracer:
             raise UntraceableError("merges rows with DISTINCT")
         select["modifiers"].remove(_PLAIN_DISTINCT)
 
-    def _trace_source(self, source: SqlNode, scopes: list[_Scope], depth: int, counts_rows: bool) -> str:
+    def _trace_source(self, source: SqlNode, ctes: _Ctes, depth: int, counts_rows: bool) -> str:
         """Makes a subquery, WITH query or table give its rows' numbers, and returns that column's name."""
         if source["type"] == "SUBQUERY":
-            return self.add_row_number(source["subquery"]["node"], scopes, depth + 1, counts_rows)
+            return self.add_row_number(source["subquery"]["node"], ctes, depth + 1, counts_rows)
         if source["type"] != "BASE_TABLE":
             raise UntraceableError("does not start from a table")
         name = source["table_name"].lower()
         source["alias"] = source["alias"] or source["table_name"]
-        for level, scope in reversed(list(enumerate(scopes))):
-            for index, cte in enumerate(scope.ctes[: scope.visible]):
-                if cte["key"].lower() != name:
-                    continue
-                # A copy is traced, since other parts of the query go on using the original.
+        for index, (cte, siblings) in reversed(list(enumerate(ctes))):
+            if cte["key"].lower() == name:  # A copy is traced, since other parts of the query go on using the original.
                 source["table_name"] = f"{RESERVED_PREFIX}step_{depth}"
                 traced_cte = copy.deepcopy(cte) | {"key": source["table_name"]}
-                scope.ctes.insert(index, traced_cte)
-                cte_scopes = [*scopes[:level], _Scope(scope.ctes, index)]
-                return self.add_row_number(traced_cte["value"]["query"]["node"], cte_scopes, depth + 1, counts_rows)
+                siblings.insert(siblings.index(cte), traced_cte)
+                return self.add_row_number(traced_cte["value"]["query"]["node"], ctes[:index], depth + 1, counts_rows)
         self.main = name
         source["table_name"] = numbered_view(name)
         return ROW_NUMBER

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+from ...system.events import Note
 from .. import names
 from ..options import ReadOptions
 from ..table import TableNeeds
 from .engine import scan
 from .facts import TableFacts
 from .options import SPANS_TABLE
-from .prediction import PredictionQuery, new_origins_sql
+from .prediction import PredictionQuery
 from .relaxation import Leniency
 from .staging import StagedTable
 
@@ -25,7 +26,7 @@ class WindowPredictionQuery(PredictionQuery):
         staged = super().replace(name, facts, paths, options, needs)
         if name == SPANS_TABLE:
             self._new = staged
-            self._types = facts["types"]
+            self._span_types = facts["types"]
             self._absent.clear()
         return staged
 
@@ -33,28 +34,31 @@ class WindowPredictionQuery(PredictionQuery):
         """Puts the window before the span that `replace` read. `constants` has the SQL of its name and date."""
         self._workspace.staged[SPANS_TABLE] = self._new
         self._past = past
-        read = self._new.cells
-        self._lacked = [column for column in self._types if column not in read and column not in constants]
-        self._known = {
-            column: self._cast_as_trained(self._new, read[column], sql_type)
-            for column, sql_type in self._types.items()
-            if column in read
-        }
-        self._known |= constants
+        self._known = dict(constants)
+        for column, sql_type in self._span_types.items():
+            if column in self._new.cells:
+                self._known.setdefault(column, self._cast_as_trained(self._new, column, sql_type))
+        self._lacked = [column for column in self._span_types if column not in self._known]
         self._labels = [*self._labels, *self._lacked]  # A condition on them still filters the past.
-        self._past_cells = {column: past.cells.get(names.find(column, past.cells) or "") for column in self._types}
-        earlier = {column: cell or f"NULL::{self._types[column]}" for column, cell in self._past_cells.items()}
-        self._workspace.prepend(SPANS_TABLE, past, earlier)
+        self._past_cells = {column: past.cells.get(names.find(column, past.cells) or "") for column in self._span_types}
+        earlier = {column: cell or f"NULL::{self._span_types[column]}" for column, cell in self._past_cells.items()}
+        self._workspace.earlier_rows[SPANS_TABLE] = (past, earlier)
         self._fill_lacked({})
 
     def _fill_lacked(self, values: Mapping[str, str]) -> None:
         """Defines the new span's columns. Those that it lacks get the SQL in `values`, or else NULL."""
         expressions = {}
-        for column, sql_type in self._types.items():
+        for column, sql_type in self._span_types.items():
             expressions[column] = self._known.get(column) or f"{values.get(column, 'NULL')}::{sql_type}"
-        self._workspace.define_columns(SPANS_TABLE, expressions)
+        self._workspace.expressions[SPANS_TABLE] = expressions
 
-    def _check_lacked_columns(self, types: Mapping[str, str], inputs: Sequence[str], file: str) -> None:
+    def _bind(self, main: str, file: str) -> tuple[dict[str, str], list[Note]]:
+        inputs, notes = super()._bind(main, file)
+        with self._engine.showing_progress("Running the query"):
+            self._check_lacked_columns(list(inputs), file)
+        return inputs, notes
+
+    def _check_lacked_columns(self, inputs: Sequence[str], file: str) -> None:
         """Refuses a column that the new span lacks, if the model's inputs change when that is given a value."""
         reachable = [column for column in self._lacked if column in inputs or self._workspace.may_use(column)]
         suspects = [column for column in reachable if self._past_cells[column]]
@@ -67,9 +71,7 @@ class WindowPredictionQuery(PredictionQuery):
             values = {name: f"(SELECT {aggregate}({self._past_cells[name]}) FROM {newest})" for name in columns}
             self._fill_lacked(values)
             self._workspace.define_tables()
-            stored_names = {name: f"c{number}" for number, name in enumerate(inputs)}
-            sql = new_origins_sql(self._trace(types, max(Leniency), file), types, stored_names, [])
-            path, _ = self._workspace.write(sql, "trial", len(inputs))
+            path = self._write_new_origins(self._trace(max(Leniency), file), inputs, [], "trial")
             return self._engine.scalar(f"SELECT sum(hash(trial)) FROM {scan([path])} AS trial")
 
         with_nulls = inputs_hash([], "")

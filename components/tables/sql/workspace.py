@@ -6,8 +6,8 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from ...storage import files
@@ -18,31 +18,24 @@ from ...workers.tasks import Workers
 from .. import names
 from ..options import ColumnOptions, ReadOptions
 from ..table import TableNeeds
-from .engine import SqlEngine, group_rows, identifier
+from .engine import FULL_GROUP_MEMORY_MB, SqlEngine, cell_names, group_rows, scan, select_list, unique_names
 from .letter_case import distinct_sql_names, use_sql_names, written_name
 from .options import RESERVED_PREFIX, SPANS_TABLE, QueryOptions
-from .result_file import unique_names
 from .staging import StagedTable, move_or_copy, stage
 from .syntax import checked_tree, tables_in
-from .tracing import numbered_view
+from .tracing import TRACED_VIEW, numbered_view
 
-# The view of the query as it was written.
-QUERY_VIEW = f"{RESERVED_PREFIX}query"
+_QUERY_VIEW = f"{RESERVED_PREFIX}query"  # The query as it was written.
+# DuckDB's sort holds this many rows in memory, however wide they are.
+_SORT_BUFFER_ROWS = 122_880
+# By DuckDB's type, how to store the column `{}`. Parquet has no such types, or they would come back as bytes.
+_PARQUET_CONVERSIONS = {"INTERVAL": "epoch({})", "UUID": "{}::VARCHAR", "BIT": "{}::VARCHAR", "BIGNUM": "{}::DOUBLE"}
 # Python's limit while a parse tree is walked. DuckDB takes expressions 1,000 deep, as a sum of so many columns is.
 _RECURSION_LIMIT = 10_000
 
 # Copies a table to Parquet files in a local folder, as `staging.stage` does.
 TableCopier = Callable[[ReadOptions, TableNeeds, Workers, str], StagedTable]
 Reading = TypeVar("Reading", bound=ReadOptions)
-
-
-@dataclass(frozen=True)
-class _TableSource:
-    """What a table was staged from."""
-
-    copy: TableCopier
-    options: ReadOptions
-    needs: TableNeeds
 
 
 class QueryWorkspace:
@@ -58,11 +51,12 @@ class QueryWorkspace:
         self.staged: dict[str, StagedTable] = {}
         self.types: dict[str, dict[str, str]] = {}  # DuckDB's, by table and column.
         self.key_options: dict[str, dict[str, ColumnOptions]] = {}  # What `restage` was given, by table and column.
-        self._sources: dict[str, _TableSource] = {}
-        self._expressions: dict[str, Mapping[str, str]] = {}  # By table and column, the SQL over the staged files.
+        self.expressions: dict[str, Mapping[str, str]] = {}  # By table and column, the SQL over the staged files.
+        # Rows to put before a table's own, with numbers below 0, and their `expressions`.
+        self.earlier_rows: dict[str, tuple[StagedTable, Mapping[str, str]]] = {}
+        self._sources: dict[str, tuple[TableCopier, ReadOptions, TableNeeds]] = {}
         self._sql_names: dict[str, str] = {}  # DuckDB's, for the columns whose own it could not tell apart.
         self._folder_numbers = itertools.count()
-        self._earlier_rows: dict[str, tuple[StagedTable, Mapping[str, str]]] = {}  # What `prepend` was given.
         used = tables_in(self.tree, options.table_names)
         if self._has_window and SPANS_TABLE not in used:
             raise ConfigError(f"data.query does not use the window. Select its rows FROM {SPANS_TABLE}.")
@@ -87,11 +81,11 @@ class QueryWorkspace:
         options = options.model_copy(update={"drop": [column for column in options.drop if not self.may_use(column)]})
         unused = [column for column in needs.unused if not self.may_use(column)]
         needs = replace(needs, unused=unused, shares_options=True)
-        self._sources[name] = _TableSource(copy, options, needs)
+        self._sources[name] = (copy, options, needs)
         folder = os.path.join(self.engine.folder, f"table-{next(self._folder_numbers)}")
         staged = copy(options, needs, self._workers, folder)
         self.staged[name] = staged
-        self.define_columns(name, staged.cells)
+        self.expressions[name] = staged.cells
         return staged
 
     def restage(self, name: str, column: str, column_options: ColumnOptions) -> None:
@@ -99,17 +93,8 @@ class QueryWorkspace:
         for path in self.staged[name].parts:
             files.remove(path)
         self.key_options.setdefault(name, {})[column] = column_options
-        source = self._sources[name]
-        options = with_column_options(source.options, {column: column_options})
-        self.stage_with(name, source.copy, options, source.needs)
-
-    def define_columns(self, name: str, expressions: Mapping[str, str]) -> None:
-        """Sets the columns of a staged table. `expressions` has the SQL of each, over the staged files."""
-        self._expressions[name] = expressions
-
-    def prepend(self, name: str, earlier: StagedTable, expressions: Mapping[str, str]) -> None:
-        """Puts the rows of `earlier` before a table's own, with numbers below 0. `expressions` has all the columns."""
-        self._earlier_rows[name] = (earlier, expressions)
+        copy, options, needs = self._sources[name]
+        self.stage_with(name, copy, with_column_options(options, {column: column_options}), needs)
 
     def sql_name(self, column: str) -> str:
         """What the views and `tree` call a column, once the tables are defined."""
@@ -117,10 +102,10 @@ class QueryWorkspace:
 
     def define_tables(self) -> dict[str, dict[str, str]]:
         """Defines the tables' views, and returns each column's `sql_name` by table. Every table must be staged."""
-        self._sql_names = self._sql_names or distinct_sql_names(self._expressions.values(), self.tree)
+        self._sql_names = self._sql_names or distinct_sql_names(self.expressions.values(), self.tree)
         use_sql_names(self.tree, self._sql_names)
         sql_names = {}
-        for name, expressions in self._expressions.items():
+        for name, expressions in self.expressions.items():
             sql_names[name] = {column: self.sql_name(column) for column in expressions}
             view_types = self.engine.create_view(name, self._view_sql(name, is_numbered=False))
             self.types[name] = dict(zip(expressions, view_types.values(), strict=True))
@@ -128,43 +113,75 @@ class QueryWorkspace:
         return sql_names
 
     def _view_sql(self, name: str, is_numbered: bool) -> str:
-        expressions = self._expressions[name]
+        expressions = self.expressions[name]
         sql = self.staged[name].select({self.sql_name(column): sql for column, sql in expressions.items()}, is_numbered)
-        if name not in self._earlier_rows:
+        if name not in self.earlier_rows:
             return sql
-        earlier, earlier_expressions = self._earlier_rows[name]
+        earlier, earlier_expressions = self.earlier_rows[name]
         selected = {self.sql_name(column): earlier_expressions[column] for column in expressions}
         return f"{earlier.select(selected, is_numbered, first_row=-earlier.rows)} UNION ALL {sql}"
 
     def bind(self) -> dict[str, str]:
-        """Defines the tables and `QUERY_VIEW`, and returns the result's types by column."""
+        """Defines the tables and the query as views, and returns the result's types by column."""
         self.define_tables()
         sql = self._query
         if self._sql_names:
             sql = self.engine.to_sql(self.tree)
-        types = self.engine.create_view(QUERY_VIEW, sql).values()
-        columns = unique_names(written_name(name, self._sql_names) for name in self.engine.column_names(sql))
+        types = self.engine.create_view(_QUERY_VIEW, sql).values()
+        described = self.engine.run(f"DESCRIBE {sql}")  # Unlike the view, it does not number names that come twice.
+        columns = unique_names(written_name(name, self._sql_names) for name, *_ in described)
         return dict(zip(columns, types, strict=True))
 
-    def group_rows(self, columns: int) -> int:
+    def _group_rows(self, columns: int) -> int:
         """The rows of a row group for a result with so many columns, whose text may be as long as any table's."""
         return min(group_rows(columns), *(table.rows_per_group for table in self.staged.values()))
 
     def write(self, sql: str, name: str, columns: int) -> tuple[str, int]:
         """Writes a result with so many `columns` as a Parquet file. Returns its path and its number of rows."""
-        return self.engine.write(sql, name, self.group_rows(columns))
+        return self.engine.write(sql, name, self._group_rows(columns))
 
     def write_named(self, expressions: Mapping[str, str], source: str, name: str) -> str:
         """Writes `SELECT expressions FROM source` as a Parquet file, with their keys as names. Returns its path."""
-        selected = ", ".join(f"{expression} AS {identifier(column)}" for column, expression in expressions.items())
-        sql = f"SELECT {selected} FROM {source}"
-        return self.engine.write(sql, name, self.group_rows(len(expressions)), list(expressions))[0]
+        sql = f"SELECT {select_list(expressions)} FROM {source}"
+        return self.engine.write(sql, name, self._group_rows(len(expressions)), list(expressions))[0]
+
+    def write_sorted(self, cells: Mapping[str, str], path: str, name: str) -> str:
+        """As `write_named`, from the Parquet file at `path` in the order of its column `origin`.
+
+        Tied rows keep their order. Rows too wide for DuckDB's sort buffer are sorted one range of `origin` at a time.
+        """
+        columns = {column: f"source.{cell}" for column, cell in cells.items()}
+        source = f"{scan([path])} AS source"
+        order = "ORDER BY source.origin, source.file_row_number"
+        step = 8 * self._group_rows(len(cells)) * self.engine.memory_mb // FULL_GROUP_MEMORY_MB
+        if step >= _SORT_BUFFER_ROWS:
+            return self.write_named(columns, f"{source} {order}", name)
+        end = self.engine.scalar(f"SELECT coalesce(max(origin), 0) + 1 FROM {source}")
+        conditions = [f"BETWEEN {start} AND {start + step - 1}" for start in range(0, end, step)]
+        parts = []
+        for number, condition in enumerate([*conditions, "IS NULL"]):
+            sql = f"SELECT {', '.join(cells.values())} FROM {source} WHERE origin {condition} {order}"
+            parts.append(self.write(sql, f"{name}-{number}", len(cells))[0])
+        return self.write_named(columns, f"{scan(parts)} AS source", name)
 
     def publish(self, path: str) -> str:
         """Moves a file to where it outlasts the workspace and Beam's workers see it. Returns its new path."""
         target = os.path.join(self._workers.scratch, os.path.basename(path))
         move_or_copy(path, target)
         return target
+
+
+def select_result(types: Mapping[str, str], wanted: Collection[str], origin: str = "") -> str:
+    """Selects the `wanted` ones of the result's columns, under their `cell_names` and with types that Parquet has.
+
+    With an `origin`, which is SQL over the traced query's last column of that name, it selects that too.
+    """
+    cells = cell_names(types)
+    selected = {cells[name]: _PARQUET_CONVERSIONS.get(types[name], "{}").format(cells[name]) for name in wanted}
+    aliases = ", ".join(cells.values())
+    if not origin:
+        return f"SELECT {select_list(selected)} FROM {_QUERY_VIEW} AS result({aliases})"
+    return f"SELECT {select_list(selected)}, {origin} AS origin FROM {TRACED_VIEW} AS result({aliases}, origin)"
 
 
 def with_column_options(options: Reading, columns: Mapping[str, ColumnOptions]) -> Reading:

@@ -21,10 +21,10 @@ from ....components.tables import names
 from ....components.tables.digests import digests
 from ....components.tables.options import ReadOptions
 from ....components.tables.sources import find_files
+from ....components.tables.sql.facts import ANY_EXPANSION
 from ....components.tables.sql.keys import with_key_options
 from ....components.tables.sql.options import SPANS_TABLE
 from ....components.tables.sql.prediction import PredictionQuery, PredictionRows
-from ....components.tables.sql.result_file import ANY_EXPANSION
 from ....components.tables.sql.staging import StagedTable, TooManyBadRows
 from ....components.tables.sql.window_prediction import WindowPredictionQuery
 from ....components.tables.sql.workspace import QueryWorkspace, open_workspace
