@@ -91,15 +91,17 @@ def _uncommitted_by_databricks(paths: Iterable[str], markers: Iterable[str], rea
     """A job writes `_started_ID`, then files with that id in their names, then `_committed_ID`, which lists changes."""
     added: dict[str, set[str]] = {}  # By transaction.
     removed: set[str] = set()
-    for marker_path in markers:
-        marker = _DATABRICKS_MARKER.search(marker_path)
-        if not marker:
-            continue
+    for marker in filter(None, map(_DATABRICKS_MARKER.search, markers)):
         added.setdefault(marker["id"], set())
-        if marker["state"] == "committed":
-            changes = _parse_commit(read(marker_path), marker_path)
-            added[marker["id"]].update(changes.get("added", ()))
-            removed.update(changes.get("removed", ()))
+        if marker["state"] == "started":
+            continue
+        try:
+            changes = dict(json.loads(read(marker.string) or b"{}"))
+        except (ValueError, TypeError):
+            problem = "should list the files that a job added and removed, and cannot be read"
+            raise DataError(f"{marker.string} {problem}. Write the folder again.") from None
+        added[marker["id"]].update(changes.get("added", ()))
+        removed.update(changes.get("removed", ()))
     uncommitted = set()
     for path in paths:
         name = os.path.basename(path)
@@ -111,24 +113,13 @@ def _uncommitted_by_databricks(paths: Iterable[str], markers: Iterable[str], rea
     return uncommitted
 
 
-def _parse_commit(content: bytes, path: str) -> dict[str, list[str]]:
-    try:
-        return dict(json.loads(content or b"{}"))
-    except (ValueError, TypeError):
-        raise DataError(
-            f"{path} should list the files that a job added and removed, and cannot be read. Write the folder again."
-        ) from None
-
-
 def _uncommitted_by_stream(sink: str, paths: Iterable[str]) -> set[str]:
     """A stream lists each batch's files once the batch is whole. One that failed leaves files that the next repeats."""
     logs = expand_glob(f"{sink}/{_STREAM_LOG}")
     committed = set()
     for log in files.parallel_map(files.read, logs, sink):
         committed.update(_STREAM_ENTRY.findall(log.decode(errors="replace")))
-    if not committed:
-        return set()
-    return {path for path in paths if os.path.basename(path) not in committed}
+    return {path for path in paths if committed and os.path.basename(path) not in committed}
 
 
 def _folders_with(log_glob: str, listed: Collection[str], roots: Collection[str]) -> list[str]:
@@ -139,18 +130,13 @@ def _folders_with(log_glob: str, listed: Collection[str], roots: Collection[str]
         folder, separator, _ = files.absolute(path).rpartition(f"/{log_folder}/")
         if separator:
             folders.add(folder)
-    above = sorted({folder for parent in set(map(_parent, roots)) for folder in _ancestry(parent)})
+    parents = {files.absolute(root).rpartition("/")[0] for root in roots}
+    above = sorted({folder for parent in parents for folder in _ancestry(parent)})
     if above:
-        probe = _has_match
-        if not files.is_local(above[0]):
-            probe = _remembered_has_match
+        probe = _has_match if files.is_local(above[0]) else _remembered_has_match
         answers = files.parallel_map(functools.partial(probe, log_glob), above, above[0])
         folders.update(itertools.compress(above, answers))
     return sorted(folders)
-
-
-def _parent(path: str) -> str:
-    return files.absolute(path).rpartition("/")[0]
 
 
 def _ancestry(folder: str) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO
 
 from ..options import MAX_COLUMNS
-from .book import ERROR, TEXT, Cell, PlacedCell
+from .book import ERROR, TEXT, Book, Cell, PlacedCell, SheetFindings
 
 Row = tuple[int, dict[int, Cell]]  # Its number, and its cells by column.
 
@@ -22,19 +22,20 @@ _MAX_PROSE_ROWS = 100
 class Grid:
     """A sheet's cells, without its stray ones. Its cost follows their number, wherever they lie."""
 
-    def __init__(self, cells: Iterable[PlacedCell], spool: IO[bytes]) -> None:
+    def __init__(self, book: Book, sheet: str, spool: IO[bytes]) -> None:
         self._spool = spool
         spool.seek(0)
         self.row_count = 0  # Of the rows that have a cell.
         self.cells_by_column = Counter[int]()
         self._last_rows: dict[int, int] = {}  # By column.
         self.stray: list[tuple[int, int]] = []  # Each such cell's row and column.
-        self._store(cells)
+        self.findings = SheetFindings()
+        self._store(book.cells(sheet, self.findings))
         if len(self.stray) > _MAX_STRAY_CELLS:
             self.stray = []
-        self._forget(self.stray)
+        self.cells_by_column -= Counter(column for _, column in self.stray)
         far_cells = self._far_right_cells()
-        self._forget(far_cells)
+        self.cells_by_column -= Counter(column for _, column in far_cells)
         self.stray = sorted(self.stray + far_cells)
         if len(self.columns) > MAX_COLUMNS:
             raise ValueError(f"it has over {MAX_COLUMNS:,} columns, which is the limit")
@@ -66,9 +67,6 @@ class Grid:
             if are_lone and columns[index] - columns[index - 1] > _FAR_COLUMNS:
                 return [(self._last_rows.get(column, 0), column) for column in columns[index:]]
         return []
-
-    def _forget(self, cells: list[tuple[int, int]]) -> None:
-        self.cells_by_column -= Counter(column for _, column in cells)
 
     @property
     def columns(self) -> range:

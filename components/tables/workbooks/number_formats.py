@@ -4,6 +4,7 @@ Unlike a sheet that is saved as CSV, it keeps the digits that the format rounds 
 """
 
 import datetime
+import operator
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
@@ -23,6 +24,7 @@ _BUILT_IN = {
 }
 # A token is quoted text, an escaped character, padding, something in brackets, a keyword, or one character.
 _TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|general|am/pm|a/p|e[-+]|.', re.IGNORECASE | re.DOTALL)
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _ELAPSED = re.compile(r"\[(h+|m+|s+)\]")
 CURRENCY = re.compile(r"R?\$|[€£¥₹₩₽]")
 _EPOCH_1900 = datetime.datetime(1899, 12, 30)
@@ -34,31 +36,20 @@ _MAX_EXACT_INTEGER = 2**53
 
 def number_format(number: int, custom: Mapping[int, str], is_1904: bool) -> NumberFormat:
     """The format with this number, in a workbook that defines the `custom` codes."""
-    code = custom.get(number) or _BUILT_IN.get(number, "General")
-    tokens = _TOKEN.findall(code)
-    sections = tokens.count(";")
-    has_conditions = "[<" in code or "[>" in code
-    if has_conditions and sections:  # As in [<=99999]00000;00000-0000.
-        return _conditional_format(tokens, is_1904)
-    if sections:  # The others are for negative numbers, zero and text.
-        tokens = tokens[: tokens.index(";")]
-    return _section_format(tokens, is_1904)
+    return _code_format(_TOKEN.findall(custom.get(number) or _BUILT_IN.get(number, "General")), is_1904)
 
 
-def _conditional_format(tokens: list[str], is_1904: bool) -> NumberFormat:
-    end = tokens.index(";")
+def _code_format(tokens: list[str], is_1904: bool) -> NumberFormat:
+    """Only the first section counts, unless it has a condition. The others are for negative numbers, zero and text."""
+    end = [*tokens, ";"].index(";")
     first = _section_format(tokens[:end], is_1904)
-    rest = number_format(0, {0: "".join(tokens[end + 1 :])}, is_1904)
-    condition = re.search(r"\[([<>])(=?)(-?\d+\.?\d*)\]", "".join(tokens[:end]))
-    if not condition:
+    condition = re.search(r"\[([<>]=?)(-?\d+\.?\d*)\]", "".join(tokens[:end]))  # As in [<=99999]00000;00000-0000.
+    if not condition or end == len(tokens):
         return first
-    limit = float(condition[3])
+    rest = _code_format(tokens[end + 1 :], is_1904)
 
     def show(number: float) -> Cell:
-        is_met = (number < limit) == (condition[1] == "<")
-        if number == limit:
-            is_met = bool(condition[2])
-        if is_met:
+        if _COMPARISONS[condition[1]](number, float(condition[2])):
             return first(number)
         return rest(number)
 

@@ -15,7 +15,7 @@ from ...system.wording import format_bytes, format_list
 from .. import names
 from ..file_formats import XLS_MAGIC
 from ..options import ReadOptions
-from .book import Book, SheetFindings
+from .book import Book
 from .facts import SheetFacts
 from .grid import Grid
 from .ods import OdsBook
@@ -53,10 +53,10 @@ def write_sheet(path: str, options: ReadOptions, target: str) -> SheetFacts:
     """Writes the sheet that `options` names, or else the first visible one with a table, to the CSV `target`."""
     with io.TextIOWrapper(files.writer(target), "utf-8", newline="") as copy, tempfile.TemporaryFile() as spool:
         try:
-            grid, findings = _read_sheet(_open_book(files.read(path), path), options, path, spool)
+            grid = _read_sheet(_open_book(files.read(path), path), options, path, spool)
         except _DAMAGE as error:
             raise DataError(f"{path} cannot be read as a workbook: {error}. Save the sheet as CSV.") from None
-        return write_csv(grid, findings, options, path, copy)
+        return write_csv(grid, options, path, copy)
 
 
 def _open_book(content: bytes, path: str) -> Book:
@@ -82,7 +82,7 @@ def _open_xls(content: bytes, path: str) -> Book:
     return XlsBook(content)
 
 
-def _read_sheet(book: Book, options: ReadOptions, path: str, spool: IO[bytes]) -> tuple[Grid, SheetFindings]:
+def _read_sheet(book: Book, options: ReadOptions, path: str, spool: IO[bytes]) -> Grid:
     """The sheet to read. A page of notes is read only if no sheet has a table."""
     sheets = [name for name, is_visible in book.sheets.items() if is_visible]
     if options.sheet:
@@ -90,20 +90,18 @@ def _read_sheet(book: Book, options: ReadOptions, path: str, spool: IO[bytes]) -
         if not match:
             raise ConfigError(f"data.sheet: {path} has no sheet {options.sheet!r}. It has {format_list(book.sheets)}.")
         sheets = [match]
+    if not sheets:
+        raise ValueError("it has no visible sheet")
     prose = []
     for sheet in sheets:
-        findings = SheetFindings()
-        grid = Grid(book.cells(sheet, findings), spool)
-        if findings.unsaved or not grid.is_prose():
+        grid = Grid(book, sheet, spool)
+        if grid.findings.unsaved or not grid.is_prose():
             break
         if grid.row_count:
             prose.append(sheet)
     else:
-        findings = SheetFindings()
-        if not prose:
-            return Grid((), spool), findings
-        sheet = prose[0]
-        grid = Grid(book.cells(sheet, findings), spool)
+        sheet = (prose or sheets)[0]
+        grid = Grid(book, sheet, spool)
     if len(sheets) > 1:
         events.note(f"{path}: reading the sheet {sheet!r}, of {format_list(sheets)} (data.sheet).")
-    return grid, findings
+    return grid

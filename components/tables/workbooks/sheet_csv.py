@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
@@ -13,7 +14,7 @@ from ...system.errors import DataError
 from ...system.wording import counted, format_list
 from .. import names
 from ..options import ReadOptions
-from .book import DURATION, NUMBER, TEXT, Cell, MergedRange, SheetFindings, cell_name
+from .book import DURATION, NUMBER, TEXT, MergedRange, SheetFindings, cell_name
 from .facts import NUMERAL, SheetFacts
 from .grid import FAR_ROWS, Grid, Row
 from .merges import fill_merges, find_grouped_header, join_names
@@ -28,30 +29,29 @@ _DECIMAL_COMMA = re.compile(r"\D{0,4}[\d.\s]*\d(,\d+|\.\d{3}\.\d{3})\D{0,8}")  #
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
-def write_csv(grid: Grid, findings: SheetFindings, options: ReadOptions, name: str, file: TextIO) -> SheetFacts:
+def write_csv(grid: Grid, options: ReadOptions, name: str, file: TextIO) -> SheetFacts:
     """Writes the sheet of the workbook `name`. Raises `DataError` if it is too sparse, or lacks a formula's result."""
     if grid.stray:
         addresses = format_list(itertools.starmap(cell_name, grid.stray))
         events.warn(f"{name}: skipped {counted(len(grid.stray), 'stray cell')} far from the table: {addresses}.")
     texts = (text for _, cells in grid.rows() for kind, text in cells.values() if kind == TEXT)
     has_decimal_commas = any(map(_DECIMAL_COMMA.fullmatch, texts))
-    merges = [merge._replace(right=min(merge.right, grid.columns.stop - 1)) for merge in findings.merges]
+    merges = [merge._replace(right=min(merge.right, grid.columns.stop - 1)) for merge in grid.findings.merges]
     rows = grid.rows()
     if merges:
         rows = fill_merges(rows, merges, grid.cells_by_column)
     head = _with_joined_header(list(itertools.islice(rows, _HEAD_ROWS)), grid, merges, options)
-    _refuse_unsaved_formulas(head, findings, options, name)
-    copy = _CsvCopy(file, grid.columns, options.decimal or ".", has_decimal_commas)
-    max_cells = max(_MAX_SPARSE_CELLS, grid.cells_by_column.total() / _MIN_FILLED_SHARE)
-    for number, cells in _with_empty_rows(itertools.chain(head, rows)):
-        copy.write(number, cells)
-        if copy.cell_count > max_cells:
-            corner = cell_name(number, grid.columns[-1])
-            raise DataError(
-                f"{name}: the sheet is over 99% empty, and by {corner} it spans over {_MAX_SPARSE_CELLS:,} cells, "
-                "which is the limit. Delete the cells that are no part of the table."
-            )
-    return copy.facts()
+    _refuse_unsaved_formulas(head, grid.findings, options, name)
+    max_rows = max(_MAX_SPARSE_CELLS, grid.cells_by_column.total() / _MIN_FILLED_SHARE) // max(len(grid.columns), 1)
+    rows = _with_empty_rows(itertools.chain(head, rows))
+    allowed_rows = itertools.islice(rows, int(max_rows))
+    facts = _write_rows(allowed_rows, grid.columns, options.decimal or ".", has_decimal_commas, file)
+    for number, _ in rows:
+        raise DataError(
+            f"{name}: the sheet is over 99% empty, and by {cell_name(number, grid.columns[-1])} it spans over "
+            f"{_MAX_SPARSE_CELLS:,} cells, which is the limit. Delete the cells that are no part of the table."
+        )
+    return facts
 
 
 def _with_joined_header(head: list[Row], grid: Grid, merges: list[MergedRange], options: ReadOptions) -> list[Row]:
@@ -98,55 +98,35 @@ def _with_empty_rows(rows: Iterable[Row]) -> Iterator[Row]:
         expected = number + 1
 
 
-class _CsvCopy:
-    """Writes rows, and keeps the `SheetFacts` of what it wrote."""
-
-    def __init__(self, file: TextIO, columns: range, decimal: str, has_decimal_commas: bool) -> None:
-        self._writer = csv.writer(file)
-        self._columns = columns
-        self._decimal = decimal
-        self._has_decimal_commas = has_decimal_commas
-        self._line = 1
-        self._shifted_lines = [0]
-        self._row_offsets = [0]
-        self._last_numbers: dict[int, int] = {}
-        self._last_numerals: dict[int, int] = {}
-        self._last_durations: dict[int, int] = {}
-        self._last_codes: dict[int, int] = {}
-        self.cell_count = 0
-
-    def write(self, number: int, cells: dict[int, Cell]) -> None:
-        line = self._line
-        if number - line != self._row_offsets[-1]:
-            self._shifted_lines.append(line)
-            self._row_offsets.append(number - line)
-        record = [""] * len(self._columns)
+def _write_rows(rows: Iterable[Row], columns: range, decimal: str, has_commas: bool, file: TextIO) -> SheetFacts:
+    """`has_commas` says that some text in the sheet has a decimal comma."""
+    writer = csv.writer(file)
+    last_lines: defaultdict[int, dict[int, int]] = defaultdict(dict)  # By the kind of cell, and then by position.
+    last_numerals = {}
+    last_codes = {}
+    shifts = [(0, 0)]
+    next_line = 1
+    for number, cells in rows:
+        line = next_line
+        next_line += 1
+        if number - line != shifts[-1][1]:
+            shifts.append((line, number - line))
+        record = [""] * len(columns)
         for column, (kind, text) in cells.items():
-            position = column - self._columns.start
+            position = column - columns.start
             if kind == TEXT:
-                self._note_text(text, position, line)
-            elif kind == NUMBER:
-                self._last_numbers[position] = line
-                if self._has_decimal_commas:  # Then the point in 1.234 would pass for a thousands separator.
+                if "\n" in text or "\r" in text:
+                    next_line += len(_LINE_BREAK.findall(text))
+                numeral = _NUMERAL.fullmatch(text)
+                if numeral:
+                    last_numerals[position] = line
+                if numeral and numeral[1]:
+                    last_codes[position] = line
+            elif kind in (NUMBER, DURATION):
+                last_lines[kind][position] = line
+                if has_commas and kind == NUMBER:  # The point in 1.234 would pass for a thousands separator.
                     text = _THREE_DECIMALS.sub(r"\g<0>0", text)
-                text = text.replace(".", self._decimal)
-            elif kind == DURATION:
-                self._last_durations[position] = line
-                text = text.replace(".", self._decimal)
+                text = text.replace(".", decimal)
             record[position] = text
-        self._writer.writerow(record)
-        self._line += 1
-        self.cell_count += len(record)
-
-    def _note_text(self, text: str, position: int, line: int) -> None:
-        if "\n" in text or "\r" in text:
-            self._line += len(_LINE_BREAK.findall(text))
-        numeral = _NUMERAL.fullmatch(text)
-        if numeral:
-            self._last_numerals[position] = line
-            if numeral[1]:
-                self._last_codes[position] = line
-
-    def facts(self) -> SheetFacts:
-        shifts = np.array(self._shifted_lines), np.array(self._row_offsets)
-        return SheetFacts(self._last_numbers, self._last_durations, self._last_numerals, self._last_codes, *shifts)
+        writer.writerow(record)
+    return SheetFacts(last_lines[NUMBER], last_lines[DURATION], last_numerals, last_codes, *np.array(shifts).T.copy())
