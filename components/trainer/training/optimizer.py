@@ -50,7 +50,7 @@ class EnsembleOptimizer(keras.optimizers.Optimizer):
                 shapes *= 2
             self._states.append([self.add_variable(shape) for shape in shapes])
             self._averages.append(self.add_variable(variable.shape))
-            self._averages[-1].assign(variable)
+            self._averages[-1].assign(ops.copy(variable))  # On JAX, two variables must not share a buffer.
 
     def average_of(self, variable: Any) -> Any:
         """The variable's averaged values."""
@@ -121,7 +121,7 @@ def averaged_weights(model: keras.Model) -> Iterator[None]:
         return
     latest = model.get_weights()
     for variable in model.trainable_variables:
-        variable.assign(optimizer.average_of(variable))
+        variable.assign(ops.copy(optimizer.average_of(variable)))
     yield
     model.set_weights(latest)
 
