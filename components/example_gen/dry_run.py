@@ -1,5 +1,6 @@
 """The passes over a table that write nothing: choosing its split, and reading every row as a conversion would."""
 
+import contextlib
 import functools
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,9 +11,10 @@ from ..system.errors import DataError
 from ..system.wording import counted
 from ..tables.table import BadRow, FileRange, ReadFindings, merge_evidence
 from ..workers.tasks import Workers
-from .evidence.choice import choose_split, keep_split
-from .evidence.sampling import sample_table, summarize_times
+from .evidence.choice import SplitChooser
+from .evidence.sampling import TableScanner, UnreadableError, shard_size
 from .given_splits import examine_given_splits
+from .options import SplitOptions
 from .periods import rolling_note, time_feature
 from .plan import ConversionPlan
 from .shard import reject_unassigned
@@ -38,7 +40,10 @@ class _ShardSummary:
 def check_rows(plan: ConversionPlan, workers: Workers) -> None:
     """Raises the `RowmillError` for which a conversion would refuse the rows, if any. The plan may change."""
     resolve_split(plan, workers)
-    summaries = _read_all("Checking", plan, workers, resolve_again=True)
+    summaries = _read_all("Checking", plan, workers)
+    while _widen_types(plan, summaries):
+        resolve_split(plan, workers)
+        summaries = _read_all("Checking", plan, workers)
     rows = sum((summary.rows for summary in summaries), Counter[str]())
     bad_rows = sum(summary.bad_rows for summary in summaries)
     first_bad_rows = [summary.first_bad_row for summary in summaries if summary.first_bad_row]
@@ -58,38 +63,44 @@ def resolve_split(plan: ConversionPlan, workers: Workers) -> None:
     if not stated:
         return
     newest = -np.inf
-    if stated.is_rolling:
-        newest = max(summary.newest for summary in _read_all("Finding the newest row", plan, workers))
-    allowed_bad_rows = plan.request.data.max_bad_rows
-    sample = sample_table(plan.table, allowed_bad_rows, workers)
-    if sample and len(sample.rows):
-        if plan.request.is_part or plan.is_split_by_file:
-            plan.split_by(keep_split(stated, sample, plan.columns))
-        else:
-            read_times = functools.partial(summarize_times, plan.table, allowed_bad_rows, workers)
-            plan.split_by(choose_split(stated, sample, plan.columns, read_times))
-        if not plan.request.is_part and (plan.is_split_by_file or stated.column):
-            plan.split_by(examine_given_splits(plan, stated, sample, workers))
+    while stated.is_rolling:
+        summaries = _read_all("Finding the newest row", plan, workers)
+        if not _widen_types(plan, summaries):
+            newest = max(summary.newest for summary in summaries)
+            break
+    with contextlib.suppress(UnreadableError):  # The pass that follows finds the cause, and then calls this again.
+        _choose_split(plan, stated, TableScanner(plan.table, plan.request.data.max_bad_rows, workers))
     if newest > -np.inf:
         slots = plan.table.reader.slots
         plan.splitters = [time_splitter(stated, slots, newest)]
         plan.choice.notes.append(rolling_note(stated, time_feature(stated, slots), newest))
 
 
-def _read_all(action: str, plan: ConversionPlan, workers: Workers, resolve_again: bool = False) -> list[_ShardSummary]:
-    """Reads every shard, and again whenever a pass changes a column's type.
+def _choose_split(plan: ConversionPlan, stated: SplitOptions, scanner: TableScanner) -> None:
+    sample = scanner.sample()
+    if not len(sample.rows):
+        return
+    chooser = SplitChooser(stated, sample, plan.columns)
+    if plan.request.is_part or plan.is_split_by_file:
+        plan.split_by(chooser.keep())
+    else:
+        plan.split_by(chooser.choose(scanner.times))
+    if not plan.request.is_part and (plan.is_split_by_file or stated.column):
+        plan.split_by(examine_given_splits(plan, stated, scanner, sample))
 
-    With `resolve_again`, the split is chosen anew after such a change.
-    """
+
+def _read_all(action: str, plan: ConversionPlan, workers: Workers) -> list[_ShardSummary]:
     tasks = [(group, ranges) for group, shards in enumerate(plan.table.shards) for ranges in shards]
-    sizes = [sum(file_range.size for file_range in ranges) for _, ranges in tasks]
-    while True:
-        summaries = workers.collect(action, functools.partial(_read_shard, plan), tasks, sizes)
-        if not plan.table.reconsider(merge_evidence(summary.evidence for summary in summaries)):
-            return summaries
+    sizes = [shard_size(ranges) for _, ranges in tasks]
+    return workers.collect(action, functools.partial(_read_shard, plan), tasks, sizes)
+
+
+def _widen_types(plan: ConversionPlan, summaries: list[_ShardSummary]) -> bool:
+    """Updates the plan if the pass met cells that do not fit their types. Returns whether it must be repeated."""
+    has_changed = plan.table.reconsider(merge_evidence(summary.evidence for summary in summaries))
+    if has_changed:
         plan.update()
-        if resolve_again:
-            resolve_split(plan, workers)
+    return has_changed
 
 
 def _read_shard(plan: ConversionPlan, task: tuple[int, list[FileRange]]) -> _ShardSummary:

@@ -11,10 +11,9 @@ import numpy as np
 from ..records.row_sample import RowSample
 from ..records.rows import concatenate_rows
 from ..system.events import Note
-from ..workers.tasks import Workers
 from .evidence.choice import SplitChoice, by_groups
 from .evidence.groups import MAX_KNOWN_SHARE, is_only_a_name, new_group_rows
-from .evidence.sampling import GivenSplit, TableSample, known_shares, summarize_times
+from .evidence.sampling import GivenSplit, TableSample, TableScanner
 from .evidence.time_order import find_later_time, is_later, latest_part
 from .options import SplitOptions
 from .periods import format_time
@@ -25,34 +24,30 @@ _MAX_PROBES = 2000  # Held-out rows whose groups are looked for in training. It 
 
 
 def examine_given_splits(
-    plan: ConversionPlan, stated: SplitOptions, sample: TableSample, workers: Workers
+    plan: ConversionPlan, stated: SplitOptions, scanner: TableScanner, sample: TableSample
 ) -> SplitChoice:
     """The plan's choice, with the time and the groups that set the held-out rows apart, and an eval split to match."""
-    splits = _given_splits(plan)
+    if plan.is_split_by_file:
+        splits = {name: GivenSplit(name, group, Splitter((name,))) for group, name in enumerate(plan.groups)}
+    else:
+        splits = {name: GivenSplit(name, 0, plan.splitters[0]) for name in plan.splitters[0].names}
     held_out = [splits[name] for name in ("test", "eval") if name in splits and len(splits[name].part_of(sample).rows)]
     if not held_out:
         return plan.choice
-    examiner = _Examiner(plan, workers, sample, splits["train"], held_out[0])
+    examiner = _Examiner(plan, scanner, sample, splits["train"], held_out[0])
     may_choose_eval = "eval" not in splits and not stated.key and not stated.has_shares
     choice = examiner.with_time(plan.choice, may_choose_eval)
     return examiner.with_groups(choice, stated, may_choose_eval and choice.eval_from is None)
-
-
-def _given_splits(plan: ConversionPlan) -> dict[str, GivenSplit]:
-    if plan.is_split_by_file:
-        return {name: GivenSplit(name, group, Splitter((name,))) for group, name in enumerate(plan.groups)}
-    (by_column,) = plan.splitters
-    return {name: GivenSplit(name, 0, by_column) for name in by_column.names}
 
 
 class _Examiner:
     """Compares the training rows with those of one held-out split."""
 
     def __init__(
-        self, plan: ConversionPlan, workers: Workers, sample: TableSample, train: GivenSplit, held_out: GivenSplit
+        self, plan: ConversionPlan, scanner: TableScanner, sample: TableSample, train: GivenSplit, held_out: GivenSplit
     ) -> None:
         self._plan = plan
-        self._source = (plan.table, plan.request.data.max_bad_rows, workers)
+        self._scanner = scanner
         self._train = train
         self._held_out = held_out
         self._train_sample = train.part_of(sample)
@@ -64,14 +59,13 @@ class _Examiner:
         column = find_later_time(self._train_sample, self._held_out_sample, self._candidates)
         if not column:
             return choice
-        train_times = summarize_times(*self._source, column, self._train)
-        held_out_times = summarize_times(*self._source, column, self._held_out)
-        if not (train_times and held_out_times and is_later(train_times.sampled, held_out_times.sampled)):
+        train_times = self._scanner.times(column, self._train).sampled
+        if not is_later(train_times, self._scanner.times(column, self._held_out).sampled):
             return choice
         text = f"The {self._held_out.name} rows are later in {column!r} than the training rows: a split by time."
         eval_from = None
         if may_choose_eval:
-            eval_from = latest_part(train_times.sampled, self._plan.table.row_count)
+            eval_from = latest_part(train_times, self._plan.table.row_count)
         if eval_from is not None:
             first = format_time(self._train_sample.slots.by_name[column], eval_from)
             text += f" Eval is the training files' rows from {first} on. To draw it at random, set split.eval to 0.1."
@@ -89,7 +83,7 @@ class _Examiner:
         column = min(ids or columns, key=lambda name: train.codes(name).max())
         text = f"The {self._held_out.name} rows have values of {column!r} that training lacks: a split by groups."
         if ids:
-            choice = replace(choice, group_id=column, private=list(dict.fromkeys([*choice.private, column])))
+            choice = choice.with_group_id(column)
         if may_choose_eval:
             label = next((name for name in labels if train.slots.by_name[name].is_scalar), column)
             choice = replace(choice, split=by_groups(stated, column, label, train, list(self._plan.groups)))
@@ -108,5 +102,5 @@ class _Examiner:
                 probes[name] = rows.take(np.ascontiguousarray(indexes[:: len(indexes) // _MAX_PROBES + 1]))
         if not probes:
             return []
-        shares = known_shares(*self._source, self._train, probes) or {}
+        shares = self._scanner.known_shares(probes, self._train)
         return [name for name, share in shares.items() if share <= MAX_KNOWN_SHARE]

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from ..tables.sources import skipped_file_notes
 from ..tables.sql.facts import QueryFacts
 from ..tables.table import Table, TableNeeds
 from ..workers.tasks import Workers
-from .evidence.choice import ColumnRoles, SplitChoice
+from .evidence.choice import ColumnRoles, SplitChoice, find_columns
 from .evidence.sampling import ShardLimit
 from .inputs import POOLED, input_files, split_by_name
 from .options import DataOptions, SplitOptions
@@ -128,7 +128,7 @@ class ConversionPlan:
             return stated_vectors(pack, slots, self.labels)
         if pack != "auto":
             return []
-        kept_apart = _find_columns([*self.labels, *self.request.unused, *self.request.kept_apart], slots)
+        kept_apart = find_columns([*self.labels, *self.request.unused, *self.request.kept_apart], slots)
         return numbered_runs(slots, set(kept_apart), lambda: [rows for rows, _ in self.table.sample()])
 
     def split_by(self, choice: SplitChoice) -> None:
@@ -144,7 +144,7 @@ class ConversionPlan:
         slots = self.table.reader.slots
         return ColumnRoles(
             labels=[label for label in self.labels if label in slots.by_name],
-            excluded=_find_columns(self.request.unused, slots),
+            excluded=find_columns(self.request.unused, slots),
             packed={column for vector in self.packer.vectors for column in vector.columns},
         )
 
@@ -175,12 +175,6 @@ def _searched_paths(request: ConversionRequest) -> list[str]:
     if data.window:  # The listing of the spans has told of what it skipped.
         return list(data.tables.values())
     return [path for path in (data.path, *data.tables.values()) if path]
-
-
-def _find_columns(given: Iterable[str], slots: Slots) -> list[str]:
-    """The columns that these names from the config stand for. A name that matches none is left out."""
-    matches = (names.find(name, slots.by_name) for name in given)
-    return [column for column in matches if column]
 
 
 def _check_shares(split: SplitOptions) -> None:

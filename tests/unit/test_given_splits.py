@@ -5,7 +5,6 @@ import pandas
 import pytest
 
 from rowmill.components.evaluator.mistakes import periods_of
-from rowmill.components.example_gen import given_splits
 from rowmill.components.example_gen.evidence import sampling
 from rowmill.components.example_gen.evidence.time_order import are_compact_dates, is_later, latest_part
 from rowmill.components.formats.examples import ExamplesMetadata
@@ -122,8 +121,8 @@ def test_a_number_that_the_label_follows_stays_an_input(given, random):
 
 
 def test_files_drawn_at_random_are_read_no_further(given, random, monkeypatch):
-    monkeypatch.delattr(given_splits, "summarize_times")
-    monkeypatch.delattr(given_splits, "known_shares")
+    monkeypatch.delattr(sampling.TableScanner, "times")
+    monkeypatch.delattr(sampling.TableScanner, "known_shares")
     rows = sales(random, 0, 100).assign(patient=np.repeat(names(0, 200), 5), ticket=names(0, 1000))
     is_test = random.random(1000) < 0.2
     done = given(train=rows[~is_test], test=rows[is_test])

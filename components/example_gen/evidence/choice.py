@@ -1,25 +1,24 @@
 """Chooses a split under which test rows differ from training rows as new rows will, and says why."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from ...records.features import Feature
 from ...records.row_sample import RowSample
+from ...records.rows import Slots
 from ...system.events import Note
 from ...system.wording import format_list
 from ...tables import names
 from ...tables.identifiers import is_named_as_id
 from ..inputs import POOLED
-from ..options import SECONDS, SplitOptions
-from ..periods import format_time
+from ..options import SplitOptions
 from ..splits import RowIdentity, choose_splitters
 from .groups import LabelGroups, find_groups, spread_in_time
 from .ids import coincide_by_chance, distinct_rows, find_ids, holds_names, numbers_that_hide_copies
 from .sampling import TimeSummary
-from .time_order import HeldOutPeriods, are_compact_dates, choose_periods, find_time, is_in_order
+from .time_order import HeldOutPeriods, choose_periods, find_time
 
 # Groups whose `spread_in_time` is this small, as with sessions in a log, hardly straddle a cut-off in time.
 _BRIEF_GROUP_SPREAD = 0.001
@@ -67,125 +66,116 @@ class SplitChoice:
             rule["eval_from"] = self.eval_from
         return rule
 
+    def with_group_id(self, column: str) -> "SplitChoice":
+        """A copy in which `column` only names the held-out groups."""
+        return replace(self, group_id=column, private=list(dict.fromkeys([*self.private, column])))
+
 
 @dataclass(frozen=True)
-class _TimeOrder:
-    """A column of times that the rows are in the order of, and the periods to hold out."""
+class SplitChooser:
+    """Completes the `stated` split from a sample of the rows."""
 
-    feature: Feature
-    periods: HeldOutPeriods
-    has_missing: bool
+    stated: SplitOptions
+    sample: RowSample
+    columns: ColumnRoles
 
+    def choose(self, read_times: Callable[[str], TimeSummary]) -> SplitChoice:
+        """The stated split if it has a method or shares. Otherwise one by groups, by time or at random, as fits.
 
-def choose_split(
-    stated: SplitOptions, sample: RowSample, columns: ColumnRoles, read_times: Callable[[str], TimeSummary | None]
-) -> SplitChoice:
-    """The `stated` split if it has a method or shares. Otherwise one by groups, by time or at random, as fits the rows.
+        `read_times` summarizes a column over the whole table.
+        """
+        if self.stated.has_method:
+            return self._with_group_id(self._as_stated())
+        at_random, distinct = self._at_random()
+        structure = self._find_structure(distinct, read_times)
+        if self.stated.has_shares:
+            return replace(at_random, notes=at_random.notes + _random_split_warnings(structure))
+        if isinstance(structure, LabelGroups):
+            split = by_groups(self.stated, structure.column, structure.label, self.sample)
+            reason = f"Split by {structure.column!r}: {structure.label!r} hardly varies within its groups"
+            note = Note(f"{reason}, so whole groups are held out (split.key). {_AT_RANDOM}")
+            return self._with_group_id(SplitChoice(split, private=at_random.private, notes=[note]))
+        if structure:
+            return SplitChoice(
+                structure.fixed_split(self.stated),
+                private=[name for name in at_random.private if name != structure.feature.name],
+                rolling=structure.rolling_split(self.stated),
+                notes=[_time_note(structure)],
+            )
+        note = Note("Split at random, as no column of dates orders the rows, and no groups of them share a label.")
+        return replace(at_random, notes=[note, *at_random.notes])
 
-    `read_times` summarizes a column over the whole table, or gives None if the table cannot be read yet.
-    """
-    if stated.has_method:
-        return _with_group_id(_as_stated(stated, sample, columns), sample, columns)
-    at_random, distinct = _at_random(stated, sample, columns)
-    structure = _find_structure(sample, distinct, columns, read_times)
-    if structure is None and stated.has_shares:
-        return at_random
-    if structure is None:
-        reason = Note("Split at random, as no column of dates orders the rows, and no groups of them share a label.")
-        return replace(at_random, notes=[reason, *at_random.notes])
-    if stated.has_shares:
-        return replace(at_random, notes=[*at_random.notes, _random_split_warning(structure)])
-    if isinstance(structure, LabelGroups):
-        split = by_groups(stated, structure.column, structure.label, sample)
-        choice = SplitChoice(split, private=at_random.private, notes=[_groups_note(structure)])
-        return _with_group_id(choice, sample, columns)
-    return SplitChoice(
-        _by_time(stated, structure),
-        private=[name for name in at_random.private if name != structure.feature.name],
-        rolling=_rolling_by_time(stated, structure),
-        notes=[_time_note(structure)],
-    )
+    def keep(self) -> SplitChoice:
+        """The stated split with the ids, for rows that their files have split already, or for one span of a window."""
+        if self.stated.key or self.stated.time or self.stated.column:
+            return self._as_stated()
+        at_random, _ = self._at_random()
+        return replace(at_random, notes=[])
 
+    def _as_stated(self) -> SplitChoice:
+        return SplitChoice(self.stated, private=self._private_columns(self._id_columns()))
 
-def keep_split(stated: SplitOptions, sample: RowSample, columns: ColumnRoles) -> SplitChoice:
-    """The `stated` split with the ids that the sample shows, and with no search for groups or an order in time.
+    def _at_random(self) -> tuple[SplitChoice, RowSample]:
+        """A split at random that keeps the copies of a row together, and the sample without those copies."""
+        ids = self._id_columns()
+        unhashed = ids + numbers_that_hide_copies(self.sample, ids, [*self.columns.labels, *self.columns.packed])
+        distinct, counts = distinct_rows(self.sample, unhashed)
+        are_equal_by_chance = bool(np.any(counts > 1)) and coincide_by_chance(distinct, counts, unhashed)
+        notes = []
+        if are_equal_by_chance:
+            notes.append(Note("The columns have so few values that rows are equal by chance, so equal rows may part."))
+        elif unhashed:
+            notes.append(Note(f"Rows that differ only in {format_list(map(repr, unhashed))} share a split."))
+        identity = RowIdentity(tuple(unhashed), is_numbered=are_equal_by_chance)
+        return SplitChoice(self.stated, identity, self._private_columns(ids), notes=notes), distinct
 
-    It is for rows that their files have split already, and for one span of a window.
-    """
-    if stated.key or stated.time or stated.column:
-        return _as_stated(stated, sample, columns)
-    at_random, _ = _at_random(stated, sample, columns)
-    return replace(at_random, notes=[])
+    def _id_columns(self) -> list[str]:
+        """The columns of ids, other than the split's time and the columns that are packed."""
+        exempt = set(self.columns.packed)
+        if self.stated.time:
+            exempt.update(find_columns([self.stated.time], self.sample.slots))
+        return [name for name in find_ids(self.sample, self.columns.labels) if name not in exempt]
 
+    def _private_columns(self, ids: list[str]) -> list[str]:
+        """The `ids`, and the excluded columns that may hold names or ids, however often their values repeat."""
+        features = self.sample.slots.by_name
+        excluded = [name for name in self.columns.excluded if features[name].type == "text" or is_named_as_id(name)]
+        return list(dict.fromkeys(ids + excluded))
 
-def _as_stated(stated: SplitOptions, sample: RowSample, columns: ColumnRoles) -> SplitChoice:
-    ids = _id_columns(stated, sample, columns)
-    return SplitChoice(stated, private=_private_columns(sample, columns, ids))
+    def _find_structure(
+        self, distinct: RowSample, read_times: Callable[[str], TimeSummary]
+    ) -> LabelGroups | HeldOutPeriods | None:
+        """The groups or the order in time that would make a split at random overstate the score, if there is any."""
+        sample = self.sample
+        candidates = self.columns.candidates(sample)
+        groups = find_groups(distinct, len(sample.rows) / sample.table_rows, candidates, self.columns.labels)
+        time = find_time(sample, candidates)
+        if not time:
+            return groups
+        if groups:
+            # A label that belongs to the group would be known in the later rows. One measured anew is a forecast.
+            is_forecast = groups.is_measured and not np.isclose(groups.variation, 0)
+            if not is_forecast and spread_in_time(sample, groups.column, time) > _BRIEF_GROUP_SPREAD:
+                return groups
+        return choose_periods(sample.slots.by_name[time], read_times(time), sample.table_rows) or groups
 
-
-def _at_random(stated: SplitOptions, sample: RowSample, columns: ColumnRoles) -> tuple[SplitChoice, RowSample]:
-    """A split at random that keeps the copies of a row together, and the sample without those copies."""
-    ids = _id_columns(stated, sample, columns)
-    unhashed = ids + numbers_that_hide_copies(sample, ids, [*columns.labels, *columns.packed])
-    distinct, counts = distinct_rows(sample, unhashed)
-    are_equal_by_chance = bool(np.any(counts > 1)) and coincide_by_chance(distinct, counts, unhashed)
-    notes = []
-    if are_equal_by_chance:
-        notes.append(Note("The columns have so few values that rows are equal by chance, so equal rows may part."))
-    elif unhashed:
-        notes.append(Note(f"Rows that differ only in {format_list(map(repr, unhashed))} share a split."))
-    identity = RowIdentity(tuple(unhashed), is_numbered=are_equal_by_chance)
-    return SplitChoice(stated, identity, _private_columns(sample, columns, ids), notes=notes), distinct
-
-
-def _id_columns(stated: SplitOptions, sample: RowSample, columns: ColumnRoles) -> list[str]:
-    """The columns of ids, other than the split's time and the columns that are packed."""
-    time = None
-    if stated.time:
-        time = names.find(stated.time, sample.slots.by_name)
-    return [name for name in find_ids(sample, columns.labels) if name != time and name not in columns.packed]
-
-
-def _private_columns(sample: RowSample, columns: ColumnRoles, ids: list[str]) -> list[str]:
-    """The `ids`, and the excluded columns that may hold names or ids, however often their values repeat."""
-    private = list(ids)
-    for name in columns.excluded:
-        may_identify = sample.slots.by_name[name].type == "text" or is_named_as_id(name)
-        if may_identify and name not in private:
-            private.append(name)
-    return private
-
-
-def _find_structure(
-    sample: RowSample, distinct: RowSample, columns: ColumnRoles, read_times: Callable[[str], TimeSummary | None]
-) -> LabelGroups | _TimeOrder | None:
-    """The groups or the order in time that would make a split at random overstate the score, if there is any.
-
-    `distinct` is the `sample` without the copies of its rows.
-    """
-    candidates = columns.candidates(sample)
-    sampled_share = len(sample.rows) / sample.table_rows
-    groups = find_groups(distinct, sampled_share, candidates, columns.labels)
-    time = find_time(sample, candidates)
-    if not time or (groups and _groups_outrank_time(groups, sample, time)):
-        return groups
-    times = read_times(time)
-    if not times or not is_in_order(times.sampled):
-        return groups
-    feature = sample.slots.by_name[time]
-    periods = choose_periods(feature, times.sampled, times.newest, sample.table_rows)
-    if not periods:
-        return groups
-    return _TimeOrder(feature, periods, times.has_missing)
+    def _with_group_id(self, choice: SplitChoice) -> SplitChoice:
+        """Marks a key of one column as the groups' id, unless it holds prose, lists or dates to learn from."""
+        if not choice.split or len(choice.split.key) != 1 or choice.split.time or choice.split.files:
+            return choice
+        name = names.require(choice.split.key[0], self.sample.slots.by_name, "split.key")
+        feature = self.sample.slots.by_name[name]
+        if name not in self.columns.candidates(self.sample) or not feature.is_scalar:
+            return choice
+        if feature.type in ("integer", "float") or (feature.type == "text" and holds_names(self.sample, name)):
+            return choice.with_group_id(name)
+        return choice
 
 
-def _groups_outrank_time(groups: LabelGroups, sample: RowSample, time: str) -> bool:
-    """Whether a table that has both groups and an order in the column `time` is split by its groups.
-
-    A label that belongs to the group would be known in the later rows. One that is measured anew is a forecast.
-    """
-    is_forecast = groups.is_measured and not np.isclose(groups.variation, 0)
-    return not is_forecast and spread_in_time(sample, groups.column, time) > _BRIEF_GROUP_SPREAD
+def find_columns(given: Iterable[str], slots: Slots) -> list[str]:
+    """The columns that these names from the config stand for. A name that matches none is left out."""
+    matches = (names.find(name, slots.by_name) for name in given)
+    return [column for column in matches if column]
 
 
 def by_groups(
@@ -213,77 +203,25 @@ def by_groups(
     return best
 
 
-def _by_time(stated: SplitOptions, order: _TimeOrder) -> SplitOptions:
-    """The split by time, with fixed cut-offs."""
-    eval_from = format_time(order.feature, order.periods.eval_from)
-    test_from = format_time(order.feature, order.periods.test_from)
-    return _with_time_column(stated, order, eval_from=eval_from, test_from=test_from)
-
-
-def _rolling_by_time(stated: SplitOptions, order: _TimeOrder) -> SplitOptions | None:
-    """The same split, with periods that follow the newest row. None if the times are numbers such as 20260131."""
-    if order.feature.type != "date" and are_compact_dates(np.array([order.periods.newest])):
-        return None  # The difference of two such numbers is no length of time.
-    eval_last = _format_length(order.feature, order.periods.eval_length)
-    test_last = _format_length(order.feature, order.periods.test_length)
-    return _with_time_column(stated, order, eval_last=eval_last, test_last=test_last)
-
-
-def _with_time_column(stated: SplitOptions, order: _TimeOrder, **periods: str) -> SplitOptions:
-    update = {"time": order.feature.name, "undated": stated.undated, **periods}
-    if order.has_missing:
-        update["undated"] = "train"
-    return stated.model_copy(update=update)
-
-
-def _format_length(feature: Feature, length: int) -> str:
-    """A length as `split.test_last` takes it. For dates it is in the largest unit that divides it."""
-    if feature.type != "date":
-        return str(length)
-    unit = next(unit for unit in "dhms" if length % SECONDS[unit] == 0)
-    return f"{length // SECONDS[unit]}{unit}"
-
-
-def _with_group_id(choice: SplitChoice, sample: RowSample, columns: ColumnRoles) -> SplitChoice:
-    """Marks a key of one column as the groups' id, unless it holds prose, lists or dates, which can be learned from."""
-    if not choice.split or len(choice.split.key) != 1 or choice.split.time or choice.split.files:
-        return choice
-    name = names.require(choice.split.key[0], sample.slots.by_name, "split.key")
-    feature = sample.slots.by_name[name]
-    if name in columns.labels or name in columns.packed or not feature.is_scalar:
-        return choice
-    if feature.type == "text":
-        is_id = holds_names(sample, name)
-    else:
-        is_id = feature.type in ("integer", "float")
-    if not is_id:
-        return choice
-    return replace(choice, group_id=name, private=list(dict.fromkeys([*choice.private, name])))
-
-
-def _groups_note(groups: LabelGroups) -> Note:
-    return Note(
-        f"Split by {groups.column!r}: {groups.label!r} hardly varies within its groups, so whole groups are held out "
-        f"(split.key). {_AT_RANDOM}"
-    )
-
-
-def _time_note(order: _TimeOrder) -> Note:
-    eval_after = format_time(order.feature, order.periods.eval_from - 1)
-    test_after = format_time(order.feature, order.periods.test_from - 1)
+def _time_note(periods: HeldOutPeriods) -> Note:
+    eval_after, test_after = periods.cutoffs(shift=-1).values()
     text = (
-        f"Split by time, as the rows are in the order of {order.feature.name!r}: eval begins after {eval_after}, and "
+        f"Split by time, as the rows are in the order of {periods.feature.name!r}: eval begins after {eval_after}, and "
         f"test after {test_after} (split.time)."
     )
-    if order.has_missing:
+    if periods.has_missing:
         text += " Rows without one go to train."
     return Note(f"{text} {_AT_RANDOM}")
 
 
-def _random_split_warning(structure: LabelGroups | _TimeOrder) -> Note:
-    """The warning for shares that ask for a split at random. The score is then that of new rows among known ones."""
+def _random_split_warnings(structure: LabelGroups | HeldOutPeriods | None) -> list[Note]:
+    """For shares that ask for a split at random. The score is then that of new rows among known ones."""
+    if structure is None:
+        return []
     if isinstance(structure, LabelGroups):
         finding = f"{structure.label!r} hardly varies within the groups of {structure.column!r}"
-        return Note(f"{finding}, so the score holds only for known groups. For new ones, set split.key.", warning=True)
-    finding = f"The rows are in the order of {structure.feature.name!r}, so the score holds only within their period"
-    return Note(f"{finding}. For later rows, remove the shares from split.", warning=True)
+        text = f"{finding}, so the score holds only for known groups. For new ones, set split.key."
+    else:
+        finding = f"The rows are in the order of {structure.feature.name!r}"
+        text = f"{finding}, so the score holds only within their period. For later rows, remove the shares from split."
+    return [Note(text, warning=True)]

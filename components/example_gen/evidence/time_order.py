@@ -8,7 +8,9 @@ import numpy as np
 
 from ...records.features import Feature
 from ...records.row_sample import RowSample, ranks
-from ..options import SECONDS
+from ..options import SECONDS, SplitOptions
+from ..periods import format_time
+from .sampling import TimeSummary
 
 _STRETCHES = 20  # The table is cut into so many runs of rows.
 _MIN_ROWS = 3 * _STRETCHES  # A stretch needs a few rows to have a spread.
@@ -31,19 +33,37 @@ _MIN_LATER_ROWS = 5  # Fewer could all be late by chance.
 class HeldOutPeriods:
     """Test ends at the `newest` time, and eval where test begins. The lengths are in the column's units."""
 
+    feature: Feature
+    has_missing: bool
     newest: int
     test_length: int
     eval_length: int
 
-    @property
-    def test_from(self) -> int:
-        """The first time of test."""
-        return self.newest + 1 - self.test_length
+    def cutoffs(self, shift: int = 0) -> dict[str, str]:
+        """The first time of eval and of test, moved by `shift`, as the config has them."""
+        test_from = self.newest + 1 - self.test_length + shift
+        eval_from = test_from - self.eval_length
+        return {"eval_from": format_time(self.feature, eval_from), "test_from": format_time(self.feature, test_from)}
 
-    @property
-    def eval_from(self) -> int:
-        """The first time of eval."""
-        return self.test_from - self.eval_length
+    def fixed_split(self, stated: SplitOptions) -> SplitOptions:
+        """The split by time, with fixed cut-offs."""
+        update = {"time": self.feature.name, **self.cutoffs()}
+        if self.has_missing:
+            update["undated"] = "train"
+        return stated.model_copy(update=update)
+
+    def rolling_split(self, stated: SplitOptions) -> SplitOptions | None:
+        """The same, with periods that follow the newest row. None for numbers like 20260131, which have no lengths."""
+        if self.feature.type != "date" and are_compact_dates(np.array([self.newest])):
+            return None
+        lengths = {"eval_last": self._format(self.eval_length), "test_last": self._format(self.test_length)}
+        return self.fixed_split(stated).model_copy(update={"eval_from": None, "test_from": None, **lengths})
+
+    def _format(self, length: int) -> str:
+        if self.feature.type != "date":
+            return str(length)
+        unit = next(unit for unit in "dhms" if length % SECONDS[unit] == 0)
+        return f"{length // SECONDS[unit]}{unit}"
 
 
 def find_time(sample: RowSample, columns: Collection[str]) -> str | None:
@@ -104,17 +124,17 @@ def is_in_order(values: np.ndarray) -> bool:
     return bool(np.median(spreads) < _MAX_SPREAD * value_ranks.std())
 
 
-def choose_periods(feature: Feature, times: np.ndarray, newest: float, table_rows: int) -> HeldOutPeriods | None:
-    """The periods to hold out, given a uniform sample of a column's `times` and the `newest` in the whole table.
-
-    None if there are too few distinct times to leave most rows for train.
-    """
+def choose_periods(feature: Feature, summary: TimeSummary, table_rows: int) -> HeldOutPeriods | None:
+    """The periods to hold out. None if the rows are not in order, or have too few times to leave most for train."""
+    times = summary.sampled
+    if not is_in_order(times):
+        return None
     ordered = np.sort(times)
     wanted = _held_out_count(times, table_rows)
     units = [1]
     if feature.type == "date":
         units = [SECONDS[unit] for unit in "dhms"]
-    end = int(newest) + 1
+    end = int(summary.newest) + 1
     lengths = []
     for _ in ("test", "eval"):
         if len(ordered) < wanted:
@@ -124,7 +144,7 @@ def choose_periods(feature: Feature, times: np.ndarray, newest: float, table_row
         ordered = ordered[ordered < end]
     if len(ordered) < _MIN_TRAIN_SHARE * len(times):
         return None
-    return HeldOutPeriods(int(newest), *lengths)
+    return HeldOutPeriods(feature, summary.has_missing, int(summary.newest), *lengths)
 
 
 def _held_out_count(times: np.ndarray, table_rows: int) -> int:

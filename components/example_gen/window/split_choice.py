@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from ...records.row_sample import RowSample
 from ...records.rows import Slots, concatenate_rows
 from ...records.sampling import RowSampler
 from ...tables import names
-from ..evidence.choice import ColumnRoles, SplitChoice, choose_split, keep_split
+from ..evidence.choice import ColumnRoles, SplitChoice, SplitChooser, find_columns
 from ..evidence.sampling import TimeSummary, rows_to_sample
 from ..inputs import POOLED
 from ..plan import ConversionRequest
@@ -34,12 +34,13 @@ def choose_window_split(request: ConversionRequest, spans: Sequence[ConvertedSpa
     if not request.split or not slots.features:
         return SplitChoice(request.split)
     sample = _window_sample(spans, columns, slots)
-    roles = ColumnRoles(_feature_names(request.data.labels, slots), _feature_names(request.unused, slots))
+    roles = ColumnRoles(find_columns(request.data.labels, slots), find_columns(request.unused, slots))
     has_key = all(names.find(name, slots.by_name) for name in request.split.key)
     is_pooled = all(file["split"] == POOLED for span in spans for file in span.inputs)
+    chooser = SplitChooser(request.split, sample, roles)
     if not (has_key and is_pooled):
-        return keep_split(request.split, sample, roles)
-    return choose_split(request.split, sample, roles, functools.partial(_summarize_time, sample, columns))
+        return chooser.keep()
+    return chooser.choose(functools.partial(_summarize_time, sample, columns))
 
 
 def _common_columns(spans: Sequence[ConvertedSpan]) -> _Columns:
@@ -50,12 +51,6 @@ def _common_columns(spans: Sequence[ConvertedSpan]) -> _Columns:
         if len(in_spans) == len(spans) and len(features) == 1:
             common[name] = in_spans
     return common
-
-
-def _feature_names(configured: Iterable[str], slots: Slots) -> list[str]:
-    """The features that these names from the config mean. A name that matches none is left out."""
-    matches = (names.find(name, slots.by_name) for name in configured)
-    return [name for name in matches if name]
 
 
 def _window_sample(spans: Sequence[ConvertedSpan], columns: _Columns, slots: Slots) -> RowSample:
