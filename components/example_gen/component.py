@@ -9,15 +9,14 @@ from tfx.types.standard_artifacts import Examples
 
 from ..executors import properties
 from ..executors.base import StepCall, StepExecutor, StepSpec, as_parameter, channel_parameters, text_parameters
-from ..executors.span_cache import current_span_cache
 from ..formats.examples import REJECTS_FILE, SAMPLES_FOLDER
 from ..formats.record_fields import RecordFields
 from ..system.errors import changed_while_read
-from ..tables.folders.partitions import partition_of
 from ..tables.sql.facts import RESULT_PREFIX
 from . import database
 from .conversion import artifact_properties, convert_files
-from .inputs import file_stamps, hashed_files
+from .identity import identify_examples
+from .inputs import file_stamps
 from .options import DataOptions, SplitOptions
 from .plan import ConversionRequest
 from .window.executor import WindowExecutor
@@ -32,33 +31,7 @@ class Executor(StepExecutor):
     # These do not count as the output's content. The rejects name the input files by their paths, a database's result
     # is an input, and the samples repeat some of the records.
     INCIDENTAL = (REJECTS_FILE, RESULT_PREFIX, SAMPLES_FOLDER)
-
-    @staticmethod
-    def identify(parameters: dict[str, Any]) -> Any:
-        """The step's cache key: the inputs' hashes, and the settings that change the records. It holds no path.
-
-        It adds the inputs' sizes, times and hashes to `parameters`, for `run`.
-        """
-        data = DataOptions.model_validate_json(parameters["data"])
-        split = SplitOptions.model_validate_json(parameters["split"])
-        parameters["input_stamps"] = json.dumps(file_stamps(data, split))
-        if data.database:
-            inputs = [database.fetch(data, parameters)]
-            partitions = []
-        else:
-            inputs = hashed_files(data, split, current_span_cache(""))
-            partitions = [partition_of(file["path"]) for file in inputs]
-        parameters["input_files"] = json.dumps(inputs)
-        kept_apart = None
-        if data.pack == "auto":
-            kept_apart = parameters["kept_apart"]
-        return {
-            "files": [(file.get("table", file["split"]), file["sha256"]) for file in inputs],
-            "partitions": partitions,
-            "data": data.model_dump(mode="json", exclude={"path", "tables", "database", "chunk_bytes"}),
-            "split": split.model_dump(mode="json", exclude={"files"}),
-            "columns": (parameters["unused"], kept_apart),
-        }
+    identify = staticmethod(identify_examples)
 
     def run(self, call: StepCall) -> None:
         data = call.section(DataOptions, "data")

@@ -40,7 +40,7 @@ class Excerpt:
 class _UnhashedSpans(ScratchSpanCache):
     """It takes a file's path for its digest, so that no file is read just to be hashed."""
 
-    def digests(self, paths: Sequence[str]) -> list[str]:  # type: ignore[override]
+    def digests(self, paths: Sequence[str]) -> list[str]:
         return list(paths)
 
 

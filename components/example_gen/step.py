@@ -14,6 +14,7 @@ from . import inputs, output
 from .conversion import convert_files, publish_conversion
 from .dry_run import check_rows
 from .excerpt import convert_excerpt
+from .identity import identify_examples
 from .options import DataOptions, SplitOptions
 from .plan import ConversionPlan, ConversionRequest
 from .window.age import propose_max_age, why_too_old
@@ -32,6 +33,7 @@ __all__ = [
     "check_rows",
     "convert",
     "convert_excerpt",
+    "identify_examples",
     "input_files",
     "list_window",
     "newest_span",

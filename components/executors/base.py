@@ -1,7 +1,7 @@
 """What Rowmill's TFX components and executors have in common."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
@@ -21,14 +21,10 @@ from ..system.errors import ConfigError, GateError
 from ..system.options import Options
 from . import properties
 from .manifests import ArtifactManifest
+from .properties import as_parameter as as_parameter
 
 Section = TypeVar("Section", bound=Options)
 Channels = dict[str, list[Artifact]]
-
-
-def as_parameter(model: type[Section], given: Section | Mapping[str, Any] | None) -> str:
-    """Validates a config section, and returns it as an execution property: JSON without the default values."""
-    return json.dumps(model.model_validate(given or {}).model_dump(mode="json", exclude_defaults=True))
 
 
 def text_parameters(*names: str, optional: bool = False) -> dict[str, ExecutionParameter]:
@@ -113,11 +109,6 @@ class StepExecutor(base_executor.BaseExecutor):
     def identify(parameters: dict[str, Any]) -> Any:
         """For the cache key: what the outputs depend on besides the inputs and Rowmill's code. May add `parameters`."""
         return parameters
-
-    @classmethod
-    def why_stale(cls, outputs: Mapping[str, Artifact]) -> str:
-        """Why earlier `outputs` cannot be reused although their files are intact. Empty if they can."""
-        return ""
 
     def Do(self, input_dict: Channels, output_dict: Channels, exec_properties: dict[str, Any]) -> None:
         """TFX's entry point."""

@@ -1,7 +1,10 @@
 """The names of the custom properties that steps set on artifacts, for runners to read. Stores hold these names."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
+
+from ..system.options import Options
 
 # JSON: the `ArtifactManifest`.
 MANIFEST = "manifest"
@@ -39,6 +42,11 @@ CONSTANTS_HASH = "constants_hash"
 SPANS = "spans"
 # On an entry of the span cache: the name of its span.
 SPAN_NAME = "span_name"
+
+
+def as_parameter(model: type[Options], given: Options | Mapping[str, Any] | None) -> str:
+    """Validates a config section, and returns it as an execution property: JSON without the default values."""
+    return json.dumps(model.model_validate(given or {}).model_dump(mode="json", exclude_defaults=True))
 
 
 def set_properties(artifact: Any, given: Mapping[str, int | str]) -> None:

@@ -70,7 +70,9 @@ class ScratchSpanCache:
         """Always None."""
         return None
 
-    digests = staticmethod(digests)
+    def digests(self, paths: Sequence[str]) -> list[str]:
+        """Reads every file."""
+        return digests(paths)
 
 
 _current: contextvars.ContextVar[SpanCache | None] = contextvars.ContextVar("span_cache", default=None)

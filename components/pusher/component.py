@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-from collections.abc import Mapping
 
 from tfx import types
 from tfx.dsl.components.base import base_component, executor_spec
@@ -32,20 +31,6 @@ class PusherSpec(StepSpec):
 
 class Executor(StepExecutor):
     """Runs `step.push`, and records in the PushedModel which version holds the model."""
-
-    @classmethod
-    def why_stale(cls, outputs: Mapping[str, Artifact]) -> str:
-        pushed = outputs["pushed_model"]
-        model_hash = pushed.get_string_custom_property(properties.SUBJECT)
-        if not model_hash:  # The model was not blessed.
-            return ""
-        folder = pushed.get_string_custom_property("pushed_destination")
-        if not folder:
-            return "the model had not been pushed"
-        version = PushedVersion.at(folder)
-        if version.model != model_hash or not version.is_whole():
-            return "the pushed copy is gone or damaged"
-        return ""
 
     def run(self, call: StepCall) -> None:
         model = call.inputs["model"]

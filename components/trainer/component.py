@@ -7,7 +7,6 @@ from typing import Any
 
 from tfx import types
 from tfx.dsl.components.base import base_component, executor_spec
-from tfx.types.artifact import Artifact
 from tfx.types.standard_artifacts import HyperParameters, Model, ModelRun, TransformGraph
 
 from ..executors import properties
@@ -44,14 +43,6 @@ class Executor(StepExecutor):
     )
     RESUMES = True
     identify = staticmethod(cache_identity)
-
-    @classmethod
-    def why_stale(cls, outputs: Mapping[str, Artifact]) -> str:
-        """Whoever starts endless training again wants it to go on."""
-        facts = RecordFields.parse(outputs["model_run"].get_string_custom_property(properties.RECORD)).training
-        if facts and facts["ended_by_user"]:
-            return "endless training was started again"
-        return ""
 
     def run(self, call: StepCall) -> None:
         from .step import train

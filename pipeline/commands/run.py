@@ -9,7 +9,7 @@ from ...components.system import events
 from ..config.sections import Config
 from ..config.steps import step_named
 from ..display.library_logs import diverted
-from ..running import lifecycle, provenance
+from ..running import lifecycle, provenance, repeats
 from ..running.context import RunContext
 from ..running.start import start_run
 from ..store.record import Run
@@ -51,15 +51,22 @@ def run_nodes(context: RunContext, until: str | None, verbose: bool) -> None:
     """Runs a started run's nodes up to the step `until`, or until a gate says no, and ends the run."""
     record = context.run
     with diverted(record.paths["log"], verbose), lifecycle.active_run(record, context.store):
-        events.emit(events.Progress("Loading TFX", 0, 0, ""))
-        from ...components.system.gpus import gpus_for
-        from ..running.nodes import NodeRunner
-
-        runner = NodeRunner(context, until)
-        if context.config.train.device == "gpu" and "Trainer" in runner.order:
-            gpus_for("gpu", context.config.train.mirror)  # It refuses before any work if none is usable.
-        for name in runner.order:
-            runner.run(name)
-            if record.reasons:
-                break
+        setup = repeats.setup_hash(context, until)
+        if not repeats.repeat_last_launch(setup, context):
+            _launch_nodes(context, until, setup)
         lifecycle.finish(record, context.store)
+
+
+def _launch_nodes(context: RunContext, until: str | None, setup: str) -> None:
+    events.emit(events.Progress("Loading TFX", 0, 0, ""))
+    from ...components.system.gpus import gpus_for
+    from ..running.nodes import NodeRunner
+
+    runner = NodeRunner(context, until)
+    if context.config.train.device == "gpu" and "Trainer" in runner.order:
+        gpus_for("gpu", context.config.train.mirror)  # It refuses before any work if none is usable.
+    repeats.remember_launch(setup, {name: runner.graph.parameters(name) for name in runner.order}, context)
+    for name in runner.order:
+        runner.run(name)
+        if context.run.reasons:
+            break

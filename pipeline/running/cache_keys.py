@@ -2,26 +2,26 @@
 
 import json
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...components.executors import properties
-from ...components.executors.base import StepExecutor
 from ...components.executors.code import find_step_code
-from ...components.executors.manifests import ArtifactManifest
+from ...components.executors.manifests import ArtifactManifest, fingerprint
 from ...components.formats.document import Document
 from ...components.system.wording import format_list
 from ..config.dotted_keys import differences, format_value
 from ..config.steps import reads_file
+from ..store.baselines import content_hash_of
+from ..store.outputs import INPUT_FILES
 from ..store.record import Run
 from ..store.root import Store, string_property
-from . import extension, provenance
+from . import provenance
 
 KEY_CONTEXT = "rowmill_step_key"  # Named by the hash of a key, it has the executions with that key.
 _LAST_KEY_CONTEXT = "rowmill_last_key"
 _MAX_REASONS = 6  # So that the explanation fits a line or two.
 # Those whose version may change a result, by the name that is imported.
-_LIBRARIES = (
+LIBRARIES = (
     "tensorflow",
     "keras",
     "keras_tuner",
@@ -46,6 +46,11 @@ class CacheKey(Document):
     inputs: dict[str, list[str]]  # Content hashes, by channel.
     identity: Any  # What the executor says that it reads.
 
+    @property
+    def sha256(self) -> str:
+        """The name of its `KEY_CONTEXT`."""
+        return fingerprint({name: getattr(self, name) for name in CacheKey.model_fields})
+
 
 class _LastKey(CacheKey):
     """A key as it is stored for the next run to compare with, along with what a user would call its parts."""
@@ -56,44 +61,60 @@ class _LastKey(CacheKey):
     attached: dict[str, str]  # The hashes of the other files that the step reads, by config key.
 
 
-def key_of(executor: type, info: Any, run: Run) -> CacheKey:
-    """The key of the step that `executor` is about to run with TFX's `ExecutionInfo`."""
-    inputs = {key: [_content_hash(artifact) for artifact in artifacts] for key, artifacts in info.input_dict.items()}
-    versions: dict[str, Any] = {}
-    if issubclass(executor, StepExecutor):
-        code = find_step_code(executor.__module__)
-        identity = executor.identify(info.exec_properties)
-        libraries = [name for name in _LIBRARIES if name in code.libraries]
-        versions["code"] = code.sha256
-    else:
-        identity = extension.identify(executor, info.exec_properties)
-        libraries = ["tfx", *_LIBRARIES]
-        inputs |= _implicit_inputs(info, inputs, run)
-    versions["python"] = list(platform.python_version_tuple()[:2])
-    for library in libraries:
-        package = library.replace("_", "-")
-        versions[package] = provenance.version(package)
-    return CacheKey(
-        executor=[f"{executor.__module__}.{executor.__name__}", sorted(info.output_dict)],
-        versions=versions,
-        inputs=inputs,
-        identity=identity,
-    )
+def built_in_key(executor: Any, inputs: Mapping[str, list[Any]], outputs: Iterable[str], parameters: Any) -> CacheKey:
+    """The key of a step that one of Rowmill's executors runs. `inputs` has ML Metadata's artifacts, by channel."""
+    code = find_step_code(executor.__module__)
+    versions = {"code": code.sha256} | library_versions(code.libraries.intersection(LIBRARIES))
+    return _key(executor, outputs, versions, _content_hashes(inputs), executor.identify(parameters))
 
 
-def compare_with_last(key: CacheKey, step: str, data: list[str], run: Run, store: Store) -> str:
-    """Returns `describe_change`, and stores `key` as the step's last."""
-    change = describe_change(key, step, data, run, store)
+def foreign_key(
+    executor: type, inputs: Mapping[str, list[Any]], outputs: Iterable[str], identity: Any, waits_for: Any, run: Run
+) -> CacheKey:
+    """The key of any other step. It also has the outputs of the steps that it `waits_for` but takes no input from."""
+    hashes = _content_hashes(inputs)
+    upstream = {key: output for key, output in run.outputs.items() if output["step"] in waits_for}
+    input_steps = {output["step"] for output in upstream.values() if [output["content_hash"]] in hashes.values()}
+    if "pushed_model" in upstream:  # Its files are the same wherever it went.
+        hashes["pushed"] = [run.paths.get("pushed", "")]
+    for key, output in upstream.items():
+        if output["step"] not in input_steps:
+            hashes[key] = [output["content_hash"]]
+    return _key(executor, outputs, library_versions(["tfx", *LIBRARIES]), hashes, identity)
+
+
+def library_versions(libraries: Iterable[str]) -> dict[str, Any]:
+    """The versions of Python and of these libraries, by their packages' names."""
+    packages = sorted(library.replace("_", "-") for library in libraries)
+    versions = {package: provenance.version(package) for package in packages}
+    return {"python": list(platform.python_version_tuple()[:2]), **versions}
+
+
+def _key(executor: type, outputs: Iterable[str], versions: Any, inputs: Any, identity: Any) -> CacheKey:
+    path = f"{executor.__module__}.{executor.__name__}"
+    return CacheKey(executor=[path, sorted(outputs)], versions=versions, inputs=inputs, identity=identity)
+
+
+def _content_hashes(channels: Mapping[str, list[Any]]) -> dict[str, list[str]]:
+    """An artifact that was imported carries no hash, so its files are hashed."""
+
+    def content_hash(artifact: Any) -> str:
+        return content_hash_of(artifact) or ArtifactManifest.of(artifact.uri).content_hash()
+
+    return {key: [content_hash(artifact) for artifact in artifacts] for key, artifacts in channels.items()}
+
+
+def save_as_last(key: CacheKey, step: str, parameters: Mapping[str, Any], run: Run, store: Store) -> None:
+    """Stores the key for the next run to compare with. `parameters` are the step's, after its key was made."""
     context = store.context(_LAST_KEY_CONTEXT, f"{run.name}.{step}")
-    context.custom_properties["parts"].string_value = _as_stored(key, step, data, run).text()
+    context.custom_properties["parts"].string_value = _as_stored(key, step, parameters, run).text()
     store.put(context)
-    return change
 
 
 def converted_alike(key: CacheKey, run: Run, store: Store) -> list[str]:
     """The digests of the files that ExampleGen last got, if it had the code and the settings of a window's `key`."""
-    last = _last_key("ExampleGen", run, store)
-    current = _as_stored(key, "ExampleGen", [], run)
+    last = last_key("ExampleGen", run, store)
+    current = _as_stored(key, "ExampleGen", {}, run)
     if not last or (last.executor, last.versions) != (current.executor, current.versions):
         return []
     if any(last.identity.get(part) != current.identity[part] for part in ("data", "split", "columns")):
@@ -101,55 +122,35 @@ def converted_alike(key: CacheKey, run: Run, store: Store) -> list[str]:
     return last.data
 
 
-def _as_stored(key: CacheKey, step: str, data: list[str], run: Run) -> _LastKey:
+def _as_stored(key: CacheKey, step: str, parameters: Mapping[str, Any], run: Run) -> _LastKey:
     """It has passed through JSON, so that a tuple equals a stored list."""
     attached = {name: file["sha256"] for name, file in run.attached.items() if reads_file(step, name)}
-    stored = _LastKey(**dict(key), run_id=run.run_id, config=run.resolved_config, data=data, attached=attached)
-    return _LastKey.parse(stored.text())
+    data = []
+    if step == "ExampleGen":
+        data = [file["sha256"] for file in json.loads(parameters.get(INPUT_FILES, "[]"))]
+    fields = dict(key) | {"run_id": run.run_id, "config": run.resolved_config, "data": data, "attached": attached}
+    return _LastKey.parse(_LastKey(**fields).text())
 
 
-def _last_key(step: str, run: Run, store: Store) -> _LastKey | None:
-    # Read now and not at the start: a concurrent run of this name may have launched the step since.
+def last_key(step: str, run: Run, store: Store) -> _LastKey | None:
+    """The key of the step's last launch under the run's name, which may be a concurrent run's."""
     context = store.client.get_context_by_type_and_name(_LAST_KEY_CONTEXT, f"{run.name}.{step}")
     if not context:
         return None
     return _LastKey.parse(string_property(context, "parts"))
 
 
-def describe_change(key: CacheKey, step: str, data: list[str], run: Run, store: Store) -> str:
-    """Says what has changed since this step's last launch under the run's name.
-
-    `data` has the digests of the data files that the step reads.
-    """
-    last = _last_key(step, run, store)
+def describe_change(key: CacheKey, step: str, parameters: Mapping[str, Any], run: Run, store: Store) -> str:
+    """Says what has changed since this step's last launch under the run's name."""
+    last = last_key(step, run, store)
     if not last:
         return "there was no earlier result to reuse"
-    reasons = _changes(last, _as_stored(key, step, data, run))
+    reasons = _changes(last, _as_stored(key, step, parameters, run))
     if not reasons:
         return f"it had not finished in run {last.run_id}"
     if len(reasons) > _MAX_REASONS:
         reasons = [*reasons[:_MAX_REASONS], f"and {len(reasons) - _MAX_REASONS} more"]
     return f"since run {last.run_id}, {'; '.join(reasons)}"
-
-
-def _content_hash(artifact: Any) -> str:
-    """The hash that a TFX artifact carries. One that was imported has none, so its files are hashed."""
-    recorded = artifact.get_string_custom_property(properties.CONTENT_HASH)
-    return recorded or ArtifactManifest.of(artifact.uri).content_hash()
-
-
-def _implicit_inputs(info: Any, inputs: Mapping[str, list[str]], run: Run) -> dict[str, list[str]]:
-    """For a user's step, the hashes of the outputs of the steps that it waits for but takes no input from."""
-    upstream_steps = info.pipeline_node.upstream_nodes
-    upstream = {key: output for key, output in run.outputs.items() if output["step"] in upstream_steps}
-    input_steps = {output["step"] for output in upstream.values() if [output["content_hash"]] in inputs.values()}
-    implicit = {}
-    if "pushed_model" in upstream:  # Its files are the same wherever it went.
-        implicit["pushed"] = [run.paths.get("pushed", "")]
-    for key, output in upstream.items():
-        if output["step"] not in input_steps:
-            implicit[key] = [output["content_hash"]]
-    return implicit
 
 
 def _changes(before: _LastKey, after: _LastKey) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...components.example_gen.options import DataOptions
 from ...components.example_gen.step import list_window
-from ...components.executors.base import as_parameter
+from ...components.executors.properties import as_parameter
 from ...components.formats.examples import ExamplesMetadata
 from ...components.formats.preprocessing import Preprocessing
 from ...components.formats.pushed import find_serving_version
@@ -28,16 +28,19 @@ from ...components.tables.renaming import current_names
 from ...components.tables.sources import find_files
 from ...components.tables.table import TableNeeds
 from ...components.transform.options import TransformOptions
-from ...components.validation.profiles import profile_table
+from ...components.validation.profiles import ColumnProfile, profile_table
 from ...components.workers.tasks import Workers
 from ..config.sections import Config
 from ..store import python_inputs, runs
 from ..store.record import Run
+from .comparisons import serving_folder
 from .context import RunContext
 
 _FUNCTION = "features.preprocessing_fn"
 # The keys of `data` with which a user chooses the table's columns, without naming each.
 _SHAPING_KEYS = ("query", "sheet", "header", "skip_lines", "delimiter", "encoding")
+# The keys of `features` with which a user chooses the inputs, without naming each.
+_CHOOSING_KEYS = ("include", "min_count", "categories", "text", "lists", "preprocessing_fn")
 # A longer list of inputs is not written out in a message.
 _MAX_LISTED_INPUTS = 40
 
@@ -47,6 +50,7 @@ class TableColumns:
     """What one run's table had."""
 
     varies: Mapping[str, bool]  # For each feature, whether its training rows differ. Only then can it be an input.
+    is_sampled: bool = False  # Then a column that does not vary may have a rare value outside the sample.
     arrived: Collection[str] = ()  # With a window, the columns of its spans, before any query.
 
     @classmethod
@@ -59,10 +63,17 @@ class TableColumns:
         if not statistics:
             return cls({})
         profiles = profile_table(statistics.datasets[0]).columns
-        varies = {name: column.distinct > 1 or 0 < column.present < 1 for name, column in profiles.items()}
-        if not Window.is_in(folder):
-            return cls(varies)
-        return cls(varies, dict.fromkeys(name for span in Window.load(folder).spans for name in span.columns))
+        varies = {name: _varies(column) for name, column in profiles.items()}
+        is_sampled = any(column.sampled_rows < column.rows for column in profiles.values())
+        arrived = []
+        if Window.is_in(folder):
+            arrived = [name for span in Window.load(folder).spans for name in span.columns]
+        return cls(varies, is_sampled, dict.fromkeys(arrived))
+
+
+def _varies(column: ColumnProfile) -> bool:
+    is_hidden_id = column.count > 0 and column.distinct == 0
+    return column.distinct > 1 or 0 < column.present < 1 or is_hidden_id
 
 
 @dataclass(frozen=True)
@@ -77,7 +88,7 @@ class InputContract:
     def find(cls, context: RunContext) -> "InputContract | None":
         """None if no model of the run's name is serving."""
         name = context.run.name
-        version = find_serving_version(context.config.export.path or context.store.path(name, "serving"))
+        version = find_serving_version(serving_folder(context.config, context.store))
         if not version or version.name not in (None, name):
             return None
         try:
@@ -109,21 +120,63 @@ class InputContract:
             known.update(self.run.setting("data.drop") or (), (column.name for column in self.fitted.spellings))
             withheld = today(self.run.withheld)
         present = today(known)
-        dormant = today([name for name, varies in self.columns.varies.items() if not varies])
+        constant = today([name for name, varies in self.columns.varies.items() if not varies])
         arrived = set(now.arrived) - set(current_names(self.columns.arrived, now.arrived, table.rename).values())
         is_reshaped = self._is_reshaped(config, run)
+        if not config.data.window and self._may_hide_arrivals(run):
+            arrived = set(features)
         code = f"{config.data.query or ''}\n{_function_source(run)}"
 
         unasked = []
         for name, feature in features.items():
             is_new = name not in present and known.isdisjoint(feature.columns)
-            has_woken = name in dormant and now.varies.get(name, False)
+            has_woken = name in constant and now.varies.get(name, False)
             is_by_data = (is_new or has_woken) and (name in arrived or not is_reshaped)
             # Unchanged code cannot mean a column that is new. Its `count(*)` is no request for one called `count`.
-            is_in_code = (is_reshaped or name in dormant) and _mentions(code, name)
+            is_in_code = (is_reshaped or name in constant) and _mentions(code, name)
             if (name in withheld or is_by_data) and not (name in inputs or feature.unused or is_in_code):
                 unasked.append(name)
         return _unlisted(unasked, features, config)
+
+    def dormant_columns(self, table: ExamplesMetadata, now: TableColumns, config: Config, run: Run) -> list[str]:
+        """The features that Rowmill left out of the serving model by itself, and that Transform might take this time.
+
+        Such are a constant with a rare new value, and an id that no longer names the split's groups. Only Transform,
+        which sees every row, could tell. A change to one of the `_CHOOSING_KEYS` counts as asking for them.
+        """
+        if not self.run or config.features.include or config.features.preprocessing_fn:
+            return []
+        if any(run.setting(f"features.{key}") != self.run.setting(f"features.{key}") for key in _CHOOSING_KEYS):
+            return []
+        features = {feature.name: feature for feature in table.features}
+        if run.hashes.get("examples") == self.run.hashes["examples"]:  # So a repeated run is cached.
+            return _unlisted([name for name in self.run.dormant if name in features], features, config)
+
+        def today(earlier: Collection[str]) -> set[str]:
+            return set(current_names(earlier, features, table.rename).values())
+
+        inputs = today(self.inputs)
+        if not inputs:
+            return []
+        stated = [label.feature.name for label in self.fitted.labels]
+        stated += self.run.setting("features.exclude") or ()
+        stated += filter(None, map(self.run.setting, ("train.sample_weight", "evaluate.baseline")))
+        left_out = today(self.columns.varies) - inputs - today(stated) - {table.group_id, *run.withheld}
+        dormant = []
+        for name, feature in features.items():
+            may_vary = now.is_sampled or now.varies.get(name, False)
+            if name in left_out and may_vary and not feature.unused:
+                dormant.append(name)
+        return _unlisted(dormant, features, config)
+
+    def _may_hide_arrivals(self, run: Run) -> bool:
+        """Whether both the user's code and the data have changed, so that a new column may have come from either."""
+        if not self.run:
+            return False
+        is_edited = _function_source(run) != _function_source(self.run)
+        is_edited |= run.setting("data.query") != self.run.setting("data.query")
+        digests = {file["sha256"] for file in run.inputs}
+        return is_edited and not digests.issuperset(file["sha256"] for file in self.run.inputs)
 
     def _is_reshaped(self, config: Config, run: Run) -> bool:
         """Whether the user has edited what makes the table's columns. A program that passes a frame makes them all."""
@@ -169,15 +222,15 @@ def keep_contract(step: str, parameters: dict[str, Any], context: RunContext) ->
         parameters["data"] = as_parameter(DataOptions, data.model_copy(update={"rename": rename}))
     elif step == "ExampleValidator":
         table = ExamplesMetadata.load(run.paths["examples"])
-        run.withheld = _withheld(table, context)
+        _withhold(table, context)
         columns = [feature.name for feature in table.features]
         left_out = context.config.features.not_included(columns)
         left_out -= {names.find(name, columns) for name in _roles(context.config)}
         parameters["unjudged"] = json.dumps(sorted([*json.loads(parameters["unjudged"]), *run.withheld, *left_out]))
-    elif step == "Transform" and run.withheld:
+    elif step == "Transform" and (run.withheld or run.dormant):
         _tell_of_withheld(context)
         features = TransformOptions.model_validate_json(parameters["features"])
-        features = features.model_copy(update={"exclude": [*features.exclude, *run.withheld]})
+        features = features.model_copy(update={"exclude": [*features.exclude, *run.withheld, *run.dormant]})
         parameters["features"] = as_parameter(TransformOptions, features)
 
 
@@ -208,17 +261,22 @@ def _columns_of(path: str, data: DataOptions, context: RunContext) -> Collection
     return table.reader.slots.by_name
 
 
-def _withheld(table: ExamplesMetadata, context: RunContext) -> list[str]:
-    """The features that are kept from the model for the serving one's sake."""
+def _withhold(table: ExamplesMetadata, context: RunContext) -> None:
+    """Records the features that are kept from the model for the serving one's sake."""
     run = context.run
-    columns = {feature.name: None for feature in table.features}
     if run.reproduction:
-        withheld = runs.load_run(run.reproduction["of"], context.store).withheld
-        return _unlisted(withheld, columns, context.config)
+        original = runs.load_run(run.reproduction["of"], context.store)
+        columns = [feature.name for feature in table.features]
+        run.withheld = _unlisted(original.withheld, columns, context.config)
+        run.dormant = _unlisted(original.dormant, columns, context.config)
+        return
+    run.withheld = []
+    run.dormant = []
     contract = InputContract.find(context)
-    if not contract:
-        return []
-    return contract.unasked_inputs(table, TableColumns.of(run), context.config, run)
+    if contract:
+        now = TableColumns.of(run)
+        run.withheld = contract.unasked_inputs(table, now, context.config, run)
+        run.dormant = contract.dormant_columns(table, now, context.config, run)
 
 
 def _tell_of_withheld(context: RunContext) -> None:
@@ -226,6 +284,13 @@ def _tell_of_withheld(context: RunContext) -> None:
     run = context.run
     contract = InputContract.find(context)
     if not contract or run.reproduction:
+        return
+    if run.dormant:
+        events.note(
+            f"No input of the serving model, so none of this one: {format_list(map(repr, run.dormant))}. "
+            "To learn from one, list it in features.include or features.columns."
+        )
+    if not run.withheld:
         return
     table = ExamplesMetadata.load(run.paths["examples"])
     inputs = current_names(contract.inputs, [feature.name for feature in table.features], table.rename)

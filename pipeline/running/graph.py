@@ -15,14 +15,14 @@ from ... import components
 from ...components.evaluator.options import BlessingOptions
 from ...components.example_validator.options import ValidationOptions
 from ...components.metrics.decisions import DecisionOptions
-from ...components.storage import files
 from ...components.system.errors import ConfigError
 from ...components.system.private.tfx_parts import upstream_of
 from ..config.sections import Config
 from ..config.steps import EXTEND, STEPS, step_named
 from ..store.root import Store
+from .comparisons import serving_folder
 from .extension import added_nodes
-from .resolvers import previous_statistics_node, serving_model_node
+from .resolvers import LatestBlessedModel, PreviousStatistics
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,12 @@ class PipelineGraph:
     def is_step(self, name: str) -> bool:
         """False for a resolver or an importer, which only points at artifacts."""
         return isinstance(self.nodes[name], BaseComponent)
+
+    def parameters(self, name: str) -> dict[str, Any]:
+        """The execution properties that a built-in step is launched with. A resolver has none."""
+        if not self.is_step(name):
+            return {}
+        return {key: value for key, value in self.nodes[name].exec_properties.items() if value is not None}
 
 
 def create_pipeline(config: Config, root: str | os.PathLike[str] | None = None, until: str | None = None) -> Pipeline:
@@ -54,8 +60,7 @@ def build_graph(config: Config, store: Store, until: str | None = None, pushes: 
     It writes nothing, so the root may be one that only a cluster has.
     """
     config.check_runnable()
-    folder = store.path(config.resolved_name)
-    built_in = {node.id: node for node in _built_in_nodes(config, folder)}
+    built_in = {node.id: node for node in _built_in_nodes(config, store)}
     added = added_nodes(config, built_in)
     nodes = built_in | added
     upstream = upstream_of(list(nodes.values()))
@@ -80,7 +85,7 @@ def build_graph(config: Config, store: Store, until: str | None = None, pushes: 
 
     pipeline = Pipeline(
         pipeline_name=config.resolved_name,
-        pipeline_root=folder,
+        pipeline_root=store.path(config.resolved_name),
         components=list(kept.values()),
         metadata_connection_config=store.connection_config(),
         beam_pipeline_args=config.beam.arguments(),
@@ -122,12 +127,12 @@ def _run_order(names: list[str], upstream: Mapping[str, set[str]]) -> list[str]:
     return order
 
 
-def _built_in_nodes(config: Config, folder: str) -> list[Any]:
-    """Rowmill's own steps and resolvers, wired together, in their usual order. `folder` is that of the run's name."""
+def _built_in_nodes(config: Config, store: Store) -> list[Any]:
+    """Rowmill's own steps and resolvers, wired together, in their usual order."""
     features = config.features_for_training
     train = config.train
     evaluate = config.evaluate
-    destination = files.absolute(config.export.path or os.path.join(folder, "serving"))
+    destination = serving_folder(config, store)
 
     example_gen = components.ExampleGen(
         config.data_for_training, config.split, features.exclude, _columns_kept_apart(config)
@@ -137,7 +142,7 @@ def _built_in_nodes(config: Config, folder: str) -> list[Any]:
     statistics = statistics_gen.outputs["statistics"]
     schema_gen = components.SchemaGen(statistics)
 
-    previous_statistics = previous_statistics_node(config, destination, statistics)
+    previous_statistics = PreviousStatistics.node(config, store, current=statistics)
     unchecked_columns = [*features.exclude, *config.data.drop]
     if config.split.time:
         unchecked_columns.append(config.split.time)
@@ -177,7 +182,7 @@ def _built_in_nodes(config: Config, folder: str) -> list[Any]:
     )
     model = trainer.outputs["model"]
 
-    serving_model = serving_model_node(config, destination, examples, model)
+    serving_model = LatestBlessedModel.node(config, store, current=model, examples=examples)
     evaluator = components.Evaluator(
         examples,
         model,

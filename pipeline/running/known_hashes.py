@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 
+from ...components.executors.span_cache import ScratchSpanCache
 from ...components.formats.document import Document
 from ...components.storage import files
 from ...components.storage.scratch import scratch_folder
@@ -65,6 +66,21 @@ class KnownHashes:
             context = self._store.context(_CONTEXT, self._name)
             context.custom_properties["known"].string_value = self._used.text()
             self._store.put(context)
+
+
+class StoredDigests(ScratchSpanCache):
+    """A span cache for making ExampleGen's key without reading the data."""
+
+    def __init__(self, known: KnownHashes) -> None:
+        super().__init__("")
+        self._known = known
+
+    def digests(self, paths: Sequence[str]) -> list[str]:
+        return [self._known.stored_digest(path) or self.unknown_digest(path) for path in paths]
+
+    def unknown_digest(self, path: str) -> str:
+        """What stands for the digest of a file whose change stamp is not the stored one."""
+        return f"new {path}"
 
 
 def _is_old_enough(path: str) -> bool:

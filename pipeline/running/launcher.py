@@ -9,14 +9,12 @@ import functools
 import itertools
 import json
 import os
-from collections.abc import Sequence
 from typing import Any
 
 from tfx.utils import import_utils
 
 from ...components.executors import properties
-from ...components.executors.base import Channels, StepExecutor
-from ...components.executors.manifests import fingerprint
+from ...components.executors.base import StepExecutor
 from ...components.executors.span_cache import using_span_cache
 from ...components.storage import files
 from ...components.system import events
@@ -24,19 +22,15 @@ from ...components.system.errors import StepError
 from ...components.system.private.tfx_parts import Launcher
 from ..config.steps import STEPS
 from ..store.baselines import ADDED, REPRODUCTION
-from ..store.executions import executions_of, has_succeeded, step_of
+from ..store.executions import WHY_NOT_CACHED, executions_of, has_succeeded, step_of
 from ..store.outputs import INPUT_FILES
 from ..store.pushed_runs import pushed_record
 from ..store.root import string_property
 from . import cache_keys, checkpoints, extension, foreign_executors, reuse
 from .context import RunContext
-from .contract import keep_contract
-from .effort import resolve_effort
+from .parameters import complete_parameters
 from .recovery import FOLDERS
 from .span_cache import StoreSpanCache
-
-WHY_NOT_CACHED = "rowmill_why"  # A custom property of an execution.
-_NOTES = "notes"  # A custom property of a step's first output: what the step said, to be shown again on a cache hit.
 
 
 def launch_node(compiled: Any, step: str, context: RunContext) -> Any:
@@ -57,18 +51,11 @@ def launch_node(compiled: Any, step: str, context: RunContext) -> Any:
     execution = _last_execution(step, context)
     if not execution:
         return None
-    launcher.span_cache.record_as_inputs(execution.id)
+    reuse.record_spans(launcher.span_cache.used_ids, execution, context.store)
     if not has_succeeded(execution):  # TFX returns normally then.
         log = context.run.paths["log"]
         raise StepError(f"The step {step} did not run: its inputs could not be resolved. {log} says why.")
     return execution
-
-
-def complete_parameters(step: str, parameters: dict[str, Any], context: RunContext) -> None:
-    """Adds to a built-in step's `parameters` what is known only as it starts, and belongs in its cache key."""
-    if "train_options" in parameters:
-        resolve_effort(parameters, context.run)
-    keep_contract(step, parameters, context)
 
 
 def _last_execution(step: str, context: RunContext) -> Any:
@@ -76,12 +63,6 @@ def _last_execution(step: str, context: RunContext) -> Any:
         if step_of(execution, context.store) == step:
             return execution
     return None
-
-
-@dataclasses.dataclass(frozen=True)
-class _CacheResult:
-    outputs: Channels | None = None  # None for a miss.
-    why_missed: str = ""  # Empty if there was no earlier result with this key.
 
 
 class _CachingLauncher(Launcher):
@@ -93,7 +74,6 @@ class _CachingLauncher(Launcher):
         self._context = context
         self._run = context.run
         self._store = context.store
-        self._known_hashes = context.known_hashes
         self.scratch_folders: list[str] = []  # TFX's own, to be removed after the launch.
         self.checkpoint_folder = ""
         self.span_cache = StoreSpanCache(self, step, context)
@@ -103,39 +83,37 @@ class _CachingLauncher(Launcher):
         spec = getattr(self.spec, "python_executor_spec", self.spec)  # That of a Beam component wraps a plain one.
         return import_utils.import_class_by_path(spec.class_path)
 
-    def before(self, info: Any, execution: Any) -> Channels | None:
+    def before(self, info: Any, execution: Any) -> reuse.StoredChannels | None:
         """The outputs to reuse. Without any, it prepares the folders for the executor and returns None."""
         self.scratch_folders = [os.path.dirname(info.execution_output_uri), info.stateful_working_dir]
         examples_id = self._run.reproduction.get("examples_artifact_id")
         if self._step == "ExampleGen" and examples_id:
-            return _with_notes_shown({"examples": self.artifacts([examples_id])})
+            outputs = {"examples": self._store.artifacts([examples_id])}
+            reuse.show_notes(outputs)
+            return outputs
 
-        if issubclass(self._executor, StepExecutor):
-            complete_parameters(self._step, info.exec_properties, self._context)
-        if self._run.withheld or self._run.kept_names:  # A pod that is retried after its step succeeded skips this.
-            self._context.save()
-        key = cache_keys.key_of(self._executor, info, self._run)
+        key = self._key(info)
         self.span_cache.code_key = (key.executor, key.versions)
-        data_digests = []
+        self.join_context(cache_keys.KEY_CONTEXT, key.sha256)
         if self._step == "ExampleGen":  # Making its key has listed and hashed the data's files.
-            self._known_hashes.save()
-            input_files = info.exec_properties[INPUT_FILES]
-            execution.custom_properties[INPUT_FILES].string_value = input_files
-            data_digests = [file["sha256"] for file in json.loads(input_files)]
-        key_hash = fingerprint(dict(key))
-        cached = self._look_up(self.join_context(cache_keys.KEY_CONTEXT, key_hash))
+            self._context.known_hashes.save()
+            execution.custom_properties[INPUT_FILES].string_value = info.exec_properties[INPUT_FILES]
+        cached = reuse.look_up_and_claim(key, self._run, self._store)
         change = ""
         if not self._run.reproduction:
-            change = cache_keys.compare_with_last(key, self._step, data_digests, self._run, self._store)
-        if cached.outputs is not None:
-            return _with_notes_shown(cached.outputs)
+            change = cache_keys.describe_change(key, self._step, info.exec_properties, self._run, self._store)
+            cache_keys.save_as_last(key, self._step, info.exec_properties, self._run, self._store)
+        if cached.execution:
+            self.span_cache.used_ids = reuse.span_ids(cached.execution, self._store)
+            reuse.show_notes(cached.outputs)
+            return cached.outputs
 
         self._empty_output_folders(info, execution)
         execution.custom_properties[WHY_NOT_CACHED].string_value = cached.why_missed or change
         execution.last_known_state = execution.RUNNING
         self._store.client.put_executions([execution])
         if getattr(self._executor, "RESUMES", False):
-            self.checkpoint_folder = checkpoints.claim(key_hash, self._run, self._store)
+            self.checkpoint_folder = checkpoints.claim(key.sha256, self._run, self._store)
             info.exec_properties[properties.CHECKPOINTS] = self.checkpoint_folder
         if self._step == "Pusher":  # After the key is made: another run of the same model pushes nothing.
             info.exec_properties[properties.PUSHED_RECORD] = json.dumps(pushed_record(self._run))
@@ -161,40 +139,19 @@ class _CachingLauncher(Launcher):
             self._mark_origin(artifact)
         if artifacts:
             lasting = [dataclasses.asdict(note) for note in notes if not isinstance(note, events.TransientNote)]
-            artifacts[0].custom_properties[_NOTES].string_value = json.dumps(lasting)
+            artifacts[0].custom_properties[reuse.NOTES].string_value = json.dumps(lasting)
         return result
 
-    def _look_up(self, key_context: Any) -> _CacheResult:
-        """The outputs of the latest execution with this key that can be reused."""
-        if not self._run.cache and self._run.reproduction:
-            return _CacheResult(why_missed="a reproduction runs every step")
-        if not self._run.cache:
-            return _CacheResult(why_missed="the cache was turned off")
-        why_missed = ""
-        # Read now and not at the start: the key depends on the earlier steps, and `gc` may free outputs at any time.
-        executions = self._store.client.get_executions_by_context(key_context.id)
-        for execution in sorted(executions, key=lambda execution: -execution.id):
-            if execution.last_known_state != execution.COMPLETE:
-                continue
-            outputs = self.outputs_of(execution.id)
-            artifacts = [artifact.mlmd_artifact for artifact in itertools.chain.from_iterable(outputs.values())]
-            if not reuse.may_reuse(artifacts, self._store):
-                continue
-            problem = self._try_to_claim(outputs, artifacts)
-            if not problem:
-                self.span_cache.adopt_spans_of(execution.id)
-                return _CacheResult(outputs)
-            why_missed = why_missed or problem
-        return _CacheResult(why_missed=why_missed)
-
-    def _try_to_claim(self, outputs: Channels, artifacts: Sequence[Any]) -> str:
-        """Claims stored outputs for this run and returns "", or else says why they cannot be reused."""
-        problem = reuse.why_damaged(artifacts)
-        if not problem and issubclass(self._executor, StepExecutor):
-            problem = self._executor.why_stale({key: channel[0] for key, channel in outputs.items()})
-        if not problem and not reuse.claim(artifacts, self._run, self._store):
-            problem = reuse.FREED
-        return problem or ""
+    def _key(self, info: Any) -> cache_keys.CacheKey:
+        inputs = {key: [artifact.mlmd_artifact for artifact in channel] for key, channel in info.input_dict.items()}
+        if not issubclass(self._executor, StepExecutor):
+            identity = extension.identify(self._executor, info.exec_properties)
+            waits_for = info.pipeline_node.upstream_nodes
+            return cache_keys.foreign_key(self._executor, inputs, info.output_dict, identity, waits_for, self._run)
+        complete_parameters(self._step, info.exec_properties, self._context)
+        if self._run.withheld or self._run.dormant or self._run.kept_names:
+            self._context.save()  # A pod that is retried after its step succeeded does not come here again.
+        return cache_keys.built_in_key(self._executor, inputs, info.output_dict, info.exec_properties)
 
     def _empty_output_folders(self, info: Any, execution: Any) -> None:
         """Clears the outputs' folders, and lists them on the `execution` so that they can be removed if it dies."""
@@ -216,12 +173,3 @@ class _CachingLauncher(Launcher):
             artifact.custom_properties[REPRODUCTION].int_value = 1
             # A gate must not keep a reproduction from comparing its hashes. Its findings stay in its files.
             artifact.custom_properties.pop(properties.GATE_FAILURES, None)
-
-
-def _with_notes_shown(outputs: Channels) -> Channels:
-    """Returns `outputs`, after showing again what their step said when it made them."""
-    if outputs:
-        first_artifact = outputs[min(outputs)][0]
-        for note in json.loads(first_artifact.get_string_custom_property(_NOTES) or "[]"):
-            events.emit(events.Note(**note))
-    return outputs

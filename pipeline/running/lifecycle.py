@@ -1,24 +1,33 @@
-"""Keeps a started run marked as alive, and records its end. Every orchestrator goes through these functions."""
+"""Keeps a started run marked as alive, and records its steps and its end. Every orchestrator goes through these."""
 
 import contextlib
 import contextvars
 import copy
 import dataclasses
-from collections.abc import Iterator
+import datetime
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
 
+from ...components.example_gen.step import why_too_old
 from ...components.system import events
 from ...components.system.errors import ConfigError, MachineError, RowmillError
 from ...components.system.private.messages import is_disk_full
 from ..report.advice import advice_for
 from ..report.writing import save_run_report
 from ..store import crashes, liveness, serving
+from ..store.baselines import is_blessed
+from ..store.executions import WHY_NOT_CACHED
+from ..store.outputs import record_outputs
 from ..store.pushes import NOT_SERVING
-from ..store.record import Run, now
-from ..store.root import Store
+from ..store.record import Run, StepNote, StepRecord, now
+from ..store.root import Store, string_property
 from ..store.runs import load_run, runs_named, save_run
 from . import recovery
+from .context import RunContext
 
 _active_run: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", default=None)
+_BLESSING_TYPES = ("ModelBlessing", "InfraBlessing")
 _HOW_PUSHED = {"push": "pushed by", "rollback": "a rollback to", "promotion": "a promotion of"}
 
 
@@ -61,6 +70,51 @@ def run_so_far() -> Run:
     if not run:
         raise ConfigError("run_so_far works only inside a step of a run that Rowmill has started.")
     return dataclasses.replace(copy.deepcopy(run), status="succeeded", finished=now(), unfinished_step="")
+
+
+def record_step(name: str, launch: Callable[[], Any], context: RunContext, is_gate: bool = False) -> None:
+    """Adds a step to the record. `launch` returns its execution, or None if a condition has skipped it.
+
+    `is_gate` is for a step of the user's that Pusher waits for, whose blessings count.
+    """
+    run = context.run
+    run.unfinished_step = name
+    context.save()
+    events.emit(events.StepStarted(name))
+    started = time.perf_counter()
+    with events.gathered_notes() as notes:
+        execution = launch()
+    seconds = round(time.perf_counter() - started, 3)
+    run.unfinished_step = ""
+    if not execution:
+        events.note("Skipped, as its condition does not hold.")
+        return
+    record_outputs(run, name, execution, context.store)
+    if name == "ExampleGen" and not run.reproduction:  # No step can apply this gate, as it must not be cached.
+        too_old = why_too_old(context.config.data, datetime.datetime.fromisoformat(run.started).timestamp())
+        if too_old:
+            run.reasons.append(too_old)
+    if is_gate and not run.reproduction and not run.reasons:
+        run.reasons += _gate_failures(name, run, context.store)
+    is_cached = execution.last_known_state == execution.CACHED
+    why = ""
+    if not is_cached:
+        why = string_property(execution, WHY_NOT_CACHED)
+    said = [StepNote(text=note.text, warning=note.warning) for note in notes]
+    run.steps.append(StepRecord(name=name, seconds=seconds, cached=is_cached, why=why, notes=said))
+    context.save()
+    events.emit(events.StepFinished(name, seconds, is_cached))
+
+
+def _gate_failures(step: str, run: Run, store: Store) -> list[str]:
+    """A sentence for each blessing among the step's outputs that says no."""
+    outputs = [output for output in run.outputs.values() if output["step"] == step]
+    failures = []
+    for artifact in store.artifacts(output["artifact_id"] for output in outputs):
+        if artifact.type in _BLESSING_TYPES and not is_blessed(artifact):
+            message = string_property(artifact, "blessing_message")
+            failures.append(f"{step} did not bless the model. {message}".strip())
+    return failures
 
 
 def finish(run: Run, store: Store, error: BaseException | None = None) -> None:

@@ -19,7 +19,6 @@ from . import reuse
 from .context import RunContext
 from .recovery import FOLDERS
 
-_SPAN = "span"  # The channel by which a step's execution has its spans as inputs, and the folder that holds them.
 _KEY_CONTEXT = "rowmill_part_key"
 
 
@@ -32,7 +31,7 @@ class StoreSpanCache:
         self._run = context.run
         self._store = context.store
         self._known_hashes = context.known_hashes
-        self._used_ids: list[int] = []  # Of the spans' artifacts.
+        self.used_ids: list[int] = []  # Of the spans' artifacts.
         self.code_key: object = None  # What the step's own key says of its code and libraries. The launcher sets it.
 
     def digests(self, paths: Sequence[str]) -> list[str]:
@@ -50,7 +49,7 @@ class StoreSpanCache:
             artifact = stored
         else:  # The same bytes, under another span's name.
             artifact = self._build(key, lambda folder: _link_files(stored, folder), key_context)
-        self._used_ids.append(artifact.id)
+        self.used_ids.append(artifact.id)
         return SpanCacheEntry(artifact.uri, manifest_of(artifact).hashes, is_new=not stored)
 
     def find(self, key: SpanCacheKey) -> str | None:
@@ -59,27 +58,6 @@ class StoreSpanCache:
         if not stored:
             return None
         return stored.uri
-
-    def adopt_spans_of(self, execution_id: int) -> None:
-        """Takes the spans of an earlier execution, whose outputs this one reuses, as the ones that were used."""
-        events = self._store.client.get_events_by_execution_ids([execution_id])
-        inputs = [event for event in events if event.type == event.INPUT]
-        self._used_ids = [event.artifact_id for event in inputs if event.path.steps[0].key == _SPAN]
-        reuse.claim(self._store.artifacts(self._used_ids), self._run, self._store)
-
-    def record_as_inputs(self, execution_id: int) -> None:
-        """Makes the spans that were used inputs of the step's execution, unless they are already."""
-        recorded = {event.artifact_id for event in self._store.client.get_events_by_execution_ids([execution_id])}
-        new_ids = [artifact_id for artifact_id in dict.fromkeys(self._used_ids) if artifact_id not in recorded]
-        events = []
-        for index, artifact_id in enumerate(new_ids):
-            event = metadata_store_pb2.Event(artifact_id=artifact_id, execution_id=execution_id)
-            event.type = event.INPUT
-            event.path.steps.add(key=_SPAN)
-            event.path.steps.add(index=index)
-            events.append(event)
-        if events:
-            self._store.client.put_events(events)
 
     def _key_context(self, key: SpanCacheKey) -> Any:
         return self._store.context(_KEY_CONTEXT, fingerprint([self.code_key, key.kind, key.identity]))
@@ -93,21 +71,21 @@ class StoreSpanCache:
         artifacts.sort(key=lambda artifact: (not _has_labels(artifact, key), -artifact.id))
         for artifact in artifacts:
             is_usable = reuse.may_reuse([artifact], self._store) and not reuse.why_damaged([artifact])
-            if is_usable and reuse.claim([artifact], self._run, self._store):
+            if is_usable and reuse.claim([artifact.id], self._run, self._store):
                 return artifact
         return None
 
     def _build(self, key: SpanCacheKey, build: Callable[[str], SpanBuildResult], key_context: Any) -> Any:
         """Runs `build` as an execution of its own, and returns the artifact, which is stored under `key_context`."""
         store = self._store
-        execution = self._launcher.begin_part(f"{self._step}.{_SPAN}")
-        folder = store.path(self._run.name, self._step, _SPAN, str(execution.id))
+        execution = self._launcher.begin_part(f"{self._step}.{reuse.SPAN}")
+        folder = store.path(self._run.name, self._step, reuse.SPAN, str(execution.id))
         reuse.set_aside(folder, self._run)
         execution.custom_properties[FOLDERS].string_value = json.dumps([folder.removeprefix(store.root + "/")])
         store.client.put_executions([execution])
         files.remove(folder)
         artifact = self._new_artifact(key, folder, build(folder))
-        self._launcher.finish_part(execution, _SPAN, artifact)
+        self._launcher.finish_part(execution, reuse.SPAN, artifact)
         if not key_context.id:
             store.put(key_context)
             key_context = store.context(_KEY_CONTEXT, key_context.name)

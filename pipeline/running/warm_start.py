@@ -54,7 +54,7 @@ def _find_start(reference: str, config: Config, store: Store, summaries: Sequenc
     else:
         start = serving_history(name, store, config.export.path or store.path(name, "serving"), summaries).serving
     if not start:
-        events.note(f"No run of {name} is {word} yet, so {START_FROM} has no weights, and training starts afresh.")
+        events.alert(f"No run of {name} is {word} yet, so {START_FROM} has no weights, and training starts afresh.")
     return start
 
 

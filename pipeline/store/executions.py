@@ -7,6 +7,7 @@ from typing import Any
 from .root import Store
 
 RUN_CONTEXT = "pipeline_run"  # TFX's own type for the context of a run.
+WHY_NOT_CACHED = "rowmill_why"  # A custom property of an execution.
 
 
 @dataclass(frozen=True)

@@ -116,9 +116,8 @@ class Run:
     spans: list[SpanFacts] = field(default_factory=list)  # Of a window, the oldest first.
     query: QueryFacts = field(default_factory=QueryFacts)
     intervals: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # Of 95%, by split and metric.
-    withheld: list[str] = field(
-        default_factory=list
-    )  # New columns, which are no inputs as the serving model lacks them.
+    withheld: list[str] = field(default_factory=list)  # New columns: no inputs, as the serving model lacks them.
+    dormant: list[str] = field(default_factory=list)  # Columns that the serving model left out by itself stay out.
     kept_names: list[str] = field(default_factory=list)  # The serving model's spellings, where the newest span differs.
     pushed_before: bool = False  # The version in `paths["pushed"]` is an earlier run's, and this run added none.
 

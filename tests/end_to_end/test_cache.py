@@ -16,7 +16,7 @@ from rowmill.components.tables import digests
 from rowmill.pipeline.commands.lineage import trace
 from rowmill.pipeline.commands.reproduce.command import reproduce_run
 from rowmill.pipeline.config.steps import STEPS
-from rowmill.pipeline.running import known_hashes
+from rowmill.pipeline.running import known_hashes, provenance
 from rowmill.pipeline.store.root import Store
 from steps import Steps
 from support import PENGUINS, REPOSITORY, cached, refusal, rowmill
@@ -93,6 +93,7 @@ def test_content_and_code_decide_and_file_times_do_not(tmp_path, monkeypatch):
     assert why(run()) == {"ExampleGen": "the data changed", "StatisticsGen": "its input examples changed"}
     assert set(why(run(cache=False)).values()) == {"the cache was turned off"}
     monkeypatch.setattr(StepCode, "sha256", "edited")
+    monkeypatch.setattr(provenance, "code_hash", lambda: "edited")
     assert set(why(run()).values()) == {"Rowmill's code changed"}
 
 

@@ -17,7 +17,7 @@ from rowmill.pipeline.commands.doctor import command as doctor
 from rowmill.pipeline.commands.reproduce.command import recorded_config
 from rowmill.pipeline.config.loading import load_config
 from rowmill.pipeline.config.recorded import config_for_record
-from rowmill.pipeline.running.effort import resolve_effort
+from rowmill.pipeline.running.parameters import resolve_effort
 from rowmill.pipeline.store.record import Run
 from support import refusal
 

@@ -26,13 +26,13 @@ def unasked(added, now=(), then=(), withheld=(), arrived=(), gone=(), has_record
     fitted = SimpleNamespace(inputs=[Feature("age", "float"), Feature("Last Update", "date")], spellings=[])
     contract = InputContract(fitted, None, TableColumns({}))
     if has_record:
-        before = TableColumns(SERVED | dict.fromkeys(withheld, True), list(SERVED))
+        before = TableColumns(SERVED | dict.fromkeys(withheld, True), arrived=list(SERVED))
         contract = InputContract(fitted, run_with(then, withheld=list(withheld))[1], before)
     config, run = run_with(now)
     varies = {name: value for name, value in SERVED.items() if name not in gone} | dict.fromkeys(added, True)
     features = [Feature(name, "float") for name in varies]
     table = ExamplesMetadata(features=features, splits={}, rename=config.data.rename)
-    return contract.unasked_inputs(table, TableColumns(varies, [*SERVED, *arrived]), config, run)
+    return contract.unasked_inputs(table, TableColumns(varies, arrived=[*SERVED, *arrived]), config, run)
 
 
 def test_a_new_column_is_withheld_on_every_later_night_until_it_is_listed():
@@ -66,6 +66,54 @@ def test_an_edit_of_the_query_lets_in_its_columns_and_not_the_feed_s():
 def test_an_unchanged_query_asks_only_for_columns_that_were_there():
     query = ["data.query=SELECT *, count(*) OVER (PARTITION BY holiday) AS n FROM spans"]
     assert unasked(["count", "holiday"], query, query) == ["count"]
+
+
+def next_night(then=(), now=(), files=("old", "new"), added=(), is_sampled=False, dormant=(), **table_fields):
+    """The contract of a model that `note` and `holiday` were no inputs of, and the arguments for its methods."""
+
+    def night(settings, digest, **fields):
+        config, run = run_with(["data.window=null", *settings], hashes={"examples": digest}, **fields)
+        run.inputs = [{"sha256": digest}]
+        return config, run
+
+    label = SimpleNamespace(feature=Feature("y", "float"))
+    inputs = [Feature("age", "float"), Feature("Last Update", "date")]
+    fitted = SimpleNamespace(inputs=inputs, spellings=[], labels=[label])
+    contract = InputContract(fitted, night(then, files[0], dormant=list(dormant))[1], TableColumns(SERVED))
+    varies = SERVED | dict.fromkeys(added, True)
+    table = ExamplesMetadata(features=[Feature(name, "float") for name in varies], splits={}, **table_fields)
+    return contract, (table, TableColumns(varies, is_sampled), *night(now, files[1]))
+
+
+def dormant(**changes):
+    contract, arguments = next_night(**changes)
+    return contract.dormant_columns(*arguments)
+
+
+def test_a_constant_column_stays_out_if_a_rare_value_may_lie_outside_the_sample():
+    assert dormant(group_id="note") == []
+    assert dormant(group_id="note", is_sampled=True) == ["holiday"]
+
+
+def test_an_id_stays_out_when_it_no_longer_names_the_split_s_groups():
+    assert dormant() == ["note"]
+    for asking in ("features.columns.note=hash", "features.include=[age, note]", "features.min_count=1"):
+        assert dormant(now=[asking]) == []
+    assert dormant(then=["features.exclude=Note"]) == []
+
+
+def test_the_serving_model_s_own_data_has_the_same_dormant_columns():
+    assert dormant(files=("old", "old"), is_sampled=True) == []
+    assert dormant(files=("old", "old"), dormant=["holiday"]) == ["holiday"]
+
+
+@pytest.mark.parametrize(("files", "withheld"), [(("old", "old"), []), (("old", "new"), ["ratio"])])
+def test_a_query_that_is_edited_as_the_data_changes_asks_only_for_what_it_names(files, withheld):
+    tables = "data.tables.feed=/feed"
+    then = [tables, "data.path=null", "data.query=SELECT * FROM feed"]
+    now = [tables, "data.path=null", "data.query=SELECT *, age * 2 AS twice FROM feed"]
+    contract, arguments = next_night(then, now, files, added=["twice", "ratio"])
+    assert contract.unasked_inputs(*arguments) == withheld
 
 
 def test_without_the_serving_run_s_record_only_its_inputs_are_known():

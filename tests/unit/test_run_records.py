@@ -7,7 +7,7 @@ import pytest
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.gc import free_runs
 from rowmill.pipeline.running import lifecycle, recovery
-from rowmill.pipeline.running.cache_keys import CacheKey, compare_with_last
+from rowmill.pipeline.running.cache_keys import CacheKey, describe_change, save_as_last
 from rowmill.pipeline.running.start import start_run
 from rowmill.pipeline.store.lookup import find_run
 from rowmill.pipeline.store.record import Run, RunSummary
@@ -37,7 +37,7 @@ def store(tmp_path):
     return Store(tmp_path)
 
 
-def launch(store, run_id, name="p", rate=0.1, shards=1, data="d", own="1", blocks="b", hidden=0, **versions):
+def launch(store, run_id, name="p", rate=0.1, shards=1, own="1", blocks="b", hidden=0, **versions):
     """What a launch of the Trainer says has changed. It does not read `shards`, and no config key names `hidden`."""
     identity = {"train_options": f'{{"learning_rate": {rate}}}', "derived": hidden}
     key = CacheKey(
@@ -45,16 +45,16 @@ def launch(store, run_id, name="p", rate=0.1, shards=1, data="d", own="1", block
     )
     config = {"train": {"learning_rate": rate}, "data": {"shards": shards}}
     attached = {"model.function": {"sha256": own}, "evaluate.pinned_schema": {"sha256": run_id}}
-    return compare_with_last(
-        key, "Trainer", [data], Run(run_id, name, resolved_config=config, attached=attached), store
-    )
+    run = Run(run_id, name, resolved_config=config, attached=attached)
+    change = describe_change(key, "Trainer", {}, run, store)
+    save_as_last(key, "Trainer", {}, run, store)
+    return change
 
 
 @pytest.mark.parametrize(
     ("change", "said"),
     [
         ({"rate": 0.5, "shards": 2}, "train.learning_rate went from 0.1 to 0.5"),
-        ({"data": "new"}, "the data changed"),
         ({"own": "2"}, "the file of model.function changed"),
         ({"blocks": "new"}, "its input blocks changed"),
         ({"hidden": 1}, "its settings changed"),

@@ -1,9 +1,7 @@
 """ExampleGen's executor for a window. Its output is the whole window, and each span is an entry in the span cache."""
 
-import itertools
 import json
 import os
-from typing import Any
 
 from ...executors import properties, span_cache
 from ...executors.base import StepCall, StepExecutor
@@ -15,35 +13,17 @@ from ...storage.scratch import scratch_folder
 from ...system.errors import DataError, changed_while_read
 from ...workers.tasks import Workers
 from ..conversion import artifact_properties
-from ..inputs import hashed_files
+from ..identity import hash_table_files, identify_examples
 from ..plan import ConversionRequest
-from .convert import ConvertedWindow, convert_window, hash_span_files, list_span_files
+from .convert import ConvertedWindow, convert_window, list_span_files
 from .listing import WindowListing, list_window
-from .span import cache_identity, file_identities
 
 
 class WindowExecutor(StepExecutor):
     """Converts the spans that the cache lacks, and joins all the window's spans as one `Examples` artifact."""
 
     INCIDENTAL = (REJECTS_FILE, SAMPLES_FOLDER)
-
-    @staticmethod
-    def identify(parameters: dict[str, Any]) -> Any:
-        """What the step's cache key covers. Adds the hashed files and the newest span to `parameters`, for `run`."""
-        request = ConversionRequest.of(parameters)
-        listing = list_window(request.data)
-        cache = span_cache.current_span_cache("")
-        inputs = hash_span_files(request, listing, cache)
-        table_files = _hash_table_files(request, cache)
-        parameters["input_files"] = json.dumps([*itertools.chain(*inputs), *table_files])
-        parameters["last_span"] = listing.spans[-1].name
-        spans = [
-            (span.name, span.version, file_identities(span_inputs))
-            for span, span_inputs in zip(listing.spans, inputs, strict=True)
-        ]
-        tables = [(file["table"], file_identities([file])) for file in table_files]
-        notes = [note.text for note in listing.notes]
-        return cache_identity(request, []) | {"files": spans, "tables": tables, "notes": notes}
+    identify = staticmethod(identify_examples)
 
     def run(self, call: StepCall) -> None:
         if "input_files" not in call.parameters:  # A stock runner does not call `identify`.
@@ -64,7 +44,7 @@ class WindowExecutor(StepExecutor):
                 call.record("examples", RecordFields(query=request.query_facts))
             else:
                 converted = convert_window(request, listing, inputs, cache, examples.uri, workers)
-            for file in _hash_table_files(request, cache):  # The recorded hashes must be of the bytes that were read.
+            for file in hash_table_files(request, cache):  # The recorded hashes must be of the bytes that were read.
                 if file not in hashed:
                     raise changed_while_read(file["path"])
             shard_hashes = {shard.path: shard.sha256 for shard in converted.table.whole.shards}
@@ -83,13 +63,6 @@ class WindowExecutor(StepExecutor):
             "span": -1,
         }
         properties.set_properties(examples, artifact_properties(converted.table) | window_properties)
-
-
-def _hash_table_files(request: ConversionRequest, cache: span_cache.SpanCache) -> list[InputFile]:
-    """The files of `data.tables`, each with its table's name. A span's files have none."""
-    if not request.data.tables:
-        return []
-    return hashed_files(request.data, request.split, cache)
 
 
 def _inputs_by_span(

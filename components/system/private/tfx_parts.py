@@ -10,7 +10,8 @@ from tfx.orchestration import metadata
 from tfx.orchestration.local import runner_utils
 from tfx.orchestration.pipeline import enumerate_implicit_dependencies
 from tfx.orchestration.portable import execution_publish_utils, launcher, runtime_parameter_utils
-from tfx.orchestration.portable.mlmd import artifact_lib, context_lib, execution_lib
+from tfx.orchestration.portable.mlmd import context_lib, execution_lib
+from tfx.types import artifact_utils
 from tfx.types.artifact import Artifact, ArtifactState
 
 
@@ -35,20 +36,18 @@ class Launcher(launcher.Launcher):
         self._handle = metadata.Metadata(connection)
         super().__init__(self.node, self._handle, compiled.pipeline_info, compiled.runtime_spec, self.spec, driver)
 
-    def before(self, info: Any, execution: Any) -> dict[str, list[Artifact]] | None:
-        """A hook that is called once the inputs are resolved. If it returns outputs, the executor does not run."""
+    def before(self, info: Any, execution: Any) -> dict[str, list[Any]] | None:
+        """A hook for once the inputs are resolved. If it returns stored artifacts, the executor does not run."""
         return None
 
     def around(self, info: Any, execute: Any) -> Any:
         """A hook around the executor. It returns the `ExecutorOutput` of `execute(info)`."""
         return execute(info)
 
-    def join_context(self, kind: str, name: str) -> Any:
-        """Adds this execution to a context, which is created if need be, and returns that. Call it in a hook."""
+    def join_context(self, kind: str, name: str) -> None:
+        """Adds this execution to a context, which is created if need be. Call it in a hook."""
         with self._handle as handle:
-            context = context_lib.register_context_if_not_exists(handle, kind, name)
-        self._contexts.append(context)
-        return context
+            self._contexts.append(context_lib.register_context_if_not_exists(handle, kind, name))
 
     def begin_part(self, node: str) -> Any:
         """Registers and returns a further execution in this one's run, as if the graph had a node called `node`."""
@@ -67,31 +66,27 @@ class Launcher(launcher.Launcher):
         with self._handle as handle:
             execution_lib.put_execution(handle, execution, self._part_contexts, output_artifacts={key: [artifact]})
 
-    def outputs_of(self, execution_id: int) -> dict[str, list[Artifact]]:
-        """An execution's output artifacts, by key."""
-        with self._handle as handle:
-            return execution_lib.get_output_artifacts(handle, execution_id)
-
-    def artifacts(self, ids: Sequence[int]) -> list[Artifact]:
-        """The artifacts with these ids, as TFX's classes."""
-        with self._handle as handle:
-            return list(artifact_lib.get_artifacts_by_ids(handle, ids))
-
     def _prepare_execution(self) -> Any:
         prepared = super()._prepare_execution()
         self._contexts: list[Any] = prepared.contexts
         if not prepared.is_execution_needed:
             return prepared
         execution = prepared.execution_metadata
-        outputs = self.before(prepared.execution_info, execution)
-        if outputs is not None:
+        stored = self.before(prepared.execution_info, execution)
+        if stored is not None:
             with self._handle as handle:
+                outputs = {key: [_as_tfx(artifact, handle) for artifact in channel] for key, channel in stored.items()}
                 execution_publish_utils.publish_cached_executions(handle, prepared.contexts, [execution], [outputs])
             prepared.is_execution_needed = False
         return prepared
 
     def _run_executor(self, execution_info: Any) -> Any:
         return self.around(execution_info, super()._run_executor)
+
+
+def _as_tfx(stored: Any, handle: Any) -> Artifact:
+    (kind,) = handle.store.get_artifact_types_by_id([stored.type_id])
+    return artifact_utils.deserialize_artifact(kind, stored)
 
 
 def upstream_of(nodes: Sequence[Any]) -> dict[str, set[str]]:

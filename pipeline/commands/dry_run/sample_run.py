@@ -51,11 +51,11 @@ def run_on_sample(graph: PipelineGraph, context: RunContext, is_transformed: boo
             if step in graph.nodes:
                 with preflight.checking_step(step, context.config, context.run, graph.nodes):
                     if not is_transformed:
-                        _run_step(graph.nodes[step], sample, context, folder, beam_args)
+                        _run_step(step, graph, sample, context, folder, beam_args)
         training_step = graph.nodes.get("Trainer") or graph.nodes.get("Tuner")
         if training_step:
             with preflight.checking_step(training_step.id, context.config, context.run, graph.nodes):
-                sample.training = _try_training(training_step, context, sample)
+                sample.training = _try_training(parameters_of(training_step.id, graph, context), context, sample)
     except (ConfigError, DataError) as error:
         has_all_splits = all(split.rows for split in sample.table.splits.values())
         if sample.share == 1 or (isinstance(error, ConfigError) and has_all_splits):
@@ -69,13 +69,16 @@ def _convert(graph: PipelineGraph, context: RunContext, folder: str, beam_args: 
     artifacts = _new_outputs(node, context, folder)
     with preflight.checking_step(node.id, context.config, context.run, graph.nodes):
         excerpt = convert_excerpt(
-            ConversionRequest.of(parameters_of(node, context)), artifacts["examples"].uri, beam_args
+            ConversionRequest.of(parameters_of(node.id, graph, context)), artifacts["examples"].uri, beam_args
         )
     return SampleRun(excerpt.table, excerpt.rows, excerpt.share, excerpt.bytes, artifacts=artifacts)
 
 
-def _run_step(node: Any, sample: SampleRun, context: RunContext, folder: str, beam_args: list[str]) -> None:
-    parameters = parameters_of(node, context)
+def _run_step(
+    step: str, graph: PipelineGraph, sample: SampleRun, context: RunContext, folder: str, beam_args: list[str]
+) -> None:
+    node = graph.nodes[step]
+    parameters = parameters_of(step, graph, context)
     if node.id == "ExampleValidator":  # A gate cannot decide on an excerpt. Its parameters settle the model's inputs.
         return
     made = sample.artifacts
@@ -98,7 +101,7 @@ def _new_outputs(node: Any, context: RunContext, folder: str) -> dict[str, Any]:
     return outputs
 
 
-def _try_training(node: Any, context: RunContext, sample: SampleRun) -> "TrainingPreview":
+def _try_training(parameters: dict[str, Any], context: RunContext, sample: SampleRun) -> "TrainingPreview":
     from ....components.trainer.step import preview_training
 
     paths = context.run.paths
@@ -106,4 +109,4 @@ def _try_training(node: Any, context: RunContext, sample: SampleRun) -> "Trainin
     labelled_rows = {}
     for name, split in sample.table.splits.items():
         labelled_rows[name] = round(sample.rows[name] * blocks.rows_in(name) / max(split.rows, 1))
-    return preview_training(parameters_of(node, context), paths["blocks"], paths["transform_graph"], labelled_rows)
+    return preview_training(parameters, paths["blocks"], paths["transform_graph"], labelled_rows)

@@ -1,15 +1,24 @@
-"""Resolves an unset `train.effort`, which depends on the device and so on the machine that trains."""
+"""Adds to a built-in step's execution properties what is known only as it starts, and belongs in its cache key."""
 
 from typing import Any
 
-from ...components.executors.base import as_parameter
+from ...components.executors.properties import as_parameter
 from ...components.system.gpus import default_effort
 from ...components.trainer.options import TrainOptions
 from ..store.record import Run
+from .context import RunContext
+from .contract import keep_contract
+
+
+def complete_parameters(step: str, parameters: dict[str, Any], context: RunContext) -> None:
+    """Changes `parameters`, and puts what it has decided in the run's record, where `repeats.py` compares it."""
+    if "train_options" in parameters:
+        resolve_effort(parameters, context.run)
+    keep_contract(step, parameters, context)
 
 
 def resolve_effort(parameters: dict[str, Any], run: Run) -> None:
-    """Puts the effort in a training step's `parameters`, for its cache key, and in the record, for `reproduce`.
+    """Resolves an unset `train.effort`, which depends on the machine that trains, and records it for `reproduce`.
 
     The run's first such step decides. The Trainer thus trains the model that the Tuner tuned, whatever its own device.
     """
