@@ -71,11 +71,11 @@ class SplitAccumulator:
     baseline: Scores
     beside_baseline: Scores
     slices: dict[tuple[str, float, str], Scores] = field(default_factory=dict)  # By column, sort key and name.
-    plotted: list[PredictedRows] = field(default_factory=list)  # Batches of a small sample, for the report to draw.
-    sampled: list[PredictedRows] = field(default_factory=list)  # Of a larger one, for the confidence intervals.
+    sampled: list[PredictedRows] = field(default_factory=list)  # Batches of a sample, for intervals and plots.
     worst: list[WorstRow] = field(default_factory=list)
     first_time: float = math.inf
     last_time: float = -math.inf
+    graph_gap: float = 0.0  # The largest `skew.graph_gap` of any shard.
 
     @classmethod
     def empty(cls, labels: list[FittedLabel], serving_labels: list[FittedLabel] | None = None) -> "SplitAccumulator":
@@ -95,11 +95,11 @@ class SplitAccumulator:
         self.beside_baseline.merge(other.beside_baseline)
         for key, scores in other.slices.items():
             self.slices.setdefault(key, Scores(scores.labels)).merge(scores)
-        self.plotted += other.plotted
         self.sampled += other.sampled
         self.add_worst(other.worst)
         self.first_time = min(self.first_time, other.first_time)
         self.last_time = max(self.last_time, other.last_time)
+        self.graph_gap = max(self.graph_gap, other.graph_gap)
 
     def add_worst(self, rows: list[WorstRow]) -> None:
         self.worst = sorted(self.worst + rows, key=lambda row: -row["error"])[:MAX_WORST_ROWS]
@@ -113,14 +113,5 @@ class SplitAccumulator:
 
     @property
     def sample(self) -> PredictedRows:
-        """The larger sample as one batch."""
-        return _concatenate(self.sampled)
-
-    @property
-    def plot_sample(self) -> PredictedRows:
-        """The small sample as one batch."""
-        return _concatenate(self.plotted)
-
-
-def _concatenate(batches: list[PredictedRows]) -> PredictedRows:
-    return PredictedRows(*(np.concatenate(column) for column in zip(*batches, strict=True)))
+        """The sample as one batch."""
+        return PredictedRows(*(np.concatenate(column) for column in zip(*self.sampled, strict=True)))

@@ -1,9 +1,7 @@
 """Baselines that know more than the overall mean: the user's present forecast, and the mean of each key."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -35,21 +33,6 @@ _AVERAGED_ROWS = 5_000_000
 _MAX_MEANS = 2_000_000
 # A guessed key with fewer rows for each value than this has means that are mostly chance.
 _MIN_ROWS_PER_KEY = 3
-
-
-class Baseline(Protocol):
-    """A simple predictor that the model is compared with."""
-
-    @property
-    def name(self) -> str:
-        """What messages call it."""
-
-    @property
-    def columns(self) -> Sequence[str]:
-        """Those that it reads."""
-
-    def outputs(self, rows: Rows, slots: Slots) -> np.ndarray:
-        """Its predictions as the network would give them, with NaN in a row that it cannot predict."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +98,11 @@ class KeyMeanBaseline:
         return self.means[np.where(is_known, indexes, -1)] * scaled_exposures(rows, slots, self.offset)[:, None]
 
 
+# Each has a `name` for messages, the `columns` that it reads, and `outputs` as the network would give them, with NaN in
+# a row that it cannot predict.
+Baseline = ColumnBaseline | KeyMeanBaseline
+
+
 def choose_baseline(
     data: EvaluationData,
     labels: list[FittedLabel],
@@ -129,7 +117,7 @@ def choose_baseline(
     train = data.table.splits.get("train")
     if not train or not train.rows:
         return None
-    paths = [os.path.join(data.folder, shard.path) for shard in train.shards if shard.rows]
+    paths = data.paths([shard for shard in train.shards if shard.rows])
 
     key = _stated_key(data, features, options)
     is_guessed = key is None

@@ -135,7 +135,7 @@ def _verdict_without_rows(split: str, options: BlessingOptions) -> Verdict:
             f"{cause}, so the model cannot be checked. Hold some out (split), or set evaluate.gates to warn."
         )
     else:
-        verdict.warnings.append(f"{cause}, so the model was not checked.")
+        verdict.fail(f"{cause}, so the model was not checked.")
     return verdict
 
 

@@ -127,7 +127,10 @@ def _write_blessing(call: StepCall, verdict: Verdict, options: BlessingOptions) 
 
     call.refuse("blessing", verdict.failures)
     for warning in verdict.warnings:
-        events.warn(warning)
+        if warning in verdict.waived:
+            events.alert(warning)
+        else:
+            events.warn(warning)
     if verdict.is_blessed:
         events.note(" ".join(["Blessed.", *verdict.passed]))
 

@@ -11,7 +11,7 @@ from ..formats.examples import ShardFile
 from ..formats.explanation import ShapleyBackground
 from ..formats.preprocessing import FittedLabel, Preprocessing
 from ..formats.training_history import LabelFit, TrainingHistory
-from ..inference.served import ServedModel, load_model
+from ..inference.served import ServedModel, cached_model
 from ..inference.signatures import RAW_SIGNATURE
 from ..metrics.intervals import confidence_intervals
 from ..metrics.scores import split_by_label
@@ -28,11 +28,11 @@ from .baselines import choose_baseline
 from .checks import check_weight
 from .mistakes import error_over_time, periods_of
 from .options import BlessingOptions
-from .shard import FitSpan, ScoreShard, ScoringTask, ShardSampling, SpanFitTask
+from .shard import FitSpan, ScoreShard, ScoringTask, SpanFitTask
 from .slices import choose_slicers
 from .unseen import NONE_UNSEEN, EvaluationData, unseen_from
 
-# About how many of a split's rows the report's scatter plots get.
+# The most rows of a split that the report's scatter plots get.
 _PLOTTED_ROWS = 1000
 # The ranges of a numeric slice column come from about this many rows, which bounds the time that it takes...
 _SLICE_SAMPLE_ROWS = 50_000
@@ -67,18 +67,17 @@ class Scoring:
         self._data = data
         self._workers = workers
         self._all_columns = Slots(data.table.features)
-        self._model = ServedModel(model_folder)
-        self.model_folder = model_folder
-        self.fitted = self._model.fitted
+        self.model = cached_model(model_folder)
+        self.fitted = self.model.fitted
         self._needed_columns = [feature.name for feature in self.fitted.inputs]
         self._needed_columns += [label.feature.name for label in self.fitted.labels]
         problem = _why_lacking(self._needed_columns, self._all_columns)
-        problem = problem or self._model.input_mismatch(self._all_columns)
+        problem = problem or self.model.input_mismatch(self._all_columns)
         if problem:
             raise DataError(
                 f"The model cannot be scored on {data.folder}: {problem}. Give the examples that it was trained on."
             )
-        self.serving_folder = ""  # Stays empty if there is no serving model, or if it cannot be compared.
+        self.serving: ServedModel | None = None  # Stays None if it cannot be compared.
         self.why_incomparable = ""
         self._serving_names: dict[str, str] = {}  # The serving model's, for the columns that `data.rename` has changed.
         if serving_folder:
@@ -86,7 +85,7 @@ class Scoring:
 
     def _add_serving_model(self, folder: str) -> None:
         try:
-            serving = load_model(folder)
+            serving = cached_model(folder)
             is_usable = RAW_SIGNATURE in serving.loaded.signatures
         except Exception:  # Anything may lie in a serving folder, and each library that reads it has its own errors.
             is_usable = False
@@ -102,7 +101,7 @@ class Scoring:
         slots = self._all_columns.renamed(self._serving_names)
         self.why_incomparable = _why_incomparable(serving, self.fitted, slots)
         if not self.why_incomparable:
-            self.serving_folder = folder
+            self.serving = serving
             self._needed_columns += current.values()
             return
         known = {*inputs, *(column.name for column in serving.fitted.spellings)}
@@ -135,7 +134,7 @@ class Scoring:
                 wanted_rows=_SLICE_SAMPLE_ROWS,
                 total_rows=sum(split.rows for split in splits.values()),
                 max_shards=_SLICE_SAMPLE_SHARDS,
-                seeds=[task.sampling.seed for task in tasks],
+                seeds=[task.seed for task in tasks],
             )
             return rows.numbers(slots, feature.name)
 
@@ -163,9 +162,7 @@ class Scoring:
         share = sample_share(self.fitted.labels, split.rows)
         return [
             ScoringTask(
-                path=os.path.join(data.folder, shard.path),
-                sampling=ShardSampling(seed=index, plot_share=_PLOTTED_ROWS / split.rows, sample_share=share),
-                unseen_from=unseen_by_path.get(shard.path, NONE_UNSEEN),
+                os.path.join(data.folder, shard.path), index, share, unseen_by_path.get(shard.path, NONE_UNSEEN)
             )
             for index, shard in enumerate(split.shards)
         ]
@@ -180,8 +177,8 @@ class Scoring:
         time_column = self._data.time or next(date_inputs, "")
         slice_columns = [slicer.feature.name for slicer in slicers]
         return ScoreShard(
-            model=self._model,
-            serving_folder=self.serving_folder,
+            model=self.model,
+            serving=self.serving,
             slots=self._slots(*slice_columns, time_column, weight_column, *baseline_columns, *self._data.key),
             slicers=slicers,
             time_column=time_column,
@@ -194,7 +191,7 @@ class Scoring:
 
     def _shown_columns(self, inputs: list[Feature], time_column: str, baseline_columns: Sequence[str]) -> list[str]:
         """What describes a worst row: its time, the inputs that the baseline reads, then the most important others."""
-        explanation = ShapleyBackground.of_model(self.model_folder)
+        explanation = ShapleyBackground.of_model(self.model.folder)
         ranks = {}
         if explanation:
             ranks = {name: rank for rank, name in enumerate(explanation.ranking)}
@@ -204,19 +201,18 @@ class Scoring:
         ids = set(self._data.table.ids)  # Their cells may identify people.
         return [name for name in names if name and name not in ids][:_SHOWN_COLUMNS]
 
-    def fit_spans(self, *requests: tuple[str, ShardsBySpan]) -> list[dict[str, list[LabelFit]]]:
-        """For each request of a model's folder and some spans: by span, how well the model predicts a sample of it."""
+    def fit_spans(self, *requests: tuple[ServedModel, ShardsBySpan]) -> list[dict[str, list[LabelFit]]]:
+        """For each request of a model and some spans: by span, how well the model predicts a sample of it."""
         tasks = []
         sizes = []
-        for model_folder, shards_by_span in requests:
+        for model, shards_by_span in requests:
             model_names = {}
-            if model_folder == self.serving_folder:
+            if model is self.serving:
                 model_names = self._serving_names
             for shards in shards_by_span.values():
                 rows = sum(shard.rows for shard in shards)
-                paths = [os.path.join(self._data.folder, shard.path) for shard in shards]
                 share = sample_share(self.fitted.labels, rows, _SPAN_SAMPLE_ROWS)
-                tasks.append(SpanFitTask(model_folder, paths, share, model_names))
+                tasks.append(SpanFitTask(model, self._data.paths(shards), share, model_names))
                 sizes.append(rows)
         if not tasks:
             return [{} for _ in requests]
@@ -278,7 +274,7 @@ def summarize(totals: SplitAccumulator, work: ScoreShard, rows: int, is_time_spl
         slices=_slice_scores(totals, work),
         details=model.details(),
     )
-    for name, pairs in _true_and_predicted(model.labels, totals.plot_sample).items():
+    for name, pairs in _true_and_predicted(model.labels, sample).items():
         scores.details[name]["pairs"] = pairs
     if work.baseline:
         scores.baseline = totals.baseline.metrics()
@@ -306,6 +302,8 @@ def _slice_scores(totals: SplitAccumulator, work: ScoreShard) -> dict[str, list[
 
 def _true_and_predicted(labels: Sequence[FittedLabel], sample: PredictedRows) -> dict[str, list[list[float]]]:
     """By regression label, pairs of a true and a predicted value in its own units."""
+    count = len(sample.targets)
+    sample = sample.take(np.linspace(0, count, min(count, _PLOTTED_ROWS), endpoint=False).astype(int))
     pairs_by_label = {}
     for label, (targets, outputs) in zip(labels, split_by_label(labels, sample.targets, sample.model), strict=True):
         if label.classes:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..formats.preprocessing import FittedLabel
 from ..formats.training_history import LabelFit
-from ..inference.served import ServedModel, load_model
+from ..inference.served import ServedModel
 from ..metrics.fit import measure_fits
 from ..metrics.scores import Scores, baseline_rows
 from ..preprocessing.labels import labelled_rows
@@ -21,23 +21,20 @@ from ..system.errors import DataError
 from .accumulators import PredictedRows, SplitAccumulator
 from .baselines import Baseline
 from .mistakes import worst_rows
+from .skew import graph_gap
 from .slices import Slicer
 from .unseen import NONE_UNSEEN
 
-
-class ShardSampling(NamedTuple):
-    """Which of a shard's labelled rows are kept with their predictions."""
-
-    seed: int  # The shard's index among its split's shards.
-    plot_share: float  # The share of its rows for the report to draw.
-    sample_share: float  # The share of its rows for the confidence intervals.
+# Where a model can skip its transform graph, that graph is checked on at most this many rows of each shard.
+_CHECKED_ROWS = 2000
 
 
 class ScoringTask(NamedTuple):
     """One shard to score."""
 
     path: str
-    sampling: ShardSampling
+    seed: int  # The shard's index among its split's shards.
+    sample_share: float  # The share of its labelled rows that are kept with their predictions.
     unseen_from: float  # The time from which its rows are new to the serving model.
 
 
@@ -46,56 +43,66 @@ class ScoreShard:
     """Scores the model, the serving model and the baseline on every labelled row of a shard."""
 
     model: ServedModel
-    serving_folder: str  # Empty if there is no model to compare with.
     slots: Slots
     slicers: list[Slicer]
     time_column: str  # That of a split by time, or else any input of dates, or else empty.
     weight_column: str  # Empty if all rows count the same.
     baseline: Baseline | None  # None for the constant one.
-    shown_columns: Sequence[str] | None  # Those that describe a worst row. With None, no such rows are gathered.
     key_columns: Sequence[str]  # Those of a split by key.
+    shown_columns: Sequence[str] | None = None  # Those that describe a worst row. With None, no such rows are gathered.
+    serving: ServedModel | None = None
     serving_names: Mapping[str, str] = field(default_factory=dict)  # The serving model's, for renamed columns.
 
     def __call__(self, task: ScoringTask) -> SplitAccumulator:
-        batches = read_rows(task.path, self.slots)
-        labelled = (labelled_rows(batch, self.slots, self.model.fitted.labels) for batch in batches)
-        return self.score(labelled, task.sampling, task.unseen_from)
+        """Scores a shard of records, and checks the exported graph on its first rows."""
+        labels = self.model.fitted.labels
+        batches = (labelled_rows(rows, self.slots, labels) for rows in read_rows(task.path, self.slots))
+        totals = self.score(batches, RowSampler(task.sample_share, task.seed), task.unseen_from)
+        if self.model.skips_graph and totals.all_rows.model.rows:
+            totals.graph_gap = self._graph_gap(task.path)
+        return totals
+
+    def _graph_gap(self, path: str) -> float:
+        labels = self.model.fitted.labels
+        first_rows = next(read_rows(path, self.slots, lambda count: np.arange(min(count, _CHECKED_ROWS))))
+        rows, _ = labelled_rows(first_rows, self.slots, labels)
+        if not len(rows):
+            return 0.0
+        outputs = _network_outputs(self.model, rows, self.slots, labels)
+        through_graph = self.model.predict_batches(self.model.input_batches(rows, self.slots))
+        return graph_gap(outputs, _as_network_outputs(through_graph, labels))
+
+    def empty_totals(self) -> SplitAccumulator:
+        """Those of no rows. The serving model is scored with its own thresholds."""
+        labels = self.model.fitted.labels
+        if not self.serving:
+            return SplitAccumulator.empty(labels)
+        return SplitAccumulator.empty(
+            labels, list(map(FittedLabel.with_decision_of, labels, self.serving.fitted.labels))
+        )
 
     def score(
-        self, batches: Iterable[tuple[Rows, np.ndarray]], sampling: ShardSampling, unseen_from: float = NONE_UNSEEN
+        self, batches: Iterable[tuple[Rows, np.ndarray]], sampler: RowSampler, unseen_from: float = NONE_UNSEEN
     ) -> SplitAccumulator:
-        """Scores batches of labelled rows, each with its encoded labels."""
-        labels = self.model.fitted.labels
-        serving = None
-        serving_labels = labels
-        if self.serving_folder:
-            serving = load_model(self.serving_folder)
-            label_pairs = zip(labels, serving.fitted.labels, strict=True)
-            serving_labels = [label.with_decision_of(other) for label, other in label_pairs]
-
-        totals = SplitAccumulator.empty(labels, serving_labels)
-        plot_sampler = RowSampler(sampling.plot_share, sampling.seed)
-        interval_sampler = RowSampler(sampling.sample_share, sampling.seed)
+        """Scores batches of labelled rows, each with its encoded labels, and keeps those that `sampler` chooses."""
+        totals = self.empty_totals()
         for rows, targets in batches:
             if not len(rows):
                 continue
             check_labelled_rows(rows, self.slots, self.model.fitted, "scored")
-            predicted = self._predict(rows, targets, serving, unseen_from)
+            predicted = self._predict(rows, targets, unseen_from)
             self._add_scores(totals, rows, predicted)
-            totals.plotted.append(predicted.take(plot_sampler.choose(len(rows))))
-            totals.sampled.append(predicted.take(interval_sampler.choose(len(rows))))
+            totals.sampled.append(predicted.take(sampler.choose(len(rows))))
             totals.first_time = float(np.nanmin(predicted.times, initial=totals.first_time))
             totals.last_time = float(np.nanmax(predicted.times, initial=totals.last_time))
         return totals
 
-    def _predict(
-        self, rows: Rows, targets: np.ndarray, serving: ServedModel | None, unseen_from: float
-    ) -> PredictedRows:
+    def _predict(self, rows: Rows, targets: np.ndarray, unseen_from: float) -> PredictedRows:
         labels = self.model.fitted.labels
         outputs = _network_outputs(self.model, rows, self.slots, labels)
         serving_outputs = outputs
-        if serving:
-            serving_outputs = _network_outputs(serving, rows, self.slots.renamed(self.serving_names), labels)
+        if self.serving:
+            serving_outputs = _network_outputs(self.serving, rows, self.slots.renamed(self.serving_names), labels)
         exposures = scaled_exposures(rows, self.slots, self.model.fitted.offset)
         if self.baseline:
             baseline = self.baseline.outputs(rows, self.slots)
@@ -129,8 +136,8 @@ class ScoreShard:
 
     def _add_scores(self, totals: SplitAccumulator, rows: Rows, predicted: PredictedRows) -> None:
         labels = totals.all_rows.model.labels
-        totals.all_rows.add(predicted, has_serving=bool(self.serving_folder))
-        if self.serving_folder and predicted.is_unseen.any():
+        totals.all_rows.add(predicted, has_serving=bool(self.serving))
+        if self.serving and predicted.is_unseen.any():
             totals.unseen_rows.add(predicted.take(predicted.is_unseen), has_serving=True)
         if self.baseline and predicted.has_baseline.any():
             covered = predicted.take(predicted.has_baseline)
@@ -148,7 +155,7 @@ class ScoreShard:
 class SpanFitTask(NamedTuple):
     """One model, and the shards of one span."""
 
-    model_folder: str
+    model: ServedModel
     paths: list[str]
     share: float  # Of their rows, to sample.
     model_names: Mapping[str, str]  # The model's, for columns that were renamed since it was trained.
@@ -165,9 +172,7 @@ class FitSpan:
         rows, targets = labelled_rows(sample_rows(task.paths, self.slots, task.share), self.slots, self.labels)
         if not len(rows):
             return []
-        outputs = _network_outputs(
-            load_model(task.model_folder), rows, self.slots.renamed(task.model_names), self.labels
-        )
+        outputs = _network_outputs(task.model, rows, self.slots.renamed(task.model_names), self.labels)
         return measure_fits(self.labels, targets, outputs)
 
 
@@ -178,8 +183,12 @@ def _network_outputs(model: ServedModel, rows: Rows, slots: Slots, labels: list[
             f"{model.folder} cannot be scored, as its offset {model.fitted.offset_column!r} is missing or negative in "
             "some rows. Fix those rows, or if this model is not to replace that one, give it another `name`."
         )
+    return _as_network_outputs(model.predict_rows(rows, slots), labels)
+
+
+def _as_network_outputs(by_label: list[np.ndarray], labels: list[FittedLabel]) -> np.ndarray:
     columns = []
-    for predictions, label in zip(model.predict_rows(rows, slots), labels, strict=True):
+    for predictions, label in zip(by_label, labels, strict=True):
         if label.classes:
             columns.append(predictions[:, -label.outputs :])
         else:

@@ -15,10 +15,18 @@ _ABSOLUTE_TOLERANCE = 3e-4
 _RELATIVE_TOLERANCE = 1e-3
 
 
-def why_skewed(split: str, served: ScoreChecksums, trained: ScoreChecksums) -> str:
-    """A message if the exported model's checksums on `split` differ from the Trainer's. Empty if they agree."""
+def graph_gap(outputs: np.ndarray, through_graph: np.ndarray) -> float:
+    """The mean distance between a model's outputs for some rows and those of its signature. Huge ones count less."""
+    gaps = np.abs(outputs - through_graph) / (1 + np.abs(outputs))
+    return float(np.nan_to_num(gaps[np.isfinite(outputs)], nan=1).sum() / outputs.size)
+
+
+def why_skewed(split: str, served: ScoreChecksums, trained: ScoreChecksums, gap: float = 0.0) -> str:
+    """A message if the exported model's checksums on `split` differ from the Trainer's, or its `graph_gap` is large."""
     if served["rows"] != trained["rows"]:
         difference = f"it scores {counted(served['rows'], f'{split} row')}, and the Trainer {trained['rows']:,}"
+    elif gap > _ABSOLUTE_TOLERANCE:
+        difference = f"on some {split} rows its signature's outputs are {gap:.3g} off on average"
     else:
         allowed = _ABSOLUTE_TOLERANCE + _RELATIVE_TOLERANCE * np.array(trained["errors"])
         gaps = np.abs(np.subtract([served["errors"], served["means"]], [trained["errors"], trained["means"]]))

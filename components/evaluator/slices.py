@@ -64,7 +64,7 @@ class Slicer:
         # Several codes may have one key: texts that differ in spaces, and the unknown values.
         slice_numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         self.check_count(len(slice_numbers))
-        row_slices = np.array([slice_numbers[key] for key in keys])[codes]
+        row_slices = np.array([slice_numbers[key] for key in keys], np.int16)[codes]  # NumPy sorts these by radix.
         order = np.argsort(row_slices, kind="stable")
         ends = np.cumsum(np.bincount(row_slices))
         yield from zip(slice_numbers, np.split(order, ends[:-1]), strict=True)

@@ -76,8 +76,8 @@ def evaluate(
     serving_folder = "" if models.is_serving else models.serving_folder
     with scratch_folder(folder) as scratch:
         workers = Workers(scratch, beam_args)
-        scoring = Scoring(data, models.folder, serving_folder, workers)
         try:
+            scoring = Scoring(data, models.folder, serving_folder, workers)
             scored = scoring.score_splits(_splits_to_score(data, models.trainer_scores), options, serving_history)
             held_out = {name: result.totals for name, result in scored.items() if name != "train"}
             span_checks, trained_spans = _check_span_labels(data, scoring, held_out, serving_history, options)
@@ -199,10 +199,11 @@ def _other_evidence(
 def _skew_failures(scored: Mapping[str, ScoredSplit], trainer: TrainerScores) -> list[str]:
     """The message for the last split on which the exported model differs from the trained one, if there is one."""
     for name, trained in reversed(trainer.splits.items()):
-        served = ScoreChecksums(rows=0, metrics={}, errors=[], means=[])
         if name in scored:
-            served = scored[name].totals.all_rows.model.checksums()
-        message = why_skewed(name, served, trained)
+            totals = scored[name].totals
+            message = why_skewed(name, totals.all_rows.model.checksums(), trained, totals.graph_gap)
+        else:
+            message = why_skewed(name, ScoreChecksums(rows=0, metrics={}, errors=[], means=[]), trained)
         if message:
             return [message]
     return []
@@ -229,11 +230,11 @@ def _check_span_labels(
         checked_spans = new
         if new and not has_recorded_fits:  # The spans can only be compared with each other.
             checked_spans = data.spans
-        checking_model = scoring.model_folder
-        if has_recorded_fits and scoring.serving_folder:
-            checking_model = scoring.serving_folder
+        checking_model = scoring.model
+        if has_recorded_fits and scoring.serving:
+            checking_model = scoring.serving
         held_out_fits, checked_fits = scoring.fit_spans(
-            (scoring.model_folder, data.shards_by_span(data.spans[-NEARBY_SPANS:], held_out)),
+            (scoring.model, data.shards_by_span(data.spans[-NEARBY_SPANS:], held_out)),
             (checking_model, data.shards_by_span(checked_spans, data.table.splits)),
         )
     elif held_out:  # The serving model may have been trained on any but the held-out rows.

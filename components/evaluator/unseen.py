@@ -1,6 +1,7 @@
 """The examples that are scored, and which of their held-out rows the serving model was not trained on either."""
 
 import math
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -72,6 +73,10 @@ class EvaluationData:
 
     def _find_column(self, name: str) -> str | None:
         return names.find(name, [feature.name for feature in self.table.features])
+
+    def paths(self, shards: Sequence[ShardFile]) -> list[str]:
+        """Where the `shards` lie."""
+        return [os.path.join(self.folder, shard.path) for shard in shards]
 
     def shards_by_span(self, spans: Sequence[Span], splits: Collection[str]) -> dict[str, list[ShardFile]]:
         """By the name of each of `spans`, its shards in these `splits`, without the empty ones."""

@@ -168,8 +168,9 @@ def _check_whole_table(
         for finding in checker.builtin_findings(span)
         if finding.kind != "SCHEMA_MISSING_COLUMN"
     ]
+    waived = []
     if not options.is_strict:
-        report.warnings += _shortened([failure.text for failure in failures], MAX_SHOWN_FINDINGS)
+        waived = _shortened([failure.text for failure in failures], MAX_SHOWN_FINDINGS)
     elif failures:
         report.anomalies += failures
         advice.append(
@@ -179,6 +180,9 @@ def _check_whole_table(
 
     for warning in report.warnings:
         events.warn(warning)
+    for warning in waived:
+        events.alert(warning)
+    report.warnings += waived
     if drifts and not (drift_warnings or over_limit or failures):
         events.note(f"No drift{_SINCE}: at most {drifts[0].distance:.2f}, in {drifts[0].feature!r}.")
     return advice

@@ -20,6 +20,8 @@ from ..records.rows import Rows, Slots
 from ..storage import files, staging
 from ..system.devices import prepare_cuda
 from ..system.errors import DataError
+from ..validation.profiles import ColumnProfile
+from ..validation.training import training_profiles
 from .signatures import RAW_SIGNATURE, output_name, quantile_names, signature_keywords
 
 # The most rows in one call. A call has a high fixed cost, and a usual chunk of a CSV is a little smaller.
@@ -43,7 +45,12 @@ class ServedModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker gets only the folder, and loads the model once."""
-        return load_model, (self.folder,)
+        return cached_model, (self.folder,)
+
+    @functools.cached_property
+    def profiles(self) -> list[ColumnProfile]:
+        """What each of the inputs that affect its predictions was like in training."""
+        return training_profiles(self.fitted)
 
     def input_mismatch(self, slots: Slots) -> str:
         """Why rows with these features cannot be predicted, or empty if they can. An absent one counts as missing."""
@@ -188,18 +195,8 @@ def column_spec(feature: Feature, fitted: Preprocessing, name: str | None = None
     return tf.TensorSpec([None, *feature.shape], fitted.dtypes.get(feature.name, "float32"), name)
 
 
-_workers_model = functools.lru_cache(maxsize=2)(ServedModel)  # The new model and the serving one.
-clear_model_cache = _workers_model.cache_clear
-
-
-def load_model(folder: str) -> ServedModel:
-    """The model in `folder`, which this process's workers share until `clear_model_cache`."""
-    with _cache_lock:
-        return _workers_model(folder)
-
-
 def cached_model(folder: str) -> ServedModel:
-    """The model that an earlier call gave, unless the folder has been written anew since. For long-lived programs."""
+    """The model that an earlier call gave, unless the folder has been written anew since."""
     graph = os.path.join(folder, "saved_model.pb")
     with _cache_lock:
         modified = files.modified(graph) if files.exists(graph) else None
@@ -209,3 +206,6 @@ def cached_model(folder: str) -> ServedModel:
 @functools.lru_cache(maxsize=4)
 def _model_as_of(folder: str, _modified: float | None) -> ServedModel:
     return ServedModel(folder)
+
+
+clear_model_cache = _model_as_of.cache_clear

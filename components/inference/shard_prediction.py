@@ -14,7 +14,6 @@ from ..system.errors import ConfigError, DataError
 from ..tables.bad_cells import cells_of_bad_row
 from ..tables.table import BadRow, FileRange, ReadFindings, TableReader
 from ..validation.counts import ColumnCounts
-from ..validation.profiles import ColumnProfile
 from .bad_rows import insert_bad_rows
 from .outputs import prediction_columns
 from .served import ServedModel
@@ -24,7 +23,7 @@ from .served import ServedModel
 class ShardFindings:
     """What reading a shard for a model finds besides rows."""
 
-    counts: list[ColumnCounts] = field(default_factory=list)  # For each of the profiles.
+    counts: list[ColumnCounts] = field(default_factory=list)  # For each of the model's profiles.
     bad_rows: list[BadRow] = field(default_factory=list)
     skipped: dict[str, int] = field(default_factory=dict)  # Lines that are no rows, by kind.
 
@@ -48,13 +47,12 @@ class ReadBatch(NamedTuple):
 
 @dataclass(frozen=True)
 class PredictShard:
-    """Reads a shard, predicts its rows, and counts how they differ from the training `profiles`."""
+    """Reads a shard, predicts its rows, and counts how they differ from those of training."""
 
     model: ServedModel
     reader: TableReader
     file_names: list[str]
     packer: VectorPacker
-    profiles: list[ColumnProfile]
     kept: Mapping[str, str]  # The columns to copy to the output: the reader's name for each, and its own.
     max_bad_rows: int  # With more, it returns early.
     reasons: int = 0
@@ -75,7 +73,7 @@ class PredictShard:
 
     def read(self, ranges: Sequence[FileRange], result: ShardFindings) -> Iterator[ReadBatch]:
         """The shard's rows, checked and counted in `result`. It ends early at one bad row more than are allowed."""
-        result.counts = [ColumnCounts() for _ in self.profiles]
+        result.counts = [ColumnCounts() for _ in self.model.profiles]
         bad_rows: list[BadRow] = []  # Of the current batch. The reader reports them before it yields the batch.
         findings = ReadFindings(bad_rows.append, result.skipped)
         for file_range in ranges:
@@ -85,7 +83,7 @@ class PredictShard:
                     return
                 self._check_exposures(rows, self.file_names[file_range.file])
                 packed = self.packer.pack(rows)
-                for profile, counts in zip(self.profiles, result.counts, strict=True):
+                for profile, counts in zip(self.model.profiles, result.counts, strict=True):
                     counts.add(profile, packed, self.packer.slots)
                 yield ReadBatch(rows, packed, file_range.file, bad_rows.copy())
                 bad_rows.clear()

@@ -155,6 +155,8 @@ def predicted_classes(label: FittedLabel, probabilities: "np.ndarray") -> "np.nd
     trainer/export/saved_model.py has the same rule in TensorFlow.
     """
     decision = label.decision
+    if not decision and label.task == "binary":  # Many times quicker than `argmax` along so short an axis.
+        return (probabilities[:, 1] > probabilities[:, 0]).astype(int)
     if not decision:
         return probabilities.argmax(axis=1)
     if decision.factors:

@@ -137,7 +137,7 @@ def show_span_checks(checks: Sequence[SpanCheck], what: str = "checks") -> None:
     for text in findings_with_status(checks, "accepted"):
         events.note(f"{text} Accepted (evaluate.accept_spans).")
     for text in findings_with_status(checks, "warned"):
-        events.warn(text)
+        events.alert(text)
     passed = [check.name for check in checks if check.status == "passed"]
     if len(passed) == 1:
         events.note(f"Span {passed[0]} passed the {what}.")

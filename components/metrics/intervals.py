@@ -4,13 +4,16 @@ Both come from a grouped jackknife: the spread of a metric as each group of rows
 the AUC as well as for a mean.
 """
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
+from ..formats.evaluation import Metrics
 from ..formats.preprocessing import FittedLabel
 from .registry import BUILT_IN_METRICS, base_name
 from .scores import Scores, compute_metrics
@@ -77,11 +80,8 @@ def paired_standard_errors(
     `other_labels` are the same labels with the other model's thresholds, if those differ.
     """
     other_sample = sample._replace(labels=other_labels or sample.labels)
-    errors = []
-    for grouping in _groupings(sample):
-        differences = _paired_jackknife(sample, outputs, other_sample, other_outputs, grouping)
-        errors.append(_standard_errors(differences, grouping))
-    return _largest_by_metric(errors)
+    statistic = functools.partial(_differences, sample, outputs, other_sample, other_outputs)
+    return _jackknife(statistic, _groupings(sample), as_margins=False)
 
 
 def paired_margins(
@@ -95,10 +95,8 @@ def paired_margins(
 
     Both samples have the same rows, each with the labels as its model encodes them.
     """
-    margins = []
-    for grouping in _groupings(sample, periods):
-        margins.append(_margins(_paired_jackknife(sample, outputs, other_sample, other_outputs, grouping), grouping))
-    return _largest_by_metric(margins)
+    statistic = functools.partial(_differences, sample, outputs, other_sample, other_outputs)
+    return _jackknife(statistic, _groupings(sample, periods), as_margins=True)
 
 
 def confidence_intervals(
@@ -108,9 +106,7 @@ def confidence_intervals(
 
     `outputs` are the model's for the sample, and `periods` numbers each sampled row's period.
     """
-    groupings = _groupings(sample, periods)
-    margins = _largest_by_metric([_margins(_jackknife(sample, outputs, grouping), grouping) for grouping in groupings])
-
+    margins = _jackknife(functools.partial(_metrics, sample, outputs), _groupings(sample, periods), as_margins=True)
     class_counts = [count for counts in scores.class_rows() for count in counts if count]
     rarest_class_rows = min(class_counts, default=scores.rows)
     share = independent_share(sample)
@@ -127,58 +123,48 @@ def _groupings(sample: LabelSample, periods: np.ndarray | None = None) -> list[_
     sampled_rows = len(sample.targets)
     groupings = [_Grouping(np.arange(sampled_rows) % _JACKKNIFE_GROUPS, sampled_rows / max(sample.rows, 1))]
     if sample.keys is not None:
-        distinct_keys, key_indexes = np.unique(sample.keys, return_inverse=True)
-        if len(distinct_keys) > 1:
-            # More rows of the same keys would add little, so the variance is not scaled down.
-            groupings.append(_Grouping(key_indexes % _JACKKNIFE_GROUPS, 1.0))
+        _, key_indexes = np.unique(sample.keys, return_inverse=True)
+        # More rows of the same keys would add little, so the variance is not scaled down.
+        groupings.append(_Grouping(key_indexes % _JACKKNIFE_GROUPS, 1.0))
     if periods is not None and len(np.unique(periods)) >= _MIN_PERIODS:
         groupings.append(_Grouping(periods, 1.0))
     return groupings
 
 
-def _jackknife(sample: LabelSample, outputs: np.ndarray, grouping: _Grouping) -> list[dict[str, float]]:
-    """The metrics without each group in turn."""
+def _metrics(sample: LabelSample, outputs: np.ndarray, kept: np.ndarray) -> Metrics:
     weights = sample.weights
-    if weights is None:
-        weights = np.ones(len(outputs))
-    replicates = []
-    for group in np.unique(grouping.groups):
-        kept = grouping.groups != group
-        if kept.any():
-            replicates.append(compute_metrics(sample.labels, sample.targets[kept], outputs[kept], weights[kept]))
-    return replicates
+    if weights is not None:
+        weights = weights[kept]
+    return compute_metrics(sample.labels, sample.targets[kept], outputs[kept], weights)
 
 
-def _paired_jackknife(
-    sample: LabelSample, outputs: np.ndarray, other_sample: LabelSample, other_outputs: np.ndarray, grouping: _Grouping
-) -> list[dict[str, float]]:
-    """The differences between two models' metrics, without each group in turn."""
-    replicates = _jackknife(sample, outputs, grouping)
-    other_replicates = _jackknife(other_sample, other_outputs, grouping)
-    differences = []
-    for metrics, other in zip(replicates, other_replicates, strict=True):
-        differences.append({name: metrics[name] - other[name] for name in metrics if name in other})
-    return differences
+def _differences(
+    sample: LabelSample, outputs: np.ndarray, other_sample: LabelSample, other_outputs: np.ndarray, kept: np.ndarray
+) -> Metrics:
+    others = _metrics(other_sample, other_outputs, kept)
+    return {name: value - others[name] for name, value in _metrics(sample, outputs, kept).items() if name in others}
 
 
-def _standard_errors(replicates: Sequence[Mapping[str, float]], grouping: _Grouping) -> dict[str, float]:
-    values_by_name: dict[str, list[float]] = {}
-    for metrics in replicates:
-        for name, value in metrics.items():
-            values_by_name.setdefault(name, []).append(value)
-    inflation = (len(replicates) - 1) * grouping.variance_scale
-    return {name: float(np.std(values)) * math.sqrt(inflation) for name, values in values_by_name.items()}
+def _jackknife(statistic: Callable[[np.ndarray], Metrics], groupings: Sequence[_Grouping], as_margins: bool) -> Metrics:
+    """By metric, its largest standard error under any grouping, or else half the width of its widest 95% interval.
 
-
-def _margins(replicates: Sequence[Mapping[str, float]], grouping: _Grouping) -> dict[str, float]:
-    """By metric, half the width of a symmetric 95% interval."""
-    student_t = float(stats.t.ppf(_UPPER_QUANTILE, df=max(len(replicates) - 1, 1)))
-    return {name: student_t * error for name, error in _standard_errors(replicates, grouping).items()}
-
-
-def _largest_by_metric(figures: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """For each metric of the first mapping, its largest figure in any of them."""
-    return {name: max(by_metric.get(name, 0) for by_metric in figures) for name in figures[0]}
+    `statistic` takes a mask of the sampled rows.
+    """
+    largest: Metrics = {}
+    for groups, variance_scale in groupings:
+        distinct = np.unique(groups)
+        if len(distinct) < 2:
+            continue
+        replicates = defaultdict(list)
+        for group in distinct:
+            for name, value in statistic(groups != group).items():
+                replicates[name].append(value)
+        factor = math.sqrt((len(distinct) - 1) * variance_scale)
+        if as_margins:
+            factor *= stats.t.ppf(_UPPER_QUANTILE, df=len(distinct) - 1)
+        for name, values in replicates.items():
+            largest[name] = max(largest.get(name, 0), float(factor * np.std(values)))
+    return largest
 
 
 def _interval(metric: str, value: float, margin: float, rows: float, rarest_class_rows: float) -> list[float]:

@@ -36,7 +36,7 @@ class _LabelScores:
     def __init__(self, label: FittedLabel) -> None:
         self.ranking = RankingAccumulator()
         self._label = label
-        self._sums: dict[str, Any] = {}
+        self.sums: dict[str, Any] = {}
 
     def add(self, targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> None:
         self._accumulate({"last_output": outputs[:, -1].sum(), "weight": weights.sum()})
@@ -75,27 +75,27 @@ class _LabelScores:
         probabilities = class_probabilities(label, outputs)
         # Calibration is measured for the positive class of two, and for the likeliest class of more.
         if label.task == "binary":
-            calibrated = np.full(len(classes), label.positive)
-            is_of_class = [classes == 1 - label.positive, classes == label.positive]
-            self.ranking.add(probabilities[:, label.positive], np.where(is_of_class, weights, 0.0))
+            true_probability = probabilities[:, 0] * (classes == 0) + probabilities[:, 1] * (classes == 1)
+            confidence = probabilities[:, label.positive].copy()
+            is_hit = classes == label.positive
+            self.ranking.add(confidence, np.stack([classes == 1 - label.positive, is_hit]) * weights)
         else:
-            calibrated = probabilities.argmax(axis=1)
+            rows = np.arange(len(classes))
+            true_probability = probabilities[rows, classes.clip(max=class_count - 1)] * (classes < class_count)
+            likeliest = probabilities.argmax(axis=1)
+            confidence = probabilities[rows, likeliest]
+            is_hit = classes == likeliest
 
-        rows = np.arange(len(classes))
-        true_probability = np.where(classes < class_count, probabilities[rows, classes.clip(max=class_count - 1)], 0)
-        brier_scores = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * true_probability + 1
         predicted = predicted_classes(label, probabilities)
-        confidence = probabilities[rows, calibrated]
-        overconfidence = confidence - (classes == calibrated)
-        bins = (np.nan_to_num(confidence) * _CALIBRATION_BINS).astype(np.int64).clip(0, _CALIBRATION_BINS - 1)
+        bins = np.fmin(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).clip(0).astype(np.int64)
         sums = {
             "loss": -(np.log(np.maximum(true_probability, _MIN_PROBABILITY)) * weights).sum(),
-            "unweighted_squared_error": brier_scores.sum(),
+            "unweighted_squared_error": np.square(probabilities).sum() - 2 * true_probability.sum() + len(classes),
             "true": np.bincount(classes, weights, class_count + 1),
             "predicted": np.bincount(predicted, weights, class_count + 1),
-            "correct": np.bincount(classes, np.where(predicted == classes, weights, 0.0), class_count + 1),
+            "correct": np.bincount(classes, weights * (predicted == classes), class_count + 1),
             "class_rows": np.bincount(classes, minlength=class_count)[:class_count],
-            "overconfidence": np.bincount(bins, weights * overconfidence, _CALIBRATION_BINS),
+            "overconfidence": np.bincount(bins, weights * (confidence - is_hit), _CALIBRATION_BINS),
         }
         if class_count <= _MAX_CONFUSION_CLASSES:
             cells = np.bincount(classes * class_count + predicted, minlength=class_count**2)
@@ -104,17 +104,17 @@ class _LabelScores:
 
     def _accumulate(self, sums: dict[str, Any]) -> None:
         for name, value in sums.items():
-            self._sums[name] = self._sums.get(name, 0) + value
+            self.sums[name] = self.sums.get(name, 0) + value
 
     def merge(self, other: "_LabelScores") -> None:
-        self._accumulate(other._sums)
+        self._accumulate(other.sums)
         self.ranking.merge(other.ranking)
 
     def metrics(self) -> dict[str, float]:
-        weight = self._sums.get("weight")
+        weight = self.sums.get("weight")
         if not weight:
             return {}
-        means = {name: np.asarray(total) / weight for name, total in self._sums.items()}
+        means = {name: np.asarray(total) / weight for name, total in self.sums.items()}
         with np.errstate(invalid="ignore", divide="ignore"):
             if self._label.classes:
                 metrics = self._classification_metrics(means)
@@ -141,7 +141,7 @@ class _LabelScores:
         return metrics
 
     def _classification_metrics(self, means: dict[str, Any]) -> dict[str, Any]:
-        metrics = {"loss": means["loss"], "accuracy": self._sums["correct"].sum() / self._sums["true"].sum()}
+        metrics = {"loss": means["loss"], "accuracy": self.sums["correct"].sum() / self.sums["true"].sum()}
         by_class = {
             "precision": means["correct"] / means["predicted"],
             "recall": means["correct"] / means["true"],
@@ -159,23 +159,10 @@ class _LabelScores:
         metrics["calibration_error"] = np.abs(means["overconfidence"]).sum()
         return metrics
 
-    def unweighted_rmse(self, rows: int) -> float:
-        """In standard deviations of the label, or in probability."""
-        squared_error = np.mean(self._sums["unweighted_squared_error"])
-        return float(np.sqrt(np.maximum(squared_error, 0) / rows))
-
-    def mean_last_output(self, rows: int) -> float:
-        return float(self._sums["last_output"] / rows)
-
-    def class_rows(self) -> list[int]:
-        if "class_rows" not in self._sums:
-            return []
-        return self._sums["class_rows"].tolist()
-
     def details(self) -> LabelPlotData:
         details: LabelPlotData = {}
-        if "confusion" in self._sums:
-            details["confusion"] = self._sums["confusion"].tolist()
+        if "confusion" in self.sums:
+            details["confusion"] = self.sums["confusion"].tolist()
         if self._label.task == "binary":
             ranked = self.ranking.ranked()
             if ranked.has_both:
@@ -225,15 +212,16 @@ class Scores:
 
     def class_rows(self) -> list[list[int]]:
         """For each label, how many rows each class has. The list of a regression label is empty."""
-        return [scores.class_rows() for scores in self._by_label]
+        return [list(map(int, scores.sums.get("class_rows", ()))) for scores in self._by_label]
 
     def checksums(self) -> ScoreChecksums:
         """Unweighted figures on which the Trainer and the Evaluator must agree for the same rows."""
+        squared_errors = [np.mean(scores.sums["unweighted_squared_error"]) / self.rows for scores in self._by_label]
         return ScoreChecksums(
             rows=self.rows,
             metrics=self.metrics(),
-            errors=[scores.unweighted_rmse(self.rows) for scores in self._by_label],
-            means=[scores.mean_last_output(self.rows) for scores in self._by_label],
+            errors=np.sqrt(np.maximum(squared_errors, 0)).tolist(),  # In the label's deviations, or in probability.
+            means=[float(scores.sums["last_output"] / self.rows) for scores in self._by_label],
         )
 
     def details(self) -> dict[str, LabelPlotData]:
@@ -253,7 +241,7 @@ def compute_metrics(
 def class_probabilities(label: FittedLabel, outputs: np.ndarray) -> np.ndarray:
     """A classifier's outputs with a column for every class: two classes have only the second's."""
     if label.task == "binary":
-        return np.concatenate([1 - outputs, outputs], axis=1)
+        return np.stack([1 - outputs[:, 0], outputs[:, 0]]).T  # Each class's column lies in one piece.
     return outputs
 
 
@@ -281,11 +269,12 @@ def split_by_label(
     labels: Sequence[FittedLabel], targets: np.ndarray, outputs: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each label, its columns of `targets` and of `outputs`. Columns after the labels' are dropped."""
-    target_ends = np.cumsum([label.feature.size for label in labels])
-    output_ends = np.cumsum([label.outputs for label in labels])
-    label_targets = np.split(targets, target_ends, axis=1)[:-1]
-    label_outputs = np.split(outputs, output_ends, axis=1)[:-1]
-    return list(zip(label_targets, label_outputs, strict=True))
+    columns = []
+    for label in labels:
+        columns.append((targets[:, : label.feature.size], outputs[:, : label.outputs]))
+        targets = targets[:, label.feature.size :]
+        outputs = outputs[:, label.outputs :]
+    return columns
 
 
 def combine_label_metrics(labels: Sequence[FittedLabel], by_label: Sequence[dict[str, float]]) -> dict[str, float]:

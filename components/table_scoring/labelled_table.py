@@ -13,7 +13,7 @@ from ..evaluator.baselines import Baseline, ColumnBaseline, choose_baseline
 from ..evaluator.checks import check_forecast, check_weight
 from ..evaluator.options import BlessingOptions
 from ..evaluator.scoring import interval_periods, sample_share, summarize
-from ..evaluator.shard import ScoreShard, ShardSampling
+from ..evaluator.shard import ScoreShard
 from ..evaluator.slices import choose_slicers
 from ..evaluator.unseen import EvaluationData
 from ..formats.evaluation import PairedDifference, SplitScores
@@ -44,7 +44,7 @@ _MAX_UNKNOWN_CLASSES = 5
 # These mean the same for any two models of a label, whatever their positive classes, links and quantiles.
 _ALWAYS_COMPARABLE = ("accuracy", "auc", "rmse", "mae", "r2")
 
-TableTask = tuple[list[FileRange], ShardSampling]
+TableTask = tuple[int, list[FileRange]]  # A shard, after its index.
 
 
 @dataclass
@@ -76,15 +76,18 @@ class ScoreTableShard:
 
     reading: PredictShard
     scorer: ScoreShard
+    sample_share: float  # Of the rows, to keep with their predictions.
     hashed_share: float  # Of the rows, to look for in training.
 
     def empty_totals(self) -> TableTotals:
-        return TableTotals(scores=SplitAccumulator.empty(self.scorer.model.fitted.labels))
+        return TableTotals(scores=self.scorer.empty_totals())
 
     def __call__(self, task: TableTask) -> TableTotals:
-        ranges, sampling = task
+        seed, ranges = task
         totals = self.empty_totals()
-        totals.scores = self.scorer.score(self._labelled_batches(ranges, sampling.seed, totals), sampling)
+        totals.scores = self.scorer.score(
+            self._labelled_batches(ranges, seed, totals), RowSampler(self.sample_share, seed)
+        )
         return totals
 
     def _labelled_batches(
@@ -202,21 +205,18 @@ class TableScoring:
         keys = [names.find(name, slots.by_name) for name in self._key]
         scorer = ScoreShard(
             model=self.model,
-            serving_folder="",
             slots=slots,
             slicers=choose_slicers(options.slices, as_trained, self.model.fitted, sample),
             time_column=names.find(self._time, slots.by_name) or "",
             weight_column=check_weight(options.weight, slots.by_name),
             baseline=self._baseline(options, as_trained, file),
-            shown_columns=None,
             key_columns=[name for name in keys if name],
         )
         hashed_share = 0.0
         if self._training:
             hashed_share = MAX_SOUGHT_ROWS / max(table.row_count, 1)
         share = min(sample_share(model.fitted.labels, table.row_count) for model in compared)
-        tasks = [(ranges, ShardSampling(index, 0, share)) for index, ranges in enumerate(table.shards[0])]
-        return ScoreTableShard(reading, scorer, hashed_share), tasks
+        return ScoreTableShard(reading, scorer, share, hashed_share), list(enumerate(table.shards[0]))
 
     def _baseline(self, options: BlessingOptions, slots: Slots, file: str) -> Baseline | None:
         if options.baseline:

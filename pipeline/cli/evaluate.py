@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from ...components.inference.startup import import_bare_tensorflow
 from ...components.system import events
 from ...components.system.devices import hide_gpus
 from ..display.library_logs import logged
@@ -23,6 +24,7 @@ def evaluate(
     flags.given_config(only_location=True)  # Loading it sets up how buckets are reached.
     with logged(flags.verbose), events.gathered_notes() as notes:
         records = [flags.model_run(flags.qualified(run)) for run in runs]
+        import_bare_tensorflow()
 
         from ..commands.evaluate import LabelledData, evaluate_runs, evaluation_fields, keep_evaluation
         from ..display.evaluations import evaluation_lines

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from ...components.inference.startup import import_bare_tensorflow
 from ...components.storage import files
 from ...components.system import events
 from ...components.system.devices import hide_gpus
@@ -48,6 +49,7 @@ def predict(
         raise ConfigError("--json and the predictions cannot both go to standard output. Give a file with -o.")
     with logged(flags.verbose), events.gathered_notes() as notes:
         record = flags.model_run(run)
+        import_bare_tensorflow()
 
         from ..commands.predict.command import predict_file
 

@@ -69,6 +69,10 @@ def test_the_manuals_cron_line_mails_only_trouble(tmp_path):
     mended = run("--quiet")
     assert (mended.stdout, mended.stderr) == ("", "")
 
+    write_span(tmp_path, 5, scale=1000)
+    waived = run("--quiet", "--set=evaluate.gates=warn").stderr
+    assert "changed units" in waived and "in span span-5 far worse" in waived and "constant" not in waived
+
 
 @pytest.mark.slow
 def test_a_pod_refuses_a_dead_feed(tmp_path, capfd, monkeypatch):

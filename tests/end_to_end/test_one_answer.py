@@ -9,8 +9,19 @@ import pytest
 import tensorflow as tf
 
 from rowmill import pipeline
+from rowmill.components.inference.served import ServedModel
 from rowmill.components.trainer.export import saved_model
-from support import PENGUINS, example, predict_with_numpy, public_file, read_csv, rowmill, write, write_rows
+from support import (
+    PENGUINS,
+    example,
+    predict_with_numpy,
+    public_file,
+    read_csv,
+    rowmill,
+    rowmill_here,
+    write,
+    write_rows,
+)
 
 pytestmark = pytest.mark.slow
 ROWS = 240
@@ -217,3 +228,46 @@ def test_training_on_from_one_days_file_keeps_the_days_exact(tmp_path):
 
     later = run([3], start_from=run(range(1, 20)).run_id)
     assert "the exported model has 'day' as float64" in str(later.steps)
+
+
+def test_a_file_gets_the_same_answers_with_and_without_the_graph(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    table = pandas.DataFrame(
+        {
+            "mass": random.normal(size=ROWS).round(9),
+            "income": random.lognormal(5, 2, ROWS).astype(int),
+            "age": random.integers(80, size=ROWS),
+            "code": random.choice([2, 5, 9], ROWS),
+            "long": -(2**60) + random.integers(3, size=ROWS),
+            "city": random.choice(["Köln", "007", "Paris"], ROWS),
+            "day": (np.datetime64("2024-01-01") + random.integers(400, size=ROWS)).astype(str),
+        }
+    )
+    table["y"] = table["mass"] + table["age"] / 20 + table["code"] + (table["city"] == "Köln")
+    config = {"data": {"path": table, "label": "y"}, "split": {"train": 0.8}, "train": {"effort": "quick", "epochs": 3}}
+    config |= {"features": {"columns": {"age": "buckets", "code": "vocabulary"}}} | ANY_SCORE
+    run = pipeline.run(config, tmp_path)
+    new = table.astype(str)
+    odd_cells = {"mass": ["", "inf"], "income": ["NA", "2.5"], "age": ["", "34.6"], "code": ["", "5.5", "3", "9.0"]}
+    odd_cells |= {"long": ["", "7"], "city": ["", " KÖLN ", "7.0", "Oslo"], "day": ["", "2025-01-31"]}
+    for name, cells in odd_cells.items():
+        new.loc[: len(cells) - 1, name] = cells
+    new.to_csv(tmp_path / "new.csv", index=False)
+
+    def predictions():
+        rowmill_here("predict", run.run_id, tmp_path / "new.csv", "-o", tmp_path / "out.csv", "--root", tmp_path)
+        return [float(row["prediction"]) for row in read_csv(tmp_path / "out.csv")]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ServedModel, "call_signature", None)
+        directly = predictions()
+    with monkeypatch.context() as patch:
+        patch.setattr(ServedModel, "skips_graph", False)
+        assert directly == pytest.approx(predictions(), abs=1e-5)
+
+    from_columns = saved_model.from_columns
+    monkeypatch.setattr(
+        saved_model, "from_columns", lambda given, fitted: from_columns(given | {"age": given["age"] + 40}, fitted)
+    )
+    skewed = pipeline.run(config | {"train": {"effort": "quick", "epochs": 2}}, tmp_path)
+    assert skewed.status == "rejected" and "its signature's outputs are" in skewed.reasons[0]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from rowmill.components.evaluator.skew import why_skewed
+from rowmill.components.evaluator.skew import graph_gap, why_skewed
 from rowmill.components.formats.preprocessing import FittedLabel
 from rowmill.components.metrics.scores import Scores
 from rowmill.components.preprocessing.labels import encode_label, raw_label
@@ -51,3 +51,11 @@ def test_more_than_the_last_bit_is_a_skew(change, said):
     served.add(targets[: len(change(outputs))], change(outputs))
     found = why_skewed("test", served.checksums(), trained.checksums())
     assert said in found and bool(found) == bool(said)
+
+
+@pytest.mark.parametrize(("off", "is_skewed"), [(1e-6, False), (0.01, True), (np.nan, True)])
+def test_a_signature_that_differs_from_the_network_is_a_skew(off, is_skewed):
+    outputs = np.array([[0.1], [-2], [1e9], [np.nan]])
+    checksums = {"rows": 4, "metrics": {}, "errors": [1], "means": [0]}
+    message = why_skewed("test", checksums, checksums, graph_gap(outputs, outputs * (1 + off)))
+    assert ("its signature's outputs are" in message) == is_skewed

@@ -3,6 +3,7 @@
 import io
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +28,7 @@ from rowmill.components.validation.chance import is_beyond_chance
 from rowmill.components.validation.counts import ColumnCounts
 from rowmill.components.validation.errors import ColumnError
 from rowmill.components.validation.profiles import ColumnProfile, Vocabulary
+from rowmill.components.validation.training import training_profiles
 from rowmill.components.workers.tasks import Workers
 from rowmill.pipeline.commands.predict.csv_output import PredictionsCsv
 from rowmill.pipeline.commands.predict.table_predictor import TablePredictor, open_for_model
@@ -38,6 +40,10 @@ class Stub:
     """Predicts the sum of the numbers that it is given."""
 
     fitted: Preprocessing
+
+    @cached_property
+    def profiles(self):
+        return training_profiles(self.fitted)
 
     def input_mismatch(self, slots):
         return ""
@@ -333,7 +339,7 @@ def test_a_new_files_own_decimal_mark_counts(tmp_path):
 def test_long_codes_reach_the_model_exactly_and_with_no_warning(tmp_path):
     rows = [[100_000_001 + at % 4, 2**53 + at % 4, at] for at in range(200)]
     model = trained_on(path := write_rows(tmp_path / "rows.csv", [["plant", "code", "y"], *rows]), tmp_path)
-    model.outputs = lambda rows, slots: [rows.ints[slots["code"]].T]
+    model.predict_rows = lambda rows, slots: [rows.ints[slots["code"]].T]
     answers, warnings = model.ask(path)
     assert ([row["prediction"] for row in answers], warnings) == ([row[1] for row in rows], [])
 

@@ -18,6 +18,7 @@ from rowmill.components.formats.window import Span
 from rowmill.components.metrics.gates import SpanPosition, advice_for_refused_spans, is_recurring
 from rowmill.components.records.features import Feature
 from rowmill.components.statistics_gen.numbers import add_fine_quantiles, describe_numbers
+from rowmill.components.system import events
 from rowmill.components.validation.profiles import TableProfile, profile_table
 from rowmill.components.validation.scale import check_scale_factor
 from rowmill.pipeline import load_config
@@ -203,8 +204,9 @@ def test_without_a_window_strict_gates_compare_with_the_previous_run(tmp_path):
     fault, advice = validated(broken)[0]
     assert fault.startswith("Compared with the last accepted run, 'age' seems to have changed units")
     assert advice.endswith("run once with `--set evaluate.gates=warn`.")
-    reasons, warnings = validated(broken, gates="warn")
-    assert reasons == [] and fault in warnings
+    with events.gathered_notes() as notes:
+        assert validated(broken, gates="warn")[0] == []
+    assert events.Alert(fault, warning=True) in notes
 
     split_otherwise = Steps.on(
         tmp_path / "split", pandas.DataFrame(day(1)).to_csv(index=False), "data.label=null", "split={train: 1, test: 4}"

@@ -104,16 +104,15 @@ class TablePredictor:
         table, packer = open_for_model(self.model, paths, self.options, workers, needs, further)
         self._report(table.notes())
         file_names = [source.name for source in table.sources]
-        profiles = training_profiles(self.model.fitted)
         return table, PredictShard(
-            self.model, table.reader, file_names, packer, profiles, kept, self.options.max_bad_rows, self.reasons
+            self.model, table.reader, file_names, packer, kept, self.options.max_bad_rows, self.reasons
         )
 
     def stream(
         self, action: str, table: Table, work: Callable[[Task], Findings], tasks: Sequence[Task], workers: Workers
     ) -> Iterator[Findings]:
         """The results of `work`, which has a task for each of the table's shards. Checks the rows that it read."""
-        profiles = training_profiles(self.model.fitted)
+        profiles = self.model.profiles
         sizes = [sum(file_range.size for file_range in shard) for shard in table.shards[0]]
         totals = [ColumnCounts() for _ in profiles]
         skipped = Counter[str]()
