@@ -45,9 +45,9 @@ def train_models(root: Path) -> tuple[Path, Path]:
     texts["review"] = [" ".join(row) for row in random.choice(words, (1000, 30))]
     texts["tags"] = ["|".join(row) for row in random.choice(words[:9], (1000, 3))]
     texts["y"] = texts["x"] > 0
-    quick = {"train.epochs": 1, "train.effort": "quick", "model.trees": 0, "evaluate.gates": "warn"}
+    quick = {"train.epochs": 1, "model.trees": 0, "evaluate.gates": "warn"}
     first = pipeline.run(many, label="y", root=root, overrides=quick | {"name": "classes", "model.type": "linear"})
-    second = pipeline.run(texts, label="y", root=root, overrides=quick | {"name": "text"})
+    second = pipeline.run(texts, label="y", root=root, overrides=quick | {"name": "text", "train.effort": "quick"})
     return Path(first.paths["pushed"]), Path(second.paths["pushed"])
 
 

@@ -52,7 +52,7 @@ def export(folder: Path, table: str, effort: str) -> dict[str, Any]:
         blocks = load_blocks(run["paths"]["blocks"])
         fitted = Preprocessing.load(run["paths"]["transform_graph"])
         plan = plan_model(blocks, fitted, ModelOptions(), TrainOptions(effort=effort), None)
-        splits = {name: whole_matrix(blocks, name).numpy() for name in blocks.splits}
+        splits = {name: whole_matrix(blocks, name) for name in blocks.splits}
         if plan.sizes.folds:
             pool, keys = pooled_rows(blocks, has_weight=False)
             folds = (keys % plan.sizes.folds).astype(np.float32)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from rowmill.components.feeding.blocks import stored_chunks
 from rowmill.components.formats.blocks import BlocksMetadata
 from rowmill.components.formats.examples import ExamplesMetadata
 from rowmill.components.formats.preprocessing import Preprocessing
@@ -86,7 +87,7 @@ def trained(blocks, graph, config):
 
 def network_metrics(session, split):
     """Those of the trained network alone, with no trees and no calibration, on a held-out split."""
-    return session.scorer.score(session.predictor.predict_dataset(session.held_out[split])).metrics
+    return session.scorer.score(session.predictor.predict_chunks(stored_chunks(session.blocks, split))).metrics
 
 
 def with_warnings(function, *arguments):

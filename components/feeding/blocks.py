@@ -4,7 +4,9 @@ A batch is `(inputs, targets)`. `inputs` has `numbers` as float32, and `categori
 where the model has them. `targets` is float32, with the labels and any sample weight side by side.
 """
 
+import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,12 @@ from ..formats.blocks import BlocksMetadata
 from ..formats.preprocessing import Preprocessing
 from ..storage import staging
 from ..system import events
-from .reading import RecordFiles, even_group_size, pass_keys, prefetched, shuffled
+from .layout import input_dtype
+from .reading import RecordFiles, even_group_size, pass_keys, prefetched, read_records, shuffled
 
+Batch = tuple[dict[str, np.ndarray], np.ndarray]  # Some rows' inputs and targets.
+
+_CHUNK_VALUES = 1 << 21  # Of one of the `stored_chunks`.
 _WINDOW_BYTES = 6 << 20  # Rows are shuffled within a window. A larger one leaves the processor's cache, and is slower.
 _MIN_WINDOW_BLOCKS = 64  # A window may have this many blocks, however large they are.
 _MAX_CACHED_BYTES = 128 << 20  # The default of `train.cache`: smaller data stays in memory.
@@ -51,10 +57,10 @@ def input_fn(
     If there is a `matrix`, the rows come from it instead of the blocks, and any further columns go with the targets.
     """
     rows = blocks.rows_in("train")
-    if matrix is not None:
+    if matrix is None:
+        matrix = _cached_rows(blocks, cache)
+    else:
         rows = len(matrix)
-    elif _fits_in_memory(blocks, cache):
-        matrix = whole_matrix(blocks, "train")
 
     def one_epoch(_: Any) -> tf.data.Dataset:
         epoch_index = tf.cast(epoch, tf.int64)
@@ -65,11 +71,6 @@ def input_fn(
         return batches.take(steps - epoch_index * math.ceil(rows / batch_size))
 
     return prefetched(tf.data.Dataset.from_tensors(0).flat_map(one_epoch))
-
-
-def eval_fn(blocks: BlocksMetadata, split: str, batch_size: int, cache: bool | None = None) -> tf.data.Dataset:
-    """A split's rows in batches, in the order in which they are stored."""
-    return prefetched(_stored_batches(blocks, split, batch_size, cache))
 
 
 def user_dataset(
@@ -92,19 +93,29 @@ def user_dataset(
 
     with tf.device("/CPU:0"):
         if split == "train":
-            matrix = None
-            if _fits_in_memory(blocks, cache):
-                matrix = whole_matrix(blocks, "train")
+            matrix = _cached_rows(blocks, cache)
             batches = pass_keys(seed).flat_map(lambda key: _shuffled_batches(blocks, batch_size, key, matrix))
         else:
-            batches = _stored_batches(blocks, split, batch_size, cache)
+            batches = _stored_batches(blocks, split, batch_size)
         if fitted.further_labels or fitted.weight:
             batches = batches.map(split_targets)
         return prefetched(batches, math.ceil(blocks.rows_in(split) / batch_size))
 
 
-def sample_matrix(blocks: BlocksMetadata, split: str, rows: int) -> Any:
-    """About so many of a split's rows, or all if it has fewer, as a float32 tensor laid out as in a block.
+def stored_chunks(blocks: BlocksMetadata, split: str) -> Iterator[Batch]:
+    """All of a split's rows as arrays of a few megabytes, in the order in which they are stored."""
+    content = bytearray()
+    for path in blocks.paths(split):
+        for record in read_records(path, piece=0):
+            if len(content) >= 4 * _CHUNK_VALUES and record:
+                yield inputs_and_targets(_as_matrix(content, blocks), blocks)
+                content = bytearray()
+            content += record
+    yield inputs_and_targets(_as_matrix(content, blocks), blocks)
+
+
+def sample_matrix(blocks: BlocksMetadata, split: str, rows: int) -> np.ndarray:
+    """About so many of a split's rows, or all if it has fewer, laid out as in a block.
 
     Any one block is a fair sample of its file, so it takes the first blocks of every file, or of every nth file.
     """
@@ -112,28 +123,31 @@ def sample_matrix(blocks: BlocksMetadata, split: str, rows: int) -> Any:
     wanted_blocks_per_file = stored.blocks_per_file * min(1, rows / stored.rows)
     paths = blocks.paths(split)[:: max(1, int(1 / wanted_blocks_per_file))]
     blocks_per_file = math.ceil(wanted_blocks_per_file)
-    files = RecordFiles(blocks.folder, paths)
-    records = tf.data.Dataset.from_tensor_slices(paths).flat_map(lambda path: files.read(path).take(blocks_per_file))
-    return _decode(tf.strings.reduce_join(records.batch(len(paths) * blocks_per_file).get_single_element()), blocks)
+    content = bytearray()
+    for path in paths:
+        content += b"".join(itertools.islice(read_records(path), blocks_per_file))
+    return _as_matrix(content, blocks)
 
 
 def large_sample(blocks: BlocksMetadata, split: str, outputs: int) -> np.ndarray:
     """As many of a split's rows as are held in memory beside so many `outputs` for each, laid out as in a block."""
     rows = min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_VALUES // max(sum(blocks.widths), outputs))
-    with tf.device("/CPU:0"):
-        return sample_matrix(blocks, split, rows).numpy()
+    return sample_matrix(blocks, split, rows)
 
 
-def whole_matrix(blocks: BlocksMetadata, split: str) -> Any:
-    """All of a split's rows, as a float32 tensor laid out as in a block."""
+def whole_matrix(blocks: BlocksMetadata, split: str) -> np.ndarray:
+    """All of a split's rows, laid out as in a block."""
     return sample_matrix(blocks, split, blocks.splits[split].rows)
 
 
-def inputs_and_targets(matrix: np.ndarray, blocks: BlocksMetadata) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def inputs_and_targets(matrix: np.ndarray, blocks: BlocksMetadata) -> Batch:
     """Splits rows that are laid out as in a block into the model's inputs and the targets, as the datasets do."""
-    with tf.device("/CPU:0"):
-        inputs, targets = _as_batch(matrix, blocks)
-    return {name: values.numpy() for name, values in inputs.items()}, targets.numpy()
+    *parts, targets = np.split(matrix, np.cumsum(list(blocks.inputs.values())), axis=1)
+    inputs = {}
+    for name, values in zip(blocks.inputs, parts, strict=True):
+        if values.shape[1]:
+            inputs[name] = values.astype(input_dtype(name))
+    return inputs, targets.copy()
 
 
 def _as_batch(matrix: Any, blocks: BlocksMetadata) -> tuple[dict[str, Any], Any]:
@@ -142,16 +156,13 @@ def _as_batch(matrix: Any, blocks: BlocksMetadata) -> tuple[dict[str, Any], Any]
     inputs = {}
     for name, values in zip(blocks.inputs, parts, strict=True):
         if values.shape[1]:
-            inputs[name] = values if name == "numbers" else tf.cast(values, tf.int32)
+            inputs[name] = tf.cast(values, input_dtype(name))
     return inputs, targets
 
 
-def _stored_batches(blocks: BlocksMetadata, split: str, batch_size: int, cache: bool | None) -> tf.data.Dataset:
-    if _fits_in_memory(blocks, cache):
-        matrices = tf.data.Dataset.from_tensors(whole_matrix(blocks, split))
-    else:
-        records = RecordFiles(blocks.folder, blocks.paths(split)).in_order()
-        matrices = records.map(lambda record: _decode(record, blocks))
+def _stored_batches(blocks: BlocksMetadata, split: str, batch_size: int) -> tf.data.Dataset:
+    records = RecordFiles(blocks.folder, blocks.paths(split)).in_order()
+    matrices = records.map(lambda record: tf.reshape(tf.io.decode_raw(record, tf.float32), [-1, sum(blocks.widths)]))
     return matrices.rebatch(batch_size).map(lambda matrix: _as_batch(matrix, blocks))
 
 
@@ -188,12 +199,14 @@ def _shuffled_windows(blocks: BlocksMetadata, key: Any) -> tf.data.Dataset:
     return windows.enumerate().prefetch(1).map(shuffle_rows, num_parallel_calls=2, deterministic=True)
 
 
-def _decode(record: Any, blocks: BlocksMetadata) -> Any:
-    return tf.reshape(tf.io.decode_raw(record, tf.float32), [-1, sum(blocks.widths)])
+def _as_matrix(content: bytearray, blocks: BlocksMetadata) -> np.ndarray:
+    return np.frombuffer(content, "<f4").reshape(-1, sum(blocks.widths))
 
 
-def _fits_in_memory(blocks: BlocksMetadata, cache: bool | None) -> bool:
-    """`train.cache`, or if that is unset, whether all the splits together are small."""
-    if cache is not None:
-        return cache
-    return 4 * sum(blocks.widths) * sum(split.rows for split in blocks.splits.values()) < _MAX_CACHED_BYTES
+def _cached_rows(blocks: BlocksMetadata, cache: bool | None) -> Any:
+    """The training rows as a tensor, or None. Unless `train.cache` is set, they are held if the table is small."""
+    if cache is None:
+        cache = 4 * sum(blocks.widths) * sum(split.rows for split in blocks.splits.values()) < _MAX_CACHED_BYTES
+    if not cache:
+        return None
+    return tf.constant(whole_matrix(blocks, "train"))

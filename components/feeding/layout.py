@@ -16,6 +16,13 @@ from ..formats.preprocessing import (
 )
 
 
+def input_dtype(name: str) -> str:
+    """That of the model's input matrix with this name. All but the numbers hold indexes."""
+    if name == "numbers":
+        return "float32"
+    return "int32"
+
+
 @dataclass(frozen=True)
 class InputLayout:
     """A model's inputs, each in the order of its matrix's columns, and its labels."""
@@ -72,8 +79,7 @@ class InputLayout:
         """A new `keras.Input` for each input matrix, by name."""
         import keras
 
-        inputs = {}
-        for name, columns in self.sources.items():
-            dtype = "float32" if name == "numbers" else "int32"
-            inputs[name] = keras.Input((len(columns),), dtype=dtype, name=name)
-        return inputs
+        return {
+            name: keras.Input((len(columns),), dtype=input_dtype(name), name=name)
+            for name, columns in self.sources.items()
+        }

@@ -32,7 +32,9 @@ class RecordFiles:
     def read(self, path: Any) -> tf.data.Dataset:
         """The records of one file."""
         if staging.is_needed(self.folder):
-            return tf.data.Dataset.from_generator(_download, args=[path], output_signature=tf.TensorSpec([], tf.string))
+            return tf.data.Dataset.from_generator(
+                _downloaded_records, args=[path], output_signature=tf.TensorSpec([], tf.string)
+            )
         if self.has_small_records:
             return tf.data.TFRecordDataset(path, self.compression, _PIECE_BYTES)
         return tf.data.TFRecordDataset(path, self.compression, buffer_size=0)
@@ -100,10 +102,16 @@ def prefetched(batches: tf.data.Dataset, length: int | None = None) -> tf.data.D
         batches = batches.apply(tf.data.experimental.assert_cardinality(length))
     options = tf.data.Options()
     options.autotune.enabled = False  # It grows its buffers to half of the machine's memory.
+    options.experimental_optimization.apply_default_optimizations = False  # They take longer than they save.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return batches.prefetch(16).with_options(options)
 
 
-def _download(url: bytes) -> Iterator[bytes]:
-    for frames in read_frames(url.decode(), piece=_PIECE_BYTES):
+def read_records(path: str, piece: int = _PIECE_BYTES) -> Iterator[bytes]:
+    """The records of one file, read without TensorFlow in pieces of so many bytes. With 0 it reads ahead."""
+    for frames in read_frames(path, piece=piece):
         yield from map(frames.record, range(len(frames)))
+
+
+def _downloaded_records(url: bytes) -> Iterator[bytes]:
+    return read_records(url.decode())

@@ -221,7 +221,8 @@ def stack_dense(tensors: Sequence[Any], size: int, missing: Any, dtype: Any) -> 
     # The batches become one tall sparse tensor, so that a single operation makes them all dense.
     row_count = tensors[0].dense_shape[0]
     values = [tensor.values for tensor in tensors]
-    row_shifts = tf.repeat(tf.range(count, dtype=tf.int64) * row_count, tf.concat(tf.shape_n(values), 0))
+    ends = tf.cumsum(tf.concat(tf.shape_n(values), 0))  # `tf.repeat` would take far longer to trace.
+    row_shifts = row_count * tf.searchsorted(ends, tf.range(ends[-1]), "right", tf.int64)
     indices = tf.concat([tensor.indices for tensor in tensors], 0)
     indices += tf.stack([row_shifts, tf.zeros_like(row_shifts)], 1)
     joined = tf.SparseTensor(indices, tf.cast(tf.concat(values, 0), dtype), [count * row_count, size])

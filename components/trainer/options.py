@@ -13,6 +13,7 @@ KerasConfig = str | dict[str, Any]  # A Keras class: `Flatten`, `{Dropout: 0.1}`
 DEFAULT_TRIALS = 10  # Of a Tuner that is not told how many.
 _TWEEDIE_POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}  # By the name of each loss that has a log link.
 _BUILT_IN_KEYS = ("hidden", "activation", "dropout", "members", "bins", "l1", "l2")  # A user's own model ignores them.
+_NOT_LINEAR_KEYS = ("hidden", "activation", "dropout", "embedding_size")
 # The Tuner cannot search these: they act outside a trial's training, or would make the trials incomparable.
 _UNSEARCHABLE_MODEL_KEYS = ("task", "classes", "function", "trees", "calibrate", "offset", "quantiles")
 _UNSEARCHABLE_TRAIN_KEYS = ("sample_weight", "start_from", "tuner", "device", "mirror", "effort", "monitor", "use_eval")
@@ -325,6 +326,18 @@ def with_searched(
     return ModelOptions.model_validate(sections["model"]), TrainOptions.model_validate(sections["train"])
 
 
+def check_sections(model: ModelOptions, train: TrainOptions) -> None:
+    """Raises `ConfigError` for a key that would have no effect beside the others, or that cannot be searched."""
+    check_train_function(model, train)
+    if train.effort and model.kind != "ensemble":
+        raise ConfigError(f"train.effort has no effect on a model of {model.kind}: remove it, or set train.epochs.")
+    stated = model.model_dump(exclude_defaults=True)
+    for name in _NOT_LINEAR_KEYS:
+        if model.kind == "linear" and (stated.get(name) or f"model.{name}" in train.tuner.search):
+            raise ConfigError(f"model.{name} has no effect on a linear model: remove it, or set model.type: mlp.")
+    _check_search(model, train)
+
+
 def check_train_function(model: ModelOptions, train: TrainOptions) -> None:
     """Raises `ConfigError` if there is a `train.function`, and a key is set that it would leave without effect."""
     if not train.function:
@@ -341,7 +354,7 @@ def check_train_function(model: ModelOptions, train: TrainOptions) -> None:
         )
 
 
-def check_search(model: ModelOptions, train: TrainOptions) -> None:
+def _check_search(model: ModelOptions, train: TrainOptions) -> None:
     """Raises `ConfigError` unless each listed value and each interval's ends in `train.tuner.search` are valid."""
     for key, values in train.tuner.search.items():
         if isinstance(values, SearchInterval):

@@ -70,6 +70,7 @@ class Hyperparameters:
     binned_size: int = 0  # Of the embedding that a number's bins add up to.
     warm_up: float = 0.0  # The share of the steps over which the learning rate rises.
     slack: float = 0.0  # A later epoch is preferred while its eval loss is within this share of the best.
+    may_level_off: bool = False  # Whether training ends once more steps would gain nothing that matters.
     max_trees: int = 0
 
     @property
@@ -148,14 +149,15 @@ def _ensemble(rows: int, spec: InputSpec, model: ModelOptions, train: TrainOptio
     weights = sum(before * after for before, after in itertools.pairwise((inputs, *hidden, spec.outputs)))
     embedded = spec.embedding_rows * embedding_size + sum(len(bag.values) for bag in spec.bags) * pooled_size
 
-    # A single member may take twice the preset's work, and always sees every row.
+    # A single member may take twice the preset's work, and gets at least one epoch.
     epochs = round(preset.passes / math.sqrt(max(rows, _FEW_ROWS)))
     epochs = max(1, min(epochs, int(2 * preset.network_work / max(1, weights * rows))))
     usual_steps = preset.steps * (min(rows, _MANY_ROWS) / 1e6) ** 0.25
     batch_size = train.batch_size or nearest_batch_size(rows * epochs / usual_steps, preset.max_batch_size)
     steps = _steps(rows, batch_size, epochs, train)
     slack = 0.0
-    if not (train.epochs or train.steps) and train.patience is None:
+    stops_by_default = not (train.epochs or train.steps) and train.patience is None
+    if stops_by_default:
         # A member that has begun to learn its rows by heart still helps the mean of them all.
         slack = 0.03 * min(1.0, math.sqrt(10_000 / rows))
     affordable = min(preset.network_work / max(1, weights * rows * epochs), _MAX_EMBEDDED_VALUES / max(1, embedded))
@@ -175,6 +177,7 @@ def _ensemble(rows: int, spec: InputSpec, model: ModelOptions, train: TrainOptio
         binned_size=binned_size,
         warm_up=0.05,
         slack=slack,
+        may_level_off=stops_by_default and train.monitor == "loss",
         max_trees=_max_trees(rows, spec, model, train, preset),
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..executors.user_code import UserFunction
-from ..feeding.blocks import eval_fn, input_fn, inputs_and_targets, large_sample, user_dataset
+from ..feeding.blocks import input_fn, inputs_and_targets, large_sample, user_dataset
 from ..formats.blocks import BlocksMetadata
 from ..formats.preprocessing import Preprocessing
 from ..metrics.decisions import DecisionOptions
@@ -17,7 +17,7 @@ from ..storage import staging
 from ..system import events
 from ..system.errors import ConfigError, RowmillError
 from ..system.gpus import default_effort
-from ..system.private.keras_parts import build_from_batch
+from ..system.private.keras_parts import build_from_batch, look_up_in_place
 from ..system.wording import counted, format_list
 from .networks.building import Network, build_network
 from .networks.keras_names import as_config_error
@@ -30,6 +30,7 @@ from .training.devices import training_devices
 from .training.fit_loop import FitHistory, FitHooks, compile_model, fit
 from .training.folds import pooled_rows
 from .training.held_out import HeldOutScorer, KerasPredictor
+from .training.learning_curve import LearningCurve
 from .training.objective import class_weights, make_optimizer, penalize_embeddings, row_loss_functions
 from .training.tensorboard_logs import epoch_writer
 from .training.user_loop import EpochLog, TrainingTask, run_user_loop
@@ -38,7 +39,7 @@ from .warm_start import load_warm_start
 _JOINED_STEPS = 64  # So many steps run in one call, if an epoch has that many.
 _FOLDED_BATCH = 512  # Rows for which all members' values stay in the processor's cache.
 _MIN_VALIDATED_ROWS = 4000  # Out of fold, each epoch is scored on a fifth of the rows, or on so many.
-_THRESHOLD_METRICS = ("accuracy", "precision", "recall", "f1")
+_MAX_CURVE_ROWS = 100_000  # Of the eval rows on which the learning curve is measured.
 
 
 class TrainingSession:
@@ -105,17 +106,21 @@ class TrainingSession:
         sizes = self.hyperparameters
         self.epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
         folded = None
+        # The rows that every epoch is scored on, laid out as in a block.
+        self._validation_rows = np.empty((0, sum(self.blocks.widths)), np.float32)
         if sizes.folds:
-            self._pool, self.fold_keys = pooled_rows(self.blocks, bool(self.fitted.weight))
-            folded = tf.constant(np.c_[self._pool, (self.fold_keys % sizes.folds).astype(np.float32)])
+            self._validation_rows, self.fold_keys = pooled_rows(self.blocks, bool(self.fitted.weight))
+            folded = tf.constant(np.c_[self._validation_rows, (self.fold_keys % sizes.folds).astype(np.float32)])
+        elif self.blocks.rows_in("eval"):
+            self._validation_rows = large_sample(self.blocks, "eval", self.input_spec.outputs)
         self.batches = input_fn(
             self.blocks, sizes.batch_size, options.seed, self.epoch, options.steps, options.cache, folded
         )
-        self.held_out = {}
+        self.held_out = []  # The names of the splits that have rows and are not learned from.
         for name, split in self.blocks.splits.items():
             is_learned = name == "train" or (name == "eval" and sizes.folds)
             if split.rows and not is_learned:
-                self.held_out[name] = eval_fn(self.blocks, name, options.eval_batch_size, options.cache)
+                self.held_out.append(name)
 
     def held_out_rows(self, max_folded: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Rows as the blocks hold them, and outputs for them from weights that they had no part in.
@@ -123,33 +128,37 @@ class TrainingSession:
         With folds these are the train and eval rows. Otherwise they are the eval rows, or a large sample of those.
         """
         folds = self.hyperparameters.folds
-        if folds:
-            matrix = self._pool[:max_folded]
-            members = self.fold_keys[:max_folded] % folds  # Each leaves out the fold with its own index.
-            outputs = []
-            for start in range(0, len(matrix), _FOLDED_BATCH):
-                batch = slice(start, start + _FOLDED_BATCH)
-                by_member = self.predictor(inputs_and_targets(matrix[batch], self.blocks)[0])
-                outputs.append(by_member[np.arange(len(by_member)), members[batch]])
-            return matrix, np.concatenate(outputs)
-        if "eval" not in self.held_out:
-            return np.empty((0, sum(self.blocks.widths))), np.empty((0, self.input_spec.outputs))
-        matrix = large_sample(self.blocks, "eval", self.input_spec.outputs)
-        return matrix, self.predictor(inputs_and_targets(matrix, self.blocks)[0])
+        matrix = self._validation_rows
+        if not len(matrix):
+            return matrix, np.empty((0, self.input_spec.outputs))
+        if not folds:
+            return matrix, self.predictor(inputs_and_targets(matrix, self.blocks)[0])
+        matrix = matrix[:max_folded]
+        members = self.fold_keys[:max_folded] % folds  # Each leaves out the fold with its own index.
+        outputs = []
+        for start in range(0, len(matrix), _FOLDED_BATCH):
+            batch = slice(start, start + _FOLDED_BATCH)
+            by_member = self.predictor(inputs_and_targets(matrix[batch], self.blocks)[0])
+            outputs.append(by_member[np.arange(len(by_member)), members[batch]])
+        return matrix, np.concatenate(outputs)
 
     def validate(self) -> dict[str, float]:
         """The eval metrics as the model now stands, with the training's own loss as `loss`."""
-        sizes = self.hyperparameters
-        if not (sizes.folds or "eval" in self.held_out):
+        matrix, outputs = self.held_out_rows(max(_MIN_VALIDATED_ROWS, self.hyperparameters.rows // 5))
+        if not len(matrix):
             return {}
-        moves_threshold = self.decision_options.decision and self.options.monitor in _THRESHOLD_METRICS
-        if sizes.folds or moves_threshold:
-            matrix, outputs = self.held_out_rows(max(_MIN_VALIDATED_ROWS, sizes.rows // 5))
-            rows = (inputs_and_targets(matrix, self.blocks)[1], outputs)
-            scores = self.scorer.score([rows], with_thresholds(self.fitted.labels, self.decision_options, rows))
-        else:
-            scores = self.scorer.score(self.predictor.predict_dataset(self.held_out["eval"]))
+        rows = (inputs_and_targets(matrix, self.blocks)[1], outputs)
+        scores = self.scorer.score([rows], with_thresholds(self.fitted.labels, self.decision_options, rows))
         return {"loss": math.nan} | {name: value for name, value in scores.metrics.items() if "/" not in name}
+
+    def _learning_curve(self) -> LearningCurve | None:
+        """None unless training may end once the eval loss has levelled off."""
+        if not (self.hyperparameters.may_level_off and "eval" in self.held_out):
+            return None
+        stride = math.ceil(len(self._validation_rows) / _MAX_CURVE_ROWS)
+        inputs, targets = inputs_and_targets(self._validation_rows[::stride], self.blocks)
+        baseline_loss = self.scorer.row_losses(targets, self.scorer.baseline_outputs(inputs, targets)).mean()
+        return LearningCurve(lambda: self.scorer.row_losses(targets, self.predictor(inputs)), baseline_loss)
 
     def _reset_keras(self) -> None:
         if self.model_options.kind in ("layers", "function"):
@@ -172,6 +181,10 @@ class TrainingSession:
         if self.model_options.kind == "ensemble" and self.options.optimizer:
             penalize_embeddings(self.network.trained, sizes)
         is_sparse = self.devices.is_plain_cpu and not self.devices.xla
+        if is_sparse and self.model_options.kind == "ensemble":
+            for layer in self.network.trained.layers:
+                if isinstance(layer, keras.layers.Embedding):
+                    look_up_in_place(layer)
         optimizer = make_optimizer(sizes, self.options, self.model_options.kind, is_sparse)
         compile_model(self.network, losses, optimizer, self.devices.xla, joined_steps)
         if self.devices.strategy:
@@ -209,7 +222,7 @@ class TrainingSession:
                 save_checkpoint(checkpoints, self.network.trained, history)
             write_epoch(len(history.epochs), history.epochs[-1])
 
-        hooks = FitHooks(self.epoch.assign, self.validate, end_epoch, is_quiet)
+        hooks = FitHooks(self.epoch.assign, self.validate, end_epoch, is_quiet, self._learning_curve())
         try:
             with epoch_writer(tensorboard) as write_epoch, tf.device(device):
                 for number, metrics in enumerate(history.epochs, 1):
@@ -235,7 +248,7 @@ class TrainingSession:
             train = user_dataset(self.blocks, self.fitted, "train", sizes.batch_size, options.seed, options.cache)
             held_out = None
             if "eval" in self.held_out:
-                held_out = user_dataset(self.blocks, self.fitted, "eval", options.eval_batch_size, cache=options.cache)
+                held_out = user_dataset(self.blocks, self.fitted, "eval", options.eval_batch_size)
         if checkpoints:
             checkpoints = os.path.join(checkpoints, "function")
         function.load()  # Its file runs once in a process, and so must draw no seeded numbers.

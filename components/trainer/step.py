@@ -1,6 +1,5 @@
 """The whole Trainer step, as a plain function."""
 
-import math
 import os
 import tempfile
 import time
@@ -10,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..feeding.blocks import eval_fn, inputs_and_targets, load_blocks, sample_matrix
+from ..feeding.blocks import Batch, inputs_and_targets, load_blocks, sample_matrix, stored_chunks
 from ..formats.blocks import BlocksMetadata
 from ..formats.preprocessing import OPERATIONS_FILE, Preprocessing
 from ..formats.trainer_scores import TrainerScores
@@ -24,7 +23,7 @@ from ..storage import files
 from ..system import events
 from .export.saved_model import export
 from .options import ModelOptions, TrainOptions
-from .post_training.duplicate_leakage import Batch, find_duplicate_leakage
+from .post_training.duplicate_leakage import find_duplicate_leakage
 from .post_training.final_model import PostTraining, fit_post_training
 from .post_training.importance import ModelInspector
 from .post_training.quantiles import check_quantiles
@@ -37,7 +36,6 @@ from .training.objective import plain_loss
 
 __all__ = ["TrainingPreview", "preview_training", "train"]
 
-_BATCH_VALUES = 1 << 20  # In one batch of the rows that the baseline is scored on, or that are searched for duplicates.
 # The samples that the model is inspected on are held in memory. Wide rows make them smaller, down to the minimum.
 _MAX_SAMPLE_ROWS = 100_000
 _MAX_SAMPLE_VALUES = 2_000_000
@@ -70,6 +68,9 @@ def train(
         events.note(
             f"Kept the weights of epoch {history.best_epoch}, as the eval {options.monitor} was worse after it."
         )
+    if history.has_levelled_off:
+        steps = f"{history.steps:,} of {session.hyperparameters.steps:,} steps"
+        events.note(f"Stopped after {steps}, as the eval loss had levelled off. Set train.epochs to train on.")
     post_training = fit_post_training(session)
     network = session.plain_network()
     fitted = session.fitted.with_labels(post_training.labels)
@@ -83,7 +84,7 @@ def train(
 
         inspector = ModelInspector(served, predictor, fitted)
         if session.held_out:
-            sample = _shuffled_sample(blocks, next(iter(session.held_out)))
+            sample = _shuffled_sample(blocks, session.held_out[0])
             report.importance, report.importance_errors = inspector.permutation_importance(session.scorer, *sample)
         train_sample, _ = _shuffled_sample(blocks, "train")
         report.profiles = inspector.partial_dependences(train_sample, list(report.importance))
@@ -119,21 +120,23 @@ def _score(
     )
     if scores.learned_from_eval and post_training.held_out:  # These are the out-of-fold predictions.
         report.metrics["eval"], checksums = scorer.score([post_training.held_out], labels)
-        report.baseline["eval"], baseline = scorer.score_baseline(_batches(session.blocks, ["train", "eval"]), labels)
+        report.baseline["eval"], baseline = scorer.score_baseline(_learned_chunks(session), labels)
         scores.out_of_fold = (checksums["metrics"], baseline["metrics"])
-    for name, dataset in session.held_out.items():
-        report.metrics[name], scores.splits[name] = scorer.score(predictor.predict_dataset(dataset), labels)
-        report.baseline[name] = scorer.score_baseline(_batches(session.blocks, [name]), labels).metrics
+    for name in session.held_out:
+        predicted = predictor.predict_chunks(stored_chunks(session.blocks, name))
+        report.metrics[name], scores.splits[name] = scorer.score(predicted, labels)
+        report.baseline[name] = scorer.score_baseline(stored_chunks(session.blocks, name), labels).metrics
     if not session.held_out:  # The export is then checked on the training rows.
-        dataset = eval_fn(session.blocks, "train", session.options.eval_batch_size, session.options.cache)
-        scores.splits["train"] = scorer.score(predictor.predict_dataset(dataset), labels).checksums
+        predicted = predictor.predict_chunks(stored_chunks(session.blocks, "train"))
+        scores.splits["train"] = scorer.score(predicted, labels).checksums
     return scores
 
 
-def _batches(blocks: BlocksMetadata, splits: list[str]) -> Iterator[Batch]:
-    """The inputs and targets of all these splits' rows, in large batches."""
-    for name in splits:
-        yield from eval_fn(blocks, name, math.ceil(_BATCH_VALUES / sum(blocks.widths)), cache=False).as_numpy_iterator()
+def _learned_chunks(session: TrainingSession) -> Iterator[Batch]:
+    """All the rows that the model has learned from."""
+    for name in ("train", "eval"):
+        if session.blocks.rows_in(name) and name not in session.held_out:
+            yield from stored_chunks(session.blocks, name)
 
 
 def _duplicate_leakage(session: TrainingSession, predictor: KerasPredictor, fitted: Preprocessing) -> str:
@@ -144,11 +147,9 @@ def _duplicate_leakage(session: TrainingSession, predictor: KerasPredictor, fitt
     if not session.held_out:
         return ""
     blocks = session.blocks
-    trained_splits = [name for name in ("train", "eval") if blocks.rows_in(name) and name not in session.held_out]
-    train_batches = _batches(blocks, trained_splits)
-    split = list(session.held_out)[-1]
+    split = session.held_out[-1]
     sample = _shuffled_sample(blocks, split, _MAX_COMPARED_ROWS)
-    message = find_duplicate_leakage(split, blocks.rows_in(split), sample, train_batches, predictor, fitted)
+    message = find_duplicate_leakage(split, blocks.rows_in(split), sample, _learned_chunks(session), predictor, fitted)
     if split in blocks.random_splits:
         return message
     if message:
@@ -159,7 +160,7 @@ def _duplicate_leakage(session: TrainingSession, predictor: KerasPredictor, fitt
 def _shuffled_sample(blocks: BlocksMetadata, split: str, limit: int | None = None) -> Batch:
     """The inputs and targets of some of a split's rows, in random order, and no more than any `limit`."""
     rows = min(_MAX_SAMPLE_ROWS, max(_MAX_SAMPLE_VALUES // sum(blocks.widths), _MIN_SAMPLE_ROWS))
-    matrix = sample_matrix(blocks, split, rows).numpy()
+    matrix = sample_matrix(blocks, split, rows)
     return inputs_and_targets(matrix[np.random.RandomState(0).permutation(len(matrix))[:limit]], blocks)
 
 
@@ -178,7 +179,7 @@ def _report(session: TrainingSession, history: FitHistory, post_training: PostTr
         folds=session.hyperparameters.folds,
     )
     if not session.options.function:
-        report.steps = session.hyperparameters.steps_after(len(history.epochs))
+        report.steps = history.steps
         report.best_epoch = history.best_epoch
         report.rows_per_second = history.rows_per_second
         report.input_rows_per_second = _input_rate(session)

@@ -84,7 +84,7 @@ class WarmStart:
         except (KeyError, ValueError):  # One of a part's constants is absent, or has lost a value.
             fits = False
         if fits and bins:
-            is_whole = len(bins.columns) == len(bins.slopes) and bins.slopes.shape == bins.offsets.shape
+            is_whole = (*bins.columns.shape, 1) == bins.slopes.shape == bins.offsets.shape
             fits = is_whole and bins.columns.max() < len(spec.numbers)
         if fits and offset:
             fits = offset.column < len(spec.numbers)

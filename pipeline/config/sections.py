@@ -16,7 +16,7 @@ from ...components.pusher.options import ExportOptions
 from ...components.system.errors import ConfigError
 from ...components.system.options import Options
 from ...components.tables.names import normalize
-from ...components.trainer.options import ModelOptions, TrainOptions, check_search, check_train_function
+from ...components.trainer.options import ModelOptions, TrainOptions, check_sections
 from ...components.transform.options import TransformOptions
 from ...components.workers.options import BeamOptions
 from .kubeflow import KubeflowOptions
@@ -108,8 +108,7 @@ class Config(Options):
         """Raises `ConfigError` if there is no label, or if keys of different sections contradict each other."""
         if self.data.label is None:
             raise ConfigError("Say which column to predict, with --label COLUMN or data.label.")
-        check_train_function(self.model, self.train)
-        check_search(self.model, self.train)
+        check_sections(self.model, self.train)
         if self.train.use_eval and self.evaluate.split == "eval":
             raise ConfigError("evaluate.split is eval, and train.use_eval has the model learn from it. Remove one.")
         self._check_regression_keys()

@@ -4,7 +4,7 @@ from typing import Any
 
 from ...components.executors.properties import as_parameter
 from ...components.system.gpus import default_effort
-from ...components.trainer.options import TrainOptions
+from ...components.trainer.options import ModelOptions, TrainOptions
 from ..store.record import Run
 from .context import RunContext
 from .contract import keep_contract
@@ -23,7 +23,8 @@ def resolve_effort(parameters: dict[str, Any], run: Run) -> None:
     The run's first such step decides. The Trainer thus trains the model that the Tuner tuned, whatever its own device.
     """
     options = TrainOptions.model_validate_json(parameters["train_options"])
-    if options.function:  # The user's own loop has no effort.
+    model = ModelOptions.model_validate_json(parameters["model_options"])
+    if options.function or model.kind != "ensemble":  # Only the default model has an effort.
         return
     recorded = run.resolved_config["train"]
     effort = options.effort or recorded.get("effort") or default_effort(options.device, options.mirror)

@@ -125,7 +125,7 @@ def test_a_run_records_all_that_it_depends_on_and_no_secret(project):
     code = run["attached"]["features.preprocessing_fn"]
     assert (code["content"], code["sha256"]) == (CODE, sha256(project.folder / "own.py"))
     assert (run["seed"], run["device"], run["resolved_config"]["data"]["compression"]) == (7, "CPU", "none")
-    assert run["resolved_config"]["train"]["effort"] == "normal"
+    assert run["resolved_config"]["train"]["effort"] is None  # Only the default model has one.
     assert run["environment"]["tensorflow"] == metadata.version("tensorflow")
     assert run["hashes"]["weights"] == sha256(run["paths"]["weights"])
     assert all(len(output["content_hash"]) == 64 for output in run["outputs"].values())

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from rowmill import pipeline
-from rowmill.components.feeding.blocks import eval_fn
+from rowmill.components.feeding.blocks import stored_chunks
 from rowmill.components.formats.blocks import BlocksMetadata
 from rowmill.components.formats.weights import read_tensors
 from support import PENGUINS, REPOSITORY, convert, examples, refusal, write
@@ -55,7 +55,7 @@ def test_it_gives_the_trainers_rows_and_says_what_they_mean(messy):
     test = pipeline.dataset("latest", "test", root=messy.root)
     inputs, label = whole(test)
     blocks = BlocksMetadata.load(messy.run.paths["blocks"])
-    np.testing.assert_equal((inputs, label), whole(eval_fn(blocks, "test", 1000)))
+    np.testing.assert_equal([(inputs, label)], list(stored_chunks(blocks, "test")))
     assert len(test) == len(list(test)) == -(-len(label) // 32)
 
     (price,) = test.spec.labels

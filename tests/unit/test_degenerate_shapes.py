@@ -41,7 +41,7 @@ def test_the_default_model_trains_and_answers(tmp_path, shape):
     model = add_final_layers(
         session.plain_network(), finish.labels, finish.blends, finish.forest, session.residual_offset
     )
-    inputs, _ = inputs_and_targets(sample_matrix(session.blocks, "train", 100).numpy()[:1], session.blocks)
+    inputs, _ = inputs_and_targets(sample_matrix(session.blocks, "train", 100)[:1], session.blocks)
     outputs = np.array(model(inputs))
     assert len(history.epochs) == 2
     assert outputs.shape == (1, session.fitted.label.outputs) and np.isfinite(outputs).all()

@@ -73,6 +73,12 @@ def test_what_the_config_sets_holds_at_any_size():
         assert (sizes.epochs, sizes.batch_size) == (4, 50)
 
 
+def test_training_ends_at_a_level_eval_loss_only_if_the_config_leaves_its_length_open():
+    assert sizes_of(5_000_000).may_level_off
+    for stated in ({"epochs": 1}, {"steps": 500}, {"patience": 0}, {"monitor": "auc"}):
+        assert not sizes_of(5_000_000, **stated).may_level_off
+
+
 def test_few_categories_get_longer_embeddings_in_the_ensemble_alone():
     assert [sizes_of(5000, SPECS[name]).embedding_size for name in ("ids", "mixed")] == [16, 8]
     assert sizes_of(5000, SPECS["ids"], {"type": "mlp"}).embedding_size == 8

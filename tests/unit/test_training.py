@@ -32,6 +32,8 @@ def penguins(tmp_path_factory):
         ("train.optimizer=adamm", "Did you mean Adam?"),
         ("train.class_weights={Adele: 2}", "there is no class 'Adele'"),
         ("train.start_from=/nowhere/weights.csv", "/nowhere/weights.csv"),
+        ("train.effort=quick", "train.effort has no effect on a model of mlp"),
+        ("model.type=linear", "model.hidden has no effect on a linear model"),
         ("train.tuner.search={train.rate: [1]}", "train.rate cannot be searched"),
     ],
 )

@@ -73,6 +73,12 @@ def test_sorted_rows_are_mixed_in_every_batch_and_regrouped_every_epoch(tmp_path
     assert max(len(set(first[0]) & set(batch)) for batch in second) < 150
 
 
+def test_chunks_hold_every_row_once_in_the_stored_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, "_CHUNK_VALUES", 6)
+    chunks = inputs.stored_chunks(blocks_of(tmp_path, [7, 3], 4), "train")
+    assert [chunk["numbers"].ravel().tolist() for chunk, _ in chunks] == [[0, 1, 2, 3], [4, 5, 6], [7, 8, 9]]
+
+
 def fitted_with(**fields):
     label = FittedLabel(Feature("y", "float"), "regression")
     return Preprocessing(inputs=[], label=label, numbers=[], categories=[], **fields)

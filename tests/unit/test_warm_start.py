@@ -9,7 +9,7 @@ from rowmill.components.trainer.input_spec import InputSpec
 from rowmill.components.trainer.warm_start import WarmStart
 
 SPEC = InputSpec((NumericInput("a", 0, "z_score"), NumericInput("b", 0, "z_score")), (), [])
-BINS = {"bin_columns": [0, 1], "bin_slopes": np.ones((2, 1, 3)), "bin_offsets": np.ones((2, 1, 3))}
+BINS = {"bin_columns": [[0] * 3, [1] * 3], "bin_slopes": np.ones((2, 3, 1)), "bin_offsets": np.ones((2, 3, 1))}
 
 
 def start_with(constants):
@@ -20,8 +20,8 @@ def start_with(constants):
 @pytest.mark.parametrize(
     "change",
     [
-        {"bin_columns": [0]},
-        {"bin_columns": [0, 2]},
+        {"bin_columns": [[0] * 3]},
+        {"bin_columns": [[0] * 3, [2] * 3]},
         {"cross_firsts": [0], "cross_seconds": [1]},
         {"cross_firsts": [0]},
         {"offset": [0.9], "offset_column": [2]},

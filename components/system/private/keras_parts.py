@@ -37,6 +37,16 @@ def build_from_batch(model: Any, batch: Any) -> None:
     model._maybe_symbolic_build = lambda **_: None
 
 
+def look_up_in_place(embedding: Any) -> None:
+    """Makes an Embedding layer read only the rows that it is asked for, on TensorFlow.
+
+    Keras reads the whole table first, and TensorFlow copies a table for that once it has been updated row by row.
+    """
+    import tensorflow as tf
+
+    embedding.call = lambda rows: tf.gather(embedding.embeddings.value, rows)
+
+
 def keep_in_archive(archive: Any, **functions: Any) -> None:
     """Saves functions as attributes of the loaded model. An endpoint would also be a signature."""
     for name, function in functions.items():

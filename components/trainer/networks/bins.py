@@ -1,11 +1,13 @@
 """Places each number's bins at its quantiles. They let a network be as sharp in one column as a tree is."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ..input_spec import InputSpec
 
+_MAX_ROWS = 100_000  # So many place a quantile within about a tenth of a percentage point.
 _EDGE_DECIMALS = 4  # A narrower bin would be lost in float32's rounding.
 
 
@@ -15,8 +17,8 @@ class Bins(NamedTuple):
     So all are 0 for a missing number, which is filled with 0, and its flag alone gives it a meaning.
     """
 
-    columns: np.ndarray  # The indexes of the numbers that have bins.
-    slopes: np.ndarray  # With the shape (columns, 1, bins), as are the offsets. A bin that is not needed has zeros.
+    columns: np.ndarray  # Each bin's number, as an index. The shape is (numbers that have bins, bins).
+    slopes: np.ndarray  # These and the offsets have a third axis of 1. A bin that is not needed has zeros.
     offsets: np.ndarray
 
 
@@ -25,6 +27,7 @@ def place_bins(numbers: np.ndarray, eval_numbers: np.ndarray, spec: InputSpec, c
 
     A number that most eval rows have left behind, as the date in a forecast, gets none: they would only name periods.
     """
+    numbers, eval_numbers = (sample[:: math.ceil(len(sample) / _MAX_ROWS)] for sample in (numbers, eval_numbers))
     flags = spec.missing_flags
     edges_by_column = {}
     for column in spec.measured:
@@ -41,16 +44,18 @@ def place_bins(numbers: np.ndarray, eval_numbers: np.ndarray, spec: InputSpec, c
     if not edges_by_column:
         return None
 
-    shape = (len(edges_by_column), 1, max(map(len, edges_by_column.values())) - 1)
-    bins = Bins(np.array(list(edges_by_column), np.int32), np.zeros(shape, np.float32), np.zeros(shape, np.float32))
+    bin_count = max(map(len, edges_by_column.values())) - 1
+    columns = np.array([[column] * bin_count for column in edges_by_column], np.int32)
+    bins = Bins(columns, *np.zeros((2, *columns.shape, 1), np.float32))
     for index, edges in enumerate(edges_by_column.values()):
         is_negative = edges[:-1] < 0
         near = np.where(is_negative, edges[1:], edges[:-1])
         far = np.where(is_negative, edges[:-1], edges[1:])
-        bins.slopes[index, 0, : len(near)] = 1 / (far - near)
-        bins.offsets[index, 0, : len(near)] = -near / (far - near)
+        bins.slopes[index, : len(near), 0] = 1 / (far - near)
+        bins.offsets[index, : len(near), 0] = -near / (far - near)
     return bins
 
 
 def _is_outgrown(values: np.ndarray, eval_values: np.ndarray) -> bool:
-    return bool(np.median(values) < np.quantile(values, 0.95) <= np.quantile(eval_values, 0.1))
+    median, high = np.quantile(values, [0.5, 0.95])
+    return bool(median < high <= np.quantile(eval_values, 0.1))

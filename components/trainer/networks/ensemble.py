@@ -20,6 +20,9 @@ from ..residual_offset import ResidualOffset
 from .bins import Bins
 from .parts import BIAS, activated, concatenated, named, offset_line, penalty_of, pooled_bag
 
+# Each step draws so many patterns of hidden columns, which its rows take in turn. A prime lines up with no batch.
+_DROPOUT_PATTERNS = 509
+
 
 class Embedded(NamedTuple):
     """Some of the first layer's inputs."""
@@ -44,9 +47,12 @@ class ColumnDropout(layers.Layer):
     def call(self, values: Any, training: bool = False) -> Any:
         if not (training and self._rate):
             return values
-        draws = keras.random.uniform((self._count, values.shape[0], ops.shape(values)[1]), seed=self.seeds)
+        draws = keras.random.uniform((self._count, _DROPOUT_PATTERNS), seed=self.seeds)
         kept = ops.cast(draws >= self._rate, values.dtype) / (1 - self._rate)
-        return values * ops.transpose(ops.take(kept, self._indexes, axis=0), (1, 2, 0))
+        patterns = ops.transpose(ops.take(kept, self._indexes, axis=0))
+        members = values.shape[0]
+        turns = ops.arange(members * ops.shape(values)[1], dtype="int32") % _DROPOUT_PATTERNS
+        return values * ops.take(patterns, ops.reshape(turns, (members, -1)), axis=0)
 
 
 def build_ensemble(
@@ -62,7 +68,7 @@ def build_ensemble(
     if spec.numbers:
         embedded += _embed_numbers(inputs["numbers"], spec, sizes, bins)
     if spec.categories:
-        embedded += _embed_categories(inputs["categories"], spec, sizes)
+        embedded.append(_embed_categories(inputs["categories"], spec, sizes))
     embedded += [_embed_bag(inputs, index, spec, sizes) for index in range(len(spec.bags))]
     features = concatenated("member_features", [part.values for part in embedded])
 
@@ -106,37 +112,31 @@ def _embed_numbers(numbers: Any, spec: InputSpec, sizes: Hyperparameters, bins: 
     if not bins:
         return embedded
 
-    count, _, bin_count = bins.slopes.shape
+    # With the rows last, each operation runs along them, which is four times as fast as along a few bins.
+    bin_count = bins.columns.shape[1]
     values = named("bin_columns", ops.take(named("number_columns", ops.transpose(numbers, (1, 0))), bins.columns, 0))
-    values = named("bin_inputs", ops.reshape(values, (count, -1, 1)))
     values = named("bin_slopes", ops.multiply(values, bins.slopes))
     values = named("bin_offsets", ops.add(values, bins.offsets))
     values = named("bins", ops.clip(values, 0.0, 1.0))
     embedding = layers.EinsumDense(
-        "nbk,nke->nbe",
+        "nkb,nke->nbe",
         output_shape=(None, sizes.members * sizes.binned_size),
         kernel_initializer=keras.initializers.RandomNormal(0, 1 / math.sqrt(bin_count)),
         name="bin_embedding",
     )
     binned = _by_member("binned", embedding(values), sizes.members)
-    return [*embedded, Embedded(binned, [columns[index] for index in bins.columns for _ in range(sizes.binned_size)])]
+    binned_columns = [columns[index] for index in bins.columns[:, 0].repeat(sizes.binned_size)]
+    return [*embedded, Embedded(binned, binned_columns)]
 
 
-def _embed_categories(categories: Any, spec: InputSpec, sizes: Hyperparameters) -> list[Embedded]:
-    """An embedding of each category, and the products of every two of them, added up as in a factorization machine."""
+def _embed_categories(categories: Any, spec: InputSpec, sizes: Hyperparameters) -> Embedded:
     size = sizes.embedding_size
     # A row that training never touches, such as that of unknown values, stays at zero and so says nothing.
     embedding = layers.Embedding(spec.embedding_rows, sizes.members * size, "zeros", name="category_embedding")
     values = embedding(named("category_columns", ops.transpose(categories, (1, 0))))
     names = [f"{category.feature}[{category.element}]" for category in spec.categories]
     columns = [name for name in [*names, *map(str, spec.crosses)] for _ in range(size)]
-    embedded = [Embedded(_by_member("categories", values, sizes.members), columns)]
-    if len(spec.categories) == 1:
-        return embedded
-    square_of_sum = named("square_of_sum", ops.square(named("category_sum", ops.sum(values, 0, keepdims=True))))
-    sum_of_squares = named("sum_of_squares", ops.sum(named("squares", ops.square(values)), 0, keepdims=True))
-    products = named("products", ops.subtract(square_of_sum, sum_of_squares))
-    return [*embedded, Embedded(_by_member("products", products, sizes.members), [""] * size)]
+    return Embedded(_by_member("categories", values, sizes.members), columns)
 
 
 def _embed_bag(inputs: dict[str, Any], index: int, spec: InputSpec, sizes: Hyperparameters) -> Embedded:

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...feeding.blocks import Batch
 from ...formats.preprocessing import Preprocessing
 from ...inference.shapley import NetworkInputs
 from ...metrics.headline import main_metric
 from ...metrics.scores import compute_metrics, row_errors
 from ...system.wording import format_list
 from ..training.row_hashes import row_hashes
-
-Batch = tuple[NetworkInputs, np.ndarray]  # Some rows' inputs and targets.
 
 _MIN_DUPLICATE_SHARE = 0.02  # Of the held-out rows, beyond those that chance explains.
 _MIN_STANDARD_ERRORS = 3  # For the excess of duplicates, and for the difference in their error.

@@ -173,7 +173,7 @@ def _boost(session: TrainingSession, held_out: np.ndarray, tree_limit: int) -> t
         folds = session.fold_keys % _TREE_FOLDS
     else:
         width = max(sum(widths), len(fitted.categories) * fitted.label.outputs)  # Each output encodes each category.
-        train = sample_matrix(session.blocks, "train", int(_MAX_BOOSTED_VALUES / width)).numpy()
+        train = sample_matrix(session.blocks, "train", int(_MAX_BOOSTED_VALUES / width))
         matrix = np.r_[train, held_out]
         folds = np.repeat([-1, 0], [len(train), len(held_out)])
 

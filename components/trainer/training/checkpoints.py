@@ -14,6 +14,7 @@ from ...storage.atomic import atomic_writer
 from .fit_loop import FitHistory
 
 _FILE = "epoch.npz"
+_FACTS = ("epochs", "best_epoch", "rows_per_second", "steps", "has_levelled_off")  # Of the history, as JSON.
 
 
 def _variables(model: keras.Model) -> list[Any]:
@@ -24,9 +25,9 @@ def _variables(model: keras.Model) -> list[Any]:
 def save_checkpoint(folder: str, model: keras.Model, history: FitHistory) -> None:
     """Atomically replaces the checkpoint in `folder` with the compiled model's state and the history."""
     state = [keras.ops.convert_to_numpy(variable) for variable in _variables(model)]
-    facts = {"epochs": history.epochs, "best": history.best_epoch, "rate": history.rows_per_second}
+    facts = {name: getattr(history, name) for name in _FACTS}
     content = io.BytesIO()
-    np.savez(content, *state, *history.best_weights, facts=json.dumps(facts))
+    np.savez(content, *state, *history.best_weights, curve_losses=history.curve_losses, facts=json.dumps(facts))
     with atomic_writer(os.path.join(folder, _FILE)) as file:
         file.write(content.getvalue())
 
@@ -40,9 +41,10 @@ def restore_checkpoint(folder: str, model: keras.Model) -> FitHistory | None:
     try:
         with np.load(io.BytesIO(files.read(path))) as stored:
             facts = json.loads(str(stored["facts"]))
+            curve_losses = stored["curve_losses"]
             arrays = [stored[f"arr_{index}"] for index in range(len(variables) + len(model.weights))]
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError):
         return None
     for variable, values in zip(variables, arrays, strict=False):
         variable.assign(values)
-    return FitHistory(facts["epochs"], facts["best"], arrays[len(variables) :], facts["rate"])
+    return FitHistory(**facts, best_weights=arrays[len(variables) :], curve_losses=curve_losses)

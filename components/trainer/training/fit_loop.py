@@ -17,6 +17,7 @@ from ..interruption import deferred_interrupts
 from ..networks.building import Network
 from ..options import TrainOptions
 from ..presets import Hyperparameters
+from .learning_curve import MEASURED_SHARES, LearningCurve
 from .objective import RowLossFunction
 from .optimizer import averaged_weights
 
@@ -44,6 +45,9 @@ class FitHistory:
     best_weights: list[np.ndarray] = field(default_factory=list)
     rows_per_second: float = 0.0
     was_interrupted: bool = False
+    steps: int = 0  # Of the optimizer, in those epochs.
+    curve_losses: np.ndarray = field(default_factory=lambda: np.empty(0))  # The `LearningCurve`'s latest.
+    has_levelled_off: bool = False
 
     def has_stalled(self, patience: int, min_delta: float, monitor: str = "loss") -> bool:
         """Whether `patience` epochs have passed since the eval metric gained over `min_delta`. Never with 0."""
@@ -70,6 +74,7 @@ class FitHooks:
     validate: Callable[[], dict[str, float]] = dict  # It gives the eval split's metrics, `loss` among them.
     end_epoch: Callable[[FitHistory], Any] = lambda history: None
     is_quiet: bool = False  # Whether to show no line for each epoch.
+    curve: LearningCurve | None = None
 
 
 class _RowLoss(keras.losses.Loss):
@@ -126,6 +131,30 @@ class _Progress(keras.callbacks.Callback):
         return (rows - rows_before) / max(end - start, 1e-9)
 
 
+class _LevellingOff(keras.callbacks.Callback):
+    """Counts the steps, measures any learning curve along them, and stops training once that has levelled off."""
+
+    def __init__(self, sizes: Hyperparameters, curve: LearningCurve | None, history: FitHistory) -> None:
+        super().__init__()
+        self._sizes = sizes
+        self._curve = curve
+        self._history = history
+        self.steps = history.steps
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        history = self._history
+        steps_before = self.steps
+        self.steps = min(history.steps + batch + 1, self._sizes.steps_after(len(history.epochs) + 1))
+        is_due = any(steps_before < share * self._sizes.steps <= self.steps for share in MEASURED_SHARES)
+        if not (self._curve and is_due):
+            return
+        with averaged_weights(self.model):
+            losses = self._curve.row_losses()
+        if len(history.curve_losses) and self._curve.has_levelled_off(history.curve_losses, losses):
+            history.has_levelled_off = self.model.stop_training = True
+        history.curve_losses = losses
+
+
 def fit(
     model: keras.Model,
     train: Any,
@@ -148,8 +177,9 @@ def fit(
     try:
         with deferred_interrupts() as check_interrupt:
             progress = _Progress(sizes, check_interrupt)
+            levelling_off = _LevellingOff(sizes, hooks.curve, history)
             for epoch in range(len(history.epochs), last_epoch):
-                if history.has_stalled(sizes.patience, options.min_delta, options.monitor):
+                if history.has_levelled_off or history.has_stalled(sizes.patience, options.min_delta, options.monitor):
                     break
                 hooks.start_epoch(epoch)
                 logs = model.fit(
@@ -160,8 +190,9 @@ def fit(
                     steps_per_epoch=sizes.steps_after(epoch + 1) - sizes.steps_after(epoch),
                     shuffle=False,
                     verbose=0,
-                    callbacks=[progress],
+                    callbacks=[progress, levelling_off],
                 )
+                history.steps = levelling_off.steps
                 history.rows_per_second = progress.rows_per_second
                 _end_epoch(model, float(logs.history["loss"][0]), sizes, options.monitor, hooks, history)
     except KeyboardInterrupt:

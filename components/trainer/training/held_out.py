@@ -1,6 +1,5 @@
 """Predicts and scores held-out rows: after each epoch, and at the end."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ...feeding.blocks import Batch
 from ...formats.evaluation import Metrics
 from ...formats.preprocessing import FittedLabel, Preprocessing
 from ...formats.trainer_scores import ScoreChecksums
@@ -29,7 +29,6 @@ from ..options import KerasConfig, TrainOptions
 from ..thresholds import TargetsAndOutputs, with_thresholds
 from .objective import row_loss_functions
 
-_SCORED_ROWS = 1 << 16  # Batches are joined to about this many rows before they are scored.
 # Trees make ten thousand comparisons for a row. So few rows at a time keep those in the processor's cache.
 _TREE_BATCH_ROWS = 128
 
@@ -58,13 +57,9 @@ class KerasPredictor:
             outputs.append(np.concatenate(keras.tree.flatten(self.function(batch)), axis=-1))
         return np.concatenate(outputs)
 
-    def predict_dataset(self, batches: tf.data.Dataset) -> Iterator[TargetsAndOutputs]:
-        """The targets and the outputs for a dataset of `(inputs, targets)`, in order and in large chunks."""
-        predicted = ((targets.numpy(), self.function(inputs).numpy()) for inputs, targets in batches)
-        further_batches = (_SCORED_ROWS - 1) // self._batch_size
-        for first in predicted:
-            targets, outputs = zip(first, *itertools.islice(predicted, further_batches), strict=True)
-            yield np.concatenate(targets), np.concatenate(outputs)
+    def predict_chunks(self, chunks: Iterable[Batch]) -> Iterator[TargetsAndOutputs]:
+        """Each chunk's targets and outputs."""
+        return ((targets, self(inputs)) for inputs, targets in chunks)
 
 
 def _predict_in_small_batches(model: keras.Model, inputs: dict[str, Any]) -> Any:
@@ -155,17 +150,17 @@ class HeldOutScorer:
             )
         return HeldOutScores(all_metrics, checksums)
 
-    def score_baseline(self, batches: Iterable[Any], labels: Sequence[FittedLabel]) -> HeldOutScores:
-        """Scores the constant baseline on `(inputs, targets)` of arrays, without the Keras metrics."""
+    def baseline_outputs(self, inputs: dict[str, np.ndarray], targets: np.ndarray) -> np.ndarray:
+        """What the constant baseline predicts for these rows."""
+        exposures = None
+        if self._has_exposure:
+            exposures = inputs["numbers"][:, -1]
+        return baseline_rows(self.labels, len(targets), exposures)
 
-        def chunks() -> Iterator[TargetsAndOutputs]:
-            for inputs, targets in batches:
-                exposures = None
-                if self._has_exposure:
-                    exposures = inputs["numbers"][:, -1]
-                yield targets, baseline_rows(labels, len(targets), exposures)
-
-        metrics, checksums = self.score(chunks(), [label.with_default_decision for label in labels])
+    def score_baseline(self, batches: Iterable[Batch], labels: Sequence[FittedLabel]) -> HeldOutScores:
+        """Scores the constant baseline, without the Keras metrics."""
+        chunks = ((targets, self.baseline_outputs(inputs, targets)) for inputs, targets in batches)
+        metrics, checksums = self.score(chunks, [label.with_default_decision for label in labels])
         losses = {name: value for name, value in metrics.items() if base_name(name) == "loss"}
         return HeldOutScores(checksums["metrics"] | losses, checksums)
 

@@ -37,30 +37,34 @@ class EnsembleOptimizer(keras.optimizers.Optimizer):
         super().build(variables)
         self._rules: list[Callable[..., None]] = []
         self._states = []
-        self._averages = []
         for variable in variables:
-            shapes = [variable.shape]
+            average = ops.convert_to_tensor(variable)
             if variable.name == "embeddings":
                 self._rules.append(self._adagrad)
-                shapes = [(variable.shape[0], 1)] * 2
+                # A row's average, its sum of squared gradients and its uses lie together, so one look-up finds them.
+                initial_states = [ops.pad(average, ((0, 0), (0, 2)))]
             elif "hidden" in variable.path and variable.name == "kernel":
                 self._rules.append(self._muon)
+                initial_states = [average, 0 * average]
             else:
                 self._rules.append(self._adam)
-                shapes *= 2
-            self._states.append([self.add_variable(shape) for shape in shapes])
-            self._averages.append(self.add_variable(variable.shape))
-            self._averages[-1].assign(ops.copy(variable))  # On JAX, two variables must not share a buffer.
+                initial_states = [average, 0 * average, 0 * average]
+            self._states.append([self._state(values) for values in initial_states])
+
+    def _state(self, values: Any) -> Any:
+        state = self.add_variable(values.shape)
+        state.assign(ops.copy(values))  # On JAX, two variables must not share a buffer.
+        return state
 
     def average_of(self, variable: Any) -> Any:
         """The variable's averaged values."""
-        return self._averages[self._get_variable_index(variable)]
+        return self._states[self._get_variable_index(variable)][0][..., : variable.shape[-1]]
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         index = self._get_variable_index(variable)
         rate = ops.cast(learning_rate, "float32")
         step = ops.cast(self.iterations + 1, "float32")
-        self._rules[index](gradient, rate, step, variable, self._averages[index], *self._states[index])
+        self._rules[index](gradient, rate, step, variable, *self._states[index])
 
     def _move(self, change: Any, step: Any, variable: Any, average: Any) -> None:
         moved = variable - change
@@ -83,33 +87,30 @@ class EnsembleOptimizer(keras.optimizers.Optimizer):
         scale = _MUON_SCALE * math.sqrt(max(variable.shape[1:]))
         self._move(rate * (scale * direction + _WEIGHT_DECAY * variable), step, variable, average)
 
-    def _adagrad(self, gradient: Any, rate: Any, step: Any, *tables: Any) -> None:
-        if not self._is_sparse:
-            changes = self._row_changes(ops.convert_to_tensor(gradient), rate, step, *tables)
-            for table, change in zip(tables, changes, strict=True):
-                self.assign_add(table, change)
-            return
+    def _adagrad(self, gradient: Any, rate: Any, step: Any, variable: Any, state: Any) -> None:
+        if self._is_sparse:
+            import tensorflow as tf
 
-        import tensorflow as tf
+            # Adding to the same row twice would be done in parallel, and so in no fixed order.
+            rows, places = tf.unique(gradient.indices)
+            summed = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+            changes = self._row_changes(summed, rate, step, tf.gather(variable, rows), tf.gather(state.value, rows))
+            changes = [tf.IndexedSlices(change, rows) for change in changes]
+        else:
+            changes = self._row_changes(ops.convert_to_tensor(gradient), rate, step, variable, state)
+        self.assign_add(variable, changes[0])
+        self.assign_add(state, changes[1])
 
-        # Adding to the same row twice would be done in parallel, and so in no fixed order.
-        rows, places = tf.unique(gradient.indices)
-        summed = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
-        variable, *states = tables
-        gathered = [tf.gather(variable, rows), *(tf.gather(state.value, rows) for state in states)]
-        for table, change in zip(tables, self._row_changes(summed, rate, step, *gathered), strict=True):
-            self.assign_add(table, tf.IndexedSlices(change, rows))
-
-    def _row_changes(
-        self, gradient: Any, rate: Any, step: Any, rows: Any, average: Any, squares: Any, uses: Any
-    ) -> list[Any]:
-        """What to add to an embedding's rows, their averages, their sums of squared gradients and their uses."""
-        is_used = ops.sign(ops.max(ops.abs(gradient), axis=1, keepdims=True))
+    def _row_changes(self, gradient: Any, rate: Any, step: Any, rows: Any, state: Any) -> list[Any]:
+        """What to add to an embedding's rows, and to their state."""
+        average, squares, uses = state[:, :-2], state[:, -2:-1], state[:, -1:]
+        is_used = ops.sign(ops.sum(ops.abs(gradient), axis=1, keepdims=True))
         # A row that is used in one step of a hundred takes the prior's pull for all hundred at once.
         gradient = gradient + 2 * self._prior * is_used * step / (uses + 1) * rows
         square = ops.mean(ops.square(gradient), axis=1, keepdims=True)
         change = -_EMBEDDING_RATE * rate * ops.rsqrt(squares + square + _EPSILON) * gradient
-        return [change, is_used * _share_of_average(uses + 1) * (rows + change - average), square, is_used]
+        average_change = is_used * _share_of_average(uses + 1) * (rows + change - average)
+        return [change, ops.concatenate([average_change, square, is_used], axis=1)]
 
 
 @contextlib.contextmanager

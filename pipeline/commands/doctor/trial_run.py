@@ -36,8 +36,7 @@ def train_briefly() -> list[DeviceTrial]:
 
 
 def _train_on(device: str, path: str, root: str) -> DeviceTrial:
-    # The effort is stated, as each device would otherwise get a model of its own.
-    train = {"device": device, "effort": "normal", "epochs": 4, "patience": 0, "batch_size": 1024}
+    train = {"device": device, "epochs": 4, "patience": 0, "batch_size": 1024}
     config = load_config({"data": {"path": path, "label": "y"}, "model": {"type": "mlp"}, "train": train})
     emitted: list[events.Event] = []
     with events.listening(emitted.append):
