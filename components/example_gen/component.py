@@ -34,12 +34,11 @@ class Executor(StepExecutor):
     identify = staticmethod(identify_examples)
 
     def run(self, call: StepCall) -> None:
-        data = call.section(DataOptions, "data")
-        split = call.section(SplitOptions, "split")
         examples = call.outputs["examples"]
         if "input_files" not in call.parameters:  # A stock runner does not call `identify`.
             self.identify(call.parameters)
         request = ConversionRequest.of(call.parameters)
+        data = request.data  # As stated. That of a database's stored result differs.
         if data.database:
             request = database.store(request, call.parameters, examples.uri)
         table = convert_files(request, examples.uri, call.beam_args, for_training=True)
@@ -47,7 +46,7 @@ class Executor(StepExecutor):
             call.record("examples", RecordFields(query=request.query_facts))
         # The recorded hashes must be those of the bytes that were converted.
         before = json.loads(call.parameters["input_stamps"])
-        after = file_stamps(data, split)
+        after = file_stamps(data, request.split)
         for path in (*before, *after):
             if before.get(path) != after.get(path):
                 raise changed_while_read(path)

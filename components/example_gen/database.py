@@ -5,7 +5,7 @@ import contextlib
 import json
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..formats.examples import InputFile
 from ..storage import files
@@ -15,9 +15,7 @@ from ..system.wording import counted
 from ..tables.sql.facts import QueryFacts
 from .inputs import POOLED
 from .options import DataOptions
-
-if TYPE_CHECKING:
-    from .plan import ConversionRequest
+from .plan import ConversionRequest
 
 # After a hit in the cache nothing asks for the file, so it goes with the next fetch, or with the process.
 _temporary_folders = contextlib.ExitStack()
@@ -37,7 +35,7 @@ def fetch(data: DataOptions, parameters: dict[str, Any]) -> InputFile:
     return InputFile(path=data.database or "", split=POOLED, bytes=files.size(path), sha256=files.sha256(path))
 
 
-def store(request: "ConversionRequest", parameters: dict[str, Any], folder: str) -> "ConversionRequest":
+def store(request: ConversionRequest, parameters: dict[str, Any], folder: str) -> ConversionRequest:
     """Moves the file that `fetch` wrote into `folder`, and returns the request that converts it there."""
     from ..tables.sql.database import result_read_options
 
@@ -46,5 +44,4 @@ def store(request: "ConversionRequest", parameters: dict[str, Any], folder: str)
     files.copy(path, target)
     _temporary_folders.close()
     events.note(f"The query gives {counted(rows, 'row')}, which are stored with the run.")
-    data = request.data.model_copy(update=result_read_options(target))
-    return replace(request, data=data, query_facts=QueryFacts(rows=rows))
+    return replace(request.with_data(**result_read_options(target)), query_facts=QueryFacts(rows=rows))

@@ -14,8 +14,9 @@ from ..workers.tasks import Workers
 from .conversion import convert_files
 from .evidence.sampling import MAX_SHARDS, ShardLimit
 from .plan import ConversionRequest
-from .window.convert import convert_window, hash_span_files, list_span_files
+from .window.convert import convert_window
 from .window.listing import list_window
+from .window.reader import WindowReader
 
 # A window within both limits has all its spans read.
 _MAX_SPANS = 16
@@ -56,11 +57,15 @@ def convert_excerpt(request: ConversionRequest, folder: str, beam_args: Sequence
 
 
 def _convert(request: ConversionRequest, limit: ShardLimit, folder: str, beam_args: Sequence[str]) -> Excerpt:
-    request = replace(request, data=request.data.model_copy(update={"shards": None}), limit=limit)
+    request = replace(request.with_data(shards=None), limit=limit)
     if request.data.window and not request.data.query:
         table, scales = _convert_some_spans(request, limit, folder, beam_args)
     else:
-        table = _convert_one_table(request, folder, beam_args)
+        if request.data.window:
+            from .window.query import uncached_spans
+
+            request = replace(request, spans=uncached_spans(request, list_window(request.data)))
+        table = convert_files(request, folder, beam_args, for_training=True)
         scales = {}
         for name, split in table.splits.items():
             scales |= {shard.path: limit.scale(request.data.path, name) for shard in split.shards}
@@ -73,35 +78,26 @@ def _convert(request: ConversionRequest, limit: ShardLimit, folder: str, beam_ar
     return Excerpt(table, rows, round(size))
 
 
-def _convert_one_table(request: ConversionRequest, folder: str, beam_args: Sequence[str]) -> ExamplesMetadata:
-    if request.data.window:
-        from .window.query import uncached_spans
-
-        request = replace(request, spans=uncached_spans(request, list_window(request.data)))
-    return convert_files(request, folder, beam_args, for_training=True)
-
-
 def _convert_some_spans(
     request: ConversionRequest, limit: ShardLimit, folder: str, beam_args: Sequence[str]
 ) -> tuple[ExamplesMetadata, dict[str, float]]:
     """The window of a few spans, and by each shard's path, how many rows each of its rows stands for."""
     listing = list_window(request.data)
-    sizes = [sum(files.size(path) for _, path in list_span_files(request, span)) for span in listing.spans]
+    sizes = [sum(map(files.size, span.files)) for span in listing.spans]
     bytes_by_index = _choose_spans(sizes)
     listing = replace(listing, spans=[listing.spans[index] for index in bytes_by_index])
     limit.max_shards = max(_MIN_SHARDS, MAX_SHARDS // len(listing.spans))
     with scratch_folder(folder) as scratch:
-        cache = _UnhashedSpans(os.path.join(scratch, "spans"))
-        inputs = hash_span_files(request, listing, cache)
-        converted = convert_window(request, listing, inputs, cache, folder, Workers(scratch, beam_args))
-    converted.table.save(folder)
+        reader = WindowReader(request, listing, _UnhashedSpans(os.path.join(scratch, "spans")))
+        table, window = convert_window(reader, folder, Workers(scratch, beam_args))
+    table.save(folder)
 
-    split_of = {shard.path: name for name, split in converted.table.splits.items() for shard in split.shards}
+    split_of = {shard.path: name for name, split in table.splits.items() for shard in split.shards}
     scales = {}
-    for index, listed, span in zip(bytes_by_index, listing.spans, converted.window.spans, strict=True):
+    for index, listed, span in zip(bytes_by_index, listing.spans, window.spans, strict=True):
         for path in span.shards:
             scales[path] = limit.scale(listed.path, split_of[path]) * bytes_by_index[index] / max(sizes[index], 1)
-    return converted.table, scales
+    return table, scales
 
 
 def _choose_spans(sizes: Sequence[int]) -> dict[int, int]:

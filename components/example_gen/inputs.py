@@ -33,10 +33,14 @@ def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list
         return _stated_files(data.path or "", dict[str, str](split.files.items()))
     if not data.path:
         raise ConfigError("data.path is not set. Give a file, a folder or a glob.")
-    paths = find_files(data.path)
+    return group_files(find_files(data.path), split)
+
+
+def group_files(paths: Sequence[str], split: SplitOptions | None) -> dict[str, list[str]]:
+    """The files by the split that their names give them, unless the config splits otherwise."""
     if split and not (split.time or split.column):
-        return split_by_name(paths, may_pool=split.has_shares) or {POOLED: paths}
-    return {POOLED: paths}
+        return split_by_name(paths, may_pool=split.has_shares) or {POOLED: list(paths)}
+    return {POOLED: list(paths)}
 
 
 def _stated_files(folder: str, patterns: dict[str, str]) -> dict[str, list[str]]:
@@ -99,7 +103,7 @@ def hashed_files(data: DataOptions, split: SplitOptions | None, cache: SpanCache
     return [file | {"table": name} for file, name in zip(hashed, table_names, strict=True)]
 
 
-def file_stamps(data: DataOptions, split: SplitOptions) -> dict[str, list[float]]:
+def file_stamps(data: DataOptions, split: SplitOptions | None) -> dict[str, list[float]]:
     """The size and the time of the last change of each of the `input_files`, by path."""
     paths = (path for group in input_files(data, split).values() for path in group)
     return {path: [files.size(path), files.modified(path)] for path in paths}

@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from ..formats.examples import InputFile
 from ..records.features import Feature
 from ..records.packing import VectorPacker
 from ..records.rows import Slots
@@ -13,6 +14,7 @@ from ..system.errors import ConfigError
 from ..system.events import Note
 from ..system.wording import format_list
 from ..tables import names
+from ..tables.folders.partitions import partition_of
 from ..tables.opening import open_table
 from ..tables.sources import skipped_file_notes
 from ..tables.sql.facts import QueryFacts
@@ -20,7 +22,7 @@ from ..tables.table import Table, TableNeeds
 from ..workers.tasks import Workers
 from .evidence.choice import ColumnRoles, SplitChoice, find_columns
 from .evidence.sampling import ShardLimit
-from .inputs import POOLED, input_files, split_by_name
+from .inputs import POOLED, group_files, input_files, split_by_name
 from .options import DataOptions, SplitOptions
 from .splits import HashSplitter, Splitter, TimeSplitter, choose_splitters, mark_split_column
 from .vectors import numbered_runs, stated_vectors
@@ -37,7 +39,7 @@ class ConversionRequest:
     split: SplitOptions | None  # None: all rows stay together.
     unused: tuple[str, ...] = ()  # Columns that the model leaves out, which may stay ambiguous.
     kept_apart: tuple[str, ...] = ()  # Columns with settings of their own, which are never packed unasked.
-    is_part: bool = False  # The table is one span of a window.
+    span_files: Sequence[str] = ()  # Set if the table is one span of a window.
     is_queried: bool = False  # That span is read by a query, and so is kept as Parquet too.
     spans: "SpansTable | None" = None  # The window, if the query is over one.
     limit: ShardLimit | None = None  # If only an excerpt is to be converted.
@@ -52,6 +54,36 @@ class ConversionRequest:
             unused=tuple(json.loads(parameters["unused"])),
             kept_apart=tuple(json.loads(parameters["kept_apart"])),
         )
+
+    @property
+    def is_part(self) -> bool:
+        return bool(self.span_files)
+
+    def with_data(self, **changes: object) -> "ConversionRequest":
+        """A copy with other values for these keys of `data`."""
+        return replace(self, data=self.data.model_copy(update=changes))
+
+    def input_files(self) -> dict[str, list[str]]:
+        """The files of each split, or all of them under `POOLED` if their rows are to be split."""
+        if self.span_files:
+            return group_files(self.span_files, self.split)
+        return input_files(self.data, self.split)
+
+    def identity(self, inputs: Sequence[InputFile]) -> dict[str, object]:
+        """All that the records of these `inputs` depend on besides the code, as JSON. It holds no path."""
+        identity: dict[str, object] = {
+            "files": [(file.get("table", file["split"]), file["sha256"]) for file in inputs],
+            "data": self.data.model_dump(mode="json", exclude={"path", "tables", "database", "chunk_bytes", "until"}),
+            "is_queried": self.is_queried,
+            "unused": self.unused,
+        }
+        if not self.data.database:
+            identity["partitions"] = [partition_of(file["path"]) for file in inputs]
+        if self.split:
+            identity["split"] = self.split.model_dump(mode="json", exclude={"files"})
+        if self.data.pack == "auto":
+            identity["kept_apart"] = self.kept_apart
+        return identity
 
 
 class ConversionPlan:
@@ -70,7 +102,7 @@ class ConversionPlan:
         data = request.data
         if request.split:
             _check_shares(request.split)
-        self.groups = input_files(data, request.split)
+        self.groups = request.input_files()
         needs = TableNeeds(data.labels, request.unused, shards=data.shards, is_part=request.is_part)
         if request.limit and request.limit.skims:
             needs = replace(needs, skims=not (data.query or request.is_queried))
@@ -172,7 +204,7 @@ def _searched_paths(request: ConversionRequest) -> list[str]:
     data = request.data
     if request.split and request.split.files:
         return [os.path.join(data.path or "", pattern) for pattern in request.split.files.values()]
-    if data.window:  # The listing of the spans has told of what it skipped.
+    if data.window or request.is_part:  # The listing of the spans has told of what it skipped.
         return list(data.tables.values())
     return [path for path in (data.path, *data.tables.values()) if path]
 

@@ -8,6 +8,7 @@ from ..executors.span_cache import ScratchSpanCache
 from ..formats.examples import ExamplesMetadata
 from ..storage import permissions
 from ..storage.scratch import scratch_folder
+from ..system import events
 from ..tables.table import TableNeeds
 from ..workers.tasks import Workers
 from . import inputs, output
@@ -18,8 +19,9 @@ from .identity import identify_examples
 from .options import DataOptions, SplitOptions
 from .plan import ConversionPlan, ConversionRequest
 from .window.age import propose_max_age, why_too_old
-from .window.convert import convert_window, hash_span_files, list_span_files
+from .window.convert import convert_window
 from .window.listing import base_folder, list_window
+from .window.reader import WindowReader, window_files
 from .window.span import span_request
 
 if TYPE_CHECKING:  # A query's modules load DuckDB.
@@ -59,24 +61,16 @@ def convert(
     output.replaceable_files(folder, paths, request.data.max_bad_rows > 0)
     with scratch_folder(folder) as scratch:
         permissions.make_folder(scratch, paths)
-        cache = ScratchSpanCache(f"{scratch}/spans")
         drafts = f"{scratch}/window"
-        hashed = hash_span_files(request, window, cache)
-        workers = Workers(scratch, beam_args)
-        if request.data.query:
-            from .window.query import convert_queried_window
-
-            table = convert_queried_window(request, window, hashed, cache, drafts, workers).table
-        else:
-            table = convert_window(request, window, hashed, cache, drafts, workers).table
+        reader = WindowReader(request, window, ScratchSpanCache(f"{scratch}/spans"))
+        table, _ = convert_window(reader, drafts, Workers(scratch, beam_args))
         publish_conversion(table, drafts, folder, paths)
     return table
 
 
 def span_files(data: DataOptions, split: SplitOptions | None) -> list[tuple[str, str]]:
     """The split and the path of each file in the window, in the order of a run's `inputs`."""
-    request = ConversionRequest(data, split)
-    return [file for span in list_window(data).spans for file in list_span_files(request, span)]
+    return window_files(ConversionRequest(data, split), list_window(data).spans)
 
 
 def input_files(data: DataOptions, split: SplitOptions | None) -> dict[str, list[str]]:
@@ -96,11 +90,14 @@ def newest_span(request: ConversionRequest) -> ConversionRequest:
     """
     if not request.data.window:
         return request
+    listing = list_window(request.data)
+    for note in listing.skipped:
+        events.emit(note)
     if request.data.query:
         from .window.query import uncached_spans
 
-        return replace(request, spans=uncached_spans(request, list_window(request.data)))
-    return span_request(request, list_window(request.data).spans[-1])
+        return replace(request, spans=uncached_spans(request, listing))
+    return span_request(request, listing.spans[-1])
 
 
 def stage_past(workspace: "QueryWorkspace", data: DataOptions, needs: TableNeeds, paths: Sequence[str]) -> "StagedPast":

@@ -78,8 +78,6 @@ class Window(Document):
 
     spans: list[Span]  # The oldest first.
     missing: list[str] = []  # The days or numbers between them that have no span.
-    # For a split by time: where eval and test begin, in seconds or the column's numbers.
-    cutoffs: dict[str, float] = {}
     query: WindowQuery | None = None
 
 

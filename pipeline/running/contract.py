@@ -6,7 +6,7 @@ What that takes depends on the data, so it is decided as the steps start. The ru
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,6 @@ from ...components.system.wording import format_list
 from ...components.tables import names
 from ...components.tables.opening import open_table
 from ...components.tables.renaming import current_names
-from ...components.tables.sources import find_files
 from ...components.tables.table import TableNeeds
 from ...components.transform.options import TransformOptions
 from ...components.validation.profiles import ColumnProfile, profile_table
@@ -245,17 +244,17 @@ def _kept_names(data: DataOptions, context: RunContext) -> list[str]:
     if contract.run and newest.name in [span["name"] for span in contract.run.spans[-1:]]:
         kept = contract.run.kept_names  # A repeated run reads no file.
     else:
-        matches = names.match(contract.columns.arrived or contract.inputs, _columns_of(newest.path, data, context))
+        matches = names.match(contract.columns.arrived or contract.inputs, _columns_of(newest.files, data, context))
         kept = [name for name, spelling in matches.items() if name != spelling]
     return [name for name in kept if not names.find(name, [*data.rename, *data.rename.values()])]
 
 
-def _columns_of(path: str, data: DataOptions, context: RunContext) -> Collection[str]:
+def _columns_of(paths: Sequence[str], data: DataOptions, context: RunContext) -> Collection[str]:
     """The names of a span's columns. There are none if it cannot be opened, which ExampleGen will report."""
     needs = TableNeeds(data.labels, is_part=True, shares_options=True)
     with scratch_folder(context.run.folder) as scratch, events.withheld_notes():
         try:
-            table = open_table([find_files(path)], data, needs, Workers(scratch, context.config.beam.arguments()))
+            table = open_table([list(paths)], data, needs, Workers(scratch, context.config.beam.arguments()))
         except RowmillError:
             return ()
     return table.reader.slots.by_name

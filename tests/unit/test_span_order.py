@@ -4,7 +4,6 @@ import pytest
 
 from rowmill.components.example_gen.window.listing import list_window
 from rowmill.components.example_gen.window.order import span_keys
-from rowmill.components.tables.sources import find_files
 from rowmill.pipeline import load_config
 from support import refusal, write
 
@@ -121,6 +120,11 @@ def test_a_width_and_a_glob_narrow_the_spans(window):
     assert names(window(given, "a-*.csv")) == ["a-01", "a-02", "a-003"]
 
 
+def test_a_wildcard_after_a_number_takes_no_files_of_a_later_span(window, tmp_path):
+    first, _ = window(["part-1.csv", "part-10.csv"], "part-{SPAN}*.csv").spans
+    assert first.files == [f"{tmp_path}/in/part-1.csv"]
+
+
 def test_keys_that_need_a_window_say_so(tmp_path):
     assert "need window" in refusal(load_config, {"data": {"path": "in/{SPAN}"}})
     assert "need window" in refusal(load_config, {"data": {"path": "in", "until": 3}})
@@ -156,7 +160,7 @@ def test_each_day_of_a_lake_is_a_span_padded_or_not(window, tmp_path, layout, pa
     paths = [layout.format(*day) for day in DAYS]
     listing = window(paths, path)
     assert [span.key.day for span in listing.spans] == ["2025-12-31", "2026-01-02", "2026-01-10", "2026-10-01"]
-    assert [find_files(span.path) for span in listing.spans] == [[f"{tmp_path}/in/{path}"] for path in paths]
+    assert [span.files for span in listing.spans] == [[f"{tmp_path}/in/{path}"] for path in paths]
 
 
 @pytest.mark.parametrize(
@@ -181,9 +185,9 @@ def test_nested_folders_are_spans_only_as_far_as_they_name_a_period(window, fold
 def test_a_day_has_the_files_of_all_partitions_above_it(window, tmp_path):
     paths = [f"region={region}/dt=2026-03-0{day}/a.csv" for day in (1, 2) for region in ("north", "south")]
     (span,) = window(paths, window=1).spans
-    assert find_files(span.path) == [f"{tmp_path}/in/{path}" for path in paths[2:]]
+    assert span.files == [f"{tmp_path}/in/{path}" for path in paths[2:]]
     (span,) = window(paths, "region=n*/*", window=1).spans
-    assert find_files(span.path) == [f"{tmp_path}/in/{paths[2]}"]
+    assert span.files == [f"{tmp_path}/in/{paths[2]}"]
 
 
 def test_numbered_partitions_above_the_same_dates_need_a_pattern(window):
@@ -195,7 +199,7 @@ def test_numbered_partitions_above_the_same_dates_need_a_pattern(window):
 
 def test_a_recursive_glob_reaches_all_of_a_spans_files(window):
     (span,) = window(["span-1/a.csv", "span-1/more/b.csv", "span-1/c.tsv"], "**/*.csv").spans
-    assert [path.rpartition("/")[2] for path in find_files(span.path)] == ["a.csv", "b.csv"]
+    assert [path.rpartition("/")[2] for path in span.files] == ["a.csv", "b.csv"]
 
 
 def test_data_that_a_pattern_leaves_out_is_named(window):

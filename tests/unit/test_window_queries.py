@@ -7,10 +7,10 @@ import pytest
 
 from rowmill import pipeline
 from rowmill.components.example_gen.plan import ConversionRequest
-from rowmill.components.example_gen.window.convert import hash_span_files
+from rowmill.components.example_gen.window.convert import convert_window
 from rowmill.components.example_gen.window.listing import list_window
 from rowmill.components.example_gen.window.past import find_past, stage_past
-from rowmill.components.example_gen.window.query import convert_queried_window
+from rowmill.components.example_gen.window.reader import WindowReader
 from rowmill.components.executors.span_cache import ScratchSpanCache
 from rowmill.components.system import events
 from rowmill.components.tables.sql.window_prediction import WindowPredictionQuery
@@ -41,14 +41,9 @@ class QueriedWindow:
         self.folder = folder
         self.data = write_spans(folder, spans, query=query, **data)
         self.request = ConversionRequest(self.data, split and load_config({"split": split}).split)
-        listing = list_window(self.data)
-        cache = ScratchSpanCache(str(folder / "cache"))
-        inputs = hash_span_files(self.request, listing, cache)
+        reader = WindowReader(self.request, list_window(self.data), ScratchSpanCache(str(folder / "cache")))
         with events.gathered_notes() as self.notes:
-            workers = Workers(str(folder / "scratch"))
-            converted = convert_queried_window(self.request, listing, inputs, cache, str(folder / "out"), workers)
-        self.table = converted.table
-        self.window = converted.window
+            self.table, self.window = convert_window(reader, str(folder / "out"), Workers(str(folder / "scratch")))
         self.rows = read_records(self.table.whole.paths(str(folder / "out")))
 
     def by_span(self, column):

@@ -185,6 +185,13 @@ def test_a_mistyped_date_that_takes_over_a_rolling_split_is_traced_to_its_span(w
     assert "The test split has only 1 row, as the newest 'at' lies far after the others. It is in span span-2." in said
 
 
+def test_a_span_with_no_times_goes_to_train_if_undated_rows_do(window):
+    options = {"split": {"time": "day", "test_last": "1d", "undated": "train"}, "columns": {"day": "date"}}
+    done = window("day,n\n,1\n,2\n", "day,n\n2026-03-01,3\n2026-03-02,4\n", **options)
+    assert by_split(done) == {"train": [1, 2, 3], "test": [4]}
+    assert "'day' is empty in every span" in refusal(window, "day,n\n,1\n", "day,n\n,2\n", **options)
+
+
 def test_a_time_column_that_is_packed_is_refused(window):
     options = {"split": {"time": "t", "test_from": "2"}, "pack": {"v": {"columns": ["t", "x"]}}}
     assert "data.pack takes 't'" in refusal(window, "t,x\n1,1\n", "t,x\n2,1\n", **options)

@@ -3,10 +3,8 @@
 import calendar
 import datetime
 import itertools
-from collections.abc import Sequence
 
 from ...storage import files
-from ...tables.sources import find_files
 from ..options import SECONDS, DataOptions, parse_duration
 from .listing import ListedSpan, list_window
 
@@ -41,22 +39,15 @@ def propose_max_age(data: DataOptions) -> str | None:
     spans = list_window(data.model_copy(update={"window": "all"})).spans
     if not spans[-1].key.day:
         return None
-    gaps = _gaps_in_days(spans)
+    dates = sorted({datetime.date.fromisoformat(span.key.day) for span in spans})[-_RECENT_DATES:]
+    gaps = sorted((later - earlier).days for earlier, later in itertools.pairwise(dates))
+    if not gaps:
+        gaps = [_LONGEST_MONTH_DAYS if spans[-1].key.is_month else 1]
     usual_gap = gaps[int(_USUAL_GAP_QUANTILE * len(gaps))]
     hours = 24 * usual_gap + 12 * gaps[0]
     if usual_gap < 7:
         return f"{hours}h"
     return f"{hours // 24}d"
-
-
-def _gaps_in_days(spans: Sequence[ListedSpan]) -> list[int]:
-    """The distances between the latest dates, the shortest first. A lone date gives the length of its period."""
-    dates = sorted({datetime.date.fromisoformat(span.key.day) for span in spans})[-_RECENT_DATES:]
-    if len(dates) > 1:
-        return sorted((later - earlier).days for earlier, later in itertools.pairwise(dates))
-    if spans[-1].key.is_month:
-        return [_LONGEST_MONTH_DAYS]
-    return [1]
 
 
 def _newest_moment(span: ListedSpan, now: float) -> float:
@@ -65,7 +56,7 @@ def _newest_moment(span: ListedSpan, now: float) -> float:
     Where the name leaves that open, it is when the span was last written.
     """
     if not span.key.day:
-        return _last_written(span)
+        return max(map(files.modified, span.files))
     first_day = datetime.date.fromisoformat(span.key.day)
     start = calendar.timegm(first_day.timetuple())
     days = 1
@@ -75,12 +66,8 @@ def _newest_moment(span: ListedSpan, now: float) -> float:
     may_name_an_hour = bool(span.key.numbers)
     is_in_future = start > now + _DAY  # In every time zone. A mistyped year must not keep a dead feed young.
     if may_name_an_hour or is_in_future:
-        return min(end, _last_written(span))
+        return min(end, max(map(files.modified, span.files)))
     return end
-
-
-def _last_written(span: ListedSpan) -> float:
-    return max(map(files.modified, find_files(span.path)))
 
 
 def _format_age(seconds: float) -> str:

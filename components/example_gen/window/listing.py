@@ -24,14 +24,17 @@ _MONTH_OR_DAY = "[0-9]{2}|(?<![0-9])[0-9](?![0-9])"
 _REGEX_OF_DATE_FIELD = {"YYYY": "[0-9]{4}", "MM": _MONTH_OR_DAY, "DD": _MONTH_OR_DAY}
 _REGEX_OF_WILDCARD = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*?", "?": "[^/]"}
 
+_SpanFiles = dict[tuple[str, str], list[str]]  # By a span's name and path.
+
 
 @dataclass(frozen=True)
 class ListedSpan:
     """A span as its name shows it, before its files are read."""
 
     name: str
-    path: str  # A file, a folder or a glob.
     key: SpanKey
+    path: str = ""  # For messages: a file, a folder or a glob.
+    files: Sequence[str] = ()
     version: int = 0
 
     def is_named(self, given: str) -> bool:
@@ -44,9 +47,9 @@ class WindowListing:
     """The spans in a window, and what to tell the user about them."""
 
     spans: list[ListedSpan]  # The oldest first.
-    missing: list[str]  # The days, months or numbers between them that have no span.
     notes: list[Note]
-    skipped: list[Note]  # About files that are no span. Unlike `notes`, they are not in the cache key.
+    missing: Sequence[str] = ()  # The days, months or numbers between them that have no span.
+    skipped: Sequence[Note] = ()  # About files that are no span. Unlike `notes`, they are not in the cache key.
 
 
 def list_window(data: DataOptions) -> WindowListing:
@@ -68,7 +71,7 @@ def list_window(data: DataOptions) -> WindowListing:
     if data.window != "all":
         spans = spans[-(data.window or 1) :]
     missing = missing_between([span.key for span in spans])
-    return WindowListing(spans, missing, _window_notes(data, spans, skipped, missing), skipped_files)
+    return WindowListing(spans, _window_notes(data, spans, skipped, missing), missing, skipped_files)
 
 
 def base_folder(path: str) -> str:
@@ -82,6 +85,12 @@ def base_folder(path: str) -> str:
 def without_extensions(file_name: str) -> str:
     """The name of the span that is this file."""
     return re.sub(r"(\.[A-Za-z][A-Za-z0-9]{0,8})+$", "", file_name)
+
+
+def extent_of(spans: Sequence[ListedSpan]) -> str:
+    """Such as `span-1 to span-9: 9 spans`."""
+    ends = dict.fromkeys([spans[0].name, spans[-1].name])
+    return f"{' to '.join(ends)}: {counted(len(spans), 'span')}"
 
 
 def _up_to(spans: list[ListedSpan], until: str, path: str) -> list[ListedSpan]:
@@ -105,11 +114,10 @@ def _window_notes(
     data: DataOptions, spans: Sequence[ListedSpan], skipped: Sequence[ListedSpan], missing: Sequence[str]
 ) -> list[Note]:
     """The window's extent, the spans that were skipped within it, and a warning for any others that it lacks."""
-    extent = " to ".join(dict.fromkeys([spans[0].name, spans[-1].name]))
-    size = counted(len(spans), "span")
+    extent = extent_of(spans)
     if data.window not in ("all", len(spans)):
-        size += f", of the {data.window:,} that data.window asks for"
-    notes = [Note(f"The window is {extent}: {size}.")]
+        extent += f", of the {data.window:,} that data.window asks for"
+    notes = [Note(f"The window is {extent}.")]
     left_out = [span.name for span in skipped if span.key >= spans[0].key]
     if left_out:
         notes.append(Note(f"Left out {format_list(left_out, 5)} (data.skip_spans)."))
@@ -126,55 +134,52 @@ def _spans_by_name(path: str, data: DataOptions) -> list[ListedSpan]:
     """The spans in the folder of `path`, each with the date or number in its name."""
     if files.is_file(path):
         raise ConfigError(f"data.window needs a folder with a file or folder for each span, and {path} is one file.")
-    names = _span_names(path)
+    grouped = _group_files(path)
     try:
-        keys = span_keys(list(names.values()), data.date_order)
+        keys = span_keys([name for name, _ in grouped], data.date_order)
     except DataError:  # What is skipped need not fit the order.
-        names = {
-            span_path: name
-            for span_path, name in names.items()
-            if name not in data.skip_spans and os.path.basename(span_path) not in data.skip_spans
-        }
-        if not names:
+        for name, span_path in list(grouped):
+            if name in data.skip_spans or os.path.basename(span_path) in data.skip_spans:
+                del grouped[name, span_path]
+        if not grouped:
             return []
-        keys = span_keys(list(names.values()), data.date_order)
-    return [ListedSpan(name, span_path, key) for (span_path, name), key in zip(names.items(), keys, strict=True)]
+        keys = span_keys([name for name, _ in grouped], data.date_order)
+    pairs = zip(grouped, keys, strict=True)
+    return [ListedSpan(name, key, span_path, grouped[name, span_path]) for (name, span_path), key in pairs]
 
 
-def _span_names(path: str) -> dict[str, str]:
-    """By each span's path, its name.
+def _group_files(path: str) -> _SpanFiles:
+    """A span is the period that nested folders name together, in all the other partitions.
 
-    A span is the period that nested folders name together, in all the other partitions. Without such folders it is a
-    file or a folder directly in that of `path`, and has its name, without a file's extensions.
+    Without such folders it is a file or a folder directly in that of `path`.
     """
     base = base_folder(path)
-    glob_parts = path[len(base) :].split("/")
-    glob_parts = [part for part in glob_parts if part]
     # Such as the year=2026 of a path that ends there.
     above = list(itertools.takewhile(PARTITION_FOLDER.fullmatch, reversed(files.absolute(base).split("/"))))[::-1]
-    names_of_entries = {}
-    names_of_periods = {}
+    by_entry: _SpanFiles = defaultdict(list)
+    by_period: _SpanFiles = defaultdict(list)
     entries_by_period = defaultdict(set)  # Of the periods that lie below a partition by something else.
     for file in find_files(path):
-        parts = file[len(base) :].lstrip("/").split("/")
-        entry = parts[0]
-        entry_path = os.path.join(base, entry, *_glob_below(glob_parts, parts, 1))
-        names_of_entries[entry_path] = entry
-        if len(parts) == 1:
-            names_of_entries[entry_path] = without_extensions(entry)
-        period = period_of([*above, *parts[:-1]])
-        levels = []
-        if period:
-            levels = [level - len(above) for level in period.levels if level >= len(above)]
-        if not period or not levels or (levels == [0] and len(period.levels) == 1):
-            names_of_periods[entry_path] = names_of_entries[entry_path]
+        *folders, file_name = file[len(base) :].lstrip("/").split("/")
+        entry = without_extensions(file_name), file
+        if folders:
+            entry = folders[0], os.path.join(base, folders[0])
+        by_entry[entry].append(file)
+
+        name, all_levels = period_of([*above, *folders])
+        levels = [level - len(above) for level in all_levels if level >= len(above)]
+        if not levels or all_levels == [len(above)]:
+            by_period[entry].append(file)
             continue
-        names_of_periods[os.path.join(base, *_period_glob(glob_parts, parts, levels))] = period.name
+        glob = [folder.partition("=")[0] + "=*" for folder in folders[: levels[-1] + 1]]
+        for level in levels:
+            glob[level] = folders[level]
+        by_period[name, os.path.join(base, *glob)].append(file)
         if 0 not in levels:
-            entries_by_period[period.name].add(entry)
+            entries_by_period[name].add(folders[0])
     if _are_numbered_batches(entries_by_period, base):
-        return names_of_entries
-    return names_of_periods
+        return by_entry
+    return by_period
 
 
 def _are_numbered_batches(entries_by_period: dict[str, set[str]], base: str) -> bool:
@@ -195,31 +200,6 @@ def _are_numbered_batches(entries_by_period: dict[str, set[str]], base: str) -> 
     return True
 
 
-def _period_glob(glob_parts: Sequence[str], parts: Sequence[str], levels: Sequence[int]) -> list[str]:
-    """The user's glob, narrowed to the period that the folders at `levels` of a file's path name."""
-    aligned = list(itertools.takewhile(lambda part: part != "**", glob_parts))
-    narrowed = []
-    for level, folder in enumerate(parts[: levels[-1] + 1]):
-        if level in levels:
-            narrowed.append(folder)
-        elif level < len(aligned):
-            narrowed.append(aligned[level])
-        else:
-            narrowed.append(folder.partition("=")[0] + "=*")
-    return narrowed + _glob_below(glob_parts, parts, len(narrowed))
-
-
-def _glob_below(glob_parts: Sequence[str], parts: Sequence[str], depth: int) -> list[str]:
-    """What is left of a glob below the first `depth` parts of a path that it matches: the `*.csv` of `*/*.csv`."""
-    if "**" not in glob_parts[:depth]:
-        return list(glob_parts[depth:])
-    tail = glob_parts[glob_parts.index("**") + 1 :]
-    parts_below = len(parts) - depth
-    if len(tail) > parts_below or not parts_below:
-        return list(tail[len(tail) - parts_below :])
-    return ["**", *tail]
-
-
 def _spans_by_pattern(pattern: str) -> tuple[list[ListedSpan], list[Note]]:
     """The spans of one of TFX's patterns, and notes on the files that are in none.
 
@@ -232,24 +212,23 @@ def _spans_by_pattern(pattern: str) -> tuple[list[ListedSpan], list[Note]]:
         raise ConfigError("data.path needs either {SPAN} or all of {YYYY}, {MM} and {DD}, and may have {VERSION} too.")
     regex = _pattern_regex(relative_pattern)
     glob = os.path.join(base, re.sub(rf"\*?({SPAN_PATTERN.pattern}\*?)+", "*", relative_pattern))
-    spans = {}
+    files_by_digits = defaultdict(list)
     misfits = []
     for file in find_files(glob):
         name = file[len(base) :].lstrip("/")
         match = regex.fullmatch(name)
         # A field that comes twice must have one value.
         if match and len(set(zip(fields, map(int, match.groups()), strict=True))) == len(set(fields)):
-            span = _span_with_fields(base, relative_pattern, fields, match.groups())
-            spans[span.path] = span
+            files_by_digits[match.groups()].append(file)
         else:
             misfits.append(name)
-    if not spans:
+    if not files_by_digits:
         raise DataError(f"No file fits the pattern {pattern}, not even {misfits[0]}. Check data.path.")
     notes = skipped_file_notes(glob)
     if misfits:
         text = f"No span has {format_list(misfits, 3)}, which the pattern in data.path does not fit."
         notes.append(Note(text, warning=True))
-    return list(spans.values()), notes
+    return [_span_with_fields(pattern, fields, digits, paths) for digits, paths in files_by_digits.items()], notes
 
 
 def _pattern_regex(pattern: str) -> re.Pattern[str]:
@@ -268,16 +247,16 @@ def _pattern_regex(pattern: str) -> re.Pattern[str]:
     return re.compile(re.sub(rf"{SPAN_PATTERN.pattern}|\*\*/?|.", translate, pattern) + "(?:/.*)?")
 
 
-def _span_with_fields(base: str, pattern: str, fields: Sequence[str], digits: Sequence[str]) -> ListedSpan:
-    """The span whose path is `pattern`, below `base`, with these digits for its `fields`, in order."""
+def _span_with_fields(pattern: str, fields: Sequence[str], digits: Sequence[str], paths: list[str]) -> ListedSpan:
+    """The span of the files whose paths have these digits for the pattern's `fields`, in order."""
     remaining = iter(digits)
-    path = os.path.join(base, SPAN_PATTERN.sub(lambda field: next(remaining), pattern))
+    path = SPAN_PATTERN.sub(lambda field: next(remaining), pattern)
     values = dict(zip(fields, digits, strict=True))
     version = int(values.get("VERSION", 0))
     if "SPAN" in values:
         number = int(values["SPAN"])
-        return ListedSpan(str(number), path, SpanKey("", (number,)), version)
+        return ListedSpan(str(number), SpanKey("", (number,)), path, paths, version)
     day = iso_date(values["YYYY"], values["MM"], values["DD"])
     if not day:
         raise DataError(f"{path} fits the pattern in data.path, and holds no real date. Rename it, or fix the pattern.")
-    return ListedSpan(day, path, SpanKey(day), version)
+    return ListedSpan(day, SpanKey(day), path, paths, version)

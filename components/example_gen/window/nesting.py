@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ...tables.folders.partitions import PARTITION_FOLDER, time_unit
 from .order import YEAR, date_in, iso_date
@@ -11,17 +10,10 @@ from .order import YEAR, date_in, iso_date
 _NEXT_UNIT = {"year": "month", "month": "day"}
 
 
-@dataclass(frozen=True)
-class FolderPeriod:
-    """The period of the files in a folder."""
+def period_of(folders: Sequence[str]) -> tuple[str, list[int]]:
+    """The shortest period, down to a day, that nested folders name from the top, and the indexes of those folders.
 
-    name: str  # Such as `2026-03-01`, `dt=2026-03-01`, `2026-03` or `2026-week-9`.
-    levels: Sequence[int]  # The indexes of the folders that name it.
-
-
-def period_of(folders: Sequence[str]) -> FolderPeriod | None:
-    """The shortest period, down to a day, that nested folders name, from the top. None if they name no year.
-
+    Its name is such as `2026-03-01`, `dt=2026-03-01`, `2026-03` or `2026-week-9`. Both are empty if they name no year.
     Partitions by anything else may lie above and between them. Any other folder ends the search.
     """
     counts: dict[str, str] = {}  # By unit.
@@ -29,7 +21,7 @@ def period_of(folders: Sequence[str]) -> FolderPeriod | None:
     for level, folder in enumerate(folders):
         day = date_in(folder)
         if day and _lies_in(day, counts):  # Its own name may have an hour too.
-            return FolderPeriod(folder, [*levels, level])
+            return folder, [*levels, level]
         named = _counts_in(folder, next(reversed(counts), ""))
         if named.keys() - counts.keys():
             counts |= named
@@ -39,9 +31,9 @@ def period_of(folders: Sequence[str]) -> FolderPeriod | None:
         if {"year", "month", "day"} <= counts.keys():
             break
     if "year" not in counts:
-        return None
+        return "", []
     name = _period_name(counts) or "/".join(folders[level] for level in levels)
-    return FolderPeriod(name, levels)
+    return name, levels
 
 
 def _lies_in(day: str, counts: dict[str, str]) -> bool:

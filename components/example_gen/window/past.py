@@ -11,16 +11,15 @@ from dataclasses import dataclass, replace
 from ...storage import files
 from ...system.errors import DataError
 from ...system.events import Note
-from ...system.wording import counted, format_list
+from ...system.wording import format_list
 from ...tables.digests import digests
-from ...tables.sources import find_files
 from ...tables.sql.spans import added_value, names_span
 from ...tables.sql.staging import StagedTable
 from ...tables.sql.workspace import QueryWorkspace
 from ...tables.table import TableNeeds
 from ..options import DataOptions
 from ..plan import ConversionRequest
-from .listing import ListedSpan, WindowListing, list_window, without_extensions
+from .listing import ListedSpan, WindowListing, extent_of, list_window, without_extensions
 from .order import date_in, missing_between, span_keys
 from .query import uncached_spans
 
@@ -84,10 +83,9 @@ def find_past(data: DataOptions, paths: Sequence[str]) -> NewSpan:
     if isinstance(data.window, int):
         past = past[-data.window :]
 
-    extent = " to ".join(dict.fromkeys([past[0].name, past[-1].name]))
-    description = f"The query's past is {extent}: {counted(len(past), 'span')}."
+    description = f"The query's past is {extent_of(past)}."
     if len({span.key for span in candidates}) != 1:
-        return NewSpan("", "", WindowListing(past, [], [Note(description)], []))
+        return NewSpan("", "", WindowListing(past, [Note(description)]))
     new = candidates[0]
     notes = [Note(f"{paths[0]} is the span {new.name}. {description}")]
     keys = [span.key for span in past]
@@ -95,13 +93,13 @@ def find_past(data: DataOptions, paths: Sequence[str]) -> NewSpan:
     if gap:
         text = f"{data.path} has no span for {format_list(gap, 5)}, so a lag for {new.name} is older or missing."
         notes.append(Note(text, warning=True))
-    return NewSpan(new.name, new.key.day, WindowListing(past, [], notes, []))
+    return NewSpan(new.name, new.key.day, WindowListing(past, notes))
 
 
 def _listed_as(paths: Sequence[str], spans: Sequence[ListedSpan]) -> list[ListedSpan]:
     """The spans that have these files, or copies of them."""
     sizes = {files.size(path) for path in paths}
-    span_by_file = {file: span for span in spans for file in find_files(span.path) if files.size(file) in sizes}
+    span_by_file = {file: span for span in spans for file in span.files if files.size(file) in sizes}
     if not span_by_file:
         return []
     wanted = set(digests(paths))
@@ -122,9 +120,8 @@ def _named_as(paths: Sequence[str], spans: Sequence[ListedSpan], data: DataOptio
             name = _name_on(date_in(name), newest) or name
         with contextlib.suppress(DataError):
             *listed_keys, key = span_keys([*(span.name for span in spans), name], data.date_order)
-            if listed_keys[-1] != newest.key:  # The name fits only if the others are read in another way.
-                continue
-            named.append(ListedSpan(name, path, key))
+            if listed_keys[-1] == newest.key:  # Else the name fits only if the others are read in another way.
+                named.append(ListedSpan(name, key))
     return named
 
 
@@ -149,7 +146,7 @@ def _following(spans: Sequence[ListedSpan]) -> list[ListedSpan]:
     if not last.key.day and len(last.key.numbers) == 1:
         number = last.key.numbers[0] + 1
         name = _LAST_NUMBER.sub(lambda digits: str(number).zfill(len(digits[0])), last.name)
-        return [ListedSpan(name, "", replace(last.key, numbers=(number,)))]
+        return [ListedSpan(name, replace(last.key, numbers=(number,)))]
     if last.key.numbers or not _name_on(last.key.day, last):
         return []
     days = [datetime.date.fromisoformat(span.key.day) for span in spans]
@@ -157,4 +154,4 @@ def _following(spans: Sequence[ListedSpan]) -> list[ListedSpan]:
     if step.days > _MAX_EVEN_STEP_DAYS:
         return []
     day = (days[-1] + step).isoformat()
-    return [ListedSpan(_name_on(day, last), "", replace(last.key, day=day))]
+    return [ListedSpan(_name_on(day, last), replace(last.key, day=day))]

@@ -4,7 +4,8 @@ Names are matched and numbers widened by `tables.unification`. Any other differe
 which `corrections` arranges first.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...records.features import ColumnFormat, Feature
@@ -35,11 +36,21 @@ class SpanColumn:
         return self.format is not None and self.format.type == "text" and not self.format.decimal
 
     @property
+    def decimal_mark(self) -> str:
+        """The mark that its numbers were read with. Empty if it has no numbers, or they show none."""
+        if self.format and self.format.type in ("integer", "float"):
+            return self.format.decimal
+        return ""
+
+    @property
     def family(self) -> str:
         """Its type, or "number" for any of the types that widen into each other."""
         if self.feature.type in unification.NUMERIC_TYPES:
             return "number"
         return self.feature.type
+
+
+WindowColumns = Mapping[str, Sequence[SpanColumn]]  # By the window's name, the column in each span that has it.
 
 
 @dataclass
@@ -49,18 +60,16 @@ class WindowSchema:
     features: list[Feature] = field(default_factory=list)
     formats: list[ColumnFormat] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
-    # By span, the columns that it has, under the window's names.
-    span_columns: dict[str, dict[str, SpanColumn]] = field(default_factory=dict)
 
 
-def columns_across_spans(spans: Sequence[ConvertedSpan]) -> dict[str, list[SpanColumn]]:
+def columns_across_spans(spans: Sequence[ConvertedSpan], stated_names: Iterable[str]) -> WindowColumns:
     """For each column, how every span with rows has it, the oldest first.
 
-    The order is the newest span's, and so is a name's spelling unless `data.rename` gives one.
+    The order is the newest span's, and so is a name's spelling unless it is among the `stated_names`.
     """
     newest_first = [span for span in reversed(spans) if span.sample.rows]
     span_names = ([feature.name for feature in span.table.features] for span in newest_first)
-    _, *window_names = unification.unify_names([spans[-1].stated_names, *span_names])
+    _, *window_names = unification.unify_names([list(stated_names), *span_names])
     columns: dict[str, list[SpanColumn]] = {}
     for span, window_name in zip(newest_first, window_names, strict=True):
         formats = {column.name: column for column in span.table.spellings}
@@ -71,27 +80,29 @@ def columns_across_spans(spans: Sequence[ConvertedSpan]) -> dict[str, list[SpanC
     return columns
 
 
+def by_span(columns: WindowColumns) -> dict[str, dict[str, SpanColumn]]:
+    """For any span's name, the columns that it has, under the window's names."""
+    of_spans: dict[str, dict[str, SpanColumn]] = defaultdict(dict)
+    for name, in_spans in columns.items():
+        for column in in_spans:
+            of_spans[column.span][name] = column
+    return of_spans
+
+
 def span_list(columns: Sequence[SpanColumn]) -> str:
     """The names of these columns' spans, for a message."""
     return format_list((column.span for column in columns), 3)
 
 
-def unify_spans(spans: Sequence[ConvertedSpan]) -> WindowSchema:
-    """The window's schema, once the `corrections` are made. Raises `DataError` for a column that cannot be unified."""
-    schema = WindowSchema(span_columns={span.name: {} for span in spans})
+def unify_columns(columns: WindowColumns, spans: Sequence[ConvertedSpan]) -> WindowSchema:
+    """The schema of these columns, once the `corrections` are made. Raises `DataError` if one cannot be unified."""
+    schema = WindowSchema()
     spans_with_rows = [span.name for span in spans if span.sample.rows]
-    columns = columns_across_spans(spans)
     for name, in_spans in columns.items():
         schema.notes += _absence_notes(name, in_spans, spans_with_rows)
         _add_column(schema, name, [column for column in in_spans if not column.is_empty] or in_spans[-1:])
-        for column in in_spans:
-            schema.span_columns[column.span][name] = column
-    packed_formats = {}  # Of the columns that were packed into vectors, as the newest span has them.
-    for span in spans:
-        for column_format in span.table.spellings:
-            if not names.find(column_format.name, columns):
-                packed_formats[column_format.name] = column_format
-    schema.formats += packed_formats.values()
+    newest_formats = {column.name: column for span in spans for column in span.table.spellings}
+    schema.formats += [column for name, column in newest_formats.items() if not names.find(name, columns)]  # Packed.
     return schema
 
 

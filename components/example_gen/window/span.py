@@ -5,7 +5,7 @@ import functools
 import io
 import json
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,13 +25,12 @@ from ...storage.scratch import scratch_folder
 from ...system import events
 from ...system.errors import ConfigError, NoColumnError, NoRowsError, changed_while_read
 from ...tables import names
-from ...tables.folders.partitions import partition_of
 from ...tables.options import ColumnOptions
 from ...tables.sql.options import QueryOptions
 from ...tables.table import TableNeeds
 from ...workers.tasks import Workers
 from ..conversion import artifact_properties, convert_files
-from ..options import DataOptions, SplitOptions
+from ..options import SplitOptions
 from ..plan import ConversionRequest
 from .listing import ListedSpan
 
@@ -60,8 +59,6 @@ class ConvertedSpan:
     table: ExamplesMetadata  # With no features if the span has no rows.
     sample: SpanSample
     messages: SpanNotes
-    is_new: bool  # Its files had to be read in this run.
-    stated_names: Collection[str] = ()  # The new names in `data.rename`, whose spelling the window takes.
 
     @property
     def name(self) -> str:
@@ -79,10 +76,10 @@ class ConvertedSpan:
             return hashes[0]
         return fingerprint(hashes)
 
-    def describe(self, columns: list[str], shards: list[str]) -> Span:
-        """Its entry in `window.json`, given the window's features that it has and the shards with its rows."""
+    def describe(self, columns: Iterable[str], shards: list[str], unhashed: list[str]) -> Span:
+        """Its entry in `window.json`."""
         key = self.listed.key
-        return Span(self.name, key.number, key.day, self.sha256, self.sample.rows, columns, shards, self.table.unhashed)
+        return Span(self.name, key.number, key.day, self.sha256, self.sample.rows, list(columns), shards, unhashed)
 
 
 def span_request(request: ConversionRequest, span: ListedSpan) -> ConversionRequest:
@@ -96,33 +93,11 @@ def span_request(request: ConversionRequest, span: ListedSpan) -> ConversionRequ
         raise ConfigError("data.window and split.files do not go together. Name a span's own files train and test.")
     if split and split.time:
         split = SplitOptions.model_construct(time=split.time, undated=split.undated)
-    data = request.data.model_copy(update={"path": span.path, "window": None, "until": None, "skip_spans": []})
-    if data.query:
-        data = data.model_copy(update=dict(QueryOptions()) | {"pack": "none", "shards": None})
-        return ConversionRequest(data, SplitOptions(train=1), request.unused, is_part=True, is_queried=True)
-    return dataclasses.replace(request, data=data, split=split, is_part=True)
-
-
-def file_identities(inputs: Sequence[InputFile]) -> list[tuple[object, ...]]:
-    """What counts of each file: its split, its bytes, and the columns that its Hive folders add."""
-    return [(file["split"], file["sha256"], partition_of(file["path"])) for file in inputs]
-
-
-def cache_identity(request: ConversionRequest, inputs: Sequence[InputFile]) -> dict[str, object]:
-    """All that a conversion's result depends on besides the code, as JSON."""
-    split = None
-    if request.split:
-        split = request.split.model_dump(mode="json")
-    kept_apart = None
-    if request.data.pack == "auto":
-        kept_apart = request.kept_apart
-    return {
-        "files": file_identities(inputs),
-        "data": request.data.model_dump(mode="json", exclude={"path", "tables", "chunk_bytes", "until"}),
-        "split": split,
-        "is_queried": request.is_queried,
-        "columns": (request.unused, kept_apart),
-    }
+    request = request.with_data(path=span.path, window=None, until=None, skip_spans=[])
+    if not request.data.query:
+        return dataclasses.replace(request, split=split, span_files=span.files)
+    data = request.with_data(**dict(QueryOptions()), pack="none", shards=None).data
+    return ConversionRequest(data, SplitOptions(train=1), request.unused, span_files=span.files, is_queried=True)
 
 
 def convert_span(
@@ -131,20 +106,17 @@ def convert_span(
     request: ConversionRequest,
     cache: SpanCache,
     beam_args: Sequence[str],
-    corrections: Mapping[str, ColumnOptions] | None = None,
+    corrections: Mapping[str, ColumnOptions],
 ) -> ConvertedSpan:
     """Takes the span from the cache, or converts it there. `corrections` replace those columns' `data.columns`."""
     request = span_request(request, span)
-    if corrections:
-        columns = {name: stated for name, stated in request.data.columns.items() if not names.find(name, corrections)}
-        data = request.data.model_copy(update={"columns": columns | dict(corrections)})
-        request = dataclasses.replace(request, data=data)
+    columns = {name: stated for name, stated in request.data.columns.items() if not names.find(name, corrections)}
+    request = request.with_data(columns=columns | dict(corrections))
     labels: ArtifactProperties = {"span": span.key.number, "version": span.version, properties.SPAN_NAME: span.name}
 
     def key_of(request: ConversionRequest) -> SpanCacheKey:
-        return SpanCacheKey("Examples", cache_identity(request, inputs), labels)
+        return SpanCacheKey("Examples", request.identity(inputs), labels)
 
-    stated_names = list(request.data.rename.values())
     request = _with_needed_renames(request, lambda earlier: cache.find(key_of(earlier)))
     try:
         entry = cache.get_or_build(key_of(request), functools.partial(_build_entry, request, inputs, cache, beam_args))
@@ -155,7 +127,7 @@ def convert_span(
         raise ConfigError(f"In the span {span.name}: {error} Or leave the span out, with data.skip_spans.") from None
     table = ExamplesMetadata.load(entry.folder)
     sample = SpanSample.load(entry.folder)
-    return ConvertedSpan(span, inputs, entry, table, sample, SpanNotes.load(entry.folder), entry.is_new, stated_names)
+    return ConvertedSpan(span, inputs, entry, table, sample, SpanNotes.load(entry.folder))
 
 
 def _with_needed_renames(
@@ -166,20 +138,16 @@ def _with_needed_renames(
     An entry that changes only a spelling is always left out. The window applies it, so it costs no conversion.
     """
     renames = [(old, new) for old, new in request.data.rename.items() if names.normalize(old) != names.normalize(new)]
-
-    def with_first(count: int) -> ConversionRequest:
-        return dataclasses.replace(request, data=request.data.model_copy(update={"rename": dict(renames[:count])}))
-
     for count in reversed(range(len(renames))):
-        folder = find_entry(with_first(count))
+        earlier = request.with_data(rename=dict(renames[:count]))
+        folder = find_entry(earlier)
         if not folder:
             continue
         columns = ExamplesMetadata.load(folder).column_names
-        columns += [*request.data.drop, *dict(renames[:count])]  # The span may have these, and not show them.
-        added = dict(renames[count:])
-        if set(map(names.normalize, columns)).isdisjoint(map(names.normalize, added)):
-            return with_first(count)
-    return with_first(len(renames))
+        columns += [*request.data.drop, *earlier.data.rename]  # The span may have these, and not show them.
+        if set(map(names.normalize, columns)).isdisjoint(names.normalize(old) for old, _ in renames[count:]):
+            return earlier
+    return request.with_data(rename=dict(renames))
 
 
 def _build_entry(
@@ -189,7 +157,7 @@ def _build_entry(
     with events.withheld_notes() as notes:
         table, lacked = _convert_leniently(request, folder, beam_args)
         if request.is_queried and table.whole.rows:
-            _write_copy(request, inputs, folder, beam_args)
+            _write_copy(request, [file["path"] for file in inputs], folder, beam_args)
     # What is cached under a hash must have been made from those bytes.
     digests = cache.digests([file["path"] for file in inputs])
     for file, digest in zip(inputs, digests, strict=True):
@@ -217,32 +185,25 @@ def _convert_leniently(
             empty.save(folder)
             return empty, lacked
         except NoColumnError as error:
-            data = _without_column(request.data, error.key, error.name)
             mention = f"{error.key} {error.name}"
-            if data is None or mention in lacked:
+            if error.key not in ("data.label", "data.drop", "data.columns") or mention in lacked:
                 raise
             lacked[mention] = str(error)
-            request = dataclasses.replace(request, data=data)
+            data = request.data
+            without = {
+                "label": [name for name in data.labels if name != error.name],
+                "drop": [name for name in data.drop if name != error.name],
+                "columns": {name: stated for name, stated in data.columns.items() if name != error.name},
+            }
+            key = error.key.removeprefix("data.")
+            request = request.with_data(**{key: without[key]})
 
 
-def _without_column(data: DataOptions, key: str, column: str) -> DataOptions | None:
-    """`data` with the column taken out of the config key `key`. None if a span cannot do without that key's columns."""
-    if key == "data.label":
-        return data.model_copy(update={"label": [name for name in data.labels if name != column]})
-    if key == "data.drop":
-        return data.model_copy(update={"drop": [name for name in data.drop if name != column]})
-    if key == "data.columns":
-        columns = {name: stated for name, stated in data.columns.items() if name != column}
-        return data.model_copy(update={"columns": columns})
-    return None
-
-
-def _write_copy(request: ConversionRequest, inputs: list[InputFile], folder: str, beam_args: Sequence[str]) -> None:
+def _write_copy(request: ConversionRequest, paths: list[str], folder: str, beam_args: Sequence[str]) -> None:
     """Writes the `SpanCopy` of the span, and its files."""
     from ...tables.sql.staging import stage
 
     needs = TableNeeds(request.data.labels, request.unused, is_part=True, shares_options=True)
-    paths = [file["path"] for file in inputs]
     with scratch_folder(folder) as scratch:
         staged = stage(
             "the span", paths, request.data, needs, Workers(scratch, beam_args), os.path.join(folder, "Copy")

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,20 +16,22 @@ from ...tables import names
 from ..evidence.choice import ColumnRoles, SplitChoice, SplitChooser, find_columns
 from ..evidence.sampling import TimeSummary, rows_to_sample
 from ..inputs import POOLED
-from ..plan import ConversionRequest
-from .schema import SpanColumn, columns_across_spans
+from .reader import WindowReader
+from .schema import WindowColumns
 from .span import ConvertedSpan
 
 # A limit on the text in the window's sample, which is held in memory.
 _MAX_TEXT_BYTES = 50_000_000
 
-_Columns = Mapping[str, Sequence[SpanColumn]]  # By the window's name, the column in each span.
 
-
-def choose_window_split(request: ConversionRequest, spans: Sequence[ConvertedSpan]) -> SplitChoice:
-    """The split that suits the window's rows. `spans` were converted with the split as the request states it."""
-    spans = [span for span in spans if span.sample.rows]
-    columns = _common_columns(spans)
+def choose_window_split(reader: WindowReader) -> SplitChoice:
+    """The split that suits the window's rows, which have been read with the split as the request states it."""
+    request = reader.request
+    spans = reader.spans_with_rows
+    columns = {}  # Those that every span has, with the same type.
+    for name, in_spans in reader.columns.items():
+        if len(in_spans) == len(spans) and len({replace(column.feature, name=name) for column in in_spans}) == 1:
+            columns[name] = in_spans
     slots = Slots([replace(in_spans[-1].feature, name=name) for name, in_spans in columns.items()])
     if not request.split or not slots.features:
         return SplitChoice(request.split)
@@ -43,17 +45,7 @@ def choose_window_split(request: ConversionRequest, spans: Sequence[ConvertedSpa
     return chooser.choose(functools.partial(_summarize_time, sample, columns))
 
 
-def _common_columns(spans: Sequence[ConvertedSpan]) -> _Columns:
-    """The columns that every span has, with the same type."""
-    common = {}
-    for name, in_spans in columns_across_spans(spans).items():
-        features = {replace(column.feature, name=name) for column in in_spans}
-        if len(in_spans) == len(spans) and len(features) == 1:
-            common[name] = in_spans
-    return common
-
-
-def _window_sample(spans: Sequence[ConvertedSpan], columns: _Columns, slots: Slots) -> RowSample:
+def _window_sample(spans: Sequence[ConvertedSpan], columns: WindowColumns, slots: Slots) -> RowSample:
     """The same share of each span's rows, as far as its own sample has them."""
     table_rows = sum(span.sample.rows for span in spans)
     batches = []
@@ -67,7 +59,7 @@ def _window_sample(spans: Sequence[ConvertedSpan], columns: _Columns, slots: Slo
     return RowSample(concatenate_rows(batches, slots), slots, table_rows)
 
 
-def _summarize_time(sample: RowSample, columns: _Columns, column: str) -> TimeSummary:
+def _summarize_time(sample: RowSample, columns: WindowColumns, column: str) -> TimeSummary:
     """A column's sampled times and the newest of them, and whether any row of any span lacks one."""
     values = sample.numbers(column)
     has_missing = any(in_span.missing for in_span in columns[column])
