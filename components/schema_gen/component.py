@@ -4,10 +4,15 @@ import json
 
 from tfx import types
 from tfx.dsl.components.base import base_component, executor_spec
-from tfx.types import standard_artifacts, standard_component_specs
+from tfx.types.standard_artifacts import ExampleStatistics, Schema
 
-from ..executors.base import StepCall, StepExecutor
+from ..executors.base import StepCall, StepExecutor, StepSpec, channel_parameters
 from .step import infer_schema
+
+
+class SchemaGenSpec(StepSpec):
+    INPUTS = channel_parameters(statistics=ExampleStatistics)
+    OUTPUTS = channel_parameters(schema=Schema)
 
 
 class Executor(StepExecutor):
@@ -19,8 +24,8 @@ class Executor(StepExecutor):
 class SchemaGen(base_component.BaseComponent):
     """TFDV's schema. A feature has a fixed shape only if no row of any split lacks it."""
 
-    SPEC_CLASS = standard_component_specs.SchemaGenSpec
+    SPEC_CLASS = SchemaGenSpec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
 
     def __init__(self, statistics: types.BaseChannel) -> None:
-        super().__init__(self.SPEC_CLASS(statistics=statistics, schema=types.Channel(type=standard_artifacts.Schema)))
+        super().__init__(SchemaGenSpec(statistics=statistics))

@@ -4,9 +4,14 @@ import json
 
 from tfx import types
 from tfx.dsl.components.base import base_beam_component, executor_spec
-from tfx.types import standard_artifacts, standard_component_specs
+from tfx.types.standard_artifacts import Examples, ExampleStatistics
 
-from ..executors.base import StepCall, StepExecutor
+from ..executors.base import StepCall, StepExecutor, StepSpec, channel_parameters
+
+
+class StatisticsGenSpec(StepSpec):
+    INPUTS = channel_parameters(examples=Examples)
+    OUTPUTS = channel_parameters(statistics=ExampleStatistics)
 
 
 class Executor(StepExecutor):
@@ -23,9 +28,8 @@ class Executor(StepExecutor):
 class StatisticsGen(base_beam_component.BaseBeamComponent):
     """TFDV statistics of up to 100,000 rows of each split, chosen by hash, with exact counts as custom statistics."""
 
-    SPEC_CLASS = standard_component_specs.StatisticsGenSpec
+    SPEC_CLASS = StatisticsGenSpec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
 
     def __init__(self, examples: types.BaseChannel) -> None:
-        statistics = types.Channel(type=standard_artifacts.ExampleStatistics)
-        super().__init__(self.SPEC_CLASS(examples=examples, statistics=statistics))
+        super().__init__(StatisticsGenSpec(examples=examples))

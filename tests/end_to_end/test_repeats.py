@@ -187,3 +187,16 @@ def test_the_launcher_goes_on_from_where_it_stops(tmp_path, monkeypatch):
     second = pipeline.run(config, tmp_path / "root", "StatisticsGen")
     assert [step["cached"] for step in second.steps] == [True, False]
     assert len(executions_of(second.run_id, Store(tmp_path / "root"))) == 2
+
+
+@pytest.mark.slow
+def test_the_launcher_loads_no_stock_component_and_they_can_still_be_imported():
+    script = """
+import sys
+import rowmill.pipeline.running.nodes
+from rowmill.components import *
+assert not {"tensorflow_model_analysis", "kubernetes"} & set(sys.modules)
+import tfx.components
+assert tfx.components.Trainer and tfx.components.example_gen.utils
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

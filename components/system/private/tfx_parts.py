@@ -1,6 +1,9 @@
 """TFX's compiler and launcher, which are no part of `tfx.v1`. The launcher has no public place for a cache."""
 
-from collections.abc import Sequence
+import contextlib
+import importlib.util
+import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfx.dsl.compiler import compiler, constants
@@ -9,10 +12,35 @@ from tfx.dsl.context_managers import dsl_context_registry
 from tfx.orchestration import metadata
 from tfx.orchestration.local import runner_utils
 from tfx.orchestration.pipeline import enumerate_implicit_dependencies
-from tfx.orchestration.portable import execution_publish_utils, launcher, runtime_parameter_utils
+from tfx.orchestration.portable import execution_publish_utils, runtime_parameter_utils
 from tfx.orchestration.portable.mlmd import context_lib, execution_lib
 from tfx.types import artifact_utils
 from tfx.types.artifact import Artifact, ArtifactState
+
+
+@contextlib.contextmanager
+def _without_stock_components() -> Iterator[None]:
+    """Within it, importing a module of `tfx.components` does not run that package, which loads every stock component.
+
+    A later import of the package is an ordinary one.
+    """
+    package = "tfx.components"
+    if package in sys.modules:
+        yield
+        return
+    spec = importlib.util.find_spec(package)
+    assert spec
+    sys.modules[package] = importlib.util.module_from_spec(spec)
+    try:
+        yield
+    finally:
+        for name in [name for name in sys.modules if f"{name}.".startswith(f"{package}.")]:
+            del sys.modules[name]
+
+
+# The launcher takes two constants and some helpers from there. TFMA and Kubernetes' client would come with them.
+with _without_stock_components():
+    from tfx.orchestration.portable import launcher
 
 
 def compile_for_run(pipeline: Any, run_id: str) -> Any:
