@@ -13,6 +13,7 @@ from ..formats.schema import SCHEMA_FILE, schema_of, write_schema
 from ..storage import files, outputs, ownership
 from ..storage.ownership import FileProof
 from ..system.errors import ConfigError
+from .options import SPLITS
 from .shard import SHARD_PREFIX
 
 _SHARD_NAME = re.compile(rf"(Split-\w+/)?{SHARD_PREFIX}-\d+-of-\d+(\.gz|\.zlib)?")
@@ -84,46 +85,36 @@ def _names_in_the_way(folder: str) -> list[str]:
     """The files that a conversion would write over, and every shard, which would be read with the new ones."""
     if files.is_local(folder):
         names = [*glob.glob("*", root_dir=folder), *glob.glob("Split-*/*", root_dir=folder)]
-        _check_split_folders(folder, names)
+        for path in (os.path.join(folder, f"Split-{split}") for split in SPLITS):
+            if os.path.islink(path) or (os.path.exists(path) and not os.path.isdir(path)):
+                raise ConfigError(f"{path} is a link or a file, where a split's folder goes. Give another folder.")
     else:
         names = list(files.by_name(folder))
     fixed_names = (_TABLE_FILE, SCHEMA_FILE, REJECTS_FILE)
     return sorted(name for name in names if name in fixed_names or _SHARD_NAME.fullmatch(name))
 
 
-def _check_split_folders(folder: str, names: list[str]) -> None:
-    for name in names:
-        path = os.path.join(folder, name)
-        is_real_folder = os.path.isdir(path) and not os.path.islink(path)
-        if re.fullmatch("Split-(train|eval|test)", name) and not is_real_folder:
-            raise ConfigError(f"{path} is a link or a file, where a split's folder goes. Give another folder.")
-
-
 def _read_proofs(folder: str) -> defaultdict[str, list[FileProof]]:
     """By path, what the receipt and the journal in `folder` say of each file."""
     proofs: defaultdict[str, list[FileProof]] = defaultdict(list)
-    receipt = _read_receipt(folder)
     if _Journal.is_in(folder):
         for name in _Journal.load(folder).names:
             proofs[os.path.join(folder, name)].append(FileProof())  # It may be the old file or the new one.
-    if receipt:
-        proofs[os.path.join(folder, _TABLE_FILE)].append(FileProof())  # A valid receipt is its own proof.
-        for name, entry in receipt.written.items():
-            proofs[os.path.join(folder, name)].append(_parse_receipt_entry(entry))
-    return proofs
-
-
-def _read_receipt(folder: str) -> _Receipt | None:
-    """None unless the table.json in `folder` is one that `convert` wrote."""
     if not files.is_file(os.path.join(folder, _TABLE_FILE)):
-        return None
+        return proofs
     try:
         receipt = _Receipt.load(folder)
     except (ValueError, TypeError, AttributeError):  # JSON of another kind, or no JSON.
-        return None
-    if not all(_SHARD_NAME.fullmatch(shard.path) for shard in receipt.whole.shards):
-        return None
-    return receipt
+        return proofs
+    if all(_SHARD_NAME.fullmatch(shard.path) for shard in receipt.whole.shards):
+        proofs[os.path.join(folder, _TABLE_FILE)].append(FileProof())  # A valid receipt is its own proof.
+        for name, entry in receipt.written.items():
+            size = re.fullmatch(r"([0-9]+) bytes", entry)
+            proof = FileProof(sha256=entry)
+            if size:
+                proof = FileProof(size=int(size[1]))
+            proofs[os.path.join(folder, name)].append(proof)
+    return proofs
 
 
 def _receipt_entry(path: str) -> str:
@@ -131,10 +122,3 @@ def _receipt_entry(path: str) -> str:
     if _SHARD_NAME.fullmatch(os.path.basename(path)):
         return f"{files.size(path)} bytes"
     return files.sha256(path)
-
-
-def _parse_receipt_entry(entry: str) -> FileProof:
-    match = re.fullmatch(r"([0-9]+) bytes", entry)
-    if match:
-        return FileProof(size=int(match[1]))
-    return FileProof(sha256=entry)

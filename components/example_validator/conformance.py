@@ -1,7 +1,7 @@
 """Checks every row against a pinned schema."""
 
+import functools
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,62 +65,51 @@ class _Domain:
     low: float = -math.inf
     high: float = math.inf
 
+    def values_outside(self, rows: Rows, slots: Slots, name: str) -> pa.Array:
+        if self == _Domain():
+            return pa.array([], pa.float64())
+        if self.values is not None:
+            cells = rows.lists(slots, name).flatten()
+            allowed = {*self.values, b""}  # Spaces around a category do not count.
+            unknown = [value for value in cells.unique().to_pylist() if allowed.isdisjoint((value, value.strip()))]
+            return cells.filter(pc.is_in(cells, pa.array(unknown, cells.type)))
+        if slots.by_name[name].is_list:
+            numbers = rows.items(slots, name)[0].to_numpy()
+        else:
+            numbers = rows.numbers(slots, name).ravel()
+        return pa.array(numbers[(numbers < self.low) | (numbers > self.high)])
+
 
 @dataclass
 class _Violations:
-    """By column, the rows that lack it and the values outside its domain."""
+    """The rows that lack a column, and its values outside the domain."""
 
-    missing: Counter[str] = field(default_factory=Counter)
-    outside: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, list[Any]] = field(default_factory=dict)  # A few of the values that are outside, sorted.
+    missing: int = 0
+    outside: int = 0
+    examples: list[Any] = field(default_factory=list)  # A few of those values, sorted.
 
-    def add_outside(self, name: str, count: int, examples: list[Any]) -> None:
-        self.outside[name] += count
-        self.examples[name] = sorted({*self.examples.get(name, ()), *examples})[:_MAX_EXAMPLES]
-
-    def merge(self, other: "_Violations") -> None:
-        self.missing += other.missing
-        for name, examples in other.examples.items():
-            self.add_outside(name, other.outside[name], examples)
+    def add(self, missing: int, outside: int, examples: list[Any]) -> None:
+        self.missing += missing
+        self.outside += outside
+        self.examples = sorted({*self.examples, *examples})[:_MAX_EXAMPLES]
 
 
-@dataclass(frozen=True)
-class _CheckShard:
-    """Counts the violations in one TFRecord file. It runs on any worker."""
-
-    slots: Slots
-    domains: dict[str, _Domain]
-
-    def __call__(self, path: str) -> _Violations:
-        violations = _Violations()
-        for rows in read_rows(path, self.slots):
-            for name, domain in self.domains.items():
-                violations.missing[name] += int((~rows.present(self.slots, name).any(axis=0)).sum())
-                if domain == _Domain():
-                    continue
-                outside = self._values_outside(rows, name, domain)
-                if len(outside):
-                    violations.add_outside(name, len(outside), outside.unique().slice(0, _MAX_EXAMPLES).to_pylist())
-        return violations
-
-    def _values_outside(self, rows: Rows, name: str, domain: _Domain) -> pa.Array:
-        if domain.values is not None:
-            cells = rows.lists(self.slots, name).flatten()
-            allowed = {*domain.values, b""}  # Spaces around a category do not count.
-            unknown = [value for value in cells.unique().to_pylist() if allowed.isdisjoint((value, value.strip()))]
-            return cells.filter(pc.is_in(cells, pa.array(unknown, cells.type)))
-        if self.slots.by_name[name].is_list:
-            numbers = rows.items(self.slots, name)[0].to_numpy()
-        else:
-            numbers = rows.numbers(self.slots, name).ravel()
-        return pa.array(numbers[(numbers < domain.low) | (numbers > domain.high)])
+def _count_violations(slots: Slots, domains: dict[str, _Domain], path: str) -> dict[str, _Violations]:
+    """By column, those in one TFRecord file."""
+    violations = {name: _Violations() for name in domains}
+    for rows in read_rows(path, slots):
+        for name, domain in domains.items():
+            missing = int((~rows.present(slots, name).any(axis=0)).sum())
+            outside = domain.values_outside(rows, slots, name)
+            violations[name].add(missing, len(outside), outside.unique().slice(0, _MAX_EXAMPLES).to_pylist())
+    return violations
 
 
 def check_schema(schema: Any, examples: str, statistics: Mapping[str, Any], workers: Workers) -> list[Anomaly]:
     """How the records in the folder `examples` break a `Schema` proto.
 
     Columns, types, shapes, missing cells, vocabularies and ranges are checked on every row. TFDV checks all else on the
-    `statistics`, which are by split.
+    `statistics`, which are by split, and None for an empty one.
     """
     table = ExamplesMetadata.load_or_infer(examples)
     features = {feature.name: feature for feature in table.features}
@@ -130,19 +119,20 @@ def check_schema(schema: Any, examples: str, statistics: Mapping[str, Any], work
     to_read = [features[name] for name, column in pinned.items() if not column.deprecated and name not in failed]
     domains = {feature.name: _domain(pinned[feature.name], schema, feature) for feature in to_read}
 
-    violations = _Violations()
+    violations = {name: _Violations() for name in domains}
     if to_read:
         paths = table.whole.paths(examples)
-        sizes = [files.size(path) for path in paths]
-        for in_shard in workers.map("Checking", _CheckShard(Slots(to_read), domains), paths, sizes):
-            violations.merge(in_shard)
+        work = functools.partial(_count_violations, Slots(to_read), domains)
+        for in_shard in workers.map("Checking", work, paths, [files.size(path) for path in paths]):
+            for name, counts in in_shard.items():
+                violations[name].add(counts.missing, counts.outside, counts.examples)
 
     rows = table.whole.rows
-    for name, domain in domains.items():
-        missing = violations.missing[name]
-        anomalies += _check_presence(pinned[name], missing, rows)
-        if violations.outside[name] > (1 - _min_domain_mass(pinned[name])) * (rows - missing):
-            anomalies.append(_domain_anomaly(name, domain, violations))
+    for name, counts in violations.items():
+        anomalies += _check_presence(pinned[name], counts.missing, rows)
+        allowed_share = 1 - pinned[name].distribution_constraints.min_domain_mass  # The proto's default mass is 1.
+        if counts.outside > allowed_share * (rows - counts.missing):
+            anomalies.append(_domain_anomaly(name, domains[name], counts))
     return anomalies + list(_check_with_tfdv(schema, to_read, statistics))
 
 
@@ -197,13 +187,6 @@ def _check_presence(pinned: Any, missing: int, rows: int) -> Iterator[Anomaly]:
     yield Anomaly("train", pinned.name, "FEATURE_TYPE_LOW_FRACTION_PRESENT", text)
 
 
-def _min_domain_mass(pinned: Any) -> float:
-    """The share of a column's values that must be in its domain."""
-    if pinned.HasField("distribution_constraints"):
-        return pinned.distribution_constraints.min_domain_mass
-    return 1.0
-
-
 def _domain(pinned: Any, schema: Any, feature: Feature) -> _Domain:
     """What the schema's feature `pinned` allows. A domain that is for another type than the data's allows anything."""
     kind = pinned.WhichOneof("domain_info")
@@ -223,8 +206,8 @@ def _domain(pinned: Any, schema: Any, feature: Feature) -> _Domain:
 
 
 def _domain_anomaly(name: str, domain: _Domain, violations: _Violations) -> Anomaly:
-    count = counted(violations.outside[name], "value")
-    examples = violations.examples[name]
+    count = counted(violations.outside, "value")
+    examples = violations.examples
     if domain.values is not None:
         text = f"{name!r} has {count} that the schema does not list: {format_list(map(quoted, examples))}."
         return Anomaly("train", name, "ENUM_TYPE_UNEXPECTED_STRING_VALUES", text)
@@ -242,6 +225,8 @@ def _check_with_tfdv(schema: Any, features: list[Feature], statistics: Mapping[s
     names = {feature.name for feature in features}
     lists = {feature.name for feature in features if feature.is_list}
     for split, of_split in statistics.items():
+        if not of_split:
+            continue
         result = tfdv.validate_statistics(of_split, schema)
         infos = list(result.anomaly_info.values())
         if split == "train":

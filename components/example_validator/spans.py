@@ -4,15 +4,15 @@ import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ..formats.anomalies import SpanCheck
-from ..formats.statistics import read_statistics, span_folder
+from ..formats.anomalies import Anomaly, SpanCheck
+from ..formats.statistics import span_folder
 from ..formats.window import Span, Window
 from ..metrics.gates import NEARBY_SPANS, SpanPosition
 from ..metrics.span_checks import SpanFindings, check_spans, new_spans
 from ..tables import names
 from ..tables.renaming import current_names
 from ..validation.profiles import TableProfile
-from .comparison import DataChecker, DataFinding, SpanContext, profile_as, renamed_columns
+from .comparison import SpanComparison, checked_columns, read_profile
 from .options import ValidationOptions
 
 # A check reads the nearby spans on both sides. Twice as many stay in memory, so that each is read once.
@@ -24,7 +24,7 @@ class WindowFindings:
     """What the checks of a window's data found."""
 
     checks: list[SpanCheck]  # For each span, the oldest first.
-    findings: list[DataFinding]  # Of the refused spans, as whole sentences.
+    anomalies: list[Anomaly]  # Of the refused spans.
     drift: dict[str, float]  # Each column's largest in the spans that were measured, from the largest down.
     renamed: dict[str, str]  # The entries of `data.rename` that may mend the refused spans.
 
@@ -47,11 +47,9 @@ def check_window(
         types = window.query.used
     window_columns = dict.fromkeys(name for span in window.spans for name in span.columns)
 
-    def read_profile(folder: str) -> TableProfile:
-        stored = read_statistics(folder, "all")
-        if not stored:
-            return TableProfile(0, {})
-        return profile_as(stored.datasets[0], window_columns, types, rename)
+    @functools.lru_cache(_CACHED_PROFILES)
+    def profile_in(folder: str) -> TableProfile:
+        return read_profile(folder, "all", window_columns, types, rename)
 
     served: list[Span] = []
     folders = {}
@@ -62,19 +60,14 @@ def check_window(
             served.append(replace(span, columns=[current.get(name, name) for name in span.columns]))
         folders = {span.name: span_folder(previous, index) for index, span in enumerate(served)}
     if served:
-        last = read_profile(folders[served[-1].name])
+        last = profile_in(folders[served[-1].name])
     folders |= {span.name: span_folder(statistics, index) for index, span in enumerate(window.spans)}
 
     if window.query:
         columns = {name for span in (*window.spans, *served) for name in span.columns}
         unchecked = [name for name in window.query.passed_on if names.find(name, unchecked)]
         unchecked += [name for name in columns if not names.find(name, window.query.used)]
-
-    @functools.lru_cache(_CACHED_PROFILES)
-    def profile_of(name: str) -> TableProfile:
-        return read_profile(folders[name])
-
-    return check_span_profiles(window.spans, served, profile_of, options, unchecked, last)
+    return check_span_profiles(window.spans, served, lambda name: profile_in(folders[name]), options, unchecked, last)
 
 
 def check_span_profiles(
@@ -95,10 +88,10 @@ def check_span_profiles(
     first = SpanPosition.of(spans[0])
     older = [span for span in served if SpanPosition.of(span) < first and span.name not in window_names]
     columns = dict.fromkeys(name for span in (*spans, *older) for name in span.columns)
-    checker = DataChecker(options, columns, unchecked, last)
-    drift_limits = [options.max_drift, *(limits.max_drift for limits in options.columns.values())]
+    limits = checked_columns(options, columns, unchecked)
+    drift_limits = [options.max_drift, *(column.max_drift for column in options.columns.values())]
     has_drift_limit = any(limit is not None for limit in drift_limits)
-    findings_by_span: dict[str, list[DataFinding]] = {}
+    anomalies_by_span: dict[str, list[Anomaly]] = {}
     renamed_by_span: dict[str, dict[str, str]] = {}
     largest_drift: dict[str, float] = {}
 
@@ -111,32 +104,30 @@ def check_span_profiles(
         if not earlier and span.name in served_names:
             # The oldest span has been corrected, so the known spans that follow it are all there is to go by.
             earlier = [other for other in later if other not in new]
-        context = SpanContext(SpanPosition.of(span), profile_of(span.name), profiles(earlier), profiles(later))
+        position = SpanPosition.of(span)
+        comparison = SpanComparison(
+            position, profile_of(span.name), profiles(earlier), profiles(later), last, limits, options.max_drift
+        )
 
         drifts = []
         if has_drift_limit or span == new[-1]:  # Without a limit, only the newest span's drift is reported.
-            drifts = checker.drifts(context)
+            drifts = comparison.drifts()
         for drift in drifts:
             largest_drift[drift.feature] = max(drift.distance, largest_drift.get(drift.feature, 0))
 
-        clauses = [*checker.builtin_findings(context), *checker.limit_findings(context.profile, drifts)]
-        findings = [_as_sentence(clause, span) for clause in clauses]
-        findings_by_span[span.name] = findings
-        renamed_by_span[span.name] = renamed_columns(context, findings)
-        breaks_user_limit = any(finding.key for finding in findings)
-        return SpanFindings([finding.text for finding in findings], breaks_user_limit)
+        over_limit = list(comparison.limit_findings(drifts))
+        findings = comparison.builtin_findings()
+        findings += [finding._replace(text=f"{finding.text} ({finding.key})") for finding in over_limit]
+        anomalies = [finding.as_anomaly(f"In span {span.name}, ") for finding in findings]
+        anomalies_by_span[span.name] = anomalies
+        renamed_by_span[span.name] = comparison.renamed_columns(findings)
+        return SpanFindings([anomaly.text for anomaly in anomalies], breaks_user_limit=bool(over_limit))
 
     checks = check_spans(spans, new, check, options)
     refused = [outcome.name for outcome in checks if outcome.status == "refused"]
     return WindowFindings(
         checks=checks,
-        findings=[finding for name in refused for finding in findings_by_span[name]],
+        anomalies=[anomaly for name in refused for anomaly in anomalies_by_span[name]],
         drift=dict(sorted(largest_drift.items(), key=lambda item: -item[1])),
         renamed={new: old for name in reversed(refused) for new, old in renamed_by_span[name].items()},
     )
-
-
-def _as_sentence(finding: DataFinding, span: Span) -> DataFinding:
-    if finding.key:
-        return replace(finding, text=f"In span {span.name}, {finding.text} ({finding.key}).")
-    return replace(finding, text=f"In span {span.name}, {finding.text}.")

@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
-from ..formats.anomalies import Anomaly, AnomalyReport, anomalies_proto
+from ..formats.anomalies import AnomalyReport, anomalies_proto
 from ..formats.examples import ExamplesMetadata
 from ..formats.statistics import read_statistics
 from ..formats.window import Window
@@ -22,10 +21,10 @@ from ..system.wording import counted, format_list
 from ..tables.renaming import rename_advice
 from ..validation.profiles import TableProfile
 from ..workers.tasks import Workers
-from .comparison import DataChecker, SpanContext, describe_drift, profile_as
+from .comparison import SpanComparison, checked_columns, read_profile
 from .conformance import check_schema, read_pinned_schema
 from .options import ValidationOptions
-from .spans import WindowFindings, check_window
+from .spans import check_window
 
 # With no limit in the config, a column gets a warning if this share of its rows has moved.
 _NOTABLE_DRIFT = 0.1
@@ -54,14 +53,16 @@ def validate(
     if ExamplesMetadata.is_in(examples):
         metadata = ExamplesMetadata.load(examples)
     types = {feature.name: feature.type for feature in metadata.features}
-    unchecked = [*unchecked, *_always_unchecked(metadata)]
+    unchecked = [*unchecked, *(feature.name for feature in metadata.features if feature.unused)]
+    if metadata.time:
+        unchecked.append(metadata.time)
     report = AnomalyReport(anomalies=[], warnings=[], drift={})
     advice = []
 
     if options.pinned_schema:
         with scratch_folder(folder) as scratch:
             schema = read_pinned_schema(options.pinned_schema)
-            by_split = _statistics_by_split(statistics, splits)
+            by_split = {split: read_statistics(statistics, split) for split in splits}
             report.anomalies += check_schema(schema, examples, by_split, Workers(scratch, beam_args))
         if report.anomalies:
             advice.append("Fix the data, or the schema (evaluate.pinned_schema).")
@@ -70,63 +71,38 @@ def validate(
 
     if Window.is_in(examples):
         window = check_window(Window.load(examples), statistics, previous, types, options, unchecked, metadata.rename)
+        report.spans = window.checks
+        report.drift = window.drift
+        report.anomalies += window.anomalies
+        report.warnings = [text for check in window.checks if check.status == "warned" for text in check.findings]
+        show_span_checks(window.checks)
         if window.renamed:
             advice.append(rename_advice(window.renamed, metadata.rename))
-        advice += _report_spans(window, report)
+        refused = [check.name for check in window.checks if check.status == "refused"]
+        if refused:
+            advice.append(advice_for_refused_spans(refused))
     else:
         now = _profile_all_splits(statistics, types, {})
         if now:
             before = _profile_all_splits(previous, types, metadata.rename)
             advice += _check_whole_table(before, now, options, unchecked, report)
 
-    _write_report(report, splits, folder)
-    return _shortened([anomaly.text for anomaly in report.anomalies], MAX_SHOWN_FINDINGS) + advice
-
-
-def _always_unchecked(metadata: ExamplesMetadata) -> list[str]:
-    """The columns that are no model input, and the one by whose time the rows are split."""
-    names = [feature.name for feature in metadata.features if feature.unused]
-    if metadata.split_rule and metadata.split_rule.get("time"):
-        names.append(metadata.split_rule["time"])
-    return names
-
-
-def _statistics_by_split(folder: str, splits: Sequence[str]) -> dict[str, Any]:
-    """The `DatasetFeatureStatisticsList` of each of the `splits` that has one."""
-    by_split = {split: read_statistics(folder, split) for split in splits}
-    return {split: statistics for split, statistics in by_split.items() if statistics}
-
-
-def _write_report(report: AnomalyReport, splits: Sequence[str], folder: str) -> None:
     for split in splits:
         proto = anomalies_proto([anomaly for anomaly in report.anomalies if anomaly.split == split])
         path = os.path.join(folder, f"Split-{split}", "SchemaDiff.pb")
         files.write(path, proto.SerializeToString(deterministic=True))
     report.save(folder)
-
-
-def _report_spans(window: WindowFindings, report: AnomalyReport) -> list[str]:
-    """Adds a window's findings to the report, and returns the advice."""
-    report.spans = window.checks
-    report.drift = window.drift
-    report.anomalies += [Anomaly("train", finding.feature, finding.kind, finding.text) for finding in window.findings]
-    report.warnings = [text for check in window.checks if check.status == "warned" for text in check.findings]
-    show_span_checks(window.checks)
-    refused = [check.name for check in window.checks if check.status == "refused"]
-    if not refused:
-        return []
-    return [advice_for_refused_spans(refused)]
+    return _shortened([anomaly.text for anomaly in report.anomalies], MAX_SHOWN_FINDINGS) + advice
 
 
 def _profile_all_splits(folder: str | None, types: Mapping[str, str], rename: Mapping[str, str]) -> TableProfile | None:
     """The training split's columns, with the rows of all splits, so that another split does not look like lost rows."""
     if not folder:
         return None
-    by_split = _statistics_by_split(folder, ("train", "eval", "test"))
-    if "train" not in by_split:
+    train, *held_out = (read_profile(folder, split, types, types, rename) for split in ("train", "eval", "test"))
+    if not train.rows:
         return None
-    profiles = {split: profile_as(stored.datasets[0], types, types, rename) for split, stored in by_split.items()}
-    return TableProfile(sum(profile.rows for profile in profiles.values()), profiles["train"].columns)
+    return TableProfile(train.rows + sum(profile.rows for profile in held_out), train.columns)
 
 
 def _check_whole_table(
@@ -145,29 +121,30 @@ def _check_whole_table(
     if before:
         columns |= before.columns
         earlier[SpanPosition(0, 0, "")] = before
-        report.warnings += _new_and_gone_columns(before, now)
-    checker = DataChecker(options, columns, unchecked, before)
-    span = SpanContext(SpanPosition(1, 1, ""), now, earlier, {})
+        new = [name for name in now.columns if name not in before.columns]
+        gone = [name for name in before.columns if name not in now.columns]
+        for word, names in (("New", new), ("Gone", gone)):
+            if names:
+                report.warnings.append(f"{word}{_SINCE}: {format_list(map(repr, names))}.")
+    limits = checked_columns(options, columns, unchecked)
+    comparison = SpanComparison(SpanPosition(1, 1, ""), now, earlier, {}, before, limits, options.max_drift)
 
-    drifts = checker.drifts(span)
+    drifts = comparison.drifts()
     report.drift = {drift.feature: drift.distance for drift in drifts}
     drift_warnings = []
     for drift in drifts:
-        limit, _ = checker.drift_limit(drift.feature)
+        limit, _ = comparison.drift_limit(drift.feature)
         if limit is None and drift.distance > max(_NOTABLE_DRIFT, drift.sampling_noise):
-            drift_warnings.append(f"{describe_drift(drift, _SINCE)}.")
+            drift_warnings.append(f"{drift.describe(_SINCE)}.")
     report.warnings += _shortened(drift_warnings, _MAX_DRIFT_WARNINGS)
 
-    over_limit = list(checker.limit_findings(now, drifts, _SINCE))
+    over_limit = list(comparison.limit_findings(drifts, _SINCE))
     broken_limits = dict.fromkeys(finding.key for finding in over_limit)
     advice = [f"{limit}. If the change is real, run once without that key." for limit in broken_limits]
 
     # Removing a column is a usual thing to try. If the serving model needs it, the Evaluator refuses the new model.
-    failures = [
-        Anomaly("train", finding.feature, finding.kind, f"Compared with the last accepted run, {finding.text}.")
-        for finding in checker.builtin_findings(span)
-        if finding.kind != "SCHEMA_MISSING_COLUMN"
-    ]
+    findings = [finding for finding in comparison.builtin_findings() if finding.kind != "SCHEMA_MISSING_COLUMN"]
+    failures = [finding.as_anomaly("Compared with the last accepted run, ") for finding in findings]
     waived = []
     if not options.is_strict:
         waived = _shortened([failure.text for failure in failures], MAX_SHOWN_FINDINGS)
@@ -176,7 +153,7 @@ def _check_whole_table(
         advice.append(
             f"Fix the data, or train on it under another `name`. If the change is real, {RUN_ONCE_WITH_WARNINGS}."
         )
-    report.anomalies += [Anomaly("train", finding.feature, finding.kind, f"{finding.text}.") for finding in over_limit]
+    report.anomalies += [finding.as_anomaly() for finding in over_limit]
 
     for warning in report.warnings:
         events.warn(warning)
@@ -192,11 +169,3 @@ def _shortened(sentences: list[str], limit: int) -> list[str]:
     if len(sentences) <= limit:
         return sentences
     return [*sentences[:limit], f"The report has {counted(len(sentences) - limit, 'more finding')}."]
-
-
-def _new_and_gone_columns(before: TableProfile, now: TableProfile) -> list[str]:
-    changes = {
-        "New": [name for name in now.columns if name not in before.columns],
-        "Gone": [name for name in before.columns if name not in now.columns],
-    }
-    return [f"{word}{_SINCE}: {format_list(map(repr, names))}." for word, names in changes.items() if names]

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from ..system.wording import format_list, quoted
 from .chance import is_beyond_chance
-from .counts import ColumnCounts
+from .counts import ColumnCounts, ColumnError
 from .drift import compare_values
-from .errors import ColumnError
 from .profiles import MIN_SPANS, MIN_VALUES, ColumnProfile, Vocabulary
 
 # Any export has a typing error now and then, so this share of misspelled values is always allowed.
@@ -34,14 +33,9 @@ def check_unknown_values(profile: ColumnProfile, counts: ColumnCounts) -> str:
         return ""
     problem = f"{counts.describe_share(counts.unknown, profile.name)} unknown to the model"
     if commonest:
-        problem += f", such as {format_list(_format_category(profile, value) for value in commonest[:3])}"
+        examples = [quoted(value) if isinstance(value, str) else profile.format(value) for value in commonest[:3]]
+        problem += f", such as {format_list(examples)}"
     return f"{problem}. {advice}"
-
-
-def _format_category(profile: ColumnProfile, value: str | float) -> str:
-    if isinstance(value, str):
-        return quoted(value)
-    return profile.format(value)
 
 
 def _check_misspelled(name: str, vocabulary: Vocabulary, words: Mapping[str, int], counts: ColumnCounts) -> str:

@@ -7,13 +7,12 @@ and their misses.
 
 import re
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from ..system.wording import counted, quoted
 from .categories import MAX_TYPO_SHARE, check_replaced_values, check_unknown_values
 from .chance import is_beyond_chance, is_fewer_than_chance
-from .counts import ColumnCounts
-from .errors import ColumnError
+from .counts import ColumnCounts, ColumnError
 from .missing import check_missing_cells
 from .profiles import MIN_SPANS, MIN_VALUES, ColumnProfile, TableProfile
 from .scale import check_left_range, check_outliers, check_scale_factor
@@ -34,34 +33,19 @@ def check_new_rows(columns: Iterable[tuple[ColumnProfile, ColumnCounts]], units:
     only if its column is one of them.
     """
     changes = {change.column: change for change in units}
-    warnings = []
+    warnings: list[str] = []
     for profile, counts in columns:
-        outcomes = (
-            _check_units(profile, counts, changes),
-            _check_values(profile, counts),
-            _check_lists(profile, counts),
-            check_missing_cells(profile, counts),
-        )
-        warnings += [text for text in outcomes if text]
+        if counts.present:
+            names = profile.feature.columns or (profile.name,)
+            of_units = [check_unit(changes[name], profile, counts) for name in names if name in changes]
+            warnings += [text for text in of_units if text][:1]  # One for all of a vector's columns.
+        unknown = check_unknown_values(profile, counts)  # It may raise, so it always runs.
+        values = check_outliers(profile, counts) or unknown  # A code that is far out is unknown too.
+        warnings += filter(None, [values, _check_lists(profile, counts), check_missing_cells(profile, counts)])
     if len(warnings) <= _MAX_WARNINGS:
         return warnings
     rest = counted(len(warnings) - _MAX_WARNINGS, "more such warning")
     return [*warnings[:_MAX_WARNINGS], f"Other columns have {rest}."]
-
-
-def _check_units(profile: ColumnProfile, counts: ColumnCounts, changes: Mapping[str, UnitChange]) -> str:
-    """Checks every column that a vector was packed from, and returns the first warning."""
-    if not counts.present:
-        return ""
-    names = profile.feature.columns or (profile.name,)
-    outcomes = [check_unit(changes[name], profile, counts) for name in names if name in changes]
-    return next((text for text in outcomes if text), "")
-
-
-def _check_values(profile: ColumnProfile, counts: ColumnCounts) -> str:
-    """A code that is far out is unknown too, and gets one warning."""
-    unknown = check_unknown_values(profile, counts)  # It may raise, so it always runs.
-    return check_outliers(profile, counts) or unknown
 
 
 def _check_lists(profile: ColumnProfile, counts: ColumnCounts) -> str:
@@ -127,15 +111,11 @@ def _check_went_constant(column: ColumnProfile, baseline: Sequence[ColumnProfile
         return ""
     if column.present < baseline[-1].present / 2:  # The few cells that are left say nothing of the others.
         return ""
-    if not is_beyond_chance(column.count, column.count, max(map(_commonest_share, baseline))):
+    shares = [share for earlier in baseline for share in (*earlier.text_shares.values(), *earlier.histogram.shares)]
+    if not is_beyond_chance(column.count, column.count, max(shares, default=0)):
         return ""
     if column.text_shares:
         value = quoted(next(iter(column.text_shares)))
     else:
         value = column.format(column.histogram.median)
     return f"{column.name!r} is {value} in every row, and it used to vary"
-
-
-def _commonest_share(column: ColumnProfile) -> float:
-    """The share of its commonest text, or of its fullest bucket."""
-    return max([*column.text_shares.values(), *column.histogram.shares], default=0)

@@ -8,12 +8,21 @@ import pyarrow as pa
 
 from ..records.rows import Rows, Slots
 from ..records.summaries import BoundedCounter
+from ..system.errors import DataError
 from ..system.wording import counted
 from .profiles import ColumnProfile, ValueRange, Vocabulary
 
 # How many distinct unknown values of a column are remembered, which bounds the memory.
 _MAX_UNKNOWN_VALUES = 1000
 _SUMMED_FIELDS = ("cells", "present", "items", "unknown", "outside", "outliers", "extreme", "malformed_lists")
+
+
+class ColumnError(DataError):
+    """The model would misread the values of `column`."""
+
+    def __init__(self, message: str, column: str) -> None:
+        super().__init__(message)
+        self.column = column
 
 
 class Outlier(NamedTuple):

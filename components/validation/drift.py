@@ -37,6 +37,10 @@ class Drift:
             return "COMPARATOR_JENSEN_SHANNON_DIVERGENCE_HIGH"
         return "COMPARATOR_L_INFTY_HIGH"
 
+    def describe(self, since: str) -> str:
+        """A clause. `since` is empty, or names the earlier data and starts with a space."""
+        return f"{self.feature!r} has drifted by {self.distance:.2f}{since}: {self.description}"
+
 
 def measure_drift(before: ColumnProfile, now: ColumnProfile) -> Drift:
     """The drift between two profiles from statistics. The distance is the same in both directions."""

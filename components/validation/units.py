@@ -14,11 +14,11 @@ from ..tables.csv.column_formats import DURATIONS, singular
 from ..tables.csv.type_inference import CellSample, infer_columns
 from ..tables.options import ReadOptions
 from .chance import is_beyond_chance
-from .counts import ColumnCounts
-from .errors import ColumnError
+from .counts import ColumnCounts, ColumnError
 from .profiles import ColumnProfile
 
 _CURRENCY_SIGNS = {"usd": "$", "eur": "€", "gbp": "£", "inr": "₹"}
+_UNIT_WORDS = {"": "", "%": "a percent sign (%)"}
 _DIGIT = re.compile("[0-9]")
 # In a column that gained or lost its unit, this share of the values may be new extremes or new codes.
 _MAX_OUTSIDE_SHARE = 0.05
@@ -34,17 +34,26 @@ class UnitChange:
     is_typed: bool = False  # The values came as numbers and not as text, so they had no way to show a unit.
 
     def describe(self) -> str:
-        had = _describe_unit(self.before) or "no unit"
-        has = _describe_unit(self.now) or "none"
+        had = _UNIT_WORDS.get(self.before, f"the unit {quoted(self.before)}") or "no unit"
+        has = _UNIT_WORDS.get(self.now, f"the unit {quoted(self.now)}") or "none"
         return f"{self.column!r} had {had} in training and has {has} here"
 
+    def error(self, explanation: str) -> ColumnError:
+        return ColumnError(f"{self.describe()}{explanation}", self.column)
 
-def _describe_unit(unit: str) -> str:
-    if not unit:
-        return ""
-    if unit == "%":
-        return "a percent sign (%)"
-    return f"the unit {quoted(unit)}"
+    def refuse_other_scale(self, evidence: str) -> None:
+        """Refuses one unit in place of another, whatever the values are, and else a change that has `evidence`."""
+        if self.before and self.now:
+            raise self.error(f". Convert the values to {quoted(self.before)}.")
+        if not evidence:
+            return
+        if self.before == "%":
+            advice = "Give 18% as 18 and not as 0.18, or if the values are right, write them with the percent sign."
+        elif self.before:
+            advice = f"Convert the values to {quoted(self.before)}, or if they are right, write them with that unit."
+        else:
+            advice = "Write them on training's scale, without the unit."
+        raise self.error(f", and {evidence}. {advice}")
 
 
 def is_same_unit(first: str, second: str) -> bool:
@@ -82,10 +91,7 @@ def _detect_pattern_format(cell: str, trained: ColumnFormat) -> ColumnFormat:
 
 def check_unit(change: UnitChange, profile: ColumnProfile, counts: ColumnCounts) -> str:
     """A warning, or empty if the values could not show a unit. Raises `ColumnError` if their scale has changed too."""
-    _refuse_other_unit(change)
-    evidence = _evidence_of_other_scale(change, profile, counts)
-    if evidence:
-        raise ColumnError(f"{change.describe()}, and {evidence}. {_advice(change)}", change.column)
+    change.refuse_other_scale(_evidence_of_other_scale(change, profile, counts))
     if change.is_typed and not change.now:
         return ""
     return f"{change.describe()}. The values fit training's range, so they are taken as written."
@@ -96,17 +102,15 @@ def check_unit_before_query(change: UnitChange, outside_share: float) -> str:
 
     `outside_share` of its values lie outside training's range.
     """
-    _refuse_other_unit(change)
+    evidence = ""
     if outside_share > _MAX_OUTSIDE_SHARE and "%" not in (change.before, change.now):
         evidence = f"{outside_share:.0%} of its values are outside training's range"
-        raise ColumnError(f"{change.describe()}, and {evidence}. {_advice(change)}", change.column)
+    change.refuse_other_scale(evidence)
     if change.before == "%":
-        advice = "Write it with the percent sign, as in training."
-    elif change.now == "%":
-        advice = "Write it without the percent sign, as in training."
-    else:
-        return f"{change.describe()}. The query takes its values as written."
-    raise ColumnError(f"{change.describe()}, so its scale is unclear. {advice}", change.column)
+        raise change.error(", so its scale is unclear. Write it with the percent sign, as in training.")
+    if change.now == "%":
+        raise change.error(", so its scale is unclear. Write it without the percent sign, as in training.")
+    return f"{change.describe()}. The query takes its values as written."
 
 
 def check_label_unit(change: UnitChange) -> str:
@@ -118,20 +122,6 @@ def check_label_unit(change: UnitChange) -> str:
     if change.is_typed and not change.now:
         return ""
     return f"The label {change.describe()}. Its values are taken as written."
-
-
-def _refuse_other_unit(change: UnitChange) -> None:
-    """Refuses one unit in place of another, such as pounds for kilograms, whatever the values are."""
-    if change.before and change.now:
-        raise ColumnError(f"{change.describe()}. Convert the values to {quoted(change.before)}.", change.column)
-
-
-def _advice(change: UnitChange) -> str:
-    if change.before == "%":
-        return "Give 18% as 18 and not as 0.18, or if the values are right, write them with the percent sign."
-    if change.before:
-        return f"Convert the values to {quoted(change.before)}, or if they are right, write them with that unit."
-    return "Write them on training's scale, without the unit."
 
 
 def _evidence_of_other_scale(change: UnitChange, profile: ColumnProfile, counts: ColumnCounts) -> str:

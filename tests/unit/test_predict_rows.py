@@ -25,8 +25,7 @@ from rowmill.components.tables.table import ReadFindings
 from rowmill.components.transform.fitting.fit import TargetSpec, fit_preprocessing
 from rowmill.components.transform.options import TransformOptions
 from rowmill.components.validation.chance import is_beyond_chance
-from rowmill.components.validation.counts import ColumnCounts
-from rowmill.components.validation.errors import ColumnError
+from rowmill.components.validation.counts import ColumnCounts, ColumnError
 from rowmill.components.validation.profiles import ColumnProfile, Vocabulary
 from rowmill.components.validation.training import training_profiles
 from rowmill.components.workers.tasks import Workers

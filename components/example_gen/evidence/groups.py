@@ -58,7 +58,9 @@ def find_groups(
     for name in columns:
         if features[name].is_scalar and features[name].type in ("text", "integer", "float"):
             candidates += _uniform_groups(distinct, sampled_share, features[name], targets)
-    return min(candidates, default=None, key=_preference)
+    # The most uniform first, then those named as ids, then the fewest.
+    candidates.sort(key=lambda groups: (round(groups.variation, 2), not is_named_as_id(groups.column), groups.count))
+    return next(iter(candidates), None)
 
 
 def new_group_rows(both: RowSample, train_rows: int, name: str) -> np.ndarray | None:
@@ -120,11 +122,6 @@ def spread_in_time(sample: RowSample, column: str, time: str) -> float:
     is_known = (codes != MISSING) & ~np.isnan(times)
     positions = ranks(times[is_known]) / np.count_nonzero(is_known)
     return float(np.sqrt(_variance_within(codes[is_known], positions)))
-
-
-def _preference(groups: LabelGroups) -> tuple[float, bool, float]:
-    """A sort key: the most uniform groups first, then those named as ids, then the fewest."""
-    return round(groups.variation, 2), not is_named_as_id(groups.column), groups.count
 
 
 def _targets(sample: RowSample, label: Feature) -> np.ndarray:
