@@ -6,6 +6,8 @@ import warnings
 
 import numpy as np
 
+from ..components.formats.preprocessing import FittedLabel, NumericInput, Preprocessing
+from ..components.preprocessing.direct import DirectInputs
 from ..components.records.framing import frame
 from ..components.records.matching import KnownValues
 from ..components.records.reading import read_rows
@@ -26,8 +28,12 @@ def warm_up() -> None:
             file.write("count,share,kind,day\n" + "".join(f'{row},0.{row},"a",2024-01-31\n' for row in range(500)))
         config = load_config({"data": {"path": path, "shards": 2}})
         table = convert(ConversionRequest(config.data, config.split), folder)
+        count, share, *_ = table.features
+        numbers = [NumericInput(share.name, 0, "z_score")]
+        fitted = Preprocessing(inputs=[share], label=FittedLabel(count, "regression"), numbers=numbers, categories=[])
         for rows in read_rows(os.path.join(folder, table.splits["train"].shards[0].path), Slots(table.features)):
             Moments.of(rows.floats)
+            DirectInputs(fitted)(rows, Slots(table.features))
             KnownValues(["A"], is_loose=True).find(rows.texts)
     frame(np.zeros(1).tobytes())
     row_indexes = np.zeros(1, np.uint32)

@@ -17,6 +17,7 @@ from ..records.sampling import RowSampler
 from ..records.shards import ShardWriter, shard_name
 from ..records.wire import BYTES, FLOAT, INT64
 from ..storage.atomic import atomic_writer
+from ..system.private.numba_parts import kernel
 from ..tables.table import BadRow, FileRange, ReadFindings, TableReader
 from .options import DataOptions
 from .splits import HASH_BUCKETS, LEFT_OUT, UNASSIGNED, Splitter
@@ -24,9 +25,6 @@ from .splits import HASH_BUCKETS, LEFT_OUT, UNASSIGNED, Splitter
 SHARD_PREFIX = "data_tfrecord"
 REJECTS_HEADER = b"file,line,reason,text\r\n"
 _MIN_SAMPLE_BYTES = 1 << 15  # A shard whose sample is smaller is cheap to read whole, and gets no sample file.
-
-# The indexes of some features, and which rows lack each of them, with the shape (features, rows).
-_MissingCells = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -86,12 +84,12 @@ class ShardConverter:
                     first_row += len(rows)
                     result.left_out += int(np.sum(assigned == LEFT_OUT))
                     rows = self.packer.pack(rows)
-                    missing_cells = _missing_cells(rows, self.packer.slots)
+                    present = np.concatenate([~np.isnan(rows.floats), rows.has_int, rows.has_text])
                     for index, writer in enumerate(writers):
-                        writer.write(rows, np.flatnonzero(assigned == index), missing_cells)
+                        writer.write(rows, assigned == index, present)
             for split, writer in zip(splitter.names, writers, strict=True):
                 result.shards[split] = writer.finish()
-                result.missing[split] = writer.missing_counts
+                result.missing[split] = writer.missing_counts()
         result.rejected = rejects.count
         return result
 
@@ -106,21 +104,14 @@ def reject_unassigned(
         reject(BadRow(file, line, reason, remedy))
 
 
-def _missing_cells(rows: Rows, slots: Slots) -> list[_MissingCells]:
-    """For each kind of slot, the features that some rows lack, and those rows."""
-    kinds = slots.table[:, KIND]
-    first_slots = slots.table[:, FIRST_SLOT]
-    missing_cells = []
-    for kind, is_missing in ((BYTES, ~rows.has_text), (FLOAT, np.isnan(rows.floats)), (INT64, ~rows.has_int)):
-        if not is_missing.any():
-            continue
-        is_counted = kinds == kind
-        if kind == FLOAT:  # A vector of floats is always written.
-            is_counted &= slots.table[:, SIZE] == 1
-        features = np.flatnonzero(is_counted)
-        features = features[is_missing.any(axis=1)[first_slots[features]]]
-        missing_cells.append((features, is_missing[first_slots[features]]))
-    return missing_cells
+@kernel
+def _count_present(present: np.ndarray, is_chosen: np.ndarray, counts: np.ndarray) -> None:
+    """Adds to `counts` how many of the chosen rows have a value in each slot."""
+    for slot in range(len(present)):
+        count = 0
+        for row in range(len(is_chosen)):
+            count += present[slot, row] & is_chosen[row]
+        counts[slot] += count
 
 
 class _SplitWriter:
@@ -145,7 +136,7 @@ class _SplitWriter:
             self._path = f"Split-{split}/{self._path}"
         self._writer = self._open(self._path)
         self._row_count = 0
-        self.missing_counts = np.zeros(len(converter.packer.slots.features), np.int64)
+        self._present_counts = np.zeros(converter.packer.slots.width, np.int64)
         # StatisticsGen samples this sample again, with seeds from 0 up, so these seeds are negative.
         self._sampler = RowSampler(SAMPLED_SHARE, seed=-2 - task.index)
         self._sample_writer: ShardWriter | None = None
@@ -156,16 +147,26 @@ class _SplitWriter:
         file = self._stack.enter_context(atomic_writer(os.path.join(self._converter.folder, path)))
         return ShardWriter(file, options.compression, options.compression_level, hashed=self._converter.is_artifact)
 
-    def write(self, rows: Rows, chosen: np.ndarray, missing_cells: list[_MissingCells]) -> None:
-        """Appends the rows at the ascending indexes `chosen`."""
+    def write(self, rows: Rows, is_chosen: np.ndarray, present: np.ndarray) -> None:
+        """Appends the chosen rows. `present` says which cells have a value: of the float, int64 and bytes slots."""
+        chosen = np.flatnonzero(is_chosen)
         self._writer.write(self._encoder.encode(rows, chosen))
         if self._converter.is_artifact:
             self._write_sample(rows, chosen[self._sampler.choose(len(chosen))])
         self._row_count += len(chosen)
-        for features, is_missing in missing_cells:
-            if len(chosen) < len(rows):
-                is_missing = is_missing[:, chosen]
-            self.missing_counts[features] += is_missing.sum(axis=1)
+        _count_present(present, is_chosen, self._present_counts)
+
+    def missing_counts(self) -> np.ndarray:
+        """For each feature, how many of the written records lack it. None lacks a vector of floats."""
+        slots = self._converter.packer.slots
+        table = slots.table
+        shifts = np.select(
+            [table[:, KIND] == INT64, table[:, KIND] == BYTES],
+            [slots.totals["float"], slots.width - slots.totals["bytes"]],
+        )
+        missing = self._row_count - self._present_counts[table[:, FIRST_SLOT] + shifts]
+        missing[(table[:, KIND] == FLOAT) & (table[:, SIZE] > 1)] = 0
+        return missing
 
     def _write_sample(self, rows: Rows, chosen: np.ndarray) -> None:
         self._pending_sample += self._encoder.encode(rows, chosen).tobytes()

@@ -1,12 +1,34 @@
 """Computes a model's inputs as its transform graph does, without a tensor for each column or a string for each cell."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from ..formats.preprocessing import FIRST_VALUE_ROW, MISSING_ROW, UNKNOWN_ROW, CategoricalInput, Preprocessing
+from ..formats.preprocessing import (
+    FIRST_VALUE_ROW,
+    MISSING_ROW,
+    UNKNOWN_ROW,
+    CategoricalInput,
+    NumericInput,
+    Preprocessing,
+)
 from ..records.date_parts import date_part
 from ..records.matching import KnownValues
-from ..records.rows import Rows, Slots
-from .scaling import group_scalings
+from ..records.rows import Arrays, Rows, Slots
+from ..system.private.numba_parts import inlined, kernel
+
+_LINEAR, _LOG, _IS_MISSING, _OFFSET = range(4)
+_METHODS = {"log": _LOG, "is_missing": _IS_MISSING, "offset": _OFFSET}
+
+
+def scaling_constants(numbers: Sequence[NumericInput]) -> np.ndarray:
+    """A row for each of the `numbers`: its fill, mean, scale, and its lowest and highest result."""
+    constants = np.tile([0.0, 0.0, 1.0, -np.inf, np.inf], (len(numbers), 1))
+    for row, number in zip(constants, numbers, strict=True):
+        row[:3] = number.fill, number.mean, number.scale
+        if number.low is not None:
+            row[3:] = number.low, number.high
+    return constants
 
 
 def can_skip_graph(fitted: Preprocessing) -> bool:
@@ -24,11 +46,10 @@ class DirectInputs:
     def __init__(self, fitted: Preprocessing) -> None:
         self._fitted = fitted
         self._features = {feature.name: feature for feature in fitted.inputs}
-        self._scaled = [self._features[name] for name in dict.fromkeys(number.feature for number in fitted.numbers)]
-        sizes = [feature.size for feature in self._scaled]
-        starts = dict(zip([feature.name for feature in self._scaled], np.cumsum([0, *sizes]), strict=False))
-        self._scalings = group_scalings(fitted.numbers, starts)
-        self._is_float = np.repeat([feature.kind == "float" for feature in self._scaled], sizes)
+        self._constants = scaling_constants(fitted.numbers)
+        self._methods = np.array([_METHODS.get(number.method, _LINEAR) for number in fitted.numbers], np.int64)
+        self._is_float = np.array([self._features[number.feature].kind == "float" for number in fitted.numbers], bool)
+        self._sources: tuple[Slots, np.ndarray] | None = None
         self._known_texts = {}
         self._known_numbers = {}  # By the index of the category.
         for index, category in enumerate(fitted.categories):
@@ -50,18 +71,18 @@ class DirectInputs:
         return inputs
 
     def _numbers(self, rows: Rows, slots: Slots) -> np.ndarray:
-        positions: list[int] = []  # Among the floats, and then the integers.
-        for feature in self._scaled:
-            start = slots[feature.name].start
-            if slots.by_name[feature.name].kind == "int64":
-                start += len(rows.floats)
-            positions += range(start, start + feature.size)
-        doubles = np.concatenate([rows.floats, np.where(rows.has_int, rows.ints, np.nan)])[positions]
-        np.copyto(doubles, doubles.astype(np.float32), where=self._is_float[:, None])  # As the records hold them.
-        numbers = np.empty((len(self._fitted.numbers), len(rows)), np.float32)
-        for scaling in self._scalings:
-            numbers[scaling.output_rows] = scaling.apply(doubles[scaling.input_rows], np)
+        numbers = np.empty((len(self._methods), len(rows)), np.float32)
+        plan = (self._sources_in(slots), self._methods, self._is_float, self._constants)
+        _scale_numbers(rows.floats, rows.ints, rows.has_int, plan, np.empty(len(rows)), numbers)
         return numbers
+
+    def _sources_in(self, slots: Slots) -> np.ndarray:
+        """Each number's slot among the floats, and then the integers. They are kept for the next batch."""
+        kept = self._sources
+        if not kept or kept[0] is not slots:
+            sources = [slots.number_slots(number.feature)[number.element] for number in self._fitted.numbers]
+            kept = self._sources = (slots, np.array(sources, np.int64))
+        return kept[1]
 
     def _categories(self, rows: Rows, slots: Slots) -> np.ndarray:
         categories = np.empty((len(self._fitted.categories), len(rows)), np.int32)
@@ -74,6 +95,44 @@ class DirectInputs:
                 embedding_rows = _numeric_rows(category, self._known_numbers[index], rows, slots)
             categories[index] = embedding_rows + category.first_row
         return categories
+
+
+@inlined
+def _scale(values: np.ndarray, method: int, constants: np.ndarray, out: np.ndarray) -> None:
+    """Writes one column of `numbers`, as `NumericInput` defines it. Each step is a loop that can be vectorized."""
+    fill, mean, scale, low, high = constants[0], constants[1], constants[2], constants[3], constants[4]
+    if method == _IS_MISSING:
+        for row in range(len(values)):
+            out[row] = not np.isfinite(values[row])
+        return
+    if method != _OFFSET:
+        for row in range(len(values)):
+            values[row] = values[row] if np.isfinite(values[row]) else fill
+    if method == _LOG:
+        for row in range(len(values)):
+            values[row] = np.sign(values[row]) * np.log1p(abs(values[row]))
+    for row in range(len(values)):
+        out[row] = np.minimum(np.maximum((values[row] - mean) / scale, low), high)
+
+
+@kernel
+def _scale_numbers(
+    floats: np.ndarray, ints: np.ndarray, has_int: np.ndarray, plan: Arrays, values: np.ndarray, numbers: np.ndarray
+) -> None:
+    """Fills `numbers`, which has the shape (numbers, rows). `values` is room for one column."""
+    sources, methods, is_float, constants = plan
+    for number, source in enumerate(sources):
+        if source < len(floats):
+            for row in range(len(values)):
+                values[row] = floats[source, row]
+        else:
+            slot = source - len(floats)
+            for row in range(len(values)):
+                values[row] = ints[slot, row] if has_int[slot, row] else np.nan
+        if is_float[number]:  # As the records hold it.
+            for row in range(len(values)):
+                values[row] = np.float32(values[row])
+        _scale(values, methods[number], constants[number], numbers[number])
 
 
 def _numeric_rows(category: CategoricalInput, known: np.ndarray, rows: Rows, slots: Slots) -> np.ndarray:

@@ -9,7 +9,6 @@ import tensorflow as tf
 from ..formats.preprocessing import FittedLabel
 from ..records.rows import Rows, Slots
 from ..tables import names
-from .lists import text_tensor
 from .transform_graph import to_dense
 
 
@@ -17,7 +16,7 @@ def encode_label(label: FittedLabel, values: Any) -> Any:
     """The z-score, or the class's index, as float64. It is NaN where the label is missing or unknown.
 
     `values` has the shape (rows, size): text, int64 for classes that are integers, or else float64. Where the label is
-    missing it holds `missing_label_value`.
+    missing it holds `_missing_value`.
     """
     if not label.classes:
         return (values - np.array(label.means)) / np.array(label.scales)
@@ -31,7 +30,7 @@ def encode_label(label: FittedLabel, values: Any) -> Any:
     return tf.where(indexes < class_count, tf.cast(indexes, tf.float64), np.float64("nan"))[:, None]
 
 
-def missing_label_value(label: FittedLabel) -> Any:
+def _missing_value(label: FittedLabel) -> Any:
     """The value that marks a missing label: empty text, NaN, or an integer that is not a class.
 
     Integer classes cannot use NaN, because a float64 does not tell 2^53 from 2^53 + 1.
@@ -44,24 +43,29 @@ def missing_label_value(label: FittedLabel) -> Any:
     return np.float64("nan")
 
 
-def label_values(rows: Rows, slots: Slots, label: FittedLabel, column: str = "") -> Any:
-    """A batch's values of the label, or of another `column` of its type, as the tensor that `encode_label` takes."""
-    name = column or label.feature.name
-    slot = slots[name]
-    missing = missing_label_value(label)
-    if isinstance(missing, str):
-        return text_tensor(rows.text(slot.start))[:, None]
-    if isinstance(missing, float):
-        return tf.constant(rows.numbers(slots, name).T)
-    if slots.by_name[name].kind == "float":
-        return tf.constant(np.nan_to_num(rows.floats[slot], nan=missing).astype(np.int64).T)
-    return tf.constant(np.where(rows.has_int[slot], rows.ints[slot], missing).T)
-
-
 def encoded_labels(rows: Rows, slots: Slots, label: FittedLabel, column: str = "") -> np.ndarray:
-    """A batch's z-scores or class indexes, as float64 with the shape (rows, size). NaN is missing or unknown."""
-    with tf.device("/CPU:0"):
-        return encode_label(label, label_values(rows, slots, label, column)).numpy()
+    """What `encode_label` gives for a batch's label, or for another `column` of its type, without TensorFlow."""
+    name = column or label.feature.name
+    if not label.classes:
+        return (rows.numbers(slots, name).T - label.means) / label.scales
+    values, codes = _distinct_cells(rows, slots, name, label)
+    index_by_class = {value: index for index, value in enumerate(label.classes)}
+    indexes = np.array([index_by_class.get(value, np.nan) for value in values], np.float64)[codes]
+    return np.where(rows.present(slots, name)[0], indexes, np.nan)[:, None]
+
+
+def _distinct_cells(rows: Rows, slots: Slots, name: str, label: FittedLabel) -> tuple[list[Any], np.ndarray]:
+    """The distinct values of a column of the label's type, and each row's index among them."""
+    slot = slots[name].start
+    if label.feature.type == "text":
+        encoded = rows.text(slot).dictionary_encode()
+        values = [cell.strip().decode(errors="replace") for cell in encoded.dictionary.to_pylist()]
+        return values, encoded.indices.to_numpy()
+    cells = rows.ints[slot] if slots.by_name[name].kind == "int64" else rows.floats[slot]
+    if label.feature.kind == "float":  # As the records held it.
+        cells = cells.astype(np.float32)
+    distinct, codes = np.unique(cells, return_inverse=True)
+    return distinct.tolist(), codes
 
 
 def labelled_rows(rows: Rows, slots: Slots, labels: list[FittedLabel]) -> tuple[Rows, np.ndarray]:
@@ -80,18 +84,7 @@ def class_indexes(rows: Rows, slots: Slots, label: FittedLabel) -> tuple[np.ndar
     only in letter case, Unicode form or a final point is that class.
     """
     name = label.feature.name
-    slot = slots[name].start
-    if label.feature.type == "text":
-        encoded = rows.text(slot).dictionary_encode()
-        values = [cell.strip().decode(errors="replace") for cell in encoded.dictionary.to_pylist()]
-        codes = encoded.indices.to_numpy()
-    else:
-        cells = rows.ints[slot] if slots.by_name[name].kind == "int64" else rows.floats[slot]
-        if label.feature.kind == "float":  # As the records held it.
-            cells = cells.astype(np.float32)
-        distinct, codes = np.unique(cells, return_inverse=True)
-        values = distinct.tolist()
-
+    values, codes = _distinct_cells(rows, slots, name, label)
     index_by_class: dict[Any, float] = {value: index for index, value in enumerate(label.classes)}
     if label.feature.type == "text" and not index_by_class.keys() >= set(values):
         index_by_class = _look_alike_indexes(values, label.classes) | {"": np.nan} | index_by_class
@@ -118,7 +111,7 @@ def _look_alike_indexes(values: list[str], classes: list[str]) -> dict[str, floa
 
 def raw_label(label: FittedLabel, tensor: Any) -> Any:
     """Turns a label parsed from Examples, dense or sparse, into the tensor that `encode_label` takes."""
-    missing = missing_label_value(label)
+    missing = _missing_value(label)
     if isinstance(missing, float):
         tensor = tf.cast(tensor, tf.float64)
     return to_dense(tensor, label.feature.size, missing)

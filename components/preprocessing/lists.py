@@ -31,8 +31,7 @@ def split_large_batches(batches: Iterable[Rows], fitted: Preprocessing) -> Itera
         yield from batches
         return
     for rows in batches:
-        offsets, _ = binary_buffers(rows.texts)
-        values = int(offsets[-1] - offsets[0]) + width * len(rows)
+        values = rows.text_bytes + width * len(rows)
         part_count = min(values // _MAX_BATCH_VALUES + 1, len(rows))
         if part_count > 1:
             yield from map(rows.take, np.array_split(np.arange(len(rows)), part_count))

@@ -3,9 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
-from ..records.matching import FINAL_ZEROS, LEADING_ZEROS
+from ..formats.matching import FINGERPRINT_MODULUS
+from ..formats.preprocessing import CategoricalInput
+from ..records.matching import FINAL_ZEROS, LEADING_ZEROS, foldings_for
+from .lists import text_tensor
 from .tokens import Lookup, code_points, lookup_table
 
 
@@ -23,6 +28,25 @@ def loose_keys_of(cells: Any, folding: Lookup) -> Any:
     keys = tf.strings.regex_replace(keys, LEADING_ZEROS, r"\1\2")
     keys = tf.strings.regex_replace(keys, FINAL_ZEROS, r"\1")
     return tf.gather(keys, indexes)
+
+
+def hashes_of(texts: Any, modulus: int) -> list[int]:
+    """Each text's hash, as the graph computes it."""
+    return tf.strings.to_hash_bucket_fast(tf.convert_to_tensor(texts, tf.string), modulus).numpy().tolist()
+
+
+class KnownFingerprints:
+    """As `KnownValues`, for a hashed category, of whose common values the model has only the fingerprints."""
+
+    def __init__(self, category: CategoricalInput) -> None:
+        self._fingerprints = [*category.fingerprints, *hashes_of([""], FINGERPRINT_MODULUS)]
+        self._folding = folding_table(foldings_for(category.alphabet))
+
+    def find(self, cells: pa.BinaryArray) -> np.ndarray:
+        """For each cell: 0 if it is known or blank, or else -1."""
+        keys = loose_keys_of(text_tensor(cells), self._folding.lookup)
+        fingerprints = tf.strings.to_hash_bucket_fast(keys, FINGERPRINT_MODULUS).numpy()
+        return np.where(np.isin(fingerprints, self._fingerprints), 0, -1)
 
 
 def with_near_matches(

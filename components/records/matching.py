@@ -52,24 +52,23 @@ def loose_key(text: str) -> str:
 
 def loose_keys(values: Sequence[str]) -> dict[str, int]:
     """Each key that only one of the `values` has, with that value's index."""
-    indexes: dict[str, int] = {}
-    ambiguous = {""}
+    keys = list(map(loose_key, values))
+    owners = list(range(len(values)))
     for index, value in enumerate(values):
-        for key in map(loose_key, _variants(value)):
-            is_damaged = "\ufffd" in key  # It stands for any bytes that are no UTF-8.
-            if indexes.setdefault(key, index) != index or is_damaged or len(key) > _MAX_KEY_LENGTH:
-                ambiguous.add(key)
-    return {key: index for key, index in indexes.items() if key not in ambiguous}
-
-
-def _variants(value: str) -> list[str]:
-    """The ways to write `value` whose keys may differ from its own.
-
-    Folding one character at a time does not reorder accents, and does not know that I is the capital of ı too.
-    """
-    if value.isascii():
-        return [value]
-    return [value, value.upper(), unicodedata.normalize("NFC", value), unicodedata.normalize("NFD", value)]
+        if not value.isascii():
+            # Folding one character at a time does not reorder accents, nor know that I is the capital of ı too.
+            variants = [value.upper(), unicodedata.normalize("NFC", value), unicodedata.normalize("NFD", value)]
+            keys += map(loose_key, variants)
+            owners += [index] * len(variants)
+    indexes = dict(zip(keys, owners, strict=True))
+    unusable = {""}
+    if len(indexes) < len(keys):
+        unusable.update(key for key, owner in zip(keys, owners, strict=True) if indexes[key] != owner)
+    # U+FFFD stands for any bytes that are no UTF-8.
+    unusable.update(key for key in indexes if "\ufffd" in key or len(key) > _MAX_KEY_LENGTH)
+    for key in unusable:
+        indexes.pop(key, None)
+    return indexes
 
 
 @functools.cache

@@ -28,11 +28,11 @@ class VectorPacker:
                 vector = by_first_column[feature.name]
                 features.append(vector)
                 for column in vector.columns:
-                    float_sources += _number_slots(source, column)
+                    float_sources += source.number_slots(column)
             elif feature.name not in packed:
                 features.append(feature)
                 if feature.slot_kind == "float":
-                    float_sources += _number_slots(source, feature.name)
+                    float_sources += source.number_slots(feature.name)
                 elif feature.slot_kind == "int64":
                     self._int_sources += range(source[feature.name].start, source[feature.name].stop)
         self._float_sources = np.array(float_sources, np.int64)
@@ -57,11 +57,3 @@ class VectorPacker:
             shape = "×".join(map(str, vector.shape))
             notes.append(Note(f"Packed {columns} as {vector.name!r}, {shape} (data.pack)."))
         return notes
-
-
-def _number_slots(slots: Slots, name: str) -> range:
-    """A numeric feature's slots, where the int slots are numbered after the float slots."""
-    shift = 0
-    if slots.by_name[name].kind == "int64":
-        shift = slots.totals["float"]
-    return range(slots[name].start + shift, slots[name].stop + shift)

@@ -45,6 +45,13 @@ class Slots:
     def __getitem__(self, name: str) -> slice:
         return self._slices[name]
 
+    def number_slots(self, name: str) -> range:
+        """A numeric feature's slots, where the int slots are numbered after the float slots."""
+        shift = 0
+        if self.by_name[name].kind == "int64":
+            shift = self.totals["float"]
+        return range(self[name].start + shift, self[name].stop + shift)
+
     def renamed(self, names: Mapping[str, str]) -> "Slots":
         """The same slots, in which the features that are keys of `names` have its values as names."""
         return Slots([replace(feature, name=names.get(feature.name, feature.name)) for feature in self.features])
@@ -91,6 +98,12 @@ class Rows:
     def arrays(self) -> Arrays:
         """For kernels: `floats`, `ints`, `has_int`, the offsets and the bytes of `texts`, and `has_text`."""
         return self.floats, self.ints, self.has_int, *binary_buffers(self.texts), self.has_text
+
+    @property
+    def text_bytes(self) -> int:
+        """The size of all the text cells together."""
+        offsets, _ = binary_buffers(self.texts)
+        return int(offsets[-1] - offsets[0])
 
     def take(self, chosen: np.ndarray) -> "Rows":
         """A copy of the rows at the indexes `chosen`, in that order."""

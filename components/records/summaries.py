@@ -3,14 +3,16 @@
 tensorflow-transform's own analyzers merge in the order in which workers finish, so their last bits vary between runs.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..system.private.numba_parts import kernel
 from .lookup import dictionary_encode
-from .rows import binary_buffers
 
 # A counter merges its batches once they take this much memory, and may always keep this much text.
 _COUNTER_BYTES = 1 << 22
@@ -102,12 +104,66 @@ def nonzero_scales(scales: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(scales) & (scales > 0), scales, 1.0)
 
 
-def _distinct(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """The distinct values in the order of their first appearance, and each value's index among them."""
-    if pa.types.is_binary(values.type):
-        return dictionary_encode(values)
-    encoded = values.dictionary_encode()
-    return encoded.dictionary, encoded.indices.to_numpy()
+@dataclass(frozen=True)
+class ValueCounts:
+    """Distinct values in the order of their first appearance, and how often each occurs."""
+
+    values: pa.Array
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, values: pa.Array, counts: np.ndarray | None = None) -> "ValueCounts":
+        """Counts each of the `values` once, or as often as `counts` says. None may be null."""
+        if pa.types.is_binary(values.type):
+            distinct, codes = dictionary_encode(values)
+        else:
+            encoded = values.dictionary_encode()
+            distinct = encoded.dictionary
+            codes = encoded.indices.to_numpy()
+        return cls(distinct, np.bincount(codes, counts, len(distinct)).astype(np.int64))
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def take(self, chosen: np.ndarray) -> "ValueCounts":
+        """The values at these indexes."""
+        return ValueCounts(self.values.take(chosen), self.counts[chosen])
+
+    def decoded(self, keeps_invalid: bool = False) -> "ValueCounts":
+        """Turns bytes into stripped text. What is blank is left out, and by default also what is not UTF-8."""
+        if not pa.types.is_binary(self.values.type):
+            return self
+        try:
+            texts = self.values.cast(pa.string())
+        except pa.ArrowInvalid:
+            texts = pa.array([_decode(cell, keeps_invalid) for cell in self.values.to_pylist()], pa.string())
+        counted = ValueCounts(pc.ascii_trim_whitespace(texts), self.counts)
+        if not counted.values.equals(texts) or keeps_invalid:
+            counted = ValueCounts.of(counted.values, self.counts)
+        return counted.take(np.flatnonzero(pc.binary_length(counted.values)))
+
+    def commonest(self, max_size: int, min_count: int = 1) -> list[Any]:
+        """Up to `max_size` values that occur at least `min_count` times, by falling count and then in rising order."""
+        frequent = self.take(np.flatnonzero(self.counts >= min_count))
+        table = pa.table({"count": frequent.counts, "value": frequent.values})
+        order = pc.sort_indices(table, [("count", "descending"), ("value", "ascending")])
+        return frequent.values.take(order[:max_size]).to_numpy(zero_copy_only=False).tolist()
+
+    def among(self, values: Sequence[Any]) -> np.ndarray:
+        """The counts of those of its values that are in `values`."""
+        is_among = pc.is_in(self.values, pa.array(values, self.values.type))
+        return self.counts[is_among.to_numpy(zero_copy_only=False)]
+
+    def as_dict(self) -> dict[Any, int]:
+        """The count of each value."""
+        return dict(zip(self.values.to_numpy(zero_copy_only=False).tolist(), self.counts.tolist(), strict=True))
+
+
+def _decode(cell: bytes, keeps_invalid: bool) -> str:
+    text = cell.decode(errors="replace")
+    if keeps_invalid or text.encode() == cell:
+        return text
+    return ""
 
 
 @dataclass
@@ -116,6 +172,7 @@ class BoundedCounter:
 
     capacity: int
     is_exact: bool = True  # False once any value has been forgotten.
+    size: int = 0  # How many distinct values the last `compact` kept.
     _values: list[pa.Array] = field(default_factory=list)
     _counts: list[np.ndarray] = field(default_factory=list)
     _pending_bytes: int = 0
@@ -123,10 +180,11 @@ class BoundedCounter:
 
     def add(self, values: pa.Array, counts: np.ndarray | None = None) -> None:
         """Counts each of the `values` once, or as often as `counts` says. None may be null."""
+        if not len(values):
+            return
         if counts is None:
-            values, codes = _distinct(values)
-            counts = np.bincount(codes)
-        self._values.append(values)
+            counts = np.ones(len(values), np.int8)
+        self._values.append(pa.concat_arrays([values]))  # A slice would keep its whole batch in memory.
         self._counts.append(counts)
         self._pending_bytes += values.nbytes + counts.nbytes
         # Waiting for as much as is merged already keeps the work linear, however large the capacity.
@@ -139,34 +197,27 @@ class BoundedCounter:
         for values, counts in zip(other._values, other._counts, strict=True):
             self.add(values, counts)
 
-    def compact(self) -> None:
-        """Merges the batches that were added, and keeps the most common values that fit."""
+    def compact(self) -> ValueCounts:
+        """Merges the batches that were added, and keeps and returns the most common values that fit."""
+        if not self._values:
+            return ValueCounts(pa.array([], pa.binary()), np.zeros(0, np.int64))
         if not self._pending_bytes:
-            return
-        values, codes = _distinct(pa.concat_arrays(self._values))
-        counts = np.bincount(codes, np.concatenate(self._counts), len(values)).astype(np.int64)
-        kept = np.argsort(-counts, kind="stable")[: self.capacity]
-        if pa.types.is_binary(values.type):
-            offsets, _ = binary_buffers(values)
-            max_bytes = max(_COUNTER_BYTES, _BYTES_PER_VALUE * self.capacity)
-            kept = kept[np.cumsum(np.diff(offsets)[kept]) <= max_bytes]
-        self.is_exact &= len(kept) == len(values)
-        self._values = [values.take(kept)]
-        self._counts = [counts[kept]]
+            return ValueCounts(self._values[0], self._counts[0])
+        counted = ValueCounts.of(pa.concat_arrays(self._values), np.concatenate(self._counts))
+        max_bytes = max(_COUNTER_BYTES, _BYTES_PER_VALUE * self.capacity)
+        if len(counted) > self.capacity or counted.values.nbytes > max_bytes:
+            kept = np.argsort(-counted.counts, kind="stable")[: self.capacity]
+            if pa.types.is_binary(counted.values.type):
+                kept = kept[np.cumsum(pc.binary_length(counted.values).to_numpy()[kept]) <= max_bytes]
+            self.is_exact &= len(kept) == len(counted)
+            counted = counted.take(kept)
+        self.size = len(counted)
+        self._values = [counted.values]
+        self._counts = [counted.counts]
         self._pending_bytes = 0
-        self._merged_bytes = self._values[0].nbytes + self._counts[0].nbytes
+        self._merged_bytes = counted.values.nbytes + counted.counts.nbytes
+        return counted
 
     def counts(self) -> dict[str | float, int]:
         """The count of each value. Text is decoded and stripped, and left out if it is blank or not UTF-8."""
-        self.compact()
-        totals: dict[str | float, int] = {}
-        for values, counts in zip(self._values, self._counts, strict=True):
-            for value, count in zip(values.to_pylist(), counts.tolist(), strict=True):
-                if isinstance(value, bytes):
-                    try:
-                        value = value.strip().decode()
-                    except UnicodeDecodeError:
-                        continue
-                if value != "":
-                    totals[value] = totals.get(value, 0) + count
-        return totals
+        return self.compact().decoded().as_dict()

@@ -22,9 +22,8 @@ from ..storage.scratch import scratch_folder
 from ..system import events
 from ..system.private.tfdv_parts import statistics_of
 from ..workers.tasks import Workers
-from .hiding import hide_cells
+from .columns import add_fine_quantiles, describe_numbers, describe_texts, hide_cells
 from .histograms import add_histogram
-from .numbers import add_fine_quantiles, describe_numbers
 
 # Limits on the sample of each split, which bound the time and the memory.
 _MAX_ROWS = 100_000
@@ -165,13 +164,17 @@ def _sorted_numbers(rows: Rows, slots: Slots) -> dict[str, np.ndarray]:
 
 
 def _standard_statistics(rows: Rows, slots: Slots, numbers: dict[str, np.ndarray]) -> dict[str, Any]:
-    """Each feature's `FeatureNameStatistics`. Single finite `numbers` take a faster way, and TFDV does the rest."""
+    """Each feature's `FeatureNameStatistics`. TFDV does those that `columns` has no faster way for."""
     described = {}
-    for name, values in numbers.items():
-        feature = slots.by_name[name]
-        if feature.is_scalar and len(values) == np.count_nonzero(rows.present(slots, name)):
-            described[name] = describe_numbers(feature, values, len(rows))
-    others = [name for name in slots.by_name if name not in described]
+    for name, feature in slots.by_name.items():
+        is_present = rows.present(slots, name)[0]
+        if feature.is_scalar and feature.kind == "bytes":
+            described[name] = describe_texts(
+                feature, rows.text(slots[name].start).filter(pa.array(is_present)), len(rows)
+            )
+        elif feature.is_scalar and name in numbers and len(numbers[name]) == np.count_nonzero(is_present):
+            described[name] = describe_numbers(feature, numbers[name], len(rows))
+    others = [name for name in slots.by_name if described.get(name) is None]
     if others:
         batch = pa.RecordBatch.from_arrays([rows.lists(slots, name) for name in others], others)
         for statistics in statistics_of(batch).datasets[0].features:

@@ -4,15 +4,16 @@ import numpy as np
 
 from ..records.features import Feature
 from ..records.rows import Rows, Slots
+from .fitting.analysis import text_counts
 from .fitting.labels import check_classes
 from .fitting.task_choice import Task, choose_task
-from .fitting.text_checks import cell_counts, check_text_input, check_text_label
+from .fitting.text_checks import check_text_input, check_text_label
 
 
 def sampled_task(label: Feature, sample: Rows, slots: Slots) -> Task:
     """The task that a run chooses if none is stated. Raises the `DataError` with which a run refuses the label."""
     if label.type == "text":
-        cells = cell_counts([sample], slots, label.name)
+        cells = text_counts(sample, slots, label.name).as_dict()
         check_text_label(label.name, cells, None)
         check_classes(label.name, cells, None)
         return "classification"
@@ -23,5 +24,5 @@ def sampled_task(label: Feature, sample: Rows, slots: Slots) -> Task:
 
 def check_sampled_input(feature: Feature, sample: Rows, slots: Slots) -> None:
     """Raises the `DataError` with which a run refuses an input of text that holds numbers or dates."""
-    if feature.type == "text" and not (feature.shape or feature.is_list):
-        check_text_input(feature.name, cell_counts([sample], slots, feature.name))
+    if feature.type == "text" and feature.is_scalar:
+        check_text_input(feature.name, text_counts(sample, slots, feature.name).as_dict())

@@ -12,7 +12,6 @@ from ..executors import properties
 from ..executors.artifacts import TransformedBlocks
 from ..executors.base import StepCall, StepExecutor, StepSpec, as_parameter, channel_parameters, text_parameters
 from ..executors.manifests import VOLATILE_MODEL_FILES, ArtifactManifest
-from ..formats.examples import ExamplesMetadata
 from ..formats.preprocessing import OPERATIONS_FILE
 from ..formats.weights import WarmStartWeights
 from .options import TransformOptions, user_function
@@ -51,7 +50,6 @@ class Executor(StepExecutor):
     def run(self, call: StepCall) -> None:
         from .fitting.fit import TargetSpec
         from .isolation import without_gpu
-        from .split_rule import with_split_time, without_group_id
         from .step import TransformFolders, transform
 
         call.raise_if_rejected("anomalies")
@@ -72,11 +70,6 @@ class Executor(StepExecutor):
             power=json.loads(parameters.get("power") or "null"),
             offset=parameters.get("offset"),
         )
-        if ExamplesMetadata.is_in(folders.examples):
-            table = ExamplesMetadata.load(folders.examples)
-            target = with_split_time(target, table)
-            options = without_group_id(options, target, table)
-
         blocks, examples = without_gpu(transform, folders, target, options, call.beam_args)
 
         constants = ArtifactManifest.of(folders.graph).content_hash((*self.INCIDENTAL, OPERATIONS_FILE))

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..formats.preprocessing import ListFormat
+from ..formats.preprocessing import CategoricalInput, ListFormat
 from ..records.features import Feature
 from ..records.matching import KnownValues, loose_key, loose_keys
+
+if TYPE_CHECKING:
+    from ..preprocessing.matching import KnownFingerprints
 
 # Fewer values, or fewer distinct ones, say too little about a distribution.
 MIN_VALUES = 10
@@ -31,10 +34,15 @@ class Vocabulary:
     values: list[Any]
     unknown_share: float  # The share of cells that data like training's has outside `values`.
     matches_loosely: bool = False  # The model reads a text that nearly matches one of the `values` as that value.
+    hashed: CategoricalInput | None = None  # A hashed category has no `values`, and knows the fingerprints of some.
 
     @cached_property
-    def known(self) -> KnownValues:
+    def known(self) -> "KnownValues | KnownFingerprints":
         """The look-up table, for `values` that are text."""
+        if self.hashed:
+            from ..preprocessing.matching import KnownFingerprints  # It loads TensorFlow.
+
+            return KnownFingerprints(self.hashed)
         return KnownValues(self.values, self.matches_loosely)
 
     def has_codes(self, codes: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ def training_profiles(fitted: Preprocessing) -> list[ColumnProfile]:
         for number in fitted.numbers:
             numbers[number.feature].append(number)
         for category in fitted.categories:
-            if category.method == "vocabulary" and not category.part:
+            if (category.method == "vocabulary" and not category.part) or category.fingerprints:
                 categories[category.feature] = category
         bags = {bag.feature: bag for bag in fitted.bags}
 
@@ -90,7 +90,8 @@ def _profile_values(
     stored = fitted.profiles.get(feature.name)
     vocabulary = None
     if category and not feature.shape:
-        vocabulary = Vocabulary(category.values, _unknown_share(stored, bool(numbers)), fitted.matches_loosely)
+        hashed = category if category.fingerprints else None
+        vocabulary = Vocabulary(category.values, _unknown_share(stored, bool(numbers)), fitted.matches_loosely, hashed)
     limits = None
     if feature.type != "text" and (numbers or not vocabulary):
         limits = _value_range(feature, numbers, stored)

@@ -9,7 +9,7 @@ from rowmill.components.example_validator.options import ValidationOptions
 from rowmill.components.example_validator.spans import check_span_profiles
 from rowmill.components.formats.window import Span
 from rowmill.components.records.features import Feature
-from rowmill.components.statistics_gen.numbers import add_fine_quantiles, describe_numbers
+from rowmill.components.statistics_gen.columns import add_fine_quantiles, describe_numbers
 from rowmill.components.validation.profiles import ColumnProfile, TableProfile, profile_table
 
 RANDOM = np.random.default_rng(0)

@@ -1,17 +1,24 @@
 """Vocabularies that grow with the table, and ids that are written as integers."""
 
+import itertools
+
 import numpy as np
 import pandas
 import pyarrow as pa
 import pytest
 
 from rowmill.components.records.row_sample import MISSING
-from rowmill.components.records.summaries import BoundedCounter
+from rowmill.components.records.rows import Rows, Slots
+from rowmill.components.records.summaries import BoundedCounter, ValueCounts
+from rowmill.components.system import events
 from rowmill.components.transform import options
 from rowmill.components.transform.fitting import analysis
-from rowmill.components.transform.fitting.value_effects import has_value_effects
+from rowmill.components.transform.fitting.large_vocabularies import has_value_effects
 from rowmill.components.transform.options import TransformOptions
+from rowmill.components.validation.categories import check_unknown_values
+from rowmill.components.validation.counts import ColumnCounts
 from rowmill.components.validation.profiles import Vocabulary
+from rowmill.components.validation.training import training_profiles
 from steps import Steps
 
 
@@ -78,6 +85,13 @@ def test_a_large_counter_stays_exact():
     assert counter.counts() == dict.fromkeys(range(300_000), 3) and counter.is_exact
 
 
+def test_counts_are_of_stripped_text_and_ties_go_by_the_value():
+    counts = ValueCounts.of(pa.array([b"b", b" a", b"\xff", b"", b"a\t", b"c", b"b", b" ", "é".encode()]))
+    assert counts.decoded().as_dict() == {"b": 2, "a": 2, "c": 1, "é": 1}
+    assert counts.decoded(keeps_invalid=True).as_dict()["\ufffd"] == 1
+    assert (counts.decoded().commonest(3), counts.decoded().commonest(3, min_count=2)) == (["a", "b", "c"], ["a", "b"])
+
+
 def ratings(users, rows_each):
     random = np.random.default_rng(0)
     user = random.permutation(np.arange(users * rows_each) % users)
@@ -102,11 +116,20 @@ def test_ids_are_counted_over_all_rows_when_the_sample_lacks_most(tmp_path, monk
 
 
 @pytest.mark.slow
-def test_a_category_that_overflows_the_first_count_is_counted_again(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("most_values", "passes"), [(1_000_000, 1), (4300, 2)])
+def test_a_large_category_is_counted_again_only_if_it_overflows(tmp_path, monkeypatch, most_values, passes):
+    monkeypatch.setattr(options, "_MAX_VOCABULARY", most_values)
+    monkeypatch.setattr(analysis, "_MIN_LARGE_COLUMNS", 8)
     monkeypatch.setattr(options, "_BASE_VOCABULARY", 100)
     frame = ratings(4200, 21)
     frame["user"] = frame["user"].map("u{}".format)
-    assert vocabularies(tmp_path, frame) == {"user": sorted(set(frame["user"]))}
+    heard = []
+    with events.listening(heard.append):
+        assert vocabularies(tmp_path, frame) == {"user": sorted(set(frame["user"]))}
+    starts = [event for event in heard if isinstance(event, events.Progress) and event.action == "Analysing"]
+    assert [action for action, _ in itertools.groupby(event.done == event.total for event in starts)].count(
+        True
+    ) == passes
 
 
 def test_a_table_that_is_sorted_by_its_label_makes_no_amount_a_category(tmp_path):
@@ -117,6 +140,22 @@ def test_ids_that_new_rows_will_not_have_stay_numbers(tmp_path):
     frame = ratings(300, 30).sort_values("user")
     frame["part"] = np.where(frame["user"] < 250, "train", "eval")
     assert vocabularies(tmp_path, frame, "split={column: part}") == {}
+
+
+def test_a_hashed_column_warns_of_more_unknown_values_than_training_had(tmp_path):
+    cities = ["Köln", "Bonn", "Ulm"] * 100
+    frame = pandas.DataFrame({"city": cities, "y": np.arange(300) / 7})
+    (profile,) = training_profiles(Steps.on(tmp_path, frame.to_csv(index=False), "features.categories=hash").fit())
+
+    def warning(cells):
+        counts = ColumnCounts()
+        has_text = np.ones((1, len(cells)), bool)
+        rows = Rows(np.empty((0, len(cells))), None, None, pa.array(cells, pa.binary()), has_text)
+        counts.add(profile, rows, Slots([profile.feature]))
+        return check_unknown_values(profile, counts)
+
+    assert warning([*cities, "KÖLN", " Ulm", " "]) == ""
+    assert "300 of 600 values of 'city' are unknown to the model, such as 'K'" in warning(cities + ["K"] * 300)
 
 
 def test_codes_are_looked_up_in_their_own_precision():

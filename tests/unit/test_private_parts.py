@@ -102,6 +102,20 @@ def test_tft_passes_a_range_on_and_applies_a_saved_graph(tmp_path):
     assert transform({"x": tf.constant([0.0, 9.0])})["same"].numpy().tolist() == [0, 1] and resources
 
 
+def test_a_graph_without_analyzers_is_saved_as_tft_saves_it(tmp_path):
+    def preprocess(raw):
+        return {"doubled": 2 * raw["x"][:, None]}
+
+    described = tft.DatasetMetadata.from_feature_spec({"x": tf.io.FixedLenFeature([], tf.float32)})
+    with beam.Pipeline("FnApiRunner") as pipeline, tft_beam.Context(str(tmp_path / "scratch")):
+        rows = pipeline | beam.Create([{"x": 1.0}])
+        _ = (rows, described) | tft_beam.AnalyzeDataset(preprocess) | tft_beam.WriteTransformFn(str(tmp_path / "tft"))
+    tft_parts.save_graph(preprocess, {"x": tf.TensorSpec([None])}, str(tmp_path / "ours"))
+    ours, theirs = (tft.TFTransformOutput(str(tmp_path / name)) for name in ("ours", "tft"))
+    assert ours.transformed_metadata == theirs.transformed_metadata
+    assert ours.transform_features_layer()({"x": tf.constant([3.0])})["doubled"].numpy().tolist() == [[6]]
+
+
 def test_tfdv_describes_a_batch_in_memory():
     (dataset,) = tfdv_parts.statistics_of(pa.record_batch([pa.array([[1.0], None, [3.0]])], ["x"])).datasets
     assert (dataset.num_examples, dataset.features[0].num_stats.mean) == (3, 2)

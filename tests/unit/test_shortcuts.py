@@ -28,7 +28,7 @@ from rowmill.components.records.lookup import build_index, dictionary_encode, lo
 from rowmill.components.records.reading import read_rows
 from rowmill.components.records.rows import Slots
 from rowmill.components.statistics_gen import step as statistics_step
-from rowmill.components.statistics_gen.numbers import describe_numbers
+from rowmill.components.statistics_gen.columns import describe_numbers, describe_texts
 from rowmill.components.storage import files
 from rowmill.components.system.private.tfdv_parts import statistics_of
 from rowmill.components.tables import encodings, unpacking
@@ -189,6 +189,18 @@ def test_a_column_of_numbers_is_described_as_tfdv_describes_it():
         for bucket, wanted in zip(own["buckets"], other["buckets"], strict=True):
             assert bucket.pop("sampleCount") == pytest.approx(wanted.pop("sampleCount"), abs=10)
             assert bucket == pytest.approx(wanted, abs=0.03)
+
+
+def test_a_column_of_texts_is_described_as_tfdv_describes_it():
+    cells = [f"é{value}".encode() for value in np.random.default_rng(0).integers(1500, size=4000)] + [b""] * 9
+    column = pa.array([*([cell] for cell in cells), None], pa.large_list(pa.large_binary()))
+    (theirs,) = statistics_of(pa.record_batch([column[2500:]], ["x"])).datasets[0].features
+    ours = describe_texts(Feature("x", "text"), pa.array(cells[2500:]), len(column) - 2500)
+    assert ours.string_stats.unique == len(set(cells[2500:])) == pytest.approx(theirs.string_stats.unique, rel=0.01)
+    theirs.string_stats.unique = ours.string_stats.unique  # TFDV estimates it.
+    assert ours == theirs
+    for unusual in ([], [b"\xff"], [b"x" * 1025]):
+        assert describe_texts(Feature("x", "text"), pa.array(unusual, pa.binary()), 1) is None
 
 
 def test_statistics_of_a_large_table_come_from_the_samples_beside_its_shards(tmp_path, monkeypatch):

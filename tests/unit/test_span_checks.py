@@ -17,7 +17,7 @@ from rowmill.components.formats.statistics import read_statistics
 from rowmill.components.formats.window import Span
 from rowmill.components.metrics.gates import SpanPosition, advice_for_refused_spans, is_recurring
 from rowmill.components.records.features import Feature
-from rowmill.components.statistics_gen.numbers import add_fine_quantiles, describe_numbers
+from rowmill.components.statistics_gen.columns import add_fine_quantiles, describe_numbers
 from rowmill.components.system import events
 from rowmill.components.validation.profiles import TableProfile, profile_table
 from rowmill.components.validation.scale import check_scale_factor

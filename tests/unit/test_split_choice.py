@@ -8,7 +8,7 @@ from rowmill.components.formats.blocks import BlocksMetadata
 from rowmill.components.formats.examples import ExamplesMetadata
 from rowmill.components.tables.csv import table as csv_table
 from rowmill.components.trainer.parameters import resolve_use_eval
-from rowmill.components.transform.split_rule import with_split_time, without_group_id
+from rowmill.components.transform.fitting.fit import without_group_id
 from rowmill.pipeline import load_config
 from rowmill.pipeline.commands.convert import convert_table
 from rowmill.pipeline.commands.init.command import write_config
@@ -352,7 +352,7 @@ def test_a_forecast_learns_only_the_parts_of_the_calendar_that_recur(random, tmp
     rows = log(random, days)
     rows.assign(y=rows.y + payday * (rows.day.dt.day < 8)).to_csv(tmp_path / "log.csv", index=False)
     steps = Steps.on(tmp_path, tmp_path / "log.csv", "split={time: day, test_last: 10d}")
-    assert with_split_time(steps.goal, ExamplesMetadata.load(steps.path("examples"))).time == "day"
+    assert ExamplesMetadata.load(steps.path("examples")).time == "day"
     assert {category.part for category in steps.fit().categories} == parts
 
 

@@ -112,7 +112,7 @@ def test_a_column_that_the_config_settles_is_not_refused(tmp_path, setting):
 
 
 def test_words_in_held_out_rows_alone_are_found(tmp_path):
-    frame = wordy_frame().assign(x=AGES + WORDS * 10, part=["train"] * 400 + ["test"] * 40)
+    frame = wordy_frame().assign(x=AGES + WORDS * 10, part=["train"] * 300 + ["test"] * 140)
     steps = Steps.on(tmp_path, frame.to_csv(index=False), "split={column: part}")
     assert "'pending'" in refusal(steps.fit)
 

@@ -1,10 +1,14 @@
 """tensorflow-transform's saved graph, and its notes on tensors."""
 
+import os
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
-from tensorflow_transform import schema_inference
+import tensorflow_transform as tft
+from tensorflow_transform import impl_helper, schema_inference
 from tensorflow_transform.saved import saved_transform_io_v2
+from tensorflow_transform.tf_metadata import metadata_io
 
 
 def load_graph(folder: str) -> tuple[Any, dict[str, Any]]:
@@ -14,6 +18,20 @@ def load_graph(folder: str) -> tuple[Any, dict[str, Any]]:
     """
     loader = saved_transform_io_v2.SavedModelLoader(folder)
     return loader.apply_transform_model, dict(vars(loader))
+
+
+def save_graph(preprocessing_fn: Callable[[Any], Any], type_specs: Mapping[str, Any], folder: str) -> None:
+    """Writes what `WriteTransformFn` does, for a function with no analyzers and no notes on its outputs.
+
+    `AnalyzeDataset` would trace the function four times, and run a Beam pipeline.
+    """
+    graph_folder = os.path.join(folder, tft.TFTransformOutput.TRANSFORM_FN_DIR)
+    traced = impl_helper._trace_and_write_transform_fn(
+        graph_folder, preprocessing_fn, type_specs, None, None, None, None
+    )
+    schema = schema_inference.infer_feature_schema_v2(traced.structured_outputs, dict, evaluate_schema_overrides=True)
+    metadata_folder = os.path.join(folder, tft.TFTransformOutput.TRANSFORMED_METADATA_DIR)
+    metadata_io.write_metadata(tft.DatasetMetadata(schema), metadata_folder)
 
 
 def pass_on_range(source: Any, target: Any) -> None:

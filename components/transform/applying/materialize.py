@@ -169,7 +169,7 @@ class _BlockWriter:
         with atomic_writer(os.path.join(self._folder, name)) as file:
             writer = ShardWriter(file)
             for start, end in itertools.pairwise(bounds):
-                writer.write(frame(matrix.take(order[start:end], axis=0).tobytes()))
+                writer.write(frame(matrix.take(order[start:end], axis=0).ravel().data))
             self._files.append(ShardFile(name, len(matrix), writer.finish()))
         self._buffered_rows = 0
 

@@ -10,14 +10,13 @@ import tensorflow as tf
 
 from ...formats.preprocessing import Preprocessing
 from ...preprocessing.direct import DirectInputs, can_skip_graph
-from ...preprocessing.labels import label_values
+from ...preprocessing.labels import encoded_labels
 from ...preprocessing.lists import stored_items, text_tensor
-from ...preprocessing.transform_graph import FeatureGroup, SavedTransform, group_features, target_names
+from ...preprocessing.transform_graph import DTYPES, FeatureGroup, SavedTransform, group_features, target_names
 from ...records.features import Feature
 from ...records.rows import Rows, Slots
 from ...records.sampling import sample_batches
 from ...storage import files
-from ..graph.builtin import encode_targets
 
 # From a batch to its float32 matrix, laid out as in a block, and the graph's outputs by name if the graph was run.
 BatchFunction = Callable[[Rows], tuple[np.ndarray, dict[str, Any]]]
@@ -68,46 +67,6 @@ def sample_outputs(folder: str, train_paths: Sequence[str], train_rows: int) -> 
     return [apply(batch)[1] for batch in sample_batches(train_paths, slots, share) if len(batch)]
 
 
-class _TracedFunction:
-    """A `BatchFunction` from a TensorFlow function, which is traced on the first batch for any number of rows.
-
-    `arguments_of` turns a batch into the function's arguments. `executor` is a TensorFlow executor type.
-    """
-
-    def __init__(self, function: Callable[..., Any], arguments_of: Callable[[Rows], Any], executor: str = "") -> None:
-        self._function = tf.function(function, autograph=False)
-        self._arguments_of = arguments_of
-        self._executor = executor
-        self._traced: Any = None
-        self._lock = threading.Lock()
-
-    def __call__(self, rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
-        with tf.device("/CPU:0"):
-            arguments = [_as_tensor(argument) for argument in self._arguments_of(rows)]
-            with self._lock:
-                if self._traced is None:
-                    self._traced = self._function.get_concrete_function(*map(_spec_of_any_size, arguments))
-            with tf.experimental.function_executor_type(self._executor):
-                matrix, outputs = self._traced(*arguments)
-        return np.asarray(memoryview(matrix)), outputs
-
-
-def _as_tensor(value: Any) -> Any:
-    if tf.is_tensor(value):
-        return value
-    return tf.constant(value)
-
-
-def _spec_of_any_size(value: Any) -> Any:
-    if isinstance(value, tf.RaggedTensor):
-        return tf.RaggedTensorSpec([None, None], value.dtype)
-    return tf.TensorSpec([None] * len(value.shape), value.dtype)
-
-
-def _block_matrix(parts: Sequence[Any]) -> Any:
-    return tf.concat([tf.cast(part, tf.float32) for part in parts], 1)
-
-
 def _graph_function(folder: str, makes_matrix: bool) -> BatchFunction:
     """Runs the saved graph. No matrix can be made until a user's bags are fitted, so a placeholder then stands in."""
     with tf.device("/CPU:0"):
@@ -119,10 +78,12 @@ def _graph_function(folder: str, makes_matrix: bool) -> BatchFunction:
     others = [feature for feature in slots.features if not fitted.is_stored_list(feature)]
     feature_groups = group_features(others, lambda feature: feature.name in input_names)
 
-    def arguments_of(rows: Rows) -> list[Any]:
-        items = [stored_items(rows, slots, feature.name) for feature in stored_lists]
-        return [rows.floats.astype(np.float32), rows.ints, rows.has_int, text_tensor(rows.texts), *items]
+    # The batch's arrays, its text cells, and each stored list's items. It is traced once, for any number of rows.
+    signature = [tf.TensorSpec([None, None], dtype) for dtype in (tf.float32, tf.int64, tf.bool)]
+    signature.append(tf.TensorSpec([None], tf.string))
+    signature += [tf.RaggedTensorSpec([None, None], DTYPES[feature.kind]) for feature in stored_lists]
 
+    @tf.function(input_signature=signature, autograph=False)
     def transform(floats: Any, ints: Any, has_int: Any, texts: Any, *list_items: Any) -> tuple[Any, Any]:
         cells = tf.reshape(texts, [slots.totals["bytes"], tf.shape(floats)[1]])
         by_kind = {"float": (floats, ~tf.math.is_nan(floats)), "int64": (ints, has_int), "bytes": (cells, cells != "")}
@@ -133,9 +94,20 @@ def _graph_function(folder: str, makes_matrix: bool) -> BatchFunction:
         if not makes_matrix:
             return tf.zeros([1, 1]), outputs
         targets = [outputs[name] for name in target_names(fitted)]
-        return _block_matrix([*graph.model_inputs(outputs).values(), *targets]), outputs
+        parts = [*graph.model_inputs(outputs).values(), *targets]
+        return tf.concat([tf.cast(part, tf.float32) for part in parts], 1), outputs
 
-    return _TracedFunction(transform, arguments_of)
+    def apply(rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
+        with tf.device("/CPU:0"):
+            items = [stored_items(rows, slots, feature.name) for feature in stored_lists]
+            matrix, outputs = transform(
+                rows.floats.astype(np.float32), rows.ints, rows.has_int, text_tensor(rows.texts), *items
+            )
+        return matrix.numpy(), outputs
+
+    with tf.device("/CPU:0"):
+        transform.get_concrete_function()  # Workers would otherwise race to trace it.
+    return apply
 
 
 def _gather_group(features: Sequence[Feature], slots: Slots, matrix: Any, present: Any) -> FeatureGroup:
@@ -150,25 +122,21 @@ def _gather_group(features: Sequence[Feature], slots: Slots, matrix: Any, presen
 
 
 def _direct_function(fitted: Preprocessing) -> BatchFunction:
-    """Computes the graph's matrix without the graph. The labels and the weight take its own operations."""
+    """Computes the graph's matrix without TensorFlow."""
     slots = Slots(fitted.features)
     direct_inputs = DirectInputs(fitted)
-    target_features = [feature.name for feature in fitted.features[len(fitted.inputs) :]]
-
-    def arguments_of(rows: Rows) -> list[Any]:
-        targets = [label_values(rows, slots, label) for label in fitted.labels]
-        if fitted.weight:
-            targets.append(rows.numbers(slots, fitted.weight.feature.name).T)
-        return targets
-
-    def encode(*targets: Any) -> tuple[Any, Any]:
-        encoded = encode_targets(fitted, dict(zip(target_features, targets, strict=True)))
-        return _block_matrix(list(encoded.values())), {}
-
-    traced_targets = _TracedFunction(encode, arguments_of, "SINGLE_THREADED_EXECUTOR")  # Waking threads takes longer.
 
     def apply(rows: Rows) -> tuple[np.ndarray, dict[str, Any]]:
-        parts = [*direct_inputs(rows, slots).values(), traced_targets(rows)[0]]
-        return np.concatenate([part.T for part in parts], dtype=np.float32).T, {}
+        parts = list(direct_inputs(rows, slots).values())
+        for label in fitted.labels:
+            encoded = encoded_labels(rows, slots, label)
+            if label.classes:
+                encoded[np.isnan(encoded)] = -1
+            parts.append(encoded)
+        if fitted.weight:
+            weights = rows.numbers(slots, fitted.weight.feature.name).T / fitted.weight.mean
+            parts.append(np.where(np.isfinite(weights) & (weights > 0), weights, 0))
+        with np.errstate(over="ignore"):
+            return np.concatenate([part.T for part in parts], dtype=np.float32).T, {}
 
     return apply

@@ -13,7 +13,6 @@ from ...preprocessing.text_kinds import detect_list_format, likeliest_list_forma
 from ...preprocessing.type_hints import type_hint
 from ...records.features import Feature
 from ...records.rows import NO_TEXT, Rows, Slots
-from ...records.summaries import Moments
 from ...system import events
 from ...system.errors import ConfigError, DataError
 from ...system.wording import quoted
@@ -67,14 +66,10 @@ class BagFitter:
 
     def _distinct_cells(self, feature: Feature, max_rows: float = np.inf) -> tuple[list[str], float]:
         """Some of the distinct cells that occur in at most `max_rows` rows, and the share of rows with such a cell."""
-        rows = self._sample.rows
-        slot = self._sample.slots[feature.name].start
-        cells, row_counts = rows.text(slot).filter(pa.array(rows.has_text[slot])).value_counts().flatten()
-        counts = row_counts.to_numpy()
-        indexes = np.flatnonzero(counts <= max_rows)
-        chosen = cells.take(indexes[:: len(indexes) // _MAX_EXAMINED_CELLS + 1]).to_pylist()
-        texts = [cell.decode(errors="replace").strip() for cell in chosen]
-        return [text for text in texts if text], counts[indexes].sum() / max(counts.sum(), 1)
+        counts = self._sample.text_counts(feature.name)
+        rare = counts.take(np.flatnonzero(counts.counts <= max_rows))
+        cells = rare.values.take(np.arange(0, len(rare), len(rare) // _MAX_EXAMINED_CELLS + 1)).to_pylist()
+        return [cell.strip() for cell in cells if cell.strip()], rare.counts.sum() / max(counts.counts.sum(), 1)
 
     def _add_if_lists_or_prose(self, feature: Feature, column: FeatureOptions, is_mostly_unique: bool) -> None:
         cells, _ = self._distinct_cells(feature)
@@ -90,7 +85,7 @@ class BagFitter:
 
     def _refuse_abbreviated(self, feature: Feature) -> None:
         """Raises `DataError` if the column has lists whose middle NumPy left out."""
-        cells = self._sample.rows.text(self._sample.slots[feature.name].start)
+        cells = self._sample.text_counts(feature.name).values.cast(pa.binary())
         abbreviated = cells.filter(pa.array(is_abbreviated(cells)))
         if len(abbreviated):
             raise DataError(
@@ -190,7 +185,7 @@ class BagFitter:
         no_slots = np.empty((0, len(values)), bool)
         rows = Rows(floats, no_slots.astype(np.int64), no_slots, NO_TEXT, no_slots)
         slots = Slots([Feature(name, "float", (len(floats),))])
-        summary = TrainingSummary(len(rows), Moments.of(floats), Moments.of(no_slots.astype(np.float64)), {}, {}, [])
+        summary = TrainingSummary.of(rows, slots)
         column = FeatureOptions(method="auto")
         if self._options.numbers in ("z_score", "min_max", "none"):
             column = FeatureOptions(method=self._options.numbers)

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from ...formats.matching import FINGERPRINT_MODULUS
 from ...formats.preprocessing import CategoricalInput, NumericInput
 from ...records.features import Feature
 from ...records.logarithm import signed_exp, signed_log
+from ...records.matching import loose_keys
 from ...records.series_keys import find_series_key, key_candidates
-from ...records.summaries import nonzero_scales
+from ...records.summaries import ValueCounts, nonzero_scales
 from ...system import events
 from ...system.errors import DataError
 from ...tables import names
 from ..options import FeatureOptions, TransformOptions
 from .analysis import TrainingSummary
-from .labels import find_look_alikes
+from .labels import MAX_COMPARED_VALUES, find_look_alikes
 from .rounding import rounding_matters
 from .sample import TrainingSample, is_skewed, outlier_bounds
 
@@ -31,14 +33,20 @@ _YEARLY_PARTS = ("month", "week", "day")
 _CONSTANT_WARNING = "Every training row has the same value in {}, so the model leaves it out."
 
 
-def common_values(counts: Mapping[Any, int], max_size: int, min_count: int | None) -> list[Any]:
+def common_values(counts: ValueCounts, max_size: int, min_count: int | None) -> list[Any]:
     """Up to `max_size` values that have enough rows, by falling count and then in rising order."""
-    if not min_count:
-        min_count = 1
-        if len(counts) > SMALL_VOCABULARY:
-            min_count = _DEFAULT_MIN_COUNT
-    frequent = sorted(value for value, count in counts.items() if count >= min_count)
-    return sorted(frequent, key=counts.__getitem__, reverse=True)[:max_size]
+    if not min_count and len(counts) > SMALL_VOCABULARY:
+        min_count = _DEFAULT_MIN_COUNT
+    return counts.commonest(max_size, min_count or 1)
+
+
+def _unknown_share(counts: ValueCounts, known: list[Any], cells: float) -> float:
+    """The Good-Turing estimate: the share of the `cells` whose value would be unknown had that cell been new."""
+    known_counts = counts.among(known)
+    min_count = 1
+    if 0 < len(known) < len(counts):
+        min_count = known_counts.min()
+    return max(0.0, 1 - int(known_counts[known_counts > min_count].sum()) / max(cells, 1))
 
 
 class ColumnFitter:
@@ -55,6 +63,7 @@ class ColumnFitter:
         self.numbers: list[NumericInput] = []
         self.categories: list[CategoricalInput] = []
         self.clipped: list[str] = []  # The features that have outliers.
+        self.unknown_shares: dict[str, float] = {}  # By feature, what to expect of new rows like these.
         self.warnings = defaultdict[str, list[str]](list)  # For each message, the columns to put in its `{}`.
 
     def fit(self, methods: Mapping[str, FeatureOptions], ids: Collection[str] = (), limit: int = 0) -> None:
@@ -66,12 +75,11 @@ class ColumnFitter:
         codes = self._integer_codes(methods) | self._series_codes(methods)
         for name in ids:
             if methods[name].method == "auto" and name not in codes:
-                counts = self._summary.counters[name].counts()
-                codes[name] = sorted(common_values(counts, limit, self._options.min_count))
+                codes[name] = sorted(self._common_values(name, limit)[0])
         for name, column in methods.items():
             feature = self._sample.slots.by_name[name]
             if column.method == "hash":
-                self.categories.append(CategoricalInput(name, "hash", column.size or _DEFAULT_HASH_SIZE))
+                self._add_hashes(name, column.size or _DEFAULT_HASH_SIZE)
             elif column.method == "buckets":
                 self._add_buckets(feature, column.size or _DEFAULT_BUCKETS)
             elif column.method == "vocabulary":
@@ -83,6 +91,16 @@ class ColumnFitter:
             else:
                 self.numbers += self._scaled(feature, column.method)
         self._drop_redundant_seasons()
+
+    def _common_values(self, name: str, max_size: int) -> tuple[list[Any], ValueCounts]:
+        """A counted column's vocabulary, and the counts of all its values. It records the share of unknown ones."""
+        counts = self._summary.counts(name)
+        values = common_values(counts, max_size, self._options.min_count)
+        cells = counts.counts.sum()
+        if not self._summary.counters[name].is_exact:
+            cells = self._summary.rows * self._sample.rows.present(self._sample.slots, name).mean()
+        self.unknown_shares[name] = _unknown_share(counts, values, float(cells))
+        return values, counts
 
     def _integer_codes(self, methods: Mapping[str, FeatureOptions]) -> dict[str, list[int]]:
         """The values of each integer column that has few enough to be a category as well as a number."""
@@ -161,7 +179,7 @@ class ColumnFitter:
     def _scaled(self, feature: Feature, method: Any) -> list[NumericInput]:
         """A number for each element, then an `is_missing` flag for each element that some training row lacks."""
         name = feature.name
-        raw = self._summary.moments(self._sample.slots, name)
+        raw = self._summary.moments(name)
         if raw.infinite.any():
             self.warnings["Infinite values count as missing in {}."].append(name)
         if not raw.count.any():
@@ -204,7 +222,7 @@ class ColumnFitter:
         if not bounds:
             return number
 
-        moments = self._summary.moments(self._sample.slots, number.feature)
+        moments = self._summary.moments(number.feature)
         extremes = np.array([moments.low[number.element], moments.high[number.element]])
         takes_log = is_skewed(values[(values >= bounds[0]) & (values <= bounds[1])])
         if takes_log:
@@ -226,7 +244,7 @@ class ColumnFitter:
 
     def _clipped_to_training_range(self, number: NumericInput) -> NumericInput:
         """Makes a later time count as training's last. Beyond its rows, a network runs off in a straight line."""
-        moments = self._summary.moments(self._sample.slots, number.feature)
+        moments = self._summary.moments(number.feature)
         low = float(moments.low[number.element] - number.mean) / number.scale
         high = float(moments.high[number.element] - number.mean) / number.scale
         return dataclasses.replace(number, low=low, high=high)
@@ -244,21 +262,37 @@ class ColumnFitter:
     def _add_vocabulary(self, feature: Feature, max_size: int) -> None:
         """The commonest values: texts by falling count, and numbers in rising order."""
         name = feature.name
-        counts = self._summary.counters[name].counts()
-        values = common_values(counts, max_size, self._options.min_count)
+        values, counts = self._common_values(name, max_size)
         if not values:
             warning = "Hardly any value repeats in {}, so the model leaves it out (features.min_count)."
             self.warnings[warning].append(name)
             return
-        if len(counts) == 1 and counts[values[0]] == self._summary.rows:
+        if len(counts) == 1 and counts.counts[0] == self._summary.rows:
             self.warnings[_CONSTANT_WARNING].append(name)
             return
-        if feature.type == "text":
-            pair = find_look_alikes(counts)
+        if feature.type != "text":
+            values.sort()
+        elif len(counts) <= MAX_COMPARED_VALUES:
+            pair = find_look_alikes(counts.as_dict())
             if pair:
                 events.warn(
                     f"In {name!r}, {pair[0]!a} and {pair[1]!a} count as different. If they mean the same, fix the data."
                 )
-        else:
-            values.sort()
         self.categories.append(CategoricalInput(name, "vocabulary", len(values), values))
+
+    def _add_hashes(self, name: str, size: int) -> None:
+        """The model keeps no text, but for each common value a fingerprint of its loose key, and its bucket."""
+        from ...preprocessing.matching import hashes_of  # It loads TensorFlow.
+
+        counts = ValueCounts.of(self._sample.rows.text(self._sample.slots[name].start)).decoded()
+        values = counts.commonest(self._options.base_vocabulary)
+        known = {key: values[index] for key, index in loose_keys(values).items()}
+        self.unknown_shares[name] = _unknown_share(counts, list(known.values()), float(counts.counts.sum()))
+        fingerprints = hashes_of(list(known), FINGERPRINT_MODULUS)
+        buckets = dict(sorted(zip(fingerprints, hashes_of(list(known.values()), size), strict=True)))
+        alphabet = "".join(sorted(set("".join(known))))
+        self.categories.append(
+            CategoricalInput(
+                name, "hash", size, fingerprints=list(buckets), buckets=[*buckets.values()], alphabet=alphabet
+            )
+        )

@@ -1,6 +1,7 @@
-"""Chooses from the config and the columns' types which features are inputs, and the method for each."""
+"""Chooses from the config and the columns' types which features are labels or inputs, and each input's method."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from ...records.features import Feature
 from ...system import events
@@ -11,17 +12,73 @@ from ..options import LIST_METHODS, TOKEN_AND_LIST_METHODS, FeatureOptions, Tran
 from .sample import holds_lists
 
 
-def choose_inputs(
-    features: Mapping[str, Feature], labels: Sequence[Feature], weight: Feature | None, options: TransformOptions
-) -> list[Feature]:
-    """The features, in the table's order, that are not a label, the sample weight, excluded or marked as unused."""
-    for warning in names.check_absent(options.exclude, features, [label.name for label in labels], "features.exclude"):
+@dataclass(frozen=True)
+class TargetColumns:
+    """The features that are not for the model to learn from."""
+
+    labels: list[Feature]
+    weight: Feature | None
+    offset: Feature | None
+
+    @property
+    def factors(self) -> list[Feature]:
+        """The sample weight and the offset, as far as there are any."""
+        return [feature for feature in (self.weight, self.offset) if feature]
+
+    @property
+    def offset_name(self) -> str | None:
+        return self.offset.name if self.offset else None
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """What each label and any weight is, by name."""
+        roles = {label.name: "label" for label in self.labels}
+        if self.weight:
+            roles[self.weight.name] = "sample weight"
+        return roles
+
+
+def find_targets(
+    features: Mapping[str, Feature],
+    label_names: Sequence[str],
+    weight: str | None,
+    offset: str | None,
+    options: TransformOptions,
+) -> TargetColumns:
+    """The features that `data.label`, `train.sample_weight` and `model.offset` name. Refuses any that cannot serve."""
+    labels = [features[names.require(name, features, "data.label")] for name in label_names]
+    for label in labels:
+        if holds_lists(label):
+            kind = "texts" if label.type == "text" else "varying length"
+            raise DataError(f"The label {label.name!r} is a list of {kind}. Choose a single category, or numbers.")
+    if offset and options.preprocessing_fn:
+        raise ConfigError("model.offset needs Rowmill's own preprocessing. Remove it, or features.preprocessing_fn.")
+
+    def numbers_named(name: str | None, key: str, types: Sequence[str]) -> Feature | None:
+        if not name:
+            return None
+        feature = features[names.require(name, features, key)]
+        if feature.type not in types or not feature.is_scalar or feature in labels:
+            raise ConfigError(f"{key}: {feature.name!r} should be a column of numbers, and not the label.")
+        return feature
+
+    return TargetColumns(
+        labels,
+        weight=numbers_named(weight, "train.sample_weight", ("float", "integer", "boolean", "date", "time")),
+        offset=numbers_named(offset, "model.offset", ("float", "integer")),
+    )
+
+
+def choose_inputs(features: Mapping[str, Feature], targets: TargetColumns, options: TransformOptions) -> list[Feature]:
+    """The features, in the table's order, that are not among the `targets`, excluded or marked as unused."""
+    labels = [label.name for label in targets.labels]
+    for warning in names.check_absent(options.exclude, features, labels, "features.exclude"):
         events.warn(warning)
     excluded = options.left_out(features)
     configured = {names.require(name, features, "features.columns") for name in options.columns}
-    roles = {label.name: "label" for label in labels}
-    if weight:
-        roles[weight.name] = "sample weight"
+    roles = targets.roles
+    if targets.offset:
+        roles[targets.offset.name] = "offset"
     for name, role in roles.items():
         if name in configured:
             raise ConfigError(f"features.columns: {name!r} is the {role}, and no model input. Remove it there.")
@@ -35,9 +92,11 @@ def choose_inputs(
             events.note(f"{name!r} is no model input: it is {reason}.")
         else:
             inputs.append(feature)
+    if not inputs and targets.offset:
+        raise DataError("No column besides model.offset is left to learn from. Check data.drop and features.exclude.")
     if not inputs:
         raise DataError(
-            f"The table has no column to learn {labels[0].name!r} from. Check data.delimiter, "
+            f"The table has no column to learn {labels[0]!r} from. Check data.delimiter, "
             "data.drop, features.include and features.exclude."
         )
     return inputs

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...formats.preprocessing import FittedLabel
+from ...formats.preprocessing import FittedLabel, NumericInput
 from ...records.features import Feature
-from ...records.rows import Slots, concatenate_rows
 from ...records.summaries import nonzero_scales
 from ...system import events
 from ...system.errors import ConfigError, DataError
@@ -18,11 +17,11 @@ from .analysis import MAX_CLASSES, TrainingSummary
 from .task_choice import choose_task
 
 _MIN_ROWS = 40  # Fewer do not show whether a label's values repeat.
-_MAX_COMPARED_VALUES = 1000  # Among more values, some look alike by chance.
+MAX_COMPARED_VALUES = 1000  # Among more values, some look alike by chance.
 
 
 def fit_label(
-    feature: Feature, task: str | None, declared_classes: Sequence[Any], summary: TrainingSummary, slots: Slots
+    feature: Feature, task: str | None, declared_classes: Sequence[Any], summary: TrainingSummary
 ) -> FittedLabel:
     """Fits one label, and shows its task.
 
@@ -34,10 +33,10 @@ def fit_label(
         raise DataError(f"The label {name!r} is a vector, which only regression can predict. Leave out {setting}.")
     counter = summary.counters.get(name)
     counts = counter.counts() if counter else {}
-    chosen_task = task or choose_task(feature, counts, concatenate_rows(summary.sample, slots), slots)
+    chosen_task = task or choose_task(feature, counts, summary.sample, summary.slots)
     hint = ""
     if chosen_task == "regression":
-        label = _fit_regression(feature, summary, slots)
+        label = _fit_regression(feature, summary)
         if not (task or feature.shape):
             hint = " (--task classification changes it)"
         events.note(f"Task: regression on {name!r}{hint}.")
@@ -57,13 +56,32 @@ def fit_label(
     return label
 
 
-def with_sign(label: FittedLabel, summary: TrainingSummary, slots: Slots) -> FittedLabel:
+def with_sign(label: FittedLabel, summary: TrainingSummary) -> FittedLabel:
     """Records whether a regression label is never negative. One that was negative before a warm start may be again."""
     is_amount = label.task == "regression" and label.feature.type != "date"  # A date's zero, 1970, is no limit.
     if not is_amount or label.never_negative is False:
         return label
-    lowest = summary.moments(slots, label.feature.name).low.min()
+    lowest = summary.moments(label.feature.name).low.min()
     return dataclasses.replace(label, never_negative=bool(lowest >= 0))
+
+
+def with_log_link(
+    label: FittedLabel, power: float, offset: NumericInput | None, summary: TrainingSummary
+) -> FittedLabel:
+    """The label over its training mean, or with the scale that it has if it comes from a warm start."""
+    means = positive_means(summary, label.feature.name)
+    if not label.power:
+        label = dataclasses.replace(label, means=[0.0] * len(means), scales=means.tolist())
+    centres = means / label.scales
+    if offset:
+        centres /= positive_means(summary, offset.feature)[0] / offset.scale
+    return dataclasses.replace(label, power=power, centres=centres.tolist())
+
+
+def positive_means(summary: TrainingSummary, name: str) -> np.ndarray:
+    """1 stands in for any other mean. Values that are out of range are refused later, when every split is read."""
+    means = summary.moments(name).mean
+    return np.where(means > 0, means, 1.0)
 
 
 def check_classes(name: str, counts: Mapping[Any, int], task: str | None) -> None:
@@ -85,8 +103,8 @@ def check_classes(name: str, counts: Mapping[Any, int], task: str | None) -> Non
         )
 
 
-def _fit_regression(feature: Feature, summary: TrainingSummary, slots: Slots) -> FittedLabel:
-    moments = summary.moments(slots, feature.name)
+def _fit_regression(feature: Feature, summary: TrainingSummary) -> FittedLabel:
+    moments = summary.moments(feature.name)
     if (moments.low == moments.high).all():
         events.warn(
             f"The label {feature.name!r} is {moments.low[0]:g} in every training row, so there is nothing to learn."
@@ -142,7 +160,7 @@ def undeclared_class_error(
 
 def find_look_alikes(values: Collection[Any]) -> tuple[str, str] | None:
     """Two texts that differ only in letter case, a final point or Unicode form. Single letters count as different."""
-    if len(values) > _MAX_COMPARED_VALUES:
+    if len(values) > MAX_COMPARED_VALUES:
         return None
     first_by_key: dict[str, str] = {}
     for value in sorted(values):

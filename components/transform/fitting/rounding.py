@@ -5,7 +5,6 @@ from typing import Any, Literal
 import numpy as np
 
 from ...formats.preprocessing import Preprocessing
-from ...records.rows import Slots, concatenate_rows
 from .analysis import TrainingSummary
 from .sample import EXACT_IN_FLOAT32, MAX_CODES
 
@@ -19,6 +18,8 @@ def rounding_matters(values: np.ndarray, dtype: Any) -> bool:
 
     Among many distinct values, which are amounts, some may merge.
     """
+    if (abs(values) <= EXACT_IN_FLOAT32).all():
+        return False
     distinct = np.unique(values)
     if len(distinct) < 2:
         return False
@@ -31,13 +32,13 @@ def rounding_matters(values: np.ndarray, dtype: Any) -> bool:
     return largest_error > _HARMLESS_SHARE * (middle_half[-1] - middle_half[0])
 
 
-def fit_dtypes(fitted: Preprocessing, summary: TrainingSummary, slots: Slots) -> dict[str, WideDtype]:
+def fit_dtypes(fitted: Preprocessing, summary: TrainingSummary) -> dict[str, WideDtype]:
     """The type in the exported model of each input and label that a float32 cannot hold."""
     dtypes: dict[str, WideDtype] = {}
     for feature in fitted.inputs:
         if feature.type != "integer" or feature.name in fitted.lists:
             continue
-        dtype = _integer_dtype(feature.name, fitted, summary, slots)
+        dtype = _integer_dtype(feature.name, fitted, summary)
         if dtype:
             dtypes[feature.name] = dtype
     for label in fitted.labels:
@@ -47,9 +48,9 @@ def fit_dtypes(fitted: Preprocessing, summary: TrainingSummary, slots: Slots) ->
     return dtypes
 
 
-def _integer_dtype(name: str, fitted: Preprocessing, summary: TrainingSummary, slots: Slots) -> WideDtype | None:
+def _integer_dtype(name: str, fitted: Preprocessing, summary: TrainingSummary) -> WideDtype | None:
     """None if a float32 will do. Never int64, in which a client could not say that a value is missing."""
-    moments = summary.moments(slots, name)
+    moments = summary.moments(name)
     # A warm start's codes come from earlier data, and may be larger than any value here.
     codes = [code for category in fitted.categories if category.feature == name for code in category.values]
     largest = max(-moments.low.min(), moments.high.max(), *map(abs, codes))
@@ -59,8 +60,8 @@ def _integer_dtype(name: str, fitted: Preprocessing, summary: TrainingSummary, s
         return "float64"
     if codes or fitted.is_custom:  # A user's function may take any integer for a code.
         return "string"
-    sample = concatenate_rows(summary.sample, slots)
-    for values, present in zip(sample.ints[slots[name]], sample.has_int[slots[name]], strict=True):
+    slots = summary.slots[name]
+    for values, present in zip(summary.sample.ints[slots], summary.sample.has_int[slots], strict=True):
         if rounding_matters(values[present], np.float64):
             return "string"
     return "float64"  # An amount is scaled as a float64 anyway.

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow.compute as pc
 
 from ...formats.preprocessing import FittedLabel, NumericInput
 from ...preprocessing.type_hints import type_hint
@@ -12,7 +11,9 @@ from ...records.date_parts import DATE_PARTS, date_part
 from ...records.features import Feature
 from ...records.logarithm import signed_log
 from ...records.rows import Rows, Slots
+from ...records.summaries import ValueCounts
 from ...tables.identifiers import are_integer_ids, are_mostly_unique
+from .analysis import text_counts
 
 MAX_CODES = 128  # More distinct integers than this are amounts.
 EXACT_IN_FLOAT32 = 2**24  # A float32 holds every integer up to this.
@@ -69,6 +70,16 @@ class TrainingSample:
         slot = self.slots[feature.name].start
         return self.rows.ints[slot][self.rows.has_int[slot]]
 
+    def text_counts(self, name: str) -> ValueCounts:
+        """The `text_counts` of a column, which several checks ask for."""
+        if name not in self._text_counts:
+            self._text_counts[name] = text_counts(self.rows, self.slots, name)
+        return self._text_counts[name]
+
+    @cached_property
+    def _text_counts(self) -> dict[str, ValueCounts]:
+        return {}
+
     def why_uninformative(self, feature: Feature) -> str:
         """What a column looks like, such as `an id`, if its values say nothing about other rows. Otherwise empty."""
         if holds_lists(feature) or feature.shape:
@@ -82,17 +93,12 @@ class TrainingSample:
         return ""
 
     def _describe_unique_text(self, feature: Feature) -> str:
-        slot = self.slots[feature.name].start
-        cells = self.rows.text(slot).take(np.flatnonzero(self.rows.has_text[slot]))
-        if not are_mostly_unique(cells.value_counts().field("counts").to_numpy()):
+        counts = self.text_counts(feature.name)
+        if not are_mostly_unique(counts.counts):
             return ""
-        first_cells = cells.slice(0, 1000)
-        hint = type_hint([cell.decode(errors="replace") for cell in first_cells.unique().to_pylist()])
-        if hint:
-            return hint
-        if pc.mean(pc.count_substring(first_cells, " ")).as_py() >= 1:
-            return "free text"
-        return "an id"
+        cells = counts.values[:1000].to_pylist()
+        has_spaces = sum(cell.count(" ") for cell in cells) >= len(cells)
+        return type_hint(cells) or ("free text" if has_spaces else "an id")
 
     def _shows_trend(self, feature: Feature) -> bool:
         """Whether a regression label follows a running number, which is then a time or a position and not an id.
@@ -186,9 +192,13 @@ class TrainingSample:
         return self.rows.numbers(self.slots, name)[element]
 
     @cached_property
-    def _compared_rows(self) -> np.ndarray:
+    def random_order(self) -> np.ndarray:
         """Row indexes in random order. Sorted data would put equal labels side by side wherever a column has ties."""
-        return np.random.RandomState(0).permutation(len(self.rows))[:_MAX_COMPARED_ROWS]
+        return np.random.RandomState(0).permutation(len(self.rows))
+
+    @property
+    def _compared_rows(self) -> np.ndarray:
+        return self.random_order[:_MAX_COMPARED_ROWS]
 
     def _sortable_values(self, feature: Feature) -> np.ndarray:
         """A number for each of the `_compared_rows`: the feature's value, or a code for its text."""

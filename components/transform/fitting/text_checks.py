@@ -3,22 +3,22 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...formats.examples import ExamplesMetadata
 from ...preprocessing.text_kinds import detect_list_format
 from ...preprocessing.type_hints import type_hint
 from ...records.features import Feature
 from ...records.reading import read_rows
-from ...records.rows import Rows, Slots
+from ...records.rows import Slots
+from ...records.summaries import ValueCounts
 from ...system.errors import DataError
 from ...system.wording import format_list, quoted
 from ...tables.csv.literals import UNIT_SIGN
 from ...tables.identifiers import is_named_as_id, is_named_as_number, split_words
-from .analysis import TrainingSummary
+from .analysis import TrainingData, TrainingSummary, text_counts
 
 # How many rows have each of a column's distinct cells. In this file, `words` are the cells that are not numbers.
 CellCounts = Mapping[str, int]
@@ -39,39 +39,23 @@ _MAX_EXAMINED_CELLS = 300  # Python's regular expressions run on each.
 
 
 def check_text_columns(
-    examples_folder: str,
-    summary: TrainingSummary,
-    slots: Slots,
-    labels: Collection[str],
-    inputs: Collection[str],
-    task: str | None,
+    data: TrainingData, summary: TrainingSummary, labels: Collection[Feature], inputs: Collection[str], task: str | None
 ) -> None:
     """Runs `check_text_label` and `check_text_input` on those of the `labels` and `inputs` that are single texts."""
-    for feature in slots.features:
-        name = feature.name
-        is_single_text = feature.type == "text" and not (feature.shape or feature.is_list)
-        if not is_single_text or not (name in labels or name in inputs):
+    for name, feature in summary.slots.by_name.items():
+        is_label = feature in labels
+        if feature.type != "text" or not feature.is_scalar or not (is_label or name in inputs):
             continue
-        cells = cell_counts(summary.sample, slots, name)
-        may_be_amounts = name in labels or (len(cells) > _FEW_NUMBERS and not _is_named_as_code(name))
-        if may_be_amounts and not _words_in(cells) and not _has_leading_zeros(cells):
+        counts = text_counts(summary.sample, summary.slots, name)
+        cells = Counter(counts.as_dict())
+        may_be_amounts = is_label or (len(cells) > _FEW_NUMBERS and not _is_named_as_code(name))
+        if may_be_amounts and not _have_words(counts) and not _has_leading_zeros(cells):
             # The words that made it text may all be in the latest rows, or in the user's test file.
-            cells += _held_out_words(examples_folder, feature)
-        if name in labels:
+            cells += _held_out_words(data, feature)
+        if is_label:
             check_text_label(name, cells, task)
         else:
             check_text_input(name, cells)
-
-
-def cell_counts(batches: Iterable[Rows], slots: Slots, name: str) -> Counter[str]:
-    """Counts a text column's cells, without the spaces around them. Missing and blank cells are left out."""
-    counts = Counter[str]()
-    for rows in batches:
-        distinct, row_counts = _present_cells(rows, slots, name).value_counts().flatten()
-        for cell, count in zip(distinct.to_pylist(), row_counts.to_pylist(), strict=True):
-            counts[cell.strip().decode(errors="replace")] += count
-    del counts[""]
-    return counts
 
 
 def check_text_label(name: str, cells: CellCounts, task: str | None) -> None:
@@ -79,8 +63,7 @@ def check_text_label(name: str, cells: CellCounts, task: str | None) -> None:
     if task == "classification":
         return
     alternative = "" if task else " If each value is a class, give --task classification."
-    words = _words_in(cells)
-    numbers = {cell: rows for cell, rows in cells.items() if cell not in words}
+    numbers, words = _numbers_and_words(cells)
     if words and len(numbers) > 1 and _are_mostly_numbers(numbers, words) and not _are_codes(words, numbers):
         raise DataError(f"The label {_describe_words(name, words, cells)}{alternative}")
     if len(cells) > _FEW_NUMBERS:
@@ -99,8 +82,7 @@ def check_text_input(name: str, cells: CellCounts) -> None:
     """Raises `DataError` if a text input holds amounts or dates, and not categories, codes, lists or prose."""
     if len(cells) <= _FEW_NUMBERS or detect_list_format(_some_cells(cells), _are_mostly_rare(cells)):
         return
-    words = _words_in(cells)
-    numbers = {cell: rows for cell, rows in cells.items() if cell not in words}
+    numbers, words = _numbers_and_words(cells)
     if len(numbers) > _FEW_NUMBERS and _are_mostly_numbers(numbers, words):
         problem = _problem_with_numbers(name, numbers, words, cells)
     else:
@@ -127,9 +109,11 @@ def _problem_with_numbers(name: str, numbers: CellCounts, words: CellCounts, cel
 
 def _problem_with_format(name: str, cells: CellCounts) -> str:
     """Says so if the cells hardly repeat, and are amounts or dates in a format that is not read. Otherwise empty."""
+    if not _are_mostly_rare(cells):
+        return ""
     hint = type_hint(sorted(cells))
     are_amounts = hint.startswith("numbers") and not _is_named_as_code(name)
-    if _are_mostly_rare(cells) and (are_amounts or hint.startswith("dates")):
+    if are_amounts or hint.startswith("dates"):
         return f"{name!r} is read as text, but it looks like {hint}."
     return ""
 
@@ -151,35 +135,33 @@ def _describe_stored_as_text(name: str, cells: CellCounts) -> str:
     )
 
 
-def _present_cells(rows: Rows, slots: Slots, name: str) -> pa.BinaryArray:
-    slot = slots[name].start
-    return rows.text(slot).filter(pa.array(rows.has_text[slot]))
-
-
 def _some_cells(cells: CellCounts) -> list[str]:
     return list(cells)[:: len(cells) // _MAX_EXAMINED_CELLS + 1]
 
 
-def _words_in(cells: CellCounts) -> dict[str, int]:
-    """The counts of the cells that are not plain numbers."""
+def _have_words(counts: ValueCounts) -> bool:
+    return pc.match_substring_regex(counts.values, _NUMBER).false_count > 0
+
+
+def _numbers_and_words(cells: CellCounts) -> tuple[dict[str, int], dict[str, int]]:
+    """The counts of the cells that are plain numbers, and of the others."""
     distinct = pa.array(list(cells), pa.string())
-    words = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NUMBER)))
-    return {word: cells[word] for word in words.to_pylist()}
+    words = dict(cells)
+    numbers = {
+        cell: words.pop(cell) for cell in distinct.filter(pc.match_substring_regex(distinct, _NUMBER)).to_pylist()
+    }
+    return numbers, words
 
 
-def _held_out_words(examples_folder: str, feature: Feature) -> Counter[str]:
+def _held_out_words(data: TrainingData, feature: Feature) -> Counter[str]:
     """The counts of the cells that are not plain numbers, in the first batch of held-out rows that has any."""
     slots = Slots([feature])
-    paths = []
-    for name, split in ExamplesMetadata.load_or_infer(examples_folder).splits.items():
-        if name != "train":
-            paths += split.paths(examples_folder)
+    paths = [path for name, split in data.table.splits.items() if name != "train" for path in split.paths(data.folder)]
     for path in paths:
         for rows in read_rows(path, slots):
-            if pc.match_substring_regex(_present_cells(rows, slots, feature.name), _NUMBER).false_count:
-                words = _words_in(cell_counts([rows], slots, feature.name))
-                if words:
-                    return Counter(words)
+            counts = text_counts(rows, slots, feature.name)
+            if _have_words(counts):
+                return Counter(_numbers_and_words(counts.as_dict())[1])
     return Counter()
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from ...formats.preprocessing import FittedLabel, Preprocessing
 from ...records.features import Feature
-from ...records.rows import Slots
 from ...system import events
 from ...system.errors import ConfigError
 from ...system.wording import format_list
@@ -19,7 +18,6 @@ def inherit_preprocessing(
     labels: Sequence[Feature],
     task: str | None,
     summary: TrainingSummary,
-    slots: Slots,
 ) -> Preprocessing:
     """The `earlier` scales and vocabularies, with the new data's features and its labels' shares or means.
 
@@ -35,7 +33,7 @@ def inherit_preprocessing(
 
     fitted_labels = []
     for earlier_label, feature in zip(earlier.labels, labels, strict=True):
-        fitted_labels.append(_inherit_label(earlier_label, feature, task, summary, slots))
+        fitted_labels.append(_inherit_label(earlier_label, feature, task, summary))
     inputs = []
     for feature in earlier.inputs:
         if feature.name in used:
@@ -46,15 +44,13 @@ def inherit_preprocessing(
     return inherited.with_labels(fitted_labels)
 
 
-def _inherit_label(
-    earlier: FittedLabel, feature: Feature, task: str | None, summary: TrainingSummary, slots: Slots
-) -> FittedLabel:
+def _inherit_label(earlier: FittedLabel, feature: Feature, task: str | None, summary: TrainingSummary) -> FittedLabel:
     _check_compatible(earlier.feature, feature)
     if task and (task == "regression") != (earlier.task == "regression"):
         raise _mismatch(f"is a {earlier.task} model of {feature.name!r}, and model.task is {task}")
     label = dataclasses.replace(earlier, feature=feature, centres=[], decision=None, quantiles=[])
     if not label.classes:
-        centres = (summary.moments(slots, feature.name).mean - label.means) / label.scales
+        centres = (summary.moments(feature.name).mean - label.means) / label.scales
         return dataclasses.replace(label, centres=centres.tolist())
 
     counts: Mapping[Any, int] = {}

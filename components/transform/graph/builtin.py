@@ -1,8 +1,8 @@
 """The built-in preprocessing as TensorFlow operations, with its fitted constants."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,13 @@ from ...formats.preprocessing import (
     UNKNOWN_ROW,
     CategoricalInput,
     FittedLabel,
+    NumericInput,
     Preprocessing,
     TokenBag,
 )
 from ...preprocessing import lists, tokens
+from ...preprocessing.direct import scaling_constants
 from ...preprocessing.labels import encode_label, raw_label
-from ...preprocessing.scaling import group_scalings
 from ...preprocessing.transform_graph import (
     REMAINDERS,
     as_columns,
@@ -34,15 +35,6 @@ from ...preprocessing.transform_graph import (
 from ...records.date_parts import date_part
 from ...records.features import Feature
 from .text_categories import folding_lookup, item_rows, text_category_rows
-
-_TF_AS_NUMPY = SimpleNamespace(
-    isfinite=tf.math.is_finite,
-    where=tf.where,
-    sign=tf.sign,
-    log1p=tf.math.log1p,
-    minimum=tf.minimum,
-    maximum=tf.maximum,
-)
 
 
 @dataclass(frozen=True)
@@ -151,13 +143,30 @@ def _take_rows(matrix: Any, indexes: list[int]) -> Any:
 
 
 def _numbers(fitted: Preprocessing, numeric: _NumericBatch) -> Any:
-    scalings = group_scalings(fitted.numbers, numeric.double_starts)
-    matrices = []
-    for scaling in scalings:
-        scaled = scaling.apply(_take_rows(numeric.doubles, scaling.input_rows), _TF_AS_NUMPY)
-        matrices.append(tf.cast(scaled, tf.float32))
-    order = np.argsort(np.concatenate([scaling.output_rows for scaling in scalings]))
+    """Numbers with the same method go through each operation together, and are then put in the model's order."""
+    groups = defaultdict[str, list[int]](list)
+    for index, number in enumerate(fitted.numbers):
+        groups[number.method].append(index)
+    matrices = [tf.cast(_scaled([fitted.numbers[i] for i in group], numeric), tf.float32) for group in groups.values()]
+    order = np.argsort(np.concatenate(list(groups.values())))
     return tf.transpose(_take_rows(tf.concat(matrices, 0), order.tolist()))
+
+
+def _scaled(numbers: Sequence[NumericInput], numeric: _NumericBatch) -> Any:
+    """These `numbers`, which share a method, as float64 with the shape (numbers, rows)."""
+    method = numbers[0].method
+    values = _take_rows(numeric.doubles, [numeric.double_starts[number.feature] + number.element for number in numbers])
+    if method == "is_missing":
+        return tf.where(tf.math.is_finite(values), np.float64(0), np.float64(1))
+    fills, means, scales, lows, highs = scaling_constants(numbers).T[:, :, None]
+    if method != "offset":
+        values = tf.where(tf.math.is_finite(values), values, fills)
+    if method == "log":
+        values = tf.sign(values) * tf.math.log1p(abs(values))
+    values = (values - means) / scales
+    if np.isfinite(lows).any():
+        values = tf.minimum(tf.maximum(values, lows), highs)
+    return values
 
 
 def _categories(fitted: Preprocessing, raw: Mapping[str, Any], numeric: _NumericBatch, folding: tokens.Lookup) -> Any:
@@ -176,14 +185,14 @@ def _categories(fitted: Preprocessing, raw: Mapping[str, Any], numeric: _Numeric
             if name in numeric.integer_starts:
                 integers = numeric.integers[numeric.integer_starts[name]]
             doubles = numeric.doubles[numeric.double_starts[name]]
-            matrices.append(numeric_category_rows(category, doubles, integers)[None])
+            matrices.append(_numeric_category_rows(category, doubles, integers)[None])
             order.append(next_position)
             next_position += 1
     first_rows = np.array([[category.first_row] for category in fitted.categories])
     return tf.transpose(_take_rows(tf.concat(matrices, 0), order) + first_rows)
 
 
-def numeric_category_rows(category: CategoricalInput, doubles: Any, integers: Any) -> Any:
+def _numeric_category_rows(category: CategoricalInput, doubles: Any, integers: Any) -> Any:
     """Each value's embedding row, counted from the category's first, for buckets, numeric codes or a calendar part.
 
     `doubles` is a float64 vector with NaN for missing. `integers` has an integer feature's exact values, or is None.

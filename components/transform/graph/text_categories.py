@@ -1,6 +1,6 @@
 """Finds the embedding rows for text categories and for the items of a bag, as TensorFlow operations."""
 
-import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -66,12 +66,10 @@ def text_category_rows(
 
 def item_rows(bag: TokenBag, name: str, items: tf.RaggedTensor, folding: tokens.Lookup) -> tf.RaggedTensor:
     """The bag's embedding row for each item that is not empty. `name` is the model's input."""
-
-    def create_table() -> Any:
-        rows = _rows_by_text(bag.values, PADDING_ROW)
-        return tokens.lookup_table(list(rows), tf.constant(list(rows.values()), tf.int64), UNKNOWN_ITEM_ROW)
-
-    vocabulary = tft.make_and_track_object(create_table, f"vocabulary_of_{name}").lookup
+    known = _rows_by_text(bag.values, PADDING_ROW)
+    vocabulary = _tracked_lookup(
+        lambda: list(known), np.array([*known.values()]), UNKNOWN_ITEM_ROW, f"vocabulary_of_{name}"
+    )
     texts = lists.as_texts(items).values
     rows = matching.with_near_matches(
         vocabulary(texts), texts, UNKNOWN_ITEM_ROW, folding, lambda keys, _: vocabulary(_KEY_PREFIX + keys)
@@ -91,16 +89,6 @@ def _tracked_lookup(make_keys: Callable[[], Any], values: np.ndarray, default: i
     return tft.make_and_track_object(lambda: tokens.lookup_table(make_keys(), values, default), name).lookup
 
 
-@functools.lru_cache(maxsize=2)  # The graph is traced four times, with a group of dense columns and one of sparse ones.
-def _table_entries(known_values: tuple[tuple[str, ...], ...]) -> tuple[pa.BinaryArray, np.ndarray, np.ndarray]:
-    """The distinct texts of some columns' vocabularies, and for each entry its id × columns + column, and its row."""
-    vocabularies = [_rows_by_text(values, MISSING_ROW) for values in known_values]
-    texts, ids = dictionary_encode(pa.array([text for vocabulary in vocabularies for text in vocabulary], pa.binary()))
-    columns = np.repeat(np.arange(len(vocabularies)), [len(vocabulary) for vocabulary in vocabularies])
-    rows = np.array([row for vocabulary in vocabularies for row in vocabulary.values()])
-    return texts, ids * len(vocabularies) + columns, rows
-
-
 def _vocabulary_rows(categories: Sequence[CategoricalInput], cells: Any, folding: tokens.Lookup) -> Any:
     """Looks up `cells`, with the shape (columns, rows), in their columns' vocabularies.
 
@@ -108,7 +96,10 @@ def _vocabulary_rows(categories: Sequence[CategoricalInput], cells: Any, folding
     """
     column_count = len(categories)
     name = f"vocabulary_{categories[0].first_row}"
-    texts, pairs, rows = _table_entries(tuple(tuple(category.values) for category in categories))
+    vocabularies = [_rows_by_text(category.values, MISSING_ROW) for category in categories]
+    texts, ids = dictionary_encode(pa.array(list(itertools.chain(*vocabularies)), pa.binary()))
+    pairs = ids * column_count + np.repeat(np.arange(column_count), list(map(len, vocabularies)))
+    rows = np.concatenate([np.fromiter(vocabulary.values(), np.int64) for vocabulary in vocabularies])
     id_of = _tracked_lookup(lambda: lists.text_tensor(texts), np.arange(len(texts)), -1, name)
     row_of = _tracked_lookup(lambda: pairs, rows, UNKNOWN_ROW, f"{name}_rows")
 

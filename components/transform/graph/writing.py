@@ -1,4 +1,4 @@
-"""Builds the `TransformGraph` artifact with tensorflow-transform on Beam."""
+"""Builds the `TransformGraph` artifact with tensorflow-transform."""
 
 import functools
 import os
@@ -7,6 +7,7 @@ from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
+import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -21,6 +22,7 @@ from ...records.rows import Slots
 from ...storage import files, staging
 from ...storage.scratch import scratch_folder
 from ...system.errors import ConfigError, DataError
+from ...system.private.tft_parts import save_graph
 from ...workers.tasks import Workers
 from ..options import TransformOptions, user_function
 from . import builtin, custom
@@ -41,43 +43,46 @@ def write_graph(
     schema = _raw_schema(schema_folder, fitted)
     function = user_function(options)
     source = tf_example_record.TFExampleBeamRecord("inmem", ["rowmill"], schema=schema)
-    slots = Slots(fitted.features)
-    names = source.ArrowSchema().names
-    fixed_length = {feature.name for feature in schema.feature if feature.HasField("shape")}
-    preprocess: Callable[..., dict[str, Any]] = builtin.preprocess
-    analyzed_paths = []  # The built-in preprocessing has its constants already.
-    if function:
-        preprocess = functools.partial(custom.preprocess, function)
-        analyzed_paths = list(train_paths)
-
-    # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
-    with (
-        staging.for_writing(folder) as local,
-        scratch_folder(local) as scratch,
-        beam.Pipeline(argv=workers.pipeline_arguments(1)) as pipeline,
-        tft_beam.Context(temp_dir=scratch),
-    ):
-        shards = pipeline | "ListShards" >> beam.Create(analyzed_paths, reshuffle=False).with_output_types(str)
-        batches = shards | "ReadBatches" >> beam.FlatMap(_record_batches, slots, names, fixed_length)
-        analyze = tft_beam.AnalyzeDataset(lambda raw: preprocess(fitted, raw))
-        graph = (batches, source.TensorAdapterConfig()) | "Analyze" >> analyze
-        _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(local)
+    type_specs = source.TensorAdapter().TypeSpecs()
+    with staging.for_writing(folder) as local:
+        if function:
+            preprocess = functools.partial(custom.preprocess, function, fitted)
+            _analyze(preprocess, source, Slots(fitted.features), train_paths, local, workers)
+            with_outputs = custom.with_outputs(fitted, tft.TFTransformOutput(local).transformed_metadata.schema)
+            # The graph still takes every feature, as the function may name one that it drops. Those count as missing.
+            fitted = with_outputs.with_only_inputs(tft.get_transform_input_columns(preprocess, type_specs))
+            if not fitted.inputs:
+                raise ConfigError(
+                    f"{function.key} returns nothing that depends on a column. Return the model's inputs."
+                )
+        else:
+            save_graph(functools.partial(builtin.preprocess, fitted), type_specs, local)
     write_schema(schema, os.path.join(folder, "metadata", SCHEMA_FILE))
-
-    if function:
-        with staging.for_reading(folder) as saved:
-            fitted = custom.with_outputs(fitted, tft.TFTransformOutput(saved).transformed_metadata.schema)
-        # The graph still takes every feature, as the function may name one that it drops. The others count as missing.
-        type_specs = source.TensorAdapter().TypeSpecs()
-        needed = tft.get_transform_input_columns(functools.partial(preprocess, fitted), type_specs)
-        fitted = fitted.with_only_inputs(needed)
-        if not fitted.inputs:
-            raise ConfigError(f"{function.key} returns nothing that depends on a column. Return the model's inputs.")
     # It stands for the graph in the artifact's content hash: two graphs may agree on all the rows, and not in serving.
     digest = hash_operations(os.path.join(folder, "transform_fn"), local, captured=True)
     files.write(os.path.join(folder, OPERATIONS_FILE), f"{digest}\n".encode())
     fitted.save(folder)
     return fitted
+
+
+def _analyze(
+    preprocess: Callable[[Any], Any], source: Any, slots: Slots, paths: Sequence[str], folder: str, workers: Workers
+) -> None:
+    """Runs the analyzers in `preprocess` over the shards in `paths`, and writes its graph to the local `folder`."""
+    names = source.ArrowSchema().names
+    fixed_length = {
+        name for name, spec in source.TensorAdapter().TypeSpecs().items() if isinstance(spec, tf.TensorSpec)
+    }
+    # The analyzers merge in the order of arrival, which only a single worker makes the same in every run.
+    with (
+        scratch_folder(folder) as scratch,
+        beam.Pipeline(argv=workers.pipeline_arguments(1)) as pipeline,
+        tft_beam.Context(temp_dir=scratch),
+    ):
+        shards = pipeline | "ListShards" >> beam.Create(paths, reshuffle=False).with_output_types(str)
+        batches = shards | "ReadBatches" >> beam.FlatMap(_record_batches, slots, names, fixed_length)
+        graph = (batches, source.TensorAdapterConfig()) | "Analyze" >> tft_beam.AnalyzeDataset(preprocess)
+        _ = graph | "WriteGraph" >> tft_beam.WriteTransformFn(folder)
 
 
 def _record_batches(path: str, slots: Slots, names: list[str], fixed_length: set[str]) -> Iterator[pa.RecordBatch]:
