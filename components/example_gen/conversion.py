@@ -23,7 +23,6 @@ from ..tables.table import merge_evidence, skipped_line_notes
 from ..workers.tasks import Workers
 from . import output
 from .dry_run import resolve_split
-from .inputs import input_files
 from .plan import ConversionPlan, ConversionRequest
 from .shard import REJECTS_HEADER, ConversionTask, ConvertedShard, ShardConverter
 from .splits import HASH_BUCKETS, HashSplitter, Splitter, why_empty
@@ -40,7 +39,7 @@ def convert_files(
     `for_training` is for an artifact, whose folder is new. It hashes the shards for the cache, counts the later steps'
     files in the space needed, and leaves the schema to SchemaGen.
     """
-    inputs = [path for group in input_files(request.data, request.split).values() for path in group]
+    inputs = [path for group in request.input_files().values() for path in group]
     if not for_training:  # A folder that cannot be used is refused before the work.
         output.replaceable_files(folder, inputs, request.data.max_bad_rows > 0)
     with scratch_folder(folder) as scratch:
