@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 from ..records.kernels import readonly_view
 from .csv.grammar import tokenize
-from .csv.partitioned import PartitionedCsvReader
 from .csv.reader import CsvReader
 from .table import BadRow, TableReader
 
@@ -14,10 +13,6 @@ def cells_of_bad_row(reader: TableReader, file_index: int, row: BadRow, columns:
 
     Only a CSV's can be recovered. With too few or too many cells, only the first is known to be in its place.
     """
-    keys = {}
-    if isinstance(reader, PartitionedCsvReader):
-        keys = {name: cells[file_index] for name, cells in reader.cells.items()}
-        reader = reader.reader
     if not columns or not isinstance(reader, CsvReader):
         return [None] * len(columns)
     file = reader.files[file_index]
@@ -28,4 +23,4 @@ def cells_of_bad_row(reader: TableReader, file_index: int, row: BadRow, columns:
     if len(cells) != len(file.layout.names):
         cells = cells[:1]
     by_position = dict(enumerate(cells))
-    return [keys.get(name) or by_position.get(file.positions.get(name, -1)) for name in columns]
+    return [file.keys.get(name) or by_position.get(file.positions.get(name, -1)) for name in columns]

@@ -2,7 +2,6 @@
 
 import codecs
 import functools
-import io
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
@@ -20,73 +19,54 @@ _CANDIDATES = (
 )
 # Multiplies chardet's score for Windows-1252. On 78 small tables, that code page scored at least 0.75 of the winner
 # when it was right (but for one table of four rows), and at most 0.63 when it was wrong.
-_CP1252_PRIOR = 1.4
+_PRIORS: dict[str | None, float] = {"cp1252": 1.4}
 _SAMPLE_BYTES = 200_000  # As much as chardet reads by default.
 _BLOCK_BYTES = 1 << 18  # Read at once.
 _TASK_BYTES = 64 << 20  # One worker's part of the search for the sample.
 _MAX_LOCAL_BYTES = 256 << 20  # A cluster's job would take longer to start than this takes to read.
+_KEEP_INVALID = "rowmill-keep-invalid"  # The name of an error handler.
 _BROKEN_CHARACTER_BYTES = 3  # What is left of the longest UTF-8 character when it loses one byte.
 
 Opener = Callable[[], BinaryIO]
 
+# This surrogate is written as the byte 0xFF, which UTF-8 never has.
+codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", error.end))
+
 
 def detect_encoding(open_file: Opener, size: int, name: str, workers: Workers, code_page: str | None = None) -> str:
-    """The name of the codec for the file `name`, from its first `size` bytes.
+    """The name of the codec for the file `name`, from its first `size` bytes. Raises `DataError` if it is not text.
 
     `code_page` is an encoding that the user stated earlier. It replaces the guess for a file that is not Unicode.
-    Raises `DataError` for a file that is not text, and for UTF-8 with a damaged byte in the sample.
     """
     sample = _sample_lines(open_file, size, workers)
-    if not sample:
+    if not sample or _is_mostly_utf8(sample):
         return "utf-8"
-    encoding = _ask_chardet(sample)
-    if encoding != "utf-8" and _is_damaged_utf8(sample):
-        _require_utf8(open_file, name)
-        return "utf-8"  # The file is valid, so the sample only cut a very long line inside a character.
-    if encoding.startswith("utf"):
-        return encoding
-    if sample.isascii():  # Cells that are padded with NULs.
-        return "utf-8"
-    if code_page and not code_page.startswith("utf"):
-        return code_page
-    if not encoding:
-        raise DataError(f"{name} is neither text nor TFRecords. Save the table as CSV, or set data.encoding.")
-    return encoding
-
-
-def _ask_chardet(sample: bytes) -> str:
-    """The name of the likeliest codec, or "" if the sample is binary."""
     import chardet
 
     guesses = chardet.detect_all(
         sample, ignore_threshold=True, max_bytes=len(sample), include_encodings=_CANDIDATES, compat_names=False
     )
-    scores = {guess["encoding"]: guess["confidence"] for guess in guesses}
-    if "cp1252" in scores:
-        scores["cp1252"] *= _CP1252_PRIOR
-    best = max(scores, key=scores.__getitem__)
-    if best is None:
-        return ""
-    return codecs.lookup(best).name
+    best = max(guesses, key=lambda guess: guess["confidence"] * _PRIORS.get(guess["encoding"], 1))
+    encoding = best["encoding"] or ""
+    if not encoding.startswith("utf"):
+        if sample.isascii():  # Cells that are padded with NULs.
+            return "utf-8"
+        if code_page and not code_page.startswith("utf"):
+            return code_page
+    if not encoding:
+        raise DataError(f"{name} is neither text nor TFRecords. Save the table as CSV, or set data.encoding.")
+    return codecs.lookup(encoding).name
 
 
-def _is_damaged_utf8(sample: bytes) -> bool:
-    """Whether the sample is UTF-8 but for a few bytes.
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """For one damaged byte chardet rules UTF-8 out, and names a code page that would garble every other character.
 
-    For one invalid byte chardet rules UTF-8 out, even after a byte-order mark, and names a code page that would garble
-    every other character. One valid character proves nothing, as East Asian text has some by chance.
+    One valid character proves nothing, as East Asian text has some by chance.
     """
-    data = readonly_view(sample)
-    invalid = find_invalid_utf8(data)
-    valid_characters = int(np.count_nonzero(np.delete(data, invalid) >= 0xC0))  # Counts their first bytes.
-    return valid_characters > 0 and len(invalid) <= max(valid_characters, _BROKEN_CHARACTER_BYTES)
-
-
-def _require_utf8(open_file: Opener, name: str) -> None:
-    """Raises `DataError` at the first line that is not UTF-8."""
-    with open_file() as file:
-        for _ in decode_file(file, "utf-8", name):
-            pass
+    text = sample.decode(errors="ignore")
+    valid_characters = len(text) - len(text.encode("ascii", "ignore"))
+    invalid_bytes = len(sample) - len(text.encode())
+    return valid_characters > 0 and invalid_bytes <= max(valid_characters, _BROKEN_CHARACTER_BYTES)
 
 
 def _sample_lines(open_file: Opener, size: int, workers: Workers) -> bytes:
@@ -125,31 +105,14 @@ def _is_plain_ascii(data: bytes) -> bool:
     return data.isascii() and b"\0" not in data
 
 
-def decode_file(file: BinaryIO, encoding: str, name: str) -> Iterator[str]:
-    """The whole file's text, in pieces. Raises `DataError` with the line of the first byte that cannot be decoded."""
+def to_utf8(file: BinaryIO, encoding: str, name: str) -> Iterator[bytes]:
+    """The whole file as UTF-8, in pieces. What cannot be decoded stays invalid, so that its row is a bad one."""
     file.seek(0)
     try:
-        yield from codecs.iterdecode(iter(lambda: file.read(_BLOCK_BYTES), b""), encoding)
-    except UnicodeError as error:
-        offset = 0  # UTF-16 that lacks its byte-order mark fails with no position.
-        if isinstance(error, UnicodeDecodeError):
-            offset = file.tell() - len(error.object) + error.start
-        line = _line_at(file, offset, encoding)
-        shown = encoding.replace("utf", "UTF")
-        raise DataError(
-            f"{name}, line {line:,}: the text is not {shown}. Fix that line, or set data.encoding."
-        ) from None
-
-
-def _line_at(file: BinaryIO, offset: int, encoding: str) -> int:
-    """The number of the line that has the byte at `offset`. LF, CRLF and CR all end a line."""
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), translate=True)
-    line = 1
-    file.seek(0)
-    for start in range(0, offset, _BLOCK_BYTES):
-        block = file.read(min(_BLOCK_BYTES, offset - start))
-        line += decoder.decode(block, final=start + _BLOCK_BYTES >= offset).count("\n")
-    return line
+        for text in codecs.iterdecode(iter(lambda: file.read(_BLOCK_BYTES), b""), encoding, _KEEP_INVALID):
+            yield text.encode(errors="surrogateescape")
+    except UnicodeError as error:  # Such as UTF-16 that lacks its byte-order mark.
+        raise DataError(f"{name} is not {encoding}: {error}. Check data.encoding.") from None
 
 
 def is_utf8(data: bytes | np.ndarray) -> bool:

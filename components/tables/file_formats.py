@@ -5,6 +5,7 @@ import re
 
 from ..records import shards
 from ..system.errors import DataError
+from .options import ReadOptions
 
 CSV = "CSV"
 TFRECORDS = "TFRecords"
@@ -77,11 +78,9 @@ def refuse_unsupported(head: bytes, name: str) -> None:
             raise DataError(f"{name} is {description} file. {READABLE}: save the table as one of those.")
 
 
-def text_format(head: bytes, name: str, has_dialect: bool) -> str:
-    """`CSV` or `JSON_LINES`, for UTF-8 text that starts with `head`. Raises `DataError` for other JSON.
-
-    With `has_dialect` the config describes a CSV, whose first cell may be JSON.
-    """
+def text_format(head: bytes, name: str, options: ReadOptions) -> str:
+    """`CSV` or `JSON_LINES`, for UTF-8 text that starts with `head`. Raises `DataError` for other JSON."""
+    has_dialect = options.encoding or options.delimiter  # The config describes a CSV, whose first cell may be JSON.
     head = head.removeprefix(codecs.BOM_UTF8).lstrip()
     starts_with_object = re.match(_JSON_OBJECT, head)
     first_line = head.partition(b"\n")[0].rstrip()

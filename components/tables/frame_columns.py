@@ -83,10 +83,7 @@ def _from_objects(cells: Any, name: str, notes: list[events.Note]) -> Any:
 
 
 def _kind_of_cell(cell_class: type) -> str:
-    for kind, bases in _CELL_KINDS.items():
-        if issubclass(cell_class, bases):
-            return kind
-    return "other"
+    return next((kind for kind, bases in _CELL_KINDS.items() if issubclass(cell_class, bases)), "other")
 
 
 def _from_lists(cells: Any, classes: set[type]) -> Any:

@@ -43,14 +43,7 @@ _PANDAS_TEXT_PATTERNS = {
     pa.types.is_timestamp: r"\d{4}-\d\d-\d\d( [\d:.]+[-+][\d:]+)?",
     pa.types.is_duration: r"-?\d+ days.*",
 }
-_CONVERSION_ERRORS = (
-    pa.ArrowInvalid,
-    pa.ArrowTypeError,
-    pa.ArrowNotImplementedError,
-    OverflowError,
-    TypeError,
-    ValueError,
-)
+_CONVERSION_ERRORS = (NotImplementedError, OverflowError, TypeError, ValueError)  # Arrow's own derive from these.
 
 
 def _is_frame_of(value: object, library: str) -> bool:
@@ -132,7 +125,11 @@ class ArrowFrame:
                 frame._add_column(name, cells)
             except _CONVERSION_ERRORS as error:
                 if is_needed(name):
-                    raise _unstorable_error(name, error) from None
+                    reason = " ".join(str(error).split())[:120].rstrip(".")
+                    raise DataError(
+                        f"The frame's column {quoted(name)} cannot be stored: {reason}. "
+                        "Drop it, or convert it to numbers, text, dates or lists of one type."
+                    ) from None
         return frame
 
     def __len__(self) -> int:
@@ -170,8 +167,7 @@ class ArrowFrame:
             periods = period_frequencies(given.schema)
             for name, cells in zip(given.schema.names, given.columns, strict=True):
                 if name in periods:
-                    chunks = getattr(cells, "chunks", [cells]) or [pa.nulls(0, cells.type)]
-                    cells = pa.chunked_array([period_starts(to_plain(chunk), periods[name]) for chunk in chunks])
+                    cells = pa.chunked_array([period_starts(to_plain(part), periods[name]) for part in _chunks(cells)])
                 if not name.startswith("__index_level_"):  # That is pandas's index, where it had no name.
                     yield name, cells
 
@@ -204,15 +200,8 @@ class ArrowFrame:
             category_type = cells.type.value_type
             if pa.types.is_integer(category_type) or pa.types.is_floating(category_type):
                 self.numeric_categoricals.append(name)
-        chunks = [cells]
-        if isinstance(cells, pa.ChunkedArray):
-            chunks = cells.chunks or [pa.nulls(0, cells.type)]
-        self.columns[name] = pa.chunked_array([with_standard_type(chunk) for chunk in chunks])
+        self.columns[name] = pa.chunked_array([with_standard_type(chunk) for chunk in _chunks(cells)])
 
 
-def _unstorable_error(name: str, error: Exception) -> DataError:
-    reason = " ".join(str(error).split())[:120].rstrip(".")
-    return DataError(
-        f"The frame's column {quoted(name)} cannot be stored: {reason}. "
-        "Drop it, or convert it to numbers, text, dates or lists of one type."
-    )
+def _chunks(cells: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    return getattr(cells, "chunks", [cells]) or [pa.nulls(0, cells.type)]

@@ -10,7 +10,7 @@ from ..system.errors import NoColumnError
 from ..system.wording import did_you_mean, format_list
 
 # Names that are this alike, or that differ in one letter, are taken for a typo. `close_match` takes far less.
-_TYPO_LIKENESS = 0.8
+_TYPO_SIMILARITY = 0.8
 
 
 def fold_case(name: str) -> str:
@@ -75,7 +75,7 @@ def _is_typo(first: str, second: str) -> bool:
         return False
     matcher = difflib.SequenceMatcher(None, first, second)
     shared = sum(block.size for block in matcher.get_matching_blocks())
-    return max(len(first), len(second)) - shared <= 1 or matcher.ratio() >= _TYPO_LIKENESS
+    return max(len(first), len(second)) - shared <= 1 or matcher.ratio() >= _TYPO_SIMILARITY
 
 
 def require(name: str, among: Collection[str], key: str) -> str:

@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Mapping
 from ..system.errors import DataError
 from . import names
 
-# Likeness in name and in values each count from 0 to 1. Together they must reach this for a pair to be proposed.
-_MIN_LIKENESS = 0.8
-# Any two names have a few letters in common, so a likeness below this counts as none.
-_CHANCE_LIKENESS = 0.7
+# Similarity in name and in values each count from 0 to 1. Together they must reach this for a pair to be proposed.
+_MIN_SIMILARITY = 0.8
+# Any two names have a few letters in common, so a similarity below this counts as none.
+_CHANCE_SIMILARITY = 0.7
 # A shorter name is no sign of an abbreviation.
 _MIN_ABBREVIATION = 3
 # With more pairs of a vanished and a new column, the file is another table.
@@ -45,30 +45,30 @@ def current_names(earlier: Collection[str], current: Collection[str], rename: Ma
 
 
 def pair_renamed(
-    gone: Collection[str], new: Collection[str], value_likeness: Callable[[str, str], float] = lambda old, name: 0
+    gone: Collection[str], new: Collection[str], value_similarity: Callable[[str, str], float] = lambda old, name: 0
 ) -> dict[str, str]:
     """For each of the `new` columns that seems to be one of the `gone` ones, that one's name.
 
-    `value_likeness` takes a gone column and a new one. It gives 1 for the same values, and -1 to rule the pair out.
+    `value_similarity` takes a gone column and a new one. It gives 1 for the same values, and -1 to rule the pair out.
     """
     if len(gone) * len(new) > _MAX_PAIRS:
         return {}
-    likeness = {(old, name): _name_likeness(old, name) + value_likeness(old, name) for old in gone for name in new}
+    scores = {(old, name): _name_similarity(old, name) + value_similarity(old, name) for old in gone for name in new}
     pairs: dict[str, str] = {}
-    for old, name in sorted(likeness, key=likeness.__getitem__, reverse=True):
+    for old, name in sorted(scores, key=scores.__getitem__, reverse=True):
         is_free = name not in pairs and old not in pairs.values()
-        if is_free and likeness[old, name] >= _MIN_LIKENESS:
+        if is_free and scores[old, name] >= _MIN_SIMILARITY:
             pairs[name] = old
     return {name: pairs[name] for name in new if name in pairs}
 
 
-def _name_likeness(first: str, second: str) -> float:
+def _name_similarity(first: str, second: str) -> float:
     """1 if they differ only in punctuation or one abbreviates the other, and 0 if they are unrelated."""
     shorter, longer = sorted((re.sub(r"\W", "", names.normalize(name)) for name in (first, second)), key=len)
     if len(shorter) >= _MIN_ABBREVIATION and longer.startswith(shorter):
         return 1.0
     ratio = difflib.SequenceMatcher(None, shorter, longer).ratio()
-    if ratio < _CHANCE_LIKENESS:
+    if ratio < _CHANCE_SIMILARITY:
         return 0.0
     return ratio
 

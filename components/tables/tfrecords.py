@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,17 +35,15 @@ def _read_range(source: SourceFile, file_range: FileRange) -> Iterator[Frames]:
     return read_frames(source.path, file_range.start, file_range.end, _display_name(source))
 
 
-def _require_example(source: SourceFile, frames: Frames, index: int) -> dict:
+def _require_example(source: SourceFile, frames: Frames, index: int, is_malformed: bool = False) -> dict:
     """The type and values of each feature in one record. Raises `DataError` if the record is no Example."""
     example = parse_example(frames.record(index))
-    if example is None:
-        raise _not_example_error(source, frames, index)
+    if example is None or is_malformed:
+        raise DataError(
+            f"{_display_name(source)}: the record at offset {frames.offset + frames.bounds[index]:,} is no "
+            "tf.train.Example. Rowmill reads TFRecords that hold one Example for each row."
+        ) from None
     return example
-
-
-def _not_example_error(source: SourceFile, frames: Frames, index: int) -> DataError:
-    where = f"{_display_name(source)}: the record at offset {frames.offset + frames.bounds[index]:,}"
-    return DataError(f"{where} is no tf.train.Example. Rowmill reads TFRecords that hold one Example for each row.")
 
 
 @dataclass(frozen=True)
@@ -80,9 +77,7 @@ class TFRecordReader:
         self, source: SourceFile, slots: Slots, frames: Frames, error: decode.RecordDecodeError
     ) -> None:
         """Raises `DataError`, unless the record only shows something that the sample did not."""
-        example = _require_example(source, frames, error.index)
-        if error.problem == decode.MALFORMED:
-            raise _not_example_error(source, frames, error.index) from None
+        example = _require_example(source, frames, error.index, is_malformed=error.problem == decode.MALFORMED)
         feature = slots.features[error.feature]
         # The sample may have lacked the feature, had no value for it, or had only one length of it.
         may_be_list = error.problem == decode.OTHER_LENGTH and self.dropped is not None
@@ -99,24 +94,19 @@ class TFRecordReader:
         ) from None
 
 
-class _RecordStart(NamedTuple):
-    offset: int
-    number: int  # Counted from 1.
-
-
-def _find_record_starts(task: tuple[SourceFile, list[int]]) -> dict[int, _RecordStart]:
-    """The first record at or after each of a file's sorted offsets, of which the last is the file's size."""
+def _find_record_starts(task: tuple[SourceFile, list[int]]) -> dict[int, tuple[int, int]]:
+    """The offset and number of the first record at or after each of a file's sorted offsets, which end at its size."""
     source, cuts = task
-    starts: list[_RecordStart] = []
+    starts: list[tuple[int, int]] = []
     number = 1
     for frames in read_frames(source.path, name=_display_name(source), check_content=False):
         last_start = frames.offset + frames.bounds[-2]
         while cuts[len(starts)] <= last_start:
             index = int(np.searchsorted(frames.bounds, cuts[len(starts)] - frames.offset))
-            starts.append(_RecordStart(frames.offset + int(frames.bounds[index]), number + index))
+            starts.append((frames.offset + int(frames.bounds[index]), number + index))
         number += len(frames)
-    file_end = _RecordStart(source.size, number)
-    return dict(itertools.zip_longest(cuts, starts, fillvalue=file_end))  # type: ignore[arg-type]
+    starts += [(source.size, number)] * (len(cuts) - len(starts))
+    return dict(zip(cuts, starts, strict=True))
 
 
 def _keep_as_list(feature: Feature, trained: ColumnFormat, has_values: bool) -> Feature:
@@ -180,16 +170,14 @@ class TFRecordTable:
         starts = workers.collect("Scanning", _find_record_starts, tasks, [source.size for source in self.sources])
 
         def whole_records(file: int, start: int, end: int) -> FileRange:
-            first = starts[file][start]
-            return FileRange(file, first.offset, starts[file][end].offset, first.number)
+            offset, number = starts[file][start]
+            return FileRange(file, offset, starts[file][end][0], number)
 
-        self.row_count = sum(starts[file][source.size].number - 1 for file, source in enumerate(self.sources))
+        self.row_count = sum(starts[file][source.size][1] - 1 for file, source in enumerate(self.sources))
         self._sample_ranges = [whole_records(*cut) for cut in sample_cuts]
-        self.shards: list[list[list[FileRange]]] = []
-        for group in shard_cuts:
-            self.shards.append([[whole_records(*cut) for cut in shard] for shard in group])
+        self.shards = [[[whole_records(*cut) for cut in shard] for shard in group] for group in shard_cuts]
 
-    def _survey_examples(self) -> None:
+    def _make_reader(self) -> None:
         """Surveys the sampled records under the table's names, which in a prediction are the model's."""
         features = [dict.fromkeys(itertools.chain(*examples)) for examples in self._examples]
         files = unification.stored_names(self.sources, features, self._options)
@@ -202,9 +190,6 @@ class TFRecordTable:
             changed = {name: stored for stored, name in table_names.items() if name != stored}
             # A name that this file has for another column is not to be read as that of the table.
             self._stored_names.append({stored: f"\0{stored}" for stored in changed.values()} | changed)
-
-    def _make_reader(self) -> None:
-        self._survey_examples()
         if self._needs.trained is None:
             self.reader = self._reader_for_training()
         else:
@@ -229,7 +214,9 @@ class TFRecordTable:
             raise DataError(f"{self.sources[0].name}: its records have no features. Check the program that wrote them.")
         dropped = {names.find(name, seen) or name for name in self._options.drop}
         if not self._needs.shares_options:
-            self._check_options()
+            names.check_absent(self._options.drop, seen, self._needs.labels, "data.drop")
+            if self._options.columns:
+                raise ConfigError("data.columns does not apply to TFRecords, which carry their own types. Remove it.")
         self.dropped = dropped & seen.keys()
         features = []
         for feature in self._survey.features():
@@ -243,12 +230,6 @@ class TFRecordTable:
             raise ConfigError("data.drop lists every feature. Keep at least one.")
         skipped = [Feature(name, "float") for name in sorted(dropped)]
         return TFRecordReader(self.sources, Slots(features), Slots(skipped), self._stored_names)
-
-    def _check_options(self) -> None:
-        """Raises an error for a mistyped name in `data.drop`, and for any `data.columns`."""
-        names.check_absent(self._options.drop, self._survey.seen, self._needs.labels, "data.drop")
-        if self._options.columns:
-            raise ConfigError("data.columns does not apply to TFRecords, which carry their own types. Remove it.")
 
     def reconsider(self, evidence: dict[str, list[bytes]]) -> bool:
         """Infers the features again with the records in `evidence`. Returns whether the rows must be read again."""

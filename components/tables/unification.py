@@ -130,15 +130,14 @@ def match_trained(
     tells whether the files give a column as null in every row without listing it. Such a column maps to itself.
     """
     present = find_needed(needs.trained or (), available, needs)
-    matches = {name: present.get(name) for name in needs.trained or ()}
     optional = set(needs.optional)
-    if not any(matches.values()) and optional.issuperset(matches):
+    if not present and optional.issuperset(needs.trained or ()):
         optional.clear()  # There would be nothing to read.
     columns = {}
     absent = []
-    for name, match in matches.items():
-        if match:
-            columns[name] = match
+    for name in needs.trained or ():
+        if name in present:
+            columns[name] = present[name]
         elif name in optional:
             continue
         elif is_all_null and is_all_null(name):
@@ -186,12 +185,7 @@ def reinfer(
 
 def mark_settled(columns: Iterable[ColumnFormat], settled: Collection[str]) -> list[ColumnFormat]:
     """`columns`, with `settled=True` in those that are named."""
-    marked = []
-    for column in columns:
-        if column.name in settled:
-            column = replace(column, settled=True)
-        marked.append(column)
-    return marked
+    return [replace(column, settled=column.settled or column.name in settled) for column in columns]
 
 
 def feature_for(column: ColumnFormat, is_row_index: bool = False) -> Feature:

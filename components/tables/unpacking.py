@@ -7,7 +7,7 @@ import lzma
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import IO, Any
 
@@ -30,6 +30,11 @@ _LZMA_PIECE_BYTES = 4096  # Small, as zipfile decompresses all that it has read 
 _ALWAYS_UNPACKED = 256 << 20  # Up to this size, no archive counts as a decompression bomb.
 # The sizes of a GZIP file that is read in place. Each worker holds its index, which takes 1.5% as much.
 _READ_IN_PLACE = range(16 << 20, 16 << 30)
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    "bzip2": bz2.open,
+    "xz": lzma.open,
+    "zstd": lambda file: pa.CompressedInputStream(pa.PythonFile(file, "r"), "zstd"),
+}
 
 
 def unpack(
@@ -49,15 +54,11 @@ def unpack(
         return [SourceFile(path, copy_path, files.size(copy_path), "utf-8", "workbook", sheet=sheet)]
 
     compression = file_formats.detect_compression(head)
-    indexed = None
+    sources = [SourceFile(path, path, files.size(path), "")]
     is_ascii = False
     if compression == "gzip" and not workers.runner and _is_large_csv(path, head, options):
-        indexed, is_ascii = _index_gzip(path, options, scratch)
-    if indexed:
-        sources = [indexed]
-    elif compression == "none":
-        sources = [SourceFile(path, path, files.size(path), "")]
-    else:
+        sources, is_ascii = _index_gzip(path, options, scratch)
+    elif compression != "none":
         sources = _decompress(path, compression, options, scratch)
     return [
         _identify(source, is_ascii, options, code_page, workers, os.path.join(scratch, f"{number}.utf-8"))
@@ -72,17 +73,13 @@ def _is_large_csv(path: str, head: bytes, options: ReadOptions) -> bool:
     content = next(shards.decompressed_pieces(io.BytesIO(head), "gzip", path))
     if file_formats.binary_format(content[:HEAD_BYTES]):
         return False
-    return file_formats.text_format(content[:TEXT_HEAD_BYTES], path, _describes_csv(options)) == file_formats.CSV
+    return file_formats.text_format(content[:TEXT_HEAD_BYTES], path, options) == file_formats.CSV
 
 
-def _describes_csv(options: ReadOptions) -> bool:
-    return bool(options.encoding or options.delimiter)
-
-
-def _index_gzip(path: str, options: ReadOptions, scratch: str) -> tuple[SourceFile | None, bool]:
+def _index_gzip(path: str, options: ReadOptions, scratch: str) -> tuple[list[SourceFile], bool]:
     """A source that reads a GZIP file in place, and whether its content is all ASCII.
 
-    The source is None if anything is wrong with the file. Decompressing it then reports the cause.
+    A file of several streams is decompressed instead. So is a damaged one, as that reports the cause.
     """
     os.makedirs(scratch, exist_ok=True)
     index = os.path.join(scratch, "index")
@@ -95,10 +92,10 @@ def _index_gzip(path: str, options: ReadOptions, scratch: str) -> tuple[SourceFi
             size += len(piece)
             is_ascii = is_ascii and piece.isascii()
             if is_bomb(compressed_read, size, options):
-                return None, False
+                raise _bomb_error(path, compressed_read, size, options)
     except (ValueError, RuntimeError):
-        return None, False
-    return SourceFile(path, path, size, "", "gzip", gzip_index=index), is_ascii
+        return _decompress(path, "gzip", options, scratch), False
+    return [SourceFile(path, path, size, "", "gzip", gzip_index=index)], is_ascii
 
 
 def is_bomb(compressed_bytes: int, unpacked_bytes: int, options: ReadOptions) -> bool:
@@ -159,14 +156,8 @@ def _members(file: Any, path: str, compression: str) -> Iterator[tuple[str, Iter
         yield from _zip_members(zipfile.ZipFile(file), path)
     elif compression in ("gzip", "zlib"):
         yield path, shards.decompressed_pieces(file, compression, path)
-    elif compression == "zstd":
-        yield path, _pieces(pa.CompressedInputStream(pa.PythonFile(file, "r"), "zstd"))
-    elif compression == "bzip2":
-        with bz2.open(file) as content:
-            yield path, _pieces(content)
     else:
-        with lzma.open(file) as xz_content:
-            yield path, _pieces(xz_content)
+        yield path, _pieces(_DECOMPRESSORS[compression](file))
 
 
 def _zip_members(archive: zipfile.ZipFile, path: str) -> Iterator[tuple[str, Iterator[bytes]]]:
@@ -223,15 +214,15 @@ def _identify(
     else:
         source = _copy_as_utf8(source, encoding, copy_path)
     text_head = source.read(0, TEXT_HEAD_BYTES)
-    return replace(source, format=file_formats.text_format(text_head, source.name, _describes_csv(options)))
+    return replace(source, format=file_formats.text_format(text_head, source.name, options))
 
 
 def _copy_as_utf8(source: SourceFile, encoding: str, copy_path: str) -> SourceFile:
     """Decodes the source into the file `copy_path`, and removes any decompressed copy that this replaces."""
     with source.open() as file, files.writer(copy_path) as target:
-        for text in encodings.decode_file(file, encoding, source.name):
+        for piece in encodings.to_utf8(file, encoding, source.name):
             events.emit(events.Progress("Decoding", file.tell(), source.size, "bytes"))
-            target.write(text.encode())
+            target.write(piece)
     if source.compression != "none" and not source.gzip_index:
         files.remove(source.path)
     return replace(source, path=copy_path, size=files.size(copy_path), encoding=encoding, gzip_index="")

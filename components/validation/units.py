@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..records.features import ColumnFormat
 from ..system.wording import quoted
 from ..tables.csv.column_formats import DURATIONS, singular
-from ..tables.csv.type_inference import CellSample, infer_columns
+from ..tables.csv.type_inference.columns import CellSample, infer_columns
 from ..tables.options import ReadOptions
 from .chance import is_beyond_chance
 from .counts import ColumnCounts, ColumnError
@@ -84,7 +84,7 @@ def detect_cell_format(cell: str, trained: ColumnFormat) -> ColumnFormat:
 @functools.lru_cache(maxsize=1024)
 def _detect_pattern_format(cell: str, trained: ColumnFormat) -> ColumnFormat:
     cells = {trained.name: pa.array([cell.encode(errors="replace")], pa.binary())}
-    sample = CellSample(cells, "", ",", True, tuple, cells.__getitem__)
+    sample = CellSample(cells, "")
     options = ReadOptions.model_validate({"decimal": trained.decimal or "."})
     return infer_columns(sample, options, frozenset(), {trained.name: trained})[0][0]
 

@@ -185,7 +185,7 @@ def test_a_wrong_path_gets_the_nearest_file(convert, tmp_path):
     assert "does not exist. Did you mean houses.csv?" in refusal(convert, tmp_path / "house.csv")
 
 
-def test_a_doubtful_header_is_refused(convert):
+def test_an_ambiguous_header_is_refused(convert):
     assert "line 1: '1 2 x' may be the header" in refusal(convert, "1,2,x\n3,4,5\n6,7,8\n")
 
 

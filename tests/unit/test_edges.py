@@ -165,6 +165,7 @@ def test_numbered_footnotes_below_numbered_rows(convert):
         ("Rows,4\nname,count\na,1\nb,2\nc,3\nd,5\n", "name,count", 4),
         ("id,17,33\n1,2,3\n4,5,7\n9,1,1\n", "id,17,33", 3),
         ("town,2023\na,15\nb,27\n", "town,2023", 2),
+        ("1850,2000\n15,27\n31,12\n", "1850,2000", 2),
         ("town,rain,wind\nname,mm,knots\n" + TOWNS, "town,rain,wind", 12),
         ("day,north,south\nLatitude,52.1,48.3\nHeight,12,340\n" + DAYS, "day,north,south", 20),
         ("# By Ann, Bo, Cy, Di\nname,city,job,shift\n" + WORDS, "name,city,job,shift", 3),
@@ -178,7 +179,7 @@ def test_numbered_footnotes_below_numbered_rows(convert):
         ("town,rain,wind\n" + TOWNS + "\nBy region\nnorth,1.5\nsouth,2.5,3,4\n", "town,rain,wind", 12),
     ],
 )
-def test_a_doubt_is_refused_and_its_first_remedy_gives_the_table(convert, text, columns, rows):
+def test_an_ambiguity_is_refused_and_its_first_remedy_gives_the_table(convert, text, columns, rows):
     message = refusal(convert, text)
     key, value = re.search(r"data\.csv, line \d+: .* If so, set data\.(\w+) to '?([^.']+)", message).groups()
     assert "max_bad_rows" not in message
@@ -186,6 +187,7 @@ def test_a_doubt_is_refused_and_its_first_remedy_gives_the_table(convert, text, 
 
 
 def test_the_second_remedy_keeps_the_rows(convert):
+    assert convert("1850,2000\n15,27\n31,12\n", header=False).column("col0") == [1850, 15, 31]
     assert len(convert("town,rain,wind\n" + TOWNS + "Total,90.0,70\n", skip_footer=0).rows) == 13
     assert "If not, set it to 0" in refusal(convert, "new town,,\n" + TOWNS)
     assert len(convert("new town,,\n" + TOWNS, skip_lines=0).rows) == 13

@@ -93,9 +93,16 @@ def test_a_damaged_byte_after_a_byte_order_mark_is_refused(convert, line_end):
     assert "line 3: the text is not UTF-8" in refusal(convert, content)
 
 
-def test_damaged_rows_can_be_rejected_once_the_encoding_is_stated(convert):
-    content = "name,n\nZoë,1\n".encode() + b"Jos\xe9,2\nAnn,3\n\xff,4\n"
-    assert convert(content, encoding="utf-8", max_bad_rows=2).column("name") == ["Zoë", "Ann"]
+@pytest.mark.parametrize(("encoding", "stated"), [("utf-8", None), ("utf-8", "utf-8"), ("cp1252", "cp1252")])
+def test_damaged_rows_can_be_rejected_and_a_damaged_header_is_refused(convert, encoding, stated):
+    content = "name,n\nZoë,1\n".encode(encoding) + b"Jos\x81,2\nAnn,3\n\x8d,4\n"
+    assert convert(content, encoding=stated, max_bad_rows=2).column("name") == ["Zoë", "Ann"]
+    message = refusal(convert, b"\x81" + content, encoding=stated, max_bad_rows=2)
+    assert f"line 1: the header is not {encoding}" in message
+
+
+def test_utf_16_that_is_stated_needs_its_byte_order_mark(convert):
+    assert "is not utf-16: " in refusal(convert, "city,n\nRome,2\n".encode("utf-16-le"), encoding="utf-16")
 
 
 def test_damaged_utf_16_is_refused_at_its_line(convert):

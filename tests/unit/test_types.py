@@ -101,7 +101,7 @@ def test_settings_overrule_inference(convert, cells, options, values):
         (["1.5", "inf", "-1e999"], "line 4: in column 'x', '-1e999' is too large for a float32"),
     ],
 )
-def test_doubts_and_faults_are_refused(convert, cells, said):
+def test_ambiguous_and_bad_cells_are_refused(convert, cells, said):
     assert said in refusal(convert, one_column(cells))
 
 

@@ -14,9 +14,9 @@ from ...system.errors import DataError
 from ...system.events import Note
 from ...system.wording import format_list
 from .. import unification
-from ..csv.doubts import float32_doubt
 from ..csv.literals import without_missing
-from ..csv.type_inference import CellSample, infer_columns, untyped_column
+from ..csv.type_inference.columns import CellSample, infer_columns, untyped_column
+from ..csv.type_inference.plain_numbers import float32_error
 from ..options import ColumnOptions
 from ..table import GATHERED
 from . import strings
@@ -143,9 +143,9 @@ class TypeChooser:
             self.whole_doubles.add(name)
             if HAS_GAP + name in self.evidence or np.isnan(values).any():
                 return replace(column, type="integer")
-        doubt = float32_doubt(name, values[~np.isin(values, column.missing_numbers)])
-        if doubt and name not in self._needs.unused:
-            raise DataError(f"{self._file}: {doubt}")
+        error = float32_error(name, values[~np.isin(values, column.missing_numbers)])
+        if error and name not in self._needs.unused:
+            raise DataError(f"{self._file}: {error}")
         return column
 
     def _typed_column(self, name: str, column_type: str, settled: bool) -> ColumnFormat:
@@ -165,13 +165,13 @@ class TypeChooser:
                 stated[name] = column_options.model_copy(update={"decimal": "."})
             elif is_undeclared and (kinds == {"bytes"} or self._keep_as_text(name, cells[name])):
                 stated[name] = column_options.model_copy(update={"type": "text"})
-        sample = CellSample(cells, self._file, ",", self.has_seen_all, tuple, cells.__getitem__, self._needs.is_part)
+        sample = CellSample(cells, self._file, is_whole=self.has_seen_all, is_part=self._needs.is_part)
         sample = replace(sample, table_rows=self._table_rows, misfits=self.evidence)
         unused = frozenset(name for name in names if name in self._needs.unused)
         options = self._options.model_copy(update={"columns": stated})
         columns, notes = infer_columns(sample, options, unused, self._trained)
         self.notes += notes
-        return {column.name: replace(column, is_list=False, shape=()) for column in columns}
+        return {column.name: column for column in columns}
 
     def _keep_as_text(self, name: str, cells: pa.BinaryArray) -> bool:
         """Whether strings are text, whatever a CSV's cells would be. Records for the note if they look like numbers."""

@@ -1,22 +1,22 @@
 """Parses a column's cells by its type and format, and finds those that the sample did not foresee."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from ...records.features import ColumnFormat
-from ...records.rows import binary_buffers
+from ...records.rows import NO_TEXT, binary_buffers
 from . import literals
 from .column_formats import ACCOUNTING_ZEROS, UNIX_TICKS, rewrite_plainly
 from .dates import read_dates
 from .literals import is_among, matching
-from .numbers import CODE, INTEGER, MAX_EXACT_INTEGER, ONE_DECIMAL, ZERO_ENDED, ZERO_LED, read_numbers, read_spellings
+from .numbers import CODE, INTEGER, MAX_EXACT_INTEGER, ONE_DECIMAL, ZERO_ENDED, ZERO_LED, read_code_bits, read_numbers
 
 FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to infinity.
 
 # The bits of `ColumnFormat.checks`. In the sample, such a cell would have had a say in the format. So it is evidence.
-SPELLINGS = ZERO_LED | ZERO_ENDED | ONE_DECIMAL
+CODE_BITS = ZERO_LED | ZERO_ENDED | ONE_DECIMAL
 ODD_VALUES = 1 << 3  # Cells with a digit that cannot be read.
 ODD_WORDS = 1 << 4  # Those with none.
 DASHES = 1 << 5  # A spreadsheet's zeros.
@@ -40,6 +40,7 @@ class ParsedCells:
     present: np.ndarray  # For floats, go by NaN in `values` instead.
     bad: np.ndarray | None = None  # Cells that cannot be read.
     needs_wider_type: np.ndarray | None = None  # Cells with which the format must be inferred again.
+    texts: pa.BinaryArray = field(default_factory=lambda: NO_TEXT)  # Only for text.
 
 
 def read_cells(cells: pa.BinaryArray, column: ColumnFormat) -> ParsedCells:
@@ -49,8 +50,8 @@ def read_cells(cells: pa.BinaryArray, column: ColumnFormat) -> ParsedCells:
         return replace(parsed, bad=None, needs_wider_type=np.ones(len(cells), bool))
     if column.type == "text":
         if not column.missing:
-            return ParsedCells(np.empty(0), _is_filled(cells))
-        return ParsedCells(np.empty(0), ~is_among(cells, column.missing, any_case=False))
+            return ParsedCells(np.empty(0), _is_filled(cells), texts=cells)
+        return ParsedCells(np.empty(0), ~is_among(cells, column.missing, any_case=False), texts=cells)
 
     plain = rewrite_plainly(cells, column)
     values, is_read = _parse(plain, column)
@@ -73,7 +74,6 @@ def read_cells(cells: pa.BinaryArray, column: ColumnFormat) -> ParsedCells:
         _apply_checks(parsed, cells, plain, column)
     if column.type in ("float", "empty"):
         values[~is_read] = np.nan
-        return check_floats(parsed, column)
     return check_numbers(parsed, column)
 
 
@@ -83,8 +83,8 @@ def _apply_checks(parsed: ParsedCells, cells: pa.BinaryArray, plain: pa.BinaryAr
     if parsed.bad is None and not checks & ~(ODD_VALUES | ODD_WORDS):
         return
     is_evidence = np.zeros(len(cells), bool)
-    if checks & SPELLINGS:
-        is_evidence |= (read_spellings(cells, column.decimal) & (checks & SPELLINGS)) > 0
+    if checks & CODE_BITS:
+        is_evidence |= (read_code_bits(cells, column.decimal) & (checks & CODE_BITS)) > 0
     if checks & CLOCKS:
         is_evidence |= matching(cells, CLOCK_PATTERN)
     if checks & (FROM_2030 | FROM_2000):

@@ -6,21 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from ...records.features import ColumnFormat
 from ...records.kernels import readonly_view
-from ...records.rows import Rows
 from ...system.errors import DataError
 from ..encodings import find_invalid_utf8
 from ..options import MAX_COLUMNS, MAX_ROW_BYTES
 from ..table import BadRow, FileRange
+from .cells import ParsedCells
 from .edges import EdgeRow, looks_like_value
 from .grammar import COMMENTED, EMPTY, MISPLACED_QUOTE, SPACE, UNCLOSED, VALID, CsvRecords, count_lines, tokenize
 from .layout import CsvLayout, row_too_long_error
 from .literals import is_among
 from .plain_lines import PADDING_BYTES
 from .ranges import whole_lines_size
-
-# Takes a buffer, the size of the whole lines at its start, and the first line's number. Returns None to give up.
-FastPath = Callable[[bytearray, int, int], Rows | None]
 
 
 @dataclass(frozen=True)
@@ -29,19 +27,33 @@ class AlignedFile:
 
     layout: CsvLayout
     positions: dict[str, int]  # Where each of the table's columns is in this file. An unnamed one may be absent.
+    keys: dict[str, str]  # Its values of the Hive keys.
     has_invalid_utf8: bool
     keeps_empty_rows: bool  # A row of separators alone is a row all the same.
+
+
+@dataclass(frozen=True)
+class PlainChunk:
+    """A chunk that the fast path has parsed."""
+
+    groups: dict[ColumnFormat, ParsedCells]  # For each format, the cells of its columns, one column after another.
+    lines: np.ndarray
 
 
 @dataclass(frozen=True)
 class TokenizedChunk:
     """A chunk's records, split into cells but not yet parsed."""
 
+    file: AlignedFile
     data: np.ndarray
     records: CsvRecords
     kept: np.ndarray  # The indexes of the records that are valid rows.
     line: int  # Of the first record.
     bad: list[BadRow]  # One with no remedy has no known end, so it cannot be rejected alone.
+
+    def columns(self, names: Sequence[str]) -> pa.BinaryArray:
+        """The `cells` of the table's columns with these names. They are empty where the file lacks a column."""
+        return self.cells([self.file.positions.get(name, -1) for name in names])
 
     def cells(self, positions: Sequence[int]) -> pa.BinaryArray:
         """The valid rows' cells, one column after another. Position -1, and any past a row's end, gives empty cells."""
@@ -52,16 +64,17 @@ class TokenizedChunk:
         if columns.min(initial=0) < 0 or columns.max(initial=0) >= widths.min(initial=MAX_COLUMNS):
             indexes[(columns < 0) | (columns >= widths)] = len(cells)
             cells = pa.concat_arrays([cells, pa.array([b""])])
-        return cells.take(_arrow_indexes(indexes.ravel()))
+        return cells.take(indexes.ravel())
 
-    def text(self, record: int) -> str:
-        """One record as it was written, without its line break."""
-        raw = self.data[self.records.starts[record] : self.records.starts[record + 1]].tobytes()
-        return raw.decode(errors="backslashreplace").rstrip("\r\n")
-
-
-def _arrow_indexes(indexes: np.ndarray) -> pa.Array:
-    return pa.Array.from_buffers(pa.int64(), len(indexes), [None, pa.py_buffer(indexes)])
+    def bad_row(self, record: int, reason: str, remedy: str) -> BadRow:
+        """One record as it was written, and where the user finds it."""
+        source = self.file.layout.source
+        line = self.line + int(self.records.lines[record])
+        written = self.data[self.records.starts[record] : self.records.starts[record + 1]].tobytes()
+        text = written.decode(errors="backslashreplace").rstrip("\r\n")
+        if source.sheet:
+            return BadRow(source.name, int(source.sheet.rows(line)), reason, remedy, text, "row")
+        return BadRow(source.name, line, reason, remedy, text)
 
 
 def read_chunks(
@@ -69,9 +82,9 @@ def read_chunks(
     file_range: FileRange,
     chunk_bytes: int,
     skipped: dict[str, int],
-    fast_path: FastPath | None = None,
-) -> Iterator[TokenizedChunk | Rows]:
-    """Yields each chunk as the rows that `fast_path` reads from it, or tokenized if that gives up.
+    fast_path: Callable[[bytearray, int, int], PlainChunk | None] = lambda *_: None,
+) -> Iterator[TokenizedChunk | PlainChunk]:
+    """Yields each chunk as `fast_path` reads it, or tokenized if that gives up.
 
     Lines that are no rows are counted in `skipped`. A chunk's `data` is valid only until the next chunk is read.
     """
@@ -90,13 +103,11 @@ def read_chunks(
                 raise DataError(f"{source.name} shrank while it was read. Run again once nothing writes to it.")
             is_final = offset + size == file_range.end
             lines_size = size if is_final else whole_lines_size(buffer, size)
-            rows = None
-            if fast_path and lines_size and not _may_have_comment(file.layout, buffer, lines_size):
-                rows = fast_path(buffer, lines_size, line)
-            if rows is not None:
-                yield rows
+            plain = lines_size and fast_path(buffer, lines_size, line)
+            if plain:
+                yield plain
                 offset += lines_size
-                line += len(rows)
+                line += len(plain.lines)
             else:
                 data = readonly_view(buffer)[:size]
                 records = tokenize(data, file.layout.dialect, is_final)
@@ -109,13 +120,6 @@ def read_chunks(
                 offset += int(records.starts[-1])
                 line += int(records.lines[-1])
             size = chunk_bytes
-
-
-def _may_have_comment(layout: CsvLayout, buffer: bytearray, size: int) -> bool:
-    """Whether some line could be a comment that is as wide as a row. The fast path gives up on any other."""
-    if not layout.finds_comments or buffer.find(b"#", 0, size) < 0:  # The search for one byte is much quicker.
-        return False
-    return buffer.startswith(b"#") or any(buffer.find(start, 0, size) >= 0 for start in (b"\n# ", b"\r# "))
 
 
 def _find_comments(layout: CsvLayout, data: np.ndarray, records: CsvRecords) -> np.ndarray:
@@ -157,36 +161,32 @@ def _classify_records(
         is_decodable[np.searchsorted(records.starts, invalid_offsets, "right") - 1] = False
 
     is_valid = (statuses == VALID) & has_right_width & is_decodable
-    chunk = TokenizedChunk(data, records, np.flatnonzero(is_row & is_valid), line, [])
+    chunk = TokenizedChunk(file, data, records, np.flatnonzero(is_row & is_valid), line, [])
     for record in np.flatnonzero(is_row & ~is_valid):
-        chunk.bad.append(_describe_bad_record(layout, chunk, record, widths[record], is_decodable[record]))
+        reason, remedy = _why_invalid(chunk, record, widths[record], is_decodable[record])
+        chunk.bad.append(chunk.bad_row(record, reason, remedy))
     return chunk
 
 
-def _describe_bad_record(
-    layout: CsvLayout, chunk: TokenizedChunk, record: int, width: int, is_decodable: bool
-) -> BadRow:
-    """Why a record with `width` cells is no valid row."""
+def _why_invalid(chunk: TokenizedChunk, record: int, width: int, is_decodable: bool) -> tuple[str, str]:
+    """Why a record with `width` cells is no valid row, and the remedy."""
     status = chunk.records.statuses[record]
     first_line, next_line = chunk.records.lines[record : record + 2]
-    text = chunk.text(record)
     if status == UNCLOSED or (status == MISPLACED_QUOTE and next_line - first_line > 1):
-        reason = "a quote never closes"
-        remedy = ""
-    elif status == MISPLACED_QUOTE:
-        reason = "a quoted cell has a stray quote in it"
+        return "a quote never closes", ""
+    if status == MISPLACED_QUOTE:
         remedy = "Double the quotes inside the cell, or set data.escape or data.quote."
-    elif not is_decodable:
-        reason = "the text is not UTF-8, as the rest of the file is"
-        remedy = "Fix that line, or set data.encoding."
-    else:
-        reason = f"{len(layout.names)} cells expected and {width} found"
-        remedy = "Fix the line, or check data.delimiter."
-        if text.startswith("#"):
-            remedy = "Fix the line, or set data.comment to '#'."
-        if width < len(layout.names):
-            remedy += " If its last cells are empty and left off, set data.pad_rows to true."
-    return BadRow(layout.source.name, chunk.line + int(first_line), reason, remedy, text)
+        return "a quoted cell has a stray quote in it", remedy
+    if not is_decodable:
+        encoding = chunk.file.layout.source.encoding.replace("utf", "UTF")
+        return f"the text is not {encoding}", "Fix that line, or set data.encoding."
+    expected = len(chunk.file.layout.names)
+    remedy = "Fix the line, or check data.delimiter."
+    if chunk.data[chunk.records.starts[record]] == ord("#"):
+        remedy = "Fix the line, or set data.comment to '#'."
+    if width < expected:
+        remedy += " If its last cells are empty and left off, set data.pad_rows to true."
+    return f"{expected} cells expected and {width} found", remedy
 
 
 def _find_repeated_headers(layout: CsvLayout, records: CsvRecords) -> np.ndarray:
@@ -199,7 +199,7 @@ def _find_repeated_headers(layout: CsvLayout, records: CsvRecords) -> np.ndarray
     # One column is compared for all records at once, and only its few matches are compared whole.
     longest = max(word_positions, key=lambda position: (len(header[position]), position))
     candidates = np.flatnonzero((records.widths == len(header)) & (records.statuses == VALID))
-    cells = records.cells.take(_arrow_indexes(records.first_cells[candidates] + longest))
+    cells = records.cells.take(records.first_cells[candidates] + longest)
     for record in candidates[is_among(cells, (header[longest],), any_case=False)]:
         is_header[record] = tuple(cell.strip() for cell in records.row(record)) == header
     return is_header

@@ -9,6 +9,7 @@ import re
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...records.features import ColumnFormat
 from .literals import UNIT_SIGN
@@ -16,11 +17,11 @@ from .numbers import read_numbers
 
 _GAP = "[ \t\u00a0\u202f]*"
 _SIGN = f"{_GAP}(?:{UNIT_SIGN.pattern})?{_GAP}"
-ACCOUNTING_ZERO = f"^{_SIGN}[-–]{_SIGN}$"  # A dash, with or without a currency's sign.
+_ACCOUNTING_ZERO = f"^{_SIGN}[-–]{_SIGN}$"  # A dash, with or without a currency's sign.
 
 
 def _accounting_zeros() -> tuple[str, ...]:
-    """The cells that `ACCOUNTING_ZERO` matches, with up to five spaces. They are quicker to look for as words."""
+    """The cells that `_ACCOUNTING_ZERO` matches, with up to five spaces. They are quicker to look for as words."""
     zeros = []
     for dash in "-–":
         zeros.append(dash)
@@ -47,7 +48,7 @@ _FROM_FULL_WIDTH = [(chr(ord(plain) + 0xFEE0), plain) for plain in "0123456789.,
 # For each format, patterns and their replacements, which apply one after another.
 _REWRITES = {
     "wide": _FROM_FULL_WIDTH,  # １２３
-    "accounting": [(ACCOUNTING_ZERO, "0")],
+    "accounting": [(_ACCOUNTING_ZERO, "0")],
     "flagged": [(rf"(\d) {FLAGS}$", r"\1")],  # 7.1 p
     "whole": [(r"^( *-?\d+)\.0 *$", r"\1")],  # 123456789.0, as pandas writes integers that have gaps.
     "compact": [  # 20240131, with any hour, minute and second.
@@ -77,7 +78,16 @@ _REWRITES = {
         (r"(?i)([ap])\. ?m\.", r"\1m"),
     ],
 }
-DATE_FORMATS = ("months", "marked")
+_AS_TEXT = "set its type to text in data.columns."
+# For some formats, a pattern and a note that quotes the first cell which matches it.
+FORMAT_NOTES = {
+    "accounting": (_ACCOUNTING_ZERO, "{cell} is a spreadsheet's 0. If it means missing, list it in data.missing."),
+    "scaled": ("[A-Za-z]", "suffixes as in {cell} mean thousands, millions or billions. If not, " + _AS_TEXT),
+    "unit": ("", "the unit of cells like {cell} is dropped. To keep it, " + _AS_TEXT),
+    "flagged": ("[a-z]", "flags as in {cell} are dropped. To keep them, " + _AS_TEXT),
+    "m:ss": ("", "durations like {cell} are read as seconds (data.duration)."),
+    "months": ("", "{cell} is read as the first day of that month. To keep it as a category, " + _AS_TEXT),
+}
 UNIX_TICKS = {"unix_s": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}  # In a second.
 NUMERIC_DATE_FORMATS = ("compact", *UNIX_TICKS)  # Only for a column that is declared a date.
 
@@ -116,8 +126,6 @@ def rewrite_plainly(cells: pa.BinaryArray, column: ColumnFormat) -> pa.BinaryArr
     """The cells as plain numbers or dates. Those that are not in the column's format stay as they are."""
     if not column.form or column.form in UNIX_TICKS or not len(cells):
         return cells
-    import pyarrow.compute as pc
-
     encoded = cells.dictionary_encode()
     texts = encoded.dictionary.view(pa.string())
     for pattern in DURATIONS.get(column.form, ()):
@@ -135,8 +143,6 @@ def _durations_to_seconds(texts: pa.StringArray, pattern: str, decimal: str) -> 
 
     The group `minus` makes all of the groups d, h, m and s negative, but not the group `days`.
     """
-    import pyarrow.compute as pc
-
     matches = pc.extract_regex(texts, f"^ *{pattern} *$")
     if matches.null_count == len(matches):
         return texts

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -106,54 +107,42 @@ def _try_dialect(head: bytes, is_final: bool, dialect: Dialect) -> _Trial:
 
 def _best_quoting(head: bytes, is_final: bool, options: ReadOptions, delimiter: str) -> _Trial:
     """The best of the dialects with this delimiter, which differ in their quote, escape and padding."""
-    comment = _character(options.comment or "none")
-    trials = []
-    for quote in _candidate_quotes(head, options, delimiter):
-        for escape in _candidate_escapes(head, options, quote):
-            for skip_spaces in _candidate_paddings(head, options, delimiter):
-                trials.append(_try_dialect(head, is_final, Dialect(delimiter, quote, escape, comment, skip_spaces)))
+    trials = [_try_dialect(head, is_final, dialect) for dialect in _candidates(head, options, delimiter)]
     best = max(trials, key=lambda trial: (trial.regular_share, _tie_break_score(trial, trials[0])))
     # Tab-separated exports often quote nothing, and their text can start with a quotation.
     if options.quote is None and delimiter in "\t|" and (best.records.statuses == MISPLACED_QUOTE).any():
-        unquoted = _try_dialect(head, is_final, Dialect(delimiter, "", "", comment, best.dialect.skip_spaces))
+        unquoted = _try_dialect(head, is_final, replace(best.dialect, quote="", escape=""))
         if unquoted.regular_share > best.regular_share and not _has_quoted_column(unquoted, '"'):
             return unquoted
     return best
 
 
-def _character(setting: str) -> str:
-    """A setting that is a character or `none`, as `Dialect` holds it."""
-    if setting == "none":
-        return ""
-    return setting
-
-
-def _candidate_quotes(head: bytes, options: ReadOptions, delimiter: str) -> list[str]:
-    if options.quote is not None:
-        return [_character(options.quote)]
-    cell_start = rb"(?:^|[\r\n" + re.escape(delimiter.encode()) + rb"]) *"
-    if b"'" in head and re.search(cell_start + b"'", head):
-        return ['"', "'"]
-    return ['"']
-
-
-def _candidate_escapes(head: bytes, options: ReadOptions, quote: str) -> list[str]:
-    if options.escape is not None:
-        return [_character(options.escape)]
-    if quote == "'" and b'"' in head and b'"' not in head.replace(b'""', b""):
-        return ['"', ""]  # Double quotes come only in pairs, so each pair stands for one.
-    if quote and b"\\" + quote.encode() in head:
-        return ["", "\\"]
-    return [""]
-
-
-def _candidate_paddings(head: bytes, options: ReadOptions, delimiter: str) -> list[bool]:
-    """The values of `skip_spaces` to try."""
+def _candidates(head: bytes, options: ReadOptions, delimiter: str) -> Iterator[Dialect]:
+    """The dialects that the settings allow and the bytes suggest, the usual one first."""
+    quotes = ['"']
+    if b"'" in head and re.search(rb"(?:^|[\r\n" + re.escape(delimiter.encode()) + rb"]) *'", head):
+        quotes.append("'")
+    paddings = [False]
     if options.skip_spaces is not None:
-        return [options.skip_spaces]
-    if delimiter != " " and f"{delimiter} ".encode() in head:
-        return [False, True]
-    return [False]
+        paddings = [options.skip_spaces]
+    elif delimiter != " " and f"{delimiter} ".encode() in head:
+        paddings.append(True)
+    (comment,) = _stated_or(options.comment, [""])
+    for quote in _stated_or(options.quote, quotes):
+        escapes = [""]
+        if quote == "'" and b'"' in head and b'"' not in head.replace(b'""', b""):
+            escapes = ['"', ""]  # Double quotes come only in pairs, so each pair stands for one.
+        elif quote and b"\\" + quote.encode() in head:
+            escapes.append("\\")
+        for escape, skip_spaces in itertools.product(_stated_or(options.escape, escapes), paddings):
+            yield Dialect(delimiter, quote, escape, comment, skip_spaces)
+
+
+def _stated_or(setting: str | None, candidates: list[str]) -> list[str]:
+    """A setting that is a character or `none`, as `Dialect` holds it. If it is not set, the `candidates`."""
+    if setting is None:
+        return candidates
+    return [setting.replace("none", "")]
 
 
 def _tie_break_score(trial: _Trial, default: _Trial) -> int:
@@ -162,14 +151,9 @@ def _tie_break_score(trial: _Trial, default: _Trial) -> int:
     if trial.dialect.quote != default.dialect.quote:
         signs.append(_has_quoted_column(default, trial.dialect.quote))
     if trial.dialect.skip_spaces != default.dialect.skip_spaces:
-        signs.append(_is_padded(default))
+        cells = [cell for row in default.rows for cell in row[1:] if cell]
+        signs.append(sum(cell[0] == " " for cell in cells) >= max(_MIN_PADDED_SHARE * len(cells), 1))
     return signs.count(True) - signs.count(False)
-
-
-def _is_padded(trial: _Trial) -> bool:
-    """Whether most cells after a delimiter start with a space."""
-    cells = [cell for row in trial.rows for cell in row[1:] if cell]
-    return bool(cells) and sum(cell[0] == " " for cell in cells) >= _MIN_PADDED_SHARE * len(cells)
 
 
 def _has_quoted_column(trial: _Trial, quote: str) -> bool:

@@ -4,9 +4,16 @@ import math
 import re
 from dataclasses import dataclass
 
+from ...records.kernels import readonly_view
+from ...system.errors import DataError
+from ...system.events import Note
+from ...system.wording import counted
+from ..options import MAX_ROW_BYTES, ReadOptions
 from ..table import TableNeeds
-from .edges import AMOUNT, DATE, TEXT, EdgeRow, ambiguity_error, has_training_category
+from .edges import AMOUNT, DATE, TEXT, EdgeRow, ambiguity_error, has_training_category, quote_rows, read_edge_rows
+from .grammar import EMPTY, tokenize
 from .layout import CsvLayout
+from .ranges import RecordPosition
 
 _TOTAL = re.compile(r"((grand |sub)?tota(le?|al|ls)|sum(me)?|(ins)?gesamt)( g[eé]n[eé]ral| \(.*\))?:?", re.IGNORECASE)
 _TOTAL_WORD = re.compile(r"\b(tota(le?|al|ls)|(ins)?gesamt)\b", re.IGNORECASE)
@@ -23,8 +30,35 @@ _MIN_UNLABELLED_PARTS = 5  # A row can be the sum of fewer by chance.
 _SUM_TOLERANCE = 0.005  # The parts may be rounded.
 
 
+def find_footer(
+    layout: CsvLayout, start: RecordPosition, options: ReadOptions, needs: TableNeeds
+) -> tuple[int, list[Note]]:
+    """The offset at which the table's rows end, somewhere below `start`, and a note on any rows below that."""
+    source = layout.source
+    if source.size - start.offset > 2 * MAX_ROW_BYTES or options.skip_footer == 0:
+        return source.size, []
+    tail = source.read(start.offset)
+    records = tokenize(readonly_view(tail), layout.dialect, True)
+    rows = read_edge_rows(records, reversed(range(len(records))), start.line, layout.body.width, options.missing)[::-1]
+    has_all_rows = bool(rows) and start.offset == layout.start and (records.statuses[: rows[0].index] == EMPTY).all()
+    rows = [row for row in rows if tail[records.starts[row.index]] != ord("#") or not layout.is_comment(row)]
+    footer = []
+    if options.skip_footer:
+        if options.skip_footer > len(rows):
+            raise DataError(f"{source.name}: data.skip_footer is larger than the last {len(rows)} rows. Lower it.")
+        footer = rows[-options.skip_footer :]
+    elif len(layout.names) > 1:
+        footer = _FooterSearch(rows, has_all_rows, layout, needs).find(options.max_bad_rows > 0)
+    if not footer:
+        return source.size, []
+    text = f"skipped {counted(len(footer), 'row')} below the table: {quote_rows(footer)} (data.skip_footer)."
+    lacks_predictions = needs.trained is not None
+    note = Note(f"{source.where(footer[0].line)}: {text}", warning=lacks_predictions)
+    return start.offset + int(records.starts[footer[0].index]), [note]
+
+
 @dataclass(frozen=True)
-class FooterSearch:
+class _FooterSearch:
     """Compares a file's last `rows` with its body. Methods take a row by its index."""
 
     rows: list[EdgeRow]
@@ -78,7 +112,7 @@ class FooterSearch:
         return _starts_with(_NOTE_MARK, row) and not _starts_with(_NOTE_MARK, self.rows[0])
 
     def _is_body_row(self, row: EdgeRow) -> bool:
-        """Whether the row is data beyond doubt."""
+        """Whether the row is certainly data."""
         if has_training_category(row, self.layout.names, self.needs):
             return True
         is_announced = self._is_marked(row) or (row.follows_empty_line and _starts_with(_NOTE_WORD, row))
@@ -98,7 +132,7 @@ class FooterSearch:
         return False
 
     def _starts_footer(self, index: int) -> bool | None:
-        """Whether a row below the body is a total or a note, and not an odd row of data. None if that is in doubt."""
+        """Whether a row below the body is a total or a note, and not an odd row of data. None if that is unclear."""
         row, above, body = self.rows[index], self.rows[:index], self.layout.body
         if not row.filled or not row.is_valid:
             return False
@@ -149,7 +183,7 @@ class FooterSearch:
         return recurs and self.layout.body.has_shape(row)
 
     def _is_note(self, index: int, is_apart: bool, is_misplaced: bool) -> bool | None:
-        """Whether a row with none of the body's values is a note. None if that is in doubt."""
+        """Whether a row with none of the body's values is a note. None if that is unclear."""
         row, above = self.rows[index], self.rows[:index]
         if self._has_category(index):
             return False

@@ -11,6 +11,7 @@ from ...records.kernels import readonly_view
 from ...system.errors import DataError
 from ...system.events import Note
 from ...system.wording import counted, format_list
+from ..encodings import is_utf8
 from ..options import MAX_COLUMNS, MAX_ROW_BYTES, ReadOptions
 from ..renaming import new_names
 from ..sources import SourceFile
@@ -18,7 +19,7 @@ from ..table import TableNeeds
 from .dialect import body_width, detect_dialect, is_markup
 from .edges import EdgeRow, TableBody, find_body, looks_like_value, quote_rows, read_edge_rows
 from .grammar import CsvRecords, Dialect, count_lines, tokenize
-from .header.search import HeaderSearch
+from .header import HeaderSearch
 
 # The layout is detected from this much of the file's start, or more if that has too few lines.
 _HEAD_BYTES = 1 << 18
@@ -86,18 +87,22 @@ def read_layout(source: SourceFile, options: ReadOptions, needs: TableNeeds) -> 
     header: tuple[str, ...] = ()
     first_record = top.index
     if header_rows:
+        where = source.where(top.line)
         if not top.is_valid:
-            where = source.where(top.line)
             raise DataError(f"{where}: the header has a stray or unclosed quote. Fix it, or set data.quote.")
         header = tuple(top.cells)
         given_names = _fit_header(given_names, data_rows, width, source.name, notes)
         first_record = rows[header_rows[-1]].index + 1
+        if not is_utf8(head.data[records.starts[top.index] : records.starts[first_record]]):
+            raise DataError(f"{where}: the header is not {source.encoding}. Fix it, or set data.encoding.")
     elif needs.trained and not header_rows.start:  # Empty rows at the top get predictions too.
         first_record = 0
     given_names = given_names or [""] * width
     min_width = _min_width(given_names, data_rows, width, options)
     if options.pad_rows is None and min_width < len(given_names):
-        notes.append(_short_rows_note(source.name, given_names, min_width, data_rows))
+        left_off = format_list(map(repr, given_names[min_width:]))
+        text = f"{source.name}: most rows end before {left_off}, which they leave missing (data.pad_rows)."
+        notes.append(Note(text, warning=all(len(row.cells) < len(given_names) for row in data_rows)))
     column_names, unnamed = _name_columns(given_names, source.name, notes)
     renamed = new_names(column_names, options.rename, source.name)
     return CsvLayout(
@@ -129,52 +134,38 @@ def row_too_long_error(name: str, line: int, has_open_quote: bool) -> DataError:
 
 
 def _read_head(source: SourceFile, options: ReadOptions) -> _Head:
-    """The file's start, tokenized in the dialect that it shows."""
-    data = _read_head_bytes(source, options)
-    is_whole_file = len(data) == source.size
-    offset, delimiter = _skip_preamble(data, options)
-    first_line = 1 + count_lines(readonly_view(data[:offset]))
-    data = data[offset:]
-    if source.sheet:
-        dialect = Dialect(comment=(options.comment or "").replace("none", ""))
-    else:
-        if not options.delimiter and is_markup(data):
-            raise DataError(f"{source.name} is an HTML or XML file. Save the table as CSV, or as a real workbook.")
-        dialect = detect_dialect(data, is_whole_file, options, delimiter)
-    records = tokenize(readonly_view(data), dialect, is_whole_file)
-    if len(records) and records.widths.max() > MAX_COLUMNS:
-        raise DataError(f"{source.name} has over {MAX_COLUMNS:,} columns, which is the limit. Check data.delimiter.")
-    return _Head(data, offset, first_line, dialect, records)
-
-
-def _read_head_bytes(source: SourceFile, options: ReadOptions) -> bytes:
-    """Enough of the file's start to detect its layout."""
+    """Enough of the file's start to detect its layout, tokenized in the dialect that it shows."""
     data = source.read(0, _HEAD_BYTES)
-    min_lines = _MIN_HEAD_LINES + (options.skip_lines or 0)
-    while count_lines(readonly_view(data)) < min_lines and len(data) < min(source.size, MAX_ROW_BYTES):
+    skip_lines = options.skip_lines or 0
+    while count_lines(readonly_view(data)) < _MIN_HEAD_LINES + skip_lines:
+        if len(data) >= min(source.size, MAX_ROW_BYTES):
+            break
         data = source.read(0, 4 * len(data))
     ends_in_long_quoted_cell = data.count(b'"') % 2 == 1 and b'"' not in data[len(data) // 2 :]
-    if ends_in_long_quoted_cell and len(data) < source.size:
-        return source.read(0, MAX_ROW_BYTES)
-    return data
+    if ends_in_long_quoted_cell:
+        data = source.read(0, MAX_ROW_BYTES)
+    is_whole_file = len(data) == source.size
 
-
-def _skip_preamble(data: bytes, options: ReadOptions) -> tuple[int, str | None]:
-    """The offset below any byte-order mark, `sep=` line and `data.skip_lines`; and the delimiter that `sep=` gives."""
-    offset = 0
+    rest = data.removeprefix(codecs.BOM_UTF8)
     delimiter = None
-    if data.startswith(codecs.BOM_UTF8):
-        offset = len(codecs.BOM_UTF8)
-    delimiter_line = _EXCEL_DELIMITER_LINE.match(data, offset)
+    delimiter_line = _EXCEL_DELIMITER_LINE.match(rest)
     if delimiter_line:
-        offset = delimiter_line.end()
         delimiter = delimiter_line[1].decode()
-    if options.skip_lines:
-        line_breaks = list(itertools.islice(re.finditer(rb"\r\n?|\n", data), options.skip_lines))
-        if len(line_breaks) < options.skip_lines:
-            return len(data), delimiter
-        offset = line_breaks[-1].end()
-    return offset, delimiter
+        rest = rest[delimiter_line.end() :]
+    if skip_lines:
+        rest = b"".join(data.splitlines(keepends=True)[skip_lines:])
+    offset = len(data) - len(rest)
+
+    if source.sheet:
+        dialect = Dialect(comment=(options.comment or "").replace("none", ""))
+    elif not options.delimiter and is_markup(rest):
+        raise DataError(f"{source.name} is an HTML or XML file. Save the table as CSV, or as a real workbook.")
+    else:
+        dialect = detect_dialect(rest, is_whole_file, options, delimiter)
+    records = tokenize(readonly_view(rest), dialect, is_whole_file)
+    if len(records) and records.widths.max() > MAX_COLUMNS:
+        raise DataError(f"{source.name} has over {MAX_COLUMNS:,} columns, which is the limit. Check data.delimiter.")
+    return _Head(rest, offset, 1 + count_lines(readonly_view(data[:offset])), dialect, records)
 
 
 def _without_comments(rows: list[EdgeRow], body: TableBody, head: _Head) -> list[EdgeRow]:
@@ -205,13 +196,6 @@ def _header_notes(source: SourceFile, rows: list[EdgeRow], header_rows: range) -
             verdict = "are no data, but further header rows"
         notes.append(Note(f"{source.where(further[0].line)}: {quote_rows(further)} {verdict} (data.header)."))
     return notes
-
-
-def _short_rows_note(file_name: str, given_names: list[str], min_width: int, data_rows: list[EdgeRow]) -> Note:
-    left_off = format_list(map(repr, given_names[min_width:]))
-    are_all_short = all(len(row.cells) < len(given_names) for row in data_rows)
-    text = f"most rows end before {left_off}, which they leave missing (data.pad_rows)."
-    return Note(f"{file_name}: {text}", warning=are_all_short)
 
 
 def _fit_header(

@@ -21,7 +21,7 @@ INTEGER = 1
 FLOAT = 2
 CODE = 3  # Digits that an int64 would not give back: they have a leading zero, or are too many.
 
-# Bits for the spellings that tell codes from numbers.
+# Bits for the ways of writing a number that tell codes from amounts.
 ZERO_LED = 1  # 038.9
 ZERO_ENDED = 2  # 3.10
 ONE_DECIMAL = 4  # 3.1
@@ -234,7 +234,7 @@ def _read_numbers(
 
 
 @inlined
-def spelling_bits(data: np.ndarray, start: int, end: int, decimal: int) -> int:
+def code_bits(data: np.ndarray, start: int, end: int, decimal: int) -> int:
     """Which of `ZERO_LED`, `ZERO_ENDED` and `ONE_DECIMAL` a number is."""
     if end - start < 2:
         return 0
@@ -245,16 +245,16 @@ def spelling_bits(data: np.ndarray, start: int, end: int, decimal: int) -> int:
 
 
 @kernel
-def _read_spellings(offsets: np.ndarray, data: np.ndarray, decimal: int, out: np.ndarray) -> None:
+def _read_code_bits(offsets: np.ndarray, data: np.ndarray, decimal: int, out: np.ndarray) -> None:
     for cell in range(len(out)):
         start, end = trim_cell(data, np.int64(offsets[cell]), np.int64(offsets[cell + 1]))
-        out[cell] = spelling_bits(data, start, end, decimal)
+        out[cell] = code_bits(data, start, end, decimal)
 
 
-def read_spellings(cells: pa.BinaryArray, decimal: str) -> np.ndarray:
-    """Each cell's `spelling_bits`."""
+def read_code_bits(cells: pa.BinaryArray, decimal: str) -> np.ndarray:
+    """Each cell's `code_bits`."""
     out = np.empty(len(cells), np.uint8)
-    _read_spellings(*binary_buffers(cells), ord(decimal), out)
+    _read_code_bits(*binary_buffers(cells), ord(decimal), out)
     return out
 
 

@@ -23,7 +23,7 @@ from ...system.private.numba_parts import (
     trailing_zeros,
 )
 from .grammar import CR, LF, Dialect
-from .numbers import LETTER_E, LOWER_CASE_BIT, MINUS, NO_CHARACTER, PLUS, ZERO, spelling_bits
+from .numbers import LETTER_E, LOWER_CASE_BIT, MINUS, NO_CHARACTER, PLUS, ZERO, code_bits
 
 # The modes in which a column can be parsed.
 SKIP = 0
@@ -226,7 +226,7 @@ def _cell_bounds(data: np.ndarray, ends: np.ndarray, cell: np.uint64, quote: int
 def _read_columns(data: np.ndarray, ends: np.ndarray, quote: int, plan: np.ndarray, out: Arrays) -> int:
     """Fills the arrays of a `ParsedLines`, which are `out`. Returns how many rows of `unparsed` it used.
 
-    It returns -1 at a float that has one of the spellings which its column is checked for.
+    It returns -1 at a float that has one of the `code_bits` that its column is checked for.
     """
     floats, ints, has_int, cell_bounds, unparsed = out
     unparsed_count = 0
@@ -243,13 +243,13 @@ def _read_columns(data: np.ndarray, ends: np.ndarray, quote: int, plan: np.ndarr
             if mode == AS_FLOAT:  # The short ones first, in a loop with no branch.
                 values = floats[slot]
                 checks = plan[column, 3]
-                spellings = 0
+                bits = 0
                 for row in rows:
                     start, end = _cell_bounds(data, ends, row * width + column, quote)
                     values[row] = _read_short_float(data, start, end, decimal)
                     if checks:
-                        spellings |= spelling_bits(data, start, end, decimal)
-                if spellings & checks:
+                        bits |= code_bits(data, start, end, decimal)
+                if bits & checks:
                     return -1
             for row in rows:
                 if mode == AS_FLOAT and not np.isnan(floats[slot, row]):
@@ -291,7 +291,7 @@ def parse_lines(data: np.ndarray, size: int, dialect: Dialect, plan: np.ndarray)
     """Parses the first `size` bytes of `data`. None if a line has a misplaced or open quote, or the wrong width.
 
     `plan` has a row for each of the file's columns: its mode, its slot among those in that mode, its decimal mark,
-    and the `spelling_bits` that its floats must not have, or else the result is None too.
+    and the `code_bits` that its floats must not have, or else the result is None too.
     """
     assert len(data) >= size + PADDING_BYTES
     width = len(plan)

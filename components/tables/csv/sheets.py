@@ -1,19 +1,15 @@
-"""Reads a sheet's copy with what the sheet itself knows: the types of its cells, and the numbers of its rows."""
+"""Gives the columns of a sheet's copy the types that the sheet itself knows."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from ...records.rows import Rows
 from ...system.events import Note
 from ...system.wording import format_list
 from ..options import ColumnOptions, ReadOptions
-from ..table import BadRow, FileRange, ReadFindings
 from ..workbooks.facts import NUMERAL
 from .chunks import AlignedFile
 from .literals import fully_matching, without_missing
-from .reader import CsvReader
 
 _DURATION = r"-?\d+:\d\d(?::\d\d(?:[.,]\d+)?)?"
 
@@ -63,22 +59,3 @@ def _share_matching(cells: pa.Array, pattern: str) -> float:
     """Of the cells that are not missing, those that match."""
     present = without_missing(cells)
     return fully_matching(present, f" *{pattern} *").sum() / max(len(present), 1)
-
-
-class SheetReader(CsvReader):
-    """The `TableReader` of a `CsvTable` that has sheets among its files."""
-
-    def read(self, file_range: FileRange, findings: ReadFindings) -> Iterator[Rows]:
-        """The range's valid rows, one batch for each chunk. All else goes to `findings`."""
-        sheet = self.files[file_range.file].layout.source.sheet
-        if not sheet:
-            yield from super().read(file_range, findings)
-            return
-
-        def reject(bad: BadRow) -> None:
-            findings.reject(replace(bad, line=int(sheet.rows(bad.line)), unit="row"))
-
-        for rows in super().read(file_range, replace(findings, reject=reject)):
-            if rows.lines is not None:
-                rows.lines = sheet.rows(rows.lines)
-            yield rows

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from ....components.example_gen.step import ConversionPlan, propose_max_age, why_too_old
-from ....components.tables.csv.cells import SPELLINGS
+from ....components.tables.csv.cells import CODE_BITS
 from ....components.tables.csv.layout import CsvLayout
 from ....components.tables.csv.table import CsvTable
 from ....components.tables.options import DELIMITER_NAMES
@@ -127,8 +127,8 @@ def _column_types(table: CsvTable, left_out: set[str]) -> dict[str, Any]:
             continue
         if column.type in ("integer", "boolean") and not table.has_seen_all:
             continue  # Stated, it could not widen for a row that the sample missed.
-        if column.undecided or column.checks & SPELLINGS:
-            continue  # Such a row may show that the column holds codes, or settle a doubt.
+        if column.undecided or column.checks & CODE_BITS:
+            continue  # Such a row may show that the column holds codes, or settle an ambiguity.
         details = {}
         if column.decimal == ",":
             details["decimal"] = ","

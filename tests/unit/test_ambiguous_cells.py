@@ -55,7 +55,7 @@ def typed(kind):
     ],
     ids=lambda given: given[0] if isinstance(given, list) and isinstance(given[0], str) else "",
 )
-def test_a_doubt_is_refused_until_a_setting_settles_it(convert, cells, said, settings, values):
+def test_an_ambiguity_is_refused_until_a_setting_settles_it(convert, cells, said, settings, values):
     assert said in refusal(convert, table(cells))
     assert convert(table(cells), **settings).column("x") == values
     assert len(convert(table(cells), exclude=["x"]).rows) == len(cells)
@@ -69,6 +69,7 @@ def test_a_doubt_is_refused_until_a_setting_settles_it(convert, cells, said, set
         ("x", ["3.8", "3.9", "3.10"]),
         ("x", ["038.9", "38.9", "250.00", "250.0"]),
         ("x", ["038.9", "250.01"]),
+        ("x", ["004.678", "510", "823.92"]),
         ("x", ["01", "1.1", "1.2"]),
         ("release", ["1.2", "1.20", "1.75"]),
         ("x", ["1", "2", "3", "1,2", "1,2,3"]),
@@ -87,6 +88,7 @@ def test_codes_stay_as_written(convert, name, cells):
         (["12.5", "12.50", "3.99"], [12.5, 12.5, 3.99]),
         (["12.5", "12.50", "12.49", "3.99", "4.75", "7.25"], [12.5, 12.5, 12.49, 3.99, 4.75, 7.25]),
         (["05.3", "12.0", "100.5"], [5.3, 12, 100.5]),
+        (["004.678", "120.500"], [4.678, 120.5]),
         (["18%", "0", "12.5%"], [18, 0, 12.5]),
         (["1,5", "2", "2,5"], [1.5, 2, 2.5]),
         (["1,2", "0,7"], [1.2, 0.7]),
@@ -192,6 +194,7 @@ def outcome(convert, usual, unusual, row, settings):
         (["3.10", "3.11"], ["3.1"], {}, ["3.10", "3.1"]),
         (["3.5", "3.9", "3.10"], ["0.125"], {}, [3.5, 0.125]),
         (["38.9", "250.01"], ["038.9"], {}, "'038.9' could be codes"),
+        (["510.125", "823.92"], ["004.678"], {}, "'004.678' could be codes"),
         (["18%", "12%"], ["0.18"], {}, "both '18%' and '0.18'"),
         (["0.18", "0.12"], ["18%"], {}, "both '18%' and '0.18'"),
         (["$5", "$6"], ["€7"], {}, "'€7' is not an integer in $"),

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from ....system.errors import DataError
-from ... import names
-from ...options import ReadOptions
-from ...sources import SourceFile
-from ...table import TableNeeds
-from ..edges import AMOUNT, DATE, MISSING, TEXT, EdgeRow, TableBody, ambiguity_error, has_training_category
-from .forms import count_survey_rows, group_names, has_steps, has_years, names_row_labels, survey_names
+from ...system.errors import DataError
+from .. import names
+from ..options import ReadOptions
+from ..sources import SourceFile
+from ..table import TableNeeds
+from .edges import AMOUNT, DATE, MISSING, TEXT, EdgeRow, TableBody, ambiguity_error, has_training_category
+from .header_formats import count_survey_rows, group_names, has_steps, has_years, names_row_labels, survey_names
 
 _UNIT_MARK = re.compile(r"[\[(].*[\])]|units?:?|einheit|unité|unidad|\d{4} ?= ?100", re.IGNORECASE)
 _MAX_UNIT_LENGTH = 3  # Of one with no such mark.
@@ -65,9 +65,9 @@ class HeaderSearch:
             return header, column_names
         return range(header.start, end + 1), row.filled + column_names[len(row.filled) :]
 
-    def _ambiguous_start(self, doubtful: list[EdgeRow], start: int, other_start: int) -> DataError:
+    def _ambiguous_start(self, unclear: list[EdgeRow], start: int, other_start: int) -> DataError:
         skip, other_skip = (self.rows[index].line - 1 for index in (start, other_start))
-        return ambiguity_error(self.source, doubtful, "no part of the table below", "skip_lines", skip, other_skip)
+        return ambiguity_error(self.source, unclear, "no part of the table below", "skip_lines", skip, other_skip)
 
     def _find_start(self) -> int:
         """The header's first row, or else the first row of data."""
@@ -134,16 +134,16 @@ class HeaderSearch:
         plain = [index for index, row in enumerate(above) if not (body.foreign(row) or row.is_key)]
         shaped = [index for index in plain if body.has_shape(above[index]) and not self._count_names(index)]
         headed = [index for index in plain if index and self._count_names(index - 1)]
-        doubtful = [index for index in headed if index in shaped or 0 in body.fitting(above[index])]
+        unclear = [index for index in headed if index in shaped or 0 in body.fitting(above[index])]
         is_apart = self.rows[first].follows_empty_line
         if len(shaped) > 1 or (shaped and not is_apart):  # One alone above a gap, with no header, is a detail.
-            doubtful = shaped
+            unclear = shaped
         has_clear_header = has_header and (body.width > 2 or body.typed)
         if not is_apart and not has_clear_header and first - 1 in plain and len(above[-1].cells) == body.width:
-            doubtful = [first - 1]  # A title, or a row whose other cells are missing.
+            unclear = [first - 1]  # A title, or a row whose other cells are missing.
         other_table = [index for index, row in enumerate(above) if len(row.values) * 2 > len(row.filled)]
-        if doubtful or len(other_table) >= _MIN_TABLE_ROWS:
-            raise self._ambiguous_start([above[index] for index in doubtful or other_table], first, 0)
+        if unclear or len(other_table) >= _MIN_TABLE_ROWS:
+            raise self._ambiguous_start([above[index] for index in unclear or other_table], first, 0)
 
     def _has_known_name(self, row: EdgeRow) -> bool:
         """Whether the row names a column that the config or the model knows."""
@@ -202,15 +202,15 @@ class HeaderSearch:
         words = {word for word in self._new_words(index).values() if word[0] != "#"}
         if not fitting or len(words) > 1:  # It may name all but a first column of row numbers.
             return bool(words) or (not row.cells[0] and all(row.cells[1:]) and not recurring)
-        has_lone_year = len(row.filled) > len(fitting) and has_years(self.rows[index:], fitting) is None
-        if (words or has_lone_year) and not recurring:
+        may_have_years = len(row.filled) > 1 and has_years(self.rows[index:], fitting) is None
+        if (words or may_have_years) and not recurring:
             raise ambiguity_error(self.source, [row], "the header", "header", "true", "false")
         return False
 
     def _end_of_details(self, header: int) -> int:
         """The first row of data, below any further names, units and details."""
         body = self.body
-        end = doubtful_end = header + 1
+        end = unclear_end = header + 1
         if self._group_names(header):
             end += 1
         for index in range(end, len(self.rows) - 1):
@@ -231,13 +231,13 @@ class HeaderSearch:
             if (are_years and not row.cells[0]) or (not fitting and (is_rule or is_named_unit or is_bare_unit)):
                 end = index + 1
             elif are_years or (has_key and body.typed[0] & {DATE, AMOUNT}) or (len(words) > 1 and not fitting):
-                doubtful_end = index + 1
+                unclear_end = index + 1
             elif fitting or not words:
                 break
-        if doubtful_end > end and not self.options.max_bad_rows:
-            doubtful = self.rows[end:doubtful_end]
+        if unclear_end > end and not self.options.max_bad_rows:
+            unclear = self.rows[end:unclear_end]
             raise ambiguity_error(
-                self.source, doubtful, "units or details", "header", doubtful_end - header, end - header
+                self.source, unclear, "units or details", "header", unclear_end - header, end - header
             )
         return end
 

@@ -3,9 +3,9 @@
 import itertools
 import re
 
-from ...options import ReadOptions
-from ...table import TableNeeds
-from ..edges import TEXT, EdgeRow, has_training_category
+from ..options import ReadOptions
+from ..table import TableNeeds
+from .edges import TEXT, EdgeRow, has_training_category
 
 _QUESTION = re.compile(r"\w\s?[?？]($|\s)")
 _ANSWER_KINDS = ("Response", "Open-Ended Response", "Other (please specify)")  # In SurveyMonkey's second row.
@@ -18,7 +18,7 @@ _MIN_STEPPED_NUMBERS = 4  # Fewer rise in equal steps by chance.
 
 
 def has_years(rows: list[EdgeRow], columns: list[int]) -> bool | None:
-    """Whether the first row names these columns with years in order. None for a lone year that may be a value."""
+    """Whether the first row names these columns with years in order. None for one or two that may be values."""
     years = [rows[0].cells[column] for column in columns]
     usual_years = list(filter(_YEAR.fullmatch, years))
     is_long_series = len(set(usual_years)) >= _MIN_STEPPED_NUMBERS and all(map(_FAR_YEAR.fullmatch, years))
@@ -31,7 +31,8 @@ def has_years(rows: list[EdgeRow], columns: list[int]) -> bool | None:
         return False
     if any(re.fullmatch(r"\d{4}", cell) for cell in below):
         return len(set(years)) > 2 or bool(steps & {-1, 1})
-    return bool(steps) or any(map(_FRACTION.search, below)) or None
+    is_bare_pair = len(rows[0].filled) == len(years) == 2 and not steps & {-1, 1}  # Such as 1850,2000.
+    return (bool(steps) and not is_bare_pair) or any(map(_FRACTION.search, below)) or None
 
 
 def has_steps(rows: list[EdgeRow], columns: list[int]) -> bool:

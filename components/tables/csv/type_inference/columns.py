@@ -6,31 +6,23 @@ its `checks`, and the full pass brings those back for another inference. Where a
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from ...records.features import ColumnFormat
-from ...system.errors import DataError
-from ...system.events import Note
-from ...system.wording import format_list, quoted
-from ..options import ColumnOptions, ReadOptions
-from ..table import GATHERED
-from .cells import BARE_NUMBERS, ODD_VALUES, ODD_WORDS, read_cells
-from .column_formats import DURATIONS
-from .format_detection import are_dotted_months
-from .literals import FALSE, TEXT_MISSING, TRUE, TYPED_MISSING, is_among, matching
-from .numbers import read_numbers
-from .type_guesses import DistinctCells, TypeGuess
-from .type_trials import (
-    check_for_dashes,
-    try_accounting,
-    try_date_formats,
-    try_dates,
-    try_number_formats,
-    try_numbers,
-)
+from ....records.features import ColumnFormat
+from ....system.errors import DataError
+from ....system.events import Note
+from ....system.wording import format_list, quoted
+from ...options import ColumnOptions, ReadOptions
+from ...table import GATHERED
+from ..cells import BARE_NUMBERS, ODD_VALUES, ODD_WORDS, read_cells
+from ..column_formats import DURATIONS
+from ..literals import FALSE, TEXT_MISSING, TRUE, TYPED_MISSING, is_among, matching
+from ..numbers import read_numbers
+from .date_formats import are_dotted_months, try_date_formats, try_dates
+from .number_formats import try_amounts, try_number_formats
+from .sample import ColumnSample, TypeGuess, select
 
 _FIRST_TRIAL_CELLS = 100  # Enough to show that a column of ids has none of the rarer formats.
 _CODE = r"^\s*[A-Z]{2,5}\s*$"
@@ -42,13 +34,13 @@ class CellSample:
 
     cells: Mapping[str, pa.BinaryArray]  # By column.
     file: str  # Its name, for messages.
-    delimiter: str  # Empty if it says nothing about the decimal mark.
-    is_whole: bool  # No cell outside the sample could resolve an ambiguity.
-    others: Callable[[], Iterable[pa.BinaryArray]]  # The columns that a prediction leaves unread.
-    as_written: Callable[[str], pa.BinaryArray]  # A column's cells, with any padding that the dialect takes off.
+    delimiter: str = ","  # Empty if it says nothing about the decimal mark.
+    is_whole: bool = True  # No cell outside the sample could resolve an ambiguity.
     is_part: bool = False  # The table is one span of a window. Other spans may resolve an ambiguity, so it is left.
     table_rows: int = 0  # The table's rows, if `cells` lacks some of them.
     misfits: Mapping[str, list[bytes]] = field(default_factory=dict)  # The `ReadFindings.evidence` of all passes.
+    others: Callable[[], Iterable[pa.BinaryArray]] = tuple  # The columns that a prediction leaves unread.
+    with_padding: Callable[[], Mapping[str, pa.BinaryArray]] = dict  # The `cells`, if the dialect trimmed them.
 
 
 def infer_columns(
@@ -61,7 +53,7 @@ def infer_columns(
     """
 
     def guess_column(name: str, decimal: str = "") -> TypeGuess:
-        guess = _guess_column(name, sample, options, trained.get(name), decimal)
+        guess = _guess_column(_sample_column(name, sample, options, trained.get(name), decimal))
         if guess.column.type == "date" and not (guess.ambiguous_cell or sample.is_part):
             guess.column = replace(guess.column, orders=guess.column.orders[:1])  # Each order gives the same dates.
         return guess
@@ -71,8 +63,8 @@ def infer_columns(
     is_proven_by_inputs = len(proven_marks) == 1
     if not proven_marks and any(guess.ambiguous_cell for guess in guesses.values()):
         others = {f"\0{number}": cells for number, cells in enumerate(sample.others())}
-        other_sample = replace(sample, cells=others, as_written=others.__getitem__)
-        proven_marks = _proven_marks(_guess_column(name, other_sample, options, None, "") for name in others)
+        unread = replace(sample, cells=others)
+        proven_marks = _proven_marks(_guess_column(_sample_column(name, unread, options, None, "")) for name in others)
 
     for name, guess in guesses.items():
         if guess.has_no_marks:
@@ -84,7 +76,7 @@ def infer_columns(
             continue
         trained_mark = _trained_decimal(name, trained)
         decimal = _decimal_from_context(guess.ambiguous_cell, proven_marks, sample.delimiter, trained_mark)
-        may_be_lists = guess.doubt and decimal != ","
+        may_be_lists = guess.error and decimal != ","
         if guess.column.type == "date" or not decimal or may_be_lists:
             guesses[name] = _leave_ambiguous(guess, sample, is_unused=name in unused, is_prediction=bool(trained))
             continue
@@ -104,21 +96,21 @@ def _plain_text(name: str) -> ColumnFormat:
 
 
 def _conclude(guess: TypeGuess, sample: CellSample, is_unused: bool, is_prediction: bool) -> TypeGuess:
-    """Raises `DataError` for the guess's doubt, or leaves that to the full pass. Sets what that pass looks for."""
+    """Raises `DataError` for the guess's error, or leaves that to the full pass. Sets what that pass looks for."""
     column = guess.column
     name = column.name
     has_unseen_cells = sample.table_rows > 0 and not is_prediction
     if guess.needs_all_cells and has_unseen_cells and GATHERED not in sample.misfits.get(name, ()):
-        if guess.doubt:
+        if guess.error:
             column = _plain_text(name)
         note = Note(f"The type of {name!r} depends on cells outside the sample, so they are all read first.")
         return TypeGuess(replace(column, checks=0, undecided=True), [note])
     has_bad_cells = guess.unread and column.type != "text" and not column.settled
-    if is_unused and (guess.doubt or has_bad_cells):
+    if is_unused and (guess.error or has_bad_cells):
         if has_bad_cells or not guess.is_rounded:
             return TypeGuess(_plain_text(name))
-    elif guess.doubt:
-        raise DataError(f"{sample.file}: {guess.doubt}")
+    elif guess.error:
+        raise DataError(f"{sample.file}: {guess.error}")
 
     checks = column.checks & BARE_NUMBERS
     if has_unseen_cells and column.type in ("integer", "float", "date", "time"):
@@ -186,7 +178,7 @@ def _decimal_from_context(cell: bytes, proven_marks: set[str], delimiter: str, t
 
 
 def _leave_ambiguous(guess: TypeGuess, sample: CellSample, is_unused: bool, is_prediction: bool) -> TypeGuess:
-    """How to read a column whose decimal mark or date order is unknown. It has a doubt if nothing can decide it."""
+    """How to read a column whose decimal mark or date order is unknown. It has an error if nothing can decide it."""
     name = guess.column.name
     cell = quoted(guess.ambiguous_cell)
     if is_unused:
@@ -194,191 +186,152 @@ def _leave_ambiguous(guess: TypeGuess, sample: CellSample, is_unused: bool, is_p
     if guess.column.type != "date":
         if sample.is_part:
             return TypeGuess(replace(_plain_text(name), decimal=""))
-        doubt = guess.doubt or (
+        error = guess.error or (
             f"in column {name!r}, {cell} could have a decimal mark or a thousands separator, and nothing in the file "
             "tells which. Set data.decimal to '.' or ','."
         )
-        return replace(guess, doubt=doubt, needs_all_cells=True)
+        return replace(guess, error=error, needs_all_cells=True)
     if not sample.is_part and (sample.is_whole or is_prediction):
-        doubt = (
+        error = (
             f"in column {name!r}, dates like {cell} could be day-first or month-first, and none tells which. "
             f"Set data.date_order to {' or '.join(guess.column.orders)}, or add the column to data.drop."
         )
-        return replace(guess, doubt=doubt)
+        return replace(guess, error=error)
     return guess  # A later row or another span may tell the order.
 
 
-@dataclass(frozen=True)
-class _ColumnSettings:
+def _stated_options(name: str, options: ReadOptions, trained: ColumnFormat | None, decimal: str) -> ColumnOptions:
     """What the config and training say about one column. Its own entry in `data.columns` comes first."""
-
-    declared_type: str | None
-    markers: tuple[str, ...]  # The user's further cells that mean missing.
-    default_missing: bool
-    decimal: str  # Empty if it is not known.
-    date_order: str | None
-    latest_year: int  # 0 if it is not known.
-    duration: str | None
-
-    def allows(self, *types: str) -> bool:
-        """Whether no type is declared, or one of these is."""
-        return not self.declared_type or self.declared_type in types
-
-
-def _column_settings(name: str, options: ReadOptions, trained: ColumnFormat | None, decimal: str) -> _ColumnSettings:
-    stated = options.columns.get(name, ColumnOptions())
-    declared_type: str | None = stated.type
+    own = options.columns.get(name, ColumnOptions())
+    column_type: str | None = own.type
+    latest_year = own.latest_year or options.latest_year
     if trained:
-        declared_type = trained.type
+        latest_year = latest_year or trained.latest_year
+        column_type = trained.type
         if trained.type in ("integer", "empty"):  # A prediction may have fractions where training had none.
-            declared_type = "float"
-    elif stated.duration and not stated.type:
-        declared_type = "float"
-    latest_year = stated.latest_year or options.latest_year or 0
-    if trained and not latest_year:
-        latest_year = trained.latest_year
-    return _ColumnSettings(
-        declared_type,
-        markers=(*options.missing, *stated.missing),
-        default_missing=options.uses_default_missing(stated),
-        decimal=stated.decimal or options.decimal or decimal,
-        date_order=stated.date_order or options.date_order,
-        latest_year=latest_year,
-        duration=stated.duration or options.duration,
-    )
+            column_type = "float"
+    elif own.duration and not own.type:
+        column_type = "float"
+    merged = {
+        "type": column_type,
+        "missing": [*options.missing, *own.missing],
+        "default_missing": options.uses_default_missing(own),
+        "decimal": own.decimal or options.decimal or decimal,
+        "date_order": own.date_order or options.date_order,
+        "latest_year": latest_year,
+        "duration": own.duration or options.duration,
+    }
+    return own.model_copy(update=merged)
 
 
 def untyped_column(name: str, options: ReadOptions) -> ColumnFormat:
     """A column of the type "empty", with the missing markers that numbers, dates and booleans have."""
-    settings = _column_settings(name, options, None, "")
+    stated = _stated_options(name, options, None, "")
     default_markers: tuple[str, ...] = ("", "nan")
-    if settings.default_missing:
+    if stated.default_missing:
         default_markers = TYPED_MISSING
-    numbers = read_numbers(pa.array([marker.replace(",", ".") for marker in settings.markers], pa.binary()), ".")
+    numbers = read_numbers(pa.array([marker.replace(",", ".") for marker in stated.missing], pa.binary()), ".")
     missing_numbers = tuple(numbers.floats[numbers.is_number].tolist())
-    return ColumnFormat(name, "empty", (*default_markers, *settings.markers), missing_numbers)
+    return ColumnFormat(name, "empty", (*default_markers, *stated.missing), missing_numbers)
 
 
-def _distinct_cells(
-    table: CellSample, untyped: ColumnFormat, declared_type: str | None, trained: ColumnFormat | None
-) -> tuple[DistinctCells, pa.BinaryArray]:
-    """A column's distinct cells in the sample and among the misfits. Also returns them with the missing ones."""
-    sampled = table.cells[untyped.name]
-    misfits = pa.array(table.misfits.get(untyped.name, []), pa.binary())
-    encoded = pa.concat_arrays([sampled, misfits]).dictionary_encode()
-    with_missing = encoded.dictionary
+def _sample_column(
+    name: str, table: CellSample, options: ReadOptions, trained: ColumnFormat | None, decimal: str
+) -> ColumnSample:
+    """A column's cells in the sample and among the misfits. `decimal` is the mark to use if the config states none."""
+    stated = _stated_options(name, options, trained, decimal)
+    column = replace(untyped_column(name, options), settled=bool(stated.type))
+    sampled = table.cells[name]
+    encoded = pa.concat_arrays([sampled, pa.array(table.misfits.get(name, []), pa.binary())]).dictionary_encode()
+    distinct = encoded.dictionary
     by_row, by_misfit = np.split(encoded.indices.to_numpy(), [len(sampled)])
     # A misfit may be one of the sampled rows.
-    counts = np.maximum(*(np.bincount(indexes, minlength=len(with_missing)) for indexes in (by_row, by_misfit)))
-    is_present = ~is_among(with_missing, untyped.missing, any_case=True)
-    present = with_missing.filter(pa.array(is_present))
-    distinct = DistinctCells(present, present, counts[is_present], untyped, declared_type, trained)
-    if table.table_rows:
-        index_if_present = np.where(is_present, np.cumsum(is_present, dtype=np.int32) - 1, -1)
-        distinct = replace(distinct, table_rows=table.table_rows, cell_by_row=index_if_present[by_row])
-    return distinct, with_missing
+    counts = np.maximum(*(np.bincount(indexes, minlength=len(distinct)) for indexes in (by_row, by_misfit)))
+    is_present = ~is_among(distinct, column.missing, any_case=True)
+    cells = select(distinct, is_present)
+    index_if_present = np.where(is_present, np.cumsum(is_present, dtype=np.int32) - 1, -1)
+    return ColumnSample(
+        column,
+        stated,
+        trained,
+        cells=cells,
+        written=cells,
+        counts=counts[is_present],
+        with_missing=distinct,
+        padded=lambda: table.with_padding().get(name, sampled),
+        table_rows=table.table_rows,
+        cell_by_row=index_if_present[by_row],
+    )
 
 
-def _guess_column(
-    name: str, table: CellSample, options: ReadOptions, trained: ColumnFormat | None, decimal: str
-) -> TypeGuess:
-    """The type and format of one column by its own cells. `decimal` is the mark to use if the config states none."""
-    settings = _column_settings(name, options, trained, decimal)
-    untyped = replace(untyped_column(name, options), settled=bool(settings.declared_type))
-    sample, with_missing = _distinct_cells(table, untyped, settings.declared_type, trained)
-    as_written = partial(table.as_written, name)
+def _guess_column(sample: ColumnSample) -> TypeGuess:
+    """The type and format of one column by its own cells."""
+    trained = sample.trained
+    if trained and trained.type == "text":  # A cell is one text, even if training had lists.
+        missing = (*trained.missing, *sample.stated.missing)
+        return TypeGuess(replace(trained, missing=missing, is_list=False, shape=()))
+    if not sample.stated.type and not len(sample.cells):
+        # These words alone are categories. Beside a number, they would be missing.
+        if is_among(sample.with_missing, ("none", "nil", "missing"), any_case=True).any():
+            return replace(_guess_text(sample), needs_all_cells=True)
+        return TypeGuess(sample.column)
 
-    guess = None
-    if settings.declared_type or len(sample.cells):
-        guess = _guess_plain_type(sample, settings, with_missing, as_written)
-        if not guess or guess.unread:
-            guess = _guess_rare_format(sample, settings, guess) or guess
-        elif trained and trained.form not in ("", "unit"):
-            guess.column = _with_trained_format(guess.column, trained)
-    elif not is_among(with_missing, ("none", "nil", "missing"), any_case=True).any():  # These alone are categories.
-        return TypeGuess(untyped)
-    else:  # Beside a number, they would be missing.
-        guess = TypeGuess(_plain_text(name), needs_all_cells=True)
-
-    if guess and guess.column.type != "text":
-        return guess
-    if trained and trained.type == "text":
-        return TypeGuess(replace(trained, missing=(*trained.missing, *settings.markers)))
-    text = _guess_text(sample, with_missing, settings)
-    if guess:  # Its notes say why the column is text.
-        return TypeGuess(
-            text.column, guess.notes + text.notes, doubt=guess.doubt, needs_all_cells=guess.needs_all_cells
-        )
-    return text
+    guess = _guess_plain_type(sample)
+    if not guess or guess.unread:
+        guess = _guess_rare_format(sample, guess) or guess
+    elif trained and trained.form not in ("", "unit"):  # No sampled cell needs training's format, but another may.
+        guess.column = replace(guess.column, form=trained.form)
+        if not guess.column.unit and trained.form in DURATIONS:  # Among durations, 58.3 is seconds without saying so.
+            guess.column = replace(guess.column, unit=trained.unit)
+    if not guess:
+        return _guess_text(sample)
+    if guess.column.type == "text":  # Its notes say why.
+        text = _guess_text(sample)
+        return replace(guess, column=text.column, notes=guess.notes + text.notes)
+    return guess
 
 
-def _guess_plain_type(
-    sample: DistinctCells, settings: _ColumnSettings, with_missing: pa.Array, as_written: Callable[[], pa.BinaryArray]
-) -> TypeGuess | None:
-    """The first that fits of numbers, booleans and dates. `with_missing` has the distinct cells, missing ones too."""
-    guess = None
-    are_months = not settings.declared_type and are_dotted_months(sample.cells)
-    if settings.allows("integer", "float") and not are_months:
-        guess = try_numbers(sample, settings.decimal)
-        has_other_cells = not guess or guess.unread or len(sample.cells) < len(with_missing)
-        is_dash_stated_missing = "-" in settings.markers or "–" in settings.markers
-        if has_other_cells and not is_dash_stated_missing:
-            guess = try_accounting(sample, with_missing, settings.decimal, as_written) or guess
-        if guess and sample.table_rows and not is_dash_stated_missing:
-            check_for_dashes(guess, with_missing, as_written)
-    if guess:
-        return guess
-    if settings.allows("boolean") and (settings.declared_type or is_among(sample.cells, TRUE + FALSE, True).all()):
+def _guess_plain_type(sample: ColumnSample) -> TypeGuess | None:
+    """The first that fits of numbers, booleans and dates."""
+    if sample.allows("integer", "float") and (sample.stated.type or not are_dotted_months(sample.cells)):
+        guess = try_amounts(sample)
+        if guess:
+            return guess
+    if sample.allows("boolean") and (sample.stated.type or is_among(sample.cells, TRUE + FALSE, any_case=True).all()):
         return TypeGuess(replace(sample.column, type="boolean"))
-    if settings.allows("date", "time"):
-        return try_dates(_with_latest_year(sample, settings), settings.date_order)
+    if sample.allows("date", "time"):
+        return try_dates(sample)
     return None
 
 
-def _guess_rare_format(sample: DistinctCells, settings: _ColumnSettings, plain: TypeGuess | None) -> TypeGuess | None:
+def _guess_rare_format(sample: ColumnSample, plain: TypeGuess | None) -> TypeGuess | None:
     """A rarer format of dates or numbers that reads more of the cells than the `plain` guess, if there is one."""
-
-    def try_formats(tried: DistinctCells) -> TypeGuess | None:
-        guess = None
-        if settings.allows("date", "time"):
-            guess = try_date_formats(_with_latest_year(tried, settings), settings.date_order, plain)
-        if not guess and settings.allows("integer", "float"):
-            guess = try_number_formats(tried, settings.decimal, settings.duration, plain)
-        return guess
-
-    if not plain and len(sample.cells) > _FIRST_TRIAL_CELLS and not try_formats(sample.spread(_FIRST_TRIAL_CELLS)):
+    is_long = len(sample.cells) > _FIRST_TRIAL_CELLS
+    if is_long and not plain and not _guess_rare_format(sample.spread(_FIRST_TRIAL_CELLS), None):
         return None
-    return try_formats(sample)
+    guess = None
+    if sample.allows("date", "time"):
+        guess = try_date_formats(sample, plain)
+    if not guess and sample.allows("integer", "float"):
+        guess = try_number_formats(sample, plain)
+    return guess
 
 
-def _with_latest_year(sample: DistinctCells, settings: _ColumnSettings) -> DistinctCells:
-    """Only a column of dates records `latest_year`."""
-    return replace(sample, column=replace(sample.column, latest_year=settings.latest_year))
-
-
-def _with_trained_format(column: ColumnFormat, trained: ColumnFormat) -> ColumnFormat:
-    """The column in training's format. No sampled cell needs that, but another may."""
-    unit = column.unit
-    if not unit and trained.form in DURATIONS:  # Among durations, 58.3 is seconds without saying so.
-        unit = trained.unit
-    return replace(column, form=trained.form, unit=unit)
-
-
-def _guess_text(sample: DistinctCells, with_missing: pa.BinaryArray, settings: _ColumnSettings) -> TypeGuess:
+def _guess_text(sample: ColumnSample) -> TypeGuess:
     """A column of text, with notes on the words in it that mean missing."""
-    name = sample.column.name
-    if not settings.default_missing:
-        missing: tuple[str, ...] = ()  # With no markers at all, only a cell with no bytes is missing.
-        if settings.markers:
-            missing = ("", *settings.markers)
-        return TypeGuess(ColumnFormat(name, "text", missing, settled=True))
-    missing = TEXT_MISSING
+    name = sample.name
+    markers = tuple(sample.stated.missing)
+    if not sample.stated.default_missing:
+        if markers:  # With none at all, only a cell with no bytes is missing.
+            markers = ("", *markers)
+        return TypeGuess(ColumnFormat(name, "text", markers, settled=True))
+    missing: tuple[str, ...] = TEXT_MISSING
     if _is_na_a_code(sample):
         missing = tuple(word for word in missing if word != "NA")
-    guess = TypeGuess(ColumnFormat(name, "text", (*missing, *settings.markers), settled=True))
+    guess = TypeGuess(ColumnFormat(name, "text", (*missing, *markers), settled=True))
 
-    is_marker = is_among(with_missing, TEXT_MISSING[1:], any_case=False)  # The first is the empty cell.
-    seen = sorted({cell.strip().decode() for cell in with_missing.filter(pa.array(is_marker)).to_pylist()})
+    is_marker = is_among(sample.with_missing, TEXT_MISSING[1:], any_case=False)  # The first is the empty cell.
+    seen = sorted({cell.strip().decode() for cell in select(sample.with_missing, is_marker).to_pylist()})
     if "NA" in seen and "NA" not in guess.column.missing:
         guess.notes.append(Note(f"In {name!r}, NA is a category like the other codes (data.missing)."))
     seen_as_missing = [word for word in seen if word in guess.column.missing]
@@ -387,7 +340,7 @@ def _guess_text(sample: DistinctCells, with_missing: pa.BinaryArray, settings: _
     return guess
 
 
-def _is_na_a_code(sample: DistinctCells) -> bool:
+def _is_na_a_code(sample: ColumnSample) -> bool:
     """Whether the column's cells are codes such as DE and US, or EU and APAC. There NA is Namibia or North America."""
     if not len(sample.cells):
         return True

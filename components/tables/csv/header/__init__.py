@@ -1,1 +1,0 @@
-"""Finds a table's header among its first rows."""
