@@ -12,6 +12,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from ..formats.preprocessing import Preprocessing
+from ..formats.pushed import WEIGHTS_FOLDER
 from ..formats.upgrade import complete_signature
 from ..preprocessing.direct import DirectInputs, can_skip_graph
 from ..preprocessing.lists import join_items, split_large_batches, stored_items, text_tensor
@@ -70,7 +71,7 @@ class ServedModel:
         if self._loaded is None:
             with self._load_lock, tf.device("/CPU:0"):
                 if self._loaded is None:
-                    self._loaded = tf.saved_model.load(staging.for_lifetime_of(self, self.folder))
+                    self._loaded = tf.saved_model.load(staging.for_lifetime_of(self, self.folder, (WEIGHTS_FOLDER,)))
         return self._loaded
 
     @property

@@ -1,25 +1,35 @@
-"""Finds Beam's file system for a URL, and lists what it holds. Beam is imported on first use.
+"""Reaches URLs through Beam's file systems. Beam is imported on first use.
 
 fsspec and pyarrow.fs cannot stand in for Beam here. `beam.args` configures these file systems, as with
 `--s3_endpoint_url` or `--hdfs_host`, a user may register more, and a cluster's workers have no others.
 """
 
 import contextlib
+import dataclasses
 import errno
 import functools
 import glob
 import importlib.util
+import io
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any
+import re
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, BinaryIO
 
-from ..system.errors import ConfigError
-from .downloads import RemoteObject
-from .private import gcs_parts
-from .private.beam_parts import has_file_system_options
+from ..system.errors import ConfigError, RowmillError
+from .downloads import RangeReader
 
+CLOUDS = ("gs://", "s3://")  # Their file systems are in private/, and can also read ranges and list folders.
+# A user and a password, an access key before a bucket's name, or a signed query. `host:8020/` is no password.
+_CREDENTIALS = re.compile(
+    r"\w+://[^/]*:(?!\d+/)[^@]*@|(gs|s3)://[^/]*@|.*://.*[?&][\w-]*(sig|signature|secret|token|key|keyid|password)=",
+    re.IGNORECASE,
+)
 _beam_args: list[str] = []
 _has_set_options = False  # Whether Beam's options came from here, and so may be replaced.
+_cloud_systems: dict[Hashable, Any] = {}
+_lock = threading.Lock()
 
 
 def configure(beam_args: Sequence[str]) -> None:
@@ -27,52 +37,151 @@ def configure(beam_args: Sequence[str]) -> None:
     _beam_args[:] = beam_args
 
 
+def refuse_credentials(url: str) -> None:
+    """Raises `ConfigError` for a URL with a secret in it, as paths are recorded and shown. It does not repeat it."""
+    if _CREDENTIALS.match(url):
+        raise ConfigError(
+            f"A {url.partition('://')[0]}:// URL holds credentials, which would be recorded. Take them out, and give "
+            "them in the environment, such as in $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY."
+        )
+
+
 def file_system_for(url: str) -> Any:
     """A Beam `FileSystem`. Raises `ConfigError` if none is installed for the URL's scheme."""
-    from apache_beam.io.filesystems import FileSystems
-
-    scheme = url.partition("://")[0]
+    refuse_credentials(url)
+    scheme, _, rest = url.partition("://")
     if scheme == "s3" and not importlib.util.find_spec("boto3"):
         raise ConfigError(f"{url}: reading S3 needs boto3. Install Rowmill with its aws extra: EXTRAS=aws.")
-    _set_beam_options()
+    from apache_beam.io.filesystems import FileSystems
+
+    with _lock:
+        options = _beam_options()
+        if url.startswith(CLOUDS):
+            options_key = options
+            if isinstance(options, dict):
+                options_key = repr(options)
+            key = (scheme, rest.partition("/")[0], options_key, os.getpid())
+            if key not in _cloud_systems:
+                _cloud_systems[key] = _cloud_system(url, options)
+            return _cloud_systems[key]
     try:
-        system = FileSystems.get_filesystem(url)
+        return FileSystems.get_filesystem(url)
     except ValueError:
         raise ConfigError(
             f"{url}: Beam has no file system for {scheme}:// here. Give a local path, or install "
             "the extra of apache-beam that reads it: gcp, aws or azure."
         ) from None
-    if scheme == "gs":
-        return gcs_parts.with_shared_client(system)
-    if scheme == "s3":
-        from .private import s3_parts
 
-        return s3_parts.with_shared_client(system)
-    return system
+
+def _beam_options() -> Any:
+    """Some file systems fail without options, even empty ones. A worker has those of its job, which must stay."""
+    global _has_set_options
+    from apache_beam.io.filesystems import FileSystems
+
+    from .private.beam_parts import file_system_options
+
+    if _beam_args or _has_set_options or not file_system_options():
+        _has_set_options = True
+        FileSystems.set_options(_parse_options(tuple(_beam_args)))
+    return file_system_options()
+
+
+@functools.lru_cache(maxsize=1)
+def _parse_options(beam_args: tuple[str, ...]) -> Any:
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    return PipelineOptions(list(beam_args))
+
+
+def _cloud_system(url: str, options: Any) -> Any:
+    if url.startswith("gs://"):
+        from .private.gcs_parts import SharedClientGcs
+
+        return SharedClientGcs(options, url)
+    from .private.s3_parts import SharedClientS3
+
+    return SharedClientS3(options)
+
+
+@contextlib.contextmanager
+def accessing(url: str) -> Iterator[Any]:
+    """Gives the URL's file system. Whatever a cloud's library raises becomes Beam's `OSError`, which names the URL."""
+    from apache_beam.io.filesystem import BeamIOError
+
+    try:
+        yield file_system_for(url)
+    except (RowmillError, FileNotFoundError, BeamIOError):
+        raise
+    except Exception as error:
+        raise BeamIOError("A request failed", {url: str(error) or type(error).__name__}) from error
 
 
 @contextlib.contextmanager
 def expecting_file(url: str) -> Iterator[Any]:
-    """Gives the file system for work on a file that should exist, and raises `FileNotFoundError` if it does not.
+    """Like `accessing`, but raises `FileNotFoundError` if the work failed as the file does not exist."""
+    with accessing(url) as system:
+        try:
+            yield system
+        except Exception as error:
+            if isinstance(error, FileNotFoundError) or system.exists(url):
+                raise
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
 
-    Each of Beam's file systems has an error of its own for a missing file.
-    """
-    system = file_system_for(url)
-    try:
-        yield system
-    except Exception:
-        if system.exists(url):
+
+def open_url(url: str, reads_ahead: bool) -> BinaryIO:
+    """Opens an object for seekable reading."""
+    with expecting_file(url) as system:
+        if not url.startswith(CLOUDS):
+            return system.open(url, compression_type="uncompressed")
+        remote = system.find_object(url)
+
+    def fetch(start: int, end: int) -> bytes:
+        with accessing(url):
+            return remote.fetch(start, end)
+
+    return io.BufferedReader(RangeReader(dataclasses.replace(remote, fetch=fetch), reads_ahead))
+
+
+class Upload(io.RawIOBase):
+    """An object that is being written. After a write has failed, closing does not publish the rest."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._position = 0
+        self._is_intact = False
+        with accessing(url) as system:
+            self._file = system.create(url, compression_type="uncompressed")
+        self._is_intact = True
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def write(self, content: Any) -> int:
+        try:
+            with accessing(self._url):
+                self._file.write(content)
+        except BaseException:
+            self._is_intact = False
             raise
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
+        self._position += len(content)
+        return len(content)
+
+    def close(self) -> None:
+        super().close()
+        if self._is_intact:
+            self._is_intact = False
+            with accessing(self._url):
+                self._file.close()
 
 
-def find_remote_object(system: Any, url: str) -> RemoteObject | None:
-    """The object, to be read by ranges. None unless it is in GCS or S3."""
-    if url.startswith("gs://"):
-        return gcs_parts.find_object(system, url)
-    if url.startswith("s3://"):
-        return system.find_object(url)
-    return None
+def urls_matching(pattern: str, limit: int | None = None) -> list[str]:
+    """The objects that match a glob, by Beam's rules."""
+    with accessing(pattern) as system:
+        (result,) = system.match([pattern], [limit])
+    return [metadata.path for metadata in result.metadata_list]
 
 
 def urls_below(folder: str, limit: int | None = None) -> list[str]:
@@ -83,33 +192,9 @@ def urls_below(folder: str, limit: int | None = None) -> list[str]:
 def folder_names(folder: str) -> list[str]:
     """The names of the folders directly in `folder`. Outside GCS and S3, that takes listing every object below it."""
     prefix = os.path.join(folder, "")
-    if folder.startswith("gs://"):
-        paths = gcs_parts.common_prefixes(file_system_for(folder), prefix)
-    elif folder.startswith("s3://"):
-        paths = file_system_for(folder).common_prefixes(prefix)
+    if folder.startswith(CLOUDS):
+        with accessing(folder) as system:
+            paths = system.common_prefixes(prefix)
     else:
         paths = [url.removeprefix(prefix) for url in urls_below(folder)]
     return sorted({path.partition("/")[0] for path in paths if "/" in path})
-
-
-def urls_matching(pattern: str, limit: int | None = None) -> list[str]:
-    """The objects that match a glob, by Beam's rules."""
-    (result,) = file_system_for(pattern).match([pattern], [limit])
-    return [metadata.path for metadata in result.metadata_list]
-
-
-def _set_beam_options() -> None:
-    """S3's file system fails without options, even empty ones. A worker has those of its job, which must stay."""
-    global _has_set_options
-    from apache_beam.io.filesystems import FileSystems
-
-    if _beam_args or _has_set_options or not has_file_system_options():
-        _has_set_options = True
-        FileSystems.set_options(_parse_options(tuple(_beam_args)))
-
-
-@functools.lru_cache(maxsize=1)
-def _parse_options(beam_args: tuple[str, ...]) -> Any:
-    from apache_beam.options.pipeline_options import PipelineOptions
-
-    return PipelineOptions(list(beam_args))

@@ -4,7 +4,6 @@ A bucket has no folders, only names that share a prefix, and its rename is a cop
 """
 
 import contextlib
-import glob
 import hashlib
 import io
 import math
@@ -15,14 +14,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, TypeVar
 
-from .downloads import RangeReader
+from .file_systems import Upload, accessing, expecting_file, folder_names, open_url, refuse_credentials, urls_below
 from .file_systems import configure as configure
-from .file_systems import expecting_file, file_system_for, find_remote_object, folder_names, urls_below
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _PARALLEL_REQUESTS = 16  # A request to a URL mostly waits, so this may exceed the number of cores.
-_HASH_CHUNK_BYTES = 1 << 19  # Bounds the memory that hashing takes.
+_CHUNK_BYTES = 1 << 19  # Bounds the memory that hashing and copying take.
+_URL_CHUNK_BYTES = 8 << 20  # The same where each read is a request.
 
 
 def is_local(path: str) -> bool:
@@ -34,6 +33,7 @@ def absolute(path: str) -> str:
     """The absolute path, or the URL, without a trailing slash."""
     if is_local(path):
         return os.path.abspath(path)
+    refuse_credentials(path)
     return path.rstrip("/")
 
 
@@ -48,17 +48,13 @@ def reader(path: str, reads_ahead: bool = True) -> BinaryIO:
     """Opens a file for seekable reading. With `reads_ahead`, a bucket sends more than each read asks for."""
     if is_local(path):
         return open(path, "rb")
-    with expecting_file(path) as system:
-        remote = find_remote_object(system, path)
-        if remote:
-            return io.BufferedReader(RangeReader(remote, reads_ahead))
-        return system.open(path, compression_type="uncompressed")
+    return open_url(path, reads_ahead)
 
 
 def writer(path: str) -> BinaryIO:
     """Creates or empties a file, and makes the folders above it. In a bucket it appears when it is closed."""
     if not is_local(path):
-        return file_system_for(path).create(path, compression_type="uncompressed")
+        return io.BufferedWriter(Upload(path))
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     return open(path, "wb")
 
@@ -77,18 +73,27 @@ def write(path: str, content: bytes) -> None:
 
 
 def copy(source: str, target: str) -> None:
-    """Copies a file through this process, so between any two file systems."""
+    """Copies a file between any two file systems. Within one bucket it is not downloaded."""
+    if not is_local(source) and source.split("/")[:3] == target.split("/")[:3]:
+        link_or_copy(source, target)
+        return
     with reader(source) as source_file, writer(target) as target_file:
-        shutil.copyfileobj(source_file, target_file)
+        shutil.copyfileobj(source_file, target_file, _chunk_bytes(source))
+
+
+def _chunk_bytes(path: str) -> int:
+    if is_local(path):
+        return _CHUNK_BYTES
+    return _URL_CHUNK_BYTES
 
 
 def link_or_copy(source: str, target: str) -> None:
     """Copies a file within one file system, as a hard link if possible. Neither name may be written to afterwards."""
     if not is_local(target):
-        results = file_system_for(target).copy([source], [target])
-        for _, _, error in results or ():  # For Azure, Beam returns its errors instead of raising them.
-            if error:
-                raise error
+        with expecting_file(source) as system:
+            for _, _, error in system.copy([source], [target]) or ():  # For Azure, Beam returns its errors.
+                if error:
+                    raise error
         return
     os.makedirs(os.path.dirname(target), exist_ok=True)
     try:
@@ -103,7 +108,8 @@ def rename(source: str, target: str) -> None:
         os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
         os.replace(source, target)
     else:
-        file_system_for(target).rename([source], [target])
+        with accessing(target) as system:
+            system.rename([source], [target])
 
 
 def remove(path: str) -> None:
@@ -119,15 +125,14 @@ def remove(path: str) -> None:
 
 def _remove_from_bucket(path: str) -> None:
     def delete(url: str) -> None:
-        file_system_for(url).delete([url])
+        with accessing(url) as system:
+            system.delete([url])
 
     urls = [path]
     if not is_file(path):
         urls = urls_below(path)
     folder_markers = [url for url in urls if url.endswith("/")]
     objects = [url for url in urls if not url.endswith("/")]
-    if path.startswith("gs://"):  # There, Beam takes the name to delete for a glob.
-        objects = [glob.escape(url) for url in objects]
     list(parallel_map(delete, objects, path))
     for marker in sorted(folder_markers, reverse=True):
         delete(marker)
@@ -144,7 +149,8 @@ def is_file(path: str) -> bool:
     """Whether there is a regular file, a link to one, or an object."""
     if is_local(path):
         return os.path.isfile(path)
-    return not path.endswith("/") and file_system_for(path).exists(path)
+    with accessing(path) as system:
+        return not path.endswith("/") and system.exists(path)
 
 
 def is_folder(path: str) -> bool:
@@ -186,7 +192,7 @@ def sha256(path: str, start: int = 0, count: float = math.inf) -> str:
     with reader(path) as file:
         file.seek(start)
         while count:
-            chunk = file.read(int(min(count, _HASH_CHUNK_BYTES)))
+            chunk = file.read(int(min(count, _chunk_bytes(path))))
             if not chunk:
                 break
             digest.update(chunk)

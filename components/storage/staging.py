@@ -1,5 +1,6 @@
-"""Gives TensorFlow, which has no file system for S3, local folders that stand for those in a bucket.
+"""Gives TensorFlow local folders that stand for those in a bucket.
 
+It has no file system for S3. Its own for GCS takes 64 MiB for each open file, and the Trainer opens hundreds.
 The copies lie among the temporary files, and go as soon as they have served.
 """
 
@@ -11,13 +12,14 @@ import weakref
 from collections.abc import Iterator
 
 from . import files
+from .file_systems import CLOUDS
 from .links import glob_free_path
 from .scratch import temporary_folder
 
 
 def is_needed(path: str) -> bool:
-    """Whether TensorFlow can reach `path` only through a local copy."""
-    return path.startswith("s3://")
+    """Whether TensorFlow must not open `path` itself."""
+    return path.startswith(CLOUDS)
 
 
 def has_room_for(folder: str) -> bool:
@@ -27,29 +29,26 @@ def has_room_for(folder: str) -> bool:
 
 
 @contextlib.contextmanager
-def for_reading(folder: str) -> Iterator[str]:
-    """Gives a path at which TensorFlow can read what `folder` holds."""
+def for_reading(folder: str, skipped: tuple[str, ...] = ()) -> Iterator[str]:
+    """Gives a path at which TensorFlow can read what `folder` holds. A copy lacks the subfolders `skipped`."""
     if not is_needed(folder):
         yield glob_free_path(folder)
         return
     with temporary_folder() as local:
-        _copy_folder(folder, local)
+        _copy_folder(folder, local, skipped)
         yield glob_free_path(local)
 
 
-def for_lifetime_of(owner: object, folder: str) -> str:
+def for_lifetime_of(owner: object, folder: str, skipped: tuple[str, ...] = ()) -> str:
     """Like `for_reading`, but the path is valid as long as `owner` lives. A loaded graph goes on reading its assets."""
     stack = contextlib.ExitStack()
     weakref.finalize(owner, stack.close)
-    return stack.enter_context(for_reading(folder))
+    return stack.enter_context(for_reading(folder, skipped))
 
 
 @contextlib.contextmanager
 def for_writing(folder: str) -> Iterator[str]:
-    """Gives `folder`, or for a URL a local folder that is copied there afterwards.
-
-    Every URL needs that, not only S3's, because the libraries rename folders as they write.
-    """
+    """Gives `folder`, or for any URL a local folder that is copied there afterwards: libraries rename folders."""
     if files.is_local(folder):
         yield glob_free_path(folder)
         return
@@ -80,11 +79,12 @@ def for_resuming(folder: str | None) -> Iterator[str]:
             raise
 
 
-def _copy_folder(source: str, target: str) -> None:
+def _copy_folder(source: str, target: str, skipped: tuple[str, ...] = ()) -> None:
     def copy(name: str) -> None:
         files.copy(os.path.join(source, name), os.path.join(target, name))
 
     names = [name for name in files.by_name(source) if ".." not in name.split("/")]  # An object may have any name.
+    names = [name for name in names if name.partition("/")[0] not in skipped]
     bucket_folder = source
     if files.is_local(source):
         bucket_folder = target

@@ -1,4 +1,4 @@
-"""A file system for `s3://` in TFX's `fileio`, whose own hands such URLs to TensorFlow. Importing this registers it."""
+"""A file system for buckets in TFX's `fileio`, whose own hands their URLs to TensorFlow. Importing registers it."""
 
 import io
 import os
@@ -9,13 +9,14 @@ from typing import Any
 from tfx.dsl.io import filesystem, filesystem_registry
 
 from . import files
+from .file_systems import CLOUDS
 from .globs import expand_glob
 
 
-class TfxS3FileSystem(filesystem.Filesystem):
+class TfxBucketFileSystem(filesystem.Filesystem):
     """A folder exists while it holds a file, so making one does nothing."""
 
-    SUPPORTED_SCHEMES = ("s3://",)
+    SUPPORTED_SCHEMES = CLOUDS
     exists = staticmethod(files.exists)
     remove = staticmethod(files.remove)
     rmtree = staticmethod(files.remove)
@@ -66,7 +67,7 @@ class TfxS3FileSystem(filesystem.Filesystem):
         if topdown:
             yield top, folders, file_names
         for folder in folders:
-            yield from TfxS3FileSystem.walk(os.path.join(top, folder), topdown)
+            yield from TfxBucketFileSystem.walk(os.path.join(top, folder), topdown)
         if not topdown:
             yield top, folders, file_names
 
@@ -76,4 +77,4 @@ def _check_target(path: str, overwrite: bool) -> None:
         raise FileExistsError(path)
 
 
-filesystem_registry.DEFAULT_FILESYSTEM_REGISTRY.register(TfxS3FileSystem, priority=1)
+filesystem_registry.DEFAULT_FILESYSTEM_REGISTRY.register(TfxBucketFileSystem, priority=1)

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from ...components.formats.weights import holds_weights
+from ...components.storage.file_systems import refuse_credentials
 from ...components.system.errors import ConfigError
 from ...components.tables.sql.options import SQLITE_PREFIX
 from .documents import ConfigDocument
@@ -50,6 +51,7 @@ def absolute_path(path: Any, base: str = ".") -> Any:
     if _DATABASE_URL.match(path):
         raise ConfigError("A database's URL is no path. Give it as data.database in a config, with data.query.")
     if "://" in path:
+        refuse_credentials(path)
         return path
     return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
 

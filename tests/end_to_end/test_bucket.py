@@ -160,6 +160,41 @@ def test_what_is_not_there_is_refused(place, tmp_path):
         files.read(f"{place}/rows.csv")
 
 
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://KEY:hunter2@rows/a",
+        "s3://KEY:hunter2/+x@rows/a",
+        "gs://hunter2@rows/a",
+        "azfs://me/rows/a?sv=1&sig=hunter2",
+    ],
+)
+def test_credentials_in_a_url_are_refused_and_not_repeated(url, tmp_path):
+    for arguments in (
+        ["run", url, "--label=species"],
+        ["run", PENGUINS, "--label=species", f"--set=export.path={url}"],
+        ["run", PENGUINS, "--label=species", "--root", url],
+        ["convert", PENGUINS, url],
+        ["inspect", url],
+    ):
+        said = rowmill_here(*arguments, status=2, cwd=tmp_path).stderr
+        assert "URL holds credentials" in said and "hunter2" not in said and not list(tmp_path.iterdir())
+
+
+def test_a_port_an_at_sign_or_a_glob_is_no_credential():
+    for url in ("hdfs://host:8020/me@example.com/a", "s3://rows/at=12:00/me@example.com", "gs://rows/day=?/key=1/*"):
+        assert files.absolute(url) == url
+
+
+def test_a_failed_upload_names_its_url(place, monkeypatch):
+    def refused(*_):
+        raise bucket.ServiceError("Access denied")
+
+    monkeypatch.setattr(bucket._Upload, "put", refused)
+    said = rowmill_here("convert", PENGUINS, f"{place}/out", status=1).stderr
+    assert f"{place}/out/" in said and "Access denied. Check the address" in said and "bug" not in said
+
+
 LOCKED = """
 from apache_beam.io.filesystem import BeamIOError
 from apache_beam.io.localfilesystem import LocalFileSystem

@@ -1,4 +1,4 @@
-"""Data in SeaweedFS's S3 and in the GCS emulator, and a root in the first, behind a proxy that fails now and then."""
+"""Data in SeaweedFS's S3 and in the GCS emulator, and a root in each, behind a proxy that fails now and then."""
 
 import json
 import os
@@ -101,6 +101,55 @@ def test_a_folders_own_folders_are_listed(cloud):
     writing = "[files.write(f'{url}/pushed/{name}', b'x') for name in ('1/a/b', '1/c', '20/d', '3')]"
     listing = "files.subfolders(url + '/pushed'), files.subfolders(url + '/push')"
     assert with_files(cloud, f"{writing}; print({listing})") == "['1', '20'] []"
+
+
+@pytest.mark.ci
+def test_a_copy_of_10_mib_takes_a_few_requests(cloud, tmp_path):
+    content = os.urandom(10 << 20)
+    places = [str(write(tmp_path / "a", content)), f"{cloud.url}/copied/b", f"{cloud.url}/copied/c", f"{tmp_path}/d"]
+    cloud.proxy.faults.clear()
+    cloud.proxy.downloaded = 0
+    with_files(cloud, f"list(map(files.copy, {places[:-1]}, {places[1:]}))")
+    assert cloud.proxy.faults.total() <= 6 and cloud.proxy.downloaded < 11 << 20
+    assert (tmp_path / "d").read_bytes() == content
+
+
+@pytest.mark.ci
+def test_files_of_any_size_are_uploaded_and_a_refusal_names_the_url(cloud):
+    code = """if True:
+        import os, pytest
+        for size in (0, 1, 40 << 20):
+            content = os.urandom(size)
+            with files.writer(url + "/sized") as file:
+                for start in range(0, size, 1 << 20):
+                    file.write(content[start : start + (1 << 20)])
+            assert files.read(url + "/sized") == content
+        with pytest.raises(OSError) as caught:
+            files.write(url + "_NO!/a", b"x")
+        print(*caught.value.exception_details)
+        from apache_beam.io.filesystems import FileSystems
+        print(type(FileSystems.get_filesystem(url)).__module__.partition(".")[0])"""
+    assert with_files(cloud, f"exec({code!r})").split() == [f"{cloud.url}_NO!/a", "apache_beam"]
+
+
+@pytest.mark.ci
+def test_tensorflow_opens_nothing_in_a_bucket_and_a_pushed_version_loads_without_its_weights(cloud, tmp_path):
+    """TensorFlow's client for GCS would take 64 MiB for each open file. It cannot reach these servers."""
+    code = f"""if True:
+        from rowmill import pipeline
+        from rowmill.components.inference.served import ServedModel
+        from rowmill.components.storage import staging
+        staging.has_room_for = lambda _: False
+        config = {{"data": {{"path": {str(PENGUINS)!r}, "label": "species"}}, "evaluate": {{"gates": "warn"}}}}
+        config |= {{"model": {{"type": "linear"}}, "train": {{"epochs": 1, "cache": False}}}}
+        run = pipeline.run(config | {{"metadata": {{"path": {str(tmp_path / "store")!r}}}}}, url + "/small")
+        copied, copy = [], files.copy
+        files.copy = lambda source, target: (copied.append(source), copy(source, target))
+        ServedModel(run.paths["pushed"]).loaded
+        assert files.is_file(run.paths["pushed"] + "/weights/weights.csv")
+        print(run.status, *copied)"""
+    said = with_files(cloud, f"exec({code!r}, globals())")
+    assert "succeeded" in said and "/1/saved_model.pb" in said and "/weights/" not in said
 
 
 only_s3 = pytest.mark.parametrize("cloud", [s3], indirect=True)

@@ -17,7 +17,7 @@ import tensorflow_transform.beam as tft_beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from tfx import v1 as tfx
 
-from rowmill.components.storage.private import beam_parts, s3_parts
+from rowmill.components.storage.private import beam_parts
 from rowmill.components.system.private import keras_parts, messages, numba_parts, tfdv_parts, tft_parts, tfx_parts
 from rowmill.components.workers.shipped_code import IncompatibleWorkerError
 
@@ -26,39 +26,10 @@ def test_beam_says_whether_its_file_systems_have_options(monkeypatch):
     systems = beam.io.filesystems.FileSystems
     monkeypatch.setattr(systems, "_pipeline_options", None)
     monkeypatch.setattr(beam.options.value_provider.RuntimeValueProvider, "runtime_options", None)
-    assert not beam_parts.has_file_system_options()
-    systems.set_options(PipelineOptions([]))
-    assert beam_parts.has_file_system_options()
-
-
-def test_beam_uploads_an_empty_file_to_s3_in_one_part():
-    from apache_beam.io.aws import s3io
-    from apache_beam.io.aws.clients.s3.fake_client import FakeS3Client
-
-    client = FakeS3Client()
-    with s3io.S3IO(client).open("s3://bucket/empty", "wb") as file:
-        beam_parts.allow_empty_upload(file)
-        uploader = file.raw._uploader
-    assert len(uploader.parts) == 1 and client.get_file("bucket", "empty").contents == b""
-
-
-def test_sharing_an_s3_client_changes_nothing_for_other_users_of_beam(monkeypatch):
-    from apache_beam.io.aws.clients.s3 import boto3_client, fake_client
-    from apache_beam.io.aws.s3filesystem import S3FileSystem
-
-    beams_client = boto3_client.Client
-    environment = dict(os.environ)
-    monkeypatch.setattr(beam_parts, "_shared_clients", {})
-    monkeypatch.setattr(s3_parts, "_RetryingClient", lambda _: fake_client.FakeS3Client())
+    assert not beam_parts.file_system_options()
     options = PipelineOptions([])
-    system = s3_parts.with_shared_client(S3FileSystem(options))
-    with system.create("s3://bucket/a") as file:
-        file.write(b"abc")
-    assert s3_parts.with_shared_client(S3FileSystem(options)) is system
-    for pattern in ("s3://bucket/*", "s3://bucket/a"):
-        assert [file.size_in_bytes for file in system.match([pattern])[0].metadata_list] == [3]
-    assert boto3_client.Client is beams_client and dict(os.environ) == environment
-    assert type(beam.io.filesystems.FileSystems.get_filesystem("s3://bucket/a")) is S3FileSystem
+    systems.set_options(options)
+    assert beam_parts.file_system_options() is options
 
 
 def test_keras_says_what_made_a_tensor():
