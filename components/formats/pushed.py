@@ -117,6 +117,14 @@ class PushedVersion:
             return False
         return files.is_file(os.path.join(self.folder, SAVED_MODEL_FILE))
 
+    def delete(self) -> None:
+        """The graph goes first, so that no server loads a part. The marker goes last, so that a rerun knows it."""
+        files.remove(os.path.join(self.folder, SAVED_MODEL_FILE))
+        for name, path in files.by_name(self.folder).items():
+            if name != PushMarker.FILE:
+                files.remove(path)
+        files.remove(self.folder)
+
     def _has_files(self, sizes: dict[str, int]) -> bool:
         try:
             return all(files.size(os.path.join(self.folder, name)) == size for name, size in sizes.items())

@@ -4,25 +4,28 @@ On a disk a rename does that. A bucket cannot rename a folder, and Beam cannot c
 There a push writes a claim under a name of its own, and then lists the claims. A listing shows every finished write, so
 of two that claim one number at least one sees the other, and gives way. That needs no store, and so also holds between
 roots that share nothing but the folder.
+
+TF Serving tries the highest folder from its first object on, so a killed push must not stay half done. A claim names
+its draft, which stays until the version is whole. Anybody can then finish the push, and need not know that it is dead:
+two that do it at once write the same bytes.
 """
 
+import contextlib
 import errno
 import os
 import random
 import time
-import uuid
 
-from ..formats.pushed import SAVED_MODEL_FILE, PushMarker, version_folders
+from ..formats.pushed import SAVED_MODEL_FILE, PushedVersion, PushMarker, version_folders
 from ..storage import files
 
-# The folder of claims. One that a killed push has left there only keeps its number from being used.
-_CLAIMS = ".claims"
+_CLAIMS = ".claims"  # Holds an object `NUMBER/DRAFT` for each push that is going on, or was killed.
 # Two pushes may both give way, so each waits a random time up to this before it tries again.
 _MAX_BACKOFF_SECONDS = 0.5
 
 
 def publish(draft: str, destination: str, last: int) -> int | None:
-    """Moves the folder `draft` into `destination` as a version, and returns its number, which is above `last`.
+    """Makes the folder `draft`, in `destination`, a version. Returns its number, which is above `last`.
 
     It returns None if another push got in the way. The draft then stays where it is.
     """
@@ -38,40 +41,65 @@ def publish(draft: str, destination: str, last: int) -> int | None:
     return last + 1
 
 
-def _claimed_numbers(destination: str) -> list[int]:
-    numbers = (name.partition("-")[0] for name in files.by_name(os.path.join(destination, _CLAIMS)))
-    return [int(number) for number in numbers if number.isdecimal()]
+def finish_killed_pushes(destination: str) -> None:
+    """Completes each version in a bucket that a push has begun to fill. On a disk there can be none."""
+    if files.is_local(destination):
+        return
+    for number, draft in _claims(destination):
+        version = PushedVersion.at(os.path.join(destination, str(number)))
+        if not version.mark or version.mark != PushedVersion.at(draft).mark:
+            continue  # The marker is copied first, so this push has not begun, or has lost the number.
+        if not version.is_whole():
+            with contextlib.suppress(FileNotFoundError):
+                _fill(version.folder, draft)
+        if not version.is_whole():  # Its owner has given up meanwhile.
+            version.delete()
+        files.remove(draft)
+        files.remove(_claim_path(number, draft))
+
+
+def _claim_path(number: int, draft: str) -> str:
+    destination, name = os.path.split(draft)
+    return os.path.join(destination, _CLAIMS, str(number), name)
+
+
+def _claims(destination: str) -> list[tuple[int, str]]:
+    """Each claim's number and draft."""
+    names = [name.partition("/") for name in files.by_name(os.path.join(destination, _CLAIMS))]
+    return [(int(number), os.path.join(destination, draft)) for number, _, draft in names if number.isdecimal()]
 
 
 def _publish_in_bucket(draft: str, destination: str, last: int) -> int | None:
-    number = max([last, *_claimed_numbers(destination)]) + 1
-    claim = os.path.join(destination, _CLAIMS, f"{number}-{uuid.uuid4().hex}")
+    number = max([last, *(claimed for claimed, _ in _claims(destination))]) + 1
     target = os.path.join(destination, str(number))
     try:
-        files.write(claim, b"claimed")
+        files.write(_claim_path(number, draft), b"claimed")
         # In this order: whoever had the number before took its claim away only once its files were there.
-        is_only_claim = _claimed_numbers(destination).count(number) == 1
+        is_only_claim = [claimed for claimed, _ in _claims(destination)].count(number) == 1
         if is_only_claim and max(version_folders(destination), default=0) < number:
-            _move_files(draft, target)
+            try:
+                _fill(target, draft)
+            except BaseException:
+                PushedVersion.at(target).delete()
+                raise
             return number
     finally:
-        files.remove(claim)
+        files.remove(_claim_path(number, draft))
     time.sleep(random.uniform(0, _MAX_BACKOFF_SECONDS))
     return None
 
 
-def _move_files(draft: str, target: str) -> None:
-    """TF Serving tries a folder as soon as it appears, so it is filled by quick renames, and the graph is last."""
+def _fill(target: str, draft: str) -> None:
+    """Copies within the bucket, which is quick. The graph is last, as no server loads a version without it."""
 
-    def move(name: str) -> None:
-        files.rename(os.path.join(draft, name), os.path.join(target, name))
+    def copy(name: str) -> None:
+        files.copy(os.path.join(draft, name), os.path.join(target, name))
 
     others = [name for name in files.by_name(draft) if name not in (PushMarker.FILE, SAVED_MODEL_FILE)]
     try:
-        move(PushMarker.FILE)
-        list(files.parallel_map(move, others, target))
-        move(SAVED_MODEL_FILE)
-    except BaseException:
-        files.remove(os.path.join(target, SAVED_MODEL_FILE))
-        files.remove(target)
-        raise
+        copy(PushMarker.FILE)
+        list(files.parallel_map(copy, others, target))
+        copy(SAVED_MODEL_FILE)
+    except FileNotFoundError:  # Somebody else may have finished the push, and removed the draft.
+        if not PushedVersion.at(target).is_whole():
+            raise

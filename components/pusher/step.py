@@ -14,6 +14,7 @@ from ..formats.pushed import (
 )
 from ..storage import files
 from ..storage.scratch import scratch_folder
+from .publishing import finish_killed_pushes as finish_killed_pushes
 from .publishing import publish
 
 
@@ -101,6 +102,7 @@ def _add_version(
 
     `find_blocking` is called again whenever another push gets in the way.
     """
+    finish_killed_pushes(destination)
     with scratch_folder(destination) as draft:
         is_drafted = False
         while True:
@@ -121,7 +123,10 @@ def _write_draft(source: str, weights: Mapping[str, str], marker: PushMarker, dr
     model = _model_files(source)
     paths = {f"{WEIGHTS_FOLDER}/{name}": path for name, path in weights.items()} | model
     marker.sizes = {name: files.size(path) for name, path in model.items()}
-    marker.hashes = {name: files.sha256(path) for name, path in paths.items()}
+
+    def copy_and_hash(name: str) -> str:
+        files.copy(paths[name], os.path.join(draft, name))
+        return files.sha256(paths[name])
+
+    marker.hashes = dict(zip(paths, files.parallel_map(copy_and_hash, list(paths), draft), strict=True))
     marker.save(draft)
-    for name, path in paths.items():
-        files.copy(path, os.path.join(draft, name))

@@ -1,5 +1,6 @@
 """Makes a root fit to write to: after its creation, a move, a copy, or the death of a run."""
 
+import contextlib
 import json
 import os
 from collections.abc import Sequence
@@ -7,10 +8,11 @@ from typing import Any
 
 from ...components.executors import properties
 from ...components.executors.manifests import fingerprint
+from ...components.pusher.step import finish_killed_pushes
 from ...components.storage import files
-from ...components.system.errors import ConfigError
+from ...components.system.errors import ConfigError, RowmillError
 from ..config.metadata import MetadataOptions
-from ..store import crashes, liveness, runs
+from ..store import crashes, liveness, runs, serving
 from ..store.executions import executions_of, has_succeeded
 from ..store.record import Run, RunSummary
 from ..store.root import SQLITE_FILE, Store, StorePointer, move_paths, string_property
@@ -59,8 +61,11 @@ def refuse_second_store(store: Store) -> None:
 def discard_unfinished(run: Run, store: Store) -> None:
     """Removes what a run's unfinished step has written, and ends its execution.
 
-    The files go first, as the disk may be full.
+    The files go first, as the disk may be full. A version that it has begun in a bucket is completed instead.
     """
+    if run.unfinished_step == "Pusher":
+        with contextlib.suppress(OSError, RowmillError):  # The next push tries again, and `runs` warns until then.
+            finish_killed_pushes(serving.destination_of(run))
     for execution in executions_of(run.run_id, store):
         if has_succeeded(execution):
             continue

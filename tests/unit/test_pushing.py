@@ -14,8 +14,11 @@ from rowmill.components.evaluator.unseen import end_of_data
 from rowmill.components.formats.pushed import ManualPush, PushMarker, find_serving_version, version_folders
 from rowmill.components.formats.training_history import TrainedSpan, TrainingHistory
 from rowmill.components.pusher.backfill import why_backfill
-from rowmill.components.pusher.step import push, push_again
+from rowmill.components.pusher.step import finish_killed_pushes, push, push_again
 from rowmill.components.storage import files
+from rowmill.pipeline.running.recovery import discard_unfinished
+from rowmill.pipeline.store.record import Run
+from rowmill.pipeline.store.root import Store
 from rowmill.pipeline.store.serving import pushed_models
 from support import write
 
@@ -142,7 +145,7 @@ def test_in_a_bucket_two_that_claim_one_number_do_not_both_take_it(pushed, in_bu
     monkeypatch.setattr(bucket, "put", in_step)
     with ThreadPoolExecutor(2) as pool:
         (first, _), (second, _) = pool.map(pushed, "ab", [in_bucket] * 2)
-    assert all("/.claims/1-" in url for url in claims)
+    assert all("/.claims/1/" in url for url in claims)
     assert first != second and contents(in_bucket) == {first: "aaa", second: "bbb"}
 
 
@@ -158,7 +161,8 @@ def test_a_kill_at_any_moment_leaves_a_whole_version_or_none(pushed, tmp_path):
         assert pushed("b", str(copy / "serving"))[0] == 2 and sorted(os.listdir(copy / "serving")) == ["1", "2"]
 
 
-def test_in_a_bucket_the_graph_appears_last_and_a_killed_push_is_passed_over(pushed, in_bucket, monkeypatch, tmp_path):
+@pytest.mark.parametrize("by", ["the next push", "the end of the run"])
+def test_in_a_bucket_the_graph_appears_last_and_a_killed_push_is_finished(pushed, in_bucket, monkeypatch, tmp_path, by):
     pushed("a", in_bucket)
     put, states = bucket.put, []
 
@@ -172,12 +176,30 @@ def test_in_a_bucket_the_graph_appears_last_and_a_killed_push_is_passed_over(pus
         pushed("b", in_bucket)
     whole = [all(f"2/{name}" in state for name in FILES) for state in states]
     assert whole == ["2/saved_model.pb" in state for state in states] and whole[-2:] == [False, True]
-    for at, state in enumerate(states[:-1]):  # Each is what a kill would have left.
+    for at, state in enumerate(states):  # Each is what a kill would have left.
+        destination = f"{in_bucket}{at}"
         for name, content in state.items():
-            put(f"{in_bucket}{at}/{name}", content)
-        assert find_serving_version(f"{in_bucket}{at}").model == "a"
-        number, is_new = pushed("b", f"{in_bucket}{at}")
-        assert is_new and max(contents(f"{in_bucket}{at}").items()) == (number, "bbb")
+            put(f"{destination}/{name}", content)
+        assert find_serving_version(destination).model == "ab"[whole[at]]
+        has_begun = f"2/{PushMarker.FILE}" in state
+        expected = ["aaa", "bbb"] if has_begun else ["aaa"]
+        if by == "the next push":
+            pushed("c", destination)
+            expected.append("ccc")
+        else:
+            run = Run("r1", "n", unfinished_step="Pusher", config={"export": {"path": destination}})
+            discard_unfinished(run, Store(tmp_path))
+        assert list(contents(destination).values()) == expected
+        assert not has_begun or all(name[0].isdecimal() for name in files.by_name(destination))
+
+
+def test_in_a_bucket_the_draft_of_a_push_that_lost_its_number_is_not_published(pushed, in_bucket):
+    files.write(f"{in_bucket}/.claims/1/.scratch-b", b"claimed")
+    PushMarker(model="b").save(f"{in_bucket}/.scratch-b")
+    files.write(f"{in_bucket}/.scratch-b/saved_model.pb", b"b")
+    PushMarker(model="a").save(f"{in_bucket}/1")
+    finish_killed_pushes(in_bucket)
+    assert list(files.by_name(f"{in_bucket}/1")) == [PushMarker.FILE]
 
 
 def test_in_a_bucket_a_push_that_fails_leaves_nothing(pushed, in_bucket, monkeypatch):
@@ -188,7 +210,7 @@ def test_in_a_bucket_a_push_that_fails_leaves_nothing(pushed, in_bucket, monkeyp
 
     put = bucket.put
     monkeypatch.setattr(bucket, "put", cut_short)
-    with pytest.raises(ConnectionError):
+    with pytest.raises(OSError, match="The connection was lost"):
         pushed("a", in_bucket)
     assert files.walk(in_bucket) == []
 
