@@ -166,10 +166,37 @@ def test_they_are_the_templates_and_name_a_bad_cell(messy, new_rows, tmp_path, r
         )
         assert said in found and "Traceback" not in found
     kept = subprocess.run([sys.executable, folder / "predict.py", new_rows[1], path], capture_output=True, text=True)
-    assert "does not hold such predictions" in kept.stderr and path.read_text() == changed
+    assert "is not as this program wrote it" in kept.stderr and path.read_text() == changed
     own = write(tmp_path / "own.csv", table.assign(prediction_day=1).iloc[:, ::-1].to_csv(index=False))
     kept = subprocess.run([sys.executable, folder / "predict.py", own, own], capture_output=True, text=True)
-    assert "does not hold such predictions" in kept.stderr and own.read_text().startswith("prediction_day,")
+    assert "is not as this program wrote it" in kept.stderr and own.read_text().startswith("prediction_day,")
+
+
+def test_only_the_programs_own_unedited_output_is_replaced(tmp_path):
+    exported(tmp_path)
+    main = runpy.run_path(str(tmp_path / "weights" / "predict.py"))["main"]
+    source = write(tmp_path / "new.csv", ",".join(f"x[{at}]" for at in range(84)) + "\n" + ",".join(["1"] * 84))
+    main(source, tmp_path / "out.csv")
+    main(source, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().startswith("prediction\n")
+    for name in ("out.csv", "mine.csv"):
+        with pytest.raises(ValueError, match="is not as this program wrote it"):
+            main(source, write(tmp_path / name, "prediction\n7\n"))
+        assert (tmp_path / name).read_text() == "prediction\n7\n"
+
+
+@pytest.mark.slow
+@pytest.mark.ci
+def test_octave_refuses_just_the_bytes_that_are_not_utf8_and_by_its_own_check(tmp_path):
+    exported(tmp_path)
+    cells = [b"K\xf6ln", b"caf\xe9", b"\x80", b"\xc0\xaf", b"\xe0\x80\xaf", b"\xe2\x82", b"\xed\xa0\x80"]
+    cells += [b"\xf0\x8f\xbf\xbf", b"\xf4\x90\x80\x80", b"\xff\xfe", b"\xc3\xa9\xa9"]
+    valid = [text.encode() for text in ("Köln", "\u0800\ud7ff€", "😀\U00010000\U0010ffff")]
+    start = (",".join(f"x[{at}]" for at in range(84)) + ",note\n" + "1," * 84).encode()
+    paths = [write(tmp_path / f"{at}.csv", start + cell) for at, cell in enumerate(cells + valid)]
+    calls = (f"try rowmill_predict('{path}'); disp('read'); catch e; disp(e.message); end;" for path in paths)
+    refusals = [f"{path} is not UTF-8, on line 2. Save it as CSV in UTF-8." for path in paths[: len(cells)]]
+    assert octave(tmp_path / "weights", "".join(calls)).splitlines() == refusals + ["read"] * len(valid)
 
 
 def lists_of_all_kinds():

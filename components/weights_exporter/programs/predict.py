@@ -9,6 +9,8 @@ or a list of dicts. Rowmill wrote this file, which is the same for every model.
 from __future__ import annotations
 
 import csv
+import hashlib
+import io
 import json
 import math
 import re
@@ -44,6 +46,8 @@ def read_table(path: Path | str) -> list[dict[str, str]]:
     with open(path, newline="", encoding="utf-8-sig") as file:
         try:
             lines = [row for row in csv.reader(file, strict=True) if row]
+        except UnicodeDecodeError:
+            raise ValueError("it is not UTF-8. Save it as CSV in UTF-8") from None
         except csv.Error as error:
             raise ValueError(f"{error}. Close each quote, and double those inside a quoted cell") from None
     if not lines:
@@ -587,17 +591,24 @@ def format_cell(cell: Any) -> Any:
 
 
 def main(source: str, target: str) -> None:
-    """Writes the predictions for the CSV file `source` to `target`, which may exist only if it holds such ones."""
+    """Writes the predictions for the CSV file `source` to `target`, with their hash in a hidden file beside it.
+
+    That hash is the proof without which no file is replaced.
+    """
+    path = Path(target)
+    receipt = path.with_name(f".{path.name}.sha256")
+    if path.is_file() and path.stat().st_size:
+        is_ours = receipt.is_file() and receipt.read_text() == hashlib.sha256(path.read_bytes()).hexdigest()
+        if not is_ours or path.samefile(source):
+            raise ValueError(f"{target} exists, and is not as this program wrote it. Remove it, or name another file")
     columns = predict(source)
-    header = list(columns)
-    if Path(target).is_file() and Path(target).stat().st_size:
-        with open(target, newline="", encoding="utf-8", errors="replace") as file:
-            has_same_header = next(csv.reader(file)) == header
-        if not has_same_header or Path(target).samefile(source):
-            raise ValueError(f"{target} exists, and does not hold such predictions. Remove it, or name another file")
-    with open(target, "w", newline="", encoding="utf-8") as file:
-        rows = [header, *zip(*(column.tolist() for column in columns.values()))]
-        csv.writer(file, lineterminator="\n").writerows(map(format_cell, row) for row in rows)
+    rows = [list(columns), *zip(*(column.tolist() for column in columns.values()))]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(format_cell, row) for row in rows)
+    content = text.getvalue().encode()
+    path.write_bytes(content)
+    if path.is_file() and not path.is_symlink():  # Not for /dev/stdout.
+        receipt.write_text(hashlib.sha256(content).hexdigest())
 
 
 if __name__ == "__main__":

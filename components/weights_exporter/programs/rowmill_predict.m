@@ -85,6 +85,7 @@ end
 
 function [header, cells] = read_table(file)
   text = [read_bytes(file), char(10)];
+  check_utf8(text, file);
   text = text(1 + 3 * strncmp(text, char([239, 187, 191]), 3):end);
   is_open = mod(cumsum(text == '"'), 2) == 0;
   if any(text == '"' & ~is_open & ~ismember([',', text(1:end - 1)], [',"', char([10, 13])]))
@@ -102,6 +103,21 @@ function [header, cells] = read_table(file)
   cells = reshape(mat2cell(text(~is_spare & ~is_cut), 1, diff([0, kept(is_cut)])), counts(1), [])';
   cells(cellfun('isempty', cells)) = {''};
   [header, cells] = deal(trimmed(cells(1, :)), cells(2:end, :));
+end
+
+function check_utf8(text, file)
+% MATLAB takes any bytes, so a word in another encoding would pass for an unknown one. TEXT ends in a line break.
+  bytes = [uint8(text), 0];
+  [lead, next] = deal(bytes(1:end - 1), bytes(2:end));
+  earlier = [0, 0, 0, lead];
+  is_due = earlier(3:end - 1) >= 192 | earlier(2:end - 2) >= 224 | earlier(1:end - 3) >= 240;  % As a continuation.
+  is_overlong = lead == 192 | lead == 193 | (lead == 224 & next < 160) | (lead == 240 & next < 144);
+  is_no_character = (lead == 237 & next >= 160) | (lead == 244 & next >= 144) | lead > 244;
+  bad = find(is_due ~= (lead >= 128 & lead < 192) | is_overlong | is_no_character, 1);
+  if ~isempty(bad)
+    line = 1 + sum(lead(1:bad - 1) == 10);
+    error('rowmill:encoding', '%s is not UTF-8, on line %d. Save it as CSV in UTF-8.', file, line);
+  end
 end
 
 function steps = read_steps(file)
