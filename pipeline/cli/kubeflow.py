@@ -47,7 +47,7 @@ def submit(
     host: Annotated[str, flag("--host", "URL", "Kubeflow Pipelines' address.")],
     namespace: Annotated[str | None, flag("--namespace", "NAME", "Default: kubeflow.namespace.")] = None,
     token: Token = None,
-    cron: Annotated[str | None, flag("--cron", "SCHEDULE", "Makes it a recurring run, such as '0 3 * * *'.")] = None,
+    cron: Annotated[str | None, flag("--cron", "SCHEDULE", "Repeats it, in UTC, such as '0 3 * * *'.")] = None,
     wait: Annotated[bool, Option("--wait", help="Waits for the run, and fails if it does.")] = False,
     root: ClusterRoot = None,
 ) -> Result:
@@ -58,7 +58,7 @@ def submit(
     request = SubmitOptions(host, token, namespace, cron, wait)
     submitted = submit_pipeline(checked, request, os.path.dirname(config) or ".")
     if cron:
-        heading = f"Made the recurring run {submitted['recurring_run_id']}"
+        heading = f"Made the recurring run {submitted['recurring_run_id']}, whose times are in UTC by default"
     elif wait:
         heading = f"Run {submitted['run_id']} {str(submitted['state']).lower()}"
     else:

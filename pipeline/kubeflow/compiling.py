@@ -2,18 +2,24 @@
 
 They run in a row because a gate's refusal must keep every later step from running, as it does locally.
 
-What this assumes of the backend was read in kubeflow/pipelines 2.17.0, below backend/src/:
+What this assumes of the backend was read in kubeflow/pipelines, below backend/src/v2/: in 2.17.0, and where a commit
+is named, in that commit of the line without ML Metadata, which follows 2.18. Of 2.18 only the SDK, 2.18.2, was read.
 
-- `{{$.pipeline_job_uuid}}` becomes the run's id only as a whole parameter, and each run of a schedule has its own:
-  v2/driver/resolve.go, crd/controller/scheduledworkflow/util/scheduled_workflow.go.
-- A task is cached only if `enableCache` is set: v2/driver/cache.go.
-- Volumes, secrets and node selectors come from the platform spec, and resources from the container's:
-  v2/driver/k8s.go, v2/driver/driver.go.
-- A task's inputs are one argument of its command. A failed task's outputs are not uploaded, which is why Summary has
-  them: v2/component/launcher_v2.go.
-- An exit task becomes Argo's exit hook: v2/compiler/argocompiler/dag.go.
+- `{{$.pipeline_job_uuid}}` becomes the run's id only as a whole parameter: driver/resolve.go, and
+  driver/resolver/parameters.go in 10f0d06. Each run of a schedule has its own: the scheduled workflows' controller.
+- A task is cached only if `enableCache` is set: driver/cache.go.
+- Volumes, secrets and node selectors come from the platform spec, and resources from the container's: driver/k8s.go,
+  driver/driver.go.
+- A task's inputs are one argument of its command, and so are those of a whole DAG. A failed task's outputs are not
+  uploaded, which is why Summary has them: component/launcher_v2.go, also in 79c7f5c. In e0888b4 a task's driver is
+  given only its name, but its launcher still gets the inputs as an argument.
+- The launcher passes on no signal, and exits with 1 whatever the task's status: component/interfaces.go in 1968ba1,
+  cmd/launcher-v2/main.go in 0029bf5. Argo's emissary signals the whole process group, and ends the pod within a second
+  of the launcher's death.
+- An exit task becomes Argo's exit hook: compiler/argocompiler/dag.go. It is not told of a cancellation:
+  driver/resolver/exit_status.go in 5af9223.
 - `backoffMaxDuration` goes to Argo as it is, and no retry policy is set, so Argo's default holds:
-  v2/compiler/argocompiler/container.go, and the manifests' workflow-controller-configmap-patch.yaml.
+  compiler/argocompiler/container.go. In e0888b4 a task's own policy is passed on.
 """
 
 import inspect
@@ -211,6 +217,8 @@ def _task(function: Any, name: str, config: Config, is_step: bool, **arguments: 
             task.set_accelerator_type(cluster.gpu_resource).set_accelerator_limit(cluster.gpus)
         except ValueError:
             raise ConfigError(f"kubeflow.gpus is {cluster.gpus}, and this kfp takes 1, 2, 4, 8 or 16.") from None
+        if cluster.gpus > 1:  # NCCL needs more shared memory than a pod's 64 MiB. It counts towards the pod's limit.
+            kubernetes.empty_dir_mount(task, "shared-memory", "/dev/shm", medium="Memory")
     for claim, path in cluster.volumes.items():
         kubernetes.mount_pvc(task, claim, path)
     for variable, reference in {**cluster.secrets, PASSWORD_VARIABLE: cluster.password_secret}.items():

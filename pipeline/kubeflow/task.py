@@ -28,12 +28,13 @@ from ..running import attachments, lifecycle, provenance
 from ..running.context import RunContext
 from ..running.known_hashes import KnownHashes
 from ..running.start import start_run
-from ..store import liveness, runs
+from ..store import crashes, liveness, runs
 from ..store.record import GitState, Run
 from ..store.root import Store
 from .checks import check_parameters
 
 _PATIENCE_SECONDS = 24 * 3600  # The next pod may wait this long for a node before the run counts as dead.
+_WHERE_THE_CAUSE_IS = "The run's page in Kubeflow says why, such as that the run was cancelled or the pod was evicted."
 
 
 class KubeflowPlan(Document):
@@ -109,7 +110,11 @@ def run_task(node: str, plan: str, attached: str, run_id: str, data: str, overri
         config = run_plan.config_for_run(data, overrides)
         if not run:
             run = _begin_run(run_id, config, run_plan, attached, store)
-        with diverted(run.paths["log"]), lifecycle.active_run(run, store, _PATIENCE_SECONDS):
+        with (
+            diverted(run.paths["log"]),
+            lifecycle.active_run(run, store, _PATIENCE_SECONDS),
+            crashes.noting_sigterm(run.folder),
+        ):
             from ..running.nodes import NodeRunner
 
             # The record has what the first task looked up, such as the weights to start from.
@@ -138,7 +143,7 @@ def summarize(plan: str, run_id: str, metrics: Any, report: str) -> None:
             pod = "A pod"
             if run.unfinished_step:
                 pod = f"The pod of {run.unfinished_step}"
-            lifecycle.finish(run, store, MachineError(f"{pod} died or never started. It may have run out of memory."))
+            lifecycle.finish(run, store, MachineError(f"{pod} was stopped, or never started. {_WHERE_THE_CAUSE_IS}"))
             liveness.forget(run.folder)
         for split, values in run.metrics.items():
             for name, value in values.items():
@@ -170,7 +175,7 @@ def _require_begun(run: Run | None, run_id: str) -> Run:
 
 
 def _as_task() -> AbstractContextManager[Screen]:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Kubernetes evicts a pod with SIGTERM.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled or evicted pod gets it.
     return on_screen(as_json=False)
 
 

@@ -164,12 +164,8 @@ def _record_error(run: Run, error: BaseException) -> None:
 def _record_dead_pod(run: Run) -> None:
     """For a run that another process ends. A pod that died of a signal has left its trace in the run's folder."""
     signal_name = crashes.signal_in(run.folder)
-    if signal_name == crashes.UNKNOWN:
-        return
-    first_error = run.error
-    crashes.note_death(run, signal_name)
-    run.status = "failed"
-    run.error = f"{first_error} {run.error}"
+    if signal_name not in (crashes.UNKNOWN, "SIGKILL"):  # A pod is killed for many reasons besides its memory.
+        crashes.note_death(run, signal_name)
     crashes.remove_empty_logs(run.folder)
 
 

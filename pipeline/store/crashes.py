@@ -52,6 +52,17 @@ def watched(folder: str) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def noting_sigterm(folder: str) -> Iterator[None]:
+    """Within it SIGTERM leaves its trace at once, for a process that may be killed before Python's handler has run."""
+    with contextlib.ExitStack() as stack:
+        if files.is_local(folder):
+            log = stack.enter_context(files.writer(_log_of(signal.SIGTERM, folder)))
+            os.set_blocking(log.fileno(), False)
+            stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(log.fileno()))
+        yield
+
+
 def _terminate(*_: Any) -> None:
     raise Terminated
 

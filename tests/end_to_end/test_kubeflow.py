@@ -92,12 +92,20 @@ def test_every_pod_has_the_volume_the_secrets_and_no_cache_and_only_the_trainer_
         assert [secret.secret_name for secret in pod.image_pull_secret] == ["registry"]
         assert container.resources.HasField("accelerator") == container.image.endswith("-gpu") == (name == "Trainer")
         assert dict(pod.node_selector.labels) == ({"nvidia.com/gpu.present": "true"} if name == "Trainer" else {})
+        assert not pod.empty_dir_mounts
     trainer, policy = example.container("Trainer").resources, example.tasks["Trainer"].retry_policy
     assert (trainer.accelerator.resource_type, trainer.accelerator.resource_count) == ("nvidia.com/gpu", "1")
     assert (trainer.resource_cpu_request, trainer.resource_memory_limit) == ("4", "16Gi")
     assert example.container("ExampleGen").resources.resource_memory_request == "4Gi"
     assert policy.max_retry_count == 2 and policy.backoff_max_duration.seconds > 24 * 3600
     assert PASSWORD not in example.text and "pip install" not in example.text
+
+
+def test_a_trainer_with_several_gpus_gets_shared_memory(tmp_path):
+    config = pipeline.load_config(EXAMPLE, ["kubeflow.gpus=2"])
+    compiled = Compiled(on_a_short_stack(compiling.compile_pipeline, config, str(tmp_path / "pipeline.yaml"))["path"])
+    mounts = [(name, one.mount_path, one.medium) for name in NODES for one in compiled.pod(name).empty_dir_mounts]
+    assert mounts == [("Trainer", "/dev/shm", "Memory")]
 
 
 def test_the_manifests_make_what_the_example_names():
@@ -301,7 +309,8 @@ def test_a_killed_pod_is_retried_to_one_result_and_a_gate_fails_its_task(cluster
         process.send_signal(signal.SIGKILL)
     assert cluster.json("show", "retried")["status"] == "running"
     assert cluster.called(capfd, "Summary", "retried")[0] == 0
-    assert "The pod of Trainer died" in cluster.json("show", "retried")["error"]
+    error = cluster.json("show", "retried")["error"]
+    assert "The pod of Trainer was stopped" in error and "memory" not in error
 
     status, said = cluster.called(capfd, "Trainer", *settings)
     assert status == 0 and "Resuming after epoch" in said

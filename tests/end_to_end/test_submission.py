@@ -14,7 +14,7 @@ from google.protobuf import json_format
 from rowmill import pipeline
 from rowmill.components.system import events
 from rowmill.pipeline import RowmillError
-from support import REPOSITORY, on_a_short_stack, refusal, rowmill
+from support import REPOSITORY, on_a_short_stack, refusal, rowmill, rowmill_here
 
 if sys.version_info < (3, 11):
     pytest.skip("kfp and TFX need different versions of protobuf on Python 3.10", allow_module_level=True)
@@ -135,7 +135,9 @@ def test_an_early_server_is_named(server, tag, said):
 
 
 def test_a_recurring_run_gets_kubeflows_six_fields_and_never_overlaps(server):
-    assert submit(server, cron="0 3 * * *")["recurring_run_id"] == "recurringruns-0"
+    flags = ["--host", server.host, "--token", TOKEN, "--namespace=ada", "--cron=0 3 * * *"]
+    said = on_a_short_stack(rowmill_here, "kubeflow", "submit", EXAMPLE, *flags).stdout
+    assert "recurring run recurringruns-0, whose times are in UTC" in said
     (made,) = server.made["recurringruns"]
     assert (made.trigger.cron_schedule.cron, int(made.max_concurrency), made.no_catchup) == ("0 0 3 * * *", 1, True)
     assert made.mode == "ENABLE" and not server.made["runs"]

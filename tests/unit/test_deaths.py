@@ -27,7 +27,7 @@ import ml_metadata
 from rowmill.pipeline import load_config
 from rowmill.pipeline.running import lifecycle
 from rowmill.pipeline.running.start import start_run
-from rowmill.pipeline.store import runs
+from rowmill.pipeline.store import crashes, runs
 from rowmill.pipeline.store.root import Store
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -38,7 +38,7 @@ for case in sys.argv[2:]:
         continue
     place, _, name = case.rpartition("-")
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    if place == "command":
+    if place in ("command", "pod"):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     store = Store(os.path.join(sys.argv[1], case))
     run = start_run(config, store, "r1").run
@@ -46,6 +46,10 @@ for case in sys.argv[2:]:
         with lifecycle.active_run(run, store, 1000 if place == "pod" else None):
             run.unfinished_step = "Trainer"
             runs.save_run(run, store)
+            if case == "pod-SIGTERM":  # The pod is torn down before Python's handler has done anything.
+                signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGKILL))
+                with crashes.noting_sigterm(run.folder):
+                    signal.raise_signal(signal.SIGTERM)
             signal.raise_signal(getattr(signal, name))
     finally:
         os._exit(0)
@@ -55,7 +59,8 @@ for case in sys.argv[2:]:
 @pytest.fixture(scope="module")
 def roots(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deaths")
-    subprocess.run([sys.executable, "-c", DYING, folder, *STATUSES, "command-SIGTERM", "pod-SIGSEGV"], check=True)
+    cases = [*STATUSES, "command-SIGTERM", "pod-SIGSEGV", "pod-SIGTERM", "pod-SIGKILL"]
+    subprocess.run([sys.executable, "-c", DYING, folder, *cases], check=True)
     return folder
 
 
@@ -78,11 +83,20 @@ def test_the_next_command_names_the_signal_and_the_step(roots, case):
         assert "most recent call first" in (root / "n" / "runs" / "r1" / "crash.log").read_text()
 
 
-def test_the_task_that_ends_a_dead_pods_run_names_the_signal(roots):
-    store = Store(roots / "pod-SIGSEGV")
-    lifecycle.finish(runs.stored_run("r1", store), store, MachineError("The pod died."))
+@pytest.mark.parametrize(
+    ("name", "status", "said"),
+    [
+        ("SIGSEGV", "failed", "died of SIGSEGV in Trainer"),
+        ("SIGTERM", "interrupted", "died of SIGTERM in Trainer"),
+        ("SIGKILL", "failed", "The pod was stopped."),
+    ],
+)
+def test_the_task_that_ends_a_dead_pods_run_names_the_signal_and_blames_no_memory(roots, name, status, said):
+    store = Store(roots / f"pod-{name}")
+    lifecycle.finish(runs.stored_run("r1", store), store, MachineError("The pod was stopped."))
     run = runs.load_run("r1", store)
-    assert (run.status, run.signal) == ("failed", "SIGSEGV") and "died of SIGSEGV in Trainer" in run.error
+    assert (run.status, run.signal) == (status, name.replace("SIGKILL", ""))
+    assert said in run.error and "memory" not in run.error
 
 
 def test_ctrl_c_is_no_death_and_leaves_no_logs(tmp_path):
