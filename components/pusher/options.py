@@ -7,4 +7,4 @@ from ..system.options import Options
 
 class ExportOptions(Options):
     push: bool = Field(True, description="Whether a blessed model is pushed.")
-    path: str | None = Field(None, description="The folder that TF Serving watches. Default: `<root>/<name>/serving`.")
+    path: str | None = Field(None, description="The folder that a server watches. Default: `<root>/<name>/serving`.")
