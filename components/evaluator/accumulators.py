@@ -9,7 +9,7 @@ import numpy as np
 from ..formats.evaluation import WorstRow
 from ..formats.preprocessing import FittedLabel
 from ..metrics.intervals import LabelSample
-from ..metrics.scores import Scores
+from ..metrics.scores import Scores, baseline_rows
 
 # As many as the report lists.
 MAX_WORST_ROWS = 10
@@ -51,7 +51,8 @@ class ComparedScores:
 
     def add(self, rows: PredictedRows, has_serving: bool) -> None:
         self.model.add(rows.targets, rows.model, rows.weights)
-        self.constant.add_baseline(rows.targets, rows.weights, rows.exposures)
+        constant = baseline_rows(self.model.labels, len(rows.targets), rows.exposures)
+        self.constant.add(rows.targets, constant, rows.weights)
         if has_serving:
             self.serving.add(rows.targets, rows.serving, rows.weights)
 

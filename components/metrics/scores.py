@@ -190,12 +190,6 @@ class Scores:
         if quantiles.size:
             self._by_label[0].add_quantiles(targets[:, 0], quantiles, weights)
 
-    def add_baseline(
-        self, targets: np.ndarray, weights: np.ndarray | None = None, exposures: np.ndarray | None = None
-    ) -> None:
-        """Adds a batch as the constant baseline predicts it."""
-        self.add(targets, baseline_rows(self.labels, len(targets), exposures), weights)
-
     def merge(self, other: "Scores") -> None:
         """Adds the rows of `other`, which has the same labels."""
         self.rows += other.rows

@@ -14,7 +14,7 @@ from rowmill.components.formats.evaluation import SplitScores
 from rowmill.components.formats.preprocessing import FittedLabel, NumericInput, Preprocessing
 from rowmill.components.metrics.decisions import DecisionOptions
 from rowmill.components.metrics.headline import headline_metrics
-from rowmill.components.metrics.scores import Scores, compute_metrics
+from rowmill.components.metrics.scores import Scores, baseline_rows, compute_metrics
 from rowmill.components.preprocessing.log_link import check_labelled_rows
 from rowmill.components.records.features import Feature
 from rowmill.components.records.rows import NO_TEXT, Rows, Slots
@@ -54,7 +54,7 @@ def test_the_deviance_is_in_the_labels_units_and_the_loss_is_what_trains(power):
 
 def test_the_baseline_is_one_rate_for_every_exposure():
     scores = Scores([amount(1)])
-    scores.add_baseline(np.array([[0.5], [1.5]]), exposures=np.array([0.5, 1.5]))
+    scores.add(np.array([[0.5], [1.5]]), baseline_rows(scores.labels, 2, np.array([0.5, 1.5])))
     assert scores.metrics()["deviance"] == 0
 
 

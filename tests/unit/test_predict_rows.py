@@ -20,6 +20,7 @@ from rowmill.components.inference.row_checker import RowChecker
 from rowmill.components.preprocessing.lists import as_numbers, list_items
 from rowmill.components.records.features import Feature
 from rowmill.components.records.rows import Rows, Slots
+from rowmill.components.system.events import gathered_notes
 from rowmill.components.tables.options import ReadOptions
 from rowmill.components.tables.table import ReadFindings
 from rowmill.components.transform.fitting.fit import TargetSpec, fit_preprocessing
@@ -55,10 +56,10 @@ class Stub:
 
     def ask(self, path, keep=(), code_page=None, **options):
         answers = TablePredictor(self, ReadOptions(**options), keep, code_page)
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, gathered_notes() as notes:
             rows = [row for batch in answers.predict([str(path)], Workers(scratch)) for row in batch.to_pylist()]
         assert answers.rows == len(rows)
-        return rows, [note.text for note in answers.notes if note.warning]
+        return rows, [note.text for note in notes if note.warning]
 
 
 def trained_on(path, folder, features=None, **data):

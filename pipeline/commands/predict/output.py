@@ -74,13 +74,8 @@ class PredictionsOutput:
         if not self.path.lower().endswith((".parquet", ".pq")):
             yield PredictionsCsv(file, names, kept)
             return
-        parquet = PredictionsParquet(file, names)
-        try:
+        with PredictionsParquet(file, names) as parquet:
             yield parquet
-        except BaseException:
-            parquet.abandon()
-            raise
-        parquet.finish()
 
     def _examine_local_path(self) -> None:
         """Finds out whether the path is a descriptor, a stream or a file, and checks that it can be written to."""

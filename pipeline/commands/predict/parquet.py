@@ -10,7 +10,7 @@ _ROW_GROUP_BYTES = 1 << 24  # Batches are held in memory until they reach this s
 
 
 class PredictionsParquet:
-    """Writes batches with the columns `names` to an open file. End with `finish` or `abandon`."""
+    """Writes batches with the columns `names` to an open file. Leaving it as a context ends the file."""
 
     formulas = 0  # As in `PredictionsCsv`. No spreadsheet runs a cell of Parquet, so none is escaped.
 
@@ -29,20 +29,19 @@ class PredictionsParquet:
         if self._pending_bytes >= _ROW_GROUP_BYTES and pa.null() not in self._schema.types:
             self._flush()
 
-    def finish(self) -> None:
-        """Writes the remaining rows and the footer."""
-        self._flush().close()
+    def __enter__(self) -> "PredictionsParquet":
+        return self
 
-    def abandon(self) -> None:
-        """Stops after a failure. pyarrow would otherwise write its footer later, to a closed file."""
-        if self._writer:
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        if not error_type:
+            self._flush()
+        if self._writer:  # Even after a failure, or pyarrow would write its footer later, to a closed file.
             self._writer.close()
 
-    def _flush(self) -> pq.ParquetWriter:
+    def _flush(self) -> None:
         if self._writer is None:
             self._writer = pq.ParquetWriter(self._file, self._schema, compression="zstd")
         if self._pending:
             self._writer.write_table(pa.concat_tables([batch.cast(self._schema) for batch in self._pending]))
         self._pending = []
         self._pending_bytes = 0
-        return self._writer

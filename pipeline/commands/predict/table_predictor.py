@@ -54,7 +54,7 @@ class BadRowError(DataError):
 class TablePredictor:
     """Predicts the rows of files. `names` are the output's columns.
 
-    `notes`, and the counts of all `rows` and of the `rejected` ones, are complete once the last batch has been taken.
+    The counts of all `rows` and of the `rejected` ones are complete once the last batch has been taken.
     """
 
     model: ServedModel
@@ -64,7 +64,6 @@ class TablePredictor:
     reasons: int = 0  # How many columns explain each prediction.
 
     def __post_init__(self) -> None:
-        self.notes: list[events.Note] = []
         self.rows = 0
         self.rejected = 0
         self.reasons = available_reasons(self.model, self.reasons)
@@ -151,7 +150,6 @@ class TablePredictor:
         self.rejected += len(bad_rows)
 
     def _report(self, notes: Sequence[events.Note]) -> None:
-        self.notes += notes
         for note in notes:
             events.emit(note)
 

@@ -216,7 +216,6 @@ class QueryPredictor(TablePredictor):
             yield predictor
         except DataError as error:
             raise DataError(str(error).replace(predictor.path, predictor.title)) from None
-        self.notes += predictor.notes
 
     def _with_kept_columns(self, batches: Iterator[pa.Table], path: str) -> Iterator[pa.Table]:
         """Puts the columns of a Parquet file with the same rows before those of each batch."""
