@@ -9,7 +9,7 @@ import zipfile
 import openpyxl
 import pandas
 import pytest
-from sheets import edit_parts, ods_cell, write_ods, write_xls, write_xlsb, write_xlsx
+from sheets import edit_parts, ods_cell, write_ods, write_xls, write_xlsb, write_xlsx, write_zip
 from typed import read
 
 from rowmill.components.system import events
@@ -53,6 +53,12 @@ def test_a_page_of_notes_is_passed_over_unless_there_is_no_other(workbook):
     assert read(workbook, sheet="Sheet").columns == {"Read me": ["Exported on Monday"]}
 
 
+def test_hidden_sheets_are_read_only_by_name(workbook):
+    edit_parts(workbook, ('state="visible"', 'state="hidden"'))
+    assert "it has no visible sheet" in refusal(read, workbook)
+    assert read(workbook, sheet="Others").columns == {"k": [5, 6]}
+
+
 def test_a_number_among_words_keeps_its_digits(tmp_path):
     rows = [["size", "n"], ["small", 1], [1.125, 2], ["large", 3]]
     assert read(write_xlsx(tmp_path / "book.xlsx", rows)).columns["size"] == ["small", "1.125", "large"]
@@ -63,6 +69,8 @@ def test_a_damaged_or_encrypted_workbook_is_refused(workbook, tmp_path):
     assert "cannot be read as a workbook" in refusal(read, write(tmp_path / "old.xls", container))
     encrypted = write(tmp_path / "secret.xlsx", container + "EncryptedPackage".encode("utf-16-le"))
     assert "Save it without a password" in refusal(read, encrypted)
+    parts = {"content.xml": b"\x91\x07", "META-INF/manifest.xml": "<manifest:encryption-data/>"}
+    assert "Save it without a password" in refusal(read, write_zip(tmp_path / "secret.ods", parts))
     assert "cannot be read as a workbook" in refusal(read, edit_parts(workbook, ("</sheetData>", "")))
 
 

@@ -143,7 +143,9 @@ class ColumnAlignment:
                 and not _is_in_null_object(_stored_types([contents], [file_names]), table_name)
             ):
                 unification.refuse_absent([name], contents.columns, needs, source.name)
-        unit = "line" if is_json else "row"
+        unit = "row"
+        if is_json:
+            unit = "line"
         return TypedFile(source.name, unit, partition, renamed, contents.decoders, contents.vectors)
 
     def _refuse_unusable(self, source: SourceFile, contents: FileContents, name: str) -> None:

@@ -1,7 +1,6 @@
 """Reads Arrow's IPC files, which are also Feather, and its streams."""
 
 import contextlib
-import math
 import struct
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -76,7 +75,10 @@ def contents(source: SourceFile) -> FileContents:
             row_counts, unpacked_bytes = batch_sizes(file, source.size, is_stream)
         except (ValueError, struct.error) as error:
             raise unreadable_file(source.name, "Arrow", error) from None
-    parts = RecordBatches.join_blocks(source, row_counts, row_counts, math.inf if is_stream else _PART_ROWS)
+    part_rows = _PART_ROWS
+    if is_stream:
+        part_rows = sum(row_counts)
+    parts = RecordBatches.join_blocks(source, row_counts, row_counts, part_rows)
     return FileContents.of(parts, schema, {"": unpacked_bytes})
 
 

@@ -125,7 +125,8 @@ class RowGroups(FilePart):
     def _longest_shared_text(self, metadata: pq.FileMetaData, group: int, chunk: pq.ColumnChunkMetaData) -> int:
         """The bytes of the longest text in a chunk's dictionary, which comes with its first row, or in that row."""
         paths = [chunk.path_in_schema]
-        with _open(self.source, True, metadata, paths if _has_dictionary(chunk) else ()) as file:
+        dictionaries = [path for path in paths if _has_dictionary(chunk)]
+        with _open(self.source, True, metadata, dictionaries) as file:
             first_row = next(file.iter_batches(1, [group], paths, use_threads=False), None)
         if first_row is None:
             return 0

@@ -73,7 +73,7 @@ class FilePart(abc.ABC):
 
     @classmethod
     def join_blocks(
-        cls, source: SourceFile, row_counts: Sequence[int], sizes: Sequence[int], min_size: float
+        cls, source: SourceFile, row_counts: Sequence[int], sizes: Sequence[int], min_size: int
     ) -> list["FilePart"]:
         """A file's blocks as parts, in which their `sizes` add up to `min_size`, since each part opens the file."""
         total_rows = sum(row_counts)

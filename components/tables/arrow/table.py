@@ -84,7 +84,9 @@ class ArrowTable:
         arrays = {}
         for name in self._alignment.stored:
             arrays[name] = [batch.arrays.get(name) or pa.nulls(len(batch)) for _, batch in self._sample]
-        table_rows = 0 if self.has_seen_all else self.row_count
+        table_rows = self.row_count
+        if self.has_seen_all:
+            table_rows = 0
         self._chooser = TypeChooser(self._alignment, arrays, self.sources[0].name, table_rows)
         self._infer()
         self.shards = [self._cut_shards(group) for group in grouped_parts]
@@ -93,7 +95,9 @@ class ArrowTable:
         """Each file's columns and parts. JSON Lines are scanned in pieces, and any other file in one task."""
         tasks = []
         for source in self.sources:
-            step = json_lines.PIECE_BYTES if source.format == JSON_LINES else source.size
+            step = source.size
+            if source.format == JSON_LINES:
+                step = json_lines.PIECE_BYTES
             tasks += [(source, start, min(step, source.size - start)) for start in range(0, source.size, step)]
         work = functools.partial(_scan_piece, is_wanted, self._workers.scratch)
         pieces = self._workers.collect("Scanning", work, tasks, [size for _, _, size in tasks])

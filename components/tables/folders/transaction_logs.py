@@ -133,7 +133,9 @@ def _folders_with(log_glob: str, listed: Collection[str], roots: Collection[str]
     parents = {files.absolute(root).rpartition("/")[0] for root in roots}
     above = sorted({folder for parent in parents for folder in _ancestry(parent)})
     if above:
-        probe = _has_match if files.is_local(above[0]) else _remembered_has_match
+        probe = _has_match
+        if not files.is_local(above[0]):
+            probe = _remembered_has_match
         answers = files.parallel_map(functools.partial(probe, log_glob), above, above[0])
         folders.update(itertools.compress(above, answers))
     return sorted(folders)

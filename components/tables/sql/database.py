@@ -73,9 +73,11 @@ def fetch_result(options: QueryOptions, folder: str) -> tuple[str, int]:
         raise ConfigError("data.query holds a NUL character. Take it out.")
     path = os.path.join(folder, RESULT_FILE)
     events.emit(events.Progress("Querying", 0, 0, ""))
-    fetch = _fetch_from_sqlite if options.sqlite_file else _fetch_from_postgresql
     with _open_cursor(options) as cursor:
-        rows = fetch(cursor, options, path)
+        if options.sqlite_file:
+            rows = _fetch_from_sqlite(cursor, options, path)
+        else:
+            rows = _fetch_from_postgresql(cursor, options, path)
     os.remove(path + _AS_FETCHED)
     if not rows:
         raise DataError(f"data.query gives no rows on {options.database}. Check its conditions.")
@@ -176,7 +178,9 @@ def _fetch_from_postgresql(cursor: Any, options: QueryOptions, path: str) -> int
     types = _postgresql_types(cursor, source, cells.values())
     fetched = {}
     for cell, cell_type in types.items():
-        as_text = "{0}::text[]" if cell_type.endswith("[]") else "{0}::text"
+        as_text = "{0}::text"
+        if cell_type.endswith("[]"):
+            as_text += "[]"
         fetched[cell] = _FETCH_BY_TYPE.get(cell_type, as_text).format(cell)
     rows = _download(cursor, f"SELECT {select_list(fetched)} FROM {source}", path + _AS_FETCHED)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import glob
-import itertools
 import json
 import os
 import re
@@ -62,8 +61,12 @@ def unique_names(names: Iterable[str]) -> list[str]:
     """The names, of which one that comes again gets a number: `id`, `id_1`. Those that differ in letter case stay."""
     unique: dict[str, None] = {}
     for name in names:
-        numbered = (f"{name}_{number}" for number in itertools.count(1))
-        unique[next(free for free in itertools.chain([name], numbered) if free not in unique)] = None
+        numbered = name
+        number = 0
+        while numbered in unique:
+            number += 1
+            numbered = f"{name}_{number}"
+        unique[numbered] = None
     return list(unique)
 
 

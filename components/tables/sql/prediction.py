@@ -134,7 +134,7 @@ class PredictionQuery:
         workspace = self._workspace
         inputs, notes = self._bind(main, file)
         traced = self._trace(Leniency.AS_WRITTEN, file)
-        results = select_result(self._types, inputs, "list_max(origin)" if traced.is_merged else "origin")
+        results = select_result(self._types, inputs, traced.origin("list_max"))
         try:
             with self._engine.showing_progress("Running the query"):
                 sql = f"FROM ({results}) WHERE origin >= 0 OR origin IS NULL"
@@ -210,7 +210,7 @@ class PredictionQuery:
 
     def _write_new_origins(self, traced: TracedQuery, columns: Collection[str], earlier: list[str], name: str) -> str:
         """Writes the results for the origins that no `earlier` file has. One below 0 is a row of a window's past."""
-        origin = "unnest(origin)" if traced.is_merged else "origin"  # A group's result is that of each of its rows.
+        origin = traced.origin("unnest")  # A group's result is that of each of its rows.
         sql = f"FROM ({select_result(self._types, columns, origin)})"
         if earlier:
             sql += f" ANTI JOIN {scan(earlier)} USING (origin)"

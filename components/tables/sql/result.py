@@ -50,12 +50,14 @@ def run_query(
     tables = workspace.staged.values()
     try:
         traced: TracedQuery | None = trace(engine, workspace.tree, types.values())
+        sql = select_result(types, types, "origin")
     except UntraceableError:
         traced = None
+        sql = select_result(types, types)
     joins = count_joins(workspace)
     table_facts = {name: _table_facts(workspace, name) for name in workspace.staged}
     with engine.showing_progress("Running the query"):
-        unsorted, rows = workspace.write(select_result(types, types, "origin" if traced else ""), "raw", len(types))
+        unsorted, rows = workspace.write(sql, "raw", len(types))
     for table in tables:
         for path in table.parts:
             files.remove(path)

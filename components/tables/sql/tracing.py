@@ -39,6 +39,12 @@ class TracedQuery:
     is_ordered: bool  # By the user's ORDER BY.
     is_merged: bool  # Rows were grouped. The column has the first of their numbers, or for a prediction a list of all.
 
+    def origin(self, list_function: str) -> str:
+        """SQL for the number of a prediction's row. `list_function` takes it from the list that a group has."""
+        if self.is_merged:
+            return f"{list_function}(origin)"
+        return "origin"
+
 
 def numbered_view(table: str) -> str:
     """The name of the view that has a table's columns and `ROW_NUMBER`."""

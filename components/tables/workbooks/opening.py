@@ -23,7 +23,6 @@ from .sheet_csv import write_csv
 from .xlsb import XlsbBook
 from .xlsx import Package, XlsxBook
 
-_ENCRYPTED_PART = "EncryptedPackage".encode("utf-16-le")
 _MAX_UNPACKED_BYTES = 1 << 30  # Its distinct texts are held in memory.
 # What damage to a workbook makes its readers raise.
 _DAMAGE = (
@@ -60,8 +59,15 @@ def write_sheet(path: str, options: ReadOptions, target: str) -> SheetFacts:
 
 
 def _open_book(content: bytes, path: str) -> Book:
+    if _is_encrypted(content):
+        raise DataError(f"{path} is an encrypted workbook. Save it without a password.")
     if content.startswith(XLS_MAGIC):
-        return _open_xls(content, path)
+        try:
+            from .xls import XlsBook
+        except ImportError:
+            remedy = "Install Rowmill with its excel extra (EXTRAS=excel), or save it as .xlsx."
+            raise DataError(f"{path} is an .xls workbook. {remedy}") from None
+        return XlsBook(content)
     archive = zipfile.ZipFile(io.BytesIO(content))
     package = Package(archive)
     if package.workbook.endswith(".xml"):
@@ -71,15 +77,12 @@ def _open_book(content: bytes, path: str) -> Book:
     return OdsBook(archive)
 
 
-def _open_xls(content: bytes, path: str) -> Book:
-    if _ENCRYPTED_PART in content:
-        raise DataError(f"{path} is an encrypted workbook. Save it without a password.")
-    try:
-        from .xls import XlsBook
-    except ImportError:
-        remedy = "Install Rowmill with its excel extra (EXTRAS=excel), or save it as .xlsx."
-        raise DataError(f"{path} is an .xls workbook. {remedy}") from None
-    return XlsBook(content)
+def _is_encrypted(content: bytes) -> bool:
+    """Excel puts an encrypted workbook in the container of an .xls. OpenDocument says so in its manifest."""
+    if content.startswith(XLS_MAGIC):
+        return "EncryptedPackage".encode("utf-16-le") in content
+    manifest = zipfile.Path(io.BytesIO(content), "META-INF/manifest.xml")
+    return manifest.exists() and b":encryption-data" in manifest.read_bytes()
 
 
 def _read_sheet(book: Book, options: ReadOptions, path: str, spool: IO[bytes]) -> Grid:
