@@ -244,6 +244,29 @@ def test_reading_options_serve_every_table_and_then_the_result(tmp_path):
         assert f"data.{key}: there is no column 'sise'" in refusal(Queried, tmp_path, "FROM stores", **{key: wrong})
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT DISTINCT * FROM t",
+        "FROM t UNION FROM t ORDER BY ALL",
+        "SELECT x FROM (SELECT *, count(*) FROM t GROUP BY ALL)",
+        "SELECT x FROM (SELECT DISTINCT a, x FROM t AS renamed(a))",
+    ],
+)
+def test_a_dropped_column_still_tells_rows_apart_in_the_query(tmp_path, query):
+    found = Queried(tmp_path, query, {"t": "day,x\n01/02/2024,5\n01/03/2024,5\n01/03/2024,5\n"}, drop=["day"])
+    assert found["x"] == [5, 5] and "day" not in found.features
+
+
+def test_a_dropped_column_keeps_its_position_in_the_query(tmp_path):
+    assert Queried(tmp_path, "FROM t ORDER BY 1 LIMIT 1", {"t": "id,x\n2,5\n1,6\n"}, drop=["id"])["x"] == [6]
+
+
+def test_a_prediction_reads_a_dropped_column_that_groups_the_rows(tmp_path):
+    trained = Queried(tmp_path, "SELECT *, count(*) AS n FROM t GROUP BY ALL", {"t": "id,x\n1,5\n2,5\n"}, drop=["id"])
+    assert trained.asked("id,x\n7,5\n7,5\n8,5\n", ["n"])[0] == {"n": [2, 2, 1]}
+
+
 def test_bad_rows_of_tables_go_to_the_rejects(tmp_path):
     path = str(write(tmp_path / "sales.csv", SALES.replace("4,9,", "4,9,9,")))
     data = {"tables": {"sales": path}, "query": "SELECT * FROM sales"}

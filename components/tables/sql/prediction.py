@@ -89,7 +89,8 @@ class PredictionQuery:
         unnumbered_inputs = (re.sub(r"_\d+$", "", name) for name in self._inputs)  # A repeated name got a number.
         passed_on = {*self._inputs, *unnumbered_inputs, *to_read}
         for column in columns:
-            if column.type != "empty" and (column.name in passed_on or self._workspace.may_use(column.name)):
+            is_used = self._workspace.needs_all_columns or self._workspace.may_use(column.name)
+            if column.type != "empty" and (is_used or column.name in passed_on):
                 to_read[column.name] = column
         return to_read
 
@@ -115,16 +116,16 @@ class PredictionQuery:
         """
         workspace = self._workspace
         staged = workspace.staged[main]
-        inputs, notes = self._bind(main, file)
+        inputs = self._bind(main, file)
         _check_kept_columns(keep, staged, self._types, file)
         columns = {*inputs, *(name for alias, name in keep.items() if alias not in staged.cells)}
         with self._engine.showing_progress("Running the query"):
-            parts = self._reach_all_rows([name for name in self._types if name in columns], file, staged.rows, notes)
-        chosen = self._first_result_of_each_row(parts, len(columns), file, notes)
+            parts = self._reach_all_rows([name for name in self._types if name in columns], staged.rows)
+        chosen = self._first_result_of_each_row(parts, len(columns))
         inputs_path = workspace.publish(workspace.write_sorted(inputs, chosen, "inputs"))
         if not keep:
-            return PredictionRows(inputs_path, None, notes)
-        return PredictionRows(inputs_path, workspace.publish(self._write_kept(keep, staged, chosen)), notes)
+            return PredictionRows(inputs_path, None, self._notes)
+        return PredictionRows(inputs_path, workspace.publish(self._write_kept(keep, staged, chosen)), self._notes)
 
     def run_as_written(self, main: str, file: str) -> PredictionRows:
         """The rows that training would have had, for scoring: the query may drop, multiply and group the main table's.
@@ -132,8 +133,8 @@ class PredictionQuery:
         Only a condition on a column that the new tables lack is left out.
         """
         workspace = self._workspace
-        inputs, notes = self._bind(main, file)
-        traced = self._trace(Leniency.AS_WRITTEN, file)
+        inputs = self._bind(main, file)
+        traced = self._trace(Leniency.AS_WRITTEN)
         results = select_result(self._types, inputs, traced.origin("list_max"))
         try:
             with self._engine.showing_progress("Running the query"):
@@ -148,13 +149,14 @@ class PredictionQuery:
         given_rows = workspace.staged[main].rows
         if rows < given_rows and not traced.is_merged:
             text = f"The run's query takes {counted(given_rows, 'row')} of {file}, and gives only {rows:,}. {advice}"
-            notes.append(Note(text, warning=True))
-        return PredictionRows(workspace.publish(workspace.write_sorted(inputs, path, "inputs")), None, notes)
+            self._notes.append(Note(text, warning=True))
+        return PredictionRows(workspace.publish(workspace.write_sorted(inputs, path, "inputs")), None, self._notes)
 
-    def _bind(self, main: str, file: str) -> tuple[dict[str, str], list[Note]]:
-        """Sets the result's `_types`. Returns the cell of each of its columns that holds an input, and notes."""
+    def _bind(self, main: str, file: str) -> dict[str, str]:
+        """Starts a run, and sets the result's `_types`. Returns the cell of each column that holds an input."""
         events.emit(events.Progress("Querying", 0, 0, ""))
         self._incomplete_tables.append(main.lower())
+        self._file = file
         self._types: dict[str, str] = {}
         types = self._workspace.bind()
         for name, column_type in types.items():
@@ -162,14 +164,14 @@ class PredictionQuery:
             if numbered in self._inputs and numbered not in types and name.lower() in map(str.lower, self._types):
                 name = numbered
             self._types[name] = column_type
+        joins = count_joins(self._workspace, applies_where=False)  # Rows are predicted whatever WHERE says.
+        self._notes = [Note(join.unmatched_message) for join in joins if join.unmatched]
         # A column may be a struct with an input among its fields.
         holders = {*self._inputs, *(parent for name in self._inputs for parent in parent_names(name))}
-        inputs = {name: cell for name, cell in cell_names(self._types).items() if name in holders}
-        joins = count_joins(self._workspace, applies_where=False)  # Rows are predicted whatever WHERE says.
-        return inputs, [Note(join.unmatched_message) for join in joins if join.unmatched]
+        return {name: cell for name, cell in cell_names(self._types).items() if name in holders}
 
-    def _reach_all_rows(self, columns: Sequence[str], file: str, total_rows: int, notes: list[Note]) -> list[str]:
-        """Runs the query at each leniency in turn, until all the main table's rows have a result. Adds to `notes`.
+    def _reach_all_rows(self, columns: Sequence[str], total_rows: int) -> list[str]:
+        """Runs the query at each leniency in turn, until all the main table's rows have a result.
 
         Returns the paths of Parquet files with the `columns` and `origin`. Each has the rows that no earlier one has.
         """
@@ -178,7 +180,7 @@ class PredictionQuery:
         absent_error = None
         reached_rows = 0
         for leniency in Leniency:
-            traced = self._trace(leniency, file)
+            traced = self._trace(leniency)
             if traced.sql in tried_sql:
                 continue
             tried_sql.add(traced.sql)
@@ -191,11 +193,9 @@ class PredictionQuery:
             new_rows = self._engine.scalar(f"SELECT count(DISTINCT origin) FROM {scan([path])}")
             reached_rows += new_rows
             if new_rows and leniency > Leniency.LABELS:
-                text = (
-                    f"In training, the query would have dropped {counted(new_rows, 'row')} of {file}, by a condition "
-                    "or for want of a match. They are predicted all the same."
-                )
-                notes.append(Note(text, warning=True))
+                dropped = f"In training, the query would have dropped {counted(new_rows, 'row')} of {self._file}"
+                text = f"{dropped}, by a condition or for want of a match. They are predicted all the same."
+                self._notes.append(Note(text, warning=True))
             if reached_rows == total_rows:
                 return parts
         if absent_error:
@@ -204,8 +204,8 @@ class PredictionQuery:
             f"SELECT min(range) + 1 FROM range({total_rows}) ANTI JOIN {scan(parts)} ON range = origin"
         )
         raise DataError(
-            f"The query drops {counted(total_rows - reached_rows, 'row')} of {file}, such as row {first_lost:,}, by a "
-            f"condition that also joins its tables. Add what those lack with --table, or {_WITHOUT_QUERY}."
+            f"The query drops {counted(total_rows - reached_rows, 'row')} of {self._file}, such as row {first_lost:,}, "
+            f"by a condition that also joins its tables. Add what those lack with --table, or {_WITHOUT_QUERY}."
         )
 
     def _write_new_origins(self, traced: TracedQuery, columns: Collection[str], earlier: list[str], name: str) -> str:
@@ -216,7 +216,7 @@ class PredictionQuery:
             sql += f" ANTI JOIN {scan(earlier)} USING (origin)"
         return self._workspace.write(f"{sql} WHERE origin >= 0", name, len(columns))[0]
 
-    def _trace(self, leniency: Leniency, file: str) -> TracedQuery:
+    def _trace(self, leniency: Leniency) -> TracedQuery:
         """Defines `TRACED_VIEW` as the query at this leniency."""
         labels = {self._workspace.sql_name(name).lower() for name in self._labels}
         absent = {self._workspace.sql_name(name).lower() for _, name in self._absent}
@@ -224,7 +224,7 @@ class PredictionQuery:
         try:
             return trace(self._engine, self._workspace.tree, self._types.values(), relaxer)
         except UntraceableError as reason:
-            problem = f"The run's query {reason}, so its rows cannot be matched with those of {file}."
+            problem = f"The run's query {reason}, so its rows cannot be matched with those of {self._file}."
             raise DataError(f"{problem} To predict, {_WITHOUT_QUERY}.") from None
 
     def _explain_absent_column(self, error: DataError) -> DataError:
@@ -242,17 +242,17 @@ class PredictionQuery:
             f"Add it, empty where it is not known, or {_WITHOUT_QUERY}."
         )
 
-    def _first_result_of_each_row(self, parts: Sequence[str], columns: int, file: str, notes: list[Note]) -> str:
-        """Writes the first row for each `origin`, and returns the path. Adds to `notes` if the others differ."""
+    def _first_result_of_each_row(self, parts: Sequence[str], columns: int) -> str:
+        """Writes the first row for each `origin`, and returns the path. Warns if the others differ."""
         position = "(file_index::BIGINT << 40) + file_row_number"
         rows = f"(SELECT *, {position} AS position, hash(*COLUMNS(*)) AS content FROM {scan(parts)})"
         firsts = f"SELECT min(position) AS position, min(content) != max(content) AS differ FROM {rows} GROUP BY origin"
         chosen, _ = self._workspace.write(f"SELECT * FROM {rows} JOIN ({firsts}) USING (position)", "chosen", columns)
         count, first = self._engine.run(f"SELECT count(*), min(origin) + 1 FROM {scan([chosen])} WHERE differ")[0]
         if count:
-            problem = f"The query gives several different rows for {counted(count, 'row')} of {file}"
+            problem = f"The query gives several different rows for {counted(count, 'row')} of {self._file}"
             advice = "Each is predicted from one of them. Make the joins' keys unique."
-            notes.append(Note(f"{problem}, such as row {first:,}. {advice}", warning=True))
+            self._notes.append(Note(f"{problem}, such as row {first:,}. {advice}", warning=True))
         return chosen
 
     def _write_kept(self, keep: Mapping[str, str], main: StagedTable, chosen: str) -> str:

@@ -10,6 +10,8 @@ from .engine import SqlEngine, literal
 SqlNode = dict[str, Any]  # A node of the JSON that DuckDB's `json_serialize_sql` gives.
 
 NOT_ONE_SELECT = "data.query should be one SELECT. Write steps that come before it with WITH."
+# The modifier of a SELECT DISTINCT that has no ON.
+PLAIN_DISTINCT = {"type": "DISTINCT_MODIFIER", "distinct_on_targets": []}
 # The table functions that read nothing but their arguments.
 _GENERATORS = ("unnest", "range", "generate_series", "json_each", "json_tree")
 # These need no brackets, and then parse as columns.
@@ -99,6 +101,22 @@ def relates_tables(condition: SqlNode, has_cross_join: bool = True) -> bool:
 def is_grouped(select: SqlNode) -> bool:
     """Whether a SELECT has GROUP BY with expressions, or GROUP BY ALL."""
     return bool(select["group_expressions"]) or select["aggregate_handling"] == "FORCE_AGGREGATES"
+
+
+def depends_on_unnamed_columns(tree: SqlNode) -> bool:
+    """Whether the query compares whole rows, as `DISTINCT *` does, or takes a table's columns by their positions."""
+    compared = []
+    for node in nodes_of(tree, "SET_OPERATION_NODE"):
+        if not (node["setop_all"] and "UNION" in node["setop_type"]):
+            compared.append(node)
+    for node in walk(tree):
+        modifiers = node.get("modifiers", ())
+        keys = [order["expression"] for modifier in modifiers for order in modifier.get("orders", ())]
+        has_positions = any(key["class"] in ("CONSTANT", "STAR") for key in keys + node.get("group_expressions", []))
+        if has_positions or PLAIN_DISTINCT in modifiers or node.get("aggregate_handling") == "FORCE_AGGREGATES":
+            compared.append(node.get("select_list", node))
+    is_renamed = any(table["column_name_alias"] for table in nodes_of(tree, "BASE_TABLE"))
+    return is_renamed or bool(nodes_of(compared, "STAR") or nodes_of(tree, "PIVOT"))
 
 
 def checked_tree(engine: SqlEngine, query: str, tables: Collection[str]) -> SqlNode:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from .engine import SqlBindError, SqlEngine
 from .options import RESERVED_PREFIX
 from .relaxation import Relaxer
-from .syntax import SqlNode, columns_in, ctes_in, is_grouped, parse_expression, walk
+from .syntax import PLAIN_DISTINCT, SqlNode, columns_in, ctes_in, is_grouped, parse_expression, walk
 
 # The column of a numbered view that counts the table's rows from 0.
 ROW_NUMBER = f"{RESERVED_PREFIX}row"
@@ -19,8 +19,6 @@ ROW_NUMBER = f"{RESERVED_PREFIX}row"
 TRACED_VIEW = f"{RESERVED_PREFIX}traced"
 # Window functions whose values depend on the order of tied rows.
 _ORDER_DEPENDENT = ("WINDOW_ROW_NUMBER", "WINDOW_LAG", "WINDOW_LEAD", "WINDOW_NTILE")
-# The modifier of a SELECT DISTINCT that has no ON.
-_PLAIN_DISTINCT = {"type": "DISTINCT_MODIFIER", "distinct_on_targets": []}
 
 # The WITH queries that a SELECT can see, the innermost last. Each comes with the list that holds it.
 _Ctes = list[tuple[SqlNode, list[SqlNode]]]
@@ -121,11 +119,11 @@ class _Tracer:
 
     def _remove_distinct(self, select: SqlNode, counts_rows: bool) -> None:
         """In a prediction, equal rows each need their result. In training, a row's number would make them differ."""
-        if _PLAIN_DISTINCT not in select["modifiers"]:
+        if PLAIN_DISTINCT not in select["modifiers"]:
             return
         if counts_rows or not self._relaxer:
             raise UntraceableError("merges rows with DISTINCT")
-        select["modifiers"].remove(_PLAIN_DISTINCT)
+        select["modifiers"].remove(PLAIN_DISTINCT)
 
     def _trace_source(self, source: SqlNode, ctes: _Ctes, depth: int, counts_rows: bool) -> str:
         """Makes a subquery, WITH query or table give its rows' numbers, and returns that column's name."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from ...system.events import Note
 from .. import names
 from ..options import ReadOptions
 from ..table import TableNeeds
@@ -52,13 +51,13 @@ class WindowPredictionQuery(PredictionQuery):
             expressions[column] = self._known.get(column) or f"{values.get(column, 'NULL')}::{sql_type}"
         self._workspace.expressions[SPANS_TABLE] = expressions
 
-    def _bind(self, main: str, file: str) -> tuple[dict[str, str], list[Note]]:
-        inputs, notes = super()._bind(main, file)
+    def _bind(self, main: str, file: str) -> dict[str, str]:
+        inputs = super()._bind(main, file)
         with self._engine.showing_progress("Running the query"):
-            self._check_lacked_columns(list(inputs), file)
-        return inputs, notes
+            self._check_lacked_columns(list(inputs))
+        return inputs
 
-    def _check_lacked_columns(self, inputs: Sequence[str], file: str) -> None:
+    def _check_lacked_columns(self, inputs: Sequence[str]) -> None:
         """Refuses a column that the new span lacks, if the model's inputs change when that is given a value."""
         reachable = [column for column in self._lacked if column in inputs or self._workspace.may_use(column)]
         suspects = [column for column in reachable if self._past_cells[column]]
@@ -71,7 +70,7 @@ class WindowPredictionQuery(PredictionQuery):
             values = {name: f"(SELECT {aggregate}({self._past_cells[name]}) FROM {newest})" for name in columns}
             self._fill_lacked(values)
             self._workspace.define_tables()
-            path = self._write_new_origins(self._trace(max(Leniency), file), inputs, [], "trial")
+            path = self._write_new_origins(self._trace(max(Leniency)), inputs, [], "trial")
             return self._engine.scalar(f"SELECT sum(hash(trial)) FROM {scan([path])} AS trial")
 
         with_nulls = inputs_hash([], "")
@@ -81,6 +80,6 @@ class WindowPredictionQuery(PredictionQuery):
 
         if changes_inputs(suspects):
             needed = next((column for column in suspects if changes_inputs([column])), suspects[0])
-            raise self._absent_column_error(file, needed)
+            raise self._absent_column_error(self._file, needed)
         self._fill_lacked({})
         self._workspace.define_tables()

@@ -22,7 +22,7 @@ from .engine import FULL_GROUP_MEMORY_MB, SqlEngine, cell_names, group_rows, sca
 from .letter_case import distinct_sql_names, use_sql_names, written_name
 from .options import RESERVED_PREFIX, SPANS_TABLE, QueryOptions
 from .staging import StagedTable, move_or_copy, stage
-from .syntax import checked_tree, tables_in
+from .syntax import checked_tree, depends_on_unnamed_columns, tables_in
 from .tracing import TRACED_VIEW, numbered_view
 
 _QUERY_VIEW = f"{RESERVED_PREFIX}query"  # The query as it was written.
@@ -48,6 +48,7 @@ class QueryWorkspace:
         self._query = options.query or ""
         self._has_window = SPANS_TABLE in options.table_names and SPANS_TABLE not in options.tables
         self.tree = checked_tree(engine, self._query, options.table_names)
+        self.needs_all_columns = depends_on_unnamed_columns(self.tree)
         self.staged: dict[str, StagedTable] = {}
         self.types: dict[str, dict[str, str]] = {}  # DuckDB's, by table and column.
         self.key_options: dict[str, dict[str, ColumnOptions]] = {}  # What `restage` was given, by table and column.
@@ -78,8 +79,12 @@ class QueryWorkspace:
 
     def stage_with(self, name: str, copy: TableCopier, options: ReadOptions, needs: TableNeeds) -> StagedTable:
         """As `stage`, for a table that `copy` writes."""
-        options = options.model_copy(update={"drop": [column for column in options.drop if not self.may_use(column)]})
         unused = [column for column in needs.unused if not self.may_use(column)]
+        drop = [column for column in options.drop if not self.may_use(column)]
+        if self.needs_all_columns:
+            unused += drop
+            drop = []
+        options = options.model_copy(update={"drop": drop})
         needs = replace(needs, unused=unused, shares_options=True)
         self._sources[name] = (copy, options, needs)
         folder = os.path.join(self.engine.folder, f"table-{next(self._folder_numbers)}")
